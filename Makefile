@@ -1,0 +1,49 @@
+# A thin front to Meson. Each target installs the Debian packages that it lacks.
+BUILD ?= build
+PREFIX ?= /usr/local
+
+.PHONY: all demo test unit e2e lint format bench install clean
+
+all: $(BUILD)/build.ninja
+	@ninja -C $(BUILD)
+
+$(BUILD)/build.ninja:
+	@scripts/install-packages build
+	meson setup $(BUILD) --prefix $(PREFIX)
+
+demo: all
+	@scripts/install-packages demo
+	@examples/analysis/demo $(BUILD)/motte
+
+test: unit e2e
+
+# Configured again when cmocka has only just come.
+$(BUILD)/tests/unit/configured: | $(BUILD)/build.ninja
+	@scripts/install-packages unit
+	meson setup --reconfigure $(BUILD) >/dev/null
+	@touch $@
+
+unit: all $(BUILD)/tests/unit/configured
+	meson test -C $(BUILD) --print-errorlogs
+
+e2e: all
+	@scripts/install-packages e2e
+	tests/run-e2e $(BUILD) $(TESTS)
+
+lint: all $(BUILD)/tests/unit/configured
+	@scripts/install-packages lint
+	scripts/lint $(BUILD)
+
+format:
+	find src tests -name '*.[ch]' -exec clang-format -i {} +
+
+bench: all
+	@scripts/install-packages bench
+	/usr/bin/python3 bench/bench.py $(BUILD)/motte
+
+install: $(BUILD)/build.ninja
+	meson configure $(BUILD) --prefix $(PREFIX)
+	meson install -C $(BUILD)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,36 @@
+project(
+  'motte', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: [
+    'c_std=gnu17', 'buildtype=debugoptimized', 'warning_level=2', 'werror=true', 'b_pie=true',
+  ],
+)
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DMOTTE_VERSION="@0@"'.format(meson.project_version()),
+  '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong', '-fstack-clash-protection',
+  '-Wconversion', '-Wshadow', '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings',
+  '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wimplicit-fallthrough',
+  '-Wno-missing-field-initializers', # tables leave their last columns out
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+includes = include_directories('src')
+libraries = [dependency('jansson'), dependency('nettle'), dependency('yaml-0.1')]
+
+# Each part may include only those before it.
+core_sources = []
+foreach part : ['base', 'confine', 'state', 'policy', 'audit', 'workspace', 'box', 'run', 'cli']
+  subdir('src' / part)
+endforeach
+
+executable(
+  'motte', core_sources, cli_sources,
+  include_directories: includes, dependencies: libraries, install: true,
+)
+
+subdir('tests/unit')

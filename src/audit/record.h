@@ -1,0 +1,35 @@
+/*
+ * Writing the record: events.jsonl in a run's folder, one JSON object a line, each of which holds
+ * the hash of the line before. docs/record.md defines the events.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "base/json.h"
+
+enum { RECORD_FORMAT = 1 };
+
+/* Who vouches for an event. */
+enum event_source { SOURCE_SUPERVISOR, SOURCE_GUEST };
+
+struct record;
+
+int record_create(int run_dir, struct record **record);
+
+/* Goes on with the record of a run whose motte was killed. Refuses one whose chain is broken. */
+int record_resume(int run_dir, struct record **record);
+
+/* From now on `value`, the value of the variable `name`, is kept out of commands and arguments. */
+void record_redact(struct record *record, const char *name, const char *value);
+
+/* A command as the record may hold it: a new JSON array, with values and queries redacted. */
+json_t *record_argv(const struct record *record, char *const argv[]);
+
+/* Appends an event, and takes `fields`. It is in the file when this returns. */
+int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
+
+/* The hash of the last line, and how many lines there are. */
+struct hash record_head(const struct record *record);
+uint64_t record_count(const struct record *record);
+
+void record_close(struct record **record);

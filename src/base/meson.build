@@ -1,0 +1,14 @@
+base_sources = files(
+  'alloc.c',
+  'clock.c',
+  'error.c',
+  'fs.c',
+  'path.c',
+  'strv.c',
+  'text.c',
+)
+core_sources += base_sources + files(
+  'hash.c',
+  'json.c',
+  'say.c',
+)

@@ -1,0 +1,17 @@
+/* Every subcommand, in the order of `motte --help`. Each is defined as NAME_command. */
+#pragma once
+
+#include "cli/command.h"
+
+// clang-format off
+#define COMMANDS(X) \
+    /* running */   \
+    X(runs)         \
+    /* changes */   \
+    /* the record */ \
+    /* policy */    \
+    /* upkeep */
+// clang-format on
+
+#define DECLARE_COMMAND(name) extern const struct command name##_command;
+COMMANDS(DECLARE_COMMAND)

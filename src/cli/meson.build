@@ -1,0 +1,10 @@
+cli_sources = files(
+  'command.c',
+  'main.c',
+  # running
+  'runs.c',
+  # changes
+  # the record
+  # policy
+  # upkeep
+)

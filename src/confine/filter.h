@@ -1,0 +1,23 @@
+/*
+ * The seccomp filters. They are compiled from confine/syscalls.c when motte is built, so a run
+ * pays only for loading them. Filters stack: the strictest answer wins.
+ */
+#pragma once
+
+#include <linux/filter.h>
+
+enum filter {
+    FILTER_BOX,            /* the allowlist of everything in a box */
+    FILTER_HELPER,         /* the same without sockets, debugging or changes to file attributes */
+    FILTER_NO_SETID,       /* no set-user-ID or set-group-ID bit can be given to a file */
+    FILTER_FIXED_CORES,    /* the choice of cores cannot be changed */
+    FILTER_WATCH_EXEC,     /* tells a listener of each exec */
+    FILTER_WATCH_RENAMING, /* the same, and of each rename */
+    FILTER_COUNT
+};
+
+extern const struct sock_fprog filter_programs[FILTER_COUNT];
+
+/* Both need no_new_privs. The second returns the listener. */
+int filter_load(enum filter filter);
+int filter_load_watched(enum filter filter);

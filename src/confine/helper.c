@@ -1,0 +1,98 @@
+#include "confine/helper.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "confine/filter.h"
+#include "confine/landlock.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { HELPER_SECONDS_MAX = 120 };
+
+char *system_program(const char *name)
+{
+    static const char *const folders[] = {"/usr/local/bin", "/usr/bin", "/bin"};
+
+    for (size_t i = 0; i < COUNT(folders); i++) {
+        AUTO_FREE char *path = path_join(folders[i], name);
+
+        if (access(path, X_OK) == 0)
+            return take(&path);
+    }
+    errno = ENOENT;
+    return NULL;
+}
+
+static int confine(int null)
+{
+    struct landlock rules;
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+
+    if (landlock_begin(&rules) < 0 || landlock_allow(&rules, root, LANDLOCK_READ) < 0 ||
+        landlock_allow(&rules, null, LANDLOCK_WRITE) < 0 || landlock_enforce(&rules) < 0)
+        return -1;
+    return filter_load(FILTER_HELPER);
+}
+
+__attribute__((noreturn)) static void become_helper(const struct helper_spec *spec,
+                                                    const char *program, int input, int output)
+{
+    static const char *const no_variables[] = {NULL};
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    sigset_t none;
+
+    sigemptyset(&none);
+    alarm(HELPER_SECONDS_MAX);
+    /* With no terminal of its own, it has none to type into. */
+    if (setsid() >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
+        chdir(spec->dir ? spec->dir : "/") == 0 && dup2(input, STDIN_FILENO) >= 0 &&
+        dup2(output, STDOUT_FILENO) >= 0 && dup2(null, STDERR_FILENO) >= 0 && confine(null) == 0 &&
+        close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
+        execve(program, (char *const *)spec->argv,
+               (char *const *)(spec->env ? spec->env : no_variables));
+    _exit(EXIT_CANNOT_RUN);
+}
+
+int helper_start(const struct helper_spec *spec, struct helper *helper)
+{
+    AUTO_FREE char *program = system_program(spec->argv[0]);
+    int ends[2];
+
+    if (!program)
+        return fail("%s is not installed", spec->argv[0]);
+
+    AUTO_FD int input = memfd_create("input", MFD_CLOEXEC);
+    if (input < 0 || write_all(input, spec->input, spec->input_length) < 0 ||
+        lseek(input, 0, SEEK_SET) < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("cannot start %s", program);
+
+    AUTO_FD int reading = ends[0], writing = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return fail_errno("cannot start %s", program);
+    if (pid == 0)
+        become_helper(spec, program, input, writing);
+    *helper = (struct helper){.pid = pid, .output = take_fd(&reading)};
+    return 0;
+}
+
+int helper_finish(struct helper *helper, size_t limit, char **output, size_t *length)
+{
+    AUTO_FREE char *text = NULL;
+    int status, result = 0;
+
+    if (output && read_all(helper->output, limit, &text, length) < 0)
+        result = fail_errno("cannot read a helper's output");
+    fd_close(&helper->output);
+    if (TEMP_FAILURE_RETRY(waitpid(helper->pid, &status, 0)) < 0)
+        return fail_errno("cannot wait for a helper");
+    if (result < 0)
+        return -1;
+    if (output)
+        *output = take(&text);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+}

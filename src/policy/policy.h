@@ -1,0 +1,63 @@
+/*
+ * The policy of a run: files and flags, checked and merged. Across `extends`, repeated files and
+ * flags, lists add up, maps merge by key and a later scalar wins.
+ */
+#pragma once
+
+#include "base/json.h"
+
+#include <stdint.h>
+
+enum boundary { BOUNDARY_CONTAINER };
+enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
+enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
+
+/* Zero means that the policy does not set this limit. */
+struct limits {
+    double cpu;
+    double wall_clock_s;
+    uint64_t memory_mb;
+    uint64_t max_processes;
+    uint64_t disk_mb;
+};
+
+/* Paths are absolute and clean, but not resolved: they may be links, or missing. */
+struct policy {
+    enum boundary boundary;
+    enum rootfs rootfs;
+    enum inputs inputs;
+    struct strv writable;
+    struct strv read;
+    struct strv write;
+    struct strv hide;     /* patterns as written, but with ~ expanded */
+    char *home;           /* the name of a kept home, or NULL for a fresh one */
+    struct strv env_pass; /* names */
+    struct strv env_set;  /* NAME=VALUE, each name once; wins over env_pass */
+    struct limits limits;
+    struct strv files; /* the policy files that were read, as real paths */
+};
+
+/* One flag. `key` is dotted and lies beneath `sandbox`, as in "filesystem.read". */
+struct policy_override {
+    const char *flag; /* for errors: "--read" */
+    const char *key;
+    const char *value; /* one item for a list; NAME=VALUE for "env.set" */
+};
+
+struct policy_request {
+    const char *workspace; /* relative paths in the policy resolve here */
+    const char *home;      /* what ~ means */
+    const struct strv *files;
+    const struct policy_override *overrides;
+    size_t override_count;
+};
+
+#define AUTO_POLICY SCOPED(policy_free)
+
+int policy_load(const struct policy_request *request, struct policy *policy);
+void policy_free(struct policy *policy);
+
+/* The resolved policy in the shape of a policy file, with the values of variables redacted. */
+json_t *policy_describe(const struct policy *policy);
+
+const char *inputs_name(enum inputs inputs);

@@ -1,0 +1,54 @@
+/*
+ * A run's folder, runs/ID/ in the state folder.
+ *
+ *   run.json       written before the box starts: id, started, workspace, command, inputs, from
+ *   end.json       written once all else is complete: ended, status, limit, interrupted, and the
+ *                  record's head and number of events
+ *   events.jsonl   the record (audit/record.h)
+ *
+ * The rest belongs to the workspace module. Whoever writes in the folder holds a flock on it, so a
+ * run with no end.json and no lock is one whose motte was killed.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "state/state.h"
+
+enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
+
+struct run {
+    char id[RUN_ID_LENGTH + 1];
+    int fd;
+    char *workspace;
+    json_t *info; /* run.json */
+    json_t *end;  /* end.json, or NULL */
+};
+
+#define AUTO_RUN SCOPED(run_close)
+#define RUN_CLOSED \
+    {              \
+        .fd = -1   \
+    }
+
+/* Makes a run, locked. `info` gains its version, id, start time and workspace. */
+int run_create(const struct state *state, const char *workspace, json_t *info, struct run *run);
+
+/* Opens a run by its whole id. errno is ENOENT if there is none. */
+int run_open(const struct state *state, const char *id, struct run *run);
+
+/* Opens a run as a user names it: an id, a prefix of one, or "last", the latest in `workspace`. */
+int run_find(const struct state *state, const char *name, const char *workspace, struct run *run);
+
+/* Adds the ids of all runs, in no useful order. */
+int run_list(const struct state *state, struct strv *ids);
+
+/* Takes the lock until run_close, and reads end.json afresh. errno is EWOULDBLOCK if it is held. */
+int run_lock(struct run *run);
+
+/* Writes end.json. `end` gains its version and end time. */
+int run_finish(struct run *run, json_t *end);
+
+/* Deletes the folder of a run that the caller has locked. */
+int run_remove(const struct state *state, const struct run *run);
+
+void run_close(struct run *run);

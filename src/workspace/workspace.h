@@ -1,0 +1,69 @@
+/*
+ * The workspace as a run needs it: prepared before the box starts, sealed after it has gone.
+ * This module decides what the box is shown; the box module mounts it.
+ */
+#pragma once
+
+#include "policy/policy.h"
+#include "state/run.h"
+
+#include <sys/types.h>
+
+/* The workspace, and the git folder that it points to if it is a worktree or a submodule. */
+enum { WORKSPACE_TREES_MAX = 2 };
+
+/*
+ * A folder of the host that appears in the box at `path`. It is
+ *   an overlay          if `upper` is set: `lower` is the mirror, `upper` takes the changes
+ *   a read-only mirror  if only `lower` is set
+ *   the folder itself   otherwise, writable under `inputs: live`
+ * All four are absolute, with no link in them.
+ */
+struct workspace_tree {
+    char *path;
+    char *lower, *upper, *work;
+};
+
+struct workspace {
+    struct workspace_tree trees[WORKSPACE_TREES_MAX];
+    size_t tree_count;
+    struct strv frozen;         /* host paths in live trees that the box must not change or move */
+    struct strv masked;         /* host paths in live trees and grants that `hide` matches */
+    char *home;                 /* the folder of a kept home, or NULL */
+    char *git_name, *git_email; /* or NULL */
+    json_t *inputs;             /* the fields of the `inputs` event */
+};
+
+struct workspace_request {
+    const struct state *state;
+    const struct run *run; /* locked; run->workspace is a real path */
+    const struct policy *policy;
+    const struct strv *grants; /* the real paths of all that `read` and `write` grant */
+    const struct run *from;    /* locked, or NULL */
+    uid_t uid; /* who must own what the box is to change: not the caller, if that is root */
+    gid_t gid;
+};
+
+/* Works for every `inputs` mode, and costs next to nothing for `none`. */
+int workspace_prepare(const struct workspace_request *request, struct workspace **workspace);
+void workspace_free(struct workspace **workspace);
+
+/*
+ * Writes the pending changes of `from` into the overlay of tree number `tree`, mounted at `root`.
+ * Runs in the forked child that builds the box, as the box's user, before the command. It can use
+ * only memory and descriptors that workspace_prepare left. Does nothing without `from`.
+ */
+int workspace_seed(const struct workspace *workspace, size_t tree, int root);
+
+/*
+ * Turns what the box left into pending changes (for `live`, into a report), and lets go of the
+ * mirror. Needs only the run's folder, so it serves a killed run too, and may be repeated.
+ * `*changes` is an array with the fields of one `file` event for each change.
+ */
+int workspace_seal(const struct state *state, const struct run *run, json_t **changes);
+
+/* Lets go of all that workspace_prepare took, for a run whose command never started. */
+int workspace_abandon(const struct state *state, const struct run *run);
+
+/* Adds the ids of this workspace's runs that are unsealed or have pending changes. Quick. */
+int workspace_open_runs(const struct state *state, const char *workspace, struct strv *ids);

@@ -1,0 +1,126 @@
+"""Fixtures for tests that drive the installed motte. tests/run-e2e starts them."""
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+MOTTE = os.environ["MOTTE"]
+SOURCE = Path(__file__).resolve().parents[2]
+IS_ROOT = os.geteuid() == 0
+
+
+def wait_for(condition, seconds=20):
+    """Polls until condition() is true, and returns its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def need(program):
+    """The path of a system program, or a skip."""
+    return shutil.which(program, path="/usr/bin:/bin") or pytest.skip(f"{program} is not installed")
+
+
+class User:
+    """Someone with a throwaway home, who stands in a workspace beneath it."""
+
+    def __init__(self, top):
+        self.top = top
+        self.home = top / "home"
+        self.work = self.home / "work"
+        self.state = self.home / ".local/state/motte"
+        self.work.mkdir(parents=True)
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+        self.started = []
+
+    def write(self, path, content="", mode=None):
+        """Writes a file; a relative path is in the workspace."""
+        path = self.work / path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if mode is not None:
+            path.chmod(mode)
+        return path
+
+    def policy(self, **sandbox):
+        """Writes a policy outside the workspace, and returns its flags."""
+        path = self.top / f"policy{len(list(self.top.glob('policy*')))}.json"
+        path.write_text(json.dumps({"sandbox": sandbox}))
+        return ["-p", str(path)]
+
+    def options(self, env=None, **given):
+        defaults = dict(cwd=self.work, env={**self.env, **(env or {})}, errors="surrogateescape",
+                        stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+        if "input" not in given:
+            defaults["stdin"] = subprocess.DEVNULL
+        return {**defaults, **given}
+
+    def host(self, *argv, status=0, **options):
+        """Runs a program outside any box, and checks its exit status unless that is None."""
+        done = subprocess.run([str(word) for word in argv], timeout=120, **self.options(**options))
+        assert status is None or done.returncode == status, (done.returncode, done.stdout,
+                                                             done.stderr)
+        return done
+
+    def motte(self, *argv, **options):
+        return self.host(MOTTE, *argv, **options)
+
+    def sh(self, script, *flags, **options):
+        """Runs a shell script in a box."""
+        return self.motte("run", *flags, "--", "sh", "-c", script, **options)
+
+    def python(self, code, *flags, **options):
+        return self.motte("run", *flags, "--", "python3", "-c", code, **options)
+
+    def start(self, script, *flags, **options):
+        """Starts a script in a box, and returns motte's process once the script prints a line."""
+        argv = [MOTTE, "run", *map(str, flags), "--", "sh", "-c", script]
+        process = subprocess.Popen(argv, **self.options(**{"stdin": subprocess.PIPE, **options}))
+        self.started.append(process)
+        assert process.stdout.readline(), process.stderr.read()
+        return process
+
+    def runs(self):
+        return json.loads(self.motte("runs", "--json").stdout)
+
+    def events(self, kind=None, run="last"):
+        lines = self.motte("log", run, "--json").stdout.split("\n")[:-1]
+        return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
+
+
+@pytest.fixture
+def user():
+    # Not under /tmp, which a box replaces and which is often in memory.
+    top = Path(tempfile.mkdtemp(prefix="motte-test-", dir=os.environ["MOTTE_TEST_DIR"])).resolve()
+    someone = User(top)
+    yield someone
+    for process in someone.started:
+        process.kill()
+        process.communicate()
+    subprocess.run(["chmod", "-R", "u+rwX", top], stderr=subprocess.DEVNULL)
+    subprocess.run(["rm", "-rf", top], stderr=subprocess.DEVNULL)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "root: has a meaning only when motte runs as root")
+    config.addinivalue_line("markers", "ordinary: has a meaning only for an ordinary user")
+
+
+def pytest_collection_modifyitems(items):
+    other = "ordinary" if IS_ROOT else "root"
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
