@@ -1,1 +1,1 @@
-core_sources += files()
+core_sources += files('reader.c', 'record.c', 'redact.c')

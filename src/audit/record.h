@@ -25,11 +25,14 @@ void record_redact(struct record *record, const char *name, const char *value);
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);
 
-/* Appends an event, and takes `fields`. It is in the file when this returns. */
+/* Appends an event, and takes `fields`, an object. It is in the file when this returns. */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
 
 /* The hash of the last line, and how many lines there are. */
 struct hash record_head(const struct record *record);
 uint64_t record_count(const struct record *record);
+
+/* The event that the record ended in when it was resumed, or NULL if it had none. */
+const json_t *record_last(const struct record *record);
 
 void record_close(struct record **record);
