@@ -10,6 +10,7 @@
     /* changes */   \
     /* the record */ \
     /* policy */    \
+    X(check)        \
     /* upkeep */
 // clang-format on
 

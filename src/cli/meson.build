@@ -6,5 +6,6 @@ cli_sources = files(
   # changes
   # the record
   # policy
+  'check.c',
   # upkeep
 )

@@ -1,1 +1,3 @@
-core_sources += files()
+core_sources += files('describe.c', 'document.c', 'duration.c', 'keys.c', 'policy.c', 'types.c')
+
+install_data(meson.project_source_root() / 'schema/policy.schema.json')

@@ -9,8 +9,11 @@
 #include <stdint.h>
 
 enum boundary { BOUNDARY_CONTAINER };
+enum lifetime { LIFETIME_PER_TASK };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
+enum egress { EGRESS_DENY };
+enum credentials { CREDENTIALS_NONE };
 
 /* Zero means that the policy does not set this limit. */
 struct limits {
@@ -24,6 +27,7 @@ struct limits {
 /* Paths are absolute and clean, but not resolved: they may be links, or missing. */
 struct policy {
     enum boundary boundary;
+    enum lifetime lifetime;
     enum rootfs rootfs;
     enum inputs inputs;
     struct strv writable;
@@ -32,7 +36,9 @@ struct policy {
     struct strv hide;     /* patterns as written, but with ~ expanded */
     char *home;           /* the name of a kept home, or NULL for a fresh one */
     struct strv env_pass; /* names */
-    struct strv env_set;  /* NAME=VALUE, each name once; wins over env_pass */
+    struct strv env_set;  /* NAME=VALUE, each name once, and none that env_pass has */
+    enum egress egress;
+    enum credentials credentials;
     struct limits limits;
     struct strv files; /* the policy files that were read, as real paths */
 };
@@ -59,5 +65,8 @@ void policy_free(struct policy *policy);
 
 /* The resolved policy in the shape of a policy file, with the values of variables redacted. */
 json_t *policy_describe(const struct policy *policy);
+
+/* The JSON Schema of a policy file. */
+json_t *policy_schema(void);
 
 const char *inputs_name(enum inputs inputs);

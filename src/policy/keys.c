@@ -1,0 +1,220 @@
+#include "policy/keys.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "policy/types.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+#define FIELD(name) offsetof(struct policy, name)
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+
+enum { MB_MAX = 1 << 30, PROCESSES_MAX = 1 << 22, YEAR_S = 365 * 24 * 60 * 60 };
+
+// clang-format off
+const struct key policy_keys[] = {
+    {"version", &version_type, 0,
+     "The version of the policy format.", .least = 1, .most = POLICY_VERSION},
+    {"extends", &extends_type, 0,
+     "Policy files that apply before this one. A relative path starts beside this file."},
+    {"sandbox", &section_type, 0,
+     "What the box is and what it is granted. By default, nothing is granted."},
+    {"sandbox.boundary", &choice_type, FIELD(boundary),
+     "The kind of wall around the box.", CHOICES("container")},
+    {"sandbox.lifetime", &choice_type, FIELD(lifetime),
+     "How long the box lives.", CHOICES("per_task")},
+
+    {"sandbox.filesystem", &section_type, 0,
+     "Which files the box sees, and where its writes go."},
+    {"sandbox.filesystem.rootfs", &choice_type, FIELD(rootfs),
+     "Whether the system folders are read-only, or take writes that are thrown away.",
+     CHOICES("read_only", "scratch")},
+    {"sandbox.filesystem.writable", &paths_type, FIELD(writable),
+     "More scratch folders, gone with the box. /tmp, /var/tmp, /dev/shm and the home always are."},
+    {"sandbox.filesystem.inputs", &choice_type, FIELD(inputs),
+     "How the box gets the workspace: as its own copy, read-only, writable in place, or not at all.",
+     CHOICES("copy_in", "read_only", "live", "none")},
+    {"sandbox.filesystem.read", &paths_type, FIELD(read),
+     "Host paths that the box may read, each at its own place."},
+    {"sandbox.filesystem.write", &paths_type, FIELD(write),
+     "Host paths that the box may read and change in place."},
+    {"sandbox.filesystem.hide", &patterns_type, FIELD(hide),
+     "Patterns, much as in .gitignore, for files that the box must not see."},
+    {"sandbox.filesystem.home", &home_type, FIELD(home),
+     "fresh, or the name of a private home that is kept between runs in this workspace."},
+
+    {"sandbox.env", &section_type, 0,
+     "The environment of the box, which is built from empty."},
+    {"sandbox.env.pass", &names_type, FIELD(env_pass),
+     "Variables that keep the value they have outside."},
+    {"sandbox.env.set", &variables_type, FIELD(env_set),
+     "Variables, and the values to give them."},
+
+    {"sandbox.network", &section_type, 0,
+     "Where packets may go."},
+    {"sandbox.network.egress", &choice_type, FIELD(egress),
+     "What a destination that is not listed gets.", CHOICES("deny")},
+    {"sandbox.network.allow", &hosts_type, 0,
+     "Destinations that the box may reach. This version takes only the empty list."},
+
+    {"sandbox.credentials", &section_type, 0,
+     "Which secrets the box may use."},
+    {"sandbox.credentials.mode", &choice_type, FIELD(credentials),
+     "How secrets reach the box.", CHOICES("none")},
+
+    {"sandbox.limits", &section_type, 0,
+     "How much of the host the box may use."},
+    {"sandbox.limits.cpu", &number_type, FIELD(limits.cpu),
+     "Cores, which may be a fraction.", .least = 0.01, .most = 8192},
+    {"sandbox.limits.memory_mb", &whole_type, FIELD(limits.memory_mb),
+     "Memory, in MiB.", .least = 1, .most = MB_MAX},
+    {"sandbox.limits.wall_clock_s", &seconds_type, FIELD(limits.wall_clock_s),
+     "Seconds until the box is stopped.", .least = 0.001, .most = YEAR_S},
+    {"sandbox.limits.max_processes", &whole_type, FIELD(limits.max_processes),
+     "Processes and threads at one time.", .least = 1, .most = PROCESSES_MAX},
+    {"sandbox.limits.disk_mb", &whole_type, FIELD(limits.disk_mb),
+     "Scratch space and changes to the workspace's copy, in MiB.", .least = 1, .most = MB_MAX},
+    {0},
+};
+
+/* What the policy format has and this version lacks. To ignore one would be a false promise. */
+static const struct unbuilt {
+    const char *path;
+    const char *choice; /* NULL for the whole key */
+} unbuilt[] = {
+    {"sandbox.boundary", "process"},
+    {"sandbox.boundary", "gvisor"},
+    {"sandbox.boundary", "microvm"},
+    {"sandbox.boundary", "vm"},
+    {"sandbox.boundary", "wasm"},
+    {"sandbox.lifetime", "per_session"},
+    {"sandbox.filesystem.image"},
+    {"sandbox.network.egress", "ask"},
+    {"sandbox.network.deny"},
+    {"sandbox.network.after_untrusted"},
+    {"sandbox.network.ca"},
+    {"sandbox.network.publish"},
+    {"sandbox.credentials.mode", "broker"},
+    {"sandbox.credentials.secrets"},
+    {"sandbox.limits.upload_mb"},
+    {"sandbox.approvals"},
+    {"sandbox.tools"},
+    {"sandbox.data"},
+};
+// clang-format on
+
+static const char *last_part(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+
+    return dot ? dot + 1 : path;
+}
+
+static bool lies_in(const char *path, const char *section)
+{
+    size_t length = strlen(section);
+
+    return strncmp(path, section, length) == 0 && last_part(path) == path + length + (length > 0);
+}
+
+const char *key_name(const struct key *key)
+{
+    return last_part(key->path);
+}
+
+bool key_is_in(const struct key *key, const char *section)
+{
+    return lies_in(key->path, section);
+}
+
+/* Levenshtein's distance, blind to case, between the first bytes of two names. */
+static size_t distance(const char *typed, const char *known)
+{
+    enum { NAME_LENGTH_MAX = 40 };
+    size_t row[NAME_LENGTH_MAX + 1], length = strnlen(known, NAME_LENGTH_MAX);
+
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; typed[i] && i < NAME_LENGTH_MAX; i++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= length; j++) {
+            size_t replace = diagonal + (tolower((unsigned char)typed[i]) != known[j - 1]);
+
+            diagonal = row[j];
+            row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+/* The key that `name` most resembles, at any level; or NULL if it resembles none. */
+static const struct key *nearest_key(const char *section, const char *name)
+{
+    const struct key *nearest = NULL;
+    size_t best = SIZE_MAX;
+
+    for (const struct key *key = policy_keys; key->path; key++) {
+        const char *known = key_name(key);
+        bool is_part = strlen(name) >= 3 && strcasestr(known, name); /* "memory", "processes" */
+        size_t edits = MIN(distance(name, known), is_part ? 2 : SIZE_MAX);
+        size_t score = 2 * edits + !key_is_in(key, section);
+
+        if (edits <= 1 + strlen(known) / 4 && score < best) {
+            nearest = key;
+            best = score;
+        }
+    }
+    return nearest;
+}
+
+static void explain_unknown(const char *section, const char *name)
+{
+    const struct key *nearest = nearest_key(section, last_part(name));
+    AUTO_FREE char *what =
+        xformat("unknown key '%.64s' %s%s", name, *section ? "in " : "at the top", section);
+    AUTO_STRV struct strv names = {0};
+
+    for (const struct key *key = policy_keys; key->path; key++)
+        if (key_is_in(key, section))
+            strv_add(&names, key_name(key));
+
+    AUTO_FREE char *known = strv_join(&names, ", ");
+    if (!nearest)
+        (void)fail("%s; the keys here are %s", what, known);
+    else if (key_is_in(nearest, section))
+        (void)fail("%s; did you mean '%s'?", what, key_name(nearest));
+    else
+        (void)fail("%s; did you mean %s? Each part of that name is a level of its own", what,
+                   nearest->path);
+}
+
+const struct key *key_find(const char *section, const char *name)
+{
+    for (const struct key *key = policy_keys; key->path; key++)
+        if (key_is_in(key, section) && text_is(key_name(key), name))
+            return key;
+    for (const struct unbuilt *row = unbuilt; row < unbuilt + COUNT(unbuilt); row++)
+        if (!row->choice && lies_in(row->path, section) && text_is(last_part(row->path), name)) {
+            (void)fail("this version of motte does not have %s; remove it", row->path);
+            return NULL;
+        }
+    explain_unknown(section, name);
+    return NULL;
+}
+
+int key_check_built(const struct key *key, const char *value)
+{
+    for (const struct unbuilt *row = unbuilt; row < unbuilt + COUNT(unbuilt); row++)
+        if (row->choice && text_is(row->path, key->path) && text_is(row->choice, value))
+            return fail("this version of motte does not have `%s: %s`; use %s", key_name(key),
+                        value, key->choices[0]);
+    return 0;
+}
+
+const char *inputs_name(enum inputs inputs)
+{
+    return key_find("sandbox.filesystem", "inputs")->choices[inputs];
+}

@@ -1,0 +1,31 @@
+/*
+ * The keys of a policy, as one table. The loader, the flags, the resolved policy and the JSON
+ * Schema all read it, so a new key is a row in keys.c and a field in struct policy.
+ */
+#pragma once
+
+#include "policy/policy.h"
+
+enum { POLICY_VERSION = 1 };
+
+struct key {
+    const char *path; /* dotted, from the top of the file */
+    const struct type *type;
+    size_t offset; /* of its field in struct policy */
+    const char *description;
+    const char *const *choices; /* NULL-ended, in the order of the field's enum; default first */
+    double least, most;
+};
+
+/* Ends in a row with no path. A section comes before its keys. */
+extern const struct key policy_keys[];
+
+/* The last part of a key's path, and whether the rest is `section` ("" for the top). */
+const char *key_name(const struct key *key);
+bool key_is_in(const struct key *key, const char *section);
+
+/* The key `name` in `section`; or NULL, with an error that says what may have been meant. */
+const struct key *key_find(const char *section, const char *name);
+
+/* Fails if `value` is a choice for `key` that the design has and this version does not. */
+int key_check_built(const struct key *key, const char *value);

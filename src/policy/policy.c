@@ -1,0 +1,261 @@
+/* Loading: each file's `extends`, then its own keys, and at last the flags, all into one policy. */
+#include "policy/policy.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/document.h"
+#include "policy/types.h"
+
+enum { EXTENDS_DEPTH_MAX = 8, POLICY_FILES_MAX = 64 };
+
+struct loader {
+    const struct policy_request *request;
+    struct policy *policy;
+    size_t files_read;
+};
+
+/* A file that is being loaded. */
+struct source {
+    const char *real_path; /* NULL for a pipe */
+    const struct source *extended_by;
+};
+
+static const char *kind_name(const struct node *node)
+{
+    static const char *const names[] = {
+        [NODE_NULL] = "nothing", [NODE_BOOLEAN] = "true or false", [NODE_NUMBER] = "a number",
+        [NODE_TEXT] = "text",    [NODE_LIST] = "a list",           [NODE_MAP] = "keys with values",
+    };
+
+    return names[node->kind];
+}
+
+/* A value may be a secret, so these errors name its kind and never quote it. */
+static int expect(const struct node *node, enum node_kind kind, const char *name)
+{
+    static const char *const mends[] = {
+        [NODE_NUMBER] = "write a decimal number, with no unit, quotes or leading zero",
+        [NODE_TEXT] = "write one value, in quotes if it looks like something else",
+        [NODE_LIST] = "write it as [one, two], or with a dash before each line",
+        [NODE_MAP] = "write `key: value` lines, with a space after the colon, indented alike",
+    };
+    const struct node wanted = {.kind = kind};
+
+    if (node->kind == kind)
+        return 0;
+    if (node->kind == NODE_NULL && text_is(node->text, "~"))
+        return fail_at(node->place, "in YAML a bare ~ means nothing; write \"~\" for the home "
+                                    "folder, or leave it out");
+    if (node->kind == NODE_NULL && (kind == NODE_LIST || kind == NODE_MAP))
+        return 0; /* what is left when every entry is commented out */
+    return fail_at(node->place, "%s takes %s, not %s; %s", name, kind_name(&wanted),
+                   kind_name(node), mends[kind]);
+}
+
+static int set_from(const struct loader *loader, const struct key *key, const struct entry *entry)
+{
+    const struct node *name = entry->key, *value = entry->value;
+    struct setting setting = {loader->request, loader->policy, key, name ? name->text : NULL,
+                              value->text};
+
+    return key->type->set(&setting) < 0 ? fail_located((name ?: value)->place) : 0;
+}
+
+static int apply_items(const struct loader *loader, const struct key *key, const struct node *node)
+{
+    bool is_table = key->type->shape == SHAPE_TABLE;
+    AUTO_FREE char *name = xformat("each entry of %s", key_name(key));
+
+    if (expect(node, is_table ? NODE_MAP : NODE_LIST, key_name(key)) < 0)
+        return -1;
+    for (size_t i = 0; i < node->count; i++) {
+        const struct node *item = node->entries[i].value;
+        bool taken_as_text = is_table && (item->kind == NODE_NUMBER || item->kind == NODE_BOOLEAN);
+
+        /* A host is refused as a missing feature, whichever of its forms it comes in. */
+        if (!taken_as_text && key->type != &hosts_type && expect(item, NODE_TEXT, name) < 0)
+            return -1;
+        if (set_from(loader, key, &node->entries[i]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int apply_section(const struct loader *loader, const char *section, const struct node *map);
+
+static int apply_key(const struct loader *loader, const struct key *key, const struct node *node)
+{
+    enum shape shape = key->type->shape;
+
+    if (shape == SHAPE_SECTION)
+        return expect(node, NODE_MAP, key_name(key)) < 0 ? -1
+                                                         : apply_section(loader, key->path, node);
+    if (shape == SHAPE_LIST || shape == SHAPE_TABLE)
+        return apply_items(loader, key, node);
+    if (expect(node, shape == SHAPE_NUMBER ? NODE_NUMBER : NODE_TEXT, key_name(key)) < 0)
+        return -1;
+    return set_from(loader, key, &(struct entry){.value = node});
+}
+
+static int apply_section(const struct loader *loader, const char *section, const struct node *map)
+{
+    for (size_t i = 0; i < map->count; i++) {
+        const struct entry *entry = &map->entries[i];
+        const struct key *key = key_find(section, entry->key->text);
+
+        if (!key)
+            return fail_located(entry->key->place);
+        if (key->type != &extends_type && apply_key(loader, key, entry->value) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int check_ancestry(const struct source *source, const char *path)
+{
+    int depth = 0;
+
+    for (; source; source = source->extended_by, depth++)
+        if (source->real_path && text_is(source->real_path, path))
+            return fail("%s would extend itself; break the circle", path);
+    if (depth > EXTENDS_DEPTH_MAX)
+        return fail("extends goes more than %d files deep; name them in one list",
+                    EXTENDS_DEPTH_MAX);
+    return 0;
+}
+
+/* The real path of the file that `source` means by `name`. */
+static int find_extended(const struct loader *loader, const struct source *source, const char *name,
+                         char **found)
+{
+    struct stat status;
+
+    if (!strpbrk(name, "./"))
+        return fail("'%.64s' would be a preset, and this version of motte does not have any; for a "
+                    "file, write ./%.64s.yaml",
+                    name, name);
+
+    AUTO_FREE char *expanded = expand_home(name, loader->request->home);
+    if (!expanded)
+        return -1;
+    if (*expanded != '/' && !source->real_path)
+        return fail("this policy is not a file, so nothing lies beside it; give the whole path");
+
+    AUTO_FREE char *folder = path_parent(*expanded == '/' ? "" : source->real_path);
+    AUTO_FREE char *path = path_join(folder, expanded);
+    *found = realpath(path, NULL);
+    if (!*found || stat(*found, &status) < 0)
+        return fail_errno("cannot extend %s", path);
+    if (!S_ISREG(status.st_mode))
+        return fail("cannot extend %s; name a regular file", path);
+    return check_ancestry(source, *found);
+}
+
+static int load_file(struct loader *loader, const char *path, const struct source *extended_by);
+
+static int apply_extends(struct loader *loader, const struct source *source,
+                         const struct node *list)
+{
+    if (expect(list, NODE_LIST, "extends") < 0)
+        return -1;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct node *item = list->entries[i].value;
+        AUTO_FREE char *path = NULL;
+
+        if (expect(item, NODE_TEXT, "each entry of extends") < 0)
+            return -1;
+        if (find_extended(loader, source, item->text, &path) < 0)
+            return fail_located(item->place);
+        if (load_file(loader, path, source) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int apply_document(struct loader *loader, const struct source *source,
+                          const struct node *root)
+{
+    const struct node *version = node_member(root, "version");
+    const struct node *extends = node_member(root, "extends");
+
+    /* The version first: it explains the keys of a newer policy better than "unknown" would. */
+    if (expect(root, NODE_MAP, "a policy") < 0 ||
+        (version && apply_key(loader, key_find("", "version"), version) < 0) ||
+        (extends && apply_extends(loader, source, extends) < 0))
+        return -1;
+    return apply_section(loader, "", root);
+}
+
+static int load_file(struct loader *loader, const char *path, const struct source *extended_by)
+{
+    AUTO_DOCUMENT struct document document = {0};
+    struct stat status;
+
+    if (++loader->files_read > POLICY_FILES_MAX)
+        return fail("%s: a policy is made of at most %d files; join some of them", path,
+                    POLICY_FILES_MAX);
+
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno("cannot read the policy %s", path);
+    if (document_read(fd, path, &document) < 0)
+        return -1;
+
+    AUTO_FREE char *real_path = S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+    if (real_path)
+        strv_add_once(&loader->policy->files, real_path);
+    if (!document.root)
+        return 0;
+    return apply_document(loader, &(struct source){real_path, extended_by}, document.root);
+}
+
+static int apply_override(const struct loader *loader, const struct policy_override *override)
+{
+    AUTO_FREE char *section = xformat("sandbox.%s", override->key);
+    AUTO_FREE char *name = xstrndup(override->value, strcspn(override->value, "="));
+    char *dot = strrchr(section, '.');
+
+    *dot = '\0';
+    struct setting setting = {loader->request, loader->policy, key_find(section, dot + 1),
+                              .text = override->value};
+    if (!setting.key)
+        return -1;
+    if (setting.key->type->shape == SHAPE_TABLE) {
+        setting.name = name;
+        setting.text += strlen(name);
+        if (*setting.text++ != '=')
+            return fail("'%.64s' has no value; write NAME=VALUE", name);
+    }
+    return setting.key->type->set(&setting);
+}
+
+int policy_load(const struct policy_request *request, struct policy *policy)
+{
+    AUTO_POLICY struct policy loaded = {0};
+    struct loader loader = {request, &loaded};
+
+    for (size_t i = 0; request->files && i < request->files->count; i++)
+        if (load_file(&loader, request->files->items[i], NULL) < 0)
+            return -1;
+    for (size_t i = 0; i < request->override_count; i++)
+        if (apply_override(&loader, &request->overrides[i]) < 0)
+            return fail_context("%s", request->overrides[i].flag);
+    *policy = loaded;
+    loaded = (struct policy){0};
+    return 0;
+}
+
+void policy_free(struct policy *policy)
+{
+    strv_free(&policy->writable);
+    strv_free(&policy->read);
+    strv_free(&policy->write);
+    strv_free(&policy->hide);
+    strv_free(&policy->env_pass);
+    strv_free(&policy->env_set);
+    strv_free(&policy->files);
+    free(policy->home);
+    *policy = (struct policy){0};
+}

@@ -1,0 +1,355 @@
+#include "policy/types.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/document.h"
+#include "policy/duration.h"
+
+#include <limits.h>
+
+#define DIGITS "0123456789"
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define UNUSED __attribute__((unused))
+
+/* Lets a schema be written as the JSON that it is. */
+#define SCHEMA(...) #__VA_ARGS__
+
+static void *field_of(const struct setting *setting)
+{
+    return (char *)setting->policy + setting->key->offset;
+}
+
+/* Choices */
+
+static int set_choice(const struct setting *setting)
+{
+    const struct key *key = setting->key;
+    AUTO_STRV struct strv choices = {0};
+
+    for (unsigned i = 0; key->choices[i]; i++) {
+        if (text_is(key->choices[i], setting->text)) {
+            *(unsigned *)field_of(setting) = i;
+            return 0;
+        }
+        strv_add(&choices, key->choices[i]);
+    }
+    if (key_check_built(key, setting->text) < 0)
+        return -1;
+
+    AUTO_FREE char *listed = strv_join(&choices, " or ");
+    return fail("%s cannot be '%.64s'; use %s", key_name(key), setting->text, listed);
+}
+
+static json_t *describe_choice(const struct key *key, const void *field)
+{
+    return json_string(key->choices[*(const unsigned *)field]);
+}
+
+/* Numbers */
+
+static int check_range(const struct setting *setting, double number)
+{
+    const struct key *key = setting->key;
+
+    if (number >= key->least && number <= key->most)
+        return 0;
+    return fail("%s cannot be %.64s; give a number from %.15g to %.15g, or leave it out",
+                key_name(key), setting->text, key->least, key->most);
+}
+
+static int parse_number(const struct setting *setting, double *number)
+{
+    const char *text = setting->text;
+    char *end;
+
+    *number = strtod(text, &end);
+    if (!*text || *end || text[strspn(text, DIGITS ".eE+-")])
+        return fail("%s cannot be '%.64s'; give a number with no unit", key_name(setting->key),
+                    text);
+    return check_range(setting, *number);
+}
+
+static int set_number(const struct setting *setting)
+{
+    return parse_number(setting, field_of(setting));
+}
+
+static int set_whole(const struct setting *setting)
+{
+    double number;
+
+    if (parse_number(setting, &number) < 0)
+        return -1;
+    if (number != (double)(uint64_t)number)
+        return fail("%s cannot be %.64s; give a whole number", key_name(setting->key),
+                    setting->text);
+    *(uint64_t *)field_of(setting) = (uint64_t)number;
+    return 0;
+}
+
+/* Only a flag can bring a unit: in a file, the shape has already ruled it out. */
+static int set_seconds(const struct setting *setting)
+{
+    double *seconds = field_of(setting);
+
+    if (!setting->text[strspn(setting->text, DIGITS ".eE+-")])
+        return set_number(setting);
+    return duration_parse(setting->text, seconds) < 0 ? -1 : check_range(setting, *seconds);
+}
+
+static int set_version(const struct setting *setting)
+{
+    double version = strtod(setting->text, NULL);
+
+    if (version > POLICY_VERSION)
+        return fail("this policy has version %.64s, and this motte reads version %d; upgrade motte",
+                    setting->text, POLICY_VERSION);
+    if (version != POLICY_VERSION)
+        return fail("there is no version %.64s; write `version: %d`", setting->text,
+                    POLICY_VERSION);
+    return 0;
+}
+
+json_t *json_number_of(double number)
+{
+    json_int_t whole = (json_int_t)number;
+
+    return (double)whole == number ? json_integer(whole) : json_real(number);
+}
+
+static json_t *describe_whole(const struct key *key UNUSED, const void *field)
+{
+    uint64_t number = *(const uint64_t *)field;
+
+    return number ? json_integer((json_int_t)number) : NULL;
+}
+
+static json_t *describe_number(const struct key *key UNUSED, const void *field)
+{
+    double number = *(const double *)field;
+
+    return number ? json_number_of(number) : NULL;
+}
+
+static json_t *describe_version(const struct key *key, const void *field UNUSED)
+{
+    return json_number_of(key->most);
+}
+
+/* Paths and patterns */
+
+static int add_item(const struct setting *setting, const char *item)
+{
+    struct strv *list = field_of(setting);
+
+    strv_add_once(list, item);
+    if (list->count > LIST_MAX)
+        return fail("%s adds up to more than %d entries; shorten it", key_name(setting->key),
+                    LIST_MAX);
+    return 0;
+}
+
+char *expand_home(const char *text, const char *home)
+{
+    if (*text != '~')
+        return xstrdup(text);
+    if (text[1] && text[1] != '/')
+        (void)fail("'%.64s': only ~ and ~/ are expanded; write the whole path, or start with ./ if "
+                   "the ~ is part of a name",
+                   text);
+    else if (!home || *home != '/')
+        (void)fail("cannot tell what ~ means; set HOME to an absolute path");
+    else
+        return path_join(home, text + 1 + (text[1] == '/'));
+    return NULL;
+}
+
+static int set_path(const struct setting *setting)
+{
+    AUTO_FREE char *expanded = expand_home(setting->text, setting->request->home);
+
+    if (!expanded)
+        return -1;
+    if (!*expanded)
+        return fail("a path cannot be empty; write . for the workspace");
+
+    AUTO_FREE char *path = path_absolute(setting->request->workspace, expanded);
+    if (strlen(path) >= PATH_MAX)
+        return fail("'%.64s...' is longer than a path can be; shorten it", path);
+    return add_item(setting, path);
+}
+
+/* A pattern that can never match would hide nothing, and nobody would notice. */
+static int check_pattern(const char *pattern)
+{
+    AUTO_FREE char *framed = xformat("/%s/", pattern);
+
+    if (!*pattern || strlen(pattern) >= PATH_MAX)
+        return fail("a pattern must have from 1 to %d bytes; write one like *.pem", PATH_MAX - 1);
+    if (*pattern == '!')
+        return fail("'%.64s': ! cannot bring back what is hidden; narrow the other patterns",
+                    pattern);
+    if (strstr(framed, "/../") || strstr(framed + 1, "/./") || strstr(pattern, "//"))
+        return fail("'%.64s' has a part that is empty, . or ..; write the path without it",
+                    pattern);
+    if (text_is(pattern, ".") || text_is(pattern, "./"))
+        return fail("'%s' is the whole workspace; use `inputs: none` for that", pattern);
+    return 0;
+}
+
+/* The home folder as a pattern that matches only itself. */
+static char *literal_pattern(const char *home)
+{
+    AUTO_FREE char *clean = path_absolute("/", home);
+    char *pattern = xalloc(2 * strlen(clean) + 1), *end = pattern;
+
+    for (const char *c = clean; *c; c++) {
+        if (strchr("*?[\\", *c))
+            *end++ = '\\';
+        *end++ = *c;
+    }
+    return pattern;
+}
+
+static int set_pattern(const struct setting *setting)
+{
+    const char *given = setting->request->home;
+    AUTO_FREE char *home = given && *given == '/' ? literal_pattern(given) : NULL;
+
+    if (check_pattern(setting->text) < 0)
+        return -1;
+
+    AUTO_FREE char *pattern = expand_home(setting->text, home);
+    return pattern ? add_item(setting, pattern) : -1;
+}
+
+static json_t *describe_list(const struct key *key UNUSED, const void *field)
+{
+    return json_bytes_list(((const struct strv *)field)->items);
+}
+
+/* The home */
+
+static int set_home(const struct setting *setting)
+{
+    enum { HOME_NAME_MAX = 64 };
+    const char *name = setting->text;
+    char **home = field_of(setting);
+
+    if (!strspn(name, LETTERS DIGITS) || name[strspn(name, LETTERS DIGITS "._-")] ||
+        strlen(name) > HOME_NAME_MAX)
+        return fail("home cannot be '%.64s'; use fresh, or a name of up to %d letters, digits and "
+                    "._- that starts with a letter or a digit",
+                    name, HOME_NAME_MAX);
+    /* Taken as a name, this would keep what its author meant to throw away. */
+    if (strcasecmp(name, "fresh") == 0 && !text_is(name, "fresh"))
+        return fail("home cannot be '%s'; write fresh in lower case, or choose another name", name);
+    free(*home);
+    *home = text_is(name, "fresh") ? NULL : xstrdup(name);
+    return 0;
+}
+
+static json_t *describe_home(const struct key *key UNUSED, const void *field)
+{
+    return json_string(*(char *const *)field ?: "fresh");
+}
+
+/* Variables */
+
+static int check_variable(const char *name)
+{
+    /* What follows an = may be a secret, so the message stops there. */
+    int shown = (int)strcspn(name, "=");
+
+    if (strspn(name, LETTERS "_") && !name[strspn(name, LETTERS DIGITS "_")])
+        return 0;
+    return fail("'%.*s%s' is not the name of a variable; use letters, digits and _, and no digit "
+                "first",
+                shown < 64 ? shown : 64, name, name[shown] ? "=..." : "");
+}
+
+/* Removes NAME or NAME=VALUE from a list that has it at most once. */
+static void forget_variable(struct strv *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const char *rest = text_after(list->items[i], name);
+
+        if (rest && (!*rest || *rest == '=')) {
+            free(list->items[i]);
+            memmove(list->items + i, list->items + i + 1, (list->count-- - i) * sizeof(char *));
+            return;
+        }
+    }
+}
+
+/* Serves `pass` and `set` alike: the last word on a variable replaces any earlier one. */
+static int set_variable(const struct setting *setting)
+{
+    const char *name = setting->name ?: setting->text;
+    AUTO_FREE char *item = setting->name ? xformat("%s=%s", name, setting->text) : xstrdup(name);
+
+    if (check_variable(name) < 0)
+        return -1;
+    forget_variable(&setting->policy->env_pass, name);
+    forget_variable(&setting->policy->env_set, name);
+    return add_item(setting, item);
+}
+
+static json_t *describe_variables(const struct key *key UNUSED, const void *field)
+{
+    json_t *table = json_object();
+
+    STRV_FOREACH (item, (const struct strv *)field)
+        json_object_setn_new(table, item, strcspn(item, "="), json_string("[redacted]"));
+    return table;
+}
+
+/* Hosts */
+
+static int set_host(const struct setting *setting UNUSED)
+{
+    return fail("this version of motte does not have network access, so no host can be allowed; "
+                "remove it");
+}
+
+static json_t *describe_hosts(const struct key *key UNUSED, const void *field UNUSED)
+{
+    return json_array();
+}
+
+// clang-format off
+const struct type section_type = {SHAPE_SECTION, NULL, NULL,
+    SCHEMA({"type": ["object", "null"], "additionalProperties": false, "properties": {}})};
+const struct type version_type = {SHAPE_NUMBER, set_version, describe_version,
+    SCHEMA({"type": "integer"})};
+/* The loader follows these itself. */
+const struct type extends_type = {SHAPE_LIST, NULL, NULL,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "[./]"}})};
+const struct type choice_type = {SHAPE_TEXT, set_choice, describe_choice,
+    SCHEMA({"type": "string"})};
+const struct type whole_type = {SHAPE_NUMBER, set_whole, describe_whole,
+    SCHEMA({"type": "integer"})};
+const struct type number_type = {SHAPE_NUMBER, set_number, describe_number,
+    SCHEMA({"type": "number"})};
+const struct type seconds_type = {SHAPE_NUMBER, set_seconds, describe_number,
+    SCHEMA({"type": "number"})};
+const struct type paths_type = {SHAPE_LIST, set_path, describe_list,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}})};
+const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list,
+    SCHEMA({"type": ["array", "null"],
+            "items": {"type": "string", "pattern": "^([^~!]|~/|~$)",
+                      "not": {"pattern": "(^|/)[.][.](/|$)|/[.](/|$)|//|^[.]/?$"}}})};
+const struct type home_type = {SHAPE_TEXT, set_home, describe_home,
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$",
+            "not": {"pattern": "^(?!fresh)[Ff][Rr][Ee][Ss][Hh]$"}})};
+const struct type names_type = {SHAPE_LIST, set_variable, describe_list,
+    SCHEMA({"type": ["array", "null"],
+            "items": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}})};
+const struct type variables_type = {SHAPE_TABLE, set_variable, describe_variables,
+    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
+            "additionalProperties": {"type": ["string", "number", "boolean"]}})};
+const struct type hosts_type = {SHAPE_LIST, set_host, describe_hosts,
+    SCHEMA({"type": ["array", "null"], "maxItems": 0})};
+// clang-format on
