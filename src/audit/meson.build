@@ -1,1 +1,1 @@
-core_sources += files('reader.c', 'record.c', 'redact.c')
+core_sources += files('phrase.c', 'reader.c', 'record.c', 'redact.c', 'render.c', 'verify.c')

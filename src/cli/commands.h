@@ -9,6 +9,8 @@
     X(runs)         \
     /* changes */   \
     /* the record */ \
+    X(log)          \
+    X(verify)       \
     /* policy */    \
     X(check)        \
     /* upkeep */

@@ -5,6 +5,8 @@ cli_sources = files(
   'runs.c',
   # changes
   # the record
+  'log.c',
+  'verify.c',
   # policy
   'check.c',
   # upkeep

@@ -1,0 +1,272 @@
+#include "audit/phrase.h"
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define add(phrases, ...) strv_take(phrases, xformat(__VA_ARGS__))
+
+enum { SHORT_HASH = 12 };
+
+static bool holds(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+/* A string's bytes, or any other value as JSON. */
+static char *value_text(const json_t *value)
+{
+    const size_t flags = JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15);
+
+    return json_to_bytes(value) ?: json_dumps(value, flags) ?: xstrdup("?");
+}
+
+/* These four add nothing if the member is absent or empty. */
+static void add_member(struct strv *phrases, const char *before, const json_t *object,
+                       const char *key, const char *after)
+{
+    const json_t *value = json_object_get(object, key);
+    AUTO_FREE char *text = value_text(value);
+
+    if (value && !json_is_null(value))
+        add(phrases, "%s%s%s", before, text, after);
+}
+
+/* Quoted as for a shell, so that a name cannot pass for the words around it. */
+static void add_names(struct strv *phrases, const char *before, const json_t *names)
+{
+    AUTO_STRV struct strv words = {0};
+
+    if (json_is_string(names))
+        strv_take(&words, json_to_bytes(names));
+    json_to_strv(names, &words);
+
+    AUTO_FREE char *text = text_command(words.items);
+    if (words.count)
+        add(phrases, "%s%s", before, text);
+}
+
+static void add_size(struct strv *phrases, const json_t *object, const char *key)
+{
+    const json_t *size = json_object_get(object, key);
+
+    if (json_is_integer(size))
+        strv_add(phrases, text_size((uint64_t)json_integer_value(size)).text);
+}
+
+static void add_hash(struct strv *phrases, const json_t *event, const char *after)
+{
+    if (*json_word(event, "hash"))
+        add(phrases, "sha256 %.*s%s", SHORT_HASH, json_word(event, "hash"), after);
+}
+
+/* The header */
+
+void phrase_run(struct strv *phrases, const json_t *event)
+{
+    const char *time = json_word(event, "time"), *clock = strchr(time, 'T');
+
+    add_member(phrases, "", event, "id", "");
+    if (clock)
+        add(phrases, "started %.10s %.8s UTC", time, clock + 1);
+    add_member(phrases, "going on from ", event, "from", "");
+    add_member(phrases, "motte ", event, "motte", "");
+}
+
+void phrase_command(struct strv *phrases, const json_t *event)
+{
+    add_names(phrases, "", json_object_get(event, "command"));
+}
+
+void phrase_folder(struct strv *phrases, const json_t *event)
+{
+    add_member(phrases, "", event, "workspace", "");
+}
+
+static void add_variables(struct strv *phrases, const json_t *env)
+{
+    json_auto_t *names = json_array();
+    const char *name;
+    json_t *value;
+
+    json_array_extend(names, json_object_get(env, "pass"));
+    json_object_foreach (json_object_get(env, "set"), name, value)
+        json_array_append_new(names, json_string(name));
+    add_names(phrases, "env ", names);
+}
+
+void phrase_policy(struct strv *phrases, const json_t *event)
+{
+    const json_t *sandbox = json_object_get(json_object_get(event, "policy"), "sandbox");
+    const json_t *files = json_object_get(sandbox, "filesystem");
+    const json_t *network = json_object_get(sandbox, "network");
+
+    add_member(phrases, "inputs ", files, "inputs", "");
+    if (!text_is(json_word(files, "rootfs"), "read_only"))
+        add_member(phrases, "rootfs ", files, "rootfs", "");
+    add_names(phrases, "read ", json_object_get(files, "read"));
+    add_names(phrases, "write ", json_object_get(files, "write"));
+    add_names(phrases, "writable ", json_object_get(files, "writable"));
+    add_names(phrases, "hide ", json_object_get(files, "hide"));
+    add_member(phrases, "home ", files, "home", "");
+    add_variables(phrases, json_object_get(sandbox, "env"));
+    add_member(phrases, "egress ", network, "egress", "");
+    add_names(phrases, "allow ", json_object_get(network, "allow"));
+}
+
+void phrase_layers(struct strv *phrases, const json_t *event)
+{
+    const json_t *layers = json_object_get(event, "layers");
+
+    add_member(phrases, "", layers, "boundary", "");
+    add_names(phrases, "namespaces ", json_object_get(layers, "namespaces"));
+    strv_add(phrases, holds(layers, "seccomp") ? "seccomp" : "no seccomp");
+    if (json_integer_value(json_object_get(layers, "landlock")) > 0)
+        add_member(phrases, "Landlock ABI ", layers, "landlock", "");
+    else
+        strv_add(phrases, "no Landlock");
+}
+
+void phrase_limits(struct strv *phrases, const json_t *event)
+{
+    const char *name;
+    json_t *limit;
+
+    json_object_foreach (json_object_get(json_object_get(event, "layers"), "limits"), name, limit) {
+        AUTO_FREE char *value = value_text(json_object_get(limit, "value"));
+
+        add(phrases, "%s %s by %s%s", name, value, json_word(limit, "by"),
+            holds(limit, "soft") ? " (soft)" : "");
+    }
+}
+
+void phrase_sockets(struct strv *phrases, const json_t *event)
+{
+    add_names(phrases, "the box can reach ", json_object_get(event, "sockets"));
+}
+
+/* The timeline */
+
+static void phrase_inputs(struct strv *phrases, const json_t *event)
+{
+    uint64_t files = (uint64_t)json_integer_value(json_object_get(event, "files"));
+
+    add_member(phrases, "", event, "mode", "");
+    add_member(phrases, "", event, "files", files == 1 ? " file" : " files");
+    add_size(phrases, event, "bytes");
+    if (json_integer_value(json_object_get(event, "hidden")))
+        add_member(phrases, "", event, "hidden", " hidden");
+    add_member(phrases, "with the changes of ", event, "from", "");
+    add_hash(phrases, event,
+             text_is(json_word(event, "basis"), "stat") ? " of names, sizes and times" : "");
+}
+
+/* The path leads, because a program's first argument is whatever its caller claims. */
+static void phrase_exec(struct strv *phrases, const json_t *event)
+{
+    const json_t *argv = json_object_get(event, "argv");
+    const char *path = json_word(event, "path"), *name = json_string_value(json_array_get(argv, 0));
+    json_auto_t *words = json_array();
+    AUTO_FREE char *pid = xformat("[%lld] ", json_integer_value(json_object_get(event, "pid")));
+
+    json_array_append_new(words, json_string(*path ? path : "?"));
+    for (size_t i = 1; i < json_array_size(argv); i++)
+        json_array_append(words, json_array_get(argv, i));
+    add_names(phrases, pid, words);
+    if (name && !text_is(path_name(name), path_name(path)))
+        add_names(phrases, "under the name ", json_array_get(argv, 0));
+    if (holds(event, "truncated"))
+        strv_add(phrases, "with more arguments than were recorded");
+    if (holds(event, "unreadable"))
+        strv_add(phrases, "motte could not read all of this call");
+}
+
+static void phrase_file(struct strv *phrases, const json_t *event)
+{
+    const char *change = json_word(event, "change");
+    AUTO_FREE char *lead = xformat("%s %s", text_is(change, "mode") ? "new mode for" : change,
+                                   text_is(json_word(event, "kind"), "dir") ? "folder " : "");
+    const json_t *mode = json_object_get(event, "mode");
+
+    add_names(phrases, lead, json_object_get(event, "path"));
+    add_names(phrases, "was ", json_object_get(event, "from"));
+    add_names(phrases, "a link to ", json_object_get(event, "target"));
+    if (text_is(change, "mode") && json_is_integer(mode))
+        add(phrases, "%04llo", (unsigned long long)json_integer_value(mode));
+    else if (text_is(change, "mode"))
+        add_member(phrases, "", event, "mode", "");
+    add_size(phrases, event, "size");
+    add_hash(phrases, event, "");
+    add_member(phrases, "SENSITIVE: ", event, "sensitive", "");
+}
+
+static void phrase_limit(struct strv *phrases, const json_t *event)
+{
+    static const char *const units[][2] = {
+        {"memory", " MiB"}, {"disk", " MiB"}, {"wall_clock", " s"}};
+    const char *limit = json_word(event, "limit"), *unit = "";
+    AUTO_FREE char *value = value_text(json_object_get(event, "value"));
+
+    for (size_t i = 0; i < COUNT(units); i++)
+        if (text_is(limit, units[i][0]))
+            unit = units[i][1];
+    add(phrases, "%s reached its limit of %s%s", limit, value, unit);
+    add_member(phrases, "enforced by ", event, "by", "");
+}
+
+static void add_amount(struct strv *phrases, const json_t *amount, int decimals, const char *unit)
+{
+    if (json_is_number(amount))
+        add(phrases, "%.*f %s", decimals, json_number_value(amount), unit);
+}
+
+static void phrase_end(struct strv *phrases, const json_t *event)
+{
+    const json_t *used = json_object_get(event, "resources");
+
+    if (holds(event, "interrupted"))
+        strv_add(phrases, "interrupted: motte did not see this run end, and closed it later");
+    add_member(phrases, "exit status ", event, "status", "");
+    add_member(phrases, "signal ", event, "signal", "");
+    add_member(phrases, "hit the ", event, "limit", " limit");
+    add_member(phrases, "error: ", event, "error", "");
+    add_amount(phrases, json_object_get(used, "wall_s"), 2, "s");
+    add_amount(phrases, json_object_get(used, "cpu_s"), 2, "s of CPU");
+    add_amount(phrases, json_object_get(used, "memory_peak_mb"), 0, "MiB at the peak");
+}
+
+static void phrase_unknown(struct strv *phrases, const json_t *event)
+{
+    json_auto_t *fields = json_deep_copy(event);
+    const char *name;
+    json_t *value;
+
+    for (const char *const *shown = (const char *const[]){"seq", "time", "type", "prev", NULL};
+         *shown; shown++)
+        json_object_del(fields, *shown);
+    json_object_foreach (fields, name, value) {
+        AUTO_FREE char *text = value_text(value);
+
+        add(phrases, "%s=%s", name, text);
+    }
+}
+
+void phrase_event(struct strv *phrases, const json_t *event)
+{
+    static const struct {
+        const char *type;
+        phraser *phrase;
+    } known[] = {
+        {"inputs", phrase_inputs}, {"exec", phrase_exec},   {"file", phrase_file},
+        {"limit", phrase_limit},   {"run.end", phrase_end},
+    };
+    phraser *phrase = phrase_unknown;
+
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (text_is(json_word(event, "type"), known[i].type))
+            phrase = known[i].phrase;
+    if (json_object_get(event, "omitted"))
+        add_member(phrases, "", event, "omitted", " more, counted and not recorded");
+    else
+        phrase(phrases, event);
+}

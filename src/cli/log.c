@@ -1,0 +1,129 @@
+/* motte log */
+#include "audit/render.h"
+#include "audit/verify.h"
+#include "base/error.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "run/recover.h"
+
+#include <poll.h>
+
+enum { FOLLOW_PAUSE_MS = 100 };
+
+struct view {
+    bool as_json, only_denied;
+    struct renderer renderer;
+    uint64_t shown;
+};
+
+static bool is_denial(const json_t *event)
+{
+    return text_is(json_word(event, "decision"), "deny") ||
+           text_is(json_word(event, "type"), "limit");
+}
+
+static void show(struct view *view, const struct record_reader *reader)
+{
+    render_set_origin(&view->renderer, reader->event);
+    if (!reader->event || (view->only_denied && !is_denial(reader->event)))
+        return;
+    view->shown++;
+    if (view->as_json) {
+        /* This leaves a line that motte wrote as it is. Someone else's is not safe to show. */
+        text_print(stdout, reader->line, reader->length, "");
+        putchar('\n');
+    } else
+        render_event(&view->renderer, reader->event);
+}
+
+static int show_new_lines(struct view *view, struct record_reader *reader)
+{
+    int more;
+
+    while ((more = reader_next(reader)) > 0)
+        show(view, reader);
+    if (more == 0 && fflush(stdout) != 0)
+        return fail_errno("cannot write the output");
+    return more;
+}
+
+/*
+ * Opens the run afresh to learn whether it has ended, or was killed. Each look comes before a read
+ * of the record, so the last read has every line.
+ */
+static int follow(const struct state *state, struct run *run, struct view *view,
+                  struct record_reader *reader)
+{
+    while (!run->end) {
+        AUTO_RUN struct run earlier = *run;
+
+        *run = (struct run)RUN_CLOSED;
+        poll(NULL, 0, FOLLOW_PAUSE_MS);
+        if (run_open(state, earlier.id, run) < 0 || run_recover(state, run) < 0 ||
+            show_new_lines(view, reader) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int conclude(const struct run *run, const struct view *view,
+                    const struct record_reader *reader, bool recovered)
+{
+    AUTO_FREE char *fault = record_fault(reader, run);
+
+    if (fault) {
+        say_problem("the record is damaged, and this is what could be read: %s", fault);
+        return EXIT_NOT_INTACT;
+    }
+    if (!recovered)
+        return -1;
+    if (view->only_denied && view->shown == 0)
+        say("the record has no denial, and no limit was hit");
+    if (!run->end)
+        say("run %s is still going; -f follows it", run->id);
+    return 0;
+}
+
+static int log_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    AUTO_READER struct record_reader reader = {0};
+    struct view view = {
+        .as_json = flag_value(arguments, "json"),
+        .only_denied = flag_value(arguments, "denied"),
+        .renderer = {.out = stdout},
+    };
+
+    /* A run that cannot be recovered still has a record worth reading. */
+    bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
+    if (run.fd < 0 || reader_open(run.fd, &reader) < 0 || show_new_lines(&view, &reader) < 0)
+        return -1;
+    if (recovered && flag_value(arguments, "follow") && follow(&state, &run, &view, &reader) < 0)
+        return -1;
+    render_finish(&view.renderer);
+    fflush(stdout);
+    return conclude(&run, &view, &reader, recovered);
+}
+
+const struct command log_command = {
+    .name = "log",
+    .usage = "RUN [--json] [--denied] [-f]",
+    .summary = "Show the record of a run: what it was granted, ran and changed.",
+    .details = "RUN is an id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
+               "what it can read and exits with 1.\n\n"
+               "examples:\n"
+               "  motte log last\n"
+               "  motte log -f last\n"
+               "  motte log 3f2a --json | jq 'select(.type == \"exec\") | .argv'\n",
+    .flags =
+        (const struct flag[]){
+            {"json", 0, NULL, "print the stored lines, one event each", NULL},
+            {"denied", 0, NULL, "show only denials and limits that were hit", NULL},
+            {"follow", 'f', NULL, "keep showing events until the run ends", NULL},
+            {0}},
+    .min_words = 1,
+    .max_words = 1,
+    .main = log_main,
+};

@@ -1,0 +1,72 @@
+/* motte verify */
+#include "audit/verify.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+#include <inttypes.h>
+
+static bool is_hash(const char *text)
+{
+    const size_t length = sizeof(struct hash) - 1;
+
+    return strlen(text) == length && strspn(text, "0123456789abcdefABCDEF") == length;
+}
+
+static void print_intact(const struct run *run, const struct verdict *verdict, bool has_head)
+{
+    const char *phase = !run->end              ? "intact so far, and the run is still going"
+                        : verdict->interrupted ? "intact, but the run was interrupted"
+                                               : "intact";
+
+    printf("run %s: the record is %s (%" PRIu64 " event%s%s)\n", run->id, phase, verdict->count,
+           plural(verdict->count), has_head ? ", and the head that you gave" : "");
+    if (verdict->interrupted && !has_head)
+        puts(
+            "Either motte was killed, or someone cut off the end of the record and removed "
+            "end.json.\nOnly --head, with a head that was kept elsewhere, can tell the two apart.");
+    printf("head %s\n", verdict->head.hex);
+}
+
+static int verify_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    AUTO_VERDICT struct verdict verdict = {0};
+    const char *head = flag_value(arguments, "head");
+
+    if (head && !is_hash(head))
+        return fail("--head takes all 64 hexadecimal digits of a head, as --result writes it");
+
+    /* Recovery refuses a damaged record, and that is just the one to pass a verdict on. */
+    bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
+    if (run.fd < 0 || record_verify(&run, head, &verdict) < 0)
+        return -1;
+    if (verdict.fault) {
+        printf("run %s: the record is NOT intact: %s\n", run.id, verdict.fault);
+        return EXIT_NOT_INTACT;
+    }
+    if (!recovered)
+        return -1;
+    print_intact(&run, &verdict, head);
+    return 0;
+}
+
+const struct command verify_command = {
+    .name = "verify",
+    .usage = "RUN [--head HASH]",
+    .summary = "Check that the record of a run was not edited, reordered or cut.",
+    .details = "Someone who can write the state folder can rewrite a whole record. Only --head,\n"
+               "with a head that you kept elsewhere, detects that. The exit status is 0 if the\n"
+               "record is intact, 1 if it is not, and 125 if motte could not tell.\n\n"
+               "examples:\n"
+               "  motte verify last\n"
+               "  motte run --result result.json -- make\n"
+               "  motte verify last --head \"$(jq -r .head result.json)\"\n",
+    .flags =
+        (const struct flag[]){{"head", 0, "HASH", "the hash that the last line must have", NULL},
+                              {0}},
+    .min_words = 1,
+    .max_words = 1,
+    .main = verify_main,
+};
