@@ -16,7 +16,9 @@ foreach name : [
   'base',
   # box
   # policy
+  'policy',
   # record
+  'record',
   # workspace
 ]
   test(name, executable(

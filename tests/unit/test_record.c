@@ -1,0 +1,285 @@
+#include "audit/record.h"
+#include "audit/redact.h"
+#include "audit/render.h"
+#include "audit/verify.h"
+#include "base/alloc.h"
+#include "unit.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#define AUTO_RECORD SCOPED(record_close)
+
+static void add(struct record *record, const char *type, const char *fields)
+{
+    assert_int_equal(record_add(record, SOURCE_SUPERVISOR, type, json_loads(fields, 0, NULL)), 0);
+}
+
+static char *stored(int dir)
+{
+    char *text;
+
+    assert_int_equal(read_file(dir, RECORD_FILE, 1 << 20, &text, NULL), 0);
+    return text;
+}
+
+static void store(int dir, const char *text, size_t length)
+{
+    assert_int_equal(replace_file(dir, RECORD_FILE, text, length), 0);
+}
+
+/* A run that ended, with a record of three events. */
+static struct run ended_run(int dir)
+{
+    AUTO_RECORD struct record *record = NULL;
+
+    assert_int_equal(record_create(dir, &record), 0);
+    add(record, "run.start", "{\"id\": \"abc\"}");
+    add(record, "exec", "{\"argv\": [\"true\"]}");
+    add(record, "run.end", "{\"status\": 0}");
+    return (struct run){"abc", dir,
+                        .end = json_pack("{ss sI}", "head", record_head(record).hex, "events",
+                                         (json_int_t)record_count(record))};
+}
+
+static bool is_intact(const struct run *run)
+{
+    AUTO_VERDICT struct verdict verdict = {0};
+
+    assert_int_equal(record_verify(run, NULL, &verdict), 0);
+    return !verdict.fault;
+}
+
+TEST(any_changed_byte_and_any_cut_is_detected)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    struct run run = ended_run(scratch.fd);
+    AUTO_FREE char *text = stored(scratch.fd);
+    size_t length = strlen(text);
+
+    for (size_t at = 0; at < length; at++) {
+        text[at] ^= 1;
+        store(scratch.fd, text, length);
+        assert_false(is_intact(&run));
+        text[at] ^= 1;
+        store(scratch.fd, text, at);
+        assert_false(is_intact(&run));
+        store(scratch.fd, text + at + 1, length - at - 1);
+        assert_false(is_intact(&run));
+    }
+    store(scratch.fd, text, length);
+    assert_true(is_intact(&run));
+    json_decref(run.end);
+}
+
+TEST(resumes_after_a_kill_at_any_byte)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    struct run run = ended_run(scratch.fd);
+    AUTO_FREE char *text = stored(scratch.fd);
+    static const char *const last[] = {"", "run.start", "exec", "run.end"};
+
+    for (size_t at = 0, lines = 0; at <= strlen(text); lines += text[at++] == '\n') {
+        AUTO_RECORD struct record *record = NULL;
+
+        store(scratch.fd, text, at);
+        assert_int_equal(record_resume(scratch.fd, &record), 0);
+        assert_int_equal(record_count(record), lines);
+        assert_string_equal(json_word(record_last(record), "type"), last[lines]);
+        add(record, "run.end", "{\"interrupted\": true}");
+        json_object_set_new(run.end, "head", json_string(record_head(record).hex));
+        json_object_set_new(run.end, "events", json_integer((json_int_t)lines + 1));
+        assert_true(is_intact(&run));
+    }
+    json_decref(run.end);
+}
+
+TEST(does_not_resume_a_broken_chain)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    json_auto_t *end = ended_run(scratch.fd).end;
+    AUTO_FREE char *text = stored(scratch.fd);
+    struct record *record = NULL;
+
+    *strstr(text, "true") = 'T';
+    store(scratch.fd, text, strlen(text));
+    assert_int_equal(record_resume(scratch.fd, &record), -1);
+    assert_error_has("line 2");
+    assert_null(record);
+    assert_made(stored(scratch.fd), text);
+}
+
+TEST(lines_are_printable_ascii_and_fields_cannot_forge_the_chain)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    AUTO_RECORD struct record *record = NULL;
+
+    assert_int_equal(record_create(scratch.fd, &record), 0);
+    add(record, "exec", "{\"seq\": 7, \"type\": \"x\", \"a\": \"\\n\\u007f\\u009b\\u202e\"}");
+    assert_int_equal(record_add(record, SOURCE_GUEST, "exec", NULL), -1);
+
+    AUTO_FREE char *text = stored(scratch.fd);
+    assert_ptr_equal(strstr(text, "{\"seq\":0,"), text);
+    assert_non_null(strstr(text, "\"type\":\"exec\""));
+    assert_string_equal(strstr(text, "\"a\""), "\"a\":\"\\n\\u007f\\u009B\\u202E\"}\n");
+    assert_string_equal(record_head(record).hex, hash_bytes(text, strlen(text) - 1).hex);
+}
+
+TEST(a_failed_write_leaves_the_chain_whole)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    AUTO_RECORD struct record *record = NULL;
+    struct rlimit usual;
+
+    assert_int_equal(record_create(scratch.fd, &record), 0);
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){20, usual.rlim_max});
+    int added = record_add(record, SOURCE_GUEST, "exec", json_object());
+    setrlimit(RLIMIT_FSIZE, &usual);
+
+    assert_int_equal(added, -1);
+    add(record, "exec", "{}");
+    assert_true(is_intact(&(struct run){.fd = scratch.fd}));
+}
+
+TEST(a_reader_picks_up_a_line_once_it_is_finished)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    AUTO_READER struct record_reader reader = {0};
+    AUTO_RECORD struct record *record = NULL;
+
+    store(scratch.fd, "{\"torn", 6);
+    assert_int_equal(reader_open(scratch.fd, &reader), 0);
+    assert_int_equal(reader_next(&reader), 0);
+    assert_true(reader.torn);
+    assert_int_equal(record_resume(scratch.fd, &record), 0);
+    add(record, "run.end", "{}");
+    assert_int_equal(reader_next(&reader), 1);
+    assert_null(reader.fault);
+}
+
+TEST(redacts_values_and_queries_but_hides_no_command)
+{
+    static const char *const cases[][2] = {
+        {"x made-up-key y", "x ${KEY} y"},
+        {"made-up-key-and more", "${LONGER}"},
+        {"1234 stays", "1234 stays"},
+        {"PIN=1234", "PIN=${PIN}"},
+        {"PIN=12345", "PIN=[redacted]"},
+        {"PIN=", "PIN="},
+        {"SPIN=1234", "SPIN=1234"},
+        {"a; PIN='1234' b", "a; PIN='${PIN}' b"},
+        {"PIN=9 rm -rf x", "PIN=[redacted] rm -rf x"},
+        {"PAIR=a b", "PAIR=${PAIR}"},
+        {"KEY=made-up-key-and more", "KEY=[redacted]"},
+        {"LONGER=made-up-key-and more", "LONGER=${LONGER}"},
+        {"https://h.example/p?a=1&b=2#c", "https://h.example/p?[redacted]"},
+        {"--url=h.example/p?a=1", "--url=h.example/p?[redacted]"},
+        {"http://h?k=made-up-key-and more&z=1", "http://h?[redacted]"},
+        {"made-up-key?a=1", "${KEY}?[redacted]"},
+        {"get 'http://h?a' b", "get 'http://h?[redacted]' b"},
+        {"http://h?a;b http://h?c|d", "http://h?[redacted];b http://h?[redacted]|d"},
+        {"http://h?a&&b", "http://h?[redacted]&&b"},
+        {"http://h?a=$(b)", "http://h?[redacted]$(b)"},
+        {"http://h?a\nb", "http://h?[redacted]\nb"},
+        {"ls src/a?.c http://h? why?", "ls src/a?.c http://h? why?"},
+    };
+    SCOPED(redactor_free) struct redactor redactor = {0};
+
+    redactor_add(&redactor, "KEY", "made-up-key");
+    redactor_add(&redactor, "LONGER", "made-up-key-and more");
+    redactor_add(&redactor, "PIN", "1234");
+    redactor_add(&redactor, "PAIR", "a b");
+    redactor_add(&redactor, "EMPTY", "");
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_made(redact(&redactor, cases[i][0]), cases[i][1]);
+}
+
+static char *rendered(const json_t *events)
+{
+    char *text;
+    size_t size;
+    struct renderer renderer = {.out = open_memstream(&text, &size)};
+
+    for (size_t i = 0; i < json_array_size(events); i++)
+        render_event(&renderer, json_array_get(events, i));
+    render_finish(&renderer);
+    fclose(renderer.out);
+    return text;
+}
+
+/* The events are written with ' for ". */
+static void assert_renders(const char *events, const char *part)
+{
+    AUTO_FREE char *json = xformat("[%s]", events);
+
+    for (char *quote = json; (quote = strchr(quote, '\''));)
+        *quote = '"';
+
+    json_auto_t *parsed = json_loads(json, 0, NULL);
+    AUTO_FREE char *text = rendered(parsed);
+    if (!strstr(text, part))
+        fail_msg("'%s' lacks '%s'", text, part);
+}
+
+TEST(renders_each_kind_of_event)
+{
+    assert_renders("{'type': 'exec', 'pid': 2, 'path': '/bin/rm', 'argv': ['ls', 'a b']}",
+                   "[2] /bin/rm 'a b'; under the name ls\n");
+    assert_renders("{'type': 'exec', 'omitted': 9}", "9 more, counted");
+    assert_renders("{'type': 'file', 'change': 'renamed', 'path': 'b', 'from': 'a'}",
+                   "renamed b; was a\n");
+    assert_renders("{'type': 'file', 'change': 'mode', 'path': 'b', 'mode': 493}", "b; 0755\n");
+    assert_renders("{'type': 'file', 'ignored': true}, {'type': 'file', 'ignored': true}",
+                   "2 changes to files that git ignores");
+    assert_renders("{'type': 'file', 'git': true, 'path': '.git/config', 'sensitive': 'why'}",
+                   ".git/config; SENSITIVE: why\n");
+    assert_renders("{'type': 'limit', 'limit': 'memory', 'value': 64, 'by': 'cgroup2'}",
+                   "memory reached its limit of 64 MiB; enforced by cgroup2\n");
+    assert_renders("{'type': 'x', 'time': '2030-01-01T23:59:59.5Z'},"
+                   "{'type': 'dns', 'time': '2030-01-02T00:00:01.0Z', 'host': 'h', 'n': [1]}",
+                   "+1.500s  dns     host=h; n=[1]\n");
+}
+
+TEST(renders_any_value_in_any_field_without_a_control_character)
+{
+    static const char *const types[] = {"run.start", "inputs",  "exec",   "file",
+                                        "limit",     "run.end", "\x1b[2J"};
+    json_auto_t *values = json_loads(
+        "[null, true, -1, 1e300, \"\\u001b\", [\"\\u001b\", 1], {\"\\u001b\": 1}]", 0, 0);
+    AUTO_STRV struct strv fields = {0};
+
+    strv_split(&fields,
+               "time id from command workspace policy layers sockets mode files bytes hash pid "
+               "path argv change target size sensitive limit value by status error resources \x1b",
+               " ");
+    for (size_t i = 0; i < COUNT(types) * json_array_size(values); i++) {
+        json_auto_t *events = json_pack("[{ss}]", "type", types[i % COUNT(types)]);
+
+        STRV_FOREACH (field, &fields)
+            json_object_set(json_array_get(events, 0), field,
+                            json_array_get(values, i / COUNT(types)));
+
+        AUTO_FREE char *text = rendered(events);
+        assert_non_null(strchr(text, '\n'));
+        assert_null(strchr(text, '\x1b'));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_changed_byte_and_any_cut_is_detected),
+        cmocka_unit_test(resumes_after_a_kill_at_any_byte),
+        cmocka_unit_test(does_not_resume_a_broken_chain),
+        cmocka_unit_test(lines_are_printable_ascii_and_fields_cannot_forge_the_chain),
+        cmocka_unit_test(a_failed_write_leaves_the_chain_whole),
+        cmocka_unit_test(a_reader_picks_up_a_line_once_it_is_finished),
+        cmocka_unit_test(redacts_values_and_queries_but_hides_no_command),
+        cmocka_unit_test(renders_each_kind_of_event),
+        cmocka_unit_test(renders_any_value_in_any_field_without_a_control_character),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
