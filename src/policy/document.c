@@ -8,6 +8,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 
+#include <jansson.h>
 #include <yaml.h>
 
 struct anchor {
@@ -245,6 +246,40 @@ static int read_stream(struct reader *reader)
     return -1;
 }
 
+static unsigned long escaped_unit(const char *escape)
+{
+    return strtoul((char[]){escape[2], escape[3], escape[4], escape[5], '\0'}, NULL, 16);
+}
+
+/*
+ * JSON is YAML but for one thing: it escapes a character above U+FFFF as a pair of surrogates,
+ * where YAML has one long escape. Rewrites those in place, and returns the new length.
+ */
+static size_t join_surrogates(char *input, size_t length)
+{
+    enum { ESCAPE = sizeof "\\ud800" - 1, HIGH = 0xd800, LOW = 0xdc00 };
+    json_auto_t *json = strcasestr(input, "\\ud") ? json_loadb(input, length, 0, NULL) : NULL;
+    char *end = input;
+
+    /* Only in valid JSON does every backslash start a whole escape, and every pair have an end. */
+    if (!json)
+        return length;
+    for (const char *at = input; *at;) {
+        unsigned long high = text_after(at, "\\u") ? escaped_unit(at) : 0;
+
+        if (high >= HIGH && high < LOW) {
+            end += sprintf(end, "\\U%08lx",
+                           0x10000 + ((high - HIGH) << 10) + (escaped_unit(at + ESCAPE) - LOW));
+            at += 2 * ESCAPE;
+            continue;
+        }
+        if (*at == '\\')
+            *end++ = *at++;
+        *end++ = *at++;
+    }
+    return (size_t)(end - input);
+}
+
 static void reader_free(struct reader *reader)
 {
     yaml_event_delete(&reader->event);
@@ -266,6 +301,7 @@ int document_read(int fd, const char *file, struct document *document)
     SCOPED(reader_free) struct reader reader = {.file = file, .input = input, .document = document};
     if (!yaml_parser_initialize(&reader.parser))
         return fail("cannot read the policy %s: out of memory", file);
+    length = join_surrogates(input, length);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)input, length);
     return read_stream(&reader);
 }

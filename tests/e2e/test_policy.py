@@ -225,6 +225,11 @@ def test_however_it_was_saved(user, saved):
     assert resolve(user, user.write("a", saved)) == resolve(user, user.write("b", WHOLE))
 
 
+def test_json_escapes_any_character(user):
+    paths = ["/\U0001f3f0é\U0010ffff", "/\\ud83d\\ude00"]
+    assert resolve(user, user.policy(filesystem={"read": paths})[1])["filesystem"]["read"] == paths
+
+
 def test_a_policy_from_a_pipe(user):
     base = user.write("base.yaml", limits("cpu: 3"))
     assert resolve(user, "/dev/stdin", input=f"extends: [{base}]")["limits"] == {"cpu": 3}
@@ -247,7 +252,7 @@ def test_missing_paths_are_noted(user):
 
 def test_lists_add_up_maps_merge_and_a_later_scalar_wins(user):
     user.write("../team/base.yml", box("filesystem: {read: [a], home: kept}, "
-                                        "limits: {cpu: 1, disk_mb: 1}, env: {set: {A: 1, B: 1}}"))
+                                       "limits: {cpu: 1, disk_mb: 1}, env: {set: {A: 1, B: 1}}"))
     user.write("../team/mine.yaml", box("filesystem: {read: [b, a]}, "
                                         "limits: {cpu: 2, memory_mb: 2}") + "\nextends: [base.yml]")
     user.write("last.yaml", box("filesystem: {home: fresh}, "
