@@ -12,6 +12,7 @@ int review_summary(const struct run *run);
 struct diff_options {
     bool stat; /* a line a file */
     bool raw;  /* do not escape the text of files */
+    bool all;  /* also show, one by one, what git ignores and git's own data */
 };
 int review_diff(const struct run *run, const struct diff_options *options, FILE *out);
 

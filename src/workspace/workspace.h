@@ -32,6 +32,7 @@ struct workspace {
     char *home;                 /* the folder of a kept home, or NULL */
     char *git_name, *git_email; /* or NULL */
     json_t *inputs;             /* the fields of the `inputs` event */
+    struct merge *seed;         /* what workspace_seed writes, or NULL */
 };
 
 struct workspace_request {

@@ -1,0 +1,198 @@
+/*
+ * The upper folder holds all that the box wrote or merely touched, a whiteout for each name that it
+ * removed, and a mark on each folder that it made anew in place of an old one. Every name, mode and
+ * shape in it is the box's choice. So the walk goes by descriptor, one name at a time, follows no
+ * link, opens nothing but files and folders, and stops at fixed limits. This is the last time that
+ * those names are looked up here: from now on contents go by their hash.
+ */
+#include "workspace/collect.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <sys/xattr.h>
+
+struct collector {
+    size_t tree;
+    const struct content *content;
+    struct changes *changes;
+    uint64_t budget;
+};
+
+/* One folder in both layers. A side on which it is no folder has -1. */
+struct layers {
+    int upper, lower;
+    bool is_opaque; /* nothing of the lower side shows through */
+    const char *path;
+    int depth;
+};
+
+/* One name in one layer. */
+struct side {
+    int dir, fd;
+    const char *name;
+    struct stat status;
+    struct node node;
+    char *target;
+    bool is_unlocked;
+};
+
+bool hollow_bytes_fit(const struct stat *status, uint64_t *budget)
+{
+    uint64_t size = (uint64_t)status->st_size;
+    uint64_t solid = (uint64_t)status->st_blocks * S_BLKSIZE / (status->st_nlink ?: 1);
+    uint64_t hollow = size > solid ? size - solid : 0;
+
+    if (hollow > *budget)
+        return false;
+    *budget -= hollow;
+    return true;
+}
+
+/* The mode goes back, so that a second name of the file, or a second try, finds what we did. */
+static void side_close(struct side *side)
+{
+    int saved = errno;
+
+    if (side->is_unlocked && side->fd >= 0)
+        fchmod(side->fd, side->node.mode);
+    fd_close(&side->fd);
+    free(side->target);
+    errno = saved;
+}
+
+static int side_stat(struct side *side)
+{
+    if (side->dir >= 0 && node_stat(side->dir, side->name, &side->node, &side->status) < 0)
+        return -1;
+    if (side->node.kind == KIND_OTHER) /* a whiteout, or a socket or FIFO in a file's place */
+        side->node = (struct node){0};
+    return 0;
+}
+
+static int unlock(struct side *side)
+{
+    mode_t needed = side->node.kind == KIND_DIR ? S_IRUSR | S_IXUSR : S_IRUSR;
+
+    if ((side->node.mode & needed) == needed || geteuid() == 0)
+        return 0;
+
+    AUTO_FD int fd = open_beneath(side->dir, side->name, O_PATH, 0);
+    side->is_unlocked = true;
+    return fd < 0 ? -1 : chmod(fd_path(fd).text, side->node.mode | needed);
+}
+
+static int side_read(struct side *side)
+{
+    switch (side->node.kind) {
+    case KIND_LINK:
+        side->target = read_link(side->dir, side->name);
+        if (!side->target)
+            return -1;
+        side->node = node_of_text(KIND_LINK, 0, side->target);
+        return 0;
+    case KIND_FILE:
+        side->fd = unlock(side) < 0 ? -1 : open_regular(side->dir, side->name, &side->status);
+        return side->fd < 0 ? -1 : content_copy(side->fd, -1, &side->node);
+    case KIND_DIR:
+        side->fd = unlock(side) < 0 ? -1 : open_folder(side->dir, side->name);
+        return side->fd < 0 ? -1 : 0;
+    default:
+        return 0;
+    }
+}
+
+static int side_keep(const struct side *side, const struct content *content)
+{
+    if (side->target)
+        return content_keep_text(content, side->target);
+    if (side->node.kind == KIND_FILE)
+        return content_keep_file(content, side->dir, side->name, side->fd, &side->node);
+    return 0;
+}
+
+static struct change *add_change(struct collector *collector, const char *path,
+                                 const struct side *before, const struct side *after)
+{
+    struct change *change = changes_add(collector->changes, collector->tree, path);
+
+    change->before = before->node;
+    change->after = after->node;
+    change->target = after->target ? xstrdup(after->target) : NULL;
+    return change;
+}
+
+static const char *past_limits(struct collector *collector, const char *path, int depth,
+                               const struct side *after)
+{
+    if (after->node.kind == KIND_NONE)
+        return NULL;
+    if (depth > TREE_DEPTH_MAX || strlen(path) > TREE_PATH_MAX)
+        return "its path is too long";
+    if (after->node.kind == KIND_FILE && !hollow_bytes_fit(&after->status, &collector->budget))
+        return "it is mostly holes or hard links";
+    return NULL;
+}
+
+static bool is_marked_opaque(int fd)
+{
+    char value;
+
+    return fgetxattr(fd, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
+}
+
+static int collect_folder(struct collector *collector, const struct layers *layers);
+
+static int collect_name(struct collector *collector, const struct layers *above, const char *name)
+{
+    SCOPED(side_close) struct side before = {above->lower, -1, name};
+    SCOPED(side_close) struct side after = {above->upper, -1, name};
+    AUTO_FREE char *path = path_join(above->path, name);
+
+    if (side_stat(&before) < 0 || side_stat(&after) < 0)
+        return fail_errno("cannot look at %s", path);
+
+    const char *limit = past_limits(collector, path, above->depth + 1, &after);
+    if (limit) {
+        add_change(collector, path, &before, &after)->left_out = xstrdup(limit);
+        return 0;
+    }
+    if (side_read(&before) < 0 || side_read(&after) < 0)
+        return fail_errno("cannot read %s", path);
+    if (!node_equal(&before.node, &after.node)) {
+        add_change(collector, path, &before, &after);
+        if (side_keep(&before, collector->content) < 0 || side_keep(&after, collector->content) < 0)
+            return fail_errno("cannot keep %s", path);
+    }
+
+    struct layers below = {after.node.kind == KIND_DIR ? after.fd : -1,
+                           before.node.kind == KIND_DIR ? before.fd : -1, above->is_opaque, path,
+                           above->depth + 1};
+    below.is_opaque |= below.upper < 0 || is_marked_opaque(below.upper);
+    return collect_folder(collector, &below);
+}
+
+static int collect_folder(struct collector *collector, const struct layers *layers)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if ((layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0) ||
+        (layers->lower >= 0 && layers->is_opaque && list_dir(layers->lower, "", &names) < 0))
+        return fail_errno("cannot list %s", layers->path);
+    for (size_t i = 0; i < names.count; i++)
+        if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&
+            collect_name(collector, layers, names.items[i]) < 0)
+            return -1;
+    return 0;
+}
+
+int collect(size_t tree, int upper, int lower, const struct content *content,
+            struct changes *changes)
+{
+    struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX};
+
+    return collect_folder(&collector, &(struct layers){upper, lower, false, "", 0});
+}

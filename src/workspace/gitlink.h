@@ -1,0 +1,11 @@
+/* The `.git` file of a worktree or a submodule, which points at a git folder elsewhere. */
+#pragma once
+
+#include <stdbool.h>
+
+/*
+ * Whether the workspace has such a file, and the git folder that it names points back. Then `own`
+ * is that folder and `common` the one with the objects: real paths, and new strings. Tells the
+ * user of a pointer that it refuses.
+ */
+bool gitlink_follow(const char *workspace, char **own, char **common);

@@ -1,0 +1,134 @@
+/*
+ * Every pattern becomes a plain folder, its base, and the parts that must follow. A path is matched
+ * by carrying along the set of parts that could come next, as bits of a word. So `**` never
+ * backtracks, and the same pass tells whether a match is still possible further down.
+ */
+#include "workspace/hide.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "workspace/glob.h"
+
+enum { PARTS_MAX = 60 };
+
+struct pattern {
+    char *base;
+    struct strv parts;
+    uint64_t any_depth; /* which parts are `**` */
+    bool folders_only;
+};
+
+enum match { MATCH_NEVER, MATCH_DEEPER, MATCH_HERE };
+
+static void add_pattern(struct hide *hide, const char *base, char *const parts[], bool folders_only)
+{
+    struct pattern pattern = {.base = xstrdup(base), .folders_only = folders_only};
+
+    for (; *parts; parts++) {
+        bool any_depth = text_is(*parts, "**");
+
+        /* A final `**` is all inside a folder, and not the folder itself. */
+        if (any_depth && parts[1])
+            pattern.any_depth |= 1ULL << pattern.parts.count;
+        strv_add(&pattern.parts, any_depth ? "*" : *parts);
+    }
+    hide->patterns = xgrow(hide->patterns, hide->count, sizeof pattern);
+    hide->patterns[hide->count++] = pattern;
+}
+
+/* Any of the plain parts may be a link, so the pattern also applies from wherever each leads. */
+static void add_resolved(struct hide *hide, const char *base, char *const parts[],
+                         bool folders_only)
+{
+    if (!*parts || glob_is_wild(*parts))
+        return;
+
+    AUTO_FREE char *plain = path_join(base, *parts), *real = realpath(plain, NULL);
+    if (!real)
+        return;
+    if (!text_is(real, plain))
+        add_pattern(hide, real, parts + 1, folders_only);
+    add_resolved(hide, real, parts + 1, folders_only);
+}
+
+int hide_add(struct hide *hide, const char *text, const char *workspace)
+{
+    AUTO_STRV struct strv written = {0}, parts = {0};
+    const char *base = *text == '/' ? "/" : workspace;
+
+    strv_split(&written, text, "/");
+    if (*text != '/' && written.count == 1)
+        strv_add(&parts, "**");
+    STRV_FOREACH (part, &written)
+        if (!text_is(part, "."))
+            strv_add(&parts, part);
+    if (*text == '!')
+        return fail("cannot hide '%s': there are no exceptions; write \\! for a plain '!'", text);
+    if (!parts.count || parts.count > PARTS_MAX || strv_has(&parts, ".."))
+        return fail("cannot hide '%s': a pattern has 1 to %d parts, and none is '..'", text,
+                    PARTS_MAX);
+
+    bool folders_only = text[strlen(text) - 1] == '/';
+    add_pattern(hide, base, parts.items, folders_only);
+    if (*text == '/')
+        add_resolved(hide, base, parts.items, folders_only);
+    return 0;
+}
+
+void hide_free(struct hide *hide)
+{
+    for (size_t i = 0; i < hide->count; i++) {
+        free(hide->patterns[i].base);
+        strv_free(&hide->patterns[i].parts);
+    }
+    free(hide->patterns);
+    *hide = (struct hide){0};
+}
+
+static uint64_t advance(const struct pattern *pattern, uint64_t expected, const char *name)
+{
+    uint64_t next = 0;
+
+    for (size_t i = 0; i < pattern->parts.count; i++) {
+        uint64_t bit = 1ULL << i;
+
+        if (expected & bit & pattern->any_depth) {
+            next |= bit;          /* it takes this name, */
+            expected |= bit << 1; /* or leaves it to the next part */
+        } else if ((expected & bit) && glob_matches(pattern->parts.items[i], name))
+            next |= bit << 1;
+    }
+    return next;
+}
+
+static enum match match(const struct pattern *pattern, const char *path, bool is_dir)
+{
+    const char *rest = path_within(path, pattern->base);
+    uint64_t expected = 1, complete = 1ULL << pattern->parts.count;
+
+    if (!rest)
+        return path_within(pattern->base, path) ? MATCH_DEEPER : MATCH_NEVER;
+    for (; *rest && expected && !(expected & complete); rest = next_part(rest))
+        expected = advance(pattern, expected, rest);
+    if ((expected & complete) && (*rest || is_dir || !pattern->folders_only))
+        return MATCH_HERE;
+    return expected ? MATCH_DEEPER : MATCH_NEVER;
+}
+
+bool hide_matches(const struct hide *hide, const char *path, bool is_dir)
+{
+    for (size_t i = 0; i < hide->count; i++)
+        if (match(&hide->patterns[i], path, is_dir) == MATCH_HERE)
+            return true;
+    return false;
+}
+
+bool hide_reaches(const struct hide *hide, const char *path)
+{
+    for (size_t i = 0; i < hide->count; i++)
+        if (match(&hide->patterns[i], path, true) != MATCH_NEVER)
+            return true;
+    return false;
+}

@@ -1,0 +1,79 @@
+#include "workspace/home.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "workspace/upkeep.h"
+
+static char *claim_on(const char *name)
+{
+    return xformat("home-%s", name);
+}
+
+int home_take(const struct shelf *shelf, const struct workspace_request *request, char **path)
+{
+    const char *name = request->policy->home;
+    AUTO_FREE char *claim = claim_on(name);
+    AUTO_FD int homes = make_beneath(shelf->fd, "homes", 0700);
+
+    /* The last box may have left its home with any mode. */
+    if (homes < 0 || (mkdirat(homes, name, S_IRWXU) < 0 && errno != EEXIST) ||
+        fchmodat(homes, name, S_IRWXU, 0) < 0 ||
+        fchownat(homes, name, request->uid, request->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno("cannot make the home '%s' in %s", name, shelf->path);
+    *path = xformat("%s/homes/%s", shelf->path, name);
+    return shelf_claim(shelf, claim, request->run);
+}
+
+static int open_homes(const struct state *state, const char *workspace, struct shelf *shelf,
+                      struct strv *names, struct strv *claimed)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace);
+
+    if (shelf_lock(state, dir, shelf) < 0)
+        return -1;
+    if (list_dir(shelf->fd, "homes", names) < 0 && errno != ENOENT)
+        return fail_errno("cannot list the homes in %s", shelf->path);
+    return shelf_list_claimed(shelf, claimed);
+}
+
+int home_list(const struct state *state, const char *workspace, json_t **rows)
+{
+    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_STRV struct strv names = {0}, claimed = {0};
+
+    if (open_homes(state, workspace, &shelf, &names, &claimed) < 0)
+        return -1;
+
+    AUTO_FD int homes = open_folder(shelf.fd, "homes");
+    *rows = allocated(json_array());
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *claim = claim_on(name), *path = xformat("%s/homes/%s", shelf.path, name);
+
+        json_array_append_new(*rows, json_pack("{so so sI sb}", "id", json_bytes(name), "path",
+                                               json_bytes(path), "bytes",
+                                               (json_int_t)disk_usage(homes, name), "in_use",
+                                               strv_has(&claimed, claim)));
+    }
+    return 0;
+}
+
+int home_reset(const struct state *state, const char *workspace, const char *name)
+{
+    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_STRV struct strv names = {0}, claimed = {0};
+    AUTO_FREE char *claim = claim_on(name);
+
+    if (open_homes(state, workspace, &shelf, &names, &claimed) < 0)
+        return -1;
+    if (!strv_has(&names, name))
+        return fail("this folder has no home '%s'; `motte homes` lists them", name);
+    if (strv_has(&claimed, claim))
+        return fail("the home '%s' is in use; try again when that run is over", name);
+
+    AUTO_FD int homes = open_folder(shelf.fd, "homes");
+    if (homes < 0 || remove_tree(homes, name) < 0)
+        return fail_errno("cannot remove the home '%s'", name);
+    return 0;
+}

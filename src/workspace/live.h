@@ -1,0 +1,20 @@
+/* Trees that a box gets as they are, under `live` and `read_only`, and granted folders. */
+#pragma once
+
+#include "workspace/change.h"
+#include "workspace/plan.h"
+#include "workspace/scan.h"
+
+/* Surveys a tree by stat alone. With `listing` not NULL, also writes that file for live_compare. */
+int live_survey(const struct scope *scope, int dir, const char *listing, struct survey *survey);
+
+/* Adds the differences between a tree and its listing. */
+int live_compare(const struct scope *scope, int dir, const char *listing, size_t tree,
+                 struct changes *changes);
+
+/* Adds the topmost sensitive paths that the tree now has. */
+int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t tree,
+                     struct strv *frozen);
+
+/* Adds the hidden paths at and beneath scope->root, which may be a file. */
+int live_find_hidden(const struct scope *scope, struct strv *masked);

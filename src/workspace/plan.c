@@ -1,0 +1,183 @@
+#include "workspace/plan.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "workspace/glob.h"
+#include "workspace/node.h"
+#include "workspace/sensitive.h"
+
+enum { PLAN_FORMAT = 1, LINK_HOPS_MAX = 40 };
+
+static const char plan_file[] = "plan.json";
+
+static json_t *bytes_or_null(const char *bytes)
+{
+    return bytes ? json_bytes(bytes) : json_null();
+}
+
+int plan_write(const struct run *run, const struct plan *plan)
+{
+    json_t *trees = json_array();
+
+    for (size_t i = 0; i < plan->tree_count; i++)
+        json_array_append_new(trees, json_pack("{so so}", "path", json_bytes(plan->trees[i].path),
+                                               "lower", bytes_or_null(plan->trees[i].lower)));
+
+    json_auto_t *document = json_pack(
+        "{si sb so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "trees", trees,
+        "own_git", bytes_or_null(plan->own_git), "masked", json_bytes_list(plan->masked.items),
+        "guarded", json_bytes_list(plan->guarded.items), "reasons",
+        json_bytes_list(plan->reasons.items));
+    return json_write_at(run->fd, plan_file, document);
+}
+
+int plan_read(const struct run *run, struct plan *plan)
+{
+    json_auto_t *document = NULL;
+
+    if (json_read_at(run->fd, plan_file, PLAN_FORMAT, &document) < 0)
+        return -1;
+
+    const json_t *trees = json_object_get(document, "trees");
+    plan->is_live = json_is_true(json_object_get(document, "live"));
+    plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
+    json_to_strv(json_object_get(document, "masked"), &plan->masked);
+    json_to_strv(json_object_get(document, "guarded"), &plan->guarded);
+    json_to_strv(json_object_get(document, "reasons"), &plan->reasons);
+
+    bool is_whole = json_array_size(trees) > 0 && plan->guarded.count == plan->reasons.count;
+    for (size_t i = 0; i < json_array_size(trees) && i < WORKSPACE_TREES_MAX; i++) {
+        plan->trees[i].path = json_to_bytes(json_object_get(json_array_get(trees, i), "path"));
+        plan->trees[i].lower = json_to_bytes(json_object_get(json_array_get(trees, i), "lower"));
+        is_whole &= plan->trees[i].path && (plan->is_live || plan->trees[i].lower) &&
+                    (i == 0 || plan->own_git);
+        plan->tree_count++;
+    }
+    errno = EBADMSG;
+    return is_whole ? 0 : fail("%s is damaged", plan_file);
+}
+
+int plan_remove(const struct run *run)
+{
+    return remove_tree(run->fd, plan_file) < 0 ? fail_errno("cannot remove %s", plan_file) : 0;
+}
+
+void plan_free(struct plan *plan)
+{
+    for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++) {
+        free(plan->trees[i].path);
+        free(plan->trees[i].lower);
+    }
+    free(plan->own_git);
+    strv_free(&plan->masked);
+    strv_free(&plan->guarded);
+    strv_free(&plan->reasons);
+    *plan = (struct plan){0};
+}
+
+struct part_name part_name(const char *part, size_t tree)
+{
+    struct part_name name;
+
+    snprintf(name.text, sizeof name.text, "%s%s", part, tree ? "-git" : "");
+    return name;
+}
+
+/* The rest of `path` beneath the tree that holds it, or NULL. */
+static const char *locate(const struct plan *plan, const char *path, size_t *tree)
+{
+    for (*tree = 0; *tree < plan->tree_count; ++*tree)
+        if (path_within(path, plan->trees[*tree].path))
+            return path_within(path, plan->trees[*tree].path);
+    return NULL;
+}
+
+static void add_guard(struct plan *plan, const char *path, const char *reason)
+{
+    size_t tree;
+    const char *inside = locate(plan, path, &tree);
+
+    /* A link to the top of the workspace must not make every file in it sensitive. */
+    if (!inside || !*inside || strv_has(&plan->guarded, path))
+        return;
+    strv_add(&plan->guarded, path);
+    strv_add(&plan->reasons, reason);
+}
+
+/* Not realpath: the links on the way count too, and the end need not exist yet. */
+void plan_guard(struct plan *plan, const char *path, const char *reason)
+{
+    AUTO_FREE char *reached = xstrdup("/"), *remaining = xstrdup(path);
+    const char *rest = remaining;
+
+    for (int hops = 0; *rest && hops < LINK_HOPS_MAX;) {
+        AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
+        AUTO_FREE char *next = path_absolute(reached, name), *target = read_link(AT_FDCWD, next);
+
+        rest = next_part(rest);
+        if (!target) {
+            free(reached);
+            reached = take(&next);
+            continue;
+        }
+        add_guard(plan, next, reason);
+        if (*target == '/')
+            reached[1] = '\0';
+
+        AUTO_FREE char *spent = remaining;
+        rest = remaining = path_join(target, rest);
+        hops++;
+    }
+    add_guard(plan, reached, reason);
+}
+
+static bool is_sensitive_link(const struct plan *plan, const char *link)
+{
+    size_t tree;
+    const char *path = locate(plan, link, &tree);
+
+    if (!path)
+        return false;
+    /* A link named .git is left out: its target is a git folder, and is judged as one. */
+    return tree > 0 || strncasecmp(path, ".git/", strlen(".git/")) == 0 ||
+           strcasestr(path, "/.git/") || plan_reason(plan, tree, path, true);
+}
+
+void plan_guard_links(struct plan *plan, const struct strv *links)
+{
+    AUTO_FREE bool *followed = xalloc(links->count * sizeof *followed);
+    size_t known;
+
+    do { /* a guarded folder may hold more links */
+        known = plan->guarded.count;
+        for (size_t i = 0; i < links->count; i++)
+            if (!followed[i] && is_sensitive_link(plan, links->items[i])) {
+                plan_guard(plan, links->items[i], "a sensitive link leads here");
+                followed[i] = true;
+            }
+    } while (plan->guarded.count > known);
+}
+
+const char *plan_reason(const struct plan *plan, size_t tree, const char *path, bool is_link)
+{
+    const char *reason = sensitive_reason(path, is_link);
+
+    for (size_t i = 0; i < plan->guarded.count && !reason; i++) {
+        const char *guarded = path_within(plan->guarded.items[i], plan->trees[tree].path);
+
+        if (guarded && (path_within(path, guarded) || (is_link && path_within(guarded, path))))
+            reason = plan->reasons.items[i];
+    }
+    return reason;
+}
+
+bool plan_is_foreign(const struct plan *plan, size_t tree, const char *path)
+{
+    if (tree == 0)
+        return false;
+    return *plan->own_git ? !path_within(path, plan->own_git)
+                          : path_within(path, "worktrees") != NULL;
+}

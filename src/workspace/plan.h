@@ -1,0 +1,42 @@
+/* plan.json, in the folder of a run that is not yet sealed: all that sealing it needs to know. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+struct plan {
+    bool is_live;
+    size_t tree_count;
+    struct {
+        char *path;
+        char *lower; /* NULL for a live tree */
+    } trees[WORKSPACE_TREES_MAX];
+    char *own_git;      /* this workspace's own git folder, beneath the second tree; or NULL */
+    struct strv masked; /* in live trees */
+    /* Absolute paths that are sensitive here though no rule names them, each with its reason. */
+    struct strv guarded, reasons;
+};
+
+#define AUTO_PLAN SCOPED(plan_free)
+
+int plan_write(const struct run *run, const struct plan *plan);
+int plan_read(const struct run *run, struct plan *plan); /* errno is ENOENT if there is none */
+int plan_remove(const struct run *run);
+void plan_free(struct plan *plan);
+
+/* The names of a tree's "upper", "work", "listing" and "left-out" in the run's folder. */
+struct part_name {
+    char text[32];
+};
+struct part_name part_name(const char *part, size_t tree);
+
+/* Guards the absolute `path`: wherever it leads, and each link on the way there. */
+void plan_guard(struct plan *plan, const char *path, const char *reason);
+
+/* Guards the targets of those `links`, absolute paths in the trees, that are sensitive. */
+void plan_guard_links(struct plan *plan, const struct strv *links);
+
+/* Why a path in a tree is sensitive, git folders apart; NULL if it is not. */
+const char *plan_reason(const struct plan *plan, size_t tree, const char *path, bool is_link);
+
+/* Whether the HEAD and index of the git folder at `path` in a tree are another worktree's. */
+bool plan_is_foreign(const struct plan *plan, size_t tree, const char *path);

@@ -1,0 +1,333 @@
+/* Deciding what a box is shown of the workspace, and making that ready. */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "workspace/git.h"
+#include "workspace/gitlink.h"
+#include "workspace/home.h"
+#include "workspace/live.h"
+#include "workspace/merge.h"
+
+enum { CONFLICTS_NAMED_MAX = 8 };
+
+struct preparing {
+    const struct workspace_request *request;
+    enum inputs mode;
+    struct workspace *workspace;
+    struct shelf shelf;
+    struct hide hide;
+    struct plan plan;
+    struct stat state;
+    struct survey surveys[WORKSPACE_TREES_MAX];
+};
+
+static void preparing_free(struct preparing *job)
+{
+    workspace_free(&job->workspace);
+    shelf_close(&job->shelf);
+    hide_free(&job->hide);
+    plan_free(&job->plan);
+    for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++)
+        survey_free(&job->surveys[i]);
+}
+
+static struct scope scope_of(const struct preparing *job, const char *root)
+{
+    return (struct scope){root, &job->hide, .state = job->state, .lists_hidden = true};
+}
+
+static void add_tree(struct preparing *job, const char *path)
+{
+    job->workspace->trees[job->workspace->tree_count++].path = xstrdup(path);
+    job->plan.trees[job->plan.tree_count++].path = xstrdup(path);
+}
+
+static void find_trees(struct preparing *job)
+{
+    const char *path = job->request->run->workspace;
+    AUTO_GIT_SETTINGS struct git_settings settings = {0};
+    AUTO_STRV struct strv git_folders = {0};
+    char *own, *common;
+
+    add_tree(job, path);
+    if (gitlink_follow(path, &own, &common)) {
+        add_tree(job, common);
+        job->plan.own_git = xstrdup(path_within(own, common));
+        strv_take(&git_folders, common);
+        strv_take(&git_folders, own);
+    }
+    git_read_settings(path, &git_folders, job->shelf.fd, &settings);
+    job->workspace->git_name = take(&settings.name);
+    job->workspace->git_email = take(&settings.email);
+    if (settings.hooks)
+        plan_guard(&job->plan, settings.hooks, "git hook");
+    STRV_FOREACH (file, &job->request->policy->files)
+        plan_guard(&job->plan, file, "motte policy");
+}
+
+/* A granted folder is mounted over its place in the copy, so its content would be wasted there. */
+static int take_mirror(struct preparing *job, size_t number, struct survey *survey)
+{
+    struct workspace_tree *tree = &job->workspace->trees[number];
+    struct scope scope = {tree->path, &job->hide, .hollow = job->request->grants,
+                          .state = job->state};
+
+    if (shelf_take_mirror(&job->shelf, job->request, number, &scope, survey, &tree->lower) < 0)
+        return -1;
+    job->plan.trees[number].lower = xstrdup(tree->lower);
+    return 0;
+}
+
+static int make_layer(const struct workspace_request *request, const char *name, mode_t mode,
+                      char **path)
+{
+    int dir = request->run->fd;
+
+    *path = xformat("%s/runs/%s/%s", request->state->path, request->run->id, name);
+    if (mkdirat(dir, name, S_IRWXU) < 0 || fchmodat(dir, name, mode, 0) < 0 ||
+        (request->uid != geteuid() && fchownat(dir, name, request->uid, request->gid, 0) < 0))
+        return fail_errno("cannot make %s", *path);
+    return 0;
+}
+
+static int prepare_copy(struct preparing *job, size_t number)
+{
+    struct workspace_tree *tree = &job->workspace->trees[number];
+    struct stat top;
+
+    if (take_mirror(job, number, &job->surveys[number]) < 0)
+        return -1;
+    if (stat(tree->path, &top) < 0)
+        return fail_errno("cannot look at %s", tree->path);
+    /* The top of an overlay has the mode of its upper folder. */
+    if (make_layer(job->request, part_name("upper", number).text,
+                   (top.st_mode & ACCESSPERMS) | S_IRUSR | S_IXUSR, &tree->upper) < 0)
+        return -1;
+    return make_layer(job->request, part_name("work", number).text, S_IRWXU, &tree->work);
+}
+
+static int prepare_in_place(struct preparing *job, size_t number)
+{
+    struct scope scope = scope_of(job, job->workspace->trees[number].path);
+    struct part_name listing = part_name("listing", number);
+    struct survey *survey = &job->surveys[number];
+    AUTO_SURVEY struct survey copied = {0};
+
+    if (live_survey(&scope, job->request->run->fd, job->plan.is_live ? listing.text : NULL,
+                    survey) < 0)
+        return -1;
+    if (!job->plan.is_live) /* in a copy, not even the names of hidden files show */
+        return survey->hidden ? take_mirror(job, number, &copied) : 0;
+    STRV_FOREACH (path, &survey->masked) {
+        strv_add(&job->workspace->masked, path);
+        strv_add(&job->plan.masked, path);
+    }
+    return 0;
+}
+
+static int write_plan(struct preparing *job)
+{
+    AUTO_STRV struct strv links = {0};
+
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        STRV_FOREACH (link, &job->surveys[i].links)
+            strv_add(&links, link);
+    plan_guard_links(&job->plan, &links);
+    for (size_t i = 0; job->plan.is_live && i < job->plan.tree_count; i++) {
+        struct scope scope = scope_of(job, job->plan.trees[i].path);
+
+        if (live_find_frozen(&scope, &job->plan, i, &job->workspace->frozen) < 0)
+            return -1;
+    }
+    return plan_write(job->request->run, &job->plan);
+}
+
+static void describe_inputs(const struct preparing *job)
+{
+    struct survey all = {job->surveys[0].hash};
+    json_t *inputs = job->workspace->inputs;
+
+    for (size_t i = 0; i < job->plan.tree_count; i++) {
+        all.files += job->surveys[i].files;
+        all.bytes += job->surveys[i].bytes;
+        all.hidden += job->surveys[i].hidden;
+        all.unreadable += job->surveys[i].unreadable;
+    }
+    if (job->plan.tree_count > 1) {
+        AUTO_FREE char *both = xformat("%s %s", all.hash.hex, job->surveys[1].hash.hex);
+
+        all.hash = hash_bytes(both, strlen(both));
+    }
+    json_object_update_new(inputs,
+                           json_pack("{ss ss sI sI sI ss*}", "hash", all.hash.hex, "basis",
+                                     job->mode == INPUTS_COPY_IN ? "content" : "stat", "files",
+                                     (json_int_t)all.files, "bytes", (json_int_t)all.bytes, "hidden",
+                                     (json_int_t)all.hidden, "from",
+                                     job->request->from ? job->request->from->id : NULL));
+    if (all.unreadable && job->mode == INPUTS_COPY_IN)
+        say("the box's copy lacks %ju path%s that could not be read", (uintmax_t)all.unreadable,
+            plural(all.unreadable));
+}
+
+static int prepare_trees(struct preparing *job)
+{
+    const struct workspace_request *request = job->request;
+
+    if (path_within(request->run->workspace, request->state->path))
+        return fail("the workspace lies in motte's state folder, which no box may see");
+    job->plan.is_live = job->mode == INPUTS_LIVE;
+    find_trees(job);
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        if ((job->mode == INPUTS_COPY_IN ? prepare_copy : prepare_in_place)(job, i) < 0)
+            return -1;
+    describe_inputs(job);
+    return job->mode == INPUTS_READ_ONLY ? 0 : write_plan(job);
+}
+
+/* Whether the search of a live tree, or of another grant, takes this grant in. */
+static bool is_searched_already(const struct preparing *job, const char *grant)
+{
+    bool is_in_tree = false;
+
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        is_in_tree |= path_within(grant, job->plan.trees[i].path) != NULL;
+    if (is_in_tree && job->plan.is_live)
+        return true;
+    STRV_FOREACH (other, job->request->grants) {
+        const char *rest = path_within(grant, other);
+
+        if (!is_in_tree && rest && *rest)
+            return true;
+    }
+    return false;
+}
+
+/* A tree beneath a grant is mounted over it, and has had its own search. */
+static int mask_grants(struct preparing *job)
+{
+    json_auto_t *trees = json_object();
+
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        json_object_set_new_nocheck(trees, job->plan.trees[i].path, json_true());
+    STRV_FOREACH (grant, job->request->grants) {
+        struct scope scope = scope_of(job, grant);
+
+        scope.skipped = trees;
+        if (!is_searched_already(job, grant) && live_find_hidden(&scope, &job->workspace->masked) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int refuse_conflicts(const struct merge *seed)
+{
+    AUTO_STRV struct strv names = {0};
+    size_t count = 0;
+
+    for (size_t i = 0; i < seed->changes.count; i++)
+        if (seed->steps[i].verdict == VERDICT_CONFLICT && ++count <= CONFLICTS_NAMED_MAX) {
+            AUTO_FREE char *label = change_label(&seed->changes, &seed->changes.items[i]);
+
+            strv_take(&names, xformat("%s (%s)", label, seed->steps[i].why));
+        }
+    if (!count)
+        return 0;
+
+    AUTO_FREE char *list = strv_join(&names, ", ");
+    return fail("cannot go on from run %s, whose changes no longer fit the workspace: %s%s",
+                seed->id, list, count > names.count ? " and more" : "");
+}
+
+/* The earlier changes are judged against the mirror, which is what they will be laid over. */
+static int prepare_seed(struct preparing *job)
+{
+    const struct run *from = job->request->from;
+    struct workspace *workspace = job->workspace;
+    struct merge *seed = workspace->seed = xalloc(sizeof *seed);
+
+    *seed = (struct merge)MERGE_CLOSED;
+    if (job->mode != INPUTS_COPY_IN)
+        return fail("--from needs a copy to put the changes in; use --inputs copy_in");
+    if (!text_is(from->workspace, job->request->run->workspace))
+        return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
+    if (merge_open(from, seed) < 0)
+        return -1;
+    for (size_t i = 0; i < seed->changes.trees.count; i++) {
+        const char *path = seed->changes.trees.items[i];
+
+        if (i >= workspace->tree_count || !text_is(path, workspace->trees[i].path))
+            return fail("cannot go on from run %s: .git no longer points at %s", from->id, path);
+        if (merge_add_root(seed, workspace->trees[i].lower) < 0)
+            return -1;
+    }
+    merge_judge(seed, true, false);
+    return refuse_conflicts(seed);
+}
+
+static int prepare(struct preparing *job)
+{
+    const struct workspace_request *request = job->request;
+    const struct policy *policy = request->policy;
+    AUTO_FREE char *shelf = state_workspace_dir(request->run->workspace);
+
+    if (fstat(request->state->fd, &job->state) < 0)
+        return fail_errno("cannot look at %s", request->state->path);
+    STRV_FOREACH (pattern, &policy->hide)
+        if (hide_add(&job->hide, pattern, request->run->workspace) < 0)
+            return -1;
+    if ((job->mode != INPUTS_NONE || policy->home) &&
+        (shelf_lock(request->state, shelf, &job->shelf) < 0 ||
+         shelf_mark_open(&job->shelf, request->run) < 0))
+        return -1;
+    if (policy->home && home_take(&job->shelf, request, &job->workspace->home) < 0)
+        return -1;
+    if ((job->mode != INPUTS_NONE && prepare_trees(job) < 0) || mask_grants(job) < 0)
+        return -1;
+    return request->from ? prepare_seed(job) : 0;
+}
+
+int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)
+{
+    SCOPED(preparing_free)
+    struct preparing job = {request, request->policy->inputs, xalloc(sizeof **workspace),
+                            SHELF_CLOSED};
+
+    job.workspace->inputs = json_pack("{ss}", "mode", inputs_name(job.mode));
+    if (prepare(&job) < 0)
+        return -1;
+    *workspace = take(&job.workspace);
+    return 0;
+}
+
+int workspace_seed(const struct workspace *workspace, size_t tree, int root)
+{
+    if (workspace->seed && merge_write(workspace->seed, tree, root, false) < 0)
+        return fail_context("cannot go on from run %s", workspace->seed->id);
+    return workspace->seed ? refuse_conflicts(workspace->seed) : 0;
+}
+
+void workspace_free(struct workspace **pointer)
+{
+    AUTO_FREE struct workspace *workspace = take(pointer);
+
+    if (!workspace)
+        return;
+    for (size_t i = 0; i < workspace->tree_count; i++) {
+        free(workspace->trees[i].path);
+        free(workspace->trees[i].lower);
+        free(workspace->trees[i].upper);
+        free(workspace->trees[i].work);
+    }
+    strv_free(&workspace->frozen);
+    strv_free(&workspace->masked);
+    free(workspace->home);
+    free(workspace->git_name);
+    free(workspace->git_email);
+    json_decref(workspace->inputs);
+    if (workspace->seed)
+        merge_close(workspace->seed);
+    free(workspace->seed);
+}

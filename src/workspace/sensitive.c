@@ -1,0 +1,164 @@
+#include "workspace/sensitive.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "workspace/glob.h"
+
+#include <ctype.h>
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* In lower case. Each matches at any depth, and takes in all beneath it. */
+static const struct {
+    const char *reason;
+    const char *const *patterns;
+} rules[] = {
+    {"git config", NAMES(".gitmodules", ".gitconfig", ".lfsconfig", ".config/git")},
+    {"git hook", NAMES(".husky", ".huskyrc*", ".githooks", ".git-hooks", ".pre-commit-config.y*ml",
+                       "lefthook*.*", ".lefthook*", ".overcommit.yml", ".lintstagedrc*")},
+    {"version control config", NAMES(".hg/hgrc", ".jj/repo/config.toml", ".sl/config")},
+    {"shell environment",
+     NAMES(".envrc", ".envrc.*", ".direnv", ".autoenv*", "mise.toml", "mise.*.toml", ".mise*",
+           "mise/config*.toml", "mise/conf.d", "mise/tasks", "mise-tasks", ".config/mise*",
+           ".rtx.toml", ".tool-versions")},
+    {"shell startup file",
+     NAMES(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile",
+           ".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc",
+           ".config/fish", ".xprofile", ".xinitrc", ".tmux.conf")},
+    {"login settings", NAMES(".ssh", ".config/autostart", ".config/systemd")},
+    {"tool startup file", NAMES(".gdbinit", ".lldbinit", ".rprofile", ".ripgreprc")},
+    {"editor settings",
+     NAMES(".vscode", "*.code-workspace", ".idea", ".run", ".fleet", ".zed", ".helix",
+           ".devcontainer", ".devcontainer.json", ".exrc", ".vimrc", ".lvimrc", ".nvimrc",
+           ".nvim.lua", ".lazy.lua", ".config/nvim", ".dir-locals*.el", ".emacs", ".emacs.d",
+           "*.sublime-project")},
+    {"agent settings",
+     NAMES(".claude", ".claude.json", ".claude-plugin", "claude.md", "claude.local.md", "agents.md",
+           "agents.override.md", ".agents", ".mcp.json", ".cursor", ".cursorrules", ".codex",
+           ".gemini", "gemini.md", ".windsurf", ".windsurfrules", ".clinerules", ".roo", ".kiro",
+           ".continue", ".aider.conf.yml", ".opencode", "opencode.json*", ".amazonq", ".junie",
+           ".github/copilot-instructions.md", ".github/instructions", ".github/prompts",
+           ".github/agents", ".github/hooks")},
+    {"CI settings",
+     NAMES(".github/workflows", ".github/actions", ".github/dependabot.y*ml", ".gitlab-ci.y*ml",
+           ".gitlab/ci", ".circleci", ".travis.yml", "jenkinsfile", "azure-pipelines.y*ml",
+           "bitbucket-pipelines.yml", ".buildkite", ".drone.y*ml", ".woodpecker*", ".cirrus.yml",
+           ".gitea/workflows", ".forgejo/workflows", "appveyor.yml", ".appveyor.yml",
+           "cloudbuild.y*ml", ".ci")},
+    {"package manager config",
+     NAMES(".npmrc", ".yarnrc*", ".yarn/plugins", ".yarn/releases", ".pnpmfile.*", "bunfig.toml",
+           ".cargo/config*", "pip.conf", ".pypirc", "uv.toml", ".condarc", ".bundle/config",
+           ".gemrc", ".mvn", "gradle/wrapper", "nuget.config", ".bazelrc")},
+    {"motte policy", NAMES("motte.y*ml", "*.motte.y*ml", ".motte")},
+};
+
+/* The first that matches decides. What none matches is GIT_CONTROL. */
+static const struct {
+    enum git_part part;
+    enum { FILE_ONLY, FOLDER_ONLY, WHOLE_TREE } reach;
+    const char *const *patterns;
+} git_rules[] = {
+    {GIT_NOTE, FOLDER_ONLY, NAMES("objects/info", "lfs", "worktrees")},
+    {GIT_NOTE, FILE_ONLY,
+     NAMES("objects/info/packs", "objects/info/commit-graph", "objects/pack/multi-pack-index*",
+           "info/refs", "orig_head", "fetch_head", "merge_head", "merge_mode", "merge_msg",
+           "merge_rr", "auto_merge", "cherry_pick_head", "revert_head", "rebase_head", "squash_msg",
+           "*_editmsg", "gc.log", "gc.pid")},
+    {GIT_NOTE, WHOLE_TREE, NAMES("logs", "objects/info/commit-graphs", "lfs/tmp", "lfs/cache")},
+    {GIT_CONTROL, WHOLE_TREE, NAMES("objects/info", "refs/replace")},
+    {GIT_OBJECT, WHOLE_TREE, NAMES("objects", "lfs/objects", "sharedindex.*")},
+    {GIT_REF, WHOLE_TREE, NAMES("refs")},
+    {GIT_PACKED_REFS, FILE_ONLY, NAMES("packed-refs")},
+    {GIT_HEAD, FILE_ONLY, NAMES("head")},
+    {GIT_INDEX, FILE_ONLY, NAMES("index")},
+};
+
+enum overlap { APART, ABOVE, SAME, BENEATH }; /* where a path lies, seen from a pattern */
+
+static enum overlap overlap(const char *pattern, const char *path)
+{
+    if (*pattern != '*' && *pattern != *path)
+        return APART;
+    for (; *pattern && *path; pattern = next_part(pattern), path = next_part(path))
+        if (!glob_matches(pattern, path))
+            return APART;
+    return *pattern ? ABOVE : *path ? BENEATH : SAME;
+}
+
+/* Some file systems ignore case, and then so do the programs that look for these names. */
+static char *lowered(const char *text)
+{
+    char *lower = xstrdup(text);
+
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return lower;
+}
+
+static bool starts_with_packages(const char *path)
+{
+    return text_after(path, "node_modules/") || text_after(path, "site-packages/");
+}
+
+bool is_in_packages(const char *path)
+{
+    while (*path && !starts_with_packages(path))
+        path = next_part(path);
+    return *path;
+}
+
+bool is_dot_git(const char *name)
+{
+    return strcasecmp(name, ".git") == 0;
+}
+
+static const char *reason_from(const char *path, bool is_link)
+{
+    for (size_t i = 0; i < COUNT(rules); i++)
+        for (const char *const *pattern = rules[i].patterns; *pattern; pattern++)
+            /* A link above a sensitive path decides what that path is. */
+            if (overlap(*pattern, path) >= (is_link ? ABOVE : SAME))
+                return rules[i].reason;
+    return NULL;
+}
+
+const char *sensitive_reason(const char *path, bool is_link)
+{
+    AUTO_FREE char *lower = lowered(path);
+    const char *reason = NULL;
+
+    for (const char *at = lower; *at && !reason && !starts_with_packages(at); at = next_part(at))
+        reason = reason_from(at, is_link);
+    return reason;
+}
+
+enum git_part git_part_of(const char *path, bool is_dir)
+{
+    AUTO_FREE char *lower = lowered(path);
+    const char *dot = strrchr(path, '.');
+
+    /* The folders that lead to a submodule's own git folder must stay open to it. */
+    if (is_dir && (!*path || overlap("modules", lower) >= SAME))
+        return GIT_NOTE;
+    if (!is_dir && dot && text_is(dot, ".lock") && !text_after(lower, "hooks/"))
+        return GIT_LOCK;
+    for (size_t i = 0; i < COUNT(git_rules); i++)
+        for (const char *const *pattern = git_rules[i].patterns; *pattern; pattern++) {
+            enum overlap found = overlap(*pattern, lower);
+
+            if (git_rules[i].reach == WHOLE_TREE
+                    ? found >= SAME
+                    : found == SAME && is_dir == (git_rules[i].reach == FOLDER_ONLY))
+                return git_rules[i].part;
+        }
+    return GIT_CONTROL;
+}
+
+const char *git_control_reason(const char *path)
+{
+    AUTO_FREE char *lower = lowered(path);
+
+    return overlap("hooks", lower) >= SAME     ? "git hook"
+           : overlap("config*", lower) >= SAME ? "git config"
+                                               : "git internals";
+}

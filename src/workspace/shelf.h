@@ -1,0 +1,49 @@
+/*
+ * The shelf: what the state folder keeps for one workspace.
+ *
+ *   mirrors/SLOT/     a mirror (mirror.h); there are as many as runs needed at one time
+ *   homes/NAME/       a kept home
+ *   claims/WHAT.ID    run ID is not yet sealed, and uses the mirror or home WHAT
+ *   open/ID           run ID is not yet sealed, or has pending changes
+ *   git.json          what git last said of its settings (git.h)
+ *
+ * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes
+ * make sense only against the mirror that it had. A flock on the shelf guards making claims, and
+ * acting on their absence.
+ */
+#pragma once
+
+#include "workspace/scan.h"
+#include "workspace/workspace.h"
+
+struct shelf {
+    const struct state *state;
+    char *path;
+    int fd;
+};
+
+#define AUTO_SHELF SCOPED(shelf_close)
+#define SHELF_CLOSED \
+    {                \
+        .fd = -1     \
+    }
+
+/* Opens `dir`, as state_workspace_dir gives it, makes it if need be, and waits for its lock. */
+int shelf_lock(const struct state *state, const char *dir, struct shelf *shelf);
+void shelf_close(struct shelf *shelf);
+
+int shelf_claim(const struct shelf *shelf, const char *what, const struct run *run);
+
+/* Adds what is claimed, and drops the claims of runs that are gone. */
+int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed);
+
+/* Claims an up-to-date mirror of the tree in `scope`, and gives the path of its copy. */
+int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
+                      size_t tree, const struct scope *scope, struct survey *survey, char **copy);
+
+int shelf_mark_open(const struct shelf *shelf, const struct run *run);
+int shelf_drop_stale_marks(const struct shelf *shelf); /* those of open runs that are gone */
+
+/* These two only let go, and need no lock. */
+int shelf_drop_claims(const struct state *state, const struct run *run);
+int shelf_mark_closed(const struct state *state, const struct run *run);

@@ -1,0 +1,17 @@
+/* Giving back the disk that workspaces take in the state folder. */
+#pragma once
+
+#include "state/state.h"
+
+#include <stdint.h>
+
+struct upkeep {
+    size_t mirrors_removed, mirrors_kept, homes_kept;
+    uint64_t bytes_freed;
+};
+
+/* Removes every mirror that no run is using, and the shelves that then hold nothing. */
+int upkeep_shelves(const struct state *state, struct upkeep *upkeep);
+
+/* The room that `name` and all beneath it take on disk, as far as that can be read. */
+uint64_t disk_usage(int dir, const char *name);
