@@ -8,9 +8,14 @@ project(
   ],
 )
 
+data_dir = get_option('datadir') / 'motte'
+libexec_dir = get_option('libexecdir') / 'motte'
+
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DMOTTE_VERSION="@0@"'.format(meson.project_version()),
+  '-DMOTTE_DATA_DIR="@0@"'.format(get_option('prefix') / data_dir),
+  '-DMOTTE_LIBEXEC_FROM_BIN="@0@"'.format('..' / libexec_dir),
   '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong', '-fstack-clash-protection',
   '-Wconversion', '-Wshadow', '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings',
   '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wimplicit-fallthrough',
@@ -24,7 +29,9 @@ libraries = [dependency('jansson'), dependency('nettle'), dependency('yaml-0.1')
 
 # Each part may include only those before it.
 core_sources = []
-foreach part : ['base', 'confine', 'state', 'policy', 'audit', 'workspace', 'box', 'run', 'cli']
+foreach part : [
+  'base', 'confine', 'guest', 'state', 'policy', 'audit', 'workspace', 'box', 'run', 'cli',
+]
   subdir('src' / part)
 endforeach
 
@@ -33,4 +40,12 @@ executable(
   include_directories: includes, dependencies: libraries, install: true,
 )
 
+# Static, so that it starts fast and needs nothing from the box's root.
+executable(
+  'motte-guest', guest_sources, base_sources, filter_sources,
+  include_directories: includes, link_args: '-static-pie',
+  install: true, install_dir: libexec_dir,
+)
+
+subdir('packaging')
 subdir('tests/unit')

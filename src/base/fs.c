@@ -100,12 +100,16 @@ int write_setting(int dir, const char *path, const char *text)
 
 int replace_file(int dir, const char *name, const void *data, size_t length)
 {
-    AUTO_FREE char *draft = xformat("%s.new", name);
-    AUTO_FD int fd = open_beneath(dir, draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    AUTO_FREE char *draft = xformat(".motte-draft-%d-%jx", getpid(), (uintmax_t)clock_ns());
+    AUTO_FD int fd = open_beneath(dir, draft, O_WRONLY | O_CREAT | O_EXCL, 0666);
 
-    if (fd < 0 || write_all(fd, data, length) < 0)
-        return -1;
-    return renameat(dir, draft, dir, name);
+    if (fd >= 0 && write_all(fd, data, length) == 0 && renameat(dir, draft, dir, name) == 0)
+        return 0;
+
+    int reason = errno;
+    unlinkat(dir, draft, 0);
+    errno = reason;
+    return -1;
 }
 
 int list_dir(int dir, const char *path, struct strv *names)

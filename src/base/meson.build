@@ -1,5 +1,6 @@
 base_sources = files(
   'alloc.c',
+  'channel.c',
   'clock.c',
   'error.c',
   'fs.c',

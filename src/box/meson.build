@@ -1,1 +1,20 @@
-core_sources += files()
+core_sources += files(
+  'cgroup.c',
+  'container.c',
+  'grants.c',
+  'identity.c',
+  'isolate.c',
+  'mounts.c',
+  'network.c',
+  'observe.c',
+  'overlay.c',
+  'quota.c',
+  'relay.c',
+  'streams.c',
+  'system.c',
+  'systemd.c',
+  'terminal.c',
+  'usage.c',
+  'view.c',
+  'warden.c',
+)

@@ -6,6 +6,7 @@
 // clang-format off
 #define COMMANDS(X) \
     /* running */   \
+    X(run)          \
     X(runs)         \
     /* changes */   \
     /* the record */ \
@@ -13,7 +14,8 @@
     X(verify)       \
     /* policy */    \
     X(check)        \
-    /* upkeep */
+    /* upkeep */    \
+    X(doctor)
 // clang-format on
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;

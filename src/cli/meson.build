@@ -2,6 +2,9 @@ cli_sources = files(
   'command.c',
   'main.c',
   # running
+  'offer.c',
+  'result.c',
+  'run.c',
   'runs.c',
   # changes
   # the record
@@ -10,4 +13,5 @@ cli_sources = files(
   # policy
   'check.c',
   # upkeep
+  'doctor.c',
 )

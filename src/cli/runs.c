@@ -19,6 +19,8 @@ static int add_row(const struct state *state, const char *id, const char *worksp
         return 0;
     if (run_recover(state, &run) < 0)
         say_error();
+    if (run.end && review_pending(&run, &pending) < 0)
+        say_error();
 
     const char *phase = json_is_true(json_object_get(run.end, "interrupted")) ? "interrupted"
                         : run.end                                             ? "ended"

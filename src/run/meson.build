@@ -1,1 +1,9 @@
-core_sources += files('recover.c')
+core_sources += files(
+  'advice.c',
+  'conclude.c',
+  'environment.c',
+  'plan.c',
+  'recover.c',
+  'session.c',
+  'supervise.c',
+)

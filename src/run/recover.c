@@ -1,8 +1,40 @@
 #include "run/recover.h"
 
+#include "base/error.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "run/conclude.h"
+#include "workspace/workspace.h"
+
+#include <sys/file.h>
+
+static int recover_locked(const struct state *state, struct run *run)
+{
+    SCOPED(record_close) struct record *record = NULL;
+    json_auto_t *end = json_pack("{sn sb}", "status", "interrupted", true), *changes = NULL;
+
+    run_await_box(run);
+    /* The changes matter more than a record that was tampered with, which verify will show. */
+    if (record_resume(run->fd, &record) < 0)
+        say_problem("run %s: %s", run->id, error_text());
+
+    const char *last = record ? json_word(record_last(record), "type") : "?";
+    if (text_is(last, "run.end"))
+        return conclude_mark(run, record, record_last(record));
+    /* Before `inputs` nothing has run, and the copy may be only half set up. */
+    if (text_is(last, "") || text_is(last, "run.start"))
+        return workspace_abandon(state, run) < 0 ? -1 : conclude_mark(run, record, end);
+    return conclude(state, run, record, json_incref(end), &changes);
+}
+
 int run_recover(const struct state *state, struct run *run)
 {
-    (void)state;
-    (void)run;
-    return 0;
+    if (run->end)
+        return 0;
+    if (run_lock(run) < 0)
+        return errno == EWOULDBLOCK ? 0 : -1;
+
+    int result = run->end ? 0 : recover_locked(state, run);
+    flock(run->fd, LOCK_UN);
+    return result;
 }

@@ -15,7 +15,7 @@ static bool is_id(const char *text)
     return strlen(text) == RUN_ID_LENGTH && strspn(text, "0123456789abcdef") == RUN_ID_LENGTH;
 }
 
-int run_create(const struct state *state, const char *workspace, json_t *info, struct run *run)
+int run_create(const struct state *state, const char *workspace, struct run *run)
 {
     char seed[16];
     AUTO_FD int runs = make_beneath(state->fd, "runs", 0700);
@@ -27,13 +27,17 @@ int run_create(const struct state *state, const char *workspace, json_t *info, s
         (run->fd = open_beneath(runs, run->id, O_RDONLY | O_DIRECTORY, 0)) < 0 ||
         flock(run->fd, LOCK_EX) < 0)
         return fail_errno("cannot make a run in %s", state->path);
+    run->workspace = xstrdup(workspace);
+    return 0;
+}
 
+int run_describe(struct run *run, json_t *info)
+{
     json_object_set_new(info, "version", json_integer(RUN_FORMAT));
     json_object_set_new(info, "id", json_string(run->id));
     json_object_set_new(info, "started", json_string(clock_stamp().text));
-    json_object_set_new(info, "workspace", json_bytes(workspace));
+    json_object_set_new(info, "workspace", json_bytes(run->workspace));
     run->info = json_incref(info);
-    run->workspace = xstrdup(workspace);
     return json_write_at(run->fd, "run.json", info);
 }
 
@@ -130,6 +134,20 @@ int run_lock(struct run *run)
         return fail_errno("cannot lock run %s", run->id);
     return fail("run %s is %s; try again when that is over", run->id,
                 run->end ? "in use by another motte" : "still running");
+}
+
+int run_hold_box(const struct run *run)
+{
+    AUTO_FD int fd = open_beneath(run->fd, "run.json", O_RDONLY, 0);
+
+    if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+        return fail_errno("cannot lock run %s", run->id);
+    return take_fd(&fd);
+}
+
+void run_await_box(const struct run *run)
+{
+    AUTO_FD int held __attribute__((unused)) = run_hold_box(run);
 }
 
 int run_finish(struct run *run, json_t *end)

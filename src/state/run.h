@@ -30,8 +30,11 @@ struct run {
         .fd = -1   \
     }
 
-/* Makes a run, locked. `info` gains its version, id, start time and workspace. */
-int run_create(const struct state *state, const char *workspace, json_t *info, struct run *run);
+/* Makes a run, locked. It cannot be opened until run_describe has written run.json. */
+int run_create(const struct state *state, const char *workspace, struct run *run);
+
+/* `info` gains the version, id, start time and workspace. */
+int run_describe(struct run *run, json_t *info);
 
 /* Opens a run by its whole id. errno is ENOENT if there is none. */
 int run_open(const struct state *state, const char *id, struct run *run);
@@ -44,6 +47,13 @@ int run_list(const struct state *state, struct strv *ids);
 
 /* Takes the lock until run_close, and reads end.json afresh. errno is EWOULDBLOCK if it is held. */
 int run_lock(struct run *run);
+
+/*
+ * A second lock, for the process that outlives a killed motte to end its box. The first gives a
+ * descriptor that holds it; the second waits until none does.
+ */
+int run_hold_box(const struct run *run);
+void run_await_box(const struct run *run);
 
 /* Writes end.json. `end` gains its version and end time. */
 int run_finish(struct run *run, json_t *end);

@@ -15,6 +15,7 @@ sanitized_core = static_library(
 foreach name : [
   'base',
   # box
+  'box',
   # policy
   'policy',
   # record

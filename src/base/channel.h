@@ -1,0 +1,29 @@
+/* Typed messages, with descriptors, between two of motte's processes. Sets errno, and no message.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MESSAGE_FDS_MAX = 4 };
+
+/* What the fields mean is up to the protocol that names the types. */
+struct message {
+    int type;
+    int value, extra;
+    uint64_t id;
+    char text[PATH_MAX]; /* always NUL-ended on arrival */
+};
+
+int channel_pair(int *one, int *other);
+int channel_send(int channel, const struct message *message, const int *fds, size_t fd_count);
+
+/* A message that is only a type and a value. */
+int channel_tell(int channel, int type, int value);
+
+/*
+ * Returns 1, or 0 when the other side has gone. `fds` has MESSAGE_FDS_MAX places, which hold -1
+ * where none came; if it is NULL, whatever came is closed.
+ */
+int channel_receive(int channel, struct message *message, int *fds);

@@ -1,0 +1,39 @@
+/* The cgroups of one box. They are made only beneath the one that motte is in. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER_COUNT };
+
+struct cgroup {
+    int version;                  /* 1 or 2; 0 if none is to be had */
+    char *dirs[CONTROLLER_COUNT]; /* NULL for a controller that is missing; in v2 all the same */
+    char *aside;                  /* v2: where motte waits, since a parent may hold no process */
+    bool scope;                   /* v2: the parent is systemd's, which removes it */
+    int doors[CONTROLLER_COUNT];  /* to enter by: v1 `tasks` files, or first the v2 folder */
+};
+
+/* Finds out what can be had, and asks systemd for a scope if that helps. Makes no cgroup itself. */
+void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu);
+
+struct cgroup_limits {
+    uint64_t memory_bytes, processes;
+    double cores;
+};
+
+/* `helper` is a child that must step aside with the caller. */
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid_t helper);
+
+/* For v1, by the box's first process itself; under v2 it is born inside. */
+int cgroup_enter(const struct cgroup *cgroup);
+
+struct cgroup_tally {
+    uint64_t memory_kills, refused_forks, memory_peak;
+};
+struct cgroup_tally cgroup_tally(const struct cgroup *cgroup);
+
+/* Undoes as much of cgroup_create as happened. The box must have gone. */
+void cgroup_remove(const struct cgroup *cgroup);
+void cgroup_free(struct cgroup *cgroup);

@@ -1,0 +1,152 @@
+#include "box/container.h"
+
+#include "base/alloc.h"
+#include "base/channel.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "box/isolate.h"
+#include "box/mounts.h"
+
+#include <linux/sched.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+/* Like fork. The other namespaces are slow to make, so the child does that in its own time. */
+static pid_t clone_box(const struct cgroup *cgroup, int *pidfd)
+{
+    enum { FLAGS = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PIDFD };
+
+    if (cgroup->version != 2)
+        return (pid_t)syscall(SYS_clone, FLAGS | SIGCHLD, NULL, pidfd, NULL, NULL);
+
+    struct clone_args arguments = {
+        .flags = FLAGS | CLONE_INTO_CGROUP,
+        .pidfd = (uintptr_t)pidfd,
+        .exit_signal = SIGCHLD,
+        .cgroup = (unsigned)cgroup->doors[CONTROLLER_MEMORY],
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+}
+
+/* A refusal while the namespaces are being set up has a few usual causes, each with its mend. */
+static int with_mend(void)
+{
+    if (errno != EPERM && errno != EACCES && errno != ENOSPC)
+        return -1;
+
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    return fail("%s; %s", error_text(), namespace_mend(root));
+}
+
+int container_start(struct container *container, const struct container_spec *spec)
+{
+    AUTO_FD int far_end = -1;
+
+    if (spec->identity->from_root && mounts_open(spec->view, spec->identity) < 0)
+        return errno == EPERM ? with_mend() : -1;
+    if (channel_pair(&container->channel, &far_end) < 0)
+        return fail_errno("cannot make a channel to the box");
+
+    pid_t pid = clone_box(&spec->quota->cgroup, &container->pidfd);
+    if (pid == 0) {
+        fd_close(&container->channel);
+        isolate(spec, far_end);
+    }
+    if (pid < 0) {
+        (void)fail_errno("cannot make the box's namespaces");
+        return with_mend();
+    }
+    container->pid = pid;
+    if (identity_map(spec->identity, pid) < 0)
+        return with_mend();
+    channel_tell(container->channel, GUEST_MAPPED, 0); /* if it has failed, it has said why */
+    return 0;
+}
+
+int container_await(struct container *container)
+{
+    struct message message;
+
+    if (channel_receive(container->channel, &message, container->handles) <= 0)
+        return fail("the box's first process died while it set the box up");
+    if (message.type == GUEST_READY)
+        return 0;
+    errno = message.value;
+    (void)fail("%s", message.text);
+    return errno == EPERM ? with_mend() : -1;
+}
+
+int container_exec(const struct container *container, struct guest_start start, char *const argv[],
+                   char *const env[])
+{
+    AUTO_FREE char *data = NULL;
+    size_t size;
+    FILE *out = allocated(open_memstream(&data, &size));
+
+    while (argv[start.words])
+        start.words++;
+    fwrite(&start, sizeof start, 1, out);
+    for (; *argv; argv++)
+        fwrite(*argv, strlen(*argv) + 1, 1, out);
+    for (; *env; env++)
+        fwrite(*env, strlen(*env) + 1, 1, out);
+    fclose(out);
+
+    AUTO_FD int order = memfd_create("command", MFD_CLOEXEC);
+    if (order < 0 || write_all(order, data, size) < 0 || lseek(order, 0, SEEK_SET) < 0 ||
+        (channel_send(container->channel, &(struct message){.type = GUEST_START}, &order, 1) < 0 &&
+         errno != EPIPE && errno != ECONNRESET)) /* then the guest's own account is waiting */
+        return fail_errno("cannot send the command to the box");
+    return 0;
+}
+
+void container_stop(struct container *container, struct rusage *used)
+{
+    if (container->pid <= 0)
+        return;
+    pidfd_send_signal(container->pidfd, SIGKILL, NULL, 0);
+    wait4(container->pid, NULL, 0, used);
+    container->pid = 0;
+}
+
+void container_close(struct container *container)
+{
+    container_stop(container, NULL);
+    fd_close(&container->pidfd);
+    fd_close(&container->channel);
+    for (size_t i = 0; i < COUNT(container->handles); i++)
+        fd_close(&container->handles[i]);
+}
+
+json_t *container_describe(void)
+{
+    return json_pack("{ss s[sssssss] sb si}", "boundary", "container", "namespaces", "user",
+                     "mount", "pid", "network", "ipc", "uts", "cgroup", "seccomp", true, "landlock",
+                     landlock_abi());
+}
+
+char *container_find_guest(void)
+{
+    static const char *const places[] = {"motte-guest", MOTTE_LIBEXEC_FROM_BIN "/motte-guest"};
+    char self[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        (void)fail_errno("cannot tell where motte is installed: /proc/self/exe");
+        return NULL;
+    }
+
+    AUTO_FREE char *folder = path_parent(self);
+    for (size_t i = 0; i < COUNT(places); i++) {
+        AUTO_FREE char *path = path_join(folder, places[i]);
+
+        if (access(path, X_OK) == 0)
+            return realpath(path, NULL);
+    }
+    (void)fail("motte-guest is missing from %s/" MOTTE_LIBEXEC_FROM_BIN "; install motte again",
+               folder);
+    return NULL;
+}

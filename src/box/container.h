@@ -1,0 +1,54 @@
+/* The container boundary: namespaces, a root of its own, no privilege, Landlock and seccomp. */
+#pragma once
+
+#include "box/identity.h"
+#include "box/quota.h"
+#include "box/streams.h"
+#include "box/terminal.h"
+#include "box/view.h"
+#include "guest/protocol.h"
+#include "workspace/workspace.h"
+
+struct container_spec {
+    const struct identity *identity;
+    struct view *view;
+    const struct workspace *workspace;
+    const struct quota *quota;
+    const struct terminal *terminal;
+    const struct streams *streams;
+    const char *directory; /* where the command starts */
+};
+
+struct container {
+    pid_t pid;
+    int pidfd, channel;
+    int handles[4]; /* enum guest_handle */
+};
+
+#define CONTAINER_CLOSED   \
+    {                      \
+        0, -1, -1,         \
+        {                  \
+            -1, -1, -1, -1 \
+        }                  \
+    }
+
+/* Starts the box's first process, which builds the box while the caller goes on. */
+int container_start(struct container *container, const struct container_spec *spec);
+
+/* Waits until every layer is in place, and fills in the handles. Nothing has run yet. */
+int container_await(struct container *container);
+
+/* Starts the command. */
+int container_exec(const struct container *container, struct guest_start start, char *const argv[],
+                   char *const env[]);
+
+/* Kills what is left, and waits until all of it has gone. `used` may be NULL. */
+void container_stop(struct container *container, struct rusage *used);
+void container_close(struct container *container);
+
+/* The layers of this boundary, for the record. */
+json_t *container_describe(void);
+
+/* The guest program, beside motte in the build tree or in libexec; or NULL with an error. */
+char *container_find_guest(void);

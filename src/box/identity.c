@@ -1,0 +1,157 @@
+#include "box/identity.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum {
+    /* Not 0, or tar would try to chown, and Chromium and others would refuse to start. */
+    ROOT_APPEARS_AS = 1000,
+    UNALLOCATED_ID = 0x70006d74, /* in a range that no distribution hands out */
+    NOBODY_ID = 65534,
+    SETTING_MAX = 1 << 16,
+};
+
+static bool is_mapped(const char *map, unsigned long id)
+{
+    AUTO_FREE char *text = NULL;
+
+    if (read_file(AT_FDCWD, map, SETTING_MAX, &text, NULL) < 0)
+        return false;
+    for (char *at = text; strchr(at, '\n'); at = strchr(at, '\n') + 1) {
+        unsigned long first = strtoul(at, &at, 10);
+
+        (void)strtoul(at, &at, 10);
+        if (id >= first && id - first < strtoul(at, &at, 10))
+            return true;
+    }
+    return false;
+}
+
+static uid_t spare_id(void)
+{
+    static const uid_t choices[] = {UNALLOCATED_ID, NOBODY_ID};
+
+    for (size_t i = 0; i < COUNT(choices); i++)
+        if (is_mapped("/proc/self/uid_map", choices[i]) &&
+            is_mapped("/proc/self/gid_map", choices[i]))
+            return choices[i];
+    return 0;
+}
+
+static void choose_own(struct identity *identity)
+{
+    const struct passwd *account = getpwuid(geteuid());
+
+    *identity = (struct identity){false, geteuid(), geteuid(), getegid(), getegid()};
+    snprintf(identity->name, sizeof identity->name, "%s", account ? account->pw_name : "motte");
+}
+
+int identity_choose(struct identity *identity)
+{
+    uid_t spare = geteuid() == 0 ? spare_id() : 0;
+    struct stat system;
+
+    if (spare) {
+        *identity =
+            (struct identity){true, ROOT_APPEARS_AS, spare, ROOT_APPEARS_AS, spare, "motte"};
+        return 0;
+    }
+    /* Uid 0 with nobody else mapped is harmless only if it stands for an ordinary user. */
+    if (geteuid() == 0 && (stat("/proc/sys", &system) < 0 || system.st_uid == 0))
+        return fail("motte runs as root in a user namespace with no other user, so the box would "
+                    "own root's files; run it as an ordinary user, or outside that namespace");
+    choose_own(identity);
+    return 0;
+}
+
+static int write_maps(pid_t pid, uid_t uid, gid_t gid, const struct identity *identity)
+{
+    AUTO_FREE char *path = xformat("/proc/%d", pid);
+    AUTO_FREE char *users = xformat("%u %u 1", uid, identity->host_uid);
+    AUTO_FREE char *groups = xformat("%u %u 1", gid, identity->host_gid);
+    AUTO_FD int dir = open(path, O_PATH | O_CLOEXEC);
+
+    if (dir < 0 || (!identity->from_root && write_setting(dir, "setgroups", "deny") < 0) ||
+        write_setting(dir, "uid_map", users) < 0 || write_setting(dir, "gid_map", groups) < 0)
+        return fail_errno("cannot map the box's user");
+    return 0;
+}
+
+int identity_map(const struct identity *identity, pid_t pid)
+{
+    return write_maps(pid, identity->uid, identity->gid, identity);
+}
+
+int identity_assume(const struct identity *identity)
+{
+    uid_t uid = identity->uid;
+    gid_t gid = identity->gid;
+
+    if (identity->from_root &&
+        (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
+        return fail_errno("cannot become the box's user");
+    return 0;
+}
+
+static int hold_namespace(void *parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == *(pid_t *)parent)
+        pause();
+    return 0;
+}
+
+int identity_lend(const struct identity *identity, uid_t owner, gid_t group)
+{
+    /* A namespace needs a process until it has been opened; sharing memory makes that cheap. */
+    char stack[16384] __attribute__((aligned(16)));
+    pid_t self = getpid();
+    pid_t pid =
+        clone(hold_namespace, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, &self);
+
+    if (pid < 0)
+        return fail_errno("cannot make a user namespace");
+
+    AUTO_FREE char *path = xformat("/proc/%d/ns/user", pid);
+    int fd = -1;
+    if (write_maps(pid, owner, group, identity) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        (void)fail_errno("cannot open a user namespace");
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return fd;
+}
+
+const char *namespace_mend(int root)
+{
+    static const struct {
+        const char *setting, *value, *mend;
+    } causes[] = {
+        {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+         "AppArmor restricts user namespaces here; allow them for motte alone with `sudo "
+         "cp " MOTTE_DATA_DIR "/apparmor/motte /etc/apparmor.d/ && sudo apparmor_parser -r "
+         "/etc/apparmor.d/motte`"},
+        {"proc/sys/user/max_user_namespaces", "0\n",
+         "user namespaces are switched off; `sudo sysctl user.max_user_namespaces=16384`"},
+        {"proc/sys/kernel/unprivileged_userns_clone", "0\n",
+         "user namespaces are for root only; `sudo sysctl kernel.unprivileged_userns_clone=1`"},
+    };
+
+    for (size_t i = 0; i < COUNT(causes); i++) {
+        AUTO_FREE char *value = NULL;
+
+        if (read_file(root, causes[i].setting, SETTING_MAX, &value, NULL) == 0 &&
+            text_is(value, causes[i].value))
+            return causes[i].mend;
+    }
+    return "if motte runs inside another sandbox, that one must allow user namespaces and a new "
+           "/proc (Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+           "--security-opt systempaths=unconfined)";
+}

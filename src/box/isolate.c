@@ -1,0 +1,116 @@
+/*
+ * The first process of a box, from clone to exec. It begins with every capability in a new user
+ * namespace and gives all away, stage by stage. The order is the security: each stage needs a right
+ * that the next one takes. If any fails, the process exits, and no command has been sent to it yet.
+ */
+#include "box/isolate.h"
+
+#include "base/channel.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "box/mounts.h"
+#include "box/network.h"
+#include "box/system.h"
+#include "confine/filter.h"
+
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static int enter_namespaces(const struct container_spec *spec, struct network *network, int channel)
+{
+    struct message message;
+
+    /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
+    if (quota_enter(spec->quota) < 0 || network_begin(network) < 0)
+        return -1;
+    if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
+        sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
+        return fail_errno("cannot make the box's namespaces");
+    if (channel_receive(channel, &message, NULL) <= 0 || message.type != GUEST_MAPPED)
+        return fail("the supervisor has gone");
+    return 0;
+}
+
+/* The filter refuses new user namespaces too; this holds even if it has a gap. */
+static int forbid_nesting(void)
+{
+    if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0") < 0)
+        return fail_errno("cannot forbid nested user namespaces");
+    return 0;
+}
+
+static int drop_capabilities(void)
+{
+    enum { NO_ROOT = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED };
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    /* EINVAL is the end of the list. */
+    if (errno != EINVAL || prctl(PR_SET_SECUREBITS, NO_ROOT) < 0 ||
+        syscall(SYS_capset, &header, none) < 0)
+        return fail_errno("cannot drop the capabilities");
+    return 0;
+}
+
+static int load_filters(const struct container_spec *spec)
+{
+    /* What root's box writes to the host is root's, and set-user-ID would make that a way to root.
+     */
+    if (spec->identity->from_root && view_writes_host(spec->view) &&
+        filter_load(FILTER_NO_SETID) < 0)
+        return -1;
+    if (spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
+        return -1;
+    return filter_load(FILTER_BOX);
+}
+
+static int build(const struct container_spec *spec, int channel)
+{
+    struct landlock rules;
+    struct network network;
+    struct mounts mounts = {spec->view, spec->identity, spec->workspace,
+                            quota_scratch_bytes(spec->quota), &rules};
+    bool has_terminal = spec->terminal->control >= 0;
+    int handles[MESSAGE_FDS_MAX];
+
+    if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
+        mounts_build(&mounts) < 0 || network_enter(&network) < 0 || forbid_nesting() < 0)
+        return -1;
+    if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
+        return -1;
+    if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
+        landlock_enforce(&rules) < 0 || load_filters(spec) < 0)
+        return -1;
+    if (chdir(spec->directory) < 0)
+        return fail_errno("cannot enter %s in the box", spec->directory);
+
+    handles[HANDLE_ROOT] = mounts.root;
+    handles[HANDLE_SCRATCH] = mounts.scratch;
+    handles[HANDLE_PROC] = open("/proc", O_PATH | O_CLOEXEC);
+    /* The death signal is set this late because a change of user clears it. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        channel_send(channel, &(struct message){.type = GUEST_READY}, handles,
+                     HANDLE_PTY + has_terminal) < 0)
+        return fail_errno("cannot reach the supervisor");
+    return 0;
+}
+
+void isolate(const struct container_spec *spec, int channel)
+{
+    static const char *const argv[] = {"motte-guest", NULL};
+
+    if (build(spec, channel) == 0) {
+        /* All but the streams and the channel closes at the exec, whoever opened it. */
+        if (close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
+            dup2(channel, GUEST_CHANNEL) >= 0 && fcntl(GUEST_CHANNEL, F_SETFD, 0) == 0)
+            execve(GUEST_PATH, (char *const *)argv, (char *const *)argv + 1);
+        (void)fail_errno("cannot start motte-guest");
+    }
+    guest_give_up(channel);
+}

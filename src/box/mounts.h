@@ -1,0 +1,28 @@
+/* Carrying out a view: the mounts of a box, and the Landlock rules that repeat them. */
+#pragma once
+
+#include "box/identity.h"
+#include "box/overlay.h"
+#include "box/view.h"
+#include "confine/landlock.h"
+#include "workspace/workspace.h"
+
+/*
+ * Takes a detached copy of each mount that comes from the host by the user's say. Root does this
+ * before the box's namespaces exist, since only there can it lend ownership; others do it inside.
+ */
+int mounts_open(struct view *view, const struct identity *identity);
+
+struct mounts {
+    struct view *view;
+    const struct identity *identity;
+    const struct workspace *workspace;
+    uint64_t scratch_bytes;
+    const struct landlock *rules;
+    /* set by mounts_build */
+    struct layers layers[WORKSPACE_TREES_MAX];
+    int root, scratch;
+};
+
+/* In the new namespaces: builds the root, becomes the box's user, and leaves the host's behind. */
+int mounts_build(struct mounts *mounts);

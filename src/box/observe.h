@@ -1,0 +1,36 @@
+/*
+ * The seccomp listener. A process of the box waits at each exec, and in a copied workspace at each
+ * rename, until it is told to go on. It always is: its memory can change after it was read, so what
+ * is seen here is an observation, and never grounds for a decision.
+ */
+#pragma once
+
+#include "base/strv.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME };
+
+struct call {
+    enum call_kind kind; /* also CALL_OTHER for an exec of a file that does not exist */
+    uint64_t id;
+    /* exec */
+    pid_t pid; /* as the box knows it */
+    char *path;
+    struct strv argv;
+    bool truncated, unreadable;
+    /* rename: the folders that are to move, as real paths in the box */
+    struct strv folders;
+};
+
+#define AUTO_CALL SCOPED(call_free)
+
+/* Takes over the listener. */
+void observe_begin(int listener);
+
+/* Reads the next call; `root` is the box's. Returns false if its process has gone meanwhile. */
+bool observe_next(int listener, int root, struct call *call);
+void observe_allow(int listener, uint64_t id);
+
+void call_free(struct call *call);

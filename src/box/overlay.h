@@ -1,0 +1,19 @@
+/* New file systems, as detached mounts. But for overlay_open, these set errno and no message. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/* `options` are "key" or "key=value", NULL-ended; or NULL. */
+int new_mount(const char *type, const char *const options[], unsigned attributes);
+
+struct layers {
+    int lower, upper, work;
+};
+
+/* Opens the layers of a tree, if it is an overlay. They must be opened in the mounting namespace.
+ */
+int overlay_open(const struct workspace_tree *tree, struct layers *layers);
+int overlay_mount(const struct layers *layers);
+
+/* The system folder `path`, under a layer that is kept in the empty folder `scratch`. */
+int overlay_mount_scratch(const char *path, int scratch);

@@ -1,0 +1,46 @@
+/*
+ * The standard streams that are not terminals. As a rule the box gets the descriptors themselves,
+ * so pipes and redirections cost nothing and behave as they would without motte.
+ */
+#pragma once
+
+#include "box/relay.h"
+#include "confine/landlock.h"
+
+#include <unistd.h>
+
+enum { STREAM_WAITS = 2 };
+
+struct streams {
+    int stand_ins[3];                  /* pipes that the box gets in place of files, or -1 */
+    struct relay relays[STREAM_WAITS]; /* from those to stdout and stderr */
+};
+
+#define STREAMS_CLOSED            \
+    {                             \
+        {-1, -1, -1},             \
+        {                         \
+            {-1, STDOUT_FILENO},  \
+            {                     \
+                -1, STDERR_FILENO \
+            }                     \
+        }                         \
+    }
+
+/*
+ * With `relay_files`, output to a file goes through a pipe: root's box could not open the file as
+ * /dev/stdout, and a limit on the size of files must not apply to the user's log.
+ */
+int streams_open(struct streams *streams, bool from_root, bool relay_files);
+
+/* In the box: takes the stand-ins, and lets /dev/stdin and its kin be opened as they are open. */
+int streams_enter(const struct streams *streams, const struct landlock *rules);
+
+/* In the supervisor: lets go of its own copies, so that the far end of a pipe sees it close. */
+void streams_hand_over(struct streams *streams);
+
+void streams_waits(const struct streams *streams, struct pollfd *waits);
+void streams_relay(struct streams *streams, const struct pollfd *waits);
+
+/* Once the box has gone: writes out the rest, and closes. */
+void streams_finish(struct streams *streams);

@@ -1,0 +1,156 @@
+#include "box/system.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+// clang-format off
+/*
+ * /etc is an allowlist, because a denylist of its secrets would never be complete. Left out on
+ * purpose: the settings of pip, npm, git, apt and Maven, which often hold a token.
+ */
+static const char *const host_paths[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
+    "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf",
+    "/etc/maven/m2.conf", "/etc/maven/logging",
+    "/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage",
+};
+
+static const char *const etc_names[] = {
+    "alternatives", "ld.so.cache", "localtime", "timezone", "os-release", "debian_version",
+    "protocols", "services", "mime.types", "profile", "bash.bashrc", "bashrc", "inputrc",
+    "terminfo", "fonts", "ca-certificates", "crypto-policies", "manpath.config", "groff", "vim",
+    "nanorc", "java", "java-*", "python3.*", "R", "php", "texmf", "ImageMagick-*", "matplotlibrc",
+    "libreoffice", "chromium.d", "fpc*.cfg",
+};
+
+static const char *const devices[] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+};
+
+static const struct {
+    enum node_kind kind;
+    const char *path, *source;
+} fixed[] = {
+    {NODE_PROC, "/proc"},
+    {NODE_MASK, "/proc/cmdline"}, /* hosts are booted with secrets */
+    {NODE_MASK, "/proc/keys"},
+    {NODE_PTYS, "/dev/pts"},
+    {NODE_SCRATCH, "/dev/shm"},
+    {NODE_SCRATCH, "/tmp"},
+    {NODE_SCRATCH, "/var/tmp"},
+    {NODE_FOLDER, "/run"},
+    {NODE_LINK, "/var/run", "/run"},
+    {NODE_LINK, "/dev/ptmx", "pts/ptmx"},
+    {NODE_LINK, "/dev/fd", "/proc/self/fd"},
+    {NODE_LINK, "/dev/stdin", "/proc/self/fd/0"},
+    {NODE_LINK, "/dev/stdout", "/proc/self/fd/1"},
+    {NODE_LINK, "/dev/stderr", "/proc/self/fd/2"},
+    {NODE_LINK, "/etc/mtab", "/proc/self/mounts"},
+    {NODE_TEXT, "/etc/hostname", BOX_HOSTNAME "\n"},
+    {NODE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " BOX_HOSTNAME "\n::1 localhost\n"},
+    {NODE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+    {NODE_TEXT, "/etc/resolv.conf", ""},
+    {NODE_TEXT, "/etc/shells", "/bin/sh\n/bin/bash\n"},
+};
+// clang-format on
+
+static void add_host_path(struct view *view, const char *path)
+{
+    char target[PATH_MAX] = "";
+    struct stat status;
+
+    /* A link into /usr stays a link: the name of the time zone is read from where it points. */
+    if (readlink(path, target, sizeof target - 1) > 0) {
+        AUTO_FREE char *parent = path_parent(path), *whole = path_absolute(parent, target);
+
+        if (path_within(whole, "/usr")) {
+            view_add(view, NODE_LINK, path, target);
+            return;
+        }
+    }
+    if (stat(path, &status) == 0)
+        view_add(view, NODE_SYSTEM, path, NULL)->writable =
+            view->writable_root && S_ISDIR(status.st_mode) && !path_within(path, "/sys");
+}
+
+static int add_etc(struct view *view)
+{
+    AUTO_STRV struct strv names = {0};
+    AUTO_FD int etc = open("/etc", O_PATH | O_CLOEXEC);
+
+    if (list_dir(etc, "", &names) < 0)
+        return fail_errno("cannot list /etc");
+    STRV_FOREACH (name, &names)
+        for (size_t i = 0; i < COUNT(etc_names); i++)
+            if (*name == *etc_names[i] && fnmatch(etc_names[i], name, 0) == 0) {
+                AUTO_FREE char *path = path_join("/etc", name);
+                add_host_path(view, path);
+            }
+    return 0;
+}
+
+static void add_text(struct view *view, const char *path, char *text)
+{
+    view_add(view, NODE_TEXT, path, text);
+    free(text);
+}
+
+static void add_accounts(struct view *view, const struct system_facts *facts)
+{
+    const struct identity *user = facts->identity;
+    const char *home = strpbrk(facts->home, ":\n") ? "/" : facts->home;
+
+    add_text(view, "/etc/passwd",
+             xformat("%s:x:%u:%u::%s:/bin/sh\nroot:x:0:0::/root:/bin/sh\n"
+                     "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+                     user->name, user->uid, user->gid, home));
+    add_text(view, "/etc/group",
+             xformat("%s:x:%u:\nroot:x:0:\nnogroup:x:65534:\n", user->name, user->gid));
+    add_text(view, "/etc/machine-id",
+             xformat("%.32s\n", hash_bytes(facts->run_id, strlen(facts->run_id)).hex));
+}
+
+static void print_git_setting(FILE *out, const char *key, const char *value)
+{
+    if (!value)
+        return;
+    fprintf(out, "\t%s = \"", key);
+    for (; *value && *value != '\n'; value++)
+        fprintf(out, strchr("\"\\", *value) ? "\\%c" : "%c", *value);
+    fputs("\"\n", out);
+}
+
+static void add_git_settings(struct view *view, const struct system_facts *facts)
+{
+    char *text;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+
+    /* A copy has other inode numbers and change times; git would read every file again for that. */
+    fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[user]\n", out);
+    print_git_setting(out, "name", facts->git_name);
+    print_git_setting(out, "email", facts->git_email);
+    fclose(out);
+    add_text(view, "/etc/gitconfig", text);
+}
+
+int system_add(struct view *view, const struct system_facts *facts)
+{
+    for (size_t i = 0; i < COUNT(host_paths); i++)
+        add_host_path(view, host_paths[i]);
+    for (size_t i = 0; i < COUNT(devices); i++)
+        view_add(view, NODE_DEVICE, devices[i], NULL);
+    for (size_t i = 0; i < COUNT(fixed); i++)
+        view_add(view, fixed[i].kind, fixed[i].path, fixed[i].source);
+    add_accounts(view, facts);
+    add_git_settings(view, facts);
+    return add_etc(view);
+}

@@ -1,0 +1,16 @@
+/* The part of the view that every box has: the system's folders, /etc, /dev, /proc and /tmp. */
+#pragma once
+
+#include "box/identity.h"
+#include "box/view.h"
+
+#define BOX_HOSTNAME "motte"
+
+struct system_facts {
+    const struct identity *identity;
+    const char *home;
+    const char *run_id;
+    const char *git_name, *git_email; /* or NULL */
+};
+
+int system_add(struct view *view, const struct system_facts *facts);

@@ -1,0 +1,175 @@
+#include "box/usage.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+enum { STATUS_MAX = 1 << 16, KIB = 1024, BLOCK = 512, DEPTH_MAX = 512 };
+
+/* What a tree too deep to walk counts as, so that depth cannot hide anything. */
+#define UNMEASURABLE (1ULL << 56)
+
+static uint64_t field(const char *text, const char *label)
+{
+    const char *at = strstr(text, label);
+
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
+static char *read_about(int proc, const char *task, const char *file)
+{
+    AUTO_FREE char *path = xformat("%s/%s", task, file);
+    char *text;
+
+    return read_file(proc, path, STATUS_MAX, &text, NULL) < 0 ? xstrdup("") : text;
+}
+
+static void list_processes(int proc, struct strv *pids)
+{
+    AUTO_STRV struct strv names = {0};
+
+    list_dir(proc, "", &names);
+    STRV_FOREACH (name, &names)
+        if (isdigit((unsigned char)*name))
+            strv_add(pids, name);
+}
+
+/* A process whose first thread has exited shows no memory, so another thread speaks for it. */
+static char *live_task(int proc, const char *pid)
+{
+    AUTO_FREE char *tasks = xformat("%s/task", pid);
+    AUTO_STRV struct strv tids = {0};
+
+    list_dir(proc, tasks, &tids);
+    STRV_FOREACH (tid, &tids)
+        if (!text_is(tid, pid))
+            return xformat("%s/%s", tasks, tid);
+    return xstrdup(pid);
+}
+
+/* Bytes in files that have no name any more, in memory or else on disk, each counted once. */
+static uint64_t nameless_bytes(const struct gauges *gauges, const struct strv *pids, bool in_memory)
+{
+    AUTO_STRV struct strv seen = {0};
+    struct stat scratch = {0}, file;
+    uint64_t bytes = 0;
+
+    fstat(gauges->scratch, &scratch);
+    STRV_FOREACH (pid, pids) {
+        AUTO_FREE char *path = xformat("%s/fd", pid);
+        AUTO_FD int dir = open_beneath(gauges->proc, path, O_PATH, 0);
+        AUTO_STRV struct strv fds = {0};
+
+        list_dir(dir, "", &fds);
+        STRV_FOREACH (number, &fds) {
+            if (fstatat(dir, number, &file, 0) < 0 || !S_ISREG(file.st_mode) || file.st_nlink ||
+                !file.st_blocks || file.st_dev == scratch.st_dev)
+                continue;
+
+            AUTO_FREE char *id = xformat("%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+            AUTO_FD int fd = openat(dir, number, O_PATH | O_CLOEXEC);
+            struct statfs system;
+            if (fstatfs(fd, &system) < 0 || strv_has(&seen, id) ||
+                system.f_type != (in_memory ? TMPFS_MAGIC : OVERLAYFS_SUPER_MAGIC))
+                continue;
+            strv_add(&seen, id);
+            bytes += (uint64_t)file.st_blocks * BLOCK;
+        }
+    }
+    return bytes;
+}
+
+static uint64_t scratch_bytes(const struct gauges *gauges)
+{
+    struct statfs system;
+
+    if (fstatfs(gauges->scratch, &system) < 0)
+        return 0;
+    return (system.f_blocks - system.f_bfree) * (uint64_t)system.f_bsize;
+}
+
+static void add_up(int proc, const struct strv *pids, bool apportion, struct usage *usage,
+                   uint64_t *shared)
+{
+    usage->memory = usage->tasks = *shared = 0;
+    STRV_FOREACH (pid, pids) {
+        AUTO_FREE char *task = xstrdup(pid), *status = read_about(proc, task, "status");
+
+        usage->tasks += field(status, "\nThreads:");
+        if (!strstr(status, "\nRssAnon:")) {
+            free(task);
+            free(status);
+            task = live_task(proc, pid);
+            status = read_about(proc, task, "status");
+        }
+
+        AUTO_FREE char *shares = apportion ? read_about(proc, task, "smaps_rollup") : xstrdup("");
+        bool exact = strstr(shares, "\nPss_Anon:");
+        usage->memory += KIB * (exact ? field(shares, "\nPss_Anon:") + field(shares, "\nSwapPss:")
+                                      : field(status, "\nRssAnon:") + field(status, "\nVmSwap:"));
+        *shared += KIB * (exact ? field(shares, "\nPss_Shmem:") : field(status, "\nRssShmem:"));
+    }
+}
+
+void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, struct usage *usage)
+{
+    AUTO_STRV struct strv pids = {0};
+    uint64_t mapped;
+
+    list_processes(gauges->proc, &pids);
+
+    uint64_t in_files = scratch_bytes(gauges) + nameless_bytes(gauges, &pids, true);
+    for (int apportion = 0; apportion <= 1; apportion++) {
+        add_up(gauges->proc, &pids, apportion, usage, &mapped);
+        /* Shared memory is mostly those same files, mapped: the larger figure stands for both. */
+        usage->memory += mapped > in_files ? mapped : in_files;
+        if (usage->memory <= memory_limit)
+            break;
+    }
+}
+
+static uint64_t tree_bytes(int dir, const char *name, int depth)
+{
+    AUTO_STRV struct strv names = {0};
+    struct stat status;
+
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+
+    /* Even an empty file takes an inode. */
+    uint64_t bytes = (uint64_t)(status.st_blocks ?: 1) * BLOCK;
+    if (!S_ISDIR(status.st_mode))
+        return bytes / (status.st_nlink ?: 1);
+    if (depth == DEPTH_MAX)
+        return UNMEASURABLE;
+
+    AUTO_FD int fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    list_dir(fd, "", &names);
+    STRV_FOREACH (child, &names)
+        if (bytes < UNMEASURABLE)
+            bytes += tree_bytes(fd, child, depth + 1);
+    return bytes;
+}
+
+uint64_t usage_of_folders(const struct strv *folders)
+{
+    uint64_t bytes = 0;
+
+    STRV_FOREACH (path, folders)
+        bytes += tree_bytes(AT_FDCWD, path, 0);
+    return bytes;
+}
+
+uint64_t usage_of_disk(const struct gauges *gauges)
+{
+    AUTO_STRV struct strv pids = {0};
+    uint64_t in_folders = usage_of_folders(&gauges->folders);
+
+    list_processes(gauges->proc, &pids);
+    return (in_folders > gauges->folder_base ? in_folders - gauges->folder_base : 0) +
+           scratch_bytes(gauges) + nameless_bytes(gauges, &pids, false);
+}

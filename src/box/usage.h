@@ -1,0 +1,24 @@
+/* What a box uses, measured from outside, for the limits that no cgroup holds. */
+#pragma once
+
+#include "base/strv.h"
+
+#include <stdint.h>
+
+struct gauges {
+    int proc;             /* the box's /proc */
+    int scratch;          /* its tmpfs */
+    struct strv folders;  /* what it fills on the host's disk */
+    uint64_t folder_base; /* what those held before it started */
+};
+
+struct usage {
+    uint64_t memory, tasks, disk;
+};
+
+/* Memory and tasks. Pages that processes share are apportioned only when `memory_limit` is near. */
+void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, struct usage *usage);
+
+/* Scratch space, the folders' growth, and files that are deleted but still open. */
+uint64_t usage_of_disk(const struct gauges *gauges);
+uint64_t usage_of_folders(const struct strv *folders);

@@ -1,0 +1,63 @@
+/*
+ * The view: every file and mount of a box's root, as a plan. It is decided here, outside the box,
+ * and box/mounts.c only carries it out.
+ */
+#pragma once
+
+#include "base/strv.h"
+
+#include <sys/types.h>
+
+/* Where two nodes want the same path, the kind that comes first here wins. */
+enum node_kind {
+    NODE_MASK,    /* covers what is there with an empty folder or an unreadable file */
+    NODE_OVERLAY, /* tree number `tree` of the workspace, as a copy */
+    NODE_GRANT,   /* the host's own file or folder at this path, by the policy */
+    NODE_OWN,     /* `source`, which is motte's: a mirror, a kept home, the guest, a cgroup */
+    NODE_FROZEN,  /* what is there, made read-only */
+    NODE_SCRATCH, /* an empty folder in memory */
+    NODE_SYSTEM,  /* the host's own, which every box sees; if writable, under a scratch layer */
+    NODE_DEVICE,
+    NODE_PROC,
+    NODE_PTYS,
+    NODE_FOLDER,
+    NODE_LINK, /* to `source` */
+    NODE_TEXT, /* a file that holds `source` */
+    NODE_PIN,  /* what is there, made a mount point so that it cannot be moved */
+};
+
+struct node {
+    enum node_kind kind;
+    char *path;
+    char *source;
+    bool writable;
+    bool asked;  /* the policy names it, so it is no default that a grant may displace */
+    bool lent;   /* root's box gets it with the rights of its owner */
+    bool socket; /* a socket that the policy names */
+    mode_t mode; /* of a scratch folder */
+    size_t tree;
+    int fd; /* a detached mount of it, between mounts_open and mounts_build */
+};
+
+struct view {
+    struct node *nodes; /* once settled, each after all that holds it */
+    size_t count;
+    bool writable_root;
+};
+
+/* Copies its strings. The node is valid until the next call. */
+struct node *view_add(struct view *view, enum node_kind kind, const char *path, const char *source);
+
+/* Sorts the nodes, drops those that another hides, and pins what must stay in its place. */
+int view_settle(struct view *view);
+
+/* In a settled view, the innermost node at or above `path`, or NULL. */
+const struct node *view_find(const struct view *view, const char *path);
+
+/* Whether the box has the host's `path`, a real path, or a copy of it. */
+bool view_shows(const struct view *view, const char *path);
+
+/* Whether the box can change any of the host's files directly. */
+bool view_writes_host(const struct view *view);
+
+void view_free(struct view *view);

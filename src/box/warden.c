@@ -1,0 +1,233 @@
+#include "box/warden.h"
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum {
+    CLOSE_WATCH_MS = 20, /* when the policy asks for a limit that only the warden can see */
+    LOOSE_WATCH_MS = 200,
+    SLOWEST_WATCH_MS = 1000,
+    REST_PER_WORK = 20, /* measuring takes a twentieth of a core at most, up to that */
+    GRACE_MS = 500,
+};
+
+struct watch {
+    const struct quota *quota;
+    struct gauges gauges;
+    int channel;
+    int box, supervisor; /* pidfds */
+    int64_t deadline;    /* or 0 */
+    uint64_t memory_peak;
+    bool watching, hit[LIMIT_COUNT];
+};
+
+/* Asks first: the guest then reaps the others, and their use of the processor is not lost. */
+static void end_box(const struct watch *watch)
+{
+    struct pollfd gone = {watch->box, POLLIN};
+
+    if (watch->box < 0 || poll(&gone, 1, 0) > 0)
+        return;
+    pidfd_send_signal(watch->box, watch->watching ? SIGTERM : SIGKILL, NULL, 0);
+    if (poll(&gone, 1, GRACE_MS) <= 0)
+        pidfd_send_signal(watch->box, SIGKILL, NULL, 0);
+    poll(&gone, 1, -1);
+}
+
+static void report(struct watch *watch, enum limit limit, bool fatal)
+{
+    struct message message = {.type = WARDEN_HIT, .value = (int)limit, .extra = fatal};
+
+    if (fatal || !watch->hit[limit])
+        channel_send(watch->channel, &message, NULL, 0);
+    watch->hit[limit] = true;
+    if (fatal) {
+        end_box(watch);
+        watch->watching = false;
+        pidfd_send_signal(watch->supervisor, SIGCONT, NULL, 0);
+    }
+}
+
+static void check_kernel(struct watch *watch)
+{
+    struct cgroup_tally tally = cgroup_tally(&watch->quota->cgroup);
+
+    if (tally.memory_kills)
+        report(watch, LIMIT_MEMORY, false);
+    if (tally.refused_forks)
+        report(watch, LIMIT_PROCESSES, false);
+    if (tally.memory_peak)
+        watch->memory_peak = tally.memory_peak;
+}
+
+static void check_processes(struct watch *watch)
+{
+    const struct quota *quota = watch->quota;
+    bool soft_memory = quota->of[LIMIT_MEMORY].by == BY_WATCHDOG;
+    uint64_t limit = soft_memory ? quota_bytes(quota, LIMIT_MEMORY) : UINT64_MAX;
+    struct usage usage;
+
+    if (!soft_memory && quota->of[LIMIT_PROCESSES].by != BY_RLIMIT)
+        return;
+    usage_of_processes(&watch->gauges, limit, &usage);
+    if (soft_memory && usage.memory > watch->memory_peak)
+        watch->memory_peak = usage.memory;
+    /* A fork that an rlimit refuses leaves no trace; a full house is the only sign. */
+    if (quota->of[LIMIT_PROCESSES].by == BY_RLIMIT && usage.tasks >= quota_tasks(quota))
+        report(watch, LIMIT_PROCESSES, false);
+    if (usage.memory > limit)
+        report(watch, LIMIT_MEMORY, watch->watching);
+}
+
+static void check(struct watch *watch)
+{
+    uint64_t disk = quota_bytes(watch->quota, LIMIT_DISK);
+
+    check_kernel(watch);
+    check_processes(watch);
+    if (disk && usage_of_disk(&watch->gauges) >= disk)
+        report(watch, LIMIT_DISK, watch->watching);
+}
+
+static int64_t interval_ns(const struct quota *quota, int64_t last_took)
+{
+    int64_t ms = LOOSE_WATCH_MS, resting = last_took * REST_PER_WORK / NS_PER_MS;
+
+    for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_DISK; limit++)
+        if (quota->of[limit].asked && quota->of[limit].by != BY_CGROUP1 &&
+            quota->of[limit].by != BY_CGROUP2)
+            ms = CLOSE_WATCH_MS;
+    return NS_PER_MS * (resting > SLOWEST_WATCH_MS ? SLOWEST_WATCH_MS
+                        : resting > ms             ? resting
+                                                   : ms);
+}
+
+static void start_watching(struct watch *watch, const int *fds)
+{
+    double seconds = watch->quota->of[LIMIT_WALL_CLOCK].value;
+
+    watch->gauges.proc = fds[0];
+    watch->gauges.scratch = fds[1];
+    watch->deadline = seconds > 0 ? clock_ns() + (int64_t)(seconds * NS_PER_S) : 0;
+    watch->watching = true;
+    /* With rights over the box's own files, a folder of mode 000 hides nothing from the count. */
+    if (watch->quota->of[LIMIT_DISK].asked && geteuid() != 0)
+        setns(watch->box, CLONE_NEWUSER);
+}
+
+/* Returns false when the supervisor has no more to say. */
+static bool on_message(struct watch *watch)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    if (channel_receive(watch->channel, &message, fds) <= 0)
+        return false;
+    if (message.type == WARDEN_BOX)
+        watch->box = fds[0];
+    if (message.type == WARDEN_WATCH)
+        start_watching(watch, fds);
+    if (message.type != WARDEN_FINISH)
+        return true;
+    if (watch->watching) {
+        watch->watching = false;
+        check(watch);
+    }
+    channel_send(watch->channel, &(struct message){.type = WARDEN_USED, .id = watch->memory_peak},
+                 NULL, 0);
+    return false;
+}
+
+static void keep_watch(struct watch *watch)
+{
+    int64_t next = clock_ns() + interval_ns(watch->quota, 0);
+
+    for (;;) {
+        int64_t wake = watch->deadline && watch->deadline < next ? watch->deadline : next;
+        int64_t ms = (wake - clock_ns() + NS_PER_MS - 1) / NS_PER_MS;
+        struct pollfd waits[] = {{watch->channel, POLLIN}, {watch->supervisor, POLLIN}};
+
+        if (poll(waits, COUNT(waits), !watch->watching ? -1 : ms > 0 ? (int)ms : 0) > 0) {
+            if (!waits[0].revents || !on_message(watch))
+                return;
+            continue;
+        }
+
+        int64_t now = clock_ns();
+        if (watch->deadline && now >= watch->deadline)
+            report(watch, LIMIT_WALL_CLOCK, true);
+        else
+            check(watch);
+        next = clock_ns() + interval_ns(watch->quota, clock_ns() - now);
+    }
+}
+
+/* Above all stdout: whoever reads that pipe must not be kept waiting for the warden. */
+static void close_all_but(const int *keep, size_t count)
+{
+    for (unsigned from = 0;;) {
+        unsigned next = ~0U;
+
+        for (size_t i = 0; i < count; i++)
+            if (keep[i] >= (int)from && (unsigned)keep[i] < next)
+                next = (unsigned)keep[i];
+        if (next > from)
+            close_range(from, next - 1, 0);
+        if (next == ~0U)
+            return;
+        from = next + 1;
+    }
+}
+
+__attribute__((noreturn)) static void be_warden(struct watch *watch, const struct warden_duty *duty)
+{
+    const int keep[] = {watch->channel, watch->supervisor, duty->hold, duty->terminal->control};
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setsid();
+    prctl(PR_SET_NAME, "motte-warden"); /* out of the way of `killall motte` */
+    close_all_but(keep, COUNT(keep));
+
+    keep_watch(watch);
+    terminal_restore(duty->terminal);
+    end_box(watch);
+    cgroup_remove(&watch->quota->cgroup);
+    _exit(0);
+}
+
+int warden_start(struct warden *warden, const struct warden_duty *duty)
+{
+    AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
+    struct watch watch = {.quota = duty->quota, .box = -1, .gauges.folders = duty->folders};
+
+    if (duty->quota->of[LIMIT_DISK].asked)
+        watch.gauges.folder_base = usage_of_folders(&duty->folders);
+    if (self < 0 || channel_pair(&warden->channel, &far_end) < 0 || (warden->pid = fork()) < 0)
+        return fail_errno("cannot start the warden");
+    if (warden->pid > 0)
+        return 0;
+    watch.channel = far_end;
+    watch.supervisor = self;
+    be_warden(&watch, duty);
+}
+
+bool warden_wait(struct warden *warden)
+{
+    int status = 0;
+
+    fd_close(&warden->channel);
+    if (warden->pid > 0)
+        waitpid(warden->pid, &status, 0);
+    warden->pid = 0;
+    return status == 0;
+}

@@ -1,0 +1,178 @@
+/* motte doctor */
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "confine/helper.h"
+#include "run/session.h"
+
+#include <sys/stat.h>
+
+enum verdict { FINE, WEAKER, BROKEN };
+
+static const char *const verdict_names[] = {"ok", "note", "missing"};
+
+/* Takes `detail`. */
+static void add_row(json_t *rows, const char *id, enum verdict verdict, char *detail)
+{
+    json_array_append_new(rows, json_pack("{ss ss so}", "id", id, "status", verdict_names[verdict],
+                                          "detail", json_bytes(detail)));
+    free(detail);
+}
+
+static void add_failure(json_t *rows, const char *id)
+{
+    add_row(rows, id, BROKEN, xstrdup(error_text()));
+}
+
+static void check_landlock(json_t *rows)
+{
+    int abi = landlock_abi();
+
+    if (abi < 0)
+        add_failure(rows, "landlock");
+    else if (abi < LANDLOCK_ABI_SOCKETS)
+        add_row(rows, "landlock", WEAKER,
+                xformat("version %d; before %d, a socket beneath a granted folder is reported, not "
+                        "refused",
+                        abi, LANDLOCK_ABI_SOCKETS));
+    else
+        add_row(rows, "landlock", FINE, xformat("version %d", abi));
+}
+
+static void check_program(json_t *rows, const char *name, const char *loss, const char *package)
+{
+    char *path = system_program(name);
+
+    add_row(rows, name, path ? FINE : WEAKER,
+            path ?: xformat("not installed, so %s; `sudo apt install %s`", loss, package));
+}
+
+/* The one test that leaves nothing out: a whole run, in a throwaway state folder. */
+static int try_run(const struct state *state, const char *inputs)
+{
+    AUTO_FREE char *name = xformat("doctor-%d", getpid()), *top = path_join(state->path, name);
+    AUTO_FREE char *workspace = path_join(top, "work"), *program = xstrdup("true");
+    AUTO_FD int made = make_beneath(state->fd, path_within(workspace, state->path), 0700);
+    AUTO_STATE struct state trial = {path_join(top, "state"), -1};
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct policy_override override = {"--inputs", "filesystem.inputs", inputs};
+    struct policy_request wanted = {workspace, user_home(), &(struct strv){0}, &override, 1};
+    struct session_request request = {&trial, &policy, workspace, workspace,
+                                      (char *[]){program, NULL}};
+    struct outcome outcome = {0};
+    int result = -1;
+
+    if (made < 0 ||
+        (trial.fd = make_beneath(state->fd, path_within(trial.path, state->path), 0700)) < 0)
+        (void)fail_errno("cannot write in %s", state->path);
+    else if (policy_load(&wanted, &policy) == 0 && session_run(&request, &run, &outcome) == 0)
+        result = outcome.status == 0 ? 0 : fail("`true` gave status %d in a box", outcome.status);
+    json_decref(outcome.changes);
+    remove_tree(state->fd, name);
+    return result;
+}
+
+/* A run takes over the standard streams, and the trials must not. */
+static int try_aside(const struct state *state, const char *inputs)
+{
+    AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    int saved[STDERR_FILENO + 1];
+
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        saved[fd] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        dup2(null, fd);
+    }
+
+    int result = try_run(state, inputs);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        dup2(saved[fd], fd);
+        close(saved[fd]);
+    }
+    return result;
+}
+
+static void check_runs(json_t *rows)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+
+    if (!user_home() || state_open(&state) < 0) {
+        add_failure(rows, "state");
+        return;
+    }
+    add_row(rows, "state", FINE, xstrdup(state.path));
+    if (try_aside(&state, "none") < 0) {
+        add_failure(rows, "container");
+        return;
+    }
+    add_row(rows, "container", FINE, xstrdup("a box started, with every layer on"));
+    if (try_aside(&state, "copy_in") < 0)
+        add_failure(rows, "copy_in");
+    else
+        add_row(rows, "copy_in", FINE, xstrdup("a box started on a copy of a folder"));
+}
+
+static void check_limits(json_t *rows)
+{
+    static const char *const remarks[] = {
+        [BY_RLIMIT] = "; a brief hit may go unreported",
+        [BY_AFFINITY] = "; whole cores only",
+    };
+    struct limits all = {.cpu = 1, .wall_clock_s = 1, .memory_mb = 1, .disk_mb = 1};
+    struct quota quota = {0};
+
+    if (quota_plan(&quota, &all, "doctor") < 0)
+        add_failure(rows, "limits");
+    for (enum limit limit = 0; limit < LIMIT_COUNT && quota.of[limit].by; limit++) {
+        enum enforcer by = quota.of[limit].by;
+        bool wants_cgroup = limit < LIMIT_DISK && by != BY_CGROUP1 && by != BY_CGROUP2;
+
+        add_row(rows, limit_key(limit), wants_cgroup ? WEAKER : FINE,
+                xformat("by %s%s%s", enforcer_name(by), enforcer_is_soft(by) ? " (soft)" : "",
+                        by < COUNT(remarks) && remarks[by] ? remarks[by] : ""));
+    }
+    if (!quota.cgroup.version)
+        add_row(rows, "cgroup", WEAKER,
+                xstrdup("none is to be had; for hard limits, run motte in a systemd user session "
+                        "on cgroup v2, or alone in a cgroup that is delegated to you"));
+    cgroup_free(&quota.cgroup);
+}
+
+static int doctor_main(const struct arguments *arguments)
+{
+    json_auto_t *rows = json_array();
+    bool broken = false, as_json = flag_value(arguments, "json");
+    size_t i;
+    json_t *row;
+
+    check_landlock(rows);
+    check_runs(rows);
+    check_limits(rows);
+    check_program(rows, "diff", "`motte diff` cannot show lines", "diffutils");
+    check_program(rows, "git", "ignored files are not summed up", "git");
+    json_array_foreach (rows, i, row) {
+        AUTO_FREE char *detail = text_escape(json_word(row, "detail"));
+
+        broken |= text_is(json_word(row, "status"), verdict_names[BROKEN]);
+        if (!as_json)
+            printf("%-8s %-14s %s\n", json_word(row, "status"), json_word(row, "id"), detail);
+    }
+    if (as_json)
+        json_print(stdout, rows);
+    return broken;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .usage = "[--json]",
+    .summary = "Check this machine, and name the mend for what is missing.",
+    .details =
+        "It starts real boxes. The exit status is 1 if something that a run needs is missing.\n\n"
+        "examples:\n"
+        "  motte doctor\n",
+    .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
+    .main = doctor_main,
+};

@@ -1,0 +1,252 @@
+/* motte run */
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "box/grants.h"
+#include "cli/commands.h"
+#include "cli/offer.h"
+#include "cli/result.h"
+#include "run/recover.h"
+#include "workspace/review.h"
+
+#include <sys/stat.h>
+
+// clang-format off
+static const struct flag flags[] = {
+    {"policy", 'p', "FILE", "use this policy; may be repeated"},
+    {"inputs", 0, "MODE", "copy_in (the default), read_only, live or none", "filesystem.inputs"},
+    {"read", 0, "PATH", "let the box read this too", "filesystem.read"},
+    {"write", 0, "PATH", "let the box change this on the host, with no review", "filesystem.write"},
+    {"hide", 0, "PATTERN", "keep matching files out of the box", "filesystem.hide"},
+    {"env", 0, "NAME[=VALUE]", "pass a variable on, or set one", "env.set"},
+    {"timeout", 0, "TIME", "end the run after 90, 90s, 10m or 2h", "limits.wall_clock_s"},
+    {"memory", 0, "MB", "limit the memory, in MiB", "limits.memory_mb"},
+    {"boundary", 0, "NAME", "the kind of wall: container", "boundary"},
+    {"workspace", 0, "PATH", "use this folder, not the working directory"},
+    {"from", 0, "RUN", "go on from that run's pending changes"},
+    {"apply", 0, NULL, "after exit 0, apply all of the changes or none"},
+    {"result", 0, "FILE", "write the id, status, changes and record's head as JSON"},
+    {0},
+};
+// clang-format on
+
+struct job {
+    const struct arguments *arguments;
+    char *directory, *workspace;
+    struct policy policy;
+    struct state state;
+    struct run from, run;
+    struct outcome outcome;
+    struct result_file result;
+};
+
+static void job_close(struct job *job)
+{
+    free(job->directory);
+    free(job->workspace);
+    policy_free(&job->policy);
+    state_close(&job->state);
+    run_close(&job->from);
+    run_close(&job->run);
+    json_decref(job->outcome.changes);
+    result_close(&job->result);
+}
+
+static int find_workspace(struct job *job)
+{
+    const char *named = flag_value(job->arguments, "workspace");
+    struct stat status;
+
+    if (!(job->directory = current_workspace()) || !user_home())
+        return -1;
+    job->workspace = named ? realpath(named, NULL) : xstrdup(job->directory);
+    if (!job->workspace)
+        return fail_errno("--workspace %s", named);
+    if (named && (stat(job->workspace, &status) < 0 || !S_ISDIR(status.st_mode)))
+        return fail("--workspace %s: it is not a folder; grant a file with --read", named);
+    return 0;
+}
+
+static int load_policy(struct job *job)
+{
+    const struct arguments *arguments = job->arguments;
+    AUTO_STRV struct strv files = {0};
+    AUTO_FREE struct policy_override *overrides = xalloc(arguments->flag_count * sizeof *overrides);
+    AUTO_STRV struct strv names = {0};
+
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct flag *flag = arguments->flags[i].flag;
+        const char *value = arguments->flags[i].value;
+
+        if (text_is(flag->name, "policy"))
+            strv_add(&files, value);
+        if (!flag->key)
+            continue;
+
+        bool only_passed = text_is(flag->key, "env.set") && !strchr(value, '=');
+        strv_take(&names, xformat("--%s", flag->name));
+        overrides[names.count - 1] = (struct policy_override){
+            names.items[names.count - 1], only_passed ? "env.pass" : flag->key, value};
+    }
+    return policy_load(
+        &(struct policy_request){job->workspace, user_home(), &files, overrides, names.count},
+        &job->policy);
+}
+
+/* A `cd` that failed must not hand a box everything that the user has. */
+static int check_workspace(struct job *job)
+{
+    const char *workspace = job->workspace;
+    AUTO_FREE char *home = realpath(user_home(), NULL);
+    bool is_root = text_is(workspace, "/");
+
+    if (job->policy.inputs == INPUTS_NONE)
+        return 0;
+    if ((is_root || (home && path_within(home, workspace))) &&
+        !flag_value(job->arguments, "workspace"))
+        return fail("the workspace would be %s, which holds your whole home folder; cd to a "
+                    "project, use `--inputs none`, or ask for it by name with `--workspace %s`",
+                    workspace, workspace);
+    if (is_reserved(workspace) || path_within(workspace, job->state.path))
+        return fail("%s cannot be a workspace; cd to a project, or use `--inputs none`", workspace);
+    if (!is_root)
+        return 0;
+    if (job->policy.inputs == INPUTS_COPY_IN)
+        return fail("/ cannot be copied into a box; add `--inputs read_only`");
+    /* The box has a root of its own, so this is a grant of each folder in the host's. */
+    strv_add(job->policy.inputs == INPUTS_LIVE ? &job->policy.write : &job->policy.read, "/");
+    job->policy.inputs = INPUTS_NONE;
+    return 0;
+}
+
+static int open_from(struct job *job)
+{
+    const char *name = flag_value(job->arguments, "from");
+    bool needs_copy = name || flag_value(job->arguments, "apply");
+
+    if (needs_copy && job->policy.inputs != INPUTS_COPY_IN)
+        return fail("--%s needs `inputs: copy_in`; with %s no changes wait for review",
+                    name ? "from" : "apply", inputs_name(job->policy.inputs));
+    if (!name)
+        return 0;
+    if (run_find(&job->state, name, job->workspace, &job->from) < 0 ||
+        run_recover(&job->state, &job->from) < 0 || run_lock(&job->from) < 0)
+        return fail_context("--from");
+    if (!text_is(job->from.workspace, job->workspace))
+        return fail("--from: run %s belongs to %s; cd there first", job->from.id,
+                    job->from.workspace);
+    return 0;
+}
+
+static bool has_pending(const struct run *run)
+{
+    size_t count;
+
+    return review_pending(run, &count) == 0 && count;
+}
+
+/* Also recovers killed runs, which must be sealed before their mirror can be refreshed. */
+static void mention_pending(const struct job *job)
+{
+    AUTO_STRV struct strv ids = {0};
+    AUTO_RUN struct run latest = RUN_CLOSED;
+    size_t runs = 0;
+
+    if (job->policy.inputs == INPUTS_NONE ||
+        workspace_open_runs(&job->state, job->workspace, &ids) < 0)
+        return;
+    STRV_FOREACH (id, &ids) {
+        AUTO_RUN struct run run = RUN_CLOSED;
+
+        if (run_open(&job->state, id, &run) < 0 || run_recover(&job->state, &run) < 0 || !run.end ||
+            !has_pending(&run))
+            continue;
+        runs++;
+        if (strcmp(json_word(run.info, "started"), json_word(latest.info, "started")) > 0) {
+            struct run older = latest;
+
+            latest = run;
+            run = older;
+        }
+    }
+    if (runs && job->from.fd < 0)
+        say("run %s%s has pending changes, which this run does not see; use `--from %s` to go on "
+            "from them",
+            latest.id, runs > 1 ? ", like others before it," : "", latest.id);
+}
+
+static int settle_changes(struct job *job)
+{
+    if (review_summary(&job->run) < 0)
+        return -1;
+    if (!has_pending(&job->run))
+        return 0;
+    if (flag_value(job->arguments, "apply") && job->outcome.status == 0)
+        return review_apply(&job->state, &job->run,
+                            &(struct apply_options){.all_or_nothing = true});
+    /* What the user then does by hand is not the command's doing, and leaves its status alone. */
+    if (offer_changes(&job->state, &job->run, !flag_value(job->arguments, "apply")) < 0)
+        say_error();
+    return 0;
+}
+
+static int run_job(struct job *job)
+{
+    if (find_workspace(job) < 0 || load_policy(job) < 0 || state_open(&job->state) < 0 ||
+        check_workspace(job) < 0 || open_from(job) < 0)
+        return -1;
+    mention_pending(job);
+
+    struct session_request request = {
+        .state = &job->state,
+        .policy = &job->policy,
+        .workspace = job->workspace,
+        .directory = job->directory,
+        .argv = job->arguments->words,
+        .from = job->from.fd >= 0 ? &job->from : NULL,
+    };
+    int result = session_run(&request, &job->run, &job->outcome);
+    run_close(&job->from);
+    return result < 0 ? -1 : settle_changes(job);
+}
+
+static int run_main(const struct arguments *arguments)
+{
+    SCOPED(job_close)
+    struct job job = {arguments, .state = STATE_CLOSED, .from = RUN_CLOSED, .run = RUN_CLOSED,
+                      .result = RESULT_CLOSED};
+    const char *result_path = flag_value(arguments, "result");
+
+    if (result_path && result_open(result_path, &job.result) < 0)
+        return -1;
+
+    AUTO_FREE char *error = run_job(&job) < 0 ? xstrdup(error_text()) : NULL;
+    if (error)
+        job.outcome.status = say_error();
+    if (result_path && result_write(&job.result, &job.run, &job.outcome, error) < 0)
+        return -1;
+    /* The raw terminal kept Ctrl-C from the shell, whose loop or script would otherwise go on. */
+    if (job.outcome.interrupt_typed && job.outcome.signal == SIGINT)
+        kill(0, SIGINT);
+    return job.outcome.status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .usage = "[-p POLICY]... [flags] -- COMMAND [ARGUMENT]...",
+    .summary = "Run a command in a box, on a copy of this folder, with no network.",
+    .details = "The exit status is the command's; 128+n for signal n, 124 for the wall clock, 125\n"
+               "for motte's own error, 126 and 127 as in a shell.\n\n"
+               "examples:\n"
+               "  motte run -- python3 analysis.py\n"
+               "  motte run --hide .env --timeout 10m --memory 2048 -- make test\n"
+               "  motte run --read ~/.pyenv --env DEBUG=1 -- python3 app.py\n"
+               "  motte run --from last -- python3 next_step.py\n"
+               "  motte run -q --apply --result result.json -- ./format.sh\n",
+    .flags = flags,
+    .min_words = 1,
+    .max_words = SIZE_MAX,
+    .runs_program = true,
+    .main = run_main,
+};

@@ -1,0 +1,52 @@
+/* What the supervisor and the first process of a box say to each other, in base/channel messages.
+ */
+#pragma once
+
+#include "base/channel.h"
+#include "base/error.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define GUEST_PATH "/.motte/guest" /* in the box */
+
+enum { GUEST_CHANNEL = 3 };
+
+enum guest_message {
+    /* from the supervisor */
+    GUEST_MAPPED = 1, /* the user namespace has its ids */
+    GUEST_START,      /* descriptor: a struct guest_start and its strings */
+    GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
+    GUEST_LIFT,       /* text: a folder that is about to be renamed; id: to be sent back */
+    /* from the box */
+    GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
+    GUEST_READY,      /* descriptors: enum guest_handle */
+    GUEST_WATCHING,   /* descriptor: the seccomp listener */
+    GUEST_NO_PROGRAM, /* value: errno of the command's exec */
+    GUEST_LIFTED,     /* id */
+    GUEST_STOPPED,    /* value: the signal that stopped the command */
+    GUEST_EXITED,     /* value: the command's wait status; extra: processes that it left behind */
+};
+
+enum guest_handle { HANDLE_ROOT, HANDLE_PROC, HANDLE_SCRATCH, HANDLE_PTY /* if any */ };
+
+/* Followed by `words` arguments and then the environment, each NUL-ended. */
+struct guest_start {
+    size_t words;
+    sigset_t blocked;
+    mode_t umask;
+    rlim_t processes, file_size; /* 0 leaves the limit as it is */
+    bool watch_renames;
+};
+
+/* Sends the pending error to the supervisor, and exits. */
+__attribute__((noreturn)) static inline void guest_give_up(int channel)
+{
+    struct message message = {.type = GUEST_FAILED, .value = errno};
+
+    snprintf(message.text, sizeof message.text, "%s", error_text());
+    channel_send(channel, &message, NULL, 0);
+    _exit(EXIT_ERROR);
+}

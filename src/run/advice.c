@@ -1,0 +1,166 @@
+#include "run/advice.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+
+enum { FIRST_LINE_MAX = 256 };
+
+/* The file that the command would be outside the box, or NULL. */
+static char *host_program(const struct session *session, const char *name)
+{
+    AUTO_STRV struct strv folders = {0};
+    struct stat status;
+
+    if (strchr(name, '/'))
+        strv_add(&folders, "");
+    else
+        strv_split(&folders, getenv("PATH") ?: "", ":");
+    STRV_FOREACH (folder, &folders) {
+        AUTO_FREE char *named = path_join(folder, name);
+        AUTO_FREE char *path = path_absolute(session->request->directory, named);
+
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111))
+            return take(&path);
+    }
+    return NULL;
+}
+
+/* The installation that a folder of programs belongs to, but never the home or a catch-all in it.
+ */
+static char *installation(const char *folder)
+{
+    const char *in_home = path_within(folder, user_home());
+    char *above = path_parent(folder);
+
+    if (in_home && *in_home == '.' && !path_within(in_home, ".local") &&
+        !path_within(in_home, ".config") && !path_within(in_home, ".cargo")) {
+        free(above);
+        return xstrndup(folder, (size_t)(strchrnul(in_home, '/') - folder));
+    }
+    if ((text_is(path_name(folder), "bin") || text_is(path_name(folder), "shims")) &&
+        !path_within(user_home(), above) && *path_name(above) != '.')
+        return above;
+    free(above);
+    return xstrdup(folder);
+}
+
+static void want(struct strv *flags, const char *path)
+{
+    const char *in_home = path_within(path, user_home());
+    AUTO_FREE char *word = xstrdup(in_home ? in_home : path);
+    AUTO_FREE char *quoted = text_command((char *[]){word, NULL});
+    AUTO_FREE char *flag = xformat("--read %s%s", in_home ? "~/" : "", quoted);
+
+    strv_add_once(flags, flag);
+    if (text_is(flag, "--read ~/.cargo/bin")) /* not all of ~/.cargo, which holds a token */
+        strv_add_once(flags, "--read ~/.rustup");
+}
+
+static void want_folder(const struct session *session, const char *folder, struct strv *flags)
+{
+    AUTO_FREE char *real = realpath(folder, NULL);
+
+    if (real && !view_shows(&session->view, real) && !path_within(user_home(), real)) {
+        AUTO_FREE char *whole = installation(folder);
+        want(flags, whole);
+    }
+}
+
+/* The flags without which the box cannot run the host's `program`. */
+static void want_program(const struct session *session, const char *program, struct strv *flags)
+{
+    AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
+
+    if (!real || view_shows(&session->view, program) + view_shows(&session->view, real) == 2)
+        return;
+
+    AUTO_FREE char *folder = path_parent(program), *real_folder = path_parent(real);
+    want_folder(session, folder, flags);
+    if (!view_shows(&session->view, real))
+        want_folder(session, real_folder, flags);
+}
+
+static char *interpreter_of(const char *script)
+{
+    char line[FIRST_LINE_MAX] = "";
+    AUTO_FD int fd = script ? open(script, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+
+    if (fd < 0 || read(fd, line, sizeof line - 1) < 0 || !text_after(line, "#!"))
+        return NULL;
+
+    const char *start = line + 2 + strspn(line + 2, " \t");
+    return xstrndup(start, strcspn(start, " \t\n"));
+}
+
+void advise_before(const struct session *session)
+{
+    const char *name = session->request->argv[0];
+    AUTO_FREE char *program =
+        say_is_quiet() || strchr(name, '/') ? NULL : host_program(session, name);
+    AUTO_STRV struct strv flags = {0};
+
+    STRV_FOREACH (socket, &session->sockets)
+        say("the box can reach the socket %s, which this kernel's Landlock cannot refuse; `hide` "
+            "it",
+            socket);
+    want_program(session, program, &flags);
+
+    AUTO_FREE char *mend = strv_join(&flags, " ");
+    if (flags.count)
+        say("your %s is %s, which is not in the box; to use that one, add %s", name, program, mend);
+}
+
+static void explain_missing(const struct session *session)
+{
+    const char *name = session->request->argv[0];
+    AUTO_FREE char *program = host_program(session, name), *interpreter = NULL;
+    AUTO_STRV struct strv flags = {0};
+
+    want_program(session, program, &flags);
+    if (!flags.count && (interpreter = interpreter_of(program)))
+        want_program(session, interpreter, &flags);
+
+    AUTO_FREE char *mend = strv_join(&flags, " ");
+    say_problem("%s: %s%s not found in the box%s%s", name,
+                interpreter ? "its interpreter " : "command", interpreter ? interpreter : "",
+                flags.count ? "; add " : "", mend);
+}
+
+/* A shell in the box gave 127. Which program it missed is not known, but where it might be is. */
+static void explain_path(const struct session *session)
+{
+    AUTO_STRV struct strv folders = {0}, flags = {0};
+
+    strv_split(&folders, getenv("PATH") ?: "", ":");
+    STRV_FOREACH (folder, &folders)
+        if (*folder == '/')
+            want_folder(session, folder, &flags);
+
+    AUTO_FREE char *mend = strv_join(&flags, " ");
+    if (flags.count)
+        say("if a program was not found: parts of your PATH are not in the box without %s", mend);
+}
+
+void advise_after(const struct session *session)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        const struct bound *bound = &session->quota.of[limit];
+        AUTO_FREE char *name = xstrdup(limit_name(limit));
+
+        for (char *gap; (gap = strchr(name, '_'));)
+            *gap = ' ';
+        if (session->hit[limit])
+            say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
+                        bound->value, bound->asked ? "" : ", the default");
+    }
+    if (session->exec_errno == ENOENT)
+        explain_missing(session);
+    else if (session->exec_errno)
+        say_problem("%s: %s", session->request->argv[0], strerror(session->exec_errno));
+    else if (session->outcome->status == EXIT_NOT_FOUND)
+        explain_path(session);
+}

@@ -1,0 +1,99 @@
+#include "run/environment.h"
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* How the user reads and what their terminal can show. By name: people tunnel secrets as LC_*. */
+static const char *const preferences[] = {
+    "TERM",       "COLORTERM", "NO_COLOR", "TZ",         "LANG",     "LANGUAGE",    "LC_ALL",
+    "LC_COLLATE", "LC_CTYPE",  "LC_TIME",  "LC_NUMERIC", "LC_PAPER", "LC_MESSAGES", "LC_MONETARY",
+};
+
+static void set(struct strv *env, const char *name, const char *value)
+{
+    AUTO_FREE char *prefix = xformat("%s=", name);
+
+    if (!value)
+        return;
+    for (size_t i = 0; i < env->count; i++)
+        if (text_after(env->items[i], prefix)) {
+            free(env->items[i]);
+            env->items[i] = xformat("%s%s", prefix, value);
+            return;
+        }
+    strv_take(env, xformat("%s%s", prefix, value));
+}
+
+/* The user's own order, as far as the box has those folders: a granted toolchain just works. */
+static char *search_path(const struct session *session)
+{
+    AUTO_STRV struct strv outside = {0}, inside = {0}, system = {0};
+
+    strv_split(&outside, getenv("PATH") ?: "", ":");
+    STRV_FOREACH (folder, &outside) {
+        AUTO_FREE char *real = *folder == '/' ? realpath(folder, NULL) : NULL;
+
+        if (real && view_shows(&session->view, real))
+            strv_add_once(&inside, folder);
+    }
+    strv_split(&system, SYSTEM_PATH, ":");
+    strv_take(&system, path_join(session->home, ".local/bin"));
+    STRV_FOREACH (folder, &system)
+        strv_add_once(&inside, folder);
+    return strv_join(&inside, ":");
+}
+
+char *runtime_folder(const struct identity *identity)
+{
+    return xformat("/run/user/%u", identity->uid);
+}
+
+static void each_policy_variable(const struct policy *policy,
+                                 void (*visit)(void *, const char *, const char *), void *context)
+{
+    STRV_FOREACH (name, &policy->env_pass)
+        if (getenv(name))
+            visit(context, name, getenv(name));
+    STRV_FOREACH (setting, &policy->env_set) {
+        AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
+
+        visit(context, name, setting + strlen(name) + 1);
+    }
+}
+
+static void set_variable(void *env, const char *name, const char *value)
+{
+    set(env, name, value);
+}
+
+static void redact_variable(void *record, const char *name, const char *value)
+{
+    record_redact(record, name, value);
+}
+
+void environment_build(struct session *session)
+{
+    AUTO_FREE char *path = search_path(session), *runtime = runtime_folder(&session->identity);
+    struct strv *env = &session->env;
+
+    set(env, "PATH", path);
+    set(env, "HOME", session->home);
+    set(env, "PWD", session->directory);
+    set(env, "USER", session->identity.name);
+    set(env, "LOGNAME", session->identity.name);
+    set(env, "SHELL", "/bin/sh");
+    set(env, "LANG", "C.UTF-8");
+    set(env, "XDG_RUNTIME_DIR", runtime);
+    set(env, "MOTTE_RUN", session->run->id);
+    for (size_t i = 0; i < COUNT(preferences); i++)
+        set(env, preferences[i], getenv(preferences[i]));
+    each_policy_variable(session->policy, set_variable, env);
+}
+
+void environment_redact(const struct session *session)
+{
+    each_policy_variable(session->policy, redact_variable, session->record);
+}

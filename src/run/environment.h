@@ -1,0 +1,12 @@
+#pragma once
+
+#include "run/session.h"
+
+/* Fills session->env, starting from nothing. */
+void environment_build(struct session *session);
+
+/* Tells the record the values that the policy gave, so that it leaves them out. */
+void environment_redact(const struct session *session);
+
+/* The box's XDG_RUNTIME_DIR. */
+char *runtime_folder(const struct identity *identity);

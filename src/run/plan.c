@@ -1,0 +1,165 @@
+#include "run/plan.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "box/grants.h"
+#include "box/system.h"
+#include "run/environment.h"
+
+enum { SOCKET_TABLE_MAX = 64 << 20 };
+
+static int add_grants(struct session *session, struct strv *granted)
+{
+    const struct session_request *request = session->request;
+    struct grant_bounds bounds = {request->workspace, request->state->path};
+
+    session->view.writable_root = session->policy->rootfs == ROOTFS_SCRATCH;
+    return grants_add(&session->view, session->policy, &bounds, granted);
+}
+
+static int prepare_workspace(struct session *session, const struct strv *granted)
+{
+    struct workspace_request request = {
+        .state = session->request->state,
+        .run = session->run,
+        .policy = session->policy,
+        .grants = granted,
+        .from = session->request->from,
+        .uid = session->identity.host_uid,
+        .gid = session->identity.host_gid,
+    };
+
+    return workspace_prepare(&request, &session->workspace);
+}
+
+static void add_workspace(struct view *view, const struct workspace *workspace, enum inputs inputs)
+{
+    for (size_t i = 0; i < workspace->tree_count; i++) {
+        const struct workspace_tree *tree = &workspace->trees[i];
+        enum node_kind kind = tree->upper ? NODE_OVERLAY : tree->lower ? NODE_OWN : NODE_GRANT;
+        struct node *node = view_add(view, kind, tree->path, tree->lower);
+
+        node->asked = true;
+        node->tree = i;
+        node->writable = inputs != INPUTS_READ_ONLY;
+        node->lent = kind == NODE_GRANT;
+    }
+    STRV_FOREACH (path, &workspace->frozen)
+        view_add(view, NODE_FROZEN, path, NULL);
+    STRV_FOREACH (path, &workspace->masked)
+        view_add(view, NODE_MASK, path, NULL);
+}
+
+/* At the same path as outside, so that ~ in a policy and in the box is one place. */
+static int add_home(struct session *session)
+{
+    struct view *view = &session->view;
+    const char *kept = session->workspace->home;
+
+    session->home = grants_follow(view, user_home(), NULL) ?: xstrdup(user_home());
+    if (text_is(session->home, "/") || is_reserved(session->home)) {
+        free(session->home);
+        session->home = path_join("/home", session->identity.name);
+    }
+    for (size_t i = 0; kept && i < view->count; i++)
+        if (view->nodes[i].asked && path_within(session->home, view->nodes[i].path))
+            return fail(
+                "the box cannot have the kept home '%s' where it is given %s; leave one out",
+                session->policy->home, view->nodes[i].path);
+
+    struct node *node = view_add(view, kept ? NODE_OWN : NODE_SCRATCH, session->home, kept);
+    node->writable = true;
+    node->asked = kept;
+    node->mode = 0700;
+
+    AUTO_FREE char *runtime = runtime_folder(&session->identity);
+    view_add(view, NODE_SCRATCH, runtime, NULL)->mode = 0700;
+    return 0;
+}
+
+/* Runtimes size their heaps and pools by what they read here. */
+static void add_cgroups(struct view *view, const struct quota *quota)
+{
+    const struct cgroup *cgroup = &quota->cgroup;
+    static const char *const v1_places[] = {
+        [CONTROLLER_MEMORY] = "/sys/fs/cgroup/memory",
+        [CONTROLLER_PIDS] = "/sys/fs/cgroup/pids",
+        [CONTROLLER_CPU] = "/sys/fs/cgroup/cpu",
+    };
+
+    if (!quota->of[LIMIT_MEMORY].asked && !quota->of[LIMIT_CPU].asked)
+        return;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (cgroup->dirs[i])
+            view_add(view, NODE_OWN, cgroup->version == 2 ? "/sys/fs/cgroup" : v1_places[i],
+                     cgroup->dirs[i]);
+}
+
+static int add_own(struct session *session)
+{
+    AUTO_FREE char *guest = container_find_guest();
+    struct system_facts facts = {&session->identity, session->home, session->run->id,
+                                 session->workspace->git_name, session->workspace->git_email};
+    struct stat status;
+
+    if (!guest)
+        return -1;
+    view_add(&session->view, NODE_OWN, GUEST_PATH, guest)->lent =
+        stat(guest, &status) == 0 && !(status.st_mode & S_IROTH);
+    view_add(&session->view, NODE_MASK, session->request->state->path, NULL);
+    add_cgroups(&session->view, &session->quota);
+    return system_add(&session->view, &facts);
+}
+
+/* Where Landlock cannot refuse them, the sockets beneath grants are at least made known. */
+static void find_sockets(struct session *session)
+{
+    AUTO_FREE char *table = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS ||
+        read_file(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_MAX, &table, NULL) < 0)
+        return;
+    strv_split(&lines, table, "\n");
+    STRV_FOREACH (line, &lines) {
+        const char *named = strstr(line, " /");
+        AUTO_FREE char *path = named ? realpath(named + 1, NULL) : NULL;
+        const struct node *node = path ? view_find(&session->view, path) : NULL;
+
+        if (node && node->kind != NODE_OVERLAY && !node->socket && view_shows(&session->view, path))
+            strv_add_once(&session->sockets, path);
+    }
+}
+
+static const char *choose_directory(const struct session *session)
+{
+    const struct session_request *request = session->request;
+
+    if (session->policy->inputs == INPUTS_NONE)
+        return view_shows(&session->view, request->directory) ? request->directory : session->home;
+    return path_within(request->directory, request->workspace) ? request->directory
+                                                               : request->workspace;
+}
+
+int plan_box(struct session *session)
+{
+    AUTO_STRV struct strv granted = {0};
+
+    /* What can be refused cheaply comes before the copy, which may take long. */
+    if (landlock_abi() < 0 || identity_choose(&session->identity) < 0 ||
+        add_grants(session, &granted) < 0 ||
+        quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0 ||
+        prepare_workspace(session, &granted) < 0)
+        return -1;
+    add_workspace(&session->view, session->workspace, session->policy->inputs);
+    if (add_home(session) < 0 || add_own(session) < 0 ||
+        grants_add_scratch(&session->view, session->policy) < 0 || view_settle(&session->view) < 0)
+        return -1;
+    session->directory = choose_directory(session);
+    find_sockets(session);
+    environment_build(session);
+    return 0;
+}

@@ -1,0 +1,63 @@
+/* One run, from its policy to its result. run/session.c is the story; the others are its parts. */
+#pragma once
+
+#include "audit/record.h"
+#include "box/container.h"
+#include "box/warden.h"
+#include "state/run.h"
+
+struct session_request {
+    const struct state *state;
+    const struct policy *policy;
+    const char *workspace; /* a real path */
+    const char *directory; /* the user's working directory */
+    char *const *argv;
+    const struct run *from; /* locked, or NULL */
+};
+
+struct outcome {
+    bool started; /* false: nothing ran, and no run is left */
+    int status;
+    int signal;           /* that ended the command, or 0 */
+    const char *limit;    /* the name of the one that was hit, or NULL */
+    bool interrupt_typed; /* as in struct terminal */
+    json_t *changes;      /* the fields of the `file` events */
+};
+
+/* Leaves `run` open and locked if the command started, also when it returns an error. */
+int session_run(const struct session_request *request, struct run *run, struct outcome *outcome);
+
+/* All that the parts share. */
+struct session {
+    const struct session_request *request;
+    const struct policy *policy;
+    struct run *run;
+    struct outcome *outcome;
+    struct record *record;
+
+    /* the plan */
+    struct identity identity;
+    struct quota quota;
+    struct workspace *workspace;
+    struct view view;
+    char *home;
+    const char *directory;
+    struct strv env;
+    struct strv sockets; /* of the host's, which the box can reach though none is named */
+
+    /* the box */
+    struct terminal terminal;
+    struct streams streams;
+    struct warden warden;
+    struct container container;
+    int signals, listener;
+    sigset_t caller_blocked;
+
+    /* how it goes */
+    int64_t started_ns, ended_ns;
+    struct rusage used;
+    uint64_t memory_peak;
+    uint64_t execs, exec_bytes, execs_omitted;
+    int exec_errno; /* of the command itself, or 0 */
+    bool exited, stop_asked, timed_out, hit[LIMIT_COUNT];
+};

@@ -1,0 +1,261 @@
+/* The supervisor's loop: one poll over the guest, the warden, the listener, signals and streams. */
+#include "run/supervise.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "box/observe.h"
+
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+enum { EXECS_MAX = 100000, EXEC_BYTES_MAX = 256 << 20 };
+
+/* A terminal sends its signals to a whole job, and kill(1) sends the others to one process. */
+static const struct {
+    int number;
+    bool to_job;
+} passed_on[] = {
+    {SIGHUP, true},   {SIGINT, true},   {SIGQUIT, true},  {SIGTSTP, true},  {SIGCONT, true},
+    {SIGWINCH, true}, {SIGTERM, false}, {SIGUSR1, false}, {SIGUSR2, false}, {SIGALRM, false},
+};
+
+int supervise_take_signals(struct session *session)
+{
+    sigset_t taken;
+
+    sigemptyset(&taken);
+    for (size_t i = 0; i < COUNT(passed_on); i++)
+        sigaddset(&taken, passed_on[i].number);
+    session->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&taken, SIGPIPE);
+    if (session->signals < 0 || sigprocmask(SIG_BLOCK, &taken, NULL) < 0)
+        return fail_errno("cannot take over the signals");
+    return 0;
+}
+
+static void signal_box(const struct session *session, int number, bool to_job)
+{
+    struct message message = {.type = GUEST_SIGNAL, .value = number, .extra = to_job};
+
+    channel_send(session->container.channel, &message, NULL, 0);
+}
+
+static void on_signal(struct session *session)
+{
+    struct signalfd_siginfo info;
+
+    if (read(session->signals, &info, sizeof info) < 0)
+        return;
+
+    int number = (int)info.ssi_signo;
+    terminal_resize(&session->terminal); /* also after a stop, when no SIGWINCH has come */
+    if (number == SIGWINCH && session->terminal.master >= 0)
+        return; /* the pty has sent its own */
+    session->stop_asked |= number == SIGTSTP;
+    for (size_t i = 0; i < COUNT(passed_on); i++)
+        if (passed_on[i].number == number)
+            signal_box(session, number, passed_on[i].to_job);
+}
+
+/* The command has stopped, so motte does, and the user's shell sees one stopped job. */
+static void suspend(struct session *session)
+{
+    sigset_t stop;
+
+    /* With nobody at a terminal to say `fg`, a box must not be able to freeze its supervisor. */
+    if (!session->stop_asked && session->terminal.master < 0)
+        return;
+    terminal_release(&session->terminal);
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    /* A Ctrl-Z that went to the pty has not reached the rest of motte's job, such as a script. */
+    kill(session->stop_asked ? getpid() : 0, SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    session->stop_asked = false;
+    raise(SIGCONT); /* in an orphaned job nothing stopped, and nobody else would send it */
+}
+
+static int note_limit(struct session *session, enum limit limit, bool fatal)
+{
+    if (fatal || !session->outcome->limit)
+        session->outcome->limit = limit_name(limit);
+    session->timed_out |= limit == LIMIT_WALL_CLOCK;
+    if (session->hit[limit])
+        return 0;
+    session->hit[limit] = true;
+
+    json_t *fields = json_pack("{ss}", "limit", limit_name(limit));
+    json_object_update_new(fields, bound_describe(&session->quota.of[limit]));
+    return record_add(session->record, SOURCE_SUPERVISOR, "limit", fields);
+}
+
+static int on_exit_of_command(struct session *session, int status, int left_behind)
+{
+    struct outcome *outcome = session->outcome;
+    const struct bound *processes = &session->quota.of[LIMIT_PROCESSES];
+
+    session->exited = true;
+    outcome->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    outcome->status = outcome->signal ? EXIT_SIGNAL_BASE + outcome->signal : WEXITSTATUS(status);
+    if (outcome->signal == SIGXFSZ && session->quota.of[LIMIT_DISK].asked)
+        return note_limit(session, LIMIT_DISK, true);
+    /* A command that gives up at a refused fork is often gone before the warden's next look. */
+    if (status && processes->by == BY_RLIMIT && left_behind + 1 >= processes->value &&
+        !session->exec_errno && processes->value > 1)
+        return note_limit(session, LIMIT_PROCESSES, false);
+    return 0;
+}
+
+static int on_guest(struct session *session)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    if (channel_receive(session->container.channel, &message, fds) <= 0)
+        return session->outcome->started ? on_exit_of_command(session, SIGKILL, 0)
+                                         : fail("the box ended before its command could start; "
+                                                "its limits may be too tight");
+    switch (message.type) {
+    case GUEST_WATCHING:
+        session->outcome->started = true;
+        observe_begin(session->listener = fds[0]);
+        return 0;
+    case GUEST_NO_PROGRAM:
+        session->exec_errno = message.value;
+        return 0;
+    case GUEST_LIFTED:
+        if (message.id)
+            observe_allow(session->listener, message.id);
+        return 0;
+    case GUEST_STOPPED:
+        suspend(session);
+        return 0;
+    case GUEST_EXITED:
+        return on_exit_of_command(session, message.value, message.extra);
+    default:
+        return fail("%s", message.text);
+    }
+}
+
+/* Returns 1 after the warden's last word. */
+static int on_warden(struct session *session)
+{
+    struct message message;
+
+    if (channel_receive(session->warden.channel, &message, NULL) <= 0)
+        return fail("the process that enforces the limits was killed, so the box was stopped");
+    if (message.type == WARDEN_HIT)
+        return note_limit(session, (enum limit)message.value, message.extra);
+    session->memory_peak = message.id;
+    return 1;
+}
+
+static int record_exec(struct session *session, const struct call *call)
+{
+    if (++session->execs > EXECS_MAX || session->exec_bytes > EXEC_BYTES_MAX) {
+        session->execs_omitted++;
+        return 0;
+    }
+    STRV_FOREACH (word, &call->argv)
+        session->exec_bytes += strlen(word);
+
+    json_auto_t *path = record_argv(session->record, (char *[]){call->path, NULL});
+    json_t *fields = json_pack("{si sO* so}", "pid", call->pid, "path", json_array_get(path, 0),
+                               "argv", record_argv(session->record, call->argv.items));
+    if (call->truncated)
+        json_object_set_new(fields, "truncated", json_true());
+    if (call->unreadable)
+        json_object_set_new(fields, "unreadable", json_true());
+    return record_add(session->record, SOURCE_SUPERVISOR, "exec", fields);
+}
+
+/* Whether the mirror has a folder at this path of the box, which overlayfs would refuse to move. */
+static bool needs_lift(const struct session *session, const char *path)
+{
+    const struct node *node = view_find(&session->view, path);
+
+    if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
+        return false;
+
+    AUTO_FD int mirror = open(session->workspace->trees[node->tree].lower, O_PATH | O_CLOEXEC);
+    AUTO_FD int folder =
+        open_beneath(mirror, path_within(path, node->path), O_PATH | O_DIRECTORY, 0);
+    return folder >= 0;
+}
+
+/* Returns true if the guest will say when the call may go on. */
+static bool ask_for_lifts(const struct session *session, const struct call *call)
+{
+    struct message message = {.type = GUEST_LIFT};
+
+    STRV_FOREACH (folder, &call->folders) {
+        if (!needs_lift(session, folder))
+            continue;
+        if (*message.text) /* an exchange has two, and only the last one's answer frees the call */
+            channel_send(session->container.channel, &message, NULL, 0);
+        snprintf(message.text, sizeof message.text, "%s", folder);
+    }
+    message.id = call->id;
+    return *message.text && channel_send(session->container.channel, &message, NULL, 0) == 0;
+}
+
+static int on_call(struct session *session)
+{
+    AUTO_CALL struct call call = {0};
+
+    if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], &call))
+        return 0;
+    /* A program that cannot be written down does not run. */
+    if (call.kind == CALL_EXEC && record_exec(session, &call) < 0)
+        return -1;
+    if (!ask_for_lifts(session, &call))
+        observe_allow(session->listener, call.id);
+    return 0;
+}
+
+int supervise(struct session *session)
+{
+    enum { GUEST, WARDEN, LISTENER, SIGNALS, TERMINAL, STREAMS = TERMINAL + TERMINAL_WAITS };
+
+    while (!session->exited) {
+        struct pollfd waits[STREAMS + STREAM_WAITS] = {
+            [GUEST] = {session->container.channel, POLLIN},
+            [WARDEN] = {session->warden.channel, POLLIN},
+            [LISTENER] = {session->listener, POLLIN},
+            [SIGNALS] = {session->signals, POLLIN},
+        };
+        int patience = terminal_waits(&session->terminal, &waits[TERMINAL]);
+
+        streams_waits(&session->streams, &waits[STREAMS]);
+        if (poll(waits, COUNT(waits), patience) < 0 && errno != EINTR)
+            return fail_errno("cannot wait for the box");
+        terminal_relay(&session->terminal, &waits[TERMINAL]);
+        streams_relay(&session->streams, &waits[STREAMS]);
+        if (waits[SIGNALS].revents)
+            on_signal(session);
+        if (waits[LISTENER].revents == POLLHUP)
+            fd_close(&session->listener);
+        if (((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||
+            (waits[WARDEN].revents && on_warden(session) < 0) ||
+            (waits[GUEST].revents && on_guest(session) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+int supervise_finish(struct session *session)
+{
+    int result = 0;
+
+    channel_tell(session->warden.channel, WARDEN_FINISH, 0);
+    while (result == 0)
+        result = on_warden(session);
+    if (session->timed_out)
+        session->outcome->status = EXIT_TIMEOUT;
+    if (result < 0 || !session->execs_omitted)
+        return result < 0 ? -1 : 0;
+    return record_add(session->record, SOURCE_SUPERVISOR, "exec",
+                      json_pack("{sI}", "omitted", (json_int_t)session->execs_omitted));
+}
