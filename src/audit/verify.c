@@ -16,6 +16,8 @@ char *record_fault(const struct record_reader *reader, const struct run *run)
         return NULL; /* a torn line is only one that is being written */
     if (reader->torn)
         return xformat("line %" PRIu64 " is cut short", count + 1);
+    if (!*json_word(run->end, "head"))
+        return xstrdup("end.json has no head: the record could not be closed");
     if (count != sealed)
         return xformat("it has %" PRIu64 " line%s, and the run ended with %" PRIu64
                        ": from line %" PRIu64 " on, they were %s",
