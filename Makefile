@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 .PHONY: all demo test unit e2e lint format bench install clean
 
 all: $(BUILD)/build.ninja
-	@ninja -C $(BUILD)
+	@ninja -C $(BUILD) motte motte-guest
 
 $(BUILD)/build.ninja:
 	@scripts/install-packages build
@@ -43,7 +43,8 @@ bench: all
 
 install: $(BUILD)/build.ninja
 	meson configure $(BUILD) --prefix $(PREFIX)
-	meson install -C $(BUILD)
+	ninja -C $(BUILD) motte motte-guest
+	meson install -C $(BUILD) --no-rebuild
 
 clean:
 	rm -rf $(BUILD)

@@ -114,7 +114,7 @@ def tree(bench: Bench) -> None:
 
 def compiling(bench: Bench) -> None:
     os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / "source"))
-    build = ["/bin/sh", "-c", "meson setup build && ninja -C build && rm -r build"]
+    build = ["/bin/sh", "-c", "meson setup build && ninja -C build motte motte-guest && rm -r build"]
     inside, outside = bench.race([bench.box(*build), build], 5)
     row("compile motte", inside, "outside", outside, 1.10)
 

@@ -33,8 +33,10 @@ struct ruleset_attributes {
 
 int landlock_abi(void)
 {
-    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    static long abi; /* asked once, so that the record and the rules cannot differ */
 
+    if (abi <= 0)
+        abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (abi < 0)
         return fail("Landlock is not available (%s); motte needs Linux 5.19 or later, with "
                     "`landlock` in the kernel's lsm= list",

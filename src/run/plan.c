@@ -139,7 +139,9 @@ static const char *choose_directory(const struct session *session)
     const struct session_request *request = session->request;
 
     if (session->policy->inputs == INPUTS_NONE)
-        return view_shows(&session->view, request->directory) ? request->directory : session->home;
+        return text_is(request->directory, "/") || view_shows(&session->view, request->directory)
+                   ? request->directory
+                   : session->home;
     return path_within(request->directory, request->workspace) ? request->directory
                                                                : request->workspace;
 }

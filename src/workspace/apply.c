@@ -73,7 +73,8 @@ static int choose(const struct merge *merge, const struct strv *paths)
     return 0;
 }
 
-/* A conflict always counts: it may be on the half of a rename, or the folder, that is not listed. */
+/* A conflict always counts: it may be on the half of a rename, or the folder, that is not listed.
+ */
 static bool is_told(const struct merge *merge, const struct change *change)
 {
     enum verdict verdict = step_of(merge, change)->verdict;

@@ -150,10 +150,10 @@ static int write_pending(const struct run *run, const struct changes *changes)
 int changes_write(const struct run *run, const struct changes *changes)
 {
     json_t *items = json_array();
-    json_auto_t *document = json_pack("{si so sb sI so}", "version", CHANGES_FORMAT, "trees",
-                                      json_bytes_list(changes->trees.items), "live",
-                                      changes->is_live, "unreadable",
-                                      (json_int_t)changes->unreadable, "changes", items);
+    json_auto_t *document =
+        json_pack("{si so sb sI so}", "version", CHANGES_FORMAT, "trees",
+                  json_bytes_list(changes->trees.items), "live", changes->is_live, "unreadable",
+                  (json_int_t)changes->unreadable, "changes", items);
 
     for (size_t i = 0; i < changes->count; i++)
         json_array_append_new(items, encode(changes, &changes->items[i]));

@@ -128,7 +128,8 @@ static const char *doubt_data(const struct tree *tree, const struct change *chan
         return "a link in a git folder";
     if (stays && (before == KIND_DIR || after == KIND_DIR))
         return "git internals";
-    if (change->git == GIT_OBJECT && stays && !text_is(change->before.hash.hex, change->after.hash.hex))
+    if (change->git == GIT_OBJECT && stays &&
+        !text_is(change->before.hash.hex, change->after.hash.hex))
         return "rewrites a git object";
     if (change->git == GIT_PACKED_REFS && tree->content) /* or it would have been restated */
         return "git internals";

@@ -9,8 +9,8 @@ int collect(size_t tree, int upper, int lower, const struct content *content,
             struct changes *changes);
 
 /*
- * Holes, and further links to one file, cost a box no disk and would cost motte hours to hash. Takes
- * the part of a file that is of this kind out of `budget`, or says that it does not fit.
+ * Holes, and further links to one file, cost a box no disk and would cost motte hours to hash.
+ * Takes the part of a file that is of this kind out of `budget`, or says that it does not fit.
  */
 #define HOLLOW_BYTES_MAX (4ULL << 30)
 bool hollow_bytes_fit(const struct stat *status, uint64_t *budget);

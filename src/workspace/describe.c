@@ -25,7 +25,8 @@ int describe_open(const struct run *run, struct changes *changes, struct content
 
 bool change_stands_alone(const struct change *change)
 {
-    return change->sensitive || change->left_out || (!change->is_ignored && change->git == GIT_NONE);
+    return change->sensitive || change->left_out ||
+           (!change->is_ignored && change->git == GIT_NONE);
 }
 
 static char *detail(const struct change *change)
@@ -38,7 +39,8 @@ static char *detail(const struct change *change)
     if (change->target)
         return xformat(" (a link to %s)", change->target);
     if (stays && before->kind != after->kind)
-        return xformat(" (was a %s)", before->kind == KIND_DIR ? "folder" : kind_name(before->kind));
+        return xformat(" (was a %s)",
+                       before->kind == KIND_DIR ? "folder" : kind_name(before->kind));
     if (stays && before->mode != after->mode)
         return xformat(" (%03o -> %03o)", before->mode, after->mode);
     return xstrdup("");
@@ -184,7 +186,8 @@ int review_summary(const struct run *run)
     if (count)
         say("run %s made %zu change%s %s", run->id, count, plural(count),
             changes.is_live ? "in the workspace:" : "to its copy:");
-    summarise(&changes, false, SUMMARY_LINES_MAX + 2 - summarise(&changes, true, SUMMARY_LINES_MAX));
+    summarise(&changes, false,
+              SUMMARY_LINES_MAX + 2 - summarise(&changes, true, SUMMARY_LINES_MAX));
     describe_rest(&changes, &content, &rest);
     STRV_FOREACH (line, &rest) {
         AUTO_FREE char *shortened = shorten(line);

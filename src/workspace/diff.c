@@ -1,7 +1,7 @@
 /*
  * `motte diff`, in git's format. The names and the text are the box's, so every line passes through
- * one function that escapes it, and the comparing is left to a confined diff(1). What a patch cannot
- * say goes on lines that start with '#', which `git apply` passes over.
+ * one function that escapes it, and the comparing is left to a confined diff(1). What a patch
+ * cannot say goes on lines that start with '#', which `git apply` passes over.
  */
 #include "base/alloc.h"
 #include "base/error.h"

@@ -13,8 +13,9 @@ enum { CACHE_FORMAT = 1, CONFIG_MAX = 1 << 20, ANSWER_MAX = 1 << 28 };
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* The variables that say where the user's own settings are. */
-static const char *const passed[] = {"HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
-                                     "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "SUDO_UID"};
+static const char *const passed[] = {
+    "HOME",    "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
+    "SUDO_UID"};
 
 struct question {
     const char *dir;

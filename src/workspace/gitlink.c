@@ -54,7 +54,8 @@ static bool has(const char *dir, const char *name)
 static char *common_of_worktree(const char *workspace, const char *own)
 {
     AUTO_FREE char *list = path_parent(own), *common = path_parent(list);
-    AUTO_FREE char *back = read_pointer(own, "gitdir", ""), *up = read_pointer(own, "commondir", "");
+    AUTO_FREE char *back = read_pointer(own, "gitdir", ""),
+                   *up = read_pointer(own, "commondir", "");
     AUTO_FREE char *dot_git = path_join(workspace, ".git");
 
     if (!text_is(path_name(list), "worktrees") || !leads_to(own, back, dot_git) ||

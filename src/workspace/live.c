@@ -108,8 +108,8 @@ static void compare_entry(struct comparing *job, const struct entry *entry,
     struct change *change = changes_add(job->changes, job->tree, entry->path);
     change->before = before;
     change->after = after;
-    change->target = after.kind == KIND_LINK ? read_link(entry->dir, entry->name) ?: xstrdup("")
-                                             : NULL;
+    change->target =
+        after.kind == KIND_LINK ? read_link(entry->dir, entry->name) ?: xstrdup("") : NULL;
 }
 
 static int compare_visit(void *context, const struct entry *entry)
@@ -158,7 +158,8 @@ static bool git_obeys(const struct freezing *job, const struct entry *entry, siz
         git_part_of(path_within(entry->path, folder), S_ISDIR(entry->status.st_mode));
 
     return part == GIT_CONTROL || S_ISLNK(entry->status.st_mode) ||
-           ((part == GIT_HEAD || part == GIT_INDEX) && plan_is_foreign(job->plan, job->tree, folder));
+           ((part == GIT_HEAD || part == GIT_INDEX) &&
+            plan_is_foreign(job->plan, job->tree, folder));
 }
 
 static int freeze_entry(void *context, const struct entry *entry)
@@ -204,7 +205,8 @@ int live_find_hidden(const struct scope *scope, struct strv *masked)
     if (hide_matches(scope->hide, scope->root, S_ISDIR(status.st_mode)))
         strv_add(masked, scope->root);
     else if (S_ISDIR(status.st_mode) &&
-             scan(scope, &(struct visitor){enter_if_reached, NULL, (void *)scope->hide}, &survey) < 0)
+             scan(scope, &(struct visitor){enter_if_reached, NULL, (void *)scope->hide}, &survey) <
+                 0)
         return fail_context("cannot search for the files to hide");
     STRV_FOREACH (path, &survey.masked)
         strv_add(masked, path);

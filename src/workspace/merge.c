@@ -100,7 +100,8 @@ static enum verdict compare(const struct merge *merge, const struct change *chan
         return VERDICT_NEEDLESS;
     if (node_equal(now, before))
         return VERDICT_WRITE;
-    /* A new folder is open to its owner until it is filled. With any other mode, it is the user's. */
+    /* A new folder is open to its owner until it is filled. With any other mode, it is the user's.
+     */
     if (now->kind == KIND_DIR && after->kind == KIND_DIR && before->kind != KIND_DIR)
         return now->mode == (after->mode | S_IRWXU) ? VERDICT_WRITE : VERDICT_NEEDLESS;
     /* No rename swaps a folder with a file, so a crash can leave neither. */

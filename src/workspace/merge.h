@@ -36,9 +36,9 @@ struct merge {
 };
 
 #define AUTO_MERGE SCOPED(merge_close)
-#define MERGE_CLOSED                               \
-    {                                              \
-        .content = CONTENT_CLOSED, .roots = {-1, -1} \
+#define MERGE_CLOSED                                   \
+    {                                                  \
+        .content = CONTENT_CLOSED, .roots = { -1, -1 } \
     }
 
 /* Reads a run's changes, and wants all that are pending. */

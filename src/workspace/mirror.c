@@ -5,8 +5,8 @@
  *
  * The index is only a cache. It is removed before the first change to the copy and comes back after
  * the last, so a killed motte leaves a mirror that is rebuilt, never one that lies. Nothing is
- * flushed to disk either: only a crash of the machine can lose writes, so the first use after a boot
- * hashes the copy again.
+ * flushed to disk either: only a crash of the machine can lose writes, so the first use after a
+ * boot hashes the copy again.
  *
  * A file of the copy is replaced and never rewritten, since sealed runs hold hard links to it.
  */
@@ -161,7 +161,8 @@ static int add_entry(struct pass *pass, struct entry entry)
 {
     enum kind kind = node_of(&entry.status).kind;
     /* The signature is taken before the content, so a write in between shows next time. */
-    AUTO_FD int source = kind == KIND_FILE ? open_regular(entry.dir, entry.name, &entry.status) : -1;
+    AUTO_FD int source =
+        kind == KIND_FILE ? open_regular(entry.dir, entry.name, &entry.status) : -1;
     AUTO_FREE char *target = kind == KIND_LINK ? read_link(entry.dir, entry.name) : NULL;
     struct index_item item = {signature_of(&entry.status), node_of_copy(&entry.status)};
 
@@ -307,7 +308,8 @@ static int open_index(struct pass *pass)
 
 static int merge(struct pass *pass, const struct scope *scope)
 {
-    if (open_index(pass) < 0 || scan(scope, &(struct visitor){visit, leave, pass}, pass->survey) < 0)
+    if (open_index(pass) < 0 ||
+        scan(scope, &(struct visitor){visit, leave, pass}, pass->survey) < 0)
         return -1;
     if (pass->differs && index_commit(&pass->new, &pass->header, pass->mirror->fd, "index") < 0)
         return -1;
@@ -342,7 +344,8 @@ int mirror_update(const struct mirror *mirror, const struct scope *scope, struct
     return run_pass(&pass, scope);
 }
 
-bool mirror_is_current(const struct mirror *mirror, const struct scope *scope, struct survey *survey)
+bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
+                       struct survey *survey)
 {
     struct pass pass = {mirror, survey};
 

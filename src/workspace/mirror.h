@@ -15,4 +15,4 @@ int mirror_update(const struct mirror *mirror, const struct scope *scope, struct
 
 /* Whether it is up to date already. Changes nothing. */
 bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
-                      struct survey *survey);
+                       struct survey *survey);

@@ -164,8 +164,8 @@ static void describe_inputs(const struct preparing *job)
     json_object_update_new(inputs,
                            json_pack("{ss ss sI sI sI ss*}", "hash", all.hash.hex, "basis",
                                      job->mode == INPUTS_COPY_IN ? "content" : "stat", "files",
-                                     (json_int_t)all.files, "bytes", (json_int_t)all.bytes, "hidden",
-                                     (json_int_t)all.hidden, "from",
+                                     (json_int_t)all.files, "bytes", (json_int_t)all.bytes,
+                                     "hidden", (json_int_t)all.hidden, "from",
                                      job->request->from ? job->request->from->id : NULL));
     if (all.unreadable && job->mode == INPUTS_COPY_IN)
         say("the box's copy lacks %ju path%s that could not be read", (uintmax_t)all.unreadable,
@@ -216,7 +216,8 @@ static int mask_grants(struct preparing *job)
         struct scope scope = scope_of(job, grant);
 
         scope.skipped = trees;
-        if (!is_searched_already(job, grant) && live_find_hidden(&scope, &job->workspace->masked) < 0)
+        if (!is_searched_already(job, grant) &&
+            live_find_hidden(&scope, &job->workspace->masked) < 0)
             return -1;
     }
     return 0;

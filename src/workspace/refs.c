@@ -29,7 +29,8 @@ bool ref_name_is_valid(const char *name)
         if ((unsigned char)*c < ' ')
             return false;
     for (const char *part = name; *part; part = next_part(part))
-        if (*part == '.' || *part == '/' || strcspn(part, "/") > NAME_MAX || ++depth > REF_DEPTH_MAX)
+        if (*part == '.' || *part == '/' || strcspn(part, "/") > NAME_MAX ||
+            ++depth > REF_DEPTH_MAX)
             return false;
     return true;
 }

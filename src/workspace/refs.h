@@ -13,7 +13,8 @@ enum { REF_TEXT_MAX = 1024, PACKED_REFS_MAX = 1 << 28 };
 bool ref_text_is_valid(const char *text);
 bool ref_name_is_valid(const char *name);
 
-/* The text of packed-refs as a new object: from each valid name to what its loose ref would hold. */
+/* The text of packed-refs as a new object: from each valid name to what its loose ref would hold.
+ */
 json_t *refs_parse_packed(const char *text);
 
 /* The same text without the ref `name`. */

@@ -1,6 +1,6 @@
 /*
- * Sealing can be cut short anywhere and begun again. The upper folder is only read until the changes
- * are written and the plan is gone; from then on there is only clearing up to repeat.
+ * Sealing can be cut short anywhere and begun again. The upper folder is only read until the
+ * changes are written and the plan is gone; from then on there is only clearing up to repeat.
  */
 #include "base/alloc.h"
 #include "base/error.h"
@@ -106,16 +106,16 @@ static json_t *file_event(const struct changes *changes, const struct change *ch
     enum kind kind = after->kind != KIND_NONE ? after->kind : change->before.kind;
     bool has_mode = after->kind == KIND_FILE || after->kind == KIND_DIR;
 
-    return json_pack(
-        "{so ss ss ss* so* so* so* so* ss* ss* so* so*}", "path", label_of(changes, change),
-        "change", change_name(change), "kind", kind_name(kind), "hash",
-        *after->hash.hex ? after->hash.hex : NULL, "size",
-        after->kind == KIND_FILE ? json_integer((json_int_t)after->size) : NULL, "mode",
-        has_mode ? json_sprintf("%04o", after->mode) : NULL, "from",
-        change->partner ? label_of(changes, change->partner) : NULL, "target",
-        change->target ? json_bytes(change->target) : NULL, "sensitive", change->sensitive,
-        "left_out", change->left_out, "ignored", change->is_ignored ? json_true() : NULL, "git",
-        change_is_git_data(change) ? json_true() : NULL);
+    return json_pack("{so ss ss ss* so* so* so* so* ss* ss* so* so*}", "path",
+                     label_of(changes, change), "change", change_name(change), "kind",
+                     kind_name(kind), "hash", *after->hash.hex ? after->hash.hex : NULL, "size",
+                     after->kind == KIND_FILE ? json_integer((json_int_t)after->size) : NULL,
+                     "mode", has_mode ? json_sprintf("%04o", after->mode) : NULL, "from",
+                     change->partner ? label_of(changes, change->partner) : NULL, "target",
+                     change->target ? json_bytes(change->target) : NULL, "sensitive",
+                     change->sensitive, "left_out", change->left_out, "ignored",
+                     change->is_ignored ? json_true() : NULL, "git",
+                     change_is_git_data(change) ? json_true() : NULL);
 }
 
 int workspace_seal(const struct state *state, const struct run *run, json_t **events)

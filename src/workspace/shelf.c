@@ -61,7 +61,8 @@ static const char *run_of_mark(const char *name)
     return dot ? dot + 1 : name;
 }
 
-/* Adds the marks in a folder of a shelf. Drops those of run `dropped`, and of runs that are gone. */
+/* Adds the marks in a folder of a shelf. Drops those of run `dropped`, and of runs that are gone.
+ */
 static int sift_marks(const struct state *state, int dir, const char *folder, const char *dropped,
                       struct strv *kept)
 {

@@ -14,7 +14,8 @@ static uint64_t usage_at(int dir, const char *name, int depth)
         return 0;
 
     uint64_t bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
-    AUTO_FD int fd = S_ISDIR(status.st_mode) && depth < TREE_DEPTH_MAX ? open_folder(dir, name) : -1;
+    AUTO_FD int fd =
+        S_ISDIR(status.st_mode) && depth < TREE_DEPTH_MAX ? open_folder(dir, name) : -1;
     if (fd >= 0 && list_dir(fd, "", &names) == 0)
         STRV_FOREACH (inner, &names)
             bytes += usage_at(fd, inner, depth + 1);

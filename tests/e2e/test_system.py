@@ -20,7 +20,7 @@ print(ctypes.get_errno() if result < 0 else 0)"""
     "bash -lc 'diff <(echo a) <(echo a) && cat <<< here'",
     "awk 'BEGIN {}' && . /etc/os-release && test -s /etc/machine-id",
     "test $(printf 'é' | wc -m) = 1 && TZ=Asia/Tokyo date +%Z | grep JST",
-    "df . && free && uptime && lscpu > /dev/null && ip address && ss -l",
+    "df . && free && uptime && lscpu > /dev/null && ip address && ss -lt",
     "script -qec tty /dev/null | grep /dev/pts/",
     "touch a && tar --owner=7 -cf a.tar a && tar -xf a.tar && cp -a a b && flock b true",
     "cp /bin/true /tmp/t && /tmp/t && nice taskset 1 true",

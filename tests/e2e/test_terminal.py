@@ -181,7 +181,7 @@ def test_a_password_prompt_with_redirected_streams(terminal):
     terminal.type("echo | motte run python3 -c 'import getpass; print(len(getpass.getpass()))' | cat")
     terminal.expect("^Password:")
     terminal.type("made-up")
-    terminal.expect("^7")
+    terminal.expect("Password:\\s+7")
     assert "made-up" not in terminal.screen()
     terminal.assert_restored()
 

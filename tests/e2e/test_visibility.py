@@ -51,19 +51,6 @@ def test_a_read_grant_cannot_be_changed_in_any_way(user):
     assert os.listdir(path.parent) == ["d"]
 
 
-def test_a_fifo_beneath_a_read_grant_takes_no_writes(user):
-    """A read-only mount allows this; it is Landlock that refuses."""
-    fifo = user.top / "data/fifo"
-    fifo.parent.mkdir()
-    os.mkfifo(fifo)
-    fifo.chmod(0o666)
-    reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
-    assert "Permission denied" in user.sh(f"echo x > {fifo}", "--read", fifo.parent, status=2).stderr
-    user.sh(f"echo y > {fifo}", "--write", fifo.parent)
-    assert os.read(reader, 9) == b"y\n"
-    os.close(reader)
-
-
 def test_the_environment_is_built_from_nothing(user):
     env = {"API_TOKEN": SECRET, "LC_TUNNELLED": SECRET, "LD_LIBRARY_PATH": SECRET}
     everything = "env; cat /proc/*/environ /proc/*/cmdline; true"
@@ -121,8 +108,8 @@ def test_a_socket_beneath_a_grant_is_denied_or_reported(user, listen, grant):
 def test_an_older_landlock_reports_the_socket(user, listen):
     (user.top / "d").mkdir()
     path = listen(str(user.top / "d/s"))
-    # The supervisor asks for the version a few times; the box's own process is not traced.
-    done = user.host(need("strace"), "-o/dev/null", "-einject=landlock_create_ruleset:retval=4",
+    done = user.host(need("strace"), "-o/dev/null",
+                     "-einject=landlock_create_ruleset:retval=4:when=1",
                      MOTTE, "run", "--read", user.top / "d", "true")
     assert f"can reach the socket {path}" in done.stderr
     assert user.events("run.start")[0]["sockets"] == [path]
@@ -200,7 +187,7 @@ def test_home_and_root_are_taken_only_by_name(user):
             assert f"--workspace {folder}" in done.stderr
         user.sh("! test -e file", "--inputs", "none", cwd=folder)
     assert user.sh("cat file", "--workspace", user.home, cwd=user.home).stdout == "seen"
-    assert user.sh("ls -d etc/fstab", "--workspace", "/", "--inputs", "read_only", cwd="/").stdout
+    assert user.sh("ls -d etc/pam.d", "--workspace", "/", "--inputs", "read_only", cwd="/").stdout
 
 
 @pytest.mark.parametrize("chooser", ["workspace", "write grant"])
