@@ -192,8 +192,10 @@ static void read_keys(struct terminal *terminal, short events)
         terminal->hung_up = true;
     else if (terminal->listening && relay_fill(in) == 0)
         terminal->eof_owed = true;
-    if (memchr(in->buffer + in->start, terminal->initial.c_cc[VINTR], in->end - in->start))
-        terminal->interrupt_typed = true;
+    for (size_t i = in->start; i < in->end; i++) {
+        terminal->interrupt_typed |= (cc_t)in->buffer[i] == terminal->initial.c_cc[VINTR];
+        terminal->suspend_typed = (cc_t)in->buffer[i] == terminal->initial.c_cc[VSUSP];
+    }
 }
 
 static void note_screen(struct terminal_changes *changes, const char *bytes, const char *end)

@@ -21,7 +21,8 @@ struct terminal {
     bool exclusive;
     struct termios initial; /* of the pty, when it is not exclusive */
     bool listening, eof_owed, hung_up;
-    bool interrupt_typed; /* Ctrl-C went to the box, and so not to whoever started motte */
+    /* Ctrl-C or Ctrl-Z went to the box, and so not to the rest of motte's job, such as a script. */
+    bool interrupt_typed, suspend_typed;
     struct relay in, out;
     struct terminal_changes *changes;
 };

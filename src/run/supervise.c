@@ -69,11 +69,11 @@ static void suspend(struct session *session)
     terminal_release(&session->terminal);
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
-    /* A Ctrl-Z that went to the pty has not reached the rest of motte's job, such as a script. */
-    kill(session->stop_asked ? getpid() : 0, SIGTSTP);
+    /* Other processes of the host stop only if that is what the user has just typed. */
+    kill(session->terminal.suspend_typed ? 0 : getpid(), SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     sigprocmask(SIG_BLOCK, &stop, NULL);
-    session->stop_asked = false;
+    session->stop_asked = session->terminal.suspend_typed = false;
     raise(SIGCONT); /* in an orphaned job nothing stopped, and nobody else would send it */
 }
 

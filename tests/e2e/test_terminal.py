@@ -89,6 +89,17 @@ def test_ctrl_z_and_fg(terminal, tail):
     terminal.assert_restored()
 
 
+def test_only_ctrl_z_stops_the_script_around_motte(terminal):
+    terminal.user.write("script", "motte run --timeout $1 sh -c 'echo ready; $0' \"$2\"; echo over")
+    terminal.type("sh script 0.5 'kill -TSTP 0'")
+    terminal.expect("^over")
+    assert "Stopped" not in terminal.screen()
+    terminal.type("clear; sh script 100 cat")
+    terminal.expect(r"\Aready")
+    terminal.press("C-z")
+    terminal.expect("Stopped")
+
+
 def test_a_job_started_in_the_background(terminal):
     terminal.type("motte run sh -c 'echo rea\"\"dy; read a; echo got $a' &")
     terminal.expect("ready")
