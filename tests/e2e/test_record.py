@@ -88,6 +88,17 @@ def test_the_box_cannot_drive_the_terminal_through_the_log(user):
     assert [event["path"] for event in user.events("file")] == [nasty]
 
 
+def test_long_arguments_are_cut_and_absent_programs_leave_no_event(user):
+    user.sh("/absent; /bin/true $(seq 4000); /bin/true $(seq 5000); /bin/true $(printf %70000s | "
+            "tr ' ' x)")
+    events = user.events("exec")
+    whole, many, long = [event for event in events if event["path"] == "/bin/true"]
+    assert [event.get("truncated") for event in (whole, many, long)] == [None, True, True]
+    assert (len(whole["argv"]), len(many["argv"])) == (4001, 4096)
+    assert 60000 < len(long["argv"][1]) < 65536
+    assert "/absent" not in [event["path"] for event in events]
+
+
 def test_denied_shows_only_denials_and_limits(user, record):
     assert user.motte("log", "last", "--denied").stdout == ""
     user.sh("sleep 100", "--timeout", "0.1", status=124)
