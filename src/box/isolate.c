@@ -80,7 +80,8 @@ static int build(const struct container_spec *spec, int channel)
     int handles[MESSAGE_FDS_MAX];
 
     if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
-        mounts_build(&mounts) < 0 || network_enter(&network) < 0 || forbid_nesting() < 0)
+        streams_guard_input(spec->streams) < 0 || mounts_build(&mounts) < 0 ||
+        network_enter(&network) < 0 || forbid_nesting() < 0)
         return -1;
     if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
         return -1;

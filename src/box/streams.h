@@ -13,18 +13,20 @@ enum { STREAM_WAITS = 2 };
 
 struct streams {
     int stand_ins[3];                  /* pipes that the box gets in place of files, or -1 */
+    bool guards_input;                 /* stdin is a file that the box's user could change */
+    int input, boxed_input;            /* then: the caller's description of it, and the box's */
     struct relay relays[STREAM_WAITS]; /* from those to stdout and stderr */
 };
 
-#define STREAMS_CLOSED            \
-    {                             \
-        {-1, -1, -1},             \
-        {                         \
-            {-1, STDOUT_FILENO},  \
-            {                     \
-                -1, STDERR_FILENO \
-            }                     \
-        }                         \
+#define STREAMS_CLOSED               \
+    {                                \
+        {-1, -1, -1}, false, -1, -1, \
+        {                            \
+            {-1, STDOUT_FILENO},     \
+            {                        \
+                -1, STDERR_FILENO    \
+            }                        \
+        }                            \
     }
 
 /*
@@ -33,11 +35,14 @@ struct streams {
  */
 int streams_open(struct streams *streams, bool from_root, bool relay_files);
 
+/* In the box's mount namespace, while the host's files are still in it. */
+int streams_guard_input(const struct streams *streams);
+
 /* In the box: takes the stand-ins, and lets /dev/stdin and its kin be opened as they are open. */
 int streams_enter(const struct streams *streams, const struct landlock *rules);
 
 /* In the supervisor: lets go of its own copies, so that the far end of a pipe sees it close. */
-void streams_hand_over(struct streams *streams);
+void streams_hand_over(struct streams *streams, int box_pidfd);
 
 void streams_waits(const struct streams *streams, struct pollfd *waits);
 void streams_relay(struct streams *streams, const struct pollfd *waits);

@@ -40,19 +40,15 @@ static bool has_host_files(const struct node *node)
            (node->kind == NODE_OWN && !node->writable);
 }
 
-static bool is_guard(const struct node *node)
-{
-    return node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN;
-}
-
 /* `outer` is the innermost node that holds `node`, or NULL. */
 static bool is_needed(const struct node *node, const struct node *outer)
 {
     if (outer &&
         (text_is(outer->path, node->path) || outer->kind == NODE_MASK || outer->kind == NODE_LINK))
         return false;
-    if (is_guard(node))
-        return outer && (has_host_files(outer) || outer->kind == NODE_PROC);
+    /* Even with nothing to cover, a mask keeps out the grants at and beneath its path. */
+    if (node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN)
+        return true;
     /* A home beneath a system folder is still replaced; one beneath a grant was asked for. */
     if (node->kind == NODE_SCRATCH && outer && outer->kind == NODE_SYSTEM)
         return true;

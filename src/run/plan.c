@@ -17,6 +17,9 @@ static int add_grants(struct session *session, struct strv *granted)
     struct grant_bounds bounds = {request->workspace, request->state->path};
 
     session->view.writable_root = session->policy->rootfs == ROOTFS_SCRATCH;
+    /* Every box is granted these, so `hide` must be able to take something out of them. */
+    if (session->policy->hide.count)
+        strv_split(granted, "/usr /etc", " ");
     return grants_add(&session->view, session->policy, &bounds, granted);
 }
 
@@ -153,7 +156,7 @@ int plan_box(struct session *session)
     /* What can be refused cheaply comes before the copy, which may take long. */
     if (landlock_abi() < 0 || identity_choose(&session->identity) < 0 ||
         add_grants(session, &granted) < 0 ||
-        quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0 ||
+
         prepare_workspace(session, &granted) < 0)
         return -1;
     add_workspace(&session->view, session->workspace, session->policy->inputs);

@@ -3,10 +3,21 @@
 #include "base/error.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "box/cgroup.h"
 #include "run/conclude.h"
 #include "workspace/workspace.h"
 
 #include <sys/file.h>
+
+/* The warden does this, unless it was killed too. */
+static void remove_cgroups(const struct run *run)
+{
+    AUTO_STRV struct strv cgroups = {0};
+
+    json_to_strv(json_object_get(run->info, "cgroups"), &cgroups);
+    STRV_FOREACH (path, &cgroups)
+        cgroup_remove(&(struct cgroup){.dirs = {path}});
+}
 
 static int recover_locked(const struct state *state, struct run *run)
 {
@@ -14,16 +25,18 @@ static int recover_locked(const struct state *state, struct run *run)
     json_auto_t *end = json_pack("{sn sb}", "status", "interrupted", true), *changes = NULL;
 
     run_await_box(run);
+    remove_cgroups(run);
     /* The changes matter more than a record that was tampered with, which verify will show. */
     if (record_resume(run->fd, &record) < 0)
         say_problem("run %s: %s", run->id, error_text());
 
     const char *last = record ? json_word(record_last(record), "type") : "?";
-    if (text_is(last, "run.end"))
-        return conclude_mark(run, record, record_last(record));
     /* Before `inputs` nothing has run, and the copy may be only half set up. */
     if (text_is(last, "") || text_is(last, "run.start"))
         return workspace_abandon(state, run) < 0 ? -1 : conclude_mark(run, record, end);
+    /* This too is interrupted: with no head stored, nothing vouches for that last line. */
+    if (text_is(last, "run.end"))
+        return conclude_mark(run, record, end);
     return conclude(state, run, record, json_incref(end), &changes);
 }
 

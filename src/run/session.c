@@ -14,15 +14,21 @@
 static int create_run(struct session *session)
 {
     const struct session_request *request = session->request;
+    AUTO_STRV struct strv cgroups = {0};
 
     if (run_create(request->state, request->workspace, session->run) < 0 ||
-        record_create(session->run->fd, &session->record) < 0)
+        record_create(session->run->fd, &session->record) < 0 ||
+        quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0)
         return -1;
     environment_redact(session);
 
     json_auto_t *info = json_pack(
         "{so ss ss*}", "command", record_argv(session->record, request->argv), "inputs",
         inputs_name(session->policy->inputs), "from", request->from ? request->from->id : NULL);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (session->quota.cgroup.dirs[i])
+            strv_add_once(&cgroups, session->quota.cgroup.dirs[i]);
+    json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
     return run_describe(session->run, info);
 }
 
@@ -107,7 +113,7 @@ static int start_command(struct session *session)
          terminal_attach(&session->terminal, take_fd(&handles[HANDLE_PTY])) < 0) ||
         tell_warden(session, WARDEN_WATCH, &handles[HANDLE_PROC], 2) < 0)
         return -1;
-    streams_hand_over(&session->streams);
+    streams_hand_over(&session->streams, session->container.pidfd);
     session->started_ns = clock_ns();
     return container_exec(&session->container, start, session->request->argv, session->env.items);
 }

@@ -201,6 +201,19 @@ def test_nothing_outlives_a_kill(user, victim):
     wait_for(lambda: not cgroups_of(run_id))
 
 
+def test_the_next_command_clears_up_when_both_processes_were_killed(user):
+    sleep, running = marked(user)
+    box = user.start(f"{sleep} & echo; wait")
+    wait_for(running)
+    warden = children(box.pid)["motte-warden"]
+    for pid, number in [(warden, signal.SIGSTOP), (box.pid, signal.SIGKILL), (warden, signal.SIGKILL)]:
+        os.kill(pid, number)
+    box.communicate()
+    [run] = user.runs()
+    assert run["state"] == "interrupted" and not running()
+    wait_for(lambda: not cgroups_of(run["id"]))
+
+
 def test_a_kill_at_any_step_of_the_start_leaves_nothing(user):
     for call in ("flock", "socketpair", "clone", "sendmsg", "memfd_create", "poll", "wait4", "renameat"):
         for nth in (1, 2):

@@ -162,13 +162,41 @@ def test_a_folder_is_refused_as_stdin(user):
     os.close(folder)
 
 
-def test_a_file_on_stdin_cannot_be_opened_for_writing(user):
+@pytest.mark.parametrize("change", ["echo x > /dev/stdin", "touch -d 2001-01-01 /dev/stdin",
+                                    "chmod 600 /dev/stdin",
+                                    "python3 -c 'import os; os.truncate(\"/dev/stdin\", 0)'"])
+def test_a_file_on_stdin_cannot_be_changed(user, change):
     path = user.write(user.home / "input", "kept", 0o666)
+    before = path.stat().st_ctime_ns
     with open(path) as file:
-        assert user.sh("cat /dev/stdin; echo x > /dev/stdin", stdin=file, status=2).stdout == "kept"
-        assert path.read_text() == "kept"
-        user.host("sh", "-c", "echo x > /dev/stdin", stdin=file)
-    assert path.read_text() == "x\n"
+        assert user.sh(f"cat /dev/stdin && ! {change}", stdin=file).stdout == "kept"
+        assert path.stat().st_ctime_ns == before
+        user.host("sh", "-c", change, stdin=file)
+
+
+def test_landlock_holds_where_a_descriptor_leads_past_the_mounts(user):
+    os.mkfifo(user.home / "fifo", 0o600)
+    (user.home / "fifo").chmod(0o666)
+    reader = os.open(user.home / "fifo", os.O_RDONLY | os.O_NONBLOCK)
+    assert "Permission denied" in user.sh("echo x > /dev/stdin", stdin=reader, status=2).stderr
+    user.host("sh", "-c", "echo y > /dev/stdin", stdin=reader)
+    assert os.read(reader, 9) == b"y\n"
+    os.close(reader)
+
+
+@pytest.mark.parametrize("hidden", ["~/.ssh", "~/.ssh/key", "~/.s*/"])
+def test_hide_wins_over_a_grant(user, hidden):
+    user.write(user.home / ".ssh/key", SECRET)
+    for granted in ("~", "~/.ssh", "~/.ssh/key"):
+        user.sh("cat ~/.ssh/key", "--read", granted, "--hide", hidden, status=1)
+        assert user.sh("cat ~/.ssh/key", "--read", granted).stdout == SECRET
+
+
+def test_hide_reaches_the_system_folders(user):
+    read = "head -c1 /usr/bin/env /etc/protocols"
+    done = user.sh(read, "--hide", "/usr/bin/en?", "--hide", "/etc/protocols", status=1)
+    assert done.stdout == ""
+    user.sh(read, "--hide", "protocols")
 
 
 def test_the_first_process_cannot_be_touched(user):

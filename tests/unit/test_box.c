@@ -69,16 +69,13 @@ TEST(the_way_to_a_guarded_path_is_pinned_where_it_could_move)
                                 "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
 }
 
-TEST(what_the_box_does_not_have_gets_no_mask)
+TEST(a_mask_keeps_a_grant_out_with_nothing_around_it)
 {
     SCOPED(view_free) struct view view = {0};
 
-    view_add(&view, NODE_SCRATCH, "/home/u", NULL);
-    view_add(&view, NODE_MASK, "/home/u/state", NULL);
-    view_add(&view, NODE_MASK, "/elsewhere", NULL);
-    view_add(&view, NODE_SYSTEM, "/usr", NULL);
-    view_add(&view, NODE_MASK, "/usr/state", NULL);
-    assert_made(settled(&view), "/home/u:s /usr:y /usr/state:m");
+    ask(&view, NODE_GRANT, "/key", false);
+    view_add(&view, NODE_MASK, "/key", NULL);
+    assert_made(settled(&view), "/key:m");
 }
 
 TEST(ubuntus_restriction_is_answered_with_the_apparmor_profile)
@@ -99,7 +96,7 @@ int main(void)
         cmocka_unit_test(a_grant_displaces_the_defaults_beneath_it),
         cmocka_unit_test(on_one_path_writing_beats_reading_and_hiding_beats_both),
         cmocka_unit_test(the_way_to_a_guarded_path_is_pinned_where_it_could_move),
-        cmocka_unit_test(what_the_box_does_not_have_gets_no_mask),
+        cmocka_unit_test(a_mask_keeps_a_grant_out_with_nothing_around_it),
         cmocka_unit_test(ubuntus_restriction_is_answered_with_the_apparmor_profile),
     };
 
