@@ -37,7 +37,8 @@ class Bench:
     def once(self, command: Command) -> float:
         silence = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
         start = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(command[0], command, self.env, file_actions=silence), 0)
+        pid = os.posix_spawn(command[0], command, self.env, file_actions=silence)
+        _, status = os.waitpid(pid, 0)
         took = time.perf_counter() - start
         if status:
             sys.exit(f"{command} failed with wait status {status}")
@@ -114,7 +115,7 @@ def tree(bench: Bench) -> None:
 
 def compiling(bench: Bench) -> None:
     os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / "source"))
-    build = ["/bin/sh", "-c", "meson setup build && ninja -C build motte motte-guest && rm -r build"]
+    build = ["/bin/sh", "-c", "meson setup out && ninja -C out motte motte-guest && rm -r out"]
     inside, outside = bench.race([bench.box(*build), build], 5)
     row("compile motte", inside, "outside", outside, 1.10)
 

@@ -154,7 +154,7 @@ static json_t *describe_end(const struct session *session, const char *error)
     return json_pack("{si so* ss* so* s{sf sf sI}}", "status", outcome->status, "signal",
                      outcome->signal ? json_integer(outcome->signal) : NULL, "limit",
                      outcome->limit, "error", error ? json_bytes(error) : NULL, "resources",
-                     "wall_s", (double)((session->ended_ns - session->started_ns) / 1000) / 1e6,
+                     "wall_s", (double)(session->ended_ns - session->started_ns) / NS_PER_S,
                      "cpu_s", seconds(session->used.ru_utime) + seconds(session->used.ru_stime),
                      "memory_peak_mb", (json_int_t)((peak + MIB - 1) / MIB));
 }

@@ -145,13 +145,15 @@ def test_cpu(user):
     """Judged by the processor time that the box got, which a busy machine can only lower."""
     widen = "taskset -p ffff $$ > /dev/null; "
     flags = user.policy(limits={"cpu": 1})
-    user.sh(widen + "for i in 1 2 3; do timeout 1.5 sh -c 'while :; do :; done' & done; wait", *flags)
+    spin = "for i in 1 2 3; do timeout 1.5 sh -c 'while :; do :; done' & done; wait"
+    user.sh(widen + spin, *flags)
     used = user.events("run.end")[0]["resources"]
     assert 0 < used["cpu_s"] < 1.2 * used["wall_s"]
     by = user.events("run.start")[0]["layers"]["limits"]["cpu"]["by"]
     if by == "affinity":
         assert user.sh(widen + "nproc", *flags).stdout == "1\n"
-        assert "needs a cgroup" in user.sh("true", *user.policy(limits={"cpu": 0.5}), status=125).stderr
+        half = user.policy(limits={"cpu": 0.5})
+        assert "needs a cgroup" in user.sh("true", *half, status=125).stderr
     else:
         shown = user.sh("cd /sys/fs/cgroup; cat cpu.max || cat cpu/cpu.cfs_quota_us", *flags)
         assert shown.stdout.split()[0] == "100000"
@@ -164,7 +166,8 @@ def test_the_record_and_doctor_agree_on_what_is_in_force(user):
     recorded = user.events("run.start")[0]["layers"]["limits"]
     doctor = {row["id"]: row["detail"] for row in json.loads(user.motte("doctor", "--json").stdout)}
     for key, value in asked.items():
-        assert recorded[key]["value"] == value and doctor[key].startswith("by " + recorded[key]["by"])
+        assert recorded[key]["value"] == value
+        assert doctor[key].startswith("by " + recorded[key]["by"])
         assert recorded[key]["soft"] == ("watchdog" in doctor[key])
     user.sh("true")
     assert set(user.events("run.start")[0]["layers"]["limits"]) == {"memory_mb", "max_processes"}
@@ -206,8 +209,9 @@ def test_the_next_command_clears_up_when_both_processes_were_killed(user):
     box = user.start(f"{sleep} & echo; wait")
     wait_for(running)
     warden = children(box.pid)["motte-warden"]
-    for pid, number in [(warden, signal.SIGSTOP), (box.pid, signal.SIGKILL), (warden, signal.SIGKILL)]:
-        os.kill(pid, number)
+    os.kill(warden, signal.SIGSTOP)
+    box.kill()
+    os.kill(warden, signal.SIGKILL)
     box.communicate()
     [run] = user.runs()
     assert run["state"] == "interrupted" and not running()
@@ -215,7 +219,7 @@ def test_the_next_command_clears_up_when_both_processes_were_killed(user):
 
 
 def test_a_kill_at_any_step_of_the_start_leaves_nothing(user):
-    for call in ("flock", "socketpair", "clone", "sendmsg", "memfd_create", "poll", "wait4", "renameat"):
+    for call in "flock socketpair clone sendmsg memfd_create poll wait4 renameat".split():
         for nth in (1, 2):
             user.host(need("strace"), "-o/dev/null", f"-einject={call}:signal=KILL:when={nth}",
                       MOTTE, "run", "touch", "file", status=None)

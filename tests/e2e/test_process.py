@@ -141,7 +141,8 @@ def test_naming_runs(user):
 
 def test_help_has_examples_and_mistakes_get_an_error(user):
     overview = user.motte("--help").stdout
-    names = [line.split()[0] for line in overview.split("commands:\n")[1].split("\n\n")[0].split("\n")]
+    listing = overview.split("commands:\n")[1].split("\n\n")[0]
+    names = [line.split()[0] for line in listing.split("\n")]
     assert {"run", "diff", "apply", "log", "doctor"} <= set(names)
     for name in names:
         assert f"  motte {name}" in user.motte(name, "--help").stdout

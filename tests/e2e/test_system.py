@@ -106,7 +106,8 @@ def test_node(user):
     user.write("job.js", """
 const fs = require('fs'), os = require('os'), {Worker} = require('worker_threads');
 os.cpus(), os.networkInterfaces(), os.userInfo();
-const server = require('http').createServer((_, reply) => reply.end('served')).listen(0, async () => {
+const server = require('http').createServer((_, reply) => reply.end('served'));
+server.listen(0, async () => {
     console.log(await (await fetch(`http://127.0.0.1:${server.address().port}`)).text());
     console.log(require('child_process').execSync('echo child').toString().trim());
     fs.watch('.', () => { console.log('watched'); process.exit(); });
@@ -128,7 +129,8 @@ def test_the_jvm(user):
 
 
 def test_compilers_and_debuggers(user):
-    user.write("a.c", "int twice(int n) { return 2 * n; }\nint main(void) { return twice(21) - 42; }")
+    user.write("a.c", "int twice(int n) { return 2 * n; }\n"
+                      "int main(void) { return twice(21) - 42; }")
     done = user.sh(f"""set -e; gcc -g a.c; gcc -fsanitize=address a.c -o checked; ./checked
         {need('gdb')} -batch -ex 'break twice' -ex run -ex 'print n' ./a.out
         {need('strace')} -f sh -c ./a.out""")
@@ -168,7 +170,8 @@ def test_refused_calls(user, name, arguments, refusal):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the second ABIs are those of x86-64")
-@pytest.mark.parametrize("call", ['"int $0x80" :: "a"(20)', '"syscall" :: "a"(0x40000027) : "rcx", "r11"'],
+@pytest.mark.parametrize("call", ['"int $0x80" :: "a"(20)',
+                                  '"syscall" :: "a"(0x40000027) : "rcx", "r11"'],
                          ids=["i386", "x32"])
 def test_other_abis_are_fatal(user, call):
     user.write("a.c", f"int main(void) {{ __asm__ volatile({call}); return 0; }}")

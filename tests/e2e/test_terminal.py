@@ -123,7 +123,8 @@ def test_job_control_inside(terminal):
 
 
 def test_resizing(terminal):
-    terminal.type("motte run sh -c 'trap \"stty size\" WINCH; stty size; while sleep .05; do :; done'")
+    terminal.type("motte run sh -c 'trap \"stty size\" WINCH; stty size; "
+                  "while sleep .05; do :; done'")
     terminal.expect("^40 100")
     terminal.tmux("resize-window", "-x", "90", "-y", "30")
     terminal.expect("^30 90")
@@ -158,7 +159,8 @@ def test_the_terminal_is_restored_after_a_crash(terminal, victim):
     # Under sh, which unlike bash does not repair the terminal by itself.
     terminal.type("PS1='out> ' sh -i")
     terminal.expect(r"sh -i\s+out>")
-    terminal.type("motte run sh -c 'tput smcup; stty raw; echo full\"\"screen; head -c1; kill -9 $$'")
+    terminal.type("motte run sh -c 'tput smcup; stty raw; echo full\"\"screen; "
+                  "head -c1; kill -9 $$'")
     terminal.expect("fullscreen")
     assert terminal.tmux("display", "-p", "#{alternate_on}") == "1\n"
     if victim == "motte":
@@ -189,7 +191,7 @@ def test_typing_into_a_pipeline(terminal):
 
 
 def test_a_password_prompt_with_redirected_streams(terminal):
-    terminal.type("echo | motte run python3 -c 'import getpass; print(len(getpass.getpass()))' | cat")
+    terminal.type("echo | motte run python3 -c 'import getpass as g; print(len(g.getpass()))'|cat")
     terminal.expect("^Password:")
     terminal.type("made-up")
     terminal.expect("Password:\\s+7")
