@@ -9,12 +9,17 @@
     X(run)          \
     X(runs)         \
     /* changes */   \
+    X(diff)         \
+    X(apply)        \
+    X(discard)      \
     /* the record */ \
     X(log)          \
     X(verify)       \
     /* policy */    \
     X(check)        \
     /* upkeep */    \
+    X(gc)           \
+    X(homes)        \
     X(doctor)
 // clang-format on
 

@@ -7,11 +7,16 @@ cli_sources = files(
   'run.c',
   'runs.c',
   # changes
+  'apply.c',
+  'diff.c',
+  'discard.c',
   # the record
   'log.c',
   'verify.c',
   # policy
   'check.c',
   # upkeep
+  'gc.c',
+  'homes.c',
   'doctor.c',
 )

@@ -31,10 +31,10 @@ static int read_item(struct index_reader *reader)
 
     if (!index_has_item(reader))
         return 0;
-    if (fread_unlocked(item, sizeof *item, 1, reader->file) != 1 ||
+    if (fread(item, sizeof *item, 1, reader->file) != 1 ||
         item->path_length > TREE_PATH_MAX || item->node.kind > KIND_LINK ||
         item->node.hash.hex[sizeof item->node.hash.hex - 1] ||
-        fread_unlocked(reader->path, item->path_length, 1, reader->file) != 1)
+        fread(reader->path, item->path_length, 1, reader->file) != 1)
         return damaged();
     reader->path[item->path_length] = '\0';
     return 0;
@@ -85,8 +85,8 @@ int index_create(int dir, struct index_writer *writer)
 void index_add(struct index_writer *writer, const char *path, struct index_item item)
 {
     item.path_length = (uint16_t)strlen(path);
-    fwrite_unlocked(&item, sizeof item, 1, writer->file);
-    fwrite_unlocked(path, item.path_length, 1, writer->file);
+    fwrite(&item, sizeof item, 1, writer->file);
+    fwrite(path, item.path_length, 1, writer->file);
     digest_add(&writer->digest, path, &item.node, item.node.hash.hex);
     writer->count++;
 }

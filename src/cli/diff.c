@@ -1,0 +1,41 @@
+/* motte diff */
+#include "base/error.h"
+#include "cli/commands.h"
+#include "workspace/review.h"
+
+static int diff_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct diff_options options = {
+        .stat = flag_value(arguments, "stat"),
+        .raw = flag_value(arguments, "raw"),
+        .all = flag_value(arguments, "all"),
+    };
+
+    if (open_named_run(arguments->words[0], &state, &run) < 0)
+        return -1;
+    if (!run.end)
+        return fail("run %s is still running; its changes are known when it ends", run.id);
+    return review_diff(&run, &options, stdout);
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .usage = "RUN [--stat] [--all] [--raw]",
+    .summary = "Show the pending changes of a run.",
+    .details = "RUN is an id, the start of one, or `last`.\n\n"
+               "examples:\n"
+               "  motte diff last\n"
+               "  motte diff last --stat\n"
+               "  motte diff last --raw > changes.patch\n",
+    .flags =
+        (const struct flag[]){
+            {"stat", 0, NULL, "print one line for each change", NULL},
+            {"all", 'a', NULL, "also show what git ignores, and git's own data", NULL},
+            {"raw", 0, NULL, "do not escape the text of files; for `git apply`", NULL},
+            {0}},
+    .min_words = 1,
+    .max_words = 1,
+    .main = diff_main,
+};
