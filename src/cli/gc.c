@@ -49,21 +49,22 @@ static int sweep_half_made(struct sweep *sweep, const char *id)
 static int sweep_run(struct sweep *sweep, const char *id)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
-    size_t pending;
+    size_t pending = 0;
 
     if (run_open(sweep->state, id, &run) < 0)
         return errno == ENOENT ? sweep_half_made(sweep, id) : -1;
-    if (run_recover(sweep->state, &run) < 0)
+    /* A run that cannot be sealed still holds its changes, so it too goes only when asked. */
+    if (run_recover(sweep->state, &run) < 0 && !sweep->drops_pending)
         return -1;
-    if (!run.end || run_lock(&run) < 0) {
+    if ((!run.end && !sweep->drops_pending) || run_lock(&run) < 0) {
         sweep->running++;
         return 0;
     }
-    if (review_pending(&run, &pending) < 0)
+    if (!sweep->drops_pending && review_pending(&run, &pending) < 0)
         return -1;
-    if (pending && !sweep->drops_pending)
+    if (pending)
         sweep->pending++;
-    else if (sweep->age > 0 && !is_older(run.fd, "end.json", sweep->age))
+    else if (sweep->age > 0 && !is_older(run.fd, run.end ? "end.json" : "run.json", sweep->age))
         sweep->recent++;
     else {
         sweep->upkeep.bytes_freed += disk_usage(sweep->runs, id);

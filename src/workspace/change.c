@@ -94,6 +94,11 @@ const char *change_name(const struct change *change)
     return "modified";
 }
 
+bool change_is_folder(const struct change *change)
+{
+    return !node_has_content(&change->before) && !node_has_content(&change->after);
+}
+
 bool change_is_git_data(const struct change *change)
 {
     return change->git != GIT_NONE && !change->sensitive;

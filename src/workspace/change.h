@@ -57,6 +57,7 @@ bool changes_nest(const struct changes *changes, const struct change *outer,
 bool change_is_listed(const struct changes *changes, const struct change *change);
 
 const char *change_name(const struct change *change); /* "added", "renamed" and so on */
+bool change_is_folder(const struct change *change);   /* and never a file or link */
 bool change_is_git_data(const struct change *change);
 char *change_git_folder(const struct change *change); /* beneath the tree */
 

@@ -70,15 +70,11 @@ static enum folder folder_kind(const struct tree *tree, const char *path)
     return (enum folder)json_integer_value(json_object_get(tree->folders, path));
 }
 
-static bool is_folder(const struct change *change)
-{
-    return !node_has_content(&change->before) && !node_has_content(&change->after);
-}
-
 /* Finds the innermost git folder that is or holds the path, and sets git_offset. */
 static enum folder find_git_folder(const struct tree *tree, struct change *change)
 {
-    AUTO_FREE char *path = is_folder(change) ? xstrdup(change->path) : path_parent(change->path);
+    AUTO_FREE char *path =
+        change_is_folder(change) ? xstrdup(change->path) : path_parent(change->path);
     enum folder kind;
 
     while ((kind = folder_kind(tree, path)) == FOLDER_PLAIN && *path)
@@ -126,7 +122,9 @@ static const char *doubt_data(const struct tree *tree, const struct change *chan
 
     if (before == KIND_LINK || after == KIND_LINK)
         return "a link in a git folder";
-    if (stays && (before == KIND_DIR || after == KIND_DIR))
+    /* When branch a gives way to a/b, its reflog turns into a folder. */
+    if (stays && (before == KIND_DIR || after == KIND_DIR) &&
+        (before == after || !text_after(change->path + change->git_offset, "logs/refs/")))
         return "git internals";
     if (change->git == GIT_OBJECT && stays &&
         !text_is(change->before.hash.hex, change->after.hash.hex))
@@ -146,11 +144,11 @@ static const char *judge_git(const struct tree *tree, struct change *change)
     enum folder kind = find_git_folder(tree, change);
     const char *inner = change->path + change->git_offset;
 
-    if (!is_folder(change) && is_dot_git(path_name(change->path)))
+    if (!change_is_folder(change) && is_dot_git(path_name(change->path)))
         return "points git elsewhere";
     if (kind == FOLDER_PLAIN)
         return NULL;
-    change->git = kind == FOLDER_GIT ? git_part_of(inner, is_folder(change)) : GIT_CONTROL;
+    change->git = kind == FOLDER_GIT ? git_part_of(inner, change_is_folder(change)) : GIT_CONTROL;
     if (kind != FOLDER_GIT)
         return kind == FOLDER_NEW_GIT ? "in a new git folder" : "removes a git repository";
     if (change->git == GIT_CONTROL)
@@ -159,7 +157,7 @@ static const char *judge_git(const struct tree *tree, struct change *change)
     const char *doubt = doubt_data(tree, change);
     if (doubt && change->git != GIT_HEAD && change->git != GIT_INDEX)
         change->git = GIT_CONTROL;
-    else if (is_folder(change) && change->git == GIT_REF)
+    else if (change_is_folder(change) && change->git == GIT_REF)
         change->git = GIT_NOTE;
     return doubt;
 }
@@ -221,111 +219,12 @@ static int classify_tree(struct tree *tree)
     return 0;
 }
 
-/* Git refuses a path beyond a link, and does not know what a submodule tracks. */
-static bool git_can_judge(int root, const char *folder)
-{
-    if (!*folder)
-        return true;
-
-    AUTO_FREE char *dot_git = path_join(folder, ".git"), *parent = path_parent(folder);
-    AUTO_FD int fd = open_beneath(root, dot_git, O_PATH | O_NOFOLLOW, 0);
-    return fd < 0 && errno == ENOENT && git_can_judge(root, parent);
-}
-
-static char *path_for_git(const struct change *change)
-{
-    return xformat("%s%s", change->path, is_folder(change) ? "/" : "");
-}
-
-/* In a live tree the box could have written the very rules that would hide its work. */
-static bool ignore_rules_are_suspect(const struct changes *changes)
-{
-    for (size_t i = 0; changes->is_live && i < changes->count; i++)
-        if (changes->items[i].git == GIT_CONTROL ||
-            text_is(path_name(changes->items[i].path), ".gitignore"))
-            return true;
-    return false;
-}
-
-static void mark_ignored(struct changes *changes)
-{
-    const char *workspace = changes->trees.items[0];
-    AUTO_FREE char *top = git_top(workspace);
-    AUTO_FD int root = open_folder(-1, workspace);
-    AUTO_STRV struct strv paths = {0};
-
-    if (!top || root < 0 || ignore_rules_are_suspect(changes))
-        return;
-    for (size_t i = 0; i < changes->count; i++) {
-        const struct change *change = &changes->items[i];
-        AUTO_FREE char *folder =
-            is_folder(change) ? xstrdup(change->path) : path_parent(change->path);
-
-        if (change->tree == 0 && change->git == GIT_NONE && git_can_judge(root, folder))
-            strv_take(&paths, path_for_git(change));
-    }
-
-    json_auto_t *ignored = paths.count ? git_ignored(workspace, &paths) : NULL;
-    for (size_t i = 0; ignored && i < changes->count && changes->items[i].tree == 0; i++) {
-        AUTO_FREE char *path = path_for_git(&changes->items[i]);
-
-        changes->items[i].is_ignored = json_object_get(ignored, path) != NULL;
-    }
-}
-
-/*
- * What the two halves of a rename have in common, or NULL for a change that is never one. They are
- * shown as one, so both must be ignored or neither: moving a file out of sight is a deletion.
- */
-static char *rename_key(const struct change *change, const struct node *node, const char *name)
-{
-    if (!node_has_content(node) || !node->size || !*node->hash.hex || change->git != GIT_NONE ||
-        change->partner)
-        return NULL;
-    return xformat("%s %d %d %s", node->hash.hex, node->kind, change->is_ignored, name);
-}
-
-static void pair_renames(struct changes *changes, bool by_name)
-{
-    json_auto_t *deleted = json_object();
-
-    for (size_t i = changes->count; i-- > 0;) {
-        const struct change *change = &changes->items[i];
-        AUTO_FREE char *key =
-            rename_key(change, &change->before, by_name ? path_name(change->path) : "");
-
-        if (!key || change->after.kind != KIND_NONE)
-            continue;
-        if (!json_object_get(deleted, key))
-            json_object_set_new_nocheck(deleted, key, json_array());
-        json_array_append_new(json_object_get(deleted, key), json_integer((json_int_t)i));
-    }
-    for (size_t i = 0; i < changes->count; i++) {
-        struct change *change = &changes->items[i];
-        AUTO_FREE char *key =
-            rename_key(change, &change->after, by_name ? path_name(change->path) : "");
-        json_t *sources = key ? json_object_get(deleted, key) : NULL;
-        size_t count = json_array_size(sources);
-
-        if (!count || change->before.kind != KIND_NONE)
-            continue;
-        change->partner = &changes->items[json_integer_value(json_array_get(sources, count - 1))];
-        change->partner->partner = change;
-        json_array_remove(sources, count - 1);
-        if (change->partner->sensitive && !change->sensitive)
-            change->sensitive = xstrdup(change->partner->sensitive);
-        if (change->sensitive && !change->partner->sensitive)
-            change->partner->sensitive = xstrdup(change->sensitive);
-    }
-}
-
 int classify(const struct plan *plan, const struct content *content, struct changes *changes)
 {
     for (size_t number = 0; number < plan->tree_count; number++)
         if (classify_tree(&(struct tree){plan, content, changes, number}) < 0)
             return -1;
     mark_ignored(changes);
-    pair_renames(changes, true);
-    pair_renames(changes, false);
+    pair_renames(changes);
     return 0;
 }

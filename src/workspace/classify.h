@@ -7,3 +7,7 @@
 
 /* `content` is NULL for live trees, whose changes are only reported. */
 int classify(const struct plan *plan, const struct content *content, struct changes *changes);
+
+/* Its last two steps. */
+void mark_ignored(struct changes *changes);
+void pair_renames(struct changes *changes);

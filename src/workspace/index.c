@@ -31,9 +31,8 @@ static int read_item(struct index_reader *reader)
 
     if (!index_has_item(reader))
         return 0;
-    if (fread(item, sizeof *item, 1, reader->file) != 1 ||
-        item->path_length > TREE_PATH_MAX || item->node.kind > KIND_LINK ||
-        item->node.hash.hex[sizeof item->node.hash.hex - 1] ||
+    if (fread(item, sizeof *item, 1, reader->file) != 1 || item->path_length > TREE_PATH_MAX ||
+        item->node.kind > KIND_LINK || item->node.hash.hex[sizeof item->node.hash.hex - 1] ||
         fread(reader->path, item->path_length, 1, reader->file) != 1)
         return damaged();
     reader->path[item->path_length] = '\0';

@@ -186,7 +186,8 @@ static void judge_place(const struct merge *merge, const struct change *change)
     const struct change *clearing =
         obstacle ? changes_find(&merge->changes, change->tree, obstacle) : NULL;
 
-    if (obstacle && (!clearing || !clearing->is_pending || node_has_content(&clearing->after)))
+    if (obstacle && (!clearing || !clearing->is_pending || node_has_content(&clearing->after) ||
+                     step_of(merge, clearing)->verdict == VERDICT_NEEDLESS))
         conflict(step, "a file or link stands where its folder was");
     else if (is_own_source(merge, change))
         conflict(step, "this file system ignores case; rename it yourself");
@@ -195,6 +196,8 @@ static void judge_place(const struct merge *merge, const struct change *change)
         conflict(step, "you have other files in this folder");
         step->verdict = is_deletion ? VERDICT_STAYS : VERDICT_CONFLICT;
     }
+    if (change->git == GIT_NOTE && step->verdict != VERDICT_WRITE)
+        step->verdict = VERDICT_NEEDLESS;
 }
 
 static bool waits(const struct merge *merge, const struct change *change)

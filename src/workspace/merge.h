@@ -57,5 +57,5 @@ void merge_judge(struct merge *merge, bool takes_sensitive, bool forces);
 /* Writes one tree's changes beneath `root`. One that the user overtakes becomes a conflict. */
 int merge_write(const struct merge *merge, size_t tree, int root, bool is_durable);
 
-/* Removes the drafts that an interrupted merge_write left. */
+/* Clears up after a merge_write that was interrupted. */
 void merge_sweep(const struct merge *merge, size_t tree, int root);

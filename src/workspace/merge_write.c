@@ -12,43 +12,11 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "workspace/merge.h"
 #include "workspace/refs.h"
+#include "workspace/site.h"
 
 /* Past this many changes, flushing the whole file system is quicker than flushing each. */
-enum { FLUSH_EACH_MAX = 32, FOLDER_MODE = 0755 };
-
-struct writer {
-    const struct merge *merge;
-    size_t tree;
-    int root;
-    enum { FLUSH_NOTHING, FLUSH_EACH, FLUSH_ALL } flush;
-};
-
-/* A change, and the folder that it happens in. */
-struct site {
-    const struct writer *writer;
-    const struct change *change;
-    struct step *step;
-    const char *name;
-    char draft[48];
-    int dir;
-    struct stat folder;
-    bool is_unlocked;
-};
-
-/* What root makes belongs to whoever owns the place. Others can at most keep a group. */
-static int give(int dir, const char *name, const struct stat *like)
-{
-    if (fchownat(dir, name, like->st_uid, like->st_gid, AT_SYMLINK_NOFOLLOW) == 0)
-        return 0;
-    return errno == EPERM || errno == EINVAL ? 0 : -1;
-}
-
-static int give_new(int dir, const char *name, const struct stat *folder)
-{
-    return geteuid() == 0 ? give(dir, name, folder) : 0;
-}
+enum { FLUSH_EACH_MAX = 32 };
 
 static int rename_if_free(int dir, const char *from, const char *to)
 {
@@ -68,74 +36,11 @@ static int set_folder_mode(int dir, const char *name, mode_t mode)
     return fchmod(fd, (status.st_mode & (S_ISGID | S_ISVTX)) | mode);
 }
 
-/* Opens a folder. One that the user removed meanwhile, or that git packed away, is made again. */
-static int reach_folder(int root, const char *path)
-{
-    int fd = open_folder(root, path);
-    struct stat status;
-
-    if (fd >= 0 || errno != ENOENT || !*path)
-        return fd;
-
-    AUTO_FREE char *above = path_parent(path);
-    AUTO_FD int dir = reach_folder(root, above);
-    if (dir < 0 || fstat(dir, &status) < 0 || mkdirat(dir, path_name(path), FOLDER_MODE) < 0 ||
-        give_new(dir, path_name(path), &status) < 0)
-        return -1;
-    return open_folder(dir, path_name(path));
-}
-
-static int site_enter(struct site *site, bool makes_folder)
-{
-    const struct merge *merge = site->writer->merge;
-    AUTO_FREE char *parent = path_parent(site->change->path);
-
-    site->step = step_of(merge, site->change);
-    site->name = path_name(site->change->path);
-    snprintf(site->draft, sizeof site->draft, ".motte-%s-%td", merge->id,
-             site->change - merge->changes.items);
-    site->dir = (makes_folder ? reach_folder : open_folder)(site->writer->root, parent);
-    if (site->dir < 0 || fstat(site->dir, &site->folder) < 0)
-        return -1;
-    /* To change a read-only folder, the box did just this. */
-    if (!(site->folder.st_mode & S_IWUSR))
-        site->is_unlocked = fchmod(site->dir, (site->folder.st_mode & ALLPERMS) | S_IWUSR) == 0;
-    return 0;
-}
-
-static void site_leave(struct site *site)
-{
-    int saved = errno;
-
-    if (site->is_unlocked)
-        fchmod(site->dir, site->folder.st_mode & ALLPERMS);
-    fd_close(&site->dir);
-    errno = saved;
-}
-
 static int overtaken(const struct site *site)
 {
     site->step->verdict = VERDICT_CONFLICT;
     site->step->why = "you changed it just now";
     return 0;
-}
-
-/* Looks once more, just before the old file goes. `status` is all zero if nothing is there. */
-static bool is_as_judged(const struct site *site, struct stat *status)
-{
-    AUTO_REF_READER struct ref_reader refs = {site->writer->root};
-    struct node now;
-
-    if (node_stat(site->dir, site->name, &now, status) < 0)
-        return false;
-
-    struct signature signature = signature_of(status);
-    if (signature_equal(&signature, &site->step->signature))
-        return true;
-    if (site->change->git == GIT_REF ? ref_read(&refs, site->change, &now) < 0
-                                     : node_read(site->dir, site->name, &now, status) < 0)
-        return false;
-    return node_equal(&now, &site->step->seen);
 }
 
 static int finish_file(const struct site *site, int fd, mode_t mode)
@@ -162,8 +67,8 @@ static int unpack_ref(const struct site *site)
         return -1;
 
     AUTO_FD int fd = open_beneath(dir, site->draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (fd < 0 || write_all(fd, rest, strlen(rest)) < 0 || give(dir, site->draft, &status) < 0 ||
-        fchmod(fd, status.st_mode & ACCESSPERMS) < 0 ||
+    if (fd < 0 || write_all(fd, rest, strlen(rest)) < 0 ||
+        own_like(dir, site->draft, &status) < 0 || fchmod(fd, status.st_mode & ACCESSPERMS) < 0 ||
         (site->writer->flush != FLUSH_NOTHING && fsync(fd) < 0))
         return -1;
     return renameat(dir, site->draft, dir, "packed-refs");
@@ -177,7 +82,7 @@ static int remove_old(struct site *site)
     if (site->step->seen.kind == KIND_DIR) {
         if (unlinkat(site->dir, site->name, AT_REMOVEDIR) < 0 && errno != ENOENT)
             return errno == ENOTEMPTY || errno == ENOTDIR ? overtaken(site) : -1;
-    } else if (!is_as_judged(site, &status))
+    } else if (!site_is_as_judged(site, &status))
         return overtaken(site);
     else if ((site->change->git == GIT_REF && unpack_ref(site) < 0) ||
              (status.st_mode && !S_ISDIR(status.st_mode) && unlinkat(site->dir, site->name, 0) < 0))
@@ -191,7 +96,7 @@ static int remove_old(struct site *site)
 static int make_folder(struct site *site)
 {
     if (mkdirat(site->dir, site->draft, S_IRWXU) < 0 ||
-        give_new(site->dir, site->draft, &site->folder) < 0 ||
+        own_like_folder(site->dir, site->draft, &site->folder) < 0 ||
         set_folder_mode(site->dir, site->draft, site->change->after.mode | S_IRWXU) < 0)
         return -1;
     if (rename_if_free(site->dir, site->draft, site->name) == 0)
@@ -237,13 +142,13 @@ static int place_draft(struct site *site)
 
     if (site->change->git == GIT_REF)
         remove_empty_folders(site->dir, site->name);
-    if (!is_as_judged(site, &old) || S_ISDIR(old.st_mode))
+    if (!site_is_as_judged(site, &old) || S_ISDIR(old.st_mode))
         return overtaken(site);
     if (old.st_mode) {
-        if (give(site->dir, site->draft, &old) < 0 ||
+        if (own_like(site->dir, site->draft, &old) < 0 ||
             renameat(site->dir, site->draft, site->dir, site->name) < 0)
             return -1;
-    } else if (give_new(site->dir, site->draft, &site->folder) < 0 ||
+    } else if (own_like_folder(site->dir, site->draft, &site->folder) < 0 ||
                rename_if_free(site->dir, site->draft, site->name) < 0)
         return errno == EEXIST ? overtaken(site) : -1;
     site->step->verdict = VERDICT_WRITTEN;
@@ -330,9 +235,9 @@ static const struct phase {
 static int run_step(const struct writer *writer, const struct phase *phase,
                     const struct change *change)
 {
-    SCOPED(site_leave) struct site site = {writer, change, .dir = -1};
+    AUTO_SITE struct site site = {writer, change, .dir = -1};
 
-    if (site_enter(&site, true) == 0 && phase->act(&site) == 0 &&
+    if (site_enter(&site) == 0 && phase->act(&site) == 0 &&
         (writer->flush != FLUSH_EACH || site.step->verdict != VERDICT_WRITTEN ||
          fsync(site.dir) == 0 || errno == EINVAL))
         return 0;
@@ -373,20 +278,7 @@ int merge_write(const struct merge *merge, size_t tree, int root, bool is_durabl
         writer.flush = count > FLUSH_EACH_MAX ? FLUSH_ALL : FLUSH_EACH;
     for (size_t i = 0; i < COUNT(phases) && result == 0; i++)
         result = run_phase(&writer, &phases[i]);
-    merge_sweep(merge, tree, root);
+    if (is_durable)
+        merge_sweep(merge, tree, root);
     return result;
-}
-
-void merge_sweep(const struct merge *merge, size_t tree, int root)
-{
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-        struct writer writer = {merge, tree, root};
-        SCOPED(site_leave) struct site site = {&writer, change, .dir = -1};
-
-        if (change->tree == tree && change->is_pending && change->after.kind != KIND_NONE &&
-            merge->steps[i].verdict != VERDICT_WRITTEN && site_enter(&site, false) == 0 &&
-            unlinkat(site.dir, site.draft, 0) < 0 && errno == EISDIR)
-            unlinkat(site.dir, site.draft, AT_REMOVEDIR);
-    }
 }

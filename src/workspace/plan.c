@@ -123,7 +123,9 @@ void plan_guard(struct plan *plan, const char *path, const char *reason)
             reached = take(&next);
             continue;
         }
-        add_guard(plan, next, reason);
+
+        AUTO_FREE char *through = path_join(next, rest);
+        add_guard(plan, through, reason);
         if (*target == '/')
             reached[1] = '\0';
 
@@ -143,7 +145,8 @@ static bool is_sensitive_link(const struct plan *plan, const char *link)
         return false;
     /* A link named .git is left out: its target is a git folder, and is judged as one. */
     return tree > 0 || strncasecmp(path, ".git/", strlen(".git/")) == 0 ||
-           strcasestr(path, "/.git/") || plan_reason(plan, tree, path, true);
+           strcasestr(path, "/.git/") || sensitive_reason(path, true) ||
+           plan_reason(plan, tree, path, false);
 }
 
 void plan_guard_links(struct plan *plan, const struct strv *links)

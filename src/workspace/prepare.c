@@ -256,6 +256,9 @@ static int prepare_seed(struct preparing *job)
         return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
     if (merge_open(from, seed) < 0)
         return -1;
+    if (seed->content.fd < 0)
+        say("run %s has no pending changes, so this run starts from the workspace as it is",
+            from->id);
     for (size_t i = 0; i < seed->changes.trees.count; i++) {
         const char *path = seed->changes.trees.items[i];
 

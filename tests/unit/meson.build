@@ -21,6 +21,7 @@ foreach name : [
   # record
   'record',
   # workspace
+  'workspace',
 ]
   test(name, executable(
     'test_' + name, 'test_' + name + '.c',

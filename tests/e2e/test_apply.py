@@ -1,0 +1,230 @@
+"""motte apply and motte diff."""
+import itertools
+import os
+import shutil
+
+import pytest
+from conftest import MOTTE, need
+from folders import changes, pending, sensitive, snapshot
+
+BEFORE = """mkdir -p dir/sub to-file old/deep read-only redone
+for f in edit drop move chmod to-dir to-link dir/sub/f to-file/f old/deep/f read-only/f redone/f
+do echo $f > $f; done
+printf '\\0\\1' > binary; ln -s edit link; ln -s edit was-link; chmod 555 read-only"""
+
+WORK = """echo more >> edit; rm drop; mv move dir/moved; chmod 700 chmod; printf '\\0\\2' > binary
+ln -sfn drop link; rm was-link; echo file > was-link; ln -sf /nowhere to-link
+rm to-dir; mkdir to-dir; echo in > to-dir/f; rm -r to-file; echo out > to-file
+rm -r old; mkdir -p new/empty; echo x > new/f; ln new/f new/g; chmod 500 new; chmod 750 dir/sub
+rm -r redone; mkdir redone; echo g > redone/g
+chmod u+w read-only; echo y > read-only/g; chmod u-w read-only"""
+
+
+def work_in_box_and_out(user):
+    """Does WORK in a box, and returns what it gives without one."""
+    user.host("sh", "-ec", BEFORE)
+    twin = user.top / "twin"
+    shutil.copytree(user.work, twin, symlinks=True)
+    user.host("sh", "-ec", "umask 022\n" + WORK, cwd=twin)
+    user.sh("set -e; umask 022\n" + WORK)
+    return snapshot(twin)
+
+
+def test_every_kind_of_change_comes_over(user):
+    expected = work_in_box_and_out(user)
+    user.motte("apply", "last")
+    assert snapshot(user.work) == expected and pending(user) == [0]
+
+
+def test_every_kind_of_change_can_be_gone_on_from(user):
+    expected = work_in_box_and_out(user)
+    user.sh("true", "--from", "last", "--apply")
+    assert snapshot(user.work) == expected and pending(user) == [0, 0]
+
+
+@pytest.mark.parametrize("call", ["renameat", "renameat2", "unlinkat", "mkdirat", "write", "fsync"])
+def test_a_killed_apply_can_be_run_again(user, call):
+    expected = work_in_box_and_out(user)
+    saved = user.top / "saved"
+    user.host("cp", "-a", user.home, saved)
+    for number in itertools.count(1):
+        done = user.host(need("strace"), "-o", "/dev/null", "-e", f"trace={call}", "-e",
+                         f"inject={call}:signal=KILL:when={number}", MOTTE, "apply", "last",
+                         status=None)
+        if done.returncode == 0:
+            break
+        assert done.returncode == -9, done.stderr
+        user.motte("apply", "last")
+        assert snapshot(user.work) == expected, number
+        user.host("sh", "-ec", "chmod -R u+w home; rm -r home; cp -a saved home", cwd=user.top)
+    assert number > 1
+
+
+def test_a_full_disk_replaces_nothing(user):
+    user.write("a", "old")
+    user.write("b", "old")
+    before = snapshot(user.work)
+    user.sh("echo 1 > a; echo 2 > b")
+    done = user.host(need("strace"), "-o", "/dev/null", "-e", "inject=fsync:error=ENOSPC:when=2",
+                     MOTTE, "apply", "last", status=125)
+    assert "No space" in done.stderr and snapshot(user.work) == before
+    user.motte("apply", "last")
+    assert (user.work / "b").read_text() == "2\n"
+
+
+def test_damaged_content_is_not_applied(user):
+    user.write("file", "old")
+    user.sh("printf new > file")
+    next(user.state.glob("runs/*/content/" + changes(user)["file"]["hash"])).write_text("bad")
+    assert "damaged" in user.motte("apply", "last", status=125).stderr
+    assert [content for _, content in snapshot(user.work).values()] == [b"old"]
+
+
+def test_what_the_user_changed_meanwhile_is_not_overwritten(user):
+    for name in "both", "deleted", "removed", "alike", "calm":
+        user.write(name, name)
+    user.sh("rm deleted; for f in both removed alike calm added; do echo box > $f; done")
+    for name in "both", "deleted", "added":
+        user.write(name, "mine")
+    user.write("alike", "box\n")
+    (user.work / "removed").unlink()
+    assert user.motte("apply", "last", status=125).stderr.count("conflict: ") == 4
+
+    def texts():
+        return {path.name: path.read_text() for path in user.work.iterdir()}
+    assert texts() == dict(both="mine", deleted="mine", added="mine", alike="box\n", calm="box\n")
+    assert pending(user) == [4]
+    user.motte("apply", "last", "--force")
+    assert texts() == dict.fromkeys(["both", "removed", "alike", "calm", "added"], "box\n")
+
+
+@pytest.mark.parametrize("taken", ["from", "to"])
+def test_the_halves_of_a_rename_stay_together(user, taken):
+    user.write("from", "text")
+    user.sh("mv from to")
+    user.write(taken, "mine")
+    before = snapshot(user.work)
+    user.motte("apply", "last", status=125)
+    assert snapshot(user.work) == before
+
+
+def test_a_deleted_folder_with_hidden_files_stays(user):
+    user.write("app/conf/.env", "secret")
+    user.write("app/code", "code")
+    user.sh("rm -r app", *user.policy(filesystem={"hide": [".env"]}))
+    assert "stays" in user.motte("apply", "last").stderr
+    assert set(snapshot(user.work)) == {"app", "app/conf", "app/conf/.env"}
+    assert pending(user) == [0]
+
+
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_apply_follows_no_link(user, flags):
+    outside = user.write(user.top / "outside/file", "old").parent
+    user.write(outside / "drop", "drop")
+    shutil.copytree(outside, user.work / "dir")
+    user.write("plain", "old")
+    user.sh("echo new > dir/file; echo new > dir/added; rm dir/drop; echo new > plain")
+    shutil.rmtree(user.work / "dir")
+    (user.work / "dir").symlink_to(outside)
+    (user.work / "plain").unlink()
+    (user.work / "plain").symlink_to(outside / "file")
+    before = snapshot(outside)
+    user.motte("apply", "last", *flags, status=125)
+    assert snapshot(outside) == before
+    assert (user.work / "plain").is_symlink() == (not flags)
+
+
+def test_the_boxs_links_are_never_followed(user):
+    outside = user.write(user.top / "outside/file", "private").parent
+    (user.work / "was-link").symlink_to(outside)
+    user.write("was-dir/file", "text")
+    user.sh(f"rm -r was-*; mkdir was-link; echo box > was-link/file; ln -s {outside} was-dir;"
+            f"ln -s {outside}/file peek")
+    assert "private" not in user.motte("diff", "last").stdout
+    user.motte("apply", "last")
+    user.motte("gc", "--older-than", "0")
+    assert (outside / "file").read_text() == "private"
+    assert (user.work / "was-link/file").read_text() == "box\n"
+
+
+def test_locked_files_come_over_and_setuid_does_not(user):
+    user.sh("mkdir shut; echo in > shut/f; ln shut/f twin; chmod 0 shut/f shut;"
+            "echo x > tool; chmod 755 tool; chmod ug+s tool; chmod 0 .")
+    user.motte("apply", "last")
+    modes = [(user.work / name).stat().st_mode & 0o7777 for name in ("shut", "twin", "tool")]
+    assert modes == [0, 0, 0o755]
+    user.host("chmod", "-R", "u+rX", "shut")
+    assert (user.work / "shut/f").read_text() == "in\n"
+
+
+def test_named_paths_are_applied_alone(user):
+    user.sh("mkdir -p a/b; touch a/b/one a/two three .envrc")
+    user.motte("apply", "last", "a/b/one")
+    assert set(snapshot(user.work)) == {"a", "a/b", "a/b/one"}
+    assert "no pending change" in user.motte("apply", "last", "three", "four", status=125).stderr
+    user.motte("apply", "last", ".envrc", status=125)
+    assert pending(user) == [3]
+
+
+def test_sensitive_files_need_their_flag(user):
+    names = {".envrc", ".vscode/tasks.json", "sub/CLAUDE.md", ".github/workflows/ci.yml",
+             "motte.yaml", ".Claude/Settings.json", ".cargo/config.toml"}
+    user.sh("".join(f"mkdir -p $(dirname {name}); echo x > {name};" for name in names) + ": > plain")
+    assert names <= sensitive(user)
+    assert "# sensitive (shell environment): .envrc" in user.motte("diff", "last").stdout
+    assert "--sensitive" in user.motte("apply", "last").stderr
+    assert set(snapshot(user.work)) == {"plain"}
+    user.motte("apply", "last", "--sensitive")
+    assert names <= set(snapshot(user.work))
+
+
+def test_the_policy_in_use_and_the_targets_of_sensitive_links_are_sensitive(user):
+    user.write("rules.yaml", "sandbox: {}\n")
+    user.write("real/env", "old")
+    (user.work / "hop").symlink_to("real")
+    (user.work / ".envrc").symlink_to("hop/env")
+    (user.work / "CLAUDE.md").symlink_to("notes/missing.md")
+    user.sh("echo >> rules.yaml; echo new > real/env; : > real/other; ln -sfn . hop;"
+            "ln -s real notes; ln -s real .github", "-p", "rules.yaml")
+    assert sensitive(user) == {"rules.yaml", "real/env", "hop", "notes", ".github"}
+
+
+def test_apply_from_run_is_all_or_nothing(user):
+    user.sh("touch plain .envrc", "--apply", status=125)
+    assert snapshot(user.work) == {} and pending(user) == [2]
+    user.sh("touch plain", "--apply")
+    assert set(snapshot(user.work)) == {"plain"}
+
+
+@pytest.mark.root
+def test_root_leaves_files_with_their_owners(user):
+    os.chown(user.write("theirs", "old"), 4001, 4002)
+    os.chown(user.work, 4003, 4004)
+    user.sh("echo new > theirs; mkdir dir; touch dir/new", "--apply")
+    owners = [(user.work / name).stat()[4:6] for name in ("theirs", "dir", "dir/new")]
+    assert owners == [(4001, 4002), (4003, 4004), (4003, 4004)]
+
+
+def test_git_takes_the_raw_diff(user):
+    for name in "edit", "drop", "move", "chmod", "to-link", "a space", 'a"\tb', "crlf":
+        user.write(name, f"{name}\r\nsecond\n", mode=0o644)
+    twin = user.top / "twin"
+    shutil.copytree(user.work, twin)
+    user.sh("umask 022; for f in edit a* crlf; do printf more >> \"$f\"; done; rm drop; : > empty;"
+            "mv move moved; chmod 755 chmod; ln -sf edit to-link; echo x > .envrc")
+    with open(user.top / "patch", "w") as patch:
+        user.motte("diff", "last", "--raw", stdout=patch)
+    user.host(need("git"), "apply", user.top / "patch", cwd=twin, umask=0o022)
+    user.motte("apply", "last", "--sensitive")
+    assert snapshot(twin) == snapshot(user.work)
+
+
+def test_nothing_from_the_box_reaches_the_terminal_unescaped(user):
+    summary = user.python(r"open('a\x1b[2J\nb', 'w').write('x\x1b]0;title\x07\r\n');"
+                          r"open('data', 'w').write('\0'); open('.envrc', 'w').write('\0run')")
+    diff = user.motte("diff", "last").stdout
+    for text in summary.stderr, diff, user.motte("diff", "last", "--stat").stdout:
+        assert "\x1b" not in text and "\nb" not in text
+    assert r"+x\x1b]0;title\x07\r" in diff and r"+\x00run" in diff
+    assert "Binary files /dev/null and b/data differ" in diff
+    assert "\x1b]0;" in user.motte("diff", "last", "--raw").stdout

@@ -1,0 +1,223 @@
+"""Git in a box, and what comes back of its work."""
+import os
+
+import pytest
+from folders import PAUSE, changes, git, pending, repository, resume, sensitive, snapshot
+
+COMMIT = "echo two >> a.txt && git commit -qam second"
+
+
+def assert_committed(user, **options):
+    assert git(user, "log", "--format=%s", **options) == "second\nfirst"
+    assert git(user, "status", "--porcelain", **options) == ""
+    git(user, "fsck", "--full", **options)
+
+
+def worktree(user):
+    """Makes the workspace a worktree, and returns the main one."""
+    main = user.home / "main"
+    repository(user, at=main)
+    git(user, "worktree", "add", "-b", "side", user.work, cwd=main)
+    return main
+
+
+@pytest.mark.parametrize("inputs", ["copy_in", "live", "read_only"])
+def test_git_status_is_clean_and_changes_nothing(user, inputs):
+    repository(user, {"a.txt": "one\n", ".envrc": "", ".gitignore": ".env\n"})
+    user.write(".env", "secret")
+    done = user.sh("git status --porcelain", "--inputs", inputs,
+                   *user.policy(filesystem={"hide": [".env"]}))
+    assert done.stdout == "" and pending(user) == [0]
+
+
+def test_a_refreshed_index_is_no_change(user):
+    repository(user)
+    user.sh("touch -d 2001-01-01 a.txt; git status")
+    assert ".git/index" in changes(user) and pending(user) == [0]
+
+
+def test_the_box_has_the_users_name_and_nothing_else_of_their_settings(user):
+    repository(user)
+    git(user, "config", "--global", "alias.private", "status")
+    ask = "git config user.name; git config user.email; ! git config alias.private"
+    assert user.sh(ask).stdout == user.sh(ask).stdout == "Ada Tester\nada@example.com\n"
+    git(user, "config", "--global", "user.name", "Bea Tester")
+    assert user.sh(ask).stdout.startswith("Bea")
+    git(user, "config", "--global", "include.path", "more")
+    for name in "Cy", "Di":
+        user.write(user.home / "more", f"[user]\nname = {name}\n")
+        assert user.sh(ask).stdout.startswith(name)
+
+
+@pytest.mark.parametrize("box_packs", [False, True])
+@pytest.mark.parametrize("user_packs", [False, True])
+def test_a_commit_survives_a_plain_apply(user, box_packs, user_packs):
+    repository(user)
+    done = user.sh(COMMIT + " && git tag -am note v1" + (" && git gc -q" if box_packs else ""))
+    assert sensitive(user) == set() and "main -> " in done.stderr
+    os.utime(user.work / "a.txt", (1, 1))
+    git(user, "status")
+    git(user, "branch", "mine")
+    if user_packs:
+        git(user, "gc")
+    user.motte("apply", "last")
+    assert_committed(user)
+    assert git(user, "for-each-ref", "--format=%(refname:short)") == "main\nmine\nv1"
+    assert pending(user) == [0]
+
+
+def test_commits_can_be_gone_on_from(user):
+    repository(user)
+    user.sh("git checkout -qb topic/x && " + COMMIT)
+    assert user.sh("git log -1 --format=%s", "--from", "last", "--apply").stdout == "second\n"
+    assert_committed(user)
+    assert git(user, "branch", "--show-current") == "topic/x"
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_branches_can_be_deleted_and_take_each_others_place(user, packed):
+    repository(user)
+    for name in "gone", "a", "b/c":
+        git(user, "branch", name)
+    if packed:
+        git(user, "pack-refs", "--all")
+    user.sh("git branch -D gone a b/c && git branch a/x && git branch b")
+    user.motte("apply", "last")
+    assert git(user, "for-each-ref", "--format=%(refname:short)") == "a/x\nb\nmain"
+    assert pending(user) == [0]
+
+
+def test_a_ref_that_the_user_moved_stays_and_the_commit_can_be_merged(user):
+    repository(user)
+    commit = user.sh(COMMIT + " && git rev-parse HEAD").stdout.strip()
+    git(user, "commit", "--allow-empty", "-m", "mine")
+    git(user, "gc")
+    assert f"git merge {commit}" in user.motte("apply", "last", status=125).stderr
+    assert git(user, "log", "--format=%s") == "mine\nfirst"
+    assert git(user, "diff", "--cached") == ""
+    git(user, "checkout", "a.txt")
+    git(user, "merge", commit)
+    assert (user.work / "a.txt").read_text() == "one\ntwo\n"
+
+
+def test_what_the_user_staged_meanwhile_stays(user):
+    repository(user)
+    user.sh("touch theirs; git add theirs")
+    git(user, "add", user.write("mine"))
+    assert "conflict: .git/index" in user.motte("apply", "last", status=125).stderr
+    assert git(user, "diff", "--cached", "--name-only") == "mine"
+
+
+@pytest.mark.parametrize("script, path", [
+    ("echo x > .git/hooks/pre-commit", ".git/hooks/pre-commit"),
+    ("git config core.pager less", ".git/config"),
+    ("echo /x > .git/objects/info/alternates", ".git/objects/info/alternates"),
+    ("echo .. > .git/commondir", ".git/commondir"),
+    ("echo '*' >> .git/info/exclude", ".git/info/exclude"),
+    ("echo junk > .git/HEAD", ".git/HEAD"),
+    ("ln -s /tmp .git/refs/heads/link", ".git/refs/heads/link"),
+    ("echo $(git rev-parse HEAD) refs/replace/x > .git/packed-refs", ".git/refs/replace/x"),
+    ("for f in .git/objects/??/*; do rm -f $f; echo > $f; done", ".git/objects/"),
+    ("rm -rf .git", ".git/HEAD"),
+    ("mkdir sub; echo 'gitdir: ..' > sub/.git", "sub/.git"),
+    ("git init -q --bare inner", "inner/HEAD"),
+])
+def test_the_rest_of_a_git_folder_is_sensitive(user, script, path):
+    repository(user)
+    before = snapshot(user.work, skip=())
+    user.sh(script)
+    assert any(found.startswith(path) for found in sensitive(user))
+    user.motte("apply", "last")
+    assert snapshot(user.work, skip=()) == before
+    user.motte("apply", "last", "--sensitive")
+    assert snapshot(user.work, skip=()) != before and pending(user) == [0]
+
+
+def test_a_name_in_packed_refs_cannot_leave_refs(user):
+    repository(user)
+    user.sh("for r in refs/../../made refs/heads/fine; do echo $(git rev-parse HEAD) $r; done >/tmp/p"
+            "; cp /tmp/p .git/packed-refs", "--apply")
+    assert set(changes(user)) == {".git/refs/heads/fine"} and not (user.work / "made").exists()
+
+
+def test_hooks_kept_in_the_tree_are_sensitive(user):
+    repository(user, {"scripts/check": "", "tools/hooks/pre-push": "", "scripts/other": ""})
+    (user.work / ".git/hooks/pre-commit").symlink_to("../../scripts/check")
+    git(user, "config", "core.hooksPath", "tools/hooks")
+    user.sh("for f in scripts/* tools/hooks/post-merge; do echo x > $f; done")
+    assert sensitive(user) == {"scripts/check", "tools/hooks/post-merge"}
+
+
+def test_a_repository_made_in_the_box_comes_over_without_its_config(user):
+    user.write(user.home / ".gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n")
+    user.sh("git init -q; touch a.txt; git add .; git commit -qm first; git gc -q; " + COMMIT)
+    user.motte("apply", "last")
+    assert_committed(user)
+    assert not (user.work / ".git/config").exists()
+
+
+def test_ignored_files_are_one_line_by_the_hosts_rules(user):
+    repository(user, {".gitignore": "build/\n*.log\n"})
+    git(user, "add", "-f", user.write("tracked.log"))
+    done = user.sh("mkdir build; (cd build; touch $(seq 50) .envrc); echo x > tracked.log;"
+                   "echo sly >> .gitignore; touch sly ':(odd'")
+    for text in done.stderr, user.motte("diff", "last").stdout:
+        assert "50 changes to files that git ignores: build/" in text and "build/7" not in text
+        assert all(name in text for name in ("tracked.log", "sly", ":(odd", "build/.envrc"))
+    assert "build/7" in user.motte("diff", "last", "--stat", "--all").stdout
+    user.motte("apply", "last")
+    assert (user.work / "build/7").exists()
+
+
+def test_a_commit_in_a_worktree_survives(user):
+    main = worktree(user)
+    user.sh(f"{COMMIT} && test ! -e {main}/a.txt")
+    assert git(user, "log", "--format=%s") == "first" and sensitive(user) == set()
+    user.motte("apply", "last")
+    assert_committed(user)
+    assert git(user, "log", "--format=%s", cwd=main) == "first"
+
+
+def test_other_worktrees_are_sensitive(user):
+    main = worktree(user)
+    user.sh(f"echo 'ref: refs/heads/side' > {main}/.git/HEAD; echo x > {main}/.git/hooks/pre-push")
+    assert sensitive(user) == {f"{main}/.git/HEAD", f"{main}/.git/hooks/pre-push"}
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_commit_in_a_submodule_survives(user, inside):
+    repository(user, at=user.home / "library")
+    repository(user)
+    git(user, "submodule", "add", user.home / "library", "libs/one")
+    module = user.work / "libs/one"
+    user.sh(f"cd {module} && {COMMIT}", "--apply", cwd=module if inside else user.work)
+    assert_committed(user, cwd=module)
+
+
+@pytest.mark.parametrize("target", [".git", ".git/worktrees/work"])
+def test_a_forged_pointer_grants_nothing(user, target):
+    main = worktree(user)
+    forged = user.write(user.home / "forged/.git", f"gitdir: {main}/{target}\n").parent
+    done = user.sh(f"cat {main}/.git/HEAD", cwd=forged, status=1)
+    assert "does not point back" in done.stderr
+    user.sh(f"cat {main}/.git/HEAD")
+
+
+def test_the_hosts_git_runs_nothing_that_the_repository_names(user):
+    repository(user, {".gitignore": "*.log\n"})
+    git(user, "config", "core.fsmonitor", f"touch {user.top}/ran; false")
+    box = user.start(f"touch a.log new; git -c core.fsmonitor= add new; {PAUSE}")
+    resume(box)
+    user.motte("apply", "last")
+    assert changes(user)["a.log"]["ignored"] and not (user.top / "ran").exists()
+    git(user, "status")
+    assert (user.top / "ran").exists()
+
+
+@pytest.mark.root
+def test_root_can_work_in_someone_elses_repository(user):
+    repository(user, {"a.txt": "one\n", ".gitignore": "*.log\n"})
+    user.host("chown", "-R", "4001:4001", user.work)
+    user.sh(COMMIT + " && git gc -q && touch a.log", "--apply")
+    assert user.host("find", ".", "!", "-uid", "4001").stdout == ""
+    assert changes(user)["a.log"].get("ignored")
