@@ -37,14 +37,19 @@ static void print_line(const struct printer *printer, const char *colour, const 
                        size_t length, bool is_raw)
 {
     bool is_coloured = printer->has_colour && *colour;
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *whole = allocated(open_memstream(&text, &size)); /* stderr would take it byte by byte */
 
     if (is_coloured)
-        fprintf(printer->out, "\033[%sm", colour);
+        fprintf(whole, "\033[%sm", colour);
     if (is_raw)
-        fwrite(line, 1, length, printer->out);
+        fwrite(line, 1, length, whole);
     else
-        text_print(printer->out, line, length, "\t");
-    fputs(is_coloured ? "\033[m\n" : "\n", printer->out);
+        text_print(whole, line, length, "\t");
+    fputs(is_coloured ? "\033[m\n" : "\n", whole);
+    fclose(whole);
+    fwrite(text, 1, size, printer->out);
 }
 
 PRINTF(3, 4)

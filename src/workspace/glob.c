@@ -1,5 +1,6 @@
 #include "workspace/glob.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 enum { UTF8_MAX = 4, STRAY_BYTE_BASE = 0x110000 };
@@ -79,9 +80,16 @@ bool glob_matches(const char *pattern, const char *name)
     return at_end(pattern + strspn(pattern, "*"));
 }
 
-bool glob_is_wild(const char *pattern)
+char *glob_literal(const char *pattern)
 {
-    return strpbrk(pattern, "*?[\\") != NULL;
+    AUTO_FREE char *name = xalloc(strlen(pattern) + 1);
+
+    for (char *end = name; !at_end(pattern); *end++ = *pattern++) {
+        if (strchr("*?[", *pattern))
+            return NULL;
+        pattern += *pattern == '\\' && !at_end(pattern + 1);
+    }
+    return take(&name);
 }
 
 const char *next_part(const char *path)

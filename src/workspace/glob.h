@@ -8,8 +8,8 @@
  */
 bool glob_matches(const char *pattern, const char *name);
 
-/* Whether a pattern has anything in it but plain characters. */
-bool glob_is_wild(const char *pattern);
+/* The one name that a pattern matches, as a new string; NULL if it has wildcards. */
+char *glob_literal(const char *pattern);
 
 /* The part of `path` after its first; "" if there is none. */
 const char *next_part(const char *path);

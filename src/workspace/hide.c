@@ -42,10 +42,12 @@ static void add_pattern(struct hide *hide, const char *base, char *const parts[]
 static void add_resolved(struct hide *hide, const char *base, char *const parts[],
                          bool folders_only)
 {
-    if (!*parts || glob_is_wild(*parts))
+    AUTO_FREE char *name = *parts ? glob_literal(*parts) : NULL;
+
+    if (!name)
         return;
 
-    AUTO_FREE char *plain = path_join(base, *parts), *real = realpath(plain, NULL);
+    AUTO_FREE char *plain = path_join(base, name), *real = realpath(plain, NULL);
     if (!real)
         return;
     if (!text_is(real, plain))

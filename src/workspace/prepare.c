@@ -50,10 +50,12 @@ static void find_trees(struct preparing *job)
     const char *path = job->request->run->workspace;
     AUTO_GIT_SETTINGS struct git_settings settings = {0};
     AUTO_STRV struct strv git_folders = {0};
+    AUTO_FREE char *dot_git = path_join(path, ".git");
     char *own, *common;
 
     add_tree(job, path);
-    if (gitlink_follow(path, &own, &common)) {
+    /* Whoever hides the pointer means to hide what it points at, as folder or as file. */
+    if (!hide_matches(&job->hide, dot_git, true) && gitlink_follow(path, &own, &common)) {
         add_tree(job, common);
         job->plan.own_git = xstrdup(path_within(own, common));
         strv_take(&git_folders, common);

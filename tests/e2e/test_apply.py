@@ -169,7 +169,7 @@ def test_named_paths_are_applied_alone(user):
 def test_sensitive_files_need_their_flag(user):
     names = {".envrc", ".vscode/tasks.json", "sub/CLAUDE.md", ".github/workflows/ci.yml",
              "motte.yaml", ".Claude/Settings.json", ".cargo/config.toml"}
-    user.sh("".join(f"mkdir -p $(dirname {name}); echo x > {name};" for name in names) + ": > plain")
+    user.sh("".join(f"mkdir -p $(dirname {name}); : > {name};" for name in names) + ": > plain")
     assert names <= sensitive(user)
     assert "# sensitive (shell environment): .envrc" in user.motte("diff", "last").stdout
     assert "--sensitive" in user.motte("apply", "last").stderr

@@ -2,7 +2,7 @@
 import os
 
 import pytest
-from folders import PAUSE, changes, git, pending, repository, resume, sensitive, snapshot
+from folders import changes, git, pending, repository, sensitive, snapshot
 
 COMMIT = "echo two >> a.txt && git commit -qam second"
 
@@ -135,8 +135,8 @@ def test_the_rest_of_a_git_folder_is_sensitive(user, script, path):
 
 def test_a_name_in_packed_refs_cannot_leave_refs(user):
     repository(user)
-    user.sh("for r in refs/../../made refs/heads/fine; do echo $(git rev-parse HEAD) $r; done >/tmp/p"
-            "; cp /tmp/p .git/packed-refs", "--apply")
+    user.sh("id=$(git rev-parse HEAD);"
+            "printf \"$id %s\\n\" refs/../../made refs/heads/fine > .git/packed-refs", "--apply")
     assert set(changes(user)) == {".git/refs/heads/fine"} and not (user.work / "made").exists()
 
 
@@ -178,6 +178,12 @@ def test_a_commit_in_a_worktree_survives(user):
     assert git(user, "log", "--format=%s", cwd=main) == "first"
 
 
+def test_hiding_the_pointer_hides_the_git_folder(user):
+    script = f"cat {worktree(user)}/.git/HEAD"
+    user.sh(script)
+    user.sh(script, *user.policy(filesystem={"hide": [".git"]}), status=1)
+
+
 def test_other_worktrees_are_sensitive(user):
     main = worktree(user)
     user.sh(f"echo 'ref: refs/heads/side' > {main}/.git/HEAD; echo x > {main}/.git/hooks/pre-push")
@@ -206,8 +212,7 @@ def test_a_forged_pointer_grants_nothing(user, target):
 def test_the_hosts_git_runs_nothing_that_the_repository_names(user):
     repository(user, {".gitignore": "*.log\n"})
     git(user, "config", "core.fsmonitor", f"touch {user.top}/ran; false")
-    box = user.start(f"touch a.log new; git -c core.fsmonitor= add new; {PAUSE}")
-    resume(box)
+    user.sh("touch a.log new; git -c core.fsmonitor= add new")
     user.motte("apply", "last")
     assert changes(user)["a.log"]["ignored"] and not (user.top / "ran").exists()
     git(user, "status")

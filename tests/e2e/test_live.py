@@ -26,7 +26,8 @@ def test_live_changes_are_made_at_once_and_recorded(user):
 @pytest.mark.parametrize("script", [
     "echo x >> .envrc", "rm .envrc", "mv .envrc aside", "echo x >> .git/config",
     "touch .git/hooks/pre-commit", "mv .git .git.old", "mv .git/hooks .git/h",
-    "mv app app.old", "touch app/.vscode/tasks.json", "echo x >> notes.md", "ln -sf a.txt CLAUDE.md",
+    "mv app app.old", "touch app/.vscode/tasks.json", "echo x >> notes.md",
+    "ln -sf a.txt CLAUDE.md",
 ])
 def test_sensitive_files_cannot_be_changed_or_moved_aside(user, script):
     repository(user, {"a.txt": "", ".envrc": "", "app/.vscode/settings.json": "", "notes.md": ""})

@@ -47,7 +47,7 @@ def test_a_folder_can_be_renamed_with_a_bare_rename(user):
 def test_folders_can_swap_names(user):
     user.write("a/one", "1")
     user.write("b/two", "2")
-    user.python("import os; os.rename('a', 't'); os.rename('b', 'a'); os.rename('t', 'b')", "--apply")
+    user.python("import os; [os.rename(*pair) for pair in ('at', 'ba', 'tb')]", "--apply")
     assert set(snapshot(user.work)) == {"a", "b", "a/two", "b/one"}
 
 
@@ -102,10 +102,10 @@ def test_patterns_reach_beneath_grants(user):
     data = user.write(user.home / "real/data/plain", "plain\n").parent
     user.write(data / "deep/key", "key\n")
     user.write("out/a.pem", "pem\n")
-    (user.home / "link").symlink_to("real")
+    (user.home / "li[n]k").symlink_to("real")
     run = [f"cat {data}/plain {data}/deep/key out/a.pem; true", "--read", data, "--write", "out"]
     assert user.sh(*run).stdout == "plain\nkey\npem\n"
-    assert user.sh(*run, *hiding(user, "~/link/**/key", "*.pem")).stdout == "plain\n"
+    assert user.sh(*run, *hiding(user, r"~/li\[n]k/**/key", "*.pem")).stdout == "plain\n"
 
 
 @pytest.mark.ordinary

@@ -2,6 +2,7 @@
 import hashlib
 import json
 import os
+import subprocess
 import time
 
 import pytest
@@ -9,6 +10,30 @@ from conftest import wait_for
 from folders import PAUSE, changes, pending, resume, snapshot
 
 LIST = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f | sort | xargs -r cat"
+
+CHURN = """import itertools, os, shutil
+print(flush=True)
+for turn in itertools.count():
+    name = f"n{turn % 7}"
+    if os.path.isdir(name):
+        shutil.rmtree(name)
+        open(name, "w").write(str(turn) * 999)
+    else:
+        os.path.exists(name) and os.unlink(name)
+        os.mkdir(name)
+        for inner in "abc":
+            open(f"{name}/{inner}", "w").write(str(turn))
+"""
+
+HASH_OWN_INPUTS = """from hashlib import sha256
+from pathlib import Path
+lines = ""
+for path in sorted(Path().rglob("*")):
+    mode = f"{path.stat().st_mode & 0o777:03o}"
+    lines += (f"dir {mode} - {path}\\0" if path.is_dir() else
+              f"file {mode} {sha256(path.read_bytes()).hexdigest()} {path}\\0")
+print(sha256(lines.encode()).hexdigest())
+"""
 
 
 def mirrors(user):
@@ -59,7 +84,7 @@ def test_runs_at_once_share_a_mirror_only_while_it_is_true(user):
 
 
 def test_the_mirror_follows_every_kind_of_change(user):
-    for script in ["mkdir -p a/b a-b ro; echo 1 > a/b/c; echo 2 > a.txt; echo 3 > ro/x; chmod 555 ro",
+    for script in ["mkdir -p a/b a-b ro; echo 1 | tee a/b/c a.txt ro/x; chmod 555 ro",
                    "echo 4 > a/b/c; chmod 700 a; ln -s a link; chmod 755 a.txt",
                    "rm -r a; echo 5 > a; rm a.txt; mkdir a.txt; echo 6 > a.txt/z",
                    "echo 7 > ro/x; ln -sfn nowhere link; rmdir a-b",
@@ -78,7 +103,8 @@ def test_only_what_changed_is_copied_again(user):
     (mirror,) = mirrors(user)
 
     def times():
-        return [(mirror / name).stat().st_ctime_ns for name in ("tree/same", "tree/edited", "index")]
+        names = "tree/same", "tree/edited", "index"
+        return [(mirror / name).stat().st_ctime_ns for name in names]
     first = times()
     settle()
     user.sh("true")
@@ -116,12 +142,22 @@ def test_the_input_hash_is_as_documented(user):
         return hashlib.sha256(text.encode()).hexdigest()
     lines = f"dir 750 - d\0file 640 {sha('text')} d/f\0symlink 000 {sha('d/f')} d.link\0"
     assert input_hash(user) == sha(lines)
-    assert [user.events("inputs")[0][key] for key in ("basis", "files", "bytes")] == ["content", 2, 7]
+    (inputs,) = user.events("inputs")
+    assert (inputs["basis"], inputs["files"], inputs["bytes"]) == ("content", 2, 7)
     os.utime(user.work / "d/f", (1, 1))
     assert input_hash(user) == sha(lines)
     assert user.sh("stat -c %Y d/f").stdout == "1\n"
     user.write("d/f", "test")
     assert input_hash(user) != sha(lines)
+
+
+def test_the_box_sees_what_was_hashed_though_files_come_and_go(user):
+    churn = subprocess.Popen(["python3", "-c", CHURN], **user.options())
+    user.started.append(churn)
+    churn.stdout.readline()
+    for _ in range(15):
+        assert user.python(HASH_OWN_INPUTS).stdout.strip() == user.events("inputs")[0]["hash"]
+    assert churn.poll() is None
 
 
 def test_special_files_are_skipped_and_sparse_ones_stay_sparse(user):
@@ -246,6 +282,17 @@ def test_gc_keeps_what_is_pending_or_running(user):
     resume(box)
     user.motte("gc", "--older-than", "0")
     assert mirrors(user) == [] and "+work" in user.motte("diff", "last").stdout
+    user.motte("gc", "--older-than", "0", "--pending")
+    assert list(user.state.glob("*/*")) == []
+
+
+def test_a_run_that_cannot_be_sealed_goes_only_when_asked(user):
+    box = user.start(f"echo work > file; {PAUSE}")
+    box.kill()
+    box.communicate()
+    next(user.state.glob("runs/*/plan.json")).write_text("{}")
+    assert "damaged" in user.motte("gc", "--older-than", "0", status=125).stderr
+    assert next(user.state.glob("runs/*/upper/file")).read_text() == "work\n"
     user.motte("gc", "--older-than", "0", "--pending")
     assert list(user.state.glob("*/*")) == []
 
