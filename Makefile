@@ -2,7 +2,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 
-.PHONY: all demo test unit e2e lint format bench install clean
+.PHONY: all demo test unit e2e test-kernel lint format bench install clean
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) motte motte-guest
@@ -29,6 +29,9 @@ unit: all $(BUILD)/tests/unit/configured
 e2e: all
 	@scripts/install-packages e2e
 	tests/run-e2e $(BUILD) $(TESTS)
+
+test-kernel: all
+	tests/kernel/run $(BUILD) $(TESTS)
 
 lint: all $(BUILD)/tests/unit/configured
 	@scripts/install-packages lint
