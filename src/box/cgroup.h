@@ -7,6 +7,8 @@
 
 enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER_COUNT };
 
+extern const char *const controller_names[CONTROLLER_COUNT];
+
 struct cgroup {
     int version;                  /* 1 or 2; 0 if none is to be had */
     char *dirs[CONTROLLER_COUNT]; /* NULL for a controller that is missing; in v2 all the same */

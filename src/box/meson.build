@@ -1,5 +1,7 @@
 core_sources += files(
   'cgroup.c',
+  'cgroup_plan.c',
+  'cgroupfs.c',
   'container.c',
   'grants.c',
   'identity.c',
