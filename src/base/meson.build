@@ -9,6 +9,7 @@ base_sources = files(
   'text.c',
 )
 core_sources += base_sources + files(
+  'glob.c',
   'hash.c',
   'json.c',
   'say.c',

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+#define BOX_RESOLVER "127.0.0.53"
+
 struct network {
     pid_t maker;
     int fd;

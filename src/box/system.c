@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "box/network.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -56,8 +57,8 @@ static const struct {
     {NODE_LINK, "/etc/mtab", "/proc/self/mounts"},
     {NODE_TEXT, "/etc/hostname", BOX_HOSTNAME "\n"},
     {NODE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " BOX_HOSTNAME "\n::1 localhost\n"},
-    {NODE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
-    {NODE_TEXT, "/etc/resolv.conf", ""},
+    {NODE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {NODE_TEXT, "/etc/resolv.conf", "nameserver " BOX_RESOLVER "\n"},
     {NODE_TEXT, "/etc/shells", "/bin/sh\n/bin/bash\n"},
 };
 // clang-format on
@@ -138,6 +139,7 @@ static void add_git_settings(struct view *view, const struct system_facts *facts
     fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[user]\n", out);
     print_git_setting(out, "name", facts->git_name);
     print_git_setting(out, "email", facts->git_email);
+    fputs(facts->git_logins ?: "", out);
     fclose(out);
     add_text(view, "/etc/gitconfig", text);
 }

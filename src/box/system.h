@@ -11,6 +11,7 @@ struct system_facts {
     const char *home;
     const char *run_id;
     const char *git_name, *git_email; /* or NULL */
+    const char *git_logins;           /* more of git's settings, or NULL */
 };
 
 int system_add(struct view *view, const struct system_facts *facts);

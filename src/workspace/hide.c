@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "workspace/glob.h"
 
 enum { PARTS_MAX = 60 };
 

@@ -9,7 +9,6 @@ core_sources += files(
   'diff.c',
   'git.c',
   'gitlink.c',
-  'glob.c',
   'hide.c',
   'home.c',
   'ignored.c',

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "workspace/glob.h"
 #include "workspace/node.h"
 #include "workspace/sensitive.h"
 

@@ -1,8 +1,8 @@
 #include "workspace/sensitive.h"
 
 #include "base/alloc.h"
+#include "base/glob.h"
 #include "base/text.h"
-#include "workspace/glob.h"
 
 #include <ctype.h>
 

@@ -109,7 +109,7 @@ def test_an_older_landlock_reports_the_socket(user, listen):
     (user.top / "d").mkdir()
     path = listen(str(user.top / "d/s"))
     done = user.host(need("strace"), "-o/dev/null",
-                     "-einject=landlock_create_ruleset:retval=4:when=1",
+                     "-einject=landlock_create_ruleset:retval=2:when=1",
                      MOTTE, "run", "--read", user.top / "d", "true")
     assert f"can reach the socket {path}" in done.stderr
     assert user.events("run.start")[0]["sockets"] == [path]

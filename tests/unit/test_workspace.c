@@ -1,8 +1,8 @@
 #include "base/alloc.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "unit.h"
 #include "workspace/change.h"
-#include "workspace/glob.h"
 #include "workspace/mirror.h"
 #include "workspace/refs.h"
 

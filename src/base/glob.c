@@ -1,4 +1,4 @@
-#include "workspace/glob.h"
+#include "base/glob.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
