@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from certificates import Authority
+from internet import Internet
+
 MOTTE = os.environ["MOTTE"]
 SOURCE = Path(__file__).resolve().parents[2]
 IS_ROOT = os.geteuid() == 0
@@ -108,14 +111,31 @@ def user():
     subprocess.run(["rm", "-rf", top], stderr=subprocess.DEVNULL)
 
 
+@pytest.fixture(scope="session")
+def authority():
+    with tempfile.TemporaryDirectory(prefix="ca-", dir=os.environ["MOTTE_TEST_DIR"]) as folder:
+        yield Authority(Path(folder))
+
+
+@pytest.fixture
+def internet(authority):
+    with tempfile.TemporaryDirectory(prefix="net-", dir=os.environ["MOTTE_TEST_DIR"]) as folder:
+        with Internet(authority, Path(folder)) as made_up:
+            yield made_up
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: has a meaning only when motte runs as root")
     config.addinivalue_line("markers", "ordinary: has a meaning only for an ordinary user")
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
     other = "ordinary" if IS_ROOT else "root"
     items[:] = [item for item in items if not item.get_closest_marker(other)]
+    for item in items:
+        if "internet" in item.fixturenames:  # its addresses and ports serve one test at a time
+            item.add_marker(pytest.mark.xdist_group("internet"))
 
 
 @pytest.hookimpl(hookwrapper=True)
