@@ -136,7 +136,12 @@ static void add_git_settings(struct view *view, const struct system_facts *facts
     FILE *out = allocated(open_memstream(&text, &size));
 
     /* A copy has other inode numbers and change times; git would read every file again for that. */
-    fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[user]\n", out);
+    fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n", out);
+    if (facts->git_ignores) {
+        view_add(view, NODE_TEXT, "/etc/gitignore", facts->git_ignores);
+        print_git_setting(out, "excludesFile", "/etc/gitignore");
+    }
+    fputs("[user]\n", out);
     print_git_setting(out, "name", facts->git_name);
     print_git_setting(out, "email", facts->git_email);
     fputs(facts->git_logins ?: "", out);

@@ -1,5 +1,6 @@
 /* motte apply */
 #include "base/path.h"
+#include "base/say.h"
 #include "cli/commands.h"
 #include "workspace/review.h"
 
@@ -18,12 +19,14 @@ static int apply_main(const struct arguments *arguments)
     for (size_t i = 1; i < arguments->word_count; i++)
         strv_take(&paths, path_absolute(path_within(here, run.workspace) ? here : run.workspace,
                                         arguments->words[i]));
-    return review_apply(&state, &run,
-                        &(struct apply_options){
-                            .paths = paths,
-                            .sensitive = flag_value(arguments, "sensitive"),
-                            .force = flag_value(arguments, "force"),
-                        });
+
+    bool is_idle = is_idle_last(arguments->words[0], &run);
+    struct apply_options options = {paths, flag_value(arguments, "sensitive"),
+                                    flag_value(arguments, "force")};
+    int status = review_apply(&state, &run, &options) < 0 ? say_error() : 0;
+    if (is_idle)
+        review_mention_others(&state, &run);
+    return status;
 }
 
 const struct command apply_command = {

@@ -5,6 +5,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "run/recover.h"
+#include "workspace/review.h"
 
 #include <getopt.h>
 
@@ -143,9 +144,22 @@ char *current_workspace(void)
 
 int open_named_run(const char *name, struct state *state, struct run *run)
 {
-    AUTO_FREE char *workspace = current_workspace();
+    AUTO_FREE char *here = current_workspace();
 
-    if (!workspace || state_open(state) < 0 || run_find(state, name, workspace, run) < 0)
+    if (!here || state_open(state) < 0)
         return -1;
+
+    AUTO_FREE char *around = text_is(name, "last") ? run_workspace_around(state, here) : NULL;
+    if (run_find(state, name, around ?: here, run) < 0)
+        return -1;
+    if (around && !text_is(around, here))
+        say("the last run is %s, in %s", run->id, around);
     return run_recover(state, run);
+}
+
+bool is_idle_last(const char *name, const struct run *run)
+{
+    size_t count;
+
+    return text_is(name, "last") && review_pending(run, &count) == 0 && !count;
 }

@@ -17,7 +17,11 @@ static int diff_main(const struct arguments *arguments)
         return -1;
     if (!run.end)
         return fail("run %s is still running; its changes are known when it ends", run.id);
-    return review_diff(&run, &options, stdout);
+    if (review_diff(&run, &options, stdout) < 0)
+        return -1;
+    if (is_idle_last(arguments->words[0], &run))
+        review_mention_others(&state, &run);
+    return 0;
 }
 
 const struct command diff_command = {

@@ -1,24 +1,76 @@
 /* motte discard */
+#include "base/error.h"
+#include "base/say.h"
 #include "cli/commands.h"
+#include "run/recover.h"
 #include "workspace/review.h"
+#include "workspace/workspace.h"
 
-static int discard_main(const struct arguments *arguments)
+#include <stdint.h>
+
+static int discard_named(const char *name)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if (open_named_run(arguments->words[0], &state, &run) < 0 || run_lock(&run) < 0)
+    if (open_named_run(name, &state, &run) < 0 || run_lock(&run) < 0)
         return -1;
-    return review_discard(&state, &run);
+
+    bool is_idle = is_idle_last(name, &run);
+    if (review_discard(&state, &run) < 0)
+        return -1;
+    if (is_idle)
+        review_mention_others(&state, &run);
+    return 0;
+}
+
+/* Runs that are still going have no changes yet, and are left alone. */
+static int list_pending(struct strv *names)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_STRV struct strv ids = {0};
+    AUTO_FREE char *here = current_workspace();
+
+    if (!here || state_open(&state) < 0 || workspace_open_runs(&state, here, &ids) < 0)
+        return -1;
+    STRV_FOREACH (id, &ids) {
+        AUTO_RUN struct run run = RUN_CLOSED;
+
+        if (run_open(&state, id, &run) < 0 || run_recover(&state, &run) < 0 || run.end)
+            strv_add(names, id);
+    }
+    if (!names->count)
+        say("no run of %s has pending changes", here);
+    return 0;
+}
+
+static int discard_main(const struct arguments *arguments)
+{
+    AUTO_STRV struct strv names = {0};
+    bool all = flag_value(arguments, "all");
+    int status = 0;
+
+    if (all == (arguments->word_count > 0))
+        return fail("name the runs to discard, or give --all alone; `motte runs` lists them");
+    if (all && list_pending(&names) < 0)
+        return -1;
+    for (size_t i = 0; i < arguments->word_count; i++)
+        strv_add(&names, arguments->words[i]);
+    STRV_FOREACH (name, &names)
+        if (discard_named(name) < 0)
+            status = say_error();
+    return status;
 }
 
 const struct command discard_command = {
     .name = "discard",
-    .usage = "RUN",
-    .summary = "Drop a run's pending changes. Its record stays.",
+    .usage = "RUN... | --all",
+    .summary = "Drop the pending changes of runs. Their records stay.",
     .details = "examples:\n"
-               "  motte discard last\n",
-    .min_words = 1,
-    .max_words = 1,
+               "  motte discard last\n"
+               "  motte discard 3f2a 9c41\n"
+               "  motte discard --all\n",
+    .flags = (const struct flag[]){{"all", 'a', NULL, "take every run of this folder", NULL}, {0}},
+    .max_words = SIZE_MAX,
     .main = discard_main,
 };

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/hash.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #include <sys/file.h>
@@ -124,6 +125,26 @@ int run_find(const struct state *state, const char *name, const char *workspace,
     if (!found)
         return fail("there is no run '%s'; `motte runs` lists them", name);
     return run_open(state, found, run);
+}
+
+char *run_workspace_around(const struct state *state, const char *folder)
+{
+    AUTO_STRV struct strv ids = {0};
+    size_t longest = 0;
+
+    (void)run_list(state, &ids); /* run_find reports that */
+    STRV_FOREACH (id, &ids) {
+        AUTO_RUN struct run run = RUN_CLOSED;
+
+        if (run_open(state, id, &run) < 0)
+            continue;
+        if (text_is(run.workspace, folder))
+            return xstrdup(folder);
+        if (path_within(folder, run.workspace) && strlen(run.workspace) > longest &&
+            !text_is(json_word(run.info, "inputs"), "none"))
+            longest = strlen(run.workspace);
+    }
+    return longest ? xstrndup(folder, longest) : xstrdup(folder);
 }
 
 int run_lock(struct run *run)

@@ -43,6 +43,9 @@ int run_open(const struct state *state, const char *id, struct run *run);
 /* Opens a run as a user names it: an id, a prefix of one, or "last", the latest in `workspace`. */
 int run_find(const struct state *state, const char *name, const char *workspace, struct run *run);
 
+/* The nearest folder at or above `folder` that runs have had as their workspace; else `folder`. */
+char *run_workspace_around(const struct state *state, const char *folder);
+
 /* Adds the ids of all runs, in no useful order. */
 int run_list(const struct state *state, struct strv *ids);
 

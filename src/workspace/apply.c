@@ -4,9 +4,10 @@
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
-#include "workspace/merge.h"
-#include "workspace/refs.h"
+#include "workspace/checkout.h"
+#include "workspace/lineage.h"
 #include "workspace/review.h"
+#include "workspace/times.h"
 
 enum { NAMES_SHOWN_MAX = 20 };
 
@@ -92,19 +93,53 @@ static struct tally count_verdicts(const struct merge *merge)
     return tally;
 }
 
+/* Until the objects have come over, git could do nothing with the box's commit. */
+static char *advise_on_ref(const struct merge *merge, const struct change *change)
+{
+    struct ref_id id = ref_id_in(&merge->content, &change->after);
+
+    for (size_t i = 0; i < merge->changes.count; i++)
+        if (merge->changes.items[i].git == GIT_OBJECT && merge->steps[i].verdict == VERDICT_WRITE)
+            return xformat("; `motte apply %s` brings the box's commits over", merge->id);
+    if (!*id.hex)
+        return NULL;
+    if (change_is_branch(change))
+        return xformat("; run `git merge %s` on that branch, then `motte apply %s` for the rest",
+                       id.hex, merge->id);
+    if (text_is(change->path + change->git_offset, "refs/stash"))
+        return xformat("; to take the box's stash, run `git stash apply %s`", id.hex);
+    return xformat("; the box's is %s", id.hex);
+}
+
 static void tell_conflict(const struct merge *merge, const struct change *change, const char *label)
 {
-    AUTO_FREE char *value =
-        change->git == GIT_REF ? content_text(&merge->content, &change->after, REF_TEXT_MAX) : NULL;
-    const char *why = step_of(merge, change)->why;
+    AUTO_FREE char *advice = change->git == GIT_REF ? advise_on_ref(merge, change) : NULL;
 
-    if (change->left_out)
-        say_problem("left out: %s: %s", label, why);
-    else if (value && !text_after(value, "ref: "))
-        say_problem("conflict: %s: %s; to take the box's commit, run `git merge %.*s`", label, why,
-                    (int)strcspn(value, "\n"), value);
-    else
-        say_problem("conflict: %s: %s", label, why);
+    say_problem("%s: %s: %s%s", change->left_out ? "left out" : "conflict", label,
+                step_of(merge, change)->why, advice ?: "");
+}
+
+/* Said first and even when quiet, since nothing else may name that commit afterwards. */
+static void tell_forced_refs(const struct merge *merge)
+{
+    for (size_t i = 0; i < merge->changes.count; i++) {
+        const struct step *step = &merge->steps[i];
+
+        if (step->verdict != VERDICT_WRITE || !*step->yours.hex)
+            continue;
+
+        AUTO_FREE char *label = change_label(&merge->changes, &merge->changes.items[i]);
+        say_problem("overwriting %s; to keep what you had there, run `git branch NAME %s`", label,
+                    step->yours.hex);
+    }
+}
+
+static bool is_stopped(const struct merge *merge)
+{
+    for (size_t i = 0; i < merge->changes.count; i++)
+        if (checkout_is_stopped(merge, &merge->changes.items[i]))
+            return true;
+    return false;
 }
 
 static void tell_each(const struct merge *merge, enum verdict verdict, bool is_problem)
@@ -143,6 +178,12 @@ static int tell_held(const struct merge *merge, const struct tally *tally, bool 
     tell_each(merge, VERDICT_CONFLICT, true);
     tell_each(merge, VERDICT_SENSITIVE, insists);
     tell_each(merge, VERDICT_BLOCKED, insists || conflicts);
+    if (is_stopped(merge)) {
+        say_problem(
+            "the box began or ended part-way through a git rebase, cherry-pick or the like, "
+            "so the repository comes over only as a whole, with --sensitive");
+        insists = true;
+    }
     if (conflicts)
         return fail("%zu change%s held back; see `motte diff %s`, then `motte apply %s --force` to "
                     "overwrite yours or `motte discard %s` to drop the box's",
@@ -205,8 +246,14 @@ static int settle(const struct state *state, const struct run *run, struct merge
 static int open_trees(struct merge *merge)
 {
     for (size_t tree = 0; tree < merge->changes.trees.count; tree++) {
-        if (merge_add_root(merge, merge->changes.trees.items[tree]) < 0)
-            return -1;
+        const char *path = merge->changes.trees.items[tree];
+
+        if (merge_add_root(merge, path) < 0)
+            return errno != ENOENT && errno != ELOOP && errno != ENOTDIR
+                       ? -1
+                       : fail("the folder %s is gone; if you moved it, move it back for the apply, "
+                              "or else `motte discard %s`",
+                              path, merge->id);
         merge_sweep(merge, tree, merge->roots[tree]);
     }
     return 0;
@@ -238,6 +285,8 @@ int review_apply(const struct state *state, const struct run *run,
     struct tally tally = count_verdicts(&merge);
     if (options->all_or_nothing && tell_held(&merge, &tally, true) < 0)
         return fail_context("nothing was applied");
+    tell_forced_refs(&merge);
+    times_choose(&merge);
     if (write_trees(&merge) < 0)
         return -1;
     tally = count_verdicts(&merge);
@@ -245,6 +294,7 @@ int review_apply(const struct state *state, const struct run *run,
     size_t applied = tally.of[VERDICT_WRITTEN] + tally.of[VERDICT_NEEDLESS];
     say("applied %zu change%s of run %s", applied, plural(applied), run->id);
     tell_each(&merge, VERDICT_STAYS, false);
+    lineage_tell_undone(&merge);
 
     int result = tell_held(&merge, &tally, options->paths.count > 0);
     AUTO_FREE char *held = xstrdup(error_text());

@@ -15,6 +15,7 @@ struct change {
     size_t tree;
     char *path; /* beneath the tree */
     struct node before, after;
+    int64_t time_ns;        /* when the box last wrote it, or 0 */
     char *target;           /* of the link that it leaves, or NULL */
     struct change *partner; /* a rename is a deletion and an addition that point at each other */
     char *sensitive;        /* the reason, or NULL */

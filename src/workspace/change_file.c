@@ -32,6 +32,8 @@ static json_t *encode(const struct changes *changes, const struct change *change
                              change->sensitive, "left_out", change->left_out, "ignored",
                              change->is_ignored ? json_true() : NULL);
 
+    if (change->time_ns)
+        json_object_set_new(item, "time_ns", json_integer(change->time_ns));
     if (change->partner)
         json_object_set_new(item, "partner", json_integer(change->partner - changes->items));
     if (change->git != GIT_NONE) {
@@ -69,6 +71,7 @@ static bool decode(const json_t *item, struct changes *changes)
     change->sensitive = json_to_bytes(json_object_get(item, "sensitive"));
     change->left_out = json_to_bytes(json_object_get(item, "left_out"));
     change->is_ignored = json_is_true(json_object_get(item, "ignored"));
+    change->time_ns = json_integer_value(json_object_get(item, "time_ns"));
     change->git_offset = number(item, "git_offset");
     for (enum git_part part = GIT_NONE; part <= GIT_CONTROL; part++)
         if (text_is(json_word(item, "git"), git_part_names[part]))

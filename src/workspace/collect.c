@@ -12,6 +12,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/times.h"
 
 #include <sys/xattr.h>
 
@@ -121,6 +122,7 @@ static struct change *add_change(struct collector *collector, const char *path,
 
     change->before = before->node;
     change->after = after->node;
+    change->time_ns = node_has_content(&after->node) ? time_of(&after->status) : 0;
     change->target = after->target ? xstrdup(after->target) : NULL;
     return change;
 }

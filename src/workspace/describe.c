@@ -57,6 +57,18 @@ char *describe_change(const struct changes *changes, const struct change *change
                    label, kind == KIND_DIR ? "/" : "", more);
 }
 
+char *name_some(const struct strv *names)
+{
+    AUTO_STRV struct strv first = {0};
+
+    for (size_t i = 0; i < names->count && i < EXAMPLES_MAX; i++)
+        strv_add(&first, names->items[i]);
+
+    AUTO_FREE char *list = strv_join(&first, ", ");
+    return names->count > first.count ? xformat("%s and %zu more", list, names->count - first.count)
+                                      : take(&list);
+}
+
 static void add_example(struct examples *examples, char *name)
 {
     AUTO_FREE char *owned = name;
@@ -82,13 +94,15 @@ static void add_line(struct strv *lines, const char *heading, size_t count,
     strv_free(&examples->names);
 }
 
-static char *describe_ref(const struct content *content, const struct change *change)
+static char *describe_ref(const struct content *content, const struct change *change, bool is_live)
 {
     const char *name = change->path + change->git_offset;
     AUTO_FREE char *value = content_text(content, &change->after, REF_TEXT_MAX);
     const char *target = value ? text_after(value, "ref: ") : NULL;
 
     name = text_after(name, "refs/heads/") ?: text_after(name, "refs/") ?: name;
+    if (is_live && change->after.kind == KIND_NONE) /* there, refs are only seen as files */
+        return xformat("%s deleted or packed", name);
     if (!value)
         return xformat("%s %s", name, change_name(change));
     if (target)
@@ -105,7 +119,7 @@ void describe_rest(const struct changes *changes, const struct content *content,
         if (change_stands_alone(change) || !change_is_listed(changes, change))
             continue;
         if (change->git == GIT_REF || change->git == GIT_HEAD)
-            add_example(&refs, describe_ref(content, change));
+            add_example(&refs, describe_ref(content, change, changes->is_live));
         if (change->is_ignored) {
             size_t top = strcspn(change->path, "/");
 
@@ -196,4 +210,34 @@ int review_summary(const struct run *run)
     }
     warn(run, &changes);
     return 0;
+}
+
+int review_recall_sensitive(const struct run *run)
+{
+    AUTO_CHANGES struct changes changes = {0};
+
+    if (changes_read(run, &changes) < 0)
+        return -1;
+    summarise(&changes, true, SUMMARY_LINES_MAX);
+    return 0;
+}
+
+void review_mention_others(const struct state *state, const struct run *run)
+{
+    AUTO_STRV struct strv ids = {0}, others = {0};
+    size_t count;
+
+    if (workspace_open_runs(state, run->workspace, &ids) < 0)
+        return;
+    STRV_FOREACH (id, &ids) {
+        AUTO_RUN struct run other = RUN_CLOSED;
+
+        if (run_open(state, id, &other) == 0 && review_pending(&other, &count) == 0 && count)
+            strv_add(&others, id);
+    }
+
+    AUTO_FREE char *names = name_some(&others);
+    if (others.count)
+        say("changes are pending in run%s %s; name %s instead", plural(others.count), names,
+            others.count > 1 ? "one of those (see `motte runs`)" : "that one");
 }

@@ -14,5 +14,8 @@ char *describe_change(const struct changes *changes, const struct change *change
 void describe_rest(const struct changes *changes, const struct content *content,
                    struct strv *lines);
 
+/* The first few, as in "a, b, c, d and 3 more". */
+char *name_some(const struct strv *names);
+
 /* Reads a run's changes, and opens its contents if it still has them. */
 int describe_open(const struct run *run, struct changes *changes, struct content *content);

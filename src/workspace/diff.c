@@ -208,8 +208,9 @@ int review_diff(const struct run *run, const struct diff_options *options, FILE 
     AUTO_CHANGES struct changes changes = {0};
     AUTO_CONTENT struct content content = CONTENT_CLOSED;
     AUTO_STRV struct strv rest = {0};
-    struct printer printer = {out, options->raw, isatty(fileno(out)) && !getenv("NO_COLOR"),
-                              &changes, &content};
+    bool is_seen = options->is_paged || isatty(fileno(out));
+    struct printer printer = {out, options->raw, is_seen && !getenv("NO_COLOR"), &changes,
+                              &content};
     size_t count = 0;
 
     if (describe_open(run, &changes, &content) < 0)

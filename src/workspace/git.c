@@ -17,6 +17,8 @@ static const char *const passed[] = {
     "HOME",    "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
     "SUDO_UID"};
 
+static const char keys[] = "^(user\\.(name|email)|core\\.(hookspath|excludesfile))$";
+
 struct question {
     const char *dir;
     const char *const *words;
@@ -119,6 +121,7 @@ static enum config hash_config(const struct strv *files, struct hash *key)
     AUTO_STRV struct strv texts = {0};
     enum config config = CONFIG_SILENT;
 
+    strv_add(&texts, keys);
     add_environment(&texts);
     STRV_FOREACH (file, files) {
         AUTO_FD int fd = open(file, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -128,7 +131,8 @@ static enum config hash_config(const struct strv *files, struct hash *key)
             continue;
         if (fd < 0 || read_all(fd, CONFIG_MAX, &text, NULL) < 0 || strcasestr(text, "[include"))
             return CONFIG_UNKNOWN;
-        if (strcasestr(text, "[user") || strcasestr(text, "hookspath"))
+        if (strcasestr(text, "[user") || strcasestr(text, "hookspath") ||
+            strcasestr(text, "excludesfile"))
             config = CONFIG_KNOWN;
         strv_take(&texts, xformat("%s %zu %s", file, strlen(text), text));
     }
@@ -138,24 +142,30 @@ static enum config hash_config(const struct strv *files, struct hash *key)
     return config;
 }
 
-static json_t *ask_settings(const char *dir)
+/* Each setting follows its scope. A file that a repository names must not get into a box. */
+static json_t *parse_settings(const char *answer, size_t length)
 {
-    static const char keys[] = "^(user\\.name|user\\.email|core\\.hookspath)$";
-    size_t length;
-    AUTO_FREE char *answer =
-        ask(&(struct question){dir, WORDS("config", "-z", "--get-regexp", keys)}, &length);
-
-    if (!answer)
-        return NULL;
-
     json_t *values = json_object();
-    for (char *field = answer; field < answer + length; field += strlen(field) + 1) {
+    bool is_users = false;
+
+    for (const char *field = answer; field < answer + length; field += strlen(field) + 1) {
         size_t key_length = strcspn(field, "\n");
 
-        if (field[key_length])
+        if (field[key_length] && (is_users || !text_after(field, "core.excludesfile")))
             json_object_setn_new(values, field, key_length, json_bytes(field + key_length + 1));
+        is_users = text_is(field, "global") || text_is(field, "system");
     }
     return values;
+}
+
+static json_t *ask_settings(const char *dir)
+{
+    struct question scoped = {dir, WORDS("config", "-z", "--show-scope", "--get-regexp", keys)};
+    struct question plain = {dir, WORDS("config", "-z", "--get-regexp", keys)}; /* before 2.26 */
+    size_t length;
+    AUTO_FREE char *answer = ask(&scoped, &length) ?: ask(&plain, &length);
+
+    return answer ? parse_settings(answer, length) : NULL;
 }
 
 static json_t *recall_settings(const char *dir, int cache_dir, const struct hash *key)
@@ -175,6 +185,20 @@ static json_t *recall_settings(const char *dir, int cache_dir, const struct hash
     return values;
 }
 
+/* A relative name would be a file of the repository. */
+static char *find_ignores(const json_t *values)
+{
+    AUTO_FREE char *named = json_to_bytes(json_object_get(values, "core.excludesfile"));
+    const char *xdg = getenv("XDG_CONFIG_HOME");
+    const char *in_home = named ? text_after(named, "~/") : ".config/git/ignore";
+
+    if (named && *named == '/')
+        return take(&named);
+    if (!named && xdg && *xdg == '/')
+        return path_join(xdg, "git/ignore");
+    return in_home && user_home() ? path_join(user_home(), in_home) : NULL;
+}
+
 void git_read_settings(const char *workspace, const struct strv *git_folders, int cache_dir,
                        struct git_settings *settings)
 {
@@ -192,6 +216,7 @@ void git_read_settings(const char *workspace, const struct strv *git_folders, in
     AUTO_FREE char *hooks = json_to_bytes(json_object_get(values, "core.hookspath"));
     settings->name = json_to_bytes(json_object_get(values, "user.name"));
     settings->email = json_to_bytes(json_object_get(values, "user.email"));
+    settings->ignores = find_ignores(values);
     if (hooks && text_after(hooks, "~/") && user_home())
         settings->hooks = path_join(user_home(), text_after(hooks, "~/"));
     else if (hooks)
@@ -203,6 +228,7 @@ void git_settings_free(struct git_settings *settings)
     free(settings->name);
     free(settings->email);
     free(settings->hooks);
+    free(settings->ignores);
 }
 
 /* "./" keeps a name that starts with a colon from being read as a pathspec. */
@@ -237,6 +263,24 @@ json_t *git_ignored(const char *workspace, const struct strv *paths)
     for (char *path = tracked; path < tracked + tracked_length; path += strlen(path) + 1)
         json_object_del(ignored, path);
     return ignored;
+}
+
+void git_tracked(const char *workspace, struct strv *paths)
+{
+    size_t length;
+    AUTO_FREE char *answer = ask(&(struct question){workspace, WORDS("ls-files", "-z")}, &length);
+
+    for (char *path = answer; answer && path < answer + length; path += strlen(path) + 1)
+        strv_add(paths, path);
+}
+
+bool git_reaches(const char *git_folder, const char *tip, const char *ancestor)
+{
+    struct question question = {
+        "/", WORDS("--git-dir", git_folder, "merge-base", "--is-ancestor", ancestor, tip)};
+    struct helper helper;
+
+    return start(&question, &helper) == 0 && helper_finish(&helper, 0, NULL, NULL) == 0;
 }
 
 struct hash git_index_entries(const char *git_folder, const char *index)

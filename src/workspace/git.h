@@ -10,7 +10,8 @@
 /* Each may be NULL. */
 struct git_settings {
     char *name, *email;
-    char *hooks; /* core.hooksPath, made absolute */
+    char *hooks;   /* core.hooksPath, made absolute */
+    char *ignores; /* where the user's own ignore rules would be; never a repository's choice */
 };
 
 #define AUTO_GIT_SETTINGS SCOPED(git_settings_free)
@@ -25,6 +26,12 @@ json_t *git_ignored(const char *workspace, const struct strv *paths);
 
 /* A hash of the entries of an index file, without their cached stat. Empty if git cannot tell. */
 struct hash git_index_entries(const char *git_folder, const char *index);
+
+/* Adds the paths in the index. */
+void git_tracked(const char *workspace, struct strv *paths);
+
+/* Whether the commit `ancestor` is `tip` or in its history. Both are ids. */
+bool git_reaches(const char *git_folder, const char *tip, const char *ancestor);
 
 /* A value in a config file, as a new string; or NULL. */
 char *git_config_value(const char *file, const char *key);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/glob.h"
 #include "base/path.h"
+#include "base/say.h"
 #include "base/text.h"
 
 enum { PARTS_MAX = 60 };
@@ -18,6 +19,8 @@ struct pattern {
     struct strv parts;
     uint64_t any_depth; /* which parts are `**` */
     bool folders_only;
+    char *text; /* as written, in the first of the patterns that it became; else NULL */
+    bool has_matched;
 };
 
 enum match { MATCH_NEVER, MATCH_DEEPER, MATCH_HERE };
@@ -74,8 +77,11 @@ int hide_add(struct hide *hide, const char *text, const char *workspace)
 
     bool folders_only = text[strlen(text) - 1] == '/';
     add_pattern(hide, base, parts.items, folders_only);
-    if (*text == '/')
+    hide->patterns[hide->count - 1].text = xstrdup(text);
+    if (*text == '/') {
         add_resolved(hide, base, parts.items, folders_only);
+        add_pattern(hide, workspace, parts.items, folders_only); /* as .gitignore would read it */
+    }
     return 0;
 }
 
@@ -83,9 +89,11 @@ void hide_free(struct hide *hide)
 {
     for (size_t i = 0; i < hide->count; i++) {
         free(hide->patterns[i].base);
+        free(hide->patterns[i].text);
         strv_free(&hide->patterns[i].parts);
     }
     free(hide->patterns);
+    strv_free(&hide->found);
     *hide = (struct hide){0};
 }
 
@@ -133,4 +141,27 @@ bool hide_reaches(const struct hide *hide, const char *path)
         if (match(&hide->patterns[i], path, true) != MATCH_NEVER)
             return true;
     return false;
+}
+
+void hide_note(struct hide *hide, const char *path, bool is_dir)
+{
+    for (size_t i = 0, first = 0; i < hide->count; i++) {
+        first = hide->patterns[i].text ? i : first;
+        hide->patterns[first].has_matched |= match(&hide->patterns[i], path, is_dir) == MATCH_HERE;
+    }
+    if (hide->found.count < HIDE_FOUND_MAX)
+        strv_add_once(&hide->found, path);
+}
+
+void hide_tell_idle(const struct hide *hide)
+{
+    AUTO_STRV struct strv idle = {0};
+
+    for (size_t i = 0; i < hide->count; i++)
+        if (hide->patterns[i].text && !hide->patterns[i].has_matched)
+            strv_take(&idle, xformat("'%s'", hide->patterns[i].text));
+
+    AUTO_FREE char *list = strv_join(&idle, ", ");
+    if (idle.count)
+        say("nothing was hidden by %s; if something should be, check the pattern", list);
 }

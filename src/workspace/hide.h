@@ -3,9 +3,12 @@
 
 #include "base/strv.h"
 
+enum { HIDE_FOUND_MAX = 16 };
+
 struct hide {
     struct pattern *patterns;
     size_t count;
+    struct strv found; /* the first few paths that were hidden */
 };
 
 #define AUTO_HIDE SCOPED(hide_free)
@@ -19,3 +22,9 @@ bool hide_matches(const struct hide *hide, const char *path, bool is_dir);
 
 /* Whether anything beneath the folder `path` could be. */
 bool hide_reaches(const struct hide *hide, const char *path);
+
+/* Notes that `path` was met and hidden. */
+void hide_note(struct hide *hide, const char *path, bool is_dir);
+
+/* Tells of the patterns that matched none of those: a slip in one would else show a secret. */
+void hide_tell_idle(const struct hide *hide);

@@ -202,11 +202,11 @@ int live_find_hidden(const struct scope *scope, struct strv *masked)
         return 0;
     if (lstat(scope->root, &status) < 0)
         return fail_errno("cannot look at %s", scope->root);
-    if (hide_matches(scope->hide, scope->root, S_ISDIR(status.st_mode)))
+    if (hide_matches(scope->hide, scope->root, S_ISDIR(status.st_mode))) {
+        hide_note(scope->hide, scope->root, S_ISDIR(status.st_mode));
         strv_add(masked, scope->root);
-    else if (S_ISDIR(status.st_mode) &&
-             scan(scope, &(struct visitor){enter_if_reached, NULL, (void *)scope->hide}, &survey) <
-                 0)
+    } else if (S_ISDIR(status.st_mode) &&
+               scan(scope, &(struct visitor){enter_if_reached, NULL, scope->hide}, &survey) < 0)
         return fail_context("cannot search for the files to hide");
     STRV_FOREACH (path, &survey.masked)
         strv_add(masked, path);

@@ -10,14 +10,15 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "workspace/checkout.h"
 #include "workspace/git.h"
-#include "workspace/refs.h"
+#include "workspace/lineage.h"
 
 int merge_open(const struct run *run, struct merge *merge)
 {
     bool any_pending = false;
 
-    if (changes_read(run, &merge->changes) < 0)
+    if (changes_read(run, &merge->changes) < 0 || lineage_read(run, merge) < 0)
         return -1;
     memcpy(merge->id, run->id, sizeof merge->id);
     merge->steps = xalloc(merge->changes.count * sizeof *merge->steps);
@@ -43,9 +44,17 @@ void merge_close(struct merge *merge)
     changes_free(&merge->changes);
     free(take(&merge->steps));
     content_close(&merge->content);
+    json_decref(take(&merge->lineage));
     for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++)
         fd_close(&merge->roots[i]);
     strv_free(&merge->root_paths);
+}
+
+char *merge_git_folder(const struct merge *merge, const struct change *change)
+{
+    AUTO_FREE char *inner = change_git_folder(change);
+
+    return path_join(merge->root_paths.items[change->tree], inner);
 }
 
 static bool is_held(const struct step *step)
@@ -77,7 +86,7 @@ static int look(const struct merge *merge, struct ref_reader *refs, const struct
 static enum verdict compare_index(const struct merge *merge, const struct change *change)
 {
     const char *root = merge->root_paths.items[change->tree];
-    AUTO_FREE char *inner = change_git_folder(change), *folder = path_join(root, inner);
+    AUTO_FREE char *folder = merge_git_folder(merge, change);
     AUTO_FREE char *index = path_join(root, change->path);
     AUTO_FREE char *before = path_join(merge->content.path, change->before.hash.hex);
     AUTO_FREE char *after = path_join(merge->content.path, change->after.hash.hex);
@@ -85,7 +94,8 @@ static enum verdict compare_index(const struct merge *merge, const struct change
 
     if (!*now.hex)
         return VERDICT_CONFLICT;
-    if (text_is(now.hex, git_index_entries(folder, before).hex))
+    if (lineage_has_entries(merge, change, &now) ||
+        text_is(now.hex, git_index_entries(folder, before).hex))
         return VERDICT_WRITE;
     return text_is(now.hex, git_index_entries(folder, after).hex) ? VERDICT_NEEDLESS
                                                                   : VERDICT_CONFLICT;
@@ -98,7 +108,7 @@ static enum verdict compare(const struct merge *merge, const struct change *chan
 
     if (node_equal(now, after))
         return VERDICT_NEEDLESS;
-    if (node_equal(now, before))
+    if (node_equal(now, before) || lineage_has(merge, change, now))
         return VERDICT_WRITE;
     /* A new folder is open to its owner until it is filled. With any other mode, it is the user's.
      */
@@ -123,6 +133,22 @@ static const char *describe_conflict(const struct change *change, const struct n
                                               : "you changed it meanwhile";
 }
 
+static void judge_conflict(const struct merge *merge, struct ref_reader *refs,
+                           const struct change *change, bool forces)
+{
+    struct step *step = step_of(merge, change);
+
+    if (change->git == GIT_REF || change->git == GIT_HEAD)
+        step->yours = ref_read_id(refs, change);
+    step->is_merged = change_is_branch(change) && checkout_has_merged(merge, change);
+    if (step->is_merged)
+        step->verdict = VERDICT_NEEDLESS;
+    else if (forces)
+        step->verdict = VERDICT_WRITE;
+    else
+        conflict(step, describe_conflict(change, &step->seen));
+}
+
 static void judge_alone(const struct merge *merge, struct ref_reader *refs,
                         const struct change *change, bool forces)
 {
@@ -132,10 +158,8 @@ static void judge_alone(const struct merge *merge, struct ref_reader *refs,
         conflict(step, change->left_out);
     else if (look(merge, refs, change) < 0)
         conflict(step, "yours cannot be read");
-    else if ((step->verdict = compare(merge, change)) == VERDICT_CONFLICT && forces)
-        step->verdict = VERDICT_WRITE;
-    else if (step->verdict == VERDICT_CONFLICT)
-        conflict(step, describe_conflict(change, &step->seen));
+    else if ((step->verdict = compare(merge, change)) == VERDICT_CONFLICT)
+        judge_conflict(merge, refs, change, forces);
 }
 
 /* Whether the folder at `path` has anything in it that the box did not delete. */
@@ -207,7 +231,7 @@ static bool waits(const struct merge *merge, const struct change *change)
     return is_held(step) || (step->verdict == VERDICT_UNWANTED && change->is_pending);
 }
 
-static bool block(const struct merge *merge, const struct change *change)
+bool merge_block(const struct merge *merge, const struct change *change)
 {
     struct step *step = step_of(merge, change);
 
@@ -227,64 +251,28 @@ static bool block_nested(const struct merge *merge, const struct change *outer)
 
     for (const struct change *inner = outer + 1; changes_nest(changes, outer, inner); inner++) {
         if (is_in_the_way)
-            blocked |= block(merge, inner);
+            blocked |= merge_block(merge, inner);
         any_waits |= waits(merge, inner);
         any_goes |= !waits(merge, inner);
     }
 
     bool is_emptied = seen == KIND_DIR && outer->after.kind != KIND_DIR;
     bool would_be_empty = seen == KIND_NONE && outer->after.kind == KIND_DIR && !any_goes;
-    return (any_waits && (is_emptied || would_be_empty) && block(merge, outer)) || blocked;
-}
-
-/* An index or a HEAD makes sense only with the refs that it was written beside. */
-static void block_checkouts(const struct merge *merge, const struct change *held)
-{
-    AUTO_FREE char *folder = change_git_folder(held), *worktrees = path_join(folder, "worktrees");
-
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-
-        if (change->tree != held->tree || (change->git != GIT_INDEX && change->git != GIT_HEAD))
-            continue;
-
-        AUTO_FREE char *own = change_git_folder(change);
-        if (text_is(own, folder) || (held->git == GIT_REF && path_within(own, worktrees)))
-            block(merge, change);
-    }
-}
-
-/* A ref must never come to name an object that stayed behind. */
-static void block_refs(const struct merge *merge, size_t tree)
-{
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-
-        if (change->tree == tree &&
-            (change->git == GIT_REF || change->git == GIT_HEAD || change->git == GIT_INDEX))
-            block(merge, change);
-    }
+    return (any_waits && (is_emptied || would_be_empty) && merge_block(merge, outer)) || blocked;
 }
 
 static void block_dependents(const struct merge *merge)
 {
     const struct changes *changes = &merge->changes;
 
-    for (const struct change *change = changes->items; change < changes_end(changes); change++) {
-        if (step_of(merge, change)->verdict != VERDICT_CONFLICT)
-            continue;
-        if (change->git == GIT_REF || change->git == GIT_HEAD)
-            block_checkouts(merge, change);
-        if (change->git == GIT_OBJECT)
-            block_refs(merge, change->tree);
-    }
+    checkout_judge(merge);
     for (bool again = true; again;) {
         again = false;
         for (size_t i = changes->count; i-- > 0;) {
             const struct change *change = &changes->items[i];
 
             if (change->partner && waits(merge, change->partner))
-                again |= block(merge, change);
+                again |= merge_block(merge, change);
             again |= block_nested(merge, change);
         }
     }

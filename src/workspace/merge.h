@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "workspace/change.h"
-#include "workspace/content.h"
+#include "workspace/refs.h"
 
 enum verdict {
     VERDICT_UNWANTED, /* not pending, or not asked for */
@@ -24,12 +23,16 @@ struct step {
     const char *why;  /* for a conflict */
     struct node seen; /* what the tree had when it was judged */
     struct signature signature;
+    struct ref_id yours; /* of a ref that the user moved */
+    bool is_merged;      /* and that now holds the box's commit */
+    int64_t time_ns;     /* what the written file gets (times.h) */
 };
 
 struct merge {
     struct changes changes;
     struct step *steps; /* one for each change */
     struct content content;
+    json_t *lineage; /* lineage.h; or NULL */
     char id[RUN_ID_LENGTH + 1];
     int roots[WORKSPACE_TREES_MAX]; /* the trees that it is judged against */
     struct strv root_paths;
@@ -50,6 +53,11 @@ static inline struct step *step_of(const struct merge *merge, const struct chang
 {
     return &merge->steps[change - merge->changes.items];
 }
+
+char *merge_git_folder(const struct merge *merge, const struct change *change); /* absolute */
+
+/* Holds back a change that was to be written. Returns whether it was. */
+bool merge_block(const struct merge *merge, const struct change *change);
 
 /* Gives each wanted change its verdict. */
 void merge_judge(struct merge *merge, bool takes_sensitive, bool forces);

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "workspace/refs.h"
 #include "workspace/site.h"
+#include "workspace/times.h"
 
 /* Past this many changes, flushing the whole file system is quicker than flushing each. */
 enum { FLUSH_EACH_MAX = 32 };
@@ -45,7 +46,7 @@ static int overtaken(const struct site *site)
 
 static int finish_file(const struct site *site, int fd, mode_t mode)
 {
-    if (fchmod(fd, mode) < 0)
+    if (fchmod(fd, mode) < 0 || time_set(site->dir, site->draft, site->step->time_ns) < 0)
         return -1;
     return site->writer->flush == FLUSH_EACH ? fsync(fd) : 0;
 }
@@ -111,7 +112,8 @@ static int make_draft(struct site *site)
     struct stat status;
 
     if (after->kind == KIND_LINK)
-        return symlinkat(site->change->target, site->dir, site->draft);
+        return symlinkat(site->change->target, site->dir, site->draft)
+                   ?: time_set(site->dir, site->draft, site->step->time_ns);
 
     AUTO_FD int from = open_regular(site->writer->merge->content.fd, after->hash.hex, &status);
     AUTO_FD int to =

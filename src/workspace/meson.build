@@ -2,6 +2,7 @@ core_sources += files(
   'apply.c',
   'change.c',
   'change_file.c',
+  'checkout.c',
   'classify.c',
   'collect.c',
   'content.c',
@@ -13,6 +14,7 @@ core_sources += files(
   'home.c',
   'ignored.c',
   'index.c',
+  'lineage.c',
   'live.c',
   'merge.c',
   'merge_write.c',
@@ -27,5 +29,7 @@ core_sources += files(
   'sensitive.c',
   'shelf.c',
   'site.c',
+  'times.c',
+  'tracked.c',
   'upkeep.c',
 )

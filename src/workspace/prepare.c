@@ -8,10 +8,13 @@
 #include "workspace/git.h"
 #include "workspace/gitlink.h"
 #include "workspace/home.h"
+#include "workspace/lineage.h"
 #include "workspace/live.h"
-#include "workspace/merge.h"
+#include "workspace/review.h"
+#include "workspace/times.h"
+#include "workspace/tracked.h"
 
-enum { CONFLICTS_NAMED_MAX = 8 };
+enum { CONFLICTS_NAMED_MAX = 8, IGNORES_MAX = 1 << 20 };
 
 struct preparing {
     const struct workspace_request *request;
@@ -34,7 +37,7 @@ static void preparing_free(struct preparing *job)
         survey_free(&job->surveys[i]);
 }
 
-static struct scope scope_of(const struct preparing *job, const char *root)
+static struct scope scope_of(struct preparing *job, const char *root)
 {
     return (struct scope){root, &job->hide, .state = job->state, .lists_hidden = true};
 }
@@ -43,6 +46,19 @@ static void add_tree(struct preparing *job, const char *path)
 {
     job->workspace->trees[job->workspace->tree_count++].path = xstrdup(path);
     job->plan.trees[job->plan.tree_count++].path = xstrdup(path);
+}
+
+/* Later boxes get this file, so a box must not turn it into a link to a secret unnoticed. */
+static void take_ignores(struct preparing *job, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FD int root = real ? open_folder(-1, "/") : -1;
+
+    plan_guard(&job->plan, path, "git config");
+    if (real && hide_matches(&job->hide, real, false))
+        hide_note(&job->hide, real, false);
+    else if (real)
+        read_regular(root, real + 1, IGNORES_MAX, &job->workspace->git_ignores);
 }
 
 static void find_trees(struct preparing *job)
@@ -64,6 +80,8 @@ static void find_trees(struct preparing *job)
     git_read_settings(path, &git_folders, job->shelf.fd, &settings);
     job->workspace->git_name = take(&settings.name);
     job->workspace->git_email = take(&settings.email);
+    if (settings.ignores)
+        take_ignores(job, settings.ignores);
     if (settings.hooks)
         plan_guard(&job->plan, settings.hooks, "git hook");
     STRV_FOREACH (file, &job->request->policy->files)
@@ -174,6 +192,15 @@ static void describe_inputs(const struct preparing *job)
             plural(all.unreadable));
 }
 
+static void warn_of_tracked(const struct preparing *job)
+{
+    const struct plan *plan = &job->plan;
+    AUTO_FREE char *git_folder = plan->own_git ? path_join(plan->trees[1].path, plan->own_git)
+                                               : path_join(plan->trees[0].path, ".git");
+
+    tracked_warn(&job->hide, plan->trees[0].path, git_folder);
+}
+
 static int prepare_trees(struct preparing *job)
 {
     const struct workspace_request *request = job->request;
@@ -186,6 +213,7 @@ static int prepare_trees(struct preparing *job)
         if ((job->mode == INPUTS_COPY_IN ? prepare_copy : prepare_in_place)(job, i) < 0)
             return -1;
     describe_inputs(job);
+    warn_of_tracked(job);
     return job->mode == INPUTS_READ_ONLY ? 0 : write_plan(job);
 }
 
@@ -240,8 +268,9 @@ static int refuse_conflicts(const struct merge *seed)
         return 0;
 
     AUTO_FREE char *list = strv_join(&names, ", ");
-    return fail("cannot go on from run %s, whose changes no longer fit the workspace: %s%s",
-                seed->id, list, count > names.count ? " and more" : "");
+    return fail("cannot go on from run %s, whose changes no longer fit the workspace: %s%s; undo "
+                "yours, or `motte apply %s` to take what fits and run again without --from",
+                seed->id, list, count > names.count ? " and more" : "", seed->id);
 }
 
 /* The earlier changes are judged against the mirror, which is what they will be laid over. */
@@ -258,9 +287,11 @@ static int prepare_seed(struct preparing *job)
         return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
     if (merge_open(from, seed) < 0)
         return -1;
-    if (seed->content.fd < 0)
+    if (seed->content.fd < 0) {
         say("run %s has no pending changes, so this run starts from the workspace as it is",
             from->id);
+        review_mention_others(job->request->state, from);
+    }
     for (size_t i = 0; i < seed->changes.trees.count; i++) {
         const char *path = seed->changes.trees.items[i];
 
@@ -270,7 +301,10 @@ static int prepare_seed(struct preparing *job)
             return -1;
     }
     merge_judge(seed, true, false);
-    return refuse_conflicts(seed);
+    if (refuse_conflicts(seed) < 0)
+        return -1;
+    times_choose(seed);
+    return lineage_write(job->request->run, seed);
 }
 
 static int prepare(struct preparing *job)
@@ -292,6 +326,7 @@ static int prepare(struct preparing *job)
         return -1;
     if ((job->mode != INPUTS_NONE && prepare_trees(job) < 0) || mask_grants(job) < 0)
         return -1;
+    hide_tell_idle(&job->hide);
     return request->from ? prepare_seed(job) : 0;
 }
 
@@ -332,6 +367,7 @@ void workspace_free(struct workspace **pointer)
     free(workspace->home);
     free(workspace->git_name);
     free(workspace->git_email);
+    free(workspace->git_ignores);
     json_decref(workspace->inputs);
     if (workspace->seed)
         merge_close(workspace->seed);

@@ -130,7 +130,7 @@ static struct node node_of_value(const char *value)
     return value ? node_of_text(KIND_FILE, REF_MODE, value) : (struct node){0};
 }
 
-int ref_read(struct ref_reader *reader, const struct change *change, struct node *node)
+static int read_value(struct ref_reader *reader, const struct change *change, char **value)
 {
     AUTO_FREE char *folder = change_git_folder(change), *loose = NULL;
     const char *name = change->path + change->git_offset;
@@ -138,8 +138,43 @@ int ref_read(struct ref_reader *reader, const struct change *change, struct node
     if (read_if_any(reader->root, folder, name, REF_TEXT_MAX, &loose) < 0 ||
         load_packed(reader, folder) < 0)
         return -1;
-    *node = node_of_value(value_of(loose, reader->packed, name));
+
+    const char *found = value_of(loose, reader->packed, name);
+    *value = found ? xstrdup(found) : NULL;
     return 0;
+}
+
+int ref_read(struct ref_reader *reader, const struct change *change, struct node *node)
+{
+    AUTO_FREE char *value = NULL;
+
+    if (read_value(reader, change, &value) < 0)
+        return -1;
+    *node = node_of_value(value);
+    return 0;
+}
+
+static struct ref_id id_of_value(const char *value)
+{
+    struct ref_id id = {0};
+
+    if (value)
+        memcpy(id.hex, value, id_length(value));
+    return id;
+}
+
+struct ref_id ref_read_id(struct ref_reader *reader, const struct change *change)
+{
+    AUTO_FREE char *value = NULL;
+
+    return id_of_value(read_value(reader, change, &value) < 0 ? NULL : value);
+}
+
+struct ref_id ref_id_in(const struct content *content, const struct node *node)
+{
+    AUTO_FREE char *value = content_text(content, node, REF_TEXT_MAX);
+
+    return id_of_value(value);
 }
 
 struct restating {

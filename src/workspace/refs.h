@@ -20,6 +20,12 @@ json_t *refs_parse_packed(const char *text);
 /* The same text without the ref `name`. */
 char *refs_remove_packed(const char *text, const char *name);
 
+/* The object that a ref names. Empty if it is absent, or names another ref. */
+struct ref_id {
+    char hex[65];
+};
+struct ref_id ref_id_in(const struct content *content, const struct node *node);
+
 /* Reads refs beneath `root`, and remembers the packed ones of the last git folder. */
 struct ref_reader {
     int root;
@@ -31,6 +37,7 @@ struct ref_reader {
 
 /* The ref at the path of `change`, as the loose file that would hold its value. -1 and errno. */
 int ref_read(struct ref_reader *reader, const struct change *change, struct node *node);
+struct ref_id ref_read_id(struct ref_reader *reader, const struct change *change);
 void ref_reader_free(struct ref_reader *reader);
 
 /*

@@ -109,7 +109,7 @@ static bool is_passed_over(const struct walk *walk, const struct stat *status)
 
 static int walk_entry(struct walk *walk, struct entry *entry)
 {
-    const struct hide *hide = walk->scope->hide;
+    struct hide *hide = walk->scope->hide;
     const struct stat *status = &entry->status;
 
     if (fstatat(entry->dir, entry->name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0) {
@@ -119,6 +119,7 @@ static int walk_entry(struct walk *walk, struct entry *entry)
     if (is_passed_over(walk, status))
         return 0;
     if (hide && hide_matches(hide, walk->absolute, S_ISDIR(status->st_mode))) {
+        hide_note(hide, walk->absolute, S_ISDIR(status->st_mode));
         note_hidden(walk);
         return 0;
     }

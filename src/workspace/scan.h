@@ -11,7 +11,7 @@
 
 struct scope {
     const char *root;          /* absolute, with no link in it */
-    const struct hide *hide;   /* or NULL */
+    struct hide *hide;         /* or NULL */
     const json_t *skipped;     /* an object whose keys are absolute paths to pass over; or NULL */
     const struct strv *hollow; /* absolute paths of folders to take as empty; or NULL */
     struct stat state;         /* the state folder, which is passed over under any name */

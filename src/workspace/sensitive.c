@@ -153,11 +153,18 @@ enum git_part git_part_of(const char *path, bool is_dir)
     return GIT_CONTROL;
 }
 
+bool git_is_progress(const char *path)
+{
+    return overlap("rebase-*", path) >= SAME || overlap("sequencer", path) >= SAME ||
+           overlap("BISECT_*", path) >= SAME;
+}
+
 const char *git_control_reason(const char *path)
 {
     AUTO_FREE char *lower = lowered(path);
 
     return overlap("hooks", lower) >= SAME     ? "git hook"
            : overlap("config*", lower) >= SAME ? "git config"
+           : git_is_progress(path)             ? "git's unfinished work"
                                                : "git internals";
 }

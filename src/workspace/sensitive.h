@@ -30,5 +30,8 @@ enum git_part {
 /* For a regular file or a folder at `path` beneath a git folder, which itself is "". */
 enum git_part git_part_of(const char *path, bool is_dir);
 
+/* Whether a path beneath a git folder is the state of a rebase, or the like, that is under way. */
+bool git_is_progress(const char *path);
+
 /* What to call a part that is GIT_CONTROL. */
 const char *git_control_reason(const char *path);

@@ -31,6 +31,7 @@ struct workspace {
     struct strv masked;         /* host paths in live trees and grants that `hide` matches */
     char *home;                 /* the folder of a kept home, or NULL */
     char *git_name, *git_email; /* or NULL */
+    char *git_ignores;          /* the text of the user's own ignore rules, or NULL */
     json_t *inputs;             /* the fields of the `inputs` event */
     struct merge *seed;         /* what workspace_seed writes, or NULL */
 };

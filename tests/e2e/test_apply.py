@@ -2,6 +2,7 @@
 import itertools
 import os
 import shutil
+import time
 
 import pytest
 from conftest import MOTTE, need
@@ -228,3 +229,103 @@ def test_nothing_from_the_box_reaches_the_terminal_unescaped(user):
     assert r"+x\x1b]0;title\x07\r" in diff and r"+\x00run" in diff
     assert "Binary files /dev/null and b/data differ" in diff
     assert "\x1b]0;" in user.motte("diff", "last", "--raw").stdout
+
+
+EDIT = "sleep .05; sed -i s/1/2/ source; sleep .05"
+
+
+def project(user, built=False):
+    user.write("Makefile", "product: source other\n\tcat source other > product\n")
+    user.write("source", "1\n")
+    user.write("other", "a\n")
+    if built:
+        user.host("sh", "-c", f"{need('make')}; sleep .05; echo b > other")
+
+
+@pytest.mark.parametrize("built", [False, True])
+@pytest.mark.parametrize("script, stale", [(f"make; {EDIT}", 1), (f"{EDIT}; make", 0)])
+def test_make_judges_the_boxs_files_as_it_did_in_the_box(user, built, script, stale):
+    project(user, built)
+    user.sh(script)
+    user.sh("make -q", "--from", "last", status=stale)
+    assert "dated now" not in user.motte("apply", "last").stderr
+    user.host("make", "-q", status=stale)
+
+
+@pytest.mark.parametrize("edits", [0, 1])
+def test_a_build_from_the_box_is_older_than_the_users_later_edit(user, edits):
+    project(user)
+    user.sh("make; sleep .05")
+    if edits:
+        user.write("source", "2\n")
+    user.motte("apply", "last")
+    user.host("make", "-q", status=edits)
+
+
+def test_a_replaced_program_is_older_than_the_users_later_edit(user):
+    project(user, built=True)
+    user.sh("cp /bin/true product; sleep .05")
+    user.write("source", "2\n")
+    user.motte("apply", "last")
+    user.host("make", "-q", status=1)
+
+
+def test_a_source_from_the_box_is_newer_than_the_users_later_build(user):
+    project(user)
+    user.sh(f"echo b > other; {EDIT}")
+    user.host("sh", "-c", "make; sleep .05")
+    first = user.runs()[0]["id"]
+    user.sh("make -q", "--from", first, status=1)
+    assert "your product is newer" in user.motte("apply", first).stderr
+    user.host("make", "-q", status=1)
+    user.host("test", "other", "-ot", "source")
+
+
+def test_times_come_over_but_never_from_the_future(user):
+    user.sh("touch -d @1000.5 old; ln -s old link; touch -hd @2000 link; touch -d 2300-01-01 late",
+            "--apply")
+    times = [(user.work / name).lstat().st_mtime for name in ("old", "link", "late")]
+    assert times[:2] == [1000.5, 2000] and time.time() - 60 < times[2] <= time.time()
+
+
+def test_pythons_caches_stay_valid(user):
+    user.sh("echo x = 1 > lib.py; touch -d '1 hour ago' lib.py; python3 -c 'import lib'", "--apply")
+    assert (user.work / "__pycache__").exists()
+    user.python("import lib")
+    assert changes(user) == {}
+
+
+@pytest.mark.parametrize("meddles", [False, True])
+def test_runs_that_went_on_from_each_other_apply_in_turn(user, meddles):
+    user.write("data", "0\n")
+    user.write("back", "0\n")
+    user.sh("echo 1 | tee -a data added; rm back; touch undone")
+    user.sh("echo 2 | tee -a data added", "--from", "last")
+    user.sh("echo 3 | tee -a data added back", "--from", "last")
+    third, _, first = [run["id"] for run in user.runs()]
+    user.motte("apply", first)
+    if meddles:
+        user.write("data", "mine\n")
+    done = user.motte("apply", third, status=125 if meddles else 0)
+    assert done.stderr.count("conflict: ") == meddles and "undid" not in done.stderr
+    assert [(user.work / name).read_text() for name in ("data", "added", "back")] == [
+        "mine\n" if meddles else "0\n1\n2\n3\n", "1\n2\n3\n", "3\n"]
+
+
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_what_a_later_run_undid_is_named(user, in_turn):
+    user.sh("echo text > draft")
+    user.sh("mv draft final", "--from", "last")
+    if in_turn:
+        user.motte("apply", user.runs()[1]["id"])
+    assert ("undo it yourself in draft" in user.motte("apply", "last").stderr) == in_turn
+
+
+def test_apply_says_what_to_do_if_the_folder_was_moved(user):
+    user.sh("touch new")
+    run = user.runs()[0]["id"]
+    moved = user.work.rename(user.home / "moved")
+    assert "move it back" in user.motte("apply", run, cwd=moved, status=125).stderr
+    moved.rename(user.work)
+    user.motte("apply", run)
+    assert (user.work / "new").exists()

@@ -74,3 +74,9 @@ def test_hidden_files_show_only_their_names(user):
                    *user.policy(filesystem={"hide": [".env"]}))
     assert done.stdout == ".env\n" and (user.work / ".env").read_text() == "secret"
     assert changes(user) == {}
+
+
+def test_packing_refs_is_not_reported_as_deleting_them(user):
+    repository(user)
+    assert "main deleted or packed" in user.sh("git gc -q", "--inputs", "live").stderr
+    assert git(user, "log", "--format=%s") == "first"

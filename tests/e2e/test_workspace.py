@@ -255,6 +255,7 @@ def test_from_refuses_changes_that_no_longer_fit(user):
     user.write("data", "mine\n")
     done = user.sh("echo ran", "--from", first, status=125)
     assert "data (you changed it" in done.stderr and done.stdout == ""
+    assert f"undo yours, or `motte apply {first}`" in done.stderr
     assert "copy_in" in user.sh("true", "--from", first, "--inputs", "live", status=125).stderr
     user.write("data", "0\n")
     assert user.sh("cat data", "--from", first).stdout == "0\n1\n"
@@ -266,6 +267,67 @@ def test_discard_drops_the_changes_and_keeps_the_record(user):
     assert "no pending changes" in user.motte("apply", "last").stderr
     assert snapshot(user.work) == {} and list(user.state.glob("runs/*/content")) == []
     assert set(changes(user)) == {"file"}
+
+
+def test_discard_takes_several_runs_or_all_of_this_folder(user):
+    other = user.write(user.home / "other/file").parent
+    user.sh("touch new", cwd=other)
+    for _ in range(4):
+        user.sh("touch new")
+    ids = [run["id"] for run in user.runs()]
+    user.motte("discard", status=125)
+    user.motte("discard", ids[0], "--all", status=125)
+    user.motte("discard", ids[0], "nonsense", ids[2], status=125)
+    assert pending(user) == [0, 1, 0, 1]
+    box = user.start(f"touch new; {PAUSE}")
+    user.motte("discard", "--all")
+    resume(box)
+    assert pending(user) == [1, 0, 0, 0, 0]
+    assert "new" in user.motte("diff", "last", cwd=other).stdout
+
+
+@pytest.mark.parametrize("words", ["diff last", "apply last", "discard last",
+                                   "run --from last true"])
+def test_an_idle_last_run_points_at_the_one_with_changes(user, words):
+    user.sh("touch new")
+    first = user.runs()[0]["id"]
+    user.sh("true")
+    assert f"pending in run {first}" in user.motte(*words.split()).stderr
+    user.sh("touch other")
+    assert first not in user.motte(*words.split()).stderr
+
+
+def test_last_is_found_from_a_subfolder(user):
+    deep = user.write("sub/deep/file").parent
+    user.sh("true", "--inputs", "none", cwd=user.home)
+    user.motte("diff", "last", cwd=deep, status=125)
+    user.sh("touch outer sub/deep/new")
+    assert f"in {user.work}\n" in user.motte("apply", "last", "new", cwd=deep).stderr
+    assert (deep / "new").exists() and pending(user) == [1]
+    user.sh("true", "--from", "last", cwd=deep, status=125)
+    user.sh("touch inner", cwd=deep.parent)
+    assert user.motte("diff", "last", "--stat", cwd=deep).stdout.split() == ["added", "inner"]
+
+
+def test_a_leading_slash_also_hides_at_the_top_of_the_workspace(user):
+    user.write(".env", "top\n")
+    user.write("sub/.env", "deep\n")
+    assert user.sh("cat .env sub/.env").stdout == "top\ndeep\n"
+    done = user.sh("cat .env sub/.env", "--hide", "/.env", status=1)
+    assert done.stdout == "deep\n" and "nothing was hidden" not in done.stderr
+
+
+@pytest.mark.parametrize("inputs", ["copy_in", "live", "read_only"])
+def test_patterns_that_hide_nothing_are_named(user, inputs):
+    user.write(".env")
+    granted = user.write(user.home / "data/key").parent
+    flags = ["--inputs", inputs, "--read", granted, "--hide=.env", "--hide=.e*",
+             "--hide=~/data/key"]
+    assert user.sh("true", *flags).stderr == ""
+    flags += ["--hide=.env ", "--hide=.env,d.csv", "--hide=$HOME/x"]
+    (line,) = user.sh("true", *flags).stderr.splitlines()
+    assert "nothing was hidden by '.env ', '.env,d.csv', '$HOME/x';" in line
+    assert user.sh("true", "-q", *flags).stderr == ""
 
 
 def test_gc_keeps_what_is_pending_or_running(user):
