@@ -6,8 +6,10 @@
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "box/grants.h"
+#include "workspace/git.h"
 
-enum { FIRST_LINE_MAX = 256 };
+enum { FIRST_LINE_MAX = 256, LINKS_NAMED_MAX = 3 };
 
 /* The file that the command would be outside the box, or NULL. */
 static char *host_program(const struct session *session, const char *name)
@@ -96,6 +98,23 @@ static char *interpreter_of(const char *script)
     return xstrndup(start, strcspn(start, " \t\n"));
 }
 
+/* What a shell's <(...) turns into, alone or as the value of a flag. */
+static void mention_descriptors(char *const argv[])
+{
+    for (; *argv; argv++) {
+        const char *equals = strchr(*argv, '='), *path = equals ? equals + 1 : *argv;
+        const char *number = text_after(path, "/dev/fd/") ?: text_after(path, "/proc/self/fd/");
+        char *end;
+
+        if (number && strtol(number, &end, 10) > STDERR_FILENO && !*end) {
+            say("%s is not passed to the box, which gets only stdin, stdout and stderr; use a "
+                "pipe, as in `... | motte run -- COMMAND /dev/stdin`",
+                path);
+            return;
+        }
+    }
+}
+
 void advise_before(const struct session *session)
 {
     const char *name = session->request->argv[0];
@@ -107,11 +126,36 @@ void advise_before(const struct session *session)
         say("the box can reach the socket %s, which this kernel's Landlock cannot refuse; `hide` "
             "it",
             socket);
+    mention_descriptors(session->request->argv);
     want_program(session, program, &flags);
 
     AUTO_FREE char *mend = strv_join(&flags, " ");
     if (flags.count)
         say("your %s is %s, which is not in the box; to use that one, add %s", name, program, mend);
+}
+
+/* The mend for a word that only a shell would take as a command, or NULL. */
+static char *mend_word(const struct session *session, char *word)
+{
+    AUTO_FREE char *quoted = text_command((char *[]){word, NULL});
+    AUTO_FREE char *here = path_absolute(session->request->directory, word);
+    size_t name_length = strcspn(word, "=/ ");
+    struct stat status;
+
+    if (stat(here, &status) == 0) {
+        if (strchr(word, '/') || !S_ISREG(status.st_mode))
+            return NULL;
+        return status.st_mode & 0111
+                   ? xformat("; for the file here, write ./%s", quoted)
+                   : xformat("; for the file here, put its interpreter first, as in `python3 %s`",
+                             quoted);
+    }
+    if (name_length && word[name_length] == '=')
+        return xformat("; to set a variable, put `--env %.*s=VALUE` before the `--`",
+                       (int)name_length, word);
+    if (strpbrk(word, " |;&<>"))
+        return xformat("; leave out the quotes, or ask for a shell: `sh -c %s`", quoted);
+    return NULL;
 }
 
 static void explain_missing(const struct session *session)
@@ -124,7 +168,9 @@ static void explain_missing(const struct session *session)
     if (!flags.count && (interpreter = interpreter_of(program)))
         want_program(session, interpreter, &flags);
 
-    AUTO_FREE char *mend = strv_join(&flags, " ");
+    AUTO_FREE char *mend =
+        (flags.count || interpreter ? NULL : mend_word(session, session->request->argv[0]))
+            ?: strv_join(&flags, " ");
     say_problem("%s: %s%s not found in the box%s%s", name,
                 interpreter ? "its interpreter " : "command", interpreter ? interpreter : "",
                 flags.count ? "; add " : "", mend);
@@ -145,6 +191,63 @@ static void explain_path(const struct session *session)
         say("if a program was not found: parts of your PATH are not in the box without %s", mend);
 }
 
+static void explain_repository(const struct session *session)
+{
+    AUTO_FREE char *top = git_top(session->request->workspace);
+
+    if (!top || view_shows(&session->view, top) || path_within(user_home(), top))
+        return;
+
+    AUTO_FREE char *quoted = text_command((char *[]){top, NULL});
+    say("if git was needed: the repository lies above the workspace; add --workspace %s", quoted);
+}
+
+/* A stranger may have made the link, so nothing is suggested that looks like the user's keys. */
+static bool is_worth_granting(const struct session *session, const char *target)
+{
+    const struct node *node = view_find(&session->view, target);
+    const char *in_home = path_within(target, user_home());
+
+    return !view_shows(&session->view, target) && !(node && node->kind == NODE_MASK) &&
+           !is_reserved(target) && !path_within(target, "/etc") &&
+           !path_within(user_home(), target) && !(in_home && *in_home == '.');
+}
+
+static void explain_links(const struct session *session)
+{
+    const struct workspace_tree *tree = &session->workspace->trees[0];
+    AUTO_FD int top = open(tree->lower ?: tree->path, O_PATH | O_CLOEXEC);
+    AUTO_STRV struct strv names = {0};
+    size_t told = 0;
+    char first;
+
+    list_dir(top, "", &names);
+    STRV_FOREACH (name, &names) {
+        if (readlinkat(top, name, &first, 1) < 0)
+            continue;
+
+        AUTO_FREE char *link = path_join(tree->path, name), *target = realpath(link, NULL);
+        AUTO_STRV struct strv flags = {0};
+        if (!target || !is_worth_granting(session, target) || ++told > LINKS_NAMED_MAX)
+            continue;
+        want(&flags, target);
+        say("the link %s leads out of the box; if the command needs it and may see it, add %s",
+            name, flags.items[0]);
+    }
+}
+
+/* Guesses, for a command that failed by itself. */
+static void explain_failure(const struct session *session)
+{
+    const struct outcome *outcome = session->outcome;
+
+    if (!outcome->status || outcome->signal || outcome->limit || say_is_quiet() ||
+        !session->workspace->tree_count)
+        return;
+    explain_repository(session);
+    explain_links(session);
+}
+
 void advise_after(const struct session *session)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
@@ -163,4 +266,6 @@ void advise_after(const struct session *session)
         say_problem("%s: %s", session->request->argv[0], strerror(session->exec_errno));
     else if (session->outcome->status == EXIT_NOT_FOUND)
         explain_path(session);
+    if (!session->exec_errno)
+        explain_failure(session);
 }

@@ -1,5 +1,6 @@
 """Git in a box, and what comes back of its work."""
 import os
+import re
 
 import pytest
 from folders import changes, git, pending, repository, sensitive, snapshot
@@ -95,9 +96,103 @@ def test_a_ref_that_the_user_moved_stays_and_the_commit_can_be_merged(user):
     assert f"git merge {commit}" in user.motte("apply", "last", status=125).stderr
     assert git(user, "log", "--format=%s") == "mine\nfirst"
     assert git(user, "diff", "--cached") == ""
-    git(user, "checkout", "a.txt")
     git(user, "merge", commit)
     assert (user.work / "a.txt").read_text() == "one\ntwo\n"
+
+
+@pytest.mark.parametrize("make", [repository, worktree])
+def test_the_advice_on_a_moved_branch_works(user, make):
+    make(user)
+    user.sh(f"touch new; git add new; {COMMIT}; git tag v1; touch loose")
+    git(user, "add", user.write("mine"))
+    git(user, "commit", "-m", "mine")
+    said = user.motte("apply", "last", status=125).stderr
+    assert git(user, "status", "--porcelain") == ""
+    user.motte("apply", "last", status=125)
+    git(user, *re.search("`git (merge .*?)`", said)[1].split())
+    user.motte(*re.search("then `motte (.*?)` for the rest", said)[1].split())
+    assert git(user, "status", "--porcelain") == "?? loose" and git(user, "tag") == "v1"
+    assert git(user, "ls-files") == "a.txt\nmine\nnew" and pending(user) == [0]
+
+
+def test_a_branch_that_the_box_moved_back_does_not_count_as_merged(user):
+    repository(user)
+    user.host("sh", "-c", COMMIT)
+    user.sh("git reset --hard HEAD~")
+    git(user, "commit", "--allow-empty", "-m", "mine")
+    assert "conflict: .git/refs/heads/main" in user.motte("apply", "last", status=125).stderr
+    assert git(user, "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_force_names_the_commit_that_it_drops(user, moves):
+    repository(user)
+    user.sh(COMMIT)
+    if moves:
+        git(user, "commit", "--allow-empty", "-m", "mine")
+    mine = git(user, "rev-parse", "HEAD")
+    assert (mine in user.motte("apply", "last", "--force", "-q").stderr) == moves
+    assert_committed(user)
+
+
+def test_the_advice_on_a_stash_works(user):
+    repository(user)
+    user.sh(f"{COMMIT}; echo box >> a.txt; git stash")
+    user.host("sh", "-c", "echo mine >> a.txt; git stash")
+    said = user.motte("apply", "last", status=125).stderr
+    assert_committed(user)
+    git(user, *re.search("`git (stash apply .*?)`", said)[1].split())
+    assert (user.work / "a.txt").read_text() == "one\ntwo\nbox\n" and "git merge" not in said
+
+
+def test_commits_of_runs_that_went_on_from_each_other_apply_in_turn(user):
+    repository(user)
+    user.sh(COMMIT)
+    user.sh("echo three >> a.txt; git commit -qam third", "--from", "last")
+    user.motte("apply", user.runs()[1]["id"])
+    assert_committed(user)
+    user.motte("apply", "last")
+    assert git(user, "log", "--format=%s") == "third\nsecond\nfirst"
+    assert git(user, "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("make", [repository, worktree])
+@pytest.mark.parametrize("words, waits", [("rebase other", True), ("merge other", False),
+                                          ("cherry-pick other~ other", True),
+                                          ("cherry-pick other", False)])
+def test_unfinished_work_of_git_comes_over_whole_or_not_at_all(user, make, words, waits):
+    make(user)
+    user.host("sh", "-ec", "git checkout -b other; touch b; git add b; git commit -m b;"
+              f"echo 2 >> a.txt; git commit -am 2; git checkout -; {COMMIT}")
+    before = git(user, "status"), git(user, "rev-parse", "HEAD")
+    user.sh(f"git {words}", status=1)
+    done = user.motte("apply", "last", status=125 if waits else 0)
+    assert ("part-way through" in done.stderr) == waits
+    if waits:
+        assert (git(user, "status"), git(user, "rev-parse", "HEAD")) == before
+        user.motte("apply", "last", "--sensitive")
+    git(user, "add", user.write("a.txt", "both\n"))
+    git(user, words.split()[0], "--continue", env={"GIT_EDITOR": "true"})
+    assert git(user, "status", "--porcelain") == "" and git(user, "branch", "--show-current")
+
+
+@pytest.mark.parametrize("index", ["--index-version=2", "--index-version=4", "--split-index"])
+def test_a_hidden_file_that_git_tracks_is_warned_of(user, index):
+    repository(user, {"conf/a.txt": "", "conf/prod.env": "", "keys/one": ""})
+    git(user, "update-index", index)
+    user.write(".env")
+    assert "tracks the hidden conf/prod.env:" in user.sh("true", "--hide", "*.env").stderr
+    assert "tracks the hidden keys/one:" in user.sh("true", "--hide", "keys").stderr
+    assert user.sh("true", "--hide", ".env").stderr == ""
+    assert user.sh("true", "--hide", "keys", "--hide", ".git").stderr == ""
+
+
+def test_a_failure_beneath_a_repository_suggests_its_top(user):
+    repository(user, {"sub/a.txt": ""})
+    sub = user.work / "sub"
+    assert f"add --workspace {user.work}\n" in user.sh("git status", cwd=sub, status=128).stderr
+    user.sh("git status", "--workspace", user.work, cwd=sub)
+    assert user.sh("true", cwd=sub).stderr == user.sh("false", status=1).stderr == ""
 
 
 def test_what_the_user_staged_meanwhile_stays(user):

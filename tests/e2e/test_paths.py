@@ -2,6 +2,7 @@
 import os
 
 import pytest
+from conftest import MOTTE
 from folders import changes, snapshot
 
 ODD_NAMES = ["a b", "-rf", "new\nline", "back\\slash", "co:lon,comma", "*", "ünï", "\udcff\udcfe",
@@ -115,3 +116,30 @@ def test_a_folder_that_cannot_be_searched_for_hidden_files_is_hidden_whole(user)
     run = [f"cat {key}", "--read", user.home / "data"]
     user.sh(*run)
     user.sh(*run, *hiding(user, str(key)), status=1)
+
+
+@pytest.mark.parametrize("word, mend", [
+    ("python3 a.py", "`sh -c 'python3 a.py'`"), ("a.py", "`python3 a.py`"),
+    ("tool", "write ./tool"), ("FOO=1", "--env FOO=VALUE"), ("absent", "in the box\n")])
+def test_a_word_that_is_no_command_gets_its_mend(user, word, mend):
+    user.write("a.py")
+    user.write("tool", mode=0o755)
+    assert mend in user.motte("run", "--", word, status=127).stderr
+
+
+def test_process_substitution_is_explained(user):
+    done = user.host("bash", "-c", f"{MOTTE} run cat <(echo text)", status=1)
+    assert "is not passed to the box" in done.stderr
+    done = user.motte("run", "cat", "/dev/stdin", "/dev/fd/0", input="text")
+    assert (done.stdout, done.stderr) == ("text", "")
+
+
+def test_a_failure_beside_a_link_that_leads_out_suggests_its_target(user):
+    (user.work / "data").symlink_to(user.write(user.home / "sets/a.csv").parent)
+    (user.work / "keys").symlink_to(user.write(user.home / ".ssh/id").parent)
+    (user.work / "home").symlink_to(user.home)
+    (user.work / "inner").symlink_to(user.write("file"))
+    said = user.sh("cat data/a.csv", status=1).stderr
+    assert "add --read ~/sets\n" in said and said.count("--read") == 1
+    assert user.sh("cat data/a.csv; false", "--read", "~/sets", status=1).stderr == ""
+    assert user.sh("true").stderr == ""
