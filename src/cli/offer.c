@@ -1,9 +1,15 @@
 #include "cli/offer.h"
 
+#include "base/error.h"
+#include "base/fs.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "confine/helper.h"
 #include "workspace/review.h"
 
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <termios.h>
 
 static bool has_person(void)
@@ -35,6 +41,58 @@ static char ask(void)
     return 0;
 }
 
+/* Not in the workspace, where a relative name in PATH could find a program that a box wrote. */
+__attribute__((noreturn)) static void become_pager(const char *pager, int text)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir("/") == 0 &&
+        dup2(text, STDIN_FILENO) >= 0 && setenv("LESS", "FRX", false) == 0)
+        execl("/bin/sh", "sh", "-c", pager, NULL);
+    _exit(EXIT_NOT_FOUND);
+}
+
+/* Returns whether the pager could be started. Meanwhile Ctrl-C is its own. */
+static bool page(const char *pager, int text)
+{
+    struct sigaction before;
+    int status = 0;
+    pid_t pid = lseek(text, 0, SEEK_SET) < 0 ? -1 : fork();
+
+    if (pid == 0)
+        become_pager(pager, text);
+    if (pid < 0)
+        return false;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    sigaction(SIGINT, &before, NULL);
+    return !WIFEXITED(status) ||
+           (WEXITSTATUS(status) != EXIT_NOT_FOUND && WEXITSTATUS(status) != EXIT_CANNOT_RUN);
+}
+
+static bool page_diff(const struct run *run)
+{
+    AUTO_FREE char *less = system_program("less");
+    const char *pager = getenv("PAGER") ?: less;
+    AUTO_FD int text = pager && *pager ? memfd_create("diff", MFD_CLOEXEC) : -1;
+    FILE *out = text < 0 ? NULL : fopen(fd_path(text).text, "we");
+
+    if (!out)
+        return false;
+
+    int result = review_diff(run, &(struct diff_options){.is_paged = true}, out);
+    return fclose(out) == 0 && result == 0 && page(pager, text);
+}
+
+/* However long the diff, what is sensitive ends up beside the question. */
+static int show(const struct run *run)
+{
+    if (!page_diff(run) && review_diff(run, &(struct diff_options){0}, stderr) < 0)
+        return -1;
+    return review_recall_sensitive(run);
+}
+
 int offer_changes(const struct state *state, const struct run *run, bool may_ask)
 {
     for (char choice = 0; may_ask && has_person() && choice != 'k';) {
@@ -43,7 +101,7 @@ int offer_changes(const struct state *state, const struct run *run, bool may_ask
             return review_apply(state, run, &(struct apply_options){0});
         if (choice == 'd')
             return review_discard(state, run);
-        if (choice == 's' && review_diff(run, &(struct diff_options){0}, stderr) < 0)
+        if (choice == 's' && show(run) < 0)
             return -1;
     }
     say("your files are untouched; go on with `motte diff %s`, `motte apply %s` or `motte discard "

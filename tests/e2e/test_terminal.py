@@ -144,6 +144,23 @@ def test_an_editor_and_the_offer_to_apply(terminal):
     assert path.read_text() == "new\n"
 
 
+@pytest.mark.parametrize("setting", ["", "PAGER=no-such-pager"])
+def test_a_long_diff_is_paged_and_ends_with_what_is_sensitive(terminal, setting):
+    need("less")
+    terminal.type(f"{setting} motte run sh -c 'touch .envrc; seq 500 > long'")
+    terminal.expect(r"\[a\]pply")
+    terminal.type("s")
+    if not setting:
+        terminal.expect(r"^\+20\n[^$]*^:")
+        terminal.press("C-c")
+        terminal.press("G")
+        terminal.expect("END")
+        terminal.press("q")
+    terminal.expect(r"^\+500\n.*\.envrc +\[sensitive.*\n.*\[a\]pply")
+    terminal.type("d")
+    terminal.assert_restored()
+
+
 def test_keys_typed_for_the_box_do_not_answer_the_offer(terminal):
     # The box asks the terminal a question, whose reply comes as input.
     terminal.type(r"""motte run sh -c 'touch new; read a; printf "\033[6n"'""")
