@@ -120,6 +120,16 @@ static int check_workspace(struct job *job)
     return 0;
 }
 
+/* Hiding only narrows, so it is the one part of a policy that may pass from run to run. */
+static void inherit_hide(struct job *job)
+{
+    AUTO_STRV struct strv patterns = {0};
+
+    json_to_strv(json_object_get(job->from.info, "hide"), &patterns);
+    STRV_FOREACH (pattern, &patterns)
+        strv_add_once(&job->policy.hide, pattern);
+}
+
 static int open_from(struct job *job)
 {
     const char *name = flag_value(job->arguments, "from");
@@ -136,6 +146,7 @@ static int open_from(struct job *job)
     if (!text_is(job->from.workspace, job->workspace))
         return fail("--from: run %s belongs to %s; cd there first", job->from.id,
                     job->from.workspace);
+    inherit_hide(job);
     return 0;
 }
 

@@ -104,8 +104,12 @@ static void add_cgroups(struct view *view, const struct quota *quota)
 static int add_own(struct session *session)
 {
     AUTO_FREE char *guest = container_find_guest();
-    struct system_facts facts = {&session->identity, session->home, session->run->id,
-                                 session->workspace->git_name, session->workspace->git_email};
+    struct system_facts facts = {&session->identity,
+                                 session->home,
+                                 session->run->id,
+                                 session->workspace->git_name,
+                                 session->workspace->git_email,
+                                 .git_ignores = session->workspace->git_ignores};
     struct stat status;
 
     if (!guest)

@@ -29,6 +29,7 @@ static int create_run(struct session *session)
         if (session->quota.cgroup.dirs[i])
             strv_add_once(&cgroups, session->quota.cgroup.dirs[i]);
     json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
+    json_object_set_new(info, "hide", json_bytes_list(session->policy->hide.items));
     return run_describe(session->run, info);
 }
 

@@ -2,7 +2,7 @@
  * A run's folder, runs/ID/ in the state folder.
  *
  *   run.json       written before the box starts: id, started, workspace, command, inputs, from,
- *                  and the cgroups that it will have
+ *                  the patterns that it hides, and the cgroups that it will have
  *   end.json       written once all else is complete: ended, status, limit, interrupted, and the
  *                  record's head and number of events
  *   events.jsonl   the record (audit/record.h)

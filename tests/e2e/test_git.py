@@ -50,6 +50,29 @@ def test_the_box_has_the_users_name_and_nothing_else_of_their_settings(user):
         assert user.sh(ask).stdout.startswith(name)
 
 
+@pytest.mark.parametrize("rules", [".config/git/ignore", "named"])
+def test_the_box_has_the_users_ignore_rules(user, rules):
+    repository(user)
+    user.write("private")
+    add = "git add -A; git status --porcelain"
+    assert user.sh(add).stdout == "A  private\n"
+    user.write(user.home / rules, "private\n")
+    if rules == "named":
+        git(user, "config", "--global", "core.excludesFile", "~/named")
+    assert user.sh(add).stdout == user.sh(add).stdout == ""
+    assert user.sh(add, "--hide", f"~/{rules}").stdout == "A  private\n"
+
+
+def test_only_the_user_chooses_which_file_has_the_ignore_rules(user):
+    repository(user)
+    secret = user.write(user.home / "secret", "text")
+    git(user, "config", "core.excludesFile", secret)
+    user.sh("cat /etc/gitignore", status=1)
+    git(user, "config", "--global", "core.excludesFile", user.write("rules", "mine"))
+    assert user.sh(f"cat /etc/gitignore; ln -sf {secret} rules").stdout == "mine"
+    assert sensitive(user) == {"rules"}
+
+
 @pytest.mark.parametrize("box_packs", [False, True])
 @pytest.mark.parametrize("user_packs", [False, True])
 def test_a_commit_survives_a_plain_apply(user, box_packs, user_packs):

@@ -248,6 +248,18 @@ def test_from_goes_on_from_pending_changes(user):
     assert pending(user) == [0, 0, 0]
 
 
+def test_from_inherits_what_was_hidden_and_nothing_else(user):
+    user.write(".env", "secret")
+    granted = user.write(user.home / "granted")
+    user.sh(f"cat {granted} /etc/services > /dev/null && touch a", "--read", granted)
+    assert user.sh("cat .env", "--from", "last").stdout == "secret"
+    user.sh("touch a", "--hide", ".env", "--hide", "/etc/services", "--read", granted)
+    for _ in range(2):
+        assert user.sh(f"cat .env /etc/services; ls {granted} a", "--from", "last",
+                       status=2).stdout == "a\n"
+    assert ".env" in user.motte("log", "last").stdout.split("hide ")[1].splitlines()[0]
+
+
 def test_from_refuses_changes_that_no_longer_fit(user):
     user.write("data", "0\n")
     user.sh("echo 1 >> data")
