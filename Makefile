@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 .PHONY: all demo test unit e2e test-kernel lint format bench install clean
 
 all: $(BUILD)/build.ninja
-	@ninja -C $(BUILD) motte motte-guest
+	@ninja -C $(BUILD) motte motte-guest motte-gateway
 
 $(BUILD)/build.ninja:
 	@scripts/install-packages build
@@ -42,11 +42,11 @@ format:
 
 bench: all
 	@scripts/install-packages bench
-	/usr/bin/python3 bench/bench.py $(BUILD)/motte
+	/usr/bin/python3 bench/bench.py $(BUILD)/motte $(PARTS)
 
 install: $(BUILD)/build.ninja
 	meson configure $(BUILD) --prefix $(PREFIX)
-	ninja -C $(BUILD) motte motte-guest
+	ninja -C $(BUILD) motte motte-guest motte-gateway
 	meson install -C $(BUILD) --no-rebuild
 
 clean:

@@ -25,12 +25,16 @@ add_project_arguments(
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 includes = include_directories('src')
-libraries = [dependency('jansson'), dependency('nettle'), dependency('yaml-0.1')]
+common_libraries = [
+  dependency('jansson'), dependency('nettle'), dependency('hogweed'), dependency('gmp'),
+]
+libraries = common_libraries + dependency('yaml-0.1')
 
 # Each part may include only those before it.
 core_sources = []
 foreach part : [
-  'base', 'confine', 'guest', 'state', 'policy', 'audit', 'workspace', 'box', 'run', 'cli',
+  'base', 'confine', 'guest', 'state', 'net', 'policy', 'audit', 'workspace', 'box', 'gateway',
+  'run', 'cli',
 ]
   subdir('src' / part)
 endforeach
@@ -44,6 +48,14 @@ executable(
 executable(
   'motte-guest', guest_sources, base_sources, filter_sources,
   include_directories: includes, link_args: '-static-pie',
+  install: true, install_dir: libexec_dir,
+)
+
+# On its own, so that only a run that uses the network pays for loading TLS.
+executable(
+  'motte-gateway', gateway_main, gateway_sources, net_sources, base_sources, filter_sources,
+  'src/base/glob.c', 'src/base/json.c', 'src/confine/landlock.c',
+  include_directories: includes, dependencies: common_libraries + gateway_libraries,
   install: true, install_dir: libexec_dir,
 )
 

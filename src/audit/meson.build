@@ -1,1 +1,3 @@
-core_sources += files('phrase.c', 'reader.c', 'record.c', 'redact.c', 'render.c', 'verify.c')
+core_sources += files(
+  'attempt.c', 'denials.c', 'phrase.c', 'reader.c', 'record.c', 'redact.c', 'render.c', 'verify.c',
+)

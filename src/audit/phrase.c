@@ -1,5 +1,6 @@
 #include "audit/phrase.h"
 
+#include "audit/attempt.h"
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -95,11 +96,31 @@ static void add_variables(struct strv *phrases, const json_t *env)
     add_names(phrases, "env ", names);
 }
 
+static void add_rules(struct strv *phrases, const char *before, const json_t *rules)
+{
+    AUTO_STRV struct strv words = {0};
+    const json_t *rule;
+    size_t i;
+
+    json_array_foreach (rules, i, rule) {
+        bool narrowed = json_object_get(rule, "methods") || json_object_get(rule, "paths");
+        AUTO_FREE char *host = json_to_bytes(rule) ?: attempt_text(rule);
+
+        add(&words, "%s%s", host, narrowed ? " (some requests)" : "");
+    }
+
+    AUTO_FREE char *text = strv_join(&words, ", ");
+    if (words.count)
+        add(phrases, "%s%s", before, text);
+}
+
 void phrase_policy(struct strv *phrases, const json_t *event)
 {
     const json_t *sandbox = json_object_get(json_object_get(event, "policy"), "sandbox");
     const json_t *files = json_object_get(sandbox, "filesystem");
     const json_t *network = json_object_get(sandbox, "network");
+    const char *name;
+    json_t *secret;
 
     add_member(phrases, "inputs ", files, "inputs", "");
     if (!text_is(json_word(files, "rootfs"), "read_only"))
@@ -111,7 +132,16 @@ void phrase_policy(struct strv *phrases, const json_t *event)
     add_member(phrases, "home ", files, "home", "");
     add_variables(phrases, json_object_get(sandbox, "env"));
     add_member(phrases, "egress ", network, "egress", "");
-    add_names(phrases, "allow ", json_object_get(network, "allow"));
+    add_rules(phrases, "allow ", json_object_get(network, "allow"));
+    add_rules(phrases, "deny ", json_object_get(network, "deny"));
+    if (json_array_size(json_object_get(network, "publish")))
+        add_member(phrases, "publish ", network, "publish", "");
+    json_object_foreach (json_object_get(json_object_get(sandbox, "credentials"), "secrets"), name,
+                         secret) {
+        AUTO_FREE char *lead = xformat("secret %s for ", name);
+
+        add_rules(phrases, lead, json_object_get(secret, "hosts"));
+    }
 }
 
 void phrase_layers(struct strv *phrases, const json_t *event)
@@ -200,10 +230,24 @@ static void phrase_file(struct strv *phrases, const json_t *event)
     add_member(phrases, "SENSITIVE: ", event, "sensitive", "");
 }
 
+static void phrase_attempt(struct strv *phrases, const json_t *event)
+{
+    AUTO_FREE char *what = attempt_text(event);
+    bool denied = text_is(json_word(event, "decision"), "deny");
+
+    add(phrases, "%s%s",
+        denied                            ? "DENIED "
+        : json_object_get(event, "error") ? "failed: "
+                                          : "",
+        what);
+    strv_take(phrases, attempt_outcome(event));
+    add_member(phrases, "", event, "count", " times more");
+}
+
 static void phrase_limit(struct strv *phrases, const json_t *event)
 {
     static const char *const units[][2] = {
-        {"memory", " MiB"}, {"disk", " MiB"}, {"wall_clock", " s"}};
+        {"memory", " MiB"}, {"disk", " MiB"}, {"upload", " MiB"}, {"wall_clock", " s"}};
     const char *limit = json_word(event, "limit"), *unit = "";
     AUTO_FREE char *value = value_text(json_object_get(event, "value"));
 
@@ -233,6 +277,10 @@ static void phrase_end(struct strv *phrases, const json_t *event)
     add_amount(phrases, json_object_get(used, "wall_s"), 2, "s");
     add_amount(phrases, json_object_get(used, "cpu_s"), 2, "s of CPU");
     add_amount(phrases, json_object_get(used, "memory_peak_mb"), 0, "MiB at the peak");
+    if (json_integer_value(json_object_get(used, "upload_bytes")))
+        add(phrases, "%s sent, %s received",
+            text_size((uint64_t)json_integer_value(json_object_get(used, "upload_bytes"))).text,
+            text_size((uint64_t)json_integer_value(json_object_get(used, "download_bytes"))).text);
 }
 
 static void phrase_unknown(struct strv *phrases, const json_t *event)
@@ -257,8 +305,9 @@ void phrase_event(struct strv *phrases, const json_t *event)
         const char *type;
         phraser *phrase;
     } known[] = {
-        {"inputs", phrase_inputs}, {"exec", phrase_exec},   {"file", phrase_file},
-        {"limit", phrase_limit},   {"run.end", phrase_end},
+        {"inputs", phrase_inputs},   {"exec", phrase_exec},    {"file", phrase_file},
+        {"limit", phrase_limit},     {"run.end", phrase_end},  {"dns", phrase_attempt},
+        {"connect", phrase_attempt}, {"http", phrase_attempt},
     };
     phraser *phrase = phrase_unknown;
 

@@ -73,6 +73,16 @@ json_t *record_argv(const struct record *record, char *const argv[])
     return words;
 }
 
+void record_redact_member(const struct record *record, json_t *fields, const char *key)
+{
+    AUTO_FREE char *given =
+        record->redactor.count ? json_to_bytes(json_object_get(fields, key)) : NULL;
+    AUTO_FREE char *kept = given ? redact(&record->redactor, given) : NULL;
+
+    if (kept)
+        json_object_set_new(fields, key, json_bytes(kept));
+}
+
 /* An event and its newline, in printable ASCII: the file is safe to show as it is. */
 static char *encode(const json_t *event)
 {
@@ -114,6 +124,7 @@ int record_add(struct record *record, enum event_source source, const char *type
 {
     static const char *const sources[] = {
         [SOURCE_SUPERVISOR] = "supervisor",
+        [SOURCE_GATEWAY] = "gateway",
         [SOURCE_GUEST] = "guest",
     };
     json_auto_t *taken = fields;

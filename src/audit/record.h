@@ -10,7 +10,7 @@
 enum { RECORD_FORMAT = 1 };
 
 /* Who vouches for an event. */
-enum event_source { SOURCE_SUPERVISOR, SOURCE_GUEST };
+enum event_source { SOURCE_SUPERVISOR, SOURCE_GATEWAY, SOURCE_GUEST };
 
 struct record;
 
@@ -24,6 +24,9 @@ void record_redact(struct record *record, const char *name, const char *value);
 
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);
+
+/* The same for one member of `fields`, in place. */
+void record_redact_member(const struct record *record, json_t *fields, const char *key);
 
 /* Appends an event, and takes `fields`, an object. It is in the file when this returns. */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);

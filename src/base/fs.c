@@ -6,6 +6,7 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 /* remove_tree holds one descriptor a level, so it moves deeper folders up instead of descending. */
@@ -96,6 +97,14 @@ int write_setting(int dir, const char *path, const char *text)
     AUTO_FD int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
 
     return fd < 0 ? -1 : write_all(fd, text, strlen(text));
+}
+
+int memory_file(const void *data, size_t length)
+{
+    AUTO_FD int fd = memfd_create("motte", MFD_CLOEXEC);
+
+    return fd < 0 || write_all(fd, data, length) < 0 || lseek(fd, 0, SEEK_SET) < 0 ? -1
+                                                                                   : take_fd(&fd);
 }
 
 int replace_file(int dir, const char *name, const void *data, size_t length)

@@ -31,6 +31,9 @@ int write_setting(int dir, const char *path, const char *text);
 /* Replaces or creates `name` by rename, so that a reader sees all of it or none. */
 int replace_file(int dir, const char *name, const void *data, size_t length);
 
+/* A file in memory that holds `data`, to be read from its start. */
+int memory_file(const void *data, size_t length);
+
 /* Adds the names in the folder `path` beneath `dir`, but for . and .., sorted by bytes. */
 int list_dir(int dir, const char *path, struct strv *names);
 

@@ -10,7 +10,6 @@
 
 #include <linux/sched.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -67,12 +66,16 @@ int container_start(struct container *container, const struct container_spec *sp
     return 0;
 }
 
-int container_await(struct container *container)
+int container_await(struct container *container, struct doors *doors)
 {
-    struct message message;
+    struct message message = {.type = GUEST_DOOR};
 
-    if (channel_receive(container->channel, &message, container->handles) <= 0)
-        return fail("the box's first process died while it set the box up");
+    for (size_t i = 0; message.type == GUEST_DOOR; i++) {
+        if (channel_receive(container->channel, &message, container->handles) <= 0)
+            return fail("the box's first process died while it set the box up");
+        if (message.type == GUEST_DOOR && i < doors->count)
+            doors->items[i].fd = take_fd(&container->handles[0]);
+    }
     if (message.type == GUEST_READY)
         return 0;
     errno = message.value;
@@ -96,8 +99,8 @@ int container_exec(const struct container *container, struct guest_start start, 
         fwrite(*env, strlen(*env) + 1, 1, out);
     fclose(out);
 
-    AUTO_FD int order = memfd_create("command", MFD_CLOEXEC);
-    if (order < 0 || write_all(order, data, size) < 0 || lseek(order, 0, SEEK_SET) < 0 ||
+    AUTO_FD int order = memory_file(data, size);
+    if (order < 0 ||
         (channel_send(container->channel, &(struct message){.type = GUEST_START}, &order, 1) < 0 &&
          errno != EPIPE && errno != ECONNRESET)) /* then the guest's own account is waiting */
         return fail_errno("cannot send the command to the box");
@@ -127,26 +130,4 @@ json_t *container_describe(void)
     return json_pack("{ss s[sssssss] sb si}", "boundary", "container", "namespaces", "user",
                      "mount", "pid", "network", "ipc", "uts", "cgroup", "seccomp", true, "landlock",
                      landlock_abi());
-}
-
-char *container_find_guest(void)
-{
-    static const char *const places[] = {"motte-guest", MOTTE_LIBEXEC_FROM_BIN "/motte-guest"};
-    char self[PATH_MAX] = "";
-
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
-        (void)fail_errno("cannot tell where motte is installed: /proc/self/exe");
-        return NULL;
-    }
-
-    AUTO_FREE char *folder = path_parent(self);
-    for (size_t i = 0; i < COUNT(places); i++) {
-        AUTO_FREE char *path = path_join(folder, places[i]);
-
-        if (access(path, X_OK) == 0)
-            return realpath(path, NULL);
-    }
-    (void)fail("motte-guest is missing from %s/" MOTTE_LIBEXEC_FROM_BIN "; install motte again",
-               folder);
-    return NULL;
 }

@@ -1,6 +1,7 @@
 /* The container boundary: namespaces, a root of its own, no privilege, Landlock and seccomp. */
 #pragma once
 
+#include "box/doors.h"
 #include "box/identity.h"
 #include "box/quota.h"
 #include "box/streams.h"
@@ -16,6 +17,7 @@ struct container_spec {
     const struct quota *quota;
     const struct terminal *terminal;
     const struct streams *streams;
+    struct doors *doors;
     const char *directory; /* where the command starts */
 };
 
@@ -36,8 +38,8 @@ struct container {
 /* Starts the box's first process, which builds the box while the caller goes on. */
 int container_start(struct container *container, const struct container_spec *spec);
 
-/* Waits until every layer is in place, and fills in the handles. Nothing has run yet. */
-int container_await(struct container *container);
+/* Waits until every layer is in place, and fills in the handles and doors. Nothing has run yet. */
+int container_await(struct container *container, struct doors *doors);
 
 /* Starts the command. */
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],
@@ -49,6 +51,3 @@ void container_close(struct container *container);
 
 /* The layers of this boundary, for the record. */
 json_t *container_describe(void);
-
-/* The guest program, beside motte in the build tree or in libexec; or NULL with an error. */
-char *container_find_guest(void);

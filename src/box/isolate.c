@@ -25,7 +25,7 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     struct message message;
 
     /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
-    if (quota_enter(spec->quota) < 0 || network_begin(network) < 0)
+    if (quota_enter(spec->quota) < 0 || network_begin(network, spec->doors, channel) < 0)
         return -1;
     if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)

@@ -3,6 +3,7 @@ core_sources += files(
   'cgroup_plan.c',
   'cgroupfs.c',
   'container.c',
+  'doors.c',
   'grants.c',
   'identity.c',
   'isolate.c',

@@ -1,8 +1,10 @@
 /*
- * The box's network namespace: a loopback device, and no way out. It is the slowest thing in a box
- * to make, so a second process does that while the first builds the root.
+ * The box's network namespace: a loopback device, and no way out but its doors. It is the slowest
+ * thing in a box to make, so a second process does that while the first builds the root.
  */
 #pragma once
+
+#include "box/doors.h"
 
 #include <sys/types.h>
 
@@ -11,8 +13,8 @@
 struct network {
     pid_t maker;
     int fd;
-    char stack[16384] __attribute__((aligned(16)));
 };
 
-int network_begin(struct network *network);
-int network_enter(struct network *network);
+/* The doors go to the supervisor on `channel`. This process's copies close at its exec. */
+int network_begin(struct network *network, struct doors *doors, int channel);
+int network_enter(const struct network *network);

@@ -72,6 +72,7 @@ static int try_run(const struct state *state, const char *inputs)
     else if (policy_load(&wanted, &policy) == 0 && session_run(&request, &run, &outcome) == 0)
         result = outcome.status == 0 ? 0 : fail("`true` gave status %d in a box", outcome.status);
     json_decref(outcome.changes);
+    json_decref(outcome.denials);
     remove_tree(state->fd, name);
     return result;
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "box/grants.h"
 #include "workspace/review.h"
 
@@ -13,6 +14,8 @@ int result_open(const char *path, struct result_file *file)
     AUTO_FREE char *folder = path_parent(path);
     struct stat status;
 
+    if (text_is(path, "-"))
+        return fail("--result: stdout belongs to the command; name a file, or /dev/stdout");
     if (is_reserved(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
         file->fd = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
     } else {
@@ -33,12 +36,12 @@ int result_write(const struct result_file *file, const struct run *run,
     if (run->end && review_pending(run, &pending) < 0)
         return -1;
 
-    json_auto_t *result = json_pack("{si ss? si ss? s[] so sI sO? so?}", "version", RESULT_FORMAT,
-                                    "id", outcome->started ? run->id : NULL, "status",
-                                    outcome->status, "limit", outcome->limit, "denials", "changes",
-                                    json_incref(outcome->changes) ?: json_array(), "pending",
-                                    (json_int_t)pending, "head", json_object_get(run->end, "head"),
-                                    "error", error ? json_bytes(error) : NULL);
+    json_auto_t *result = json_pack(
+        "{si ss? si ss? so so sI sO? so?}", "version", RESULT_FORMAT, "id",
+        outcome->started ? run->id : NULL, "status", outcome->status, "limit", outcome->limit,
+        "denials", json_incref(outcome->denials) ?: json_array(), "changes",
+        json_incref(outcome->changes) ?: json_array(), "pending", (json_int_t)pending, "head",
+        json_object_get(run->end, "head"), "error", error ? json_bytes(error) : NULL);
     FILE *out = allocated(open_memstream(&text, &size));
     json_print(out, result);
     fclose(out);

@@ -20,6 +20,9 @@ static const struct flag flags[] = {
     {"write", 0, "PATH", "let the box change this on the host, with no review", "filesystem.write"},
     {"hide", 0, "PATTERN", "keep matching files out of the box", "filesystem.hide"},
     {"env", 0, "NAME[=VALUE]", "pass a variable on, or set one", "env.set"},
+    {"allow", 0, "HOST[:PORT]", "let the box reach this; with no port, 80 and 443", "network.allow"},
+    {"secret", 0, "VAR@HOST", "let the box use $VAR there, and never hold it", "credentials.secrets"},
+    {"publish", 0, "PORT", "open this port of the box on the host's loopback", "network.publish"},
     {"timeout", 0, "TIME", "end the run after 90, 90s, 10m or 2h", "limits.wall_clock_s"},
     {"memory", 0, "MB", "limit the memory, in MiB", "limits.memory_mb"},
     {"boundary", 0, "NAME", "the kind of wall: container", "boundary"},
@@ -50,6 +53,7 @@ static void job_close(struct job *job)
     run_close(&job->from);
     run_close(&job->run);
     json_decref(job->outcome.changes);
+    json_decref(job->outcome.denials);
     result_close(&job->result);
 }
 
@@ -207,6 +211,7 @@ static int run_job(struct job *job)
     if (find_workspace(job) < 0 || load_policy(job) < 0 || state_open(&job->state) < 0 ||
         check_workspace(job) < 0 || open_from(job) < 0)
         return -1;
+    credentials_guard_sources(&job->policy, job->workspace);
     mention_pending(job);
 
     struct session_request request = {
@@ -246,13 +251,16 @@ static int run_main(const struct arguments *arguments)
 const struct command run_command = {
     .name = "run",
     .usage = "[-p POLICY]... [flags] -- COMMAND [ARGUMENT]...",
-    .summary = "Run a command in a box, on a copy of this folder, with no network.",
+    .summary = "Run a command in a box, on a copy of this folder.",
     .details = "The exit status is the command's; 128+n for signal n, 124 for the wall clock, 125\n"
                "for motte's own error, 126 and 127 as in a shell.\n\n"
                "examples:\n"
                "  motte run -- python3 analysis.py\n"
                "  motte run --hide .env --timeout 10m --memory 2048 -- make test\n"
                "  motte run --read ~/.pyenv --env DEBUG=1 -- python3 app.py\n"
+               "  motte run --allow docs.example.com --publish 3000 -- npm run dev\n"
+               "  motte run --secret GH_TOKEN@api.github.com -- gh issue list\n"
+               "  motte run --secret KEY@a.example.com,b.example.com=X-Api-Key -- ./sync\n"
                "  motte run --from last -- python3 next_step.py\n"
                "  motte run -q --apply --result result.json -- ./format.sh\n",
     .flags = flags,

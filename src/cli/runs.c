@@ -32,6 +32,7 @@ static int add_row(const struct state *state, const char *id, const char *worksp
     json_object_set(row, "ended", json_object_get(run.end, "ended") ?: json_null());
     json_object_del(row, "version");
     json_object_del(row, "cgroups");
+    json_object_del(row, "hide");
     return json_array_append_new(rows, row);
 }
 

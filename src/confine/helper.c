@@ -7,8 +7,8 @@
 #include "confine/filter.h"
 #include "confine/landlock.h"
 
+#include <limits.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 enum { HELPER_SECONDS_MAX = 120 };
@@ -24,6 +24,28 @@ char *system_program(const char *name)
             return take(&path);
     }
     errno = ENOENT;
+    return NULL;
+}
+
+char *own_program(const char *name)
+{
+    static const char *const places[] = {".", MOTTE_LIBEXEC_FROM_BIN};
+    char self[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        (void)fail_errno("cannot tell where motte is installed: /proc/self/exe");
+        return NULL;
+    }
+
+    AUTO_FREE char *folder = path_parent(self);
+    for (size_t i = 0; i < COUNT(places); i++) {
+        AUTO_FREE char *path = xformat("%s/%s/%s", folder, places[i], name);
+
+        if (access(path, X_OK) == 0)
+            return realpath(path, NULL);
+    }
+    (void)fail("%s is missing from %s/" MOTTE_LIBEXEC_FROM_BIN "; install motte again", name,
+               folder);
     return NULL;
 }
 
@@ -65,9 +87,8 @@ int helper_start(const struct helper_spec *spec, struct helper *helper)
     if (!program)
         return fail("%s is not installed", spec->argv[0]);
 
-    AUTO_FD int input = memfd_create("input", MFD_CLOEXEC);
-    if (input < 0 || write_all(input, spec->input, spec->input_length) < 0 ||
-        lseek(input, 0, SEEK_SET) < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    AUTO_FD int input = memory_file(spec->input, spec->input_length);
+    if (input < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno("cannot start %s", program);
 
     AUTO_FD int reading = ends[0], writing = ends[1];

@@ -31,3 +31,6 @@ int helper_finish(struct helper *helper, size_t limit, char **output, size_t *le
 
 /* The path of a program in the system's folders, or NULL. */
 char *system_program(const char *name);
+
+/* One of motte's own, beside it in the build tree or in libexec; or NULL with an error. */
+char *own_program(const char *name);

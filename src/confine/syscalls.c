@@ -9,6 +9,7 @@
 #include "confine/syscalls.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -108,6 +109,25 @@ static const struct syscall_rule working[] = {
     {0},
 };
 
+/* With no Unix socket, it cannot reach D-Bus or an ssh agent whatever Landlock's version. */
+static const struct syscall_rule relaying[] = {
+    {ALLOW, "read readv pread64 write writev lseek close fcntl pipe2 splice eventfd2 poll ppoll "
+            "epoll_create1 epoll_ctl epoll_wait epoll_pwait stat fstat newfstatat statx access "
+            "faccessat faccessat2 readlink readlinkat getdents64 brk mmap munmap mremap mprotect "
+            "madvise exit exit_group futex set_robust_list rseq rt_sigaction rt_sigprocmask "
+            "rt_sigreturn restart_syscall getpid gettid getuid geteuid getgid getegid getrandom "
+            "uname sysinfo sched_getaffinity sched_yield time gettimeofday clock_gettime "
+            "clock_nanosleep accept4 bind connect shutdown getsockname getpeername getsockopt "
+            "setsockopt sendto sendmsg sendmmsg recvfrom recvmsg"},
+    {ALLOW, "openat", {LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)}},
+    {ALLOW, "ioctl", {INT(1, FIONREAD)}},
+    {ALLOW, "clone", {HAS(0, CLONE_THREAD)}},
+    {ALLOW, "socket", {INT(0, AF_INET)}},
+    {ALLOW, "socket", {INT(0, AF_INET6)}},
+    {ALLOW, "socket", {INT(0, AF_NETLINK), INT(2, NETLINK_ROUTE)}},
+    {0},
+};
+
 /* Typing into a terminal. An allowlist cannot say "all but these", so they sit in the watchers. */
 static const struct syscall_rule watching_exec[] = {
     {REFUSE, "ioctl", {INT(1, TIOCSTI)}},
@@ -141,6 +161,7 @@ static const struct syscall_rule affinity[] = {
 const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_BOX] = {ABSENT, {computing, working}},
     [FILTER_HELPER] = {ABSENT, {computing}},
+    [FILTER_GATEWAY] = {ABSENT, {relaying}},
     [FILTER_NO_SETID] = {ALLOW, {setid_bits}},
     [FILTER_FIXED_CORES] = {ALLOW, {affinity}},
     [FILTER_WATCH_EXEC] = {ALLOW, {watching_exec}},

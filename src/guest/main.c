@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 struct guest {
@@ -58,6 +59,17 @@ static void pass_signal(const struct guest *guest, int number, bool to_job)
         kill(guest->command, number);
 }
 
+static void send_sockets(void)
+{
+    AUTO_FD int v4 = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    AUTO_FD int v6 = socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    channel_send(GUEST_CHANNEL, &(struct message){.type = GUEST_SOCKETS}, (int[]){v4, v6},
+                 v4 < 0   ? 0
+                 : v6 < 0 ? 1
+                          : 2);
+}
+
 static void on_message(const struct guest *guest)
 {
     struct message message;
@@ -66,6 +78,8 @@ static void on_message(const struct guest *guest)
         _exit(EXIT_ERROR); /* the kernel kills all that is left */
     if (message.type == GUEST_SIGNAL)
         pass_signal(guest, message.value, message.extra);
+    if (message.type == GUEST_WANT_SOCKETS)
+        send_sockets();
     if (message.type == GUEST_LIFT) {
         lift_folder(message.text); /* if it fails, the rename reports EXDEV */
         channel_send(GUEST_CHANNEL, &(struct message){.type = GUEST_LIFTED, .id = message.id}, NULL,

@@ -20,12 +20,15 @@ enum guest_message {
     GUEST_START,      /* descriptor: a struct guest_start and its strings */
     GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
     GUEST_LIFT,       /* text: a folder that is about to be renamed; id: to be sent back */
+    GUEST_WANT_SOCKETS,
     /* from the box */
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
+    GUEST_DOOR,       /* descriptor: the next of box/doors.h */
     GUEST_READY,      /* descriptors: enum guest_handle */
     GUEST_WATCHING,   /* descriptor: the seccomp listener */
     GUEST_NO_PROGRAM, /* value: errno of the command's exec */
     GUEST_LIFTED,     /* id */
+    GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
     GUEST_STOPPED,    /* value: the signal that stopped the command */
     GUEST_EXITED,     /* value: the command's wait status; extra: processes that it left behind */
 };

@@ -3,7 +3,7 @@
 #include "policy/document.h"
 #include "policy/types.h"
 
-static json_t *describe_section(const struct policy *policy, const char *section)
+json_t *describe_section(const void *record, const char *section)
 {
     json_t *object = allocated(json_object());
 
@@ -13,9 +13,9 @@ static json_t *describe_section(const struct policy *policy, const char *section
         if (!key_is_in(key, section))
             continue;
         if (key->type->shape == SHAPE_SECTION)
-            value = describe_section(policy, key->path);
+            value = describe_section(record, key->path);
         else if (key->type->describe)
-            value = key->type->describe(key, (const char *)policy + key->offset);
+            value = key->type->describe(key, (const char *)record + key->offset);
         if (value)
             json_object_set_new(object, key_name(key), value);
     }
@@ -37,7 +37,7 @@ static void add_bounds(json_t *schema, const struct key *key)
         json_object_set_new(schema, "minimum", json_number_of(key->least));
         json_object_set_new(schema, "maximum", json_number_of(key->most));
     }
-    if (key->type->shape == SHAPE_LIST)
+    if (key->type->shape >= SHAPE_LIST && key->type->shape != SHAPE_TABLE)
         json_object_set_new(schema, "maxItems", json_integer(LIST_MAX));
     if (key->type->shape == SHAPE_TABLE)
         json_object_set_new(schema, "maxProperties", json_integer(LIST_MAX));
@@ -49,9 +49,11 @@ static json_t *schema_of(const struct key *key)
 
     add_bounds(schema, key);
     json_object_update_new(schema, allocated(json_loads(key->type->schema, 0, NULL)));
+
+    json_t *record = !key->type->open ? schema : json_object_get(schema, "items") ?: json_object_get(schema, "additionalProperties");
     for (const struct key *inner = policy_keys; inner->path; inner++)
         if (key_is_in(inner, key->path))
-            json_object_set_new(json_object_get(schema, "properties"), key_name(inner),
+            json_object_set_new(json_object_get(record, "properties"), key_name(inner),
                                 schema_of(inner));
     return schema;
 }

@@ -11,7 +11,7 @@ enum { POLICY_VERSION = 1 };
 struct key {
     const char *path; /* dotted, from the top of the file */
     const struct type *type;
-    size_t offset; /* of its field in struct policy */
+    size_t offset; /* of its field in struct policy, or in the rule or secret that it is part of */
     const char *description;
     const char *const *choices; /* NULL-ended, in the order of the field's enum; default first */
     double least, most;

@@ -18,7 +18,7 @@ struct loader {
 
 /* A file that is being loaded. */
 struct source {
-    const char *real_path; /* NULL for a pipe */
+    const char *real_path, *folder; /* NULL for a pipe */
     const struct source *extended_by;
 };
 
@@ -36,6 +36,7 @@ static const char *kind_name(const struct node *node)
 static int expect(const struct node *node, enum node_kind kind, const char *name)
 {
     static const char *const mends[] = {
+        [NODE_BOOLEAN] = "write one of those two words, with no quotes",
         [NODE_NUMBER] = "write a decimal number, with no unit, quotes or leading zero",
         [NODE_TEXT] = "write one value, in quotes if it looks like something else",
         [NODE_LIST] = "write it as [one, two], or with a dash before each line",
@@ -54,52 +55,110 @@ static int expect(const struct node *node, enum node_kind kind, const char *name
                    kind_name(node), mends[kind]);
 }
 
-static int set_from(const struct loader *loader, const struct key *key, const struct entry *entry)
-{
-    const struct node *name = entry->key, *value = entry->value;
-    struct setting setting = {loader->request, loader->policy, key, name ? name->text : NULL,
-                              value->text};
+/* From here on, `setting` says which record and which key a node is for. */
+static int apply_section(struct setting setting, const char *section, const struct node *map);
 
-    return key->type->set(&setting) < 0 ? fail_located((name ?: value)->place) : 0;
+static char *place_text(const struct node *node)
+{
+    return xformat("%s:%zu:%zu", node->place.file, node->place.line, node->place.column);
 }
 
-static int apply_items(const struct loader *loader, const struct key *key, const struct node *node)
+static int set_from(struct setting setting, const struct entry *entry)
 {
-    bool is_table = key->type->shape == SHAPE_TABLE;
-    AUTO_FREE char *name = xformat("each entry of %s", key_name(key));
+    const struct node *name = entry->key, *value = entry->value;
+    AUTO_FREE char *place = place_text(name ?: value);
 
-    if (expect(node, is_table ? NODE_MAP : NODE_LIST, key_name(key)) < 0)
+    setting.place = place;
+    setting.name = name ? name->text : NULL;
+    setting.text = value->text;
+    return setting.key->type->set(&setting) < 0 ? fail_context("%s", place) : 0;
+}
+
+static int apply_record(struct setting setting, const struct entry *entry)
+{
+    const struct type *type = setting.key->type;
+    AUTO_FREE char *place = place_text(entry->key ?: entry->value);
+
+    setting.place = place;
+    setting.name = entry->key ? entry->key->text : NULL;
+
+    struct setting inner = setting;
+    if (!(inner.record = type->open(&setting)))
+        return fail_context("%s", place);
+    if (apply_section(inner, setting.key->path, entry->value) < 0)
         return -1;
-    for (size_t i = 0; i < node->count; i++) {
-        const struct node *item = node->entries[i].value;
-        bool taken_as_text = is_table && (item->kind == NODE_NUMBER || item->kind == NODE_BOOLEAN);
+    return type->close && type->close(&setting) < 0 ? fail_context("%s", place) : 0;
+}
 
-        /* A host is refused as a missing feature, whichever of its forms it comes in. */
-        if (!taken_as_text && key->type != &hosts_type && expect(item, NODE_TEXT, name) < 0)
+static bool is_scalar(const struct node *node)
+{
+    return node->kind == NODE_TEXT || node->kind == NODE_NUMBER || node->kind == NODE_BOOLEAN;
+}
+
+static int apply_item(struct setting setting, const struct entry *entry)
+{
+    const struct type *type = setting.key->type;
+    const struct node *item = entry->value;
+    AUTO_FREE char *name = xformat("each entry of %s", key_name(setting.key));
+
+    if (type->open && (entry->key || item->kind == NODE_MAP))
+        return expect(item, NODE_MAP, name) < 0 ? -1 : apply_record(setting, entry);
+    if (!(entry->key && is_scalar(item)) &&
+        expect(item, type->shape == SHAPE_NUMBERS ? NODE_NUMBER : NODE_TEXT, name) < 0)
+        return -1;
+    return set_from(setting, entry);
+}
+
+static int apply_items(struct setting setting, const struct node *node)
+{
+    enum shape shape = setting.key->type->shape;
+
+    if (expect(node, shape == SHAPE_TABLE ? NODE_MAP : NODE_LIST, key_name(setting.key)) < 0)
+        return -1;
+    if (shape == SHAPE_CHOSEN && !node->count)
+        return fail_at(node->place, "%s is empty; list some, or leave it out to mean all",
+                       key_name(setting.key));
+    for (size_t i = 0; i < node->count; i++)
+        if (apply_item(setting, &node->entries[i]) < 0)
             return -1;
-        if (set_from(loader, key, &node->entries[i]) < 0)
-            return -1;
-    }
     return 0;
 }
 
-static int apply_section(const struct loader *loader, const char *section, const struct node *map);
-
-static int apply_key(const struct loader *loader, const struct key *key, const struct node *node)
+static int apply_command(struct setting setting, const struct node *list)
 {
-    enum shape shape = key->type->shape;
+    AUTO_STRV struct strv words = {0};
 
-    if (shape == SHAPE_SECTION)
-        return expect(node, NODE_MAP, key_name(key)) < 0 ? -1
-                                                         : apply_section(loader, key->path, node);
-    if (shape == SHAPE_LIST || shape == SHAPE_TABLE)
-        return apply_items(loader, key, node);
-    if (expect(node, shape == SHAPE_NUMBER ? NODE_NUMBER : NODE_TEXT, key_name(key)) < 0)
-        return -1;
-    return set_from(loader, key, &(struct entry){.value = node});
+    for (size_t i = 0; i < list->count; i++) {
+        const struct node *word = list->entries[i].value;
+
+        if (!is_scalar(word))
+            return expect(word, NODE_TEXT, "each word of a command");
+        strv_add(&words, word->text);
+    }
+    setting.words = &words;
+    return set_from(setting, &(struct entry){.value = list});
 }
 
-static int apply_section(const struct loader *loader, const char *section, const struct node *map)
+static int apply_key(struct setting setting, const struct key *key, const struct node *node)
+{
+    static const enum node_kind kinds[] = {
+        [SHAPE_SECTION] = NODE_MAP,     [SHAPE_TEXT] = NODE_TEXT,    [SHAPE_NUMBER] = NODE_NUMBER,
+        [SHAPE_BOOLEAN] = NODE_BOOLEAN, [SHAPE_COMMAND] = NODE_TEXT,
+    };
+    enum shape shape = key->type->shape;
+
+    setting.key = key;
+    if (shape >= SHAPE_LIST)
+        return apply_items(setting, node);
+    if (shape == SHAPE_COMMAND && node->kind == NODE_LIST && node->count)
+        return apply_command(setting, node);
+    if (expect(node, kinds[shape], key_name(key)) < 0)
+        return -1;
+    return shape == SHAPE_SECTION ? apply_section(setting, key->path, node)
+                                  : set_from(setting, &(struct entry){.value = node});
+}
+
+static int apply_section(struct setting setting, const char *section, const struct node *map)
 {
     for (size_t i = 0; i < map->count; i++) {
         const struct entry *entry = &map->entries[i];
@@ -107,10 +166,15 @@ static int apply_section(const struct loader *loader, const char *section, const
 
         if (!key)
             return fail_located(entry->key->place);
-        if (key->type != &extends_type && apply_key(loader, key, entry->value) < 0)
+        if (key->type != &extends_type && apply_key(setting, key, entry->value) < 0)
             return -1;
     }
     return 0;
+}
+
+static struct setting top_setting(const struct loader *loader, const char *folder)
+{
+    return (struct setting){loader->request, loader->policy, loader->policy, folder};
 }
 
 static int check_ancestry(const struct source *source, const char *path)
@@ -137,14 +201,10 @@ static int find_extended(const struct loader *loader, const struct source *sourc
                     "file, write ./%.64s.yaml",
                     name, name);
 
-    AUTO_FREE char *expanded = expand_home(name, loader->request->home);
-    if (!expanded)
+    struct setting setting = top_setting(loader, source->folder);
+    AUTO_FREE char *path = path_beside(&setting, name);
+    if (!path)
         return -1;
-    if (*expanded != '/' && !source->real_path)
-        return fail("this policy is not a file, so nothing lies beside it; give the whole path");
-
-    AUTO_FREE char *folder = path_parent(*expanded == '/' ? "" : source->real_path);
-    AUTO_FREE char *path = path_join(folder, expanded);
     *found = realpath(path, NULL);
     if (!*found || stat(*found, &status) < 0)
         return fail_errno("cannot extend %s", path);
@@ -179,13 +239,14 @@ static int apply_document(struct loader *loader, const struct source *source,
 {
     const struct node *version = node_member(root, "version");
     const struct node *extends = node_member(root, "extends");
+    struct setting setting = top_setting(loader, source->folder);
 
     /* The version first: it explains the keys of a newer policy better than "unknown" would. */
     if (expect(root, NODE_MAP, "a policy") < 0 ||
-        (version && apply_key(loader, key_find("", "version"), version) < 0) ||
+        (version && apply_key(setting, key_find("", "version"), version) < 0) ||
         (extends && apply_extends(loader, source, extends) < 0))
         return -1;
-    return apply_section(loader, "", root);
+    return apply_section(setting, "", root);
 }
 
 static int load_file(struct loader *loader, const char *path, const struct source *extended_by)
@@ -204,11 +265,12 @@ static int load_file(struct loader *loader, const char *path, const struct sourc
         return -1;
 
     AUTO_FREE char *real_path = S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+    AUTO_FREE char *folder = real_path ? path_parent(real_path) : NULL;
     if (real_path)
         strv_add_once(&loader->policy->files, real_path);
     if (!document.root)
         return 0;
-    return apply_document(loader, &(struct source){real_path, extended_by}, document.root);
+    return apply_document(loader, &(struct source){real_path, folder, extended_by}, document.root);
 }
 
 static int apply_override(const struct loader *loader, const struct policy_override *override)
@@ -218,11 +280,12 @@ static int apply_override(const struct loader *loader, const struct policy_overr
     char *dot = strrchr(section, '.');
 
     *dot = '\0';
-    struct setting setting = {loader->request, loader->policy, key_find(section, dot + 1),
-                              .text = override->value};
-    if (!setting.key)
+    struct setting setting = top_setting(loader, loader->request->workspace);
+    setting.place = override->flag;
+    setting.text = override->value;
+    if (!(setting.key = key_find(section, dot + 1)))
         return -1;
-    if (setting.key->type->shape == SHAPE_TABLE) {
+    if (setting.key->type == &variables_type) {
         setting.name = name;
         setting.text += strlen(name);
         if (*setting.text++ != '=')
@@ -233,15 +296,20 @@ static int apply_override(const struct loader *loader, const struct policy_overr
 
 int policy_load(const struct policy_request *request, struct policy *policy)
 {
-    AUTO_POLICY struct policy loaded = {0};
+    AUTO_POLICY struct policy loaded = {.credentials = CREDENTIALS_UNSAID};
     struct loader loader = {request, &loaded};
 
     for (size_t i = 0; request->files && i < request->files->count; i++)
         if (load_file(&loader, request->files->items[i], NULL) < 0)
             return -1;
-    for (size_t i = 0; i < request->override_count; i++)
-        if (apply_override(&loader, &request->overrides[i]) < 0)
-            return fail_context("%s", request->overrides[i].flag);
+    /* --secret comes last, so that it finds the rules of --allow wherever those stand. */
+    for (int last = 0; last <= 1; last++)
+        for (size_t i = 0; i < request->override_count; i++)
+            if (text_is(request->overrides[i].key, "credentials.secrets") == last &&
+                apply_override(&loader, &request->overrides[i]) < 0)
+                return fail_context("%s", request->overrides[i].flag);
+    if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0)
+        return -1;
     *policy = loaded;
     loaded = (struct policy){0};
     return 0;
@@ -255,6 +323,11 @@ void policy_free(struct policy *policy)
     strv_free(&policy->hide);
     strv_free(&policy->env_pass);
     strv_free(&policy->env_set);
+    rules_free(&policy->rules.allow);
+    rules_free(&policy->rules.deny);
+    strv_free(&policy->roots);
+    strv_free(&policy->publish);
+    secrets_free(&policy->secrets);
     strv_free(&policy->files);
     free(policy->home);
     *policy = (struct policy){0};

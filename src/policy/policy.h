@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/secrets.h"
 
 #include <stdint.h>
 
@@ -13,7 +14,7 @@ enum lifetime { LIFETIME_PER_TASK };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
 enum egress { EGRESS_DENY };
-enum credentials { CREDENTIALS_NONE };
+enum credentials { CREDENTIALS_NONE, CREDENTIALS_BROKER, CREDENTIALS_UNSAID /* while loading */ };
 
 /* Zero means that the policy does not set this limit. */
 struct limits {
@@ -22,6 +23,7 @@ struct limits {
     uint64_t memory_mb;
     uint64_t max_processes;
     uint64_t disk_mb;
+    uint64_t upload_mb;
 };
 
 /* Paths are absolute and clean, but not resolved: they may be links, or missing. */
@@ -38,7 +40,11 @@ struct policy {
     struct strv env_pass; /* names */
     struct strv env_set;  /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
+    struct rulebook rules;
+    struct strv roots;   /* files of certificates to trust upstream */
+    struct strv publish; /* ports, in decimal */
     enum credentials credentials;
+    struct secrets secrets;
     struct limits limits;
     struct strv files; /* the policy files that were read, as real paths */
 };
@@ -68,5 +74,8 @@ json_t *policy_describe(const struct policy *policy);
 
 /* The JSON Schema of a policy file. */
 json_t *policy_schema(void);
+
+/* Hides `path`, whatever characters it has. */
+void policy_hide(struct policy *policy, const char *path);
 
 const char *inputs_name(enum inputs inputs);

@@ -7,18 +7,55 @@
 #include "policy/document.h"
 #include "policy/duration.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 
-#define DIGITS "0123456789"
-#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-#define UNUSED __attribute__((unused))
-
-/* Lets a schema be written as the JSON that it is. */
-#define SCHEMA(...) #__VA_ARGS__
-
-static void *field_of(const struct setting *setting)
+void *field_of(const struct setting *setting)
 {
-    return (char *)setting->policy + setting->key->offset;
+    return (char *)setting->record + setting->key->offset;
+}
+
+int set_member(const struct setting *outer, const char *name, const char *text)
+{
+    struct setting setting = *outer;
+
+    setting.key = key_find(outer->key->path, name);
+    setting.text = text;
+    return setting.key->type->set(&setting);
+}
+
+/* Text, and true or false */
+
+int set_text(const struct setting *setting)
+{
+    char **text = field_of(setting);
+
+    free(*text);
+    *text = xstrdup(setting->text);
+    return 0;
+}
+
+json_t *describe_text(const struct key *key UNUSED, const void *field)
+{
+    const char *text = *(char *const *)field;
+
+    return text ? json_bytes(text) : NULL;
+}
+
+static int set_nothing(const struct setting *setting UNUSED)
+{
+    return 0;
+}
+
+static int set_boolean(const struct setting *setting)
+{
+    *(bool *)field_of(setting) = strcasecmp(setting->text, "true") == 0;
+    return 0;
+}
+
+static json_t *describe_boolean(const struct key *key UNUSED, const void *field)
+{
+    return *(const bool *)field ? json_true() : NULL;
 }
 
 /* Choices */
@@ -66,8 +103,8 @@ static int parse_number(const struct setting *setting, double *number)
 
     *number = strtod(text, &end);
     if (!*text || *end || text[strspn(text, DIGITS ".eE+-")])
-        return fail("%s cannot be '%.64s'; give a number with no unit", key_name(setting->key),
-                    text);
+        return fail("%s cannot be '%.64s'; give a number with no unit%s", key_name(setting->key),
+                    text, strstr(setting->key->path, "_mb") ? ", in MiB" : "");
     return check_range(setting, *number);
 }
 
@@ -76,7 +113,7 @@ static int set_number(const struct setting *setting)
     return parse_number(setting, field_of(setting));
 }
 
-static int set_whole(const struct setting *setting)
+int parse_whole(const struct setting *setting, uint64_t *whole)
 {
     double number;
 
@@ -85,8 +122,13 @@ static int set_whole(const struct setting *setting)
     if (number != (double)(uint64_t)number)
         return fail("%s cannot be %.64s; give a whole number", key_name(setting->key),
                     setting->text);
-    *(uint64_t *)field_of(setting) = (uint64_t)number;
+    *whole = (uint64_t)number;
     return 0;
+}
+
+static int set_whole(const struct setting *setting)
+{
+    return parse_whole(setting, field_of(setting));
 }
 
 /* Only a flag can bring a unit: in a file, the shape has already ruled it out. */
@@ -119,7 +161,7 @@ json_t *json_number_of(double number)
     return (double)whole == number ? json_integer(whole) : json_real(number);
 }
 
-static json_t *describe_whole(const struct key *key UNUSED, const void *field)
+json_t *describe_whole(const struct key *key UNUSED, const void *field)
 {
     uint64_t number = *(const uint64_t *)field;
 
@@ -140,7 +182,7 @@ static json_t *describe_version(const struct key *key, const void *field UNUSED)
 
 /* Paths and patterns */
 
-static int add_item(const struct setting *setting, const char *item)
+int add_item(const struct setting *setting, const char *item)
 {
     struct strv *list = field_of(setting);
 
@@ -153,9 +195,11 @@ static int add_item(const struct setting *setting, const char *item)
 
 char *expand_home(const char *text, const char *home)
 {
-    if (*text != '~')
+    if (text_after(text, "$HOME/") || text_after(text, "${HOME}/"))
+        (void)fail("'%.64s': variables are not expanded; start with ~/ for the home folder", text);
+    else if (*text != '~')
         return xstrdup(text);
-    if (text[1] && text[1] != '/')
+    else if (text[1] && text[1] != '/')
         (void)fail("'%.64s': only ~ and ~/ are expanded; write the whole path, or start with ./ if "
                    "the ~ is part of a name",
                    text);
@@ -163,6 +207,21 @@ char *expand_home(const char *text, const char *home)
         (void)fail("cannot tell what ~ means; set HOME to an absolute path");
     else
         return path_join(home, text + 1 + (text[1] == '/'));
+    return NULL;
+}
+
+char *path_beside(const struct setting *setting, const char *text)
+{
+    AUTO_FREE char *expanded = expand_home(text, setting->request->home);
+
+    if (!expanded)
+        return NULL;
+    if (!*expanded)
+        (void)fail("a path cannot be empty");
+    else if (*expanded != '/' && !setting->folder)
+        (void)fail("this policy is not a file, so nothing lies beside it; give the whole path");
+    else
+        return *expanded == '/' ? take(&expanded) : path_join(setting->folder, expanded);
     return NULL;
 }
 
@@ -194,15 +253,17 @@ static int check_pattern(const char *pattern)
     if (strstr(framed, "/../") || strstr(framed + 1, "/./") || strstr(pattern, "//"))
         return fail("'%.64s' has a part that is empty, . or ..; write the path without it",
                     pattern);
-    if (text_is(pattern, ".") || text_is(pattern, "./"))
+    if (fnmatch("*[!\\\\]{*,*}*", framed, 0) == 0)
+        return fail("'%.64s': braces are not expanded; write a pattern for each", pattern);
+    if (!pattern[strspn(pattern, "./")] && strlen(pattern) <= strlen("./"))
         return fail("'%s' is the whole workspace; use `inputs: none` for that", pattern);
     return 0;
 }
 
-/* The home folder as a pattern that matches only itself. */
-static char *literal_pattern(const char *home)
+/* A path as a pattern that matches only itself. */
+static char *literal_pattern(const char *path)
 {
-    AUTO_FREE char *clean = path_absolute("/", home);
+    AUTO_FREE char *clean = path_absolute("/", path);
     char *pattern = xalloc(2 * strlen(clean) + 1), *end = pattern;
 
     for (const char *c = clean; *c; c++) {
@@ -211,6 +272,13 @@ static char *literal_pattern(const char *home)
         *end++ = *c;
     }
     return pattern;
+}
+
+void policy_hide(struct policy *policy, const char *path)
+{
+    AUTO_FREE char *pattern = literal_pattern(path);
+
+    strv_add_once(&policy->hide, pattern);
 }
 
 static int set_pattern(const struct setting *setting)
@@ -225,24 +293,36 @@ static int set_pattern(const struct setting *setting)
     return pattern ? add_item(setting, pattern) : -1;
 }
 
-static json_t *describe_list(const struct key *key UNUSED, const void *field)
+json_t *describe_list(const struct key *key UNUSED, const void *field)
 {
     return json_bytes_list(((const struct strv *)field)->items);
 }
 
+json_t *describe_chosen(const struct key *key, const void *field)
+{
+    return ((const struct strv *)field)->count ? describe_list(key, field) : NULL;
+}
+
 /* The home */
+
+int check_label(const char *what, const char *name)
+{
+    enum { LABEL_MAX = 64 };
+
+    if (strspn(name, LETTERS DIGITS "_") && !name[strspn(name, LETTERS DIGITS "._-")] &&
+        strlen(name) <= LABEL_MAX)
+        return 0;
+    return fail("%s cannot be '%.64s'; use up to %d letters, digits and ._-, with no . or - first",
+                what, name, LABEL_MAX);
+}
 
 static int set_home(const struct setting *setting)
 {
-    enum { HOME_NAME_MAX = 64 };
     const char *name = setting->text;
     char **home = field_of(setting);
 
-    if (!strspn(name, LETTERS DIGITS) || name[strspn(name, LETTERS DIGITS "._-")] ||
-        strlen(name) > HOME_NAME_MAX)
-        return fail("home cannot be '%.64s'; use fresh, or a name of up to %d letters, digits and "
-                    "._- that starts with a letter or a digit",
-                    name, HOME_NAME_MAX);
+    if (check_label("home", name) < 0)
+        return -1;
     /* Taken as a name, this would keep what its author meant to throw away. */
     if (strcasecmp(name, "fresh") == 0 && !text_is(name, "fresh"))
         return fail("home cannot be '%s'; write fresh in lower case, or choose another name", name);
@@ -258,7 +338,7 @@ static json_t *describe_home(const struct key *key UNUSED, const void *field)
 
 /* Variables */
 
-static int check_variable(const char *name)
+int check_variable(const char *name)
 {
     /* What follows an = may be a secret, so the message stops there. */
     int shown = (int)strcspn(name, "=");
@@ -306,24 +386,12 @@ static json_t *describe_variables(const struct key *key UNUSED, const void *fiel
     return table;
 }
 
-/* Hosts */
-
-static int set_host(const struct setting *setting UNUSED)
-{
-    return fail("this version of motte does not have network access, so no host can be allowed; "
-                "remove it");
-}
-
-static json_t *describe_hosts(const struct key *key UNUSED, const void *field UNUSED)
-{
-    return json_array();
-}
-
 // clang-format off
 const struct type section_type = {SHAPE_SECTION, NULL, NULL,
     SCHEMA({"type": ["object", "null"], "additionalProperties": false, "properties": {}})};
 const struct type version_type = {SHAPE_NUMBER, set_version, describe_version,
     SCHEMA({"type": "integer"})};
+const struct type hint_type = {SHAPE_TEXT, set_nothing, NULL, SCHEMA({"type": "string"})};
 /* The loader follows these itself. */
 const struct type extends_type = {SHAPE_LIST, NULL, NULL,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "[./]"}})};
@@ -342,7 +410,7 @@ const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list,
             "items": {"type": "string", "pattern": "^([^~!]|~/|~$)",
                       "not": {"pattern": "(^|/)[.][.](/|$)|/[.](/|$)|//|^[.]/?$"}}})};
 const struct type home_type = {SHAPE_TEXT, set_home, describe_home,
-    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$",
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$",
             "not": {"pattern": "^(?!fresh)[Ff][Rr][Ee][Ss][Hh]$"}})};
 const struct type names_type = {SHAPE_LIST, set_variable, describe_list,
     SCHEMA({"type": ["array", "null"],
@@ -350,6 +418,8 @@ const struct type names_type = {SHAPE_LIST, set_variable, describe_list,
 const struct type variables_type = {SHAPE_TABLE, set_variable, describe_variables,
     SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
             "additionalProperties": {"type": ["string", "number", "boolean"]}})};
-const struct type hosts_type = {SHAPE_LIST, set_host, describe_hosts,
-    SCHEMA({"type": ["array", "null"], "maxItems": 0})};
+const struct type boolean_type = {SHAPE_BOOLEAN, set_boolean, describe_boolean,
+    SCHEMA({"type": "boolean"})};
+const struct type text_type = {SHAPE_TEXT, set_text, describe_text,
+    SCHEMA({"type": "string"})};
 // clang-format on

@@ -1,37 +1,84 @@
 /*
  * The types of the policy's keys. Each checks and stores a value, shows it again, and states its
  * rule in JSON Schema. Values come as text, so that files and flags are judged by the same code.
+ * types.c has the general ones, and network.c and secrets.c those of their sections.
  */
 #pragma once
 
 #include "policy/keys.h"
 
-/* What a file must hold for a key. A list's items are text; a table's are any scalars. */
-enum shape { SHAPE_SECTION, SHAPE_TEXT, SHAPE_NUMBER, SHAPE_LIST, SHAPE_TABLE };
+#define DIGITS "0123456789"
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define UNUSED __attribute__((unused))
+
+/* Lets a schema be written as the JSON that it is. */
+#define SCHEMA(...) #__VA_ARGS__
+
+/* What a file must hold for a key. */
+enum shape {
+    SHAPE_SECTION,
+    SHAPE_TEXT,
+    SHAPE_NUMBER,
+    SHAPE_BOOLEAN,
+    SHAPE_COMMAND, /* text, or a list of any scalars that is one value */
+    SHAPE_LIST,    /* of text; from here on, values add up */
+    SHAPE_CHOSEN,  /* the same, but not empty, which might mean none or all */
+    SHAPE_NUMBERS,
+    SHAPE_TABLE, /* of any scalars */
+};
 
 /* One scalar, or one item of a list or a table, on its way into a policy. */
 struct setting {
     const struct policy_request *request;
     struct policy *policy;
+    void *record;       /* what has the key's field: the policy, or a rule or a secret in it */
+    const char *folder; /* of the policy file; NULL for a pipe */
     const struct key *key;
-    const char *name; /* in a table */
+    const char *place; /* FILE:LINE:COLUMN, or the flag */
+    const char *name;  /* in a table */
     const char *text;
+    const struct strv *words; /* instead of the text, for a command */
 };
+
+/* The value in `field` as a policy file would have it, or NULL if it is not set. */
+typedef json_t *describer(const struct key *key, const void *field);
 
 struct type {
     enum shape shape;
     int (*set)(const struct setting *setting);
-    /* The value in `field` as a policy file would have it, or NULL if it is not set. */
-    json_t *(*describe)(const struct key *key, const void *field);
+    describer *describe;
     const char *schema; /* to which the key adds its choices and its range */
+    /* For items with keys of their own: gives the record for those, and then checks it. */
+    void *(*open)(const struct setting *setting);
+    int (*close)(const struct setting *setting);
 };
 
-extern const struct type section_type, version_type, extends_type, choice_type, whole_type,
-    number_type, seconds_type, paths_type, patterns_type, home_type, names_type, variables_type,
-    hosts_type;
+extern const struct type section_type, hint_type, version_type, extends_type, choice_type,
+    whole_type, number_type, seconds_type, boolean_type, text_type, paths_type, patterns_type,
+    home_type, names_type, variables_type;
+extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
+    url_paths_type, date_type, roots_type, published_type;
+extern const struct type secrets_type, source_type, name_type, header_type;
 
-/* `text` with a leading ~ replaced by `home`, as a new string; or NULL with an error. */
+/* What types are made of. */
+describer describe_text, describe_whole, describe_list, describe_chosen;
+json_t *describe_section(const void *record, const char *section);
+void *field_of(const struct setting *setting);
+int set_text(const struct setting *setting);
+int set_member(const struct setting *outer, const char *name, const char *text);
+int add_item(const struct setting *setting, const char *item);
+int parse_whole(const struct setting *setting, uint64_t *whole);
+int check_variable(const char *name);
+int check_label(const char *what, const char *name);
+int allow_unless_listed(const struct setting *flag, const char *host);
+
+/* These give a new string, or NULL with an error. */
 char *expand_home(const char *text, const char *home);
+char *path_beside(const struct setting *setting, const char *text); /* the policy file */
 
 /* A JSON number that prints as 2 and not as 2.0. */
 json_t *json_number_of(double number);
+
+/* What can be judged only when every file and flag has had its say. */
+int settle_network(const struct policy *policy);
+int settle_secrets(struct policy *policy);

@@ -260,6 +260,9 @@ void advise_after(const struct session *session)
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
                         bound->value, bound->asked ? "" : ", the default");
     }
+    if (session->gateway.hit_upload)
+        say_problem("the run hit its upload limit (upload_mb: %ju)",
+                    (uintmax_t)session->policy->limits.upload_mb);
     if (session->exec_errno == ENOENT)
         explain_missing(session);
     else if (session->exec_errno)

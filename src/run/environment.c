@@ -12,6 +12,13 @@ static const char *const preferences[] = {
     "LC_COLLATE", "LC_CTYPE",  "LC_TIME",  "LC_NUMERIC", "LC_PAPER", "LC_MESSAGES", "LC_MONETARY",
 };
 
+/* Where runtimes that bring their own roots look for others. */
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "PIP_CERT",      "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+};
+static const char *const extra_root_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
+
 static void set(struct strv *env, const char *name, const char *value)
 {
     AUTO_FREE char *prefix = xformat("%s=", name);
@@ -90,10 +97,24 @@ void environment_build(struct session *session)
     set(env, "MOTTE_RUN", session->run->id);
     for (size_t i = 0; i < COUNT(preferences); i++)
         set(env, preferences[i], getenv(preferences[i]));
+    for (size_t i = 0; i < COUNT(bundle_variables); i++)
+        set(env, bundle_variables[i], session->trust.bundle);
+    for (size_t i = 0; i < COUNT(extra_root_variables) && session->trust.bundle; i++)
+        set(env, extra_root_variables[i], EXTRA_ROOTS_PATH);
     each_policy_variable(session->policy, set_variable, env);
+    /* Last, so that to pass a secret's own variable as well does not bring the value. */
+    for (size_t i = 0; i < session->credentials.count; i++) {
+        const struct secret *secret = session->credentials.items[i].secret;
+        AUTO_FREE char *placeholder = secret_placeholder(secret);
+
+        set(env, secret->env, placeholder);
+    }
 }
 
 void environment_redact(const struct session *session)
 {
     each_policy_variable(session->policy, redact_variable, session->record);
+    for (size_t i = 0; i < session->credentials.count; i++)
+        record_redact(session->record, session->credentials.items[i].secret->env,
+                      session->credentials.items[i].value);
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "box/grants.h"
 #include "box/system.h"
+#include "confine/helper.h"
 #include "run/environment.h"
 
 enum { SOCKET_TABLE_MAX = 64 << 20 };
@@ -103,12 +104,14 @@ static void add_cgroups(struct view *view, const struct quota *quota)
 
 static int add_own(struct session *session)
 {
-    AUTO_FREE char *guest = container_find_guest();
+    AUTO_FREE char *guest = own_program("motte-guest"),
+                   *logins = credentials_for_git(&session->credentials);
     struct system_facts facts = {&session->identity,
                                  session->home,
                                  session->run->id,
                                  session->workspace->git_name,
                                  session->workspace->git_email,
+                                 .git_logins = logins,
                                  .git_ignores = session->workspace->git_ignores};
     struct stat status;
 
@@ -159,13 +162,13 @@ int plan_box(struct session *session)
 
     /* What can be refused cheaply comes before the copy, which may take long. */
     if (landlock_abi() < 0 || identity_choose(&session->identity) < 0 ||
-        add_grants(session, &granted) < 0 ||
-
-        prepare_workspace(session, &granted) < 0)
+        add_grants(session, &granted) < 0 || prepare_workspace(session, &granted) < 0)
         return -1;
     add_workspace(&session->view, session->workspace, session->policy->inputs);
-    if (add_home(session) < 0 || add_own(session) < 0 ||
-        grants_add_scratch(&session->view, session->policy) < 0 || view_settle(&session->view) < 0)
+    if (add_home(session) < 0 || add_own(session) < 0 || gateway_plan(session) < 0 ||
+        grants_add_scratch(&session->view, session->policy) < 0 ||
+        view_settle(&session->view) < 0 ||
+        credentials_check_view(&session->credentials, &session->view) < 0)
         return -1;
     session->directory = choose_directory(session);
     find_sockets(session);

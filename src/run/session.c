@@ -67,9 +67,9 @@ static rlim_t file_size_limit(const struct session *session)
 
 static int build_box(struct session *session)
 {
-    struct container_spec spec = {&session->identity, &session->view,     session->workspace,
-                                  &session->quota,    &session->terminal, &session->streams,
-                                  session->directory};
+    struct container_spec spec = {&session->identity,      &session->view,     session->workspace,
+                                  &session->quota,         &session->terminal, &session->streams,
+                                  &session->gateway.doors, session->directory};
     bool from_root = session->identity.from_root;
 
     if (terminal_open(&session->terminal) < 0 || supervise_take_signals(session) < 0 ||
@@ -86,6 +86,9 @@ static int record_start(const struct session *session)
     json_t *layers = container_describe();
 
     json_object_set_new(layers, "limits", quota_describe(&session->quota));
+    if (session->policy->limits.upload_mb)
+        json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
+                            gateway_upload_bound(session->policy));
     return record_add(
         session->record, SOURCE_SUPERVISOR, "run.start",
         json_pack("{si ss ss sO sO so so sO* so*}", "format", RECORD_FORMAT, "motte", MOTTE_VERSION,
@@ -121,11 +124,13 @@ static int start_command(struct session *session)
 
 static int run_box(struct session *session)
 {
-    if (create_run(session) < 0 || plan_box(session) < 0 || build_box(session) < 0 ||
-        record_start(session) < 0)
+    if (credentials_read(&session->credentials, session->policy, session->request->argv) < 0 ||
+        create_run(session) < 0 || plan_box(session) < 0 || build_box(session) < 0 ||
+        trust_fill(&session->trust) < 0 || record_start(session) < 0)
         return -1;
     advise_before(session);
-    if (container_await(&session->container) < 0 || start_command(session) < 0)
+    if (container_await(&session->container, &session->gateway.doors) < 0 ||
+        gateway_stand_by(session) < 0 || start_command(session) < 0)
         return -1;
     return supervise(session);
 }
@@ -152,12 +157,15 @@ static json_t *describe_end(const struct session *session, const char *error)
 
     if (session->quota.of[LIMIT_MEMORY].by == BY_WATCHDOG && largest > peak)
         peak = largest; /* the watchdog only takes samples */
-    return json_pack("{si so* ss* so* s{sf sf sI}}", "status", outcome->status, "signal",
-                     outcome->signal ? json_integer(outcome->signal) : NULL, "limit",
-                     outcome->limit, "error", error ? json_bytes(error) : NULL, "resources",
-                     "wall_s", (double)(session->ended_ns - session->started_ns) / NS_PER_S,
-                     "cpu_s", seconds(session->used.ru_utime) + seconds(session->used.ru_stime),
-                     "memory_peak_mb", (json_int_t)((peak + MIB - 1) / MIB));
+    json_t *end =
+        json_pack("{si so* ss* so* s{sf sf sI}}", "status", outcome->status, "signal",
+                  outcome->signal ? json_integer(outcome->signal) : NULL, "limit", outcome->limit,
+                  "error", error ? json_bytes(error) : NULL, "resources", "wall_s",
+                  (double)(session->ended_ns - session->started_ns) / NS_PER_S, "cpu_s",
+                  seconds(session->used.ru_utime) + seconds(session->used.ru_stime),
+                  "memory_peak_mb", (json_int_t)((peak + MIB - 1) / MIB));
+    json_object_update_missing(json_object_get(end, "resources"), session->gateway.totals);
+    return end;
 }
 
 /* Whatever went wrong while the command ran, its changes and its record are kept. */
@@ -165,11 +173,15 @@ static int write_result(struct session *session, bool failed)
 {
     AUTO_FREE char *error = failed ? xstrdup(error_text()) : NULL;
 
+    if (gateway_finish(session) < 0 && !error)
+        error = xstrdup(error_text());
     if (supervise_finish(session) < 0 && !error)
         error = xstrdup(error_text());
     if (error)
         session->outcome->status = EXIT_ERROR;
     container_close(&session->container);
+    session->outcome->denials = denials_list(&session->gateway.denials);
+    denials_say(&session->gateway.denials, session->run->id);
     advise_after(session);
     if (conclude(session->request->state, session->run, session->record,
                  describe_end(session, error), &session->outcome->changes) < 0 &&
@@ -193,6 +205,9 @@ static void session_close(struct session *session)
 {
     sigset_t blocked = session->caller_blocked;
 
+    gateway_close(&session->gateway);
+    credentials_free(&session->credentials);
+    trust_free(&session->trust);
     if (!warden_wait(&session->warden))
         cgroup_remove(&session->quota.cgroup);
     cgroup_free(&session->quota.cgroup);
@@ -221,6 +236,7 @@ int session_run(const struct session_request *request, struct run *run, struct o
         .streams = STREAMS_CLOSED,
         .warden.channel = -1,
         .container = CONTAINER_CLOSED,
+        .gateway = GATEWAY_CLOSED,
         .signals = -1,
         .listener = -1,
     };

@@ -4,6 +4,9 @@
 #include "audit/record.h"
 #include "box/container.h"
 #include "box/warden.h"
+#include "run/credentials.h"
+#include "run/gateway.h"
+#include "run/trust.h"
 #include "state/run.h"
 
 struct session_request {
@@ -22,6 +25,7 @@ struct outcome {
     const char *limit;    /* the name of the one that was hit, or NULL */
     bool interrupt_typed; /* as in struct terminal */
     json_t *changes;      /* the fields of the `file` events */
+    json_t *denials;      /* as denials_list has them */
 };
 
 /* Leaves `run` open and locked if the command started, also when it returns an error. */
@@ -42,6 +46,8 @@ struct session {
     struct view view;
     char *home;
     const char *directory;
+    struct credentials_held credentials;
+    struct trust trust;
     struct strv env;
     struct strv sockets; /* of the host's, which the box can reach though none is named */
 
@@ -50,6 +56,7 @@ struct session {
     struct streams streams;
     struct warden warden;
     struct container container;
+    struct gateway gateway;
     int signals, listener;
     sigset_t caller_blocked;
 

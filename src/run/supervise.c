@@ -1,4 +1,4 @@
-/* The supervisor's loop: one poll over the guest, the warden, the listener, signals and streams. */
+/* The supervisor's loop: one poll over all that it talks to, and the signals. */
 #include "run/supervise.h"
 
 #include "base/fs.h"
@@ -129,6 +129,8 @@ static int on_guest(struct session *session)
         if (message.id)
             observe_allow(session->listener, message.id);
         return 0;
+    case GUEST_SOCKETS:
+        return gateway_admit(session, fds);
     case GUEST_STOPPED:
         suspend(session);
         return 0;
@@ -217,7 +219,15 @@ static int on_call(struct session *session)
 
 int supervise(struct session *session)
 {
-    enum { GUEST, WARDEN, LISTENER, SIGNALS, TERMINAL, STREAMS = TERMINAL + TERMINAL_WAITS };
+    enum {
+        GUEST,
+        WARDEN,
+        LISTENER,
+        SIGNALS,
+        GATEWAY,
+        TERMINAL = GATEWAY + GATEWAY_WAITS,
+        STREAMS = TERMINAL + TERMINAL_WAITS
+    };
 
     while (!session->exited) {
         struct pollfd waits[STREAMS + STREAM_WAITS] = {
@@ -229,6 +239,7 @@ int supervise(struct session *session)
         int patience = terminal_waits(&session->terminal, &waits[TERMINAL]);
 
         streams_waits(&session->streams, &waits[STREAMS]);
+        gateway_waits(&session->gateway, &waits[GATEWAY]);
         if (poll(waits, COUNT(waits), patience) < 0 && errno != EINTR)
             return fail_errno("cannot wait for the box");
         terminal_relay(&session->terminal, &waits[TERMINAL]);
@@ -238,6 +249,7 @@ int supervise(struct session *session)
         if (waits[LISTENER].revents == POLLHUP)
             fd_close(&session->listener);
         if (((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||
+            gateway_serve(session, &waits[GATEWAY]) < 0 ||
             (waits[WARDEN].revents && on_warden(session) < 0) ||
             (waits[GUEST].revents && on_guest(session) < 0))
             return -1;

@@ -47,7 +47,7 @@ def limits(text):
 
 
 GOOD = [
-    WHOLE, "", "# nothing yet\n", "---\n", "{}", "extends: []",
+    WHOLE, "", "# nothing yet\n", "---\n", "{}", "extends: []", '{"$schema": "s.json"}',
     "sandbox:\n  filesystem:\n    read:\n    # - /opt\n",
     files("read: &both [a, b], write: *both"),
     files('read: ["~", ./~odd, "2024"], hide: [a..b, ./top, "/etc/[a-z]?", build/]'),
@@ -77,13 +77,10 @@ BAD = [
       for name in ["process", "gvisor", "microvm", "vm", "wasm"]],
     *[(box(f"{key}: {{}}"), MISSING) for key in ["approvals", "tools", "data"]],
     *[(box("network: {%s}" % text), MISSING)
-      for text in ["egress: ask", "allow: [a.example]", "allow: [{host: a.example}]", "deny: []",
-                   "after_untrusted: deny", "ca: []", "publish: [3000]"]],
+      for text in ["egress: ask", "after_untrusted: deny", "allow: [{host: a, confirm: [POST]}]",
+                   "allow: [{host: a, untrusted: true}]", "allow: [{host: a, writes: false}]"]],
     (box("lifetime: per_session"), MISSING),
-    (box("credentials: {mode: broker}"), MISSING),
-    (box("credentials: {secrets: {}}"), MISSING),
     (files("image: golden.tar"), MISSING),
-    (limits("upload_mb: 1"), MISSING),
     (files("inputs: Live"), "use copy_in or read_only or live or none"),
     (files("inputs: null"), "not nothing"),
     (files("read: /opt"), "takes a list, not text"),
@@ -128,6 +125,8 @@ MALFORMED = [
     ("sandbox: {<<: {boundary: container}}", "merge key"),
     ("[a]: b", "cannot be a key"),
     ("sandbox: &self {env: *self}", "no finished value has the anchor &self"),
+    (files("hide: ['*.{env,pem}']"), "braces are not expanded"),
+    (files("read: [$HOME/x]"), "start with ~/"),
     (limits("memory_mb: 010"), "leading zero"),
     (limits("memory_mb: 1e999"), "give a number from"),
     ("[" * 200_000, "nested more than 16 deep"),
@@ -164,7 +163,8 @@ def test_the_resolved_policy(user):
             "read": [f"{user.home}/.pyenv", f"{user.home}/données"], "write": [f"{user.work}/out"],
             "hide": [".env", "**/*.pem", f"{user.home}/.ssh/"], "home": "dev-1.0"},
         "env": {"pass": ["EDITOR"], "set": dict.fromkeys(["CI", "DEBUG", "NAME"], "[redacted]")},
-        "network": {"egress": "deny", "allow": []}, "credentials": {"mode": "none"},
+        "network": {"egress": "deny", "allow": [], "deny": [], "ca": [], "publish": []},
+        "credentials": {"mode": "none", "secrets": {}},
         "limits": {"cpu": 0.5, "memory_mb": 512, "wall_clock_s": 1.5, "max_processes": 64,
                    "disk_mb": 100}}
 
@@ -211,7 +211,7 @@ def test_the_manual_has_every_key_and_its_example_is_valid(user):
 
     manual = (SOURCE / "docs/policy.md").read_text()
     for key in keys(json.loads(SCHEMA.read_text())):
-        assert re.search(rf"^\| `(\w+\.)?{key}` ", manual, re.M), key
+        assert re.search(rf"^\| `(\w+\.)?{re.escape(key)}` ", manual, re.M), key
     example = re.search(r"```yaml\n(.*?)```", manual, re.S)[1]
     assert resolve(user, user.write("p.yaml", example))["limits"]
 

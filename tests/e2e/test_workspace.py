@@ -336,9 +336,9 @@ def test_patterns_that_hide_nothing_are_named(user, inputs):
     flags = ["--inputs", inputs, "--read", granted, "--hide=.env", "--hide=.e*",
              "--hide=~/data/key"]
     assert user.sh("true", *flags).stderr == ""
-    flags += ["--hide=.env ", "--hide=.env,d.csv", "--hide=$HOME/x"]
+    flags += ["--hide=.env ", "--hide=.env,d.csv", "--hide=.evn"]
     (line,) = user.sh("true", *flags).stderr.splitlines()
-    assert "nothing was hidden by '.env ', '.env,d.csv', '$HOME/x';" in line
+    assert "nothing was hidden by '.env ', '.env,d.csv', '.evn';" in line
     assert user.sh("true", "-q", *flags).stderr == ""
 
 

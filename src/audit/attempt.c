@@ -1,0 +1,49 @@
+#include "audit/attempt.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/host.h"
+#include "net/reason.h"
+
+enum { PATH_SHOWN = 200 };
+
+char *attempt_text(const json_t *event)
+{
+    const char *method = json_word(event, "method"), *path = json_word(event, "path");
+    unsigned port = (uint16_t)json_integer_value(json_object_get(event, "port"));
+    const char *lead = json_object_get(event, "published")        ? "a visit to "
+                       : text_is(json_word(event, "type"), "dns") ? "a lookup of "
+                                                                  : "";
+
+    return xformat("%s%s%s%s%.*s%s", lead, method, *method ? " " : "",
+                   endpoint_text(json_word(event, "host"), port).text, PATH_SHOWN, path,
+                   strlen(path) > PATH_SHOWN ? "..." : "");
+}
+
+static void add(struct strv *parts, const char *before, const json_t *event, const char *key,
+                const char *after)
+{
+    if (*json_word(event, key))
+        strv_take(parts, xformat("%s%s%s", before, json_word(event, key), after));
+}
+
+char *attempt_outcome(const json_t *event)
+{
+    enum reason reason = reason_find(json_word(event, "reason"));
+    AUTO_STRV struct strv parts = {0};
+
+    if (*json_word(event, "error"))
+        return xstrdup(json_word(event, "error"));
+    if (*json_word(event, "reason")) {
+        strv_add(&parts, reason ? reason_phrase(reason) : json_word(event, "reason"));
+        add(&parts, "(", event, "detail", ")");
+    }
+    add(&parts, *json_word(event, "reason") ? "by " : "allowed by ", event, "rule", "");
+    add(&parts, "at ", event, "address", "");
+    if (json_object_get(event, "flagged"))
+        add(&parts, "- FLAGGED: it carried the placeholder of '", event, "secret",
+            "' to another host");
+    else
+        add(&parts, "with the secret '", event, "secret", "'");
+    return parts.count ? strv_join(&parts, " ") : xstrdup("allowed");
+}

@@ -1,0 +1,97 @@
+#include "gateway/config.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "gateway/broker.h"
+
+enum { CONFIG_MAX = 64 << 20 };
+
+struct config config;
+
+static char *text_member(const json_t *object, const char *key)
+{
+    return json_to_bytes(json_object_get(object, key));
+}
+
+static uint64_t number_member(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+int config_rules(const json_t *list, struct rules *rules)
+{
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (list, i, item) {
+        struct rule *rule = rules_add(rules);
+        struct endpoint endpoint;
+
+        if (endpoint_parse_pattern(json_string_value(item) ?: json_word(item, "host"), &endpoint) <
+            0)
+            return -1;
+        rule->host = xstrdup(endpoint.host);
+        rule->port = endpoint.port ?: number_member(item, "port");
+        rule->address = text_member(item, "address");
+        rule->private = json_is_true(json_object_get(item, "private"));
+        rule->expires = text_member(item, "expires");
+        json_to_strv(json_object_get(item, "methods"), &rule->methods);
+        json_to_strv(json_object_get(item, "paths"), &rule->paths);
+    }
+    return 0;
+}
+
+static int read_secret(const json_t *item)
+{
+    struct brokered secret = {
+        .name = text_member(item, "name"),
+        .header = text_member(item, "header"),
+        .placeholder = text_member(item, "placeholder"),
+        .max_requests = number_member(item, "max_requests") ?: UINT64_MAX,
+        .refresh_ns = (int64_t)number_member(item, "refresh_ns"),
+        .read_ns = (int64_t)number_member(item, "read_ns"),
+    };
+
+    if (config_rules(json_object_get(item, "hosts"), &secret.hosts) < 0)
+        return -1;
+    broker_add(&secret, json_word(item, "value"));
+    return 0;
+}
+
+static int read_proxy(const json_t *settings, const char *key, struct proxy *proxy)
+{
+    AUTO_FREE char *url = text_member(settings, key);
+
+    return url ? proxy_parse(url, proxy) : 0;
+}
+
+/* The file holds a struct authority, and then the JSON. */
+int config_read(int fd)
+{
+    AUTO_FREE char *data = NULL;
+    size_t length, i;
+    const json_t *item;
+
+    if (read_all(fd, CONFIG_MAX, &data, &length) < 0 || length < sizeof config.authority)
+        return fail_errno("cannot read its settings");
+    memcpy(&config.authority, data, sizeof config.authority);
+
+    json_auto_t *settings = json_loads(data + sizeof config.authority, 0, NULL);
+    if (!settings)
+        return fail("its settings are not JSON");
+    config.upload_bytes = number_member(settings, "upload_bytes") ?: UINT64_MAX;
+    config.roots = text_member(settings, "roots");
+    config.no_proxy = text_member(settings, "no_proxy") ?: xstrdup("");
+    config.uid = (uid_t)number_member(settings, "uid");
+    config.gid = (gid_t)number_member(settings, "gid");
+    json_array_foreach (json_object_get(settings, "secrets"), i, item)
+        if (read_secret(item) < 0)
+            return -1;
+    if (config_rules(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
+        config_rules(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
+        read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)
+        return -1;
+    return read_proxy(settings, "https_proxy", &config.other_proxy);
+}

@@ -1,0 +1,28 @@
+/* What the supervisor tells the gateway once, at its start. */
+#pragma once
+
+#include "base/json.h"
+#include "net/certificate.h"
+#include "net/proxy.h"
+#include "net/rules.h"
+
+#include <sys/types.h>
+
+struct config {
+    struct rulebook rules;
+    uint64_t upload_bytes; /* UINT64_MAX for no limit */
+    struct authority authority;
+    char *roots;                           /* PEM: more to trust upstream */
+    struct proxy plain_proxy, other_proxy; /* for plain HTTP, and for all else */
+    char *no_proxy;
+    uid_t uid; /* whom root's gateway becomes; else 0 */
+    gid_t gid;
+};
+
+extern struct config config;
+
+/* Also gives the broker its secrets. */
+int config_read(int fd);
+
+/* The way back from rules as a resolved policy has them. */
+int config_rules(const json_t *list, struct rules *rules);

@@ -1,0 +1,127 @@
+#include "gateway/credential.h"
+
+#include "base/alloc.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "gateway/http.h"
+#include "net/url_path.h"
+
+#include <nettle/base64.h>
+
+#define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_"
+
+/* Too short for a scheme or a parameter's name to be a second token. */
+enum { WORD_MAX = 16 };
+
+static bool ends_like(const char *name, const char *const endings[])
+{
+    size_t length = strlen(name);
+
+    for (; *endings; endings++)
+        if (length >= strlen(*endings) && field_is(name + length - strlen(*endings), *endings))
+            return true;
+    return false;
+}
+
+static const char *const key_endings[] = {
+    "api-key",     "apikey",           "api-token",     "auth-key",  "auth-token",
+    "access-key",  "access-token",     "private-token", "job-token", "security-token",
+    "vault-token", "subscription-key", "client-secret", NULL,
+};
+
+bool credential_header(const char *name)
+{
+    return ends_like(name, (const char *const[]){"authorization", "cookie", NULL}) ||
+           ends_like(name, key_endings);
+}
+
+const char *credential_in_query(const char *target)
+{
+    for (const char *at = strchr(target, '?'); at; at = strpbrk(at + 1, "&;")) {
+        size_t length = strcspn(at + 1, "&;=");
+        AUTO_FREE char *written = xstrndup(at + 1, length), *name = url_decode(written);
+
+        if (at[1 + length] == '=' && ends_like(name, key_endings))
+            return at + length + 2;
+    }
+    return NULL;
+}
+
+/* USER:PASSWORD as a new string, or NULL if it is not that. */
+static char *decode_basic(const char *text)
+{
+    size_t length = BASE64_DECODE_LENGTH(strlen(text));
+    AUTO_FREE char *pair = xalloc(length + 1);
+    struct base64_decode_ctx decoder;
+
+    base64_decode_init(&decoder);
+    return base64_decode_update(&decoder, &length, (uint8_t *)pair, strlen(text), text) &&
+                   strlen(pair) == length && strchr(pair, ':')
+               ? take(&pair)
+               : NULL;
+}
+
+static const char *skip_word(const char *text, char end)
+{
+    size_t length = strspn(text, WORD);
+
+    return length && length <= WORD_MAX && text[length] == end ? text + length + 1 : text;
+}
+
+struct credential credential_parse(const char *value)
+{
+    const char *token = skip_word(value, ' ');
+    char *pair = strncasecmp(value, "Basic ", strlen("Basic ")) == 0 ? decode_basic(token) : NULL;
+
+    if (pair) {
+        char *colon = strchr(pair, ':');
+
+        *colon = '\0';
+        return (struct credential){xstrdup("Basic "), pair, xstrdup(colon + 1)};
+    }
+    token = skip_word(token, '=');
+    return (struct credential){xstrndup(value, (size_t)(token - value)), xstrdup(token)};
+}
+
+void credential_free(struct credential *credential)
+{
+    free(credential->lead);
+    free(credential->token);
+    free(credential->password);
+}
+
+bool credential_mentions(const struct credential *credential, const char *text)
+{
+    return strstr(credential->token, text) || strstr(credential->password ?: "", text);
+}
+
+bool credential_is(const struct credential *credential, const char *text)
+{
+    return text_is(credential->token, text) || text_is(credential->password ?: "", text);
+}
+
+void credential_replace(struct credential *credential, const char *text, const char *other)
+{
+    char **part =
+        text_is(credential->password ?: "", text) ? &credential->password : &credential->token;
+
+    if (!text_is(*part, text))
+        return;
+    free(*part);
+    *part = xstrdup(other);
+}
+
+void credential_put(struct buffer *out, const char *name, const struct credential *credential)
+{
+    AUTO_FREE char *pair =
+        credential->password ? xformat("%s:%s", credential->token, credential->password) : NULL;
+
+    buffer_add_text(out, name);
+    buffer_add_text(out, ": ");
+    buffer_add_text(out, credential->lead);
+    if (pair)
+        buffer_add_base64(out, pair, strlen(pair));
+    else
+        buffer_add_text(out, credential->token);
+    buffer_add_text(out, "\r\n");
+}

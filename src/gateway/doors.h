@@ -1,0 +1,8 @@
+/* The gateway's sockets in the box's network: listeners, the name server, and raw ones. */
+#pragma once
+
+/* Takes `fd`, and asks it which of those it is. */
+int doors_add(int fd);
+
+/* Serves what still waits at each, and reports what the kernel had no room for. */
+void doors_finish(void);

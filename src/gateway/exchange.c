@@ -1,0 +1,345 @@
+#include "gateway/exchange.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "gateway/notice.h"
+#include "gateway/reply.h"
+#include "gateway/websocket.h"
+
+enum {
+    HEAD_MS = 30000,        /* from a request's first byte to the end of its head */
+    LINGER_MS = 30000,      /* for a client to finish sending and read the last words */
+    HALF_CLOSED_MS = 60000, /* of silence, for a client that has closed its side */
+    SECRET_MS = (REFRESH_S_MAX + 1) * 1000,
+};
+
+struct exchange {
+    struct http request, response;
+    struct reply reply;
+    struct frames frames;
+    bool dialling;
+    bool reused; /* upstream has answered on this connection before */
+};
+
+static phase await_request;
+
+void exchange_free(struct exchange *exchange)
+{
+    if (!exchange)
+        return;
+    http_free(&exchange->request);
+    http_free(&exchange->response);
+    reply_free(&exchange->reply);
+    buffer_free(&exchange->frames.held);
+    free(exchange);
+}
+
+enum progress exchange_start(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange =
+        connection->exchange ?: xalloc(sizeof *exchange);
+
+    http_begin(&exchange->request, HTTP_REQUEST);
+    http_begin(&exchange->response, HTTP_RESPONSE);
+    reply_free(&exchange->reply);
+    exchange->reply = (struct reply){&connection->client, connection->brokered};
+    return connection_enter(connection, await_request, 0);
+}
+
+/* Ending */
+
+/* To close with input unread would reset the connection, and the client might miss the answer. */
+static enum progress linger(struct connection *connection)
+{
+    struct wire *client = &connection->client;
+    bool moved = wire_flush(client);
+
+    moved |= wire_receive(client);
+    buffer_take(&client->in, SIZE_MAX);
+    if (client->deaf || (client->shut && client->ended))
+        return FINISHED;
+    if (client->shut && !connection->task.deadline)
+        task_allow(&connection->task, LINGER_MS);
+    return moved ? MOVED : STALLED;
+}
+
+static enum progress say_goodbye(struct connection *connection)
+{
+    wire_close(&connection->server);
+    wire_end(&connection->client);
+    return connection_enter(connection, linger, 0);
+}
+
+static void report_request(struct connection *connection, const struct judgement *judgement,
+                           const char *error)
+{
+    const struct http *request = &connection->exchange->request;
+    AUTO_FREE char *path = request->has_head ? request_path(request) : NULL;
+
+    connection->reported = true;
+    report(&(struct event){EVENT_HTTP, connection->target.host, connection->target.port,
+                           path ? http_method(request) : NULL, path, judgement->ruling,
+                           .secret = judgement->finding.secret, .detail = judgement->detail,
+                           .error = error, .flagged = judgement->finding.flagged});
+}
+
+/* With no reason in the judgement, the request was allowed and has failed with `error`. */
+static enum progress refuse(struct connection *connection, struct judgement judgement,
+                            const char *error)
+{
+    struct exchange *exchange = connection->exchange;
+
+    report_request(connection, &judgement, error);
+    if (exchange->reply.begun) {
+        wire_flush(&connection->client);
+        return connection_abort(connection);
+    }
+    notice_put(connection, &exchange->request, &judgement, error);
+    return say_goodbye(connection);
+}
+
+static enum progress give_up(struct connection *connection, const char *error)
+{
+    return refuse(connection, (struct judgement){{.rule = connection->ruling.rule}}, error);
+}
+
+static enum progress deny(struct connection *connection, enum reason reason, const char *detail)
+{
+    return refuse(connection, (struct judgement){{reason}, .detail = detail}, NULL);
+}
+
+/* A WebSocket */
+
+static enum progress relay_websocket(struct connection *connection)
+{
+    struct wire *client = &connection->client, *server = &connection->server;
+    size_t waiting = buffer_length(&server->in);
+
+    if (!meter_upload(buffer_length(&client->in)))
+        return deny(connection, REASON_UPLOAD, NULL);
+    wire_put(server, buffer_take(&client->in, SIZE_MAX));
+    if (!connection->brokered)
+        wire_put(client, buffer_take(&server->in, SIZE_MAX));
+    else if (frames_scrub(&connection->exchange->frames, &server->in, &client->out) < 0)
+        return give_up(connection, "the server's WebSocket frames are malformed");
+    meter_download(waiting - buffer_length(&server->in));
+    if (server->ended)
+        return say_goodbye(connection);
+    if (client->ended)
+        wire_end(server);
+
+    bool moved = wire_flush(server);
+    moved |= wire_flush(client);
+    if (client->deaf || (server->shut && (connection->secure || connections_are_winding_down())))
+        return FINISHED;
+    moved |= wire_is_clear(server) && wire_receive(client);
+    moved |= wire_is_clear(client) && wire_receive(server);
+    return moved ? MOVED : STALLED;
+}
+
+/* A request and its response */
+
+static enum progress pass_request(struct connection *connection)
+{
+    struct wire *client = &connection->client, *server = &connection->server;
+    struct http *request = &connection->exchange->request;
+    struct span piece;
+
+    if (!request->complete) {
+        if (http_read_body(request, &client->in, &piece) < 0)
+            return deny(connection, REASON_MALFORMED, error_text());
+        if (!meter_upload(piece.length))
+            return deny(connection, REASON_UPLOAD, NULL);
+        put_piece(server, request->framing, piece);
+        if (request->complete)
+            put_last_piece(server, request->framing);
+        else if (client->ended)
+            return connection_abort(connection);
+    }
+
+    bool moved = wire_flush(server);
+    moved |= wire_is_clear(server) && !buffer_length(&client->in) && wire_receive(client);
+    return moved ? MOVED : STALLED;
+}
+
+/* Returns -1 with an error. */
+static int read_heads(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+    struct http *response = &exchange->response;
+    int whole;
+
+    while (!exchange->reply.begun && (whole = http_read_head(response, &connection->server.in))) {
+        bool switches =
+            whole > 0 && response->parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS;
+
+        if (switches && !(request_wants_websocket(&exchange->request) &&
+                          http_lists(response, "Upgrade", "websocket")))
+            return fail("it switches to a protocol that was not asked for");
+        if (whole < 0 || reply_put_head(&exchange->reply, &exchange->request, response) < 0)
+            return -1;
+        if (switches) {
+            exchange->reply.begun = true;
+            connection_enter(connection, relay_websocket, 0);
+        } else if (!exchange->reply.begun)
+            http_begin(response, HTTP_RESPONSE);
+    }
+    return 0;
+}
+
+/* Returns whether it got anywhere, or -1 with an error. */
+static int read_body(struct connection *connection)
+{
+    struct wire *server = &connection->server;
+    struct exchange *exchange = connection->exchange;
+    struct http *response = &exchange->response;
+    struct span piece;
+
+    if (http_read_body(response, &server->in, &piece) < 0)
+        return -1;
+    meter_download(piece.length);
+    reply_put_body(&exchange->reply, piece);
+    response->complete |= response->framing == BODY_UNTIL_END && server->ended && !server->torn;
+    if (server->ended && !response->complete)
+        return fail("it is cut short");
+    return reply_advance(&exchange->reply, response->complete);
+}
+
+static enum progress end_exchange(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+
+    if (exchange->reply.closes || !exchange->request.complete)
+        return say_goodbye(connection);
+    if (!llhttp_should_keep_alive(&exchange->response.parser) ||
+        !wire_is_clear(&connection->server) || connection->server.deaf)
+        wire_close(&connection->server);
+    exchange->reused = true;
+    return exchange_start(connection);
+}
+
+static enum progress pass_response(struct connection *connection)
+{
+    struct wire *client = &connection->client, *server = &connection->server;
+    struct exchange *exchange = connection->exchange;
+    int moved = read_heads(connection);
+
+    if (connection->phase == relay_websocket)
+        return MOVED;
+    if (moved == 0 && exchange->reply.begun)
+        moved = read_body(connection);
+    if (moved < 0) {
+        (void)fail_context("the server's response is refused");
+        return give_up(connection, error_text());
+    }
+    if (exchange->reply.done)
+        return end_exchange(connection);
+    /* A server may close an idle connection just as it is used. Clients know that, and try again.
+     */
+    if (server->ended && !exchange->reply.begun)
+        return exchange->reused && !exchange->response.head_bytes
+                   ? say_goodbye(connection)
+                   : give_up(connection, "the server closed the connection with no response");
+    moved |= wire_flush(client);
+    moved |= wire_is_clear(client) && !buffer_length(&exchange->reply.packed) &&
+             !exchange->response.complete && wire_receive(server);
+    return moved ? MOVED : STALLED;
+}
+
+static enum progress relay(struct connection *connection)
+{
+    const struct wire *client = &connection->client;
+    enum progress up = pass_request(connection);
+
+    if (up == FINISHED || connection->phase != relay)
+        return up;
+
+    enum progress down = pass_response(connection);
+    if (down == FINISHED || connection->phase != relay)
+        return down;
+    /* Only over plain TCP can a client that has closed its side still be listening. */
+    if (client->deaf || (client->ended && connection->exchange->request.complete &&
+                         wire_is_clear(&connection->server) &&
+                         (connection->secure || connections_are_winding_down())))
+        return FINISHED;
+    if (client->ended && (up || down || !connection->task.deadline))
+        task_allow(&connection->task, HALF_CLOSED_MS);
+    return up || down ? MOVED : STALLED;
+}
+
+/* 1 when upstream is ready, 0 until then, -1 with the connection's setback set. */
+static int reach_server(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+
+    if (!exchange->dialling && !wire_is_open(&connection->server)) {
+        connection_start_dial(connection, connection->secure ? DIAL_HTTPS : DIAL_HTTP);
+        exchange->dialling = true;
+        exchange->reused = false;
+    }
+
+    int ready = exchange->dialling ? dial_advance(&connection->dial) : 1;
+    exchange->dialling = ready == 0;
+    return ready;
+}
+
+/* It is judged again after every wait, so that nothing comes between the judgement and the send. */
+static enum progress forward_request(struct connection *connection)
+{
+    const struct http *request = &connection->exchange->request;
+    struct judgement judgement = request_judge(connection, request);
+    uint64_t used = judgement.finding.used;
+
+    if (judgement.ruling.reason || connection->setback.text)
+        return refuse(connection, judgement,
+                      judgement.ruling.reason ? NULL : connection->setback.text);
+    connection->ruling = judgement.ruling;
+
+    int ready = reach_server(connection);
+    if (ready <= 0)
+        return ready ? MOVED : STALLED;
+    if ((ready = broker_refresh(used)) < 0)
+        return give_up(connection, error_text());
+    if (!ready && task_is_late(&connection->task))
+        return give_up(connection, "the source of its secret has not answered");
+    if (!ready && !connection->task.deadline)
+        task_allow(&connection->task, SECRET_MS);
+    if (!ready)
+        return STALLED;
+
+    report_request(connection, &judgement, NULL);
+    meter_upload(request->head_bytes);
+    broker_count(used);
+    request_rebuild(connection, request, used, &connection->server.out);
+    return connection_enter(connection, relay, 0);
+}
+
+static enum progress await_request(struct connection *connection)
+{
+    struct wire *client = &connection->client, *server = &connection->server;
+    struct http *request = &connection->exchange->request;
+    bool moved = wire_flush(client);
+
+    /* Between requests a server has nothing to say but goodbye. */
+    if (wire_is_open(server) &&
+        (moved |= wire_receive(server), server->ended || buffer_length(&server->in)))
+        wire_close(server);
+    if (client->deaf)
+        return FINISHED;
+    if (!wire_is_clear(client))
+        return moved ? MOVED : STALLED;
+    moved |= !buffer_length(&client->in) && wire_receive(client);
+
+    int whole = http_read_head(request, &client->in);
+    if (whole)
+        return whole < 0 ? deny(connection, REASON_MALFORMED, error_text())
+                         : connection_enter(connection, forward_request, 0);
+    if (request->head_bytes && (client->ended || task_is_late(&connection->task)))
+        return deny(connection, REASON_MALFORMED, "its head never ended");
+    if (client->ended)
+        return say_goodbye(connection);
+    if (request->head_bytes && !connection->task.deadline)
+        task_allow(&connection->task, HEAD_MS);
+    return moved ? MOVED : STALLED;
+}

@@ -1,0 +1,42 @@
+/*
+ * The gateway's one thread. A task is run when one of its sockets changes, its deadline passes or
+ * something wakes it. It does what it can without blocking, and so must bear being run for nothing.
+ * Events only set flags, and tasks run afterwards, so a task may free itself.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+struct task {
+    void (*run)(struct task *task);
+    int64_t deadline; /* or 0 */
+    bool queued;
+    TAILQ_ENTRY(task) in_all, in_queue;
+};
+
+/* The loop sets the flags, and whoever meets EAGAIN clears one. Closing `fd` ends the watch. */
+struct watch {
+    int fd;
+    struct task *task;
+    bool readable, writable;
+    bool hung_up; /* so a read that comes short has not yet seen the end */
+};
+
+/* What one step of a task came to. */
+enum progress { STALLED, MOVED, FINISHED };
+
+int loop_open(void);
+void loop_turn(void); /* waits for something to do, and does it */
+int64_t loop_now(void);
+
+void loop_add(struct task *task, void (*run)(struct task *task));
+void loop_remove(struct task *task);
+int loop_watch(struct watch *watch, int fd, struct task *task);
+
+void loop_wake(struct task *task);
+void loop_wake_all(void);
+
+void task_allow(struct task *task, int64_t milliseconds); /* from now; 0 for no deadline */
+bool task_is_late(const struct task *task);

@@ -1,0 +1,104 @@
+/*
+ * motte-gateway is a box's only way out. The supervisor starts it at the box's first attempt, and
+ * hands it the sockets that lie in the box's network. It holds the only copies, so if it dies, the
+ * box has no network.
+ */
+#include "base/error.h"
+#include "base/fs.h"
+#include "gateway/broker.h"
+#include "gateway/config.h"
+#include "gateway/confine.h"
+#include "gateway/connection.h"
+#include "gateway/doors.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+enum { CONNECTIONS_MAX = 4096, FDS_FOR_EACH = 3, FDS_FOR_THE_REST = 512, WIND_DOWN_MS = 1000 };
+
+static struct task supervisor;
+static struct watch channel;
+
+static void take_secret(size_t number, int fd)
+{
+    AUTO_FD int file = fd;
+    AUTO_FREE char *value = NULL;
+
+    if (file >= 0)
+        read_all(file, SECRET_BYTES_MAX, &value, NULL);
+    broker_renew(number, value);
+}
+
+static void hear_supervisor(struct task *task)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    /* The channel blocks, so that reports wait for room. */
+    while (!connections_are_winding_down() &&
+           recv(GATEWAY_CHANNEL, NULL, 0, MSG_PEEK | MSG_DONTWAIT) >= 0)
+        if (channel_receive(GATEWAY_CHANNEL, &message, fds) <= 0) {
+            doors_finish();
+            connections_wind_down();
+            task_allow(task, WIND_DOWN_MS);
+        } else if (message.type == GATEWAY_SECRET)
+            take_secret((size_t)message.value, fds[0]);
+        else if (message.type == GATEWAY_VISITOR)
+            connection_visit((unsigned)message.value, fds);
+}
+
+static void make_room(void)
+{
+    enum { HEAP_SLACK = 4 << 20 };
+    struct rlimit files;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    connections_allow(
+        MIN(CONNECTIONS_MAX,
+            (MAX(files.rlim_max, 2 * FDS_FOR_THE_REST) - FDS_FOR_THE_REST) / FDS_FOR_EACH));
+    /* Large buffers come and go with every read, and must not cost a system call each time. */
+    mallopt(M_MMAP_THRESHOLD, HEAP_SLACK);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
+}
+
+static int set_up(void)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    make_room();
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR || loop_open() < 0 ||
+        resolve_open() < 0 || loop_watch(&channel, GATEWAY_CHANNEL, &supervisor) < 0)
+        return fail_errno("cannot start");
+    loop_add(&supervisor, hear_supervisor);
+    while (channel_receive(GATEWAY_CHANNEL, &message, fds) > 0) {
+        if (message.type == GATEWAY_BEGIN)
+            return confine_gateway();
+
+        AUTO_FD int fd = fds[0];
+        if ((message.type == GATEWAY_CONFIG ? config_read(fd) : doors_add(take_fd(&fd))) < 0)
+            return -1;
+    }
+    return fail("the supervisor has gone");
+}
+
+int main(void)
+{
+    if (set_up() < 0) {
+        struct message message = {.type = GATEWAY_FAILED};
+
+        snprintf(message.text, sizeof message.text, "%s", error_text());
+        channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
+        return EXIT_ERROR;
+    }
+    while (!connections_are_winding_down() || (connections_open() && !task_is_late(&supervisor)))
+        loop_turn();
+    report_finish();
+    _exit(0); /* sooner than OpenSSL would clear up */
+}

@@ -1,0 +1,47 @@
+#include "gateway/notice.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+static char *explain(const struct connection *connection, const struct http *request,
+                     const struct judgement *judgement, const char *error)
+{
+    const struct endpoint *target = &connection->target;
+    enum reason reason = judgement->ruling.reason;
+    const char *detail = judgement->detail;
+    AUTO_FREE char *path = request->has_head ? request_path(request) : xstrdup("");
+    AUTO_FREE char *what =
+        xformat("%s %s%s", request->has_head ? http_method(request) : "a request to",
+                endpoint_text(target->host, target->port).text, path);
+
+    if (!reason)
+        return xformat("motte: %s is allowed, but failed: %s\n", what, error);
+    return xformat(
+        "motte: denied %s: %s%s%s%s\nThe sandbox has refused this, and trying again will "
+        "not help. Its user can see the denial, and any rule that would allow it, with "
+        "`motte suggest last` outside the box.\n",
+        what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "");
+}
+
+/* Many clients show only the status line, so that has the reason too. */
+void notice_put(struct connection *connection, const struct http *request,
+                const struct judgement *judgement, const char *error)
+{
+    struct buffer *out = &connection->client.out;
+    enum reason reason = judgement->ruling.reason;
+    AUTO_FREE char *text = explain(connection, request, judgement, error);
+
+    if (reason)
+        buffer_format(out, "HTTP/1.1 %d Denied by motte: %s\r\nMotte-Denied: %s\r\n",
+                      reason == REASON_MALFORMED ? HTTP_STATUS_BAD_REQUEST : HTTP_STATUS_FORBIDDEN,
+                      reason_phrase(reason), reason_word(reason));
+    else
+        buffer_format(out, "HTTP/1.1 %d Failed in motte: %s\r\n", HTTP_STATUS_BAD_GATEWAY, error);
+    buffer_add_text(
+        out, "Content-Type: text/plain; charset=us-ascii\r\nX-Content-Type-Options: nosniff\r\n"
+             "Cache-Control: no-store\r\nConnection: close\r\n");
+    http_put_framing(out, BODY_SIZED, strlen(text));
+    buffer_add_text(out, "\r\n");
+    if (!request->has_head || request->parser.method != HTTP_HEAD)
+        buffer_add_text(out, text);
+}

@@ -1,0 +1,26 @@
+/* What the supervisor and the gateway say to each other, in base/channel messages. */
+#pragma once
+
+#include "base/channel.h"
+
+enum { GATEWAY_CHANNEL = 3, SECRET_BYTES_LEAST = 6, SECRET_BYTES_MAX = 16384, REFRESH_S_MAX = 30 };
+
+enum gateway_message {
+    /* from the supervisor, which shuts its side down when the box has ended */
+    GATEWAY_CONFIG = 1, /* descriptor: JSON, as gateway/config.c reads it */
+    GATEWAY_DOOR,       /* descriptor: a socket in the box's network (box/doors.h) */
+    GATEWAY_BEGIN,
+    GATEWAY_SECRET,  /* value: its number; descriptor: its new value, or none after a failure */
+    GATEWAY_VISITOR, /* value: a published port; descriptors: enum visitor_socket */
+    /* from the gateway */
+    GATEWAY_FAILED, /* text: why */
+    GATEWAY_EVENT,  /* value: enum gateway_event; text: its fields, in JSON */
+    GATEWAY_STALE,  /* value: the number of a secret to read again */
+    GATEWAY_TOTALS, /* its last words; text: JSON for the run's resources */
+};
+
+/* A connection from the host, and unconnected sockets of the box to reach its server with. */
+enum visitor_socket { VISITOR_ITSELF, VISITOR_V4, VISITOR_V6 /* if any */ };
+
+/* The only types of event that the gateway can add to the record. */
+enum gateway_event { EVENT_DNS, EVENT_CONNECT, EVENT_HTTP, GATEWAY_EVENTS };

@@ -1,0 +1,176 @@
+/*
+ * A flood is counted. Of equal events within a second the first few are sent, and then one that
+ * says how many more there were. Past a great many in all, only their number is kept; what was
+ * denied has a budget of its own, so that it cannot crowd out what left the box.
+ */
+#include "gateway/report.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "gateway/config.h"
+#include "gateway/loop.h"
+
+enum { LIKE_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000, PATH_SHOWN = 1024 };
+
+static struct tally {
+    char *key;
+    uint64_t count;
+    enum gateway_event type;
+    json_t *fields; /* once there are too many */
+} tallies[256];
+
+static struct task window;
+static uint64_t sent[2], omitted[2][GATEWAY_EVENTS]; /* by whether they were denied */
+static uint64_t uploaded, downloaded;
+static bool spent;
+
+static void tell(enum gateway_message type, int value, json_t *fields)
+{
+    static struct message message;
+    size_t length = json_dumpb(fields, message.text, sizeof message.text - 1, JSON_COMPACT);
+
+    message.type = type;
+    message.value = value;
+    message.text[length < sizeof message.text ? length : 0] = '\0';
+    json_decref(fields);
+    if (!*message.text || channel_send(GATEWAY_CHANNEL, &message, NULL, 0) < 0)
+        _exit(EXIT_ERROR); /* what cannot be recorded does not happen */
+}
+
+static json_t *bytes_if(const char *text)
+{
+    return text ? json_bytes(text) : NULL;
+}
+
+static json_t *describe(const struct event *event)
+{
+    const struct rule *rule = event->ruling.rule;
+    enum reason reason = event->ruling.reason;
+    AUTO_FREE char *path = event->path ? xstrndup(event->path, PATH_SHOWN) : NULL;
+
+    return json_pack(
+        "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so*}", "host", json_bytes(event->host),
+        "port", event->port ? json_integer(event->port) : NULL, "method", event->method, "path",
+        bytes_if(path), "truncated", path && event->path[strlen(path)] ? json_true() : NULL,
+        "decision", reason ? "deny" : "allow", "rule",
+        rule ? json_string(rule_text(rule).text) : NULL, "reason",
+        reason ? reason_word(reason) : NULL, "detail", event->detail, "address", event->address,
+        "secret", event->secret, "error", bytes_if(event->error), "flagged",
+        event->flagged ? json_true() : NULL, "published", event->published ? json_true() : NULL);
+}
+
+static void send_event(enum gateway_event type, json_t *fields, uint64_t count)
+{
+    bool denied = json_object_get(fields, "reason");
+
+    if (sent[denied]++ < EVENTS_MAX) {
+        tell(GATEWAY_EVENT, (int)type, fields);
+        return;
+    }
+    omitted[denied][type] += count;
+    json_decref(fields);
+}
+
+static void close_tally(struct tally *tally)
+{
+    uint64_t more = tally->count - LIKE_EVENTS_SENT;
+
+    if (tally->fields) {
+        json_object_set_new(tally->fields, "count", json_integer((json_int_t)more));
+        send_event(tally->type, tally->fields, more);
+    }
+    free(tally->key);
+    *tally = (struct tally){0};
+}
+
+static void close_tallies(void)
+{
+    for (size_t i = 0; i < COUNT(tallies); i++)
+        close_tally(&tallies[i]);
+}
+
+static void on_window(struct task *task)
+{
+    if (!task_is_late(task))
+        return;
+    task_allow(task, 0);
+    close_tallies();
+}
+
+static struct tally *tally_for(const struct event *event)
+{
+    const char *texts[] = {
+        event->host,    event->method, event->path,   reason_word(event->ruling.reason),
+        event->address, event->secret, event->detail, event->error};
+    char key[(COUNT(texts) + 1) * (PATH_SHOWN + 1)], *end = key;
+    uint32_t hash = 0;
+
+    end += sprintf(key, "%d %u", event->type, event->port);
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        *end++ = '\n';
+        end = mempcpy(end, texts[i] ?: "", strnlen(texts[i] ?: "", PATH_SHOWN));
+    }
+    *end = '\0';
+    for (const char *c = key; *c; c++)
+        hash = hash * 31 + (unsigned char)*c;
+
+    struct tally *tally = &tallies[hash % COUNT(tallies)];
+    if (!tally->key || !text_is(tally->key, key)) {
+        close_tally(tally);
+        *tally = (struct tally){xstrdup(key), .type = event->type};
+    }
+    return tally;
+}
+
+void report(const struct event *event)
+{
+    struct tally *tally = tally_for(event);
+
+    if (!window.run)
+        loop_add(&window, on_window);
+    if (!window.deadline)
+        task_allow(&window, WINDOW_MS);
+    if (++tally->count <= LIKE_EVENTS_SENT)
+        send_event(event->type, describe(event), 1);
+    else if (!tally->fields)
+        tally->fields = describe(event);
+}
+
+void report_lost(enum gateway_event type, uint64_t count)
+{
+    omitted[true][type] += count;
+}
+
+uint64_t meter_upload_left(void)
+{
+    return spent ? 0 : config.upload_bytes - uploaded;
+}
+
+bool meter_upload(uint64_t bytes)
+{
+    if (bytes > meter_upload_left())
+        return !(spent = true);
+    uploaded += bytes;
+    return true;
+}
+
+void meter_download(uint64_t bytes)
+{
+    downloaded += bytes;
+}
+
+void report_finish(void)
+{
+    close_tallies();
+    for (int denied = 0; denied <= 1; denied++)
+        for (int type = 0; type < GATEWAY_EVENTS; type++)
+            if (omitted[denied][type])
+                tell(GATEWAY_EVENT, type,
+                     json_pack("{ss sI}", "decision", denied ? "deny" : "allow", "omitted",
+                               (json_int_t)omitted[denied][type]));
+    tell(GATEWAY_TOTALS, 0,
+         json_pack("{sI sI}", "upload_bytes", (json_int_t)uploaded, "download_bytes",
+                   (json_int_t)downloaded));
+}

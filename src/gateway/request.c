@@ -1,0 +1,150 @@
+#include "gateway/request.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "gateway/config.h"
+
+char *request_path(const struct http *request)
+{
+    return xstrndup(http_start(request), strcspn(http_start(request), "?#"));
+}
+
+bool request_wants_websocket(const struct http *request)
+{
+    return request->parser.upgrade && request->parser.method == HTTP_GET &&
+           request->framing == BODY_NONE && http_lists(request, "Upgrade", "websocket");
+}
+
+static struct judgement denial(enum reason reason, const char *detail)
+{
+    return (struct judgement){{reason}, .detail = detail};
+}
+
+static struct judgement judge_form(const struct connection *connection, const struct http *request)
+{
+    const char *target = http_start(request), *host;
+    size_t hosts = http_find(request, "Host", &host);
+    struct endpoint named = connection->target;
+
+    /* The first would open a tunnel, and the second echoes a secret by design. */
+    if (request->parser.method == HTTP_CONNECT || request->parser.method == HTTP_TRACE)
+        return denial(REASON_UNSUPPORTED, "CONNECT or TRACE");
+    if (*target != '/')
+        return denial(REASON_UNSUPPORTED, "a target that is no path; the gateway is not a proxy");
+    if (strchr(target, '#'))
+        return denial(REASON_MALFORMED, "a fragment in its target");
+    if (hosts ? hosts > 1 || endpoint_parse(host, &named) < 0 : !http_is_old(request))
+        return denial(REASON_MALFORMED, "it needs one Host header");
+    if (!text_is(named.host, connection->target.host) ||
+        (named.port && named.port != connection->target.port))
+        return denial(REASON_MISMATCH, "in its Host header");
+    return denial(REASON_NONE, NULL);
+}
+
+/* Headers by which a server takes another method, path or host than the one that was judged. */
+static const char *find_override(const struct connection *connection, const struct http *request)
+{
+    static const char *const overrides[] = {
+        "X-HTTP-Method-Override",
+        "X-HTTP-Method",
+        "X-Method-Override",
+        "X-Original-URL",
+        "X-Rewrite-URL",
+        "X-Forwarded-Host",
+        NULL,
+    };
+
+    FIELDS_FOREACH (field, request)
+        if (connection->inspected && field_is_among(field.name, overrides))
+            return field.name;
+    return NULL;
+}
+
+static struct judgement judge_contents(const struct connection *connection,
+                                       const struct http *request, struct finding finding)
+{
+    const struct endpoint *target = &connection->target;
+    AUTO_FREE char *path = request_path(request);
+    struct attempt attempt = {target->host, target->port, http_method(request), path};
+    struct ruling ruling = rules_judge(&config.rules, attempt, time(NULL));
+    const char *override = find_override(connection, request);
+
+    if (ruling.reason)
+        return (struct judgement){
+            ruling, .detail = ruling.reason == REASON_EXPIRED ? ruling.rule->expires : NULL};
+    if (override)
+        return denial(REASON_AMBIGUOUS, override);
+    if (finding.reason)
+        return (struct judgement){{finding.reason}, finding, finding.header};
+    if (request->head_bytes + (request->framing == BODY_SIZED ? request->length : 0) >
+        meter_upload_left())
+        return denial(REASON_UPLOAD, NULL);
+    return (struct judgement){ruling, finding};
+}
+
+struct judgement request_judge(const struct connection *connection, const struct http *request)
+{
+    struct finding finding = broker_check(request, &connection->target, connection->secure);
+    const struct setback *setback = &connection->setback;
+    struct judgement judgement =
+        setback->reason ? (struct judgement){{setback->reason, connection->ruling.rule},
+                                             .detail = setback->text}
+                        : judge_form(connection, request);
+
+    if (!judgement.ruling.reason)
+        judgement = judge_contents(connection, request, finding);
+    if (finding.flagged) /* whatever else is wrong with the request */
+        judgement.finding = finding;
+    return judgement;
+}
+
+/* A reply that must be scrubbed must be readable: whole gzip is, and a range of it is not. */
+static void put_codings(const struct http *request, struct buffer *out)
+{
+    const char *range;
+    bool gzip =
+        http_lists(request, "Accept-Encoding", "gzip") && !http_find(request, "Range", &range);
+
+    http_put_field(out, "Accept-Encoding", gzip ? "gzip" : "identity");
+}
+
+static void put_start(const struct connection *connection, const struct http *request,
+                      struct buffer *out)
+{
+    const struct endpoint *target = &connection->target;
+    bool to_proxy = connection->dial.proxy && !connection->secure;
+    const char *given;
+    struct endpoint named;
+
+    /* A signature may cover the Host header, so it keeps a port that goes without saying. */
+    http_find(request, "Host", &given);
+    if (endpoint_parse(given, &named) < 0 || !named.port)
+        named.port =
+            target->port == (connection->secure ? PORT_HTTPS : PORT_HTTP) ? 0 : target->port;
+
+    struct endpoint_text host = endpoint_text(target->host, named.port);
+    buffer_format(out, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\n", http_method(request),
+                  to_proxy ? "http://" : "", to_proxy ? host.text : "", http_start(request),
+                  host.text);
+    if (to_proxy)
+        dial_put_login(&connection->dial, out);
+}
+
+void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
+                     struct buffer *out)
+{
+    static const char *const for_scrubbing[] = {"Accept-Encoding", "Sec-WebSocket-Extensions",
+                                                NULL};
+
+    put_start(connection, request, out);
+    FIELDS_FOREACH (field, request)
+        if (!field_is(field.name, "Host") && !http_is_hop(request, field.name) &&
+            !(connection->brokered && field_is_among(field.name, for_scrubbing)))
+            broker_put_field(out, field, used);
+    if (connection->brokered)
+        put_codings(request, out);
+    if (request_wants_websocket(request))
+        buffer_add_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    http_put_framing(out, request->framing, request->length);
+    buffer_add_text(out, "\r\n");
+}

@@ -1,0 +1,23 @@
+/* A request on an inspected route: whether it may pass, and what is sent in its place. */
+#pragma once
+
+#include "gateway/broker.h"
+#include "gateway/connection.h"
+
+struct judgement {
+    struct ruling ruling;
+    struct finding finding;
+    const char *detail; /* or NULL */
+};
+
+/* Changes nothing, so it can be asked again after a wait. */
+struct judgement request_judge(const struct connection *connection, const struct http *request);
+
+/* The target without its query, as a new string. */
+char *request_path(const struct http *request);
+
+bool request_wants_websocket(const struct http *request);
+
+/* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
+void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
+                     struct buffer *out);

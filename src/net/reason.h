@@ -1,0 +1,34 @@
+/* Why an attempt was denied: a word for the record, and a phrase for a person or an agent. */
+#pragma once
+
+/* Among the reasons that rules give, a later one is the nearer miss. */
+enum reason {
+    REASON_NONE, /* allowed */
+    REASON_UNLISTED,
+    REASON_PORT,
+    REASON_METHOD,
+    REASON_PATH,
+    REASON_AMBIGUOUS,
+    REASON_EXPIRED,
+    REASON_DENY_RULE,
+    REASON_INSIDE,
+    REASON_UDP,
+    REASON_RECORD_TYPE,
+    REASON_MISMATCH,
+    REASON_MALFORMED,
+    REASON_UNSUPPORTED,
+    REASON_FOREIGN,
+    REASON_MISPLACED,
+    REASON_PLAIN_TEXT,
+    REASON_MAX_REQUESTS,
+    REASON_UPLOAD,
+    REASON_BUSY,
+    REASON_NO_GATEWAY,
+    REASON_COUNT
+};
+
+const char *reason_word(enum reason reason);
+const char *reason_phrase(enum reason reason);
+
+/* The reason with this word; REASON_NONE if there is none. */
+enum reason reason_find(const char *word);

@@ -1,0 +1,247 @@
+/* The types of the keys beneath `network`. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/address.h"
+#include "net/url_path.h"
+#include "policy/document.h"
+#include "policy/types.h"
+
+#include <ctype.h>
+
+enum { PUBLISHED_MAX = 64 };
+
+/* The parts of a rule */
+
+/* From `host: name:port` and from `port:`, in either order. */
+static int give_port(struct rule *rule, uint64_t port)
+{
+    if (port && rule->port && port != rule->port)
+        return fail("this rule has two ports; write a rule for each");
+    rule->port = port ?: rule->port;
+    return 0;
+}
+
+static int set_port(const struct setting *setting)
+{
+    uint64_t port;
+
+    return parse_whole(setting, &port) < 0 ? -1 : give_port(setting->record, port);
+}
+
+static int check_reachable(const char *host)
+{
+    struct in6_addr address;
+
+    if (address_parse(host, &address) && address_classify(address).reach == REACH_NONE)
+        return fail("no connection can be made to %s, which is %s", host,
+                    address_classify(address).name);
+    return 0;
+}
+
+static int give_host(struct rule *rule, const char *text)
+{
+    struct endpoint endpoint;
+
+    if (endpoint_parse_pattern(text, &endpoint) < 0)
+        return -1;
+    rule->host = xstrdup(endpoint.host);
+    return give_port(rule, endpoint.port);
+}
+
+static int set_host(const struct setting *setting)
+{
+    return give_host(setting->record, setting->text);
+}
+
+static int set_address(const struct setting *setting)
+{
+    if (!host_is_address(setting->text))
+        return fail("address cannot be '%.64s'; write an IP address, with no port", setting->text);
+    return check_reachable(setting->text) < 0 ? -1 : set_text(setting);
+}
+
+static int set_method(const struct setting *setting)
+{
+    AUTO_FREE char *method = xstrdup(setting->text);
+
+    if (!*method || method[strspn(method, LETTERS "-")])
+        return fail("'%.64s' is not a method; write them like [GET, POST]", method);
+    for (char *letter = method; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    return add_item(setting, method);
+}
+
+static int set_url_path(const struct setting *setting)
+{
+    if (strpbrk(setting->text, "?#"))
+        return fail("a rule does not look at queries; end the path before the ? or #");
+    if (!url_path_is_plain(setting->text))
+        return fail("'%.64s' can match no request; start it with /, write %% as %%25, and leave "
+                    "out . and ..",
+                    setting->text);
+    return add_item(setting, setting->text);
+}
+
+/* Only the year first: 06/07/2027 is two days. */
+static int set_date(const struct setting *setting)
+{
+    static const char *const spellings[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"};
+    char date[sizeof "YYYY-MM-DD"];
+
+    for (size_t i = 0; i < COUNT(spellings) && strspn(setting->text, DIGITS) == 4; i++) {
+        struct tm written = {0};
+        const char *end = strptime(setting->text, spellings[i], &written);
+        struct tm real = written;
+        struct setting clean = *setting;
+
+        timegm(&real);
+        clean.text = date;
+        if (end && !*end && real.tm_mday == written.tm_mday &&
+            strftime(date, sizeof date, "%F", &real) == sizeof date - 1)
+            return set_text(&clean);
+    }
+    return fail("expires cannot be '%.64s'; write a day as YYYY-MM-DD", setting->text);
+}
+
+/* Whole rules */
+
+static void *open_rule(const struct setting *setting)
+{
+    struct rule *rule = rules_add(field_of(setting));
+
+    rule->place = xstrdup(setting->place);
+    return rule;
+}
+
+static bool is_bare(const struct rule *rule)
+{
+    return !rule->address && !rule->private && !rule_is_narrowed(rule) && !rule->owner &&
+           !rule->expires;
+}
+
+static int close_rule(const struct setting *setting)
+{
+    struct rules *rules = field_of(setting);
+    const struct rule *last = &rules->items[rules->count - 1];
+
+    if (!last->host)
+        return fail("this rule has no host; add `host: example.com`");
+    for (const struct rule *rule = rules->items; rule < last && is_bare(last); rule++)
+        if (rule->port == last->port && text_is(rule->host, last->host) && is_bare(rule)) {
+            rules_drop_last(rules);
+            return 0;
+        }
+    if (rules->count > LIST_MAX)
+        return fail("%s adds up to more than %d entries; shorten it", key_name(setting->key),
+                    LIST_MAX);
+    return 0;
+}
+
+static int set_rule(const struct setting *setting)
+{
+    return give_host(open_rule(setting), setting->text) < 0 ? -1 : close_rule(setting);
+}
+
+static json_t *describe_rules(const struct key *key, const void *field)
+{
+    json_t *list = json_array();
+
+    RULES_FOREACH (rule, (const struct rules *)field)
+        json_array_append_new(list, is_bare(rule) ? json_string(rule_text(rule).text)
+                                                  : describe_section(rule, key->path));
+    return list;
+}
+
+int allow_unless_listed(const struct setting *flag, const char *host)
+{
+    struct setting setting = *flag;
+    struct endpoint endpoint;
+
+    if (endpoint_parse_pattern(host, &endpoint) < 0)
+        return -1;
+    setting.key = key_find("sandbox.network", "allow");
+    setting.text = host;
+    return rules_find(field_of(&setting), endpoint.host, endpoint.port) ? 0 : set_rule(&setting);
+}
+
+/* The rest */
+
+static int set_roots(const struct setting *setting)
+{
+    AUTO_FREE char *path = path_beside(setting, setting->text);
+
+    return path ? add_item(setting, path) : -1;
+}
+
+static int set_published(const struct setting *setting)
+{
+    uint64_t port;
+
+    if (parse_whole(setting, &port) < 0)
+        return -1;
+
+    AUTO_FREE char *text = xformat("%ju", (uintmax_t)port);
+    strv_add_once(field_of(setting), text);
+    if (setting->policy->publish.count > PUBLISHED_MAX)
+        return fail("at most %d ports can be published", PUBLISHED_MAX);
+    return 0;
+}
+
+static json_t *describe_published(const struct key *key UNUSED, const void *field)
+{
+    json_t *list = json_array();
+
+    STRV_FOREACH (port, (const struct strv *)field)
+        json_array_append_new(list, json_integer(strtol(port, NULL, 10)));
+    return list;
+}
+
+static int check_allowed(const struct policy *policy, const struct rule *rule)
+{
+    AUTO_FREE char *port = xformat("%ju", (uintmax_t)rule->port);
+    bool is_local = text_is(rule->host, LOCALHOST);
+    struct in6_addr address;
+
+    if (is_local && !rule->port)
+        return fail("name one port of the host's loopback, like localhost:11434");
+    if (is_local && strv_has(&policy->publish, port))
+        return fail("port %s is published too, so it would lead back to itself; remove one", port);
+    if (address_parse(rule->host, &address) && address_within(address, MADE_UP_RANGE))
+        return fail("a box uses " MADE_UP_RANGE " itself; give %s a name, with `address`",
+                    rule->host);
+    return check_reachable(rule->host);
+}
+
+int settle_network(const struct policy *policy)
+{
+    RULES_FOREACH (rule, &policy->rules.allow)
+        if (check_allowed(policy, rule) < 0)
+            return fail_context("%s", rule->place);
+    return 0;
+}
+
+// clang-format off
+const struct type rules_type = {SHAPE_LIST, set_rule, describe_rules,
+    SCHEMA({"type": ["array", "null"],
+            "items": {"type": ["string", "object"], "pattern": "^([*][.])?[^*/@ ]+$",
+                      "required": ["host"], "additionalProperties": false, "properties": {}}}),
+    open_rule, close_rule};
+const struct type hosts_type = {SHAPE_LIST, set_rule, describe_rules,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"}})};
+const struct type host_type = {SHAPE_TEXT, set_host, describe_text,
+    SCHEMA({"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"})};
+const struct type port_type = {SHAPE_NUMBER, set_port, describe_whole,
+    SCHEMA({"type": "integer"})};
+const struct type address_type = {SHAPE_TEXT, set_address, describe_text,
+    SCHEMA({"type": "string", "pattern": "^[0-9A-Fa-f.:]+$"})};
+const struct type methods_type = {SHAPE_CHOSEN, set_method, describe_chosen,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}})};
+const struct type url_paths_type = {SHAPE_CHOSEN, set_url_path, describe_chosen,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}})};
+const struct type date_type = {SHAPE_TEXT, set_date, describe_text,
+    SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"})};
+const struct type roots_type = {SHAPE_LIST, set_roots, describe_list,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/)"}})};
+const struct type published_type = {SHAPE_NUMBERS, set_published, describe_published,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "integer", "minimum": 1, "maximum": 65535}})};
+// clang-format on

@@ -1,0 +1,236 @@
+/* The types of the keys beneath `credentials`, and what is settled once all of them are known. */
+#include "policy/secrets.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/types.h"
+
+static void source_free(struct secret_source *source)
+{
+    free(take(&source->variable));
+    free(take(&source->file));
+    strv_free(&source->command);
+}
+
+void secrets_free(struct secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        struct secret *secret = &secrets->items[i];
+
+        free(secret->name);
+        source_free(&secret->from);
+        free(secret->env);
+        rules_free(&secret->hosts);
+        free(secret->header);
+        free(secret->place);
+    }
+    free(secrets->items);
+    *secrets = (struct secrets){0};
+}
+
+char *secret_placeholder(const struct secret *secret)
+{
+    return xformat("motte-placeholder-%.24s", hash_bytes(secret->name, strlen(secret->name)).hex);
+}
+
+/* Secrets merge by name. */
+static void *open_secret(const struct setting *setting)
+{
+    struct secrets *secrets = field_of(setting);
+
+    for (size_t i = 0; i < secrets->count; i++)
+        if (text_is(secrets->items[i].name, setting->name))
+            return &secrets->items[i];
+    if (check_label("the name of a secret", setting->name) < 0)
+        return NULL;
+    if (secrets->count == SECRETS_MAX) {
+        (void)fail("a policy can have %d secrets; remove some", SECRETS_MAX);
+        return NULL;
+    }
+    secrets->items = xgrow(secrets->items, secrets->count, sizeof *secrets->items);
+    secrets->items[secrets->count] = (struct secret){
+        .name = xstrdup(setting->name),
+        .header = xstrdup("Authorization"),
+        .place = xstrdup(setting->place),
+    };
+    return &secrets->items[secrets->count++];
+}
+
+static json_t *describe_secrets(const struct key *key, const void *field)
+{
+    json_t *table = json_object();
+
+    SECRETS_FOREACH (secret, (const struct secrets *)field)
+        json_object_set_new(table, secret->name, describe_section(secret, key->path));
+    return table;
+}
+
+static int set_command(const struct setting *setting, struct strv *command)
+{
+    const char *program = *setting->words->items;
+    char *path = strchr(program, '/') ? path_beside(setting, program) : xstrdup(program);
+
+    if (!path)
+        return -1;
+    strv_take(command, path);
+    for (size_t i = 1; i < setting->words->count; i++)
+        strv_add(command, setting->words->items[i]);
+    return 0;
+}
+
+static int set_source(const struct setting *setting)
+{
+    struct secret_source *source = field_of(setting);
+    const char *rest;
+
+    source_free(source);
+    if (setting->words)
+        return set_command(setting, &source->command);
+    if ((rest = text_after(setting->text, "file:")))
+        return (source->file = path_beside(setting, rest + strspn(rest, " "))) ? 0 : -1;
+    /* Whatever else this is, it may be the secret itself. */
+    if (!(rest = text_after(setting->text, "env:")))
+        return fail("from takes env:NAME, file:PATH or [a, command, and, its, arguments]");
+    source->variable = xstrdup(rest + strspn(rest, " "));
+    return check_variable(source->variable);
+}
+
+/* A command's arguments may be as secret as what it prints. */
+static json_t *describe_source(const struct key *key UNUSED, const void *field)
+{
+    const struct secret_source *source = field;
+
+    if (source->command.count)
+        return json_pack("[o s*]", json_bytes(*source->command.items),
+                         source->command.count > 1 ? "[redacted]" : NULL);
+
+    AUTO_FREE char *text =
+        xformat(source->file ? "file:%s" : "env:%s", source->file ?: source->variable);
+    return json_bytes(text);
+}
+
+static int set_name(const struct setting *setting)
+{
+    return check_variable(setting->text) < 0 ? -1 : set_text(setting);
+}
+
+static int set_header(const struct setting *setting)
+{
+    static const char *const own[] = {
+        "Host",    "Content-Length",  "Transfer-Encoding",  "Connection",
+        "Upgrade", "Accept-Encoding", "Proxy-Authorization"};
+    const char *name = setting->text;
+
+    if (!*name || name[strspn(name, LETTERS DIGITS "-_")])
+        return fail("header takes only the name of one, such as X-Api-Key");
+    for (size_t i = 0; i < COUNT(own); i++)
+        if (strcasecmp(name, own[i]) == 0)
+            return fail("the gateway writes %s itself; choose another header", own[i]);
+    return set_text(setting);
+}
+
+/* --secret VAR@HOST[,HOST][=HEADER] */
+static int set_from_flag(const struct setting *flag)
+{
+    const char *at = strchr(flag->text, '@'), *header = at ? strchrnul(at, '=') : NULL;
+    AUTO_STRV struct strv hosts = {0};
+
+    if (!at)
+        return fail("write the name of a variable and its hosts, like GH_TOKEN@api.github.com");
+
+    AUTO_FREE char *name = xstrndup(flag->text, (size_t)(at - flag->text));
+    AUTO_FREE char *listed = xstrndup(at + 1, (size_t)(header - at - 1));
+    AUTO_FREE char *from = xformat("env:%s", name);
+    struct setting setting = *flag;
+
+    setting.name = name;
+    strv_split(&hosts, listed, ", ");
+    if (check_variable(name) < 0 || !(setting.record = open_secret(&setting)) ||
+        set_member(&setting, "from", from) < 0 ||
+        (*header && set_member(&setting, "header", header + 1) < 0))
+        return -1;
+    STRV_FOREACH (host, &hosts)
+        if (set_member(&setting, "hosts", host) < 0 || allow_unless_listed(flag, host) < 0)
+            return -1;
+    return 0;
+}
+
+/*
+ * A host with no port means the web's. Where neither of those is allowed, it means each port that
+ * is. So a token for github.com leaves ssh alone, and one for a server on 8443 needs no port.
+ */
+static int settle_host(const struct rules *allow, const struct rule *host, struct rules *settled)
+{
+    size_t before = settled->count;
+    bool on_web =
+        rules_find(allow, host->host, PORT_HTTPS) || rules_find(allow, host->host, PORT_HTTP);
+
+    RULES_FOREACH (rule, allow) {
+        uint64_t port = host->port ?: on_web ? 0 : rule->port;
+
+        if ((rule_covers(rule, host->host, (unsigned)port) ||
+             (host_covers(host->host, rule->host) &&
+              rule_covers(rule, rule->host, (unsigned)port))) &&
+            (settled->count == before || settled->items[settled->count - 1].port != port))
+            *rules_add(settled) = (struct rule){.host = xstrdup(host->host), .port = port};
+    }
+    if (settled->count == before)
+        return fail("its host %s is not allowed; add that to network.allow", rule_text(host).text);
+    return 0;
+}
+
+static int settle_secret(const struct policy *policy, struct secret *secret)
+{
+    SCOPED(rules_free) struct rules written = secret->hosts;
+    const struct secret_source *from = &secret->from;
+
+    secret->hosts = (struct rules){0};
+    if (!from->variable && !from->file && !from->command.count)
+        return fail("it has no source; add `from: env:NAME`");
+    if (!secret->env && !from->variable)
+        return fail("it needs a variable to hold its placeholder; add `env: NAME`");
+    if (!written.count)
+        return fail("it has no host; name those that may get it");
+    secret->env = secret->env ?: xstrdup(from->variable);
+    for (const struct secret *other = policy->secrets.items; other < secret; other++)
+        if (text_is(other->env, secret->env))
+            return fail("%s holds the placeholder of '%s' too; choose another `env`", other->env,
+                        other->name);
+    RULES_FOREACH (host, &written)
+        if (settle_host(&policy->rules.allow, host, &secret->hosts) < 0)
+            return -1;
+    return 0;
+}
+
+int settle_secrets(struct policy *policy)
+{
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        struct secret *secret = &policy->secrets.items[i];
+
+        if (policy->credentials == CREDENTIALS_NONE)
+            return fail("%s: there is a secret, but credentials.mode is none; remove one of them",
+                        secret->place);
+        if (settle_secret(policy, secret) < 0)
+            return fail_context("%s: secret '%s'", secret->place, secret->name);
+    }
+    if (policy->credentials == CREDENTIALS_UNSAID)
+        policy->credentials = policy->secrets.count ? CREDENTIALS_BROKER : CREDENTIALS_NONE;
+    return 0;
+}
+
+// clang-format off
+const struct type secrets_type = {SHAPE_TABLE, set_from_flag, describe_secrets,
+    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
+            "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
+    open_secret};
+const struct type source_type = {SHAPE_COMMAND, set_source, describe_source,
+    SCHEMA({"type": ["string", "array"], "pattern": "^(env|file):.", "minItems": 1,
+            "items": {"type": ["string", "number", "boolean"]}})};
+const struct type name_type = {SHAPE_TEXT, set_name, describe_text,
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"})};
+const struct type header_type = {SHAPE_TEXT, set_header, describe_text,
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})};
+// clang-format on

@@ -1,0 +1,42 @@
+/* The secrets of a policy: where each comes from and where it may go. No value is ever here. */
+#pragma once
+
+#include "net/rules.h"
+
+/* One of the three is set. */
+struct secret_source {
+    char *variable;
+    char *file;
+    struct strv command;
+};
+
+struct secret {
+    char *name;
+    struct secret_source from;
+    char *env;
+    struct rules hosts; /* with only a host and a port each */
+    char *header;
+    uint64_t max_requests; /* 0 for no limit */
+    double refresh_s;      /* 0 for never */
+    bool optional;
+    char *place; /* where it was first written, for messages */
+};
+
+struct secrets {
+    struct secret *items;
+    size_t count;
+};
+
+enum { SECRETS_MAX = 64 };
+
+#define SECRETS_FOREACH(item, list)                   \
+    for (const struct secret *(item) = (list)->items; \
+         (item) && (item) < (list)->items + (list)->count; (item)++)
+
+void secrets_free(struct secrets *secrets);
+
+/*
+ * What the box holds instead of the value, as a new string. It is worth nothing outside a box, so
+ * it is the same in every run, and one that a kept home has saved still works.
+ */
+char *secret_placeholder(const struct secret *secret);

@@ -1,0 +1,78 @@
+#include "run/briefing.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "net/proxy.h"
+
+#include <string.h>
+
+/* As in curl, the lower case wins. */
+static const char *const proxy_variables[][2] = {
+    {"https_proxy", "HTTPS_PROXY"}, {"http_proxy", "HTTP_PROXY"}, {"no_proxy", "NO_PROXY"}};
+
+static const char *variable_in_use(size_t number)
+{
+    for (size_t i = 0; i < COUNT(*proxy_variables); i++)
+        if (*(getenv(proxy_variables[number][i]) ?: ""))
+            return proxy_variables[number][i];
+    return NULL;
+}
+
+int briefing_check_proxies(void)
+{
+    for (size_t i = 0; i < COUNT(proxy_variables) - 1; i++) {
+        const char *name = variable_in_use(i);
+        struct proxy proxy = {0};
+
+        if (name && proxy_parse(getenv(name), &proxy) < 0)
+            return fail_context("$%s", name);
+        free(proxy.login);
+    }
+    return 0;
+}
+
+static json_t *describe_secrets(const struct credentials_held *held, const json_t *described)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < held->count; i++) {
+        const struct secret *secret = held->items[i].secret;
+        AUTO_FREE char *placeholder = secret_placeholder(secret);
+        json_t *item =
+            json_pack("{ss ss ss sI sI}", "name", secret->name, "placeholder", placeholder, "value",
+                      held->items[i].value, "read_ns", (json_int_t)held->items[i].read_ns,
+                      "refresh_ns", (json_int_t)(secret->refresh_s * NS_PER_S));
+
+        json_object_update_missing(item, json_object_get(described, secret->name));
+        json_array_append_new(list, item);
+    }
+    return list;
+}
+
+int briefing_write(const struct session *session)
+{
+    const struct identity *identity = &session->identity;
+    json_auto_t *policy = policy_describe(session->policy);
+    const json_t *sandbox = json_object_get(policy, "sandbox"),
+                 *network = json_object_get(sandbox, "network");
+    json_auto_t *settings = json_pack(
+        "{sO sO so sI ss? sI sI}", "allow", json_object_get(network, "allow"), "deny",
+        json_object_get(network, "deny"), "secrets",
+        describe_secrets(&session->credentials,
+                         json_object_get(json_object_get(sandbox, "credentials"), "secrets")),
+        "upload_bytes", (json_int_t)session->policy->limits.upload_mb * MIB, "roots",
+        session->trust.roots, "uid", (json_int_t)(identity->from_root ? identity->host_uid : 0),
+        "gid", (json_int_t)identity->host_gid);
+
+    for (size_t i = 0; i < COUNT(proxy_variables) && session->policy->rules.allow.count; i++)
+        if (variable_in_use(i))
+            json_object_set_new(settings, *proxy_variables[i],
+                                json_bytes(getenv(variable_in_use(i))));
+
+    const struct authority *authority = &session->trust.authority;
+    AUTO_FREE char *text = allocated(json_dumps(settings, JSON_COMPACT));
+    AUTO_FREE char *whole = xalloc(sizeof *authority + strlen(text) + 1);
+    char *end = stpcpy(mempcpy(whole, authority, sizeof *authority), text);
+    return memory_file(whole, (size_t)(end - whole));
+}

@@ -1,0 +1,183 @@
+#include "run/credentials.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "gateway/protocol.h"
+#include "run/source.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+static bool is_within_any(const char *path, const struct strv *folders)
+{
+    STRV_FOREACH (folder, folders) {
+        AUTO_FREE char *real = realpath(folder, NULL);
+
+        if (real && path_within(path, real))
+            return true;
+    }
+    return false;
+}
+
+void credentials_guard_sources(struct policy *policy, const char *workspace)
+{
+    AUTO_STRV struct strv given = {0};
+
+    strv_split(&given, "/usr /etc", " ");
+    strv_add(&given, workspace);
+    SECRETS_FOREACH (secret, &policy->secrets) {
+        AUTO_FREE char *file = secret->from.file ? realpath(secret->from.file, NULL) : NULL;
+
+        if (file && (is_within_any(file, &given) || is_within_any(file, &policy->read) ||
+                     is_within_any(file, &policy->write)))
+            policy_hide(policy, file);
+        STRV_FOREACH (word, &secret->from.command) {
+            AUTO_FREE char *script = *word == '/' ? realpath(word, NULL) : NULL;
+
+            if (script && path_within(script, workspace))
+                strv_add_once(&policy->files, script);
+        }
+    }
+}
+
+static int check_unshared(const struct credential *credential, const struct policy *policy,
+                          char *const argv[])
+{
+    const char *value = credential->value, *own = credential->secret->env;
+
+    for (; *argv; argv++)
+        if (strstr(*argv, value))
+            return fail(
+                "its value is in the command, and would enter the box; leave $%s for a shell "
+                "in there to expand, as in sh -c '... $%s'",
+                own, own);
+    STRV_FOREACH (name, &policy->env_pass)
+        if (!text_is(name, own) && strstr(getenv(name) ?: "", value))
+            return fail("its value is in $%s too, which the box would get; do not pass that", name);
+    STRV_FOREACH (setting, &policy->env_set)
+        if (strstr(setting, value))
+            return fail("its value is in $%.*s too, which the box would get; do not set that",
+                        (int)strcspn(setting, "="), setting);
+    return 0;
+}
+
+int credentials_read(struct credentials_held *held, const struct policy *policy, char *const argv[])
+{
+    SECRETS_FOREACH (secret, &policy->secrets) {
+        struct credential credential = {secret, .read_ns = clock_ns()};
+
+        if (source_read(&secret->from, &credential.value) < 0) {
+            if (secret->optional && errno == ENODATA)
+                continue;
+            return fail_context("secret '%s'", secret->name);
+        }
+        held->items = xgrow(held->items, held->count, sizeof credential);
+        held->items[held->count++] = credential;
+        if (check_unshared(&credential, policy, argv) < 0)
+            return fail_context("secret '%s'", secret->name);
+    }
+    return 0;
+}
+
+static bool box_can_write(const struct view *view, const char *path)
+{
+    const struct node *node = path && *path == '/' ? view_find(view, path) : NULL;
+
+    return node && node->kind == NODE_GRANT && node->writable;
+}
+
+int credentials_check_view(const struct credentials_held *held, const struct view *view)
+{
+    for (size_t i = 0; i < held->count; i++) {
+        const struct secret *secret = held->items[i].secret;
+        AUTO_STRV struct strv paths = {0};
+
+        if (!secret->refresh_s)
+            continue;
+        source_paths(&secret->from, &paths);
+        STRV_FOREACH (path, &paths) {
+            AUTO_FREE char *real = realpath(path, NULL);
+
+            if (box_can_write(view, path) || box_can_write(view, real))
+                return fail(
+                    "secret '%s' is refreshed from %s, which the box could change; move that "
+                    "out of its reach",
+                    secret->name, path);
+        }
+    }
+    return 0;
+}
+
+static void end_refresher(struct credential *credential)
+{
+    if (!credential->refresher)
+        return;
+    kill(credential->refresher, SIGKILL);
+    kill(-credential->refresher, SIGKILL);
+    waitpid(credential->refresher, NULL, 0);
+    credential->refresher = 0;
+}
+
+/* The terminal is the box's by now, so the source can ask nobody. */
+__attribute__((noreturn)) static void refresh(const struct secret *secret, size_t number,
+                                              int channel)
+{
+    struct message message = {.type = GATEWAY_SECRET, .value = (int)number};
+    int null = open("/dev/null", O_RDWR), file = -1;
+    char *value;
+
+    alarm(REFRESH_S_MAX);
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 ||
+        dup2(channel, GATEWAY_CHANNEL) < 0 || close_range(GATEWAY_CHANNEL + 1, ~0U, 0) < 0)
+        _exit(EXIT_ERROR);
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+    if (source_read(&secret->from, &value) == 0)
+        file = memory_file(value, strlen(value));
+    channel_send(GATEWAY_CHANNEL, &message, &file, file >= 0);
+    _exit(0);
+}
+
+void credentials_refresh(struct credentials_held *held, size_t number, int channel)
+{
+    if (number >= held->count || !held->items[number].secret->refresh_s)
+        return;
+    end_refresher(&held->items[number]);
+
+    pid_t pid = fork();
+    if (pid == 0)
+        refresh(held->items[number].secret, number, channel);
+    held->items[number].refresher = pid > 0 ? pid : 0;
+}
+
+char *credentials_for_git(const struct credentials_held *held)
+{
+    AUTO_STRV struct strv sections = {0};
+
+    for (const struct credential *each = held->items; each && each < held->items + held->count;
+         each++) {
+        AUTO_FREE char *placeholder = secret_placeholder(each->secret);
+
+        RULES_FOREACH (host, &each->secret->hosts)
+            if (strcasecmp(each->secret->header, "Authorization") == 0)
+                strv_take(&sections, xformat("[credential \"https://%s\"]\n\thelper = \"!echo "
+                                             "username=x-access-token; echo password=%s; :\"\n",
+                                             rule_text(host).text, placeholder));
+    }
+    return strv_join(&sections, "");
+}
+
+void credentials_free(struct credentials_held *held)
+{
+    for (size_t i = 0; i < held->count; i++) {
+        end_refresher(&held->items[i]);
+        free(held->items[i].value);
+    }
+    free(held->items);
+    *held = (struct credentials_held){0};
+}

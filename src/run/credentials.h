@@ -1,0 +1,36 @@
+/* Reading the values of a policy's secrets, outside the box, and keeping them out of it. */
+#pragma once
+
+#include "box/view.h"
+#include "policy/policy.h"
+
+struct credential {
+    const struct secret *secret;
+    char *value;
+    int64_t read_ns;
+    pid_t refresher; /* or 0 */
+};
+
+/* Those that have a value. */
+struct credentials_held {
+    struct credential *items;
+    size_t count;
+};
+
+/* Hides the files that secrets come from, and makes the programs that they come from sensitive. */
+void credentials_guard_sources(struct policy *policy, const char *workspace);
+
+/* Fails if a source does, or if the command or a variable would carry a value into the box. */
+int credentials_read(struct credentials_held *held, const struct policy *policy,
+                     char *const argv[]);
+
+/* Fails if the box could change a program that is run again while it lives. */
+int credentials_check_view(const struct credentials_held *held, const struct view *view);
+
+/* Reads a source again in a process of its own, which answers the gateway on `channel`. */
+void credentials_refresh(struct credentials_held *held, size_t number, int channel);
+
+/* Settings with which git offers the placeholders when a brokered host asks; a new string. */
+char *credentials_for_git(const struct credentials_held *held);
+
+void credentials_free(struct credentials_held *held);

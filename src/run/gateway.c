@@ -1,0 +1,244 @@
+#include "run/gateway.h"
+
+#include "base/alloc.h"
+#include "confine/helper.h"
+#include "gateway/protocol.h"
+#include "run/briefing.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+
+#define PROGRAM "motte-gateway"
+
+enum { LAST_WORDS_MS = 10000 };
+
+int gateway_plan(struct session *session)
+{
+    const struct policy *policy = session->policy;
+
+    if (doors_plan(&session->gateway.doors, &policy->rules.allow) < 0)
+        return -1;
+    if (!policy->rules.allow.count)
+        return 0;
+
+    AUTO_FREE char *program = own_program(PROGRAM);
+    if (!program || briefing_check_proxies() < 0)
+        return -1;
+    return trust_plan(&session->trust, &policy->roots, session->request->state, session->run,
+                      &session->view);
+}
+
+int gateway_stand_by(struct session *session)
+{
+    struct gateway *gateway = &session->gateway;
+
+    trust_unlink(&session->trust);
+    gateway->knock = epoll_create1(EPOLL_CLOEXEC);
+    for (size_t i = 0; i < gateway->doors.count; i++)
+        if (epoll_ctl(gateway->knock, EPOLL_CTL_ADD, gateway->doors.items[i].fd,
+                      &(struct epoll_event){EPOLLIN}) < 0)
+            return fail_errno("cannot watch the box's network");
+    return publisher_open(&gateway->publisher, &session->policy->publish);
+}
+
+/* Starting and ending */
+
+static int spawn(struct gateway *gateway)
+{
+    AUTO_FREE char *program = own_program(PROGRAM);
+    AUTO_FD int far_end = -1;
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+
+    if (!program)
+        return -1;
+    if (channel_pair(&gateway->channel, &far_end) < 0)
+        return fail_errno("cannot make a channel to it");
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID); /* out of the way of Ctrl-C */
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, far_end, GATEWAY_CHANNEL);
+    posix_spawn_file_actions_addclosefrom_np(&actions, GATEWAY_CHANNEL + 1);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    errno = posix_spawn(&gateway->pid, program, &actions, &attributes, (char *[]){program, NULL},
+                        (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return errno ? fail_errno("cannot start %s", program) : 0;
+}
+
+/* If it has failed meanwhile, it has said why. */
+static int brief(const struct session *session)
+{
+    const struct gateway *gateway = &session->gateway;
+    AUTO_FD int briefing = briefing_write(session);
+    int result = briefing < 0
+                     ? -1
+                     : channel_send(gateway->channel, &(struct message){.type = GATEWAY_CONFIG},
+                                    &briefing, 1);
+
+    for (size_t i = 0; result == 0 && i < gateway->doors.count; i++)
+        result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR},
+                              &gateway->doors.items[i].fd, 1);
+    if ((result < 0 || channel_tell(gateway->channel, GATEWAY_BEGIN, 0) < 0) && errno != EPIPE &&
+        errno != ECONNRESET)
+        return fail_errno("cannot reach it");
+    return 0;
+}
+
+static void stop(struct gateway *gateway)
+{
+    fd_close(&gateway->knock);
+    fd_close(&gateway->channel);
+    doors_free(&gateway->doors);
+    publisher_close(&gateway->publisher);
+    if (gateway->pid > 0 && kill(gateway->pid, SIGKILL) == 0)
+        waitpid(gateway->pid, NULL, 0);
+    gateway->pid = 0;
+}
+
+/* The run goes on with no network. */
+static int lose(struct session *session, const char *why)
+{
+    json_t *fields = json_pack("{ss ss ss so}", "host", "*", "decision", "deny", "reason",
+                               reason_word(REASON_NO_GATEWAY), "detail", json_bytes(why));
+
+    stop(&session->gateway);
+    denials_add(&session->gateway.denials, "connect", fields);
+    return record_add(session->record, SOURCE_SUPERVISOR, "connect", fields);
+}
+
+static int start(struct session *session)
+{
+    struct gateway *gateway = &session->gateway;
+
+    fd_close(&gateway->knock);
+    if (spawn(gateway) < 0 || brief(session) < 0)
+        return lose(session, error_text());
+    doors_free(&gateway->doors);
+    return 0;
+}
+
+/* Listening */
+
+json_t *gateway_upload_bound(const struct policy *policy)
+{
+    return json_pack("{sI ss sb}", "value", (json_int_t)policy->limits.upload_mb, "by", "gateway",
+                     "soft", false);
+}
+
+static int note_upload(struct session *session)
+{
+    json_t *fields = json_pack("{ss}", "limit", "upload");
+
+    json_object_update_new(fields, gateway_upload_bound(session->policy));
+    session->gateway.hit_upload = true;
+    session->outcome->limit = session->outcome->limit ?: "upload";
+    return record_add(session->record, SOURCE_SUPERVISOR, "limit", fields);
+}
+
+static int record_event(struct session *session, const struct message *message)
+{
+    static const char *const types[GATEWAY_EVENTS] = {"dns", "connect", "http"};
+    json_auto_t *fields = json_loads(message->text, 0, NULL);
+
+    if (message->value < 0 || message->value >= GATEWAY_EVENTS || !json_is_object(fields))
+        return lose(session, "it sent nonsense");
+    record_redact_member(session->record, fields, "host");
+    record_redact_member(session->record, fields, "path");
+    denials_add(&session->gateway.denials, types[message->value], fields);
+    if (record_add(session->record, SOURCE_GATEWAY, types[message->value], json_incref(fields)) < 0)
+        return -1;
+    return !session->gateway.hit_upload && reason_find(json_word(fields, "reason")) == REASON_UPLOAD
+               ? note_upload(session)
+               : 0;
+}
+
+static int hear(struct session *session)
+{
+    struct gateway *gateway = &session->gateway;
+    struct message message;
+
+    if (channel_receive(gateway->channel, &message, NULL) <= 0)
+        return lose(session, "it was killed");
+    switch (message.type) {
+    case GATEWAY_EVENT:
+        return record_event(session, &message);
+    case GATEWAY_STALE:
+        credentials_refresh(&session->credentials, (size_t)message.value, gateway->channel);
+        return 0;
+    case GATEWAY_TOTALS:
+        gateway->totals = json_loads(message.text, 0, NULL);
+        stop(gateway);
+        return 0;
+    default:
+        return lose(session, message.text);
+    }
+}
+
+void gateway_waits(const struct gateway *gateway, struct pollfd waits[GATEWAY_WAITS])
+{
+    waits[0] = (struct pollfd){gateway->channel >= 0 ? gateway->channel : gateway->knock, POLLIN};
+    waits[1] = (struct pollfd){gateway->awaits_sockets ? -1 : gateway->publisher.poller, POLLIN};
+}
+
+int gateway_serve(struct session *session, const struct pollfd waits[GATEWAY_WAITS])
+{
+    struct gateway *gateway = &session->gateway;
+
+    /* Only a process in the box can make a socket there, and the visitor's must never go in. */
+    if (waits[1].revents)
+        gateway->awaits_sockets =
+            channel_tell(session->container.channel, GUEST_WANT_SOCKETS, 0) == 0;
+    if (!waits[0].revents)
+        return 0;
+    return gateway->channel >= 0 ? hear(session) : start(session);
+}
+
+int gateway_admit(struct session *session, const int sockets[])
+{
+    struct gateway *gateway = &session->gateway;
+    AUTO_FD int v4 = sockets[0], v6 = sockets[1];
+    unsigned port = 0;
+    AUTO_FD int visitor = publisher_accept(&gateway->publisher, &port);
+
+    gateway->awaits_sockets = false;
+    if (gateway->knock >= 0 && start(session) < 0)
+        return -1;
+
+    /* The gateway may be waiting for this process to read, so this one must not wait for it. */
+    struct pollfd room = {gateway->channel, POLLOUT};
+    if (visitor >= 0 && v4 >= 0 && poll(&room, 1, 0) > 0)
+        channel_send(gateway->channel,
+                     &(struct message){.type = GATEWAY_VISITOR, .value = (int)port},
+                     (int[]){visitor, v4, v6}, v6 < 0 ? VISITOR_V6 : VISITOR_V6 + 1);
+    return 0;
+}
+
+int gateway_finish(struct session *session)
+{
+    struct gateway *gateway = &session->gateway;
+
+    publisher_close(&gateway->publisher);
+    if (gateway->knock >= 0 && poll(&(struct pollfd){gateway->knock, POLLIN}, 1, 0) > 0 &&
+        start(session) < 0)
+        return -1;
+    shutdown(gateway->channel, SHUT_WR);
+    while (gateway->channel >= 0)
+        if ((poll(&(struct pollfd){gateway->channel, POLLIN}, 1, LAST_WORDS_MS)
+                 ? hear(session)
+                 : lose(session, "it did not answer")) < 0)
+            return -1;
+    stop(gateway);
+    return 0;
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    stop(gateway);
+    denials_free(&gateway->denials);
+    json_decref(gateway->totals);
+}

@@ -1,0 +1,142 @@
+#include "run/trust.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "run/keystore.h"
+
+#include <glob.h>
+#include <string.h>
+
+enum { BUNDLE_MAX = 16 << 20 };
+
+static const char *const file_names[TRUST_FILES] = {"ca.pem", "ca-bundle.pem", "cacerts"};
+
+static int cover(struct trust *trust, enum trust_file file, const char *folder, struct view *view,
+                 const char *path)
+{
+    AUTO_FREE char *source = path_join(folder, file_names[file]);
+
+    if (!trust->planned[file]) {
+        AUTO_FD int fd = open_beneath(trust->run->fd, file_names[file], O_WRONLY | O_CREAT, 0600);
+
+        trust->planned[file] = true;
+        if (fd < 0 || fchmod(fd, 0644) < 0) /* root's box is somebody else */
+            return fail_errno("cannot make %s", source);
+    }
+    view_add(view, NODE_OWN, path, source)->asked = true;
+    return 0;
+}
+
+static int cover_bundle(struct trust *trust, const char *folder, struct view *view)
+{
+    static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                        "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
+
+    for (size_t i = 0; i < COUNT(usual) && !trust->bundle; i++)
+        trust->bundle = realpath(usual[i], NULL);
+    if (!trust->bundle || !view_shows(view, trust->bundle)) {
+        free(trust->bundle);
+        trust->bundle = xstrdup("/.motte/ca-bundle.pem");
+    }
+    return cover(trust, TRUST_BUNDLE, folder, view, trust->bundle);
+}
+
+/* Java has no variable for this that it does not also announce on stderr. */
+static int cover_java(struct trust *trust, const char *folder, struct view *view)
+{
+    SCOPED(globfree) glob_t found = {0};
+    AUTO_FREE char *chosen = path_join(getenv("JAVA_HOME") ?: "/", "lib/security/cacerts");
+    AUTO_STRV struct strv stores = {0};
+
+    glob("/usr/lib/jvm/*/lib/security/cacerts", GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i <= found.gl_pathc; i++) {
+        AUTO_FREE char *store = realpath(i < found.gl_pathc ? found.gl_pathv[i] : chosen, NULL);
+
+        if (store && view_shows(view, store))
+            strv_add_once(&stores, store);
+    }
+    STRV_FOREACH (store, &stores)
+        if (cover(trust, TRUST_JAVA, folder, view, store) < 0)
+            return -1;
+    return 0;
+}
+
+/* Only the certificates: such a file may hold its key too. */
+static int read_roots(struct trust *trust, const struct strv *files)
+{
+    AUTO_STRV struct strv blocks = {0};
+
+    STRV_FOREACH (file, files) {
+        AUTO_FREE char *text = NULL;
+        size_t before = blocks.count;
+
+        if (read_file(AT_FDCWD, file, BUNDLE_MAX, &text, NULL) < 0)
+            return fail_errno("network.ca: cannot read %s", file);
+        for (struct pem_walk walk = {text}; pem_next(&walk);)
+            strv_take(&blocks, pem_encode(walk.der, walk.length));
+        if (blocks.count == before)
+            return fail("network.ca: %s has no certificate in PEM; `openssl x509 -inform der` "
+                        "converts one",
+                        file);
+    }
+    trust->roots = strv_join(&blocks, "");
+    return 0;
+}
+
+int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
+               const struct run *run, struct view *view)
+{
+    AUTO_FREE char *folder = xformat("%s/runs/%s", state->path, run->id);
+
+    trust->run = run;
+    if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, view) < 0 ||
+        cover_java(trust, folder, view) < 0)
+        return -1;
+    return cover(trust, TRUST_EXTRA, folder, view, EXTRA_ROOTS_PATH);
+}
+
+static int fill(const struct trust *trust, enum trust_file file, const char *data, size_t length)
+{
+    AUTO_FD int fd = open_beneath(trust->run->fd, file_names[file], O_WRONLY, 0);
+
+    return fd < 0 || write_all(fd, data, length) < 0
+               ? fail_errno("cannot write the run's %s", file_names[file])
+               : 0;
+}
+
+int trust_fill(struct trust *trust)
+{
+    AUTO_FREE char *system = NULL;
+    size_t length = 0;
+
+    if (!trust->run)
+        return 0;
+    authority_make(&trust->authority, trust->run->id);
+    if (read_file(AT_FDCWD, trust->bundle, BUNDLE_MAX, &system, NULL) < 0 && errno != ENOENT)
+        return fail_errno("cannot read %s", trust->bundle);
+
+    struct certificate own = certificate_of_authority(&trust->authority);
+    AUTO_FREE char *own_text = pem_encode(own.der, own.length);
+    AUTO_FREE char *extra = xformat("%s%s", own_text, trust->roots);
+    AUTO_FREE char *bundle = xformat("%s%s", extra, system ?: "");
+    AUTO_FREE char *store = trust->planned[TRUST_JAVA] ? keystore_of(bundle, &length) : NULL;
+    if (fill(trust, TRUST_EXTRA, extra, strlen(extra)) < 0 ||
+        fill(trust, TRUST_BUNDLE, bundle, strlen(bundle)) < 0)
+        return -1;
+    return store ? fill(trust, TRUST_JAVA, store, length) : 0;
+}
+
+void trust_unlink(struct trust *trust)
+{
+    for (size_t i = 0; i < TRUST_FILES; i++)
+        if (trust->planned[i])
+            trust->planned[i] = unlinkat(trust->run->fd, file_names[i], 0) < 0;
+}
+
+void trust_free(struct trust *trust)
+{
+    free(trust->roots);
+    free(trust->bundle);
+}

@@ -1,0 +1,33 @@
+/*
+ * What makes the box's runtimes trust the run's authority with no set-up: the system's bundle and
+ * Java's key stores are covered by copies that have it too, and variables point the rest at those.
+ */
+#pragma once
+
+#include "box/view.h"
+#include "net/certificate.h"
+#include "state/run.h"
+
+#define EXTRA_ROOTS_PATH "/.motte/ca.pem" /* in the box: the authority and the policy's `ca` */
+
+enum trust_file { TRUST_EXTRA, TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
+
+/* All zeroes is for a run with no rules, which needs none of this. */
+struct trust {
+    const struct run *run;
+    struct authority authority;
+    char *roots;  /* the policy's, in PEM */
+    char *bundle; /* its path in the box */
+    bool planned[TRUST_FILES];
+};
+
+/* Reads `root_files`, and adds empty files in the run's folder to the view. */
+int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
+               const struct run *run, struct view *view);
+
+/* Makes the authority and fills the files. That can be done while the box is being built. */
+int trust_fill(struct trust *trust);
+
+/* Once the box has them mounted, the run's folder need not keep them. */
+void trust_unlink(struct trust *trust);
+void trust_free(struct trust *trust);
