@@ -1,0 +1,53 @@
+"""What a box costs: its start, a large workspace, a compilation, the supervisor's memory."""
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import Bench, peak_mib, row
+
+TREE_FILES = 50_000
+
+
+def start(bench: Bench) -> None:
+    bench.enter("small", 20)
+    bare, copied, same, least = bench.race(
+        [bench.box("--inputs", "none", "/bin/true"), bench.box("/bin/true"),
+         bench.bubblewrap(True), bench.bubblewrap(False)], 200)
+    row("start, --inputs none", bare, "bubblewrap, same mounts", same, 1.0)
+    row("", bare, "bubblewrap, /usr only", least)
+    row("start, copy_in of 20 files", copied, "bubblewrap, same mounts", same, 1.5)
+    row("", copied, "bubblewrap, /usr only", least)
+
+
+def tree(bench: Bench) -> None:
+    bench.enter("small", 20)
+    [small] = bench.race([bench.box("/bin/true")], 50)
+    bench.enter("large", TREE_FILES)
+    commands = [bench.box("/bin/true"), ["/usr/bin/git", "status"]]
+    for what, before in [("50,000 files: time added", None),
+                         ("the same, one file edited", Path("d25/e1000/f25000.txt").touch)]:
+        large, status = bench.race(commands, 20, before)
+        row(what, large - small, "git status", status, 2.0)
+
+
+def compiling(bench: Bench) -> None:
+    os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / "source"))
+    build = ["/bin/sh", "-c", "meson setup out && ninja -C out motte motte-guest && rm -r out"]
+    inside, outside = bench.race([bench.box(*build), build], 5)
+    row("compile motte", inside, "outside", outside, 1.10)
+
+
+def memory(bench: Bench) -> None:
+    for name, files in [("small", 20), ("large", TREE_FILES)]:
+        bench.enter(name, files)
+        command = bench.box("sh", "-c", "for i in $(seq 200); do /bin/true; done; echo; cat")
+        with subprocess.Popen(command, env=bench.env, stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE) as box:
+            assert box.stdout
+            box.stdout.readline()
+            peak = peak_mib(box.pid)
+        row(f"supervisor's peak MiB, {files} files", peak, "the most allowed", 5, 1.0)
+
+
+PARTS = {"start": start, "tree": tree, "compile": compiling, "memory": memory}
