@@ -82,8 +82,8 @@ class Internet(contextlib.ExitStack):
         return dict(cwd=self.folder, stdin=subprocess.DEVNULL, **({} if os.geteuid() else other),
                     env={"PATH": "/usr/bin:/bin", "HOME": str(self.folder), **(env or {})})
 
-    def daemon(self, program, *arguments, port, env=None, stop=signal.SIGTERM):
-        """Runs a real server until the test ends. Returns the path of its output."""
+    def daemon(self, program, *arguments, port=0, env=None, stop=signal.SIGTERM):
+        """Runs a real server until the test ends, and waits for its port. Returns its log."""
         path = shutil.which(program, path="/usr/bin:/usr/sbin")
         if not path:
             pytest.skip(f"{program} is not installed")
@@ -95,7 +95,7 @@ class Internet(contextlib.ExitStack):
         self.callback(process.wait)
         self.callback(process.send_signal, stop)
         deadline = time.monotonic() + 20
-        while listening(port) == others:
+        while port and listening(port) == others:
             assert process.poll() is None and time.monotonic() < deadline, output.read_text()
             time.sleep(0.01)
         return output
