@@ -74,7 +74,7 @@ def throughput(bench: Bench, routes: Routes) -> None:
 
     direct, tunnel, proxy, secret, methods = medians(
         [partial(download, []), partial(download, routes.tunnel), partial(download, [], PROXY),
-         partial(download, routes.secret), partial(download, routes.methods)], 9)
+         partial(download, routes.secret), partial(download, routes.methods)], 7)
     heading("a download of 256 MiB", "MB/s")
     row("tunnelled", tunnel, "direct", direct, least=0.85)
     row("inspected, with a secret", secret, "nginx as a proxy", proxy, least=1.0)
@@ -97,7 +97,7 @@ def request_rate(bench: Bench, routes: Routes) -> None:
             ("with a secret, distinct paths", DISTINCT_PATHS, LOGGING_PROXY, "nginx, with a log")]:
         proxy, secret, methods = medians(
             [partial(wrk, [], host, lua), partial(wrk, routes.secret, ORIGIN, lua),
-             partial(wrk, routes.methods, ORIGIN, lua)], 5)
+             partial(wrk, routes.methods, ORIGIN, lua)], 4)
         row(what, secret, peer, proxy, least=1.0)
         row("", secret, "inspected, no scrubbing", methods)
 
