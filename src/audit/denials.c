@@ -13,9 +13,11 @@ static json_int_t count_of(const json_t *event)
 }
 
 /* One attempt may be a lookup, a connection and a request. The last of those tells the most. */
-static int depth_of(const char *type)
+static int depth_of(const char *type, const json_t *fields)
 {
-    return text_is(type, "http") ? 2 : text_is(type, "connect");
+    return json_object_get(fields, "flagged") ? 3
+           : text_is(type, "http")            ? 2
+                                              : text_is(type, "connect");
 }
 
 static void drop_lookup(struct denials *denials, const json_t *fields)
@@ -40,10 +42,9 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
     if (port)
         drop_lookup(denials, fields);
 
-    AUTO_FREE char *key = xformat("%s %lld %s%s", json_word(fields, "host"), port, cause,
-                                  json_object_get(fields, "flagged") ? " flagged" : "");
+    AUTO_FREE char *key = xformat("%s %lld %s", json_word(fields, "host"), port, cause);
     json_t *row = json_object_get(denials->rows, key);
-    int deeper = row ? depth_of(type) - depth_of(json_word(row, "type")) : 1;
+    int deeper = row ? depth_of(type, fields) - depth_of(json_word(row, "type"), row) : 1;
     if (deeper == 0)
         json_object_set_new(row, "count", json_integer(count_of(row) + count_of(fields)));
     else if (!row && json_object_size(denials->rows) >= ROWS_MAX)

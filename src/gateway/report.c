@@ -110,7 +110,7 @@ static struct tally *tally_for(const struct event *event)
     end += sprintf(key, "%d %u", event->type, event->port);
     for (size_t i = 0; i < COUNT(texts); i++) {
         *end++ = '\n';
-        end = mempcpy(end, texts[i] ?: "", strnlen(texts[i] ?: "", PATH_SHOWN));
+        end = texts[i] ? mempcpy(end, texts[i], strnlen(texts[i], PATH_SHOWN)) : end;
     }
     *end = '\0';
     for (const char *c = key; *c; c++)

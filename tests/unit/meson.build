@@ -7,25 +7,16 @@ endif
 sanitize = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all']
 sanitize_c = sanitize + ['-U_FORTIFY_SOURCE', '-O1']
 sanitized_core = static_library(
-  'sanitized', core_sources,
-  c_args: sanitize_c, include_directories: includes, dependencies: libraries,
+  'sanitized', core_sources, gateway_sources,
+  c_args: sanitize_c, include_directories: includes, dependencies: libraries + gateway_libraries,
   build_by_default: false,
 )
 
-foreach name : [
-  'base',
-  # box
-  'box',
-  # policy
-  'policy',
-  # record
-  'record',
-  # workspace
-  'workspace',
-]
+foreach name : ['base', 'box', 'gateway', 'net', 'policy', 'record', 'workspace']
   test(name, executable(
     'test_' + name, 'test_' + name + '.c',
     c_args: sanitize_c, link_args: sanitize, link_with: sanitized_core,
-    include_directories: includes, dependencies: libraries + cmocka, build_by_default: false,
+    include_directories: includes, dependencies: libraries + gateway_libraries + cmocka,
+    build_by_default: false,
   ))
 endforeach

@@ -1,0 +1,245 @@
+#include "base/alloc.h"
+#include "confine/filter.h"
+#include "gateway/dns.h"
+#include "gateway/hello.h"
+#include "gateway/http.h"
+#include "gateway/scrub.h"
+#include "gateway/websocket.h"
+
+#include "unit.h"
+
+#include <openssl/ssl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define SECRET "made-up-4f9c2e7ba1d8"
+#define BYTES(literal) ((struct span){(char[]){literal}, sizeof(literal) - 1})
+
+enum { ROUNDS = 20000 };
+
+static size_t roll(size_t below)
+{
+    static unsigned short seed[3] = {1, 2, 3};
+
+    return (size_t)nrand48(seed) % below;
+}
+
+/* A copy with no room to spare, so that the sanitizer sees any read past its end. */
+static struct buffer damaged(struct span whole)
+{
+    size_t length = roll(4) ? whole.length : 1 + roll(whole.length);
+    struct buffer copy = {memcpy(xalloc(length), whole.data, length), 0, length};
+
+    for (size_t count = roll(4); count; count--)
+        copy.data[roll(length)] = (char)(roll(2) ? roll(256) : (size_t) "\r\n :0\xff"[roll(7)]);
+    return copy;
+}
+
+static struct buffer real_hello(const char *name)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    SSL *client = SSL_new(context);
+    struct buffer hello = {0};
+
+    SSL_set_bio(client, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    SSL_set_tlsext_host_name(client, name);
+    SSL_connect(client);
+    hello.end = (size_t)BIO_read(SSL_get_wbio(client), buffer_reserve(&hello, 4096), 4096);
+    SSL_free(client);
+    SSL_CTX_free(context);
+    return hello;
+}
+
+TEST(a_hello_is_read_however_it_is_cut)
+{
+    AUTO_BUFFER struct buffer hello = real_hello("WWW.example.com"), split = {0},
+                              nameless = real_hello(NULL);
+    struct endpoint name;
+
+    for (size_t at = 5; at < hello.end; at++)
+        buffer_add(&split, (char[]){TLS_HANDSHAKE, 3, 1, 0, 1, hello.data[at]}, 6);
+    for (size_t length = 0; length < split.end; length++)
+        assert_int_equal(hello_read((struct span){split.data, length}, &name), 0);
+    assert_int_equal(hello_read(buffer_span(&split), &name), 1);
+    assert_string_equal(name.host, "www.example.com");
+    assert_int_equal(hello_read(buffer_span(&nameless), &name), 1);
+    assert_string_equal(name.host, "");
+    *(char *)memmem(hello.data, hello.end, ".com", 4) = '\0';
+    assert_int_equal(hello_read(buffer_span(&hello), &name), -1);
+}
+
+static int read_hello_with(struct span extensions)
+{
+    char size = (char)extensions.length;
+    AUTO_BUFFER struct buffer hello = {0};
+
+    buffer_add(&hello,
+               (char[]){TLS_HANDSHAKE, 3, 1, 0, (char)(size + 44), 1, 0, 0, (char)(size + 40)}, 9);
+    buffer_add(&hello, (char[40]){[39] = size}, 40);
+    buffer_add(&hello, extensions.data, extensions.length);
+    return hello_read(buffer_span(&hello), &(struct endpoint){0});
+}
+
+TEST(a_hello_with_two_names_is_refused)
+{
+    assert_int_equal(read_hello_with(BYTES("\0\0\0\6\0\4\0\0\1a")), 1);
+    assert_int_equal(read_hello_with(BYTES("\0\0\0\6\0\4\0\0\1a\0\0\0\6\0\4\0\0\1b")), -1);
+    assert_int_equal(read_hello_with(BYTES("\0\0\0\12\0\10\0\0\1a\0\0\1b")), -1);
+}
+
+TEST(damaged_hellos_and_queries_give_only_clean_names)
+{
+    AUTO_BUFFER struct buffer hello = real_hello("www.example.com");
+    struct span query = BYTES("id\1\0\0\1\0\0\0\0\0\0\3www\7example\3com\0\0\1\0\1");
+    size_t taken = 0;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        AUTO_FREE char *one = NULL, *other = NULL;
+        struct buffer bad_hello = damaged(buffer_span(&hello)), bad_query = damaged(query);
+        struct endpoint name = {0};
+        struct question question = {0};
+
+        one = bad_hello.data;
+        other = bad_query.data;
+        if (hello_read((struct span){one, bad_hello.end}, &name) == 1 && *name.host)
+            assert_int_equal(host_parse(name.host, &(struct endpoint){0}), 0);
+        if (!dns_read((struct span){other, bad_query.end}, &question))
+            continue;
+        taken++;
+        assert_true(question.end <= bad_query.end);
+        assert_false(
+            question.name[strspn(question.name, "abcdefghijklmnopqrstuvwxyz0123456789-_.?")]);
+    }
+    assert_in_range(taken, ROUNDS / 10, ROUNDS - ROUNDS / 10);
+}
+
+/* What is written afresh from a head has as many lines as the head has fields. */
+TEST(no_field_of_a_damaged_request_can_hold_a_line_break)
+{
+    struct span request =
+        BYTES("POST /a?b HTTP/1.1\r\nHost: a\r\nEmpty:\r\nBlank: \r\nTransfer-Encoding: "
+              "chunked\r\n\r\n2;x=y\r\nab\r\n1\r\nc\r\n0\r\nLate: 1\r\n\r\n");
+    size_t whole = 0;
+
+    for (int round = 0; round < 5 * ROUNDS; round++) {
+        SCOPED(http_free) struct http http = {0};
+        struct buffer in = damaged(request);
+        AUTO_FREE char *bytes = in.data;
+        struct span piece;
+
+        http_begin(&http, HTTP_REQUEST);
+        if (http_read_head(&http, &in) != 1)
+            continue;
+        assert_null(strpbrk(http_start(&http), " \t\r\n"));
+        FIELDS_FOREACH (field, &http)
+            assert_true(*field.name && !strpbrk(field.name, ": \t\r\n") &&
+                        !strpbrk(field.value, "\r\n"));
+        if (http_read_body(&http, &in, &piece) == 0 && http.complete && piece.length) {
+            assert_true(piece.data > bytes && piece.data + piece.length < bytes + in.end);
+            whole++;
+        }
+    }
+    assert_true(whole > ROUNDS / 2);
+}
+
+TEST(scrubbing_holds_under_any_split)
+{
+    static const char *const parts[] = {SECRET, "made-up-4f9c", "mad",          "m",
+                                        " ",    "\n",           "filler-filler"};
+
+    for (int round = 0; round < ROUNDS; round++) {
+        AUTO_BUFFER struct buffer text = {0}, expected = {0}, got = {0}, held = {0};
+
+        for (size_t count = 1 + roll(12); count; count--) {
+            size_t part = roll(COUNT(parts));
+
+            buffer_add_text(&text, parts[part]);
+            buffer_add_text(&expected, part ? parts[part] : "********************");
+        }
+        while (buffer_length(&text)) {
+            struct span piece = buffer_take(&text, roll(roll(2) ? 4 : 60));
+
+            piece = scrub_stream(&held, piece, !buffer_length(&text));
+            buffer_add(&got, piece.data, piece.length);
+        }
+        assert_int_equal(got.end, expected.end);
+        assert_memory_equal(got.data, expected.data, got.end);
+    }
+}
+
+static size_t held_of(const char *guess)
+{
+    AUTO_FREE char *text = xformat("guess: %s", guess);
+    AUTO_BUFFER struct buffer held = {0};
+
+    scrub_stream(&held, (struct span){text, strlen(text)}, false);
+    return buffer_length(&held);
+}
+
+TEST(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one)
+{
+    assert_int_equal(held_of("made-up-4f"), strlen("made-up-4f"));
+    assert_int_equal(held_of("made-up-4x"), strlen("made-up-4f"));
+    assert_int_equal(held_of("madxxxxxx!"), strlen("made-up-4f"));
+    assert_int_equal(held_of("made-up-4f\n"), 0);
+    assert_int_equal(held_of("other!"), 0);
+}
+
+TEST(damaged_frames_never_bring_the_secret_through)
+{
+    struct span frames =
+        BYTES("\x01\x05made-\x89\x01p\x80\x0fup-4f9c2e7ba1d8\x82\x7e\0\x14" SECRET);
+
+    for (int round = 0; round < ROUNDS; round++) {
+        AUTO_BUFFER struct buffer out = {0};
+        struct buffer in = damaged(frames);
+        struct frames stream = {0};
+
+        frames_scrub(&stream, &in, &out);
+        assert_true(!out.end || !memmem(out.data, out.end, SECRET, strlen(SECRET)));
+        buffer_free(&stream.held);
+        free(in.data);
+    }
+}
+
+/* A bit for each thing that a process can do. */
+static int powers(bool confined)
+{
+    int status;
+
+    if (fork() == 0) {
+        if (confined &&
+            (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_load(FILTER_GATEWAY) < 0))
+            _exit(0);
+        _exit((socket(AF_INET, SOCK_STREAM, 0) >= 0) | (socket(AF_UNIX, SOCK_STREAM, 0) >= 0) << 1 |
+              (open("/dev/null", O_WRONLY) >= 0) << 2 | (kill(getppid(), 0) == 0) << 3 |
+              (execl("/", "", NULL) < 0 && errno != ENOSYS) << 4);
+    }
+    wait(&status);
+    return WEXITSTATUS(status);
+}
+
+TEST(the_gateways_filter_leaves_it_only_the_network)
+{
+    assert_int_equal(powers(false), 0x1f);
+    assert_int_equal(powers(true), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_hello_is_read_however_it_is_cut),
+        cmocka_unit_test(a_hello_with_two_names_is_refused),
+        cmocka_unit_test(damaged_hellos_and_queries_give_only_clean_names),
+        cmocka_unit_test(no_field_of_a_damaged_request_can_hold_a_line_break),
+        cmocka_unit_test(scrubbing_holds_under_any_split),
+        cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
+        cmocka_unit_test(damaged_frames_never_bring_the_secret_through),
+        cmocka_unit_test(the_gateways_filter_leaves_it_only_the_network),
+    };
+
+    scrub_learn(SECRET);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
