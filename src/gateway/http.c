@@ -32,8 +32,13 @@ static int on_name(llhttp_t *parser, const char *at, size_t length)
     return on_text(parser, at, length);
 }
 
+/* Before version 9, llhttp takes a field with no name. */
 static int on_name_end(llhttp_t *parser)
 {
+    const struct buffer *text = &of(parser)->text;
+
+    if (!of(parser)->has_head && (!of(parser)->fields || !text->data[text->end - 1]))
+        return -1;
     of(parser)->fields++;
     return on_text(parser, "", 1);
 }

@@ -12,12 +12,12 @@ static const char *const preferences[] = {
     "LC_COLLATE", "LC_CTYPE",  "LC_TIME",  "LC_NUMERIC", "LC_PAPER", "LC_MESSAGES", "LC_MONETARY",
 };
 
-/* Where runtimes that bring their own roots look for others. */
-static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-    "PIP_CERT",      "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+/* Where runtimes that bring their own roots look for others. These beat a program's own settings.
+ */
+static const char *const overriding_variables[] = {
+    "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
+    "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
-static const char *const extra_root_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
 
 static void set(struct strv *env, const char *name, const char *value)
 {
@@ -81,6 +81,29 @@ static void redact_variable(void *record, const char *name, const char *value)
     record_redact(record, name, value);
 }
 
+static bool any_narrowed(const struct rules *rules)
+{
+    RULES_FOREACH (rule, rules)
+        if (rule_is_narrowed(rule))
+            return true;
+    return false;
+}
+
+/* With nothing to inspect, the run's authority only signs denials, and is not worth a broken
+ * setting. */
+static void set_roots(struct session *session)
+{
+    const struct policy *policy = session->policy;
+    bool needed = session->credentials.count || policy->roots.count ||
+                  any_narrowed(&policy->rules.allow) || any_narrowed(&policy->rules.deny);
+
+    set(&session->env, "SSL_CERT_FILE", session->trust.bundle);
+    set(&session->env, "NODE_EXTRA_CA_CERTS", EXTRA_ROOTS_PATH);
+    set(&session->env, "DENO_CERT", EXTRA_ROOTS_PATH);
+    for (size_t i = 0; needed && i < COUNT(overriding_variables); i++)
+        set(&session->env, overriding_variables[i], session->trust.bundle);
+}
+
 void environment_build(struct session *session)
 {
     AUTO_FREE char *path = search_path(session), *runtime = runtime_folder(&session->identity);
@@ -97,10 +120,8 @@ void environment_build(struct session *session)
     set(env, "MOTTE_RUN", session->run->id);
     for (size_t i = 0; i < COUNT(preferences); i++)
         set(env, preferences[i], getenv(preferences[i]));
-    for (size_t i = 0; i < COUNT(bundle_variables); i++)
-        set(env, bundle_variables[i], session->trust.bundle);
-    for (size_t i = 0; i < COUNT(extra_root_variables) && session->trust.bundle; i++)
-        set(env, extra_root_variables[i], EXTRA_ROOTS_PATH);
+    if (session->trust.bundle)
+        set_roots(session);
     each_policy_variable(session->policy, set_variable, env);
     /* Last, so that to pass a secret's own variable as well does not bring the value. */
     for (size_t i = 0; i < session->credentials.count; i++) {

@@ -167,10 +167,6 @@ def test_git_over_ssh(user, internet, route):
         assert (done.stdout, repository.subject()) == ("hello\n", "second")
 
 
-@pytest.mark.parametrize("route", ["inspected", "denied", pytest.param(
-    "tunnelled", marks=pytest.mark.xfail(
-        strict=True, reason="the box's REQUESTS_CA_BUNDLE overrides pip's own setting"))],
-    indirect=True)
 def test_pip(nginx, route):
     indexes.for_pip(nginx.www)
     done = route.run(f"""python3 -m pip install -q --disable-pip-version-check --retries 0 \

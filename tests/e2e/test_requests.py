@@ -80,6 +80,7 @@ REFUSED = {
     "chunks in 1.0": (raw(HOST, "Transfer-Encoding: chunked", start="POST / HTTP/1.0"), "malformed"),
     "a space before a colon": (raw(HOST, "Transfer-Encoding : chunked"), "malformed"),
     "a folded header": (raw(HOST, "A: b", " c"), "malformed"),
+    "a header with no name": (raw(HOST, ":authority: other"), "malformed"),
     "a NUL": (raw(HOST, "A: b\0c"), "malformed"),
     "a lone return": (raw(HOST, "A: b\rHost: other"), "malformed"),
     "no host": (raw(), "malformed"),

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define SECRET "made-up-4f9c2e7ba1d8"
@@ -213,9 +214,11 @@ static int powers(bool confined)
         if (confined &&
             (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_load(FILTER_GATEWAY) < 0))
             _exit(0);
-        _exit((socket(AF_INET, SOCK_STREAM, 0) >= 0) | (socket(AF_UNIX, SOCK_STREAM, 0) >= 0) << 1 |
-              (open("/dev/null", O_WRONLY) >= 0) << 2 | (kill(getppid(), 0) == 0) << 3 |
-              (execl("/", "", NULL) < 0 && errno != ENOSYS) << 4);
+        syscall(SYS_exit_group, (socket(AF_INET, SOCK_STREAM, 0) >= 0) |
+                                    (socket(AF_UNIX, SOCK_STREAM, 0) >= 0) << 1 |
+                                    (open("/dev/null", O_WRONLY) >= 0) << 2 |
+                                    (kill(getppid(), 0) == 0) << 3 |
+                                    (execl("/", "", NULL) < 0 && errno != ENOSYS) << 4);
     }
     wait(&status);
     return WEXITSTATUS(status);

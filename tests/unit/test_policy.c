@@ -179,7 +179,12 @@ TEST(every_key_can_be_found_and_has_a_schema)
         assert_ptr_equal(key_find(section, key_name(key)), key);
         strv_split(&parts, key->path, ".");
         STRV_FOREACH (part, &parts)
-            found = json_object_get(json_object_get(found, "properties"), part);
+            found = json_object_get(
+                json_object_get(found, "properties")
+                    ?: json_object_get(json_object_get(found, "items")
+                                           ?: json_object_get(found, "additionalProperties"),
+                                       "properties"),
+                part);
         assert_string_equal(json_word(found, "description"), key->description);
     }
 }

@@ -238,8 +238,8 @@ TEST(renders_each_kind_of_event)
     assert_renders("{'type': 'limit', 'limit': 'memory', 'value': 64, 'by': 'cgroup2'}",
                    "memory reached its limit of 64 MiB; enforced by cgroup2\n");
     assert_renders("{'type': 'x', 'time': '2030-01-01T23:59:59.5Z'},"
-                   "{'type': 'dns', 'time': '2030-01-02T00:00:01.0Z', 'host': 'h', 'n': [1]}",
-                   "+1.500s  dns     host=h; n=[1]\n");
+                   "{'type': 'new', 'time': '2030-01-02T00:00:01.0Z', 'host': 'h', 'n': [1]}",
+                   "+1.500s  new     host=h; n=[1]\n");
 }
 
 TEST(renders_any_value_in_any_field_without_a_control_character)
