@@ -68,6 +68,14 @@ static json_t *describe_secrets(const struct key *key, const void *field)
     return table;
 }
 
+/* After a stray $, what stands for the name is the value, so it is not quoted. */
+static int check_name(const char *name)
+{
+    if (check_variable(name) == 0)
+        return 0;
+    return fail("that is not the name of a variable; write a name like GH_TOKEN, with no $");
+}
+
 static int set_command(const struct setting *setting, struct strv *command)
 {
     const char *program = *setting->words->items;
@@ -95,7 +103,7 @@ static int set_source(const struct setting *setting)
     if (!(rest = text_after(setting->text, "env:")))
         return fail("from takes env:NAME, file:PATH or [a, command, and, its, arguments]");
     source->variable = xstrdup(rest + strspn(rest, " "));
-    return check_variable(source->variable);
+    return check_name(source->variable);
 }
 
 /* A command's arguments may be as secret as what it prints. */
@@ -114,7 +122,7 @@ static json_t *describe_source(const struct key *key UNUSED, const void *field)
 
 static int set_name(const struct setting *setting)
 {
-    return check_variable(setting->text) < 0 ? -1 : set_text(setting);
+    return check_name(setting->text) < 0 ? -1 : set_text(setting);
 }
 
 static int set_header(const struct setting *setting)
@@ -148,7 +156,7 @@ static int set_from_flag(const struct setting *flag)
 
     setting.name = name;
     strv_split(&hosts, listed, ", ");
-    if (check_variable(name) < 0 || !(setting.record = open_secret(&setting)) ||
+    if (check_name(name) < 0 || !(setting.record = open_secret(&setting)) ||
         set_member(&setting, "from", from) < 0 ||
         (*header && set_member(&setting, "header", header + 1) < 0))
         return -1;
@@ -158,26 +166,39 @@ static int set_from_flag(const struct setting *flag)
     return 0;
 }
 
+/* Either the rule's host or `host` may be the wildcard. */
+static bool overlaps(const struct rule *rule, const char *host, unsigned port)
+{
+    return rule_covers(rule, host_covers(host, rule->host) ? rule->host : host, port);
+}
+
+static void add_host_once(struct rules *hosts, const char *host, uint64_t port)
+{
+    RULES_FOREACH (other, hosts)
+        if (other->port == port && text_is(other->host, host))
+            return;
+    *rules_add(hosts) = (struct rule){.host = xstrdup(host), .port = port};
+}
+
 /*
  * A host with no port means the web's. Where neither of those is allowed, it means each port that
  * is. So a token for github.com leaves ssh alone, and one for a server on 8443 needs no port.
  */
 static int settle_host(const struct rules *allow, const struct rule *host, struct rules *settled)
 {
-    size_t before = settled->count;
-    bool on_web =
-        rules_find(allow, host->host, PORT_HTTPS) || rules_find(allow, host->host, PORT_HTTP);
+    bool on_web = false, is_allowed = false;
 
+    RULES_FOREACH (rule, allow)
+        on_web |= overlaps(rule, host->host, PORT_HTTPS) || overlaps(rule, host->host, PORT_HTTP);
     RULES_FOREACH (rule, allow) {
         uint64_t port = host->port ?: on_web ? 0 : rule->port;
 
-        if ((rule_covers(rule, host->host, (unsigned)port) ||
-             (host_covers(host->host, rule->host) &&
-              rule_covers(rule, rule->host, (unsigned)port))) &&
-            (settled->count == before || settled->items[settled->count - 1].port != port))
-            *rules_add(settled) = (struct rule){.host = xstrdup(host->host), .port = port};
+        if (!overlaps(rule, host->host, (unsigned)port))
+            continue;
+        is_allowed = true;
+        add_host_once(settled, host->host, port);
     }
-    if (settled->count == before)
+    if (!is_allowed)
         return fail("its host %s is not allowed; add that to network.allow", rule_text(host).text);
     return 0;
 }
