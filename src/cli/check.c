@@ -1,20 +1,69 @@
 /* motte check */
+#include "audit/rot.h"
 #include "base/error.h"
+#include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "policy/policy.h"
 
+enum { EXIT_NOTED = 1 };
+
 /* Only a note: the policy may be meant for another folder or another machine. */
-static void note_missing(const char *key, const struct strv *paths)
+static size_t note_missing(const char *key, const struct strv *paths)
 {
+    size_t count = 0;
+
     STRV_FOREACH (path, paths)
-        if (access(path, F_OK) < 0)
+        if (access(path, F_OK) < 0) {
             say("note: `%s` names %s, which is not to be found here (%s)", key, path,
                 strerror(errno));
+            count++;
+        }
+    return count;
 }
 
-static int check_files(const struct strv *files, bool as_json)
+/* Asked first, because state_open would make the folder. */
+static bool has_runs(void)
+{
+    const char *named = getenv("MOTTE_STATE_DIR"), *xdg = getenv("XDG_STATE_HOME");
+    AUTO_FREE char *runs = named && *named      ? path_join(named, "runs")
+                           : xdg && *xdg == '/' ? path_join(xdg, "motte/runs")
+                           : user_home()        ? path_join(user_home(), ".local/state/motte/runs")
+                                                : NULL;
+
+    return runs && access(runs, F_OK) == 0;
+}
+
+static void find_unused(struct rot *rot, const struct rules *rules)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+
+    if (!rules->count || !has_runs())
+        return;
+    if (state_open(&state) < 0)
+        say("cannot tell which rules were used: %s", error_text());
+    else
+        rot_find_unused(rot, rules, &state);
+}
+
+/* Returns how many there were. */
+static size_t say_notes(const struct policy *policy, const struct arguments *arguments)
+{
+    AUTO_ROT struct rot rot = {0};
+
+    rot_find(&rot, policy, time(NULL));
+    find_unused(&rot, &policy->rules.allow);
+    if (flag_value(arguments, "resolve") && policy->rules.allow.count)
+        rot_find_unresolved(&rot, &policy->rules.allow);
+
+    size_t count = note_missing("read", &policy->read);
+    count += note_missing("write", &policy->write);
+    count += note_missing("ca", &policy->roots);
+    return count + rot_say(&rot, flag_value(arguments, "all"));
+}
+
+static int check_files(const struct strv *files, const struct arguments *arguments)
 {
     AUTO_FREE char *workspace = current_workspace();
     AUTO_POLICY struct policy policy = {0};
@@ -25,16 +74,16 @@ static int check_files(const struct strv *files, bool as_json)
     request.home = user_home(); /* without one, only a policy with a ~ fails */
     if (policy_load(&request, &policy) < 0)
         return -1;
-    note_missing("read", &policy.read);
-    note_missing("write", &policy.write);
 
+    bool fails = say_notes(&policy, arguments) && flag_value(arguments, "strict");
     json_auto_t *resolved = policy_describe(&policy);
     AUTO_FREE char *names = strv_join(files, ", ");
-    if (as_json)
+    if (flag_value(arguments, "json"))
         json_print(stdout, resolved);
     else
-        say("%s %s valid", names, files->count == 1 ? "is" : "are");
-    return 0;
+        say("%s %s valid%s", names, files->count == 1 ? "is" : "are",
+            fails ? ", but --strict allows no note" : "");
+    return fails ? EXIT_NOTED : 0;
 }
 
 static int check_main(const struct arguments *arguments)
@@ -45,7 +94,7 @@ static int check_main(const struct arguments *arguments)
     if (wants_schema == (files.count > 0))
         return fail("give either policy files or --schema; see `motte check --help`");
     if (!wants_schema)
-        return check_files(&files, flag_value(arguments, "json"));
+        return check_files(&files, arguments);
 
     json_auto_t *schema = policy_schema();
     json_print(stdout, schema);
@@ -54,17 +103,26 @@ static int check_main(const struct arguments *arguments)
 
 const struct command check_command = {
     .name = "check",
-    .usage = "POLICY... [--json] | --schema",
+    .usage = "POLICY... [--json] [--resolve] [--strict] [--all] | --schema",
     .summary = "Check a policy without running anything.",
-    .details = "Several files are merged in order, as with repeated -p. Relative paths resolve in\n"
-               "the working directory. The exit status is 0 if the policy is valid, else 125.\n\n"
-               "examples:\n"
-               "  motte check policy.yaml\n"
-               "  motte check base.yaml mine.yaml --json\n"
-               "  motte check --schema > policy.schema.json\n",
-    .flags = (const struct flag[]){{"json", 0, NULL, "print the resolved policy", NULL},
-                                   {"schema", 0, NULL, "print the JSON Schema, for editors", NULL},
-                                   {0}},
+    .details =
+        "Several files are merged in order, as with repeated -p. Relative paths resolve in\n"
+        "the working directory. The exit status is 0 if the policy is valid, else 125.\n\n"
+        "Notes list allow rules that have expired or soon will, cover hosts where anyone can\n"
+        "publish, were never used in recorded runs, or have no owner.\n\n"
+        "examples:\n"
+        "  motte check policy.yaml\n"
+        "  motte check base.yaml mine.yaml --json\n"
+        "  motte check policy.yaml --resolve --strict\n"
+        "  motte check --schema > policy.schema.json\n",
+    .flags =
+        (const struct flag[]){
+            {"json", 0, NULL, "print the resolved policy", NULL},
+            {"resolve", 0, NULL, "look each allowed name up, and note those that fail", NULL},
+            {"strict", 0, NULL, "exit with 1 if there is any note", NULL},
+            {"all", 0, NULL, "list every entry, however many there are", NULL},
+            {"schema", 0, NULL, "print the JSON Schema, for editors", NULL},
+            {0}},
     .max_words = SIZE_MAX,
     .main = check_main,
 };

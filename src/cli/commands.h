@@ -17,6 +17,7 @@
     X(verify)       \
     /* policy */    \
     X(check)        \
+    X(suggest)      \
     /* upkeep */    \
     X(gc)           \
     X(homes)        \

@@ -15,6 +15,7 @@ cli_sources = files(
   'verify.c',
   # policy
   'check.c',
+  'suggest.c',
   # upkeep
   'gc.c',
   'homes.c',
