@@ -221,6 +221,7 @@ static void session_close(struct session *session)
     strv_free(&session->sockets);
     free(session->home);
     sigaddset(&blocked, SIGPIPE); /* a closed stderr must not cost the exit status */
+    sigaddset(&blocked, SIGIO);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
@@ -237,6 +238,7 @@ int session_run(const struct session_request *request, struct run *run, struct o
         .warden.channel = -1,
         .container = CONTAINER_CLOSED,
         .gateway = GATEWAY_CLOSED,
+        .trust = TRUST_CLOSED,
         .signals = -1,
         .listener = -1,
     };

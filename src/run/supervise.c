@@ -27,6 +27,7 @@ int supervise_take_signals(struct session *session)
     sigemptyset(&taken);
     for (size_t i = 0; i < COUNT(passed_on); i++)
         sigaddset(&taken, passed_on[i].number);
+    sigaddset(&taken, SIGIO);
     session->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
     sigaddset(&taken, SIGPIPE);
     if (session->signals < 0 || sigprocmask(SIG_BLOCK, &taken, NULL) < 0)
@@ -41,21 +42,24 @@ static void signal_box(const struct session *session, int number, bool to_job)
     channel_send(session->container.channel, &message, NULL, 0);
 }
 
-static void on_signal(struct session *session)
+static int on_signal(struct session *session)
 {
     struct signalfd_siginfo info;
 
     if (read(session->signals, &info, sizeof info) < 0)
-        return;
+        return 0;
 
     int number = (int)info.ssi_signo;
+    if (number == SIGIO)
+        return trust_fill_java(&session->trust);
     terminal_resize(&session->terminal); /* also after a stop, when no SIGWINCH has come */
     if (number == SIGWINCH && session->terminal.master >= 0)
-        return; /* the pty has sent its own */
+        return 0; /* the pty has sent its own */
     session->stop_asked |= number == SIGTSTP;
     for (size_t i = 0; i < COUNT(passed_on); i++)
         if (passed_on[i].number == number)
             signal_box(session, number, passed_on[i].to_job);
+    return 0;
 }
 
 /* The command has stopped, so motte does, and the user's shell sees one stopped job. */
@@ -244,8 +248,8 @@ int supervise(struct session *session)
             return fail_errno("cannot wait for the box");
         terminal_relay(&session->terminal, &waits[TERMINAL]);
         streams_relay(&session->streams, &waits[STREAMS]);
-        if (waits[SIGNALS].revents)
-            on_signal(session);
+        if (waits[SIGNALS].revents && on_signal(session) < 0)
+            return -1;
         if (waits[LISTENER].revents == POLLHUP)
             fd_close(&session->listener);
         if (((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||

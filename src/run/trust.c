@@ -8,6 +8,7 @@
 
 #include <glob.h>
 #include <string.h>
+#include <sys/sendfile.h>
 
 enum { BUNDLE_MAX = 16 << 20 };
 
@@ -17,14 +18,13 @@ static int cover(struct trust *trust, enum trust_file file, const char *folder, 
                  const char *path)
 {
     AUTO_FREE char *source = path_join(folder, file_names[file]);
+    int *fd = &trust->files[file];
 
-    if (!trust->planned[file]) {
-        AUTO_FD int fd = open_beneath(trust->run->fd, file_names[file], O_WRONLY | O_CREAT, 0600);
-
-        trust->planned[file] = true;
-        if (fd < 0 || fchmod(fd, 0644) < 0) /* root's box is somebody else */
-            return fail_errno("cannot make %s", source);
-    }
+    /* Readable by all, since root's box is somebody else. */
+    if (*fd < 0 &&
+        ((*fd = open_beneath(trust->run->fd, file_names[file], O_RDWR | O_CREAT, 0600)) < 0 ||
+         fchmod(*fd, 0644) < 0))
+        return fail_errno("cannot make %s", source);
     view_add(view, NODE_OWN, path, source)->asked = true;
     return 0;
 }
@@ -97,46 +97,62 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
     return cover(trust, TRUST_EXTRA, folder, view, EXTRA_ROOTS_PATH);
 }
 
-static int fill(const struct trust *trust, enum trust_file file, const char *data, size_t length)
+static int append_system_roots(const struct trust *trust)
 {
-    AUTO_FD int fd = open_beneath(trust->run->fd, file_names[file], O_WRONLY, 0);
+    AUTO_FD int system = open(trust->bundle, O_RDONLY | O_CLOEXEC);
+    ssize_t copied = 0;
 
-    return fd < 0 || write_all(fd, data, length) < 0
-               ? fail_errno("cannot write the run's %s", file_names[file])
-               : 0;
+    while (system >= 0 &&
+           (copied = sendfile(trust->files[TRUST_BUNDLE], system, NULL, BUNDLE_MAX)) > 0)
+        continue;
+    return copied < 0 || (system < 0 && errno != ENOENT) ? -1 : 0;
 }
 
 int trust_fill(struct trust *trust)
 {
-    AUTO_FREE char *system = NULL;
-    size_t length = 0;
-
     if (!trust->run)
         return 0;
     authority_make(&trust->authority, trust->run->id);
-    if (read_file(AT_FDCWD, trust->bundle, BUNDLE_MAX, &system, NULL) < 0 && errno != ENOENT)
-        return fail_errno("cannot read %s", trust->bundle);
 
     struct certificate own = certificate_of_authority(&trust->authority);
     AUTO_FREE char *own_text = pem_encode(own.der, own.length);
     AUTO_FREE char *extra = xformat("%s%s", own_text, trust->roots);
-    AUTO_FREE char *bundle = xformat("%s%s", extra, system ?: "");
-    AUTO_FREE char *store = trust->planned[TRUST_JAVA] ? keystore_of(bundle, &length) : NULL;
-    if (fill(trust, TRUST_EXTRA, extra, strlen(extra)) < 0 ||
-        fill(trust, TRUST_BUNDLE, bundle, strlen(bundle)) < 0)
-        return -1;
-    return store ? fill(trust, TRUST_JAVA, store, length) : 0;
+    if (write_all(trust->files[TRUST_EXTRA], extra, strlen(extra)) < 0 ||
+        write_all(trust->files[TRUST_BUNDLE], extra, strlen(extra)) < 0 ||
+        append_system_roots(trust) < 0)
+        return fail_errno("cannot write the box's roots");
+    /* Under a lease, the first to open the file waits, and this process gets SIGIO. */
+    return fcntl(trust->files[TRUST_JAVA], F_SETLEASE, F_WRLCK) == 0 ? 0 : trust_fill_java(trust);
 }
 
-void trust_unlink(struct trust *trust)
+int trust_fill_java(struct trust *trust)
 {
-    for (size_t i = 0; i < TRUST_FILES; i++)
-        if (trust->planned[i])
-            trust->planned[i] = unlinkat(trust->run->fd, file_names[i], 0) < 0;
+    AUTO_FD int file = take_fd(&trust->files[TRUST_JAVA]);
+    AUTO_FREE char *bundle = NULL, *store = NULL;
+    size_t length;
+
+    if (file < 0)
+        return 0;
+    if (lseek(trust->files[TRUST_BUNDLE], 0, SEEK_SET) < 0 ||
+        read_all(trust->files[TRUST_BUNDLE], 2 * BUNDLE_MAX, &bundle, NULL) < 0)
+        return fail_errno("cannot read the box's roots");
+    store = keystore_of(bundle, &length);
+    if (write_all(file, store, length) < 0)
+        return fail_errno("cannot write the box's roots for Java");
+    fcntl(file, F_SETLEASE, F_UNLCK); /* to close is not enough: the warden may have a copy */
+    return 0;
+}
+
+void trust_unlink(const struct trust *trust)
+{
+    for (size_t i = 0; i < TRUST_FILES && trust->run; i++)
+        unlinkat(trust->run->fd, file_names[i], 0);
 }
 
 void trust_free(struct trust *trust)
 {
+    for (size_t i = 0; i < TRUST_FILES; i++)
+        fd_close(&trust->files[i]);
     free(trust->roots);
     free(trust->bundle);
 }

@@ -12,22 +12,30 @@
 
 enum trust_file { TRUST_EXTRA, TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
 
-/* All zeroes is for a run with no rules, which needs none of this. */
 struct trust {
-    const struct run *run;
+    const struct run *run; /* NULL in a run with no rules, which needs none of this */
     struct authority authority;
     char *roots;  /* the policy's, in PEM */
     char *bundle; /* its path in the box */
-    bool planned[TRUST_FILES];
+    int files[TRUST_FILES];
 };
+
+#define TRUST_CLOSED            \
+    {                           \
+        .files = { -1, -1, -1 } \
+    }
 
 /* Reads `root_files`, and adds empty files in the run's folder to the view. */
 int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
                const struct run *run, struct view *view);
 
-/* Makes the authority and fills the files. That can be done while the box is being built. */
+/*
+ * Makes the authority and fills the files, which can be done while the box is being built. Java's
+ * is slow to make and seldom wanted, so the second call is left until SIGIO, which must be blocked.
+ */
 int trust_fill(struct trust *trust);
+int trust_fill_java(struct trust *trust);
 
 /* Once the box has them mounted, the run's folder need not keep them. */
-void trust_unlink(struct trust *trust);
+void trust_unlink(const struct trust *trust);
 void trust_free(struct trust *trust);
