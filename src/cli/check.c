@@ -1,7 +1,6 @@
 /* motte check */
 #include "audit/rot.h"
 #include "base/error.h"
-#include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -23,23 +22,11 @@ static size_t note_missing(const char *key, const struct strv *paths)
     return count;
 }
 
-/* Asked first, because state_open would make the folder. */
-static bool has_runs(void)
-{
-    const char *named = getenv("MOTTE_STATE_DIR"), *xdg = getenv("XDG_STATE_HOME");
-    AUTO_FREE char *runs = named && *named      ? path_join(named, "runs")
-                           : xdg && *xdg == '/' ? path_join(xdg, "motte/runs")
-                           : user_home()        ? path_join(user_home(), ".local/state/motte/runs")
-                                                : NULL;
-
-    return runs && access(runs, F_OK) == 0;
-}
-
 static void find_unused(struct rot *rot, const struct rules *rules)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
 
-    if (!rules->count || !has_runs())
+    if (!rules->count || !state_exists())
         return;
     if (state_open(&state) < 0)
         say("cannot tell which rules were used: %s", error_text());

@@ -140,6 +140,14 @@ static int set_header(const struct setting *setting)
     return set_text(setting);
 }
 
+static bool is_a_value(const char *text)
+{
+    for (char **variable = environ; *variable; variable++)
+        if (*text && text_is(strchrnul(*variable, '=') + !!strchr(*variable, '='), text))
+            return true;
+    return false;
+}
+
 /* --secret VAR@HOST[,HOST][=HEADER] */
 static int set_from_flag(const struct setting *flag)
 {
@@ -156,6 +164,8 @@ static int set_from_flag(const struct setting *flag)
 
     setting.name = name;
     strv_split(&hosts, listed, ", ");
+    if (!getenv(name) && is_a_value(name))
+        return fail("that is a variable's value, and its name belongs here; leave out the $");
     if (check_name(name) < 0 || !(setting.record = open_secret(&setting)) ||
         set_member(&setting, "from", from) < 0 ||
         (*header && set_member(&setting, "header", header + 1) < 0))

@@ -39,6 +39,13 @@ static char *state_location(void)
     return user_home() ? path_join(user_home(), ".local/state/motte") : NULL;
 }
 
+bool state_exists(void)
+{
+    AUTO_FREE char *named = state_location();
+
+    return named && access(named, F_OK) == 0;
+}
+
 /* mkdir -p. Unlike make_beneath it follows links: the user named this path. */
 static int make_private(const char *path)
 {

@@ -8,6 +8,8 @@
 
 #include "base/scope.h"
 
+#include <stdbool.h>
+
 struct state {
     char *path; /* absolute, with no link in it */
     int fd;
@@ -22,6 +24,7 @@ struct state {
 /* Opens $MOTTE_STATE_DIR, else $XDG_STATE_HOME/motte, and makes it if it is missing. */
 int state_open(struct state *state);
 void state_close(struct state *state);
+bool state_exists(void);
 
 /* "workspaces/KEY", relative to the state folder. It need not exist. */
 char *state_workspace_dir(const char *workspace);

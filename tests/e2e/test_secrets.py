@@ -67,6 +67,12 @@ def test_a_run_that_would_carry_the_value_in_is_refused(user, internet, flags, w
     assert user.runs() == []
 
 
+def test_a_value_given_for_its_name_is_not_repeated(user):
+    said = user.sh("true", "--secret", f"made_up_value@{API}", env={"TOKEN": "made_up_value"},
+                   status=125).stderr
+    assert "leave out the $" in said and "made_up_value" not in said
+
+
 @pytest.mark.parametrize("form", [
     "Bearer {}".format, "token {}".format, "Token token={}".format, "{}".format,
     lambda token: basic(f"x-access-token:{token}"), lambda token: basic(f"{token}:"),
