@@ -14,6 +14,7 @@ $(BUILD)/build.ninja:
 demo: all
 	@scripts/install-packages demo
 	@examples/analysis/demo $(BUILD)/motte
+	@examples/api/demo $(BUILD)/motte
 
 test: unit e2e
 

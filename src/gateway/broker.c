@@ -109,10 +109,10 @@ struct finding broker_check(const struct http *request, const struct endpoint *t
     struct finding all = brokered ? check_query(http_start(request)) : (struct finding){0};
 
     FIELDS_FOREACH (field, request) {
-        if (!secret_count || !is_credential(field.name))
+        if (!secret_count || !is_credential(field->name))
             continue;
 
-        struct finding one = check_field(field, target, brokered);
+        struct finding one = check_field(*field, target, brokered);
         if (one.flagged || (one.reason && !all.reason))
             all = one;
         all.used |= one.used;

@@ -3,12 +3,10 @@
 #include "base/alloc.h"
 
 #include <nettle/base64.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { BUFFER_LEAST = 512 };
+enum { BUFFER_LEAST = 1000 };
 
 static size_t held;
 
@@ -39,20 +37,18 @@ void buffer_add(struct buffer *buffer, const void *data, size_t length)
     buffer->end += length;
 }
 
-void buffer_add_text(struct buffer *buffer, const char *text)
+void buffer_add_texts(struct buffer *buffer, const char *const texts[])
 {
-    buffer_add(buffer, text, strlen(text));
+    for (; *texts; texts++)
+        buffer_add(buffer, *texts, strlen(*texts));
 }
 
-void buffer_format(struct buffer *buffer, const char *format, ...)
+/* printf would be a twentieth of what a request costs. */
+void buffer_add_number(struct buffer *buffer, uint64_t number, unsigned base)
 {
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    buffer_add(buffer, allocated(length < 0 ? NULL : text), (size_t)length);
+    if (number >= base)
+        buffer_add_number(buffer, number / base, base);
+    buffer_add(buffer, &"0123456789abcdef"[number % base], 1);
 }
 
 void buffer_add_base64(struct buffer *buffer, const void *data, size_t length)

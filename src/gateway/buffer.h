@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct span {
     char *data;
@@ -32,9 +33,13 @@ static inline struct span buffer_span(const struct buffer *buffer)
 /* Room for `length` more bytes. The caller adds to `end` what it has put there. */
 char *buffer_reserve(struct buffer *buffer, size_t length);
 void buffer_add(struct buffer *buffer, const void *data, size_t length);
-void buffer_add_text(struct buffer *buffer, const char *text);
-void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+void buffer_add_number(struct buffer *buffer, uint64_t number, unsigned base);
 void buffer_add_base64(struct buffer *buffer, const void *data, size_t length);
+
+/* Adds strings, one after another. */
+#define buffer_add_text(buffer, ...) \
+    buffer_add_texts(buffer, (const char *const[]){__VA_ARGS__, NULL})
+void buffer_add_texts(struct buffer *buffer, const char *const texts[]);
 
 /* The bytes that are taken stay where they are until the next call. */
 struct span buffer_take(struct buffer *buffer, size_t length);

@@ -1,14 +1,12 @@
 #include "gateway/credential.h"
 
 #include "base/alloc.h"
-#include "base/strv.h"
 #include "base/text.h"
 #include "gateway/http.h"
 #include "net/url_path.h"
 
+#include <ctype.h>
 #include <nettle/base64.h>
-
-#define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_"
 
 /* Too short for a scheme or a parameter's name to be a second token. */
 enum { WORD_MAX = 16 };
@@ -63,9 +61,12 @@ static char *decode_basic(const char *text)
 
 static const char *skip_word(const char *text, char end)
 {
-    size_t length = strspn(text, WORD);
+    size_t length = 0;
 
-    return length && length <= WORD_MAX && text[length] == end ? text + length + 1 : text;
+    while (length < WORD_MAX &&
+           (isalpha((unsigned char)text[length]) || text[length] == '-' || text[length] == '_'))
+        length++;
+    return length && text[length] == end ? text + length + 1 : text;
 }
 
 struct credential credential_parse(const char *value)
@@ -116,9 +117,7 @@ void credential_put(struct buffer *out, const char *name, const struct credentia
     AUTO_FREE char *pair =
         credential->password ? xformat("%s:%s", credential->token, credential->password) : NULL;
 
-    buffer_add_text(out, name);
-    buffer_add_text(out, ": ");
-    buffer_add_text(out, credential->lead);
+    buffer_add_text(out, name, ": ", credential->lead);
     if (pair)
         buffer_add_base64(out, pair, strlen(pair));
     else

@@ -95,8 +95,8 @@ static int ask_proxy(struct dial *dial)
 {
     struct endpoint_text target = endpoint_text(dial->target->host, dial->target->port);
 
-    buffer_format(&dial->wire->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", target.text,
-                  target.text);
+    buffer_add_text(&dial->wire->out, "CONNECT ", target.text, " HTTP/1.1\r\nHost: ", target.text,
+                    "\r\n");
     dial_put_login(dial, &dial->wire->out);
     buffer_add_text(&dial->wire->out, "\r\n");
     return go_on(dial, hear_proxy, PATIENCE_MS);

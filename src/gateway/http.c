@@ -1,5 +1,6 @@
 #include "gateway/http.h"
 
+#include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -21,25 +22,27 @@ static int on_text(llhttp_t *parser, const char *at, size_t length)
 
 static void end_start_line(struct http *http)
 {
-    if (!http->fields++)
+    if (!http->has_start)
         buffer_add(&http->text, "", 1);
+    http->has_start = true;
 }
 
 static int on_name(llhttp_t *parser, const char *at, size_t length)
 {
-    if (!of(parser)->fields)
-        end_start_line(of(parser));
+    end_start_line(of(parser));
     return on_text(parser, at, length);
 }
 
 /* Before version 9, llhttp takes a field with no name. */
 static int on_name_end(llhttp_t *parser)
 {
-    const struct buffer *text = &of(parser)->text;
+    struct http *http = of(parser);
 
-    if (!of(parser)->has_head && (!of(parser)->fields || !text->data[text->end - 1]))
+    if (http->has_head)
+        return 0;
+    if (!http->has_start || !http->text.data[http->text.end - 1])
         return -1;
-    of(parser)->fields++;
+    http->field_count++;
     return on_text(parser, "", 1);
 }
 
@@ -100,6 +103,7 @@ void http_begin(struct http *http, enum llhttp_type type)
 void http_free(struct http *http)
 {
     buffer_free(&http->text);
+    free(take(&http->fields));
 }
 
 static int feed(struct http *http, struct buffer *in, size_t most, struct span *used)
@@ -118,10 +122,28 @@ static int feed(struct http *http, struct buffer *in, size_t most, struct span *
 /* Before version 9, llhttp takes a line that starts with a blank for more of the last. */
 static bool is_folded(struct http *http, struct span head)
 {
-    for (size_t i = 0; i < head.length; http->last_byte = head.data[i++])
-        if (http->last_byte == '\n' && isblank((unsigned char)head.data[i]))
+    for (const char *at = head.data, *end = at + head.length; at < end; at++) {
+        if (http->at_line_start && isblank((unsigned char)*at))
             return true;
+        at = memchr(at, '\n', (size_t)(end - at));
+        if (!(http->at_line_start = at))
+            break;
+    }
     return false;
+}
+
+static void list_fields(struct http *http)
+{
+    static const char *const usual[] = {"close", "keep-alive", NULL};
+    const char *text = http->text.data;
+
+    http->fields = xalloc((http->field_count + 1) * sizeof *http->fields);
+    for (struct field *field = http->fields; field < http->fields + http->field_count; field++) {
+        field->name = strchr(text, '\0') + 1;
+        field->value = text = strchr(field->name, '\0') + 1;
+        http->names_fields |=
+            field_is(field->name, "Connection") && !field_is_among(field->value, usual);
+    }
 }
 
 static int find_framing(struct http *http)
@@ -130,7 +152,7 @@ static int find_framing(struct http *http)
     const char *coding;
     size_t codings = http_find(http, "Transfer-Encoding", &coding);
 
-    if (parser->http_major != 1)
+    if (parser->http_major != 1 || (parser->type == HTTP_RESPONSE && parser->status_code < 100))
         return fail("it is not HTTP/1");
     if (codings && (codings > 1 || strcasecmp(coding, "chunked") != 0 || http_is_old(http) ||
                     !(parser->flags & F_CHUNKED)))
@@ -155,9 +177,12 @@ int http_read_head(struct http *http, struct buffer *in)
     http->head_bytes += used.length;
     if (is_folded(http, used))
         return fail("a header is folded over lines");
-    if (http->fields > FIELDS_MAX + 2 || (!http->has_head && http->head_bytes == HEAD_BYTES_MAX))
+    if (http->field_count > FIELDS_MAX || (!http->has_head && http->head_bytes == HEAD_BYTES_MAX))
         return fail("its head has over %d fields or %d bytes", FIELDS_MAX, HEAD_BYTES_MAX);
-    return http->has_head ? find_framing(http) : 0;
+    if (!http->has_head)
+        return 0;
+    list_fields(http);
+    return find_framing(http);
 }
 
 int http_read_body(struct http *http, struct buffer *in, struct span *piece)
@@ -184,15 +209,6 @@ bool http_is_old(const struct http *http)
     return http->parser.http_minor == 0;
 }
 
-bool http_next_field(const struct http *http, struct field *field)
-{
-    field->name = strchr(field->value ?: http->text.data, '\0') + 1;
-    if (field->name == http->text.data + http->text.end)
-        return false;
-    field->value = strchr(field->name, '\0') + 1;
-    return true;
-}
-
 bool field_is(const char *name, const char *known)
 {
     for (; *name && *known; name++, known++)
@@ -214,8 +230,8 @@ size_t http_find(const struct http *http, const char *name, const char **value)
 
     *value = "";
     FIELDS_FOREACH (field, http)
-        if (field_is(field.name, name) && !count++)
-            *value = field.value;
+        if (field_is(field->name, name) && !count++)
+            *value = field->value;
     return count;
 }
 
@@ -232,7 +248,7 @@ static bool has_token(const char *list, const char *token)
 bool http_lists(const struct http *http, const char *name, const char *token)
 {
     FIELDS_FOREACH (field, http)
-        if (field_is(field.name, name) && has_token(field.value, token))
+        if (field_is(field->name, name) && has_token(field->value, token))
             return true;
     return false;
 }
@@ -247,21 +263,29 @@ bool http_is_hop(const struct http *http, const char *name)
         "Upgrade",          NULL,
     };
 
-    return field_is_among(name, always) || http_lists(http, "Connection", name);
+    return field_is_among(name, always) ||
+           (http->names_fields && http_lists(http, "Connection", name));
 }
 
 void http_put_field(struct buffer *out, const char *name, const char *value)
 {
-    buffer_add_text(out, name);
-    buffer_add_text(out, ": ");
-    buffer_add_text(out, value);
-    buffer_add_text(out, "\r\n");
+    buffer_add_text(out, name, ": ", value, "\r\n");
 }
 
 void http_put_framing(struct buffer *out, enum framing framing, uint64_t length)
 {
     if (framing == BODY_CHUNKED)
         http_put_field(out, "Transfer-Encoding", "chunked");
-    if (framing == BODY_SIZED)
-        buffer_format(out, "Content-Length: %ju\r\n", (uintmax_t)length);
+    if (framing != BODY_SIZED)
+        return;
+    buffer_add_text(out, "Content-Length: ");
+    buffer_add_number(out, length, 10);
+    buffer_add_text(out, "\r\n");
+}
+
+void http_put_status(struct buffer *out, unsigned status, const char *lead, const char *phrase)
+{
+    buffer_add_text(out, "HTTP/1.1 ");
+    buffer_add_number(out, status, 10);
+    buffer_add_text(out, " ", lead, phrase, "\r\n");
 }

@@ -13,23 +13,24 @@ enum { HEAD_BYTES_MAX = 64 << 10, FIELDS_MAX = 256 };
 
 enum framing { BODY_NONE, BODY_SIZED, BODY_CHUNKED, BODY_UNTIL_END };
 
+struct field {
+    const char *name, *value;
+};
+
 struct http {
     llhttp_t parser;
     struct buffer text; /* the target or the reason, then each name and value; all NUL-ended */
-    size_t head_bytes, fields;
-    char last_byte;
-    bool has_head, complete;
+    size_t head_bytes, field_count;
+    struct field *fields; /* once the head is whole; ends in one with no name */
+    bool names_fields;    /* its Connection has more than `close` or `keep-alive` */
+    bool at_line_start, has_start, has_head, complete;
     enum framing framing;
     uint64_t length; /* if sized */
     struct span piece;
 };
 
-struct field {
-    const char *name, *value;
-};
-
 #define FIELDS_FOREACH(item, message) \
-    for (struct field item = {0}; http_next_field(message, &(item));)
+    for (const struct field *(item) = (message)->fields; (item) && (item)->name; (item)++)
 
 /* Makes ready for a message. `http` is all zeroes, or has been used before. */
 void http_begin(struct http *http, enum llhttp_type type);
@@ -43,7 +44,6 @@ const char *http_method(const struct http *http);
 char *http_start(const struct http *http); /* the target, or the reason phrase */
 bool http_is_old(const struct http *http); /* HTTP/1.0 */
 
-bool http_next_field(const struct http *http, struct field *field);
 size_t http_find(const struct http *http, const char *name, const char **value); /* how many */
 
 /* Whether a field with this name has `token` among its commas. */
@@ -56,5 +56,6 @@ bool field_is_among(const char *name, const char *const names[]);
 /* Whether a field is about one connection and its framing, and so is not passed on. */
 bool http_is_hop(const struct http *http, const char *name);
 
+void http_put_status(struct buffer *out, unsigned status, const char *lead, const char *phrase);
 void http_put_field(struct buffer *out, const char *name, const char *value);
 void http_put_framing(struct buffer *out, enum framing framing, uint64_t length);

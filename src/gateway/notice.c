@@ -31,12 +31,13 @@ void notice_put(struct connection *connection, const struct http *request,
     enum reason reason = judgement->ruling.reason;
     AUTO_FREE char *text = explain(connection, request, judgement, error);
 
-    if (reason)
-        buffer_format(out, "HTTP/1.1 %d Denied by motte: %s\r\nMotte-Denied: %s\r\n",
-                      reason == REASON_MALFORMED ? HTTP_STATUS_BAD_REQUEST : HTTP_STATUS_FORBIDDEN,
-                      reason_phrase(reason), reason_word(reason));
-    else
-        buffer_format(out, "HTTP/1.1 %d Failed in motte: %s\r\n", HTTP_STATUS_BAD_GATEWAY, error);
+    if (reason) {
+        http_put_status(
+            out, reason == REASON_MALFORMED ? HTTP_STATUS_BAD_REQUEST : HTTP_STATUS_FORBIDDEN,
+            "Denied by motte: ", reason_phrase(reason));
+        http_put_field(out, "Motte-Denied", reason_word(reason));
+    } else
+        http_put_status(out, HTTP_STATUS_BAD_GATEWAY, "Failed in motte: ", error);
     buffer_add_text(
         out, "Content-Type: text/plain; charset=us-ascii\r\nX-Content-Type-Options: nosniff\r\n"
              "Cache-Control: no-store\r\nConnection: close\r\n");

@@ -12,8 +12,10 @@ void put_piece(struct wire *to, enum framing framing, struct span piece)
 {
     if (!piece.length)
         return;
-    if (framing == BODY_CHUNKED)
-        buffer_format(&to->out, "%zx\r\n", piece.length);
+    if (framing == BODY_CHUNKED) {
+        buffer_add_number(&to->out, piece.length, 16);
+        buffer_add_text(&to->out, "\r\n");
+    }
     wire_put(to, piece);
     if (framing == BODY_CHUNKED)
         buffer_add_text(&to->out, "\r\n");
@@ -47,13 +49,13 @@ static void put_fields(const struct reply *reply, const struct http *response, b
 {
     struct buffer *out = &reply->to->out;
 
-    buffer_format(out, "HTTP/1.1 %03u %s\r\n", response->parser.status_code, http_start(response));
+    http_put_status(out, response->parser.status_code, "", http_start(response));
     /* A cookie from a brokered host is a credential that was got with the secret. */
     FIELDS_FOREACH (field, response)
-        if (!http_is_hop(response, field.name) && !field_is(field.name, "Alt-Svc") &&
-            !(reply->scrubbed && field_is(field.name, "Set-Cookie")) &&
-            !(unpacked && field_is(field.name, "Content-Encoding")))
-            http_put_field(out, field.name, field.value);
+        if (!http_is_hop(response, field->name) && !field_is(field->name, "Alt-Svc") &&
+            !(reply->scrubbed && field_is(field->name, "Set-Cookie")) &&
+            !(unpacked && field_is(field->name, "Content-Encoding")))
+            http_put_field(out, field->name, field->value);
 }
 
 static void put_interim(const struct reply *reply, const struct http *request,

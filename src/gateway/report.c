@@ -16,8 +16,9 @@ enum { LIKE_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000, PATH_SHOWN 
 
 static struct tally {
     char *key;
-    uint64_t count;
     enum gateway_event type;
+    unsigned port;
+    uint64_t count;
     json_t *fields; /* once there are too many */
 } tallies[256];
 
@@ -105,9 +106,8 @@ static struct tally *tally_for(const struct event *event)
         event->host,    event->method, event->path,   reason_word(event->ruling.reason),
         event->address, event->secret, event->detail, event->error};
     char key[(COUNT(texts) + 1) * (PATH_SHOWN + 1)], *end = key;
-    uint32_t hash = 0;
+    uint32_t hash = event->port;
 
-    end += sprintf(key, "%d %u", event->type, event->port);
     for (size_t i = 0; i < COUNT(texts); i++) {
         *end++ = '\n';
         end = texts[i] ? mempcpy(end, texts[i], strnlen(texts[i], PATH_SHOWN)) : end;
@@ -117,9 +117,10 @@ static struct tally *tally_for(const struct event *event)
         hash = hash * 31 + (unsigned char)*c;
 
     struct tally *tally = &tallies[hash % COUNT(tallies)];
-    if (!tally->key || !text_is(tally->key, key)) {
+    if (!tally->key || tally->type != event->type || tally->port != event->port ||
+        !text_is(tally->key, key)) {
         close_tally(tally);
-        *tally = (struct tally){xstrdup(key), .type = event->type};
+        *tally = (struct tally){xstrdup(key), event->type, event->port};
     }
     return tally;
 }

@@ -20,11 +20,24 @@ static struct judgement denial(enum reason reason, const char *detail)
     return (struct judgement){{reason}, .detail = detail};
 }
 
+/* The destination that a request names: with no Host header, the dialled one. */
+static int read_host(const struct connection *connection, const struct http *request,
+                     struct endpoint *named)
+{
+    const char *host;
+    size_t count = http_find(request, "Host", &host);
+
+    *named = connection->target;
+    named->port = 0;
+    if (count != 1)
+        return !count && http_is_old(request) ? 0 : -1;
+    return text_is(host, named->host) ? 0 : endpoint_parse(host, named);
+}
+
 static struct judgement judge_form(const struct connection *connection, const struct http *request)
 {
-    const char *target = http_start(request), *host;
-    size_t hosts = http_find(request, "Host", &host);
-    struct endpoint named = connection->target;
+    const char *target = http_start(request);
+    struct endpoint named;
 
     /* The first would open a tunnel, and the second echoes a secret by design. */
     if (request->parser.method == HTTP_CONNECT || request->parser.method == HTTP_TRACE)
@@ -33,7 +46,7 @@ static struct judgement judge_form(const struct connection *connection, const st
         return denial(REASON_UNSUPPORTED, "a target that is no path; the gateway is not a proxy");
     if (strchr(target, '#'))
         return denial(REASON_MALFORMED, "a fragment in its target");
-    if (hosts ? hosts > 1 || endpoint_parse(host, &named) < 0 : !http_is_old(request))
+    if (read_host(connection, request, &named) < 0)
         return denial(REASON_MALFORMED, "it needs one Host header");
     if (!text_is(named.host, connection->target.host) ||
         (named.port && named.port != connection->target.port))
@@ -55,8 +68,8 @@ static const char *find_override(const struct connection *connection, const stru
     };
 
     FIELDS_FOREACH (field, request)
-        if (connection->inspected && field_is_among(field.name, overrides))
-            return field.name;
+        if (connection->inspected && field_is_among(field->name, overrides))
+            return field->name;
     return NULL;
 }
 
@@ -113,19 +126,17 @@ static void put_start(const struct connection *connection, const struct http *re
 {
     const struct endpoint *target = &connection->target;
     bool to_proxy = connection->dial.proxy && !connection->secure;
-    const char *given;
     struct endpoint named;
 
     /* A signature may cover the Host header, so it keeps a port that goes without saying. */
-    http_find(request, "Host", &given);
-    if (endpoint_parse(given, &named) < 0 || !named.port)
+    if (read_host(connection, request, &named) < 0 || !named.port)
         named.port =
             target->port == (connection->secure ? PORT_HTTPS : PORT_HTTP) ? 0 : target->port;
 
     struct endpoint_text host = endpoint_text(target->host, named.port);
-    buffer_format(out, "%s %s%s%s HTTP/1.1\r\nHost: %s\r\n", http_method(request),
-                  to_proxy ? "http://" : "", to_proxy ? host.text : "", http_start(request),
-                  host.text);
+    buffer_add_text(out, http_method(request), to_proxy ? " http://" : " ",
+                    to_proxy ? host.text : "", http_start(request),
+                    " HTTP/1.1\r\nHost: ", host.text, "\r\n");
     if (to_proxy)
         dial_put_login(&connection->dial, out);
 }
@@ -138,9 +149,9 @@ void request_rebuild(const struct connection *connection, const struct http *req
 
     put_start(connection, request, out);
     FIELDS_FOREACH (field, request)
-        if (!field_is(field.name, "Host") && !http_is_hop(request, field.name) &&
-            !(connection->brokered && field_is_among(field.name, for_scrubbing)))
-            broker_put_field(out, field, used);
+        if (!field_is(field->name, "Host") && !http_is_hop(request, field->name) &&
+            !(connection->brokered && field_is_among(field->name, for_scrubbing)))
+            broker_put_field(out, *field, used);
     if (connection->brokered)
         put_codings(request, out);
     if (request_wants_websocket(request))

@@ -113,10 +113,11 @@ struct endpoint_text endpoint_text(const char *host, unsigned port)
 {
     struct endpoint_text result;
     bool v6 = strchr(host, ':');
-    int length = snprintf(result.text, sizeof result.text, v6 ? "[%.*s]" : "%.*s", HOST_MAX, host);
+    char *end = mempcpy(stpcpy(result.text, v6 ? "[" : ""), host, strnlen(host, HOST_MAX));
 
+    end = stpcpy(end, v6 ? "]" : "");
     if (port)
-        snprintf(result.text + length, sizeof result.text - (size_t)length, ":%u", port);
+        snprintf(end, sizeof ":65535", ":%u", (uint16_t)port);
     return result;
 }
 

@@ -135,8 +135,8 @@ TEST(no_field_of_a_damaged_request_can_hold_a_line_break)
             continue;
         assert_null(strpbrk(http_start(&http), " \t\r\n"));
         FIELDS_FOREACH (field, &http)
-            assert_true(*field.name && !strpbrk(field.name, ": \t\r\n") &&
-                        !strpbrk(field.value, "\r\n"));
+            assert_true(*field->name && !strpbrk(field->name, ": \t\r\n") &&
+                        !strpbrk(field->value, "\r\n"));
         if (http_read_body(&http, &in, &piece) == 0 && http.complete && piece.length) {
             assert_true(piece.data > bytes && piece.data + piece.length < bytes + in.end);
             whole++;
