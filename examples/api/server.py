@@ -1,4 +1,7 @@
-"""usage: server.py CERTIFICATE KEY. A made-up API that wants $API_TOKEN, and carelessly echoes it."""
+"""usage: server.py CERTIFICATE KEY
+
+A made-up API that wants $API_TOKEN, and carelessly echoes it.
+"""
 import json
 import os
 import ssl

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-enum { RULES_READ = 1024, PATH_RECORDED = 1024 };
+enum { RULES_READ = 1024, PATH_RECORDED = 800 };
 
 static void read_rule(const json_t *entry, struct rules *rules)
 {

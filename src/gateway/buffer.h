@@ -27,7 +27,10 @@ static inline size_t buffer_length(const struct buffer *buffer)
 
 static inline struct span buffer_span(const struct buffer *buffer)
 {
-    return (struct span){buffer->data ? buffer->data + buffer->start : NULL, buffer_length(buffer)};
+    static char nothing[1];
+
+    return (struct span){buffer->data ? buffer->data + buffer->start : nothing,
+                         buffer_length(buffer)};
 }
 
 /* Room for `length` more bytes. The caller adds to `end` what it has put there. */

@@ -215,7 +215,7 @@ int dial_advance(struct dial *dial)
     int result = (dial->stage ?: begin)(dial);
 
     if (result == 0 && task_is_late(dial->task))
-        result = fail("no answer came within %d s", PATIENCE_MS / 1000);
+        result = fail("no answer came in time");
     if (result >= 0)
         return result;
 

@@ -213,7 +213,8 @@ static enum progress end_exchange(struct connection *connection)
     if (exchange->reply.closes || !exchange->request.complete)
         return say_goodbye(connection);
     if (!llhttp_should_keep_alive(&exchange->response.parser) ||
-        !wire_is_clear(&connection->server) || connection->server.deaf)
+        !wire_is_clear(&connection->server) || connection->server.deaf ||
+        request_must_be_last(&exchange->request))
         wire_close(&connection->server);
     exchange->reused = true;
     return exchange_start(connection);

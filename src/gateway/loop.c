@@ -12,6 +12,7 @@ static struct tasks all = TAILQ_HEAD_INITIALIZER(all), queue = TAILQ_HEAD_INITIA
 static size_t queued;
 static int poller;
 static int64_t now, next_deadline = INT64_MAX; /* no deadline is sooner, but it may have gone */
+static int64_t curfew = INT64_MAX;
 
 int loop_open(void)
 {
@@ -80,14 +81,20 @@ void task_allow(struct task *task, int64_t milliseconds)
 
 bool task_is_late(const struct task *task)
 {
-    return task->deadline && task->deadline <= now;
+    return (task->deadline && task->deadline <= now) || curfew <= now;
+}
+
+void loop_set_curfew(int64_t milliseconds)
+{
+    curfew = now + milliseconds * NS_PER_MS;
+    next_deadline = MIN(next_deadline, curfew);
 }
 
 static void wake_the_late(void)
 {
     struct task *task;
 
-    next_deadline = INT64_MAX;
+    next_deadline = curfew;
     TAILQ_FOREACH (task, &all, in_all)
         if (task_is_late(task))
             loop_wake(task);

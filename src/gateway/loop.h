@@ -40,3 +40,6 @@ void loop_wake_all(void);
 
 void task_allow(struct task *task, int64_t milliseconds); /* from now; 0 for no deadline */
 bool task_is_late(const struct task *task);
+
+/* After so long, every task is late. */
+void loop_set_curfew(int64_t milliseconds);

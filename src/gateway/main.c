@@ -33,7 +33,7 @@ static void take_secret(size_t number, int fd)
     broker_renew(number, value);
 }
 
-static void hear_supervisor(struct task *task)
+static void hear_supervisor(struct task *unused __attribute__((unused)))
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
@@ -44,7 +44,7 @@ static void hear_supervisor(struct task *task)
         if (channel_receive(GATEWAY_CHANNEL, &message, fds) <= 0) {
             doors_finish();
             connections_wind_down();
-            task_allow(task, WIND_DOWN_MS);
+            loop_set_curfew(WIND_DOWN_MS);
         } else if (message.type == GATEWAY_SECRET)
             take_secret((size_t)message.value, fds[0]);
         else if (message.type == GATEWAY_VISITOR)
@@ -97,7 +97,7 @@ int main(void)
         channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
         return EXIT_ERROR;
     }
-    while (!connections_are_winding_down() || (connections_open() && !task_is_late(&supervisor)))
+    while (!connections_are_winding_down() || connections_open())
         loop_turn();
     report_finish();
     _exit(0); /* sooner than OpenSSL would clear up */

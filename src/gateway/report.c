@@ -12,7 +12,10 @@
 #include "gateway/config.h"
 #include "gateway/loop.h"
 
-enum { LIKE_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000, PATH_SHOWN = 1024 };
+enum { LIKE_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000 };
+
+/* So that an event fits a message, whatever the box has put in it. */
+enum { PATH_SHOWN = 800, DETAIL_SHOWN = 300 };
 
 static struct tally {
     char *key;
@@ -50,6 +53,7 @@ static json_t *describe(const struct event *event)
     const struct rule *rule = event->ruling.rule;
     enum reason reason = event->ruling.reason;
     AUTO_FREE char *path = event->path ? xstrndup(event->path, PATH_SHOWN) : NULL;
+    AUTO_FREE char *detail = event->detail ? xstrndup(event->detail, DETAIL_SHOWN) : NULL;
 
     return json_pack(
         "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so*}", "host", json_bytes(event->host),
@@ -57,8 +61,8 @@ static json_t *describe(const struct event *event)
         bytes_if(path), "truncated", path && event->path[strlen(path)] ? json_true() : NULL,
         "decision", reason ? "deny" : "allow", "rule",
         rule ? json_string(rule_text(rule).text) : NULL, "reason",
-        reason ? reason_word(reason) : NULL, "detail", event->detail, "address", event->address,
-        "secret", event->secret, "error", bytes_if(event->error), "flagged",
+        reason ? reason_word(reason) : NULL, "detail", detail, "address", event->address, "secret",
+        event->secret, "error", bytes_if(event->error), "flagged",
         event->flagged ? json_true() : NULL, "published", event->published ? json_true() : NULL);
 }
 

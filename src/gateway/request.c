@@ -15,6 +15,15 @@ bool request_wants_websocket(const struct http *request)
            request->framing == BODY_NONE && http_lists(request, "Upgrade", "websocket");
 }
 
+bool request_must_be_last(const struct http *request)
+{
+    uint8_t method = request->parser.method;
+
+    return (request->framing == BODY_CHUNKED || request->length) &&
+           (method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
+            method == HTTP_DELETE);
+}
+
 static struct judgement denial(enum reason reason, const char *detail)
 {
     return (struct judgement){{reason}, .detail = detail};
@@ -156,6 +165,8 @@ void request_rebuild(const struct connection *connection, const struct http *req
         put_codings(request, out);
     if (request_wants_websocket(request))
         buffer_add_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    if (request_must_be_last(request))
+        http_put_field(out, "Connection", "close");
     http_put_framing(out, request->framing, request->length);
     buffer_add_text(out, "\r\n");
 }

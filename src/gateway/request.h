@@ -18,6 +18,10 @@ char *request_path(const struct http *request);
 
 bool request_wants_websocket(const struct http *request);
 
+/* Some servers leave the body of a GET unread, and would take it for a request that nobody judged.
+ */
+bool request_must_be_last(const struct http *request);
+
 /* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
 void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
                      struct buffer *out);

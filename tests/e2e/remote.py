@@ -27,7 +27,8 @@ class Remote:
         self.user = user
         self.line, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far:
-            self.motte = subprocess.Popen([MOTTE, "run", *map(str, flags), "python3", "-c", DIALLER],
+            self.motte = subprocess.Popen([MOTTE, "run", *map(str, flags), "python3", "-c",
+                                           DIALLER],
                                           **user.options(stdin=far, **options))
         self.motte.keeps = self.line  # the box ends when that is closed
         user.started.append(self.motte)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from conftest import IS_ROOT, MOTTE, need, wait_for
-from remote import Remote, attempts, denials, echo, read_until, request
+from remote import Remote, attempts, denials, echo, read_rest, read_until, request
 from test_network import echoes, is_cut
 from test_secrets import API, start
 
@@ -81,7 +81,8 @@ def test_if_it_cannot_be_confined_it_serves_nothing(user, internet, call):
                           stderr=subprocess.PIPE) as tracer:
         assert b"attached" in tracer.stderr.readline()
         said = motte.communicate("\n")[1]
-    assert (len(site.requests), "the gateway has ended" in said) == ((0, True) if call else (1, False))
+    assert (len(site.requests), "the gateway has ended" in said) == ((0, True)
+                                                                     if call else (1, False))
 
 
 def test_a_missing_gateway_stops_a_run_that_has_rules(user):
@@ -125,6 +126,26 @@ def test_past_the_most_connections_the_rest_are_turned_away(user, internet):
     wait_for(lambda: not is_cut(box, SITE, 7000))
     box.end()
     assert set(denials(user)) == {(SITE, 7000, "busy")}
+
+
+def test_no_request_is_too_odd_to_record(user, internet):
+    internet.web(API)
+    box = start(user, internet)
+    assert box.ask(API, "/" + '"' * 9000, headers={"x" * 9000 + "-api-key": "1"}).status == 403
+    assert box.ask(API).status == 200
+    box.end()
+    assert [event.get("truncated") for event in attempts(user, "http")] == [True, None]
+
+
+def test_a_request_that_is_under_way_at_the_end_is_recorded(user, internet):
+    internet.name(API)
+    mute = internet.tcp(read_rest, 443)
+    box = start(user, internet)
+    with box.tls(API) as line:
+        line.sendall(request(API, "/late"))
+        wait_for(lambda: mute.connections)
+    assert "no answer came in time" in box.end()
+    assert [event["path"] for event in attempts(user, "http")] == ["/late"]
 
 
 def test_a_connection_that_says_nothing_is_recorded_and_blocks_nobody(user, internet):

@@ -153,7 +153,8 @@ def test_literal_addresses(user, internet, family):
     host = f"[{address}]" if ":" in address else address
     internet.tcp(echo, 7000, address)
     internet.web(address=address)
-    box = Remote(user, *allowing(user, internet, f"{host}:7000", {"host": host, "methods": ["GET"]}))
+    box = Remote(user,
+                 *allowing(user, internet, f"{host}:7000", {"host": host, "methods": ["GET"]}))
     assert echoes(box.dial(address, 7000)) and is_cut(box, address, 7001)
     assert box.ask(address, headers={"Host": host}).status == 200
     assert box.ask(address, headers={"Host": SITE}).denied == "mismatch"
@@ -187,7 +188,8 @@ def test_a_name_that_leads_inside_needs_its_rule_to_say_so(user, internet, kind)
     assert answer.denied == "inside_address" and b"`private: true`" in answer.body
     assert site.connections == 0
     for rule in ({"private": True}, {"address": address}):
-        assert Remote(user, *allowing(user, internet, {"host": SITE, **rule})).ask(SITE).status == 200
+        assert Remote(user,
+                      *allowing(user, internet, {"host": SITE, **rule})).ask(SITE).status == 200
 
 
 def test_of_mixed_addresses_only_the_public_are_dialled(user, internet):
@@ -237,7 +239,8 @@ def test_the_dialled_name_the_hello_and_the_host_must_agree(user, internet):
 
 
 @pytest.mark.parametrize("port", [80, 443])
-@pytest.mark.parametrize("opening", [b"SSH-2.0-client\r\n", b"\x16\x03\x01\x00\x04\x01\0\0\0", b"\0"])
+@pytest.mark.parametrize("opening",
+                         [b"SSH-2.0-client\r\n", b"\x16\x03\x01\x00\x04\x01\0\0\0", b"\0"])
 def test_unknown_traffic_on_a_web_port_goes_nowhere(user, internet, port, opening):
     internet.name(SITE)
     server = internet.tcp(echo, port)
@@ -305,7 +308,8 @@ def test_an_expired_rule_denies_and_says_so(user, internet):
 
     def ask(days):
         last_day = str(today + datetime.timedelta(days))
-        return Remote(user, *allowing(user, internet, {"host": SITE, "expires": last_day})).ask(SITE)
+        return Remote(user,
+                      *allowing(user, internet, {"host": SITE, "expires": last_day})).ask(SITE)
 
     answer = ask(-1)
     assert answer.denied == "expired" and site.connections == 0
@@ -370,10 +374,12 @@ def test_a_companys_proxy(user, internet):
     flags = allowing(user, internet, "*.example.com", {"host": names[1], "methods": ["GET"]})
     box = Remote(user, *flags, env=dict(HTTPS_PROXY=proxy.url, http_proxy=proxy.url,
                                         NO_PROXY="example.org, .Direct.example.com"))
-    assert [box.ask(name, port=80 if "plain" in name else 443).status for name in names] == [200] * 4
+    assert [box.ask(name, port=80 if "plain" in name else 443).status
+            for name in names] == [200] * 4
     assert [box.ask(host).denied for host in ("inside.example.com", "example.net")] == [
         "inside_address", "unlisted"]
-    assert [name in proxy.log for name in (*names, "inside", "example.net")] == [True] * 3 + [False] * 3
+    assert [name in proxy.log
+            for name in (*names, "inside", "example.net")] == [True] * 3 + [False] * 3
     assert "Proxy-Authorization" not in plain.requests[0].headers
     assert login[1] not in str(box.env) + box.end() + str(user.events())
 

@@ -44,7 +44,8 @@ def test_methods_and_paths(user, internet):
         "PUT /repos/acme/keys/1": "deny_rule", "PUT /repos/acme/KEYS": "deny_rule",
         "PUT /repos/acme//keys;x/": "deny_rule", "PUT /repos/acme/%6beys": "deny_rule",
         **{f"GET /repos/acme/{trick}/other": "ambiguous" for trick in [
-            "..", "%2e%2E", "..%2f..", "..;", "a\\..\\..", "%252e%252e", "%c0%ae%c0%ae", "%00", "%"]},
+            "..", "%2e%2E", "..%2f..", "..;", "a\\..\\..", "%252e%252e", "%c0%ae%c0%ae", "%00",
+            "%"]},
     }
     assert {case: box.ask(API, *case.split()[::-1]).denied for case in cases} == cases
     assert [f"{sent.method} {sent.path}" for sent in site.requests] == [
@@ -57,12 +58,15 @@ def test_every_request_on_a_connection_is_judged(user, internet):
     box = inspecting(user, internet, methods=["GET"])
     with box.tls(API) as line:
         assert "motte run" in str(line.getpeercert()["issuer"])
-        line.sendall(request(API, "/1") + request(API, "/2?q=made-up") + request(API, "/3", "DELETE")
+        line.sendall(request(API, "/1") + request(API, "/2?q=made-up")
+                     + request(API, "/3", "DELETE")
                      + request(API, "/4"))
-        assert [part[:3] for part in read_rest(line).split(b"HTTP/1.1 ")[1:]] == [b"200", b"200", b"403"]
+        assert [part[:3] for part in read_rest(line).split(b"HTTP/1.1 ")[1:]] == [b"200", b"200",
+                                                                                  b"403"]
     box.end()
     assert [sent.path for sent in site.requests] == ["/1", "/2?q=made-up"] and site.connections == 1
-    assert [(event["method"], event["path"], event["decision"]) for event in attempts(user, "http")] == [
+    assert [(event["method"], event["path"], event["decision"])
+            for event in attempts(user, "http")] == [
         ("GET", "/1", "allow"), ("GET", "/2", "allow"), ("DELETE", "/3", "deny")]
 
 
@@ -73,11 +77,13 @@ def raw(*fields, start="POST / HTTP/1.1", body=""):
 HOST = f"Host: {API}"
 REFUSED = {
     "two lengths": (raw(HOST, "Content-Length: 1", "Content-Length: 2"), "malformed"),
-    "length and chunks": (raw(HOST, "Content-Length: 5", "Transfer-Encoding: chunked"), "malformed"),
+    "length and chunks": (raw(HOST, "Content-Length: 5", "Transfer-Encoding: chunked"),
+                          "malformed"),
     "a signed length": (raw(HOST, "Content-Length: +1"), "malformed"),
     "another coding": (raw(HOST, "Transfer-Encoding: gzip, chunked"), "malformed"),
     "coding with an underscore": (raw(HOST, "Transfer_Encoding: chunked"), "malformed"),
-    "chunks in 1.0": (raw(HOST, "Transfer-Encoding: chunked", start="POST / HTTP/1.0"), "malformed"),
+    "chunks in 1.0": (raw(HOST, "Transfer-Encoding: chunked", start="POST / HTTP/1.0"),
+                      "malformed"),
     "a space before a colon": (raw(HOST, "Transfer-Encoding : chunked"), "malformed"),
     "a folded header": (raw(HOST, "A: b", " c"), "malformed"),
     "a header with no name": (raw(HOST, ":authority: other"), "malformed"),
@@ -123,7 +129,8 @@ def test_the_request_is_written_afresh(user, internet):
                          "Content_Length: 9", "transfer-encoding: CHUNKED",
                          body="02;x=y\r\nab\r\n1\r\nc\r\n0\r\nHost: other\r\n\r\n"))
         assert wait_for(lambda: got) == [raw(HOST, "Empty: ", "Kept: a  b",
-                                             "Transfer-Encoding: chunked", body="3\r\nabc\r\n0\r\n\r\n")]
+                                             "Transfer-Encoding: chunked",
+                                             body="3\r\nabc\r\n0\r\n\r\n")]
 
 
 def test_a_request_may_come_a_byte_at_a_time(user, internet):
@@ -132,6 +139,15 @@ def test_a_request_may_come_a_byte_at_a_time(user, internet):
         for byte in raw(HOST, "Transfer-Encoding: chunked", body="2\r\nab\r\n0\r\n\r\n"):
             line.send(bytes([byte]))
         assert response(line).status == 200 and site.requests[0].body == b"ab"
+
+
+def test_nothing_follows_a_body_that_a_server_may_leave_unread(user, internet):
+    site = internet.web(API)
+    with inspecting(user, internet).tls(API) as line:
+        for method, connections in [("POST", 1), ("GET", 1), ("POST", 2), ("POST", 2)]:
+            line.sendall(request(API, "/", method, body=b"DELETE /x HTTP/1.1\r\nRest: "))
+            assert response(line).status == 200 and site.connections == connections
+    assert site.requests[1].headers["Connection"] == "close"
 
 
 def test_a_bad_chunk_never_completes_a_request(user, internet):
@@ -306,7 +322,8 @@ def test_the_upload_limit(user, internet):
             received.extend(map(len, iter(lambda: peer.recv(1 << 16), b"")))
 
     site, tunnel = internet.web(API), internet.tcp(count, 9000)
-    box = inspecting(user, internet, *user.policy(limits={"upload_mb": 1}), "--allow", f"{API}:9000")
+    box = inspecting(user, internet, *user.policy(limits={"upload_mb": 1}), "--allow",
+                     f"{API}:9000")
     assert box.ask(API, "/", "PUT", body=bytes(1 << 20)).denied == "upload" and not site.requests
     assert box.ask(API, "/", "PUT", body=bytes(600 << 10)).status == 200
     with box.dial(API, 9000) as line, pytest.raises(ConnectionError):

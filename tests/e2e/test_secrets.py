@@ -41,7 +41,7 @@ def stored(user):
 def test_one_flag_is_enough(user, internet):
     site = internet.web(API, OTHER)
     flags = user.policy(network={"ca": [str(internet.ca)]})
-    fetch = f'curl -sf https://{API} -H "X-Key: $TOKEN" && curl -sf https://{OTHER} -H "X-Key: $TOKEN"'
+    fetch = f'curl -sf https://{API} https://{OTHER} -H "X-Key: $TOKEN"'
     user.sh(fetch, *flags, "--secret", f"TOKEN@{API},{OTHER}=X-Key", env={"TOKEN": VALUE})
     assert [sent.headers["X-Key"] for sent in site.requests] == [VALUE] * 2
     assert [event["secret"] for event in attempts(user, "http")] == ["TOKEN"] * 2
@@ -107,8 +107,10 @@ def test_a_brokered_host_takes_no_other_credential(user, internet):
     foreign += [("/?a=1&access%5Ftoken=theirs", {}), ("/?api_key=theirs", box.bearer)]
     assert {box.ask(API, path, headers=headers).denied for path, headers in foreign} == {
         "foreign_credential"}
-    misplaced = [{"X-Api-Key": box.placeholder}, {"Authorization": f"Bearer theirs, {box.placeholder}"}]
-    assert {box.ask(API, headers=headers).denied for headers in misplaced} == {"misplaced_placeholder"}
+    misplaced = [{"X-Api-Key": box.placeholder},
+                 {"Authorization": f"Bearer theirs, {box.placeholder}"}]
+    assert {box.ask(API, headers=headers).denied
+            for headers in misplaced} == {"misplaced_placeholder"}
     assert site.connections == 0
     assert {box.ask(OTHER, path, headers=headers).status for path, headers in foreign[:5]} == {200}
 
@@ -165,15 +167,16 @@ def forms_of(value):
               for encode in (base64.b64encode, base64.urlsafe_b64encode))]
 
 
-ECHOES = b" ".join([*forms_of(VALUE)[:6], *(encode(b"x" * shift + VALUE.encode() + b"yz")
-                    for shift in range(3) for encode in (base64.b64encode, base64.urlsafe_b64encode))])
+ECHOES = b" ".join(forms_of(VALUE)[:6] + [
+    encode(b"x" * shift + VALUE.encode() + b"yz")
+    for shift in range(3) for encode in (base64.b64encode, base64.urlsafe_b64encode)])
 PACKERS = {"identity": bytes, "gzip": gzip.compress, "deflate": zlib.compress,
            "x-gzip": lambda data: gzip.compress(data[:10]) + gzip.compress(data[10:])}
 
 
-def in_chunks(data, size, headers={}):
+def in_chunks(data, size, coding):
     def route(it):
-        it.wfile.write(CHUNKED[:-2] + "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode() + b"\r\n")
+        it.wfile.write(CHUNKED[:-2] + f"Content-Encoding: {coding}\r\n\r\n".encode())
         for at in range(0, len(data), size):
             it.wfile.write(b"%x\r\n%s\r\n" % (len(data[at:at + size]), data[at:at + size]))
             time.sleep(0.0005)
@@ -185,7 +188,7 @@ def in_chunks(data, size, headers={}):
 def test_replies_are_scrubbed_however_they_are_cut_and_packed(user, internet, coding):
     packed, headers = PACKERS[coding](ECHOES), {"Content-Encoding": coding}
     routes = {"/whole": lambda it: it.reply(packed, headers=headers),
-              "/1": in_chunks(packed, 1, headers), "/7": in_chunks(packed, 7, headers)}
+              "/1": in_chunks(packed, 1, coding), "/7": in_chunks(packed, 7, coding)}
     internet.web(API, OTHER, routes=routes)
     box = start(user, internet)
     for path in routes:
@@ -198,7 +201,8 @@ def test_replies_are_scrubbed_however_they_are_cut_and_packed(user, internet, co
 
 def test_heads_are_scrubbed_and_cookies_dropped(user, internet):
     def tell(it):
-        it.wfile.write(f"HTTP/1.1 100 {VALUE}\r\n\r\nHTTP/1.1 302 {VALUE}\r\nLocation: /?t={VALUE}\r\n"
+        it.wfile.write(f"HTTP/1.1 100 {VALUE}\r\n\r\nHTTP/1.1 302 {VALUE}\r\n"
+                       f"Location: /?t={VALUE}\r\n"
                        "Set-Cookie: session=minted\r\nTransfer-Encoding: chunked\r\n\r\n"
                        f"0\r\nLate: {VALUE}\r\n\r\n".encode())
 
@@ -250,7 +254,8 @@ def test_events_are_not_held_back(user, internet):
 
 
 def frame(first, payload):
-    size = bytes([len(payload)]) if len(payload) < 126 else b"\x7f" + len(payload).to_bytes(8, "big")
+    size = bytes([len(payload)]) if len(payload) < 126 else b"\x7f" + len(payload).to_bytes(8,
+                                                                                            "big")
     return bytes([first]) + size + payload
 
 
@@ -279,7 +284,8 @@ def test_websocket_messages_are_scrubbed_across_frames(user, internet):
 
     site = internet.web(API, routes={"/": talk})
     with start(user, internet).tls(API) as line, line.makefile("rb") as stream:
-        line.sendall(request(API, headers={**UPGRADE, "Sec-WebSocket-Extensions": "permessage-deflate"}))
+        line.sendall(request(API,
+                             headers={**UPGRADE, "Sec-WebSocket-Extensions": "permessage-deflate"}))
         read_until(line, b"\r\n\r\n")
         assert [read_message(stream) for _ in range(4)] == [
             (COVERED, []), (COVERED, [COVERED]), ((padding + COVERED) * 9, []), (value[:5], [])]
@@ -310,7 +316,8 @@ def test_a_secrets_file_is_hidden_from_the_box(user, internet, inputs, place):
 
 def test_a_command_runs_outside_and_its_arguments_are_not_recorded(user, internet):
     site = internet.web(API)
-    box = start(user, internet, **{"from": ["sh", "-c", 'echo "$0-$PWD-$HOME"', "made-up-argument"]})
+    box = start(user, internet,
+                **{"from": ["sh", "-c", 'echo "$0-$PWD-$HOME"', "made-up-argument"]})
     box.ask(API, headers=box.bearer)
     box.end()
     assert site.requests[0].headers["Authorization"] == f"Bearer made-up-argument-/-{user.home}"
@@ -323,7 +330,8 @@ def test_a_command_runs_outside_and_its_arguments_are_not_recorded(user, interne
     (["true"], "is empty", True), (["echo", "short"], "from 6 to", False),
     (["printf", "made-up\\nHost: other"], "not one line", False), (["yes"], "cannot read", False),
 ])
-def test_a_source_that_fails_stops_the_run_unless_it_is_optional(user, internet, source, error, absent):
+def test_a_source_that_fails_stops_the_run_unless_it_is_optional(user, internet, source, error,
+                                                                 absent):
     done = user.sh("true", *brokering(user, internet, **{"from": source}), status=125)
     assert "secret 'api'" in done.stderr and error in done.stderr and "made-up" not in done.stderr
     user.sh('[ -z "$TOKEN" ]', *brokering(user, internet, optional=True, **{"from": source}),
@@ -360,6 +368,7 @@ def test_the_box_cannot_rewrite_what_is_run_for_a_secret(user, internet):
         return user.sh(f"echo >> '{user.work / script}'",
                        *brokering(user, internet, *flags, refresh_s=60, **secret), status=status)
 
-    assert "could change" in run(user.top / "bin/mint", "--write", user.top / "bin", status=125).stderr
+    assert "could change" in run(user.top / "bin/mint", "--write", user.top / "bin",
+                                 status=125).stderr
     assert "Read-only" in run("mint", "--inputs", "live", status=2).stderr
     assert "sensitive" in run("mint", status=0).stderr.lower()
