@@ -3,38 +3,15 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-enum { RULES_READ = 1024, PATH_RECORDED = 800 };
-
-static void read_rule(const json_t *entry, struct rules *rules)
-{
-    struct endpoint endpoint;
-
-    if (endpoint_parse_pattern(json_string_value(entry) ?: json_word(entry, "host"), &endpoint) < 0)
-        return;
-
-    struct rule *rule = rules_add(rules);
-    rule->host = xstrdup(endpoint.host);
-    rule->port = endpoint.port ?: recorded_port(entry);
-    rule->address = json_to_bytes(json_object_get(entry, "address"));
-    rule->private = json_is_true(json_object_get(entry, "private"));
-    rule->expires = json_to_bytes(json_object_get(entry, "expires"));
-    json_to_strv(json_object_get(entry, "methods"), &rule->methods);
-    json_to_strv(json_object_get(entry, "paths"), &rule->paths);
-}
-
-static void read_rules(const json_t *list, struct rules *rules)
-{
-    for (size_t i = 0; i < json_array_size(list) && i < RULES_READ; i++)
-        read_rule(json_array_get(list, i), rules);
-}
+enum { PATH_RECORDED = 800 };
 
 void recorded_rules(const json_t *start, struct rulebook *book)
 {
     const json_t *sandbox = json_object_get(json_object_get(start, "policy"), "sandbox");
     const json_t *network = json_object_get(sandbox, "network");
 
-    read_rules(json_object_get(network, "allow"), &book->allow);
-    read_rules(json_object_get(network, "deny"), &book->deny);
+    rules_read(json_object_get(network, "allow"), &book->allow);
+    rules_read(json_object_get(network, "deny"), &book->deny);
 }
 
 void rulebook_free(struct rulebook *book)

@@ -20,29 +20,6 @@ static uint64_t number_member(const json_t *object, const char *key)
     return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
-int config_rules(const json_t *list, struct rules *rules)
-{
-    const json_t *item;
-    size_t i;
-
-    json_array_foreach (list, i, item) {
-        struct rule *rule = rules_add(rules);
-        struct endpoint endpoint;
-
-        if (endpoint_parse_pattern(json_string_value(item) ?: json_word(item, "host"), &endpoint) <
-            0)
-            return -1;
-        rule->host = xstrdup(endpoint.host);
-        rule->port = endpoint.port ?: number_member(item, "port");
-        rule->address = text_member(item, "address");
-        rule->private = json_is_true(json_object_get(item, "private"));
-        rule->expires = text_member(item, "expires");
-        json_to_strv(json_object_get(item, "methods"), &rule->methods);
-        json_to_strv(json_object_get(item, "paths"), &rule->paths);
-    }
-    return 0;
-}
-
 static int read_secret(const json_t *item)
 {
     struct brokered secret = {
@@ -54,7 +31,7 @@ static int read_secret(const json_t *item)
         .read_ns = (int64_t)number_member(item, "read_ns"),
     };
 
-    if (config_rules(json_object_get(item, "hosts"), &secret.hosts) < 0)
+    if (rules_read(json_object_get(item, "hosts"), &secret.hosts) < 0)
         return -1;
     broker_add(&secret, json_word(item, "value"));
     return 0;
@@ -89,8 +66,8 @@ int config_read(int fd)
     json_array_foreach (json_object_get(settings, "secrets"), i, item)
         if (read_secret(item) < 0)
             return -1;
-    if (config_rules(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
-        config_rules(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
+    if (rules_read(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
+        rules_read(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
         read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)
         return -1;
     return read_proxy(settings, "https_proxy", &config.other_proxy);

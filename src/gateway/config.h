@@ -23,6 +23,3 @@ extern struct config config;
 
 /* Also gives the broker its secrets. */
 int config_read(int fd);
-
-/* The way back from rules as a resolved policy has them. */
-int config_rules(const json_t *list, struct rules *rules);

@@ -103,8 +103,9 @@ bool credential_is(const struct credential *credential, const char *text)
 
 void credential_replace(struct credential *credential, const char *text, const char *other)
 {
-    char **part =
-        credential->password && text_is(credential->password, text) ? &credential->password : &credential->token;
+    char **part = credential->password && text_is(credential->password, text)
+                      ? &credential->password
+                      : &credential->token;
 
     if (!text_is(*part, text))
         return;

@@ -1,8 +1,11 @@
 #include "net/rules.h"
 
 #include "base/alloc.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "net/url_path.h"
+
+enum { RULES_READ_MAX = 2048 }; /* a record may be damaged; no policy has so many */
 
 struct rule *rules_add(struct rules *rules)
 {
@@ -29,6 +32,36 @@ void rules_free(struct rules *rules)
     while (rules->count)
         rules_drop_last(rules);
     free(take(&rules->items));
+}
+
+static int read_rule(const json_t *entry, struct rules *rules)
+{
+    json_int_t port = json_integer_value(json_object_get(entry, "port"));
+    struct endpoint endpoint;
+
+    if (port < 0 || port > PORT_MAX || rules->count == RULES_READ_MAX)
+        return fail("a rule is out of bounds");
+    if (endpoint_parse_pattern(json_string_value(entry) ?: json_word(entry, "host"), &endpoint) < 0)
+        return -1;
+
+    struct rule *rule = rules_add(rules);
+    rule->host = xstrdup(endpoint.host);
+    rule->port = endpoint.port ?: (uint64_t)port;
+    rule->address = json_to_bytes(json_object_get(entry, "address"));
+    rule->private = json_is_true(json_object_get(entry, "private"));
+    rule->expires = json_to_bytes(json_object_get(entry, "expires"));
+    json_to_strv(json_object_get(entry, "methods"), &rule->methods);
+    json_to_strv(json_object_get(entry, "paths"), &rule->paths);
+    return 0;
+}
+
+int rules_read(const json_t *list, struct rules *rules)
+{
+    int result = 0;
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        result |= read_rule(json_array_get(list, i), rules);
+    return result;
 }
 
 bool rule_covers(const struct rule *rule, const char *host, unsigned port)

@@ -1,7 +1,7 @@
 /* The rules of egress, and what they say of an attempt. All of this is pure. */
 #pragma once
 
-#include "base/strv.h"
+#include "base/json.h"
 #include "net/host.h"
 #include "net/reason.h"
 
@@ -36,6 +36,9 @@ struct rulebook {
 struct rule *rules_add(struct rules *rules);
 void rules_drop_last(struct rules *rules);
 void rules_free(struct rules *rules);
+
+/* Adds the rules of a list in a resolved policy. It fails if it has had to leave one out. */
+int rules_read(const json_t *list, struct rules *rules);
 
 /* As an allow rule means its host and port. A `port` of 0 asks about any. */
 bool rule_covers(const struct rule *rule, const char *host, unsigned port);

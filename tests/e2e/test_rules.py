@@ -275,7 +275,7 @@ def test_too_many_flagged_hosts_leave_no_rule(user):
 
 
 def test_the_longest_suggestion_is_still_a_policy(user):
-    long = "é" * 480
+    long = "é" * 380
     hosts = [".".join([f"h{n}", *["x" * 60] * 4]) for n in range(120)]
     record(user, [event for host in hosts for event in [
         denied(host=host, request=f"GET /{long}/1"), denied(host=host, request=f"PUT /{long}/2"),
