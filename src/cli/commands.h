@@ -16,6 +16,8 @@
     X(log)          \
     X(verify)       \
     /* policy */    \
+    X(init)         \
+    X(presets)      \
     X(check)        \
     X(suggest)      \
     /* upkeep */    \

@@ -15,6 +15,11 @@ cli_sources = files(
   'verify.c',
   # policy
   'check.c',
+  'findings_project.c',
+  'findings_user.c',
+  'index_url.c',
+  'init.c',
+  'presets.c',
   'suggest.c',
   # upkeep
   'gc.c',

@@ -14,7 +14,7 @@
 
 // clang-format off
 static const struct flag flags[] = {
-    {"policy", 'p', "FILE", "use this policy; may be repeated"},
+    {"policy", 'p', "POLICY", "use this file or preset; may be repeated"},
     {"inputs", 0, "MODE", "copy_in (the default), read_only, live or none", "filesystem.inputs"},
     {"read", 0, "PATH", "let the box read this too", "filesystem.read"},
     {"write", 0, "PATH", "let the box change this on the host, with no review", "filesystem.write"},

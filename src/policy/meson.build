@@ -1,3 +1,13 @@
 core_sources += files('describe.c', 'document.c', 'duration.c', 'keys.c', 'network.c', 'policy.c', 'secrets.c', 'types.c')
+core_sources += files('etc.c', 'installed.c', 'preset.c')
+
+preset_files = []
+foreach name : ['claude', 'codex', 'gemini', 'node', 'opencode', 'python']
+  preset_files += meson.project_source_root() / 'presets' / name + '.yaml'
+endforeach
+core_sources += custom_target(
+  input: preset_files, output: 'preset_texts.c', capture: true,
+  command: [find_program(meson.project_source_root() / 'scripts/embed-presets'), '@INPUT@'],
+)
 
 install_data(meson.project_source_root() / 'schema/policy.schema.json')

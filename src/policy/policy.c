@@ -6,6 +6,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/document.h"
+#include "policy/installed.h"
+#include "policy/preset.h"
 #include "policy/types.h"
 
 enum { EXTENDS_DEPTH_MAX = 8, POLICY_FILES_MAX = 64 };
@@ -18,7 +20,7 @@ struct loader {
 
 /* A file that is being loaded. */
 struct source {
-    const char *real_path, *folder; /* NULL for a pipe */
+    const char *real_path, *folder; /* NULL for a pipe or a preset */
     const struct source *extended_by;
 };
 
@@ -190,16 +192,16 @@ static int check_ancestry(const struct source *source, const char *path)
     return 0;
 }
 
-/* The real path of the file that `source` means by `name`. */
+/* The preset, or the real path of the file, that `source` means by `name`. */
 static int find_extended(const struct loader *loader, const struct source *source, const char *name,
                          char **found)
 {
     struct stat status;
 
-    if (!strpbrk(name, "./"))
-        return fail("'%.64s' would be a preset, and this version of motte does not have any; for a "
-                    "file, write ./%.64s.yaml",
-                    name, name);
+    if (is_preset_name(name)) {
+        *found = xstrdup(name);
+        return preset_find(name) ? 0 : -1;
+    }
 
     struct setting setting = top_setting(loader, source->folder);
     AUTO_FREE char *path = path_beside(&setting, name);
@@ -249,6 +251,23 @@ static int apply_document(struct loader *loader, const struct source *source,
     return apply_section(setting, "", root);
 }
 
+static int load_preset(struct loader *loader, const char *name)
+{
+    const struct preset *preset = preset_find(name);
+    AUTO_FREE char *label = xformat("preset %s", name);
+    AUTO_DOCUMENT struct document document = {0};
+
+    if (!preset)
+        return -1;
+
+    AUTO_FD int fd = memory_file(preset->text, strlen(preset->text));
+    if (fd < 0)
+        return fail_errno("cannot read the %s", label);
+    if (document_read(fd, label, &document) < 0)
+        return -1;
+    return apply_document(loader, &(struct source){0}, document.root);
+}
+
 static int load_file(struct loader *loader, const char *path, const struct source *extended_by)
 {
     AUTO_DOCUMENT struct document document = {0};
@@ -257,6 +276,8 @@ static int load_file(struct loader *loader, const char *path, const struct sourc
     if (++loader->files_read > POLICY_FILES_MAX)
         return fail("%s: a policy is made of at most %d files; join some of them", path,
                     POLICY_FILES_MAX);
+    if (is_preset_name(path))
+        return load_preset(loader, path);
 
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -310,6 +331,7 @@ int policy_load(const struct policy_request *request, struct policy *policy)
                 return fail_context("%s", request->overrides[i].flag);
     if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0)
         return -1;
+    settle_installed(&loaded, request);
     *policy = loaded;
     loaded = (struct policy){0};
     return 0;
@@ -320,6 +342,9 @@ void policy_free(struct policy *policy)
     strv_free(&policy->writable);
     strv_free(&policy->read);
     strv_free(&policy->write);
+    strv_free(&policy->installed);
+    strv_free(&policy->programs);
+    strv_free(&policy->etc);
     strv_free(&policy->hide);
     strv_free(&policy->env_pass);
     strv_free(&policy->env_set);

@@ -35,10 +35,13 @@ struct policy {
     struct strv writable;
     struct strv read;
     struct strv write;
-    struct strv hide;     /* patterns as written, but with ~ expanded */
-    char *home;           /* the name of a kept home, or NULL for a fresh one */
-    struct strv env_pass; /* names */
-    struct strv env_set;  /* NAME=VALUE, each name once, and none that env_pass has */
+    struct strv installed; /* names and paths; what was found of them is in `read` */
+    struct strv programs;  /* for each that the box's PATH would miss, NAME/and/its/real/path */
+    struct strv etc;       /* FOLDER/FILE=TEXT */
+    struct strv hide;      /* patterns as written, but with ~ expanded */
+    char *home;            /* the name of a kept home, or NULL for a fresh one */
+    struct strv env_pass;  /* names */
+    struct strv env_set;   /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
     struct strv roots;   /* files of certificates to trust upstream */

@@ -394,7 +394,8 @@ const struct type version_type = {SHAPE_NUMBER, set_version, describe_version,
 const struct type hint_type = {SHAPE_TEXT, set_nothing, NULL, SCHEMA({"type": "string"})};
 /* The loader follows these itself. */
 const struct type extends_type = {SHAPE_LIST, NULL, NULL,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "[./]"}})};
+    SCHEMA({"type": ["array", "null"],
+            "items": {"type": "string", "pattern": "[./]|^(claude|codex|gemini|node|opencode|python)$"}})};
 const struct type choice_type = {SHAPE_TEXT, set_choice, describe_choice,
     SCHEMA({"type": "string"})};
 const struct type whole_type = {SHAPE_NUMBER, set_whole, describe_whole,

@@ -58,6 +58,7 @@ extern const struct type section_type, hint_type, version_type, extends_type, ch
     home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
     url_paths_type, date_type, roots_type, published_type;
+extern const struct type installed_type, etc_type;
 extern const struct type secrets_type, source_type, name_type, header_type;
 
 /* What types are made of. */

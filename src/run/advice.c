@@ -7,6 +7,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "box/grants.h"
+#include "run/environment.h"
 #include "workspace/git.h"
 
 enum { FIRST_LINE_MAX = 256, LINKS_NAMED_MAX = 3 };
@@ -115,6 +116,14 @@ static void mention_descriptors(char *const argv[])
     }
 }
 
+static bool is_linked(const struct session *session, const char *name)
+{
+    AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
+    const struct node *node = view_find(&session->view, link);
+
+    return node && node->kind == NODE_LINK;
+}
+
 void advise_before(const struct session *session)
 {
     const char *name = session->request->argv[0];
@@ -127,7 +136,8 @@ void advise_before(const struct session *session)
             "it",
             socket);
     mention_descriptors(session->request->argv);
-    want_program(session, program, &flags);
+    if (!is_linked(session, name))
+        want_program(session, program, &flags);
 
     AUTO_FREE char *mend = strv_join(&flags, " ");
     if (flags.count)
@@ -164,7 +174,8 @@ static void explain_missing(const struct session *session)
     AUTO_FREE char *program = host_program(session, name), *interpreter = NULL;
     AUTO_STRV struct strv flags = {0};
 
-    want_program(session, program, &flags);
+    if (!is_linked(session, name))
+        want_program(session, program, &flags);
     if (!flags.count && (interpreter = interpreter_of(program)))
         want_program(session, interpreter, &flags);
 

@@ -39,6 +39,8 @@ static char *search_path(const struct session *session)
 {
     AUTO_STRV struct strv outside = {0}, inside = {0}, system = {0};
 
+    if (session->policy->programs.count)
+        strv_add(&inside, PROGRAMS_PATH);
     strv_split(&outside, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &outside) {
         AUTO_FREE char *real = *folder == '/' ? realpath(folder, NULL) : NULL;

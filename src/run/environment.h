@@ -2,6 +2,9 @@
 
 #include "run/session.h"
 
+/* Links to the programs of `filesystem.installed`. */
+#define PROGRAMS_PATH "/.motte/programs"
+
 /* Fills session->env, starting from nothing. */
 void environment_build(struct session *session);
 

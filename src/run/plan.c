@@ -124,6 +124,45 @@ static int add_own(struct session *session)
     return system_add(&session->view, &facts);
 }
 
+/* Not at their own places: a kept home would hold on to a link from before an upgrade. */
+static void add_programs(struct view *view, const struct policy *policy)
+{
+    STRV_FOREACH (program, &policy->programs) {
+        const char *real = strchr(program, '/');
+        AUTO_FREE char *link = xformat(PROGRAMS_PATH "/%.*s", (int)(real - program), program);
+
+        view_add(view, NODE_LINK, link, real);
+    }
+}
+
+static char *etc_path(const char *file)
+{
+    return xformat("/etc/%.*s", (int)strcspn(file, "="), file);
+}
+
+static void add_etc(struct view *view, const struct policy *policy)
+{
+    STRV_FOREACH (file, &policy->etc) {
+        AUTO_FREE char *path = etc_path(file);
+
+        view_add(view, NODE_TEXT, path, strchr(file, '=') + 1);
+    }
+}
+
+static int check_etc(const struct view *view, const struct policy *policy)
+{
+    STRV_FOREACH (file, &policy->etc) {
+        AUTO_FREE char *path = etc_path(file);
+        const struct node *node = view_find(view, path);
+
+        if (node && (node->kind != NODE_TEXT || !text_is(node->path, path)))
+            return fail("the box cannot have the policy's %s, since it has %s already; leave one "
+                        "out, or grant less",
+                        path, node->path);
+    }
+    return 0;
+}
+
 /* Where Landlock cannot refuse them, the sockets beneath grants are at least made known. */
 static void find_sockets(struct session *session)
 {
@@ -165,9 +204,11 @@ int plan_box(struct session *session)
         add_grants(session, &granted) < 0 || prepare_workspace(session, &granted) < 0)
         return -1;
     add_workspace(&session->view, session->workspace, session->policy->inputs);
+    add_programs(&session->view, session->policy);
+    add_etc(&session->view, session->policy);
     if (add_home(session) < 0 || add_own(session) < 0 || gateway_plan(session) < 0 ||
         grants_add_scratch(&session->view, session->policy) < 0 ||
-        view_settle(&session->view) < 0 ||
+        view_settle(&session->view) < 0 || check_etc(&session->view, session->policy) < 0 ||
         credentials_check_view(&session->credentials, &session->view) < 0)
         return -1;
     session->directory = choose_directory(session);

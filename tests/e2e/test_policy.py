@@ -71,7 +71,7 @@ BAD = [
     (box("zzzzzzzz: 1"), "the keys here are boundary, lifetime, filesystem"),
     (limits("memory: 1"), "did you mean 'memory_mb'?"),
     (limits("max-processes: 1"), "did you mean 'max_processes'?"),
-    ("extends: [claude]", "write ./claude.yaml"),
+    ("extends: [base]", "for a file write ./base"),
     ("extends: base.yaml", "takes a list, not text"),
     *[(box(f"boundary: {name}"), MISSING)
       for name in ["process", "gvisor", "microvm", "vm", "wasm"]],
@@ -294,5 +294,5 @@ def test_extends_is_bounded(user):
 def test_a_list_is_bounded_across_files(user):
     for name in "ab":
         user.write(name, files("read: [%s]" % ", ".join(f"/{name}{n}" for n in range(600))))
-    assert len(resolve(user, "a", "a")["filesystem"]["read"]) == 600
-    assert "adds up to more than 1024" in refusal(user, "a", "b")
+    assert len(resolve(user, "./a", "./a")["filesystem"]["read"]) == 600
+    assert "adds up to more than 1024" in refusal(user, "./a", "./b")

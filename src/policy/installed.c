@@ -1,0 +1,202 @@
+/*
+ * `filesystem.installed`: programs and toolchain folders that are granted if the user has them.
+ *
+ * A program is found by the user's PATH, and brings the least that it can run from: its own file,
+ * or its npm package. Never its folder or its prefix, where other things keep their tokens.
+ * Since links decide what is granted here, none may lie where a stranger or a box could put it.
+ */
+#include "policy/installed.h"
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/glob.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/types.h"
+
+#include <limits.h>
+
+enum { LINKS_MAX = 40, FIRST_LINE_MAX = 128 };
+
+static int set_installed(const struct setting *setting)
+{
+    const char *text = setting->text;
+
+    if (*text == '/' || text_after(text, "~/"))
+        return paths_type.set(setting);
+    if (strchr(text, '/'))
+        return fail("'%.64s' would lie in the workspace; start a path with / or ~/", text);
+    return check_label("a program's name", text) < 0 ? -1 : add_item(setting, text);
+}
+
+static bool is_within_any(const char *path, const struct strv *folders)
+{
+    STRV_FOREACH (folder, folders)
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
+/* Whether each step on the way to `path`, through every link, stays out of `foreign`. */
+static bool stays_clear(const char *path, const struct strv *foreign, int *links_left)
+{
+    if (text_is(path, "/"))
+        return true;
+
+    AUTO_FREE char *parent = path_parent(path), *folder = realpath(parent, NULL);
+    if (!folder || !stays_clear(parent, foreign, links_left))
+        return false;
+
+    AUTO_FREE char *place = path_absolute(folder, path_name(path));
+    char target[PATH_MAX] = "";
+    if (is_within_any(place, foreign))
+        return false;
+    if (readlink(place, target, sizeof target - 1) < 0)
+        return errno == EINVAL;
+
+    AUTO_FREE char *next = path_join(*target == '/' ? "" : folder, target);
+    return --*links_left >= 0 && stays_clear(next, foreign, links_left);
+}
+
+static bool is_users_own(const char *path, const struct strv *foreign)
+{
+    return *path == '/' && stays_clear(path, foreign, &(int){LINKS_MAX});
+}
+
+void installed_foreign(const char *workspace, const char *home, struct strv *foreign)
+{
+    AUTO_FREE char *real_home = home ? realpath(home, NULL) : NULL, *folder = xstrdup(workspace);
+
+    while (*folder && !path_within(real_home ?: "/", folder)) {
+        AUTO_FREE char *git = path_join(folder, ".git"), *below = take(&folder);
+
+        if (text_is(below, workspace) || access(git, F_OK) == 0)
+            strv_add(foreign, below);
+        folder = path_parent(below);
+    }
+}
+
+char *installed_search_path(const struct strv *foreign)
+{
+    AUTO_STRV struct strv folders = {0}, own = {0};
+
+    strv_split(&folders, getenv("PATH") ?: "", ":");
+    STRV_FOREACH (folder, &folders)
+        if (is_users_own(folder, foreign))
+            strv_add(&own, folder);
+    return strv_join(&own, ":");
+}
+
+/* A version manager's stand-in runs only with the rest of that manager. */
+static bool is_shim(const char *folder, const char *real)
+{
+    return text_is(path_name(folder), "shims") || text_is(path_name(real), "volta-shim") ||
+           text_is(path_name(real), "snap");
+}
+
+char *installed_find(const char *name, const struct strv *foreign, bool shims)
+{
+    AUTO_STRV struct strv folders = {0};
+    struct stat status;
+
+    strv_split(&folders, getenv("PATH") ?: "", ":");
+    STRV_FOREACH (folder, &folders) {
+        AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
+
+        if (real && stat(real, &status) == 0 && S_ISREG(status.st_mode) &&
+            (status.st_mode & 0111) && (shims || !is_shim(folder, real)) &&
+            is_users_own(path, foreign))
+            return take(&path);
+    }
+    return NULL;
+}
+
+/* npm keeps what a global package needs inside it. Yarn and Bun keep that beside it. */
+static char *package_of(const char *real)
+{
+    const char *modules = strstr(real, "/node_modules/");
+
+    if (!modules)
+        return xstrdup(real);
+
+    const char *name = modules + strlen("/node_modules/");
+    const char *global = strstr(real, "/lib/node_modules/");
+    bool is_npms = global && global < modules;
+    const char *end = is_npms ? strchrnul(*name == '@' ? next_part(name) : name, '/') : name - 1;
+    return xstrndup(real, (size_t)(end - real));
+}
+
+/* The NAME of "#!/usr/bin/env [-S] NAME", or NULL. */
+static char *interpreter_name(const char *script)
+{
+    char line[FIRST_LINE_MAX] = "";
+    AUTO_FD int fd = open(script, O_RDONLY | O_CLOEXEC);
+    AUTO_STRV struct strv words = {0};
+
+    if (fd < 0 || read(fd, line, sizeof line - 1) < 0 || !text_after(line, "#!"))
+        return NULL;
+    *strchrnul(line, '\n') = '\0';
+    strv_split(&words, line + strlen("#!"), " \t");
+    for (size_t i = 1; i < words.count && text_is(path_name(*words.items), "env"); i++)
+        if (*words.items[i] != '-')
+            return strchr(words.items[i], '/') ? NULL : xstrdup(words.items[i]);
+    return NULL;
+}
+
+static bool is_in_system(const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+
+    return real && path_within(real, "/usr");
+}
+
+/* Returns its real path, or NULL if the user has no such program. */
+static char *grant_program(struct policy *policy, const char *name, const struct strv *foreign)
+{
+    AUTO_FREE char *path = installed_find(name, foreign, false);
+    char *real = path ? realpath(path, NULL) : NULL;
+
+    if (!real)
+        return NULL;
+
+    AUTO_FREE char *folder = path_parent(path), *package = package_of(real);
+    AUTO_FREE char *link = xformat("%s%s", name, real);
+    if (!is_in_system(real))
+        strv_add_once(&policy->read, package);
+    if (!is_in_system(real) || !is_in_system(folder))
+        strv_add_once(&policy->programs, link);
+    return real;
+}
+
+static void grant_entry(struct policy *policy, const char *entry, const struct strv *foreign)
+{
+    if (*entry == '/') {
+        if (is_users_own(entry, foreign))
+            strv_add_once(&policy->read, entry);
+        return;
+    }
+
+    AUTO_FREE char *real = grant_program(policy, entry, foreign);
+    AUTO_FREE char *interpreter = real ? interpreter_name(real) : NULL;
+    if (interpreter)
+        free(grant_program(policy, interpreter, foreign));
+}
+
+void settle_installed(struct policy *policy, const struct policy_request *request)
+{
+    AUTO_STRV struct strv foreign = {0};
+
+    if (!policy->installed.count)
+        return;
+    installed_foreign(request->workspace, request->home, &foreign);
+    STRV_FOREACH (path, &policy->write)
+        strv_take(&foreign, realpath(path, NULL) ?: xstrdup(path));
+    STRV_FOREACH (entry, &policy->installed)
+        grant_entry(policy, entry, &foreign);
+}
+
+// clang-format off
+const struct type installed_type = {SHAPE_LIST, set_installed, describe_chosen,
+    SCHEMA({"type": ["array", "null"],
+            "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}})};
+// clang-format on

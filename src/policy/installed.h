@@ -1,0 +1,16 @@
+/* What the user has installed, told apart from what a repository or a box may have planted. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* Adds the workspace and the repositories around it, but none that holds the user's home. */
+void installed_foreign(const char *workspace, const char *home, struct strv *foreign);
+
+/* PATH, less the folders that are reached through `foreign`. */
+char *installed_search_path(const struct strv *foreign);
+
+/* The first program of that name on PATH to which no step leads through `foreign`; or NULL. */
+char *installed_find(const char *name, const struct strv *foreign, bool shims);
+
+/* Turns `installed` into `read` and `programs`. */
+void settle_installed(struct policy *policy, const struct policy_request *request);
