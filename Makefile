@@ -29,6 +29,7 @@ unit: all $(BUILD)/tests/unit/configured
 
 e2e: all
 	@scripts/install-packages e2e
+	@scripts/install-agents $(BUILD)/agents
 	tests/run-e2e $(BUILD) $(TESTS)
 
 test-kernel: all
