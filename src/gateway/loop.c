@@ -72,6 +72,14 @@ int loop_watch(struct watch *watch, int fd, struct task *task)
     return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
 }
 
+/* To close is not enough: while whoever sent the socket has a copy, its events would still come. */
+void loop_unwatch(struct watch *watch)
+{
+    if (watch->fd >= 0)
+        epoll_ctl(poller, EPOLL_CTL_DEL, watch->fd, NULL);
+    fd_close(&watch->fd);
+}
+
 void task_allow(struct task *task, int64_t milliseconds)
 {
     task->deadline = milliseconds ? now + milliseconds * NS_PER_MS : 0;

@@ -16,7 +16,7 @@ struct task {
     TAILQ_ENTRY(task) in_all, in_queue;
 };
 
-/* The loop sets the flags, and whoever meets EAGAIN clears one. Closing `fd` ends the watch. */
+/* The loop sets the flags, and whoever meets EAGAIN clears one. */
 struct watch {
     int fd;
     struct task *task;
@@ -34,6 +34,7 @@ int64_t loop_now(void);
 void loop_add(struct task *task, void (*run)(struct task *task));
 void loop_remove(struct task *task);
 int loop_watch(struct watch *watch, int fd, struct task *task);
+void loop_unwatch(struct watch *watch); /* and closes its descriptor */
 
 void loop_wake(struct task *task);
 void loop_wake_all(void);

@@ -222,7 +222,7 @@ void wire_close(struct wire *wire)
 {
     SSL_free(wire->tls);
     each_buffer(wire, buffer_free);
-    fd_close(&wire->watch.fd);
+    loop_unwatch(&wire->watch);
     *wire = (struct wire)WIRE_CLOSED;
 }
 

@@ -364,6 +364,18 @@ def test_a_published_port_is_open_on_the_hosts_loopback_alone(user, internet, bo
         visit()
 
 
+def test_a_published_port_serves_many_short_visits(user, internet):
+    user.start("""exec python3 -uc 'import socket
+server = socket.create_server(("127.0.0.1", 3000))
+print()
+while True:
+    with server.accept()[0] as peer:
+        peer.sendall(peer.recv(5))'""", "--publish", 3000)
+    for _ in range(100):
+        lines = [socket.create_connection(("127.0.0.1", 3000), 20) for _ in range(20)]
+        assert all(map(echoes, lines))
+
+
 def test_a_companys_proxy(user, internet):
     login = ("someone", "made-up-password")
     proxy = internet.proxy(login)
