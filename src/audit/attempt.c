@@ -38,12 +38,17 @@ char *attempt_outcome(const json_t *event)
         strv_add(&parts, reason ? reason_phrase(reason) : json_word(event, "reason"));
         add(&parts, "(", event, "detail", ")");
     }
-    add(&parts, *json_word(event, "reason") ? "by " : "allowed by ", event, "rule", "");
+    add(&parts, *json_word(event, "reason") ? "- the rule " : "allowed by ", event, "rule", "");
+    if (json_object_get(event, "approved"))
+        strv_add(&parts, "(approved)");
+    if (json_object_get(event, "untrusted"))
+        strv_add(&parts, "(untrusted)");
     add(&parts, "at ", event, "address", "");
     if (json_object_get(event, "flagged"))
         add(&parts, "- FLAGGED: it carried the placeholder of '", event, "secret",
             "' to another host");
     else
-        add(&parts, "with the secret '", event, "secret", "'");
+        add(&parts, *json_word(event, "reason") ? "- the secret '" : "with the secret '", event,
+            "secret", "'");
     return parts.count ? strv_join(&parts, " ") : xstrdup("allowed");
 }

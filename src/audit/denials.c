@@ -22,8 +22,9 @@ static int depth_of(const char *type, const json_t *fields)
 
 static void drop_lookup(struct denials *denials, const json_t *fields)
 {
-    AUTO_FREE char *key =
-        xformat("%s 0 %s", json_word(fields, "host"), json_word(fields, "reason"));
+    bool is_proxy = text_is(json_word(fields, "reason"), "proxy");
+    AUTO_FREE char *key = xformat("%s 0 %s", json_word(fields, "host"),
+                                  is_proxy ? "unlisted" : json_word(fields, "reason"));
 
     json_object_del(denials->rows, key);
 }
@@ -103,8 +104,7 @@ void denials_say(const struct denials *denials, const char *run_id)
     json_auto_t *denied = denials_list(denials), *failed = rows_with(denials, "error");
 
     if (json_array_size(denied) || denials->left_out) {
-        say("the gateway denied these; `motte suggest %s` prints rules that would allow them:",
-            run_id);
+        say("the gateway denied these; `motte suggest %s` tells how to mend each:", run_id);
         say_rows(denied, denials->left_out);
     }
     if (json_array_size(failed)) {

@@ -18,6 +18,7 @@ static const char *const mends[REASON_COUNT] = {
     [REASON_AMBIGUOUS]    = "Have the client send a plain path, and no header that overrides it.",
     [REASON_EXPIRED]      = "If it is still needed, move that rule's `expires`.",
     [REASON_DENY_RULE]    = "No allow rule outranks that. If it is wrong, narrow the deny rule.",
+    [REASON_PROXY]        = "A rule for it would allow every host. Give the box no proxy variable.",
     [REASON_UDP]          = "No rule allows UDP. Have the client use TCP.",
     [REASON_RECORD_TYPE]  = "No rule allows other lookups. Give the client a host and a port.",
     [REASON_MISMATCH]     = "Have the client dial the name that it asks for.",
@@ -30,6 +31,12 @@ static const char *const mends[REASON_COUNT] = {
     [REASON_UPLOAD]       = "If all of that should leave the box, raise `limits.upload_mb`.",
     [REASON_BUSY]         = "Have the client do less at one time.",
     [REASON_NO_GATEWAY]   = "Run it again.",
+    [REASON_REFUSED]      = "That was decided outside the box.",
+    [REASON_UNANSWERED]   = "Answer with `motte approve`, or raise `approvals.timeout_s`.",
+    [REASON_TOO_MANY]     = "Allow what is needed beforehand, so that less has to be asked.",
+    [REASON_IMPOSSIBLE]   = "Allow it at the start of the run.",
+    [REASON_UNTRUSTED]    = "Use `after_untrusted: confirm`, or `writes: false` if it changes nothing.",
+    [REASON_REVOKED]      = "That was decided outside the box, or the grant's time was up.",
 };
 // clang-format on
 

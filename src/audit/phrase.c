@@ -1,6 +1,7 @@
 #include "audit/phrase.h"
 
 #include "audit/attempt.h"
+#include "audit/request.h"
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -244,6 +245,38 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
     add_member(phrases, "", event, "count", " times more");
 }
 
+static void add_span(struct strv *phrases, const json_t *event)
+{
+    add_member(phrases, "for ", event, "for_s",
+               json_is_number(json_object_get(event, "for_s")) ? " s" : "");
+    add_member(phrases, "by ", event, "by", "");
+}
+
+static void phrase_request(struct strv *phrases, const json_t *event)
+{
+    const char *decision = json_word(event, "decision");
+    AUTO_FREE char *action = request_action(event);
+
+    add(phrases, "%s %s %s", json_word(event, "id"),
+        !*decision                   ? "waits to"
+        : text_is(decision, "allow") ? "may"
+                                     : "may NOT",
+        action);
+    if (!*decision) {
+        strv_add(phrases, request_cause(event));
+        request_details(event, phrases);
+    }
+    add_span(phrases, event);
+}
+
+static void phrase_grant(struct strv *phrases, const json_t *event)
+{
+    AUTO_FREE char *action = request_action(event);
+
+    add(phrases, "%s: %s", json_word(event, "change"), action);
+    add_span(phrases, event);
+}
+
 static void phrase_limit(struct strv *phrases, const json_t *event)
 {
     static const char *const units[][2] = {
@@ -307,7 +340,8 @@ void phrase_event(struct strv *phrases, const json_t *event)
     } known[] = {
         {"inputs", phrase_inputs},   {"exec", phrase_exec},    {"file", phrase_file},
         {"limit", phrase_limit},     {"run.end", phrase_end},  {"dns", phrase_attempt},
-        {"connect", phrase_attempt}, {"http", phrase_attempt},
+        {"connect", phrase_attempt}, {"http", phrase_attempt}, {"request", phrase_request},
+        {"grant", phrase_grant},
     };
     phraser *phrase = phrase_unknown;
 

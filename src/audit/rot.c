@@ -17,6 +17,7 @@ static const struct {
     [ROT_EXPIRED] = {"expired", "remove each, or move its `expires`"},
     [ROT_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
     [ROT_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
+    [ROT_SHADOWED] = {"narrowed in vain", "narrow or remove the wider rule too"},
     [ROT_UNRESOLVED] = {"not resolving", "remove each that is gone, before a stranger takes it"},
     [ROT_UNUSED] = {"never used", "remove what is not needed", true},
     [ROT_OWNERLESS] = {"with no owner", "add `owner: NAME`", true},
@@ -52,6 +53,22 @@ static void find_in_rule(struct rot *rot, const struct rule *rule, const struct 
         note(rot, ROT_OWNERLESS, rule, NULL);
 }
 
+/* Whoever writes methods or paths means the rest to be denied, unless they are only to be marked.
+ */
+static void find_shadowed(struct rot *rot, const struct rules *allow, time_t now)
+{
+    RULES_FOREACH (rule, allow) {
+        if (!rule_is_narrowed(rule) || rule->confirm.count || rule->untrusted || rule->harmless)
+            continue;
+        RULES_FOREACH (wider, allow)
+            if (!rule_is_narrowed(wider) && (!wider->expires || now < rule_end(wider)) &&
+                rule_covers(wider, rule->host, (unsigned)rule->port ?: PORT_HTTPS)) {
+                note(rot, ROT_SHADOWED, rule, xformat("%s allows every request", wider->place));
+                break;
+            }
+    }
+}
+
 static void find_in_secret(struct rot *rot, const struct secret *secret,
                            const struct strv *suffixes)
 {
@@ -82,6 +99,7 @@ void rot_find(struct rot *rot, const struct policy *policy, time_t now)
         find_in_secret(rot, secret, &suffixes);
     RULES_FOREACH (rule, &policy->rules.allow)
         find_in_rule(rot, rule, &suffixes, now);
+    find_shadowed(rot, &policy->rules.allow, now);
 }
 
 void rot_find_unused(struct rot *rot, const struct rules *rules, const struct state *state)

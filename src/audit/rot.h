@@ -9,6 +9,7 @@ enum rot_kind {
     ROT_EXPIRED,
     ROT_EXPIRING,
     ROT_SHARED,
+    ROT_SHADOWED,
     ROT_UNRESOLVED,
     ROT_UNUSED,
     ROT_OWNERLESS,

@@ -109,6 +109,21 @@ int json_write_at(int dir, const char *name, const json_t *document)
     return 0;
 }
 
+int json_file(const json_t *document)
+{
+    AUTO_FREE char *text = allocated(json_dumps(document, JSON_COMPACT));
+
+    return memory_file(text, strlen(text));
+}
+
+json_t *json_from_file(int fd, size_t limit)
+{
+    AUTO_FD int file = fd;
+    AUTO_FREE char *text = NULL;
+
+    return read_all(file, limit, &text, NULL) < 0 ? NULL : json_loads(text, 0, NULL);
+}
+
 void json_print(FILE *out, const json_t *document)
 {
     json_dumpf(document, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));

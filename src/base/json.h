@@ -23,5 +23,10 @@ const char *json_word(const json_t *object, const char *key);
 int json_read_at(int dir, const char *name, int version, json_t **document);
 int json_write_at(int dir, const char *name, const json_t *document); /* all or nothing */
 
+/* Between processes: a document as a file in memory, and back. The second takes `fd`, which may be
+ * -1. */
+int json_file(const json_t *document);
+json_t *json_from_file(int fd, size_t limit);
+
 /* Prints for a script: indented, in ASCII so that no terminal obeys it, with a final newline. */
 void json_print(FILE *out, const json_t *document);

@@ -49,22 +49,27 @@ static void listen_everywhere(struct doors *doors, unsigned port)
     add_door(doors, SOCK_STREAM, 0, address_of(doors->has_v6 ? "::" : "0.0.0.0"), port);
 }
 
-/* On one address only, so that the box can still have a server of its own on localhost there. */
-static void listen_for(struct doors *doors, const struct rules *allow, const struct rule *rule)
+void doors_add_place(struct doors *doors, struct in6_addr address, unsigned port)
 {
-    unsigned port = (unsigned)rule->port;
-
-    if (text_is(rule->host, LOCALHOST)) {
-        add_door(doors, SOCK_STREAM, 0, address_of("127.0.0.1"), port);
-        add_door(doors, SOCK_STREAM, 0, address_of("::1"), port);
-    } else
-        add_door(doors, SOCK_STREAM, 0,
-                 host_is_address(rule->host) ? address_of(rule->host)
-                                             : made_up_address(rules_number(allow, rule->host)),
-                 port);
+    add_door(doors, SOCK_STREAM, 0, address, port);
 }
 
-int doors_plan(struct doors *doors, const struct rules *allow)
+/* On one address where that will do, so that the box can still listen on its localhost there. */
+void doors_add_rule(struct doors *doors, const char *host, unsigned port, struct in6_addr made_up)
+{
+    if (!port || port_is_web(port)) {
+        listen_everywhere(doors, PORT_HTTP);
+        listen_everywhere(doors, PORT_HTTPS);
+    } else if (host_is_wildcard(host))
+        listen_everywhere(doors, port);
+    else if (text_is(host, LOCALHOST)) {
+        doors_add_place(doors, address_of("127.0.0.1"), port);
+        doors_add_place(doors, address_of("::1"), port);
+    } else
+        doors_add_place(doors, host_is_address(host) ? address_of(host) : made_up, port);
+}
+
+int doors_plan(struct doors *doors, const struct rules *allow, bool web)
 {
     size_t others = 0;
 
@@ -74,10 +79,8 @@ int doors_plan(struct doors *doors, const struct rules *allow)
     add_door(doors, SOCK_RAW, IPPROTO_ICMP, address_of("0.0.0.0"), 0);
     add_door(doors, SOCK_RAW, IPPROTO_TCP, in6addr_any, 0);
     add_door(doors, SOCK_RAW, IPPROTO_ICMPV6, in6addr_any, 0);
-    if (!allow->count)
-        return 0;
-    listen_everywhere(doors, PORT_HTTP);
-    listen_everywhere(doors, PORT_HTTPS);
+    if (web)
+        doors_add_rule(doors, "*", 0, in6addr_any);
     RULES_FOREACH (rule, allow) {
         if (rule->port && !port_is_web((unsigned)rule->port) && ++others > OTHER_PORTS_MAX)
             return fail("%s: at most %d rules can name a port other than 80 and 443", rule->place,
@@ -87,14 +90,20 @@ int doors_plan(struct doors *doors, const struct rules *allow)
     }
     RULES_FOREACH (rule, allow)
         if (rule->port && !host_is_wildcard(rule->host))
-            listen_for(doors, allow, rule);
+            doors_add_rule(doors, rule->host, (unsigned)rule->port,
+                           made_up_address(rules_number(allow, rule->host)));
     return 0;
+}
+
+void doors_close(struct doors *doors)
+{
+    for (size_t i = 0; i < doors->count; i++)
+        fd_close(&doors->items[i].fd);
 }
 
 void doors_free(struct doors *doors)
 {
-    for (size_t i = 0; i < doors->count; i++)
-        fd_close(&doors->items[i].fd);
+    doors_close(doors);
     free(doors->items);
     *doors = (struct doors){0};
 }
@@ -205,7 +214,7 @@ static int see_only_refusals(const struct door *door)
                       &(struct sock_fprog){COUNT(steps), steps}, sizeof(struct sock_fprog));
 }
 
-static int open_door(struct door *door)
+int door_open(struct door *door)
 {
     door->fd = socket(door->place.any.sa_family, door->type | SOCK_NONBLOCK | SOCK_CLOEXEC,
                       door->protocol);
@@ -224,7 +233,7 @@ int doors_open(struct doors *doors)
     if (make_every_address_local() < 0)
         return -1;
     for (size_t i = 0; i < doors->count; i++)
-        if (open_door(&doors->items[i]) < 0)
+        if (door_open(&doors->items[i]) < 0)
             return -1;
     return 0;
 }

@@ -22,9 +22,16 @@ struct doors {
     bool has_v6;
 };
 
-int doors_plan(struct doors *doors, const struct rules *allow);
+/* `web` is for listeners on ports 80 and 443. */
+int doors_plan(struct doors *doors, const struct rules *allow, bool web);
+
+/* These add to the plan what it lacks. `made_up` is the address of a host that is a name. */
+void doors_add_rule(struct doors *doors, const char *host, unsigned port, struct in6_addr made_up);
+void doors_add_place(struct doors *doors, struct in6_addr address, unsigned port);
 
 /* In the new namespace. Sets errno, and no message. */
 int doors_open(struct doors *doors);
+int door_open(struct door *door);
 
+void doors_close(struct doors *doors); /* and keeps the plan */
 void doors_free(struct doors *doors);

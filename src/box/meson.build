@@ -1,4 +1,5 @@
 core_sources += files(
+  'amend.c',
   'cgroup.c',
   'cgroup_plan.c',
   'cgroupfs.c',

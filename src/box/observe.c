@@ -173,6 +173,16 @@ static void read_rename(struct memory *memory, int root, const struct seccomp_da
         note_folder(memory, root, (int)data->args[2], data->args[3], call);
 }
 
+static void read_connect(struct memory *memory, const struct seccomp_data *data, struct call *call)
+{
+    size_t length = (socklen_t)data->args[2];
+
+    if (peek(memory, data->args[1], &call->place,
+             length < sizeof call->place ? length : sizeof call->place) &&
+        (call->place.any.sa_family == AF_INET || call->place.any.sa_family == AF_INET6))
+        call->kind = CALL_CONNECT;
+}
+
 void observe_begin(int listener)
 {
     /* Hands the core straight from caller to listener and back. Only speed depends on it. */
@@ -190,6 +200,8 @@ bool observe_next(int listener, int root, struct call *call)
     call->id = notice.id;
     if (notice.data.nr == SYS_execve || notice.data.nr == SYS_execveat)
         read_exec(&memory, root, &notice.data, call);
+    else if (notice.data.nr == SYS_connect)
+        read_connect(&memory, &notice.data, call);
     else
         read_rename(&memory, root, &notice.data, call);
     /* Had the process died, its number might be another's by now, and that one's memory read. */

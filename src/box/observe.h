@@ -1,16 +1,18 @@
 /*
- * The seccomp listener. A process of the box waits at each exec, and in a copied workspace at each
- * rename, until it is told to go on. It always is: its memory can change after it was read, so what
- * is seen here is an observation, and never grounds for a decision.
+ * The seccomp listener. A process of the box waits at each exec, in a copied workspace at each
+ * rename, and under `egress: ask` at each connect, until it is told to go on. It always is: its
+ * memory can change after it was read, so what is seen here is an observation, and never grounds
+ * for a decision.
  */
 #pragma once
 
 #include "base/strv.h"
+#include "net/address.h"
 
 #include <stdint.h>
 #include <sys/types.h>
 
-enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME };
+enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME, CALL_CONNECT };
 
 struct call {
     enum call_kind kind; /* also CALL_OTHER for an exec of a file that does not exist */
@@ -22,6 +24,8 @@ struct call {
     bool truncated, unreadable;
     /* rename: the folders that are to move, as real paths in the box */
     struct strv folders;
+    /* connect, over IP */
+    union socket_address place;
 };
 
 #define AUTO_CALL SCOPED(call_free)

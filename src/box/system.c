@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "box/network.h"
+#include "guest/protocol.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -48,6 +49,7 @@ static const struct {
     {NODE_SCRATCH, "/tmp"},
     {NODE_SCRATCH, "/var/tmp"},
     {NODE_FOLDER, "/run"},
+    {NODE_LINK, GUEST_BIN "/motte-ask", GUEST_PATH},
     {NODE_LINK, "/var/run", "/run"},
     {NODE_LINK, "/dev/ptmx", "pts/ptmx"},
     {NODE_LINK, "/dev/fd", "/proc/self/fd"},

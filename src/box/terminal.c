@@ -12,6 +12,7 @@
  */
 #include "box/terminal.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/text.h"
@@ -170,8 +171,12 @@ static void send_eof(struct terminal *terminal)
 int terminal_waits(struct terminal *terminal, struct pollfd *waits)
 {
     waits[0] = waits[1] = (struct pollfd){-1};
-    if (terminal->master < 0)
+    if (terminal->master < 0 || terminal->borrowed)
         return -1;
+    if (terminal->redraw_ns && terminal->redraw_ns <= clock_ns()) {
+        terminal->redraw_ns = 0;
+        terminal_resize(terminal);
+    }
     follow_box(terminal);
     if (terminal->eof_owed)
         send_eof(terminal);
@@ -180,7 +185,7 @@ int terminal_waits(struct terminal *terminal, struct pollfd *waits)
     waits[0] = relay_wait(&terminal->in);
     waits[1] = relay_wait(&terminal->out);
     /* Nothing signals that a running job was brought to the front, or that a pager has left. */
-    return terminal->in.from < 0 ? RECHECK_MS : -1;
+    return terminal->in.from < 0 || terminal->redraw_ns ? RECHECK_MS : -1;
 }
 
 static void read_keys(struct terminal *terminal, short events)
@@ -254,6 +259,52 @@ void terminal_release(struct terminal *terminal)
     for (int i = 0; i < DRAIN_READS_MAX && read_screen(terminal); i++)
         relay_flush(&terminal->out, true);
     give_back(terminal);
+}
+
+bool terminal_borrow(struct terminal *terminal)
+{
+    struct terminal_changes *changes = terminal->changes;
+
+    if (terminal->master < 0 || !terminal->exclusive || terminal->hung_up ||
+        !in_foreground(terminal))
+        return false;
+    terminal_release(terminal);
+    if (tcgetattr(terminal->control, &changes->saved) < 0)
+        return false;
+    changes->set = changes->saved;
+    cfmakeraw(&changes->set);
+    changes->held = true;
+    return terminal->borrowed = tcsetattr(terminal->control, TCSAFLUSH, &changes->set) == 0;
+}
+
+void terminal_show(const struct terminal *terminal, const char *text)
+{
+    while (*text) {
+        struct relay own = {.to = terminal->out.to, .end = strnlen(text, sizeof own.buffer)};
+
+        memcpy(own.buffer, text, own.end);
+        text += own.end;
+        relay_flush(&own, true);
+    }
+}
+
+struct winsize terminal_size(const struct terminal *terminal)
+{
+    struct winsize size = {0};
+
+    ioctl(terminal->control, TIOCGWINSZ, &size);
+    return size.ws_col ? size : (struct winsize){24, 80};
+}
+
+/* A program draws itself again only for a size that is new. */
+void terminal_hand_back(struct terminal *terminal)
+{
+    struct winsize size = terminal_size(terminal);
+
+    terminal->borrowed = false;
+    terminal->redraw_ns = clock_ns() + (int64_t)RECHECK_MS * NS_PER_MS;
+    size.ws_col--;
+    ioctl(terminal->master, TIOCSWINSZ, &size);
 }
 
 void terminal_restore(const struct terminal *terminal)

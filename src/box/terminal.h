@@ -3,6 +3,8 @@
 
 #include "box/relay.h"
 
+#include <stdint.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 
 enum { TERMINAL_WAITS = 2 };
@@ -23,6 +25,8 @@ struct terminal {
     bool listening, eof_owed, hung_up;
     /* Ctrl-C or Ctrl-Z went to the box, and so not to the rest of motte's job, such as a script. */
     bool interrupt_typed, suspend_typed;
+    bool borrowed;     /* by motte, for a prompt */
+    int64_t redraw_ns; /* when to give the pty its true size again, or 0 */
     struct relay in, out;
     struct terminal_changes *changes;
 };
@@ -46,6 +50,15 @@ int terminal_waits(struct terminal *terminal, struct pollfd *waits);
 void terminal_relay(struct terminal *terminal, const struct pollfd *waits);
 
 void terminal_resize(const struct terminal *terminal);
+
+/*
+ * Takes the terminal from the box, raw and with nothing typed; false if it is not motte's alone.
+ * The caller reads `control`. Handing it back has a full-screen program draw itself again.
+ */
+bool terminal_borrow(struct terminal *terminal);
+void terminal_show(const struct terminal *terminal, const char *text);
+struct winsize terminal_size(const struct terminal *terminal);
+void terminal_hand_back(struct terminal *terminal);
 
 /* Shows all that the box has written, and gives the terminal back until the next terminal_waits. */
 void terminal_release(struct terminal *terminal);

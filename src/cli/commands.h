@@ -12,6 +12,12 @@
     X(diff)         \
     X(apply)        \
     X(discard)      \
+    /* oversight */ \
+    X(requests)     \
+    X(approve)      \
+    X(deny)         \
+    X(grant)        \
+    X(revoke)       \
     /* the record */ \
     X(log)          \
     X(verify)       \

@@ -10,6 +10,9 @@ cli_sources = files(
   'apply.c',
   'diff.c',
   'discard.c',
+  # oversight
+  'grant.c',
+  'requests.c',
   # the record
   'log.c',
   'verify.c',

@@ -7,13 +7,15 @@
 #include <linux/filter.h>
 
 enum filter {
-    FILTER_BOX,            /* the allowlist of everything in a box */
-    FILTER_HELPER,         /* the same without sockets, debugging or changes to file attributes */
-    FILTER_GATEWAY,        /* IP sockets, reading files and threads; no program can be started */
-    FILTER_NO_SETID,       /* no set-user-ID or set-group-ID bit can be given to a file */
-    FILTER_FIXED_CORES,    /* the choice of cores cannot be changed */
-    FILTER_WATCH_EXEC,     /* tells a listener of each exec */
-    FILTER_WATCH_RENAMING, /* the same, and of each rename */
+    FILTER_BOX,              /* the allowlist of everything in a box */
+    FILTER_HELPER,           /* the same without sockets, debugging or changes to file attributes */
+    FILTER_GATEWAY,          /* IP sockets, reading files and threads; no program can be started */
+    FILTER_NO_SETID,         /* no set-user-ID or set-group-ID bit can be given to a file */
+    FILTER_FIXED_CORES,      /* the choice of cores cannot be changed */
+    FILTER_WATCH_EXEC,       /* tells a listener of each exec */
+    FILTER_WATCH_RENAMING,   /* the same, and of each rename */
+    FILTER_WATCH_CONNECTING, /* of each exec and each connect */
+    FILTER_WATCH_ALL,
     FILTER_COUNT
 };
 

@@ -111,7 +111,8 @@ static const struct syscall_rule working[] = {
 
 /* With no Unix socket, it cannot reach D-Bus or an ssh agent whatever Landlock's version. */
 static const struct syscall_rule relaying[] = {
-    {ALLOW, "read readv pread64 write writev lseek close fcntl pipe2 splice eventfd2 poll ppoll "
+    {ALLOW, "read readv pread64 write writev lseek close fcntl pipe2 splice eventfd2 memfd_create "
+            "poll ppoll "
             "epoll_create1 epoll_ctl epoll_wait epoll_pwait stat fstat newfstatat statx access "
             "faccessat faccessat2 readlink readlinkat getdents64 brk mmap munmap mremap mprotect "
             "madvise exit exit_group futex set_robust_list rseq rt_sigaction rt_sigprocmask "
@@ -141,6 +142,11 @@ static const struct syscall_rule watching_renames[] = {
     {0},
 };
 
+static const struct syscall_rule watching_connects[] = {
+    {SCMP_ACT_NOTIFY, "connect"},
+    {0},
+};
+
 #define NO_SETID(names, argument) \
     {REFUSE, names, {HAS(argument, S_ISUID)}}, {REFUSE, names, {HAS(argument, S_ISGID)}}
 
@@ -166,4 +172,6 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_FIXED_CORES] = {ALLOW, {affinity}},
     [FILTER_WATCH_EXEC] = {ALLOW, {watching_exec}},
     [FILTER_WATCH_RENAMING] = {ALLOW, {watching_exec, watching_renames}},
+    [FILTER_WATCH_CONNECTING] = {ALLOW, {watching_exec, watching_connects}},
+    [FILTER_WATCH_ALL] = {ALLOW, {watching_exec, watching_renames, watching_connects}},
 };

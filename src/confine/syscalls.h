@@ -17,7 +17,7 @@ struct syscall_rule {
 
 struct filter_table {
     uint32_t otherwise;
-    const struct syscall_rule *parts[3]; /* each ends in a rule with no names */
+    const struct syscall_rule *parts[4]; /* each ends in a rule with no names */
 };
 
 extern const struct filter_table filter_tables[FILTER_COUNT];

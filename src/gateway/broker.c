@@ -140,7 +140,7 @@ int broker_refresh(uint64_t used)
             loop_now() - secret->read_ns < secret->refresh_ns)
             continue;
         if (is_within(secret->failed_ns, RETRY_MS))
-            return fail("the source of the secret '%s' has failed", secret->name);
+            return fail("the secret '%s' cannot be refreshed: %s", secret->name, secret->fault);
         if (!is_within(secret->asked_ns, REFRESH_S_MAX * 1000)) {
             secret->asked_ns = loop_now();
             channel_tell(GATEWAY_CHANNEL, GATEWAY_STALE, (int)(secret - secrets));
@@ -150,11 +150,13 @@ int broker_refresh(uint64_t used)
     return 1;
 }
 
-void broker_renew(size_t number, const char *value)
+void broker_renew(size_t number, const char *value, const char *fault)
 {
     struct brokered *secret = &secrets[number];
 
     secret->asked_ns = 0;
+    free(secret->fault);
+    secret->fault = text_escape(fault);
     *(value ? &secret->read_ns : &secret->failed_ns) = loop_now();
     if (value)
         set_value(secret, value);

@@ -11,7 +11,8 @@ struct brokered {
     int64_t refresh_ns, read_ns; /* 0 for never; and when it was last read */
     int64_t asked_ns;            /* for a new value that has not come yet; or 0 */
     int64_t failed_ns;           /* when that last went wrong */
-    struct strv values;          /* the last is the present one; the others are still scrubbed */
+    char *fault;
+    struct strv values; /* the last is the present one; the others are still scrubbed */
 };
 
 void broker_add(const struct brokered *secret, const char *value); /* takes what `secret` holds */
@@ -30,7 +31,7 @@ struct finding broker_check(const struct http *request, const struct endpoint *t
 
 /* 1 if these secrets are fresh; -1 with an error; 0 until every task is woken with new values. */
 int broker_refresh(uint64_t used);
-void broker_renew(size_t number, const char *value); /* NULL if the source has failed */
+void broker_renew(size_t number, const char *value, const char *fault); /* one or the other */
 
 /* For a request that has passed the check and goes over verified TLS. */
 void broker_put_field(struct buffer *out, struct field field, uint64_t used);

@@ -59,6 +59,8 @@ int config_read(int fd)
     if (!settings)
         return fail("its settings are not JSON");
     config.upload_bytes = number_member(settings, "upload_bytes") ?: UINT64_MAX;
+    config.asks = text_is(json_word(settings, "egress"), "ask");
+    config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
     config.roots = text_member(settings, "roots");
     config.no_proxy = text_member(settings, "no_proxy") ?: xstrdup("");
     config.uid = (uid_t)number_member(settings, "uid");
@@ -70,5 +72,6 @@ int config_read(int fd)
         rules_read(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
         read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)
         return -1;
+    config.named = config.rules.allow;
     return read_proxy(settings, "https_proxy", &config.other_proxy);
 }

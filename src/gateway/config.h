@@ -10,6 +10,9 @@
 
 struct config {
     struct rulebook rules;
+    struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
+    bool asks;
+    char *after_untrusted;
     uint64_t upload_bytes; /* UINT64_MAX for no limit */
     struct authority authority;
     char *roots;                           /* PEM: more to trust upstream */

@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "gateway/amended.h"
 #include "gateway/broker.h"
+#include "gateway/caution.h"
 #include "gateway/config.h"
 #include "gateway/exchange.h"
 #include "gateway/hello.h"
@@ -91,6 +93,13 @@ void connection_start_dial(struct connection *connection, enum dial_kind kind)
     };
 }
 
+bool connection_is_answered(struct connection *connection)
+{
+    if (connection->client.watch.hung_up || winding_down)
+        ask_withdraw(&connection->asking);
+    return connection->asking.answered;
+}
+
 /* The phases before a tunnel or an exchange */
 
 static enum progress shake_hands(struct connection *connection)
@@ -136,10 +145,42 @@ static enum progress dial_tunnel(struct connection *connection)
                                                : connection_abort(connection);
 }
 
-static enum progress start_tunnel(struct connection *connection)
+static enum progress start_dialling(struct connection *connection)
 {
     connection_start_dial(connection, DIAL_RAW);
+    connection->dial.approved = connection->unlisted;
+    connection->dial.untrusted =
+        caution_note_reading((struct attempt){connection->target.host, connection->target.port});
     return connection_enter(connection, dial_tunnel, 0);
+}
+
+static enum progress await_approval(struct connection *connection)
+{
+    const struct endpoint *target = &connection->target;
+
+    if (!connection_is_answered(connection))
+        return STALLED;
+    if (connection->asking.answer) {
+        connection_deny(connection, (struct ruling){connection->asking.answer}, NULL);
+        return connection->secure ? answer_as(connection, target->host)
+                                  : connection_abort(connection);
+    }
+
+    /* A yes that lasts has become a rule, and the connection must end with that. */
+    struct ruling now =
+        rules_judge(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    connection->ruling.rule = now.reason ? NULL : now.rule;
+    return start_dialling(connection);
+}
+
+static enum progress start_tunnel(struct connection *connection)
+{
+    if (!connection->unlisted)
+        return start_dialling(connection);
+    ask(&connection->asking, &connection->task,
+        json_pack("{ss ss si}", "cause", "unlisted", "host", connection->target.host, "port",
+                  connection->target.port));
+    return connection_enter(connection, await_approval, 0);
 }
 
 static enum progress judge_hello(struct connection *connection, const char *name)
@@ -189,14 +230,17 @@ static enum progress judge_target(struct connection *connection)
     struct ruling *ruling = &connection->ruling;
 
     *ruling = rules_judge(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    if ((connection->unlisted = caution_may_ask(target->host, target->port, *ruling)))
+        *ruling = (struct ruling){0};
     if (!ruling->reason && !meter_upload_left())
         *ruling = (struct ruling){REASON_UPLOAD};
     if (ruling->reason)
         connection_deny(connection, *ruling, NULL);
     connection->brokered = broker_covers(target);
     connection->inspected =
-        connection->brokered ||
-        rules_route(&config.rules, target->host, target->port, time(NULL)).narrowed;
+        connection->brokered || rules_route(&(struct rulebook){config.named, config.rules.deny},
+                                            target->host, target->port, time(NULL))
+                                    .narrowed;
     if (port_is_web(target->port) || connection->inspected)
         return connection_enter(connection, listen_first, ruling->reason ? DENIED_SILENCE_MS : 0);
     return ruling->reason ? connection_abort(connection) : start_tunnel(connection);
@@ -206,8 +250,12 @@ static enum progress judge_target(struct connection *connection)
 
 static void close_connection(struct connection *connection)
 {
+    ask_withdraw(&connection->asking);
     if (!connection->reported)
-        report_connection(connection, (struct event){.ruling = connection->ruling});
+        report_connection(connection,
+                          (struct event){.ruling = connection->unlisted
+                                                       ? (struct ruling){REASON_UNLISTED}
+                                                       : connection->ruling});
     exchange_free(connection->exchange);
     tunnel_free(connection);
     wire_close(&connection->client);
@@ -223,8 +271,14 @@ static void close_connection(struct connection *connection)
 static void run(struct task *task)
 {
     struct connection *connection = (struct connection *)task;
+    const struct ruling *ruling = &connection->ruling;
     enum progress progress = MOVED;
 
+    /* Before another byte can pass. */
+    if (ruling->rule && !ruling->reason && !amended_has(ruling->rule)) {
+        connection_deny(connection, (struct ruling){REASON_REVOKED, ruling->rule}, NULL);
+        progress = connection_abort(connection);
+    }
     for (int steps = 0; progress == MOVED && steps < STEPS_IN_A_TURN; steps++)
         progress = connection->phase(connection);
     wire_rest(&connection->client);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "gateway/ask.h"
 #include "gateway/dial.h"
 #include "gateway/report.h"
 
@@ -26,7 +27,9 @@ struct connection {
     bool inspected; /* by its rules */
     bool brokered;  /* some secret may go there */
     bool secure;    /* the client speaks TLS */
+    bool unlisted;  /* it goes on only if a person says so */
     bool reported;
+    struct asking asking;
     struct wire client, server;
     struct dial dial;
     int visitor_sockets[2];
@@ -48,4 +51,6 @@ size_t connections_open(void);
 enum progress connection_enter(struct connection *connection, phase *next, int64_t patience_ms);
 enum progress connection_abort(struct connection *connection); /* both peers read an error */
 void connection_start_dial(struct connection *connection, enum dial_kind kind);
+/* Whether its question has an answer; a client that has left gives it one. */
+bool connection_is_answered(struct connection *connection);
 void connection_deny(struct connection *connection, struct ruling ruling, const char *detail);

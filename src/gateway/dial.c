@@ -20,8 +20,13 @@ static int go_on(struct dial *dial, int (*stage)(struct dial *dial), int64_t pat
 
 static struct event event_of(const struct dial *dial)
 {
-    return (struct event){EVENT_CONNECT, dial->target->host, dial->target->port,
-                          .ruling.rule = dial->rule, .published = dial->sockets};
+    return (struct event){EVENT_CONNECT,
+                          dial->target->host,
+                          dial->target->port,
+                          .ruling.rule = dial->rule,
+                          .published = dial->sockets,
+                          .approved = dial->approved,
+                          .untrusted = dial->untrusted};
 }
 
 static int be_ready(struct dial *dial __attribute__((unused)))
@@ -66,6 +71,16 @@ void dial_put_login(const struct dial *dial, struct buffer *out)
     buffer_add_text(out, "\r\n");
 }
 
+static int fail_by_proxy(unsigned status)
+{
+    bool wants_login =
+        status == HTTP_STATUS_UNAUTHORIZED || status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED;
+
+    return fail("the proxy answered %u; %s", status,
+                wants_login ? "check the user and password in $HTTPS_PROXY"
+                            : "if this host needs none, add it to $NO_PROXY");
+}
+
 static int hear_proxy(struct dial *dial)
 {
     struct wire *wire = dial->wire;
@@ -81,8 +96,7 @@ static int hear_proxy(struct dial *dial)
         if (whole < 0)
             return fail_context("the proxy's answer is malformed");
         if (whole && answer.parser.status_code / 100 != 2)
-            return fail("the proxy answered %u; to go round it, add the host to NO_PROXY",
-                        answer.parser.status_code);
+            return fail_by_proxy(answer.parser.status_code);
         if (whole) {
             wire->in = unread;
             return start_tls(dial);

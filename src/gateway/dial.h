@@ -24,6 +24,7 @@ struct dial {
     const struct rule *rule;
     struct route route;
     enum dial_kind kind;
+    bool approved, untrusted; /* for its report */
     struct wire *wire;
     struct task *task;
     struct setback *setback;

@@ -1,6 +1,7 @@
 #include "gateway/dns.h"
 
 #include "base/text.h"
+#include "gateway/caution.h"
 #include "gateway/config.h"
 #include "gateway/names.h"
 #include "gateway/report.h"
@@ -86,6 +87,8 @@ static enum rcode look_up(const struct question *question, struct in6_addr *addr
         event.ruling.reason = REASON_BUSY;
     else
         event.ruling = rules_judge(&config.rules, (struct attempt){name.host}, time(NULL));
+    if (caution_may_ask(question->name, 0, event.ruling)) /* the connection is what is decided */
+        event.ruling = (struct ruling){0};
     if (!for_address || !is_same_lookup(question))
         report(&event);
     return !is_name ? NO_SUCH_NAME : event.ruling.reason == REASON_BUSY ? SERVER_FAILURE : NO_ERROR;

@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "gateway/caution.h"
+#include "gateway/excerpt.h"
 #include "gateway/notice.h"
 #include "gateway/reply.h"
 #include "gateway/websocket.h"
@@ -11,6 +13,7 @@ enum {
     HEAD_MS = 30000,        /* from a request's first byte to the end of its head */
     LINGER_MS = 30000,      /* for a client to finish sending and read the last words */
     HALF_CLOSED_MS = 60000, /* of silence, for a client that has closed its side */
+    BODY_MS = 5000,         /* for a body to come, before a person is asked without the rest */
     SECRET_MS = (REFRESH_S_MAX + 1) * 1000,
 };
 
@@ -18,11 +21,12 @@ struct exchange {
     struct http request, response;
     struct reply reply;
     struct frames frames;
+    struct buffer shown; /* the start of a body that waits for approval */
     bool dialling;
     bool reused; /* upstream has answered on this connection before */
 };
 
-static phase await_request;
+static phase await_request, forward_request;
 
 void exchange_free(struct exchange *exchange)
 {
@@ -32,6 +36,7 @@ void exchange_free(struct exchange *exchange)
     http_free(&exchange->response);
     reply_free(&exchange->reply);
     buffer_free(&exchange->frames.held);
+    buffer_free(&exchange->shown);
     free(exchange);
 }
 
@@ -44,6 +49,8 @@ enum progress exchange_start(struct connection *connection)
     http_begin(&exchange->response, HTTP_RESPONSE);
     reply_free(&exchange->reply);
     exchange->reply = (struct reply){&connection->client, connection->brokered};
+    buffer_free(&exchange->shown);
+    connection->asking = (struct asking){0};
     return connection_enter(connection, await_request, 0);
 }
 
@@ -81,7 +88,8 @@ static void report_request(struct connection *connection, const struct judgement
     report(&(struct event){EVENT_HTTP, connection->target.host, connection->target.port,
                            path ? http_method(request) : NULL, path, judgement->ruling,
                            .secret = judgement->finding.secret, .detail = judgement->detail,
-                           .error = error, .flagged = judgement->finding.flagged});
+                           .error = error, .flagged = judgement->finding.flagged,
+                           .approved = judgement->approved, .untrusted = judgement->untrusted});
 }
 
 /* With no reason in the judgement, the request was allowed and has failed with `error`. */
@@ -269,6 +277,77 @@ static enum progress relay(struct connection *connection)
     return up || down ? MOVED : STALLED;
 }
 
+/* Approval. What a person is shown is kept here, and is what goes on. */
+
+static enum progress await_approval(struct connection *connection)
+{
+    bool moved = wire_flush(&connection->client);
+
+    if (!connection_is_answered(connection))
+        return moved ? MOVED : STALLED;
+    return connection->asking.answer ? deny(connection, connection->asking.answer, NULL)
+                                     : connection_enter(connection, forward_request, 0);
+}
+
+static enum progress gather_body(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+    struct wire *client = &connection->client;
+    struct http *request = &exchange->request;
+    bool moved = wire_flush(client);
+    struct span piece;
+
+    moved |= !request->complete && !buffer_length(&client->in) && wire_receive(client);
+    if (http_read_body(request, &client->in, &piece) < 0)
+        return deny(connection, REASON_MALFORMED, error_text());
+    buffer_add(&exchange->shown, piece.data, piece.length);
+    if (!request->complete && buffer_length(&exchange->shown) < EXCERPT_MAX && !client->ended &&
+        !task_is_late(&connection->task))
+        return moved ? MOVED : STALLED;
+
+    struct judgement judgement = request_judge(connection, request);
+    if (judgement.ruling.reason || !judgement.cause) /* the rules have changed */
+        return connection_enter(connection, forward_request, 0);
+    ask(&connection->asking, &connection->task,
+        request_question(connection, request, &judgement, buffer_span(&exchange->shown)));
+    return connection_enter(connection, await_approval, 0);
+}
+
+static enum progress seek_approval(struct connection *connection)
+{
+    const struct http *request = &connection->exchange->request;
+
+    wire_close(&connection->server); /* it would not wait so long */
+    connection->exchange->dialling = false;
+    if (!request->complete && !http_is_old(request) &&
+        http_lists(request, "Expect", "100-continue"))
+        buffer_add_text(&connection->client.out, "HTTP/1.1 100 Continue\r\n\r\n");
+    return connection_enter(connection, gather_body, BODY_MS);
+}
+
+/* Sending */
+
+static enum progress send_request(struct connection *connection, struct judgement judgement)
+{
+    struct exchange *exchange = connection->exchange;
+    const struct http *request = &exchange->request;
+    struct span shown = buffer_span(&exchange->shown);
+    AUTO_FREE char *path = request_path(request);
+
+    if (!meter_upload(request->head_bytes + shown.length))
+        return deny(connection, REASON_UPLOAD, NULL);
+    judgement.approved = connection->asking.answered;
+    judgement.untrusted = caution_note_reading((struct attempt){
+        connection->target.host, connection->target.port, http_method(request), path});
+    report_request(connection, &judgement, NULL);
+    broker_count(judgement.finding.used);
+    request_rebuild(connection, request, judgement.finding.used, &connection->server.out);
+    put_piece(&connection->server, request->framing, shown);
+    if (request->complete)
+        put_last_piece(&connection->server, request->framing);
+    return connection_enter(connection, relay, 0);
+}
+
 /* 1 when upstream is ready, 0 until then, -1 with the connection's setback set. */
 static int reach_server(struct connection *connection)
 {
@@ -276,6 +355,7 @@ static int reach_server(struct connection *connection)
 
     if (!exchange->dialling && !wire_is_open(&connection->server)) {
         connection_start_dial(connection, connection->secure ? DIAL_HTTPS : DIAL_HTTP);
+        connection->dial.approved = connection->asking.answered;
         exchange->dialling = true;
         exchange->reused = false;
     }
@@ -295,6 +375,8 @@ static enum progress forward_request(struct connection *connection)
     if (judgement.ruling.reason || connection->setback.text)
         return refuse(connection, judgement,
                       judgement.ruling.reason ? NULL : connection->setback.text);
+    if (judgement.cause && !connection->asking.answered)
+        return seek_approval(connection);
     connection->ruling = judgement.ruling;
 
     int ready = reach_server(connection);
@@ -306,14 +388,7 @@ static enum progress forward_request(struct connection *connection)
         return give_up(connection, "the source of its secret has not answered");
     if (!ready && !connection->task.deadline)
         task_allow(&connection->task, SECRET_MS);
-    if (!ready)
-        return STALLED;
-
-    report_request(connection, &judgement, NULL);
-    meter_upload(request->head_bytes);
-    broker_count(used);
-    request_rebuild(connection, request, used, &connection->server.out);
-    return connection_enter(connection, relay, 0);
+    return ready ? send_request(connection, judgement) : STALLED;
 }
 
 static enum progress await_request(struct connection *connection)

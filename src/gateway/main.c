@@ -5,11 +5,13 @@
  */
 #include "base/error.h"
 #include "base/fs.h"
+#include "gateway/amended.h"
 #include "gateway/broker.h"
 #include "gateway/config.h"
 #include "gateway/confine.h"
 #include "gateway/connection.h"
 #include "gateway/doors.h"
+#include "gateway/names.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -23,14 +25,50 @@ enum { CONNECTIONS_MAX = 4096, FDS_FOR_EACH = 3, FDS_FOR_THE_REST = 512, WIND_DO
 static struct task supervisor;
 static struct watch channel;
 
-static void take_secret(size_t number, int fd)
+static void take_secret(const struct message *message, int fd)
 {
     AUTO_FD int file = fd;
     AUTO_FREE char *value = NULL;
 
     if (file >= 0)
         read_all(file, SECRET_BYTES_MAX, &value, NULL);
-    broker_renew(number, value);
+    broker_renew((size_t)message->value, value, message->text);
+}
+
+static void tell_address(const char *host)
+{
+    struct message message = {.type = GATEWAY_DONE};
+    struct in6_addr address;
+
+    if (names_address(host, &address))
+        snprintf(message.text, sizeof message.text, "%s", address_text(address).text);
+    channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
+}
+
+static void take_rules(int fd)
+{
+    enum { RULES_BYTES_MAX = 64 << 20 };
+    json_t *list = json_from_file(fd, RULES_BYTES_MAX);
+
+    if (!list || amended_set(list) < 0)
+        _exit(EXIT_ERROR); /* the old rules may allow more */
+    channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+}
+
+static void obey(const struct message *message, const int fds[])
+{
+    if (message->type == GATEWAY_SECRET)
+        take_secret(message, fds[0]);
+    if (message->type == GATEWAY_VISITOR)
+        connection_visit((unsigned)message->value, fds);
+    if (message->type == GATEWAY_ANSWER)
+        ask_answer(message->id, (enum reason)message->value);
+    if (message->type == GATEWAY_DOOR)
+        doors_add(fds[0]);
+    if (message->type == GATEWAY_NAME)
+        tell_address(message->text);
+    if (message->type == GATEWAY_RULES)
+        take_rules(fds[0]);
 }
 
 static void hear_supervisor(struct task *unused __attribute__((unused)))
@@ -45,10 +83,8 @@ static void hear_supervisor(struct task *unused __attribute__((unused)))
             doors_finish();
             connections_wind_down();
             loop_set_curfew(WIND_DOWN_MS);
-        } else if (message.type == GATEWAY_SECRET)
-            take_secret((size_t)message.value, fds[0]);
-        else if (message.type == GATEWAY_VISITOR)
-            connection_visit((unsigned)message.value, fds);
+        } else
+            obey(&message, fds);
 }
 
 static void make_room(void)

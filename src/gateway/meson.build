@@ -22,6 +22,8 @@ gateway_sources = files(
   'buffer.c', 'connection.c', 'dial.c', 'hello.c', 'resolve.c', 'tls.c', 'tunnel.c', 'wire.c',
   # requests
   'exchange.c', 'http.c', 'notice.c', 'reply.c', 'request.c', 'websocket.c',
+  # approvals and grants
+  'amended.c', 'ask.c', 'caution.c', 'excerpt.c',
   # secrets
   'broker.c', 'credential.c', 'scrub.c',
 )

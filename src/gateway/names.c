@@ -9,7 +9,7 @@ static json_t *numbers;   /* of those, by name */
 
 bool names_address(const char *host, struct in6_addr *address)
 {
-    size_t rules = config.rules.allow.count, number = rules_number(&config.rules.allow, host);
+    size_t rules = config.named.count, number = rules_number(&config.named, host);
 
     numbers = numbers ?: allocated(json_object());
     if (number == rules && !json_object_get(numbers, host)) {
@@ -24,7 +24,7 @@ bool names_address(const char *host, struct in6_addr *address)
 
 struct endpoint names_target(struct in6_addr address, unsigned port)
 {
-    const struct rules *rules = &config.rules.allow;
+    const struct rules *rules = &config.named;
     size_t number = made_up_number(address);
     const char *name = number < rules->count                 ? rules->items[number].host
                        : number < rules->count + asked.count ? asked.items[number - rules->count]

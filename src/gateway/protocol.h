@@ -5,18 +5,26 @@
 
 enum { GATEWAY_CHANNEL = 3, SECRET_BYTES_LEAST = 6, SECRET_BYTES_MAX = 16384, REFRESH_S_MAX = 30 };
 
+enum { ASKS_MAX = 64 };
+
 enum gateway_message {
     /* from the supervisor, which shuts its side down when the box has ended */
     GATEWAY_CONFIG = 1, /* descriptor: JSON, as gateway/config.c reads it */
     GATEWAY_DOOR,       /* descriptor: a socket in the box's network (box/doors.h) */
     GATEWAY_BEGIN,
-    GATEWAY_SECRET,  /* value: its number; descriptor: its new value, or none after a failure */
+    GATEWAY_SECRET,  /* value: its number; descriptor: its new value, or else text: why */
     GATEWAY_VISITOR, /* value: a published port; descriptors: enum visitor_socket */
+    GATEWAY_ANSWER,  /* id: a ticket; value: enum reason */
+    GATEWAY_NAME,    /* text: a host, whose made-up address is wanted */
+    GATEWAY_RULES,   /* descriptor: JSON, all the allow rules from now on */
     /* from the gateway */
-    GATEWAY_FAILED, /* text: why */
-    GATEWAY_EVENT,  /* value: enum gateway_event; text: its fields, in JSON */
-    GATEWAY_STALE,  /* value: the number of a secret to read again */
-    GATEWAY_TOTALS, /* its last words; text: JSON for the run's resources */
+    GATEWAY_DONE,     /* with either of those two; text: the address */
+    GATEWAY_ASK,      /* id: a ticket; descriptor: JSON, the question */
+    GATEWAY_WITHDRAW, /* id */
+    GATEWAY_FAILED,   /* text: why */
+    GATEWAY_EVENT,    /* value: enum gateway_event; text: its fields, in JSON */
+    GATEWAY_STALE,    /* value: the number of a secret to read again */
+    GATEWAY_TOTALS,   /* its last words; text: JSON for the run's resources */
 };
 
 /* A connection from the host, and unconnected sockets of the box to reach its server with. */

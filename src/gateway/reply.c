@@ -39,6 +39,8 @@ static int is_packed(const struct http *response)
         return fail("its WebSocket extension would keep it from being scrubbed");
     if (codings <= 1 && field_is_among(coding, (const char *const[]){"", "identity", NULL}))
         return 0;
+    if (response->parser.status_code == HTTP_STATUS_PARTIAL_CONTENT)
+        return fail("a range of a compressed body cannot be scrubbed; fetch it whole");
     if (codings == 1 &&
         field_is_among(coding, (const char *const[]){"gzip", "x-gzip", "deflate", NULL}))
         return 1;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "gateway/caution.h"
 #include "gateway/config.h"
 #include "gateway/loop.h"
 
@@ -48,22 +49,33 @@ static json_t *bytes_if(const char *text)
     return text ? json_bytes(text) : NULL;
 }
 
+/* Not as unlisted, or a rule would be suggested for it. */
+static enum reason reason_of(const struct event *event)
+{
+    enum reason reason = event->ruling.reason;
+    bool unlisted = reason == REASON_UNLISTED || reason == REASON_PORT;
+
+    return unlisted && caution_is_proxy(event->host, event->port) ? REASON_PROXY : reason;
+}
+
 static json_t *describe(const struct event *event)
 {
     const struct rule *rule = event->ruling.rule;
-    enum reason reason = event->ruling.reason;
+    enum reason reason = reason_of(event);
     AUTO_FREE char *path = event->path ? xstrndup(event->path, PATH_SHOWN) : NULL;
     AUTO_FREE char *detail = event->detail ? xstrndup(event->detail, DETAIL_SHOWN) : NULL;
 
     return json_pack(
-        "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so*}", "host", json_bytes(event->host),
-        "port", event->port ? json_integer(event->port) : NULL, "method", event->method, "path",
-        bytes_if(path), "truncated", path && event->path[strlen(path)] ? json_true() : NULL,
-        "decision", reason ? "deny" : "allow", "rule",
-        rule ? json_string(rule_text(rule).text) : NULL, "reason",
-        reason ? reason_word(reason) : NULL, "detail", detail, "address", event->address, "secret",
-        event->secret, "error", bytes_if(event->error), "flagged",
-        event->flagged ? json_true() : NULL, "published", event->published ? json_true() : NULL);
+        "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so* so* so*}", "host",
+        json_bytes(event->host), "port", event->port ? json_integer(event->port) : NULL, "method",
+        event->method, "path", bytes_if(path), "truncated",
+        path && event->path[strlen(path)] ? json_true() : NULL, "decision",
+        reason ? "deny" : "allow", "rule", rule ? json_string(rule_text(rule).text) : NULL,
+        "reason", reason ? reason_word(reason) : NULL, "detail", detail, "address", event->address,
+        "secret", event->secret, "error", bytes_if(event->error), "flagged",
+        event->flagged ? json_true() : NULL, "published", event->published ? json_true() : NULL,
+        "approved", event->approved ? json_true() : NULL, "untrusted",
+        event->untrusted ? json_true() : NULL);
 }
 
 static void send_event(enum gateway_event type, json_t *fields, uint64_t count)

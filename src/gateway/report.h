@@ -17,7 +17,7 @@ struct event {
     const char *secret;  /* its name */
     const char *detail;  /* of a denial */
     const char *error;   /* it was allowed, and failed */
-    bool flagged, published;
+    bool flagged, published, approved, untrusted;
 };
 
 void report(const struct event *event);

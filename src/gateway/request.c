@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "gateway/caution.h"
 #include "gateway/config.h"
+#include "gateway/excerpt.h"
 
 char *request_path(const struct http *request)
 {
@@ -22,6 +24,28 @@ bool request_must_be_last(const struct http *request)
     return (request->framing == BODY_CHUNKED || request->length) &&
            (method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
             method == HTTP_DELETE);
+}
+
+/* All that is not plainly a read. */
+static bool is_writing(const struct http *request)
+{
+    uint8_t method = request->parser.method;
+
+    return (method != HTTP_GET && method != HTTP_HEAD && method != HTTP_OPTIONS) ||
+           request_must_be_last(request) || request_wants_websocket(request);
+}
+
+json_t *request_question(const struct connection *connection, const struct http *request,
+                         const struct judgement *judgement, struct span body)
+{
+    AUTO_FREE char *path = request_path(request);
+    const char *query = http_start(request) + strlen(path);
+
+    return json_pack("{ss ss si ss so so* ss* so*}", "cause", judgement->cause, "host",
+                     connection->target.host, "port", connection->target.port, "method",
+                     http_method(request), "path", json_bytes(path), "query",
+                     *query ? json_bytes(query) : NULL, "secret", judgement->finding.secret, "body",
+                     body.length || !request->complete ? excerpt_of(request, body) : NULL);
 }
 
 static struct judgement denial(enum reason reason, const char *detail)
@@ -90,7 +114,10 @@ static struct judgement judge_contents(const struct connection *connection,
     struct attempt attempt = {target->host, target->port, http_method(request), path};
     struct ruling ruling = rules_judge(&config.rules, attempt, time(NULL));
     const char *override = find_override(connection, request);
+    bool unlisted = caution_may_ask(target->host, target->port, ruling);
 
+    if (unlisted)
+        ruling = (struct ruling){0};
     if (ruling.reason)
         return (struct judgement){
             ruling, .detail = ruling.reason == REASON_EXPIRED ? ruling.rule->expires : NULL};
@@ -101,7 +128,10 @@ static struct judgement judge_contents(const struct connection *connection,
     if (request->head_bytes + (request->framing == BODY_SIZED ? request->length : 0) >
         meter_upload_left())
         return denial(REASON_UPLOAD, NULL);
-    return (struct judgement){ruling, finding};
+
+    const char *cause =
+        caution_of_request(attempt, finding.used && is_writing(request), &ruling.reason);
+    return (struct judgement){ruling, finding, .cause = unlisted ? "unlisted" : cause};
 }
 
 struct judgement request_judge(const struct connection *connection, const struct http *request)
@@ -158,7 +188,9 @@ void request_rebuild(const struct connection *connection, const struct http *req
 
     put_start(connection, request, out);
     FIELDS_FOREACH (field, request)
-        if (!field_is(field->name, "Host") && !http_is_hop(request, field->name) &&
+        if (!field_is(field->name, "Host") &&
+            !(connection->asking.answered && field_is(field->name, "Expect")) &&
+            !http_is_hop(request, field->name) &&
             !(connection->brokered && field_is_among(field->name, for_scrubbing)))
             broker_put_field(out, *field, used);
     if (connection->brokered)

@@ -7,11 +7,17 @@
 struct judgement {
     struct ruling ruling;
     struct finding finding;
-    const char *detail; /* or NULL */
+    const char *detail;       /* or NULL */
+    const char *cause;        /* for which it must be approved first, or NULL */
+    bool approved, untrusted; /* for its report, once it goes */
 };
 
 /* Changes nothing, so it can be asked again after a wait. */
 struct judgement request_judge(const struct connection *connection, const struct http *request);
+
+/* What a person is asked, of a request whose judgement has a cause. `body` is what has come. */
+json_t *request_question(const struct connection *connection, const struct http *request,
+                         const struct judgement *judgement, struct span body);
 
 /* The target without its query, as a new string. */
 char *request_path(const struct http *request);

@@ -37,9 +37,9 @@ static int lower_limit(__rlimit_resource_t resource, rlim_t most)
 }
 
 /* From here on every exec waits until the supervisor has written it down. */
-static int submit_to_watching(bool renames)
+static int submit_to_watching(enum filter watcher)
 {
-    AUTO_FD int listener = filter_load_watched(renames ? FILTER_WATCH_RENAMING : FILTER_WATCH_EXEC);
+    AUTO_FD int listener = filter_load_watched(watcher);
 
     if (listener < 0)
         return -1;
@@ -60,7 +60,7 @@ static int become_command(int order, int terminal)
     if (lower_limit(RLIMIT_NPROC, start.processes) < 0 ||
         lower_limit(RLIMIT_FSIZE, start.file_size) < 0)
         return fail_errno("cannot set the resource limits");
-    if (submit_to_watching(start.watch_renames) < 0)
+    if (submit_to_watching(start.watcher) < 0)
         return -1;
 
     umask(start.umask);

@@ -5,6 +5,9 @@
  */
 #include "base/channel.h"
 #include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "guest/ask.h"
 #include "guest/command.h"
 #include "guest/lift.h"
 #include "guest/protocol.h"
@@ -104,6 +107,12 @@ static int start(struct guest *guest)
         return fail_errno("cannot set up the box's first process");
     guest->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
 
+    /* Made in here, or Landlock would keep the box from it; and before anything could take its
+     * name. */
+    AUTO_FD int desk = desk_open();
+    if (desk < 0 ||
+        channel_send(GUEST_CHANNEL, &(struct message){.type = GUEST_DESK}, &desk, 1) < 0)
+        return fail_errno("cannot make the socket for motte-ask");
     if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
     guest->command = command_start(fds[0], guest->terminal);
@@ -113,9 +122,12 @@ static int start(struct guest *guest)
     return guest->command < 0 ? -1 : 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct guest guest;
+
+    if (argc > 0 && text_is(path_name(*argv), "motte-ask"))
+        return ask_main(argc, argv);
 
     if (getpid() != 1)
         return EXIT_ERROR; /* anywhere else, kill(-1) would be a disaster */

@@ -4,6 +4,7 @@
 
 #include "base/channel.h"
 #include "base/error.h"
+#include "confine/filter.h"
 
 #include <signal.h>
 #include <stdbool.h>
@@ -12,7 +13,12 @@
 
 #define GUEST_PATH "/.motte/guest" /* in the box */
 
+#define GUEST_BIN "/.motte/bin"
+
 enum { GUEST_CHANNEL = 3 };
+
+/* motte-ask sends a line each of kind, thing and reason. One of these letters starts the answer. */
+enum { DESK_MESSAGE_MAX = 2 * PATH_MAX, DESK_GRANTED = 'y', DESK_REFUSED = 'n' };
 
 enum guest_message {
     /* from the supervisor */
@@ -25,6 +31,7 @@ enum guest_message {
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
     GUEST_DOOR,       /* descriptor: the next of box/doors.h */
     GUEST_READY,      /* descriptors: enum guest_handle */
+    GUEST_DESK,       /* descriptor: the socket that motte-ask sends to */
     GUEST_WATCHING,   /* descriptor: the seccomp listener */
     GUEST_NO_PROGRAM, /* value: errno of the command's exec */
     GUEST_LIFTED,     /* id */
@@ -41,7 +48,7 @@ struct guest_start {
     sigset_t blocked;
     mode_t umask;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
-    bool watch_renames;
+    enum filter watcher;
 };
 
 /* Sends the pending error to the supervisor, and exits. */

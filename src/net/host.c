@@ -95,6 +95,8 @@ int endpoint_parse_pattern(const char *text, struct endpoint *endpoint)
     if (strpbrk(text, "/@"))
         return fail("a host has no scheme, user, path or range; write it like example.com or "
                     "example.com:8443");
+    if (strchr(text, ','))
+        return fail("'%.64s' is several hosts; give each in a flag or an entry of its own", text);
     if (*text == '*' && (!text[1] || text[1] == ':'))
         return fail("no rule can cover every host; name each, or write *.example.com");
     if (!beneath)

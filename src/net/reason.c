@@ -13,6 +13,7 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_EXPIRED]      = {"expired", "its rule has expired"},
     [REASON_DENY_RULE]    = {"deny_rule", "a deny rule forbids it"},
     [REASON_INSIDE]       = {"inside_address", "the name leads to an inside address"},
+    [REASON_PROXY]        = {"proxy", "it is the company's proxy, which only the gateway may use"},
     [REASON_UDP]          = {"udp", "UDP never leaves a box"},
     [REASON_RECORD_TYPE]  = {"record_type", "a box can look up only addresses"},
     [REASON_MISMATCH]     = {"mismatch", "it names another host than the one that was dialled"},
@@ -25,6 +26,12 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_UPLOAD]       = {"upload", "the run would upload more than it may"},
     [REASON_BUSY]         = {"busy", "the gateway is full"},
     [REASON_NO_GATEWAY]   = {"no_gateway", "the gateway has ended, so all else is refused unrecorded"},
+    [REASON_REFUSED]      = {"refused", "approval was asked for, and refused"},
+    [REASON_UNANSWERED]   = {"unanswered", "approval was asked for, and no answer came"},
+    [REASON_TOO_MANY]     = {"too_many_requests", "too much is waiting for approval already"},
+    [REASON_IMPOSSIBLE]   = {"impossible", "it was approved, but cannot be given to a running box"},
+    [REASON_UNTRUSTED]    = {"after_untrusted", "no secret may write after untrusted content was read"},
+    [REASON_REVOKED]      = {"revoked", "its rule was revoked"},
 };
 // clang-format on
 

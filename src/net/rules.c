@@ -22,6 +22,7 @@ void rules_drop_last(struct rules *rules)
     free(rule->address);
     strv_free(&rule->methods);
     strv_free(&rule->paths);
+    strv_free(&rule->confirm);
     free(rule->owner);
     free(rule->expires);
     free(rule->place);
@@ -49,7 +50,11 @@ static int read_rule(const json_t *entry, struct rules *rules)
     rule->port = endpoint.port ?: (uint64_t)port;
     rule->address = json_to_bytes(json_object_get(entry, "address"));
     rule->private = json_is_true(json_object_get(entry, "private"));
+    rule->owner = json_to_bytes(json_object_get(entry, "owner"));
     rule->expires = json_to_bytes(json_object_get(entry, "expires"));
+    rule->untrusted = json_is_true(json_object_get(entry, "untrusted"));
+    rule->harmless = json_is_false(json_object_get(entry, "writes"));
+    json_to_strv(json_object_get(entry, "confirm"), &rule->confirm);
     json_to_strv(json_object_get(entry, "methods"), &rule->methods);
     json_to_strv(json_object_get(entry, "paths"), &rule->paths);
     return 0;
@@ -81,6 +86,11 @@ const struct rule *rules_find(const struct rules *rules, const char *host, unsig
 bool rule_is_narrowed(const struct rule *rule)
 {
     return rule->methods.count || rule->paths.count;
+}
+
+bool rule_is_inspected(const struct rule *rule)
+{
+    return rule_is_narrowed(rule) || rule->confirm.count;
 }
 
 time_t rule_end(const struct rule *rule)
@@ -178,11 +188,32 @@ struct route rules_route(const struct rulebook *book, const char *host, unsigned
         if (rule_covers(rule, host, port) && !has_expired(rule, now)) {
             route.address = rule->address ?: route.address;
             route.private |= rule->private;
-            route.narrowed |= rule_is_narrowed(rule);
+            route.narrowed |= rule_is_inspected(rule);
         }
     RULES_FOREACH (rule, &book->deny)
         route.narrowed |= deny_covers(rule, host, port) && rule_is_narrowed(rule);
     return route;
+}
+
+/* In doubt over a path, a rule that tightens applies, and one that loosens does not. */
+struct caution rules_caution(const struct rules *allow, struct attempt attempt)
+{
+    struct caution caution = {0};
+
+    RULES_FOREACH (rule, allow) {
+        if (!(rule->confirm.count || rule->untrusted || rule->harmless) ||
+            !rule_covers(rule, attempt.host, attempt.port))
+            continue;
+
+        bool may_match = !attempt.path || !rule->paths.count || !url_path_is_plain(attempt.path) ||
+                         any_path(rule, attempt.path, url_path_may_match);
+        caution.untrusted |= may_match && rule->untrusted;
+        if (!attempt.method)
+            continue;
+        caution.confirm |= may_match && strv_has(&rule->confirm, attempt.method);
+        caution.harmless |= rule->harmless && !judge_request(rule, attempt, false);
+    }
+    return caution;
 }
 
 size_t rules_number(const struct rules *rules, const char *host)

@@ -14,6 +14,9 @@ struct rule {
     char *address; /* to dial without resolving the name, or NULL */
     bool private;
     struct strv methods, paths; /* empty for any */
+    struct strv confirm;        /* methods that wait for a person */
+    bool untrusted;             /* strangers write what comes back */
+    bool harmless;              /* `writes: false` */
     char *owner;
     char *expires; /* its last day in UTC, as YYYY-MM-DD; or NULL */
     char *place;   /* where it was written, for messages */
@@ -44,8 +47,9 @@ int rules_read(const json_t *list, struct rules *rules);
 bool rule_covers(const struct rule *rule, const char *host, unsigned port);
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port);
 
-bool rule_is_narrowed(const struct rule *rule); /* by methods or paths */
-time_t rule_end(const struct rule *rule);       /* when it expires, or 0 */
+bool rule_is_narrowed(const struct rule *rule);  /* by methods or paths */
+bool rule_is_inspected(const struct rule *rule); /* for that, or to confirm */
+time_t rule_end(const struct rule *rule);        /* when it expires, or 0 */
 struct endpoint_text rule_text(const struct rule *rule);
 
 /* A lookup has no port, and a connection no method or path. */
@@ -70,6 +74,12 @@ struct route {
     bool narrowed; /* a rule of either kind looks at requests */
 };
 struct route rules_route(const struct rulebook *book, const char *host, unsigned port, time_t now);
+
+/* What any allow rule that matches an attempt says of it, whether or not that rule lets it pass. */
+struct caution {
+    bool confirm, untrusted, harmless;
+};
+struct caution rules_caution(const struct rules *allow, struct attempt attempt);
 
 /* The number of the made-up address of a name that an allow rule spells out; else rules->count. */
 size_t rules_number(const struct rules *rules, const char *host);

@@ -82,6 +82,17 @@ static int set_url_path(const struct setting *setting)
     return add_item(setting, setting->text);
 }
 
+static int set_writes(const struct setting *setting)
+{
+    *(bool *)field_of(setting) = strcasecmp(setting->text, "false") == 0;
+    return 0;
+}
+
+static json_t *describe_writes(const struct key *key UNUSED, const void *field)
+{
+    return *(const bool *)field ? json_false() : NULL;
+}
+
 /* Only the year first: 06/07/2027 is two days. */
 static int set_date(const struct setting *setting)
 {
@@ -115,8 +126,8 @@ static void *open_rule(const struct setting *setting)
 
 static bool is_bare(const struct rule *rule)
 {
-    return !rule->address && !rule->private && !rule_is_narrowed(rule) && !rule->owner &&
-           !rule->expires;
+    return !rule->address && !rule->private && !rule_is_inspected(rule) && !rule->untrusted &&
+           !rule->harmless && !rule->owner && !rule->expires;
 }
 
 static int close_rule(const struct setting *setting)
@@ -177,6 +188,8 @@ static int set_published(const struct setting *setting)
 {
     uint64_t port;
 
+    if (strchr(setting->text, ':'))
+        return fail("a port is published under its own number, on the loopback; give just that");
     if (parse_whole(setting, &port) < 0)
         return -1;
 
@@ -196,7 +209,12 @@ static json_t *describe_published(const struct key *key UNUSED, const void *fiel
     return list;
 }
 
-static int check_allowed(const struct policy *policy, const struct rule *rule)
+bool policy_has_network(const struct policy *policy)
+{
+    return policy->rules.allow.count || policy->egress == EGRESS_ASK;
+}
+
+int policy_check_rule(const struct policy *policy, const struct rule *rule)
 {
     AUTO_FREE char *port = xformat("%ju", (uintmax_t)rule->port);
     bool is_local = text_is(rule->host, LOCALHOST);
@@ -209,13 +227,18 @@ static int check_allowed(const struct policy *policy, const struct rule *rule)
     if (address_parse(rule->host, &address) && address_within(address, MADE_UP_RANGE))
         return fail("a box uses " MADE_UP_RANGE " itself; give %s a name, with `address`",
                     rule->host);
+    STRV_FOREACH (method, &rule->confirm)
+        if (rule->methods.count && !strv_has(&rule->methods, method))
+            return fail(
+                "%s is to be confirmed, but this rule does not allow it; add it to `methods`",
+                method);
     return check_reachable(rule->host);
 }
 
 int settle_network(const struct policy *policy)
 {
     RULES_FOREACH (rule, &policy->rules.allow)
-        if (check_allowed(policy, rule) < 0)
+        if (policy_check_rule(policy, rule) < 0)
             return fail_context("%s", rule->place);
     return 0;
 }
@@ -238,6 +261,8 @@ const struct type methods_type = {SHAPE_CHOSEN, set_method, describe_chosen,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}})};
 const struct type url_paths_type = {SHAPE_CHOSEN, set_url_path, describe_chosen,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}})};
+const struct type writes_type = {SHAPE_BOOLEAN, set_writes, describe_writes,
+    SCHEMA({"type": "boolean"})};
 const struct type date_type = {SHAPE_TEXT, set_date, describe_text,
     SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"})};
 const struct type roots_type = {SHAPE_LIST, set_roots, describe_list,

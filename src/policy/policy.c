@@ -353,6 +353,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->roots);
     strv_free(&policy->publish);
     secrets_free(&policy->secrets);
+    strv_free(&policy->approver.command);
     strv_free(&policy->files);
     free(policy->home);
     *policy = (struct policy){0};

@@ -13,7 +13,8 @@ enum boundary { BOUNDARY_CONTAINER };
 enum lifetime { LIFETIME_PER_TASK };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
-enum egress { EGRESS_DENY };
+enum egress { EGRESS_DENY, EGRESS_ASK };
+enum after_untrusted { AFTER_UNTRUSTED_CONFIRM, AFTER_UNTRUSTED_DENY, AFTER_UNTRUSTED_ALLOW };
 enum credentials { CREDENTIALS_NONE, CREDENTIALS_BROKER, CREDENTIALS_UNSAID /* while loading */ };
 
 /* Zero means that the policy does not set this limit. */
@@ -44,12 +45,15 @@ struct policy {
     struct strv env_set;   /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
+    enum after_untrusted after_untrusted;
     struct strv roots;   /* files of certificates to trust upstream */
     struct strv publish; /* ports, in decimal */
     enum credentials credentials;
     struct secrets secrets;
     struct limits limits;
-    struct strv files; /* the policy files that were read, as real paths */
+    double approval_timeout_s;     /* 0 for the default */
+    struct secret_source approver; /* only ever a command */
+    struct strv files;             /* the policy files that were read, as real paths */
 };
 
 /* One flag. `key` is dotted and lies beneath `sandbox`, as in "filesystem.read". */
@@ -77,6 +81,12 @@ json_t *policy_describe(const struct policy *policy);
 
 /* The JSON Schema of a policy file. */
 json_t *policy_schema(void);
+
+/* Whether the box may reach anything from the start, or be asked about it. */
+bool policy_has_network(const struct policy *policy);
+
+/* Fails if this could not be one of its allow rules. */
+int policy_check_rule(const struct policy *policy, const struct rule *rule);
 
 /* Hides `path`, whatever characters it has. */
 void policy_hide(struct policy *policy, const char *path);

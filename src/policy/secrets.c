@@ -106,6 +106,13 @@ static int set_source(const struct setting *setting)
     return check_name(source->variable);
 }
 
+static int set_only_command(const struct setting *setting)
+{
+    return setting->words
+               ? set_source(setting)
+               : fail("%s takes a list, like [/usr/bin/decide, --strict]", key_name(setting->key));
+}
+
 /* A command's arguments may be as secret as what it prints. */
 static json_t *describe_source(const struct key *key UNUSED, const void *field)
 {
@@ -114,6 +121,8 @@ static json_t *describe_source(const struct key *key UNUSED, const void *field)
     if (source->command.count)
         return json_pack("[o s*]", json_bytes(*source->command.items),
                          source->command.count > 1 ? "[redacted]" : NULL);
+    if (!source->file && !source->variable)
+        return NULL;
 
     AUTO_FREE char *text =
         xformat(source->file ? "file:%s" : "env:%s", source->file ?: source->variable);
@@ -260,6 +269,8 @@ const struct type secrets_type = {SHAPE_TABLE, set_from_flag, describe_secrets,
 const struct type source_type = {SHAPE_COMMAND, set_source, describe_source,
     SCHEMA({"type": ["string", "array"], "pattern": "^(env|file):.", "minItems": 1,
             "items": {"type": ["string", "number", "boolean"]}})};
+const struct type command_type = {SHAPE_COMMAND, set_only_command, describe_source,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": ["string", "number", "boolean"]}})};
 const struct type name_type = {SHAPE_TEXT, set_name, describe_text,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"})};
 const struct type header_type = {SHAPE_TEXT, set_header, describe_text,

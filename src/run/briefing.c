@@ -26,7 +26,7 @@ int briefing_check_proxies(void)
         struct proxy proxy = {0};
 
         if (name && proxy_parse(getenv(name), &proxy) < 0)
-            return fail_context("$%s", name);
+            return fail("$%s: %s; mend or unset it", name, error_text());
         free(proxy.login);
     }
     return 0;
@@ -57,15 +57,16 @@ int briefing_write(const struct session *session)
     const json_t *sandbox = json_object_get(policy, "sandbox"),
                  *network = json_object_get(sandbox, "network");
     json_auto_t *settings = json_pack(
-        "{sO sO so sI ss? sI sI}", "allow", json_object_get(network, "allow"), "deny",
-        json_object_get(network, "deny"), "secrets",
+        "{so sI ss? sI sI}", "secrets",
         describe_secrets(&session->credentials,
                          json_object_get(json_object_get(sandbox, "credentials"), "secrets")),
         "upload_bytes", (json_int_t)session->policy->limits.upload_mb * MIB, "roots",
         session->trust.roots, "uid", (json_int_t)(identity->from_root ? identity->host_uid : 0),
         "gid", (json_int_t)identity->host_gid);
 
-    for (size_t i = 0; i < COUNT(proxy_variables) && session->policy->rules.allow.count; i++)
+    json_object_update_missing(settings, (json_t *)network);
+    /* A run that starts with no rules is not refused for them, though it may be granted one. */
+    for (size_t i = 0; i < COUNT(proxy_variables) && briefing_check_proxies() == 0; i++)
         if (variable_in_use(i))
             json_object_set_new(settings, *proxy_variables[i],
                                 json_bytes(getenv(variable_in_use(i))));

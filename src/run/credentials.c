@@ -13,6 +13,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+enum { FAULT_MAX = 200 };
+
 static bool is_within_any(const char *path, const struct strv *folders)
 {
     STRV_FOREACH (folder, folders) {
@@ -22,6 +24,17 @@ static bool is_within_any(const char *path, const struct strv *folders)
             return true;
     }
     return false;
+}
+
+static void guard_scripts(struct policy *policy, const struct secret_source *source,
+                          const char *workspace)
+{
+    STRV_FOREACH (word, &source->command) {
+        AUTO_FREE char *script = *word == '/' ? realpath(word, NULL) : NULL;
+
+        if (script && path_within(script, workspace))
+            strv_add_once(&policy->files, script);
+    }
 }
 
 void credentials_guard_sources(struct policy *policy, const char *workspace)
@@ -36,13 +49,9 @@ void credentials_guard_sources(struct policy *policy, const char *workspace)
         if (file && (is_within_any(file, &given) || is_within_any(file, &policy->read) ||
                      is_within_any(file, &policy->write)))
             policy_hide(policy, file);
-        STRV_FOREACH (word, &secret->from.command) {
-            AUTO_FREE char *script = *word == '/' ? realpath(word, NULL) : NULL;
-
-            if (script && path_within(script, workspace))
-                strv_add_once(&policy->files, script);
-        }
+        guard_scripts(policy, &secret->from, workspace);
     }
+    guard_scripts(policy, &policy->approver, workspace);
 }
 
 static int check_unshared(const struct credential *credential, const struct policy *policy,
@@ -84,31 +93,13 @@ int credentials_read(struct credentials_held *held, const struct policy *policy,
     return 0;
 }
 
-static bool box_can_write(const struct view *view, const char *path)
-{
-    const struct node *node = path && *path == '/' ? view_find(view, path) : NULL;
-
-    return node && node->kind == NODE_GRANT && node->writable;
-}
-
 int credentials_check_view(const struct credentials_held *held, const struct view *view)
 {
     for (size_t i = 0; i < held->count; i++) {
         const struct secret *secret = held->items[i].secret;
-        AUTO_STRV struct strv paths = {0};
 
-        if (!secret->refresh_s)
-            continue;
-        source_paths(&secret->from, &paths);
-        STRV_FOREACH (path, &paths) {
-            AUTO_FREE char *real = realpath(path, NULL);
-
-            if (box_can_write(view, path) || box_can_write(view, real))
-                return fail(
-                    "secret '%s' is refreshed from %s, which the box could change; move that "
-                    "out of its reach",
-                    secret->name, path);
-        }
+        if (secret->refresh_s && source_check_reach(&secret->from, view) < 0)
+            return fail_context("secret '%s' is refreshed", secret->name);
     }
     return 0;
 }
@@ -139,6 +130,8 @@ __attribute__((noreturn)) static void refresh(const struct secret *secret, size_
     sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     if (source_read(&secret->from, &value) == 0)
         file = memory_file(value, strlen(value));
+    else
+        snprintf(message.text, FAULT_MAX, "%s", error_text());
     channel_send(GATEWAY_CHANNEL, &message, &file, file >= 0);
     _exit(0);
 }

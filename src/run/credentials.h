@@ -17,7 +17,7 @@ struct credentials_held {
     size_t count;
 };
 
-/* Hides the files that secrets come from, and makes the programs that they come from sensitive. */
+/* Hides the files that secrets come from, and makes their programs and the approver sensitive. */
 void credentials_guard_sources(struct policy *policy, const char *workspace);
 
 /* Fails if a source does, or if the command or a variable would carry a value into the box. */

@@ -50,6 +50,7 @@ static char *search_path(const struct session *session)
     }
     strv_split(&system, SYSTEM_PATH, ":");
     strv_take(&system, path_join(session->home, ".local/bin"));
+    strv_add(&system, GUEST_BIN);
     STRV_FOREACH (folder, &system)
         strv_add_once(&inside, folder);
     return strv_join(&inside, ":");
@@ -86,7 +87,7 @@ static void redact_variable(void *record, const char *name, const char *value)
 static bool any_narrowed(const struct rules *rules)
 {
     RULES_FOREACH (rule, rules)
-        if (rule_is_narrowed(rule))
+        if (rule_is_inspected(rule))
             return true;
     return false;
 }

@@ -1,6 +1,7 @@
 #include "run/gateway.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "confine/helper.h"
 #include "gateway/protocol.h"
 #include "run/briefing.h"
@@ -12,15 +13,15 @@
 
 #define PROGRAM "motte-gateway"
 
-enum { LAST_WORDS_MS = 10000 };
+enum { PATIENCE_MS = 10000, QUESTION_MAX = 4 << 20 };
 
 int gateway_plan(struct session *session)
 {
     const struct policy *policy = session->policy;
 
-    if (doors_plan(&session->gateway.doors, &policy->rules.allow) < 0)
+    if (doors_plan(&session->gateway.doors, &policy->rules.allow, policy_has_network(policy)) < 0)
         return -1;
-    if (!policy->rules.allow.count)
+    if (!policy_has_network(policy))
         return 0;
 
     AUTO_FREE char *program = own_program(PROGRAM);
@@ -35,6 +36,8 @@ int gateway_stand_by(struct session *session)
     struct gateway *gateway = &session->gateway;
 
     trust_unlink(&session->trust);
+    if (trust_deliver(&session->trust, session->container.handles[HANDLE_SCRATCH]) < 0)
+        return -1;
     gateway->knock = epoll_create1(EPOLL_CLOEXEC);
     for (size_t i = 0; i < gateway->doors.count; i++)
         if (epoll_ctl(gateway->knock, EPOLL_CTL_ADD, gateway->doors.items[i].fd,
@@ -116,9 +119,11 @@ static int start(struct session *session)
     struct gateway *gateway = &session->gateway;
 
     fd_close(&gateway->knock);
+    if (!session->trust.run) /* nothing trusts it, but a later grant may bring a denial to sign */
+        authority_make(&session->trust.authority, session->run->id);
     if (spawn(gateway) < 0 || brief(session) < 0)
         return lose(session, error_text());
-    doors_free(&gateway->doors);
+    doors_close(&gateway->doors);
     return 0;
 }
 
@@ -157,14 +162,46 @@ static int record_event(struct session *session, const struct message *message)
                : 0;
 }
 
+static int take_question(struct session *session, uint64_t ticket, json_t *question)
+{
+    if (*json_word(question, "host") && !text_is(json_word(question, "cause"), "asked"))
+        return approvals_ask(session, question, (struct waiter){ticket});
+    json_decref(question);
+    return lose(session, "it sent nonsense");
+}
+
+static int mourn(struct session *session)
+{
+    int status = 0;
+
+    waitpid(session->gateway.pid, &status, 0);
+    session->gateway.pid = 0;
+
+    bool is_own =
+        !WIFSIGNALED(status) || (WTERMSIG(status) != SIGKILL && WTERMSIG(status) != SIGTERM);
+    AUTO_FREE char *why =
+        xformat("%s%s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave up",
+                is_own ? ": a fault of motte's, worth reporting" : "");
+    return lose(session, why);
+}
+
 static int hear(struct session *session)
 {
     struct gateway *gateway = &session->gateway;
     struct message message;
+    int fds[MESSAGE_FDS_MAX];
 
-    if (channel_receive(gateway->channel, &message, NULL) <= 0)
-        return lose(session, "it was killed");
+    if (channel_receive(gateway->channel, &message, fds) <= 0)
+        return mourn(session);
     switch (message.type) {
+    case GATEWAY_ASK:
+        return take_question(session, message.id, json_from_file(fds[0], QUESTION_MAX));
+    case GATEWAY_WITHDRAW:
+        return approvals_withdraw(session, message.id);
+    case GATEWAY_DONE:
+        gateway->is_done = true;
+        address_parse(message.text, &gateway->made_up);
+        return 0;
     case GATEWAY_EVENT:
         return record_event(session, &message);
     case GATEWAY_STALE:
@@ -206,7 +243,7 @@ int gateway_admit(struct session *session, const int sockets[])
     AUTO_FD int visitor = publisher_accept(&gateway->publisher, &port);
 
     gateway->awaits_sockets = false;
-    if (gateway->knock >= 0 && start(session) < 0)
+    if (gateway_wake(session) < 0)
         return -1;
 
     /* The gateway may be waiting for this process to read, so this one must not wait for it. */
@@ -218,19 +255,49 @@ int gateway_admit(struct session *session, const int sockets[])
     return 0;
 }
 
+static int hear_in_time(struct session *session)
+{
+    struct pollfd word = {session->gateway.channel, POLLIN};
+
+    return poll(&word, 1, PATIENCE_MS) ? hear(session) : lose(session, "it did not answer");
+}
+
+int gateway_wake(struct session *session)
+{
+    return session->gateway.knock >= 0 ? start(session) : 0;
+}
+
+int gateway_order(struct session *session, const struct message *message, int fd)
+{
+    struct gateway *gateway = &session->gateway;
+
+    if (gateway_wake(session) < 0)
+        return -1;
+    gateway->is_done = false;
+    if (gateway->channel >= 0 && channel_send(gateway->channel, message, &fd, fd >= 0) < 0)
+        return lose(session, "it cannot be reached");
+    while (gateway->channel >= 0 && !gateway->is_done)
+        if (hear_in_time(session) < 0)
+            return -1;
+    return 0;
+}
+
+void gateway_answer(const struct gateway *gateway, uint64_t ticket, enum reason answer)
+{
+    channel_send(gateway->channel, &(struct message){GATEWAY_ANSWER, (int)answer, .id = ticket},
+                 NULL, 0);
+}
+
 int gateway_finish(struct session *session)
 {
     struct gateway *gateway = &session->gateway;
 
     publisher_close(&gateway->publisher);
-    if (gateway->knock >= 0 && poll(&(struct pollfd){gateway->knock, POLLIN}, 1, 0) > 0 &&
-        start(session) < 0)
+    if (poll(&(struct pollfd){gateway->knock, POLLIN}, 1, 0) > 0 && start(session) < 0)
         return -1;
     shutdown(gateway->channel, SHUT_WR);
     while (gateway->channel >= 0)
-        if ((poll(&(struct pollfd){gateway->channel, POLLIN}, 1, LAST_WORDS_MS)
-                 ? hear(session)
-                 : lose(session, "it did not answer")) < 0)
+        if (hear_in_time(session) < 0)
             return -1;
     stop(gateway);
     return 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "audit/denials.h"
+#include "base/channel.h"
 #include "box/doors.h"
 #include "policy/policy.h"
 #include "run/publish.h"
@@ -21,6 +22,8 @@ struct gateway {
     pid_t pid;
     bool awaits_sockets; /* of the guest's, for a visitor */
     bool hit_upload;
+    bool is_done;            /* with the last order */
+    struct in6_addr made_up; /* what that order asked for */
     struct denials denials;
     json_t *totals; /* once it has ended in order */
 };
@@ -46,6 +49,15 @@ int gateway_serve(struct session *session, const struct pollfd waits[GATEWAY_WAI
 
 /* Takes the sockets that the guest has made for a visitor. */
 int gateway_admit(struct session *session, const int sockets[]);
+
+/*
+ * The first starts the gateway if it has not been. The second also gives an order, and serves the
+ * gateway until that is done. Neither fails if the gateway is lost, which leaves `channel` at -1.
+ */
+int gateway_wake(struct session *session);
+int gateway_order(struct session *session, const struct message *message, int fd);
+
+void gateway_answer(const struct gateway *gateway, uint64_t ticket, enum reason answer);
 
 /* Once the box has gone: records the rest of what it tried. */
 int gateway_finish(struct session *session);

@@ -6,6 +6,7 @@
 #include "run/advice.h"
 #include "run/conclude.h"
 #include "run/environment.h"
+#include "run/oversight.h"
 #include "run/plan.h"
 #include "run/supervise.h"
 
@@ -98,6 +99,15 @@ static int record_start(const struct session *session)
                   session->sockets.count ? json_bytes_list(session->sockets.items) : NULL));
 }
 
+static enum filter choose_watcher(const struct policy *policy)
+{
+    bool renames = policy->inputs == INPUTS_COPY_IN;
+
+    if (policy->egress == EGRESS_ASK)
+        return renames ? FILTER_WATCH_ALL : FILTER_WATCH_CONNECTING;
+    return renames ? FILTER_WATCH_RENAMING : FILTER_WATCH_EXEC;
+}
+
 static int start_command(struct session *session)
 {
     int *handles = session->container.handles;
@@ -107,7 +117,7 @@ static int start_command(struct session *session)
         .processes =
             session->quota.of[LIMIT_PROCESSES].by == BY_RLIMIT ? quota_tasks(&session->quota) : 0,
         .file_size = file_size_limit(session),
-        .watch_renames = session->policy->inputs == INPUTS_COPY_IN,
+        .watcher = choose_watcher(session->policy),
     };
 
     umask(start.umask);
@@ -126,7 +136,8 @@ static int run_box(struct session *session)
 {
     if (credentials_read(&session->credentials, session->policy, session->request->argv) < 0 ||
         create_run(session) < 0 || plan_box(session) < 0 || build_box(session) < 0 ||
-        trust_fill(&session->trust) < 0 || record_start(session) < 0)
+        trust_fill(&session->trust) < 0 || oversight_begin(session) < 0 ||
+        record_start(session) < 0)
         return -1;
     advise_before(session);
     if (container_await(&session->container, &session->gateway.doors) < 0 ||
@@ -139,6 +150,7 @@ static void stop_box(struct session *session)
 {
     session->ended_ns = clock_ns();
     container_stop(&session->container, &session->used);
+    oversight_end(session);
     terminal_release(&session->terminal);
     terminal_restore(&session->terminal);
     streams_finish(&session->streams);
@@ -173,12 +185,13 @@ static int write_result(struct session *session, bool failed)
 {
     AUTO_FREE char *error = failed ? xstrdup(error_text()) : NULL;
 
-    if (gateway_finish(session) < 0 && !error)
+    if ((gateway_finish(session) < 0 || approvals_finish(session) < 0) && !error)
         error = xstrdup(error_text());
     if (supervise_finish(session) < 0 && !error)
         error = xstrdup(error_text());
     if (error)
         session->outcome->status = EXIT_ERROR;
+    grants_free(&session->grants);
     container_close(&session->container);
     session->outcome->denials = denials_list(&session->gateway.denials);
     denials_say(&session->gateway.denials, session->run->id);
@@ -206,6 +219,7 @@ static void session_close(struct session *session)
     sigset_t blocked = session->caller_blocked;
 
     gateway_close(&session->gateway);
+    approvals_free(&session->approvals);
     credentials_free(&session->credentials);
     trust_free(&session->trust);
     if (!warden_wait(&session->warden))
@@ -239,6 +253,9 @@ int session_run(const struct session_request *request, struct run *run, struct o
         .container = CONTAINER_CLOSED,
         .gateway = GATEWAY_CLOSED,
         .trust = TRUST_CLOSED,
+        .approver = APPROVER_CLOSED,
+        .control = -1,
+        .desk = -1,
         .signals = -1,
         .listener = -1,
     };

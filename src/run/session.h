@@ -4,9 +4,13 @@
 #include "audit/record.h"
 #include "box/container.h"
 #include "box/warden.h"
+#include "run/approver.h"
 #include "run/credentials.h"
+#include "run/desk.h"
 #include "run/gateway.h"
+#include "run/prompt.h"
 #include "run/trust.h"
+#include "run/widen.h"
 #include "state/run.h"
 
 struct session_request {
@@ -59,6 +63,13 @@ struct session {
     struct gateway gateway;
     int signals, listener;
     sigset_t caller_blocked;
+
+    /* oversight */
+    struct approvals approvals;
+    struct approver approver;
+    struct prompt prompt;
+    struct grants grants;
+    int control, desk;
 
     /* how it goes */
     int64_t started_ns, ended_ns;

@@ -47,15 +47,49 @@ void source_paths(const struct secret_source *source, struct strv *paths)
             strv_add_once(paths, word);
 }
 
-/* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */
-__attribute__((noreturn)) static void become(const char *program, char *const argv[], int output)
+static bool box_can_write(const struct view *view, const char *path)
 {
-    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    const struct node *node = path && *path == '/' ? view_find(view, path) : NULL;
 
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0 && dup2(null, STDIN_FILENO) >= 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
+    return node && node->kind == NODE_GRANT && node->writable;
+}
+
+int source_check_reach(const struct secret_source *source, const struct view *view)
+{
+    AUTO_STRV struct strv paths = {0};
+
+    source_paths(source, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        if (box_can_write(view, path) || box_can_write(view, real))
+            return fail("the box could change %s; move that out of its reach", path);
+    }
+    return 0;
+}
+
+/* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */
+__attribute__((noreturn)) static void become(const char *program, char *const argv[], int input,
+                                             int output)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0 &&
+        dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+        close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
         execv(program, argv);
     _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+pid_t source_start_apart(const struct secret_source *source, int input, int output)
+{
+    AUTO_FREE char *program = find_program(*source->command.items);
+    pid_t pid = program ? fork() : -1;
+
+    if (pid != 0)
+        return pid;
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL) < 0 ||
+        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO) < 0)
+        _exit(EXIT_ERROR);
+    become(program, source->command.items, input, output);
 }
 
 static int run_command(const struct strv *command, char **output, size_t *length)
@@ -71,7 +105,7 @@ static int run_command(const struct strv *command, char **output, size_t *length
 
     pid_t pid = fork();
     if (pid == 0)
-        become(program, command->items, ends[1]);
+        become(program, command->items, open("/dev/null", O_RDONLY), ends[1]);
     close(ends[1]);
 
     int result = read_all(ends[0], SECRET_BYTES_MAX, output, length) < 0
@@ -81,7 +115,7 @@ static int run_command(const struct strv *command, char **output, size_t *length
     if (pid < 0 || waitpid(pid, &status, 0) < 0)
         return fail_errno("cannot run %s", name);
     if (result == 0 && status)
-        return fail_absent("%s failed with status %d", name,
+        return fail_absent("%s, run in / with no shell, failed with status %d", name,
                            WIFEXITED(status) ? WEXITSTATUS(status)
                                              : EXIT_SIGNAL_BASE + WTERMSIG(status));
     return result;

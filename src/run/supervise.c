@@ -5,6 +5,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "box/observe.h"
+#include "run/oversight.h"
+#include "run/widen_network.h"
 
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -70,6 +72,7 @@ static void suspend(struct session *session)
     /* With nobody at a terminal to say `fg`, a box must not be able to freeze its supervisor. */
     if (!session->stop_asked && session->terminal.master < 0)
         return;
+    prompt_end(session);
     terminal_release(&session->terminal);
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
@@ -122,6 +125,9 @@ static int on_guest(struct session *session)
                                          : fail("the box ended before its command could start; "
                                                 "its limits may be too tight");
     switch (message.type) {
+    case GUEST_DESK:
+        session->desk = fds[0];
+        return 0;
     case GUEST_WATCHING:
         session->outcome->started = true;
         observe_begin(session->listener = fds[0]);
@@ -216,6 +222,8 @@ static int on_call(struct session *session)
     /* A program that cannot be written down does not run. */
     if (call.kind == CALL_EXEC && record_exec(session, &call) < 0)
         return -1;
+    if (call.kind == CALL_CONNECT && network_expect(session, &call.place) < 0)
+        return -1;
     if (!ask_for_lifts(session, &call))
         observe_allow(session->listener, call.id);
     return 0;
@@ -229,7 +237,8 @@ int supervise(struct session *session)
         LISTENER,
         SIGNALS,
         GATEWAY,
-        TERMINAL = GATEWAY + GATEWAY_WAITS,
+        OVERSIGHT = GATEWAY + GATEWAY_WAITS,
+        TERMINAL = OVERSIGHT + OVERSIGHT_WAITS,
         STREAMS = TERMINAL + TERMINAL_WAITS
     };
 
@@ -240,8 +249,12 @@ int supervise(struct session *session)
             [LISTENER] = {session->listener, POLLIN},
             [SIGNALS] = {session->signals, POLLIN},
         };
-        int patience = terminal_waits(&session->terminal, &waits[TERMINAL]);
 
+        if (oversight_follow(session) < 0)
+            return -1;
+
+        int patience = terminal_waits(&session->terminal, &waits[TERMINAL]);
+        oversight_waits(session, &waits[OVERSIGHT], &patience);
         streams_waits(&session->streams, &waits[STREAMS]);
         gateway_waits(&session->gateway, &waits[GATEWAY]);
         if (poll(waits, COUNT(waits), patience) < 0 && errno != EINTR)
@@ -252,8 +265,10 @@ int supervise(struct session *session)
             return -1;
         if (waits[LISTENER].revents == POLLHUP)
             fd_close(&session->listener);
-        if (((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||
-            gateway_serve(session, &waits[GATEWAY]) < 0 ||
+        /* The gateway first: the next two may start it, or read what it has to say. */
+        if (gateway_serve(session, &waits[GATEWAY]) < 0 ||
+            oversight_serve(session, &waits[OVERSIGHT]) < 0 ||
+            ((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||
             (waits[WARDEN].revents && on_warden(session) < 0) ||
             (waits[GUEST].revents && on_guest(session) < 0))
             return -1;

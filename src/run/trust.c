@@ -7,12 +7,15 @@
 #include "run/keystore.h"
 
 #include <glob.h>
+#include <nettle/base64.h>
 #include <string.h>
 #include <sys/sendfile.h>
 
+#define CHROMIUM_POLICY "/etc/chromium/policies/managed/motte.json"
+
 enum { BUNDLE_MAX = 16 << 20 };
 
-static const char *const file_names[TRUST_FILES] = {"ca.pem", "ca-bundle.pem", "cacerts"};
+static const char *const file_names[TRUST_FILES] = {"ca-bundle.pem", "cacerts"};
 
 static int cover(struct trust *trust, enum trust_file file, const char *folder, struct view *view,
                  const char *path)
@@ -94,7 +97,9 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
     if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, view) < 0 ||
         cover_java(trust, folder, view) < 0)
         return -1;
-    return cover(trust, TRUST_EXTRA, folder, view, EXTRA_ROOTS_PATH);
+    view_add(view, NODE_TEXT, EXTRA_ROOTS_PATH, "");
+    view_add(view, NODE_TEXT, CHROMIUM_POLICY, "");
+    return 0;
 }
 
 static int append_system_roots(const struct trust *trust)
@@ -116,9 +121,8 @@ int trust_fill(struct trust *trust)
 
     struct certificate own = certificate_of_authority(&trust->authority);
     AUTO_FREE char *own_text = pem_encode(own.der, own.length);
-    AUTO_FREE char *extra = xformat("%s%s", own_text, trust->roots);
-    if (write_all(trust->files[TRUST_EXTRA], extra, strlen(extra)) < 0 ||
-        write_all(trust->files[TRUST_BUNDLE], extra, strlen(extra)) < 0 ||
+    trust->extra = xformat("%s%s", own_text, trust->roots);
+    if (write_all(trust->files[TRUST_BUNDLE], trust->extra, strlen(trust->extra)) < 0 ||
         append_system_roots(trust) < 0)
         return fail_errno("cannot write the box's roots");
     /* Under a lease, the first to open the file waits, and this process gets SIGIO. */
@@ -143,6 +147,37 @@ int trust_fill_java(struct trust *trust)
     return 0;
 }
 
+/* A grant may have displaced the file. */
+static int deliver(int stage, const char *path, const char *text)
+{
+    AUTO_FREE char *staged = xformat("root%s", path);
+    AUTO_FD int fd = open_beneath(stage, staged, O_WRONLY, 0);
+
+    return (fd < 0 ? errno != ENOENT : write_all(fd, text, strlen(text)) < 0)
+               ? fail_errno("cannot write %s in the box", path)
+               : 0;
+}
+
+/* Chromium has roots of its own, and takes more only from a policy. */
+int trust_deliver(const struct trust *trust, int stage)
+{
+    json_auto_t *policy = json_pack("{s[]}", "CACertificates");
+
+    if (!trust->run)
+        return 0;
+    for (struct pem_walk walk = {trust->extra}; pem_next(&walk);) {
+        AUTO_FREE char *text = xalloc(BASE64_ENCODE_RAW_LENGTH(walk.length) + 1);
+
+        base64_encode_raw(text, walk.length, walk.der);
+        json_array_append_new(json_object_get(policy, "CACertificates"), json_string(text));
+    }
+
+    AUTO_FREE char *text = allocated(json_dumps(policy, 0));
+    return deliver(stage, EXTRA_ROOTS_PATH, trust->extra) < 0
+               ? -1
+               : deliver(stage, CHROMIUM_POLICY, text);
+}
+
 void trust_unlink(const struct trust *trust)
 {
     for (size_t i = 0; i < TRUST_FILES && trust->run; i++)
@@ -154,5 +189,6 @@ void trust_free(struct trust *trust)
     for (size_t i = 0; i < TRUST_FILES; i++)
         fd_close(&trust->files[i]);
     free(trust->roots);
+    free(trust->extra);
     free(trust->bundle);
 }

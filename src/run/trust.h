@@ -10,19 +10,20 @@
 
 #define EXTRA_ROOTS_PATH "/.motte/ca.pem" /* in the box: the authority and the policy's `ca` */
 
-enum trust_file { TRUST_EXTRA, TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
+enum trust_file { TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
 
 struct trust {
     const struct run *run; /* NULL in a run with no rules, which needs none of this */
     struct authority authority;
     char *roots;  /* the policy's, in PEM */
+    char *extra;  /* those and the authority's */
     char *bundle; /* its path in the box */
     int files[TRUST_FILES];
 };
 
-#define TRUST_CLOSED            \
-    {                           \
-        .files = { -1, -1, -1 } \
+#define TRUST_CLOSED        \
+    {                       \
+        .files = { -1, -1 } \
     }
 
 /* Reads `root_files`, and adds empty files in the run's folder to the view. */
@@ -35,6 +36,9 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
  */
 int trust_fill(struct trust *trust);
 int trust_fill_java(struct trust *trust);
+
+/* Once the box is built: fills the small files in its root, which `stage` holds writable. */
+int trust_deliver(const struct trust *trust, int stage);
 
 /* Once the box has them mounted, the run's folder need not keep them. */
 void trust_unlink(const struct trust *trust);

@@ -259,3 +259,12 @@ def test_gh(user, internet, brokered):
     else:
         assert done.stdout.startswith("7\tOPEN\tIt leaks")
         assert {seen.headers["Authorization"] for seen in mock.requests} == {f"token {TOKEN}"}
+
+
+def test_chromium_trusts_an_inspected_route(user, internet):
+    site = internet.web(HOST)
+    network = {"allow": [{"host": HOST, "methods": ["GET"]}], "ca": [str(internet.ca)]}
+    done = user.motte("run", *user.policy(network=network), need("chromium"), "--headless",
+                      "--no-sandbox", "--disable-background-networking", "--dump-dom",
+                      f"https://{HOST}/page")
+    assert ">ok\n<" in done.stdout and site.requests[0].path == "/page"

@@ -396,7 +396,12 @@ def test_a_companys_proxy(user, internet):
     assert login[1] not in str(box.env) + box.end() + str(user.events())
 
     wrong = Remote(user, *flags, env=dict(HTTPS_PROXY=proxy.url.replace(login[1], "wrong")))
-    assert b"the proxy answered 40" in wrong.ask(names[0]).body
+    assert b"password in $HTTPS_PROXY" in wrong.ask(names[0]).body
+    with pytest.raises(ConnectionRefusedError):
+        wrong.dial("proxy.example.com", 3128)
+    wrong.end()
+    assert denials(user) == [("proxy.example.com", 3128, "proxy")]
+    assert "allow: []" in user.motte("suggest", "last").stdout
     unusable = dict(HTTPS_PROXY=proxy.url.replace("http", "socks5"))
     said = user.sh("true", *flags, env=unusable, status=125).stderr
     assert "$HTTPS_PROXY" in said and login[1] not in said

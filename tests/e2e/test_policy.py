@@ -75,10 +75,7 @@ BAD = [
     ("extends: base.yaml", "takes a list, not text"),
     *[(box(f"boundary: {name}"), MISSING)
       for name in ["process", "gvisor", "microvm", "vm", "wasm"]],
-    *[(box(f"{key}: {{}}"), MISSING) for key in ["approvals", "tools", "data"]],
-    *[(box("network: {%s}" % text), MISSING)
-      for text in ["egress: ask", "after_untrusted: deny", "allow: [{host: a, confirm: [POST]}]",
-                   "allow: [{host: a, untrusted: true}]", "allow: [{host: a, writes: false}]"]],
+    *[(box(f"{key}: {{}}"), MISSING) for key in ["tools", "data"]],
     (box("lifetime: per_session"), MISSING),
     (files("image: golden.tar"), MISSING),
     (files("inputs: Live"), "use copy_in or read_only or live or none"),
@@ -163,7 +160,9 @@ def test_the_resolved_policy(user):
             "read": [f"{user.home}/.pyenv", f"{user.home}/données"], "write": [f"{user.work}/out"],
             "hide": [".env", "**/*.pem", f"{user.home}/.ssh/"], "home": "dev-1.0"},
         "env": {"pass": ["EDITOR"], "set": dict.fromkeys(["CI", "DEBUG", "NAME"], "[redacted]")},
-        "network": {"egress": "deny", "allow": [], "deny": [], "ca": [], "publish": []},
+        "network": {"egress": "deny", "allow": [], "deny": [], "ca": [], "publish": [],
+                    "after_untrusted": "confirm"},
+        "approvals": {},
         "credentials": {"mode": "none", "secrets": {}},
         "limits": {"cpu": 0.5, "memory_mb": 512, "wall_clock_s": 1.5, "max_processes": 64,
                    "disk_mb": 100}}

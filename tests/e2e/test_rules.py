@@ -450,3 +450,12 @@ def test_check_finds_the_state_folder_and_makes_none(user, variable):
     assert notes(user, [owned(API)], env=env) == {} and not (user.top / "state").exists()
     user.sh("true", "-p", "p.yaml", env=env)
     assert "never used" in notes(user, [owned(API)], env=env)
+
+
+def test_a_narrow_rule_beneath_a_wide_one_is_noted(user):
+    def notes(wide):
+        allow = [{"host": "api.example.com", "methods": ["GET"]}, wide]
+        return user.motte("check", user.policy(network={"allow": allow})[1]).stderr
+
+    assert "narrowed in vain" in notes("*.example.com")
+    assert "narrowed in vain" not in notes("api.example.com:22")

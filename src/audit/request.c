@@ -1,0 +1,72 @@
+#include "audit/request.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/host.h"
+
+char *request_action(const json_t *request)
+{
+    static const char *const grants[][2] = {
+        {"allow", "reach"}, {"read", "read"}, {"write", "change"}};
+    const char *method = json_word(request, "method");
+    unsigned port = (uint16_t)json_integer_value(json_object_get(request, "port"));
+
+    for (size_t i = 0; i < COUNT(grants); i++) {
+        AUTO_FREE char *what = json_to_bytes(json_object_get(request, grants[i][0]));
+
+        if (what)
+            return xformat("%s %s", grants[i][1], what);
+    }
+    return xformat("%s %s%s%s", *method ? method : "connect to",
+                   endpoint_text(json_word(request, "host"), port).text, json_word(request, "path"),
+                   json_word(request, "query"));
+}
+
+const char *request_cause(const json_t *request)
+{
+    static const char *const causes[][2] = {
+        {"unlisted", "no rule allows this destination"},
+        {"confirm", "a rule wants this confirmed"},
+        {"after_untrusted",
+         "it would write with a secret, after the box has read untrusted content"},
+        {"asked", "the box asks for it"},
+    };
+
+    for (size_t i = 0; i < COUNT(causes); i++)
+        if (text_is(json_word(request, "cause"), causes[i][0]))
+            return causes[i][1];
+    return json_word(request, "cause");
+}
+
+static void add_body(const json_t *body, struct strv *lines)
+{
+    const json_t *bytes = json_object_get(body, "bytes"), *fields = json_object_get(body, "fields"),
+                 *pair;
+    size_t i;
+
+    strv_take(lines,
+              xformat("a body of %s%s",
+                      json_is_integer(bytes) ? text_size((uint64_t)json_integer_value(bytes)).text
+                                             : "unknown length",
+                      json_is_true(json_object_get(body, "whole")) ? ":"
+                      : json_array_size(fields) ? ", of which ONLY THE START is shown:"
+                                                : ", which is not text and is NOT SHOWN"));
+    json_array_foreach (fields, i, pair) {
+        AUTO_FREE char *name = json_to_bytes(json_array_get(pair, 0)),
+                       *value = json_to_bytes(json_array_get(pair, 1));
+
+        strv_take(lines, xformat("  %s%s%s", name ?: "", name && *name ? " = " : "", value ?: ""));
+    }
+}
+
+void request_details(const json_t *request, struct strv *lines)
+{
+    AUTO_FREE char *reason = json_to_bytes(json_object_get(request, "reason"));
+
+    if (*json_word(request, "secret"))
+        strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));
+    if (json_object_get(request, "body"))
+        add_body(json_object_get(request, "body"), lines);
+    if (reason)
+        strv_take(lines, xformat("in the box's own words, which may be false: %s", reason));
+}

@@ -1,0 +1,91 @@
+/* motte grant and revoke */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "run/approvals.h"
+#include "run/control.h"
+
+static int send_each(const struct arguments *arguments, const char *verb, const char *done,
+                     double for_s)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    AUTO_FREE char *here = current_workspace();
+    size_t sent = 0;
+
+    if (!here || open_named_run(*arguments->words, &state, &run) < 0)
+        return -1;
+    for (const struct given_flag *given = arguments->flags;
+         given < arguments->flags + arguments->flag_count; given++) {
+        const char *kind = given->flag->name;
+
+        if (!given->flag->key)
+            continue;
+
+        AUTO_FREE char *what = text_is(kind, "allow") || *given->value == '~'
+                                   ? xstrdup(given->value)
+                                   : path_absolute(here, given->value);
+        json_auto_t *answer = control_call(
+            &state, run.id,
+            json_pack("{ss so sf}", "do", verb, kind, json_bytes(what), "for_s", for_s));
+        if (!answer)
+            return fail_context("--%s", kind);
+        say("%s --%s %s", done, kind, what);
+        sent++;
+    }
+    return sent ? 0 : fail("say what to %s, with --allow, --read or --write", verb);
+}
+
+static int grant_main(const struct arguments *arguments)
+{
+    double for_s;
+
+    if (approvals_parse_span(flag_value(arguments, "for") ?: "run", &for_s) < 0)
+        return fail_context("--for");
+    return for_s ? send_each(arguments, "grant", "granted", for_s)
+                 : fail("--for: a grant lasts for a time, or the run");
+}
+
+static int revoke_main(const struct arguments *arguments)
+{
+    return send_each(arguments, "revoke", "revoked", 0);
+}
+
+static const struct flag flags[] = {
+    {"for", 0, "TIME", "take it back after so long"},
+    {"allow", 0, "HOST[:PORT]", "a destination", "network.allow"},
+    {"read", 0, "PATH", "a path to read", "filesystem.read"},
+    {"write", 0, "PATH", "a path to change on the host, with no review", "filesystem.write"},
+    {0},
+};
+
+const struct command grant_command = {
+    .name = "grant",
+    .usage = "RUN [--allow HOST[:PORT]] [--read PATH] [--write PATH] [--for TIME]",
+    .summary = "Give a running box a host or a path.",
+    .details = "examples:\n"
+               "  motte grant last --allow docs.example.com --for 10m\n"
+               "  motte grant last --read ~/datasets\n",
+    .flags = flags,
+    .min_words = 1,
+    .max_words = 1,
+    .main = grant_main,
+};
+
+const struct command revoke_command = {
+    .name = "revoke",
+    .usage = "RUN [--allow HOST[:PORT]] [--read PATH] [--write PATH]",
+    .summary = "Take a grant or an allow rule back from a running box.",
+    .details =
+        "Connections that no rule allows any more are cut. Files that the box has open stay\n"
+        "open.\n\n"
+        "examples:\n"
+        "  motte revoke last --allow docs.example.com\n",
+    .flags = flags + 1,
+    .min_words = 1,
+    .max_words = 1,
+    .main = revoke_main,
+};

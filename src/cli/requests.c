@@ -1,0 +1,127 @@
+/* motte requests, approve and deny */
+#include "audit/request.h"
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "run/approvals.h"
+#include "run/control.h"
+
+static void print_escaped(const char *lead, const char *raw)
+{
+    AUTO_FREE char *text = text_escape(raw);
+
+    printf("%s%s\n", lead, text);
+}
+
+static void print_request(const json_t *request)
+{
+    AUTO_STRV struct strv details = {0};
+    AUTO_FREE char *action = request_action(request),
+                   *lead = xformat("%s  ", json_word(request, "id"));
+
+    print_escaped(lead, action);
+    printf("    %s; %lld waiting, for %lld s more\n", request_cause(request),
+           json_integer_value(json_object_get(request, "count")),
+           json_integer_value(json_object_get(request, "expires_s")));
+    request_details(request, &details);
+    STRV_FOREACH (line, &details)
+        print_escaped("    ", line);
+}
+
+static int requests_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_STRV struct strv ids = {0};
+    json_auto_t *all = json_array();
+
+    if (state_open(&state) < 0 || run_list(&state, &ids) < 0)
+        return -1;
+    STRV_FOREACH (id, &ids) {
+        json_auto_t *answer = control_call(&state, id, json_pack("{ss}", "do", "requests"));
+
+        if (!answer && errno != ESRCH)
+            say_error();
+        json_array_extend(all, json_object_get(answer, "requests"));
+    }
+    if (flag_value(arguments, "json"))
+        json_print(stdout, all);
+    else if (!json_array_size(all))
+        say("nothing is waiting for approval");
+    for (size_t i = 0; i < json_array_size(all) && !flag_value(arguments, "json"); i++)
+        print_request(json_array_get(all, i));
+    return 0;
+}
+
+/* An id is given whole: with a prefix or `last`, one might approve what one has not read. */
+static int decide(const char *id, bool yes, double for_s)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    size_t length = strspn(id, "0123456789abcdef");
+    AUTO_FREE char *run_id = xstrndup(id, length);
+    char *end = NULL;
+    long number =
+        length == RUN_ID_LENGTH && id[length] == '-' ? strtol(id + length + 1, &end, 10) : 0;
+
+    if (number <= 0 || number > INT_MAX || *end)
+        return fail("'%.64s' is not the id of a request; see `motte requests`", id);
+    if (state_open(&state) < 0)
+        return -1;
+
+    json_auto_t *answer = control_call(&state, run_id,
+                                       json_pack("{ss si sb sf}", "do", "decide", "number",
+                                                 (int)number, "yes", yes, "for_s", for_s));
+    if (answer)
+        say("%s request %s", yes ? "approved" : "denied", id);
+    return answer ? 0 : -1;
+}
+
+static int approve_main(const struct arguments *arguments)
+{
+    double for_s;
+
+    if (approvals_parse_span(flag_value(arguments, "for") ?: "once", &for_s) < 0)
+        return fail_context("--for");
+    return decide(*arguments->words, true, for_s);
+}
+
+static int deny_main(const struct arguments *arguments)
+{
+    return decide(*arguments->words, false, 0);
+}
+
+const struct command requests_command = {
+    .name = "requests",
+    .usage = "[--json]",
+    .summary = "List what running boxes are waiting to be allowed.",
+    .details = "examples:\n"
+               "  motte requests\n",
+    .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
+    .main = requests_main,
+};
+
+const struct command approve_command = {
+    .name = "approve",
+    .usage = "ID [--for TIME|run]",
+    .summary = "Allow a request that is waiting.",
+    .details = "Without --for it is allowed once, or for ten minutes if it is for a grant.\n\n"
+               "examples:\n"
+               "  motte approve 3f2a9c1b7d40-1\n"
+               "  motte approve 3f2a9c1b7d40-2 --for 10m\n",
+    .flags = (const struct flag[]){{"for", 0, "TIME|run", "allow its like too, for so long"}, {0}},
+    .min_words = 1,
+    .max_words = 1,
+    .main = approve_main,
+};
+
+const struct command deny_command = {
+    .name = "deny",
+    .usage = "ID",
+    .summary = "Refuse a request that is waiting.",
+    .details = "examples:\n"
+               "  motte deny 3f2a9c1b7d40-1\n",
+    .min_words = 1,
+    .max_words = 1,
+    .main = deny_main,
+};

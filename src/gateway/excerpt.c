@@ -1,0 +1,94 @@
+#include "gateway/excerpt.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/url_path.h"
+
+#include <sys/param.h>
+
+/* Past these, the body is shown as the text that it is. */
+enum { FIELDS_SHOWN_MAX = 500, NAME_SHOWN_MAX = 200 };
+
+static void add_field(json_t *fields, const char *name, const char *value)
+{
+    json_array_append_new(fields, json_pack("[oo]", json_bytes(name), json_bytes(value)));
+}
+
+static bool flatten(json_t *fields, const char *name, json_t *value)
+{
+    const char *key;
+    json_t *inner;
+    size_t i;
+
+    if (strlen(name) > NAME_SHOWN_MAX || json_array_size(fields) == FIELDS_SHOWN_MAX)
+        return false;
+    if (!json_object_size(value) && !json_array_size(value)) {
+        AUTO_FREE char *text =
+            allocated(json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+
+        add_field(fields, name, text);
+    }
+    json_object_foreach (value, key, inner) {
+        AUTO_FREE char *deeper = xformat("%s%s%s", name, *name ? "." : "", key);
+
+        if (!flatten(fields, deeper, inner))
+            return false;
+    }
+    json_array_foreach (value, i, inner) {
+        AUTO_FREE char *deeper = xformat("%s[%zu]", name, i);
+
+        if (!flatten(fields, deeper, inner))
+            return false;
+    }
+    return true;
+}
+
+static bool read_form(json_t *fields, const char *text)
+{
+    AUTO_STRV struct strv pairs = {0};
+
+    strv_split(&pairs, text, "&");
+    STRV_FOREACH (pair, &pairs) {
+        char *equals = strchr(pair, '=');
+
+        if (!equals || strstr(pair, "%00") || pairs.count > FIELDS_SHOWN_MAX)
+            return false;
+        for (char *plus = pair; (plus = strchr(plus, '+'));)
+            *plus = ' ';
+        *equals = '\0';
+
+        AUTO_FREE char *name = url_decode(pair), *value = url_decode(equals + 1);
+        add_field(fields, name, value);
+    }
+    return true;
+}
+
+/* Parsers differ on a repeated key, so JSON that has one is not taken apart. */
+static bool take_apart(json_t *fields, const struct http *request, const char *text)
+{
+    json_auto_t *document = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+
+    if (http_lists(request, "Content-Type", "application/x-www-form-urlencoded") && !document)
+        return read_form(fields, text);
+    return document && flatten(fields, "", document);
+}
+
+json_t *excerpt_of(const struct http *request, struct span start)
+{
+    size_t shown = MIN(start.length, EXCERPT_MAX);
+    AUTO_FREE char *text = xstrndup(start.data, shown);
+    const char *coding;
+    bool whole = request->complete && shown == start.length;
+    bool is_text = strlen(text) == shown && !http_find(request, "Content-Encoding", &coding);
+    json_t *fields = json_array();
+
+    if (is_text && !(whole && take_apart(fields, request, text))) {
+        json_array_clear(fields);
+        add_field(fields, "", text);
+    }
+    return json_pack("{so? sb so}", "bytes",
+                     request->framing == BODY_SIZED ? json_integer((json_int_t)request->length)
+                     : request->complete            ? json_integer((json_int_t)start.length)
+                                                    : NULL,
+                     "whole", whole && is_text, "fields", fields);
+}

@@ -1,0 +1,57 @@
+#include "guest/ask.h"
+
+#include "base/path.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "guest/protocol.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum { EXIT_REFUSED = 1, EXIT_USAGE = 2 };
+
+/* An abstract name belongs to one network namespace, and so to one box. */
+static const struct sockaddr_un desk = {AF_UNIX, "\0motte"};
+
+static const char usage[] =
+    "usage: motte-ask --allow HOST[:PORT] REASON\n"
+    "       motte-ask --read PATH REASON\n"
+    "       motte-ask --write PATH REASON\n\n"
+    "Asks the person outside this sandbox for more, and waits. Exits with 0 if it is granted.\n";
+
+int desk_open(void)
+{
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    return fd < 0 || bind(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ? -1 : take_fd(&fd);
+}
+
+int ask_main(int argc, char **argv)
+{
+    const char *kind = argc > 1 ? text_after(argv[1], "--") : NULL;
+    bool wants_help = kind && text_is(kind, "help");
+
+    if (argc < 4 || !kind || wants_help) {
+        fputs(usage, wants_help ? stdout : stderr);
+        return wants_help ? 0 : EXIT_USAGE;
+    }
+
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *path =
+        text_is(kind, "allow") || *argv[2] == '~' ? NULL : path_absolute(here ?: "/", argv[2]);
+    AUTO_FREE char *reason = strv_join(&(struct strv){argv + 3, (size_t)argc - 3}, " ");
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+    char text[DESK_MESSAGE_MAX] = "";
+
+    snprintf(text, sizeof text, "%s\n%s\n%s", kind, path ?: argv[2], reason);
+    /* To bind only a family has the kernel choose a name, for the answer to come to. */
+    if (bind(fd, (const struct sockaddr *)&desk, sizeof desk.sun_family) < 0 ||
+        connect(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ||
+        send(fd, text, strlen(text), 0) < 0 ||
+        recv(fd, memset(text, 0, sizeof text), sizeof text - 1, 0) < 0) {
+        perror("motte-ask: cannot reach the supervisor");
+        return EXIT_ERROR;
+    }
+    fprintf(*text == DESK_GRANTED ? stdout : stderr, "motte-ask: %s\n", text + 1);
+    return *text == DESK_GRANTED ? 0 : EXIT_REFUSED;
+}

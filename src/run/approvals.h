@@ -1,0 +1,65 @@
+/*
+ * What waits for a person, and the one place where that is decided. Questions come from the gateway
+ * and from the box's motte-ask. Answers come only from outside: the terminal, `motte approve`, or
+ * an approver program. No answer is a no.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "gateway/protocol.h"
+#include "net/reason.h"
+
+#include <sys/un.h>
+
+#define FOR_ONCE 0.0
+#define FOR_THE_RUN 1e9 /* seconds */
+
+enum { PENDING_MAX = 16 };
+
+struct session;
+
+/* Whom to tell: the gateway by a ticket, or else motte-ask at an address. */
+struct waiter {
+    uint64_t ticket;
+    struct sockaddr_un address;
+    socklen_t address_length;
+};
+
+/* Equal questions are one request with many waiters. */
+struct pending {
+    unsigned number; /* never used twice */
+    json_t *question;
+    int64_t deadline_ns;
+    struct waiter waiters[ASKS_MAX];
+    size_t waiter_count;
+};
+
+/* All zeroes is empty. */
+struct approvals {
+    struct pending *pending; /* the oldest first */
+    size_t count;
+    unsigned last_number;
+    json_t *standing; /* decisions that last, by what they cover */
+    uint64_t recorded, omitted;
+};
+
+struct decision {
+    enum reason answer; /* REASON_NONE for yes */
+    double for_s;
+    const char *by;
+};
+
+/* These fail only if the record does. The first takes `question`. */
+int approvals_ask(struct session *session, json_t *question, struct waiter waiter);
+int approvals_withdraw(struct session *session, uint64_t ticket);
+int approvals_expire(struct session *session);
+int approvals_finish(struct session *session);
+
+/* Returns 1, with an error, if there is no such request or what it asks cannot be done. */
+int approvals_decide(struct session *session, unsigned number, struct decision decision);
+
+/* "once", "run" or a TIME. */
+int approvals_parse_span(const char *text, double *for_s);
+
+json_t *approvals_describe(const struct session *session, const struct pending *pending);
+void approvals_free(struct approvals *approvals);
