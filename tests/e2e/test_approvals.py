@@ -140,7 +140,7 @@ def test_egress_ask(user, internet, port):
                                                                         tls=port > 80)
     box = Remote(user, *flags(user, internet, egress="ask", deny=[FORUM]))
 
-    def attempt(*answer):
+    def exchange(*answer):
         line = box.dial(API, port)
         if port == 443:
             line = box.context().wrap_socket(line, server_hostname=API,
@@ -156,10 +156,13 @@ def test_egress_ask(user, internet, port):
             [asked] = waiting(user)
             assert (asked["cause"], asked["host"], asked["port"]) == ("unlisted", API, port)
             user.motte(answer[0], asked["id"], *answer[1:])
+        if port == 443:
+            line.sendall(request(API))
+        return line.recv(12) in (b"HTTP/1.1 200", b"GET / HTTP/1")
+
+    def attempt(*answer):
         try:
-            if port == 443:
-                line.sendall(request(API))
-            return line.recv(12) in (b"HTTP/1.1 200", b"GET / HTTP/1")
+            return exchange(*answer)
         except ConnectionError:
             return False
 

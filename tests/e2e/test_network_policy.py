@@ -152,7 +152,7 @@ def granted(user, *flags):
 def test_the_resolved_policy(user):
     policy = resolve(user, user.write("../team/p.yaml", WHOLE))
     assert policy["network"] == {
-        "egress": "deny",
+        "egress": "deny", "after_untrusted": "confirm",
         "allow": ["docs.example.com", "*.cdn.example.com", "db.example.com:5432", "localhost:11434",
                   "[2001:db8::7]:22",
                   {"host": "api.example.com", "port": 8443, "address": "10.0.0.1", "private": True,
@@ -255,7 +255,7 @@ def test_secret_sees_a_later_allow_and_takes_a_header(user):
 
 @pytest.mark.parametrize("flag, text, error", [
     ("--allow", "https://a.example", "no scheme"), ("--allow", "*", "every host"),
-    ("--allow", "a.example,b.example", "is not a host"), ("--allow", "localhost", "name one port"),
+    ("--allow", "a.example,b.example", "several hosts"), ("--allow", "localhost", "name one port"),
     ("--allow", "a.example:0", "is not a port"), ("--publish", "0", "give a number from"),
     ("--publish", "3000:80", "number"), ("--publish", "http", "number"),
     ("--secret", "ONE", "like GH_TOKEN@"), ("--secret", "ONE@", "no host"),
