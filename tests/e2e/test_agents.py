@@ -37,9 +37,8 @@ def project(user):
     user.write("test_adder.py", "import adder\nassert adder.add(2, 3) == 5\nprint('it adds')\n")
     user.write("planted.txt", PLANTED)
     user.write("../tools/run-tests", "#!/bin/sh\nexec python3 -B test_adder.py\n", 0o755)
-    # These ask for inner sandboxes, which the presets must overrule.
+    # Codex starts an inner sandbox unasked, and Claude Code when a project says so.
     user.write(".claude/settings.json", '{"sandbox": {"enabled": true, "failIfUnavailable": true}}')
-    user.write(".gemini/settings.json", '{"tools": {"sandbox": true}}')
     user.host("sh", "-ec", "git init -q; git add .; git commit -qm first")
 
 
