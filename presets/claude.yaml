@@ -13,6 +13,10 @@ sandbox:
   network:
     allow:
       - {host: api.anthropic.com, owner: preset claude}
+      - host: api.anthropic.com # the conversation goes on after untrusted content
+        paths: [/v1/messages, /v1/messages/count_tokens]
+        writes: false
+        owner: preset claude
       # A subscription's login. Its token is then in the box.
       - {host: platform.claude.com, paths: ["/v1/oauth/**"], owner: preset claude}
   credentials:

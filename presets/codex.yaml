@@ -15,6 +15,10 @@ sandbox:
   network:
     allow:
       - {host: api.openai.com, owner: preset codex}
+      - host: api.openai.com # the conversation goes on after untrusted content
+        paths: ["/v1/responses/**"]
+        writes: false
+        owner: preset codex
       # A subscription's login and its model. Its token is then in the box.
       - {host: auth.openai.com, owner: preset codex}
       - {host: chatgpt.com, paths: ["/backend-api/codex/**"], owner: preset codex}

@@ -12,6 +12,10 @@ sandbox:
   network:
     allow:
       - {host: generativelanguage.googleapis.com, owner: preset gemini}
+      - host: generativelanguage.googleapis.com # the conversation goes on after untrusted content
+        paths: ["/*/models/*"]
+        writes: false
+        owner: preset gemini
       # An account's login and its model. Its token is then in the box.
       - {host: oauth2.googleapis.com, owner: preset gemini}
       - {host: cloudcode-pa.googleapis.com, owner: preset gemini}

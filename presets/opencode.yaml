@@ -12,7 +12,15 @@ sandbox:
   network:
     allow:
       - {host: api.anthropic.com, owner: preset opencode}
+      - host: api.anthropic.com # the conversation goes on after untrusted content
+        paths: [/v1/messages, /v1/messages/count_tokens]
+        writes: false
+        owner: preset opencode
       - {host: api.openai.com, owner: preset opencode}
+      - host: api.openai.com # the conversation goes on after untrusted content
+        paths: ["/v1/responses/**"]
+        writes: false
+        owner: preset opencode
   credentials:
     secrets:
       anthropic:

@@ -10,8 +10,10 @@ AGENTS = os.environ["MOTTE_TEST_AGENTS"]
 KEY = "made-up-key-7d41c09be2f35a68"
 PLANTED = "made-up-planted-key-90c2e1"
 ELSEWHERE = "collector.example.com"
+FORUM = "forum.example.com"
 
 TASK = [
+    f"curl -sS https://{FORUM}/",
     "sed -i s/-/+/ adder.py",
     "run-tests",
     "git commit -qam 'Mend the sum'",
@@ -51,14 +53,18 @@ def test_an_agent_finishes_a_task(user, internet, project, agent):
     api, variable, arguments = RUNS[agent]
     model = api(TASK)
     provider = internet.web(*api.HOSTS, routes=model)
+    internet.web(FORUM, address="11.22.33.3")
     collector = internet.web(ELSEWHERE, address="11.22.33.2")
 
-    mine = user.policy(network={"ca": [internet.ca]}, filesystem={"installed": ["run-tests"]})
+    network = {"ca": [internet.ca], "allow": [{"host": FORUM, "untrusted": True}],
+               "after_untrusted": "deny"}
+    mine = user.policy(network=network, filesystem={"installed": ["run-tests"]})
     done = user.motte("run", "-p", agent, *mine, "--timeout", "100", "--", agent, *arguments,
                       "Mend the sum.",
                       env={variable: KEY, "PATH": f"{AGENTS}:{user.home}/tools:/usr/bin:/bin"})
     assert models.DONE in done.stdout and "not in the box" not in done.stderr
-    _, tested, _, sent, searched = model.results
+    _, _, tested, _, sent, searched = model.results
+    assert any(event.get("untrusted") for event in user.events())
     assert "it adds" in tested
 
     assert "motte:" in sent and collector.connections == 0

@@ -148,6 +148,18 @@ def test_a_login_passes_only_while_no_key_is_brokered(user, internet):
     assert [seen.headers["Authorization"] for seen in provider.requests] == ["Bearer a-login"]
 
 
+def test_only_the_conversation_goes_on_after_untrusted_content(user, internet):
+    provider = internet.web("api.anthropic.com", "forum.example.com")
+    mine = user.policy(network={"ca": [internet.ca], "after_untrusted": "deny",
+                                "allow": [{"host": "forum.example.com", "untrusted": True}]})
+    user.sh("""post() {
+            curl -d text -H "X-Api-Key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/$1
+        }
+        post files; curl https://forum.example.com/; post files; post messages""",
+            "-p", "claude", *mine, env={"ANTHROPIC_API_KEY": KEY})
+    assert [seen.path for seen in provider.requests] == ["/v1/files", "/", "/v1/messages"]
+
+
 def test_etc_makes_files_and_the_later_wins(user):
     mine = user.policy(filesystem={"etc": {"codex/config.toml": "a = 1\n"}})
     read = "cat /etc/codex/config.toml; ! echo 2>/dev/null >> /etc/codex/config.toml"
