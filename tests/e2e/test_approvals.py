@@ -208,8 +208,8 @@ def test_nothing_in_the_box_can_approve(user, internet):
     site = internet.web(API)
     box = user.start(f"""curl -sf -d x https://{API} & echo; read id
         {MOTTE} approve $id; MOTTE_STATE_DIR={user.state} {MOTTE} approve $id
-        motte-ask --approve $id now; python3 -c "import socket
-socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).connect('{user.state}/runs/$MOTTE_RUN/control')"
+        motte-ask --approve $id now; python3 -c "from socket import *
+socket(AF_UNIX, SOCK_SEQPACKET).connect('{user.state}/runs/$MOTTE_RUN/control')"
         echo tried; wait $!""", *flags(user, internet, CONFIRMED), "--write", user.home,
                      "--read", os.path.dirname(MOTTE))
     [asked] = waiting(user)
