@@ -177,11 +177,29 @@ static void add_denial(struct needs *needs, const json_t *event)
         add_need(needs, event);
 }
 
+/* An unlisted destination that nobody decided on is as good as denied for that reason. */
+static void add_unanswered(struct needs *needs, const json_t *request)
+{
+    const char *by = json_word(request, "by");
+
+    if (!text_is(json_word(request, "cause"), "unlisted") ||
+        !(text_is(by, "timeout") || text_is(by, "withdrawn")))
+        return;
+
+    json_auto_t *event =
+        json_pack("{ss ss}", "type", *json_word(request, "method") ? "http" : "connect", "reason",
+                  reason_word(REASON_UNLISTED));
+    json_object_update_missing(event, (json_t *)request);
+    add_denial(needs, event);
+}
+
 void needs_add(struct needs *needs, const json_t *event)
 {
     if (text_is(json_word(event, "type"), "run.start") && !needs->book.allow.count &&
         !needs->book.deny.count)
         recorded_rules(event, &needs->book);
+    else if (text_is(json_word(event, "type"), "request"))
+        add_unanswered(needs, event);
     else if (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged"))
         add_denial(needs, event);
 }

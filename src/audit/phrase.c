@@ -247,9 +247,13 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
 
 static void add_span(struct strv *phrases, const json_t *event)
 {
-    add_member(phrases, "for ", event, "for_s",
-               json_is_number(json_object_get(event, "for_s")) ? " s" : "");
-    add_member(phrases, "by ", event, "by", "");
+    if (json_is_number(json_object_get(event, "for_s")))
+        add_member(phrases, "for ", event, "for_s", " s");
+    else
+        add_member(phrases, text_is(json_word(event, "for_s"), "run") ? "for the " : "", event,
+                   "for_s", "");
+    add_member(phrases, text_is(json_word(event, "by"), "withdrawn") ? "" : "by ", event, "by", "");
+    add_member(phrases, "", event, "detail", "");
 }
 
 static void phrase_request(struct strv *phrases, const json_t *event)

@@ -15,7 +15,10 @@ char *request_action(const json_t *request)
         AUTO_FREE char *what = json_to_bytes(json_object_get(request, grants[i][0]));
 
         if (what)
-            return xformat("%s %s", grants[i][1], what);
+            return xformat("%s %s%s", grants[i][1], what,
+                           json_object_get(request, "lifts")
+                               ? " WITH ANY METHOD AND PATH, which its rules limit"
+                               : "");
     }
     return xformat("%s %s%s%s", *method ? method : "connect to",
                    endpoint_text(json_word(request, "host"), port).text, json_word(request, "path"),

@@ -62,7 +62,10 @@ int amend_open_door(const struct container *container, struct door *door)
     return door->fd = in_visitor(make_door, &(struct change){container, door});
 }
 
-/* The root is read-only only as it is mounted; the stage has it too. No link is followed. */
+/*
+ * The root is read-only only as it is mounted; the stage has it too. No link is followed. A file
+ * that is made here stays after a revocation, and is unreadable so as not to pass for an empty one.
+ */
 static int open_place(const struct change *change, const char *path, bool is_folder)
 {
     const int *handles = change->container->handles;
@@ -71,8 +74,8 @@ static int open_place(const struct change *change, const char *path, bool is_fol
                                          : make_beneath(handles[HANDLE_SCRATCH], staged, 0755);
     const char *name = path_name(path);
 
-    if (dir < 0 || ((is_folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, 0644, 0)) < 0 &&
-                    errno != EEXIST))
+    if (dir < 0 ||
+        ((is_folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, 0, 0)) < 0 && errno != EEXIST))
         return -1;
     return open_beneath(handles[HANDLE_ROOT], path + 1, O_PATH, 0);
 }

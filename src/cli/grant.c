@@ -7,6 +7,30 @@
 #include "cli/commands.h"
 #include "run/approvals.h"
 #include "run/control.h"
+#include "run/recover.h"
+
+/* Here `last` is the latest that is still running, of the same workspace as `run`. */
+static int find_running(const struct state *state, struct run *run)
+{
+    AUTO_STRV struct strv ids = {0};
+
+    if (run_list(state, &ids) < 0)
+        return -1;
+    STRV_FOREACH (id, &ids) {
+        AUTO_RUN struct run other = RUN_CLOSED;
+
+        if (run_open(state, id, &other) < 0 || !text_is(other.workspace, run->workspace) ||
+            run_recover(state, &other) < 0 || other.end ||
+            (!run->end &&
+             strcmp(json_word(other.info, "started"), json_word(run->info, "started")) < 0))
+            continue;
+
+        struct run worse = *run;
+        *run = other;
+        other = worse;
+    }
+    return 0;
+}
 
 static int send_each(const struct arguments *arguments, const char *verb, const char *done,
                      double for_s)
@@ -14,9 +38,11 @@ static int send_each(const struct arguments *arguments, const char *verb, const 
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
     AUTO_FREE char *here = current_workspace();
+    const char *lasts = flag_value(arguments, "for");
     size_t sent = 0;
 
-    if (!here || open_named_run(*arguments->words, &state, &run) < 0)
+    if (!here || open_named_run(*arguments->words, &state, &run) < 0 ||
+        (run.end && text_is(*arguments->words, "last") && find_running(&state, &run) < 0))
         return -1;
     for (const struct given_flag *given = arguments->flags;
          given < arguments->flags + arguments->flag_count; given++) {
@@ -33,7 +59,9 @@ static int send_each(const struct arguments *arguments, const char *verb, const 
             json_pack("{ss so sf}", "do", verb, kind, json_bytes(what), "for_s", for_s));
         if (!answer)
             return fail_context("--%s", kind);
-        say("%s --%s %s", done, kind, what);
+        say("%s %s%s%s", done, what, lasts ? " for " : "", lasts ?: "");
+        if (*json_word(answer, "remark"))
+            say_problem("%s", json_word(answer, "remark"));
         sent++;
     }
     return sent ? 0 : fail("say what to %s, with --allow, --read or --write", verb);

@@ -53,7 +53,9 @@ bool amended_has(const struct rule *rule)
     if (!timer.run)
         return true;
     RULES_FOREACH (other, allow)
-        if (other == rule || (other->port == rule->port && text_is(other->host, rule->host)))
+        if (other == rule ||
+            (other->port == rule->port && rule_is_narrowed(other) == rule_is_narrowed(rule) &&
+             text_is(other->host, rule->host)))
             return true;
     return false;
 }

@@ -54,9 +54,10 @@ static char *explain(const struct connection *connection, const struct http *req
     AUTO_FREE char *advice = advise(target, judgement->ruling, path);
     return xformat(
         "motte: denied %s: %s%s%s%s\nThe sandbox has refused this, and trying again will "
-        "not help. Its user can see the denial, and any rule that would allow it, with "
+        "%s. Its user can see the denial, and any rule that would allow it, with "
         "`motte suggest last` outside the box.\n%s",
-        what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "", advice);
+        what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "",
+        reason == REASON_UNANSWERED ? "ask again" : "not help", advice);
 }
 
 /* Many clients show only the status line, so that has the reason too. */

@@ -31,7 +31,7 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_TOO_MANY]     = {"too_many_requests", "too much is waiting for approval already"},
     [REASON_IMPOSSIBLE]   = {"impossible", "it was approved, but cannot be given to a running box"},
     [REASON_UNTRUSTED]    = {"after_untrusted", "no secret may write after untrusted content was read"},
-    [REASON_REVOKED]      = {"revoked", "its rule was revoked"},
+    [REASON_REVOKED]      = {"revoked", "it is allowed no longer"},
 };
 // clang-format on
 

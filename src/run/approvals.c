@@ -1,5 +1,6 @@
 #include "run/approvals.h"
 
+#include "audit/recorded.h"
 #include "audit/request.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -74,6 +75,8 @@ static int note(struct session *session, const struct pending *pending,
             fields, json_pack("{ss ss so*}", "decision", decision->answer ? "deny" : "allow", "by",
                               decision->by, "for_s",
                               decision->answer ? NULL : grants_span(decision->for_s)));
+    if (decision && decision->detail)
+        json_object_set_new(fields, "detail", json_bytes(decision->detail));
     return record_add(session->record, SOURCE_SUPERVISOR, "request", fields);
 }
 
@@ -205,7 +208,7 @@ static int release_like(struct session *session, const json_t *question, struct 
 /* What to grant for a yes that lasts, if that is how it is kept; or NULL. */
 static json_t *grant_for(const json_t *question)
 {
-    unsigned port = (uint16_t)json_integer_value(json_object_get(question, "port"));
+    unsigned port = recorded_port(question);
 
     if (text_is(json_word(question, "cause"), "asked"))
         return json_incref((json_t *)question);
@@ -234,13 +237,36 @@ int approvals_decide(struct session *session, unsigned number, struct decision d
     int result =
         grant && !decision.answer ? grants_give(session, grant, decision.for_s, decision.by) : 0;
     AUTO_FREE char *error = result > 0 ? xstrdup(error_text()) : NULL;
+    AUTO_FREE char *detail = error ? xformat("it was approved, but %s", error) : NULL;
     if (error)
-        decision.answer = REASON_IMPOSSIBLE;
+        decision = (struct decision){REASON_IMPOSSIBLE, 0, decision.by, detail};
     else if (!grant || decision.answer)
         remember(&session->approvals, question, decision);
     if (result < 0 || release_like(session, question, decision) < 0)
         return -1;
     return error ? -fail("%s", error) : 0;
+}
+
+int approvals_release_granted(struct session *session, const json_t *grant, double for_s)
+{
+    struct approvals *approvals = &session->approvals;
+    struct endpoint granted;
+
+    if (endpoint_parse_pattern(json_word(grant, "allow"), &granted) < 0)
+        return 0;
+    for (size_t i = approvals->count; i-- > 0;) {
+        struct pending *pending = &approvals->pending[i];
+        const json_t *question = pending->question;
+
+        if (!text_is(json_word(question, "cause"), "unlisted") ||
+            !rule_covers(&(struct rule){granted.host, granted.port}, json_word(question, "host"),
+                         recorded_port(question)))
+            continue;
+        if (note(session, pending, &(struct decision){REASON_NONE, for_s, "command"}) < 0)
+            return -1;
+        release(session, pending, REASON_NONE);
+    }
+    return 0;
 }
 
 static int end_unanswered(struct session *session, struct pending *pending, const char *by)

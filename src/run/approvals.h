@@ -47,11 +47,13 @@ struct decision {
     enum reason answer; /* REASON_NONE for yes */
     double for_s;
     const char *by;
+    const char *detail; /* or NULL */
 };
 
 /* These fail only if the record does. The first takes `question`. */
 int approvals_ask(struct session *session, json_t *question, struct waiter waiter);
 int approvals_withdraw(struct session *session, uint64_t ticket);
+int approvals_release_granted(struct session *session, const json_t *grant, double for_s);
 int approvals_expire(struct session *session);
 int approvals_finish(struct session *session);
 

@@ -1,5 +1,6 @@
 #include "run/approver.h"
 
+#include "base/alloc.h"
 #include "base/fs.h"
 #include "run/session.h"
 #include "run/source.h"
@@ -21,13 +22,13 @@ void approver_stop(struct approver *approver)
     *approver = (struct approver)APPROVER_CLOSED;
 }
 
-static int decide(struct session *session, enum reason answer, double for_s)
+static int decide(struct session *session, struct decision decision)
 {
     unsigned number = session->approver.number;
 
     approver_stop(&session->approver);
-    return approvals_decide(session, number, (struct decision){answer, for_s, "approver"}) < 0 ? -1
-                                                                                               : 0;
+    decision.by = "approver";
+    return approvals_decide(session, number, decision) < 0 ? -1 : 0;
 }
 
 static int start(struct session *session, const struct pending *pending)
@@ -51,7 +52,8 @@ int approver_follow(struct session *session)
     while (session->approver.number != (approvals->count ? approvals->pending->number : 0)) {
         approver_stop(&session->approver);
         if (approvals->count && start(session, approvals->pending) < 0 &&
-            decide(session, REASON_UNANSWERED, 0) < 0)
+            decide(session,
+                   (struct decision){REASON_UNANSWERED, .detail = "it could not be started"}) < 0)
             return -1;
     }
     return 0;
@@ -64,12 +66,19 @@ int approver_hear(struct session *session)
     siginfo_t end = {0};
     char said[ANSWER_MAX] = "";
     double for_s = FOR_ONCE;
-    bool yes = waitid(P_PID, (id_t)approver->pid, &end, WEXITED | WNOWAIT) == 0 &&
-               end.si_code == CLD_EXITED && end.si_status == 0 &&
-               pread(approver->output, said, sizeof said - 1, 0) >= 0;
 
+    if (waitid(P_PID, (id_t)approver->pid, &end, WEXITED | WNOWAIT) < 0 ||
+        pread(approver->output, said, sizeof said - 1, 0) < 0)
+        return fail_errno("cannot hear the approver");
     for (size_t length = strlen(said); length && strchr("\r\n", said[length - 1]);)
         said[--length] = '\0';
-    yes = yes && (!*said || approvals_parse_span(said, &for_s) == 0);
-    return decide(session, yes ? REASON_NONE : REASON_REFUSED, for_s);
+
+    AUTO_FREE char *fault = NULL;
+    if (end.si_code != CLD_EXITED || end.si_status)
+        fault = xformat("it ended with %s %d", end.si_code == CLD_EXITED ? "status" : "signal",
+                        end.si_status);
+    else if (*said && approvals_parse_span(said, &for_s) < 0)
+        fault = xformat("what it printed: %s", error_text());
+    return decide(session,
+                  (struct decision){fault ? REASON_REFUSED : REASON_NONE, for_s, .detail = fault});
 }

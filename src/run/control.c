@@ -64,7 +64,8 @@ static int carry_out(struct session *session, const json_t *order, json_t *reque
     bool yes = json_is_true(json_object_get(order, "yes"));
 
     if (text_is(verb, "grant"))
-        return grants_give(session, order, for_s, "command");
+        return grants_give(session, order, for_s, "command")
+                   ?: approvals_release_granted(session, order, for_s);
     if (text_is(verb, "revoke"))
         return grants_revoke(session, order, "command");
     if (text_is(verb, "decide"))
@@ -75,6 +76,16 @@ static int carry_out(struct session *session, const json_t *order, json_t *reque
         json_array_append_new(requests,
                               approvals_describe(session, &session->approvals.pending[i]));
     return 0;
+}
+
+/* What the user may not expect of an order that was carried out; or NULL. */
+static const char *remark_on(struct session *session, const json_t *order)
+{
+    if (text_is(json_word(order, "do"), "grant") && grants_would_lift(session, order))
+        return "that lifts the limits on methods and paths that the policy has for it";
+    if (text_is(json_word(order, "do"), "revoke") && grants_still_allow(session, order))
+        return "another rule still allows it; revoke that too if you mean to";
+    return NULL;
 }
 
 int control_serve(struct session *session)
@@ -89,7 +100,8 @@ int control_serve(struct session *session)
 
     int result = carry_out(session, order, requests);
     AUTO_FREE char *error = result ? xstrdup(error_text()) : NULL;
-    send_document(line, json_pack("{sO so*}", "requests", requests, "error",
+    send_document(line, json_pack("{sO ss* so*}", "requests", requests, "remark",
+                                  result ? NULL : remark_on(session, order), "error",
                                   error ? json_bytes(error) : NULL));
     return result < 0 ? fail("%s", error) : 0;
 }

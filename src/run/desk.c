@@ -38,5 +38,7 @@ int desk_serve(struct session *session)
     question = question ?: json_pack("{so}", kind, json_bytes(what));
     json_object_update_new(question,
                            json_pack("{ss so}", "cause", "asked", "reason", json_bytes(reason)));
+    if (grants_would_lift(session, question))
+        json_object_set_new(question, "lifts", json_true());
     return approvals_ask(session, question, waiter);
 }

@@ -6,6 +6,7 @@
 #include "run/source.h"
 
 #include <sys/param.h>
+#include <sys/stat.h>
 
 enum { CONTROL, DESK, APPROVER, PROMPT };
 enum { LONGEST_WAIT_MS = 60 * 60 * 1000 };
@@ -18,9 +19,11 @@ static bool has_approver(const struct session *session)
 int oversight_begin(struct session *session)
 {
     AUTO_STRV struct strv paths = {0};
+    struct stat status;
 
     source_paths(&session->policy->approver, &paths);
-    if (has_approver(session) && (!paths.count || access(*paths.items, X_OK) < 0))
+    if (has_approver(session) && (!paths.count || access(*paths.items, X_OK) < 0 ||
+                                  stat(*paths.items, &status) < 0 || !S_ISREG(status.st_mode)))
         return fail("approvals.command: %s is not a program that can be run",
                     *session->policy->approver.command.items);
     if (source_check_reach(&session->policy->approver, &session->view) < 0)

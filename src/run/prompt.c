@@ -21,6 +21,8 @@
 
 enum { FOR_A_TIME_S = 600, MISSES_MAX = 5, ACTION_LINES = 4, OWN_LINES = 6 + ACTION_LINES };
 
+enum { ROWS_LEAST = 8, COLUMNS_LEAST = 40 };
+
 static void print_cut(FILE *out, const char *style, const char *raw, size_t most, bool *cut)
 {
     AUTO_FREE char *text = text_escape(raw);
@@ -57,7 +59,8 @@ static void show(struct session *session)
 {
     json_auto_t *request = approvals_describe(session, session->approvals.pending);
     struct winsize size = terminal_size(&session->terminal);
-    size_t width = MAX(size.ws_col, 20), room = MAX(size.ws_row, OWN_LINES + 2) - OWN_LINES, length;
+    size_t width = MAX(size.ws_col, COLUMNS_LEAST),
+           room = MAX(size.ws_row, OWN_LINES + 2) - OWN_LINES, length;
     AUTO_STRV struct strv details = {0};
     AUTO_FREE char *action = request_action(request), *text = NULL;
     FILE *out = allocated(open_memstream(&text, &length));
@@ -76,15 +79,24 @@ static void show(struct session *session)
     pose(session);
 }
 
+/* A raw terminal does not go back to the margin after one of motte's lines. */
+static void end_line(const struct session *session)
+{
+    if (session->terminal.exclusive && session->terminal.is_stream[STDERR_FILENO])
+        terminal_show(&session->terminal, "\r");
+}
+
 static void announce(struct session *session)
 {
     for (size_t i = 0; i < session->approvals.count; i++) {
         const struct pending *pending = &session->approvals.pending[i];
         AUTO_FREE char *action = request_action(pending->question);
 
-        if (pending->number > session->prompt.announced)
-            say("waiting for approval to %.200s; see `motte requests`, then `motte approve %s-%u`",
-                action, session->run->id, pending->number);
+        if (pending->number <= session->prompt.announced)
+            continue;
+        say("waiting for approval to %.200s; see `motte requests`, then `motte approve %s-%u`",
+            action, session->run->id, pending->number);
+        end_line(session);
     }
     session->prompt.announced = session->approvals.last_number;
 }
@@ -104,12 +116,15 @@ void prompt_follow(struct session *session)
     struct prompt *prompt = &session->prompt;
 
     if (prompt->number && !(approvals->count && approvals->pending->number == prompt->number)) {
-        terminal_show(&session->terminal, "(it has been settled)");
+        terminal_show(&session->terminal, "(no longer waiting: see `motte log`)");
         prompt_end(session);
     }
     if (prompt->number || !approvals->count)
         return;
-    if (!terminal_borrow(&session->terminal)) {
+    /* In less room, what is to be allowed could scroll out of sight. */
+    struct winsize size = terminal_size(&session->terminal);
+    if (size.ws_row < ROWS_LEAST || size.ws_col < COLUMNS_LEAST ||
+        !terminal_borrow(&session->terminal)) {
         announce(session);
         return;
     }
@@ -124,8 +139,10 @@ static int decide(struct session *session, enum reason answer, double for_s)
     prompt_end(session);
 
     int result = approvals_decide(session, number, (struct decision){answer, for_s, "terminal"});
-    if (result > 0)
+    if (result > 0) {
         say_problem("%s", error_text());
+        end_line(session);
+    }
     return MIN(result, 0);
 }
 
@@ -142,7 +159,7 @@ static int take_line(struct session *session)
                                      : FOR_THE_RUN);
     if (text_is(prompt->line, "n") || text_is(prompt->line, "no") || ++prompt->misses == MISSES_MAX)
         return decide(session, REASON_REFUSED, 0);
-    terminal_show(&session->terminal, NEXT_LINE);
+    terminal_show(&session->terminal, NEXT_LINE PLAIN "A yes is the number shown." NEXT_LINE);
     pose(session);
     return 0;
 }

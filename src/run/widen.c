@@ -39,7 +39,29 @@ static char *check_rule(const struct session *session, const char *text)
     if (endpoint_parse_pattern(text, &endpoint) < 0 ||
         policy_check_rule(session->policy, &(struct rule){endpoint.host, endpoint.port}) < 0)
         return NULL;
-    return spell_rule(text);
+
+    struct ruling ruling = rules_judge(&(struct rulebook){.deny = session->policy->rules.deny},
+                                       (struct attempt){endpoint.host, endpoint.port}, 0);
+    if (ruling.reason != REASON_DENY_RULE)
+        return spell_rule(text);
+    (void)fail("the deny rule %s forbids it, and no grant outranks that",
+               rule_text(ruling.rule).text);
+    return NULL;
+}
+
+bool grants_would_lift(const struct session *session, const json_t *wanted)
+{
+    struct endpoint endpoint;
+
+    if (endpoint_parse_pattern(json_word(wanted, "allow"), &endpoint) < 0)
+        return false;
+    RULES_FOREACH (rule, &session->policy->rules.allow)
+        if (rule_is_narrowed(rule) &&
+            (host_covers(rule->host, endpoint.host) || host_covers(endpoint.host, rule->host)) &&
+            (rule_covers(rule, rule->host, endpoint.port ?: PORT_HTTPS) ||
+             (!endpoint.port && rule->port == PORT_HTTP)))
+            return true;
+    return false;
 }
 
 json_t *grants_check(const struct session *session, const char *kind, const char *text)
@@ -124,6 +146,14 @@ static json_t *all_rules(struct session *session)
     return rules;
 }
 
+/* A host with no port stands for all of its rules: to revoke too much is the safer mistake. */
+static bool is_meant(const char *rule, const char *named)
+{
+    const char *rest = text_after(rule, named);
+
+    return rest && (!*rest || *rest == ':');
+}
+
 /* Returns how many there were. */
 static size_t drop_policy_rules(struct session *session, const char *what)
 {
@@ -134,8 +164,8 @@ static size_t drop_policy_rules(struct session *session, const char *what)
         const json_t *rule = json_array_get(rules, i);
         unsigned port = (uint16_t)json_integer_value(json_object_get(rule, "port"));
 
-        if (text_is(json_string_value(rule) ?: endpoint_text(json_word(rule, "host"), port).text,
-                    what))
+        if (is_meant(json_string_value(rule) ?: endpoint_text(json_word(rule, "host"), port).text,
+                     what))
             json_array_remove(rules, i);
     }
     return before - json_array_size(rules);
@@ -168,6 +198,8 @@ int grants_give(struct session *session, const json_t *wanted, double for_s, con
 
     if (!checked)
         return 1;
+    if (json_object_get(wanted, "cause") && !text_is(grant.what, asked.what))
+        return -fail("it now leads to %s, which is not what was shown", grant.what);
     if (known ? known->kind != grant.kind : grants->count == LIVE_GRANTS_MAX)
         return -fail(known ? "it is granted another way; revoke that first"
                            : "too much is granted; revoke some");
@@ -210,21 +242,47 @@ static int take_back(struct session *session, const struct grant *like, const ch
     return note(session, &grant, change, by, NULL);
 }
 
+/* The policy's own rules go only if no grant is meant, so that to undo a grant does just that. */
+static int revoke_rules(struct session *session, const struct grant *named, const char *by)
+{
+    const struct grants *grants = &session->grants;
+    size_t before = grants->count;
+
+    for (size_t i = before; i-- > 0;)
+        if (is_rule(&grants->items[i]) && is_meant(grants->items[i].what, named->what) &&
+            take_back(session, &grants->items[i], "revoked", by) < 0)
+            return -1;
+    if (grants->count < before)
+        return 0;
+    if (!drop_policy_rules(session, named->what))
+        return -fail("no rule is written as %s; name it as `motte log` does, or with no port",
+                     named->what);
+    return take_back(session, named, "revoked", by);
+}
+
 int grants_revoke(struct session *session, const json_t *wanted, const char *by)
 {
-    SCOPED(grant_free) struct grant asked = read_wanted(wanted);
-    SCOPED(grant_free) struct grant grant = {asked.kind, is_rule(&asked) ? spell_rule(asked.what) : realpath(asked.what, NULL) ?: xstrdup(asked.what), .mount = -1};
+    SCOPED(grant_free) struct grant grant = read_wanted(wanted);
+    AUTO_FREE char *written = take(&grant.what);
 
-    if (!grant.what)
-        return 1;
-    if (!(is_rule(&grant) && drop_policy_rules(session, grant.what)) &&
-        !find(&session->grants, &grant))
-        return -fail(
-            is_rule(&grant)
-                ? "no rule is written as %s; name it as `motte log` does"
-                : "%s was not granted to the running box; the policy's paths stay to the end",
-            grant.what);
+    if (is_rule(&grant))
+        return (grant.what = spell_rule(written)) ? revoke_rules(session, &grant, by) : 1;
+    grant.what = realpath(written, NULL) ?: take(&written);
+    if (!find(&session->grants, &grant))
+        return -fail("%s was not granted to the running box; the policy's paths stay to the end",
+                     grant.what);
     return take_back(session, &grant, "revoked", by);
+}
+
+bool grants_still_allow(struct session *session, const json_t *wanted)
+{
+    SCOPED(rules_free) struct rules rules = {0};
+    json_auto_t *list = all_rules(session);
+    struct endpoint endpoint;
+
+    rules_read(list, &rules);
+    return endpoint_parse_pattern(json_word(wanted, "allow"), &endpoint) == 0 &&
+           rules_find(&rules, endpoint.host, endpoint.port);
 }
 
 int64_t grants_next_expiry(const struct grants *grants)

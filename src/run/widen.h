@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct session;
@@ -27,9 +28,15 @@ struct grants {
 /* The member `kind`, with `text` in its one spelling; or NULL, with an error, if it cannot be. */
 json_t *grants_check(const struct session *session, const char *kind, const char *text);
 
+/* Whether it is a host that the policy allows only some requests to. */
+bool grants_would_lift(const struct session *session, const json_t *wanted);
+
 /* These two return -1 if the record fails, and 1 with an error if they cannot do it. */
 int grants_give(struct session *session, const json_t *wanted, double for_s, const char *by);
 int grants_revoke(struct session *session, const json_t *wanted, const char *by);
+
+/* Whether any rule has this host. */
+bool grants_still_allow(struct session *session, const json_t *wanted);
 
 int grants_expire(struct session *session);
 int64_t grants_next_expiry(const struct grants *grants); /* INT64_MAX for none */

@@ -45,6 +45,29 @@ static int plan(const struct session *session, const char *path, bool writable, 
     return last->socket ? fail("%s is a socket" AT_THE_START, path) : 0;
 }
 
+static bool box_can_write(const struct session *session, const char *path)
+{
+    const struct node *node = view_find(&session->view, path);
+
+    for (size_t i = 0; i < session->grants.count; i++)
+        if (text_is(session->grants.items[i].kind, "write") &&
+            path_within(path, session->grants.items[i].what))
+            return true;
+    return node && node->kind == NODE_GRANT && node->writable;
+}
+
+static int check_links(const struct session *session, const char *path)
+{
+    SCOPED(view_free) struct view unused = {0};
+    AUTO_STRV struct strv links = {0};
+
+    free(grants_follow(&unused, path, &links));
+    STRV_FOREACH (link, &links)
+        if (box_can_write(session, link))
+            return fail("the box may have made the link %s; name its target yourself", link);
+    return 0;
+}
+
 static int check_place(const struct session *session, const char *path, bool writable)
 {
     const struct view *view = &session->view;
@@ -57,7 +80,8 @@ static int check_place(const struct session *session, const char *path, bool wri
                     holder->path);
     for (size_t i = 0; i < view->count; i++)
         if (path_within(view->nodes[i].path, path))
-            return fail("%s would cover %s; name something within it", path, view->nodes[i].path);
+            return fail("the box has its own %s there; name something within %s",
+                        view->nodes[i].path, path);
     for (size_t i = 0; i < session->grants.count; i++) {
         const char *other = session->grants.items[i].what;
 
@@ -66,12 +90,11 @@ static int check_place(const struct session *session, const char *path, bool wri
     }
     /* Landlock's rules are fixed, and allow writing only beneath scratch space. */
     if (writable && !in_scratch)
-        return fail(
-            "a running box can be let write only beneath the home, /tmp or /var/tmp" AT_THE_START);
+        return fail("a running box can get a path to write only beneath the home, /tmp or "
+                    "/var/tmp" AT_THE_START);
     /* The filter against set-user-ID files is loaded only for a box that could always write. */
     if (writable && session->identity.from_root && !view_writes_host(view))
-        return fail(
-            "root's box can be let write later only if it has a `write` path from the start");
+        return fail("root's box can get a path to write only if it started with one");
     return 0;
 }
 
@@ -105,7 +128,7 @@ char *path_grant_check(const struct session *session, const char *path, bool wri
     AUTO_FREE char *whole = expanded ? path_absolute(session->request->workspace, expanded) : NULL;
     SCOPED(view_free) struct view view = {0};
 
-    if (!whole || plan(session, whole, writable, &view) < 0 ||
+    if (!whole || check_links(session, whole) < 0 || plan(session, whole, writable, &view) < 0 ||
         check_place(session, view.nodes->path, writable) < 0 ||
         check_contents(session, view.nodes->path, writable) < 0)
         return NULL;

@@ -396,6 +396,19 @@ def test_a_path_that_must_stay_out_cannot_be_granted(user):
     assert changes(user) == ["granted", "failed", "granted"]
 
 
+def test_the_box_cannot_redirect_a_grant_by_a_link(user):
+    keys, out = (user.write(user.home / name / "file", name).parent for name in ("keys", "out"))
+    run = shell(user, "--write", out)
+    output = run("motte-ask --read ~/out/docs the docs; cat ~/keys/file", wait=False)
+    [asked] = waiting(user)
+    (out / "docs").symlink_to(keys)
+    user.motte("approve", asked["id"], status=125)
+    assert "No such file" in output.readline()
+    assert "link" in user.motte("grant", "last", "--read", out / "docs", status=125).stderr
+    user.motte("grant", "last", "--read", keys)
+    assert run("cat ~/keys/file") == "keys0"
+
+
 def test_the_box_can_ask(user, internet):
     internet.web(API, port=80, tls=False)
     user.write(user.home / "data/file", "seen")
@@ -413,3 +426,40 @@ def test_the_box_can_ask(user, internet):
         assert output.readline().strip().endswith(said)
     assert run("motte-ask --allow '*' please").endswith(" 1") and run("motte-ask").endswith(" 2")
     assert [event["for_s"] for event in user.events("grant")] == [600, 600]
+
+
+def test_a_grant_that_lifts_limits_says_so_and_is_undone_alone(user, internet):
+    internet.web(API, port=80, tls=False)
+    run = shell(user, *flags(user, internet, {"host": API, "methods": ["GET"]}, deny=[FORUM]))
+    assert "deny rule" in run(f"motte-ask --allow {FORUM} please")
+    assert "deny rule" in user.motte("grant", "last", "--allow", FORUM, status=125).stderr
+    output = run(f"motte-ask --allow {API}:80 the docs; curl -s -d x {API}", wait=False)
+    [asked] = waiting(user)
+    assert "WITH ANY METHOD" in user.motte("requests").stdout
+    user.motte("approve", asked["id"])
+    assert output.readline().endswith("ok 0\n")
+    user.sh("true")
+    assert "still allows" in user.motte("revoke", "last", "--allow", API).stderr
+    assert run(f"curl -s {API}") == "ok 0" and "Allowed: GET" in run(f"curl -s -d x {API}")
+
+
+def test_a_grant_releases_what_it_covers_and_the_unanswered_are_suggested(user, internet):
+    internet.web(API, FORUM, port=80, tls=False)
+    box = Remote(user, *flags(user, internet, egress="ask"))
+    covered, other = send(box, API, port=80), send(box, FORUM, "/posts", port=80)
+    waiting(user, 2)
+    user.motte("grant", "last", "--allow", API)
+    assert response(covered).status == 200 and waiting(user)[0]["host"] == FORUM
+    other.close()
+    box.end()
+    assert json.loads(user.motte("suggest", "last", "--json").stdout)["sandbox"]["network"] == {
+        "allow": [{"host": FORUM, "port": 80, "methods": ["GET"], "paths": ["/posts"]}]}
+
+
+def test_a_terminal_too_small_for_the_prompt_is_not_asked(terminal, user, internet):  # noqa: F811
+    internet.web(API)
+    terminal.tmux("resize-window", "-x", "100", "-y", "7")
+    terminal.type(f"motte run {' '.join(flags(user, internet, CONFIRMED))} curl -d x https://{API}")
+    user.motte("approve", terminal.expect(r"motte approve ([-0-9a-f]+)`")[1])
+    terminal.expect("^ok")
+    assert decisions(user) == [("allow", "command", "once")]

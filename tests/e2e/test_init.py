@@ -97,7 +97,7 @@ def test_defaults_come_from_the_tools(user):
     user.write("package.json", "{}")
     user.write("setup.py")
     found = variables(init(user))
-    assert found["npm_config_registry"] == user.host("npm", "config", "get",
+    assert found["npm_config_registry"] == user.host("npm", "--no-update-notifier", "config", "get",
                                                      "registry").stdout.strip()
     assert found["PIP_INDEX_URL"] in user.host("python3", "-m", "pip", "install", "--help",
                                                env={"COLUMNS": "999"}).stdout
