@@ -70,7 +70,7 @@ static void report_connection(struct connection *connection, struct event event)
 void connection_deny(struct connection *connection, struct ruling ruling, const char *detail)
 {
     connection->ruling = ruling;
-    if (ruling.reason == REASON_EXPIRED)
+    if (ruling.reason == REASON_EXPIRED && ruling.rule)
         detail = ruling.rule->expires;
     if (!connection->setback.reason && !connection->setback.text)
         connection->setback = (struct setback){ruling.reason, detail ? xstrdup(detail) : NULL};
