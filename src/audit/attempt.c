@@ -1,5 +1,6 @@
 #include "audit/attempt.h"
 
+#include "audit/recorded.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "net/host.h"
@@ -10,7 +11,7 @@ enum { PATH_SHOWN = 200 };
 char *attempt_text(const json_t *event)
 {
     const char *method = json_word(event, "method"), *path = json_word(event, "path");
-    unsigned port = (uint16_t)json_integer_value(json_object_get(event, "port"));
+    unsigned port = recorded_port(event);
     const char *lead = json_object_get(event, "published")        ? "a visit to "
                        : text_is(json_word(event, "type"), "dns") ? "a lookup of "
                                                                   : "";

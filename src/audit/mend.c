@@ -132,7 +132,7 @@ static const char *mend_opening(const json_t *event, const struct rulebook *book
     const char *host = json_word(event, "host");
     const struct rule *way = mend_way(book, host, recorded_time(event));
 
-    if (text_is(host, LOCALHOST) || (host_is_address(host) && text_after(host, "127.")))
+    if (host_is_loopback(host))
         return "If a server on the host's loopback is meant, allow localhost:PORT yourself.";
     return way && way->address ? mend_address(way->address) : NULL;
 }

@@ -1,5 +1,6 @@
 #include "audit/request.h"
 
+#include "audit/recorded.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "net/host.h"
@@ -9,7 +10,7 @@ char *request_action(const json_t *request)
     static const char *const grants[][2] = {
         {"allow", "reach"}, {"read", "read"}, {"write", "change"}};
     const char *method = json_word(request, "method");
-    unsigned port = (uint16_t)json_integer_value(json_object_get(request, "port"));
+    unsigned port = recorded_port(request);
 
     for (size_t i = 0; i < COUNT(grants); i++) {
         AUTO_FREE char *what = json_to_bytes(json_object_get(request, grants[i][0]));

@@ -210,10 +210,8 @@ static const struct proxy *choose_proxy(const struct dial *dial)
 {
     const struct proxy *proxy = dial->kind == DIAL_HTTP ? &config.plain_proxy : &config.other_proxy;
     const struct endpoint *target = dial->target;
-    bool is_local = text_is(target->host, LOCALHOST) ||
-                    (host_is_address(target->host) && text_after(target->host, "127."));
 
-    if (!*proxy->endpoint.host || is_local || dial->route.address)
+    if (!*proxy->endpoint.host || host_is_loopback(target->host) || dial->route.address)
         return NULL;
     return proxy_is_bypassed(config.no_proxy, target->host, target->port) ? NULL : proxy;
 }

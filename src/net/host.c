@@ -128,6 +128,11 @@ bool host_is_address(const char *host)
     return address_parse(host, &(struct in6_addr){0});
 }
 
+bool host_is_loopback(const char *host)
+{
+    return text_is(host, LOCALHOST) || (host_is_address(host) && text_after(host, "127."));
+}
+
 bool host_is_wildcard(const char *pattern)
 {
     return *pattern == '*';

@@ -32,6 +32,7 @@ struct endpoint_text {
 struct endpoint_text endpoint_text(const char *host, unsigned port);
 
 bool host_is_address(const char *host);
+bool host_is_loopback(const char *host);
 bool host_is_wildcard(const char *pattern);
 
 /* "*.example.com" covers all that lies beneath example.com, at any depth, and not itself. */

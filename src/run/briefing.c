@@ -66,7 +66,8 @@ int briefing_write(const struct session *session)
 
     json_object_update_missing(settings, (json_t *)network);
     /* A run that starts with no rules is not refused for them, though it may be granted one. */
-    for (size_t i = 0; i < COUNT(proxy_variables) && briefing_check_proxies() == 0; i++)
+    bool usable = briefing_check_proxies() == 0;
+    for (size_t i = 0; usable && i < COUNT(proxy_variables); i++)
         if (variable_in_use(i))
             json_object_set_new(settings, *proxy_variables[i],
                                 json_bytes(getenv(variable_in_use(i))));

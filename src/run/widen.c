@@ -1,5 +1,6 @@
 #include "run/widen.h"
 
+#include "audit/recorded.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/path.h"
@@ -162,7 +163,7 @@ static size_t drop_policy_rules(struct session *session, const char *what)
 
     for (size_t i = before; i-- > 0;) {
         const json_t *rule = json_array_get(rules, i);
-        unsigned port = (uint16_t)json_integer_value(json_object_get(rule, "port"));
+        unsigned port = recorded_port(rule);
 
         if (is_meant(json_string_value(rule) ?: endpoint_text(json_word(rule, "host"), port).text,
                      what))
