@@ -33,7 +33,7 @@ libraries = common_libraries + dependency('yaml-0.1')
 # Each part may include only those before it.
 core_sources = []
 foreach part : [
-  'base', 'confine', 'guest', 'state', 'net', 'policy', 'audit', 'workspace', 'box', 'gateway',
+  'base', 'confine', 'tty', 'guest', 'state', 'net', 'policy', 'audit', 'workspace', 'box', 'gateway',
   'run', 'cli',
 ]
   subdir('src' / part)
@@ -46,7 +46,7 @@ executable(
 
 # Static, so that it starts fast and needs nothing from the box's root.
 executable(
-  'motte-guest', guest_sources, base_sources, filter_sources,
+  'motte-guest', guest_sources, base_sources, filter_sources, tty_sources,
   include_directories: includes, link_args: '-static-pie',
   install: true, install_dir: libexec_dir,
 )

@@ -15,10 +15,15 @@ char *attempt_text(const json_t *event)
     const char *lead = json_object_get(event, "published")        ? "a visit to "
                        : text_is(json_word(event, "type"), "dns") ? "a lookup of "
                                                                   : "";
+    const char *tool = json_word(event, "tool");
+    AUTO_FREE char *command = recorded_command(event);
 
-    return xformat("%s%s%s%s%.*s%s", lead, method, *method ? " " : "",
+    if (!json_object_get(event, "host"))
+        return xformat("%.*s%s, called by %s", PATH_SHOWN, command,
+                       strlen(command) > PATH_SHOWN ? "..." : "", json_word(event, "caller"));
+    return xformat("%s%s%s%s%.*s%s%s%s", lead, method, *method ? " " : "",
                    endpoint_text(json_word(event, "host"), port).text, PATH_SHOWN, path,
-                   strlen(path) > PATH_SHOWN ? "..." : "");
+                   strlen(path) > PATH_SHOWN ? "..." : "", *tool ? " for the tool " : "", tool);
 }
 
 static void add(struct strv *parts, const char *before, const json_t *event, const char *key,

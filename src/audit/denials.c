@@ -23,8 +23,9 @@ static int depth_of(const char *type, const json_t *fields)
 static void drop_lookup(struct denials *denials, const json_t *fields)
 {
     bool is_proxy = text_is(json_word(fields, "reason"), "proxy");
-    AUTO_FREE char *key = xformat("%s 0 %s", json_word(fields, "host"),
-                                  is_proxy ? "unlisted" : json_word(fields, "reason"));
+    AUTO_FREE char *key =
+        xformat("%s %s 0 %s", json_word(fields, "tool"), json_word(fields, "host"),
+                is_proxy ? "unlisted" : json_word(fields, "reason"));
 
     json_object_del(denials->rows, key);
 }
@@ -43,7 +44,8 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
     if (port)
         drop_lookup(denials, fields);
 
-    AUTO_FREE char *key = xformat("%s %lld %s", json_word(fields, "host"), port, cause);
+    AUTO_FREE char *key =
+        xformat("%s %s %lld %s", json_word(fields, "tool"), json_word(fields, "host"), port, cause);
     json_t *row = json_object_get(denials->rows, key);
     int deeper = row ? depth_of(type, fields) - depth_of(json_word(row, "type"), row) : 1;
     if (deeper == 0)
@@ -104,7 +106,7 @@ void denials_say(const struct denials *denials, const char *run_id)
     json_auto_t *denied = denials_list(denials), *failed = rows_with(denials, "error");
 
     if (json_array_size(denied) || denials->left_out) {
-        say("the gateway denied these; `motte suggest %s` tells how to mend each:", run_id);
+        say("these were denied; `motte suggest %s` tells how to mend each:", run_id);
         say_rows(denied, denials->left_out);
     }
     if (json_array_size(failed)) {

@@ -160,9 +160,20 @@ static void add_need(struct needs *needs, const json_t *event)
         add_request(needs, need, event);
 }
 
+/* A rule for the agent would not help a tool, and would give the agent what it was never to have.
+ */
+static char *mend_tool(const json_t *event)
+{
+    return xformat("If it should pass, change tools.%s.%s by hand.", json_word(event, "tool"),
+                   json_object_get(event, "host")                             ? "sandbox.network"
+                   : reason_find(json_word(event, "reason")) == REASON_CALLER ? "callers"
+                                                                              : "args");
+}
+
 static void add_denial(struct needs *needs, const json_t *event)
 {
-    const char *mend = mend_destination(event, &needs->book);
+    AUTO_FREE char *of_tool = json_object_get(event, "tool") ? mend_tool(event) : NULL;
+    const char *mend = of_tool ?: mend_destination(event, &needs->book);
 
     needs->denied++;
     if (recorded_port(event))

@@ -121,7 +121,7 @@ void phrase_policy(struct strv *phrases, const json_t *event)
     const json_t *files = json_object_get(sandbox, "filesystem");
     const json_t *network = json_object_get(sandbox, "network");
     const char *name;
-    json_t *secret;
+    json_t *secret, *tool;
 
     add_member(phrases, "inputs ", files, "inputs", "");
     if (!text_is(json_word(files, "rootfs"), "read_only"))
@@ -143,6 +143,8 @@ void phrase_policy(struct strv *phrases, const json_t *event)
 
         add_rules(phrases, lead, json_object_get(secret, "hosts"));
     }
+    json_object_foreach (json_object_get(sandbox, "tools"), name, tool)
+        add(phrases, "tool %s", name);
 }
 
 void phrase_layers(struct strv *phrases, const json_t *event)
@@ -233,7 +235,11 @@ static void phrase_file(struct strv *phrases, const json_t *event)
 
 static void phrase_attempt(struct strv *phrases, const json_t *event)
 {
-    AUTO_FREE char *what = attempt_text(event);
+    json_auto_t *bare = json_copy((json_t *)event);
+
+    json_object_del(bare, "tool"); /* the line starts with that */
+
+    AUTO_FREE char *what = attempt_text(bare);
     bool denied = text_is(json_word(event, "decision"), "deny");
 
     add(phrases, "%s%s",
@@ -320,6 +326,20 @@ static void phrase_end(struct strv *phrases, const json_t *event)
             text_size((uint64_t)json_integer_value(json_object_get(used, "download_bytes"))).text);
 }
 
+static void phrase_tool(struct strv *phrases, const json_t *event)
+{
+    if (!json_object_get(event, "decision")) {
+        phrase_end(phrases, event);
+        return;
+    }
+    add_names(phrases, json_object_get(event, "reason") ? "DENIED " : "",
+              json_object_get(event, "argv"));
+    add_member(phrases, "called by ", event, "caller", "");
+    strv_take(phrases, attempt_outcome(event));
+    if (holds(event, "unboxed"))
+        strv_add(phrases, "in the caller's box");
+}
+
 static void phrase_unknown(struct strv *phrases, const json_t *event)
 {
     json_auto_t *fields = json_deep_copy(event);
@@ -345,13 +365,16 @@ void phrase_event(struct strv *phrases, const json_t *event)
         {"inputs", phrase_inputs},   {"exec", phrase_exec},    {"file", phrase_file},
         {"limit", phrase_limit},     {"run.end", phrase_end},  {"dns", phrase_attempt},
         {"connect", phrase_attempt}, {"http", phrase_attempt}, {"request", phrase_request},
-        {"grant", phrase_grant},
+        {"grant", phrase_grant},     {"tool", phrase_tool},
     };
     phraser *phrase = phrase_unknown;
 
     for (size_t i = 0; i < COUNT(known); i++)
         if (text_is(json_word(event, "type"), known[i].type))
             phrase = known[i].phrase;
+    if (json_object_get(event, "call"))
+        add(phrases, "%s #%lld", json_word(event, "tool"),
+            json_integer_value(json_object_get(event, "call")));
     if (json_object_get(event, "omitted"))
         add_member(phrases, "", event, "omitted", " more, counted and not recorded");
     else

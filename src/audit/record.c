@@ -15,6 +15,8 @@ struct record {
     struct hash head;
     json_t *last; /* the event that a resumed record ended in */
     struct redactor redactor;
+    record_sink *sink;
+    void *context;
 };
 
 static int open_record(int run_dir, int flags, struct record **record)
@@ -73,6 +75,23 @@ json_t *record_argv(const struct record *record, char *const argv[])
     return words;
 }
 
+json_t *record_argv_cut(const struct record *record, char *const argv[])
+{
+    enum { WORDS_KEPT = 4096, BYTES_KEPT = 64 << 10 };
+    json_t *words = allocated(json_array());
+    size_t room = BYTES_KEPT;
+
+    for (; *argv && room && json_array_size(words) < WORDS_KEPT; argv++) {
+        AUTO_FREE char *whole = redact(&record->redactor, *argv), *word = xstrndup(whole, room);
+
+        json_array_append_new(words, json_bytes(word));
+        room -= strlen(word);
+    }
+    if (*argv || !room)
+        json_array_append_new(words, json_string("..."));
+    return words;
+}
+
 void record_redact_member(const struct record *record, json_t *fields, const char *key)
 {
     AUTO_FREE char *given =
@@ -127,6 +146,9 @@ int record_add(struct record *record, enum event_source source, const char *type
         [SOURCE_GATEWAY] = "gateway",
         [SOURCE_GUEST] = "guest",
     };
+    if (record->sink)
+        return record->sink(record->context, source, type, fields);
+
     json_auto_t *taken = fields;
     json_auto_t *event =
         json_pack("{sI ss ss ss ss}", "seq", (json_int_t)record->count, "time", clock_stamp().text,
@@ -138,6 +160,13 @@ int record_add(struct record *record, enum event_source source, const char *type
 
     AUTO_FREE char *line = encode(event);
     return append(record, line);
+}
+
+void record_divert(struct record *record, record_sink *sink, void *context)
+{
+    record->fd = -1;
+    record->sink = sink;
+    record->context = context;
 }
 
 struct hash record_head(const struct record *record)

@@ -25,11 +25,18 @@ void record_redact(struct record *record, const char *name, const char *value);
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);
 
+/* The same for a call of any length: what would not fit in an event ends in "...". */
+json_t *record_argv_cut(const struct record *record, char *const argv[]);
+
 /* The same for one member of `fields`, in place. */
 void record_redact_member(const struct record *record, json_t *fields, const char *key);
 
 /* Appends an event, and takes `fields`, an object. It is in the file when this returns. */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
+
+/* For a forked process: from now on its events go to `sink`, which takes their fields. */
+typedef int record_sink(void *context, enum event_source source, const char *type, json_t *fields);
+void record_divert(struct record *record, record_sink *sink, void *context);
 
 /* The hash of the last line, and how many lines there are. */
 struct hash record_head(const struct record *record);

@@ -54,3 +54,11 @@ bool recorded_path_is_whole(const json_t *event)
     return !json_object_get(event, "truncated") && strlen(path) <= PATH_RECORDED &&
            !recorded_is_redacted(path);
 }
+
+char *recorded_command(const json_t *event)
+{
+    AUTO_STRV struct strv words = {0};
+
+    json_to_strv(json_object_get(event, "argv"), &words);
+    return words.count ? text_command(words.items) : xstrdup("");
+}

@@ -21,6 +21,11 @@ char *request_action(const json_t *request)
                                ? " WITH ANY METHOD AND PATH, which its rules limit"
                                : "");
     }
+    if (!json_object_get(request, "host")) {
+        AUTO_FREE char *command = recorded_command(request);
+
+        return xformat("run %s", command);
+    }
     return xformat("%s %s%s%s", *method ? method : "connect to",
                    endpoint_text(json_word(request, "host"), port).text, json_word(request, "path"),
                    json_word(request, "query"));
@@ -66,7 +71,13 @@ static void add_body(const json_t *body, struct strv *lines)
 void request_details(const json_t *request, struct strv *lines)
 {
     AUTO_FREE char *reason = json_to_bytes(json_object_get(request, "reason"));
+    AUTO_FREE char *directory = json_to_bytes(json_object_get(request, "directory"));
+    AUTO_FREE char *command = recorded_command(request);
 
+    if (directory)
+        strv_take(lines, xformat("called by %s, in %s", json_word(request, "caller"), directory));
+    else if (*command)
+        strv_take(lines, xformat("from the box of the tool: %s", command));
     if (*json_word(request, "secret"))
         strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));
     if (json_object_get(request, "body"))

@@ -82,7 +82,8 @@ static bool read_uses(const struct run *run, struct record_reader *reader, struc
         const json_t *event = reader->event;
 
         whole &= reason_find(json_word(event, "reason")) != REASON_NO_GATEWAY;
-        if (!text_is(json_word(event, "decision"), "allow") || json_object_get(event, "published"))
+        if (!text_is(json_word(event, "decision"), "allow") ||
+            json_object_get(event, "published") || json_object_get(event, "tool"))
             continue;
         whole &= !json_object_get(event, "omitted");
         settle(doubts, rules, uses, event);

@@ -195,3 +195,50 @@ struct fd_path fd_path(int fd)
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
     return path;
 }
+
+void close_all_but(const int *keep, size_t count)
+{
+    for (unsigned from = 0;;) {
+        unsigned next = ~0U;
+
+        for (size_t i = 0; i < count; i++)
+            if (keep[i] >= (int)from && (unsigned)keep[i] < next)
+                next = (unsigned)keep[i];
+        if (next > from)
+            close_range(from, next - 1, 0);
+        if (next == ~0U)
+            return;
+        from = next + 1;
+    }
+}
+
+int words_file(const void *head, size_t size, char *const first[], char *const second[])
+{
+    AUTO_FREE char *data = NULL;
+    size_t length;
+    FILE *out = allocated(open_memstream(&data, &length));
+
+    fwrite(head, 1, size, out);
+    for (; *first; first++)
+        fwrite(*first, strlen(*first) + 1, 1, out);
+    for (; *second; second++)
+        fwrite(*second, strlen(*second) + 1, 1, out);
+    fclose(out);
+    return memory_file(data, length);
+}
+
+int words_read(int fd, size_t limit, void *head, size_t size, struct strv *words)
+{
+    AUTO_FREE char *data = NULL;
+    size_t length;
+
+    if (read_all(fd, limit, &data, &length) < 0)
+        return -1;
+    errno = EBADMSG;
+    if (length < size)
+        return -1;
+    memcpy(head, data, size);
+    for (size_t at = size; at < length; at += strlen(data + at) + 1)
+        strv_add(words, data + at);
+    return 0;
+}

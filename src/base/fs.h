@@ -34,11 +34,17 @@ int replace_file(int dir, const char *name, const void *data, size_t length);
 /* A file in memory that holds `data`, to be read from its start. */
 int memory_file(const void *data, size_t length);
 
+/* The same with `head` and then two lists of NUL-ended words, and the way back as one list. */
+int words_file(const void *head, size_t size, char *const first[], char *const second[]);
+int words_read(int fd, size_t limit, void *head, size_t size, struct strv *words);
+
 /* Adds the names in the folder `path` beneath `dir`, but for . and .., sorted by bytes. */
 int list_dir(int dir, const char *path, struct strv *names);
 
 /* Removes `name` and all beneath it, at any depth and with any modes. Absent is success. */
 int remove_tree(int dir, const char *name);
+
+void close_all_but(const int *keep, size_t count);
 
 /* "/proc/self/fd/N", for the calls that take no descriptor. */
 struct fd_path {

@@ -5,6 +5,7 @@ base_sources = files(
   'error.c',
   'fs.c',
   'path.c',
+  'say.c',
   'strv.c',
   'text.c',
 )
@@ -12,5 +13,4 @@ core_sources += base_sources + files(
   'glob.c',
   'hash.c',
   'json.c',
-  'say.c',
 )

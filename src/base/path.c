@@ -39,6 +39,14 @@ const char *path_within(const char *path, const char *dir)
     return *rest == '/' ? rest + 1 : NULL;
 }
 
+bool path_within_any(const char *path, const struct strv *folders)
+{
+    STRV_FOREACH (folder, folders)
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
 char *path_parent(const char *path)
 {
     const char *slash = strrchr(path, '/');

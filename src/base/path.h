@@ -1,6 +1,8 @@
 /* Paths as text. Nothing here touches the disk. */
 #pragma once
 
+#include "base/strv.h"
+
 /* `name` beneath `dir`. Either may be empty. */
 char *path_join(const char *dir, const char *name);
 
@@ -9,6 +11,7 @@ char *path_absolute(const char *base, const char *path);
 
 /* The rest of `path` beneath `dir`: "" if they are equal, NULL if it lies elsewhere. */
 const char *path_within(const char *path, const char *dir);
+bool path_within_any(const char *path, const struct strv *folders);
 
 /* All before the last part: "/" for "/a", "" for "a". */
 char *path_parent(const char *path);

@@ -15,6 +15,7 @@ struct change {
     struct view *view;
     bool in_scratch;
     int mount;
+    const struct node *node;
 };
 
 static int join(const struct change *change, int namespaces)
@@ -127,4 +128,20 @@ int amend_unmount(const struct container *container, int mount)
     AUTO_FD int same = in_visitor(remove_mount, &(struct change){container, .mount = mount});
 
     return same < 0 ? -1 : 0;
+}
+
+static int copy_out(const struct change *change)
+{
+    const struct node *node = change->node;
+
+    if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return -1;
+
+    int copy = mounts_copy(change->container->handles[HANDLE_ROOT], node->path, node->writable);
+    return copy < 0 ? fail_errno("cannot take %s from the agent's box", node->path) : copy;
+}
+
+int amend_share(const struct container *container, struct node *node)
+{
+    return node->fd = in_visitor(copy_out, &(struct change){container, .node = node});
 }

@@ -16,3 +16,6 @@ int amend_open_door(const struct container *container, struct door *door);
 int amend_mount(const struct container *container, const struct identity *identity,
                 struct view *view, bool in_scratch);
 int amend_unmount(const struct container *container, int mount);
+
+/* Changes nothing, but fills in a `shared` node of another box with what this one has there. */
+int amend_share(const struct container *container, struct node *node);

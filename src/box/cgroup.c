@@ -58,6 +58,8 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
 {
     bool v2 = cgroup->version == 2;
 
+    if (cgroup->borrowed)
+        return 0;
     if (cgroup->aside && step_aside(cgroup, helper) < 0)
         return -1;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
@@ -91,6 +93,8 @@ struct cgroup_tally cgroup_tally(const struct cgroup *cgroup)
     const char *memory = cgroup->dirs[CONTROLLER_MEMORY];
     bool v2 = cgroup->version == 2;
 
+    if (cgroup->borrowed)
+        return (struct cgroup_tally){0};
     return (struct cgroup_tally){
         cgroupfs_number(memory, v2 ? "memory.events" : "memory.oom_control", "oom_kill"),
         cgroupfs_number(cgroup->dirs[CONTROLLER_PIDS], "pids.events", "max"),
@@ -107,6 +111,8 @@ static void remove_folder(const char *dir)
 
 void cgroup_remove(const struct cgroup *cgroup)
 {
+    if (cgroup->borrowed)
+        return;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (cgroup->dirs[i])
             remove_folder(cgroup->dirs[i]);

@@ -14,6 +14,7 @@ struct cgroup {
     char *dirs[CONTROLLER_COUNT]; /* NULL for a controller that is missing; in v2 all the same */
     char *aside;                  /* v2: where motte waits, since a parent may hold no process */
     bool scope;                   /* v2: the parent is systemd's, which removes it */
+    bool borrowed;                /* by a tool's box, which only enters it */
     int doors[CONTROLLER_COUNT];  /* to enter by: v1 `tasks` files, or first the v2 folder */
 };
 

@@ -86,20 +86,10 @@ int container_await(struct container *container, struct doors *doors)
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],
                    char *const env[])
 {
-    AUTO_FREE char *data = NULL;
-    size_t size;
-    FILE *out = allocated(open_memstream(&data, &size));
-
     while (argv[start.words])
         start.words++;
-    fwrite(&start, sizeof start, 1, out);
-    for (; *argv; argv++)
-        fwrite(*argv, strlen(*argv) + 1, 1, out);
-    for (; *env; env++)
-        fwrite(*env, strlen(*env) + 1, 1, out);
-    fclose(out);
 
-    AUTO_FD int order = memory_file(data, size);
+    AUTO_FD int order = words_file(&start, sizeof start, argv, env);
     if (order < 0 ||
         (channel_send(container->channel, &(struct message){.type = GUEST_START}, &order, 1) < 0 &&
          errno != EPIPE && errno != ECONNRESET)) /* then the guest's own account is waiting */

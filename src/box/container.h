@@ -5,9 +5,9 @@
 #include "box/identity.h"
 #include "box/quota.h"
 #include "box/streams.h"
-#include "box/terminal.h"
 #include "box/view.h"
 #include "guest/protocol.h"
+#include "tty/terminal.h"
 #include "workspace/workspace.h"
 
 struct container_spec {

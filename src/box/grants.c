@@ -64,13 +64,10 @@ static int check_choosers(const struct policy *policy, const struct grant_bounds
 {
     if (!links->count)
         return 0;
-    STRV_FOREACH (path, &policy->write) {
-        AUTO_FREE char *folder = realpath(path, NULL);
-
-        if (folder && check_links(links, real, folder) < 0)
+    STRV_FOREACH (folder, &policy->exposed)
+        if (check_links(links, real, folder) < 0)
             return -1;
-    }
-    return policy->inputs == INPUTS_NONE ? 0 : check_links(links, real, bounds->workspace);
+    return bounds->workspace_is_given ? check_links(links, real, bounds->workspace) : 0;
 }
 
 /* Whether anybody at all may read `path`, and reach it. */

@@ -10,6 +10,7 @@ enum { GRANTS_MAX = 256 };
 struct grant_bounds {
     const char *workspace; /* real paths */
     const char *state;
+    bool workspace_is_given; /* to this box, or to another of the run */
 };
 
 /* Whether the box has its own at `path`, which a host's would undo: /proc and most of /dev. */

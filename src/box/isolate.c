@@ -76,7 +76,7 @@ static int build(const struct container_spec *spec, int channel)
     struct network network;
     struct mounts mounts = {spec->view, spec->identity, spec->workspace,
                             quota_scratch_bytes(spec->quota), &rules};
-    bool has_terminal = spec->terminal->control >= 0;
+    bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
 
     if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
@@ -88,7 +88,9 @@ static int build(const struct container_spec *spec, int channel)
     if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
         landlock_enforce(&rules) < 0 || load_filters(spec) < 0)
         return -1;
-    if (chdir(spec->directory) < 0)
+    /* Another box may write here, and must not steer this one with a link. */
+    AUTO_FD int directory = open_beneath(mounts.root, spec->directory + 1, O_PATH | O_DIRECTORY, 0);
+    if (directory < 0 || fchdir(directory) < 0)
         return fail_errno("cannot enter %s in the box", spec->directory);
 
     handles[HANDLE_ROOT] = mounts.root;

@@ -13,6 +13,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "box/execute.h"
 
 #include <linux/openat2.h>
 #include <sys/mount.h>
@@ -69,10 +70,18 @@ static int open_source(struct node *node, const struct identity *identity)
     return node->fd < 0 ? fail_errno("cannot mount %s", node->source) : 0;
 }
 
+int mounts_copy(int root, const char *path, bool writable)
+{
+    AUTO_FD int place = open_beneath(root, path + 1, O_PATH | O_DIRECTORY, 0);
+
+    return place < 0 ? -1 : copy_mount(place, "", writable ? PLAIN : READ_ONLY, -1);
+}
+
 int mounts_open(struct view *view, const struct identity *identity)
 {
     for (struct node *node = view->nodes; node < view->nodes + view->count; node++)
-        if ((node->kind == NODE_GRANT || node->kind == NODE_OWN) && open_source(node, identity) < 0)
+        if ((node->kind == NODE_GRANT || node->kind == NODE_OWN || node->kind == NODE_PROGRAM) &&
+            !node->shared && open_source(node, identity) < 0)
             return -1;
     return 0;
 }
@@ -135,7 +144,7 @@ static int make_mount(const struct mounts *mounts, struct node *node, unsigned *
     AUTO_FD int folder = -1;
 
     *rights = LANDLOCK_WRITE;
-    switch (node->kind) {
+    switch (node->shared ? NODE_GRANT : node->kind) {
     case NODE_OVERLAY:
         return overlay_mount(&mounts->layers[node->tree]);
     case NODE_SCRATCH:
@@ -186,7 +195,7 @@ static int place_node(const struct mounts *mounts, struct node *node)
 
 static int explain(const struct node *node)
 {
-    if (node->kind == NODE_OVERLAY)
+    if (node->kind == NODE_OVERLAY && !node->shared)
         return fail("cannot mount the copy of %s: %s; the state folder must be on a file system "
                     "that overlayfs can write to, such as ext4, XFS or btrfs: set MOTTE_STATE_DIR",
                     node->path, strerror(errno));
@@ -219,7 +228,8 @@ static int make_stage(struct mounts *mounts)
         move_mount(mounts->root, "", stage, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return -1;
     return landlock_allow(mounts->rules, mounts->root,
-                          LANDLOCK_READ | (mounts->view->writable_root ? LANDLOCK_WRITE : 0));
+                          LANDLOCK_READ | (mounts->view->programs.count ? 0 : LANDLOCK_EXECUTE) |
+                              (mounts->view->writable_root ? LANDLOCK_WRITE : 0));
 }
 
 /* With both arguments ".", the old root ends up on top of the new one, whence it is detached. */
@@ -255,7 +265,7 @@ int mounts_build(struct mounts *mounts)
     for (struct node *node = view->nodes; node < view->nodes + view->count; node++) {
         if (place_node(mounts, node) < 0)
             return explain(node);
-        if (node->kind != NODE_OVERLAY)
+        if (node->kind != NODE_OVERLAY || node->shared)
             continue;
 
         /* Now, before anything else is mounted beneath it. */
@@ -263,5 +273,7 @@ int mounts_build(struct mounts *mounts)
         if (copy < 0 || workspace_seed(mounts->workspace, node->tree, copy) < 0)
             return copy < 0 ? explain(node) : -1;
     }
+    if (view->programs.count && execute_restrict(view, mounts->root, mounts->rules) < 0)
+        return -1;
     return enter(mounts);
 }

@@ -13,6 +13,9 @@
  */
 int mounts_open(struct view *view, const struct identity *identity);
 
+/* In a box's namespaces: a detached copy of its folder `path`. Sets errno, and no message. */
+int mounts_copy(int root, const char *path, bool writable);
+
 struct mounts {
     struct view *view;
     const struct identity *identity;

@@ -82,6 +82,26 @@ int quota_plan(struct quota *quota, const struct limits *limits, const char *run
     return 0;
 }
 
+int quota_narrow(struct quota *quota, const struct limits *limits)
+{
+    const struct bound own[LIMIT_COUNT] = {
+        [LIMIT_CPU] = {limits->cpu, BY_AFFINITY, true},
+        [LIMIT_MEMORY] = {(double)limits->memory_mb, BY_WATCHDOG, true},
+        [LIMIT_PROCESSES] = {(double)limits->max_processes, BY_RLIMIT, true},
+        [LIMIT_DISK] = {(double)limits->disk_mb, BY_TMPFS, true},
+        [LIMIT_WALL_CLOCK] = {limits->wall_clock_s, BY_WATCHDOG, true},
+    };
+
+    if (limits->cpu > (double)(uint64_t)limits->cpu)
+        return fail("cannot enforce `cpu: %g`: a tool can be given only whole cores", limits->cpu);
+    quota->cgroup.borrowed = true;
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (own[limit].value > 0 &&
+            (!quota->of[limit].by || own[limit].value < quota->of[limit].value))
+            quota->of[limit] = own[limit];
+    return 0;
+}
+
 uint64_t quota_bytes(const struct quota *quota, enum limit limit)
 {
     return (uint64_t)quota->of[limit].value * MIB;

@@ -24,6 +24,12 @@ struct quota {
 /* Fails if the policy asks for a limit that nothing here can enforce. */
 int quota_plan(struct quota *quota, const struct limits *limits, const char *run_id);
 
+/*
+ * For a tool, whose box is in the run's cgroups. It has the run's other limits for itself, and any
+ * tighter ones of its own by what needs no cgroup.
+ */
+int quota_narrow(struct quota *quota, const struct limits *limits);
+
 /* Makes the cgroups, if any. `helper` is as for cgroup_create. */
 int quota_create(struct quota *quota, pid_t helper);
 

@@ -4,29 +4,20 @@
  */
 #pragma once
 
-#include "box/relay.h"
 #include "confine/landlock.h"
+#include "tty/pipes.h"
 
 #include <unistd.h>
 
-enum { STREAM_WAITS = 2 };
-
 struct streams {
-    int stand_ins[3];                  /* pipes that the box gets in place of files, or -1 */
-    bool guards_input;                 /* stdin is a file that the box's user could change */
-    int input, boxed_input;            /* then: the caller's description of it, and the box's */
-    struct relay relays[STREAM_WAITS]; /* from those to stdout and stderr */
+    struct pipes pipes;     /* in place of files */
+    bool guards_input;      /* stdin is a file that the box's user could change */
+    int input, boxed_input; /* then: the caller's description of it, and the box's */
 };
 
-#define STREAMS_CLOSED               \
-    {                                \
-        {-1, -1, -1}, false, -1, -1, \
-        {                            \
-            {-1, STDOUT_FILENO},     \
-            {                        \
-                -1, STDERR_FILENO    \
-            }                        \
-        }                            \
+#define STREAMS_CLOSED              \
+    {                               \
+        PIPES_CLOSED, false, -1, -1 \
     }
 
 /*
@@ -43,9 +34,6 @@ int streams_enter(const struct streams *streams, const struct landlock *rules);
 
 /* In the supervisor: lets go of its own copies, so that the far end of a pipe sees it close. */
 void streams_hand_over(struct streams *streams, int box_pidfd);
-
-void streams_waits(const struct streams *streams, struct pollfd *waits);
-void streams_relay(struct streams *streams, const struct pollfd *waits);
 
 /* Once the box has gone: writes out the rest, and closes. */
 void streams_finish(struct streams *streams);

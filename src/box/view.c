@@ -61,7 +61,7 @@ static bool is_needed(const struct node *node, const struct node *outer)
  */
 static void pin_between(const struct node *outer, const struct node *node, struct strv *pins)
 {
-    if (!outer || outer->kind != NODE_GRANT || !outer->writable)
+    if (!outer || (outer->kind != NODE_GRANT && !outer->shared) || !outer->writable)
         return;
     for (const char *slash = node->path + strlen(outer->path); (slash = strchr(slash + 1, '/'));)
         strv_take(pins, xstrndup(node->path, (size_t)(slash - node->path)));
@@ -125,6 +125,13 @@ bool view_shows(const struct view *view, const char *path)
     return node && has_host_files(node);
 }
 
+bool view_writes(const struct view *view, const char *path)
+{
+    const struct node *node = view_find(view, path);
+
+    return node && node->kind == NODE_GRANT && node->writable;
+}
+
 bool view_writes_host(const struct view *view)
 {
     for (size_t i = 0; i < view->count; i++)
@@ -138,5 +145,7 @@ void view_free(struct view *view)
     for (size_t i = 0; i < view->count; i++)
         node_free(&view->nodes[i]);
     free(view->nodes);
+    strv_free(&view->programs);
+    free(view->libraries);
     *view = (struct view){0};
 }

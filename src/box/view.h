@@ -11,6 +11,7 @@
 /* Where two nodes want the same path, the kind that comes first here wins. */
 enum node_kind {
     NODE_MASK,    /* covers what is there with an empty folder or an unreadable file */
+    NODE_PROGRAM, /* `source`, which is a tool or its stand-in */
     NODE_OVERLAY, /* tree number `tree` of the workspace, as a copy */
     NODE_GRANT,   /* the host's own file or folder at this path, by the policy */
     NODE_OWN,     /* `source`, which is motte's: a mirror, a kept home, the guest, a cgroup */
@@ -34,6 +35,8 @@ struct node {
     bool asked;  /* the policy names it, so it is no default that a grant may displace */
     bool lent;   /* root's box gets it with the rights of its owner */
     bool socket; /* a socket that the policy names */
+    bool
+        shared; /* a tool gets it from the agent's box, with all that is mounted beneath it there */
     mode_t mode; /* of a scratch folder */
     size_t tree;
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
@@ -43,6 +46,8 @@ struct view {
     struct node *nodes; /* once settled, each after all that holds it */
     size_t count;
     bool writable_root;
+    struct strv programs; /* if any, all that the box can execute: real paths in it */
+    char *libraries;      /* then, the folder from which those may load more */
 };
 
 /* Copies its strings. The node is valid until the next call. */
@@ -56,6 +61,9 @@ const struct node *view_find(const struct view *view, const char *path);
 
 /* Whether the box has the host's `path`, a real path, or a copy of it. */
 bool view_shows(const struct view *view, const char *path);
+
+/* Whether the box can change the host's `path`, a real path, directly. */
+bool view_writes(const struct view *view, const char *path);
 
 /* Whether the box can change any of the host's files directly. */
 bool view_writes_host(const struct view *view);

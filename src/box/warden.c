@@ -3,6 +3,7 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fs.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -170,23 +171,6 @@ static void keep_watch(struct watch *watch)
     }
 }
 
-/* Above all stdout: whoever reads that pipe must not be kept waiting for the warden. */
-static void close_all_but(const int *keep, size_t count)
-{
-    for (unsigned from = 0;;) {
-        unsigned next = ~0U;
-
-        for (size_t i = 0; i < count; i++)
-            if (keep[i] >= (int)from && (unsigned)keep[i] < next)
-                next = (unsigned)keep[i];
-        if (next > from)
-            close_range(from, next - 1, 0);
-        if (next == ~0U)
-            return;
-        from = next + 1;
-    }
-}
-
 __attribute__((noreturn)) static void be_warden(struct watch *watch, const struct warden_duty *duty)
 {
     const int keep[] = {watch->channel, watch->supervisor, duty->hold, duty->terminal->control};
@@ -196,7 +180,7 @@ __attribute__((noreturn)) static void be_warden(struct watch *watch, const struc
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     prctl(PR_SET_NAME, "motte-warden"); /* out of the way of `killall motte` */
-    close_all_but(keep, COUNT(keep));
+    close_all_but(keep, COUNT(keep));   /* whoever reads stdout must not wait for the warden */
 
     keep_watch(watch);
     terminal_restore(duty->terminal);

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "box/quota.h"
-#include "box/terminal.h"
 #include "box/usage.h"
+#include "tty/terminal.h"
 
 struct warden {
     pid_t pid;

@@ -54,7 +54,8 @@ static int confine(int null)
     struct landlock rules;
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
 
-    if (landlock_begin(&rules) < 0 || landlock_allow(&rules, root, LANDLOCK_READ) < 0 ||
+    if (landlock_begin(&rules) < 0 ||
+        landlock_allow(&rules, root, LANDLOCK_READ | LANDLOCK_EXECUTE) < 0 ||
         landlock_allow(&rules, null, LANDLOCK_WRITE) < 0 || landlock_enforce(&rules) < 0)
         return -1;
     return filter_load(FILTER_HELPER);

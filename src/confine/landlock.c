@@ -19,8 +19,8 @@ struct ruleset_attributes {
     uint64_t handled_fs, handled_net, scoped;
 };
 
-#define ACCESS_READ \
-    (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define ACCESS_EXECUTE LANDLOCK_ACCESS_FS_EXECUTE
+#define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define ACCESS_WRITE                                                                              \
     (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE | LANDLOCK_ACCESS_FS_REMOVE_DIR |            \
      LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG | \
@@ -54,9 +54,10 @@ int landlock_begin(struct landlock *rules)
         return -1;
 
     struct ruleset_attributes attributes = {
-        .handled_fs = ((ACCESS_READ | ACCESS_WRITE | ACCESS_NEVER) & ~ACCESS_TRUNCATE) |
-                      (abi >= 3 ? ACCESS_TRUNCATE : 0) | (abi >= 5 ? ACCESS_IOCTL_DEV : 0) |
-                      (abi >= LANDLOCK_ABI_SOCKETS ? ACCESS_RESOLVE_UNIX : 0),
+        .handled_fs =
+            ((ACCESS_EXECUTE | ACCESS_READ | ACCESS_WRITE | ACCESS_NEVER) & ~ACCESS_TRUNCATE) |
+            (abi >= 3 ? ACCESS_TRUNCATE : 0) | (abi >= 5 ? ACCESS_IOCTL_DEV : 0) |
+            (abi >= LANDLOCK_ABI_SOCKETS ? ACCESS_RESOLVE_UNIX : 0),
         .scoped = abi >= 6 ? SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS : 0,
     };
     rules->handled = attributes.handled_fs;
@@ -72,6 +73,7 @@ int landlock_allow(const struct landlock *rules, int fd, unsigned rights)
         return -1;
 
     uint64_t access = (rights & LANDLOCK_READ ? ACCESS_READ : 0) |
+                      (rights & LANDLOCK_EXECUTE ? ACCESS_EXECUTE : 0) |
                       (rights & LANDLOCK_WRITE ? ACCESS_WRITE : 0) |
                       (rights & LANDLOCK_DEVICE ? ACCESS_IOCTL_DEV : 0) |
                       (rights & LANDLOCK_CONNECT ? ACCESS_RESOLVE_UNIX : 0);

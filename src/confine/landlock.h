@@ -10,10 +10,11 @@ enum {
 };
 
 enum landlock_right {
-    LANDLOCK_READ = 1 << 0, /* and list, and execute */
+    LANDLOCK_READ = 1 << 0, /* and list */
     LANDLOCK_WRITE = 1 << 1,
     LANDLOCK_DEVICE = 1 << 2,
     LANDLOCK_CONNECT = 1 << 3,
+    LANDLOCK_EXECUTE = 1 << 4,
 };
 
 struct landlock {

@@ -119,9 +119,9 @@ struct finding broker_check(const struct http *request, const struct endpoint *t
     }
     BROKERED_FOREACH (secret)
         if (!all.reason && (all.used & bit_of(secret)))
-            all = (struct finding){!secure                                    ? REASON_PLAIN_TEXT
-                                   : secret->requests >= secret->max_requests ? REASON_MAX_REQUESTS
-                                                                              : REASON_NONE,
+            all = (struct finding){!secure                                     ? REASON_PLAIN_TEXT
+                                   : *secret->requests >= secret->max_requests ? REASON_MAX_REQUESTS
+                                                                               : REASON_NONE,
                                    secret->name, .used = all.used};
     return all;
 }
@@ -187,5 +187,5 @@ void broker_put_field(struct buffer *out, struct field field, uint64_t used)
 void broker_count(uint64_t used)
 {
     BROKERED_FOREACH (secret)
-        secret->requests += !!(used & bit_of(secret));
+        *secret->requests += !!(used & bit_of(secret));
 }

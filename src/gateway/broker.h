@@ -7,7 +7,8 @@
 struct brokered {
     char *name, *header, *placeholder;
     struct rules hosts;
-    uint64_t max_requests, requests;
+    uint64_t max_requests;
+    _Atomic uint64_t *requests;
     int64_t refresh_ns, read_ns; /* 0 for never; and when it was last read */
     int64_t asked_ns;            /* for a new value that has not come yet; or 0 */
     int64_t failed_ns;           /* when that last went wrong */

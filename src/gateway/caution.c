@@ -4,8 +4,6 @@
 #include "gateway/config.h"
 #include "net/address.h"
 
-static bool has_read_untrusted;
-
 bool caution_is_proxy(const char *host, unsigned port)
 {
     const struct endpoint *proxies[] = {&config.plain_proxy.endpoint, &config.other_proxy.endpoint};
@@ -34,7 +32,8 @@ bool caution_note_reading(struct attempt attempt)
 {
     bool untrusted = rules_caution(&config.named, attempt).untrusted;
 
-    has_read_untrusted |= untrusted;
+    if (untrusted)
+        config.run->has_read_untrusted = true;
     return untrusted;
 }
 
@@ -42,7 +41,7 @@ bool caution_note_reading(struct attempt attempt)
 const char *caution_of_request(struct attempt attempt, bool writes_with_secret, enum reason *reason)
 {
     struct caution caution = rules_caution(&config.named, attempt);
-    bool is_doubtful = has_read_untrusted && writes_with_secret && !caution.harmless;
+    bool is_doubtful = config.run->has_read_untrusted && writes_with_secret && !caution.harmless;
 
     if (is_doubtful && text_is(config.after_untrusted, "deny"))
         *reason = REASON_UNTRUSTED;

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "gateway/broker.h"
 
+#include <sys/mman.h>
+
 enum { CONFIG_MAX = 64 << 20 };
 
 struct config config;
@@ -20,13 +22,14 @@ static uint64_t number_member(const json_t *object, const char *key)
     return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
-static int read_secret(const json_t *item)
+static int read_secret(const json_t *item, size_t number)
 {
     struct brokered secret = {
         .name = text_member(item, "name"),
         .header = text_member(item, "header"),
         .placeholder = text_member(item, "placeholder"),
         .max_requests = number_member(item, "max_requests") ?: UINT64_MAX,
+        .requests = &config.box->requests[number],
         .refresh_ns = (int64_t)number_member(item, "refresh_ns"),
         .read_ns = (int64_t)number_member(item, "read_ns"),
     };
@@ -45,7 +48,7 @@ static int read_proxy(const json_t *settings, const char *key, struct proxy *pro
 }
 
 /* The file holds a struct authority, and then the JSON. */
-int config_read(int fd)
+int config_read(int fd, int tally)
 {
     AUTO_FREE char *data = NULL;
     size_t length, i;
@@ -59,6 +62,13 @@ int config_read(int fd)
     if (!settings)
         return fail("its settings are not JSON");
     config.upload_bytes = number_member(settings, "upload_bytes") ?: UINT64_MAX;
+    config.run_upload_bytes = number_member(settings, "run_upload_bytes") ?: UINT64_MAX;
+    struct run_tally *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, tally, 0);
+    if (shared == MAP_FAILED)
+        return fail_errno("cannot map the run's counters");
+    config.run = &shared->totals;
+    config.box = &shared->boxes[number_member(settings, "box")];
     config.asks = text_is(json_word(settings, "egress"), "ask");
     config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
     config.roots = text_member(settings, "roots");
@@ -66,7 +76,7 @@ int config_read(int fd)
     config.uid = (uid_t)number_member(settings, "uid");
     config.gid = (gid_t)number_member(settings, "gid");
     json_array_foreach (json_object_get(settings, "secrets"), i, item)
-        if (read_secret(item) < 0)
+        if (read_secret(item, i) < 0)
             return -1;
     if (rules_read(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
         rules_read(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||

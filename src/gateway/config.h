@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "gateway/tally.h"
 #include "net/certificate.h"
 #include "net/proxy.h"
 #include "net/rules.h"
@@ -13,7 +14,9 @@ struct config {
     struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
     bool asks;
     char *after_untrusted;
-    uint64_t upload_bytes; /* UINT64_MAX for no limit */
+    uint64_t upload_bytes, run_upload_bytes; /* UINT64_MAX for no limit */
+    struct run_totals *run;
+    struct box_tally *box;
     struct authority authority;
     char *roots;                           /* PEM: more to trust upstream */
     struct proxy plain_proxy, other_proxy; /* for plain HTTP, and for all else */
@@ -25,4 +28,4 @@ struct config {
 extern struct config config;
 
 /* Also gives the broker its secrets. */
-int config_read(int fd);
+int config_read(int fd, int tally);

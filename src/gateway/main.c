@@ -117,8 +117,8 @@ static int set_up(void)
         if (message.type == GATEWAY_BEGIN)
             return confine_gateway();
 
-        AUTO_FD int fd = fds[0];
-        if ((message.type == GATEWAY_CONFIG ? config_read(fd) : doors_add(take_fd(&fd))) < 0)
+        AUTO_FD int fd = fds[0], tally = fds[1];
+        if ((message.type == GATEWAY_CONFIG ? config_read(fd, tally) : doors_add(take_fd(&fd))) < 0)
             return -1;
     }
     return fail("the supervisor has gone");

@@ -9,8 +9,9 @@ enum { ASKS_MAX = 64 };
 
 enum gateway_message {
     /* from the supervisor, which shuts its side down when the box has ended */
-    GATEWAY_CONFIG = 1, /* descriptor: JSON, as gateway/config.c reads it */
-    GATEWAY_DOOR,       /* descriptor: a socket in the box's network (box/doors.h) */
+    GATEWAY_CONFIG =
+        1,        /* descriptors: JSON, as gateway/config.c reads it, and a struct run_tally */
+    GATEWAY_DOOR, /* descriptor: a socket in the box's network (box/doors.h) */
     GATEWAY_BEGIN,
     GATEWAY_SECRET,  /* value: its number; descriptor: its new value, or else text: why */
     GATEWAY_VISITOR, /* value: a published port; descriptors: enum visitor_socket */
@@ -24,7 +25,7 @@ enum gateway_message {
     GATEWAY_FAILED,   /* text: why */
     GATEWAY_EVENT,    /* value: enum gateway_event; text: its fields, in JSON */
     GATEWAY_STALE,    /* value: the number of a secret to read again */
-    GATEWAY_TOTALS,   /* its last words; text: JSON for the run's resources */
+    GATEWAY_FINISHED, /* its last word */
 };
 
 /* A connection from the host, and unconnected sockets of the box to reach its server with. */

@@ -28,7 +28,7 @@ static struct tally {
 
 static struct task window;
 static uint64_t sent[2], omitted[2][GATEWAY_EVENTS]; /* by whether they were denied */
-static uint64_t uploaded, downloaded;
+
 static bool spent;
 
 static void tell(enum gateway_message type, int value, json_t *fields)
@@ -160,22 +160,31 @@ void report_lost(enum gateway_event type, uint64_t count)
     omitted[true][type] += count;
 }
 
+static uint64_t left_of(uint64_t most, uint64_t used)
+{
+    return used < most ? most - used : 0;
+}
+
 uint64_t meter_upload_left(void)
 {
-    return spent ? 0 : config.upload_bytes - uploaded;
+    uint64_t own = left_of(config.upload_bytes, config.box->uploaded),
+             runs = left_of(config.run_upload_bytes, config.run->uploaded);
+
+    return spent ? 0 : own < runs ? own : runs;
 }
 
 bool meter_upload(uint64_t bytes)
 {
     if (bytes > meter_upload_left())
         return !(spent = true);
-    uploaded += bytes;
+    config.box->uploaded += bytes;
+    config.run->uploaded += bytes;
     return true;
 }
 
 void meter_download(uint64_t bytes)
 {
-    downloaded += bytes;
+    config.run->downloaded += bytes;
 }
 
 void report_finish(void)
@@ -187,7 +196,5 @@ void report_finish(void)
                 tell(GATEWAY_EVENT, type,
                      json_pack("{ss sI}", "decision", denied ? "deny" : "allow", "omitted",
                                (json_int_t)omitted[denied][type]));
-    tell(GATEWAY_TOTALS, 0,
-         json_pack("{sI sI}", "upload_bytes", (json_int_t)uploaded, "download_bytes",
-                   (json_int_t)downloaded));
+    channel_tell(GATEWAY_CHANNEL, GATEWAY_FINISHED, 0);
 }

@@ -31,5 +31,5 @@ bool meter_upload(uint64_t bytes);
 uint64_t meter_upload_left(void);
 void meter_download(uint64_t bytes);
 
-/* Sends what was only counted, and the totals. */
+/* Sends what was only counted, and the last word. */
 void report_finish(void);

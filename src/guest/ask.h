@@ -1,7 +1,7 @@
 /* motte-ask, which is this same program under another name: how an agent asks for more. */
 #pragma once
 
-/* For process 1: makes the socket on which the supervisor hears it. */
+/* Makes the socket on which the supervisor hears it. */
 int desk_open(void);
 
 int ask_main(int argc, char **argv);

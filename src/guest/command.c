@@ -4,23 +4,47 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "confine/filter.h"
+#include "guest/ask.h"
 #include "guest/protocol.h"
+#include "guest/shim.h"
 
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 enum { ORDER_MAX = 64 << 20 };
 
 static int read_order(int order, struct guest_start *start, struct strv *argv, struct strv *env)
 {
-    AUTO_FREE char *data = NULL;
-    size_t length;
+    AUTO_STRV struct strv words = {0};
 
-    if (read_all(order, ORDER_MAX, &data, &length) < 0 || length <= sizeof *start)
+    if (words_read(order, ORDER_MAX, start, sizeof *start, &words) < 0)
         return fail_errno("cannot read the command");
-    memcpy(start, data, sizeof *start);
-    for (size_t at = sizeof *start; at < length; at += strlen(data + at) + 1)
-        strv_add(argv->count < start->words ? argv : env, data + at);
+    STRV_FOREACH (word, &words)
+        strv_add(argv->count < start->words ? argv : env, word);
     return argv->count ? 0 : fail("the command is empty");
+}
+
+static int listen_as_ssh_agent(void)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", getenv("SSH_AUTH_SOCK") ?: "");
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+/* Made in here, or Landlock would keep the box from it; and before anything could take its name. */
+static int give_socket(int type, int taken)
+{
+    AUTO_FD int fd = taken;
+
+    if (fd < 0 || channel_send(GUEST_CHANNEL, &(struct message){.type = type}, &fd, 1) < 0)
+        return fail_errno("cannot make a socket to the supervisor");
+    return 0;
 }
 
 static int lower_limit(__rlimit_resource_t resource, rlim_t most)
@@ -60,12 +84,15 @@ static int become_command(int order, int terminal)
     if (lower_limit(RLIMIT_NPROC, start.processes) < 0 ||
         lower_limit(RLIMIT_FSIZE, start.file_size) < 0)
         return fail_errno("cannot set the resource limits");
-    if (submit_to_watching(start.watcher) < 0)
+    environ = env.items;
+    if (give_socket(GUEST_DESK, desk_open()) < 0 ||
+        (start.has_tools && give_socket(GUEST_TOOLS, shim_listen()) < 0) ||
+        (start.has_ssh_agent && give_socket(GUEST_SSH_AGENT, listen_as_ssh_agent()) < 0) ||
+        submit_to_watching(start.watcher) < 0)
         return -1;
 
     umask(start.umask);
     sigprocmask(SIG_SETMASK, &start.blocked, NULL);
-    environ = env.items;
     execvp(argv.items[0], argv.items);
 
     int reason = errno;

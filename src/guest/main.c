@@ -11,6 +11,7 @@
 #include "guest/command.h"
 #include "guest/lift.h"
 #include "guest/protocol.h"
+#include "guest/shim.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -106,13 +107,6 @@ static int start(struct guest *guest)
         (guest->signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return fail_errno("cannot set up the box's first process");
     guest->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
-
-    /* Made in here, or Landlock would keep the box from it; and before anything could take its
-     * name. */
-    AUTO_FD int desk = desk_open();
-    if (desk < 0 ||
-        channel_send(GUEST_CHANNEL, &(struct message){.type = GUEST_DESK}, &desk, 1) < 0)
-        return fail_errno("cannot make the socket for motte-ask");
     if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
     guest->command = command_start(fds[0], guest->terminal);
@@ -122,15 +116,24 @@ static int start(struct guest *guest)
     return guest->command < 0 ? -1 : 0;
 }
 
+/* By the place where it is mounted, which a link or a false first argument does not change. */
+static int play_other_part(int argc, char **argv)
+{
+    char self[PATH_MAX] = "";
+
+    if (argc > 0 && text_is(path_name(*argv), "motte-ask"))
+        return ask_main(argc, argv);
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
+        return EXIT_ERROR;
+    return shim_main(path_name(self), argv);
+}
+
 int main(int argc, char **argv)
 {
     struct guest guest;
 
-    if (argc > 0 && text_is(path_name(*argv), "motte-ask"))
-        return ask_main(argc, argv);
-
-    if (getpid() != 1)
-        return EXIT_ERROR; /* anywhere else, kill(-1) would be a disaster */
+    if (getpid() != 1) /* anywhere else, kill(-1) would be a disaster */
+        return play_other_part(argc, argv);
     if (start(&guest) < 0)
         guest_give_up(GUEST_CHANNEL);
     for (;;) {

@@ -1,1 +1,1 @@
-guest_sources = files('ask.c', 'command.c', 'lift.c', 'main.c')
+guest_sources = files('ask.c', 'command.c', 'lift.c', 'main.c', 'shim.c')

@@ -32,6 +32,8 @@ enum guest_message {
     GUEST_DOOR,       /* descriptor: the next of box/doors.h */
     GUEST_READY,      /* descriptors: enum guest_handle */
     GUEST_DESK,       /* descriptor: the socket that motte-ask sends to */
+    GUEST_TOOLS,      /* descriptor: the one that the stand-ins of tools connect to */
+    GUEST_SSH_AGENT,  /* descriptor: the one at $SSH_AUTH_SOCK */
     GUEST_WATCHING,   /* descriptor: the seccomp listener */
     GUEST_NO_PROGRAM, /* value: errno of the command's exec */
     GUEST_LIFTED,     /* id */
@@ -49,6 +51,7 @@ struct guest_start {
     mode_t umask;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
     enum filter watcher;
+    bool has_tools, has_ssh_agent;
 };
 
 /* Sends the pending error to the supervisor, and exits. */

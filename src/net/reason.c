@@ -32,6 +32,8 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_IMPOSSIBLE]   = {"impossible", "it was approved, but cannot be given to a running box"},
     [REASON_UNTRUSTED]    = {"after_untrusted", "no secret may write after untrusted content was read"},
     [REASON_REVOKED]      = {"revoked", "it is allowed no longer"},
+    [REASON_CALLER]       = {"caller", "this caller may not start the tool"},
+    [REASON_ARGUMENTS]    = {"arguments", "no rule allows these arguments"},
 };
 // clang-format on
 

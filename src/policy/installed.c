@@ -1,5 +1,6 @@
 /*
  * `filesystem.installed`: programs and toolchain folders that are granted if the user has them.
+ * The programs of `execute` and of `tools` are found in the same way.
  *
  * A program is found by the user's PATH, and brings the least that it can run from: its own file,
  * or its npm package. Never its folder or its prefix, where other things keep their tokens.
@@ -29,14 +30,6 @@ static int set_installed(const struct setting *setting)
     return check_label("a program's name", text) < 0 ? -1 : add_item(setting, text);
 }
 
-static bool is_within_any(const char *path, const struct strv *folders)
-{
-    STRV_FOREACH (folder, folders)
-        if (path_within(path, folder))
-            return true;
-    return false;
-}
-
 /* Whether each step on the way to `path`, through every link, stays out of `foreign`. */
 static bool stays_clear(const char *path, const struct strv *foreign, int *links_left)
 {
@@ -49,7 +42,7 @@ static bool stays_clear(const char *path, const struct strv *foreign, int *links
 
     AUTO_FREE char *place = path_absolute(folder, path_name(path));
     char target[PATH_MAX] = "";
-    if (is_within_any(place, foreign))
+    if (path_within_any(place, foreign))
         return false;
     if (readlink(place, target, sizeof target - 1) < 0)
         return errno == EINVAL;
@@ -150,10 +143,9 @@ static bool is_in_system(const char *path)
     return real && path_within(real, "/usr");
 }
 
-/* Returns its real path, or NULL if the user has no such program. */
-static char *grant_program(struct policy *policy, const char *name, const struct strv *foreign)
+/* Returns its real path, or NULL if there is no such file. */
+static char *grant_file(struct policy *policy, const char *name, const char *path, bool by_link)
 {
-    AUTO_FREE char *path = installed_find(name, foreign, false);
     char *real = path ? realpath(path, NULL) : NULL;
 
     if (!real)
@@ -163,40 +155,95 @@ static char *grant_program(struct policy *policy, const char *name, const struct
     AUTO_FREE char *link = xformat("%s%s", name, real);
     if (!is_in_system(real))
         strv_add_once(&policy->read, package);
-    if (!is_in_system(real) || !is_in_system(folder))
+    if (by_link || !is_in_system(real) || !is_in_system(folder))
         strv_add_once(&policy->programs, link);
     return real;
 }
 
-static void grant_entry(struct policy *policy, const char *entry, const struct strv *foreign)
+static char *grant_program(struct policy *policy, const char *name)
 {
-    if (*entry == '/') {
-        if (is_users_own(entry, foreign))
-            strv_add_once(&policy->read, entry);
-        return;
-    }
+    AUTO_FREE char *path = installed_find(name, &policy->foreign, false);
 
-    AUTO_FREE char *real = grant_program(policy, entry, foreign);
-    AUTO_FREE char *interpreter = real ? interpreter_name(real) : NULL;
+    return grant_file(policy, name, path, false);
+}
+
+static void grant_interpreter(struct policy *policy, const char *script)
+{
+    AUTO_FREE char *interpreter = script ? interpreter_name(script) : NULL;
+
     if (interpreter)
-        free(grant_program(policy, interpreter, foreign));
+        free(grant_program(policy, interpreter));
+}
+
+/* Returns the real path of what it has granted, or NULL. */
+static char *grant_entry(struct policy *policy, const char *entry)
+{
+    if (*entry != '/')
+        return grant_program(policy, entry);
+    if (!is_users_own(entry, &policy->foreign))
+        return NULL;
+    strv_add_once(&policy->read, entry);
+    return realpath(entry, NULL);
+}
+
+static void grant_entries(struct policy *policy)
+{
+    STRV_FOREACH (entry, &policy->installed) {
+        AUTO_FREE char *real = grant_entry(policy, entry);
+
+        grant_interpreter(policy, *entry == '/' ? NULL : real);
+    }
+    STRV_FOREACH (entry, &policy->execute) {
+        AUTO_FREE char *real =
+            *entry == '/' && is_in_system(entry) && is_users_own(entry, &policy->foreign)
+                ? realpath(entry, NULL)
+                : grant_entry(policy, entry);
+
+        if (real)
+            strv_add_once(&policy->executables, real);
+    }
+}
+
+/* A file that the policy names is not granted at its own place, which may be in the workspace. */
+static void grant_tool(struct tool *tool)
+{
+    struct policy *own = tool->sandbox;
+
+    tool->found = tool->program ? realpath(tool->program, NULL)
+                                : installed_find(tool->name, &own->foreign, false);
+
+    AUTO_FREE char *real = tool->program ? NULL : grant_file(own, tool->name, tool->found, true);
+    grant_interpreter(own, tool->found);
+    if (real && own->execute.count)
+        strv_add_once(&own->executables, real);
+}
+
+static void list_exposed(const struct policy *run, struct strv *exposed)
+{
+    BOXES_FOREACH (box, run)
+        STRV_FOREACH (path, &box->write)
+            strv_take(exposed, realpath(path, NULL) ?: xstrdup(path));
 }
 
 void settle_installed(struct policy *policy, const struct policy_request *request)
 {
-    AUTO_STRV struct strv foreign = {0};
-
-    if (!policy->installed.count)
-        return;
-    installed_foreign(request->workspace, request->home, &foreign);
-    STRV_FOREACH (path, &policy->write)
-        strv_take(&foreign, realpath(path, NULL) ?: xstrdup(path));
-    STRV_FOREACH (entry, &policy->installed)
-        grant_entry(policy, entry, &foreign);
+    BOXES_FOREACH (box, policy) {
+        list_exposed(policy, &box->exposed);
+        if (!policy->tools.count && !box->installed.count && !box->execute.count)
+            continue;
+        list_exposed(policy, &box->foreign);
+        installed_foreign(request->workspace, request->home, &box->foreign);
+        grant_entries(box);
+    }
+    TOOLS_FOREACH (tool, &policy->tools)
+        grant_tool(tool);
 }
 
 // clang-format off
 const struct type installed_type = {SHAPE_LIST, set_installed, describe_chosen,
     SCHEMA({"type": ["array", "null"],
+            "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}})};
+const struct type execute_type = {SHAPE_CHOSEN, set_installed, describe_chosen,
+    SCHEMA({"type": "array", "minItems": 1,
             "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}})};
 // clang-format on

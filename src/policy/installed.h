@@ -12,5 +12,5 @@ char *installed_search_path(const struct strv *foreign);
 /* The first program of that name on PATH to which no step leads through `foreign`; or NULL. */
 char *installed_find(const char *name, const struct strv *foreign, bool shims);
 
-/* Turns `installed` into `read` and `programs`. */
+/* For every box: turns `installed`, `execute` and a tool's own name into what is granted. */
 void settle_installed(struct policy *policy, const struct policy_request *request);

@@ -11,6 +11,7 @@
 #define FIELD(name) offsetof(struct policy, name)
 #define RULE(name) offsetof(struct rule, name)
 #define SECRET(name) offsetof(struct secret, name)
+#define TOOL(name) offsetof(struct tool, name)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 enum {
@@ -51,6 +52,8 @@ const struct key policy_keys[] = {
      "Host paths that the box may read and change in place."},
     {"sandbox.filesystem.installed", &installed_type, FIELD(installed),
      "Programs on your PATH, by name, and folders, which the box may read if you have them."},
+    {"sandbox.filesystem.execute", &execute_type, FIELD(execute),
+     "The only programs that the box can start, each by its name on your PATH or by its path."},
     {"sandbox.filesystem.etc", &etc_type, FIELD(etc),
      "Files to make in the box's /etc, each as FOLDER/FILE and its text."},
     {"sandbox.filesystem.hide", &patterns_type, FIELD(hide),
@@ -156,6 +159,27 @@ const struct key policy_keys[] = {
      "Seconds until no answer counts as a no. The default is 120.", .least = 0.001, .most = YEAR_S},
     {"sandbox.approvals.command", &command_type, FIELD(approver),
      "A program outside the box that decides, and its arguments."},
+
+    {"sandbox.tools", &tools_type, FIELD(tools),
+     "Programs, by name, that get a box of their own for each call."},
+    {"sandbox.tools.program", &program_type, TOOL(program),
+     "Its file, if that is not on your PATH. A relative path starts beside this file."},
+    {"sandbox.tools.callers", &callers_type, TOOL(callers),
+     "Who may start it: agent, which is the default, or other tools."},
+    {"sandbox.tools.args", &section_type, 0,
+     "Rules for its arguments, each a list of patterns."},
+    {"sandbox.tools.args.allow", &chosen_rules_type, TOOL(allow),
+     "Allow only calls that start with one of these, or that a person confirms."},
+    {"sandbox.tools.args.deny", &argument_rules_type, TOOL(deny),
+     "Deny calls that have all the words of one of these, in any order."},
+    {"sandbox.tools.args.confirm", &argument_rules_type, TOOL(confirm),
+     "Calls that have all the words of one of these wait for a person."},
+    {"sandbox.tools.args.boxed", &chosen_rules_type, TOOL(boxed),
+     "Only calls with all the words of one of these get its box. The agent's others run in the agent's."},
+    {"sandbox.tools.ssh_agent", &boolean_type, TOOL(ssh_agent),
+     "Whether it may sign with the keys in your ssh agent."},
+    {"sandbox.tools.sandbox", &sandbox_type, TOOL(sandbox),
+     "What its box is granted. It inherits nothing."},
     {0},
 };
 
@@ -171,7 +195,6 @@ static const struct unbuilt {
     {"sandbox.boundary", "wasm"},
     {"sandbox.lifetime", "per_session"},
     {"sandbox.filesystem.image"},
-    {"sandbox.tools"},
     {"sandbox.data"},
 };
 // clang-format on

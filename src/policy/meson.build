@@ -1,8 +1,8 @@
 core_sources += files('describe.c', 'document.c', 'duration.c', 'keys.c', 'network.c', 'policy.c', 'secrets.c', 'types.c')
-core_sources += files('etc.c', 'installed.c', 'preset.c')
+core_sources += files('arguments.c', 'etc.c', 'installed.c', 'preset.c', 'tools.c')
 
 preset_files = []
-foreach name : ['claude', 'codex', 'gemini', 'node', 'opencode', 'python']
+foreach name : ['claude', 'codex', 'gemini', 'gh', 'git', 'node', 'opencode', 'python']
   preset_files += meson.project_source_root() / 'presets' / name + '.yaml'
 endforeach
 core_sources += custom_target(

@@ -97,12 +97,26 @@ static bool is_scalar(const struct node *node)
     return node->kind == NODE_TEXT || node->kind == NODE_NUMBER || node->kind == NODE_BOOLEAN;
 }
 
+static int apply_command(struct setting setting, const struct node *list);
+
+static int apply_rule(struct setting setting, const struct node *rule)
+{
+    if (rule->kind != NODE_LIST)
+        return fail_at(rule->place,
+                       "each rule of %s is a list of its own, with an entry for each word, as in "
+                       "[[push, --force]]",
+                       key_name(setting.key));
+    return apply_command(setting, rule);
+}
+
 static int apply_item(struct setting setting, const struct entry *entry)
 {
     const struct type *type = setting.key->type;
     const struct node *item = entry->value;
     AUTO_FREE char *name = xformat("each entry of %s", key_name(setting.key));
 
+    if (type->shape == SHAPE_RULES || type->shape == SHAPE_CHOSEN_RULES)
+        return apply_rule(setting, item);
     if (type->open && (entry->key || item->kind == NODE_MAP))
         return expect(item, NODE_MAP, name) < 0 ? -1 : apply_record(setting, entry);
     if (!(entry->key && is_scalar(item)) &&
@@ -117,9 +131,10 @@ static int apply_items(struct setting setting, const struct node *node)
 
     if (expect(node, shape == SHAPE_TABLE ? NODE_MAP : NODE_LIST, key_name(setting.key)) < 0)
         return -1;
-    if (shape == SHAPE_CHOSEN && !node->count)
-        return fail_at(node->place, "%s is empty; list some, or leave it out to mean all",
-                       key_name(setting.key));
+    if ((shape == SHAPE_CHOSEN || shape == SHAPE_CHOSEN_RULES) && !node->count)
+        return fail_at(node->place, "%s is empty; list some, or leave it out to mean %s",
+                       key_name(setting.key),
+                       setting.key->type == &callers_type ? "the agent" : "all");
     for (size_t i = 0; i < node->count; i++)
         if (apply_item(setting, &node->entries[i]) < 0)
             return -1;
@@ -141,11 +156,24 @@ static int apply_command(struct setting setting, const struct node *list)
     return set_from(setting, &(struct entry){.value = list});
 }
 
+static int apply_sandbox(struct setting setting, const struct node *map)
+{
+    static const char *const of_the_run[] = {"tools", "approvals"};
+
+    for (size_t i = 0; i < COUNT(of_the_run); i++)
+        if (node_member(map, of_the_run[i]))
+            return fail_at(node_member(map, of_the_run[i])->place,
+                           "%s is for the whole run; move it to the sandbox at the top",
+                           of_the_run[i]);
+    setting.record = setting.policy = *(struct policy **)field_of(&setting);
+    return apply_section(setting, "sandbox", map);
+}
+
 static int apply_key(struct setting setting, const struct key *key, const struct node *node)
 {
     static const enum node_kind kinds[] = {
         [SHAPE_SECTION] = NODE_MAP,     [SHAPE_TEXT] = NODE_TEXT,    [SHAPE_NUMBER] = NODE_NUMBER,
-        [SHAPE_BOOLEAN] = NODE_BOOLEAN, [SHAPE_COMMAND] = NODE_TEXT,
+        [SHAPE_BOOLEAN] = NODE_BOOLEAN, [SHAPE_COMMAND] = NODE_TEXT, [SHAPE_SANDBOX] = NODE_MAP,
     };
     enum shape shape = key->type->shape;
 
@@ -156,6 +184,8 @@ static int apply_key(struct setting setting, const struct key *key, const struct
         return apply_command(setting, node);
     if (expect(node, kinds[shape], key_name(key)) < 0)
         return -1;
+    if (shape == SHAPE_SANDBOX)
+        return apply_sandbox(setting, node);
     return shape == SHAPE_SECTION ? apply_section(setting, key->path, node)
                                   : set_from(setting, &(struct entry){.value = node});
 }
@@ -329,12 +359,17 @@ int policy_load(const struct policy_request *request, struct policy *policy)
             if (text_is(request->overrides[i].key, "credentials.secrets") == last &&
                 apply_override(&loader, &request->overrides[i]) < 0)
                 return fail_context("%s", request->overrides[i].flag);
-    if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0)
+    if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0 || settle_tools(&loaded) < 0)
         return -1;
     settle_installed(&loaded, request);
     *policy = loaded;
     loaded = (struct policy){0};
     return 0;
+}
+
+struct policy *policy_of_box(const struct policy *policy, size_t number)
+{
+    return number ? policy->tools.items[number - 1].sandbox : (struct policy *)policy;
 }
 
 void policy_free(struct policy *policy)
@@ -344,6 +379,10 @@ void policy_free(struct policy *policy)
     strv_free(&policy->write);
     strv_free(&policy->installed);
     strv_free(&policy->programs);
+    strv_free(&policy->execute);
+    strv_free(&policy->executables);
+    strv_free(&policy->exposed);
+    strv_free(&policy->foreign);
     strv_free(&policy->etc);
     strv_free(&policy->hide);
     strv_free(&policy->env_pass);
@@ -354,6 +393,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->publish);
     secrets_free(&policy->secrets);
     strv_free(&policy->approver.command);
+    tools_free(&policy->tools);
     strv_free(&policy->files);
     free(policy->home);
     *policy = (struct policy){0};

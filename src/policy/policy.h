@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "policy/secrets.h"
+#include "policy/tools.h"
 
 #include <stdint.h>
 
@@ -14,7 +15,12 @@ enum lifetime { LIFETIME_PER_TASK };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
 enum egress { EGRESS_DENY, EGRESS_ASK };
-enum after_untrusted { AFTER_UNTRUSTED_CONFIRM, AFTER_UNTRUSTED_DENY, AFTER_UNTRUSTED_ALLOW };
+enum after_untrusted {
+    AFTER_UNTRUSTED_CONFIRM,
+    AFTER_UNTRUSTED_DENY,
+    AFTER_UNTRUSTED_ALLOW,
+    AFTER_UNTRUSTED_UNSAID /* by a tool, while loading */
+};
 enum credentials { CREDENTIALS_NONE, CREDENTIALS_BROKER, CREDENTIALS_UNSAID /* while loading */ };
 
 /* Zero means that the policy does not set this limit. */
@@ -36,13 +42,17 @@ struct policy {
     struct strv writable;
     struct strv read;
     struct strv write;
-    struct strv installed; /* names and paths; what was found of them is in `read` */
-    struct strv programs;  /* for each that the box's PATH would miss, NAME/and/its/real/path */
-    struct strv etc;       /* FOLDER/FILE=TEXT */
-    struct strv hide;      /* patterns as written, but with ~ expanded */
-    char *home;            /* the name of a kept home, or NULL for a fresh one */
-    struct strv env_pass;  /* names */
-    struct strv env_set;   /* NAME=VALUE, each name once, and none that env_pass has */
+    struct strv installed;   /* names and paths; what was found of them is in `read` */
+    struct strv programs;    /* for each that the box's PATH would miss, NAME/and/its/real/path */
+    struct strv execute;     /* names and paths, as written */
+    struct strv executables; /* the real paths of those that were found */
+    struct strv exposed;     /* the real paths that any box of the run may write on the host */
+    struct strv foreign;     /* those, and the repositories around the workspace; if it is needed */
+    struct strv etc;         /* FOLDER/FILE=TEXT */
+    struct strv hide;        /* patterns as written, but with ~ expanded */
+    char *home;              /* the name of a kept home, or NULL for a fresh one */
+    struct strv env_pass;    /* names */
+    struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
     enum after_untrusted after_untrusted;
@@ -53,8 +63,16 @@ struct policy {
     struct limits limits;
     double approval_timeout_s;     /* 0 for the default */
     struct secret_source approver; /* only ever a command */
+    struct tools tools;            /* none in a tool's own policy */
     struct strv files;             /* the policy files that were read, as real paths */
 };
+
+/* Policy number 0 is the agent's, and those of its tools follow. */
+struct policy *policy_of_box(const struct policy *policy, size_t number);
+
+#define BOXES_FOREACH(box, run)                                           \
+    for (size_t at_##box = 0; at_##box <= (run)->tools.count; at_##box++) \
+        for (struct policy * (box) = policy_of_box(run, at_##box); (box); (box) = NULL)
 
 /* One flag. `key` is dotted and lies beneath `sandbox`, as in "filesystem.read". */
 struct policy_override {

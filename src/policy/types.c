@@ -395,7 +395,7 @@ const struct type hint_type = {SHAPE_TEXT, set_nothing, NULL, SCHEMA({"type": "s
 /* The loader follows these itself. */
 const struct type extends_type = {SHAPE_LIST, NULL, NULL,
     SCHEMA({"type": ["array", "null"],
-            "items": {"type": "string", "pattern": "[./]|^(claude|codex|gemini|node|opencode|python)$"}})};
+            "items": {"type": "string", "pattern": "[./]|^(claude|codex|gemini|gh|git|node|opencode|python)$"}})};
 const struct type choice_type = {SHAPE_TEXT, set_choice, describe_choice,
     SCHEMA({"type": "string"})};
 const struct type whole_type = {SHAPE_NUMBER, set_whole, describe_whole,

@@ -1,7 +1,7 @@
 /*
  * The types of the policy's keys. Each checks and stores a value, shows it again, and states its
  * rule in JSON Schema. Values come as text, so that files and flags are judged by the same code.
- * types.c has the general ones, and network.c and secrets.c those of their sections.
+ * types.c has the general ones, and network.c, secrets.c and tools.c those of their sections.
  */
 #pragma once
 
@@ -17,6 +17,7 @@
 /* What a file must hold for a key. */
 enum shape {
     SHAPE_SECTION,
+    SHAPE_SANDBOX, /* a tool's, with the keys of the agent's */
     SHAPE_TEXT,
     SHAPE_NUMBER,
     SHAPE_BOOLEAN,
@@ -24,6 +25,8 @@ enum shape {
     SHAPE_LIST,    /* of text; from here on, values add up */
     SHAPE_CHOSEN,  /* the same, but not empty, which might mean none or all */
     SHAPE_NUMBERS,
+    SHAPE_RULES, /* a list of lists of any scalars */
+    SHAPE_CHOSEN_RULES,
     SHAPE_TABLE, /* of any scalars */
 };
 
@@ -58,7 +61,9 @@ extern const struct type section_type, hint_type, version_type, extends_type, ch
     home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
     url_paths_type, writes_type, date_type, roots_type, published_type;
-extern const struct type installed_type, etc_type;
+extern const struct type installed_type, execute_type, etc_type;
+extern const struct type tools_type, program_type, callers_type, argument_rules_type,
+    chosen_rules_type, sandbox_type;
 extern const struct type secrets_type, source_type, command_type, name_type, header_type;
 
 /* What types are made of. */
@@ -83,3 +88,4 @@ json_t *json_number_of(double number);
 /* What can be judged only when every file and flag has had its say. */
 int settle_network(const struct policy *policy);
 int settle_secrets(struct policy *policy);
+int settle_tools(struct policy *policy);

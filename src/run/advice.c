@@ -121,7 +121,7 @@ static bool is_linked(const struct session *session, const char *name)
     AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
     const struct node *node = view_find(&session->view, link);
 
-    return node && node->kind == NODE_LINK;
+    return (node && node->kind == NODE_LINK) || tools_find(&session->policy->tools, name);
 }
 
 void advise_before(const struct session *session)

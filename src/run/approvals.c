@@ -65,11 +65,15 @@ static int note(struct session *session, const struct pending *pending,
     }
 
     json_t *fields = approvals_describe(session, pending);
+    AUTO_STRV struct strv argv = {0};
     for (size_t i = 0; i < COUNT(unrecorded); i++)
         json_object_del(fields, unrecorded[i]);
     record_redact_member(session->record, fields, "host");
     record_redact_member(session->record, fields, "path");
     record_redact_member(session->record, fields, "reason");
+    json_to_strv(json_object_get(fields, "argv"), &argv);
+    if (argv.count)
+        json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));
     if (decision)
         json_object_update_new(
             fields, json_pack("{ss ss so*}", "decision", decision->answer ? "deny" : "allow", "by",
@@ -87,13 +91,15 @@ static void tell(struct session *session, const struct waiter *waiter, const jso
 
     if (waiter->address_length)
         desk_reply(session, waiter, !answer, answer ? reason_phrase(answer) : action);
+    else if (waiter->deputy)
+        calls_answer(&session->calls, waiter, answer);
     else
         gateway_answer(&session->gateway, waiter->ticket, answer);
 }
 
 /* Lasting decisions */
 
-/* A decision covers a method and a path, whatever the query and the body. */
+/* A decision covers a method and a path, whatever the query and the body; or one exact call. */
 static char *scope_of(const json_t *question)
 {
     json_auto_t *bare = json_copy((json_t *)question);
@@ -101,7 +107,8 @@ static char *scope_of(const json_t *question)
     json_object_del(bare, "query");
 
     AUTO_FREE char *action = request_action(bare);
-    return xformat("%s %s", json_word(question, "cause"), action);
+    return xformat("%s %s %s %s", json_word(question, "cause"), json_word(question, "tool"),
+                   json_word(question, "caller"), action);
 }
 
 static void remember(struct approvals *approvals, const json_t *question, struct decision decision)
@@ -205,6 +212,12 @@ static int release_like(struct session *session, const json_t *question, struct 
     return 0;
 }
 
+/* Grants are for the agent's box, and say nothing of a tool's. */
+static bool is_agents_unlisted(const json_t *question)
+{
+    return text_is(json_word(question, "cause"), "unlisted") && !json_object_get(question, "tool");
+}
+
 /* What to grant for a yes that lasts, if that is how it is kept; or NULL. */
 static json_t *grant_for(const json_t *question)
 {
@@ -212,7 +225,7 @@ static json_t *grant_for(const json_t *question)
 
     if (text_is(json_word(question, "cause"), "asked"))
         return json_incref((json_t *)question);
-    if (!text_is(json_word(question, "cause"), "unlisted"))
+    if (!is_agents_unlisted(question))
         return NULL;
     return json_pack("{ss}", "allow", endpoint_text(json_word(question, "host"), port).text);
 }
@@ -258,7 +271,7 @@ int approvals_release_granted(struct session *session, const json_t *grant, doub
         struct pending *pending = &approvals->pending[i];
         const json_t *question = pending->question;
 
-        if (!text_is(json_word(question, "cause"), "unlisted") ||
+        if (!is_agents_unlisted(question) ||
             !rule_covers(&(struct rule){granted.host, granted.port}, json_word(question, "host"),
                          recorded_port(question)))
             continue;
@@ -277,7 +290,8 @@ static int end_unanswered(struct session *session, struct pending *pending, cons
     return result;
 }
 
-int approvals_withdraw(struct session *session, uint64_t ticket)
+/* Returns 1 if it has found one, by the deputy and unless `any_ticket` by the ticket too. */
+static int withdraw_one(struct session *session, const struct waiter *like, bool any_ticket)
 {
     struct approvals *approvals = &session->approvals;
 
@@ -285,15 +299,30 @@ int approvals_withdraw(struct session *session, uint64_t ticket)
          pending && pending < approvals->pending + approvals->count; pending++)
         for (struct waiter *waiter = pending->waiters;
              waiter < pending->waiters + pending->waiter_count; waiter++) {
-            if (waiter->address_length || waiter->ticket != ticket)
+            if (waiter->address_length || waiter->deputy != like->deputy ||
+                (!any_ticket && waiter->ticket != like->ticket))
                 continue;
             if (pending->waiter_count == 1)
-                return end_unanswered(session, pending, "withdrawn");
-            gateway_answer(&session->gateway, ticket, REASON_UNANSWERED);
+                return end_unanswered(session, pending, "withdrawn") ?: 1;
+            tell(session, waiter, pending->question, REASON_UNANSWERED);
             *waiter = pending->waiters[--pending->waiter_count];
-            return 0;
+            return 1;
         }
     return 0;
+}
+
+int approvals_withdraw(struct session *session, const struct waiter *waiter)
+{
+    return withdraw_one(session, waiter, false) < 0 ? -1 : 0;
+}
+
+int approvals_withdraw_all(struct session *session, pid_t deputy)
+{
+    int found;
+
+    while ((found = withdraw_one(session, &(struct waiter){.deputy = deputy}, true)) > 0)
+        continue;
+    return found;
 }
 
 int approvals_expire(struct session *session)

@@ -1,7 +1,7 @@
 /*
- * What waits for a person, and the one place where that is decided. Questions come from the gateway
- * and from the box's motte-ask. Answers come only from outside: the terminal, `motte approve`, or
- * an approver program. No answer is a no.
+ * What waits for a person, and the one place where that is decided. Questions come from the
+ * gateway, from calls of tools and from motte-ask. Answers come only from outside: the terminal,
+ * `motte approve`, or an approver program. No answer is a no.
  */
 #pragma once
 
@@ -18,9 +18,10 @@ enum { PENDING_MAX = 16 };
 
 struct session;
 
-/* Whom to tell: the gateway by a ticket, or else motte-ask at an address. */
+/* Whom to tell: the gateway or a deputy by a ticket, or else motte-ask at an address. */
 struct waiter {
     uint64_t ticket;
+    pid_t deputy; /* or 0 */
     struct sockaddr_un address;
     socklen_t address_length;
 };
@@ -52,7 +53,8 @@ struct decision {
 
 /* These fail only if the record does. The first takes `question`. */
 int approvals_ask(struct session *session, json_t *question, struct waiter waiter);
-int approvals_withdraw(struct session *session, uint64_t ticket);
+int approvals_withdraw(struct session *session, const struct waiter *waiter);
+int approvals_withdraw_all(struct session *session, pid_t deputy);
 int approvals_release_granted(struct session *session, const json_t *grant, double for_s);
 int approvals_expire(struct session *session);
 int approvals_finish(struct session *session);

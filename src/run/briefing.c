@@ -64,6 +64,14 @@ int briefing_write(const struct session *session)
         session->trust.roots, "uid", (json_int_t)(identity->from_root ? identity->host_uid : 0),
         "gid", (json_int_t)identity->host_gid);
 
+    if (session->outer)
+        json_object_update_new(
+            settings,
+            json_pack("{sI sI}", "box", (json_int_t)(session->kit - session->outer->kits.items) + 1,
+                      "run_upload_bytes",
+                      (json_int_t)session->outer->policy->limits.upload_mb * MIB));
+    else
+        json_object_set(settings, "run_upload_bytes", json_object_get(settings, "upload_bytes"));
     json_object_update_missing(settings, (json_t *)network);
     /* A run that starts with no rules is not refused for them, though it may be granted one. */
     bool usable = briefing_check_proxies() == 0;

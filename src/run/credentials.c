@@ -9,21 +9,30 @@
 #include "gateway/protocol.h"
 #include "run/source.h"
 
+#include <nettle/base64.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#define GIT_USER "x-access-token"
+
 enum { FAULT_MAX = 200 };
 
-static bool is_within_any(const char *path, const struct strv *folders)
+/* A tool's workspace is the agent's, from which the file is gone already. */
+static void hide_source(struct policy *box, const char *file, const char *workspace)
 {
-    STRV_FOREACH (folder, folders) {
-        AUTO_FREE char *real = realpath(folder, NULL);
+    AUTO_STRV struct strv given = {0};
 
-        if (real && path_within(path, real))
-            return true;
-    }
-    return false;
+    strv_split(&given, "/usr /etc", " ");
+    if (workspace)
+        strv_add(&given, workspace);
+    for (const struct strv *const *list =
+             (const struct strv *const[]){&box->read, &box->write, NULL};
+         *list; list++)
+        STRV_FOREACH (folder, *list)
+            strv_take(&given, realpath(folder, NULL) ?: xstrdup(folder));
+    if (path_within_any(file, &given))
+        policy_hide(box, file);
 }
 
 static void guard_scripts(struct policy *policy, const struct secret_source *source,
@@ -39,34 +48,42 @@ static void guard_scripts(struct policy *policy, const struct secret_source *sou
 
 void credentials_guard_sources(struct policy *policy, const char *workspace)
 {
-    AUTO_STRV struct strv given = {0};
+    BOXES_FOREACH (owner, policy)
+        SECRETS_FOREACH (secret, &owner->secrets) {
+            AUTO_FREE char *file = secret->from.file ? realpath(secret->from.file, NULL) : NULL;
 
-    strv_split(&given, "/usr /etc", " ");
-    strv_add(&given, workspace);
-    SECRETS_FOREACH (secret, &policy->secrets) {
-        AUTO_FREE char *file = secret->from.file ? realpath(secret->from.file, NULL) : NULL;
-
-        if (file && (is_within_any(file, &given) || is_within_any(file, &policy->read) ||
-                     is_within_any(file, &policy->write)))
-            policy_hide(policy, file);
-        guard_scripts(policy, &secret->from, workspace);
-    }
+            BOXES_FOREACH (box, policy)
+                if (file)
+                    hide_source(box, file, box == policy ? workspace : NULL);
+            guard_scripts(policy, &secret->from, workspace);
+        }
     guard_scripts(policy, &policy->approver, workspace);
+    TOOLS_FOREACH (tool, &policy->tools)
+        if (tool->program && tool->found && path_within(tool->found, workspace))
+            strv_add_once(&policy->files, tool->found);
+}
+
+static bool holds_placeholder(const struct credentials_held *own, const char *variable)
+{
+    for (size_t i = 0; i < own->count; i++)
+        if (text_is(own->items[i].secret->env, variable))
+            return true;
+    return false;
 }
 
 static int check_unshared(const struct credential *credential, const struct policy *policy,
-                          char *const argv[])
+                          const struct credentials_held *own, char *const argv[])
 {
-    const char *value = credential->value, *own = credential->secret->env;
+    const char *value = credential->value, *variable = credential->secret->env;
 
     for (; *argv; argv++)
         if (strstr(*argv, value))
             return fail(
                 "its value is in the command, and would enter the box; leave $%s for a shell "
                 "in there to expand, as in sh -c '... $%s'",
-                own, own);
+                variable, variable);
     STRV_FOREACH (name, &policy->env_pass)
-        if (!text_is(name, own) && strstr(getenv(name) ?: "", value))
+        if (!holds_placeholder(own, name) && strstr(getenv(name) ?: "", value))
             return fail("its value is in $%s too, which the box would get; do not pass that", name);
     STRV_FOREACH (setting, &policy->env_set)
         if (strstr(setting, value))
@@ -75,7 +92,16 @@ static int check_unshared(const struct credential *credential, const struct poli
     return 0;
 }
 
-int credentials_read(struct credentials_held *held, const struct policy *policy, char *const argv[])
+int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,
+                               const struct credentials_held *own, char *const argv[])
+{
+    for (size_t i = 0; i < held->count; i++)
+        if (check_unshared(&held->items[i], policy, own, argv) < 0)
+            return fail_context("secret '%s'", held->items[i].secret->name);
+    return 0;
+}
+
+int credentials_read(struct credentials_held *held, const struct policy *policy)
 {
     SECRETS_FOREACH (secret, &policy->secrets) {
         struct credential credential = {secret, .read_ns = clock_ns()};
@@ -87,8 +113,6 @@ int credentials_read(struct credentials_held *held, const struct policy *policy,
         }
         held->items = xgrow(held->items, held->count, sizeof credential);
         held->items[held->count++] = credential;
-        if (check_unshared(&credential, policy, argv) < 0)
-            return fail_context("secret '%s'", secret->name);
     }
     return 0;
 }
@@ -148,7 +172,22 @@ void credentials_refresh(struct credentials_held *held, size_t number, int chann
     held->items[number].refresher = pid > 0 ? pid : 0;
 }
 
-char *credentials_for_git(const struct credentials_held *held)
+/* A helper speaks only when the host asks. Where none can run, every request has the header. */
+static char *login_for_git(const char *host, const char *placeholder, bool has_shell)
+{
+    if (has_shell)
+        return xformat("[credential \"https://%s\"]\n\thelper = \"!echo username=" GIT_USER
+                       "; echo password=%s; :\"\n",
+                       host, placeholder);
+
+    AUTO_FREE char *pair = xformat(GIT_USER ":%s", placeholder);
+    AUTO_FREE char *encoded = xalloc(BASE64_ENCODE_RAW_LENGTH(strlen(pair)) + 1);
+    base64_encode_raw(encoded, strlen(pair), (const uint8_t *)pair);
+    return xformat("[http \"https://%s\"]\n\textraHeader = \"Authorization: Basic %s\"\n", host,
+                   encoded);
+}
+
+char *credentials_for_git(const struct credentials_held *held, bool has_shell)
 {
     AUTO_STRV struct strv sections = {0};
 
@@ -158,9 +197,7 @@ char *credentials_for_git(const struct credentials_held *held)
 
         RULES_FOREACH (host, &each->secret->hosts)
             if (strcasecmp(each->secret->header, "Authorization") == 0)
-                strv_take(&sections, xformat("[credential \"https://%s\"]\n\thelper = \"!echo "
-                                             "username=x-access-token; echo password=%s; :\"\n",
-                                             rule_text(host).text, placeholder));
+                strv_take(&sections, login_for_git(rule_text(host).text, placeholder, has_shell));
     }
     return strv_join(&sections, "");
 }

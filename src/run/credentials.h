@@ -17,12 +17,16 @@ struct credentials_held {
     size_t count;
 };
 
-/* Hides the files that secrets come from, and makes their programs and the approver sensitive. */
+/* Hides the files that secrets come from, and makes sensitive what is run outside the agent's box.
+ */
 void credentials_guard_sources(struct policy *policy, const char *workspace);
 
-/* Fails if a source does, or if the command or a variable would carry a value into the box. */
-int credentials_read(struct credentials_held *held, const struct policy *policy,
-                     char *const argv[]);
+int credentials_read(struct credentials_held *held, const struct policy *policy);
+
+/* Fails if the command or a variable would carry one of `held` into a box, whose secrets are `own`.
+ */
+int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,
+                               const struct credentials_held *own, char *const argv[]);
 
 /* Fails if the box could change a program that is run again while it lives. */
 int credentials_check_view(const struct credentials_held *held, const struct view *view);
@@ -30,7 +34,7 @@ int credentials_check_view(const struct credentials_held *held, const struct vie
 /* Reads a source again in a process of its own, which answers the gateway on `channel`. */
 void credentials_refresh(struct credentials_held *held, size_t number, int channel);
 
-/* Settings with which git offers the placeholders when a brokered host asks; a new string. */
-char *credentials_for_git(const struct credentials_held *held);
+/* Settings with which git offers the placeholders to the brokered hosts; a new string. */
+char *credentials_for_git(const struct credentials_held *held, bool has_shell);
 
 void credentials_free(struct credentials_held *held);

@@ -27,6 +27,11 @@ int desk_serve(struct session *session)
         waiter.address_length <= sizeof waiter.address.sun_family || *waiter.address.sun_path)
         return 0;
 
+    if (session->deputy) {
+        desk_reply(session, &waiter, false, "a tool's box has what its policy gives, and no more");
+        return 0;
+    }
+
     const char *kind = strsep(&rest, "\n"), *what = strsep(&rest, "\n") ?: "";
     AUTO_FREE char *reason = xstrndup(rest ?: "", REASON_BYTES_MAX);
     json_t *question = grants_check(session, kind, what);

@@ -3,8 +3,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
-
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#include "guest/shim_protocol.h"
 
 /* How the user reads and what their terminal can show. By name: people tunnel secrets as LC_*. */
 static const char *const preferences[] = {
@@ -39,13 +38,15 @@ static char *search_path(const struct session *session)
 {
     AUTO_STRV struct strv outside = {0}, inside = {0}, system = {0};
 
-    if (session->policy->programs.count)
+    if ((session->outer ?: session)->kits.count)
+        strv_add(&inside, TOOLS_PATH);
+    if (session->policy->programs.count || session->kit)
         strv_add(&inside, PROGRAMS_PATH);
-    strv_split(&outside, getenv("PATH") ?: "", ":");
+    strv_split(&outside, session->kit ? session->kit->search_path : getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &outside) {
         AUTO_FREE char *real = *folder == '/' ? realpath(folder, NULL) : NULL;
 
-        if (real && view_shows(&session->view, real))
+        if (real && view_shows(&session->view, real) && !view_find(&session->view, real)->shared)
             strv_add_once(&inside, folder);
     }
     strv_split(&system, SYSTEM_PATH, ":");
@@ -126,6 +127,11 @@ void environment_build(struct session *session)
     if (session->trust.bundle)
         set_roots(session);
     each_policy_variable(session->policy, set_variable, env);
+    if (session->kit && session->kit->tool->ssh_agent && ssh_agent_path()) {
+        AUTO_FREE char *socket = path_join(runtime, "ssh-agent");
+
+        set(env, "SSH_AUTH_SOCK", socket);
+    }
     /* Last, so that to pass a secret's own variable as well does not bring the value. */
     for (size_t i = 0; i < session->credentials.count; i++) {
         const struct secret *secret = session->credentials.items[i].secret;
@@ -135,10 +141,19 @@ void environment_build(struct session *session)
     }
 }
 
+static void redact_box(struct record *record, const struct policy *policy,
+                       const struct credentials_held *held)
+{
+    each_policy_variable(policy, redact_variable, record);
+    for (size_t i = 0; i < held->count; i++)
+        record_redact(record, held->items[i].secret->env, held->items[i].value);
+}
+
+/* What a tool's policy sets, such as core.hooksPath, is hidden only from the events of its box. */
 void environment_redact(const struct session *session)
 {
-    each_policy_variable(session->policy, redact_variable, session->record);
-    for (size_t i = 0; i < session->credentials.count; i++)
-        record_redact(session->record, session->credentials.items[i].secret->env,
-                      session->credentials.items[i].value);
+    redact_box(session->record, session->policy, &session->credentials);
+    KITS_FOREACH (kit, &session->kits)
+        redact_box(session->record, &(struct policy){.env_pass = kit->tool->sandbox->env_pass},
+                   &kit->credentials);
 }

@@ -2,6 +2,8 @@
 
 #include "run/session.h"
 
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* Links to the programs of `filesystem.installed`. */
 #define PROGRAMS_PATH "/.motte/programs"
 

@@ -1,10 +1,12 @@
 #include "run/gateway.h"
 
 #include "base/alloc.h"
+#include "base/fs.h"
 #include "base/text.h"
 #include "confine/helper.h"
 #include "gateway/protocol.h"
 #include "run/briefing.h"
+#include "run/liaison.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -15,20 +17,56 @@
 
 enum { PATIENCE_MS = 10000, QUESTION_MAX = 4 << 20 };
 
-int gateway_plan(struct session *session)
-{
-    const struct policy *policy = session->policy;
+_Static_assert(TALLY_BOXES == TOOLS_MAX + 1 && (int)TALLY_SECRETS == SECRETS_MAX, "room for all");
 
-    if (doors_plan(&session->gateway.doors, &policy->rules.allow, policy_has_network(policy)) < 0)
-        return -1;
+int gateway_check(const struct policy *policy)
+{
     if (!policy_has_network(policy))
         return 0;
 
     AUTO_FREE char *program = own_program(PROGRAM);
-    if (!program || briefing_check_proxies() < 0)
+    return program ? briefing_check_proxies() : -1;
+}
+
+int gateway_plan(struct session *session)
+{
+    const struct policy *policy = session->policy;
+
+    if (doors_plan(&session->gateway.doors, &policy->rules.allow, policy_has_network(policy)) < 0 ||
+        (!session->kit && gateway_check(policy) < 0))
         return -1;
+    if (!policy_has_network(policy))
+        return 0;
     return trust_plan(&session->trust, &policy->roots, session->request->state, session->run,
                       &session->view);
+}
+
+int gateway_open_tally(struct gateway *gateway)
+{
+    if (gateway->tally < 0 && ((gateway->tally = memory_file("", 0)) < 0 ||
+                               ftruncate(gateway->tally, sizeof(struct run_tally)) < 0))
+        return fail_errno("cannot make the run's counters");
+    return 0;
+}
+
+/* In doubt, the run has read what it should not trust. */
+struct run_totals gateway_tally(const struct gateway *gateway)
+{
+    struct run_totals totals;
+
+    return pread(gateway->tally, &totals, sizeof totals, 0) == sizeof totals
+               ? totals
+               : (struct run_totals){true};
+}
+
+void gateway_add_totals(const struct gateway *gateway, json_t *resources)
+{
+    struct run_totals totals = gateway_tally(gateway);
+
+    if (gateway->has_finished || totals.uploaded)
+        json_object_update_new(resources,
+                               json_pack("{sI sI}", "upload_bytes", (json_int_t)totals.uploaded,
+                                         "download_bytes", (json_int_t)totals.downloaded));
 }
 
 int gateway_stand_by(struct session *session)
@@ -81,7 +119,7 @@ static int brief(const struct session *session)
     int result = briefing < 0
                      ? -1
                      : channel_send(gateway->channel, &(struct message){.type = GATEWAY_CONFIG},
-                                    &briefing, 1);
+                                    (int[]){briefing, gateway->tally}, 2);
 
     for (size_t i = 0; result == 0 && i < gateway->doors.count; i++)
         result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR},
@@ -121,7 +159,7 @@ static int start(struct session *session)
     fd_close(&gateway->knock);
     if (!session->trust.run) /* nothing trusts it, but a later grant may bring a denial to sign */
         authority_make(&session->trust.authority, session->run->id);
-    if (spawn(gateway) < 0 || brief(session) < 0)
+    if (gateway_open_tally(gateway) < 0 || spawn(gateway) < 0 || brief(session) < 0)
         return lose(session, error_text());
     doors_close(&gateway->doors);
     return 0;
@@ -139,7 +177,9 @@ static int note_upload(struct session *session)
 {
     json_t *fields = json_pack("{ss}", "limit", "upload");
 
-    json_object_update_new(fields, gateway_upload_bound(session->policy));
+    json_object_update_new(fields, gateway_upload_bound(session->policy->limits.upload_mb
+                                                            ? session->policy
+                                                            : (session->outer ?: session)->policy));
     session->gateway.hit_upload = true;
     session->outcome->limit = session->outcome->limit ?: "upload";
     return record_add(session->record, SOURCE_SUPERVISOR, "limit", fields);
@@ -150,7 +190,8 @@ static int record_event(struct session *session, const struct message *message)
     static const char *const types[GATEWAY_EVENTS] = {"dns", "connect", "http"};
     json_auto_t *fields = json_loads(message->text, 0, NULL);
 
-    if (message->value < 0 || message->value >= GATEWAY_EVENTS || !json_is_object(fields))
+    if (message->value < 0 || message->value >= GATEWAY_EVENTS || !json_is_object(fields) ||
+        json_object_get(fields, "tool"))
         return lose(session, "it sent nonsense");
     record_redact_member(session->record, fields, "host");
     record_redact_member(session->record, fields, "path");
@@ -164,8 +205,10 @@ static int record_event(struct session *session, const struct message *message)
 
 static int take_question(struct session *session, uint64_t ticket, json_t *question)
 {
-    if (*json_word(question, "host") && !text_is(json_word(question, "cause"), "asked"))
-        return approvals_ask(session, question, (struct waiter){ticket});
+    if (ticket < ASKS_MAX && *json_word(question, "host") && !json_object_get(question, "tool") &&
+        !text_is(json_word(question, "cause"), "asked"))
+        return session->deputy ? liaison_ask(session->deputy, ticket, question)
+                               : approvals_ask(session, question, (struct waiter){ticket});
     json_decref(question);
     return lose(session, "it sent nonsense");
 }
@@ -197,7 +240,8 @@ static int hear(struct session *session)
     case GATEWAY_ASK:
         return take_question(session, message.id, json_from_file(fds[0], QUESTION_MAX));
     case GATEWAY_WITHDRAW:
-        return approvals_withdraw(session, message.id);
+        return session->deputy ? liaison_withdraw(session->deputy, message.id)
+                               : approvals_withdraw(session, &(struct waiter){message.id});
     case GATEWAY_DONE:
         gateway->is_done = true;
         address_parse(message.text, &gateway->made_up);
@@ -207,8 +251,8 @@ static int hear(struct session *session)
     case GATEWAY_STALE:
         credentials_refresh(&session->credentials, (size_t)message.value, gateway->channel);
         return 0;
-    case GATEWAY_TOTALS:
-        gateway->totals = json_loads(message.text, 0, NULL);
+    case GATEWAY_FINISHED:
+        gateway->has_finished = true;
         stop(gateway);
         return 0;
     default:
@@ -307,5 +351,5 @@ void gateway_close(struct gateway *gateway)
 {
     stop(gateway);
     denials_free(&gateway->denials);
-    json_decref(gateway->totals);
+    fd_close(&gateway->tally);
 }

@@ -7,6 +7,7 @@
 #include "audit/denials.h"
 #include "base/channel.h"
 #include "box/doors.h"
+#include "gateway/tally.h"
 #include "policy/policy.h"
 #include "run/publish.h"
 
@@ -25,12 +26,13 @@ struct gateway {
     bool is_done;            /* with the last order */
     struct in6_addr made_up; /* what that order asked for */
     struct denials denials;
-    json_t *totals; /* once it has ended in order */
+    bool has_finished; /* in order */
+    int tally;         /* the run's struct run_tally, or -1 until there is a need */
 };
 
-#define GATEWAY_CLOSED                                            \
-    {                                                             \
-        .publisher = PUBLISHER_CLOSED, .knock = -1, .channel = -1 \
+#define GATEWAY_CLOSED                                                         \
+    {                                                                          \
+        .publisher = PUBLISHER_CLOSED, .knock = -1, .channel = -1, .tally = -1 \
     }
 
 enum { GATEWAY_WAITS = 2 };
@@ -39,7 +41,12 @@ enum { GATEWAY_WAITS = 2 };
 json_t *gateway_upload_bound(const struct policy *policy);
 
 /* Refuses early what would fail at the first connection. */
+int gateway_check(const struct policy *policy);
 int gateway_plan(struct session *session);
+
+int gateway_open_tally(struct gateway *gateway);
+struct run_totals gateway_tally(const struct gateway *gateway);
+void gateway_add_totals(const struct gateway *gateway, json_t *resources);
 
 /* Once the box has sent its doors. */
 int gateway_stand_by(struct session *session);

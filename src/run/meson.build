@@ -1,5 +1,8 @@
 core_sources += files(
-  'advice.c', 'conclude.c', 'environment.c', 'plan.c', 'recover.c', 'session.c', 'supervise.c',
+  'advice.c', 'conclude.c', 'environment.c', 'launch.c', 'plan.c', 'recover.c', 'session.c',
+  'supervise.c',
+  # tools
+  'advice_tool.c', 'calls.c', 'deputy.c', 'kit.c', 'liaison.c', 'ssh_agent.c',
   # oversight
   'approvals.c', 'approver.c', 'control.c', 'desk.c', 'oversight.c', 'prompt.c', 'widen.c',
   'widen_network.c', 'widen_path.c',

@@ -5,6 +5,8 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "box/amend.h"
+#include "box/execute.h"
 #include "box/grants.h"
 #include "box/system.h"
 #include "confine/helper.h"
@@ -12,49 +14,87 @@
 
 enum { SOCKET_TABLE_MAX = 64 << 20 };
 
-static int add_grants(struct session *session, struct strv *granted)
+int plan_grants(const struct session *session, const struct policy *policy, struct view *view,
+                struct workspace **workspace)
 {
     const struct session_request *request = session->request;
-    struct grant_bounds bounds = {request->workspace, request->state->path};
-
-    session->view.writable_root = session->policy->rootfs == ROOTFS_SCRATCH;
-    /* Every box is granted these, so `hide` must be able to take something out of them. */
-    if (session->policy->hide.count)
-        strv_split(granted, "/usr /etc", " ");
-    return grants_add(&session->view, session->policy, &bounds, granted);
-}
-
-static int prepare_workspace(struct session *session, const struct strv *granted)
-{
-    struct workspace_request request = {
-        .state = session->request->state,
+    struct grant_bounds bounds = {request->workspace, request->state->path,
+                                  session->policy->inputs != INPUTS_NONE};
+    AUTO_STRV struct strv granted = {0};
+    struct workspace_request wanted = {
+        .state = request->state,
         .run = session->run,
-        .policy = session->policy,
-        .grants = granted,
-        .from = session->request->from,
+        .policy = policy,
+        .grants = &granted,
+        .from = policy == session->policy ? request->from : NULL,
         .uid = session->identity.host_uid,
         .gid = session->identity.host_gid,
+        .is_tools = policy != session->policy,
     };
 
-    return workspace_prepare(&request, &session->workspace);
+    view->writable_root = policy->rootfs == ROOTFS_SCRATCH;
+    /* Every box is granted these, so `hide` must be able to take something out of them. */
+    if (policy->hide.count)
+        strv_split(&granted, "/usr /etc", " ");
+    return grants_add(view, policy, &bounds, &granted) < 0 ? -1
+                                                           : workspace_prepare(&wanted, workspace);
+}
+
+static struct node *add_tree(struct view *view, const struct workspace_tree *tree, bool writable)
+{
+    enum node_kind kind = tree->upper ? NODE_OVERLAY : tree->lower ? NODE_OWN : NODE_GRANT;
+    struct node *node = view_add(view, kind, tree->path, tree->lower);
+
+    node->asked = true;
+    node->writable = writable;
+    node->lent = kind == NODE_GRANT;
+    return node;
 }
 
 static void add_workspace(struct view *view, const struct workspace *workspace, enum inputs inputs)
 {
-    for (size_t i = 0; i < workspace->tree_count; i++) {
-        const struct workspace_tree *tree = &workspace->trees[i];
-        enum node_kind kind = tree->upper ? NODE_OVERLAY : tree->lower ? NODE_OWN : NODE_GRANT;
-        struct node *node = view_add(view, kind, tree->path, tree->lower);
-
-        node->asked = true;
-        node->tree = i;
-        node->writable = inputs != INPUTS_READ_ONLY;
-        node->lent = kind == NODE_GRANT;
-    }
+    for (size_t i = 0; i < workspace->tree_count; i++)
+        add_tree(view, &workspace->trees[i], inputs != INPUTS_READ_ONLY)->tree = i;
     STRV_FOREACH (path, &workspace->frozen)
         view_add(view, NODE_FROZEN, path, NULL);
     STRV_FOREACH (path, &workspace->masked)
         view_add(view, NODE_MASK, path, NULL);
+}
+
+/* With the agent's masks and frozen files, so never more than the agent has. */
+static int share_workspace(struct session *session)
+{
+    const struct session *agent = session->outer;
+    enum inputs inputs = session->policy->inputs;
+
+    for (size_t i = 0; inputs != INPUTS_NONE && i < agent->workspace->tree_count; i++) {
+        struct node *node =
+            add_tree(&session->view, &agent->workspace->trees[i],
+                     inputs != INPUTS_READ_ONLY && agent->policy->inputs != INPUTS_READ_ONLY);
+
+        node->shared = true;
+        if (amend_share(&agent->container, node) < 0 ||
+            workspace_find_hidden(session->policy, agent->request->workspace, node->path, node->fd,
+                                  &session->workspace->masked) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool plan_shares(const struct session *agent, const char *path)
+{
+    for (size_t i = 0; i < agent->workspace->tree_count; i++)
+        if (path_within(path, agent->workspace->trees[i].path))
+            return true;
+    return false;
+}
+
+/* A tool must not find its settings where the agent can write. */
+static bool can_be_home(const struct session *session, const char *path)
+{
+    return !text_is(path, "/") && !is_reserved(path) &&
+           !(session->outer && (plan_shares(session->outer, path) ||
+                                path_within_any(path, &session->policy->exposed)));
 }
 
 /* At the same path as outside, so that ~ in a policy and in the box is one place. */
@@ -64,9 +104,10 @@ static int add_home(struct session *session)
     const char *kept = session->workspace->home;
 
     session->home = grants_follow(view, user_home(), NULL) ?: xstrdup(user_home());
-    if (text_is(session->home, "/") || is_reserved(session->home)) {
+    if (!can_be_home(session, session->home)) {
         free(session->home);
-        session->home = path_join("/home", session->identity.name);
+        session->home = path_join(session->outer ? "/.motte" : "/home",
+                                  session->outer ? "home" : session->identity.name);
     }
     for (size_t i = 0; kept && i < view->count; i++)
         if (view->nodes[i].asked && path_within(session->home, view->nodes[i].path))
@@ -105,14 +146,16 @@ static void add_cgroups(struct view *view, const struct quota *quota)
 static int add_own(struct session *session)
 {
     AUTO_FREE char *guest = own_program("motte-guest"),
-                   *logins = credentials_for_git(&session->credentials);
+                   *logins =
+                       credentials_for_git(&session->credentials, !session->policy->execute.count);
+    const struct workspace *workspace = (session->outer ?: session)->workspace;
     struct system_facts facts = {&session->identity,
                                  session->home,
                                  session->run->id,
-                                 session->workspace->git_name,
-                                 session->workspace->git_email,
+                                 workspace->git_name,
+                                 workspace->git_email,
                                  .git_logins = logins,
-                                 .git_ignores = session->workspace->git_ignores};
+                                 .git_ignores = workspace->git_ignores};
     struct stat status;
 
     if (!guest)
@@ -195,24 +238,66 @@ static const char *choose_directory(const struct session *session)
                                                                : request->workspace;
 }
 
+/* The caller names it, so it counts only if both boxes have it. */
+static const char *choose_tools_directory(struct session *session)
+{
+    const char *directory = session->request->directory;
+    AUTO_FREE char *clean = path_absolute("/", directory);
+
+    if (text_is(clean, directory) && view_shows(&session->view, directory) &&
+        view_shows(&session->outer->view, directory))
+        return directory;
+    return session->policy->inputs == INPUTS_NONE ? session->home : NOWHERE_PATH;
+}
+
+static int restrict_programs(struct view *view, const struct policy *policy)
+{
+    if (!policy->execute.count)
+        return 0;
+    strv_add(&view->programs, GUEST_PATH);
+    STRV_FOREACH (program, &policy->executables)
+        strv_add(&view->programs, program);
+    return execute_plan(view);
+}
+
+static int plan_view(struct session *session)
+{
+    struct view *view = &session->view;
+
+    add_workspace(view, session->workspace, session->policy->inputs);
+    add_programs(view, session->policy);
+    add_etc(view, session->policy);
+    if (add_home(session) < 0 || add_own(session) < 0 || gateway_plan(session) < 0 ||
+        grants_add_scratch(view, session->policy) < 0 || view_settle(view) < 0 ||
+        check_etc(view, session->policy) < 0 || restrict_programs(view, session->policy) < 0)
+        return -1;
+    if (!(session->outer ?: session)->kits.count)
+        return 0;
+    kits_add_stand_ins(session, view_find(view, GUEST_PATH));
+    return view_settle(view);
+}
+
 int plan_box(struct session *session)
 {
-    AUTO_STRV struct strv granted = {0};
-
     /* What can be refused cheaply comes before the copy, which may take long. */
-    if (landlock_abi() < 0 || identity_choose(&session->identity) < 0 ||
-        add_grants(session, &granted) < 0 || prepare_workspace(session, &granted) < 0)
-        return -1;
-    add_workspace(&session->view, session->workspace, session->policy->inputs);
-    add_programs(&session->view, session->policy);
-    add_etc(&session->view, session->policy);
-    if (add_home(session) < 0 || add_own(session) < 0 || gateway_plan(session) < 0 ||
-        grants_add_scratch(&session->view, session->policy) < 0 ||
-        view_settle(&session->view) < 0 || check_etc(&session->view, session->policy) < 0 ||
-        credentials_check_view(&session->credentials, &session->view) < 0)
+    if (landlock_abi() < 0 || identity_choose(&session->identity) < 0 || kits_plan(session) < 0 ||
+        plan_grants(session, session->policy, &session->view, &session->workspace) < 0 ||
+        plan_view(session) < 0 ||
+        credentials_check_view(&session->credentials, &session->view) < 0 ||
+        kits_check(session) < 0)
         return -1;
     session->directory = choose_directory(session);
     find_sockets(session);
+    environment_build(session);
+    return 0;
+}
+
+int plan_tool(struct session *session)
+{
+    view_add(&session->view, NODE_FOLDER, NOWHERE_PATH, NULL);
+    if (share_workspace(session) < 0 || plan_view(session) < 0)
+        return -1;
+    session->directory = choose_tools_directory(session);
     environment_build(session);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "run/advice.h"
 #include "run/conclude.h"
 #include "run/environment.h"
+#include "run/launch.h"
 #include "run/oversight.h"
 #include "run/plan.h"
 #include "run/supervise.h"
@@ -34,53 +35,6 @@ static int create_run(struct session *session)
     return run_describe(session->run, info);
 }
 
-static int start_warden(struct session *session)
-{
-    const struct workspace *workspace = session->workspace;
-    AUTO_FD int hold = run_hold_box(session->run);
-    AUTO_STRV struct strv folders = {0};
-
-    for (size_t i = 0; i < workspace->tree_count; i++)
-        if (workspace->trees[i].upper) {
-            strv_add(&folders, workspace->trees[i].upper);
-            strv_add(&folders, workspace->trees[i].work);
-        }
-    if (workspace->home)
-        strv_add(&folders, workspace->home);
-    if (hold < 0)
-        return -1;
-    return warden_start(&session->warden,
-                        &(struct warden_duty){&session->quota, &session->terminal, folders, hold});
-}
-
-static int tell_warden(const struct session *session, int type, const int *fds, size_t count)
-{
-    if (channel_send(session->warden.channel, &(struct message){.type = type}, fds, count) < 0)
-        return fail_errno("cannot reach the process that enforces the limits");
-    return 0;
-}
-
-/* It would bind the host's folders too, which the disk limit does not cover. */
-static rlim_t file_size_limit(const struct session *session)
-{
-    return view_writes_host(&session->view) ? 0 : quota_bytes(&session->quota, LIMIT_DISK);
-}
-
-static int build_box(struct session *session)
-{
-    struct container_spec spec = {&session->identity,      &session->view,     session->workspace,
-                                  &session->quota,         &session->terminal, &session->streams,
-                                  &session->gateway.doors, session->directory};
-    bool from_root = session->identity.from_root;
-
-    if (terminal_open(&session->terminal) < 0 || supervise_take_signals(session) < 0 ||
-        start_warden(session) < 0 || quota_create(&session->quota, session->warden.pid) < 0 ||
-        streams_open(&session->streams, from_root, from_root || file_size_limit(session)) < 0 ||
-        container_start(&session->container, &spec) < 0)
-        return -1;
-    return tell_warden(session, WARDEN_BOX, &session->container.pidfd, 1);
-}
-
 static int record_start(const struct session *session)
 {
     const json_t *info = session->run->info;
@@ -99,62 +53,24 @@ static int record_start(const struct session *session)
                   session->sockets.count ? json_bytes_list(session->sockets.items) : NULL));
 }
 
-static enum filter choose_watcher(const struct policy *policy)
-{
-    bool renames = policy->inputs == INPUTS_COPY_IN;
-
-    if (policy->egress == EGRESS_ASK)
-        return renames ? FILTER_WATCH_ALL : FILTER_WATCH_CONNECTING;
-    return renames ? FILTER_WATCH_RENAMING : FILTER_WATCH_EXEC;
-}
-
-static int start_command(struct session *session)
-{
-    int *handles = session->container.handles;
-    struct guest_start start = {
-        .blocked = session->caller_blocked,
-        .umask = umask(0),
-        .processes =
-            session->quota.of[LIMIT_PROCESSES].by == BY_RLIMIT ? quota_tasks(&session->quota) : 0,
-        .file_size = file_size_limit(session),
-        .watcher = choose_watcher(session->policy),
-    };
-
-    umask(start.umask);
-    if (record_add(session->record, SOURCE_SUPERVISOR, "inputs",
-                   json_incref(session->workspace->inputs)) < 0 ||
-        (handles[HANDLE_PTY] >= 0 &&
-         terminal_attach(&session->terminal, take_fd(&handles[HANDLE_PTY])) < 0) ||
-        tell_warden(session, WARDEN_WATCH, &handles[HANDLE_PROC], 2) < 0)
-        return -1;
-    streams_hand_over(&session->streams, session->container.pidfd);
-    session->started_ns = clock_ns();
-    return container_exec(&session->container, start, session->request->argv, session->env.items);
-}
-
 static int run_box(struct session *session)
 {
-    if (credentials_read(&session->credentials, session->policy, session->request->argv) < 0 ||
-        create_run(session) < 0 || plan_box(session) < 0 || build_box(session) < 0 ||
-        trust_fill(&session->trust) < 0 || oversight_begin(session) < 0 ||
-        record_start(session) < 0)
+    struct container *container = &session->container;
+
+    if (credentials_read(&session->credentials, session->policy) < 0 ||
+        kits_read_secrets(session) < 0 || create_run(session) < 0 || plan_box(session) < 0 ||
+        terminal_open(&session->terminal) < 0 || (session->hold = run_hold_box(session->run)) < 0 ||
+        launch_begin(session) < 0 || oversight_begin(session) < 0 || record_start(session) < 0)
         return -1;
     advise_before(session);
-    if (container_await(&session->container, &session->gateway.doors) < 0 ||
-        gateway_stand_by(session) < 0 || start_command(session) < 0)
+    if (launch_await(session) < 0 ||
+        record_add(session->record, SOURCE_SUPERVISOR, "inputs",
+                   json_incref(session->workspace->inputs)) < 0 ||
+        (container->handles[HANDLE_PTY] >= 0 &&
+         terminal_attach(&session->terminal, take_fd(&container->handles[HANDLE_PTY])) < 0) ||
+        launch_command(session) < 0)
         return -1;
     return supervise(session);
-}
-
-static void stop_box(struct session *session)
-{
-    session->ended_ns = clock_ns();
-    container_stop(&session->container, &session->used);
-    oversight_end(session);
-    terminal_release(&session->terminal);
-    terminal_restore(&session->terminal);
-    streams_finish(&session->streams);
-    session->outcome->interrupt_typed = session->terminal.interrupt_typed;
 }
 
 static double seconds(struct timeval time)
@@ -162,21 +78,27 @@ static double seconds(struct timeval time)
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
+json_t *outcome_describe(const struct outcome *outcome, const char *error)
+{
+    return json_pack("{si so* ss* so*}", "status", outcome->status, "signal",
+                     outcome->signal ? json_integer(outcome->signal) : NULL, "limit",
+                     outcome->limit, "error", error ? json_bytes(error) : NULL);
+}
+
 static json_t *describe_end(const struct session *session, const char *error)
 {
-    const struct outcome *outcome = session->outcome;
+    json_t *end = outcome_describe(session->outcome, error);
     uint64_t peak = session->memory_peak, largest = (uint64_t)session->used.ru_maxrss * 1024;
 
     if (session->quota.of[LIMIT_MEMORY].by == BY_WATCHDOG && largest > peak)
         peak = largest; /* the watchdog only takes samples */
-    json_t *end =
-        json_pack("{si so* ss* so* s{sf sf sI}}", "status", outcome->status, "signal",
-                  outcome->signal ? json_integer(outcome->signal) : NULL, "limit", outcome->limit,
-                  "error", error ? json_bytes(error) : NULL, "resources", "wall_s",
-                  (double)(session->ended_ns - session->started_ns) / NS_PER_S, "cpu_s",
-                  seconds(session->used.ru_utime) + seconds(session->used.ru_stime),
-                  "memory_peak_mb", (json_int_t)((peak + MIB - 1) / MIB));
-    json_object_update_missing(json_object_get(end, "resources"), session->gateway.totals);
+
+    json_t *resources = json_pack(
+        "{sf sf sI}", "wall_s", (double)(session->ended_ns - session->started_ns) / NS_PER_S,
+        "cpu_s", seconds(session->used.ru_utime) + seconds(session->used.ru_stime),
+        "memory_peak_mb", (json_int_t)((peak + MIB - 1) / MIB));
+    gateway_add_totals(&session->gateway, resources);
+    json_object_set_new(end, "resources", resources);
     return end;
 }
 
@@ -185,6 +107,9 @@ static int write_result(struct session *session, bool failed)
 {
     AUTO_FREE char *error = failed ? xstrdup(error_text()) : NULL;
 
+    if (calls_finish(session) < 0 && !error)
+        error = xstrdup(error_text());
+    fd_close(&session->hold);
     if ((gateway_finish(session) < 0 || approvals_finish(session) < 0) && !error)
         error = xstrdup(error_text());
     if (supervise_finish(session) < 0 && !error)
@@ -214,55 +139,13 @@ static int forget_run(struct session *session)
     return fail("%s", error);
 }
 
-static void session_close(struct session *session)
-{
-    sigset_t blocked = session->caller_blocked;
-
-    gateway_close(&session->gateway);
-    approvals_free(&session->approvals);
-    credentials_free(&session->credentials);
-    trust_free(&session->trust);
-    if (!warden_wait(&session->warden))
-        cgroup_remove(&session->quota.cgroup);
-    cgroup_free(&session->quota.cgroup);
-    terminal_close(&session->terminal);
-    fd_close(&session->listener);
-    fd_close(&session->signals);
-    record_close(&session->record);
-    workspace_free(&session->workspace);
-    view_free(&session->view);
-    strv_free(&session->env);
-    strv_free(&session->sockets);
-    free(session->home);
-    sigaddset(&blocked, SIGPIPE); /* a closed stderr must not cost the exit status */
-    sigaddset(&blocked, SIGIO);
-    sigprocmask(SIG_SETMASK, &blocked, NULL);
-}
-
 int session_run(const struct session_request *request, struct run *run, struct outcome *outcome)
 {
-    SCOPED(session_close)
-    struct session session = {
-        .request = request,
-        .policy = request->policy,
-        .run = run,
-        .outcome = outcome,
-        .terminal = TERMINAL_CLOSED,
-        .streams = STREAMS_CLOSED,
-        .warden.channel = -1,
-        .container = CONTAINER_CLOSED,
-        .gateway = GATEWAY_CLOSED,
-        .trust = TRUST_CLOSED,
-        .approver = APPROVER_CLOSED,
-        .control = -1,
-        .desk = -1,
-        .signals = -1,
-        .listener = -1,
-    };
+    SCOPED(session_close) struct session session;
 
-    sigprocmask(SIG_BLOCK, NULL, &session.caller_blocked);
+    session_open(&session, request, run, outcome);
 
     int result = run_box(&session);
-    stop_box(&session);
+    launch_stop(&session);
     return outcome->started ? write_result(&session, result < 0) : forget_run(&session);
 }

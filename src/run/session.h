@@ -5,10 +5,13 @@
 #include "box/container.h"
 #include "box/warden.h"
 #include "run/approver.h"
+#include "run/calls.h"
 #include "run/credentials.h"
 #include "run/desk.h"
 #include "run/gateway.h"
+#include "run/kit.h"
 #include "run/prompt.h"
+#include "run/ssh_agent.h"
 #include "run/trust.h"
 #include "run/widen.h"
 #include "state/run.h"
@@ -32,16 +35,24 @@ struct outcome {
     json_t *denials;      /* as denials_list has them */
 };
 
+/* The fields with which the record ends a run or a call. `error` may be NULL. */
+json_t *outcome_describe(const struct outcome *outcome, const char *error);
+
 /* Leaves `run` open and locked if the command started, also when it returns an error. */
 int session_run(const struct session_request *request, struct run *run, struct outcome *outcome);
 
-/* All that the parts share. */
+/* All that the parts share of one box: the agent's, or in a deputy that of a tool. */
 struct session {
     const struct session_request *request;
     const struct policy *policy;
     struct run *run;
     struct outcome *outcome;
     struct record *record;
+
+    /* in a deputy, and else NULL */
+    const struct session *outer; /* the agent's, as it was at the call */
+    const struct kit *kit;
+    struct deputy *deputy;
 
     /* the plan */
     struct identity identity;
@@ -62,7 +73,14 @@ struct session {
     struct container container;
     struct gateway gateway;
     int signals, listener;
+    int hold; /* as in struct warden_duty */
     sigset_t caller_blocked;
+
+    /* tools */
+    struct kits kits;
+    struct calls calls;
+    int tools; /* the socket that this box's stand-ins connect to */
+    pid_t ssh_agent;
 
     /* oversight */
     struct approvals approvals;

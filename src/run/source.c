@@ -47,13 +47,6 @@ void source_paths(const struct secret_source *source, struct strv *paths)
             strv_add_once(paths, word);
 }
 
-static bool box_can_write(const struct view *view, const char *path)
-{
-    const struct node *node = path && *path == '/' ? view_find(view, path) : NULL;
-
-    return node && node->kind == NODE_GRANT && node->writable;
-}
-
 int source_check_reach(const struct secret_source *source, const struct view *view)
 {
     AUTO_STRV struct strv paths = {0};
@@ -62,7 +55,7 @@ int source_check_reach(const struct secret_source *source, const struct view *vi
     STRV_FOREACH (path, &paths) {
         AUTO_FREE char *real = realpath(path, NULL);
 
-        if (box_can_write(view, path) || box_can_write(view, real))
+        if (view_writes(view, path) || (real && view_writes(view, real)))
             return fail("the box could change %s; move that out of its reach", path);
     }
     return 0;

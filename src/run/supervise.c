@@ -5,83 +5,46 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "box/observe.h"
+#include "guest/shim_protocol.h"
+#include "run/liaison.h"
 #include "run/oversight.h"
 #include "run/widen_network.h"
+#include "tty/job.h"
 
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 enum { EXECS_MAX = 100000, EXEC_BYTES_MAX = 256 << 20 };
 
-/* A terminal sends its signals to a whole job, and kill(1) sends the others to one process. */
-static const struct {
-    int number;
+void supervise_signal(struct session *session, int number)
+{
     bool to_job;
-} passed_on[] = {
-    {SIGHUP, true},   {SIGINT, true},   {SIGQUIT, true},  {SIGTSTP, true},  {SIGCONT, true},
-    {SIGWINCH, true}, {SIGTERM, false}, {SIGUSR1, false}, {SIGUSR2, false}, {SIGALRM, false},
-};
 
-int supervise_take_signals(struct session *session)
-{
-    sigset_t taken;
-
-    sigemptyset(&taken);
-    for (size_t i = 0; i < COUNT(passed_on); i++)
-        sigaddset(&taken, passed_on[i].number);
-    sigaddset(&taken, SIGIO);
-    session->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-    sigaddset(&taken, SIGPIPE);
-    if (session->signals < 0 || sigprocmask(SIG_BLOCK, &taken, NULL) < 0)
-        return fail_errno("cannot take over the signals");
-    return 0;
-}
-
-static void signal_box(const struct session *session, int number, bool to_job)
-{
-    struct message message = {.type = GUEST_SIGNAL, .value = number, .extra = to_job};
-
-    channel_send(session->container.channel, &message, NULL, 0);
+    session->stop_asked |= number == SIGTSTP;
+    if (job_passes(number, &to_job))
+        channel_send(session->container.channel, &(struct message){GUEST_SIGNAL, number, to_job},
+                     NULL, 0);
 }
 
 static int on_signal(struct session *session)
 {
-    struct signalfd_siginfo info;
+    int number = job_next_signal(session->signals, &session->terminal);
 
-    if (read(session->signals, &info, sizeof info) < 0)
-        return 0;
-
-    int number = (int)info.ssi_signo;
-    if (number == SIGIO)
-        return trust_fill_java(&session->trust);
-    terminal_resize(&session->terminal); /* also after a stop, when no SIGWINCH has come */
-    if (number == SIGWINCH && session->terminal.master >= 0)
-        return 0; /* the pty has sent its own */
-    session->stop_asked |= number == SIGTSTP;
-    for (size_t i = 0; i < COUNT(passed_on); i++)
-        if (passed_on[i].number == number)
-            signal_box(session, number, passed_on[i].to_job);
-    return 0;
+    supervise_signal(session, number);
+    return number == SIGIO ? trust_fill_java(&session->trust) : 0;
 }
 
-/* The command has stopped, so motte does, and the user's shell sees one stopped job. */
 static void suspend(struct session *session)
 {
-    sigset_t stop;
-
     /* With nobody at a terminal to say `fg`, a box must not be able to freeze its supervisor. */
-    if (!session->stop_asked && session->terminal.master < 0)
+    if (!session->stop_asked && !terminal_is_used(&session->terminal))
         return;
+    session->stop_asked = false;
+    if (session->deputy) {
+        channel_tell(session->deputy->line, SHIM_STOPPED, 0);
+        return;
+    }
     prompt_end(session);
-    terminal_release(&session->terminal);
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
-    /* Other processes of the host stop only if that is what the user has just typed. */
-    kill(session->terminal.suspend_typed ? 0 : getpid(), SIGTSTP);
-    sigprocmask(SIG_UNBLOCK, &stop, NULL);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
-    session->stop_asked = session->terminal.suspend_typed = false;
-    raise(SIGCONT); /* in an orphaned job nothing stopped, and nobody else would send it */
+    job_suspend(&session->terminal);
 }
 
 static int note_limit(struct session *session, enum limit limit, bool fatal)
@@ -128,6 +91,11 @@ static int on_guest(struct session *session)
     case GUEST_DESK:
         session->desk = fds[0];
         return 0;
+    case GUEST_TOOLS:
+        session->tools = fds[0];
+        return 0;
+    case GUEST_SSH_AGENT:
+        return (session->ssh_agent = ssh_agent_lend(fds[0])) < 0 ? -1 : 0;
     case GUEST_WATCHING:
         session->outcome->started = true;
         observe_begin(session->listener = fds[0]);
@@ -191,7 +159,7 @@ static bool needs_lift(const struct session *session, const char *path)
     if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
         return false;
 
-    AUTO_FD int mirror = open(session->workspace->trees[node->tree].lower, O_PATH | O_CLOEXEC);
+    AUTO_FD int mirror = open(node->source, O_PATH | O_CLOEXEC);
     AUTO_FD int folder =
         open_beneath(mirror, path_within(path, node->path), O_PATH | O_DIRECTORY, 0);
     return folder >= 0;
@@ -239,11 +207,17 @@ int supervise(struct session *session)
         GATEWAY,
         OVERSIGHT = GATEWAY + GATEWAY_WAITS,
         TERMINAL = OVERSIGHT + OVERSIGHT_WAITS,
-        STREAMS = TERMINAL + TERMINAL_WAITS
+        STREAMS = TERMINAL + TERMINAL_WAITS,
+        TOOLS = STREAMS + PIPE_WAITS
     };
 
+    struct deputy *deputy = session->deputy;
+
     while (!session->exited) {
-        struct pollfd waits[STREAMS + STREAM_WAITS] = {
+        if (deputy && deputy->is_abandoned)
+            return on_exit_of_command(session, SIGKILL, 0);
+
+        struct pollfd waits[TOOLS + CALL_WAITS] = {
             [GUEST] = {session->container.channel, POLLIN},
             [WARDEN] = {session->warden.channel, POLLIN},
             [LISTENER] = {session->listener, POLLIN},
@@ -255,12 +229,14 @@ int supervise(struct session *session)
 
         int patience = terminal_waits(&session->terminal, &waits[TERMINAL]);
         oversight_waits(session, &waits[OVERSIGHT], &patience);
-        streams_waits(&session->streams, &waits[STREAMS]);
+        pipes_waits(&session->streams.pipes, &waits[STREAMS]);
         gateway_waits(&session->gateway, &waits[GATEWAY]);
-        if (poll(waits, COUNT(waits), patience) < 0 && errno != EINTR)
+        size_t more =
+            deputy ? liaison_waits(deputy, &waits[TOOLS]) : calls_waits(session, &waits[TOOLS]);
+        if (poll(waits, TOOLS + more, patience) < 0 && errno != EINTR)
             return fail_errno("cannot wait for the box");
         terminal_relay(&session->terminal, &waits[TERMINAL]);
-        streams_relay(&session->streams, &waits[STREAMS]);
+        pipes_relay(&session->streams.pipes, &waits[STREAMS]);
         if (waits[SIGNALS].revents && on_signal(session) < 0)
             return -1;
         if (waits[LISTENER].revents == POLLHUP)
@@ -268,6 +244,8 @@ int supervise(struct session *session)
         /* The gateway first: the next two may start it, or read what it has to say. */
         if (gateway_serve(session, &waits[GATEWAY]) < 0 ||
             oversight_serve(session, &waits[OVERSIGHT]) < 0 ||
+            (deputy ? liaison_serve(deputy, &waits[TOOLS]) : calls_serve(session, &waits[TOOLS])) <
+                0 ||
             ((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||
             (waits[WARDEN].revents && on_warden(session) < 0) ||
             (waits[GUEST].revents && on_guest(session) < 0))

@@ -2,8 +2,8 @@
 
 #include "run/session.h"
 
-/* Blocks the signals that are the command's to handle, and opens session->signals for them. */
-int supervise_take_signals(struct session *session);
+/* Passes a signal on to the command, if it is one of those. */
+void supervise_signal(struct session *session, int number);
 
 /* Serves the box until its command has ended. After an error the box must be stopped. */
 int supervise(struct session *session);

@@ -15,18 +15,21 @@
 
 enum { BUNDLE_MAX = 16 << 20 };
 
-static const char *const file_names[TRUST_FILES] = {"ca-bundle.pem", "cacerts"};
+/* By the process, since the boxes of tools are built side by side in one run's folder. */
+static char *file_name(enum trust_file file)
+{
+    return xformat("%s.%d", file == TRUST_BUNDLE ? "ca-bundle" : "cacerts", getpid());
+}
 
 static int cover(struct trust *trust, enum trust_file file, const char *folder, struct view *view,
                  const char *path)
 {
-    AUTO_FREE char *source = path_join(folder, file_names[file]);
+    AUTO_FREE char *name = file_name(file), *source = path_join(folder, name);
     int *fd = &trust->files[file];
 
     /* Readable by all, since root's box is somebody else. */
-    if (*fd < 0 &&
-        ((*fd = open_beneath(trust->run->fd, file_names[file], O_RDWR | O_CREAT, 0600)) < 0 ||
-         fchmod(*fd, 0644) < 0))
+    if (*fd < 0 && ((*fd = open_beneath(trust->run->fd, name, O_RDWR | O_CREAT, 0600)) < 0 ||
+                    fchmod(*fd, 0644) < 0))
         return fail_errno("cannot make %s", source);
     view_add(view, NODE_OWN, path, source)->asked = true;
     return 0;
@@ -180,8 +183,11 @@ int trust_deliver(const struct trust *trust, int stage)
 
 void trust_unlink(const struct trust *trust)
 {
-    for (size_t i = 0; i < TRUST_FILES && trust->run; i++)
-        unlinkat(trust->run->fd, file_names[i], 0);
+    for (enum trust_file file = 0; file < TRUST_FILES && trust->run; file++) {
+        AUTO_FREE char *name = file_name(file);
+
+        unlinkat(trust->run->fd, name, 0);
+    }
 }
 
 void trust_free(struct trust *trust)

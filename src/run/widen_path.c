@@ -28,12 +28,14 @@ static int plan(const struct session *session, const char *path, bool writable, 
     const struct session_request *request = session->request;
     AUTO_STRV struct strv granted = {0}, named = {0};
     SCOPED(view_free) struct view with_links = {0};
-    struct policy policy = {.inputs = session->policy->inputs};
+    struct policy policy = {.inputs = session->policy->inputs, .exposed = session->policy->exposed};
 
     strv_add(&named, path);
     *(writable ? &policy.write : &policy.read) = named;
     if (grants_add(&with_links, &policy,
-                   &(struct grant_bounds){request->workspace, request->state->path}, &granted) < 0)
+                   &(struct grant_bounds){request->workspace, request->state->path,
+                                          policy.inputs != INPUTS_NONE},
+                   &granted) < 0)
         return -1;
     if (granted.count != 1)
         return fail("%s holds the workspace" AT_THE_START, path);
@@ -47,13 +49,11 @@ static int plan(const struct session *session, const char *path, bool writable, 
 
 static bool box_can_write(const struct session *session, const char *path)
 {
-    const struct node *node = view_find(&session->view, path);
-
     for (size_t i = 0; i < session->grants.count; i++)
         if (text_is(session->grants.items[i].kind, "write") &&
             path_within(path, session->grants.items[i].what))
             return true;
-    return node && node->kind == NODE_GRANT && node->writable;
+    return view_writes(&session->view, path);
 }
 
 static int check_links(const struct session *session, const char *path)
@@ -108,9 +108,10 @@ static int check_contents(const struct session *session, const char *path, bool 
         hide_add(&hide, pattern, session->request->workspace);
     if (hide_reaches(&hide, path))
         return fail("`hide` reaches into %s" AT_THE_START, path);
-    SECRETS_FOREACH (secret, &policy->secrets)
-        if (writable || secret->from.file)
-            source_paths(&secret->from, &guarded);
+    BOXES_FOREACH (box, policy)
+        SECRETS_FOREACH (secret, &box->secrets)
+            if (writable || secret->from.file)
+                source_paths(&secret->from, &guarded);
     if (writable)
         source_paths(&policy->approver, &guarded);
     STRV_FOREACH (file, &guarded) {
@@ -118,6 +119,27 @@ static int check_contents(const struct session *session, const char *path, bool 
 
         if (path_within(file, path) || (real && path_within(real, path)))
             return fail("%s holds the source of a secret, or the approver", path);
+    }
+    return 0;
+}
+
+/* The agent could choose what a tool runs, or the settings that it obeys. */
+static int check_tools(const struct session *session, const char *path)
+{
+    TOOLS_FOREACH (tool, &session->policy->tools) {
+        AUTO_STRV struct strv used = {0};
+
+        strv_split(&used, getenv("PATH") ?: "", ":");
+        strv_add(&used, tool->found ?: "");
+        STRV_FOREACH (granted, &tool->sandbox->read)
+            strv_add(&used, granted);
+        STRV_FOREACH (named, &used) {
+            AUTO_FREE char *real = *named == '/' ? realpath(named, NULL) : NULL;
+
+            if (real && (overlap(real, path) || overlap(named, path)))
+                return fail("the tool '%s' may read or run what is in %s" AT_THE_START, tool->name,
+                            path);
+        }
     }
     return 0;
 }
@@ -130,7 +152,8 @@ char *path_grant_check(const struct session *session, const char *path, bool wri
 
     if (!whole || check_links(session, whole) < 0 || plan(session, whole, writable, &view) < 0 ||
         check_place(session, view.nodes->path, writable) < 0 ||
-        check_contents(session, view.nodes->path, writable) < 0)
+        check_contents(session, view.nodes->path, writable) < 0 ||
+        (writable && check_tools(session, view.nodes->path) < 0))
         return NULL;
     return xstrdup(view.nodes->path);
 }

@@ -326,21 +326,34 @@ static int prepare(struct preparing *job)
         return -1;
     if ((job->mode != INPUTS_NONE && prepare_trees(job) < 0) || mask_grants(job) < 0)
         return -1;
-    hide_tell_idle(&job->hide);
+    if (!request->is_tools)
+        hide_tell_idle(&job->hide);
     return request->from ? prepare_seed(job) : 0;
 }
 
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)
 {
     SCOPED(preparing_free)
-    struct preparing job = {request, request->policy->inputs, xalloc(sizeof **workspace),
-                            SHELF_CLOSED};
+    struct preparing job = {request, request->is_tools ? INPUTS_NONE : request->policy->inputs,
+                            xalloc(sizeof **workspace), SHELF_CLOSED};
 
     job.workspace->inputs = json_pack("{ss}", "mode", inputs_name(job.mode));
     if (prepare(&job) < 0)
         return -1;
     *workspace = take(&job.workspace);
     return 0;
+}
+
+int workspace_find_hidden(const struct policy *policy, const char *workspace, const char *path,
+                          int root, struct strv *masked)
+{
+    AUTO_HIDE struct hide hide = {0};
+
+    STRV_FOREACH (pattern, &policy->hide)
+        if (hide_add(&hide, pattern, workspace) < 0)
+            return -1;
+    return live_find_hidden(&(struct scope){path, &hide, .opened = &root, .lists_hidden = true},
+                            masked);
 }
 
 int workspace_seed(const struct workspace *workspace, size_t tree, int root)

@@ -140,7 +140,8 @@ static int walk_entry(struct walk *walk, struct entry *entry)
 int scan(const struct scope *scope, const struct visitor *visitor, struct survey *survey)
 {
     AUTO_FREE struct walk *walk = xalloc(sizeof *walk);
-    AUTO_FD int root = open_folder(AT_FDCWD, scope->root);
+    AUTO_FD int root =
+        scope->opened ? open_folder(*scope->opened, "") : open_folder(AT_FDCWD, scope->root);
     struct entry entry = {root, ".", "", walk->absolute};
 
     if (root < 0 || fstat(root, &entry.status) < 0)

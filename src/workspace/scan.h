@@ -15,6 +15,7 @@ struct scope {
     const json_t *skipped;     /* an object whose keys are absolute paths to pass over; or NULL */
     const struct strv *hollow; /* absolute paths of folders to take as empty; or NULL */
     struct stat state;         /* the state folder, which is passed over under any name */
+    const int *opened;         /* what to take for the root, in place of the host's; or NULL */
     bool lists_hidden;         /* the box gets the folder itself, so `masked` is wanted */
 };
 

@@ -44,6 +44,7 @@ struct workspace_request {
     const struct run *from;    /* locked, or NULL */
     uid_t uid; /* who must own what the box is to change: not the caller, if that is root */
     gid_t gid;
+    bool is_tools; /* then the workspace itself is left out, as it comes from the agent's box */
 };
 
 /* Works for every `inputs` mode, and costs next to nothing for `none`. */
@@ -63,6 +64,10 @@ int workspace_seed(const struct workspace *workspace, size_t tree, int root);
  * `*changes` is an array with the fields of one `file` event for each change.
  */
 int workspace_seal(const struct state *state, const struct run *run, json_t **changes);
+
+/* Adds what a tool's `hide` matches in the tree that it is to get at `path`, mounted at `root`. */
+int workspace_find_hidden(const struct policy *policy, const char *workspace, const char *path,
+                          int root, struct strv *masked);
 
 /* Lets go of all that workspace_prepare took, for a run whose command never started. */
 int workspace_abandon(const struct state *state, const struct run *run);

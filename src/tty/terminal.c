@@ -10,7 +10,7 @@
  * the box changes the pty's modes, for a password or a menu, packet mode tells of it and the
  * terminal follows. Keys are taken only while the terminal has the modes that motte expects.
  */
-#include "box/terminal.h"
+#include "tty/terminal.h"
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -36,7 +36,7 @@ int terminal_open(struct terminal *terminal)
 
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         terminal->is_stream[fd] = isatty(fd);
-    if (!is[0] && !is[1] && !is[2])
+    if (!terminal_is_used(terminal))
         return 0;
 
     terminal->exclusive = is[0] && is[1];

@@ -1,4 +1,4 @@
-#include "box/relay.h"
+#include "tty/relay.h"
 
 #include "base/scope.h"
 

@@ -1,7 +1,7 @@
 /* The user's terminal, and the private pty that stands for it in the box. */
 #pragma once
 
-#include "box/relay.h"
+#include "tty/relay.h"
 
 #include <stdint.h>
 #include <sys/ioctl.h>
@@ -37,6 +37,11 @@ struct terminal {
     }
 
 int terminal_open(struct terminal *terminal);
+
+static inline bool terminal_is_used(const struct terminal *terminal)
+{
+    return terminal->is_stream[0] || terminal->is_stream[1] || terminal->is_stream[2];
+}
 
 /* In the box's root: makes the pty, puts it on the streams that were terminals; gives the master.
  */

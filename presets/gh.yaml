@@ -1,0 +1,38 @@
+# GitHub's gh, for issues, pull requests and runs. Changes wait for you.
+version: 1
+extends: [git]
+sandbox:
+  tools:
+    git: {callers: [gh]}
+    gh:
+      args:
+        allow:
+          - [issue|pr|run|workflow|release|repo|label, list|view|status|diff|checks|watch|checkout]
+          - [search|status|api|help|version|--help|--version]
+          - [auth, status]
+        confirm:
+          - [issue|pr|run, create|edit|comment|close|reopen|ready|review|merge|rerun|cancel]
+          - [api, "-[fFX]*|-[!-]*[fFX]*|--*field*|--input*|--method*"] # not a plain GET
+      sandbox:
+        filesystem:
+          execute: [gh] # no extension, editor, pager or browser
+        env:
+          set: {GH_PAGER: cat, GH_PROMPT_DISABLED: 1, GH_NO_UPDATE_NOTIFIER: 1}
+        network:
+          allow:
+            - host: api.github.com
+              methods: [GET]
+              paths: [/, /user, /notifications, /rate_limit, "/repos/**", "/search/**"]
+              untrusted: true
+              owner: preset gh
+            # gh reads by POST too, so here only the rules for arguments tell a change apart.
+            - {host: api.github.com, methods: [POST], paths: [/graphql], untrusted: true,
+               writes: false, owner: preset gh}
+            - host: api.github.com
+              methods: [POST, PATCH, PUT]
+              paths: ["/repos/*/*/issues/**", "/repos/*/*/pulls/**", "/repos/*/*/actions/runs/**"]
+              untrusted: true
+              owner: preset gh
+        credentials:
+          secrets:
+            github: {from: "env:GH_TOKEN", hosts: [api.github.com]}

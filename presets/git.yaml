@@ -1,0 +1,53 @@
+# git with GitHub, by a token or your ssh agent. Pushes wait for you.
+version: 1
+sandbox:
+  tools:
+    git:
+      callers: [agent]
+      args:
+        # All else needs no rights, and runs in the agent's box, with its hooks and aliases.
+        boxed: [[fetch|pull|push|ls-remote], [clone|submodule, "*://*|*@*:*|update"]]
+      sandbox:
+        filesystem:
+          # The agent writes .git/config, where dozens of keys name a program to run. No list of
+          # them would stay complete, so nothing else can start here: no shell, no file of its own.
+          execute: [/usr/lib/git-core/git, /usr/lib/git-core/git-remote-https,
+                    /usr/libexec/git-core/git, /usr/libexec/git-core/git-remote-https]
+        env:
+          set: # These outrank the repository, so git passes over what it could not start.
+            GIT_CONFIG_PARAMETERS: >-
+              'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'credential.helper='
+              'maintenance.auto=false'
+            GIT_SSH_COMMAND: ssh
+            GIT_SSH_VARIANT: ssh
+            GIT_ALLOW_PROTOCOL: https:ssh
+            GIT_PAGER: cat
+            GIT_EDITOR: ":"
+        network:
+          # The agent also chooses what `origin` means, so the push is confirmed here.
+          allow:
+            - {host: github.com, methods: [GET], paths: ["/*/*/info/refs"], owner: preset git}
+            - {host: github.com, paths: ["/*/*/git-upload-pack"], writes: false, owner: preset git}
+            - {host: github.com, paths: ["/*/*/git-receive-pack"], methods: [POST], confirm: [POST],
+               owner: preset git}
+        credentials:
+          secrets:
+            github: {from: "env:GH_TOKEN", hosts: [github.com], optional: true}
+    ssh:
+      callers: [git]
+      ssh_agent: true
+      args:
+        allow: # as git calls it, with no option that the repository has chosen
+          - ["[!-]*", "git-upload-pack *"]
+          - [-p, "*", "[!-]*", "git-upload-pack *"]
+          - [-o, SendEnv=GIT_PROTOCOL, "[!-]*", "git-upload-pack *"]
+          - [-o, SendEnv=GIT_PROTOCOL, -p, "*", "[!-]*", "git-upload-pack *"]
+        confirm: [["*receive-pack*"]]
+      sandbox:
+        filesystem:
+          inputs: none
+          execute: [ssh]
+          installed: [~/.ssh/known_hosts, /etc/ssh/ssh_known_hosts]
+          etc: {ssh/ssh_config: "BatchMode yes\nUpdateHostKeys no\n"}
+        network:
+          allow: [{host: github.com, port: 22, owner: preset git}]

@@ -1,0 +1,61 @@
+#include "box/execute.h"
+
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/mount.h>
+
+/* The real path of the file that this process has mapped at `address`, or NULL. */
+static char *file_at(uintptr_t address)
+{
+    Dl_info info;
+
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return dladdr((void *)address, &info) ? realpath(info.dli_fname, NULL) : NULL;
+}
+
+/* motte's own are the system's. */
+int execute_plan(struct view *view)
+{
+    AUTO_FREE char *loader = file_at(getauxval(AT_BASE)), *library = file_at((uintptr_t)getauxval);
+
+    if (!loader || !library)
+        return fail("`execute` needs the system's dynamic loader, which cannot be found");
+    strv_add_once(&view->programs, loader);
+    view->libraries = path_parent(library);
+    return 0;
+}
+
+/* Mounts what is at `path` on itself, without noexec. */
+static int unlock(int root, const char *path, const struct landlock *rules)
+{
+    struct mount_attr wanted = {.attr_clr = MOUNT_ATTR_NOEXEC};
+    AUTO_FD int place = open_beneath(root, path + 1, O_PATH, 0);
+    AUTO_FD int copy =
+        place < 0 ? -1
+                  : open_tree(place, "",
+                              OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+
+    if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &wanted, sizeof wanted) < 0 ||
+        move_mount(copy, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0 ||
+        (rules && landlock_allow(rules, copy, LANDLOCK_EXECUTE) < 0))
+        return fail_errno("cannot let the box execute %s", path);
+    return 0;
+}
+
+int execute_restrict(const struct view *view, int root, const struct landlock *rules)
+{
+    struct mount_attr wanted = {.attr_set = MOUNT_ATTR_NOEXEC};
+
+    if (mount_setattr(root, "", AT_EMPTY_PATH | AT_RECURSIVE, &wanted, sizeof wanted) < 0)
+        return fail_errno("cannot keep the box from executing its files");
+    if (unlock(root, view->libraries, NULL) < 0)
+        return -1;
+    STRV_FOREACH (program, &view->programs)
+        if (unlock(root, program, rules) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,174 @@
+#include "guest/shim.h"
+
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "guest/shim_protocol.h"
+#include "tty/job.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/un.h>
+
+/* An abstract name belongs to one network namespace, so the socket tells which box is calling. */
+static const struct sockaddr_un address = {AF_UNIX, "\0motte-tools"};
+
+struct shim {
+    int line, signals;
+    struct terminal terminal;
+    struct pipes pipes;
+    struct message heard;
+};
+
+int shim_listen(void)
+{
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+static int hear(struct shim *shim, int *fds)
+{
+    return channel_receive(shim->line, &shim->heard, fds) > 0 ? 0 : fail("its box was lost");
+}
+
+static int place_call(struct shim *shim, const char *tool, char **argv)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    struct message call = {.type = SHIM_CALL};
+    AUTO_FD int words = words_file("", 0, (char *[]){here ?: &(char){0}, NULL}, argv + !!*argv);
+
+    snprintf(call.text, sizeof call.text, "%s", tool);
+    shim->line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (words < 0 || connect(shim->line, (const struct sockaddr *)&address, sizeof address) < 0 ||
+        (channel_send(shim->line, &call, &words, 1) < 0 && errno != EPIPE))
+        return fail_errno("cannot reach the supervisor");
+    return hear(shim, NULL);
+}
+
+/* Lets go of what the tool has taken, so that the far end of a pipe sees the tool close it. */
+static int pass_streams(struct shim *shim)
+{
+    AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct message message = {.type = SHIM_STREAMS};
+    int fds[3];
+    size_t count = 0;
+
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (shim->terminal.is_stream[stream])
+            message.value |= 1 << stream;
+        else if (shim_may_pass(stream))
+            fds[count++] = stream;
+        else if (pipes_add(&shim->pipes, stream) >= 0)
+            fds[count++] = shim->pipes.ends[stream];
+        else
+            return fail_errno("cannot pass on %s", stream_name(stream));
+    channel_send(shim->line, &message, fds, count); /* if the call has ended, it has said why */
+    for (size_t i = 0; i < count; i++)
+        if (fds[i] < STDERR_FILENO)
+            dup2(null, fds[i]);
+    pipes_hand_over(&shim->pipes);
+    return 0;
+}
+
+static int attach_terminal(struct shim *shim)
+{
+    int fds[MESSAGE_FDS_MAX];
+
+    if (!terminal_is_used(&shim->terminal))
+        return 0;
+    if (hear(shim, fds) < 0)
+        return -1;
+    if (shim->heard.type != SHIM_TERMINAL)
+        return 0;
+    if (terminal_attach(&shim->terminal, fds[0]) < 0)
+        return -1;
+    channel_tell(shim->line, SHIM_ATTACHED, 0);
+    return 0;
+}
+
+static int follow(struct shim *shim)
+{
+    enum { LINE, SIGNALS, TERMINAL, PIPES = TERMINAL + TERMINAL_WAITS };
+
+    while (shim->heard.type != SHIM_ENDED) {
+        struct pollfd waits[PIPES + PIPE_WAITS] = {{shim->line, POLLIN}, {shim->signals, POLLIN}};
+        int patience = terminal_waits(&shim->terminal, &waits[TERMINAL]);
+
+        pipes_waits(&shim->pipes, &waits[PIPES]);
+        poll(waits, COUNT(waits), patience);
+        terminal_relay(&shim->terminal, &waits[TERMINAL]);
+        pipes_relay(&shim->pipes, &waits[PIPES]);
+        if (waits[SIGNALS].revents)
+            channel_tell(shim->line, SHIM_SIGNAL, job_next_signal(shim->signals, &shim->terminal));
+        if (waits[LINE].revents && hear(shim, NULL) < 0)
+            return -1;
+        if (waits[LINE].revents && shim->heard.type == SHIM_STOPPED)
+            job_suspend(&shim->terminal);
+    }
+    return 0;
+}
+
+static int stand_in(struct shim *shim)
+{
+    if (terminal_open(&shim->terminal) < 0 || (shim->signals = job_take_signals()) < 0 ||
+        pass_streams(shim) < 0)
+        return -1;
+
+    int result = attach_terminal(shim) < 0 ? -1 : follow(shim);
+    terminal_release(&shim->terminal);
+    terminal_restore(&shim->terminal);
+    pipes_finish(&shim->pipes);
+    return result;
+}
+
+static int end_alike(const struct shim *shim)
+{
+    AUTO_STRV struct strv lines = {0};
+    int number = shim->heard.extra;
+
+    strv_split(&lines, shim->heard.text, "\n");
+    STRV_FOREACH (line, &lines)
+        say_problem("%s", line);
+    if (number) {
+        prctl(PR_SET_DUMPABLE, 0); /* a core of this process would only mislead */
+        signal(number, SIG_DFL);
+        /* The raw terminal kept Ctrl-C from the rest of the caller's job. */
+        kill(number == SIGINT && shim->terminal.interrupt_typed ? 0 : getpid(), number);
+
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, number);
+        sigprocmask(SIG_UNBLOCK, &one, NULL);
+    }
+    return shim->heard.value;
+}
+
+static int run_unboxed(const char *tool, char **argv)
+{
+    AUTO_FREE char *program = path_join(UNBOXED_PATH, tool);
+
+    execv(program, argv);
+    return fail_errno("cannot start it");
+}
+
+int shim_main(const char *tool, char **argv)
+{
+    struct shim shim = {.terminal = TERMINAL_CLOSED, .pipes = PIPES_CLOSED};
+
+    /* A stream that is closed must not be taken by one of the descriptors that follow. */
+    for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (place_call(&shim, tool, argv) < 0 ||
+        (shim.heard.type == SHIM_UNBOXED && run_unboxed(tool, argv) < 0) ||
+        (shim.heard.type == SHIM_ACCEPTED && stand_in(&shim) < 0)) {
+        (void)fail_context("%s", tool);
+        return say_error();
+    }
+    return end_alike(&shim);
+}

@@ -1,0 +1,10 @@
+/*
+ * A tool's stand-in, which is this same program mounted under the tool's name. It asks for the call
+ * to be run, and then behaves as the tool does: its streams, terminal, signals and exit status.
+ */
+#pragma once
+
+/* Makes the socket on which the supervisor hears this box's stand-ins. */
+int shim_listen(void);
+
+int shim_main(const char *tool, char **argv);

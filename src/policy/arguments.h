@@ -1,0 +1,16 @@
+/* What becomes of a call of a tool, by its caller and its arguments. All of this is pure. */
+#pragma once
+
+#include "net/reason.h"
+#include "policy/tools.h"
+
+struct call_ruling {
+    enum reason reason;
+    const struct strv *rule; /* the one that denies it, or NULL */
+    bool confirm;
+    bool boxed; /* false: the caller may run the program in its own box */
+};
+
+/* `arguments` is NULL-ended, and lacks the program's name. */
+struct call_ruling arguments_judge(const struct tool *tool, const char *caller,
+                                   char *const arguments[]);

@@ -1,0 +1,176 @@
+/* The types of the keys beneath `tools`, and what is settled once all of them are known. */
+#include "policy/tools.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "policy/document.h"
+#include "policy/types.h"
+
+static void argument_rules_free(struct argument_rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        strv_free(&rules->items[i]);
+    free(rules->items);
+}
+
+void tools_free(struct tools *tools)
+{
+    TOOLS_FOREACH (tool, tools) {
+        free(tool->name);
+        free(tool->program);
+        strv_free(&tool->callers);
+        argument_rules_free(&tool->allow);
+        argument_rules_free(&tool->deny);
+        argument_rules_free(&tool->confirm);
+        argument_rules_free(&tool->boxed);
+        policy_free(tool->sandbox);
+        free(tool->sandbox);
+        free(tool->found);
+        free(tool->place);
+    }
+    free(tools->items);
+    *tools = (struct tools){0};
+}
+
+struct tool *tools_find(const struct tools *tools, const char *name)
+{
+    TOOLS_FOREACH (tool, tools)
+        if (text_is(tool->name, name))
+            return tool;
+    return NULL;
+}
+
+static int check_name(const char *name)
+{
+    if (strchr(name, '/'))
+        return fail("a tool has a name, not a path; put '%.64s' in its `program`", name);
+    if (text_is(name, CALLER_AGENT) || text_after(name, "motte-"))
+        return fail("'%.64s' means something else in a box; choose another name", name);
+    return check_label("the name of a tool", name);
+}
+
+/* Tools merge by name. */
+static void *open_tool(const struct setting *setting)
+{
+    struct tools *tools = field_of(setting);
+    struct tool *tool = tools_find(tools, setting->name);
+
+    if (tool || check_name(setting->name) < 0)
+        return tool;
+    if (tools->count == TOOLS_MAX) {
+        (void)fail("a policy can have %d tools; remove some", TOOLS_MAX);
+        return NULL;
+    }
+    tools->items = xgrow(tools->items, tools->count, sizeof *tool);
+    tool = &tools->items[tools->count++];
+    *tool = (struct tool){.name = xstrdup(setting->name),
+                          .sandbox = xalloc(sizeof *tool->sandbox),
+                          .place = xstrdup(setting->place)};
+    *tool->sandbox = (struct policy){.credentials = CREDENTIALS_UNSAID,
+                                     .after_untrusted = AFTER_UNTRUSTED_UNSAID};
+    return tool;
+}
+
+static json_t *describe_tools(const struct key *key, const void *field)
+{
+    const struct tools *tools = field;
+    json_t *table = tools->count ? json_object() : NULL;
+
+    TOOLS_FOREACH (tool, tools)
+        json_object_set_new(table, tool->name, describe_section(tool, key->path));
+    return table;
+}
+
+static int set_program(const struct setting *setting)
+{
+    char **program = field_of(setting);
+
+    free(*program);
+    return (*program = path_beside(setting, setting->text)) ? 0 : -1;
+}
+
+static int set_caller(const struct setting *setting)
+{
+    return add_item(setting, setting->text);
+}
+
+static int set_argument_rule(const struct setting *setting)
+{
+    struct argument_rules *rules = field_of(setting);
+
+    if (rules->count == LIST_MAX)
+        return fail("%s adds up to more than %d rules; shorten it", key_name(setting->key),
+                    LIST_MAX);
+    rules->items = xgrow(rules->items, rules->count, sizeof *rules->items);
+    rules->items[rules->count++] = (struct strv){0};
+    STRV_FOREACH (word, setting->words)
+        strv_add(&rules->items[rules->count - 1], word);
+    return 0;
+}
+
+static json_t *describe_argument_rules(const struct key *key UNUSED, const void *field)
+{
+    const struct argument_rules *rules = field;
+    json_t *list = rules->count ? json_array() : NULL;
+
+    for (size_t i = 0; i < rules->count; i++)
+        json_array_append_new(list, json_bytes_list(rules->items[i].items));
+    return list;
+}
+
+static json_t *describe_sandbox(const struct key *key UNUSED, const void *field)
+{
+    json_t *sandbox = describe_section(*(struct policy *const *)field, "sandbox");
+
+    json_object_del(sandbox, "approvals");
+    return sandbox;
+}
+
+static int settle_tool(const struct policy *run, struct tool *tool)
+{
+    struct policy *own = tool->sandbox;
+
+    if (!tool->callers.count)
+        strv_add(&tool->callers, CALLER_AGENT);
+    STRV_FOREACH (caller, &tool->callers)
+        if (!text_is(caller, CALLER_AGENT) && !tools_find(&run->tools, caller))
+            return fail("its caller '%.64s' is neither `agent` nor one of the tools", caller);
+    if (own->home && run->home && text_is(own->home, run->home))
+        return fail("the agent could write its settings in the home '%s'; give it another",
+                    own->home);
+    if (run->inputs == INPUTS_NONE)
+        own->inputs = INPUTS_NONE;
+    if (own->after_untrusted == AFTER_UNTRUSTED_UNSAID)
+        own->after_untrusted = run->after_untrusted;
+    return settle_network(own) < 0 ? -1 : settle_secrets(own);
+}
+
+int settle_tools(struct policy *policy)
+{
+    TOOLS_FOREACH (tool, &policy->tools)
+        if (settle_tool(policy, tool) < 0)
+            return fail_context("%s: tool '%s'", tool->place, tool->name);
+    return 0;
+}
+
+// clang-format off
+const struct type tools_type = {SHAPE_TABLE, NULL, describe_tools,
+    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^(?!agent$|motte-)[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
+            "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
+    open_tool};
+const struct type program_type = {SHAPE_TEXT, set_program, describe_text,
+    SCHEMA({"type": "string", "minLength": 1})};
+const struct type callers_type = {SHAPE_CHOSEN, set_caller, describe_list,
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string"}})};
+const struct type argument_rules_type = {SHAPE_RULES, set_argument_rule, describe_argument_rules,
+    SCHEMA({"type": ["array", "null"],
+            "items": {"type": "array", "items": {"type": ["string", "number", "boolean"]}}})};
+const struct type chosen_rules_type = {SHAPE_CHOSEN_RULES, set_argument_rule, describe_argument_rules,
+    SCHEMA({"type": "array", "minItems": 1,
+            "items": {"type": "array", "items": {"type": ["string", "number", "boolean"]}}})};
+/* The loader turns to the tool's own policy here. */
+const struct type sandbox_type = {SHAPE_SANDBOX, NULL, describe_sandbox,
+    SCHEMA({"allOf": [{"$ref": "#/properties/sandbox"}],
+            "propertyNames": {"not": {"enum": ["tools", "approvals"]}}})};
+// clang-format on
