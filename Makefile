@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 .PHONY: all demo test unit e2e test-kernel lint format bench install clean
 
 all: $(BUILD)/build.ninja
-	@ninja -C $(BUILD) motte motte-guest motte-gateway
+	@ninja -C $(BUILD) programs
 
 $(BUILD)/build.ninja:
 	@scripts/install-packages build
@@ -30,6 +30,8 @@ unit: all $(BUILD)/tests/unit/configured
 e2e: all
 	@scripts/install-packages e2e
 	@scripts/install-agents $(BUILD)/agents
+	@scripts/install-wasmer $(BUILD)/runtimes
+	@scripts/install-microvm $(BUILD)/runtimes
 	tests/run-e2e $(BUILD) $(TESTS)
 
 test-kernel: all
@@ -44,11 +46,13 @@ format:
 
 bench: all
 	@scripts/install-packages bench
+	@scripts/install-wasmer $(BUILD)/runtimes
+	@scripts/install-microvm $(BUILD)/runtimes
 	/usr/bin/python3 bench/bench.py $(BUILD)/motte $(PARTS)
 
 install: $(BUILD)/build.ninja
 	meson configure $(BUILD) --prefix $(PREFIX)
-	ninja -C $(BUILD) motte motte-guest motte-gateway
+	ninja -C $(BUILD) programs
 	meson install -C $(BUILD) --no-rebuild
 
 clean:

@@ -32,32 +32,44 @@ libraries = common_libraries + dependency('yaml-0.1')
 
 # Each part may include only those before it.
 core_sources = []
+helpers = []
+more_helpers = {} # by name: `sources`, and perhaps `dependencies` and `link_args`
 foreach part : [
-  'base', 'confine', 'tty', 'guest', 'state', 'net', 'policy', 'audit', 'workspace', 'box', 'gateway',
-  'run', 'cli',
+  'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'workspace',
+  'image', 'box', 'wall', 'gateway', 'run', 'assess', 'cli',
 ]
   subdir('src' / part)
 endforeach
 
-executable(
+motte = executable(
   'motte', core_sources, cli_sources,
   include_directories: includes, dependencies: libraries, install: true,
 )
 
 # Static, so that it starts fast and needs nothing from the box's root.
-executable(
-  'motte-guest', guest_sources, base_sources, filter_sources, tty_sources,
+helpers += executable(
+  'motte-guest', guest_sources, ferry_sources, base_sources, filter_sources, tty_sources,
   include_directories: includes, link_args: '-static-pie',
   install: true, install_dir: libexec_dir,
 )
 
 # On its own, so that only a run that uses the network pays for loading TLS.
-executable(
+helpers += executable(
   'motte-gateway', gateway_main, gateway_sources, net_sources, base_sources, filter_sources,
   'src/base/glob.c', 'src/base/json.c', 'src/confine/landlock.c',
   include_directories: includes, dependencies: common_libraries + gateway_libraries,
   install: true, install_dir: libexec_dir,
 )
+
+foreach name, helper : more_helpers
+  helpers += executable(
+    name, helper['sources'],
+    include_directories: includes, dependencies: helper.get('dependencies', []),
+    link_args: helper.get('link_args', []), install: true, install_dir: libexec_dir,
+  )
+endforeach
+
+alias_target('programs', motte, helpers)
 
 subdir('packaging')
 subdir('tests/unit')

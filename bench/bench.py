@@ -12,11 +12,15 @@ import tempfile
 from pathlib import Path
 
 import box
+import gvisor
+import microvm
+import wasm
 from harness import Bench, heading
 
 SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
-PARTS = [*box.PARTS, "gateway"]
+BOX_PARTS = {**box.PARTS, **gvisor.PARTS, **microvm.PARTS, **wasm.PARTS}
+PARTS = [*BOX_PARTS, "gateway"]
 
 
 def gateway(bench: Bench) -> None:
@@ -41,7 +45,7 @@ def measure(top: Path, user: int, parts: list[str]) -> None:
         os.setuid(user)
     try:
         bench = Bench(top)
-        if chosen := [part for name, part in box.PARTS.items() if name in parts]:
+        if chosen := [part for name, part in BOX_PARTS.items() if name in parts]:
             heading("as root" if user == 0 else "as an ordinary user", "ms")
         for part in chosen:
             part(bench)
@@ -65,6 +69,7 @@ def main() -> None:
         for program in [motte, *motte.parent.glob("motte-*")]:
             if program.is_file():
                 shutil.copy(program, stage)
+        subprocess.run(["cp", "-a", motte.parent / "runtimes", stage], check=True)
         shutil.copytree(SOURCE, stage / "source", ignore=shutil.ignore_patterns(".git", "build*"))
         for user in [ORDINARY_USER, 0] if os.geteuid() == 0 else [os.geteuid()]:
             measure(stage / f"home{user}", user, parts)

@@ -35,4 +35,4 @@ sandbox:
               owner: preset gh
         credentials:
           secrets:
-            github: {from: "env:GH_TOKEN", hosts: [api.github.com]}
+            github: {from: "env:GH_TOKEN", hosts: [api.github.com], optional: true}

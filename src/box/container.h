@@ -19,6 +19,7 @@ struct container_spec {
     const struct streams *streams;
     struct doors *doors;
     const char *directory; /* where the command starts */
+    bool nests; /* the command is a wall's runtime, which makes namespaces and mounts of its own */
 };
 
 struct container {

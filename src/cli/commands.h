@@ -25,9 +25,12 @@
     X(init)         \
     X(presets)      \
     X(check)        \
+    X(explain)      \
     X(suggest)      \
     /* upkeep */    \
     X(gc)           \
+    X(prepare)      \
+    X(selftest)     \
     X(homes)        \
     X(doctor)
 // clang-format on

@@ -18,6 +18,7 @@ cli_sources = files(
   'verify.c',
   # policy
   'check.c',
+  'explain.c',
   'findings_project.c',
   'findings_user.c',
   'index_url.c',
@@ -27,5 +28,7 @@ cli_sources = files(
   # upkeep
   'gc.c',
   'homes.c',
+  'prepare.c',
+  'selftest.c',
   'doctor.c',
 )

@@ -25,7 +25,9 @@ static const struct flag flags[] = {
     {"publish", 0, "PORT", "open this port of the box on the host's loopback", "network.publish"},
     {"timeout", 0, "TIME", "end the run after 90, 90s, 10m or 2h", "limits.wall_clock_s"},
     {"memory", 0, "MB", "limit the memory, in MiB", "limits.memory_mb"},
-    {"boundary", 0, "NAME", "the kind of wall: container", "boundary"},
+    {"boundary", 0, "NAME", "container (the default), process, gvisor, microvm or wasm", "boundary"},
+    {"emulate", 0, NULL, "run a microvm in software, which is no hardware boundary"},
+    {"image", 0, "PATH", "use this folder, tar or OCI layout as the root", "filesystem.image"},
     {"workspace", 0, "PATH", "use this folder, not the working directory"},
     {"from", 0, "RUN", "go on from that run's pending changes"},
     {"apply", 0, NULL, "after exit 0, apply all of the changes or none"},
@@ -221,6 +223,7 @@ static int run_job(struct job *job)
         .directory = job->directory,
         .argv = job->arguments->words,
         .from = job->from.fd >= 0 ? &job->from : NULL,
+        .emulate = flag_value(job->arguments, "emulate"),
     };
     int result = session_run(&request, &job->run, &job->outcome);
     run_close(&job->from);

@@ -16,6 +16,7 @@ enum filter {
     FILTER_WATCH_RENAMING,   /* the same, and of each rename */
     FILTER_WATCH_CONNECTING, /* of each exec and each connect */
     FILTER_WATCH_ALL,
+    FILTER_WATCH_PROCESS, /* of each exec, and of what only namespaces would otherwise contain */
     FILTER_COUNT
 };
 

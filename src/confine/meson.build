@@ -1,4 +1,4 @@
-syscall_tables = files('syscalls.c')
+syscall_tables = files('syscalls.c', 'syscalls_process.c')
 compile_filters = executable(
   'compile-filters', 'compile_filters.c', syscall_tables, base_sources,
   include_directories: includes,

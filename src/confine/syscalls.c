@@ -17,24 +17,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#define ALLOW SCMP_ACT_ALLOW
-#define REFUSE SCMP_ACT_ERRNO(EPERM)
-#define ABSENT SCMP_ACT_ERRNO(ENOSYS)
-
-/* The kernel reads these arguments as int, so the upper half must not take part in a comparison. */
-#define INT(argument, value)        \
-    {                               \
-        argument, UINT32_MAX, value \
-    }
-#define HAS(argument, bit) \
-    {                      \
-        argument, bit, bit \
-    }
-#define LACKS(argument, bits) \
-    {                         \
-        argument, bits, 0     \
-    }
-
 #define NAMESPACES                                                                                \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
      CLONE_NEWNET)
@@ -170,6 +152,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_GATEWAY] = {ABSENT, {relaying}},
     [FILTER_NO_SETID] = {ALLOW, {setid_bits}},
     [FILTER_FIXED_CORES] = {ALLOW, {affinity}},
+    [FILTER_WATCH_PROCESS] = {ALLOW, {watching_exec, sharing_the_host}},
     [FILTER_WATCH_EXEC] = {ALLOW, {watching_exec}},
     [FILTER_WATCH_RENAMING] = {ALLOW, {watching_exec, watching_renames}},
     [FILTER_WATCH_CONNECTING] = {ALLOW, {watching_exec, watching_connects}},

@@ -3,7 +3,26 @@
 
 #include "confine/filter.h"
 
+#include <errno.h>
 #include <seccomp.h>
+
+#define ALLOW SCMP_ACT_ALLOW
+#define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define ABSENT SCMP_ACT_ERRNO(ENOSYS)
+
+/* The kernel reads these arguments as int, so the upper half must not take part in a comparison. */
+#define INT(argument, value)        \
+    {                               \
+        argument, UINT32_MAX, value \
+    }
+#define HAS(argument, bit) \
+    {                      \
+        argument, bit, bit \
+    }
+#define LACKS(argument, bits) \
+    {                         \
+        argument, bits, 0     \
+    }
 
 /* Applies to the calls in `names` where (argument & mask) == value; with no mask, always. */
 struct syscall_rule {
@@ -20,4 +39,5 @@ struct filter_table {
     const struct syscall_rule *parts[4]; /* each ends in a rule with no names */
 };
 
+extern const struct syscall_rule sharing_the_host[];
 extern const struct filter_table filter_tables[FILTER_COUNT];

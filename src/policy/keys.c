@@ -32,7 +32,8 @@ const struct key policy_keys[] = {
     {"sandbox", &section_type, 0,
      "What the box is and what it is granted. By default, nothing is granted."},
     {"sandbox.boundary", &choice_type, FIELD(boundary),
-     "The kind of wall around the box.", CHOICES("container")},
+     "The kind of wall around the box.",
+     CHOICES("container", "process", "gvisor", "microvm", "wasm")},
     {"sandbox.lifetime", &choice_type, FIELD(lifetime),
      "How long the box lives.", CHOICES("per_task")},
 
@@ -41,6 +42,8 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.rootfs", &choice_type, FIELD(rootfs),
      "Whether the system folders are read-only, or take writes that are thrown away.",
      CHOICES("read_only", "scratch")},
+    {"sandbox.filesystem.image", &file_type, FIELD(image),
+     "A folder, a tar or an OCI layout to be the root. A relative path starts beside this file."},
     {"sandbox.filesystem.writable", &paths_type, FIELD(writable),
      "More scratch folders, gone with the box. /tmp, /var/tmp, /dev/shm and the home always are."},
     {"sandbox.filesystem.inputs", &choice_type, FIELD(inputs),
@@ -162,7 +165,7 @@ const struct key policy_keys[] = {
 
     {"sandbox.tools", &tools_type, FIELD(tools),
      "Programs, by name, that get a box of their own for each call."},
-    {"sandbox.tools.program", &program_type, TOOL(program),
+    {"sandbox.tools.program", &file_type, TOOL(program),
      "Its file, if that is not on your PATH. A relative path starts beside this file."},
     {"sandbox.tools.callers", &callers_type, TOOL(callers),
      "Who may start it: agent, which is the default, or other tools."},
@@ -188,13 +191,8 @@ static const struct unbuilt {
     const char *path;
     const char *choice; /* NULL for the whole key */
 } unbuilt[] = {
-    {"sandbox.boundary", "process"},
-    {"sandbox.boundary", "gvisor"},
-    {"sandbox.boundary", "microvm"},
     {"sandbox.boundary", "vm"},
-    {"sandbox.boundary", "wasm"},
     {"sandbox.lifetime", "per_session"},
-    {"sandbox.filesystem.image"},
     {"sandbox.data"},
 };
 // clang-format on
@@ -311,4 +309,9 @@ int key_check_built(const struct key *key, const char *value)
 const char *inputs_name(enum inputs inputs)
 {
     return key_find("sandbox.filesystem", "inputs")->choices[inputs];
+}
+
+const char *boundary_name(enum boundary boundary)
+{
+    return key_find("sandbox", "boundary")->choices[boundary];
 }

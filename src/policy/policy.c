@@ -395,6 +395,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->approver.command);
     tools_free(&policy->tools);
     strv_free(&policy->files);
+    free(policy->image);
     free(policy->home);
     *policy = (struct policy){0};
 }

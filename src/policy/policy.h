@@ -10,7 +10,14 @@
 
 #include <stdint.h>
 
-enum boundary { BOUNDARY_CONTAINER };
+enum boundary {
+    BOUNDARY_CONTAINER,
+    BOUNDARY_PROCESS,
+    BOUNDARY_GVISOR,
+    BOUNDARY_MICROVM,
+    BOUNDARY_WASM,
+    BOUNDARY_COUNT
+};
 enum lifetime { LIFETIME_PER_TASK };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
@@ -38,6 +45,7 @@ struct policy {
     enum boundary boundary;
     enum lifetime lifetime;
     enum rootfs rootfs;
+    char *image; /* or NULL */
     enum inputs inputs;
     struct strv writable;
     struct strv read;
@@ -109,4 +117,5 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule);
 /* Hides `path`, whatever characters it has. */
 void policy_hide(struct policy *policy, const char *path);
 
+const char *boundary_name(enum boundary boundary);
 const char *inputs_name(enum inputs inputs);

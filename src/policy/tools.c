@@ -82,14 +82,6 @@ static json_t *describe_tools(const struct key *key, const void *field)
     return table;
 }
 
-static int set_program(const struct setting *setting)
-{
-    char **program = field_of(setting);
-
-    free(*program);
-    return (*program = path_beside(setting, setting->text)) ? 0 : -1;
-}
-
 static int set_caller(const struct setting *setting)
 {
     return add_item(setting, setting->text);
@@ -159,8 +151,6 @@ const struct type tools_type = {SHAPE_TABLE, NULL, describe_tools,
     SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^(?!agent$|motte-)[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
             "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
     open_tool};
-const struct type program_type = {SHAPE_TEXT, set_program, describe_text,
-    SCHEMA({"type": "string", "minLength": 1})};
 const struct type callers_type = {SHAPE_CHOSEN, set_caller, describe_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string"}})};
 const struct type argument_rules_type = {SHAPE_RULES, set_argument_rule, describe_argument_rules,

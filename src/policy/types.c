@@ -240,6 +240,14 @@ static int set_path(const struct setting *setting)
     return add_item(setting, path);
 }
 
+static int set_file(const struct setting *setting)
+{
+    char **path = field_of(setting);
+
+    free(*path);
+    return (*path = path_beside(setting, setting->text)) ? 0 : -1;
+}
+
 /* A pattern that can never match would hide nothing, and nobody would notice. */
 static int check_pattern(const char *pattern)
 {
@@ -406,6 +414,8 @@ const struct type seconds_type = {SHAPE_NUMBER, set_seconds, describe_number,
     SCHEMA({"type": "number"})};
 const struct type paths_type = {SHAPE_LIST, set_path, describe_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}})};
+const struct type file_type = {SHAPE_TEXT, set_file, describe_text,
+    SCHEMA({"type": "string", "minLength": 1})};
 const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list,
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "string", "pattern": "^([^~!]|~/|~$)",

@@ -161,9 +161,9 @@ static void conclude_call(const struct deputy *deputy, struct session *session, 
 
 static void run_call(struct deputy *deputy, struct session *outer, struct kit *kit)
 {
-    struct session_request request = {outer->request->state, kit->tool->sandbox,
-                                      outer->request->workspace, deputy->directory,
-                                      deputy->argv.items};
+    struct session_request request = {
+        outer->request->state, kit->tool->sandbox, outer->request->workspace,
+        deputy->directory,     deputy->argv.items, .emulate = outer->request->emulate};
     struct outcome outcome = {0};
     SCOPED(session_close) struct session session;
 

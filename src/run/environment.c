@@ -38,7 +38,7 @@ static char *search_path(const struct session *session)
 {
     AUTO_STRV struct strv outside = {0}, inside = {0}, system = {0};
 
-    if ((session->outer ?: session)->kits.count)
+    if (has_tools(session))
         strv_add(&inside, TOOLS_PATH);
     if (session->policy->programs.count || session->kit)
         strv_add(&inside, PROGRAMS_PATH);
@@ -127,7 +127,7 @@ void environment_build(struct session *session)
     if (session->trust.bundle)
         set_roots(session);
     each_policy_variable(session->policy, set_variable, env);
-    if (session->kit && session->kit->tool->ssh_agent && ssh_agent_path()) {
+    if (lends_ssh_agent(session)) {
         AUTO_FREE char *socket = path_join(runtime, "ssh-agent");
 
         set(env, "SSH_AUTH_SOCK", socket);

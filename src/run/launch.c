@@ -64,7 +64,7 @@ int launch_begin(struct session *session)
 {
     struct container_spec spec = {&session->identity,      &session->view,     session->workspace,
                                   &session->quota,         &session->terminal, &session->streams,
-                                  &session->gateway.doors, session->directory};
+                                  &session->gateway.doors, session->directory, session->nests};
     bool from_root = session->identity.from_root;
 
     if ((session->signals = job_take_signals()) < 0 || start_warden(session) < 0 ||
@@ -103,8 +103,8 @@ int launch_command(struct session *session)
             session->quota.of[LIMIT_PROCESSES].by == BY_RLIMIT ? quota_tasks(&session->quota) : 0,
         .file_size = file_size_limit(session),
         .watcher = choose_watcher(session),
-        .has_tools = (session->outer ?: session)->kits.count,
-        .has_ssh_agent = session->kit && session->kit->tool->ssh_agent && ssh_agent_path(),
+        .has_tools = has_tools(session),
+        .has_ssh_agent = lends_ssh_agent(session),
     };
 
     umask(start.umask);
@@ -112,7 +112,7 @@ int launch_command(struct session *session)
         return -1;
     streams_hand_over(&session->streams, session->container.pidfd);
     session->started_ns = clock_ns();
-    return container_exec(&session->container, start, session->request->argv, session->env.items);
+    return container_exec(&session->container, start, session->argv.items, session->env.items);
 }
 
 void launch_stop(struct session *session)
@@ -147,7 +147,9 @@ void session_close(struct session *session)
     record_close(&session->record);
     workspace_free(&session->workspace);
     view_free(&session->view);
+    strv_free(&session->argv);
     strv_free(&session->env);
+    json_decref(session->layers);
     strv_free(&session->sockets);
     free(session->home);
     sigaddset(&blocked, SIGPIPE); /* a closed stderr must not cost the exit status */

@@ -1,5 +1,5 @@
 core_sources += files(
-  'advice.c', 'conclude.c', 'environment.c', 'launch.c', 'plan.c', 'recover.c', 'session.c',
+  'advice.c', 'conclude.c', 'environment.c', 'image.c', 'launch.c', 'plan.c', 'recover.c', 'session.c',
   'supervise.c',
   # tools
   'advice_tool.c', 'calls.c', 'deputy.c', 'kit.c', 'liaison.c', 'ssh_agent.c',

@@ -11,6 +11,8 @@
 #include "box/system.h"
 #include "confine/helper.h"
 #include "run/environment.h"
+#include "run/image.h"
+#include "wall/wall.h"
 
 enum { SOCKET_TABLE_MAX = 64 << 20 };
 
@@ -36,8 +38,10 @@ int plan_grants(const struct session *session, const struct policy *policy, stru
     /* Every box is granted these, so `hide` must be able to take something out of them. */
     if (policy->hide.count)
         strv_split(&granted, "/usr /etc", " ");
-    return grants_add(view, policy, &bounds, &granted) < 0 ? -1
-                                                           : workspace_prepare(&wanted, workspace);
+    if (grants_add(view, policy, &bounds, &granted) < 0 ||
+        image_plan(policy, request->state, session->run, view) < 0)
+        return -1;
+    return workspace_prepare(&wanted, workspace);
 }
 
 static struct node *add_tree(struct view *view, const struct workspace_tree *tree, bool writable)
@@ -271,16 +275,46 @@ static int plan_view(struct session *session)
         grants_add_scratch(view, session->policy) < 0 || view_settle(view) < 0 ||
         check_etc(view, session->policy) < 0 || restrict_programs(view, session->policy) < 0)
         return -1;
-    if (!(session->outer ?: session)->kits.count)
+    if (!has_tools(session))
         return 0;
     kits_add_stand_ins(session, view_find(view, GUEST_PATH));
     return view_settle(view);
 }
 
+static int plan_wall(struct session *session)
+{
+    const struct wall *wall = wall_of(session->policy->boundary);
+    struct wall_plan plan = {
+        .policy = session->policy,
+        .state = session->request->state,
+        .run = session->run,
+        .identity = &session->identity,
+        .directory = session->directory,
+        .home = session->home,
+        .emulate = session->request->emulate,
+        .has_tools = has_tools(session),
+        .has_ssh_agent = lends_ssh_agent(session),
+        .view = &session->view,
+        .quota = &session->quota,
+        .argv = &session->argv,
+        .env = &session->env,
+        .layers = session->layers = container_describe(),
+    };
+
+    for (char *const *word = session->request->argv; *word; word++)
+        strv_add(plan.argv, *word);
+    environment_build(session);
+    json_object_set_new(plan.layers, "boundary", json_string(boundary_name(plan.policy->boundary)));
+    if (wall->plan && (wall->plan(&plan) < 0 || view_settle(plan.view) < 0))
+        return fail_context("boundary %s", boundary_name(plan.policy->boundary));
+    session->nests = plan.nests;
+    return 0;
+}
+
 int plan_box(struct session *session)
 {
     /* What can be refused cheaply comes before the copy, which may take long. */
-    if (landlock_abi() < 0 || identity_choose(&session->identity) < 0 || kits_plan(session) < 0 ||
+    if (identity_choose(&session->identity) < 0 || kits_plan(session) < 0 ||
         plan_grants(session, session->policy, &session->view, &session->workspace) < 0 ||
         plan_view(session) < 0 ||
         credentials_check_view(&session->credentials, &session->view) < 0 ||
@@ -288,8 +322,7 @@ int plan_box(struct session *session)
         return -1;
     session->directory = choose_directory(session);
     find_sockets(session);
-    environment_build(session);
-    return 0;
+    return plan_wall(session);
 }
 
 int plan_tool(struct session *session)
@@ -298,6 +331,5 @@ int plan_tool(struct session *session)
     if (share_workspace(session) < 0 || plan_view(session) < 0)
         return -1;
     session->directory = choose_tools_directory(session);
-    environment_build(session);
-    return 0;
+    return plan_wall(session);
 }

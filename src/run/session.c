@@ -10,6 +10,7 @@
 #include "run/oversight.h"
 #include "run/plan.h"
 #include "run/supervise.h"
+#include "wall/wall.h"
 
 #include <sys/stat.h>
 
@@ -38,7 +39,7 @@ static int create_run(struct session *session)
 static int record_start(const struct session *session)
 {
     const json_t *info = session->run->info;
-    json_t *layers = container_describe();
+    json_t *layers = json_incref(session->layers);
 
     json_object_set_new(layers, "limits", quota_describe(&session->quota));
     if (session->policy->limits.upload_mb)
@@ -57,7 +58,8 @@ static int run_box(struct session *session)
 {
     struct container *container = &session->container;
 
-    if (credentials_read(&session->credentials, session->policy) < 0 ||
+    if (walls_admit(session->policy, session->request->state, session->request->emulate) < 0 ||
+        credentials_read(&session->credentials, session->policy) < 0 ||
         kits_read_secrets(session) < 0 || create_run(session) < 0 || plan_box(session) < 0 ||
         terminal_open(&session->terminal) < 0 || (session->hold = run_hold_box(session->run)) < 0 ||
         launch_begin(session) < 0 || oversight_begin(session) < 0 || record_start(session) < 0)

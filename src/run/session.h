@@ -23,6 +23,7 @@ struct session_request {
     const char *directory; /* the user's working directory */
     char *const *argv;
     const struct run *from; /* locked, or NULL */
+    bool emulate;
 };
 
 struct outcome {
@@ -63,7 +64,9 @@ struct session {
     const char *directory;
     struct credentials_held credentials;
     struct trust trust;
-    struct strv env;
+    struct strv argv, env; /* of what the guest starts: the command, or a wall's runtime */
+    bool nests;            /* as in struct wall_plan */
+    json_t *layers;
     struct strv sockets; /* of the host's, which the box can reach though none is named */
 
     /* the box */
@@ -97,3 +100,13 @@ struct session {
     int exec_errno; /* of the command itself, or 0 */
     bool exited, stop_asked, timed_out, hit[LIMIT_COUNT];
 };
+
+static inline bool lends_ssh_agent(const struct session *session)
+{
+    return session->kit && session->kit->tool->ssh_agent && ssh_agent_path();
+}
+
+static inline bool has_tools(const struct session *session)
+{
+    return (session->outer ?: session)->kits.count;
+}

@@ -11,6 +11,7 @@
 #include "box/grants.h"
 #include "policy/types.h"
 #include "run/source.h"
+#include "wall/wall.h"
 #include "workspace/hide.h"
 
 #include <sys/stat.h>
@@ -149,7 +150,12 @@ char *path_grant_check(const struct session *session, const char *path, bool wri
     AUTO_FREE char *expanded = expand_home(path, user_home());
     AUTO_FREE char *whole = expanded ? path_absolute(session->request->workspace, expanded) : NULL;
     SCOPED(view_free) struct view view = {0};
+    const char *obstacle = wall_of(session->policy->boundary)->no_late_paths;
 
+    if (obstacle) {
+        (void)fail("%s" AT_THE_START, obstacle);
+        return NULL;
+    }
     if (!whole || check_links(session, whole) < 0 || plan(session, whole, writable, &view) < 0 ||
         check_place(session, view.nodes->path, writable) < 0 ||
         check_contents(session, view.nodes->path, writable) < 0 ||

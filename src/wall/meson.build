@@ -1,0 +1,4 @@
+core_sources += files('wall.c')
+foreach wall : ['process', 'gvisor', 'microvm', 'wasm']
+  subdir(wall)
+endforeach
