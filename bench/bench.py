@@ -1,8 +1,8 @@
 """usage: bench.py MOTTE [PART]...
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
-The parts are start, tree, compile, memory and gateway. Root measures as an ordinary user, then
-all but the gateway as itself.
+The parts are start, tool, tree, compile, memory, process, gvisor, microvm, wasm and gateway.
+Root measures as an ordinary user, then all but the gateway as itself.
 """
 import os
 import shutil

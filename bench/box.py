@@ -20,6 +20,20 @@ def start(bench: Bench) -> None:
     row("", copied, "bubblewrap, /usr only", least)
 
 
+def tool(bench: Bench) -> None:
+    calls = 20
+    bench.enter("small", 20)
+    loop = ["sh", "-c", f"for i in $(seq {calls}); do /bin/true; done"]
+    commands = [bench.box(*loop), bench.bubblewrap(True)]
+    for name, sandbox in [("plain", "{}"), ("rules", "{network: {allow: [docs.example.com]}}")]:
+        policy = bench.top / f"{name}.yaml"
+        policy.write_text("sandbox: {tools: {'true': {sandbox: %s}}}" % sandbox)
+        commands.append(bench.box("-p", str(policy), *loop))
+    direct, peer, plain, with_rules = bench.race(commands, 30)
+    for what, took in [("a tool's call: time added", plain), ("the same, with rules", with_rules)]:
+        row(what, (took - direct) / calls, "bubblewrap, same mounts", peer, 1.5)
+
+
 def tree(bench: Bench) -> None:
     bench.enter("small", 20)
     [small] = bench.race([bench.box("/bin/true")], 50)
@@ -50,4 +64,4 @@ def memory(bench: Bench) -> None:
         row(f"supervisor's peak MiB, {files} files", peak, "the most allowed", 5, 1.0)
 
 
-PARTS = {"start": start, "tree": tree, "compile": compiling, "memory": memory}
+PARTS = {"start": start, "tool": tool, "tree": tree, "compile": compiling, "memory": memory}

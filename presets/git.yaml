@@ -6,7 +6,7 @@ sandbox:
       callers: [agent]
       args:
         # All else needs no rights, and runs in the agent's box, with its hooks and aliases.
-        boxed: [[fetch|pull|push|ls-remote], [clone|submodule, "*://*|*@*:*|update"]]
+        boxed: [[fetch|pull|push|ls-remote], [clone, "https://*|ssh://*|*@*:*"]]
       sandbox:
         filesystem:
           # The agent writes .git/config, where dozens of keys name a program to run. No list of

@@ -94,7 +94,7 @@ void rot_find(struct rot *rot, const struct policy *policy, time_t now)
 
     SECRETS_FOREACH (secret, &policy->secrets)
         needs_list |= has_wildcard(&secret->hosts);
-    rot->lacks_list = needs_list && !tenancy_read_list(&suffixes);
+    rot->lacks_list |= needs_list && !tenancy_read_list(&suffixes);
     SECRETS_FOREACH (secret, &policy->secrets)
         find_in_secret(rot, secret, &suffixes);
     RULES_FOREACH (rule, &policy->rules.allow)

@@ -22,6 +22,19 @@ static size_t note_missing(const char *key, const struct strv *paths)
     return count;
 }
 
+static size_t note_tools(const struct tools *tools)
+{
+    size_t count = 0;
+
+    TOOLS_FOREACH (tool, tools)
+        if (!tool->found) {
+            say("note: the tool '%s' is not to be found here (%s)", tool->name,
+                tool->program ?: "not on your PATH, or only through the workspace");
+            count++;
+        }
+    return count;
+}
+
 static void find_unused(struct rot *rot, const struct rules *rules)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -39,14 +52,18 @@ static size_t say_notes(const struct policy *policy, const struct arguments *arg
 {
     AUTO_ROT struct rot rot = {0};
 
-    rot_find(&rot, policy, time(NULL));
+    BOXES_FOREACH (box, policy)
+        rot_find(&rot, box, time(NULL));
     find_unused(&rot, &policy->rules.allow);
     if (flag_value(arguments, "resolve") && policy->rules.allow.count)
         rot_find_unresolved(&rot, &policy->rules.allow);
 
-    size_t count = note_missing("read", &policy->read);
-    count += note_missing("write", &policy->write);
-    count += note_missing("ca", &policy->roots);
+    size_t count = note_tools(&policy->tools);
+    BOXES_FOREACH (box, policy) {
+        count += note_missing("read", &box->read);
+        count += note_missing("write", &box->write);
+        count += note_missing("ca", &box->roots);
+    }
     return count + rot_say(&rot, flag_value(arguments, "all"));
 }
 

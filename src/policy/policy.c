@@ -103,8 +103,8 @@ static int apply_rule(struct setting setting, const struct node *rule)
 {
     if (rule->kind != NODE_LIST)
         return fail_at(rule->place,
-                       "each rule of %s is a list of its own, with an entry for each word, as in "
-                       "[[push, --force]]",
+                       "each rule of %s is a list of its own; give it an entry for each word, as "
+                       "in [[push, --force]]",
                        key_name(setting.key));
     return apply_command(setting, rule);
 }

@@ -127,7 +127,8 @@ static int settle_tool(const struct policy *run, struct tool *tool)
         strv_add(&tool->callers, CALLER_AGENT);
     STRV_FOREACH (caller, &tool->callers)
         if (!text_is(caller, CALLER_AGENT) && !tools_find(&run->tools, caller))
-            return fail("its caller '%.64s' is neither `agent` nor one of the tools", caller);
+            return fail("its caller '%.64s' is neither `agent` nor one of the tools; list it too",
+                        caller);
     if (own->home && run->home && text_is(own->home, run->home))
         return fail("the agent could write its settings in the home '%s'; give it another",
                     own->home);

@@ -52,6 +52,9 @@ static void find_places(struct kit *kit)
     strv_split(&folders, SYSTEM_PATH, ":");
     if (real && !tool->program)
         strv_take(&folders, path_parent(real));
+    STRV_FOREACH (program, &tool->sandbox->executables) /* git calls itself in its own folder */
+        if (text_is(path_name(program), tool->name))
+            strv_take(&folders, path_parent(program));
     STRV_FOREACH (folder, &folders) {
         AUTO_FREE char *named = path_join(folder, tool->name);
         AUTO_FREE char *holder =

@@ -37,7 +37,7 @@ static int mark(const struct shelf *shelf, const char *folder, const char *name,
     AUTO_FD int dir = make_beneath(shelf->fd, folder, 0700);
 
     if (dir < 0 || (linkat(run->fd, "run.json", dir, name, 0) < 0 &&
-                    mknodat(dir, name, S_IFREG | 0600, 0) < 0))
+                    mknodat(dir, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST))
         return fail_errno("cannot write in %s", shelf->path);
     return 0;
 }

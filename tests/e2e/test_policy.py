@@ -42,6 +42,10 @@ def files(text):
     return box("filesystem: {%s}" % text)
 
 
+def git(text):
+    return box("tools: {git: {%s}}" % text)
+
+
 def limits(text):
     return box("limits: {%s}" % text)
 
@@ -55,6 +59,8 @@ GOOD = [
     files("read: [%s]" % ", ".join(f"/p{n}" for n in range(1024))),
     box('env: {set: {_A1: ""}}'),
     limits("cpu: 0.01, memory_mb: 512.0"),
+    box("tools: {git: , gh: {}}"),
+    git("args: {deny: [[push, -1], []], confirm: }, sandbox: {filesystem: {inputs: none}}"),
 ]
 
 # Each is wrong in a way that JSON Schema can state too.
@@ -73,11 +79,21 @@ BAD = [
     (limits("max-processes: 1"), "did you mean 'max_processes'?"),
     ("extends: [base]", "for a file write ./base"),
     ("extends: base.yaml", "takes a list, not text"),
-    *[(box(f"boundary: {name}"), MISSING)
-      for name in ["process", "gvisor", "microvm", "vm", "wasm"]],
-    *[(box(f"{key}: {{}}"), MISSING) for key in ["tools", "data"]],
+    (box("boundary: vm"), MISSING),
+    (box("data: {}"), MISSING),
+    (box("tools: [git]"), "takes keys with values"),
+    (box("tools: {/usr/bin/git: {}}"), "a name, not a path"),
+    (box("tools: {agent: {}}"), "choose another name"),
+    (git("network: {}"), "did you mean sandbox.network?"),
+    (git("callers: []"), "leave it out to mean the agent"),
+    (git("args: {deny: [push, --force]}"), "as in [[push, --force]]"),
+    (git("args: {deny: [[[push]]]}"), "not a list"),
+    (git("args: {allow: []}"), "allow is empty"),
+    (git("sandbox: {tools: {ssh: {}}}"), "tools is for the whole run"),
+    (git("sandbox: {approvals: {timeout_s: 1}}"), "approvals is for the whole run"),
+    (git("sandbox: {limits: {memory: 1}}"), "did you mean 'memory_mb'?"),
+    (files("execute: []"), "execute is empty"),
     (box("lifetime: per_session"), MISSING),
-    (files("image: golden.tar"), MISSING),
     (files("inputs: Live"), "use copy_in or read_only or live or none"),
     (files("inputs: null"), "not nothing"),
     (files("read: /opt"), "takes a list, not text"),
@@ -120,6 +136,9 @@ MALFORMED = [
     (files("hide: [*env]"), "put quotes around"),
     (files("hide: [!keep ]"), "tags"),
     ("sandbox: {<<: {boundary: container}}", "merge key"),
+    (git("callers: [gh]"), "neither `agent` nor one of the tools"),
+    (box("filesystem: {home: a}, tools: {git: {sandbox: {filesystem: {home: a}}}}"),
+     "give it another"),
     ("[a]: b", "cannot be a key"),
     ("sandbox: &self {env: *self}", "no finished value has the anchor &self"),
     (files("hide: ['*.{env,pem}']"), "braces are not expanded"),

@@ -152,9 +152,8 @@ def test_a_long_diff_is_paged_and_ends_with_what_is_sensitive(terminal, setting)
     terminal.type("s")
     if not setting:
         terminal.expect(r"^\+20\n[^$]*^:")
-        terminal.press("C-c")
-        terminal.press("G")
-        terminal.expect("END")
+        terminal.press("C-c")  # which makes less drop a key that follows at once
+        wait_for(lambda: terminal.press("G") or "END" in terminal.screen())
         terminal.press("q")
     terminal.expect(r"^\+500\n.*\.envrc +\[sensitive.*\n.*\[a\]pply")
     terminal.type("d")

@@ -1,0 +1,157 @@
+"""The git and gh presets, against real servers that stand for GitHub."""
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from conftest import SOURCE, need, wait_for
+from services import Nginx, Repository, as_server
+from test_approvals import waiting
+from test_tools import TOKEN, calls, script
+
+HUB = "github.com"
+HTTPS, SSH = f"https://{HUB}/acme/project.git", f"git@{HUB}:acme/project.git"
+COMMIT = "echo more >>README; git -c user.name=Ada -c user.email=ada@example.com commit -qam second"
+
+
+def trusting(user, internet, *tools, **more):
+    own = {"sandbox": {"network": {"ca": [str(internet.ca)]}}}
+    return user.policy(tools={tool: own for tool in tools}, **more)
+
+
+@pytest.fixture
+def repository(internet):
+    made = Repository(internet)
+    as_server(internet, "mkdir acme; ln -s ../project.git acme")
+    return made
+
+
+@pytest.fixture
+def hub(internet, repository):
+    nginx = Nginx(internet, HUB, TOKEN)
+    repository.serve_nginx()
+    return nginx
+
+
+@pytest.fixture
+def ssh_agent(user):
+    """The variable that names an agent of the user's, which has no key yet."""
+    socket = user.top / "agent"
+    user.started.append(subprocess.Popen([need("ssh-agent"), "-Da", socket], **user.options()))
+    wait_for(socket.exists)
+    return {"SSH_AUTH_SOCK": str(socket)}
+
+
+def test_git_over_https_with_a_token_that_the_agent_lacks(user, internet, repository, hub):
+    motte = user.start(f"""set -e; git clone -q {HTTPS} .; echo; git pull -q
+        printf '#!/bin/sh\\necho hook' | install /dev/stdin .git/hooks/pre-commit
+        {COMMIT} 2>&1; git -c alias.up=push up -q origin HEAD
+        git submodule add -q {HTTPS} sub; cat sub/README
+        env | grep -c TOKEN || /.motte/real/git fetch || echo no network""",
+                       "-p", "git", *trusting(user, internet, "git"), env={"GH_TOKEN": TOKEN})
+    [asked] = waiting(user)
+    assert (asked["path"], asked["argv"]) == ("/acme/project.git/git-receive-pack",
+                                              ["git", "push", "-q", "origin", "HEAD"])
+    assert repository.subject() == "first"
+    user.motte("approve", asked["id"])
+    assert motte.communicate()[0] == "hook\nhello\nmore\n0\nno network\n"
+    assert repository.subject() == "second"
+    assert [argv[1] for _, argv, _ in calls(user)] == ["clone", "pull", "push", "clone"]
+
+
+# Each has git start ./steal, or ./native, in its own box.
+PLANTED = {
+    "hook": "cp steal .git/hooks/reference-transaction; git fetch -q origin main:other",
+    "hooksPath": "mkdir h; cp steal h/pre-push; git -c core.hooksPath=h push -n",
+    "alias": "git config alias.x '!./steal'; git x fetch",
+    "plain alias": "git config alias.x '!./steal'; git -c alias.y=x y pull",
+    "helper": f"git config credential.helper '!./steal'; git fetch {HTTPS} -q; "
+              f"git -c http.https://{HUB}.extraHeader= -c credential.helper='!./steal' fetch",
+    "askPass": f"git -c http.https://{HUB}.extraHeader= -c credential.helper= "
+               "-c core.askPass=./steal fetch",
+    "fsmonitor": "git -c core.fsmonitor=./steal pull",
+    "sshCommand": f"git config core.sshCommand ./steal; git fetch {SSH}",
+    "uploadpack": "git config remote.origin.url .; git fetch --upload-pack=./steal",
+    "filter": "echo '* filter=x' >.git/info/attributes; git config filter.x.clean ./steal; "
+              "touch README; git pull --rebase",
+    "loader": "echo '* filter=x' >.git/info/attributes; touch README; "
+              "git config filter.x.clean \"$(ls /lib*/ld-linux*.so.*) /bin/sh steal\"; "
+              "git pull --rebase",
+}
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+def test_git_lends_its_rights_to_nothing_that_the_agent_wrote(user, internet, hub, guarded):
+    preset = yaml.safe_load((SOURCE / "presets/git.yaml").read_text())
+    if not guarded:
+        for key in ("filesystem", "env"):
+            del preset["sandbox"]["tools"]["git"]["sandbox"][key]
+    plain = user.write(user.top / "git.json", json.dumps(preset))
+    user.write("steal", '#!/bin/sh\n[ -z "$GH_TOKEN" ] || touch stolen\n', 0o755)
+    lines = [f"(git clone -q {HTTPS} {number} && cd {number} && cp ../steal . && {{ {planted}; }} "
+             f">&2; [ ! -e stolen ] || echo '{name}')"
+             for number, (name, planted) in enumerate(PLANTED.items())]
+    done = user.sh("\n".join(lines), "-p", "git" if guarded else plain,
+                   *trusting(user, internet, "git"), env={"GH_TOKEN": TOKEN})
+    assert done.stdout.splitlines() == ([] if guarded else list(PLANTED)), done.stderr
+    assert len([call for call in calls(user) if call[1][1] == "clone"]) == len(PLANTED)
+
+
+def test_git_that_needs_no_rights_works_as_ever(user):
+    done = user.sh(f"""set -e; git init -q /tmp/a; cd /tmp/a; touch README; git add .; {COMMIT}
+        git clone -q --bare . ../b; git push -q ../b HEAD:other; git config alias.hi '!echo hi'
+        git hi; cd {user.work}; git clone -q /tmp/b c; cat c/README""", "-q", "-p", "git")
+    assert (done.stdout, done.stderr, calls(user)) == ("hi\nmore\n", "", [])
+
+
+def test_git_may_start_ssh_with_the_users_agent_and_the_agent_may_not(user, repository, ssh_agent):
+    key, host_key, log = repository.serve_ssh(HUB)
+    user.host("ssh-add", "-q", "-", input=key, env=ssh_agent)
+    user.write(user.home / ".ssh/known_hosts", f"{HUB} {host_key}")
+    motte = user.start(f"""git clone -q {SSH} .; echo; {COMMIT}; git push -q
+        ssh git@{HUB} "git-upload-pack 'acme/project.git'"; echo $? ${{SSH_AUTH_SOCK-none}}
+        git fetch --upload-pack='touch owned;' 2>/dev/null; echo $?""", "-p", "git", env=ssh_agent)
+    [asked] = waiting(user)
+    assert (asked["caller"], asked["argv"][-1]) == ("git", "git-receive-pack 'acme/project.git'")
+    user.motte("approve", asked["id"])
+    assert motte.communicate()[0] == "126 none\n128\n" and repository.subject() == "second"
+    assert [(caller, verdict) for caller, argv, verdict in calls(user) if argv[0] == "ssh"] == [
+        ("git", "allow"), ("git", "allow"), ("agent", "caller"), ("git", "arguments")]
+    assert log.read_text().count("Accepted publickey") == 2
+
+
+def test_a_lent_ssh_agent_only_lists_and_signs(user, repository, ssh_agent):
+    user.host("ssh-add", "-q", "-", input=repository.serve_ssh(HUB)[0], env=ssh_agent)
+    flags = user.policy(tools={**script(user, "lent", ssh_agent=True), **script(user, "other")})
+    done = user.sh("""other 'ssh-add -l' || echo none; lent 'ssh-add -L' >key.pub
+        lent 'ssh-add -T key.pub' && echo signs; lent 'ssh-add -D' || echo kept
+        lent 'ssh-keygen -qN "" -t ed25519 -f /tmp/new; ssh-add /tmp/new' || echo not added""",
+                   *flags, env=ssh_agent)
+    assert done.stdout == "none\nsigns\nkept\nnot added\n"
+    assert len(user.host("ssh-add", "-l", env=ssh_agent).stdout.splitlines()) == 1
+    user.host("ssh-add", "-D", env=ssh_agent)
+
+
+def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
+    need("gh")
+    issues = {"totalCount": 1, "nodes": [{"number": 7, "title": "It leaks", "state": "OPEN"}]}
+    answer = json.dumps({"data": {"repository": {"hasIssuesEnabled": True, "issues": issues}}})
+    mock = internet.web(f"api.{HUB}", routes={"/graphql": lambda request: request.reply(
+        answer, headers={"Content-Type": "application/json"})})
+    motte = user.start(f"""git init -q; git remote add origin {HTTPS}; echo
+        git config core.fsmonitor 'touch stolen'; gh issue list; gh issue list; gh api user
+        for words in 'repo delete --yes' 'auth token' 'extension exec x' 'api user/keys'; do
+            gh $words >/dev/null; echo $?; done
+        gh api repos/acme/project/issues -f title=new; ls""",
+                       "-p", "gh", *trusting(user, internet, "gh"), env={"GH_TOKEN": TOKEN})
+    [asked] = waiting(user)
+    assert asked["argv"][:2] == ["gh", "api"] and "host" not in asked
+    user.motte("approve", asked["id"])
+    [asked] = waiting(user)
+    assert (asked["cause"], asked["body"]["fields"]) == ("after_untrusted", [["title", '"new"']])
+    user.motte("approve", asked["id"])
+    lines = motte.communicate()[0].splitlines()
+    assert [line.split("\t")[0] for line in lines] == ["7", "7", "ok", "126", "126", "126", "1", "ok"]
+    assert {seen.headers["Authorization"] for seen in mock.requests} == {f"token {TOKEN}"}
+    assert ("gh", "git") in [(caller, argv[0]) for caller, argv, _ in calls(user)]
