@@ -85,14 +85,14 @@ static int build(const struct container_spec *spec, int channel)
         return -1;
     if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
         return -1;
-    if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
-        landlock_enforce(&rules) < 0 || load_filters(spec) < 0)
-        return -1;
+
     /* Another box may write here, and must not steer this one with a link. */
     AUTO_FD int directory = open_beneath(mounts.root, spec->directory + 1, O_PATH | O_DIRECTORY, 0);
     if (directory < 0 || fchdir(directory) < 0)
         return fail_errno("cannot enter %s in the box", spec->directory);
-
+    if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
+        landlock_enforce(&rules) < 0 || load_filters(spec) < 0)
+        return -1;
     handles[HANDLE_ROOT] = mounts.root;
     handles[HANDLE_SCRATCH] = mounts.scratch;
     handles[HANDLE_PROC] = open("/proc", O_PATH | O_CLOEXEC);
