@@ -29,6 +29,9 @@ unit: all $(BUILD)/tests/unit/configured
 
 e2e: all
 	@scripts/install-packages e2e
+	@# The compiler for the wasm probe may have only just come.
+	@test -e $(BUILD)/motte-probe.wasm || meson setup --reconfigure $(BUILD) >/dev/null
+	@ninja -C $(BUILD) programs
 	@scripts/install-agents $(BUILD)/agents
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes

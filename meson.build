@@ -69,6 +69,14 @@ foreach name, helper : more_helpers
   )
 endforeach
 
+# For `motte selftest`, where there is a compiler for it.
+if get_variable('wasm_probe_command', []).length() > 0
+  helpers += custom_target(
+    input: wasm_probe_sources, output: 'motte-probe.wasm', command: wasm_probe_command,
+    install: true, install_dir: libexec_dir, install_mode: 'rwxr-xr-x',
+  )
+endif
+
 alias_target('programs', motte, helpers)
 
 subdir('packaging')

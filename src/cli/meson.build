@@ -3,6 +3,7 @@ cli_sources = files(
   'main.c',
   # running
   'offer.c',
+  'policy_flags.c',
   'result.c',
   'run.c',
   'runs.c',

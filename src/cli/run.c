@@ -6,29 +6,14 @@
 #include "box/grants.h"
 #include "cli/commands.h"
 #include "cli/offer.h"
+#include "cli/policy_flags.h"
 #include "cli/result.h"
 #include "run/recover.h"
 #include "workspace/review.h"
 
-#include <sys/stat.h>
-
 // clang-format off
 static const struct flag flags[] = {
-    {"policy", 'p', "POLICY", "use this file or preset; may be repeated"},
-    {"inputs", 0, "MODE", "copy_in (the default), read_only, live or none", "filesystem.inputs"},
-    {"read", 0, "PATH", "let the box read this too", "filesystem.read"},
-    {"write", 0, "PATH", "let the box change this on the host, with no review", "filesystem.write"},
-    {"hide", 0, "PATTERN", "keep matching files out of the box", "filesystem.hide"},
-    {"env", 0, "NAME[=VALUE]", "pass a variable on, or set one", "env.set"},
-    {"allow", 0, "HOST[:PORT]", "let the box reach this; with no port, 80 and 443", "network.allow"},
-    {"secret", 0, "VAR@HOST", "let the box use $VAR there, and never hold it", "credentials.secrets"},
-    {"publish", 0, "PORT", "open this port of the box on the host's loopback", "network.publish"},
-    {"timeout", 0, "TIME", "end the run after 90, 90s, 10m or 2h", "limits.wall_clock_s"},
-    {"memory", 0, "MB", "limit the memory, in MiB", "limits.memory_mb"},
-    {"boundary", 0, "NAME", "container (the default), process, gvisor, microvm or wasm", "boundary"},
-    {"emulate", 0, NULL, "run a microvm in software, which is no hardware boundary"},
-    {"image", 0, "PATH", "use this folder, tar or OCI layout as the root", "filesystem.image"},
-    {"workspace", 0, "PATH", "use this folder, not the working directory"},
+    POLICY_FLAGS,
     {"from", 0, "RUN", "go on from that run's pending changes"},
     {"apply", 0, NULL, "after exit 0, apply all of the changes or none"},
     {"result", 0, "FILE", "write the id, status, changes and record's head as JSON"},
@@ -57,47 +42,6 @@ static void job_close(struct job *job)
     json_decref(job->outcome.changes);
     json_decref(job->outcome.denials);
     result_close(&job->result);
-}
-
-static int find_workspace(struct job *job)
-{
-    const char *named = flag_value(job->arguments, "workspace");
-    struct stat status;
-
-    if (!(job->directory = current_workspace()) || !user_home())
-        return -1;
-    job->workspace = named ? realpath(named, NULL) : xstrdup(job->directory);
-    if (!job->workspace)
-        return fail_errno("--workspace %s", named);
-    if (named && (stat(job->workspace, &status) < 0 || !S_ISDIR(status.st_mode)))
-        return fail("--workspace %s: it is not a folder; grant a file with --read", named);
-    return 0;
-}
-
-static int load_policy(struct job *job)
-{
-    const struct arguments *arguments = job->arguments;
-    AUTO_STRV struct strv files = {0};
-    AUTO_FREE struct policy_override *overrides = xalloc(arguments->flag_count * sizeof *overrides);
-    AUTO_STRV struct strv names = {0};
-
-    for (size_t i = 0; i < arguments->flag_count; i++) {
-        const struct flag *flag = arguments->flags[i].flag;
-        const char *value = arguments->flags[i].value;
-
-        if (text_is(flag->name, "policy"))
-            strv_add(&files, value);
-        if (!flag->key)
-            continue;
-
-        bool only_passed = text_is(flag->key, "env.set") && !strchr(value, '=');
-        strv_take(&names, xformat("--%s", flag->name));
-        overrides[names.count - 1] = (struct policy_override){
-            names.items[names.count - 1], only_passed ? "env.pass" : flag->key, value};
-    }
-    return policy_load(
-        &(struct policy_request){job->workspace, user_home(), &files, overrides, names.count},
-        &job->policy);
 }
 
 /* A `cd` that failed must not hand a box everything that the user has. */
@@ -210,8 +154,9 @@ static int settle_changes(struct job *job)
 
 static int run_job(struct job *job)
 {
-    if (find_workspace(job) < 0 || load_policy(job) < 0 || state_open(&job->state) < 0 ||
-        check_workspace(job) < 0 || open_from(job) < 0)
+    if (!(job->directory = current_workspace()) ||
+        policy_from_flags(job->arguments, &job->workspace, &job->policy) < 0 ||
+        state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0)
         return -1;
     credentials_guard_sources(&job->policy, job->workspace);
     mention_pending(job);
