@@ -12,6 +12,9 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+/* As process 1, motte-guest with this one argument is the inner side, on its stdin and stdout. */
+#define FERRY_OPTION "--ferry"
+
 struct ferry_order {
     char *const *argv, *const *env;
     const char *directory;
@@ -19,6 +22,7 @@ struct ferry_order {
     uid_t uid; /* the command becomes this user, unless the inner side already is */
     gid_t gid;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
+    bool execs_are_told; /* by the launcher, with desk_tell_exec; else only the command is */
 };
 
 /* The order to run `argv` as this process was run, but with no limit on processes. */

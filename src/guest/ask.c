@@ -26,6 +26,50 @@ int desk_open(void)
     return fd < 0 || bind(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ? -1 : take_fd(&fd);
 }
 
+/* Sends `length` bytes, and puts the answer in their place. */
+static int converse(char *text, size_t length, size_t room)
+{
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    /* To bind only a family has the kernel choose a name, for the answer to come to. */
+    if (bind(fd, (const struct sockaddr *)&desk, sizeof desk.sun_family) < 0 ||
+        connect(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ||
+        send(fd, text, length, 0) < 0)
+        return -1;
+    return recv(fd, memset(text, 0, room), room - 1, 0) < 0 ? -1 : 0;
+}
+
+/* Returns false if it had to be cut. */
+static bool add_word(char *text, size_t *length, const char *word)
+{
+    if (*length == DESK_NOTE_MAX)
+        return false;
+
+    size_t size = strnlen(word, DESK_NOTE_MAX - *length - 1);
+    *(char *)mempcpy(text + *length, word, size) = '\0';
+    *length += size + 1;
+    return !word[size];
+}
+
+void desk_tell_exec(pid_t pid, const char *path, char *const argv[])
+{
+    struct desk_note note = {NOTE_EXEC, pid};
+    char text[DESK_NOTE_MAX];
+    size_t length = sizeof note;
+
+    note.truncated = !add_word(text, &length, path ?: "");
+    for (; argv && *argv && !note.truncated; argv++)
+        note.truncated = !add_word(text, &length, *argv);
+    converse(memcpy(text, &note, sizeof note), length, sizeof note);
+}
+
+void desk_tell_no_program(int reason)
+{
+    struct desk_note note = {NOTE_NO_PROGRAM, reason};
+
+    converse((char *)&note, sizeof note, sizeof note);
+}
+
 int ask_main(int argc, char **argv)
 {
     const char *kind = argc > 1 ? text_after(argv[1], "--") : NULL;
@@ -40,15 +84,10 @@ int ask_main(int argc, char **argv)
     AUTO_FREE char *path =
         text_is(kind, "allow") || *argv[2] == '~' ? NULL : path_absolute(here ?: "/", argv[2]);
     AUTO_FREE char *reason = strv_join(&(struct strv){argv + 3, (size_t)argc - 3}, " ");
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
     char text[DESK_MESSAGE_MAX] = "";
 
     snprintf(text, sizeof text, "%s\n%s\n%s", kind, path ?: argv[2], reason);
-    /* To bind only a family has the kernel choose a name, for the answer to come to. */
-    if (bind(fd, (const struct sockaddr *)&desk, sizeof desk.sun_family) < 0 ||
-        connect(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ||
-        send(fd, text, strlen(text), 0) < 0 ||
-        recv(fd, memset(text, 0, sizeof text), sizeof text - 1, 0) < 0) {
+    if (converse(text, strlen(text), sizeof text) < 0) {
         perror("motte-ask: cannot reach the supervisor");
         return EXIT_ERROR;
     }

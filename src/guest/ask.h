@@ -1,7 +1,29 @@
-/* motte-ask, which is this same program under another name: how an agent asks for more. */
+/*
+ * The box's side of the desk, where the supervisor hears it. motte-ask, which is this same program
+ * under another name, asks there for more; a wall's launcher tells there what runs behind the wall.
+ */
 #pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#define ASK_NAME "motte-ask"
+
+/* What a launcher sends. For an exec, the path and the arguments follow, each NUL-ended. */
+struct desk_note {
+    enum { NOTE_EXEC = 1, NOTE_NO_PROGRAM } kind; /* no question starts with such a byte */
+    int value;                                    /* the process id, or the errno */
+    int truncated;
+};
+
+enum { DESK_NOTE_MAX = 64 << 10 };
 
 /* Makes the socket on which the supervisor hears it. */
 int desk_open(void);
+
+/* These return when the supervisor has it. `path` may be NULL. */
+void desk_tell_exec(pid_t pid, const char *path, char *const argv[]);
+void desk_tell_no_program(int reason);
 
 int ask_main(int argc, char **argv);

@@ -60,6 +60,18 @@ static int lower_limit(__rlimit_resource_t resource, rlim_t most)
     return setrlimit(resource, &limit);
 }
 
+int command_limit(rlim_t processes, rlim_t file_size)
+{
+    if (lower_limit(RLIMIT_NPROC, processes) < 0 || lower_limit(RLIMIT_FSIZE, file_size) < 0)
+        return fail_errno("cannot set the resource limits");
+    return 0;
+}
+
+int exit_status_of_exec(int reason)
+{
+    return reason == ENOENT || reason == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
 /* From here on every exec waits until the supervisor has written it down. */
 static int submit_to_watching(enum filter watcher)
 {
@@ -81,9 +93,8 @@ static int become_command(int order, int terminal)
         return -1;
     if (setpgid(0, 0) < 0 || (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0))
         return fail_errno("cannot make the command a job");
-    if (lower_limit(RLIMIT_NPROC, start.processes) < 0 ||
-        lower_limit(RLIMIT_FSIZE, start.file_size) < 0)
-        return fail_errno("cannot set the resource limits");
+    if (command_limit(start.processes, start.file_size) < 0)
+        return -1;
     environ = env.items;
     if (give_socket(GUEST_DESK, desk_open()) < 0 ||
         (start.has_tools && give_socket(GUEST_TOOLS, shim_listen()) < 0) ||
@@ -97,7 +108,7 @@ static int become_command(int order, int terminal)
 
     int reason = errno;
     channel_tell(GUEST_CHANNEL, GUEST_NO_PROGRAM, reason);
-    _exit(reason == ENOENT || reason == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    _exit(exit_status_of_exec(reason));
 }
 
 pid_t command_start(int order, int terminal)

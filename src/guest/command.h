@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 /*
@@ -7,3 +8,9 @@
  * unless `terminal` is -1, in the foreground there.
  */
 pid_t command_start(int order, int terminal);
+
+/* Lowers this process's limits. 0 leaves one as it is. */
+int command_limit(rlim_t processes, rlim_t file_size);
+
+/* As a shell has it, for the errno of an exec that failed. */
+int exit_status_of_exec(int reason);

@@ -3,15 +3,13 @@
  * ends the box when the command ends or the supervisor goes. It is as confined as the command, and
  * is a program of its own so that nothing of the supervisor's memory is inside the box.
  */
+#include "guest/main.h"
+
 #include "base/channel.h"
 #include "base/error.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "guest/ask.h"
 #include "guest/command.h"
 #include "guest/lift.h"
 #include "guest/protocol.h"
-#include "guest/shim.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -116,24 +114,10 @@ static int start(struct guest *guest)
     return guest->command < 0 ? -1 : 0;
 }
 
-/* By the place where it is mounted, which a link or a false first argument does not change. */
-static int play_other_part(int argc, char **argv)
-{
-    char self[PATH_MAX] = "";
-
-    if (argc > 0 && text_is(path_name(*argv), "motte-ask"))
-        return ask_main(argc, argv);
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
-        return EXIT_ERROR;
-    return shim_main(path_name(self), argv);
-}
-
-int main(int argc, char **argv)
+void guest_main(void)
 {
     struct guest guest;
 
-    if (getpid() != 1) /* anywhere else, kill(-1) would be a disaster */
-        return play_other_part(argc, argv);
     if (start(&guest) < 0)
         guest_give_up(GUEST_CHANNEL);
     for (;;) {

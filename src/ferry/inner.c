@@ -1,0 +1,305 @@
+#include "ferry/inner.h"
+
+#include "base/error.h"
+#include "base/fs.h"
+#include "ferry/calls.h"
+#include "ferry/pty.h"
+#include "tty/job.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+enum { VERDICT = 3 }; /* in the child: closed when it is under way, or else says why not */
+
+enum { LAST_WORDS_MS = 10 };
+
+struct verdict {
+    int reason;
+    char text[512]; /* or empty, if it is the program that is at fault */
+};
+
+struct inner {
+    const struct inner_role *role;
+    struct lanes lanes;
+    struct order order;
+    struct pty pty;
+    int pipes[3]; /* this side's ends, until the lanes have them */
+    int signals, verdict, calls;
+    pid_t command;
+    bool started, exited, cut_short;
+    int status;
+};
+
+void inner_begin(void)
+{
+    close(VERDICT);
+}
+
+void inner_decline(int reason)
+{
+    write_all(VERDICT, &(struct verdict){reason}, sizeof(struct verdict));
+    _exit(EXIT_ERROR);
+}
+
+__attribute__((noreturn)) static void become_command(const struct inner *inner, int fds[4])
+{
+    struct verdict verdict = {0};
+
+    for (int fd = 0; fd <= VERDICT; fd++) /* out of each other's way */
+        fds[fd] = fcntl(fds[fd], F_DUPFD_CLOEXEC, VERDICT + 1);
+    if (setpgid(0, 0) == 0 && inner->pty.slave >= 0)
+        tcsetpgrp(inner->pty.slave, getpid());
+    for (int fd = 0; fd <= VERDICT; fd++)
+        if (dup3(fds[fd], fd, fd == VERDICT ? O_CLOEXEC : 0) < 0)
+            _exit(EXIT_ERROR);
+    closefrom(VERDICT + 1);
+    order_inherit(&inner->order);
+    inner->role->become(&inner->order);
+    snprintf(verdict.text, sizeof verdict.text, "%s", error_text());
+    write_all(VERDICT, &verdict, sizeof verdict);
+    _exit(EXIT_ERROR);
+}
+
+/* Returns the command's end. */
+static int make_stream(struct inner *inner, int stream, int previous)
+{
+    const struct order_head *head = &inner->order.head;
+    int ends[2];
+
+    if (head->fittings.is_terminal[stream])
+        return fcntl(inner->pty.slave, F_DUPFD_CLOEXEC, 0);
+    if (stream == STDERR_FILENO && head->fittings.outputs_are_one)
+        return fcntl(previous, F_DUPFD_CLOEXEC, 0);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    inner->pipes[stream] = ends[!stream];
+    /* Only its owner can open a pipe again, as /dev/stdout. */
+    if (fcntl(ends[!stream], F_SETFL, O_NONBLOCK) < 0 ||
+        (getuid() == 0 && head->uid && fchown(ends[0], head->uid, head->gid) < 0))
+        return -1;
+    return ends[!!stream];
+}
+
+static int start_command(struct inner *inner)
+{
+    int verdict[2];
+
+    if (pty_open(&inner->pty, &inner->order.head) < 0)
+        return -1;
+
+    AUTO_FD int in = make_stream(inner, STDIN_FILENO, -1);
+    AUTO_FD int out = make_stream(inner, STDOUT_FILENO, -1);
+    AUTO_FD int errors = make_stream(inner, STDERR_FILENO, out);
+    if (in < 0 || out < 0 || errors < 0 || pipe2(verdict, O_CLOEXEC) < 0 ||
+        (inner->command = fork()) < 0)
+        return fail_errno("cannot start the command");
+    if (inner->command == 0)
+        become_command(inner, (int[]){in, out, errors, verdict[1]});
+    setpgid(inner->command, inner->command); /* on both sides, so that no signal comes too early */
+    close(verdict[1]);
+    inner->verdict = verdict[0];
+    return 0;
+}
+
+static void open_lanes(struct inner *inner)
+{
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (inner->pipes[stream] >= 0)
+            (stream ? lane_open_source : lane_open_sink)(&inner->lanes, stream,
+                                                         take_fd(&inner->pipes[stream]));
+    if (inner->pty.master < 0)
+        return;
+    lane_open_sink(&inner->lanes, LANE_KEYS, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
+    lane_open_source(&inner->lanes, LANE_SCREEN, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
+}
+
+static int on_verdict(struct inner *inner)
+{
+    AUTO_FD int fd = take_fd(&inner->verdict);
+    struct verdict verdict = {0};
+
+    if (read(fd, &verdict, sizeof verdict) > 0) {
+        if (*verdict.text)
+            return fail("%.*s", (int)sizeof verdict.text, verdict.text);
+        link_tell(&inner->lanes.link, FRAME_NO_PROGRAM, verdict.reason);
+        return 0;
+    }
+    inner->started = true;
+    link_tell(&inner->lanes.link, FRAME_STARTED, inner->command);
+    open_lanes(inner);
+    return 0;
+}
+
+static void end_all(const struct inner *inner)
+{
+    if (!inner->role->is_first) {
+        if (inner->command > 0 && !inner->exited)
+            kill(-inner->command, SIGKILL);
+        return;
+    }
+    /* Again each time, since gVisor lets a fork that is under way escape. */
+    do
+        kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0);
+}
+
+static void on_children(struct inner *inner)
+{
+    struct signalfd_siginfo info;
+    int status;
+
+    if (read(inner->signals, &info, sizeof info) < 0)
+        return;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+        if (pid != inner->command)
+            continue;
+        if (WIFSTOPPED(status)) {
+            lane_drain(&inner->lanes, LANE_SCREEN, false);
+            link_tell(&inner->lanes.link, FRAME_STOPPED, 0);
+            continue;
+        }
+        inner->exited = true;
+        inner->status = status;
+        end_all(inner);
+    }
+}
+
+static void pass_signal(struct inner *inner, int number)
+{
+    pid_t job = number == SIGCONT ? -1 : tcgetpgrp(inner->pty.slave);
+    bool to_job;
+
+    /* The command would still be waiting to write, were the link not a buffer too. */
+    if (inner->exited && ends_a_job(number)) {
+        inner->status = number;
+        inner->cut_short = true;
+    }
+    if (inner->started && !inner->exited && job_passes(number, &to_job) &&
+        (!to_job || kill(job > 1 && job != getpid() ? -job : -inner->command, number) < 0))
+        kill(inner->command, number);
+}
+
+static int on_frame(struct inner *inner, const struct frame *frame, const char *body)
+{
+    struct winsize size;
+
+    if (frame->type == FRAME_ORDER) {
+        int whole = order_hear(&inner->order, frame, body);
+
+        return whole <= 0 ? whole : start_command(inner);
+    }
+    if (frame->type == FRAME_SIGNAL)
+        pass_signal(inner, frame->value);
+    else if (frame->type == FRAME_SIZE && frame->length == sizeof size)
+        pty_resize(&inner->pty, memcpy(&size, body, sizeof size));
+    else
+        return lanes_hear(&inner->lanes, frame, body);
+    return 0;
+}
+
+/* Once the command has gone, what is not in its pipes and its pty will never come. */
+static bool has_said_all(struct inner *inner)
+{
+    static const int outputs[] = {STDOUT_FILENO, STDERR_FILENO, LANE_SCREEN};
+    bool all = inner->exited;
+
+    for (size_t i = 0; inner->exited && i < COUNT(outputs); i++) {
+        lane_drain(&inner->lanes, outputs[i], true);
+        all &= !inner->lanes.of[outputs[i]].is_open;
+    }
+    return all || inner->cut_short;
+}
+
+static int take_turn(struct inner *inner)
+{
+    enum { SIGNALS = LANES_WAITS, STARTING, CALLS, ALL };
+    struct link *link = &inner->lanes.link;
+    int patience = inner->started ? pty_follow(&inner->pty, link) : -1;
+    struct pollfd waits[ALL] = {
+        [SIGNALS] = {inner->started ? inner->signals : -1, POLLIN},
+        [STARTING] = {inner->verdict, POLLIN},
+        [CALLS] = {inner->started && calls_have_room(&inner->lanes) ? inner->calls : -1, POLLIN},
+    };
+    struct frame frame;
+
+    lanes_waits(&inner->lanes, waits);
+    /* Nothing wakes this process when the link has room again and the pty is empty for good. */
+    poll(waits, ALL, inner->exited ? LAST_WORDS_MS : patience);
+    if (waits[LANE_SCREEN].revents)
+        pty_follow(&inner->pty, link); /* echo must be off before a password prompt shows */
+    lanes_move(&inner->lanes, waits);
+    if (waits[STARTING].revents && on_verdict(inner) < 0)
+        return -1;
+    if (waits[CALLS].revents)
+        calls_accept(&inner->lanes, inner->calls);
+    if (waits[SIGNALS].revents)
+        on_children(inner);
+    for (const char *body; (body = link_next(link, &frame));)
+        if (on_frame(inner, &frame, body) < 0)
+            return -1;
+    pty_type_lines(&inner->pty, &inner->lanes);
+    return 0;
+}
+
+static int serve(struct inner *inner)
+{
+    sigset_t all, children;
+
+    sigfillset(&all);
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    setsid(); /* a first process may lead one already */
+    /* Not dumpable: the command may share this user, and must not trace this process. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
+        (inner->signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
+        (inner->role->is_first && (inner->calls = calls_listen()) < 0))
+        return fail_errno("cannot set up the first process behind the wall");
+    while (!inner->lanes.link.ended && !has_said_all(inner))
+        if (take_turn(inner) < 0)
+            return -1;
+    return 0;
+}
+
+int inner_serve(int from, int to, const struct inner_role *role)
+{
+    struct inner inner = {role,          .pty = {-1, -1}, .pipes = {-1, -1, -1},
+                          .signals = -1, .verdict = -1,   .calls = -1};
+    struct link *link = &inner.lanes.link;
+
+    if (link_open(link, from, to) < 0)
+        return -1;
+
+    int result = serve(&inner);
+    end_all(&inner);
+    if (role->settle)
+        role->settle();
+    if (result < 0)
+        link_send(link, (struct frame){FRAME_FAILED, 0, (uint16_t)strlen(error_text())},
+                  error_text());
+    else
+        link_tell(link, FRAME_EXITED, inner.status);
+    link_finish(link);
+    lanes_close(&inner.lanes);
+    order_free(&inner.order);
+    return result;
+}
+
+static int become_program(const struct order *order)
+{
+    if (order_assume(order) < 0)
+        return -1;
+    execvp(*order->argv.items, order->argv.items);
+    inner_decline(errno);
+}
+
+int ferry_serve(int from, int to, void (*settle)(void))
+{
+    if (getpid() != 1) /* anywhere else, kill(-1) would be a disaster */
+        return fail("the ferry's inner side must be process 1");
+    return inner_serve(from, to, &(struct inner_role){become_program, settle, true});
+}

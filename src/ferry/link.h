@@ -1,0 +1,77 @@
+/*
+ * Frames over one byte stream. The far side may be hostile, and link_next is the only reader of
+ * what it sends. Both sides are the same build on the same machine, so numbers are in its byte
+ * order.
+ */
+#pragma once
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum frame_type {
+    /* either way, about a lane */
+    FRAME_DATA = 1,
+    FRAME_END,    /* no more data will come */
+    FRAME_CREDIT, /* value: how much more data may come */
+    FRAME_SHUT,   /* no more data is wanted */
+    /* from the outer side */
+    FRAME_ORDER,  /* a piece of it; value: 1 for the last */
+    FRAME_SIGNAL, /* value: its number */
+    FRAME_SIZE,   /* a struct winsize */
+    /* from the inner side */
+    FRAME_STARTED,    /* value: the command's process id */
+    FRAME_NO_PROGRAM, /* value: errno */
+    FRAME_FAILED,     /* why, in words */
+    FRAME_RAW,        /* value: whether the pty wants each key as it is typed */
+    FRAME_CALL,       /* value: the number of the call that begins */
+    FRAME_STOPPED,
+    FRAME_EXITED, /* value: the wait status */
+};
+
+struct frame {
+    uint8_t type, lane;
+    uint16_t length; /* of the body that follows */
+    int32_t value;
+};
+
+enum { FRAME_BODY_MAX = UINT16_MAX, LINK_WAITS = 2 };
+
+struct bytes {
+    char *data;
+    size_t start, end, room;
+};
+
+void bytes_add(struct bytes *bytes, const void *data, size_t length);
+
+static inline size_t bytes_held(const struct bytes *bytes)
+{
+    return bytes->end - bytes->start;
+}
+
+struct link {
+    int from, to; /* not owned */
+    bool ended;   /* nothing more will be read, though frames may still wait in `in` */
+    struct bytes in, out;
+};
+
+int link_open(struct link *link, int from, int to);
+void link_close(struct link *link);
+
+/* These only queue. The link ends if the far side leaves too much unread. */
+void link_send(struct link *link, struct frame frame, const void *body);
+void link_tell(struct link *link, enum frame_type type, int value);
+
+/* Whether so much is queued that what can wait should. */
+bool link_is_busy(const struct link *link);
+
+/* Writes what it can, and says what to wait for. */
+void link_waits(struct link *link, struct pollfd waits[LINK_WAITS]);
+void link_read(struct link *link, const struct pollfd waits[LINK_WAITS]);
+
+/* The body of the next whole frame, valid until link_read; or NULL. */
+const char *link_next(struct link *link, struct frame *frame);
+
+/* Writes all that is queued, and waits until the far side has gone. */
+void link_finish(struct link *link);

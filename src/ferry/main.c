@@ -1,0 +1,29 @@
+/* motte-guest is the one program that every box has, so it plays all the parts inside. */
+#include "guest/main.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "ferry/calls.h"
+#include "ferry/ferry.h"
+#include "guest/ask.h"
+#include "guest/protocol.h"
+#include "guest/shim.h"
+
+int main(int argc, char **argv)
+{
+    char self[PATH_MAX] = "";
+
+    if (getpid() == 1 && argc == 2 && text_is(argv[1], FERRY_OPTION))
+        return ferry_serve(STDIN_FILENO, STDOUT_FILENO, NULL) < 0 ? EXIT_ERROR : 0;
+    if (getpid() == 1) /* anywhere else, its kill(-1) would be a disaster */
+        guest_main();
+    if (argc > 0 && text_is(path_name(*argv), ASK_NAME)) {
+        calls_place(ASK_NAME, argv);
+        return ask_main(argc, argv);
+    }
+    /* A tool is known by where it is mounted, which a link or a false argument does not change. */
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
+        return EXIT_ERROR;
+    calls_place(path_name(self), argv);
+    return shim_main(path_name(self), argv);
+}

@@ -1,0 +1,12 @@
+/* The side of a ferry that stands in for the command. */
+#pragma once
+
+#include "ferry/ferry.h"
+
+struct crossing {
+    bool is_launcher; /* it takes calls, and tells the supervisor of the command */
+    int declined;     /* set to an errno if nothing ran, and then this process is as it was */
+};
+
+/* As ferry_launch. */
+int outer_run(int from, int to, const struct ferry_order *order, struct crossing *crossing);

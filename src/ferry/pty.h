@@ -1,0 +1,26 @@
+/*
+ * The inner side's pty. As in tty/terminal.c, the outer terminal goes raw if it is both stdin and
+ * stdout, or once a program changes the pty's modes. Until then it edits and echoes lines itself,
+ * and a pager that shares it is left in peace.
+ */
+#pragma once
+
+#include "ferry/lanes.h"
+#include "ferry/order.h"
+
+struct pty {
+    int master, slave; /* -1 if there is none, and then all is a no-op */
+    struct termios initial;
+    bool exclusive, raw;
+};
+
+/* Makes it the terminal of this process's session. */
+int pty_open(struct pty *pty, const struct order_head *head);
+
+/* Tells the outer side if it should change its modes. Returns the longest time to wait for more. */
+int pty_follow(struct pty *pty, struct link *link);
+
+/* Types lines that the outer terminal has echoed already. */
+void pty_type_lines(const struct pty *pty, struct lanes *lanes);
+
+void pty_resize(const struct pty *pty, const struct winsize *size);
