@@ -1,17 +1,101 @@
 /* motte prepare */
-#include "base/error.h"
-#include "cli/commands.h"
+#include "cli/prepare.h"
 
-static int prepare_main(const struct arguments *arguments __attribute__((unused)))
+#include "base/error.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "wall/microvm/prepare.h"
+
+#include <termios.h>
+
+enum { MEMORY_LEAST = 256, MEMORY_MOST = 256 << 10, CORES_MOST = 64 };
+
+static int read_size(const struct arguments *arguments, const char *flag, unsigned least,
+                     unsigned most, unsigned *size)
 {
-    return fail("this version of motte does not have it");
+    const char *text = flag_value(arguments, flag);
+    char *end;
+
+    if (!text)
+        return 0;
+
+    unsigned long number = strtoul(text, &end, 10);
+    if (*end || number < least || number > most)
+        return fail("--%s takes a number from %u to %u, not '%s'", flag, least, most, text);
+    *size = (unsigned)number;
+    return 0;
+}
+
+static int prepare_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    struct preparation wanted = {.machine.emulated = flag_value(arguments, "emulate"),
+                                 .package = flag_value(arguments, "kernel"),
+                                 .updates = flag_value(arguments, "update")};
+
+    if (!text_is(arguments->words[0], "microvm"))
+        return fail("only microvm needs preparing, not '%s'", arguments->words[0]);
+    say_set_quiet(flag_value(arguments, "quiet"));
+    if (read_size(arguments, "memory", MEMORY_LEAST, MEMORY_MOST, &wanted.machine.memory_mb) < 0 ||
+        read_size(arguments, "cores", 1, CORES_MOST, &wanted.machine.cores) < 0 ||
+        state_open(&state) < 0)
+        return -1;
+    return microvm_prepare(&state, &wanted);
+}
+
+static bool has_person(void)
+{
+    return !say_is_quiet() && isatty(STDIN_FILENO) && isatty(STDERR_FILENO) &&
+           tcgetpgrp(STDIN_FILENO) == getpgrp();
+}
+
+static bool says_yes(void)
+{
+    char line[64];
+
+    tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed ahead was meant for the command */
+    fputs("motte: prepare it now? The first time, that downloads a kernel. [Y/n] ", stderr);
+    return read(STDIN_FILENO, line, sizeof line) > 0 && *line && strchr("yY\n", *line);
+}
+
+int offer_preparation(const struct policy *policy, const struct state *state, bool emulate)
+{
+    bool needed = false;
+
+    BOXES_FOREACH (box, policy)
+        needed |= box->boundary == BOUNDARY_MICROVM;
+    if (!needed || !has_person() || host_check(emulate) < 0)
+        return 0;
+
+    json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
+    if (label)
+        return 0;
+    say("the microvm is not ready: %s", error_text());
+    return says_yes() ? microvm_prepare(state, &(struct preparation){.machine.emulated = emulate})
+                      : 0;
 }
 
 const struct command prepare_command = {
     .name = "prepare",
-    .usage = "",
-    .summary = "Not in this version.",
-    .details = "examples:\n  motte prepare\n",
-    .flags = (const struct flag[]){{0}},
+    .usage = "microvm [--emulate] [flags]",
+    .summary = "Get the microvm's kernel, and take the snapshot that its runs start from.",
+    .details = "It needs no root and installs nothing. If all is up to date, it does nothing.\n\n"
+               "examples:\n"
+               "  motte prepare microvm\n"
+               "  motte prepare microvm --memory 8192 --cores 8\n"
+               "  motte prepare microvm --emulate --kernel linux-image.deb\n",
+    .flags =
+        (const struct flag[]){
+            {"emulate", 0, NULL, "for runs with --emulate, which need no KVM"},
+            {"kernel", 0, "FILE", "take the kernel from this Debian package"},
+            {"update", 0, NULL, "download the distribution's kernel again"},
+            {"memory", 0, "MB", "the guest's memory; at first 4096, or half the host's"},
+            {"cores", 0, "N", "the guest's cores; at first the host's, up to 4"},
+            {"quiet", 'q', NULL, "print only errors"},
+            {0},
+        },
+    .min_words = 1,
+    .max_words = 1,
     .main = prepare_main,
 };

@@ -1,1 +1,22 @@
-core_sources += files('microvm.c')
+core_sources += files('kernel.c', 'machine.c', 'microvm.c', 'prepare.c', 'snapshot.c', 'store.c')
+
+more_helpers += {
+  'motte-microvm': {
+    'sources': [
+      files('launch_layout.c', 'launch_main.c', 'launch_restore.c', 'machine.c'),
+      files('../../confine/landlock.c'), ferry_program_sources,
+    ],
+    'link_args': ['-static-pie'],
+  },
+  'motte-microvm-init': {
+    'sources': [
+      files('guest_boot.c', 'guest_forward.c', 'guest_main.c', 'guest_root.c'),
+      ferry_program_sources,
+    ],
+    'link_args': ['-static-pie'],
+  },
+  'motte-microvm-unpack': {
+    'sources': [files('unpack_main.c', '../../confine/landlock.c'), base_sources, filter_sources],
+    'dependencies': [dependency('libarchive')],
+  },
+}

@@ -1,9 +1,210 @@
+/* The microvm boundary: the container's command becomes the launcher (wall/microvm/launch.h). */
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "confine/helper.h"
+#include "wall/microvm/launch.h"
+#include "wall/microvm/store.h"
 #include "wall/wall.h"
 
-static int probe(const struct state *state __attribute__((unused)),
-                 bool emulate __attribute__((unused)))
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+enum {
+    OVERHEAD_MB = 256,   /* QEMU, its translated code, and the guest's kernel */
+    OVERHEAD_TASKS = 96, /* most of them the threads of 9p */
+};
+
+static int probe(const struct state *state, bool emulate)
 {
-    return fail("this version of motte does not have it; use container");
+    if (host_check(emulate) < 0)
+        return -1;
+
+    json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
+    if (label)
+        return 0;
+
+    AUTO_FREE char *reason = xstrdup(error_text());
+    return fail("%s; run `motte prepare microvm%s`", reason, emulate ? " --emulate" : "");
 }
 
-const struct wall microvm_wall = {probe};
+static bool is_own_loopback(const struct rule *rule)
+{
+    return text_is(rule->host, LOCALHOST) || text_is(rule->host, "127.0.0.1");
+}
+
+static int check_rule(const struct rule *rule)
+{
+    if (host_is_address(rule->host) && strchr(rule->host, ':'))
+        return fail("%s: the guest has no IPv6, so it cannot reach %s; allow a name", rule->place,
+                    rule->host);
+    if (host_is_address(rule->host) && text_after(rule->host, "127.") && !is_own_loopback(rule))
+        return fail("%s: of the host's loopback the guest can reach only localhost", rule->place);
+    return 0;
+}
+
+static int check(const struct policy *policy, bool has_tools __attribute__((unused)))
+{
+    if (policy->execute.count)
+        return fail("it cannot enforce `execute`, since the guest runs whatever it can read");
+    if (policy->publish.count > FORWARDS_MAX / 2)
+        return fail("it can publish at most %d ports", FORWARDS_MAX / 2);
+    RULES_FOREACH (rule, &policy->rules.allow)
+        if (check_rule(rule) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_view(const struct wall_plan *plan)
+{
+    if (plan->has_ssh_agent)
+        return fail("it cannot lend an ssh agent, since no socket crosses its wall");
+    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
+         node++) {
+        if (node->socket)
+            return fail("it cannot grant %s, since no socket crosses its wall", node->path);
+        if (path_within(node->path, KIT) ||
+            (node->asked && !path_within(node->path, "/dev/shm") &&
+             (path_within(node->path, "/dev") || path_within(node->path, "/sys"))))
+            return fail("it cannot grant %s, since the guest has its own", node->path);
+    }
+    return 0;
+}
+
+/* The real path of the file that this process has mapped at `address`, or NULL. */
+static char *file_at(uintptr_t address)
+{
+    Dl_info info;
+
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return dladdr((void *)address, &info) ? realpath(info.dli_fname, NULL) : NULL;
+}
+
+static int add_to_kit(struct view *view, const char *path, const char *source)
+{
+    AUTO_FREE char *real = source ? realpath(source, NULL) : NULL;
+    struct stat status;
+
+    if (!real || stat(real, &status) < 0)
+        return fail("cannot find %s for the container of QEMU", source ?: path_name(path));
+    view_add(view, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    return 0;
+}
+
+static int add_kit(const struct wall_plan *plan)
+{
+    AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
+    AUTO_FREE char *loader = file_at(getauxval(AT_BASE)), *libc = file_at((uintptr_t)getauxval);
+    AUTO_FREE char *libraries = libc ? path_parent(libc) : NULL;
+    AUTO_FREE char *snapshot =
+        xformat("%s/" STORE "/%s", plan->state->path, snapshot_name(plan->emulate));
+    AUTO_FREE char *real = realpath(snapshot, NULL);
+    const char *const kit[][2] = {{KIT_LAUNCHER, launcher}, {KIT_SNAPSHOT, snapshot},
+                                  {KIT_FIRMWARE, FIRMWARE}, {KIT_QEMU, qemu},
+                                  {KIT_LOADER, loader},     {KIT_LIBRARIES, libraries}};
+
+    /* The state folder is never granted, but the store may be a link out of it. */
+    if (real && view_writes(plan->view, real))
+        return fail("the box could change the snapshot, %s; grant less", real);
+    for (size_t i = 0; i < COUNT(kit); i++)
+        if (add_to_kit(plan->view, kit[i][0], kit[i][1]) < 0)
+            return -1;
+    if (!plan->emulate)
+        view_add(plan->view, NODE_DEVICE, "/dev/kvm", NULL);
+    return 0;
+}
+
+static bool can_change(const struct node *node)
+{
+    return node->writable || node->kind == NODE_GRANT || node->kind == NODE_OVERLAY ||
+           node->kind == NODE_SCRATCH || node->shared;
+}
+
+static void tell_of_files(const struct wall_plan *plan, struct strv *words)
+{
+    AUTO_FREE char *run = xformat("%s/runs/%s", plan->state->path, plan->run->id);
+    AUTO_STRV struct strv tops = {0}, changing = {0};
+
+    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
+         node++) {
+        AUTO_FREE char *top = xstrndup(node->path, 1 + strcspn(node->path + 1, "/"));
+
+        strv_add_once(can_change(node) ? &changing : &tops, top);
+        if (node->kind == NODE_OWN && !node->writable && path_within(node->source, run))
+            strv_take(words, xformat("await=%s", node->path));
+    }
+    STRV_FOREACH (top, &tops)
+        if (!strv_has(&changing, top) && !plan->view->writable_root)
+            strv_take(words, xformat("fixed=%s", top));
+}
+
+static void tell_of_ports(const struct policy *policy, struct strv *words)
+{
+    RULES_FOREACH (rule, &policy->rules.allow) {
+        bool is_web = !rule->port || port_is_web((unsigned)rule->port);
+        AUTO_FREE char *word = xformat("localhost=%ju", is_web ? PORT_HTTP : (uintmax_t)rule->port);
+
+        if (is_own_loopback(rule))
+            strv_add_once(words, word);
+        if (is_own_loopback(rule) && is_web)
+            strv_add_once(words, "localhost=443");
+    }
+    STRV_FOREACH (port, &policy->publish)
+        strv_take(words, xformat("publish=%s", port));
+}
+
+/* The guest's kernel holds the command to its limits, and the container's hold QEMU. */
+static void share_limits(const struct wall_plan *plan, const struct machine *machine,
+                         struct strv *words)
+{
+    struct bound *memory = &plan->quota->of[LIMIT_MEMORY];
+    struct bound *processes = &plan->quota->of[LIMIT_PROCESSES];
+
+    if (memory->value < machine->memory_mb)
+        strv_take(words, xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
+    strv_take(words, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
+    strv_take(words, xformat("processes=%.0f", processes->value));
+    memory->value += OVERHEAD_MB;
+    processes->value += OVERHEAD_TASKS + machine->cores;
+}
+
+static json_t *describe(const struct machine *machine, const json_t *label)
+{
+    return json_pack("{ss sb sO si si si si}", "accelerator", machine->emulated ? "tcg" : "kvm",
+                     "hardware_boundary", !machine->emulated, "kernel",
+                     json_object_get(json_object_get(label, "kernel"), "release"), "memory_mb",
+                     machine->memory_mb, "cores", machine->cores, "overhead_mb", OVERHEAD_MB,
+                     "overhead_processes", OVERHEAD_TASKS + machine->cores);
+}
+
+static int plan(struct wall_plan *plan)
+{
+    struct machine machine = {plan->emulate};
+    json_auto_t *label = snapshot_check(plan->state, &machine);
+    struct strv words = {0};
+
+    if (!label || check_view(plan) < 0)
+        return -1;
+    strv_add(&words, KIT_LAUNCHER);
+    strv_take(&words, xformat("emulated=%d", machine.emulated));
+    strv_take(&words, xformat("size=%u", machine.memory_mb));
+    strv_take(&words, xformat("cores=%u", machine.cores));
+    share_limits(plan, &machine, &words);
+    tell_of_files(plan, &words);
+    tell_of_ports(plan->policy, &words);
+    strv_add(&words, "--");
+    STRV_FOREACH (word, plan->argv)
+        strv_add(&words, word);
+    strv_free(plan->argv);
+    *plan->argv = words;
+    json_object_set_new(plan->layers, "microvm", describe(&machine, label));
+    return add_kit(plan);
+}
+
+const struct wall microvm_wall = {
+    .probe = probe,
+    .check = check,
+    .plan = plan,
+    .no_late_paths = "a microvm's mounts are settled when it starts",
+};

@@ -1,0 +1,122 @@
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "ferry/ferry.h"
+#include "wall/microvm/launch.h"
+
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <time.h>
+
+/* Returns the command. */
+static char **read_settings(char **words, struct settings *settings)
+{
+    uint64_t emulated = 0, memory_mb = 0, cores = 0;
+    const struct {
+        const char *key;
+        uint64_t *number;
+        struct strv *list;
+    } keys[] = {
+        {"emulated=", &emulated},
+        {"size=", &memory_mb},
+        {"cores=", &cores},
+        {"memory=", &settings->memory_bytes},
+        {"disk=", &settings->disk_bytes},
+        {"processes=", &settings->processes},
+        {"fixed=", NULL, &settings->fixed},
+        {"await=", NULL, &settings->awaited},
+        {"localhost=", NULL, &settings->host_ports},
+        {"publish=", NULL, &settings->published},
+    };
+
+    for (; *words && !text_is(*words, "--"); words++)
+        for (size_t i = 0; i < COUNT(keys); i++) {
+            const char *value = text_after(*words, keys[i].key);
+
+            if (value && keys[i].list)
+                strv_add(keys[i].list, value);
+            else if (value)
+                *keys[i].number = strtoull(value, NULL, 10);
+        }
+    settings->machine = (struct machine){emulated, (unsigned)memory_mb, (unsigned)cores};
+    return *words && words[1] && memory_mb ? words + 1 : NULL;
+}
+
+static void add_ports(struct layout *layout, const struct settings *settings)
+{
+    STRV_FOREACH (port, &settings->host_ports)
+        layout_step(layout, STEP_HOST_PORT, port, "");
+    for (size_t i = 0; i < settings->published.count; i++) {
+        AUTO_FREE char *through = xformat("%zu", published_through(i));
+
+        layout_step(layout, STEP_PUBLISHED, settings->published.items[i], through);
+    }
+}
+
+/* If QEMU has gone, the wait that follows says so, and why. */
+static void tell(int port, const void *data, size_t size)
+{
+    (void)send(port, data, size, MSG_NOSIGNAL);
+}
+
+static int wake_guest(int port, int log, const struct settings *settings, const char *steps,
+                      size_t size)
+{
+    struct welcome welcome = {.memory_bytes = settings->memory_bytes,
+                              .scratch_bytes = settings->disk_bytes,
+                              .uid = getuid(),
+                              .gid = getgid(),
+                              .steps_size = size};
+    struct report report;
+    struct timespec now;
+
+    if (getrandom(welcome.seed, sizeof welcome.seed, 0) != sizeof welcome.seed)
+        return fail_errno("cannot draw a seed for the guest");
+    STRV_FOREACH (path, &settings->awaited)
+        close(open(path, O_RDONLY | O_CLOEXEC));
+    tell(port, &welcome, sizeof welcome);
+    tell(port, steps, size);
+    if (machine_await(port, &report, 1, log) < 0)
+        return -1;
+    clock_gettime(CLOCK_REALTIME, &now);
+    tell(port, &now, sizeof now);
+    if (machine_await(port, &report, sizeof report, log) < 0)
+        return -1;
+    return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
+}
+
+static int launch(const struct settings *settings, char **command)
+{
+    AUTO_FREE char *steps = NULL;
+    size_t size = 0;
+    struct layout layout = {allocated(open_memstream(&steps, &size))};
+    int port, log, planned = layout_plan(&layout, settings);
+
+    add_ports(&layout, settings);
+    fclose(layout.steps);
+    if (size > STEPS_MAX)
+        return fail("the box has too many separate paths; grant whole folders");
+    if (planned < 0 || restore_begin(settings, &layout.shared, &port, &log) < 0 ||
+        wake_guest(port, log, settings, steps, size) < 0)
+        return -1;
+
+    struct ferry_order order = ferry_order_like_mine(command);
+    order.processes = settings->processes;
+
+    int status = ferry_launch(port, port, &order);
+    return status < 0 ? machine_explain(log) : status;
+}
+
+int main(int argc, char **argv)
+{
+    static struct settings settings;
+    char **command = argc ? read_settings(argv + 1, &settings) : NULL;
+    int status = command ? launch(&settings, command) : fail("only motte can start its launcher");
+
+    if (status >= 0)
+        ferry_end_alike(status);
+    (void)fail_context("boundary microvm");
+    return say_error();
+}

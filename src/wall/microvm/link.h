@@ -1,0 +1,52 @@
+/*
+ * What the host and the guest's first process say on the virtio port, before the ferry takes it.
+ *
+ *   guest   a struct report, once it has booted
+ *           ... the snapshot is taken here, and each run goes on from here ...
+ *   host    a struct welcome, and its steps
+ *   guest   one byte, to ask the time
+ *   host    a struct timespec
+ *   guest   a struct report, once it has taken the steps
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define TAG_FIXED \
+    "fixed" /* the share for what cannot change during a run, which the guest caches */
+#define TAG_LIVE "live"
+
+/* At the far end of the made-up range, where the gateway gives no name an address. */
+#define GUEST_NETWORK "198.19.255.0/24"
+#define GUEST_ADDRESS "198.19.255.15"
+#define GUEST_ROUTER "198.19.255.2" /* to dial it is to dial the container's loopback */
+#define GUEST_RESOLVER "127.0.0.53"
+
+/* In the order of loading. A kernel may have some built in. */
+#define GUEST_MODULES                                                                       \
+    "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
+    "fscache 9pnet 9pnet_virtio 9p"
+
+enum { STEPS_MAX = 16 << 20, FORWARDS_MAX = 512 };
+
+struct report {
+    char error[512]; /* empty if all is well */
+};
+
+struct welcome {
+    uint8_t seed[32];
+    uint64_t memory_bytes, scratch_bytes; /* 0 for no limit but the guest's size */
+    uint32_t uid, gid;
+    uint64_t steps_size;
+};
+
+/* A step is two NUL-ended words: one of these letters with its subject, and a detail. */
+enum step {
+    STEP_FOLDER = 'd',    /* a path; its mode in octal. It is root's. */
+    STEP_SCRATCH = 's',   /* the same, and the command's */
+    STEP_LINK = 'l',      /* a path; the target */
+    STEP_FIXED = 'f',     /* a path, from that share; "d" if it is a folder */
+    STEP_LIVE = 'v',      /* the same */
+    STEP_HOST_PORT = 'h', /* a port of the guest's loopback, which leads to the container's */
+    STEP_PUBLISHED = 'p', /* a port of the guest's loopback; the port on which QEMU dials it */
+};

@@ -1,0 +1,41 @@
+/*
+ * The virtual machine as QEMU's options. A snapshot can be restored only to the machine that it was
+ * taken of, so both come from here.
+ */
+#pragma once
+
+#include "base/strv.h"
+
+struct machine {
+    bool emulated;
+    unsigned memory_mb, cores;
+};
+
+struct wiring {
+    const char *firmware;
+    const char *memory;  /* the file that holds the guest's memory */
+    bool saves;          /* the guest writes to that file, not to a private copy */
+    const char *root;    /* the folder that 9p serves */
+    const char *network; /* more options of the user network, each after a comma */
+};
+
+/* What QEMU finds open. */
+enum { QEMU_PORT = 3, QEMU_MONITOR, QEMU_STATE, QEMU_FD_COUNT };
+
+void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv);
+
+/* Makes fds[i] descriptor i of the next program, which gets no other. Sets errno. */
+int place_descriptors(const int *fds, int count);
+
+/* The first words to QEMU's monitor: memory is in its file, and stays out of the stream. */
+#define MONITOR_BEGIN                                                             \
+    "{\"execute\":\"qmp_capabilities\"}"                                          \
+    "{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":[" \
+    "{\"capability\":\"x-ignore-shared\",\"state\":true},"                        \
+    "{\"capability\":\"events\",\"state\":true}]}}"
+
+/* Waits a long while for `size` bytes from the guest. The error quotes `log`, QEMU's stderr. */
+int machine_await(int port, void *data, size_t size, int log);
+
+/* Puts what QEMU has said on `log`, a non-blocking pipe, after the pending error. Returns -1. */
+int machine_explain(int log);
