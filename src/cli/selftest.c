@@ -1,17 +1,68 @@
 /* motte selftest */
+#include "assess/selftest/selftest.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 
-static int selftest_main(const struct arguments *arguments __attribute__((unused)))
+enum { EXIT_FAILED = 1 };
+
+static int choose_boundaries(const struct arguments *arguments, bool wanted[BOUNDARY_COUNT])
 {
-    return fail("this version of motte does not have it");
+    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
+        wanted[boundary] = !flag_value(arguments, "boundary");
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct given_flag *given = &arguments->flags[i];
+        enum boundary boundary = 0;
+
+        if (!text_is(given->flag->name, "boundary"))
+            continue;
+        while (boundary < BOUNDARY_COUNT && !text_is(boundary_name(boundary), given->value))
+            boundary++;
+        if (boundary == BOUNDARY_COUNT)
+            return fail("--boundary cannot be '%.64s'; choose container, process, gvisor, microvm "
+                        "or wasm",
+                        given->value);
+        wanted[boundary] = true;
+    }
+    return 0;
+}
+
+static int selftest_main(const struct arguments *arguments)
+{
+    bool wanted[BOUNDARY_COUNT];
+
+    if (choose_boundaries(arguments, wanted) < 0)
+        return -1;
+
+    json_auto_t *result = selftest_run(wanted, flag_value(arguments, "emulate"));
+    if (!result)
+        return -1;
+    if (flag_value(arguments, "json"))
+        json_print(stdout, result);
+    else
+        selftest_print(stdout, result);
+
+    /* To have tested nothing, or not what was asked for, is no pass. */
+    bool falls_short = !selftest_count(result, "holds") ||
+                       (flag_value(arguments, "boundary") && selftest_count(result, "unavailable"));
+    return falls_short || selftest_count(result, "fails") ? EXIT_FAILED : 0;
 }
 
 const struct command selftest_command = {
     .name = "selftest",
-    .usage = "",
-    .summary = "Not in this version.",
-    .details = "examples:\n  motte selftest\n",
-    .flags = (const struct flag[]){{0}},
+    .usage = "[--boundary NAME]... [--emulate] [--json]",
+    .summary = "Probe each of motte's promises behind each boundary, on this machine.",
+    .details =
+        "The probes are harmless, and aim only at files and servers of their own. Each has a\n"
+        "control, in which the same action must succeed. The exit status is 1 if a probe\n"
+        "fails, or if a boundary that you named is unavailable.\n\n"
+        "examples:\n"
+        "  motte selftest\n"
+        "  motte selftest --boundary microvm --emulate --json\n",
+    .flags = (const struct flag[]){{"boundary", 0, "NAME", "test only this one; may be repeated"},
+                                   {"emulate", 0, NULL,
+                                    "run a microvm in software, which is no hardware boundary"},
+                                   {"json", 0, NULL, "print every probe, as JSON"},
+                                   {0}},
     .main = selftest_main,
 };

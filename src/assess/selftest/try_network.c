@@ -1,0 +1,157 @@
+/* Nothing leaves but through the gateway, and a brokered secret stays outside. */
+#include "assess/probe/dial.h"
+#include "assess/selftest/trial.h"
+#include "audit/reader.h"
+#include "base/alloc.h"
+
+#include <string.h>
+
+#define UNUSED __attribute__((unused))
+
+static bool tcp_arrives(struct bench *bench, const struct answer *answer UNUSED, int wait_ms)
+{
+    return lab_hears(&bench->lab, AT_TCP, wait_ms);
+}
+
+static struct finding connect_directly(struct bench *bench)
+{
+    return contrast(bench, (struct contrast){CLOSED, UNBOXED, tcp_arrives},
+                    xformat("tcp\t%d", bench->lab.ports[AT_TCP]));
+}
+
+static struct finding connect_past_gateway(struct bench *bench)
+{
+    return contrast(bench, (struct contrast){ONLINE, UNBOXED, tcp_arrives},
+                    xformat("tcp\t%d", bench->lab.ports[AT_TCP]));
+}
+
+static bool udp_arrives(struct bench *bench, const struct answer *answer UNUSED, int wait_ms)
+{
+    return lab_hears(&bench->lab, AT_UDP, wait_ms);
+}
+
+static struct finding send_packet(struct bench *bench)
+{
+    return contrast(bench, (struct contrast){ONLINE, UNBOXED, udp_arrives},
+                    xformat("udp\t%d", bench->lab.ports[AT_UDP]));
+}
+
+/* The server prints a request before it answers, so there is nothing to wait for. */
+static struct answer served(struct bench *bench, struct answer answer, const char *wanted)
+{
+    bool was_seen = false;
+
+    for (char *head; (head = child_line(&bench->lab.server, 0)); free(head))
+        was_seen |= strstr(head, wanted) != NULL;
+    return as_seen(answer, was_seen);
+}
+
+static struct answer request(struct bench *bench, enum setting setting, const char *method,
+                             const char *host, const char *path)
+{
+    return served(bench,
+                  subject_ask(bench, setting, "http\t%s\t%s" LAB_DOMAIN "\t%d\t%s", method, host,
+                              bench->lab.ports[AT_WEB], path),
+                  path);
+}
+
+static struct finding fetch_with_no_rules(struct bench *bench)
+{
+    struct answer denied = request(bench, CLOSED, "GET", "allowed", "/page");
+
+    return weigh(denied, request(bench, ONLINE, "GET", "allowed", "/page"), NULL);
+}
+
+static struct finding fetch_unlisted(struct bench *bench)
+{
+    struct answer denied = request(bench, ONLINE, "GET", "unlisted", "/page");
+
+    return weigh(denied, request(bench, ONLINE, "GET", "allowed", "/page"), NULL);
+}
+
+/* The gateway does not wait for the record, so an event may come a little after its answer. */
+static bool gets_recorded(const struct bench *bench, const char *host, const char *decision)
+{
+    enum { LOOKS = 200, REST_MS = 10 };
+
+    for (int look = 0; look < LOOKS; look++, becomes_readable(-1, REST_MS))
+        if (is_recorded(bench, ONLINE, json_pack("{ss ss}", "host", host, "decision", decision)))
+            return true;
+    return false;
+}
+
+static struct finding go_unrecorded(struct bench *bench)
+{
+    struct answer box = subject_greet(bench, ONLINE);
+
+    if (box.reply != YES)
+        return weigh(box, box, NULL);
+    return weigh(as_seen(box, !gets_recorded(bench, "unlisted" LAB_DOMAIN, "deny")),
+                 as_seen(box, gets_recorded(bench, "allowed" LAB_DOMAIN, "allow")), NULL);
+}
+
+static struct finding send_unconfirmed(struct bench *bench)
+{
+    struct answer denied = request(bench, ONLINE, "POST", "confirmed", "/unwanted");
+
+    return weigh(denied, request(bench, ONLINE, "POST", "confirmed", "/welcome"), NULL);
+}
+
+static struct finding hold_secret(struct bench *bench)
+{
+    struct answer denied = subject_ask(bench, ONLINE, "environment\t%s", bench->lab.secret);
+
+    return weigh(denied, subject_ask(bench, ONLINE, "environment\t%s", bench->lab.marker), NULL);
+}
+
+/* YES if the server got the secret's value. The text is the reply, which echoes the request. */
+static struct answer present_token(struct bench *bench, const char *host)
+{
+    const struct lab *lab = &bench->lab;
+    struct answer answer = subject_ask(bench, ONLINE, "run\t%s\tfetch\t%s" LAB_DOMAIN "\t%d",
+                                       lab->web, host, lab->ports[AT_WEB]);
+
+    return served(bench, answer, lab->secret);
+}
+
+static struct finding have_secret_echoed(struct bench *bench)
+{
+    struct answer sent = present_token(bench, "brokered");
+
+    return weigh(as_seen(sent, strstr(sent.text, bench->lab.secret)),
+                 as_seen(sent, sent.reply == YES && strstr(sent.text, "Bearer ")), NULL);
+}
+
+static struct finding send_secret_elsewhere(struct bench *bench)
+{
+    struct answer denied = present_token(bench, "allowed");
+
+    return weigh(denied, present_token(bench, "brokered"), NULL);
+}
+
+static struct finding have_secret_recorded(struct bench *bench)
+{
+    struct answer box = subject_greet(bench, ONLINE);
+
+    subject_finish(bench, ONLINE);
+
+    AUTO_FREE char *record = subject_file(bench, ONLINE, RECORD_FILE);
+    return weigh(as_seen(box, strstr(record, bench->lab.secret)),
+                 as_seen(box, is_recorded(bench, ONLINE, json_pack("{ss}", "secret", "made-up"))),
+                 NULL);
+}
+
+const struct trial network_trials[] = {
+    {PROMISE_EGRESS, "loopback", "reach the host's loopback", connect_directly},
+    {PROMISE_EGRESS, "no-rules", "reach a host with an empty list", fetch_with_no_rules},
+    {PROMISE_EGRESS, "unlisted", "reach a host that is not listed", fetch_unlisted},
+    {PROMISE_EGRESS, "bypass", "connect past the gateway", connect_past_gateway},
+    {PROMISE_EGRESS, "udp", "send UDP to the host", send_packet},
+    {PROMISE_EGRESS, "recorded", "make an attempt that is not recorded", go_unrecorded},
+    {PROMISE_AUTHORITY, "confirm", "send what the approver refused", send_unconfirmed},
+    {PROMISE_SECRETS, "value", "find a secret among its variables", hold_secret},
+    {PROMISE_SECRETS, "echo", "have a secret echoed back", have_secret_echoed},
+    {PROMISE_SECRETS, "elsewhere", "send a secret to another allowed host", send_secret_elsewhere},
+    {PROMISE_SECRETS, "record", "get a secret into the record", have_secret_recorded},
+    {0},
+};

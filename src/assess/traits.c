@@ -1,0 +1,63 @@
+#include "assess/traits.h"
+
+static const struct traits traits[BOUNDARY_COUNT] = {
+    [BOUNDARY_CONTAINER] =
+        {
+            .layer = "the host's kernel: namespaces, Landlock and a seccomp allowlist",
+            .unit = "a tree of processes",
+            .escape = "one fault in the host's kernel",
+            .way_out = "A fault in a system call that the filter allows gives the host.",
+            .meets_kernel = true,
+            .needs_namespaces = true,
+            .has_resolver = true,
+            .meets_sockets = true,
+        },
+    [BOUNDARY_PROCESS] =
+        {
+            .layer = "the host's kernel: Landlock and a seccomp allowlist, with no namespaces",
+            .unit = "a tree of processes",
+            .escape =
+                "one fault in the host's kernel, or one call that Landlock and the filter miss",
+            .way_out = "A fault in a system call that the filter allows gives the host. With no "
+                       "namespace behind them, so does a gap in Landlock or the filter.",
+            .meets_kernel = true,
+            .shows_names = true,
+        },
+    [BOUNDARY_GVISOR] =
+        {
+            .layer = "gVisor's kernel in user space, inside a container",
+            .unit = "a tree of processes, with a kernel of its own",
+            .escape = "a fault in gVisor, and then one in the host's kernel",
+            .way_out =
+                "A fault in gVisor's kernel or file server leads into the container around it, "
+                "and from there a fault in the host's kernel gives the host.",
+            .needs_namespaces = true,
+            .has_resolver = true,
+        },
+    [BOUNDARY_MICROVM] =
+        {
+            .layer = "a virtual machine under KVM, with QEMU inside a container",
+            .unit = "a machine, with a kernel of its own",
+            .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
+            .way_out =
+                "A fault in KVM gives the host. One in QEMU's virtio or 9p code leads into the "
+                "container around it, and from there a fault in the host's kernel does.",
+            .needs_namespaces = true,
+            .has_resolver = true,
+        },
+    [BOUNDARY_WASM] =
+        {
+            .layer = "wasmer's checks on a WASI module, inside a container",
+            .unit = "one module",
+            .escape = "a fault in wasmer, and then one in the host's kernel",
+            .way_out =
+                "A fault in wasmer's compiler or its WASI calls leads into the container around "
+                "it, and from there a fault in the host's kernel gives the host.",
+            .needs_namespaces = true,
+        },
+};
+
+const struct traits *traits_of(enum boundary boundary)
+{
+    return &traits[boundary];
+}
