@@ -29,13 +29,15 @@ static int load_modules(void)
     return 0;
 }
 
-/* Its number varies, and it comes a little after its driver. */
-static int open_port(void)
+/* The device's number varies, and a port comes a little after its driver. */
+int boot_port(int number)
 {
+    AUTO_FREE char *pattern = xformat("/dev/vport*p%d", number);
+
     for (int tries = 0; tries < PORT_TRIES; tries++, usleep(TRY_US)) {
         glob_t found;
 
-        if (glob("/dev/vport*p1", 0, NULL, &found) != 0)
+        if (glob(pattern, 0, NULL, &found) != 0)
             continue;
 
         int port = open(found.gl_pathv[0], O_RDWR | O_CLOEXEC);
@@ -58,9 +60,7 @@ int boot_drivers(void)
     /* With no console the kernel opens none of the three, and the port must not become one. */
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR);
-
-    /* What is wrong with a later module can be told through the port. */
-    return load_modules() < 0 && access("/sys/module/virtio_console", F_OK) < 0 ? -1 : open_port();
+    return load_modules();
 }
 
 static struct sockaddr address(const char *text)

@@ -96,7 +96,7 @@ __attribute__((noreturn)) static void serve(void)
     _exit(EXIT_ERROR);
 }
 
-int forwards_start(int port)
+int forwards_start(int port, int listener)
 {
     pid_t pid = count ? fork() : 1;
 
@@ -104,7 +104,7 @@ int forwards_start(int port)
         return fail_errno("cannot forward ports");
     if (pid > 0)
         return 0;
-    if (close(port) < 0 || setgid(NOBODY) < 0 || setuid(NOBODY) < 0)
+    if (close(port) < 0 || close(listener) < 0 || setgid(NOBODY) < 0 || setuid(NOBODY) < 0)
         _exit(EXIT_ERROR);
     serve();
 }

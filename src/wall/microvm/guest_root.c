@@ -10,8 +10,6 @@
 
 #include <sys/mount.h>
 
-#define WORK_CGROUP "/cgroup/work"
-
 enum { PLAIN = MS_NOSUID | MS_NODEV };
 
 static const struct {
@@ -34,12 +32,8 @@ static const char *const links[][2] = {
 };
 
 static const char *const settings[][2] = {
-    {"/cgroup/cgroup.subtree_control", "+memory"},
-    {WORK_CGROUP "/cgroup.procs", "1"}, /* the kernel never kills process 1 for memory */
-    {"/proc/sys/kernel/hostname", "motte"},
-    {"/proc/sys/kernel/modules_disabled", "1"},
-    {"/proc/sys/kernel/dmesg_restrict", "1"},
-    {"/proc/sys/kernel/kptr_restrict", "2"},
+    {"/proc/sys/kernel/hostname", "motte"},      {"/proc/sys/kernel/modules_disabled", "1"},
+    {"/proc/sys/kernel/dmesg_restrict", "1"},    {"/proc/sys/kernel/kptr_restrict", "2"},
     {"/proc/sys/user/max_user_namespaces", "0"},
 };
 
@@ -66,8 +60,7 @@ int root_prepare(void)
         if (mkdir(mounts[i].path, 0755) < 0 || mount(mounts[i].type, mounts[i].path, mounts[i].type,
                                                      mounts[i].flags, mounts[i].options) < 0)
             return fail_errno("cannot mount %s", mounts[i].path);
-    if (fill_dev() < 0 || mkdir("/" TAG_FIXED, 0) < 0 || mkdir("/" TAG_LIVE, 0) < 0 ||
-        mkdir(WORK_CGROUP, 0755) < 0)
+    if (fill_dev() < 0 || mkdir("/" TAG_FIXED, 0) < 0 || mkdir("/" TAG_LIVE, 0) < 0)
         return fail_errno("cannot make the guest's root");
     for (size_t i = 0; i < COUNT(settings); i++)
         if (write_setting(AT_FDCWD, settings[i][0], settings[i][1]) < 0)
@@ -119,12 +112,10 @@ int root_step(const struct welcome *welcome, enum step step, const char *path, c
 
 int root_enter(const struct welcome *welcome)
 {
-    AUTO_FREE char *memory = xformat("%ju", (uintmax_t)welcome->memory_bytes);
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)welcome->scratch_bytes);
 
-    if ((welcome->memory_bytes && write_setting(AT_FDCWD, WORK_CGROUP "/memory.max", memory) < 0) ||
-        (welcome->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | PLAIN, size) < 0))
-        return fail_errno("cannot set the guest's limits");
+    if (welcome->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | PLAIN, size) < 0)
+        return fail_errno("cannot limit the guest's root");
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_errno("cannot change to the guest's root");
     return 0;

@@ -42,5 +42,8 @@ static inline size_t published_through(size_t index)
     return index + 1;
 }
 
-/* Starts QEMU, which may touch no file but those `shared`. *log gets its stderr. */
-int restore_begin(const struct settings *settings, const struct strv *shared, int *port, int *log);
+/* Starts QEMU, which may open no file of the box's but those `shared`. */
+int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines);
+
+/* Starts a process that passes the steward's news on to the supervisor. */
+int news_begin(int steward);

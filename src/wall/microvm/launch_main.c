@@ -61,11 +61,12 @@ static void tell(int port, const void *data, size_t size)
     (void)send(port, data, size, MSG_NOSIGNAL);
 }
 
-static int wake_guest(int port, int log, const struct settings *settings, const char *steps,
+static int wake_guest(const struct lines *lines, const struct settings *settings, const char *steps,
                       size_t size)
 {
     struct welcome welcome = {.memory_bytes = settings->memory_bytes,
                               .scratch_bytes = settings->disk_bytes,
+                              .processes = settings->processes,
                               .uid = getuid(),
                               .gid = getgid(),
                               .steps_size = size};
@@ -76,13 +77,13 @@ static int wake_guest(int port, int log, const struct settings *settings, const 
         return fail_errno("cannot draw a seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
-    tell(port, &welcome, sizeof welcome);
-    tell(port, steps, size);
-    if (machine_await(port, &report, 1, log) < 0)
+    tell(lines->steward, &welcome, sizeof welcome);
+    tell(lines->steward, steps, size);
+    if (machine_await(lines, &report, 1) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &now);
-    tell(port, &now, sizeof now);
-    if (machine_await(port, &report, sizeof report, log) < 0)
+    tell(lines->steward, &now, sizeof now);
+    if (machine_await(lines, &report, sizeof report) < 0)
         return -1;
     return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
 }
@@ -92,21 +93,22 @@ static int launch(const struct settings *settings, char **command)
     AUTO_FREE char *steps = NULL;
     size_t size = 0;
     struct layout layout = {allocated(open_memstream(&steps, &size))};
-    int port, log, planned = layout_plan(&layout, settings);
+    AUTO_LINES struct lines lines = LINES_CLOSED;
+    int planned = layout_plan(&layout, settings);
 
     add_ports(&layout, settings);
     fclose(layout.steps);
     if (size > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");
-    if (planned < 0 || restore_begin(settings, &layout.shared, &port, &log) < 0 ||
-        wake_guest(port, log, settings, steps, size) < 0)
+    if (planned < 0 || restore_begin(settings, &layout.shared, &lines) < 0 ||
+        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.steward) < 0)
         return -1;
 
     struct ferry_order order = ferry_order_like_mine(command);
-    order.processes = settings->processes;
+    order.execs_are_told = true;
 
-    int status = ferry_launch(port, port, &order);
-    return status < 0 ? machine_explain(log) : status;
+    int status = ferry_launch(lines.ferry, lines.ferry, &order);
+    return status < 0 ? machine_explain(&lines) : status;
 }
 
 int main(int argc, char **argv)

@@ -92,8 +92,8 @@ static void add_arguments(const struct settings *settings, struct strv *argv)
     strv_split(argv, "-incoming defer", " ");
 }
 
-static int become_qemu(const struct settings *settings, const struct strv *shared, int port,
-                       int monitor, int log)
+static int become_qemu(const struct settings *settings, const struct strv *shared,
+                       const struct lines *lines)
 {
     /* Unless told not to, GnuTLS reads its settings from the box's /etc. */
     static const char *const env[] = {"QEMU_MODULE_DIR=" KIT_LIBRARIES "/qemu",
@@ -104,7 +104,7 @@ static int become_qemu(const struct settings *settings, const struct strv *share
 
     sigemptyset(&none);
     add_arguments(settings, &argv);
-    if (place_descriptors((int[]){memory, log, log, port, monitor, devices}, QEMU_FD_COUNT) < 0 ||
+    if (lines_place(lines, memory, devices) < 0 ||
         lseek(QEMU_STATE, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0 || setsid() < 0 ||
         chdir("/") < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
         return fail_errno("cannot open the snapshot");
@@ -116,31 +116,22 @@ static int become_qemu(const struct settings *settings, const struct strv *share
     return fail_errno("cannot start QEMU");
 }
 
-int restore_begin(const struct settings *settings, const struct strv *shared, int *port, int *log)
+int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines)
 {
-    int ports[2], monitor[2], logs[2];
+    static const char restore[] =
+        MONITOR_BEGIN "{\"execute\":\"migrate-incoming\",\"arguments\":{\"uri\":\"fd:%d\"}}";
+    AUTO_LINES struct lines far = LINES_CLOSED;
 
     /* It names libraries for the loader to add, and would have the box's code run in QEMU. */
     if (access("/etc/ld.so.preload", F_OK) == 0)
-        return fail("the box has an /etc/ld.so.preload, which QEMU would obey; hide it");
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ports) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0 ||
-        pipe2(logs, O_CLOEXEC | O_NONBLOCK) < 0)
-        return fail_errno("cannot start QEMU");
+        return fail("the box has an /etc/ld.so.preload, which QEMU would obey; leave it out");
+    if (lines_open(lines, &far) < 0)
+        return -1;
 
-    AUTO_FD int far_port = ports[1], far_monitor = monitor[1], far_log = logs[1];
-    /* The monitor stays open and unread: QEMU drops the commands of one that has closed. */
-    pid_t pid = dprintf(monitor[0],
-                        MONITOR_BEGIN
-                        "{\"execute\":\"migrate-incoming\",\"arguments\":{\"uri\":\"fd:%d\"}}",
-                        QEMU_STATE) < 0
-                    ? -1
-                    : fork();
-    if (pid == 0 && become_qemu(settings, shared, far_port, far_monitor, far_log) < 0) {
+    pid_t pid = dprintf(lines->monitor, restore, QEMU_STATE) < 0 ? -1 : fork();
+    if (pid == 0 && become_qemu(settings, shared, &far) < 0) {
         fputs(error_text(), stderr);
         _exit(EXIT_ERROR);
     }
-    *port = ports[0];
-    *log = logs[0];
     return pid < 0 ? fail_errno("cannot start QEMU") : 0;
 }

@@ -1,5 +1,5 @@
 /*
- * What the host and the guest's first process say on the virtio port, before the ferry takes it.
+ * The guest has two virtio ports. One is the ferry's. On the other, its steward talks to the host:
  *
  *   guest   a struct report, once it has booted
  *           ... the snapshot is taken here, and each run goes on from here ...
@@ -7,6 +7,8 @@
  *   guest   one byte, to ask the time
  *   host    a struct timespec
  *   guest   a struct report, once it has taken the steps
+ *   guest   from then on a struct news at a time, and waits
+ *   host    one byte, when the supervisor has that
  */
 #pragma once
 
@@ -27,7 +29,9 @@
     "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
     "fscache 9pnet 9pnet_virtio 9p"
 
-enum { STEPS_MAX = 16 << 20, FORWARDS_MAX = 512 };
+enum { PORT_STEWARD = 1, PORT_FERRY };
+
+enum { STEPS_MAX = 16 << 20, NEWS_MAX = 96 << 10, FORWARDS_MAX = 512 };
 
 struct report {
     char error[512]; /* empty if all is well */
@@ -35,9 +39,15 @@ struct report {
 
 struct welcome {
     uint8_t seed[32];
-    uint64_t memory_bytes, scratch_bytes; /* 0 for no limit but the guest's size */
+    uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
     uint32_t uid, gid;
     uint64_t steps_size;
+};
+
+struct news {
+    enum { NEWS_EXEC = 1, NEWS_MEMORY_HIT, NEWS_PROCESSES_HIT } kind;
+    int32_t pid;
+    uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
 };
 
 /* A step is two NUL-ended words: one of these letters with its subject, and a detail. */

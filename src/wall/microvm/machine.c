@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 
 enum { PATIENCE_S = 120, LOG_MAX = 1024 };
 
@@ -17,7 +18,7 @@ static const char board[] =
     "-M microvm,x-option-roms=off,isa-serial=off,rtc=on,memory-backend=ram,mem-merge=off,"
     "dump-guest-core=off,suppress-vmdesc=on "
     "-global virtio-mmio.force-legacy=false "
-    "-device virtio-serial-device,max_ports=2 -device virtserialport,chardev=port,nr=1 "
+    "-device virtio-serial-device,max_ports=3 "
     "-device virtio-net-device,netdev=net "
     "-device virtio-9p-device,fsdev=" TAG_FIXED ",mount_tag=" TAG_FIXED " "
     "-device virtio-9p-device,fsdev=" TAG_LIVE ",mount_tag=" TAG_LIVE " "
@@ -46,7 +47,10 @@ void machine_options(const struct machine *machine, const struct wiring *wiring,
     add_option(argv, "-object",
                xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
                        machine->memory_mb, wiring->saves ? "on" : "off", wiring->memory));
-    add_option(argv, "-chardev", xformat("socket,id=port,fd=%d", QEMU_PORT));
+    add_option(argv, "-chardev", xformat("socket,id=steward,fd=%d", QEMU_STEWARD));
+    add_option(argv, "-device", xformat("virtserialport,chardev=steward,nr=%d", PORT_STEWARD));
+    add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_FERRY));
+    add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_FERRY));
     add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
     add_option(argv, "-netdev",
                xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", wiring->network));
@@ -68,29 +72,67 @@ int place_descriptors(const int *fds, int count)
     return close_range((unsigned)count, ~0U, 0);
 }
 
-int machine_explain(int log)
+int lines_open(struct lines *ours, struct lines *qemus)
+{
+    int *const pairs[][2] = {{&ours->steward, &qemus->steward},
+                             {&ours->ferry, &qemus->ferry},
+                             {&ours->monitor, &qemus->monitor},
+                             {&ours->log, &qemus->log}};
+
+    for (size_t i = 0; i < COUNT(pairs); i++) {
+        int ends[2];
+
+        if ((pairs[i][0] == &ours->log
+                 ? pipe2(ends, O_CLOEXEC | O_NONBLOCK)
+                 : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) < 0)
+            return fail_errno("cannot make the lines to QEMU");
+        *pairs[i][0] = ends[0];
+        *pairs[i][1] = ends[1];
+    }
+    return 0;
+}
+
+void lines_close(struct lines *lines)
+{
+    fd_close(&lines->steward);
+    fd_close(&lines->ferry);
+    fd_close(&lines->monitor);
+    fd_close(&lines->log);
+}
+
+int lines_place(const struct lines *qemus, int input, int state)
+{
+    const int fds[QEMU_FD_COUNT] = {input,        qemus->log,     qemus->log, qemus->steward,
+                                    qemus->ferry, qemus->monitor, state};
+
+    return place_descriptors(fds, QEMU_FD_COUNT);
+}
+
+int machine_explain(const struct lines *lines)
 {
     char said[LOG_MAX] = "";
     AUTO_FREE char *error = xstrdup(error_text());
-    ssize_t length = read(log, said, sizeof said - 1);
+    ssize_t length = read(lines->log, said, sizeof said - 1);
 
     if (length <= 0)
         return -1;
     return fail("%s; QEMU said: %.*s", error, (int)length - (said[length - 1] == '\n'), said);
 }
 
-int machine_await(int port, void *data, size_t size, int log)
+int machine_await(const struct lines *lines, void *data, size_t size)
 {
+    int port = lines->steward;
+
     for (size_t done = 0; done < size;) {
         if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){port, POLLIN}, 1, PATIENCE_S * 1000)) <= 0) {
             (void)fail("the guest did not answer in %d s", PATIENCE_S);
-            return machine_explain(log);
+            return machine_explain(lines);
         }
 
         ssize_t got = read(port, (char *)data + done, size - done);
         if (got <= 0) {
             (void)fail("the virtual machine ended before its guest was ready");
-            return machine_explain(log);
+            return machine_explain(lines);
         }
         done += (size_t)got;
     }

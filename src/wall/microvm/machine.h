@@ -20,7 +20,24 @@ struct wiring {
 };
 
 /* What QEMU finds open. */
-enum { QEMU_PORT = 3, QEMU_MONITOR, QEMU_STATE, QEMU_FD_COUNT };
+enum { QEMU_STEWARD = 3, QEMU_FERRY, QEMU_MONITOR, QEMU_STATE, QEMU_FD_COUNT };
+
+/* One end of each line to QEMU. `log` is its stderr, a pipe that blocks neither side. */
+struct lines {
+    int steward, ferry, monitor, log;
+};
+
+#define AUTO_LINES SCOPED(lines_close)
+#define LINES_CLOSED   \
+    {                  \
+        -1, -1, -1, -1 \
+    }
+
+int lines_open(struct lines *ours, struct lines *qemus);
+void lines_close(struct lines *lines);
+
+/* In QEMU's process. `input` becomes its stdin. Sets errno. */
+int lines_place(const struct lines *qemus, int input, int state);
 
 void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv);
 
@@ -34,8 +51,8 @@ int place_descriptors(const int *fds, int count);
     "{\"capability\":\"x-ignore-shared\",\"state\":true},"                        \
     "{\"capability\":\"events\",\"state\":true}]}}"
 
-/* Waits a long while for `size` bytes from the guest. The error quotes `log`, QEMU's stderr. */
-int machine_await(int port, void *data, size_t size, int log);
+/* Waits a long while for `size` bytes from the guest's steward. */
+int machine_await(const struct lines *lines, void *data, size_t size);
 
-/* Puts what QEMU has said on `log`, a non-blocking pipe, after the pending error. Returns -1. */
-int machine_explain(int log);
+/* Puts what QEMU has said after the pending error. Returns -1. */
+int machine_explain(const struct lines *lines);

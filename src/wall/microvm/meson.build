@@ -3,15 +3,15 @@ core_sources += files('kernel.c', 'machine.c', 'microvm.c', 'prepare.c', 'snapsh
 more_helpers += {
   'motte-microvm': {
     'sources': [
-      files('launch_layout.c', 'launch_main.c', 'launch_restore.c', 'machine.c'),
-      files('../../confine/landlock.c'), ferry_program_sources,
+      files('launch_layout.c', 'launch_main.c', 'launch_news.c', 'launch_restore.c'),
+      files('machine.c', '../../confine/landlock.c'), ferry_program_sources,
     ],
     'link_args': ['-static-pie'],
   },
   'motte-microvm-init': {
     'sources': [
-      files('guest_boot.c', 'guest_forward.c', 'guest_main.c', 'guest_root.c'),
-      ferry_program_sources,
+      files('guest_boot.c', 'guest_forward.c', 'guest_limits.c', 'guest_main.c', 'guest_root.c'),
+      files('guest_steward.c', '../../box/observe.c'), ferry_program_sources,
     ],
     'link_args': ['-static-pie'],
   },

@@ -164,7 +164,7 @@ static void share_limits(const struct wall_plan *plan, const struct machine *mac
     if (memory->value < machine->memory_mb)
         strv_take(words, xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
     strv_take(words, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
-    strv_take(words, xformat("processes=%.0f", processes->value));
+    strv_take(words, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
     memory->value += OVERHEAD_MB;
     processes->value += OVERHEAD_TASKS + machine->cores;
 }

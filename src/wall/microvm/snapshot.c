@@ -22,16 +22,14 @@ enum { PART_MAX = 64 << 20, MEASURE_US = 100000, SETTLE_US = 50000, MONITOR_PATI
 
 struct qemu {
     pid_t pid;
-    int port, monitor, log;
+    struct lines lines;
 };
 
 static void qemu_end(struct qemu *qemu)
 {
     if (qemu->pid > 0 && kill(qemu->pid, SIGKILL) == 0)
         waitpid(qemu->pid, NULL, 0);
-    fd_close(&qemu->port);
-    fd_close(&qemu->monitor);
-    fd_close(&qemu->log);
+    lines_close(&qemu->lines);
 }
 
 static int write_initrd(int store)
@@ -91,7 +89,7 @@ static int qemu_start(struct qemu *qemu, int store, const struct machine *machin
                       const char *arguments, int file)
 {
     AUTO_STRV struct strv argv = {0};
-    int port[2], monitor[2], log[2];
+    AUTO_LINES struct lines far = LINES_CLOSED;
 
     strv_take(&argv, system_program(QEMU_PROGRAM) ?: xstrdup(QEMU_PROGRAM));
     machine_options(
@@ -100,18 +98,11 @@ static int qemu_start(struct qemu *qemu, int store, const struct machine *machin
     strv_split(&argv, "-kernel vmlinux -initrd initrd -append", " ");
     strv_add(&argv, arguments);
     mkdirat(store, "empty", 0555);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, port) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0 ||
-        pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0)
-        return fail_errno("cannot start QEMU");
-
-    AUTO_FD int far_port = port[1], far_monitor = monitor[1], far_log = log[1];
-    *qemu = (struct qemu){fork(), port[0], monitor[0], log[0]};
-    if (qemu->pid == 0) {
-        int fds[] = {open("/dev/null", O_RDONLY), far_log, far_log, far_port, far_monitor, file};
-
+    if (lines_open(&qemu->lines, &far) < 0)
+        return -1;
+    if ((qemu->pid = fork()) == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fchdir(store) == 0 &&
-            place_descriptors(fds, COUNT(fds)) == 0)
+            lines_place(&far, open("/dev/null", O_RDONLY), file) == 0)
             execve(argv.items[0], argv.items, (char *[]){NULL});
         _exit(EXIT_CANNOT_RUN);
     }
@@ -140,12 +131,12 @@ static int save_devices(const struct qemu *qemu, int file)
         MONITOR_BEGIN "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"state\"}}"
                       "{\"execute\":\"migrate\",\"arguments\":{\"uri\":\"fd:state\"}}";
 
-    if (setsockopt(qemu->monitor, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){MONITOR_PATIENCE_S},
-                   sizeof(struct timeval)) < 0 ||
-        lseek(file, 0, SEEK_END) < 0 || send_with_file(qemu->monitor, commands, file) < 0)
+    if (setsockopt(qemu->lines.monitor, SOL_SOCKET, SO_RCVTIMEO,
+                   &(struct timeval){MONITOR_PATIENCE_S}, sizeof(struct timeval)) < 0 ||
+        lseek(file, 0, SEEK_END) < 0 || send_with_file(qemu->lines.monitor, commands, file) < 0)
         return fail_errno("cannot reach QEMU's monitor");
     for (;;) {
-        json_auto_t *said = json_loadfd(qemu->monitor, JSON_DISABLE_EOF_CHECK, NULL);
+        json_auto_t *said = json_loadfd(qemu->lines.monitor, JSON_DISABLE_EOF_CHECK, NULL);
         const char *status = json_word(json_object_get(said, "data"), "status");
         const char *error = json_word(json_object_get(said, "error"), "desc");
 
@@ -153,19 +144,19 @@ static int save_devices(const struct qemu *qemu, int file)
             return 0;
         if (!said || *error || text_is(status, "failed")) {
             (void)fail("QEMU cannot save the guest%s%s", *error ? ": " : "", error);
-            return machine_explain(qemu->log);
+            return machine_explain(&qemu->lines);
         }
     }
 }
 
 static int boot_and_save(int store, const struct machine *machine, const char *arguments, int file)
 {
-    SCOPED(qemu_end) struct qemu qemu = {0, -1, -1, -1};
+    SCOPED(qemu_end) struct qemu qemu = {0, LINES_CLOSED};
     struct report report;
 
     say("booting the guest");
     if (qemu_start(&qemu, store, machine, arguments, file) < 0 ||
-        machine_await(qemu.port, &report, sizeof report, qemu.log) < 0)
+        machine_await(&qemu.lines, &report, sizeof report) < 0)
         return -1;
     if (*report.error)
         return fail("the guest cannot start: %.*s", (int)sizeof report.error, report.error);

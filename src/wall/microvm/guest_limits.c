@@ -1,0 +1,63 @@
+/*
+ * Process 1 and the command are in one cgroup of the guest's. So its page cache gives way to the
+ * memory limit, which the host would see only as QEMU's own. The kernel never kills process 1.
+ */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "wall/microvm/guest.h"
+
+#include <poll.h>
+#include <string.h>
+
+#define WORK "/cgroup/work"
+
+enum { ANSWER_MS = 2000 };
+
+static struct {
+    const char *path, *label;
+    struct news news;
+    int fd; /* opened early, since the final root does not have it */
+} tallies[] = {
+    {WORK "/memory.events", "oom_kill ", {NEWS_MEMORY_HIT}},
+    {WORK "/pids.events", "max ", {NEWS_PROCESSES_HIT}},
+};
+
+int limits_prepare(void)
+{
+    if (write_setting(AT_FDCWD, "/cgroup/cgroup.subtree_control", "+memory +pids") < 0 ||
+        mkdir(WORK, 0755) < 0 || write_setting(AT_FDCWD, WORK "/cgroup.procs", "1") < 0)
+        return fail_errno("cannot make the guest's cgroup");
+    for (size_t i = 0; i < COUNT(tallies); i++)
+        if ((tallies[i].fd = open(tallies[i].path, O_RDONLY | O_CLOEXEC)) < 0)
+            return fail_errno("cannot open %s", tallies[i].path);
+    return 0;
+}
+
+static int set(const char *path, uint64_t value)
+{
+    AUTO_FREE char *text = xformat("%ju", (uintmax_t)value);
+
+    return value && write_setting(AT_FDCWD, path, text) < 0 ? fail_errno("cannot set %s", path) : 0;
+}
+
+int limits_set(const struct welcome *welcome)
+{
+    return set(WORK "/memory.max", welcome->memory_bytes) < 0
+               ? -1
+               : set(WORK "/pids.max", welcome->processes);
+}
+
+void limits_report(int port)
+{
+    for (size_t i = 0; i < COUNT(tallies); i++) {
+        char text[256] = "";
+        const char *count =
+            read(tallies[i].fd, text, sizeof text - 1) > 0 ? strstr(text, tallies[i].label) : NULL;
+
+        if (count && count[strlen(tallies[i].label)] != '0' &&
+            (write_all(port, &tallies[i].news, sizeof(struct news)) < 0 ||
+             poll(&(struct pollfd){port, POLLIN}, 1, ANSWER_MS) <= 0 || read(port, text, 1) <= 0))
+            return;
+    }
+}

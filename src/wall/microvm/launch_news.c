@@ -1,0 +1,44 @@
+/* All that the steward says is the word of whatever has the guest's kernel, and is recorded so. */
+#include "base/error.h"
+#include "base/fs.h"
+#include "guest/ask.h"
+#include "wall/microvm/launch.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+static bool receive(int steward, void *data, size_t size)
+{
+    return !size || recv(steward, data, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+static bool pass_one(int steward)
+{
+    static char text[NEWS_MAX + 1];
+    AUTO_STRV struct strv argv = {0};
+    struct news news;
+
+    if (!receive(steward, &news, sizeof news) || news.size > NEWS_MAX ||
+        !receive(steward, text, news.size))
+        return false;
+    text[news.size] = '\0';
+    for (const char *word = text; (word += strlen(word) + 1) < text + news.size;)
+        strv_add(&argv, word);
+    if (news.kind == NEWS_EXEC)
+        desk_tell_exec(news.pid, text, argv.items);
+    return send(steward, "", 1, MSG_NOSIGNAL) == 1;
+}
+
+int news_begin(int steward)
+{
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        setsid(); /* out of the way of the job's signals */
+        close_all_but(&steward, 1);
+        while (pass_one(steward))
+            continue;
+        _exit(0);
+    }
+    return pid < 0 ? fail_errno("cannot listen to the guest") : 0;
+}
