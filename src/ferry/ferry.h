@@ -12,9 +12,6 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-/* As process 1, motte-guest with this one argument is the inner side, on its stdin and stdout. */
-#define FERRY_OPTION "--ferry"
-
 struct ferry_order {
     char *const *argv, *const *env;
     const char *directory;

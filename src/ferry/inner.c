@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "ferry/calls.h"
-#include "ferry/pty.h"
+#include "ferry/keys.h"
 #include "tty/job.h"
 
 #include <signal.h>
@@ -15,7 +15,7 @@
 
 enum { VERDICT = 3 }; /* in the child: closed when it is under way, or else says why not */
 
-enum { LAST_WORDS_MS = 10 };
+enum { SOON_MS = 10 };
 
 struct verdict {
     int reason;
@@ -71,7 +71,7 @@ static int make_stream(struct inner *inner, int stream, int previous)
     int ends[2];
 
     if (head->fittings.is_terminal[stream])
-        return fcntl(inner->pty.slave, F_DUPFD_CLOEXEC, 0);
+        return pty_open_slave(&inner->pty);
     if (stream == STDERR_FILENO && head->fittings.outputs_are_one)
         return fcntl(previous, F_DUPFD_CLOEXEC, 0);
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -114,6 +114,7 @@ static void open_lanes(struct inner *inner)
     if (inner->pty.master < 0)
         return;
     lane_open_sink(&inner->lanes, LANE_KEYS, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
+    inner->lanes.of[LANE_KEYS].paused = true; /* keys_type empties it */
     lane_open_source(&inner->lanes, LANE_SCREEN, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
 }
 
@@ -170,7 +171,6 @@ static void on_children(struct inner *inner)
 
 static void pass_signal(struct inner *inner, int number)
 {
-    pid_t job = number == SIGCONT ? -1 : tcgetpgrp(inner->pty.slave);
     bool to_job;
 
     /* The command would still be waiting to write, were the link not a buffer too. */
@@ -178,8 +178,10 @@ static void pass_signal(struct inner *inner, int number)
         inner->status = number;
         inner->cut_short = true;
     }
-    if (inner->started && !inner->exited && job_passes(number, &to_job) &&
-        (!to_job || kill(job > 1 && job != getpid() ? -job : -inner->command, number) < 0))
+    if (!inner->started || inner->exited || !job_passes(number, &to_job) ||
+        (to_job && number != SIGCONT && pty_signal(&inner->pty, number)))
+        return;
+    if (!to_job || kill(-inner->command, number) < 0)
         kill(inner->command, number);
 }
 
@@ -218,6 +220,7 @@ static int take_turn(struct inner *inner)
 {
     enum { SIGNALS = LANES_WAITS, STARTING, CALLS, ALL };
     struct link *link = &inner->lanes.link;
+    bool keys_wait = keys_type(&inner->pty, &inner->lanes.of[LANE_KEYS].held);
     int patience = inner->started ? pty_follow(&inner->pty, link) : -1;
     struct pollfd waits[ALL] = {
         [SIGNALS] = {inner->started ? inner->signals : -1, POLLIN},
@@ -227,8 +230,8 @@ static int take_turn(struct inner *inner)
     struct frame frame;
 
     lanes_waits(&inner->lanes, waits);
-    /* Nothing wakes this process when the link has room again and the pty is empty for good. */
-    poll(waits, ALL, inner->exited ? LAST_WORDS_MS : patience);
+    /* Nothing tells that a line was read, or that the pty is empty for good. */
+    poll(waits, ALL, inner->exited || keys_wait ? SOON_MS : patience);
     if (waits[LANE_SCREEN].revents)
         pty_follow(&inner->pty, link); /* echo must be off before a password prompt shows */
     lanes_move(&inner->lanes, waits);
@@ -241,7 +244,6 @@ static int take_turn(struct inner *inner)
     for (const char *body; (body = link_next(link, &frame));)
         if (on_frame(inner, &frame, body) < 0)
             return -1;
-    pty_type_lines(&inner->pty, &inner->lanes);
     return 0;
 }
 
@@ -286,6 +288,7 @@ int inner_serve(int from, int to, const struct inner_role *role)
     link_finish(link);
     lanes_close(&inner.lanes);
     order_free(&inner.order);
+    free(inner.pty.line.data);
     return result;
 }
 

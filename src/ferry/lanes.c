@@ -138,7 +138,8 @@ void lanes_waits(struct lanes *lanes, struct pollfd waits[LANES_WAITS])
 
         /* A sink with nothing to write still learns that its reader has gone. */
         if (lane->is_open && lane->is_sink)
-            waits[i] = (struct pollfd){lane->fd, bytes_held(&lane->held) ? POLLOUT : 0};
+            waits[i] =
+                (struct pollfd){lane->fd, bytes_held(&lane->held) && !lane->paused ? POLLOUT : 0};
         else
             waits[i] = (struct pollfd){can_send(lanes, lane) ? lane->fd : -1, POLLIN};
     }

@@ -1,10 +1,8 @@
 /* motte-guest is the one program that every box has, so it plays all the parts inside. */
 #include "guest/main.h"
 #include "base/path.h"
-#include "base/say.h"
 #include "base/text.h"
 #include "ferry/calls.h"
-#include "ferry/ferry.h"
 #include "guest/ask.h"
 #include "guest/protocol.h"
 #include "guest/shim.h"
@@ -13,8 +11,6 @@ int main(int argc, char **argv)
 {
     char self[PATH_MAX] = "";
 
-    if (getpid() == 1 && argc == 2 && text_is(argv[1], FERRY_OPTION))
-        return ferry_serve(STDIN_FILENO, STDOUT_FILENO, NULL) < 0 ? EXIT_ERROR : 0;
     if (getpid() == 1) /* anywhere else, its kill(-1) would be a disaster */
         guest_main();
     if (argc > 0 && text_is(path_name(*argv), ASK_NAME)) {

@@ -1,4 +1,4 @@
-link_sources = files('calls.c', 'inner.c', 'lanes.c', 'link.c', 'order.c', 'outer.c', 'pty.c')
+link_sources = files('calls.c', 'inner.c', 'keys.c', 'lanes.c', 'link.c', 'order.c', 'outer.c', 'pty.c')
 ferry_sources = link_sources + files('main.c') # motte-guest's
 
 # All that a wall's launcher or first process needs, to call ferry/ferry.h.

@@ -5,13 +5,15 @@
  */
 #pragma once
 
-#include "ferry/lanes.h"
+#include "ferry/link.h"
 #include "ferry/order.h"
 
 struct pty {
     int master, slave; /* -1 if there is none, and then all is a no-op */
     struct termios initial;
     bool exclusive, raw;
+    bool is_bare;      /* as ferry/keys.c has it */
+    struct bytes line; /* that is being edited, if so */
 };
 
 /* Makes it the terminal of this process's session. */
@@ -20,7 +22,11 @@ int pty_open(struct pty *pty, const struct order_head *head);
 /* Tells the outer side if it should change its modes. Returns the longest time to wait for more. */
 int pty_follow(struct pty *pty, struct link *link);
 
-/* Types lines that the outer terminal has echoed already. */
-void pty_type_lines(const struct pty *pty, struct lanes *lanes);
+/* Returns a descriptor for the command: this side's own never blocks. */
+int pty_open_slave(const struct pty *pty);
 
+/* Signals the job in the foreground. Returns false if there is none. */
+bool pty_signal(const struct pty *pty, int number);
+
+void pty_set_modes(const struct pty *pty, const struct termios *modes);
 void pty_resize(const struct pty *pty, const struct winsize *size);
