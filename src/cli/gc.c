@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "policy/duration.h"
 #include "run/recover.h"
+#include "wall/wasm/layout.h"
 #include "workspace/review.h"
 #include "workspace/upkeep.h"
 
@@ -22,7 +23,7 @@ struct sweep {
     int runs;
     double age;
     bool drops_pending;
-    size_t removed, running, pending, recent, failed;
+    size_t removed, running, pending, recent, failed, modules;
     struct upkeep upkeep;
 };
 
@@ -74,6 +75,26 @@ static int sweep_run(struct sweep *sweep, const char *id)
     return 0;
 }
 
+/* wasmer reads one only as it starts. */
+static void sweep_modules(struct sweep *sweep)
+{
+    AUTO_FD int store = open_beneath(sweep->state->fd, COMPILED_STORE, O_PATH | O_DIRECTORY, 0);
+    AUTO_STRV struct strv names = {0};
+
+    list_dir(store, "", &names);
+    STRV_FOREACH (name, &names)
+        if (sweep->age == 0 || is_older(store, name, sweep->age)) {
+            sweep->upkeep.bytes_freed += disk_usage(store, name);
+            sweep->modules += unlinkat(store, name, 0) == 0;
+        }
+}
+
+static void tell_removed(size_t count, const char *thing)
+{
+    if (count)
+        say_detail("with %zu %s%s", count, thing, plural(count));
+}
+
 static void tell_kept(size_t count, const char *thing, const char *why)
 {
     if (count)
@@ -87,6 +108,7 @@ static void tell(const struct sweep *sweep)
     say("removed %zu run%s and %zu mirror%s, which took %s", sweep->removed, plural(sweep->removed),
         upkeep->mirrors_removed, plural(upkeep->mirrors_removed),
         text_size(upkeep->bytes_freed).text);
+    tell_removed(sweep->modules, "compiled module");
     tell_kept(sweep->pending, "run", "with pending changes; --pending drops those too");
     tell_kept(sweep->running, "run", "in use");
     tell_kept(sweep->recent, "run", "too recent for --older-than");
@@ -112,6 +134,7 @@ static int gc_main(const struct arguments *arguments)
             say_error(); /* one damaged run must not keep the others */
             sweep.failed++;
         }
+    sweep_modules(&sweep);
     if (upkeep_shelves(&state, &sweep.upkeep) < 0)
         return -1;
     tell(&sweep);
