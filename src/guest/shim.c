@@ -157,15 +157,28 @@ static int run_unboxed(const char *tool, char **argv)
     return fail_errno("cannot start it");
 }
 
+static int ask(struct shim *shim, const char *tool, char **argv, void (*decided)(bool unboxed))
+{
+    if (place_call(shim, tool, argv) < 0)
+        return -1;
+    if (decided)
+        decided(shim->heard.type == SHIM_UNBOXED);
+    return shim->heard.type == SHIM_UNBOXED ? run_unboxed(tool, argv) : 0;
+}
+
 int shim_main(const char *tool, char **argv)
+{
+    return shim_relay(tool, argv, NULL);
+}
+
+int shim_relay(const char *tool, char **argv, void (*decided)(bool unboxed))
 {
     struct shim shim = {.terminal = TERMINAL_CLOSED, .pipes = PIPES_CLOSED};
 
     /* A stream that is closed must not be taken by one of the descriptors that follow. */
     for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (place_call(&shim, tool, argv) < 0 ||
-        (shim.heard.type == SHIM_UNBOXED && run_unboxed(tool, argv) < 0) ||
+    if (ask(&shim, tool, argv, decided) < 0 ||
         (shim.heard.type == SHIM_ACCEPTED && stand_in(&shim) < 0)) {
         (void)fail_context("%s", tool);
         return say_error();

@@ -4,7 +4,15 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /* Makes the socket on which the supervisor hears this box's stand-ins. */
 int shim_listen(void);
 
 int shim_main(const char *tool, char **argv);
+
+/*
+ * The same on behalf of a caller behind a wall. `decided` is called before any stream is touched,
+ * and must not return if the caller may run the program itself.
+ */
+int shim_relay(const char *tool, char **argv, void (*decided)(bool unboxed));

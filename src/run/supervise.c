@@ -132,7 +132,8 @@ static int on_warden(struct session *session)
     return 1;
 }
 
-static int record_exec(struct session *session, const struct call *call)
+int supervise_record_exec(struct session *session, const struct call *call,
+                          enum event_source source)
 {
     if (++session->execs > EXECS_MAX || session->exec_bytes > EXEC_BYTES_MAX) {
         session->execs_omitted++;
@@ -148,7 +149,7 @@ static int record_exec(struct session *session, const struct call *call)
         json_object_set_new(fields, "truncated", json_true());
     if (call->unreadable)
         json_object_set_new(fields, "unreadable", json_true());
-    return record_add(session->record, SOURCE_SUPERVISOR, "exec", fields);
+    return record_add(session->record, source, "exec", fields);
 }
 
 /* Whether the mirror has a folder at this path of the box, which overlayfs would refuse to move. */
@@ -188,7 +189,7 @@ static int on_call(struct session *session)
     if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], &call))
         return 0;
     /* A program that cannot be written down does not run. */
-    if (call.kind == CALL_EXEC && record_exec(session, &call) < 0)
+    if (call.kind == CALL_EXEC && supervise_record_exec(session, &call, SOURCE_SUPERVISOR) < 0)
         return -1;
     if (call.kind == CALL_CONNECT && network_expect(session, &call.place) < 0)
         return -1;

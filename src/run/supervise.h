@@ -1,5 +1,6 @@
 #pragma once
 
+#include "box/observe.h"
 #include "run/session.h"
 
 /* Passes a signal on to the command, if it is one of those. */
@@ -10,3 +11,7 @@ int supervise(struct session *session);
 
 /* Once the box is empty: takes the warden's last account. */
 int supervise_finish(struct session *session);
+
+/* Writes down an exec, or past the bounds only counts it. */
+int supervise_record_exec(struct session *session, const struct call *call,
+                          enum event_source source);
