@@ -6,6 +6,10 @@
 #include "base/path.h"
 #include "box/cgroupfs.h"
 
+#include <linux/sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
 enum { CPU_PERIOD_US = 100000, PATIENCE_MS = 2000 };
 
 /* All that there are, since a later run of this process may want more than this one. */
@@ -77,6 +81,21 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
             return fail_errno("cannot open %s", door);
     }
     return 0;
+}
+
+pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd)
+{
+    flags |= pidfd ? CLONE_PIDFD : 0;
+    if (cgroup->version != 2)
+        return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
+
+    struct clone_args arguments = {
+        .flags = flags | CLONE_INTO_CGROUP,
+        .pidfd = (uintptr_t)pidfd,
+        .exit_signal = SIGCHLD,
+        .cgroup = (unsigned)cgroup->doors[CONTROLLER_MEMORY],
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
 int cgroup_enter(const struct cgroup *cgroup)

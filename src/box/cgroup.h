@@ -29,7 +29,10 @@ struct cgroup_limits {
 /* `helper` is a child that must step aside with the caller. */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid_t helper);
 
-/* For v1, by the box's first process itself; under v2 it is born inside. */
+/* Like fork, with more of clone's flags. Under v2 the child is born inside. `pidfd` may be NULL. */
+pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd);
+
+/* For v1, by the box's first process itself. */
 int cgroup_enter(const struct cgroup *cgroup);
 
 struct cgroup_tally {

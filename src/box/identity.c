@@ -129,6 +129,8 @@ int identity_lend(const struct identity *identity, uid_t owner, gid_t group)
     return fd;
 }
 
+#define OR_PROCESS "; or ask for the weaker `--boundary process`, which needs none"
+
 const char *namespace_mend(int root)
 {
     static const struct {
@@ -137,11 +139,13 @@ const char *namespace_mend(int root)
         {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
          "AppArmor restricts user namespaces here; allow them for motte alone with `sudo "
          "cp " MOTTE_DATA_DIR "/apparmor/motte /etc/apparmor.d/ && sudo apparmor_parser -r "
-         "/etc/apparmor.d/motte`"},
+         "/etc/apparmor.d/motte`" OR_PROCESS},
         {"proc/sys/user/max_user_namespaces", "0\n",
-         "user namespaces are switched off; `sudo sysctl user.max_user_namespaces=16384`"},
+         "user namespaces are switched off; `sudo sysctl "
+         "user.max_user_namespaces=16384`" OR_PROCESS},
         {"proc/sys/kernel/unprivileged_userns_clone", "0\n",
-         "user namespaces are for root only; `sudo sysctl kernel.unprivileged_userns_clone=1`"},
+         "user namespaces are for root only; `sudo sysctl "
+         "kernel.unprivileged_userns_clone=1`" OR_PROCESS},
     };
 
     for (size_t i = 0; i < COUNT(causes); i++) {
@@ -153,5 +157,5 @@ const char *namespace_mend(int root)
     }
     return "if motte runs inside another sandbox, that one must allow user namespaces and a new "
            "/proc (Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-           "--security-opt systempaths=unconfined)";
+           "--security-opt systempaths=unconfined)" OR_PROCESS;
 }

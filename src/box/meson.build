@@ -9,6 +9,8 @@ core_sources += files(
   'grants.c',
   'identity.c',
   'isolate.c',
+  'kin.c',
+  'memory.c',
   'mounts.c',
   'network.c',
   'observe.c',

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "box/memory.h"
 
 #include <limits.h>
 #include <linux/magic.h>
@@ -11,53 +12,12 @@
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/vfs.h>
 
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, uint64_t) /* since Linux 6.6 */
 #define NOTIF_SYNC_WAKE_UP 1UL
 
-enum { PAGE = 4096, WORDS_MAX = 4096, ARGUMENT_BYTES_MAX = 64 << 10, STATUS_MAX = 1 << 16 };
-
-/* A process's memory, with the last page kept: arguments lie side by side. */
-struct memory {
-    pid_t pid;
-    uint64_t address; /* of `page`, or 1 for none */
-    char page[PAGE];
-};
-
-static bool peek(struct memory *memory, uint64_t address, void *into, size_t size)
-{
-    for (size_t i = 0; i < size; i++, address++) {
-        uint64_t start = address - address % PAGE;
-
-        if (start != memory->address) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
-            struct iovec here = {memory->page, PAGE}, there = {(void *)start, PAGE};
-
-            if (process_vm_readv(memory->pid, &here, 1, &there, 1, 0) != PAGE)
-                return false;
-            memory->address = start;
-        }
-        ((char *)into)[i] = memory->page[address % PAGE];
-    }
-    return true;
-}
-
-/* At most `most` bytes of a string, or NULL. */
-static char *peek_text(struct memory *memory, uint64_t address, size_t most)
-{
-    static char text[ARGUMENT_BYTES_MAX];
-    size_t length = 0;
-
-    for (; length < most; length++) {
-        if (!peek(memory, address + length, &text[length], 1))
-            return NULL;
-        if (!text[length])
-            break;
-    }
-    return xstrndup(text, length);
-}
+enum { WORDS_MAX = 4096, STATUS_MAX = 1 << 16 };
 
 /* A path argument, made absolute in the box. As given, if its starting point cannot be read. */
 static char *peek_path(struct memory *memory, int dir, uint64_t address)
@@ -117,7 +77,7 @@ static void peek_argv(struct memory *memory, uint64_t array, struct call *call)
 {
     struct memory pointers = {.pid = memory->pid, .address = 1};
 
-    for (size_t room = ARGUMENT_BYTES_MAX; array; array += sizeof(void *)) {
+    for (size_t room = PEEK_TEXT_MAX; array; array += sizeof(void *)) {
         uintptr_t address = 1;
         char *word = NULL;
 
@@ -189,7 +149,7 @@ void observe_begin(int listener)
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
 }
 
-bool observe_next(int listener, int root, struct call *call)
+bool observe_next(int listener, int root, bool only_execs, struct call *call)
 {
     struct seccomp_notif notice = {0};
 
@@ -198,8 +158,12 @@ bool observe_next(int listener, int root, struct call *call)
 
     struct memory memory = {.pid = (pid_t)notice.pid, .address = 1};
     call->id = notice.id;
+    call->thread = memory.pid;
+    call->data = notice.data;
     if (notice.data.nr == SYS_execve || notice.data.nr == SYS_execveat)
         read_exec(&memory, root, &notice.data, call);
+    else if (only_execs)
+        call->kind = CALL_STEWARDS;
     else if (notice.data.nr == SYS_connect)
         read_connect(&memory, &notice.data, call);
     else

@@ -9,14 +9,17 @@
 #include "base/strv.h"
 #include "net/address.h"
 
+#include <linux/seccomp.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME, CALL_CONNECT };
+enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME, CALL_CONNECT, CALL_STEWARDS };
 
 struct call {
     enum call_kind kind; /* also CALL_OTHER for an exec of a file that does not exist */
     uint64_t id;
+    pid_t thread;
+    struct seccomp_data data;
     /* exec */
     pid_t pid; /* as the box knows it */
     char *path;
@@ -33,8 +36,9 @@ struct call {
 /* Takes over the listener. */
 void observe_begin(int listener);
 
-/* Reads the next call; `root` is the box's. Returns false if its process has gone meanwhile. */
-bool observe_next(int listener, int root, struct call *call);
+/* Reads the next call; `root` is the box's. With `only_execs`, any other is left to the process
+ * boundary's steward. Returns false if its process has gone meanwhile. */
+bool observe_next(int listener, int root, bool only_execs, struct call *call);
 void observe_allow(int listener, uint64_t id);
 
 void call_free(struct call *call);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "box/kin.h"
 
 #include <ctype.h>
 #include <linux/magic.h>
@@ -28,11 +29,14 @@ static char *read_about(int proc, const char *task, const char *file)
     return read_file(proc, path, STATUS_MAX, &text, NULL) < 0 ? xstrdup("") : text;
 }
 
-static void list_processes(int proc, struct strv *pids)
+static void list_processes(const struct gauges *gauges, struct strv *pids)
 {
     AUTO_STRV struct strv names = {0};
 
-    list_dir(proc, "", &names);
+    if (gauges->keeper)
+        kin_descendants(gauges->keeper, pids);
+    else
+        list_dir(gauges->proc, "", &names);
     STRV_FOREACH (name, &names)
         if (isdigit((unsigned char)*name))
             strv_add(pids, name);
@@ -58,7 +62,8 @@ static uint64_t nameless_bytes(const struct gauges *gauges, const struct strv *p
     struct stat scratch = {0}, file;
     uint64_t bytes = 0;
 
-    fstat(gauges->scratch, &scratch);
+    if (!gauges->keeper)
+        fstat(gauges->scratch, &scratch);
     STRV_FOREACH (pid, pids) {
         AUTO_FREE char *path = xformat("%s/fd", pid);
         AUTO_FD int dir = open_beneath(gauges->proc, path, O_PATH, 0);
@@ -74,7 +79,8 @@ static uint64_t nameless_bytes(const struct gauges *gauges, const struct strv *p
             AUTO_FD int fd = openat(dir, number, O_PATH | O_CLOEXEC);
             struct statfs system;
             if (fstatfs(fd, &system) < 0 || strv_has(&seen, id) ||
-                system.f_type != (in_memory ? TMPFS_MAGIC : OVERLAYFS_SUPER_MAGIC))
+                (in_memory || gauges->keeper ? (system.f_type == TMPFS_MAGIC) != in_memory
+                                             : system.f_type != OVERLAYFS_SUPER_MAGIC))
                 continue;
             strv_add(&seen, id);
             bytes += (uint64_t)file.st_blocks * BLOCK;
@@ -87,7 +93,7 @@ static uint64_t scratch_bytes(const struct gauges *gauges)
 {
     struct statfs system;
 
-    if (fstatfs(gauges->scratch, &system) < 0)
+    if (gauges->keeper || fstatfs(gauges->scratch, &system) < 0)
         return 0;
     return (system.f_blocks - system.f_bfree) * (uint64_t)system.f_bsize;
 }
@@ -120,7 +126,7 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
     AUTO_STRV struct strv pids = {0};
     uint64_t mapped;
 
-    list_processes(gauges->proc, &pids);
+    list_processes(gauges, &pids);
 
     uint64_t in_files = scratch_bytes(gauges) + nameless_bytes(gauges, &pids, true);
     for (int apportion = 0; apportion <= 1; apportion++) {
@@ -132,13 +138,14 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
     }
 }
 
-static uint64_t tree_bytes(int dir, const char *name, int depth)
+/* Without a user namespace there are no rights over a folder that the box has locked. */
+static uint64_t tree_bytes(int dir, const char *name, int depth, bool has_rights)
 {
     AUTO_STRV struct strv names = {0};
     struct stat status;
 
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return 0;
+        return errno == EACCES && !has_rights ? UNMEASURABLE : 0;
 
     /* Even an empty file takes an inode. */
     uint64_t bytes = (uint64_t)(status.st_blocks ?: 1) * BLOCK;
@@ -148,28 +155,29 @@ static uint64_t tree_bytes(int dir, const char *name, int depth)
         return UNMEASURABLE;
 
     AUTO_FD int fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    list_dir(fd, "", &names);
+    if (list_dir(fd, "", &names) < 0 && errno == EACCES && !has_rights)
+        return UNMEASURABLE;
     STRV_FOREACH (child, &names)
         if (bytes < UNMEASURABLE)
-            bytes += tree_bytes(fd, child, depth + 1);
+            bytes += tree_bytes(fd, child, depth + 1, has_rights);
     return bytes;
 }
 
-uint64_t usage_of_folders(const struct strv *folders)
+uint64_t usage_of_folders(const struct gauges *gauges)
 {
     uint64_t bytes = 0;
 
-    STRV_FOREACH (path, folders)
-        bytes += tree_bytes(AT_FDCWD, path, 0);
+    STRV_FOREACH (path, &gauges->folders)
+        bytes += tree_bytes(AT_FDCWD, path, 0, !gauges->keeper);
     return bytes;
 }
 
 uint64_t usage_of_disk(const struct gauges *gauges)
 {
     AUTO_STRV struct strv pids = {0};
-    uint64_t in_folders = usage_of_folders(&gauges->folders);
+    uint64_t in_folders = usage_of_folders(gauges);
 
-    list_processes(gauges->proc, &pids);
+    list_processes(gauges, &pids);
     return (in_folders > gauges->folder_base ? in_folders - gauges->folder_base : 0) +
            scratch_bytes(gauges) + nameless_bytes(gauges, &pids, false);
 }

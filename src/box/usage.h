@@ -4,11 +4,13 @@
 #include "base/strv.h"
 
 #include <stdint.h>
+#include <sys/types.h>
 
 struct gauges {
-    int proc;             /* the box's /proc */
-    int scratch;          /* its tmpfs */
-    struct strv folders;  /* what it fills on the host's disk */
+    int proc;            /* the box's /proc */
+    int scratch;         /* its tmpfs */
+    struct strv folders; /* what it fills on the host's disk */
+    pid_t keeper;        /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
     uint64_t folder_base; /* what those held before it started */
 };
 
@@ -21,4 +23,4 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
 
 /* Scratch space, the folders' growth, and files that are deleted but still open. */
 uint64_t usage_of_disk(const struct gauges *gauges);
-uint64_t usage_of_folders(const struct strv *folders);
+uint64_t usage_of_folders(const struct gauges *gauges);

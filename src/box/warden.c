@@ -30,15 +30,17 @@ struct watch {
     bool watching, hit[LIMIT_COUNT];
 };
 
-/* Asks first: the guest then reaps the others, and their use of the processor is not lost. */
+/* Asks first: the guest then reaps the others, and their use of the processor is not lost. A keeper
+ * is only ever asked, since the box does not die with it. */
 static void end_box(const struct watch *watch)
 {
     struct pollfd gone = {watch->box, POLLIN};
 
     if (watch->box < 0 || poll(&gone, 1, 0) > 0)
         return;
-    pidfd_send_signal(watch->box, watch->watching ? SIGTERM : SIGKILL, NULL, 0);
-    if (poll(&gone, 1, GRACE_MS) <= 0)
+    pidfd_send_signal(watch->box, watch->watching || watch->gauges.keeper ? SIGTERM : SIGKILL, NULL,
+                      0);
+    if (!watch->gauges.keeper && poll(&gone, 1, GRACE_MS) <= 0)
         pidfd_send_signal(watch->box, SIGKILL, NULL, 0);
     poll(&gone, 1, -1);
 }
@@ -76,7 +78,8 @@ static void check_processes(struct watch *watch)
     uint64_t limit = soft_memory ? quota_bytes(quota, LIMIT_MEMORY) : UINT64_MAX;
     struct usage usage;
 
-    if (!soft_memory && quota->of[LIMIT_PROCESSES].by != BY_RLIMIT)
+    if (!soft_memory && quota->of[LIMIT_PROCESSES].by != BY_RLIMIT &&
+        quota->of[LIMIT_PROCESSES].by != BY_WATCHDOG)
         return;
     usage_of_processes(&watch->gauges, limit, &usage);
     if (soft_memory && usage.memory > watch->memory_peak)
@@ -84,6 +87,8 @@ static void check_processes(struct watch *watch)
     /* A fork that an rlimit refuses leaves no trace; a full house is the only sign. */
     if (quota->of[LIMIT_PROCESSES].by == BY_RLIMIT && usage.tasks >= quota_tasks(quota))
         report(watch, LIMIT_PROCESSES, false);
+    if (quota->of[LIMIT_PROCESSES].by == BY_WATCHDOG && usage.tasks >= quota_tasks(quota))
+        report(watch, LIMIT_PROCESSES, watch->watching);
     if (usage.memory > limit)
         report(watch, LIMIT_MEMORY, watch->watching);
 }
@@ -132,8 +137,10 @@ static bool on_message(struct watch *watch)
 
     if (channel_receive(watch->channel, &message, fds) <= 0)
         return false;
-    if (message.type == WARDEN_BOX)
+    if (message.type == WARDEN_BOX) {
         watch->box = fds[0];
+        watch->gauges.keeper = message.value;
+    }
     if (message.type == WARDEN_WATCH)
         start_watching(watch, fds);
     if (message.type != WARDEN_FINISH)
@@ -195,7 +202,7 @@ int warden_start(struct warden *warden, const struct warden_duty *duty)
     struct watch watch = {.quota = duty->quota, .box = -1, .gauges.folders = duty->folders};
 
     if (duty->quota->of[LIMIT_DISK].asked)
-        watch.gauges.folder_base = usage_of_folders(&duty->folders);
+        watch.gauges.folder_base = usage_of_folders(&watch.gauges);
     if (self < 0 || channel_pair(&warden->channel, &far_end) < 0 || (warden->pid = fork()) < 0)
         return fail_errno("cannot start the warden");
     if (warden->pid > 0)

@@ -16,7 +16,7 @@ struct warden {
 };
 
 enum warden_message {
-    WARDEN_BOX = 1, /* to it; descriptor: a pidfd of the box's first process */
+    WARDEN_BOX = 1, /* to it; descriptor: a pidfd of its first process; value: as `keeper` */
     WARDEN_WATCH,   /* to it; descriptors: the box's /proc and its tmpfs */
     WARDEN_FINISH,  /* to it: the box has ended */
     WARDEN_HIT,     /* from it; value: an enum limit; extra: it has ended the box for that */

@@ -16,6 +16,8 @@ static void add_rule(scmp_filter_ctx filter, const struct syscall_rule *rule)
     for (; count < COUNT(rule->when) && rule->when[count].mask; count++)
         conditions[count] = SCMP_CMP(rule->when[count].argument, SCMP_CMP_MASKED_EQ,
                                      rule->when[count].mask, rule->when[count].value);
+    if (rule->when->is_not_zero)
+        conditions[count++] = SCMP_CMP(rule->when->argument, SCMP_CMP_NE, 0, 0);
     strv_split(&names, rule->names, " ");
     STRV_FOREACH (name, &names) {
         int number = seccomp_syscall_resolve_name(name);

@@ -74,6 +74,7 @@ int landlock_allow(const struct landlock *rules, int fd, unsigned rights)
 
     uint64_t access = (rights & LANDLOCK_READ ? ACCESS_READ : 0) |
                       (rights & LANDLOCK_EXECUTE ? ACCESS_EXECUTE : 0) |
+                      (rights & LANDLOCK_LIST ? LANDLOCK_ACCESS_FS_READ_DIR : 0) |
                       (rights & LANDLOCK_WRITE ? ACCESS_WRITE : 0) |
                       (rights & LANDLOCK_DEVICE ? ACCESS_IOCTL_DEV : 0) |
                       (rights & LANDLOCK_CONNECT ? ACCESS_RESOLVE_UNIX : 0);

@@ -15,6 +15,7 @@ enum landlock_right {
     LANDLOCK_DEVICE = 1 << 2,
     LANDLOCK_CONNECT = 1 << 3,
     LANDLOCK_EXECUTE = 1 << 4,
+    LANDLOCK_LIST = 1 << 5, /* and read no file */
 };
 
 struct landlock {

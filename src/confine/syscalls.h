@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <seccomp.h>
+#include <stdbool.h>
 
 #define ALLOW SCMP_ACT_ALLOW
 #define REFUSE SCMP_ACT_ERRNO(EPERM)
@@ -31,6 +32,7 @@ struct syscall_rule {
     struct {
         unsigned argument;
         uint64_t mask, value;
+        bool is_not_zero; /* instead of those two */
     } when[2];
 };
 

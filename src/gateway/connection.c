@@ -8,6 +8,7 @@
 #include "gateway/caution.h"
 #include "gateway/config.h"
 #include "gateway/exchange.h"
+#include "gateway/front.h"
 #include "gateway/hello.h"
 #include "gateway/names.h"
 #include "gateway/tls.h"
@@ -241,9 +242,36 @@ static enum progress judge_target(struct connection *connection)
         connection->brokered || rules_route(&(struct rulebook){config.named, config.rules.deny},
                                             target->host, target->port, time(NULL))
                                     .narrowed;
-    if (port_is_web(target->port) || connection->inspected)
+    if (port_is_web(target->port) || connection->inspected || connection->is_single)
         return connection_enter(connection, listen_first, ruling->reason ? DENIED_SILENCE_MS : 0);
     return ruling->reason ? connection_abort(connection) : start_tunnel(connection);
+}
+
+static enum progress confirm_tunnel(struct connection *connection)
+{
+    bool moved = wire_flush(&connection->client);
+
+    return wire_is_clear(&connection->client) ? connection_enter(connection, judge_target, 0)
+           : moved                            ? MOVED
+                                              : STALLED;
+}
+
+static enum progress hear_target(struct connection *connection)
+{
+    struct wire *client = &connection->client;
+    bool moved = wire_receive(client);
+    enum front front = front_read(&client->in, &connection->target);
+
+    if (front == FRONT_PARTIAL && !client->ended)
+        return moved ? MOVED : STALLED;
+    if (front == FRONT_TUNNEL)
+        buffer_add_text(&client->out, "HTTP/1.1 200 OK\r\n\r\n");
+    connection->is_single = front == FRONT_REQUEST;
+    if (front == FRONT_TUNNEL || front == FRONT_REQUEST)
+        return connection_enter(connection, confirm_tunnel, HANDSHAKE_MS);
+    connection->target = (struct endpoint){"*"};
+    connection_deny(connection, (struct ruling){REASON_MALFORMED}, "a request to the proxy");
+    return connection_abort(connection);
 }
 
 /* Life and death */
@@ -323,6 +351,15 @@ void connection_accept(int fd)
     getsockname(fd, &dialled.any, &(socklen_t){sizeof dialled});
     open_connection(fd, names_target(socket_address_host(&dialled), socket_address_port(&dialled)),
                     judge_target);
+}
+
+void connection_adopt(int fd, const char *address, unsigned port)
+{
+    struct endpoint target = {"*"};
+
+    if (*address && host_parse(address, &target) == 0)
+        target.port = port;
+    open_connection(fd, target, *address ? judge_target : hear_target);
 }
 
 void connection_visit(unsigned port, const int fds[])

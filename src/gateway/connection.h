@@ -28,6 +28,7 @@ struct connection {
     bool brokered;  /* some secret may go there */
     bool secure;    /* the client speaks TLS */
     bool unlisted;  /* it goes on only if a person says so */
+    bool is_single; /* a plain request to a proxy: the next might be for another host */
     bool reported;
     struct asking asking;
     struct wire client, server;
@@ -40,7 +41,8 @@ struct connection {
 /* Each takes its descriptors. `most` bounds how many there can be at once. */
 void connections_allow(size_t most);
 void connection_accept(int fd);
-void connection_visit(unsigned port, const int fds[]); /* enum visitor_socket */
+void connection_adopt(int fd, const char *address, unsigned port); /* as GATEWAY_CLIENT has it */
+void connection_visit(unsigned port, const int fds[]);             /* enum visitor_socket */
 
 /* Once the box has ended, connections only deliver what it had sent. */
 void connections_wind_down(void);

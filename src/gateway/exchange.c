@@ -48,7 +48,8 @@ enum progress exchange_start(struct connection *connection)
     http_begin(&exchange->request, HTTP_REQUEST);
     http_begin(&exchange->response, HTTP_RESPONSE);
     reply_free(&exchange->reply);
-    exchange->reply = (struct reply){&connection->client, connection->brokered};
+    exchange->reply =
+        (struct reply){&connection->client, connection->brokered, .closes = connection->is_single};
     buffer_free(&exchange->shown);
     connection->asking = (struct asking){0};
     return connection_enter(connection, await_request, 0);

@@ -61,6 +61,8 @@ static void obey(const struct message *message, const int fds[])
         take_secret(message, fds[0]);
     if (message->type == GATEWAY_VISITOR)
         connection_visit((unsigned)message->value, fds);
+    if (message->type == GATEWAY_CLIENT)
+        connection_adopt(fds[0], message->text, (unsigned)message->value);
     if (message->type == GATEWAY_ANSWER)
         ask_answer(message->id, (enum reason)message->value);
     if (message->type == GATEWAY_DOOR)

@@ -17,7 +17,7 @@ gateway_sources = files(
   # the process
   'config.c', 'confine.c', 'loop.c', 'report.c',
   # the box's network
-  'dns.c', 'doors.c', 'names.c', 'refusals.c',
+  'dns.c', 'doors.c', 'front.c', 'names.c', 'refusals.c',
   # connections
   'buffer.c', 'connection.c', 'dial.c', 'hello.c', 'resolve.c', 'tls.c', 'tunnel.c', 'wire.c',
   # requests

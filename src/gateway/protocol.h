@@ -15,6 +15,7 @@ enum gateway_message {
     GATEWAY_BEGIN,
     GATEWAY_SECRET,  /* value: its number; descriptor: its new value, or else text: why */
     GATEWAY_VISITOR, /* value: a published port; descriptors: enum visitor_socket */
+    GATEWAY_CLIENT,  /* descriptor: a connection; text and value: where to, or "" if it will say */
     GATEWAY_ANSWER,  /* id: a ticket; value: enum reason */
     GATEWAY_NAME,    /* text: a host, whose made-up address is wanted */
     GATEWAY_RULES,   /* descriptor: JSON, all the allow rules from now on */

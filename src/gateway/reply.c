@@ -85,8 +85,8 @@ static void choose_framing(struct reply *reply, const struct http *request, stru
         if (reply->framing != BODY_SIZED) /* which tells what a GET would bring */
             reply->framing = BODY_NONE;
     }
-    reply->closes = reply->framing == BODY_UNTIL_END || http_is_old(request) ||
-                    http_lists(request, "Connection", "close");
+    reply->closes |= reply->framing == BODY_UNTIL_END || http_is_old(request) ||
+                     http_lists(request, "Connection", "close");
 }
 
 int reply_put_head(struct reply *reply, const struct http *request, struct http *response)

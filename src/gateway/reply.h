@@ -7,7 +7,7 @@
 
 #include <zlib.h>
 
-/* Set `to` and `scrubbed`, and leave the rest zero. */
+/* Set `to`, `scrubbed` and perhaps `closes`, and leave the rest zero. */
 struct reply {
     struct wire *to;
     bool scrubbed;

@@ -39,6 +39,7 @@ enum guest_message {
     GUEST_LIFTED,     /* id */
     GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
     GUEST_STOPPED,    /* value: the signal that stopped the command */
+    GUEST_ENDING,     /* only from a keeper: it is about to kill all */
     GUEST_EXITED,     /* value: the command's wait status; extra: processes that it left behind */
 };
 
@@ -62,4 +63,13 @@ __attribute__((noreturn)) static inline void guest_give_up(int channel)
     snprintf(message.text, sizeof message.text, "%s", error_text());
     channel_send(channel, &message, NULL, 0);
     _exit(EXIT_ERROR);
+}
+
+/* Obeys GUEST_SIGNAL. `terminal` may be -1. */
+static inline void guest_pass_signal(pid_t command, int terminal, int number, bool to_job)
+{
+    pid_t job = terminal < 0 || number == SIGCONT ? -1 : tcgetpgrp(terminal);
+
+    if (!to_job || kill(job > 1 ? -job : -command, number) < 0)
+        kill(command, number);
 }

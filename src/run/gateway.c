@@ -7,6 +7,7 @@
 #include "gateway/protocol.h"
 #include "run/briefing.h"
 #include "run/liaison.h"
+#include "wall/process/steward.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -32,7 +33,9 @@ int gateway_plan(struct session *session)
 {
     const struct policy *policy = session->policy;
 
-    if (doors_plan(&session->gateway.doors, &policy->rules.allow, policy_has_network(policy)) < 0 ||
+    if ((policy->boundary != BOUNDARY_PROCESS &&
+         doors_plan(&session->gateway.doors, &policy->rules.allow, policy_has_network(policy)) <
+             0) ||
         (!session->kit && gateway_check(policy) < 0))
         return -1;
     if (!policy_has_network(policy))
@@ -322,6 +325,27 @@ int gateway_order(struct session *session, const struct message *message, int fd
         return lose(session, "it cannot be reached");
     while (gateway->channel >= 0 && !gateway->is_done)
         if (hear_in_time(session) < 0)
+            return -1;
+    return 0;
+}
+
+int gateway_send_client(struct session *session, const struct departure *departure)
+{
+    struct gateway *gateway = &session->gateway;
+    struct message message = {GATEWAY_CLIENT, (int)socket_address_port(&departure->place)};
+    AUTO_FD int client = departure->fd;
+
+    if (!departure->is_for_proxy)
+        snprintf(message.text, sizeof message.text, "%s",
+                 address_text(socket_address_host(&departure->place)).text);
+    if (gateway_wake(session) < 0)
+        return -1;
+    /* The gateway may be waiting for this process to read. */
+    for (struct pollfd both; (both = (struct pollfd){gateway->channel, POLLIN | POLLOUT}).fd >= 0;)
+        if (poll(&both, 1, PATIENCE_MS) > 0 && both.revents & POLLOUT) {
+            channel_send(gateway->channel, &message, &client, 1);
+            break;
+        } else if ((both.revents ? hear(session) : lose(session, "it did not answer")) < 0)
             return -1;
     return 0;
 }

@@ -13,6 +13,7 @@
 
 #include <poll.h>
 
+struct departure;
 struct session;
 
 struct gateway {
@@ -53,6 +54,9 @@ int gateway_stand_by(struct session *session);
 
 void gateway_waits(const struct gateway *gateway, struct pollfd waits[GATEWAY_WAITS]);
 int gateway_serve(struct session *session, const struct pollfd waits[GATEWAY_WAITS]);
+
+/* Takes a connection of a box that has no doors. */
+int gateway_send_client(struct session *session, const struct departure *departure);
 
 /* Takes the sockets that the guest has made for a visitor. */
 int gateway_admit(struct session *session, const int sockets[]);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "run/oversight.h"
 #include "tty/job.h"
+#include "wall/process/keeper.h"
 
 #include <sys/stat.h>
 
@@ -39,17 +40,22 @@ static int start_warden(struct session *session)
     for (size_t i = 0; i < workspace->tree_count; i++)
         if (workspace->trees[i].upper) {
             strv_add(&folders, workspace->trees[i].upper);
-            strv_add(&folders, workspace->trees[i].work);
+            if (workspace->trees[i].work)
+                strv_add(&folders, workspace->trees[i].work);
         }
     if (workspace->home)
         strv_add(&folders, workspace->home);
+    if (session->steward)
+        strv_add(&folders, session->steward->folder);
     return warden_start(&session->warden, &(struct warden_duty){&session->quota, &session->terminal,
                                                                 folders, session->hold});
 }
 
 static int tell_warden(const struct session *session, int type, const int *fds, size_t count)
 {
-    if (channel_send(session->warden.channel, &(struct message){.type = type}, fds, count) < 0)
+    if (channel_send(session->warden.channel,
+                     &(struct message){type, session->steward ? session->steward->keeper : 0}, fds,
+                     count) < 0)
         return fail_errno("cannot reach the process that enforces the limits");
     return 0;
 }
@@ -65,12 +71,13 @@ int launch_begin(struct session *session)
     struct container_spec spec = {&session->identity,      &session->view,     session->workspace,
                                   &session->quota,         &session->terminal, &session->streams,
                                   &session->gateway.doors, session->directory, session->nests};
-    bool from_root = session->identity.from_root;
+    bool from_root = session->identity.from_root && !session->steward;
 
     if ((session->signals = job_take_signals()) < 0 || start_warden(session) < 0 ||
         quota_create(&session->quota, session->warden.pid) < 0 ||
         streams_open(&session->streams, from_root, from_root || file_size_limit(session)) < 0 ||
-        container_start(&session->container, &spec) < 0)
+        (session->steward ? keeper_start(&session->container, &spec, session->steward)
+                          : container_start(&session->container, &spec)) < 0)
         return -1;
     if (tell_warden(session, WARDEN_BOX, &session->container.pidfd, 1) < 0)
         return -1;
@@ -110,6 +117,7 @@ int launch_command(struct session *session)
     umask(start.umask);
     if (tell_warden(session, WARDEN_WATCH, &session->container.handles[HANDLE_PROC], 2) < 0)
         return -1;
+    session->streams.guards_input &= !session->steward; /* which refuses such changes itself */
     streams_hand_over(&session->streams, session->container.pidfd);
     session->started_ns = clock_ns();
     return container_exec(&session->container, start, session->argv.items, session->env.items);
@@ -118,6 +126,8 @@ int launch_command(struct session *session)
 void launch_stop(struct session *session)
 {
     session->ended_ns = clock_ns();
+    if (session->steward)
+        keeper_stop(&session->container);
     container_stop(&session->container, &session->used);
     ssh_agent_stop(&session->ssh_agent);
     oversight_end(session);
@@ -147,6 +157,7 @@ void session_close(struct session *session)
     record_close(&session->record);
     workspace_free(&session->workspace);
     view_free(&session->view);
+    steward_free(&session->steward);
     strv_free(&session->argv);
     strv_free(&session->env);
     json_decref(session->layers);

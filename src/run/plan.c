@@ -216,7 +216,7 @@ static void find_sockets(struct session *session)
     AUTO_FREE char *table = NULL;
     AUTO_STRV struct strv lines = {0};
 
-    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS ||
+    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS || session->policy->boundary == BOUNDARY_PROCESS ||
         read_file(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_MAX, &table, NULL) < 0)
         return;
     strv_split(&lines, table, "\n");
@@ -289,6 +289,7 @@ static int plan_wall(struct session *session)
         .state = session->request->state,
         .run = session->run,
         .identity = &session->identity,
+        .workspace = session->workspace,
         .directory = session->directory,
         .home = session->home,
         .emulate = session->request->emulate,
@@ -305,10 +306,10 @@ static int plan_wall(struct session *session)
         strv_add(plan.argv, *word);
     environment_build(session);
     json_object_set_new(plan.layers, "boundary", json_string(boundary_name(plan.policy->boundary)));
-    if (wall->plan && (wall->plan(&plan) < 0 || view_settle(plan.view) < 0))
-        return fail_context("boundary %s", boundary_name(plan.policy->boundary));
+    bool failed = wall->plan && (wall->plan(&plan) < 0 || view_settle(plan.view) < 0);
     session->nests = plan.nests;
-    return 0;
+    session->steward = plan.steward;
+    return failed ? fail_context("boundary %s", boundary_name(plan.policy->boundary)) : 0;
 }
 
 int plan_box(struct session *session)

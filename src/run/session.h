@@ -67,7 +67,8 @@ struct session {
     struct strv argv, env; /* of what the guest starts: the command, or a wall's runtime */
     bool nests;            /* as in struct wall_plan */
     json_t *layers;
-    struct strv sockets; /* of the host's, which the box can reach though none is named */
+    struct steward *steward; /* behind the process boundary, and else NULL */
+    struct strv sockets;     /* of the host's, which the box can reach though none is named */
 
     /* the box */
     struct terminal terminal;

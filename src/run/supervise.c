@@ -10,6 +10,7 @@
 #include "run/oversight.h"
 #include "run/widen_network.h"
 #include "tty/job.h"
+#include "wall/process/steward.h"
 
 #include <sys/wait.h>
 
@@ -112,6 +113,9 @@ static int on_guest(struct session *session)
     case GUEST_STOPPED:
         suspend(session);
         return 0;
+    case GUEST_ENDING:
+        fd_close(&session->listener);
+        return 0;
     case GUEST_EXITED:
         return on_exit_of_command(session, message.value, message.extra);
     default:
@@ -186,8 +190,15 @@ static int on_call(struct session *session)
 {
     AUTO_CALL struct call call = {0};
 
-    if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], &call))
+    if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], session->steward,
+                      &call))
         return 0;
+    if (call.kind == CALL_STEWARDS) {
+        struct departure departure = {-1};
+
+        steward_serve(session->steward, session->listener, &call, &departure);
+        return departure.fd < 0 ? 0 : gateway_send_client(session, &departure);
+    }
     /* A program that cannot be written down does not run. */
     if (call.kind == CALL_EXEC && supervise_record_exec(session, &call, SOURCE_SUPERVISOR) < 0)
         return -1;

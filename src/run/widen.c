@@ -180,7 +180,7 @@ static int put_in_force(struct session *session, struct grant *grant)
         return (grant->mount =
                     path_grant_mount(session, grant->what, text_is(grant->kind, "write"))) < 0;
 
-    int result = network_grant_doors(session, grant->what);
+    int result = session->steward ? 0 : network_grant_doors(session, grant->what);
     if (result)
         return result;
 

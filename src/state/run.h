@@ -17,6 +17,10 @@
 
 enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
 
+#define RUN_SCRATCH                                                               \
+    "box" /* in a run's folder, until it is sealed: what a box without mounts has \
+           */
+
 struct run {
     char id[RUN_ID_LENGTH + 1];
     int fd;

@@ -35,6 +35,10 @@ int walls_admit(const struct policy *policy, const struct state *state, bool emu
 
         TOOLS_FOREACH (other, &policy->tools)
             calls_others |= other != tool && strv_has(&other->callers, tool->name);
+        if (tool->sandbox->boundary == BOUNDARY_PROCESS)
+            return fail("tool '%s': boundary process cannot be a tool's, whose box shares mounts "
+                        "with its caller's; use another",
+                        tool->name);
         if (tool->found && admit(tool->sandbox, calls_others, state, emulate) < 0)
             return fail_context("tool '%s'", tool->name);
     }

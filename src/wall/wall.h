@@ -14,6 +14,7 @@ struct wall_plan {
     const struct state *state;
     const struct run *run;
     const struct identity *identity;
+    const struct workspace *workspace;
     const char *directory; /* where the command starts */
     const char *home;
     bool emulate;   /* --emulate was given */
@@ -23,8 +24,9 @@ struct wall_plan {
     struct view *view;
     struct quota *quota; /* a runtime's own threads and memory count too */
     struct strv *argv, *env;
-    bool nests;     /* set it if the runtime needs namespaces and mounts of its own */
-    json_t *layers; /* add what the record should say of this wall */
+    bool nests;              /* set it if the runtime needs namespaces and mounts of its own */
+    json_t *layers;          /* add what the record should say of this wall */
+    struct steward *steward; /* only of the process boundary, which has no container */
 };
 
 struct wall {

@@ -191,10 +191,10 @@ static int collect_folder(struct collector *collector, const struct layers *laye
     return 0;
 }
 
-int collect(size_t tree, int upper, int lower, const struct content *content,
+int collect(size_t tree, int upper, int lower, bool is_whole, const struct content *content,
             struct changes *changes)
 {
     struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX};
 
-    return collect_folder(&collector, &(struct layers){upper, lower, false, "", 0});
+    return collect_folder(&collector, &(struct layers){upper, lower, is_whole, "", 0});
 }

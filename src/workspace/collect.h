@@ -4,8 +4,9 @@
 #include "workspace/change.h"
 #include "workspace/content.h"
 
-/* Adds the differences, in order, and keeps their contents. `upper` is left as it was. */
-int collect(size_t tree, int upper, int lower, const struct content *content,
+/* Adds the differences, in order, and keeps their contents. `upper` is left as it was. If it
+ * `is_whole`, what it lacks was deleted. */
+int collect(size_t tree, int upper, int lower, bool is_whole, const struct content *content,
             struct changes *changes);
 
 /*

@@ -6,6 +6,7 @@ core_sources += files(
   'classify.c',
   'collect.c',
   'content.c',
+  'copy.c',
   'describe.c',
   'diff.c',
   'git.c',

@@ -27,10 +27,10 @@ int plan_write(const struct run *run, const struct plan *plan)
                                                "lower", bytes_or_null(plan->trees[i].lower)));
 
     json_auto_t *document = json_pack(
-        "{si sb so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "trees", trees,
-        "own_git", bytes_or_null(plan->own_git), "masked", json_bytes_list(plan->masked.items),
-        "guarded", json_bytes_list(plan->guarded.items), "reasons",
-        json_bytes_list(plan->reasons.items));
+        "{si sb sb so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
+        plan->is_whole, "trees", trees, "own_git", bytes_or_null(plan->own_git), "masked",
+        json_bytes_list(plan->masked.items), "guarded", json_bytes_list(plan->guarded.items),
+        "reasons", json_bytes_list(plan->reasons.items));
     return json_write_at(run->fd, plan_file, document);
 }
 
@@ -43,6 +43,7 @@ int plan_read(const struct run *run, struct plan *plan)
 
     const json_t *trees = json_object_get(document, "trees");
     plan->is_live = json_is_true(json_object_get(document, "live"));
+    plan->is_whole = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "masked"), &plan->masked);
     json_to_strv(json_object_get(document, "guarded"), &plan->guarded);

@@ -5,6 +5,7 @@
 
 struct plan {
     bool is_live;
+    bool is_whole; /* an upper folder is a real copy, and no overlay's */
     size_t tree_count;
     struct {
         char *path;

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "workspace/copy.h"
 #include "workspace/git.h"
 #include "workspace/gitlink.h"
 #include "workspace/home.h"
@@ -126,6 +127,10 @@ static int prepare_copy(struct preparing *job, size_t number)
     if (make_layer(job->request, part_name("upper", number).text,
                    (top.st_mode & ACCESSPERMS) | S_IRUSR | S_IXUSR, &tree->upper) < 0)
         return -1;
+    if (job->plan.is_whole)
+        return chown(tree->upper, geteuid(), getegid()) < 0
+                   ? fail_errno("cannot make %s", tree->upper)
+                   : copy_tree(tree->lower, tree->upper);
     return make_layer(job->request, part_name("work", number).text, S_IRWXU, &tree->work);
 }
 
@@ -208,6 +213,7 @@ static int prepare_trees(struct preparing *job)
     if (path_within(request->run->workspace, request->state->path))
         return fail("the workspace lies in motte's state folder, which no box may see");
     job->plan.is_live = job->mode == INPUTS_LIVE;
+    job->plan.is_whole = request->policy->boundary == BOUNDARY_PROCESS;
     find_trees(job);
     for (size_t i = 0; i < job->plan.tree_count; i++)
         if ((job->mode == INPUTS_COPY_IN ? prepare_copy : prepare_in_place)(job, i) < 0)

@@ -19,7 +19,7 @@ static int collect_overlay(const struct run *run, const struct plan *plan, size_
     /* The box may have locked its top folder, whose mode is not a change that motte keeps. */
     if (fchmodat(run->fd, name.text, S_IRWXU, 0) < 0 || list_dir(run->fd, name.text, &names) < 0)
         return fail_errno("cannot open what the box wrote");
-    if (!names.count)
+    if (!names.count && !plan->is_whole)
         return 0;
 
     AUTO_FD int upper = open_folder(run->fd, name.text);
@@ -28,7 +28,7 @@ static int collect_overlay(const struct run *run, const struct plan *plan, size_
         return fail_errno("cannot open %s", plan->trees[tree].lower);
     if (content->fd < 0 && content_open(run, content) < 0)
         return -1;
-    return collect(tree, upper, lower, content, changes);
+    return collect(tree, upper, lower, plan->is_whole, content, changes);
 }
 
 /* Only what was masked is passed over: a new file is reported even if `hide` would match it. */
@@ -80,6 +80,8 @@ static int clear_up(const struct state *state, const struct run *run, const stru
 
     if (plan_remove(run) < 0)
         return -1;
+    if (remove_tree(run->fd, RUN_SCRATCH) < 0)
+        return fail_errno("cannot remove the box's scratch space");
     for (size_t tree = 0; tree < WORKSPACE_TREES_MAX; tree++) {
         if (any_left_out(changes, tree) &&
             renameat(run->fd, part_name("upper", tree).text, run->fd,

@@ -1,1 +1,3 @@
-core_sources += files('process.c')
+core_sources += files(
+  'attributes.c', 'keeper.c', 'layout.c', 'process.c', 'rules.c', 'sockets.c', 'steward.c',
+)
