@@ -19,6 +19,18 @@
 
 enum { WORDS_MAX = 4096, STATUS_MAX = 1 << 16 };
 
+/* The kernel names a folder from the top of its mount namespace; gVisor's file server is beneath.
+ */
+static const char *beneath_root(pid_t pid, const char *path)
+{
+    AUTO_FREE char *link = xformat("/proc/%d/root", pid);
+    char root[PATH_MAX] = "";
+
+    if (readlink(link, root, sizeof root - 1) <= 1 || !path_within(path, root))
+        return path;
+    return path[strlen(root)] ? path + strlen(root) : "/";
+}
+
 /* A path argument, made absolute in the box. As given, if its starting point cannot be read. */
 static char *peek_path(struct memory *memory, int dir, uint64_t address)
 {
@@ -32,7 +44,7 @@ static char *peek_path(struct memory *memory, int dir, uint64_t address)
                                            : xformat("/proc/%d/fd/%d", memory->pid, dir);
     if (readlink(link, base, sizeof base - 1) < 0)
         return take(&path);
-    return path_join(base, text_after(path, "./") ?: path);
+    return path_join(beneath_root(memory->pid, base), text_after(path, "./") ?: path);
 }
 
 static int open_in_box(int root, const char *path, int flags)

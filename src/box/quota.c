@@ -104,7 +104,7 @@ int quota_narrow(struct quota *quota, const struct limits *limits)
 
 uint64_t quota_bytes(const struct quota *quota, enum limit limit)
 {
-    return (uint64_t)quota->of[limit].value * MIB;
+    return (uint64_t)(quota->of[limit].value + quota->of[limit].spare) * MIB;
 }
 
 uint64_t quota_scratch_bytes(const struct quota *quota)
@@ -115,7 +115,8 @@ uint64_t quota_scratch_bytes(const struct quota *quota)
 
 uint64_t quota_tasks(const struct quota *quota)
 {
-    uint64_t tasks = (uint64_t)quota->of[LIMIT_PROCESSES].value + 1;
+    const struct bound *bound = &quota->of[LIMIT_PROCESSES];
+    uint64_t tasks = (uint64_t)(bound->value + bound->spare) + 1;
 
     return tasks < PROCESSES_MAX ? tasks : PROCESSES_MAX;
 }
@@ -154,9 +155,10 @@ json_t *bound_describe(const struct bound *bound)
 {
     json_int_t whole = (json_int_t)bound->value;
 
-    return json_pack("{so ss sb}", "value",
+    return json_pack("{so ss sb so*}", "value",
                      bound->value > (double)whole ? json_real(bound->value) : json_integer(whole),
-                     "by", enforcer_name(bound->by), "soft", enforcer_is_soft(bound->by));
+                     "by", enforcer_name(bound->by), "soft", enforcer_is_soft(bound->by), "spare",
+                     bound->spare > 0 ? json_integer((json_int_t)bound->spare) : NULL);
 }
 
 json_t *quota_describe(const struct quota *quota)

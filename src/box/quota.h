@@ -13,7 +13,8 @@ enum { MIB = 1 << 20 };
 struct bound {
     double value; /* in the unit of its policy key; 0 for none */
     enum enforcer by;
-    bool asked; /* by the policy, not by default */
+    bool asked;   /* by the policy, not by default */
+    double spare; /* allowed on top, for a wall's runtime */
 };
 
 struct quota {

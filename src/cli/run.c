@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/offer.h"
 #include "cli/policy_flags.h"
+#include "cli/prepare.h"
 #include "cli/result.h"
 #include "run/recover.h"
 #include "workspace/review.h"
@@ -156,7 +157,8 @@ static int run_job(struct job *job)
 {
     if (!(job->directory = current_workspace()) ||
         policy_from_flags(job->arguments, &job->workspace, &job->policy) < 0 ||
-        state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0)
+        state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0 ||
+        offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;
     credentials_guard_sources(&job->policy, job->workspace);
     mention_pending(job);
