@@ -161,7 +161,21 @@ void observe_begin(int listener)
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
 }
 
-bool observe_next(int listener, int root, bool only_execs, struct call *call)
+static bool is_rename(int number)
+{
+#ifdef SYS_rename
+    if (number == SYS_rename)
+        return true;
+#endif
+    return number == SYS_renameat || number == SYS_renameat2;
+}
+
+bool call_is_exec(const struct call *call)
+{
+    return call->data.nr == SYS_execve || call->data.nr == SYS_execveat;
+}
+
+bool observe_next(int listener, int root, struct call *call)
 {
     struct seccomp_notif notice = {0};
 
@@ -172,13 +186,11 @@ bool observe_next(int listener, int root, bool only_execs, struct call *call)
     call->id = notice.id;
     call->thread = memory.pid;
     call->data = notice.data;
-    if (notice.data.nr == SYS_execve || notice.data.nr == SYS_execveat)
+    if (call_is_exec(call))
         read_exec(&memory, root, &notice.data, call);
-    else if (only_execs)
-        call->kind = CALL_STEWARDS;
     else if (notice.data.nr == SYS_connect)
         read_connect(&memory, &notice.data, call);
-    else
+    else if (is_rename(notice.data.nr))
         read_rename(&memory, root, &notice.data, call);
     /* Had the process died, its number might be another's by now, and that one's memory read. */
     return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0;

@@ -13,7 +13,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME, CALL_CONNECT, CALL_STEWARDS };
+enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME, CALL_CONNECT };
 
 struct call {
     enum call_kind kind; /* also CALL_OTHER for an exec of a file that does not exist */
@@ -36,9 +36,9 @@ struct call {
 /* Takes over the listener. */
 void observe_begin(int listener);
 
-/* Reads the next call; `root` is the box's. With `only_execs`, any other is left to the process
- * boundary's steward. Returns false if its process has gone meanwhile. */
-bool observe_next(int listener, int root, bool only_execs, struct call *call);
+/* Reads the next call; `root` is the box's. Returns false if its process has gone meanwhile. */
+bool observe_next(int listener, int root, struct call *call);
+bool call_is_exec(const struct call *call); /* even of a file that does not exist */
 void observe_allow(int listener, uint64_t id);
 
 void call_free(struct call *call);

@@ -190,10 +190,9 @@ static int on_call(struct session *session)
 {
     AUTO_CALL struct call call = {0};
 
-    if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], session->steward,
-                      &call))
+    if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], &call))
         return 0;
-    if (call.kind == CALL_STEWARDS) {
+    if (session->steward && !call_is_exec(&call)) {
         struct departure departure = {-1};
 
         steward_serve(session->steward, session->listener, &call, &departure);
