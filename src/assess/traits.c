@@ -7,10 +7,11 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .unit = "a tree of processes",
             .escape = "one fault in the host's kernel",
             .way_out = "A fault in a system call that the filter allows gives the host.",
-            .meets_kernel = true,
+            .strength = HOST_KERNEL,
             .needs_namespaces = true,
             .has_resolver = true,
             .meets_sockets = true,
+            .takes_sockets = true,
         },
     [BOUNDARY_PROCESS] =
         {
@@ -20,7 +21,7 @@ static const struct traits traits[BOUNDARY_COUNT] = {
                 "one fault in the host's kernel, or one call that Landlock and the filter miss",
             .way_out = "A fault in a system call that the filter allows gives the host. With no "
                        "namespace behind them, so does a gap in Landlock or the filter.",
-            .meets_kernel = true,
+            .strength = HOST_KERNEL,
             .shows_names = true,
         },
     [BOUNDARY_GVISOR] =
@@ -31,6 +32,7 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .way_out =
                 "A fault in gVisor's kernel or file server leads into the container around it, "
                 "and from there a fault in the host's kernel gives the host.",
+            .strength = OWN_KERNEL,
             .needs_namespaces = true,
             .has_resolver = true,
         },
@@ -42,6 +44,7 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .way_out =
                 "A fault in KVM gives the host. One in QEMU's virtio or 9p code leads into the "
                 "container around it, and from there a fault in the host's kernel does.",
+            .strength = HARDWARE,
             .needs_namespaces = true,
             .has_resolver = true,
         },
@@ -53,8 +56,21 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .way_out =
                 "A fault in wasmer's compiler or its WASI calls leads into the container around "
                 "it, and from there a fault in the host's kernel gives the host.",
+            .strength = OWN_KERNEL,
             .needs_namespaces = true,
         },
+};
+
+const struct traits emulated_traits = {
+    .layer = "QEMU's software emulation, which is no hardware boundary, inside a container",
+    .unit = "a machine, with a kernel of its own",
+    .escape =
+        "one fault in the host's kernel, since QEMU does not promise to hold an emulated guest",
+    .way_out = "QEMU does not count a way out of emulation as a security fault. One leads into the "
+               "container around it, and from there a fault in the host's kernel gives the host.",
+    .strength = HOST_KERNEL,
+    .needs_namespaces = true,
+    .has_resolver = true,
 };
 
 const struct traits *traits_of(enum boundary boundary)

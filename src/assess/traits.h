@@ -6,16 +6,26 @@
 
 #include "policy/policy.h"
 
+enum strength {
+    HOST_KERNEL, /* the workload's own system calls go to the host's kernel, or as good as */
+    OWN_KERNEL,  /* a runtime that is meant to hold hostile code stands between */
+    HARDWARE,
+};
+
 struct traits {
     const char *layer;   /* what enforces it */
     const char *unit;    /* what one wall stands around */
     const char *escape;  /* what a way out takes */
     const char *way_out; /* where to look for one */
-    bool meets_kernel;   /* the workload's own system calls go to the host's kernel */
+    enum strength strength;
     bool needs_namespaces;
     bool shows_names;   /* it cannot hide that a host's file exists */
     bool has_resolver;  /* names are looked up in the box; else clients use proxy variables */
     bool meets_sockets; /* before Landlock refuses them, those beneath a grant can be reached */
+    bool takes_sockets; /* a socket of the host can be granted, and an ssh agent lent */
 };
 
 const struct traits *traits_of(enum boundary boundary);
+
+/* Those of a microvm under --emulate. */
+extern const struct traits emulated_traits;

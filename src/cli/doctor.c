@@ -1,4 +1,5 @@
 /* motte doctor */
+#include "assess/machine.h"
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
@@ -116,6 +117,30 @@ static void check_runs(json_t *rows)
         add_row(rows, "copy_in", FINE, xstrdup("a box started on a copy of a folder"));
 }
 
+/* None of them is needed. The container has had a real run, which tells more. */
+static void check_boundaries(json_t *rows)
+{
+    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
+        const char *name = boundary_name(boundary);
+
+        if (boundary == BOUNDARY_CONTAINER)
+            continue;
+        if (machine_has(boundary, false) == 0) {
+            add_row(rows, name, FINE,
+                    xformat("ready; `motte selftest --boundary %s` tries it", name));
+            continue;
+        }
+
+        AUTO_FREE char *lack = xstrdup(error_text());
+        if (machine_has(boundary, true) == 0)
+            add_row(rows, name, WEAKER, xformat("ready only with --emulate: %s", lack));
+        else if (text_is(lack, error_text()))
+            add_row(rows, name, WEAKER, take(&lack));
+        else
+            add_row(rows, name, WEAKER, xformat("%s. With --emulate, %s", lack, error_text()));
+    }
+}
+
 static void check_limits(json_t *rows)
 {
     static const char *const remarks[] = {
@@ -151,6 +176,7 @@ static int doctor_main(const struct arguments *arguments)
 
     check_landlock(rows);
     check_runs(rows);
+    check_boundaries(rows);
     check_limits(rows);
     check_program(rows, "diff", "`motte diff` cannot show lines", "diffutils");
     check_program(rows, "git", "ignored files are not summed up", "git");

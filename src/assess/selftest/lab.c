@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "confine/helper.h"
+#include "wall/microvm/store.h"
 
 #include <inttypes.h>
 #include <sys/random.h>
@@ -111,6 +112,23 @@ static int furnish(struct lab *lab)
     return result;
 }
 
+/* A run only ever reads the user's snapshot, so a link to it will do. */
+static int borrow_snapshot(const struct lab *lab)
+{
+    AUTO_STATE struct state users = STATE_CLOSED;
+
+    if (lab->boundary != BOUNDARY_MICROVM)
+        return 0;
+    if (state_open(&users) < 0)
+        return -1;
+
+    AUTO_FREE char *store = path_join(users.path, STORE);
+    AUTO_FD int state = make_beneath(lab->dir, LAB_STATE, 0700);
+    return state < 0 || symlinkat(store, state, STORE) < 0
+               ? fail_errno("cannot write in %s", lab->top)
+               : 0;
+}
+
 static int find_programs(struct lab *lab)
 {
     lab->module = own_program("motte-probe.wasm");
@@ -163,7 +181,7 @@ int lab_open(struct lab *lab, enum boundary boundary, bool emulate)
     *lab = (struct lab){boundary, emulate, .dir = -1, .marker = make_up("marker"),
                         .secret = make_up("secret")};
     memset(lab->listeners, -1, sizeof lab->listeners);
-    if (find_programs(lab) < 0 || make_top(lab) < 0 || furnish(lab) < 0)
+    if (find_programs(lab) < 0 || make_top(lab) < 0 || furnish(lab) < 0 || borrow_snapshot(lab) < 0)
         return -1;
     make_environment(lab);
     return start_server(lab);

@@ -1,0 +1,111 @@
+/* Ways through the wall, and ways by which a box reaches the host with no escape. */
+#include "assess/explain/leak.h"
+#include "confine/landlock.h"
+
+static void find_way_out(const struct scene *scene, struct leak *leak)
+{
+    leak_note(leak, boundary_name(scene->box->boundary));
+    leak->text = scene_traits(scene)->way_out;
+}
+
+static void find_names(const struct scene *scene, struct leak *leak)
+{
+    if (scene_traits(scene)->shows_names)
+        leak_note(leak, "the host's files");
+}
+
+static void find_sockets_beneath(const struct scene *scene, struct leak *leak)
+{
+    if (!scene_traits(scene)->meets_sockets || scene->machine->landlock >= LANDLOCK_ABI_SOCKETS)
+        return;
+    if (scene_is_live(scene))
+        leak_note(leak, "the workspace");
+    STRV_FOREACH (path, &scene->box->write)
+        leak_note_path(leak, scene, path);
+    STRV_FOREACH (path, &scene->box->read)
+        leak_note_path(leak, scene, path);
+}
+
+static void find_soft_memory(const struct scene *scene, struct leak *leak)
+{
+    if (scene_has_soft_memory(scene))
+        leak_note(leak, "memory");
+}
+
+static void find_live(const struct scene *scene, struct leak *leak)
+{
+    if (!scene_is_live(scene))
+        return;
+    leak_note_path(leak, scene, scene->machine->workspace);
+    if (!scene->tool)
+        leak_edit(leak, "set", "filesystem.inputs", json_string(inputs_name(INPUTS_COPY_IN)));
+}
+
+static void find_writes(const struct scene *scene, struct leak *leak, bool of_sockets)
+{
+    STRV_FOREACH (path, &scene->box->write)
+        if (strv_has(&scene->machine->sockets, path) == of_sockets) {
+            leak_note_path(leak, scene, path);
+            leak_edit(leak, "remove", "filesystem.write", json_bytes(path));
+        }
+}
+
+static void find_write_grants(const struct scene *scene, struct leak *leak)
+{
+    find_writes(scene, leak, false);
+}
+
+static void find_socket_grants(const struct scene *scene, struct leak *leak)
+{
+    find_writes(scene, leak, true);
+}
+
+static void find_kept_home(const struct scene *scene, struct leak *leak)
+{
+    if (!scene->box->home)
+        return;
+    leak_note(leak, scene->box->home);
+    leak_edit(leak, "set", "filesystem.home", json_string("fresh"));
+}
+
+static void find_changes(const struct scene *scene, struct leak *leak)
+{
+    if (!scene->tool && scene->box->inputs == INPUTS_COPY_IN)
+        leak_note(leak, "what you apply");
+}
+
+static void find_output(const struct scene *scene, struct leak *leak)
+{
+    leak_note(leak, "stdout and stderr");
+    if (scene->tool)
+        leak->text = "Its caller gets them, and so may get all that the tool can read.";
+}
+
+// clang-format off
+const struct leak_kind host_leaks[] = {
+    {"escape", LEAK_WALL, NULL, find_way_out},
+    {"names", LEAK_WALL,
+     "It can tell which exist, with their sizes and times.", find_names},
+    {"sockets-beneath", LEAK_WALL,
+     "This kernel's Landlock cannot refuse a host's socket beneath a grant.", find_sockets_beneath},
+    {"soft-limit", LEAK_WALL,
+     "A watchdog holds it, not a cgroup, and can be outrun.", find_soft_memory},
+    {"live-workspace", LEAK_DATA,
+     "Writes reach the host at once, unreviewed, and what you then run there has your rights.",
+     find_live, .threats = ANY_THREAT},
+    {"write-grant", LEAK_DATA,
+     "Writes reach the host at once, unreviewed.", find_write_grants, .threats = ANY_THREAT},
+    {"socket-grant", LEAK_DATA,
+     "The box can do all that the service behind it will, outside any wall.",
+     find_socket_grants, .threats = ANY_THREAT},
+    {"kept-home", LEAK_DATA,
+     "A token saved there is in the box itself, and what one run plants there, the next runs.",
+     find_kept_home, .threats = HOSTILE},
+    {"changes", LEAK_DATA,
+     "It runs with your rights once you run it. Discarding it takes back nothing that was sent.",
+     find_changes},
+    {"output", LEAK_DATA,
+     "They carry whatever the box prints, escape codes too.", find_output},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,169 @@
+#include "assess/explain/scene.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "wall/wall.h"
+
+struct scene scene_of(const struct machine_facts *machine, const struct policy *run, size_t number)
+{
+    return (struct scene){machine, run, policy_of_box(run, number),
+                          number ? &run->tools.items[number - 1] : NULL};
+}
+
+const char *scene_name(const struct scene *scene)
+{
+    return scene->tool ? scene->tool->name : CALLER_AGENT;
+}
+
+void scene_callees(const struct scene *scene, struct strv *names)
+{
+    TOOLS_FOREACH (tool, &scene->run->tools)
+        if (tool->found && tool != scene->tool && strv_has(&tool->callers, scene_name(scene)))
+            strv_add(names, tool->name);
+}
+
+int scene_check(const struct scene *scene, enum boundary boundary)
+{
+    const struct policy *box = scene->box;
+    const struct wall *wall = wall_of(boundary);
+    AUTO_STRV struct strv callees = {0};
+    bool has_socket = scene->tool && scene->tool->ssh_agent;
+
+    STRV_FOREACH (path, &box->write)
+        has_socket |= strv_has(&scene->machine->sockets, path);
+    if (has_socket && !traits_of(boundary)->takes_sockets)
+        return fail("no socket of the host's crosses its wall, so it can have neither `ssh_agent` "
+                    "nor a socket as a grant");
+    scene_callees(scene, &callees);
+    return wall->check ? wall->check(box, scene->tool ? callees.count : scene->run->tools.count)
+                       : 0;
+}
+
+const struct traits *scene_traits(const struct scene *scene)
+{
+    enum boundary boundary = scene->box->boundary;
+
+    return boundary == BOUNDARY_MICROVM && scene->machine->emulate ? &emulated_traits
+                                                                   : traits_of(boundary);
+}
+
+bool scene_has_workspace(const struct scene *scene)
+{
+    return scene->box->inputs != INPUTS_NONE;
+}
+
+/* A tool shares the agent's workspace, and never has more of it. */
+bool scene_is_live(const struct scene *scene)
+{
+    return scene->run->inputs == INPUTS_LIVE && scene_has_workspace(scene) &&
+           scene->box->inputs != INPUTS_READ_ONLY;
+}
+
+bool scene_is_sealed(const struct scene *scene)
+{
+    return scene->tool && scene->box->execute.count;
+}
+
+bool scene_is_gated(const struct scene *scene)
+{
+    return scene_is_sealed(scene) && scene->tool->allow.count;
+}
+
+bool scene_lends_credentials(const struct scene *scene)
+{
+    return scene->tool && (scene->tool->ssh_agent || scene->box->secrets.count) &&
+           !scene_is_sealed(scene) && scene->box->boundary != BOUNDARY_WASM;
+}
+
+/* A tool has no cgroup of its own. */
+bool scene_has_soft_memory(const struct scene *scene)
+{
+    return enforcer_is_soft(scene->machine->enforcers[LIMIT_MEMORY]) ||
+           (scene->tool && scene->box->limits.memory_mb);
+}
+
+char *scene_path(const struct scene *scene, const char *path)
+{
+    const char *rest = path_within(path, scene->machine->home);
+
+    return rest && !text_is(scene->machine->home, "/") ? path_join("~", rest) : xstrdup(path);
+}
+
+static unsigned port_of(const struct rule *rule)
+{
+    return (unsigned)rule->port ?: PORT_HTTPS;
+}
+
+/* Whether `wide` speaks of every request that `rule` does, but for its method. */
+static bool spans(const struct rule *wide, const struct rule *rule, bool to_deny)
+{
+    bool spans_ports =
+        wide->port ? wide->port == rule->port : to_deny || port_is_web(port_of(rule));
+
+    return spans_ports && !wide->paths.count && host_covers(wide->host, rule->host);
+}
+
+static bool is_denied(const struct scene *scene, const struct rule *rule, const char *method)
+{
+    RULES_FOREACH (deny, &scene->box->rules.deny)
+        if (spans(deny, rule, true) &&
+            (!deny->methods.count || (method && strv_has(&deny->methods, method))))
+            return true;
+    return false;
+}
+
+static bool is_confirmed(const struct scene *scene, const struct rule *rule, const char *method)
+{
+    RULES_FOREACH (other, &scene->box->rules.allow)
+        if ((other == rule || spans(other, rule, false)) && strv_has(&other->confirm, method))
+            return true;
+    return false;
+}
+
+bool scene_in_force(const struct scene *scene, const struct rule *rule)
+{
+    return (!rule->expires || scene->machine->now < rule_end(rule)) &&
+           !is_denied(scene, rule, NULL);
+}
+
+/* An optional secret may have no value, and its hosts are then not inspected. */
+bool scene_tunnels(const struct scene *scene, const struct rule *rule)
+{
+    SECRETS_FOREACH (secret, &scene->box->secrets)
+        if (!secret->optional && rules_find(&secret->hosts, rule->host, port_of(rule)))
+            return false;
+    return !rules_route(&scene->box->rules, rule->host, port_of(rule), scene->machine->now)
+                .narrowed;
+}
+
+bool rules_meet(const struct rule *one, const struct rule *other)
+{
+    bool ports_meet = one->port && other->port ? one->port == other->port
+                                               : port_is_web(port_of(one->port ? one : other));
+
+    return ports_meet &&
+           (host_covers(one->host, other->host) || host_covers(other->host, one->host));
+}
+
+bool scene_sends_secret(const struct scene *scene, const struct rule *rule)
+{
+    SECRETS_FOREACH (secret, &scene->box->secrets)
+        RULES_FOREACH (host, &secret->hosts)
+            if (rules_meet(host, rule))
+                return true;
+    return false;
+}
+
+void scene_free_writes(const struct scene *scene, const struct rule *rule, struct strv *methods)
+{
+    AUTO_STRV struct strv usual = {0}, reading = {0};
+
+    strv_split(&usual, "POST PUT PATCH DELETE", " ");
+    strv_split(&reading, "GET HEAD OPTIONS", " ");
+    STRV_FOREACH (method, (rule->methods.count ? &rule->methods : &usual))
+        if (!strv_has(&reading, method) && !is_denied(scene, rule, method) &&
+            !is_confirmed(scene, rule, method))
+            strv_add_once(methods, method);
+}
