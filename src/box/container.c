@@ -60,6 +60,7 @@ int container_start(struct container *container, const struct container_spec *sp
         return with_mend();
     }
     container->pid = pid;
+    container->nests = spec->nests;
     if (identity_map(spec->identity, pid) < 0)
         return with_mend();
     channel_tell(container->channel, GUEST_MAPPED, 0); /* if it has failed, it has said why */
@@ -88,6 +89,8 @@ int container_exec(const struct container *container, struct guest_start start, 
 {
     while (argv[start.words])
         start.words++;
+    if (container->nests) /* such a runtime keeps its memory in a file, and sets the limit inside */
+        start.file_size = 0;
 
     AUTO_FD int order = words_file(&start, sizeof start, argv, env);
     if (order < 0 ||

@@ -26,6 +26,7 @@ struct container {
     pid_t pid;
     int pidfd, channel;
     int handles[4]; /* enum guest_handle */
+    bool nests;
 };
 
 #define CONTAINER_CLOSED   \

@@ -35,10 +35,11 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     return 0;
 }
 
-/* The filter refuses new user namespaces too; this holds even if it has a gap. */
-static int forbid_nesting(void)
+/* The filter refuses new user namespaces too; this holds even if it has a gap. A wall's runtime
+ * takes the one that it is left. */
+static int limit_nesting(const struct container_spec *spec)
 {
-    if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0") < 0)
+    if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", spec->nests ? "1" : "0") < 0)
         return fail_errno("cannot forbid nested user namespaces");
     return 0;
 }
@@ -58,6 +59,15 @@ static int drop_capabilities(void)
     return 0;
 }
 
+/* Landlock forbids every mount. A runtime that nests has only the view, whose flags it cannot undo.
+ */
+static int bind_to_rules(const struct container_spec *spec, struct landlock *rules)
+{
+    if (!spec->nests)
+        return landlock_enforce(rules);
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? fail_errno("cannot set no_new_privs") : 0;
+}
+
 static int load_filters(const struct container_spec *spec)
 {
     /* What root's box writes to the host is root's, and set-user-ID would make that a way to root.
@@ -67,21 +77,22 @@ static int load_filters(const struct container_spec *spec)
         return -1;
     if (spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
         return -1;
-    return filter_load(FILTER_BOX);
+    return filter_load(spec->nests ? FILTER_NESTING : FILTER_BOX);
 }
 
 static int build(const struct container_spec *spec, int channel)
 {
     struct landlock rules;
     struct network network;
-    struct mounts mounts = {spec->view, spec->identity, spec->workspace,
-                            quota_scratch_bytes(spec->quota), &rules};
+    struct mounts mounts = {spec->view,      spec->identity,
+                            spec->workspace, quota_scratch_bytes(spec->quota),
+                            &rules,          spec->nests};
     bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
 
     if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
         streams_guard_input(spec->streams) < 0 || mounts_build(&mounts) < 0 ||
-        network_enter(&network) < 0 || forbid_nesting() < 0)
+        network_enter(&network) < 0 || limit_nesting(spec) < 0)
         return -1;
     if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
         return -1;
@@ -91,7 +102,7 @@ static int build(const struct container_spec *spec, int channel)
     if (directory < 0 || fchdir(directory) < 0)
         return fail_errno("cannot enter %s in the box", spec->directory);
     if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
-        landlock_enforce(&rules) < 0 || load_filters(spec) < 0)
+        bind_to_rules(spec, &rules) < 0 || load_filters(spec) < 0)
         return -1;
     handles[HANDLE_ROOT] = mounts.root;
     handles[HANDLE_SCRATCH] = mounts.scratch;

@@ -172,6 +172,9 @@ static int make_mount(const struct mounts *mounts, struct node *node, unsigned *
 
 static int place_node(const struct mounts *mounts, struct node *node)
 {
+    /* The kernel lets a runtime mount a /proc of its own only if nothing covers this one. */
+    if (node->kind == NODE_MASK && mounts->nests && path_within(node->path, "/proc"))
+        return 0;
     if (node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN)
         return place_guard(mounts, node);
 

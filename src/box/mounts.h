@@ -22,6 +22,7 @@ struct mounts {
     const struct workspace *workspace;
     uint64_t scratch_bytes;
     const struct landlock *rules;
+    bool nests; /* as in struct container_spec */
     /* set by mounts_build */
     struct layers layers[WORKSPACE_TREES_MAX];
     int root, scratch;

@@ -8,6 +8,8 @@
 
 enum filter {
     FILTER_BOX,              /* the allowlist of everything in a box */
+    FILTER_NESTING,          /* the same with namespaces and mounts, for a wall's runtime */
+    FILTER_NO_EXEC,          /* no program can be started */
     FILTER_HELPER,           /* the same without sockets, debugging or changes to file attributes */
     FILTER_GATEWAY,          /* IP sockets, reading files and threads; no program can be started */
     FILTER_NO_SETID,         /* no set-user-ID or set-group-ID bit can be given to a file */

@@ -85,9 +85,23 @@ static const struct syscall_rule working[] = {
     {ALLOW, "socket", {INT(0, AF_NETLINK), INT(2, NETLINK_ROUTE)}},
     {ALLOW, "socket", {INT(0, AF_NETLINK), INT(2, NETLINK_SOCK_DIAG)}},
     {ALLOW, "socket", {INT(0, AF_NETLINK), INT(2, NETLINK_KOBJECT_UEVENT)}},
-    /* Programs that try to build a sandbox of their own take EPERM best. */
+    {0},
+};
+
+/* Programs that try to build a sandbox of their own take EPERM best. */
+static const struct syscall_rule not_nesting[] = {
     {REFUSE, "mount umount2 pivot_root chroot setns"},
     {REFUSE, "clone unshare", {HAS(0, CLONE_NEWUSER)}},
+    {0},
+};
+
+static const struct syscall_rule nesting[] = {
+    {ALLOW, "clone unshare setns mount umount2 open_tree move_mount pivot_root chroot"},
+    {0},
+};
+
+static const struct syscall_rule executing[] = {
+    {REFUSE, "execve execveat"},
     {0},
 };
 
@@ -147,7 +161,9 @@ static const struct syscall_rule affinity[] = {
 // clang-format on
 
 const struct filter_table filter_tables[FILTER_COUNT] = {
-    [FILTER_BOX] = {ABSENT, {computing, working}},
+    [FILTER_BOX] = {ABSENT, {computing, working, not_nesting}},
+    [FILTER_NESTING] = {ABSENT, {computing, working, nesting}},
+    [FILTER_NO_EXEC] = {ALLOW, {executing}},
     [FILTER_HELPER] = {ABSENT, {computing}},
     [FILTER_GATEWAY] = {ABSENT, {relaying}},
     [FILTER_NO_SETID] = {ALLOW, {setid_bits}},

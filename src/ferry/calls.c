@@ -69,6 +69,13 @@ void calls_accept(struct lanes *lanes, int listener)
     lane_open_sink(lanes, outward_lane(number) + 1, copy);
 }
 
+static void on_decision(bool unboxed)
+{
+    if (unboxed)
+        inner_decline(RUN_IT_YOURSELF);
+    inner_begin();
+}
+
 /* The order is the box's, and this is the wrong side of the wall: nothing is ever executed here. */
 static int become_caller(const struct order *order)
 {
@@ -77,7 +84,7 @@ static int become_caller(const struct order *order)
     if (chdir(order->directory) < 0 && chdir("/") < 0)
         return fail_errno("cannot enter /");
     if (!text_is(*argv, ASK_NAME))
-        return fail("a tool cannot be called from behind this wall");
+        exit(shim_relay(*argv, argv, on_decision));
     inner_begin();
     exit(ask_main((int)order->argv.count, argv));
 }

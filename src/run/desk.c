@@ -2,9 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "guest/ask.h"
 #include "run/session.h"
+#include "run/supervise.h"
 
-enum { REASON_BYTES_MAX = 500 };
+enum { REASON_BYTES_MAX = 500, NOTE_WORDS_MAX = 4096 };
 
 void desk_reply(const struct session *session, const struct waiter *waiter, bool granted,
                 const char *words)
@@ -16,17 +18,36 @@ void desk_reply(const struct session *session, const struct waiter *waiter, bool
            (const struct sockaddr *)&waiter->address, waiter->address_length);
 }
 
-int desk_serve(struct session *session)
+/* In any other box the command itself could send one, and would have the record take its word. */
+static bool has_launcher(const struct session *session)
 {
-    char text[DESK_MESSAGE_MAX] = "", *rest = text;
-    struct waiter waiter = {.address_length = sizeof waiter.address};
+    return session->policy->boundary == BOUNDARY_GVISOR ||
+           session->policy->boundary == BOUNDARY_MICROVM;
+}
 
-    /* Only an abstract name is the box's own: a path would be looked up on the host. */
-    if (recvfrom(session->desk, text, sizeof text - 1, 0, (struct sockaddr *)&waiter.address,
-                 &waiter.address_length) < 0 ||
-        waiter.address_length <= sizeof waiter.address.sun_family || *waiter.address.sun_path)
+static int take_note(struct session *session, const char *text, size_t length)
+{
+    AUTO_CALL struct call call = {CALL_EXEC};
+    struct desk_note note;
+    const char *word = text + sizeof note;
+
+    memcpy(&note, text, sizeof note);
+    if (note.kind == NOTE_NO_PROGRAM) {
+        session->exec_errno = note.value;
         return 0;
+    }
+    call.pid = note.value;
+    call.truncated = note.truncated;
+    call.path = *word ? xstrdup(word) : NULL;
+    while ((word += strlen(word) + 1) < text + length && call.argv.count < NOTE_WORDS_MAX)
+        strv_add(&call.argv, word);
+    call.truncated |= word < text + length;
+    call.unreadable = !call.path && !call.argv.count;
+    return supervise_record_exec(session, &call, SOURCE_GUEST);
+}
 
+static int take_question(struct session *session, char *rest, struct waiter waiter)
+{
     if (session->deputy) {
         desk_reply(session, &waiter, false, "a tool's box has what its policy gives, and no more");
         return 0;
@@ -46,4 +67,27 @@ int desk_serve(struct session *session)
     if (grants_would_lift(session, question))
         json_object_set_new(question, "lifts", json_true());
     return approvals_ask(session, question, waiter);
+}
+
+int desk_serve(struct session *session)
+{
+    static char text[DESK_NOTE_MAX + 1];
+    struct waiter waiter = {.address_length = sizeof waiter.address};
+    ssize_t got = recvfrom(session->desk, text, DESK_NOTE_MAX, 0,
+                           (struct sockaddr *)&waiter.address, &waiter.address_length);
+
+    /* Only an abstract name is the box's own: a path would be looked up on the host. */
+    if (got < 0 || waiter.address_length <= sizeof waiter.address.sun_family ||
+        *waiter.address.sun_path)
+        return 0;
+    text[got] = '\0';
+    if (!has_launcher(session) || (size_t)got < sizeof(struct desk_note) ||
+        (*text != NOTE_EXEC && *text != NOTE_NO_PROGRAM)) {
+        text[DESK_MESSAGE_MAX - 1] = '\0';
+        return take_question(session, text, waiter);
+    }
+
+    int result = take_note(session, text, (size_t)got);
+    desk_reply(session, &waiter, true, "go on");
+    return result;
 }

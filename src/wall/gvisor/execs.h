@@ -1,0 +1,18 @@
+/* gVisor's kernel reports each exec on a socket. A child of the launcher tells the supervisor. */
+#pragma once
+
+#include <sys/types.h>
+
+struct execs {
+    pid_t pid;
+    int running; /* a pipe, closed when the command has ended */
+};
+
+/* Before runsc starts. */
+int execs_listen(void);
+
+/* Takes the listener. */
+int execs_follow(struct execs *execs, int listener);
+
+/* Waits until all that was reported has been told. */
+void execs_finish(struct execs *execs);

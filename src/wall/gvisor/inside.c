@@ -1,0 +1,52 @@
+#include "wall/gvisor/inside.h"
+
+#include "base/error.h"
+#include "base/fs.h"
+#include "ferry/ferry.h"
+#include "wall/gvisor/layout.h"
+#include "wall/gvisor/runtime.h"
+
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
+/* gVisor's /dev/tty cannot be opened. The ferry's pty is the first that is made. */
+static int mend_tty(void)
+{
+    if (unlink("/dev/tty") < 0 || symlink("pts/0", "/dev/tty") < 0)
+        return fail_errno("cannot make /dev/tty");
+    return 0;
+}
+
+static int mend_calls(void)
+{
+    struct stat status;
+
+    if (fstatat(AT_FDCWD, "/dev", &status, AT_NO_AUTOMOUNT) == 0)
+        return 0;
+
+    AUTO_FD int list = open(PRELOAD_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    if (list < 0 || write_all(list, MENDS_PATH, sizeof MENDS_PATH - 1) < 0)
+        return fail_errno("cannot write " PRELOAD_PATH);
+    return 0;
+}
+
+/*
+ * To runsc the box's files are root's. In a user namespace of gVisor's own, they and this process
+ * are the box's user again, as in a container.
+ */
+static int become_user(uid_t uid, gid_t gid)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (become_in_namespace(uid, gid) < 0)
+        return -1;
+    return syscall(SYS_capset, &header, none) < 0 ? fail_errno("cannot drop the capabilities") : 0;
+}
+
+int inside_main(uid_t uid, gid_t gid)
+{
+    if (mend_tty() < 0 || mend_calls() < 0 || become_user(uid, gid) < 0)
+        return -1;
+    return ferry_serve(STDIN_FILENO, STDOUT_FILENO, NULL);
+}

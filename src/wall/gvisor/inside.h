@@ -1,0 +1,6 @@
+#pragma once
+
+#include <sys/types.h>
+
+/* gVisor's first process. */
+int inside_main(uid_t uid, gid_t gid);

@@ -1,0 +1,20 @@
+/* What the plan puts in the container for the launcher. The workload can read all of it too. */
+#pragma once
+
+#define GVISOR_PATH "/.motte/gvisor"
+#define LAUNCHER_PATH GVISOR_PATH "/launcher" /* PROCESSES FILE_SIZE COMMAND [ARGUMENT]... */
+#define RUNSC_PATH GVISOR_PATH "/runsc"
+#define BUNDLE_PATH GVISOR_PATH "/config.json"
+#define TRACE_PATH GVISOR_PATH "/trace.json"
+#define MENDS_PATH GVISOR_PATH "/mends.so"
+
+/* /etc/ld.so.preload links here, where the first process can write if the mends are needed. */
+#define PRELOAD_PATH "/dev/.preload"
+
+/* Empty, but in the runtime's own mount namespace. There it has the state and the root to serve. */
+#define PRIVATE_PATH GVISOR_PATH "/private"
+#define SERVED_PATH PRIVATE_PATH "/root"
+
+#define EXECS_SOCKET "motte-execs" /* abstract */
+
+#define INSIDE_OPTION "--inside" /* UID GID: the same program is gVisor's first process */
