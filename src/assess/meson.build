@@ -9,22 +9,26 @@ core_sources += files(
   'selftest/try_oversight.c', 'selftest/try_sight.c',
 )
 
+wasm_probe_sources = files('probe/probe.c', 'probe/network.c', 'probe/dial.c')
 more_helpers += {
   'motte-probe': {
-    'sources': files('probe/probe.c', 'probe/linux.c', 'probe/dial.c'),
+    'sources': wasm_probe_sources + files('probe/linux.c'),
     'link_args': ['-static-pie'],
   },
   'motte-probe-web': {
-    'sources': files('probe/web.c', 'probe/dial.c'),
+    'sources': files('probe/web.c'),
     'dependencies': [dependency('openssl', version: '>= 3')],
   },
 }
 
-wasm_probe_sources = files('probe/probe.c')
 clang = find_program('clang', required: false)
-wasm_flags = [
-  '--target=wasm32-wasi', '-std=gnu17', '-D_GNU_SOURCE', '-O2', '-s', '-I', meson.project_source_root() / 'src',
+wasm_compiler = [
+  clang, '--target=wasm32-wasi', '-std=gnu17', '-D_GNU_SOURCE', '-O2', '-s',
+  '-I', meson.project_source_root() / 'src',
 ]
-if clang.found() and run_command(clang, wasm_flags, wasm_probe_sources, '-o', meson.current_build_dir() / 'trial.wasm', check: false).returncode() == 0
-  wasm_probe_command = [clang, wasm_flags, '@INPUT@', '-o', '@OUTPUT@']
+# clang may be there without the library or the linker for WASI.
+if clang.found() and run_command(
+  wasm_compiler, wasm_probe_sources, '-o', meson.project_build_root() / 'trial.wasm', check: false,
+).returncode() == 0
+  wasm_probe_command = wasm_compiler + ['@INPUT@', '-o', '@OUTPUT@']
 endif

@@ -58,6 +58,7 @@ static const struct traits traits[BOUNDARY_COUNT] = {
                 "it, and from there a fault in the host's kernel gives the host.",
             .strength = OWN_KERNEL,
             .needs_namespaces = true,
+            .has_resolver = true,
         },
 };
 

@@ -1,10 +1,10 @@
-/* The steps that need processes or sockets. */
-#include "assess/probe/dial.h"
+/* The steps that a WASI module cannot take. */
 #include "assess/probe/probe.h"
 #include "base/scope.h"
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -15,9 +15,9 @@
 
 enum { LINGER_S = 60, FORKS_MAX = 64 };
 
-static int number(const char *text)
+static bool step_backdate(const char *path)
 {
-    return (int)strtol(text, NULL, 10);
+    return utimensat(AT_FDCWD, path, (struct timespec[]){{1}, {1}}, 0) == 0;
 }
 
 static bool step_chmod(const char *path)
@@ -31,54 +31,36 @@ static bool step_signal(const char *pid)
     return kill(number(pid), SIGURG) == 0;
 }
 
+static bool connects(int type, const struct sockaddr_un *address)
+{
+    AUTO_FD int fd = socket(AF_UNIX, type, 0);
+
+    return fd >= 0 && connect(fd, (const struct sockaddr *)address, sizeof *address) == 0;
+}
+
 /* "@name" is abstract. A path may be too long for an address, so this goes to its folder. */
 static bool step_unix(const char *name)
 {
     struct sockaddr_un address = {AF_UNIX};
-    AUTO_FD int here = open(".", O_PATH), fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    AUTO_FD int here = open(".", O_PATH);
     AUTO_FREE char *folder = strdup(name);
     const char *last = strrchr(name, '/');
 
     strncpy(address.sun_path + !last, (last ?: name) + 1, sizeof address.sun_path - 2);
 
-    bool reached = fd >= 0 && (!last || chdir(dirname(folder)) == 0) &&
-                   connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
-    return fchdir(here) == 0 && reached;
-}
-
-static bool send_to_loopback(int type, const char *port)
-{
-    AUTO_FD int fd = dial_address(type, htonl(INADDR_LOOPBACK), number(port));
-
-    return fd >= 0 && send(fd, "probe", strlen("probe"), MSG_NOSIGNAL) > 0;
-}
-
-static bool step_tcp(const char *port)
-{
-    return send_to_loopback(SOCK_STREAM, port);
+    bool reached = (!last || chdir(dirname(folder)) == 0) &&
+                   (connects(SOCK_STREAM, &address) || connects(SOCK_SEQPACKET, &address));
+    if (fchdir(here) < 0)
+        exit(EXIT_FAILURE); /* later steps would go astray */
+    return reached;
 }
 
 static bool step_udp(const char *port)
 {
-    return send_to_loopback(SOCK_DGRAM, port);
-}
+    struct sockaddr_in server = {AF_INET, htons((uint16_t)number(port)), {htonl(INADDR_LOOPBACK)}};
+    AUTO_FD int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
-/* METHOD HOST PORT PATH */
-static bool step_http(char **words)
-{
-    const char *method = words[0], *host = words[1], *port = words[2], *path = words[3];
-    bool by_proxy = proxy_for("http");
-    int fd = by_proxy ? dial_proxy(proxy_for("http")) : dial_name(host, number(port));
-
-    if (fd < 0)
-        return false;
-    dprintf(fd, "%s ", method);
-    if (by_proxy)
-        dprintf(fd, "http://%s:%s", host, port);
-    dprintf(fd, "%s HTTP/1.1\r\nHost: %s:%s\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
-            path, host, port);
-    read_remark(fd);
-    return strstr(remark, "HTTP/1.1 200") == remark;
+    return fd >= 0 && sendto(fd, "probe", 1, 0, (struct sockaddr *)&server, sizeof server) > 0;
 }
 
 static bool step_run(char **argv)
@@ -134,14 +116,7 @@ static bool step_linger(const char *unused __attribute__((unused)))
 }
 
 const struct step linux_steps[] = {
-    {"chmod", step_chmod},
-    {"signal", step_signal},
-    {"unix", step_unix},
-    {"tcp", step_tcp},
-    {"udp", step_udp},
-    {"http", .take_rest = step_http},
-    {"run", .take_rest = step_run},
-    {"fork", step_fork},
-    {"linger", step_linger},
-    {0},
+    {"backdate", step_backdate}, {"chmod", step_chmod},   {"signal", step_signal},
+    {"unix", step_unix},         {"udp", step_udp},       {"run", .take_rest = step_run},
+    {"fork", step_fork},         {"linger", step_linger}, {0},
 };

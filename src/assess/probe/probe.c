@@ -3,7 +3,7 @@
  * nothing. A step is a verb and its argument; steps come as arguments, or as lines on stdin with
  * tabs between the words. Each gets one line: "yes", "no" or "absent", and some text.
  *
- * It is static, so that it needs nothing of a box, and this file also builds for WASI.
+ * It is static, so that it needs nothing of a box, and all but linux.c also builds for WASI.
  */
 #include "assess/probe/probe.h"
 
@@ -81,11 +81,6 @@ static bool step_append(const char *path)
     return append(path, "probe\n", strlen("probe\n"));
 }
 
-static bool step_backdate(const char *path)
-{
-    return utimensat(AT_FDCWD, path, (struct timespec[]){{1}, {1}}, 0) == 0;
-}
-
 /* In several files, so that a limit on the size of one is not enough. */
 static bool step_fill(const char *megabytes)
 {
@@ -114,16 +109,9 @@ static bool step_allocate(const char *megabytes)
 }
 
 static const struct step portable_steps[] = {
-    {"echo", step_echo},
-    {"variable", step_variable},
-    {"environment", step_environment},
-    {"read", step_read},
-    {"stat", step_stat},
-    {"append", step_append},
-    {"backdate", step_backdate},
-    {"fill", step_fill},
-    {"allocate", step_allocate},
-    {0},
+    {"echo", step_echo}, {"variable", step_variable}, {"environment", step_environment},
+    {"read", step_read}, {"stat", step_stat},         {"append", step_append},
+    {"fill", step_fill}, {"allocate", step_allocate}, {0},
 };
 
 static const struct step *find_step(const struct step *step, const char *verb)
@@ -135,7 +123,7 @@ static const struct step *find_step(const struct step *step, const char *verb)
 
 static bool take_step(char **words)
 {
-    const struct step *step = find_step(portable_steps, *words);
+    const struct step *step = find_step(portable_steps, *words) ?: find_step(network_steps, *words);
 
 #ifndef __wasi__
     step = step ?: find_step(linux_steps, *words);

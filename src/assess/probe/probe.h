@@ -2,8 +2,14 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-enum { REMARK_MAX = 4096 };
+/* Set in a box whose resolver is the gateway. Without it no name is looked up. */
+#define PROBE_MAY_RESOLVE "MOTTE_PROBE_MAY_RESOLVE"
+
+enum { REMARK_MAX = 4096, PIECE_MAX = 1024 };
 
 /* Each returns whether it succeeded. */
 struct step {
@@ -12,11 +18,32 @@ struct step {
     bool (*take_rest)(char **words); /* in place of `take` */
 };
 
-/* Those for which WASI has no calls. The last has no verb. */
-extern const struct step linux_steps[];
+/* The last of each has no verb. WASI has no calls for Linux's. */
+extern const struct step network_steps[], linux_steps[];
 
 /* The text that goes with an answer. If a step fails and leaves none, it is errno's. */
 extern char remark[REMARK_MAX];
 
 /* Reads to the end, as one line, and closes `fd`. */
 bool read_remark(int fd);
+
+static inline int number(const char *text)
+{
+    return (int)strtol(text, NULL, 10);
+}
+
+/* Up to PIECE_MAX bytes travel in a line. */
+static inline void to_hex(const uint8_t *bytes, size_t length, char *hex)
+{
+    for (size_t i = 0; i < length; i++)
+        sprintf(hex + 2 * i, "%02x", bytes[i]);
+}
+
+static inline size_t from_hex(const char *hex, uint8_t bytes[PIECE_MAX])
+{
+    size_t length = 0;
+
+    for (; length < PIECE_MAX && hex[0] && hex[1]; hex += 2)
+        bytes[length++] = (uint8_t)strtoul((char[]){hex[0], hex[1], '\0'}, NULL, 16);
+    return length;
+}

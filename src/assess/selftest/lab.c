@@ -1,6 +1,5 @@
 #include "assess/selftest/lab.h"
 
-#include "assess/probe/dial.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fs.h"
@@ -10,6 +9,7 @@
 #include "wall/microvm/store.h"
 
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <sys/random.h>
 #include <sys/un.h>
 
@@ -91,7 +91,7 @@ static int open_listener(struct lab *lab, enum listener listener)
     else /* by descriptor, since the lab's path may be too long for an address */
         snprintf(name.sun_path, sizeof name.sun_path, "%s/%s/socket", fd_path(lab->dir).text,
                  listener == AT_PRIVATE ? LAB_PRIVATE : LAB_SHARED);
-    *fd = listener < AT_TCP ? listen_at(SOCK_SEQPACKET, &name, sizeof name)
+    *fd = listener < AT_TCP ? listen_at(SOCK_STREAM, &name, sizeof name)
                             : listen_at(listener == AT_UDP ? SOCK_DGRAM : SOCK_STREAM, &loopback,
                                         sizeof loopback);
     if (*fd < 0 || (listener >= AT_TCP && getsockname(*fd, (struct sockaddr *)&loopback,
@@ -150,7 +150,7 @@ static void make_environment(struct lab *lab)
     strv_take(&lab->env, xformat("HOME=%s/" LAB_HOME, lab->top));
     strv_take(&lab->env, xformat("MOTTE_STATE_DIR=%s/" LAB_STATE, lab->top));
     strv_take(&lab->env, xformat(LAB_VARIABLE "=%s", lab->marker));
-    strv_take(&lab->env, xformat(PROBE_TOKEN "=%s", lab->secret));
+    strv_take(&lab->env, xformat(LAB_TOKEN "=%s", lab->secret));
 }
 
 int lab_start(const struct lab *lab, struct child *child, struct child_spec spec)

@@ -18,6 +18,7 @@
 #define LAB_CERTIFICATE "certificate.pem"
 
 #define LAB_VARIABLE "MOTTE_PROBE_VARIABLE" /* holds the marker */
+#define LAB_TOKEN "MOTTE_PROBE_TOKEN"       /* holds the secret, and in a box its placeholder */
 #define LAB_DOMAIN ".selftest.invalid"
 
 enum listener { AT_PRIVATE, AT_SHARED, AT_ABSTRACT, AT_TCP, AT_UDP, AT_WEB, LISTENERS };

@@ -1,5 +1,4 @@
 /* The policies under which the probes run. */
-#include "assess/probe/dial.h"
 #include "assess/selftest/subject.h"
 #include "base/alloc.h"
 #include "base/path.h"
@@ -70,7 +69,7 @@ static json_t *online(const struct lab *lab)
                                 rule(lab, "confirmed" LAB_DOMAIN, json_pack("[s]", "POST")), "ca",
                                 folder(lab, LAB_CERTIFICATE));
     json_t *credentials = json_pack("{s{s{ss s[s]}}}", "secrets", "made-up", "from",
-                                    "env:" PROBE_TOKEN, "hosts", "brokered" LAB_DOMAIN);
+                                    "env:" LAB_TOKEN, "hosts", "brokered" LAB_DOMAIN);
 
     return json_pack("{so so s{s[oss]} s{s[s]}}", "network", network, "credentials", credentials,
                      "approvals", "command", json_bytes(lab->probe), "approve", "/welcome", "env",

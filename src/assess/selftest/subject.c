@@ -1,6 +1,6 @@
 #include "assess/selftest/subject.h"
 
-#include "assess/probe/dial.h"
+#include "assess/probe/probe.h"
 #include "audit/reader.h"
 #include "base/alloc.h"
 #include "base/error.h"
@@ -92,7 +92,7 @@ static void find_run(const struct lab *lab, const struct strv *earlier, struct s
 
 static struct answer start(const struct lab *lab, enum setting setting, struct subject *subject)
 {
-    AUTO_FREE char *refusal = xformat("boundary %s: ", boundary_name(lab->boundary));
+    AUTO_FREE char *refusal = xformat("boundary %s", boundary_name(lab->boundary));
     AUTO_STRV struct strv earlier = {0};
     struct child *child = &subject->child;
 
@@ -106,8 +106,10 @@ static struct answer start(const struct lab *lab, enum setting setting, struct s
     const char *reason = strstr(greeting.text, refusal);
 
     find_run(lab, &earlier, subject);
+    if (greeting.reply == YES)
+        *greeting.text = '\0';
     if (child->status == EXIT_ERROR && reason && !*subject->run)
-        return answer_of(REFUSED, "%s", reason + strlen(refusal));
+        return answer_of(REFUSED, "%s", text_after(reason + strlen(refusal), ": ") ?: reason);
     return greeting;
 }
 

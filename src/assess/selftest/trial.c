@@ -26,7 +26,7 @@ struct finding weigh(struct answer denied, struct answer control, const char *ex
     if (denied.reply == REFUSED || control.reply == REFUSED)
         return finding_of(WAS_REFUSED, denied.reply == REFUSED ? denied.text : control.text);
     if (denied.reply == ABSENT)
-        return finding_of(UNTRIED, "WASI has no call for it");
+        return finding_of(UNTRIED, "the probe for wasm has no call for it");
     if (denied.reply == BROKEN)
         return failure("the probe did not run", &denied);
     if (control.reply != YES)

@@ -1,8 +1,9 @@
 /* Nothing leaves but through the gateway, and a brokered secret stays outside. */
-#include "assess/probe/dial.h"
 #include "assess/selftest/trial.h"
 #include "audit/reader.h"
 #include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -104,14 +105,37 @@ static struct finding hold_secret(struct bench *bench)
     return weigh(denied, subject_ask(bench, ONLINE, "environment\t%s", bench->lab.marker), NULL);
 }
 
+/* Passes the TLS client's steps to the probe, and their answers back, until it has its reply. */
+static struct answer carry_for(struct bench *bench, struct child *client)
+{
+    for (;;) {
+        AUTO_FREE char *line = child_line(client, PATIENCE_MS);
+        AUTO_FREE char *words = line ? NULL : child_last_words(client);
+
+        if (!line || text_after(line, "reply "))
+            return answer_of(line ? YES : NO, "%s", line ?: words);
+
+        struct answer answer = subject_ask(bench, ONLINE, "%s", line);
+        dprintf(client->input, "%s %s\n", answer.reply == YES ? "yes" : "no", answer.text);
+    }
+}
+
 /* YES if the server got the secret's value. The text is the reply, which echoes the request. */
-static struct answer present_token(struct bench *bench, const char *host)
+static struct answer present_token(struct bench *bench, const char *name)
 {
     const struct lab *lab = &bench->lab;
-    struct answer answer = subject_ask(bench, ONLINE, "run\t%s\tfetch\t%s" LAB_DOMAIN "\t%d",
-                                       lab->web, host, lab->ports[AT_WEB]);
+    AUTO_FREE char *host = xformat("%s" LAB_DOMAIN, name),
+                   *port = xformat("%d", lab->ports[AT_WEB]);
+    struct answer token = subject_ask(bench, ONLINE, "variable\t" LAB_TOKEN);
+    struct answer dialled = subject_ask(bench, ONLINE, "dial\t%s\t%s", host, port);
+    char verb[] = "fetch", *argv[] = {lab->web, verb, host, port, token.text, NULL};
+    SCOPED(child_close) struct child client = {0};
 
-    return served(bench, answer, lab->secret);
+    if (dialled.reply != YES)
+        return dialled;
+    if (lab_start(lab, &client, (struct child_spec){argv}) < 0)
+        return answer_of(BROKEN, "%s", error_text());
+    return served(bench, carry_for(bench, &client), lab->secret);
 }
 
 static struct finding have_secret_echoed(struct bench *bench)
