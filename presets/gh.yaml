@@ -6,13 +6,17 @@ sandbox:
     git: {callers: [gh]}
     gh:
       args:
+        skip: [[-R|--repo, "*"], ["--repo=*"]]
         allow:
-          - [issue|pr|run|workflow|release|repo|label, list|view|status|diff|checks|watch|checkout]
+          - [issue|pr|run|workflow|release|repo|label, list|ls|view|status|diff|checks|watch]
+          - [pr|repo, checkout|clone]
           - [search|status|api|help|version|--help|--version]
           - [auth, status]
+          - ["[a-z]*", -h|--help, $]
+          - ["[a-z]*", "[a-z]*", -h|--help, $]
         confirm:
-          - [issue|pr|run, create|edit|comment|close|reopen|ready|review|merge|rerun|cancel]
-          - [api, "-[fFX]*|-[!-]*[fFX]*|--*field*|--input*|--method*"] # not a plain GET
+          - [^issue|pr|run, ^create|edit|comment|close|reopen|ready|review|merge|rerun|cancel]
+          - [^api, "-[fFX]*|-[!-]*[fFX]*|--*field*|--input*|--method*"] # not a plain GET
       sandbox:
         filesystem:
           execute: [gh] # no extension, editor, pager or browser

@@ -6,7 +6,11 @@ sandbox:
       callers: [agent]
       args:
         # All else needs no rights, and runs in the agent's box, with its hooks and aliases.
-        boxed: [[fetch|pull|push|ls-remote], [clone, "https://*|ssh://*|*@*:*"]]
+        skip: [["-C|-c|--git-dir|--work-tree", "*"], ["--*"]]
+        boxed:
+          - [^fetch|pull|push|ls-remote]
+          - [^remote, ^show|prune|update|set-head]
+          - [^clone, "https://*|ssh://*|*@*:*"]
       sandbox:
         filesystem:
           # The agent writes .git/config, where dozens of keys name a program to run. No list of
@@ -37,11 +41,9 @@ sandbox:
       callers: [git]
       ssh_agent: true
       args:
-        allow: # as git calls it, with no option that the repository has chosen
-          - ["[!-]*", "git-upload-pack *"]
-          - [-p, "*", "[!-]*", "git-upload-pack *"]
-          - [-o, SendEnv=GIT_PROTOCOL, "[!-]*", "git-upload-pack *"]
-          - [-o, SendEnv=GIT_PROTOCOL, -p, "*", "[!-]*", "git-upload-pack *"]
+        # As git calls it, with no option that the repository has chosen.
+        skip: [[-p, "*"], [-o, SendEnv=GIT_PROTOCOL]]
+        allow: [["[!-]*", "git-upload-pack *|git-receive-pack *", $]]
         confirm: [["*receive-pack*"]]
       sandbox:
         filesystem:

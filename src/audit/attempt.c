@@ -16,7 +16,7 @@ char *attempt_text(const json_t *event)
                        : text_is(json_word(event, "type"), "dns") ? "a lookup of "
                                                                   : "";
     const char *tool = json_word(event, "tool");
-    AUTO_FREE char *command = recorded_command(event);
+    AUTO_FREE char *command = recorded_command(event, "argv");
 
     if (!json_object_get(event, "host"))
         return xformat("%.*s%s, called by %s", PATH_SHOWN, command,

@@ -162,8 +162,24 @@ static void add_need(struct needs *needs, const json_t *event)
 
 /* A rule for the agent would not help a tool, and would give the agent what it was never to have.
  */
-static char *mend_tool(const json_t *event)
+static char *mend_tool(const struct needs *needs, const json_t *event)
 {
+    const char *name;
+    json_t *tool;
+
+    json_object_foreach (json_object_get(event, "tool") ? NULL : needs->tools, name, tool) {
+        SCOPED(rules_free) struct rules rules = {0};
+
+        rules_read(
+            json_object_get(json_object_get(json_object_get(tool, "sandbox"), "network"), "allow"),
+            &rules);
+        if (rules_find(&rules, json_word(event, "host"), recorded_port(event)))
+            return xformat("That host is for the tool %s, which gets its box only when it is "
+                           "started by that name, in the workspace.",
+                           name);
+    }
+    if (!json_object_get(event, "tool"))
+        return NULL;
     return xformat("If it should pass, change tools.%s.%s by hand.", json_word(event, "tool"),
                    json_object_get(event, "host")                             ? "sandbox.network"
                    : reason_find(json_word(event, "reason")) == REASON_CALLER ? "callers"
@@ -172,7 +188,7 @@ static char *mend_tool(const json_t *event)
 
 static void add_denial(struct needs *needs, const json_t *event)
 {
-    AUTO_FREE char *of_tool = json_object_get(event, "tool") ? mend_tool(event) : NULL;
+    AUTO_FREE char *of_tool = mend_tool(needs, event);
     const char *mend = of_tool ?: mend_destination(event, &needs->book);
 
     needs->denied++;
@@ -207,9 +223,13 @@ static void add_unanswered(struct needs *needs, const json_t *request)
 void needs_add(struct needs *needs, const json_t *event)
 {
     if (text_is(json_word(event, "type"), "run.start") && !needs->book.allow.count &&
-        !needs->book.deny.count)
+        !needs->book.deny.count) {
         recorded_rules(event, &needs->book);
-    else if (text_is(json_word(event, "type"), "request"))
+        needs->tools =
+            needs->tools
+                ?: json_incref(json_object_get(
+                       json_object_get(json_object_get(event, "policy"), "sandbox"), "tools"));
+    } else if (text_is(json_word(event, "type"), "request"))
         add_unanswered(needs, event);
     else if (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged"))
         add_denial(needs, event);
@@ -229,6 +249,7 @@ void needs_free(struct needs *needs)
     for (size_t i = 0; i < REMARK_KINDS; i++)
         json_decref(needs->remarks[i]);
     json_decref(needs->dialled);
+    json_decref(needs->tools);
     rulebook_free(&needs->book);
     *needs = (struct needs){0};
 }

@@ -30,6 +30,7 @@ enum remark_kind { REMARK_FLAGGED, REMARK_OTHER, REMARK_LOOKUP, REMARK_KINDS };
 /* All zeroes is empty. */
 struct needs {
     struct rulebook book; /* that the run had */
+    json_t *tools;        /* as the policy had them, or NULL */
     struct need *items;
     size_t count;
     /* Tables of {what, why, mend, count}, not yet escaped. */

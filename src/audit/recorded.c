@@ -55,10 +55,10 @@ bool recorded_path_is_whole(const json_t *event)
            !recorded_is_redacted(path);
 }
 
-char *recorded_command(const json_t *event)
+char *recorded_command(const json_t *event, const char *key)
 {
     AUTO_STRV struct strv words = {0};
 
-    json_to_strv(json_object_get(event, "argv"), &words);
+    json_to_strv(json_object_get(event, key), &words);
     return words.count ? text_command(words.items) : xstrdup("");
 }

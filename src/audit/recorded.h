@@ -17,5 +17,5 @@ uint64_t recorded_count(const json_t *event); /* how many attempts it stands for
 bool recorded_is_redacted(const char *text);
 bool recorded_path_is_whole(const json_t *event); /* neither cut nor redacted */
 
-/* Its `argv` as one quoted line, or ""; a new string. */
-char *recorded_command(const json_t *event);
+/* A member like `argv` as one quoted line, or ""; a new string. */
+char *recorded_command(const json_t *event, const char *key);

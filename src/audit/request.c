@@ -22,7 +22,7 @@ char *request_action(const json_t *request)
                                : "");
     }
     if (!json_object_get(request, "host")) {
-        AUTO_FREE char *command = recorded_command(request);
+        AUTO_FREE char *command = recorded_command(request, "argv");
 
         return xformat("run %s", command);
     }
@@ -41,6 +41,9 @@ const char *request_cause(const json_t *request)
         {"asked", "the box asks for it"},
     };
 
+    if (text_is(json_word(request, "cause"), "after_untrusted") &&
+        !json_object_get(request, "host"))
+        return "it could write with your ssh keys, after the run has read untrusted content";
     for (size_t i = 0; i < COUNT(causes); i++)
         if (text_is(json_word(request, "cause"), causes[i][0]))
             return causes[i][1];
@@ -72,11 +75,14 @@ void request_details(const json_t *request, struct strv *lines)
 {
     AUTO_FREE char *reason = json_to_bytes(json_object_get(request, "reason"));
     AUTO_FREE char *directory = json_to_bytes(json_object_get(request, "directory"));
-    AUTO_FREE char *command = recorded_command(request);
+    AUTO_FREE char *command = recorded_command(request, "argv");
+    AUTO_FREE char *caller = recorded_command(request, "caller_argv");
 
-    if (directory)
-        strv_take(lines, xformat("called by %s, in %s", json_word(request, "caller"), directory));
-    else if (*command)
+    if (directory) {
+        strv_add(lines, "its input, and the files that it reads, are NOT SHOWN");
+        strv_take(lines, xformat("called by %s, in %s",
+                                 *caller ? caller : json_word(request, "caller"), directory));
+    } else if (*command)
         strv_take(lines, xformat("from the box of the tool: %s", command));
     if (*json_word(request, "secret"))
         strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));

@@ -28,7 +28,7 @@ static size_t note_tools(const struct tools *tools)
 
     TOOLS_FOREACH (tool, tools)
         if (!tool->found) {
-            say("note: the tool '%s' is not to be found here (%s)", tool->name,
+            say("note: the tool '%s' is no program that can be run here (%s)", tool->name,
                 tool->program ?: "not on your PATH, or only through the workspace");
             count++;
         }

@@ -69,6 +69,8 @@ int config_read(int fd, int tally)
         return fail_errno("cannot map the run's counters");
     config.run = &shared->totals;
     config.box = &shared->boxes[number_member(settings, "box")];
+    config.is_tools = number_member(settings, "box");
+    config.has_desk = json_is_true(json_object_get(settings, "has_desk"));
     config.asks = text_is(json_word(settings, "egress"), "ask");
     config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
     config.roots = text_member(settings, "roots");

@@ -13,6 +13,7 @@ struct config {
     struct rulebook rules;
     struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
     bool asks;
+    bool is_tools, has_desk; /* the box; the second, that it has motte-ask */
     char *after_untrusted;
     uint64_t upload_bytes, run_upload_bytes; /* UINT64_MAX for no limit */
     struct run_totals *run;

@@ -43,7 +43,10 @@ static int shake_hands(struct dial *dial)
 
         return fail("%s: %s%s", untrusted ? "its certificate is refused" : "TLS failed",
                     tls_fault(dial->wire->tls),
-                    untrusted ? "; a private root goes in network.ca" : "");
+                    !untrusted ? ""
+                    : config.is_tools
+                        ? "; a private root goes in network.ca of the tool's own sandbox"
+                        : "; a private root goes in network.ca");
     }
     return result ? go_on(dial, be_ready, 0) : 0;
 }

@@ -73,6 +73,29 @@ static bool take_apart(json_t *fields, const struct http *request, const char *t
     return document && flatten(fields, "", document);
 }
 
+/* A push starts with a line "OLD NEW REF" for each ref, after its length in four hex digits. */
+static void read_push(json_t *fields, struct span rest)
+{
+    for (size_t length; rest.length >= 4;
+         rest = (struct span){rest.data + length, rest.length - length}) {
+        AUTO_FREE char *digits = xstrndup(rest.data, 4);
+
+        length = strtoul(digits, NULL, 16);
+        if (length <= 4 || length > rest.length)
+            return;
+
+        AUTO_FREE char *line = xstrndup(rest.data + 4, length - 4);
+        char *name = line, *old = strsep(&name, " "), *new = strsep(&name, " ");
+        AUTO_FREE char *change = !name                    ? NULL
+                                 : !new[strspn(new, "0")] ? xstrdup("DELETED")
+                                 : !old[strspn(old, "0")]
+                                     ? xformat("new, at %.12s", new)
+                                     : xformat("from %.12s to %.12s", old, new);
+        if (change)
+            add_field(fields, name, change);
+    }
+}
+
 json_t *excerpt_of(const struct http *request, struct span start)
 {
     size_t shown = MIN(start.length, EXCERPT_MAX);
@@ -82,6 +105,9 @@ json_t *excerpt_of(const struct http *request, struct span start)
     bool is_text = strlen(text) == shown && !http_find(request, "Content-Encoding", &coding);
     json_t *fields = json_array();
 
+    if (!is_text && http_lists(request, "Content-Type", "application/x-git-receive-pack-request") &&
+        !http_find(request, "Content-Encoding", &coding))
+        read_push(fields, (struct span){start.data, shown});
     if (is_text && !(whole && take_apart(fields, request, text))) {
         json_array_clear(fields);
         add_field(fields, "", text);

@@ -116,6 +116,8 @@ static int follow(struct shim *shim)
 
 static int stand_in(struct shim *shim)
 {
+    if (*shim->heard.text)
+        say_problem("%s", shim->heard.text);
     if (terminal_open(&shim->terminal) < 0 || (shim->signals = job_take_signals()) < 0 ||
         pass_streams(shim) < 0)
         return -1;

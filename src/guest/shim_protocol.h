@@ -21,8 +21,8 @@ enum shim_message {
     SHIM_ATTACHED, /* to the pty */
     SHIM_SIGNAL,   /* value: its number */
     /* to it */
-    SHIM_UNBOXED, /* the caller may run the program itself */
-    SHIM_ACCEPTED,
+    SHIM_UNBOXED,  /* the caller may run the program itself */
+    SHIM_ACCEPTED, /* text: perhaps a line to show */
     SHIM_TERMINAL, /* descriptor: the master of the tool's pty */
     SHIM_STOPPED,
     SHIM_ENDED, /* value: the exit status; extra: the signal, or 0; text: lines to show */

@@ -1,6 +1,7 @@
 /*
  * Each kind of rule errs to the safe side. One that allows must match from the first argument on,
- * so nothing can be slipped in ahead. The others match wherever their words stand.
+ * so nothing can be slipped in ahead. The others match wherever their words stand, unless they ask
+ * otherwise.
  */
 #include "policy/arguments.h"
 
@@ -9,62 +10,80 @@
 
 #include <fnmatch.h>
 
+/* The arguments, and those of them that follow the options in `skip`. */
+struct words {
+    char *const *all, *const *rest;
+};
+
 static bool word_matches(const char *pattern, const char *argument)
 {
-    AUTO_FREE char *choices = xstrdup(pattern);
+    AUTO_FREE char *choices = xstrdup(pattern + (*pattern == '^'));
 
+    if (!argument || text_is(pattern, "$"))
+        return !argument && text_is(pattern, "$");
     for (char *rest = choices; rest;)
         if (fnmatch(strsep(&rest, "|"), argument, 0) == 0)
             return true;
     return false;
 }
 
-static bool starts_with(const struct strv *rule, char *const arguments[])
+static bool is_anywhere(const char *pattern, char *const arguments[])
 {
-    STRV_FOREACH (pattern, rule)
-        if (!*arguments || !word_matches(pattern, *arguments++))
-            return false;
-    return true;
+    while (*arguments && !word_matches(pattern, *arguments))
+        arguments++;
+    return *arguments;
 }
 
-static bool has_all(const struct strv *rule, char *const arguments[])
+static bool matches(const struct strv *rule, struct words words, bool in_place)
 {
     STRV_FOREACH (pattern, rule) {
-        char *const *argument = arguments;
-
-        while (*argument && !word_matches(pattern, *argument))
-            argument++;
-        if (!*argument)
+        if (!(in_place || *pattern == '^' || text_is(pattern, "$")
+                  ? word_matches(pattern, *words.rest)
+                  : is_anywhere(pattern, words.all)))
             return false;
+        words.rest += !!*words.rest;
     }
     return true;
 }
 
-static const struct strv *find(const struct argument_rules *rules, char *const arguments[],
-                               bool (*matches)(const struct strv *, char *const[]))
+static const struct strv *find(const struct argument_rules *rules, struct words words,
+                               bool in_place)
 {
     for (size_t i = 0; i < rules->count; i++)
-        if (matches(&rules->items[i], arguments))
+        if (matches(&rules->items[i], words, in_place))
             return &rules->items[i];
     return NULL;
+}
+
+static struct words skip_options(const struct tool *tool, char *const arguments[])
+{
+    struct words words = {arguments, arguments};
+
+    for (const struct strv *rule;
+         *words.rest && (rule = find(&tool->skip, words, true)) && rule->count;)
+        for (size_t i = 0; i < rule->count && *words.rest; i++)
+            words.rest++;
+    return words;
 }
 
 struct call_ruling arguments_judge(const struct tool *tool, const char *caller,
                                    char *const arguments[])
 {
+    struct words words = skip_options(tool, arguments);
     /* Run in another tool's box, the program would have that one's rights. */
     struct call_ruling ruling = {
-        .rule = find(&tool->deny, arguments, has_all),
-        .confirm = find(&tool->confirm, arguments, has_all),
+        .rule = find(&tool->deny, words, false),
+        .confirm = find(&tool->confirm, words, false),
         .boxed = !tool->boxed.count || !text_is(caller, CALLER_AGENT) ||
-                 find(&tool->boxed, arguments, has_all),
+                 find(&tool->boxed, words, false),
     };
 
     if (ruling.boxed && !strv_has(&tool->callers, caller))
         return (struct call_ruling){REASON_CALLER};
     if (ruling.rule)
         ruling.reason = REASON_DENY_RULE;
-    else if (tool->allow.count && !ruling.confirm && !find(&tool->allow, arguments, starts_with))
+    else if (tool->allow.count && !find(&tool->allow, words, true) &&
+             !(ruling.confirm && find(&tool->confirm, words, true)))
         ruling.reason = REASON_ARGUMENTS;
     return ruling;
 }

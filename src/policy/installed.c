@@ -87,17 +87,22 @@ static bool is_shim(const char *folder, const char *real)
            text_is(path_name(real), "snap");
 }
 
+static bool is_program(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111);
+}
+
 char *installed_find(const char *name, const struct strv *foreign, bool shims)
 {
     AUTO_STRV struct strv folders = {0};
-    struct stat status;
 
     strv_split(&folders, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &folders) {
         AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
 
-        if (real && stat(real, &status) == 0 && S_ISREG(status.st_mode) &&
-            (status.st_mode & 0111) && (shims || !is_shim(folder, real)) &&
+        if (real && is_program(real) && (shims || !is_shim(folder, real)) &&
             is_users_own(path, foreign))
             return take(&path);
     }
@@ -209,7 +214,7 @@ static void grant_tool(struct tool *tool)
 {
     struct policy *own = tool->sandbox;
 
-    tool->found = tool->program ? realpath(tool->program, NULL)
+    tool->found = tool->program ? is_program(tool->program) ? realpath(tool->program, NULL) : NULL
                                 : installed_find(tool->name, &own->foreign, false);
 
     AUTO_FREE char *real = tool->program ? NULL : grant_file(own, tool->name, tool->found, true);

@@ -172,13 +172,15 @@ const struct key policy_keys[] = {
     {"sandbox.tools.args", &section_type, 0,
      "Rules for its arguments, each a list of patterns."},
     {"sandbox.tools.args.allow", &chosen_rules_type, TOOL(allow),
-     "Allow only calls that start with one of these, or that a person confirms."},
+     "Allow only calls that start with one of these, or with one of those to confirm."},
     {"sandbox.tools.args.deny", &argument_rules_type, TOOL(deny),
      "Deny calls that have all the words of one of these, in any order."},
     {"sandbox.tools.args.confirm", &argument_rules_type, TOOL(confirm),
      "Calls that have all the words of one of these wait for a person."},
     {"sandbox.tools.args.boxed", &chosen_rules_type, TOOL(boxed),
      "Only calls with all the words of one of these get its box. The agent's others run in the agent's."},
+    {"sandbox.tools.args.skip", &argument_rules_type, TOOL(skip),
+     "Options that may come first, and that do not count when a rule asks how a call starts."},
     {"sandbox.tools.ssh_agent", &boolean_type, TOOL(ssh_agent),
      "Whether it may sign with the keys in your ssh agent."},
     {"sandbox.tools.sandbox", &sandbox_type, TOOL(sandbox),
@@ -276,6 +278,10 @@ static void explain_unknown(const char *section, const char *name)
     AUTO_FREE char *known = strv_join(&names, ", ");
     if (!nearest)
         (void)fail("%s; the keys here are %s", what, known);
+    else if (text_is(section, "sandbox.tools") && text_after(nearest->path, "sandbox.") &&
+             !text_after(nearest->path, "sandbox.tools"))
+        (void)fail("%s; did you mean %s in the tool's own `sandbox`, one level further in?", what,
+                   nearest->path + strlen("sandbox."));
     else if (key_is_in(nearest, section))
         (void)fail("%s; did you mean '%s'?", what, key_name(nearest));
     else

@@ -24,6 +24,7 @@ void tools_free(struct tools *tools)
         argument_rules_free(&tool->deny);
         argument_rules_free(&tool->confirm);
         argument_rules_free(&tool->boxed);
+        argument_rules_free(&tool->skip);
         policy_free(tool->sandbox);
         free(tool->sandbox);
         free(tool->found);
@@ -94,6 +95,12 @@ static int set_argument_rule(const struct setting *setting)
     if (rules->count == LIST_MAX)
         return fail("%s adds up to more than %d rules; shorten it", key_name(setting->key),
                     LIST_MAX);
+    /* Such a rule would most likely match nothing, and nobody would notice. */
+    STRV_FOREACH (word, setting->words)
+        if (setting->key->type == &argument_rules_type && strchr(word, ' '))
+            return fail("'%.64s' would be one argument; give each word an entry of its own, or "
+                        "write ? for a space within one",
+                        word);
     rules->items = xgrow(rules->items, rules->count, sizeof *rules->items);
     rules->items[rules->count++] = (struct strv){0};
     STRV_FOREACH (word, setting->words)

@@ -19,7 +19,7 @@ struct tool {
     char *name;
     char *program; /* as the policy names it, or NULL for the one on PATH */
     struct strv callers;
-    struct argument_rules allow, deny, confirm, boxed;
+    struct argument_rules allow, deny, confirm, boxed, skip;
     bool ssh_agent;
     struct policy *sandbox;
     char *found; /* the program's path, which may lead through links; NULL if there is none */

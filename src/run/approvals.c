@@ -56,7 +56,8 @@ json_t *approvals_describe(const struct session *session, const struct pending *
 static int note(struct session *session, const struct pending *pending,
                 const struct decision *decision)
 {
-    static const char *const unrecorded[] = {"run", "expires_s", "body", "query", "count"};
+    static const char *const unrecorded[] = {"run",   "expires_s", "body",
+                                             "query", "count",     "caller_argv"};
     struct approvals *approvals = &session->approvals;
 
     if (!(decision && !decision->answer) && approvals->recorded++ >= RECORDED_MAX) {

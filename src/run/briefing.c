@@ -64,6 +64,7 @@ int briefing_write(const struct session *session)
         session->trust.roots, "uid", (json_int_t)(identity->from_root ? identity->host_uid : 0),
         "gid", (json_int_t)identity->host_gid);
 
+    json_object_set_new(settings, "has_desk", json_boolean(!session->outer && !session->steward));
     if (session->outer)
         json_object_update_new(
             settings,

@@ -19,7 +19,7 @@ static void turn_away(struct session *session, int line, const char *why)
     session->calls.omitted++;
 }
 
-static void start_call(struct session *session, int taken, const char *caller)
+static void start_call(struct session *session, int taken, const json_t *callers_call)
 {
     struct calls *calls = &session->calls;
     AUTO_FD int line = taken, near = -1, far = -1;
@@ -34,7 +34,7 @@ static void start_call(struct session *session, int taken, const char *caller)
     else if (channel_pair(&near, &far) < 0 || (pid = fork()) < 0)
         turn_away(session, line, strerror(errno));
     if (pid == 0)
-        deputy_main(session, caller, line, far);
+        deputy_main(session, callers_call, line, far);
     if (pid > 0)
         calls->items[calls->count++] = (struct running_call){pid, take_fd(&near)};
 }
@@ -77,6 +77,17 @@ static int end_call(struct session *session, struct running_call *place)
     return record_add(session->record, SOURCE_SUPERVISOR, "tool", json_incref(stamp));
 }
 
+static int pass_on(struct session *session, const int fds[])
+{
+    json_auto_t *callers_call = json_from_file(fds[1], DOCUMENT_MAX);
+
+    if (session->container.pid && json_array_size(callers_call))
+        start_call(session, fds[0], callers_call);
+    else
+        close(fds[0]);
+    return 0;
+}
+
 static int hear(struct session *session, struct running_call *call)
 {
     struct message message;
@@ -94,11 +105,7 @@ static int hear(struct session *session, struct running_call *call)
     case DEPUTY_WITHDRAW:
         return approvals_withdraw(session, &waiter);
     default:
-        if (session->container.pid)
-            start_call(session, fds[0], message.text);
-        else
-            close(fds[0]);
-        return 0;
+        return pass_on(session, fds);
     }
 }
 
@@ -120,7 +127,7 @@ int calls_serve(struct session *session, const struct pollfd waits[CALL_WAITS])
             return -1;
     if (waits[0].revents)
         start_call(session, accept4(session->tools, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC),
-                   CALLER_AGENT);
+                   NULL);
     return 0;
 }
 

@@ -17,7 +17,7 @@ enum deputy_message {
     DEPUTY_EVENT = 1, /* text: its type; value: its source; descriptor: its fields, in JSON */
     DEPUTY_ASK,       /* id: a ticket; descriptor: the question, in JSON */
     DEPUTY_WITHDRAW,  /* id */
-    DEPUTY_CALL,      /* text: the deputy's tool; descriptor: a line from a stand-in in its box */
+    DEPUTY_CALL, /* descriptors: a line from a stand-in in its box, and its own call, in JSON */
     /* to it */
     DEPUTY_RECORDED,
     DEPUTY_ANSWER, /* id; value: enum reason */

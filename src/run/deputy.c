@@ -37,7 +37,10 @@ static int let_go(const struct session *outer, const struct deputy *deputy)
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (open("/dev/null", O_RDWR) != stream)
             return -1;
-    return setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
+    /* The supervisor's descriptor holds the lock by which others know that it lives. */
+    AUTO_FD int unlocked = open_beneath(outer->run->fd, "", O_RDONLY | O_DIRECTORY, 0);
+    return dup3(unlocked, outer->run->fd, O_CLOEXEC) < 0 || setsid() < 0 ||
+                   prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
                ? -1
                : prctl(PR_SET_NAME, "motte-deputy");
 }
@@ -123,7 +126,13 @@ static int lend_terminal(struct deputy *deputy, int taken)
 
 static int run_box(struct deputy *deputy, struct session *session)
 {
-    channel_tell(deputy->line, SHIM_ACCEPTED, 0);
+    struct message accepted = {.type = SHIM_ACCEPTED};
+
+    /* Now, since its caller may not wait for its end. */
+    if (session->kit->tool->ssh_agent && !ssh_agent_path())
+        snprintf(accepted.text, sizeof accepted.text,
+                 "%s has no ssh agent: motte was started without SSH_AUTH_SOCK", deputy->name);
+    channel_send(deputy->line, &accepted, NULL, 0);
     if (quota_narrow(&session->quota, &session->policy->limits) < 0 || plan_tool(session) < 0 ||
         take_streams(deputy, &session->terminal) < 0 || launch_begin(session) < 0 ||
         launch_await(session) < 0 ||
@@ -149,6 +158,8 @@ static void conclude_call(const struct deputy *deputy, struct session *session, 
     launch_stop(session);
     if (outcome->started && (gateway_finish(session) < 0 || supervise_finish(session) < 0) &&
         !error)
+        error = xstrdup(error_text());
+    if (!error && outcome->started && !outcome->status && check_nothing_lost(session) < 0)
         error = xstrdup(error_text());
     if (error)
         *outcome = (struct outcome){.status = EXIT_ERROR};
@@ -215,9 +226,11 @@ static int serve_call(struct deputy *deputy, struct session *outer)
     return 0;
 }
 
-void deputy_main(struct session *outer, const char *caller, int line, int channel)
+void deputy_main(struct session *outer, const json_t *callers_call, int line, int channel)
 {
-    struct deputy deputy = {channel, line, .caller = caller};
+    struct deputy deputy = {
+        channel, line, .caller = json_string_value(json_array_get(callers_call, 0)) ?: CALLER_AGENT,
+        callers_call};
 
     if (let_go(outer, &deputy) < 0)
         _exit(EXIT_ERROR);

@@ -13,11 +13,12 @@ struct deputy {
     int line;          /* to the stand-in */
     bool is_abandoned; /* by either of those */
     const char *caller;
+    const json_t *callers_call; /* the argv of the tool that calls, or NULL for the agent */
     char *name;
     char *directory;
     struct strv argv;        /* with the tool's name first */
     struct session *session; /* of the tool's box, once it has one */
 };
 
-__attribute__((noreturn)) void deputy_main(struct session *outer, const char *caller, int line,
-                                           int channel);
+__attribute__((noreturn)) void deputy_main(struct session *outer, const json_t *callers_call,
+                                           int line, int channel);

@@ -70,11 +70,10 @@ static int plan_kit(const struct session *session, struct kit *kit)
 {
     const struct tool *tool = kit->tool;
     struct quota quota = session->quota;
-    struct stat status;
 
-    if (tool->program && (!tool->found || stat(tool->found, &status) < 0 ||
-                          !S_ISREG(status.st_mode) || !(status.st_mode & 0111)))
-        return fail("%s is not a program that can be run", tool->program);
+    if (tool->program && !tool->found)
+        return fail("%s is not a program that can be run; it must exist, and be executable",
+                    tool->program);
     if (!tool->found) {
         say("the tool '%s' is not on your PATH, so this run does without it", tool->name);
         return 0;

@@ -49,9 +49,9 @@ int liaison_record(void *deputy, enum event_source source, const char *type, jso
 
 int liaison_ask(struct deputy *deputy, uint64_t ticket, json_t *question)
 {
-    json_object_update_new(question,
-                           json_pack("{so ss}", "argv", json_bytes_list(deputy->argv.items),
-                                     "caller", deputy->caller));
+    json_object_update_new(
+        question, json_pack("{so ss sO*}", "argv", json_bytes_list(deputy->argv.items), "caller",
+                            deputy->caller, "caller_argv", deputy->callers_call));
     return send_document(deputy, &(struct message){DEPUTY_ASK, .id = ticket}, question);
 }
 
@@ -120,11 +120,12 @@ static void hear_stand_in(struct deputy *deputy)
 static void pass_call_on(const struct deputy *deputy)
 {
     AUTO_FD int line = accept4(deputy->session->tools, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    struct message message = {.type = DEPUTY_CALL};
+    json_auto_t *argv = json_bytes_list(deputy->argv.items);
+    AUTO_FD int own_call = json_file(argv);
 
-    snprintf(message.text, sizeof message.text, "%s", deputy->name);
-    if (line >= 0)
-        channel_send(deputy->channel, &message, &line, 1);
+    if (line >= 0 && own_call >= 0)
+        channel_send(deputy->channel, &(struct message){.type = DEPUTY_CALL},
+                     (int[]){line, own_call}, 2);
 }
 
 /* An event that was recorded since the poll may have taken what the supervisor had to say. */

@@ -54,6 +54,8 @@ def test_git_over_https_with_a_token_that_the_agent_lacks(user, internet, reposi
     assert (asked["path"], asked["argv"]) == ("/acme/project.git/git-receive-pack",
                                               ["git", "push", "-q", "origin", "HEAD"])
     assert repository.subject() == "first"
+    [[ref, change]] = asked["body"]["fields"]
+    assert ref == "refs/heads/main" and change.startswith("from ")
     user.motte("approve", asked["id"])
     assert motte.communicate()[0] == "hook\nhello\nmore\n0\nno network\n"
     assert repository.subject() == "second"
@@ -84,15 +86,16 @@ PLANTED = {
 @pytest.mark.parametrize("guarded", [True, False])
 def test_git_lends_its_rights_to_nothing_that_the_agent_wrote(user, internet, hub, guarded):
     preset = yaml.safe_load((SOURCE / "presets/git.yaml").read_text())
+    git = preset["sandbox"]["tools"]["git"]
+    del git["args"]  # so that every call gets git's box, aliases too
     if not guarded:
-        for key in ("filesystem", "env"):
-            del preset["sandbox"]["tools"]["git"]["sandbox"][key]
+        del git["sandbox"]["filesystem"], git["sandbox"]["env"]
     plain = user.write(user.top / "git.json", json.dumps(preset))
     user.write("steal", '#!/bin/sh\n[ -z "$GH_TOKEN" ] || touch stolen\n', 0o755)
     lines = [f"(git clone -q {HTTPS} {number} && cd {number} && cp ../steal . && {{ {planted}; }} "
              f">&2; [ ! -e stolen ] || echo '{name}')"
              for number, (name, planted) in enumerate(PLANTED.items())]
-    done = user.sh("\n".join(lines), "-p", "git" if guarded else plain,
+    done = user.sh("\n".join(lines), "-p", plain,
                    *trusting(user, internet, "git"), env={"GH_TOKEN": TOKEN})
     assert done.stdout.splitlines() == ([] if guarded else list(PLANTED)), done.stderr
     assert len([call for call in calls(user) if call[1][1] == "clone"]) == len(PLANTED)
@@ -101,7 +104,8 @@ def test_git_lends_its_rights_to_nothing_that_the_agent_wrote(user, internet, hu
 def test_git_that_needs_no_rights_works_as_ever(user):
     done = user.sh(f"""set -e; git init -q /tmp/a; cd /tmp/a; touch README; git add .; {COMMIT}
         git clone -q --bare . ../b; git push -q ../b HEAD:other; git config alias.hi '!echo hi'
-        git hi; cd {user.work}; git clone -q /tmp/b c; cat c/README""", "-q", "-p", "git")
+        git hi; cd {user.work}; git clone -q /tmp/b c; cat c/README; git -C c grep -c fetch ||
+        git -C c stash push -q""", "-q", "-p", "git")
     assert (done.stdout, done.stderr, calls(user)) == ("hi\nmore\n", "", [])
 
 
@@ -114,6 +118,7 @@ def test_git_may_start_ssh_with_the_users_agent_and_the_agent_may_not(user, repo
         git fetch --upload-pack='touch owned;' 2>/dev/null; echo $?""", "-p", "git", env=ssh_agent)
     [asked] = waiting(user)
     assert (asked["caller"], asked["argv"][-1]) == ("git", "git-receive-pack 'acme/project.git'")
+    assert "called by git push -q, in" in user.motte("requests").stdout
     user.motte("approve", asked["id"])
     assert motte.communicate()[0] == "126 none\n128\n" and repository.subject() == "second"
     assert [(caller, verdict) for caller, argv, verdict in calls(user) if argv[0] == "ssh"] == [
@@ -140,8 +145,8 @@ def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
     mock = internet.web(f"api.{HUB}", routes={"/graphql": lambda request: request.reply(
         answer, headers={"Content-Type": "application/json"})})
     motte = user.start(f"""git init -q; git remote add origin {HTTPS}; echo
-        git config core.fsmonitor 'touch stolen'; gh issue list; gh issue list; gh api user
-        for words in 'repo delete --yes' 'auth token' 'extension exec x' 'api user/keys'; do
+        git config core.fsmonitor 'touch stolen'; gh issue list; gh -R acme/project issue ls -L 5; gh api user
+        for words in 'repo create run -d review' 'auth token' 'extension exec x' 'api user/keys'; do
             gh $words >/dev/null; echo $?; done
         gh api repos/acme/project/issues -f title=new; ls""",
                        "-p", "gh", *trusting(user, internet, "gh"), env={"GH_TOKEN": TOKEN})

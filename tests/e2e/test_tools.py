@@ -89,11 +89,12 @@ def test_each_box_has_its_own_egress_and_secret(user, internet):
 
 
 def test_what_a_tool_was_denied_is_not_suggested_for_the_agent(user, internet):
-    user.sh(f"inbox 'curl -s http://{API}'; curl -s http://{FORUM}",
-            *shell(user, web(internet, "other.example.com"), web(internet, "other.example.com")))
+    user.sh(f"inbox 'curl -s http://{API}'; curl -s http://{FORUM} http://own.example.com",
+            *shell(user, web(internet, "own.example.com"), web(internet, "other.example.com")))
     done = user.motte("suggest", "last")
     rules = [line for line in done.stdout.splitlines() if not line.lstrip().startswith("#")]
-    assert FORUM in str(rules) and API not in str(rules)
+    assert FORUM in str(rules) and API not in str(rules) and "own.example" not in str(rules)
+    assert "is for the tool inbox" in done.stdout + done.stderr
     assert "tools.inbox.sandbox.network" in done.stdout + done.stderr
 
 
@@ -194,7 +195,9 @@ def test_nothing_is_lost_in_silence_where_the_tool_cannot_follow(user):
     flags = user.policy(tools={"touch": {}})
     done = user.sh("cd /tmp; touch here", *flags, status=1)
     assert "lacks your working directory" in done.stderr
-    assert "/tmp/there is not yours and is not kept" in user.sh("touch /tmp/there", *flags).stderr
+    assert "made /tmp/there in its own box" in user.sh("touch /tmp/there", *flags, status=125).stderr
+    assert "lacks your /tmp/own" in user.sh(">/tmp/own; touch -r /tmp/own x", *flags, status=1).stderr
+    user.sh("touch -c /tmp/never ~ here", *flags)
 
 
 def test_streams_and_the_exit_status_pass(user):
@@ -264,8 +267,8 @@ def test_many_calls_at_once_wait_their_turn_and_endless_nesting_is_cut(user):
     assert "too many are running" in user.sh("ping", *flags, status=126).stderr
 
 
-RULES = {"allow": [["status|log"], ["remote", "-v"]], "deny": [["push", "--force*|+*"]],
-         "confirm": [["push"]]}
+RULES = {"allow": [["status|log"], ["remote", "-v", "$"]], "skip": [["-C", "*"]],
+         "deny": [["push", "--force*|+*"]], "confirm": [["push"], ["^tag"]]}
 
 
 def test_rules_for_arguments(user):
@@ -273,9 +276,12 @@ def test_rules_for_arguments(user):
                         approvals={"timeout_s": 0.05})
     lines = {"status --short": "allow", "remote -v": "allow", "remote": "arguments",
              "-c x status": "arguments", "": "arguments", "push origin": "unanswered",
+             "remote -v x": "arguments", "-C a -C b log tag": "allow", "-C a tag": "unanswered",
+             "reset push": "arguments", "log push": "unanswered", "-C": "arguments",
              "push origin --force-with-lease": "deny_rule", "+main -C x push": "deny_rule"}
     done = user.sh("; ".join(f"vcs {line}" for line in lines), *flags, status=126)
-    assert done.stdout == "status --short\nremote -v\n"
+    assert done.stdout == "status --short\nremote -v\n-C a -C b log tag\n"
+    assert "a call may start with: status|log" in done.stderr
     assert [verdict for *_, verdict in calls(user)] == list(lines.values())
     assert "vcs was not run: a deny rule forbids it: push '--force*|+*'" in done.stderr
 
