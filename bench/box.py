@@ -20,6 +20,14 @@ def start(bench: Bench) -> None:
     row("", copied, "bubblewrap, /usr only", least)
 
 
+def process(bench: Bench) -> None:
+    bench.enter("small", 20)
+    for what, flags in [("--inputs none", ["--inputs", "none"]), ("copy_in of 20 files", [])]:
+        ours, container = bench.race([bench.box("--boundary", "process", *flags, "/bin/true"),
+                                      bench.box(*flags, "/bin/true")], 100)
+        row(f"process, {what}", ours, "container", container, 1.0)
+
+
 def tool(bench: Bench) -> None:
     calls = 20
     bench.enter("small", 20)
@@ -64,4 +72,5 @@ def memory(bench: Bench) -> None:
         row(f"supervisor's peak MiB, {files} files", peak, "the most allowed", 5, 1.0)
 
 
-PARTS = {"start": start, "tool": tool, "tree": tree, "compile": compiling, "memory": memory}
+PARTS = {"start": start, "tool": tool, "tree": tree, "compile": compiling, "memory": memory,
+         "process": process}

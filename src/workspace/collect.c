@@ -8,6 +8,7 @@
 #include "workspace/collect.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
@@ -21,6 +22,7 @@ struct collector {
     const struct content *content;
     struct changes *changes;
     uint64_t budget;
+    int64_t copied_ns;
 };
 
 /* One folder in both layers. A side on which it is no folder has -1. */
@@ -29,6 +31,7 @@ struct layers {
     bool is_opaque; /* nothing of the lower side shows through */
     const char *path;
     int depth;
+    bool may_have_moved; /* it, or a folder above it */
 };
 
 /* One name in one layer. */
@@ -146,6 +149,16 @@ static bool is_marked_opaque(int fd)
     return fgetxattr(fd, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
+/* No program can set a change time back, and to move a file or a folder changes its own. */
+static bool is_as_copied(const struct collector *collector, const struct layers *above,
+                         const struct side *after)
+{
+    const struct timespec *changed = &after->status.st_ctim;
+
+    return !above->may_have_moved && after->node.kind != KIND_NONE &&
+           changed->tv_sec * NS_PER_S + changed->tv_nsec < collector->copied_ns;
+}
+
 static int collect_folder(struct collector *collector, const struct layers *layers);
 
 static int collect_name(struct collector *collector, const struct layers *above, const char *name)
@@ -156,6 +169,12 @@ static int collect_name(struct collector *collector, const struct layers *above,
 
     if (side_stat(&before) < 0 || side_stat(&after) < 0)
         return fail_errno("cannot look at %s", path);
+
+    bool is_old = is_as_copied(collector, above, &after);
+    if (is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
+        before.status.st_size == after.status.st_size &&
+        time_of(&before.status) == time_of(&after.status))
+        return 0;
 
     const char *limit = past_limits(collector, path, above->depth + 1, &after);
     if (limit) {
@@ -171,8 +190,11 @@ static int collect_name(struct collector *collector, const struct layers *above,
     }
 
     struct layers below = {after.node.kind == KIND_DIR ? after.fd : -1,
-                           before.node.kind == KIND_DIR ? before.fd : -1, above->is_opaque, path,
-                           above->depth + 1};
+                           before.node.kind == KIND_DIR ? before.fd : -1,
+                           above->is_opaque,
+                           path,
+                           above->depth + 1,
+                           !is_old};
     below.is_opaque |= below.upper < 0 || is_marked_opaque(below.upper);
     return collect_folder(collector, &below);
 }
@@ -191,10 +213,10 @@ static int collect_folder(struct collector *collector, const struct layers *laye
     return 0;
 }
 
-int collect(size_t tree, int upper, int lower, bool is_whole, const struct content *content,
+int collect(size_t tree, int upper, int lower, int64_t copied_ns, const struct content *content,
             struct changes *changes)
 {
-    struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX};
+    struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX, copied_ns};
 
-    return collect_folder(&collector, &(struct layers){upper, lower, is_whole, "", 0});
+    return collect_folder(&collector, &(struct layers){upper, lower, copied_ns > 0, "", 0});
 }

@@ -5,8 +5,9 @@
 #include "workspace/content.h"
 
 /* Adds the differences, in order, and keeps their contents. `upper` is left as it was. If it
- * `is_whole`, what it lacks was deleted. */
-int collect(size_t tree, int upper, int lower, bool is_whole, const struct content *content,
+ * is a real copy, what it lacks was deleted, and `copied_ns` is when it was complete; for an
+ * overlay that is 0. */
+int collect(size_t tree, int upper, int lower, int64_t copied_ns, const struct content *content,
             struct changes *changes);
 
 /*

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "workspace/node.h"
 #include "workspace/sensitive.h"
+#include "workspace/times.h"
 
 enum { PLAN_FORMAT = 1, LINK_HOPS_MAX = 40 };
 
@@ -37,12 +38,14 @@ int plan_write(const struct run *run, const struct plan *plan)
 int plan_read(const struct run *run, struct plan *plan)
 {
     json_auto_t *document = NULL;
+    struct stat status;
 
     if (json_read_at(run->fd, plan_file, PLAN_FORMAT, &document) < 0)
         return -1;
 
     const json_t *trees = json_object_get(document, "trees");
     plan->is_live = json_is_true(json_object_get(document, "live"));
+    plan->written_ns = fstatat(run->fd, plan_file, &status, 0) < 0 ? 1 : time_of(&status);
     plan->is_whole = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "masked"), &plan->masked);

@@ -5,7 +5,8 @@
 
 struct plan {
     bool is_live;
-    bool is_whole; /* an upper folder is a real copy, and no overlay's */
+    bool is_whole;      /* an upper folder is a real copy, and no overlay's */
+    int64_t written_ns; /* of this plan, by its file system's clock; set by plan_read */
     size_t tree_count;
     struct {
         char *path;

@@ -28,7 +28,7 @@ static int collect_overlay(const struct run *run, const struct plan *plan, size_
         return fail_errno("cannot open %s", plan->trees[tree].lower);
     if (content->fd < 0 && content_open(run, content) < 0)
         return -1;
-    return collect(tree, upper, lower, plan->is_whole, content, changes);
+    return collect(tree, upper, lower, plan->is_whole ? plan->written_ns : 0, content, changes);
 }
 
 /* Only what was masked is passed over: a new file is reported even if `hide` would match it. */

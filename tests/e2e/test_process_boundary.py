@@ -54,6 +54,7 @@ def test_host_files_are_unreadable_until_granted(user):
     user.write(user.home / "data/open", "open")
     lines = [f"open('{key}')", f"open('{key.parent}/open')", f"os.listdir('{user.home}')",
              f"open('{key}', 'a')", "open('/tmp/motte-test', 'w')", f"open('/proc/{os.getpid()}/cmdline')",
+             "open('/proc/self/net/tcp')",
              f"open('{user.state}/runs/%s/events.jsonl' % os.environ['MOTTE_RUN'])"]
     assert tries(user, lines) == []
     assert tries(user, lines, "--read", user.home, "--inputs", "none") == lines[:3]
@@ -190,6 +191,14 @@ def test_copy_in_is_a_real_copy_that_is_reviewed(user):
     assert sorted(os.listdir(user.work)) == [".env", ".git", "changed", "kept", "later", "there"]
     assert user.host("git", "log", "--format=%s").stdout == "first\n"
     assert not list(user.state.glob("runs/*/box")) and not list(user.state.glob("runs/*/upper"))
+
+
+def test_a_change_that_keeps_sizes_and_times_is_still_found(user):
+    for name in ("a/x", "b/x", "c/x", "d/x", *(f"z/{number}" for number in range(300))):
+        os.utime(user.write(name, name[0]), (1, 1))
+    user.sh("mv a t; mv b a; mv t b; printf e >c/x; touch -r d/x c/x", *PROCESS)
+    user.motte("apply", "last")
+    assert [(user.work / name / "x").read_text() for name in "abcd"] == list("baed")
 
 
 @pytest.mark.parametrize("inputs, seen", [("read_only", "text"), ("live", "textmore"), ("none", "")])

@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "confine/filter.h"
 #include "gateway/dns.h"
+#include "gateway/front.h"
 #include "gateway/hello.h"
 #include "gateway/http.h"
 #include "gateway/scrub.h"
@@ -230,6 +231,40 @@ TEST(the_gateways_filter_leaves_it_only_the_network)
     assert_int_equal(powers(true), 1);
 }
 
+static void assert_front(const char *said, enum front expected, const char *target,
+                         const char *left)
+{
+    AUTO_BUFFER struct buffer in = {0};
+    struct endpoint found;
+
+    buffer_add_text(&in, said);
+    assert_int_equal(front_read(&in, &found), expected);
+    if (!target)
+        return;
+    assert_string_equal(endpoint_text(found.host, found.port).text, target);
+    assert_made(xstrndup(buffer_span(&in).data, buffer_length(&in)), left);
+}
+
+TEST(a_request_to_the_proxy_names_its_target)
+{
+    assert_front("CONNECT A.example.com:22 HTTP/1.1\r\nHost: x\r\n\r\nSSH", FRONT_TUNNEL,
+                 "a.example.com:22", "SSH");
+    assert_front("GET http://a.example.com/b?c HTTP/1.1\r\n\r\n", FRONT_REQUEST, "a.example.com:80",
+                 "GET /b?c HTTP/1.1\r\n\r\n");
+    assert_front("GET http://[::2]:81?c HTTP/1.1\r\n\r\n", FRONT_REQUEST, "[::2]:81",
+                 "GET /?c HTTP/1.1\r\n\r\n");
+    assert_front("CONNECT a.example.com:22 HTTP/1.1\r\n", FRONT_PARTIAL, NULL, NULL);
+    for (const char *const *bad =
+             (const char *const[]){"CONNECT a.example.com HTTP/1.1", "GET /a HTTP/1.1",
+                                   "GET http:// HTTP/1.1", "GET http://a@b.example.com/ HTTP/1.1",
+                                   "GET https://a.example.com/ HTTP/1.1", "", NULL};
+         *bad; bad++) {
+        AUTO_FREE char *head = xformat("%s\r\n\r\n", *bad);
+
+        assert_front(head, FRONT_MALFORMED, NULL, NULL);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +272,7 @@ int main(void)
         cmocka_unit_test(a_hello_with_two_names_is_refused),
         cmocka_unit_test(damaged_hellos_and_queries_give_only_clean_names),
         cmocka_unit_test(no_field_of_a_damaged_request_can_hold_a_line_break),
+        cmocka_unit_test(a_request_to_the_proxy_names_its_target),
         cmocka_unit_test(scrubbing_holds_under_any_split),
         cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
         cmocka_unit_test(damaged_frames_never_bring_the_secret_through),

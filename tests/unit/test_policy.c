@@ -1,5 +1,6 @@
 /* What `motte check` cannot reach: flags, and the struct itself. tests/e2e has the files. */
 #include "base/alloc.h"
+#include "policy/arguments.h"
 #include "policy/duration.h"
 #include "policy/keys.h"
 #include "unit.h"
@@ -189,6 +190,47 @@ TEST(every_key_can_be_found_and_has_a_schema)
     }
 }
 
+TEST(calls_are_judged_by_their_caller_and_their_arguments)
+{
+    static const struct {
+        const char *caller, *line;
+        enum reason reason;
+        bool confirm, boxed;
+    } calls[] = {
+        {"agent", "log -n 1"},
+        {"agent", "-C a -C b push", REASON_NONE, true, true},
+        {"agent", "log push", REASON_NONE, true},
+        {"agent", "reset push", REASON_ARGUMENTS, true},
+        {"agent", "-f a push", REASON_DENY_RULE, true},
+        {"agent", "remote"},
+        {"agent", "remote add", REASON_ARGUMENTS},
+        {"agent", "-C", REASON_ARGUMENTS},
+        {"agent", "", REASON_ARGUMENTS},
+        {"gh", "log", REASON_NONE, false, true},
+        {"git", "log", REASON_CALLER},
+    };
+    AUTO_POLICY struct policy policy = {0};
+
+    assert_int_equal(
+        load("sandbox: {tools: {gh: {}, git: {callers: [agent, gh], args: {skip: [[-C, '*']], "
+             "allow: [[log|show], [remote, $]], confirm: [[push]], deny: [[push, '-f*']], boxed: "
+             "[[^push]]}}}}",
+             NULL, &policy),
+        0);
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        AUTO_STRV struct strv argv = {0};
+
+        strv_add(&argv, "git");
+        strv_split(&argv, calls[i].line, " ");
+
+        struct call_ruling ruling =
+            arguments_judge(tools_find(&policy.tools, "git"), calls[i].caller, argv.items + 1);
+        assert_int_equal(ruling.reason, calls[i].reason);
+        assert_int_equal(ruling.confirm, calls[i].confirm);
+        assert_int_equal(ruling.boxed, calls[i].boxed);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +241,7 @@ int main(void)
         cmocka_unit_test(errors_name_the_flag_and_leave_the_policy_alone),
         cmocka_unit_test(a_home_with_odd_characters_is_literal_in_a_pattern),
         cmocka_unit_test(durations),
+        cmocka_unit_test(calls_are_judged_by_their_caller_and_their_arguments),
         cmocka_unit_test(any_damage_gives_a_policy_or_an_error_with_a_place),
         cmocka_unit_test(every_key_can_be_found_and_has_a_schema),
     };

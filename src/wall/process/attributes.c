@@ -59,7 +59,8 @@ static bool may_change(const struct steward *steward, int fd, const struct stat 
     AUTO_FREE char *path = path_of_fd(fd);
 
     return status->st_uid == geteuid() &&
-           (*path != '/' || (text_after(path, "/memfd:") && !status->st_nlink) ||
+           (text_after(path, "pipe:") || text_after(path, "socket:") ||
+            (text_after(path, "/memfd:") && !status->st_nlink) ||
             path_within_any(path, &steward->writable));
 }
 

@@ -21,15 +21,26 @@ struct keeper {
 
 /* The command */
 
+/* Only the first process can have these: a rule needs a file that exists. Not net/, the host's. */
+static void allow_own_facts(const struct landlock *rules)
+{
+    static const char *const names[] = {"auxv",  "cmdline", "fd",    "limits", "maps",
+                                        "smaps", "stat",    "statm", "status"};
+    AUTO_FD int self = open("/proc/self", O_PATH | O_CLOEXEC);
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        AUTO_FD int fd = openat(self, names[i], O_PATH | O_CLOEXEC);
+
+        landlock_allow(rules, fd, LANDLOCK_READ);
+    }
+}
+
 static int confine(const struct keeper *keeper)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     struct landlock *rules = &keeper->steward->rules;
-    AUTO_FD int self = open("/proc/self", O_PATH | O_CLOEXEC);
-
-    if (landlock_allow(rules, self, LANDLOCK_READ) < 0)
-        return fail_errno("cannot grant /proc/self");
+    allow_own_facts(rules);
     /* Under no_new_privs, not even root gets a capability back at an exec. */
     if (streams_enter(keeper->spec->streams, rules) < 0 || landlock_enforce(rules) < 0)
         return -1;

@@ -30,7 +30,6 @@ static const char *const host_facts[] = {
     "/proc/sys/vm",
     "/proc/sys/kernel/osrelease",
     "/proc/sys/kernel/random",
-    "/sys/fs/cgroup",
 };
 
 static int allow(const struct steward *steward, const char *path, unsigned rights, bool follow)
@@ -155,10 +154,13 @@ int rules_from_view(struct steward *steward, const struct view *view)
     for (size_t i = 0; i < view->count; i++)
         if (allow_node(steward, view, &view->nodes[i]) < 0)
             return -1;
-    for (size_t i = 0; i < COUNT(host_facts); i++)
+    _Static_assert(COUNT(host_facts) <= COUNT(steward->pins), "room for all");
+    for (size_t i = 0; i < COUNT(host_facts); i++) {
+        steward->pins[steward->pin_count++] = open(host_facts[i], O_PATH | O_CLOEXEC);
         if (!find_guard(view, host_facts[i], false) &&
             allow(steward, host_facts[i], LANDLOCK_READ, true) < 0)
             return -1;
+    }
     return allow(steward, root, USE, false) < 0 || allow_writing(steward, scratch, true) < 0
                ? -1
                : allow_writing(steward, home, true);

@@ -169,6 +169,8 @@ void steward_free(struct steward **pointer)
     free(steward->folder);
     free(steward->directory);
     fd_close(&steward->rules.fd);
+    while (steward->pin_count)
+        fd_close(&steward->pins[--steward->pin_count]);
     strv_free(&steward->writable);
     strv_free(&steward->own);
     strv_free(&steward->sockets);

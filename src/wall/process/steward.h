@@ -22,6 +22,8 @@ struct steward {
     char *folder;    /* in the run's: the box's home, its temporary files, motte's for it */
     char *directory; /* where the command starts */
     struct landlock rules;
+    int pins[16]; /* a file in /proc that nobody has open may get a new inode, and lose its rule */
+    size_t pin_count;
     struct strv writable; /* real paths */
     struct strv own;      /* those of them that no host's process has sockets in */
     struct strv sockets;  /* the host's that the policy names */
