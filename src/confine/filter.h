@@ -11,6 +11,7 @@ enum filter {
     FILTER_NESTING,          /* the same with namespaces and mounts, for a wall's runtime */
     FILTER_NO_EXEC,          /* no program can be started */
     FILTER_HELPER,           /* the same without sockets, debugging or changes to file attributes */
+    FILTER_UNPACKER,         /* a helper's, but with the mode and times of an open file */
     FILTER_GATEWAY,          /* IP sockets, reading files and threads; no program can be started */
     FILTER_NO_SETID,         /* no set-user-ID or set-group-ID bit can be given to a file */
     FILTER_FIXED_CORES,      /* the choice of cores cannot be changed */

@@ -105,6 +105,12 @@ static const struct syscall_rule executing[] = {
     {0},
 };
 
+static const struct syscall_rule unpacking[] = {
+    {ALLOW, "fchmod"},
+    {ALLOW, "utimensat", {LACKS(1, UINT64_MAX)}}, /* with no path */
+    {0},
+};
+
 /* With no Unix socket, it cannot reach D-Bus or an ssh agent whatever Landlock's version. */
 static const struct syscall_rule relaying[] = {
     {ALLOW, "read readv pread64 write writev lseek close fcntl pipe2 splice eventfd2 memfd_create "
@@ -165,6 +171,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_NESTING] = {ABSENT, {computing, working, nesting}},
     [FILTER_NO_EXEC] = {ALLOW, {executing}},
     [FILTER_HELPER] = {ABSENT, {computing}},
+    [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
     [FILTER_GATEWAY] = {ABSENT, {relaying}},
     [FILTER_NO_SETID] = {ALLOW, {setid_bits}},
     [FILTER_FIXED_CORES] = {ALLOW, {affinity}},
