@@ -79,7 +79,8 @@ static void replace(struct change *change, uint64_t function, struct detour deto
 static void note_function(struct change *change, struct span *from, struct span *name,
                           uint64_t type)
 {
-    change->is_wasix |= span_starts_with(from, "wasix_");
+    change->is_wasix |= span_starts_with(from, "wasix_") &&
+                        (span_is(name, "getcwd") || span_is(name, "path_open2"));
     for (size_t i = 0; i < COUNT(path_calls) && change->how.count < REPLACED_MAX - 1; i++)
         if (span_is(from, WASI) && span_is(name, path_calls[i].name))
             replace(change, change->how.imports, (struct detour){type, path_calls[i].parameters});

@@ -9,7 +9,7 @@ struct directory {
     struct strv roots; /* a path that starts with one of these is absolute */
 };
 
-/* Whether the module is one for WASIX, which asks its runtime. */
+/* Whether the module has the C library of WASIX, which asks the runtime. */
 bool directory_is_asked_for(struct span module);
 
 /* Writes `module` to `out`, changed so that it looks for other paths beneath the directory. */
