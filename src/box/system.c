@@ -22,6 +22,9 @@ static const char *const host_paths[] = {
     "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/ca-trust",
     "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf",
     "/etc/maven/m2.conf", "/etc/maven/logging",
+};
+
+static const char *const kernel_paths[] = {
     "/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage",
 };
 
@@ -153,13 +156,17 @@ static void add_git_settings(struct view *view, const struct system_facts *facts
 
 int system_add(struct view *view, const struct system_facts *facts)
 {
-    for (size_t i = 0; i < COUNT(host_paths); i++)
-        add_host_path(view, host_paths[i]);
+    for (size_t i = 0; i < COUNT(kernel_paths); i++)
+        add_host_path(view, kernel_paths[i]);
     for (size_t i = 0; i < COUNT(devices); i++)
         view_add(view, NODE_DEVICE, devices[i], NULL);
     for (size_t i = 0; i < COUNT(fixed); i++)
         view_add(view, fixed[i].kind, fixed[i].path, fixed[i].source);
     add_accounts(view, facts);
     add_git_settings(view, facts);
+    if (view->image)
+        return 0;
+    for (size_t i = 0; i < COUNT(host_paths); i++)
+        add_host_path(view, host_paths[i]);
     return add_etc(view);
 }

@@ -147,5 +147,6 @@ void view_free(struct view *view)
     free(view->nodes);
     strv_free(&view->programs);
     free(view->libraries);
+    image_free(&view->image);
     *view = (struct view){0};
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/strv.h"
+#include "image/image.h"
 
 #include <sys/types.h>
 
@@ -37,6 +38,7 @@ struct node {
     bool socket; /* a socket that the policy names */
     bool
         shared; /* a tool gets it from the agent's box, with all that is mounted beneath it there */
+    bool laid;  /* beneath it is an image, and box/underlay.c has seen to it */
     mode_t mode; /* of a scratch folder */
     size_t tree;
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
@@ -46,6 +48,7 @@ struct view {
     struct node *nodes; /* once settled, each after all that holds it */
     size_t count;
     bool writable_root;
+    struct image *image;  /* what is beneath all nodes, in place of the host's system; or NULL */
     struct strv programs; /* if any, all that the box can execute: real paths in it */
     char *libraries;      /* then, the folder from which those may load more */
 };

@@ -4,6 +4,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "image/image.h"
 #include "policy/duration.h"
 #include "run/recover.h"
 #include "wall/wasm/layout.h"
@@ -25,6 +26,7 @@ struct sweep {
     bool drops_pending;
     size_t removed, running, pending, recent, failed, modules;
     struct upkeep upkeep;
+    struct image_sweep images;
 };
 
 static bool is_older(int dir, const char *name, double seconds)
@@ -107,12 +109,14 @@ static void tell(const struct sweep *sweep)
 
     say("removed %zu run%s and %zu mirror%s, which took %s", sweep->removed, plural(sweep->removed),
         upkeep->mirrors_removed, plural(upkeep->mirrors_removed),
-        text_size(upkeep->bytes_freed).text);
+        text_size(upkeep->bytes_freed + sweep->images.bytes_freed).text);
+    tell_removed(sweep->images.removed, "unpacked image");
     tell_removed(sweep->modules, "compiled module");
     tell_kept(sweep->pending, "run", "with pending changes; --pending drops those too");
     tell_kept(sweep->running, "run", "in use");
     tell_kept(sweep->recent, "run", "too recent for --older-than");
     tell_kept(upkeep->mirrors_kept, "mirror", "in use");
+    tell_kept(sweep->images.in_use, "unpacked image", "in use");
     tell_kept(upkeep->homes_kept, "home", "(see `motte homes --help`)");
 }
 
@@ -135,7 +139,8 @@ static int gc_main(const struct arguments *arguments)
             sweep.failed++;
         }
     sweep_modules(&sweep);
-    if (upkeep_shelves(&state, &sweep.upkeep) < 0)
+    sweep.images.age = sweep.age;
+    if (upkeep_shelves(&state, &sweep.upkeep) < 0 || images_sweep(&state, &sweep.images) < 0)
         return -1;
     tell(&sweep);
     return sweep.failed ? EXIT_ERROR : 0;
@@ -145,7 +150,8 @@ const struct command gc_command = {
     .name = "gc",
     .usage = "[--older-than TIME] [--pending]",
     .summary = "Free the disk that old runs and idle mirrors take, in all folders.",
-    .details = "It keeps pending changes, runs that are still going, and kept homes.\n\n"
+    .details = "Unpacked images and compiled modules go when no run has used them for that long.\n"
+               "It keeps pending changes, runs that are still going, and kept homes.\n\n"
                "examples:\n"
                "  motte gc\n"
                "  motte gc --older-than 7d\n"

@@ -37,6 +37,7 @@ static void set(struct strv *env, const char *name, const char *value)
 static char *search_path(const struct session *session)
 {
     AUTO_STRV struct strv outside = {0}, inside = {0}, system = {0};
+    const struct image *image = session->view.image;
 
     if (has_tools(session))
         strv_add(&inside, TOOLS_PATH);
@@ -49,7 +50,7 @@ static char *search_path(const struct session *session)
         if (real && view_shows(&session->view, real) && !view_find(&session->view, real)->shared)
             strv_add_once(&inside, folder);
     }
-    strv_split(&system, SYSTEM_PATH, ":");
+    strv_split(&system, (image ? image_variable(image, "PATH") : NULL) ?: SYSTEM_PATH, ":");
     strv_take(&system, path_join(session->home, ".local/bin"));
     strv_add(&system, GUEST_BIN);
     STRV_FOREACH (folder, &system)
@@ -62,17 +63,23 @@ char *runtime_folder(const struct identity *identity)
     return xformat("/run/user/%u", identity->uid);
 }
 
-static void each_policy_variable(const struct policy *policy,
-                                 void (*visit)(void *, const char *, const char *), void *context)
+typedef void visitor(void *context, const char *name, const char *value);
+
+static void each_setting(const struct strv *settings, visitor *visit, void *context)
 {
-    STRV_FOREACH (name, &policy->env_pass)
-        if (getenv(name))
-            visit(context, name, getenv(name));
-    STRV_FOREACH (setting, &policy->env_set) {
+    STRV_FOREACH (setting, settings) {
         AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
 
         visit(context, name, setting + strlen(name) + 1);
     }
+}
+
+static void each_policy_variable(const struct policy *policy, visitor *visit, void *context)
+{
+    STRV_FOREACH (name, &policy->env_pass)
+        if (getenv(name))
+            visit(context, name, getenv(name));
+    each_setting(&policy->env_set, visit, context);
 }
 
 static void set_variable(void *env, const char *name, const char *value)
@@ -113,13 +120,15 @@ void environment_build(struct session *session)
     AUTO_FREE char *path = search_path(session), *runtime = runtime_folder(&session->identity);
     struct strv *env = &session->env;
 
+    set(env, "SHELL", "/bin/sh");
+    set(env, "LANG", "C.UTF-8");
+    if (session->view.image)
+        each_setting(&session->view.image->env, set_variable, env);
     set(env, "PATH", path);
     set(env, "HOME", session->home);
     set(env, "PWD", session->directory);
     set(env, "USER", session->identity.name);
     set(env, "LOGNAME", session->identity.name);
-    set(env, "SHELL", "/bin/sh");
-    set(env, "LANG", "C.UTF-8");
     set(env, "XDG_RUNTIME_DIR", runtime);
     set(env, "MOTTE_RUN", session->run->id);
     for (size_t i = 0; i < COUNT(preferences); i++)

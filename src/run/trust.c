@@ -6,11 +6,11 @@
 #include "base/path.h"
 #include "run/keystore.h"
 
-#include <glob.h>
 #include <nettle/base64.h>
 #include <string.h>
 #include <sys/sendfile.h>
 
+#define JAVAS "/usr/lib/jvm"
 #define CHROMIUM_POLICY "/etc/chromium/policies/managed/motte.json"
 
 enum { BUNDLE_MAX = 16 << 20 };
@@ -35,32 +35,59 @@ static int cover(struct trust *trust, enum trust_file file, const char *folder, 
     return 0;
 }
 
+/* The real path in the box of a file of its system, be that the host's or an image; or NULL. */
+static char *find_system_file(const struct view *view, const char *path)
+{
+    if (view->image)
+        return image_find_file(view->image, path);
+
+    AUTO_FREE char *real = realpath(path, NULL);
+    return real && view_shows(view, real) ? take(&real) : NULL;
+}
+
 static int cover_bundle(struct trust *trust, const char *folder, struct view *view)
 {
-    static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
-                                        "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
+    const char *const usual[] = {view->image ? image_variable(view->image, "SSL_CERT_FILE") : NULL,
+                                 "/etc/ssl/certs/ca-certificates.crt",
+                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
 
     for (size_t i = 0; i < COUNT(usual) && !trust->bundle; i++)
-        trust->bundle = realpath(usual[i], NULL);
-    if (!trust->bundle || !view_shows(view, trust->bundle)) {
-        free(trust->bundle);
+        trust->bundle = usual[i] ? find_system_file(view, usual[i]) : NULL;
+    if (trust->bundle)
+        trust->system = xformat("%s%s", view->image ? view->image->root : "", trust->bundle);
+    else
         trust->bundle = xstrdup("/.motte/ca-bundle.pem");
-    }
     return cover(trust, TRUST_BUNDLE, folder, view, trust->bundle);
+}
+
+static void list_javas(const struct view *view, struct strv *homes)
+{
+    const char *chosen =
+        view->image ? image_variable(view->image, "JAVA_HOME") : getenv("JAVA_HOME");
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_STRV struct strv names = {0};
+
+    if (view->image)
+        image_list(view->image, JAVAS, &names);
+    else
+        list_dir(root, &JAVAS[1], &names);
+    STRV_FOREACH (name, &names)
+        strv_take(homes, path_join(JAVAS, name));
+    if (chosen)
+        strv_add(homes, chosen);
 }
 
 /* Java has no variable for this that it does not also announce on stderr. */
 static int cover_java(struct trust *trust, const char *folder, struct view *view)
 {
-    SCOPED(globfree) glob_t found = {0};
-    AUTO_FREE char *chosen = path_join(getenv("JAVA_HOME") ?: "/", "lib/security/cacerts");
-    AUTO_STRV struct strv stores = {0};
+    AUTO_STRV struct strv homes = {0}, stores = {0};
 
-    glob("/usr/lib/jvm/*/lib/security/cacerts", GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i <= found.gl_pathc; i++) {
-        AUTO_FREE char *store = realpath(i < found.gl_pathc ? found.gl_pathv[i] : chosen, NULL);
+    list_javas(view, &homes);
+    STRV_FOREACH (home, &homes) {
+        AUTO_FREE char *named = path_join(home, "lib/security/cacerts");
+        AUTO_FREE char *store = find_system_file(view, named);
 
-        if (store && view_shows(view, store))
+        if (store)
             strv_add_once(&stores, store);
     }
     STRV_FOREACH (store, &stores)
@@ -107,13 +134,13 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
 
 static int append_system_roots(const struct trust *trust)
 {
-    AUTO_FD int system = open(trust->bundle, O_RDONLY | O_CLOEXEC);
-    ssize_t copied = 0;
+    AUTO_FD int system = open(trust->system, O_RDONLY | O_CLOEXEC);
+    ssize_t copied = -1, left = BUNDLE_MAX;
 
     while (system >= 0 &&
-           (copied = sendfile(trust->files[TRUST_BUNDLE], system, NULL, BUNDLE_MAX)) > 0)
-        continue;
-    return copied < 0 || (system < 0 && errno != ENOENT) ? -1 : 0;
+           (copied = sendfile(trust->files[TRUST_BUNDLE], system, NULL, (size_t)left)) > 0)
+        left -= copied;
+    return copied < 0 ? -1 : 0;
 }
 
 int trust_fill(struct trust *trust)
@@ -126,7 +153,7 @@ int trust_fill(struct trust *trust)
     AUTO_FREE char *own_text = pem_encode(own.der, own.length);
     trust->extra = xformat("%s%s", own_text, trust->roots);
     if (write_all(trust->files[TRUST_BUNDLE], trust->extra, strlen(trust->extra)) < 0 ||
-        append_system_roots(trust) < 0)
+        (trust->system && append_system_roots(trust) < 0))
         return fail_errno("cannot write the box's roots");
     /* Under a lease, the first to open the file waits, and this process gets SIGIO. */
     return fcntl(trust->files[TRUST_JAVA], F_SETLEASE, F_WRLCK) == 0 ? 0 : trust_fill_java(trust);
@@ -197,4 +224,5 @@ void trust_free(struct trust *trust)
     free(trust->roots);
     free(trust->extra);
     free(trust->bundle);
+    free(trust->system);
 }

@@ -18,6 +18,7 @@ struct trust {
     char *roots;  /* the policy's, in PEM */
     char *extra;  /* those and the authority's */
     char *bundle; /* its path in the box */
+    char *system; /* the host's path of the file that it covers, or NULL */
     int files[TRUST_FILES];
 };
 

@@ -1,0 +1,17 @@
+/* Telling whether an image has changed, without reading it. */
+#pragma once
+
+#include "base/hash.h"
+
+#include <time.h>
+
+struct fingerprint {
+    struct hash hash;
+    struct timespec newest; /* of the times of change, which no user can set */
+};
+
+/* Of a file, or of a folder and all beneath it on the same mount. */
+int fingerprint_take(int source, struct fingerprint *print);
+
+/* Waits until a further change would get a later time than any that was seen. */
+void fingerprint_settle(const struct fingerprint *print);

@@ -1,0 +1,125 @@
+/* motte-unpack. It confines itself before it reads a byte of the image. */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "confine/filter.h"
+#include "confine/landlock.h"
+#include "image/folder.h"
+#include "image/layout.h"
+#include "image/tar.h"
+#include "image/unpacker.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#define MEMORY_MAX (4ULL << 30)
+#define UNPACKED_LAYOUT "layout"
+
+/* Root becomes its box's user, but may still read: Landlock will narrow that to the image. */
+static int become(uid_t uid, gid_t gid)
+{
+    enum { READING = 1 << CAP_DAC_READ_SEARCH };
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (uid != geteuid()) {
+        if (syscall(SYS_capget, &header, held) < 0 || prctl(PR_SET_KEEPCAPS, 1) < 0 ||
+            setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+            return -1;
+        kept->permitted = kept->effective = held->permitted & READING;
+    }
+    return (int)syscall(SYS_capset, &header, kept);
+}
+
+static int confine(uid_t uid, gid_t gid)
+{
+    struct pollfd supervisor = {STDOUT_FILENO};
+    struct landlock rules;
+    struct rlimit memory;
+
+    umask(0);
+    getrlimit(RLIMIT_AS, &memory);
+    memory.rlim_cur = memory.rlim_max = memory.rlim_max < MEMORY_MAX ? memory.rlim_max : MEMORY_MAX;
+    /* A change of user clears the death signal, and by then the supervisor may have gone. */
+    if (setrlimit(RLIMIT_AS, &memory) < 0 || become(uid, gid) < 0 ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&supervisor, 1, 0) != 0)
+        return fail_errno("cannot confine the unpacker");
+    if (landlock_begin(&rules) < 0)
+        return -1;
+    if (landlock_allow(&rules, UNPACKER_SOURCE, LANDLOCK_READ) < 0 ||
+        landlock_allow(&rules, UNPACKER_TARGET, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
+        return fail_errno("cannot confine the unpacker");
+    return landlock_enforce(&rules) < 0 ? -1 : filter_load(FILTER_UNPACKER);
+}
+
+static int start_tree(struct tree *tree)
+{
+    *tree = (struct tree){make_beneath(UNPACKER_TARGET, UNPACKED_ROOT, 0755)};
+    return tree->root < 0 ? fail_errno("cannot make its root") : 0;
+}
+
+static void describe(json_t *facts, const char *kind, const struct hash *digest)
+{
+    json_object_set_new(facts, "kind", json_string(kind));
+    json_object_set_new(facts, "digest", json_sprintf("sha256:%s", digest->hex));
+}
+
+static int unpack_folder(struct tree *tree, json_t *facts)
+{
+    struct hash digest;
+
+    if (is_layout(UNPACKER_SOURCE))
+        return layout_unpack(UNPACKER_SOURCE, tree, facts);
+    if (folder_copy(UNPACKER_SOURCE, tree, &digest) < 0)
+        return -1;
+    describe(facts, "folder", &digest);
+    return 0;
+}
+
+/* Only when all of a tar has been read is it known whether it is a root or holds one. */
+static int unpack_file(struct tree *tree, json_t *facts)
+{
+    struct tar_digests digests;
+
+    if (tar_unpack(UNPACKER_SOURCE, tree, &digests) < 0)
+        return -1;
+    describe(facts, "tar", &digests.stored);
+    if (!is_layout(tree->root))
+        return 0;
+
+    AUTO_FD int layout = tree->root;
+    if (renameat(UNPACKER_TARGET, UNPACKED_ROOT, UNPACKER_TARGET, UNPACKED_LAYOUT) < 0)
+        return fail_errno("cannot move its layers aside");
+    if (start_tree(tree) < 0 || layout_unpack(layout, tree, facts) < 0)
+        return -1;
+    return remove_tree(UNPACKER_TARGET, UNPACKED_LAYOUT) < 0 ? fail_errno("cannot clear up") : 0;
+}
+
+static int unpack(char **word, json_t *facts)
+{
+    struct stat source;
+    struct tree tree;
+
+    if (!word[0] || !word[1] || fstat(UNPACKER_SOURCE, &source) < 0)
+        return fail("motte-unpack is a part of `motte run --image`\n");
+    if (confine((uid_t)strtoul(word[0], NULL, 10), (gid_t)strtoul(word[1], NULL, 10)) < 0 ||
+        start_tree(&tree) < 0)
+        return -1;
+    return S_ISDIR(source.st_mode) ? unpack_folder(&tree, facts) : unpack_file(&tree, facts);
+}
+
+int main(int count __attribute__((unused)), char **word)
+{
+    json_auto_t *facts = json_object();
+
+    if (unpack(word + 1, facts) == 0)
+        return json_dumpfd(facts, STDOUT_FILENO, 0) < 0 ? EXIT_ERROR : 0;
+    fputs(error_text(), stdout);
+    return EXIT_ERROR;
+}

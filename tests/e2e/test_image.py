@@ -1,0 +1,306 @@
+"""`filesystem.image`: a folder, a tar or an OCI layout as the root."""
+import bz2
+import gzip
+import json
+import lzma
+import os
+import re
+import signal
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from conftest import MOTTE, need, wait_for
+from images import (ARCHITECTURE, Layout, configuration, digest, entry, folder, link, program,
+                    system, tar)
+
+
+def save(user, data, name="image.tar"):
+    return ["--image", user.write(user.top / name, data)]
+
+
+def extract(user, data, name):
+    """As a folder that only the user can enter."""
+    (user.top / name).mkdir(0o700)
+    subprocess.run(["tar", "-xC", user.top / name], input=data, check=True, stderr=subprocess.PIPE)
+    return ["--image", user.top / name]
+
+
+def recorded(user):
+    return user.events("run.start")[0]["layers"]["image"]
+
+
+def unpacked(user):
+    return sorted(user.state.glob("images/*/*/work/root"))
+
+
+def refusal(user, flags):
+    done = user.sh("echo ran", *flags, status=125)
+    assert done.stdout == ""
+    return done.stderr
+
+
+def test_a_tar_or_a_folder_is_the_root(user):
+    data = tar(*system(), entry("etc/mark", "marked"), entry("caf\u00e9/\udcff", " odd"))
+    look = "cat /etc/mark /caf*/*; stat -c ' %Y' /etc/mark; ls /usr; ls /etc/os-release /etc/ssl"
+    outside = user.sh(look, status=None)
+    assert "/etc/os-release" in outside.stdout and "marked" not in outside.stdout
+    for compress in bytes, gzip.compress, bz2.compress, lambda it: lzma.compress(it, preset=0):
+        stored = compress(data)
+        assert user.sh(look, *save(user, stored), status=1).stdout == "marked odd 1000000000\nbin\n"
+        assert recorded(user) == {"kind": "tar", "digest": digest(stored),
+                                  "source": str(user.top / "image.tar")}
+    digests = set()
+    for name in "one", "two":
+        done = user.sh(look, *extract(user, data, name), status=1)
+        assert done.stdout == "marked odd 1000000000\nbin\n"
+        digests.add(recorded(user)["digest"])
+    assert len(digests) == 1 and recorded(user)["kind"] == "folder"
+
+
+def test_layers_and_whiteouts_in_each_form(user):
+    empty = tar()
+    layers = [
+        tar(*system(), *(entry(f"t/{name}", "old") for name in (
+            "kept", "gone", "tree/deep/f", "opaque/old", "opaque/sub/old", "becomes-folder",
+            "becomes-file/f", "again", "twin")), link("t/first", "t/twin", tarfile.LNKTYPE)),
+        empty,
+        tar(entry("t/.wh.gone"), entry("t/.wh.tree"), entry("t/opaque/sub/early", "new"),
+            entry("t/opaque/.wh..wh..opq"), entry("t/opaque/late", "new"), entry("t/.wh.never"),
+            folder("t/becomes-folder"), entry("t/becomes-file", "new"), entry("t/again", "new"),
+            entry("t/.wh.again"), entry("t/twin", "new"), entry("bin/through", "new")),
+        empty]
+    config = configuration(layers)
+    oci, newer, older = Layout(), Layout(), Layout().older(layers, config)
+    oci.index(manifest := oci.image(layers, config))
+    newer.index(*[newer.image(layers, config, bytes)] * 2)["manifest.json"] = b"[]"
+    for flags in (save(user, older.tar()), extract(user, older.tar(), "older"),
+                  save(user, gzip.compress(newer.tar(), 1), "newer.tgz"),
+                  save(user, oci.tar(), "oci.tar"), extract(user, oci.tar(), "oci")):
+        done = user.sh("cd /t; grep -r . * /usr/bin/through; find . -type d; find . -name '.wh*'",
+                       *flags)
+        assert set(done.stdout.split()) == {
+            "kept:old", "first:old", "twin:new", "again:new", "becomes-file:new", "opaque/late:new",
+            "opaque/sub/early:new", "/usr/bin/through:new", ".", "./opaque", "./opaque/sub",
+            "./becomes-folder"}
+        assert (recorded(user)["kind"], recorded(user)["digest"]) == ("layout", digest(config))
+    assert recorded(user)["manifest"] == manifest["digest"]
+
+
+def test_every_digest_is_checked(user):
+    layers = [tar(*system()), tar(entry("mark", "right"))]
+    config, wrong = configuration(layers), tar(entry("mark", "wrong"))
+    oci, lying = Layout(), Layout()
+    oci.index(oci.image(layers, config))
+    lying.index(lying.image([layers[0], wrong], config))
+    older = Layout().older(layers, config)
+    for good in oci, older:
+        assert user.sh("cat /mark", *save(user, good.tar())).stdout == "right"
+    altered = [Layout({**good, name: data + b" "}) for good in (oci, older)
+               for name, data in good.items() if re.search("[0-9a-f]{64}", name)]
+    assert len(altered) == 7
+    for bad in *altered, lying, Layout().older([layers[0], wrong], config):
+        assert "damaged or altered" in refusal(user, save(user, bad.tar()))
+    assert unpacked(user) == []
+
+
+def test_the_image_for_this_machine_is_picked(user):
+    layout = Layout()
+
+    def image(architecture, mark, **platform):
+        layers = [tar(*system()), tar(entry("mark", mark))]
+        return {**layout.image(layers, configuration(layers, architecture=architecture)),
+                "platform": {"os": "linux", "architecture": architecture, **platform}}
+
+    ours, other = image(ARCHITECTURE, "ours"), image("s390x", "other")
+    absent = {"digest": digest(b""), "platform": {"os": "unknown", "architecture": "unknown"}}
+    several = [other, image(ARCHITECTURE, "newer", variant="v99"), ours, absent]
+    layout.index(layout.blob("index.v1+json", {"manifests": several}))
+    assert user.sh("cat /mark", *save(user, layout.tar())).stdout == "ours"
+    for manifests, words in [([other], "only for linux/s390x"),
+                             ([{"digest": other["digest"]}], "only for linux/s390x"),
+                             ([ours, image(ARCHITECTURE, "second")], "more than one image"),
+                             ([{"digest": "sha256:../../index.json"}], "no SHA-256 digest")]:
+        assert words in refusal(user, save(user, layout.index(*manifests).tar()))
+
+
+def test_no_entry_leads_out_or_keeps_a_privilege(user):
+    outside = user.write(user.top / "outside/file", "the host's").parent
+    flags = save(user, tar(
+        *system(), entry(f"{outside}/absolute", "in"), link("out", outside), entry("out/file", "in"),
+        link("up", "../" * 20), entry(f"up{outside}/climbed", "in"),
+        link("leaf", outside / "file"), entry("leaf", "in"), link("host", user.top / "image.tar"),
+        link("twin", "out/file", tarfile.LNKTYPE), entry(".motte/planted"),
+        entry("m/device", kind=tarfile.CHRTYPE, devmajor=1, devminor=5),
+        entry("m/pipe", kind=tarfile.FIFOTYPE), entry("m/setid", mode=0o6755),
+        folder("m/shut", 0o2000), entry("m/shut/f", "in", 0)))
+    done = user.sh("cat /leaf /twin /m/shut/f; cd /m; stat -c ' %n %a' * */*; "
+                   "cat /host /.motte/planted", *flags, status=1)
+    assert done.stdout.split() == ["in" * 3, "setid", "755", "shut", "700", "shut/f", "400"]
+    assert done.stderr.count("No such file") == 2
+    assert sorted(os.listdir(f"{unpacked(user)[0]}{outside}")) == ["absolute", "climbed", "file"]
+
+    whiteouts = [tar(link("out", outside)), tar(entry("out/.wh.file"), entry("a/.wh..."))]
+    for data, words in [
+            (tar(entry("a/../../escaped")), "could lead out"),
+            (tar(link("out", outside), entry("out/new")), "leads to nothing in the image"),
+            (tar(link("twin", outside / "file", tarfile.LNKTYPE)), "no file of the image"),
+            (tar(link("twin", "../" * 9 + "file", tarfile.LNKTYPE)), "could lead out"),
+            (Layout().older(whiteouts, configuration(whiteouts)).tar(), "names no file")]:
+        assert words in refusal(user, save(user, data))
+    assert [(path.name, path.read_text(), path.stat().st_nlink) for path in outside.iterdir()] == [
+        ("file", "the host's", 1)]
+
+
+def test_bombs_and_what_is_no_image_are_refused(user):
+    huge, _ = entry("huge")
+    huge.size = 33 << 30
+    whole, many = tar(entry("f", os.urandom(99999))), [tar()] * 257
+    for data, words in [(huge.tobuf(), "more than 32 GiB"), (tar(entry("d/" * 129)), "deep"),
+                        (Layout().older(many, configuration(many)).tar(), "the most is 256"),
+                        (b"FROM debian\n" * 99, "not a whole tar"), (b"", "not a tar"),
+                        (whole[:9999], "not a whole tar"), (gzip.compress(whole)[:9999], "truncated")]:
+        assert words in refusal(user, save(user, data))
+    os.mkfifo(user.top / "pipe")
+    private = extract(user, tar(*system()), "private")
+    (user.work / "planted").symlink_to(private[1])
+    for flags, words in [(["--image", "debian:12"], "docker save"),
+                         (["--image", user.top / "pipe"], "neither a file nor a folder"),
+                         (["--image", user.home], "state folder"),
+                         (["--image", "planted"], "where a box may have put it"),
+                         (private + user.policy(filesystem={"execute": ["ls"]}), "`execute`")]:
+        assert words in refusal(user, flags)
+    assert unpacked(user) == [] and user.runs() == []
+    user.sh("true", *private)
+
+
+def test_it_is_unpacked_once_and_a_change_is_noticed(user):
+    def marked(mark):
+        return tar(*system(), entry("deep/mark", mark))
+
+    as_tar, as_folder = save(user, marked("one")), extract(user, marked("one"), "folder")
+    for flags, path, new in [(as_tar, as_tar[1], marked("two")),
+                             (as_folder, as_folder[1] / "deep/mark", b"two")]:
+        assert "unpacking" in user.sh("true", *flags).stderr
+        trace = user.top / "trace"
+        again = user.host(need("strace"), "-yo", trace, "-e", "trace=read,pread64,mmap", MOTTE, "run",
+                          *flags, "--", "cat", "/deep/mark")
+        assert again.stdout == "one" and "unpacking" not in again.stderr
+        assert "image.json>" in trace.read_text() and f"<{flags[1]}" not in trace.read_text()
+        before = path.stat()
+        path.write_bytes(new)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert user.sh("cat /deep/mark", *flags).stdout == "two"
+    assert len(unpacked(user)) == 2
+    for facts in user.state.glob("images/*/*/image.json"):
+        facts.write_text(json.dumps({**json.loads(facts.read_text()), "version": 2}))
+    assert "newer" in refusal(user, as_tar)
+
+
+def test_runs_that_race_or_are_killed(user):
+    flags = save(user, tar(*system(), *(entry(f"many/{number}") for number in range(6000))))
+
+    def start():
+        user.started.append(subprocess.Popen(
+            [MOTTE, "run", *flags, "--", "sh", "-c", "ls /many | wc -l"], **user.options()))
+        return user.started[-1]
+
+    first = start()
+    children = Path(f"/proc/{first.pid}/task/{first.pid}/children")
+    while not unpacked(user):
+        assert first.poll() is None
+    first.send_signal(signal.SIGSTOP)
+    [unpacker] = [Path("/proc", pid) for pid in children.read_text().split()]
+    status = (unpacker / "status").read_text()
+    assert re.search(r"Name:\smotte-unpack\n(?s:.*)NoNewPrivs:\s1\nSeccomp:\s2", status)
+    assert not re.search(r"Uid:\s0", status)
+    first.kill()
+    racers = [start() for _ in range(3)]
+    results = [racer.communicate(timeout=100) for racer in racers]
+    assert [out for out, _ in results] == ["6000\n"] * 3
+    assert sum("unpacking" in err for _, err in results) == 1
+    assert "archive" not in user.host("ldd", MOTTE).stdout
+
+
+def test_no_box_changes_it(user):
+    flags = save(user, tar(*system(), entry("etc/mark", "kept"), entry("opt/gone")))
+    change = "echo new > /etc/mark && rm /opt/gone && mkdir /usr/new /new && cat /etc/mark"
+    assert "Read-only" in user.sh(change, *flags, status=1).stderr
+    assert user.sh(change, *flags, *user.policy(filesystem={"rootfs": "scratch"})).stdout == "new\n"
+    [root] = unpacked(user)
+    user.sh(f"echo new > {root}/etc/mark", *flags, "--write", user.home, status=1)
+    assert user.sh("cat /etc/mark /opt/gone; ls /usr", *flags).stdout == "keptbin\n"
+
+
+@pytest.mark.parametrize("in_the_way", ["nothing", "folders", "links"])
+def test_the_box_still_has_its_own_places(user, in_the_way):
+    data, out = user.write(user.top / "data/f", "read\n"), user.write(user.top / "out/f")
+    places = ["etc/passwd", "etc/resolv.conf", "etc/gitconfig", "proc", "dev", "tmp", "run", "sys"]
+    flags = save(user, tar(*system(), *{
+        "nothing": [],
+        "folders": [entry(f"{place}/theirs") for place in [*places, user.work, data]],
+        "links": [link(place, "/usr") for place in [*places, user.top.parts[1]]]}[in_the_way]))
+    user.write("../.gitconfig", "[user]\nname = Made Up\n")
+    user.write("given", "given\n")
+    done = user.sh(f"""set -e; cat given {data}; ls; echo new > new; echo out > {out}
+        touch /tmp/f ~/f $XDG_RUNTIME_DIR/f >/dev/null; cat /proc/1/comm
+        [ $(id -un) = $USER ]; grep -c nameserver /etc/resolv.conf; grep -c 'Made Up' /etc/gitconfig
+        ls /usr""", *flags, "--read", data, "--write", out.parent, "--apply")
+    assert done.stdout.split() == ["given", "read", "given", "guest", "1", "1", "bin"]
+    assert (out.read_text(), (user.work / "new").read_text()) == ("out\n", "new\n")
+
+
+def test_its_variables_yield_to_the_policys(user):
+    layers = [tar(*system(), entry("opt/bin/hello", "#!/bin/sh\nenv", 0o755))]
+    env = ["PATH=/opt/bin:/bin", "OWN=image", "BOTH=image", "HOME=/root", "malformed"]
+    flags = save(user, Layout().older(layers, configuration(layers, env)).tar())
+    lines = user.motte("run", *flags, "--env", "BOTH=policy", "--", "hello").stdout.splitlines()
+    assert {"OWN=image", "BOTH=policy", f"HOME={user.home}"} <= set(lines)
+    assert any(line.startswith("PATH=/opt/bin:/bin:") for line in lines)
+    missing = user.motte("run", *flags, "--", "python3", status=127).stderr
+    assert "not found in the box" in missing and "--read" not in missing
+
+
+def test_it_trusts_its_own_roots_and_the_runs(user, internet):
+    site = internet.web("tunnel.example.com", "read.example.com")
+    rules = ["tunnel.example.com", {"host": "read.example.com", "methods": ["GET"]}]
+    inspecting = user.policy(network={"allow": rules, "ca": [str(internet.ca)]})
+    base, bundle = [*system(), *program("curl")], "etc/ssl/certs/ca-certificates.crt"
+    secret = user.write(user.top / "secret", "made-up secret")
+    own = save(user, tar(*base, entry("usr/share/roots.pem", Path(internet.ca).read_text()),
+                         link(bundle, "/usr/share/roots.pem"), link("usr/lib/jvm/a", "/opt/java"),
+                         entry("opt/java/lib/security/cacerts", "old")))
+    none = save(user, tar(*base, link(bundle, secret)), "none.tar")
+    fetch = "curl -sf https://{}.example.com >/dev/null; echo $?; grep -c BEGIN $SSL_CERT_FILE"
+    plain = ["--allow", "tunnel.example.com"]
+    assert user.sh(fetch.format("tunnel"), *own, *plain).stdout.split() == ["0", "2"]
+    done = user.sh(fetch.format("tunnel") + "; cat $SSL_CERT_FILE", *none, *plain)
+    assert done.stdout.split()[:2] == ["60", "1"] and "made-up" not in done.stdout
+    done = user.sh(fetch.format("read") + "; wc -c < /opt/java/lib/security/cacerts", *own,
+                   *inspecting)
+    assert done.stdout.split()[0] == "0" and int(done.stdout.split()[2]) > 500
+    assert len(site.requests) == 2
+
+
+def test_a_tool_has_an_image_of_its_own(user):
+    _, path = save(user, data := tar(*system(), entry("mark", "the tool's")))
+    flags = user.policy(tools={"head": {"sandbox": {"filesystem": {"image": str(path)}}}})
+    done = user.sh("head /mark; head /mark; cat /mark", *flags, status=1)
+    assert done.stdout == "the tool's" * 2
+    assert user.events("run.start")[0]["layers"]["tool_images"]["head"]["digest"] == digest(data)
+
+
+def test_gc_removes_those_that_are_old_and_idle(user):
+    data = tar(*system())
+    user.sh("true", *save(user, data, "old.tar"))
+    [old] = unpacked(user)
+    os.utime(old.parents[1] / "image.json", (0, 0))
+    user.sh("true", *save(user, data, "recent.tar"))
+    box = user.start("echo; read line; ls /usr", *save(user, data, "busy.tar"))
+    assert "1 unpacked image\n" in user.motte("gc").stderr
+    assert len(unpacked(user)) == 2 and not old.exists()
+    assert "kept 1 unpacked image in use" in user.motte("gc", "--older-than", "0").stderr
+    assert box.communicate("\n")[0] == "bin\n"
+    wait_for(lambda: user.motte("gc", "--older-than", "0") and not unpacked(user))
