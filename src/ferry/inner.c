@@ -28,6 +28,7 @@ struct inner {
     struct order order;
     struct pty pty;
     int pipes[3]; /* this side's ends, until the lanes have them */
+    int unread;   /* a copy of the command's stdin, if that comes from a file */
     int signals, verdict, calls;
     pid_t command;
     bool started, exited, cut_short;
@@ -101,6 +102,8 @@ static int start_command(struct inner *inner)
         become_command(inner, (int[]){in, out, errors, verdict[1]});
     setpgid(inner->command, inner->command); /* on both sides, so that no signal comes too early */
     close(verdict[1]);
+    if (inner->order.head.fittings.input_is_file)
+        inner->unread = take_fd(&in);
     inner->verdict = verdict[0];
     return 0;
 }
@@ -247,6 +250,16 @@ static int take_turn(struct inner *inner)
     return 0;
 }
 
+/* The outer side knows what it has sent, some of which may not even have come yet. */
+static void tell_of_input(struct inner *inner)
+{
+    int in_pipe;
+
+    if (ioctl(inner->unread, FIONREAD, &in_pipe) == 0)
+        link_tell(&inner->lanes.link, FRAME_CONSUMED,
+                  (int)(inner->lanes.of[STDIN_FILENO].moved - (uint32_t)in_pipe));
+}
+
 static int serve(struct inner *inner)
 {
     sigset_t all, children;
@@ -264,13 +277,15 @@ static int serve(struct inner *inner)
     while (!inner->lanes.link.ended && !has_said_all(inner))
         if (take_turn(inner) < 0)
             return -1;
+    tell_of_input(inner);
     return 0;
 }
 
 int inner_serve(int from, int to, const struct inner_role *role)
 {
-    struct inner inner = {role,          .pty = {-1, -1}, .pipes = {-1, -1, -1},
-                          .signals = -1, .verdict = -1,   .calls = -1};
+    struct inner inner = {role,         .pty = {-1, -1}, .pipes = {-1, -1, -1},
+                          .unread = -1, .signals = -1,   .verdict = -1,
+                          .calls = -1};
     struct link *link = &inner.lanes.link;
 
     if (link_open(link, from, to) < 0)

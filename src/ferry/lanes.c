@@ -70,6 +70,7 @@ static bool send_some(struct lanes *lanes, int number, bool hung_up)
         return true;
     }
     lane->credit -= (size_t)got;
+    lane->moved += (uint32_t)got;
     lane->last = data[got - 1];
     link_send(&lanes->link, (struct frame){FRAME_DATA, (uint8_t)number, (uint16_t)got}, data);
     return true;
@@ -101,6 +102,7 @@ static void write_some(struct lanes *lanes, int number)
         wrote = write(lane->fd, held->data + held->start,
                       lane->may_block && bytes_held(held) > PIPE_BUF ? PIPE_BUF : bytes_held(held));
         held->start += wrote > 0 ? (size_t)wrote : 0;
+        lane->moved += wrote > 0 ? (uint32_t)wrote : 0;
     }
     if ((wrote < 0 && errno != EAGAIN) || (!bytes_held(held) && !lane->is_wanted))
         end_lane(lanes, number);

@@ -23,7 +23,8 @@ struct lane {
     bool is_wanted; /* the far side has not said its own */
     bool may_block;
     int fd;
-    size_t credit; /* given and not yet used */
+    size_t credit;  /* given and not yet used */
+    uint32_t moved; /* through `fd`, modulo 2^32 */
     struct bytes held;
     /* for a keyboard */
     bool paused;

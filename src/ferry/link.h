@@ -26,6 +26,7 @@ enum frame_type {
     FRAME_FAILED,     /* why, in words */
     FRAME_RAW,        /* value: whether the pty wants each key as it is typed */
     FRAME_CALL,       /* value: the number of the call that begins */
+    FRAME_CONSUMED,   /* value: how much of stdin the command has read, modulo 2^32 */
     FRAME_STOPPED,
     FRAME_EXITED, /* value: the wait status */
 };

@@ -13,6 +13,7 @@
 struct fittings {
     uint8_t is_terminal[3];
     uint8_t outputs_are_one; /* as after 2>&1: they then share a pipe, which keeps their order */
+    uint8_t input_is_file;   /* so what the command leaves of it can be given back */
     struct termios modes;
     struct winsize size;
 };

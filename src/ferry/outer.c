@@ -31,7 +31,7 @@ struct outer {
 static int look_around(struct outer *outer)
 {
     struct fittings *fittings = &outer->fittings;
-    struct stat out, errors;
+    struct stat in, out, errors;
 
     if (terminal_open(&outer->terminal) < 0)
         return -1;
@@ -40,6 +40,7 @@ static int look_around(struct outer *outer)
     fittings->outputs_are_one = fstat(STDOUT_FILENO, &out) == 0 &&
                                 fstat(STDERR_FILENO, &errors) == 0 && out.st_dev == errors.st_dev &&
                                 out.st_ino == errors.st_ino;
+    fittings->input_is_file = fstat(STDIN_FILENO, &in) == 0 && S_ISREG(in.st_mode);
     tcgetattr(outer->terminal.control, &fittings->modes);
     ioctl(outer->terminal.control, TIOCGWINSZ, &fittings->size);
     return 0;
@@ -59,7 +60,7 @@ static int open_lanes(struct outer *outer)
             continue;
         (stream ? lane_open_sink : lane_open_source)(lanes, stream,
                                                      fcntl(stream, F_DUPFD_CLOEXEC, 0));
-        if (stream != STDERR_FILENO)
+        if (stream == STDOUT_FILENO || (stream == STDIN_FILENO && !outer->fittings.input_is_file))
             dup2(null, stream);
     }
     if (terminal_is_used(&outer->terminal)) {
@@ -143,6 +144,16 @@ static void on_signal(struct outer *outer)
     link_tell(&outer->lanes.link, FRAME_SIGNAL, outer->last_signal = number);
 }
 
+/* Whoever reads the file next goes on from where the command stopped. */
+static void give_input_back(struct outer *outer, uint32_t consumed)
+{
+    struct lane *input = &outer->lanes.of[STDIN_FILENO];
+
+    input->paused = true;
+    if (outer->fittings.input_is_file)
+        lseek(STDIN_FILENO, -(off_t)(input->moved - consumed), SEEK_CUR);
+}
+
 static int on_start(struct outer *outer, const struct frame *frame, const char *body)
 {
     if (frame->type == FRAME_NO_PROGRAM && frame->value > 0) {
@@ -172,6 +183,8 @@ static int on_frame(struct outer *outer, const struct frame *frame, const char *
         give_terminal_back(outer);
         outer->terminal.suspend_typed = was_typed(outer, VSUSP);
         job_suspend(&outer->terminal);
+    } else if (frame->type == FRAME_CONSUMED) {
+        give_input_back(outer, (uint32_t)frame->value);
     } else if (frame->type == FRAME_EXITED) {
         outer->status = frame->value & UINT16_MAX;
         outer->ended = true;

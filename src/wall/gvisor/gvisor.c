@@ -57,21 +57,30 @@ static void add_mount(json_t *mounts, const char *path)
                                             "type", "bind", "options", "rbind"));
 }
 
+static bool may_change(const struct node *node)
+{
+    return node->kind == NODE_GRANT || node->kind == NODE_OVERLAY || node->shared ||
+           (node->kind == NODE_OWN && node->writable);
+}
+
 /*
  * gVisor caches its root, but checks a mount each time. So what the host, a tool or the lifting of
- * a folder can change is a mount. It would put /tmp and /dev/shm in memory, past the disk limit.
+ * a folder can change is a mount. So is /tmp, or gVisor would keep it past the disk limit's sight.
  * Returns NULL if JSON cannot name one of them.
  */
-static json_t *list_mounts(const struct view *view)
+static json_t *list_mounts(const struct view *view, const struct quota *quota)
 {
+    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)quota_scratch_bytes(quota));
     json_auto_t *mounts = json_array();
     const char *last = NULL;
 
     add_mount(mounts, "/tmp");
-    add_mount(mounts, "/dev/shm");
+    /* gVisor's own, since on a file of the host's a named semaphore wakes no other process. */
+    json_array_append_new(mounts, json_pack("{ss ss s[ss]}", "destination", "/dev/shm", "type",
+                                            "tmpfs", "options", "mode=1777", size));
     for (const struct node *node = view->nodes; node < view->nodes + view->count; node++) {
-        if (!node->asked || node->kind == NODE_SCRATCH || node->kind == NODE_MASK ||
-            path_within(node->path, "/tmp") || (last && path_within(node->path, last)))
+        if (!may_change(node) || path_within(node->path, "/tmp") ||
+            (last && path_within(node->path, last)))
             continue;
 
         json_auto_t *name = json_string(last = node->path);
@@ -95,7 +104,7 @@ static int add_bundle(const struct wall_plan *plan)
 {
     AUTO_FREE char *uid = xformat("%u", plan->identity->uid);
     AUTO_FREE char *gid = xformat("%u", plan->identity->gid);
-    json_t *mounts = list_mounts(plan->view);
+    json_t *mounts = list_mounts(plan->view, plan->quota);
 
     if (!mounts)
         return fail("runsc cannot be given a workspace or a grant whose path is not UTF-8; rename "

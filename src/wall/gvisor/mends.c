@@ -43,3 +43,12 @@ int tcflush(int fd, int queue __attribute__((unused)))
     return tcdrain(fd);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+/* AddressSanitizer would refuse to start behind another library. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -64,6 +64,7 @@ static int become_runsc(const int streams[3])
     static const char *const argv[] = {
         "runsc", "--rootless", "--ignore-cgroups", "--platform=ptrace",
         "--network=host", /* the container's, where only the gateway listens */
+        "--log=/dev/stderr", "--panic-log=/dev/stderr",
         "--host-uds=none", "--root=" PRIVATE_PATH "/state", "--pod-init-config=" TRACE_PATH,
         "run", "--bundle=" GVISOR_PATH, "box", NULL,
     };
@@ -112,7 +113,11 @@ bool runtime_explain(const struct runtime *runtime)
     close(runtime->to);
     if (poll(&(struct pollfd){runtime->log, 0}, 1, LAST_WORDS_MS) > 0)
         waitpid(runtime->pid, &status, 0);
-    if (read(runtime->log, words, sizeof words - 1) > 0)
-        (void)fail("%s: %.*s", error_text(), (int)strcspn(words, "\n"), words);
+    if (read(runtime->log, words, sizeof words - 1) > 0) {
+        const char *first = text_after(words, "{\"msg\":\"") ?: words; /* its log is JSON */
+        const char *end = strstr(first, "\",\"level\"") ?: strchrnul(first, '\n');
+
+        (void)fail("%s: %.*s", error_text(), (int)(end - first), first);
+    }
     return status == SIGKILL || status == W_EXITCODE(EXIT_SIGNAL_BASE + SIGKILL, 0);
 }

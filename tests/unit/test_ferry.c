@@ -1,0 +1,150 @@
+/* The outer side of a ferry, against a far side that says what it likes. */
+#include "base/error.h"
+#include "base/fs.h"
+#include "ferry/lanes.h"
+#include "ferry/order.h"
+#include "ferry/outer.h"
+#include "unit.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { REFUSED = 99, WINDOW_FRAMES = 4 };
+
+static void say(struct bytes *script, struct frame frame, const void *body)
+{
+    bytes_add(script, &frame, sizeof frame);
+    bytes_add(script, body, frame.length);
+}
+
+/* Plays `script` to an outer side in a child. Returns its exit status; frees the script. */
+static int play(struct bytes *script, int out)
+{
+    AUTO_FD int from = memory_file(script->data, script->end);
+    AUTO_FD int null = open("/dev/null", O_RDWR);
+    pid_t pid = fork();
+    int status;
+
+    if (pid == 0) {
+        struct ferry_order order = ferry_order_like_mine((char *[]){(char[]){"true"}, NULL});
+
+        setsid();
+        dup2(null, STDIN_FILENO);
+        dup2(out < 0 ? null : out, STDOUT_FILENO);
+        dup2(open("/dev/zero", O_WRONLY), STDERR_FILENO);
+        status = outer_run(from, null, &order, &(struct crossing){0});
+        _exit(status < 0 ? REFUSED : 0);
+    }
+    free(script->data);
+    *script = (struct bytes){0};
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+static int play_between_start_and_exit(struct frame frame, const void *body, int out)
+{
+    struct bytes script = {0};
+
+    say(&script, (struct frame){FRAME_STARTED, .value = 2}, "");
+    say(&script, frame, body);
+    say(&script, (struct frame){FRAME_EXITED}, "");
+    return play(&script, out);
+}
+
+TEST(output_arrives_and_frames_out_of_turn_end_the_link)
+{
+    static const struct frame refused[] = {
+        {0},
+        {FRAME_ORDER},
+        {FRAME_STARTED},
+        {FRAME_CALL}, /* only a launcher takes those */
+        {FRAME_DATA, STDIN_FILENO, 2},
+        {FRAME_DATA, LANE_SCREEN, 2},
+        {FRAME_DATA, LANE_CALLS, 2},
+        {FRAME_DATA, LANE_COUNT, 2},
+        {FRAME_END, UINT8_MAX},
+        {FRAME_SHUT, STDOUT_FILENO},
+        {FRAME_CREDIT, STDIN_FILENO, 0, -1},
+        {FRAME_CREDIT, STDIN_FILENO, 0, INT32_MAX},
+    };
+    AUTO_FD int out = memfd_create("out", 0);
+    char got[8] = "";
+
+    assert_int_equal(play_between_start_and_exit((struct frame){FRAME_DATA, 1, 2}, "hi", out), 0);
+    for (size_t i = 0; i < COUNT(refused); i++)
+        assert_int_equal(play_between_start_and_exit(refused[i], "no", out), REFUSED);
+    assert_int_equal(pread(out, got, sizeof got - 1, 0), 2);
+    assert_string_equal(got, "hi");
+}
+
+TEST(a_sink_holds_no_more_than_it_gave_credit_for)
+{
+    static const char body[FRAME_BODY_MAX];
+    struct lanes lanes = {0};
+    struct frame frame = {FRAME_DATA, STDOUT_FILENO, FRAME_BODY_MAX};
+
+    lane_open_sink(&lanes, STDOUT_FILENO, open("/dev/null", O_WRONLY));
+    for (int i = 0; i < WINDOW_FRAMES; i++)
+        assert_int_equal(lanes_hear(&lanes, &frame, body), 0);
+    assert_int_equal(lanes_hear(&lanes, &frame, body), -1);
+    lanes_close(&lanes);
+}
+
+TEST(a_stream_that_ends_anywhere_early_is_an_error)
+{
+    enum { WHOLE = 3 * sizeof(struct frame) + 2 };
+
+    for (size_t length = 1; length <= WHOLE; length++) {
+        struct bytes script = {0};
+
+        say(&script, (struct frame){FRAME_STARTED}, "");
+        say(&script, (struct frame){FRAME_DATA, STDOUT_FILENO, 2}, "hi");
+        say(&script, (struct frame){FRAME_EXITED}, "");
+        script.end = length;
+        assert_int_equal(play(&script, -1), length == WHOLE ? 0 : REFUSED);
+    }
+}
+
+TEST(an_order_is_whole_and_bounded_or_refused)
+{
+    static const char piece[FRAME_BODY_MAX];
+    struct link link = {0};
+    struct order order = {0};
+    struct ferry_order sent = {(char *[]){(char[]){"a"}, (char[]){""}, NULL},
+                               (char *[]){(char[]){"B=c"}, NULL}, "/d"};
+    struct frame frame;
+    int result = 0;
+
+    order_send(&link, &sent, &(struct fittings){0});
+    link.in = link.out;
+
+    const char *body = link_next(&link, &frame);
+    assert_int_equal(order_hear(&order, &frame, body), 1);
+    assert_string_equal(order.directory, "/d");
+    assert_made(strv_join(&order.argv, ","), "a,");
+    assert_made(strv_join(&order.env, ","), "B=c");
+    assert_int_equal(order_hear(&order, &frame, body), -1);
+    for (frame.length--; frame.length; frame.length--) {
+        order_free(&order);
+        order = (struct order){0};
+        assert_true(order_hear(&order, &frame, body) < 0 || !body[frame.length - 1]);
+    }
+    for (int i = 0; i < 200 && result == 0; i++)
+        result = order_hear(&order, &(struct frame){FRAME_ORDER, 0, FRAME_BODY_MAX}, piece);
+    assert_int_equal(result, -1);
+    order_free(&order);
+    free(link.out.data);
+}
+
+int main(void)
+{
+    static const struct CMUnitTest tests[] = {
+        cmocka_unit_test(output_arrives_and_frames_out_of_turn_end_the_link),
+        cmocka_unit_test(a_sink_holds_no_more_than_it_gave_credit_for),
+        cmocka_unit_test(a_stream_that_ends_anywhere_early_is_an_error),
+        cmocka_unit_test(an_order_is_whole_and_bounded_or_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
