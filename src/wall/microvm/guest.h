@@ -15,12 +15,12 @@ int root_prepare(void);
 int limits_prepare(void); /* puts process 1 under them */
 
 /* `init` is a channel on which the seccomp listener will come. */
-__attribute__((noreturn)) void steward_main(int port, int init);
+__attribute__((noreturn)) void usher_main(int port, int init);
 
 /* Sends the pending error if `result` is -1, and else that all is well. Returns it. */
-int steward_report(int port, int result);
+int usher_report(int port, int result);
 
-/* By the steward, after the restore. */
+/* By the usher, after the restore. */
 int limits_set(const struct welcome *welcome);
 int root_step(const struct welcome *welcome, enum step step, const char *path, const char *detail);
 int root_enter(const struct welcome *welcome);

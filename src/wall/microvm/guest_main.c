@@ -1,7 +1,7 @@
 /*
  * motte-microvm-init is process 1 of the guest. It does all that no run has a say in, confines
  * itself as the command is to be, and waits as the ferry's inner side. That is the snapshot. What
- * takes privilege after a restore is left to the steward, which shares its root.
+ * takes privilege after a restore is left to the usher, which shares its root.
  */
 #include "base/channel.h"
 #include "base/error.h"
@@ -14,7 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-static int news = -1; /* the steward's port */
+static int news = -1; /* the usher's port */
 
 static void settle(void)
 {
@@ -23,7 +23,7 @@ static void settle(void)
 }
 
 /* The container's own filter, before a kernel that the command has to itself. */
-static int confine(int steward)
+static int confine(int usher)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno("cannot give up new privileges");
@@ -32,22 +32,22 @@ static int confine(int steward)
         filter_load(FILTER_BOX) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
     if (listener < 0)
         return -1;
-    if (channel_send(steward, &(struct message){0}, &listener, 1) < 0)
-        return fail_errno("cannot reach the steward");
+    if (channel_send(usher, &(struct message){0}, &listener, 1) < 0)
+        return fail_errno("cannot reach the usher");
     return 0;
 }
 
-static int start_steward(int ferry)
+static int start_usher(int ferry)
 {
     AUTO_FD int near = -1, far = -1;
     long pid =
         channel_pair(&near, &far) < 0 ? -1 : syscall(SYS_clone, CLONE_FS | SIGCHLD, 0, 0, 0, 0);
 
     if (pid < 0)
-        return fail_errno("cannot start the steward");
+        return fail_errno("cannot start the usher");
     if (pid == 0) {
         close(ferry);
-        steward_main(news, far);
+        usher_main(news, far);
     }
     return limits_prepare() < 0 ? -1 : confine(near);
 }
@@ -61,12 +61,12 @@ int main(void)
     bool has_drivers = boot_drivers() == 0;
     int ferry = boot_port(PORT_FERRY);
 
-    news = boot_port(PORT_STEWARD);
+    news = boot_port(PORT_USHER);
     if (has_drivers && ferry >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
-        start_steward(ferry) == 0)
+        start_usher(ferry) == 0)
         ferry_serve(ferry, ferry, settle);
     else
-        steward_report(news, -1);
+        usher_report(news, -1);
     sleep(1);          /* for the last words to get out */
     return EXIT_ERROR; /* the kernel panics, and QEMU ends */
 }

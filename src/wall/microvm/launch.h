@@ -45,5 +45,5 @@ static inline size_t published_through(size_t index)
 /* Starts QEMU, which may open no file of the box's but those `shared`. */
 int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines);
 
-/* Starts a process that passes the steward's news on to the supervisor. */
-int news_begin(int steward);
+/* Starts a process that passes the usher's news on to the supervisor. */
+int news_begin(int usher);

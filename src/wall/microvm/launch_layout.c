@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "wall/microvm/launch.h"
 
+#include <dirent.h>
 #include <limits.h>
 
 struct walk {
@@ -33,19 +34,20 @@ static int add_path(const struct walk *walk, const char *path);
 static int add_folder(const struct walk *walk, const char *path, const struct stat *status)
 {
     AUTO_FREE char *mode = xformat("%o", status->st_mode & ALLPERMS);
-    AUTO_STRV struct strv names = {0};
-    AUTO_FD int folder = open(path, O_PATH | O_CLOEXEC);
+    DIR *folder = opendir(path); /* list_dir takes openat2, which root's box may not have */
+    int result = 0;
 
-    layout_step(walk->layout, access(path, W_OK) == 0 ? STEP_SCRATCH : STEP_FOLDER, path, mode);
-    if (list_dir(folder, "", &names) < 0)
+    if (!folder)
         return fail_errno("cannot list %s", path);
-    STRV_FOREACH (name, &names) {
-        AUTO_FREE char *inner = path_join(path, name);
+    layout_step(walk->layout, access(path, W_OK) == 0 ? STEP_SCRATCH : STEP_FOLDER, path, mode);
+    for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
+        AUTO_FREE char *inner = path_join(path, entry->d_name);
 
-        if (!is_the_guests(inner) && add_path(walk, inner) < 0)
-            return -1;
+        if (!text_is(entry->d_name, ".") && !text_is(entry->d_name, "..") && !is_the_guests(inner))
+            result = add_path(walk, inner);
     }
-    return 0;
+    closedir(folder);
+    return result;
 }
 
 static int add_path(const struct walk *walk, const char *path)

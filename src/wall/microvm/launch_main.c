@@ -77,12 +77,12 @@ static int wake_guest(const struct lines *lines, const struct settings *settings
         return fail_errno("cannot draw a seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
-    tell(lines->steward, &welcome, sizeof welcome);
-    tell(lines->steward, steps, size);
+    tell(lines->usher, &welcome, sizeof welcome);
+    tell(lines->usher, steps, size);
     if (machine_await(lines, &report, 1) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &now);
-    tell(lines->steward, &now, sizeof now);
+    tell(lines->usher, &now, sizeof now);
     if (machine_await(lines, &report, sizeof report) < 0)
         return -1;
     return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
@@ -101,7 +101,7 @@ static int launch(const struct settings *settings, char **command)
     if (size > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");
     if (planned < 0 || restore_begin(settings, &layout.shared, &lines) < 0 ||
-        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.steward) < 0)
+        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.usher) < 0)
         return -1;
 
     struct ferry_order order = ferry_order_like_mine(command);

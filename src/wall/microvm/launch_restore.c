@@ -6,7 +6,6 @@
 #include "wall/microvm/launch.h"
 
 #include <linux/filter.h>
-#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <string.h>
@@ -21,26 +20,16 @@ static int allow(const struct landlock *rules, const char *path, unsigned rights
     return landlock_allow(rules, place, rights) < 0 ? fail_errno("cannot give QEMU %s", path) : 0;
 }
 
-/* 9p opens each folder on the way to a file. */
-static int allow_listing(const struct landlock *rules)
-{
-    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    struct landlock_path_beneath_attr rule = {LANDLOCK_ACCESS_FS_READ_DIR, root};
-
-    if (syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
-        return fail_errno("cannot let QEMU list folders");
-    return 0;
-}
-
 /*
  * 9p serves the container's whole root, and a guest whose kernel has fallen may ask for any of it.
- * With /proc/PID/mem it would have QEMU. So QEMU itself can open only what is meant for the guest.
+ * With /proc/PID/mem it would have QEMU. So QEMU itself can open only what is meant for the guest,
+ * and list the folders on the way there.
  */
 static int limit_files(const struct settings *settings, const struct strv *shared)
 {
     struct landlock rules;
 
-    if (landlock_begin(&rules) < 0 || allow_listing(&rules) < 0 ||
+    if (landlock_begin(&rules) < 0 || allow(&rules, "/", LANDLOCK_LIST) < 0 ||
         allow(&rules, KIT_LOADER, LANDLOCK_READ | LANDLOCK_EXECUTE) < 0 ||
         allow(&rules, KIT_QEMU, LANDLOCK_READ) < 0 ||
         allow(&rules, KIT_LIBRARIES, LANDLOCK_READ) < 0 ||

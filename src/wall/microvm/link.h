@@ -1,5 +1,5 @@
 /*
- * The guest has two virtio ports. One is the ferry's. On the other, its steward talks to the host:
+ * The guest has two virtio ports. One is the ferry's. On the other, its usher talks to the host:
  *
  *   guest   a struct report, once it has booted
  *           ... the snapshot is taken here, and each run goes on from here ...
@@ -29,7 +29,7 @@
     "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
     "fscache 9pnet 9pnet_virtio 9p"
 
-enum { PORT_STEWARD = 1, PORT_FERRY };
+enum { PORT_USHER = 1, PORT_FERRY };
 
 enum { STEPS_MAX = 16 << 20, NEWS_MAX = 96 << 10, FORWARDS_MAX = 512 };
 

@@ -47,8 +47,8 @@ void machine_options(const struct machine *machine, const struct wiring *wiring,
     add_option(argv, "-object",
                xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
                        machine->memory_mb, wiring->saves ? "on" : "off", wiring->memory));
-    add_option(argv, "-chardev", xformat("socket,id=steward,fd=%d", QEMU_STEWARD));
-    add_option(argv, "-device", xformat("virtserialport,chardev=steward,nr=%d", PORT_STEWARD));
+    add_option(argv, "-chardev", xformat("socket,id=usher,fd=%d", QEMU_USHER));
+    add_option(argv, "-device", xformat("virtserialport,chardev=usher,nr=%d", PORT_USHER));
     add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_FERRY));
     add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_FERRY));
     add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
@@ -74,7 +74,7 @@ int place_descriptors(const int *fds, int count)
 
 int lines_open(struct lines *ours, struct lines *qemus)
 {
-    int *const pairs[][2] = {{&ours->steward, &qemus->steward},
+    int *const pairs[][2] = {{&ours->usher, &qemus->usher},
                              {&ours->ferry, &qemus->ferry},
                              {&ours->monitor, &qemus->monitor},
                              {&ours->log, &qemus->log}};
@@ -94,7 +94,7 @@ int lines_open(struct lines *ours, struct lines *qemus)
 
 void lines_close(struct lines *lines)
 {
-    fd_close(&lines->steward);
+    fd_close(&lines->usher);
     fd_close(&lines->ferry);
     fd_close(&lines->monitor);
     fd_close(&lines->log);
@@ -102,7 +102,7 @@ void lines_close(struct lines *lines)
 
 int lines_place(const struct lines *qemus, int input, int state)
 {
-    const int fds[QEMU_FD_COUNT] = {input,        qemus->log,     qemus->log, qemus->steward,
+    const int fds[QEMU_FD_COUNT] = {input,        qemus->log,     qemus->log, qemus->usher,
                                     qemus->ferry, qemus->monitor, state};
 
     return place_descriptors(fds, QEMU_FD_COUNT);
@@ -121,7 +121,7 @@ int machine_explain(const struct lines *lines)
 
 int machine_await(const struct lines *lines, void *data, size_t size)
 {
-    int port = lines->steward;
+    int port = lines->usher;
 
     for (size_t done = 0; done < size;) {
         if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){port, POLLIN}, 1, PATIENCE_S * 1000)) <= 0) {

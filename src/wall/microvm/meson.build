@@ -11,7 +11,7 @@ more_helpers += {
   'motte-microvm-init': {
     'sources': [
       files('guest_boot.c', 'guest_forward.c', 'guest_limits.c', 'guest_main.c', 'guest_root.c'),
-      files('guest_steward.c', '../../box/memory.c', '../../box/observe.c'), ferry_program_sources,
+      files('guest_usher.c', '../../box/memory.c', '../../box/observe.c'), ferry_program_sources,
     ],
     'link_args': ['-static-pie'],
   },

@@ -165,17 +165,16 @@ static void share_limits(const struct wall_plan *plan, const struct machine *mac
         strv_take(words, xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
     strv_take(words, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
     strv_take(words, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
-    memory->value += OVERHEAD_MB;
-    processes->value += OVERHEAD_TASKS + machine->cores;
+    memory->spare = memory->asked ? OVERHEAD_MB : 0;
+    processes->spare = OVERHEAD_TASKS + machine->cores;
 }
 
 static json_t *describe(const struct machine *machine, const json_t *label)
 {
-    return json_pack("{ss sb sO si si si si}", "accelerator", machine->emulated ? "tcg" : "kvm",
+    return json_pack("{ss sb sO si si}", "accelerator", machine->emulated ? "tcg" : "kvm",
                      "hardware_boundary", !machine->emulated, "kernel",
                      json_object_get(json_object_get(label, "kernel"), "release"), "memory_mb",
-                     machine->memory_mb, "cores", machine->cores, "overhead_mb", OVERHEAD_MB,
-                     "overhead_processes", OVERHEAD_TASKS + machine->cores);
+                     machine->memory_mb, "cores", machine->cores);
 }
 
 static int plan(struct wall_plan *plan)

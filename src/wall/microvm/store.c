@@ -85,28 +85,30 @@ const char *snapshot_name(bool emulated)
     return emulated ? "emulated" : "kvm";
 }
 
-/* All of motte that is in a snapshot: the guest's first process, and the shape of the machine. */
-static json_t *hash_motte(const struct machine *machine)
+/* The one part of motte that is in a snapshot. */
+static json_t *hash_init(void)
 {
     AUTO_FREE char *path = own_program(INIT_PROGRAM), *init = NULL;
-    AUTO_STRV struct strv options = {0};
-    struct sha256_ctx context;
     size_t size;
 
     if (!path || read_file(AT_FDCWD, path, INIT_MAX, &init, &size) < 0)
         return NULL;
-    sha256_init(&context);
-    sha256_update(&context, size, (uint8_t *)init);
-    machine_options(machine, &(struct wiring){"", "", false, "", ""}, &options);
-    STRV_FOREACH (option, &options)
-        sha256_update(&context, strlen(option) + 1, (uint8_t *)option);
-    return json_string(hash_finish(&context).hex);
+    return json_string(hash_bytes(init, size).hex);
+}
+
+static json_t *list_options(const struct machine *machine)
+{
+    AUTO_STRV struct strv options = {0};
+
+    machine_options(machine, &(struct wiring){FIRMWARE, "{memory}", false, "{root}", "{network}"},
+                    &options);
+    return json_bytes_list(options.items);
 }
 
 json_t *label_make(int store, const struct machine *machine)
 {
     AUTO_FREE char *qemu = system_program(QEMU_PROGRAM), *cpu = processor();
-    json_auto_t *kernel = NULL, *motte = hash_motte(machine);
+    json_auto_t *kernel = NULL, *motte = hash_init();
     struct stat status;
 
     if (!motte || !qemu || stat(qemu, &status) < 0) {
@@ -116,10 +118,10 @@ json_t *label_make(int store, const struct machine *machine)
     if (json_read_at(store, "kernel.json", STORE_FORMAT, &kernel) < 0)
         return NULL;
     return json_pack(
-        "{si si si sO sO so so}", "version", STORE_FORMAT, "memory_mb", machine->memory_mb, "cores",
-        machine->cores, "motte", motte, "kernel", kernel, "QEMU",
+        "{si si si sO sO so so so}", "version", STORE_FORMAT, "memory_mb", machine->memory_mb,
+        "cores", machine->cores, "motte", motte, "kernel", kernel, "QEMU",
         json_sprintf("%jd bytes of %jd", (intmax_t)status.st_size, (intmax_t)status.st_mtime),
-        "processor", json_bytes(cpu));
+        "processor", json_bytes(cpu), "machine", list_options(machine));
 }
 
 static json_t *label_read(int store, struct machine *machine)

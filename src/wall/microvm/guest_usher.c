@@ -1,5 +1,5 @@
 /*
- * The steward is the guest's one unconfined process. After a restore it makes the guest fresh and
+ * The usher is the guest's one unconfined process. After a restore it makes the guest fresh and
  * builds its root; from then on it tells the host of each program that is started.
  */
 #include "base/alloc.h"
@@ -27,7 +27,7 @@ static int receive(int port, void *data, size_t size)
     return 0;
 }
 
-int steward_report(int port, int result)
+int usher_report(int port, int result)
 {
     struct report said = {""};
 
@@ -128,12 +128,12 @@ static void watch_execs(int port, int listener)
     }
 }
 
-void steward_main(int port, int init)
+void usher_main(int port, int init)
 {
     int fds[MESSAGE_FDS_MAX];
 
-    if (channel_receive(init, &(struct message){0}, fds) > 0 && steward_report(port, 0) == 0 &&
-        steward_report(port, wake(port, fds[0])) == 0)
+    if (channel_receive(init, &(struct message){0}, fds) > 0 && usher_report(port, 0) == 0 &&
+        usher_report(port, wake(port, fds[0])) == 0)
         watch_execs(port, fds[0]);
     _exit(EXIT_ERROR);
 }
