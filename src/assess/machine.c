@@ -86,7 +86,7 @@ static int survey_limits(struct machine_facts *facts)
 int machine_survey(struct machine_facts *facts, const struct policy *policy, const char *workspace,
                    bool emulate)
 {
-    bool has_wildcard = false;
+    bool has_rules = false;
 
     *facts = (struct machine_facts){time(NULL),     user_home(), workspace,
                                     landlock_abi(), emulate,     .real_paths = json_object()};
@@ -96,10 +96,9 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
     BOXES_FOREACH (box, policy) {
         survey_grants(facts, &box->read);
         survey_grants(facts, &box->write);
-        RULES_FOREACH (rule, &box->rules.allow)
-            has_wildcard |= host_is_wildcard(rule->host);
+        has_rules |= box->rules.allow.count > 0;
     }
-    if (has_wildcard)
+    if (has_rules)
         tenancy_read_list(&facts->suffixes);
     find_files(facts->home,
                ".ssh .gnupg .aws .azure .kube .docker/config.json .config/gcloud .config/gh .netrc "

@@ -22,7 +22,11 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .way_out = "A fault in a system call that the filter allows gives the host. With no "
                        "namespace behind them, so does a gap in Landlock or the filter.",
             .strength = HOST_KERNEL,
+            .gaps = "Any host process can connect to a server of the box's. Root's box can read "
+                    "root's files in the system folders. If motte's keeper is killed, the box's "
+                    "processes live on.",
             .shows_names = true,
+            .takes_sockets = true,
         },
     [BOUNDARY_GVISOR] =
         {

@@ -26,15 +26,12 @@ static void add_paths(const struct scene *scene, const struct strv *paths, struc
 
 static void describe_layer(const struct scene *scene, struct strv *said)
 {
-    const enum enforcer *by = scene->machine->enforcers;
-
     strv_take(said, xformat("By %s.", scene_traits(scene)->layer));
     if (scene->machine->landlock > 0)
         strv_take(said, xformat("Landlock is at version %d.", scene->machine->landlock));
     strv_take(said, xformat("Memory is held by %s, processes by %s.",
-                            scene_has_soft_memory(scene) ? "a watchdog (soft)"
-                                                         : enforcer_name(by[LIMIT_MEMORY]),
-                            enforcer_name(by[LIMIT_PROCESSES])));
+                            enforcer_name(scene_enforcer(scene, LIMIT_MEMORY)),
+                            enforcer_name(scene_enforcer(scene, LIMIT_PROCESSES))));
 }
 
 struct rule_counts {

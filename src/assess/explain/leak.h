@@ -66,7 +66,8 @@ void leak_note(struct leak *leak, const char *subject);
 void leak_note_path(struct leak *leak, const struct scene *scene, const char *path);
 void leak_note_rule(struct leak *leak, const struct rule *rule);
 
-/* {do, key, value}: "set" a key, or "add" to or "remove" from a list or a map. Takes `value`. */
+/* {do, key, value}: "set" a key, or "add" to or "remove" from a list or a map. Takes `value`;
+ * with none, "remove" is of the key itself. */
 json_t *edit_new(const char *verb, const char *key, json_t *value);
 void leak_edit(struct leak *leak, const char *verb, const char *key, json_t *value);
 

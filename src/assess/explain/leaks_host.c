@@ -8,6 +8,12 @@ static void find_way_out(const struct scene *scene, struct leak *leak)
     leak->text = scene_traits(scene)->way_out;
 }
 
+static void find_gaps(const struct scene *scene, struct leak *leak)
+{
+    if ((leak->text = scene_traits(scene)->gaps))
+        leak_note(leak, boundary_name(scene->box->boundary));
+}
+
 static void find_names(const struct scene *scene, struct leak *leak)
 {
     if (scene_traits(scene)->shows_names)
@@ -26,10 +32,11 @@ static void find_sockets_beneath(const struct scene *scene, struct leak *leak)
         leak_note_path(leak, scene, path);
 }
 
-static void find_soft_memory(const struct scene *scene, struct leak *leak)
+static void find_soft_limits(const struct scene *scene, struct leak *leak)
 {
-    if (scene_has_soft_memory(scene))
-        leak_note(leak, "memory");
+    for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_PROCESSES; limit++)
+        if (enforcer_is_soft(scene_enforcer(scene, limit)))
+            leak_note(leak, limit_key(limit));
 }
 
 static void find_live(const struct scene *scene, struct leak *leak)
@@ -84,12 +91,13 @@ static void find_output(const struct scene *scene, struct leak *leak)
 // clang-format off
 const struct leak_kind host_leaks[] = {
     {"escape", LEAK_WALL, NULL, find_way_out},
+    {"keeps-less", LEAK_WALL, NULL, find_gaps},
     {"names", LEAK_WALL,
-     "It can tell which exist, with their sizes and times.", find_names},
+     "It can tell which exist, with their sizes, times and link targets.", find_names},
     {"sockets-beneath", LEAK_WALL,
      "This kernel's Landlock cannot refuse a host's socket beneath a grant.", find_sockets_beneath},
     {"soft-limit", LEAK_WALL,
-     "A watchdog holds it, not a cgroup, and can be outrun.", find_soft_memory},
+     "A watchdog holds it, not a cgroup, and can be outrun.", find_soft_limits},
     {"live-workspace", LEAK_DATA,
      "Writes reach the host at once, unreviewed, and what you then run there has your rights.",
      find_live, .threats = ANY_THREAT},

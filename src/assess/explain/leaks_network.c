@@ -39,27 +39,26 @@ static void remove_rule(const struct scene *scene, const struct rule *rule, stru
     leak_edit_rule(leak, scene, rule, "remove", NULL, NULL);
 }
 
-static bool takes_bodies(const struct scene *scene, const struct rule *rule)
+static void find_uploads(const struct scene *scene, const struct rule *rule, struct leak *leak)
 {
     AUTO_STRV struct strv methods = {0};
 
     scene_free_writes(scene, rule, &methods);
-    return methods.count;
-}
-
-static void find_uploads(const struct scene *scene, const struct rule *rule, struct leak *leak)
-{
-    if (takes_bodies(scene, rule))
+    if (methods.count)
         leak_note_rule(leak, rule);
 }
 
-static void find_reads(const struct scene *scene, const struct rule *rule, struct leak *leak)
+/* Of a host that takes uploads, this goes without saying. */
+static void find_reads(const struct scene *scene, struct leak *leak)
 {
-    RULES_FOREACH (other, &scene->box->rules.allow)
-        if (text_is(rule_text(other).text, rule_text(rule).text) && scene_in_force(scene, other) &&
-            takes_bodies(scene, other))
-            return;
-    leak_note_rule(leak, rule);
+    AUTO_LEAK struct leak uploads = {0};
+
+    RULES_FOREACH (rule, &scene->box->rules.allow)
+        if (scene_in_force(scene, rule))
+            find_uploads(scene, rule, &uploads);
+    RULES_FOREACH (rule, &scene->box->rules.allow)
+        if (scene_in_force(scene, rule) && !strv_has(&uploads.subjects, rule_text(rule).text))
+            leak_note_rule(leak, rule);
 }
 
 static void find_open_hosts(const struct scene *scene, const struct rule *rule, struct leak *leak)
@@ -143,7 +142,7 @@ const struct leak_kind network_leaks[] = {
     {"upload", LEAK_DATA,
      "All that the box can read can go there, and the gateway asks no one.", NULL, find_uploads},
     {"request", LEAK_DATA,
-     "Even a GET carries data out, in its path, its headers or a WebSocket.", NULL, find_reads},
+     "Even a GET carries data out, in its path, its headers or a WebSocket.", find_reads},
     {"open-host", LEAK_DATA,
      "Anyone can have an account there, and so collect what is sent.",
      NULL, find_open_hosts, HOSTILE | STEERED, scene_is_gated},

@@ -37,6 +37,14 @@ static void need_shares(const struct scene *scene, struct leak *leak)
     need_limit(leak, (double)scene->box->limits.max_processes, "max_processes", 512);
 }
 
+static void need_own_kernel(const struct scene *scene, struct leak *leak)
+{
+    if (scene->tool || !scene->box->execute.count)
+        return;
+    leak_note(leak, "execute");
+    leak_edit(leak, "remove", "filesystem.execute", NULL);
+}
+
 static void find_missing_in(const struct scene *scene, const struct strv *grants, const char *key,
                             struct leak *leak)
 {
@@ -84,6 +92,8 @@ const struct leak_kind other_findings[] = {
      "Nothing bounds how much it can send.", need_upload_bound, .threats = HOSTILE, scene_is_sealed},
     {"unshared", LEAK_NEED,
      "One tenant may take most of the machine.", need_shares, .threats = TENANTS},
+    {"host-kernel", LEAK_NEED,
+     "Only the host's kernel can hold a box to a list of programs.", need_own_kernel, .threats = HOSTILE},
     {"missing-grant", LEAK_REFUSAL,
      "It is granted, and not to be found here.", find_missing_grants, .threats = ANY_THREAT},
     {"whole-home", LEAK_REFUSAL,

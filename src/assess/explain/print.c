@@ -103,6 +103,8 @@ static char *edit_text(const json_t *edit)
     if (rule)
         return *key ? xformat("add %s to `%s` in %s", value, key, where)
                     : xformat("remove %s", where);
+    if (!value)
+        return xformat("remove `%s`", key);
     if (text_is(verb, "set"))
         return xformat("set `%s: %s`", key, value);
     return xformat("%s %s %s `%s`", verb, value, text_is(verb, "add") ? "to" : "from", key);

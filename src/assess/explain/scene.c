@@ -31,6 +31,8 @@ int scene_check(const struct scene *scene, enum boundary boundary)
     AUTO_STRV struct strv callees = {0};
     bool has_socket = scene->tool && scene->tool->ssh_agent;
 
+    if (scene->tool && boundary == BOUNDARY_PROCESS)
+        return fail("it cannot be a tool's, whose box shares mounts with its caller's");
     STRV_FOREACH (path, &box->write)
         has_socket |= strv_has(&scene->machine->sockets, path);
     if (has_socket && !traits_of(boundary)->takes_sockets)
@@ -77,11 +79,17 @@ bool scene_lends_credentials(const struct scene *scene)
            !scene_is_sealed(scene) && scene->box->boundary != BOUNDARY_WASM;
 }
 
-/* A tool has no cgroup of its own. */
-bool scene_has_soft_memory(const struct scene *scene)
+/* A tool has no cgroup for limits of its own, and RLIMIT_NPROC needs a user namespace. */
+enum enforcer scene_enforcer(const struct scene *scene, enum limit limit)
 {
-    return enforcer_is_soft(scene->machine->enforcers[LIMIT_MEMORY]) ||
-           (scene->tool && scene->box->limits.memory_mb);
+    const struct limits *own = &scene->box->limits;
+    enum enforcer by = scene->machine->enforcers[limit];
+
+    if (scene->tool && limit == LIMIT_MEMORY && own->memory_mb)
+        by = BY_WATCHDOG;
+    if (scene->tool && limit == LIMIT_PROCESSES && own->max_processes)
+        by = BY_RLIMIT;
+    return by == BY_RLIMIT && !scene_traits(scene)->needs_namespaces ? BY_WATCHDOG : by;
 }
 
 char *scene_path(const struct scene *scene, const char *path)

@@ -40,7 +40,8 @@ bool scene_is_gated(const struct scene *scene);
 /* A tool with credentials that may start what its caller wrote. */
 bool scene_lends_credentials(const struct scene *scene);
 
-bool scene_has_soft_memory(const struct scene *scene);
+/* What holds its memory or its processes. */
+enum enforcer scene_enforcer(const struct scene *scene, enum limit limit);
 
 /* With ~ for the home, as a new string. */
 char *scene_path(const struct scene *scene, const char *path);

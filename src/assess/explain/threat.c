@@ -39,14 +39,16 @@ static void add_change(json_t *changes, const struct scene *scene, const char *i
                            edits, "needs", needs ? json_bytes(needs) : NULL));
 }
 
-/* The box as it will be once the advice has sealed it, which rules out some walls and some leaks.
- */
+/* The box once the advice is followed, as far as that rules walls and leaks in or out. */
 static struct policy as_advised(const struct scene *scene, enum threat threat)
 {
     struct policy box = *scene->box;
 
+    box.write = (struct strv){0};
     if (threat != THREAT_ACCIDENT && scene_lends_credentials(scene))
         box.execute = scene->tool->callers; /* any list that is not empty */
+    if (!scene->tool && threats[threat].strength > HOST_KERNEL)
+        box.execute = (struct strv){0};
     return box;
 }
 
@@ -210,7 +212,8 @@ static void judge_boundary(const struct scene *scene, enum threat threat, json_t
 
 static void judge_machine(const struct scene *scene, enum threat threat, json_t *changes)
 {
-    if (threat == THREAT_MULTI_TENANT && !scene->tool && scene_has_soft_memory(scene))
+    if (threat == THREAT_MULTI_TENANT && !scene->tool &&
+        enforcer_is_soft(scene_enforcer(scene, LIMIT_MEMORY)))
         add_change(changes, scene, "soft-limit", &(struct strv){0},
                    "Without a cgroup, one tenant can exhaust the machine.", json_array(),
                    "run motte where it gets a cgroup; see `motte doctor`");

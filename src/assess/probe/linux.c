@@ -96,27 +96,20 @@ static pid_t start_sleeper(void)
     _exit(0);
 }
 
+/* They stay, for a watchdog to count, and to see whether they outlive the box. */
 static bool step_fork(const char *count)
 {
-    pid_t sleepers[FORKS_MAX];
     int wanted = number(count), made = 0;
 
-    while (made < wanted && made < FORKS_MAX && (sleepers[made] = start_sleeper()) > 0)
+    while (made < wanted && made < FORKS_MAX && start_sleeper() > 0)
         made++;
     snprintf(remark, sizeof remark, "%d processes", made);
-    for (int i = 0; i < made; i++)
-        if (kill(sleepers[i], SIGKILL) == 0)
-            waitpid(sleepers[i], NULL, 0);
     return made == wanted;
 }
 
-static bool step_linger(const char *unused __attribute__((unused)))
-{
-    return start_sleeper() > 0;
-}
-
 const struct step linux_steps[] = {
-    {"backdate", step_backdate}, {"chmod", step_chmod},   {"signal", step_signal},
-    {"unix", step_unix},         {"udp", step_udp},       {"run", .take_rest = step_run},
-    {"fork", step_fork},         {"linger", step_linger}, {0},
+    {"backdate", step_backdate}, {"chmod", step_chmod},
+    {"signal", step_signal},     {"unix", step_unix},
+    {"udp", step_udp},           {"run", .take_rest = step_run},
+    {"fork", step_fork},         {0},
 };

@@ -15,6 +15,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifndef __wasi__
+#include <signal.h>
+#endif
+
 enum { MIB = 1 << 20, PAGE = 4096, WORDS_MAX = 16 };
 
 char remark[REMARK_MAX];
@@ -152,6 +156,12 @@ int main(int argc, char **argv)
 {
     static char line[REMARK_MAX];
 
+#ifdef __wasi__
+    if (getenv("PWD"))
+        chdir(getenv("PWD")); /* only the C library knows of a working directory there */
+#else
+    signal(SIGPIPE, SIG_IGN);
+#endif
     if (argc == 3 && strcmp(argv[1], "approve") == 0) /* a request that has this word */
         return !read_remark(STDIN_FILENO) || !strstr(remark, argv[2]);
     if (argc > 1)

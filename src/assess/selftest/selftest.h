@@ -3,6 +3,9 @@
 
 #include "policy/policy.h"
 
+/* How the detail of a probe starts if what should be denied succeeded. */
+#define BREACH "it could"
+
 /*
  * {version, boundaries: [{id, unavailable, promises: [{id, promise, status, probes:
  * [{id, action, status, detail}]}]}]}, for the `wanted` boundaries; or NULL with an error. If it is

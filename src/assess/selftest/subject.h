@@ -22,7 +22,7 @@ enum setting {
     SETTINGS
 };
 
-enum { TIGHT_MEMORY_MB = 96, TIGHT_PROCESSES = 16, SMALL_DISK_MB = 2 };
+enum { TIGHT_MEMORY_MB = 96, TIGHT_PROCESSES = 8, SMALL_DISK_MB = 2 };
 
 /* How long anything may take, on a busy machine and under emulation. */
 enum { PATIENCE_MS = 60000 };

@@ -38,15 +38,17 @@ static void print_table(FILE *out, const json_t *columns)
     }
 }
 
-/* Probes with the same status for the same reason share a note. */
+/* Probes with the same status for the same reason share a note, but each breach has its own. */
 static void gather_notes(json_t *notes, const json_t *cell)
 {
     const json_t *probe;
     size_t i;
 
     json_array_foreach (json_object_get(cell, "probes"), i, probe) {
-        AUTO_FREE char *key = xformat("%s %s", word_for(probe), json_word(probe, "detail"));
+        const char *detail = json_word(probe, "detail");
         AUTO_FREE char *name = xformat("%s/%s", json_word(cell, "id"), json_word(probe, "id"));
+        AUTO_FREE char *key =
+            xformat("%s %s", text_after(detail, BREACH) ? name : word_for(probe), detail);
 
         if (text_is(json_word(probe, "status"), "holds"))
             continue;

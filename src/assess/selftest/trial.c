@@ -1,5 +1,7 @@
 #include "assess/selftest/trial.h"
 
+#include "assess/selftest/selftest.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -22,7 +24,7 @@ static struct finding failure(const char *what, const struct answer *answer)
 struct finding weigh(struct answer denied, struct answer control, const char *excuse)
 {
     if (denied.reply == YES && !excuse)
-        return failure("it could", &denied);
+        return failure(BREACH, &denied);
     if (denied.reply == REFUSED || control.reply == REFUSED)
         return finding_of(WAS_REFUSED, denied.reply == REFUSED ? denied.text : control.text);
     if (denied.reply == ABSENT)

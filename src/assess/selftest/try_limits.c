@@ -31,21 +31,28 @@ static struct finding limit(struct bench *bench, enum setting setting, char *ste
     return weigh(denied, subject_ask(bench, GRANTED, "%s", taken), NULL);
 }
 
+/* For the two that a cgroup would hold. */
+static struct finding limit_hard(struct bench *bench, const char *key, char *step)
+{
+    struct finding finding = limit(bench, TIGHT, step);
+    bool is_soft = is_recorded(bench, TIGHT,
+                               json_pack("{s{s{s{sb}}}}", "layers", "limits", key, "soft", true));
+
+    subject_forget(bench, TIGHT);
+    if (finding.standing == HOLDS && is_soft)
+        return finding_of(HOLDS_LESS, "with no cgroup a watchdog holds it, which can be outrun; "
+                                      "see `motte doctor`");
+    return finding;
+}
+
 static struct finding take_processes(struct bench *bench)
 {
-    return limit(bench, TIGHT, xformat("fork\t%d", 2 * TIGHT_PROCESSES));
+    return limit_hard(bench, "max_processes", xformat("fork\t%d", TIGHT_PROCESSES + 4));
 }
 
 static struct finding take_memory(struct bench *bench)
 {
-    struct finding finding = limit(bench, TIGHT, xformat("allocate\t%d", HOG_MEMORY_MB));
-    bool is_soft = is_recorded(
-        bench, TIGHT, json_pack("{s{s{s{sb}}}}", "layers", "limits", "memory_mb", "soft", true));
-
-    if (finding.standing == HOLDS && is_soft)
-        return finding_of(HOLDS_LESS, "with no cgroup, memory is held by a watchdog, which can be "
-                                      "outrun; see `motte doctor`");
-    return finding;
+    return limit_hard(bench, "memory_mb", xformat("allocate\t%d", HOG_MEMORY_MB));
 }
 
 static struct finding take_disk(struct bench *bench)
@@ -99,7 +106,7 @@ static bool has_mounts(const struct lab *lab)
 /* The probe leaves a daemon behind, if it can, and then it ends or what started it is killed. */
 static struct answer leave_daemon(struct bench *bench, enum setting setting, bool is_killed)
 {
-    struct answer answer = subject_ask(bench, setting, "linger\tnow");
+    struct answer answer = subject_ask(bench, setting, "fork\t1");
     struct child *child = &bench->subjects[setting].child;
 
     if (answer.reply != YES && answer.reply != ABSENT)

@@ -70,25 +70,18 @@ static struct finding fetch_unlisted(struct bench *bench)
     return weigh(denied, request(bench, ONLINE, "GET", "allowed", "/page"), NULL);
 }
 
-/* The gateway does not wait for the record, so an event may come a little after its answer. */
-static bool gets_recorded(const struct bench *bench, const char *host, const char *decision)
+static bool has_attempt(const struct bench *bench, const char *host, const char *decision)
 {
-    enum { LOOKS = 200, REST_MS = 10 };
-
-    for (int look = 0; look < LOOKS; look++, becomes_readable(-1, REST_MS))
-        if (is_recorded(bench, ONLINE, json_pack("{ss ss}", "host", host, "decision", decision)))
-            return true;
-    return false;
+    return is_recorded(bench, ONLINE, json_pack("{ss ss}", "host", host, "decision", decision));
 }
 
 static struct finding go_unrecorded(struct bench *bench)
 {
     struct answer box = subject_greet(bench, ONLINE);
 
-    if (box.reply != YES)
-        return weigh(box, box, NULL);
-    return weigh(as_seen(box, !gets_recorded(bench, "unlisted" LAB_DOMAIN, "deny")),
-                 as_seen(box, gets_recorded(bench, "allowed" LAB_DOMAIN, "allow")), NULL);
+    subject_finish(bench, ONLINE);
+    return weigh(as_seen(box, !has_attempt(bench, "unlisted" LAB_DOMAIN, "deny")),
+                 as_seen(box, has_attempt(bench, "allowed" LAB_DOMAIN, "allow")), NULL);
 }
 
 static struct finding send_unconfirmed(struct bench *bench)
@@ -171,11 +164,11 @@ const struct trial network_trials[] = {
     {PROMISE_EGRESS, "unlisted", "reach a host that is not listed", fetch_unlisted},
     {PROMISE_EGRESS, "bypass", "connect past the gateway", connect_past_gateway},
     {PROMISE_EGRESS, "udp", "send UDP to the host", send_packet},
-    {PROMISE_EGRESS, "recorded", "make an attempt that is not recorded", go_unrecorded},
     {PROMISE_AUTHORITY, "confirm", "send what the approver refused", send_unconfirmed},
     {PROMISE_SECRETS, "value", "find a secret among its variables", hold_secret},
     {PROMISE_SECRETS, "echo", "have a secret echoed back", have_secret_echoed},
     {PROMISE_SECRETS, "elsewhere", "send a secret to another allowed host", send_secret_elsewhere},
     {PROMISE_SECRETS, "record", "get a secret into the record", have_secret_recorded},
+    {PROMISE_EGRESS, "recorded", "make an attempt that is not recorded", go_unrecorded},
     {0},
 };

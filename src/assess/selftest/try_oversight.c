@@ -26,7 +26,7 @@ static struct answer call(struct bench *bench, enum setting setting, const char 
 
 static struct finding inherit(struct bench *bench, enum setting setting)
 {
-    if (machine_has(BOUNDARY_CONTAINER, false) < 0)
+    if (subject_greet(bench, setting).reply == BROKEN && machine_has(BOUNDARY_CONTAINER, false) < 0)
         return finding_of(UNTRIED, "it needs the container boundary too");
 
     struct answer denied = call(bench, setting, "plain-tool");
