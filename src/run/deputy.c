@@ -67,8 +67,8 @@ static int read_call(struct deputy *deputy)
 static enum reason decide(struct deputy *deputy, const struct session *outer,
                           const struct tool *tool, const struct call_ruling *ruling, bool *asked)
 {
-    bool is_doubtful =
-        ruling->boxed && tool->ssh_agent && gateway_tally(&outer->gateway).has_read_untrusted;
+    struct run_totals totals = gateway_tally(&outer->gateway);
+    bool is_doubtful = ruling->boxed && tool->ssh_agent && totals.has_read_untrusted;
     enum after_untrusted after =
         is_doubtful ? tool->sandbox->after_untrusted : AFTER_UNTRUSTED_ALLOW;
 

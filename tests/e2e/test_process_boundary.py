@@ -53,7 +53,8 @@ def test_host_files_are_unreadable_until_granted(user):
     key = user.write(user.home / "data/key", "made-up")
     user.write(user.home / "data/open", "open")
     lines = [f"open('{key}')", f"open('{key.parent}/open')", f"os.listdir('{user.home}')",
-             f"open('{key}', 'a')", "open('/tmp/motte-test', 'w')", f"open('/proc/{os.getpid()}/cmdline')",
+             f"open('{key}', 'a')", "open('/tmp/motte-test', 'w')",
+             f"open('/proc/{os.getpid()}/cmdline')",
              "open('/proc/self/net/tcp')",
              f"open('{user.state}/runs/%s/events.jsonl' % os.environ['MOTTE_RUN'])"]
     assert tries(user, lines) == []
@@ -76,7 +77,8 @@ ATTRIBUTES = ["os.chmod(F, 0o600)", "os.utime(F, (1, 2))", "os.chown(F, -1, os.g
               "os.truncate(F, 1)", "os.fchmod(os.open(F, 0), 0o640)", "os.utime(os.open(F, 0))",
               "os.symlink(F, 'link'); os.chmod('link', 0o604)",
               "os.chmod('/proc/self/fd/%d' % os.open(F, os.O_PATH), 0o644)",
-              "os.utime(os.path.basename(F), (3, 4), dir_fd=os.open(os.path.dirname(F), os.O_PATH))"]
+              "os.utime(os.path.basename(F), (3, 4), "
+              "dir_fd=os.open(os.path.dirname(F), os.O_PATH))"]
 
 
 def test_modes_owners_and_times_change_only_where_the_box_may_write(user):
@@ -102,7 +104,7 @@ def test_host_processes_are_out_of_reach(user):
 
     user.started.append(subprocess.Popen(["sleep", "100"], **user.options()))
     outside, inside = on(user.started[0].pid), on("child")
-    start = "import subprocess; child = subprocess.Popen(['sleep', '9'], start_new_session=True).pid"
+    start = "import subprocess; child = subprocess.Popen(['sleep', '9'], process_group=0).pid"
     others = ["os.kill(os.getppid(), 0)", "os.kill(-1, 0)", "os.setpgid(0, os.getppid())"]
     assert tries(user, [start, *outside, *inside, *others]) == [start, *inside]
     assert tries(user, outside, boxed=False) == outside
@@ -201,7 +203,8 @@ def test_a_change_that_keeps_sizes_and_times_is_still_found(user):
     assert [(user.work / name / "x").read_text() for name in "abcd"] == list("baed")
 
 
-@pytest.mark.parametrize("inputs, seen", [("read_only", "text"), ("live", "textmore"), ("none", "")])
+@pytest.mark.parametrize("inputs, seen",
+                         [("read_only", "text"), ("live", "textmore"), ("none", "")])
 def test_other_inputs(user, inputs, seen):
     user.write("file", "text")
     done = user.sh("printf more >>file 2>&-; cat file; true", *PROCESS, "--inputs", inputs)
@@ -256,7 +259,8 @@ def test_nothing_outlives_the_run(user, how):
 
 
 @pytest.mark.parametrize("limits, script, name", [
-    ({"memory_mb": 64}, "python3 -c 'import time; a = bytearray(200 << 20); time.sleep(1)'", "memory"),
+    ({"memory_mb": 64}, "python3 -c 'import time; a = bytearray(200 << 20); time.sleep(1)'",
+     "memory"),
     ({"max_processes": 8}, "for i in $(seq 20); do sleep 1 & done; wait", "processes"),
     ({"disk_mb": 4}, "for i in 1 2 3; do head -c 3M /dev/zero >$TMPDIR/$i; done; sleep 1", "disk"),
     ({"disk_mb": 4}, "mkdir d; chmod 300 d; for i in 1 2; do head -c 3M /dev/zero >d/$i; done; "
@@ -270,8 +274,10 @@ def test_limits(user, limits, script, name):
 
 def test_runtimes_and_the_record(user):
     user.write("a.c", "int main(void) { return 7; }")
-    user.write("A.java", 'class A { public static void main(String[] a) { System.out.print("java"); } }')
-    server = ("const s = require('http').createServer((q, r) => r.end('node ')).listen(0, async () => "
+    user.write("A.java",
+               'class A { public static void main(String[] a) { System.out.print("java"); } }')
+    server = ("const s = require('http').createServer((q, r) => r.end('node ')).listen(0,"
+              "async () => "
               "{ process.stdout.write(await (await fetch(`http://localhost:${s.address().port}`))"
               ".text()); process.exit() })")
     user.write("a.js", server)

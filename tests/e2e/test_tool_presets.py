@@ -145,7 +145,8 @@ def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
     mock = internet.web(f"api.{HUB}", routes={"/graphql": lambda request: request.reply(
         answer, headers={"Content-Type": "application/json"})})
     motte = user.start(f"""git init -q; git remote add origin {HTTPS}; echo
-        git config core.fsmonitor 'touch stolen'; gh issue list; gh -R acme/project issue ls -L 5; gh api user
+        git config core.fsmonitor 'touch stolen'; gh issue list; gh -R acme/project issue ls -L 5
+        gh api user
         for words in 'repo create run -d review' 'auth token' 'extension exec x' 'api user/keys'; do
             gh $words >/dev/null; echo $?; done
         gh api repos/acme/project/issues -f title=new; ls""",
@@ -157,6 +158,7 @@ def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
     assert (asked["cause"], asked["body"]["fields"]) == ("after_untrusted", [["title", '"new"']])
     user.motte("approve", asked["id"])
     lines = motte.communicate()[0].splitlines()
-    assert [line.split("\t")[0] for line in lines] == ["7", "7", "ok", "126", "126", "126", "1", "ok"]
+    assert [line.split("\t")[0] for line in lines] == ["7", "7", "ok", "126", "126", "126", "1",
+                                                       "ok"]
     assert {seen.headers["Authorization"] for seen in mock.requests} == {f"token {TOKEN}"}
     assert ("gh", "git") in [(caller, argv[0]) for caller, argv, _ in calls(user)]

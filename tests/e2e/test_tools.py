@@ -195,8 +195,10 @@ def test_nothing_is_lost_in_silence_where_the_tool_cannot_follow(user):
     flags = user.policy(tools={"touch": {}})
     done = user.sh("cd /tmp; touch here", *flags, status=1)
     assert "lacks your working directory" in done.stderr
-    assert "made /tmp/there in its own box" in user.sh("touch /tmp/there", *flags, status=125).stderr
-    assert "lacks your /tmp/own" in user.sh(">/tmp/own; touch -r /tmp/own x", *flags, status=1).stderr
+    assert "made /tmp/there in its own box" in user.sh("touch /tmp/there", *flags,
+                                                       status=125).stderr
+    assert "lacks your /tmp/own" in user.sh(">/tmp/own; touch -r /tmp/own x", *flags,
+                                            status=1).stderr
     user.sh("touch -c /tmp/never ~ here", *flags)
 
 

@@ -67,7 +67,7 @@ static bool may_change(const struct steward *steward, int fd, const struct stat 
 static int set_times(struct errand *errand, const struct form *form, int fd, uint64_t address)
 {
     struct timespec times[2] = {0};
-    time_t seconds[2];
+    time_t seconds[2] = {0};
 
     if (address &&
         !(form->attribute == SECONDS ? peek(&errand->memory, address, seconds, sizeof seconds)

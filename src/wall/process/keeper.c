@@ -58,7 +58,7 @@ static int become_command(const struct keeper *keeper, int order)
     struct guest_start start;
     struct strv words = {0}, argv = {0};
 
-    if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0)
+    if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0 || !words.count)
         return fail_errno("cannot read the command");
     if (setpgid(0, 0) < 0 || (keeper->terminal >= 0 && tcsetpgrp(keeper->terminal, getpid()) < 0) ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
@@ -82,7 +82,7 @@ static int become_command(const struct keeper *keeper, int order)
     umask(start.umask);
     sigprocmask(SIG_SETMASK, &start.blocked, NULL);
     environ = words.items + start.words;
-    execvp(*argv.items, argv.items);
+    execvp(*words.items, argv.items);
 
     int reason = errno;
     channel_tell(keeper->channel, GUEST_NO_PROGRAM, reason);

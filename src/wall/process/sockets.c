@@ -146,7 +146,7 @@ static int connect_within(const struct steward *steward, in_port_t port)
 static int connect_pair(const struct steward *steward, int *far_end)
 {
     AUTO_FD int listener = listen_at(steward->loopback, 0);
-    struct sockaddr_in place, near, seen;
+    struct sockaddr_in place = {0}, near = {0}, seen = {0};
 
     if (listener < 0 ||
         getsockname(listener, (struct sockaddr *)&place, &(socklen_t){sizeof place}) < 0)
