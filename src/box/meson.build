@@ -19,6 +19,7 @@ core_sources += files(
   'streams.c',
   'system.c',
   'systemd.c',
+  'underlay.c',
   'usage.c',
   'view.c',
   'warden.c',

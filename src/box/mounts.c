@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "box/execute.h"
+#include "box/underlay.h"
 
 #include <linux/openat2.h>
 #include <sys/mount.h>
@@ -213,7 +214,7 @@ static int explain(const struct node *node)
     return fail_errno("cannot put %s in the box", node->path);
 }
 
-static int make_stage(struct mounts *mounts)
+static int make_stage(struct mounts *mounts, int image)
 {
     uint64_t bytes = mounts->scratch_bytes + SKELETON_BYTES;
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)bytes);
@@ -224,15 +225,17 @@ static int make_stage(struct mounts *mounts)
     mounts->scratch = stage;
     if (stage < 0 || move_mount(stage, "", AT_FDCWD, STAGE, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         mkdirat(stage, "root", 0755) < 0 || mkdirat(stage, "blank-folder", 0555) < 0 ||
-        mknodat(stage, "blank-file", 0, 0) < 0)
+        mknodat(stage, "blank-file", 0, 0) < 0 ||
+        (image < 0 && (mounts->root = copy_mount(stage, "root", PLAIN, -1)) < 0))
+        return fail_errno("cannot make the box's root");
+    if (image >= 0 && (mounts->root = underlay_mount(mounts->view, image, stage)) < 0)
         return -1;
-    mounts->root = copy_mount(stage, "root", PLAIN, -1);
-    if (mounts->root < 0 ||
-        move_mount(mounts->root, "", stage, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return -1;
-    return landlock_allow(mounts->rules, mounts->root,
-                          LANDLOCK_READ | (mounts->view->programs.count ? 0 : LANDLOCK_EXECUTE) |
-                              (mounts->view->writable_root ? LANDLOCK_WRITE : 0));
+    if (move_mount(mounts->root, "", stage, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        landlock_allow(mounts->rules, mounts->root,
+                       LANDLOCK_READ | (mounts->view->programs.count ? 0 : LANDLOCK_EXECUTE) |
+                           (mounts->view->writable_root ? LANDLOCK_WRITE : 0)) < 0)
+        return fail_errno("cannot make the box's root");
+    return 0;
 }
 
 /* With both arguments ".", the old root ends up on top of the new one, whence it is detached. */
@@ -259,14 +262,18 @@ int mounts_build(struct mounts *mounts)
     for (size_t i = 0; i < mounts->workspace->tree_count; i++)
         if (overlay_open(&mounts->workspace->trees[i], &mounts->layers[i]) < 0)
             return -1;
+
+    AUTO_FD int image = view->image ? image_open_root(view->image) : -1;
+    if (view->image && image < 0)
+        return fail_errno("cannot open %s", view->image->root);
     if (identity_assume(mounts->identity) < 0)
         return -1;
 
     umask(0);
-    if (make_stage(mounts) < 0)
-        return fail_errno("cannot make the box's root");
+    if (make_stage(mounts, image) < 0)
+        return -1;
     for (struct node *node = view->nodes; node < view->nodes + view->count; node++) {
-        if (place_node(mounts, node) < 0)
+        if (!node->laid && place_node(mounts, node) < 0)
             return explain(node);
         if (node->kind != NODE_OVERLAY || node->shared)
             continue;

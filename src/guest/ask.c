@@ -70,6 +70,13 @@ void desk_tell_no_program(int reason)
     converse((char *)&note, sizeof note, sizeof note);
 }
 
+void desk_tell_limit(bool of_memory)
+{
+    struct desk_note note = {NOTE_LIMIT, of_memory};
+
+    converse((char *)&note, sizeof note, sizeof note);
+}
+
 int ask_main(int argc, char **argv)
 {
     const char *kind = argc > 1 ? text_after(argv[1], "--") : NULL;

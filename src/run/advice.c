@@ -67,7 +67,9 @@ static void want_folder(const struct session *session, const char *folder, struc
 {
     AUTO_FREE char *real = realpath(folder, NULL);
 
-    if (real && !view_shows(&session->view, real) && !path_within(user_home(), real)) {
+    /* The host's programs would not find their libraries in an image. */
+    if (real && !session->view.image && !view_shows(&session->view, real) &&
+        !path_within(user_home(), real)) {
         AUTO_FREE char *whole = installation(folder);
         want(flags, whole);
     }

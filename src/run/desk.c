@@ -36,6 +36,8 @@ static int take_note(struct session *session, const char *text, size_t length)
         session->exec_errno = note.value;
         return 0;
     }
+    if (note.kind == NOTE_LIMIT)
+        return supervise_note_limit(session, note.value ? LIMIT_MEMORY : LIMIT_PROCESSES);
     call.pid = note.value;
     call.truncated = note.truncated;
     call.path = *word ? xstrdup(word) : NULL;
@@ -81,8 +83,8 @@ int desk_serve(struct session *session)
         *waiter.address.sun_path)
         return 0;
     text[got] = '\0';
-    if (!has_launcher(session) || (size_t)got < sizeof(struct desk_note) ||
-        (*text != NOTE_EXEC && *text != NOTE_NO_PROGRAM)) {
+    if (!has_launcher(session) || (size_t)got < sizeof(struct desk_note) || *text < NOTE_EXEC ||
+        *text > NOTE_LIMIT) {
         text[DESK_MESSAGE_MAX - 1] = '\0';
         return take_question(session, text, waiter);
     }

@@ -81,7 +81,10 @@ int launch_begin(struct session *session)
         return -1;
     if (tell_warden(session, WARDEN_BOX, &session->container.pidfd, 1) < 0)
         return -1;
-    return trust_fill(&session->trust);
+    if (trust_fill(&session->trust) < 0)
+        return -1;
+    /* gVisor would remember that Java's store was empty before it was first opened. */
+    return session->nests ? trust_fill_java(&session->trust) : 0;
 }
 
 int launch_await(struct session *session)

@@ -6,6 +6,7 @@
 #include "run/advice.h"
 #include "run/conclude.h"
 #include "run/environment.h"
+#include "run/image.h"
 #include "run/launch.h"
 #include "run/oversight.h"
 #include "run/plan.h"
@@ -41,6 +42,7 @@ static int record_start(const struct session *session)
     const json_t *info = session->run->info;
     json_t *layers = json_incref(session->layers);
 
+    images_describe(session, layers);
     json_object_set_new(layers, "limits", quota_describe(&session->quota));
     if (session->policy->limits.upload_mb)
         json_object_set_new(json_object_get(layers, "limits"), "upload_mb",

@@ -48,7 +48,8 @@ static void suspend(struct session *session)
     job_suspend(&session->terminal);
 }
 
-static int note_limit(struct session *session, enum limit limit, bool fatal)
+static int note_limit_from(struct session *session, enum limit limit, bool fatal,
+                           enum event_source source)
 {
     if (fatal || !session->outcome->limit)
         session->outcome->limit = limit_name(limit);
@@ -59,7 +60,17 @@ static int note_limit(struct session *session, enum limit limit, bool fatal)
 
     json_t *fields = json_pack("{ss}", "limit", limit_name(limit));
     json_object_update_new(fields, bound_describe(&session->quota.of[limit]));
-    return record_add(session->record, SOURCE_SUPERVISOR, "limit", fields);
+    return record_add(session->record, source, "limit", fields);
+}
+
+static int note_limit(struct session *session, enum limit limit, bool fatal)
+{
+    return note_limit_from(session, limit, fatal, SOURCE_SUPERVISOR);
+}
+
+int supervise_note_limit(struct session *session, enum limit limit)
+{
+    return note_limit_from(session, limit, false, SOURCE_GUEST);
 }
 
 static int on_exit_of_command(struct session *session, int status, int left_behind)
@@ -73,8 +84,9 @@ static int on_exit_of_command(struct session *session, int status, int left_behi
     if (outcome->signal == SIGXFSZ && session->quota.of[LIMIT_DISK].asked)
         return note_limit(session, LIMIT_DISK, true);
     /* A command that gives up at a refused fork is often gone before the warden's next look. */
-    if (status && processes->by == BY_RLIMIT && left_behind + 1 >= processes->value &&
-        !session->exec_errno && processes->value > 1)
+    if (status && processes->by == BY_RLIMIT &&
+        left_behind + 1 >= processes->value + processes->spare && !session->exec_errno &&
+        processes->value > 1)
         return note_limit(session, LIMIT_PROCESSES, false);
     return 0;
 }

@@ -15,3 +15,6 @@ int supervise_finish(struct session *session);
 /* Writes down an exec, or past the bounds only counts it. */
 int supervise_record_exec(struct session *session, const struct call *call,
                           enum event_source source);
+
+/* Writes down that a guest's own kernel has held the box to a limit. */
+int supervise_note_limit(struct session *session, enum limit limit);

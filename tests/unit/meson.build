@@ -20,3 +20,9 @@ foreach name : ['base', 'box', 'gateway', 'net', 'policy', 'record', 'workspace'
     build_by_default: false,
   ))
 endforeach
+
+test('ferry', executable(
+  'test_ferry', 'test_ferry.c', ferry_program_sources,
+  c_args: sanitize_c, link_args: sanitize, include_directories: includes, dependencies: cmocka,
+  build_by_default: false,
+))

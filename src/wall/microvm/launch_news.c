@@ -1,4 +1,4 @@
-/* All that the steward says is the word of whatever has the guest's kernel, and is recorded so. */
+/* All that the usher says is the word of whatever has the guest's kernel, and is recorded so. */
 #include "base/error.h"
 #include "base/fs.h"
 #include "guest/ask.h"
@@ -7,36 +7,38 @@
 #include <string.h>
 #include <sys/socket.h>
 
-static bool receive(int steward, void *data, size_t size)
+static bool receive(int usher, void *data, size_t size)
 {
-    return !size || recv(steward, data, size, MSG_WAITALL) == (ssize_t)size;
+    return !size || recv(usher, data, size, MSG_WAITALL) == (ssize_t)size;
 }
 
-static bool pass_one(int steward)
+static bool pass_one(int usher)
 {
     static char text[NEWS_MAX + 1];
     AUTO_STRV struct strv argv = {0};
     struct news news;
 
-    if (!receive(steward, &news, sizeof news) || news.size > NEWS_MAX ||
-        !receive(steward, text, news.size))
+    if (!receive(usher, &news, sizeof news) || news.size > NEWS_MAX ||
+        !receive(usher, text, news.size))
         return false;
     text[news.size] = '\0';
     for (const char *word = text; (word += strlen(word) + 1) < text + news.size;)
         strv_add(&argv, word);
     if (news.kind == NEWS_EXEC)
         desk_tell_exec(news.pid, text, argv.items);
-    return send(steward, "", 1, MSG_NOSIGNAL) == 1;
+    else
+        desk_tell_limit(news.kind == NEWS_MEMORY_HIT);
+    return send(usher, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-int news_begin(int steward)
+int news_begin(int usher)
 {
     pid_t pid = fork();
 
     if (pid == 0) {
         setsid(); /* out of the way of the job's signals */
-        close_all_but(&steward, 1);
-        while (pass_one(steward))
+        close_all_but(&usher, 1);
+        while (pass_one(usher))
             continue;
         _exit(0);
     }
