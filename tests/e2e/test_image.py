@@ -5,13 +5,13 @@ import json
 import lzma
 import os
 import re
-import signal
 import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
+import microvm
 from conftest import MOTTE, need, wait_for
 from images import (ARCHITECTURE, Layout, configuration, digest, entry, folder, link, program,
                     system, tar)
@@ -208,19 +208,23 @@ def test_runs_that_race_or_are_killed(user):
         return user.started[-1]
 
     first = start()
-    children = Path(f"/proc/{first.pid}/task/{first.pid}/children")
     while not unpacked(user):
         assert first.poll() is None
-    first.send_signal(signal.SIGSTOP)
-    [unpacker] = [Path("/proc", pid) for pid in children.read_text().split()]
-    status = (unpacker / "status").read_text()
-    assert re.search(r"Name:\smotte-unpack\n(?s:.*)NoNewPrivs:\s1\nSeccomp:\s2", status)
-    assert not re.search(r"Uid:\s0", status)
     first.kill()
     racers = [start() for _ in range(3)]
     results = [racer.communicate(timeout=100) for racer in racers]
     assert [out for out, _ in results] == ["6000\n"] * 3
     assert sum("unpacking" in err for _, err in results) == 1
+
+
+def test_only_a_confined_process_reads_it(user):
+    flags, trace = save(user, tar(*system())), user.top / "trace"
+    user.host(need("strace"), "-ffyo", trace, "-e", "trace=read,seccomp,landlock_restrict_self",
+              MOTTE, "run", *flags, "--", "true", status=None)
+    [reader] = [text for text in map(Path.read_text, user.top.glob("trace.*"))
+                if f"<{flags[1]}>" in text]
+    before = reader[:reader.index(f"<{flags[1]}>")]
+    assert re.search(r"landlock_restrict_self.*= 0\nseccomp.*= 0\n", before)
     assert "archive" not in user.host("ldd", MOTTE).stdout
 
 
@@ -250,6 +254,20 @@ def test_the_box_still_has_its_own_places(user, in_the_way):
         ls /usr""", *flags, "--read", data, "--write", out.parent, "--apply")
     assert done.stdout.split() == ["given", "read", "given", "guest", "1", "1", "bin"]
     assert (out.read_text(), (user.work / "new").read_text()) == ("out\n", "new\n")
+
+
+@pytest.mark.parametrize("boundary", ["gvisor", "microvm"])
+def test_it_is_the_root_behind_other_walls(user, boundary):
+    wall = microvm.make_ready(user) if boundary == "microvm" else need("runsc") and [
+        "--boundary", boundary]
+    layers = [tar(*system(), entry("etc/mark", "marked\n"))]
+    flags = save(user, Layout().older(layers, configuration(layers, ["OWN=image"])).tar())
+    user.write("given", "given\n")
+    look = "cat /etc/mark given; ls /usr; echo $OWN; echo new > /etc/mark && cat /etc/mark"
+    seen = ["marked", "given", "bin", "image"]
+    scratch = user.policy(filesystem={"rootfs": "scratch"})
+    assert user.sh(look, *wall, *flags, *scratch).stdout.split() == [*seen, "new"]
+    assert user.sh(look, *wall, *flags, status=1).stdout.split() == seen
 
 
 def test_its_variables_yield_to_the_policys(user):
