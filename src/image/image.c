@@ -63,12 +63,12 @@ int images_sweep(const struct state *state, struct image_sweep *sweep)
 static int hold_entry(int store, const char *name)
 {
     for (;;) {
-        AUTO_FD int entry = mkdirat(store, name, 0700) == 0 || errno == EEXIST
-                                ? open_beneath(store, name, O_RDONLY | O_DIRECTORY, 0)
-                                : -1;
-        struct stat status;
+        if (mkdirat(store, name, 0700) < 0 && errno != EEXIST)
+            return fail_errno("cannot make " STORE "/%s in the state folder", name);
 
-        if (entry < 0 || flock(entry, LOCK_SH) < 0 || fstat(entry, &status) < 0)
+        AUTO_FD int entry = open_beneath(store, name, O_RDONLY | O_DIRECTORY, 0);
+        struct stat status = {0};
+        if (entry < 0 ? errno != ENOENT : flock(entry, LOCK_SH) < 0 || fstat(entry, &status) < 0)
             return fail_errno("cannot use " STORE "/%s in the state folder", name);
         if (status.st_nlink)
             return take_fd(&entry);
@@ -103,10 +103,8 @@ static int fill_entry(const struct image_request *request, int source,
     if (work < 0 || fchownat(work, "", request->uid, request->gid, AT_EMPTY_PATH) < 0)
         return fail_errno("cannot make its place in the state folder");
     if (unpack(&(struct unpacking){source, work, lock, request->uid, request->gid}, print,
-               &image->facts) < 0) {
-        remove_tree(image->hold, WORK);
+               &image->facts) < 0)
         return -1;
-    }
     json_object_set_new(image->facts, "version", json_integer(IMAGE_FORMAT));
     json_object_set_new(image->facts, "source", json_bytes(request->source));
     return json_write_at(image->hold, FACTS, image->facts);
@@ -133,7 +131,11 @@ static int open_entry(const struct image_request *request, int source, struct im
     /* What this path held before can never be wanted again. */
     if (sweep_store(store, prefix, &(struct image_sweep){0}) < 0)
         return -1;
-    return fill_entry(request, source, &print, image);
+    if (fill_entry(request, source, &print, image) == 0)
+        return 0;
+    fd_close(&image->hold);
+    sweep_entry(store, name, &(struct image_sweep){0});
+    return -1;
 }
 
 int image_open(const struct image_request *request, struct image **image)

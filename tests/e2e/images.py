@@ -34,7 +34,7 @@ def link(name, target, kind=tarfile.SYMTYPE):
 def program(name):
     """One of this machine's, with its libraries if it has any."""
     path = need(name)
-    libraries = re.findall(r"/\S+", subprocess.run(["ldd", path], capture_output=True).stdout.decode())
+    libraries = re.findall(r"/\S+", subprocess.getoutput(f"ldd {path}"))
     return [entry(f"usr/bin/{name}", Path(path).read_bytes(), 0o755),
             *(entry(library, Path(library).read_bytes(), 0o755) for library in libraries)]
 
@@ -58,15 +58,17 @@ def digest(data):
 
 
 def configuration(layers, env=(), architecture=ARCHITECTURE):
-    return json.dumps({"os": "linux", "architecture": architecture, "config": {"Env": list(env)},
-                       "rootfs": {"type": "layers", "diff_ids": list(map(digest, layers))}}).encode()
+    return json.dumps({
+        "os": "linux", "architecture": architecture, "config": {"Env": list(env)},
+        "rootfs": {"type": "layers", "diff_ids": list(map(digest, layers))}}).encode()
 
 
 class Layout(dict):
     """The files of an image in layers, by name."""
 
     def blob(self, kind, data):
-        data = data if isinstance(data, bytes) else json.dumps({"schemaVersion": 2, **data}).encode()
+        if not isinstance(data, bytes):
+            data = json.dumps({"schemaVersion": 2, **data}).encode()
         self["blobs/" + digest(data).replace(":", "/")] = data
         return {"mediaType": TYPES + kind, "digest": digest(data), "size": len(data)}
 

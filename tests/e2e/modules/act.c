@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-extern char **environ;
+extern char **environ; // NOLINT(readability-redundant-declaration): WASI's unistd.h lacks it
 
 static int copy(FILE *in)
 {
