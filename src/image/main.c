@@ -55,7 +55,9 @@ static int confine(uid_t uid, gid_t gid)
     if (landlock_allow(&rules, UNPACKER_SOURCE, LANDLOCK_READ) < 0 ||
         landlock_allow(&rules, UNPACKER_TARGET, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
         return fail_errno("cannot confine the unpacker");
-    return landlock_enforce(&rules) < 0 ? -1 : filter_load(FILTER_UNPACKER);
+    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_NO_EXEC) < 0)
+        return -1;
+    return filter_load(FILTER_UNPACKER);
 }
 
 static int start_tree(struct tree *tree)

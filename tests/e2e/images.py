@@ -53,6 +53,15 @@ def tar(*entries):
     return data.getvalue()
 
 
+def zstd(data):
+    """A frame of blocks that are stored as they are."""
+    frame, size = b"\x28\xb5\x2f\xfd\x00\x50", 1 << 16
+    for start in range(0, len(data), size):
+        block, is_last = data[start:start + size], start + size >= len(data)
+        frame += (len(block) << 3 | is_last).to_bytes(3, "little") + block
+    return frame
+
+
 def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 

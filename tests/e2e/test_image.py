@@ -14,7 +14,7 @@ import pytest
 import microvm
 from conftest import MOTTE, need, wait_for
 from images import (ARCHITECTURE, Layout, configuration, digest, entry, folder, link, program,
-                    system, tar)
+                    system, tar, zstd)
 
 
 def save(user, data, name="image.tar"):
@@ -47,7 +47,8 @@ def test_a_tar_or_a_folder_is_the_root(user):
     look = "cat /etc/mark /caf*/*; stat -c ' %Y' /etc/mark; ls /usr; ls /etc/os-release /etc/ssl"
     outside = user.sh(look, status=None)
     assert "/etc/os-release" in outside.stdout and "marked" not in outside.stdout
-    for compress in bytes, gzip.compress, bz2.compress, lambda it: lzma.compress(it, preset=0):
+    for compress in (bytes, gzip.compress, bz2.compress, zstd,
+                     lambda it: lzma.compress(it, preset=0)):
         stored = compress(data)
         assert user.sh(look, *save(user, stored), status=1).stdout == "marked odd 1000000000\nbin\n"
         assert recorded(user) == {"kind": "tar", "digest": digest(stored),
@@ -129,8 +130,8 @@ def test_the_image_for_this_machine_is_picked(user):
 def test_no_entry_leads_out_or_keeps_a_privilege(user):
     outside = user.write(user.top / "outside/file", "the host's").parent
     flags = save(user, tar(
-        *system(), entry(f"{outside}/absolute", "in"), link("out", outside), entry("out/file", "in"),
-        link("up", "../" * 20), entry(f"up{outside}/climbed", "in"),
+        *system(), entry(f"{outside}/absolute", "in"), link("out", outside),
+        entry("out/file", "in"), link("up", "../" * 20), entry(f"up{outside}/climbed", "in"),
         link("leaf", outside / "file"), entry("leaf", "in"), link("host", user.top / "image.tar"),
         link("twin", "out/file", tarfile.LNKTYPE), entry(".motte/planted"),
         entry("m/device", kind=tarfile.CHRTYPE, devmajor=1, devminor=5),
@@ -161,7 +162,8 @@ def test_bombs_and_what_is_no_image_are_refused(user):
     for data, words in [(huge.tobuf(), "more than 32 GiB"), (tar(entry("d/" * 129)), "deep"),
                         (Layout().older(many, configuration(many)).tar(), "the most is 256"),
                         (b"FROM debian\n" * 99, "not a whole tar"), (b"", "not a tar"),
-                        (whole[:9999], "not a whole tar"), (gzip.compress(whole)[:9999], "truncated")]:
+                        (whole[:9999], "not a whole tar"),
+                        (gzip.compress(whole)[:9999], "truncated")]:
         assert words in refusal(user, save(user, data))
     os.mkfifo(user.top / "pipe")
     private = extract(user, tar(*system()), "private")
@@ -185,8 +187,8 @@ def test_it_is_unpacked_once_and_a_change_is_noticed(user):
                              (as_folder, as_folder[1] / "deep/mark", b"two")]:
         assert "unpacking" in user.sh("true", *flags).stderr
         trace = user.top / "trace"
-        again = user.host(need("strace"), "-yo", trace, "-e", "trace=read,pread64,mmap", MOTTE, "run",
-                          *flags, "--", "cat", "/deep/mark")
+        again = user.host(need("strace"), "-yo", trace, "-e", "trace=read,pread64,mmap", MOTTE,
+                          "run", *flags, "--", "cat", "/deep/mark")
         assert again.stdout == "one" and "unpacking" not in again.stderr
         assert "image.json>" in trace.read_text() and f"<{flags[1]}" not in trace.read_text()
         before = path.stat()
@@ -270,6 +272,14 @@ def test_it_is_the_root_behind_other_walls(user, boundary):
     assert user.sh(look, *wall, *flags, status=1).stdout.split() == seen
 
 
+def test_a_path_is_granted_while_it_runs(user):
+    late = Path(json.__file__).resolve()
+    box = user.start(f"ls {late} 2>&1; read line; cat {late} && ! touch /usr/new",
+                     *save(user, tar(*system())))
+    user.motte("grant", "last", "--read", late.parent)
+    assert box.communicate("\n")[0] == late.read_text() and box.returncode == 0
+
+
 def test_its_variables_yield_to_the_policys(user):
     layers = [tar(*system(), entry("opt/bin/hello", "#!/bin/sh\nenv", 0o755))]
     env = ["PATH=/opt/bin:/bin", "OWN=image", "BOTH=image", "HOME=/root", "malformed"]
@@ -296,9 +306,9 @@ def test_it_trusts_its_own_roots_and_the_runs(user, internet):
     assert user.sh(fetch.format("tunnel"), *own, *plain).stdout.split() == ["0", "2"]
     done = user.sh(fetch.format("tunnel") + "; cat $SSL_CERT_FILE", *none, *plain)
     assert done.stdout.split()[:2] == ["60", "1"] and "made-up" not in done.stdout
-    done = user.sh(fetch.format("read") + "; wc -c < /opt/java/lib/security/cacerts", *own,
-                   *inspecting)
-    assert done.stdout.split()[0] == "0" and int(done.stdout.split()[2]) > 500
+    others = "; cat /opt/java/lib/security/cacerts | wc -c; cat $NODE_EXTRA_CA_CERTS | wc -c"
+    status, _, *sizes = user.sh(fetch.format("read") + others, *own, *inspecting).stdout.split()
+    assert status == "0" and [int(size) > 500 for size in sizes] == [True, True]
     assert len(site.requests) == 2
 
 

@@ -95,6 +95,7 @@ def test_a_module_has_only_the_policys_folders(user):
     got = act(user, *tries, *never, "write=/tmp/f", f"write={user.home}/f", flags=granted)
     assert got[:6] == ["secret", "data", "", "one", "hidden", ""] and "env" in got[6].split()
     assert got[7:] == [None] * len(never) + ["", ""]
+    assert act(user, "mkdir=./tmp", "write=./tmp/f", "read=/tmp/f") == ["", "", None]
     assert (out.read_text(), data.read_text()) == ("written", "data")
     assert act(user, "read=.env", "write=f", flags=["--inputs", "read_only"]) == ["hidden", None]
 
