@@ -24,9 +24,9 @@ static const char board[] =
     "-device virtio-9p-device,fsdev=" TAG_LIVE ",mount_tag=" TAG_LIVE " "
     "-mon monitor,mode=control";
 
-/* x86-64-v2, which is what compiled packages have come to assume. */
+/* x86-64-v2, which is what compiled packages have come to assume. arat lets it idle. */
 static const char in_software[] =
-    "-accel tcg,tb-size=64 -cpu qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt";
+    "-accel tcg,tb-size=64 -cpu qemu64,+rdrand,+arat,+ssse3,+sse4.1,+sse4.2,+popcnt";
 static const char in_hardware[] = "-accel kvm -cpu host,-vmx,-svm";
 
 static void add_option(struct strv *argv, const char *name, char *value)
