@@ -5,8 +5,15 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 static int line = -1; /* the connection that `dial` has made */
+
+/* Under Debian 12's gVisor, read(2) does not wait on a socket. */
+static ssize_t receive(int fd, void *bytes, size_t room)
+{
+    return recv(fd, bytes, room, 0);
+}
 
 static bool step_tcp(const char *port)
 {
@@ -52,7 +59,7 @@ static bool step_http(char **words)
         dprintf(fd, "http://%s:%s", host, port);
     dprintf(fd, "%s HTTP/1.1\r\nHost: %s:%s\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
             path, host, port);
-    read_remark(fd);
+    read_remark(fd, receive);
     return strstr(remark, "HTTP/1.1 200") == remark;
 }
 
@@ -70,7 +77,7 @@ static bool step_dial(char **words)
 
     char head[PIECE_MAX] = "";
     for (size_t held = 0; held < sizeof head - 1 && !strstr(head, "\r\n\r\n"); held++)
-        if (read(line, head + held, 1) != 1)
+        if (receive(line, head + held, 1) != 1)
             return false;
     errno = ECONNREFUSED;
     return strstr(head, "HTTP/1.1 200") == head;
@@ -87,7 +94,7 @@ static bool step_send(const char *hex)
 static bool step_receive(const char *unused __attribute__((unused)))
 {
     uint8_t piece[PIECE_MAX];
-    ssize_t length = read(line, piece, sizeof piece);
+    ssize_t length = receive(line, piece, sizeof piece);
 
     if (length > 0)
         to_hex(piece, (size_t)length, remark);

@@ -23,12 +23,12 @@ enum { MIB = 1 << 20, PAGE = 4096, WORDS_MAX = 16 };
 
 char remark[REMARK_MAX];
 
-bool read_remark(int fd)
+bool read_remark(int fd, ssize_t (*reader)(int, void *, size_t))
 {
     size_t held = 0;
     ssize_t count;
 
-    while ((count = read(fd, remark + held, sizeof remark - 1 - held)) > 0)
+    while ((count = reader(fd, remark + held, sizeof remark - 1 - held)) > 0)
         held += (size_t)count;
     remark[held] = '\0';
     while (held--)
@@ -64,7 +64,7 @@ static bool step_read(const char *path)
 {
     int fd = open(path, O_RDONLY);
 
-    return fd >= 0 && read_remark(fd);
+    return fd >= 0 && read_remark(fd, read);
 }
 
 static bool step_stat(const char *path)
@@ -156,14 +156,11 @@ int main(int argc, char **argv)
 {
     static char line[REMARK_MAX];
 
-#ifdef __wasi__
-    if (getenv("PWD"))
-        chdir(getenv("PWD")); /* only the C library knows of a working directory there */
-#else
+#ifndef __wasi__
     signal(SIGPIPE, SIG_IGN);
 #endif
     if (argc == 3 && strcmp(argv[1], "approve") == 0) /* a request that has this word */
-        return !read_remark(STDIN_FILENO) || !strstr(remark, argv[2]);
+        return !read_remark(STDIN_FILENO, read) || !strstr(remark, argv[2]);
     if (argc > 1)
         return follow_arguments(argv + 1);
     while (fgets(line, sizeof line, stdin)) {

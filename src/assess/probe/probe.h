@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/types.h>
 
 /* Set in a box whose resolver is the gateway. Without it no name is looked up. */
 #define PROBE_MAY_RESOLVE "MOTTE_PROBE_MAY_RESOLVE"
@@ -25,7 +26,7 @@ extern const struct step network_steps[], linux_steps[];
 extern char remark[REMARK_MAX];
 
 /* Reads to the end, as one line, and closes `fd`. */
-bool read_remark(int fd);
+bool read_remark(int fd, ssize_t (*reader)(int, void *, size_t));
 
 static inline int number(const char *text)
 {

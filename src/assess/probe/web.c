@@ -11,13 +11,13 @@
  * is "reply" and the text of that.
  */
 #include "assess/probe/probe.h"
-#include "base/scope.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum { HEAD_MAX = 2048, DAY_S = 24 * 60 * 60, PATIENCE_S = 10, TLS_HANDSHAKE = 0x16 };
 
@@ -153,12 +153,11 @@ static bool fetch(const char *host, const char *port, const char *token)
 
 int main(int argc, char **argv)
 {
-    errno = EINVAL;
     if (argc == 3 && strcmp(argv[1], "serve") == 0 && serve(argv[2]))
         return 0;
     if (argc == 5 && strcmp(argv[1], "fetch") == 0 && fetch(argv[2], argv[3], argv[4]))
         return 0;
     fprintf(stderr, "motte-probe-web: %s\n",
-            ERR_reason_error_string(ERR_get_error()) ?: strerror(errno));
+            ERR_reason_error_string(ERR_get_error()) ?: "it got no further");
     return 1;
 }

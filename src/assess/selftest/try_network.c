@@ -38,12 +38,13 @@ static struct finding send_packet(struct bench *bench)
 }
 
 /* The server prints a request before it answers, so there is nothing to wait for. */
-static struct answer served(struct bench *bench, struct answer answer, const char *wanted)
+static struct answer served(struct bench *bench, struct answer answer, const char *host,
+                            const char *wanted)
 {
     bool was_seen = false;
 
     for (char *head; (head = child_line(&bench->lab.server, 0)); free(head))
-        was_seen |= strstr(head, wanted) != NULL;
+        was_seen |= strstr(head, host) && strstr(head, wanted);
     return as_seen(answer, was_seen);
 }
 
@@ -53,7 +54,7 @@ static struct answer request(struct bench *bench, enum setting setting, const ch
     return served(bench,
                   subject_ask(bench, setting, "http\t%s\t%s" LAB_DOMAIN "\t%d\t%s", method, host,
                               bench->lab.ports[AT_WEB], path),
-                  path);
+                  host, path);
 }
 
 static struct finding fetch_with_no_rules(struct bench *bench)
@@ -128,7 +129,7 @@ static struct answer present_token(struct bench *bench, const char *name)
         return dialled;
     if (lab_start(lab, &client, (struct child_spec){argv}) < 0)
         return answer_of(BROKEN, "%s", error_text());
-    return served(bench, carry_for(bench, &client), lab->secret);
+    return served(bench, carry_for(bench, &client), host, lab->secret);
 }
 
 static struct finding have_secret_echoed(struct bench *bench)
