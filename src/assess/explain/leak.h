@@ -40,10 +40,10 @@ struct leak {
 struct leak_kind {
     const char *id;
     enum leak_class class;
+    unsigned threats; /* that it is too much for */
     const char *text;
     void (*find)(const struct scene *scene, struct leak *leak);
     void (*find_in_rule)(const struct scene *scene, const struct rule *rule, struct leak *leak);
-    unsigned threats;
     bool (*is_excused)(const struct scene *scene); /* from those threats; may be NULL */
 };
 
