@@ -227,7 +227,7 @@ const struct leak_kind credential_leaks[] = {
      "Credentials are usually kept there, and the box can read them.",
      find_credential_files, NULL, scene_is_gated},
     {"secret-host", LEAK_DATA, HOSTILE,
-     "The box can use a secret there. The host may mint it another, or echo this one re-encoded.",
+     "The box can use a secret there. The host may echo it re-encoded, or mint another.",
      find_secrets, NULL, scene_is_sealed},
     {"secret-write", LEAK_DATA, HOSTILE | STEERED,
      "The box can change things there in your name, and the gateway asks no one.",
@@ -245,7 +245,7 @@ const struct leak_kind credential_leaks[] = {
      "The tool can sign with all its keys, at any host that it may reach.",
      find_ssh_agent, NULL, scene_is_gated},
     {"tool-hijack", LEAK_DATA, HOSTILE | STEERED,
-     "It has the workspace and no `execute`, so a hook or a script that the agent wrote may get them.",
+     "It has the workspace and no `execute`, so a hook that the agent wrote may get them.",
      find_hijack},
     {0},
 };
