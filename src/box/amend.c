@@ -63,16 +63,27 @@ int amend_open_door(const struct container *container, struct door *door)
     return door->fd = in_visitor(make_door, &(struct change){container, door});
 }
 
+/* The root is read-only only as it is mounted. */
+static int writable_copy(int root)
+{
+    AUTO_FD int copy = open_tree(root, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    struct mount_attr wanted = {.attr_clr = MOUNT_ATTR_RDONLY};
+
+    if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &wanted, sizeof wanted) < 0)
+        return -1;
+    return take_fd(&copy);
+}
+
 /*
- * The root is read-only only as it is mounted; the stage has it too. No link is followed. A file
- * that is made here stays after a revocation, and is unreadable so as not to pass for an empty one.
+ * No link is followed. A file that is made here stays after a revocation, and is unreadable so as
+ * not to pass for an empty one.
  */
 static int open_place(const struct change *change, const char *path, bool is_folder)
 {
     const int *handles = change->container->handles;
-    AUTO_FREE char *parent = path_parent(path + 1), *staged = path_join("root", parent);
-    AUTO_FD int dir = change->in_scratch ? make_beneath(handles[HANDLE_ROOT], parent, 0755)
-                                         : make_beneath(handles[HANDLE_SCRATCH], staged, 0755);
+    AUTO_FREE char *parent = path_parent(path + 1);
+    AUTO_FD int copy = change->in_scratch ? -1 : writable_copy(handles[HANDLE_ROOT]);
+    AUTO_FD int dir = make_beneath(change->in_scratch ? handles[HANDLE_ROOT] : copy, parent, 0755);
     const char *name = path_name(path);
 
     if (dir < 0 ||

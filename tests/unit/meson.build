@@ -12,7 +12,7 @@ sanitized_core = static_library(
   build_by_default: false,
 )
 
-foreach name : ['base', 'box', 'gateway', 'net', 'policy', 'record', 'workspace']
+foreach name : ['assess', 'base', 'box', 'gateway', 'net', 'policy', 'record', 'workspace']
   test(name, executable(
     'test_' + name, 'test_' + name + '.c',
     c_args: sanitize_c, link_args: sanitize, link_with: sanitized_core,
