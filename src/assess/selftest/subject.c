@@ -145,7 +145,7 @@ int subject_finish(struct bench *bench, enum setting setting)
     if (!child->pid)
         return EXIT_ERROR;
     fd_close(&child->input);
-    return child_wait(child, ENDING_PATIENCE_MS);
+    return child_wait(child, PATIENCE_MS);
 }
 
 void subject_forget(struct bench *bench, enum setting setting)
