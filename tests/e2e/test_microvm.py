@@ -89,16 +89,17 @@ def test_a_command_runs_on_another_kernel_and_its_changes_wait(user, vm):
 
 
 def test_each_run_is_fresh_and_leaves_the_snapshot_alone(user, vm):
-    look = """date +%s.%N; ls -A /tmp ~ | wc -l; head -c16 /dev/urandom | od -An -tx8 -w16 | tr -d ' '
-        cat /proc/sys/kernel/random/boot_id /etc/machine-id; head -c8 /proc/self/maps; echo
-        touch ~/left; dd if=/dev/zero of=/tmp/left bs=1M count=32 status=none"""
+    look = """date +%s.%N; [ -e /tmp/left -o -e ~/left ]; echo $?; od -An -tx8 -N8 /dev/urandom
+        cat /proc/sys/kernel/random/boot_id /etc/machine-id; read at rest </proc/self/maps; echo $at
+        : >~/left; dd if=/dev/zero of=/tmp/left bs=1M count=32 status=none"""
     before, seen = digest(PREPARED / "emulated"), []
     for _ in range(2):
         start = time.time()
         now, *rest = user.sh(look, *vm).stdout.split()
         assert start <= float(now) <= time.time()
         seen.append(rest)
-    assert [one == other for one, other in zip(*seen)] == [True] + [False] * 4
+    assert seen[0][0] == seen[1][0] == "1"
+    assert [one != other for one, other in zip(*seen)][1:] == [True] * 4
     assert digest(PREPARED / "emulated") == before
 
 
@@ -117,7 +118,7 @@ def test_qemu_can_open_only_what_is_meant_for_the_guest(user):
     shutil.copy(next(Path(MOTTE).parents[1].rglob("motte-microvm")), user.work)
     done = user.sh("""mkdir /.motte-vm; cp standin /.motte-vm/ld.so; cp motte-microvm /.motte-vm
         cd /.motte-vm; touch qemu lib firmware snapshot; ./ld.so
-        ./motte-microvm emulated=1 size=1 cores=1 -- true""",
+        ./motte-microvm writable=1 scratch=/dev/shm emulated=1 size=1 cores=1 -- true""",
                    *user.policy(filesystem={"rootfs": "scratch"}), status=125)
     assert done.stderr.startswith("[1 1 1 1]") and "QEMU said: [0 0 0 1]" in done.stderr
 
@@ -167,9 +168,9 @@ def test_limits_hold(user, vm):
     assert done.stdout.split() == ["0", "137", "1", "2", "3"]
     assert {event["limit"] for event in user.events("limit")} == {"memory", "processes"}
     fill = "dd if=/dev/zero bs=1M count=3 status=none of="
-    done = user.sh(f"{fill}/tmp/one && echo fits; {fill}two; sleep 60", *vm,
-                   *user.policy(limits={"disk_mb": 4}), status=137)
-    assert done.stdout == "fits\n" and user.events("limit")[0]["limit"] == "disk"
+    done = user.sh(f"{fill}/tmp/a; echo $?; {fill}/dev/shm/b; echo $?; {fill}c; {fill}d; sleep 60",
+                   *vm, *user.policy(limits={"disk_mb": 4}), status=137)
+    assert done.stdout == "0\n1\n" and user.events("limit")[0]["limit"] == "disk"
     user.sh("sleep 60", *vm, "--timeout", "1", status=124)
 
 
@@ -189,7 +190,8 @@ def test_either_side_of_a_tool_call_can_be_a_microvm(user, vm):
     call = "echo asked >question; uname -r; inbox; echo $?; cat answer"
     host, guest = os.uname().release, label_of(PREPARED / "emulated")["kernel"]["release"]
     tool["inbox"]["sandbox"] = {"filesystem": {"inputs": "copy_in"}}
-    assert user.sh(call, *vm, *user.policy(tools=tool)).stdout.split() == [guest, "asked", "3", host]
+    assert user.sh(call, *vm, *user.policy(tools=tool)).stdout.split() == [
+        guest, "asked", "3", host]
     tool["inbox"]["sandbox"]["boundary"] = "microvm"
     assert user.sh(call, "--emulate", *user.policy(tools=tool)).stdout.split() == [
         host, "asked", "3", guest]

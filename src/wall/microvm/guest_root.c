@@ -17,10 +17,10 @@ static const struct {
     unsigned long flags;
     const char *options;
 } mounts[] = {
-    {"tmpfs", NEW_ROOT, PLAIN, "mode=0755,size=100%"},
+    {"tmpfs", NEW_ROOT, MS_NOSUID, "mode=0755,size=100%"},
     {"proc", NEW_ROOT "/proc", PLAIN | MS_NOEXEC, "hidepid=invisible"},
     {"sysfs", NEW_ROOT "/sys", PLAIN | MS_NOEXEC | MS_RDONLY},
-    {"tmpfs", NEW_ROOT "/dev", MS_NOSUID, "mode=0755,size=100%"},
+    {NULL, NEW_ROOT "/dev"}, /* in the root, so that one size bounds /dev/shm with the rest */
     {"devpts", NEW_ROOT "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=1024"},
 };
 
@@ -57,8 +57,9 @@ int root_prepare(void)
 {
     umask(0);
     for (size_t i = 0; i < COUNT(mounts); i++)
-        if (mkdir(mounts[i].path, 0755) < 0 || mount(mounts[i].type, mounts[i].path, mounts[i].type,
-                                                     mounts[i].flags, mounts[i].options) < 0)
+        if (mkdir(mounts[i].path, 0755) < 0 ||
+            (mounts[i].type && mount(mounts[i].type, mounts[i].path, mounts[i].type,
+                                     mounts[i].flags, mounts[i].options) < 0))
             return fail_errno("cannot mount %s", mounts[i].path);
     if (fill_dev() < 0 || mkdir("/" TAG_FIXED, 0) < 0 || mkdir("/" TAG_LIVE, 0) < 0)
         return fail_errno("cannot make the guest's root");
@@ -114,7 +115,7 @@ int root_enter(const struct welcome *welcome)
 {
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)welcome->scratch_bytes);
 
-    if (welcome->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | PLAIN, size) < 0)
+    if (welcome->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
         return fail_errno("cannot limit the guest's root");
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_errno("cannot change to the guest's root");

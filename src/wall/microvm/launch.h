@@ -23,7 +23,8 @@
 struct settings {
     struct machine machine;
     uint64_t memory_bytes, disk_bytes, processes; /* 0 for no limit */
-    struct strv fixed;   /* the paths at the top of the root beneath which nothing can change */
+    bool writable_root;
+    struct strv scratch, live; /* all the places of the container that can change */
     struct strv awaited; /* files that are filled when first opened, which 9p would not wait for */
     struct strv host_ports, published;
 };

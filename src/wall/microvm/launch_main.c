@@ -13,7 +13,7 @@
 /* Returns the command. */
 static char **read_settings(char **words, struct settings *settings)
 {
-    uint64_t emulated = 0, memory_mb = 0, cores = 0;
+    uint64_t emulated = 0, writable = 0, memory_mb = 0, cores = 0;
     const struct {
         const char *key;
         uint64_t *number;
@@ -25,7 +25,9 @@ static char **read_settings(char **words, struct settings *settings)
         {"memory=", &settings->memory_bytes},
         {"disk=", &settings->disk_bytes},
         {"processes=", &settings->processes},
-        {"fixed=", NULL, &settings->fixed},
+        {"writable=", &writable},
+        {"scratch=", NULL, &settings->scratch},
+        {"live=", NULL, &settings->live},
         {"await=", NULL, &settings->awaited},
         {"localhost=", NULL, &settings->host_ports},
         {"publish=", NULL, &settings->published},
@@ -40,6 +42,7 @@ static char **read_settings(char **words, struct settings *settings)
             else if (value)
                 *keys[i].number = strtoull(value, NULL, 10);
         }
+    settings->writable_root = writable;
     settings->machine = (struct machine){emulated, (unsigned)memory_mb, (unsigned)cores};
     return *words && words[1] && memory_mb ? words + 1 : NULL;
 }

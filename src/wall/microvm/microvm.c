@@ -115,28 +115,30 @@ static int add_kit(const struct wall_plan *plan)
     return 0;
 }
 
-static bool can_change(const struct node *node)
+/* What is only read in /usr is taken to be as steady as the rest of it. */
+static bool is_live(const struct node *node)
 {
-    return node->writable || node->kind == NODE_GRANT || node->kind == NODE_OVERLAY ||
-           node->kind == NODE_SCRATCH || node->shared;
+    return node->writable || node->shared || node->kind == NODE_OVERLAY ||
+           (node->kind == NODE_GRANT && !path_within(node->path, "/usr"));
 }
 
 static void tell_of_files(const struct wall_plan *plan, struct strv *words)
 {
     AUTO_FREE char *run = xformat("%s/runs/%s", plan->state->path, plan->run->id);
-    AUTO_STRV struct strv tops = {0}, changing = {0};
+    const char *live = NULL;
 
+    strv_take(words, xformat("writable=%d", plan->view->writable_root));
     for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
          node++) {
-        AUTO_FREE char *top = xstrndup(node->path, 1 + strcspn(node->path + 1, "/"));
-
-        strv_add_once(can_change(node) ? &changing : &tops, top);
         if (node->kind == NODE_OWN && !node->writable && path_within(node->source, run))
             strv_take(words, xformat("await=%s", node->path));
+        if (live && path_within(node->path, live))
+            continue;
+        if (node->kind == NODE_SCRATCH)
+            strv_take(words, xformat("scratch=%s", node->path));
+        else if (node->kind != NODE_SYSTEM && is_live(node))
+            strv_take(words, xformat("live=%s", live = node->path));
     }
-    STRV_FOREACH (top, &tops)
-        if (!strv_has(&changing, top) && !plan->view->writable_root)
-            strv_take(words, xformat("fixed=%s", top));
 }
 
 static void tell_of_ports(const struct policy *policy, struct strv *words)
