@@ -119,6 +119,22 @@ if __name__ == "__main__":
     assert user.host("git", "log", "--format=%s").stdout == "second\nfirst\n"
 
 
+def test_a_blocking_socket_waits(user):
+    done = user.python("""import os, socket, threading
+server = socket.create_server(("127.0.0.1", 0))
+near, far = socket.create_connection(server.getsockname()), server.accept()[0]
+for read in (lambda: os.read(near.fileno(), 9), lambda: os.readv(near.fileno(), [bytearray(9)])):
+    threading.Timer(0.1, far.send, [b"late"]).start()
+    print(read())
+for fd in (near.fileno(), os.pipe()[0]):
+    os.set_blocking(fd, False)
+    try:
+        os.read(fd, 9)
+    except BlockingIOError:
+        print("empty")""", *GVISOR)
+    assert done.stdout.split() == ["b'late'", "4", "empty", "empty"]
+
+
 def test_grants_hold_and_follow_the_host(user):
     readable, writable, private = (user.write(user.home / name / "file", name + "\n").parent
                                    for name in ("readable", "writable", "private"))
@@ -128,12 +144,14 @@ def test_grants_hold_and_follow_the_host(user):
         box = user.start(f"""cat {readable}/file {readable}/late 2>/dev/null; read go
             for folder in {readable} {writable} {private} /usr; do
                 cat $folder/file $folder/late; touch $folder/new && echo wrote
+                chmod 600 $folder/file && echo changed
             done 2>/dev/null
             python3 -c 'import socket; socket.socket(1).connect("{writable}/socket")' 2>&- ||
                 echo no socket""", *GVISOR, "--read", readable, "--write", writable)
         (readable / "late").write_text("late\n")
         refusal = user.motte("grant", "last", "--read", private, status=125).stderr
-        assert box.communicate("\n")[0] == "readable\nlate\nwritable\nwrote\nno socket\n"
+        assert box.communicate("\n")[0] == (
+            "readable\nlate\nwritable\nwrote\nchanged\nno socket\n")
         assert "fixed when it starts" in refusal
         assert (writable / "new").stat().st_uid == os.geteuid()
 

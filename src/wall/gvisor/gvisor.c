@@ -5,17 +5,19 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "box/system.h"
 #include "confine/helper.h"
 #include "wall/gvisor/layout.h"
 #include "wall/wall.h"
 
+#include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 
 /* The host has a process for each one inside, with a thread for each of gVisor's that has run it.
  */
-enum { RUNTIME_MB = 64, RUNTIME_TASKS = 128, TASKS_PER_CORE = 8, TASKS_PER_PROCESS = 16 };
+enum { RUNTIME_MB = 64, RUNTIME_TASKS = 128, TASKS_PER_PROCESS = 64, SPARE_TASKS_MAX = 8192 };
+enum { DEFAULT_PROCESSES = 1024 };
 
 static int probe(const struct state *state, bool emulate)
 {
@@ -51,10 +53,21 @@ static int check_sockets(const struct wall_plan *plan)
     return 0;
 }
 
-static void add_mount(json_t *mounts, const char *path)
+static void add_mount(json_t *mounts, const char *path, bool writable)
 {
-    json_array_append_new(mounts, json_pack("{ss ss ss s[s]}", "destination", path, "source", path,
-                                            "type", "bind", "options", "rbind"));
+    json_array_append_new(mounts,
+                          json_pack("{ss ss ss s[ss]}", "destination", path, "source", path, "type",
+                                    "bind", "options", "rbind", writable ? "rw" : "ro"));
+}
+
+/* The container refuses a write anyway, but gVisor would report a refused chmod as done. */
+static bool holds_writable(const struct view *view, const struct node *top)
+{
+    for (const struct node *node = top;
+         node < view->nodes + view->count && path_within(node->path, top->path); node++)
+        if (node->writable || node->kind == NODE_SCRATCH)
+            return true;
+    return false;
 }
 
 static bool may_change(const struct node *node)
@@ -74,7 +87,7 @@ static json_t *list_mounts(const struct view *view, const struct quota *quota)
     json_auto_t *mounts = json_array();
     const char *last = NULL;
 
-    add_mount(mounts, "/tmp");
+    add_mount(mounts, "/tmp", true);
     /* gVisor's own, since on a file of the host's a named semaphore wakes no other process. */
     json_array_append_new(mounts, json_pack("{ss ss s[ss]}", "destination", "/dev/shm", "type",
                                             "tmpfs", "options", "mode=1777", size));
@@ -86,7 +99,7 @@ static json_t *list_mounts(const struct view *view, const struct quota *quota)
         json_auto_t *name = json_string(last = node->path);
         if (!name)
             return NULL;
-        add_mount(mounts, node->path);
+        add_mount(mounts, node->path, holds_writable(view, node));
     }
     return json_incref(mounts);
 }
@@ -133,7 +146,24 @@ static int add_program(struct view *view, const char *path, const char *found)
     return 0;
 }
 
-/* The policy's figures are for the workload. The defaults protect the host, and stay as they are.
+/* The file is the better way, since a program may clear its environment. */
+static void preload_mends(const struct wall_plan *plan)
+{
+    static const char list[] = "/etc/ld.so.preload";
+
+    if (!view_shows(plan->view, list)) {
+        view_add(plan->view, NODE_LINK, list, PRELOAD_PATH);
+        return;
+    }
+    STRV_FOREACH (variable, plan->env)
+        if (text_after(variable, "LD_PRELOAD="))
+            return;
+    strv_add(plan->env, "LD_PRELOAD=" MENDS_PATH);
+}
+
+/*
+ * The policy's figures are for the workload. gVisor itself refuses a fork past its own count; when
+ * the host refuses one of gVisor's, the box may hang. So even the default is set inside.
  */
 static void allow_for_runtime(struct quota *quota)
 {
@@ -141,9 +171,9 @@ static void allow_for_runtime(struct quota *quota)
 
     if (memory->asked)
         memory->spare = RUNTIME_MB;
-    if (tasks->asked)
-        tasks->spare =
-            RUNTIME_TASKS + TASKS_PER_CORE * get_nprocs() + TASKS_PER_PROCESS * tasks->value;
+    if (!tasks->asked)
+        tasks->value = MIN(tasks->value, DEFAULT_PROCESSES);
+    tasks->spare = MIN(RUNTIME_TASKS + TASKS_PER_PROCESS * tasks->value, SPARE_TASKS_MAX);
 }
 
 static void put_launcher_first(const struct wall_plan *plan)
@@ -153,7 +183,7 @@ static void put_launcher_first(const struct wall_plan *plan)
     struct strv argv = {0};
 
     strv_add(&argv, LAUNCHER_PATH);
-    strv_take(&argv, xformat("%.0f", tasks->asked ? tasks->value + 1 : 0)); /* with the first */
+    strv_take(&argv, xformat("%.0f", tasks->value + 1)); /* with the first */
     strv_take(&argv, xformat("%ju", (uintmax_t)file_size));
     STRV_FOREACH (word, plan->argv)
         strv_add(&argv, word);
@@ -166,13 +196,17 @@ static int plan_gvisor(struct wall_plan *plan)
     AUTO_FREE char *runsc = system_program("runsc"), *launcher = own_program("motte-gvisor");
     AUTO_FREE char *mends = own_program("motte-gvisor-mends.so");
 
+    /* To map user 0 into runsc's namespace takes a capability that the box does not have. */
+    if (plan->identity->uid == 0)
+        return fail("runsc cannot be started by the root of a user namespace with no other user; "
+                    "run motte outside that namespace, or use the container boundary");
     if (!launcher || !mends || add_program(plan->view, MENDS_PATH, mends) < 0 ||
         check_sockets(plan) < 0 || add_bundle(plan) < 0 ||
         add_program(plan->view, LAUNCHER_PATH, launcher) < 0 ||
         add_program(plan->view, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
         return -1;
     view_add(plan->view, NODE_FOLDER, PRIVATE_PATH, NULL);
-    view_add(plan->view, NODE_LINK, "/etc/ld.so.preload", PRELOAD_PATH);
+    preload_mends(plan);
     allow_for_runtime(plan->quota);
     put_launcher_first(plan);
     plan->nests = true;

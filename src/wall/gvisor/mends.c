@@ -1,7 +1,7 @@
 /*
  * Preloaded into the workload where gVisor is old enough, as Debian 12's is, to refuse calls that
- * `ls -l` and password prompts make. It guards nothing. It needs only syscall() of the C library,
- * so that an image's own will do.
+ * `ls -l` and password prompts make. It guards nothing. It needs only what every glibc has, so
+ * that an image's own will do.
  */
 #include <fcntl.h>
 #include <sys/ioctl.h>

@@ -4,5 +4,8 @@ more_helpers += {
     'sources': [files('execs.c', 'inside.c', 'launcher.c', 'runtime.c'), ferry_program_sources],
     'link_args': '-static-pie', # it runs in the box's root, which may be any image
   },
-  'motte-gvisor-mends.so': {'sources': files('mends.c'), 'link_args': ['-shared', '-nostdlib', '-Wl,-z,undefs']},
+  'motte-gvisor-mends.so': {
+    'sources': files('mends.c', 'mends_sockets.c'),
+    'link_args': ['-shared', '-nostdlib', '-Wl,-z,undefs,-Bsymbolic'], # no version of any symbol
+  },
 }
