@@ -9,6 +9,7 @@
 enum filter {
     FILTER_BOX,              /* the allowlist of everything in a box */
     FILTER_NESTING,          /* the same with namespaces and mounts, for a wall's runtime */
+    FILTER_NO_NESTING,       /* no user namespace can be made */
     FILTER_NO_EXEC,          /* no program can be started */
     FILTER_HELPER,           /* the same without sockets, debugging or changes to file attributes */
     FILTER_UNPACKER,         /* a helper's, but with the mode and times of an open file */

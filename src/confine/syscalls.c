@@ -95,6 +95,11 @@ static const struct syscall_rule not_nesting[] = {
     {0},
 };
 
+static const struct syscall_rule unseen_flags[] = {
+    {ABSENT, "clone3"},
+    {0},
+};
+
 static const struct syscall_rule nesting[] = {
     {ALLOW, "clone unshare setns mount umount2 open_tree move_mount pivot_root chroot"},
     {0},
@@ -169,6 +174,7 @@ static const struct syscall_rule affinity[] = {
 const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_BOX] = {ABSENT, {computing, working, not_nesting}},
     [FILTER_NESTING] = {ABSENT, {computing, working, nesting}},
+    [FILTER_NO_NESTING] = {ALLOW, {not_nesting, unseen_flags}},
     [FILTER_NO_EXEC] = {ALLOW, {executing}},
     [FILTER_HELPER] = {ABSENT, {computing}},
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},

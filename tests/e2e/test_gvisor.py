@@ -44,12 +44,14 @@ def read_about(pid, name):
 def test_another_kernel_runs_the_command_as_a_container_would(user):
     user.write("sub/tool", "#!/bin/sh\n", 0o755)
     look = (f"{KERNEL}; id; hostname; pwd; umask; env | grep -v MOTTE_RUN | sort; "
-            "stat -c '%U %a' . tool /usr ~ /tmp; grep CapEff /proc/self/status; ./tool 'a b'")
+            "stat -c '%U %a' . tool /usr ~ /tmp; grep CapEff /proc/self/status; "
+            "unshare --user true 2>&1; ./tool 'a b'")
     options = dict(cwd=user.work / "sub", umask=0o27)
     flags = ["--env", "GODEBUG=inittrace=1", "--env", "SAID=made-up-value"]
     plain = user.sh(look, *flags, **options).stdout
     walled = user.sh(look, *GVISOR, *flags, **options).stdout
     assert (plain[0], walled[0]) == ("0", "1") and plain[1:] == walled[1:]
+    assert "not permitted" in walled and user.host("unshare", "--user", "true")
 
     layers = user.motte("log", "last", "--json", cwd=options["cwd"]).stdout.split("\n")[0]
     layers = json.loads(layers)["layers"]
@@ -261,6 +263,13 @@ def test_a_list_of_programs_is_refused(user):
     flags = user.policy(filesystem={"execute": ["sh"]})
     user.sh(":", *flags)
     assert "leave out `filesystem.execute`" in user.sh(":", *flags, *GVISOR, status=125).stderr
+
+
+def test_a_missing_runsc_is_named_and_nothing_runs(user):
+    hide = 'for p in /usr/local/bin/runsc /usr/bin/runsc; do mount -B /dev/null $p; done 2>&-; "$@"'
+    done = user.host("unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh", MOTTE, "run",
+                     *GVISOR, "--inputs", "live", "touch", "ran", status=125)
+    assert "apt install runsc" in done.stderr and not os.listdir(user.work)
 
 
 def test_a_terminal(terminal):  # noqa: F811

@@ -2,11 +2,13 @@
 
 #include "base/error.h"
 #include "base/fs.h"
+#include "confine/filter.h"
 #include "ferry/ferry.h"
 #include "wall/gvisor/layout.h"
 #include "wall/gvisor/runtime.h"
 
 #include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 /* gVisor's /dev/tty cannot be opened. The ferry's pty is the first that is made. */
@@ -41,7 +43,10 @@ static int become_user(uid_t uid, gid_t gid)
 
     if (become_in_namespace(uid, gid) < 0)
         return -1;
-    return syscall(SYS_capset, &header, none) < 0 ? fail_errno("cannot drop the capabilities") : 0;
+    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail_errno("cannot drop the capabilities");
+    /* With capabilities in one more, the workload would be exempt from its limit on processes. */
+    return filter_load(FILTER_NO_NESTING);
 }
 
 int inside_main(uid_t uid, gid_t gid)
