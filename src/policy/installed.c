@@ -214,6 +214,10 @@ static void grant_tool(struct tool *tool)
 {
     struct policy *own = tool->sandbox;
 
+    if (own->image && !tool->program) {
+        tool->found = xstrdup(own->image); /* which has the program */
+        return;
+    }
     tool->found = tool->program ? is_program(tool->program) ? realpath(tool->program, NULL) : NULL
                                 : installed_find(tool->name, &own->foreign, false);
 

@@ -139,6 +139,9 @@ static int settle_tool(const struct policy *run, struct tool *tool)
     if (own->home && run->home && text_is(own->home, run->home))
         return fail("the agent could write its settings in the home '%s'; give it another",
                     own->home);
+    if (own->image && !tool->program && tool->boxed.count)
+        return fail(
+            "its program is in its image, and cannot run in the agent's box; leave out `boxed`");
     if (run->inputs == INPUTS_NONE)
         own->inputs = INPUTS_NONE;
     if (own->after_untrusted == AFTER_UNTRUSTED_UNSAID)

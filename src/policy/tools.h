@@ -22,7 +22,7 @@ struct tool {
     struct argument_rules allow, deny, confirm, boxed, skip;
     bool ssh_agent;
     struct policy *sandbox;
-    char *found; /* the program's path, which may lead through links; NULL if there is none */
+    char *found; /* the program or its image, perhaps through links; NULL if there is none */
     char *place; /* where it was first written, for messages */
 };
 

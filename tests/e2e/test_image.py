@@ -320,6 +320,13 @@ def test_a_tool_has_an_image_of_its_own(user):
     assert user.events("run.start")[0]["layers"]["tool_images"]["head"]["digest"] == digest(data)
 
 
+def test_a_tool_need_not_be_on_the_host(user):
+    _, path = save(user,
+                   tar(*system(), entry("bin/only-here", "#!/bin/sh\necho its own", mode=0o755)))
+    flags = user.policy(tools={"only-here": {"sandbox": {"filesystem": {"image": str(path)}}}})
+    assert user.sh("only-here", *flags).stdout == "its own\n"
+
+
 def test_gc_removes_those_that_are_old_and_idle(user):
     data = tar(*system())
     user.sh("true", *save(user, data, "old.tar"))

@@ -247,7 +247,7 @@ def test_nothing_outlives_the_run(user, how):
     with open(os.open(user.top / "fifo", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as alive:
         motte = user.start(f"exec 3>{user.top}/fifo; touch made; setsid sleep 100 & "
                            "exec python3 flee.py", *PROCESS, "--write", user.top / "fifo",
-                           "--timeout", "1" if how == "timeout" else "60")
+                           "--timeout", "3" if how == "timeout" else "60")
         if how == "kill":
             motte.send_signal(signal.SIGKILL)
         elif how == "exit":

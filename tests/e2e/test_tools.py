@@ -246,7 +246,7 @@ def test_no_tool_outlives_its_run(user, how):
     tag = f"100.{os.getpid()}{len(how)}{ord(how[0])}"
     flags = user.policy(tools={**script(user, "outer"), **script(user, "inner", callers=["outer"])})
     motte = user.start(f"""outer 'echo made >made; inner "echo; sleep {tag}"' & read a""", *flags,
-                       *["--timeout", "2"] * (how == "timeout"))
+                       *["--timeout", "3"] * (how == "timeout"))
     wait_for(lambda: running(user, tag))
     if how == "kill":
         motte.send_signal(signal.SIGKILL)
