@@ -117,18 +117,18 @@ def test_qemu_can_open_only_what_is_meant_for_the_guest(user):
     user.host(need("gcc"), "-static", "-o", "standin", "standin.c")
     shutil.copy(next(Path(MOTTE).parents[1].rglob("motte-microvm")), user.work)
     done = user.sh("""mkdir /.motte-vm; cp standin /.motte-vm/ld.so; cp motte-microvm /.motte-vm
-        cd /.motte-vm; touch qemu lib firmware snapshot; ./ld.so
+        cd /.motte-vm; touch qemu lib firmware snapshot backlog.so; ./ld.so
         ./motte-microvm writable=1 scratch=/dev/shm emulated=1 size=1 cores=1 -- true""",
                    *user.policy(filesystem={"rootfs": "scratch"}), status=125)
     assert done.stderr.startswith("[1 1 1 1]") and "QEMU said: [0 0 0 1]" in done.stderr
 
 
 def test_the_gateway_is_the_only_way_out(user, internet, vm):
-    site = internet.web(API, OTHER)
+    site, plain = internet.web(API), internet.web(OTHER, port=80, tls=False)
     allowed, other = [internet.web(port=0, tls=False, address="127.0.0.1") for _ in range(2)]
     flags = user.policy(network={"ca": [str(internet.ca)], "allow": [f"localhost:{allowed.port}"]})
     done = user.sh(f"""echo $TOKEN; curl -so/dev/null -w '%{{http_code}}\\n' -H "X-Key: $TOKEN" \\
-        https://{API} -o/dev/null https://{OTHER} -o/dev/null https://{internet.PUBLIC} \\
+        https://{API} -o/dev/null {OTHER} -o/dev/null {internet.PUBLIC} \\
         -o/dev/null localhost:{allowed.port} -o/dev/null localhost:{other.port} \\
         -o/dev/null 198.19.255.2:{other.port}""", *vm, *flags, "--secret", f"TOKEN@{API}=X-Key",
                    env={"TOKEN": TOKEN}, status=None)
@@ -136,7 +136,7 @@ def test_the_gateway_is_the_only_way_out(user, internet, vm):
     assert placeholder != TOKEN
     assert [status == "200" for status in statuses] == [True, False, False, True, False, False]
     assert [sent.headers["X-Key"] for sent in site.requests] == [TOKEN]
-    assert (allowed.connections, other.connections) == (1, 0)
+    assert (allowed.connections, other.connections, plain.connections) == (1, 0, 0)
     assert {OTHER, internet.PUBLIC} <= {
         event.get("host") for event in user.events() if event.get("decision") == "deny"}
 
@@ -181,6 +181,7 @@ def test_signals_pass_and_nothing_outlives_a_killed_motte(user, vm):
     others = [Path(f"/proc/{pid}") for pid in descendants(box.pid)]
     [qemu] = [path for path in others if b"-sandbox" in (path / "cmdline").read_bytes()]
     assert "Seccomp:\t2" in (qemu / "status").read_text()
+    assert "backlog.so" in (qemu / "maps").read_text()
     box.kill()
     wait_for(lambda: not qemu.exists())
 
@@ -203,10 +204,12 @@ def test_what_it_cannot_give_is_refused(user, vm):
         for reason, sandbox in {
             "`execute`": dict(filesystem={"execute": ["sh"]}),
             "no IPv6": dict(network={"allow": ["[2a0f:1122:33::1]:22"]}),
+            "only localhost": dict(network={"allow": ["127.0.0.2:22"]}),
             "no socket": dict(filesystem={"write": [str(user.top / "s")]}),
         }.items():
             assert reason in user.sh("true", *vm, *user.policy(**sandbox), status=125).stderr
             user.sh("true", *user.policy(**sandbox))
+    assert "has its own" in user.sh("true", *vm, "--read", "/sys/class", status=125).stderr
     # With KVM or without, a run that does not ask for the emulated snapshot never gets it.
     refusal = user.sh("true", "--boundary", "microvm", status=125).stderr
     assert "--emulate runs" in refusal or "run `motte prepare microvm`" in refusal
@@ -216,8 +219,9 @@ def test_a_stale_snapshot_is_not_restored(user):
     snapshot = store_with_kernel(user) / "emulated"
     run = ["run", "--boundary", "microvm", "--emulate", "true"]
     assert "run `motte prepare microvm --emulate`" in user.motte(*run, status=125).stderr
+    parts = "motte", "kernel", "QEMU", "processor", "machine"
     for change, reason in [
-            *[({part: "x"}, f"another {part}") for part in ("motte", "kernel", "QEMU", "processor")],
+            *[({part: "x"}, f"another {part}") for part in parts],
             ({"version": 2}, "another version"), ({}, "QEMU said")]:  # the last has only the label
         label = json.dumps({**label_of(PREPARED / "emulated"), **change})
         snapshot.write_bytes(b"\0" + label.encode().ljust(LABEL_SIZE, b"\0"))

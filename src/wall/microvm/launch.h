@@ -18,6 +18,7 @@
 #define KIT_FIRMWARE KIT "/firmware"
 #define KIT_QEMU KIT "/qemu"
 #define KIT_LOADER KIT "/ld.so"
+#define KIT_BACKLOG KIT "/backlog.so"
 #define KIT_LIBRARIES KIT "/lib"
 
 struct settings {

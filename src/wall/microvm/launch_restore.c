@@ -34,6 +34,7 @@ static int limit_files(const struct settings *settings, const struct strv *share
         allow(&rules, KIT_QEMU, LANDLOCK_READ) < 0 ||
         allow(&rules, KIT_LIBRARIES, LANDLOCK_READ) < 0 ||
         allow(&rules, KIT_FIRMWARE, LANDLOCK_READ) < 0 ||
+        allow(&rules, KIT_BACKLOG, LANDLOCK_READ) < 0 ||
         (!settings->machine.emulated &&
          allow(&rules, "/dev/kvm", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE) < 0))
         return -1;
@@ -75,7 +76,8 @@ static void add_arguments(const struct settings *settings, struct strv *argv)
                                      settings->published.items[i], published_through(i)));
 
     AUTO_FREE char *network = strv_join(&forwards, "");
-    strv_split(argv, KIT_LOADER " --inhibit-cache --library-path " KIT_LIBRARIES " " KIT_QEMU, " ");
+    strv_split(argv, KIT_LOADER " --inhibit-cache --library-path " KIT_LIBRARIES, " ");
+    strv_split(argv, "--preload " KIT_BACKLOG " " KIT_QEMU, " ");
     machine_options(&settings->machine,
                     &(struct wiring){KIT_FIRMWARE, KIT_SNAPSHOT, false, "/", network}, argv);
     strv_split(argv, "-incoming defer", " ");

@@ -8,6 +8,7 @@ more_helpers += {
     ],
     'link_args': ['-static-pie'],
   },
+  'motte-microvm-backlog.so': {'sources': files('backlog.c'), 'link_args': ['-shared']},
   'motte-microvm-init': {
     'sources': [
       files('guest_boot.c', 'guest_forward.c', 'guest_limits.c', 'guest_main.c', 'guest_root.c'),

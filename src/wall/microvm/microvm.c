@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 
 enum {
-    OVERHEAD_MB = 256,   /* QEMU, its translated code, and the guest's kernel */
+    OVERHEAD_MB = 384,   /* QEMU, its translated code, and the guest's kernel */
     OVERHEAD_TASKS = 96, /* most of them the threads of 9p */
 };
 
@@ -95,6 +95,7 @@ static int add_to_kit(struct view *view, const char *path, const char *source)
 static int add_kit(const struct wall_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
+    AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
     AUTO_FREE char *loader = file_at(getauxval(AT_BASE)), *libc = file_at((uintptr_t)getauxval);
     AUTO_FREE char *libraries = libc ? path_parent(libc) : NULL;
     AUTO_FREE char *snapshot =
@@ -102,7 +103,8 @@ static int add_kit(const struct wall_plan *plan)
     AUTO_FREE char *real = realpath(snapshot, NULL);
     const char *const kit[][2] = {{KIT_LAUNCHER, launcher}, {KIT_SNAPSHOT, snapshot},
                                   {KIT_FIRMWARE, FIRMWARE}, {KIT_QEMU, qemu},
-                                  {KIT_LOADER, loader},     {KIT_LIBRARIES, libraries}};
+                                  {KIT_LOADER, loader},     {KIT_LIBRARIES, libraries},
+                                  {KIT_BACKLOG, backlog}};
 
     /* The state folder is never granted, but the store may be a link out of it. */
     if (real && view_writes(plan->view, real))

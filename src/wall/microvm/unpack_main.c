@@ -103,7 +103,7 @@ static int pass_on(struct archive *files, const char *module)
     AUTO_FREE char *elf = plain.data;
     if (result < 0)
         return -1;
-    if (memcmp(elf, ELFMAG, SELFMAG) != 0)
+    if (plain.size < SELFMAG || memcmp(elf, ELFMAG, SELFMAG) != 0)
         return fail("%s is not packed with gzip, xz or zstd", module ?: "its kernel");
     if ((module ? cpio_add(MODULES_OUT, module, elf, plain.size)
                 : write_all(IMAGE_OUT, elf, plain.size)) < 0)
