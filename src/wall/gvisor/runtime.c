@@ -69,6 +69,11 @@ static int become_runsc(const int streams[3])
         "run", "--bundle=" GVISOR_PATH, "box", NULL,
     };
     // clang-format on
+    /*
+     * This process's environment is the workload's, and must not steer the runtime. runsc starts
+     * five times over, and with Go's default each start would collect garbage.
+     */
+    static const char *const env[] = {"GOGC=200", NULL};
     sigset_t none;
 
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
@@ -80,8 +85,7 @@ static int become_runsc(const int streams[3])
         return fail_errno("cannot give runsc a session");
     if (become_in_namespace(0, 0) < 0 || make_private_place() < 0)
         return -1;
-    /* The environment is the workload's, and must not steer the runtime. */
-    execve(RUNSC_PATH, (char *const *)argv, (char *[]){NULL});
+    execve(RUNSC_PATH, (char *const *)argv, (char *const *)env);
     return fail_errno("cannot start runsc%s", errno == ENOENT ? ", which must be static" : "");
 }
 
