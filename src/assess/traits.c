@@ -1,5 +1,10 @@
 #include "assess/traits.h"
 
+static const char guest_gaps[] =
+    "Its kernel lies at the same addresses in every run, runs share the snapshot's pages, and a "
+    "guest whose kernel has fallen can forge its own events.";
+static const char guest_limits[] = "Within that, a cgroup in the guest holds the command.";
+
 static const struct traits traits[BOUNDARY_COUNT] = {
     [BOUNDARY_CONTAINER] =
         {
@@ -30,12 +35,16 @@ static const struct traits traits[BOUNDARY_COUNT] = {
         },
     [BOUNDARY_GVISOR] =
         {
-            .layer = "gVisor's kernel in user space, inside a container",
+            .layer = "gVisor's kernel in user space, inside a container that has no Landlock and "
+                     "allows mounts",
             .unit = "a tree of processes, with a kernel of its own",
-            .escape = "a fault in gVisor, and then one in the host's kernel",
+            .escape = "a fault in gVisor and then one in the host's kernel, or one in the host's "
+                      "TCP or UDP",
             .way_out =
                 "A fault in gVisor's kernel or file server leads into the container around it, "
                 "and from there a fault in the host's kernel gives the host.",
+            .gaps = "TCP and UDP use the host's network stack, which gVisor does not shield.",
+            .limits = "gVisor's kernel counts the command's processes.",
             .strength = OWN_KERNEL,
             .needs_namespaces = true,
             .has_resolver = true,
@@ -45,9 +54,11 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .layer = "a virtual machine under KVM, with QEMU inside a container",
             .unit = "a machine, with a kernel of its own",
             .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
-            .way_out =
-                "A fault in KVM gives the host. One in QEMU's virtio or 9p code leads into the "
-                "container around it, and from there a fault in the host's kernel does.",
+            .way_out = "A fault in KVM gives the host. One in QEMU's virtio, 9p or network code "
+                       "leads into the "
+                       "container around it, and from there a fault in the host's kernel does.",
+            .gaps = guest_gaps,
+            .limits = guest_limits,
             .strength = HARDWARE,
             .needs_namespaces = true,
             .has_resolver = true,
@@ -73,6 +84,8 @@ const struct traits emulated_traits = {
         "one fault in the host's kernel, since QEMU does not promise to hold an emulated guest",
     .way_out = "QEMU does not count a way out of emulation as a security fault. One leads into the "
                "container around it, and from there a fault in the host's kernel gives the host.",
+    .gaps = guest_gaps,
+    .limits = guest_limits,
     .strength = HOST_KERNEL,
     .needs_namespaces = true,
     .has_resolver = true,

@@ -17,7 +17,8 @@ struct traits {
     const char *unit;    /* what one wall stands around */
     const char *escape;  /* what a way out takes */
     const char *way_out; /* where to look for one */
-    const char *gaps;    /* what else it keeps less of than the container, or NULL */
+    const char *gaps;    /* what else is weak in it, or NULL */
+    const char *limits;  /* which limits it holds itself, as a sentence; or NULL */
     enum strength strength;
     bool needs_namespaces;
     bool shows_names;   /* it cannot hide that a host's file exists */

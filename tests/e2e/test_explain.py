@@ -11,7 +11,7 @@ from conftest import MOTTE, need
 AXES = ["enforcement", "granularity", "escape", "authority", "egress", "protection", "persistence",
         "change"]
 THREATS = ["accident", "untrusted-code", "confused-deputy", "multi-tenant"]
-ALWAYS = {"escape", "output", "changes", "soft-limit", "sockets-beneath", "keeps-less"}
+ALWAYS = {"escape", "output", "changes", "soft-limit", "sockets-beneath", "gaps"}
 SECRET = {"from": "env:API_TOKEN", "hosts": ["api.example.com"]}
 
 

@@ -28,10 +28,12 @@ static void describe_layer(const struct scene *scene, struct strv *said)
 {
     strv_take(said, xformat("By %s.", scene_traits(scene)->layer));
     if (scene->machine->landlock > 0)
-        strv_take(said, xformat("Landlock is at version %d.", scene->machine->landlock));
+        strv_take(said, xformat("The host has Landlock %d.", scene->machine->landlock));
     strv_take(said, xformat("Memory is held by %s, processes by %s.",
                             enforcer_name(scene_enforcer(scene, LIMIT_MEMORY)),
                             enforcer_name(scene_enforcer(scene, LIMIT_PROCESSES))));
+    if (scene_traits(scene)->limits)
+        strv_add(said, scene_traits(scene)->limits);
 }
 
 struct rule_counts {

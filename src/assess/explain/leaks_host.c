@@ -91,7 +91,7 @@ static void find_output(const struct scene *scene, struct leak *leak)
 // clang-format off
 const struct leak_kind host_leaks[] = {
     {"escape", LEAK_WALL, 0, NULL, find_way_out},
-    {"keeps-less", LEAK_WALL, 0, NULL, find_gaps},
+    {"gaps", LEAK_WALL, 0, NULL, find_gaps},
     {"names", LEAK_WALL, 0,
      "It can tell which exist, with their sizes, times and link targets.",
      find_names},
