@@ -230,7 +230,7 @@ def test_a_stale_snapshot_is_not_restored(user):
 
 def test_the_first_run_offers_to_prepare_and_another_waits(user, terminal):  # noqa: F811
     store = store_with_kernel(user)
-    terminal.type("motte run --boundary microvm --emulate sh -c 'tty; stty size'")
+    terminal.type("motte run --boundary microvm --emulate sh -c 'tty; stty size; tr a-z A-Z'")
     terminal.expect(r"prepare it now\?")
     terminal.type("y")
     terminal.expect("booting the guest")
@@ -239,6 +239,13 @@ def test_the_first_run_offers_to_prepare_and_another_waits(user, terminal):  # n
     said = user.motte("prepare", "microvm", "--emulate").stderr
     assert "waiting" in said and "ready" in said and "booting" not in said
     terminal.expect(r"^/dev/pts/0\n40 100$")
+    terminal.press("C-z")
+    terminal.expect("Stopped")
+    terminal.type("fg")
+    terminal.type("again")
+    terminal.expect("^AGAIN$")
+    terminal.press("C-c")
+    assert terminal.ask("echo $?") == "130"
     terminal.assert_restored()
 
 

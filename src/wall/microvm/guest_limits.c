@@ -1,6 +1,6 @@
 /*
  * Process 1 and the command are in one cgroup of the guest's. So its page cache gives way to the
- * memory limit, which the host would see only as QEMU's own. The kernel never kills process 1.
+ * memory limit, which the host would see only as QEMU's own.
  */
 #include "base/alloc.h"
 #include "base/error.h"
@@ -8,9 +8,11 @@
 #include "wall/microvm/guest.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <string.h>
 
 #define WORK "/cgroup/work"
+#define OOM_SCORE "/proc/self/oom_score_adj"
 
 enum { ANSWER_MS = 2000 };
 
@@ -23,8 +25,18 @@ static struct {
     {WORK "/pids.events", "max ", {NEWS_PROCESSES_HIT}},
 };
 
+/* Process 1 is never killed for memory, and its children must not inherit that. */
+static void become_mortal(void)
+{
+    if (write_setting(AT_FDCWD, OOM_SCORE, "0") < 0)
+        _exit(EXIT_ERROR);
+}
+
 int limits_prepare(void)
 {
+    if (write_setting(AT_FDCWD, OOM_SCORE, "-1000") < 0 ||
+        pthread_atfork(NULL, NULL, become_mortal))
+        return fail_errno("cannot protect the guest's first process");
     if (write_setting(AT_FDCWD, "/cgroup/cgroup.subtree_control", "+memory +pids") < 0 ||
         mkdir(WORK, 0755) < 0 || write_setting(AT_FDCWD, WORK "/cgroup.procs", "1") < 0)
         return fail_errno("cannot make the guest's cgroup");

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static int news = -1; /* the usher's port */
 
@@ -52,9 +53,22 @@ static int start_usher(int ferry)
     return limits_prepare() < 0 ? -1 : confine(near);
 }
 
+/*
+ * To the kernel the jobs of its own first process are orphans, which Ctrl-Z does not stop. So the
+ * work goes to the first process of a namespace, in which alone this returns true.
+ */
+static bool step_aside(void)
+{
+    pid_t pid = unshare(CLONE_NEWPID) < 0 ? -1 : fork();
+
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    return pid == 0;
+}
+
 int main(void)
 {
-    if (getpid() != 1)
+    if (getpid() != 1 || !step_aside())
         return EXIT_ERROR;
 
     /* What is wrong with a later module can still be told through the port. */
