@@ -69,7 +69,8 @@ def main() -> None:
         for program in [motte, *motte.parent.glob("motte-*")]:
             if program.is_file():
                 shutil.copy(program, stage)
-        subprocess.run(["cp", "-a", motte.parent / "runtimes", stage], check=True)
+        if (motte.parent / "runtimes").exists():
+            subprocess.run(["cp", "-a", motte.parent / "runtimes", stage], check=True)
         shutil.copytree(SOURCE, stage / "source", ignore=shutil.ignore_patterns(".git", "build*"))
         for user in [ORDINARY_USER, 0] if os.geteuid() == 0 else [os.geteuid()]:
             measure(stage / f"home{user}", user, parts)

@@ -1,6 +1,7 @@
 #include "base/strv.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -70,4 +71,19 @@ char *strv_join(const struct strv *list, const char *separator)
     for (size_t i = 0; i < list->count; i++)
         end = stpcpy(stpcpy(end, i ? separator : ""), list->items[i]);
     return joined;
+}
+
+void strv_set(struct strv *env, const char *name, const char *value)
+{
+    AUTO_FREE char *prefix = xformat("%s=", name);
+
+    if (!value)
+        return;
+    for (size_t i = 0; i < env->count; i++)
+        if (text_after(env->items[i], prefix)) {
+            free(env->items[i]);
+            env->items[i] = xformat("%s%s", prefix, value);
+            return;
+        }
+    strv_take(env, xformat("%s%s", prefix, value));
 }

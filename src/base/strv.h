@@ -22,6 +22,9 @@ bool strv_has(const struct strv *list, const char *text);
 void strv_sort(struct strv *list); /* by bytes */
 void strv_free(struct strv *list);
 
+/* In a list of NAME=VALUE. With no value it does nothing. */
+void strv_set(struct strv *env, const char *name, const char *value);
+
 /* Adds the parts of `text` between any of `separators`; empty ones are dropped. */
 void strv_split(struct strv *list, const char *text, const char *separators);
 char *strv_join(const struct strv *list, const char *separator);

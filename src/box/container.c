@@ -11,25 +11,7 @@
 #include <linux/sched.h>
 #include <string.h>
 #include <sys/pidfd.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-
-/* Like fork. The other namespaces are slow to make, so the child does that in its own time. */
-static pid_t clone_box(const struct cgroup *cgroup, int *pidfd)
-{
-    enum { FLAGS = CLONE_NEWUSER | CLONE_NEWPID | CLONE_PIDFD };
-
-    if (cgroup->version != 2)
-        return (pid_t)syscall(SYS_clone, FLAGS | SIGCHLD, NULL, pidfd, NULL, NULL);
-
-    struct clone_args arguments = {
-        .flags = FLAGS | CLONE_INTO_CGROUP,
-        .pidfd = (uintptr_t)pidfd,
-        .exit_signal = SIGCHLD,
-        .cgroup = (unsigned)cgroup->doors[CONTROLLER_MEMORY],
-    };
-    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
-}
 
 /* A refusal while the namespaces are being set up has a few usual causes, each with its mend. */
 static int with_mend(void)
@@ -50,7 +32,8 @@ int container_start(struct container *container, const struct container_spec *sp
     if (channel_pair(&container->channel, &far_end) < 0)
         return fail_errno("cannot make a channel to the box");
 
-    pid_t pid = clone_box(&spec->quota->cgroup, &container->pidfd);
+    /* The other namespaces are slow to make, so the child does that in its own time. */
+    pid_t pid = cgroup_fork(&spec->quota->cgroup, CLONE_NEWUSER | CLONE_NEWPID, &container->pidfd);
     if (pid == 0) {
         fd_close(&container->channel);
         isolate(spec, far_end);

@@ -13,12 +13,10 @@
 #include "box/system.h"
 #include "confine/filter.h"
 
-#include <linux/capability.h>
 #include <linux/securebits.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 static int enter_namespaces(const struct container_spec *spec, struct network *network, int channel)
 {
@@ -47,14 +45,11 @@ static int limit_nesting(const struct container_spec *spec)
 static int drop_capabilities(void)
 {
     enum { NO_ROOT = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED };
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
 
     for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
         capability++;
     /* EINVAL is the end of the list. */
-    if (errno != EINVAL || prctl(PR_SET_SECUREBITS, NO_ROOT) < 0 ||
-        syscall(SYS_capset, &header, none) < 0)
+    if (errno != EINVAL || prctl(PR_SET_SECUREBITS, NO_ROOT) < 0 || capabilities_clear() < 0)
         return fail_errno("cannot drop the capabilities");
     return 0;
 }

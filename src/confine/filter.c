@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
@@ -23,4 +24,12 @@ int filter_load_watched(enum filter filter)
 {
     /* Once the listener has a call in hand, a signal no longer interrupts it. */
     return load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+}
+
+int capabilities_clear(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return (int)syscall(SYS_capset, &header, none);
 }

@@ -26,6 +26,9 @@ enum filter {
 
 extern const struct sock_fprog filter_programs[FILTER_COUNT];
 
+/* Empties all three sets. Sets errno, and no message. */
+int capabilities_clear(void);
+
 /* Both need no_new_privs. The second returns the listener. */
 int filter_load(enum filter filter);
 int filter_load_watched(enum filter filter);

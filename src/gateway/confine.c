@@ -13,15 +13,11 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 static int drop_privilege(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     uid_t uid = config.uid;
     gid_t gid = config.gid;
 
@@ -29,7 +25,7 @@ static int drop_privilege(void)
         (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
         return fail_errno("cannot stop being root");
     /* The last two come after the change of user, which would undo them. */
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+    if (capabilities_clear() < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno("cannot drop its privileges");
     return 0;

@@ -53,14 +53,6 @@ static void on_signal(const struct guest *guest)
     }
 }
 
-static void pass_signal(const struct guest *guest, int number, bool to_job)
-{
-    pid_t job = guest->terminal < 0 || number == SIGCONT ? -1 : tcgetpgrp(guest->terminal);
-
-    if (!to_job || kill(job > 1 ? -job : -guest->command, number) < 0)
-        kill(guest->command, number);
-}
-
 static void send_sockets(void)
 {
     AUTO_FD int v4 = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -79,7 +71,7 @@ static void on_message(const struct guest *guest)
     if (channel_receive(GUEST_CHANNEL, &message, NULL) <= 0)
         _exit(EXIT_ERROR); /* the kernel kills all that is left */
     if (message.type == GUEST_SIGNAL)
-        pass_signal(guest, message.value, message.extra);
+        guest_pass_signal(guest->command, guest->terminal, message.value, message.extra);
     if (message.type == GUEST_WANT_SOCKETS)
         send_sockets();
     if (message.type == GUEST_LIFT) {

@@ -18,21 +18,6 @@ static const char *const overriding_variables[] = {
     "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
 
-static void set(struct strv *env, const char *name, const char *value)
-{
-    AUTO_FREE char *prefix = xformat("%s=", name);
-
-    if (!value)
-        return;
-    for (size_t i = 0; i < env->count; i++)
-        if (text_after(env->items[i], prefix)) {
-            free(env->items[i]);
-            env->items[i] = xformat("%s%s", prefix, value);
-            return;
-        }
-    strv_take(env, xformat("%s%s", prefix, value));
-}
-
 /* The user's own order, as far as the box has those folders: a granted toolchain just works. */
 static char *search_path(const struct session *session)
 {
@@ -84,7 +69,7 @@ static void each_policy_variable(const struct policy *policy, visitor *visit, vo
 
 static void set_variable(void *env, const char *name, const char *value)
 {
-    set(env, name, value);
+    strv_set(env, name, value);
 }
 
 static void redact_variable(void *record, const char *name, const char *value)
@@ -108,11 +93,11 @@ static void set_roots(struct session *session)
     bool needed = session->credentials.count || policy->roots.count ||
                   any_narrowed(&policy->rules.allow) || any_narrowed(&policy->rules.deny);
 
-    set(&session->env, "SSL_CERT_FILE", session->trust.bundle);
-    set(&session->env, "NODE_EXTRA_CA_CERTS", EXTRA_ROOTS_PATH);
-    set(&session->env, "DENO_CERT", EXTRA_ROOTS_PATH);
+    strv_set(&session->env, "SSL_CERT_FILE", session->trust.bundle);
+    strv_set(&session->env, "NODE_EXTRA_CA_CERTS", EXTRA_ROOTS_PATH);
+    strv_set(&session->env, "DENO_CERT", EXTRA_ROOTS_PATH);
     for (size_t i = 0; needed && i < COUNT(overriding_variables); i++)
-        set(&session->env, overriding_variables[i], session->trust.bundle);
+        strv_set(&session->env, overriding_variables[i], session->trust.bundle);
 }
 
 void environment_build(struct session *session)
@@ -120,33 +105,33 @@ void environment_build(struct session *session)
     AUTO_FREE char *path = search_path(session), *runtime = runtime_folder(&session->identity);
     struct strv *env = &session->env;
 
-    set(env, "SHELL", "/bin/sh");
-    set(env, "LANG", "C.UTF-8");
+    strv_set(env, "SHELL", "/bin/sh");
+    strv_set(env, "LANG", "C.UTF-8");
     if (session->view.image)
         each_setting(&session->view.image->env, set_variable, env);
-    set(env, "PATH", path);
-    set(env, "HOME", session->home);
-    set(env, "PWD", session->directory);
-    set(env, "USER", session->identity.name);
-    set(env, "LOGNAME", session->identity.name);
-    set(env, "XDG_RUNTIME_DIR", runtime);
-    set(env, "MOTTE_RUN", session->run->id);
+    strv_set(env, "PATH", path);
+    strv_set(env, "HOME", session->home);
+    strv_set(env, "PWD", session->directory);
+    strv_set(env, "USER", session->identity.name);
+    strv_set(env, "LOGNAME", session->identity.name);
+    strv_set(env, "XDG_RUNTIME_DIR", runtime);
+    strv_set(env, "MOTTE_RUN", session->run->id);
     for (size_t i = 0; i < COUNT(preferences); i++)
-        set(env, preferences[i], getenv(preferences[i]));
+        strv_set(env, preferences[i], getenv(preferences[i]));
     if (session->trust.bundle)
         set_roots(session);
     each_policy_variable(session->policy, set_variable, env);
     if (lends_ssh_agent(session)) {
         AUTO_FREE char *socket = path_join(runtime, "ssh-agent");
 
-        set(env, "SSH_AUTH_SOCK", socket);
+        strv_set(env, "SSH_AUTH_SOCK", socket);
     }
     /* Last, so that to pass a secret's own variable as well does not bring the value. */
     for (size_t i = 0; i < session->credentials.count; i++) {
         const struct secret *secret = session->credentials.items[i].secret;
         AUTO_FREE char *placeholder = secret_placeholder(secret);
 
-        set(env, secret->env, placeholder);
+        strv_set(env, secret->env, placeholder);
     }
 }
 

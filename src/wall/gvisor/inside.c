@@ -7,9 +7,7 @@
 #include "wall/gvisor/layout.h"
 #include "wall/gvisor/runtime.h"
 
-#include <linux/capability.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 /* gVisor's /dev/tty cannot be opened. The ferry's pty is the first that is made. */
 static int mend_tty(void)
@@ -38,12 +36,9 @@ static int mend_calls(void)
  */
 static int become_user(uid_t uid, gid_t gid)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-
     if (become_in_namespace(uid, gid) < 0)
         return -1;
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (capabilities_clear() < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno("cannot drop the capabilities");
     /* With capabilities in one more, the workload would be exempt from its limit on processes. */
     return filter_load(FILTER_NO_NESTING);

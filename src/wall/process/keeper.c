@@ -3,11 +3,9 @@
 #include "base/fs.h"
 #include "box/kin.h"
 
-#include <linux/capability.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { ORDER_MAX = 64 << 20 };
@@ -37,14 +35,12 @@ static void allow_own_facts(const struct landlock *rules)
 
 static int confine(const struct keeper *keeper)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     struct landlock *rules = &keeper->steward->rules;
     allow_own_facts(rules);
     /* Under no_new_privs, not even root gets a capability back at an exec. */
     if (streams_enter(keeper->spec->streams, rules) < 0 || landlock_enforce(rules) < 0)
         return -1;
-    if (syscall(SYS_capset, &header, none) < 0)
+    if (capabilities_clear() < 0)
         return fail_errno("cannot drop the capabilities");
     if ((geteuid() == 0 && filter_load(FILTER_NO_SETID) < 0) ||
         (keeper->spec->quota->of[LIMIT_CPU].by == BY_AFFINITY &&

@@ -37,19 +37,6 @@ static int make_node(int root, const struct node *node, const char *root_path)
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
 
-static void set(struct strv *env, const char *name, const char *value)
-{
-    AUTO_FREE char *start = xformat("%s=", name);
-
-    for (size_t i = 0; i < env->count; i++)
-        if (text_after(env->items[i], start)) {
-            free(env->items[i]);
-            env->items[i] = xformat("%s%s", start, value);
-            return;
-        }
-    strv_take(env, xformat("%s%s", start, value));
-}
-
 /* Where the box really finds what a container would have at `path`. */
 static char *real_place(const struct steward *steward, const struct wall_plan *plan,
                         const char *path, const char *run_folder)
@@ -94,14 +81,14 @@ static void add_variables(const struct steward *steward, struct strv *env)
     AUTO_FREE char *proxy = xformat("http://" PROXY_ADDRESS ":%d", PROXY_PORT);
     AUTO_FREE char *direct = xformat("localhost,127.0.0.1,%s", inet_ntoa(steward->loopback));
 
-    set(env, "TMPDIR", scratch);
-    set(env, "XDG_RUNTIME_DIR", scratch);
-    set(env, "GIT_CONFIG_SYSTEM", git);
+    strv_set(env, "TMPDIR", scratch);
+    strv_set(env, "XDG_RUNTIME_DIR", scratch);
+    strv_set(env, "GIT_CONFIG_SYSTEM", git);
     for (size_t i = 0; i < COUNT(proxies); i++)
-        set(env, proxies[i], proxy);
-    set(env, "no_proxy", direct);
-    set(env, "NO_PROXY", direct);
-    set(env, "NODE_USE_ENV_PROXY", "1");
+        strv_set(env, proxies[i], proxy);
+    strv_set(env, "no_proxy", direct);
+    strv_set(env, "NO_PROXY", direct);
+    strv_set(env, "NODE_USE_ENV_PROXY", "1");
 }
 
 int layout_make(struct steward *steward, const struct wall_plan *plan)
