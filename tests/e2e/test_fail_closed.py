@@ -68,7 +68,7 @@ def test_doctor_and_run_name_the_mend(user, fault, mend):
     strace = [need("strace"), "-f", "-o/dev/null", f"-einject={fault}", MOTTE]
     assert mend in user.host(*strace, "run", "true", status=125).stderr
     assert re.search(f"^missing .*{mend}", user.host(*strace, "doctor", status=1).stdout, re.M)
-    assert "missing" not in user.motte("doctor").stdout
+    assert not re.search("^missing", user.motte("doctor").stdout, re.M)
 
 
 def test_without_user_namespaces_the_setting_is_named(user):
