@@ -13,14 +13,16 @@ static char *claim_on(const char *name)
 
 int home_take(const struct shelf *shelf, const struct workspace_request *request, char **path)
 {
-    const char *name = request->policy->home;
+    /* Behind that boundary root's box is root, and could not use the files of its other boxes. */
+    bool is_roots = request->policy->boundary == BOUNDARY_PROCESS && geteuid() == 0;
+    AUTO_FREE char *name = xformat("%s%s", request->policy->home, is_roots ? "+root" : "");
     AUTO_FREE char *claim = claim_on(name);
     AUTO_FD int homes = make_beneath(shelf->fd, "homes", 0700);
 
     /* The last box may have left its home with any mode. */
     if (homes < 0 || (mkdirat(homes, name, S_IRWXU) < 0 && errno != EEXIST) ||
         fchmodat(homes, name, S_IRWXU, 0) < 0 ||
-        fchownat(homes, name, request->uid, request->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        (!is_roots && fchownat(homes, name, request->uid, request->gid, AT_SYMLINK_NOFOLLOW) < 0))
         return fail_errno("cannot make the home '%s' in %s", name, shelf->path);
     *path = xformat("%s/homes/%s", shelf->path, name);
     return shelf_claim(shelf, claim, request->run);

@@ -44,8 +44,9 @@ def project(user):
     user.host("sh", "-ec", "git init -q; git add .; git commit -qm first")
 
 
-@pytest.mark.parametrize("agent", RUNS)
-def test_an_agent_finishes_a_task(user, internet, project, agent):
+@pytest.mark.parametrize("agent, boundary", [*((agent, "container") for agent in RUNS),
+                                             ("opencode", "process")])
+def test_an_agent_finishes_a_task(user, internet, project, agent, boundary):
     if not shutil.which(agent, path=AGENTS):
         pytest.skip(f"{agent} is not installed; `make e2e` does that")
     if agent == "gemini" and user.host("node", "-v").stdout < "v20":
@@ -58,7 +59,7 @@ def test_an_agent_finishes_a_task(user, internet, project, agent):
 
     network = {"ca": [internet.ca], "allow": [{"host": FORUM, "untrusted": True}],
                "after_untrusted": "deny"}
-    mine = user.policy(network=network, filesystem={"installed": ["run-tests"]})
+    mine = user.policy(boundary=boundary, network=network, filesystem={"installed": ["run-tests"]})
     done = user.motte("run", "-p", agent, *mine, "--timeout", "100", "--", agent, *arguments,
                       "Mend the sum.",
                       env={variable: KEY, "PATH": f"{AGENTS}:{user.home}/tools:/usr/bin:/bin"})

@@ -30,8 +30,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->etc.count, "filesystem.etc", "the box has the host's /etc"},
         {policy->execute.count, "filesystem.execute", "only a mount stops the dynamic loader"},
         {policy->publish.count, "network.publish", "the box has no network of its own"},
-        {policy->home && geteuid() == 0, "filesystem.home",
-         "for root, a kept home belongs to a user that only a container has"},
+
     };
 
     for (size_t i = 0; i < COUNT(needs); i++)
