@@ -33,8 +33,8 @@ int machine_has(enum boundary boundary, bool emulate)
     if ((state_exists() && state_open(&state) < 0) || landlock_abi() < 0)
         return -1;
     if (traits_of(boundary)->needs_namespaces && !has_namespaces())
-        return fail("user namespaces are not to be had here; `motte doctor` names the mend, and "
-                    "`--boundary process` needs none");
+        return fail("it needs user namespaces, which are not to be had here; `motte run true` "
+                    "names the mend");
     return wall_of(boundary)->probe(&state, emulate);
 }
 
@@ -106,6 +106,11 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
                ".claude/.credentials.json .codex/auth.json",
                &facts->credentials);
     find_files(workspace, ".env .env.local", &facts->credentials);
+
+    AUTO_FREE char *git = path_join(workspace, ".git");
+    struct stat status;
+    facts->has_git = stat(git, &status) == 0;
+    facts->git_is_pointer = facts->has_git && S_ISREG(status.st_mode);
     return survey_limits(facts);
 }
 

@@ -144,14 +144,23 @@ void phrase_policy(struct strv *phrases, const json_t *event)
         add_rules(phrases, lead, json_object_get(secret, "hosts"));
     }
     json_object_foreach (json_object_get(sandbox, "tools"), name, tool)
-        add(phrases, "tool %s", name);
+        add(phrases, "tool %s in %s", name,
+            json_word(json_object_get(tool, "sandbox"), "boundary"));
 }
 
 void phrase_layers(struct strv *phrases, const json_t *event)
 {
     const json_t *layers = json_object_get(event, "layers");
+    const json_t *machine = json_object_get(layers, "microvm");
 
     add_member(phrases, "", layers, "boundary", "");
+    if (machine)
+        strv_add(phrases, holds(machine, "hardware_boundary")
+                              ? "under KVM"
+                              : "EMULATED, which is no hardware boundary");
+    add_member(phrases, "a guest of ", machine, "memory_mb", " MiB");
+    add_member(phrases, "image ", json_object_get(layers, "image"), "source", "");
+    add_member(phrases, "", json_object_get(layers, "image"), "digest", "");
     add_names(phrases, "namespaces ", json_object_get(layers, "namespaces"));
     strv_add(phrases, holds(layers, "seccomp") ? "seccomp" : "no seccomp");
     if (json_integer_value(json_object_get(layers, "landlock")) > 0)
@@ -200,7 +209,9 @@ static void phrase_exec(struct strv *phrases, const json_t *event)
     const json_t *argv = json_object_get(event, "argv");
     const char *path = json_word(event, "path"), *name = json_string_value(json_array_get(argv, 0));
     json_auto_t *words = json_array();
-    AUTO_FREE char *pid = xformat("[%lld] ", json_integer_value(json_object_get(event, "pid")));
+    AUTO_FREE char *pid =
+        xformat("[%s%lld] ", text_is(json_word(event, "source"), "guest") ? "guest " : "",
+                json_integer_value(json_object_get(event, "pid")));
 
     json_array_append_new(words, json_string(*path ? path : "?"));
     for (size_t i = 1; i < json_array_size(argv); i++)

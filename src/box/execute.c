@@ -2,30 +2,17 @@
 
 #include "base/error.h"
 #include "base/fs.h"
-#include "base/path.h"
+#include "confine/helper.h"
 
-#include <dlfcn.h>
-#include <sys/auxv.h>
 #include <sys/mount.h>
 
-/* The real path of the file that this process has mapped at `address`, or NULL. */
-static char *file_at(uintptr_t address)
-{
-    Dl_info info;
-
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return dladdr((void *)address, &info) ? realpath(info.dli_fname, NULL) : NULL;
-}
-
-/* motte's own are the system's. */
 int execute_plan(struct view *view)
 {
-    AUTO_FREE char *loader = file_at(getauxval(AT_BASE)), *library = file_at((uintptr_t)getauxval);
+    AUTO_FREE char *loader = system_loader();
 
-    if (!loader || !library)
+    if (!loader || !(view->libraries = system_libraries()))
         return fail("`execute` needs the system's dynamic loader, which cannot be found");
     strv_add_once(&view->programs, loader);
-    view->libraries = path_parent(library);
     return 0;
 }
 

@@ -140,6 +140,10 @@ static int add_grant(struct view *view, const struct policy *policy,
         return -1;
     if (path_within(real, bounds->state))
         return fail("it is part of motte's state folder, which no box may see");
+    if (text_is(real, "/proc") && !writable && policy->boundary == BOUNDARY_PROCESS) {
+        view_add(view, NODE_GRANT, real, NULL)->asked = true; /* that box has none of its own */
+        return 0;
+    }
     if (text_is(real, "/"))
         return add_everything(view, writable, granted);
     if (policy->inputs == INPUTS_NONE || !text_is(real, bounds->workspace))

@@ -4,7 +4,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "policy/policy.h"
+#include "wall/wall.h"
 
 enum { EXIT_NOTED = 1 };
 
@@ -84,7 +84,9 @@ static int check_files(const struct strv *files, const struct arguments *argumen
     AUTO_FREE char *names = strv_join(files, ", ");
     if (flag_value(arguments, "json"))
         json_print(stdout, resolved);
-    else
+    if (walls_admit(&policy, NULL, false) < 0)
+        return -1;
+    if (!flag_value(arguments, "json"))
         say("%s %s valid%s", names, files->count == 1 ? "is" : "are",
             fails ? ", but --strict allows no note" : "");
     return fails ? EXIT_NOTED : 0;

@@ -7,8 +7,10 @@
 #include "confine/filter.h"
 #include "confine/landlock.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 
 enum { HELPER_SECONDS_MAX = 120 };
@@ -25,6 +27,27 @@ char *system_program(const char *name)
     }
     errno = ENOENT;
     return NULL;
+}
+
+/* The real path of the file that this process has mapped at `address`, or NULL. */
+static char *file_at(uintptr_t address)
+{
+    Dl_info info;
+
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return dladdr((void *)address, &info) ? realpath(info.dli_fname, NULL) : NULL;
+}
+
+char *system_loader(void)
+{
+    return file_at(getauxval(AT_BASE));
+}
+
+char *system_libraries(void)
+{
+    AUTO_FREE char *libc = file_at((uintptr_t)getauxval);
+
+    return libc ? path_parent(libc) : NULL;
 }
 
 char *own_program(const char *name)

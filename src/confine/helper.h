@@ -32,5 +32,10 @@ int helper_finish(struct helper *helper, size_t limit, char **output, size_t *le
 /* The path of a program in the system's folders, or NULL. */
 char *system_program(const char *name);
 
+/* The real paths of the dynamic loader and of the C library's folder, as motte has them; or NULL.
+ */
+char *system_loader(void);
+char *system_libraries(void);
+
 /* One of motte's own, beside it in the build tree or in libexec; or NULL with an error. */
 char *own_program(const char *name);

@@ -58,6 +58,7 @@ const struct syscall_rule sharing_the_host[] = {
     {NOTIFY, "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_open setsid setpgid "
              "setpriority ioprio_set sched_setaffinity sched_setparam sched_setattr "
              "sched_setscheduler"},
+    {ABSENT, "pidfd_send_signal"}, /* a folder in /proc would do for its descriptor */
     {NOTIFY, "fcntl", {INT(1, F_SETOWN)}},
     {REFUSE, "fcntl", {INT(1, F_SETOWN_EX)}},
     {NOTIFY, "prlimit64", {{0, 0, 0, .is_not_zero = true}}},

@@ -182,7 +182,7 @@ static void pass_signal(struct inner *inner, int number)
         inner->cut_short = true;
     }
     if (!inner->started || inner->exited || !job_passes(number, &to_job) ||
-        (to_job && number != SIGCONT && pty_signal(&inner->pty, number)))
+        (to_job && number != SIGCONT && pty_signal(&inner->pty, number) && number != SIGHUP))
         return;
     if (!to_job || kill(-inner->command, number) < 0)
         kill(inner->command, number);

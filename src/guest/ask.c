@@ -70,9 +70,9 @@ void desk_tell_no_program(int reason)
     converse((char *)&note, sizeof note, sizeof note);
 }
 
-void desk_tell_limit(bool of_memory)
+void desk_tell_limit(enum guests_limit limit)
 {
-    struct desk_note note = {NOTE_LIMIT, of_memory};
+    struct desk_note note = {NOTE_LIMIT, (int)limit};
 
     converse((char *)&note, sizeof note, sizeof note);
 }

@@ -10,10 +10,13 @@
 
 #define ASK_NAME "motte-ask"
 
+/* What a guest's own kernel has held the box to. */
+enum guests_limit { GUESTS_MEMORY, GUESTS_PROCESSES, GUESTS_DISK, GUESTS_LIMITS };
+
 /* What a launcher sends. For an exec, the path and the arguments follow, each NUL-ended. */
 struct desk_note {
     enum { NOTE_EXEC = 1, NOTE_NO_PROGRAM, NOTE_LIMIT } kind; /* no question starts so */
-    int value; /* the process id, the errno, or whether the limit is that of memory */
+    int value; /* the process id, the errno, or the limit */
     int truncated;
 };
 
@@ -25,7 +28,6 @@ int desk_open(void);
 /* These return when the supervisor has it. `path` may be NULL. */
 void desk_tell_exec(pid_t pid, const char *path, char *const argv[]);
 void desk_tell_no_program(int reason);
-void desk_tell_limit(
-    bool of_memory); /* else of processes: a guest's kernel has held the box to it */
+void desk_tell_limit(enum guests_limit limit);
 
 int ask_main(int argc, char **argv);

@@ -70,6 +70,8 @@ static inline void guest_pass_signal(pid_t command, int terminal, int number, bo
 {
     pid_t job = terminal < 0 || number == SIGCONT ? -1 : tcgetpgrp(terminal);
 
-    if (!to_job || kill(job > 1 ? -job : -command, number) < 0)
+    /* A shell must learn of a hang-up even while another job has the terminal. */
+    if (!to_job || kill(job > 1 ? -job : -command, number) < 0 ||
+        (number == SIGHUP && job > 1 && job != getpgid(command)))
         kill(command, number);
 }

@@ -41,7 +41,7 @@ static int open_member(int folder, const char *path)
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        return fail_errno("cannot open %.200s", path);
+        return fail("cannot open %.200s: %s" SAVE_AGAIN, path, strerror(errno));
     if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size > IMAGE_BYTES_MAX)
         return fail("%.200s is not a file, or is too large", path);
     return take_fd(&fd);

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "confine/filter.h"
 #include "confine/landlock.h"
 #include "image/folder.h"
@@ -16,6 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <zlib.h>
 
 #define MEMORY_MAX (4ULL << 30)
 #define UNPACKED_LAYOUT "layout"
@@ -84,12 +86,48 @@ static int unpack_folder(struct tree *tree, json_t *facts)
     return 0;
 }
 
+/* libarchive checks the sums of the other formats, but not gzip's. A layer has its digest. */
+static int check_gzip(int file)
+{
+    static char block[1 << 16];
+    gzFile stream = allocated(gzdopen(lseek(file, 0, SEEK_SET) < 0 ? -1 : dup(file), "r"));
+    uint64_t bytes = 0;
+    int got = 0, fault;
+
+    while (!gzdirect(stream) && (got = gzread(stream, block, sizeof block)) > 0)
+        if (count_bytes(&bytes, (uint64_t)got) < 0)
+            return -1;
+    gzerror(stream, &fault);
+    gzclose(stream);
+    return got < 0 || fault ? fail("it is damaged, by gzip's own sum" SAVE_AGAIN) : 0;
+}
+
+/* An empty folder, or one level too many, would only show as a command that is not found. */
+static int check_root(const struct tree *tree)
+{
+    AUTO_STRV struct strv names = {0};
+    struct stat status;
+
+    list_dir(tree->root, "", &names);
+    if (!names.count)
+        return fail("it is empty");
+    if (strv_has(&names, "blobs") && strv_has(&names, "index.json"))
+        return fail("it looks like an OCI layout, but has no file oci-layout" SAVE_AGAIN);
+
+    AUTO_FREE char *inner = xformat("%s/bin", *names.items);
+    if (names.count == 1 && !text_is(*names.items, "usr") &&
+        fstatat(tree->root, inner, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        return fail("all of it lies in the folder %.100s; name that, or pack it with `tar -C`",
+                    *names.items);
+    return 0;
+}
+
 /* Only when all of a tar has been read is it known whether it is a root or holds one. */
 static int unpack_file(struct tree *tree, json_t *facts)
 {
     struct tar_digests digests;
 
-    if (tar_unpack(UNPACKER_SOURCE, tree, &digests) < 0)
+    if (tar_unpack(UNPACKER_SOURCE, tree, &digests) < 0 || check_gzip(UNPACKER_SOURCE) < 0)
         return -1;
     describe(facts, "tar", &digests.stored);
     if (!is_layout(tree->root))
@@ -113,7 +151,9 @@ static int unpack(char **word, json_t *facts)
     if (confine((uid_t)strtoul(word[0], NULL, 10), (gid_t)strtoul(word[1], NULL, 10)) < 0 ||
         start_tree(&tree) < 0)
         return -1;
-    return S_ISDIR(source.st_mode) ? unpack_folder(&tree, facts) : unpack_file(&tree, facts);
+    if ((S_ISDIR(source.st_mode) ? unpack_folder : unpack_file)(&tree, facts) < 0)
+        return -1;
+    return text_is(json_word(facts, "kind"), "layout") ? 0 : check_root(&tree);
 }
 
 int main(int count __attribute__((unused)), char **word)

@@ -6,5 +6,5 @@ more_helpers += {'motte-unpack': {
     files('folder.c', 'layout.c', 'main.c', 'tar.c', 'tree.c'),
     files('../base/hash.c', '../base/json.c', '../confine/landlock.c'), base_sources, filter_sources,
   ],
-  'dependencies': [dependency('libarchive'), dependency('jansson'), dependency('nettle')],
+  'dependencies': [dependency('libarchive'), dependency('jansson'), dependency('nettle'), dependency('zlib')],
 }}

@@ -59,7 +59,9 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
 
 static int give_up(const struct stream *stream)
 {
-    return stream->has_failed ? -1 : fail("it is not a whole tar: %s", complaint(stream->tar));
+    return stream->has_failed
+               ? -1
+               : fail("it is not a whole tar: %s" SAVE_AGAIN, complaint(stream->tar));
 }
 
 static int open_readers(struct stream *stream)

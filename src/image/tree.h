@@ -27,3 +27,5 @@ int tree_close(const struct entry *entry, int *file);
 
 /* Adds to a count of bytes, and fails past the limit. */
 int count_bytes(uint64_t *total, uint64_t more);
+
+#define SAVE_AGAIN "; save the image again"

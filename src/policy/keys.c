@@ -308,7 +308,8 @@ int key_check_built(const struct key *key, const char *value)
     for (const struct unbuilt *row = unbuilt; row < unbuilt + COUNT(unbuilt); row++)
         if (row->choice && text_is(row->path, key->path) && text_is(row->choice, value))
             return fail("this version of motte does not have `%s: %s`; use %s", key_name(key),
-                        value, key->choices[0]);
+                        value,
+                        text_is(value, "vm") ? "microvm, which runs one command" : key->choices[0]);
     return 0;
 }
 

@@ -261,6 +261,15 @@ static void explain_failure(const struct session *session)
     explain_links(session);
 }
 
+static void explain_process(const struct session *session)
+{
+    if (session->hit[LIMIT_DISK])
+        say("behind this boundary, a folder that cannot be read counts as a full disk");
+    if (session->wanted_udp && session->outcome->status && policy_has_network(session->policy))
+        say("if a name was not found: this boundary has no DNS, and a client must follow "
+            "$https_proxy");
+}
+
 void advise_after(const struct session *session)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
@@ -273,6 +282,8 @@ void advise_after(const struct session *session)
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
                         bound->value, bound->asked ? "" : ", the default");
     }
+    if (session->steward)
+        explain_process(session);
     if (session->gateway.hit_upload)
         say_problem("the run hit its upload limit (upload_mb: %ju)",
                     (uintmax_t)session->policy->limits.upload_mb);
@@ -280,7 +291,8 @@ void advise_after(const struct session *session)
         explain_missing(session);
     else if (session->exec_errno)
         say_problem("%s: %s", session->request->argv[0], strerror(session->exec_errno));
-    else if (session->outcome->status == EXIT_NOT_FOUND)
+    else if (session->outcome->status == EXIT_NOT_FOUND &&
+             session->policy->boundary != BOUNDARY_WASM)
         explain_path(session);
     if (!session->exec_errno)
         explain_failure(session);

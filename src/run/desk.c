@@ -36,8 +36,12 @@ static int take_note(struct session *session, const char *text, size_t length)
         session->exec_errno = note.value;
         return 0;
     }
-    if (note.kind == NOTE_LIMIT)
-        return supervise_note_limit(session, note.value ? LIMIT_MEMORY : LIMIT_PROCESSES);
+    if (note.kind == NOTE_LIMIT) {
+        static const enum limit limits[GUESTS_LIMITS] = {LIMIT_MEMORY, LIMIT_PROCESSES, LIMIT_DISK};
+        enum limit limit = limits[(unsigned)note.value % GUESTS_LIMITS];
+
+        return session->quota.of[limit].by ? supervise_note_limit(session, limit) : 0;
+    }
     call.pid = note.value;
     call.truncated = note.truncated;
     call.path = *word ? xstrdup(word) : NULL;

@@ -99,7 +99,7 @@ struct session {
     uint64_t memory_peak;
     uint64_t execs, exec_bytes, execs_omitted;
     int exec_errno; /* of the command itself, or 0 */
-    bool exited, stop_asked, timed_out, hit[LIMIT_COUNT];
+    bool exited, wanted_udp, stop_asked, timed_out, hit[LIMIT_COUNT];
 };
 
 static inline bool lends_ssh_agent(const struct session *session)

@@ -208,6 +208,7 @@ static int on_call(struct session *session)
         struct departure departure = {-1};
 
         steward_serve(session->steward, session->listener, &call, &departure);
+        session->wanted_udp |= departure.wanted_udp;
         return departure.fd < 0 ? 0 : gateway_send_client(session, &departure);
     }
     /* A program that cannot be written down does not run. */

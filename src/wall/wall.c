@@ -23,7 +23,8 @@ static int admit(const struct policy *box, bool has_tools, const struct state *s
 {
     const struct wall *wall = wall_of(box->boundary);
 
-    if ((wall->check && wall->check(box, has_tools) < 0) || wall->probe(state, emulate) < 0)
+    if ((wall->check && wall->check(box, has_tools) < 0) ||
+        (state && wall->probe(state, emulate) < 0))
         return box->boundary ? fail_context("boundary %s", boundary_name(box->boundary)) : -1;
     return 0;
 }

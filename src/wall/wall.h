@@ -44,5 +44,5 @@ extern const struct wall container_wall, process_wall, gvisor_wall, microvm_wall
 
 const struct wall *wall_of(enum boundary boundary);
 
-/* Both check and probe, for every box of a run. */
+/* For every box of a run: check, and unless `state` is NULL probe. */
 int walls_admit(const struct policy *policy, const struct state *state, bool emulate);

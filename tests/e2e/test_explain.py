@@ -228,7 +228,7 @@ def test_following_the_advice_makes_a_policy_fit(furnished, threat):
         assert done.returncode == bool(verdict["changes"]) == (not verdict["fits"])
         if verdict["fits"]:
             continue
-        resolved = json.loads(user.motte("check", flags[1], "--json").stdout)
+        resolved = json.loads(user.motte("check", flags[1], "--json", status=None).stdout)
         mended = user.policy(**follow(resolved, verdict["changes"])["sandbox"])
         left = explain(user, *mended, "--threat", threat, status=None)["threat"]["changes"]
         # What only a better machine can give is all that may be left, and was said before.
@@ -276,3 +276,13 @@ def test_it_reads_no_secret_and_uses_no_network(user):
     calls = log.read_text()
     assert flags[1] in calls and str(source) not in calls and "AF_INET" not in calls
     assert "made-up-value" not in done.stdout and not (user.top / "ran").exists()
+
+
+@pytest.mark.parametrize("flags", [["--inputs", "live"], ["--read", "README"]])
+def test_what_only_a_mount_could_give_is_foreseen(user, flags):
+    user.write("README")
+    user.host("git", "init", "-q")
+    for boundary, status in [("process", 125), ("container", 0)]:
+        user.motte("run", *flags, "--boundary", boundary, "true", status=status)
+        told = user.motte("explain", *flags, "--boundary", boundary).stdout
+        assert ("WOULD NOT START" in told) == bool(status)

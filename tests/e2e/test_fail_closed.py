@@ -80,5 +80,8 @@ def test_without_user_namespaces_the_setting_is_named(user):
 
 @pytest.mark.parametrize("boundary", ["process", "gvisor", "microvm", "vm", "wasm"])
 def test_a_named_boundary_is_never_swapped(user, boundary):
-    assert user.sh("echo ran", "--boundary", boundary, status=125).stdout == ""
-    assert user.sh("echo ran", "--boundary", "container").stdout == "ran\n"
+    flags = user.policy(filesystem={"execute": ["sh"]})  # which only a container can give
+    assert user.sh("echo ran", *flags, "--boundary", boundary, status=125).stdout == ""
+    assert user.sh("echo ran", *flags, "--boundary", "container").stdout == "ran\n"
+    user.motte("check", flags[1])
+    user.motte("check", flags[1], user.policy(boundary=boundary)[1], status=125)

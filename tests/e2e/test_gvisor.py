@@ -143,7 +143,7 @@ def test_grants_hold_and_follow_the_host(user):
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(writable / "socket"))
         listener.listen()
-        box = user.start(f"""cat {readable}/file {readable}/late 2>/dev/null; read go
+        box = user.start(f"""cat {readable}/late 2>/dev/null; cat {readable}/file; read go
             for folder in {readable} {writable} {private} /usr; do
                 cat $folder/file $folder/late; touch $folder/new && echo wrote
                 chmod 600 $folder/file && echo changed

@@ -339,3 +339,14 @@ def test_gc_removes_those_that_are_old_and_idle(user):
     assert "kept 1 unpacked image in use" in user.motte("gc", "--older-than", "0").stderr
     assert box.communicate("\n")[0] == "bin\n"
     wait_for(lambda: user.motte("gc", "--older-than", "0") and not unpacked(user))
+
+
+def test_a_damaged_or_misshapen_root_is_refused_with_the_cause(user):
+    whole = gzip.compress(tar(*system()))
+    for data, cause in [(whole[:-6] + bytes([whole[-6] ^ 1]) + whole[-5:], "it is damaged"),
+                        (tar(entry("root/bin/sh")), "lies in the folder root"),
+                        (tar(entry("index.json"), entry("blobs/a")), "no file oci-layout")]:
+        path = user.write(user.top / "image", data)
+        assert cause in user.sh("true", "--image", path, status=125).stderr
+    user.sh("true", "--image", user.write(user.top / "image", whole))
+    assert f"image {user.top}/image; sha256:" in user.motte("log", "last").stdout

@@ -171,6 +171,9 @@ def test_limits_hold(user, vm):
     done = user.sh(f"{fill}/tmp/a; echo $?; {fill}/dev/shm/b; echo $?; {fill}c; {fill}d; sleep 60",
                    *vm, *user.policy(limits={"disk_mb": 4}), status=137)
     assert done.stdout == "0\n1\n" and user.events("limit")[0]["limit"] == "disk"
+    done = user.sh(f"{fill}/tmp/a; {fill}/tmp/b", *vm, *user.policy(limits={"disk_mb": 4}),
+                   status=1)
+    assert "hit its disk limit" in done.stderr and "EMULATED" in user.motte("log", "last").stdout
     user.sh("sleep 60", *vm, "--timeout", "1", status=124)
 
 

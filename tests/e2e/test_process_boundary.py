@@ -107,7 +107,11 @@ def test_host_processes_are_out_of_reach(user):
     start = "import subprocess; child = subprocess.Popen(['sleep', '9'], process_group=0).pid"
     others = ["os.kill(os.getppid(), 0)", "os.kill(-1, 0)", "os.setpgid(0, os.getppid())"]
     assert tries(user, [start, *outside, *inside, *others]) == [start, *inside]
-    assert tries(user, outside, boxed=False) == outside
+    by_folder = f"signal.pidfd_send_signal(os.open('/proc/{user.started[0].pid}', 0), 0)"
+    reading = [f"open('/proc/{user.started[0].pid}/{name}')" for name in ("cmdline", "environ")]
+    assert tries(user, [*reading, by_folder], "--read", "/proc") == reading[:1]
+    assert tries(user, [*outside, *reading, by_folder], boxed=False) == [*outside, *reading,
+                                                                         by_folder]
 
 
 def test_host_sockets_are_out_of_reach(user, internet):
@@ -119,7 +123,8 @@ def test_host_sockets_are_out_of_reach(user, internet):
     lines = [f"socket.socket(socket.AF_UNIX).connect({path!r})", talk % ("127.0.0.1", local),
              f"socket.socket(socket.AF_UNIX).connect({abstract!r})", talk % ("127.0.0.1", anywhere),
              talk % (internet.PUBLIC, anywhere), "socket.socket(type=socket.SOCK_DGRAM)",
-             "socket.socketpair(type=socket.SOCK_DGRAM)", "socket.socket(socket.AF_INET6)",
+             "socket.socketpair(type=socket.SOCK_DGRAM)",
+             f"socket.socket(socket.AF_INET6).connect(('::ffff:127.0.0.1', {anywhere}))",
              f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', {local}))",
              f"socket.socket().bind(('{internet.OWN}', 0))"]
     assert tries(user, lines, boxed=False) == lines
@@ -133,12 +138,13 @@ def test_host_sockets_are_out_of_reach(user, internet):
 
 SERVE = """
 import asyncio, os, socket, tempfile
-for family, name in [(socket.AF_INET, ("0.0.0.0", 0)), (socket.AF_UNIX, "relative"),
+for family, name in [(socket.AF_INET, ("0.0.0.0", 0)), (socket.AF_INET6, ("::", 0)),
+                     (socket.AF_UNIX, "relative"),
                      (socket.AF_UNIX, tempfile.gettempdir() + "/s"), (socket.AF_UNIX, "\\0own")]:
     server, client = socket.socket(family), socket.socket(family)
     server.bind(name)
     server.listen()
-    client.connect(("localhost", server.getsockname()[1]) if family == socket.AF_INET else name)
+    client.connect((name[0], server.getsockname()[1]) if family != socket.AF_UNIX else name)
     server.accept()[0].send(b"served ")
     print(client.recv(9).decode(), end="")
 unbound = socket.socket()
@@ -149,7 +155,7 @@ print(unbound.getsockname()[1], asyncio.run(asyncio.sleep(0, "async")))
 
 def test_the_box_reaches_its_own_servers(user):
     flags = {"env": {"MOTTE_STATE_DIR": str(user.top / "s")}}  # a socket's path must be short
-    assert user.python(SERVE, *PROCESS, **flags).stdout == "served " * 4 + "0 async\n"
+    assert user.python(SERVE, *PROCESS, **flags).stdout == "served " * 5 + "0 async\n"
 
 
 def test_egress_goes_through_the_gateway(user, internet):
@@ -298,5 +304,5 @@ def test_a_terminal_with_job_control(terminal):  # noqa: F811
     terminal.expect("^ready")
     terminal.press("C-z")
     assert "Stopped" in terminal.ask("jobs", "box")
-    terminal.type("kill -9 %1; exit")
-    terminal.type("exit")
+    terminal.type("kill -9 %1; wait; exit")
+    terminal.assert_restored()

@@ -218,3 +218,13 @@ def test_a_password_prompt_with_redirected_streams(terminal):
 def test_no_output_is_lost_at_the_end(terminal):
     terminal.type("motte run seq 50000")
     terminal.expect(r"^49999 *\n50000 *\nout>")
+
+
+@pytest.mark.parametrize("boundary", ["container", "process"])
+def test_closing_the_terminal_ends_a_shell_that_has_a_job(terminal, boundary):
+    terminal.tmux("new-session", "-d", "-s", "other", "sleep 100")
+    terminal.tmux("send-keys", "-t0:", f"motte run --boundary {boundary} --env 'PS1=box> ' "
+                  "bash --norc", "Enter", "echo rea''dy; sleep 100", "Enter")
+    wait_for(lambda: "ready" in terminal.tmux("capture-pane", "-p", "-t0:"))
+    terminal.tmux("kill-session", "-t0:")
+    assert wait_for(lambda: terminal.user.runs()[0]["status"]) == 129

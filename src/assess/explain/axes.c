@@ -101,6 +101,10 @@ static void describe_authority(const struct scene *scene, struct strv *said)
              ", by placeholder.");
     if (scene->tool && scene->tool->ssh_agent)
         strv_add(said, "Signs with your ssh agent.");
+    if (scene->tool && scene->tool->allow.count)
+        strv_add(said, "Takes only listed arguments.");
+    if (scene->tool && scene->tool->confirm.count)
+        strv_add(said, "Some calls wait for a yes.");
     say_list(said, "Starts only ", &scene->box->execute, ".");
     scene_callees(scene, &callees);
     say_list(said, "Calls ", &callees, ", boxed apart.");
@@ -124,6 +128,8 @@ static void describe_egress(const struct scene *scene, struct strv *said)
         strv_take(said,
                   xformat("Rules: %zu inspected, %zu tunnelled, %zu with `confirm`.",
                           rules.in_force - rules.tunnelled, rules.tunnelled, rules.confirmed));
+    if (!scene_traits(scene)->has_resolver)
+        strv_add(said, "A name is reached only by a client that follows the proxy variables.");
     if (scene->box->egress == EGRESS_ASK)
         strv_add(said, "An unlisted host waits for a yes.");
     strv_take(said, upload_mb ? xformat("At most %ju MiB can go.", (uintmax_t)upload_mb)

@@ -24,6 +24,32 @@ void scene_callees(const struct scene *scene, struct strv *names)
             strv_add(names, tool->name);
 }
 
+/* What the process boundary would find only as it planned the box. */
+static int check_without_mounts(const struct scene *scene)
+{
+    const struct machine_facts *machine = scene->machine;
+    const struct policy *box = scene->box;
+    bool has_git = machine->has_git && !strv_has(&box->hide, ".git");
+
+    if (box->inputs == INPUTS_LIVE && has_git)
+        return fail(
+            "it cannot keep a live workspace's git settings from the box; use `inputs: copy_in`");
+    if (box->inputs != INPUTS_COPY_IN)
+        return 0;
+    if (has_git && machine->git_is_pointer)
+        return fail(
+            "it cannot copy a worktree or a submodule; run in the main checkout, or hide .git");
+    for (size_t i = 0; i < box->read.count + box->write.count; i++) {
+        const char *path =
+            i < box->read.count ? box->read.items[i] : box->write.items[i - box->read.count];
+
+        if (*(path_within(path, machine->workspace) ?: ""))
+            return fail("it cannot put %s into a copy of the workspace; leave that grant out",
+                        path);
+    }
+    return 0;
+}
+
 int scene_check(const struct scene *scene, enum boundary boundary)
 {
     const struct policy *box = scene->box;
@@ -33,6 +59,8 @@ int scene_check(const struct scene *scene, enum boundary boundary)
 
     if (scene->tool && boundary == BOUNDARY_PROCESS)
         return fail("it cannot be a tool's, whose box shares mounts with its caller's");
+    if (boundary == BOUNDARY_PROCESS && check_without_mounts(scene) < 0)
+        return -1;
     STRV_FOREACH (path, &box->write)
         has_socket |= strv_has(&scene->machine->sockets, path);
     if (has_socket && !traits_of(boundary)->takes_sockets)

@@ -201,6 +201,13 @@ static void judge_boundary(const struct scene *scene, enum threat threat, json_t
 
     if (chosen == (int)own && !needs)
         return;
+    /* Only the box's own is to be had, so it is the rest of the policy that must give way. */
+    if (needs && !scene->machine->lacks[own] && scene_traits(scene)->strength >= needed &&
+        scene_check(scene, own) < 0) {
+        free(needs);
+        needs = xstrdup(error_text());
+        chosen = (int)own;
+    }
     leak_note(&leak, boundary_name(own));
     if (chosen >= 0 && chosen != (int)own)
         leak_edit(&leak, "set", "boundary", json_string(boundary_name((enum boundary)chosen)));

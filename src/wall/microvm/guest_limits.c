@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #define WORK "/cgroup/work"
 #define OOM_SCORE "/proc/self/oom_score_adj"
@@ -60,16 +61,26 @@ int limits_set(const struct welcome *welcome)
                : set(WORK "/pids.max", welcome->processes);
 }
 
+static bool tell(int port, const struct news *news)
+{
+    char answer;
+
+    return write_all(port, news, sizeof *news) == 0 &&
+           poll(&(struct pollfd){port, POLLIN}, 1, ANSWER_MS) > 0 && read(port, &answer, 1) > 0;
+}
+
 void limits_report(int port)
 {
+    struct statvfs scratch;
+
     for (size_t i = 0; i < COUNT(tallies); i++) {
         char text[256] = "";
         const char *count =
             read(tallies[i].fd, text, sizeof text - 1) > 0 ? strstr(text, tallies[i].label) : NULL;
 
-        if (count && count[strlen(tallies[i].label)] != '0' &&
-            (write_all(port, &tallies[i].news, sizeof(struct news)) < 0 ||
-             poll(&(struct pollfd){port, POLLIN}, 1, ANSWER_MS) <= 0 || read(port, text, 1) <= 0))
+        if (count && count[strlen(tallies[i].label)] != '0' && !tell(port, &tallies[i].news))
             return;
     }
+    if (statvfs("/", &scratch) == 0 && !scratch.f_bavail)
+        tell(port, &(struct news){NEWS_DISK_HIT});
 }

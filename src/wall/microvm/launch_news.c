@@ -27,7 +27,9 @@ static bool pass_one(int usher)
     if (news.kind == NEWS_EXEC)
         desk_tell_exec(news.pid, text, argv.items);
     else
-        desk_tell_limit(news.kind == NEWS_MEMORY_HIT);
+        desk_tell_limit(news.kind == NEWS_MEMORY_HIT ? GUESTS_MEMORY
+                        : news.kind == NEWS_DISK_HIT ? GUESTS_DISK
+                                                     : GUESTS_PROCESSES);
     return send(usher, "", 1, MSG_NOSIGNAL) == 1;
 }
 

@@ -45,7 +45,7 @@ struct welcome {
 };
 
 struct news {
-    enum { NEWS_EXEC = 1, NEWS_MEMORY_HIT, NEWS_PROCESSES_HIT } kind;
+    enum { NEWS_EXEC = 1, NEWS_MEMORY_HIT, NEWS_PROCESSES_HIT, NEWS_DISK_HIT } kind;
     int32_t pid;
     uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
 };

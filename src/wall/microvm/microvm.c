@@ -1,14 +1,13 @@
 /* The microvm boundary: the container's command becomes the launcher (wall/microvm/launch.h). */
 #include "base/alloc.h"
 #include "base/path.h"
+#include "base/say.h"
 #include "base/text.h"
 #include "confine/helper.h"
 #include "wall/microvm/launch.h"
 #include "wall/microvm/store.h"
 #include "wall/wall.h"
 
-#include <dlfcn.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 enum {
@@ -47,7 +46,8 @@ static int check_rule(const struct rule *rule)
 static int check(const struct policy *policy, bool has_tools __attribute__((unused)))
 {
     if (policy->execute.count)
-        return fail("it cannot enforce `execute`, since the guest runs whatever it can read");
+        return fail("it cannot enforce `execute`, since the guest runs whatever it can read; leave "
+                    "that out, or use the container boundary");
     if (policy->publish.count > FORWARDS_MAX / 2)
         return fail("it can publish at most %d ports", FORWARDS_MAX / 2);
     RULES_FOREACH (rule, &policy->rules.allow)
@@ -72,15 +72,6 @@ static int check_view(const struct wall_plan *plan)
     return 0;
 }
 
-/* The real path of the file that this process has mapped at `address`, or NULL. */
-static char *file_at(uintptr_t address)
-{
-    Dl_info info;
-
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return dladdr((void *)address, &info) ? realpath(info.dli_fname, NULL) : NULL;
-}
-
 static int add_to_kit(struct view *view, const char *path, const char *source)
 {
     AUTO_FREE char *real = source ? realpath(source, NULL) : NULL;
@@ -96,8 +87,7 @@ static int add_kit(const struct wall_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
     AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
-    AUTO_FREE char *loader = file_at(getauxval(AT_BASE)), *libc = file_at((uintptr_t)getauxval);
-    AUTO_FREE char *libraries = libc ? path_parent(libc) : NULL;
+    AUTO_FREE char *loader = system_loader(), *libraries = system_libraries();
     AUTO_FREE char *snapshot =
         xformat("%s/" STORE "/%s", plan->state->path, snapshot_name(plan->emulate));
     AUTO_FREE char *real = realpath(snapshot, NULL);
@@ -167,6 +157,9 @@ static void share_limits(const struct wall_plan *plan, const struct machine *mac
 
     if (memory->value < machine->memory_mb)
         strv_take(words, xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
+    else if (memory->asked && memory->value > machine->memory_mb)
+        say("the guest has only %u MiB; for more, run `motte prepare microvm%s --memory %.0f`",
+            machine->memory_mb, machine->emulated ? " --emulate" : "", memory->value);
     strv_take(words, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
     strv_take(words, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
     memory->spare = memory->asked ? OVERHEAD_MB : 0;

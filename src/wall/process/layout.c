@@ -79,7 +79,7 @@ static void add_variables(const struct steward *steward, struct strv *env)
     AUTO_FREE char *scratch = path_join(steward->folder, "tmp"),
                    *git = path_join(steward->folder, "root/etc/gitconfig");
     AUTO_FREE char *proxy = xformat("http://" PROXY_ADDRESS ":%d", PROXY_PORT);
-    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,%s", inet_ntoa(steward->loopback));
+    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,::1,%s", inet_ntoa(steward->loopback));
 
     strv_set(env, "TMPDIR", scratch);
     strv_set(env, "XDG_RUNTIME_DIR", scratch);

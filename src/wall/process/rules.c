@@ -112,14 +112,16 @@ static int allow_grant(struct steward *steward, const struct view *view, const s
 {
     const struct node *guard = find_guard(view, node->path, true);
 
+    if (text_is(node->path, "/proc")) /* whole, since its names come and go */
+        return allow(steward, node->path, LANDLOCK_READ, false);
     if (node->socket)
         strv_add(&steward->sockets, node->path);
     if (!node->writable)
         return allow_reading(steward, view, node->path, geteuid() == 0 && !node->lent);
     if (guard)
-        return fail("it cannot let the box write in %s and keep it from %s; use `inputs: copy_in`, "
-                    "or grant less",
-                    node->path, guard->path);
+        return fail(
+            "it cannot let the box write in %s and keep it from %s; %s", node->path, guard->path,
+            guard->kind == NODE_FROZEN ? "use `inputs: copy_in`" : "grant the folders beside that");
     return node->socket ? 0 : allow_writing(steward, node->path, false);
 }
 

@@ -35,8 +35,9 @@ int judge_socket(struct errand *errand)
     const __u64 *arguments = errand->call->data.args;
     int family = (int)arguments[0], protocol = (int)arguments[2];
 
-    if (family != AF_UNIX && family != AF_INET)
+    if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
         return -EAFNOSUPPORT;
+    errand->departure->wanted_udp = family != AF_UNIX && (arguments[1] & TYPE_MASK) == SOCK_DGRAM;
     return (arguments[1] & TYPE_MASK) == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)
                ? GO_ON
                : -EACCES;
@@ -89,7 +90,7 @@ static int read_address(struct errand *errand, struct named *named)
     if (named->length <= start || named->length > sizeof(struct sockaddr_un) ||
         !peek(&errand->memory, arguments[1], &named->address, named->length))
         return -EINVAL;
-    if (named->address.local.sun_family == AF_INET)
+    if (named->address.local.sun_family == AF_INET || named->address.local.sun_family == AF_INET6)
         return 0;
     if (named->address.local.sun_family != AF_UNIX)
         return -EAFNOSUPPORT;
@@ -129,17 +130,29 @@ static int connect_to(struct sockaddr_in place)
     return error ? -1 : take_fd(&fd);
 }
 
+/* Servers over IPv6 get a second address, since a program may bind one port in both families. */
+enum neighbour { FOR_IPV4, FOR_TRIALS, FOR_IPV6 };
+
+static struct in_addr own_address(const struct steward *steward, enum neighbour use)
+{
+    return (struct in_addr){steward->loopback.s_addr ^ htonl(use)};
+}
+
 /* A host's server that listens on every address has the box's too. Then no other can be bound. */
 static int connect_within(const struct steward *steward, in_port_t port)
 {
-    struct sockaddr_in beside = {AF_INET, port, {steward->loopback.s_addr ^ htonl(1)}};
+    struct sockaddr_in beside = {AF_INET, port, own_address(steward, FOR_TRIALS)};
     AUTO_FD int trial = new_socket(AF_INET);
 
     if (bind(trial, (struct sockaddr *)&beside, sizeof beside) < 0) {
         errno = ECONNREFUSED;
         return -1;
     }
-    return connect_to((struct sockaddr_in){AF_INET, port, steward->loopback});
+
+    int fd = connect_to((struct sockaddr_in){AF_INET, port, own_address(steward, FOR_IPV4)});
+    return fd >= 0 || errno != ECONNREFUSED
+               ? fd
+               : connect_to((struct sockaddr_in){AF_INET, port, own_address(steward, FOR_IPV6)});
 }
 
 /* Over TCP, since programs set options that only that has. Nobody else may slip in between. */
@@ -166,9 +179,12 @@ static int connect_pair(const struct steward *steward, int *far_end)
     return take_fd(&fd);
 }
 
-static bool is_here(struct in_addr host)
+static bool is_here(const union socket_address *place)
 {
-    return !host.s_addr || ntohl(host.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    struct in6_addr host = socket_address_host(place);
+
+    return address_within(host, "127.0.0.0/8") || address_within(host, "0.0.0.0") ||
+           IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host);
 }
 
 static int connect_tcp(const struct errand *errand, union socket_address place)
@@ -177,10 +193,11 @@ static int connect_tcp(const struct errand *errand, union socket_address place)
     unsigned port = socket_address_port(&place);
     struct endpoint target;
 
-    host_parse(address_text(socket_address_host(&place)).text, &target);
+    if (host_parse(address_text(socket_address_host(&place)).text, &target) < 0)
+        target = (struct endpoint){LOCALHOST}; /* no host has such an address */
     *departure =
         (struct departure){-1, text_is(target.host, PROXY_ADDRESS) && port == PROXY_PORT, place};
-    if (!departure->is_for_proxy && is_here(place.v4.sin_addr) &&
+    if (!departure->is_for_proxy && is_here(&place) &&
         !rules_find(errand->steward->allow, target.host, port))
         return connect_within(errand->steward, place.v4.sin_port);
     return connect_pair(errand->steward, &departure->fd);
@@ -241,11 +258,14 @@ int bind_socket(struct errand *errand)
         return result;
     if (place->sin_family == AF_UNIX)
         return substitute(errand, bind_unix(errand, &named));
-    if (!is_here(place->sin_addr))
+    if (!is_here(&named.address.ip))
         return -EADDRNOTAVAIL;
     if (place->sin_port && ntohs(place->sin_port) < FIRST_OPEN_PORT)
         return -EACCES;
-    return substitute(errand, listen_at(errand->steward->loopback, place->sin_port));
+    return substitute(
+        errand,
+        listen_at(own_address(errand->steward, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
+                  place->sin_port));
 }
 
 int connect_socket(struct errand *errand)

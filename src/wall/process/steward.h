@@ -38,6 +38,7 @@ struct departure {
     int fd; /* or -1 if there is none */
     bool is_for_proxy;
     union socket_address place;
+    bool wanted_udp; /* instead, and most likely to look a name up */
 };
 
 /* Answers a call that is no exec. */
