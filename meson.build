@@ -33,17 +33,18 @@ libraries = common_libraries + dependency('yaml-0.1')
 # Each part may include only those before it.
 core_sources = []
 helpers = []
-more_helpers = {} # by name: `sources`, and perhaps `dependencies` and `link_args`
+more_helpers = {} # by name: `sources`, and perhaps `dependencies`, `link_args` and `core: true`
 foreach part : [
   'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'workspace',
-  'image', 'box', 'wall', 'gateway', 'run', 'assess', 'cli',
+  'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'mcp', 'serve', 'cli',
 ]
   subdir('src' / part)
 endforeach
 
+core = static_library('core', core_sources, include_directories: includes, dependencies: libraries)
 motte = executable(
-  'motte', core_sources, cli_sources,
-  include_directories: includes, dependencies: libraries, install: true,
+  'motte', cli_sources,
+  link_with: core, include_directories: includes, dependencies: libraries, install: true,
 )
 
 # Static, so that it starts fast and needs nothing from the box's root.
@@ -65,7 +66,8 @@ foreach name, helper : more_helpers
   helpers += executable(
     name, helper['sources'],
     include_directories: includes, dependencies: helper.get('dependencies', []),
-    link_args: helper.get('link_args', []), install: true, install_dir: libexec_dir,
+    link_with: helper.get('core', false) ? core : [], link_args: helper.get('link_args', []),
+    install: true, install_dir: libexec_dir,
   )
 endforeach
 

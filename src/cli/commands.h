@@ -8,6 +8,9 @@
     /* running */   \
     X(run)          \
     X(runs)         \
+    /* long-lived boxes */ \
+    X(mcp)          \
+    X(serve)        \
     /* changes */   \
     X(diff)         \
     X(apply)        \

@@ -16,7 +16,7 @@ static int explain_main(const struct arguments *arguments)
     AUTO_FACTS struct machine_facts machine = {0};
 
     if ((named && threat_parse(named, &threat) < 0) ||
-        policy_from_flags(arguments, &workspace, &policy) < 0 ||
+        policy_from_flags(arguments, LIFETIME_PER_TASK, &workspace, &policy) < 0 ||
         machine_survey(&machine, &policy, workspace, flag_value(arguments, "emulate")) < 0)
         return -1;
     machine.workspace_is_named = flag_value(arguments, "workspace");

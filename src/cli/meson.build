@@ -7,6 +7,9 @@ cli_sources = files(
   'result.c',
   'run.c',
   'runs.c',
+  # long-lived boxes
+  'mcp.c',
+  'serve.c',
   # changes
   'apply.c',
   'diff.c',

@@ -19,7 +19,8 @@ static int find_workspace(const char *named, char **workspace)
     return 0;
 }
 
-int policy_from_flags(const struct arguments *arguments, char **workspace, struct policy *policy)
+int policy_from_flags(const struct arguments *arguments, enum lifetime lifetime, char **workspace,
+                      struct policy *policy)
 {
     AUTO_STRV struct strv files = {0};
     AUTO_FREE struct policy_override *overrides = xalloc(arguments->flag_count * sizeof *overrides);
@@ -42,5 +43,6 @@ int policy_from_flags(const struct arguments *arguments, char **workspace, struc
             names.items[names.count - 1], only_passed ? "env.pass" : flag->key, value};
     }
     return policy_load(
-        &(struct policy_request){*workspace, user_home(), &files, overrides, names.count}, policy);
+        &(struct policy_request){*workspace, user_home(), &files, overrides, names.count, lifetime},
+        policy);
 }

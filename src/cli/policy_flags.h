@@ -23,5 +23,6 @@
     {"workspace", 0, "PATH", "use this folder, not the working directory"}
 // clang-format on
 
-/* Also gives the workspace's real path, as a new string. */
-int policy_from_flags(const struct arguments *arguments, char **workspace, struct policy *policy);
+/* Also gives the workspace's real path, as a new string. `lifetime` is the default. */
+int policy_from_flags(const struct arguments *arguments, enum lifetime lifetime, char **workspace,
+                      struct policy *policy);

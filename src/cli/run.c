@@ -156,7 +156,7 @@ static int settle_changes(struct job *job)
 static int run_job(struct job *job)
 {
     if (!(job->directory = current_workspace()) ||
-        policy_from_flags(job->arguments, &job->workspace, &job->policy) < 0 ||
+        policy_from_flags(job->arguments, LIFETIME_PER_TASK, &job->workspace, &job->policy) < 0 ||
         state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0 ||
         offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;

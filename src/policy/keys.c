@@ -35,7 +35,8 @@ const struct key policy_keys[] = {
      "The kind of wall around the box.",
      CHOICES("container", "process", "gvisor", "microvm", "wasm")},
     {"sandbox.lifetime", &choice_type, FIELD(lifetime),
-     "How long the box lives.", CHOICES("per_task")},
+     "Whether the box may last for many commands. per_task forbids that.",
+     CHOICES("per_task", "per_session")},
 
     {"sandbox.filesystem", &section_type, 0,
      "Which files the box sees, and where its writes go."},
@@ -194,7 +195,6 @@ static const struct unbuilt {
     const char *choice; /* NULL for the whole key */
 } unbuilt[] = {
     {"sandbox.boundary", "vm"},
-    {"sandbox.lifetime", "per_session"},
     {"sandbox.data"},
 };
 // clang-format on

@@ -347,7 +347,8 @@ static int apply_override(const struct loader *loader, const struct policy_overr
 
 int policy_load(const struct policy_request *request, struct policy *policy)
 {
-    AUTO_POLICY struct policy loaded = {.credentials = CREDENTIALS_UNSAID};
+    AUTO_POLICY struct policy loaded = {.lifetime = request->lifetime,
+                                        .credentials = CREDENTIALS_UNSAID};
     struct loader loader = {request, &loaded};
 
     for (size_t i = 0; request->files && i < request->files->count; i++)

@@ -18,7 +18,7 @@ enum boundary {
     BOUNDARY_WASM,
     BOUNDARY_COUNT
 };
-enum lifetime { LIFETIME_PER_TASK };
+enum lifetime { LIFETIME_PER_TASK, LIFETIME_PER_SESSION };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
 enum egress { EGRESS_DENY, EGRESS_ASK };
@@ -95,6 +95,7 @@ struct policy_request {
     const struct strv *files;
     const struct policy_override *overrides;
     size_t override_count;
+    enum lifetime lifetime; /* unless the policy says */
 };
 
 #define AUTO_POLICY SCOPED(policy_free)

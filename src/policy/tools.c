@@ -136,6 +136,8 @@ static int settle_tool(const struct policy *run, struct tool *tool)
         if (!text_is(caller, CALLER_AGENT) && !tools_find(&run->tools, caller))
             return fail("its caller '%.64s' is neither `agent` nor one of the tools; list it too",
                         caller);
+    if (own->lifetime == LIFETIME_PER_SESSION)
+        return fail("its box lasts for one call; leave out `lifetime: per_session`");
     if (own->home && run->home && text_is(own->home, run->home))
         return fail("the agent could write its settings in the home '%s'; give it another",
                     own->home);

@@ -93,7 +93,6 @@ BAD = [
     (git("sandbox: {approvals: {timeout_s: 1}}"), "approvals is for the whole run"),
     (git("sandbox: {limits: {memory: 1}}"), "did you mean 'memory_mb'?"),
     (files("execute: []"), "execute is empty"),
-    (box("lifetime: per_session"), MISSING),
     (files("inputs: Live"), "use copy_in or read_only or live or none"),
     (files("inputs: null"), "not nothing"),
     (files("read: /opt"), "takes a list, not text"),
