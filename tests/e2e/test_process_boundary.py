@@ -304,5 +304,5 @@ def test_a_terminal_with_job_control(terminal):  # noqa: F811
     terminal.expect("^ready")
     terminal.press("C-z")
     assert "Stopped" in terminal.ask("jobs", "box")
-    terminal.type("kill -9 %1; wait; exit")
+    terminal.type("kill -9 %1; disown -a; exit")
     terminal.assert_restored()
