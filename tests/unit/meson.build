@@ -12,9 +12,15 @@ sanitized_core = static_library(
   build_by_default: false,
 )
 
-foreach name : ['assess', 'base', 'box', 'gateway', 'net', 'policy', 'record', 'workspace']
+# A helper's sources are not in the core, so its folder names those that its tests need.
+foreach name : [
+  'assess', 'base', 'box', 'data', 'gateway', 'mcp', 'net', 'policy', 'record', 'serve', 'workspace',
+]
+  if not import('fs').exists('test_' + name + '.c')
+    continue
+  endif
   test(name, executable(
-    'test_' + name, 'test_' + name + '.c',
+    'test_' + name, 'test_' + name + '.c', get_variable(name + '_unit_sources', []),
     c_args: sanitize_c, link_args: sanitize, link_with: sanitized_core,
     include_directories: includes, dependencies: libraries + gateway_libraries + cmocka,
     build_by_default: false,
