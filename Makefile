@@ -33,6 +33,7 @@ e2e: all
 	@test -e $(BUILD)/motte-probe.wasm || meson setup --reconfigure $(BUILD) >/dev/null
 	@ninja -C $(BUILD) programs
 	@scripts/install-agents $(BUILD)/agents
+	@scripts/install-clients $(BUILD)/clients
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
 	tests/run-e2e $(BUILD) $(TESTS)
