@@ -1,5 +1,5 @@
 /* motte diff */
-#include "base/error.h"
+#include "base/say.h"
 #include "cli/commands.h"
 #include "workspace/review.h"
 
@@ -15,8 +15,10 @@ static int diff_main(const struct arguments *arguments)
 
     if (open_named_run(arguments->words[0], &state, &run) < 0)
         return -1;
-    if (!run.end)
-        return fail("run %s is still running; its changes are known when it ends", run.id);
+    if (!run.end) {
+        say("run %s is still running; this is what it has changed so far", run.id);
+        return review_diff_running(&state, &run, &options, stdout);
+    }
     if (review_diff(&run, &options, stdout) < 0)
         return -1;
     if (is_idle_last(arguments->words[0], &run))
@@ -28,7 +30,7 @@ const struct command diff_command = {
     .name = "diff",
     .usage = "RUN [--stat] [--all] [--raw]",
     .summary = "Show the pending changes of a run.",
-    .details = "RUN is an id, the start of one, or `last`.\n\n"
+    .details = "RUN is an id, the start of one, or `last`. It may still be running.\n\n"
                "examples:\n"
                "  motte diff last\n"
                "  motte diff last --stat\n"

@@ -4,6 +4,9 @@
  * shape in it is the box's choice. So the walk goes by descriptor, one name at a time, follows no
  * link, opens nothing but files and folders, and stops at fixed limits. This is the last time that
  * those names are looked up here: from now on contents go by their hash.
+ *
+ * For a glimpse the box is still at work. Then nothing of its is touched, not even a mode, and a
+ * name that it pulls away or locks is reported as left out.
  */
 #include "workspace/collect.h"
 
@@ -41,7 +44,7 @@ struct side {
     struct stat status;
     struct node node;
     char *target;
-    bool is_unlocked;
+    bool may_unlock, is_unlocked;
 };
 
 bool hollow_bytes_fit(const struct stat *status, uint64_t *budget)
@@ -81,7 +84,7 @@ static int unlock(struct side *side)
 {
     mode_t needed = side->node.kind == KIND_DIR ? S_IRUSR | S_IXUSR : S_IRUSR;
 
-    if ((side->node.mode & needed) == needed || geteuid() == 0)
+    if (!side->may_unlock || (side->node.mode & needed) == needed || geteuid() == 0)
         return 0;
 
     AUTO_FD int fd = open_beneath(side->dir, side->name, O_PATH, 0);
@@ -109,7 +112,7 @@ static int side_read(struct side *side)
     }
 }
 
-static int side_keep(const struct side *side, const struct content *content)
+static int side_keep(struct side *side, const struct content *content)
 {
     if (side->target)
         return content_keep_text(content, side->target);
@@ -128,6 +131,19 @@ static struct change *add_change(struct collector *collector, const char *path,
     change->time_ns = node_has_content(&after->node) ? time_of(&after->status) : 0;
     change->target = after->target ? xstrdup(after->target) : NULL;
     return change;
+}
+
+static int pass_unreadable(struct collector *collector, const char *path, const struct side *before,
+                           const struct side *after)
+{
+    const char *why = errno == EACCES ? "it cannot be read until the run ends"
+                                      : "it changed while it was being read";
+
+    if (!collector->content->is_glimpse)
+        return fail_errno("cannot read %s", path);
+    if (before->node.kind != KIND_NONE || after->node.kind != KIND_NONE)
+        add_change(collector, path, before, after)->left_out = xstrdup(why);
+    return 0;
 }
 
 static const char *past_limits(struct collector *collector, const char *path, int depth,
@@ -163,12 +179,13 @@ static int collect_folder(struct collector *collector, const struct layers *laye
 
 static int collect_name(struct collector *collector, const struct layers *above, const char *name)
 {
-    SCOPED(side_close) struct side before = {above->lower, -1, name};
-    SCOPED(side_close) struct side after = {above->upper, -1, name};
+    bool may_unlock = !collector->content->is_glimpse;
+    SCOPED(side_close) struct side before = {above->lower, -1, name, .may_unlock = may_unlock};
+    SCOPED(side_close) struct side after = {above->upper, -1, name, .may_unlock = may_unlock};
     AUTO_FREE char *path = path_join(above->path, name);
 
     if (side_stat(&before) < 0 || side_stat(&after) < 0)
-        return fail_errno("cannot look at %s", path);
+        return pass_unreadable(collector, path, &before, &after);
 
     bool is_old = is_as_copied(collector, above, &after);
     if (is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
@@ -182,11 +199,11 @@ static int collect_name(struct collector *collector, const struct layers *above,
         return 0;
     }
     if (side_read(&before) < 0 || side_read(&after) < 0)
-        return fail_errno("cannot read %s", path);
+        return pass_unreadable(collector, path, &before, &after);
     if (!node_equal(&before.node, &after.node)) {
-        add_change(collector, path, &before, &after);
         if (side_keep(&before, collector->content) < 0 || side_keep(&after, collector->content) < 0)
             return fail_errno("cannot keep %s", path);
+        add_change(collector, path, &before, &after);
     }
 
     struct layers below = {after.node.kind == KIND_DIR ? after.fd : -1,
@@ -203,8 +220,9 @@ static int collect_folder(struct collector *collector, const struct layers *laye
 {
     AUTO_STRV struct strv names = {0};
 
-    if ((layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0) ||
-        (layers->lower >= 0 && layers->is_opaque && list_dir(layers->lower, "", &names) < 0))
+    if (layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0)
+        return collector->content->is_glimpse ? 0 : fail_errno("cannot list %s", layers->path);
+    if (layers->lower >= 0 && layers->is_opaque && list_dir(layers->lower, "", &names) < 0)
         return fail_errno("cannot list %s", layers->path);
     for (size_t i = 0; i < names.count; i++)
         if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&

@@ -38,18 +38,18 @@ static int finish_draft(const struct content *content, int fd, const struct hash
 }
 
 int content_keep_file(const struct content *content, int dir, const char *name, int fd,
-                      const struct node *node)
+                      struct node *node)
 {
-    struct node copied = *node;
-
-    if ((node->mode & S_IRUSR) &&
+    if (content->is_glimpse && node->size > CONTENT_SHOWN_MAX)
+        return 0;
+    if (!content->is_glimpse && (node->mode & S_IRUSR) &&
         (linkat(dir, name, content->fd, node->hash.hex, 0) == 0 || errno == EEXIST))
         return 0;
 
     AUTO_FD int copy = begin_draft(content);
-    if (copy < 0 || content_copy(fd, copy, &copied) < 0)
+    if (copy < 0 || content_copy(fd, copy, node) < 0)
         return -1;
-    return finish_draft(content, copy, &copied.hash);
+    return finish_draft(content, copy, &node->hash);
 }
 
 int content_keep_text(const struct content *content, const char *text)

@@ -10,11 +10,12 @@
 #include "base/text.h"
 #include "confine/helper.h"
 #include "workspace/describe.h"
+#include "workspace/glimpse.h"
 #include "workspace/review.h"
 
 #include <stdarg.h>
 
-enum { TEXT_MAX = 32 << 20, SNIFF_BYTES = 8000 };
+enum { SNIFF_BYTES = 8000 };
 
 static const char plain[] = "", bold[] = "1", red[] = "31", green[] = "32", cyan[] = "36",
                   warning[] = "1;33";
@@ -103,7 +104,7 @@ static int print_hunks(const struct printer *printer, const struct patch *patch)
 
     if (helper_start(&(struct helper_spec){argv, .dir = printer->content->path}, &helper) < 0)
         return -1;
-    if (helper_finish(&helper, 5 * (size_t)TEXT_MAX, &text, &length) != 1)
+    if (helper_finish(&helper, 5 * (size_t)CONTENT_SHOWN_MAX, &text, &length) != 1)
         return fail("diff could not compare the two versions of %s", patch->to);
     for (const char *line = text, *end; line < text + length; line = end + 1) {
         end = memchr(line, '\n', length - (size_t)(line - text)) ?: text + length;
@@ -126,7 +127,7 @@ static int print_body(const struct printer *printer, const struct patch *patch, 
     if (text_is(before->hash.hex, after->hash.hex) || (!before->size && !after->size))
         return 0;
     /* One NUL must not be enough to keep a hook from being read. */
-    if (before->size > TEXT_MAX || after->size > TEXT_MAX ||
+    if (before->size > CONTENT_SHOWN_MAX || after->size > CONTENT_SHOWN_MAX ||
         ((!patch->is_sensitive || printer->is_raw) &&
          (is_binary(printer->content, before) || is_binary(printer->content, after)))) {
         print(printer, plain, "Binary files %s and %s differ", from, to);
@@ -203,22 +204,17 @@ static void print_stat(const struct printer *printer, const struct change *chang
         print(printer, plain, "%s", escaped);
 }
 
-int review_diff(const struct run *run, const struct diff_options *options, FILE *out)
+static int print_all(const struct run *run, const struct changes *changes,
+                     const struct content *content, const struct diff_options *options, FILE *out)
 {
-    AUTO_CHANGES struct changes changes = {0};
-    AUTO_CONTENT struct content content = CONTENT_CLOSED;
     AUTO_STRV struct strv rest = {0};
     bool is_seen = options->is_paged || isatty(fileno(out));
-    struct printer printer = {out, options->raw, is_seen && !getenv("NO_COLOR"), &changes,
-                              &content};
+    struct printer printer = {out, options->raw, is_seen && !getenv("NO_COLOR"), changes, content};
+    bool is_list = options->stat || changes->is_live;
     size_t count = 0;
 
-    if (describe_open(run, &changes, &content) < 0)
-        return -1;
-
-    bool is_list = options->stat || changes.is_live;
-    for (const struct change *change = changes.items; change < changes_end(&changes); change++) {
-        if (!change_is_listed(&changes, change))
+    for (const struct change *change = changes->items; change < changes_end(changes); change++) {
+        if (!change_is_listed(changes, change))
             continue;
         count++;
         if (!change_stands_alone(change) && !options->all)
@@ -229,12 +225,33 @@ int review_diff(const struct run *run, const struct diff_options *options, FILE 
             return -1;
     }
     if (!options->all)
-        describe_rest(&changes, &content, &rest);
+        describe_rest(changes, content, &rest);
     STRV_FOREACH (line, &rest)
         print(&printer, plain, "%s%s", is_list ? "" : "# ", line);
     if (!count)
         say("run %s has no pending changes", run->id);
-    else if (changes.is_live && !options->stat)
+    else if (changes->is_live && !options->stat)
         say("run %s changed the folder itself, so there is no earlier text to show", run->id);
     return 0;
+}
+
+int review_diff(const struct run *run, const struct diff_options *options, FILE *out)
+{
+    AUTO_CHANGES struct changes changes = {0};
+    AUTO_CONTENT struct content content = CONTENT_CLOSED;
+
+    if (describe_open(run, &changes, &content) < 0)
+        return -1;
+    return print_all(run, &changes, &content, options, out);
+}
+
+int review_diff_running(const struct state *state, const struct run *run,
+                        const struct diff_options *options, FILE *out)
+{
+    AUTO_GLIMPSE struct glimpse glimpse = GLIMPSE_CLOSED;
+    int taken = glimpse_take(state, run, &glimpse);
+
+    if (taken <= 0)
+        return taken < 0 ? -1 : review_diff(run, options, out);
+    return print_all(run, &glimpse.changes, &glimpse.content, options, out);
 }

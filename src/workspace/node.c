@@ -142,7 +142,8 @@ int content_copy(int from, int to, struct node *node)
     if (to >= 0 && node->size && ioctl(to, FICLONE, from) == 0) {
         if (fstat(to, &clone) < 0)
             return -1;
-        node->size = (uint64_t)clone.st_size;
+        if ((uint64_t)clone.st_size > node->size && ftruncate(to, (off_t)node->size) < 0)
+            return -1;
         return content_copy(to, -1, node);
     }
     sha256_init(&context);

@@ -64,6 +64,11 @@ int plan_read(const struct run *run, struct plan *plan)
     return is_whole ? 0 : fail("%s is damaged", plan_file);
 }
 
+bool plan_exists(const struct run *run)
+{
+    return faccessat(run->fd, plan_file, F_OK, 0) == 0;
+}
+
 int plan_remove(const struct run *run)
 {
     return remove_tree(run->fd, plan_file) < 0 ? fail_errno("cannot remove %s", plan_file) : 0;

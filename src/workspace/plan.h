@@ -22,6 +22,7 @@ struct plan {
 
 int plan_write(const struct run *run, const struct plan *plan);
 int plan_read(const struct run *run, struct plan *plan); /* errno is ENOENT if there is none */
+bool plan_exists(const struct run *run);
 int plan_remove(const struct run *run);
 void plan_free(struct plan *plan);
 

@@ -23,6 +23,10 @@ struct diff_options {
 };
 int review_diff(const struct run *run, const struct diff_options *options, FILE *out);
 
+/* The same for a run that has not ended: its changes so far. */
+int review_diff_running(const struct state *state, const struct run *run,
+                        const struct diff_options *options, FILE *out);
+
 struct apply_options {
     struct strv paths; /* absolute; empty means all */
     bool sensitive;
