@@ -8,6 +8,8 @@
 
 #include "state/run.h"
 
+#include <stdint.h>
+
 enum { ACTION_FILES_MAX = 4, ACTION_FILE_BYTES_MAX = 8 << 20 };
 
 struct action {

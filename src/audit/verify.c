@@ -1,5 +1,6 @@
 #include "audit/verify.h"
 
+#include "audit/kept.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -54,6 +55,7 @@ static char *head_fault(uint64_t head_line, uint64_t count)
 int record_verify(const struct run *run, const char *head, struct verdict *verdict)
 {
     AUTO_READER struct record_reader reader = {0};
+    AUTO_FREE char *lost = NULL;
     uint64_t head_line = 0;
     bool foreign = false;
     int more;
@@ -65,6 +67,7 @@ int record_verify(const struct run *run, const char *head, struct verdict *verdi
         return 0;
     }
     while ((more = reader_next(&reader)) > 0) {
+        lost = lost ?: kept_fault(run->fd, reader.event);
         foreign |= starts_another_run(reader.event, run);
         if (head && strcasecmp(head, reader.head.hex) == 0)
             head_line = reader.count;
@@ -81,6 +84,8 @@ int record_verify(const struct run *run, const char *head, struct verdict *verdi
     };
     if (!verdict->fault && foreign)
         verdict->fault = xstrdup("line 1 names another run");
+    if (!verdict->fault)
+        verdict->fault = take(&lost);
     if (!verdict->fault && head)
         verdict->fault = head_fault(head_line, reader.count);
     return 0;

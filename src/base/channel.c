@@ -1,9 +1,13 @@
 #include "base/channel.h"
 
-#include "base/scope.h"
+#include "base/fs.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
+
+enum { CONNECT_S = 10 };
 
 union attachment {
     struct cmsghdr header;
@@ -67,4 +71,35 @@ int channel_receive(int channel, struct message *message, int *fds)
     if (got > 0 && fds && attachment.header.cmsg_type == SCM_RIGHTS)
         memcpy(fds, attachment.space + CMSG_LEN(0), attachment.header.cmsg_len - CMSG_LEN(0));
     return got < 0 ? -1 : got > 0;
+}
+
+static struct sockaddr_un address_at(int dir, const char *name)
+{
+    struct sockaddr_un address = {AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", fd_path(dir).text, name);
+    return address;
+}
+
+int socket_listen_at(int dir, const char *name, int type)
+{
+    struct sockaddr_un address = address_at(dir, name);
+    AUTO_FD int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+int socket_connect_at(int dir, const char *name, int type)
+{
+    struct sockaddr_un address = address_at(dir, name);
+    struct timeval patience = {CONNECT_S};
+    AUTO_FD int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
+        connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return -1;
+    return take_fd(&fd);
 }

@@ -27,3 +27,7 @@ int channel_tell(int channel, int type, int value);
  * where none came; if it is NULL, whatever came is closed.
  */
 int channel_receive(int channel, struct message *message, int *fds);
+
+/* A socket called `name` in the folder `dir`, whose own path may be too long for an address. */
+int socket_listen_at(int dir, const char *name, int type);  /* it does not block */
+int socket_connect_at(int dir, const char *name, int type); /* waits 10 s at most for its turn */

@@ -1,1 +1,1 @@
-# berth
+core_sources += files('holder.c', 'life.c', 'orders.c', 'visit.c', '../policy/narrow.c')

@@ -74,8 +74,8 @@ static int refuse_flag(const struct flag_set *set, const char *word)
     return optopt ? fail("there is no flag -%c", optopt) : fail("there is no flag %s", word);
 }
 
-static int parse(const struct command *command, const struct flag_set *set, int argc, char **argv,
-                 struct arguments *arguments)
+static int parse_flags(const struct flag_set *set, int argc, char **argv,
+                       struct arguments *arguments)
 {
     for (int code; (code = getopt_long(argc, argv, set->letters, set->options, NULL)) != -1;) {
         const struct flag *flag = flag_for(set, code);
@@ -87,6 +87,26 @@ static int parse(const struct command *command, const struct flag_set *set, int 
         arguments->flags[arguments->flag_count++] =
             (struct given_flag){flag, flag->value ? optarg : ""};
     }
+    return 0;
+}
+
+static int parse(const struct command *command, const struct flag_set *set, int argc, char **argv,
+                 struct arguments *arguments)
+{
+    int parsed = parse_flags(set, argc, argv, arguments);
+
+    if (parsed == 0 && command->names_box && optind < argc) {
+        /* Afresh, with the box's name in the place of the program's. */
+        char *box = argv[optind];
+
+        argc -= optind;
+        argv += optind;
+        optind = 0;
+        parsed = parse_flags(set, argc, argv, arguments);
+        argv[--optind] = box;
+    }
+    if (parsed != 0)
+        return parsed;
     arguments->words = argv + optind;
     arguments->word_count = (size_t)(argc - optind);
     if (arguments->word_count < command->min_words || arguments->word_count > command->max_words)

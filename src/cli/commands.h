@@ -9,6 +9,12 @@
     X(run)          \
     X(runs)         \
     /* long-lived boxes */ \
+    X(start)        \
+    X(exec)         \
+    X(cp)           \
+    X(ps)           \
+    X(reset)        \
+    X(stop)         \
     X(mcp)          \
     X(serve)        \
     /* changes */   \

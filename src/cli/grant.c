@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "run/approvals.h"
-#include "run/control.h"
 #include "run/recover.h"
+#include "state/control.h"
 
 /* Here `last` is the latest that is still running, of the same workspace as `run`. */
 static int find_running(const struct state *state, struct run *run)

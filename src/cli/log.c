@@ -1,7 +1,9 @@
 /* motte log */
+#include "audit/kept.h"
 #include "audit/render.h"
 #include "audit/verify.h"
 #include "base/error.h"
+#include "base/fs.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -85,6 +87,32 @@ static int conclude(const struct run *run, const struct view *view,
     return 0;
 }
 
+static int print_kept(const struct run *run, const char *prefix)
+{
+    AUTO_STRV struct strv hashes = {0};
+    AUTO_FREE char *bytes = NULL;
+    const char *found = NULL;
+    size_t length;
+
+    list_dir(run->fd, KEPT_FOLDER, &hashes);
+    STRV_FOREACH (hash, &hashes) {
+        if (strncasecmp(hash, prefix, strlen(prefix)) != 0)
+            continue;
+        if (found)
+            return fail("'%s' starts more than one hash; give more of it", prefix);
+        found = hash;
+    }
+    if (!found)
+        return fail("run %s keeps no file whose hash starts with '%s'", run->id, prefix);
+    if (kept_read(run->fd, found, &bytes, &length) < 0)
+        return -1;
+    if (isatty(STDOUT_FILENO))
+        text_print(stdout, bytes, length, "\n\t");
+    else
+        fwrite(bytes, 1, length, stdout);
+    return 0;
+}
+
 static int log_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -98,6 +126,8 @@ static int log_main(const struct arguments *arguments)
 
     /* A run that cannot be recovered still has a record worth reading. */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
+    if (run.fd >= 0 && flag_value(arguments, "kept"))
+        return print_kept(&run, flag_value(arguments, "kept"));
     if (run.fd < 0 || reader_open(run.fd, &reader) < 0 || show_new_lines(&view, &reader) < 0)
         return -1;
     if (recovered && flag_value(arguments, "follow") && follow(&state, &run, &view, &reader) < 0)
@@ -109,7 +139,7 @@ static int log_main(const struct arguments *arguments)
 
 const struct command log_command = {
     .name = "log",
-    .usage = "RUN [--json] [--denied] [-f]",
+    .usage = "RUN [--json] [--denied] [-f] [--kept HASH]",
     .summary = "Show the record of a run: what it was granted, ran and changed.",
     .details = "RUN is an id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
                "what it can read and exits with 1.\n\n"
@@ -122,6 +152,7 @@ const struct command log_command = {
             {"json", 0, NULL, "print the stored lines, one event each", NULL},
             {"denied", 0, NULL, "show only denials and limits that were hit", NULL},
             {"follow", 'f', NULL, "keep showing events until the run ends", NULL},
+            {"kept", 0, "HASH", "print the code or output that is kept under this hash", NULL},
             {0}},
     .min_words = 1,
     .max_words = 1,

@@ -2,14 +2,20 @@ cli_sources = files(
   'command.c',
   'main.c',
   # running
+  'job.c',
   'offer.c',
   'policy_flags.c',
   'result.c',
   'run.c',
   'runs.c',
   # long-lived boxes
+  'cp.c',
+  'exec.c',
   'mcp.c',
+  'ps.c',
   'serve.c',
+  'start.c',
+  'stop.c',
   # changes
   'apply.c',
   'diff.c',

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "run/approvals.h"
-#include "run/control.h"
+#include "state/control.h"
 
 static void print_escaped(const char *lead, const char *raw)
 {

@@ -76,7 +76,9 @@ static void print_row(const json_t *row, bool with_workspace)
     strftime(started, sizeof started, "%Y-%m-%d %H:%M:%S", localtime_r(&when, &parts));
     json_to_strv(json_object_get(row, "command"), &argv);
 
-    AUTO_FREE char *status = outcome(row), *command = text_command(argv.items);
+    AUTO_FREE char *status = outcome(row),
+                   *command = *json_word(row, "box") ? xformat("(box %s)", json_word(row, "box"))
+                                                     : text_command(argv.items);
     AUTO_FREE char *workspace = json_to_bytes(json_object_get(row, "workspace"));
     AUTO_FREE char *line =
         xformat("%s  %s  %-16s %7lld  %.*s%s%s%s", json_word(row, "id"), started, status,

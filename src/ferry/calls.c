@@ -7,6 +7,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "ferry/inner.h"
+#include "ferry/lines.h"
 #include "ferry/outer.h"
 #include "guest/ask.h"
 #include "guest/shim.h"
@@ -21,6 +22,8 @@ static const struct sockaddr_un address = {AF_UNIX, "\0motte-ferry"};
 /* How a call is declined when the caller may run the program itself. */
 enum { RUN_IT_YOURSELF = EXDEV };
 
+enum { CALLS_MAX = 32 };
+
 int calls_listen(void)
 {
     AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -31,42 +34,14 @@ int calls_listen(void)
     return take_fd(&fd);
 }
 
-static int outward_lane(int number)
-{
-    return LANE_CALLS + 2 * number;
-}
-
-static bool is_free(const struct lanes *lanes, int number)
-{
-    return lane_is_free(&lanes->of[outward_lane(number)]) &&
-           lane_is_free(&lanes->of[outward_lane(number) + 1]);
-}
-
-static int first_free(const struct lanes *lanes)
-{
-    int number = 0;
-
-    while (number < CALLS_MAX && !is_free(lanes, number))
-        number++;
-    return number;
-}
-
 bool calls_have_room(const struct lanes *lanes)
 {
-    return first_free(lanes) < CALLS_MAX;
+    return line_first_free(lanes) < CALLS_MAX;
 }
 
 void calls_accept(struct lanes *lanes, int listener)
 {
-    int number = first_free(lanes);
-    AUTO_FD int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-
-    if (copy < 0)
-        return;
-    link_tell(&lanes->link, FRAME_CALL, number);
-    lane_open_source(lanes, outward_lane(number), take_fd(&fd));
-    lane_open_sink(lanes, outward_lane(number) + 1, copy);
+    line_offer(lanes, accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 static void on_decision(bool unboxed)
@@ -89,36 +64,21 @@ static int become_caller(const struct order *order)
     exit(ask_main((int)order->argv.count, argv));
 }
 
-__attribute__((noreturn)) static void serve_call(int line)
-{
-    int null = open("/dev/null", O_RDWR);
-
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        dup2(null, fd);
-    close_all_but((int[]){0, 1, 2, line}, 4);
-    _exit(inner_serve(line, line, &(struct inner_role){become_caller}) < 0);
-}
-
 int calls_answer(struct lanes *lanes, int number)
 {
-    int ends[2];
+    AUTO_FD int line = line_take(lanes, number, CALLS_MAX);
 
-    if (number < 0 || number >= CALLS_MAX || !is_free(lanes, number))
-        return fail("a call out of turn came through the wall");
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("cannot take a call from behind the wall");
+    if (line < 0)
+        return -1;
 
     /* An orphan, for the container's first process to reap. If a fork fails, so does the call. */
     pid_t pid = fork();
     if (pid == 0 && fork() == 0)
-        serve_call(ends[1]);
+        inner_serve_line(line, &(struct inner_role){become_caller});
     if (pid == 0)
         _exit(0);
     if (pid > 0)
         waitpid(pid, NULL, 0);
-    close(ends[1]);
-    lane_open_sink(lanes, outward_lane(number), ends[0]);
-    lane_open_source(lanes, outward_lane(number) + 1, fcntl(ends[0], F_DUPFD_CLOEXEC, 0));
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /*
  * The outer side of a ferry, for a program that handles a command's bytes itself and may have many
- * commands at once. Nothing here blocks. All that comes back is the word of the box.
+ * commands at once. Nothing here blocks; ignore SIGPIPE. All that comes back is the word of the
+ * box.
  */
 #pragma once
 
@@ -35,6 +36,7 @@ struct news {
 struct client {
     struct link link; /* owns `from` */
     int input;        /* the lane */
+    unsigned outputs; /* a bit for each lane */
     size_t credit;
     bool started, is_over;
     bool input_ended, input_refused;

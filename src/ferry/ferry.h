@@ -19,7 +19,9 @@ struct ferry_order {
     uid_t uid; /* the command becomes this user, unless the inner side already is */
     gid_t gid;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
-    bool execs_are_told; /* by the launcher, with desk_tell_exec; else only the command is */
+    bool execs_are_told;  /* by the launcher, with desk_tell_exec; else only the command is */
+    bool has_own_signals; /* none is blocked or ignored, whatever this process does with them */
+    bool is_errand;       /* only for a resident: see guest/errand.h */
 };
 
 /* The order to run `argv` as this process was run, but with no limit on processes. */

@@ -6,6 +6,7 @@
 #include "ferry/keys.h"
 #include "tty/job.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +16,9 @@
 
 enum { VERDICT = 3 }; /* in the child: closed when it is under way, or else says why not */
 
-enum { SOON_MS = 10 };
+enum { SOON_MS = 10, LINGER_MS = 1000, PIPE_BYTES_MAX = 1 << 20 };
+
+static const int outputs[] = {STDOUT_FILENO, STDERR_FILENO, LANE_SCREEN};
 
 struct verdict {
     int reason;
@@ -33,6 +36,9 @@ struct inner {
     pid_t command;
     bool started, exited, cut_short;
     int status;
+    /* for each of the outputs, from when the command ended */
+    uint32_t moved[COUNT(outputs)];
+    struct pollfd left[COUNT(outputs)];
 };
 
 void inner_begin(void)
@@ -151,6 +157,17 @@ static void end_all(const struct inner *inner)
     while (waitpid(-1, NULL, __WALL) > 0);
 }
 
+static void mark_outputs(struct inner *inner)
+{
+    for (size_t i = 0; i < COUNT(outputs); i++) {
+        const struct lane *lane = &inner->lanes.of[outputs[i]];
+
+        inner->moved[i] = lane->moved;
+        if (inner->role->leaves_running && lane->is_open)
+            inner->left[i] = (struct pollfd){fcntl(lane->fd, F_DUPFD_CLOEXEC, 0), POLLIN};
+    }
+}
+
 static void on_children(struct inner *inner)
 {
     struct signalfd_siginfo info;
@@ -168,6 +185,7 @@ static void on_children(struct inner *inner)
         }
         inner->exited = true;
         inner->status = status;
+        mark_outputs(inner);
         end_all(inner);
     }
 }
@@ -181,6 +199,8 @@ static void pass_signal(struct inner *inner, int number)
         inner->status = number;
         inner->cut_short = true;
     }
+    if (number == SIGKILL && inner->started && !inner->exited)
+        kill(-inner->command, SIGKILL);
     if (!inner->started || inner->exited || !job_passes(number, &to_job) ||
         (to_job && number != SIGCONT && pty_signal(&inner->pty, number) && number != SIGHUP))
         return;
@@ -206,14 +226,15 @@ static int on_frame(struct inner *inner, const struct frame *frame, const char *
     return 0;
 }
 
-/* Once the command has gone, what is not in its pipes and its pty will never come. */
+/* Once the command has gone, what is not in its pipes and its pty is not its own. */
 static bool has_said_all(struct inner *inner)
 {
-    static const int outputs[] = {STDOUT_FILENO, STDERR_FILENO, LANE_SCREEN};
     bool all = inner->exited;
 
     for (size_t i = 0; inner->exited && i < COUNT(outputs); i++) {
         lane_drain(&inner->lanes, outputs[i], true);
+        if (inner->lanes.of[outputs[i]].moved - inner->moved[i] > PIPE_BYTES_MAX)
+            lane_end(&inner->lanes, outputs[i]);
         all &= !inner->lanes.of[outputs[i]].is_open;
     }
     return all || inner->cut_short;
@@ -281,11 +302,36 @@ static int serve(struct inner *inner)
     return 0;
 }
 
+/* What is left running would die of SIGPIPE or SIGHUP, if nobody took its output. */
+static void linger(struct inner *inner)
+{
+    struct pollfd *left = inner->left, *screen = &left[COUNT(outputs) - 1];
+    char dropped[PIPE_BUF];
+
+    fd_close(&inner->pty.slave);
+    for (;;) {
+        bool any = false;
+
+        if (screen->fd >= 0 && kill(-inner->command, 0) < 0) /* gVisor's pty never hangs up */
+            fd_close(&screen->fd);
+        for (size_t i = 0; i < COUNT(outputs); i++) {
+            ssize_t got = left[i].revents ? read(left[i].fd, dropped, sizeof dropped) : 1;
+
+            if (got == 0 || (got < 0 && errno != EAGAIN))
+                fd_close(&left[i].fd);
+            any |= left[i].fd >= 0;
+        }
+        if (!any)
+            return;
+        poll(left, COUNT(outputs), screen->fd < 0 ? -1 : LINGER_MS);
+    }
+}
+
 int inner_serve(int from, int to, const struct inner_role *role)
 {
-    struct inner inner = {role,         .pty = {-1, -1}, .pipes = {-1, -1, -1},
-                          .unread = -1, .signals = -1,   .verdict = -1,
-                          .calls = -1};
+    struct inner inner = {
+        role,          .pty = {-1, -1}, .pipes = {-1, -1, -1}, .unread = -1,
+        .signals = -1, .verdict = -1,   .calls = -1,           .left = {{-1}, {-1}, {-1}}};
     struct link *link = &inner.lanes.link;
 
     if (link_open(link, from, to) < 0)
@@ -304,7 +350,21 @@ int inner_serve(int from, int to, const struct inner_role *role)
     lanes_close(&inner.lanes);
     order_free(&inner.order);
     free(inner.pty.line.data);
+    if (role->leaves_running) {
+        close(from);
+        linger(&inner);
+    }
     return result;
+}
+
+void inner_serve_line(int line, const struct inner_role *role)
+{
+    int null = open("/dev/null", O_RDWR);
+
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    close_all_but((int[]){0, 1, 2, line}, 4);
+    _exit(inner_serve(line, line, role) < 0);
 }
 
 static int become_program(const struct order *order)

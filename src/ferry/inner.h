@@ -11,10 +11,14 @@ struct inner_role {
     int (*become)(const struct order *order);
     void (*settle)(void); /* may be NULL */
     bool is_first;        /* of a box: it takes calls, and ends all other processes */
+    bool leaves_running;  /* what the command has started in the background goes on */
 };
 
 /* Takes this process's signals for good, and makes it the leader of a session. */
 int inner_serve(int from, int to, const struct inner_role *role);
+
+/* The same in a forked child, which keeps nothing else open. */
+__attribute__((noreturn)) void inner_serve_line(int line, const struct inner_role *role);
 
 /* For `become`. Until it is under way, the outer side has not touched its own stdin. */
 void inner_begin(void);

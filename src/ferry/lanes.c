@@ -7,8 +7,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-enum { WINDOW = 256 << 10 };
-
 static void tell(struct lanes *lanes, enum frame_type type, int number, size_t value)
 {
     link_send(&lanes->link, (struct frame){(uint8_t)type, (uint8_t)number, 0, (int32_t)value}, "");
@@ -30,11 +28,11 @@ void lane_open_source(struct lanes *lanes, int number, int fd)
 
 void lane_open_sink(struct lanes *lanes, int number, int fd)
 {
-    lanes->of[number] = (struct lane){true, true, true, may_block(fd), fd, WINDOW};
-    tell(lanes, FRAME_CREDIT, number, WINDOW);
+    lanes->of[number] = (struct lane){true, true, true, may_block(fd), fd, LANE_WINDOW};
+    tell(lanes, FRAME_CREDIT, number, LANE_WINDOW);
 }
 
-static void end_lane(struct lanes *lanes, int number)
+void lane_end(struct lanes *lanes, int number)
 {
     struct lane *lane = &lanes->of[number];
 
@@ -66,7 +64,7 @@ static bool send_some(struct lanes *lanes, int number, bool hung_up)
     if (got == 0 && lane->eof && !hung_up)
         data[got++] = lane->eof;
     if (got <= 0) {
-        end_lane(lanes, number);
+        lane_end(lanes, number);
         return true;
     }
     lane->credit -= (size_t)got;
@@ -81,7 +79,7 @@ void lane_drain(struct lanes *lanes, int number, bool last)
     while (can_send(lanes, &lanes->of[number]))
         if (!send_some(lanes, number, true)) {
             if (last)
-                end_lane(lanes, number);
+                lane_end(lanes, number);
             return;
         }
 }
@@ -105,7 +103,7 @@ static void write_some(struct lanes *lanes, int number)
         lane->moved += wrote > 0 ? (uint32_t)wrote : 0;
     }
     if ((wrote < 0 && errno != EAGAIN) || (!bytes_held(held) && !lane->is_wanted))
-        end_lane(lanes, number);
+        lane_end(lanes, number);
 }
 
 bool lane_flush(struct lanes *lanes, int number, int patience)
@@ -121,9 +119,9 @@ bool lane_flush(struct lanes *lanes, int number, int patience)
 static void give_credit(struct lanes *lanes, int number)
 {
     struct lane *lane = &lanes->of[number];
-    size_t room = WINDOW - lane->credit - bytes_held(&lane->held);
+    size_t room = LANE_WINDOW - lane->credit - bytes_held(&lane->held);
 
-    if (room < WINDOW / 2 || !lane->is_wanted)
+    if (room < LANE_WINDOW / 2 || !lane->is_wanted)
         return;
     lane->credit += room;
     tell(lanes, FRAME_CREDIT, number, room);
@@ -157,7 +155,7 @@ void lanes_move(struct lanes *lanes, const struct pollfd waits[LANES_WAITS])
         else if (waits[i].revents == POLLOUT)
             write_some(lanes, i);
         else
-            end_lane(lanes, i);
+            lane_end(lanes, i);
     }
     link_read(&lanes->link, &waits[LANE_COUNT]);
 }
@@ -169,7 +167,7 @@ static bool sink_hears(struct lanes *lanes, const struct frame *frame, const cha
     if (frame->type == FRAME_END) {
         lane->is_wanted = false;
         if (!bytes_held(&lane->held))
-            end_lane(lanes, frame->lane);
+            lane_end(lanes, frame->lane);
         return true;
     }
     if (frame->type != FRAME_DATA || frame->length > lane->credit)
@@ -186,10 +184,10 @@ static bool source_hears(struct lanes *lanes, const struct frame *frame)
 
     if (frame->type == FRAME_SHUT) {
         lane->is_wanted = false;
-        end_lane(lanes, frame->lane);
+        lane_end(lanes, frame->lane);
         return true;
     }
-    if (frame->type != FRAME_CREDIT || (size_t)frame->value > WINDOW - lane->credit)
+    if (frame->type != FRAME_CREDIT || (size_t)frame->value > LANE_WINDOW - lane->credit)
         return false;
     lane->credit += (size_t)frame->value;
     return true;
@@ -207,6 +205,6 @@ int lanes_hear(struct lanes *lanes, const struct frame *frame, const char *body)
 void lanes_close(struct lanes *lanes)
 {
     for (int i = 0; i < LANE_COUNT; i++)
-        end_lane(lanes, i);
+        lane_end(lanes, i);
     link_close(&lanes->link);
 }

@@ -12,9 +12,9 @@ enum {
     /* 0 to 2 are the standard streams */
     LANE_KEYS = 3,
     LANE_SCREEN,
-    LANE_CALLS, /* two for each */
-    CALLS_MAX = 32,
-    LANE_COUNT = LANE_CALLS + 2 * CALLS_MAX,
+    LANE_CALLS, /* two for each line: see ferry/lines.h */
+    LINES_MAX = 120,
+    LANE_COUNT = LANE_CALLS + 2 * LINES_MAX,
 };
 
 struct lane {
@@ -37,11 +37,14 @@ struct lanes {
     struct lane of[LANE_COUNT];
 };
 
-enum { LANES_WAITS = LINK_WAITS + LANE_COUNT };
+enum { LANE_WINDOW = 256 << 10, LANES_WAITS = LINK_WAITS + LANE_COUNT };
 
 /* Both take `fd`. */
 void lane_open_source(struct lanes *lanes, int number, int fd);
 void lane_open_sink(struct lanes *lanes, int number, int fd);
+
+/* Says this side's last word, if it has not. */
+void lane_end(struct lanes *lanes, int number);
 
 static inline bool lane_is_free(const struct lane *lane)
 {

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "ferry/calls.h"
+#include "ferry/resident.h"
 #include "guest/ask.h"
 #include "guest/protocol.h"
 #include "guest/shim.h"
@@ -13,6 +14,8 @@ int main(int argc, char **argv)
 
     if (getpid() == 1) /* anywhere else, its kill(-1) would be a disaster */
         guest_main();
+    if (argc == 2 && text_is(argv[1], RESIDENT_OPTION))
+        return resident_main();
     if (argc > 0 && text_is(path_name(*argv), ASK_NAME)) {
         calls_place(ASK_NAME, argv);
         return ask_main(argc, argv);

@@ -65,7 +65,9 @@ void order_send(struct link *link, const struct ferry_order *order, const struct
     struct bytes all = {0};
 
     head.fittings = *fittings;
-    note_signals(&head);
+    head.is_errand = order->is_errand;
+    if (!order->has_own_signals)
+        note_signals(&head);
     bytes_add(&all, &head, sizeof head);
     bytes_add(&all, order->directory, strlen(order->directory) + 1);
     head.words = add_words(&all, order->argv);

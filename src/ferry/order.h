@@ -27,6 +27,7 @@ struct order_head {
     rlim_t processes, file_size;
     uint64_t blocked, ignored; /* signal n is bit n - 1 */
     struct fittings fittings;
+    uint8_t is_errand;
 };
 
 struct order {

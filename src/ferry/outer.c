@@ -204,7 +204,7 @@ static int follow(struct outer *outer)
         int patience = follow_pty(outer);
         struct frame frame;
 
-        if (link->ended)
+        if ((outer->crossing->was_cut = link->ended))
             return fail("the wall's runtime ended before the command %s",
                         outer->started ? "did" : "could start");
         lanes_waits(&outer->lanes, waits);

@@ -6,6 +6,7 @@
 struct crossing {
     bool is_launcher; /* it takes calls, and tells the supervisor of the command */
     int declined;     /* set to an errno if nothing ran, and then this process is as it was */
+    bool was_cut;     /* set if the far side went without a word */
 };
 
 /* As ferry_launch. */

@@ -1,1 +1,5 @@
-guest_sources = files('ask.c', 'command.c', 'lift.c', 'main.c', 'shim.c')
+guest_sources = files(
+  'ask.c', 'command.c', 'lift.c', 'main.c', 'shim.c',
+  # errands
+  'entry.c', 'errand.c', 'errand_watch.c', 'parcel.c',
+)

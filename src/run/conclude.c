@@ -1,5 +1,6 @@
 #include "run/conclude.h"
 
+#include "audit/kept.h"
 #include "base/error.h"
 #include "workspace/workspace.h"
 
@@ -21,6 +22,8 @@ int conclude(const struct state *state, struct run *run, struct record *record, 
 {
     json_auto_t *fields = end;
 
+    if (record && kept_take_rest(run->fd, record) < 0)
+        return -1;
     if (workspace_seal(state, run, changes) < 0)
         return fail_context("run %s has ended, but its changes are not collected yet (the next "
                             "motte command tries again)",

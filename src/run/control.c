@@ -1,59 +1,44 @@
 #include "run/control.h"
 
+#include "audit/kept.h"
 #include "base/alloc.h"
-#include "base/fs.h"
 #include "base/text.h"
 #include "run/session.h"
+#include "state/control.h"
 
 #include <sys/socket.h>
 
-#define SOCKET_NAME "control"
-
-enum { BACKLOG = 16, ORDER_S = 1, ANSWER_S = 10, DOCUMENT_MAX = 16 << 20 };
-
-/* The state folder's own path may be too long for an address. */
-static struct sockaddr_un address_in(int run_dir)
-{
-    struct sockaddr_un address = {AF_UNIX};
-
-    snprintf(address.sun_path, sizeof address.sun_path, "%s/" SOCKET_NAME, fd_path(run_dir).text);
-    return address;
-}
-
-static int send_document(int line, json_t *document)
-{
-    AUTO_FD int file = json_file(document);
-
-    json_decref(document);
-    return file < 0 ? -1 : channel_send(line, &(struct message){0}, &file, 1);
-}
-
-static json_t *receive_document(int line, time_t patience_s)
-{
-    struct message message;
-    int fds[MESSAGE_FDS_MAX];
-
-    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){patience_s},
-               sizeof(struct timeval));
-    return channel_receive(line, &message, fds) > 0 ? json_from_file(fds[0], DOCUMENT_MAX) : NULL;
-}
+enum { ORDER_S = 1 };
 
 int control_open(const struct run *run)
 {
-    struct sockaddr_un address = address_in(run->fd);
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_listen_at(run->fd, RUN_CONTROL, SOCK_SEQPACKET);
 
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, BACKLOG) < 0)
-        return fail_errno("cannot make the socket for `motte approve` and `motte grant`");
-    return take_fd(&fd);
+    return fd < 0 ? fail_errno("cannot make the socket for `motte approve` and `motte grant`") : fd;
 }
 
 void control_close(const struct run *run, int *control)
 {
     if (*control >= 0)
-        unlinkat(run->fd, SOCKET_NAME, 0);
+        unlinkat(run->fd, RUN_CONTROL, 0);
     fd_close(control);
+}
+
+static int take_action(struct session *session, const json_t *order)
+{
+    static const char *const sensitive[] = {"path", "directory", "url"};
+    json_auto_t *fields = json_deep_copy(json_object_get(order, "fields"));
+    AUTO_STRV struct strv argv = {0};
+
+    json_to_strv(json_object_get(fields, "argv"), &argv);
+    if (argv.count)
+        json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));
+    for (size_t i = 0; i < COUNT(sensitive); i++)
+        record_redact_member(session->record, fields, sensitive[i]);
+    if (kept_take(session->run->fd, json_object_get(order, "files"), fields, &session->kept_bytes) <
+        0)
+        return 1;
+    return record_add(session->record, SOURCE_SUPERVISOR, "action", json_incref(fields));
 }
 
 /* Returns as approvals_decide does. */
@@ -66,6 +51,8 @@ static int carry_out(struct session *session, const json_t *order, json_t *reque
     if (text_is(verb, "grant"))
         return grants_give(session, order, for_s, "command")
                    ?: approvals_release_granted(session, order, for_s);
+    if (text_is(verb, "act"))
+        return take_action(session, order);
     if (text_is(verb, "revoke"))
         return grants_revoke(session, order, "command");
     if (text_is(verb, "decide"))
@@ -91,43 +78,18 @@ static const char *remark_on(struct session *session, const json_t *order)
 int control_serve(struct session *session)
 {
     AUTO_FD int line = accept4(session->control, NULL, NULL, SOCK_CLOEXEC);
-    json_auto_t *order = line < 0 ? NULL : receive_document(line, ORDER_S);
+    json_auto_t *order = line < 0 ? NULL : control_receive(line, ORDER_S);
     json_auto_t *requests = json_array();
 
     /* One that has given up waiting has told its user that nothing was done. */
-    if (!order || poll(&(struct pollfd){line, POLLRDHUP}, 1, 0) > 0)
+    if (!order || (!text_is(json_word(order, "do"), "act") &&
+                   poll(&(struct pollfd){line, POLLRDHUP}, 1, 0) > 0))
         return 0;
 
     int result = carry_out(session, order, requests);
     AUTO_FREE char *error = result ? xstrdup(error_text()) : NULL;
-    send_document(line, json_pack("{sO ss* so*}", "requests", requests, "remark",
-                                  result ? NULL : remark_on(session, order), "error",
-                                  error ? json_bytes(error) : NULL));
+    control_put(line, json_pack("{sO ss* so*}", "requests", requests, "remark",
+                                result ? NULL : remark_on(session, order), "error",
+                                error ? json_bytes(error) : NULL));
     return result < 0 ? fail("%s", error) : 0;
-}
-
-json_t *control_call(const struct state *state, const char *run_id, json_t *order)
-{
-    AUTO_FREE char *folder = xformat("runs/%s", run_id);
-    AUTO_FD int dir = open_beneath(state->fd, folder, O_PATH | O_DIRECTORY, 0);
-    AUTO_FD int line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    struct sockaddr_un address = address_in(dir);
-    json_auto_t *taken = order;
-
-    setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ANSWER_S}, sizeof(struct timeval));
-    if (connect(line, (struct sockaddr *)&address, sizeof address) < 0 && errno != EAGAIN) {
-        errno = ESRCH;
-        (void)fail("run %s is not running", run_id);
-        return NULL;
-    }
-
-    json_auto_t *answer =
-        send_document(line, json_incref(taken)) < 0 ? NULL : receive_document(line, ANSWER_S);
-    AUTO_FREE char *error = json_to_bytes(json_object_get(answer, "error"));
-    if (answer && !error)
-        return json_incref(answer);
-    errno = EIO;
-    (void)(error ? fail("%s", error)
-                 : fail("run %s does not answer; if it is suspended, resume it", run_id));
-    return NULL;
 }

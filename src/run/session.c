@@ -1,5 +1,6 @@
 #include "run/session.h"
 
+#include "audit/kept.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/say.h"
@@ -26,9 +27,10 @@ static int create_run(struct session *session)
         return -1;
     environment_redact(session);
 
-    json_auto_t *info = json_pack(
-        "{so ss ss*}", "command", record_argv(session->record, request->argv), "inputs",
-        inputs_name(session->policy->inputs), "from", request->from ? request->from->id : NULL);
+    json_auto_t *info =
+        json_pack("{so ss ss* ss*}", "command", record_argv(session->record, request->argv),
+                  "inputs", inputs_name(session->policy->inputs), "from",
+                  request->from ? request->from->id : NULL, "box", request->name);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (session->quota.cgroup.dirs[i])
             strv_add_once(&cgroups, session->quota.cgroup.dirs[i]);
@@ -49,11 +51,25 @@ static int record_start(const struct session *session)
                             gateway_upload_bound(session->policy));
     return record_add(
         session->record, SOURCE_SUPERVISOR, "run.start",
-        json_pack("{si ss ss sO sO so so sO* so*}", "format", RECORD_FORMAT, "motte", MOTTE_VERSION,
-                  "id", session->run->id, "command", json_object_get(info, "command"), "workspace",
-                  json_object_get(info, "workspace"), "policy", policy_describe(session->policy),
-                  "layers", layers, "from", json_object_get(info, "from"), "sockets",
+        json_pack("{si ss ss sO sO so so sO* ss* so*}", "format", RECORD_FORMAT, "motte",
+                  MOTTE_VERSION, "id", session->run->id, "command",
+                  json_object_get(info, "command"), "workspace", json_object_get(info, "workspace"),
+                  "policy", policy_describe(session->policy), "layers", layers, "from",
+                  json_object_get(info, "from"), "box", session->request->name, "sockets",
                   session->sockets.count ? json_bytes_list(session->sockets.items) : NULL));
+}
+
+static int tell_holder(const struct session *session)
+{
+    struct message message = {0};
+
+    if (!session->request->name)
+        return 0;
+    memcpy(message.text, session->run->id, sizeof session->run->id);
+    if (mkdirat(session->run->fd, KEPT_ARRIVING, 0700) < 0 ||
+        channel_send(session->request->leash, &message, NULL, 0) < 0)
+        return fail_errno("cannot open the box for calls");
+    return 0;
 }
 
 static int run_box(struct session *session)
@@ -72,7 +88,7 @@ static int run_box(struct session *session)
                    json_incref(session->workspace->inputs)) < 0 ||
         (container->handles[HANDLE_PTY] >= 0 &&
          terminal_attach(&session->terminal, take_fd(&container->handles[HANDLE_PTY])) < 0) ||
-        launch_command(session) < 0)
+        launch_command(session) < 0 || tell_holder(session) < 0)
         return -1;
     return supervise(session);
 }

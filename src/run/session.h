@@ -24,6 +24,9 @@ struct session_request {
     char *const *argv;
     const struct run *from; /* locked, or NULL */
     bool emulate;
+    /* Only of a long-lived box. The run's id is sent on `leash`, and it ends when that closes. */
+    const char *name;
+    int leash;
 };
 
 struct outcome {
@@ -97,7 +100,7 @@ struct session {
     int64_t started_ns, ended_ns;
     struct rusage used;
     uint64_t memory_peak;
-    uint64_t execs, exec_bytes, execs_omitted;
+    uint64_t execs, exec_bytes, execs_omitted, kept_bytes;
     int exec_errno; /* of the command itself, or 0 */
     bool exited, wanted_udp, stop_asked, timed_out, hit[LIMIT_COUNT];
 };

@@ -228,6 +228,7 @@ int supervise(struct session *session)
         WARDEN,
         LISTENER,
         SIGNALS,
+        LEASH,
         GATEWAY,
         OVERSIGHT = GATEWAY + GATEWAY_WAITS,
         TERMINAL = OVERSIGHT + OVERSIGHT_WAITS,
@@ -246,6 +247,7 @@ int supervise(struct session *session)
             [WARDEN] = {session->warden.channel, POLLIN},
             [LISTENER] = {session->listener, POLLIN},
             [SIGNALS] = {session->signals, POLLIN},
+            [LEASH] = {session->request->name ? session->request->leash : -1, POLLIN},
         };
 
         if (oversight_follow(session) < 0)
@@ -274,6 +276,8 @@ int supervise(struct session *session)
             (waits[WARDEN].revents && on_warden(session) < 0) ||
             (waits[GUEST].revents && on_guest(session) < 0))
             return -1;
+        if (waits[LEASH].revents && !session->exited)
+            return on_exit_of_command(session, SIGKILL, 0);
     }
     return 0;
 }

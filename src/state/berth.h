@@ -4,12 +4,14 @@
  *
  *   lock       held by the holder
  *   orders     its socket
- *   box.json   once the box is ready: name, run, workspace, boundary, started, deadline, pid, asks
+ *   box.json   once the box is ready: name, run, workspace, boundary, started, pid, asks and
+ *              deadline_ns, on the clock of base/clock.h
  */
 #pragma once
 
 #include "state/run.h"
 
+#define BERTH_INFO "box.json"
 #define BERTH_ORDERS "orders"
 #define RUN_CALLS "calls" /* in the folder of such a run: the socket that leads into the box */
 

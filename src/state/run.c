@@ -84,8 +84,9 @@ int run_list(const struct state *state, struct strv *ids)
     return 0;
 }
 
-static int find_last(const struct state *state, const struct strv *ids, const char *workspace,
-                     struct run *run)
+/* The latest of the box `name` if that is given, and else of `workspace`; or NULL. */
+static const char *latest_of(const struct state *state, const struct strv *ids,
+                             const char *workspace, const char *name)
 {
     AUTO_FREE char *latest = xstrdup("");
     const char *found = NULL;
@@ -93,17 +94,15 @@ static int find_last(const struct state *state, const struct strv *ids, const ch
     STRV_FOREACH (id, ids) {
         AUTO_RUN struct run other = RUN_CLOSED;
 
-        if (run_open(state, id, &other) < 0 || !text_is(other.workspace, workspace) ||
+        if (run_open(state, id, &other) < 0 ||
+            !text_is(name ? json_word(other.info, "box") : other.workspace, name ?: workspace) ||
             strcmp(json_word(other.info, "started"), latest) < 0)
             continue;
         free(latest);
         latest = xstrdup(json_word(other.info, "started"));
         found = id;
     }
-    if (!found)
-        return fail("nothing has run in %s yet; `motte runs --all` lists the runs of other folders",
-                    workspace);
-    return run_open(state, found, run);
+    return found;
 }
 
 int run_find(const struct state *state, const char *name, const char *workspace, struct run *run)
@@ -113,8 +112,13 @@ int run_find(const struct state *state, const char *name, const char *workspace,
 
     if (run_list(state, &ids) < 0)
         return -1;
-    if (text_is(name, "last"))
-        return find_last(state, &ids, workspace, run);
+    bool is_last = text_is(name, "last");
+    if (*name && !strv_has(&ids, name) &&
+        (found = latest_of(state, &ids, workspace, is_last ? NULL : name)))
+        return run_open(state, found, run);
+    if (is_last)
+        return fail("nothing has run in %s yet; `motte runs --all` lists the runs of other folders",
+                    workspace);
     STRV_FOREACH (id, &ids) {
         if (!*name || strncasecmp(id, name, strlen(name)) != 0)
             continue;

@@ -2,10 +2,9 @@
  * A run's folder, runs/ID/ in the state folder.
  *
  *   run.json       written before the box starts: id, started, workspace, command, inputs, from,
- *                  the patterns that it hides, and the cgroups that it will have
- *   end.json       written once all else is complete: ended, status, limit, interrupted, and the
- *                  record's head and number of events
- *   events.jsonl   the record (audit/record.h)
+ * box, the patterns that it hides, and the cgroups that it will have end.json       written once
+ * all else is complete: ended, status, limit, interrupted, and the record's head and number of
+ * events events.jsonl   the record (audit/record.h)
  *
  * The rest belongs to the workspace module. Whoever writes in the folder holds a flock on it, so a
  * run with no end.json and no lock is one whose motte was killed.
@@ -44,7 +43,10 @@ int run_describe(struct run *run, json_t *info);
 /* Opens a run by its whole id. errno is ENOENT if there is none. */
 int run_open(const struct state *state, const char *id, struct run *run);
 
-/* Opens a run as a user names it: an id, a prefix of one, or "last", the latest in `workspace`. */
+/*
+ * Opens a run as a user names it: an id, a prefix of one, the name of a long-lived box for its
+ * latest, or "last", the latest in `workspace`.
+ */
 int run_find(const struct state *state, const char *name, const char *workspace, struct run *run);
 
 /* The nearest folder at or above `folder` that runs have had as their workspace; else `folder`. */

@@ -2,6 +2,7 @@
  * The state folder: all that motte keeps between runs. No box ever sees it.
  *
  *   runs/ID/           one run (state/run.h)
+ *   boxes/NAME/        a long-lived box, while it lasts (state/berth.h)
  *   workspaces/KEY/    what is kept for one workspace; KEY is a hash of its path
  */
 #pragma once

@@ -90,6 +90,13 @@ class User:
         assert process.stdout.readline(), process.stderr.read()
         return process
 
+    def box(self, *flags, name="dev"):
+        """Starts a long-lived box."""
+        assert self.motte("start", "--name", name, *flags).stdout == name + "\n"
+
+    def exec(self, script, *flags, name="dev", **options):
+        return self.motte("exec", name, *flags, "--", "sh", "-c", script, **options)
+
     def runs(self):
         return json.loads(self.motte("runs", "--json").stdout)
 
@@ -107,6 +114,8 @@ def user():
     for process in someone.started:
         process.kill()
         process.communicate()
+    if list(someone.state.glob("boxes/*")):
+        someone.motte("stop", "--all", status=None)
     subprocess.run(["chmod", "-R", "u+rwX", top], stderr=subprocess.DEVNULL)
     subprocess.run(["rm", "-rf", top], stderr=subprocess.DEVNULL)
 

@@ -54,7 +54,8 @@ static int become_command(const struct keeper *keeper, int order)
     struct guest_start start;
     struct strv words = {0}, argv = {0};
 
-    if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0 || !words.count)
+    if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0 || !words.count ||
+        !start.words)
         return fail_errno("cannot read the command");
     if (setpgid(0, 0) < 0 || (keeper->terminal >= 0 && tcsetpgrp(keeper->terminal, getpid()) < 0) ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||

@@ -1,0 +1,145 @@
+/* motte cp */
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "berth/visit.h"
+#include "cli/commands.h"
+#include "confine/filter.h"
+#include "confine/landlock.h"
+#include "guest/parcel.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+struct copy {
+    char *box;
+    char *inside;
+    const char *outside;
+    char *name; /* that it takes in a folder. It is the user's word, never the box's. */
+    bool is_inward;
+};
+
+static void copy_free(struct copy *copy)
+{
+    free(copy->box);
+    free(copy->inside);
+    free(copy->name);
+}
+
+/* As scp has it: a colon before any slash. */
+static bool names_box(const char *word)
+{
+    return word[strcspn(word, ":/")] == ':';
+}
+
+/* A path with no name of its own, such as dir/. or ~, stands for what is in it. */
+static char *last_name(const char *path)
+{
+    AUTO_STRV struct strv parts = {0};
+
+    strv_split(&parts, path, "/");
+
+    const char *last = parts.count ? parts.items[parts.count - 1] : ".";
+    return xstrdup(text_is(last, "..") || text_is(last, "~") ? "." : last);
+}
+
+static int read_words(char *const words[], struct copy *copy)
+{
+    if (names_box(words[0]) == names_box(words[1]))
+        return fail("just one of the two must be BOX:PATH; write ./ before a name with a colon");
+    copy->is_inward = names_box(words[1]);
+    copy->outside = words[!copy->is_inward];
+
+    const char *named = words[copy->is_inward], *path = strchr(named, ':') + 1;
+    copy->box = xstrndup(named, (size_t)(path - 1 - named));
+    copy->name = last_name(copy->is_inward ? copy->outside : path);
+
+    copy->inside = xstrdup(path);
+    return 0;
+}
+
+/* It reads what the box sends, so it may write in one folder and do little else. */
+static int unpack_confined(const struct copy *copy, int in)
+{
+    AUTO_FREE char *chosen = NULL;
+    AUTO_FD int dir = parcel_place(copy->outside, copy->name, &chosen);
+    struct landlock rules;
+
+    if (dir < 0 || landlock_begin(&rules) < 0)
+        return -1;
+    if (landlock_allow(&rules, dir, LANDLOCK_WRITE) < 0)
+        return fail_errno("%s", copy->outside);
+    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_HELPER) < 0 ||
+        filter_load(FILTER_NO_EXEC) < 0)
+        return -1;
+    return parcel_unpack(in, dir, chosen);
+}
+
+/* The host's half. Where the other has stopped first, that one says why. */
+__attribute__((noreturn)) static void do_outside(const struct copy *copy, int pipe)
+{
+    close_all_but((int[]){pipe, STDERR_FILENO}, 2);
+    signal(SIGPIPE, SIG_DFL);
+    if ((copy->is_inward ? parcel_pack(copy->outside, pipe) : unpack_confined(copy, pipe)) == 0)
+        _exit(0);
+    _exit(!copy->is_inward && errno == EPIPE ? EXIT_FAILURE : say_error());
+}
+
+static int carry(const struct copy *copy, int taken)
+{
+    AUTO_FD int line = taken;
+    char *argv[] = {(char *)(copy->is_inward ? "unpack" : "pack"), copy->inside, copy->name, NULL};
+    int ends[2], status = 0;
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+
+    if (pid < 0)
+        return fail_errno("cannot start the copy");
+    if (pid == 0)
+        do_outside(copy, ends[copy->is_inward]);
+    close(ends[copy->is_inward]);
+
+    int result = visit_errand(take_fd(&line), argv, copy->is_inward ? ends[0] : -1,
+                              copy->is_inward ? -1 : ends[1]);
+    close(ends[!copy->is_inward]);
+    waitpid(pid, &status, 0);
+    if (status == W_EXITCODE(EXIT_ERROR, 0))
+        return EXIT_ERROR;
+    if (result == 0 && status)
+        (void)fail("the copy was cut short");
+    return result < 0 || status ? say_error() : 0;
+}
+
+static int cp_main(const struct arguments *arguments)
+{
+    SCOPED(copy_free) struct copy copy = {0};
+    AUTO_VISIT struct visit visit = VISIT_CLOSED;
+
+    if (read_words(arguments->words, &copy) < 0 || visit_open(&visit, copy.box) < 0)
+        return -1;
+
+    int line = visit_begin(&visit, copy.is_inward ? "copy_in" : "copy_out",
+                           json_pack("{so so}", "path", json_bytes(copy.inside), "host_path",
+                                     json_bytes(copy.outside)));
+    int status = line < 0 ? -1 : carry(&copy, line);
+    if (status >= 0)
+        visit_end(&visit, status);
+    return status;
+}
+
+const struct command cp_command = {
+    .name = "cp",
+    .usage = "PATH BOX:PATH | BOX:PATH PATH",
+    .summary = "Copy a file or a folder into a long-lived box, or out of it.",
+    .details =
+        "As with `cp -r`, it goes into a folder that exists, and FOLDER/. is all in FOLDER.\n"
+        "What comes out is not reviewed, and replaces files of the same name.\n\n"
+        "examples:\n"
+        "  motte cp data.csv dev:/tmp\n"
+        "  motte cp dev:results ~/Downloads\n",
+    .min_words = 2,
+    .max_words = 2,
+    .main = cp_main,
+};

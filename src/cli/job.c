@@ -1,0 +1,164 @@
+#include "cli/job.h"
+
+#include "base/alloc.h"
+#include "base/path.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "box/grants.h"
+#include "cli/offer.h"
+#include "cli/prepare.h"
+#include "run/recover.h"
+#include "workspace/review.h"
+
+void job_close(struct job *job)
+{
+    free(job->directory);
+    free(job->workspace);
+    policy_free(&job->policy);
+    state_close(&job->state);
+    run_close(&job->from);
+}
+
+/* A box may always last less long than its policy allows. */
+static int settle_lifetime(struct policy *policy, enum lifetime lifetime)
+{
+    if (lifetime == LIFETIME_PER_SESSION && policy->lifetime == LIFETIME_PER_TASK)
+        return fail("the policy says `lifetime: per_task`, so no box of it may last; use `motte "
+                    "run`, or change that to per_session");
+    if (lifetime == LIFETIME_PER_SESSION && policy->boundary == BOUNDARY_WASM)
+        return fail("boundary wasm runs one module, and has no box that lasts; use `motte run`");
+    policy->lifetime = lifetime;
+    return 0;
+}
+
+/* A `cd` that failed must not hand a box everything that the user has. */
+static int check_workspace(struct job *job)
+{
+    const char *workspace = job->workspace;
+    AUTO_FREE char *home = realpath(user_home(), NULL);
+    bool is_root = text_is(workspace, "/");
+
+    if (job->policy.inputs == INPUTS_NONE)
+        return 0;
+    if ((is_root || (home && path_within(home, workspace))) &&
+        !flag_value(job->arguments, "workspace"))
+        return fail("the workspace would be %s, which holds your whole home folder; cd to a "
+                    "project, use `--inputs none`, or ask for it by name with `--workspace %s`",
+                    workspace, workspace);
+    if (is_reserved(workspace) || path_within(workspace, job->state.path))
+        return fail("%s cannot be a workspace; cd to a project, or use `--inputs none`", workspace);
+    if (!is_root)
+        return 0;
+    if (job->policy.inputs == INPUTS_COPY_IN)
+        return fail("/ cannot be copied into a box; add `--inputs read_only`");
+    /* The box has a root of its own, so this is a grant of each folder in the host's. */
+    strv_add(job->policy.inputs == INPUTS_LIVE ? &job->policy.write : &job->policy.read, "/");
+    job->policy.inputs = INPUTS_NONE;
+    return 0;
+}
+
+/* Hiding only narrows, so it is the one part of a policy that may pass from run to run. */
+static void inherit_hide(struct job *job)
+{
+    AUTO_STRV struct strv patterns = {0};
+
+    json_to_strv(json_object_get(job->from.info, "hide"), &patterns);
+    STRV_FOREACH (pattern, &patterns)
+        strv_add_once(&job->policy.hide, pattern);
+}
+
+static int open_from(struct job *job)
+{
+    const char *name = flag_value(job->arguments, "from");
+    bool needs_copy = name || flag_value(job->arguments, "apply");
+
+    if (needs_copy && job->policy.inputs != INPUTS_COPY_IN)
+        return fail("--%s needs `inputs: copy_in`; with %s no changes wait for review",
+                    name ? "from" : "apply", inputs_name(job->policy.inputs));
+    if (!name)
+        return 0;
+    if (run_find(&job->state, name, job->workspace, &job->from) < 0 ||
+        run_recover(&job->state, &job->from) < 0 || run_lock(&job->from) < 0)
+        return fail_context("--from");
+    if (!text_is(job->from.workspace, job->workspace))
+        return fail("--from: run %s belongs to %s; cd there first", job->from.id,
+                    job->from.workspace);
+    inherit_hide(job);
+    return 0;
+}
+
+static bool has_pending(const struct run *run)
+{
+    size_t count;
+
+    return review_pending(run, &count) == 0 && count;
+}
+
+/* Also recovers killed runs, which must be sealed before their mirror can be refreshed. */
+static void mention_pending(const struct job *job)
+{
+    AUTO_STRV struct strv ids = {0};
+    AUTO_RUN struct run latest = RUN_CLOSED;
+    size_t runs = 0;
+
+    if (job->policy.inputs == INPUTS_NONE ||
+        workspace_open_runs(&job->state, job->workspace, &ids) < 0)
+        return;
+    STRV_FOREACH (id, &ids) {
+        AUTO_RUN struct run run = RUN_CLOSED;
+
+        if (run_open(&job->state, id, &run) < 0 || run_recover(&job->state, &run) < 0 || !run.end ||
+            !has_pending(&run))
+            continue;
+        runs++;
+        if (strcmp(json_word(run.info, "started"), json_word(latest.info, "started")) > 0) {
+            struct run older = latest;
+
+            latest = run;
+            run = older;
+        }
+    }
+    if (runs && job->from.fd < 0)
+        say("run %s%s has pending changes, which this run does not see; use `--from %s` to go on "
+            "from them",
+            latest.id, runs > 1 ? ", like others before it," : "", latest.id);
+}
+
+int job_prepare(struct job *job, enum lifetime lifetime)
+{
+    if (!(job->directory = current_workspace()) ||
+        policy_from_flags(job->arguments, lifetime, &job->workspace, &job->policy) < 0 ||
+        settle_lifetime(&job->policy, lifetime) < 0 || state_open(&job->state) < 0 ||
+        check_workspace(job) < 0 || open_from(job) < 0 ||
+        offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
+        return -1;
+    credentials_guard_sources(&job->policy, job->workspace);
+    mention_pending(job);
+    return 0;
+}
+
+struct session_request job_request(const struct job *job)
+{
+    return (struct session_request){
+        .state = &job->state,
+        .policy = &job->policy,
+        .workspace = job->workspace,
+        .directory = job->directory,
+        .from = job->from.fd >= 0 ? &job->from : NULL,
+        .emulate = flag_value(job->arguments, "emulate"),
+    };
+}
+
+int job_settle_changes(const struct state *state, const struct run *run, bool applies, int status)
+{
+    if (review_summary(run) < 0)
+        return -1;
+    if (!has_pending(run))
+        return 0;
+    if (applies && status == 0)
+        return review_apply(state, run, &(struct apply_options){.all_or_nothing = true});
+    /* What the user then does by hand is not the command's doing, and leaves its status alone. */
+    if (offer_changes(state, run, !applies) < 0)
+        say_error();
+    return 0;
+}

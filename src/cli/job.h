@@ -1,0 +1,30 @@
+/* What `motte run` and `motte start` do before there is a box, and after one. */
+#pragma once
+
+#include "cli/policy_flags.h"
+#include "run/session.h"
+
+struct job {
+    const struct arguments *arguments;
+    char *directory, *workspace;
+    struct policy policy;
+    struct state state;
+    struct run from;
+};
+
+#define AUTO_JOB SCOPED(job_close)
+#define JOB_FOR(given)                                   \
+    {                                                    \
+        given, .state = STATE_CLOSED, .from = RUN_CLOSED \
+    }
+
+/* Loads the policy, and checks the workspace and --from. */
+int job_prepare(struct job *job, enum lifetime lifetime);
+
+/* With no command. */
+struct session_request job_request(const struct job *job);
+
+/* Sums up the changes of an ended run, which is locked; and applies them, or offers to. */
+int job_settle_changes(const struct state *state, const struct run *run, bool applies, int status);
+
+void job_close(struct job *job);

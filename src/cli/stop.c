@@ -1,0 +1,104 @@
+/* motte stop and reset */
+#include "base/say.h"
+#include "berth/orders.h"
+#include "cli/commands.h"
+#include "cli/job.h"
+#include "workspace/review.h"
+
+static int order(const struct state *state, const char *name, enum berth_message what,
+                 struct berth *berth, struct berth_answer *answer)
+{
+    /* One that is still starting takes orders too. */
+    if (berth_open(state, name, berth) < 0 && berth->fd < 0)
+        return -1;
+
+    int line = order_give(berth, what);
+    return line < 0 ? -1 : order_await(line, answer);
+}
+
+static int stop_one(const struct state *state, const char *name, bool applies)
+{
+    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct berth_answer answer;
+
+    if (order(state, name, BERTH_STOP, &berth, &answer) < 0)
+        return -1;
+    if (answer.status == EXIT_ERROR)
+        return fail("box '%s' has ended, but not in order", name);
+    if (!*answer.run)
+        return 0;
+    if (run_open(state, answer.run, &run) < 0)
+        return -1;
+    if (run_lock(&run) < 0) /* another `motte stop` has it */
+        return applies ? -1 : 0;
+    if (job_settle_changes(state, &run, applies, answer.status) < 0)
+        return -1;
+    return applies && answer.status
+               ? fail("box '%s' did not end in order, so nothing is applied", name)
+               : 0;
+}
+
+static int stop_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_STRV struct strv names = {0};
+    bool all = flag_value(arguments, "all");
+    int status = 0;
+
+    if (all == !!arguments->word_count)
+        return fail("name the boxes to stop, or give --all; `motte ps` lists them");
+    if (state_open(&state) < 0 || (all && berth_list(&state, &names) < 0))
+        return -1;
+    for (char **word = arguments->words; *word; word++)
+        strv_add_once(&names, *word);
+    STRV_FOREACH (name, &names)
+        if (stop_one(&state, name, flag_value(arguments, "apply")) < 0)
+            status = say_error();
+    return status;
+}
+
+static int reset_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_RUN struct run old = RUN_CLOSED;
+    struct berth_answer answer;
+    size_t pending = 0;
+
+    if (state_open(&state) < 0 ||
+        order(&state, *arguments->words, BERTH_RESET, &berth, &answer) < 0)
+        return -1;
+    if (run_open(&state, json_word(berth.info, "run"), &old) == 0 && old.end &&
+        review_pending(&old, &pending) == 0 && pending)
+        say("what it had changed is kept: see `motte diff %s`, then apply or discard that", old.id);
+    return answer.is_ready ? 0 : fail("box '%s' has ended, and did not start again", berth.name);
+}
+
+const struct command stop_command = {
+    .name = "stop",
+    .usage = "BOX... [--apply] | --all",
+    .summary = "End a long-lived box. Its changes then wait for review.",
+    .details = "examples:\n"
+               "  motte stop dev && motte diff dev\n"
+               "  motte stop dev --apply\n",
+    .flags = (const struct flag[]){{"apply", 0, NULL, "apply all of its changes or none"},
+                                   {"all", 'a', NULL, "stop every box, in every folder"},
+                                   {0}},
+    .max_words = SIZE_MAX,
+    .main = stop_main,
+};
+
+const struct command reset_command = {
+    .name = "reset",
+    .usage = "BOX",
+    .summary = "Put a new box in a long-lived one's place.",
+    .details = "It has the same name, policy and deadline, a new copy of the workspace, and no\n"
+               "grant, process or file of the old one's, unless that is in a kept home or on the "
+               "host.\n\n"
+               "examples:\n"
+               "  motte reset dev\n",
+    .min_words = 1,
+    .max_words = 1,
+    .main = reset_main,
+};
