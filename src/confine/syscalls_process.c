@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define NOTIFY SCMP_ACT_NOTIFY
@@ -62,6 +63,7 @@ const struct syscall_rule sharing_the_host[] = {
     {NOTIFY, "fcntl", {INT(1, F_SETOWN)}},
     {REFUSE, "fcntl", {INT(1, F_SETOWN_EX)}},
     {NOTIFY, "prlimit64", {{0, 0, 0, .is_not_zero = true}}},
+    {NOTIFY, "ioctl", {INT(1, TIOCGPTPEER)}},
     /* the host's System V and POSIX IPC */
     {ABSENT, "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl "
              "mq_open mq_unlink"},

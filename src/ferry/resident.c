@@ -36,6 +36,7 @@ static int become_called(const struct order *order)
         inner_begin();
         exit(errand_main(order->argv.items));
     }
+    prctl(PR_SET_DUMPABLE, 1); /* or the record could not have its arguments */
     execvp(*order->argv.items, order->argv.items);
     inner_decline(errno);
 }

@@ -89,6 +89,8 @@ def test_a_box_from_start_to_stop(user, boundary):
     for run in user.runs():
         assert (run["box"], run["status"]) == ("dev", 0)
         user.motte("verify", run["id"])
+    programs = [event["argv"] for event in user.events("exec", "dev")]
+    assert boundary == "microvm" or ["sh", "-c", "echo two > second.txt"] in programs
 
 
 @pytest.mark.parametrize("boundary", WALLS)
@@ -209,9 +211,9 @@ def test_nothing_outlives_a_killed_motte(user, boundary, victim):
 
 def test_a_box_cannot_refuse_to_stop(user):
     user.box()
-    frozen = call(user, "echo; sleep 0.2; kill -STOP -1")
-    wait_for(lambda: any(" (guest) T " in Path(f"/proc/{pid}/stat").read_text()
-                         for pid in running("--be-resident")))
+    mark = unique_seconds()
+    frozen = call(user, f"echo; sleep 0.2; kill -STOP -1; exec sleep {mark}")
+    wait_for(lambda: running(mark))
     user.motte("stop", "dev")
     assert frozen.wait(60) == 125 and user.runs()[0]["status"] == 137
 

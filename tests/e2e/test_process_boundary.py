@@ -153,6 +153,16 @@ print(unbound.getsockname()[1], asyncio.run(asyncio.sleep(0, "async")))
 """
 
 
+def test_the_box_makes_ptys_and_opens_none_of_the_users(user):
+    master, slave = os.openpty()
+    lines = ["a, b = os.openpty(); os.write(a, b'x\\n'); assert os.read(b, 9) == b'x\\n'",
+             f"os.open({os.ttyname(slave)!r}, os.O_RDWR)"]
+    assert tries(user, lines) == lines[:1]
+    assert tries(user, lines, boxed=False) == lines
+    os.close(master)
+    os.close(slave)
+
+
 def test_the_box_reaches_its_own_servers(user):
     flags = {"env": {"MOTTE_STATE_DIR": str(user.top / "s")}}  # a socket's path must be short
     assert user.python(SERVE, *PROCESS, **flags).stdout == "served " * 5 + "0 async\n"

@@ -136,6 +136,8 @@ static int allow_node(struct steward *steward, const struct view *view, const st
         return real ? allow_reading(steward, view, real, false) : 0;
     case NODE_DEVICE:
         return allow(steward, node->path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
+    case NODE_PTYS:
+        return allow(steward, "/dev/ptmx", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
     case NODE_OVERLAY:
     case NODE_OWN:
         return node->writable ? allow_writing(steward, node->source, true)

@@ -8,6 +8,7 @@
 #include <linux/ioprio.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 static int argument(const struct errand *errand, size_t number)
@@ -139,6 +140,7 @@ static int carry_out(struct errand *errand)
         {SYS_socket, judge_socket},
         {SYS_bind, bind_socket},
         {SYS_connect, connect_socket},
+        {SYS_ioctl, open_pty_peer},
     };
 
     for (size_t i = 0; i < COUNT(services); i++)
@@ -157,7 +159,7 @@ void steward_serve(const struct steward *steward, int listener, const struct cal
         observe_allow(listener, call->id);
     else
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-              &(struct seccomp_notif_resp){call->id, .error = result});
+              &(struct seccomp_notif_resp){call->id, MAX(result, 0), MIN(result, 0)});
 }
 
 void steward_free(struct steward **pointer)

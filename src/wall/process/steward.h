@@ -62,6 +62,7 @@ int change_attribute(struct errand *errand);
 int judge_socket(struct errand *errand);
 int bind_socket(struct errand *errand);
 int connect_socket(struct errand *errand);
+int open_pty_peer(struct errand *errand);
 
 /* What the caller means by a descriptor and a path, opened with O_PATH; or -1 with errno. */
 int errand_open(const struct errand *errand, int dir, const char *path, bool follow);
