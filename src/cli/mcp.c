@@ -1,11 +1,73 @@
 /* motte mcp */
+#include "base/alloc.h"
 #include "base/error.h"
+#include "base/path.h"
+#include "base/say.h"
 #include "cli/commands.h"
+#include "cli/policy_flags.h"
+#include "mcp/sandbox.h"
+#include "workspace/review.h"
 
-static int mcp_main(const struct arguments *arguments __attribute__((unused)))
+// clang-format off
+static const struct flag flags[] = {
+    POLICY_FLAGS,
+    {"from", 0, "RUN", "go on from that run's pending changes"},
+    {"name", 0, "NAME", "call the box this, for `motte exec`, `reset` and `stop`"},
+    {0},
+};
+// clang-format on
+
+/* Desktop clients start their servers in / or the home, where the advice to `cd` is of no use. */
+static int check_directory(const struct arguments *arguments)
 {
-    return fail("this version does not have it yet");
+    AUTO_FREE char *workspace = NULL;
+    AUTO_POLICY struct policy policy = {0};
+
+    if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0)
+        return -1;
+
+    AUTO_FREE char *home = realpath(user_home(), NULL);
+    if (policy.inputs == INPUTS_NONE || flag_value(arguments, "workspace") || !home ||
+        !path_within(home, workspace))
+        return 0;
+    return fail("the client started this server in %s, which holds your whole home folder; in the "
+                "client's settings, add \"--workspace\", \"/path/to/project\" to the server's "
+                "arguments, or \"--inputs\", \"none\" for a box with none of your files",
+                workspace);
+}
+
+static int mcp_main(const struct arguments *arguments)
+{
+    AUTO_STRV struct strv passed = {0};
+    AUTO_LODGING struct lodging lodging = LODGING_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct given_flag *given = &arguments->flags[i];
+
+        strv_take(&passed, xformat("--%s%s%s", given->flag->name, given->flag->value ? "=" : "",
+                                   given->value));
+    }
+    if (check_directory(arguments) < 0 || lodging_start(&passed, &lodging) < 0)
+        return -1;
+    say("serving MCP on stdin and stdout, for box %s (run %s)", json_word(lodging.info, "name"),
+        json_word(lodging.info, "run"));
+    if (sandbox_serve(&lodging) < 0)
+        return -1;
+    lodging_end(&lodging);
+    return lodging_open_run(&lodging, &run) < 0 ? -1 : review_summary(&run);
 }
 
 const struct command mcp_command = {
-    .name = "mcp", .usage = "", .summary = "Not built yet.", .main = mcp_main};
+    .name = "mcp",
+    .usage = "[-p POLICY]... [flags]",
+    .summary = "Give an MCP client one box, and tools that work in it.",
+    .details =
+        "The client starts this, and speaks to it on stdin and stdout. The box ends when the\n"
+        "client goes, and its changes then wait for `motte apply`.\n\n"
+        "examples:\n"
+        "  claude mcp add motte -- motte mcp\n"
+        "  motte mcp --workspace ~/project --allow docs.example.com --timeout 2h\n",
+    .flags = flags,
+    .main = mcp_main,
+};
