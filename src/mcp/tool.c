@@ -12,7 +12,7 @@
 static const char *const type_names[] = {"string", "string",  "integer",
                                          "number", "boolean", "array"};
 
-static const struct field notes_field = {"notes", FIELD_LIST, "What the sandbox has to tell you."};
+static const struct field notes_field = {"notes", "What the sandbox has to tell you.", FIELD_LIST};
 
 static json_t *number_of(double value)
 {

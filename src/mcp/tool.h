@@ -16,9 +16,8 @@ enum field_type {
 };
 
 struct field {
-    const char *name;
+    const char *name, *description;
     enum field_type type;
-    const char *description;
     bool is_required;
     double least, most, usual;  /* of a number, unless `most` is 0; `usual` is its default, or 0 */
     const char *const *choices; /* of a text, NULL-ended; or NULL */

@@ -74,10 +74,10 @@ const struct mcp_tool show_changes_tool = {
     "a diff in git's format. A file that is marked sensitive is one that their machine would run "
     "or obey, and they must accept it apart from the rest. You cannot apply changes.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct field[]){{"stat", FIELD_BOOLEAN, "Only one line for each change."}, {0}},
-    (const struct field[]){{"run", FIELD_TEXT, "The id for `motte diff` and `motte apply`.", true},
-                           {"changes", FIELD_TEXT, "Empty if there are none.", true},
-                           {"omitted_bytes", FIELD_INTEGER, "How much was cut from the middle."},
+    (const struct field[]){{"stat", "Only one line for each change.", FIELD_BOOLEAN}, {0}},
+    (const struct field[]){{"run", "The id for `motte diff` and `motte apply`.", FIELD_TEXT, true},
+                           {"changes", "Empty if there are none.", FIELD_TEXT, true},
+                           {"omitted_bytes", "How much was cut from the middle.", FIELD_INTEGER},
                            {0}},
     show_changes,
 };

@@ -186,10 +186,10 @@ const struct mcp_tool read_file_tool = {
     "on. A PNG, JPEG, GIF or WebP file of up to 3 MiB comes as an image. Other binary files are "
     "only described.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct field[]){{"path", FIELD_TEXT, PATH_FIELD_TEXT, true},
-                           {"first_line", FIELD_INTEGER, "The line to start at.", .least = 1,
+    (const struct field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
+                           {"first_line", "The line to start at.", FIELD_INTEGER, .least = 1,
                             .most = LINES_MOST, .usual = 1},
-                           {"line_count", FIELD_INTEGER, "How many lines; by default all that fit.",
+                           {"line_count", "How many lines; by default all that fit.", FIELD_INTEGER,
                             .least = 1, .most = LINES_MOST},
                            {0}},
     NULL,

@@ -17,12 +17,12 @@ enum {
 
 #define TIMEOUT_FIELD                                                                       \
     {                                                                                       \
-        "timeout_s", FIELD_NUMBER, "Seconds until it is killed, with all that it started.", \
+        "timeout_s", "Seconds until it is killed, with all that it started.", FIELD_NUMBER, \
             .least = 0.1, .most = TIMEOUT_MOST_S, .usual = TIMEOUT_USUAL_S                  \
     }
 #define DIRECTORY_FIELD                                                             \
     {                                                                               \
-        "directory", FIELD_TEXT, "The working directory; by default the workspace." \
+        "directory", "The working directory; by default the workspace.", FIELD_TEXT \
     }
 
 static const struct language {
@@ -122,12 +122,12 @@ static int run_code(const struct tool_call *call, struct answer *answer)
 }
 
 static const struct field outcome_fields[] = {
-    {"exit_code", FIELD_INTEGER, "128+n if signal n ended it.", true},
-    {"timed_out", FIELD_BOOLEAN, NULL, true},
-    {"stdout", FIELD_TEXT, NULL, true},
-    {"stderr", FIELD_TEXT, NULL, true},
-    {"stdout_omitted_bytes", FIELD_INTEGER, "How much was cut from its middle, if any."},
-    {"stderr_omitted_bytes", FIELD_INTEGER, "How much was cut from its middle, if any."},
+    {"exit_code", "128+n if signal n ended it.", FIELD_INTEGER, true},
+    {"timed_out", NULL, FIELD_BOOLEAN, true},
+    {"stdout", NULL, FIELD_TEXT, true},
+    {"stderr", NULL, FIELD_TEXT, true},
+    {"stdout_omitted_bytes", "How much was cut from its middle, if any.", FIELD_INTEGER},
+    {"stderr_omitted_bytes", "How much was cut from its middle, if any.", FIELD_INTEGER},
     {0},
 };
 
@@ -139,7 +139,7 @@ const struct mcp_tool run_command_tool = {
     "as `server >log 2>&1 &`. Of long output you get the first and last 12 KiB of each stream. "
     "The result says what the policy denied meanwhile.",
     TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_TELLS_SETTING,
-    (const struct field[]){{"command", FIELD_TEXT, "One line, or a whole script.", true},
+    (const struct field[]){{"command", "One line, or a whole script.", FIELD_TEXT, true},
                            DIRECTORY_FIELD,
                            TIMEOUT_FIELD,
                            {0}},
@@ -155,9 +155,9 @@ const struct mcp_tool run_code_tool = {
     "what you need later. Modules in the working directory can be imported.",
     TOOL_DESTROYS | TOOL_REACHES_OUT,
     (const struct field[]){
-        {"language", FIELD_TEXT, "The language of the code.", true,
+        {"language", "The language of the code.", FIELD_TEXT, true,
          .choices = (const char *const[]){"python", "javascript", "shell", NULL}},
-        {"code", FIELD_TEXT, "The whole program.", true},
+        {"code", "The whole program.", FIELD_TEXT, true},
         DIRECTORY_FIELD,
         TIMEOUT_FIELD,
         {0}},
@@ -222,17 +222,17 @@ const struct mcp_tool request_access_tool = {
     "least that the task needs.",
     TOOL_REACHES_OUT,
     (const struct field[]){
-        {"kind", FIELD_TEXT, "To reach a host, or to read or write a path.", true,
+        {"kind", "To reach a host, or to read or write a path.", FIELD_TEXT, true,
          .choices = (const char *const[]){"host", "read", "write", NULL}},
-        {"target", FIELD_TEXT, "HOST, HOST:PORT, or the path.", true},
-        {"reason", FIELD_TEXT, "Why the task needs it, in a sentence for the user.", true},
-        {"wait_s", FIELD_NUMBER, "Seconds to wait for the answer.", .least = 1,
+        {"target", "HOST, HOST:PORT, or the path.", FIELD_TEXT, true},
+        {"reason", "Why the task needs it, in a sentence for the user.", FIELD_TEXT, true},
+        {"wait_s", "Seconds to wait for the answer.", FIELD_NUMBER, .least = 1,
          .most = TIMEOUT_MOST_S, .usual = ASKING_USUAL_S},
         {0}},
     (const struct field[]){
-        {"decision", FIELD_TEXT, NULL, true,
+        {"decision", NULL, FIELD_TEXT, true,
          .choices = (const char *const[]){"granted", "refused", "pending", NULL}},
-        {"detail", FIELD_TEXT, NULL, true},
+        {"detail", NULL, FIELD_TEXT, true},
         {0}},
     request_access,
 };

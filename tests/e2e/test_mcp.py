@@ -124,8 +124,8 @@ def test_reading_files(user):
     lines = [f"line {number}\n" for number in range(1, 20001)]
     saved = "\ufeffé\r\n\uef80 no newline"
     for name, content in {"long": "".join(lines), "wide": "é" * 99999, "saved": saved, "empty": "",
-                          "latin": b"caf\xe9\n", "binary": b"\x7fELF\0\1", "gif": "GIF89a, a format",
-                          "large.png": PNG * 50}.items():
+                          "latin": b"caf\xe9\n", "binary": b"\x7fELF\0\1",
+                          "gif": "GIF89a, a format", "large.png": PNG * 50}.items():
         user.write(name, content)
     box = ByHand(user)
     assert box.read("saved") == [saved] and box.read("gif") == ["GIF89a, a format"]

@@ -94,9 +94,9 @@ TEST(arguments_are_checked)
 {
     const struct mcp_tool tool = {
         "t", .parameters = (const struct field[]){
-                 {"text", FIELD_TEXT, "", true},
-                 {"count", FIELD_INTEGER, "", .least = 1, .most = 9, .usual = 3},
-                 {"flag", FIELD_BOOLEAN, ""},
+                 {"text", "", FIELD_TEXT, true},
+                 {"count", "", FIELD_INTEGER, .least = 1, .most = 9, .usual = 3},
+                 {"flag", "", FIELD_BOOLEAN},
                  {0}}};
     static const char *const cases[][2] = {
         {"{\"text\": \"\", \"count\": null}", NULL},
