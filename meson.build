@@ -36,7 +36,8 @@ helpers = []
 more_helpers = {} # by name: `sources`, and perhaps `dependencies`, `link_args` and `core: true`
 foreach part : [
   'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'workspace',
-  'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'mcp', 'serve', 'cli',
+  'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'report', 'mcp', 'serve',
+  'cli',
 ]
   subdir('src' / part)
 endforeach

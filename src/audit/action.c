@@ -75,6 +75,14 @@ int action_tell(struct action *action, json_t *fields)
     return line < 0 ? -1 : action_await(action, line);
 }
 
+int action_ask(const struct action *action, const char *what, char *const details[])
+{
+    return control_send(action->run->fd, action->run->id,
+                        json_pack("{ss s{ss ss so so}}", "do", "ask", "question", "cause",
+                                  "confirm", "action", action->verb, "what", json_bytes(what),
+                                  "details", json_bytes_list(details)));
+}
+
 void action_close(struct action *action)
 {
     while (action->file_count)

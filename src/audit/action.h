@@ -42,4 +42,12 @@ int action_tell(struct action *action, json_t *fields);
 int action_send(struct action *action, json_t *fields);
 int action_await(const struct action *action, int line);
 
+/*
+ * Asks a person to confirm it, who sees the latest PNG file that was told as "screenshot". `what`
+ * follows "may", and is also what a lasting answer covers; `details` are more lines, or NULL.
+ * Returns a descriptor that is readable once there is an answer: action_await then fails for a no.
+ * To close it withdraws the request.
+ */
+int action_ask(const struct action *action, const char *what, char *const details[]);
+
 void action_close(struct action *action);

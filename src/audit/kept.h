@@ -10,6 +10,8 @@
 #define KEPT_FOLDER "kept"
 #define KEPT_ARRIVING "arriving"
 
+#define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"
+
 /*
  * Stores the files that have arrived for the action `fields`, and names them there. `files` has,
  * by name, how many bytes the client left out. `total` counts toward the run's bound.

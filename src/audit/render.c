@@ -7,6 +7,13 @@
 #include <inttypes.h>
 #include <time.h>
 
+const struct header_row header_rows[] = {
+    {"run", phrase_run},         {"command", phrase_command},
+    {"folder", phrase_folder},   {"policy", phrase_policy},
+    {"layers", phrase_layers},   {"limits", phrase_limits},
+    {"sockets", phrase_sockets}, {0},
+};
+
 /* Every line leaves through here, so every line is escaped. */
 static void print_line(FILE *out, const char *lead, const struct strv *phrases)
 {
@@ -18,20 +25,11 @@ static void print_line(FILE *out, const char *lead, const struct strv *phrases)
 
 static void print_header(FILE *out, const json_t *start)
 {
-    static const struct {
-        const char *label;
-        phraser *phrase;
-    } rows[] = {
-        {"run", phrase_run},         {"command", phrase_command}, {"folder", phrase_folder},
-        {"policy", phrase_policy},   {"layers", phrase_layers},   {"limits", phrase_limits},
-        {"sockets", phrase_sockets},
-    };
-
-    for (size_t i = 0; i < COUNT(rows); i++) {
+    for (const struct header_row *row = header_rows; row->label; row++) {
         AUTO_STRV struct strv phrases = {0};
-        AUTO_FREE char *lead = xformat("%-8s", rows[i].label);
+        AUTO_FREE char *lead = xformat("%-8s", row->label);
 
-        rows[i].phrase(&phrases, start);
+        row->phrase(&phrases, start);
         if (phrases.count)
             print_line(out, lead, &phrases);
     }
@@ -45,8 +43,7 @@ static void print_entry(FILE *out, const char *when, const char *type, const str
     print_line(out, lead, phrases);
 }
 
-/* Seconds since 1970, or 0 if the event does not say. */
-static double time_of(const json_t *event)
+double render_time_of(const json_t *event)
 {
     struct tm parts = {0};
     const char *fraction = strptime(json_word(event, "time"), "%Y-%m-%dT%H:%M:%S", &parts);
@@ -57,7 +54,7 @@ static double time_of(const json_t *event)
 void render_set_origin(struct renderer *renderer, const json_t *event)
 {
     if (renderer->start == 0)
-        renderer->start = time_of(event);
+        renderer->start = render_time_of(event);
 }
 
 /* The counter for a changed file that is only summed up. A sensitive one never is. */
@@ -102,7 +99,7 @@ void render_event(struct renderer *renderer, const json_t *event)
         print_header(renderer->out, event);
     else {
         AUTO_STRV struct strv phrases = {0};
-        AUTO_FREE char *when = xformat("%+.3fs", time_of(event) - renderer->start);
+        AUTO_FREE char *when = xformat("%+.3fs", render_time_of(event) - renderer->start);
 
         phrase_event(&phrases, event);
         print_entry(renderer->out, when, text_is(type, "run.end") ? "end" : type, &phrases);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "audit/phrase.h"
 
 #include <stdint.h>
 
@@ -19,3 +19,12 @@ struct renderer {
 void render_set_origin(struct renderer *renderer, const json_t *event);
 void render_event(struct renderer *renderer, const json_t *event);
 void render_finish(struct renderer *renderer);
+
+/* Seconds since 1970, or 0 if the event does not say. */
+double render_time_of(const json_t *event);
+
+/* What a run.start is shown as. It ends in one with no label. */
+extern const struct header_row {
+    const char *label;
+    phraser *phrase;
+} header_rows[];

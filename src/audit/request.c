@@ -21,6 +21,8 @@ char *request_action(const json_t *request)
                                ? " WITH ANY METHOD AND PATH, which its rules limit"
                                : "");
     }
+    if (json_is_string(json_object_get(request, "what")))
+        return json_to_bytes(json_object_get(request, "what"));
     if (!json_object_get(request, "host")) {
         AUTO_FREE char *command = recorded_command(request, "argv");
 
@@ -77,7 +79,13 @@ void request_details(const json_t *request, struct strv *lines)
     AUTO_FREE char *directory = json_to_bytes(json_object_get(request, "directory"));
     AUTO_FREE char *command = recorded_command(request, "argv");
     AUTO_FREE char *caller = recorded_command(request, "caller_argv");
+    AUTO_FREE char *screenshot = json_to_bytes(json_object_get(request, "screenshot"));
 
+    if (screenshot)
+        strv_take(lines, xformat("the screen %.0f s before: %s",
+                                 json_number_value(json_object_get(request, "screenshot_age_s")),
+                                 screenshot));
+    json_to_strv(json_object_get(request, "details"), lines);
     if (directory) {
         strv_add(lines, "its input, and the files that it reads, are NOT SHOWN");
         strv_take(lines, xformat("called by %s, in %s",

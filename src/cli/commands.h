@@ -25,10 +25,12 @@
     X(requests)     \
     X(approve)      \
     X(deny)         \
+    X(attend)       \
     X(grant)        \
     X(revoke)       \
     /* the record */ \
     X(log)          \
+    X(report)       \
     X(verify)       \
     /* policy */    \
     X(init)         \

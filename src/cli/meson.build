@@ -25,6 +25,7 @@ cli_sources = files(
   'requests.c',
   # the record
   'log.c',
+  'report.c',
   'verify.c',
   # policy
   'check.c',

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "policy/duration.h"
+#include "run/control.h"
 #include "run/session.h"
 
 enum {
@@ -48,6 +49,7 @@ json_t *approvals_describe(const struct session *session, const struct pending *
                                 (json_int_t)((pending->deadline_ns - clock_ns()) / NS_PER_S));
 
     json_object_update_missing(request, pending->question);
+    screenshot_describe(&pending->screenshot, session->request->state, session->run, request);
     return request;
 }
 
@@ -56,8 +58,8 @@ json_t *approvals_describe(const struct session *session, const struct pending *
 static int note(struct session *session, const struct pending *pending,
                 const struct decision *decision)
 {
-    static const char *const unrecorded[] = {"run",   "expires_s", "body",
-                                             "query", "count",     "caller_argv"};
+    static const char *const unrecorded[] = {"run",   "expires_s",   "body",    "query",
+                                             "count", "caller_argv", "details", "screenshot"};
     struct approvals *approvals = &session->approvals;
 
     if (!(decision && !decision->answer) && approvals->recorded++ >= RECORDED_MAX) {
@@ -75,6 +77,8 @@ static int note(struct session *session, const struct pending *pending,
     json_to_strv(json_object_get(fields, "argv"), &argv);
     if (argv.count)
         json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));
+    if (!decision)
+        screenshot_vouch(&pending->screenshot, fields);
     if (decision)
         json_object_update_new(
             fields, json_pack("{ss ss so*}", "decision", decision->answer ? "deny" : "allow", "by",
@@ -92,6 +96,8 @@ static void tell(struct session *session, const struct waiter *waiter, const jso
 
     if (waiter->address_length)
         desk_reply(session, waiter, !answer, answer ? reason_phrase(answer) : action);
+    else if (waiter->line)
+        control_answer(waiter->line, answer ? reason_phrase(answer) : NULL);
     else if (waiter->deputy)
         calls_answer(&session->calls, waiter, answer);
     else
@@ -162,7 +168,8 @@ int approvals_ask(struct session *session, json_t *question, struct waiter waite
                               json_incref(taken),
                               in_seconds(session->policy->approval_timeout_s ?: TIMEOUT_S),
                               {waiter},
-                              1};
+                              1,
+                              screenshot_show(&approvals->screenshot, session->run)};
     return note(session, fresh, NULL);
 }
 
@@ -301,7 +308,7 @@ static int withdraw_one(struct session *session, const struct waiter *like, bool
         for (struct waiter *waiter = pending->waiters;
              waiter < pending->waiters + pending->waiter_count; waiter++) {
             if (waiter->address_length || waiter->deputy != like->deputy ||
-                (!any_ticket && waiter->ticket != like->ticket))
+                waiter->line != like->line || (!any_ticket && waiter->ticket != like->ticket))
                 continue;
             if (pending->waiter_count == 1)
                 return end_unanswered(session, pending, "withdrawn") ?: 1;
@@ -326,9 +333,25 @@ int approvals_withdraw_all(struct session *session, pid_t deputy)
     return found;
 }
 
+static const struct waiter *find_gone_client(const struct approvals *approvals)
+{
+    for (size_t i = 0; i < approvals->count; i++)
+        for (size_t j = 0; j < approvals->pending[i].waiter_count; j++) {
+            const struct waiter *waiter = &approvals->pending[i].waiters[j];
+
+            if (waiter->line && poll(&(struct pollfd){waiter->line, POLLRDHUP}, 1, 0) > 0)
+                return waiter;
+        }
+    return NULL;
+}
+
 int approvals_expire(struct session *session)
 {
     struct approvals *approvals = &session->approvals;
+
+    for (const struct waiter *gone; (gone = find_gone_client(approvals));)
+        if (approvals_withdraw(session, &(struct waiter){.line = gone->line}) < 0)
+            return -1;
 
     while (approvals->count && approvals->pending->deadline_ns <= clock_ns())
         if (end_unanswered(session, approvals->pending, "timeout") < 0)

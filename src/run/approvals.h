@@ -1,13 +1,14 @@
 /*
  * What waits for a person, and the one place where that is decided. Questions come from the
- * gateway, from calls of tools and from motte-ask. Answers come only from outside: the terminal,
- * `motte approve`, or an approver program. No answer is a no.
+ * gateway, from calls of tools, from motte-ask and from clients that act on the box. Answers come
+ * only from outside: the terminal, `motte approve`, or an approver program. No answer is a no.
  */
 #pragma once
 
 #include "base/json.h"
 #include "gateway/protocol.h"
 #include "net/reason.h"
+#include "run/screenshot.h"
 
 #include <sys/un.h>
 
@@ -18,12 +19,13 @@ enum { PENDING_MAX = 16 };
 
 struct session;
 
-/* Whom to tell: the gateway or a deputy by a ticket, or else motte-ask at an address. */
+/* Whom to tell: the gateway or a deputy by a ticket, motte-ask at an address, or a client. */
 struct waiter {
     uint64_t ticket;
     pid_t deputy; /* or 0 */
     struct sockaddr_un address;
     socklen_t address_length;
+    int line; /* a client's, which is closed once it has been told; or 0 */
 };
 
 /* Equal questions are one request with many waiters. */
@@ -33,6 +35,7 @@ struct pending {
     int64_t deadline_ns;
     struct waiter waiters[ASKS_MAX];
     size_t waiter_count;
+    struct screenshot screenshot; /* the latest when it was asked */
 };
 
 /* All zeroes is empty. */
@@ -42,6 +45,7 @@ struct approvals {
     unsigned last_number;
     json_t *standing; /* decisions that last, by what they cover */
     uint64_t recorded, omitted;
+    struct screenshot screenshot; /* the latest */
 };
 
 struct decision {

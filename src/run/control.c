@@ -38,6 +38,7 @@ static int take_action(struct session *session, const json_t *order)
     if (kept_take(session->run->fd, json_object_get(order, "files"), fields, &session->kept_bytes) <
         0)
         return 1;
+    screenshot_take(&session->approvals.screenshot, fields);
     return record_add(session->record, SOURCE_SUPERVISOR, "action", json_incref(fields));
 }
 
@@ -75,6 +76,12 @@ static const char *remark_on(struct session *session, const json_t *order)
     return NULL;
 }
 
+void control_answer(int line, const char *refusal)
+{
+    control_put(line, json_pack("{ss*}", "error", refusal));
+    close(line);
+}
+
 int control_serve(struct session *session)
 {
     AUTO_FD int line = accept4(session->control, NULL, NULL, SOCK_CLOEXEC);
@@ -85,6 +92,11 @@ int control_serve(struct session *session)
     if (!order || (!text_is(json_word(order, "do"), "act") &&
                    poll(&(struct pollfd){line, POLLRDHUP}, 1, 0) > 0))
         return 0;
+    if (approvals_expire(session) < 0)
+        return -1;
+    if (text_is(json_word(order, "do"), "ask"))
+        return approvals_ask(session, json_deep_copy(json_object_get(order, "question")),
+                             (struct waiter){.line = take_fd(&line)});
 
     int result = carry_out(session, order, requests);
     AUTO_FREE char *error = result ? xstrdup(error_text()) : NULL;

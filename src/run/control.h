@@ -7,4 +7,7 @@ struct session;
 
 int control_open(const struct run *run);
 int control_serve(struct session *session);
+/* For a client that has asked for approval: takes its line. `refusal` is NULL for a yes. */
+void control_answer(int line, const char *refusal);
+
 void control_close(const struct run *run, int *control);

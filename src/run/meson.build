@@ -4,7 +4,7 @@ core_sources += files(
   # tools
   'advice_tool.c', 'calls.c', 'deputy.c', 'kit.c', 'liaison.c', 'ssh_agent.c',
   # oversight
-  'approvals.c', 'approver.c', 'control.c', 'desk.c', 'oversight.c', 'prompt.c', 'widen.c',
+  'approvals.c', 'approver.c', 'control.c', 'desk.c', 'screenshot.c', 'oversight.c', 'prompt.c', 'widen.c',
   'widen_network.c', 'widen_path.c',
   # the network
   'briefing.c', 'credentials.c', 'gateway.c', 'keystore.c', 'publish.c', 'source.c', 'trust.c',

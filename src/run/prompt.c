@@ -8,7 +8,6 @@
 
 #include <ctype.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 /* Ends a sequence that the box has left open, and undoes what could hide or scramble text. */
 #define TAKE_OVER \
@@ -36,21 +35,31 @@ static void print_cut(FILE *out, const char *style, const char *raw, size_t most
     fprintf(out, "%s%.*s%s" NEXT_LINE, style, (int)length, text, text[length] ? "..." : "");
 }
 
+char *prompt_question(const json_t *request, unsigned *code)
+{
+    *code = 100 + arc4random_uniform(900);
+
+    AUTO_FREE char *once =
+        text_is(json_word(request, "cause"), "asked") ? xstrdup("") : xformat("%u once, ", *code);
+    return xformat("Allow? Type %s%ut for 10 minutes, %ur for this run, or n:", once, *code, *code);
+}
+
+bool prompt_is_yes(const char *line, unsigned code, double *for_s)
+{
+    char *rest;
+    bool has_code = strtoul(line, &rest, 10) == code;
+
+    *for_s = !*rest ? FOR_ONCE : *rest == 't' ? FOR_A_TIME_S : FOR_THE_RUN;
+    return has_code && (!*rest || text_is(rest, "t") || text_is(rest, "r"));
+}
+
 static void pose(struct session *session)
 {
     struct prompt *prompt = &session->prompt;
-    bool is_grant = text_is(json_word(session->approvals.pending->question, "cause"), "asked");
-    unsigned random = 0;
+    AUTO_FREE char *question = prompt_question(session->approvals.pending->question, &prompt->code);
+    AUTO_FREE char *text = xformat(LOUD "%s" PLAIN " ", question);
 
-    if (getentropy(&random, sizeof random) < 0)
-        abort();
-    prompt->code = 100 + random % 900;
     memset(prompt->line, 0, sizeof prompt->line);
-
-    AUTO_FREE char *once = is_grant ? xstrdup("") : xformat("%u once, ", prompt->code);
-    AUTO_FREE char *text =
-        xformat(LOUD "Allow? Type %s%ut for 10 minutes, %ur for this run, or n:" PLAIN " ", once,
-                prompt->code, prompt->code);
     terminal_show(&session->terminal, text);
 }
 
@@ -149,14 +158,10 @@ static int decide(struct session *session, enum reason answer, double for_s)
 static int take_line(struct session *session)
 {
     struct prompt *prompt = &session->prompt;
-    char *rest;
-    bool has_code = strtoul(prompt->line, &rest, 10) == prompt->code;
+    double for_s;
 
-    if (has_code && (!*rest || text_is(rest, "t") || text_is(rest, "r")))
-        return decide(session, REASON_NONE,
-                      !*rest         ? FOR_ONCE
-                      : *rest == 't' ? FOR_A_TIME_S
-                                     : FOR_THE_RUN);
+    if (prompt_is_yes(prompt->line, prompt->code, &for_s))
+        return decide(session, REASON_NONE, for_s);
     if (text_is(prompt->line, "n") || text_is(prompt->line, "no") || ++prompt->misses == MISSES_MAX)
         return decide(session, REASON_REFUSED, 0);
     terminal_show(&session->terminal, NEXT_LINE PLAIN "A yes is the number shown." NEXT_LINE);

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "base/json.h"
+
 #include "run/approvals.h"
 
 /* All zeroes while none is shown. */
@@ -21,3 +23,7 @@ void prompt_follow(struct session *session);
 /* When the terminal is readable during a prompt. */
 int prompt_hear(struct session *session);
 void prompt_end(struct session *session);
+
+/* The last line of a prompt, as a new string, with the random code that a yes must repeat. */
+char *prompt_question(const json_t *request, unsigned *code);
+bool prompt_is_yes(const char *line, unsigned code, double *for_s);

@@ -1,7 +1,7 @@
 /*
  * How other motte commands reach a running box: a socket in the run's folder, which no box can see.
- * An order is JSON with `do`: requests, decide, grant, revoke or act. The answer has `error`, or
- * what was asked for.
+ * An order is JSON with `do`: requests, decide, grant, revoke, act or ask. The answer has `error`,
+ * or what was asked for.
  */
 #pragma once
 

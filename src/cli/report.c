@@ -1,0 +1,61 @@
+/* motte report */
+#include "report/report.h"
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+#include <fcntl.h>
+
+/* Only for its owner, like the record: it holds screenshots and the text of files. */
+static int save(const char *path, const json_t *document)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0600);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+
+    if (out)
+        report_print(out, document);
+    if (!out || (ferror(out) | fclose(out)))
+        return fail_errno("cannot write %s", path);
+    say("wrote %s", path);
+    return 0;
+}
+
+static int report_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    const char *named = flag_value(arguments, "output");
+    bool was_quiet = say_is_quiet();
+
+    /* A run that cannot be recovered still has a record worth reading. */
+    if (open_named_run(*arguments->words, &state, &run) < 0 && run.fd < 0)
+        return -1;
+    say_set_quiet(true); /* the diff's remarks are for `motte diff` */
+
+    json_auto_t *document = report_gather(&state, &run);
+    AUTO_FREE char *path = named ? xstrdup(named) : xformat("motte-%s.html", run.id);
+    say_set_quiet(was_quiet);
+    if (!document)
+        return -1;
+    if (json_is_string(json_object_get(json_object_get(document, "record"), "fault")))
+        say_problem("the record is NOT intact, as the report says too");
+    if (!text_is(path, "-"))
+        return save(path, document);
+    report_print(stdout, document);
+    return 0;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .usage = "RUN [-o FILE]",
+    .summary = "Write one HTML page about a run, which loads nothing from anywhere.",
+    .details = "examples:\n"
+               "  motte report last\n"
+               "  motte report dev -o /tmp/dev.html\n",
+    .flags = (const struct flag[]){{"output", 'o', "FILE", "not motte-ID.html; - is stdout"}, {0}},
+    .min_words = 1,
+    .max_words = 1,
+    .main = report_main,
+};

@@ -1,0 +1,248 @@
+/* Every string is escaped as for a terminal, so that none can hide or reorder the text around it.
+ */
+#include "audit/kept.h"
+#include "audit/recorded.h"
+#include "audit/render.h"
+#include "audit/verify.h"
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "report/report.h"
+#include "workspace/review.h"
+
+#include <nettle/base64.h>
+#include <sys/param.h>
+
+enum {
+    EVENTS_MAX = 500000,
+    EVENT_TEXT_MAX = 4096,
+    DENIED_ROWS_MAX = 1000,
+    FILE_TEXT_MAX = 64 << 10,
+    TEXTS_MAX = 16 << 20,
+    PICTURES_MAX = 128 << 20,
+    DIFF_MAX = 8 << 20,
+};
+
+struct gathering {
+    const struct run *run;
+    json_t *start, *events, *denied, *files;
+    double origin;
+    uint64_t left_out, denied_left_out, text_bytes, picture_bytes;
+};
+
+static json_t *shown(const char *bytes, size_t length, size_t most, const char *keep)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+
+    text_print(out, bytes, MIN(length, most), keep);
+    if (length > most)
+        fprintf(out, " ... (%s more)", text_size(length - most).text);
+    fclose(out);
+    return json_bytes(text);
+}
+
+static json_t *in_words(phraser *phrase, const json_t *event, size_t most)
+{
+    AUTO_STRV struct strv phrases = {0};
+
+    phrase(&phrases, event);
+
+    AUTO_FREE char *text = strv_join(&phrases, "; ");
+    return shown(text, strlen(text), most, "");
+}
+
+/* Kept files */
+
+static json_t *picture_of(const char *bytes, size_t length)
+{
+    AUTO_FREE char *encoded = xalloc(BASE64_ENCODE_RAW_LENGTH(length) + 1);
+
+    base64_encode_raw(encoded, length, (const uint8_t *)bytes);
+    return json_pack("{ss}", "png", encoded);
+}
+
+static json_t *describe_file(struct gathering *all, const char *hash)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t length;
+
+    if (kept_read(all->run->fd, hash, &bytes, &length) < 0)
+        return json_pack("{ss}", "note", "It is not kept, or it was changed.");
+
+    bool is_picture = text_after(bytes, PNG_SIGNATURE);
+    if (is_picture ? (all->picture_bytes += length) > PICTURES_MAX
+                   : (all->text_bytes += MIN(length, FILE_TEXT_MAX)) > TEXTS_MAX)
+        return json_pack("{ss}", "note", "The page has no room for it: see `motte log --kept`.");
+    return is_picture ? picture_of(bytes, length)
+                      : json_pack("{so}", "text", shown(bytes, length, FILE_TEXT_MAX, "\n\t"));
+}
+
+/* By name, the hashes. */
+static json_t *add_files(struct gathering *all, const json_t *event)
+{
+    json_t *hashes = NULL, *about;
+    const char *name;
+
+    json_object_foreach (json_object_get(event, "kept"), name, about) {
+        const char *hash = json_word(about, "hash");
+
+        hashes = hashes ?: json_object();
+        json_object_set_new(hashes, name, json_string(hash));
+        if (!json_object_get(all->files, hash))
+            json_object_set_new(all->files, hash, describe_file(all, hash));
+    }
+    return hashes;
+}
+
+/* Events */
+
+static bool is_denial(const json_t *event)
+{
+    return text_is(json_word(event, "decision"), "deny") ||
+           text_is(json_word(event, "type"), "limit");
+}
+
+static void add_denial(struct gathering *all, const json_t *event, const json_t *row)
+{
+    AUTO_FREE char *key = xformat("%s %s", json_word(row, "type"), json_word(row, "text"));
+    json_t *like = json_object_get(all->denied, key);
+    json_int_t count = (json_int_t)recorded_count(event);
+
+    if (like)
+        json_object_set_new(
+            like, "count",
+            json_integer(json_integer_value(json_object_get(like, "count")) + count));
+    else if (json_object_size(all->denied) < DENIED_ROWS_MAX)
+        json_object_set_new(all->denied, key,
+                            json_pack("{sI sI}", "event", (json_int_t)json_array_size(all->events),
+                                      "count", count));
+    else
+        all->denied_left_out += (uint64_t)count;
+}
+
+static void add_event(struct gathering *all, const json_t *event)
+{
+    const char *type = json_word(event, "type");
+    bool is_denied = is_denial(event);
+
+    /* A flood of what was allowed must not push a denial, or the end, off the page. */
+    if (json_array_size(all->events) >= (is_denied ? 2 * EVENTS_MAX : EVENTS_MAX) &&
+        !text_is(type, "run.end")) {
+        all->left_out++;
+        return;
+    }
+
+    json_t *row = json_pack(
+        "{sf so so so* so* so* sO* sO*}", "at", render_time_of(event) - all->origin, "type",
+        shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
+        in_words(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
+        "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
+        add_files(all, event), "point", json_object_get(event, "point"), "to",
+        json_object_get(event, "to"));
+    if (is_denied)
+        add_denial(all, event, row);
+    json_array_append_new(all->events, row);
+}
+
+static int read_events(struct gathering *all)
+{
+    AUTO_READER struct record_reader reader = {0};
+    int more;
+
+    if (reader_open(all->run->fd, &reader) < 0)
+        return errno == ENOENT ? 0 : -1;
+    while ((more = reader_next(&reader)) > 0) {
+        all->origin = all->origin > 0 ? all->origin : render_time_of(reader.event);
+        if (!all->start && text_is(json_word(reader.event, "type"), "run.start"))
+            all->start = json_incref(reader.event);
+        else if (reader.event)
+            add_event(all, reader.event);
+    }
+    return more;
+}
+
+/* The rest */
+
+static json_t *describe_header(const json_t *start)
+{
+    json_t *rows = json_array();
+
+    for (const struct header_row *row = header_rows; row->label; row++)
+        json_array_append_new(
+            rows, json_pack("[so]", row->label, in_words(row->phrase, start, FILE_TEXT_MAX)));
+    return rows;
+}
+
+static json_t *describe_policy(const json_t *start)
+{
+    AUTO_FREE char *text = json_dumps(json_object_get(start, "policy"), JSON_INDENT(2));
+
+    return text ? shown(text, strlen(text), TEXTS_MAX, "\n") : json_string("");
+}
+
+static json_t *error_note(void)
+{
+    return json_pack("{so}", "note", shown(error_text(), strlen(error_text()), ERROR_MAX, ""));
+}
+
+struct cut_text {
+    char *bytes;
+    size_t length;
+};
+
+static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
+{
+    struct cut_text *text = cookie;
+
+    if (text->length < DIFF_MAX)
+        memcpy(text->bytes + text->length, bytes, MIN(length, DIFF_MAX - text->length));
+    text->length += length;
+    return (ssize_t)length;
+}
+
+static json_t *describe_diff(const struct state *state, const struct run *run)
+{
+    AUTO_FREE char *bytes = xalloc(DIFF_MAX);
+    struct cut_text text = {bytes};
+    FILE *out = allocated(fopencookie(&text, "w", (cookie_io_functions_t){.write = keep_start}));
+    struct diff_options options = {0};
+    int result =
+        run->end ? review_diff(run, &options, out) : review_diff_running(state, run, &options, out);
+
+    fclose(out);
+    return result < 0 ? error_note()
+                      : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));
+}
+
+static json_t *values_of(json_t *object)
+{
+    json_t *values = json_array(), *value;
+    const char *key;
+
+    json_object_foreach (object, key, value)
+        json_array_append(values, value);
+    return values;
+}
+
+json_t *report_gather(const struct state *state, const struct run *run)
+{
+    json_auto_t *events = json_array(), *denied = json_object(), *files = json_object();
+    struct gathering all = {run, NULL, events, denied, files};
+    AUTO_VERDICT struct verdict verdict = {0};
+    bool failed = record_verify(run, NULL, &verdict) < 0 || read_events(&all) < 0;
+    json_auto_t *start = all.start;
+
+    if (failed)
+        return NULL;
+    return json_pack(
+        "{ss sb sO? s{so? sb sI ss} so so sO so sO sI sI so so}", "id", run->id, "running",
+        !run->end, "status", json_object_get(run->end, "status"), "record", "fault",
+        verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
+        "interrupted", verdict.interrupted, "count", (json_int_t)verdict.count, "head",
+        verdict.head.hex, "header", describe_header(start), "policy", describe_policy(start),
+        "events", events, "denied", values_of(denied), "files", files, "left_out",
+        (json_int_t)all.left_out, "denied_left_out", (json_int_t)all.denied_left_out, "diff",
+        describe_diff(state, run), "profile", report_profile(run, start) ?: error_note());
+}
