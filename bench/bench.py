@@ -1,7 +1,8 @@
 """usage: bench.py MOTTE [PART]...
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
-The parts are start, tool, tree, compile, memory, process, gvisor, microvm, wasm and gateway.
+The parts are start, tool, tree, compile, memory, process, gvisor, microvm, wasm, serve, load
+and gateway. LOAD=0.1 shrinks load to a tenth.
 Root measures as an ordinary user, then all but the gateway as itself.
 """
 import os
@@ -14,12 +15,13 @@ from pathlib import Path
 import box
 import gvisor
 import microvm
+import serve
 import wasm
 from harness import Bench, heading
 
 SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
-BOX_PARTS = {**box.PARTS, **gvisor.PARTS, **microvm.PARTS, **wasm.PARTS}
+BOX_PARTS = {**box.PARTS, **gvisor.PARTS, **microvm.PARTS, **wasm.PARTS, **serve.PARTS}
 PARTS = [*BOX_PARTS, "gateway"]
 
 

@@ -1,11 +1,56 @@
 /* motte serve */
 #include "base/error.h"
 #include "cli/commands.h"
+#include "confine/helper.h"
 
-static int serve_main(const struct arguments *arguments __attribute__((unused)))
+static int check_flags(const struct arguments *arguments)
 {
-    return fail("this version does not have it yet");
+    static const char *const of_a_tenant[] = {"policy", "workspace", "emulate", "key-file"};
+
+    for (size_t i = 0; flag_value(arguments, "config") && i < COUNT(of_a_tenant); i++)
+        if (flag_value(arguments, of_a_tenant[i]))
+            return fail("--%s does not go with --config; say it in that file", of_a_tenant[i]);
+    return 0;
+}
+
+static int serve_main(const struct arguments *arguments)
+{
+    AUTO_STRV struct strv argv = {0};
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL), *server = own_program("motte-serve");
+
+    if (!server || !self || check_flags(arguments) < 0)
+        return -1;
+    strv_add(&argv, server);
+    strv_add(&argv, self);
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        strv_add(&argv, arguments->flags[i].flag->name);
+        strv_add(&argv, arguments->flags[i].value);
+    }
+    execv(server, argv.items);
+    return fail_errno("cannot start %s", server);
 }
 
 const struct command serve_command = {
-    .name = "serve", .usage = "", .summary = "Not built yet.", .main = serve_main};
+    .name = "serve",
+    .usage = "[-p POLICY]... [flags] | --config FILE",
+    .summary = "Give boxes to programs, through E2B's API.",
+    .details =
+        "It prints the variables that point a client at it. The key is $E2B_API_KEY; if that\n"
+        "is not set, it makes one. With no policy, a box is granted nothing.\n\n"
+        "examples:\n"
+        "  motte serve\n"
+        "  motte serve -p python --workspace ./data\n"
+        "  motte serve --config /etc/motte/serve.yaml\n",
+    .flags =
+        (const struct flag[]){
+            {"policy", 'p', "POLICY", "the template `base`: a file or preset; may be repeated"},
+            {"workspace", 0, "PATH", "give each box this folder, as the policy's `inputs` says"},
+            {"emulate", 0, NULL, "run a microvm in software, which is no hardware boundary"},
+            {"key-file", 0, "FILE", "read the key from this file"},
+            {"config", 0, "FILE", "take tenants, templates and quotas from this file"},
+            {"listen", 0, "PLACE", "PORT, ADDRESS:PORT or unix:PATH (127.0.0.1:7380)"},
+            {"quiet", 'q', NULL, "print only the variables, and errors"},
+            {0},
+        },
+    .main = serve_main,
+};

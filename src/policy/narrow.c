@@ -1,8 +1,105 @@
 #include "policy/narrow.h"
 
+#include "base/alloc.h"
 #include "base/error.h"
+#include "base/text.h"
 
-int policy_narrow(struct policy *policy __attribute__((unused)), const json_t *narrowing)
+enum { ENTRIES_MAX = 256 };
+
+static int read_entries(const json_t *list, const char *name, struct rules *entries)
 {
-    return json_object_size(narrowing) ? fail("this version cannot narrow a policy") : 0;
+    if (list && (!json_is_array(list) || json_array_size(list) > ENTRIES_MAX))
+        return fail("%s takes a list of at most %d hosts", name, ENTRIES_MAX);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *text = json_string_value(json_array_get(list, i));
+        struct endpoint endpoint;
+
+        if (!text)
+            return fail("each entry of %s is a host, as text", name);
+        if (endpoint_parse_pattern(text, &endpoint) < 0)
+            return fail_context("%s", name);
+        *rules_add(entries) =
+            (struct rule){xstrdup(endpoint.host), endpoint.port, .place = xstrdup("--narrow")};
+    }
+    return 0;
+}
+
+static bool any_box_allows(const struct policy *policy, const struct rule *wanted)
+{
+    BOXES_FOREACH (box, policy)
+        if (rules_find(&box->rules.allow, wanted->host, (unsigned)wanted->port))
+            return true;
+    return false;
+}
+
+static char *copy_text(const char *text)
+{
+    return text ? xstrdup(text) : NULL;
+}
+
+static struct strv copy_list(const struct strv *list)
+{
+    struct strv copy = {0};
+
+    STRV_FOREACH (item, list)
+        strv_add(&copy, item);
+    return copy;
+}
+
+static void add_copy(struct rules *rules, const struct rule *rule, const char *host, uint64_t port)
+{
+    struct rule *copy = rules_add(rules);
+
+    *copy = *rule;
+    copy->host = xstrdup(host);
+    copy->port = port;
+    copy->address = copy_text(rule->address);
+    copy->methods = copy_list(&rule->methods);
+    copy->paths = copy_list(&rule->paths);
+    copy->confirm = copy_list(&rule->confirm);
+    copy->owner = copy_text(rule->owner);
+    copy->expires = copy_text(rule->expires);
+    copy->place = copy_text(rule->place);
+}
+
+/*
+ * Every rule keeps its part of what is wanted, even where another rule would do: one that says
+ * `confirm` or `untrusted` tightens all the others that match.
+ */
+static void keep_only(struct policy *box, const struct rules *wanted)
+{
+    SCOPED(rules_free) struct rules before = box->rules.allow;
+
+    box->rules.allow = (struct rules){0};
+    box->egress = EGRESS_DENY;
+    RULES_FOREACH (rule, &before)
+        RULES_FOREACH (entry, wanted) {
+            const char *host = host_covers(entry->host, rule->host) ? rule->host : entry->host;
+
+            if (rule_covers(rule, host, (unsigned)entry->port))
+                add_copy(&box->rules.allow, rule, host, entry->port ?: rule->port);
+        }
+}
+
+int policy_narrow(struct policy *policy, const json_t *narrowing)
+{
+    const json_t *allow = json_object_get(narrowing, "allow");
+    const json_t *deny = json_object_get(narrowing, "deny");
+    SCOPED(rules_free) struct rules wanted = {0}, denied = {0};
+
+    if (!json_is_object(narrowing) || json_object_size(narrowing) != (size_t) !!allow + !!deny)
+        return fail("a narrowing is an object, and its keys are allow and deny");
+    if (read_entries(allow, "allow", &wanted) < 0 || read_entries(deny, "deny", &denied) < 0)
+        return -1;
+    RULES_FOREACH (entry, &wanted)
+        if (!any_box_allows(policy, entry))
+            return fail("the policy does not allow %s, and it may be narrowed but never widened",
+                        rule_text(entry).text);
+    BOXES_FOREACH (box, policy) {
+        if (allow)
+            keep_only(box, &wanted);
+        RULES_FOREACH (entry, &denied)
+            add_copy(&box->rules.deny, entry, entry->host, entry->port);
+    }
+    return 0;
 }

@@ -1,6 +1,16 @@
-/* What a client may take away from a policy. */
+/*
+ * Narrowing: what someone who may not write a policy can still take away from it. Pure.
+ *
+ *   {"allow": [HOST[:PORT], ...]}   only these stay reachable, and nothing else is asked about.
+ *                                   Each must lie within an allow rule, whose terms it keeps.
+ *   {"deny": [HOST[:PORT], ...]}    more deny rules
+ *
+ * Both hold for the run's tools too. Secrets stay: a box cannot bring one to a host that it cannot
+ * reach, and it is being a secret that hides a value and scrubs it from replies.
+ */
 #pragma once
 
 #include "policy/policy.h"
 
+/* If it fails, the policy is as it was. */
 int policy_narrow(struct policy *policy, const json_t *narrowing);

@@ -1,0 +1,16 @@
+/* The socket that the server listens on. */
+#pragma once
+
+#include <stdbool.h>
+
+#define DEFAULT_LISTEN "127.0.0.1:7380"
+
+struct listener {
+    int fd;
+    char *url;  /* or NULL for a Unix socket */
+    char *path; /* of that */
+    bool is_on_loopback;
+};
+
+/* `place` is PORT, ADDRESS:PORT or unix:PATH. Port 0 is any that is free. */
+int listener_open(const char *place, struct listener *listener);

@@ -1,0 +1,97 @@
+#include "serve/template.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "wall/wall.h"
+
+#include <sys/stat.h>
+
+/* What one box could leave for another tenant's to find, or hold against it. */
+static const char *shared_part(const struct policy *box)
+{
+    return box->write.count             ? "filesystem.write"
+           : box->home                  ? "filesystem.home"
+           : box->publish.count         ? "network.publish"
+           : box->inputs == INPUTS_LIVE ? "`inputs: live`"
+                                        : NULL;
+}
+
+static int check_among_tenants(const struct config *config, const struct blueprint *template,
+                               const struct policy *policy)
+{
+    BOXES_FOREACH (box, policy) {
+        if (shared_part(box))
+            return fail("%s could be shared with other tenants; remove it, or give this tenant a "
+                        "server of its own",
+                        shared_part(box));
+        if ((box->boundary != BOUNDARY_MICROVM || template->emulate) &&
+            !config->allow_tenants_without_kvm)
+            return fail("more than one tenant needs `boundary: microvm` on KVM; to let tenants "
+                        "share a weaker wall, set `allow_tenants_without_kvm: true`");
+    }
+    return 0;
+}
+
+int template_load(const struct config *config, const struct blueprint *template,
+                  struct policy *policy)
+{
+    static const struct policy_override no_inputs = {"--inputs", "filesystem.inputs", "none"};
+    AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
+    struct stat status;
+
+    if (!workspace || stat(workspace, &status) < 0 || !S_ISDIR(status.st_mode))
+        return fail("its workspace %s is not a folder", template->workspace ?: ".");
+    if (!user_home() ||
+        policy_load(&(struct policy_request){workspace, user_home(), &template->policies,
+                                             &no_inputs, !template->workspace,
+                                             LIFETIME_PER_SESSION},
+                    policy) < 0)
+        return -1;
+    if (policy->lifetime == LIFETIME_PER_TASK)
+        return fail("it says `lifetime: per_task`, and a sandbox takes many commands; say "
+                    "per_session, or leave it out");
+    if (policy->boundary == BOUNDARY_WASM)
+        return fail("the wasm boundary runs no Linux program; choose another");
+    return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
+}
+
+int template_settle(const struct config *config, struct blueprint *template)
+{
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_STATE struct state state = STATE_CLOSED;
+
+    if (template_load(config, template, &policy) < 0 || state_open(&state) < 0 ||
+        walls_admit(&policy, &state, template->emulate) < 0)
+        return -1;
+    /* The process boundary has no mounts to make one of. */
+    template->has_client_home = !policy.home && policy.boundary != BOUNDARY_PROCESS;
+    template->wall_clock_s = policy.limits.wall_clock_s;
+    template->cpu = policy.limits.cpu;
+    template->memory_mb = policy.limits.memory_mb;
+    template->disk_mb = policy.limits.disk_mb;
+    return 0;
+}
+
+json_t *template_supplement(const struct config *config, const struct blueprint *template,
+                            json_t *variables)
+{
+    AUTO_POLICY struct policy hiding = {0};
+    json_t *set = json_object(), *value;
+    const char *name;
+
+    STRV_FOREACH (file, &config->private_files)
+        policy_hide(&hiding, file);
+    /*
+     * The record redacts the values that a policy sets. They get other names here, since what a
+     * policy sets also reaches programs outside a wall, which a client must not steer.
+     */
+    json_object_foreach (variables, name, value) {
+        AUTO_FREE char *harmless = xformat("MOTTE_GIVEN_%s", name);
+
+        json_object_set(set, harmless, value);
+    }
+    return json_pack("{s{s{so so} s{so}}}", "sandbox", "filesystem", "hide",
+                     json_bytes_list(hiding.hide.items), "writable",
+                     template->has_client_home ? json_pack("[s]", CLIENT_HOME) : json_array(),
+                     "env", "set", set);
+}

@@ -1,0 +1,265 @@
+#include "base/alloc.h"
+#include "base/text.h"
+#include "policy/narrow.h"
+#include "serve/config.h"
+#include "serve/form.h"
+#include "serve/narrowing.h"
+#include "serve/query.h"
+
+#include "unit.h"
+
+#include <sys/param.h>
+
+static void load(const char *text, struct policy *policy)
+{
+    AUTO_FD int fd = memory_file(text, strlen(text));
+    AUTO_STRV struct strv files = {0};
+
+    strv_add(&files, fd_path(fd).text);
+    if (policy_load(&(struct policy_request){"/work", "/home/someone", &files}, policy) < 0)
+        fail_msg("%s", error_text());
+}
+
+static int narrow(struct policy *policy, const char *text)
+{
+    json_auto_t *narrowing = json_loads(text, 0, NULL);
+
+    return policy_narrow(policy, narrowing);
+}
+
+static const char wide[] =
+    "sandbox:\n"
+    "  network:\n"
+    "    egress: ask\n"
+    "    deny: [bad.example.com]\n"
+    "    allow: ['*.example.com', 'db.example.com:5432', {host: get.test, methods: [GET]},\n"
+    "            {host: api.example.com, confirm: [POST], untrusted: true},\n"
+    "            {host: old.test, expires: 2001-01-01}, {host: part.test, paths: [/a]}]\n"
+    "  credentials: {secrets: {token: {from: 'env:TOKEN', hosts: [get.test]}}}\n"
+    "  tools: {sh: {sandbox: {network: {allow: [tool.test]}}}}\n";
+
+static bool passes(const struct policy *policy, struct attempt attempt)
+{
+    return rules_judge(&policy->rules, attempt, time(NULL)).reason == REASON_NONE;
+}
+
+static size_t count_passes(const struct policy *before, const struct policy *after)
+{
+    static const char *const hosts[] = {"api.example.com", "db.example.com", "bad.example.com",
+                                        "x.y.example.com", "example.com",    "get.test",
+                                        "old.test",        "part.test",      "tool.test"};
+    size_t count = 0;
+
+    for (size_t i = 0; i < COUNT(hosts) * 4 * 2; i++) {
+        struct attempt attempt = {hosts[i / 8], (unsigned[]){80, 443, 22, 5432}[i / 2 % 4],
+                                  i % 2 ? "POST" : "GET", i % 2 ? "/b" : "/a"};
+        struct caution was = rules_caution(&before->rules.allow, attempt);
+        struct caution is = rules_caution(&after->rules.allow, attempt);
+
+        if (!passes(after, attempt))
+            continue;
+        assert_true(passes(before, attempt));
+        assert_memory_equal(&was, &is, sizeof was);
+        count++;
+    }
+    return count;
+}
+
+TEST(narrowing_only_takes_away)
+{
+    static const struct {
+        const char *narrowing;
+        size_t agent, tool; /* how many attempts still pass */
+    } cases[] = {
+        {"{}", 18, 4},
+        {"{\"allow\": []}", 0, 0},
+        {"{\"allow\": [\"*.example.com\"]}", 14, 0},
+        {"{\"allow\": [\"*.y.example.com:443\", \"tool.test:80\"]}", 2, 2},
+        {"{\"allow\": [\"API.example.com\", \"bad.example.com\"]}", 4, 0},
+        {"{\"allow\": [\"db.example.com:5432\"]}", 2, 0},
+        {"{\"allow\": [\"get.test\", \"old.test\", \"part.test\"]}", 4, 0},
+        {"{\"deny\": [\"*.example.com\", \"tool.test:443\"]}", 4, 2},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_POLICY struct policy before = {0}, after = {0};
+
+        load(wide, &before);
+        load(wide, &after);
+        assert_int_equal(narrow(&after, cases[i].narrowing), 0);
+        assert_int_equal(count_passes(&before, &after), cases[i].agent);
+        assert_int_equal(count_passes(policy_of_box(&before, 1), policy_of_box(&after, 1)),
+                         cases[i].tool);
+        assert_int_equal(after.egress,
+                         strstr(cases[i].narrowing, "allow") ? EGRESS_DENY : EGRESS_ASK);
+        assert_int_equal(after.secrets.count, 1);
+    }
+}
+
+TEST(a_widening_is_refused_and_changes_nothing)
+{
+    static const char *const cases[][2] = {
+        {"{\"allow\": [\"api.example.com\", \"example.com\"]}", "does not allow example.com"},
+        {"{\"allow\": [\"api.example.com:22\"]}", "never widened"},
+        {"{\"allow\": [\"*.get.test\"], \"deny\": [\"get.test\"]}", "never widened"},
+        {"{\"allow\": [{\"host\": \"get.test\", \"address\": \"10.0.0.1\"}]}", "as text"},
+        {"{\"allow\": \"get.test\"}", "a list"},
+        {"{\"read\": [\"/\"]}", "its keys are"},
+        {"[]", "an object"},
+    };
+    AUTO_POLICY struct policy policy = {0};
+
+    load(wide, &policy);
+    json_auto_t *before = policy_describe(&policy);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(narrow(&policy, cases[i][0]), -1);
+        assert_error_has(cases[i][1]);
+    }
+    json_auto_t *after = policy_describe(&policy);
+    assert_true(json_equal(before, after));
+}
+
+static char *narrowing_for(const char *text, bool is_explicit)
+{
+    json_auto_t *request = json_loads(text, 0, NULL), *narrowing = NULL;
+
+    return narrowing_from_request(request, is_explicit, &narrowing) < 0
+               ? xstrdup("refused")
+               : json_dumps(narrowing, JSON_COMPACT);
+}
+
+TEST(what_a_client_asks_of_the_network)
+{
+    assert_made(narrowing_for("{\"allow_internet_access\": true}", false), "{}");
+    assert_made(narrowing_for("{\"allow_internet_access\": true}", true), "refused");
+    assert_made(narrowing_for("{\"allow_internet_access\": \"false\"}", false), "refused");
+    assert_made(narrowing_for("{\"allow_internet_access\": false}", true), "{\"allow\":[]}");
+    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"a.test\"]}}", true),
+                "{\"deny\":[\"a.test\"]}");
+    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"10.0.0.0/8\"]}}", true), "refused");
+    assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"11.22.33.1\"]}}", true), "refused");
+}
+
+/* What a form comes to when it arrives so many bytes at a time. */
+static char *told(const char *body, size_t stride)
+{
+    AUTO_BUFFER struct buffer in = {0}, out = {0};
+    SCOPED(form_close) struct form form = {0};
+    struct span piece;
+
+    assert_int_equal(form_open(&form, "multipart/form-data; x=\"a;b\"; Boundary=\"edge\"", &in), 0);
+    for (int step; (step = form_next(&form, &in, &piece)) != FORM_END;) {
+        size_t length = MIN(stride, strlen(body));
+
+        if (step < 0 || (step == FORM_WANTS_MORE && !length))
+            return xstrdup(step < 0 ? "refused" : "cut short");
+        if (step == FORM_PART)
+            buffer_add_text(&out, form.filename ?: "-", "[");
+        if (step == FORM_DATA)
+            buffer_add(&out, piece.data, piece.length);
+        if (step == FORM_PART_END)
+            buffer_add_text(&out, "]");
+        if (step == FORM_WANTS_MORE) {
+            buffer_add(&in, body, length);
+            body += length;
+        }
+    }
+    return xstrndup(buffer_span(&out).data, buffer_length(&out));
+}
+
+TEST(a_form_is_the_same_however_it_is_cut)
+{
+    static const char body[] =
+        "preamble\r\n--edge\r\ncontent-disposition: form-data; name=\"; filename=no\"; "
+        "filename=\"a/b%22;%41.txt\"\r\nContent-Type: text/plain\r\n\r\none\r\n--edg\r\n"
+        "\r\n--edge\r\n\r\n\r\n--edge--\r\n";
+    AUTO_FREE char *endless = xformat("--edge\r\nName: %020000d", 0);
+
+    for (size_t stride = 1; stride < sizeof body; stride++)
+        assert_made(told(body, stride), "a/b\";%41.txt[one\r\n--edg\r\n]-[]");
+    assert_made(told("--edge\r\n\r\ndata\r\n--ed", 3), "cut short");
+    assert_made(told(endless, 1000), "refused");
+}
+
+TEST(queries)
+{
+    json_auto_t *query = query_parse("a=1+2%2B3&b&&c=%C3%A9=&d=%&%FF=x");
+
+    assert_made(json_dumps(query, JSON_COMPACT),
+                "{\"a\":\"1 2+3\",\"b\":\"\",\"c\":\"é=\",\"d\":\"%\"}");
+    assert_null(query_parse("path=a%00b"));
+}
+
+static int configure(const char *text, struct config *config)
+{
+    AUTO_SCRATCH struct scratch scratch = scratch_make();
+    AUTO_FREE char *path = xformat("%s/serve.yaml", scratch.path);
+
+    assert_int_equal(replace_file(scratch.fd, "serve.yaml", text, strlen(text)), 0);
+    return config_read(path, config) < 0 ? -1 : config_settle_keys(config);
+}
+
+TEST(a_configuration_as_people_save_it)
+{
+    SCOPED(config_free) struct config config = {0};
+    struct hash hash = hash_bytes("the-second-key-of-all", 21);
+
+    for (char *digit = hash.hex; *digit; digit++)
+        *digit = (char)(*digit >= 'a' ? *digit - 'a' + 'A' : *digit);
+
+    AUTO_FREE char *text =
+        xformat("\xef\xbb\xbfversion: 1\r\ntenants:\r\n"
+                "  one: {key_env: FIRST, keep_for: 2h, templates: &all {t: }}\r\n"
+                "  two: {key_sha256: %s, templates: *all}\r\n",
+                hash.hex);
+    setenv("FIRST", "the-first-key-of-all", 1);
+    assert_int_equal(configure(text, &config), 0);
+    assert_null(getenv("FIRST"));
+    assert_ptr_equal(config_tenant_of(&config, "the-first-key-of-all"), &config.tenants[0]);
+    assert_ptr_equal(config_tenant_of(&config, "the-second-key-of-all"), &config.tenants[1]);
+    assert_null(config_tenant_of(&config, hash.hex));
+    assert_null(config_tenant_of(&config, ""));
+    assert_int_equal(config.tenants[0].keep_s, 7200);
+    assert_string_equal(config.tenants[1].templates->name, "t");
+}
+
+TEST(a_bad_configuration_names_its_fault)
+{
+    static const char *const cases[][2] = {
+        {"", "has no tenant"},
+        {"new: 1\nversion: 2", "newer motte"},
+        {"tenant: {}", "serve.yaml:1:1: unknown key 'tenant'"},
+        {"tenants: [a]", "key: value"},
+        {"tenants: {a: }", "one of key_sha256"},
+        {"tenants: {a: {key_env: A, key_file: b}}", "one of key_sha256"},
+        {"tenants: {a: {key_env: NOT_SET_AT_ALL}}", "is not set"},
+        {"tenants: {a: {key_sha256: abc}}", "64 digits"},
+        {"tenants: {a: {key_file: missing}}", "cannot read the key"},
+        {"tenants: {a: {max_boxes: 0}}", "whole number"},
+        {"tenants: {a: {max_lifetime: 0}}", "a time from"},
+        {"tenants: {a: {templates: {b: {policy: {sandbox: }}}}}", "a path"},
+        {"allow_tenants_without_kvm: maybe", "true or false"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCOPED(config_free) struct config config = {0};
+
+        assert_int_equal(configure(cases[i][0], &config), -1);
+        assert_error_has(cases[i][1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(narrowing_only_takes_away),
+        cmocka_unit_test(a_widening_is_refused_and_changes_nothing),
+        cmocka_unit_test(what_a_client_asks_of_the_network),
+        cmocka_unit_test(a_form_is_the_same_however_it_is_cut),
+        cmocka_unit_test(queries),
+        cmocka_unit_test(a_configuration_as_people_save_it),
+        cmocka_unit_test(a_bad_configuration_names_its_fault),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
