@@ -37,7 +37,7 @@ more_helpers = {} # by name: `sources`, and perhaps `dependencies`, `link_args` 
 foreach part : [
   'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'workspace',
   'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'report', 'mcp', 'serve',
-  'cli',
+  'browser', 'desktop', 'cli',
 ]
   subdir('src' / part)
 endforeach

@@ -17,6 +17,10 @@
     X(stop)         \
     X(mcp)          \
     X(serve)        \
+    /* screens */  \
+    X(browser)      \
+    X(desktop)      \
+    X(screen)       \
     /* changes */   \
     X(diff)         \
     X(apply)        \

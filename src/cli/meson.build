@@ -16,6 +16,10 @@ cli_sources = files(
   'serve.c',
   'start.c',
   'stop.c',
+  # screens
+  'browser.c',
+  'desktop.c',
+  'screen.c',
   # changes
   'apply.c',
   'diff.c',

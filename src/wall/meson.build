@@ -1,4 +1,4 @@
 core_sources += files('wall.c')
-foreach wall : ['process', 'gvisor', 'microvm', 'wasm']
+foreach wall : ['process', 'gvisor', 'microvm', 'vm', 'wasm']
   subdir(wall)
 endforeach
