@@ -1,7 +1,7 @@
 core_sources += files(
   'machine.c', 'prose.c', 'traits.c',
-  'explain/axes.c', 'explain/leak.c', 'explain/leaks_credentials.c', 'explain/leaks_host.c',
-  'explain/leaks_network.c', 'explain/needs.c', 'explain/print.c', 'explain/profile.c',
+  'explain/axes.c', 'explain/leak.c', 'explain/leaks_credentials.c', 'explain/leaks_data.c',
+  'explain/leaks_host.c', 'explain/leaks_network.c', 'explain/needs.c', 'explain/print.c', 'explain/profile.c',
   'explain/scene.c', 'explain/threat.c',
   'selftest/child.c', 'selftest/lab.c', 'selftest/selftest.c', 'selftest/setting.c',
   'selftest/subject.c', 'selftest/table.c', 'selftest/trial.c',

@@ -36,6 +36,8 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
         *json_word(fields, "reason") ? json_word(fields, "reason") : json_word(fields, "error");
     json_int_t port = json_integer_value(json_object_get(fields, "port"));
 
+    if (text_is(type, "query")) /* its answer told the box how to mend it */
+        return;
     if (text_is(json_word(fields, "decision"), "deny"))
         denials->left_out += (uint64_t)json_integer_value(json_object_get(fields, "omitted"));
     if (!*cause)

@@ -10,6 +10,10 @@
 
 enum { OTHER_PORTS_MAX = 256 };
 
+/* The data broker's door: past the addresses of names, short of a microvm's own, on a rare port. */
+#define DATA_ADDRESS "198.19.254.1"
+enum { DATA_PORT = 19432 };
+
 struct door {
     int type, protocol;
     union socket_address place;

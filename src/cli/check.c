@@ -63,6 +63,8 @@ static size_t say_notes(const struct policy *policy, const struct arguments *arg
         count += note_missing("read", &box->read);
         count += note_missing("write", &box->write);
         count += note_missing("ca", &box->roots);
+        DATABASES_FOREACH (database, &box->data)
+            count += note_missing("data", &(struct strv){(char *[]){database->from.sqlite, NULL}});
     }
     return count + rot_say(&rot, flag_value(arguments, "all"));
 }

@@ -14,6 +14,9 @@ enum filter {
     FILTER_HELPER,           /* the same without sockets, debugging or changes to file attributes */
     FILTER_UNPACKER,         /* a helper's, but with the mode and times of an open file */
     FILTER_GATEWAY,          /* IP sockets, reading files and threads; no program can be started */
+    FILTER_DATA,             /* the gateway's, with Unix sockets and forks */
+    FILTER_NO_UNIX_SOCKETS,  /* none can be made */
+    FILTER_NO_SOCKETS,       /* of any family */
     FILTER_NO_SETID,         /* no set-user-ID or set-group-ID bit can be given to a file */
     FILTER_FIXED_CORES,      /* the choice of cores cannot be changed */
     FILTER_WATCH_EXEC,       /* tells a listener of each exec */

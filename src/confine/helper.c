@@ -1,6 +1,7 @@
 #include "confine/helper.h"
 
 #include "base/alloc.h"
+#include "base/channel.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
@@ -10,6 +11,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <signal.h>
+#include <spawn.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
 
@@ -140,4 +142,29 @@ int helper_finish(struct helper *helper, size_t limit, char **output, size_t *le
     if (output)
         *output = take(&text);
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+}
+
+int own_program_start(const char *name, pid_t *pid, int *channel)
+{
+    AUTO_FREE char *program = own_program(name);
+    AUTO_FD int far_end = -1;
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+
+    if (!program)
+        return -1;
+    if (channel_pair(channel, &far_end) < 0)
+        return fail_errno("cannot make a channel to it");
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID); /* out of the way of Ctrl-C */
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, far_end, HELPER_CHANNEL);
+    posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_CHANNEL + 1);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    errno = posix_spawn(pid, program, &actions, &attributes, (char *[]){program, NULL},
+                        (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return errno ? fail_errno("cannot start %s", program) : 0;
 }

@@ -39,3 +39,8 @@ char *system_libraries(void);
 
 /* One of motte's own, beside it in the build tree or in libexec; or NULL with an error. */
 char *own_program(const char *name);
+
+enum { HELPER_CHANNEL = 3 };
+
+/* Starts one of those with nothing but a channel (base/channel.h). It is to confine itself. */
+int own_program_start(const char *name, pid_t *pid, int *channel);

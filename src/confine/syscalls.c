@@ -14,6 +14,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -136,6 +137,25 @@ static const struct syscall_rule relaying[] = {
     {0},
 };
 
+/* What SQLite and libpq want beyond that, and a process for each query. */
+static const struct syscall_rule querying[] = {
+    {ALLOW, "lstat getcwd getppid nanosleep sendfile setitimer wait4"},
+    {ALLOW, "clone", {LACKS(0, NAMESPACES | CLONE_THREAD)}},
+    {ALLOW, "prctl", {INT(0, PR_SET_PDEATHSIG)}},
+    {ALLOW, "socket", {INT(0, AF_UNIX)}},
+    {0},
+};
+
+static const struct syscall_rule unix_sockets[] = {
+    {REFUSE, "socket", {INT(0, AF_UNIX)}},
+    {0},
+};
+
+static const struct syscall_rule all_sockets[] = {
+    {REFUSE, "socket connect"},
+    {0},
+};
+
 /* Typing into a terminal. An allowlist cannot say "all but these", so they sit in the watchers. */
 static const struct syscall_rule watching_exec[] = {
     {REFUSE, "ioctl", {INT(1, TIOCSTI)}},
@@ -179,6 +199,9 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_HELPER] = {ABSENT, {computing}},
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
     [FILTER_GATEWAY] = {ABSENT, {relaying}},
+    [FILTER_DATA] = {ABSENT, {relaying, querying}},
+    [FILTER_NO_UNIX_SOCKETS] = {ALLOW, {unix_sockets}},
+    [FILTER_NO_SOCKETS] = {ALLOW, {all_sockets}},
     [FILTER_NO_SETID] = {ALLOW, {setid_bits}},
     [FILTER_FIXED_CORES] = {ALLOW, {affinity}},
     [FILTER_WATCH_PROCESS] = {ALLOW, {watching_exec, sharing_the_host}},

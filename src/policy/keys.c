@@ -3,14 +3,13 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/spelling.h"
 #include "policy/types.h"
-
-#include <ctype.h>
-#include <sys/param.h>
 
 #define FIELD(name) offsetof(struct policy, name)
 #define RULE(name) offsetof(struct rule, name)
 #define SECRET(name) offsetof(struct secret, name)
+#define DATABASE(name) offsetof(struct database, name)
 #define TOOL(name) offsetof(struct tool, name)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -18,7 +17,9 @@ enum {
     MB_MAX = 1 << 30,
     PROCESSES_MAX = 1 << 22,
     REQUESTS_MAX = 1 << 30,
-    YEAR_S = 365 * 24 * 60 * 60
+    RESULT_MB_MAX = 1024,
+    DAY_S = 24 * 60 * 60,
+    YEAR_S = 365 * DAY_S
 };
 
 // clang-format off
@@ -142,6 +143,19 @@ const struct key policy_keys[] = {
     {"sandbox.credentials.secrets.optional", &boolean_type, SECRET(optional),
      "Whether to go on without it if its source has no value."},
 
+    {"sandbox.data", &databases_type, FIELD(data),
+     "Databases, by name, that the box may query at $MOTTE_DATA_URL. It never holds their credentials."},
+    {"sandbox.data.from", &database_source_type, DATABASE(from),
+     "sqlite:PATH, or where its URL is kept: env:NAME, file:PATH, or a command and its arguments."},
+    {"sandbox.data.views", &views_type, DATABASE(views),
+     "The only views and tables that the box may read."},
+    {"sandbox.data.max_rows", &whole_type, DATABASE(max_rows),
+     "Rows in one result. The default is 10000.", .least = 1, .most = REQUESTS_MAX},
+    {"sandbox.data.max_result_mb", &whole_type, DATABASE(max_result_mb),
+     "The size of one result, in MiB. The default is 16.", .least = 1, .most = RESULT_MB_MAX},
+    {"sandbox.data.timeout_s", &seconds_type, DATABASE(timeout_s),
+     "Seconds until a query is stopped. The default is 30.", .least = 0.001, .most = DAY_S},
+
     {"sandbox.limits", &section_type, 0,
      "How much of the host the box may use."},
     {"sandbox.limits.cpu", &number_type, FIELD(limits.cpu),
@@ -195,7 +209,6 @@ static const struct unbuilt {
     const char *choice; /* NULL for the whole key */
 } unbuilt[] = {
     {"sandbox.boundary", "vm"},
-    {"sandbox.data"},
 };
 // clang-format on
 
@@ -223,27 +236,6 @@ bool key_is_in(const struct key *key, const char *section)
     return lies_in(key->path, section);
 }
 
-/* Levenshtein's distance, blind to case, between the first bytes of two names. */
-static size_t distance(const char *typed, const char *known)
-{
-    enum { NAME_LENGTH_MAX = 40 };
-    size_t row[NAME_LENGTH_MAX + 1], length = strnlen(known, NAME_LENGTH_MAX);
-
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (size_t i = 0; typed[i] && i < NAME_LENGTH_MAX; i++) {
-        size_t diagonal = row[0]++;
-
-        for (size_t j = 1; j <= length; j++) {
-            size_t replace = diagonal + (tolower((unsigned char)typed[i]) != known[j - 1]);
-
-            diagonal = row[j];
-            row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
 /* The key that `name` most resembles, at any level; or NULL if it resembles none. */
 static const struct key *nearest_key(const char *section, const char *name)
 {
@@ -251,12 +243,10 @@ static const struct key *nearest_key(const char *section, const char *name)
     size_t best = SIZE_MAX;
 
     for (const struct key *key = policy_keys; key->path; key++) {
-        const char *known = key_name(key);
-        bool is_part = strlen(name) >= 3 && strcasestr(known, name); /* "memory", "processes" */
-        size_t edits = MIN(distance(name, known), is_part ? 2 : SIZE_MAX);
+        size_t edits = spelling_slips(name, key_name(key));
         size_t score = 2 * edits + !key_is_in(key, section);
 
-        if (edits <= 1 + strlen(known) / 4 && score < best) {
+        if (edits != SIZE_MAX && score < best) {
             nearest = key;
             best = score;
         }

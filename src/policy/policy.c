@@ -360,7 +360,8 @@ int policy_load(const struct policy_request *request, struct policy *policy)
             if (text_is(request->overrides[i].key, "credentials.secrets") == last &&
                 apply_override(&loader, &request->overrides[i]) < 0)
                 return fail_context("%s", request->overrides[i].flag);
-    if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0 || settle_tools(&loaded) < 0)
+    if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0 ||
+        settle_databases(&loaded) < 0 || settle_tools(&loaded) < 0)
         return -1;
     settle_installed(&loaded, request);
     *policy = loaded;
@@ -393,6 +394,7 @@ void policy_free(struct policy *policy)
     strv_free(&policy->roots);
     strv_free(&policy->publish);
     secrets_free(&policy->secrets);
+    databases_free(&policy->data);
     strv_free(&policy->approver.command);
     tools_free(&policy->tools);
     strv_free(&policy->files);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/databases.h"
 #include "policy/secrets.h"
 #include "policy/tools.h"
 
@@ -68,6 +69,7 @@ struct policy {
     struct strv publish; /* ports, in decimal */
     enum credentials credentials;
     struct secrets secrets;
+    struct databases data;
     struct limits limits;
     double approval_timeout_s;     /* 0 for the default */
     struct secret_source approver; /* only ever a command */
@@ -117,6 +119,7 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule);
 
 /* Hides `path`, whatever characters it has. */
 void policy_hide(struct policy *policy, const char *path);
+void policy_hide_all_starting(struct policy *policy, const char *path); /* and longer names */
 
 const char *boundary_name(enum boundary boundary);
 const char *inputs_name(enum inputs inputs);

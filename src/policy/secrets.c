@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "policy/types.h"
 
-static void source_free(struct secret_source *source)
+void secret_source_free(struct secret_source *source)
 {
     free(take(&source->variable));
     free(take(&source->file));
@@ -21,7 +21,7 @@ void secrets_free(struct secrets *secrets)
         struct secret *secret = &secrets->items[i];
 
         free(secret->name);
-        source_free(&secret->from);
+        secret_source_free(&secret->from);
         free(secret->env);
         rules_free(&secret->hosts);
         free(secret->header);
@@ -94,7 +94,7 @@ static int set_source(const struct setting *setting)
     struct secret_source *source = field_of(setting);
     const char *rest;
 
-    source_free(source);
+    secret_source_free(source);
     if (setting->words)
         return set_command(setting, &source->command);
     if ((rest = text_after(setting->text, "file:")))

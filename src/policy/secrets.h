@@ -33,6 +33,7 @@ enum { SECRETS_MAX = 64 };
     for (const struct secret *(item) = (list)->items; \
          (item) && (item) < (list)->items + (list)->count; (item)++)
 
+void secret_source_free(struct secret_source *source);
 void secrets_free(struct secrets *secrets);
 
 /*

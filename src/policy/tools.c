@@ -148,7 +148,7 @@ static int settle_tool(const struct policy *run, struct tool *tool)
         own->inputs = INPUTS_NONE;
     if (own->after_untrusted == AFTER_UNTRUSTED_UNSAID)
         own->after_untrusted = run->after_untrusted;
-    return settle_network(own) < 0 ? -1 : settle_secrets(own);
+    return settle_network(own) < 0 || settle_databases(own) < 0 ? -1 : settle_secrets(own);
 }
 
 int settle_tools(struct policy *policy)

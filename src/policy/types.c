@@ -289,6 +289,13 @@ void policy_hide(struct policy *policy, const char *path)
     strv_add_once(&policy->hide, pattern);
 }
 
+void policy_hide_all_starting(struct policy *policy, const char *path)
+{
+    AUTO_FREE char *start = literal_pattern(path), *pattern = xformat("%s*", start);
+
+    strv_add_once(&policy->hide, pattern);
+}
+
 static int set_pattern(const struct setting *setting)
 {
     const char *given = setting->request->home;

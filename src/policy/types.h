@@ -65,6 +65,7 @@ extern const struct type installed_type, execute_type, etc_type;
 extern const struct type tools_type, callers_type, argument_rules_type, chosen_rules_type,
     sandbox_type;
 extern const struct type secrets_type, source_type, command_type, name_type, header_type;
+extern const struct type databases_type, database_source_type, views_type;
 
 /* What types are made of. */
 describer describe_text, describe_whole, describe_list, describe_chosen;
@@ -88,4 +89,5 @@ json_t *json_number_of(double number);
 /* What can be judged only when every file and flag has had its say. */
 int settle_network(const struct policy *policy);
 int settle_secrets(struct policy *policy);
+int settle_databases(const struct policy *policy);
 int settle_tools(struct policy *policy);

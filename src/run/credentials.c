@@ -18,8 +18,7 @@
 
 enum { FAULT_MAX = 200 };
 
-/* A tool's workspace is the agent's, from which the file is gone already. */
-static void hide_source(struct policy *box, const char *file, const char *workspace)
+bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace)
 {
     AUTO_STRV struct strv given = {0};
 
@@ -31,8 +30,17 @@ static void hide_source(struct policy *box, const char *file, const char *worksp
          *list; list++)
         STRV_FOREACH (folder, *list)
             strv_take(&given, realpath(folder, NULL) ?: xstrdup(folder));
-    if (path_within_any(file, &given))
-        policy_hide(box, file);
+    return path_within_any(file, &given);
+}
+
+/* A tool's workspace is the agent's, from which the file is gone already. */
+void credentials_hide(const struct policy *run, const char *path, const char *workspace)
+{
+    AUTO_FREE char *file = path ? realpath(path, NULL) : NULL;
+
+    BOXES_FOREACH (box, run)
+        if (file && credentials_within_reach(box, file, box == run ? workspace : NULL))
+            policy_hide(box, file);
 }
 
 static void guard_scripts(struct policy *policy, const struct secret_source *source,
@@ -48,15 +56,16 @@ static void guard_scripts(struct policy *policy, const struct secret_source *sou
 
 void credentials_guard_sources(struct policy *policy, const char *workspace)
 {
-    BOXES_FOREACH (owner, policy)
+    BOXES_FOREACH (owner, policy) {
         SECRETS_FOREACH (secret, &owner->secrets) {
-            AUTO_FREE char *file = secret->from.file ? realpath(secret->from.file, NULL) : NULL;
-
-            BOXES_FOREACH (box, policy)
-                if (file)
-                    hide_source(box, file, box == policy ? workspace : NULL);
+            credentials_hide(policy, secret->from.file, workspace);
             guard_scripts(policy, &secret->from, workspace);
         }
+        DATABASES_FOREACH (database, &owner->data) {
+            credentials_hide(policy, database->from.url.file, workspace);
+            guard_scripts(policy, &database->from.url, workspace);
+        }
+    }
     guard_scripts(policy, &policy->approver, workspace);
     TOOLS_FOREACH (tool, &policy->tools)
         if (tool->program && tool->found && path_within(tool->found, workspace))
@@ -71,17 +80,17 @@ static bool holds_placeholder(const struct credentials_held *own, const char *va
     return false;
 }
 
-static int check_unshared(const struct credential *credential, const struct policy *policy,
+/* `variable` is the one that has its placeholder, or NULL. */
+static int check_unshared(const char *value, const char *variable, const struct policy *policy,
                           const struct credentials_held *own, char *const argv[])
 {
-    const char *value = credential->value, *variable = credential->secret->env;
-
     for (; *argv; argv++)
         if (strstr(*argv, value))
-            return fail(
-                "its value is in the command, and would enter the box; leave $%s for a shell "
-                "in there to expand, as in sh -c '... $%s'",
-                variable, variable);
+            return !variable ? fail("its value is in the command, and would enter the box")
+                             : fail("its value is in the command, and would enter the box; leave "
+                                    "$%s for a shell "
+                                    "in there to expand, as in sh -c '... $%s'",
+                                    variable, variable);
     STRV_FOREACH (name, &policy->env_pass)
         if (!holds_placeholder(own, name) && strstr(getenv(name) ?: "", value))
             return fail("its value is in $%s too, which the box would get; do not pass that", name);
@@ -96,8 +105,12 @@ int credentials_check_unshared(const struct credentials_held *held, const struct
                                const struct credentials_held *own, char *const argv[])
 {
     for (size_t i = 0; i < held->count; i++)
-        if (check_unshared(&held->items[i], policy, own, argv) < 0)
+        if (check_unshared(held->items[i].value, held->items[i].secret->env, policy, own, argv) < 0)
             return fail_context("secret '%s'", held->items[i].secret->name);
+    HELD_FOREACH (each, &held->databases)
+        if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
+            (each->password && check_unshared(each->password, NULL, policy, own, argv) < 0))
+            return fail_context("the credential of database '%s'", each->database->name);
     return 0;
 }
 
@@ -209,5 +222,6 @@ void credentials_free(struct credentials_held *held)
         free(held->items[i].value);
     }
     free(held->items);
+    databases_held_free(&held->databases);
     *held = (struct credentials_held){0};
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box/view.h"
-#include "policy/policy.h"
+#include "run/databases.h"
 
 struct credential {
     const struct secret *secret;
@@ -15,7 +15,14 @@ struct credential {
 struct credentials_held {
     struct credential *items;
     size_t count;
+    struct databases_held databases;
 };
+
+/* Whether a real path lies in what a box is granted, or in `workspace`, which may be NULL. */
+bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace);
+
+/* Hides a file, which may be NULL, in the policy of each box of the run that would have it. */
+void credentials_hide(const struct policy *run, const char *path, const char *workspace);
 
 /* Hides the files that secrets come from, and makes sensitive what is run outside the agent's box.
  */

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "data/protocol.h"
 #include "guest/shim_protocol.h"
 
 /* How the user reads and what their terminal can show. By name: people tunnel secrets as LC_*. */
@@ -120,6 +121,11 @@ void environment_build(struct session *session)
         strv_set(env, preferences[i], getenv(preferences[i]));
     if (session->trust.bundle)
         set_roots(session);
+    if (session->policy->data.count) {
+        AUTO_FREE char *url = xformat("http://" DATA_ADDRESS ":%d", DATA_PORT);
+
+        strv_set(env, "MOTTE_DATA_URL", url);
+    }
     each_policy_variable(session->policy, set_variable, env);
     if (lends_ssh_agent(session)) {
         AUTO_FREE char *socket = path_join(runtime, "ssh-agent");
@@ -141,6 +147,12 @@ static void redact_box(struct record *record, const struct policy *policy,
     each_policy_variable(policy, redact_variable, record);
     for (size_t i = 0; i < held->count; i++)
         record_redact(record, held->items[i].secret->env, held->items[i].value);
+    HELD_FOREACH (each, &held->databases) {
+        if (each->url)
+            record_redact(record, each->database->from.url.variable ?: "DATABASE_URL", each->url);
+        if (each->password)
+            record_redact(record, "PGPASSWORD", each->password);
+    }
 }
 
 /* What a tool's policy sets, such as core.hooksPath, is hidden only from the events of its box. */

@@ -9,8 +9,6 @@
 #include "run/liaison.h"
 #include "wall/process/steward.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/wait.h>
 
@@ -19,6 +17,7 @@
 enum { PATIENCE_MS = 10000, QUESTION_MAX = 4 << 20 };
 
 _Static_assert(TALLY_BOXES == TOOLS_MAX + 1 && (int)TALLY_SECRETS == SECRETS_MAX, "room for all");
+_Static_assert((int)GATEWAY_CHANNEL == HELPER_CHANNEL, "where it is put");
 
 int gateway_check(const struct policy *policy)
 {
@@ -32,10 +31,11 @@ int gateway_check(const struct policy *policy)
 int gateway_plan(struct session *session)
 {
     const struct policy *policy = session->policy;
+    struct doors *doors = &session->gateway.doors;
 
     if ((policy->boundary != BOUNDARY_PROCESS &&
-         doors_plan(&session->gateway.doors, &policy->rules.allow, policy_has_network(policy)) <
-             0) ||
+         (doors_plan(doors, &policy->rules.allow, policy_has_network(policy)) < 0 ||
+          (policy->data.count && data_plan(doors) < 0))) ||
         (!session->kit && gateway_check(policy) < 0))
         return -1;
     if (!policy_has_network(policy))
@@ -79,40 +79,18 @@ int gateway_stand_by(struct session *session)
     trust_unlink(&session->trust);
     if (trust_deliver(&session->trust, session->container.handles[HANDLE_SCRATCH]) < 0)
         return -1;
+    if (session->policy->data.count)
+        data_stand_by(&gateway->data, &gateway->doors);
     gateway->knock = epoll_create1(EPOLL_CLOEXEC);
     for (size_t i = 0; i < gateway->doors.count; i++)
-        if (epoll_ctl(gateway->knock, EPOLL_CTL_ADD, gateway->doors.items[i].fd,
+        if (gateway->doors.items[i].fd >= 0 &&
+            epoll_ctl(gateway->knock, EPOLL_CTL_ADD, gateway->doors.items[i].fd,
                       &(struct epoll_event){EPOLLIN}) < 0)
             return fail_errno("cannot watch the box's network");
     return publisher_open(&gateway->publisher, &session->policy->publish);
 }
 
 /* Starting and ending */
-
-static int spawn(struct gateway *gateway)
-{
-    AUTO_FREE char *program = own_program(PROGRAM);
-    AUTO_FD int far_end = -1;
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-
-    if (!program)
-        return -1;
-    if (channel_pair(&gateway->channel, &far_end) < 0)
-        return fail_errno("cannot make a channel to it");
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID); /* out of the way of Ctrl-C */
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, far_end, GATEWAY_CHANNEL);
-    posix_spawn_file_actions_addclosefrom_np(&actions, GATEWAY_CHANNEL + 1);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    errno = posix_spawn(&gateway->pid, program, &actions, &attributes, (char *[]){program, NULL},
-                        (char *[]){NULL});
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return errno ? fail_errno("cannot start %s", program) : 0;
-}
 
 /* If it has failed meanwhile, it has said why. */
 static int brief(const struct session *session)
@@ -125,8 +103,9 @@ static int brief(const struct session *session)
                                     (int[]){briefing, gateway->tally}, 2);
 
     for (size_t i = 0; result == 0 && i < gateway->doors.count; i++)
-        result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR},
-                              &gateway->doors.items[i].fd, 1);
+        if (gateway->doors.items[i].fd >= 0) /* else it is the data broker's */
+            result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR},
+                                  &gateway->doors.items[i].fd, 1);
     if ((result < 0 || channel_tell(gateway->channel, GATEWAY_BEGIN, 0) < 0) && errno != EPIPE &&
         errno != ECONNRESET)
         return fail_errno("cannot reach it");
@@ -162,7 +141,8 @@ static int start(struct session *session)
     fd_close(&gateway->knock);
     if (!session->trust.run) /* nothing trusts it, but a later grant may bring a denial to sign */
         authority_make(&session->trust.authority, session->run->id);
-    if (gateway_open_tally(gateway) < 0 || spawn(gateway) < 0 || brief(session) < 0)
+    if (gateway_open_tally(gateway) < 0 ||
+        own_program_start(PROGRAM, &gateway->pid, &gateway->channel) < 0 || brief(session) < 0)
         return lose(session, error_text());
     doors_close(&gateway->doors);
     return 0;
@@ -267,6 +247,7 @@ void gateway_waits(const struct gateway *gateway, struct pollfd waits[GATEWAY_WA
 {
     waits[0] = (struct pollfd){gateway->channel >= 0 ? gateway->channel : gateway->knock, POLLIN};
     waits[1] = (struct pollfd){gateway->awaits_sockets ? -1 : gateway->publisher.poller, POLLIN};
+    waits[2] = data_wait(&gateway->data);
 }
 
 int gateway_serve(struct session *session, const struct pollfd waits[GATEWAY_WAITS])
@@ -277,6 +258,8 @@ int gateway_serve(struct session *session, const struct pollfd waits[GATEWAY_WAI
     if (waits[1].revents)
         gateway->awaits_sockets =
             channel_tell(session->container.channel, GUEST_WANT_SOCKETS, 0) == 0;
+    if (waits[2].revents && data_serve(session) < 0)
+        return -1;
     if (!waits[0].revents)
         return 0;
     return gateway->channel >= 0 ? hear(session) : start(session);
@@ -335,6 +318,8 @@ int gateway_send_client(struct session *session, const struct departure *departu
     struct message message = {GATEWAY_CLIENT, (int)socket_address_port(&departure->place)};
     AUTO_FD int client = departure->fd;
 
+    if (session->policy->data.count && data_is_at(&departure->place))
+        return data_send_client(session, client);
     if (!departure->is_for_proxy)
         snprintf(message.text, sizeof message.text, "%s",
                  address_text(socket_address_host(&departure->place)).text);
@@ -361,6 +346,8 @@ int gateway_finish(struct session *session)
     struct gateway *gateway = &session->gateway;
 
     publisher_close(&gateway->publisher);
+    if (data_finish(session) < 0)
+        return -1;
     if (poll(&(struct pollfd){gateway->knock, POLLIN}, 1, 0) > 0 && start(session) < 0)
         return -1;
     shutdown(gateway->channel, SHUT_WR);
@@ -374,6 +361,7 @@ int gateway_finish(struct session *session)
 void gateway_close(struct gateway *gateway)
 {
     stop(gateway);
+    data_close(&gateway->data);
     denials_free(&gateway->denials);
     fd_close(&gateway->tally);
 }

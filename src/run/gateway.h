@@ -9,6 +9,7 @@
 #include "box/doors.h"
 #include "gateway/tally.h"
 #include "policy/policy.h"
+#include "run/data.h"
 #include "run/publish.h"
 
 #include <poll.h>
@@ -19,6 +20,7 @@ struct session;
 struct gateway {
     struct doors doors;
     struct publisher publisher;
+    struct data_broker data;
     int knock;   /* readable once the box has tried a door; -1 after that */
     int channel; /* -1 but while the gateway runs */
     pid_t pid;
@@ -31,12 +33,13 @@ struct gateway {
     int tally;         /* the run's struct run_tally, or -1 until there is a need */
 };
 
-#define GATEWAY_CLOSED                                                         \
-    {                                                                          \
-        .publisher = PUBLISHER_CLOSED, .knock = -1, .channel = -1, .tally = -1 \
+#define GATEWAY_CLOSED                                                                         \
+    {                                                                                          \
+        .publisher = PUBLISHER_CLOSED, .data = DATA_BROKER_CLOSED, .knock = -1, .channel = -1, \
+        .tally = -1                                                                            \
     }
 
-enum { GATEWAY_WAITS = 2 };
+enum { GATEWAY_WAITS = 3 };
 
 /* {value, by, soft}, as for the other limits. */
 json_t *gateway_upload_bound(const struct policy *policy);

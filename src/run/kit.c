@@ -24,15 +24,25 @@ static int check_shared(const struct session *session, const struct credentials_
     return 0;
 }
 
+static int read_databases(const struct session *session, struct credentials_held *held,
+                          const struct policy *box)
+{
+    return databases_read(&held->databases, box, session->policy, session->request->workspace);
+}
+
 int kits_read_secrets(struct session *session)
 {
     const struct tools *tools = &session->policy->tools;
 
+    if (read_databases(session, &session->credentials, session->policy) < 0)
+        return -1;
     session->kits = (struct kits){xalloc(tools->count * sizeof(struct kit)), tools->count};
     for (size_t i = 0; i < tools->count; i++)
         session->kits.items[i].tool = &tools->items[i];
     KITS_FOREACH (kit, &session->kits)
-        if (kit->tool->found && credentials_read(&kit->credentials, kit->tool->sandbox) < 0)
+        if (kit->tool->found &&
+            (credentials_read(&kit->credentials, kit->tool->sandbox) < 0 ||
+             read_databases(session, &kit->credentials, kit->tool->sandbox) < 0))
             return fail_context("tool '%s'", kit->tool->name);
     KITS_FOREACH (kit, &session->kits)
         if (check_shared(session, &kit->credentials) < 0)

@@ -28,7 +28,8 @@ struct kits {
     for (struct kit * (item) = (list)->items; (item) && (item) < (list)->items + (list)->count; \
          (item)++)
 
-/* Reads the tools' secrets. Fails if any box would be handed the value of another's. */
+/* Reads the tools' secrets, and every box's databases. Fails if any box would be handed the value
+ * of another's. */
 int kits_read_secrets(struct session *session);
 
 /* Once the run has its folder and its user. */

@@ -6,6 +6,8 @@ core_sources += files(
   # oversight
   'approvals.c', 'approver.c', 'control.c', 'desk.c', 'screenshot.c', 'oversight.c', 'prompt.c', 'widen.c',
   'widen_network.c', 'widen_path.c',
+  # data
+  'data.c', 'databases.c',
   # the network
   'briefing.c', 'credentials.c', 'gateway.c', 'keystore.c', 'publish.c', 'source.c', 'trust.c',
 )

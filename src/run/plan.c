@@ -312,6 +312,15 @@ static int plan_wall(struct session *session)
     return failed ? fail_context("boundary %s", boundary_name(plan.policy->boundary)) : 0;
 }
 
+static void bar_later_grants(const struct session *session)
+{
+    struct policy *agent = policy_of_box(session->policy, 0);
+
+    databases_bar_grants(&session->credentials.databases, agent);
+    KITS_FOREACH (kit, &session->kits)
+        databases_bar_grants(&kit->credentials.databases, agent);
+}
+
 int plan_box(struct session *session)
 {
     /* What can be refused cheaply comes before the copy, which may take long. */
@@ -323,6 +332,7 @@ int plan_box(struct session *session)
         return -1;
     session->directory = choose_directory(session);
     find_sockets(session);
+    bar_later_grants(session);
     return plan_wall(session);
 }
 

@@ -129,7 +129,8 @@ static int read_raw(const struct secret_source *source, char **raw, size_t *leng
     return 0;
 }
 
-int source_read(const struct secret_source *source, char **value)
+/* With no blanks around it. It may hold a NUL. */
+static int read_trimmed(const struct secret_source *source, char **value, size_t *size)
 {
     AUTO_FREE char *raw = NULL;
     size_t length;
@@ -143,15 +144,41 @@ int source_read(const struct secret_source *source, char **value)
         end--;
     if (end == start)
         return fail_absent("its source is empty");
+    *size = (size_t)(end - start);
+    *value = memcpy(xalloc(*size + 1), start, *size);
+    return 0;
+}
+
+int source_read(const struct secret_source *source, char **value)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+
+    if (read_trimmed(source, &text, &length) < 0)
+        return -1;
     errno = EINVAL;
-    for (const char *c = start; c < end; c++)
-        if (!isprint((unsigned char)*c))
+    for (size_t i = 0; i < length; i++)
+        if (!isprint((unsigned char)text[i]))
             return fail(
                 "its value is not one line of ASCII, so no header can hold it; give only the "
                 "token, and save a file as UTF-8");
-    if (end - start < SECRET_BYTES_LEAST || end - start > SECRET_BYTES_MAX)
+    if (length < SECRET_BYTES_LEAST || length > SECRET_BYTES_MAX)
         return fail("its value must have from %d to %d bytes, to be told apart in replies",
                     SECRET_BYTES_LEAST, SECRET_BYTES_MAX);
-    *value = xstrndup(start, (size_t)(end - start));
+    *value = take(&text);
+    return 0;
+}
+
+int source_read_line(const struct secret_source *source, char **value)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+
+    if (read_trimmed(source, &text, &length) < 0)
+        return -1;
+    errno = EINVAL;
+    if (strcspn(text, "\r\n") != length)
+        return fail("its value is not one line of text");
+    *value = take(&text);
     return 0;
 }

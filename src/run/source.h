@@ -6,6 +6,7 @@
 
 /* One line of printable ASCII. No error quotes it; errno is ENODATA if the source has none. */
 int source_read(const struct secret_source *source, char **value);
+int source_read_line(const struct secret_source *source, char **value); /* of any characters */
 
 /* Runs a command with no terminal, as the leader of a session. Returns its process, or -1. */
 pid_t source_start_apart(const struct secret_source *source, int input, int output);

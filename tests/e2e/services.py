@@ -127,19 +127,20 @@ class Repository:
         return (folder / "user").read_text(), (folder / "host.pub").read_text(), log
 
 
-def postgresql(internet, name, password):
-    """Starts a database for the user ada, with TLS on offer. Returns the path of its log."""
+def postgresql(internet, name, password, sockets=""):
+    """Starts a database for the user ada, with TLS on offer and perhaps a socket in the folder
+    `sockets`. Returns the path of its log."""
     found = glob.glob("/usr/lib/postgresql/*/bin/postgres") or pytest.skip("no PostgreSQL")
     server = Path(max(found))
     certificate, key = internet.certificate(name)
     as_server(internet, f"""
         echo {password} > password
         {server.parent}/initdb --no-sync -U ada --pwfile password -A scram-sha-256 data
-        echo 'host all all all scram-sha-256' > data/pg_hba.conf
+        printf '%s scram-sha-256\\n' 'host all all all' 'local all all' > data/pg_hba.conf
         install -m 600 {certificate} data/server.crt; install -m 600 {key} data/server.key
         """, account(internet, "postgres"))
     internet.name(name)
-    log = internet.daemon(server, "-D", "data", "-h", internet.PUBLIC, "-k", "", "-F", "--ssl=on",
-                          "--log_connections=on", port=5432, stop=signal.SIGINT)
+    log = internet.daemon(server, "-D", "data", "-h", internet.PUBLIC, "-k", sockets, "-F",
+                          "--ssl=on", "--log_connections=on", port=5432, stop=signal.SIGINT)
     wait_for(lambda: "ready to accept" in log.read_text())
     return log

@@ -89,11 +89,23 @@ static void describe_files(const struct scene *scene, struct strv *said)
         strv_add(said, "Changes nothing on the host.");
 }
 
+static void describe_data(const struct scene *scene, struct strv *said)
+{
+    DATABASES_FOREACH (database, &scene->box->data) {
+        AUTO_FREE char *rest =
+            xformat(" of the database '%s', %ju rows at a time, through the broker.",
+                    database->name, (uintmax_t)database->max_rows);
+
+        say_list(said, "Reads ", &database->views, rest);
+    }
+}
+
 static void describe_authority(const struct scene *scene, struct strv *said)
 {
     AUTO_STRV struct strv secrets = {0}, callees = {0};
 
     describe_files(scene, said);
+    describe_data(scene, said);
     say_list(said, "Holds your ", &scene->box->env_pass, ".");
     SECRETS_FOREACH (secret, &scene->box->secrets)
         strv_take(&secrets, xformat("'%s'", secret->name));

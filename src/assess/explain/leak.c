@@ -5,7 +5,7 @@
 const struct leak_kind *leak_kind_after(const struct leak_kind *kind)
 {
     static const struct leak_kind *const tables[] = {host_leaks, network_leaks, credential_leaks,
-                                                     other_findings};
+                                                     data_leaks, other_findings};
     bool is_next = !kind;
 
     for (size_t i = 0; i < COUNT(tables); i++)

@@ -48,7 +48,8 @@ struct leak_kind {
 };
 
 /* Each ends in one with no id. */
-extern const struct leak_kind host_leaks[], network_leaks[], credential_leaks[], other_findings[];
+extern const struct leak_kind host_leaks[], network_leaks[], credential_leaks[], data_leaks[],
+    other_findings[];
 
 /* The kind after this one in those tables; the first for NULL, and NULL after the last. */
 const struct leak_kind *leak_kind_after(const struct leak_kind *kind);

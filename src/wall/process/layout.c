@@ -73,13 +73,14 @@ static void move_variables(const struct steward *steward, const struct wall_plan
     }
 }
 
-static void add_variables(const struct steward *steward, struct strv *env)
+static void add_variables(const struct steward *steward, bool has_data, struct strv *env)
 {
     static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     AUTO_FREE char *scratch = path_join(steward->folder, "tmp"),
                    *git = path_join(steward->folder, "root/etc/gitconfig");
     AUTO_FREE char *proxy = xformat("http://" PROXY_ADDRESS ":%d", PROXY_PORT);
-    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,::1,%s", inet_ntoa(steward->loopback));
+    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,::1,%s%s", inet_ntoa(steward->loopback),
+                                     has_data ? "," DATA_ADDRESS : "");
 
     strv_set(env, "TMPDIR", scratch);
     strv_set(env, "XDG_RUNTIME_DIR", scratch);
@@ -108,6 +109,6 @@ int layout_make(struct steward *steward, const struct wall_plan *plan)
             return fail_errno("cannot make the box's %s", node->path);
     steward->directory = real_place(steward, plan, plan->directory, run_folder);
     move_variables(steward, plan, run_folder);
-    add_variables(steward, plan->env);
+    add_variables(steward, plan->policy->data.count, plan->env);
     return 0;
 }

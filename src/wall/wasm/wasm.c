@@ -34,6 +34,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->image, "filesystem.image", "a module has no system folders"},
         {policy->etc.count, "filesystem.etc", "a module has no system folders"},
         {policy->publish.count, "network.publish", "a WASI module cannot listen"},
+        {policy->data.count, "data", "a WASI module cannot connect to the data broker"},
     };
 
     for (size_t i = 0; i < COUNT(refusals); i++)

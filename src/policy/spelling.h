@@ -1,0 +1,7 @@
+/* How far a name that was typed is from one that is known, for "did you mean". */
+#pragma once
+
+#include <stddef.h>
+
+/* The number of slips, blind to case; or SIZE_MAX if the two do not resemble each other. */
+size_t spelling_slips(const char *typed, const char *known);
