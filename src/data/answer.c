@@ -117,13 +117,12 @@ static json_t *send_rows(const struct source *source, const char *view,
     bool failed = source->engine->run(&statement, &rows) < 0 || rows_end(&rows) < 0 ||
                   (write_all(body, rows.out.data, rows.out.end) < 0 &&
                    refuse(FAULT_FAILED, "the broker cannot hold the result"));
+    uint64_t next = query.offset + rows.count;
     buffer_free(&rows.out);
-    return failed
-               ? NULL
-               : json_pack("{si sb sI ss* so*}", "status", STATUS_OK, "csv", query.as_csv, "rows",
-                           (json_int_t)rows.count, "truncated", rows.cut_by, "next_offset",
-                           rows.has_more ? json_integer((json_int_t)(query.offset + rows.count))
-                                         : NULL);
+    return failed ? NULL
+                  : json_pack("{si sb sI ss* so*}", "status", STATUS_OK, "csv", query.as_csv,
+                              "rows", (json_int_t)rows.count, "truncated", rows.cut_by,
+                              "next_offset", rows.has_more ? json_integer((json_int_t)next) : NULL);
 }
 
 static json_t *consult(const struct source *source, const struct target *target, int body)
