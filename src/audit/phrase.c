@@ -209,16 +209,17 @@ static void add_kept(struct strv *phrases, const json_t *event)
 
 static void phrase_action(struct strv *phrases, const json_t *event)
 {
-    add(phrases, "%s %s via %s", json_word(event, "id"), json_word(event, "action"),
-        json_word(event, "via"));
+    if (holds(event, "unfinished"))
+        add(phrases, "%s was left unfinished", json_word(event, "id"));
+    else
+        add(phrases, "%s %s via %s", json_word(event, "id"), json_word(event, "action"),
+            json_word(event, "via"));
     add_names(phrases, "", json_object_get(event, "argv"));
     add_names(phrases, "", json_object_get(event, "path"));
     add_names(phrases, "", json_object_get(event, "url"));
     add_member(phrases, "exit status ", event, "status", "");
     add_member(phrases, "signal ", event, "signal", "");
     add_member(phrases, "error: ", event, "error", "");
-    if (holds(event, "unfinished"))
-        strv_add(phrases, "its client never told of its end");
     add_kept(phrases, event);
 }
 
