@@ -83,7 +83,7 @@ def serve(bench: Bench) -> None:
     same, least = bench.bubblewrap(True), bench.bubblewrap(False)
     name = bench.output([bench.motte, "start", "-q"]).strip()
     try:
-        call, *peers = bench.race([[bench.motte, "exec", name, "--", "/bin/true"], same, least], 200)
+        call, *peers = bench.race([[bench.motte, "exec", name, "/bin/true"], same, least], 200)
     finally:
         bench.output([bench.motte, "stop", "-q", name])
     row("exec in a long-lived box", call, "bubblewrap, same mounts", peers[0], 0.7)

@@ -77,8 +77,7 @@ static const struct blueprint *find_template(struct peer *peer)
     const char *name = json_word(peer->request.message, "templateID");
     AUTO_STRV struct strv names = {0};
 
-    TEMPLATES_FOREACH(template, peer->request.tenant)
-    {
+    TEMPLATES_FOREACH (template, peer->request.tenant) {
         if (text_is(template->name, *name ? name : BASE_TEMPLATE))
             return template;
         strv_add(&names, template->name);
@@ -177,9 +176,10 @@ static int await_start(struct peer *peer)
     return reply_with_token(peer, CREATED);
 }
 
+/* It ends once it is ready, since only then is its run known to the janitor. */
 static void abandon(struct peer *peer)
 {
-    sandbox_end(peer->request.sandbox);
+    sandbox_set_timeout(peer->request.sandbox, 0);
 }
 
 static int create(struct peer *peer, bool is_explicit)

@@ -10,7 +10,12 @@
 #include <signal.h>
 #include <sys/param.h>
 
-enum { INPUT_BACKLOG = 256 << 10, ARGUMENT_MAX = 128 << 10, COMMAND_MAX = 512 << 10 };
+enum {
+    INPUT_BACKLOG = 256 << 10,
+    ARGUMENT_MAX = 128 << 10,
+    COMMAND_MAX = 512 << 10,
+    ARGUMENTS_MAX = 4096
+};
 
 static int read_size(const json_t *message, struct winsize *size)
 {
@@ -31,6 +36,8 @@ static int check_command(const json_t *message)
 
     if (!*json_word(config, "cmd") || (arguments && !json_is_array(arguments)))
         return fail("process needs a cmd, and its args are a list");
+    if (json_array_size(arguments) > ARGUMENTS_MAX)
+        return fail("a command has at most %d args", ARGUMENTS_MAX);
     if (json_dumpb(message, NULL, 0, JSON_COMPACT) > COMMAND_MAX)
         return fail("a command and its variables take at most %s; write a file, and run that",
                     text_size(COMMAND_MAX).text);
@@ -63,12 +70,12 @@ static struct process *select_process(struct peer *peer)
     json_int_t pid = json_integer_value(json_object_get(selector, "pid"));
     struct process *process;
 
-    LIST_FOREACH(process, &peer->request.sandbox->processes, in_sandbox)
-    if (process_is_running(process) &&
-        (*tag ? text_is(tag, json_word(process->request, "tag")) : process->pid == pid)) {
-        loop_wake(&process->task);
-        return process;
-    }
+    LIST_FOREACH (process, &peer->request.sandbox->processes, in_sandbox)
+        if (process_is_running(process) &&
+            (*tag ? text_is(tag, json_word(process->listing, "tag")) : process->pid == pid)) {
+            loop_wake(&process->task);
+            return process;
+        }
     (void)refuse(peer, NOT_FOUND, "no such command is running");
     return NULL;
 }
@@ -88,12 +95,9 @@ int commands_list(struct peer *peer)
     json_t *list = json_array();
     struct process *process;
 
-    LIST_FOREACH(process, &peer->request.sandbox->processes, in_sandbox)
-    if (process_is_running(process))
-        json_array_insert_new(list, 0,
-                              json_pack("{si sO sO*}", "pid", process->pid, "config",
-                                        json_object_get(process->request, "process"), "tag",
-                                        json_object_get(process->request, "tag")));
+    LIST_FOREACH (process, &peer->request.sandbox->processes, in_sandbox)
+        if (process_is_running(process))
+            json_array_insert(list, 0, process->listing);
     return reply_json(peer, OK, json_pack("{so}", "processes", list));
 }
 
@@ -132,7 +136,6 @@ int commands_send_input(struct peer *peer)
     request->body.end += length;
     request->process = select_process(peer);
     request->step = add_input;
-    json_object_clear(request->message); /* only buffers count toward the server's bound */
     return request->process ? 0 : -1;
 }
 

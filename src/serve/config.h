@@ -17,7 +17,7 @@ struct blueprint { /* a template */
     char *workspace; /* or NULL */
     bool emulate;
     /* What template_settle has found in its policy. */
-    bool has_client_home;
+    bool has_client_home, has_profile;
     double wall_clock_s, cpu;
     uint64_t memory_mb, disk_mb;
 };

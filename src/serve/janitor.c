@@ -51,9 +51,9 @@ static struct shelf *shelf_of(const struct run *run)
     json_auto_t *mark = NULL;
 
     if (json_read_at(run->fd, MARK, MARK_FORMAT, &mark) == 0)
-        TENANTS_FOREACH(tenant, &server.config)
-    if (text_is(tenant->name, json_word(mark, "tenant")))
-        return &shelves[tenant - server.config.tenants];
+        TENANTS_FOREACH (tenant, &server.config)
+            if (text_is(tenant->name, json_word(mark, "tenant")))
+                return &shelves[tenant - server.config.tenants];
     return NULL;
 }
 
@@ -146,8 +146,8 @@ void janitor_main(int pipe)
         if (time(NULL) != last_round)
             adopt_unfinished();
         last_round = time(NULL);
-        TENANTS_FOREACH(tenant, &server.config)
-        trim(tenant, &shelves[tenant - server.config.tenants]);
+        TENANTS_FOREACH (tenant, &server.config)
+            trim(tenant, &shelves[tenant - server.config.tenants]);
         if (poll(&(struct pollfd){pipe, POLLIN}, 1, ROUND_MS) < 1)
             continue;
         if (read(pipe, id, RUN_ID_LENGTH) != RUN_ID_LENGTH)

@@ -1,6 +1,6 @@
 /*
  * The process that holds each tenant's records to its retention, oldest first, so that the front
- * never waits for a disk. It knows a server's runs by served.json in their folders, and so takes
+ * never waits for a removal. It knows a server's runs by served.json in their folders, and so takes
  * over those of an earlier server, and touches no other.
  */
 #pragma once

@@ -4,6 +4,7 @@
 #include "base/channel.h"
 #include "base/error.h"
 #include "base/fs.h"
+#include "gateway/buffer.h"
 #include "policy/narrow.h"
 #include "serve/server.h"
 #include "serve/template.h"
@@ -97,6 +98,21 @@ static int spawn(char *const argv[], const int fds[], int supplement)
     return reason ? fail_errno("cannot start %s", argv[0]) : 0;
 }
 
+/* JSON is YAML, but that it leaves DEL as it is. */
+static int policy_file(json_t *policy)
+{
+    json_auto_t *taken = policy;
+    AUTO_FREE char *json = allocated(json_dumps(taken, JSON_ENSURE_ASCII));
+    AUTO_BUFFER struct buffer yaml = {0};
+
+    for (char *rest = json; rest;) {
+        const char *part = strsep(&rest, "\x7f");
+
+        buffer_add_text(&yaml, part, rest ? "\\u007f" : "");
+    }
+    return memory_file(yaml.data, buffer_length(&yaml));
+}
+
 /* The policy is checked each time, because its files may have been edited since. */
 static int launch_box(const struct launch *launch, const int fds[])
 {
@@ -110,10 +126,8 @@ static int launch_box(const struct launch *launch, const int fds[])
         return -1;
     }
 
-    json_auto_t *more = template_supplement(&server.config, launch->template,
-                                            json_object_get(launch->wishes, "variables"));
-    AUTO_FREE char *text = allocated(json_dumps(more, JSON_ENSURE_ASCII));
-    AUTO_FD int supplement = memory_file(text, strlen(text));
+    AUTO_FD int supplement = policy_file(template_supplement(
+        &server.config, launch->template, json_object_get(launch->wishes, "variables")));
     if (supplement < 0)
         return fail_errno("cannot pass the policy on");
     list_arguments(launch, &argv);

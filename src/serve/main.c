@@ -71,10 +71,10 @@ static int configure(char **words, struct config *config)
         return -1;
     if (config_settle_keys(config) < 0)
         return -1;
-    TENANTS_FOREACH(tenant, config)
-    TEMPLATES_FOREACH(template, tenant)
-    if (template_settle(config, template) < 0)
-        return fail_context("template %s of tenant %s", template->name, tenant->name);
+    TENANTS_FOREACH (tenant, config)
+        TEMPLATES_FOREACH (template, tenant)
+            if (template_settle(config, template) < 0)
+                return fail_context("template %s of tenant %s", template->name, tenant->name);
     return 0;
 }
 

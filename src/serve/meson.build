@@ -1,5 +1,5 @@
 # The tests have the gateway's loop, buffers and HTTP reader already.
-serve_unit_sources = files('config.c', 'form.c', 'narrowing.c', 'query.c')
+serve_unit_sources = files('config.c', 'config_keys.c', 'form.c', 'narrowing.c', 'query.c')
 
 more_helpers += {'motte-serve': {
   'sources': serve_unit_sources + files(

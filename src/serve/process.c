@@ -70,8 +70,7 @@ static void pass_output(struct process *process, const struct news *news)
         give_up(process, BROKEN);
         return;
     }
-    FOLLOWERS_FOREACH(peer, process)
-    {
+    FOLLOWERS_FOREACH (peer, process) {
         if (!event.data) {
             buffer_add_text(&event, "{\"event\":{\"data\":{\"",
                             process->call.order.has_terminal ? "pty" : name, "\":\"");
@@ -84,14 +83,15 @@ static void pass_output(struct process *process, const struct news *news)
 
 static void hear(struct process *process, const struct news *news)
 {
-    const json_t *config = json_object_get(process->request, "process");
+    const json_t *config = json_object_get(process->listing, "config");
 
     switch (news->kind) {
     case NEWS_STARTED:
         process->pid = news->value;
+        json_object_set_new(process->listing, "pid", json_integer(process->pid));
         metrics.commands++;
-        FOLLOWERS_FOREACH(peer, process)
-        tell_start(process, peer);
+        FOLLOWERS_FOREACH (peer, process)
+            tell_start(process, peer);
         break;
     case NEWS_OUTPUT:
         pass_output(process, news);
@@ -112,9 +112,9 @@ static void hear(struct process *process, const struct news *news)
 
 static bool is_held_up(const struct process *process)
 {
-    FOLLOWERS_FOREACH(peer, process)
-    if (peer_is_behind(peer))
-        return process->call.sandbox->phase == SANDBOX_READY;
+    FOLLOWERS_FOREACH (peer, process)
+        if (peer_is_behind(peer))
+            return process->call.sandbox->phase == SANDBOX_READY;
     return false;
 }
 
@@ -126,9 +126,9 @@ static void feed(struct process *process)
     if (input.length) {
         buffer_take(&process->input, client_write(&process->call.client, input.data, input.length));
         buffer_rest(&process->input);
-        LIST_FOREACH(peer, &process->call.sandbox->peers, in_sandbox)
-        if (peer->request.process == process && buffer_length(&process->input) < input.length)
-            loop_wake(&peer->task);
+        LIST_FOREACH (peer, &process->call.sandbox->peers, in_sandbox)
+            if (peer->request.process == process && buffer_length(&process->input) < input.length)
+                loop_wake(&peer->task);
     }
     if (process->input_ends && !buffer_length(&process->input) && !process->call.client.input_ended)
         client_end_input(&process->call.client);
@@ -139,8 +139,7 @@ static void finish(struct process *process)
     struct sandbox *sandbox = process->call.sandbox;
     struct peer *peer;
 
-    FOLLOWERS_FOREACH(follower, process)
-    {
+    FOLLOWERS_FOREACH (follower, process) {
         if (process->end) {
             reply_message(follower, json_incref(process->end));
             reply_end(follower);
@@ -149,17 +148,17 @@ static void finish(struct process *process)
             reply_error(follower);
         }
     }
-    LIST_FOREACH(peer, &sandbox->peers, in_sandbox)
-    if (peer->request.process == process) {
-        peer->request.process = NULL;
-        loop_wake(&peer->task);
-    }
+    LIST_FOREACH (peer, &sandbox->peers, in_sandbox)
+        if (peer->request.process == process) {
+            peer->request.process = NULL;
+            loop_wake(&peer->task);
+        }
     LIST_REMOVE(process, in_sandbox);
     loop_wake(&sandbox->task);
     loop_remove(&process->task);
     call_close(&process->call);
     buffer_free(&process->input);
-    json_decref(process->request);
+    json_decref(process->listing);
     json_decref(process->end);
     free(process->error);
     free(process);
@@ -229,6 +228,16 @@ static int announce(struct call *call)
     return call_announce(call, json_incref(fields));
 }
 
+static json_t *listing_of(const json_t *request)
+{
+    const json_t *config = json_object_get(request, "process");
+
+    return json_pack("{s{ss sO* sO* ss*} ss*}", "config", "cmd", json_word(config, "cmd"), "args",
+                     json_object_get(config, "args"), "envs", json_object_get(config, "envs"),
+                     "cwd", json_string_value(json_object_get(config, "cwd")), "tag",
+                     json_string_value(json_object_get(request, "tag")));
+}
+
 int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms)
 {
     json_t *request = peer->request.message;
@@ -244,7 +253,7 @@ int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms)
         call_close(call);
         return refuse_as(peer, BROKEN);
     }
-    process->request = json_incref(request);
+    process->listing = listing_of(request);
     process->input_ends =
         !call->order.has_terminal && json_is_false(json_object_get(request, "stdin"));
     LIST_INSERT_HEAD(&call->sandbox->processes, process, in_sandbox);

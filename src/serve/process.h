@@ -10,7 +10,7 @@ struct process {
     struct task task;
     struct call call;
     int pid;         /* 0 until it has started */
-    json_t *request; /* the one that started it */
+    json_t *listing; /* its config and tag, as List shows them */
     struct buffer input;
     bool input_ends; /* once that is written */
     /* How it ended: one of these is set. */

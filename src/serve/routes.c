@@ -256,7 +256,12 @@ int routes_handle(struct peer *peer)
     /* It may have ended while the body came. */
     if (request->sandbox && request->sandbox->phase != SANDBOX_READY)
         return refuse(peer, request->route->need == KEY ? NOT_FOUND : BOX_GONE, BOX_HAS_ENDED);
-    return parse_message(request) < 0 ? -1 : request->route->handle(peer);
+    if (parse_message(request) < 0 || request->route->handle(peer) < 0)
+        return -1;
+    /* A stream may last for hours, and only buffers count toward the server's bound. */
+    if (request->route->need == TOKEN)
+        json_decref(take(&request->message));
+    return 0;
 }
 
 void routes_resume(struct peer *peer)

@@ -30,10 +30,10 @@ static void enter(struct sandbox *sandbox, int phase)
     struct peer *peer;
 
     sandbox->phase = phase;
-    LIST_FOREACH(peer, &sandbox->peers, in_sandbox)
-    loop_wake(&peer->task);
-    LIST_FOREACH(process, &sandbox->processes, in_sandbox)
-    loop_wake(&process->task);
+    LIST_FOREACH (peer, &sandbox->peers, in_sandbox)
+        loop_wake(&peer->task);
+    LIST_FOREACH (process, &sandbox->processes, in_sandbox)
+        loop_wake(&process->task);
     task_allow(&sandbox->task, 0);
     loop_wake(&sandbox->task);
 }
@@ -85,13 +85,19 @@ static void order(struct sandbox *sandbox)
 static void take_description(struct sandbox *sandbox, struct span line)
 {
     json_auto_t *box = json_loadb(line.data, line.length, 0, NULL);
+    bool is_first = sandbox->run.fd < 0;
 
+    if (!is_first) /* the operator has reset it */
+        janitor_hand_over(sandbox->run.id);
+    run_close(&sandbox->run);
     if (run_open(&server.state, json_word(box, "run"), &sandbox->run) < 0) {
         say_problem("sandbox %s: %s", sandbox->id, error_text());
         sandbox_end(sandbox);
         return;
     }
     janitor_mark(sandbox->tenant, sandbox->run.fd);
+    if (!is_first)
+        return;
     metrics.boxes_started++;
     metrics.start_ns += (uint64_t)(loop_now() - sandbox->began);
     if (sandbox->phase == SANDBOX_STARTING)
@@ -105,7 +111,7 @@ static void read_lines(struct sandbox *sandbox)
 
     for (char *at = said.data, *end;
          (end = memchr(at, '\n', (size_t)(said.data + said.length - at))); at = end + 1) {
-        if (*at == '{' && sandbox->run.fd < 0)
+        if (*at == '{')
             take_description(sandbox, (struct span){at, (size_t)(end - at)});
         else if (sandbox->run.fd >= 0)
             say_problem("sandbox %s: %.*s", sandbox->id, (int)(end - at), at);

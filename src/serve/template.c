@@ -2,9 +2,25 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/path.h"
 #include "wall/wall.h"
 
 #include <sys/stat.h>
+
+/* Clients run each command in a login shell, and /etc/profile would replace the box's PATH. */
+#define PROFILE_NAME "profile.d/motte.sh"
+static const char profile[] =
+    "[ -z \"${BASH:-}\" ] || while IFS= read -rd '' motte; do\n"
+    "    case $motte in PATH=*) PATH=${motte#*=}:$HOME/.local/bin ;; esac\n"
+    "done </proc/$$/environ\n"
+    "unset motte\n";
+
+static bool can_have_profile(const struct policy *policy)
+{
+    return policy->boundary != BOUNDARY_PROCESS && !policy->image &&
+           !path_within_any("/etc/" PROFILE_NAME, &policy->read) &&
+           !path_within_any("/etc/" PROFILE_NAME, &policy->write);
+}
 
 /* What one box could leave for another tenant's to find, or hold against it. */
 static const char *shared_part(const struct policy *box)
@@ -65,6 +81,7 @@ int template_settle(const struct config *config, struct blueprint *template)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && policy.boundary != BOUNDARY_PROCESS;
+    template->has_profile = can_have_profile(&policy);
     template->wall_clock_s = policy.limits.wall_clock_s;
     template->cpu = policy.limits.cpu;
     template->memory_mb = policy.limits.memory_mb;
@@ -90,7 +107,8 @@ json_t *template_supplement(const struct config *config, const struct blueprint 
 
         json_object_set(set, harmless, value);
     }
-    return json_pack("{s{s{so so} s{so}}}", "sandbox", "filesystem", "hide",
+    return json_pack("{s{s{s{ss*} so so} s{so}}}", "sandbox", "filesystem", "etc", PROFILE_NAME,
+                     template->has_profile ? profile : NULL, "hide",
                      json_bytes_list(hiding.hide.items), "writable",
                      template->has_client_home ? json_pack("[s]", CLIENT_HOME) : json_array(),
                      "env", "set", set);

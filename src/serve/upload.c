@@ -9,6 +9,7 @@
 #include "serve/form.h"
 #include "serve/handlers.h"
 #include "serve/reply.h"
+#include "serve/server.h"
 
 #include <zlib.h>
 
@@ -23,7 +24,8 @@ struct upload {
     struct buffer body; /* not yet taken apart */
     struct span piece;  /* of that, not yet taken by the box */
     bool file_ends;
-    json_t *written;
+    size_t file_count;
+    struct buffer written; /* the answer so far */
 };
 
 static void drop_upload(struct peer *peer)
@@ -35,7 +37,7 @@ static void drop_upload(struct peer *peer)
     if (upload->is_zipped)
         inflateEnd(&upload->zipped);
     buffer_free(&upload->body);
-    json_decref(upload->written);
+    buffer_free(&upload->written);
     free(upload->path);
     free(upload);
 }
@@ -43,12 +45,15 @@ static void drop_upload(struct peer *peer)
 static int note_written(struct errand *errand, const struct entry *entry)
 {
     struct upload *upload = (struct upload *)errand;
+    json_auto_t *file = json_pack("{so ss so}", "name", json_bytes(path_name(entry->path)), "type",
+                                  "file", "path", json_bytes(entry->path));
+    AUTO_FREE char *text = allocated(json_dumps(file, JSON_COMPACT));
 
-    if (json_array_size(upload->written) >= FILES_MAX)
-        return refuse(errand->peer, TOO_LARGE, "one request writes at most %d files", FILES_MAX);
-    return json_array_append_new(upload->written,
-                                 json_pack("{so ss so}", "name", json_bytes(path_name(entry->path)),
-                                           "type", "file", "path", json_bytes(entry->path)));
+    if (upload->file_count == FILES_MAX || buffers_held() > BUFFERED_MAX)
+        return refuse(errand->peer, TOO_LARGE, "write fewer files in one request; %d at most",
+                      FILES_MAX);
+    buffer_add_text(&upload->written, upload->file_count++ ? "," : "", text);
+    return 0;
 }
 
 /* The bytes that zlib has not used stay where they are, since no more are read until it has. */
@@ -110,7 +115,7 @@ static int read_form(struct upload *upload, struct peer *peer)
 
     switch (form_next(&upload->form, &upload->body, &piece)) {
     case FORM_PART:
-        if (upload->path && json_array_size(upload->written))
+        if (upload->path && upload->file_count)
             return fail("the query has one path, and the form has several files");
         return begin_file(upload, upload->path ?: upload->form.filename);
     case FORM_DATA:
@@ -183,8 +188,10 @@ static int upload_on(struct peer *peer)
     for (int i = 0; i < STEPS_A_TURN; i++) {
         int progress = advance(upload, peer);
 
-        if (progress == FINISHED)
-            return reply_json(peer, OK, json_incref(upload->written));
+        if (progress == FINISHED) {
+            buffer_add_text(&upload->written, "]");
+            return reply_bytes(peer, OK, "application/json", buffer_span(&upload->written));
+        }
         if (progress != MOVED)
             return progress < 0 ? -1 : 0;
     }
@@ -200,8 +207,8 @@ int files_upload(struct peer *peer)
 
     *upload = (struct upload){{.peer = peer, .take_entry = note_written},
                               .is_form = strcasestr(type, "multipart/form-data") == type,
-                              .zipped.avail_out = INFLATE_BYTES,
-                              .written = json_array()};
+                              .zipped.avail_out = INFLATE_BYTES};
+    buffer_add_text(&upload->written, "[");
     peer->request.job = upload;
     peer->request.step = upload_on;
     peer->request.drop = drop_upload;

@@ -41,11 +41,12 @@ def test_tenants_cannot_see_or_reach_each_other(user):
     mine, theirs = server.create(templateID="own"), server.create(OTHER_KEY)
     assert server.ask("POST", "/v2/sandboxes", {"templateID": "own"}, OTHER_KEY)[0] == 404
     for key, box in [(KEY, mine), (OTHER_KEY, theirs)]:
-        assert [row["sandboxID"] for row in server.ask("GET", "/v2/sandboxes", key=key)[1]] == [box.id]
+        [listed] = server.ask("GET", "/v2/sandboxes", key=key)[1]
+        assert listed["sandboxID"] == box.id
     stat = ("POST", "/filesystem.Filesystem/Stat", {"path": "/"})
-    for headers, status in [(mine.headers, 200), ({**theirs.headers, "E2b-Sandbox-Id": mine.id}, 401),
-                            ({"E2b-Sandbox-Id": mine.id}, 401)]:
-        assert server.ask(*stat, headers={**headers, "Content-Type": "application/json"})[0] == status
+    for headers, status in [(mine.headers, 200), (theirs.headers, 401), ({}, 401)]:
+        assert server.ask(*stat, headers={**headers, "E2b-Sandbox-Id": mine.id,
+                                          "Content-Type": "application/json"})[0] == status
     metrics = server.open("GET", "/metrics").read().decode()
     assert "motte_boxes 2\n" in metrics and mine.id not in metrics and '"one"' not in metrics
     for method, rest, status in [("GET", "", 200), ("POST", "/connect", 200),
@@ -87,7 +88,8 @@ def test_a_box_has_neither_the_key_nor_the_servers_folder(user):
     key_file = user.write("key", f"\ufeff{KEY}\r\n")
     look = f"cat {user.work}/plain.txt {key_file} 2>/dev/null; printenv E2B_API_KEY"
     assert Server(user, *user.policy(env={"pass": ["E2B_API_KEY"]})).create().run(look) == ""
-    granted = Server(user, "--key-file", key_file, *user.policy(filesystem={"read": ["."]}), key=None)
+    granted = Server(user, "--key-file", key_file, *user.policy(filesystem={"read": ["."]}),
+                     key=None)
     assert granted.create(KEY).run(look) == "plain"
 
 
@@ -130,6 +132,26 @@ def test_old_records_go_and_no_others(user, retention, left):
              {*own, live, *served[3 - left:]})
 
 
+def test_the_operator_can_reset_and_stop_a_sandbox(user):
+    server = Server(user)
+    box = server.create()
+    assert box.run("touch left; ls") == "left\n"
+    user.motte("reset", box.id)
+    assert box.run("ls; echo fresh") == "fresh\n"
+    user.motte("stop", box.id)
+    wait_for(lambda: server.ask("GET", box.path)[0] == 404)
+    assert len(list(user.state.glob("runs/*/served.json"))) == 2
+
+
+def test_a_box_that_nobody_waits_for_ends(user):
+    server = Server(user)
+    with server.dial() as line:
+        line.sendall(f"POST /sandboxes HTTP/1.1\r\nX-API-Key: {KEY}\r\n\r\n".encode(),
+                     socket.MSG_MORE)  # so that it arrives with the hang-up
+    wait_for(lambda: server.metric("motte_boxes_started_total") > server.metric("motte_boxes"))
+    assert len(list(user.state.glob("runs/*/served.json"))) == 1
+
+
 def answer_to(server, request):
     with server.dial() as line:
         line.sendall(request)
@@ -164,10 +186,11 @@ def test_bad_requests_are_refused_and_harm_nobody(user):
         [last] = messages(server.open("POST", "/process.Process/Start", body, stream))
         assert last["error"]["code"] == "invalid_argument"
     form = {"Content-Type": "multipart/form-data; boundary=x"}
-    for query, body, headers in [("path=a", b"--x\r\n\r\n\r\ncut short", form), ("", b"no path", {}),
-                                 ("path=a%00b", b"", {}),
-                                 ("path=a", gzip.compress(b"text")[:-4], {"Content-Encoding": "gzip"})]:
-        assert server.ask("POST", f"/files?{query}", body, headers={**box.headers, **headers})[0] == 400
+    for query, body, more in [
+            ("path=a", b"--x\r\n\r\ncut short", form), ("", b"no path", {}),
+            ("path=a%00b", b"", {}),
+            ("path=a", gzip.compress(b"text")[:-4], {"Content-Encoding": "gzip"})]:
+        assert server.open("POST", f"/files?{query}", body, {**box.headers, **more}).status == 400
     assert box.run("echo fine") == "fine\n"
     assert [line.recv(12) for line in slow] == [b"HTTP/1.1 408", b"HTTP/1.1 408", b""]
 

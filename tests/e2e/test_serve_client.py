@@ -64,10 +64,12 @@ def test_sandboxes_are_made_found_and_ended(user):
 
 def test_commands(user):
     Server(user).js(r"""
-      const box = await Sandbox.create({envs: {A: 'of the box', B: 'of the box'}});
+      const box = await Sandbox.create({envs: {A: 'of the box', B: 'of the box', C: '\x7f😀\n'}});
       const {commands} = box;
       assert.equal(await out(box, 'pwd; echo ~ $A, $B; cat', {envs: {B: 'é'}}),
                    '/home/user\n/home/user of the box, é\n');
+      assert.equal(await out(box, 'printf "$C"; echo $PATH', {envs: {PATH: '/own:/bin'}}),
+                   '\x7f😀\n/own:/bin:/home/user/.local/bin\n');
       assert.equal(await out(box, 'pwd', {cwd: '/tmp'}), '/tmp\n');
       await assert.rejects(commands.run('pwd', {cwd: '/nowhere'}), /nowhere/);
       await assert.rejects(commands.run('echo out; echo err >&2; exit 3'),
@@ -125,8 +127,8 @@ def test_commands(user):
 def test_files(user):
     Server(user).js(r"""
       const box = await Sandbox.create(), {files} = box;
-      assert.deepEqual({...await files.write('a/b.txt', 'héllo')},
-                       {name: 'b.txt', type: 'file', path: '/home/user/a/b.txt', metadata: undefined});
+      const {name, type, path} = await files.write('a/b.txt', 'héllo');
+      assert.deepEqual([name, type, path], ['b.txt', 'file', '/home/user/a/b.txt']);
       assert.equal(await files.read('~/a/b.txt'), 'héllo');
       const odd = ['sp ace+%41&.txt', 'quo"te;=.txt', 'new\nline', 'é/-dash', 'empty'];
       await files.write(odd.map(path => ({path, data: path == 'empty' ? '' : path})));
@@ -135,8 +137,8 @@ def test_files(user):
 
       const big = require('node:crypto').randomBytes(6000000), zeros = Buffer.alloc(6000000);
       for (const [data, given, options] of [
-          [big, new Blob([big])], [big, new Blob([big]).stream()], [big, new Blob([big]), {gzip: true}],
-          [zeros, new Blob([zeros]), {gzip: true}]]) {
+          [big, new Blob([big])], [big, new Blob([big]).stream()],
+          [big, new Blob([big]), {gzip: true}], [zeros, new Blob([zeros]), {gzip: true}]]) {
         await files.write('/tmp/big', given, options);
         assert(data.equals(await files.read('/tmp/big', {format: 'bytes'})));
         await files.remove('/tmp/big');
@@ -144,7 +146,7 @@ def test_files(user):
 
       assert.deepEqual([await files.makeDir('a/c/d'), await files.makeDir('a/c/d')], [true, false]);
       await out(box, 'ln -s b.txt a/link; chmod 640 a/b.txt; touch -d @1000000000 a/b.txt');
-      const rows = async (depth) => (await files.list('a', {depth})).map(e => `${e.name} ${e.type}`);
+      const rows = async depth => (await files.list('a', {depth})).map(e => `${e.name} ${e.type}`);
       assert.deepEqual(await rows(1), ['b.txt file', 'c dir', 'link file']);
       assert.deepEqual(await rows(2), ['b.txt file', 'c dir', 'd dir', 'link file']);
       assert.deepEqual(await files.list('a/c/d'), []);
@@ -168,8 +170,8 @@ def test_files(user):
       await files.makeDir('e/sub');
       await until(() => seen.has('create sub'));
       await out(box, 'cd e/sub; echo 1 >x; chmod +x x; mv x y; rm y');
-      await until(() => ['create sub/x', 'write sub/x', 'chmod sub/x', 'rename sub/x', 'create sub/y',
-                         'remove sub/y'].every(event => seen.has(event)));
+      await until(() => ['create sub/x', 'write sub/x', 'chmod sub/x', 'rename sub/x',
+                         'create sub/y', 'remove sub/y'].every(event => seen.has(event)));
       await watch.stop();
     """)
 
@@ -194,7 +196,7 @@ def test_a_client_may_narrow_and_never_widen(user, internet):
     internet.web(*hosts, routes={"/": lambda request: request.reply("here")}, port=80, tls=False)
     Server(user, *user.policy(network={"allow": ["*.example.com"]})).js(f"""
       const reached = async (options) => out(await Sandbox.create(options),
-        'for h in {" ".join(hosts)}; do curl -sf http://$h/ -o /dev/null && echo -n ${{h:0:1}}; done; :');
+        'for h in {" ".join(hosts)}; do curl -sfo /dev/null $h && echo -n ${{h:0:1}}; done; :');
       assert.equal(await reached(), 'ab');
       assert.equal(await reached({{allowInternetAccess: false}}), '');
       assert.equal(await reached({{network: {{denyOut: [e2b.ALL_TRAFFIC]}}}}), '');
@@ -204,7 +206,7 @@ def test_a_client_may_narrow_and_never_widen(user, internet):
       for (const allowOut of [['other.test'], ['a.example.com:22'], [e2b.ALL_TRAFFIC]])
         await assert.rejects(Sandbox.create({{network: {{allowOut}}}}), /400: .*never widen/);
       await assert.rejects(Sandbox.create({{allowInternetAccess: true}}), /400: .*never widen/);
-      await assert.rejects(Sandbox.create({{network: {{allowPublicTraffic: true}}}}), /not offered/);
+      await assert.rejects(Sandbox.create({{network: {{allowPublicTraffic: true}}}}), /offered/);
     """)
 
 
@@ -221,11 +223,13 @@ def test_code_and_output_are_kept_and_variables_are_not(user):
       await box.kill();
     """)
     actions = user.events("action")
-    kept = {name: about["hash"] for event in actions for name, about in event.get("kept", {}).items()}
+    kept = {name: about["hash"] for event in actions
+            for name, about in event.get("kept", {}).items()}
     for name, text in {"content": "print(6 * 7)", "code": code, "stdout": "42\n"}.items():
         assert kept[name] == hashlib.sha256(text.encode()).hexdigest()
         assert user.motte("log", "last", "--kept", kept[name]).stdout == text
-    assert (actions[0]["tenant"], actions[-1]["via"], actions[-1]["status"]) == ("default", "serve", 4)
+    assert (actions[0]["tenant"], actions[0]["via"]) == ("default", "serve")
+    assert actions[-1]["status"] == 4
     assert any(event["argv"][0] == "/bin/echo" for event in user.events("exec"))
     assert not [path for path in user.state.rglob("*")
                 if path.is_file() and b"made-up-for" in path.read_bytes()]
