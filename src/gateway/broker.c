@@ -13,31 +13,70 @@ enum { VALUES_KEPT = 8, RETRY_MS = 1000 };
 
 static struct brokered *secrets;
 static size_t secret_count;
+static struct strv sessions; /* the oldest first */
 
-#define BROKERED_FOREACH(item) \
-    for (struct brokered * (item) = secrets; (item) && (item) < secrets + secret_count; (item)++)
+struct brokered *broker_after(const struct brokered *secret)
+{
+    size_t next = secret ? (size_t)(secret - secrets) + 1 : 0;
 
-static uint64_t bit_of(const struct brokered *secret)
+    return next < secret_count ? &secrets[next] : NULL;
+}
+
+uint64_t broker_bit(const struct brokered *secret)
 {
     return 1ULL << (secret - secrets);
 }
 
-static void set_value(struct brokered *secret, const char *value)
+const char *broker_value(const struct brokered *secret)
 {
-    struct strv *values = &secret->values;
+    return secret->values.items[secret->values.count - 1];
+}
 
-    if (values->count && text_is(values->items[values->count - 1], value))
-        return;
-    strv_add(values, value);
-    scrub_learn(value);
-    if (values->count <= VALUES_KEPT)
-        return;
-    free(*values->items);
-    memmove(values->items, values->items + 1, values->count-- * sizeof *values->items);
+static void drop_value(struct strv *values, size_t number)
+{
+    free(values->items[number]);
+    memmove(values->items + number, values->items + number + 1,
+            (values->count-- - number) * sizeof *values->items);
+}
+
+static void learn_afresh(void)
+{
     scrub_forget_all();
     BROKERED_FOREACH (each)
         STRV_FOREACH (kept, &each->values)
             scrub_learn(kept);
+    STRV_FOREACH (kept, &sessions)
+        scrub_learn(kept);
+}
+
+static void set_value(struct brokered *secret, const char *value)
+{
+    if (secret->values.count && text_is(broker_value(secret), value))
+        return;
+    strv_add(&secret->values, value);
+    scrub_learn(value);
+    if (secret->values.count <= VALUES_KEPT)
+        return;
+    drop_value(&secret->values, 0);
+    learn_afresh();
+}
+
+/* Some sites set a new session with each reply, so the old ones go several at a time. */
+void broker_cover(const struct strv *live)
+{
+    STRV_FOREACH (value, live)
+        if (!strv_has(&sessions, value)) {
+            strv_add(&sessions, value);
+            scrub_learn(value);
+        }
+    if (sessions.count <= live->count + (size_t)2 * VALUES_KEPT)
+        return;
+    for (size_t i = 0; sessions.count > live->count + VALUES_KEPT;)
+        if (strv_has(live, sessions.items[i]))
+            i++;
+        else
+            drop_value(&sessions, i);
+    learn_afresh();
 }
 
 void broker_add(const struct brokered *secret, const char *value)
@@ -47,7 +86,7 @@ void broker_add(const struct brokered *secret, const char *value)
     set_value(&secrets[secret_count - 1], value);
 }
 
-static bool belongs(const struct brokered *secret, const struct endpoint *target)
+bool broker_belongs(const struct brokered *secret, const struct endpoint *target)
 {
     return rules_find(&secret->hosts, target->host, target->port);
 }
@@ -55,17 +94,32 @@ static bool belongs(const struct brokered *secret, const struct endpoint *target
 bool broker_covers(const struct endpoint *target)
 {
     BROKERED_FOREACH (secret)
-        if (belongs(secret, target))
+        if (broker_belongs(secret, target))
             return true;
     return false;
 }
 
+uint64_t broker_logins(const struct endpoint *target)
+{
+    uint64_t bits = 0;
+
+    BROKERED_FOREACH (secret)
+        if (!secret->header && broker_belongs(secret, target))
+            bits |= broker_bit(secret);
+    return bits;
+}
+
 /* Checking */
+
+static bool is_its_header(const struct brokered *secret, const char *name)
+{
+    return secret->header && field_is(name, secret->header);
+}
 
 static bool is_credential(const char *name)
 {
     BROKERED_FOREACH (secret)
-        if (field_is(name, secret->header))
+        if (is_its_header(secret, name))
             return true;
     return credential_header(name);
 }
@@ -79,9 +133,9 @@ static struct finding check_field(struct field field, const struct endpoint *tar
         if (!credential_mentions(&credential, secret->placeholder))
             continue;
         finding.secret = secret->name;
-        finding.flagged = !belongs(secret, target);
-        finding.used |= bit_of(secret);
-        if (finding.flagged || !field_is(field.name, secret->header) ||
+        finding.flagged = !broker_belongs(secret, target);
+        finding.used |= broker_bit(secret);
+        if (finding.flagged || !is_its_header(secret, field.name) ||
             !credential_is(&credential, secret->placeholder)) {
             finding.reason = REASON_MISPLACED;
             return finding;
@@ -103,13 +157,15 @@ static struct finding check_query(const char *target)
     return (struct finding){value ? REASON_FOREIGN : REASON_NONE, NULL, "the query"};
 }
 
-struct finding broker_check(const struct http *request, const struct endpoint *target, bool secure)
+struct finding broker_check(const struct http *request, const struct endpoint *target)
 {
     bool brokered = broker_covers(target);
     struct finding all = brokered ? check_query(http_start(request)) : (struct finding){0};
 
     FIELDS_FOREACH (field, request) {
-        if (!secret_count || !is_credential(field->name))
+        /* Where there is a login, the box's cookies are not sent on. */
+        if (!secret_count || !is_credential(field->name) ||
+            (field_is(field->name, "Cookie") && broker_logins(target)))
             continue;
 
         struct finding one = check_field(*field, target, brokered);
@@ -117,13 +173,21 @@ struct finding broker_check(const struct http *request, const struct endpoint *t
             all = one;
         all.used |= one.used;
     }
-    BROKERED_FOREACH (secret)
-        if (!all.reason && (all.used & bit_of(secret)))
-            all = (struct finding){!secure                                     ? REASON_PLAIN_TEXT
-                                   : *secret->requests >= secret->max_requests ? REASON_MAX_REQUESTS
-                                                                               : REASON_NONE,
-                                   secret->name, .used = all.used};
     return all;
+}
+
+struct finding broker_check_use(struct finding finding, bool secure)
+{
+    BROKERED_FOREACH (secret) {
+        if (finding.reason || !(finding.used & broker_bit(secret)))
+            continue;
+        finding.reason = !secure                                     ? REASON_PLAIN_TEXT
+                         : *secret->requests >= secret->max_requests ? REASON_MAX_REQUESTS
+                                                                     : REASON_NONE;
+        finding.secret = secret->name;
+        finding.header = NULL;
+    }
+    return finding;
 }
 
 /* Refreshing */
@@ -136,7 +200,7 @@ static bool is_within(int64_t since_ns, int64_t milliseconds)
 int broker_refresh(uint64_t used)
 {
     BROKERED_FOREACH (secret) {
-        if (!(used & bit_of(secret)) || !secret->refresh_ns ||
+        if (!(used & broker_bit(secret)) || !secret->refresh_ns ||
             loop_now() - secret->read_ns < secret->refresh_ns)
             continue;
         if (is_within(secret->failed_ns, RETRY_MS))
@@ -170,13 +234,13 @@ void broker_put_field(struct buffer *out, struct field field, uint64_t used)
     AUTO_CREDENTIAL struct credential credential = {0};
 
     BROKERED_FOREACH (secret) {
-        if (!(used & bit_of(secret)) || !field_is(field.name, secret->header))
+        if (!(used & broker_bit(secret)) || !is_its_header(secret, field.name))
             continue;
         if (!credential.lead)
             credential = credential_parse(field.value);
         field.name = secret->header; /* as declared, not as the box has spelled it */
         credential_replace(&credential, secret->placeholder,
-                           secret->values.items[secret->values.count - 1]);
+                           broker_value(secret));
     }
     if (credential.lead)
         credential_put(out, field.name, &credential);
@@ -187,5 +251,5 @@ void broker_put_field(struct buffer *out, struct field field, uint64_t used)
 void broker_count(uint64_t used)
 {
     BROKERED_FOREACH (secret)
-        *secret->requests += !!(used & bit_of(secret));
+        *secret->requests += !!(used & broker_bit(secret));
 }

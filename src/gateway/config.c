@@ -27,6 +27,8 @@ static int read_secret(const json_t *item, size_t number)
     struct brokered secret = {
         .name = text_member(item, "name"),
         .header = text_member(item, "header"),
+        .field = text_member(item, "field"),
+        .cookie = text_member(item, "cookie"),
         .placeholder = text_member(item, "placeholder"),
         .max_requests = number_member(item, "max_requests") ?: UINT64_MAX,
         .requests = &config.box->requests[number],
@@ -34,6 +36,7 @@ static int read_secret(const json_t *item, size_t number)
         .read_ns = (int64_t)number_member(item, "read_ns"),
     };
 
+    json_to_strv(json_object_get(item, "pass_cookies"), &secret.pass_cookies);
     if (rules_read(json_object_get(item, "hosts"), &secret.hosts) < 0)
         return -1;
     broker_add(&secret, json_word(item, "value"));

@@ -21,8 +21,8 @@ struct exchange {
     struct http request, response;
     struct reply reply;
     struct frames frames;
-    struct buffer shown; /* the start of a body that waits for approval */
-    bool dialling;
+    struct buffer shown; /* the start of a body that must be seen before it goes on */
+    bool is_gathered, dialling;
     bool reused; /* upstream has answered on this connection before */
 };
 
@@ -49,8 +49,9 @@ enum progress exchange_start(struct connection *connection)
     http_begin(&exchange->response, HTTP_RESPONSE);
     reply_free(&exchange->reply);
     exchange->reply =
-        (struct reply){&connection->client, connection->brokered, .closes = connection->is_single};
+        (struct reply){&connection->client, connection->brokered, &connection->target, .closes = connection->is_single};
     buffer_free(&exchange->shown);
+    exchange->is_gathered = false;
     connection->asking = (struct asking){0};
     return connection_enter(connection, await_request, 0);
 }
@@ -186,6 +187,8 @@ static int read_heads(struct connection *connection)
         if (switches && !(request_wants_websocket(&exchange->request) &&
                           http_lists(response, "Upgrade", "websocket")))
             return fail("it switches to a protocol that was not asked for");
+        if (whole > 0 && connection->brokered)
+            login_hear(outbound_of(connection, &exchange->request), response);
         if (whole < 0 || reply_put_head(&exchange->reply, &exchange->request, response) < 0)
             return -1;
         if (switches) {
@@ -305,25 +308,29 @@ static enum progress gather_body(struct connection *connection)
     if (!request->complete && buffer_length(&exchange->shown) < EXCERPT_MAX && !client->ended &&
         !task_is_late(&connection->task))
         return moved ? MOVED : STALLED;
-
-    struct judgement judgement = request_judge(connection, request);
-    if (judgement.ruling.reason || !judgement.cause) /* the rules have changed */
-        return connection_enter(connection, forward_request, 0);
-    ask(&connection->asking, &connection->task,
-        request_question(connection, request, &judgement, buffer_span(&exchange->shown)));
-    return connection_enter(connection, await_approval, 0);
+    exchange->is_gathered = true;
+    return connection_enter(connection, forward_request, 0);
 }
 
-static enum progress seek_approval(struct connection *connection)
+static enum progress seek_body(struct connection *connection)
 {
     const struct http *request = &connection->exchange->request;
 
-    wire_close(&connection->server); /* it would not wait so long */
-    connection->exchange->dialling = false;
     if (!request->complete && !http_is_old(request) &&
         http_lists(request, "Expect", "100-continue"))
         buffer_add_text(&connection->client.out, "HTTP/1.1 100 Continue\r\n\r\n");
     return connection_enter(connection, gather_body, BODY_MS);
+}
+
+static enum progress seek_approval(struct connection *connection, const struct judgement *judgement)
+{
+    struct exchange *exchange = connection->exchange;
+
+    wire_close(&connection->server); /* it would not wait so long */
+    exchange->dialling = false;
+    ask(&connection->asking, &connection->task,
+        request_question(connection, &exchange->request, judgement, buffer_span(&exchange->shown)));
+    return connection_enter(connection, await_approval, 0);
 }
 
 /* Sending */
@@ -331,18 +338,23 @@ static enum progress seek_approval(struct connection *connection)
 static enum progress send_request(struct connection *connection, struct judgement judgement)
 {
     struct exchange *exchange = connection->exchange;
-    const struct http *request = &exchange->request;
-    struct span shown = buffer_span(&exchange->shown);
+    struct http *request = &exchange->request;
+    size_t given = buffer_length(&exchange->shown);
     AUTO_FREE char *path = request_path(request);
 
-    if (!meter_upload(request->head_bytes + shown.length))
+    if (!meter_upload(request->head_bytes + given))
         return deny(connection, REASON_UPLOAD, NULL);
+    if (!login_fill(outbound_of(connection, request), judgement.finding.used, &exchange->shown))
+        return deny(connection, REASON_MISPLACED, "the body");
+
+    struct span shown = buffer_span(&exchange->shown);
+    request->length += shown.length - given;
     judgement.approved = connection->asking.answered;
     judgement.untrusted = caution_note_reading((struct attempt){
         connection->target.host, connection->target.port, http_method(request), path});
     report_request(connection, &judgement, NULL);
     broker_count(judgement.finding.used);
-    request_rebuild(connection, request, judgement.finding.used, &connection->server.out);
+    request_rebuild(connection, request, judgement.finding.used, exchange->is_gathered, &connection->server.out);
     put_piece(&connection->server, request->framing, shown);
     if (request->complete)
         put_last_piece(&connection->server, request->framing);
@@ -369,15 +381,19 @@ static int reach_server(struct connection *connection)
 /* It is judged again after every wait, so that nothing comes between the judgement and the send. */
 static enum progress forward_request(struct connection *connection)
 {
-    const struct http *request = &connection->exchange->request;
-    struct judgement judgement = request_judge(connection, request);
+    struct exchange *exchange = connection->exchange;
+    const struct http *request = &exchange->request;
+    struct judgement judgement = request_judge(connection, request, buffer_span(&exchange->shown));
     uint64_t used = judgement.finding.used;
 
     if (judgement.ruling.reason || connection->setback.text)
         return refuse(connection, judgement,
                       judgement.ruling.reason ? NULL : connection->setback.text);
+    if (!exchange->is_gathered &&
+        (judgement.cause || login_needs_body(outbound_of(connection, request))))
+        return seek_body(connection);
     if (judgement.cause && !connection->asking.answered)
-        return seek_approval(connection);
+        return seek_approval(connection, &judgement);
     connection->ruling = judgement.ruling;
 
     int ready = reach_server(connection);

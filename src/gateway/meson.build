@@ -25,5 +25,5 @@ gateway_sources = files(
   # approvals and grants
   'amended.c', 'ask.c', 'caution.c', 'excerpt.c',
   # secrets
-  'broker.c', 'credential.c', 'scrub.c',
+  'broker.c', 'credential.c', 'form.c', 'jar.c', 'login.c', 'scrub.c',
 )

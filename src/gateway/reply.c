@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "gateway/login.h"
 #include "gateway/scrub.h"
 
 #include <string.h>
@@ -55,7 +56,8 @@ static void put_fields(const struct reply *reply, const struct http *response, b
     /* A cookie from a brokered host is a credential that was got with the secret. */
     FIELDS_FOREACH (field, response)
         if (!http_is_hop(response, field->name) && !field_is(field->name, "Alt-Svc") &&
-            !(reply->scrubbed && field_is(field->name, "Set-Cookie")) &&
+            !(reply->scrubbed && field_is(field->name, "Set-Cookie") &&
+              !login_passes_cookie(reply->from, field->value)) &&
             !(unpacked && field_is(field->name, "Content-Encoding")))
             http_put_field(out, field->name, field->value);
 }

@@ -7,10 +7,11 @@
 
 #include <zlib.h>
 
-/* Set `to`, `scrubbed` and perhaps `closes`, and leave the rest zero. */
+/* Set `to`, `scrubbed`, `from` and perhaps `closes`, and leave the rest zero. */
 struct reply {
     struct wire *to;
     bool scrubbed;
+    const struct endpoint *from;
     bool begun, done;
     bool closes; /* the connection ends with it */
     enum framing framing;

@@ -26,13 +26,18 @@ bool request_must_be_last(const struct http *request)
             method == HTTP_DELETE);
 }
 
-/* All that is not plainly a read. */
-static bool is_writing(const struct http *request)
+static bool has_reading_method(const struct http *request)
 {
     uint8_t method = request->parser.method;
 
-    return (method != HTTP_GET && method != HTTP_HEAD && method != HTTP_OPTIONS) ||
-           request_must_be_last(request) || request_wants_websocket(request);
+    return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS;
+}
+
+/* All that is not plainly a read. */
+static bool is_writing(const struct http *request)
+{
+    return !has_reading_method(request) || request_must_be_last(request) ||
+           request_wants_websocket(request);
 }
 
 json_t *request_question(const struct connection *connection, const struct http *request,
@@ -111,13 +116,14 @@ static struct judgement judge_contents(const struct connection *connection,
 {
     const struct endpoint *target = &connection->target;
     AUTO_FREE char *path = request_path(request);
-    struct attempt attempt = {target->host, target->port, http_method(request), path};
+    struct attempt attempt = {target->host, target->port, http_method(request), path, has_reading_method(request) && is_writing(request)};
     struct ruling ruling = rules_judge(&config.rules, attempt, time(NULL));
+    const struct rule *otherwise = rules_otherwise(&config.rules, attempt, ruling, time(NULL));
     const char *override = find_override(connection, request);
     bool unlisted = caution_may_ask(target->host, target->port, ruling);
 
-    if (unlisted)
-        ruling = (struct ruling){0};
+    if (unlisted || otherwise)
+        ruling = (struct ruling){.rule = otherwise};
     if (ruling.reason)
         return (struct judgement){
             ruling, .detail = ruling.reason == REASON_EXPIRED ? ruling.rule->expires : NULL};
@@ -130,13 +136,18 @@ static struct judgement judge_contents(const struct connection *connection,
         return denial(REASON_UPLOAD, NULL);
 
     const char *cause =
-        caution_of_request(attempt, finding.used && is_writing(request), &ruling.reason);
-    return (struct judgement){ruling, finding, .cause = unlisted ? "unlisted" : cause};
+        caution_of_request(attempt, (finding.used || finding.has_session) && is_writing(request), &ruling.reason);
+    return (struct judgement){ruling, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
 }
 
-struct judgement request_judge(const struct connection *connection, const struct http *request)
+struct judgement request_judge(const struct connection *connection, const struct http *request,
+                               struct span body)
 {
-    struct finding finding = broker_check(request, &connection->target, connection->secure);
+    struct finding finding = broker_check(request, &connection->target);
+
+    login_check(outbound_of(connection, request), body, &finding);
+    finding = broker_check_use(finding, connection->secure);
+
     const struct setback *setback = &connection->setback;
     struct judgement judgement =
         setback->reason ? (struct judgement){{setback->reason, connection->ruling.rule},
@@ -181,18 +192,23 @@ static void put_start(const struct connection *connection, const struct http *re
 }
 
 void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
-                     struct buffer *out)
+                     bool has_continued, struct buffer *out)
 {
     static const char *const for_scrubbing[] = {"Accept-Encoding", "Sec-WebSocket-Extensions",
                                                 NULL};
 
+    bool has_login = connection->brokered && broker_logins(&connection->target);
+
     put_start(connection, request, out);
     FIELDS_FOREACH (field, request)
         if (!field_is(field->name, "Host") &&
-            !(connection->asking.answered && field_is(field->name, "Expect")) &&
+            !(has_continued && field_is(field->name, "Expect")) &&
+            !(has_login && field_is(field->name, "Cookie")) &&
             !http_is_hop(request, field->name) &&
             !(connection->brokered && field_is_among(field->name, for_scrubbing)))
             broker_put_field(out, *field, used);
+    if (has_login)
+        login_put_cookies(outbound_of(connection, request), out);
     if (connection->brokered)
         put_codings(request, out);
     if (request_wants_websocket(request))

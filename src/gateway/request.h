@@ -1,8 +1,8 @@
 /* A request on an inspected route: whether it may pass, and what is sent in its place. */
 #pragma once
 
-#include "gateway/broker.h"
 #include "gateway/connection.h"
+#include "gateway/login.h"
 
 struct judgement {
     struct ruling ruling;
@@ -12,8 +12,15 @@ struct judgement {
     bool approved, untrusted; /* for its report, once it goes */
 };
 
-/* Changes nothing, so it can be asked again after a wait. */
-struct judgement request_judge(const struct connection *connection, const struct http *request);
+static inline struct outbound outbound_of(const struct connection *connection,
+                                          const struct http *request)
+{
+    return (struct outbound){&connection->target, request, connection->secure};
+}
+
+/* Changes nothing, so it can be asked again after a wait. `body` is what has come. */
+struct judgement request_judge(const struct connection *connection, const struct http *request,
+                               struct span body);
 
 /* What a person is asked, of a request whose judgement has a cause. `body` is what has come. */
 json_t *request_question(const struct connection *connection, const struct http *request,
@@ -30,4 +37,4 @@ bool request_must_be_last(const struct http *request);
 
 /* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
 void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
-                     struct buffer *out);
+                     bool has_continued, struct buffer *out);

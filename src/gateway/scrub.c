@@ -59,6 +59,26 @@ static void add_base64(const char *secret, size_t shift)
     add_form(buffer_span(&text));
 }
 
+/* How templates write a double and a single quote. */
+static const char *const in_pages[][2] = {
+    {"\"", "'"},         {"&quot;", "'"},      {"&quot;", "&#39;"},  {"&quot;", "&#039;"},
+    {"&quot;", "&#x27;"}, {"&quot;", "&apos;"}, {"&#34;", "&#39;"},
+};
+
+static void add_in_page(const char *secret, const char *const quotes[2])
+{
+    static const char special[] = "&<>\"'";
+    const char *const entities[] = {"&amp;", "&lt;", "&gt;", quotes[0], quotes[1]};
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (const char *c = secret; *c; c++)
+        if (strchr(special, *c))
+            buffer_add_text(&text, entities[strchr(special, *c) - special]);
+        else
+            buffer_add(&text, c, 1);
+    add_form(buffer_span(&text));
+}
+
 void scrub_learn(const char *secret)
 {
     /* Which bytes are escaped: those in `only`; or else all but letters, digits and `but`. */
@@ -89,6 +109,8 @@ void scrub_learn(const char *secret)
         }
         add_form(buffer_span(&text));
     }
+    for (size_t i = 0; i < COUNT(in_pages); i++)
+        add_in_page(secret, in_pages[i]);
     for (size_t shift = 0; shift < 3; shift++)
         add_base64(secret, shift);
     qsort(forms.items, forms.count, sizeof *forms.items, longest_first);

@@ -1,7 +1,7 @@
 /*
  * Takes secrets out of replies. Each is covered with as many asterisks as it has bytes, so no
  * length changes. It is known as it is, in Base64 at any alignment, in hexadecimal, and with the
- * escapes of URLs and of JSON.
+ * escapes of URLs, JSON and HTML.
  */
 #pragma once
 

@@ -53,6 +53,7 @@ static int read_rule(const json_t *entry, struct rules *rules)
     rule->owner = json_to_bytes(json_object_get(entry, "owner"));
     rule->expires = json_to_bytes(json_object_get(entry, "expires"));
     rule->untrusted = json_is_true(json_object_get(entry, "untrusted"));
+    rule->confirms_rest = text_is(json_word(entry, "otherwise"), "confirm");
     rule->harmless = json_is_false(json_object_get(entry, "writes"));
     json_to_strv(json_object_get(entry, "confirm"), &rule->confirm);
     json_to_strv(json_object_get(entry, "methods"), &rule->methods);
@@ -143,6 +144,8 @@ static enum reason judge_allow(const struct rule *rule, struct attempt attempt, 
         return REASON_UNLISTED;
     if (!rule_covers(rule, attempt.host, attempt.port))
         return REASON_PORT;
+    if (rule->confirms_rest && attempt.only_seems_to_read)
+        return REASON_METHOD;
     return (attempt.method ? judge_request(rule, attempt, false) : REASON_NONE)
                ?: (has_expired(rule, now) ? REASON_EXPIRED : REASON_NONE);
 }
@@ -178,6 +181,19 @@ struct ruling rules_judge(const struct rulebook *book, struct attempt attempt, t
             nearest = (struct ruling){reason, reason == REASON_EXPIRED ? rule : NULL};
     }
     return nearest;
+}
+
+const struct rule *rules_otherwise(const struct rulebook *book, struct attempt attempt,
+                                   struct ruling ruling, time_t now)
+{
+    if (ruling.reason != REASON_METHOD && ruling.reason != REASON_PATH &&
+        ruling.reason != REASON_EXPIRED)
+        return NULL;
+    RULES_FOREACH (rule, &book->allow)
+        if (rule->confirms_rest && rule_covers(rule, attempt.host, attempt.port) &&
+            !has_expired(rule, now))
+            return rule;
+    return NULL;
 }
 
 struct route rules_route(const struct rulebook *book, const char *host, unsigned port, time_t now)

@@ -15,7 +15,8 @@ struct rule {
     bool private;
     struct strv methods, paths; /* empty for any */
     struct strv confirm;        /* methods that wait for a person */
-    bool untrusted;             /* strangers write what comes back */
+    bool confirms_rest;         /* `otherwise: confirm` */
+    bool untrusted; /* strangers write what comes back */
     bool harmless;              /* `writes: false` */
     char *owner;
     char *expires; /* its last day in UTC, as YYYY-MM-DD; or NULL */
@@ -57,6 +58,7 @@ struct attempt {
     const char *host;
     unsigned port;
     const char *method, *path;
+    bool only_seems_to_read; /* a GET or the like, with a body or for a WebSocket */
 };
 
 struct ruling {
@@ -66,6 +68,10 @@ struct ruling {
 
 /* An attempt passes if any allow rule matches and no deny rule does. */
 struct ruling rules_judge(const struct rulebook *book, struct attempt attempt, time_t now);
+
+/* For a request that `ruling` refuses: the rule by which a person is asked instead, or NULL. */
+const struct rule *rules_otherwise(const struct rulebook *book, struct attempt attempt,
+                                   struct ruling ruling, time_t now);
 
 /* What the allow rules that are in force, together, say of the way to a destination. */
 struct route {

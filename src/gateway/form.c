@@ -1,0 +1,175 @@
+#include "gateway/form.h"
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "net/url_path.h"
+
+#include <ctype.h>
+
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+struct form {
+    const char *parameters; /* of its content type */
+    const char *name;
+};
+
+/* URL-encoded */
+
+static char *decode(char *text)
+{
+    for (char *plus = text; (plus = strchr(plus, '+'));)
+        *plus = ' ';
+    return url_decode(text);
+}
+
+static bool encoded_values(const struct form *form, const char *body, struct strv *values)
+{
+    AUTO_STRV struct strv pairs = {0};
+
+    strv_split(&pairs, body, "&");
+    STRV_FOREACH (pair, &pairs) {
+        char *rest = pair;
+        AUTO_FREE char *name = decode(strsep(&rest, "="));
+
+        if (rest && text_is(name, form->name))
+            strv_take(values, decode(rest));
+    }
+    /* With a quote or a semicolon, it might be read as JSON or be split elsewhere. */
+    return !body[strspn(body, ALPHANUMERIC "%&=+-._~*!'()[]@,/:$")];
+}
+
+static char *encoded_value(const char *value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
+        char escape[sizeof "%00"];
+
+        snprintf(escape, sizeof escape, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
+        buffer_add_text(&text, escape);
+    }
+    return xstrndup(buffer_span(&text).data, buffer_length(&text));
+}
+
+/* JSON */
+
+static bool json_values(const struct form *form, const char *body, struct strv *values)
+{
+    json_auto_t *document = json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+    const json_t *value = document;
+    AUTO_STRV struct strv path = {0};
+
+    strv_split(&path, form->name, ".");
+    STRV_FOREACH (key, &path)
+        value = json_object_get(value, key);
+    if (json_is_string(value))
+        strv_add(values, json_string_value(value));
+    return document;
+}
+
+static char *json_value(const char *value)
+{
+    json_auto_t *string = json_bytes(value);
+    AUTO_FREE char *quoted = allocated(json_dumps(string, JSON_ENCODE_ANY));
+
+    return xstrndup(quoted + 1, strlen(quoted) - 2);
+}
+
+/* Multipart, and only as browsers write it */
+
+static bool part_values(const struct form *form, const char *body, struct strv *values)
+{
+    const char *boundary = text_after(form->parameters, "; boundary=");
+
+    if (!boundary || !*boundary || boundary[strspn(boundary, ALPHANUMERIC "-_")])
+        return false;
+
+    AUTO_FREE char *whole = xformat("\r\n%s", body), *end = xformat("\r\n--%s", boundary);
+    AUTO_FREE char *head =
+        xformat("%s\r\nContent-Disposition: form-data; name=\"%s\"\r\n\r\n", end, form->name);
+    for (const char *at = whole, *stop; (at = strstr(at, head)) && (stop = strstr(at += strlen(head), end));) {
+        const char *after = stop + strlen(end);
+
+        if (!text_after(after, "\r\n") && !text_after(after, "--"))
+            return false;
+        strv_take(values, xstrndup(at, (size_t)(stop - at)));
+    }
+    return text_after(whole, end);
+}
+
+static const struct kind {
+    const char *type;
+    /* Adds the field's values. False if the body is not beyond doubt. */
+    bool (*values)(const struct form *form, const char *body, struct strv *values);
+    char *(*spell)(const char *value);
+} kinds[] = {
+    {"application/x-www-form-urlencoded", encoded_values, encoded_value},
+    {"application/json", json_values, json_value},
+    {"multipart/form-data", part_values, xstrdup},
+};
+
+static const struct kind *kind_of(const char *content_type)
+{
+    size_t length = strcspn(content_type, "; \t");
+
+    for (const struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
+        if (strlen(kind->type) == length && strncasecmp(content_type, kind->type, length) == 0)
+            return kind;
+    return NULL;
+}
+
+bool form_is_known(const char *content_type)
+{
+    return kind_of(content_type);
+}
+
+static bool read_values(const char *content_type, struct span body, const char *name,
+                        struct strv *values)
+{
+    const struct kind *kind = kind_of(content_type);
+    AUTO_FREE char *text = xstrndup(body.data, body.length);
+
+    return kind &&
+           kind->values(&(struct form){content_type + strlen(kind->type), name}, text, values) &&
+           strlen(text) == body.length;
+}
+
+bool form_has_other(const char *content_type, struct span body, const char *name,
+                    const char *expected)
+{
+    AUTO_STRV struct strv values = {0};
+
+    read_values(content_type, body, name, &values);
+    STRV_FOREACH (value, &values)
+        if (*value && !text_is(value, expected))
+            return true;
+    return false;
+}
+
+static bool is_just(const char *content_type, struct span body, const char *name, const char *value)
+{
+    AUTO_STRV struct strv values = {0};
+
+    return read_values(content_type, body, name, &values) && values.count == 1 &&
+           text_is(*values.items, value);
+}
+
+/* Read again afterwards: the field could spell the placeholder with escapes, and another have it. */
+bool form_replace(const char *content_type, struct span body, const char *name,
+                  const char *placeholder, const char *value, struct buffer *out)
+{
+    size_t length = strlen(placeholder);
+    const char *at = memmem(body.data, body.length, placeholder, length);
+    size_t before = at ? (size_t)(at - body.data) : 0, after = body.length - before - length;
+
+    if (!at || memmem(at + 1, after + length - 1, placeholder, length) ||
+        !is_just(content_type, body, name, placeholder))
+        return false;
+
+    AUTO_FREE char *spelled = kind_of(content_type)->spell(value);
+    buffer_add(out, body.data, before);
+    buffer_add_text(out, spelled);
+    buffer_add(out, at + length, after);
+    return is_just(content_type, buffer_span(out), name, value);
+}

@@ -1,0 +1,163 @@
+#include "gateway/jar.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "net/host.h"
+
+#include <sys/param.h>
+
+enum { SESSION_BYTES_LEAST = 16, AGE_MAX_S = 400 * 24 * 60 * 60 };
+
+static void cookie_free(struct cookie *cookie)
+{
+    free(cookie->name);
+    free(cookie->value);
+    free(cookie->domain);
+    free(cookie->path);
+}
+
+static char *trimmed(char *text)
+{
+    char *end = strchr(text += strspn(text, " \t"), '\0');
+
+    while (end > text && strchr(" \t", end[-1]))
+        *--end = '\0';
+    return text;
+}
+
+static bool is_within(const char *host, const char *domain)
+{
+    size_t length = strlen(domain), more = strlen(host) - length;
+
+    return strlen(host) >= length && strcasecmp(host + more, domain) == 0 &&
+           (!more || (host[more - 1] == '.' && !host_is_address(host)));
+}
+
+/* 1, which is long past, stands for any time that is no later. */
+static time_t read_date(const char *text)
+{
+    static const char *const spellings[] = {"%a, %d %b %Y %T", "%a, %d-%b-%y %T",
+                                            "%a, %d-%b-%Y %T"};
+
+    for (size_t i = 0; i < COUNT(spellings); i++) {
+        struct tm parts = {0};
+
+        if (strptime(text, spellings[i], &parts))
+            return MAX(timegm(&parts), 1);
+    }
+    return 0;
+}
+
+static void read_attributes(char *rest, time_t now, struct cookie *cookie)
+{
+    bool has_age = false;
+
+    while (rest) {
+        char *value = strsep(&rest, ";"), *name = trimmed(strsep(&value, "=")), *end;
+        long age = strtol(value = trimmed(value ?: strchr(name, '\0')), &end, 10);
+
+        if (strcasecmp(name, "Domain") == 0 && *value) {
+            free(cookie->domain);
+            cookie->domain = xstrdup(value + (*value == '.'));
+            cookie->is_host_only = false;
+        } else if (strcasecmp(name, "Path") == 0 && *value == '/') {
+            free(cookie->path);
+            cookie->path = xstrdup(value);
+        } else if (strcasecmp(name, "Max-Age") == 0 && *value && !*end) {
+            cookie->ends = age > 0 ? now + MIN(age, AGE_MAX_S) : 1;
+            has_age = true;
+        } else if (strcasecmp(name, "Expires") == 0 && !has_age) {
+            cookie->ends = read_date(value);
+        }
+        cookie->is_http_only |= strcasecmp(name, "HttpOnly") == 0;
+    }
+}
+
+static bool parse(const char *header, struct cookie_place place, struct cookie *cookie)
+{
+    AUTO_FREE char *copy = xstrdup(header);
+    char *rest = copy, *value = strsep(&rest, ";"), *name = trimmed(strsep(&value, "="));
+    const char *last_slash = strrchr(place.path, '/') ?: place.path;
+
+    if (!value || !*name || strlen(name) + strlen(value) > COOKIE_BYTES_MAX)
+        return false;
+    *cookie = (struct cookie){
+        xstrdup(name),
+        xstrdup(trimmed(value)),
+        xstrdup(place.host),
+        last_slash == place.path ? xstrdup("/")
+                                 : xstrndup(place.path, (size_t)(last_slash - place.path)),
+        true,
+        .secrets = place.secrets,
+    };
+    read_attributes(rest, place.now, cookie);
+    return is_within(place.host, cookie->domain);
+}
+
+static bool has_ended(const struct cookie *cookie, time_t now)
+{
+    return cookie->ends && cookie->ends <= now;
+}
+
+static bool replaces(const struct cookie *new, const struct cookie *old)
+{
+    return text_is(new->name, old->name) && strcasecmp(new->domain, old->domain) == 0 &&
+           text_is(new->path, old->path) && new->secrets & old->secrets;
+}
+
+const struct cookie *jar_store(struct jar *jar, const char *header, struct cookie_place place)
+{
+    SCOPED(cookie_free) struct cookie cookie = {0};
+    bool is_new = true;
+    size_t at = 0;
+
+    if (!parse(header, place, &cookie))
+        return NULL;
+    for (size_t i = jar->count; i-- > 0;) {
+        struct cookie *old = &jar->items[i];
+
+        if (!replaces(&cookie, old) && !has_ended(old, place.now))
+            continue;
+        is_new &= !text_is(old->value, cookie.value);
+        cookie_free(old);
+        memmove(old, old + 1, (--jar->count - i) * sizeof *old);
+    }
+    if (has_ended(&cookie, place.now) || jar->count == COOKIES_MAX)
+        return NULL;
+    while (at < jar->count && strlen(jar->items[at].path) >= strlen(cookie.path))
+        at++;
+    memmove(&jar->items[at + 1], &jar->items[at], (jar->count++ - at) * sizeof cookie);
+    jar->items[at] = cookie;
+    cookie = (struct cookie){0};
+    return is_new ? &jar->items[at] : NULL;
+}
+
+void jar_list(const struct jar *jar, struct cookie_place place, struct strv *pairs)
+{
+    for (const struct cookie *cookie = jar->items; cookie < jar->items + jar->count; cookie++) {
+        const char *rest = text_after(place.path, cookie->path);
+
+        if (cookie->secrets & place.secrets && !has_ended(cookie, place.now) && rest &&
+            (!*rest || *rest == '/' || rest[-1] == '/') &&
+            (cookie->is_host_only ? text_is(place.host, cookie->domain)
+                                  : is_within(place.host, cookie->domain)))
+            strv_take(pairs, xformat("%s=%s", cookie->name, cookie->value));
+    }
+}
+
+bool cookie_is_a_session(const struct cookie *cookie)
+{
+    static const char *const signs[] = {"sess", "sid", "auth", "token", "jwt", "login", "remember"};
+    bool seems = cookie->is_http_only;
+
+    for (size_t i = 0; i < COUNT(signs); i++)
+        seems |= strcasestr(cookie->name, signs[i]) != NULL;
+    /* A token against forgery must be in the page, and is no login. */
+    return seems && strlen(cookie->value) >= SESSION_BYTES_LEAST && !strcasestr(cookie->name, "srf");
+}
+
+void jar_free(struct jar *jar)
+{
+    while (jar->count)
+        cookie_free(&jar->items[--jar->count]);
+}
