@@ -18,9 +18,6 @@ char *attempt_text(const json_t *event)
     const char *tool = json_word(event, "tool");
     AUTO_FREE char *command = recorded_command(event, "argv");
 
-    if (text_is(json_word(event, "type"), "query"))
-        return xformat("a query of /%.*s/%.*s", PATH_SHOWN, json_word(event, "database"),
-                       PATH_SHOWN, json_word(event, "view"));
     if (!json_object_get(event, "host"))
         return xformat("%.*s%s, called by %s", PATH_SHOWN, command,
                        strlen(command) > PATH_SHOWN ? "..." : "", json_word(event, "caller"));

@@ -231,7 +231,9 @@ void needs_add(struct needs *needs, const json_t *event)
                        json_object_get(json_object_get(event, "policy"), "sandbox"), "tools"));
     } else if (text_is(json_word(event, "type"), "request"))
         add_unanswered(needs, event);
-    else if (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged"))
+    else if (!text_is(json_word(event, "type"), "query") &&
+             !text_is(json_word(event, "type"), "action") &&
+             (text_is(json_word(event, "decision"), "deny") || json_object_get(event, "flagged")))
         add_denial(needs, event);
 }
 

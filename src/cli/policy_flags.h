@@ -13,11 +13,12 @@
     {"hide", 0, "PATTERN", "keep matching files out of the box", "filesystem.hide"}, \
     {"env", 0, "NAME[=VALUE]", "pass a variable on, or set one", "env.set"}, \
     {"allow", 0, "HOST[:PORT]", "let the box reach this; with no port, 80 and 443", "network.allow"}, \
+    {"site", 0, "URL", "let it read this site; to write there waits for a person", "network.sites"}, \
     {"secret", 0, "VAR@HOST", "let the box use $VAR there, and never hold it", "credentials.secrets"}, \
     {"publish", 0, "PORT", "open this port of the box on the host's loopback", "network.publish"}, \
     {"timeout", 0, "TIME", "end the run after 90, 90s, 10m or 2h", "limits.wall_clock_s"}, \
     {"memory", 0, "MB", "limit the memory, in MiB", "limits.memory_mb"}, \
-    {"boundary", 0, "NAME", "container (the default), process, gvisor, microvm or wasm", "boundary"}, \
+    {"boundary", 0, "NAME", "container (the default), process, gvisor, microvm, wasm or vm", "boundary"}, \
     {"emulate", 0, NULL, "run a microvm in software, which is no hardware boundary"}, \
     {"image", 0, "PATH", "use this folder, tar or OCI layout as the root", "filesystem.image"}, \
     {"workspace", 0, "PATH", "use this folder, not the working directory"}

@@ -24,7 +24,12 @@ json_t *describe_section(const void *record, const char *section)
 
 json_t *policy_describe(const struct policy *policy)
 {
-    return describe_section(policy, "");
+    const struct desktop *desktop = &policy->desktop;
+    json_t *whole = describe_section(policy, "");
+
+    if (!desktop->width && !desktop->height && !desktop->keys.count && !desktop->regions.count)
+        json_object_del(json_object_get(whole, "sandbox"), "desktop");
+    return whole;
 }
 
 static void add_bounds(json_t *schema, const struct key *key)

@@ -10,6 +10,7 @@
 #define RULE(name) offsetof(struct rule, name)
 #define SECRET(name) offsetof(struct secret, name)
 #define DATABASE(name) offsetof(struct database, name)
+#define REGION(name) offsetof(struct region, name)
 #define TOOL(name) offsetof(struct tool, name)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -17,6 +18,7 @@ enum {
     MB_MAX = 1 << 30,
     PROCESSES_MAX = 1 << 22,
     REQUESTS_MAX = 1 << 30,
+    SIDE_MAX = 4096,
     RESULT_MB_MAX = 1024,
     DAY_S = 24 * 60 * 60,
     YEAR_S = 365 * DAY_S
@@ -34,7 +36,7 @@ const struct key policy_keys[] = {
      "What the box is and what it is granted. By default, nothing is granted."},
     {"sandbox.boundary", &choice_type, FIELD(boundary),
      "The kind of wall around the box.",
-     CHOICES("container", "process", "gvisor", "microvm", "wasm")},
+     CHOICES("container", "process", "gvisor", "microvm", "wasm", "vm")},
     {"sandbox.lifetime", &choice_type, FIELD(lifetime),
      "Whether the box may last for many commands. per_task forbids that.",
      CHOICES("per_task", "per_session")},
@@ -45,7 +47,7 @@ const struct key policy_keys[] = {
      "Whether the system folders are read-only, or take writes that are thrown away.",
      CHOICES("read_only", "scratch")},
     {"sandbox.filesystem.image", &file_type, FIELD(image),
-     "A folder, a tar or an OCI layout to be the root. A relative path starts beside this file."},
+     "A folder, a tar or an OCI layout to be the root; or a vm's disk. A relative path starts beside this file."},
     {"sandbox.filesystem.writable", &paths_type, FIELD(writable),
      "More scratch folders, gone with the box. /tmp, /var/tmp, /dev/shm and the home always are."},
     {"sandbox.filesystem.inputs", &choice_type, FIELD(inputs),
@@ -93,6 +95,9 @@ const struct key policy_keys[] = {
      "Allow only requests for these paths. * is part of a segment, and ** any number of them."},
     {"sandbox.network.allow.confirm", &methods_type, RULE(confirm),
      "Requests with these methods wait for a person."},
+    {"sandbox.network.allow.otherwise", &otherwise_type, RULE(confirms_rest),
+     "What a request to this host gets if no rule has its method and path.",
+     CHOICES("deny", "confirm")},
     {"sandbox.network.allow.untrusted", &boolean_type, RULE(untrusted),
      "Whether strangers write what comes back from here."},
     {"sandbox.network.allow.writes", &writes_type, RULE(harmless),
@@ -101,6 +106,8 @@ const struct key policy_keys[] = {
      "Whom to ask whether this rule is still needed."},
     {"sandbox.network.allow.expires", &date_type, RULE(expires),
      "The last day, in UTC, on which this rule allows anything."},
+    {"sandbox.network.sites", &sites_type, FIELD(sites),
+     "URLs of sites that the box may read. A request that writes there waits for a person, unless a rule allows it."},
     {"sandbox.network.deny", &rules_type, FIELD(rules.deny),
      "Destinations that the box may not reach, whatever allows them."},
     {"sandbox.network.deny.host", &host_type, RULE(host),
@@ -136,6 +143,12 @@ const struct key policy_keys[] = {
      "The only hosts that get the value. Each must also be allowed."},
     {"sandbox.credentials.secrets.header", &header_type, SECRET(header),
      "The one header in which the placeholder is replaced. The default is Authorization."},
+    {"sandbox.credentials.secrets.field", &place_type, SECRET(field),
+     "In place of a header: the one field of a form, or of JSON, in which it is replaced."},
+    {"sandbox.credentials.secrets.cookie", &place_type, SECRET(cookie),
+     "In place of a header: the cookie that the gateway adds with the value."},
+    {"sandbox.credentials.secrets.pass_cookies", &cookies_type, SECRET(pass_cookies),
+     "With a field or a cookie: those of the site's cookies that the box may hold."},
     {"sandbox.credentials.secrets.max_requests", &whole_type, SECRET(max_requests),
      "How many requests of a run may carry it.", .least = 1, .most = REQUESTS_MAX},
     {"sandbox.credentials.secrets.refresh_s", &seconds_type, SECRET(refresh_s),
@@ -178,6 +191,29 @@ const struct key policy_keys[] = {
     {"sandbox.approvals.command", &command_type, FIELD(approver),
      "A program outside the box that decides, and its arguments."},
 
+    {"sandbox.desktop", &section_type, 0,
+     "The screen of `motte desktop`."},
+    {"sandbox.desktop.width", &whole_type, FIELD(desktop.width),
+     "In pixels.", .least = 64, .most = SIDE_MAX},
+    {"sandbox.desktop.height", &whole_type, FIELD(desktop.height),
+     "In pixels.", .least = 64, .most = SIDE_MAX},
+    {"sandbox.desktop.confirm", &section_type, 0,
+     "The input that waits for a person."},
+    {"sandbox.desktop.confirm.keys", &keys_type, FIELD(desktop.keys),
+     "Keys, such as Return or ctrl+s."},
+    {"sandbox.desktop.confirm.regions", &regions_type, FIELD(desktop.regions),
+     "Parts of the screen."},
+    {"sandbox.desktop.confirm.regions.name", &text_type, REGION(name),
+     "What the person is told that it is."},
+    {"sandbox.desktop.confirm.regions.x", &whole_type, REGION(x),
+     "Its left edge.", .least = 0, .most = SIDE_MAX},
+    {"sandbox.desktop.confirm.regions.y", &whole_type, REGION(y),
+     "Its top edge.", .least = 0, .most = SIDE_MAX},
+    {"sandbox.desktop.confirm.regions.width", &whole_type, REGION(width),
+     "In pixels.", .least = 1, .most = SIDE_MAX},
+    {"sandbox.desktop.confirm.regions.height", &whole_type, REGION(height),
+     "In pixels.", .least = 1, .most = SIDE_MAX},
+
     {"sandbox.tools", &tools_type, FIELD(tools),
      "Programs, by name, that get a box of their own for each call."},
     {"sandbox.tools.program", &file_type, TOOL(program),
@@ -201,14 +237,6 @@ const struct key policy_keys[] = {
     {"sandbox.tools.sandbox", &sandbox_type, TOOL(sandbox),
      "What its box is granted. It inherits nothing."},
     {0},
-};
-
-/* What the policy format has and this version lacks. To ignore one would be a false promise. */
-static const struct unbuilt {
-    const char *path;
-    const char *choice; /* NULL for the whole key */
-} unbuilt[] = {
-    {"sandbox.boundary", "vm"},
 };
 // clang-format on
 
@@ -284,23 +312,8 @@ const struct key *key_find(const char *section, const char *name)
     for (const struct key *key = policy_keys; key->path; key++)
         if (key_is_in(key, section) && text_is(key_name(key), name))
             return key;
-    for (const struct unbuilt *row = unbuilt; row < unbuilt + COUNT(unbuilt); row++)
-        if (!row->choice && lies_in(row->path, section) && text_is(last_part(row->path), name)) {
-            (void)fail("this version of motte does not have %s; remove it", row->path);
-            return NULL;
-        }
     explain_unknown(section, name);
     return NULL;
-}
-
-int key_check_built(const struct key *key, const char *value)
-{
-    for (const struct unbuilt *row = unbuilt; row < unbuilt + COUNT(unbuilt); row++)
-        if (row->choice && text_is(row->path, key->path) && text_is(row->choice, value))
-            return fail("this version of motte does not have `%s: %s`; use %s", key_name(key),
-                        value,
-                        text_is(value, "vm") ? "microvm, which runs one command" : key->choices[0]);
-    return 0;
 }
 
 const char *inputs_name(enum inputs inputs)

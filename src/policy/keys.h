@@ -26,6 +26,3 @@ bool key_is_in(const struct key *key, const char *section);
 
 /* The key `name` in `section`; or NULL, with an error that says what may have been meant. */
 const struct key *key_find(const char *section, const char *name);
-
-/* Fails if `value` is a choice for `key` that the design has and this version does not. */
-int key_check_built(const struct key *key, const char *value);

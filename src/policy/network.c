@@ -93,6 +93,19 @@ static json_t *describe_writes(const struct key *key UNUSED, const void *field)
     return *(const bool *)field ? json_false() : NULL;
 }
 
+static int set_otherwise(const struct setting *setting)
+{
+    *(bool *)field_of(setting) = text_is(setting->text, "confirm");
+    if (!*(bool *)field_of(setting) && !text_is(setting->text, "deny"))
+        return fail("otherwise cannot be '%.64s'; use deny or confirm", setting->text);
+    return 0;
+}
+
+static json_t *describe_otherwise(const struct key *key UNUSED, const void *field)
+{
+    return *(const bool *)field ? json_string("confirm") : NULL;
+}
+
 /* Only the year first: 06/07/2027 is two days. */
 static int set_date(const struct setting *setting)
 {
@@ -137,6 +150,9 @@ static int close_rule(const struct setting *setting)
 
     if (!last->host)
         return fail("this rule has no host; add `host: example.com`");
+    if (last->confirms_rest && !rule_is_narrowed(last))
+        return fail(
+            "this rule allows every request, so none is left for `otherwise`; add `methods`");
     for (const struct rule *rule = rules->items; rule < last && is_bare(last); rule++)
         if (rule->port == last->port && text_is(rule->host, last->host) && is_bare(rule)) {
             rules_drop_last(rules);
@@ -173,6 +189,55 @@ int allow_unless_listed(const struct setting *flag, const char *host)
     setting.key = key_find("sandbox.network", "allow");
     setting.text = host;
     return rules_find(field_of(&setting), endpoint.host, endpoint.port) ? 0 : set_rule(&setting);
+}
+
+/* Sites */
+
+static int parse_site(const char *url, struct endpoint *site)
+{
+    bool is_plain = strncasecmp(url, "http://", strlen("http://")) == 0;
+    const char *start = strstr(url, "//") + 2;
+    AUTO_FREE char *authority = xstrndup(start, strcspn(start, "/?#"));
+
+    if (!is_plain && strncasecmp(url, "https://", strlen("https://")) != 0)
+        return fail("a site's URL starts with https:// or http://");
+    if (strchr(authority, '@'))
+        return fail("a site's URL cannot hold a login; give that as a secret");
+    if (endpoint_parse(authority, site) < 0)
+        return -1;
+    site->port = site->port ?: is_plain ? PORT_HTTP : PORT_HTTPS;
+    return 0;
+}
+
+static int set_site(const struct setting *setting)
+{
+    struct rules *allow = &setting->policy->rules.allow;
+    bool has_scheme = text_after(setting->text + strspn(setting->text, LETTERS), "://");
+    AUTO_FREE char *url = xformat("%s%s", has_scheme ? "" : "https://", setting->text);
+    struct endpoint site;
+
+    if (parse_site(url, &site) < 0 || add_item(setting, url) < 0)
+        return -1;
+    RULES_FOREACH (rule, allow)
+        if (rule->confirms_rest && rule->port == site.port && text_is(rule->host, site.host) &&
+            !rule->paths.count)
+            return 0;
+
+    struct rule *rule = rules_add(allow);
+    *rule = (struct rule){xstrdup(site.host), site.port, .confirms_rest = true,
+                          .place = xstrdup(setting->place)};
+    strv_split(&rule->methods, "GET HEAD OPTIONS", " ");
+    return 0;
+}
+
+/* A query may hold a token. */
+static json_t *describe_sites(const struct key *key, const void *field)
+{
+    AUTO_STRV struct strv bare = {0};
+
+    STRV_FOREACH (url, (const struct strv *)field)
+        strv_take(&bare, xstrndup(url, strcspn(url, "?#")));
+    return describe_chosen(key, &bare);
 }
 
 /* The rest */
@@ -269,4 +334,8 @@ const struct type roots_type = {SHAPE_LIST, set_roots, describe_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/)"}})};
 const struct type published_type = {SHAPE_NUMBERS, set_published, describe_published,
     SCHEMA({"type": ["array", "null"], "items": {"type": "integer", "minimum": 1, "maximum": 65535}})};
+const struct type otherwise_type = {SHAPE_TEXT, set_otherwise, describe_otherwise,
+    SCHEMA({"type": "string"})};
+const struct type sites_type = {SHAPE_LIST, set_site, describe_sites,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string"}})};
 // clang-format on

@@ -158,7 +158,7 @@ static int apply_command(struct setting setting, const struct node *list)
 
 static int apply_sandbox(struct setting setting, const struct node *map)
 {
-    static const char *const of_the_run[] = {"tools", "approvals"};
+    static const char *const of_the_run[] = {"tools", "approvals", "desktop"};
 
     for (size_t i = 0; i < COUNT(of_the_run); i++)
         if (node_member(map, of_the_run[i]))
@@ -391,6 +391,8 @@ void policy_free(struct policy *policy)
     strv_free(&policy->env_set);
     rules_free(&policy->rules.allow);
     rules_free(&policy->rules.deny);
+    strv_free(&policy->sites);
+    desktop_free(&policy->desktop);
     strv_free(&policy->roots);
     strv_free(&policy->publish);
     secrets_free(&policy->secrets);

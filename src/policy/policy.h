@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "policy/databases.h"
+#include "policy/desktop.h"
 #include "policy/secrets.h"
 #include "policy/tools.h"
 
@@ -17,6 +18,7 @@ enum boundary {
     BOUNDARY_GVISOR,
     BOUNDARY_MICROVM,
     BOUNDARY_WASM,
+    BOUNDARY_VM,
     BOUNDARY_COUNT
 };
 enum lifetime { LIFETIME_PER_TASK, LIFETIME_PER_SESSION };
@@ -64,12 +66,14 @@ struct policy {
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
+    struct strv sites; /* URLs; each has its rule among those */
     enum after_untrusted after_untrusted;
     struct strv roots;   /* files of certificates to trust upstream */
     struct strv publish; /* ports, in decimal */
     enum credentials credentials;
     struct secrets secrets;
     struct databases data;
+    struct desktop desktop;
     struct limits limits;
     double approval_timeout_s;     /* 0 for the default */
     struct secret_source approver; /* only ever a command */

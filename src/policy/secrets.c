@@ -15,6 +15,13 @@ void secret_source_free(struct secret_source *source)
     strv_free(&source->command);
 }
 
+static void forget_place(struct secret *secret)
+{
+    free(take(&secret->header));
+    free(take(&secret->field));
+    free(take(&secret->cookie));
+}
+
 void secrets_free(struct secrets *secrets)
 {
     for (size_t i = 0; i < secrets->count; i++) {
@@ -24,7 +31,8 @@ void secrets_free(struct secrets *secrets)
         secret_source_free(&secret->from);
         free(secret->env);
         rules_free(&secret->hosts);
-        free(secret->header);
+        forget_place(secret);
+        strv_free(&secret->pass_cookies);
         free(secret->place);
     }
     free(secrets->items);
@@ -146,7 +154,38 @@ static int set_header(const struct setting *setting)
     for (size_t i = 0; i < COUNT(own); i++)
         if (strcasecmp(name, own[i]) == 0)
             return fail("the gateway writes %s itself; choose another header", own[i]);
+    forget_place(setting->record);
     return set_text(setting);
+}
+
+static int check_place(const struct setting *setting)
+{
+    const char *name = setting->text;
+
+    if (!*name || name[strspn(name, LETTERS DIGITS "-_.:$[]")])
+        return fail("%s takes only a name, of letters, digits and -_.:$[]", key_name(setting->key));
+    return 0;
+}
+
+static int set_place(const struct setting *setting)
+{
+    if (check_place(setting) < 0)
+        return -1;
+    forget_place(setting->record);
+    return set_text(setting);
+}
+
+static int set_passed_cookie(const struct setting *setting)
+{
+    return check_place(setting) < 0 ? -1 : add_item(setting, setting->text);
+}
+
+/* HEADER, field:NAME or cookie:NAME */
+static int set_place_from_flag(const struct setting *setting, const char *text)
+{
+    const char *field = text_after(text, "field:"), *cookie = text_after(text, "cookie:");
+
+    return set_member(setting, field ? "field" : cookie ? "cookie" : "header", field ?: cookie ?: text);
 }
 
 static bool is_a_value(const char *text)
@@ -177,7 +216,7 @@ static int set_from_flag(const struct setting *flag)
         return fail("that is a variable's value, and its name belongs here; leave out the $");
     if (check_name(name) < 0 || !(setting.record = open_secret(&setting)) ||
         set_member(&setting, "from", from) < 0 ||
-        (*header && set_member(&setting, "header", header + 1) < 0))
+        (*header && set_place_from_flag(&setting, header + 1) < 0))
         return -1;
     STRV_FOREACH (host, &hosts)
         if (set_member(&setting, "hosts", host) < 0 || allow_unless_listed(flag, host) < 0)
@@ -232,6 +271,10 @@ static int settle_secret(const struct policy *policy, struct secret *secret)
         return fail("it has no source; add `from: env:NAME`");
     if (!secret->env && !from->variable)
         return fail("it needs a variable to hold its placeholder; add `env: NAME`");
+    if (secret->pass_cookies.count && secret->header)
+        return fail("pass_cookies is for a secret with a `field` or a `cookie`");
+    if (secret->cookie && strv_has(&secret->pass_cookies, secret->cookie))
+        return fail("its own cookie cannot be among pass_cookies");
     if (!written.count)
         return fail("it has no host; name those that may get it");
     secret->env = secret->env ?: xstrdup(from->variable);
@@ -275,4 +318,8 @@ const struct type name_type = {SHAPE_TEXT, set_name, describe_text,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"})};
 const struct type header_type = {SHAPE_TEXT, set_header, describe_text,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})};
+const struct type place_type = {SHAPE_TEXT, set_place, describe_text,
+    SCHEMA({"type": "string", "minLength": 1})};
+const struct type cookies_type = {SHAPE_LIST, set_passed_cookie, describe_chosen,
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "minLength": 1}})};
 // clang-format on

@@ -14,8 +14,9 @@ struct secret {
     char *name;
     struct secret_source from;
     char *env;
-    struct rules hosts; /* with only a host and a port each */
-    char *header;
+    struct rules hosts;            /* with only a host and a port each */
+    char *header, *field, *cookie; /* one of the three */
+    struct strv pass_cookies;
     uint64_t max_requests; /* 0 for no limit */
     double refresh_s;      /* 0 for never */
     bool optional;

@@ -72,8 +72,6 @@ static int set_choice(const struct setting *setting)
         }
         strv_add(&choices, key->choices[i]);
     }
-    if (key_check_built(key, setting->text) < 0)
-        return -1;
 
     AUTO_FREE char *listed = strv_join(&choices, " or ");
     return fail("%s cannot be '%.64s'; use %s", key_name(key), setting->text, listed);

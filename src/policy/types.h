@@ -60,11 +60,13 @@ extern const struct type section_type, hint_type, version_type, extends_type, ch
     whole_type, number_type, seconds_type, boolean_type, text_type, paths_type, file_type,
     patterns_type, home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
-    url_paths_type, writes_type, date_type, roots_type, published_type;
+    url_paths_type, writes_type, date_type, roots_type, published_type, otherwise_type, sites_type;
+extern const struct type keys_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
 extern const struct type tools_type, callers_type, argument_rules_type, chosen_rules_type,
     sandbox_type;
-extern const struct type secrets_type, source_type, command_type, name_type, header_type;
+extern const struct type secrets_type, source_type, command_type, name_type, header_type,
+    place_type, cookies_type;
 extern const struct type databases_type, database_source_type, views_type;
 
 /* What types are made of. */

@@ -209,7 +209,7 @@ char *credentials_for_git(const struct credentials_held *held, bool has_shell)
         AUTO_FREE char *placeholder = secret_placeholder(each->secret);
 
         RULES_FOREACH (host, &each->secret->hosts)
-            if (strcasecmp(each->secret->header, "Authorization") == 0)
+            if (strcasecmp(each->secret->header ?: "", "Authorization") == 0)
                 strv_take(&sections, login_for_git(rule_text(host).text, placeholder, has_shell));
     }
     return strv_join(&sections, "");

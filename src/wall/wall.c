@@ -13,7 +13,7 @@ const struct wall *wall_of(enum boundary boundary)
     static const struct wall *const walls[] = {
         [BOUNDARY_CONTAINER] = &container_wall, [BOUNDARY_PROCESS] = &process_wall,
         [BOUNDARY_GVISOR] = &gvisor_wall,       [BOUNDARY_MICROVM] = &microvm_wall,
-        [BOUNDARY_WASM] = &wasm_wall,
+        [BOUNDARY_WASM] = &wasm_wall,           [BOUNDARY_VM] = &vm_wall,
     };
 
     return walls[boundary];

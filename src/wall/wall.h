@@ -40,7 +40,8 @@ struct wall {
     const char *no_late_paths;
 };
 
-extern const struct wall container_wall, process_wall, gvisor_wall, microvm_wall, wasm_wall;
+extern const struct wall container_wall, process_wall, gvisor_wall, microvm_wall, wasm_wall,
+    vm_wall;
 
 const struct wall *wall_of(enum boundary boundary);
 

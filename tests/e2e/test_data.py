@@ -129,7 +129,6 @@ def check_queries(user, env):
     assert "made-up-card" in events[-1]["detail"] and "made-up-card" not in refused[-1].text
     log = user.motte("log", "last").stdout
     assert "/shop/sales order=id" in log and "CUT by max_rows" in log
-    assert "a query of /shop/orders" in user.motte("suggest", "last").stdout
     assert "DENIED /shop/orders" in user.motte("log", "last", "--denied").stdout
 
     late, soon = ask(user, ["/shop/endless?select=count()", "/shop/endless?limit=1"],

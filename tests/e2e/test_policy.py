@@ -11,7 +11,6 @@ import yaml
 from conftest import MOTTE, SOURCE
 
 SCHEMA = SOURCE / "schema/policy.schema.json"
-MISSING = "this version of motte does not have"
 
 WHOLE = """\
 version: 1
@@ -79,7 +78,6 @@ BAD = [
     (limits("max-processes: 1"), "did you mean 'max_processes'?"),
     ("extends: [base]", "for a file write ./base"),
     ("extends: base.yaml", "takes a list, not text"),
-    (box("boundary: vm"), MISSING),
     (box("data: {shop: {from: 'postgres://ada@db/shop'}}"), "where the database's URL is kept"),
     (box("data: {shop: {from: 'env:URL', views: ['*']}}"), "no patterns"),
     (box("tools: [git]"), "takes keys with values"),

@@ -14,7 +14,8 @@ sanitized_core = static_library(
 
 # A helper's sources are not in the core, so its folder names those that its tests need.
 foreach name : [
-  'assess', 'base', 'box', 'data', 'gateway', 'mcp', 'net', 'policy', 'record', 'serve', 'workspace',
+  'assess', 'base', 'box', 'browser', 'data', 'desktop', 'gateway', 'login', 'mcp', 'net', 'policy',
+  'record', 'serve', 'vm', 'workspace',
 ]
   if not import('fs').exists('test_' + name + '.c')
     continue

@@ -1,1 +1,1 @@
-# wall/vm
+core_sources += files('vm.c')
