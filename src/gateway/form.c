@@ -56,7 +56,8 @@ static char *encoded_value(const char *value)
 
 static bool json_values(const struct form *form, const char *body, struct strv *values)
 {
-    json_auto_t *document = json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+    json_auto_t *document =
+        json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
     const json_t *value = document;
     AUTO_STRV struct strv path = {0};
 
@@ -88,7 +89,8 @@ static bool part_values(const struct form *form, const char *body, struct strv *
     AUTO_FREE char *whole = xformat("\r\n%s", body), *end = xformat("\r\n--%s", boundary);
     AUTO_FREE char *head =
         xformat("%s\r\nContent-Disposition: form-data; name=\"%s\"\r\n\r\n", end, form->name);
-    for (const char *at = whole, *stop; (at = strstr(at, head)) && (stop = strstr(at += strlen(head), end));) {
+    for (const char *at = whole, *stop;
+         (at = strstr(at, head)) && (stop = strstr(at += strlen(head), end));) {
         const char *after = stop + strlen(end);
 
         if (!text_after(after, "\r\n") && !text_after(after, "--"))
@@ -117,11 +119,6 @@ static const struct kind *kind_of(const char *content_type)
         if (strlen(kind->type) == length && strncasecmp(content_type, kind->type, length) == 0)
             return kind;
     return NULL;
-}
-
-bool form_is_known(const char *content_type)
-{
-    return kind_of(content_type);
 }
 
 static bool read_values(const char *content_type, struct span body, const char *name,
@@ -155,7 +152,8 @@ static bool is_just(const char *content_type, struct span body, const char *name
            text_is(*values.items, value);
 }
 
-/* Read again afterwards: the field could spell the placeholder with escapes, and another have it. */
+/* Read again afterwards: the field could spell the placeholder with escapes, and another have it.
+ */
 bool form_replace(const char *content_type, struct span body, const char *name,
                   const char *placeholder, const char *value, struct buffer *out)
 {

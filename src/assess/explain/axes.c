@@ -160,9 +160,13 @@ static void describe_persistence(const struct scene *scene, struct strv *said)
     const struct policy *box = scene->box;
     AUTO_STRV struct strv kept = {0};
     double seconds = box->limits.wall_clock_s;
+    const char *end =
+        box->lifetime == LIFETIME_PER_SESSION
+            ? "Each call meets what the ones before have left. It ends when it is stopped"
+            : "It ends with its command";
 
-    strv_take(said, seconds > 0 ? xformat("It ends with its command, or after %g s.", seconds)
-                                : xstrdup("It ends with its command, however long that takes."));
+    strv_take(said, seconds > 0 ? xformat("%s, or after %g s.", end, seconds)
+                                : xformat("%s, however long that takes.", end));
     if (scene_is_live(scene) || box->write.count)
         strv_add(&kept, "its writes to the host");
     if (scene->run->inputs == INPUTS_COPY_IN && scene_has_workspace(scene) &&

@@ -1,0 +1,103 @@
+#include "gateway/form.h"
+#include "gateway/jar.h"
+#include "unit.h"
+
+#define FORM "application/x-www-form-urlencoded"
+#define JSON "application/json"
+#define PARTS "multipart/form-data; boundary=b"
+#define PART(name, value) \
+    "--b\r\nContent-Disposition: form-data; name=\"" name "\"\r\n\r\n" value "\r\n"
+
+TEST(a_value_is_put_only_where_no_reader_could_disagree)
+{
+    static const struct {
+        const char *type, *name, *body, *filled;
+    } cases[] = {
+        {FORM, "p", "u=me&p=HOLD", "u=me&p=a%22%20b"},
+        {FORM "; charset=UTF-8", "u[p]", "u%5Bp%5D=HOLD&x", "u%5Bp%5D=a%22%20b&x"},
+        {FORM, "p", "p=HOLD&p=x"},
+        {FORM, "p", "p=xHOLD"},
+        {FORM, "p", "n=1;p=HOLD"},
+        {FORM, "p", "p=%48OLD&n=HOLD"},
+        {JSON, "p", "{\"p\":\"HOLD\"}", "{\"p\":\"a\\\" b\"}"},
+        {JSON, "u.p", "{\"u\":{\"p\":\"HOLD\"}}", "{\"u\":{\"p\":\"a\\\" b\"}}"},
+        {JSON, "p", "{\"p\":\"\\u0048OLD\",\"n\":\"HOLD\"}"},
+        {JSON, "p", "{\"p\":\"x\",\"p\":\"HOLD\"}"},
+        {JSON, "p", "[\"HOLD\"]"},
+        {PARTS, "p", PART("p", "HOLD") "--b--", PART("p", "a\" b") "--b--"},
+        {PARTS, "p", PART("p", "HOLD") "--bx\r\n--b--"},
+        {PARTS, "p", PART("n", "x" PART("p", "HOLD")) "--b--"},
+        {PARTS "; boundary=c", "p", PART("p", "HOLD") "--b--"},
+        {"text/plain", "p", "p=HOLD"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_BUFFER struct buffer out = {0};
+        struct span body = {(char *)cases[i].body, strlen(cases[i].body)};
+
+        if (form_replace(cases[i].type, body, cases[i].name, "HOLD", "a\" b", &out) !=
+            !!cases[i].filled)
+            fail_msg("%s", cases[i].body);
+        buffer_add(&out, "", 1);
+        if (cases[i].filled)
+            assert_string_equal(buffer_span(&out).data, cases[i].filled);
+    }
+}
+
+enum { NOW = 1800000000 };
+
+static char *sent_to(const struct jar *jar, struct cookie_place place)
+{
+    AUTO_STRV struct strv pairs = {0};
+
+    jar_list(jar, place, &pairs);
+    return strv_join(&pairs, " ");
+}
+
+TEST(a_cookie_goes_where_a_browser_would_send_it_and_to_no_other_secrets_host)
+{
+    static const char *const set[] = {
+        "own=1",
+        " wide = 2 ; domain=.Example.com; path=/",
+        "brief=3; Path=/; Max-Age=60; Expires=Thu, 01 Jan 1970 00:00:00 GMT",
+        "gone=4; Path=/; Expires=Thu, 01-Jan-1970 00:00:01 GMT",
+        "dated=5; Path=/; Expires=Fri, 01-Jan-2100 00:00:00 GMT",
+        "foreign=6; Path=/; Domain=ample.com",
+        "nameless",
+    };
+    SCOPED(jar_free) struct jar jar = {0};
+
+    for (size_t i = 0; i < COUNT(set); i++)
+        jar_store(&jar, set[i], (struct cookie_place){"a.example.com", "/in/page", 1, NOW});
+    assert_made(sent_to(&jar, (struct cookie_place){"a.example.com", "/in/x", 1, NOW}),
+                "own=1 wide=2 brief=3 dated=5");
+    assert_made(sent_to(&jar, (struct cookie_place){"a.example.com", "/inner", 1, NOW + 60}),
+                "wide=2 dated=5");
+    assert_made(sent_to(&jar, (struct cookie_place){"b.example.com", "/in", 3, NOW}), "wide=2");
+    assert_made(sent_to(&jar, (struct cookie_place){"b.example.com", "/in", 2, NOW}), "");
+}
+
+TEST(a_full_jar_still_renews_what_it_has)
+{
+    SCOPED(jar_free) struct jar jar = {0};
+    struct cookie_place place = {"example.com", "/", 1, NOW};
+    char header[32];
+
+    for (int i = 0; i <= COOKIES_MAX; i++) {
+        snprintf(header, sizeof header, "c%d=old", i);
+        assert_int_equal(!!jar_store(&jar, header, place), i < COOKIES_MAX);
+    }
+    assert_null(jar_store(&jar, "c0=old", place));
+    assert_string_equal(jar_store(&jar, "c0=new", place)->value, "new");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_value_is_put_only_where_no_reader_could_disagree),
+        cmocka_unit_test(a_cookie_goes_where_a_browser_would_send_it_and_to_no_other_secrets_host),
+        cmocka_unit_test(a_full_jar_still_renews_what_it_has),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
