@@ -97,6 +97,8 @@ char *setting_describe(const json_t *start)
              json_object_get(json_object_get(sandbox, "credentials"), "secrets"), "env");
     add_list(&sentences, "These programs run under rules of their own",
              json_object_get(sandbox, "tools"), NULL);
+    add_list(&sentences, "An HTTP GET of $MOTTE_DATA_URL tells how to query these databases",
+             json_object_get(sandbox, "data"), NULL);
     if (seconds > 0)
         strv_take(&sentences, xformat("The sandbox ends %g s after it started.", seconds));
     strv_add(&sentences, "You cannot change these rules; ask for more with request_access.");

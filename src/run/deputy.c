@@ -1,9 +1,7 @@
 #include "run/deputy.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/fs.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "guest/shim_protocol.h"
 #include "run/advice_tool.h"
@@ -57,6 +55,8 @@ static int read_call(struct deputy *deputy)
         words_read(fds[0], CALL_BYTES_MAX, &message, 0, &deputy->argv) < 0 || !deputy->argv.count)
         return fail("cannot read the call, or it is longer than %s",
                     text_size(CALL_BYTES_MAX).text);
+    if (strlen(*deputy->argv.items) >= PATH_MAX)
+        return fail("its working directory has too long a path");
     deputy->name = xstrndup(message.text, NAME_SHOWN);
     deputy->directory = *deputy->argv.items;
     *deputy->argv.items = xstrdup(deputy->name);
@@ -91,6 +91,7 @@ static int record_call(const struct deputy *deputy, struct record *record,
         "approved", asked && !ruling->reason ? json_true() : NULL, "unboxed",
         !ruling->boxed && !ruling->reason ? json_true() : NULL);
 
+    record_redact_member(record, fields, "directory");
     return record_add(record, SOURCE_SUPERVISOR, "tool", fields);
 }
 
