@@ -75,23 +75,47 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .needs_namespaces = true,
             .has_resolver = true,
         },
-};
-
-const struct traits emulated_traits = {
-    .layer = "QEMU's software emulation, which is no hardware boundary, inside a container",
-    .unit = "a machine, with a kernel of its own",
-    .escape =
-        "one fault in the host's kernel, since QEMU does not promise to hold an emulated guest",
-    .way_out = "QEMU does not count a way out of emulation as a security fault. One leads into the "
-               "container around it, and from there a fault in the host's kernel gives the host.",
-    .gaps = guest_gaps,
-    .limits = guest_limits,
-    .strength = HOST_KERNEL,
-    .needs_namespaces = true,
-    .has_resolver = true,
+    [BOUNDARY_VM] =
+        {
+            .layer = "a whole PC under KVM, with QEMU inside a container",
+            .unit = "a machine, with a whole operating system",
+            .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
+            .way_out = "A fault in KVM gives the host. One in QEMU's disk, display, USB or network "
+                       "devices leads into the container around it, and from there a fault in the "
+                       "host's kernel does.",
+            .gaps = "The record has no program that runs in the guest, only its screen and its "
+                    "network.",
+            .limits = "They cover QEMU, and nothing counts the guest's processes.",
+            .strength = HARDWARE,
+            .needs_namespaces = true,
+            .has_resolver = true,
+        },
 };
 
 const struct traits *traits_of(enum boundary boundary)
 {
     return &traits[boundary];
+}
+
+bool boundary_emulates(enum boundary boundary)
+{
+    return traits[boundary].strength == HARDWARE;
+}
+
+const struct traits *emulated_traits_of(enum boundary boundary)
+{
+    static struct traits emulated[BOUNDARY_COUNT];
+    struct traits *own = &emulated[boundary];
+
+    *own = traits[boundary];
+    if (!boundary_emulates(boundary))
+        return own;
+    own->layer = "QEMU's software emulation, which is no hardware boundary, inside a container";
+    own->escape =
+        "one fault in the host's kernel, since QEMU does not promise to hold an emulated guest";
+    own->way_out =
+        "QEMU does not count a way out of emulation as a security fault. One leads into the "
+        "container around it, and from there a fault in the host's kernel gives the host.";
+    own->strength = HOST_KERNEL;
+    return own;
 }

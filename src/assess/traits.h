@@ -29,5 +29,6 @@ struct traits {
 
 const struct traits *traits_of(enum boundary boundary);
 
-/* Those of a microvm under --emulate. */
-extern const struct traits emulated_traits;
+/* Whether --emulate changes it, and its traits then. */
+bool boundary_emulates(enum boundary boundary);
+const struct traits *emulated_traits_of(enum boundary boundary);

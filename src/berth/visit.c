@@ -7,6 +7,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "run/recover.h"
+#include "wall/vm/vm.h"
 
 #include <signal.h>
 #include <sys/file.h>
@@ -24,6 +25,10 @@ int visit_begin(struct visit *visit, const char *verb, json_t *fields)
 {
     struct stat record = {0};
 
+    if (text_is(json_word(visit->berth.info, "boundary"), boundary_name(BOUNDARY_VM))) {
+        json_decref(fields);
+        return vm_refuse_commands();
+    }
     fstatat(visit->run.fd, RECORD_FILE, &record, 0);
     visit->record_size = record.st_size;
     action_open(&visit->action, &visit->run, verb, "command");

@@ -127,7 +127,9 @@ static void check_boundaries(json_t *rows)
             continue;
         if (machine_has(boundary, false) == 0) {
             add_row(rows, name, FINE,
-                    xformat("ready; `motte selftest --boundary %s` tries it", name));
+                    boundary == BOUNDARY_VM
+                        ? xstrdup("ready for `motte desktop --boundary vm --image DISK`")
+                        : xformat("ready; `motte selftest --boundary %s` tries it", name));
             continue;
         }
 

@@ -8,6 +8,7 @@
 #include "cli/offer.h"
 #include "cli/prepare.h"
 #include "run/recover.h"
+#include "wall/vm/vm.h"
 #include "workspace/review.h"
 
 void job_close(struct job *job)
@@ -29,6 +30,14 @@ static int settle_lifetime(struct policy *policy, enum lifetime lifetime)
         return fail("boundary wasm runs one module, and has no box that lasts; use `motte run`");
     policy->lifetime = lifetime;
     return 0;
+}
+
+/* `motte desktop` holds its box attached, and nothing else has a use for a vm. */
+static int check_vm(const struct job *job)
+{
+    return job->policy.boundary == BOUNDARY_VM && !flag_value(job->arguments, "attached")
+               ? vm_refuse_commands()
+               : 0;
 }
 
 /* A `cd` that failed must not hand a box everything that the user has. */
@@ -128,8 +137,8 @@ int job_prepare(struct job *job, enum lifetime lifetime)
 {
     if (!(job->directory = current_workspace()) ||
         policy_from_flags(job->arguments, lifetime, &job->workspace, &job->policy) < 0 ||
-        settle_lifetime(&job->policy, lifetime) < 0 || state_open(&job->state) < 0 ||
-        check_workspace(job) < 0 || open_from(job) < 0 ||
+        check_vm(job) < 0 || settle_lifetime(&job->policy, lifetime) < 0 ||
+        state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0 ||
         offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;
     credentials_guard_sources(&job->policy, job->workspace);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "wall/vm/vm.h"
 
 #include <sys/stat.h>
 
@@ -42,7 +43,10 @@ int policy_from_flags(const struct arguments *arguments, enum lifetime lifetime,
         overrides[names.count - 1] = (struct policy_override){
             names.items[names.count - 1], only_passed ? "env.pass" : flag->key, value};
     }
-    return policy_load(
-        &(struct policy_request){*workspace, user_home(), &files, overrides, names.count, lifetime},
-        policy);
+    if (policy_load(&(struct policy_request){*workspace, user_home(), &files, overrides,
+                                             names.count, lifetime},
+                    policy) < 0)
+        return -1;
+    vm_settle(policy);
+    return 0;
 }

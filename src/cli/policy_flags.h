@@ -19,8 +19,8 @@
     {"timeout", 0, "TIME", "end the run after 90, 90s, 10m or 2h", "limits.wall_clock_s"}, \
     {"memory", 0, "MB", "limit the memory, in MiB", "limits.memory_mb"}, \
     {"boundary", 0, "NAME", "container (the default), process, gvisor, microvm, wasm or vm", "boundary"}, \
-    {"emulate", 0, NULL, "run a microvm in software, which is no hardware boundary"}, \
-    {"image", 0, "PATH", "use this folder, tar or OCI layout as the root", "filesystem.image"}, \
+    {"emulate", 0, NULL, "run a microvm or vm in software, which is no hardware boundary"}, \
+    {"image", 0, "PATH", "use this folder, tar or OCI layout as the root; for a vm, boot this disk", "filesystem.image"}, \
     {"workspace", 0, "PATH", "use this folder, not the working directory"}
 // clang-format on
 

@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "box/grants.h"
+#include "wall/vm/layout.h"
+#include "wall/wall.h"
 
 #include <string.h>
 
@@ -24,14 +26,28 @@ static int find_source(const struct policy *policy, const struct state *state,
     AUTO_STRV struct strv links = {0};
 
     if (!(*real = grants_follow(&unused, policy->image, &links)))
-        return fail("%s; an image is a folder or a file, such as `docker save -o FILE` writes",
-                    strerror(errno));
+        return fail("%s; an image is %s", strerror(errno),
+                    policy->boundary == BOUNDARY_VM
+                        ? "here a disk, raw or qcow2"
+                        : "a folder or a file, such as `docker save -o FILE` writes");
     if (path_within(*real, state->path) || path_within(state->path, *real))
         return fail("it overlaps motte's state folder, which no box may see");
     STRV_FOREACH (folder, &policy->exposed)
         if (check_links(&links, *real, folder) < 0)
             return -1;
     return check_links(&links, *real, run->workspace);
+}
+
+/* A vm's image is its guest's disk, and the container around it has the host's system folders. */
+static int add_disk(const struct policy *policy, const struct state *state, const struct run *run,
+                    struct view *view)
+{
+    AUTO_FREE char *real = NULL;
+
+    if (find_source(policy, state, run, &real) < 0)
+        return fail_context("image %s", policy->image);
+    wall_add_own(view, VM_DISK_PATH, real);
+    return 0;
 }
 
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
@@ -42,6 +58,8 @@ int image_plan(const struct policy *policy, const struct state *state, const str
 
     if (!policy->image)
         return 0;
+    if (policy->boundary == BOUNDARY_VM)
+        return add_disk(policy, state, run, view);
     if (policy->execute.count)
         return fail("`execute` names the host's programs, and an image has its own; leave one out");
     if (identity_choose(&identity) < 0 || find_source(policy, state, run, &real) < 0 ||

@@ -1,5 +1,7 @@
 #include "wall/wall.h"
 
+#include <sys/stat.h>
+
 static int probe_container(const struct state *state __attribute__((unused)),
                            bool emulate __attribute__((unused)))
 {
@@ -17,6 +19,23 @@ const struct wall *wall_of(enum boundary boundary)
     };
 
     return walls[boundary];
+}
+
+int wall_refuse(const struct refusal *refusals, size_t count)
+{
+    for (const struct refusal *refusal = refusals; refusal < refusals + count; refusal++)
+        if (refusal->is_asked)
+            return fail("%s; leave out `%s`, or use another boundary", refusal->reason,
+                        refusal->key);
+    return 0;
+}
+
+void wall_add_own(struct view *view, const char *path, const char *source)
+{
+    struct stat status;
+
+    view_add(view, NODE_OWN, path, source)->lent =
+        stat(source, &status) == 0 && !(status.st_mode & S_IROTH);
 }
 
 static int admit(const struct policy *box, bool has_tools, const struct state *state, bool emulate)
@@ -40,6 +59,8 @@ int walls_admit(const struct policy *policy, const struct state *state, bool emu
             return fail("tool '%s': boundary process cannot be a tool's, whose box shares mounts "
                         "with its caller's; use another",
                         tool->name);
+        if (tool->sandbox->boundary == BOUNDARY_VM)
+            return fail("tool '%s': boundary vm runs no command; use microvm", tool->name);
         if (tool->found && admit(tool->sandbox, calls_others, state, emulate) < 0)
             return fail_context("tool '%s'", tool->name);
     }

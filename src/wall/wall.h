@@ -45,5 +45,16 @@ extern const struct wall container_wall, process_wall, gvisor_wall, microvm_wall
 
 const struct wall *wall_of(enum boundary boundary);
 
+struct refusal {
+    bool is_asked;
+    const char *key, *reason;
+};
+
+/* For a wall's check: fails at the first of these that the policy asks for. */
+int wall_refuse(const struct refusal *refusals, size_t count);
+
+/* Puts a file or folder of the wall's own in the view, where root's box can read it too. */
+void wall_add_own(struct view *view, const char *path, const char *source);
+
 /* For every box of a run: check, and unless `state` is NULL probe. */
 int walls_admit(const struct policy *policy, const struct state *state, bool emulate);

@@ -53,7 +53,8 @@ def test_it_describes_what_a_run_then_records(user):
 
 def test_each_wall_has_its_own_way_out(user):
     microvm.make_ready(user)
-    flags = [["--boundary", name] for name in ("container", "process", "gvisor", "microvm", "wasm")]
+    flags = [["--boundary", name]
+             for name in ("container", "process", "gvisor", "microvm", "wasm", "vm")]
     boxes = [explain(user, *each)["boxes"][0] for each in [*flags, [*flags[3], "--emulate"]]]
     assert len({box["leaks"][0]["text"] for box in boxes}) == len(boxes)
     assert "names" in leaks(user, *flags[1]) and "names" not in leaks(user, *flags[0])

@@ -115,7 +115,7 @@ def test_without_user_namespaces_only_process_is_tried(user, scratch):
         statuses = {cell["status"] for cell in column["promises"]}
         if column["id"] == "process":
             assert statuses == {"holds", "less", "refused"}
-        else:
+        elif column["id"] != "vm":
             assert statuses == {"unavailable"} and "user namespaces" in column["unavailable"]
 
 
@@ -145,7 +145,7 @@ def test_what_is_unavailable_has_its_mend(user, scratch):
     done = user.motte("selftest", "--boundary=wasm", "--boundary=microvm", "--emulate", status=1)
     assert done.stdout.count("unavailable  unavailable\n") == len(PROBES)
     assert "motte prepare microvm --emulate" in done.stdout and "install wasmer" in done.stdout
-    assert "choose container" in user.motte("selftest", "--boundary", "vm", status=125).stderr
+    assert "choose container" in user.motte("selftest", "--boundary", "jail", status=125).stderr
     assert "TMPDIR" in user.motte("selftest", env={"TMPDIR": "/nowhere"}, status=125).stderr
 
     doctor = {row["id"]: row for row in json.loads(user.motte("doctor", "--json").stdout)}

@@ -83,7 +83,12 @@ static void find_changes(const struct scene *scene, struct leak *leak)
 
 static void find_output(const struct scene *scene, struct leak *leak)
 {
-    leak_note(leak, "stdout and stderr");
+    bool is_vm = scene->box->boundary == BOUNDARY_VM;
+
+    leak_note(leak, is_vm ? "the screen" : "stdout and stderr");
+    if (is_vm)
+        leak->text =
+            "It shows the agent whatever the guest likes, and so may show all of the disk.";
     if (scene->tool)
         leak->text = "Its caller gets them, and so may get all that the tool can read.";
 }

@@ -69,7 +69,9 @@ static void find_open_hosts(const struct scene *scene, const struct rule *rule, 
         return;
     scene_free_writes(scene, rule, &methods);
     leak_note_rule(leak, rule);
-    if (!rule->harmless)
+    if (scene->box->boundary == BOUNDARY_VM)
+        remove_rule(scene, rule, leak);
+    else if (!rule->harmless)
         leak_confirm(leak, scene, rule, &methods);
 }
 
@@ -78,7 +80,8 @@ static void find_tunnels(const struct scene *scene, const struct rule *rule, str
     if (!is_web(rule) || !scene_tunnels(scene, rule))
         return;
     leak_note_rule(leak, rule);
-    leak_edit_rule(leak, scene, rule, "add", "paths", json_pack("[s]", "/**"));
+    if (scene->box->boundary != BOUNDARY_VM) /* whose guest would not trust the gateway */
+        leak_edit_rule(leak, scene, rule, "add", "paths", json_pack("[s]", "/**"));
 }
 
 static void find_raw_ports(const struct scene *scene, const struct rule *rule, struct leak *leak)

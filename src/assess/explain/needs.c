@@ -34,7 +34,8 @@ static void need_shares(const struct scene *scene, struct leak *leak)
         return;
     need_limit(leak, scene->box->limits.cpu, "cpu", 1);
     need_limit(leak, (double)scene->box->limits.memory_mb, "memory_mb", 2048);
-    need_limit(leak, (double)scene->box->limits.max_processes, "max_processes", 512);
+    if (scene->box->boundary != BOUNDARY_VM)
+        need_limit(leak, (double)scene->box->limits.max_processes, "max_processes", 512);
 }
 
 static void need_own_kernel(const struct scene *scene, struct leak *leak)

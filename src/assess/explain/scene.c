@@ -59,6 +59,8 @@ int scene_check(const struct scene *scene, enum boundary boundary)
 
     if (scene->tool && boundary == BOUNDARY_PROCESS)
         return fail("it cannot be a tool's, whose box shares mounts with its caller's");
+    if (scene->tool && boundary == BOUNDARY_VM)
+        return fail("it runs no command, so it cannot be a tool's");
     if (boundary == BOUNDARY_PROCESS && check_without_mounts(scene) < 0)
         return -1;
     STRV_FOREACH (path, &box->write)
@@ -75,8 +77,7 @@ const struct traits *scene_traits(const struct scene *scene)
 {
     enum boundary boundary = scene->box->boundary;
 
-    return boundary == BOUNDARY_MICROVM && scene->machine->emulate ? &emulated_traits
-                                                                   : traits_of(boundary);
+    return scene->machine->emulate ? emulated_traits_of(boundary) : traits_of(boundary);
 }
 
 bool scene_has_workspace(const struct scene *scene)

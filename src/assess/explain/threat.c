@@ -158,7 +158,7 @@ static void add_tidied(json_t *all, const json_t *changes)
 static char *obstacle_to(const struct machine_facts *machine, enum boundary boundary,
                          enum strength needed)
 {
-    if (boundary != BOUNDARY_MICROVM || !machine->emulate || needed == HOST_KERNEL)
+    if (!boundary_emulates(boundary) || !machine->emulate || needed == HOST_KERNEL)
         return machine->lacks[boundary] ? xstrdup(machine->lacks[boundary]) : NULL;
     return machine->lacks_kvm ? xformat("leave out --emulate; %s", machine->lacks_kvm)
                               : xstrdup("leave out --emulate");
@@ -167,15 +167,16 @@ static char *obstacle_to(const struct machine_facts *machine, enum boundary boun
 /*
  * The box's own boundary, or else the lightest, that will do; failing that, one that would on a
  * better machine. wasm is never proposed, since it runs other programs, nor process, which is
- * weaker.
+ * weaker. Nothing else boots the disk of a vm.
  */
 static int choose_boundary(const struct scene *scene, enum strength needed)
 {
     const enum boundary order[] = {scene->box->boundary, BOUNDARY_CONTAINER, BOUNDARY_GVISOR,
                                    BOUNDARY_MICROVM};
+    size_t choices = *order == BOUNDARY_VM && !scene->tool ? 1 : COUNT(order);
     int fallback = -1;
 
-    for (size_t i = 0; i < COUNT(order); i++) {
+    for (size_t i = 0; i < choices; i++) {
         AUTO_FREE char *obstacle = obstacle_to(scene->machine, order[i], needed);
 
         if (traits_of(order[i])->strength < needed || scene_check(scene, order[i]) < 0 ||

@@ -72,6 +72,11 @@ static int test_boundary(enum boundary boundary, bool emulate, json_t *column)
     json_t *cells = json_object_get(column, "promises");
     AUTO_FREE struct bench *bench = xalloc(sizeof *bench);
 
+    if (boundary == BOUNDARY_VM)
+        return json_object_set_new(
+            column, "unavailable",
+            json_string("selftest cannot probe it, since a vm runs only what "
+                        "its disk has; `motte doctor` says whether one can start"));
     if (machine_has(boundary, emulate) < 0)
         return json_object_set_new(column, "unavailable", json_bytes(error_text()));
 
