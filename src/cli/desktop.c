@@ -1,11 +1,212 @@
 /* motte desktop */
+#include "base/alloc.h"
 #include "base/error.h"
+#include "base/fs.h"
+#include "base/say.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/policy_flags.h"
+#include "confine/helper.h"
+#include "desktop/operator.h"
+#include "desktop/tools.h"
+#include "wall/screen.h"
+#include "workspace/review.h"
 
-static int desktop_main(const struct arguments *arguments __attribute__((unused)))
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+// clang-format off
+static const struct flag flags[] = {
+    {"name", 0, "NAME", "call the box this, for `motte screen` and `motte stop`"},
+    {"mcp", 0, NULL, "offer the screen as MCP tools, on stdin and stdout"},
+    POLICY_FLAGS,
+    {"from", 0, "RUN", "go on from that run's pending changes"},
+    {0},
+};
+// clang-format on
+
+struct front {
+    const struct arguments *arguments;
+    struct strv passed, driver;
+    pid_t companion; /* the MCP server, or `motte attend`; or 0 */
+};
+
+static void front_close(struct front *front)
 {
-    return fail("this version does not have it yet");
+    strv_free(&front->passed);
+    strv_free(&front->driver);
+}
+
+static int plan_display(struct front *front, const struct policy *policy)
+{
+    char *driver;
+
+    if (policy->boundary == BOUNDARY_PROCESS || policy->boundary == BOUNDARY_WASM)
+        return fail("boundary %s cannot keep a display private; use container, gvisor or microvm",
+                    boundary_name(policy->boundary));
+    if (!front->arguments->word_count)
+        return fail("name the program, as in `motte desktop -- PROGRAM`");
+    if (desktop_check_regions(&policy->desktop) < 0 || !(driver = own_program("motte-x11")))
+        return -1;
+    strv_take(&front->driver, driver);
+    strv_take(&front->driver, xformat("%" PRIu64 "x%" PRIu64, desktop_width(&policy->desktop),
+                                      desktop_height(&policy->desktop)));
+    strv_take(&front->passed, xformat("--read=%s", driver));
+    strv_add(&front->passed, "--env=DISPLAY=:0");
+    return 0;
+}
+
+/* The box reads the policy again, and would find a pipe empty. */
+static int pass_flag(struct front *front, const struct given_flag *given)
+{
+    const struct flag *flag = given->flag;
+    struct stat status;
+
+    if (text_is(flag->name, "policy") && stat(given->value, &status) == 0 &&
+        !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return fail("-p %s: a desktop's policy must be a file or a preset", given->value);
+    if (!text_is(flag->name, "mcp"))
+        strv_take(&front->passed,
+                  xformat("--%s%s%s", flag->name, flag->value ? "=" : "", given->value));
+    return 0;
+}
+
+static int plan(struct front *front, const struct policy *policy)
+{
+    const struct arguments *arguments = front->arguments;
+
+    for (size_t i = 0; i < arguments->flag_count; i++)
+        if (pass_flag(front, &arguments->flags[i]) < 0)
+            return -1;
+    if (policy->boundary != BOUNDARY_VM)
+        return plan_display(front, policy);
+    strv_add(&front->driver, VM_DRIVER_PATH);
+    return arguments->word_count ? fail("boundary vm boots its image, and takes no program") : 0;
+}
+
+/* A fork that ends with this process, and holds nothing of the box's. */
+static pid_t fork_companion(struct front *front)
+{
+    pid_t parent = getpid();
+    sigset_t none;
+
+    fflush(NULL);
+    if ((front->companion = fork()) != 0)
+        return front->companion < 0 ? fail_errno("cannot start a process") : front->companion;
+    close_all_but((int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        _exit(EXIT_ERROR);
+    return 0;
+}
+
+static int announce(struct operation *operation)
+{
+    char *name = (char *)json_word(operation->lodging->info, "name");
+
+    if (puts(name) < 0 || fflush(stdout) != 0)
+        return fail_errno("cannot write the output");
+    say("the screen is ready; try `motte screen %s screenshot -o screen.png`", name);
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return 0;
+
+    pid_t pid = fork_companion(operation->context);
+    if (pid == 0) {
+        execv("/proc/self/exe", (char *[]){(char[]){"motte"}, (char[]){"attend"}, name, NULL});
+        _exit(EXIT_ERROR);
+    }
+    return pid < 0 ? -1 : 0;
+}
+
+/* At once, since a client does not wait long for its first answer. Its going ends the desktop. */
+static int start_server(struct front *front, const struct operation *operation)
+{
+    pid_t pid = fork_companion(front);
+
+    if (pid == 0) {
+        int served = screen_tools_serve(operation->lodging->info, operation->policy);
+
+        kill(getppid(), SIGUSR1);
+        _exit(served < 0 ? say_error() : 0);
+    }
+    return pid < 0 ? -1 : 0;
+}
+
+static int open_stop(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
+    sigset_t ending;
+
+    signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&ending);
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        sigaddset(&ending, numbers[i]);
+
+    int fd = sigprocmask(SIG_BLOCK, &ending, NULL) < 0
+                 ? -1
+                 : signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? fail_errno("cannot watch for signals") : fd;
+}
+
+static int run_desktop(struct front *front, const struct policy *policy, struct lodging *lodging)
+{
+    bool serves = flag_value(front->arguments, "mcp");
+    AUTO_FD int stop = open_stop();
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct signalfd_siginfo ending;
+    struct operation operation = {lodging,
+                                  &policy->desktop,
+                                  front->driver.items,
+                                  front->arguments->word_count ? front->arguments->words : NULL,
+                                  stop,
+                                  serves ? NULL : announce,
+                                  front};
+
+    if (stop < 0 || (serves && start_server(front, &operation) < 0))
+        return -1;
+
+    int status = operate(&operation);
+    if (status < 0)
+        status = say_error();
+    if (lodging_open_run(lodging, &run) < 0 || review_summary(&run) < 0)
+        status = say_error();
+    if (read(stop, &ending, sizeof ending) > 0)
+        return ending.ssi_signo == SIGUSR1 ? status : EXIT_SIGNAL_BASE + (int)ending.ssi_signo;
+    if (serves) /* the model is still to be told, and only the client ends a server */
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){stop, POLLIN}, 1, -1));
+    return status;
+}
+
+static int desktop_main(const struct arguments *arguments)
+{
+    SCOPED(front_close) struct front front = {arguments};
+    AUTO_FREE char *workspace = NULL;
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_LODGING struct lodging lodging = LODGING_CLOSED;
+
+    if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0 ||
+        plan(&front, &policy) < 0 || lodging_start(&front.passed, &lodging) < 0)
+        return -1;
+    return run_desktop(&front, &policy, &lodging);
 }
 
 const struct command desktop_command = {
-    .name = "desktop", .usage = "", .summary = "Not built yet.", .main = desktop_main};
+    .name = "desktop",
+    .usage = "[--name NAME] [--mcp] [-p POLICY]... [flags] -- PROGRAM [ARGUMENT]...",
+    .summary = "Run a program on a private screen in a box, for an agent to work.",
+    .details =
+        "It prints the box's name when the screen is ready, for `motte screen`. It ends with "
+        "the\nprogram, on `motte stop`, or when interrupted. With boundary vm there is no "
+        "PROGRAM.\n\n"
+        "examples:\n"
+        "  motte desktop --name books -p policy.yaml -- python3 receipts.py\n"
+        "  claude mcp add books -- motte desktop --mcp -p policy.yaml -- python3 receipts.py\n",
+    .flags = flags,
+    .max_words = SIZE_MAX,
+    .runs_program = true,
+    .main = desktop_main,
+};

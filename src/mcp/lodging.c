@@ -80,7 +80,7 @@ int lodging_start(const struct strv *flags, struct lodging *lodging)
 {
     if (start_holder(flags, lodging) < 0)
         return -1;
-    return take_report(lodging, -1) ? 0 : fail("the box did not start, so there is no MCP server");
+    return take_report(lodging, -1) ? 0 : fail("the box did not start");
 }
 
 static void await_holder(struct lodging *lodging, int options)
@@ -105,6 +105,14 @@ void lodging_refresh(void *context, struct answer *answer)
     if (was_reset)
         strv_add(&answer->notes, "the user has reset the sandbox since your last call: its "
                                  "processes, your changes to its copy and all grants are gone");
+}
+
+bool lodging_await_reset(struct lodging *lodging, int stop)
+{
+    struct pollfd waits[] = {{fileno(lodging->reports), POLLIN}, {stop, POLLIN}};
+
+    TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1));
+    return take_report(lodging, 0);
 }
 
 int lodging_open_run(const struct lodging *lodging, struct run *run)

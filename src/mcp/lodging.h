@@ -25,6 +25,9 @@ int lodging_start(const struct strv *flags, struct lodging *lodging);
 /* A toolset's `prepare`: follows a reset of the box, and tells the model of it; notices its end. */
 void lodging_refresh(void *lodging, struct answer *answer);
 
+/* Once a life has ended: whether another begins. It gives up when `stop` is readable. */
+bool lodging_await_reset(struct lodging *lodging, int stop);
+
 /* For a tool's process, which has none of the descriptors: the box's latest run. */
 int lodging_open_run(const struct lodging *lodging, struct run *run);
 

@@ -2,8 +2,35 @@
 #include "policy/desktop.h"
 
 #include "base/alloc.h"
+#include "policy/chord.h"
 #include "policy/document.h"
 #include "policy/types.h"
+
+#include <inttypes.h>
+
+enum { USUAL_WIDTH = 1024, USUAL_HEIGHT = 768 };
+
+uint64_t desktop_width(const struct desktop *desktop)
+{
+    return desktop->width ?: USUAL_WIDTH;
+}
+
+uint64_t desktop_height(const struct desktop *desktop)
+{
+    return desktop->height ?: USUAL_HEIGHT;
+}
+
+int desktop_check_regions(const struct desktop *desktop)
+{
+    const struct regions *regions = &desktop->regions;
+    uint64_t width = desktop_width(desktop), height = desktop_height(desktop);
+
+    for (size_t i = 0; i < regions->count; i++)
+        if (regions->items[i].x >= width || regions->items[i].y >= height)
+            return fail("the region '%s' is off the screen, which is %" PRIu64 " by %" PRIu64,
+                        regions->items[i].name, width, height);
+    return 0;
+}
 
 void desktop_free(struct desktop *desktop)
 {
@@ -16,7 +43,8 @@ void desktop_free(struct desktop *desktop)
 
 static int set_key(const struct setting *setting)
 {
-    return add_item(setting, setting->text);
+    return chord_parse(setting->text, &(struct chord){0}) < 0 ? -1
+                                                              : add_item(setting, setting->text);
 }
 
 static void *open_region(const struct setting *setting)

@@ -19,4 +19,10 @@ struct desktop {
     } regions;
 };
 
+uint64_t desktop_width(const struct desktop *desktop);
+uint64_t desktop_height(const struct desktop *desktop);
+
+/* For an X display, whose size is known: a mark that is off it would guard nothing. */
+int desktop_check_regions(const struct desktop *desktop);
+
 void desktop_free(struct desktop *desktop);

@@ -1,0 +1,16 @@
+/* The host's side of wall/screen.h. A driver that answers late or wrongly breaks the station. */
+#pragma once
+
+#include "desktop/gesture.h"
+#include "desktop/station.h"
+
+/* Returns once the screen is ready, and has looked at it. */
+int driver_start(struct station *station, char *const argv[]);
+
+/* Both renew station->screen; the second once that has stopped changing, or after a moment. */
+int driver_look(struct station *station);
+int driver_settle(struct station *station);
+
+/* Fails if a point is off the screen as last seen, or the keyboard lacks a key. */
+int driver_check(struct station *station, const struct gesture *gesture);
+int driver_perform(struct station *station, const struct gesture *gesture);

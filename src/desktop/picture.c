@@ -1,0 +1,160 @@
+#include "desktop/picture.h"
+
+#include "base/alloc.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum { DEPTH = 3, NEAR = 12, LINE = 2, WHITE = 0xffffff, SIGHT_GAP = 8, SIGHT_ARM = 18 };
+
+size_t picture_size(const struct picture *picture)
+{
+    return (size_t)picture->width * (size_t)picture->height * DEPTH;
+}
+
+void picture_copy(struct picture *to, const struct picture *from)
+{
+    picture_free(to);
+    *to = *from;
+    if (from->pixels)
+        to->pixels = memcpy(xalloc(picture_size(from)), from->pixels, picture_size(from));
+}
+
+void picture_free(struct picture *picture)
+{
+    free(picture->pixels);
+    *picture = (struct picture){0};
+}
+
+static bool is_same_size(const struct picture *one, const struct picture *other)
+{
+    return one->width == other->width && one->height == other->height;
+}
+
+bool picture_equals(const struct picture *one, const struct picture *other)
+{
+    return is_same_size(one, other) &&
+           (!one->pixels || memcmp(one->pixels, other->pixels, picture_size(one)) == 0);
+}
+
+static uint8_t *pixel_at(const struct picture *picture, int x, int y)
+{
+    return picture->pixels + ((size_t)y * (size_t)picture->width + (size_t)x) * DEPTH;
+}
+
+/* Areas */
+
+struct area area_grown(struct area area, int margin)
+{
+    return (struct area){area.x - margin, area.y - margin, area.width + 2 * margin,
+                         area.height + 2 * margin};
+}
+
+static struct area joined(struct area one, struct area other)
+{
+    int x = MIN(one.x, other.x), y = MIN(one.y, other.y);
+
+    return (struct area){x, y, MAX(one.x + one.width, other.x + other.width) - x,
+                         MAX(one.y + one.height, other.y + other.height) - y};
+}
+
+bool area_holds(struct area outer, struct area inner)
+{
+    struct area both = joined(outer, inner);
+
+    return both.width == outer.width && both.height == outer.height;
+}
+
+bool areas_meet(struct area one, struct area other)
+{
+    struct area both = joined(one, other);
+
+    return both.width < one.width + other.width && both.height < one.height + other.height;
+}
+
+static void add_area(struct areas *areas, struct area area)
+{
+    for (size_t i = areas->count; i-- > 0;)
+        if (areas_meet(area_grown(areas->items[i], NEAR), area) ||
+            (i == 0 && areas->count == AREAS_MAX)) {
+            size_t taken = areas_meet(area_grown(areas->items[i], NEAR), area) ? i : AREAS_MAX - 1;
+
+            area = joined(area, areas->items[taken]);
+            memmove(areas->items + taken, areas->items + taken + 1,
+                    (--areas->count - taken) * sizeof area);
+            i = areas->count; /* having grown, it may meet those that it missed */
+        }
+    areas->items[areas->count++] = area;
+}
+
+static void add_row(struct areas *areas, const struct picture *before, const struct picture *after,
+                    int y)
+{
+    int first = -1, last = -1;
+
+    for (int x = 0; x < after->width; x++) {
+        if (memcmp(pixel_at(before, x, y), pixel_at(after, x, y), DEPTH) != 0) {
+            first = first < 0 ? x : first;
+            last = x;
+        }
+        if (first >= 0 && (x - last == NEAR || x == after->width - 1)) {
+            add_area(areas, (struct area){first, y, last - first + 1, 1});
+            first = -1;
+        }
+    }
+}
+
+struct areas picture_changes(const struct picture *before, const struct picture *after)
+{
+    struct areas areas = {0};
+
+    if (!is_same_size(before, after))
+        return (struct areas){{{0, 0, after->width, after->height}}, 1};
+    for (int y = 0; y < after->height; y++)
+        add_row(&areas, before, after, y);
+    return areas;
+}
+
+/* Drawing */
+
+static void fill(struct picture *picture, struct area area, uint32_t colour)
+{
+    const uint8_t bytes[DEPTH] = {(uint8_t)(colour >> 16), (uint8_t)(colour >> 8), (uint8_t)colour};
+
+    for (int y = MAX(area.y, 0); y < MIN(area.y + area.height, picture->height); y++)
+        for (int x = MAX(area.x, 0); x < MIN(area.x + area.width, picture->width); x++)
+            memcpy(pixel_at(picture, x, y), bytes, DEPTH);
+}
+
+/* Just inside `area`, or inside the picture's edge where it goes past that. */
+static void frame(struct picture *picture, struct area area, int line, uint32_t colour)
+{
+    int x = MAX(area.x, 0), width = MIN(area.x + area.width, picture->width) - x;
+    int y = MAX(area.y, 0), height = MIN(area.y + area.height, picture->height) - y;
+
+    fill(picture, (struct area){x, y, width, line}, colour);
+    fill(picture, (struct area){x, y + height - line, width, line}, colour);
+    fill(picture, (struct area){x, y, line, height}, colour);
+    fill(picture, (struct area){x + width - line, y, line, height}, colour);
+}
+
+/* With a white rim, so that it shows on its own colour too. */
+void picture_outline(struct picture *picture, struct area area, enum colour colour)
+{
+    frame(picture, area_grown(area, 2 * LINE + 1), 1, WHITE);
+    frame(picture, area_grown(area, 2 * LINE), LINE, colour);
+}
+
+void picture_aim(struct picture *picture, struct point point)
+{
+    int far = SIGHT_GAP + SIGHT_ARM;
+    const struct area arms[] = {{point.x - far, point.y - 1, SIGHT_ARM, 3},
+                                {point.x + SIGHT_GAP + 1, point.y - 1, SIGHT_ARM, 3},
+                                {point.x - 1, point.y - far, 3, SIGHT_ARM},
+                                {point.x - 1, point.y + SIGHT_GAP + 1, 3, SIGHT_ARM}};
+
+    for (size_t i = 0; i < COUNT(arms); i++) {
+        fill(picture, area_grown(arms[i], 1), WHITE);
+        fill(picture, arms[i], COLOUR_TARGET);
+    }
+}
