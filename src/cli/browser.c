@@ -1,11 +1,163 @@
 /* motte browser */
+#include "base/alloc.h"
 #include "base/error.h"
+#include "base/fs.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "browser/launch.h"
 #include "cli/commands.h"
+#include "cli/policy_flags.h"
+#include "mcp/lodging.h"
+#include "net/host.h"
+#include "workspace/review.h"
 
-static int browser_main(const struct arguments *arguments __attribute__((unused)))
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+// clang-format off
+static const struct flag flags[] = {
+    POLICY_FLAGS,
+    {"name", 0, "NAME", "call the box this, for `motte stop`, `diff` and `report`"},
+    {"port", 0, "PORT", "listen on this port of the loopback, not on any that is free"},
+    {"chromium", 0, "PROGRAM", "run this in the box, not `chromium`"},
+    {0},
+};
+// clang-format on
+
+static int read_port(const char *text, unsigned *port)
 {
-    return fail("this version does not have it yet");
+    char *end = NULL;
+    unsigned long number = text ? strtoul(text, &end, 10) : 0;
+
+    if (text && (*end || number < 1 || number > PORT_MAX))
+        return fail("--port takes a number from 1 to %d", PORT_MAX);
+    *port = (unsigned)number;
+    return 0;
+}
+
+/* Downloads need a copy of the workspace to land in, but nothing that is in it. */
+static void empty_the_copy(const char *workspace, struct strv *passed)
+{
+    AUTO_FD int folder = open(workspace, O_PATH | O_CLOEXEC);
+    AUTO_STRV struct strv names = {0};
+
+    strv_take(passed, xformat("--workspace=%s", workspace));
+    if (list_dir(folder, "", &names) < 0 || names.count) /* else the idle pattern is warned of */
+        strv_add(passed, "--hide=*");
+}
+
+static void pass_flags(const struct arguments *arguments, struct strv *passed)
+{
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct flag *flag = arguments->flags[i].flag;
+
+        if (!text_is(flag->name, "port") && !text_is(flag->name, "chromium"))
+            strv_take(passed, flag->value ? xformat("--%s=%s", flag->name, arguments->flags[i].value)
+                                          : xformat("--%s", flag->name));
+    }
+}
+
+static void introduce(const struct lodging *lodging, const struct policy *policy)
+{
+    say("the browser is box %s (run %s), and lasts until Ctrl-C or `motte stop`",
+        json_word(lodging->info, "name"), json_word(lodging->info, "run"));
+    SECRETS_FOREACH (secret, &policy->secrets) {
+        AUTO_FREE char *placeholder = secret_placeholder(secret);
+
+        if (secret->field)
+            say("to log in, type %s into the field '%s'", placeholder, secret->field);
+    }
+}
+
+/* It ends with the run. In this process's group, it has the terminal when this one does. */
+static pid_t attend(const struct run *run, const struct policy *policy)
+{
+    AUTO_FREE char *id = xstrdup(run->id);
+    char *const argv[] = {(char[]){"motte"}, (char[]){"attend"}, id, NULL};
+    pid_t pid = 0;
+
+    if (policy->approver.command.count)
+        return 0;
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) ||
+        posix_spawn(&pid, "/proc/self/exe", NULL, NULL, argv, environ) != 0)
+        say("requests that wait for you are shown by `motte attend %s`", id);
+    return pid;
+}
+
+static int browse(const struct lodging *lodging, struct launch *launch)
+{
+    AUTO_BROWSER struct browser browser = {.channel = -1};
+
+    if (browser_start(launch, &browser) < 0)
+        return -1;
+    introduce(lodging, launch->policy);
+
+    pid_t attendant = attend(launch->run, launch->policy);
+    int result = browser_await(&browser);
+    if (attendant > 0) {
+        kill(attendant, SIGKILL);
+        waitpid(attendant, NULL, 0);
+    }
+    return result;
+}
+
+/* If the box has ended first, the holder has said why, and its status is the command's. */
+static int conclude(struct lodging *lodging, int result)
+{
+    AUTO_FREE char *error = xstrdup(error_text());
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    lodging_end(lodging);
+    if (lodging_open_run(lodging, &run) < 0 || review_summary(&run) < 0)
+        return -1;
+    if (result < 0 && !lodging->exit_status)
+        return fail("%s", error);
+    say("see what it did with `motte report %s`", run.id);
+    return lodging->exit_status;
+}
+
+static int browser_main(const struct arguments *arguments)
+{
+    AUTO_FREE char *workspace = NULL;
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_STRV struct strv passed = {0};
+    AUTO_LODGING struct lodging lodging = LODGING_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct launch launch = {&run, &policy, flag_value(arguments, "chromium") ?: "chromium",
+                            .is_emulated = flag_value(arguments, "emulate")};
+
+    if (read_port(flag_value(arguments, "port"), &launch.port) < 0 ||
+        policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0)
+        return -1;
+    if (!policy.sites.count)
+        return fail("name the site that the browser may reach, with --site URL or `network.sites`");
+    if (policy.boundary == BOUNDARY_VM || policy.boundary == BOUNDARY_WASM)
+        return fail("boundary %s cannot run the browser; use container or microvm",
+                    boundary_name(policy.boundary));
+    pass_flags(arguments, &passed);
+    if (policy.inputs == INPUTS_COPY_IN && !flag_value(arguments, "inputs"))
+        empty_the_copy(workspace, &passed);
+    if (lodging_start(&passed, &lodging) < 0)
+        return fail("the box did not start, so there is no browser");
+    if (lodging_open_run(&lodging, &run) < 0)
+        return -1;
+
+    return conclude(&lodging, browse(&lodging, &launch));
 }
 
 const struct command browser_command = {
-    .name = "browser", .usage = "", .summary = "Not built yet.", .main = browser_main};
+    .name = "browser",
+    .usage = "--site URL [-p POLICY]... [flags]",
+    .summary = "Give an agent a Chromium that reaches one site, and keep the evidence.",
+    .details =
+        "It prints an endpoint for Playwright's connectOverCDP, and stays until Ctrl-C. Requests\n"
+        "that write wait for you, and downloads wait for `motte apply`. Unless you give --inputs,\n"
+        "the browser sees none of your files.\n\n"
+        "examples:\n"
+        "  motte browser --site https://portal.example.com\n"
+        "  motte browser --site https://portal.example.com \\\n"
+        "      --secret PASSWORD@portal.example.com=field:password\n",
+    .flags = flags,
+    .main = browser_main,
+};

@@ -3,6 +3,7 @@
 #include "assess/prose.h"
 #include "base/alloc.h"
 #include "base/text.h"
+#include "wall/microvm/nesting.h"
 #include "wall/wall.h"
 
 enum { NAMED_MAX = 4 };
@@ -70,6 +71,12 @@ static void describe_granularity(const struct scene *scene, struct strv *said)
 static void describe_escape(const struct scene *scene, struct strv *said)
 {
     strv_take(said, xformat("It takes %s.", scene_traits(scene)->escape));
+    if (guest_may_nest(scene->box))
+        strv_add(said, "In `motte browser`, Chromium's own sandbox is on, since the guest may make "
+                       "user namespaces.");
+    else if (scene->box->sites.count)
+        strv_add(said, "In `motte browser`, Chromium's own sandbox is off, since only a microvm "
+                       "permits its user namespaces.");
 }
 
 static void describe_files(const struct scene *scene, struct strv *said)

@@ -14,7 +14,7 @@ int network_prepare(void);
 int root_prepare(void);
 int limits_prepare(void); /* puts process 1 under them */
 
-/* `init` is a channel on which the seccomp listener will come. */
+/* `init` is a channel on which the seccomp listener will come, and `may_nest` is to go. */
 __attribute__((noreturn)) void usher_main(int port, int init);
 
 /* Sends the pending error if `result` is -1, and else that all is well. Returns it. */

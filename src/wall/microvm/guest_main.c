@@ -1,7 +1,8 @@
 /*
  * motte-microvm-init is process 1 of the guest. It does all that no run has a say in, confines
- * itself as the command is to be, and waits as the ferry's inner side. That is the snapshot. What
- * takes privilege after a restore is left to the usher, which shares its root.
+ * itself as the command is to be, and waits for the usher's word. That is the snapshot. What takes
+ * privilege after a restore is left to the usher, which shares its root. Process 1 then is the
+ * ferry's inner side.
  */
 #include "base/channel.h"
 #include "base/error.h"
@@ -23,19 +24,29 @@ static void settle(void)
     limits_report(news);
 }
 
-/* The container's own filter, before a kernel that the command has to itself. */
+/* The container's own filter, before a kernel that the command has to itself; but see below. */
 static int confine(int usher)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno("cannot give up new privileges");
 
     AUTO_FD int listener =
-        filter_load(FILTER_BOX) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
+        filter_load(FILTER_NESTING) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
     if (listener < 0)
         return -1;
     if (channel_send(usher, &(struct message){0}, &listener, 1) < 0)
         return fail_errno("cannot reach the usher");
     return 0;
+}
+
+/* No filter can be taken off, so the one against namespaces waits until the run is known. */
+static int settle_nesting(int usher)
+{
+    struct message message;
+
+    if (channel_receive(usher, &message, NULL) <= 0)
+        return fail("the usher has gone");
+    return message.value ? 0 : filter_load(FILTER_NO_NESTING);
 }
 
 static int start_usher(int ferry)
@@ -50,7 +61,7 @@ static int start_usher(int ferry)
         close(ferry);
         usher_main(news, far);
     }
-    return limits_prepare() < 0 ? -1 : confine(near);
+    return limits_prepare() < 0 || confine(near) < 0 ? -1 : settle_nesting(near);
 }
 
 /*

@@ -80,7 +80,16 @@ static int take_steps(const struct welcome *welcome, const char *steps)
     return 0;
 }
 
-static int wake(int port, int listener)
+static int settle_namespaces(const struct welcome *welcome, int init)
+{
+    if ((welcome->may_nest &&
+         write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
+        channel_tell(init, 0, welcome->may_nest != 0) < 0)
+        return fail_errno("cannot settle whether the guest has user namespaces");
+    return 0;
+}
+
+static int wake(int port, int listener, int init)
 {
     struct welcome welcome;
 
@@ -90,8 +99,9 @@ static int wake(int port, int listener)
     AUTO_FREE char *steps = xalloc(welcome.steps_size + 2);
     if (receive(port, steps, welcome.steps_size) < 0 || set_clock(port) < 0 ||
         reseed(&welcome) < 0 || limits_set(&welcome) < 0 || take_steps(&welcome, steps) < 0 ||
-        root_enter(&welcome) < 0)
+        root_enter(&welcome) < 0 || settle_namespaces(&welcome, init) < 0)
         return -1;
+    close(init);
     return forwards_start(port, listener);
 }
 
@@ -133,7 +143,7 @@ void usher_main(int port, int init)
     int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(init, &(struct message){0}, fds) > 0 && usher_report(port, 0) == 0 &&
-        usher_report(port, wake(port, fds[0])) == 0)
+        usher_report(port, wake(port, fds[0], init)) == 0)
         watch_execs(port, fds[0]);
     _exit(EXIT_ERROR);
 }

@@ -25,6 +25,7 @@ static char **read_settings(char **words, struct settings *settings)
         {"memory=", &settings->memory_bytes},
         {"disk=", &settings->disk_bytes},
         {"processes=", &settings->processes},
+        {"nest=", &settings->may_nest},
         {"writable=", &writable},
         {"scratch=", NULL, &settings->scratch},
         {"live=", NULL, &settings->live},
@@ -72,6 +73,7 @@ static int wake_guest(const struct lines *lines, const struct settings *settings
                               .processes = settings->processes,
                               .uid = getuid(),
                               .gid = getgid(),
+                              .may_nest = settings->may_nest,
                               .steps_size = size};
     struct report report;
     struct timespec now;

@@ -41,6 +41,7 @@ struct welcome {
     uint8_t seed[32];
     uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
     uint32_t uid, gid;
+    uint64_t may_nest; /* see wall/microvm/nesting.h */
     uint64_t steps_size;
 };
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "confine/helper.h"
 #include "wall/microvm/launch.h"
+#include "wall/microvm/nesting.h"
 #include "wall/microvm/store.h"
 #include "wall/wall.h"
 
@@ -166,12 +167,12 @@ static void share_limits(const struct wall_plan *plan, const struct machine *mac
     processes->spare = OVERHEAD_TASKS + machine->cores;
 }
 
-static json_t *describe(const struct machine *machine, const json_t *label)
+static json_t *describe(const struct machine *machine, const json_t *label, bool may_nest)
 {
-    return json_pack("{ss sb sO si si}", "accelerator", machine->emulated ? "tcg" : "kvm",
+    return json_pack("{ss sb sO si si so*}", "accelerator", machine->emulated ? "tcg" : "kvm",
                      "hardware_boundary", !machine->emulated, "kernel",
                      json_object_get(json_object_get(label, "kernel"), "release"), "memory_mb",
-                     machine->memory_mb, "cores", machine->cores);
+                     machine->memory_mb, "cores", machine->cores, "user_namespaces", may_nest ? json_true() : NULL);
 }
 
 static int plan(struct wall_plan *plan)
@@ -186,6 +187,7 @@ static int plan(struct wall_plan *plan)
     strv_take(&words, xformat("emulated=%d", machine.emulated));
     strv_take(&words, xformat("size=%u", machine.memory_mb));
     strv_take(&words, xformat("cores=%u", machine.cores));
+    strv_take(&words, xformat("nest=%d", guest_may_nest(plan->policy)));
     share_limits(plan, &machine, &words);
     tell_of_files(plan, &words);
     tell_of_ports(plan->policy, &words);
@@ -194,7 +196,8 @@ static int plan(struct wall_plan *plan)
         strv_add(&words, word);
     strv_free(plan->argv);
     *plan->argv = words;
-    json_object_set_new(plan->layers, "microvm", describe(&machine, label));
+    json_object_set_new(plan->layers, "microvm",
+                        describe(&machine, label, guest_may_nest(plan->policy)));
     return add_kit(plan);
 }
 

@@ -1,0 +1,329 @@
+#include "browser/page.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "browser/chromium.h"
+#include "browser/trail.h"
+#include "browser/front.h"
+
+#include <sys/queue.h>
+
+enum {
+    PAGES_MAX = 1024,
+    STEP_BYTES = 1024, /* what one counts for, beside its command */
+    SHOT_MS = 3000,
+    LOAD_MS = 5000,    /* a page that is still loading by then is shown as it is */
+    UNASKED_MS = 1000, /* between screenshots of what a page's scripts do */
+};
+
+struct step {
+    json_t *action, *command; /* either may be NULL */
+    size_t size;
+    STAILQ_ENTRY(step) in_queue;
+};
+
+struct page {
+    struct tag session, target;
+    STAILQ_HEAD(, step) queue;
+    int shot;       /* the id of the command for a screenshot, until it is answered */
+    int64_t due;    /* while the first step waits for that */
+    char *arrival;  /* a URL that is loading */
+    int64_t loaded; /* when it counts as that */
+    int64_t quiet_until;
+    bool has_dialog;
+    struct trail trail;
+    LIST_ENTRY(page) in_all;
+};
+
+static LIST_HEAD(, page) pages;
+static size_t page_count, backlog;
+
+size_t pages_backlog(void)
+{
+    return backlog;
+}
+
+/* By either of its ids. */
+static struct page *find(struct tag tag)
+{
+    struct page *page;
+
+    LIST_FOREACH (page, &pages, in_all)
+        if (text_is(page->session.text, tag.text) || text_is(page->target.text, tag.text))
+            break;
+    return page;
+}
+
+/* `picture` is in base64. If it is NULL, `excuse` says why. */
+static void finish_step(struct page *page, const char *picture, const char *excuse)
+{
+    struct step *step = STAILQ_FIRST(&page->queue);
+
+    STAILQ_REMOVE_HEAD(&page->queue, in_queue);
+    page->due = 0;
+    backlog -= step->size;
+    if (step->action)
+        trail_record(&page->trail, step->action, picture, excuse);
+    if (step->command && !front.failure)
+        chromium_send(json_incref(step->command));
+    json_decref(step->command);
+    free(step);
+}
+
+static void advance(struct page *page)
+{
+    for (struct step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
+        if (step->action && !trail_is_new(&page->trail, step->action)) {
+            json_decref(take(&step->action));
+        } else if (!step->action || page->has_dialog || page->shot) {
+            finish_step(page, NULL, page->has_dialog ? "dialog" : "late");
+        } else {
+            page->shot = chromium_ask(page->session.text, "Page.captureScreenshot",
+                                      json_pack("{sb}", "optimizeForSpeed", true));
+            page->due = front_deadline(SHOT_MS);
+        }
+    }
+}
+
+/* Takes both. */
+static void add_step(struct page *page, json_t *action, json_t *command, size_t size)
+{
+    struct step *step = xalloc(sizeof *step);
+
+    *step = (struct step){action, command, size + STEP_BYTES};
+    backlog += step->size;
+    STAILQ_INSERT_TAIL(&page->queue, step, in_queue);
+    advance(page);
+}
+
+static json_t *at_url(const char *verb, const char *url)
+{
+    return json_pack("{ss so}", "action", verb, "url", devtools_excerpt(url));
+}
+
+static void show_arrival(struct page *page)
+{
+    AUTO_FREE char *url = take(&page->arrival);
+
+    if (url)
+        add_step(page, at_url("navigate", url), NULL, 0);
+}
+
+static void miss_arrival(struct page *page)
+{
+    AUTO_FREE char *url = take(&page->arrival);
+
+    if (url)
+        trail_record(&page->trail, at_url("navigate", url), NULL, "gone");
+}
+
+/* What a page's scripts can do many times a second is not shown each time. */
+static bool may_show(struct page *page)
+{
+    if (clock_ns() < page->quiet_until)
+        return false;
+    page->quiet_until = clock_ns() + (int64_t)UNASKED_MS * NS_PER_MS;
+    return true;
+}
+
+/* What Chromium says */
+
+static void hear_navigation(struct page *page, const json_t *params)
+{
+    const json_t *frame = json_object_get(params, "frame");
+    const char *failed = json_word(frame, "unreachableUrl");
+
+    if (json_object_get(frame, "parentId"))
+        return;
+    miss_arrival(page);
+    page->arrival = xstrdup(*failed ? failed : json_word(frame, "url"));
+    page->loaded = front_deadline(LOAD_MS);
+    page->quiet_until = 0;
+    page->shot = page->due ? page->shot : 0; /* one that is late may now never come */
+}
+
+static bool is_of_top_frame(const struct page *page, const json_t *params)
+{
+    return text_is(json_word(params, "frameId"), page->target.text);
+}
+
+static void hear_load(struct page *page, const json_t *params __attribute__((unused)))
+{
+    show_arrival(page);
+}
+
+static void hear_new_url(struct page *page, const json_t *params)
+{
+    if (!is_of_top_frame(page, params))
+        return;
+    show_arrival(page);
+    if (may_show(page))
+        add_step(page, at_url("navigate", json_word(params, "url")), NULL, 0);
+    else
+        trail_record(&page->trail, at_url("navigate", json_word(params, "url")), NULL, "frequent");
+}
+
+/* So whoever is asked about a request sees the page as it was then, even if no input led to it. */
+static void hear_request(struct page *page, const json_t *params)
+{
+    const json_t *request = json_object_get(params, "request");
+    const char *method = json_word(request, "method");
+    json_t *go_on = chromium_command(page->session.text, "Fetch.continueRequest",
+                                     json_pack("{ss}", "requestId", json_word(params, "requestId")));
+
+    if (text_is(method, "GET") || text_is(method, "HEAD") || text_is(method, "OPTIONS") ||
+        !(text_is(json_word(params, "resourceType"), "Document") || may_show(page))) {
+        chromium_send(go_on);
+        return;
+    }
+
+    json_t *action = at_url("submit", json_word(request, "url"));
+    json_object_set_new(action, "method", devtools_excerpt(method));
+    show_arrival(page);
+    add_step(page, action, go_on, 0);
+}
+
+static void hear_dialog(struct page *page, const json_t *params)
+{
+    page->has_dialog = json_object_get(params, "type");
+    if (page->has_dialog && page->due)
+        finish_step(page, NULL, "dialog");
+}
+
+static void open_page(const json_t *params)
+{
+    struct tag session = tag_of(params, "sessionId");
+    struct tag target = tag_of(json_object_get(params, "targetInfo"), "targetId");
+
+    if (!*session.text || !*target.text || page_count == PAGES_MAX)
+        return;
+
+    struct page *page = xalloc(sizeof *page);
+    *page = (struct page){session, target};
+    STAILQ_INIT(&page->queue);
+    LIST_INSERT_HEAD(&pages, page, in_all);
+    page_count++;
+    chromium_ask(session.text, "Page.enable", NULL);
+    chromium_ask(session.text, "Fetch.enable",
+                 json_pack("{s[{ss} {ss} {ss}]}", "patterns", "resourceType", "Document",
+                           "resourceType", "XHR", "resourceType", "Fetch"));
+}
+
+static void close_page(struct page *page)
+{
+    while (!STAILQ_EMPTY(&page->queue))
+        finish_step(page, NULL, "gone");
+    miss_arrival(page);
+    trail_tend(&page->trail, true);
+    LIST_REMOVE(page, in_all);
+    page_count--;
+    free(page);
+}
+
+static void hear_of_page(struct page *page, const json_t *message)
+{
+    static const struct {
+        const char *method;
+        void (*hear)(struct page *page, const json_t *params);
+    } events[] = {
+        {"Page.frameNavigated", hear_navigation},
+        {"Page.loadEventFired", hear_load},
+        {"Page.navigatedWithinDocument", hear_new_url},
+        {"Page.javascriptDialogOpening", hear_dialog},
+        {"Page.javascriptDialogClosed", hear_dialog},
+        {"Fetch.requestPaused", hear_request},
+    };
+
+    if (chromium_answers(message, page->shot)) {
+        page->shot = 0;
+        if (page->due)
+            finish_step(page,
+                        json_string_value(json_object_get(json_object_get(message, "result"), "data")),
+                        "failed");
+    }
+    for (size_t i = 0; i < COUNT(events); i++)
+        if (text_is(json_word(message, "method"), events[i].method))
+            events[i].hear(page, json_object_get(message, "params"));
+    advance(page);
+}
+
+void pages_watch(void)
+{
+    chromium_ask(NULL, "Target.setAutoAttach",
+                 json_pack("{sb sb sb s[{ss}]}", "autoAttach", true, "waitForDebuggerOnStart",
+                           false, "flatten", true, "filter", "type", "page"));
+}
+
+void pages_hear(const json_t *message, struct tag session)
+{
+    const char *method = json_word(message, "method");
+    const json_t *params = json_object_get(message, "params");
+    struct page *page = find(*session.text ? session : tag_of(params, "sessionId"));
+
+    if (*session.text && page)
+        hear_of_page(page, message);
+    else if (page && text_is(method, "Target.detachedFromTarget"))
+        close_page(page);
+    else if (!*session.text && text_is(method, "Target.attachedToTarget") &&
+             text_is(json_word(json_object_get(params, "targetInfo"), "type"), "page"))
+        open_page(params);
+}
+
+/* What agents say */
+
+void pages_pass_last(json_t *command)
+{
+    struct page *page, *busy = NULL;
+
+    LIST_FOREACH (page, &pages, in_all) {
+        show_arrival(page);
+        if (page->due && (!busy || page->due > busy->due))
+            busy = page;
+    }
+    if (busy)
+        add_step(busy, NULL, command, 0);
+    else
+        chromium_send(command);
+}
+
+int pages_pass(json_t *command, size_t size, struct tag target)
+{
+    struct page *page = find(target);
+    json_auto_t *action = devtools_action(command);
+    bool leaves = devtools_leaves_page(command);
+
+    if (!page && action)
+        return fail("%s is refused: input goes to a page, where it can be recorded",
+                    json_word(command, "method"));
+    if (page && (action || leaves))
+        show_arrival(page);
+    if (page && text_is(json_word(command, "method"), "Emulation.setDeviceMetricsOverride"))
+        page->trail.width =
+            json_number_value(json_object_get(json_object_get(command, "params"), "width"));
+    if (page)
+        add_step(page, json_incref(action), json_incref(command), size);
+    else if (leaves)
+        pages_pass_last(json_incref(command));
+    else
+        chromium_send(json_incref(command));
+    return 0;
+}
+
+int64_t pages_tend(bool is_ending)
+{
+    int64_t next = 0, now = clock_ns();
+    struct page *page;
+
+    LIST_FOREACH (page, &pages, in_all) {
+        if (page->due && page->due <= now)
+            finish_step(page, NULL, "late");
+        if (is_ending || page->loaded <= now)
+            show_arrival(page);
+        advance(page);
+        next = sooner(sooner(next, page->due), page->arrival ? page->loaded : 0);
+        next = sooner(next, trail_tend(&page->trail, is_ending));
+    }
+    return next;
+}
