@@ -54,19 +54,19 @@ static char *choose_name(const char *suggested)
 }
 
 /* What the errand prints is dropped in a file that cannot grow past the front's limit. */
-static int move(const char *id, char *path)
+static int move(const char *id, const char *path)
 {
-    AUTO_FREE char *from = path_join(SAVED, id);
+    AUTO_FREE char *from = path_join(SAVED, id), *to = path_join(front.run.workspace, path);
     AUTO_FD int sink = memfd_create("entry", MFD_CLOEXEC);
     int line = berth_dial(&front.run);
 
-    return line < 0 ? -1 : visit_errand(line, (char *[]){(char[]){"move"}, from, path, NULL}, -1, sink);
+    return line < 0 ? -1 : visit_errand(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
 }
 
 static void conclude(const char *id, const json_t *download, bool is_whole)
 {
     AUTO_FREE char *name = is_whole ? choose_name(json_word(download, "name")) : NULL;
-    AUTO_FREE char *path = name ? path_join(front.downloads, name) : NULL;
+    AUTO_FREE char *path = name ? path_join("downloads", name) : NULL;
     const char *error = !path ? "it was cancelled" : move(id, path) < 0 ? error_text() : NULL;
 
     front_record("download",

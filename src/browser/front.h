@@ -23,7 +23,7 @@ enum front_message {
     FRONT_FAILED,    /* text: why */
 };
 
-/* The folder for downloads follows, and then Chromium's command. */
+/* The workspace follows, and then Chromium's command. */
 struct front_orders {
     unsigned port; /* 0 for any */
     bool keeps_sandbox;
@@ -34,7 +34,6 @@ struct front_orders {
 extern struct front {
     struct front_orders orders;
     struct run run;
-    char *downloads;
     char *failure; /* once there is one, the front ends */
 } front;
 
@@ -47,5 +46,8 @@ static inline int64_t sooner(int64_t one, int64_t other)
     return one && (!other || one < other) ? one : other;
 }
 
-/* Records an action in one step, or ends the front. Takes `fields`. `png` may be NULL. */
+/*
+ * Records an action, or ends the front. Takes `fields`, which gain its `id`: to tell the same action
+ * again, pass them again. `png` may be NULL.
+ */
 void front_record(const char *verb, json_t *fields, const void *png, size_t length);

@@ -4,7 +4,6 @@
 #include "base/channel.h"
 #include "base/error.h"
 #include "base/fs.h"
-#include "base/path.h"
 #include "browser/front.h"
 #include "confine/helper.h"
 #include "wall/microvm/nesting.h"
@@ -17,28 +16,45 @@
 
 enum { FAREWELL_MS = 10 * 1000 };
 
+#define PROFILE "/tmp/profile"
+#define NOWHERE "https://localhost:1" /* Chromium refuses to dial that port */
+
 /* Chromium wants its pipe on 3 and 4, and a call has only the standard streams. */
-#define PLUMBING "exec \"$@\" 3<&0 4>&1 </dev/null >&2"
+static const char script[] = "mkdir -p " PROFILE "/Default && "
+                             "echo \"$1\" >" PROFILE "/Default/Preferences && shift && "
+                             "exec \"$@\" 3<&0 4>&1 </dev/null >&2";
+
+/* What would call Google or a site unasked, and has no option; and a PDF is a download. */
+static const char preferences[] =
+    "{\"credentials_enable_service\": false, \"alternate_error_pages\": {\"enabled\": false}, "
+    "\"profile\": {\"password_manager_leak_detection\": false}, "
+    "\"safebrowsing\": {\"enabled\": false}, \"net\": {\"network_prediction_options\": 2}, "
+    "\"browser\": {\"enable_spellchecking\": false}, \"spellcheck\": {\"dictionary\": \"\"}, "
+    "\"plugins\": {\"always_open_pdf_externally\": true}}";
 
 static const char options[] =
-    "--headless --remote-debugging-pipe --user-data-dir=/tmp/profile --window-size=1280,800 "
+    "--headless --remote-debugging-pipe --user-data-dir=" PROFILE " --window-size=1280,900 "
     "--disable-gpu --no-first-run --mute-audio --password-store=basic --disable-breakpad "
     /* What automation counts on. */
     "--disable-back-forward-cache --disable-background-timer-throttling "
     "--disable-backgrounding-occluded-windows --disable-renderer-backgrounding "
     "--disable-popup-blocking --allow-pre-commit-input "
-    /* No request but the pages' own. What cannot be turned off is sent to a port that is barred. */
+    /* No request but the pages' own. What cannot be turned off is sent nowhere. */
     "--disable-background-networking --disable-component-update --disable-sync --disable-quic "
     "--disable-default-apps --disable-extensions --disable-field-trial-config --no-pings "
     "--disable-component-extensions-with-background-pages --disable-domain-reliability "
+    "--disable-auto-reload --component-updater=url-source=" NOWHERE " --gaia-url=" NOWHERE " "
+    "--gcm-checkin-url=" NOWHERE " "
     "--disable-features=AimEnabled,AutofillServerCommunication,DnsOverHttpsUpgrade,"
     "HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,"
-    "OptimizationHints,PaintHolding,PreconnectToSearch,Translate";
+    "OptimizationHints,PaintHolding,PreconnectToSearch,Translate,UseDnsHttpsSvcb";
 
 static void make_command(const struct launch *launch, struct strv *argv)
 {
-    strv_split(argv, "/bin/sh\n-c\n" PLUMBING "\nsh", "\n");
-    strv_add(argv, launch->program);
+    const char *const start[] = {"/bin/sh", "-c", script, "sh", preferences, launch->program};
+
+    for (size_t i = 0; i < COUNT(start); i++)
+        strv_add(argv, start[i]);
     strv_split(argv, options, " ");
     if (!guest_may_nest(launch->policy))
         strv_add(argv, "--no-sandbox");
@@ -61,7 +77,6 @@ int browser_start(const struct launch *launch, struct browser *browser)
 {
     struct front_orders orders = {launch->port, guest_may_nest(launch->policy),
                                   launch->is_emulated};
-    AUTO_FREE char *downloads = path_join(launch->run->workspace, "downloads");
     AUTO_STRV struct strv argv = {0};
     struct message message = {FRONT_BEGIN};
 
@@ -70,7 +85,8 @@ int browser_start(const struct launch *launch, struct browser *browser)
     if (own_program_start("motte-browser", &browser->front, &browser->channel) < 0)
         return -1;
 
-    AUTO_FD int file = words_file(&orders, sizeof orders, (char *[]){downloads, NULL}, argv.items);
+    AUTO_FD int file =
+        words_file(&orders, sizeof orders, (char *[]){launch->run->workspace, NULL}, argv.items);
     if (file < 0 || channel_send(browser->channel, &message, (int[]){launch->run->fd, file}, 2) < 0)
         return fail_errno("cannot start the browser's front");
 

@@ -48,6 +48,9 @@ void front_record(const char *verb, json_t *fields, const void *png, size_t leng
     json_auto_t *held = fields;
 
     action_open(&action, &front.run, verb, "browser");
+    if (*json_word(held, "id"))
+        snprintf(action.id, sizeof action.id, "%s", json_word(held, "id"));
+    json_object_set_new(held, "id", json_string(action.id));
     if ((png && action_add(&action, "screenshot", png, length) < 0) ||
         action_tell(&action, json_incref(held)) < 0)
         keep_failure();
@@ -106,7 +109,7 @@ static int begin(void)
     close(fds[1]);
     front.run.fd = fds[0];
     snprintf(front.run.id, sizeof front.run.id, "%.*s", RUN_ID_LENGTH, message.text);
-    front.downloads = xstrdup(words.items[0]);
+    front.run.workspace = xstrdup(words.items[0]);
     if (open_door() < 0 || confine() < 0)
         return -1;
     front_record("launch", json_pack("{sb}", "chromium_sandbox", front.orders.keeps_sandbox), NULL,

@@ -13,6 +13,7 @@
 enum {
     PAGES_MAX = 1024,
     STEP_BYTES = 1024, /* what one counts for, beside its command */
+    TRIES_MAX = 3,
     SHOT_MS = 3000,
     LOAD_MS = 5000,    /* a page that is still loading by then is shown as it is */
     UNASKED_MS = 1000, /* between screenshots of what a page's scripts do */
@@ -21,12 +22,14 @@ enum {
 struct step {
     json_t *action, *command; /* either may be NULL */
     size_t size;
+    unsigned tries; /* for a screenshot, which fails while one document replaces another */
     STAILQ_ENTRY(step) in_queue;
 };
 
 struct page {
     struct tag session, target;
     STAILQ_HEAD(, step) queue;
+    int survey;     /* the id of the command that asks where it is, until it is known */
     int shot;       /* the id of the command for a screenshot, until it is answered */
     int64_t due;    /* while the first step waits for that */
     char *arrival;  /* a URL that is loading */
@@ -75,7 +78,7 @@ static void finish_step(struct page *page, const char *picture, const char *excu
 static void advance(struct page *page)
 {
     for (struct step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
-        if (step->action && !trail_is_new(&page->trail, step->action)) {
+        if (step->action && !step->tries && !trail_is_new(&page->trail, step->action)) {
             json_decref(take(&step->action));
         } else if (!step->action || page->has_dialog || page->shot) {
             finish_step(page, NULL, page->has_dialog ? "dialog" : "late");
@@ -83,6 +86,7 @@ static void advance(struct page *page)
             page->shot = chromium_ask(page->session.text, "Page.captureScreenshot",
                                       json_pack("{sb}", "optimizeForSpeed", true));
             page->due = front_deadline(SHOT_MS);
+            step->tries++;
         }
     }
 }
@@ -135,8 +139,10 @@ static void hear_navigation(struct page *page, const json_t *params)
     const json_t *frame = json_object_get(params, "frame");
     const char *failed = json_word(frame, "unreachableUrl");
 
-    if (json_object_get(frame, "parentId"))
-        return;
+    if (json_object_get(frame, "parentId") ||
+        (page->survey && !strstr(json_word(frame, "url"), "://")))
+        return; /* the second is a new window that is still blank */
+    page->survey = 0;
     miss_arrival(page);
     page->arrival = xstrdup(*failed ? failed : json_word(frame, "url"));
     page->loaded = front_deadline(LOAD_MS);
@@ -149,9 +155,10 @@ static bool is_of_top_frame(const struct page *page, const json_t *params)
     return text_is(json_word(params, "frameId"), page->target.text);
 }
 
-static void hear_load(struct page *page, const json_t *params __attribute__((unused)))
+static void hear_stage(struct page *page, const json_t *params)
 {
-    show_arrival(page);
+    if (is_of_top_frame(page, params) && text_is(json_word(params, "name"), "load"))
+        show_arrival(page);
 }
 
 static void hear_new_url(struct page *page, const json_t *params)
@@ -192,6 +199,14 @@ static void hear_dialog(struct page *page, const json_t *params)
         finish_step(page, NULL, "dialog");
 }
 
+static void hear_picture(struct page *page, const char *picture)
+{
+    if (page->due && (*picture || STAILQ_FIRST(&page->queue)->tries == TRIES_MAX))
+        finish_step(page, picture, "failed");
+    page->shot = 0;
+    page->due = 0;
+}
+
 static void open_page(const json_t *params)
 {
     struct tag session = tag_of(params, "sessionId");
@@ -206,6 +221,9 @@ static void open_page(const json_t *params)
     LIST_INSERT_HEAD(&pages, page, in_all);
     page_count++;
     chromium_ask(session.text, "Page.enable", NULL);
+    /* A new window may have arrived before that takes effect. These two tell of the past. */
+    page->survey = chromium_ask(session.text, "Page.getFrameTree", NULL);
+    chromium_ask(session.text, "Page.setLifecycleEventsEnabled", json_pack("{sb}", "enabled", true));
     chromium_ask(session.text, "Fetch.enable",
                  json_pack("{s[{ss} {ss} {ss}]}", "patterns", "resourceType", "Document",
                            "resourceType", "XHR", "resourceType", "Fetch"));
@@ -229,20 +247,20 @@ static void hear_of_page(struct page *page, const json_t *message)
         void (*hear)(struct page *page, const json_t *params);
     } events[] = {
         {"Page.frameNavigated", hear_navigation},
-        {"Page.loadEventFired", hear_load},
+        {"Page.lifecycleEvent", hear_stage},
         {"Page.navigatedWithinDocument", hear_new_url},
         {"Page.javascriptDialogOpening", hear_dialog},
         {"Page.javascriptDialogClosed", hear_dialog},
         {"Fetch.requestPaused", hear_request},
     };
+    const json_t *result = json_object_get(message, "result");
 
-    if (chromium_answers(message, page->shot)) {
-        page->shot = 0;
-        if (page->due)
-            finish_step(page,
-                        json_string_value(json_object_get(json_object_get(message, "result"), "data")),
-                        "failed");
+    if (chromium_answers(message, page->survey)) {
+        hear_navigation(page, json_object_get(result, "frameTree"));
+        page->survey = 0;
     }
+    if (chromium_answers(message, page->shot))
+        hear_picture(page, json_word(result, "data"));
     for (size_t i = 0; i < COUNT(events); i++)
         if (text_is(json_word(message, "method"), events[i].method))
             events[i].hear(page, json_object_get(message, "params"));
@@ -299,9 +317,6 @@ int pages_pass(json_t *command, size_t size, struct tag target)
                     json_word(command, "method"));
     if (page && (action || leaves))
         show_arrival(page);
-    if (page && text_is(json_word(command, "method"), "Emulation.setDeviceMetricsOverride"))
-        page->trail.width =
-            json_number_value(json_object_get(json_object_get(command, "params"), "width"));
     if (page)
         add_step(page, json_incref(action), json_incref(command), size);
     else if (leaves)

@@ -4,28 +4,29 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "browser/devtools.h"
 #include "browser/front.h"
 
 #include <nettle/base64.h>
 #include <sys/param.h>
 
-enum { PAUSE_MS = 500, TYPED_MAX = 1024, CHARACTER_MAX = 4, WIDTH_AT = 16, PIXELS_MAX = 1 << 20 };
+enum { PAUSE_MS = 500, TYPED_MAX = 1024, PIXELS_MAX = 1 << 20 };
 
 int64_t trail_tend(struct trail *trail, bool is_ending)
 {
     struct span typed = buffer_span(&trail->typed);
 
-    if (!is_ending && clock_ns() < trail->typing_until)
+    if (trail->typing && !is_ending && clock_ns() < trail->typing_until)
         return trail->typing_until;
     if (typed.length) {
-        AUTO_FREE char *text = xstrndup(typed.data, typed.length);
+        AUTO_FREE char *text =
+            xformat("%s%.*s", json_word(trail->typing, "text"), (int)typed.length, typed.data);
 
-        front_record("type", json_pack("{so ss}", "text", json_bytes(text), "no_screenshot", "typing"),
-                     NULL, 0);
+        json_object_set_new(trail->typing, "text", json_bytes(text));
+        front_record("type", json_incref(trail->typing), NULL, 0);
     }
     buffer_free(&trail->typed);
-    return trail->typing_until = 0;
+    json_decref(take(&trail->typing));
+    return 0;
 }
 
 static bool is_one_key(const json_t *action)
@@ -46,7 +47,7 @@ bool trail_is_new(struct trail *trail, json_t *action)
     double x = coordinate(point, 0), y = coordinate(point, 1), *pressed = trail->pressed;
     bool is_release = text_is(json_word(action, "action"), "drag");
 
-    if (is_one_key(action) && trail->typing_until && buffer_length(&trail->typed) < TYPED_MAX) {
+    if (is_one_key(action) && trail->typing && buffer_length(&trail->typed) < TYPED_MAX) {
         buffer_add_text(&trail->typed, json_word(action, "text"));
         trail->typing_until = front_deadline(PAUSE_MS);
         return false;
@@ -71,15 +72,14 @@ static void decode(const char *picture, struct buffer *png)
 
     base64_decode_init(&context);
     if (base64_decode_update(&context, &length, (uint8_t *)bytes, strlen(picture), picture) &&
-        length > WIDTH_AT + 4 && memcmp(bytes, PNG_SIGNATURE, strlen(PNG_SIGNATURE)) == 0)
+        length > strlen(PNG_SIGNATURE) && memcmp(bytes, PNG_SIGNATURE, strlen(PNG_SIGNATURE)) == 0)
         png->end += length;
 }
 
-/* From the page's pixels to the picture's. */
-static void scale(json_t *point, double factor)
+static void round_off(json_t *point)
 {
     for (size_t axis = 0; axis < json_array_size(point); axis++) {
-        double pixel = MIN(MAX(coordinate(point, axis) * factor, -PIXELS_MAX), PIXELS_MAX);
+        double pixel = MIN(MAX(coordinate(point, axis), -PIXELS_MAX), PIXELS_MAX);
 
         json_array_set_new(point, axis, json_integer((json_int_t)pixel));
     }
@@ -93,16 +93,12 @@ void trail_record(struct trail *trail, json_t *action, const char *picture, cons
     decode(picture ?: "", &decoded);
 
     struct span png = buffer_span(&decoded);
-    struct reader head = {(unsigned char *)png.data, png.length};
-    read_part(&head, WIDTH_AT);
-
-    double factor = png.length && trail->width >= 1 ? (double)read_number(&head, 4) / trail->width : 1;
-    scale(json_object_get(action, "point"), factor);
-    scale(json_object_get(action, "to"), factor);
+    round_off(json_object_get(action, "point"));
+    round_off(json_object_get(action, "to"));
     if (!png.length)
         json_object_set_new(action, "no_screenshot", json_string(excuse));
     trail_tend(trail, true);
-    if (is_one_key(action))
-        trail->typing_until = front_deadline(PAUSE_MS);
+    trail->typing = is_one_key(action) ? json_incref(action) : NULL;
+    trail->typing_until = front_deadline(PAUSE_MS);
     front_record(verb, action, png.length ? png.data : NULL, png.length);
 }

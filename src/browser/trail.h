@@ -7,10 +7,10 @@
 
 /* All zeroes is the start. */
 struct trail {
-    double width;         /* of the page, in its own pixels, if an agent has set that */
     double pressed[2];    /* where the mouse button last went down */
-    struct buffer typed;  /* since the last action, and not yet told */
-    int64_t typing_until; /* or 0 */
+    json_t *typing;       /* the last action, if more keys may belong to it */
+    struct buffer typed;  /* those, not yet told */
+    int64_t typing_until;
 };
 
 /* False if it only goes on with the last action, which then has it. It may add to the fields. */

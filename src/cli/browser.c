@@ -132,8 +132,9 @@ static int browser_main(const struct arguments *arguments)
         return -1;
     if (!policy.sites.count)
         return fail("name the site that the browser may reach, with --site URL or `network.sites`");
-    if (policy.boundary == BOUNDARY_VM || policy.boundary == BOUNDARY_WASM)
-        return fail("boundary %s cannot run the browser; use container or microvm",
+    if (policy.boundary != BOUNDARY_CONTAINER && policy.boundary != BOUNDARY_GVISOR &&
+        policy.boundary != BOUNDARY_MICROVM)
+        return fail("boundary %s cannot run the browser; use container, gvisor or microvm",
                     boundary_name(policy.boundary));
     pass_flags(arguments, &passed);
     if (policy.inputs == INPUTS_COPY_IN && !flag_value(arguments, "inputs"))
