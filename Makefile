@@ -1,8 +1,10 @@
 # A thin front to Meson. Each target installs the Debian packages that it lacks.
 BUILD ?= build
 PREFIX ?= /usr/local
+SANITIZED = $(BUILD)/sanitized
+FUZZ_S ?= 3
 
-.PHONY: all demo test unit e2e test-kernel lint format bench install clean
+.PHONY: all demo test unit fuzz e2e soak test-kernel cross package lint format bench install clean
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) programs
@@ -15,17 +17,21 @@ demo: all
 	@scripts/install-packages demo
 	@examples/analysis/demo $(BUILD)/motte
 	@examples/api/demo $(BUILD)/motte
+	@examples/live-data/demo $(BUILD)/motte
 
-test: unit e2e
+test: unit fuzz e2e
 
-# Configured again when cmocka has only just come.
-$(BUILD)/tests/unit/configured: | $(BUILD)/build.ninja
-	@scripts/install-packages unit
-	meson setup --reconfigure $(BUILD) >/dev/null
-	@touch $@
+# By clang, which has libFuzzer. Only the tests are built there.
+$(SANITIZED)/build.ninja:
+	@scripts/install-packages build unit
+	CC=clang meson setup $(SANITIZED) >/dev/null
 
-unit: all $(BUILD)/tests/unit/configured
-	meson test -C $(BUILD) --print-errorlogs
+unit: $(SANITIZED)/build.ninja
+	meson test -C $(SANITIZED) --print-errorlogs
+
+fuzz: $(SANITIZED)/build.ninja
+	@ninja -C $(SANITIZED) fuzzers
+	/usr/bin/python3 -B tests/fuzz/run.py $(SANITIZED) $(FUZZ_S) $(TARGETS)
 
 e2e: all
 	@scripts/install-packages e2e
@@ -38,12 +44,25 @@ e2e: all
 	@scripts/install-microvm $(BUILD)/runtimes
 	tests/run-e2e $(BUILD) $(TESTS)
 
+soak: all
+	@scripts/install-packages e2e
+	SOAK=1 tests/run-e2e $(BUILD) test_faults.py $(TESTS)
+
+cross:
+	@scripts/install-packages build cross
+	packaging/cross $(BUILD)/arm64
+
+package:
+	@scripts/install-packages build package
+	packaging/make-deb $(BUILD)/package
+
 test-kernel: all
 	tests/kernel/run $(BUILD) $(TESTS)
 
-lint: all $(BUILD)/tests/unit/configured
+lint: $(SANITIZED)/build.ninja
 	@scripts/install-packages lint
-	scripts/lint $(BUILD)
+	@ninja -C $(SANITIZED) build.ninja >/dev/null
+	scripts/lint $(SANITIZED)
 
 format:
 	find src tests -name '*.[ch]' -exec clang-format -i {} +

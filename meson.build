@@ -16,13 +16,17 @@ add_project_arguments(
   '-DMOTTE_VERSION="@0@"'.format(meson.project_version()),
   '-DMOTTE_DATA_DIR="@0@"'.format(get_option('prefix') / data_dir),
   '-DMOTTE_LIBEXEC_FROM_BIN="@0@"'.format('..' / libexec_dir),
-  '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong', '-fstack-clash-protection',
+  '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', '-fstack-protector-strong', '-fstack-clash-protection',
   '-Wconversion', '-Wshadow', '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings',
   '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wimplicit-fallthrough',
   '-Wno-missing-field-initializers', # tables leave their last columns out
   language: 'c',
 )
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+add_project_arguments(
+  host_machine.cpu_family() == 'aarch64' ? '-mbranch-protection=standard' : '-fcf-protection',
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 includes = include_directories('src')
 common_libraries = [
@@ -80,7 +84,10 @@ if get_variable('wasm_probe_command', []).length() > 0
   )
 endif
 
-alias_target('programs', motte, helpers)
-
 subdir('packaging')
+alias_target('programs', motte, helpers, manual_page)
+
 subdir('tests/unit')
+if get_variable('can_fuzz', false)
+  subdir('tests/fuzz')
+endif

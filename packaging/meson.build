@@ -8,3 +8,20 @@ configure_file(
   configuration: {'MOTTE': get_option('prefix') / get_option('bindir') / 'motte'},
   install_dir: data_dir / 'systemd',
 )
+
+foreach shell, path : {
+  'bash': 'bash-completion/completions/motte',
+  'zsh': 'zsh/vendor-completions/_motte',
+  'fish': 'fish/vendor_completions.d/motte.fish',
+}
+  install_data('completions' / shell, install_dir: get_option('datadir'), rename: path)
+endforeach
+
+documents = get_option('datadir') / 'doc/motte'
+install_data(meson.project_source_root() / 'README.md', install_dir: documents)
+install_subdir(meson.project_source_root() / 'docs', install_dir: documents)
+
+manual_page = custom_target(
+  output: 'motte.1', command: [motte, '--manual-page'], capture: true,
+  install: true, install_dir: get_option('mandir') / 'man1',
+)

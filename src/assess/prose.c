@@ -47,7 +47,7 @@ char *prose_list(const struct strv *items, size_t most)
         head = xformat("%s, %s", shorter, items->items[i]);
     }
 
-    AUTO_FREE char *all_but_last = head;
+    AUTO_FREE char *all_but_last __attribute__((unused)) = head;
     return shown + 1 < items->count ? xformat("%s and %zu more", head, items->count - shown)
                                     : xformat("%s and %s", head, items->items[shown]);
 }

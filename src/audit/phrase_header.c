@@ -16,7 +16,10 @@ void phrase_run(struct strv *phrases, const json_t *event)
 
 void phrase_command(struct strv *phrases, const json_t *event)
 {
-    add_names(phrases, "", json_object_get(event, "command"));
+    if (json_object_get(event, "box"))
+        add_member(phrases, "those sent to the long-lived box ", event, "box", "");
+    else
+        add_names(phrases, "", json_object_get(event, "command"));
 }
 
 void phrase_folder(struct strv *phrases, const json_t *event)

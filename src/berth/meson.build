@@ -1,1 +1,1 @@
-core_sources += files('holder.c', 'life.c', 'orders.c', 'visit.c', '../policy/narrow.c')
+core_sources += files('holder.c', 'life.c', 'orders.c', 'visit.c')

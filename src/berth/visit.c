@@ -127,7 +127,7 @@ int visit_explain_cut(struct visit *visit)
         (void)fail("box '%s' has ended at its %s limit", name, limit);
     else
         (void)fail("box '%s' was stopped or reset, or its resident was killed", name);
-    return status == EXIT_TIMEOUT ? EXIT_TIMEOUT : EXIT_ERROR;
+    return status && *limit ? (int)status : EXIT_ERROR;
 }
 
 static void say_denied(const struct visit *visit)
@@ -148,7 +148,8 @@ static void say_denied(const struct visit *visit)
 
 void visit_end(struct visit *visit, int status)
 {
-    if (action_tell(&visit->action, json_pack("{si}", "status", status)) == 0 && status)
+    action_tell(&visit->action, json_pack("{si}", "status", status));
+    if (status)
         say_denied(visit);
 }
 

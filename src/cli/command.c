@@ -11,7 +11,7 @@
 
 enum { FLAGS_MAX = 32, FIRST_LONG_FLAG = 256, WANTS_HELP = 1 };
 
-static const struct flag common_flags[] = {
+const struct flag common_flags[] = {
     {"quiet", 'q', NULL, "say nothing but errors", NULL},
     {"help", 'h', NULL, "show this help", NULL},
     {0},

@@ -36,6 +36,8 @@ struct command {
     int (*main)(const struct arguments *arguments);
 };
 
+extern const struct flag common_flags[];
+
 /* The last value given for a flag, or NULL. */
 const char *flag_value(const struct arguments *arguments, const char *name);
 

@@ -52,6 +52,8 @@ static int read_words(char *const words[], struct copy *copy)
         return fail("just one of the two must be BOX:PATH; write ./ before a name with a colon");
     copy->is_inward = names_box(words[1]);
     copy->outside = words[!copy->is_inward];
+    if (text_is(copy->outside, "-"))
+        return fail("for stdin or stdout, run cat with `motte exec`; a file called - is ./-");
 
     const char *named = words[copy->is_inward], *path = strchr(named, ':') + 1;
     copy->box = xstrndup(named, (size_t)(path - 1 - named));

@@ -73,8 +73,8 @@ static int grant_main(const struct arguments *arguments)
 
     if (approvals_parse_span(flag_value(arguments, "for") ?: "run", &for_s) < 0)
         return fail_context("--for");
-    return for_s ? send_each(arguments, "grant", "granted", for_s)
-                 : fail("--for: a grant lasts for a time, or the run");
+    return for_s > 0 ? send_each(arguments, "grant", "granted", for_s)
+                     : fail("--for: a grant lasts for a time, or the run");
 }
 
 static int revoke_main(const struct arguments *arguments)

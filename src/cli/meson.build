@@ -1,6 +1,8 @@
 cli_sources = files(
   'command.c',
+  'complete.c',
   'main.c',
+  'manual.c',
   # running
   'job.c',
   'offer.c',

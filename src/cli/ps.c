@@ -15,7 +15,7 @@ static json_t *describe(const struct berth *berth)
     int64_t deadline = json_integer_value(json_object_get(info, "deadline_ns"));
 
     return json_pack(
-        "{ss ss sO? sO? sO? sO? sO? so?}", "id", berth->name, "state",
+        "{ss ss ss sO? sO? sO? sO? sO? so?}", "id", berth->name, "name", berth->name, "state",
         info ? "running" : "starting", "run", json_object_get(info, "run"), "boundary",
         json_object_get(info, "boundary"), "workspace", json_object_get(info, "workspace"),
         "started", json_object_get(info, "started"), "pid", json_object_get(info, "pid"), "left_s",

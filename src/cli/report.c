@@ -7,12 +7,19 @@
 #include "cli/commands.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 /* Only for its owner, like the record: it holds screenshots and the text of files. */
 static int save(const char *path, const json_t *document)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0600);
-    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+
+    if (fd < 0)
+        return fail_errno("cannot write %s", path);
+    struct stat status;
+    bool is_private =
+        fstat(fd, &status) == 0 && (!S_ISREG(status.st_mode) || fchmod(fd, 0600) == 0);
+    FILE *out = is_private ? fdopen(fd, "w") : NULL;
 
     if (out)
         report_print(out, document);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "run/approvals.h"
 #include "run/prompt.h"
+#include "state/berth.h"
 #include "state/control.h"
 
 #include <poll.h>
@@ -157,6 +158,23 @@ static int attend_to(const struct state *state, const json_t *request)
     }
 }
 
+/* A reset gives a box another run. False if it has ended. */
+static bool follow_box(const struct state *state, struct run *run)
+{
+    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_RUN struct run next = RUN_CLOSED;
+
+    if (berth_open(state, json_word(run->info, "box"), &berth) < 0 ||
+        run_open(state, json_word(berth.info, "run"), &next) < 0) {
+        (void)fail("run %s has ended", run->id);
+        return false;
+    }
+    run_close(run);
+    *run = next;
+    next = (struct run)RUN_CLOSED;
+    return true;
+}
+
 static int attend_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -171,8 +189,11 @@ static int attend_main(const struct arguments *arguments)
     for (;;) {
         json_auto_t *all = json_array();
 
-        if (gather(&state, name ? run.id : NULL, all) < 0)
-            return errno == ESRCH ? 0 : -1;
+        if (gather(&state, name ? run.id : NULL, all) < 0 &&
+            (errno != ESRCH || !follow_box(&state, &run))) {
+            say("%s", error_text());
+            return 0;
+        }
         /* In the background, to touch the terminal would stop this process's whole job. */
         if (!json_array_size(all) || tcgetpgrp(STDIN_FILENO) != getpgrp())
             poll(NULL, 0, ATTEND_PAUSE_MS);

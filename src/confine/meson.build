@@ -1,8 +1,9 @@
 syscall_tables = files('syscalls.c', 'syscalls_process.c')
+seccomp = dependency('libseccomp', version: '>= 2.5')
 compile_filters = executable(
   'compile-filters', 'compile_filters.c', syscall_tables, base_sources,
   include_directories: includes,
-  dependencies: dependency('libseccomp', version: '>= 2.5'),
+  dependencies: seccomp,
 )
 filter_sources = [
   files('filter.c'),

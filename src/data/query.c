@@ -234,6 +234,28 @@ static int read_test(struct condition *condition, const char *text)
     return 0;
 }
 
+/* SQLite would find every number less than a word. */
+static int check_numbers(const struct query *query, const struct condition *condition)
+{
+    static const char *const numeric[] = {"int",   "integer", "bigint",  "smallint", "real",
+                                          "float", "double",  "numeric", "decimal"};
+    int column = condition->term.column;
+    const char *type = column < 0 ? "int" : query->columns->types.items[column];
+    size_t length = strcspn(type, " (");
+    bool is_numeric = false;
+
+    for (size_t i = 0; i < COUNT(numeric); i++)
+        is_numeric |= length == strlen(numeric[i]) && strncasecmp(type, numeric[i], length) == 0;
+    if (!is_numeric || strchr(type, '[') || condition->comparison < COMPARE_LT ||
+        condition->comparison > COMPARE_GTE)
+        return 0;
+
+    const char *value = *condition->values.items;
+    char *end;
+    strtod(value, &end);
+    return *value && !*end ? 0 : refuse(FAULT_REJECTED, "'%.64s' is not a number", value);
+}
+
 static int read_where(struct query *query, const char *text)
 {
     struct term term;
@@ -248,7 +270,8 @@ static int read_where(struct query *query, const char *text)
         return refuse(FAULT_QUERY, "a dot and an operator follow the column, " EXAMPLE);
     query->conditions = xgrow(query->conditions, query->condition_count, sizeof *query->conditions);
     query->conditions[query->condition_count] = (struct condition){term};
-    return read_test(&query->conditions[query->condition_count++], text + 1);
+    struct condition *condition = &query->conditions[query->condition_count++];
+    return read_test(condition, text + 1) < 0 ? -1 : check_numbers(query, condition);
 }
 
 static int read_whole(const char *text, const char *name, uint64_t *whole)

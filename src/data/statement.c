@@ -71,6 +71,14 @@ static const char *declared_type(const struct builder *builder, struct term term
     return term.aggregate ? "" : builder->query->columns->types.items[term.column];
 }
 
+/* SQLite would take 2027 for a number in such a column, and so for less than any date in text. */
+static bool is_date_by_name(const struct builder *builder, struct term term)
+{
+    const char *type = declared_type(builder, term);
+
+    return builder->is_sqlite && (strcasestr(type, "date") || strcasestr(type, "time"));
+}
+
 /*
  * Values are bound as text, which a database converts to the type of the column. In SQLite what a
  * view computes has no type, and every number would be less than the text; so each row chooses.
@@ -83,7 +91,8 @@ static void put_value(struct builder *builder, struct term term, const char *val
         value = text_is(value, "true") ? "1" : text_is(value, "false") ? "0" : value;
     strv_add(&builder->values, value);
     if (!builder->is_sqlite || !is_number(value, strlen(value)) ||
-        (*type && !strcasestr(type, "blob") && strcasecmp(type, "any") != 0)) {
+        (*type && !is_date_by_name(builder, term) && !strcasestr(type, "blob") &&
+         strcasecmp(type, "any") != 0)) {
         put_parameter(builder);
         return;
     }
@@ -134,7 +143,12 @@ static void put_comparison(struct builder *builder, const struct condition *cond
 {
     static const char *const signs[COMPARISONS] = {
         " = ", " <> ", " < ", " <= ", " > ", " >= ", [COMPARE_IN] = " IN (", " IS NULL"};
+    bool has_number = false;
 
+    STRV_FOREACH (value, &condition->values)
+        has_number |= is_number(value, strlen(value));
+    /* A plus takes the column's type away, and with it the use of an index. */
+    put(builder, has_number && is_date_by_name(builder, condition->term) ? "+" : "");
     put_term(builder, condition->term);
     put(builder, signs[condition->comparison]);
     for (size_t i = 0; i < condition->values.count; i++) {

@@ -6,6 +6,7 @@
 #include "ferry/keys.h"
 #include "tty/job.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -144,11 +145,29 @@ static int on_verdict(struct inner *inner)
     return 0;
 }
 
+/* Also those in groups of their own, as beneath timeout(1), where there is a /proc to find them in.
+ */
+static void kill_command(const struct inner *inner)
+{
+    DIR *all = inner->role->leaves_running ? opendir("/proc") : NULL;
+
+    kill(-inner->command, SIGKILL);
+    for (struct dirent *entry; all && (entry = readdir(all));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t group = pid > 0 && getsid(pid) == getpid() ? getpgid(pid) : 0;
+
+        if (group > 1 && group != getpid())
+            kill(-group, SIGKILL);
+    }
+    if (all)
+        closedir(all);
+}
+
 static void end_all(const struct inner *inner)
 {
     if (!inner->role->is_first) {
         if (inner->command > 0 && !inner->exited)
-            kill(-inner->command, SIGKILL);
+            kill_command(inner);
         return;
     }
     /* Again each time, since gVisor lets a fork that is under way escape. */
@@ -159,6 +178,9 @@ static void end_all(const struct inner *inner)
 
 static void mark_outputs(struct inner *inner)
 {
+    /* The job in the foreground is hung up on when this process ends. */
+    if (inner->role->leaves_running && inner->pty.slave >= 0)
+        tcsetpgrp(inner->pty.slave, getpgrp());
     for (size_t i = 0; i < COUNT(outputs); i++) {
         const struct lane *lane = &inner->lanes.of[outputs[i]];
 
@@ -200,7 +222,7 @@ static void pass_signal(struct inner *inner, int number)
         inner->cut_short = true;
     }
     if (number == SIGKILL && inner->started && !inner->exited)
-        kill(-inner->command, SIGKILL);
+        kill_command(inner);
     if (!inner->started || inner->exited || !job_passes(number, &to_job) ||
         (to_job && number != SIGCONT && pty_signal(&inner->pty, number) && number != SIGHUP))
         return;

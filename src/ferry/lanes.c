@@ -102,7 +102,9 @@ static void write_some(struct lanes *lanes, int number)
         held->start += wrote > 0 ? (size_t)wrote : 0;
         lane->moved += wrote > 0 ? (uint32_t)wrote : 0;
     }
-    if ((wrote < 0 && errno != EAGAIN) || (!bytes_held(held) && !lane->is_wanted))
+    if (wrote < 0 && errno != EAGAIN)
+        lane->error = errno;
+    if (lane->error || (!bytes_held(held) && !lane->is_wanted))
         lane_end(lanes, number);
 }
 

@@ -26,6 +26,7 @@ struct lane {
     size_t credit;  /* given and not yet used */
     uint32_t moved; /* through `fd`, modulo 2^32 */
     struct bytes held;
+    int error; /* why a sink could not write, or 0 */
     /* for a keyboard */
     bool paused;
     char eof;  /* if not 0, what an empty read stands for */

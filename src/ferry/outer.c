@@ -233,6 +233,10 @@ int outer_run(int from, int to, const struct ferry_order *order, struct crossing
 
     int result = follow(&outer);
     write_out(&outer);
+    /* The command has only seen a pipe, which took what it wrote. */
+    errno = outer.lanes.of[STDOUT_FILENO].error;
+    if (result == 0 && errno && errno != EPIPE && errno != ECONNRESET)
+        result = fail_errno("cannot write the command's output");
     if (crossing->declined)
         sigprocmask(SIG_SETMASK, &before, NULL);
     if (WIFSIGNALED(outer.status) && WTERMSIG(outer.status) == SIGINT && was_typed(&outer, VINTR))

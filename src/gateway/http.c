@@ -27,6 +27,12 @@ static void end_start_line(struct http *http)
     http->has_start = true;
 }
 
+/* llhttp takes any byte in a reason phrase, and a NUL would shift each field after it. */
+static int on_reason(llhttp_t *parser, const char *at, size_t length)
+{
+    return memchr(at, '\0', length) ? -1 : on_text(parser, at, length);
+}
+
 static int on_name(llhttp_t *parser, const char *at, size_t length)
 {
     end_start_line(of(parser));
@@ -85,7 +91,7 @@ void http_begin(struct http *http, enum llhttp_type type)
 {
     static const llhttp_settings_t settings = {
         .on_url = on_text,
-        .on_status = on_text,
+        .on_status = on_reason,
         .on_header_field = on_name,
         .on_header_field_complete = on_name_end,
         .on_header_value = on_text,

@@ -36,7 +36,7 @@ static void tell(enum gateway_message type, int value, json_t *fields)
     static struct message message;
     size_t length = json_dumpb(fields, message.text, sizeof message.text - 1, JSON_COMPACT);
 
-    message.type = type;
+    message.type = (int)type;
     message.value = value;
     message.text[length < sizeof message.text ? length : 0] = '\0';
     json_decref(fields);

@@ -68,6 +68,8 @@ static int send_file(const char *path, const char *unused __attribute__((unused)
 {
     AUTO_FD int fd = open_plain(path, O_RDONLY);
 
+    if (fd < 0 && errno == EINVAL)
+        return fail("%s is a pipe or a device, not a file", path);
     return fd < 0 || copy_bytes(fd, STDOUT_FILENO, UINT64_MAX) < 0 ? fail_errno("%s", path) : 0;
 }
 
@@ -84,6 +86,9 @@ static int make_parents(const char *path)
 
 static int take_file(const char *path, const char *unused)
 {
+    errno = EISDIR;
+    if (!*path_name(path))
+        return fail_errno("%s", path);
     if (make_parents(path) < 0)
         return -1;
 
@@ -154,7 +159,9 @@ static int unpack(const char *path, const char *name)
         return -1;
 
     AUTO_FD int dir = parcel_place(path, name, &chosen);
-    return dir < 0 ? -1 : parcel_unpack(STDIN_FILENO, dir, chosen);
+    if (dir >= 0 && parcel_unpack(STDIN_FILENO, dir, chosen) < 0)
+        return fail_context("cannot copy to %s", path);
+    return dir < 0 ? -1 : 0;
 }
 
 int errand_main(char *const argv[])
@@ -176,9 +183,10 @@ int errand_main(char *const argv[])
     signal(SIGXFSZ, SIG_IGN); /* so that the limit on a file's size has an errno */
 
     AUTO_FREE char *clean = errand_path(argv[1]);
-    /* Where a parcel goes, a last slash asks for a folder. */
-    AUTO_FREE char *path =
-        xformat("%s%s", clean, errands[i].run == unpack && !*path_name(argv[1]) ? "/" : "");
+    /* Where a file is to go, a last slash names a folder. */
+    bool is_folder =
+        (errands[i].run == unpack || errands[i].run == take_file) && !*path_name(argv[1]);
+    AUTO_FREE char *path = xformat("%s%s", clean, is_folder ? "/" : "");
     if (errands[i].run(path, argv[2] ?: "") == 0)
         return 0;
 

@@ -55,18 +55,24 @@ int walk_tree(const char *path, int (*visit)(FTS *tree, FTSENT *file, void *cont
 struct packing {
     const char *top;
     int out;
+    size_t unreadable;
 };
 
 static int pack_one(FTS *tree __attribute__((unused)), FTSENT *file, void *context)
 {
-    const struct packing *packing = context;
+    struct packing *packing = context;
     const char *name = file->fts_path + strlen(packing->top), *path = file->fts_path;
     const struct stat *status = file->fts_statp;
     AUTO_FD int fd = -1;
 
     if ((errno = file->fts_info == FTS_SLNONE && !file->fts_level ? ENOENT : file->fts_errno) ||
-        (file->fts_info == FTS_F && (fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0))
-        return fail_errno("%s", path);
+        (file->fts_info == FTS_F && (fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)) {
+        if (!file->fts_level)
+            return fail_errno("%s", path);
+        say_problem("left out %s: %s", path, strerror(errno));
+        packing->unreadable++;
+        return 0;
+    }
     if (file->fts_info == FTS_DEFAULT) {
         errno = EINVAL;
         if (!file->fts_level)
@@ -84,9 +90,15 @@ static int pack_one(FTS *tree __attribute__((unused)), FTSENT *file, void *conte
 
 int parcel_pack(const char *path, int out)
 {
-    return walk_tree(path, pack_one, &(struct packing){path, out}) < 0
-               ? -1
-               : entry_write(out, "", "", &(struct stat){0}, 0);
+    struct packing packing = {path, out};
+
+    if (walk_tree(path, pack_one, &packing) < 0 ||
+        entry_write(out, "", "", &(struct stat){0}, 0) < 0)
+        return -1;
+    errno = EACCES;
+    return packing.unreadable
+               ? fail("all is copied but %zu that could not be read", packing.unreadable)
+               : 0;
 }
 
 int parcel_place(const char *path, const char *name, char **chosen)
@@ -137,12 +149,14 @@ static int make_file(int in, int dir, const char *name, const struct entry *entr
     AUTO_FREE char *draft = xformat(".motte-%d", getpid());
     AUTO_FD int fd = -1;
     mode_t mode = entry->head.mode;
+    struct stat old;
+    bool replaces = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
 
     errno = EBADMSG;
     if (S_ISLNK(mode) ? symlinkat(entry->target, dir, draft) < 0
                       : !S_ISREG(mode) || entry->head.size > INT64_MAX ||
                             (fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                         mode & PERMISSIONS)) < 0)
+                                         (replaces ? old.st_mode : mode) & PERMISSIONS)) < 0)
         return -1;
     if ((fd < 0 || copy_bytes(in, fd, entry->head.size) == 0) &&
         renameat(dir, draft, dir, name) == 0)

@@ -28,10 +28,11 @@ static json_t *field_schema(const struct field *field)
     json_t *schema =
         json_pack("{ss ss*}", "type", type_names[field->type], "description", field->description);
 
-    if (field->most)
-        json_object_update_new(schema, json_pack("{so so so*}", "minimum", number_of(field->least),
-                                                 "maximum", number_of(field->most), "default",
-                                                 field->usual ? number_of(field->usual) : NULL));
+    if (field->most > 0)
+        json_object_update_new(schema,
+                               json_pack("{so so so*}", "minimum", number_of(field->least),
+                                         "maximum", number_of(field->most), "default",
+                                         field->usual > 0 ? number_of(field->usual) : NULL));
     if (field->choices)
         json_object_set_new(schema, "enum", json_bytes_list((char *const *)field->choices));
     if (field->type == FIELD_LIST)
@@ -140,7 +141,7 @@ int tool_check(const struct mcp_tool *tool, const json_t *given, json_t **argume
             json_object_set(checked, field->name, value);
         } else if (field->is_required)
             return fail("%s needs the argument `%s`", tool->name, field->name);
-        else if (field->usual)
+        else if (field->usual > 0)
             json_object_set_new(checked, field->name, number_of(field->usual));
     }
     *arguments = json_incref(checked);

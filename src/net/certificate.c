@@ -77,7 +77,7 @@ static void put(struct certificate *out, const void *bytes, size_t length)
 static void wrap(struct certificate *out, enum tag tag, size_t start)
 {
     size_t length = out->length - start, extra = length < 0x80 ? 0 : length < 0x100 ? 1 : 2;
-    uint8_t header[] = {tag, (uint8_t)(0x80 | extra), (uint8_t)(length >> 8), 0};
+    uint8_t header[] = {(uint8_t)tag, (uint8_t)(0x80 | extra), (uint8_t)(length >> 8), 0};
 
     header[1 + extra] = (uint8_t)length;
     put(out, header, 2 + extra);

@@ -170,7 +170,7 @@ static json_t *describe_number(const struct key *key UNUSED, const void *field)
 {
     double number = *(const double *)field;
 
-    return number ? json_number_of(number) : NULL;
+    return number > 0 ? json_number_of(number) : NULL;
 }
 
 static json_t *describe_version(const struct key *key, const void *field UNUSED)

@@ -16,6 +16,7 @@
 enum {
     EVENTS_MAX = 500000,
     EVENT_TEXT_MAX = 4096,
+    CODE_SHOWN_MAX = 100,
     DENIED_ROWS_MAX = 1000,
     FILE_TEXT_MAX = 64 << 10,
     TEXTS_MAX = 16 << 20,
@@ -122,6 +123,17 @@ static void add_denial(struct gathering *all, const json_t *event, const json_t 
         all->denied_left_out += (uint64_t)count;
 }
 
+/* So that a row says what was run, and can be found by that. */
+static void add_code(const struct gathering *all, json_t *row)
+{
+    const char *hash = json_word(json_object_get(row, "kept"), "code");
+    const char *code = json_word(json_object_get(all->files, hash), "text");
+    AUTO_FREE char *text = xformat("%.*s  (%s)", CODE_SHOWN_MAX, code, json_word(row, "text"));
+
+    if (*code)
+        json_object_set_new(row, "text", shown(text, strlen(text), EVENT_TEXT_MAX, ""));
+}
+
 static void add_event(struct gathering *all, const json_t *event)
 {
     const char *type = json_word(event, "type");
@@ -141,6 +153,7 @@ static void add_event(struct gathering *all, const json_t *event)
         "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
         add_files(all, event), "point", json_object_get(event, "point"), "to",
         json_object_get(event, "to"));
+    add_code(all, row);
     if (is_denied)
         add_denial(all, event, row);
     json_array_append_new(all->events, row);

@@ -144,6 +144,7 @@ int approvals_ask(struct session *session, json_t *question, struct waiter waite
 {
     struct approvals *approvals = &session->approvals;
     json_auto_t *taken = question;
+    double timeout_s = session->policy->approval_timeout_s;
     struct pending *same = NULL;
     enum reason answer;
 
@@ -166,7 +167,7 @@ int approvals_ask(struct session *session, json_t *question, struct waiter waite
     struct pending *fresh = &approvals->pending[approvals->count++];
     *fresh = (struct pending){++approvals->last_number,
                               json_incref(taken),
-                              in_seconds(session->policy->approval_timeout_s ?: TIMEOUT_S),
+                              in_seconds(timeout_s > 0 ? timeout_s : TIMEOUT_S),
                               {waiter},
                               1,
                               screenshot_show(&approvals->screenshot, session->run)};
@@ -249,9 +250,9 @@ int approvals_decide(struct session *session, unsigned number, struct decision d
     json_auto_t *grant = grant_for(question);
     if (decision.answer)
         decision.for_s = REFUSAL_LASTS_S; /* or a client that tries again would ask again at once */
-    else if (!decision.for_s && grant == question)
+    else if (decision.for_s == FOR_ONCE && grant == question)
         decision.for_s = GRANT_LASTS_S;
-    if (!decision.for_s)
+    if (decision.for_s == FOR_ONCE)
         return note(session, pending, &decision) < 0 ? -1 : release_one(session, pending);
 
     /* To grant waits for the gateway, whose questions may change the queue meanwhile. */

@@ -135,7 +135,7 @@ int credentials_check_view(const struct credentials_held *held, const struct vie
     for (size_t i = 0; i < held->count; i++) {
         const struct secret *secret = held->items[i].secret;
 
-        if (secret->refresh_s && source_check_reach(&secret->from, view) < 0)
+        if (secret->refresh_s > 0 && source_check_reach(&secret->from, view) < 0)
             return fail_context("secret '%s' is refreshed", secret->name);
     }
     return 0;
@@ -175,7 +175,7 @@ __attribute__((noreturn)) static void refresh(const struct secret *secret, size_
 
 void credentials_refresh(struct credentials_held *held, size_t number, int channel)
 {
-    if (number >= held->count || !held->items[number].secret->refresh_s)
+    if (number >= held->count || held->items[number].secret->refresh_s <= 0)
         return;
     end_refresher(&held->items[number]);
 

@@ -1,5 +1,6 @@
 #include "run/desk.h"
 
+#include "audit/request.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "guest/ask.h"
@@ -72,6 +73,13 @@ static int take_question(struct session *session, char *rest, struct waiter wait
                            json_pack("{ss so}", "cause", "asked", "reason", json_bytes(reason)));
     if (grants_would_lift(session, question))
         json_object_set_new(question, "lifts", json_true());
+    if (grants_have(&session->grants, question)) {
+        AUTO_FREE char *action = request_action(question);
+
+        desk_reply(session, &waiter, true, action);
+        json_decref(question);
+        return 0;
+    }
     return approvals_ask(session, question, waiter);
 }
 

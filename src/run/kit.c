@@ -121,7 +121,7 @@ static int check_reach(const struct session *session, const struct secret_source
 static int check_refreshed(const struct session *session, const struct policy *policy)
 {
     SECRETS_FOREACH (secret, &policy->secrets)
-        if (secret->refresh_s && check_reach(session, &secret->from) < 0)
+        if (secret->refresh_s > 0 && check_reach(session, &secret->from) < 0)
             return fail_context("secret '%s' is refreshed", secret->name);
     return 0;
 }

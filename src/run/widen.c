@@ -19,7 +19,7 @@ static const char *const kinds[] = {"allow", "read", "write"};
 
 json_t *grants_span(double for_s)
 {
-    return !for_s                 ? json_string("once")
+    return for_s == FOR_ONCE      ? json_string("once")
            : for_s >= FOR_THE_RUN ? json_string("run")
                                   : json_number_of(for_s);
 }
@@ -273,6 +273,17 @@ int grants_revoke(struct session *session, const json_t *wanted, const char *by)
         return -fail("%s was not granted to the running box; the policy's paths stay to the end",
                      grant.what);
     return take_back(session, &grant, "revoked", by);
+}
+
+bool grants_have(const struct grants *grants, const json_t *wanted)
+{
+    for (size_t i = 0; i < grants->count; i++) {
+        AUTO_FREE char *what = json_to_bytes(json_object_get(wanted, grants->items[i].kind));
+
+        if (what && text_is(what, grants->items[i].what))
+            return true;
+    }
+    return false;
 }
 
 bool grants_still_allow(struct session *session, const json_t *wanted)

@@ -35,6 +35,9 @@ bool grants_would_lift(const struct session *session, const json_t *wanted);
 int grants_give(struct session *session, const json_t *wanted, double for_s, const char *by);
 int grants_revoke(struct session *session, const json_t *wanted, const char *by);
 
+/* Whether just that has been granted, and still is. */
+bool grants_have(const struct grants *grants, const json_t *wanted);
+
 /* Whether any rule has this host. */
 bool grants_still_allow(struct session *session, const json_t *wanted);
 

@@ -66,6 +66,24 @@ void berth_vacate(const struct state *state, const struct berth *berth)
     remove_tree(boxes, berth->name);
 }
 
+static void explain_absence(const struct state *state, const char *name)
+{
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    if (run_find(state, name, "", &run) < 0 || !text_is(json_word(run.info, "box"), name)) {
+        (void)fail("no box '%.80s' is running; `motte ps` lists those that are", name);
+        return;
+    }
+
+    const char *limit = json_word(run.end, "limit");
+    bool was_fatal = *limit && json_integer_value(json_object_get(run.end, "status"));
+    (void)fail(
+        "box '%s' has ended%s%s%s; see `motte diff %s`, and go on with `motte start --name %s "
+        "--from %s`",
+        name, was_fatal ? " at its " : "", was_fatal ? limit : "", was_fatal ? " limit" : "", name,
+        name, run.id);
+}
+
 int berth_open(const struct state *state, const char *name, struct berth *berth)
 {
     AUTO_FREE char *path = xformat("boxes/%s", name);
@@ -73,8 +91,9 @@ int berth_open(const struct state *state, const char *name, struct berth *berth)
     berth->name = xstrdup(name);
     if (!is_name(name) || !is_held(state->fd, path) ||
         (berth->fd = open_beneath(state->fd, path, O_PATH | O_DIRECTORY, 0)) < 0) {
+        explain_absence(state, name);
         errno = ENOENT;
-        return fail("no box '%.80s' is running; `motte ps` lists those that are", name);
+        return -1;
     }
     if (json_read_at(berth->fd, BERTH_INFO, BERTH_FORMAT, &berth->info) == 0)
         return 0;

@@ -138,7 +138,7 @@ void plan_guard(struct plan *plan, const char *path, const char *reason)
         if (*target == '/')
             reached[1] = '\0';
 
-        AUTO_FREE char *spent = remaining;
+        AUTO_FREE char *spent __attribute__((unused)) = remaining;
         rest = remaining = path_join(target, rest);
         hops++;
     }

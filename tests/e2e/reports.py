@@ -15,6 +15,7 @@ def read_report(user, steps, run="last"):
     if not (MODULES / "playwright-core").exists():
         pytest.skip("Playwright is not installed; `make e2e` installs it")
     path = user.top / "report.html"
+    path.touch()
     user.motte("report", run, "-o", path)
     seen = json.loads(user.host(need("node"), Path(__file__).with_name("report_reader.js"), MODULES,
                                 need("chromium"), path, steps).stdout)

@@ -104,8 +104,9 @@ def test_a_shell_on_a_terminal(terminal, boundary):  # noqa: F811
     assert terminal.ask("echo $?", "box") == "130"
     terminal.type("exit")
     terminal.assert_restored()
-    terminal.type("motte exec dev -- sh -c '(sleep 0.5; echo late; touch lasted) &'")
-    wait_for(lambda: terminal.user.exec("test -e lasted", status=None).returncode == 0)
+    terminal.type("motte exec dev -- sh -c '(sleep 1; echo late; touch a) &'; "
+                  "motte exec dev -- sh -c '(sleep 1; touch b) >log 2>&1 &'")
+    wait_for(lambda: terminal.user.exec("test -e a -a -e b", status=None).returncode == 0)
 
 
 def test_each_call_is_in_the_record_and_no_value_is(user):
@@ -140,7 +141,8 @@ def test_a_call_ends_with_its_caller_or_at_its_timeout(user):
     user.box()
     for ending in ("timeout", signal.SIGTERM, signal.SIGKILL):
         mark = unique_seconds()
-        process = call(user, f"echo started; exec sleep {mark}",
+        process = call(user, f"echo started; exec sleep {mark}" if ending == signal.SIGTERM
+                       else f"echo started; timeout 900 sleep {mark}; true",
                        *(["--timeout", "1"] if ending == "timeout" else []))
         if ending != "timeout":
             wait_for(lambda: running(mark))
@@ -157,6 +159,13 @@ def test_a_reader_that_stalls_or_leaves_holds_up_no_other_call(user):
     stalled.stdout.close()
     assert stalled.wait(60) == 128 + signal.SIGPIPE
     user.exec("yes &", stdout=subprocess.DEVNULL)
+
+
+def test_output_that_cannot_be_written_is_an_error(user):
+    user.box()
+    with open("/dev/full", "w") as full:
+        assert "No space" in user.exec("echo lost", stdout=full, status=125).stderr
+        user.exec("true", stdout=full)
 
 
 def test_too_many_calls_are_refused_and_then_served_again(user):
@@ -176,7 +185,7 @@ def test_a_box_ends_at_its_deadline_which_a_reset_does_not_move(user):
     assert "deadline" in user.exec("touch kept; sleep 100", name="brief", status=124).stderr
     wait_for(lambda: [row["id"] for row in ps(user)] == ["dev"])
     assert "kept" in user.motte("diff", "brief", "--stat").stdout
-    assert "no box 'brief'" in user.exec("true", name="brief", status=125).stderr
+    assert "ended at its wall_clock limit" in user.exec("true", name="brief", status=125).stderr
 
 
 def test_a_reset_leaves_no_process_and_no_grant(user):
@@ -292,6 +301,22 @@ def test_cp_takes_paths_as_cp_does(user):
                        (["dev:/dev/zero", "."], "no file"), (["dev:/tmp", "no/dir"], "no:")]:
         assert why in user.motte("cp", *words, status=125).stderr
     assert os.listdir(user.work) == []
+
+
+def test_cp_goes_on_past_what_it_cannot_read_and_keeps_a_private_mode(user):
+    private = user.write(user.top / "out/a", "old", mode=0o600)
+    user.box()
+    user.exec("mkdir /tmp/out && cd /tmp/out && for f in a b c; do echo new > $f; done; chmod 0 b")
+    assert "/tmp/out/b" in user.motte("cp", "dev:/tmp/out", user.top, status=125).stderr
+    assert (private.read_text(), private.stat().st_mode & 0o777) == ("new\n", 0o600)
+    assert sorted(os.listdir(private.parent)) == ["a", "c"]
+
+
+def test_asking_for_what_is_granted_waits_for_nobody(user):
+    user.box(*user.policy(approvals={"timeout_s": 0.1}))
+    user.exec("motte-ask --allow a.example.com why", status=1)
+    user.motte("grant", "dev", "--allow", "a.example.com")
+    user.exec("motte-ask --allow a.example.com why")
 
 
 def test_cp_follows_no_link_of_the_box_on_the_host(user):

@@ -155,6 +155,13 @@ def test_sqlite(user):
     assert as_text.body["rows"][0]["big"] == str(2**63 - 1) and path.read_bytes() == before
 
 
+def test_sqlite_compares_a_year_as_text_and_a_number_with_no_word(user, shop):
+    later, earlier, word = ask(user, [f"/shop/sales?select=count()&where={where}" for where in
+                                      ("day.gte.2027", "day.lt.2027", "id.lt.abc")], *shop)
+    assert ("0" in later.text, "5" in earlier.text, "5" in later.text) == (True, True, False)
+    assert word.status == 400 and "not a number" in word.text
+
+
 def test_a_query_cannot_take_the_hosts_memory(user):
     path = make_sqlite(user.top / "shop.db", """
         CREATE VIEW small AS SELECT length(hex(zeroblob(4000))) AS n;

@@ -181,6 +181,8 @@ def test_attend_takes_a_yes_only_with_its_code(terminal):  # noqa: F811
     terminal.type(code)
     assert client.answer(line) == {}
 
+    terminal.user.motte("reset", "dev")
+    client.folder = client.folder.with_name(terminal.user.runs()[0]["id"])
     line = client.ask("click Delete")
     terminal.expect(r"click Delete(?:.|\n)*or n:")
     terminal.type("n")

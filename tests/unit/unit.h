@@ -29,6 +29,19 @@
             fail_msg("'%s' lacks '%s'", error_text(), (part)); \
     } while (0)
 
+/* The same cases each time, unless $SEED says otherwise. */
+static inline void seed_randomness(void)
+{
+    srand48(strtol(getenv("SEED") ?: "1", NULL, 10));
+}
+
+static inline size_t below(size_t bound)
+{
+    return (size_t)lrand48() % bound;
+}
+
+#define ONE_OF(list) ((list)[below(COUNT(list))])
+
 /* An empty folder that is removed at the end of the scope. */
 struct scratch {
     char path[32];

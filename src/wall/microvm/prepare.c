@@ -62,7 +62,7 @@ int microvm_prepare(const struct state *state, const struct preparation *wanted)
     if (host_check(last.emulated) < 0)
         return -1;
 
-    SCOPED(restore_umask) mode_t mask = umask(022);
+    SCOPED(restore_umask) mode_t mask __attribute__((unused)) = umask(022);
     AUTO_FD int store = lock_store(state);
     if (store < 0 || provide_kernel(store, wanted) < 0)
         return -1;

@@ -1,0 +1,90 @@
+/* Completions, for the few lines that each shell has in packaging/completions. */
+#include "base/alloc.h"
+#include "base/text.h"
+#include "cli/manual.h"
+#include "policy/keys.h"
+#include "policy/preset.h"
+#include "state/berth.h"
+
+static void add_runs(struct strv *choices, bool only_boxes)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+
+    if (!only_boxes)
+        strv_add(choices, "last");
+    if (state_exists() && state_open(&state) == 0 && berth_list(&state, choices) == 0 &&
+        !only_boxes)
+        run_list(&state, choices);
+}
+
+static void add_values(struct strv *choices, const struct flag *flag)
+{
+    AUTO_FREE char *path = xformat("sandbox.%s", flag->key ?: "");
+
+    if (text_is(flag->value, "RUN"))
+        add_runs(choices, false);
+    for (const struct preset *preset = presets; text_is(flag->value, "POLICY") && preset->name;
+         preset++)
+        strv_add(choices, preset->name);
+    for (const struct key *key = policy_keys; key->path; key++)
+        for (size_t i = 0; text_is(key->path, path) && key->choices && key->choices[i]; i++)
+            strv_add(choices, key->choices[i]);
+}
+
+/* The flag that `word` names, if that takes a value. */
+static const struct flag *awaits_value(const struct command *command, const char *word)
+{
+    for (const struct flag *flag = command->flags; flag && flag->name && *word == '-'; flag++)
+        if (flag->value && (text_is(text_after(word, "--") ?: "", flag->name) ||
+                            (flag->letter && word[1] == flag->letter && !word[2])))
+            return flag;
+    return NULL;
+}
+
+static void add_flags(struct strv *choices, const struct flag *flag)
+{
+    for (; flag && flag->name; flag++)
+        strv_take(choices, xformat("--%s", flag->name));
+}
+
+static void add_for_command(struct strv *choices, const struct command *command,
+                            char *const words[])
+{
+    const char *first = command->usage + (*command->usage == '[');
+    const struct flag *awaiting = NULL;
+    size_t plain = 0;
+
+    for (; words[1]; words++) {
+        plain += !awaiting && **words != '-';
+        if (text_is(*words, "--") || (command->runs_program && plain > command->names_box))
+            return;
+        awaiting = awaiting ? NULL : awaits_value(command, *words);
+    }
+    if (awaiting) {
+        add_values(choices, awaiting);
+    } else if (**words == '-') {
+        add_flags(choices, command->flags);
+        add_flags(choices, common_flags);
+    } else if (text_after(first, "BOX...") ||
+               (!plain && (text_after(first, "BOX") || text_after(first, "RUN")))) {
+        add_runs(choices, *first == 'B');
+    }
+}
+
+void complete_print(FILE *out, char *const words[])
+{
+    const struct command *command = *words && words[1] ? command_find(*words) : NULL;
+    AUTO_STRV struct strv choices = {0};
+    const char *begun = "";
+
+    for (char *const *word = words; *word; word++)
+        begun = *word;
+    if (command)
+        add_for_command(&choices, command, words + 1);
+    else if (!*words || !words[1] || text_is(*words, "help"))
+        for (const struct command *const *each = commands; *each; each++)
+            strv_add(&choices, (*each)->name);
+    STRV_FOREACH (choice, &choices)
+        if (text_after(choice, begun))
+            fprintf(out, "%s\n", choice);
+}

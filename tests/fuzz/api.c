@@ -1,0 +1,61 @@
+/* What clients send to `motte serve` and `motte mcp`. */
+#include "fuzz.h"
+#include "mcp/message.h"
+#include "mcp/tools.h"
+#include "serve/form.h"
+#include "serve/narrowing.h"
+#include "serve/query.h"
+
+static void as_upload(struct span input, size_t step)
+{
+    AUTO_FREE char *type = cut_line(&input);
+    AUTO_BUFFER struct buffer in = {0};
+    SCOPED(form_close) struct form form = {0};
+    int next = form_open(&form, type, &in) < 0 ? -1 : FORM_WANTS_MORE;
+
+    while (next >= 0 && next != FORM_END && (next != FORM_WANTS_MORE || input.length)) {
+        struct span piece = cut(&input, next == FORM_WANTS_MORE ? step : 0);
+
+        buffer_add(&in, piece.data, piece.length);
+        next = form_next(&form, &in, &piece);
+    }
+}
+
+static void as_query(struct span input, size_t step __attribute__((unused)))
+{
+    AUTO_FREE char *query = cut_line(&input);
+
+    json_decref(query_parse(query));
+}
+
+static void as_creation(struct span input, size_t step)
+{
+    json_auto_t *request = json_loadb(input.data, input.length, 0, NULL), *narrowing = NULL;
+
+    if (json_is_object(request))
+        narrowing_from_request(request, step % 2, &narrowing);
+}
+
+static void as_mcp(struct span input, size_t step)
+{
+    struct inbox inbox = {0};
+
+    while (input.length) {
+        json_auto_t *message = NULL, *arguments = NULL;
+
+        cut(&input, inbox_add(&inbox, input.data, step < input.length ? step : input.length));
+        if (inbox.is_whole && inbox_take(&inbox, &message) == 0)
+            tool_check(step % 2 ? &run_code_tool : &read_file_tool,
+                       json_object_get(message, "arguments"), &arguments);
+    }
+    free(inbox.line.data);
+}
+
+FUZZ(input)
+{
+    static void (*const readers[])(struct span, size_t) = {as_upload, as_query, as_creation,
+                                                           as_mcp};
+    size_t kind = choice(&input) % COUNT(readers), step = choice(&input) ?: SIZE_MAX;
+
+    readers[kind](input, step);
+}

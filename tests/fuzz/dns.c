@@ -1,0 +1,16 @@
+/* A query to the box's name server. */
+#include "gateway/dns.h"
+#include "fuzz.h"
+
+FUZZ(input)
+{
+    struct question question;
+    struct endpoint endpoint;
+
+    if (!dns_read(input, &question))
+        return;
+    assert(question.end <= input.length);
+    assert(is_printable(question.name, strlen(question.name), ""));
+    if (endpoint_parse(question.name, &endpoint) == 0)
+        assert(!endpoint.port);
+}

@@ -1,0 +1,82 @@
+/* What a box sends: a ferry's frames, to each of their readers; entries; and a tool's call. */
+#include "ferry/client.h"
+#include "ferry/lines.h"
+#include "ferry/order.h"
+#include "fuzz.h"
+#include "guest/entry.h"
+
+static void as_client(int taken)
+{
+    struct client client;
+    size_t ends = 0;
+
+    client_open(&client, taken, &(struct client_order){(char *[]){(char[]){"true"}, NULL}});
+    for (struct news news; client_next(&client, &news);) {
+        assert(!ends && (news.kind != NEWS_OUTPUT || client.started));
+        ends += news.kind >= NEWS_EXITED;
+        client_write(&client, "input", strlen("input"));
+    }
+    assert(ends == 1);
+    client_close(&client);
+}
+
+static int hear(struct lanes *lanes, struct order *order, const struct frame *frame,
+                const char *body)
+{
+    AUTO_FD int line = -1;
+
+    if (frame->type == FRAME_ORDER)
+        return order_hear(order, frame, body);
+    if (frame->type == FRAME_CALL)
+        return line = line_take(lanes, frame->value, LINES_MAX);
+    return lanes_hear(lanes, frame, body);
+}
+
+static void as_lanes(int taken)
+{
+    AUTO_FD int fd = taken, null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    SCOPED(lanes_close) struct lanes lanes = {{fd, null}};
+    SCOPED(order_free) struct order order = {0};
+    struct frame frame;
+
+    lane_open_sink(&lanes, STDOUT_FILENO, dup(null));
+    lane_open_source(&lanes, STDIN_FILENO, dup(null));
+    while (!lanes.link.ended) {
+        link_read(&lanes.link, (struct pollfd[LINK_WAITS]){{.revents = POLLIN}});
+        for (const char *body; (body = link_next(&lanes.link, &frame));)
+            if (hear(&lanes, &order, &frame, body) < 0)
+                return;
+        for (size_t i = 0; i < LANE_COUNT; i++)
+            assert(bytes_held(&lanes.of[i].held) <= LANE_WINDOW &&
+                   lanes.of[i].credit <= LANE_WINDOW);
+    }
+}
+
+static void as_entries(int taken)
+{
+    AUTO_FD int fd = taken;
+    static struct entry entry;
+
+    while (entry_read(fd, &entry) == 0)
+        assert(strlen(entry.path) == entry.head.path_length);
+}
+
+static void as_call(int taken)
+{
+    AUTO_FD int fd = taken;
+    AUTO_STRV struct strv words = {0};
+
+    if (words_read(fd, 1 << 20, &(char){0}, 0, &words) < 0)
+        return;
+
+    AUTO_FREE char *shown = text_command(words.items);
+    assert(is_printable(shown, strlen(shown), ""));
+}
+
+FUZZ(input)
+{
+    static void (*const readers[])(int taken) = {as_client, as_lanes, as_entries, as_call};
+    size_t kind = choice(&input) % COUNT(readers);
+
+    readers[kind](memory_file(input.data, input.length));
+}

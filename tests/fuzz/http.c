@@ -1,0 +1,83 @@
+/* HTTP messages, in pieces, and all that the gateway reads from their parts. */
+#include "gateway/http.h"
+#include "fuzz.h"
+#include "gateway/credential.h"
+#include "gateway/excerpt.h"
+#include "gateway/front.h"
+#include "gateway/scrub.h"
+#include "gateway/websocket.h"
+#include "net/url_path.h"
+
+#define SECRET "made-up-secret"
+
+static void check_head(const struct http *http)
+{
+    const char *start = http_start(http);
+    AUTO_FREE char *path = xstrndup(start, strcspn(start, "?"));
+
+    assert(!strpbrk(start, "\r\n"));
+    credential_in_query(start);
+    if (url_path_is_plain(path) && url_path_surely_matches("/a/**/b*", path))
+        assert(url_path_may_match("/a/**/b*", path));
+    FIELDS_FOREACH (field, http) {
+        AUTO_CREDENTIAL struct credential credential = credential_parse(field->value);
+        AUTO_BUFFER struct buffer out = {0};
+
+        assert(*field->name && !strpbrk(field->name, ": \t\r\n") && !strpbrk(field->value, "\r\n"));
+        http_is_hop(http, field->name);
+        credential_put(&out, field->name, &credential);
+        assert(memchr(out.data, '\n', out.end) == out.data + out.end - 1);
+    }
+}
+
+static void read_message(struct span input, enum llhttp_type type, size_t step)
+{
+    SCOPED(http_free) struct http http = {0};
+    AUTO_BUFFER struct buffer in = {0}, body = {0};
+    int whole = 0;
+
+    http_begin(&http, type);
+    while (input.length && whole >= 0 && !http.complete) {
+        struct span piece = cut(&input, step);
+
+        buffer_add(&in, piece.data, piece.length);
+        if (!whole && (whole = http_read_head(&http, &in)) > 0)
+            check_head(&http);
+        if (whole > 0 && (whole = http_read_body(&http, &in, &piece) < 0 ? -1 : 1) > 0)
+            buffer_add(&body, piece.data, piece.length);
+    }
+    if (whole > 0 && http.complete && http.framing == BODY_SIZED)
+        assert(buffer_length(&body) == http.length);
+    if (whole > 0)
+        json_decref(excerpt_of(&http, buffer_span(&body)));
+}
+
+static void read_frames(struct span input, size_t step)
+{
+    AUTO_BUFFER struct buffer in = {0}, out = {0};
+    struct frames frames = {0};
+
+    scrub_forget_all();
+    scrub_learn(SECRET);
+    for (struct span piece; (piece = cut(&input, step)).length;) {
+        buffer_add(&in, piece.data, piece.length);
+        if (frames_scrub(&frames, &in, &out) < 0)
+            break;
+    }
+    buffer_free(&frames.held);
+}
+
+FUZZ(input)
+{
+    size_t kind = choice(&input) % 4, step = choice(&input) ?: SIZE_MAX;
+    AUTO_BUFFER struct buffer in = {0};
+
+    if (kind < 2) {
+        read_message(input, kind ? HTTP_RESPONSE : HTTP_REQUEST, step);
+    } else if (kind == 2) {
+        read_frames(input, step);
+    } else {
+        buffer_add(&in, input.data, input.length);
+        front_read(&in, &(struct endpoint){0});
+    }
+}

@@ -1,0 +1,13 @@
+fuzzers = []
+foreach name, more : {
+  'api': serve_unit_sources, 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
+  'http': [], 'login': [], 'policy': [], 'record': [],
+}
+  fuzzers += executable(
+    name, name + '.c', more,
+    c_args: sanitize_c, link_args: sanitize + '-fsanitize=fuzzer', link_with: sanitized_core,
+    include_directories: includes, dependencies: libraries + gateway_libraries,
+    build_by_default: false,
+  )
+endforeach
+alias_target('fuzzers', fuzzers)

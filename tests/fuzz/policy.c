@@ -1,0 +1,38 @@
+/* A policy file. */
+#include "policy/policy.h"
+#include "base/error.h"
+#include "fuzz.h"
+
+static int load(int taken, struct policy *policy)
+{
+    AUTO_FD int fd = taken;
+    AUTO_STRV struct strv files = {0};
+
+    strv_add(&files, fd_path(fd).text);
+    return policy_load(&(struct policy_request){"/nowhere/work", "/nowhere", &files}, policy);
+}
+
+FUZZ(input)
+{
+    AUTO_POLICY struct policy policy = {0};
+
+    if (load(memory_file(input.data, input.length), &policy) < 0) {
+        assert(*error_text());
+        return;
+    }
+
+    /* The gateway is given its rules in this form, and must find all of them there. */
+    json_auto_t *described = policy_describe(&policy);
+    const json_t *network = json_object_get(json_object_get(described, "sandbox"), "network");
+    SCOPED(rules_free) struct rules allow = {0}, deny = {0};
+    assert(rules_read(json_object_get(network, "allow"), &allow) == 0);
+    assert(rules_read(json_object_get(network, "deny"), &deny) == 0);
+    assert(allow.count == policy.rules.allow.count && deny.count == policy.rules.deny.count);
+    for (size_t i = 0; i < allow.count; i++) {
+        const struct rule *read = &allow.items[i], *written = &policy.rules.allow.items[i];
+
+        assert(text_is(read->host, written->host) && read->port == written->port);
+        assert(read->methods.count == written->methods.count);
+        assert(read->paths.count == written->paths.count);
+    }
+}

@@ -1,0 +1,31 @@
+/* A record, to all that reads one. */
+#include "audit/denials.h"
+#include "audit/reader.h"
+#include "audit/render.h"
+#include "audit/suggestion.h"
+#include "fuzz.h"
+
+FUZZ(input)
+{
+    AUTO_READER struct record_reader reader = {.head = record_origin()};
+    SCOPED(denials_free) struct denials denials = {0};
+    AUTO_NEEDS struct needs needs = {0};
+    AUTO_FREE char *shown = NULL;
+    size_t length;
+    struct renderer renderer = {allocated(open_memstream(&shown, &length))};
+
+    reader.file = allocated(fdopen(memory_file(input.data, input.length), "r"));
+    while (reader_next(&reader) > 0)
+        if (reader.event) {
+            render_event(&renderer, reader.event);
+            denials_add(&denials, json_word(reader.event, "type"), reader.event);
+            needs_add(&needs, reader.event);
+        }
+    render_finish(&renderer);
+    fclose(renderer.out);
+    assert(is_printable(shown, length, "\n"));
+
+    AUTO_SUGGESTION struct suggestion suggestion = suggestion_make(&needs);
+    STRV_FOREACH (remark, &suggestion.remarks)
+        assert(is_printable(remark, strlen(remark), ""));
+}

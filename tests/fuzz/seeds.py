@@ -1,0 +1,81 @@
+"""A few well-formed inputs for each target, from which the fuzzer finds its own."""
+import json
+import re
+import ssl
+import struct
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+
+
+def client_hello():
+    sent = ssl.MemoryBIO()
+    try:
+        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), sent,
+                                              server_hostname="example.com").do_handshake()
+    except ssl.SSLWantReadError:
+        return sent.read()
+
+
+def frame(kind, lane=0, value=0, body=b""):
+    return struct.pack("=BBHi", kind, lane, len(body), value) + body
+
+
+def post(kind, body):
+    return (f"\0\0POST /a/x/b?api_key=1 HTTP/1.1\r\nHost: a\r\nAuthorization: Basic YTpi\r\n"
+            f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n{body}").encode()
+
+
+def lines(*events):
+    return "".join(json.dumps({"seq": seq, "time": "2030-01-01T00:00:00.5Z", **event}) + "\n"
+                   for seq, event in enumerate(events)).encode()
+
+
+FORM = "application/x-www-form-urlencoded"
+PART = '--b\r\nContent-Disposition: form-data; name="a.b"; filename="f"\r\n\r\nHOLD\r\n--b--\r\n'
+DENIED = {"host": "a.example.com", "port": 443, "decision": "deny", "source": "gateway"}
+
+SEEDS = {
+    "api": [f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
+            b"\1\0path=%2Fa+b&user=user",
+            b'\2\0{"allow_internet_access": false, "network": {"allowOut": ["a.example.com"], '
+            b'"denyOut": ["0.0.0.0/0"]}}',
+            b'\3\5{"id": 1, "arguments": {"language": "python", "code": "\\"", "timeout_s": 3}}\n',
+            b'\3\4{"id": "a", "arguments": {"path": "/a", "offset": 1, "limit": 2}}\n'],
+    "data": [b"\0/shop/sales?" + re.sub(r"\s+", "&", query).encode()
+             for query in re.findall(r"`((?:select|where|group|order)=[^`]*)`",
+                                     (SOURCE / "docs/data.md").read_text())] +
+            [b"\1/shop/sales?select=name,sum(id)&where=id.in.(1,2)&group=name&order=name.desc"],
+    "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\3com\0\0\1\0\1"],
+    "guest": [b"\0" + frame(8, value=2) + frame(3, value=9) + frame(1, 1, body=b"out") + frame(15),
+              b"\1" + frame(12) + frame(1, 5, body=b"in") + frame(2, 5) + frame(4, 6) + frame(3, 0, 9),
+              b"\1" + frame(5, value=1, body=b"\1" + bytes(135) + b"/\0sh\0A=b\0"),
+              b"\2" + struct.pack("=Qq8I", 1, 2, 3, 0o120777, 0, 0, 0, 0, 1, 1) + b"ab",
+              b"\3/work\0push\0--force\0"],
+    "hello": [b"\x80" + client_hello()],
+    "http": [post(FORM, "a=b+c&d=%41"), post("application/json", '{"a": [1, {"b": null}]}'),
+             post("application/x-git-receive-pack-request", "000da b refs\0" "0000"),
+             b"\1\3HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\nA: b\r\n\r\n",
+             b"\1\0HTTP/1.1 200 O\0\0K\r\nA: b\r\n\r\n",
+             b"\2\2\x01\x08made-up-\x89\x00\x80\x06secret", b"\3\0CONNECT a.example.com:22 HTTP/1.1\r\n\r\n",
+             b"\3\0GET http://[::2]:81/a?b HTTP/1.1\r\n\r\n"],
+    "login": [f"\0{FORM}\nu=me&a.b=HOLD".encode(), b'\0application/json\n{"a": {"b": "HOLD"}}',
+              ("\0multipart/form-data; boundary=b\n" + PART.replace('; filename="f"', "")).encode(),
+              b"\1sid=1; Domain=.example.com; Path=/x; Max-Age=9; HttpOnly\n"
+              b"a=; Expires=Thu, 01-Jan-1970 00:00:01 GMT"],
+    "policy": [path.read_bytes() for path in SOURCE.glob("presets/*.yaml")] +
+              [example.encode() for page in SOURCE.glob("docs/*.md")
+               for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)],
+    "record": [lines(
+        {"type": "run.start", "command": ["sh"], "layers": {"limits": {"cpu": {"value": 1}}},
+         "policy": {"sandbox": {"tools": {"git": {}}, "network": {
+             "allow": ["b.example.com", {"host": "a.example.com", "methods": ["GET"]}]}}}},
+        {"type": "exec", "pid": 2, "path": "/bin/sh", "argv": ["sh"]},
+        {"type": "http", "method": "POST", "path": "/a/b", "reason": "method", **DENIED},
+        {"type": "connect", "reason": "unlisted", "count": 3, "flagged": True, **DENIED},
+        {"type": "tool", "tool": "git", "argv": ["git"], "decision": "deny", "reason": "arguments"},
+        {"type": "request", "cause": "asked", "allow": "c.example.com", "decision": "deny"},
+        {"type": "file", "path": "a", "change": "added", "size": 1, "sensitive": "why"},
+        {"type": "action", "action": "exec", "kept": {"code": {"hash": "ab", "size": 1}}},
+        {"type": "run.end", "status": 0, "resources": {"wall_s": 1}})],
+}
