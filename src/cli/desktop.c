@@ -15,6 +15,8 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/epoll.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
@@ -31,13 +33,15 @@ static const struct flag flags[] = {
 struct front {
     const struct arguments *arguments;
     struct strv passed, driver;
-    pid_t companion; /* the MCP server, or `motte attend`; or 0 */
+    int signals, server; /* a signalfd, and a pidfd of the MCP server */
 };
 
 static void front_close(struct front *front)
 {
     strv_free(&front->passed);
     strv_free(&front->driver);
+    fd_close(&front->signals);
+    fd_close(&front->server);
 }
 
 static int plan_display(struct front *front, const struct policy *policy)
@@ -52,8 +56,11 @@ static int plan_display(struct front *front, const struct policy *policy)
     if (desktop_check_regions(&policy->desktop) < 0 || !(driver = own_program("motte-x11")))
         return -1;
     strv_take(&front->driver, driver);
-    strv_take(&front->driver, xformat("%" PRIu64 "x%" PRIu64, desktop_width(&policy->desktop),
-                                      desktop_height(&policy->desktop)));
+    /* To load OpenGL would take an emulated machine longer than all the rest. */
+    strv_take(&front->driver,
+              xformat("-screen 0 %" PRIu64 "x%" PRIu64 "x24%s", desktop_width(&policy->desktop),
+                      desktop_height(&policy->desktop),
+                      flag_value(front->arguments, "emulate") ? " -extension GLX" : ""));
     strv_take(&front->passed, xformat("--read=%s", driver));
     strv_add(&front->passed, "--env=DISPLAY=:0");
     return 0;
@@ -88,14 +95,13 @@ static int plan(struct front *front, const struct policy *policy)
 }
 
 /* A fork that ends with this process, and holds nothing of the box's. */
-static pid_t fork_companion(struct front *front)
+static pid_t fork_companion(void)
 {
-    pid_t parent = getpid();
+    pid_t parent = getpid(), pid = fork();
     sigset_t none;
 
-    fflush(NULL);
-    if ((front->companion = fork()) != 0)
-        return front->companion < 0 ? fail_errno("cannot start a process") : front->companion;
+    if (pid != 0)
+        return pid < 0 ? fail_errno("cannot start a process") : pid;
     close_all_but((int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -104,9 +110,9 @@ static pid_t fork_companion(struct front *front)
     return 0;
 }
 
-static int announce(struct operation *operation)
+static int announce(const struct lodging *lodging)
 {
-    char *name = (char *)json_word(operation->lodging->info, "name");
+    char *name = (char *)json_word(lodging->info, "name");
 
     if (puts(name) < 0 || fflush(stdout) != 0)
         return fail_errno("cannot write the output");
@@ -114,7 +120,7 @@ static int announce(struct operation *operation)
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return 0;
 
-    pid_t pid = fork_companion(operation->context);
+    pid_t pid = fork_companion();
     if (pid == 0) {
         execv("/proc/self/exe", (char *[]){(char[]){"motte"}, (char[]){"attend"}, name, NULL});
         _exit(EXIT_ERROR);
@@ -122,51 +128,56 @@ static int announce(struct operation *operation)
     return pid < 0 ? -1 : 0;
 }
 
+static int watch(int stop, int fd)
+{
+    return fd < 0 || epoll_ctl(stop, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN}) < 0
+               ? fail_errno("cannot watch for the desktop's end")
+               : 0;
+}
+
 /* At once, since a client does not wait long for its first answer. Its going ends the desktop. */
 static int start_server(struct front *front, const struct operation *operation)
 {
-    pid_t pid = fork_companion(front);
+    pid_t pid = fork_companion();
 
-    if (pid == 0) {
-        int served = screen_tools_serve(operation->lodging->info, operation->policy);
-
-        kill(getppid(), SIGUSR1);
-        _exit(served < 0 ? say_error() : 0);
-    }
-    return pid < 0 ? -1 : 0;
+    if (pid == 0)
+        _exit(screen_tools_serve(operation->lodging->info, operation->policy) < 0 ? say_error()
+                                                                                  : 0);
+    return pid < 0 ? -1 : watch(operation->stop, front->server = pidfd_open(pid, 0));
 }
 
-static int open_stop(void)
+static int watch_signals(struct front *front, int stop)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     sigset_t ending;
 
     signal(SIGPIPE, SIG_IGN);
     sigemptyset(&ending);
     for (size_t i = 0; i < COUNT(numbers); i++)
-        sigaddset(&ending, numbers[i]);
-
-    int fd = sigprocmask(SIG_BLOCK, &ending, NULL) < 0
-                 ? -1
-                 : signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
-    return fd < 0 ? fail_errno("cannot watch for signals") : fd;
+        if (signal(numbers[i], SIG_IGN) != SIG_IGN) { /* as by nohup */
+            signal(numbers[i], SIG_DFL);
+            sigaddset(&ending, numbers[i]);
+        }
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    return watch(stop, front->signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
 static int run_desktop(struct front *front, const struct policy *policy, struct lodging *lodging)
 {
     bool serves = flag_value(front->arguments, "mcp");
-    AUTO_FD int stop = open_stop();
+    AUTO_FD int stop = epoll_create1(EPOLL_CLOEXEC);
     AUTO_RUN struct run run = RUN_CLOSED;
     struct signalfd_siginfo ending;
-    struct operation operation = {lodging,
-                                  &policy->desktop,
-                                  front->driver.items,
-                                  front->arguments->word_count ? front->arguments->words : NULL,
-                                  stop,
-                                  serves ? NULL : announce,
-                                  front};
+    struct operation operation = {
+        .lodging = lodging,
+        .policy = &policy->desktop,
+        .driver = front->driver.items,
+        .program = front->arguments->word_count ? front->arguments->words : NULL,
+        .stop = stop,
+        .announce = serves ? NULL : announce,
+    };
 
-    if (stop < 0 || (serves && start_server(front, &operation) < 0))
+    if (watch_signals(front, stop) < 0 || (serves && start_server(front, &operation) < 0))
         return -1;
 
     int status = operate(&operation);
@@ -174,16 +185,16 @@ static int run_desktop(struct front *front, const struct policy *policy, struct 
         status = say_error();
     if (lodging_open_run(lodging, &run) < 0 || review_summary(&run) < 0)
         status = say_error();
-    if (read(stop, &ending, sizeof ending) > 0)
-        return ending.ssi_signo == SIGUSR1 ? status : EXIT_SIGNAL_BASE + (int)ending.ssi_signo;
     if (serves) /* the model is still to be told, and only the client ends a server */
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){stop, POLLIN}, 1, -1));
-    return status;
+    return read(front->signals, &ending, sizeof ending) > 0
+               ? EXIT_SIGNAL_BASE + (int)ending.ssi_signo
+               : status;
 }
 
 static int desktop_main(const struct arguments *arguments)
 {
-    SCOPED(front_close) struct front front = {arguments};
+    SCOPED(front_close) struct front front = {arguments, .signals = -1, .server = -1};
     AUTO_FREE char *workspace = NULL;
     AUTO_POLICY struct policy policy = {0};
     AUTO_LODGING struct lodging lodging = LODGING_CLOSED;

@@ -3,28 +3,30 @@
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/say.h"
 #include "desktop/act.h"
 #include "desktop/driver.h"
 
 #include <sys/socket.h>
 
-enum { WINDOW_MS = 20 * 1000, WINDOW_LOOK_MS = 50, CUT_OFF = -2 };
+enum { WINDOW_MS = 20 * 1000, WINDOW_LOOK_MS = 10, CUT_OFF = -2 };
 
 /* Returns when it has drawn something, or has had long enough to. */
 static int start_program(struct station *station, char *const argv[])
 {
     AUTO_PICTURE struct picture blank = {0};
-    AUTO_ACTION struct action action;
     int64_t until_ns = in_ms(WINDOW_MS);
 
     picture_copy(&blank, &station->screen);
-    action_open(&action, &station->run, "exec", "command");
-    if (action_tell(&action, json_pack("{so}", "argv", json_bytes_list(argv))) < 0 ||
+    action_open(&station->launch, &station->run, "exec", "command");
+    if (action_tell(&station->launch, json_pack("{so}", "argv", json_bytes_list(argv))) < 0 ||
         station_call(station, &station->program, *argv, argv) < 0)
         return -1;
-    while (picture_equals(&blank, &station->screen) && !station->program.client.is_over &&
-           clock_ns() < until_ns)
-        if (station_pause(station, WINDOW_LOOK_MS) < 0 || driver_look(station) < 0)
+    /* Less and less often, since to look takes time from a slow box. */
+    for (int looks = 1; picture_equals(&blank, &station->screen) &&
+                        !station->program.client.is_over && clock_ns() < until_ns;
+         looks++)
+        if (station_pause(station, looks * WINDOW_LOOK_MS) < 0 || driver_look(station) < 0)
             return -1;
     return 0;
 }
@@ -77,13 +79,16 @@ static int live(struct operation *operation)
     bool is_ready = set_up(&station, operation) == 0;
 
     if (is_ready && !station.program.client.is_over && operation->announce) {
-        is_ready = operation->announce(operation) == 0;
+        is_ready = operation->announce(operation->lodging) == 0;
         operation->announce = NULL;
     }
     if (is_ready)
         serve(&station);
     if (station.orders >= 0)
         unlinkat(station.run.fd, RUN_SCREEN, 0);
+    if (station.program.client.is_over && station.program.status >= 0 &&
+        action_tell(&station.launch, json_pack("{si}", "status", station.program.status)) < 0)
+        say_error();
     return ending_of(&station, is_ready);
 }
 

@@ -12,9 +12,8 @@ struct operation {
     const struct desktop *policy;
     char *const *driver, *const *program; /* a whole machine has no program */
     int stop;                             /* readable once the desktop is to end */
-    /* Called once, when orders can first be given. */
-    int (*announce)(struct operation *operation);
-    void *context;
+    /* Called once, when orders can first be given; or NULL. */
+    int (*announce)(const struct lodging *lodging);
 };
 
 /* Returns the program's exit status, or else the box's; the box has ended by then. */

@@ -74,17 +74,18 @@ bool areas_meet(struct area one, struct area other)
 
 static void add_area(struct areas *areas, struct area area)
 {
-    for (size_t i = areas->count; i-- > 0;)
-        if (areas_meet(area_grown(areas->items[i], NEAR), area) ||
-            (i == 0 && areas->count == AREAS_MAX)) {
-            size_t taken = areas_meet(area_grown(areas->items[i], NEAR), area) ? i : AREAS_MAX - 1;
+    size_t near = 0;
 
-            area = joined(area, areas->items[taken]);
-            memmove(areas->items + taken, areas->items + taken + 1,
-                    (--areas->count - taken) * sizeof area);
-            i = areas->count; /* having grown, it may meet those that it missed */
-        }
-    areas->items[areas->count++] = area;
+    while (near < areas->count && !areas_meet(area_grown(areas->items[near], NEAR), area))
+        near++;
+    if (near == areas->count && near < AREAS_MAX) {
+        areas->items[areas->count++] = area;
+        return;
+    }
+    near = MIN(near, AREAS_MAX - 1);
+    area = joined(area, areas->items[near]);
+    memmove(areas->items + near, areas->items + near + 1, (--areas->count - near) * sizeof area);
+    add_area(areas, area); /* having grown, it may meet others */
 }
 
 static void add_row(struct areas *areas, const struct picture *before, const struct picture *after,

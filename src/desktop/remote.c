@@ -9,6 +9,21 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+enum { DIALS = 20, DIAL_PAUSE_MS = 50 };
+
+/* A box is ready a moment before its operator listens. */
+static int dial(const struct run *run)
+{
+    for (int dials = 0; dials < DIALS; dials++) {
+        int line = socket_connect_at(run->fd, RUN_SCREEN, SOCK_SEQPACKET);
+
+        if (line >= 0 || errno != ENOENT)
+            return line < 0 ? fail_errno("cannot reach the desktop") : line;
+        poll(NULL, 0, DIAL_PAUSE_MS);
+    }
+    return fail("this box has no screen; `motte desktop` starts one that has");
+}
+
 static enum screen_outcome take_answer(int line, struct shot *shot)
 {
     struct message answer;
@@ -31,14 +46,13 @@ static enum screen_outcome take_answer(int line, struct shot *shot)
 enum screen_outcome remote_order(const struct run *run, enum verb verb, const json_t *arguments,
                                  const char *via, int cancelled, struct shot *shot)
 {
-    AUTO_FD int line = socket_connect_at(run->fd, RUN_SCREEN, SOCK_SEQPACKET);
+    AUTO_FD int line = dial(run);
     struct pollfd waits[] = {{line, POLLIN}, {cancelled, POLLIN}};
 
-    if (line < 0 && errno == ENOENT)
-        return fail("this box has no screen; `motte desktop` starts one that has, and prints its "
-                    "name when it is ready");
-    if (line < 0 || control_put(line, json_pack("{ss ss sO}", "verb", verb_name(verb), "via", via,
-                                                "arguments", arguments)) < 0)
+    if (line < 0)
+        return -1;
+    if (control_put(line, json_pack("{ss ss sO}", "verb", verb_name(verb), "via", via, "arguments",
+                                    arguments)) < 0)
         return fail_errno("cannot reach the desktop");
     TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1));
     return waits[0].revents ? take_answer(line, shot) : fail("the call was cancelled");

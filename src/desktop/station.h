@@ -23,6 +23,7 @@ struct station {
     const struct desktop *policy;
     struct run run;
     struct box_call driver, program;
+    struct action launch; /* of the program */
     struct bytes answers; /* of the driver */
     int orders;
     int stop; /* not owned; readable once the desktop is to end */

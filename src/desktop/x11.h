@@ -13,3 +13,7 @@ void keys_press(Display *display, KeySym keysym, bool is_down);
 void focus_open(Display *display);
 void focus_hear(Display *display, const XEvent *event);
 void focus_under_pointer(Display *display);
+
+/* Returns when the program with the focus has dealt with all of its events, as far as one can tell.
+ */
+void focus_await_program(Display *display, int most_ms);

@@ -1,4 +1,9 @@
+#include "base/clock.h"
 #include "desktop/x11.h"
+
+#include <poll.h>
+
+enum { PING_LOOK_MS = 20, NO_PING_MS = 30 };
 
 void focus_open(Display *display)
 {
@@ -53,4 +58,56 @@ void focus_under_pointer(Display *display)
     if (XQueryPointer(display, DefaultRootWindow(display), &root, &child, &place, &place, &place,
                       &place, &(unsigned){0}))
         give_focus(display, child);
+}
+
+static Window focused_top(Display *display)
+{
+    Window window, root, parent, *children;
+
+    XGetInputFocus(display, &window, &(int){0});
+    for (; XQueryTree(display, window, &root, &parent, &children, &(unsigned){0});
+         window = parent) {
+        XFree(children);
+        if (parent == root)
+            return window;
+    }
+    return None;
+}
+
+/* One that does not may take any message for the order to close. Tk does, and omits to say so. */
+static bool answers(Display *display, Window window, Atom ping)
+{
+    Atom *protocols = NULL;
+    int count = 0;
+
+    if (window && XInternAtom(display, "InterpRegistry", true))
+        return true;
+    if (window)
+        XGetWMProtocols(display, window, &protocols, &count);
+    while (count && protocols[count - 1] != ping)
+        count--;
+    XFree(protocols);
+    return count;
+}
+
+void focus_await_program(Display *display, int most_ms)
+{
+    static long serial;
+    Atom ping = XInternAtom(display, "_NET_WM_PING", false);
+    Window window = focused_top(display);
+    XEvent event = {.xclient = {ClientMessage, .window = window, .format = 32,
+                                .message_type = XInternAtom(display, "WM_PROTOCOLS", false),
+                                .data.l = {(long)ping, ++serial, (long)window}}};
+
+    if (!answers(display, window, ping)) {
+        XFlush(display);
+        poll(NULL, 0, NO_PING_MS);
+        return;
+    }
+    XSendEvent(display, window, false, NoEventMask, &event);
+    for (int64_t until_ns = clock_ns() + (int64_t)most_ms * NS_PER_MS; clock_ns() < until_ns;)
+        if (!XCheckTypedEvent(display, ClientMessage, &event))
+            poll(&(struct pollfd){ConnectionNumber(display), POLLIN}, 1, PING_LOOK_MS);
+        else if (event.xclient.data.l[1] == serial)
+            return;
 }

@@ -1,63 +1,49 @@
 #include "base/error.h"
 #include "desktop/x11.h"
 
+#include <X11/XKBlib.h>
 #include <X11/extensions/XTest.h>
 #include <X11/keysym.h>
-#include <poll.h>
 
-enum { KEYCODES = 256, VENDOR_KEYSYMS = 0x10000000, CATCH_UP_MS = 500 };
+enum { KEYCODES = 256, FIRST_KEY = 9, LEVELS = 2, CATCH_UP_MS = 5000 };
 
 static struct {
-    KeySym levels[KEYCODES][2]; /* without Shift, and with it */
-    KeyCode spare[KEYCODES];
-    size_t spare_count, lent_count;
+    KeySym keys[KEYCODES][LEVELS]; /* without Shift, and with it */
+    KeyCode spare[KEYCODES];       /* only blank ones: Chromium knows Paste by its place */
+    size_t spare_count, loans;
 } board;
-
-/* Keys with nothing on them, or only the likes of Eject. */
-static bool is_spare(const KeySym *keysyms, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (keysyms[i] != NoSymbol && keysyms[i] < VENDOR_KEYSYMS)
-            return false;
-    return true;
-}
 
 int keys_open(Display *display)
 {
-    int first, last, each = 0;
-
-    XDisplayKeycodes(display, &first, &last);
-
-    KeySym *all = XGetKeyboardMapping(display, (KeyCode)first, last - first + 1, &each);
-    const KeySym *keysyms = all;
-    for (int code = first; all && each >= 2 && code <= last; code++, keysyms += each) {
-        board.levels[code][0] = keysyms[0];
-        board.levels[code][1] = keysyms[1];
-        if (code > first && is_spare(keysyms, each)) /* toolkits take the first for no key */
+    for (int code = FIRST_KEY; code < KEYCODES; code++) {
+        for (int level = 0; level < LEVELS; level++)
+            board.keys[code][level] = XkbKeycodeToKeysym(display, (KeyCode)code, 0, level);
+        if (!board.keys[code][0] && !board.keys[code][1])
             board.spare[board.spare_count++] = (KeyCode)code;
     }
-    XFree(all);
     XAutoRepeatOff(display); /* or a slow box would press a key twice */
     return board.spare_count ? 0 : fail("the display's keyboard has no spare keys");
 }
 
-/* A program looks a key up when it gets round to it, so a loan must last as long as it can. */
+/*
+ * The program must have caught up: it looks a key up only when it gets round to it, and Xlib
+ * forgets a change to the keyboard that comes while it is fetching the one before.
+ */
 static KeyCode lend_key(Display *display, KeySym keysym)
 {
-    size_t turn = board.lent_count++ % board.spare_count;
-    KeyCode code = board.spare[turn];
+    KeyCode code = board.spare[board.loans++ % board.spare_count];
 
-    if (board.lent_count > board.spare_count && turn % (board.spare_count / 2 + 1) == 0)
-        poll(NULL, 0, CATCH_UP_MS);
-    board.levels[code][0] = board.levels[code][1] = keysym;
-    XChangeKeyboardMapping(display, code, 2, board.levels[code], 1);
+    focus_await_program(display, CATCH_UP_MS);
+    board.keys[code][0] = board.keys[code][1] = keysym;
+    XChangeKeyboardMapping(display, code, LEVELS, board.keys[code], 1);
+    focus_await_program(display, CATCH_UP_MS);
     return code;
 }
 
 static KeyCode find_key(KeySym keysym, int level)
 {
-    for (int code = 0; code < KEYCODES; code++)
-        if (board.levels[code][level] == keysym)
+    for (int code = FIRST_KEY; code < KEYCODES; code++)
+        if (board.keys[code][level] == keysym)
             return (KeyCode)code;
     return 0;
 }

@@ -1,4 +1,4 @@
-/* motte-x11 WIDTHxHEIGHT: starts Xvfb as $DISPLAY, and drives it. It runs in the box. */
+/* motte-x11 'OPTIONS': starts Xvfb as $DISPLAY with those, and drives it. It runs in the box. */
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fs.h"
@@ -11,26 +11,24 @@
 #include <spawn.h>
 #include <stdio.h>
 
-enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, SERVER_WORDS_MAX = 1 << 16 };
-
-#define SERVER_LOG "/tmp/.motte-xvfb.log"
+enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, EFFECT_MS = 1000, SERVER_WORDS_MAX = 1 << 16 };
 
 /* It listens on an abstract socket alone, which no grant of a folder can share with the host. */
-static int spawn_server(const char *size, int ready)
+static int spawn_server(const char *options, int ready, int log)
 {
     AUTO_STRV struct strv argv = {0};
     AUTO_FREE char *command =
-        xformat("Xvfb %s -screen 0 %sx24 -dpi 96 -displayfd %d -nolisten tcp -nolisten unix "
+        xformat("Xvfb %s %s -dpi 96 -displayfd %d -nolisten tcp -nolisten unix "
                 "-noreset -nocursor -s 0",
-                getenv("DISPLAY") ?: "", size, READY_FD);
+                getenv("DISPLAY") ?: "", options, READY_FD);
     posix_spawn_file_actions_t actions;
 
     strv_split(&argv, command, " ");
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ready, READY_FD);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, SERVER_LOG, O_WRONLY | O_CREAT, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ready, READY_FD);
     errno = posix_spawnp(&(pid_t){0}, *argv.items, &actions, NULL, argv.items, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (errno == ENOENT)
@@ -38,20 +36,21 @@ static int spawn_server(const char *size, int ready)
     return errno ? fail_errno("cannot start Xvfb") : 0;
 }
 
-static int start_server(const char *size)
+static int start_server(const char *options)
 {
     AUTO_FREE char *words = NULL;
+    AUTO_FD int log = memory_file("", 0); /* it warns of much, also when all is well */
     int ends[2];
     char number;
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (log < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno("cannot make a pipe");
-    if (spawn_server(size, ends[1]) < 0)
+    if (spawn_server(options, ends[1], log) < 0)
         return -1;
     close(ends[1]);
     if (read(ends[0], &number, 1) == 1) /* the pipe stays open for the rest */
         return 0;
-    if (read_file(AT_FDCWD, SERVER_LOG, SERVER_WORDS_MAX, &words, NULL) == 0)
+    if (lseek(log, 0, SEEK_SET) == 0 && read_all(log, SERVER_WORDS_MAX, &words, NULL) == 0)
         fputs(words, stderr);
     return fail("Xvfb did not start");
 }
@@ -111,6 +110,11 @@ static int shoot(Display *display)
 
 static int obey(Display *display, const struct screen_order *order)
 {
+    static bool had_input;
+
+    if (had_input && order->verb == SCREEN_SHOT)
+        focus_await_program(display, EFFECT_MS);
+    had_input = order->verb == SCREEN_BUTTON || order->verb == SCREEN_KEY;
     switch (order->verb) {
     case SCREEN_SHOT:
         return shoot(display);
@@ -144,7 +148,7 @@ static int serve(Display *display)
             XNextEvent(display, &event);
             focus_hear(display, &event);
         }
-        if (poll(waits, 2, -1) <= 0 || !waits[0].revents)
+        if (poll(waits, 2, -1) <= 0 || !waits[0].revents) /* X has a COUNT of its own */
             continue;
 
         ssize_t got = read(STDIN_FILENO, (char *)&order + held, sizeof order - held);
@@ -155,11 +159,11 @@ static int serve(Display *display)
     }
 }
 
-static int drive(const char *size)
+static int drive(const char *options)
 {
     Display *display;
 
-    if (start_server(size) < 0)
+    if (start_server(options) < 0)
         return -1;
     if (!(display = XOpenDisplay(NULL)))
         return fail("cannot open the display");

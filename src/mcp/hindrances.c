@@ -24,7 +24,7 @@ static void find_in(const json_t *event, struct findings *found)
         json_object_del(found->waiting, id);
     else if (text_is(type, "request") && *id)
         json_object_set_new(found->waiting, id, json_true());
-    else if (json_object_get(event, "decision"))
+    else if (json_object_get(event, "decision") && !text_is(type, "action"))
         denials_add(&found->denials, type, event);
 }
 

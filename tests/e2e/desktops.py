@@ -1,0 +1,88 @@
+"""Starting `motte desktop` with desktop_witness.py in it, and reading its screenshots."""
+import importlib.util
+import json
+import struct
+import subprocess
+import zlib
+from pathlib import Path
+
+import pytest
+
+from conftest import MOTTE, need, wait_for
+
+POST = {"name": "Post", "x": 300, "y": 200, "width": 80, "height": 40}
+WITNESS = ["--", "python3", "witness.py"]
+
+
+class Png:
+    """Its pixels, if it is 8-bit RGB with no filter."""
+
+    def __init__(self, content):
+        assert content[:8] == b"\x89PNG\r\n\x1a\n" and content[24:26] == b"\x08\x02"
+        self.size = struct.unpack(">2I", content[16:24])
+        packed, at = b"", 8
+        while at < len(content):
+            length, kind = struct.unpack_from(">I4s", content, at)
+            packed += content[at + 8:at + 8 + length] if kind == b"IDAT" else b""
+            at += length + 12
+        raw, stride = zlib.decompress(packed), 3 * self.size[0] + 1
+        assert not any(raw[::stride])
+        self.rows = [raw[at + 1:at + stride] for at in range(0, len(raw), stride)]
+
+    def at(self, x, y):
+        return self.rows[y][3 * x:3 * x + 3].hex()
+
+    def has(self, colour):
+        return any(bytes.fromhex(colour) * 3 in row for row in self.rows)
+
+
+def need_display():
+    need("Xvfb")
+    if not importlib.util.find_spec("_tkinter"):
+        pytest.skip("Python has no Tk")
+
+
+def witness_flags(user, **confirm):
+    need_display()
+    user.write("witness.py", Path(__file__).with_name("desktop_witness.py").read_text())
+    return ["--name", "dev", *user.policy(desktop={"width": 400, "height": 300, "confirm": confirm})]
+
+
+class Desktop:
+    def __init__(self, user, *flags, **confirm):
+        self.user, self.log, self.read = user, user.top / "desktop.log", 0
+        with self.log.open("w") as log:
+            self.process = self.spawn("desktop", *witness_flags(user, **confirm), *flags, *WITNESS,
+                                      stderr=log)
+        assert self.process.stdout.readline() == "dev\n", self.log.read_text()
+
+    def spawn(self, *argv, **options):
+        process = subprocess.Popen([MOTTE, *map(str, argv)], **self.user.options(**options))
+        self.user.started.append(process)
+        return process
+
+    def do(self, *words, **options):
+        return self.user.motte("screen", "dev", *words, **options)
+
+    def begin(self, *words):
+        return self.spawn("screen", "dev", *words)
+
+    def look(self):
+        return Png(self.do("screenshot", errors=None).stdout)
+
+    def told(self):
+        lead = "motte: python3: ["
+        return [json.loads(line[len(lead) - 1:]) for line in self.log.read_text().split("\n")[:-1]
+                if line.startswith(lead)]
+
+    def until(self, kind):
+        """What the program has told since this was last called, once that ends with `kind`."""
+        news = wait_for(lambda: (new := self.told()[self.read:]) and new[-1][0] == kind and new)
+        self.read += len(news)
+        return news
+
+    def text(self):
+        """What is in its text field, and all else that it has told meanwhile."""
+        self.do("key", "F2")
+        *others, (_, text) = self.until("text")
+        return text, others

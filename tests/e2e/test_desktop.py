@@ -1,0 +1,186 @@
+"""motte desktop and motte screen, on a real Xvfb. Each test checks several things in one box."""
+import base64
+import json
+import signal
+import subprocess
+
+import pytest
+
+import microvm
+from conftest import MOTTE, SOURCE, need, wait_for
+from desktops import POST, WITNESS, Desktop, Png, need_display, witness_flags
+from mcp_clients import Official, Session, beside_the_sdk, text_of
+from reports import read_report
+from test_approvals import waiting
+
+# More characters that the keyboard lacks than it has spare keys.
+ANY_TEXT = 'Aa <&> "é" É €\tß 😀\n' + "".join(map(chr, range(0x410, 0x450)))
+
+
+def test_the_mouse_and_the_record_of_it(user):
+    desktop = Desktop(user)
+    first = desktop.look()
+    assert (first.size, first.at(390, 290), first.at(10, 120)) == ((400, 300), "123456", "ffffff")
+
+    desktop.do("click", 10, 120, "--button", "right")
+    desktop.do("scroll", 20, 130, "down", "--count", 2)
+    desktop.do("click", 30, 140, "--count", 2)
+    assert desktop.until("up") == [
+        ["down", 3, 10, 120], ["down", 5, 20, 130], ["down", 5, 20, 130],
+        ["down", 1, 30, 140], ["up", 30, 140], ["double"], ["down", 1, 30, 140], ["up", 30, 140]]
+    desktop.do("drag", 100, 150, 200, 250, "-o", "after.png")
+    down, *moves, up = desktop.until("up")
+    assert (down, moves[0], up) == (["down", 1, 100, 150], ["dragging"], ["up", 200, 250])
+
+    desktop.do("key", "F4")
+    assert desktop.process.wait(20) == 7 and user.motte("ps", "--json").stdout.strip() == "[]"
+    actions = user.events("action")
+    assert [actions[0]["argv"], actions[-1]["status"]] == [WITNESS[1:], 7]
+    assert ({event["id"] for event in actions if "kept" in event}
+            == {event["id"] for event in actions if event["action"] != "exec"})
+    begun, ended = [event for event in actions if event["action"] == "drag"]
+    assert (begun["point"], begun["to"], begun["via"]) == ([100, 150], [200, 250], "command")
+    kept = user.motte("log", "last", "--kept", ended["kept"]["screenshot"]["hash"], errors=None)
+    assert kept.stdout == (user.work / "after.png").read_bytes()
+    user.motte("verify", "last")
+
+
+def test_the_keyboard_and_dialogs(user):
+    desktop = Desktop(user)
+    before = desktop.look()
+    desktop.do("type", ANY_TEXT + "\r\nxy", "-o", "typed.png")
+    assert Png((user.work / "typed.png").read_bytes()).rows[5:15] != before.rows[5:15]
+    desktop.do("key", "backspace", "--count", 2)
+    desktop.do("key", "Shift+Control+G")
+    assert desktop.text() == (ANY_TEXT + "\n", [["key", "Return"]] * 2 + [["key", "ctrl+shift+G"]])
+
+    desktop.do("key", "F3")
+    wait_for(lambda: desktop.look().rows[110:190] != before.rows[110:190])
+    desktop.do("type", "Ada\n")
+    assert desktop.until("answer")[-1] == ["answer", "Ada"]
+    desktop.do("type", "--", "-back")
+    assert desktop.text()[0] == ANY_TEXT + "\n-back"
+
+
+def test_bad_orders_do_nothing(user):
+    desktop = Desktop(user)
+    kept = user.write("kept.png", "as it was")
+    for words, error in [
+        (["click", 400, 10, "-o", kept], "off the screen, which is 400 by 300"),
+        (["click", 10], "motte screen BOX click X Y"),
+        (["click", "ten", 10], "`x` must be a whole number"),
+        (["click", 1, 1, "--button", "fourth"], "one of: left, middle, right"),
+        (["click", 1, 1, "-o", "no/such/folder"], "cannot write no/such/folder"),
+        (["wave"], "is not screenshot, click"),
+        (["key", "Caps_Lock"], "'Caps_Lock' is not a key"),
+        (["type", "a\x1bb"], "control character U+001B"),
+        (["type", "a\udcffb"], "not UTF-8"),
+        (["type", "a" * 20000], "type it in parts"),
+    ]:
+        assert error in desktop.do(*words, status=125).stderr
+    assert desktop.text() == ("", []) and kept.read_text() == "as it was"
+
+
+def test_a_desktop_that_cannot_be_is_refused(user):
+    need_display()
+    for flags, error in [
+        (["--boundary", "process", "true"], "cannot keep a display private"),
+        ([], "name the program"),
+        (["-p", "/dev/stdin", "true"], "must be a file or a preset"),
+        ([*user.policy(desktop={"confirm": {"keys": ["crtl+s"]}}), "true"], "'crtl+s' is not a key"),
+        ([*user.policy(desktop={"width": 300, "confirm": {"regions": [POST]}}), "true"],
+         "'Post' is off the screen"),
+    ]:
+        assert error in user.motte("desktop", *flags, input="{}", status=125).stderr
+    assert user.runs() == []
+    assert "not found in the box" in user.motte("desktop", "no-such-program", status=127).stderr
+    said = user.motte("desktop", "printf", r"\033[2Jforged").stderr
+    assert r"motte: printf: \x1b[2Jforged" in said
+
+
+def test_the_display_is_private_and_a_reset_renews_it(user):
+    desktop = Desktop(user)
+    listening = "grep -c ' @/tmp/.X11-unix/X0$' /proc/net/unix"
+    assert int(user.exec(listening).stdout) > 0
+    assert user.host("sh", "-c", listening, status=1).stdout == "0\n"
+
+    desktop.do("type", "old")
+    user.motte("reset", "dev")
+    assert desktop.text() == ("", [])
+    user.motte("stop", "dev")
+    assert desktop.process.wait(20) == 0
+
+
+@pytest.mark.parametrize("ending, status", [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_the_box_ends_with_motte_desktop(user, ending, status):
+    desktop = Desktop(user, keys=["Return"])
+    asking = desktop.begin("key", "Return")
+    waiting(user)
+    desktop.process.send_signal(ending)
+    assert (desktop.process.wait(20), asking.wait(20), desktop.told()) == (status, 125, [])
+    wait_for(lambda: json.loads(user.motte("ps", "--json").stdout) == [])
+
+
+@pytest.mark.parametrize("boundary", ["gvisor", pytest.param("microvm", marks=pytest.mark.ordinary)])
+def test_behind_another_kernel(user, boundary):
+    need("runsc")
+    desktop = Desktop(user, *(microvm.make_ready(user) if boundary == "microvm"
+                              else ["--boundary", boundary]))
+    wait_for(lambda: desktop.look().at(390, 290) == "123456", 60)
+    desktop.do("type", "Zoë")
+    assert desktop.text()[0] == "Zoë"
+
+
+class OfficialDesktop(Official):
+    def __init__(self, user, *flags):
+        Session.__init__(self, user, [*beside_the_sdk(user, "tests/e2e/mcp_bridge.mjs"), MOTTE,
+                                      "desktop", "--mcp", *flags, *WITNESS])
+
+    def see(self, tool, /, **arguments):
+        result = self.call(tool, **arguments)
+        image, = [part for part in result["content"] if part["type"] == "image"]
+        assert not result["isError"] and image["mimeType"] == "image/png"
+        return Png(base64.b64decode(image["data"]))
+
+
+def test_through_the_official_mcp_client(user):
+    client = OfficialDesktop(user, *witness_flags(user, regions=[POST]))
+    assert [tool["name"] for tool in client.use("listTools")["result"]["tools"]] == [
+        "screenshot", "click", "drag", "scroll", "type", "key"]
+    before = client.see("screenshot")
+    assert client.see("type", text="Grüße\n").rows[5:15] != before.rows[5:15]
+    client.see("drag", x=10, y=120, to_x=50, to_y=160)
+    client.see("scroll", x=10, y=120, direction="up", count=1)
+    assert "must be a whole number" in client.error("click", x=-1, y=0)
+
+    for answer in ("approve", "deny"):
+        client.send_line(json.dumps(["callTool", {"name": "click", "arguments": {"x": 310, "y": 210}}]))
+        user.motte(answer, waiting(user)[0]["id"])
+        result = client.receive()["result"]
+        assert result["isError"] == (answer == "deny")
+    assert "refused: to click in 'Post' needs the user's yes" in text_of(result)
+
+    client.see("key", key="F2")
+    client.see("key", key="F4")
+    wait_for(lambda: "only the user can start another" in text_of(client.call("screenshot")))
+    client.close()
+    told = client.log.read_text()
+    assert [told.count(json.dumps(event)) for event in (
+        ["text", "Grüße\n"], ["up", 50, 160], ["down", 4, 10, 120], ["up", 310, 210])] == [1] * 4
+    assert {event["via"] for event in user.events("action") if event["action"] != "exec"} == {"mcp"}
+
+    denied, pictures = read_report(user, """return [await page.innerText("#denied"),
+        await page.locator("#screenshots img").count()]""")
+    assert "click in 'Post'" in denied and pictures > 6
+
+
+def test_the_box_ends_with_its_mcp_client(user):
+    user.motte("desktop", "--mcp", *witness_flags(user), *WITNESS, input="")
+    assert [run["status"] for run in user.runs()] == [0]
+
+
+def test_the_example(user):
+    need_display()
+    done = subprocess.run([SOURCE / "examples/receipts/demo", MOTTE], timeout=120, **user.options())
+    assert done.returncode == 0, (done.stdout, done.stderr)
+    assert "DENIED POST collect.example.net" in done.stdout
