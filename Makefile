@@ -69,6 +69,7 @@ format:
 
 bench: all
 	@scripts/install-packages bench
+	@scripts/install-peers $(BUILD)/runtimes
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
 	/usr/bin/python3 bench/bench.py $(BUILD)/motte $(PARTS)

@@ -45,14 +45,17 @@ class Routes:
     """For each way to the origin, what to put before a command."""
 
     def __init__(self, bench: Bench, ca: Path) -> None:
-        def box(name: str, rule: object, *flags: str) -> Command:
+        def box(name: str, rule: object, *flags: str, others: int = 0) -> Command:
+            allow = [*(f"h{i}.example.com" for i in range(others)), rule]
             policy = bench.top / f"{name}.json"
-            policy.write_text(json.dumps({"sandbox": {"network": {"allow": [rule],
+            policy.write_text(json.dumps({"sandbox": {"network": {"allow": allow,
                                                                   "ca": [str(ca)]}}}))
             return bench.box("--inputs", "none", "-p", str(policy), *flags, "--")
 
         self.tunnel = box("tunnel", ORIGIN, "--env", "TOKEN")
         self.methods = box("methods", {"host": ORIGIN, "methods": ["GET"]}, "--env", "TOKEN")
+        self.many_rules = box("many", {"host": ORIGIN, "methods": ["GET"]}, "--env", "TOKEN",
+                              others=999)
         self.secret = box("secret", ORIGIN, "--secret", f"TOKEN@{ORIGIN}")
 
 
@@ -82,8 +85,8 @@ def throughput(bench: Bench, routes: Routes) -> None:
 
 
 def request_rate(bench: Bench, routes: Routes) -> None:
-    def wrk(route: Command, host: str, lua: str) -> float:
-        script = ('printf %s "$1" > ~/wrk.lua; wrk -t 1 -c 16 -d 2 -s ~/wrk.lua '
+    def wrk(route: Command, host: str, lua: str, connections: int = 16) -> float:
+        script = (f'printf %s "$1" > ~/wrk.lua; wrk -t 1 -c {connections} -d 2 -s ~/wrk.lua '
                   f'-H "Authorization: Bearer $TOKEN" https://{host}/item/0')
         report = bench.output([*route, "sh", "-c", script, "sh", lua])
         if "Non-2xx" in report or "Socket errors" in report:
@@ -100,6 +103,11 @@ def request_rate(bench: Bench, routes: Routes) -> None:
              partial(wrk, routes.methods, ORIGIN, lua)], 4)
         row(what, secret, peer, proxy, least=1.0)
         row("", secret, "inspected, no scrubbing", methods)
+    usual, crowded, ruled = medians(
+        [partial(wrk, routes.methods, ORIGIN, ""), partial(wrk, routes.methods, ORIGIN, "", 160),
+         partial(wrk, routes.many_rules, ORIGIN, "")], 3)
+    row("on 160 connections", crowded, "on 16", usual)
+    row("behind 1,000 rules", ruled, "behind one", usual)
 
 
 def start(bench: Bench, routes: Routes) -> None:

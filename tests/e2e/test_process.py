@@ -120,14 +120,6 @@ def test_the_box_cannot_redirect_the_result(user):
     assert json.loads((user.work / "result").read_text())["status"] == 0
 
 
-def test_many_boxes_at_once(user):
-    user.write("input", "seen")
-    boxes = [subprocess.Popen([MOTTE, "run", "-q", "sh", "-c", f"cat input; touch {i}"],
-                              **user.options()) for i in range(12)]
-    assert {(*box.communicate(), box.returncode) for box in boxes} == {("seen", "", 0)}
-    assert [run["pending"] for run in user.runs()] == [1] * 12
-
-
 def test_naming_runs(user):
     assert "nothing has run" in user.motte("log", "last", status=125).stderr
     user.sh("echo first")

@@ -53,6 +53,7 @@ static uint64_t read_cycles(int64_t *when)
 {
     uint64_t cycles = 0;
 
+    *when = clock_ns();
 #ifdef __x86_64__
     for (int64_t tries = 0, shortest = INT64_MAX; tries < 16; tries++) {
         int64_t before = clock_ns();
