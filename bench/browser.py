@@ -14,7 +14,8 @@ ROUNDS = 15
 QUESTION = json.dumps({"id": 1, "method": "Browser.getVersion"}).encode() + b"\0"
 OPTIONS = ("--headless --remote-debugging-pipe --no-sandbox --disable-gpu --no-first-run "
            "--disable-background-networking --disable-component-update --disable-extensions "
-           "--disable-field-trial-config --password-store=basic --window-size=1280,900")
+           "--disable-field-trial-config --password-store=basic --window-size=1280,900 "
+           "'--host-resolver-rules=MAP * ~NOTFOUND'")  # so that it too reaches nobody
 
 
 def first_word(bench: Bench, command: list[str], question: bytes = b"") -> float:

@@ -1,0 +1,275 @@
+"""motte browser: its endpoint, what a driver may do with it, and the evidence that is kept."""
+import hashlib
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+from browsers import Browser, Wire
+from conftest import need, wait_for
+from microvm import make_ready
+from test_terminal import terminal  # noqa: F401
+
+SITE = "portal.example.com"
+URL = f"https://{SITE}"
+PAGE = """<!doctype html><link rel=icon href=data:,><form method=post action=/save>
+<input name=to><textarea></textarea><input type=file></form>
+<button style="position: absolute; left: 580px; top: 280px; width: 40px; height: 40px"
+        onclick="document.title = confirm('Sure?')">ask</button>
+<a href=/second target=_blank>open</a> <a href=/file>save</a>"""
+HTML = {"Content-Type": "text/html"}
+
+# Stands in for Chromium where a test needs none, or one that misbehaves: it returns each command.
+ECHO = """#!/usr/bin/python3
+import json, os
+rest = b""
+while data := os.read(3, 1 << 16):
+    *commands, rest = (rest + data).split(b"\\0")
+    for command in map(json.loads, commands):
+        result = {"got": command}
+        if command["method"] == "Target.attachToBrowserTarget":
+            result = {"sessionId": os.urandom(16).hex()}
+        if command["method"] == "Browser.close":
+            exec(command["params"]["code"])
+        session = {key: command[key] for key in command.keys() & {"sessionId"}}
+        reply = json.dumps({"id": int(command["id"]), "result": result, **session}, separators=",:")
+        os.write(4, reply.encode() + b"\\0")
+"""
+
+
+def echo_flags(user):
+    program = user.write(user.home / "bin/echo", ECHO, 0o755)
+    return ["--site", URL, "--read", program, "--chromium", program]
+
+
+def portal(user, internet):
+    routes = dict.fromkeys(["/", "/second", "/save"], lambda it: it.reply(PAGE, headers=HTML))
+    routes["/file"] = lambda it: it.reply("an invoice", headers={
+        "Content-Disposition": 'attachment; filename="May 2026.csv"'})
+    site = internet.web(SITE, routes=routes)
+    return site, ["--site", URL, *user.policy(network={"ca": [str(internet.ca)]})]
+
+
+def test_only_a_program_with_the_token_gets_in(user):
+    browser = Browser(user, *echo_flags(user))
+    query = f"?token={browser.token}"
+    for status, target, fields in [
+            (101, None, {}), (101, None, {"Host": "localhost:1234"}), (200, "/json/version" + query, {}),
+            (401, "/", {}), (401, "/json/version", {}), (401, f"/{query}0", {}),
+            (401, "/?token=" + "0" * 32, {}), (404, "/json/new" + query, {}),
+            (403, None, {"Origin": "http://localhost"}), (403, None, {"Sec-Fetch-Site": "none"}),
+            (403, None, {"Host": "localhost.example.com"}), (400, None, {"Upgrade": "h2c"}),
+            (400, None, {"Long": "x" * 70000})]:
+        assert Wire(browser, target, **fields).status == status, (target, list(fields))
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.2", browser.port))
+    idle = [socket.create_connection(("127.0.0.1", browser.port)) for _ in range(100)]
+    assert Wire(browser).status == 101 and idle
+    assert browser.token not in browser.end() + user.motte("log", "web", "--json").stdout
+
+
+def test_what_is_passed_on_is_what_was_checked(user):
+    browser = Browser(user, *echo_flags(user))
+    one, other = Wire(browser), Wire(browser)
+    session = one.ask("Browser.getVersion")["got"]["sessionId"]
+    assert "not found" in other.ask("Browser.getVersion", session)
+    got = one.ask("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(user.work))["got"]
+    assert got["params"] == {"behavior": "allowAndName", "downloadPath": "/tmp/downloads"}
+    one.put(b'{"id": 1, "method": "Target.sendMessageToTarget", "method": "Log.enable", "more": 1}')
+    assert one.get()["result"]["got"] == {"id": 1, "method": "Log.enable", "sessionId": session}
+    for text in b"", b"[]", b"[" * 5000, b'{"id": 1}', b'{"id": 1, "method": "Log.enable"}\0{}':
+        one.put(text)
+        assert one.get()["error"]["code"] == -32600
+    assert len(one.ask("Runtime.evaluate", expression="x" * 40000)["got"]["params"]["expression"]) == 40000
+    one.put(b"", length=101 << 20)
+    assert one.get() == 1009 and other.ask("Browser.getVersion")
+
+
+def test_the_front_is_confined_and_ends_with_motte(user):
+    browser = Browser(user, *echo_flags(user))
+    pid = browser.process.pid
+    statuses = [Path(f"/proc/{child}/status").read_text()
+                for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    [front] = [status for status in statuses if "motte-browser" in status]
+    assert "Seccomp:\t2" in front and "NoNewPrivs:\t1" in front and "CapEff:\t0000000000000000" in front
+    wire = Wire(browser)
+    browser.process.kill()
+    assert wire.file.read() == b""
+    wait_for(lambda: json.loads(user.motte("ps", "--json").stdout) == [])
+
+
+@pytest.mark.parametrize("code, status, words", [
+    ("os._exit(0)", 0, "motte report"),
+    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 125, "status 3; it last said: it broke\\x1b[2J"),
+    ("for _ in range(300): os.write(4, b'x' * (1 << 20))", 125, "a message of more than 256"),
+], ids=["closed", "crashed", "flood"])
+def test_it_ends_with_the_browser(user, code, status, words):
+    browser = Browser(user, *echo_flags(user))
+    Wire(browser).send("Browser.close", code="os.write(4, b'\\0[]\\0{\\xff\\0')\n" + code)
+    assert words in browser.ended(status)
+    user.motte("verify", "web")
+
+
+def test_it_ends_with_its_box(user):
+    browser = Browser(user, *echo_flags(user))
+    user.motte("stop", "web")
+    browser.ended(0)
+    assert user.motte("browser", *echo_flags(user), "--timeout", "1", status=124)
+
+
+def test_what_cannot_work_is_said(user):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for flags, words in [
+                ([], "--site URL"), (["--site", "ftp://example.com"], "--site"),
+                (["--site", URL, "--port", "65536"], "--port takes"),
+                (["--site", URL, "--port", taken.getsockname()[1]], "choose another with --port"),
+                (["--site", URL, "--boundary", "process"], "cannot run the browser"),
+                (["--site", URL, "--chromium", "absent"], "install the package `chromium`")]:
+            done = user.motte("browser", *flags, status=125)
+            assert words in done.stderr and not done.stdout
+    assert json.loads(user.motte("ps", "--json").stdout) == []
+
+
+def test_the_box_has_none_of_your_files_unless_you_say(user):
+    user.write("notes.txt", "mine")
+    user.write(".env", "mine")
+    for flags, seen in ([], ""), (["--inputs", "copy_in"], ".env\nnotes.txt\n"):
+        browser = Browser(user, *echo_flags(user), *flags)
+        assert user.exec("ls -A", name="web").stdout == seen
+        browser.end()
+
+
+@pytest.mark.ordinary
+def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet):
+    site, flags = portal(user, internet)
+    browser = Browser(user, *flags)
+    upload = user.write("mine.txt", "mine")
+    assert browser.drive(f"""
+        const context2 = await browser.newContext();
+        page = await context2.newPage();
+        await page.goto("{URL}/");
+        await page.fill("[name=to]", "Ada");
+        await page.locator("textarea").pressSequentially("Dear Ada");
+        await page.keyboard.press("Control+a");
+        page.on("dialog", (dialog) => dialog.accept());
+        await page.click("button");
+        await page.setInputFiles("[type=file]", "{upload}");
+        await page.mouse.move(10, 400);
+        await page.mouse.down();
+        await page.mouse.move(90, 420);
+        await page.mouse.up();
+        const [popup] = await Promise.all([page.waitForEvent("popup"), page.click("text=open")]);
+        await popup.waitForLoadState();
+        await popup.close();
+        for (const _ of [1, 2])
+            await (await Promise.all([page.waitForEvent("download"), page.click("text=save")]))[0].failure();
+        return page.evaluate(async () => [document.title, await document.forms[0][2].files[0].text()]);
+        """, browser.endpoint.replace("ws:", "http:")) == ["true", "mine"]
+    assert browser.drive("return [browser.contexts().length, page.url()]") == [1, "about:blank"]
+    assert "denied" not in browser.end()
+
+    launch, *actions = browser.actions()
+    assert launch["chromium_sandbox"] is False
+    told = [(event["action"], event.get("text") or event.get("key") or event.get("path") or
+             event.get("url"), "kept" in event) for event in actions]
+    assert told == [
+        ("navigate", URL + "/", True), ("type", "Ada", True), ("type", "D", True),
+        ("type", "Dear Ada", False), ("key", "Control+a", True), ("click", None, True),
+        ("accept", None, False), ("click", None, True), ("drag", None, True), ("click", None, True),
+        ("navigate", URL + "/second", True), ("click", None, True),
+        ("download", "downloads/May 2026.csv", False), ("click", None, True),
+        ("download", "downloads/May 2026 (1).csv", False)]
+    assert actions[2]["id"] == actions[3]["id"] and actions[5]["point"] == [600, 300]
+    assert (actions[8]["point"], actions[8]["to"]) == ([10, 400], [90, 420])
+    empty, filled = browser.screenshot(actions[0]), browser.screenshot(actions[5])
+    assert filled.startswith(b"\x89PNG") and filled != empty
+    assert hashlib.sha256(filled).hexdigest() == actions[5]["kept"]["screenshot"]["hash"]
+    user.motte("verify", "web")
+
+    assert not (user.work / "downloads").exists() and "+an invoice" in user.motte("diff", "web").stdout
+    user.motte("apply", "web")
+    assert {path.name: path.read_text() for path in (user.work / "downloads").iterdir()} == {
+        "May 2026.csv": "an invoice", "May 2026 (1).csv": "an invoice"}
+    assert {seen.path for seen in site.requests} == {"/", "/second", "/file"}
+
+
+@pytest.mark.ordinary
+def test_a_driver_reaches_web_pages_and_nothing_else(user, internet):
+    browser = Browser(user, *portal(user, internet)[1])
+    wire = Wire(browser)
+    page = wire.attach()
+    tries = [("Page.navigate", {"url": "file:///etc/passwd"}),
+             ("Page.navigate", {"url": " FILE:///etc/passwd"}),
+             ("Page.navigate", {"url": "view-source:file:///etc/passwd"}),
+             ("Target.createTarget", {"url": "about:version"}),
+             ("Network.loadNetworkResource", {"url": "file:///etc/passwd"}),
+             ("DOM.setFileInputFiles", {"files": ["/etc/passwd"], "nodeId": 1}),
+             ("Input.dispatchDragEvent", {"type": "drop", "data": {"files": ["/etc/passwd"]}}),
+             ("Target.sendMessageToTarget", {"message": "{}"}),
+             ("Target.exposeDevToolsProtocol", {}), ("Extensions.loadUnpacked", {"path": "/tmp"})]
+    for method, params in tries:
+        assert f"motte: {method} is refused" in wire.ask(method, page, **params)
+    assert "input goes to a page" in wire.ask("Input.insertText", text="unseen")
+    assert "errorText" not in wire.ask("Page.navigate", page, url=URL)
+
+    def evaluate(code):
+        return wire.ask("Runtime.evaluate", page, expression=code, awaitPromise=True)["result"]["value"]
+
+    assert evaluate("fetch('file:///etc/passwd').then(() => 'read', () => 'refused')") == "refused"
+    assert evaluate("fetch('/second').then(() => 'read', () => 'refused')") == "read"
+    assert evaluate("'\ud83d'.length + 'x'.repeat(3e6)") == "1" + "x" * 3000000
+    browser.end()
+    assert [(event["method"], event["decision"]) for event in browser.actions("command")] == [
+        (method, "deny") for method in [*(method for method, _ in tries), "Input.insertText"]]
+
+
+@pytest.mark.ordinary
+def test_a_form_that_a_script_sends_is_put_to_you_on_the_terminal(user, internet, terminal):  # noqa: F811
+    need("chromium")
+    site, flags = portal(user, internet)
+    terminal.type("motte browser " + " ".join(flags))
+    port, token = terminal.expect(r"^ws://127.0.0.1:(\d+)/\?token=(\w{32})").groups()
+    wire = Wire(type("Endpoint", (), {"port": int(port), "token": token}))
+    page = wire.attach()
+    wire.ask("Page.navigate", page, url=URL)
+    wait_for(lambda: any(event["action"] == "navigate" for event in user.events("action")))
+    wire.ask("Runtime.evaluate", page,
+             expression="document.forms[0].to.value = 'Mallory'; document.forms[0].submit()")
+    terminal.expect("to = Mallory")
+    shown = Path(terminal.expect(r"the screen .*: (/\S+png)")[1]).read_bytes()
+    arrival, submit = (event["kept"]["screenshot"]["hash"] for event in user.events("action")[1:])
+    assert hashlib.sha256(shown).hexdigest() == submit != arrival
+    assert [seen.method for seen in site.requests] == ["GET"]
+    terminal.type(terminal.expect(r"(?i)type (\d+)")[1])
+    wait_for(lambda: site.requests[-1].body == b"to=Mallory")
+    terminal.press("C-c")
+    terminal.expect("motte report")
+    assert terminal.ask("echo $?") == "0"
+
+
+@pytest.mark.ordinary
+def test_it_runs_behind_gvisor(user, internet):
+    need("runsc")
+    browser = Browser(user, *portal(user, internet)[1], "--boundary", "gvisor")
+    wire = Wire(browser)
+    assert "errorText" not in wire.ask("Page.navigate", wire.attach(), url=URL)
+    assert "denied" not in browser.end()
+
+
+def test_explain_says_whether_chromium_has_its_own_sandbox(user):
+    def said(*flags):
+        return " ".join(user.motte("explain", *flags).stdout.split())
+
+    assert "Chromium's own sandbox is off" in said("--site", URL)
+    assert "Chromium's own sandbox is on" in said("--site", URL, "--boundary", "microvm")
+    assert "Chromium" not in said()
+
+
+@pytest.mark.ordinary
+def test_only_a_microvm_with_a_site_has_the_namespaces_for_that_sandbox(user):
+    microvm, nest = make_ready(user), "unshare --user --pid --net --fork true"
+    for flags in microvm, ["--site", URL]:
+        assert "Operation not permitted" in user.sh(nest, *flags, status=1).stderr
+    user.sh(nest, *microvm, "--site", URL)
+    assert user.events("run.start")[0]["layers"]["microvm"]["user_namespaces"] is True
