@@ -35,9 +35,6 @@ static struct agent {
     json_t *targets; /* by session, for all that it has */
 } agents[AGENTS_MAX];
 
-#define AGENTS_FOREACH(agent) \
-    for (struct agent * (agent) = agents; (agent) < agents + AGENTS_MAX; (agent)++)
-
 static int door = -1;
 static char token[2 * TOKEN_BYTES + 1], *endpoint, *about;
 
@@ -86,7 +83,7 @@ static struct agent *find_room(void)
 {
     struct agent *oldest = NULL;
 
-    AGENTS_FOREACH (agent)
+    for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
         if (agent->phase == VACANT)
             return agent;
         else if ((agent->phase == GREETING || agent->phase == LEAVING) &&
@@ -148,9 +145,9 @@ static void turn_down(struct agent *agent, const json_t *command, int code)
 static void refuse(struct agent *agent, const json_t *command)
 {
     const char *url = json_word(json_object_get(command, "params"), "url");
-    json_t *fields = json_pack("{ss ss so* so}", "decision", "deny", "method",
-                               json_word(command, "method"), "url",
-                               *url ? devtools_excerpt(url) : NULL, "error", json_bytes(error_text()));
+    json_t *fields =
+        json_pack("{ss ss so* so}", "decision", "deny", "method", json_word(command, "method"),
+                  "url", *url ? devtools_excerpt(url) : NULL, "error", json_bytes(error_text()));
 
     turn_down(agent, command, REFUSED);
     front_record("command", fields, NULL, 0);
@@ -237,7 +234,7 @@ int64_t agents_waits(struct pollfd waits[AGENTS_WAITS])
 {
     int64_t next = 0;
 
-    AGENTS_FOREACH (agent) {
+    for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++) {
         if (agent->phase != VACANT)
             flush(agent);
         waits[agent - agents] = (struct pollfd){
@@ -252,7 +249,7 @@ int64_t agents_waits(struct pollfd waits[AGENTS_WAITS])
 
 void agents_serve(const struct pollfd waits[AGENTS_WAITS])
 {
-    AGENTS_FOREACH (agent)
+    for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
         if (agent->phase != VACANT && (waits[agent - agents].revents & ~POLLOUT))
             receive(agent);
     if (waits[AGENTS_MAX].revents)
@@ -276,7 +273,7 @@ static void note_event(struct agent *agent, struct span text)
 
 bool agents_relay(struct span text, struct tag session)
 {
-    AGENTS_FOREACH (agent) {
+    for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++) {
         if (agent->phase != DRIVING || !json_object_get(agent->targets, session.text))
             continue;
         if (devtools_is_event(text, "Target.") || devtools_is_event(text, "Browser.download"))
@@ -297,7 +294,7 @@ void agents_hear(const json_t *message)
         downloads_claim();
     if (!*session.text)
         return;
-    AGENTS_FOREACH (agent)
+    for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
         if (agent->phase == ATTACHING && chromium_answers(message, agent->attachment)) {
             agent->phase = DRIVING;
             agent->session = session;

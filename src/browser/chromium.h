@@ -22,5 +22,6 @@ size_t chromium_backlog(void);
 /* Writes what it can, and says what to wait for. */
 struct pollfd chromium_wait(void);
 
-/* Gives `hear` what has come. Returns 1 if the browser was closed or its box has ended, and fails if it died. */
+/* Gives `hear` what has come. Returns 1 if the browser was closed or its box has ended, and fails
+ * if it died. */
 int chromium_read(void (*hear)(struct span text));

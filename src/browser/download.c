@@ -60,7 +60,8 @@ static int move(const char *id, const char *path)
     AUTO_FD int sink = memfd_create("entry", MFD_CLOEXEC);
     int line = berth_dial(&front.run);
 
-    return line < 0 ? -1 : visit_errand(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
+    return line < 0 ? -1
+                    : visit_errand(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
 }
 
 static void conclude(const char *id, const json_t *download, bool is_whole)

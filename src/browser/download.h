@@ -1,6 +1,6 @@
 /*
- * Chromium saves a download in the box's /tmp, whatever an agent asks. Once it is whole, it is moved
- * to the folder for downloads in the box's copy of the workspace.
+ * Chromium saves a download in the box's /tmp, whatever an agent asks. Once it is whole, it is
+ * moved to the folder for downloads in the box's copy of the workspace.
  */
 #pragma once
 

@@ -47,7 +47,7 @@ static inline int64_t sooner(int64_t one, int64_t other)
 }
 
 /*
- * Records an action, or ends the front. Takes `fields`, which gain its `id`: to tell the same action
- * again, pass them again. `png` may be NULL.
+ * Records an action, or ends the front. Takes `fields`, which gain its `id`: to tell the same
+ * action again, pass them again. `png` may be NULL.
  */
 void front_record(const char *verb, json_t *fields, const void *png, size_t length);

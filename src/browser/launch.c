@@ -99,12 +99,14 @@ int browser_start(const struct launch *launch, struct browser *browser)
 
 int browser_await(struct browser *browser)
 {
+    struct sigaction hangup;
     sigset_t ending;
 
     sigemptyset(&ending);
     sigaddset(&ending, SIGINT);
     sigaddset(&ending, SIGTERM);
-    sigaddset(&ending, SIGHUP);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
+        sigaddset(&ending, SIGHUP);
     sigprocmask(SIG_BLOCK, &ending, NULL);
 
     AUTO_FD int signals = signalfd(-1, &ending, SFD_CLOEXEC);

@@ -23,7 +23,8 @@ struct browser {
 /* Returns when an agent can connect. */
 int browser_start(const struct launch *launch, struct browser *browser);
 
-/* Prints the endpoint. Returns at a signal to end, or when the browser is closed; fails if it died. */
+/* Prints the endpoint. Returns at a signal to end, or when the browser is closed; fails if it died.
+ */
 int browser_await(struct browser *browser);
 
 /* Returns once the front has recorded all that it had. */

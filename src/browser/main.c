@@ -137,7 +137,8 @@ static void hear(struct span text)
     agents_hear(message);
     if (chromium_answers(message, version_id)) {
         version_id = 0;
-        tell(FRONT_READY, agents_open(listener.fd, listener.url, json_object_get(message, "result")));
+        tell(FRONT_READY,
+             agents_open(listener.fd, listener.url, json_object_get(message, "result")));
     }
 }
 

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "browser/chromium.h"
-#include "browser/trail.h"
 #include "browser/front.h"
+#include "browser/trail.h"
 
 #include <sys/queue.h>
 
@@ -177,8 +177,9 @@ static void hear_request(struct page *page, const json_t *params)
 {
     const json_t *request = json_object_get(params, "request");
     const char *method = json_word(request, "method");
-    json_t *go_on = chromium_command(page->session.text, "Fetch.continueRequest",
-                                     json_pack("{ss}", "requestId", json_word(params, "requestId")));
+    json_t *go_on =
+        chromium_command(page->session.text, "Fetch.continueRequest",
+                         json_pack("{ss}", "requestId", json_word(params, "requestId")));
 
     if (text_is(method, "GET") || text_is(method, "HEAD") || text_is(method, "OPTIONS") ||
         !(text_is(json_word(params, "resourceType"), "Document") || may_show(page))) {
@@ -223,7 +224,8 @@ static void open_page(const json_t *params)
     chromium_ask(session.text, "Page.enable", NULL);
     /* A new window may have arrived before that takes effect. These two tell of the past. */
     page->survey = chromium_ask(session.text, "Page.getFrameTree", NULL);
-    chromium_ask(session.text, "Page.setLifecycleEventsEnabled", json_pack("{sb}", "enabled", true));
+    chromium_ask(session.text, "Page.setLifecycleEventsEnabled",
+                 json_pack("{sb}", "enabled", true));
     chromium_ask(session.text, "Fetch.enable",
                  json_pack("{s[{ss} {ss} {ss}]}", "patterns", "resourceType", "Document",
                            "resourceType", "XHR", "resourceType", "Fetch"));

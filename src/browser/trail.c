@@ -55,8 +55,8 @@ bool trail_is_new(struct trail *trail, json_t *action)
     if (is_release && x == pressed[0] && y == pressed[1])
         return false;
     if (is_release && !json_object_get(action, "to"))
-        json_object_update_new(action,
-                               json_pack("{s[ff] sO}", "point", pressed[0], pressed[1], "to", point));
+        json_object_update_new(
+            action, json_pack("{s[ff] sO}", "point", pressed[0], pressed[1], "to", point));
     if (is_release || text_is(json_word(action, "action"), "click")) {
         pressed[0] = x;
         pressed[1] = y;

@@ -7,9 +7,9 @@
 
 /* All zeroes is the start. */
 struct trail {
-    double pressed[2];    /* where the mouse button last went down */
-    json_t *typing;       /* the last action, if more keys may belong to it */
-    struct buffer typed;  /* those, not yet told */
+    double pressed[2];   /* where the mouse button last went down */
+    json_t *typing;      /* the last action, if more keys may belong to it */
+    struct buffer typed; /* those, not yet told */
     int64_t typing_until;
 };
 

@@ -28,7 +28,8 @@ static enum admission turn_away(struct buffer *out, unsigned status, const char 
     return ADMIT_NOBODY;
 }
 
-/* Any other name may be a stranger's, made to resolve to the loopback. A tunnel changes the port. */
+/* Any other name may be a stranger's, made to resolve to the loopback. A tunnel changes the port.
+ */
 static bool is_for_loopback(const struct http *http)
 {
     const char *host;

@@ -53,8 +53,9 @@ static void pass_flags(const struct arguments *arguments, struct strv *passed)
         const struct flag *flag = arguments->flags[i].flag;
 
         if (!text_is(flag->name, "port") && !text_is(flag->name, "chromium"))
-            strv_take(passed, flag->value ? xformat("--%s=%s", flag->name, arguments->flags[i].value)
-                                          : xformat("--%s", flag->name));
+            strv_take(passed, flag->value
+                                  ? xformat("--%s=%s", flag->name, arguments->flags[i].value)
+                                  : xformat("--%s", flag->name));
     }
 }
 

@@ -111,11 +111,14 @@ def test_it_ends_with_the_browser(user, code, status, words):
     user.motte("verify", "web")
 
 
+@pytest.mark.ordinary
 def test_it_ends_with_its_box(user):
     browser = Browser(user, *echo_flags(user))
     user.motte("stop", "web")
     browser.ended(0)
-    assert user.motte("browser", *echo_flags(user), "--timeout", "1", status=124)
+    silent = user.write(user.home / "bin/echo", "#!/bin/sh\nexec sleep 60")
+    user.motte("browser", "--site", URL, "--read", silent, "--chromium", silent, "--timeout", "0.5",
+               status=124)
 
 
 def test_what_cannot_work_is_said(user):

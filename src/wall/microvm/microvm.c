@@ -172,7 +172,8 @@ static json_t *describe(const struct machine *machine, const json_t *label, bool
     return json_pack("{ss sb sO si si so*}", "accelerator", machine->emulated ? "tcg" : "kvm",
                      "hardware_boundary", !machine->emulated, "kernel",
                      json_object_get(json_object_get(label, "kernel"), "release"), "memory_mb",
-                     machine->memory_mb, "cores", machine->cores, "user_namespaces", may_nest ? json_true() : NULL);
+                     machine->memory_mb, "cores", machine->cores, "user_namespaces",
+                     may_nest ? json_true() : NULL);
 }
 
 static int plan(struct wall_plan *plan)
