@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
-#include "base/say.h"
 #include "base/text.h"
 #include "wall/screen.h"
 #include "wall/vm/keyboard.h"
@@ -61,7 +60,7 @@ static int send_pixels(const struct driver *driver)
 }
 
 /* Takes `events`. */
-static int send_events(const struct driver *driver, json_t *events, useconds_t pause)
+static int send_events(struct driver *driver, json_t *events, useconds_t pause)
 {
     if (qemu_tell(&driver->qemu, "input-send-event", json_pack("{so}", "events", events)) < 0)
         return -1;
@@ -197,5 +196,8 @@ int main(void)
         if (poll(waits, COUNT(waits), -1) > 0)
             result = waits[1].revents ? qemu_hear(&driver.qemu) : take_order(&driver);
     }
-    return result < 0 ? say_error() : 0;
+    if (result > 0 || driver.qemu.is_off)
+        return 0;
+    fprintf(stderr, "%s\n", error_text()); /* whoever shows it says whose it is */
+    return EXIT_ERROR;
 }

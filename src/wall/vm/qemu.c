@@ -11,9 +11,16 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
-enum { COMMAND_MAX = 1 << 16, PATIENCE_S = 60, LINE_MAX_BYTES = 4096 };
+enum {
+    COMMAND_MAX = 1 << 16,
+    LINE_MAX_BYTES = 4096,
+    FILLER_STEP = 4096,
+    PATIENCE_S = 60,
+    WARDEN_S = 10
+};
 
 /* With this, a QEMU that has fallen cannot reach the driver, /proc or the desk of `motte-ask`. */
 static int confine(void)
@@ -57,7 +64,6 @@ static int become_qemu(const struct lines *far, int picture)
         read_file(AT_FDCWD, VM_COMMAND_PATH, COMMAND_MAX, &command, NULL) < 0)
         return fail_errno("cannot read " VM_COMMAND_PATH);
     strv_split(&argv, command, "\n");
-    signal(SIGXFSZ, SIG_IGN); /* a full layer is for the warden to find, and to record */
     if (confine() < 0)
         return -1;
     execve(argv.items[0], argv.items, (char *const *)env);
@@ -69,6 +75,7 @@ int qemu_start(struct qemu *qemu)
     struct lines far = LINES_CLOSED;
     pid_t pid = -1;
 
+    signal(SIGXFSZ, SIG_IGN); /* in QEMU too, which then tells of a full layer */
     if (lines_open(&qemu->lines, &far) < 0)
         return -1;
     if ((qemu->picture = memfd_create("picture", MFD_CLOEXEC)) < 0 ||
@@ -82,6 +89,34 @@ int qemu_start(struct qemu *qemu)
     }
     lines_close(&far);
     return qemu_tell(qemu, "qmp_capabilities", NULL);
+}
+
+/*
+ * `disk_mb` bounds the layer's length, and the warden looks at the space in use, which holes keep a
+ * little lower. With the rest taken too, it ends the box and records the limit.
+ */
+static int give_up_writing(const json_t *trouble)
+{
+    AUTO_FD int filler = open(VM_LAYER_PATH, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    struct rlimit length;
+
+    if (getrlimit(RLIMIT_FSIZE, &length) == 0 && length.rlim_cur != RLIM_INFINITY) {
+        for (off_t at = 0; fallocate(filler, 0, at, FILLER_STEP) == 0;)
+            at += FILLER_STEP;
+        sleep(WARDEN_S);
+    }
+    return fail("the guest's writes cannot be kept: %s", json_word(trouble, "reason"));
+}
+
+/* Returns 1 if the event says that the guest is off, and -1 if it cannot go on. */
+static int heed(const json_t *message)
+{
+    const json_t *data = json_object_get(message, "data");
+
+    if (text_is(json_word(message, "event"), "BLOCK_IO_ERROR") &&
+        text_is(json_word(data, "action"), "stop"))
+        return give_up_writing(data);
+    return text_is(json_word(message, "event"), "SHUTDOWN");
 }
 
 /* Reads one line and no more, so that poll tells whether there is another. */
@@ -105,12 +140,7 @@ static json_t *next_message(const struct qemu *qemu)
     return NULL;
 }
 
-static bool is_farewell(const json_t *message)
-{
-    return text_is(json_word(message, "event"), "SHUTDOWN");
-}
-
-json_t *qemu_ask(const struct qemu *qemu, const char *command, json_t *arguments)
+json_t *qemu_ask(struct qemu *qemu, const char *command, json_t *arguments)
 {
     json_auto_t *request = json_pack("{ss so*}", "execute", command, "arguments", arguments);
     AUTO_FREE char *text = allocated(json_dumps(request, JSON_COMPACT));
@@ -122,16 +152,19 @@ json_t *qemu_ask(const struct qemu *qemu, const char *command, json_t *arguments
 
         if (error)
             (void)fail("QEMU refuses %s: %s", command, json_word(error, "desc"));
-        if (is_farewell(message))
-            (void)fail("the guest has switched itself off");
-        if (!message || error || is_farewell(message))
+        if (!message || error)
+            return NULL;
+
+        int ending = heed(message);
+        qemu->is_off = ending > 0;
+        if (ending)
             return NULL;
         if (json_object_get(message, "return"))
             return json_incref(json_object_get(message, "return"));
     }
 }
 
-int qemu_tell(const struct qemu *qemu, const char *command, json_t *arguments)
+int qemu_tell(struct qemu *qemu, const char *command, json_t *arguments)
 {
     json_auto_t *result = qemu_ask(qemu, command, arguments);
 
@@ -142,5 +175,5 @@ int qemu_hear(const struct qemu *qemu)
 {
     json_auto_t *message = next_message(qemu);
 
-    return message ? is_farewell(message) : -1;
+    return message ? heed(message) : -1;
 }

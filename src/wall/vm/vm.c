@@ -144,7 +144,7 @@ static char *qemu_command(const char *qemu, const struct machine *machine, const
     AUTO_STRV struct strv words = {0};
     AUTO_FREE char *options = xformat(
         "%s -accel %s -m %u -smp cores=%u -chardev socket,id=monitor,fd=%d "
-        "-drive if=none,id=disk,snapshot=on,werror=report,format=%s,file.driver=file,"
+        "-drive if=none,id=disk,snapshot=on,werror=stop,format=%s,file.driver=file,"
         "file.filename=" VM_DISK_PATH,
         board,
         machine->emulated ? "tcg,tb-size=128 -cpu Nehalem,+rdrand" : "kvm -cpu host,-vmx,-svm",
