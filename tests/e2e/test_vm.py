@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import string
 import subprocess
 import tarfile
@@ -14,6 +15,7 @@ import pytest
 
 from conftest import MOTTE, need, wait_for
 from remote import attempts
+from servers import WebServer
 from test_microvm import descendants
 
 LINUX = Path(os.environ["MOTTE_TEST_RUNTIMES"]) / "vm/disk.img"
@@ -91,6 +93,17 @@ class Machine:
         assert self.motte.wait(20) == 0, self.motte.stderr.read()
 
 
+def serve_https_to_busybox(user, internet):
+    """It knows only RSA, and checks no certificate."""
+    keys = user.top / "rsa.pem"
+    user.host(need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+              f"/CN={BOOKS}", "-keyout", keys, "-out", keys)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_ciphers("kRSA")
+    context.load_cert_chain(keys)
+    return internet.keep(WebServer({}, internet.PUBLIC, 443, context))
+
+
 def work_the_pointer(machine):
     machine.do("click", 0, 0, "--button", "middle")
     machine.do("click", 799, 301, "--button", "right")
@@ -124,7 +137,7 @@ def test_a_linux_is_worked_through_its_screen_and_leaves_no_trace(user, internet
     books = internet.web(BOOKS, port=80, tls=False)
     other = internet.web(OTHER, port=80, tls=False, address="11.22.33.2")
     local = internet.web(port=8080, tls=False, address="127.0.0.1")
-    secure = internet.web(BOOKS)
+    secure = serve_https_to_busybox(user, internet)
     golden = hashlib.sha256(linux.read_bytes()).digest()
     rules = [BOOKS, {"host": LOCAL, "port": 8080, "address": "127.0.0.1"}]
     flags = user.policy(limits={"memory_mb": 256, "disk_mb": 24, "cpu": 1},
