@@ -42,6 +42,7 @@ e2e: all
 	@scripts/install-clients $(BUILD)/clients
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
+	@scripts/install-vm $(BUILD)/runtimes
 	tests/run-e2e $(BUILD) $(TESTS)
 
 soak: all

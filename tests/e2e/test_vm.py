@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import ssl
 import string
 import subprocess
 import tarfile
@@ -15,7 +14,6 @@ import pytest
 
 from conftest import MOTTE, need, wait_for
 from remote import attempts
-from servers import WebServer
 from test_microvm import descendants
 
 LINUX = Path(os.environ["MOTTE_TEST_RUNTIMES"]) / "vm/disk.img"
@@ -93,17 +91,6 @@ class Machine:
         assert self.motte.wait(20) == 0, self.motte.stderr.read()
 
 
-def serve_https_to_busybox(user, internet):
-    """It knows only RSA, and checks no certificate."""
-    keys = user.top / "rsa.pem"
-    user.host(need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
-              f"/CN={BOOKS}", "-keyout", keys, "-out", keys)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.set_ciphers("kRSA")
-    context.load_cert_chain(keys)
-    return internet.keep(WebServer({}, internet.PUBLIC, 443, context))
-
-
 def work_the_pointer(machine):
     machine.do("click", 0, 0, "--button", "middle")
     machine.do("click", 799, 301, "--button", "right")
@@ -137,7 +124,7 @@ def test_a_linux_is_worked_through_its_screen_and_leaves_no_trace(user, internet
     books = internet.web(BOOKS, port=80, tls=False)
     other = internet.web(OTHER, port=80, tls=False, address="11.22.33.2")
     local = internet.web(port=8080, tls=False, address="127.0.0.1")
-    secure = serve_https_to_busybox(user, internet)
+    secure = internet.web(BOOKS)
     golden = hashlib.sha256(linux.read_bytes()).digest()
     rules = [BOOKS, {"host": LOCAL, "port": 8080, "address": "127.0.0.1"}]
     flags = user.policy(limits={"memory_mb": 256, "disk_mb": 24, "cpu": 1},
@@ -153,10 +140,13 @@ def test_a_linux_is_worked_through_its_screen_and_leaves_no_trace(user, internet
     machine.enter(f"tell() {{ cat >/told; wget -qO- --post-file /told {BOOKS}; }}")
     work_the_keyboard(machine, told)
 
-    machine.enter(f"for h in https://{BOOKS} {LOCAL}:8080 {OTHER} 11.22.33.2 {ROUTER} "
-                  f"{ROUTER}:8080; do wget -qO- $h || echo no; done | tell")
-    assert told().split() == ["ok", "ok", "no", "no", "no", "no"]
-    assert (secure.connections, local.connections, other.connections) == (1, 1, 0)
+    machine.enter(f"printf 'GET / HTTP/1.0\\n\\n' | openssl s_client -quiet {BOOKS}:443 | tell")
+    assert told().endswith("ok\n") and len(secure.requests) == 1
+
+    machine.enter(f"for h in {LOCAL}:8080 {OTHER} 11.22.33.2 {ROUTER} {ROUTER}:8080; "
+                  "do wget -qO- $h || echo no; done | tell")
+    assert told().split() == ["ok", "no", "no", "no", "no"]
+    assert (local.connections, other.connections) == (1, 0)
     assert OTHER not in internet.lookups
     decided = {(event["host"], event["decision"]) for event in attempts(user)}
     assert decided >= {(BOOKS, "allow"), (LOCAL, "allow"), (OTHER, "deny"), ("11.22.33.2", "deny")}
