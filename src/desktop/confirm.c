@@ -15,6 +15,7 @@ enum {
     BLINK_LOOK_MS = 60,
     TICKER_HEIGHT_MAX = 40, /* a line of text, as in a clock */
     TICKER_MARGIN = 24,
+    BUTTON_HEIGHT_MAX = 100,
 };
 
 struct inquiry {
@@ -77,6 +78,20 @@ static void describe(const struct inquiry *inquiry, const struct areas *changes,
                                    gesture_marked_key(gesture, station->policy)));
 }
 
+/* The agent chooses the point, and must not get to cover a button's label with the mark. */
+static struct area kept_clear(const struct regions *regions, struct point point)
+{
+    struct area spot = {point.x, point.y, 1, 1};
+
+    for (size_t i = 0; i < regions->count; i++) {
+        struct area area = region_area(&regions->items[i]);
+
+        if (area_holds(area, spot) && area.height <= BUTTON_HEIGHT_MAX)
+            return area;
+    }
+    return spot;
+}
+
 static int portray(const struct inquiry *inquiry, const struct areas *changes,
                    struct portrait *portrait)
 {
@@ -91,7 +106,7 @@ static int portray(const struct inquiry *inquiry, const struct areas *changes,
         if (gesture_touches(gesture, &regions->items[i]))
             picture_outline(&marked, region_area(&regions->items[i]), COLOUR_TARGET);
     for (size_t i = 0; i < gesture->point_count; i++)
-        picture_aim(&marked, gesture->points[i]);
+        picture_aim(&marked, gesture->points[i], kept_clear(regions, gesture->points[i]));
     if (portrait_update(portrait, &marked) < 0)
         return -1;
     return portrait->size > ACTION_FILE_BYTES_MAX

@@ -198,6 +198,6 @@ json_t *gesture_fields(const struct gesture *gesture)
         json_object_set_new(fields, gesture->verb == VERB_SCROLL ? "direction" : "button",
                             json_string(button_name(gesture)));
     if (gesture->count > 1)
-        json_object_set_new(fields, "clicks", json_integer(gesture->count));
+        json_object_set_new(fields, "times", json_integer(gesture->count));
     return fields;
 }

@@ -18,7 +18,7 @@ static int start_program(struct station *station, char *const argv[])
     int64_t until_ns = in_ms(WINDOW_MS);
 
     picture_copy(&blank, &station->screen);
-    action_open(&station->launch, &station->run, "exec", "command");
+    action_open(&station->launch, &station->run, "exec", "desktop");
     if (action_tell(&station->launch, json_pack("{so}", "argv", json_bytes_list(argv))) < 0 ||
         station_call(station, &station->program, *argv, argv) < 0)
         return -1;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { DEPTH = 3, NEAR = 12, LINE = 2, WHITE = 0xffffff, SIGHT_GAP = 8, SIGHT_ARM = 18 };
+enum { DEPTH = 3, NEAR = 12, LINE = 2, WHITE = 0xffffff, SIGHT_GAP = 6, SIGHT_ARM = 14 };
 
 size_t picture_size(const struct picture *picture)
 {
@@ -146,13 +146,13 @@ void picture_outline(struct picture *picture, struct area area, enum colour colo
     frame(picture, area_grown(area, 2 * LINE), LINE, colour);
 }
 
-void picture_aim(struct picture *picture, struct point point)
+void picture_aim(struct picture *picture, struct point point, struct area around)
 {
-    int far = SIGHT_GAP + SIGHT_ARM;
-    const struct area arms[] = {{point.x - far, point.y - 1, SIGHT_ARM, 3},
-                                {point.x + SIGHT_GAP + 1, point.y - 1, SIGHT_ARM, 3},
-                                {point.x - 1, point.y - far, 3, SIGHT_ARM},
-                                {point.x - 1, point.y + SIGHT_GAP + 1, 3, SIGHT_ARM}};
+    struct area clear = area_grown(around, SIGHT_GAP);
+    const struct area arms[] = {{clear.x - SIGHT_ARM, point.y - 1, SIGHT_ARM, 3},
+                                {clear.x + clear.width, point.y - 1, SIGHT_ARM, 3},
+                                {point.x - 1, clear.y - SIGHT_ARM, 3, SIGHT_ARM},
+                                {point.x - 1, clear.y + clear.height, 3, SIGHT_ARM}};
 
     for (size_t i = 0; i < COUNT(arms); i++) {
         fill(picture, area_grown(arms[i], 1), WHITE);

@@ -49,10 +49,10 @@ def witness_flags(user, **confirm):
 
 
 class Desktop:
-    def __init__(self, user, *flags, **confirm):
+    def __init__(self, user, *flags, program=WITNESS, **confirm):
         self.user, self.log, self.read = user, user.top / "desktop.log", 0
         with self.log.open("w") as log:
-            self.process = self.spawn("desktop", *witness_flags(user, **confirm), *flags, *WITNESS,
+            self.process = self.spawn("desktop", *witness_flags(user, **confirm), *flags, *program,
                                       stderr=log)
         assert self.process.stdout.readline() == "dev\n", self.log.read_text()
 

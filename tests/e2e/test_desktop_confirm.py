@@ -2,9 +2,9 @@
 import re
 from pathlib import Path
 
-from conftest import MOTTE, wait_for
+from conftest import MOTTE, SOURCE, wait_for
 from desktops import POST, WITNESS, Desktop, Png, witness_flags
-from test_approvals import waiting
+from test_approvals import API, CONFIRMED, flags, waiting
 from test_terminal import terminal  # noqa: F401
 
 RED, BLUE = "ff0000", "0070ff"
@@ -59,8 +59,9 @@ def test_what_the_person_sees_and_the_agent_does_not(user):
     client = desktop.begin("click", 340, 220)
     request = next_request(user)
     shown, seen = Png(Path(request["screenshot"]).read_bytes()), desktop.look()
-    assert (shown.at(340, 200), shown.at(296, 230)) == (RED, RED) and shown.has(BLUE)
-    assert not seen.has(RED) and not seen.has(BLUE) and seen.rows[100:190] == shown.rows[100:190]
+    assert (shown.at(340, 185), shown.at(296, 230)) == (RED, RED) and shown.has(BLUE)
+    assert not seen.has(RED) and not seen.has(BLUE) and seen.rows[110:170] == shown.rows[110:170]
+    assert all(seen.at(x, y) == shown.at(x, y) for x in range(300, 380) for y in range(200, 240))
     assert re.search(r'since the start:\n +type "12.50"\n +changed since the start, outlined in '
                      r"blue: \d\dx\d\d at \d,\d\n.*click at 340,220", user.motte("requests").stdout)
 
@@ -119,6 +120,21 @@ def test_a_screen_that_never_rests_gets_no_yes(user):
     user.exec("touch /tmp/film")
     assert "changed each time" in desktop.do("key", "Return", status=126).stderr
     assert desktop.told() == [["key", "Return"]]
+
+
+def test_the_gateway_holds_what_no_mark_does(user, internet):
+    site = internet.web(API)
+    program = user.write("receipts.py", (SOURCE / "examples/receipts/receipts.py").read_text()
+                         .replace("ledger.example.com:8443", API))
+    desktop = Desktop(user, *flags(user, internet, CONFIRMED), *user.policy(desktop={"width": 800}),
+                      program=["python3", program])
+    desktop.do("click", 600, 60)
+    desktop.do("type", "ACME\t9\n")
+    request = next_request(user)
+    assert request["body"]["fields"] == [["Supplier", '"ACME"'], ["Amount", '"9"']]
+    assert Png(Path(request["screenshot"]).read_bytes()).size == (800, 300) and not site.requests
+    user.motte("approve", request["id"])
+    wait_for(lambda: site.requests)
 
 
 def test_the_person_is_asked_on_the_terminal(terminal):  # noqa: F811

@@ -128,7 +128,7 @@ TEST(marks_stay_in_the_picture_and_off_their_target)
 {
     AUTO_PICTURE struct picture picture = blank(64, 64);
 
-    picture_aim(&picture, (struct point){0, 63});
+    picture_aim(&picture, (struct point){0, 63}, (struct area){0, 63, 1, 1});
     assert_int_equal(*pixel(&picture, 0, 63), 0);
     assert_int_equal(*pixel(&picture, 15, 63), 0xff);
     picture_outline(&picture, (struct area){0, 0, 4096, 4096}, COLOUR_TARGET);
