@@ -134,10 +134,10 @@ static const char *button_name(const struct gesture *gesture)
 /* "double right click", "scroll down" */
 static char *motion_text(const struct gesture *gesture)
 {
-    bool is_left = gesture->button == 1;
-
     if (gesture->verb == VERB_SCROLL)
         return xformat("scroll %s", button_name(gesture));
+
+    bool is_left = gesture->button == 1;
     return xformat("%s%s%s%s",
                    gesture->count == 1   ? ""
                    : gesture->count == 2 ? "double "

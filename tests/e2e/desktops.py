@@ -45,7 +45,8 @@ def need_display():
 def witness_flags(user, **confirm):
     need_display()
     user.write("witness.py", Path(__file__).with_name("desktop_witness.py").read_text())
-    return ["--name", "dev", *user.policy(desktop={"width": 400, "height": 300, "confirm": confirm})]
+    screen = {"width": 400, "height": 300, "confirm": confirm}
+    return ["--name", "dev", *user.policy(desktop=screen)]
 
 
 class Desktop:

@@ -87,7 +87,8 @@ def test_a_desktop_that_cannot_be_is_refused(user):
         (["--boundary", "process", "true"], "cannot keep a display private"),
         ([], "name the program"),
         (["-p", "/dev/stdin", "true"], "must be a file or a preset"),
-        ([*user.policy(desktop={"confirm": {"keys": ["crtl+s"]}}), "true"], "'crtl+s' is not a key"),
+        ([*user.policy(desktop={"confirm": {"keys": ["crtl+s"]}}), "true"],
+         "'crtl+s' is not a key"),
         ([*user.policy(desktop={"width": 300, "confirm": {"regions": [POST]}}), "true"],
          "'Post' is off the screen"),
     ]:
@@ -121,7 +122,8 @@ def test_the_box_ends_with_motte_desktop(user, ending, status):
     wait_for(lambda: json.loads(user.motte("ps", "--json").stdout) == [])
 
 
-@pytest.mark.parametrize("boundary", ["gvisor", pytest.param("microvm", marks=pytest.mark.ordinary)])
+@pytest.mark.parametrize("boundary", [
+    "gvisor", pytest.param("microvm", marks=pytest.mark.ordinary)])  # slow, so only once
 def test_behind_another_kernel(user, boundary):
     need("runsc")
     desktop = Desktop(user, *(microvm.make_ready(user) if boundary == "microvm"
@@ -153,8 +155,9 @@ def test_through_the_official_mcp_client(user):
     client.see("scroll", x=10, y=120, direction="up", count=1)
     assert "must be a whole number" in client.error("click", x=-1, y=0)
 
+    click = {"name": "click", "arguments": {"x": 310, "y": 210}}
     for answer in ("approve", "deny"):
-        client.send_line(json.dumps(["callTool", {"name": "click", "arguments": {"x": 310, "y": 210}}]))
+        client.send_line(json.dumps(["callTool", click]))
         user.motte(answer, waiting(user)[0]["id"])
         result = client.receive()["result"]
         assert result["isError"] == (answer == "deny")

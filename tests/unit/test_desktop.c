@@ -89,7 +89,7 @@ TEST(a_text_is_cut_at_each_marked_key)
 
 static struct picture blank(int width, int height)
 {
-    return (struct picture){width, height, xalloc((size_t)(3 * width * height))};
+    return (struct picture){width, height, xalloc(picture_size(&(struct picture){width, height}))};
 }
 
 static uint8_t *pixel(struct picture *picture, ptrdiff_t x, ptrdiff_t y)
