@@ -15,7 +15,7 @@ def files(bench: Bench) -> None:
         bench.enter(name, count)
         commands.append(bench.box("--workspace", os.getcwd(), "/bin/true"))
     large, small = bench.race(commands, 15)
-    row("start among 50,000 files", large, "among 5,000", small, 10)
+    row("start among 50,000 files", large, "among 5,000", small)
 
 
 def rules(bench: Bench) -> None:
@@ -26,7 +26,7 @@ def rules(bench: Bench) -> None:
         policy.write_text(json.dumps({"sandbox": {"network": {"allow": allow}}}))
         commands.append(bench.box("--inputs", "none", "-p", str(policy), "/bin/true"))
     many, few = bench.race(commands, 30)
-    row("start with 1,000 rules", many, "with 100", few, 10)
+    row("start with 1,000 rules", many, "with 100", few)
 
 
 def events(bench: Bench) -> None:
@@ -38,10 +38,10 @@ def events(bench: Bench) -> None:
         took.append(bench.once(bench.box("--inputs", "none", "--result", str(bench.top / "result"),
                                          "python3", "-c", code, str(count))))
         runs.append(json.loads((bench.top / "result").read_text())["id"])
-    row("a run of 100,000 events", took[0], "of 10,000", took[1], 10)
+    row("a run of 100,000 events", took[0], "of 10,000", took[1])
     for words in (["verify"], ["report", "-o", "-"]):
         many, few = bench.race([[bench.motte, *words, run] for run in runs], 3)
-        row(f"its {words[0]}", many, "of 10,000", few, 11)
+        row(f"its {words[0]}", many, "of 10,000", few)
 
 
 def growth(bench: Bench) -> None:
