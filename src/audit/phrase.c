@@ -217,6 +217,15 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_names(phrases, "", json_object_get(event, "argv"));
     add_names(phrases, "", json_object_get(event, "path"));
     add_names(phrases, "", json_object_get(event, "url"));
+    add_member(phrases, "", event, "button", " button");
+    add_member(phrases, "", event, "direction", "");
+    add_member(phrases, "at ", event, "point", "");
+    add_member(phrases, "to ", event, "to", "");
+    add_member(phrases, "", event, "key", "");
+    add_names(phrases, "the text ", json_object_get(event, "text"));
+    add_member(phrases, "", event, "times", " times");
+    if (text_is(json_word(event, "decision"), "deny"))
+        strv_add(phrases, "DENIED");
     add_member(phrases, "exit status ", event, "status", "");
     add_member(phrases, "signal ", event, "signal", "");
     add_member(phrases, "error: ", event, "error", "");
