@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "mcp/sandbox.h"
+#include "wall/vm/vm.h"
 #include "workspace/review.h"
 
 // clang-format off
@@ -25,6 +26,8 @@ static int check_directory(const struct arguments *arguments)
 
     if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0)
         return -1;
+    if (policy.boundary == BOUNDARY_VM)
+        return vm_refuse_commands();
 
     AUTO_FREE char *home = realpath(user_home(), NULL);
     if (policy.inputs == INPUTS_NONE || flag_value(arguments, "workspace") || !home ||

@@ -1,5 +1,6 @@
 #include "ferry/inner.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "ferry/calls.h"
@@ -17,7 +18,7 @@
 
 enum { VERDICT = 3 }; /* in the child: closed when it is under way, or else says why not */
 
-enum { SOON_MS = 10, LINGER_MS = 1000, PIPE_BYTES_MAX = 1 << 20 };
+enum { SOON_MS = 10, STRAGGLE_MS = 200, LINGER_MS = 1000, PIPE_BYTES_MAX = 1 << 20 };
 
 static const int outputs[] = {STDOUT_FILENO, STDERR_FILENO, LANE_SCREEN};
 
@@ -37,6 +38,7 @@ struct inner {
     pid_t command;
     bool started, exited, cut_short;
     int status;
+    int64_t exited_ns;
     /* for each of the outputs, from when the command ended */
     uint32_t moved[COUNT(outputs)];
     struct pollfd left[COUNT(outputs)];
@@ -207,6 +209,7 @@ static void on_children(struct inner *inner)
         }
         inner->exited = true;
         inner->status = status;
+        inner->exited_ns = clock_ns();
         mark_outputs(inner);
         end_all(inner);
     }
@@ -248,13 +251,18 @@ static int on_frame(struct inner *inner, const struct frame *frame, const char *
     return 0;
 }
 
-/* Once the command has gone, what is not in its pipes and its pty is not its own. */
+/*
+ * Once the command has gone, what is not in its pipes and its pty is not its own. But where
+ * others go on, one may be a moment behind with its last words, as in `exec > >(tee log)`.
+ */
 static bool has_said_all(struct inner *inner)
 {
     bool all = inner->exited;
+    bool is_late = !inner->role->leaves_running ||
+                   (all && clock_ns() - inner->exited_ns > (int64_t)STRAGGLE_MS * NS_PER_MS);
 
     for (size_t i = 0; inner->exited && i < COUNT(outputs); i++) {
-        lane_drain(&inner->lanes, outputs[i], true);
+        lane_drain(&inner->lanes, outputs[i], is_late || outputs[i] == LANE_SCREEN);
         if (inner->lanes.of[outputs[i]].moved - inner->moved[i] > PIPE_BYTES_MAX)
             lane_end(&inner->lanes, outputs[i]);
         all &= !inner->lanes.of[outputs[i]].is_open;

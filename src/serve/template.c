@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "wall/vm/vm.h"
 #include "wall/wall.h"
 
 #include <sys/stat.h>
@@ -66,6 +67,8 @@ int template_load(const struct config *config, const struct blueprint *template,
     if (policy->lifetime == LIFETIME_PER_TASK)
         return fail("it says `lifetime: per_task`, and a sandbox takes many commands; say "
                     "per_session, or leave it out");
+    if (policy->boundary == BOUNDARY_VM)
+        return vm_refuse_commands();
     if (policy->boundary == BOUNDARY_WASM)
         return fail("the wasm boundary runs no Linux program; choose another");
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;

@@ -161,6 +161,12 @@ def test_a_reader_that_stalls_or_leaves_holds_up_no_other_call(user):
     user.exec("yes &", stdout=subprocess.DEVNULL)
 
 
+def test_output_through_a_filter_in_the_background_arrives(user):
+    user.box()
+    assert "hello\n" in {user.motte("exec", "dev", "bash", "-c", "exec > >(sleep 0.02; cat); echo hello").stdout
+                         for _ in range(5)}
+
+
 def test_output_that_cannot_be_written_is_an_error(user):
     user.box()
     with open("/dev/full", "w") as full:

@@ -66,6 +66,7 @@ def test_what_a_server_will_not_start_with(user):
             user, templates(user, **shared), {}, allow_tenants_without_kvm=True))
         Server(user, *configured(user, templates(user, **shared)))
     assert "per_task" in refusal(user, *user.policy(lifetime="per_task"))
+    assert "`motte desktop" in refusal(user, *user.policy(boundary="vm"))
     assert "at least 16" in refusal(user, key="short")
     assert "same key" in refusal(user, *configured(user, two={}), key=OTHER_KEY)
     assert "does not go with" in refusal(user, *configured(user), "-p", "python")

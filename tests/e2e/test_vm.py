@@ -208,7 +208,8 @@ def test_no_command_runs_beside_it_and_it_ends_with_its_guest(user, disk):
     machine = Machine(user, disk)
     first = machine.qemu()
     for words in (["exec", "pc", "--", "echo", "ran"], ["cp", "pc:/etc/hostname", "copied"],
-                  ["run", *VM, "--image", disk, "echo", "ran"], ["start", *VM, "--image", disk]):
+                  ["run", *VM, "--image", disk, "echo", "ran"], ["start", *VM, "--image", disk],
+                  ["mcp", *VM, "--image", disk]):
         done = user.motte(*words, status=125)
         assert "`motte desktop" in done.stderr and not done.stdout
     assert not (user.work / "copied").exists()

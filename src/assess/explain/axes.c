@@ -61,9 +61,11 @@ static void describe_granularity(const struct scene *scene, struct strv *said)
 
     strv_take(said, xformat("One wall around %s; all in it have the same rights.",
                             scene_traits(scene)->unit));
-    strv_add(said, !rules.in_force  ? "Files are granted by path."
-                   : rules.narrowed ? "Files are granted by path, hosts down to method and path."
-                                    : "Files are granted by path, hosts by name and port.");
+    strv_add(said, scene->box->boundary == BOUNDARY_VM
+                       ? "No file is granted, and hosts are by name and port."
+                   : !rules.in_force ? "Files are granted by path."
+                   : rules.narrowed  ? "Files are granted by path, hosts down to method and path."
+                                     : "Files are granted by path, hosts by name and port.");
     if (scene->tool)
         strv_add(said, "Each call gets a new box.");
 }
@@ -168,7 +170,9 @@ static void describe_persistence(const struct scene *scene, struct strv *said)
     AUTO_STRV struct strv kept = {0};
     double seconds = box->limits.wall_clock_s;
     const char *end =
-        box->lifetime == LIFETIME_PER_SESSION
+        box->boundary == BOUNDARY_VM
+            ? "All that it writes is thrown away. It ends when it is stopped or switched off"
+        : box->lifetime == LIFETIME_PER_SESSION
             ? "Each call meets what the ones before have left. It ends when it is stopped"
             : "It ends with its command";
 

@@ -24,10 +24,7 @@ static int probe(const struct state *state, bool emulate)
 
 static int check(const struct policy *policy, bool has_tools)
 {
-    const struct {
-        bool is_asked;
-        const char *key, *reason;
-    } refusals[] = {
+    const struct refusal refusals[] = {
         {has_tools, "tools", "a module cannot start a program"},
         {policy->execute.count, "filesystem.execute", "a module cannot start a program"},
         {policy->installed.count, "filesystem.installed", "a module cannot start a program"},
@@ -37,19 +34,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->data.count, "data", "a WASI module cannot connect to the data broker"},
     };
 
-    for (size_t i = 0; i < COUNT(refusals); i++)
-        if (refusals[i].is_asked)
-            return fail("%s; leave out `%s`, or use another boundary", refusals[i].reason,
-                        refusals[i].key);
-    return 0;
-}
-
-static void add_own(struct view *view, const char *path, const char *source)
-{
-    struct stat status;
-
-    view_add(view, NODE_OWN, path, source)->lent =
-        stat(source, &status) == 0 && !(status.st_mode & S_IROTH);
+    return wall_refuse(refusals, COUNT(refusals));
 }
 
 /* Only a conda prefix brings its libraries: any other lib/ is not wasmer's alone. */
@@ -69,14 +54,14 @@ static int add_wasmer(const struct wall_plan *plan)
 
     AUTO_FREE char *conda = path_absolute(real, "../../conda-meta");
     AUTO_FREE char *libraries = path_absolute(real, "../../lib");
-    add_own(plan->view, WASMER_PATH, real);
+    wall_add_own(plan->view, WASMER_PATH, real);
     json_object_set_new(plan->layers, "wasmer", json_bytes(real));
     if (access(conda, F_OK) < 0)
         return 0;
     STRV_FOREACH (path, &foreign)
         if (path_within(path, libraries))
             return fail("a box could change wasmer's libraries in %s; grant less", path);
-    add_own(plan->view, RUNTIME_PATH "/lib", libraries);
+    wall_add_own(plan->view, RUNTIME_PATH "/lib", libraries);
     return 0;
 }
 
@@ -208,8 +193,8 @@ static int plan_wasm(struct wall_plan *plan)
     if (!launcher || !reading || list_folders(plan, &folders) < 0 || add_wasmer(plan) < 0 ||
         add_compiled(plan) < 0)
         return -1;
-    add_own(plan->view, LAUNCHER_PATH, launcher);
-    add_own(plan->view, READING_PATH, reading);
+    wall_add_own(plan->view, LAUNCHER_PATH, launcher);
+    wall_add_own(plan->view, READING_PATH, reading);
     view_add(plan->view, NODE_SCRATCH, WASMER_HOME, NULL);
     choose_variables(plan, &folders);
 
