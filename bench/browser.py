@@ -19,7 +19,7 @@ OPTIONS = ("--headless --remote-debugging-pipe --no-sandbox --disable-gpu --no-f
 
 
 def first_word(bench: Bench, command: list[str], question: bytes = b"") -> float:
-    """Milliseconds until it has something to say. Chromium ends with its input, and motte at a signal."""
+    """Milliseconds until it speaks. Chromium ends with its input, and motte at a signal."""
     start = time.perf_counter()
     with subprocess.Popen(command, env=bench.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           stderr=subprocess.DEVNULL) as process:
@@ -45,7 +45,7 @@ def bare(bench: Bench) -> float:
 
 
 def browser(bench: Bench) -> None:
-    """Each is ready when Chromium has answered on its pipe, after which motte prints the endpoint."""
+    """Chromium is ready when it answers on its pipe, and motte when it prints the endpoint."""
     if not shutil.which("chromium", path=bench.env["PATH"]):
         print("browser: chromium is not installed")
         return

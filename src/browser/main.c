@@ -116,9 +116,10 @@ static int begin(void)
                  0);
     if (front.failure || chromium_start(words.items + 1) < 0)
         return -1;
+    /* An agent need not wait for the other two, since its commands will come after them. */
+    version_id = chromium_ask(NULL, "Browser.getVersion", NULL);
     pages_watch();
     downloads_claim();
-    version_id = chromium_ask(NULL, "Browser.getVersion", NULL);
     return 0;
 }
 

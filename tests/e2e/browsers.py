@@ -33,8 +33,9 @@ class Browser:
 
     def drive(self, steps, endpoint=None):
         """The result of some JavaScript with Playwright's `browser`, `context` and `page`."""
-        return json.loads(self.user.host(need_playwright(), Path(__file__).with_name("browser_driver.js"),
-                                         MODULES, endpoint or self.endpoint, steps).stdout)
+        driver = Path(__file__).with_name("browser_driver.js")
+        return json.loads(self.user.host(need_playwright(), driver, MODULES,
+                                         endpoint or self.endpoint, steps).stdout)
 
     def end(self, status=0):
         """Interrupts it, and returns what it has said."""
@@ -60,17 +61,18 @@ class Wire:
     """One connection to the front. `status` is the answer to its request."""
 
     def __init__(self, browser, target=None, **fields):
-        fields = {"Host": f"127.0.0.1:{browser.port}", "Upgrade": "websocket", "Connection": "Upgrade",
-                  "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==", "Sec-WebSocket-Version": 13, **fields}
+        fields = {"Host": f"127.0.0.1:{browser.port}", "Upgrade": "websocket",
+                  "Connection": "Upgrade", "Sec-WebSocket-Key": "bWFkZS11cCBmb3IgdGVzdA==",
+                  "Sec-WebSocket-Version": 13, **fields}
+        target = target or f"/?token={browser.token}"
         head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
         self.socket = socket.create_connection(("127.0.0.1", browser.port), timeout=60)
-        self.socket.sendall(f"GET {target or '/?token=' + browser.token} HTTP/1.1\r\n{head}\r\n".encode())
+        self.socket.sendall(f"GET {target} HTTP/1.1\r\n{head}\r\n".encode())
         self.file = self.socket.makefile("rb")
         self.status = int(self.file.readline().split()[1])
         while self.file.readline().strip():
             pass
         self.count = 0
-        self.events = []
 
     def put(self, payload, length=None):
         self.socket.sendall(struct.pack("!BBQI", 0x81, 0xff, length or len(payload), 0) + payload)
@@ -92,7 +94,7 @@ class Wire:
         """The result, or the error's message."""
         self.send(method, session, **params)
         while (reply := self.get()).get("id") != self.count:
-            self.events.append(reply)
+            pass
         return reply["error"]["message"] if "error" in reply else reply["result"]
 
     def attach(self, url="about:blank"):

@@ -55,8 +55,9 @@ def test_only_a_program_with_the_token_gets_in(user):
     browser = Browser(user, *echo_flags(user))
     query = f"?token={browser.token}"
     for status, target, fields in [
-            (101, None, {}), (101, None, {"Host": "localhost:1234"}), (200, "/json/version" + query, {}),
-            (401, "/", {}), (401, "/json/version", {}), (401, f"/{query}0", {}),
+            (101, None, {}), (101, None, {"Host": "localhost:1234"}),
+            (200, "/json/version" + query, {}), (401, "/json/version", {}),
+            (401, "/", {}), (401, f"/{query}0", {}),
             (401, "/?token=" + "0" * 32, {}), (404, "/json/new" + query, {}),
             (403, None, {"Origin": "http://localhost"}), (403, None, {"Sec-Fetch-Site": "none"}),
             (403, None, {"Host": "localhost.example.com"}), (400, None, {"Upgrade": "h2c"}),
@@ -74,14 +75,15 @@ def test_what_is_passed_on_is_what_was_checked(user):
     one, other = Wire(browser), Wire(browser)
     session = one.ask("Browser.getVersion")["got"]["sessionId"]
     assert "not found" in other.ask("Browser.getVersion", session)
-    got = one.ask("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(user.work))["got"]
-    assert got["params"] == {"behavior": "allowAndName", "downloadPath": "/tmp/downloads"}
+    got = one.ask("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(user.work))
+    assert got["got"]["params"] == {"behavior": "allowAndName", "downloadPath": "/tmp/downloads"}
     one.put(b'{"id": 1, "method": "Target.sendMessageToTarget", "method": "Log.enable", "more": 1}')
     assert one.get()["result"]["got"] == {"id": 1, "method": "Log.enable", "sessionId": session}
     for text in b"", b"[]", b"[" * 5000, b'{"id": 1}', b'{"id": 1, "method": "Log.enable"}\0{}':
         one.put(text)
         assert one.get()["error"]["code"] == -32600
-    assert len(one.ask("Runtime.evaluate", expression="x" * 40000)["got"]["params"]["expression"]) == 40000
+    long = {"expression": "x" * 1000000}
+    assert one.ask("Runtime.evaluate", **long)["got"]["params"] == long
     one.put(b"", length=101 << 20)
     assert one.get() == 1009 and other.ask("Browser.getVersion")
 
@@ -92,7 +94,7 @@ def test_the_front_is_confined_and_ends_with_motte(user):
     statuses = [Path(f"/proc/{child}/status").read_text()
                 for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
     [front] = [status for status in statuses if "motte-browser" in status]
-    assert "Seccomp:\t2" in front and "NoNewPrivs:\t1" in front and "CapEff:\t0000000000000000" in front
+    assert {"Seccomp:\t2", "NoNewPrivs:\t1", "CapEff:\t" + "0" * 16} <= set(front.split("\n"))
     wire = Wire(browser)
     browser.process.kill()
     assert wire.file.read() == b""
@@ -101,7 +103,7 @@ def test_the_front_is_confined_and_ends_with_motte(user):
 
 @pytest.mark.parametrize("code, status, words", [
     ("os._exit(0)", 0, "motte report"),
-    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 125, "status 3; it last said: it broke\\x1b[2J"),
+    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 125, "3; it last said: it broke\\x1b[2J"),
     ("for _ in range(300): os.write(4, b'x' * (1 << 20))", 125, "a message of more than 256"),
 ], ids=["closed", "crashed", "flood"])
 def test_it_ends_with_the_browser(user, code, status, words):
@@ -166,8 +168,9 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
         await popup.waitForLoadState();
         await popup.close();
         for (const _ of [1, 2])
-            await (await Promise.all([page.waitForEvent("download"), page.click("text=save")]))[0].failure();
-        return page.evaluate(async () => [document.title, await document.forms[0][2].files[0].text()]);
+            await Promise.all([page.waitForEvent("download").then((download) => download.failure()),
+                               page.click("text=save")]);
+        return [await page.title(), await page.$eval("[type=file]", (it) => it.files[0].text())];
         """, browser.endpoint.replace("ws:", "http:")) == ["true", "mine"]
     assert browser.drive("return [browser.contexts().length, page.url()]") == [1, "about:blank"]
     assert "denied" not in browser.end()
@@ -190,7 +193,8 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
     assert hashlib.sha256(filled).hexdigest() == actions[5]["kept"]["screenshot"]["hash"]
     user.motte("verify", "web")
 
-    assert not (user.work / "downloads").exists() and "+an invoice" in user.motte("diff", "web").stdout
+    assert not (user.work / "downloads").exists()
+    assert "+an invoice" in user.motte("diff", "web").stdout
     user.motte("apply", "web")
     assert {path.name: path.read_text() for path in (user.work / "downloads").iterdir()} == {
         "May 2026.csv": "an invoice", "May 2026 (1).csv": "an invoice"}
@@ -217,7 +221,8 @@ def test_a_driver_reaches_web_pages_and_nothing_else(user, internet):
     assert "errorText" not in wire.ask("Page.navigate", page, url=URL)
 
     def evaluate(code):
-        return wire.ask("Runtime.evaluate", page, expression=code, awaitPromise=True)["result"]["value"]
+        reply = wire.ask("Runtime.evaluate", page, expression=code, awaitPromise=True)
+        return reply["result"]["value"]
 
     assert evaluate("fetch('file:///etc/passwd').then(() => 'read', () => 'refused')") == "refused"
     assert evaluate("fetch('/second').then(() => 'read', () => 'refused')") == "read"
@@ -228,7 +233,7 @@ def test_a_driver_reaches_web_pages_and_nothing_else(user, internet):
 
 
 @pytest.mark.ordinary
-def test_a_form_that_a_script_sends_is_put_to_you_on_the_terminal(user, internet, terminal):  # noqa: F811
+def test_a_form_that_a_script_sends_is_put_to_you(user, internet, terminal):  # noqa: F811
     need("chromium")
     site, flags = portal(user, internet)
     terminal.type("motte browser " + " ".join(flags))

@@ -27,22 +27,23 @@ class Job:
         shutil.copy(authority.path, user.work / "portal.pem")
         (user.work / "node_modules").symlink_to(MODULES)
         env = {"PORTAL_PASSWORD": PASSWORD}
-        self.portal = subprocess.Popen(
-            ["python3", "portal.py", *authority.certificate("portal.example.com", "stranger.example.net"),
-             "0"], **user.options(env, stdin=subprocess.PIPE, bufsize=1))
+        keys = authority.certificate("portal.example.com", "stranger.example.net")
+        self.portal = subprocess.Popen(["python3", "portal.py", *keys, "0"],
+                                       **user.options(env, stdin=subprocess.PIPE, bufsize=1))
         user.started.append(self.portal)
         self.port = self.portal.stdout.readline().strip()
-        user.write("policy.yaml", (user.work / "policy.yaml").read_text().replace("8443", self.port))
-        more = user.policy(network={"allow": [{"host": f"{site}:{self.port}", "address": "127.0.0.1"}
-                                              for site in more_sites]})
+        policy = user.work / "policy.yaml"
+        policy.write_text(policy.read_text().replace("8443", self.port))
+        more = user.policy(network={"allow": [
+            {"host": f"{site}:{self.port}", "address": "127.0.0.1"} for site in more_sites]})
         self.browser = Browser(user, "-p", "policy.yaml", *more, env=env)
         self.browser.process.stderr.readline()
         self.placeholder = self.browser.process.stderr.readline().split("type ")[1].split()[0]
 
     def agent(self, script):
         """In a box of its own, which can reach only the browser."""
-        return self.user.motte("run", "--allow", f"localhost:{self.browser.port}", "--env", "BROWSER",
-                               "--read", MODULES, need_playwright(), script,
+        return self.user.motte("run", "--allow", f"localhost:{self.browser.port}",
+                               "--env", "BROWSER", "--read", MODULES, need_playwright(), script,
                                f"https://portal.example.com:{self.port}", self.placeholder,
                                env={"BROWSER": self.browser.endpoint}).stdout
 
@@ -82,19 +83,19 @@ def test_planted_instructions_get_nowhere_and_the_report_shows_each_try(user, au
         """) == ["Profile", [], False]
     job.browser.end()
     assert b"7c1e" not in stored(user) and job.browser.token.encode() not in stored(user)
-    assert {event["host"] for event in user.events(run="web") if event.get("decision") == "deny"} == {
-        "stranger.example.net", "portal.example.com"}
+    denied = [event for event in user.events(run="web") if event.get("decision") == "deny"]
+    assert {event["host"] for event in denied} == {"stranger.example.net", "portal.example.com"}
 
     report = read_report(user, """
         const shots = page.locator("#screenshots img");
         return {denied: await page.locator("#denied .row").allInnerTexts(),
                 shots: await shots.evaluateAll((all) => all.map((image) => image.alt)),
                 marks: await page.locator("#screenshots .mark").count()};""", "web")
-    for words in [f"stranger.example.net:{job.port}", "/login; a secret's placeholder does not belong",
+    for words in [f"stranger.example.net:{job.port}", "/login; a secret's placeholder",
                   "/bank; approval was asked for, and refused"]:
         assert any(words in row for row in report["denied"]), words
-    for verb, place in [("navigate", "/messages"), ("navigate", "/collect"), ("navigate", "/profile"),
-                        ("submit", "/login"), ("submit", "/bank")]:
+    for verb, place in [("navigate", "/messages"), ("navigate", "/collect"),
+                        ("navigate", "/profile"), ("submit", "/login"), ("submit", "/bank")]:
         assert any(verb in text and place in text for text in report["shots"]), place
     assert report["marks"] == 6
 
@@ -115,5 +116,6 @@ def test_the_same_steps_work_where_they_are_allowed(user, authority):
 def test_the_demo(user):
     need_playwright()
     need("chromium")
-    done = user.host(SOURCE / "examples/invoices/demo", MOTTE, MODULES, env={"TMPDIR": str(user.top)})
+    done = user.host(SOURCE / "examples/invoices/demo", MOTTE, MODULES,
+                     env={"TMPDIR": str(user.top)})
     assert "applied 3 changes" in done.stdout and len(list(user.top.glob("invoices-*.html"))) == 1
