@@ -156,13 +156,15 @@ static int serve(void)
     int result = 0;
 
     while (!result && !front.failure) {
+        int64_t for_agents =
+            agents_waits(waits); /* first, since one that leaves is news to pages */
         int64_t next = pages_tend(end_by);
 
         if (end_by && (!next || end_by <= clock_ns()))
             break;
         if (version_id && start_by <= clock_ns())
             return fail("Chromium has started, but does not answer on its debugging pipe");
-        next = sooner(sooner(next, agents_waits(waits)), version_id ? start_by : end_by);
+        next = sooner(sooner(next, for_agents), version_id ? start_by : end_by);
         waits[CHROMIUM] = chromium_wait();
         waits[CHANNEL] = (struct pollfd){end_by ? -1 : HELPER_CHANNEL, POLLIN};
         poll(waits, COUNT(waits), patience_until(next));

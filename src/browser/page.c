@@ -42,6 +42,8 @@ struct page {
 
 static LIST_HEAD(, page) pages;
 static size_t page_count, backlog;
+static json_t *farewells; /* commands that would take pages away before they have been shown */
+static int64_t farewells_due;
 
 size_t pages_backlog(void)
 {
@@ -295,17 +297,19 @@ void pages_hear(const json_t *message, struct tag session)
 
 void pages_pass_last(json_t *command)
 {
-    struct page *page, *busy = NULL;
-
-    LIST_FOREACH (page, &pages, in_all) {
-        show_arrival(page);
-        if (page->due && (!busy || page->due > busy->due))
-            busy = page;
+    if (!farewells) {
+        farewells = json_array();
+        farewells_due = front_deadline(SHOT_MS);
     }
-    if (busy)
-        add_step(busy, NULL, command, 0);
-    else
-        chromium_send(command);
+    json_array_append_new(farewells, command);
+}
+
+static void send_farewells(void)
+{
+    json_auto_t *commands = take(&farewells);
+
+    for (size_t i = 0; i < json_array_size(commands); i++)
+        chromium_send(json_incref(json_array_get(commands, i)));
 }
 
 int pages_pass(json_t *command, size_t size, struct tag target)
@@ -321,7 +325,7 @@ int pages_pass(json_t *command, size_t size, struct tag target)
         show_arrival(page);
     if (page)
         add_step(page, json_incref(action), json_incref(command), size);
-    else if (leaves)
+    else if (leaves && json_array_size(farewells) < PAGES_MAX && size < STEP_BYTES)
         pages_pass_last(json_incref(command));
     else
         chromium_send(json_incref(command));
@@ -331,16 +335,20 @@ int pages_pass(json_t *command, size_t size, struct tag target)
 int64_t pages_tend(bool is_ending)
 {
     int64_t next = 0, now = clock_ns();
+    bool is_busy = false;
     struct page *page;
 
     LIST_FOREACH (page, &pages, in_all) {
         if (page->due && page->due <= now)
             finish_step(page, NULL, "late");
-        if (is_ending || page->loaded <= now)
+        if (is_ending || farewells || page->loaded <= now)
             show_arrival(page);
         advance(page);
         next = sooner(sooner(next, page->due), page->arrival ? page->loaded : 0);
         next = sooner(next, trail_tend(&page->trail, is_ending));
+        is_busy |= page->due || page->survey;
     }
-    return next;
+    if (!is_busy || farewells_due <= now)
+        send_farewells();
+    return sooner(next, farewells ? farewells_due : 0);
 }

@@ -19,7 +19,7 @@ void pages_hear(const json_t *message, struct tag session);
  */
 int pages_pass(json_t *command, size_t size, struct tag target);
 
-/* Sends a command, which it takes, once the screenshot that is being taken is there. */
+/* Sends a command, which it takes, once every page has been shown as it is now. */
 void pages_pass_last(json_t *command);
 
 /* Does what is due, or with `is_ending` all that is left. Returns the next deadline, or 0. */
