@@ -16,6 +16,10 @@ MOTTE = os.environ["MOTTE"]
 SOURCE = Path(__file__).resolve().parents[2]
 IS_ROOT = os.geteuid() == 0
 
+# These test code that never asks who the user is, so root runs them only with WHOLE=1.
+ALIKE_FOR_ROOT = """agents clients docs explain init logins mcp_session network_policy policy report
+                    requests rules serve_client""".split()
+
 
 def wait_for(condition, seconds=20):
     """Polls until condition() is true, and returns its value."""
@@ -142,6 +146,9 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     other = "ordinary" if IS_ROOT else "root"
     items[:] = [item for item in items if not item.get_closest_marker(other)]
+    if IS_ROOT and not os.environ.get("WHOLE"):
+        items[:] = [item for item in items if item.get_closest_marker("root")
+                    or item.path.stem.removeprefix("test_") not in ALIKE_FOR_ROOT]
     for item in items:
         if "internet" in item.fixturenames:  # its addresses and ports serve one test at a time
             item.add_marker(pytest.mark.xdist_group("internet"))

@@ -3,7 +3,7 @@ import re
 
 from conftest import SOURCE
 
-PAGES = [SOURCE / "README.md", *(SOURCE / "docs").glob("*.md")]
+PAGES = [*SOURCE.glob("*.md"), *(SOURCE / "docs").glob("*.md")]
 
 
 def anchors(page):
@@ -24,3 +24,21 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             assert not anchor or anchor in anchors(target), (page, path, anchor)
+
+
+def test_the_architecture_page_matches_the_tree_and_includes_point_one_way():
+    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", (SOURCE / "docs/architecture.md").read_text(), re.M)
+    assert sorted(name for name, _ in rows) == sorted(path.name for path in (SOURCE / "src").iterdir())
+    above = set()
+    for name, stated in rows:
+        text = "".join(path.read_text() for path in (SOURCE / "src" / name).rglob("*.[ch]"))
+        above.add(name)
+        assert set(re.findall(r'#include "(\w+)/', text)) <= above, name
+        assert abs(text.count("\n") - int(stated.replace(",", ""))) <= 50 + text.count("\n") / 10, name
+
+
+def test_the_package_names_what_the_build_needs():
+    lists = [re.search(r'\[build\]="([^"]*)', (SOURCE / "scripts/install-packages").read_text())[1]]
+    lists += [path.read_text() for path in SOURCE.glob("scripts/packages/*.build")]
+    needed = set(re.findall(r"\S+-dev", " ".join(lists))) - {"libc6-dev"}
+    assert needed == set(re.findall(r"\S+-dev", (SOURCE / "debian/control").read_text()))
