@@ -3,6 +3,7 @@
 #include "audit/kept.h"
 #include "audit/recorded.h"
 #include "audit/render.h"
+#include "audit/request.h"
 #include "audit/verify.h"
 #include "base/alloc.h"
 #include "base/error.h"
@@ -134,6 +135,19 @@ static void add_code(const struct gathering *all, json_t *row)
         json_object_set_new(row, "text", shown(text, strlen(text), EVENT_TEXT_MAX, ""));
 }
 
+/* A few words, to stand beneath a screenshot. */
+static void phrase_caption(struct strv *phrases, const json_t *event)
+{
+    const char *url = json_word(event, "url"), *host = strstr(url, "://");
+    AUTO_FREE char *asked = request_action(event);
+
+    if (text_is(json_word(event, "type"), "request"))
+        strv_take(phrases, xformat("you are asked: %s", asked));
+    else
+        strv_take(phrases, xformat("%s %s%s%s", json_word(event, "action"), host ? host + 3 : url,
+                                   json_word(event, "key"), json_word(event, "text")));
+}
+
 static void add_event(struct gathering *all, const json_t *event)
 {
     const char *type = json_word(event, "type");
@@ -154,6 +168,8 @@ static void add_event(struct gathering *all, const json_t *event)
         add_files(all, event), "point", json_object_get(event, "point"), "to",
         json_object_get(event, "to"));
     add_code(all, row);
+    if (json_object_get(json_object_get(row, "kept"), "screenshot"))
+        json_object_set_new(row, "caption", in_words(phrase_caption, event, CODE_SHOWN_MAX));
     if (is_denied)
         add_denial(all, event, row);
     json_array_append_new(all->events, row);

@@ -169,7 +169,7 @@ function screenshots() {
   if (!shots.length) return undefined;
   return [batches(make("div.strip"), shots, SHOTS_AT_ONCE, (event) =>
     button(event.denied ? "button.denied" : "button", () => timeline.reveal(event),
-      screenshot(event, png(event)), make("span.soft", `${when(event)} ${event.text}`)))];
+      screenshot(event, png(event)), make("span.soft", `${when(event)} ${event.caption || event.text}`)))];
 }
 
 /** @returns {Node[]} */
@@ -191,7 +191,8 @@ function profile() {
     ...data.profile.boxes.flatMap((box) => [
       data.profile.boxes.length > 1 && make("h3", `The box of ${box.id}`),
       terms(box.axes.map((axis) => [axis.title, axis.text])),
-      make("h3", "What still leaks"), make("ul", ...box.leaks.map((leak) => make("li", leak.text)))])];
+      make("h3", "What still leaks"), make("ul", ...box.leaks.map((leak) =>
+        make("li", make("strong", `${leak.subjects.join(", ")}: `), leak.text)))])];
 }
 
 /** @returns {HTMLElement[]} */

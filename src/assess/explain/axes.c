@@ -50,7 +50,7 @@ static struct rule_counts count_rules(const struct scene *scene)
             counts.in_force++;
             counts.tunnelled += scene_tunnels(scene, rule);
             counts.narrowed += rule_is_narrowed(rule);
-            counts.confirmed += rule->confirm.count > 0;
+            counts.confirmed += rule->confirm.count || rule->confirms_rest;
         }
     return counts;
 }
