@@ -214,6 +214,10 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     else
         add(phrases, "%s %s via %s", json_word(event, "id"), json_word(event, "action"),
             json_word(event, "via"));
+    add_names(phrases, "for the tenant ", json_object_get(event, "tenant"));
+    add_names(phrases, "from the template ", json_object_get(event, "template"));
+    if (json_object_size(json_object_get(event, "metadata")))
+        add_member(phrases, "metadata ", event, "metadata", "");
     add_names(phrases, "", json_object_get(event, "argv"));
     add_names(phrases, "", json_object_get(event, "path"));
     add_names(phrases, "", json_object_get(event, "url"));

@@ -20,7 +20,7 @@ static int enter(const char *directory)
     AUTO_FREE char *path = errand_path(directory);
 
     if (chdir(path) < 0)
-        return fail_errno("cannot enter %s in the box", directory);
+        return fail_errno(RESIDENT_CANNOT_ENTER "%s in the box", directory);
     return setenv("PWD", path, true);
 }
 

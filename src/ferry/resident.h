@@ -7,5 +7,8 @@
 
 #define RESIDENT_OPTION "--be-resident"
 
+/* How the error begins for a call whose directory is at fault. */
+#define RESIDENT_CANNOT_ENTER "cannot enter "
+
 /* Says FRAME_STARTED, and returns an exit status when the link ends. */
 int resident_main(void);

@@ -66,7 +66,12 @@ static int on_event(struct watcher *watcher, const struct inotify_event *event)
     errno = EOVERFLOW;
     if (event->mask & IN_Q_OVERFLOW)
         return fail("%s changes faster than it can be watched", watcher->top);
-    if (!event->len || (size_t)event->wd >= watcher->count || !watcher->folders[event->wd])
+    if ((size_t)event->wd >= watcher->count || !watcher->folders[event->wd])
+        return 0;
+    errno = ENOENT;
+    if (event->mask & IN_IGNORED && text_is(watcher->folders[event->wd], watcher->top))
+        return fail("%s was removed, which ends its watch", watcher->top);
+    if (!event->len)
         return 0;
 
     AUTO_FREE char *path = path_join(watcher->folders[event->wd], event->name);

@@ -72,6 +72,7 @@ static void keep_only(struct policy *box, const struct rules *wanted)
 
     box->rules.allow = (struct rules){0};
     box->egress = EGRESS_DENY;
+    box->is_narrowed = true;
     RULES_FOREACH (rule, &before)
         RULES_FOREACH (entry, wanted) {
             const char *host = host_covers(entry->host, rule->host) ? rule->host : entry->host;
@@ -101,5 +102,15 @@ int policy_narrow(struct policy *policy, const json_t *narrowing)
         RULES_FOREACH (entry, &denied)
             add_copy(&box->rules.deny, entry, entry->host, entry->port);
     }
+    return 0;
+}
+
+int policy_check_narrowed(const struct policy *policy, const char *rule)
+{
+    struct endpoint wanted;
+
+    if (policy->is_narrowed && (endpoint_parse_pattern(rule, &wanted) < 0 ||
+                                !rules_find(&policy->rules.allow, wanted.host, wanted.port)))
+        return fail("this box's network was narrowed when it was made, and that left out %s", rule);
     return 0;
 }

@@ -3,6 +3,7 @@
  *
  *   {"allow": [HOST[:PORT], ...]}   only these stay reachable, and nothing else is asked about.
  *                                   Each must lie within an allow rule, whose terms it keeps.
+ *                                   The operator can still grant more.
  *   {"deny": [HOST[:PORT], ...]}    more deny rules
  *
  * Both hold for the run's tools too. Secrets stay: a box cannot bring one to a host that it cannot
@@ -14,3 +15,6 @@
 
 /* If it fails, the policy is as it was. */
 int policy_narrow(struct policy *policy, const json_t *narrowing);
+
+/* Fails if a narrowing has left `rule`, HOST[:PORT], out: the box may then not ask for it. */
+int policy_check_narrowed(const struct policy *policy, const char *rule);

@@ -66,6 +66,7 @@ struct policy {
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
+    bool is_narrowed;  /* its allow rules, by policy/narrow.h */
     struct strv sites; /* URLs; each has its rule among those */
     enum after_untrusted after_untrusted;
     struct strv roots;   /* files of certificates to trust upstream */

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "guest/ask.h"
+#include "policy/narrow.h"
 #include "run/session.h"
 #include "run/supervise.h"
 
@@ -77,6 +78,12 @@ static int take_question(struct session *session, char *rest, struct waiter wait
         AUTO_FREE char *action = request_action(question);
 
         desk_reply(session, &waiter, true, action);
+        json_decref(question);
+        return 0;
+    }
+    if (text_is(kind, "allow") &&
+        policy_check_narrowed(session->policy, json_word(question, kind)) < 0) {
+        desk_reply(session, &waiter, false, error_text());
         json_decref(question);
         return 0;
     }

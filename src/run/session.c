@@ -51,12 +51,13 @@ static int record_start(const struct session *session)
                             gateway_upload_bound(session->policy));
     return record_add(
         session->record, SOURCE_SUPERVISOR, "run.start",
-        json_pack("{si ss ss sO sO so so sO* ss* so*}", "format", RECORD_FORMAT, "motte",
+        json_pack("{si ss ss sO sO so so sO* ss* so* so*}", "format", RECORD_FORMAT, "motte",
                   MOTTE_VERSION, "id", session->run->id, "command",
                   json_object_get(info, "command"), "workspace", json_object_get(info, "workspace"),
                   "policy", policy_describe(session->policy), "layers", layers, "from",
                   json_object_get(info, "from"), "box", session->request->name, "sockets",
-                  session->sockets.count ? json_bytes_list(session->sockets.items) : NULL));
+                  session->sockets.count ? json_bytes_list(session->sockets.items) : NULL,
+                  "narrowed", session->policy->is_narrowed ? json_true() : NULL));
 }
 
 static int tell_holder(const struct session *session)

@@ -257,7 +257,7 @@ static int await_end(struct peer *peer)
 /* The answer comes when nothing of the box is left, and its record is complete. */
 int api_kill(struct peer *peer)
 {
-    sandbox_end(peer->request.sandbox);
+    sandbox_end(peer->request.sandbox, "kill");
     peer->request.step = await_end;
     return 0;
 }

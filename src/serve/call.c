@@ -35,6 +35,7 @@ int call_open(struct call *call, struct peer *peer, struct task *task, const cha
                       share);
     *call = (struct call){CALL_ANNOUNCED, sandbox, task, .telling.fd = -1, .line.fd = -1};
     action_open(&call->action, &sandbox->run, verb, "serve");
+    call->resets = sandbox->resets;
     sandbox->calls++;
     count++;
     return 0;
@@ -44,7 +45,7 @@ static int tell(struct call *call, json_t *fields)
 {
     json_auto_t *held = fields;
 
-    if (call->sandbox->phase != SANDBOX_READY)
+    if (call->sandbox->phase != SANDBOX_READY || call->resets != call->sandbox->resets)
         return fail(BOX_HAS_ENDED);
 
     int line = action_send(&call->action, json_incref(held));
@@ -108,7 +109,9 @@ bool call_next(struct call *call, struct news *news)
     *news = (struct news){NEWS_FAILED};
     /* From then on nothing may be added to the record, which is being sealed. */
     if (call->sandbox->phase != SANDBOX_READY)
-        return fail(BOX_HAS_ENDED);
+        return sandbox_fail_ended(call->sandbox);
+    if (call->is_cut_off)
+        return !call->sandbox->doubt_ends && fail("the call was cut off inside the sandbox") < 0;
     if (call->phase == CALL_ANNOUNCED && !call->telling.readable)
         return false;
     if (call->phase == CALL_ANNOUNCED && dial(call) < 0)
@@ -118,7 +121,12 @@ bool call_next(struct call *call, struct news *news)
         loop_wake(call->task);
         return false;
     }
-    return client_next(&call->client, news);
+    if (!client_next(&call->client, news))
+        return false;
+    call->is_cut_off = news->kind == NEWS_FAILED && !news->bytes;
+    if (call->is_cut_off)
+        sandbox_doubt(call->sandbox);
+    return !call->is_cut_off;
 }
 
 void call_flush(struct call *call)

@@ -19,6 +19,8 @@ struct call {
     struct strv argv, env;
     char *directory;
     unsigned news_count;
+    unsigned resets; /* the sandbox's, when the call began */
+    bool is_cut_off;
 };
 
 /* The caller then fills in the order, through `argv`, `env` and `directory`. */

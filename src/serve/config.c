@@ -267,5 +267,6 @@ void config_free(struct config *config)
     free(config->tenants);
     free(config->made_key);
     strv_free(&config->private_files);
+    strv_free(&config->sources);
     *config = (struct config){0};
 }

@@ -44,6 +44,7 @@ struct config {
     struct tenant *tenants;
     size_t tenant_count;
     struct strv private_files; /* which no box may see */
+    struct strv sources;       /* nor these, of any template's secrets and data; as patterns */
     char *made_key;            /* if the operator gave none */
 };
 

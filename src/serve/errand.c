@@ -106,7 +106,9 @@ static int complain(struct errand *errand)
 
     while (said.length && said.data[said.length - 1] == '\n')
         said.length--;
-    errand->peer->request.fault = status_of(errand->status);
+    /* Clients ask in this way whether a path exists, and one beneath a file does not. */
+    bool is_absent = errand->status == ENOTDIR && text_is(errand->call.action.verb, "stat");
+    errand->peer->request.fault = is_absent ? NOT_FOUND : status_of(errand->status);
     return said.length ? fail("%.*s", (int)said.length, said.data)
                        : fail("%s", strerrordesc_np(errand->status) ?: "it failed");
 }

@@ -9,6 +9,7 @@
 #include "workspace/upkeep.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -31,6 +32,19 @@ static struct shelf {
 } * shelves;
 
 static struct strv unfinished;
+static _Atomic uint64_t *removals; /* shared with the front */
+
+int janitor_prepare(void)
+{
+    removals =
+        mmap(NULL, sizeof *removals, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return removals == MAP_FAILED ? -1 : 0;
+}
+
+uint64_t janitor_removals(void)
+{
+    return *removals;
+}
 
 void janitor_mark(const struct tenant *tenant, int run_folder)
 {
@@ -105,31 +119,64 @@ static void adopt_unfinished(void)
 }
 
 /* One that somebody is using just now comes back to the shelf later. */
-static void remove_run(const char *id)
+static void remove_run(const struct tenant *tenant, const struct kept *kept, const char *key)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if (run_open(&server.state, id, &run) < 0)
+    if (run_open(&server.state, kept->run, &run) < 0)
         return;
     if (run_lock(&run) < 0)
-        strv_add(&unfinished, id);
+        strv_add(&unfinished, kept->run);
     else if (run_remove(&server.state, &run) < 0)
         say_error();
+    else {
+        say("removed run %s (%s) of tenant %s, past its %s", kept->run, text_size(kept->bytes).text,
+            tenant->name, key);
+        ++*removals;
+    }
 }
 
+static void discard(const struct tenant *tenant, struct shelf *shelf, struct kept *kept,
+                    const char *key)
+{
+    remove_run(tenant, kept, key);
+    TAILQ_REMOVE(&shelf->runs, kept, in_shelf);
+    shelf->count--;
+    shelf->bytes -= kept->bytes;
+    free(kept);
+}
+
+static bool can_never_fit(const struct tenant *tenant, const struct kept *kept)
+{
+    return kept->bytes > tenant->keep_mb * MIB;
+}
+
+/* The key by which the oldest run has to go; or NULL. */
+static const char *exceeded(const struct tenant *tenant, const struct shelf *shelf)
+{
+    const struct kept *oldest = TAILQ_FIRST(&shelf->runs);
+    const struct kept *newest = TAILQ_LAST(&shelf->runs, kept_runs);
+    uint64_t bytes = shelf->bytes - (can_never_fit(tenant, newest) ? newest->bytes : 0);
+
+    return difftime(time(NULL), oldest->ended.tv_sec) > tenant->keep_s ? "keep_for"
+           : shelf->count > tenant->keep_runs                          ? "keep_runs"
+           : bytes > tenant->keep_mb * MIB                             ? "keep_mb"
+                                                                       : NULL;
+}
+
+/*
+ * To remove others would make no room for a run that is over keep_mb by itself. So it is not
+ * counted while it is the newest, and is the first to go after that.
+ */
 static void trim(const struct tenant *tenant, struct shelf *shelf)
 {
-    for (struct kept *oldest = TAILQ_FIRST(&shelf->runs), *next; oldest; oldest = next) {
-        if (shelf->count <= tenant->keep_runs && shelf->bytes <= tenant->keep_mb * MIB &&
-            difftime(time(NULL), oldest->ended.tv_sec) <= tenant->keep_s)
-            return;
-        remove_run(oldest->run);
-        next = TAILQ_NEXT(oldest, in_shelf);
-        TAILQ_REMOVE(&shelf->runs, oldest, in_shelf);
-        shelf->count--;
-        shelf->bytes -= oldest->bytes;
-        free(oldest);
-    }
+    struct kept *kept, *next;
+
+    for (kept = TAILQ_FIRST(&shelf->runs); kept && (next = TAILQ_NEXT(kept, in_shelf)); kept = next)
+        if (can_never_fit(tenant, kept))
+            discard(tenant, shelf, kept, "keep_mb");
+    for (const char *key; (kept = TAILQ_FIRST(&shelf->runs)) && (key = exceeded(tenant, shelf));)
+        discard(tenant, shelf, kept, key);
 }
 
 void janitor_main(int pipe)

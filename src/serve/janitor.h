@@ -7,6 +7,11 @@
 
 #include "serve/config.h"
 
+/* Before the janitor is forked. */
+int janitor_prepare(void);
+
+uint64_t janitor_removals(void); /* of runs, so far */
+
 /* Returns when the front has gone. */
 void janitor_main(int pipe);
 

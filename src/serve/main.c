@@ -98,7 +98,8 @@ static int start_helpers(void)
 {
     int orders, ended[2];
 
-    if (channel_pair(&server.launcher, &orders) < 0 || pipe2(ended, O_CLOEXEC) < 0)
+    if (channel_pair(&server.launcher, &orders) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
+        janitor_prepare() < 0)
         return fail_errno("cannot start the server's helpers");
     server.janitor = ended[1];
     fcntl(server.janitor, F_SETPIPE_SZ, JANITOR_BACKLOG);

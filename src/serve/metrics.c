@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "serve/call.h"
+#include "serve/janitor.h"
 #include "serve/reply.h"
 
 #include <string.h>
@@ -31,6 +32,7 @@ int metrics_show(struct peer *peer)
         {"boxes_failed_total", "Boxes that could not start.", (double)metrics.boxes_failed},
         {"boxes_expired_total", "Boxes ended by their timeout.", (double)metrics.boxes_expired},
         {"commands_total", "Commands started.", (double)metrics.commands},
+        {"runs_removed_total", "Records removed by retention.", (double)janitor_removals()},
         {"quota_refusals_total", "Boxes refused by a quota.", (double)metrics.quota_refusals},
         {"connections_refused_total", "Connections past the cap.",
          (double)metrics.connections_refused},

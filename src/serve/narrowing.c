@@ -1,5 +1,6 @@
 #include "serve/narrowing.h"
 
+#include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "net/address.h"
@@ -9,6 +10,16 @@
 static bool is_all_traffic(const char *entry)
 {
     return text_is(entry, "0.0.0.0/0") || text_is(entry, "::/0") || text_is(entry, "*");
+}
+
+static int refuse_slash(const char *entry, const char *name)
+{
+    AUTO_FREE char *before = xstrndup(entry, strcspn(entry, "/"));
+    struct in6_addr address;
+
+    if (address_parse(before, &address))
+        return fail("network.%s: ranges of addresses are not offered; name hosts", name);
+    return fail("network.%s takes hosts, not URLs; leave out the scheme and the path", name);
 }
 
 static int check_entries(const json_t *list, const char *name)
@@ -21,7 +32,7 @@ static int check_entries(const json_t *list, const char *name)
         if (!entry)
             return fail("network.%s takes a list of hosts", name);
         if (strchr(entry, '/') && !is_all_traffic(entry))
-            return fail("network.%s: ranges of addresses are not offered; name hosts", name);
+            return refuse_slash(entry, name);
     }
     return 0;
 }
@@ -48,7 +59,8 @@ int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing
     json_t *network = json_object_get(request, "network"), *entry;
     json_t *internet = json_object_get(request, "allow_internet_access");
     json_auto_t *allow = json_array(), *deny = json_array();
-    bool only_listed = json_is_false(internet);
+    bool only_listed =
+        json_is_false(internet) || json_is_array(json_object_get(network, "allowOut"));
     struct in6_addr address;
     size_t i;
 
@@ -61,7 +73,6 @@ int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing
     json_array_foreach (json_object_get(network, "allowOut"), i, entry) {
         if (is_all_traffic(json_string_value(entry)))
             return fail("network.allowOut asks for all traffic, and " WIDER);
-        only_listed = true;
         json_array_append(allow, entry);
     }
     json_array_foreach (json_object_get(network, "denyOut"), i, entry)

@@ -55,6 +55,7 @@ struct request {
     void *job;
     const char *keepalive; /* a message for a stream that has been quiet */
     struct buffer fields;  /* more for the head of the answer */
+    bool wants_no_body;    /* its method is HEAD */
     bool has_head, is_answered;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "ferry/resident.h"
 #include "serve/metrics.h"
 #include "serve/reply.h"
 #include "serve/template.h"
@@ -105,7 +106,9 @@ static void hear(struct process *process, const struct news *news)
         give_up(process, BAD_REQUEST);
         break;
     case NEWS_FAILED:
-        give_up(process, call_fault(&process->call));
+        give_up(process, text_after(error_text(), RESIDENT_CANNOT_ENTER)
+                             ? BAD_REQUEST
+                             : call_fault(&process->call));
         break;
     }
 }

@@ -62,7 +62,8 @@ static void put_head(struct peer *peer, enum status status, const char *type, en
 int reply_bytes(struct peer *peer, enum status status, const char *type, struct span body)
 {
     put_head(peer, status, type, BODY_SIZED, body.length);
-    buffer_add(&peer->out, body.data, body.length);
+    if (!peer->request.wants_no_body)
+        buffer_add(&peer->out, body.data, body.length);
     peer->request.is_answered = true;
     return 0;
 }

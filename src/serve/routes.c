@@ -38,6 +38,8 @@ static int show_box_health(struct peer *peer)
 static const struct endpoint_route routes[] = {
     {"GET", "/health", TOKEN, REST, show_box_health}, /* only if it names a box */
     {"GET", "/health", NOTHING, REST, show_health},
+    {"HEAD", "/health", TOKEN, REST, show_box_health},
+    {"HEAD", "/health", NOTHING, REST, show_health},
     {"GET", "/metrics", NOTHING, REST, metrics_show},
     {"POST", "/sandboxes", KEY, REST, api_create},
     {"POST", "/v2/sandboxes", KEY, REST, api_create_v2},
@@ -115,7 +117,6 @@ static int refuse_absent(struct peer *peer, const char *path)
         i++;
     if (text_after(path, "/process.") || text_after(path, "/filesystem."))
         peer->request.dialect = UNARY;
-    peer->is_last |= text_is(http_method(&peer->http), "HEAD"); /* whose answer has no body */
     return refuse(peer, NOT_OFFERED, "motte does not offer %s %.200s; %s", http_method(&peer->http),
                   path, absent[i].instead);
 }
@@ -214,6 +215,7 @@ int routes_admit(struct peer *peer)
     if (*query)
         *query++ = '\0';
     request->query = query;
+    request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
     if (*peer_field(peer, "Origin"))
         return refuse(peer, FORBIDDEN, "this server takes no request from a page in a browser");
     if (!(request->route = find_route(peer, path, &id)))

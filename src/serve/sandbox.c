@@ -1,7 +1,9 @@
 #include "serve/sandbox.h"
 
+#include "audit/action.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
@@ -14,7 +16,7 @@
 
 #include <sys/param.h>
 
-enum { SAID_MAX = 64 << 10, ORDER_AGAIN_MS = 5 };
+enum { SAID_MAX = 64 << 10, ORDER_AGAIN_MS = 5, TELLING_MS = 2000, DOUBT_MS = 5000 };
 
 struct sandboxes sandboxes = TAILQ_HEAD_INITIALIZER(sandboxes);
 static size_t count;
@@ -24,37 +26,87 @@ size_t sandboxes_count(void)
     return count;
 }
 
-static void enter(struct sandbox *sandbox, int phase)
+static void wake_all(struct sandbox *sandbox)
 {
     struct process *process;
     struct peer *peer;
 
-    sandbox->phase = phase;
     LIST_FOREACH (peer, &sandbox->peers, in_sandbox)
         loop_wake(&peer->task);
     LIST_FOREACH (process, &sandbox->processes, in_sandbox)
         loop_wake(&process->task);
-    task_allow(&sandbox->task, 0);
     loop_wake(&sandbox->task);
+}
+
+static void enter(struct sandbox *sandbox, int phase)
+{
+    sandbox->phase = phase;
+    task_allow(&sandbox->task, 0);
+    wake_all(sandbox);
+}
+
+/* Takes `fields`. Returns a descriptor that is readable once it is written, and may be closed. */
+static int tell(const struct sandbox *sandbox, const char *verb, json_t *fields)
+{
+    AUTO_ACTION struct action action;
+
+    action_open(&action, &sandbox->run, verb, "serve");
+    json_object_set_new(fields, "tenant", json_string(sandbox->tenant->name));
+    return action_send(&action, fields);
+}
+
+static void let_go(struct sandbox *sandbox)
+{
+    loop_unwatch(&sandbox->telling);
+    fd_close(&sandbox->leash);
+    task_allow(&sandbox->task, 0);
 }
 
 static void pass_away(struct sandbox *sandbox)
 {
-    fd_close(&sandbox->leash);
+    let_go(sandbox);
     loop_unwatch(&sandbox->voice);
+    if (sandbox->phase == SANDBOX_READY)
+        sandbox->end =
+            json_from_file(open_beneath(sandbox->run.fd, "end.json", O_RDONLY, 0), SAID_MAX);
     if (sandbox->run.fd >= 0)
         janitor_hand_over(sandbox->run.id);
     sandbox->tenant->boxes--;
     enter(sandbox, SANDBOX_GONE);
 }
 
-void sandbox_end(struct sandbox *sandbox)
+void sandbox_end(struct sandbox *sandbox, const char *why)
 {
-    fd_close(&sandbox->leash);
     if (sandbox->phase == SANDBOX_ORDERING)
         pass_away(sandbox);
-    else if (sandbox->phase < SANDBOX_ENDING)
-        enter(sandbox, SANDBOX_ENDING);
+    if (sandbox->phase >= SANDBOX_ENDING)
+        return;
+    enter(sandbox, SANDBOX_ENDING);
+
+    int line = sandbox->run.fd < 0 ? -1 : tell(sandbox, why, json_object());
+    if (line >= 0 && loop_watch(&sandbox->telling, line, &sandbox->task) == 0)
+        task_allow(&sandbox->task, TELLING_MS);
+    else
+        let_go(sandbox);
+}
+
+int sandbox_fail_ended(const struct sandbox *sandbox)
+{
+    const char *limit = json_word(sandbox->end, "limit");
+
+    return *limit ? fail(BOX_HAS_ENDED ", after it hit its %s limit", limit) : fail(BOX_HAS_ENDED);
+}
+
+void sandbox_doubt(struct sandbox *sandbox)
+{
+    sandbox->doubt_ends = loop_now() + (int64_t)DOUBT_MS * NS_PER_MS;
+    loop_wake(&sandbox->task);
+}
+
+static void end_doubt(struct sandbox *sandbox)
+{
+    sandbox->doubt_ends = 0;
+    wake_all(sandbox);
 }
 
 void sandboxes_end_all(void)
@@ -62,7 +114,7 @@ void sandboxes_end_all(void)
     struct sandbox *sandbox;
 
     TAILQ_FOREACH (sandbox, &sandboxes, in_all)
-        sandbox_end(sandbox);
+        sandbox_end(sandbox, "shutdown");
 }
 
 static void order(struct sandbox *sandbox)
@@ -87,15 +139,24 @@ static void take_description(struct sandbox *sandbox, struct span line)
     json_auto_t *box = json_loadb(line.data, line.length, 0, NULL);
     bool is_first = sandbox->run.fd < 0;
 
-    if (!is_first) /* the operator has reset it */
+    if (!is_first) { /* the operator has reset it */
         janitor_hand_over(sandbox->run.id);
+        sandbox->resets++;
+        end_doubt(sandbox);
+    }
     run_close(&sandbox->run);
     if (run_open(&server.state, json_word(box, "run"), &sandbox->run) < 0) {
         say_problem("sandbox %s: %s", sandbox->id, error_text());
-        sandbox_end(sandbox);
+        sandbox_end(sandbox, "kill");
         return;
     }
     janitor_mark(sandbox->tenant, sandbox->run.fd);
+
+    /* Nobody waits for it: the supervisor takes actions in the order in which they were sent. */
+    int answer = tell(
+        sandbox, "create",
+        json_pack("{ss sO*}", "template", sandbox->template->name, "metadata", sandbox->metadata));
+    fd_close(&answer);
     if (!is_first)
         return;
     metrics.boxes_started++;
@@ -139,13 +200,17 @@ static void listen_to(struct sandbox *sandbox)
 
 static void keep_time(struct sandbox *sandbox)
 {
+    if (sandbox->doubt_ends && sandbox->doubt_ends <= loop_now())
+        end_doubt(sandbox);
+
+    int64_t next = MIN(sandbox->ends, sandbox->doubt_ends ?: INT64_MAX);
     if (sandbox->ends <= loop_now()) {
         metrics.boxes_expired++;
-        sandbox_end(sandbox);
+        sandbox_end(sandbox, "expire");
     } else if (server.is_stopping && LIST_EMPTY(&sandbox->peers))
-        sandbox_end(sandbox);
+        sandbox_end(sandbox, "shutdown");
     else
-        task_allow(&sandbox->task, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
+        task_allow(&sandbox->task, (next - loop_now()) / NS_PER_MS + 1);
 }
 
 static void sandbox_free(struct sandbox *sandbox)
@@ -155,6 +220,7 @@ static void sandbox_free(struct sandbox *sandbox)
     loop_remove(&sandbox->task);
     run_close(&sandbox->run);
     buffer_free(&sandbox->said);
+    json_decref(sandbox->end);
     json_decref(sandbox->wishes);
     json_decref(sandbox->metadata);
     json_decref(sandbox->network);
@@ -172,6 +238,8 @@ static void run(struct task *task)
         listen_to(sandbox);
     if (sandbox->phase == SANDBOX_READY)
         keep_time(sandbox);
+    if (sandbox->telling.fd >= 0 && (sandbox->telling.readable || task_is_late(task)))
+        let_go(sandbox);
     if (sandbox->phase == SANDBOX_GONE && LIST_EMPTY(&sandbox->peers) &&
         LIST_EMPTY(&sandbox->processes))
         sandbox_free(sandbox);
@@ -191,6 +259,7 @@ struct sandbox *sandbox_start(struct tenant *tenant, const struct blueprint *tem
         .began = loop_now(),
         .leash = -1,
         .voice.fd = -1,
+        .telling.fd = -1,
         .run = RUN_CLOSED,
     };
     snprintf(sandbox->id, sizeof sandbox->id, "s%.19s", token_make().text);

@@ -28,6 +28,10 @@ struct sandbox {
     struct timespec began_at;
     int leash;
     struct watch voice;
+    struct watch telling; /* the record, of why it ends; the leash is held until that is written */
+    int64_t doubt_ends;   /* or 0: see sandbox_doubt */
+    json_t *end;          /* its run's end.json, if it ended by itself */
+    unsigned resets;
     struct buffer said; /* by its motte; once it is gone, why it never started */
     struct run run;
     size_t calls;
@@ -47,7 +51,18 @@ struct sandbox *sandbox_find(const char *id); /* among those that are ready */
 
 /* From now, but no further than its lifetime goes. */
 void sandbox_set_timeout(struct sandbox *sandbox, double seconds);
-void sandbox_end(struct sandbox *sandbox);
+
+/* `why` is the action that the record gets: "kill", "expire" or "shutdown". */
+void sandbox_end(struct sandbox *sandbox, const char *why);
+
+/* Fails with BOX_HAS_ENDED, and with the limit that it hit if it ended by itself. */
+int sandbox_fail_ended(const struct sandbox *sandbox);
+
+/*
+ * A call has been cut off, and if the box is ending, the cause is known only when it has. So
+ * `doubt_ends` is set until then, or for a few seconds; all that is attached is woken after.
+ */
+void sandbox_doubt(struct sandbox *sandbox);
 
 /* An attached peer is woken when the phase changes. */
 void sandbox_attach(struct sandbox *sandbox, struct peer *peer);
@@ -57,4 +72,4 @@ void sandbox_detach(struct peer *peer);
 char *sandbox_path(const struct sandbox *sandbox, const char *path);
 
 size_t sandboxes_count(void);
-void sandboxes_end_all(void);
+void sandboxes_end_all(void); /* for a shutdown */

@@ -49,8 +49,33 @@ static int check_among_tenants(const struct config *config, const struct bluepri
     return 0;
 }
 
-int template_load(const struct config *config, const struct blueprint *template,
-                  struct policy *policy)
+static void hide_source(struct policy *hiding, const char *path, const char *workspace,
+                        void (*hide)(struct policy *policy, const char *path))
+{
+    AUTO_FREE char *whole = path ? path_absolute(workspace, path) : NULL;
+    AUTO_FREE char *real = whole ? realpath(whole, NULL) : NULL;
+
+    if (whole)
+        hide(hiding, real ?: whole);
+}
+
+/* A run hides only its own, and one template's may lie in what another is given. */
+static void note_sources(struct config *config, const struct policy *policy, const char *workspace)
+{
+    struct policy hiding = {.hide = config->sources};
+
+    BOXES_FOREACH (box, policy) {
+        SECRETS_FOREACH (secret, &box->secrets)
+            hide_source(&hiding, secret->from.file, workspace, policy_hide);
+        DATABASES_FOREACH (database, &box->data) {
+            hide_source(&hiding, database->from.url.file, workspace, policy_hide);
+            hide_source(&hiding, database->from.sqlite, workspace, policy_hide_all_starting);
+        }
+    }
+    config->sources = hiding.hide;
+}
+
+int template_load(struct config *config, const struct blueprint *template, struct policy *policy)
 {
     static const struct policy_override no_inputs = {"--inputs", "filesystem.inputs", "none"};
     AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
@@ -64,6 +89,7 @@ int template_load(const struct config *config, const struct blueprint *template,
                                              LIFETIME_PER_SESSION},
                     policy) < 0)
         return -1;
+    note_sources(config, policy, workspace);
     if (policy->lifetime == LIFETIME_PER_TASK)
         return fail("it says `lifetime: per_task`, and a sandbox takes many commands; say "
                     "per_session, or leave it out");
@@ -74,7 +100,7 @@ int template_load(const struct config *config, const struct blueprint *template,
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
 }
 
-int template_settle(const struct config *config, struct blueprint *template)
+int template_settle(struct config *config, struct blueprint *template)
 {
     AUTO_POLICY struct policy policy = {0};
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -101,6 +127,8 @@ json_t *template_supplement(const struct config *config, const struct blueprint 
 
     STRV_FOREACH (file, &config->private_files)
         policy_hide(&hiding, file);
+    STRV_FOREACH (pattern, &config->sources)
+        strv_add_once(&hiding.hide, pattern);
     /*
      * The record redacts the values that a policy sets. They get other names here, since what a
      * policy sets also reaches programs outside a wall, which a client must not steer.

@@ -94,6 +94,78 @@ def test_a_box_has_neither_the_key_nor_the_servers_folder(user):
     assert granted.create(KEY).run(look) == "plain"
 
 
+def test_a_box_has_no_other_templates_sources(user):
+    for name in ["plain.txt", "token", "shop.db", "shop.db-wal"]:
+        user.write(name, name)
+    owner = user.write(user.top / "owner.yaml", json.dumps({"sandbox": {
+        "network": {"allow": ["api.example.com"]},
+        "credentials": {"secrets": {"api": {"from": f"file:{user.work}/token", "env": "TOKEN",
+                                            "hosts": ["api.example.com"]}}},
+        "data": {"shop": {"from": f"sqlite:{user.work}/shop.db", "views": ["sales"]}}}}))
+    for more, seen in [({}, "plain.txtshop.dbshop.db-waltoken"),
+                       ({"owner": {"policy": str(owner)}}, "plain.txt")]:
+        flags = configured(user, {"templates": {"base": {"workspace": str(user.work)}, **more}})
+        assert Server(user, *flags).create().run("cat plain.txt shop* token 2>/dev/null") == seen
+
+
+def test_a_narrowed_box_cannot_ask_for_more(user):
+    server = Server(user, *user.policy(network={"allow": ["*.example.com"]}))
+    ask = "motte-ask --allow b.example.com please 2>&1"
+    for wish in [{"allow_internet_access": False}, {"network": {"allowOut": ["a.example.com"]}}]:
+        box = server.create(**wish)
+        assert "narrowed when it was made, and that left out b.example.com" in box.run(ask)
+        assert user.events("run.start")[0]["narrowed"] and not user.events("request")
+    user.motte("grant", "last", "--allow", "b.example.com")
+    assert "you may now" in box.run(ask)
+    server.create().start("motte-ask --allow other.test please")
+    wait_for(lambda: user.events("request"))
+    assert "narrowed" not in user.events("run.start")[0]
+
+
+def deeds(user):
+    return [event["action"] for event in user.events("action") if "action" in event]
+
+
+def test_the_record_says_whose_a_box_was_and_why_it_ended(user):
+    server = Server(user)
+    for why, end in [("kill", lambda box: box.kill()),
+                     ("expire", lambda box: server.ask("POST", box.path + "/timeout",
+                                                       {"timeout": 0})),
+                     ("shutdown", lambda box: server.process.terminate())]:
+        end(server.create(metadata={"job": why}))
+        wait_for(lambda: user.events("run.end"))
+        assert deeds(user) == ["create", why]
+        assert f'for the tenant default; from the template base; metadata {{"job":"{why}"}}' \
+            in user.motte("log", "last").stdout
+    large = {"job": "\x7fé" * 10000}
+    assert Server(user).create(metadata=large).run("echo fine") == "fine\n"
+    assert user.events("action")[0]["metadata"] == large
+
+
+def test_the_client_is_told_which_limit_ended_its_box(user):
+    box = Server(user, *user.policy(limits={"memory_mb": 64})).create()
+    *_, last = box.start("exec python3 -c \"b = b'x' * (200 << 20); __import__('time').sleep(9)\"")
+    if user.events("run.start")[0]["layers"]["limits"]["memory_mb"]["soft"]:
+        assert last["error"] == {"code": "unavailable",
+                                 "message": "the sandbox has ended, after it hit its memory limit"}
+    else:  # the kernel ends only the command
+        assert "error" not in last and box.run("echo alive") == "alive\n"
+
+
+def test_a_run_that_is_too_large_takes_no_other_with_it(user):
+    server = Server(user, *configured(user, {"keep_mb": 1}))
+    runs = []
+    for size in [0, 2000000, 0]:
+        box = server.create()
+        runs.append(box.run(f"printf $MOTTE_RUN; head -c {size} /dev/zero").rstrip("\0"))
+        assert server.metric("motte_runs_removed_total") == 0
+        box.kill()
+    wait_for(lambda: server.metric("motte_runs_removed_total") == 1)
+    assert {path.name for path in user.state.glob("runs/*")} == {runs[0], runs[2]}
+    said = next(line for line in server.process.stderr if "removed" in line)
+    assert runs[1] in said and "of tenant one, past its keep_mb" in said
+
+
 def test_quotas(user):
     server = Server(user, *configured(user, {"max_boxes": 2, "starts_per_minute": 3,
                                              "max_lifetime": "100s"}))
@@ -177,6 +249,8 @@ def test_bad_requests_are_refused_and_harm_nobody(user):
             (b"GET /health HTTP/1.0\r\nHost: localhost:80\r\n\r\n", "200"),
             (b"GET /v3/unheard-of HTTP/1.0\r\n\r\n", "501")]:
         assert answer_to(server, request).split()[1] == expected, request[:200]
+    head = answer_to(server, b"HEAD /health HTTP/1.0\r\nHost: localhost\r\n\r\n")
+    assert head.split()[1] == "200" and head.endswith("\r\n\r\n")
     for body in ["{", "[]", "[" * 50000, '{"timeout": -1}', '{"timeout": "1"}', '{"metadata": 1}',
                  '{"envVars": {"A=B": ""}}', '{"envVars": {"A": "\\u0000"}}', '{"network": []}',
                  '{"network": {"allowOut": ["not a host"]}}']:
@@ -246,6 +320,7 @@ def test_a_crash_leaves_no_orphan_and_loses_no_record(user):
     server.process.communicate(timeout=30)  # its helpers hold these pipes
     wait_for(lambda: not running(seconds) and not running(f"--name={box.id}"))
     assert list(user.state.glob("boxes/*")) == [] and user.events()[-1]["type"] == "run.end"
+    assert deeds(user) == ["create", "exec"]
     [rest] = [event for event in user.events("action") if event.get("unfinished")]
     assert user.motte("log", "last", "--kept", rest["kept"]["stdout"]["hash"]).stdout == "so far\n"
     user.motte("verify", "last")

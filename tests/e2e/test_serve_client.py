@@ -71,7 +71,8 @@ def test_commands(user):
       assert.equal(await out(box, 'printf "$C"; echo $PATH', {envs: {PATH: '/own:/bin'}}),
                    '\x7f😀\n/own:/bin:/home/user/.local/bin\n');
       assert.equal(await out(box, 'pwd', {cwd: '/tmp'}), '/tmp\n');
-      await assert.rejects(commands.run('pwd', {cwd: '/nowhere'}), /nowhere/);
+      await assert.rejects(commands.run('pwd', {cwd: '/nowhere'}),
+                           {name: 'InvalidArgumentError', message: /nowhere/});
       await assert.rejects(commands.run('echo out; echo err >&2; exit 3'),
                            {exitCode: 3, stdout: 'out\n', stderr: 'err\n', error: 'exit status 3'});
       await assert.rejects(commands.run('kill -TERM $$'), {error: 'signal: terminated'});
@@ -158,6 +159,7 @@ def test_files(user):
       await files.remove('a');
       await files.remove('a');
       assert.deepEqual([await files.exists('a'), await files.exists('e/f.txt')], [false, true]);
+      assert.equal(await files.exists('e/f.txt/x'), false);
       for (const method of ['read', 'list', 'getInfo', 'rename', 'watchDir'])
         await assert.rejects(files[method]('gone', method == 'rename' ? 'x' : undefined), /gone/);
       await assert.rejects(files.read('gone'), e2b.FileNotFoundError);
@@ -172,6 +174,13 @@ def test_files(user):
       await out(box, 'cd e/sub; echo 1 >x; chmod +x x; mv x y; rm y');
       await until(() => ['create sub/x', 'write sub/x', 'chmod sub/x', 'rename sub/x',
                          'create sub/y', 'remove sub/y'].every(event => seen.has(event)));
+      let ended;
+      await files.watchDir('e/sub', () => {}, {onExit: error => { ended = error; }});
+      await files.remove('e/sub');
+      await until(() => ended);
+      assert.match(ended.message, /sub was removed/);
+      await files.write('e/later', '');
+      await until(() => seen.has('create later'));
       await watch.stop();
     """)
 
@@ -199,6 +208,9 @@ def test_a_client_may_narrow_and_never_widen(user, internet):
         'for h in {" ".join(hosts)}; do curl -sfo /dev/null $h && echo -n ${{h:0:1}}; done; :');
       assert.equal(await reached(), 'ab');
       assert.equal(await reached({{allowInternetAccess: false}}), '');
+      assert.equal(await reached({{network: {{}}}}), 'ab');
+      assert.equal(await reached({{network: {{allowOut: []}}}}), '');
+      await assert.rejects(reached({{network: {{allowOut: ['https://a.example.com/']}}}}), /URLs/);
       assert.equal(await reached({{network: {{denyOut: [e2b.ALL_TRAFFIC]}}}}), '');
       assert.equal(await reached({{network: {{denyOut: ['a.example.com']}}}}), 'b');
       assert.equal(await reached({{network: {{allowOut: ['a.example.com'],
@@ -229,7 +241,7 @@ def test_code_and_output_are_kept_and_variables_are_not(user):
         assert kept[name] == hashlib.sha256(text.encode()).hexdigest()
         assert user.motte("log", "last", "--kept", kept[name]).stdout == text
     assert (actions[0]["tenant"], actions[0]["via"]) == ("default", "serve")
-    assert actions[-1]["status"] == 4
+    assert actions[-2]["status"] == 4
     assert any(event["argv"][0] == "/bin/echo" for event in user.events("exec"))
     assert not [path for path in user.state.rglob("*")
                 if path.is_file() and b"made-up-for" in path.read_bytes()]

@@ -134,6 +134,8 @@ TEST(what_a_client_asks_of_the_network)
     assert_made(narrowing_for("{\"allow_internet_access\": true}", true), "refused");
     assert_made(narrowing_for("{\"allow_internet_access\": \"false\"}", false), "refused");
     assert_made(narrowing_for("{\"allow_internet_access\": false}", true), "{\"allow\":[]}");
+    assert_made(narrowing_for("{\"network\": {\"allowOut\": []}}", true), "{\"allow\":[]}");
+    assert_made(narrowing_for("{\"network\": {\"allowOut\": null}}", true), "{}");
     assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"a.test\"]}}", true),
                 "{\"deny\":[\"a.test\"]}");
     assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"10.0.0.0/8\"]}}", true), "refused");
