@@ -239,8 +239,7 @@ void broker_put_field(struct buffer *out, struct field field, uint64_t used)
         if (!credential.lead)
             credential = credential_parse(field.value);
         field.name = secret->header; /* as declared, not as the box has spelled it */
-        credential_replace(&credential, secret->placeholder,
-                           broker_value(secret));
+        credential_replace(&credential, secret->placeholder, broker_value(secret));
     }
     if (credential.lead)
         credential_put(out, field.name, &credential);

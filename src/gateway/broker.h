@@ -25,13 +25,15 @@ bool broker_covers(const struct endpoint *target);
 uint64_t broker_logins(const struct endpoint *target);
 
 /* For the broker's other half. */
-struct brokered *broker_after(const struct brokered *secret); /* NULL for the first, and at the end */
+struct brokered *
+broker_after(const struct brokered *secret); /* NULL for the first, and at the end */
 bool broker_belongs(const struct brokered *secret, const struct endpoint *target);
 uint64_t broker_bit(const struct brokered *secret);
 const char *broker_value(const struct brokered *secret);
-void broker_cover(const struct strv *live); /* has these scrubbed too, and the last few before them */
+void broker_cover(
+    const struct strv *live); /* has these scrubbed too, and the last few before them */
 
-#define BROKERED_FOREACH(item) for (struct brokered *(item) = NULL; ((item) = broker_after(item));)
+#define BROKERED_FOREACH(item) for (struct brokered * (item) = NULL; ((item) = broker_after(item));)
 
 struct finding {
     enum reason reason;

@@ -48,8 +48,8 @@ enum progress exchange_start(struct connection *connection)
     http_begin(&exchange->request, HTTP_REQUEST);
     http_begin(&exchange->response, HTTP_RESPONSE);
     reply_free(&exchange->reply);
-    exchange->reply =
-        (struct reply){&connection->client, connection->brokered, &connection->target, .closes = connection->is_single};
+    exchange->reply = (struct reply){&connection->client, connection->brokered, &connection->target,
+                                     .closes = connection->is_single};
     buffer_free(&exchange->shown);
     exchange->is_gathered = false;
     connection->asking = (struct asking){0};
@@ -354,7 +354,8 @@ static enum progress send_request(struct connection *connection, struct judgemen
         connection->target.host, connection->target.port, http_method(request), path});
     report_request(connection, &judgement, NULL);
     broker_count(judgement.finding.used);
-    request_rebuild(connection, request, judgement.finding.used, exchange->is_gathered, &connection->server.out);
+    request_rebuild(connection, request, judgement.finding.used, exchange->is_gathered,
+                    &connection->server.out);
     put_piece(&connection->server, request->framing, shown);
     if (request->complete)
         put_last_piece(&connection->server, request->framing);

@@ -153,7 +153,8 @@ bool cookie_is_a_session(const struct cookie *cookie)
     for (size_t i = 0; i < COUNT(signs); i++)
         seems |= strcasestr(cookie->name, signs[i]) != NULL;
     /* A token against forgery must be in the page, and is no login. */
-    return seems && strlen(cookie->value) >= SESSION_BYTES_LEAST && !strcasestr(cookie->name, "srf");
+    return seems && strlen(cookie->value) >= SESSION_BYTES_LEAST &&
+           !strcasestr(cookie->name, "srf");
 }
 
 void jar_free(struct jar *jar)

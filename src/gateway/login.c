@@ -78,8 +78,8 @@ bool login_fill(struct outbound to, uint64_t used, struct buffer *body)
             continue;
         old = *body;
         *body = (struct buffer){0};
-        if (!form_replace(type_of(to.request), buffer_span(&old), secret->field, secret->placeholder,
-                          broker_value(secret), body))
+        if (!form_replace(type_of(to.request), buffer_span(&old), secret->field,
+                          secret->placeholder, broker_value(secret), body))
             return false;
     }
     return true;
@@ -187,7 +187,8 @@ void login_hear(struct outbound to, const struct http *response)
             login_passes_cookie(to.target, field->value))
             continue;
 
-        AUTO_FREE char *path = xstrndup(http_start(to.request), strcspn(http_start(to.request), "?"));
+        AUTO_FREE char *path =
+            xstrndup(http_start(to.request), strcspn(http_start(to.request), "?"));
         const struct cookie *fresh = jar_store(
             &jar, field->value, (struct cookie_place){to.target->host, path, secrets, time(NULL)});
         if (fresh && cookie_is_a_session(fresh))

@@ -1,6 +1,7 @@
 /*
  * Logins: the secrets that go into a field of a form or into a cookie, and the sessions that they
- * bring. On their hosts the gateway keeps the cookies, so the box can use a login and cannot take it.
+ * bring. On their hosts the gateway keeps the cookies, so the box can use a login and cannot take
+ * it.
  */
 #pragma once
 

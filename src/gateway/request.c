@@ -116,7 +116,8 @@ static struct judgement judge_contents(const struct connection *connection,
 {
     const struct endpoint *target = &connection->target;
     AUTO_FREE char *path = request_path(request);
-    struct attempt attempt = {target->host, target->port, http_method(request), path, has_reading_method(request) && is_writing(request)};
+    struct attempt attempt = {target->host, target->port, http_method(request), path,
+                              has_reading_method(request) && is_writing(request)};
     struct ruling ruling = rules_judge(&config.rules, attempt, time(NULL));
     const struct rule *otherwise = rules_otherwise(&config.rules, attempt, ruling, time(NULL));
     const char *override = find_override(connection, request);
@@ -135,8 +136,8 @@ static struct judgement judge_contents(const struct connection *connection,
         meter_upload_left())
         return denial(REASON_UPLOAD, NULL);
 
-    const char *cause =
-        caution_of_request(attempt, (finding.used || finding.has_session) && is_writing(request), &ruling.reason);
+    const char *cause = caution_of_request(
+        attempt, (finding.used || finding.has_session) && is_writing(request), &ruling.reason);
     return (struct judgement){ruling, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
 }
 
@@ -201,10 +202,8 @@ void request_rebuild(const struct connection *connection, const struct http *req
 
     put_start(connection, request, out);
     FIELDS_FOREACH (field, request)
-        if (!field_is(field->name, "Host") &&
-            !(has_continued && field_is(field->name, "Expect")) &&
-            !(has_login && field_is(field->name, "Cookie")) &&
-            !http_is_hop(request, field->name) &&
+        if (!field_is(field->name, "Host") && !(has_continued && field_is(field->name, "Expect")) &&
+            !(has_login && field_is(field->name, "Cookie")) && !http_is_hop(request, field->name) &&
             !(connection->brokered && field_is_among(field->name, for_scrubbing)))
             broker_put_field(out, *field, used);
     if (has_login)

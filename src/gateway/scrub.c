@@ -61,7 +61,7 @@ static void add_base64(const char *secret, size_t shift)
 
 /* How templates write a double and a single quote. */
 static const char *const in_pages[][2] = {
-    {"\"", "'"},         {"&quot;", "'"},      {"&quot;", "&#39;"},  {"&quot;", "&#039;"},
+    {"\"", "'"},          {"&quot;", "'"},      {"&quot;", "&#39;"}, {"&quot;", "&#039;"},
     {"&quot;", "&#x27;"}, {"&quot;", "&apos;"}, {"&#34;", "&#39;"},
 };
 

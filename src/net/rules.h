@@ -16,7 +16,7 @@ struct rule {
     struct strv methods, paths; /* empty for any */
     struct strv confirm;        /* methods that wait for a person */
     bool confirms_rest;         /* `otherwise: confirm` */
-    bool untrusted; /* strangers write what comes back */
+    bool untrusted;             /* strangers write what comes back */
     bool harmless;              /* `writes: false` */
     char *owner;
     char *expires; /* its last day in UTC, as YYYY-MM-DD; or NULL */
