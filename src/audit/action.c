@@ -65,7 +65,7 @@ int action_await(const struct action *action, int line)
 {
     json_auto_t *answer = control_await(line, action->run->id);
 
-    return answer ? 0 : -1;
+    return answer ? json_is_true(json_object_get(answer, "standing")) : -1;
 }
 
 int action_tell(struct action *action, json_t *fields)

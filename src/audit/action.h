@@ -45,7 +45,8 @@ int action_await(const struct action *action, int line);
 /*
  * Asks a person to confirm it, who sees the latest PNG file that was told as "screenshot". `what`
  * follows "may", and is also what a lasting answer covers; `details` are more lines, or NULL.
- * Returns a descriptor that is readable once there is an answer: action_await then fails for a no.
+ * Returns a descriptor that is readable once there is an answer: action_await then fails for a no,
+ * and gives 1 for a yes that an earlier one covers.
  * To close it withdraws the request.
  */
 int action_ask(const struct action *action, const char *what, char *const details[]);

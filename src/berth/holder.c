@@ -163,13 +163,14 @@ static int hear_box(struct holder *holder)
 static void take_call(struct holder *holder)
 {
     AUTO_FD int line = accept4(holder->calls, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    AUTO_FREE char *why = NULL;
 
-    if (line_first_free(&holder->lanes) < LINES_MAX)
+    if (line_first_free(&holder->lanes) < LINES_MAX) {
         line_offer(&holder->lanes, take_fd(&line));
-    else
-        line_refuse(line,
-                    why = xformat("the box has %d calls running, and takes no more", LINES_MAX));
+        return;
+    }
+
+    AUTO_FREE char *why = xformat("the box has %d calls running, and takes no more", LINES_MAX);
+    line_refuse(line, why);
 }
 
 static void forget_gone_waiters(struct holder *holder)

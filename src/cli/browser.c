@@ -97,7 +97,7 @@ static int browse(const struct lodging *lodging, struct launch *launch)
     pid_t attendant = attend(launch->run, launch->policy);
     int result = browser_await(&browser);
     if (attendant > 0) {
-        kill(attendant, SIGKILL);
+        kill(attendant, SIGTERM);
         waitpid(attendant, NULL, 0);
     }
     return result;

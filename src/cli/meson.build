@@ -27,6 +27,7 @@ cli_sources = files(
   'diff.c',
   'discard.c',
   # oversight
+  'attend.c',
   'grant.c',
   'requests.c',
   # the record

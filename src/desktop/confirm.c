@@ -6,15 +6,11 @@
 #include "base/text.h"
 #include "desktop/driver.h"
 
-#include <sys/param.h>
-
 enum {
     ASKS_MAX = 3,
     DONE_MAX = 200,
     BLINK_MS = 1500, /* longer than a text cursor takes to come back */
     BLINK_LOOK_MS = 60,
-    TICKER_HEIGHT_MAX = 40, /* a line of text, as in a clock */
-    TICKER_MARGIN = 24,
     BUTTON_HEIGHT_MAX = 100,
 };
 
@@ -23,6 +19,7 @@ struct inquiry {
     const char *question;
     struct picture shown;
     struct areas moved; /* while the person was last asked */
+    bool was_unseen;    /* an earlier yes covered it */
 };
 
 void confirm_note(struct station *station, const struct gesture *gesture)
@@ -63,15 +60,20 @@ static void describe(const struct inquiry *inquiry, const struct areas *changes,
     if (station->done_before)
         strv_take(lines, xformat("  %zu earlier action%s, NOT SHOWN; see `motte log`",
                                  station->done_before, plural(station->done_before)));
-    STRV_FOREACH (line, &station->done)
-        strv_add(lines, line);
+    for (size_t i = 0, run = 1; i < station->done.count; i++, run++) {
+        char *const *line = &station->done.items[i];
+
+        if (line[1] && text_is(line[0], line[1]))
+            continue;
+        strv_take(lines, run > 1 ? xformat("%s (%zu such)", *line, run) : xstrdup(*line));
+        run = 0;
+    }
     strv_take(lines, changes->count
                          ? xformat("changed since %s, outlined in blue: %s", since, changed)
                          : xformat("changed since %s: nothing", since));
     if (inquiry->moved.count)
-        strv_take(lines, xformat("ASKED AGAIN, because the screen changed before your yes: %s. A "
-                                 "single line that changes there again is taken for a clock",
-                                 moved));
+        strv_take(lines,
+                  xformat("ASKED AGAIN, because the screen changed before your yes: %s", moved));
     strv_take(lines, gesture->point_count
                          ? xformat("the target, marked in red: %s", text)
                          : xformat("the target is whatever has the focus; the policy marks %s",
@@ -134,9 +136,10 @@ static int pose(struct inquiry *inquiry)
 /* The answer */
 
 /* Other orders are answered meanwhile: one that was left to wait would hit a screen unseen. */
-static enum screen_outcome await_answer(struct act *act, int line)
+static enum screen_outcome await_answer(struct inquiry *inquiry, int line)
 {
     enum { ANSWER, CLIENT, ORDERS };
+    struct act *act = inquiry->act;
     struct station *station = act->station;
     AUTO_FD int asked = line;
 
@@ -149,43 +152,30 @@ static enum screen_outcome await_answer(struct act *act, int line)
         if (waits[CLIENT].revents || station->program.client.is_over)
             return fail("withdrawn: %s",
                         waits[CLIENT].revents ? "its client has gone" : "the program has ended");
-        if (waits[ANSWER].revents)
-            return action_await(&act->action, take_fd(&asked)) < 0 ? SCREEN_DENIED : SCREEN_DONE;
+        if (waits[ANSWER].revents) {
+            int answer = action_await(&act->action, take_fd(&asked));
+
+            inquiry->was_unseen = answer > 0;
+            return answer < 0 ? SCREEN_DENIED : SCREEN_DONE;
+        }
         if (waits[ORDERS].revents)
             act_serve(station);
     }
-}
-
-/* It is small, is not the target, and the person has been told that it changes. */
-static bool is_ticker(const struct inquiry *inquiry, struct area change)
-{
-    const struct regions *regions = &inquiry->act->station->policy->regions;
-
-    for (size_t i = 0; i < regions->count; i++)
-        if (gesture_touches(inquiry->act->gesture, &regions->items[i]) &&
-            areas_meet(region_area(&regions->items[i]), change))
-            return false;
-    for (const struct area *at = inquiry->moved.items;
-         at < inquiry->moved.items + inquiry->moved.count; at++)
-        if (MAX(at->height, change.height) <= TICKER_HEIGHT_MAX &&
-            area_holds(area_grown(*at, TICKER_MARGIN), change))
-            return true;
-    return false;
 }
 
 /* Returns 1 if the screen is what the person saw, or is so again within a blink. */
 static int is_as_shown(struct inquiry *inquiry)
 {
     struct station *station = inquiry->act->station;
+    const struct regions *ignored = &station->policy->ignored;
     int64_t until_ns = in_ms(BLINK_MS);
 
     while (driver_look(station) == 0) {
-        struct areas changes = picture_changes(&inquiry->shown, &station->screen);
-        size_t passed = 0;
+        for (size_t i = 0; i < ignored->count; i++)
+            picture_paste(&inquiry->shown, &station->screen, region_area(&ignored->items[i]));
 
-        while (passed < changes.count && is_ticker(inquiry, changes.items[passed]))
-            passed++;
-        if (passed == changes.count)
+        struct areas changes = picture_changes(&inquiry->shown, &station->screen);
+        if (!changes.count)
             return 1;
         if (clock_ns() > until_ns) {
             inquiry->moved = changes;
@@ -201,7 +191,7 @@ static enum screen_outcome inquire(struct inquiry *inquiry)
 {
     for (int asks = 0; asks < ASKS_MAX; asks++) {
         int line = pose(inquiry);
-        enum screen_outcome outcome = line < 0 ? SCREEN_FAILED : await_answer(inquiry->act, line);
+        enum screen_outcome outcome = line < 0 ? SCREEN_FAILED : await_answer(inquiry, line);
 
         if (outcome != SCREEN_DONE)
             return outcome;
@@ -210,7 +200,7 @@ static enum screen_outcome inquire(struct inquiry *inquiry)
         if (is_same)
             return is_same < 0 ? SCREEN_FAILED : SCREEN_DONE;
     }
-    (void)fail("the screen changed each time before the user's yes");
+    (void)fail("the screen changed each time before the user's yes; a policy can `ignore` a clock");
     return SCREEN_DENIED;
 }
 
@@ -223,7 +213,7 @@ enum screen_outcome confirm(struct act *act, const char *question)
 
     enum screen_outcome outcome = inquire(&inquiry);
     station->is_asking = false;
-    if (outcome == SCREEN_DONE) {
+    if (outcome == SCREEN_DONE && !inquiry.was_unseen) {
         picture_copy(&station->confirmed, &inquiry.shown);
         strv_free(&station->done);
         station->done_before = 0;

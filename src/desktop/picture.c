@@ -20,6 +20,19 @@ void picture_copy(struct picture *to, const struct picture *from)
         to->pixels = memcpy(xalloc(picture_size(from)), from->pixels, picture_size(from));
 }
 
+void picture_paste(struct picture *to, const struct picture *from, struct area area)
+{
+    int width = MIN(area.width, to->width - area.x);
+
+    if (to->width != from->width || to->height != from->height || width <= 0)
+        return;
+    for (int y = area.y; y < MIN(area.y + area.height, to->height); y++) {
+        size_t at = 3 * ((size_t)y * (size_t)to->width + (size_t)area.x);
+
+        memcpy(to->pixels + at, from->pixels + at, 3 * (size_t)width);
+    }
+}
+
 void picture_free(struct picture *picture)
 {
     free(picture->pixels);

@@ -33,6 +33,8 @@ enum colour { COLOUR_TARGET = 0xff0000, COLOUR_CHANGE = 0x0070ff };
 
 size_t picture_size(const struct picture *picture);
 void picture_copy(struct picture *to, const struct picture *from); /* in place of what it held */
+void picture_paste(struct picture *to, const struct picture *from,
+                   struct area area); /* if alike in size */
 void picture_free(struct picture *picture);
 bool picture_equals(const struct picture *one, const struct picture *other);
 

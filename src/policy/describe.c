@@ -27,7 +27,8 @@ json_t *policy_describe(const struct policy *policy)
     const struct desktop *desktop = &policy->desktop;
     json_t *whole = describe_section(policy, "");
 
-    if (!desktop->width && !desktop->height && !desktop->keys.count && !desktop->regions.count)
+    if (!desktop->width && !desktop->height && !desktop->keys.count && !desktop->regions.count &&
+        !desktop->ignored.count)
         json_object_del(json_object_get(whole, "sandbox"), "desktop");
     return whole;
 }

@@ -37,6 +37,9 @@ void desktop_free(struct desktop *desktop)
     for (size_t i = 0; i < desktop->regions.count; i++)
         free(desktop->regions.items[i].name);
     free(desktop->regions.items);
+    for (size_t i = 0; i < desktop->ignored.count; i++)
+        free(desktop->ignored.items[i].name);
+    free(desktop->ignored.items);
     strv_free(&desktop->keys);
     *desktop = (struct desktop){0};
 }

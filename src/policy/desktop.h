@@ -16,7 +16,7 @@ struct desktop {
     struct regions {
         struct region *items;
         size_t count;
-    } regions;
+    } regions, ignored;
 };
 
 uint64_t desktop_width(const struct desktop *desktop);

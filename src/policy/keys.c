@@ -25,6 +25,13 @@ enum {
 };
 
 // clang-format off
+#define REGION_KEYS(list) \
+    {list ".name", &text_type, REGION(name), "What it is, for a person."}, \
+    {list ".x", &whole_type, REGION(x), "Its left edge.", .most = SIDE_MAX}, \
+    {list ".y", &whole_type, REGION(y), "Its top edge.", .most = SIDE_MAX}, \
+    {list ".width", &whole_type, REGION(width), "In pixels.", .least = 1, .most = SIDE_MAX}, \
+    {list ".height", &whole_type, REGION(height), "In pixels.", .least = 1, .most = SIDE_MAX}
+
 const struct key policy_keys[] = {
     {"$schema", &hint_type, 0,
      "Where an editor finds this schema. It grants nothing."},
@@ -203,16 +210,10 @@ const struct key policy_keys[] = {
      "Keys, such as Return or ctrl+s."},
     {"sandbox.desktop.confirm.regions", &regions_type, FIELD(desktop.regions),
      "Parts of the screen."},
-    {"sandbox.desktop.confirm.regions.name", &text_type, REGION(name),
-     "What the person is told that it is."},
-    {"sandbox.desktop.confirm.regions.x", &whole_type, REGION(x),
-     "Its left edge.", .least = 0, .most = SIDE_MAX},
-    {"sandbox.desktop.confirm.regions.y", &whole_type, REGION(y),
-     "Its top edge.", .least = 0, .most = SIDE_MAX},
-    {"sandbox.desktop.confirm.regions.width", &whole_type, REGION(width),
-     "In pixels.", .least = 1, .most = SIDE_MAX},
-    {"sandbox.desktop.confirm.regions.height", &whole_type, REGION(height),
-     "In pixels.", .least = 1, .most = SIDE_MAX},
+    REGION_KEYS("sandbox.desktop.confirm.regions"),
+    {"sandbox.desktop.confirm.ignore", &regions_type, FIELD(desktop.ignored),
+     "Parts of the screen, such as a clock, that may change between the picture and the yes."},
+    REGION_KEYS("sandbox.desktop.confirm.ignore"),
 
     {"sandbox.tools", &tools_type, FIELD(tools),
      "Programs, by name, that get a box of their own for each call."},

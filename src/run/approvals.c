@@ -97,7 +97,7 @@ static void tell(struct session *session, const struct waiter *waiter, const jso
     if (waiter->address_length)
         desk_reply(session, waiter, !answer, answer ? reason_phrase(answer) : action);
     else if (waiter->line)
-        control_answer(waiter->line, answer ? reason_phrase(answer) : NULL);
+        control_answer(waiter->line, answer ? reason_phrase(answer) : NULL, false);
     else if (waiter->deputy)
         calls_answer(&session->calls, waiter, answer);
     else
@@ -153,6 +153,12 @@ int approvals_ask(struct session *session, json_t *question, struct waiter waite
             same = &approvals->pending[i];
 
     bool is_decided = recall(approvals, taken, &answer);
+    if (is_decided && waiter.line) {
+        control_answer(waiter.line,
+                       answer ? "its like was just refused, and is not asked again for 30 s" : NULL,
+                       true);
+        return 0;
+    }
     if (is_decided || (same ? same->waiter_count == ASKS_MAX : approvals->count == PENDING_MAX)) {
         tell(session, &waiter, taken, is_decided ? answer : REASON_TOO_MANY);
         approvals->omitted += waiter.address_length > 0; /* the gateway records its own */

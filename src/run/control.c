@@ -76,9 +76,10 @@ static const char *remark_on(struct session *session, const json_t *order)
     return NULL;
 }
 
-void control_answer(int line, const char *refusal)
+void control_answer(int line, const char *refusal, bool is_standing)
 {
-    control_put(line, json_pack("{ss*}", "error", refusal));
+    control_put(line, json_pack("{ss* so*}", "error", refusal, "standing",
+                                is_standing ? json_true() : NULL));
     close(line);
 }
 

@@ -8,6 +8,6 @@ struct session;
 int control_open(const struct run *run);
 int control_serve(struct session *session);
 /* For a client that has asked for approval: takes its line. `refusal` is NULL for a yes. */
-void control_answer(int line, const char *refusal);
+void control_answer(int line, const char *refusal, bool is_standing);
 
 void control_close(const struct run *run, int *control);

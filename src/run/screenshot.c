@@ -31,7 +31,9 @@ struct screenshot screenshot_show(const struct screenshot *screenshot, const str
     if (read(fd, start, sizeof start - 1) < 0 || strcmp(start, PNG_SIGNATURE) != 0 ||
         (linkat(run->fd, kept, run->fd, name, 0) < 0 && errno != EEXIST))
         return (struct screenshot){0};
-    shown.age_s = (double)((clock_ns() - screenshot->taken_ns) / NS_PER_MS) / 1000;
+
+    int64_t age_ms = (clock_ns() - screenshot->taken_ns) / NS_PER_MS;
+    shown.age_s = (double)age_ms / 1000;
     return shown;
 }
 

@@ -21,8 +21,6 @@ def follow_files():
     ticks += 1
     if os.path.exists("/tmp/clock"):
         clock["text"] = f"{ticks:05}"
-    if os.path.exists("/tmp/film"):
-        pad["background"] = f"#{ticks % 4096:03x}"
     if os.path.exists("/tmp/swap") and os.remove("/tmp/swap") is None:
         post["text"] = "Delete"
         window.update()

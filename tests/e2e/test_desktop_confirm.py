@@ -96,28 +96,36 @@ def test_a_yes_is_for_one_press(user):
 
 
 def test_a_yes_is_for_the_screen_that_was_shown(user):
-    desktop = Desktop(user, regions=[POST])
+    clock = {"name": "clock", "x": 0, "y": 270, "width": 100, "height": 900}
+    desktop = Desktop(user, regions=[POST], ignore=[clock])
     user.exec("touch /tmp/clock")
     client = desktop.begin("click", 340, 220)
-    user.motte("approve", (first := next_request(user))["id"])
-    second = next_request(user, first)
-    assert "ASKED AGAIN" in second["details"][-2]
-
+    first = next_request(user)
     user.exec("touch /tmp/swap; while [ -e /tmp/swap ]; do sleep 0.02; done")
-    user.motte("approve", second["id"])
-    third = next_request(user, second)
-    assert re.search(r"ASKED AGAIN.* at 3\d\d,2\d\d", third["details"][-2])
+    user.motte("approve", first["id"])
+    second = next_request(user, first)
+    assert re.search(r"ASKED AGAIN.*: \d+x\d+ at 3\d\d,2\d\d$", second["details"][-2])
     assert not [event for event in user.events("action") if event["action"] == "click"
                 and "status" in event]
-    user.motte("approve", third["id"])  # now only the clock changes
+    user.motte("approve", second["id"])  # now only the clock changes
     assert client.wait(30) == 0
     assert desktop.until("up") == [["swapped"], ["down", 1, 340, 220], ["up", 340, 220]]
+
+
+def test_what_a_lasting_yes_let_pass_is_shown_at_the_next_question(user):
+    desktop = Desktop(user, keys=["Return", "ctrl+s"])
+    client = desktop.begin("key", "Return")
+    user.motte("approve", next_request(user)["id"], "--for", "run")
+    assert client.wait(30) == 0
+    desktop.do("type", "unseen\n")
+    assert "unseen" in "".join(answer(desktop, "deny", "key", "ctrl+s")[0]["details"])
+    assert "30 s" in desktop.do("key", "ctrl+s", status=126).stderr
 
 
 def test_a_screen_that_never_rests_gets_no_yes(user):
     desktop = Desktop(user, *user.policy(approvals={"command": ["sleep", "0.2"]}), keys=["Return"])
     desktop.do("key", "Return")
-    user.exec("touch /tmp/film")
+    user.exec("touch /tmp/clock")
     assert "changed each time" in desktop.do("key", "Return", status=126).stderr
     assert desktop.told() == [["key", "Return"]]
 

@@ -185,7 +185,7 @@ def test_attend_takes_a_yes_only_with_its_code(terminal):  # noqa: F811
     client.folder = client.folder.with_name(terminal.user.runs()[0]["id"])
     line = client.ask("click Delete")
     terminal.expect(r"click Delete(?:.|\n)*or n:")
-    terminal.type("n")
+    terminal.press("C-c")
     assert "error" in client.answer(line)
     terminal.user.motte("stop", "dev")
     assert terminal.ask("echo $?") == "0"

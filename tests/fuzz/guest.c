@@ -23,12 +23,10 @@ static void as_client(int taken)
 static int hear(struct lanes *lanes, struct order *order, const struct frame *frame,
                 const char *body)
 {
-    AUTO_FD int line = -1;
-
     if (frame->type == FRAME_ORDER)
         return order_hear(order, frame, body);
     if (frame->type == FRAME_CALL)
-        return line = line_take(lanes, frame->value, LINES_MAX);
+        return close(line_take(lanes, frame->value, LINES_MAX));
     return lanes_hear(lanes, frame, body);
 }
 

@@ -1,0 +1,161 @@
+/* motte attend */
+#include "audit/request.h"
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/requests.h"
+#include "run/prompt.h"
+#include "state/berth.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <termios.h>
+
+enum { PAUSE_MS = 250, LINES_IN_VIEW = 6 };
+
+static struct termios usual_modes;
+
+static void restore_and_end(int number)
+{
+    tcsetattr(STDIN_FILENO, TCSANOW, &usual_modes);
+    _exit(EXIT_SIGNAL_BASE + number);
+}
+
+/* At a question Ctrl-C ends the line, and is a no. It must not end the job that holds the box. */
+static void set_asking(bool is_asking)
+{
+    if (is_asking)
+        tcgetattr(STDIN_FILENO, &usual_modes);
+
+    struct termios modes = usual_modes;
+    if (is_asking) {
+        modes.c_cc[VEOL] = CTRL('c');
+        modes.c_cc[VINTR] = _POSIX_VDISABLE;
+    }
+    signal(SIGTERM, is_asking ? restore_and_end : SIG_DFL);
+    tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+}
+
+/* What matters most comes again, where many details cannot push it off the screen. */
+static void show(const json_t *request)
+{
+    AUTO_STRV struct strv details = {0};
+    AUTO_FREE char *action = request_action(request), *shown = text_escape(action);
+    AUTO_FREE char *picture = text_escape(json_word(request, "screenshot"));
+
+    request_print(request);
+    request_details(request, &details);
+    if (details.count > LINES_IN_VIEW)
+        printf("%s%s%s, with the %zu lines above: %s\n", picture, *picture ? "\n" : "",
+               json_word(request, "id"), details.count, shown);
+}
+
+static bool is_waiting(const struct state *state, const json_t *request)
+{
+    json_auto_t *all = json_array();
+    const json_t *other;
+    size_t i;
+
+    requests_gather(state, json_word(request, "run"), all);
+    json_array_foreach (all, i, other)
+        if (text_is(json_word(other, "id"), json_word(request, "id")))
+            return true;
+    return false;
+}
+
+/* Fails at the end of the input. */
+static int attend_to(const struct state *state, const json_t *request)
+{
+    unsigned code;
+    AUTO_FREE char *question = prompt_question(request, &code);
+    char line[64] = "";
+    double for_s;
+
+    show(request);
+    for (;;) {
+        tcflush(STDIN_FILENO, TCIFLUSH);
+        printf("%s ", question);
+        fflush(stdout);
+        while (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, PAUSE_MS) <= 0)
+            if (!is_waiting(state, request))
+                return puts("(no longer waiting: see `motte log`)");
+
+        ssize_t got = read(STDIN_FILENO, line, sizeof line - 1);
+        if (got <= 0)
+            return -1;
+        line[got] = '\0';
+        line[strcspn(line, " \r\n")] = '\0';
+
+        bool yes = prompt_is_yes(line, code, &for_s);
+        if (!yes && !strchr(line, CTRL('c')) && strcasecmp(line, "n") != 0 &&
+            strcasecmp(line, "no") != 0)
+            continue;
+        if (request_decide(json_word(request, "id"), yes, for_s) < 0)
+            say_error();
+        return 0;
+    }
+}
+
+/* A reset gives a box another run. False if it has ended. */
+static bool follow_box(const struct state *state, struct run *run)
+{
+    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_RUN struct run next = RUN_CLOSED;
+
+    if (berth_open(state, json_word(run->info, "box"), &berth) < 0 ||
+        run_open(state, json_word(berth.info, "run"), &next) < 0) {
+        (void)fail("run %s has ended", run->id);
+        return false;
+    }
+    run_close(run);
+    *run = next;
+    next = (struct run)RUN_CLOSED;
+    return true;
+}
+
+static int attend_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    const char *name = *arguments->words;
+
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return fail("`motte attend` needs a terminal; a program can use `motte requests --json`");
+    if ((name ? open_named_run(name, &state, &run) : state_open(&state)) < 0)
+        return -1;
+    say("requests will be shown here as they come");
+    for (;;) {
+        json_auto_t *all = json_array();
+
+        if (requests_gather(&state, name ? run.id : NULL, all) < 0 &&
+            (errno != ESRCH || !follow_box(&state, &run))) {
+            say("%s", error_text());
+            return 0;
+        }
+        /* In the background, to touch the terminal would stop this process's whole job. */
+        if (!json_array_size(all) || tcgetpgrp(STDIN_FILENO) != getpgrp()) {
+            poll(NULL, 0, PAUSE_MS);
+            continue;
+        }
+        set_asking(true);
+
+        int result = attend_to(&state, json_array_get(all, 0));
+        set_asking(false);
+        if (result < 0)
+            return 0;
+    }
+}
+
+const struct command attend_command = {
+    .name = "attend",
+    .usage = "[RUN]",
+    .summary = "Stay, and be asked about each request as it comes.",
+    .details = "With no RUN, it attends to all of your boxes.\n\n"
+               "examples:\n"
+               "  motte attend\n"
+               "  motte attend dev\n",
+    .max_words = 1,
+    .main = attend_main,
+};
