@@ -21,7 +21,8 @@ def crun(bench: Bench) -> Command:
     bench.output([*APART, "crun", "spec", "--bundle", str(bundle), "--rootless"])
     spec = json.loads((bundle / "config.json").read_text())
     spec["process"].update(args=["/bin/true"], terminal=False)
-    spec["mounts"] = [mount for mount in spec["mounts"] if not mount["destination"].startswith("/sys")]
+    spec["mounts"] = [mount for mount in spec["mounts"]
+                      if not mount["destination"].startswith("/sys")]
     spec["mounts"].append({"destination": "/usr", "source": "/usr", "type": "bind",
                            "options": ["rbind", "ro"]})
     spec["linux"].pop("resources", None)

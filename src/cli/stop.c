@@ -1,9 +1,27 @@
 /* motte stop and reset */
+#include "audit/action.h"
 #include "base/say.h"
 #include "berth/orders.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "workspace/review.h"
+
+enum { NOTE_MS = 500 };
+
+/* A box must stop even if its supervisor no longer listens. */
+static void note(const struct state *state, const struct berth *berth, const char *verb)
+{
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct action action;
+
+    if (run_open(state, json_word(berth->info, "run"), &run) < 0)
+        return;
+    action_open(&action, &run, verb, "command");
+
+    AUTO_FD int line = action_send(&action, json_object());
+    if (line >= 0)
+        poll(&(struct pollfd){line, POLLIN}, 1, NOTE_MS);
+}
 
 static int order(const struct state *state, const char *name, enum berth_message what,
                  struct berth *berth, struct berth_answer *answer)
@@ -11,6 +29,7 @@ static int order(const struct state *state, const char *name, enum berth_message
     /* One that is still starting takes orders too. */
     if (berth_open(state, name, berth) < 0 && berth->fd < 0)
         return -1;
+    note(state, berth, what == BERTH_STOP ? "stop" : "reset");
 
     int line = order_give(berth, what);
     return line < 0 ? -1 : order_await(line, answer);

@@ -124,7 +124,7 @@ int peer_read_body(struct peer *peer, struct span *piece)
     return 0;
 }
 
-static void enter(struct peer *peer, int phase, int64_t milliseconds)
+static void enter(struct peer *peer, enum peer_phase phase, int64_t milliseconds)
 {
     peer->phase = phase;
     task_allow(&peer->task, milliseconds);

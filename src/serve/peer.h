@@ -64,7 +64,14 @@ struct peer {
     struct watch watch;
     struct buffer in, out;
     struct http http;
-    enum { PEER_IDLE, PEER_HEAD, PEER_BODY, PEER_WORK, PEER_LAST_WORDS, PEER_LINGER } phase;
+    enum peer_phase {
+        PEER_IDLE,
+        PEER_HEAD,
+        PEER_BODY,
+        PEER_WORK,
+        PEER_LAST_WORDS,
+        PEER_LINGER
+    } phase;
     unsigned quiet_ticks;
     bool is_last; /* this request, on this connection */
     struct request request;

@@ -38,7 +38,7 @@ static void wake_all(struct sandbox *sandbox)
     loop_wake(&sandbox->task);
 }
 
-static void enter(struct sandbox *sandbox, int phase)
+static void enter(struct sandbox *sandbox, enum sandbox_phase phase)
 {
     sandbox->phase = phase;
     task_allow(&sandbox->task, 0);

@@ -16,7 +16,13 @@
 
 struct sandbox {
     struct task task;
-    enum { SANDBOX_ORDERING, SANDBOX_STARTING, SANDBOX_READY, SANDBOX_ENDING, SANDBOX_GONE } phase;
+    enum sandbox_phase {
+        SANDBOX_ORDERING,
+        SANDBOX_STARTING,
+        SANDBOX_READY,
+        SANDBOX_ENDING,
+        SANDBOX_GONE
+    } phase;
     char id[21];
     struct token token;
     struct tenant *tenant;

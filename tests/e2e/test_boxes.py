@@ -114,7 +114,8 @@ def test_each_call_is_in_the_record_and_no_value_is(user):
     user.exec("true made-up-value", "--env", "OTHER=another-made-up")
     user.exec("exit 3", status=3)
     user.motte("stop", "dev")
-    begun, ended, _, failed = user.events("action", "dev")
+    begun, ended, _, failed, stop = user.events("action", "dev")
+    assert stop["action"] == "stop"
     assert (begun["action"], begun["via"], begun["argv"]) == ("exec", "command",
                                                               ["sh", "-c", "true ${TOKEN}"])
     assert (ended["id"], ended["status"], failed["status"]) == (begun["id"], 0, 3)
@@ -163,7 +164,8 @@ def test_a_reader_that_stalls_or_leaves_holds_up_no_other_call(user):
 
 def test_output_through_a_filter_in_the_background_arrives(user):
     user.box()
-    assert "hello\n" in {user.motte("exec", "dev", "bash", "-c", "exec > >(sleep 0.02; cat); echo hello").stdout
+    assert "hello\n" in {user.motte("exec", "dev", "bash", "-c",
+                                    "exec > >(sleep 0.02; cat); echo hello").stdout
                          for _ in range(5)}
 
 
@@ -333,7 +335,8 @@ def test_cp_follows_no_link_of_the_box_on_the_host(user):
     user.motte("cp", "dev:/tmp/out", user.top)
     assert (user.top / "out/way/file").read_text() == "made-up"
 
-    user.exec("cd /tmp/out && rm way && mkdir way && echo planted > way/file && chmod 4755 way/file")
+    user.exec(
+        "cd /tmp/out && rm way && mkdir way && echo planted > way/file && chmod 4755 way/file")
     assert "Not a directory" in user.motte("cp", "dev:/tmp/out", user.top, status=125).stderr
     assert private.read_text() == "made-up"
     user.motte("cp", "dev:/tmp/out", user.top / "fresh")

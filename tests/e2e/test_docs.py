@@ -27,14 +27,17 @@ def test_links_lead_somewhere():
 
 
 def test_the_architecture_page_matches_the_tree_and_includes_point_one_way():
-    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", (SOURCE / "docs/architecture.md").read_text(), re.M)
-    assert sorted(name for name, _ in rows) == sorted(path.name for path in (SOURCE / "src").iterdir())
+    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", (SOURCE / "docs/architecture.md").read_text(),
+                      re.M)
+    assert sorted(name for name, _ in rows) == sorted(path.name
+                                                      for path in (SOURCE / "src").iterdir())
     above = set()
     for name, stated in rows:
         text = "".join(path.read_text() for path in (SOURCE / "src" / name).rglob("*.[ch]"))
         above.add(name)
         assert set(re.findall(r'#include "(\w+)/', text)) <= above, name
-        assert abs(text.count("\n") - int(stated.replace(",", ""))) <= 50 + text.count("\n") / 10, name
+        assert abs(text.count("\n") - int(stated.replace(",",
+                                                         ""))) <= 50 + text.count("\n") / 10, name
 
 
 def test_the_package_names_what_the_build_needs():

@@ -59,7 +59,8 @@ def assert_clean(user):
     earlier, mounts = set(children("self")), Path("/proc/self/mountinfo").read_text()
 
     def orphans():
-        return [pid for pid in set(children("self")) - earlier if not os.waitpid(pid, os.WNOHANG)[0]]
+        return [pid for pid in set(children("self")) - earlier
+                if not os.waitpid(pid, os.WNOHANG)[0]]
 
     def check(finished):
         wait_for(lambda: not orphans() and not orphans())
@@ -120,7 +121,8 @@ def test_a_kill_at_any_moment_leaves_nothing_and_loses_nothing(user, chance, ass
 def test_many_boxes_at_once_on_one_state_folder(user):
     count = 100 if SOAK else 15
     user.write("input", "seen")
-    boxes = [subprocess.Popen([MOTTE, "run", "sh", "-c", f"cat input; echo; touch {i}; read _ || :"],
+    boxes = [subprocess.Popen([MOTTE, "run", "sh", "-c",
+                               f"cat input; echo; touch {i}; read _ || :"],
                               **user.options(stdin=subprocess.PIPE)) for i in range(count)]
     user.started += boxes
     assert {box.stdout.readline() for box in boxes} == {"seen\n"}

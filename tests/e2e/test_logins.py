@@ -71,7 +71,8 @@ def test_it_goes_nowhere_else_and_no_other_password_goes_there(user, internet):
             (FORM, "password=$&note=$", "misplaced_placeholder"),
             (FORM, '{"note":"&password=$&"}', "misplaced_placeholder"),
             (JSON, '{"note": {"password": "$"}}', "misplaced_placeholder"),
-            (PARTS, part("note", 'name="password"\r\n\r\n$') + "----cut--", "misplaced_placeholder"),
+            (PARTS, part("note", 'name="password"\r\n\r\n$') + "----cut--",
+             "misplaced_placeholder"),
             ({"Content-Type": "text/plain"}, "password=$", "misplaced_placeholder"),
             ({**FORM, "Authorization": box.placeholder}, "a=b", "misplaced_placeholder"),
             (FORM, "user=stranger&pass%77ord=their-own", "foreign_credential"),
@@ -100,7 +101,8 @@ def test_the_sites_cookies_stay_in_the_gateway(user, internet):
         return site.requests[-1].headers.get("Cookie")
 
     assert sent(SITE) is None
-    assert post(box, FORM, "password=$").headers.get_all("Set-Cookie") == ["XSRF-TOKEN=for-the-page"]
+    assert post(box, FORM,
+                "password=$").headers.get_all("Set-Cookie") == ["XSRF-TOKEN=for-the-page"]
     assert sent(SITE, "/docs/a") == f"lang=en; sid={SESSION}"
     assert sent(SITE, Cookie="sid=a-strangers; XSRF-TOKEN=t") == f"sid={SESSION}; XSRF-TOKEN=t"
     assert (sent(FILES, "/docs"), sent(OTHER)) == (f"sid={SESSION}", None)
@@ -125,7 +127,8 @@ def test_a_brokered_cookie_by_flags_alone(user, internet):
 
 
 @pytest.mark.parametrize("writing", [
-    dict(method="POST", headers=FORM, body=b"iban=XX00"), dict(body=b"hidden"), dict(headers=UPGRADE)])
+    dict(method="POST", headers=FORM, body=b"iban=XX00"), dict(body=b"hidden"),
+    dict(headers=UPGRADE)])
 def test_on_a_site_what_writes_waits_unless_a_rule_allows_it(user, internet, writing):
     def accept(it):
         it.wfile.write(SWITCHED) if it.headers["Upgrade"] else it.reply("ok")
@@ -158,7 +161,8 @@ def test_a_person_sees_the_placeholder_and_a_session_counts_as_a_secret(user, in
     with box.open(SITE) as line:
         line.sendall(request(SITE, "/login", "PUT", FORM, f"password={box.placeholder}".encode()))
         [asked] = waiting(user)
-        assert (asked["secret"], asked["body"]["fields"]) == ("login", [["password", box.placeholder]])
+        assert (asked["secret"], asked["body"]["fields"]) == ("login",
+                                                              [["password", box.placeholder]])
         user.motte("approve", asked["id"])
         assert response(line).status == 200 and b"made" in site.requests[0].body
     assert box.ask(SITE).status == 200

@@ -19,10 +19,13 @@ HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>\u202e"
 
 def png(width, height):
     def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I",
+                                                                        zlib.crc32(kind + body))
 
-    return (b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">2I5B", width, height, 8, 0, 0, 0, 0))
-            + chunk(b"IDAT", zlib.compress((b"\0" + b"\xc0" * width) * height)) + chunk(b"IEND", b""))
+    return (b"\x89PNG\r\n\x1a\n"
+            + chunk(b"IHDR", struct.pack(">2I5B", width, height, 8, 0, 0, 0, 0))
+            + chunk(b"IDAT", zlib.compress((b"\0" + b"\xc0" * width) * height))
+            + chunk(b"IEND", b""))
 
 
 class Client:
@@ -119,7 +122,8 @@ def test_any_run_has_a_report(user):
     user.write("tool", "#!/bin/sh\n", mode=0o755)
     flags = user.policy(
         env={"set": {"TOKEN": "made-up-value"}}, filesystem={"hide": [".env"], "home": "kept"},
-        network={"allow": [{"host": "api.example.com", "methods": ["GET"], "expires": "2099-01-01"}]},
+        network={"allow": [{"host": "api.example.com", "methods": ["GET"],
+                            "expires": "2099-01-01"}]},
         credentials={"secrets": {"api": {"from": ["/bin/echo", "made-up-secret"], "env": "KEY",
                                          "hosts": ["api.example.com"]}}},
         tools={"date": {"args": {"deny": [["-s"]]}}}, limits={"wall_clock_s": 600})
@@ -141,10 +145,11 @@ def test_kept_files_are_vouched_for_even_if_their_client_never_finished(user):
     client.act({"action": "run_code"}, code=b"print(1)\n")
     client.add(stdout=b"so far")
     user.motte("stop", "dev")
-    told, left = user.events("action")
+    told, _, left = user.events("action")
     digest = hashlib.sha256(b"print(1)\n").hexdigest()
     assert told["kept"] == {"code": {"hash": digest, "size": 9}} and left["unfinished"]
-    assert user.motte("log", "dev", "--kept", left["kept"]["stdout"]["hash"][:12]).stdout == "so far"
+    assert user.motte("log", "dev", "--kept",
+                      left["kept"]["stdout"]["hash"][:12]).stdout == "so far"
     user.motte("verify", "dev")
     (client.folder / "kept" / digest).write_bytes(b"print(2)\n")
     assert "was changed" in user.motte("verify", "dev", status=1).stdout

@@ -97,7 +97,8 @@ TEST(resumes_after_a_kill_at_any_byte)
 TEST(does_not_resume_a_broken_chain)
 {
     AUTO_SCRATCH struct scratch scratch = scratch_make();
-    json_auto_t *end = ended_run(scratch.fd).end;
+    json_decref(ended_run(scratch.fd).end);
+
     AUTO_FREE char *text = stored(scratch.fd);
     struct record *record = NULL;
 

@@ -54,13 +54,13 @@ struct change {
 
 static void put(FILE *out, enum opcode opcode, uint64_t operand)
 {
-    putc(opcode, out);
+    putc((int)opcode, out);
     put_number(out, operand);
 }
 
 static void put_constant(FILE *out, enum opcode opcode, size_t number)
 {
-    putc(opcode, out);
+    putc((int)opcode, out);
     put_signed(out, (uint32_t)number);
 }
 
@@ -147,7 +147,7 @@ static void put_comparison(FILE *out, unsigned parameter, enum opcode how, size_
 {
     put(out, OP_LOCAL_GET, parameter);
     put_constant(out, OP_CONST, number);
-    putc(how, out);
+    putc((int)how, out);
 }
 
 static void put_byte_comparison(FILE *out, size_t offset, enum opcode how, char byte)
@@ -155,7 +155,7 @@ static void put_byte_comparison(FILE *out, size_t offset, enum opcode how, char 
     put(out, OP_LOCAL_GET, PATH);
     put_access(out, OP_LOAD_BYTE, offset);
     put_constant(out, OP_CONST, (uint8_t)byte);
-    putc(how, out);
+    putc((int)how, out);
 }
 
 /* Leaves the chooser's outer block if the path is `root` or lies beneath it. */
