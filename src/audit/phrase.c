@@ -227,6 +227,7 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_member(phrases, "to ", event, "to", "");
     add_member(phrases, "", event, "key", "");
     add_names(phrases, "the text ", json_object_get(event, "text"));
+    add_names(phrases, "the dialog ", json_object_get(event, "message"));
     add_member(phrases, "", event, "times", " times");
     if (text_is(json_word(event, "decision"), "deny"))
         strv_add(phrases, "DENIED");

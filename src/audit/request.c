@@ -63,7 +63,7 @@ static void add_body(const json_t *body, struct strv *lines)
                       json_is_integer(bytes) ? text_size((uint64_t)json_integer_value(bytes)).text
                                              : "unknown length",
                       json_is_true(json_object_get(body, "whole")) ? ":"
-                      : json_array_size(fields) ? ", of which ONLY THE START is shown:"
+                      : json_array_size(fields) ? ", of which ONLY A PART is shown:"
                                                 : ", which is not text and is NOT SHOWN"));
     json_array_foreach (fields, i, pair) {
         AUTO_FREE char *name = json_to_bytes(json_array_get(pair, 0)),

@@ -233,16 +233,20 @@ static bool is_heard(const struct agent *agent)
 int64_t agents_waits(struct pollfd waits[AGENTS_WAITS])
 {
     int64_t next = 0;
+    bool is_attended = false;
 
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++) {
         if (agent->phase != VACANT)
             flush(agent);
+        is_attended |= agent->phase == DRIVING;
         waits[agent - agents] = (struct pollfd){
             agent->phase == VACANT ? -1 : agent->fd,
             (short)((is_heard(agent) ? POLLIN : 0) | (buffer_length(&agent->out) ? POLLOUT : 0))};
         if (agent->phase != VACANT && agent->phase != DRIVING)
             next = sooner(next, agent->deadline);
     }
+    if (!is_attended)
+        pages_dismiss_dialogs();
     waits[AGENTS_MAX] = (struct pollfd){door, POLLIN};
     return next;
 }

@@ -35,7 +35,7 @@ struct page {
     char *arrival;  /* a URL that is loading */
     int64_t loaded; /* when it counts as that */
     int64_t quiet_until;
-    bool has_dialog;
+    json_t *dialog; /* the message of one that is open */
     struct trail trail;
     LIST_ENTRY(page) in_all;
 };
@@ -82,8 +82,8 @@ static void advance(struct page *page)
     for (struct step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
         if (step->action && !step->tries && !trail_is_new(&page->trail, step->action)) {
             json_decref(take(&step->action));
-        } else if (!step->action || page->has_dialog || page->shot) {
-            finish_step(page, NULL, page->has_dialog ? "dialog" : "late");
+        } else if (!step->action || page->dialog || page->shot) {
+            finish_step(page, NULL, page->dialog ? "dialog" : "late");
         } else {
             page->shot = chromium_ask(page->session.text, "Page.captureScreenshot",
                                       json_pack("{sb}", "optimizeForSpeed", true));
@@ -197,8 +197,10 @@ static void hear_request(struct page *page, const json_t *params)
 
 static void hear_dialog(struct page *page, const json_t *params)
 {
-    page->has_dialog = json_object_get(params, "type");
-    if (page->has_dialog && page->due)
+    json_decref(take(&page->dialog));
+    if (json_object_get(params, "type"))
+        page->dialog = devtools_excerpt(json_word(params, "message"));
+    if (page->dialog && page->due)
         finish_step(page, NULL, "dialog");
 }
 
@@ -241,6 +243,7 @@ static void close_page(struct page *page)
     trail_tend(&page->trail, true);
     LIST_REMOVE(page, in_all);
     page_count--;
+    json_decref(page->dialog);
     free(page);
 }
 
@@ -321,6 +324,9 @@ int pages_pass(json_t *command, size_t size, struct tag target)
     if (!page && action)
         return fail("%s is refused: input goes to a page, where it can be recorded",
                     json_word(command, "method"));
+    if (page && page->dialog &&
+        text_is(json_word(command, "method"), "Page.handleJavaScriptDialog"))
+        json_object_set(action, "message", page->dialog);
     if (page && (action || leaves))
         show_arrival(page);
     if (page)
@@ -330,6 +336,22 @@ int pages_pass(json_t *command, size_t size, struct tag target)
     else
         chromium_send(json_incref(command));
     return 0;
+}
+
+/* A page with a dialog answers nothing, so no agent could attach to it to close that. */
+void pages_dismiss_dialogs(void)
+{
+    struct page *page;
+
+    LIST_FOREACH (page, &pages, in_all) {
+        if (!page->dialog)
+            continue;
+        add_step(page, json_pack("{ss sO}", "action", "dismiss", "message", page->dialog),
+                 chromium_command(page->session.text, "Page.handleJavaScriptDialog",
+                                  json_pack("{sb}", "accept", false)),
+                 0);
+        json_decref(take(&page->dialog));
+    }
 }
 
 int64_t pages_tend(bool is_ending)

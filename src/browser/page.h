@@ -22,6 +22,9 @@ int pages_pass(json_t *command, size_t size, struct tag target);
 /* Sends a command, which it takes, once every page has been shown as it is now. */
 void pages_pass_last(json_t *command);
 
+/* For when no agent is there to answer them. */
+void pages_dismiss_dialogs(void);
+
 /* Does what is due, or with `is_ending` all that is left. Returns the next deadline, or 0. */
 int64_t pages_tend(bool is_ending);
 

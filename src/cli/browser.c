@@ -68,7 +68,14 @@ static void introduce(const struct lodging *lodging, const struct policy *policy
 
         if (secret->field)
             say("to log in, type %s into the field '%s'", placeholder, secret->field);
+        else if (secret->header)
+            say("the secret '%s' goes only into the header %s, where it reads %s; for a login "
+                "form, give it a field",
+                secret->name, secret->header, placeholder);
     }
+    if (policy->inputs == INPUTS_NONE || policy->inputs == INPUTS_READ_ONLY)
+        say("downloads will be lost, since the box has no copy of the workspace to keep them in; "
+            "to keep them, leave out --inputs");
 }
 
 /* It ends with the run. In this process's group, it has the terminal when this one does. */

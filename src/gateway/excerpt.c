@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "gateway/parts.h"
 #include "net/url_path.h"
 
 #include <sys/param.h>
@@ -96,25 +97,38 @@ static void read_push(json_t *fields, struct span rest)
     }
 }
 
-json_t *excerpt_of(const struct http *request, struct span start)
+/* Returns whether all of `start` is shown. */
+static bool show(json_t *fields, const struct http *request, struct span start, bool is_all)
 {
-    size_t shown = MIN(start.length, EXCERPT_MAX);
-    AUTO_FREE char *text = xstrndup(start.data, shown);
-    const char *coding;
-    bool whole = request->complete && shown == start.length;
-    bool is_text = strlen(text) == shown && !http_find(request, "Content-Encoding", &coding);
-    json_t *fields = json_array();
+    AUTO_FREE char *text = xstrndup(start.data, start.length);
+    bool is_text = strlen(text) == start.length, is_whole = true;
+    const char *type;
 
-    if (!is_text && http_lists(request, "Content-Type", "application/x-git-receive-pack-request") &&
-        !http_find(request, "Content-Encoding", &coding))
-        read_push(fields, (struct span){start.data, shown});
-    if (is_text && !(whole && take_apart(fields, request, text))) {
+    if (http_find(request, "Content-Type", &type) == 1 &&
+        parts_show(type, start, fields, &is_whole) && json_array_size(fields) <= FIELDS_SHOWN_MAX)
+        return is_whole;
+    json_array_clear(fields);
+    if (!is_text && http_lists(request, "Content-Type", "application/x-git-receive-pack-request"))
+        read_push(fields, start);
+    if (is_text && !(is_all && take_apart(fields, request, text))) {
         json_array_clear(fields);
         add_field(fields, "", text);
     }
+    return is_text;
+}
+
+json_t *excerpt_of(const struct http *request, struct span start)
+{
+    struct span shown = {start.data, MIN(start.length, EXCERPT_MAX)};
+    bool is_all = request->complete && shown.length == start.length;
+    json_t *fields = json_array();
+    const char *coding;
+    bool is_whole = !http_find(request, "Content-Encoding", &coding) &&
+                    show(fields, request, shown, is_all) && is_all;
+
     return json_pack("{so? sb so}", "bytes",
                      request->framing == BODY_SIZED ? json_integer((json_int_t)request->length)
                      : request->complete            ? json_integer((json_int_t)start.length)
                                                     : NULL,
-                     "whole", whole && is_text, "fields", fields);
+                     "whole", is_whole, "fields", fields);
 }

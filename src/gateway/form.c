@@ -10,7 +10,7 @@
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 struct form {
-    const char *parameters; /* of its content type */
+    const char *content_type;
     const char *name;
 };
 
@@ -79,11 +79,20 @@ static char *json_value(const char *value)
 
 /* Multipart, and only as browsers write it */
 
+const char *form_boundary(const char *content_type)
+{
+    static const char lead[] = "multipart/form-data; boundary=";
+    const char *boundary =
+        strncasecmp(content_type, lead, strlen(lead)) == 0 ? content_type + strlen(lead) : "";
+
+    return *boundary && !boundary[strspn(boundary, ALPHANUMERIC "-_")] ? boundary : NULL;
+}
+
 static bool part_values(const struct form *form, const char *body, struct strv *values)
 {
-    const char *boundary = text_after(form->parameters, "; boundary=");
+    const char *boundary = form_boundary(form->content_type);
 
-    if (!boundary || !*boundary || boundary[strspn(boundary, ALPHANUMERIC "-_")])
+    if (!boundary)
         return false;
 
     AUTO_FREE char *whole = xformat("\r\n%s", body), *end = xformat("\r\n--%s", boundary);
@@ -127,8 +136,7 @@ static bool read_values(const char *content_type, struct span body, const char *
     const struct kind *kind = kind_of(content_type);
     AUTO_FREE char *text = xstrndup(body.data, body.length);
 
-    return kind &&
-           kind->values(&(struct form){content_type + strlen(kind->type), name}, text, values) &&
+    return kind && kind->values(&(struct form){content_type, name}, text, values) &&
            strlen(text) == body.length;
 }
 

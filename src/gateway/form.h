@@ -10,6 +10,9 @@
 
 enum { FORM_BYTES_MAX = 64 << 10 };
 
+/* What divides a multipart form, if its type says so as browsers do; else NULL. */
+const char *form_boundary(const char *content_type);
+
 /* Whether the body gives that field any value but `expected` or none, however it is spelled. */
 bool form_has_other(const char *content_type, struct span body, const char *name,
                     const char *expected);

@@ -23,7 +23,7 @@ gateway_sources = files(
   # requests
   'exchange.c', 'http.c', 'notice.c', 'reply.c', 'request.c', 'websocket.c',
   # approvals and grants
-  'amended.c', 'ask.c', 'caution.c', 'excerpt.c',
+  'amended.c', 'ask.c', 'caution.c', 'excerpt.c', 'parts.c',
   # secrets
   'broker.c', 'credential.c', 'form.c', 'jar.c', 'login.c', 'scrub.c',
 )

@@ -160,8 +160,8 @@ int source_read(const struct secret_source *source, char **value)
     for (size_t i = 0; i < length; i++)
         if (!isprint((unsigned char)text[i]))
             return fail(
-                "its value is not one line of ASCII, so no header can hold it; give only the "
-                "token, and save a file as UTF-8");
+                "its value is not one line of ASCII, so it could not be told apart in replies; "
+                "give only the token or password, and save a file as UTF-8");
     if (length < SECRET_BYTES_LEAST || length > SECRET_BYTES_MAX)
         return fail("its value must have from %d to %d bytes, to be told apart in replies",
                     SECRET_BYTES_LEAST, SECRET_BYTES_MAX);

@@ -187,6 +187,7 @@ def test_each_action_and_navigation_is_recorded_with_a_screenshot(user, internet
         ("download", "downloads/May 2026.csv", False), ("click", None, True),
         ("download", "downloads/May 2026 (1).csv", False)]
     assert actions[2]["id"] == actions[3]["id"] and actions[5]["point"] == [600, 300]
+    assert actions[6]["message"] == "Sure?"
     assert (actions[8]["point"], actions[8]["to"]) == ([10, 400], [90, 420])
     empty, filled = browser.screenshot(actions[0]), browser.screenshot(actions[5])
     assert filled.startswith(b"\x89PNG") and filled != empty
@@ -254,6 +255,22 @@ def test_a_form_that_a_script_sends_is_put_to_you(user, internet, terminal):  # 
     terminal.press("C-c")
     terminal.expect("motte report")
     assert terminal.ask("echo $?") == "0"
+
+
+@pytest.mark.ordinary
+def test_a_dialog_that_an_agent_left_open_keeps_no_other_out(user):
+    browser = Browser(user, "--site", URL, "--inputs", "none")
+    wire = Wire(browser)
+    page = wire.attach()
+    wire.ask("Page.enable", page)
+    wire.send("Runtime.evaluate", page, expression="document.title = confirm('Pay?')")
+    while wire.get().get("method") != "Page.javascriptDialogOpening":
+        pass
+    assert not browser.actions("dismiss")
+    wire.socket.shutdown(socket.SHUT_RDWR)
+    assert "false" in browser.drive("return Promise.all(context.pages().map((it) => it.title()))")
+    assert "downloads will be lost" in browser.end()
+    assert [event["message"] for event in browser.actions("dismiss")] == ["Pay?"]
 
 
 @pytest.mark.ordinary

@@ -154,6 +154,31 @@ def test_on_a_site_what_writes_waits_unless_a_rule_allows_it(user, internet, wri
             assert (bool(response(line).denied), len(site.requests)) == (verb == "deny", reached)
 
 
+def test_a_person_sees_the_fields_beside_an_upload(user, internet):
+    def upload(content):
+        return part('scan"; filename="a.pdf', content).replace(
+            "\r\n\r\n", "\r\nContent-Type: application/pdf\r\n\r\n", 1)
+
+    internet.web(SITE)
+    box = start(user, internet, {"host": SITE, "confirm": ["POST"]})
+    iban, scan = part("iban", "XX00"), 'scan, the file "a.pdf"'
+    coded = iban.replace("\r\n\r\n", "\r\nContent-Transfer-Encoding: base64\r\n\r\n") + "----cut--"
+    for number, (body, whole, fields) in enumerate([
+            (upload("text") + iban + "----cut--\r\n", True, [[scan, "text"], ["iban", "XX00"]]),
+            (upload("%PDF\0") + iban + "----cut--", False,
+             [[scan + " (5 B, NOT SHOWN)", ""], ["iban", "XX00"]]),
+            (iban + upload("\0" * 70000) + iban + "----cut--", False,
+             [["iban", "XX00"], [scan + " (CUT OFF, with all that follows)", ""]]),
+            (coded, True, [["", coded]]),
+            (iban + "----cut--\r\n" + iban, True, [["", iban + "----cut--\r\n" + iban]])]):
+        with box.open(SITE) as line:
+            line.sendall(request(SITE, f"/{number}", "POST", PARTS, body.encode()))
+            [asked] = waiting(user)
+            assert (asked["body"]["whole"], asked["body"]["fields"]) == (whole, fields)
+            user.motte("approve", asked["id"])
+            assert response(line).status == 200
+
+
 def test_a_person_sees_the_placeholder_and_a_session_counts_as_a_secret(user, internet):
     site = internet.web(SITE, routes={"/login": setting(f"sid={SESSION}")})
     box = start(user, internet, {"host": SITE, "untrusted": True, "confirm": ["PUT"]},

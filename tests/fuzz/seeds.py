@@ -56,7 +56,9 @@ SEEDS = {
     "hello": [b"\x80" + client_hello()],
     "http": [post(FORM, "a=b+c&d=%41"), post("application/json", '{"a": [1, {"b": null}]}'),
              post("application/x-git-receive-pack-request", "000da b refs\0" "0000"),
-             b"\1\3HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\nA: b\r\n\r\n",
+             post("multipart/form-data; boundary=b", PART),
+             b"\1\3HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+             b"2;x\r\nab\r\n0\r\nA: b\r\n\r\n",
              b"\1\0HTTP/1.1 200 O\0\0K\r\nA: b\r\n\r\n",
              b"\2\2\x01\x08made-up-\x89\x00\x80\x06secret",
              b"\3\0CONNECT a.example.com:22 HTTP/1.1\r\n\r\n",

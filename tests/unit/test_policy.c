@@ -90,7 +90,7 @@ TEST(errors_name_the_flag_and_leave_the_policy_alone)
         struct policy_override flag;
         const char *error;
     } cases[] = {
-        {{"--boundary", "boundary", "vm"}, "--boundary: this version of motte does not have"},
+        {{"--boundary", "boundary", "jail"}, "--boundary: boundary cannot be 'jail'; use"},
         {{"--allow", "network.allow", "https://a.example"}, "--allow: a host has no scheme"},
         {{"--inputs", "filesystem.inputs", "LIVE"}, "--inputs: inputs cannot be 'LIVE'; use"},
         {{"--memory", "limits.memory_mb", "1G"}, "--memory: memory_mb cannot be '1G'"},
