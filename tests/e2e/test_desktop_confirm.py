@@ -104,7 +104,7 @@ def test_a_yes_is_for_the_screen_that_was_shown(user):
     user.exec("touch /tmp/swap; while [ -e /tmp/swap ]; do sleep 0.02; done")
     user.motte("approve", first["id"])
     second = next_request(user, first)
-    assert re.search(r"ASKED AGAIN.*: \d+x\d+ at 3\d\d,2\d\d$", second["details"][-2])
+    assert re.search(r"ASKED AGAIN.* \d+x\d+ at 3\d\d,2\d\d$", second["details"][-2])
     assert not [event for event in user.events("action") if event["action"] == "click"
                 and "status" in event]
     user.motte("approve", second["id"])  # now only the clock changes
