@@ -63,7 +63,7 @@ static void describe(const struct inquiry *inquiry, const struct areas *changes,
     for (size_t i = 0, run = 1; i < station->done.count; i++, run++) {
         char *const *line = &station->done.items[i];
 
-        if (line[1] && text_is(line[0], line[1]))
+        if (i + 1 < station->done.count && text_is(line[0], line[1]))
             continue;
         strv_take(lines, run > 1 ? xformat("%s (%zu such)", *line, run) : xstrdup(*line));
         run = 0;

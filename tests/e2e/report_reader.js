@@ -4,7 +4,8 @@ const [modules, executablePath, path, steps] = process.argv.slice(2);
 const { chromium } = require(`${modules}/playwright-core`);
 
 (async () => {
-  const browser = await chromium.launch({ executablePath });
+  // Its own calls home would reach the name server of whichever test runs beside this one.
+  const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND"] });
   const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
   const loaded = [], errors = [];
   page.on("request", (request) => request.url().startsWith("data:") || loaded.push(request.url()));
