@@ -36,12 +36,11 @@ def test_the_architecture_page_matches_the_tree_and_includes_point_one_way():
         text = "".join(path.read_text() for path in (SOURCE / "src" / name).rglob("*.[ch]"))
         above.add(name)
         assert set(re.findall(r'#include "(\w+)/', text)) <= above, name
-        assert abs(text.count("\n") - int(stated.replace(",",
-                                                         ""))) <= 50 + text.count("\n") / 10, name
+        lines = text.count("\n")
+        assert abs(lines - int(stated.replace(",", ""))) <= 50 + lines / 10, name
 
 
 def test_the_package_names_what_the_build_needs():
-    lists = [re.search(r'\[build\]="([^"]*)', (SOURCE / "scripts/install-packages").read_text())[1]]
-    lists += [path.read_text() for path in SOURCE.glob("scripts/packages/*.build")]
-    needed = set(re.findall(r"\S+-dev", " ".join(lists))) - {"libc6-dev"}
+    listed = re.search(r'\[build\]="([^"]*)', (SOURCE / "scripts/install-packages").read_text())[1]
+    needed = set(re.findall(r"\S+-dev", listed)) - {"libc6-dev"}
     assert needed == set(re.findall(r"\S+-dev", (SOURCE / "debian/control").read_text()))
