@@ -39,7 +39,7 @@ def wake(usher: socket.socket) -> float:
     """Gives the guest /usr and nothing else. Returns when it first answered."""
     steps = b"f/usr\0d\0" + b"".join(b"l%s\0%s\0" % (link, os.readlink(link))
                                      for link in (b"/bin", b"/lib", b"/lib64"))
-    usher.sendall(struct.pack("32s24xIIQ", os.urandom(32), 1000, 1000, len(steps)) + steps)
+    usher.sendall(struct.pack("32s24xII8xQ", os.urandom(32), 1000, 1000, len(steps)) + steps)
     receive(usher, 1)
     answered = time.perf_counter()
     usher.sendall(struct.pack("qq", int(time.time()), 0))
