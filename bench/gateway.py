@@ -85,9 +85,9 @@ def throughput(bench: Bench, routes: Routes) -> None:
 
 
 def request_rate(bench: Bench, routes: Routes) -> None:
-    def wrk(route: Command, host: str, lua: str, connections: int = 16) -> float:
-        script = (f'printf %s "$1" > ~/wrk.lua; wrk -t 1 -c {connections} -d 2 -s ~/wrk.lua '
-                  f'-H "Authorization: Bearer $TOKEN" https://{host}/item/0')
+    def wrk(route: Command, host: str, lua: str, connections: int = 16, seconds: int = 2) -> float:
+        script = (f'printf %s "$1" > ~/wrk.lua; wrk -t 1 -c {connections} -d {seconds} '
+                  f'-s ~/wrk.lua -H "Authorization: Bearer $TOKEN" https://{host}/item/0')
         report = bench.output([*route, "sh", "-c", script, "sh", lua])
         if "Non-2xx" in report or "Socket errors" in report:
             sys.exit(report)
@@ -103,9 +103,10 @@ def request_rate(bench: Bench, routes: Routes) -> None:
              partial(wrk, routes.methods, ORIGIN, lua)], 4)
         row(what, secret, peer, proxy, least=1.0)
         row("", secret, "inspected, no scrubbing", methods)
+    # For longer, or the handshakes of so many would be all that is measured.
     usual, crowded, ruled = medians(
-        [partial(wrk, routes.methods, ORIGIN, ""), partial(wrk, routes.methods, ORIGIN, "", 160),
-         partial(wrk, routes.many_rules, ORIGIN, "")], 3)
+        [partial(wrk, route, ORIGIN, "", connections, 8) for route, connections in
+         [(routes.methods, 16), (routes.methods, 160), (routes.many_rules, 16)]], 3)
     row("on 160 connections", crowded, "on 16", usual)
     row("behind 1,000 rules", ruled, "behind one", usual)
 
