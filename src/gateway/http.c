@@ -163,6 +163,10 @@ static int find_framing(struct http *http)
     if (codings && (codings > 1 || strcasecmp(coding, "chunked") != 0 || http_is_old(http) ||
                     !(parser->flags & F_CHUNKED)))
         return fail("its Transfer-Encoding is not just `chunked`");
+    /* llhttp would take that body for the start of the tunnel. */
+    if (parser->type == HTTP_REQUEST && parser->method == HTTP_CONNECT &&
+        (codings || parser->content_length))
+        return fail("a CONNECT cannot have a body");
     http->length = parser->content_length;
     http->framing = codings                            ? BODY_CHUNKED
                     : parser->flags & F_CONTENT_LENGTH ? BODY_SIZED

@@ -62,6 +62,7 @@ SEEDS = {
              b"\1\0HTTP/1.1 200 O\0\0K\r\nA: b\r\n\r\n",
              b"\2\2\x01\x08made-up-\x89\x00\x80\x06secret",
              b"\3\0CONNECT a.example.com:22 HTTP/1.1\r\n\r\n",
+             b"\0\0CONNECT a:1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
              b"\3\0GET http://[::2]:81/a?b HTTP/1.1\r\n\r\n"],
     "login": [f"\0{FORM}\nu=me&a.b=HOLD".encode(), b'\0application/json\n{"a": {"b": "HOLD"}}',
               ("\0multipart/form-data; boundary=b\n" + PART.replace('; filename="f"', "")).encode(),
