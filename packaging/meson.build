@@ -18,8 +18,12 @@ foreach shell, path : {
 endforeach
 
 documents = get_option('datadir') / 'doc/motte'
-install_data(meson.project_source_root() / 'README.md', install_dir: documents)
-install_subdir(meson.project_source_root() / 'docs', install_dir: documents)
+foreach file : ['README.md', 'SECURITY.md', 'CONTRIBUTING.md', 'LICENSE']
+  install_data(meson.project_source_root() / file, install_dir: documents)
+endforeach
+foreach folder : ['docs', 'examples']
+  install_subdir(meson.project_source_root() / folder, install_dir: documents)
+endforeach
 
 manual_page = custom_target(
   output: 'motte.1', command: [motte, '--manual-page'], capture: true,

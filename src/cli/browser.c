@@ -116,6 +116,8 @@ static int conclude(struct lodging *lodging, int result)
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_RUN struct run run = RUN_CLOSED;
 
+    if (result < 0)
+        lodging_record_failure(lodging, "browser");
     lodging_end(lodging);
     if (lodging_open_run(lodging, &run) < 0 || review_summary(&run) < 0)
         return -1;

@@ -17,15 +17,20 @@ static void add_runs(struct strv *choices, bool only_boxes)
         run_list(&state, choices);
 }
 
+static void add_presets(struct strv *choices)
+{
+    for (const struct preset *preset = presets; preset->name; preset++)
+        strv_add(choices, preset->name);
+}
+
 static void add_values(struct strv *choices, const struct flag *flag)
 {
     AUTO_FREE char *path = xformat("sandbox.%s", flag->key ?: "");
 
     if (text_is(flag->value, "RUN"))
         add_runs(choices, false);
-    for (const struct preset *preset = presets; text_is(flag->value, "POLICY") && preset->name;
-         preset++)
-        strv_add(choices, preset->name);
+    if (text_is(flag->value, "POLICY"))
+        add_presets(choices);
     for (const struct key *key = policy_keys; key->path; key++)
         for (size_t i = 0; text_is(key->path, path) && key->choices && key->choices[i]; i++)
             strv_add(choices, key->choices[i]);
@@ -68,6 +73,8 @@ static void add_for_command(struct strv *choices, const struct command *command,
     } else if (text_after(first, "BOX...") ||
                (!plain && (text_after(first, "BOX") || text_after(first, "RUN")))) {
         add_runs(choices, *first == 'B');
+    } else if (!plain && text_is(command->name, "presets")) {
+        add_presets(choices);
     }
 }
 

@@ -99,6 +99,8 @@ int operate(struct operation *operation)
     do
         status = live(operation);
     while (status == CUT_OFF && lodging_await_reset(operation->lodging, operation->stop));
+    if (status == -1)
+        lodging_record_failure(operation->lodging, "desktop");
     lodging_end(operation->lodging);
     return status == CUT_OFF ? operation->lodging->exit_status : status;
 }

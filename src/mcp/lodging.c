@@ -1,5 +1,6 @@
 #include "mcp/lodging.h"
 
+#include "audit/action.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -171,6 +172,18 @@ void lodging_explain(const struct lodging *lodging)
             return;
         }
     }
+    (void)fail("%s", error);
+}
+
+void lodging_record_failure(const struct lodging *lodging, const char *via)
+{
+    AUTO_FREE char *error = xstrdup(error_text());
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct action action;
+
+    action_open(&action, &run, "fail", via);
+    if (lodging_open_run(lodging, &run) == 0)
+        (void)action_tell(&action, json_pack("{so}", "error", json_bytes(error)));
     (void)fail("%s", error);
 }
 

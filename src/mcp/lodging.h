@@ -34,6 +34,9 @@ int lodging_open_run(const struct lodging *lodging, struct run *run);
 /* After a failure: if the box has ended or is about to, the pending error says that instead. */
 void lodging_explain(const struct lodging *lodging);
 
+/* The box itself ends in order, so the pending error, which stays, is told as an action. */
+void lodging_record_failure(const struct lodging *lodging, const char *via);
+
 /* Returns once the record is complete. */
 void lodging_end(struct lodging *lodging);
 

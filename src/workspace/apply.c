@@ -9,6 +9,8 @@
 #include "workspace/review.h"
 #include "workspace/times.h"
 
+#include <signal.h>
+
 enum { NAMES_SHOWN_MAX = 20 };
 
 /* How many listed changes got each verdict. */
@@ -169,11 +171,15 @@ static void tell_each(const struct merge *merge, enum verdict verdict, bool is_p
 }
 
 /* Names what is held back. Fails if the user asked for any of that. */
-static int tell_held(const struct merge *merge, const struct tally *tally, bool insists)
+static int tell_held(const struct merge *merge, const struct tally *tally, const struct strv *paths,
+                     bool insists)
 {
     size_t conflicts = tally->of[VERDICT_CONFLICT], sensitive = tally->of[VERDICT_SENSITIVE];
     size_t held = conflicts + sensitive + tally->of[VERDICT_BLOCKED];
     const char *id = merge->id;
+    /* With the paths, or the advice would let more through than was named here. */
+    AUTO_FREE char *named = paths->count ? text_command(paths->items) : NULL;
+    AUTO_FREE char *again = xformat("motte apply %s%s%s", id, named ? " " : "", named ?: "");
 
     tell_each(merge, VERDICT_CONFLICT, true);
     tell_each(merge, VERDICT_SENSITIVE, insists);
@@ -185,14 +191,14 @@ static int tell_held(const struct merge *merge, const struct tally *tally, bool 
         insists = true;
     }
     if (conflicts)
-        return fail("%zu change%s held back; see `motte diff %s`, then `motte apply %s --force` to "
+        return fail("%zu change%s held back; see `motte diff %s`, then `%s --force` to "
                     "overwrite yours or `motte discard %s` to drop the box's",
-                    held, plural(held), id, id, id);
+                    held, plural(held), id, again, id);
     if (!held)
         return 0;
 
-    int result = fail("%zu change%s held back; read `motte diff %s`, then `motte apply %s%s`", held,
-                      plural(held), id, id, sensitive ? " --sensitive" : "");
+    int result = fail("%zu change%s held back; read `motte diff %s`, then `%s%s`", held,
+                      plural(held), id, again, sensitive ? " --sensitive" : "");
     if (!insists)
         say("%s", error_text());
     return insists ? result : 0;
@@ -267,6 +273,24 @@ static int write_trees(const struct merge *merge)
     return 0;
 }
 
+/* Returns the mask to put back. Ctrl-C must leave neither drafts nor half of the changes. */
+static sigset_t put_off_endings(void)
+{
+    sigset_t endings, before;
+
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    sigprocmask(SIG_BLOCK, &endings, &before);
+    return before;
+}
+
+static void restore_mask(const sigset_t *mask)
+{
+    sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options)
 {
@@ -283,10 +307,12 @@ int review_apply(const struct state *state, const struct run *run,
     merge_judge(&merge, options->sensitive, options->force);
 
     struct tally tally = count_verdicts(&merge);
-    if (options->all_or_nothing && tell_held(&merge, &tally, true) < 0)
+    if (options->all_or_nothing && tell_held(&merge, &tally, &options->paths, true) < 0)
         return fail_context("nothing was applied");
     tell_forced_refs(&merge);
     times_choose(&merge);
+
+    SCOPED(restore_mask) sigset_t mask = put_off_endings();
     if (write_trees(&merge) < 0)
         return -1;
     tally = count_verdicts(&merge);
@@ -296,7 +322,7 @@ int review_apply(const struct state *state, const struct run *run,
     tell_each(&merge, VERDICT_STAYS, false);
     lineage_tell_undone(&merge);
 
-    int result = tell_held(&merge, &tally, options->paths.count > 0);
+    int result = tell_held(&merge, &tally, &options->paths, options->paths.count > 0);
     AUTO_FREE char *held = xstrdup(error_text());
     if (settle(state, run, &merge) < 0)
         return -1;

@@ -119,17 +119,36 @@ static int print_hunks(const struct printer *printer, const struct patch *patch)
     return 0;
 }
 
-static int print_body(const struct printer *printer, const struct patch *patch, const char *from,
-                      const char *to)
+static bool has_body(const struct patch *patch)
+{
+    return !text_is(patch->before.hash.hex, patch->after.hash.hex) &&
+           (patch->before.size || patch->after.size);
+}
+
+/* One NUL must not be enough to keep a hook from being read. */
+static bool is_opaque(const struct printer *printer, const struct patch *patch)
 {
     const struct node *before = &patch->before, *after = &patch->after;
 
-    if (text_is(before->hash.hex, after->hash.hex) || (!before->size && !after->size))
+    return before->size > CONTENT_SHOWN_MAX || after->size > CONTENT_SHOWN_MAX ||
+           ((!patch->is_sensitive || printer->is_raw) &&
+            (is_binary(printer->content, before) || is_binary(printer->content, after)));
+}
+
+/* git applies nothing of a patch that has such a file. */
+static bool spoils_patch(const struct printer *printer, const struct patch *patch)
+{
+    AUTO_FREE char *paths = xformat("/%s/ /%s/", patch->from, patch->to);
+
+    return strcasestr(paths, "/.git/") || (has_body(patch) && is_opaque(printer, patch));
+}
+
+static int print_body(const struct printer *printer, const struct patch *patch, const char *from,
+                      const char *to)
+{
+    if (!has_body(patch))
         return 0;
-    /* One NUL must not be enough to keep a hook from being read. */
-    if (before->size > CONTENT_SHOWN_MAX || after->size > CONTENT_SHOWN_MAX ||
-        ((!patch->is_sensitive || printer->is_raw) &&
-         (is_binary(printer->content, before) || is_binary(printer->content, after)))) {
+    if (is_opaque(printer, patch)) {
         print(printer, plain, "Binary files %s and %s differ", from, to);
         return 0;
     }
@@ -148,6 +167,11 @@ static int print_patch(const struct printer *printer, const struct patch *patch)
     AUTO_FREE char *from = quote("a/", patch->from), *to = quote("b/", patch->to);
     bool is_new = patch->before.kind == KIND_NONE, is_gone = patch->after.kind == KIND_NONE;
 
+    if (printer->is_raw && spoils_patch(printer, patch)) {
+        print(printer, bold, "# not in this patch: %s", patch->to);
+        say_problem("the patch cannot carry %s; `motte apply` can", patch->to);
+        return 0;
+    }
     print(printer, bold, "diff --git %s %s", from, to);
     if (is_new)
         print(printer, bold, "new file mode %06o", git_mode(&patch->after));

@@ -61,6 +61,13 @@ def test_a_killed_apply_can_be_run_again(user, call):
     assert number > 1
 
 
+def test_an_interrupted_apply_finishes_first(user):
+    user.sh("echo 1 > a; echo 2 > b")
+    user.host(need("strace"), "-o", "/dev/null", "-e", "inject=fsync:signal=INT:when=1",
+              MOTTE, "apply", "last", status=-2)
+    assert set(snapshot(user.work)) == {"a", "b"} and pending(user) == [0]
+
+
 def test_a_full_disk_replaces_nothing(user):
     user.write("a", "old")
     user.write("b", "old")
@@ -175,6 +182,9 @@ def test_sensitive_files_need_their_flag(user):
     assert "# sensitive (shell environment): .envrc" in user.motte("diff", "last").stdout
     assert "--sensitive" in user.motte("apply", "last").stderr
     assert set(snapshot(user.work)) == {"plain"}
+    advice = user.motte("apply", "last", ".envrc", status=125).stderr.split("`")[-2]
+    user.motte(*advice.split()[1:])
+    assert set(snapshot(user.work)) == {"plain", ".envrc"}
     user.motte("apply", "last", "--sensitive")
     assert names <= set(snapshot(user.work))
 
@@ -218,6 +228,15 @@ def test_git_takes_the_raw_diff(user):
     user.host(need("git"), "apply", user.top / "patch", cwd=twin, umask=0o022)
     user.motte("apply", "last", "--sensitive")
     assert snapshot(twin) == snapshot(user.work)
+
+
+def test_what_git_would_not_take_is_left_out_of_the_raw_diff_and_named(user):
+    user.host(need("git"), "init", "-q")
+    user.sh(r"echo text > a; printf '\0\1' > b.png; mkdir -p .git/hooks; echo x > .git/hooks/update")
+    done = user.motte("diff", "last", "--raw")
+    assert "carry b.png" in done.stderr and "carry .git/hooks/update" in done.stderr
+    user.host("git", "apply", input=done.stdout)
+    assert (user.work / "a").read_text() == "text\n" and not (user.work / "b.png").exists()
 
 
 def test_nothing_from_the_box_reaches_the_terminal_unescaped(user):

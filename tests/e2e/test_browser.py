@@ -133,6 +133,7 @@ def test_what_cannot_work_is_said(user):
                 (["--site", URL, "--chromium", "absent"], "install the package `chromium`")]:
             done = user.motte("browser", *flags, status=125)
             assert words in done.stderr and not done.stdout
+    assert "install the package `chromium`" in user.events("action")[-1]["error"]
     assert json.loads(user.motte("ps", "--json").stdout) == []
 
 
