@@ -15,7 +15,8 @@ static bool was_emulated(const json_t *start)
 /* The record has the policy in the shape of a policy file. To load it reads no secret. */
 json_t *report_profile(const struct run *run, const json_t *start)
 {
-    AUTO_FD int file = json_file(json_object_get(start, "policy"));
+    const json_t *recorded = json_object_get(start, "policy");
+    AUTO_FD int file = recorded ? json_file(recorded) : -1;
     AUTO_STRV struct strv files = {0};
     AUTO_POLICY struct policy policy = {0};
     AUTO_FACTS struct machine_facts machine = {0};

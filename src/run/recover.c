@@ -33,7 +33,10 @@ static int recover_locked(const struct state *state, struct run *run)
     const char *last = record ? json_word(record_last(record), "type") : "?";
     /* Before `inputs` nothing has run, and the copy may be only half set up. */
     if (text_is(last, "") || text_is(last, "run.start"))
-        return workspace_abandon(state, run) < 0 ? -1 : conclude_mark(run, record, end);
+        return workspace_abandon(state, run) < 0 ||
+                       record_add(record, SOURCE_SUPERVISOR, "run.end", json_incref(end)) < 0
+                   ? -1
+                   : conclude_mark(run, record, end);
     /* This too is interrupted: with no head stored, nothing vouches for that last line. */
     if (text_is(last, "run.end"))
         return conclude_mark(run, record, end);

@@ -226,4 +226,7 @@ def test_a_kill_at_any_step_of_the_start_leaves_nothing(user):
     runs = user.runs()
     assert "interrupted" in {run["state"] for run in runs} <= {"interrupted", "ended"}
     wait_for(lambda: not any(cgroups_of(run["id"]) for run in runs))
+    for run in runs:
+        for words in ["verify"], ["log"], ["diff"], ["suggest"], ["report", "-o", "-"]:
+            user.motte(*words, run["id"])
     user.sh("! test -e file")
