@@ -142,6 +142,7 @@ def test_a_denial_proves_nothing_if_its_control_fails(user, scratch):
 
 
 def test_what_is_unavailable_has_its_mend(user, scratch):
+    need("qemu-system-x86_64")
     done = user.motte("selftest", "--boundary=wasm", "--boundary=microvm", "--emulate", status=1)
     assert done.stdout.count("unavailable  unavailable\n") == len(PROBES)
     assert "motte prepare microvm --emulate" in done.stdout and "install wasmer" in done.stdout
