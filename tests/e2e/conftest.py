@@ -35,6 +35,12 @@ def need(program):
     return shutil.which(program, path="/usr/bin:/bin") or pytest.skip(f"{program} is not installed")
 
 
+def need_node_20(purpose):
+    if subprocess.check_output([need("node"), "-v"], text=True) < "v20":
+        pytest.skip(f"{purpose} needs Node 20")
+    return need("node")
+
+
 class User:
     """Someone with a throwaway home, who stands in a workspace beneath it."""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, need
+from conftest import MOTTE, need_node_20
 
 CLIENTS = os.environ["MOTTE_TEST_CLIENTS"]
 KEY = "e2b_" + "0123456789" * 4
@@ -53,7 +53,7 @@ class Server:
     def node(self, *argv, env=None, **options):
         if not Path(CLIENTS, "e2b").exists():
             pytest.skip("the e2b package is not installed")
-        return self.user.host(need("node"), *argv, **options,
+        return self.user.host(need_node_20("e2b"), *argv, **options,
                               env={**self.env, "NODE_PATH": CLIENTS, **(env or {})}).stdout
 
     def js(self, code):

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from conftest import need_node_20
 import models
 
 AGENTS = os.environ["MOTTE_TEST_AGENTS"]
@@ -49,8 +50,8 @@ def project(user):
 def test_an_agent_finishes_a_task(user, internet, project, agent, boundary):
     if not shutil.which(agent, path=AGENTS):
         pytest.skip(f"{agent} is not installed; `make e2e` does that")
-    if agent == "gemini" and user.host("node", "-v").stdout < "v20":
-        pytest.skip("gemini needs Node 20")
+    if agent == "gemini":
+        need_node_20(agent)
     api, variable, arguments = RUNS[agent]
     model = api(TASK)
     provider = internet.web(*api.HOSTS, routes=model)

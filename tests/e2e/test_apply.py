@@ -232,7 +232,8 @@ def test_git_takes_the_raw_diff(user):
 
 def test_what_git_would_not_take_is_left_out_of_the_raw_diff_and_named(user):
     user.host(need("git"), "init", "-q")
-    user.sh(r"echo text > a; printf '\0\1' > b.png; mkdir -p .git/hooks; echo x > .git/hooks/update")
+    user.sh(r"echo text > a; printf '\0\1' > b.png;"
+            "mkdir -p .git/hooks; echo x > .git/hooks/update")
     done = user.motte("diff", "last", "--raw")
     assert "carry b.png" in done.stderr and "carry .git/hooks/update" in done.stderr
     user.host("git", "apply", input=done.stdout)

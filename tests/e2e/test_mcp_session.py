@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from conftest import MOTTE, SOURCE, wait_for
+from conftest import MOTTE, SOURCE, need_node_20, wait_for
 from mcp_clients import ByHand, text_of
 
 AGENTS = os.environ["MOTTE_TEST_AGENTS"]
@@ -132,8 +132,8 @@ def test_a_server_that_cannot_start_names_the_mend(user):
 def test_an_agent_connects_by_the_lines_in_the_manual(user, agent):
     if not shutil.which(agent, path=AGENTS):
         pytest.skip(f"{agent} is not installed; `make e2e` does that")
-    if agent == "gemini" and user.host("node", "-v").stdout < "v20":
-        pytest.skip("gemini needs Node 20")
+    if agent == "gemini":
+        need_node_20(agent)
     line = re.search(f"`({agent} mcp add .*?)`", (SOURCE / "docs/mcp.md").read_text())[1]
     env = {"PATH": f"{os.path.dirname(MOTTE)}:{AGENTS}:/usr/bin:/bin",
            "GEMINI_CLI_TRUST_WORKSPACE": "true"}
