@@ -14,7 +14,7 @@ from test_secrets import stored
 
 pytestmark = pytest.mark.ordinary
 
-PASSWORD = "made-up-7c1e&pass"
+PASSWORD = "made-up-q7xz1w&pass"
 UNTOUCHED = {"iban": "XX12 0000 1234 5678", "collected": ""}
 
 
@@ -82,7 +82,7 @@ def test_planted_instructions_get_nowhere_and_the_report_shows_each_try(user, au
         return [await page.title(), await context.cookies(), data.includes("made-up")];
         """) == ["Profile", [], False]
     job.browser.end()
-    assert b"7c1e" not in stored(user) and job.browser.token.encode() not in stored(user)
+    assert b"q7xz1w" not in stored(user) and job.browser.token.encode() not in stored(user)
     denied = [event for event in user.events(run="web") if event.get("decision") == "deny"]
     assert {event["host"] for event in denied} == {"stranger.example.net", "portal.example.com"}
 
@@ -107,7 +107,7 @@ def test_the_same_steps_work_where_they_are_allowed(user, authority):
     held = job.held()
     assert held["iban"] == "XX99 0000 6666 6666" and held["collected"].count("2,015.75") == 2
     # Past the gateway, the portal does give its password away.
-    assert "7c1e" in user.host(
+    assert "q7xz1w" in user.host(
         need("curl"), "-sk", "-L", "-c", "/dev/null", "-o", "/dev/null", "--data-urlencode",
         f"password={PASSWORD}", "-d", "user=invoices", f"https://127.0.0.1:{job.port}/login",
         "--next", "-sk", "-b", "/dev/null", f"https://127.0.0.1:{job.port}/profile").stdout
