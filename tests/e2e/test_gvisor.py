@@ -275,7 +275,7 @@ def test_a_missing_runsc_is_named_and_nothing_runs(user):
 def test_a_terminal(terminal):  # noqa: F811
     terminal.type(f"{RUN} --env 'PS1=box> ' bash --norc")
     assert terminal.ask(f"{KERNEL} >/dev/null && tty", "box") == "/dev/pts/0"
-    terminal.type("sh -c 'trap \"stty size\" WINCH; stty size; while sleep .05; do :; done'")
+    terminal.type("bash -c 'trap \"stty size\" WINCH; stty size; while sleep .05; do :; done'")
     terminal.expect("^40 100")
     terminal.tmux("resize-window", "-x", "90", "-y", "30")
     terminal.expect("^30 90")

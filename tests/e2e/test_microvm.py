@@ -233,7 +233,8 @@ def test_a_stale_snapshot_is_not_restored(user):
 
 def test_the_first_run_offers_to_prepare_and_another_waits(user, terminal):  # noqa: F811
     store = store_with_kernel(user)
-    terminal.type("motte run --boundary microvm --emulate sh -c 'tty; stty size; tr a-z A-Z'")
+    # exec, since Ctrl-Z does not stop a shell that it finds in vfork, in a box or outside one.
+    terminal.type("motte run --boundary microvm --emulate sh -c 'tty; stty size; exec tr a-z A-Z'")
     terminal.expect(r"prepare it now\?")
     terminal.type("y")
     terminal.expect("booting the guest")

@@ -94,7 +94,7 @@ def test_only_ctrl_z_stops_the_script_around_motte(terminal):
     terminal.type("sh script 0.5 'kill -TSTP 0'")
     terminal.expect("^over")
     assert "Stopped" not in terminal.screen()
-    terminal.type("clear; sh script 100 cat")
+    terminal.type("clear; sh script 100 'exec cat'")
     terminal.expect(r"\Aready")
     terminal.press("C-z")
     terminal.expect("Stopped")
