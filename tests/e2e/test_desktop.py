@@ -94,6 +94,8 @@ def test_a_desktop_that_cannot_be_is_refused(user):
     ]:
         assert error in user.motte("desktop", *flags, input="{}", status=125).stderr
     assert user.runs() == []
+    user.motte("desktop", "--hide", need("Xvfb"), "true", status=125)
+    assert user.events("action")[-1]["error"] == "the screen did not come up"
     assert "not found in the box" in user.motte("desktop", "no-such-program", status=127).stderr
     said = user.motte("desktop", "printf", r"\033[2Jforged").stderr
     assert r"motte: printf: \x1b[2Jforged" in said
