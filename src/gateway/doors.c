@@ -8,7 +8,7 @@
 
 #include <linux/sock_diag.h>
 
-enum { SERVED_IN_A_TURN = 64, RETRY_MS = 100 };
+enum { SERVED_IN_A_TURN = 64, WAITING_MAX = 4096, RETRY_MS = 100 };
 
 struct door {
     struct task task;
@@ -54,6 +54,13 @@ int doors_add(int fd)
         loop_watch(&door->watch, fd, &door->task) < 0)
         return fail_errno("cannot watch the box's network");
     return 0;
+}
+
+void doors_catch_up(void)
+{
+    for (struct door *door = doors; door; door = door->next)
+        for (int served = 0; served < WAITING_MAX && serve(door); served++)
+            continue;
 }
 
 void doors_finish(void)

@@ -12,6 +12,7 @@
 #include "gateway/connection.h"
 #include "gateway/doors.h"
 #include "gateway/names.h"
+#include "gateway/report.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -22,7 +23,7 @@
 
 enum { CONNECTIONS_MAX = 4096, FDS_FOR_EACH = 3, FDS_FOR_THE_REST = 512, WIND_DOWN_MS = 1000 };
 
-static struct task supervisor;
+static struct task supervisor, catching_up;
 static struct watch channel;
 
 static void take_secret(const struct message *message, int fd)
@@ -55,6 +56,20 @@ static void take_rules(int fd)
     channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
 }
 
+static void tell_caught_up(struct task *task)
+{
+    loop_remove(task);
+    report_flush();
+    channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+}
+
+/* The answer queues behind the connections that this accepts, so those are judged first. */
+static void catch_up(void)
+{
+    doors_catch_up();
+    loop_add(&catching_up, tell_caught_up);
+}
+
 static void obey(const struct message *message, const int fds[])
 {
     if (message->type == GATEWAY_SECRET)
@@ -71,6 +86,8 @@ static void obey(const struct message *message, const int fds[])
         tell_address(message->text);
     if (message->type == GATEWAY_RULES)
         take_rules(fds[0]);
+    if (message->type == GATEWAY_CATCH_UP)
+        catch_up();
 }
 
 static void hear_supervisor(struct task *unused __attribute__((unused)))

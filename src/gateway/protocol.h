@@ -13,14 +13,15 @@ enum gateway_message {
         1,        /* descriptors: JSON, as gateway/config.c reads it, and a struct run_tally */
     GATEWAY_DOOR, /* descriptor: a socket in the box's network (box/doors.h) */
     GATEWAY_BEGIN,
-    GATEWAY_SECRET,  /* value: its number; descriptor: its new value, or else text: why */
-    GATEWAY_VISITOR, /* value: a published port; descriptors: enum visitor_socket */
-    GATEWAY_CLIENT,  /* descriptor: a connection; text and value: where to, or "" if it will say */
-    GATEWAY_ANSWER,  /* id: a ticket; value: enum reason */
-    GATEWAY_NAME,    /* text: a host, whose made-up address is wanted */
-    GATEWAY_RULES,   /* descriptor: JSON, all the allow rules from now on */
+    GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
+    GATEWAY_VISITOR,  /* value: a published port; descriptors: enum visitor_socket */
+    GATEWAY_CLIENT,   /* descriptor: a connection; text and value: where to, or "" if it will say */
+    GATEWAY_ANSWER,   /* id: a ticket; value: enum reason */
+    GATEWAY_NAME,     /* text: a host, whose made-up address is wanted */
+    GATEWAY_RULES,    /* descriptor: JSON, all the allow rules from now on */
+    GATEWAY_CATCH_UP, /* all that the box has tried so far is to be reported */
     /* from the gateway */
-    GATEWAY_DONE,     /* with either of those two; text: the address */
+    GATEWAY_DONE,     /* with one of those three; text: the address */
     GATEWAY_ASK,      /* id: a ticket; descriptor: JSON, the question */
     GATEWAY_WITHDRAW, /* id */
     GATEWAY_FAILED,   /* text: why */

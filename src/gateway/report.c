@@ -102,7 +102,7 @@ static void close_tally(struct tally *tally)
     *tally = (struct tally){0};
 }
 
-static void close_tallies(void)
+void report_flush(void)
 {
     for (size_t i = 0; i < COUNT(tallies); i++)
         close_tally(&tallies[i]);
@@ -113,7 +113,7 @@ static void on_window(struct task *task)
     if (!task_is_late(task))
         return;
     task_allow(task, 0);
-    close_tallies();
+    report_flush();
 }
 
 static struct tally *tally_for(const struct event *event)
@@ -189,7 +189,7 @@ void meter_download(uint64_t bytes)
 
 void report_finish(void)
 {
-    close_tallies();
+    report_flush();
     for (int denied = 0; denied <= 1; denied++)
         for (int type = 0; type < GATEWAY_EVENTS; type++)
             if (omitted[denied][type])

@@ -31,5 +31,8 @@ bool meter_upload(uint64_t bytes);
 uint64_t meter_upload_left(void);
 void meter_download(uint64_t bytes);
 
+/* Sends the counts of equal events now, before their second is over. */
+void report_flush(void);
+
 /* Sends what was only counted, and the last word. */
 void report_finish(void);

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "run/session.h"
+#include "run/supervise.h"
 #include "state/control.h"
 
 #include <sys/socket.h>
@@ -30,6 +31,9 @@ static int take_action(struct session *session, const json_t *order)
     json_auto_t *fields = json_deep_copy(json_object_get(order, "fields"));
     AUTO_STRV struct strv argv = {0};
 
+    /* Once this is written, the client reads from the record what its action was denied. */
+    if (supervise_catch_up(session) < 0)
+        return -1;
     json_to_strv(json_object_get(fields, "argv"), &argv);
     if (argv.count)
         json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));

@@ -341,14 +341,26 @@ void gateway_answer(const struct gateway *gateway, uint64_t ticket, enum reason 
                  NULL, 0);
 }
 
+static int wake_if_knocked(struct session *session)
+{
+    return poll(&(struct pollfd){session->gateway.knock, POLLIN}, 1, 0) > 0 ? start(session) : 0;
+}
+
+int gateway_catch_up(struct session *session)
+{
+    if (wake_if_knocked(session) < 0)
+        return -1;
+    return session->gateway.channel < 0
+               ? 0
+               : gateway_order(session, &(struct message){.type = GATEWAY_CATCH_UP}, -1);
+}
+
 int gateway_finish(struct session *session)
 {
     struct gateway *gateway = &session->gateway;
 
     publisher_close(&gateway->publisher);
-    if (data_finish(session) < 0)
-        return -1;
-    if (poll(&(struct pollfd){gateway->knock, POLLIN}, 1, 0) > 0 && start(session) < 0)
+    if (data_finish(session) < 0 || wake_if_knocked(session) < 0)
         return -1;
     shutdown(gateway->channel, SHUT_WR);
     while (gateway->channel >= 0)

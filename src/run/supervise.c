@@ -73,6 +73,16 @@ int supervise_note_limit(struct session *session, enum limit limit)
     return note_limit_from(session, limit, false, SOURCE_GUEST);
 }
 
+int supervise_catch_up(struct session *session)
+{
+    struct cgroup_tally tally = cgroup_tally(&session->quota.cgroup);
+
+    if ((tally.memory_kills && note_limit(session, LIMIT_MEMORY, false) < 0) ||
+        (tally.refused_forks && note_limit(session, LIMIT_PROCESSES, false) < 0))
+        return -1;
+    return gateway_catch_up(session);
+}
+
 static int on_exit_of_command(struct session *session, int status, int left_behind)
 {
     struct outcome *outcome = session->outcome;

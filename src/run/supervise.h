@@ -9,6 +9,9 @@ void supervise_signal(struct session *session, int number);
 /* Serves the box until its command has ended. After an error the box must be stopped. */
 int supervise(struct session *session);
 
+/* Records the attempts and the limits that the gateway and the warden have yet to report. */
+int supervise_catch_up(struct session *session);
+
 /* Once the box is empty: takes the warden's last account. */
 int supervise_finish(struct session *session);
 

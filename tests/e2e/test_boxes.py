@@ -10,6 +10,7 @@ import pytest
 import microvm
 from conftest import MOTTE, need, wait_for
 from test_approvals import waiting
+from test_limits import children
 from test_terminal import terminal  # noqa: F401
 
 WALLS = ["container", "process", "gvisor", "microvm"]
@@ -289,6 +290,30 @@ def test_a_call_is_told_of_denials_and_of_approvals(user, internet):
     assert site.requests == []
     user.motte("approve", request["id"])
     assert asking.wait(60) == 0 and len(site.requests) == 1
+
+
+def test_a_call_hears_of_its_own_denials_though_the_gateway_is_behind(user, internet):
+    user.box()
+    address = user.exec("getent ahostsv4 db.example.com").stdout.split()[0]
+    [supervisor] = children(ps(user)[0]["pid"]).values()
+    gateway = children(supervisor)["motte-gateway"]
+    late = call(user, f"echo; read go; bash -c ': >/dev/tcp/{address}/6379'")
+    os.kill(gateway, signal.SIGSTOP)
+    print(file=late.stdin, flush=True)
+    with pytest.raises(subprocess.TimeoutExpired):
+        late.wait(0.3)
+    os.kill(gateway, signal.SIGCONT)
+    assert "db.example.com:6379: no rule" in late.communicate()[1]
+    assert [event["type"] for event in user.events(run="dev")[-2:]] == ["connect", "action"]
+    assert user.exec("false", status=1).stderr == ""
+
+
+@pytest.mark.root
+def test_a_call_hears_at_once_of_a_limit_that_the_kernel_held_it_to(user):
+    user.box("--memory", "30")
+    hog = "dd if=/dev/zero of=/dev/null count=1 bs="
+    assert "limit" not in user.exec(hog + "5M").stderr
+    assert "hit its memory limit" in user.exec(hog + "60M", status=137).stderr
 
 
 def test_cp_takes_paths_as_cp_does(user):
