@@ -11,6 +11,7 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 
 enum {
     CLOSE_WATCH_MS = 20, /* when the policy asks for a limit that only the warden can see */
@@ -103,9 +104,10 @@ static void check(struct watch *watch)
         report(watch, LIMIT_DISK, watch->watching);
 }
 
-static int64_t interval_ns(const struct quota *quota, int64_t last_took)
+/* By processor time: a box that keeps the warden waiting for a core must not earn a longer rest. */
+static int64_t interval_ns(const struct quota *quota, clock_t last_took)
 {
-    int64_t ms = LOOSE_WATCH_MS, resting = last_took * REST_PER_WORK / NS_PER_MS;
+    int64_t ms = LOOSE_WATCH_MS, resting = last_took * REST_PER_WORK / (CLOCKS_PER_SEC / 1000);
 
     for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_DISK; limit++)
         if (quota->of[limit].asked && quota->of[limit].by != BY_CGROUP1 &&
@@ -169,12 +171,12 @@ static void keep_watch(struct watch *watch)
             continue;
         }
 
-        int64_t now = clock_ns();
-        if (watch->deadline && now >= watch->deadline)
+        clock_t before = clock();
+        if (watch->deadline && clock_ns() >= watch->deadline)
             report(watch, LIMIT_WALL_CLOCK, true);
         else
             check(watch);
-        next = clock_ns() + interval_ns(watch->quota, clock_ns() - now);
+        next = clock_ns() + interval_ns(watch->quota, clock() - before);
     }
 }
 

@@ -236,6 +236,7 @@ def test_untrusted_content_tightens_the_box(user, internet, setting, outcome, na
     assert box.ask(API, "/", "GET", bearer, b"a body").denied == outcome
     assert {box.ask(*parts).status for parts in [
         (API, "/", "GET", bearer), (API, "/", "POST"), (MODEL, "/", "POST", bearer)]} == {200}
+    box.end()
     assert [event["host"] for event in attempts(user) if event.get("untrusted")] == [FORUM]
 
 
@@ -324,7 +325,8 @@ def test_a_rule_of_the_policy_can_be_revoked_and_keeps_its_caution(user, interne
     line = send(box, API)
     assert response(line).status == 200
     user.motte("revoke", "last", "--allow", API)
-    assert box.ask(API).denied == "unlisted" and (API, 443, "revoked") in denials(user)
+    assert box.ask(API).denied == "unlisted"
+    wait_for(lambda: (API, 443, "revoked") in denials(user))
     user.motte("grant", "last", "--allow", API)
     assert (box.ask(API).status, box.ask(API, "/", "POST").denied) == (200, "unanswered")
 

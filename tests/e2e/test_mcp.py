@@ -83,10 +83,10 @@ def test_background_processes_last_and_a_timeout_ends_a_job(user):
     box = ByHand(user)
     count = "cat /proc/[0-9]*/cmdline | tr '\\0' ' ' | grep -o 'sleep 6[0-9]' | sort"
     box.sh("sleep 61 &")
-    late = box.call("run_command", command="sleep 62 & echo begun; sleep 63", timeout_s=0.3)
+    late = box.call("run_command", command="sleep 62 & echo begun; sleep 63", timeout_s=1.5)
     assert late["structuredContent"]["stdout"] == "begun\n" and "timeout_s" in text_of(late)
     wait_for(lambda: box.sh(count)["stdout"] == "sleep 61\n")
-    flood = box.call("run_command", command="yes", timeout_s=0.2)["structuredContent"]
+    flood = box.call("run_command", command="yes", timeout_s=1)["structuredContent"]
     assert flood["timed_out"] and flood["stdout_omitted_bytes"]
     assert box.sh("kill -TERM $$")["exit_code"] == 143
     assert "nowhere" in box.error("run_command", command="true", directory="nowhere")

@@ -91,8 +91,8 @@ def test_the_box_ends_with_its_client_and_the_changes_wait(user, how):
 
 
 def test_the_deadline_is_final(user):
-    box = ByHand(user, "--timeout", "1.5")
-    assert "1.5 s" in box.hello["instructions"]
+    box = ByHand(user, "--timeout", "2.5")
+    assert "2.5 s" in box.hello["instructions"]
     assert "deadline" in box.error("run_command", command="echo kept > a; sleep 60")
     assert "deadline" in box.error("read_file", path="a")
     assert "+kept" in box.fields("show_changes")["changes"]

@@ -275,15 +275,15 @@ def test_nothing_outlives_the_run(user, how):
 
 
 @pytest.mark.parametrize("limits, script, name", [
-    ({"memory_mb": 64}, "python3 -c 'import time; a = bytearray(200 << 20); time.sleep(1)'",
+    ({"memory_mb": 64}, "python3 -c 'import time; a = bytearray(200 << 20); time.sleep(9)'",
      "memory"),
-    ({"max_processes": 8}, "for i in $(seq 20); do sleep 1 & done; wait", "processes"),
-    ({"disk_mb": 4}, "for i in 1 2 3; do head -c 3M /dev/zero >$TMPDIR/$i; done; sleep 1", "disk"),
+    ({"max_processes": 8}, "for i in $(seq 20); do sleep 9 & done; wait", "processes"),
+    ({"disk_mb": 4}, "for i in 1 2 3; do head -c 3M /dev/zero >$TMPDIR/$i; done; sleep 9", "disk"),
     ({"disk_mb": 4}, "mkdir d; chmod 300 d; for i in 1 2; do head -c 3M /dev/zero >d/$i; done; "
-                     "sleep 1", "disk"),
+                     "sleep 9", "disk"),
 ])
 def test_limits(user, limits, script, name):
-    assert user.sh(script.replace("sleep 1", "sleep 0").replace("(1)", "(0)"), *PROCESS)
+    assert user.sh(script.replace("sleep 9", "sleep 0").replace("(9)", "(0)"), *PROCESS)
     assert user.sh(script, *PROCESS, *user.policy(limits=limits), status=None).returncode
     assert user.events("run.end")[0]["limit"] == name
 

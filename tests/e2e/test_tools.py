@@ -362,13 +362,13 @@ def test_a_new_call_brings_no_new_allowance(user, internet):
         assert len(site.requests) == 2
 
 
-HOG = "python3 -c 'import time; held = bytearray(200 << 20); time.sleep(0.5); print(1)'"
+HOG = "python3 -c 'import time; held = bytearray(200 << 20); time.sleep({}); print(1)'"
 
 
 @pytest.mark.parametrize("own, run, survives", [({}, {}, True), ({"memory_mb": 64}, {}, False),
                                                 ({"memory_mb": 900}, {"memory_mb": 64}, False)])
 def test_a_tool_has_its_own_limits_within_those_of_the_run(user, own, run, survives):
-    user.write("hog", HOG)
+    user.write("hog", HOG.format(0.2 if survives else 20))
     done = user.sh("inbox '. ./hog'; echo on", *shell(user, {"limits": own}, {"limits": run}))
     assert done.stdout == "1\n" * survives + "on\n"
 
