@@ -148,16 +148,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "ordinary: has a meaning only for an ordinary user")
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
     other = "ordinary" if IS_ROOT else "root"
     items[:] = [item for item in items if not item.get_closest_marker(other)]
     if IS_ROOT and not os.environ.get("WHOLE"):
         items[:] = [item for item in items if item.get_closest_marker("root")
                     or item.path.stem.removeprefix("test_") not in ALIKE_FOR_ROOT]
-    for item in items:
-        if "internet" in item.fixturenames:  # its addresses and ports serve one test at a time
-            item.add_marker(pytest.mark.xdist_group("internet"))
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -291,7 +291,7 @@ def test_rules_for_arguments(user):
 def test_a_confirmed_call_shows_its_exact_arguments(user):
     flags = user.policy(tools=script(user, "vcs", 'echo "$@"', args=RULES))
     motte = user.start("""echo; for i in 1 2 3; do vcs push 'a b' "$(printf '\\033[2J')"; done
-                          vcs push other; echo $?; timeout 0.3 vcs push gone""", *flags)
+                          vcs push other; echo $?; vcs push gone & read _; kill $!; wait""", *flags)
     [asked] = waiting(user)
     assert {key: asked[key] for key in ("tool", "caller", "argv", "directory")} == dict(
         tool="vcs", caller="agent", argv=["vcs", "push", "a b", "\x1b[2J"],
@@ -301,8 +301,8 @@ def test_a_confirmed_call_shows_its_exact_arguments(user):
     user.motte("approve", asked["id"])
     user.motte("approve", waiting(user)[0]["id"], "--for", "run")
     user.motte("deny", waiting(user)[0]["id"])
-    assert motte.stdout.read() == "push a b \x1b[2J\n" * 3 + "126\n"
-    motte.wait()
+    assert waiting(user)[0]["argv"][-1] == "gone"
+    assert motte.communicate("\n")[0] == "push a b \x1b[2J\n" * 3 + "126\n"
     assert decisions(user) == [("allow", "command", "once"), ("allow", "command", "run"),
                                ("deny", "command", None), ("deny", "withdrawn", None)]
 
