@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/endings.h"
 #include "base/fs.h"
 #include "base/say.h"
 #include "base/text.h"
@@ -268,12 +269,8 @@ static int live(struct holder *holder)
 
 static int open_doors(struct holder *holder)
 {
-    sigset_t ending;
+    sigset_t ending = endings_block(NULL);
 
-    sigemptyset(&ending);
-    sigaddset(&ending, SIGTERM);
-    sigaddset(&ending, SIGINT);
-    sigaddset(&ending, SIGHUP);
     holder->signals = signalfd(-1, &ending, SFD_CLOEXEC);
     holder->orders = socket_listen_at(holder->holding.berth->fd, BERTH_ORDERS, SOCK_SEQPACKET);
     sigaddset(&ending, SIGPIPE);

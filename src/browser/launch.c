@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/channel.h"
+#include "base/endings.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "browser/front.h"
@@ -99,16 +100,7 @@ int browser_start(const struct launch *launch, struct browser *browser)
 
 int browser_await(struct browser *browser)
 {
-    struct sigaction hangup;
-    sigset_t ending;
-
-    sigemptyset(&ending);
-    sigaddset(&ending, SIGINT);
-    sigaddset(&ending, SIGTERM);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
-        sigaddset(&ending, SIGHUP);
-    sigprocmask(SIG_BLOCK, &ending, NULL);
-
+    sigset_t ending = endings_block(NULL);
     AUTO_FD int signals = signalfd(-1, &ending, SFD_CLOEXEC);
     struct pollfd waits[] = {{signals, POLLIN}, {browser->channel, POLLIN}};
     if (signals < 0 || puts(browser->endpoint) < 0 || fflush(stdout) != 0)

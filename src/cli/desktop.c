@@ -1,5 +1,6 @@
 /* motte desktop */
 #include "base/alloc.h"
+#include "base/endings.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/say.h"
@@ -148,17 +149,9 @@ static int start_server(struct front *front, const struct operation *operation)
 
 static int watch_signals(struct front *front, int stop)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    sigset_t ending;
+    sigset_t ending = endings_block(NULL);
 
     signal(SIGPIPE, SIG_IGN);
-    sigemptyset(&ending);
-    for (size_t i = 0; i < COUNT(numbers); i++)
-        if (signal(numbers[i], SIG_IGN) != SIG_IGN) { /* as by nohup */
-            signal(numbers[i], SIG_DFL);
-            sigaddset(&ending, numbers[i]);
-        }
-    sigprocmask(SIG_BLOCK, &ending, NULL);
     return watch(stop, front->signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 

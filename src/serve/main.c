@@ -1,6 +1,7 @@
 /* usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h tells the story. */
 #include "base/alloc.h"
 #include "base/channel.h"
+#include "base/endings.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/say.h"
@@ -230,17 +231,16 @@ static void announce(int manager)
 static int open_server(char **words)
 {
     AUTO_FD int manager = dial_manager();
-    sigset_t heard;
 
-    sigemptyset(&heard);
-    for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, 0}; *number; number++)
-        sigaddset(&heard, *number);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     if (configure(words, &server.config) < 0 || state_open(&server.state) < 0 || identity_choose(&server.identity) < 0 ||
         listener_open(flag(words, "listen") ?: server.config.listen ?: DEFAULT_LISTEN, &listener) < 0)
         return -1;
     server.is_on_loopback = listener.is_on_loopback;
+
+    sigset_t heard = endings_block(NULL);
+    sigaddset(&heard, SIGCHLD);
     sigprocmask(SIG_BLOCK, &heard, NULL);
     if (start_helpers() < 0)
         return -1;

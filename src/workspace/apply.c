@@ -1,5 +1,6 @@
 /* `motte apply` and `motte discard`: choosing the changes, and telling what became of them. */
 #include "base/alloc.h"
+#include "base/endings.h"
 #include "base/error.h"
 #include "base/path.h"
 #include "base/say.h"
@@ -276,13 +277,9 @@ static int write_trees(const struct merge *merge)
 /* Returns the mask to put back. Ctrl-C must leave neither drafts nor half of the changes. */
 static sigset_t put_off_endings(void)
 {
-    sigset_t endings, before;
+    sigset_t before;
 
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    sigaddset(&endings, SIGHUP);
-    sigprocmask(SIG_BLOCK, &endings, &before);
+    endings_block(&before);
     return before;
 }
 

@@ -123,7 +123,7 @@ def test_what_a_lasting_yes_let_pass_is_shown_at_the_next_question(user):
 
 
 def test_a_screen_that_never_rests_gets_no_yes(user):
-    desktop = Desktop(user, *user.policy(approvals={"command": ["sleep", "0.2"]}), keys=["Return"])
+    desktop = Desktop(user, *user.policy(approvals={"command": ["sleep", "0.7"]}), keys=["Return"])
     desktop.do("key", "Return")
     user.exec("touch /tmp/clock")
     assert "changed each time" in desktop.do("key", "Return", status=126).stderr

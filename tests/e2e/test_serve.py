@@ -308,6 +308,16 @@ def test_a_stop_lets_commands_finish(user):
         user.motte("verify", run["id"])
 
 
+def test_a_hangup_stops_it_unless_it_runs_under_nohup(user):
+    plain = Server(user)
+    lasting = Server(user, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    box = lasting.create()
+    for server in lasting, plain:
+        os.killpg(server.process.pid, signal.SIGHUP)
+    assert plain.process.wait(30) == 0
+    assert box.run("echo alive") == lasting.create().run("echo alive") == "alive\n"
+
+
 def test_a_crash_leaves_no_orphan_and_loses_no_record(user):
     server = Server(user)
     seconds = unique_seconds()
