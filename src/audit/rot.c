@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "policy/preset.h"
 
 #include <netdb.h>
 
@@ -102,13 +103,14 @@ void rot_find(struct rot *rot, const struct policy *policy, time_t now)
     find_shadowed(rot, &policy->rules.allow, now);
 }
 
+/* Not those of a preset, which nobody can remove. */
 void rot_find_unused(struct rot *rot, const struct rules *rules, const struct state *state)
 {
     AUTO_FREE struct use *uses = xalloc(rules->count * sizeof *uses);
 
     uses_count(state, rules, uses);
     for (size_t i = 0; i < rules->count; i++)
-        if (!uses[i].seen && uses[i].idle_runs)
+        if (!uses[i].seen && uses[i].idle_runs && !text_after(rules->items[i].place, PRESET_PLACE))
             note(rot, ROT_UNUSED, &rules->items[i],
                  xformat("over %zu run%s that had it", uses[i].idle_runs,
                          plural(uses[i].idle_runs)));

@@ -284,7 +284,7 @@ static int apply_document(struct loader *loader, const struct source *source,
 static int load_preset(struct loader *loader, const char *name)
 {
     const struct preset *preset = preset_find(name);
-    AUTO_FREE char *label = xformat("preset %s", name);
+    AUTO_FREE char *label = xformat(PRESET_PLACE "%s", name);
     AUTO_DOCUMENT struct document document = {0};
 
     if (!preset)

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* What stands before a preset's name where a file's would, as in a rule's `place`. */
+#define PRESET_PLACE "preset "
+
 struct preset {
     const char *name;
     const char *text; /* its first line is a comment that sums it up */

@@ -436,6 +436,13 @@ def test_what_counts_as_a_use(user, event, is_unused):
     assert ("never used" in notes(user, allow)) == is_unused
 
 
+def test_a_presets_rules_are_not_called_unused_but_those_of_its_copy_are(user):
+    user.write("mine.yaml", user.motte("presets", "claude").stdout)
+    user.sh("true", "-p", "claude")
+    assert "never used" not in user.motte("check", "claude").stderr
+    assert "never used" in user.motte("check", "mine.yaml").stderr
+
+
 def test_runs_that_are_no_evidence(user):
     record(user, [], [owned(API, expires="2020-01-01")])
     path = record(user, [allowed(host=OTHER)], [API])
