@@ -37,7 +37,7 @@ struct inner {
     int signals, verdict, calls;
     pid_t command;
     bool started, exited, cut_short;
-    int status;
+    int status, last_signal;
     int64_t exited_ns;
     /* for each of the outputs, from when the command ended */
     uint32_t moved[COUNT(outputs)];
@@ -219,6 +219,7 @@ static void pass_signal(struct inner *inner, int number)
 {
     bool to_job;
 
+    inner->last_signal = number;
     /* The command would still be waiting to write, were the link not a buffer too. */
     if (inner->exited && ends_a_job(number)) {
         inner->status = number;
@@ -258,9 +259,12 @@ static int on_frame(struct inner *inner, const struct frame *frame, const char *
 static bool has_said_all(struct inner *inner)
 {
     bool all = inner->exited;
-    bool is_late = !inner->role->leaves_running ||
-                   (all && clock_ns() - inner->exited_ns > (int64_t)STRAGGLE_MS * NS_PER_MS);
+    int64_t since_ms = all ? (clock_ns() - inner->exited_ns) / NS_PER_MS : 0;
+    bool is_late = !inner->role->leaves_running || since_ms > STRAGGLE_MS;
 
+    /* Whoever sent the signal waits for the end, and may read nothing more. */
+    if (since_ms > LINGER_MS && died_of(inner->status, inner->last_signal))
+        return true;
     for (size_t i = 0; inner->exited && i < COUNT(outputs); i++) {
         lane_drain(&inner->lanes, outputs[i], is_late || outputs[i] == LANE_SCREEN);
         if (inner->lanes.of[outputs[i]].moved - inner->moved[i] > PIPE_BYTES_MAX)

@@ -7,6 +7,7 @@
 
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <termios.h>
 
 /* What the outer side's standard streams are. */
@@ -55,4 +56,9 @@ void order_free(struct order *order);
 static inline bool ends_a_job(int number)
 {
     return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+}
+
+static inline bool died_of(int status, int number)
+{
+    return WIFSIGNALED(status) && WTERMSIG(status) == number;
 }

@@ -107,10 +107,11 @@ static void give_terminal_back(struct outer *outer)
     set_raw(outer, false);
 }
 
-/* A reader that takes nothing must not keep this process from a signal that would end it. */
+/* A reader that takes nothing must not keep this process from a signal or a timeout that ends it.
+ */
 static void write_out(struct outer *outer)
 {
-    bool was_ended = WIFSIGNALED(outer->status) && WTERMSIG(outer->status) == outer->last_signal;
+    bool was_ended = outer->crossing->was_cut || died_of(outer->status, outer->last_signal);
 
     give_terminal_back(outer);
     for (int stream = STDERR_FILENO; stream; stream--)
@@ -239,7 +240,7 @@ int outer_run(int from, int to, const struct ferry_order *order, struct crossing
         result = fail_errno("cannot write the command's output");
     if (crossing->declined)
         sigprocmask(SIG_SETMASK, &before, NULL);
-    if (WIFSIGNALED(outer.status) && WTERMSIG(outer.status) == SIGINT && was_typed(&outer, VINTR))
+    if (died_of(outer.status, SIGINT) && was_typed(&outer, VINTR))
         kill(0, SIGINT);
     lanes_close(&outer.lanes);
     terminal_close(&outer.terminal);

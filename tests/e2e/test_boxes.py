@@ -160,6 +160,11 @@ def test_a_reader_that_stalls_or_leaves_holds_up_no_other_call(user):
     assert user.exec("echo served").stdout == "served\n"
     stalled.stdout.close()
     assert stalled.wait(60) == 128 + signal.SIGPIPE
+    assert call(user, "exec yes", "--timeout", "1").wait(20) == 124
+    stalled = call(user, "exec yes")
+    user.exec("sleep 0.5")
+    stalled.terminate()
+    assert stalled.wait(20) in (128 + signal.SIGTERM, -signal.SIGTERM)
     user.exec("yes &", stdout=subprocess.DEVNULL)
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
@@ -94,6 +95,7 @@ def test_signals_reach_the_command_also_when_nobody_reads_it(user):
     box = user.start("trap 'echo got; exec yes' USR1; echo; while sleep .05; do :; done", *GVISOR)
     box.send_signal(signal.SIGUSR1)
     assert box.stdout.readline() == "got\n" and box.stdout.readline() == "y\n"
+    time.sleep(1)  # until every buffer on the way is full
     box.terminate()
     box.wait(20)
     assert user.events("run.end")[0]["signal"] == signal.SIGTERM
