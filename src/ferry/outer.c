@@ -107,8 +107,7 @@ static void give_terminal_back(struct outer *outer)
     set_raw(outer, false);
 }
 
-/* A reader that takes nothing must not keep this process from a signal or a timeout that ends it.
- */
+/* A reader that takes nothing must not keep a signal or a timeout from ending this process. */
 static void write_out(struct outer *outer)
 {
     bool was_ended = outer->crossing->was_cut || died_of(outer->status, outer->last_signal);

@@ -73,8 +73,7 @@ int gateway_order(struct session *session, const struct message *message, int fd
 
 void gateway_answer(const struct gateway *gateway, uint64_t ticket, enum reason answer);
 
-/* Records all that the box has tried so far. A refusal by its own kernel is only seen afterwards.
- */
+/* Records all that the box has tried so far: what its own kernel refuses is seen only later. */
 int gateway_catch_up(struct session *session);
 
 /* Once the box has gone: records the rest of what it tried. */
