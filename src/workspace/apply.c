@@ -274,15 +274,6 @@ static int write_trees(const struct merge *merge)
     return 0;
 }
 
-/* Returns the mask to put back. Ctrl-C must leave neither drafts nor half of the changes. */
-static sigset_t put_off_endings(void)
-{
-    sigset_t before;
-
-    endings_block(&before);
-    return before;
-}
-
 static void restore_mask(const sigset_t *mask)
 {
     sigprocmask(SIG_SETMASK, mask, NULL);
@@ -309,7 +300,9 @@ int review_apply(const struct state *state, const struct run *run,
     tell_forced_refs(&merge);
     times_choose(&merge);
 
-    SCOPED(restore_mask) sigset_t mask = put_off_endings();
+    /* Ctrl-C must leave neither drafts nor half of the changes. */
+    SCOPED(restore_mask) sigset_t mask;
+    endings_block(&mask);
     if (write_trees(&merge) < 0)
         return -1;
     tally = count_verdicts(&merge);
