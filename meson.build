@@ -39,8 +39,8 @@ core_sources = []
 helpers = []
 more_helpers = {} # by name: `sources`, and perhaps `dependencies`, `link_args` and `core: true`
 foreach part : [
-  'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'workspace',
-  'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'report', 'mcp', 'serve',
+  'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'git',
+  'workspace', 'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'report', 'mcp', 'serve',
   'browser', 'desktop', 'cli',
 ]
   subdir('src' / part)

@@ -74,7 +74,7 @@ static int unpack_confined(const struct copy *copy, int in)
         return -1;
     if (landlock_allow(&rules, dir, LANDLOCK_WRITE) < 0)
         return fail_errno("%s", copy->outside);
-    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_HELPER) < 0 ||
+    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_READER) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0)
         return -1;
     return parcel_unpack(in, dir, chosen);

@@ -5,17 +5,20 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "confine/filter.h"
 #include "confine/landlock.h"
 
 #include <dlfcn.h>
+#include <grp.h>
 #include <limits.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
-
-enum { HELPER_SECONDS_MAX = 120 };
 
 char *system_program(const char *name)
 {
@@ -74,56 +77,86 @@ char *own_program(const char *name)
     return NULL;
 }
 
-static int confine(int null)
+static int allow(const struct landlock *rules, const char *path, unsigned rights)
 {
-    struct landlock rules;
-    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
 
-    if (landlock_begin(&rules) < 0 ||
-        landlock_allow(&rules, root, LANDLOCK_READ | LANDLOCK_EXECUTE) < 0 ||
-        landlock_allow(&rules, null, LANDLOCK_WRITE) < 0 || landlock_enforce(&rules) < 0)
-        return -1;
-    return filter_load(FILTER_HELPER);
+    if (fd < 0 || landlock_allow(rules, fd, rights) < 0)
+        return fail_errno("cannot let a helper use %s", path);
+    return 0;
 }
 
-__attribute__((noreturn)) static void become_helper(const struct helper_spec *spec,
-                                                    const char *program, int input, int output)
+int helper_confine(const char *const writable[], size_t count, enum filter filter)
 {
-    static const char *const no_variables[] = {NULL};
-    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    struct landlock rules;
+
+    if (landlock_begin(&rules) < 0 || allow(&rules, "/", LANDLOCK_READ | LANDLOCK_EXECUTE) < 0 ||
+        allow(&rules, "/dev/null", LANDLOCK_WRITE) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        if (writable[i] && allow(&rules, writable[i], LANDLOCK_WRITE) < 0)
+            return -1;
+    if (landlock_enforce(&rules) < 0)
+        return -1;
+    return filter_load(filter) < 0 ? fail_errno("cannot load a helper's system call filter") : 0;
+}
+
+/* It keeps root's way through closed folders, and Landlock says where it may write. */
+static int become_owner(const char *folder)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    enum { KEPT = 1 << CAP_DAC_OVERRIDE };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{KEPT, KEPT, KEPT}};
+    struct stat status;
+
+    if (!folder || geteuid() != 0 || stat(folder, &status) < 0 || status.st_uid == 0)
+        return 0;
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 || setgroups(0, NULL) < 0 ||
+        setgid(status.st_gid) < 0 || setuid(status.st_uid) < 0 ||
+        syscall(SYS_capset, &header, sets) < 0 ||
+        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_DAC_OVERRIDE, 0, 0) < 0)
+        return fail_errno("cannot work as the owner of %s", folder);
+    return 0;
+}
+
+__attribute__((noreturn)) static void become_helper(const struct helper_spec *spec, int output,
+                                                    int errors)
+{
     sigset_t none;
 
     sigemptyset(&none);
-    alarm(HELPER_SECONDS_MAX);
+    alarm(spec->seconds);
     /* With no terminal of its own, it has none to type into. */
-    if (setsid() >= 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0 &&
-        chdir(spec->dir ? spec->dir : "/") == 0 && dup2(input, STDIN_FILENO) >= 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && dup2(null, STDERR_FILENO) >= 0 && confine(null) == 0 &&
-        close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
-        execve(program, (char *const *)spec->argv,
-               (char *const *)(spec->env ? spec->env : no_variables));
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || chdir(spec->dir ?: "/") < 0 ||
+        dup2(spec->input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
+        dup2(errors, STDERR_FILENO) < 0 ||
+        close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
+        (spec->held && dup(spec->held) < 0))
+        (void)fail_errno("cannot start it in %s", spec->dir ?: "/");
+    else if (become_owner(spec->writable[0]) == 0 &&
+             helper_confine(spec->writable, COUNT(spec->writable), spec->filter) == 0) {
+        execve(*spec->argv, spec->argv, spec->env);
+        (void)fail_errno("cannot start %s", *spec->argv);
+    }
+    write_all(errors, error_text(), strlen(error_text()));
     _exit(EXIT_CANNOT_RUN);
 }
 
 int helper_start(const struct helper_spec *spec, struct helper *helper)
 {
-    AUTO_FREE char *program = system_program(spec->argv[0]);
-    int ends[2];
+    AUTO_FD int errors = memory_file("", 0);
+    int ends[2] = {-1, -1};
 
-    if (!program)
-        return fail("%s is not installed", spec->argv[0]);
-
-    AUTO_FD int input = memory_file(spec->input, spec->input_length);
-    if (input < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("cannot start %s", program);
+    if (errors < 0 || spec->input < 0 || (!spec->output && pipe2(ends, O_CLOEXEC) < 0))
+        return fail_errno("cannot start %s", *spec->argv);
 
     AUTO_FD int reading = ends[0], writing = ends[1];
     pid_t pid = fork();
     if (pid < 0)
-        return fail_errno("cannot start %s", program);
+        return fail_errno("cannot start %s", *spec->argv);
     if (pid == 0)
-        become_helper(spec, program, input, writing);
-    *helper = (struct helper){.pid = pid, .output = take_fd(&reading)};
+        become_helper(spec, spec->output ?: writing, errors);
+    *helper = (struct helper){pid, take_fd(&reading), take_fd(&errors)};
     return 0;
 }
 

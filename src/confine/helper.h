@@ -1,26 +1,37 @@
 /*
- * Programs of the host, such as git and diff, run on bytes that a box or a stranger wrote.
- * A helper can read what the user can and print. It cannot change a file or open a socket.
+ * Programs of the host, such as git, run on bytes that a box or a stranger wrote. A helper can read
+ * what the user can, print, and write in the folders that it is given. It cannot open a socket.
  */
 #pragma once
+
+#include "confine/filter.h"
 
 #include <stddef.h>
 #include <sys/types.h>
 
 struct helper_spec {
-    const char *const *argv; /* argv[0] is looked up in the system's folders, never in PATH */
-    const char *const *env;  /* NAME=VALUE, NULL-ended: all that it gets; or NULL */
-    const char *dir;         /* its working directory, or NULL for / */
-    const void *input;       /* its stdin */
-    size_t input_length;
+    char *const *argv; /* the first is the program's absolute path */
+    char *const *env;  /* NAME=VALUE, NULL-ended: all that it gets */
+    const char *dir;   /* its working directory, or NULL for / */
+    int input;         /* its stdin */
+    int output;        /* its stdout, or 0 for a pipe */
+    int held;          /* a descriptor that it keeps open, or 0 */
+    /* Either may be NULL. For root it works as the owner of the first, so that its files are
+     * theirs. */
+    const char *writable[2];
+    enum filter filter;
+    unsigned seconds; /* after which it is ended */
 };
 
 struct helper {
     pid_t pid;
-    int output; /* a pipe from its stdout; its stderr is dropped */
+    int output; /* the pipe from its stdout, or -1 */
+    int errors; /* a file in memory with its stderr, for the caller to close */
 };
 
-/* errno is ENOENT if the program is not installed. */
+/* Binds this process as a helper is bound. `writable` may hold NULLs. */
+int helper_confine(const char *const writable[], size_t count, enum filter filter);
+
 int helper_start(const struct helper_spec *spec, struct helper *helper);
 
 /*

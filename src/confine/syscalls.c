@@ -39,13 +39,13 @@ static const struct syscall_rule computing[] = {
             "munlockall membarrier memfd_create pkey_alloc pkey_free pkey_mprotect get_mempolicy "
             "set_mempolicy mbind map_shadow_stack mseal"},
     /* processes; clone3 is left out, since a filter cannot see its flags */
-    {ALLOW, "execve execveat fork vfork exit exit_group wait4 waitid getpid getppid gettid "
+    {ALLOW, "execve execveat exit exit_group wait4 waitid getpid getppid gettid "
             "getpgid getpgrp setpgid getsid setsid set_tid_address set_robust_list rseq prctl "
             "arch_prctl getrlimit getrusage times uname sysinfo getrandom getcpu restart_syscall "
             "seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self setrlimit "
             "prlimit64 sched_yield sched_getaffinity futex futex_waitv futex_wait futex_wake "
             "futex_requeue"},
-    {ALLOW, "clone", {LACKS(0, NAMESPACES)}},
+    {ALLOW, "clone", {{0, NAMESPACES | CLONE_THREAD, CLONE_THREAD}}},
     /* identity: with one id mapped and no capabilities, these can change nothing */
     {ALLOW, "getuid geteuid getresuid getgid getegid getresgid getgroups setuid setreuid setresuid "
             "setfsuid setgid setregid setresgid setfsgid setgroups capget capset"},
@@ -56,6 +56,17 @@ static const struct syscall_rule computing[] = {
             "gettimeofday clock_gettime clock_getres nanosleep clock_nanosleep alarm getitimer "
             "setitimer timer_create timer_delete timer_gettime timer_settime timer_getoverrun "
             "timerfd_create timerfd_gettime timerfd_settime"},
+    {0},
+};
+
+static const struct syscall_rule forking[] = {
+    {ALLOW, "fork vfork"},
+    {ALLOW, "clone", {LACKS(0, NAMESPACES | CLONE_THREAD)}},
+    {0},
+};
+
+static const struct syscall_rule storing[] = {
+    {ALLOW, "chmod fchmod fchmodat fchmodat2 utime utimes utimensat"},
     {0},
 };
 
@@ -192,11 +203,13 @@ static const struct syscall_rule affinity[] = {
 // clang-format on
 
 const struct filter_table filter_tables[FILTER_COUNT] = {
-    [FILTER_BOX] = {ABSENT, {computing, working, not_nesting}},
-    [FILTER_NESTING] = {ABSENT, {computing, working, nesting}},
+    [FILTER_BOX] = {ABSENT, {computing, forking, working, not_nesting}},
+    [FILTER_NESTING] = {ABSENT, {computing, forking, working, nesting}},
     [FILTER_NO_NESTING] = {ALLOW, {not_nesting, unseen_flags}},
     [FILTER_NO_EXEC] = {ALLOW, {executing}},
-    [FILTER_HELPER] = {ABSENT, {computing}},
+    [FILTER_READER] = {ABSENT, {computing}},
+    [FILTER_WRITER] = {ABSENT, {computing, storing}},
+    [FILTER_COLLECTOR] = {ABSENT, {computing, storing, forking}},
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
     [FILTER_GATEWAY] = {ABSENT, {relaying}},
     [FILTER_DATA] = {ABSENT, {relaying, querying}},

@@ -7,8 +7,8 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "box/grants.h"
+#include "git/program.h"
 #include "run/environment.h"
-#include "workspace/git.h"
 
 enum { FIRST_LINE_MAX = 256, LINKS_NAMED_MAX = 3 };
 

@@ -96,14 +96,19 @@ static bool is_binary(const struct content *content, const struct node *node)
 
 static int print_hunks(const struct printer *printer, const struct patch *patch)
 {
-    const char *argv[] = {"diff", "-ua", patch->before.size ? patch->before.hash.hex : "/dev/null",
+    AUTO_FREE char *program = system_program("diff");
+    const char *argv[] = {program ?: "/usr/bin/diff", "-ua",
+                          patch->before.size ? patch->before.hash.hex : "/dev/null",
                           patch->after.size ? patch->after.hash.hex : "/dev/null", NULL};
     struct helper helper;
     AUTO_FREE char *text = NULL;
     size_t length = 0, number = 0;
 
-    if (helper_start(&(struct helper_spec){argv, .dir = printer->content->path}, &helper) < 0)
+    if (helper_start(&(struct helper_spec){(char *const *)argv, (char *[]){NULL},
+                                           printer->content->path, .filter = FILTER_READER},
+                     &helper) < 0)
         return -1;
+    fd_close(&helper.errors);
     if (helper_finish(&helper, 5 * (size_t)CONTENT_SHOWN_MAX, &text, &length) != 1)
         return fail("diff could not compare the two versions of %s", patch->to);
     for (const char *line = text, *end; line < text + length; line = end + 1) {

@@ -9,7 +9,7 @@
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
-#include "workspace/git.h"
+#include "git/settings.h"
 #include "workspace/node.h"
 
 #include <limits.h>

@@ -29,6 +29,7 @@ core_sources += files(
   'renames.c',
   'scan.c',
   'seal.c',
+  'seed.c',
   'sensitive.c',
   'shelf.c',
   'site.c',

@@ -5,17 +5,16 @@
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "git/program.h"
+#include "git/settings.h"
 #include "workspace/copy.h"
-#include "workspace/git.h"
 #include "workspace/gitlink.h"
 #include "workspace/home.h"
-#include "workspace/lineage.h"
 #include "workspace/live.h"
-#include "workspace/review.h"
-#include "workspace/times.h"
+#include "workspace/seed.h"
 #include "workspace/tracked.h"
 
-enum { CONFLICTS_NAMED_MAX = 8, IGNORES_MAX = 1 << 20 };
+enum { IGNORES_MAX = 1 << 20 };
 
 struct preparing {
     const struct workspace_request *request;
@@ -70,6 +69,7 @@ static void find_trees(struct preparing *job)
     AUTO_FREE char *dot_git = path_join(path, ".git");
     char *own, *common;
 
+    git_search_path(path);
     add_tree(job, path);
     /* Whoever hides the pointer means to hide what it points at, as folder or as file. */
     if (!hide_matches(&job->hide, dot_git, true) && gitlink_follow(path, &own, &common)) {
@@ -259,60 +259,6 @@ static int mask_grants(struct preparing *job)
     return 0;
 }
 
-static int refuse_conflicts(const struct merge *seed)
-{
-    AUTO_STRV struct strv names = {0};
-    size_t count = 0;
-
-    for (size_t i = 0; i < seed->changes.count; i++)
-        if (seed->steps[i].verdict == VERDICT_CONFLICT && ++count <= CONFLICTS_NAMED_MAX) {
-            AUTO_FREE char *label = change_label(&seed->changes, &seed->changes.items[i]);
-
-            strv_take(&names, xformat("%s (%s)", label, seed->steps[i].why));
-        }
-    if (!count)
-        return 0;
-
-    AUTO_FREE char *list = strv_join(&names, ", ");
-    return fail("cannot go on from run %s, whose changes no longer fit the workspace: %s%s; undo "
-                "yours, or `motte apply %s` to take what fits and run again without --from",
-                seed->id, list, count > names.count ? " and more" : "", seed->id);
-}
-
-/* The earlier changes are judged against the mirror, which is what they will be laid over. */
-static int prepare_seed(struct preparing *job)
-{
-    const struct run *from = job->request->from;
-    struct workspace *workspace = job->workspace;
-    struct merge *seed = workspace->seed = xalloc(sizeof *seed);
-
-    *seed = (struct merge)MERGE_CLOSED;
-    if (job->mode != INPUTS_COPY_IN)
-        return fail("--from needs a copy to put the changes in; use --inputs copy_in");
-    if (!text_is(from->workspace, job->request->run->workspace))
-        return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
-    if (merge_open(from, seed) < 0)
-        return -1;
-    if (seed->content.fd < 0) {
-        say("run %s has no pending changes, so this run starts from the workspace as it is",
-            from->id);
-        review_mention_others(job->request->state, from);
-    }
-    for (size_t i = 0; i < seed->changes.trees.count; i++) {
-        const char *path = seed->changes.trees.items[i];
-
-        if (i >= workspace->tree_count || !text_is(path, workspace->trees[i].path))
-            return fail("cannot go on from run %s: .git no longer points at %s", from->id, path);
-        if (merge_add_root(seed, workspace->trees[i].lower) < 0)
-            return -1;
-    }
-    merge_judge(seed, true, false);
-    if (refuse_conflicts(seed) < 0)
-        return -1;
-    times_choose(seed);
-    return lineage_write(job->request->run, seed);
-}
-
 static int prepare(struct preparing *job)
 {
     const struct workspace_request *request = job->request;
@@ -334,7 +280,7 @@ static int prepare(struct preparing *job)
         return -1;
     if (!request->is_tools)
         hide_tell_idle(&job->hide);
-    return request->from ? prepare_seed(job) : 0;
+    return request->from ? seed_prepare(request, job->workspace) : 0;
 }
 
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)
@@ -362,13 +308,6 @@ int workspace_find_hidden(const struct policy *policy, const char *workspace, co
                             masked);
 }
 
-int workspace_seed(const struct workspace *workspace, size_t tree, int root)
-{
-    if (workspace->seed && merge_write(workspace->seed, tree, root, false) < 0)
-        return fail_context("cannot go on from run %s", workspace->seed->id);
-    return workspace->seed ? refuse_conflicts(workspace->seed) : 0;
-}
-
 void workspace_free(struct workspace **pointer)
 {
     AUTO_FREE struct workspace *workspace = take(pointer);
@@ -388,7 +327,5 @@ void workspace_free(struct workspace **pointer)
     free(workspace->git_email);
     free(workspace->git_ignores);
     json_decref(workspace->inputs);
-    if (workspace->seed)
-        merge_close(workspace->seed);
-    free(workspace->seed);
+    seed_free(workspace->seed);
 }

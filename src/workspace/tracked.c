@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/say.h"
+#include "git/program.h"
 #include "workspace/describe.h"
-#include "workspace/git.h"
 
 #include <string.h>
 
@@ -52,7 +52,8 @@ void tracked_warn(const struct hide *hide, const char *workspace, const char *gi
     AUTO_FD int index = folder < 0 ? -1 : open_regular(folder, "index", &status);
     if (index < 0 || (hide->found.count < HIDE_FOUND_MAX && !may_track(index, hide, workspace)))
         return;
-    git_tracked(workspace, &tracked);
+    git_run(&(struct git){.work_tree = workspace},
+            &(struct git_call){WORDS("ls-files", "-z"), .output = &tracked, .ends_in_nul = true});
     STRV_FOREACH (path, &tracked) {
         AUTO_FREE char *absolute = path_join(workspace, path);
 

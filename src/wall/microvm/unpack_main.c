@@ -168,7 +168,7 @@ int main(void)
     AUTO_FREE char *release = NULL;
     struct landlock nothing;
     bool failed = landlock_begin(&nothing) < 0 || landlock_enforce(&nothing) < 0 ||
-                  filter_load(FILTER_HELPER) < 0 || unpack(&release) < 0;
+                  filter_load(FILTER_READER) < 0 || unpack(&release) < 0;
 
     fputs(failed ? error_text() : release, stdout);
     return failed ? EXIT_ERROR : 0;

@@ -1,0 +1,8 @@
+/* `--from`: putting an earlier run's pending changes into a new box's copy. */
+#pragma once
+
+#include "workspace/workspace.h"
+
+/* Works out what workspace_seed is to write, once the mirrors are ready. */
+int seed_prepare(const struct workspace_request *request, struct workspace *workspace);
+void seed_free(struct merge *seed);
