@@ -40,6 +40,7 @@ e2e: all
 	@ninja -C $(BUILD) programs
 	@scripts/install-agents $(BUILD)/agents
 	@scripts/install-clients $(BUILD)/clients
+	@scripts/install-git $(BUILD)/runtimes
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
 	@scripts/install-vm $(BUILD)/runtimes
@@ -47,6 +48,7 @@ e2e: all
 
 soak: all
 	@scripts/install-packages e2e
+	@scripts/install-git $(BUILD)/runtimes
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py $(TESTS)
 
 cross:
