@@ -21,9 +21,6 @@ foreach name : [
   'assess', 'base', 'box', 'browser', 'data', 'desktop', 'gateway', 'login', 'mcp', 'net', 'policy',
   'narrow', 'record', 'serve', 'vm', 'workspace',
 ]
-  if not import('fs').exists('test_' + name + '.c')
-    continue
-  endif
   test(name, executable(
     'test_' + name, 'test_' + name + '.c', get_variable(name + '_unit_sources', []),
     c_args: sanitize_c, link_args: sanitize, link_with: sanitized_core,
