@@ -31,6 +31,12 @@ struct ruleset_attributes {
     (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | \
      ACCESS_TRUNCATE | ACCESS_IOCTL_DEV | ACCESS_RESOLVE_UNIX)
 
+/*
+ * The newest version that this program uses. Nothing at run time can lower it. The tests change the
+ * byte in a copy of each program, to see what an older kernel would do (tests/e2e/cap_landlock.py).
+ */
+__attribute__((section(".landlock_abi"))) static const volatile uint8_t abi_most = UINT8_MAX;
+
 int landlock_abi(void)
 {
     static long abi; /* asked once, so that the record and the rules cannot differ */
@@ -41,6 +47,8 @@ int landlock_abi(void)
         return fail("Landlock is not available (%s); motte needs Linux 5.19 or later, with "
                     "`landlock` in the kernel's lsm= list",
                     strerror(errno));
+    if (abi > abi_most)
+        abi = abi_most;
     if (abi < LANDLOCK_ABI_LEAST)
         return fail("this kernel's Landlock is too old; motte needs Linux 5.19 or later");
     return (int)abi;
@@ -83,6 +91,8 @@ int landlock_allow(const struct landlock *rules, int fd, unsigned rights)
             access & rules->handled & (S_ISDIR(status.st_mode) ? ~0ULL : ACCESS_ON_FILES),
         .parent_fd = fd,
     };
+    if (!rule.allowed_access) /* the kernel refuses an empty rule */
+        return 0;
     return (int)syscall(SYS_landlock_add_rule, rules->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 

@@ -29,7 +29,10 @@ int landlock_abi(void);
 /* Starts a list that denies all that this kernel can deny. */
 int landlock_begin(struct landlock *rules);
 
-/* Allows `rights` on the file `fd`, or beneath the folder `fd`. Sets errno, and no message. */
+/*
+ * Allows `rights` on the file `fd`, or beneath the folder `fd`. A right that this kernel cannot
+ * deny needs no rule, and is passed over. Sets errno, and no message.
+ */
 int landlock_allow(const struct landlock *rules, int fd, unsigned rights);
 
 /* Binds this process and its children, with no_new_privs, and closes the list. */

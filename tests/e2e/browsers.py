@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, need
+from conftest import need
 from reports import MODULES
 
 
@@ -22,8 +22,8 @@ class Browser:
     def __init__(self, user, *flags, **options):
         need("chromium")
         self.user = user
-        self.process = subprocess.Popen([MOTTE, "browser", "--name", "web", *map(str, flags)],
-                                        **user.options(**options))
+        argv = [user.program, "browser", "--name", "web", *map(str, flags)]
+        self.process = subprocess.Popen(argv, **user.options(**options))
         user.started.append(self.process)
         self.endpoint = self.process.stdout.readline().strip()
         assert self.endpoint, self.process.stderr.read()

@@ -1,4 +1,5 @@
 """Fixtures for tests that drive the installed motte. tests/run-e2e starts them."""
+import functools
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from cap_landlock import cap_landlock
 from certificates import Authority
 from internet import Internet
 
@@ -17,8 +19,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 IS_ROOT = os.geteuid() == 0
 
 # These test code that never asks who the user is, so root runs them only with WHOLE=1.
-ALIKE_FOR_ROOT = """agents clients docs explain init logins mcp_session network_policy policy report
-                    requests rules serve_client""".split()
+ALIKE_FOR_ROOT = """agents clients docs explain init landlock logins mcp_session network_policy
+                    policy report requests rules serve_client""".split()
 
 
 def wait_for(condition, seconds=20):
@@ -46,6 +48,7 @@ class User:
 
     def __init__(self, top):
         self.top = top
+        self.program = MOTTE
         self.home = top / "home"
         self.work = self.home / "work"
         self.state = self.home / ".local/state/motte"
@@ -83,7 +86,7 @@ class User:
         return done
 
     def motte(self, *argv, **options):
-        return self.host(MOTTE, *argv, **options)
+        return self.host(self.program, *argv, **options)
 
     def sh(self, script, *flags, **options):
         """Runs a shell script in a box."""
@@ -94,7 +97,7 @@ class User:
 
     def start(self, script, *flags, **options):
         """Starts a script in a box, and returns motte's process once the script prints a line."""
-        argv = [MOTTE, "run", *map(str, flags), "--", "sh", "-c", script]
+        argv = [self.program, "run", *map(str, flags), "--", "sh", "-c", script]
         process = subprocess.Popen(argv, **self.options(**{"stdin": subprocess.PIPE, **options}))
         self.started.append(process)
         assert process.stdout.readline(), process.stderr.read()
@@ -128,6 +131,20 @@ def user():
         someone.motte("stop", "--all", status=None)
     subprocess.run(["chmod", "-R", "u+rwX", top], stderr=subprocess.DEVNULL)
     subprocess.run(["rm", "-rf", top], stderr=subprocess.DEVNULL)
+
+
+@pytest.fixture(scope="session")
+def capped():
+    """Gives the path of a motte that uses no Landlock ABI above the one it is asked for."""
+    with tempfile.TemporaryDirectory(prefix="abi-", dir=os.environ["MOTTE_TEST_DIR"]) as folder:
+        os.chmod(folder, 0o755)
+
+        @functools.cache
+        def copy(abi):
+            prefix = shutil.copytree(Path(MOTTE).parents[1], Path(folder, str(abi)), symlinks=True)
+            cap_landlock(prefix, abi)
+            return str(prefix / "bin/motte")
+        yield copy
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, need, wait_for
+from conftest import need, wait_for
 
 POST = {"name": "Post", "x": 300, "y": 200, "width": 80, "height": 40}
 WITNESS = ["--", "python3", "witness.py"]
@@ -58,7 +58,8 @@ class Desktop:
         assert self.process.stdout.readline() == "dev\n", self.log.read_text()
 
     def spawn(self, *argv, **options):
-        process = subprocess.Popen([MOTTE, *map(str, argv)], **self.user.options(**options))
+        process = subprocess.Popen([self.user.program, *map(str, argv)],
+                                   **self.user.options(**options))
         self.user.started.append(process)
         return process
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, SOURCE, need
+from conftest import SOURCE, need
 
 MODULES = Path(os.environ["MOTTE_TEST_CLIENTS"])
 
@@ -71,7 +71,7 @@ class Session:
 class Official(Session):
     def __init__(self, user, *flags, **options):
         bridge = beside_the_sdk(user, "tests/e2e/mcp_bridge.mjs")
-        super().__init__(user, [*bridge, MOTTE, "mcp", *flags], **options)
+        super().__init__(user, [*bridge, user.program, "mcp", *flags], **options)
 
     def use(self, method, *arguments):
         self.send_line(json.dumps([method, *arguments]))
@@ -85,7 +85,7 @@ class Official(Session):
 
 class ByHand(Session):
     def __init__(self, user, *flags, version="2025-11-25", **options):
-        super().__init__(user, [MOTTE, "mcp", *flags], **options)
+        super().__init__(user, [user.program, "mcp", *flags], **options)
         self.sent = 0
         self.hello = self.ask("initialize", protocolVersion=version, capabilities={},
                               clientInfo={"name": "test", "version": "1"})["result"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, need_node_20
+from conftest import need_node_20
 
 CLIENTS = os.environ["MOTTE_TEST_CLIENTS"]
 KEY = "e2b_" + "0123456789" * 4
@@ -39,7 +39,7 @@ def messages(response):
 class Server:
     def __init__(self, user, *flags, key=KEY, env=None, **options):
         self.user = user
-        argv = [MOTTE, "serve", "--listen", "127.0.0.1:0", *map(str, flags)]
+        argv = [user.program, "serve", "--listen", "127.0.0.1:0", *map(str, flags)]
         env = {**({"E2B_API_KEY": key} if key else {}), **(env or {})}
         self.process = subprocess.Popen(argv, **user.options(env=env, **options))
         user.started.append(self.process)

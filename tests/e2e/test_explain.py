@@ -61,11 +61,11 @@ def test_each_wall_has_its_own_way_out(user):
     assert "no hardware boundary" in boxes[-1]["axes"][0]["text"] and not boxes[-1]["refusals"]
 
 
-def test_an_old_landlock_leaves_sockets_beneath_grants(user):
+def test_an_old_landlock_leaves_sockets_beneath_grants(user, capped):
     def found(version):
         fault = f"-einject=landlock_create_ruleset:retval={version}"
         strace = [need("strace"), "-o/dev/null", fault]
-        done = user.host(*strace, MOTTE, "explain", "--read", "/usr/share", "--json")
+        done = user.host(*strace, capped(9), "explain", "--read", "/usr/share", "--json")
         return {leak["id"] for leak in json.loads(done.stdout)["boxes"][0]["leaks"]}
     assert found(8) - found(9) == {"sockets-beneath"}
 

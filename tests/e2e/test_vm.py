@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, need, wait_for
+from conftest import need, wait_for
 from remote import attempts
 from test_microvm import descendants
 
@@ -52,7 +52,7 @@ def linux(user):
 class Machine:
     def __init__(self, user, image, *flags):
         self.user = user
-        argv = [MOTTE, "desktop", "--name", "pc", *VM, "--image", image, *flags]
+        argv = [user.program, "desktop", "--name", "pc", *VM, "--image", image, *flags]
         self.motte = subprocess.Popen(argv, **user.options())
         user.started.append(self.motte)
         assert self.motte.stdout.readline() == "pc\n", self.motte.stderr.read()
