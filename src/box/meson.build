@@ -1,5 +1,7 @@
 core_sources += files(
   'amend.c',
+  'beside.c',
+  'beside_copy.c',
   'cgroup.c',
   'cgroup_plan.c',
   'cgroupfs.c',

@@ -111,7 +111,6 @@ static int attach(const struct mounts *mounts, int tree, int dir, const char *na
     return rights ? landlock_allow(mounts->rules, owned, rights) : 0;
 }
 
-/* Masks, frozen paths and pins cover something that is there already. */
 static int place_guard(const struct mounts *mounts, const struct node *node)
 {
     AUTO_FD int place = open_beneath(mounts->root, node->path + 1, O_PATH | O_NOFOLLOW, 0);
@@ -130,10 +129,14 @@ static int place_guard(const struct mounts *mounts, const struct node *node)
     return move_mount(cover, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-/* A new folder in the stage, named after the node that it serves. */
+char *mounts_stage_name(const struct view *view, const struct node *node)
+{
+    return node ? xformat("%td", node - view->nodes) : xstrdup("root");
+}
+
 static int stage_folder(const struct mounts *mounts, const struct node *node)
 {
-    AUTO_FREE char *name = xformat("%td", node - mounts->view->nodes);
+    AUTO_FREE char *name = mounts_stage_name(mounts->view, node);
 
     return make_beneath(mounts->scratch, name, node->mode);
 }
@@ -176,7 +179,7 @@ static int place_node(const struct mounts *mounts, struct node *node)
     /* The kernel lets a runtime mount a /proc of its own only if nothing covers this one. */
     if (node->kind == NODE_MASK && mounts->nests && path_within(node->path, "/proc"))
         return 0;
-    if (node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN)
+    if (node_is_guard(node))
         return place_guard(mounts, node);
 
     AUTO_FREE char *parent = path_parent(node->path + 1);

@@ -16,6 +16,9 @@ int mounts_open(struct view *view, const struct identity *identity);
 /* In a box's namespaces: a detached copy of its folder `path`. Sets errno, and no message. */
 int mounts_copy(int root, const char *path, bool writable);
 
+/* The folder in the box's tmpfs that serves a scratch node, or with NULL the box's root. */
+char *mounts_stage_name(const struct view *view, const struct node *node);
+
 struct mounts {
     struct view *view;
     const struct identity *identity;

@@ -12,14 +12,9 @@
 #include "base/text.h"
 #include "box/overlay.h"
 
-static bool is_guard(const struct node *node)
-{
-    return node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN;
-}
-
 static bool is_mount(const struct node *node)
 {
-    return !is_guard(node) && node->kind != NODE_FOLDER && node->kind != NODE_LINK &&
+    return !node_is_guard(node) && node->kind != NODE_FOLDER && node->kind != NODE_LINK &&
            node->kind != NODE_TEXT;
 }
 
@@ -77,7 +72,7 @@ int underlay_mount(struct view *view, int image, int stage)
             continue;
         if (is_mount(node))
             mounted = node->path;
-        if (is_guard(node))
+        if (node_is_guard(node))
             node->laid = true; /* it is for the host's files, and there are none here */
         else if (check_links(image, node) < 0)
             return -1;

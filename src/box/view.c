@@ -47,7 +47,7 @@ static bool is_needed(const struct node *node, const struct node *outer)
         (text_is(outer->path, node->path) || outer->kind == NODE_MASK || outer->kind == NODE_LINK))
         return false;
     /* Even with nothing to cover, a mask keeps out the grants at and beneath its path. */
-    if (node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN)
+    if (node_is_guard(node))
         return true;
     /* A home beneath a system folder is still replaced; one beneath a grant was asked for. */
     if (node->kind == NODE_SCRATCH && outer && outer->kind == NODE_SYSTEM)

@@ -44,6 +44,12 @@ struct node {
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
 };
 
+/* Masks, frozen paths and pins cover something that is there already. */
+static inline bool node_is_guard(const struct node *node)
+{
+    return node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN;
+}
+
 struct view {
     struct node *nodes; /* once settled, each after all that holds it */
     size_t count;

@@ -24,6 +24,7 @@ enum {
 struct watch {
     const struct quota *quota;
     struct gauges gauges;
+    struct beside *beside; /* NULL once that work is kept */
     int channel;
     int box, supervisor; /* pidfds */
     int64_t deadline;    /* or 0 */
@@ -131,6 +132,12 @@ static void start_watching(struct watch *watch, const int *fds)
         setns(watch->box, CLONE_NEWUSER);
 }
 
+static void keep_beside(struct watch *watch)
+{
+    beside_keep(watch->beside, watch->gauges.scratch);
+    watch->beside = NULL;
+}
+
 /* Returns false when the supervisor has no more to say. */
 static bool on_message(struct watch *watch)
 {
@@ -145,12 +152,15 @@ static bool on_message(struct watch *watch)
     }
     if (message.type == WARDEN_WATCH)
         start_watching(watch, fds);
+    if (message.type == WARDEN_PLACED && watch->beside)
+        strv_add(&watch->beside->placed, message.text);
     if (message.type != WARDEN_FINISH)
         return true;
     if (watch->watching) {
         watch->watching = false;
         check(watch);
     }
+    keep_beside(watch);
     channel_send(watch->channel, &(struct message){.type = WARDEN_USED, .id = watch->memory_peak},
                  NULL, 0);
     return false;
@@ -182,7 +192,8 @@ static void keep_watch(struct watch *watch)
 
 __attribute__((noreturn)) static void be_warden(struct watch *watch, const struct warden_duty *duty)
 {
-    const int keep[] = {watch->channel, watch->supervisor, duty->hold, duty->terminal->control};
+    const int keep[] = {watch->channel, watch->supervisor, duty->hold, duty->run,
+                        duty->terminal->control};
     sigset_t all;
 
     sigfillset(&all);
@@ -195,13 +206,14 @@ __attribute__((noreturn)) static void be_warden(struct watch *watch, const struc
     terminal_restore(duty->terminal);
     end_box(watch);
     cgroup_remove(&watch->quota->cgroup);
+    keep_beside(watch);
     _exit(0);
 }
 
 int warden_start(struct warden *warden, const struct warden_duty *duty)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
-    struct watch watch = {.quota = duty->quota, .box = -1, .gauges.folders = duty->folders};
+    struct watch watch = {duty->quota, {-1, -1, duty->folders}, duty->beside, .box = -1};
 
     if (duty->quota->of[LIMIT_DISK].asked)
         watch.gauges.folder_base = usage_of_folders(&watch.gauges);

@@ -24,6 +24,11 @@ enum boundary {
 enum lifetime { LIFETIME_PER_TASK, LIFETIME_PER_SESSION };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
+
+static inline bool inputs_are_writable(enum inputs inputs)
+{
+    return inputs == INPUTS_COPY_IN || inputs == INPUTS_LIVE;
+}
 enum egress { EGRESS_DENY, EGRESS_ASK };
 enum after_untrusted {
     AFTER_UNTRUSTED_CONFIRM,

@@ -47,8 +47,9 @@ static int start_warden(struct session *session)
         strv_add(&folders, workspace->home);
     if (session->steward)
         strv_add(&folders, session->steward->folder);
-    return warden_start(&session->warden, &(struct warden_duty){&session->quota, &session->terminal,
-                                                                folders, session->hold});
+    return warden_start(&session->warden,
+                        &(struct warden_duty){&session->quota, &session->terminal, folders,
+                                              session->hold, session->run->fd, session->beside});
 }
 
 static int tell_warden(const struct session *session, int type, const int *fds, size_t count)
@@ -160,6 +161,7 @@ void session_close(struct session *session)
     record_close(&session->record);
     workspace_free(&session->workspace);
     view_free(&session->view);
+    beside_free(&session->beside);
     steward_free(&session->steward);
     strv_free(&session->argv);
     strv_free(&session->env);

@@ -321,6 +321,14 @@ static void bar_later_grants(const struct session *session)
         databases_bar_grants(&kit->credentials.databases, agent);
 }
 
+/* Behind the process boundary the copy lies in the run's folder, where a box can write nothing. */
+static void plan_beside(struct session *session)
+{
+    if (inputs_are_writable(session->policy->inputs) && !session->steward)
+        session->beside = beside_plan(&(struct beside_request){
+            &session->view, session->request->state, session->run, session->home});
+}
+
 int plan_box(struct session *session)
 {
     /* What can be refused cheaply comes before the copy, which may take long. */
@@ -333,7 +341,10 @@ int plan_box(struct session *session)
     session->directory = choose_directory(session);
     find_sockets(session);
     bar_later_grants(session);
-    return plan_wall(session);
+    if (plan_wall(session) < 0)
+        return -1;
+    plan_beside(session);
+    return 0;
 }
 
 int plan_tool(struct session *session)

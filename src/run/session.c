@@ -123,6 +123,18 @@ static json_t *describe_end(const struct session *session, const char *error)
     return end;
 }
 
+/* The warden keeps what lies beside the workspace, unless it was killed. */
+static int finish_with_warden(struct session *session)
+{
+    if (supervise_finish(session) == 0)
+        return 0;
+
+    AUTO_FREE char *error = xstrdup(error_text());
+    run_await_box(session->run);
+    beside_keep(session->beside, session->container.handles[HANDLE_SCRATCH]);
+    return fail("%s", error);
+}
+
 /* Whatever went wrong while the command ran, its changes and its record are kept. */
 static int write_result(struct session *session, bool failed)
 {
@@ -133,7 +145,7 @@ static int write_result(struct session *session, bool failed)
     fd_close(&session->hold);
     if ((gateway_finish(session) < 0 || approvals_finish(session) < 0) && !error)
         error = xstrdup(error_text());
-    if (supervise_finish(session) < 0 && !error)
+    if (finish_with_warden(session) < 0 && !error)
         error = xstrdup(error_text());
     if (error)
         session->outcome->status = EXIT_ERROR;

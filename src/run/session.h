@@ -64,6 +64,7 @@ struct session {
     struct workspace *workspace;
     struct view view;
     char *home;
+    struct beside *beside; /* or NULL */
     const char *directory;
     struct credentials_held credentials;
     struct trust trust;

@@ -5,6 +5,7 @@
 #include "run/widen_path.h"
 
 #include "base/alloc.h"
+#include "base/channel.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "box/amend.h"
@@ -164,6 +165,18 @@ char *path_grant_check(const struct session *session, const char *path, bool wri
     return xstrdup(view.nodes->path);
 }
 
+/* Its mount point must not pass for something that the box made. */
+static void note_placed(const struct session *session, const char *path)
+{
+    struct message message = {.type = WARDEN_PLACED};
+
+    if (!session->beside)
+        return;
+    strv_add(&session->beside->placed, path);
+    snprintf(message.text, sizeof message.text, "%s", path);
+    channel_send(session->warden.channel, &message, NULL, 0);
+}
+
 int path_grant_mount(const struct session *session, const char *path, bool writable)
 {
     SCOPED(view_free) struct view view = {0};
@@ -172,6 +185,7 @@ int path_grant_mount(const struct session *session, const char *path, bool writa
         return -1;
     if (!text_is(view.nodes->path, path))
         return fail("%s has become a link", path);
+    note_placed(session, path);
     return amend_mount(&session->container, &session->identity, &view,
                        view_find(&session->view, path));
 }

@@ -1,1 +1,1 @@
-core_sources += files('berth.c', 'control.c', 'run.c', 'state.c')
+core_sources += files('berth.c', 'control.c', 'run.c', 'space.c', 'state.c')

@@ -1,10 +1,11 @@
 /*
  * A run's folder, runs/ID/ in the state folder.
  *
- *   run.json       written before the box starts: id, started, workspace, command, inputs, from,
- * box, the patterns that it hides, and the cgroups that it will have end.json       written once
- * all else is complete: ended, status, limit, interrupted, and the record's head and number of
- * events events.jsonl   the record (audit/record.h)
+ *   run.json       written before the box starts: id, started, workspace, command, inputs,
+ *                  from, box, the patterns that it hides, and the cgroups that it will have
+ *   end.json       written once all else is complete: ended, status, limit, interrupted, and
+ *                  the record's head and number of events
+ *   events.jsonl   the record (audit/record.h)
  *
  * The rest belongs to the workspace module. Whoever writes in the folder holds a flock on it, so a
  * run with no end.json and no lock is one whose motte was killed.
@@ -19,6 +20,12 @@ enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
 #define RUN_SCRATCH                                                               \
     "box" /* in a run's folder, until it is sealed: what a box without mounts has \
            */
+
+/* Only if the box wrote beside its workspace (box/beside.h): that work, by its absolute path. */
+#define RUN_BESIDE "beside"
+
+/* Only if some of it could not be kept: the `count`, and the first `paths`, each {path, why}. */
+#define RUN_BESIDE_LEFT_OUT "beside-left-out.json"
 
 struct run {
     char id[RUN_ID_LENGTH + 1];

@@ -4,6 +4,42 @@
 #include "base/fs.h"
 #include "workspace/scan.h"
 
+#include <sys/param.h>
+#include <sys/sendfile.h>
+
+/* The first call can make a reflink, but only the second goes between any two file systems. */
+static int copy_range(int from, int to, off_t start, off_t end)
+{
+    while (start < end) {
+        ssize_t copied = copy_file_range(from, &start, to, NULL, (size_t)(end - start), 0);
+
+        if (copied < 0 && (errno == EXDEV || errno == EOPNOTSUPP || errno == EINVAL))
+            copied = sendfile(to, from, &start, (size_t)(end - start));
+        if (copied == 0)
+            errno = ENODATA;
+        if (copied <= 0)
+            return -1;
+    }
+    return 0;
+}
+
+int copy_data(int from, int to, const struct stat *status)
+{
+    off_t size = status->st_size;
+
+    if (status->st_blocks * S_BLKSIZE >= size)
+        return copy_range(from, to, 0, size);
+    for (off_t start, end = 0; end < size;) {
+        start = lseek(from, end, SEEK_DATA);
+        if (start < 0 && errno == ENXIO) /* only a hole is left */
+            break;
+        if (start < 0 || (end = lseek(from, start, SEEK_HOLE)) < 0 ||
+            lseek(to, start, SEEK_SET) < 0 || copy_range(from, to, start, MIN(end, size)) < 0)
+            return -1;
+    }
+    return ftruncate(to, size);
+}
+
 static int keep_attributes(int top, const struct entry *entry)
 {
     const struct stat *status = &entry->status;
@@ -22,14 +58,7 @@ static int copy_file(int top, const struct entry *entry)
     AUTO_FD int to =
         from < 0 ? -1 : open_beneath(top, entry->path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
-    for (off_t left = entry->status.st_size; to >= 0 && left > 0;) {
-        ssize_t copied = copy_file_range(from, NULL, to, NULL, (size_t)left, 0);
-
-        if (copied <= 0)
-            return -1;
-        left -= copied;
-    }
-    return to < 0 ? -1 : 0;
+    return to < 0 ? -1 : copy_data(from, to, &entry->status);
 }
 
 static int copy_entry(void *context, const struct entry *entry)

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "box/beside.h"
 #include "confine/helper.h"
 #include "wall/microvm/launch.h"
 #include "wall/microvm/nesting.h"
@@ -134,6 +135,24 @@ static void tell_of_files(const struct wall_plan *plan, struct strv *words)
     }
 }
 
+/* What is written in the guest's own memory could not be kept, least of all from a killed run. */
+static void share_beside(const struct wall_plan *plan, struct strv *words)
+{
+    AUTO_FREE char *top = plan->workspace->tree_count && inputs_are_writable(plan->policy->inputs)
+                              ? beside_top(plan->view, plan->run->workspace)
+                              : NULL;
+
+    if (!top)
+        return;
+    strv_take(words, xformat("live=%s", top));
+    if (!text_is(top, "/tmp"))
+        return;
+    STRV_FOREACH (variable, plan->env)
+        if (text_after(variable, "TMPDIR="))
+            return;
+    strv_add(plan->env, "TMPDIR=/var/tmp"); /* programs make sockets there, and 9p holds none */
+}
+
 static void tell_of_ports(const struct policy *policy, struct strv *words)
 {
     RULES_FOREACH (rule, &policy->rules.allow) {
@@ -191,6 +210,7 @@ static int plan(struct wall_plan *plan)
     strv_take(&words, xformat("nest=%d", guest_may_nest(plan->policy)));
     share_limits(plan, &machine, &words);
     tell_of_files(plan, &words);
+    share_beside(plan, &words);
     tell_of_ports(plan->policy, &words);
     strv_add(&words, "--");
     STRV_FOREACH (word, plan->argv)

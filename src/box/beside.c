@@ -1,0 +1,83 @@
+/* Where a box can write beside its workspace. box/beside_copy.c keeps what it wrote there. */
+#include "box/beside.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "box/mounts.h"
+
+/* The path of the scratch space or kept home that holds the folder `parent`, or NULL. */
+static const char *root_above(const struct view *view, const char *parent)
+{
+    const struct node *node = view_find(view, parent);
+
+    if (node)
+        return node->kind == NODE_SCRATCH || (node->kind == NODE_OWN && node->writable) ? node->path
+                                                                                        : NULL;
+    /* In a writable root, these two hold the system's own files. */
+    return view->writable_root && !text_is(parent, "/") && !path_within(parent, "/etc") ? "/"
+                                                                                        : NULL;
+}
+
+char *beside_top(const struct view *view, const char *workspace)
+{
+    AUTO_FREE char *parent = path_parent(workspace);
+    const char *root = root_above(view, parent);
+
+    if (!root)
+        return NULL;
+
+    const char *rest = path_within(parent, root);
+    AUTO_FREE char *first = xstrndup(rest, strcspn(rest, "/"));
+    return path_join(root, first);
+}
+
+static void list_placed(const struct view *view, struct beside *beside)
+{
+    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+        if (node_is_guard(node) || !path_within(node->path, beside->top))
+            continue;
+        strv_add(&beside->placed, node->path);
+        if (node->kind == NODE_OVERLAY)
+            strv_add(&beside->barred, node->path);
+    }
+}
+
+struct beside *beside_plan(const struct beside_request *request)
+{
+    const struct view *view = request->view;
+    char *top = beside_top(view, request->run->workspace);
+
+    if (!top)
+        return NULL;
+
+    const struct node *node = view_find(view, top);
+    struct beside *beside = xalloc(sizeof *beside);
+    bool is_kept = node && node->kind == NODE_OWN;
+    *beside = (struct beside){
+        .root = xstrdup(node ? node->path : "/"),
+        .top = top,
+        .source = is_kept ? xstrdup(node->source) : mounts_stage_name(view, node),
+        .skips_dot_names = text_is(top, request->home),
+        .since_ns = is_kept ? clock_file_ns() : 0,
+        .run = request->run->fd,
+    };
+    strv_add(&beside->barred, request->run->workspace);
+    strv_add(&beside->barred, request->state->path);
+    list_placed(view, beside);
+    return beside;
+}
+
+void beside_free(struct beside **pointer)
+{
+    AUTO_FREE struct beside *beside = take(pointer);
+
+    if (!beside)
+        return;
+    free(beside->root);
+    free(beside->top);
+    free(beside->source);
+    strv_free(&beside->placed);
+    strv_free(&beside->barred);
+}
