@@ -10,18 +10,20 @@ sandbox:
         boxed:
           - [^fetch|pull|push|ls-remote]
           - [^remote, ^show|prune|update|set-head]
+          - [^lfs, ^fetch|pull|push]
           - [^clone, "https://*|ssh://*|*@*:*"]
       sandbox:
         filesystem:
           # The agent writes .git/config, where dozens of keys name a program to run. No list of
           # them would stay complete, so nothing else can start here: no shell, no file of its own.
           execute: [/usr/lib/git-core/git, /usr/lib/git-core/git-remote-https,
-                    /usr/libexec/git-core/git, /usr/libexec/git-core/git-remote-https]
+                    /usr/libexec/git-core/git, /usr/libexec/git-core/git-remote-https, git-lfs]
         env:
           set: # These outrank the repository, so git passes over what it could not start.
+            # The one hook in that folder is motte's, and uploads LFS objects before a push.
             GIT_CONFIG_PARAMETERS: >-
-              'core.hooksPath=/dev/null' 'core.fsmonitor=false' 'credential.helper='
-              'maintenance.auto=false'
+              'core.hooksPath=/.motte/git/hooks' 'core.fsmonitor=false' 'credential.helper='
+              'maintenance.auto=false' 'lfs.locksverify=false'
             GIT_SSH_COMMAND: ssh
             GIT_SSH_VARIANT: ssh
             GIT_ALLOW_PROTOCOL: https:ssh
@@ -34,6 +36,15 @@ sandbox:
             - {host: github.com, paths: ["/*/*/git-upload-pack"], writes: false, owner: preset git}
             - {host: github.com, paths: ["/*/*/git-receive-pack"], methods: [POST], confirm: [POST],
                owner: preset git}
+            # LFS. These two only ask; the content goes to another host, before the push itself.
+            - {host: github.com, methods: [POST], writes: false, owner: preset git,
+               paths: ["/*/*/info/lfs/objects/batch", "/*/*/info/lfs/locks/verify"]}
+            - {host: github-cloud.githubusercontent.com, methods: [GET], paths: ["/alambic/**"],
+               owner: preset git}
+            - {host: github-cloud.s3.amazonaws.com, methods: [PUT], paths: ["/alambic/**"],
+               confirm: [PUT], owner: preset git}
+            - {host: lfs.github.com, methods: [POST], paths: ["/*/*/objects/*/verify"],
+               writes: false, owner: preset git}
         credentials:
           secrets:
             github: {from: "env:GH_TOKEN", hosts: [github.com], optional: true}

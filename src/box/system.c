@@ -124,36 +124,6 @@ static void add_accounts(struct view *view, const struct system_facts *facts)
              xformat("%.32s\n", hash_bytes(facts->run_id, strlen(facts->run_id)).hex));
 }
 
-static void print_git_setting(FILE *out, const char *key, const char *value)
-{
-    if (!value)
-        return;
-    fprintf(out, "\t%s = \"", key);
-    for (; *value && *value != '\n'; value++)
-        fprintf(out, strchr("\"\\", *value) ? "\\%c" : "%c", *value);
-    fputs("\"\n", out);
-}
-
-static void add_git_settings(struct view *view, const struct system_facts *facts)
-{
-    char *text;
-    size_t size;
-    FILE *out = allocated(open_memstream(&text, &size));
-
-    /* A copy has other inode numbers and change times; git would read every file again for that. */
-    fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n", out);
-    if (facts->git_ignores) {
-        view_add(view, NODE_TEXT, "/etc/gitignore", facts->git_ignores);
-        print_git_setting(out, "excludesFile", "/etc/gitignore");
-    }
-    fputs("[user]\n", out);
-    print_git_setting(out, "name", facts->git_name);
-    print_git_setting(out, "email", facts->git_email);
-    fputs(facts->git_logins ?: "", out);
-    fclose(out);
-    add_text(view, "/etc/gitconfig", text);
-}
-
 int system_add(struct view *view, const struct system_facts *facts)
 {
     for (size_t i = 0; i < COUNT(kernel_paths); i++)
@@ -163,7 +133,6 @@ int system_add(struct view *view, const struct system_facts *facts)
     for (size_t i = 0; i < COUNT(fixed); i++)
         view_add(view, fixed[i].kind, fixed[i].path, fixed[i].source);
     add_accounts(view, facts);
-    add_git_settings(view, facts);
     if (view->image)
         return 0;
     for (size_t i = 0; i < COUNT(host_paths); i++)

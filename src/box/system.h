@@ -10,9 +10,6 @@ struct system_facts {
     const struct identity *identity;
     const char *home;
     const char *run_id;
-    const char *git_name, *git_email; /* or NULL */
-    const char *git_logins;           /* more of git's settings, or NULL */
-    const char *git_ignores;          /* the text of the user's ignore rules, or NULL */
 };
 
 int system_add(struct view *view, const struct system_facts *facts);

@@ -5,6 +5,7 @@
 #include "ferry/calls.h"
 #include "ferry/resident.h"
 #include "guest/ask.h"
+#include "guest/lfs.h"
 #include "guest/protocol.h"
 #include "guest/shim.h"
 
@@ -20,6 +21,10 @@ int main(int argc, char **argv)
         calls_place(ASK_NAME, argv);
         return ask_main(argc, argv);
     }
+    if (argc > 0 && text_is(*argv, LFS_FILTER_PATH))
+        return lfs_filter_main();
+    if (argc > 0 && text_is(*argv, LFS_HOOK_PATH))
+        return lfs_hook_main(argc, argv);
     /* A tool is known by where it is mounted, which a link or a false argument does not change. */
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
         return EXIT_ERROR;

@@ -1,1 +1,1 @@
-core_sources += files('program.c', 'settings.c')
+core_sources += files('config.c', 'installation.c', 'program.c', 'settings.c')

@@ -6,12 +6,12 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "git/config.h"
+#include "git/installation.h"
 #include "git/program.h"
 #include "state/state.h"
 
 enum { CACHE_FORMAT = 1, CONFIG_MAX = 1 << 20 };
-
-static const char keys[] = "^(user\\.(name|email)|core\\.(hookspath|excludesfile))$";
 
 char *git_config_value(const char *file, const char *key)
 {
@@ -23,13 +23,21 @@ char *git_config_value(const char *file, const char *key)
     return values.count ? xstrdup(values.items[0]) : NULL;
 }
 
+static char *system_file(const char *name)
+{
+    AUTO_FREE char *prefix = git_prefix();
+
+    return xformat("%s/etc/%s", prefix ?: "", name);
+}
+
 static void list_config_files(const char *top, const struct strv *git_folders, struct strv *files)
 {
     const char *home = getenv("HOME"), *xdg = getenv("XDG_CONFIG_HOME");
     const char *global = getenv("GIT_CONFIG_GLOBAL");
+    AUTO_FREE char *system = system_file("gitconfig");
 
-    strv_add(files, getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig");
-    strv_add(files, "/usr/local/etc/gitconfig");
+    strv_add(files, getenv("GIT_CONFIG_SYSTEM") ?: system);
+    strv_add_once(files, "/etc/gitconfig"); /* a git may be built to look there */
     if (global)
         strv_add(files, global);
     if (xdg)
@@ -59,7 +67,8 @@ static enum config hash_config(const struct strv *files, struct hash *key)
     AUTO_STRV struct strv texts = {0};
     enum config config = CONFIG_SILENT;
 
-    strv_add(&texts, keys);
+    strv_take(&texts, config_keys());
+    strv_add(&texts, MOTTE_VERSION);
     git_add_environment(&texts);
     STRV_FOREACH (file, files) {
         AUTO_FD int fd = open(file, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -69,8 +78,7 @@ static enum config hash_config(const struct strv *files, struct hash *key)
             continue;
         if (fd < 0 || read_all(fd, CONFIG_MAX, &text, NULL) < 0 || strcasestr(text, "[include"))
             return CONFIG_UNKNOWN;
-        if (strcasestr(text, "[user") || strcasestr(text, "hookspath") ||
-            strcasestr(text, "excludesfile"))
+        if (config_may_matter(text))
             config = CONFIG_KNOWN;
         strv_take(&texts, xformat("%s %zu %s", file, strlen(text), text));
     }
@@ -80,31 +88,17 @@ static enum config hash_config(const struct strv *files, struct hash *key)
     return config;
 }
 
-/* Each setting follows its scope. A file that a repository names must not get into a box. */
-static json_t *parse_settings(const struct strv *fields)
-{
-    json_t *values = json_object();
-    const char *scope = "";
-
-    STRV_FOREACH (field, fields) {
-        size_t key_length = strcspn(field, "\n");
-        bool is_users = text_is(scope, "global") || text_is(scope, "system");
-
-        if (field[key_length] && !text_is(scope, "command") && /* which are motte's own */
-            (is_users || !text_after(field, "core.excludesfile")))
-            json_object_setn_new(values, field, key_length, json_bytes(field + key_length + 1));
-        scope = field;
-    }
-    return values;
-}
-
 static json_t *ask_settings(const char *dir)
 {
     AUTO_STRV struct strv fields = {0};
+    AUTO_FREE char *keys = config_keys();
     struct git_call call = {WORDS("config", "-z", "--show-scope", "--get-regexp", keys),
                             .output = &fields, .ends_in_nul = true, .may_say_no = true};
 
-    return git_run(&(struct git){.work_tree = dir}, &call) < 0 ? NULL : parse_settings(&fields);
+    /* A broken repository must not cost the box the user's filters. */
+    if (git_run(&(struct git){.work_tree = dir}, &call) < 0 && git_run(&(struct git){0}, &call) < 0)
+        return NULL;
+    return config_digest(&fields, dir, user_home());
 }
 
 static json_t *recall_settings(const char *dir, int cache_dir, const struct hash *key)
@@ -125,17 +119,18 @@ static json_t *recall_settings(const char *dir, int cache_dir, const struct hash
 }
 
 /* A relative name would be a file of the repository. */
-static char *find_ignores(const json_t *values)
+static char *find_rules(const json_t *values, const char *key, const char *usual_name)
 {
-    AUTO_FREE char *named = json_to_bytes(json_object_get(values, "core.excludesfile"));
-    const char *xdg = getenv("XDG_CONFIG_HOME");
-    const char *in_home = named ? text_after(named, "~/") : ".config/git/ignore";
+    AUTO_FREE char *named = json_to_bytes(json_object_get(values, key));
+    const char *xdg = getenv("XDG_CONFIG_HOME"), *home = user_home();
 
     if (named && *named == '/')
         return take(&named);
-    if (!named && xdg && *xdg == '/')
-        return path_join(xdg, "git/ignore");
-    return in_home && user_home() ? path_join(user_home(), in_home) : NULL;
+    if (named)
+        return home && text_after(named, "~/") ? path_join(home, text_after(named, "~/")) : NULL;
+    if (xdg && *xdg == '/')
+        return xformat("%s/git/%s", xdg, usual_name);
+    return home ? xformat("%s/.config/git/%s", home, usual_name) : NULL;
 }
 
 void git_read_settings(const char *workspace, const struct strv *git_folders, int cache_dir,
@@ -153,9 +148,15 @@ void git_read_settings(const char *workspace, const struct strv *git_folders, in
                           : config == CONFIG_UNKNOWN ? ask_settings(dir)
                                                      : NULL;
     AUTO_FREE char *hooks = json_to_bytes(json_object_get(values, "core.hookspath"));
-    settings->name = json_to_bytes(json_object_get(values, "user.name"));
-    settings->email = json_to_bytes(json_object_get(values, "user.email"));
-    settings->ignores = find_ignores(values);
+    *settings = (struct git_settings){
+        .text = json_to_bytes(json_object_get(values, "text")),
+        .ignores = find_rules(values, "core.excludesfile", "ignore"),
+        .attributes = find_rules(values, "core.attributesfile", "attributes"),
+        .system_attributes = system_file("gitattributes"),
+        .signs = json_object_get(values, "signs"),
+        .has_lfs = json_object_get(values, "lfs"),
+        .lfs_skips_smudge = json_object_get(values, "lfs_skips_smudge"),
+    };
     if (hooks && text_after(hooks, "~/") && user_home())
         settings->hooks = path_join(user_home(), text_after(hooks, "~/"));
     else if (hooks)
@@ -164,8 +165,9 @@ void git_read_settings(const char *workspace, const struct strv *git_folders, in
 
 void git_settings_free(struct git_settings *settings)
 {
-    free(settings->name);
-    free(settings->email);
+    free(settings->text);
     free(settings->hooks);
     free(settings->ignores);
+    free(settings->attributes);
+    free(settings->system_attributes);
 }

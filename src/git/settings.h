@@ -3,11 +3,14 @@
 
 #include "base/strv.h"
 
-/* Each may be NULL. */
+/* Each string may be NULL. */
 struct git_settings {
-    char *name, *email;
-    char *hooks;   /* core.hooksPath, made absolute */
-    char *ignores; /* where the user's own ignore rules would be; never a repository's choice */
+    char *text;  /* those that a box gets (git/config.h), as a config file */
+    char *hooks; /* core.hooksPath, made absolute */
+    /* Where the user's own rules would be; never a repository's choice. */
+    char *ignores, *attributes, *system_attributes;
+    bool signs; /* some setting is about signing */
+    bool has_lfs, lfs_skips_smudge;
 };
 
 #define AUTO_GIT_SETTINGS SCOPED(git_settings_free)

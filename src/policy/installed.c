@@ -51,7 +51,7 @@ static bool stays_clear(const char *path, const struct strv *foreign, int *links
     return --*links_left >= 0 && stays_clear(next, foreign, links_left);
 }
 
-static bool is_users_own(const char *path, const struct strv *foreign)
+bool installed_is_own(const char *path, const struct strv *foreign)
 {
     return *path == '/' && stays_clear(path, foreign, &(int){LINKS_MAX});
 }
@@ -75,7 +75,7 @@ char *installed_search_path(const struct strv *foreign)
 
     strv_split(&folders, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &folders)
-        if (is_users_own(folder, foreign))
+        if (installed_is_own(folder, foreign))
             strv_add(&own, folder);
     return strv_join(&own, ":");
 }
@@ -103,7 +103,7 @@ char *installed_find(const char *name, const struct strv *foreign, bool shims)
         AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
 
         if (real && is_program(real) && (shims || !is_shim(folder, real)) &&
-            is_users_own(path, foreign))
+            installed_is_own(path, foreign))
             return take(&path);
     }
     return NULL;
@@ -185,7 +185,7 @@ static char *grant_entry(struct policy *policy, const char *entry)
 {
     if (*entry != '/')
         return grant_program(policy, entry);
-    if (!is_users_own(entry, &policy->foreign))
+    if (!installed_is_own(entry, &policy->foreign))
         return NULL;
     strv_add_once(&policy->read, entry);
     return realpath(entry, NULL);
@@ -200,7 +200,7 @@ static void grant_entries(struct policy *policy)
     }
     STRV_FOREACH (entry, &policy->execute) {
         AUTO_FREE char *real =
-            *entry == '/' && is_in_system(entry) && is_users_own(entry, &policy->foreign)
+            *entry == '/' && is_in_system(entry) && installed_is_own(entry, &policy->foreign)
                 ? realpath(entry, NULL)
                 : grant_entry(policy, entry);
 

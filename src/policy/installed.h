@@ -6,6 +6,9 @@
 /* Adds the workspace and the repositories around it, but none that holds the user's home. */
 void installed_foreign(const char *workspace, const char *home, struct strv *foreign);
 
+/* Whether `path` exists, and no step on the way to it leads through `foreign`. */
+bool installed_is_own(const char *path, const struct strv *foreign);
+
 /* PATH, less the folders that are reached through `foreign`. */
 char *installed_search_path(const struct strv *foreign);
 

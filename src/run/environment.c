@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/protocol.h"
 #include "guest/shim_protocol.h"
+#include "run/git.h"
 
 /* How the user reads and what their terminal can show. By name: people tunnel secrets as LC_*. */
 static const char *const preferences[] = {
@@ -127,6 +128,7 @@ void environment_build(struct session *session)
         strv_set(env, "MOTTE_DATA_URL", url);
     }
     each_policy_variable(session->policy, set_variable, env);
+    git_set_variables(session);
     if (lends_ssh_agent(session)) {
         AUTO_FREE char *socket = path_join(runtime, "ssh-agent");
 

@@ -11,6 +11,7 @@
 #include "box/system.h"
 #include "confine/helper.h"
 #include "run/environment.h"
+#include "run/git.h"
 #include "run/image.h"
 #include "wall/wall.h"
 
@@ -39,9 +40,10 @@ int plan_grants(const struct session *session, const struct policy *policy, stru
     if (policy->hide.count)
         strv_split(&granted, "/usr /etc", " ");
     if (grants_add(view, policy, &bounds, &granted) < 0 ||
-        image_plan(policy, request->state, session->run, view) < 0)
+        image_plan(policy, request->state, session->run, view) < 0 ||
+        workspace_prepare(&wanted, workspace) < 0)
         return -1;
-    return workspace_prepare(&wanted, workspace);
+    return git_plan_programs(session, policy, view, *workspace);
 }
 
 static struct node *add_tree(struct view *view, const struct workspace_tree *tree, bool writable)
@@ -149,17 +151,8 @@ static void add_cgroups(struct view *view, const struct quota *quota)
 
 static int add_own(struct session *session)
 {
-    AUTO_FREE char *guest = own_program("motte-guest"),
-                   *logins =
-                       credentials_for_git(&session->credentials, !session->policy->execute.count);
-    const struct workspace *workspace = (session->outer ?: session)->workspace;
-    struct system_facts facts = {&session->identity,
-                                 session->home,
-                                 session->run->id,
-                                 workspace->git_name,
-                                 workspace->git_email,
-                                 .git_logins = logins,
-                                 .git_ignores = workspace->git_ignores};
+    AUTO_FREE char *guest = own_program("motte-guest");
+    struct system_facts facts = {&session->identity, session->home, session->run->id};
     struct stat status;
 
     if (!guest)
@@ -168,6 +161,7 @@ static int add_own(struct session *session)
         stat(guest, &status) == 0 && !(status.st_mode & S_IROTH);
     view_add(&session->view, NODE_MASK, session->request->state->path, NULL);
     add_cgroups(&session->view, &session->quota);
+    git_plan_view(session);
     return system_add(&session->view, &facts);
 }
 
@@ -331,6 +325,7 @@ static void plan_beside(struct session *session)
 
 int plan_box(struct session *session)
 {
+    git_plan_helpers(session);
     /* What can be refused cheaply comes before the copy, which may take long. */
     if (identity_choose(&session->identity) < 0 || kits_plan(session) < 0 ||
         plan_grants(session, session->policy, &session->view, &session->workspace) < 0 ||

@@ -6,13 +6,18 @@
 #include "workspace/gitlink.h"
 
 #include "base/alloc.h"
+#include "base/fs.h"
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "git/program.h"
 #include "git/settings.h"
 #include "workspace/node.h"
+#include "workspace/workspace.h"
 
 #include <limits.h>
+
+#define PROOF "link"
 
 static char *resolve(const char *dir, const char *path)
 {
@@ -64,15 +69,119 @@ static char *common_of_worktree(const char *workspace, const char *own)
     return take(&common);
 }
 
-static char *common_of_submodule(const char *workspace, const char *own)
+/* What the index holds of a file that no forger can choose. */
+struct cached {
+    unsigned long seconds, nanoseconds, inode;
+};
+
+/* From what `git ls-files --debug` prints after a path. Returns the next path, or NULL. */
+static const char *parse_cached(const char *text, struct cached *cached)
+{
+    const char *changed = text_after(text, "  ctime: "), *inode = strstr(text, "\tino: ");
+    const char *flags = strstr(text, "\tflags: ");
+    char *end;
+
+    if (!changed || !inode || !flags || !strchr(flags, '\n'))
+        return NULL;
+    cached->seconds = strtoul(changed, &end, 10);
+    cached->nanoseconds = *end == ':' ? strtoul(end + 1, NULL, 10) : 0;
+    cached->inode = strtoul(inode + strlen("\tino: "), NULL, 10);
+    return strchr(flags, '\n') + 1;
+}
+
+/* An inode number is used again, but by a file that was born later. No link is followed. */
+static bool is_same_file(int top, const char *path, const struct cached *cached)
+{
+    AUTO_FD int fd = open_beneath(top, path, O_PATH | O_NOFOLLOW, 0);
+    struct statx status;
+
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME | STATX_CTIME, &status) < 0)
+        return false;
+
+    struct statx_timestamp born =
+        status.stx_mask & STATX_BTIME ? status.stx_btime : status.stx_ctime;
+    unsigned long seconds = (unsigned long)born.tv_sec;
+    return (uint32_t)status.stx_ino == cached->inode &&
+           (seconds < cached->seconds ||
+            (seconds == cached->seconds && born.tv_nsec <= cached->nanoseconds));
+}
+
+/*
+ * Most of its files, because `git status` in a forged workspace enters those whose content the
+ * forger guessed.
+ */
+static bool indexes_workspace(const char *workspace, const char *own)
+{
+    AUTO_STRV struct strv records = {0};
+    AUTO_FD int top = open_folder(-1, workspace);
+    size_t known = 0, same = 0;
+    struct cached cached;
+
+    git_run(&(struct git){own, workspace, .is_own = true},
+            &(struct git_call){WORDS("ls-files", "-z", "--debug"), .output = &records,
+                               .ends_in_nul = true});
+
+    const char *path = records.count ? records.items[0] : NULL;
+    for (size_t i = 1; path && i < records.count; i++) {
+        const char *next = parse_cached(records.items[i], &cached);
+
+        known++;
+        same += next && is_same_file(top, path, &cached);
+        path = next;
+    }
+    return same > known / 2;
+}
+
+/* Edits wear the proof away, so it is kept for as long as the pointer is the same file. */
+static bool is_separate_folder(const char *workspace, const char *own, int shelf)
+{
+    AUTO_FREE char *dot_git = path_join(workspace, ".git"), *config = path_join(own, "config");
+    AUTO_FREE char *kept = NULL;
+    struct stat file, folder;
+
+    if (text_is(path_name(own), ".git") || lstat(dot_git, &file) < 0 || stat(own, &folder) < 0)
+        return false;
+
+    AUTO_FREE char *proof =
+        xformat("%ju %jd.%ld %ju %s", (uintmax_t)file.st_ino, (intmax_t)file.st_ctim.tv_sec,
+                file.st_ctim.tv_nsec, (uintmax_t)folder.st_ino, own);
+    if (read_regular(shelf, SHELF_GIT "/" PROOF, 2 * (size_t)PATH_MAX, &kept) == 0 &&
+        text_is(kept, proof))
+        return true;
+
+    AUTO_FREE char *bare = git_config_value(config, "core.bare");
+    if (!bare || !text_is(bare, "false") || !indexes_workspace(workspace, own))
+        return false;
+
+    AUTO_FD int cache = make_beneath(shelf, SHELF_GIT, S_IRWXU);
+    replace_file(cache, PROOF, proof, strlen(proof)); /* without it, the next run looks again */
+    return true;
+}
+
+/* A submodule's names its work tree. One made by --separate-git-dir does not. */
+static char *common_of_own(const char *workspace, const char *own, int shelf)
 {
     AUTO_FREE char *config = path_join(own, "config");
     AUTO_FREE char *back = git_config_value(config, "core.worktree");
+    bool agrees = back ? leads_to(own, back, workspace) : is_separate_folder(workspace, own, shelf);
 
-    return leads_to(own, back, workspace) ? xstrdup(own) : NULL;
+    return agrees ? xstrdup(own) : NULL;
 }
 
-bool gitlink_follow(const char *workspace, char **own, char **common)
+static void refuse(const char *workspace, const char *pointer, const char *folder)
+{
+    AUTO_FREE char *command =
+        text_command((char *const *)WORDS("git", "config", "core.worktree", workspace));
+    bool is_separate = folder && !has(folder, "commondir") && !text_is(path_name(folder), ".git");
+
+    say_problem(".git points at %s, which does not point back here, so the box will not see it; "
+                "if %s, run `%s`",
+                pointer,
+                is_separate ? "that is this folder's repository" : "you moved this worktree",
+                is_separate ? command : "git worktree repair");
+}
+
+bool gitlink_follow(const char *workspace, int shelf, char **own, char **common)
 {
     AUTO_FREE char *pointer = read_pointer(workspace, ".git", "gitdir: ");
     AUTO_FREE char *folder = pointer ? resolve(workspace, pointer) : NULL;
@@ -82,11 +191,9 @@ bool gitlink_follow(const char *workspace, char **own, char **common)
 
     AUTO_FREE char *shared = !folder                    ? NULL
                              : has(folder, "commondir") ? common_of_worktree(workspace, folder)
-                                                        : common_of_submodule(workspace, folder);
+                                                        : common_of_own(workspace, folder, shelf);
     if (!shared || !has(folder, "HEAD") || !has(shared, "objects") || !has(shared, "refs")) {
-        say_problem(".git points at %s, which does not point back here, so the box will not see "
-                    "it; if you moved this worktree, run `git worktree repair`",
-                    pointer);
+        refuse(workspace, pointer, folder);
         return false;
     }
     if (path_within(workspace, shared)) {

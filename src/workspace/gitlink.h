@@ -1,4 +1,5 @@
-/* The `.git` file of a worktree or a submodule, which points at a git folder elsewhere. */
+/* The `.git` file of a worktree, a submodule or `--separate-git-dir`, which points at a git folder
+ * elsewhere. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,6 +7,6 @@
 /*
  * Whether the workspace has such a file, and the git folder that it names points back. Then `own`
  * is that folder and `common` the one with the objects: real paths, and new strings. Tells the
- * user of a pointer that it refuses.
+ * user of a pointer that it refuses. `shelf` is the workspace's, and locked.
  */
-bool gitlink_follow(const char *workspace, char **own, char **common);
+bool gitlink_follow(const char *workspace, int shelf, char **own, char **common);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'alternates.c',
   'apply.c',
   'change.c',
   'change_file.c',

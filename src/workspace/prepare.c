@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "git/program.h"
 #include "git/settings.h"
+#include "workspace/alternates.h"
 #include "workspace/copy.h"
 #include "workspace/gitlink.h"
 #include "workspace/home.h"
@@ -14,7 +15,7 @@
 #include "workspace/seed.h"
 #include "workspace/tracked.h"
 
-enum { IGNORES_MAX = 1 << 20 };
+enum { RULES_MAX = 1 << 20 };
 
 struct preparing {
     const struct workspace_request *request;
@@ -48,43 +49,62 @@ static void add_tree(struct preparing *job, const char *path)
     job->plan.trees[job->plan.tree_count++].path = xstrdup(path);
 }
 
-/* Later boxes get this file, so a box must not turn it into a link to a secret unnoticed. */
-static void take_ignores(struct preparing *job, const char *path)
+static void add_rules(struct preparing *job, const char *path, char **rules)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = path && access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
+    AUTO_FREE char *text = NULL;
     AUTO_FD int root = real ? open_folder(-1, "/") : -1;
 
-    plan_guard(&job->plan, path, "git config");
     if (real && hide_matches(&job->hide, real, false))
         hide_note(&job->hide, real, false);
-    else if (real)
-        read_regular(root, real + 1, IGNORES_MAX, &job->workspace->git_ignores);
+    else if (real && read_regular(root, real + 1, RULES_MAX, &text) == 0) {
+        AUTO_FREE char *earlier = *rules;
+
+        *rules = earlier ? xformat("%s\n%s", earlier, text) : take(&text);
+    }
+}
+
+static void take_git_settings(struct preparing *job, const struct strv *git_folders)
+{
+    struct workspace_git *git = &job->workspace->git;
+    const struct git_settings *settings = &git->settings;
+
+    git_read_settings(job->request->run->workspace, git_folders, job->shelf.fd, &git->settings);
+    add_rules(job, settings->ignores, &git->ignores);
+    add_rules(job, settings->system_attributes, &git->attributes);
+    add_rules(job, settings->attributes, &git->attributes);
+    /* Later boxes get these files, so a box must not turn one into a link to a secret unnoticed. */
+    if (settings->ignores)
+        plan_guard(&job->plan, settings->ignores, "git config");
+    if (settings->attributes)
+        plan_guard(&job->plan, settings->attributes, "git config");
+    if (settings->hooks)
+        plan_guard(&job->plan, settings->hooks, "git hook");
 }
 
 static void find_trees(struct preparing *job)
 {
     const char *path = job->request->run->workspace;
-    AUTO_GIT_SETTINGS struct git_settings settings = {0};
     AUTO_STRV struct strv git_folders = {0};
     AUTO_FREE char *dot_git = path_join(path, ".git");
     char *own, *common;
+    struct stat status;
 
     git_search_path(path);
     add_tree(job, path);
     /* Whoever hides the pointer means to hide what it points at, as folder or as file. */
-    if (!hide_matches(&job->hide, dot_git, true) && gitlink_follow(path, &own, &common)) {
+    if (!hide_matches(&job->hide, dot_git, true) &&
+        gitlink_follow(path, job->shelf.fd, &own, &common)) {
         add_tree(job, common);
         job->plan.own_git = xstrdup(path_within(own, common));
         strv_take(&git_folders, common);
         strv_take(&git_folders, own);
-    }
-    git_read_settings(path, &git_folders, job->shelf.fd, &settings);
-    job->workspace->git_name = take(&settings.name);
-    job->workspace->git_email = take(&settings.email);
-    if (settings.ignores)
-        take_ignores(job, settings.ignores);
-    if (settings.hooks)
-        plan_guard(&job->plan, settings.hooks, "git hook");
+        job->workspace->git.folder = xstrdup(common);
+    } else if (lstat(dot_git, &status) == 0 && S_ISDIR(status.st_mode))
+        job->workspace->git.folder = take(&dot_git);
+    if (job->workspace->git.folder)
+        alternates_prepare(job->request, &job->shelf, &job->hide, job->workspace);
+    take_git_settings(job, &git_folders);
     STRV_FOREACH (file, &job->request->policy->files)
         plan_guard(&job->plan, file, "motte policy");
 }
@@ -308,6 +328,16 @@ int workspace_find_hidden(const struct policy *policy, const char *workspace, co
                             masked);
 }
 
+static void free_git(struct workspace_git *git)
+{
+    git_settings_free(&git->settings);
+    free(git->ignores);
+    free(git->attributes);
+    free(git->folder);
+    strv_free(&git->alternates);
+    free(git->borrowed);
+}
+
 void workspace_free(struct workspace **pointer)
 {
     AUTO_FREE struct workspace *workspace = take(pointer);
@@ -323,9 +353,7 @@ void workspace_free(struct workspace **pointer)
     strv_free(&workspace->frozen);
     strv_free(&workspace->masked);
     free(workspace->home);
-    free(workspace->git_name);
-    free(workspace->git_email);
-    free(workspace->git_ignores);
+    free_git(&workspace->git);
     json_decref(workspace->inputs);
     seed_free(workspace->seed);
 }

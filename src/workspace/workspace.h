@@ -4,10 +4,15 @@
  */
 #pragma once
 
+#include "git/settings.h"
 #include "policy/policy.h"
 #include "state/run.h"
 
 #include <sys/types.h>
+
+/* On the shelf: the proof of a `.git` file, and borrowed objects. It can go whenever that is
+ * locked. */
+#define SHELF_GIT "git"
 
 /* The workspace, and the git folder that it points to if it is a worktree or a submodule. */
 enum { WORKSPACE_TREES_MAX = 2 };
@@ -24,16 +29,24 @@ struct workspace_tree {
     char *lower, *upper, *work;
 };
 
+/* What git needs in the box beside the trees. Each string may be NULL. */
+struct workspace_git {
+    struct git_settings settings;
+    char *ignores, *attributes; /* the text of the user's own rules */
+    char *folder;               /* the git folder that has the objects */
+    struct strv alternates;     /* where git looks for more of them */
+    char *borrowed;             /* the folder to show there */
+};
+
 struct workspace {
     struct workspace_tree trees[WORKSPACE_TREES_MAX];
     size_t tree_count;
-    struct strv frozen;         /* host paths in live trees that the box must not change or move */
-    struct strv masked;         /* host paths in live trees and grants that `hide` matches */
-    char *home;                 /* the folder of a kept home, or NULL */
-    char *git_name, *git_email; /* or NULL */
-    char *git_ignores;          /* the text of the user's own ignore rules, or NULL */
-    json_t *inputs;             /* the fields of the `inputs` event */
-    struct merge *seed;         /* what workspace_seed writes, or NULL */
+    struct strv frozen; /* host paths in live trees that the box must not change or move */
+    struct strv masked; /* host paths in live trees and grants that `hide` matches */
+    char *home;         /* the folder of a kept home, or NULL */
+    struct workspace_git git;
+    json_t *inputs;     /* the fields of the `inputs` event */
+    struct merge *seed; /* what workspace_seed writes, or NULL */
 };
 
 struct workspace_request {

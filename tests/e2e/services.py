@@ -35,6 +35,7 @@ http {
             proxy_pass_request_body off; proxy_set_header Content-Length "";
         }
         location = /whoami { default_type text/plain; return 200 "you are $http_authorization"; }
+        %(locations)s
         location ~ \\.git/ {
             include /etc/nginx/fastcgi_params;
             fastcgi_param SCRIPT_FILENAME /usr/lib/git-core/git-http-backend;
@@ -68,7 +69,7 @@ def account(internet, name):
 class Nginx:
     """Serves `www` and repositories to those who hold a token, and /whoami to anyone."""
 
-    def __init__(self, internet, name, token):
+    def __init__(self, internet, name, token, locations=""):
         self.token = token
         self.folder = internet.folder
         self.www = self.folder / "www"
@@ -79,7 +80,7 @@ class Nginx:
         certificate, key = internet.certificate(name)
         (self.folder / "nginx.conf").write_text(NGINX % dict(
             address=internet.PUBLIC, certificate=certificate, key=key, checker=checker.port,
-            folder=self.folder))
+            folder=self.folder, locations=locations))
         internet.daemon("nginx", "-p", self.folder, "-c", "nginx.conf", "-e", "stderr", port=443)
 
     def check(self, request):

@@ -17,6 +17,18 @@ static bool is_movable(const struct node *node, const char *run_folder)
            (node->kind == NODE_OWN && !node->writable && path_within(node->source, run_folder));
 }
 
+/* git's settings name the files of the user's ignore rules and attributes. */
+static char *move_rules(const char *text, const char *root_path)
+{
+    const char *named = strstr(text, "\"/etc/git");
+
+    if (!named)
+        return xstrdup(text);
+
+    AUTO_FREE char *rest = move_rules(named + 1, root_path);
+    return xformat("%.*s%s%s", (int)(named + 1 - text), text, root_path, rest);
+}
+
 static int make_node(int root, const struct node *node, const char *root_path)
 {
     AUTO_FREE char *parent = path_parent(node->path + 1);
@@ -28,11 +40,7 @@ static int make_node(int root, const struct node *node, const char *root_path)
     if (node->kind == NODE_OWN)
         return linkat(AT_FDCWD, node->source, dir, name, 0);
 
-    /* git's settings name the file of the user's ignore rules. */
-    const char *named = strstr(node->source, "\"/etc/gitignore\"");
-    AUTO_FREE char *text = named ? xformat("%.*s%s%s", (int)(named + 1 - node->source),
-                                           node->source, root_path, named + 1)
-                                 : xstrdup(node->source);
+    AUTO_FREE char *text = move_rules(node->source, root_path);
     AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
