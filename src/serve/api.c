@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "net/url_path.h"
 #include "serve/handlers.h"
+#include "serve/janitor.h"
 #include "serve/launcher.h"
 #include "serve/message.h"
 #include "serve/metrics.h"
@@ -194,7 +195,7 @@ static int create(struct peer *peer, bool is_explicit)
     if (!template || check_options(peer) < 0 || read_timeout(peer, template, &seconds) < 0 ||
         narrowing_from_request(request, is_explicit, &narrowing) < 0)
         return -1;
-    if (charge_start(peer) < 0) {
+    if (janitor_check_room(peer->request.tenant) < 0 || charge_start(peer) < 0) {
         metrics.quota_refusals++;
         return refuse_as(peer, TOO_MANY);
     }

@@ -26,6 +26,7 @@ int metrics_show(struct peer *peer)
         {"calls", "Commands and work on files that are under way.", (double)calls_count()},
         {"connections", "Open connections.", (double)peers_count()},
         {"buffered_bytes", "Memory held for bytes on their way.", (double)buffers_held()},
+        {"runs_pending", "Ended runs that have pending changes.", (double)janitor_pending()},
         {"boxes_started_total", "Boxes that became ready.", (double)metrics.boxes_started},
         {"box_start_seconds_total", "The time that those took.",
          (double)metrics.start_ns / NS_PER_S},
