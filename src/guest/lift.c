@@ -1,91 +1,132 @@
 /*
  * Overlayfs without privilege refuses to rename a folder that exists in its lower layer: EXDEV.
  * mv hides that by copying, but rename(2) in Python, Node or git does not. So the supervisor holds
- * such a call while the folder is lifted: its content moves into a new folder, which lies wholly in
- * the upper layer and takes the old one's name. Then the call goes on, and succeeds.
+ * such a call while the folder is lifted: its content moves into a spare folder, which lies wholly
+ * in the upper layer and takes the old one's name. Then the call goes on, and succeeds.
  *
  * This happens here, inside the box and with the box's rights, because the box names the path.
+ *
+ * It cannot be one step: RENAME_EXCHANGE gets EXDEV too, and only an empty folder can be replaced.
+ * So the box may end half way, and run/lifts.c then moves all back. For that, at every instant,
+ *   - each file is either in the old folder, or at the same path in the spare one;
+ *   - a folder of the spare one is whole, unless the upper layer still has its original.
  */
 #include "guest/lift.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 
-#include <stdio.h>
+#include <sys/xattr.h>
 
-enum { LIFT_DEPTH_MAX = 200 };
+struct entry {
+    int dir;
+    const char *name;
+};
 
-static int lift(int dir, const char *name, int depth);
+static int move_folder(struct entry old, struct entry new, int depth);
 
-static int move(int from, const char *name, int to, int depth)
+/* A folder must be writable to get a new parent, and readable to be emptied. */
+static bool is_locked(const struct stat *status)
+{
+    return S_ISDIR(status->st_mode) && (status->st_mode & S_IRWXU) != S_IRWXU;
+}
+
+static int rename_entry(struct entry old, struct entry new)
+{
+    return renameat2(old.dir, old.name, new.dir, new.name, RENAME_NOREPLACE);
+}
+
+static int move(struct entry old, struct entry new, int depth)
 {
     struct stat status;
 
-    if (fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(old.dir, old.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
-
-    /* A folder must be writable to get a new parent, and readable to be lifted. */
-    bool locked = S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU;
-    if (locked && fchmodat(from, name, status.st_mode | S_IRWXU, 0) < 0)
-        return -1;
-
-    int result = renameat(from, name, to, name);
-    if (result < 0 && errno == EXDEV && S_ISDIR(status.st_mode) && lift(from, name, depth + 1) == 0)
-        result = renameat(from, name, to, name);
-    if (locked && fchmodat(result < 0 ? from : to, name, status.st_mode, 0) < 0)
-        return -1;
-    return result;
+    if (is_locked(&status))
+        return move_folder(old, new, depth);
+    if (rename_entry(old, new) == 0)
+        return 0;
+    return errno == EXDEV && S_ISDIR(status.st_mode) ? move_folder(old, new, depth) : -1;
 }
 
-static int move_all(int from, int to, int depth)
+/* On the way back, a name that cannot move holds up no other. */
+static int move_all(int from, int to, int depth, bool is_going_back)
 {
     AUTO_STRV struct strv names = {0};
 
     if (list_dir(from, "", &names) < 0)
         return -1;
     STRV_FOREACH (name, &names)
-        if (move(from, name, to, depth) < 0)
+        if (move((struct entry){from, name}, (struct entry){to, name}, depth + 1) < 0 &&
+            !is_going_back)
             return -1;
     return 0;
 }
 
-static char *spare_name(void)
+/* Opens `old`, once `new` has the mode that it must get back. */
+static int unlock(struct entry old, int new, const struct stat *status)
 {
-    return xformat(".motte-rename-%jx", (uintmax_t)clock_ns());
+    if (is_locked(status) &&
+        (fsetxattr(new, LIFT_MODE_XATTR, &status->st_mode, sizeof status->st_mode, 0) < 0 ||
+         fchmodat(old.dir, old.name, status->st_mode | S_IRWXU, 0) < 0))
+        return -1;
+    return open_beneath(old.dir, old.name, O_RDONLY | O_DIRECTORY, 0);
 }
 
-static int lift(int dir, const char *name, int depth)
+static int restore(int folder, const struct stat *status)
 {
-    AUTO_FREE char *spare = spare_name();
-    AUTO_FD int old = open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0);
+    futimens(folder, (struct timespec[]){status->st_atim, status->st_mtim});
+    return fchmod(folder, status->st_mode);
+}
+
+static int pass_attributes(int old, int new, const struct stat *status)
+{
+    if (is_locked(status) &&
+        (fchmod(old, status->st_mode) < 0 || fremovexattr(new, LIFT_MODE_XATTR) < 0))
+        return -1;
+    return restore(new, status);
+}
+
+/* The spare folder takes the name of the one at the top. */
+static int remove_emptied(struct entry old, struct entry new, int depth)
+{
+    return depth ? unlinkat(old.dir, old.name, AT_REMOVEDIR)
+                 : renameat(new.dir, new.name, old.dir, old.name);
+}
+
+static int move_folder(struct entry old, struct entry new, int depth)
+{
     struct stat status;
 
-    if (depth > LIFT_DEPTH_MAX || old < 0 || fstat(old, &status) < 0 ||
-        mkdirat(dir, spare, 0700) < 0)
+    /* The mode stays as it is, but to set it brings the folder into the upper layer. */
+    if (depth > LIFT_DEPTH_MAX || fstatat(old.dir, old.name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISDIR(status.st_mode) || fchmodat(old.dir, old.name, status.st_mode, 0) < 0 ||
+        mkdirat(new.dir, new.name, S_IRWXU) < 0)
         return -1;
 
-    AUTO_FD int new = open_beneath(dir, spare, O_RDONLY | O_DIRECTORY, 0);
-    bool lifted = new >= 0 && fchmod(old, status.st_mode | S_IRWXU) == 0 &&
-                  move_all(old, new, depth) == 0 && renameat(dir, spare, dir, name) == 0;
-    if (!lifted) {
-        move_all(new, old, depth);
-        unlinkat(dir, spare, AT_REMOVEDIR);
-    }
-    fchmod(lifted ? new : old, status.st_mode);
-    futimens(lifted ? new : old, (struct timespec[]){status.st_atim, status.st_mtim});
-    return lifted ? 0 : -1;
+    AUTO_FD int to = open_beneath(new.dir, new.name, O_RDONLY | O_DIRECTORY, 0);
+    AUTO_FD int from = to < 0 ? -1 : unlock(old, to, &status);
+    if (from >= 0 && move_all(from, to, depth, false) == 0 &&
+        pass_attributes(from, to, &status) == 0 && remove_emptied(old, new, depth) == 0)
+        return 0;
+    fchmod(to, S_IRWXU);
+    fchmod(from, status.st_mode | S_IRWXU);
+    move_all(to, from, depth, true);
+    restore(from, &status);
+    unlinkat(new.dir, new.name, AT_REMOVEDIR);
+    return -1;
 }
 
-int lift_folder(const char *path)
+int lift_folder(const char *path, int lift)
 {
-    AUTO_FREE char *parent = path_parent(path), *spare = spare_name();
+    AUTO_FREE char *parent = path_parent(path);
     AUTO_FD int dir = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const char *name = path_name(path);
+    struct spare_name name = spare_name(lift);
+    struct entry folder = {dir, path_name(path)}, spare = {dir, name.text};
 
     /* Only trying tells whether it was lifted already. */
-    if (renameat(dir, name, dir, spare) == 0)
-        return renameat(dir, spare, dir, name);
-    return errno == EXDEV ? lift(dir, name, 0) : -1;
+    if (rename_entry(folder, spare) == 0)
+        return rename_entry(spare, folder);
+    return errno == EXDEV ? move_folder(folder, spare, 0) : -1;
 }

@@ -75,9 +75,10 @@ static void on_message(const struct guest *guest)
     if (message.type == GUEST_WANT_SOCKETS)
         send_sockets();
     if (message.type == GUEST_LIFT) {
-        lift_folder(message.text); /* if it fails, the rename reports EXDEV */
-        channel_send(GUEST_CHANNEL, &(struct message){.type = GUEST_LIFTED, .id = message.id}, NULL,
-                     0);
+        struct message answer = {.type = GUEST_LIFTED, .value = message.value, .id = message.id};
+
+        lift_folder(message.text, message.value); /* if it fails, the rename reports EXDEV */
+        channel_send(GUEST_CHANNEL, &answer, NULL, 0);
     }
 }
 

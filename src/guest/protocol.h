@@ -25,7 +25,7 @@ enum guest_message {
     GUEST_MAPPED = 1, /* the user namespace has its ids */
     GUEST_START,      /* descriptor: a struct guest_start and its strings */
     GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
-    GUEST_LIFT,       /* text: a folder that is about to be renamed; id: to be sent back */
+    GUEST_LIFT,       /* text: a folder about to be renamed; value: the lift; id: the call */
     GUEST_WANT_SOCKETS,
     /* from the box */
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
@@ -36,7 +36,7 @@ enum guest_message {
     GUEST_SSH_AGENT,  /* descriptor: the one at $SSH_AUTH_SOCK */
     GUEST_WATCHING,   /* descriptor: the seccomp listener */
     GUEST_NO_PROGRAM, /* value: errno of the command's exec */
-    GUEST_LIFTED,     /* id */
+    GUEST_LIFTED,     /* value, id: those of the GUEST_LIFT */
     GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
     GUEST_STOPPED,    /* value: the signal that stopped the command */
     GUEST_ENDING,     /* only from a keeper: it is about to kill all */

@@ -3,6 +3,7 @@
 #include "audit/kept.h"
 #include "base/error.h"
 #include "box/beside.h"
+#include "run/lifts.h"
 #include "workspace/workspace.h"
 
 int conclude_mark(struct run *run, const struct record *record, const json_t *end)
@@ -26,6 +27,7 @@ int conclude(const struct state *state, struct run *run, struct record *record, 
     if (record && kept_take_rest(run->fd, record) < 0)
         return -1;
     beside_tell_left_out(run);
+    lifts_take_back(run);
     if (workspace_seal(state, run, changes) < 0)
         return fail_context("run %s has ended, but its changes are not collected yet (the next "
                             "motte command tries again)",

@@ -1,6 +1,6 @@
 core_sources += files(
   'advice.c', 'conclude.c', 'environment.c', 'image.c', 'launch.c', 'plan.c', 'recover.c', 'session.c',
-  'git.c', 'supervise.c',
+  'git.c', 'lifts.c', 'supervise.c',
   # tools
   'advice_tool.c', 'calls.c', 'deputy.c', 'kit.c', 'liaison.c', 'ssh_agent.c',
   # oversight

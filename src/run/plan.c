@@ -79,6 +79,7 @@ static int share_workspace(struct session *session)
                      inputs != INPUTS_READ_ONLY && agent->policy->inputs != INPUTS_READ_ONLY);
 
         node->shared = true;
+        node->tree = i;
         if (amend_share(&agent->container, node) < 0 ||
             workspace_find_hidden(session->policy, agent->request->workspace, node->path, node->fd,
                                   &session->workspace->masked) < 0)

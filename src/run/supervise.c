@@ -2,11 +2,11 @@
 #include "run/supervise.h"
 
 #include "base/fs.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "box/observe.h"
 #include "guest/shim_protocol.h"
 #include "run/liaison.h"
+#include "run/lifts.h"
 #include "run/oversight.h"
 #include "run/widen_network.h"
 #include "tty/job.h"
@@ -127,6 +127,7 @@ static int on_guest(struct session *session)
         session->exec_errno = message.value;
         return 0;
     case GUEST_LIFTED:
+        lifts_forget(session->run, message.value);
         if (message.id)
             observe_allow(session->listener, message.id);
         return 0;
@@ -178,36 +179,6 @@ int supervise_record_exec(struct session *session, const struct call *call,
     return record_add(session->record, source, "exec", fields);
 }
 
-/* Whether the mirror has a folder at this path of the box, which overlayfs would refuse to move. */
-static bool needs_lift(const struct session *session, const char *path)
-{
-    const struct node *node = view_find(&session->view, path);
-
-    if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
-        return false;
-
-    AUTO_FD int mirror = open(node->source, O_PATH | O_CLOEXEC);
-    AUTO_FD int folder =
-        open_beneath(mirror, path_within(path, node->path), O_PATH | O_DIRECTORY, 0);
-    return folder >= 0;
-}
-
-/* Returns true if the guest will say when the call may go on. */
-static bool ask_for_lifts(const struct session *session, const struct call *call)
-{
-    struct message message = {.type = GUEST_LIFT};
-
-    STRV_FOREACH (folder, &call->folders) {
-        if (!needs_lift(session, folder))
-            continue;
-        if (*message.text) /* an exchange has two, and only the last one's answer frees the call */
-            channel_send(session->container.channel, &message, NULL, 0);
-        snprintf(message.text, sizeof message.text, "%s", folder);
-    }
-    message.id = call->id;
-    return *message.text && channel_send(session->container.channel, &message, NULL, 0) == 0;
-}
-
 static int on_call(struct session *session)
 {
     AUTO_CALL struct call call = {0};
@@ -226,7 +197,7 @@ static int on_call(struct session *session)
         return -1;
     if (call.kind == CALL_CONNECT && network_expect(session, &call.place) < 0)
         return -1;
-    if (!ask_for_lifts(session, &call))
+    if (!lifts_ask(session, &call))
         observe_allow(session->listener, call.id);
     return 0;
 }

@@ -16,6 +16,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "guest/lift.h"
 #include "workspace/times.h"
 
 #include <sys/xattr.h>
@@ -226,6 +227,7 @@ static int collect_folder(struct collector *collector, const struct layers *laye
         return fail_errno("cannot list %s", layers->path);
     for (size_t i = 0; i < names.count; i++)
         if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&
+            !(collector->content->is_glimpse && text_after(names.items[i], LIFT_PREFIX)) &&
             collect_name(collector, layers, names.items[i]) < 0)
             return -1;
     return 0;
