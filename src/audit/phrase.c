@@ -125,7 +125,10 @@ static void phrase_limit(struct strv *phrases, const json_t *event)
     for (size_t i = 0; i < COUNT(units); i++)
         if (text_is(limit, units[i][0]))
             unit = units[i][1];
-    add(phrases, "%s reached its limit of %s%s", limit, value, unit);
+    if (json_is_true(json_object_get(event, "floor")))
+        add(phrases, "the state folder's disk fell under its floor of %s%s free", value, unit);
+    else
+        add(phrases, "%s reached its limit of %s%s", limit, value, unit);
     add_member(phrases, "enforced by ", event, "by", "");
 }
 

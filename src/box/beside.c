@@ -61,6 +61,7 @@ struct beside *beside_plan(const struct beside_request *request)
         .source = is_kept ? xstrdup(node->source) : mounts_stage_name(view, node),
         .skips_dot_names = text_is(top, request->home),
         .since_ns = is_kept ? clock_file_ns() : 0,
+        .state = request->state->fd,
         .run = request->run->fd,
     };
     strv_add(&beside->barred, request->run->workspace);

@@ -17,7 +17,7 @@ struct beside {
     struct strv placed;   /* paths in the box that motte makes, such as mount points */
     struct strv barred;   /* paths of the host that no such work may take the place of */
     int64_t since_ns;     /* older files do not count */
-    int run;              /* the run's folder; borrowed */
+    int state, run;       /* their folders; borrowed */
 };
 
 struct beside_request {

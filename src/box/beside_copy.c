@@ -362,6 +362,7 @@ void beside_keep(const struct beside *beside, int scratch)
 
     json_auto_t *left_out = allocated(json_array());
     struct copier copier = {beside, -1, HOLLOW_BYTES_MAX, left_out};
+    reserve_release_if_needed(beside->state);
     if (dir >= 0 && copy_out(&copier, dir) == 0)
         return;
     leave_out(&copier, beside->top, strerror(errno));

@@ -8,6 +8,7 @@ core_sources += files(
   'container.c',
   'doors.c',
   'execute.c',
+  'floor.c',
   'grants.c',
   'identity.c',
   'isolate.c',

@@ -1,6 +1,7 @@
 #include "box/usage.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "box/kin.h"
@@ -55,12 +56,33 @@ static char *live_task(int proc, const char *pid)
     return xstrdup(pid);
 }
 
-/* Bytes in files that have no name any more, in memory or else on disk, each counted once. */
-static uint64_t nameless_bytes(const struct gauges *gauges, const struct strv *pids, bool in_memory)
+static void add_file(struct holdings *held, const struct stat *status)
+{
+    /* Even an empty file takes an inode. */
+    uint64_t bytes = (uint64_t)(status->st_blocks ?: 1) * BLOCK /
+                     (S_ISDIR(status->st_mode) ? 1 : status->st_nlink ?: 1);
+
+    held->all.bytes += bytes;
+    held->all.inodes++;
+    if (timespec_ns(status->st_ctim) < held->since_ns)
+        return;
+    held->recent.bytes += bytes;
+    held->recent.inodes++;
+}
+
+static bool is_counted(const struct gauges *gauges, const struct statfs *system, bool in_memory)
+{
+    if (in_memory || gauges->keeper)
+        return (system->f_type == TMPFS_MAGIC) == in_memory;
+    return system->f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+/* Files that have no name any more, in memory or else on disk, each counted once. */
+static void add_nameless(struct holdings *held, const struct gauges *gauges,
+                         const struct strv *pids, bool in_memory)
 {
     AUTO_STRV struct strv seen = {0};
     struct stat scratch = {0}, file;
-    uint64_t bytes = 0;
 
     if (!gauges->keeper)
         fstat(gauges->scratch, &scratch);
@@ -79,14 +101,12 @@ static uint64_t nameless_bytes(const struct gauges *gauges, const struct strv *p
             AUTO_FD int fd = openat(dir, number, O_PATH | O_CLOEXEC);
             struct statfs system;
             if (fstatfs(fd, &system) < 0 || strv_has(&seen, id) ||
-                (in_memory || gauges->keeper ? (system.f_type == TMPFS_MAGIC) != in_memory
-                                             : system.f_type != OVERLAYFS_SUPER_MAGIC))
+                (file.st_dev != held->device && !is_counted(gauges, &system, in_memory)))
                 continue;
             strv_add(&seen, id);
-            bytes += (uint64_t)file.st_blocks * BLOCK;
+            add_file(held, &file);
         }
     }
-    return bytes;
 }
 
 static uint64_t scratch_bytes(const struct gauges *gauges)
@@ -124,11 +144,13 @@ static void add_up(int proc, const struct strv *pids, bool apportion, struct usa
 void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, struct usage *usage)
 {
     AUTO_STRV struct strv pids = {0};
+    struct holdings nameless = {0};
     uint64_t mapped;
 
     list_processes(gauges, &pids);
+    add_nameless(&nameless, gauges, &pids, true);
 
-    uint64_t in_files = scratch_bytes(gauges) + nameless_bytes(gauges, &pids, true);
+    uint64_t in_files = scratch_bytes(gauges) + nameless.all.bytes;
     for (int apportion = 0; apportion <= 1; apportion++) {
         add_up(gauges->proc, &pids, apportion, usage, &mapped);
         /* Shared memory is mostly those same files, mapped: the larger figure stands for both. */
@@ -138,46 +160,69 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
     }
 }
 
+static void hold_unmeasurable(struct holdings *held)
+{
+    held->all = held->recent = (struct space){UNMEASURABLE, UNMEASURABLE};
+}
+
 /* Without a user namespace there are no rights over a folder that the box has locked. */
-static uint64_t tree_bytes(int dir, const char *name, int depth, bool has_rights)
+static void add_tree(struct holdings *held, int dir, const char *name, int depth, bool has_rights)
 {
     AUTO_STRV struct strv names = {0};
     struct stat status;
 
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == EACCES && !has_rights ? UNMEASURABLE : 0;
-
-    /* Even an empty file takes an inode. */
-    uint64_t bytes = (uint64_t)(status.st_blocks ?: 1) * BLOCK;
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (errno == EACCES && !has_rights)
+            hold_unmeasurable(held);
+        return;
+    }
+    add_file(held, &status);
     if (!S_ISDIR(status.st_mode))
-        return bytes / (status.st_nlink ?: 1);
-    if (depth == DEPTH_MAX)
-        return UNMEASURABLE;
+        return;
 
     AUTO_FD int fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (list_dir(fd, "", &names) < 0 && errno == EACCES && !has_rights)
-        return UNMEASURABLE;
+    if (depth == DEPTH_MAX || (list_dir(fd, "", &names) < 0 && errno == EACCES && !has_rights))
+        hold_unmeasurable(held);
     STRV_FOREACH (child, &names)
-        if (bytes < UNMEASURABLE)
-            bytes += tree_bytes(fd, child, depth + 1, has_rights);
-    return bytes;
+        if (held->all.bytes < UNMEASURABLE)
+            add_tree(held, fd, child, depth + 1, has_rights);
+}
+
+static void add_folders(struct holdings *held, const struct gauges *gauges)
+{
+    STRV_FOREACH (path, &gauges->folders)
+        add_tree(held, AT_FDCWD, path, 0, !gauges->keeper);
 }
 
 uint64_t usage_of_folders(const struct gauges *gauges)
 {
-    uint64_t bytes = 0;
+    struct holdings held = {0};
 
-    STRV_FOREACH (path, &gauges->folders)
-        bytes += tree_bytes(AT_FDCWD, path, 0, !gauges->keeper);
-    return bytes;
+    add_folders(&held, gauges);
+    return held.all.bytes;
 }
 
 uint64_t usage_of_disk(const struct gauges *gauges)
 {
     AUTO_STRV struct strv pids = {0};
     uint64_t in_folders = usage_of_folders(gauges);
+    struct holdings nameless = {0};
 
     list_processes(gauges, &pids);
+    add_nameless(&nameless, gauges, &pids, false);
     return (in_folders > gauges->folder_base ? in_folders - gauges->folder_base : 0) +
-           scratch_bytes(gauges) + nameless_bytes(gauges, &pids, false);
+           scratch_bytes(gauges) + nameless.all.bytes;
+}
+
+struct holdings usage_of_state_disk(const struct gauges *gauges, int disk, int64_t since_ns)
+{
+    AUTO_STRV struct strv pids = {0};
+    struct stat status;
+    struct holdings held = {.since_ns = since_ns,
+                            .device = fstat(disk, &status) < 0 ? 0 : status.st_dev};
+
+    list_processes(gauges, &pids);
+    add_folders(&held, gauges);
+    add_nameless(&held, gauges, &pids, false);
+    return held;
 }

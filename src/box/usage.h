@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strv.h"
+#include "state/space.h"
 
 #include <stdint.h>
 #include <sys/types.h>
@@ -24,3 +25,12 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
 /* Scratch space, the folders' growth, and files that are deleted but still open. */
 uint64_t usage_of_disk(const struct gauges *gauges);
 uint64_t usage_of_folders(const struct gauges *gauges);
+
+struct holdings {
+    struct space all, recent; /* the second counts the files that changed from `since_ns` on */
+    int64_t since_ns;
+    dev_t device; /* if not 0, nameless files on it count too, such as those of a kept home */
+};
+
+/* The folders, and files that are deleted but still open. `disk` is anything on that disk. */
+struct holdings usage_of_state_disk(const struct gauges *gauges, int disk, int64_t since_ns);

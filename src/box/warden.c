@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
+#include "box/floor.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -14,7 +15,7 @@
 #include <time.h>
 
 enum {
-    CLOSE_WATCH_MS = 20, /* when the policy asks for a limit that only the warden can see */
+    CLOSE_WATCH_MS = 20, /* for a limit that only the warden can see, or a disk that is filling */
     LOOSE_WATCH_MS = 200,
     SLOWEST_WATCH_MS = 1000,
     REST_PER_WORK = 20, /* measuring takes a twentieth of a core at most, up to that */
@@ -25,11 +26,12 @@ struct watch {
     const struct quota *quota;
     struct gauges gauges;
     struct beside *beside; /* NULL once that work is kept */
+    struct floor_watch floor;
     int channel;
     int box, supervisor; /* pidfds */
     int64_t deadline;    /* or 0 */
     uint64_t memory_peak;
-    bool watching, hit[LIMIT_COUNT];
+    bool watching, has_rights, hit[LIMIT_COUNT];
 };
 
 /* Asks first: the guest then reaps the others, and their use of the processor is not lost. A keeper
@@ -95,6 +97,31 @@ static void check_processes(struct watch *watch)
         report(watch, LIMIT_MEMORY, watch->watching);
 }
 
+/* With rights over the box's own files, a folder of mode 000 hides nothing from the count. */
+static void take_rights(struct watch *watch)
+{
+    if (!watch->has_rights && geteuid() != 0)
+        setns(watch->box, CLONE_NEWUSER);
+    watch->has_rights = true;
+}
+
+/* The box ends before the supervisor hears of it, or it would take the reserve too. */
+static void check_floor(struct watch *watch)
+{
+    if (!watch->gauges.folders.count || !floor_look(&watch->floor))
+        return;
+    take_rights(watch);
+    if (!floor_blames(&watch->floor, &watch->gauges))
+        return;
+
+    struct message message = {WARDEN_FLOOR, LIMIT_DISK, watch->watching,
+                              watch->floor.disk.floor.bytes};
+    end_box(watch);
+    watch->watching = false;
+    channel_send(watch->channel, &message, NULL, 0);
+    pidfd_send_signal(watch->supervisor, SIGCONT, NULL, 0);
+}
+
 static void check(struct watch *watch)
 {
     uint64_t disk = quota_bytes(watch->quota, LIMIT_DISK);
@@ -103,12 +130,16 @@ static void check(struct watch *watch)
     check_processes(watch);
     if (disk && usage_of_disk(&watch->gauges) >= disk)
         report(watch, LIMIT_DISK, watch->watching);
+    else
+        check_floor(watch);
 }
 
 /* By processor time: a box that keeps the warden waiting for a core must not earn a longer rest. */
-static int64_t interval_ns(const struct quota *quota, clock_t last_took)
+static int64_t interval_ns(const struct watch *watch, clock_t last_took)
 {
-    int64_t ms = LOOSE_WATCH_MS, resting = last_took * REST_PER_WORK / (CLOCKS_PER_SEC / 1000);
+    const struct quota *quota = watch->quota;
+    int64_t ms = watch->floor.is_closing_in ? CLOSE_WATCH_MS : LOOSE_WATCH_MS;
+    int64_t resting = last_took * REST_PER_WORK / (CLOCKS_PER_SEC / 1000);
 
     for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_DISK; limit++)
         if (quota->of[limit].asked && quota->of[limit].by != BY_CGROUP1 &&
@@ -127,9 +158,8 @@ static void start_watching(struct watch *watch, const int *fds)
     watch->gauges.scratch = fds[1];
     watch->deadline = seconds > 0 ? clock_ns() + (int64_t)(seconds * NS_PER_S) : 0;
     watch->watching = true;
-    /* With rights over the box's own files, a folder of mode 000 hides nothing from the count. */
-    if (watch->quota->of[LIMIT_DISK].asked && geteuid() != 0)
-        setns(watch->box, CLONE_NEWUSER);
+    if (watch->quota->of[LIMIT_DISK].asked)
+        take_rights(watch);
 }
 
 static void keep_beside(struct watch *watch)
@@ -168,7 +198,7 @@ static bool on_message(struct watch *watch)
 
 static void keep_watch(struct watch *watch)
 {
-    int64_t next = clock_ns() + interval_ns(watch->quota, 0);
+    int64_t next = clock_ns() + interval_ns(watch, 0);
 
     for (;;) {
         int64_t wake = watch->deadline && watch->deadline < next ? watch->deadline : next;
@@ -186,13 +216,27 @@ static void keep_watch(struct watch *watch)
             report(watch, LIMIT_WALL_CLOCK, true);
         else
             check(watch);
-        next = clock_ns() + interval_ns(watch->quota, clock() - before);
+        next = clock_ns() + interval_ns(watch, clock() - before);
     }
+}
+
+/* The inherited descriptor carries the run's lock, and a killed run would pass for a running one.
+ */
+static void drop_run_lock(int run)
+{
+    AUTO_FD int unlocked = open_beneath(run, "", O_RDONLY | O_DIRECTORY, 0);
+
+    if (dup2(unlocked, run) < 0)
+        close(run);
 }
 
 __attribute__((noreturn)) static void be_warden(struct watch *watch, const struct warden_duty *duty)
 {
-    const int keep[] = {watch->channel, watch->supervisor, duty->hold, duty->run,
+    const int keep[] = {watch->channel,
+                        watch->supervisor,
+                        duty->hold,
+                        duty->run,
+                        duty->beside ? duty->beside->state : -1,
                         duty->terminal->control};
     sigset_t all;
 
@@ -201,6 +245,7 @@ __attribute__((noreturn)) static void be_warden(struct watch *watch, const struc
     setsid();
     prctl(PR_SET_NAME, "motte-warden"); /* out of the way of `killall motte` */
     close_all_but(keep, COUNT(keep));   /* whoever reads stdout must not wait for the warden */
+    drop_run_lock(duty->run);
 
     keep_watch(watch);
     terminal_restore(duty->terminal);
@@ -213,8 +258,11 @@ __attribute__((noreturn)) static void be_warden(struct watch *watch, const struc
 int warden_start(struct warden *warden, const struct warden_duty *duty)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
-    struct watch watch = {duty->quota, {-1, -1, duty->folders}, duty->beside, .box = -1};
+    struct watch watch = {
+        duty->quota, {-1, -1, duty->folders}, duty->beside, {duty->run}, .box = -1};
 
+    if (duty->folders.count)
+        floor_begin(&watch.floor);
     if (duty->quota->of[LIMIT_DISK].asked)
         watch.gauges.folder_base = usage_of_folders(&watch.gauges);
     if (self < 0 || channel_pair(&warden->channel, &far_end) < 0 || (warden->pid = fork()) < 0)

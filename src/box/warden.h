@@ -23,6 +23,7 @@ enum warden_message {
     WARDEN_PLACED,  /* to it; text: the path of a new mount point in the box */
     WARDEN_FINISH,  /* to it: the box has ended */
     WARDEN_HIT,     /* from it; value: an enum limit; extra: it has ended the box for that */
+    WARDEN_FLOOR,   /* from it; as a hit of the disk limit; id: the state disk's floor in bytes */
     WARDEN_USED,    /* from it, last; id: the most memory that the box was seen to hold */
 };
 

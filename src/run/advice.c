@@ -282,6 +282,11 @@ void advise_after(const struct session *session)
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
                         bound->value, bound->asked ? "" : ", the default");
     }
+    if (session->disk_floor)
+        say_problem("the run hit its disk limit: it went on writing when the disk that holds %s "
+                    "had less than %s free, or few inodes; `motte discard` and `motte gc` free "
+                    "space, and MOTTE_STATE_DIR can name a larger disk",
+                    session->request->state->path, text_size(session->disk_floor).text);
     if (session->steward)
         explain_process(session);
     if (session->gateway.hit_upload)

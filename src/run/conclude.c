@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "box/beside.h"
 #include "run/lifts.h"
+#include "state/space.h"
 #include "workspace/workspace.h"
 
 int conclude_mark(struct run *run, const struct record *record, const json_t *end)
@@ -24,6 +25,7 @@ int conclude(const struct state *state, struct run *run, struct record *record, 
 {
     json_auto_t *fields = end;
 
+    reserve_release_if_needed(state->fd);
     if (record && kept_take_rest(run->fd, record) < 0)
         return -1;
     beside_tell_left_out(run);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "box/cgroup.h"
 #include "run/conclude.h"
+#include "state/space.h"
 #include "workspace/workspace.h"
 
 #include <sys/file.h>
@@ -26,6 +27,7 @@ static int recover_locked(const struct state *state, struct run *run)
 
     run_await_box(run);
     remove_cgroups(run);
+    reserve_release_if_needed(state->fd);
     /* The changes matter more than a record that was tampered with, which verify will show. */
     if (record_resume(run->fd, &record) < 0)
         say_problem("run %s: %s", run->id, error_text());

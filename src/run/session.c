@@ -12,6 +12,7 @@
 #include "run/oversight.h"
 #include "run/plan.h"
 #include "run/supervise.h"
+#include "state/space.h"
 #include "wall/wall.h"
 
 #include <sys/stat.h>
@@ -21,6 +22,7 @@ static int create_run(struct session *session)
     const struct session_request *request = session->request;
     AUTO_STRV struct strv cgroups = {0};
 
+    reserve_take(request->state->fd);
     if (run_create(request->state, request->workspace, session->run) < 0 ||
         record_create(session->run->fd, &session->record) < 0 ||
         quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0)
@@ -140,6 +142,7 @@ static int write_result(struct session *session, bool failed)
 {
     AUTO_FREE char *error = failed ? xstrdup(error_text()) : NULL;
 
+    reserve_release_if_needed(session->request->state->fd);
     if (calls_finish(session) < 0 && !error)
         error = xstrdup(error_text());
     fd_close(&session->hold);

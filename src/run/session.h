@@ -101,6 +101,7 @@ struct session {
     int64_t started_ns, ended_ns;
     struct rusage used;
     uint64_t memory_peak;
+    uint64_t disk_floor; /* in bytes, if the box drove the state folder's disk under it; else 0 */
     uint64_t execs, exec_bytes, execs_omitted, kept_bytes;
     int exec_errno; /* of the command itself, or 0 */
     bool exited, wanted_udp, stop_asked, timed_out, hit[LIMIT_COUNT];

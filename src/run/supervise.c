@@ -9,6 +9,7 @@
 #include "run/lifts.h"
 #include "run/oversight.h"
 #include "run/widen_network.h"
+#include "state/space.h"
 #include "tty/job.h"
 #include "wall/process/steward.h"
 
@@ -66,6 +67,20 @@ static int note_limit_from(struct session *session, enum limit limit, bool fatal
 static int note_limit(struct session *session, enum limit limit, bool fatal)
 {
     return note_limit_from(session, limit, fatal, SOURCE_SUPERVISOR);
+}
+
+static int note_floor(struct session *session, uint64_t floor, bool fatal)
+{
+    struct bound bound = {(double)floor / MIB, BY_WATCHDOG};
+
+    if (fatal || !session->outcome->limit)
+        session->outcome->limit = limit_name(LIMIT_DISK);
+    session->disk_floor = floor;
+    reserve_release_if_needed(session->request->state->fd);
+
+    json_t *fields = json_pack("{ss sb}", "limit", limit_name(LIMIT_DISK), "floor", true);
+    json_object_update_new(fields, bound_describe(&bound));
+    return record_add(session->record, SOURCE_SUPERVISOR, "limit", fields);
 }
 
 int supervise_note_limit(struct session *session, enum limit limit)
@@ -155,6 +170,8 @@ static int on_warden(struct session *session)
         return fail("the process that enforces the limits was killed, so the box was stopped");
     if (message.type == WARDEN_HIT)
         return note_limit(session, (enum limit)message.value, message.extra);
+    if (message.type == WARDEN_FLOOR)
+        return note_floor(session, message.id, message.extra);
     session->memory_peak = message.id;
     return 1;
 }

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/hash.h"
 #include "base/path.h"
+#include "state/space.h"
 
 #include <pwd.h>
 #include <string.h>
@@ -78,12 +79,15 @@ int state_open(struct state *state)
                     path);
     if ((status.st_mode & 077) && fchmod(fd, 0700) < 0)
         return fail_errno("cannot make the state folder %s private", path);
+    reserve_release_if_needed(fd);
     *state = (struct state){.path = take(&path), .fd = take_fd(&fd)};
     return 0;
 }
 
 void state_close(struct state *state)
 {
+    if (state->fd >= 0)
+        reserve_restore(state->fd);
     free(take(&state->path));
     fd_close(&state->fd);
 }

@@ -3,6 +3,7 @@
  *
  *   runs/ID/           one run (state/run.h)
  *   boxes/NAME/        a long-lived box, while it lasts (state/berth.h)
+ *   reserve/           space that is released when the disk is full (state/space.h)
  *   workspaces/KEY/    what is kept for one workspace; KEY is a hash of its path
  */
 #pragma once
@@ -22,7 +23,10 @@ struct state {
         .fd = -1     \
     }
 
-/* Opens $MOTTE_STATE_DIR, else $XDG_STATE_HOME/motte, and makes it if it is missing. */
+/*
+ * Opens $MOTTE_STATE_DIR, else $XDG_STATE_HOME/motte, and makes it if it is missing. On a full disk
+ * the reserve is released, until state_close.
+ */
 int state_open(struct state *state);
 void state_close(struct state *state);
 bool state_exists(void);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import need, wait_for
+from conftest import need
 from folders import PAUSE, repository, resume, snapshot
 from microvm import make_ready
 
@@ -116,6 +116,14 @@ def test_it_is_kept_when_the_watchdog_is_killed(user):
     assert kept(user) == {"report.md": b"report\n"}
 
 
+def test_the_next_command_waits_for_the_work_of_a_killed_run(user):
+    box = user.start(f"cd ..; seq 3000 | xargs touch; {PAUSE}")
+    box.kill()
+    box.wait()
+    folder = last_folder(user)
+    assert (folder / "end.json").exists() and len(kept(user)) == 3000
+
+
 def test_a_long_lived_box_keeps_it_when_it_stops(user):
     user.box()
     user.exec(REPORT)
@@ -137,7 +145,7 @@ def test_it_is_kept_behind_each_boundary(user, boundary, ending):
         box.wait()
     else:
         resume(box)
-    assert wait_for(lambda: kept(user, user.work.parent)) == {"report.md": b"report\n"}
+    assert kept(user, user.work.parent) == {"report.md": b"report\n"}
 
 
 def test_the_process_boundary_refuses_the_write(user):

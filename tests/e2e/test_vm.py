@@ -200,7 +200,8 @@ def test_a_private_qcow2_boots_and_nothing_outlives_a_kill(user, linux):
 
     wait_for(lambda: not any(map(lives, processes)))
     assert json.loads(user.motte("ps", "--json").stdout) == [] and image.read_bytes() == before
-    assert not [path for path in user.state.rglob("*") if path.lstat().st_size > 1 << 20]
+    assert not [path for path in user.state.rglob("*")
+                if path.lstat().st_size > 1 << 20 and path.parent.name != "reserve"]
 
 
 def test_no_command_runs_beside_it_and_it_ends_with_its_guest(user, disk):

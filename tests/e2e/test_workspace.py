@@ -357,7 +357,7 @@ def test_gc_keeps_what_is_pending_or_running(user):
     user.motte("gc", "--older-than", "0")
     assert mirrors(user) == [] and "+work" in user.motte("diff", "last").stdout
     user.motte("gc", "--older-than", "0", "--pending")
-    assert list(user.state.glob("*/*")) == []
+    assert {path.parent.name for path in user.state.glob("*/*")} == {"reserve"}
 
 
 def test_a_run_that_cannot_be_sealed_goes_only_when_asked(user):
@@ -368,7 +368,7 @@ def test_a_run_that_cannot_be_sealed_goes_only_when_asked(user):
     assert "damaged" in user.motte("gc", "--older-than", "0", status=125).stderr
     assert next(user.state.glob("runs/*/upper/file")).read_text() == "work\n"
     user.motte("gc", "--older-than", "0", "--pending")
-    assert list(user.state.glob("*/*")) == []
+    assert {path.parent.name for path in user.state.glob("*/*")} == {"reserve"}
 
 
 def test_a_kept_home_lasts_in_its_own_workspace_until_reset(user):
