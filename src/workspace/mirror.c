@@ -9,6 +9,8 @@
  * boot hashes the copy again.
  *
  * A file of the copy is replaced and never rewritten, since sealed runs hold hard links to it.
+ * So mirrors can share files too: one that is needed, and that the donor's index lists with the
+ * same signature, is taken from the donor. That index is a third sorted stream.
  */
 #include "workspace/mirror.h"
 
@@ -21,7 +23,16 @@
 #include "base/text.h"
 #include "workspace/index.h"
 
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
 enum { PROGRESS_SECONDS = 2 };
+
+struct donor {
+    bool is_tried, lacks_reflinks;
+    int tree;
+    struct index_reader index; /* empty if there is none to use */
+};
 
 struct pass {
     const struct mirror *mirror;
@@ -32,6 +43,7 @@ struct pass {
     struct index_writer new; /* open from the first difference on */
     /* The copy's folder at each depth of the walk, open only if something in it has changed. */
     int folders[TREE_DEPTH_MAX + 1];
+    struct donor donor;
     int64_t next_progress;
 };
 
@@ -134,6 +146,72 @@ static void show_progress(struct pass *pass)
     pass->next_progress = clock_ns() + (int64_t)PROGRESS_SECONDS * NS_PER_S;
 }
 
+/* After a boot, a copy is of no use to others until it has been hashed again. */
+static void open_donor(struct pass *pass)
+{
+    struct donor *donor = &pass->donor;
+    const struct index_header *ours = &pass->header, *theirs = &donor->index.header;
+    AUTO_FD int dir = pass->mirror->donor ? open_folder(-1, pass->mirror->donor) : -1;
+
+    donor->is_tried = true;
+    if (dir < 0 || (donor->tree = open_folder(dir, "tree")) < 0 ||
+        index_open(dir, "index", &donor->index) < 0 || theirs->uid != ours->uid ||
+        theirs->gid != ours->gid || !*ours->boot ||
+        memcmp(theirs->boot, ours->boot, sizeof ours->boot) != 0)
+        index_reader_close(&donor->index);
+}
+
+/* The donor's item for the file `source`, if its copy there is a true one. */
+static const struct index_item *find_in_donor(struct pass *pass, const struct entry *entry,
+                                              int source)
+{
+    struct index_reader *index = &pass->donor.index;
+    struct signature signature = signature_of(&entry->status);
+    struct node node = node_of(&entry->status);
+
+    if (!pass->donor.is_tried)
+        open_donor(pass);
+    while (index_has_item(index) && path_compare(index->path, entry->path) < 0)
+        if (index_next(index) < 0)
+            index_reader_close(index);
+    if (!index_has_item(index) || !text_is(index->path, entry->path) ||
+        !signature_equal(&signature, &index->item.signature))
+        return NULL;
+    if (index->item.is_racy &&
+        (content_copy(source, -1, &node) < 0 || !text_is(node.hash.hex, index->item.node.hash.hex)))
+        return NULL;
+    return &index->item;
+}
+
+static int clone_from_donor(const struct pass *pass, const struct entry *entry, int dir)
+{
+    AUTO_FD int from = open_beneath(pass->donor.tree, entry->path, O_RDONLY, 0);
+    AUTO_FD int to =
+        from < 0 ? -1 : open_beneath(dir, entry->name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+
+    if (to >= 0 && ioctl(to, FICLONE, from) == 0 &&
+        dress(pass, dir, entry->name, &entry->status) == 0)
+        return 0;
+    unlinkat(dir, entry->name, 0);
+    return -1;
+}
+
+/* A reflink is better than a hard link, which a box can see in the file's link count. */
+static bool take_from_donor(struct pass *pass, const struct entry *entry, int source, int dir,
+                            struct node *node)
+{
+    struct donor *donor = &pass->donor;
+    const struct index_item *item = find_in_donor(pass, entry, source);
+
+    if (!item)
+        return false;
+    donor->lacks_reflinks = donor->lacks_reflinks || clone_from_donor(pass, entry, dir) < 0;
+    if (donor->lacks_reflinks && linkat(donor->tree, entry->path, dir, entry->name, 0) < 0)
+        return false;
+    *node = item->node;
+    return true;
+}
+
 static int make_copy(struct pass *pass, const struct entry *entry, int source, const char *target,
                      struct node *node)
 {
@@ -144,6 +222,8 @@ static int make_copy(struct pass *pass, const struct entry *entry, int source, c
     if (node->kind == KIND_DIR) /* it is dressed when the walk leaves it */
         return mkdirat(dir, entry->name, S_IRWXU) < 0 ? -1
                                                       : open_copy(pass, entry->path, entry->depth);
+    if (!target && take_from_donor(pass, entry, source, dir, node))
+        return 0;
     if (target) {
         *node = node_of_text(KIND_LINK, 0, target);
         if (symlinkat(target, dir, entry->name) < 0)
@@ -321,6 +401,7 @@ static int run_pass(struct pass *pass, const struct scope *scope)
 {
     survey_free(pass->survey);
     memset(pass->folders, -1, sizeof pass->folders);
+    pass->donor.tree = -1;
     pass->next_progress = clock_ns() + NS_PER_S;
 
     int result = merge(pass, scope);
@@ -328,6 +409,8 @@ static int run_pass(struct pass *pass, const struct scope *scope)
         fd_close(&pass->folders[i]);
     index_reader_close(&pass->old);
     index_writer_close(&pass->new);
+    index_reader_close(&pass->donor.index);
+    fd_close(&pass->donor.tree);
     return result;
 }
 

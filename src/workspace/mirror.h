@@ -8,9 +8,10 @@ struct mirror {
     const char *path; /* of the same folder */
     uid_t uid;        /* who owns the copy */
     gid_t gid;
+    const char *donor; /* the path of another mirror, with which to share files; or NULL */
 };
 
-/* Brings a mirror up to date. Nobody may be using it. */
+/* Brings a mirror up to date. Nobody may be using it, or changing its donor. */
 int mirror_update(const struct mirror *mirror, const struct scope *scope, struct survey *survey);
 
 /* Whether it is up to date already. Changes nothing. */

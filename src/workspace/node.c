@@ -10,9 +10,10 @@
 #include <linux/fs.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <time.h>
 
-enum { CHUNK = 64 * 1024, FINE_TICK_MS = 20, COARSE_TICK_MS = 2000 };
+enum { BLOCK = 4096, CHUNK = 16 * BLOCK, FINE_TICK_MS = 20, COARSE_TICK_MS = 2000 };
 
 struct node node_of(const struct stat *status)
 {
@@ -121,15 +122,30 @@ char *read_link(int dir, const char *name)
     return length < 0 ? NULL : xstrndup(target, (size_t)length);
 }
 
-/* A chunk of zeroes becomes a hole, so a sparse file stays sparse. */
+static bool is_zero_block(const uint8_t *bytes, size_t length)
+{
+    return length >= BLOCK && bytes[0] == 0 && memcmp(bytes, bytes + 1, BLOCK - 1) == 0;
+}
+
+static int write_hole(int to, size_t length)
+{
+    off_t end = lseek(to, (off_t)length, SEEK_CUR);
+
+    return end < 0 ? -1 : ftruncate(to, end);
+}
+
+/* A block of zeroes becomes a hole, so a sparse file stays sparse. */
 static int write_chunk(int to, const uint8_t *chunk, size_t length)
 {
-    if (length == CHUNK && chunk[0] == 0 && memcmp(chunk, chunk + 1, length - 1) == 0) {
-        off_t end = lseek(to, CHUNK, SEEK_CUR);
+    for (size_t start = 0, end = 0; start < length; start = end) {
+        bool is_hole = is_zero_block(chunk + start, length - start);
 
-        return end < 0 ? -1 : ftruncate(to, end);
+        while (end < length && is_zero_block(chunk + end, length - end) == is_hole)
+            end = MIN(end + BLOCK, length);
+        if ((is_hole ? write_hole(to, end - start) : write_all(to, chunk + start, end - start)) < 0)
+            return -1;
     }
-    return write_all(to, chunk, length);
+    return 0;
 }
 
 int content_copy(int from, int to, struct node *node)
@@ -160,19 +176,14 @@ int content_copy(int from, int to, struct node *node)
     return 0;
 }
 
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
-}
-
 struct signature signature_of(const struct stat *status)
 {
     return (struct signature){status->st_dev,
                               status->st_ino,
                               (uint64_t)status->st_size,
                               status->st_mode,
-                              nanoseconds(status->st_mtim),
-                              nanoseconds(status->st_ctim)};
+                              (uint64_t)timespec_ns(status->st_mtim),
+                              (uint64_t)timespec_ns(status->st_ctim)};
 }
 
 bool signature_equal(const struct signature *left, const struct signature *right)
@@ -187,5 +198,5 @@ bool signature_is_racy(const struct signature *signature)
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
-    return signature->changed_ns + tick_ms * NS_PER_MS >= nanoseconds(now);
+    return signature->changed_ns + tick_ms * NS_PER_MS >= (uint64_t)timespec_ns(now);
 }

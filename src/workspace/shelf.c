@@ -1,6 +1,7 @@
 #include "workspace/shelf.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
@@ -8,6 +9,10 @@
 #include "workspace/mirror.h"
 
 #include <sys/file.h>
+
+#define RETIRED "retired-"
+
+static const char *const slot_prefixes[WORKSPACE_TREES_MAX] = {"work-", "git-"};
 
 int shelf_lock(const struct state *state, const char *dir, struct shelf *shelf)
 {
@@ -110,11 +115,105 @@ int shelf_drop_stale_marks(const struct shelf *shelf)
     return sift_marks(shelf->state, shelf->fd, "open", "", &open);
 }
 
+static int64_t updated_ns(int mirrors, const char *slot)
+{
+    AUTO_FREE char *index = path_join(slot, "index");
+    struct stat status;
+
+    return fstatat(mirrors, index, &status, 0) < 0 ? 0 : timespec_ns(status.st_mtim);
+}
+
+static int latest_first(const void *left, const void *right, void *mirrors)
+{
+    int64_t a = updated_ns(*(int *)mirrors, *(char *const *)left);
+    int64_t b = updated_ns(*(int *)mirrors, *(char *const *)right);
+
+    return (a < b) - (a > b);
+}
+
+/* The mirror that was updated last comes first: it is the likeliest to be up to date. */
+static int list_slots(int mirrors, const char *prefix, struct strv *slots)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (list_dir(mirrors, "", &names) < 0)
+        return -1;
+    STRV_FOREACH (name, &names)
+        if (text_after(name, prefix))
+            strv_add(slots, name);
+    if (slots->count > 1)
+        qsort_r(slots->items, slots->count, sizeof *slots->items, latest_first, &mirrors);
+    return 0;
+}
+
+/* The idle mirrors, but for the latest of each tree, which the next run will bring up to date. */
+static void list_spare(const struct shelf *shelf, int mirrors, struct strv *spare)
+{
+    AUTO_STRV struct strv claimed = {0};
+
+    if (shelf_list_claimed(shelf, &claimed) < 0)
+        return;
+    for (size_t tree = 0; tree < COUNT(slot_prefixes); tree++) {
+        AUTO_STRV struct strv slots = {0};
+        size_t idle = 0;
+
+        list_slots(mirrors, slot_prefixes[tree], &slots);
+        STRV_FOREACH (slot, &slots)
+            if (!strv_has(&claimed, slot) && idle++)
+                strv_add(spare, slot);
+    }
+}
+
+/* Only renames them, so that the lock is soon free again. Returns whether there were any. */
+static bool retire_spare(const struct shelf *shelf, int mirrors)
+{
+    AUTO_STRV struct strv spare = {0};
+    bool any = false;
+
+    if (flock(shelf->fd, LOCK_EX | LOCK_NB) < 0)
+        return false;
+    list_spare(shelf, mirrors, &spare);
+    STRV_FOREACH (slot, &spare) {
+        AUTO_FREE char *name = xformat(RETIRED "%s-%jx", slot, (uintmax_t)clock_ns());
+
+        any |= renameat(mirrors, slot, mirrors, name) == 0;
+    }
+    flock(shelf->fd, LOCK_UN);
+    return any;
+}
+
+/*
+ * It never waits for the lock, which a run can hold for the length of a copy. Whoever holds it
+ * comes here later: a run at its end, and this loop on its next turn.
+ */
+static void remove_spare_mirrors(const struct state *state, const char *workspace)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace);
+    AUTO_SHELF struct shelf shelf = {state, path_join(state->path, dir),
+                                     open_folder(state->fd, dir)};
+    AUTO_FD int mirrors = shelf.fd < 0 ? -1 : open_folder(shelf.fd, "mirrors");
+    AUTO_STRV struct strv names = {0};
+
+    if (mirrors < 0 || list_dir(mirrors, "", &names) < 0 || names.count < 2)
+        return;
+    for (bool again = true; again;) {
+        AUTO_STRV struct strv retired = {0};
+
+        again = retire_spare(&shelf, mirrors);
+        list_slots(mirrors, RETIRED, &retired);
+        STRV_FOREACH (name, &retired)
+            remove_tree(mirrors, name);
+    }
+}
+
 int shelf_drop_claims(const struct state *state, const struct run *run)
 {
     AUTO_STRV struct strv others = {0};
 
-    return sift_workspace_marks(state, run->workspace, "claims", run->id, &others);
+    if (sift_workspace_marks(state, run->workspace, "claims", run->id, &others) < 0)
+        return -1;
+    remove_spare_mirrors(state, run->workspace);
+    return 0;
 }
 
 int shelf_mark_closed(const struct state *state, const struct run *run)
@@ -132,27 +231,75 @@ int workspace_open_runs(const struct state *state, const char *workspace, struct
     return sift_workspace_marks(state, workspace, "open", "", ids);
 }
 
+static int remove_mirror(int mirrors, const char *slot)
+{
+    AUTO_FD int fd = open_folder(mirrors, slot);
+
+    /* The index goes first, so that it never describes half a copy. */
+    return fd >= 0 && remove_tree(fd, "index") < 0 ? -1 : remove_tree(mirrors, slot);
+}
+
+struct choice {
+    const struct shelf *shelf;
+    const struct workspace_request *request;
+    const struct scope *scope;
+    struct survey *survey;
+    int mirrors;
+    const char *latest; /* the slot that was updated last, or NULL */
+};
+
+/* Returns 1 if the mirror in `slot` is up to date, and 0 if it is in use and cannot be made so. */
+static int try_slot(const struct choice *choice, const char *slot, bool is_claimed)
+{
+    const char *shelf = choice->shelf->path;
+    AUTO_FREE char *path = xformat("%s/mirrors/%s", shelf, slot);
+    AUTO_FREE char *donor = choice->latest && !text_is(choice->latest, slot)
+                                ? xformat("%s/mirrors/%s", shelf, choice->latest)
+                                : NULL;
+    AUTO_FD int fd = make_beneath(choice->mirrors, slot, 0700);
+    struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid, donor};
+
+    if (fd < 0)
+        return fail_errno("cannot make %s", path);
+    if (is_claimed)
+        return mirror_is_current(&mirror, choice->scope, choice->survey);
+    if (mirror_update(&mirror, choice->scope, choice->survey) == 0)
+        return 1;
+    remove_mirror(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
+    return -1;
+}
+
+static char *unused_slot(size_t tree, const struct strv *slots, const struct strv *claimed)
+{
+    for (unsigned number = 0;; number++) {
+        AUTO_FREE char *slot = xformat("%s%u", slot_prefixes[tree], number);
+
+        if (!strv_has(slots, slot) && !strv_has(claimed, slot))
+            return take(&slot);
+    }
+}
+
 int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
                       size_t tree, const struct scope *scope, struct survey *survey, char **copy)
 {
-    AUTO_STRV struct strv claimed = {0};
+    AUTO_STRV struct strv claimed = {0}, slots = {0};
+    AUTO_FD int mirrors = make_beneath(shelf->fd, "mirrors", 0700);
+    struct choice choice = {shelf, request, scope, survey, mirrors};
 
+    if (mirrors < 0 || list_slots(mirrors, slot_prefixes[tree], &slots) < 0)
+        return fail_errno("cannot list the mirrors in %s", shelf->path);
     if (shelf_list_claimed(shelf, &claimed) < 0)
         return -1;
-    for (unsigned number = 0;; number++) {
-        AUTO_FREE char *slot = xformat("%s-%u", tree ? "git" : "work", number);
-        AUTO_FREE char *dir = path_join("mirrors", slot), *path = path_join(shelf->path, dir);
-        AUTO_FD int fd = make_beneath(shelf->fd, dir, 0700);
-        struct mirror mirror = {fd, path, request->uid, request->gid};
+    choice.latest = slots.count ? *slots.items : NULL;
+    strv_take(&slots, unused_slot(tree, &slots, &claimed));
+    for (char **slot = slots.items;; slot++) { /* the last is not claimed, so it ends there */
+        int result = try_slot(&choice, *slot, strv_has(&claimed, *slot));
 
-        if (fd < 0)
-            return fail_errno("cannot make %s", path);
-        if (strv_has(&claimed, slot)) {
-            if (!mirror_is_current(&mirror, scope, survey))
-                continue;
-        } else if (mirror_update(&mirror, scope, survey) < 0)
+        if (result < 0)
             return -1;
-        *copy = path_join(path, "tree");
-        return shelf_claim(shelf, slot, request->run);
+        if (result == 0)
+            continue;
+        *copy = xformat("%s/mirrors/%s/tree", shelf->path, *slot);
+        return shelf_claim(shelf, *slot, request->run);
     }
 }

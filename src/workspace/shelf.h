@@ -1,7 +1,7 @@
 /*
  * The shelf: what the state folder keeps for one workspace.
  *
- *   mirrors/SLOT/     a mirror (mirror.h); there are as many as runs needed at one time
+ *   mirrors/SLOT/     a mirror (mirror.h); those in use, and for each tree one idle one at most
  *   homes/NAME/       a kept home
  *   claims/WHAT.ID    run ID is not yet sealed, and uses the mirror or home WHAT
  *   open/ID           run ID is not yet sealed, or has pending changes
@@ -44,6 +44,7 @@ int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request 
 int shelf_mark_open(const struct shelf *shelf, const struct run *run);
 int shelf_drop_stale_marks(const struct shelf *shelf); /* those of open runs that are gone */
 
-/* These two only let go, and need no lock. */
+/* These two only let go, and need no lock. The first also removes the mirrors that are then spare.
+ */
 int shelf_drop_claims(const struct state *state, const struct run *run);
 int shelf_mark_closed(const struct state *state, const struct run *run);
