@@ -3,12 +3,13 @@ import json
 import os
 import signal
 import stat
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from conftest import need
+from conftest import IS_ROOT, MOTTE, need
 from folders import PAUSE, repository, resume, snapshot
 from microvm import make_ready
 
@@ -72,6 +73,28 @@ def test_a_workspace_directly_in_other_scratch_space(user):
     user.work.mkdir(parents=True)
     user.sh("echo 1 > ../.report", *user.policy(filesystem={"writable": [str(user.work.parent)]}))
     assert kept(user, user.work.parent) == {".report": b"1\n"}
+
+
+def test_a_microvm_whose_tmp_is_shared_still_has_a_place_for_sockets(user):
+    bind = ("import socket as s, tempfile; path = tempfile.mktemp(); server = s.socket(s.AF_UNIX);"
+            "server.bind(path); server.listen(); s.socket(s.AF_UNIX).connect(path)")
+    with tempfile.TemporaryDirectory(dir="/tmp") as work:
+        user.work = Path(work)
+        user.sh(f"{REPORT}; python3 -c '{bind}'", *make_ready(user))
+        assert kept(user, Path("/tmp")) == {"report.md": b"report\n"}
+
+
+def test_a_workspace_in_the_root_refuses_the_write_unless_that_is_scratch(user):
+    """It mounts its own /srv, since the tests' other folders lie in the box's scratch space."""
+    own = [] if IS_ROOT else ["--map-current-user", "--keep-caps"]
+    motte = f"{'' if IS_ROOT else 'setpriv --inh-caps -all --ambient-caps -all'} {MOTTE}"
+    scratch = " ".join(user.policy(filesystem={"rootfs": "scratch"}))
+    done = user.host("unshare", *own, "--mount", "sh", "-ec",
+                     f"mount -t tmpfs none /srv; mkdir /srv/app; cd /srv/app;"
+                     f"{motte} run sh -c '{REPORT}' && exit 1;"
+                     f"{motte} run {scratch} -- sh -c '{REPORT}'")
+    assert "Read-only" in done.stderr
+    assert [path.read_text() for path in user.state.glob("runs/*/beside/srv/*")] == ["report\n"]
 
 
 @pytest.mark.parametrize("inputs", ["read_only", "none"])
