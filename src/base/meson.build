@@ -10,6 +10,7 @@ base_sources = files(
   'text.c',
 )
 core_sources += base_sources + files(
+  'child.c',
   'endings.c',
   'glob.c',
   'hash.c',

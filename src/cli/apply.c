@@ -1,10 +1,25 @@
 /* motte apply */
+#include "base/error.h"
 #include "base/path.h"
 #include "base/say.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "workspace/review.h"
 
 #include <stdint.h>
+
+static int check_flags(const struct arguments *arguments)
+{
+    bool merges = flag_value(arguments, "merge"), forces = flag_value(arguments, "force");
+
+    if (merges && forces)
+        return fail("--merge keeps both sides, and --force only the box's; choose one");
+    if (flag_value(arguments, "branch") &&
+        (merges || forces || flag_value(arguments, "ignored") || arguments->word_count > 1))
+        return fail("--branch takes all of a run's work and changes no file of yours, so it goes "
+                    "with no PATH, --ignored, --merge or --force");
+    return 0;
+}
 
 static int apply_main(const struct arguments *arguments)
 {
@@ -13,7 +28,8 @@ static int apply_main(const struct arguments *arguments)
     AUTO_STRV struct strv paths = {0};
     AUTO_FREE char *here = current_workspace();
 
-    if (!here || open_named_run(arguments->words[0], &state, &run) < 0 || run_lock(&run) < 0)
+    if (check_flags(arguments) < 0 || !here ||
+        open_named_run(arguments->words[0], &state, &run) < 0 || run_lock(&run) < 0)
         return -1;
     /* From outside the run's workspace, a relative path can only be meant as the diff shows it. */
     for (size_t i = 1; i < arguments->word_count; i++)
@@ -21,8 +37,15 @@ static int apply_main(const struct arguments *arguments)
                                         arguments->words[i]));
 
     bool is_idle = is_idle_last(arguments->words[0], &run);
-    struct apply_options options = {paths, flag_value(arguments, "sensitive"),
-                                    flag_value(arguments, "force")};
+    struct apply_options options = {
+        .paths = paths,
+        .branch = flag_value(arguments, "branch"),
+        .sensitive = flag_value(arguments, "sensitive"),
+        .ignored = flag_value(arguments, "ignored"),
+        .force = flag_value(arguments, "force"),
+        .keeps_both = flag_value(arguments, "merge"),
+        .is_last = text_is(arguments->words[0], "last"),
+    };
     int status = review_apply(&state, &run, &options) < 0 ? say_error() : 0;
     if (is_idle)
         review_mention_others(&state, &run);
@@ -31,19 +54,26 @@ static int apply_main(const struct arguments *arguments)
 
 const struct command apply_command = {
     .name = "apply",
-    .usage = "RUN [PATH]... [--sensitive] [--force]",
-    .summary = "Make a run's pending changes in its workspace.",
+    .usage = "RUN [PATH]... [--sensitive] [--ignored] [--merge | --force] [--branch NAME]",
+    .summary = "Make a run's pending changes in its workspace, all or none.",
     .details =
-        "What conflicts with your own changes, or is sensitive, stays pending. The status is\n"
-        "125 after a conflict, or if a PATH was held back. It is safe to run again.\n\n"
+        "What you changed meanwhile is merged in. After a conflict nothing is applied, and the\n"
+        "status is 125. Sensitive files, and those that git ignores, wait for their flags.\n"
+        "`motte undo` takes an apply back.\n\n"
         "examples:\n"
         "  motte apply last\n"
         "  motte apply last src/ result.csv\n"
-        "  motte apply last .github --sensitive\n",
-    .flags = (const struct flag[]){{"sensitive", 0, NULL,
-                                    "also take files that your machine would run or obey", NULL},
-                                   {"force", 0, NULL, "overwrite what you changed meanwhile", NULL},
-                                   {0}},
+        "  motte apply last .github --sensitive\n"
+        "  motte apply 3f2a --branch fix-login\n",
+    .flags =
+        (const struct flag[]){
+            {"sensitive", 0, NULL, "also take files that your machine would run or obey", NULL},
+            {"ignored", 0, NULL, "also take files that git ignores", NULL},
+            {"merge", 0, NULL, "keep both sides of a conflict, with markers or as two files", NULL},
+            {"force", 0, NULL, "overwrite what you changed meanwhile", NULL},
+            {"branch", 0, "NAME", "put all of the work on a new branch, and leave your files alone",
+             NULL},
+            {0}},
     .min_words = 1,
     .max_words = SIZE_MAX,
     .main = apply_main,

@@ -24,6 +24,7 @@
     /* changes */   \
     X(diff)         \
     X(apply)        \
+    X(undo)         \
     X(discard)      \
     /* oversight */ \
     X(requests)     \

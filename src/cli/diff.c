@@ -1,5 +1,6 @@
 /* motte diff */
 #include "base/say.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "workspace/review.h"
 
@@ -11,17 +12,16 @@ static int diff_main(const struct arguments *arguments)
         .stat = flag_value(arguments, "stat"),
         .raw = flag_value(arguments, "raw"),
         .all = flag_value(arguments, "all"),
+        .is_last = text_is(arguments->words[0], "last"),
     };
 
     if (open_named_run(arguments->words[0], &state, &run) < 0)
         return -1;
-    if (!run.end) {
+    if (!run.end)
         say("run %s is still running; this is what it has changed so far", run.id);
-        return review_diff_running(&state, &run, &options, stdout);
-    }
-    if (review_diff(&run, &options, stdout) < 0)
+    if (review_diff(&state, &run, &options, stdout) < 0)
         return -1;
-    if (is_idle_last(arguments->words[0], &run))
+    if (run.end && is_idle_last(arguments->words[0], &run))
         review_mention_others(&state, &run);
     return 0;
 }
@@ -29,18 +29,17 @@ static int diff_main(const struct arguments *arguments)
 const struct command diff_command = {
     .name = "diff",
     .usage = "RUN [--stat] [--all] [--raw]",
-    .summary = "Show the pending changes of a run.",
+    .summary = "Show a run's pending changes: refs, commits and files.",
     .details = "RUN is an id, the start of one, or `last`. It may still be running.\n\n"
                "examples:\n"
                "  motte diff last\n"
                "  motte diff last --stat\n"
                "  motte diff last --raw > changes.patch\n",
-    .flags =
-        (const struct flag[]){
-            {"stat", 0, NULL, "print one line for each change", NULL},
-            {"all", 'a', NULL, "also show what git ignores, and git's own data", NULL},
-            {"raw", 0, NULL, "do not escape the text of files; for `git apply`", NULL},
-            {0}},
+    .flags = (const struct flag[]){{"stat", 0, NULL, "print one line for each change", NULL},
+                                   {"all", 'a', NULL, "also show each file that git ignores", NULL},
+                                   {"raw", 0, NULL,
+                                    "print only the files, unescaped, for `git apply`", NULL},
+                                   {0}},
     .min_words = 1,
     .max_words = 1,
     .main = diff_main,

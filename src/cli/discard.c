@@ -13,11 +13,14 @@ static int discard_named(const char *name)
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if (open_named_run(name, &state, &run) < 0 || run_lock(&run) < 0)
+    /* Changes that cannot be collected can still be dropped. */
+    if ((open_named_run(name, &state, &run) < 0 && (run.fd < 0 || run.end)) || run_lock(&run) < 0)
         return -1;
 
     bool is_idle = is_idle_last(name, &run);
     if (review_discard(&state, &run) < 0)
+        return -1;
+    if (run_recover(&state, &run) < 0)
         return -1;
     if (is_idle)
         review_mention_others(&state, &run);

@@ -180,8 +180,7 @@ static int doctor_main(const struct arguments *arguments)
     check_runs(rows);
     check_boundaries(rows);
     check_limits(rows);
-    check_program(rows, "diff", "`motte diff` cannot show lines", "diffutils");
-    check_program(rows, "git", "ignored files are not summed up", "git");
+    check_program(rows, "git", "commits cannot be applied, nor text merged", "git");
     json_array_foreach (rows, i, row) {
         AUTO_FREE char *detail = text_escape(json_word(row, "detail"));
 

@@ -162,10 +162,10 @@ int job_settle_changes(const struct state *state, const struct run *run, bool ap
 {
     if (review_summary(run) < 0)
         return -1;
+    if (applies && status == 0)
+        return review_apply(state, run, &(struct apply_options){.is_automatic = true});
     if (!has_pending(run))
         return 0;
-    if (applies && status == 0)
-        return review_apply(state, run, &(struct apply_options){.all_or_nothing = true});
     /* What the user then does by hand is not the command's doing, and leaves its status alone. */
     if (offer_changes(state, run, !applies) < 0)
         say_error();

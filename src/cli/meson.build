@@ -33,6 +33,7 @@ cli_sources = files(
   # the record
   'log.c',
   'report.c',
+  'undo.c',
   'verify.c',
   # policy
   'check.c',

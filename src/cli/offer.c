@@ -81,15 +81,16 @@ static bool page_diff(const struct run *run)
     if (!out)
         return false;
 
-    int result = review_diff(run, &(struct diff_options){.is_paged = true}, out);
+    int result = review_diff(NULL, run, &(struct diff_options){.is_paged = true}, out);
     return fclose(out) == 0 && result == 0 && page(pager, text);
 }
 
 /* However long the diff, what is sensitive ends up beside the question. */
 static int show(const struct run *run)
 {
-    if (!page_diff(run) && review_diff(run, &(struct diff_options){0}, stderr) < 0)
+    if (!page_diff(run) && review_diff(NULL, run, &(struct diff_options){0}, stdout) < 0)
         return -1;
+    fflush(stdout);
     return review_recall_sensitive(run);
 }
 

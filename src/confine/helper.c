@@ -134,6 +134,7 @@ __attribute__((noreturn)) static void become_helper(const struct helper_spec *sp
         (spec->held && dup(spec->held) < 0))
         (void)fail_errno("cannot start it in %s", spec->dir ?: "/");
     else if (become_owner(spec->writable[0]) == 0 &&
+             prctl(PR_SET_PDEATHSIG, spec->held ? 0 : SIGKILL) == 0 &&
              helper_confine(spec->writable, COUNT(spec->writable), spec->filter) == 0) {
         execve(*spec->argv, spec->argv, spec->env);
         (void)fail_errno("cannot start %s", *spec->argv);

@@ -15,7 +15,7 @@ struct helper_spec {
     const char *dir;   /* its working directory, or NULL for / */
     int input;         /* its stdin */
     int output;        /* its stdout, or 0 for a pipe */
-    int held;          /* a descriptor that it keeps open, or 0 */
+    int held;          /* a lock that it keeps open; with none, 0, it ends when its parent does */
     /* Either may be NULL. For root it works as the owner of the first, so that its files are
      * theirs. */
     const char *writable[2];

@@ -1,1 +1,11 @@
-core_sources += files('config.c', 'installation.c', 'program.c', 'settings.c')
+core_sources += files(
+  'commit.c',
+  'config.c',
+  'folder.c',
+  'installation.c',
+  'listing.c',
+  'objects.c',
+  'program.c',
+  'refs.c',
+  'settings.c',
+)

@@ -8,7 +8,7 @@
 
 #include <elf.h>
 
-enum { OUTPUT_MAX = 1 << 30, SECONDS_MAX = 30 * 60, COMPLAINT_MAX = 600 };
+enum { OUTPUT_MAX = 1 << 28, SECONDS_MAX = 30 * 60, COMPLAINT_MAX = 600 };
 
 static char *untrusted;
 

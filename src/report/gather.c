@@ -236,9 +236,7 @@ static json_t *describe_diff(const struct state *state, const struct run *run)
     AUTO_FREE char *bytes = xalloc(DIFF_MAX);
     struct cut_text text = {bytes};
     FILE *out = allocated(fopencookie(&text, "w", (cookie_io_functions_t){.write = keep_start}));
-    struct diff_options options = {0};
-    int result =
-        run->end ? review_diff(run, &options, out) : review_diff_running(state, run, &options, out);
+    int result = review_diff(state, run, &(struct diff_options){0}, out);
 
     fclose(out);
     return result < 0 ? error_note()

@@ -48,7 +48,7 @@ static int recover_locked(const struct state *state, struct run *run)
 int run_recover(const struct state *state, struct run *run)
 {
     if (run->end)
-        return 0;
+        return workspace_recover(state, run->workspace);
     if (run_lock(run) < 0)
         return errno == EWOULDBLOCK ? 0 : -1;
 

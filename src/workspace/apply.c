@@ -1,337 +1,325 @@
-/* `motte apply` and `motte discard`: choosing the changes, and telling what became of them. */
+/* `motte apply`: choosing the changes, landing them, and telling what became of them. */
+#include "workspace/apply.h"
+
 #include "base/alloc.h"
-#include "base/endings.h"
 #include "base/error.h"
-#include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
-#include "workspace/checkout.h"
-#include "workspace/lineage.h"
+#include "workspace/describe.h"
 #include "workspace/review.h"
+#include "workspace/rewritten.h"
+#include "workspace/shown.h"
+#include "workspace/sign.h"
+#include "workspace/steps.h"
 #include "workspace/times.h"
-
-#include <signal.h>
+#include "workspace/transaction.h"
 
 enum { NAMES_SHOWN_MAX = 20 };
 
-/* How many listed changes got each verdict. */
-struct tally {
-    size_t of[VERDICT_BLOCKED + 1];
-};
-
-static void want(const struct merge *merge, const struct change *change)
+int apply_open_trees(struct merge *merge)
 {
-    if (change && change->is_pending)
-        step_of(merge, change)->verdict = VERDICT_WRITE;
-}
-
-/* With a change go the other half of its rename, and the new folders above it. */
-static void want_with_company(const struct merge *merge, const struct change *change)
-{
-    const struct change *halves[] = {change, change->partner};
-
-    for (size_t i = 0; i < COUNT(halves) && halves[i]; i++) {
-        AUTO_FREE char *path = xstrdup(halves[i]->path);
-
-        want(merge, halves[i]);
-        for (char *slash; (slash = strrchr(path, '/'));) {
-            *slash = '\0';
-
-            const struct change *above = changes_find(&merge->changes, change->tree, path);
-            if (above && above->before.kind != KIND_DIR)
-                want(merge, above);
-        }
-    }
-}
-
-static bool is_named(const struct changes *changes, const struct change *change, const char *path)
-{
-    AUTO_FREE char *absolute = path_join(changes->trees.items[change->tree], change->path);
-
-    return change->is_pending && path_within(absolute, path);
-}
-
-static int choose(const struct merge *merge, const struct strv *paths)
-{
-    const struct changes *changes = &merge->changes;
-    bool needs_objects = false;
-
-    for (size_t i = 0; paths->count && i < changes->count; i++)
-        merge->steps[i].verdict = VERDICT_UNWANTED;
-    STRV_FOREACH (path, paths) {
-        bool matches = false;
-
-        for (size_t i = 0; i < changes->count; i++)
-            if (is_named(changes, &changes->items[i], path)) {
-                want_with_company(merge, &changes->items[i]);
-                needs_objects |= change_is_git_data(&changes->items[i]);
-                matches = true;
-            }
-        if (!matches)
-            return fail("run %s has no pending change at %s; `motte diff %s --stat` lists them",
-                        merge->id, path, merge->id);
-    }
-    for (size_t i = 0; needs_objects && i < changes->count; i++)
-        if (changes->items[i].git == GIT_OBJECT)
-            want_with_company(merge, &changes->items[i]);
-    return 0;
-}
-
-/* A conflict always counts: it may be on the half of a rename, or the folder, that is not listed.
- */
-static bool is_told(const struct merge *merge, const struct change *change)
-{
-    enum verdict verdict = step_of(merge, change)->verdict;
-
-    return verdict == VERDICT_CONFLICT || verdict == VERDICT_STAYS ||
-           change_is_listed(&merge->changes, change);
-}
-
-static struct tally count_verdicts(const struct merge *merge)
-{
-    struct tally tally = {0};
-
-    for (size_t i = 0; i < merge->changes.count; i++)
-        tally.of[merge->steps[i].verdict] += is_told(merge, &merge->changes.items[i]);
-    return tally;
-}
-
-/* Until the objects have come over, git could do nothing with the box's commit. */
-static char *advise_on_ref(const struct merge *merge, const struct change *change)
-{
-    struct ref_id id = ref_id_in(&merge->content, &change->after);
-
-    for (size_t i = 0; i < merge->changes.count; i++)
-        if (merge->changes.items[i].git == GIT_OBJECT && merge->steps[i].verdict == VERDICT_WRITE)
-            return xformat("; `motte apply %s` brings the box's commits over", merge->id);
-    if (!*id.hex)
-        return NULL;
-    if (change_is_branch(change))
-        return xformat("; run `git merge %s` on that branch, then `motte apply %s` for the rest",
-                       id.hex, merge->id);
-    if (text_is(change->path + change->git_offset, "refs/stash"))
-        return xformat("; to take the box's stash, run `git stash apply %s`", id.hex);
-    return xformat("; the box's is %s", id.hex);
-}
-
-static void tell_conflict(const struct merge *merge, const struct change *change, const char *label)
-{
-    AUTO_FREE char *advice = change->git == GIT_REF ? advise_on_ref(merge, change) : NULL;
-
-    say_problem("%s: %s: %s%s", change->left_out ? "left out" : "conflict", label,
-                step_of(merge, change)->why, advice ?: "");
-}
-
-/* Said first and even when quiet, since nothing else may name that commit afterwards. */
-static void tell_forced_refs(const struct merge *merge)
-{
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct step *step = &merge->steps[i];
-
-        if (step->verdict != VERDICT_WRITE || !*step->yours.hex)
-            continue;
-
-        AUTO_FREE char *label = change_label(&merge->changes, &merge->changes.items[i]);
-        say_problem("overwriting %s; to keep what you had there, run `git branch NAME %s`", label,
-                    step->yours.hex);
-    }
-}
-
-static bool is_stopped(const struct merge *merge)
-{
-    for (size_t i = 0; i < merge->changes.count; i++)
-        if (checkout_is_stopped(merge, &merge->changes.items[i]))
-            return true;
-    return false;
-}
-
-static void tell_each(const struct merge *merge, enum verdict verdict, bool is_problem)
-{
-    void (*tell)(const char *, ...) PRINTF(1, 2) = is_problem ? say_problem : say;
-    size_t count = 0;
-
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-
-        if (merge->steps[i].verdict != verdict || !is_told(merge, change) ||
-            ++count > NAMES_SHOWN_MAX)
-            continue;
-
-        AUTO_FREE char *label = change_label(&merge->changes, change);
-        if (verdict == VERDICT_CONFLICT)
-            tell_conflict(merge, change, label);
-        else if (verdict == VERDICT_SENSITIVE)
-            tell("sensitive: %s (%s)", label, change->sensitive);
-        else if (verdict == VERDICT_STAYS)
-            tell("the folder %s stays: you have other files in it", label);
-        else
-            tell("held back with those: %s", label);
-    }
-    if (count > NAMES_SHOWN_MAX)
-        tell("and %zu more like that", count - NAMES_SHOWN_MAX);
-}
-
-/* Names what is held back. Fails if the user asked for any of that. */
-static int tell_held(const struct merge *merge, const struct tally *tally, const struct strv *paths,
-                     bool insists)
-{
-    size_t conflicts = tally->of[VERDICT_CONFLICT], sensitive = tally->of[VERDICT_SENSITIVE];
-    size_t held = conflicts + sensitive + tally->of[VERDICT_BLOCKED];
-    const char *id = merge->id;
-    /* With the paths, or the advice would let more through than was named here. */
-    AUTO_FREE char *named = paths->count ? text_command(paths->items) : NULL;
-    AUTO_FREE char *again = xformat("motte apply %s%s%s", id, named ? " " : "", named ?: "");
-
-    tell_each(merge, VERDICT_CONFLICT, true);
-    tell_each(merge, VERDICT_SENSITIVE, insists);
-    tell_each(merge, VERDICT_BLOCKED, insists || conflicts);
-    if (is_stopped(merge)) {
-        say_problem(
-            "the box began or ended part-way through a git rebase, cherry-pick or the like, "
-            "so the repository comes over only as a whole, with --sensitive");
-        insists = true;
-    }
-    if (conflicts)
-        return fail("%zu change%s held back; see `motte diff %s`, then `%s --force` to "
-                    "overwrite yours or `motte discard %s` to drop the box's",
-                    held, plural(held), id, again, id);
-    if (!held)
-        return 0;
-
-    int result = fail("%zu change%s held back; read `motte diff %s`, then `%s%s`", held,
-                      plural(held), id, again, sensitive ? " --sensitive" : "");
-    if (!insists)
-        say("%s", error_text());
-    return insists ? result : 0;
-}
-
-static int drop_pending(const struct state *state, const struct run *run, struct changes *changes,
-                        bool keeps_left_out)
-{
-    for (size_t i = 0; i < changes->count; i++)
-        changes->items[i].is_pending &= keeps_left_out && changes->items[i].left_out;
-    return changes_settle(state, run, changes);
-}
-
-/*
- * A run that went on from another holds that one's changes too, or has undone them on purpose. Not
- * so if it was killed, perhaps before it had them all.
- */
-static void settle_earlier(const struct state *state, const struct run *run)
-{
-    AUTO_RUN struct run earlier = RUN_CLOSED;
-    AUTO_CHANGES struct changes changes = {0};
-
-    if (json_is_true(json_object_get(run->end, "interrupted")) ||
-        run_open(state, json_word(run->info, "from"), &earlier) < 0)
-        return;
-    if (run_lock(&earlier) < 0 || changes_read(&earlier, &changes) < 0 ||
-        drop_pending(state, &earlier, &changes, true) < 0)
-        say("run %s keeps its changes: %s", earlier.id, error_text());
-    else
-        settle_earlier(state, &earlier);
-}
-
-static int settle(const struct state *state, const struct run *run, struct merge *merge)
-{
-    bool any_pending = false;
-
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        enum verdict verdict = merge->steps[i].verdict;
-
-        if (verdict == VERDICT_WRITTEN || verdict == VERDICT_NEEDLESS || verdict == VERDICT_STAYS)
-            merge->changes.items[i].is_pending = false;
-        any_pending |= merge->changes.items[i].is_pending;
-    }
-    if (changes_settle(state, run, &merge->changes) < 0)
-        return -1;
-    if (!any_pending)
-        settle_earlier(state, run);
-    return 0;
-}
-
-static int open_trees(struct merge *merge)
-{
-    for (size_t tree = 0; tree < merge->changes.trees.count; tree++) {
-        const char *path = merge->changes.trees.items[tree];
-
+    STRV_FOREACH (path, &merge->changes->trees)
         if (merge_add_root(merge, path) < 0)
             return errno != ENOENT && errno != ELOOP && errno != ENOTDIR
                        ? -1
                        : fail("the folder %s is gone; if you moved it, move it back for the apply, "
                               "or else `motte discard %s`",
-                              path, merge->id);
-        merge_sweep(merge, tree, merge->roots[tree]);
+                              path, merge->set->id);
+    return 0;
+}
+
+static void tell_new_id(const struct merge *merge, const struct change *change,
+                        const struct changes *steps)
+{
+    const struct change *step = changes_find(steps, change->tree, change->path);
+    AUTO_FREE char *id = step && !node_equal(&step->after, &change->after)
+                             ? content_value(&merge->set->content, &step->after)
+                             : NULL;
+
+    if (id)
+        say("%s is at %s%s", change_git_name(change), id,
+            outcome_of(merge, change)->is_merged ? ", with the box's commits rebased onto yours"
+                                                 : "");
+}
+
+void apply_tell_results(const struct merge *merge, const struct changes *steps)
+{
+    AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0};
+
+    CHANGES_FOREACH (change, merge->changes) {
+        const struct outcome *outcome = outcome_of(merge, change);
+        bool is_written = outcome->verdict == VERDICT_WRITE;
+
+        if (is_written && (change->git == GIT_REF || change->git == GIT_HEAD))
+            tell_new_id(merge, change, steps);
+        else if (is_written && outcome->is_merged)
+            strv_take(&merged, change_label(merge->changes, change));
+        if (is_written && outcome->has_other_names && change->after.kind == KIND_FILE)
+            strv_take(&linked, change_label(merge->changes, change));
+        if (outcome->verdict == VERDICT_STAYS && change->git == GIT_NONE && !merge->options.is_undo)
+            strv_take(&staying, change_label(merge->changes, change));
     }
+    say_names("merged with your own edits:", &merged);
+    say_names("replaced, so their other hard links keep the old content:", &linked);
+    say_names("a deleted folder stays where you have other files in it:", &staying);
+    STRV_FOREACH (note, &merge->notes)
+        say("%s", note);
+    STRV_FOREACH (warning, &merge->warnings)
+        say_problem("%s", warning);
+}
+
+/* With the paths and flags, or the advice would take other changes than were meant here. */
+static char *command_again(const struct merge *merge, const struct apply_options *options)
+{
+    AUTO_STRV struct strv words = {0};
+
+    strv_split(&words, "motte apply", " ");
+    strv_add(&words, merge->set->id);
+    STRV_FOREACH (path, &options->paths)
+        strv_add(&words, path);
+    if (options->branch) {
+        strv_add(&words, "--branch");
+        strv_add(&words, options->branch);
+    }
+    if (options->ignored)
+        strv_add(&words, "--ignored");
+    if (options->sensitive)
+        strv_add(&words, "--sensitive");
+    return text_command(words.items);
+}
+
+static int refuse_conflicts(const struct merge *merge, const struct apply_options *options)
+{
+    AUTO_FREE char *again = command_again(merge, options);
+    bool can_mark = !options->keeps_both, can_branch = false, can_force = !options->force;
+
+    CHANGES_FOREACH (change, merge->changes)
+        if (verdict_of(merge, change) == VERDICT_CONFLICT) {
+            can_mark &= change->git == GIT_NONE || change->git == GIT_INDEX;
+            can_branch |= change->checkout && !change->ignored && !options->branch &&
+                          !changes_checkout(merge->changes, change->checkout)->is_new;
+            can_force &= !outcome_of(merge, change)->is_open;
+        }
+    merge_tell_conflicts(merge, say_problem);
+    if (can_mark)
+        say_problem("`%s --merge` keeps both sides, with conflict markers or as two files", again);
+    if (can_branch)
+        say_problem("`motte apply %s --branch NAME` puts the box's work on a new branch, for `git "
+                    "merge NAME`",
+                    merge->set->id);
+    if (can_force)
+        say_problem("`%s --force` overwrites yours, and `motte undo` then brings it back", again);
+    return fail("nothing was applied");
+}
+
+/* An ignored file that waits for another is as good as not asked for. */
+static bool is_held(const struct merge *merge, const struct change *change,
+                    const struct apply_options *options)
+{
+    enum verdict verdict = verdict_of(merge, change);
+
+    return verdict >= VERDICT_ELSEWHERE && merge_is_told(merge, change) &&
+           !(options->is_automatic && change->ignored && verdict == VERDICT_BLOCKED);
+}
+
+static void tell_one_held(const struct merge *merge, const struct change *change, bool is_problem)
+{
+    void (*tell)(const char *, ...) PRINTF(1, 2) = is_problem ? say_problem : say;
+    AUTO_FREE char *label = change_label(merge->changes, change);
+
+    if (verdict_of(merge, change) == VERDICT_SENSITIVE)
+        tell("sensitive: %s (%s)", label, change->sensitive);
+    else if (verdict_of(merge, change) == VERDICT_LEFT_OUT)
+        tell("left out: %s: %s", label, change->left_out);
+    else if (verdict_of(merge, change) == VERDICT_ELSEWHERE)
+        tell("not committed in the box: %s", label);
+    else
+        tell("held back, since it needs another change that waits: %s", label);
+}
+
+static size_t tell_each_held(const struct merge *merge, const struct apply_options *options,
+                             bool is_problem)
+{
+    static const enum verdict order[] = {VERDICT_LEFT_OUT, VERDICT_SENSITIVE, VERDICT_BLOCKED,
+                                         VERDICT_ELSEWHERE};
+    size_t count = 0;
+
+    for (size_t i = 0; i < COUNT(order); i++)
+        CHANGES_FOREACH (change, merge->changes)
+            if (verdict_of(merge, change) == order[i] && is_held(merge, change, options) &&
+                !(change->git == GIT_HEAD && order[i] == VERDICT_ELSEWHERE) &&
+                ++count <= NAMES_SHOWN_MAX)
+                tell_one_held(merge, change, is_problem);
+    if (count > NAMES_SHOWN_MAX)
+        (is_problem ? say_problem : say)("and %zu more", count - NAMES_SHOWN_MAX);
+    return count;
+}
+
+/* That sensitive files wait is the usual thing. That commits do, or what was named, is a failure.
+ */
+static bool is_failure(const struct merge *merge, const struct apply_options *options)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        if (is_held(merge, change, options) &&
+            (options->paths.count || options->is_automatic || options->branch ||
+             verdict_of(merge, change) == VERDICT_LEFT_OUT ||
+             (verdict_of(merge, change) != VERDICT_ELSEWHERE &&
+              (change->git == GIT_REF || change->git == GIT_HEAD || change->git == GIT_PROGRESS))))
+            return true;
+    return false;
+}
+
+/* Names what is held back, and says how to get it. */
+static int tell_held(const struct merge *merge, const struct apply_options *options)
+{
+    bool fails = is_failure(merge, options);
+    size_t count = tell_each_held(merge, options, fails);
+    AUTO_FREE char *again = command_again(merge, options);
+    const char *id = merge->set->id;
+
+    if (!count)
+        return 0;
+    if (merge_count(merge, VERDICT_SENSITIVE))
+        (void)fail("%zu change%s held back; read `motte diff %s`, then `%s --sensitive`", count,
+                   plural(count), id, again);
+    else if (merge_count(merge, VERDICT_ELSEWHERE))
+        (void)fail("%zu change%s held back; switch to the box's branch and run `%s` again, or run "
+                   "`motte apply %s --branch NAME`",
+                   count, plural(count), again, id);
+    else if (merge_count(merge, VERDICT_LEFT_OUT))
+        (void)fail(
+            "%zu change%s held back; what was left out cannot be applied%s", count, plural(count),
+            merge_count(merge, VERDICT_BLOCKED) ? ", and --force takes the files without it" : "");
+    else
+        (void)fail("%zu change%s held back; name what they need too, or add --ignored", count,
+                   plural(count));
+    if (!fails)
+        say("%s", error_text());
+    return fails ? -1 : 0;
+}
+
+static void tell_unasked(const struct merge *merge)
+{
+    const struct changes *changes = merge->changes;
+    AUTO_STRV struct strv beside = {0};
+    size_t ignored = 0;
+
+    CHANGES_FOREACH (change, changes)
+        ignored += change->ignored && verdict_of(merge, change) == VERDICT_UNWANTED &&
+                   change_is_listed(changes, change);
+    if (ignored)
+        say("%zu change%s to files that git ignores stay%s with the run; `motte apply %s "
+            "--ignored` takes %s",
+            ignored, plural(ignored), ignored == 1 ? "s" : "", merge->set->id,
+            ignored == 1 ? "it" : "them");
+    CHANGES_FOREACH (change, changes)
+        if (verdict_of(merge, change) == VERDICT_UNWANTED &&
+            describe_is_top_beside(changes, change))
+            strv_take(&beside, change_label(changes, change));
+    say_names("what the box wrote beside the workspace is applied only if you name it:", &beside);
+}
+
+static char state_after(enum verdict verdict)
+{
+    if (verdict == VERDICT_ON_BRANCH)
+        return CHANGE_ON_BRANCH;
+    return verdict == VERDICT_UNWANTED || verdict > VERDICT_ON_BRANCH ? '.' : CHANGE_APPLIED;
+}
+
+/* Returns how many changes that a person counts it settles. */
+static size_t choose_states(const struct merge *merge, const struct run *run,
+                            struct transaction *transaction)
+{
+    const struct changes *changes = merge->changes;
+    size_t count = 0;
+
+    transaction->states = xalloc(changes->count + 1);
+    /* A run that went on from another holds that one's changes too, or has undone them on purpose.
+     * Not so if it was killed, perhaps before it had them all. */
+    transaction->supersedes =
+        *json_word(run->info, "from") && !json_is_true(json_object_get(run->end, "interrupted"));
+    CHANGES_FOREACH (change, changes) {
+        char state = transaction->states[change - changes->items] =
+            state_after(verdict_of(merge, change));
+
+        if (!change_is_listed(changes, change))
+            continue;
+        count += state != '.';
+        transaction->supersedes &=
+            state != '.' || change->ignored || change_is_beside(changes, change);
+    }
+    return count;
+}
+
+static int land(struct merge *merge, const struct shelf *shelf, const struct run *run)
+{
+    AUTO_TRANSACTION struct transaction transaction = {0};
+    size_t count = choose_states(merge, run, &transaction);
+
+    times_choose(merge);
+    if (steps_plan(merge, true, &transaction.steps) < 0 ||
+        sign_steps(merge, &transaction.steps) < 0 ||
+        rewritten_write(shelf->fd, merge->rewritten) < 0)
+        return fail("%s; nothing was changed", error_text());
+    if ((count || transaction.supersedes || steps_change_anything(&transaction.steps)) &&
+        transaction_run(shelf, run, merge->set, &transaction) < 0)
+        return -1;
+    say("applied %zu change%s of run %s", count, plural(count), run->id);
+    apply_tell_results(merge, &transaction.steps);
     return 0;
 }
 
-static int write_trees(const struct merge *merge)
+static int judge(struct merge *merge, const struct apply_options *options)
 {
-    for (size_t tree = 0; tree < merge->changes.trees.count; tree++)
-        if (merge_write(merge, tree, merge->roots[tree], true) < 0)
-            return fail_context("run %s keeps its changes, so apply can be run again", merge->id);
-    return 0;
+    struct selection selection = {options->paths, options->ignored, options->is_automatic};
+
+    if (apply_open_trees(merge) < 0)
+        return -1;
+    if (options->branch)
+        return merge_onto_branch(merge, options->branch);
+    return merge_select(merge, &selection) < 0 ? -1 : merge_judge(merge);
 }
 
-static void restore_mask(const sigset_t *mask)
+static bool holds_anything_back(const struct merge *merge, const struct apply_options *options)
 {
-    sigprocmask(SIG_SETMASK, mask, NULL);
+    CHANGES_FOREACH (change, merge->changes)
+        if (is_held(merge, change, options))
+            return true;
+    return false;
 }
 
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options)
 {
+    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     AUTO_MERGE struct merge merge = MERGE_CLOSED;
 
-    if (merge_open(run, &merge) < 0 || choose(&merge, &options->paths) < 0)
+    if (options->is_automatic && !changeset_exists(run))
+        return 0;
+    /* A new branch gets all of the run's work, whatever was applied from the runs before it. */
+    if (transaction_lock(state, run->workspace, &shelf) < 0 ||
+        (options->branch ? changeset_open : changeset_review)(run, &set) < 0)
         return -1;
-    if (merge.content.fd < 0) {
-        say("run %s has no pending changes", run->id);
+    if (!changeset_has_pending(&set) && !options->paths.count) {
+        if (!options->is_automatic)
+            say("run %s has no pending changes", run->id);
         return 0;
     }
-    if (open_trees(&merge) < 0)
+    merge_open(&merge, &set, &set.changes,
+               (struct merge_options){options->sensitive, options->force, options->keeps_both});
+    if ((options->is_last && shown_check(shelf.fd, &set) < 0) ||
+        rewritten_read(shelf.fd, &merge.rewritten) < 0 || judge(&merge, options) < 0)
         return -1;
-    merge_judge(&merge, options->sensitive, options->force);
-
-    struct tally tally = count_verdicts(&merge);
-    if (options->all_or_nothing && tell_held(&merge, &tally, &options->paths, true) < 0)
+    if (merge_count(&merge, VERDICT_CONFLICT))
+        return refuse_conflicts(&merge, options);
+    if ((options->is_automatic || options->branch) && holds_anything_back(&merge, options)) {
+        (void)tell_held(&merge, options);
         return fail_context("nothing was applied");
-    tell_forced_refs(&merge);
-    times_choose(&merge);
-
-    /* Ctrl-C must leave neither drafts nor half of the changes. */
-    SCOPED(restore_mask) sigset_t mask;
-    endings_block(&mask);
-    if (write_trees(&merge) < 0)
+    }
+    if (land(&merge, &shelf, run) < 0)
         return -1;
-    tally = count_verdicts(&merge);
-
-    size_t applied = tally.of[VERDICT_WRITTEN] + tally.of[VERDICT_NEEDLESS];
-    say("applied %zu change%s of run %s", applied, plural(applied), run->id);
-    tell_each(&merge, VERDICT_STAYS, false);
-    lineage_tell_undone(&merge);
-
-    int result = tell_held(&merge, &tally, &options->paths, options->paths.count > 0);
-    AUTO_FREE char *held = xstrdup(error_text());
-    if (settle(state, run, &merge) < 0)
-        return -1;
-    return result < 0 ? fail("%s", held) : 0;
-}
-
-int review_discard(const struct state *state, const struct run *run)
-{
-    AUTO_MERGE struct merge merge = MERGE_CLOSED;
-    size_t count;
-
-    if (review_pending(run, &count) < 0 || merge_open(run, &merge) < 0)
-        return -1;
-    (void)open_trees(&merge); /* only to clear up after a killed apply; the folder may be gone */
-    if (drop_pending(state, run, &merge.changes, false) < 0)
-        return -1;
-    if (count)
-        say("discarded %zu change%s of run %s", count, plural(count), run->id);
-    else
-        say("run %s has no pending changes", run->id);
-    return 0;
+    shown_forget(state, shelf.fd, run);
+    tell_unasked(&merge);
+    return tell_held(&merge, options);
 }

@@ -1,21 +1,26 @@
-/* changes.json and pending.json. What is read back is checked before any of it names a file. */
+/* A list of changes as JSON. */
 #include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
 #include "base/text.h"
 #include "workspace/change.h"
-#include "workspace/content.h"
-#include "workspace/plan.h"
-#include "workspace/review.h"
-#include "workspace/shelf.h"
 
-enum { CHANGES_FORMAT = 1 };
+static const char *const git_part_names[GIT_PART_COUNT] = {
+    [GIT_NONE] = "",           [GIT_OBJECT] = "object", [GIT_NOTE] = "note",
+    [GIT_REF] = "ref",         [GIT_HEAD] = "head",     [GIT_INDEX] = "index",
+    [GIT_STASH] = "stash",     [GIT_FOLDER] = "folder", [GIT_SUPPORT] = "support",
+    [GIT_CONTROL] = "control", [GIT_OTHER] = "other",   [GIT_PROGRESS] = "progress",
+};
 
-static const char changes_file[] = "changes.json", pending_file[] = "pending.json";
-static const char *const git_part_names[] = {"",      "object", "ref",  "packed-refs", "head",
-                                             "index", "note",   "lock", "control"};
+static json_t *if_any(uint64_t number)
+{
+    return number ? json_integer((json_int_t)number) : NULL;
+}
 
-static json_t *encode_node(const struct node *node)
+static json_t *if_named(const char *bytes)
+{
+    return bytes ? json_bytes(bytes) : NULL;
+}
+
+json_t *node_encode(const struct node *node)
 {
     if (node->kind == KIND_NONE)
         return NULL;
@@ -25,22 +30,38 @@ static json_t *encode_node(const struct node *node)
 
 static json_t *encode(const struct changes *changes, const struct change *change)
 {
-    json_t *item = json_pack("{si so so* so* so* ss* ss* so*}", "tree", (int)change->tree, "path",
-                             json_bytes(change->path), "before", encode_node(&change->before),
-                             "after", encode_node(&change->after), "target",
-                             change->target ? json_bytes(change->target) : NULL, "sensitive",
-                             change->sensitive, "left_out", change->left_out, "ignored",
-                             change->is_ignored ? json_true() : NULL);
+    return json_pack(
+        "{so* so so* so* so* so* so* so* so* ss* so* so* so* so* so* sO*}", "tree",
+        if_any(change->tree), "path", json_bytes(change->path), "before",
+        node_encode(&change->before), "after", node_encode(&change->after), "time_ns",
+        if_any((uint64_t)change->time_ns), "target", if_named(change->target), "partner",
+        change->partner ? json_integer(change->partner - changes->items) : NULL, "sensitive",
+        if_named(change->sensitive), "left_out", if_named(change->left_out), "git",
+        change->git ? git_part_names[change->git] : NULL, "git_offset", if_any(change->git_offset),
+        "tracking", if_any(change->tracking), "checkout", if_any(change->checkout), "ignored",
+        if_any(change->ignored), "database", if_any(change->database), "details", change->details);
+}
 
-    if (change->time_ns)
-        json_object_set_new(item, "time_ns", json_integer(change->time_ns));
-    if (change->partner)
-        json_object_set_new(item, "partner", json_integer(change->partner - changes->items));
-    if (change->git != GIT_NONE) {
-        json_object_set_new(item, "git", json_string(git_part_names[change->git]));
-        json_object_set_new(item, "git_offset", json_integer((json_int_t)change->git_offset));
-    }
-    return item;
+static json_t *encode_checkout(const struct checkout *checkout)
+{
+    return json_pack("{si so si si so* sb sb sb sO*}", "tree", (int)checkout->tree, "folder",
+                     json_bytes(checkout->folder), "main", (int)checkout->main, "work_tree",
+                     (int)checkout->work_tree, "work", if_named(checkout->work), "sha256",
+                     checkout->format.is_sha256, "reftable", checkout->format.is_reftable, "new",
+                     checkout->is_new, "history", checkout->history);
+}
+
+json_t *changes_encode(const struct changes *changes)
+{
+    json_t *items = json_array(), *checkouts = json_array();
+
+    CHANGES_FOREACH (change, changes)
+        json_array_append_new(items, encode(changes, change));
+    for (size_t i = 0; i < changes->checkout_count; i++)
+        json_array_append_new(checkouts, encode_checkout(&changes->checkouts[i]));
+    return json_pack("{so sb sI so so}", "trees", json_bytes_list(changes->trees.items), "live",
+                     changes->is_live, "unreadable", (json_int_t)changes->unreadable, "checkouts",
+                     checkouts, "changes", items);
 }
 
 static size_t number(const json_t *object, const char *key)
@@ -48,7 +69,17 @@ static size_t number(const json_t *object, const char *key)
     return (size_t)json_integer_value(json_object_get(object, key));
 }
 
-static bool decode_node(const json_t *object, struct node *node)
+static bool flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static char *bytes(const json_t *object, const char *key)
+{
+    return json_to_bytes(json_object_get(object, key));
+}
+
+bool node_decode(const json_t *object, struct node *node)
 {
     const char *hash = json_word(object, "hash");
 
@@ -61,34 +92,71 @@ static bool decode_node(const json_t *object, struct node *node)
     return !hash[strspn(hash, "0123456789abcdef")] && (!object || node->kind != KIND_NONE);
 }
 
-static bool decode(const json_t *item, struct changes *changes)
+/* Some of these paths are given to git, which would follow a "..". */
+static bool stays_beneath(const char *path)
 {
-    AUTO_FREE char *path = json_to_bytes(json_object_get(item, "path"));
-    struct change *change = changes_add(changes, number(item, "tree"), path ? path : "");
+    AUTO_FREE char *whole = xformat("/%s/", path);
 
-    change->is_pending = false;
-    change->target = json_to_bytes(json_object_get(item, "target"));
-    change->sensitive = json_to_bytes(json_object_get(item, "sensitive"));
-    change->left_out = json_to_bytes(json_object_get(item, "left_out"));
-    change->is_ignored = json_is_true(json_object_get(item, "ignored"));
-    change->time_ns = json_integer_value(json_object_get(item, "time_ns"));
-    change->git_offset = number(item, "git_offset");
-    for (enum git_part part = GIT_NONE; part <= GIT_CONTROL; part++)
-        if (text_is(json_word(item, "git"), git_part_names[part]))
-            change->git = part;
-    return decode_node(json_object_get(item, "before"), &change->before) &&
-           decode_node(json_object_get(item, "after"), &change->after) && *change->path &&
-           change->tree < changes->trees.count && change->git_offset <= strlen(change->path) &&
-           (change->after.kind != KIND_LINK || change->target || change->left_out);
+    return *path != '/' && !strstr(whole, "/../");
 }
 
-static bool decode_all(const json_t *document, struct changes *changes)
+static bool decode(const json_t *item, struct changes *changes)
+{
+    AUTO_FREE char *path = bytes(item, "path");
+    struct change *change = changes_add(changes, number(item, "tree"), path ? path : "");
+    size_t length = strlen(change->path);
+
+    change->time_ns = json_integer_value(json_object_get(item, "time_ns"));
+    change->target = bytes(item, "target");
+    change->sensitive = bytes(item, "sensitive");
+    change->left_out = bytes(item, "left_out");
+    for (enum git_part part = GIT_NONE; part < GIT_PART_COUNT; part++)
+        if (text_is(json_word(item, "git"), git_part_names[part]))
+            change->git = part;
+    change->git_offset = number(item, "git_offset");
+    change->tracking = (enum tracking)number(item, "tracking");
+    change->checkout = number(item, "checkout");
+    change->ignored = flag(item, "ignored") ? strcspn(change->path, "/") /* as in version 1 */
+                                            : number(item, "ignored");
+    change->database = number(item, "database");
+    change->details = json_incref(json_object_get(item, "details"));
+    return node_decode(json_object_get(item, "before"), &change->before) &&
+           node_decode(json_object_get(item, "after"), &change->after) && length &&
+           stays_beneath(change->path) && change->tree < changes->trees.count &&
+           change->git_offset <= length && change->ignored <= length &&
+           change->database <= length && change->tracking <= TRACKING_SHOWN &&
+           change->checkout <= changes->checkout_count;
+}
+
+static bool decode_checkout(const json_t *item, struct changes *changes)
+{
+    AUTO_FREE char *folder = bytes(item, "folder"), *work = bytes(item, "work");
+    struct checkout checkout = {
+        number(item, "tree"),      folder, number(item, "main"),
+        number(item, "work_tree"), work,   {flag(item, "sha256"), flag(item, "reftable")},
+        flag(item, "new")};
+
+    if (!folder || !stays_beneath(folder) || (work && !stays_beneath(work)) ||
+        checkout.tree >= changes->trees.count || checkout.work_tree >= changes->trees.count ||
+        checkout.main > changes->checkout_count + 1)
+        return false;
+
+    size_t added = changes_add_checkout(changes, &checkout);
+    changes_checkout(changes, added)->history = json_incref(json_object_get(item, "history"));
+    return true;
+}
+
+bool changes_decode(const json_t *document, struct changes *changes)
 {
     const json_t *items = json_object_get(document, "changes");
+    const json_t *checkouts = json_object_get(document, "checkouts");
 
     json_to_strv(json_object_get(document, "trees"), &changes->trees);
-    changes->is_live = json_is_true(json_object_get(document, "live"));
+    changes->is_live = flag(document, "live");
     changes->unreadable = number(document, "unreadable");
+    for (size_t i = 0; i < json_array_size(checkouts); i++)
+        if (!decode_checkout(json_array_get(checkouts, i), changes))
+            return false;
     for (size_t i = 0; i < json_array_size(items); i++)
         if (!decode(json_array_get(items, i), changes))
             return false;
@@ -100,94 +168,5 @@ static bool decode_all(const json_t *document, struct changes *changes)
         if (json_object_get(item, "partner"))
             changes->items[i].partner = &changes->items[number(item, "partner")];
     }
-    return changes->trees.count <= WORKSPACE_TREES_MAX;
-}
-
-/* Leaves *document NULL if there is no such file. */
-static int read_optional(const struct run *run, const char *name, json_t **document)
-{
-    if (json_read_at(run->fd, name, CHANGES_FORMAT, document) < 0 && errno != ENOENT)
-        return fail_context("run %s", run->id);
-    return 0;
-}
-
-int changes_read(const struct run *run, struct changes *changes)
-{
-    json_auto_t *document = NULL, *pending = NULL;
-
-    if (read_optional(run, changes_file, &document) < 0 ||
-        (document && read_optional(run, pending_file, &pending) < 0))
-        return -1;
-
-    const char *waiting = json_word(pending, "waiting");
-    if (!decode_all(document, changes) || (pending && strlen(waiting) != changes->count))
-        return fail("run %s: %s is damaged", run->id, changes_file);
-    for (size_t i = 0; pending && i < changes->count; i++)
-        changes->items[i].is_pending = waiting[i] == '1';
-    return 0;
-}
-
-static bool any_pending(const struct changes *changes)
-{
-    for (size_t i = 0; i < changes->count; i++)
-        if (changes->items[i].is_pending)
-            return true;
-    return false;
-}
-
-static int write_pending(const struct run *run, const struct changes *changes)
-{
-    AUTO_FREE char *waiting = xalloc(changes->count + 1);
-    json_int_t count = 0;
-
-    for (size_t i = 0; i < changes->count; i++) {
-        waiting[i] = changes->items[i].is_pending ? '1' : '0';
-        count += change_is_listed(changes, &changes->items[i]);
-    }
-
-    json_auto_t *document =
-        json_pack("{si sI ss}", "version", CHANGES_FORMAT, "count", count, "waiting", waiting);
-    return json_write_at(run->fd, pending_file, document);
-}
-
-int changes_write(const struct run *run, const struct changes *changes)
-{
-    json_t *items = json_array();
-    json_auto_t *document =
-        json_pack("{si so sb sI so}", "version", CHANGES_FORMAT, "trees",
-                  json_bytes_list(changes->trees.items), "live", changes->is_live, "unreadable",
-                  (json_int_t)changes->unreadable, "changes", items);
-
-    for (size_t i = 0; i < changes->count; i++)
-        json_array_append_new(items, encode(changes, &changes->items[i]));
-    if (any_pending(changes) && write_pending(run, changes) < 0)
-        return -1;
-    return json_write_at(run->fd, changes_file, document);
-}
-
-bool changes_are_written(const struct run *run)
-{
-    return faccessat(run->fd, changes_file, F_OK, 0) == 0;
-}
-
-int changes_settle(const struct state *state, const struct run *run, const struct changes *changes)
-{
-    if (any_pending(changes))
-        return write_pending(run, changes);
-    if (remove_tree(run->fd, pending_file) < 0 || remove_tree(run->fd, CONTENT_DIR) < 0)
-        return fail_errno("cannot drop the changes of run %s", run->id);
-    for (size_t tree = 0; tree < changes->trees.count; tree++)
-        if (remove_tree(run->fd, part_name("left-out", tree).text) < 0)
-            return fail_errno("cannot drop the changes of run %s", run->id);
-    return shelf_mark_closed(state, run);
-}
-
-int review_pending(const struct run *run, size_t *count)
-{
-    json_auto_t *pending = NULL;
-
-    if (read_optional(run, pending_file, &pending) < 0)
-        return -1;
-    *count = number(pending, "count");
-    return 0;
+    return changes->trees.count <= CHANGE_TREES_MAX;
 }

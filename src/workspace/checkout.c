@@ -1,154 +1,158 @@
 #include "workspace/checkout.h"
 
 #include "base/alloc.h"
-#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "workspace/git.h"
-#include "workspace/refs.h"
+#include "git/settings.h"
 
-static const char *inner_path(const struct change *change)
+#include <limits.h>
+
+/* What the user had there counts, and the box's version only if they had none. */
+static char *line_at(const struct capture *capture, size_t tree, const char *folder,
+                     const char *name)
 {
-    return change->path + change->git_offset;
+    AUTO_FREE char *path = path_join(folder, name);
+    const struct change *change = changes_find(capture->changes, tree, path);
+    char *text = NULL;
+
+    if (change)
+        return content_value(&capture->set->content,
+                             change->before.kind ? &change->before : &change->after);
+    if (read_regular(capture->lowers[tree], path, PATH_MAX, &text) == 0)
+        text[strcspn(text, "\r\n")] = '\0';
+    return text;
 }
 
-bool change_is_branch(const struct change *change)
+/* The place in the trees of `pointer`, which is written in the folder `from`; or NULL. */
+static char *locate(const struct capture *capture, size_t *tree, const char *from,
+                    const char *pointer)
 {
-    return change->git == GIT_REF && text_after(inner_path(change), "refs/heads/");
-}
+    const struct strv *trees = &capture->changes->trees;
+    AUTO_FREE char *base = path_join(trees->items[*tree], from);
+    AUTO_FREE char *path = pointer ? path_absolute(base, pointer) : NULL;
 
-/* A branch that the box only moved back has no commit to merge. */
-bool checkout_has_merged(const struct merge *merge, const struct change *branch)
-{
-    AUTO_FREE char *folder = merge_git_folder(merge, branch);
-    struct ref_id before = ref_id_in(&merge->content, &branch->before);
-    struct ref_id after = ref_id_in(&merge->content, &branch->after);
-    const char *yours = step_of(merge, branch)->yours.hex;
-
-    return *after.hex && *yours && git_reaches(folder, yours, after.hex) &&
-           !(*before.hex && git_reaches(folder, before.hex, after.hex));
-}
-
-bool checkout_is_stopped(const struct merge *merge, const struct change *change)
-{
-    return step_of(merge, change)->verdict == VERDICT_SENSITIVE && change->git == GIT_CONTROL &&
-           git_is_progress(inner_path(change));
-}
-
-/* Whether `change` is in the git folder of `other`, or in a worktree's that shares that ref. */
-static bool shares_folder(const struct change *change, const struct change *other)
-{
-    if (change->tree != other->tree || change->git == GIT_NONE)
-        return false;
-
-    AUTO_FREE char *folder = change_git_folder(other), *own = change_git_folder(change);
-    AUTO_FREE char *worktrees = path_join(folder, "worktrees");
-    return text_is(own, folder) || (other->git == GIT_REF && path_within(own, worktrees));
-}
-
-/* An index or a HEAD makes sense only with the refs that it was written beside. */
-static bool block_checkouts(const struct merge *merge, const struct change *held)
-{
-    bool has_index = false;
-
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-
-        if ((change->git != GIT_INDEX && change->git != GIT_HEAD) || !shares_folder(change, held))
-            continue;
-        merge_block(merge, change);
-        has_index |= change->git == GIT_INDEX && change->is_pending;
-    }
-    return has_index;
-}
-
-/* The folder of the workspace whose `.git` holds a change, or else all of the workspace. */
-static char *work_tree_of(const struct change *change)
-{
-    const char *part = change->path;
-
-    while (change->tree == 0 && *part && !text_after(part, ".git/"))
-        part = next_part(part);
-    return xstrndup(change->path,
-                    *part && part > change->path ? (size_t)(part - change->path) - 1 : 0);
-}
-
-/* Objects go all the same: they harm nothing, and `git merge` needs them. */
-static void block_repository(const struct merge *merge, const char *top)
-{
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-
-        if (!change->is_ignored && change->git != GIT_OBJECT &&
-            (change->tree ? !*top : path_within(change->path, top) != NULL))
-            merge_block(merge, change);
-    }
-}
-
-/* Whether the box ended on `branch`, in the git folder that holds `change`. */
-static bool was_on(const struct merge *merge, const struct change *change,
-                   const struct change *branch)
-{
-    AUTO_FREE char *folder = change_git_folder(change), *path = path_join(folder, "HEAD");
-    AUTO_FREE char *wanted = xformat("ref: %s\n", inner_path(branch)), *head = NULL;
-    const struct change *moved = changes_find(&merge->changes, change->tree, path);
-
-    if (moved)
-        head = content_text(&merge->content, &moved->after, REF_TEXT_MAX);
-    else
-        read_regular(merge->roots[change->tree], path, REF_TEXT_MAX, &head);
-    return head && text_is(head, wanted);
-}
-
-/* The merge has made a newer index, and newer notes such as ORIG_HEAD. */
-static void drop_checkout(const struct merge *merge, const struct change *branch)
-{
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-        struct step *step = &merge->steps[i];
-        bool is_note = change->git == GIT_NOTE && !change_is_folder(change) &&
-                       !strchr(inner_path(change), '/');
-
-        if ((change->git == GIT_INDEX || is_note) && shares_folder(change, branch) &&
-            (step->verdict == VERDICT_WRITE || step->verdict == VERDICT_CONFLICT) &&
-            was_on(merge, change, branch))
-            step->verdict = VERDICT_NEEDLESS;
-    }
-}
-
-/* A ref must never come to name an object that stayed behind. */
-static void block_refs(const struct merge *merge, size_t tree)
-{
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
-
-        if (change->tree == tree &&
-            (change->git == GIT_REF || change->git == GIT_HEAD || change->git == GIT_INDEX))
-            merge_block(merge, change);
-    }
-}
-
-void checkout_judge(const struct merge *merge)
-{
-    const struct changes *changes = &merge->changes;
-    AUTO_STRV struct strv held = {0};
-
-    for (const struct change *change = changes->items; change < changes_end(changes); change++) {
-        const struct step *step = step_of(merge, change);
-        bool conflicts = step->verdict == VERDICT_CONFLICT;
-
-        if (step->is_merged)
-            drop_checkout(merge, change);
-        if (conflicts && change->git == GIT_OBJECT)
-            block_refs(merge, change->tree);
-        if (checkout_is_stopped(merge, change) ||
-            (conflicts && (change_is_branch(change) || change->git == GIT_HEAD) &&
-             block_checkouts(merge, change))) {
-            AUTO_FREE char *top = work_tree_of(change);
-
-            strv_add_once(&held, top);
+    for (size_t i = 0; path && i < trees->count; i++)
+        if (path_within(path, trees->items[i])) {
+            *tree = i;
+            return xstrdup(path_within(path, trees->items[i]));
         }
+    return NULL;
+}
+
+char *checkout_follow(const struct capture *capture, size_t tree, const char *work,
+                      size_t *git_tree)
+{
+    AUTO_FREE char *pointer = line_at(capture, tree, work, ".git");
+
+    *git_tree = tree;
+    if (tree == 0 && !*work && capture->plan->own_git) { /* checked before the run */
+        *git_tree = 1;
+        return xstrdup(capture->plan->own_git);
     }
-    STRV_FOREACH (top, &held)
-        block_repository(merge, top);
+    return pointer ? locate(capture, git_tree, work, text_after(pointer, "gitdir: "))
+                   : path_join(work, ".git");
+}
+
+char *checkout_config(const struct capture *capture, size_t tree, const char *folder, bool is_boxs)
+{
+    AUTO_FREE char *path = path_join(folder, "config");
+    const struct change *change = changes_find(capture->changes, tree, path);
+
+    if (change)
+        return content_path(&capture->set->content, is_boxs ? &change->after : &change->before);
+    return path_join(capture->plan->trees[tree].lower ?: "/dev/null", path);
+}
+
+/* Takes `work` for the work tree if its `.git` leads back. */
+static bool try_work(const struct capture *capture, struct checkout *checkout, size_t tree,
+                     char *work)
+{
+    AUTO_FREE char *owned = work;
+    size_t git_tree;
+    AUTO_FREE char *folder = work ? checkout_follow(capture, tree, work, &git_tree) : NULL;
+
+    if (!folder || git_tree != checkout->tree || !text_is(folder, checkout->folder))
+        return false;
+    checkout->work_tree = tree;
+    checkout->work = take(&owned);
+    return true;
+}
+
+static void find_work(const struct capture *capture, struct checkout *checkout)
+{
+    const char *folder = checkout->folder;
+    size_t tree = checkout->tree;
+
+    if (text_is(path_name(folder), ".git") &&
+        try_work(capture, checkout, tree, path_parent(folder)))
+        return;
+    if (try_work(capture, checkout, 0, xstrdup("")))
+        return;
+
+    AUTO_FREE char *config = checkout_config(capture, tree, folder, checkout->is_new);
+    AUTO_FREE char *dot_git = checkout->main ? line_at(capture, tree, folder, "gitdir") : NULL;
+    AUTO_FREE char *pointer =
+        dot_git ? path_parent(dot_git) : git_config_value(config, "core.worktree");
+    char *work = locate(capture, &tree, folder, pointer);
+    try_work(capture, checkout, tree, work);
+}
+
+/* Its files are shown only where they differ from its commit, so it must be a place of its own. */
+static bool is_sound_worktree(const struct capture *capture, const struct checkout *checkout)
+{
+    AUTO_FREE char *common = line_at(capture, checkout->tree, checkout->folder, "commondir");
+    const struct change *top =
+        checkout->work ? changes_find(capture->changes, checkout->work_tree, checkout->work) : NULL;
+
+    return common && text_is(common, "../..") && top && top->before.kind == KIND_NONE &&
+           (leads_to_worktrees(top->path) ||
+            !plan_reason(capture->plan, top->tree, top->path, true));
+}
+
+static bool is_submodule(const char *folder)
+{
+    return text_after(folder, "modules/") || strstr(folder, "/modules/");
+}
+
+static bool is_new_folder(const struct capture *capture, size_t tree, const char *folder)
+{
+    const struct change *change = changes_find(capture->changes, tree, folder);
+
+    return change && change->before.kind == KIND_NONE;
+}
+
+static size_t add(struct capture *capture, size_t tree, const char *folder, bool is_new)
+{
+    AUTO_FREE char *common = line_at(capture, tree, folder, "commondir");
+    AUTO_FREE char *list = path_parent(folder), *main = path_parent(list);
+    struct checkout checkout = {tree, (char *)folder, .is_new = is_new};
+    bool is_linked = common && text_is(path_name(list), "worktrees");
+
+    if (is_linked && !(checkout.main = checkout_of_folder(capture, tree, main,
+                                                          is_new_folder(capture, tree, main))))
+        return 0;
+
+    AUTO_FREE char *config = checkout_config(capture, tree, folder, is_new);
+    checkout.format = is_linked ? changes_checkout(capture->changes, checkout.main)->format
+                                : git_format_read(config);
+    find_work(capture, &checkout);
+
+    AUTO_FREE char *work = checkout.work;
+    if (is_new && !(is_new_folder(capture, tree, folder) &&
+                    (is_linked ? is_sound_worktree(capture, &checkout)
+                               : !common && work &&
+                                     (text_is(path_name(folder), ".git") || is_submodule(folder)))))
+        return 0;
+    return changes_add_checkout(capture->changes, &checkout);
+}
+
+size_t checkout_of_folder(struct capture *capture, size_t tree, const char *folder, bool is_new)
+{
+    const struct changes *changes = capture->changes;
+
+    for (size_t number = 1; number <= changes->checkout_count; number++)
+        if (changes_checkout(changes, number)->tree == tree &&
+            text_is(changes_checkout(changes, number)->folder, folder))
+            return number;
+    return add(capture, tree, folder, is_new);
 }

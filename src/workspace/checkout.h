@@ -1,18 +1,18 @@
-/*
- * What goes together in a repository. Its files, index, HEAD and branches make sense only beside
- * each other: with half of them, git can neither merge the box's commit nor go on with its rebase.
- */
+/* Finding the checkouts that a capture touches: which git folder goes with which work tree. */
 #pragma once
 
-#include "workspace/merge.h"
+#include "workspace/capture.h"
 
-bool change_is_branch(const struct change *change);
+/*
+ * The number of the checkout with that git folder, which is added if need be. A new folder is one
+ * only where git itself would make it: as .git, for a submodule or for a worktree. Else 0.
+ */
+size_t checkout_of_folder(struct capture *capture, size_t tree, const char *folder, bool is_new);
 
-/* Whether the user's branch, which the step says they moved, has merged the box's commit since. */
-bool checkout_has_merged(const struct merge *merge, const struct change *branch);
+/* Where the `.git` in the folder `work` leads, as a new string and in *git_tree; or NULL. */
+char *checkout_follow(const struct capture *capture, size_t tree, const char *work,
+                      size_t *git_tree);
 
-/* Whether the change is to the state of a rebase or the like, and is held back. */
-bool checkout_is_stopped(const struct merge *merge, const struct change *change);
-
-/* Once each change has its own verdict, holds back or drops those that depend on another. */
-void checkout_judge(const struct merge *merge);
+/* The absolute path of a file that holds the repository's config, as the user or the box made it.
+ */
+char *checkout_config(const struct capture *capture, size_t tree, const char *folder, bool is_boxs);

@@ -1,230 +1,282 @@
 /*
- * A git folder holds both data, which a plain apply takes so that commits survive, and orders to
- * git, which it must not. Data is a short list, and anything odd about it makes it sensitive too.
+ * Making sense of raw changes: which checkout each belongs to, and which are sensitive. A git
+ * folder holds both data, which comes over by git, and orders to git, which need --sensitive.
  *
  * Git takes any folder with the right names in it for a repository, wherever it lies. The box can
  * make such a folder around files that looked harmless when an earlier run wrote them, so a new one
- * is sensitive throughout, unless it is called .git: all in there was always judged as git's.
+ * is sensitive throughout, unless it lies where git makes one: all in there was always git's.
  */
-#include "workspace/classify.h"
-
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "workspace/git.h"
-#include "workspace/refs.h"
+#include "workspace/checkout.h"
 
-struct tree {
-    const struct plan *plan;
-    const struct content *content;
-    struct changes *changes;
-    size_t number;
-    int base;        /* holds whatever did not change: the mirror, or the live folder */
-    json_t *folders; /* what is known of each folder so far: an enum folder by its path */
+enum folder_kind { FOLDER_PLAIN, FOLDER_GIT, FOLDER_NEW_GIT, FOLDER_REMOVED_GIT, FOLDER_KINDS };
+enum { BEFORE = 1, AFTER = 2, TEMPLATE_MAX = 4096 };
+
+struct folder {
+    enum folder_kind kind;
+    size_t checkout;
 };
 
-enum folder { FOLDER_PLAIN, FOLDER_GIT, FOLDER_NEW_GIT, FOLDER_REMOVED_GIT };
-enum { BEFORE = 1, AFTER = 2 };
-
-static bool exists(int root, const char *path)
-{
-    AUTO_FD int fd = open_beneath(root, path, O_PATH | O_NOFOLLOW, 0);
-
-    return fd >= 0;
-}
-
-static unsigned when_present(const struct tree *tree, const char *folder, const char *name)
+static unsigned when_present(const struct capture *capture, size_t tree, const char *folder,
+                             const char *name)
 {
     AUTO_FREE char *path = path_join(folder, name);
-    const struct change *change = changes_find(tree->changes, tree->number, path);
+    const struct change *change = changes_find(capture->changes, tree, path);
+    AUTO_FD int fd =
+        change ? -1 : open_beneath(capture->lowers[tree], path, O_PATH | O_NOFOLLOW, 0);
 
     if (!change)
-        return exists(tree->base, path) ? BEFORE | AFTER : 0;
+        return fd >= 0 ? BEFORE | AFTER : 0;
     return (change->before.kind != KIND_NONE ? BEFORE : 0) |
            (change->after.kind != KIND_NONE ? AFTER : 0);
 }
 
-static enum folder examine_folder(const struct tree *tree, const char *path)
+static struct folder examine(struct capture *capture, size_t tree, const char *path)
 {
-    unsigned head = when_present(tree, path, "HEAD");
+    unsigned head = when_present(capture, tree, path, "HEAD");
+    unsigned body = head ? when_present(capture, tree, path, "objects") |
+                               when_present(capture, tree, path, "commondir")
+                         : 0;
+    bool is_named = is_dot_git(path_name(path)), is_old = head & body & BEFORE;
 
-    if (is_dot_git(path_name(path)))
-        return head == BEFORE ? FOLDER_REMOVED_GIT : FOLDER_GIT;
-    if (!head)
-        return FOLDER_PLAIN;
+    if (!is_named && !body)
+        return (struct folder){FOLDER_PLAIN};
+    if (is_old && !(head & AFTER))
+        return (struct folder){FOLDER_REMOVED_GIT};
+    if (capture->changes->is_live)
+        return (struct folder){is_old || (is_named && capture->lowers[tree] >= 0) ? FOLDER_GIT
+                                                                                  : FOLDER_NEW_GIT};
 
-    unsigned body = when_present(tree, path, "objects") | when_present(tree, path, "commondir");
-    if (!body)
-        return FOLDER_PLAIN;
-    if (!(head & body & BEFORE))
-        return FOLDER_NEW_GIT;
-    return head & AFTER ? FOLDER_GIT : FOLDER_REMOVED_GIT;
+    size_t checkout = head & AFTER ? checkout_of_folder(capture, tree, path, !is_old) : 0;
+    return (struct folder){checkout ? FOLDER_GIT : FOLDER_NEW_GIT, checkout};
 }
 
-static enum folder folder_kind(const struct tree *tree, const char *path)
+static json_t *recall(const struct capture *capture, const char *key)
 {
-    if (!json_object_get(tree->folders, path))
-        json_object_set_new_nocheck(tree->folders, path, json_integer(examine_folder(tree, path)));
-    return (enum folder)json_integer_value(json_object_get(tree->folders, path));
+    return json_object_get(capture->folders, key);
 }
 
-/* Finds the innermost git folder that is or holds the path, and sets git_offset. */
-static enum folder find_git_folder(const struct tree *tree, struct change *change)
+static struct folder folder_at(struct capture *capture, size_t tree, const char *path)
 {
-    AUTO_FREE char *path =
-        change_is_folder(change) ? xstrdup(change->path) : path_parent(change->path);
-    enum folder kind;
+    AUTO_FREE char *key = xformat("git %zu %s", tree, path);
 
-    while ((kind = folder_kind(tree, path)) == FOLDER_PLAIN && *path)
-        *(strrchr(path, '/') ?: path) = '\0';
-    change->git_offset = strlen(path) + (change->path[strlen(path)] == '/');
-    return kind;
-}
+    if (!recall(capture, key)) {
+        struct folder found = examine(capture, tree, path);
 
-static int restate_refs(const struct tree *tree)
-{
-    AUTO_STRV struct strv folders = {0};
-
-    for (size_t i = 0; i < tree->changes->count; i++) {
-        struct change *change = &tree->changes->items[i];
-
-        if (change->tree != tree->number || find_git_folder(tree, change) != FOLDER_GIT)
-            continue;
-
-        const char *inner = change->path + change->git_offset;
-        AUTO_FREE char *folder = change_git_folder(change);
-        if (path_within(inner, "refs") || text_is(inner, "packed-refs"))
-            strv_add_once(&folders, folder);
+        json_object_set_new_nocheck(
+            capture->folders, key,
+            json_integer((json_int_t)(found.checkout * FOLDER_KINDS + found.kind)));
     }
-    STRV_FOREACH (folder, &folders)
-        if (refs_restate(tree->changes, tree->number, folder, tree->base, tree->content) < 0)
-            return -1;
-    return 0;
+
+    size_t known = (size_t)json_integer_value(recall(capture, key));
+    return (struct folder){known % FOLDER_KINDS, known / FOLDER_KINDS};
 }
 
-static bool holds_ref(const struct tree *tree, const struct node *node)
+/* Within a git folder, only those of submodules and worktrees count: a branch may have any name. */
+static struct folder find_git_folder(struct capture *capture, struct change *change)
 {
-    if (!tree->content || node->kind != KIND_FILE)
-        return true;
+    const char *path = change->path;
+    struct folder found = {FOLDER_PLAIN};
 
-    AUTO_FREE char *text = content_text(tree->content, node, REF_TEXT_MAX);
-    return text && ref_text_is_valid(text);
+    for (size_t length = 0;; length += 1 + strcspn(path + length + 1, "/")) {
+        if (!path[length] && !change_is_folder(change))
+            break;
+
+        AUTO_FREE char *above = xstrndup(path, length);
+        struct folder here = folder_at(capture, change->tree, above);
+        if (here.kind != FOLDER_PLAIN) {
+            found = here;
+            change->git_offset = length + (length && path[length]);
+        }
+        if (!path[length] || found.kind > FOLDER_GIT ||
+            (found.kind && !text_after(change_git_name(change), "modules/") &&
+             !text_after(change_git_name(change), "worktrees/")))
+            break;
+    }
+    return found;
 }
 
-/* Why a change to something that is data by its name is not just that; NULL if it is. */
-static const char *doubt_data(const struct tree *tree, const struct change *change)
+/* The checkout with the innermost work tree that is or holds the folder `path`; or 0. */
+static size_t checkout_around(struct capture *capture, size_t tree, const char *path)
 {
-    enum kind before = change->before.kind, after = change->after.kind;
-    bool stays = before != KIND_NONE && after != KIND_NONE;
-    AUTO_FREE char *folder = change_git_folder(change);
+    AUTO_FREE char *key = xformat("work %zu %s", tree, path);
+    size_t git_tree, number = 0;
 
-    if (before == KIND_LINK || after == KIND_LINK)
-        return "a link in a git folder";
-    /* When branch a gives way to a/b, its reflog turns into a folder. */
-    if (stays && (before == KIND_DIR || after == KIND_DIR) &&
-        (before == after || !text_after(change->path + change->git_offset, "logs/refs/")))
-        return "git internals";
-    if (change->git == GIT_OBJECT && stays &&
+    if (capture->changes->is_live || recall(capture, key))
+        return (size_t)json_integer_value(recall(capture, key));
+
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *folder = when_present(capture, tree, path, ".git")
+                                 ? checkout_follow(capture, tree, path, &git_tree)
+                                 : NULL;
+    if (folder)
+        number = folder_at(capture, git_tree, folder).checkout;
+
+    const struct checkout *found = number ? changes_checkout(capture->changes, number) : NULL;
+    if (!found || !found->work || found->work_tree != tree || !text_is(found->work, path))
+        number = *path ? checkout_around(capture, tree, parent) : 0;
+    json_object_set_new_nocheck(capture->folders, key, json_integer((json_int_t)number));
+    return number;
+}
+
+static bool involves_link(const struct change *change)
+{
+    return change->before.kind == KIND_LINK || change->after.kind == KIND_LINK;
+}
+
+static void set_reason(struct change *change, const char *reason)
+{
+    change->sensitive = reason ? xstrdup(reason) : NULL;
+}
+
+void classify_file(struct capture *capture, struct change *change)
+{
+    bool is_folder = change->before.kind == KIND_DIR || change->after.kind == KIND_DIR;
+    AUTO_FREE char *folder =
+        is_folder && change_is_folder(change) ? xstrdup(change->path) : path_parent(change->path);
+
+    change->checkout = checkout_around(capture, change->tree, folder);
+    if (!change_is_folder(change) && is_dot_git(path_name(change->path))) {
+        if (change_is_in_new_worktree(capture->changes, change) && !involves_link(change) &&
+            text_is(changes_checkout(capture->changes, change->checkout)->work, folder))
+            change->git = GIT_SUPPORT;
+        else
+            set_reason(change, "points git elsewhere");
+    } else if (change->before.kind != KIND_NONE || change->after.kind != KIND_DIR ||
+               !leads_to_worktrees(change->path))
+        set_reason(change,
+                   plan_reason(capture->plan, change->tree, change->path, involves_link(change)));
+}
+
+static bool has_only_comments(const struct content *content, const struct node *node)
+{
+    AUTO_FREE char *text = NULL;
+    AUTO_STRV struct strv lines = {0};
+    size_t length;
+
+    if (content_read(content, node, TEMPLATE_MAX, &text, &length) < 0 || length != strlen(text))
+        return false;
+    strv_split(&lines, text, "\n");
+    STRV_FOREACH (line, &lines)
+        if (*line != '#')
+            return false;
+    return true;
+}
+
+/* What `git init` copies into each new repository, and git never reads. */
+static bool is_template(const struct capture *capture, const struct change *change)
+{
+    const char *name = change_git_name(change), *hook = text_after(name, "hooks/");
+
+    return text_is(name, "description") || (hook && glob_matches("*.sample", hook)) ||
+           (text_is(name, "info/exclude") &&
+            has_only_comments(&capture->set->content, &change->after));
+}
+
+/* Git can do without the config of a new repository, unless that gives its format or work tree. */
+static const char *judge_new_config(const struct capture *capture, struct change *change,
+                                    const char *reason)
+{
+    const struct checkout *checkout = changes_checkout(capture->changes, change->checkout);
+    AUTO_FREE char *file = content_path(&capture->set->content, &change->after);
+    bool is_plain = change->after.kind == KIND_FILE && git_config_is_plain(file);
+
+    if (is_plain || checkout->format.is_reftable || checkout->format.is_sha256 ||
+        !is_dot_git(path_name(checkout->folder)))
+        change->git = GIT_SUPPORT;
+    return is_plain ? NULL : reason;
+}
+
+static const char *judge_in_new_folder(const struct capture *capture, struct change *change,
+                                       const char *reason)
+{
+    bool is_linked = change_repository(capture->changes, change) != change->checkout;
+    const char *name = change_git_name(change);
+
+    if (!*name)
+        change->git = GIT_FOLDER;
+    else if (is_linked ? text_is(name, "commondir") : is_template(capture, change))
+        change->git = GIT_NOTE;
+    else if (is_linked && change->after.kind == KIND_FILE &&
+             (text_is(name, "gitdir") || text_is(name, "locked")))
+        change->git = GIT_SUPPORT;
+    else
+        return !is_linked && text_is(name, "config") ? judge_new_config(capture, change, reason)
+                                                     : reason;
+    return NULL;
+}
+
+/* Such an object is named by its hash. The user may have come to need what the box pruned. */
+static void judge_lfs_object(struct change *change)
+{
+    const char *hash = change->after.hash.hex;
+    AUTO_FREE char *proper = xformat("lfs/objects/%.2s/%.2s/%s", hash, hash + 2, hash);
+
+    if (change->before.kind != KIND_NONE || change->after.kind != KIND_FILE)
+        change->git = GIT_NOTE;
+    else if (!change->left_out && !text_is(change_git_name(change), proper))
+        change->left_out = xstrdup("it is not the object that its name says");
+}
+
+/* In a live tree nothing can be checked by git before it is in place. */
+static const char *doubt_live_data(const struct capture *capture, const struct change *change)
+{
+    AUTO_FREE char *folder = xstrndup(change->path, change->git_offset - !!change->git_offset);
+
+    if (change->git == GIT_OBJECT && change->before.kind && change->after.kind &&
         !text_is(change->before.hash.hex, change->after.hash.hex))
         return "rewrites a git object";
-    if (change->git == GIT_PACKED_REFS && tree->content) /* or it would have been restated */
-        return "git internals";
-    if ((change->git == GIT_REF || change->git == GIT_HEAD) && !holds_ref(tree, &change->after))
-        return "not a git ref";
     if ((change->git == GIT_HEAD || change->git == GIT_INDEX) &&
-        plan_is_foreign(tree->plan, tree->number, folder))
+        plan_is_foreign(capture->plan, change->tree, folder))
         return "another git worktree";
     return NULL;
 }
 
-static const char *judge_git(const struct tree *tree, struct change *change)
+static const char *judge_in_git_folder(const struct capture *capture, struct change *change)
 {
-    enum folder kind = find_git_folder(tree, change);
-    const char *inner = change->path + change->git_offset;
+    const char *name = change_git_name(change);
+    const char *reason = git_reason(name, change_is_folder(change));
+    bool is_live = capture->changes->is_live;
 
-    if (!change_is_folder(change) && is_dot_git(path_name(change->path)))
-        return "points git elsewhere";
-    if (kind == FOLDER_PLAIN)
-        return NULL;
-    change->git = kind == FOLDER_GIT ? git_part_of(inner, change_is_folder(change)) : GIT_CONTROL;
-    if (kind != FOLDER_GIT)
-        return kind == FOLDER_NEW_GIT ? "in a new git folder" : "removes a git repository";
-    if (change->git == GIT_CONTROL)
-        return git_control_reason(inner);
-
-    const char *doubt = doubt_data(tree, change);
-    if (doubt && change->git != GIT_HEAD && change->git != GIT_INDEX)
+    change->git = git_part_of(name, change_is_folder(change));
+    if (involves_link(change) && (is_live || change->git >= GIT_SUPPORT)) {
         change->git = GIT_CONTROL;
-    else if (change_is_folder(change) && change->git == GIT_REF)
-        change->git = GIT_NOTE;
-    return doubt;
-}
-
-static bool has_same_entries(const struct tree *tree, const struct change *change)
-{
-    AUTO_FREE char *inner = change_git_folder(change);
-    AUTO_FREE char *folder = path_join(tree->plan->trees[tree->number].lower, inner);
-    AUTO_FREE char *before = path_join(tree->content->path, change->before.hash.hex);
-    AUTO_FREE char *after = path_join(tree->content->path, change->after.hash.hex);
-
-    if (change->before.kind != KIND_FILE || change->after.kind != KIND_FILE || change->left_out)
-        return false;
-
-    struct hash entries = git_index_entries(folder, before);
-    return *entries.hex && text_is(entries.hex, git_index_entries(folder, after).hex);
-}
-
-/* Git's own housekeeping in the box, which the host's repository is better off without. */
-static bool is_housekeeping(const struct tree *tree, const struct change *change)
-{
-    switch (change->git) {
-    case GIT_LOCK:
-        return true;
-    case GIT_OBJECT: /* the user may have come to need what the box pruned */
-        return change->before.kind != KIND_NONE;
-    case GIT_INDEX:
-        return tree->content && has_same_entries(tree, change);
-    default:
-        return false;
+        return "a link in a git folder";
     }
+    if (is_live)
+        return reason ?: doubt_live_data(capture, change);
+    if (change->after.kind == KIND_LINK && change_is_git_value(change))
+        change->left_out = change->left_out ?: xstrdup("it is a link");
+    if (change->before.kind == KIND_NONE && change->after.kind == KIND_DIR &&
+        (text_is(name, "hooks") || text_is(name, "info") || text_is(name, "branches")))
+        change->git = GIT_NOTE; /* it is made again for any file that lands in it */
+    if (change->git == GIT_SUPPORT && !reason)
+        judge_lfs_object(change);
+    if (changes_checkout(capture->changes, change->checkout)->is_new)
+        return judge_in_new_folder(capture, change, reason);
+    return reason;
 }
 
-static int classify_tree(struct tree *tree)
+void classify(struct capture *capture)
 {
-    const struct plan *plan = tree->plan;
-    const char *base = plan->trees[tree->number].lower ?: plan->trees[tree->number].path;
-    AUTO_FD int fd = tree->base = open_folder(-1, base);
-    json_auto_t *folders = tree->folders = json_object();
+    CHANGES_FOREACH (change, capture->changes) {
+        struct folder folder = find_git_folder(capture, change);
 
-    if (fd < 0 && !plan->is_live)
-        return fail_errno("cannot open %s", base);
-    if (tree->content && restate_refs(tree) < 0)
-        return -1;
-    json_object_clear(folders); /* restated refs are files too, and can make a git folder */
-    for (size_t i = 0; i < tree->changes->count; i++) {
-        struct change *change = &tree->changes->items[i];
-
-        if (change->tree != tree->number)
-            continue;
-
-        bool is_link = change->before.kind == KIND_LINK || change->after.kind == KIND_LINK;
-        const char *in_git = judge_git(tree, change);
-        const char *reason = in_git ?: plan_reason(plan, tree->number, change->path, is_link);
-        change->sensitive = reason ? xstrdup(reason) : NULL;
-        if (!reason && is_housekeeping(tree, change))
-            change->is_pending = false;
+        change->checkout = folder.checkout;
+        if (folder.kind == FOLDER_PLAIN)
+            classify_file(capture, change);
+        else if (folder.kind == FOLDER_GIT)
+            set_reason(change,
+                       judge_in_git_folder(capture, change)
+                           ?: plan_reason(capture->plan, change->tree, change->path, false));
+        else {
+            change->git = GIT_CONTROL;
+            set_reason(change, folder.kind == FOLDER_NEW_GIT ? "in a new git folder"
+                                                             : "removes a git repository");
+        }
     }
-    return 0;
-}
-
-int classify(const struct plan *plan, const struct content *content, struct changes *changes)
-{
-    for (size_t number = 0; number < plan->tree_count; number++)
-        if (classify_tree(&(struct tree){plan, content, changes, number}) < 0)
-            return -1;
-    mark_ignored(changes);
-    pair_renames(changes);
-    return 0;
 }

@@ -113,11 +113,14 @@ static int side_read(struct side *side)
     }
 }
 
-static int side_keep(struct side *side, const struct content *content)
+/* A glimpse copies only what can be shown, and what git needs to read a repository. */
+static int side_keep(struct side *side, const char *path, const struct content *content)
 {
     if (side->target)
-        return content_keep_text(content, side->target);
-    if (side->node.kind == KIND_FILE)
+        return content_keep_bytes(content, side->target, strlen(side->target), &side->node);
+    if (side->node.kind == KIND_FILE &&
+        (!content->is_glimpse || side->node.size <= CONTENT_SHOWN_MAX ||
+         strstr(path, "objects/pack/") || git_part_of(side->name, false) == GIT_INDEX))
         return content_keep_file(content, side->dir, side->name, side->fd, &side->node);
     return 0;
 }
@@ -202,7 +205,8 @@ static int collect_name(struct collector *collector, const struct layers *above,
     if (side_read(&before) < 0 || side_read(&after) < 0)
         return pass_unreadable(collector, path, &before, &after);
     if (!node_equal(&before.node, &after.node)) {
-        if (side_keep(&before, collector->content) < 0 || side_keep(&after, collector->content) < 0)
+        if (side_keep(&before, path, collector->content) < 0 ||
+            side_keep(&after, path, collector->content) < 0)
             return fail_errno("cannot keep %s", path);
         add_change(collector, path, &before, &after);
     }
@@ -239,4 +243,16 @@ int collect(size_t tree, int upper, int lower, int64_t copied_ns, const struct c
     struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX, copied_ns};
 
     return collect_folder(&collector, &(struct layers){upper, lower, copied_ns > 0, "", 0});
+}
+
+int collect_unchanged(size_t tree, int lower, const char *path, const struct content *content,
+                      struct changes *changes)
+{
+    AUTO_FD int dir = lower < 0 ? -1 : open_parent(lower, path);
+    SCOPED(side_close) struct side both = {dir, -1, path_name(path)};
+
+    if (side_stat(&both) < 0 || side_read(&both) < 0 || side_keep(&both, path, content) < 0)
+        return fail_errno("cannot keep %s", path);
+    add_change(&(struct collector){tree, content, changes}, path, &both, &both);
+    return 0;
 }

@@ -10,6 +10,10 @@
 int collect(size_t tree, int upper, int lower, int64_t copied_ns, const struct content *content,
             struct changes *changes);
 
+/* Adds a void change for a path that the box left as it was. `lower` may be -1. */
+int collect_unchanged(size_t tree, int lower, const char *path, const struct content *content,
+                      struct changes *changes);
+
 /*
  * Holes, and further links to one file, cost a box no disk and would cost motte hours to hash.
  * Takes the part of a file that is of this kind out of `budget`, or says that it does not fit.

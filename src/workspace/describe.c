@@ -1,35 +1,51 @@
 #include "workspace/describe.h"
 
 #include "base/alloc.h"
-#include "base/fs.h"
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
-#include "workspace/refs.h"
-#include "workspace/review.h"
+#include "git/refs.h"
 
-enum { EXAMPLES_MAX = 4, SHORT_ID = 10, SUMMARY_LINES_MAX = 12, SUMMARY_WIDTH = 160 };
+enum { EXAMPLES_MAX = 4, DELETIONS_NAMED_MAX = 10 };
 
-/* The first few of many names. */
-struct examples {
-    struct strv names;
-    bool has_more;
-};
-
-int describe_open(const struct run *run, struct changes *changes, struct content *content)
+bool change_stands_alone(const struct changes *changes, const struct change *change)
 {
-    if (changes_read(run, changes) < 0)
-        return -1;
-    return faccessat(run->fd, CONTENT_DIR, F_OK, 0) == 0 ? content_open(run, content) : 0;
+    if (change->left_out || (change->sensitive && change->git != GIT_OTHER))
+        return true;
+    if (change_is_live(changes, change) && change->git)
+        return change->sensitive;
+    return !change->ignored;
 }
 
-bool change_stands_alone(const struct change *change)
+static char *name_value(const struct changeset *set, const struct node *node, int id_length)
 {
-    return change->sensitive || change->left_out ||
-           (!change->is_ignored && change->git == GIT_NONE);
+    AUTO_FREE char *value = content_value(&set->content, node);
+    const char *target = git_ref_target(value);
+
+    if (target)
+        return xstrdup(text_after(target, "refs/heads/") ?: target);
+    return xformat("%.*s", id_length, value ?: "none");
 }
 
-static char *detail(const struct change *change)
+static char *detail_of_git(const struct changeset *set, const struct change *change, int id_length)
+{
+    if (change->git == GIT_FOLDER) {
+        const struct checkout *checkout = changes_checkout(&set->changes, change->checkout);
+        AUTO_FREE char *work = change_label(
+            &set->changes, &(struct change){checkout->work_tree, checkout->work ?: (char *)""});
+
+        return checkout->main == change->checkout ? xstrdup(" (a new repository)")
+                                                  : xformat(" (a worktree at %s)", work);
+    }
+    if (change->git != GIT_REF && change->git != GIT_HEAD)
+        return xstrdup("");
+
+    AUTO_FREE char *before = name_value(set, &change->before, id_length);
+    AUTO_FREE char *after = name_value(set, &change->after, id_length);
+    return xformat(" (%s -> %s)", before, after);
+}
+
+static char *detail(const struct changeset *set, const struct change *change, int id_length)
 {
     const struct node *before = &change->before, *after = &change->after;
     bool stays = before->kind != KIND_NONE && after->kind != KIND_NONE;
@@ -43,18 +59,21 @@ static char *detail(const struct change *change)
                        before->kind == KIND_DIR ? "folder" : kind_name(before->kind));
     if (stays && before->mode != after->mode)
         return xformat(" (%03o -> %03o)", before->mode, after->mode);
-    return xstrdup("");
+    return change_is_live(&set->changes, change) ? xstrdup("")
+                                                 : detail_of_git(set, change, id_length);
 }
 
-char *describe_change(const struct changes *changes, const struct change *change)
+char *describe_change(const struct changeset *set, const struct change *change, int id_length)
 {
     enum kind kind = change->after.kind != KIND_NONE ? change->after.kind : change->before.kind;
     bool is_rename = change->partner && change->after.kind != KIND_NONE;
-    AUTO_FREE char *label = change_label(changes, change), *more = detail(change);
-    AUTO_FREE char *from = is_rename ? change_label(changes, change->partner) : NULL;
+    bool is_list = (change->git == GIT_INDEX || change->git == GIT_STASH) && !set->changes.is_live;
+    AUTO_FREE char *label = change_label(&set->changes, change),
+                   *more = detail(set, change, id_length);
+    AUTO_FREE char *from = is_rename ? change_label(&set->changes, change->partner) : NULL;
 
-    return xformat("%-9s %s%s%s%s%s", change_name(change), from ? from : "", from ? " -> " : "",
-                   label, kind == KIND_DIR ? "/" : "", more);
+    return xformat("%-9s %s%s%s%s%s", is_list ? "modified" : change_name(change), from ? from : "",
+                   from ? " -> " : "", label, kind == KIND_DIR ? "/" : "", more);
 }
 
 char *name_some(const struct strv *names)
@@ -69,175 +88,119 @@ char *name_some(const struct strv *names)
                                       : take(&list);
 }
 
-static void add_example(struct examples *examples, char *name)
+void say_names(const char *heading, const struct strv *names)
 {
-    AUTO_FREE char *owned = name;
+    AUTO_FREE char *some = name_some(names);
 
-    if (strv_has(&examples->names, name))
-        return;
-    if (examples->names.count < EXAMPLES_MAX)
-        strv_take(&examples->names, take(&owned));
+    if (names->count)
+        say("%s %s", heading, some);
+}
+
+/* The ignored changes in one folder. */
+struct tally {
+    char *place;
+    size_t added, modified;
+    struct strv deleted;
+};
+
+static void add_count(struct strv *parts, size_t count, const char *kind)
+{
+    if (count)
+        strv_take(parts, xformat("%zu %s", count, kind));
+}
+
+static void finish_tally(struct tally *tally, struct strv *lines)
+{
+    AUTO_STRV struct strv parts = {0};
+    AUTO_FREE char *names = strv_join(&tally->deleted, ", ");
+    bool are_named = tally->deleted.count && tally->deleted.count <= DELETIONS_NAMED_MAX &&
+                     !text_is(names, tally->place);
+
+    add_count(&parts, tally->added, "added");
+    add_count(&parts, tally->modified, "modified");
+    add_count(&parts, tally->deleted.count, "deleted");
+
+    AUTO_FREE char *counts = strv_join(&parts, ", ");
+    if (tally->place)
+        strv_take(lines,
+                  xformat("%-9s %s: %s%s%s%s", "ignored", tally->place, counts,
+                          are_named ? " (" : "", are_named ? names : "", are_named ? ")" : ""));
+    free(tally->place);
+    strv_free(&tally->deleted);
+    *tally = (struct tally){0};
+}
+
+static void add_to_tally(const struct changes *changes, const struct change *change,
+                         struct tally *tally, struct strv *lines)
+{
+    AUTO_FREE char *label = change_label(changes, change);
+    size_t length = strlen(label) - strlen(change->path) + change->ignored;
+    AUTO_FREE char *place = xformat("%.*s%s", (int)length, label,
+                                    label[length] == '/' || change_is_folder(change) ? "/" : "");
+
+    if (!git_same(place, tally->place)) {
+        finish_tally(tally, lines);
+        tally->place = take(&place);
+    }
+    if (change->after.kind == KIND_NONE)
+        strv_take(&tally->deleted, take(&label));
     else
-        examples->has_more = true;
+        ++*(change->before.kind == KIND_NONE ? &tally->added : &tally->modified);
 }
 
-static void add_line(struct strv *lines, const char *heading, size_t count,
-                     struct examples *examples)
+/* There, refs are only seen as files. */
+static void describe_live_data(const struct changes *changes, struct strv *lines)
 {
-    if (examples->has_more)
-        strv_add(&examples->names, "...");
+    AUTO_STRV struct strv refs = {0};
+    size_t count = 0;
 
-    AUTO_FREE char *names = strv_join(&examples->names, ", ");
+    CHANGES_FOREACH (change, changes) {
+        const char *branch = text_after(change_git_name(change), "refs/heads/");
+
+        if (!change->git || change->ignored || change_stands_alone(changes, change) ||
+            !change_is_listed(changes, change))
+            continue;
+        count++;
+        if (branch)
+            strv_take(&refs,
+                      xformat("%s %s", branch,
+                              change->after.kind ? change_name(change) : "deleted or packed"));
+    }
+
+    AUTO_FREE char *names = name_some(&refs);
     if (count)
-        strv_take(lines, xformat("%zu change%s %s%s%s", count, plural(count), heading,
+        strv_take(lines, xformat("%zu change%s to git's own data%s%s", count, plural(count),
                                  *names ? ": " : "", names));
-    strv_free(&examples->names);
 }
 
-static char *describe_ref(const struct content *content, const struct change *change, bool is_live)
+void describe_rest(const struct changes *changes, struct strv *lines)
 {
-    const char *name = change->path + change->git_offset;
-    AUTO_FREE char *value = content_text(content, &change->after, REF_TEXT_MAX);
-    const char *target = value ? text_after(value, "ref: ") : NULL;
+    struct tally tally = {0};
 
-    name = text_after(name, "refs/heads/") ?: text_after(name, "refs/") ?: name;
-    if (is_live && change->after.kind == KIND_NONE) /* there, refs are only seen as files */
-        return xformat("%s deleted or packed", name);
-    if (!value)
-        return xformat("%s %s", name, change_name(change));
-    if (target)
-        return xformat("%s -> %.*s", name, (int)strcspn(target, "\n"), target);
-    return xformat("%s -> %.*s", name, SHORT_ID, value);
+    CHANGES_FOREACH (change, changes)
+        if (change->ignored && !change_stands_alone(changes, change) &&
+            change_is_listed(changes, change))
+            add_to_tally(changes, change, &tally, lines);
+    finish_tally(&tally, lines);
+    describe_live_data(changes, lines);
 }
 
-void describe_rest(const struct changes *changes, const struct content *content, struct strv *lines)
+bool describe_is_top_beside(const struct changes *changes, const struct change *change)
 {
-    struct examples places = {0}, refs = {0};
-    size_t ignored = 0, git = 0;
+    if (!change_is_pending(change) || change_is_void(change) ||
+        !changes_tree_is_beside(changes, change->tree))
+        return false;
 
-    for (const struct change *change = changes->items; change < changes_end(changes); change++) {
-        if (change_stands_alone(change) || !change_is_listed(changes, change))
-            continue;
-        if (change->git == GIT_REF || change->git == GIT_HEAD)
-            add_example(&refs, describe_ref(content, change, changes->is_live));
-        if (change->is_ignored) {
-            size_t top = strcspn(change->path, "/");
-
-            add_example(&places, xstrndup(change->path, top + (change->path[top] == '/')));
-        }
-        ignored += change->is_ignored;
-        git += !change->is_ignored;
-    }
-    add_line(lines, "to files that git ignores", ignored, &places);
-    add_line(lines, "to git's own data", git, &refs);
+    AUTO_FREE char *parent = path_parent(change->path);
+    const struct change *above = changes_find(changes, change->tree, parent);
+    return !above || !change_is_pending(above);
 }
 
-/* A long name loses its middle, since both ends tell what it is. */
-static char *shorten(const char *line)
+const json_t *describe_history(const struct changes *changes, size_t repository)
 {
-    size_t length = strlen(line), half = SUMMARY_WIDTH / 2;
-
-    if (length <= SUMMARY_WIDTH)
-        return xstrdup(line);
-    return xformat("%.*s...%s", (int)half, line, line + length - half);
-}
-
-/* Returns how many lines it took. In a live tree a sensitive file is already in place. */
-static size_t summarise(const struct changes *changes, bool sensitive, size_t room)
-{
-    void (*tell)(const char *, ...) PRINTF(1, 2) =
-        sensitive && changes->is_live ? say_problem : say_detail;
-    size_t count = 0;
-
-    for (const struct change *change = changes->items; change < changes_end(changes); change++) {
-        if ((change->sensitive != NULL) != sensitive || !change_stands_alone(change) ||
-            !change_is_listed(changes, change) || ++count > room)
-            continue;
-
-        AUTO_FREE char *whole = describe_change(changes, change), *line = shorten(whole);
-        if (sensitive)
-            tell("%s  [sensitive: %s]", line, change->sensitive);
-        else
-            tell("%s", line);
-    }
-    if (count > room)
-        tell("and %zu more%s", count - room, sensitive ? " that are sensitive" : "");
-    return count < room ? count : room;
-}
-
-static void warn(const struct run *run, const struct changes *changes)
-{
-    AUTO_FREE char *folder = realpath(fd_path(run->fd).text, NULL);
-    bool any_sensitive = false, any_left_out = false;
-
-    for (size_t i = 0; i < changes->count; i++) {
-        any_sensitive |= changes->items[i].sensitive != NULL;
-        any_left_out |= changes->items[i].left_out && changes->items[i].is_pending;
-    }
-    if (changes->is_live && any_sensitive)
-        say_problem("the sensitive files above are already in your folder; read them before you "
-                    "use git, an editor or an agent there");
-    if (changes->unreadable)
-        say_problem("%ju path%s could not be checked for changes", (uintmax_t)changes->unreadable,
-                    plural(changes->unreadable));
-    if (any_left_out && folder)
-        say_problem("some changes were left out and cannot be applied; they lie in %s/left-out "
-                    "until you discard the run",
-                    folder);
-}
-
-int review_summary(const struct run *run)
-{
-    AUTO_CHANGES struct changes changes = {0};
-    AUTO_CONTENT struct content content = CONTENT_CLOSED;
-    AUTO_STRV struct strv rest = {0};
-    size_t count = 0;
-
-    if (describe_open(run, &changes, &content) < 0)
-        return -1;
-    for (size_t i = 0; i < changes.count; i++)
-        count += change_is_listed(&changes, &changes.items[i]);
-    if (count)
-        say("run %s made %zu change%s %s", run->id, count, plural(count),
-            changes.is_live ? "in the workspace:" : "to its copy:");
-    summarise(&changes, false,
-              SUMMARY_LINES_MAX + 2 - summarise(&changes, true, SUMMARY_LINES_MAX));
-    describe_rest(&changes, &content, &rest);
-    STRV_FOREACH (line, &rest) {
-        AUTO_FREE char *shortened = shorten(line);
-
-        say_detail("%s", shortened);
-    }
-    warn(run, &changes);
-    return 0;
-}
-
-int review_recall_sensitive(const struct run *run)
-{
-    AUTO_CHANGES struct changes changes = {0};
-
-    if (changes_read(run, &changes) < 0)
-        return -1;
-    summarise(&changes, true, SUMMARY_LINES_MAX);
-    return 0;
-}
-
-void review_mention_others(const struct state *state, const struct run *run)
-{
-    AUTO_STRV struct strv ids = {0}, others = {0};
-    size_t count;
-
-    if (workspace_open_runs(state, run->workspace, &ids) < 0)
-        return;
-    STRV_FOREACH (id, &ids) {
-        AUTO_RUN struct run other = RUN_CLOSED;
-
-        if (run_open(state, id, &other) == 0 && review_pending(&other, &count) == 0 && count)
-            strv_add(&others, id);
-    }
-
-    AUTO_FREE char *names = name_some(&others);
-    if (others.count)
-        say("changes are pending in run%s %s; name %s instead", plural(others.count), names,
-            others.count > 1 ? "one of those (see `motte runs`)" : "that one");
+    CHANGES_FOREACH (change, changes)
+        if (change_repository(changes, change) == repository && change_is_git_data(change) &&
+            change->git != GIT_INDEX && !change->ignored && change_is_listed(changes, change))
+            return changes_checkout(changes, repository)->history;
+    return NULL;
 }

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "workspace/gather.h"
+#include "workspace/capture.h"
 
 #include <sys/file.h>
 
@@ -31,11 +31,10 @@ static int open_store(struct glimpse *glimpse)
     }
 
     AUTO_FREE char *pattern = path_join(fd_path(glimpse->folder).text, "XXXXXX");
-    if (!mkdtemp(pattern) || !(glimpse->content.path = realpath(pattern, NULL)))
+    if (!mkdtemp(pattern))
         return -1;
-    glimpse->content.is_glimpse = true;
-    glimpse->content.fd = open_folder(glimpse->folder, path_name(pattern));
-    return glimpse->content.fd < 0 ? -1 : 0;
+    glimpse->name = path_join(glimpses, path_name(pattern));
+    return 0;
 }
 
 int glimpse_take(const struct state *state, const struct run *run, struct glimpse *glimpse)
@@ -48,19 +47,21 @@ int glimpse_take(const struct state *state, const struct run *run, struct glimps
     if (open_store(glimpse) < 0)
         return fail_errno("cannot make room for the changes of run %s", run->id);
 
-    int result = gather(state, run, &plan, &glimpse->content, &glimpse->changes);
+    int result = capture(&(struct capture_request){state, run, &plan, glimpse->name, true});
     /* Sealing writes the changes before it clears away what was being read here. */
-    if (changes_are_written(run) || !plan_exists(run))
+    if (changeset_exists(run) || !plan_exists(run))
         return 0;
-    return result < 0 ? -1 : 1;
+    if (result < 0 || changeset_make(run->fd, glimpse->name, run->id, &glimpse->set) < 0)
+        return -1;
+    return changeset_read(&glimpse->set) < 0 && errno != ENOENT ? -1 : 1;
 }
 
 void glimpse_close(struct glimpse *glimpse)
 {
-    if (glimpse->content.path)
-        remove_tree(glimpse->folder, path_name(glimpse->content.path));
-    content_close(&glimpse->content);
-    changes_free(&glimpse->changes);
+    if (glimpse->name)
+        remove_tree(glimpse->folder, path_name(glimpse->name));
+    free(glimpse->name);
+    changeset_close(&glimpse->set);
     if (glimpse->folder < 0)
         return;
     fd_close(&glimpse->folder);

@@ -1,24 +1,23 @@
 /*
- * A glimpse: the changes of a run whose box is still at work, only to be shown. Their contents are
- * copies, in glimpses/NAME/ in the run's folder, so that the box cannot alter what is being read
- * and sealing finds all as the box left it. Each taker holds a shared flock on glimpses/.
+ * A glimpse: the changes of a run whose box is still at work, only to be shown. Their changeset
+ * holds copies, in glimpses/NAME/ in the run's folder, so that the box cannot alter what is being
+ * read and sealing finds all as the box left it. Each taker holds a shared flock on glimpses/.
  */
 #pragma once
 
-#include "workspace/change.h"
-#include "workspace/content.h"
+#include "workspace/changeset.h"
 
 struct glimpse {
     const struct run *run;
     int folder; /* glimpses/ */
-    struct content content;
-    struct changes changes;
+    char *name; /* beneath the run's folder */
+    struct changeset set;
 };
 
 #define AUTO_GLIMPSE SCOPED(glimpse_close)
-#define GLIMPSE_CLOSED           \
-    {                            \
-        NULL, -1, CONTENT_CLOSED \
+#define GLIMPSE_CLOSED                   \
+    {                                    \
+        NULL, -1, NULL, CHANGESET_CLOSED \
     }
 
 /* 1 if it took one. 0 if the run has nothing unsealed, be it only since a moment ago. */

@@ -2,13 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/path.h"
-#include "base/say.h"
+#include "base/fs.h"
 #include "base/text.h"
-#include "workspace/describe.h"
-#include "workspace/git.h"
+#include "workspace/collect.h"
 
-enum { LINEAGE_FORMAT = 1 };
+enum { LINEAGE_FORMAT = 2 };
 
 static const char lineage_file[] = "lineage.json";
 
@@ -22,106 +20,188 @@ static char *key_of(const struct change *change)
                    : xformat("%zu/%s", change->tree, json_string_value(path));
 }
 
-static char *name_of(const struct node *node)
+static json_t *versions_of(const struct changeset *set, const struct change *change)
 {
-    return xformat("%s %o %s", kind_name(node->kind), node->mode, node->hash.hex);
+    AUTO_FREE char *key = set->lineage ? key_of(change) : NULL;
+
+    return key ? json_object_get(set->lineage, key) : NULL;
 }
 
-static json_t *versions_of(const struct merge *merge, const struct change *change)
+static struct node node_in(const json_t *version)
 {
-    AUTO_FREE char *key = key_of(change);
+    struct node node = {0};
 
-    return json_object_get(merge->lineage, key);
+    return node_decode(json_object_get(version, "node"), &node) ? node : (struct node){KIND_OTHER};
 }
 
-static void add_entries(json_t *versions, const struct merge *seed, const struct change *index)
+/* The earlier run may be removed long before this one. */
+static int keep_content(const struct changeset *from, const struct changeset *set, json_t *versions)
 {
-    AUTO_FREE char *folder = merge_git_folder(seed, index);
-    AUTO_FREE char *file = path_join(seed->content.path, index->after.hash.hex);
-    struct hash entries = git_index_entries(folder, file);
+    for (size_t i = 0; i < json_array_size(versions); i++) {
+        struct node node = node_in(json_array_get(versions, i));
 
-    if (*entries.hex)
-        json_object_set_new(versions, entries.hex, json_true());
+        if (content_has(&from->content, &node) && !content_has(&set->content, &node) &&
+            linkat(from->content.fd, node.hash.hex, set->content.fd, node.hash.hex, 0) < 0)
+            return fail_errno("cannot keep the changes of run %s", from->id);
+    }
+    return 0;
 }
 
-int lineage_write(const struct run *run, const struct merge *seed)
+int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps)
 {
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     json_t *paths = json_object();
     json_auto_t *document = json_pack("{si so}", "version", LINEAGE_FORMAT, "paths", paths);
 
-    for (size_t i = 0; i < seed->changes.count; i++) {
-        const struct change *change = &seed->changes.items[i];
-
-        if (seed->steps[i].verdict != VERDICT_WRITE || change->git == GIT_OBJECT)
+    if (changeset_make(run->fd, CHANGESET_DIR, run->id, &set) < 0)
+        return -1;
+    CHANGES_FOREACH (step, steps) {
+        if (change_is_void(step))
             continue;
 
-        AUTO_FREE char *key = key_of(change), *name = name_of(&change->after);
-        json_t *versions = json_copy(versions_of(seed, change)) ?: json_object();
-        json_object_set_new(versions, name, json_true());
-        if (change->git == GIT_INDEX && change->after.kind == KIND_FILE)
-            add_entries(versions, seed, change);
+        AUTO_FREE char *key = key_of(step);
+        json_t *versions =
+            json_pack("[{ss so*}]", "run", from->id, "node", node_encode(&step->after));
+        json_array_extend(versions, versions_of(from, step));
         json_object_set_new(paths, key, versions);
+        if (keep_content(from, &set, versions) < 0)
+            return -1;
     }
     return json_write_at(run->fd, lineage_file, document);
 }
 
-int lineage_read(const struct run *run, struct merge *merge)
+/* Version 1 has only the names "KIND MODE HASH", with no run and no content. */
+static json_t *migrate_versions(json_t *names)
+{
+    json_t *versions = json_array(), *value;
+    const char *name;
+
+    json_object_foreach (names, name, value) {
+        AUTO_STRV struct strv words = {0};
+
+        strv_split(&words, name, " ");
+        if (words.count >= 2)
+            json_array_append_new(versions,
+                                  text_is(words.items[0], "none")
+                                      ? json_object()
+                                      : json_pack("{s{ss si ss}}", "node", "kind", words.items[0],
+                                                  "mode", (int)strtol(words.items[1], NULL, 8),
+                                                  "hash", words.items[2] ?: ""));
+    }
+    return versions;
+}
+
+int lineage_read(const struct run *run, struct changeset *set)
 {
     json_auto_t *document = NULL;
-
-    if (json_read_at(run->fd, lineage_file, LINEAGE_FORMAT, &document) < 0 && errno != ENOENT)
-        return fail_context("run %s", run->id);
-    merge->lineage = json_incref(json_object_get(document, "paths"));
-    return 0;
-}
-
-static bool is_among(const json_t *versions, const struct node *node)
-{
-    AUTO_FREE char *name = name_of(node);
-
-    return json_object_get(versions, name);
-}
-
-bool lineage_has(const struct merge *merge, const struct change *change, const struct node *version)
-{
-    return is_among(versions_of(merge, change), version);
-}
-
-bool lineage_has_entries(const struct merge *merge, const struct change *change,
-                         const struct hash *entries)
-{
-    return json_object_get(versions_of(merge, change), entries->hex);
-}
-
-static bool is_undone(const struct merge *merge, const char *path, const json_t *versions)
-{
-    if (changes_find(&merge->changes, 0, path))
-        return false;
-
-    AUTO_FD int dir = open_parent(merge->roots[0], path);
-    struct node now = {0};
-    struct stat status;
-    if (dir >= 0 && node_read(dir, path_name(path), &now, &status) < 0)
-        return false;
-    return now.kind != KIND_DIR && is_among(versions, &now);
-}
-
-void lineage_tell_undone(const struct merge *merge)
-{
-    AUTO_STRV struct strv undone = {0};
     const char *key;
     json_t *versions;
 
-    json_object_foreach (merge->lineage, key, versions) {
+    if (json_read_at(run->fd, lineage_file, LINEAGE_FORMAT, &document) < 0 && errno != ENOENT)
+        return fail_context("run %s", run->id);
+    set->lineage = json_incref(json_object_get(document, "paths"));
+    json_object_foreach (set->lineage, key, versions)
+        if (json_is_object(versions))
+            json_object_set_new(set->lineage, key, migrate_versions(versions));
+    return 0;
+}
+
+int lineage_add_undone(struct changeset *set, int lower)
+{
+    AUTO_CHANGES struct changes added = {0};
+    const char *key;
+    json_t *versions;
+
+    json_object_foreach (set->lineage, key, versions) {
         json_auto_t *name = json_string(text_after(key, "work/"));
         AUTO_FREE char *path = json_to_bytes(name);
 
-        if (path && is_undone(merge, path, versions))
-            strv_take(&undone, take(&path));
+        if (path && json_object_get(json_array_get(versions, 0), "run") &&
+            !changes_find(&set->changes, 0, path) &&
+            collect_unchanged(0, lower, path, &set->content, &added) < 0)
+            return -1;
     }
+    changes_join(&set->changes, &added);
+    return 0;
+}
 
-    AUTO_FREE char *names = name_some(&undone);
-    if (undone.count)
-        say("run %s undid what you applied from an earlier run; undo it yourself in %s", merge->id,
-            names);
+/* A new object with the keys of the changes that the user has applied from that run. */
+static json_t *list_applied(const struct run *run, const char *id)
+{
+    AUTO_FD int runs = openat(run->fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct run earlier = {.fd = open_folder(runs, id), .workspace = run->workspace};
+    AUTO_FD int folder = earlier.fd;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    json_t *applied = allocated(json_object());
+
+    snprintf(earlier.id, sizeof earlier.id, "%s", id);
+    if (folder < 0 || changeset_open(&earlier, &set) < 0)
+        return applied;
+    CHANGES_FOREACH (change, &set.changes)
+        if (change->state == CHANGE_APPLIED) {
+            AUTO_FREE char *key = key_of(change);
+
+            json_object_set_new(applied, key, json_true());
+        }
+    return applied;
+}
+
+static void rebase(const struct changeset *set, struct change *change, const json_t *version)
+{
+    struct node node = node_in(version);
+
+    if (node.kind == KIND_OTHER || (node_has_content(&node) && !content_has(&set->content, &node)))
+        return;
+    change->before = node;
+    if (change->partner) /* it may be no rename any more */
+        change->partner = change->partner->partner = NULL;
+    if (change->tracking == TRACKING_SHOWN)
+        change->tracking = TRACKING_COMMITTED;
+}
+
+void lineage_rebase(const struct run *run, struct changeset *set)
+{
+    json_auto_t *applied = allocated(json_object()); /* by run */
+
+    CHANGES_FOREACH (change, &set->changes) {
+        json_t *versions = versions_of(set, change);
+        AUTO_FREE char *key = versions ? key_of(change) : NULL;
+
+        for (size_t i = 0; i < json_array_size(versions); i++) {
+            const char *id = json_word(json_array_get(versions, i), "run");
+
+            if (*id && !json_object_get(applied, id))
+                json_object_set_new(applied, id, list_applied(run, id));
+            if (json_object_get(json_object_get(applied, id), key)) {
+                rebase(set, change, json_array_get(versions, i));
+                while (json_array_remove(versions, i) == 0) /* these are the past now */
+                    continue;
+            }
+        }
+    }
+}
+
+bool lineage_has(const struct changeset *set, const struct change *change,
+                 const struct node *version)
+{
+    const json_t *versions = versions_of(set, change);
+
+    for (size_t i = 0; i < json_array_size(versions); i++) {
+        struct node node = node_in(json_array_get(versions, i));
+
+        node.size = version->size; /* which version 1 does not have */
+        if (node_equal(&node, version))
+            return true;
+    }
+    return false;
+}
+
+void lineage_mark_needed(const struct changeset *set, json_t *needed)
+{
+    const char *key;
+    json_t *versions;
+
+    json_object_foreach (set->lineage, key, versions)
+        for (size_t i = 0; i < json_array_size(versions); i++)
+            json_object_set_new(needed, node_in(json_array_get(versions, i)).hash.hex, json_true());
 }

@@ -1,22 +1,26 @@
 /*
- * lineage.json, in the folder of a run made with `--from`: for each path, the versions that earlier
- * runs left and this one went on from. If the user applies those runs first, such a version is the
- * box's own work, and no conflict.
+ * lineage.json, in the folder of a run made with `--from`: for each path, the versions that its box
+ * was given by the runs before it, the latest first. Once the user has applied such a run, that
+ * version is what this run's change starts from.
  */
 #pragma once
 
-#include "workspace/merge.h"
+#include "workspace/changeset.h"
 
-/* Gives `run` the changes that the judged `seed` will write, and what those went on from. */
-int lineage_write(const struct run *run, const struct merge *seed);
+/* Gives `run` the lineage of `from`, and the `steps` that put the changes of that into its box. */
+int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps);
 
-int lineage_read(const struct run *run, struct merge *merge);
+int lineage_read(const struct run *run, struct changeset *set);
 
-/* Whether `version` is one of them: a node, or the hash of an index's entries. */
-bool lineage_has(const struct merge *merge, const struct change *change,
+/* Adds a void change for each file that an earlier run changed, and that this one changed back. */
+int lineage_add_undone(struct changeset *set, int lower);
+
+/* Lets each change start from the latest of its earlier versions that the user has applied. */
+void lineage_rebase(const struct run *run, struct changeset *set);
+
+/* Whether `version` is one of them, which holds also after their runs are gone. */
+bool lineage_has(const struct changeset *set, const struct change *change,
                  const struct node *version);
-bool lineage_has_entries(const struct merge *merge, const struct change *change,
-                         const struct hash *entries);
 
-/* Tells of the earlier changes that this run undid, and that the workspace has all the same. */
-void lineage_tell_undone(const struct merge *merge);
+/* Adds their hashes to the keys of `needed`. */
+void lineage_mark_needed(const struct changeset *set, json_t *needed);

@@ -154,10 +154,10 @@ struct freezing {
 static bool git_obeys(const struct freezing *job, const struct entry *entry, size_t git_length)
 {
     AUTO_FREE char *folder = xstrndup(entry->path, git_length);
-    enum git_part part =
-        git_part_of(path_within(entry->path, folder), S_ISDIR(entry->status.st_mode));
+    const char *inner = path_within(entry->path, folder);
+    enum git_part part = git_part_of(inner, S_ISDIR(entry->status.st_mode));
 
-    return part == GIT_CONTROL || S_ISLNK(entry->status.st_mode) ||
+    return git_reason(inner, S_ISDIR(entry->status.st_mode)) || S_ISLNK(entry->status.st_mode) ||
            ((part == GIT_HEAD || part == GIT_INDEX) &&
             plan_is_foreign(job->plan, job->tree, folder));
 }

@@ -1,33 +1,24 @@
-/*
- * Each change is judged by what the tree has now. If that is the change's "after", it is done; if
- * its "before", it is to be written; anything else is the user's work, and a conflict. No journal
- * is needed: after a crash the same question finds what is left to do.
- */
 #include "workspace/merge.h"
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
 #include "base/text.h"
-#include "workspace/checkout.h"
-#include "workspace/git.h"
-#include "workspace/lineage.h"
+#include "workspace/database.h"
 
-int merge_open(const struct run *run, struct merge *merge)
+#include <stdarg.h>
+
+enum { CONFLICTS_TOLD_MAX = 20 };
+
+void merge_open(struct merge *merge, const struct changeset *set, const struct changes *changes,
+                struct merge_options options)
 {
-    bool any_pending = false;
-
-    if (changes_read(run, &merge->changes) < 0 || lineage_read(run, merge) < 0)
-        return -1;
-    memcpy(merge->id, run->id, sizeof merge->id);
-    merge->steps = xalloc(merge->changes.count * sizeof *merge->steps);
-    for (size_t i = 0; i < merge->changes.count; i++)
-        if (merge->changes.items[i].is_pending) {
-            merge->steps[i].verdict = VERDICT_WRITE;
-            any_pending = true;
-        }
-    return any_pending ? content_open(run, &merge->content) : 0;
+    merge->set = set;
+    merge->changes = changes;
+    merge->options = options;
+    merge->outcomes = xalloc(changes->count * sizeof *merge->outcomes);
+    merge->positions = xalloc(changes->checkout_count * sizeof *merge->positions);
+    CHANGES_FOREACH (change, changes)
+        outcome_of(merge, change)->result = change->after;
 }
 
 int merge_add_root(struct merge *merge, const char *path)
@@ -39,264 +30,225 @@ int merge_add_root(struct merge *merge, const char *path)
     return *root < 0 ? fail_errno("cannot open %s", path) : 0;
 }
 
+static void position_free(struct position *position)
+{
+    free(position->folder);
+    free(position->work);
+    store_close(&position->store);
+    json_decref(position->refs);
+    json_decref(position->index);
+    json_decref(position->boxs);
+    json_decref(position->merged);
+    for (size_t i = 0; i < COUNT(position->head); i++) {
+        free(position->head[i]);
+        free(position->commit[i]);
+    }
+}
+
 void merge_close(struct merge *merge)
 {
-    changes_free(&merge->changes);
-    free(take(&merge->steps));
-    content_close(&merge->content);
-    json_decref(take(&merge->lineage));
-    for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++)
+    for (size_t i = 0; merge->changes && i < merge->changes->count; i++)
+        free(merge->outcomes[i].why);
+    for (size_t i = 0; merge->changes && i < merge->changes->checkout_count; i++)
+        position_free(&merge->positions[i]);
+    free(merge->outcomes);
+    free(merge->positions);
+    changes_free(&merge->extra);
+    for (size_t i = 0; i < COUNT(merge->roots); i++)
         fd_close(&merge->roots[i]);
     strv_free(&merge->root_paths);
+    json_decref(merge->rewritten);
+    strv_free(&merge->notes);
+    strv_free(&merge->warnings);
 }
 
-char *merge_git_folder(const struct merge *merge, const struct change *change)
+void merge_conflict(const struct merge *merge, const struct change *change, const char *format, ...)
 {
-    AUTO_FREE char *inner = change_git_folder(change);
+    struct outcome *outcome = outcome_of(merge, change);
+    va_list arguments;
+    char *why;
 
-    return path_join(merge->root_paths.items[change->tree], inner);
+    va_start(arguments, format);
+    int length = vasprintf(&why, format, arguments);
+    va_end(arguments);
+    free(outcome->why);
+    outcome->why = allocated(length < 0 ? NULL : why);
+    outcome->verdict = VERDICT_CONFLICT;
 }
 
-static bool is_held(const struct step *step)
+/* A conflict always counts: it may be on the half of a rename, or a folder, that is not listed. */
+bool merge_is_told(const struct merge *merge, const struct change *change)
 {
-    return step->verdict >= VERDICT_SENSITIVE;
+    enum verdict verdict = verdict_of(merge, change);
+
+    return verdict == VERDICT_CONFLICT || verdict == VERDICT_STAYS ||
+           (verdict == VERDICT_SENSITIVE && change_is_void(change)) ||
+           change_is_listed(merge->changes, change);
 }
 
-static void conflict(struct step *step, const char *why)
+size_t merge_count(const struct merge *merge, enum verdict verdict)
 {
-    step->verdict = VERDICT_CONFLICT;
-    step->why = why;
+    size_t count = 0;
+
+    CHANGES_FOREACH (change, merge->changes)
+        count += verdict_of(merge, change) == verdict && merge_is_told(merge, change);
+    return count;
 }
 
-static int look(const struct merge *merge, struct ref_reader *refs, const struct change *change)
+void merge_tell_conflicts(const struct merge *merge, void (*tell)(const char *format, ...))
 {
-    struct step *step = step_of(merge, change);
-    AUTO_FD int dir = open_parent(merge->roots[change->tree], change->path);
-    struct stat status = {0};
+    size_t count = 0;
 
-    if (dir < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-        return -1;
-    if (dir >= 0 && node_read(dir, path_name(change->path), &step->seen, &status) < 0)
-        return -1;
-    step->signature = signature_of(&status);
-    return change->git == GIT_REF ? ref_read(refs, change, &step->seen) : 0;
+    CHANGES_FOREACH (change, merge->changes)
+        if (verdict_of(merge, change) == VERDICT_CONFLICT && ++count <= CONFLICTS_TOLD_MAX) {
+            AUTO_FREE char *label = change_label(merge->changes, change);
+
+            tell("conflict: %s: %s", label, outcome_of(merge, change)->why);
+        }
+    if (count > CONFLICTS_TOLD_MAX)
+        tell("and %zu more conflicts", count - CONFLICTS_TOLD_MAX);
 }
 
-/* Any `git status` rewrites the index, so only its entries tell whether the user changed it. */
-static enum verdict compare_index(const struct merge *merge, const struct change *change)
+static bool is_held(const struct merge *merge, const struct change *change)
 {
-    const char *root = merge->root_paths.items[change->tree];
-    AUTO_FREE char *folder = merge_git_folder(merge, change);
-    AUTO_FREE char *index = path_join(root, change->path);
-    AUTO_FREE char *before = path_join(merge->content.path, change->before.hash.hex);
-    AUTO_FREE char *after = path_join(merge->content.path, change->after.hash.hex);
-    struct hash now = git_index_entries(folder, index);
+    enum verdict verdict = verdict_of(merge, change);
 
-    if (!*now.hex)
-        return VERDICT_CONFLICT;
-    if (lineage_has_entries(merge, change, &now) ||
-        text_is(now.hex, git_index_entries(folder, before).hex))
-        return VERDICT_WRITE;
-    return text_is(now.hex, git_index_entries(folder, after).hex) ? VERDICT_NEEDLESS
-                                                                  : VERDICT_CONFLICT;
-}
-
-static enum verdict compare(const struct merge *merge, const struct change *change)
-{
-    const struct node *before = &change->before, *after = &change->after;
-    const struct node *now = &step_of(merge, change)->seen;
-
-    if (node_equal(now, after))
-        return VERDICT_NEEDLESS;
-    if (node_equal(now, before) || lineage_has(merge, change, now))
-        return VERDICT_WRITE;
-    /* A new folder is open to its owner until it is filled. With any other mode, it is the user's.
-     */
-    if (now->kind == KIND_DIR && after->kind == KIND_DIR && before->kind != KIND_DIR)
-        return now->mode == (after->mode | S_IRWXU) ? VERDICT_WRITE : VERDICT_NEEDLESS;
-    /* No rename swaps a folder with a file, so a crash can leave neither. */
-    if (now->kind == KIND_NONE && (before->kind == KIND_DIR) != (after->kind == KIND_DIR))
-        return VERDICT_WRITE;
-    if (change->git == GIT_NOTE || (change->git == GIT_OBJECT && now->kind == after->kind))
-        return VERDICT_NEEDLESS;
-    if (change->git == GIT_INDEX && now->kind == KIND_FILE)
-        return compare_index(merge, change);
-    return VERDICT_CONFLICT;
-}
-
-static const char *describe_conflict(const struct change *change, const struct node *now)
-{
-    if (change->git == GIT_REF)
-        return "you moved it meanwhile";
-    return now->kind == KIND_NONE             ? "you deleted it meanwhile"
-           : change->before.kind == KIND_NONE ? "you have one that the box did not see"
-                                              : "you changed it meanwhile";
-}
-
-static void judge_conflict(const struct merge *merge, struct ref_reader *refs,
-                           const struct change *change, bool forces)
-{
-    struct step *step = step_of(merge, change);
-
-    if (change->git == GIT_REF || change->git == GIT_HEAD)
-        step->yours = ref_read_id(refs, change);
-    step->is_merged = change_is_branch(change) && checkout_has_merged(merge, change);
-    if (step->is_merged)
-        step->verdict = VERDICT_NEEDLESS;
-    else if (forces)
-        step->verdict = VERDICT_WRITE;
-    else
-        conflict(step, describe_conflict(change, &step->seen));
-}
-
-static void judge_alone(const struct merge *merge, struct ref_reader *refs,
-                        const struct change *change, bool forces)
-{
-    struct step *step = step_of(merge, change);
-
-    if (change->left_out)
-        conflict(step, change->left_out);
-    else if (look(merge, refs, change) < 0)
-        conflict(step, "yours cannot be read");
-    else if ((step->verdict = compare(merge, change)) == VERDICT_CONFLICT)
-        judge_conflict(merge, refs, change, forces);
-}
-
-/* Whether the folder at `path` has anything in it that the box did not delete. */
-static bool holds_others(const struct merge *merge, size_t tree, const char *path)
-{
-    AUTO_STRV struct strv names = {0};
-
-    if (list_dir(merge->roots[tree], path, &names) < 0)
-        return true;
-    STRV_FOREACH (name, &names) {
-        AUTO_FREE char *inner = path_join(path, name);
-        const struct change *change = changes_find(&merge->changes, tree, inner);
-
-        if (!change || !change->is_pending || change->after.kind != KIND_NONE ||
-            (step_of(merge, change)->seen.kind == KIND_DIR && holds_others(merge, tree, inner)))
-            return true;
-    }
-    return false;
-}
-
-/* Finds the file or link that stands where `path` needs a folder; NULL if there is none. */
-static char *find_obstacle(int root, const char *path)
-{
-    AUTO_FD int dir = open_parent(root, path);
-
-    if (dir >= 0 || errno == ENOENT)
-        return NULL;
-
-    AUTO_FREE char *parent = path_parent(path);
-    return find_obstacle(root, parent) ?: take(&parent);
-}
-
-/* On a file system that ignores case, the new name may just be the old file. */
-static bool is_own_source(const struct merge *merge, const struct change *change)
-{
-    const struct step *step = step_of(merge, change);
-
-    return change->partner && change->after.kind == KIND_NONE &&
-           strcasecmp(change->path, change->partner->path) == 0 &&
-           signature_equal(&step->signature, &step_of(merge, change->partner)->signature);
-}
-
-static void judge_place(const struct merge *merge, const struct change *change)
-{
-    struct step *step = step_of(merge, change);
-    bool is_deletion = change->after.kind == KIND_NONE;
-    AUTO_FREE char *obstacle = find_obstacle(merge->roots[change->tree], change->path);
-    const struct change *clearing =
-        obstacle ? changes_find(&merge->changes, change->tree, obstacle) : NULL;
-
-    if (obstacle && (!clearing || !clearing->is_pending || node_has_content(&clearing->after) ||
-                     step_of(merge, clearing)->verdict == VERDICT_NEEDLESS))
-        conflict(step, "a file or link stands where its folder was");
-    else if (is_own_source(merge, change))
-        conflict(step, "this file system ignores case; rename it yourself");
-    else if (step->seen.kind == KIND_DIR && change->after.kind != KIND_DIR &&
-             holds_others(merge, change->tree, change->path)) {
-        conflict(step, "you have other files in this folder");
-        step->verdict = is_deletion ? VERDICT_STAYS : VERDICT_CONFLICT;
-    }
-    if (change->git == GIT_NOTE && step->verdict != VERDICT_WRITE)
-        step->verdict = VERDICT_NEEDLESS;
+    return verdict >= VERDICT_ELSEWHERE && verdict != VERDICT_CONFLICT;
 }
 
 static bool waits(const struct merge *merge, const struct change *change)
 {
-    const struct step *step = step_of(merge, change);
-
-    return is_held(step) || (step->verdict == VERDICT_UNWANTED && change->is_pending);
+    return is_held(merge, change) || (verdict_of(merge, change) == VERDICT_UNWANTED &&
+                                      change_is_pending(change) && !change_is_void(change));
 }
 
-bool merge_block(const struct merge *merge, const struct change *change)
+/* Holds back a change that was to land. Returns whether it was. */
+static bool block(const struct merge *merge, const struct change *change)
 {
-    struct step *step = step_of(merge, change);
-
-    if (step->verdict != VERDICT_WRITE)
+    if (verdict_of(merge, change) == VERDICT_UNWANTED || is_held(merge, change))
         return false;
-    step->verdict = VERDICT_BLOCKED;
+    outcome_of(merge, change)->verdict = VERDICT_BLOCKED;
     return true;
+}
+
+static bool block_if_written(const struct merge *merge, const struct change *change)
+{
+    enum verdict verdict = verdict_of(merge, change);
+
+    return (verdict == VERDICT_WRITE || verdict == VERDICT_CONFLICT) && block(merge, change);
 }
 
 /* A folder and what is in it depend on each other. Returns whether it held anything back. */
 static bool block_nested(const struct merge *merge, const struct change *outer)
 {
-    const struct changes *changes = &merge->changes;
-    enum kind seen = step_of(merge, outer)->seen.kind;
+    enum kind seen = outcome_of(merge, outer)->seen.kind;
     bool is_in_the_way = seen != KIND_NONE && seen != KIND_DIR && waits(merge, outer);
     bool blocked = false, any_waits = false, any_goes = false;
 
-    for (const struct change *inner = outer + 1; changes_nest(changes, outer, inner); inner++) {
+    for (const struct change *inner = outer + 1; changes_nest(merge->changes, outer, inner);
+         inner++) {
         if (is_in_the_way)
-            blocked |= merge_block(merge, inner);
+            blocked |= block_if_written(merge, inner);
         any_waits |= waits(merge, inner);
-        any_goes |= !waits(merge, inner);
+        any_goes |= verdict_of(merge, inner) == VERDICT_WRITE;
     }
 
     bool is_emptied = seen == KIND_DIR && outer->after.kind != KIND_DIR;
-    bool would_be_empty = seen == KIND_NONE && outer->after.kind == KIND_DIR && !any_goes;
-    return (any_waits && (is_emptied || would_be_empty) && merge_block(merge, outer)) || blocked;
+    bool would_be_empty =
+        seen == KIND_NONE && outer->after.kind == KIND_DIR && !any_goes && outer->git != GIT_FOLDER;
+    return (any_waits && (is_emptied || would_be_empty) && block_if_written(merge, outer)) ||
+           blocked;
+}
+
+static bool block_database(const struct merge *merge, const struct change *change)
+{
+    for (const char *const *suffix = database_suffixes; *suffix; suffix++) {
+        const struct change *file = database_file(merge->changes, change, *suffix);
+
+        if (file && waits(merge, file))
+            return block_if_written(merge, change);
+    }
+    return false;
+}
+
+/* A branch, its index and the files that its commits change make sense only beside each other. */
+static bool holds_repository(const struct merge *merge, const struct change *change)
+{
+    if (!is_held(merge, change) || verdict_of(merge, change) == VERDICT_ELSEWHERE)
+        return false;
+    return change_is_git_data(change) ||
+           (change->tracking && position_of(merge, change->checkout)->refs);
+}
+
+static bool goes_with_repository(const struct merge *merge, const struct change *change)
+{
+    const struct position *position = position_of(merge, change->checkout);
+
+    if (change_is_git_data(change))
+        return true;
+    if (change->git != GIT_NONE) /* a config or a hook needs only that its folder is there */
+        return changes_checkout(merge->changes, change->checkout)->is_new;
+    return !change->ignored && position->refs && position->has_moved;
+}
+
+static bool block_repositories(const struct merge *merge)
+{
+    const struct changes *changes = merge->changes;
+    AUTO_FREE bool *held = xalloc((changes->checkout_count + 1) * sizeof *held);
+    bool blocked = false;
+
+    CHANGES_FOREACH (change, changes)
+        if (change->checkout && holds_repository(merge, change))
+            held[change_repository(changes, change)] = true;
+    CHANGES_FOREACH (change, changes)
+        if (held[change_repository(changes, change)] && goes_with_repository(merge, change))
+            blocked |= block(merge, change);
+    return blocked;
 }
 
 static void block_dependents(const struct merge *merge)
 {
-    const struct changes *changes = &merge->changes;
-
-    checkout_judge(merge);
     for (bool again = true; again;) {
-        again = false;
-        for (size_t i = changes->count; i-- > 0;) {
-            const struct change *change = &changes->items[i];
+        again = block_repositories(merge);
+        for (size_t i = merge->changes->count; i-- > 0;) {
+            const struct change *change = &merge->changes->items[i];
 
             if (change->partner && waits(merge, change->partner))
-                again |= merge_block(merge, change);
+                again |= block_if_written(merge, change);
+            if (change->database)
+                again |= block_database(merge, change);
             again |= block_nested(merge, change);
         }
     }
 }
 
-void merge_judge(struct merge *merge, bool takes_sensitive, bool forces)
+/* A file that arrives only on a branch is judged by that branch's commits. */
+static void hold_sensitive(const struct merge *merge)
 {
-    const struct changes *changes = &merge->changes;
+    CHANGES_FOREACH (change, merge->changes) {
+        enum verdict *verdict = &outcome_of(merge, change)->verdict;
 
-    for (size_t tree = 0; tree < merge->root_paths.count; tree++) {
-        AUTO_REF_READER struct ref_reader refs = {merge->roots[tree]};
-
-        for (size_t i = 0; i < changes->count; i++)
-            if (changes->items[i].tree == tree && merge->steps[i].verdict == VERDICT_WRITE)
-                judge_alone(merge, &refs, &changes->items[i], forces);
+        if (change->sensitive && (*verdict == VERDICT_WRITE || *verdict == VERDICT_CONFLICT))
+            *verdict = VERDICT_SENSITIVE;
     }
-    for (size_t i = 0; i < changes->count; i++) {
-        struct step *step = &merge->steps[i];
+}
 
-        if (step->verdict == VERDICT_WRITE)
-            judge_place(merge, &changes->items[i]);
-        if (changes->items[i].sensitive && !takes_sensitive &&
-            (step->verdict == VERDICT_WRITE || step->verdict == VERDICT_CONFLICT))
-            step->verdict = VERDICT_SENSITIVE;
-    }
+int merge_judge(struct merge *merge)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        if (change->left_out && verdict_of(merge, change) == VERDICT_WRITE)
+            outcome_of(merge, change)->verdict = VERDICT_LEFT_OUT;
+    if (merge_repositories(merge) < 0)
+        return -1;
+    CHANGES_FOREACH (change, merge->changes)
+        if (!change_is_git_value(change) && verdict_of(merge, change) == VERDICT_WRITE &&
+            merge_file(merge, change) < 0)
+            return -1;
+    merge_places(merge);
+    if (merge_checkouts(merge) < 0)
+        return -1;
+    if (!merge->options.sensitive)
+        hold_sensitive(merge);
     block_dependents(merge);
+    return 0;
 }

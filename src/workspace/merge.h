@@ -1,69 +1,160 @@
 /*
- * Bringing pending changes into trees that may have moved on: the host's for `motte apply`, a new
- * box's for `--from`. First every change is judged, which touches nothing; then they are written.
+ * Bringing changes into trees that may have moved on: the user's for `motte apply` and `motte
+ * undo`, a new box's for `--from`. A merge gives each change a verdict and works out its result. It
+ * touches nothing but the changeset; a transaction (transaction.h) then carries it out.
  */
 #pragma once
 
-#include "workspace/refs.h"
+#include "workspace/store.h"
 
 enum verdict {
     VERDICT_UNWANTED, /* not pending, or not asked for */
     VERDICT_WRITE,
-    VERDICT_WRITTEN,
-    VERDICT_NEEDLESS, /* the tree has it already, or has something that wins over it */
-    VERDICT_STAYS,    /* a deleted folder that holds other files */
+    VERDICT_NEEDLESS,  /* the tree has it already, or has something that wins over it */
+    VERDICT_STAYS,     /* a deleted folder that holds other files */
+    VERDICT_ON_BRANCH, /* it arrives in a commit that is not checked out */
     /* The rest stay pending. */
+    VERDICT_ELSEWHERE, /* it was not committed, and belongs on a branch that is not checked out */
     VERDICT_SENSITIVE,
-    VERDICT_CONFLICT,
-    VERDICT_BLOCKED, /* it cannot go without another that is held back */
+    VERDICT_LEFT_OUT,
+    VERDICT_BLOCKED,  /* it cannot go without another that is held back */
+    VERDICT_CONFLICT, /* and then nothing goes */
+    VERDICT_COUNT
 };
 
-struct step {
+struct outcome {
     enum verdict verdict;
-    const char *why;  /* for a conflict */
+    char *why;        /* for a conflict */
     struct node seen; /* what the tree had when it was judged */
     struct signature signature;
-    struct ref_id yours; /* of a ref that the user moved */
-    bool is_merged;      /* and that now holds the box's commit */
-    int64_t time_ns;     /* what the written file gets (times.h) */
+    struct node result; /* what it is to have */
+    int64_t time_ns;    /* for a written file (times.h) */
+    bool is_merged;     /* the result has both sides' work */
+    bool is_open;       /* some process is writing what was seen */
+    bool has_other_names;
+};
+
+/* The user's side of a checkout, read only if the changes to its repository are wanted. */
+struct position {
+    char *folder, *work; /* absolute; the second may be NULL */
+    struct git git;      /* to read it */
+    struct store store;
+    json_t *refs;                  /* NULL if it was not read */
+    json_t *index, *boxs, *merged; /* listings: the user's index, the box's, and the result */
+    char *head[2], *commit[2];     /* the box's HEAD before and after, and its commit */
+    bool has_moved;                /* the box's HEAD did */
+    bool follows;                  /* the user's HEAD, index and files go along with that */
+    bool has_arrived;              /* the user's HEAD has the box's commits already */
+};
+
+struct merge_options {
+    bool sensitive;
+    bool force;      /* overwrite whatever the user changed too */
+    bool keeps_both; /* turn conflicts into markers, or into a second file */
+    bool is_undo;    /* then no ref moves that the user has moved since */
 };
 
 struct merge {
-    struct changes changes;
-    struct step *steps; /* one for each change */
-    struct content content;
-    json_t *lineage; /* lineage.h; or NULL */
-    char id[RUN_ID_LENGTH + 1];
-    int roots[WORKSPACE_TREES_MAX]; /* the trees that it is judged against */
+    const struct changeset *set;
+    const struct changes *changes; /* the changeset's, or those that undo an apply of it */
+    struct merge_options options;
+    struct outcome *outcomes;   /* one for each change */
+    struct position *positions; /* one for each checkout */
+    struct changes extra;       /* further steps, from what is there to what is to be */
+    int roots[CHANGE_TREES_MAX];
     struct strv root_paths;
+    json_t *rewritten;    /* rewritten.h; or NULL */
+    struct strv notes;    /* to tell the user once it has landed */
+    struct strv warnings; /* the same, even when quiet */
 };
 
 #define AUTO_MERGE SCOPED(merge_close)
-#define MERGE_CLOSED                                   \
-    {                                                  \
-        .content = CONTENT_CLOSED, .roots = { -1, -1 } \
+#define MERGE_CLOSED            \
+    {                           \
+        .roots = { -1, -1, -1 } \
     }
 
-/* Reads a run's changes, and wants all that are pending. */
-int merge_open(const struct run *run, struct merge *merge);
-int merge_add_root(struct merge *merge, const char *path);
+void merge_open(struct merge *merge, const struct changeset *set, const struct changes *changes,
+                struct merge_options options);
+int merge_add_root(struct merge *merge, const char *path); /* for each tree in turn */
 void merge_close(struct merge *merge);
 
-static inline struct step *step_of(const struct merge *merge, const struct change *change)
+static inline struct outcome *outcome_of(const struct merge *merge, const struct change *change)
 {
-    return &merge->steps[change - merge->changes.items];
+    return &merge->outcomes[change - merge->changes->items];
 }
 
-char *merge_git_folder(const struct merge *merge, const struct change *change); /* absolute */
+static inline enum verdict verdict_of(const struct merge *merge, const struct change *change)
+{
+    return outcome_of(merge, change)->verdict;
+}
 
-/* Holds back a change that was to be written. Returns whether it was. */
-bool merge_block(const struct merge *merge, const struct change *change);
+static inline struct position *position_of(const struct merge *merge, size_t checkout)
+{
+    return &merge->positions[checkout - 1];
+}
+
+/* select.c: which changes are wanted. */
+struct selection {
+    struct strv paths; /* absolute; empty means all that wait for a plain apply */
+    bool ignored;      /* and what git ignores */
+    bool new_ignored;  /* or of that only what is new or changed */
+    bool beside;       /* and what lies beside the workspace */
+};
+int merge_select(const struct merge *merge, const struct selection *selection);
 
 /* Gives each wanted change its verdict. */
-void merge_judge(struct merge *merge, bool takes_sensitive, bool forces);
+int merge_judge(struct merge *merge);
 
-/* Writes one tree's changes beneath `root`. One that the user overtakes becomes a conflict. */
-int merge_write(const struct merge *merge, size_t tree, int root, bool is_durable);
+/* The same for `apply --branch`, in branch.c. */
+int merge_onto_branch(struct merge *merge, const char *name);
 
-/* Clears up after a merge_write that was interrupted. */
-void merge_sweep(const struct merge *merge, size_t tree, int root);
+size_t merge_count(const struct merge *merge, enum verdict verdict); /* of those that are told of */
+bool merge_is_told(const struct merge *merge, const struct change *change);
+
+/* Calls `tell` with a line for each of the first few conflicts. */
+void merge_tell_conflicts(const struct merge *merge, void (*tell)(const char *format, ...));
+
+/* The rest is for the parts of a merge. */
+
+void merge_conflict(const struct merge *merge, const struct change *change, const char *format, ...)
+    PRINTF(3, 4);
+
+/* merge_file.c. The second comes once all files have had the first. */
+int merge_file(const struct merge *merge, const struct change *change);
+void merge_places(struct merge *merge);
+
+/* Three ways, by git. Returns one of these, or -1. `result` gains its size and hash. */
+enum { TEXT_CLEAN, TEXT_MARKED, TEXT_BINARY };
+int merge_text(const struct content *content, const struct node *base, const struct node *yours,
+               const struct node *boxs, struct node *result);
+
+/* merge_git.c. The first comes before the files, and the second after them. */
+int merge_repositories(struct merge *merge);
+int merge_checkouts(struct merge *merge);
+int merge_read_repository(const struct merge *merge, size_t repository);
+
+/* merge_refs.c */
+int merge_ref(struct merge *merge, const struct change *change);
+int merge_stash(const struct merge *merge, const struct change *change, bool drops);
+int merge_look_at_ref(const struct merge *merge, const struct change *change);
+int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
+
+/* merge_index.c */
+int merge_index(const struct merge *merge, const struct change *change, const char *new_commit);
+
+/* Whether the box's file is to replace the user's, which holds only what git has. */
+bool merge_follows_index(const struct merge *merge, const struct change *change, int fd);
+
+/* Merges `boxs` into `yours`. Returns 1, and names a path in the error, if they conflict. */
+int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
+                   json_t *boxs, bool boxs_wins);
+
+/* rebase.c: makes the box's commits on a branch again on top of the user's. 1 if it cannot. */
+int merge_rebase(struct merge *merge, const struct change *change, char **tip);
+
+/* Whether the ids of a repository's new commits are written down where they cannot be changed. */
+const char *merge_fixed_ids(const struct merge *merge, size_t repository);
+
+/* Adds the tips whose commits exist outside the box: the user's, and those of remotes. */
+void merge_public_tips(const struct merge *merge, size_t repository, struct strv *tips);

@@ -76,7 +76,7 @@ int plan_remove(const struct run *run)
 
 void plan_free(struct plan *plan)
 {
-    for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++) {
+    for (size_t i = 0; i < COUNT(plan->trees); i++) {
         free(plan->trees[i].path);
         free(plan->trees[i].lower);
     }
@@ -188,7 +188,7 @@ const char *plan_reason(const struct plan *plan, size_t tree, const char *path, 
 
 bool plan_is_foreign(const struct plan *plan, size_t tree, const char *path)
 {
-    if (tree == 0)
+    if (tree != 1 || !plan->own_git)
         return false;
     return *plan->own_git ? !path_within(path, plan->own_git)
                           : path_within(path, "worktrees") != NULL;

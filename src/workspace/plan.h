@@ -1,7 +1,7 @@
 /* plan.json, in the folder of a run that is not yet sealed: all that sealing it needs to know. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "workspace/change.h"
 
 struct plan {
     bool is_live;
@@ -10,8 +10,8 @@ struct plan {
     size_t tree_count;
     struct {
         char *path;
-        char *lower; /* NULL for a live tree */
-    } trees[WORKSPACE_TREES_MAX];
+        char *lower; /* NULL for a live tree, and for what lies beside the workspace */
+    } trees[CHANGE_TREES_MAX];
     char *own_git;      /* this workspace's own git folder, beneath the second tree; or NULL */
     struct strv masked; /* in live trees */
     /* Absolute paths that are sensitive here though no rule names them, each with its reason. */
@@ -26,7 +26,10 @@ bool plan_exists(const struct run *run);
 int plan_remove(const struct run *run);
 void plan_free(struct plan *plan);
 
-/* The names of a tree's "upper", "work", "listing" and "left-out" in the run's folder. */
+#define LEFT_OUT "left-out" /* the upper folder, kept because not all of it could be captured */
+#define LEFT_OUT_BESIDE LEFT_OUT "-beside"
+
+/* The names of a tree's "upper", "work", "listing" and LEFT_OUT in the run's folder. */
 struct part_name {
     char text[32];
 };

@@ -14,6 +14,7 @@
 #include "workspace/live.h"
 #include "workspace/seed.h"
 #include "workspace/tracked.h"
+#include "workspace/transaction.h"
 
 enum { RULES_MAX = 1 << 20 };
 
@@ -283,7 +284,6 @@ static int prepare(struct preparing *job)
 {
     const struct workspace_request *request = job->request;
     const struct policy *policy = request->policy;
-    AUTO_FREE char *shelf = state_workspace_dir(request->run->workspace);
 
     if (fstat(request->state->fd, &job->state) < 0)
         return fail_errno("cannot look at %s", request->state->path);
@@ -291,7 +291,7 @@ static int prepare(struct preparing *job)
         if (hide_add(&job->hide, pattern, request->run->workspace) < 0)
             return -1;
     if ((job->mode != INPUTS_NONE || policy->home) &&
-        (shelf_lock(request->state, shelf, &job->shelf) < 0 ||
+        (transaction_lock(request->state, request->run->workspace, &job->shelf) < 0 ||
          shelf_mark_open(&job->shelf, request->run) < 0))
         return -1;
     if (policy->home && home_take(&job->shelf, request, &job->workspace->home) < 0)
@@ -300,7 +300,7 @@ static int prepare(struct preparing *job)
         return -1;
     if (!request->is_tools)
         hide_tell_idle(&job->hide);
-    return request->from ? seed_prepare(request, job->workspace) : 0;
+    return request->from ? seed_prepare(request, job->shelf.fd, job->workspace) : 0;
 }
 
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)

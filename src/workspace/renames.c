@@ -1,18 +1,18 @@
 /* A deletion and an addition with the same content are a rename. */
 #include "base/alloc.h"
 #include "base/path.h"
-#include "workspace/classify.h"
+#include "workspace/capture.h"
 
 /*
  * What the two halves of a rename have in common, or NULL for a change that is never one. They are
- * shown as one, so both must be ignored or neither: moving a file out of sight is a deletion.
+ * shown and applied as one, so neither may be ignored: moving a file out of sight is a deletion.
  */
 static char *rename_key(const struct change *change, const struct node *node, bool by_name)
 {
     if (!node_has_content(node) || !node->size || !*node->hash.hex || change->git != GIT_NONE ||
-        change->partner)
+        change->partner || change->ignored || change->database)
         return NULL;
-    return xformat("%s %d %d %s", node->hash.hex, node->kind, change->is_ignored,
+    return xformat("%s %d %zu %zu %s", node->hash.hex, node->kind, change->tree, change->checkout,
                    by_name ? path_name(change->path) : "");
 }
 
@@ -63,7 +63,7 @@ static void pair(struct changes *changes, bool by_name)
 }
 
 /* Among equal files, those that kept their name go together. */
-void pair_renames(struct changes *changes)
+void renames_pair(struct changes *changes)
 {
     pair(changes, true);
     pair(changes, false);

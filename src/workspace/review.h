@@ -3,7 +3,7 @@
 
 #include "state/run.h"
 
-/* How many changes wait to be applied or discarded. Quick. */
+/* How many changes wait to be applied or discarded, but for those that git ignores. Quick. */
 int review_pending(const struct run *run, size_t *count);
 
 /* Tells on stderr, in a screenful at most, what the run changed. Silent if nothing. */
@@ -16,25 +16,33 @@ int review_recall_sensitive(const struct run *run);
 void review_mention_others(const struct state *state, const struct run *run);
 
 struct diff_options {
-    bool stat;     /* a line a file */
-    bool raw;      /* do not escape the text of files */
-    bool all;      /* also show, one by one, what git ignores and git's own data */
+    bool stat;     /* a line a change */
+    bool raw;      /* only a patch of the files, with their text as it is */
+    bool all;      /* also show, one by one, what git ignores */
     bool is_paged; /* it will reach a terminal, though `out` is none */
+    bool is_last;  /* the user named the run so */
 };
-int review_diff(const struct run *run, const struct diff_options *options, FILE *out);
 
-/* The same for a run that has not ended: its changes so far. */
-int review_diff_running(const struct state *state, const struct run *run,
-                        const struct diff_options *options, FILE *out);
+/* If the run has not ended, its changes so far. `state` is needed only then, or for `is_last`. */
+int review_diff(const struct state *state, const struct run *run,
+                const struct diff_options *options, FILE *out);
 
 struct apply_options {
-    struct strv paths; /* absolute; empty means all */
-    bool sensitive;
-    bool force;          /* overwrite what the user changed meanwhile */
-    bool all_or_nothing; /* fail before any change if one would be held back */
+    struct strv paths;  /* absolute; empty means all */
+    const char *branch; /* put the work there, and leave the checkout alone; or NULL */
+    bool sensitive, ignored;
+    bool force;        /* overwrite what the user changed meanwhile */
+    bool keeps_both;   /* of a conflict */
+    bool is_automatic; /* as `run --apply`: with new ignored files, and nothing if any is held back
+                        */
+    bool is_last;      /* the user named the run so */
 };
 
-/* Both need the run locked, and tell on stderr what they did and what they held back. */
+/* These need the run locked, and tell on stderr what they did and what they held back. */
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options);
+int review_undo(const struct state *state, const struct run *run);
 int review_discard(const struct state *state, const struct run *run);
+
+/* The run whose apply was the latest in `workspace`, of those that can be undone. */
+int review_find_applied(const struct state *state, const char *workspace, struct run *run);

@@ -1,78 +1,246 @@
+/*
+ * The earlier changes are merged with the mirror, as an apply would merge them with the user's
+ * folder. No git can run while a box is being built, so git writes its part into a copy of the git
+ * folder beforehand, and what differs there afterwards is seeded as files.
+ */
 #include "workspace/seed.h"
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
+#include "workspace/collect.h"
+#include "workspace/describe.h"
+#include "workspace/git_copy.h"
 #include "workspace/lineage.h"
 #include "workspace/review.h"
+#include "workspace/rewritten.h"
+#include "workspace/steps.h"
 #include "workspace/times.h"
+#include "workspace/write.h"
 
-enum { CONFLICTS_NAMED_MAX = 8 };
+struct seed {
+    struct changeset set; /* of the earlier run */
+    struct changes files, git_files;
+};
 
-static int refuse_conflicts(const struct merge *seed)
+static char *copy_root(const struct seed *seed, const char *side, size_t tree)
 {
-    AUTO_STRV struct strv names = {0};
-    size_t count = 0;
+    AUTO_FREE char *name = xformat("%s-%zu", side, tree);
 
-    for (size_t i = 0; i < seed->changes.count; i++)
-        if (seed->steps[i].verdict == VERDICT_CONFLICT && ++count <= CONFLICTS_NAMED_MAX) {
-            AUTO_FREE char *label = change_label(&seed->changes, &seed->changes.items[i]);
-
-            strv_take(&names, xformat("%s (%s)", label, seed->steps[i].why));
-        }
-    if (!count)
-        return 0;
-
-    AUTO_FREE char *list = strv_join(&names, ", ");
-    return fail("cannot go on from run %s, whose changes no longer fit the workspace: %s%s; undo "
-                "yours, or `motte apply %s` to take what fits and run again without --from",
-                seed->id, list, count > names.count ? " and more" : "", seed->id);
+    return changeset_scratch(&seed->set, name);
 }
 
-/* The earlier changes are judged against the mirror, which is what they will be laid over. */
-int seed_prepare(const struct workspace_request *request, struct workspace *workspace)
+/* The ends of a shallow history land as a file, but git must know them to take the commits. */
+static int copy_shallow(const struct merge *merge, size_t number, const char *target)
+{
+    const struct change *change = changes_find_git(merge->changes, number, "shallow");
+    AUTO_FREE char *path = path_join(target, "shallow");
+
+    if (!change || verdict_of(merge, change) != VERDICT_WRITE)
+        return 0;
+
+    const struct node *node = &outcome_of(merge, change)->result;
+    AUTO_FREE char *source = content_path(&merge->set->content, node);
+    unlink(path);
+    return node->kind && link(source, path) < 0 ? fail_errno("cannot copy %s", change->path) : 0;
+}
+
+static int copy_git_folders(const struct seed *seed, const struct merge *merge, bool is_new_side)
+{
+    for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
+        const struct checkout *checkout = changes_checkout(merge->changes, number);
+        const struct change *made = changes_find_git(&seed->files, number, "");
+        const char *folder = position_of(merge, number)->folder;
+        AUTO_FREE char *root = copy_root(seed, is_new_side ? "new" : "old", checkout->tree);
+        AUTO_FREE char *target = path_join(root, checkout->folder);
+
+        if (!folder || (made && made->git == GIT_FOLDER ? !is_new_side : access(folder, F_OK) < 0))
+            continue;
+        if (git_copy_make(&(struct git_copy){&seed->set, number,
+                                             merge->root_paths.items[checkout->tree],
+                                             COPY_UNCHANGED, target}) < 0 ||
+            copy_shallow(merge, number, target) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* git reads again each file that is as new as its index, so that must keep its time. */
+static void sift(const struct seed *seed, const struct merge *merge, struct change *change)
+{
+    const char *name = path_name(change->path);
+    struct stat status;
+    bool is_mirrored =
+        fstatat(merge->roots[change->tree], change->path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    const struct change *file = changes_find(&seed->files, change->tree, change->path);
+
+    if (text_is(name, "index") && is_mirrored)
+        change->time_ns = time_of(&status);
+    if (change->after.kind == KIND_DIR && !change->before.kind &&
+        (is_mirrored || (file && !change_is_git_value(file))))
+        change->state = CHANGE_DROPPED;
+    for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
+        const struct checkout *checkout = changes_checkout(merge->changes, number);
+        const char *inner = path_within(change->path, checkout->folder);
+
+        if (checkout->tree == change->tree && inner &&
+            (text_is(inner, "config") || text_is(inner, "shallow")))
+            change->state = CHANGE_DROPPED;
+    }
+}
+
+static int collect_git_files(struct seed *seed, const struct merge *merge, size_t tree_count)
+{
+    struct content copying = seed->set.content;
+
+    copying.copies = true; /* and so the box's user can read them */
+    changes_copy_places(&seed->git_files, &seed->files);
+    for (size_t tree = 0; tree < tree_count; tree++) {
+        AUTO_FREE char *old = copy_root(seed, "old", tree), *new = copy_root(seed, "new", tree);
+        AUTO_FD int upper = open_folder(-1, new), lower = open_folder(-1, old);
+
+        if (upper >= 0 && collect(tree, upper, lower, 1, &copying, &seed->git_files) < 0)
+            return -1;
+    }
+    CHANGES_FOREACH (change, &seed->git_files)
+        sift(seed, merge, change);
+    changes_prune(&seed->git_files);
+    return 0;
+}
+
+static int write_values(struct seed *seed, const struct merge *merge)
+{
+    AUTO_STRV struct strv roots = {0};
+
+    for (size_t tree = 0; tree < merge->root_paths.count; tree++)
+        strv_take(&roots, copy_root(seed, "new", tree));
+    if (changeset_clear_scratch(&seed->set) < 0 || copy_git_folders(seed, merge, false) < 0 ||
+        copy_git_folders(seed, merge, true) < 0 ||
+        values_write(&(struct writer){&seed->set, &seed->files, WRITE_INTO_COPY,
+                                      .root_paths = roots.items, .reason = "motte --from"}) < 0 ||
+        collect_git_files(seed, merge, roots.count) < 0)
+        return -1;
+    CHANGES_FOREACH (step, &seed->files) /* the rest of a new git folder is among those files */
+        step->git = step->git == GIT_FOLDER ? GIT_NONE : step->git;
+    return changeset_clear_scratch(&seed->set);
+}
+
+static int refuse_misfits(const struct merge *merge)
+{
+    const char *id = merge->set->id;
+
+    if (merge_count(merge, VERDICT_CONFLICT)) {
+        merge_tell_conflicts(merge, say_problem);
+        return fail(
+            "its changes conflict with yours; `motte apply %s` tells how to keep both, and then "
+            "you can run again without --from",
+            id);
+    }
+    if (merge_count(merge, VERDICT_ELSEWHERE))
+        return fail(
+            "it has uncommitted work on a branch of its own, and your checkout has moved on; run "
+            "`motte apply %s --branch NAME` and `git switch NAME`, then run again without --from",
+            id);
+    CHANGES_FOREACH (change, merge->changes)
+        if (verdict_of(merge, change) == VERDICT_LEFT_OUT)
+            return fail("%s was left out: %s", change->path, change->left_out);
+    return 0;
+}
+
+static int add_roots(struct merge *merge, const struct workspace *workspace)
+{
+    const struct strv *trees = &merge->changes->trees;
+
+    for (size_t i = 0; i < trees->count; i++) {
+        bool is_beside = changes_tree_is_beside(merge->changes, i);
+
+        if (!is_beside &&
+            (i >= workspace->tree_count || !text_is(trees->items[i], workspace->trees[i].path)))
+            return fail(".git no longer points at %s", trees->items[i]);
+        if (merge_add_root(merge, is_beside ? "/" : workspace->trees[i].lower) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void tell(const struct merge *merge)
+{
+    AUTO_STRV struct strv beside = {0};
+
+    STRV_FOREACH (note, &merge->notes)
+        say("%s", note);
+    CHANGES_FOREACH (change, merge->changes)
+        if (describe_is_top_beside(merge->changes, change))
+            strv_take(&beside, change_label(merge->changes, change));
+    say_names("what that run wrote beside the workspace stays with it:", &beside);
+}
+
+static int plan_seed(struct seed *seed, const struct workspace_request *request, int shelf,
+                     const struct workspace *workspace)
+{
+    AUTO_MERGE struct merge merge = MERGE_CLOSED;
+
+    merge_open(&merge, &seed->set, &seed->set.changes, (struct merge_options){.sensitive = true});
+    if (rewritten_read(shelf, &merge.rewritten) < 0 || add_roots(&merge, workspace) < 0 ||
+        merge_select(&merge, &(struct selection){.ignored = true}) < 0 || merge_judge(&merge) < 0 ||
+        refuse_misfits(&merge) < 0)
+        return -1;
+    times_choose(&merge);
+    if (steps_plan(&merge, false, &seed->files) < 0 ||
+        lineage_write(request->run, &seed->set, &seed->files) < 0 || write_values(seed, &merge) < 0)
+        return -1;
+    tell(&merge);
+    return 0;
+}
+
+int seed_prepare(const struct workspace_request *request, int shelf, struct workspace *workspace)
 {
     const struct run *from = request->from;
-    struct merge *seed = workspace->seed = xalloc(sizeof *seed);
+    struct seed *seed = workspace->seed = xalloc(sizeof *seed);
 
-    *seed = (struct merge)MERGE_CLOSED;
+    seed->set = (struct changeset)CHANGESET_CLOSED;
     if (request->policy->inputs != INPUTS_COPY_IN)
         return fail("--from needs a copy to put the changes in; use --inputs copy_in");
     if (!text_is(from->workspace, request->run->workspace))
         return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
-    if (merge_open(from, seed) < 0)
+    if (changeset_review(from, &seed->set) < 0)
         return -1;
-    if (seed->content.fd < 0) {
-        say("run %s has no pending changes, so this run starts from the workspace as it is",
-            from->id);
-        review_mention_others(request->state, from);
-    }
-    for (size_t i = 0; i < seed->changes.trees.count; i++) {
-        const char *path = seed->changes.trees.items[i];
-
-        if (i >= workspace->tree_count || !text_is(path, workspace->trees[i].path))
-            return fail("cannot go on from run %s: .git no longer points at %s", from->id, path);
-        if (merge_add_root(seed, workspace->trees[i].lower) < 0)
-            return -1;
-    }
-    merge_judge(seed, true, false);
-    if (refuse_conflicts(seed) < 0)
-        return -1;
-    times_choose(seed);
-    return lineage_write(request->run, seed);
+    if (changeset_has_pending(&seed->set))
+        return plan_seed(seed, request, shelf, workspace) < 0
+                   ? fail_context("cannot go on from run %s", from->id)
+                   : 0;
+    say("run %s has no pending changes, so this run starts from the workspace as it is", from->id);
+    review_mention_others(request->state, from);
+    return 0;
 }
 
 int workspace_seed(const struct workspace *workspace, size_t tree, int root)
 {
-    if (workspace->seed && merge_write(workspace->seed, tree, root, false) < 0)
-        return fail_context("cannot go on from run %s", workspace->seed->id);
-    return workspace->seed ? refuse_conflicts(workspace->seed) : 0;
+    const struct seed *seed = workspace->seed;
+
+    if (!seed)
+        return 0;
+
+    struct writer files = {&seed->set, &seed->files, WRITE_INTO_COPY, {-1, -1, -1}};
+    files.roots[tree] = root;
+
+    struct writer git_files = files;
+    git_files.steps = &seed->git_files;
+    if (files_write(&files) < 0 || files_write(&git_files) < 0 || files_finish(&git_files) < 0 ||
+        files_finish(&files) < 0)
+        return fail_context("cannot go on from run %s", seed->set.id);
+    return 0;
 }
 
-void seed_free(struct merge *seed)
+void seed_free(struct seed *seed)
 {
-    if (seed)
-        merge_close(seed);
+    if (!seed)
+        return;
+    changeset_close(&seed->set);
+    changes_free(&seed->files);
+    changes_free(&seed->git_files);
     free(seed);
 }

@@ -3,6 +3,6 @@
 
 #include "workspace/workspace.h"
 
-/* Works out what workspace_seed is to write, once the mirrors are ready. */
-int seed_prepare(const struct workspace_request *request, struct workspace *workspace);
-void seed_free(struct merge *seed);
+/* Works out what workspace_seed is to write, once the mirrors are ready. `shelf` is locked. */
+int seed_prepare(const struct workspace_request *request, int shelf, struct workspace *workspace);
+void seed_free(struct seed *seed);

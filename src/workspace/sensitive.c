@@ -51,25 +51,41 @@ static const struct {
     {"motte policy", NAMES("motte.y*ml", "*.motte.y*ml", ".motte")},
 };
 
-/* The first that matches decides. What none matches is GIT_CONTROL. */
-static const struct {
+static const char internals[] = "git internals";
+
+/* The first that matches decides. The last takes whatever git does not know today. */
+static const struct git_rule {
     enum git_part part;
     enum { FILE_ONLY, FOLDER_ONLY, WHOLE_TREE } reach;
+    const char *reason;
     const char *const *patterns;
 } git_rules[] = {
-    {GIT_NOTE, FOLDER_ONLY, NAMES("objects/info", "lfs", "worktrees")},
-    {GIT_NOTE, FILE_ONLY,
+    {GIT_CONTROL, WHOLE_TREE, "git hook", NAMES("hooks")},
+    {GIT_NOTE, FOLDER_ONLY, NULL, NAMES("objects/info", "lfs", "worktrees")},
+    {GIT_STASH, FILE_ONLY, NULL, NAMES("logs/refs/stash")},
+    {GIT_NOTE, FILE_ONLY, NULL,
      NAMES("objects/info/packs", "objects/info/commit-graph", "objects/pack/multi-pack-index*",
-           "info/refs", "orig_head", "fetch_head", "merge_head", "merge_mode", "merge_msg",
-           "merge_rr", "auto_merge", "cherry_pick_head", "revert_head", "rebase_head", "squash_msg",
-           "*_editmsg", "gc.log", "gc.pid")},
-    {GIT_NOTE, WHOLE_TREE, NAMES("logs", "objects/info/commit-graphs", "lfs/tmp", "lfs/cache")},
-    {GIT_CONTROL, WHOLE_TREE, NAMES("objects/info", "refs/replace")},
-    {GIT_OBJECT, WHOLE_TREE, NAMES("objects", "lfs/objects", "sharedindex.*")},
-    {GIT_REF, WHOLE_TREE, NAMES("refs")},
-    {GIT_PACKED_REFS, FILE_ONLY, NAMES("packed-refs")},
-    {GIT_HEAD, FILE_ONLY, NAMES("head")},
-    {GIT_INDEX, FILE_ONLY, NAMES("index")},
+           "info/refs", "fetch_head", "merge_rr", "auto_merge", "*_editmsg", "gc.log", "gc.pid")},
+    {GIT_NOTE, WHOLE_TREE, NULL,
+     NAMES("logs", "objects/info/commit-graphs", "lfs/tmp", "lfs/cache", "lfs/incomplete",
+           "lfs/logs")},
+    {GIT_CONTROL, WHOLE_TREE, internals, NAMES("objects/info")},
+    {GIT_OBJECT, WHOLE_TREE, NULL, NAMES("objects")},
+    {GIT_REF, WHOLE_TREE, "replaces git objects", NAMES("refs/replace")},
+    {GIT_REF, WHOLE_TREE, NULL, NAMES("refs", "reftable")},
+    {GIT_REF, FILE_ONLY, NULL,
+     NAMES("packed-refs", "orig_head", "cherry_pick_head", "revert_head", "rebase_head")},
+    {GIT_HEAD, FILE_ONLY, NULL, NAMES("head")},
+    {GIT_INDEX, FILE_ONLY, NULL, NAMES("index", "sharedindex.*")},
+    {GIT_SUPPORT, WHOLE_TREE, NULL, NAMES("lfs/objects")},
+    {GIT_SUPPORT, FILE_ONLY, "cuts history short", NAMES("shallow")},
+    {GIT_PROGRESS, FILE_ONLY, NULL,
+     NAMES("merge_head", "merge_mode", "merge_msg", "merge_autostash", "squash_msg")},
+    {GIT_PROGRESS, WHOLE_TREE, "git's unfinished work", NAMES("rebase-*", "sequencer", "bisect_*")},
+    {GIT_CONTROL, WHOLE_TREE, "git config", NAMES("config*")},
+    {GIT_CONTROL, WHOLE_TREE, internals,
+     NAMES("info", "commondir", "gitdir", "locked", "modules", "worktrees", "remotes", "branches")},
+    {GIT_OTHER, WHOLE_TREE, "in a git folder", NAMES("*")},
 };
 
 enum overlap { APART, ABOVE, SAME, BENEATH }; /* where a path lies, seen from a pattern */
@@ -121,50 +137,67 @@ static const char *reason_from(const char *path, bool is_link)
     return NULL;
 }
 
+/* Claude Code keeps whole checkouts there, and reads no settings from them. */
+static const char *past_worktrees(const char *path)
+{
+    const char *name = text_after(path, ".claude/worktrees/");
+
+    return name && strchr(name, '/') ? past_worktrees(strchr(name, '/') + 1) : path;
+}
+
+bool leads_to_worktrees(const char *path)
+{
+    const char *from = strstr(path, ".claude");
+
+    return from && (from == path || from[-1] == '/') &&
+           (text_is(from, ".claude") || overlap(".claude/worktrees", from) == SAME ||
+            overlap(".claude/worktrees/*", from) == SAME);
+}
+
 const char *sensitive_reason(const char *path, bool is_link)
 {
     AUTO_FREE char *lower = lowered(path);
     const char *reason = NULL;
 
-    for (const char *at = lower; *at && !reason && !starts_with_packages(at); at = next_part(at))
+    for (const char *at = past_worktrees(lower); *at && !reason && !starts_with_packages(at);
+         at = past_worktrees(next_part(at)))
         reason = reason_from(at, is_link);
     return reason;
 }
 
-enum git_part git_part_of(const char *path, bool is_dir)
+static bool git_rule_matches(const struct git_rule *rule, const char *path, bool is_dir)
 {
+    for (const char *const *pattern = rule->patterns; *pattern; pattern++) {
+        enum overlap found = overlap(*pattern, path);
+
+        if (rule->reach == WHOLE_TREE ? found >= SAME
+                                      : found == SAME && is_dir == (rule->reach == FOLDER_ONLY))
+            return true;
+    }
+    return false;
+}
+
+static const struct git_rule *git_rule_for(const char *path, bool is_dir)
+{
+    static const struct git_rule note = {GIT_NOTE};
     AUTO_FREE char *lower = lowered(path);
-    const char *dot = strrchr(path, '.');
+    const struct git_rule *rule = git_rules;
 
     /* The folders that lead to a submodule's own git folder must stay open to it. */
-    if (is_dir && (!*path || overlap("modules", lower) >= SAME))
-        return GIT_NOTE;
-    if (!is_dir && dot && text_is(dot, ".lock") && !text_after(lower, "hooks/"))
-        return GIT_LOCK;
-    for (size_t i = 0; i < COUNT(git_rules); i++)
-        for (const char *const *pattern = git_rules[i].patterns; *pattern; pattern++) {
-            enum overlap found = overlap(*pattern, lower);
-
-            if (git_rules[i].reach == WHOLE_TREE
-                    ? found >= SAME
-                    : found == SAME && is_dir == (git_rules[i].reach == FOLDER_ONLY))
-                return git_rules[i].part;
-        }
-    return GIT_CONTROL;
+    if (is_dir ? !*path || overlap("modules", lower) >= SAME
+               : text_is(strrchr(path, '.') ?: "", ".lock") && !text_after(lower, "hooks/"))
+        return &note;
+    while (rule < git_rules + COUNT(git_rules) - 1 && !git_rule_matches(rule, lower, is_dir))
+        rule++;
+    return rule;
 }
 
-bool git_is_progress(const char *path)
+enum git_part git_part_of(const char *path, bool is_dir)
 {
-    return overlap("rebase-*", path) >= SAME || overlap("sequencer", path) >= SAME ||
-           overlap("BISECT_*", path) >= SAME;
+    return git_rule_for(path, is_dir)->part;
 }
 
-const char *git_control_reason(const char *path)
+const char *git_reason(const char *path, bool is_dir)
 {
-    AUTO_FREE char *lower = lowered(path);
-
-    return overlap("hooks", lower) >= SAME     ? "git hook"
-           : overlap("config*", lower) >= SAME ? "git config"
-           : git_is_progress(path)             ? "git's unfinished work"
-                                               : "git internals";
+    return git_rule_for(path, is_dir)->reason;
 }

@@ -12,26 +12,34 @@ const char *sensitive_reason(const char *path, bool is_link);
 /* Beneath node_modules or site-packages, where other people's settings lie about unread. */
 bool is_in_packages(const char *path);
 
+/* Whether a folder is, or lies on the way to, one of an agent's worktrees. */
+bool leads_to_worktrees(const char *path);
+
 bool is_dot_git(const char *name);
 
-/* The parts of a git folder. All but the first and the last are data, which git does not obey. */
+/* The parts of a git folder. */
 enum git_part {
     GIT_NONE,
+    /* These two are never applied. New objects come as git finds that they are needed. */
     GIT_OBJECT,
+    GIT_NOTE, /* bookkeeping, such as a reflog or a lock */
+    /* These are captured by value. As a box's files, they are wherever git keeps that value. */
     GIT_REF,
-    GIT_PACKED_REFS,
     GIT_HEAD,
     GIT_INDEX,
-    GIT_NOTE, /* bookkeeping, such as a reflog */
-    GIT_LOCK,
-    GIT_CONTROL,
+    GIT_STASH,
+    /* These are files that go with those values. */
+    GIT_FOLDER,   /* a new git folder itself */
+    GIT_SUPPORT,  /* an object of Git LFS, the ends of a shallow history, a worktree's pointers */
+    GIT_PROGRESS, /* the state of a merge, a rebase or the like that is under way */
+    /* And these are files of their own. */
+    GIT_CONTROL, /* what git obeys */
+    GIT_OTHER,   /* what another program left there */
+    GIT_PART_COUNT
 };
 
 /* For a regular file or a folder at `path` beneath a git folder, which itself is "". */
 enum git_part git_part_of(const char *path, bool is_dir);
 
-/* Whether a path beneath a git folder is the state of a rebase, or the like, that is under way. */
-bool git_is_progress(const char *path);
-
-/* What to call a part that is GIT_CONTROL. */
-const char *git_control_reason(const char *path);
+/* Why that is sensitive; NULL if it is only data. */
+const char *git_reason(const char *path, bool is_dir);

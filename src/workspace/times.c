@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/say.h"
 #include "base/text.h"
 #include "workspace/scan.h"
 
@@ -62,12 +61,12 @@ static bool is_compiled(const struct content *content, const struct node *node)
 /* Whether it replaces a file from which the user may have built something. */
 static bool replaces_source(const struct merge *merge, const struct change *change)
 {
-    const struct step *step = step_of(merge, change);
+    const struct outcome *outcome = outcome_of(merge, change);
 
-    return step->verdict == VERDICT_WRITE && step->time_ns && change->git == GIT_NONE &&
-           step->seen.kind == KIND_FILE && change->after.kind == KIND_FILE &&
-           !text_is(step->seen.hash.hex, change->after.hash.hex) && !change->is_ignored &&
-           !is_in_packages(change->path) && !is_compiled(&merge->content, &change->after);
+    return outcome->verdict == VERDICT_WRITE && outcome->time_ns && change->git == GIT_NONE &&
+           outcome->seen.kind == KIND_FILE && change->after.kind == KIND_FILE &&
+           !text_is(outcome->seen.hash.hex, change->after.hash.hex) && !change->ignored &&
+           !is_in_packages(change->path) && !is_compiled(&merge->set->content, &change->after);
 }
 
 static int stop_at_newer(void *context, const struct entry *entry)
@@ -79,8 +78,8 @@ static int stop_at_newer(void *context, const struct entry *entry)
     if (!S_ISREG(entry->status.st_mode) || time_of(&entry->status) <= search->after_ns)
         return 0;
 
-    const struct change *change = changes_find(&search->merge->changes, 0, entry->path);
-    if (change && step_of(search->merge, change)->verdict == VERDICT_WRITE)
+    const struct change *change = changes_find(search->merge->changes, 0, entry->path);
+    if (change && verdict_of(search->merge, change) == VERDICT_WRITE)
         return 0;
     search->found = xstrdup(entry->path);
     return -1;
@@ -116,19 +115,18 @@ static void date_anew(int64_t **sorted, size_t count)
     }
 }
 
-void times_choose(const struct merge *merge)
+void times_choose(struct merge *merge)
 {
-    AUTO_FREE int64_t **sources = xalloc(merge->changes.count * sizeof *sources);
+    AUTO_FREE int64_t **sources = xalloc(merge->changes->count * sizeof *sources);
     int64_t now = now_ns();
     size_t count = 0;
 
-    for (size_t i = 0; i < merge->changes.count; i++) {
-        const struct change *change = &merge->changes.items[i];
+    CHANGES_FOREACH (change, merge->changes) {
+        struct outcome *outcome = outcome_of(merge, change);
 
-        /* git prunes loose objects by their age. */
-        merge->steps[i].time_ns = change->git == GIT_OBJECT ? 0 : earlier(change->time_ns, now);
+        outcome->time_ns = outcome->is_merged ? 0 : earlier(change->time_ns, now);
         if (replaces_source(merge, change))
-            sources[count++] = &merge->steps[i].time_ns;
+            sources[count++] = &outcome->time_ns;
     }
     if (!count)
         return;
@@ -138,7 +136,8 @@ void times_choose(const struct merge *merge)
     if (!newer)
         return;
     date_anew(sources, count);
-    say("your %s is newer than the box's edits, so those are dated now; build again whatever the "
-        "box built from it",
-        newer);
+    strv_take(&merge->notes,
+              xformat("your %s is newer than the box's edits, so those are dated now; "
+                      "build again whatever the box built from it",
+                      newer));
 }

@@ -10,8 +10,8 @@
 /* The time of a box's file in nanoseconds: after 0, and never in the future. */
 int64_t time_of(const struct stat *status);
 
-/* Sets the time in each step of a judged merge. */
-void times_choose(const struct merge *merge);
+/* Sets the time in each outcome of a judged merge. */
+void times_choose(struct merge *merge);
 
 /* -1 and errno. A time of 0 leaves the present one. */
 int time_set(int dir, const char *name, int64_t time_ns);

@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "workspace/shelf.h"
+#include "workspace/rewritten.h"
+#include "workspace/shown.h"
+#include "workspace/transaction.h"
 
 static uint64_t usage_at(int dir, const char *name, int depth)
 {
@@ -54,17 +56,22 @@ static int remove_idle_mirrors(const struct shelf *shelf, struct upkeep *upkeep)
 
 static int tidy_shelf(const struct state *state, const char *dir, struct upkeep *upkeep)
 {
-    static const char *const folders[] = {"mirrors", "homes", "claims", "open"};
+    static const char *const folders[] = {"mirrors", "homes", "claims"};
     AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
     AUTO_STRV struct strv homes = {0};
 
-    if (shelf_lock(state, dir, &shelf) < 0 || remove_idle_mirrors(&shelf, upkeep) < 0 ||
-        shelf_drop_stale_marks(&shelf) < 0)
+    if (shelf_lock(state, dir, &shelf) < 0 || transaction_recover(&shelf) < 0 ||
+        remove_idle_mirrors(&shelf, upkeep) < 0 || shelf_drop_stale_marks(&shelf) < 0)
         return -1;
     if (list_dir(shelf.fd, "homes", &homes) == 0)
         upkeep->homes_kept += homes.count;
     /* These fail, as they should, on a folder that still holds something. */
     unlinkat(shelf.fd, "git.json", 0);
+    remove_tree(shelf.fd, SHELF_GIT);
+    if (unlinkat(shelf.fd, "open", AT_REMOVEDIR) == 0 || errno == ENOENT) { /* nothing is pending */
+        unlinkat(shelf.fd, SHOWN_FILE, 0);
+        unlinkat(shelf.fd, REWRITTEN_FILE, 0);
+    }
     for (size_t i = 0; i < COUNT(folders); i++)
         unlinkat(shelf.fd, folders[i], AT_REMOVEDIR);
     unlinkat(state->fd, dir, AT_REMOVEDIR);

@@ -45,8 +45,8 @@ struct workspace {
     struct strv masked; /* host paths in live trees and grants that `hide` matches */
     char *home;         /* the folder of a kept home, or NULL */
     struct workspace_git git;
-    json_t *inputs;     /* the fields of the `inputs` event */
-    struct merge *seed; /* what workspace_seed writes, or NULL */
+    json_t *inputs;    /* the fields of the `inputs` event */
+    struct seed *seed; /* what workspace_seed writes, or NULL */
 };
 
 struct workspace_request {
@@ -84,6 +84,9 @@ int workspace_find_hidden(const struct policy *policy, const char *workspace, co
 
 /* Lets go of all that workspace_prepare took, for a run whose command never started. */
 int workspace_abandon(const struct state *state, const struct run *run);
+
+/* Finishes or takes back an apply that was cut short, or waits for one that is under way. Quick. */
+int workspace_recover(const struct state *state, const char *workspace);
 
 /* Adds the ids of this workspace's runs that are unsealed or have pending changes. Quick. */
 int workspace_open_runs(const struct state *state, const char *workspace, struct strv *ids);

@@ -2,6 +2,7 @@
 import functools
 import json
 import os
+import random
 import shutil
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ from internet import Internet
 MOTTE = os.environ["MOTTE"]
 SOURCE = Path(__file__).resolve().parents[2]
 IS_ROOT = os.geteuid() == 0
+SOAK = bool(os.environ.get("SOAK"))
 
 # These test code that never asks who the user is, so root runs them only with WHOLE=1.
 ALIKE_FOR_ROOT = """agents clients docs explain init landlock logins mcp_session network_policy
@@ -145,6 +147,11 @@ def capped():
             cap_landlock(prefix, abi)
             return str(prefix / "bin/motte")
         yield copy
+
+
+@pytest.fixture
+def chance(request):
+    return random.Random(f"{os.environ.get('SEED', 1)} {request.node.name}")
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,12 @@
 """What the tests of the workspace share."""
+import contextlib
 import os
+import signal
 import stat
+import subprocess
+from pathlib import Path
 
-from conftest import need
+from conftest import MOTTE, need, wait_for
 
 PAUSE = "echo up; read _"
 
@@ -46,7 +50,13 @@ def pending(user):
 
 
 def git(user, *words, **options):
-    return user.host(need("git"), *words, **options).stdout.strip()
+    """The first git on the user's PATH."""
+    need("git")
+    return user.host("git", *words, **options).stdout.strip()
+
+
+def shell(user, script, **options):
+    return user.host("sh", "-ec", script, **options).stdout
 
 
 def repository(user, files=None, at=None):
@@ -59,3 +69,45 @@ def repository(user, files=None, at=None):
     git(user, "init", cwd=at)
     git(user, "add", "-A", cwd=at)
     git(user, "commit", "-m", "first", cwd=at)
+
+
+STATE_OF_GIT = """git for-each-ref --format='%(refname) %(objectname) %(symref)' | grep -v ^refs/stash
+git symbolic-ref -q HEAD; git rev-parse -q --verify HEAD; git ls-files --stage -t
+git stash list --format='%H %gs' | sort"""
+
+
+def everything(user, at=None):
+    """The files, refs, HEAD, index and stash of a checkout."""
+    at = at or user.work
+    return snapshot(at), user.host("sh", "-c", STATE_OF_GIT, cwd=at).stdout
+
+
+def assert_sound(user, **options):
+    assert git(user, "fsck", "--strict", "--no-dangling", **options) == ""
+
+
+def cut_short(user, words, call, number):
+    """Kills all of motte, but not its git, after a process of it makes that system call so often.
+
+    Returns False if it came to its end first.
+    """
+    log = user.top / "trace"
+    log.write_text("")
+    tracer = subprocess.Popen([need("strace"), "-f", "-b", "execve", "-o", log, f"-etrace={call}",
+                               f"-einject={call}:signal=STOP:when={number}", MOTTE, *words],
+                              **user.options())
+    user.started.append(tracer)
+    wait_for(lambda: tracer.poll() is not None or "stopped by SIGSTOP" in log.read_text())
+    if tracer.poll() is not None:
+        assert tracer.returncode == 0, tracer.communicate()
+        return False
+    victims = [tracer.pid]
+    for pid in victims:
+        with contextlib.suppress(OSError):
+            victims += [int(child) for child in
+                        Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                        if Path(f"/proc/{child}/comm").read_text().startswith("motte")]
+    for pid in victims[1:]:
+        os.kill(pid, signal.SIGKILL)
+    tracer.communicate(timeout=60)
+    return True

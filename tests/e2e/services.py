@@ -57,12 +57,12 @@ def as_server(internet, script, env=None):
     return done.stdout.strip()
 
 
-def account(internet, name):
-    """The environment in which the servers' user has a name."""
+def account(folder, name, uid=SERVER_USER):
+    """The environment in which a user, by default that of the servers, has a name."""
     [wrapper] = glob.glob("/usr/lib/*/libnss_wrapper.so") or pytest.skip("no libnss-wrapper")
-    passwd, group = internet.folder / "passwd", internet.folder / "group"
-    passwd.write_text(f"{name}:x:{SERVER_USER}:{SERVER_USER}::{internet.folder}:/bin/sh\n")
-    group.write_text(f"{name}:x:{SERVER_USER}:\n")
+    passwd, group = folder / "passwd", folder / "group"
+    passwd.write_text(f"{name}:x:{uid}:{uid}::{folder}:/bin/sh\n")
+    group.write_text(f"{name}:x:{uid}:\n")
     return {"LD_PRELOAD": wrapper, "NSS_WRAPPER_PASSWD": passwd, "NSS_WRAPPER_GROUP": group}
 
 
@@ -117,7 +117,7 @@ class Repository:
         """Returns the key of the user git, the host's public key, and the path of sshd's log."""
         internet, folder = self.internet, self.internet.folder
         need("ssh-keygen")
-        env = account(internet, "git")
+        env = account(internet.folder, "git")
         as_server(internet, "for key in host user; do ssh-keygen -qt ed25519 -N '' -f $key; done",
                   env)
         internet.name(name)
@@ -139,7 +139,7 @@ def postgresql(internet, name, password, sockets=""):
         {server.parent}/initdb --no-sync -U ada --pwfile password -A scram-sha-256 data
         printf '%s scram-sha-256\\n' 'host all all all' 'local all all' > data/pg_hba.conf
         install -m 600 {certificate} data/server.crt; install -m 600 {key} data/server.key
-        """, account(internet, "postgres"))
+        """, account(internet.folder, "postgres"))
     internet.name(name)
     log = internet.daemon(server, "-D", "data", "-h", internet.PUBLIC, "-k", sockets, "-F",
                           "--ssl=on", "--log_connections=on", port=5432, stop=signal.SIGINT)

@@ -1,11 +1,10 @@
 """motte apply and motte diff."""
-import itertools
 import os
 import shutil
 import time
 
 import pytest
-from conftest import MOTTE, need
+from conftest import need
 from folders import changes, pending, sensitive, snapshot
 
 BEFORE = """mkdir -p dir/sub to-file old/deep read-only redone
@@ -43,47 +42,10 @@ def test_every_kind_of_change_can_be_gone_on_from(user):
     assert snapshot(user.work) == expected and pending(user) == [0, 0]
 
 
-@pytest.mark.parametrize("call", ["renameat", "renameat2", "unlinkat", "mkdirat", "write", "fsync"])
-def test_a_killed_apply_can_be_run_again(user, call):
-    expected = work_in_box_and_out(user)
-    saved = user.top / "saved"
-    user.host("cp", "-a", user.home, saved)
-    for number in itertools.count(1):
-        done = user.host(need("strace"), "-o", "/dev/null", "-e", f"trace={call}", "-e",
-                         f"inject={call}:signal=KILL:when={number}", MOTTE, "apply", "last",
-                         status=None)
-        if done.returncode == 0:
-            break
-        assert done.returncode == -9, done.stderr
-        user.motte("apply", "last")
-        assert snapshot(user.work) == expected, number
-        user.host("sh", "-ec", "chmod -R u+w home; rm -r home; cp -a saved home", cwd=user.top)
-    assert number > 1
-
-
-def test_an_interrupted_apply_finishes_first(user):
-    user.sh("echo 1 > a; echo 2 > b")
-    user.host(need("strace"), "-o", "/dev/null", "-e", "inject=fsync:signal=INT:when=1",
-              MOTTE, "apply", "last", status=-2)
-    assert set(snapshot(user.work)) == {"a", "b"} and pending(user) == [0]
-
-
-def test_a_full_disk_replaces_nothing(user):
-    user.write("a", "old")
-    user.write("b", "old")
-    before = snapshot(user.work)
-    user.sh("echo 1 > a; echo 2 > b")
-    done = user.host(need("strace"), "-o", "/dev/null", "-e", "inject=fsync:error=ENOSPC:when=2",
-                     MOTTE, "apply", "last", status=125)
-    assert "No space" in done.stderr and snapshot(user.work) == before
-    user.motte("apply", "last")
-    assert (user.work / "b").read_text() == "2\n"
-
-
 def test_damaged_content_is_not_applied(user):
     user.write("file", "old")
     user.sh("printf new > file")
-    next(user.state.glob("runs/*/content/" + changes(user)["file"]["hash"])).write_text("bad")
+    next(user.state.glob("runs/*/changeset/content/" + changes(user)["file"]["hash"])).write_text("bad")
     assert "damaged" in user.motte("apply", "last", status=125).stderr
     assert [content for _, content in snapshot(user.work).values()] == [b"old"]
 
@@ -100,8 +62,8 @@ def test_what_the_user_changed_meanwhile_is_not_overwritten(user):
 
     def texts():
         return {path.name: path.read_text() for path in user.work.iterdir()}
-    assert texts() == dict(both="mine", deleted="mine", added="mine", alike="box\n", calm="box\n")
-    assert pending(user) == [4]
+    assert texts() == dict(both="mine", deleted="mine", added="mine", alike="box\n", calm="calm")
+    assert pending(user) == [6]
     user.motte("apply", "last", "--force")
     assert texts() == dict.fromkeys(["both", "removed", "alike", "calm", "added"], "box\n")
 
@@ -138,6 +100,8 @@ def test_apply_follows_no_link(user, flags):
     (user.work / "plain").symlink_to(outside / "file")
     before = snapshot(outside)
     user.motte("apply", "last", *flags, status=125)
+    assert (user.work / "plain").is_symlink()
+    user.motte("apply", "last", "plain", *flags, status=0 if flags else 125)
     assert snapshot(outside) == before
     assert (user.work / "plain").is_symlink() == (not flags)
 
@@ -316,29 +280,37 @@ def test_pythons_caches_stay_valid(user):
 
 
 @pytest.mark.parametrize("meddles", [False, True])
-def test_runs_that_went_on_from_each_other_apply_in_turn(user, meddles):
-    user.write("data", "0\n")
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_runs_that_went_on_from_each_other_apply_in_turn(user, meddles, is_removed):
+    user.write("data", "top\n\n0\n")
     user.write("back", "0\n")
-    user.sh("echo 1 | tee -a data added; rm back; touch undone")
+    user.sh("echo 1 | tee -a data added; rm back")
     user.sh("echo 2 | tee -a data added", "--from", "last")
     user.sh("echo 3 | tee -a data added back", "--from", "last")
     third, _, first = [run["id"] for run in user.runs()]
     user.motte("apply", first)
+    if is_removed:
+        user.motte("gc", "--older-than", "0")
     if meddles:
-        user.write("data", "mine\n")
-    done = user.motte("apply", third, status=125 if meddles else 0)
-    assert done.stderr.count("conflict: ") == meddles and "undid" not in done.stderr
+        user.write("data", "mine\n\n0\n1\n")
+    if meddles and is_removed:
+        assert "conflict: data" in user.motte("apply", third, status=125).stderr
+        return
+    user.motte("apply", third)
     assert [(user.work / name).read_text() for name in ("data", "added", "back")] == [
-        "mine\n" if meddles else "0\n1\n2\n3\n", "1\n2\n3\n", "3\n"]
+        ("mine" if meddles else "top") + "\n\n0\n1\n2\n3\n", "1\n2\n3\n", "3\n"]
+    assert set(pending(user)) == {0}
 
 
 @pytest.mark.parametrize("in_turn", [False, True])
-def test_what_a_later_run_undid_is_named(user, in_turn):
+def test_what_a_later_run_undid_is_shown_and_undone(user, in_turn):
     user.sh("echo text > draft")
     user.sh("mv draft final", "--from", "last")
     if in_turn:
         user.motte("apply", user.runs()[1]["id"])
-    assert ("undo it yourself in draft" in user.motte("apply", "last").stderr) == in_turn
+    assert ("deleted   draft" in user.motte("diff", "last", "--stat").stdout) == in_turn
+    user.motte("apply", "last")
+    assert set(snapshot(user.work)) == {"final"}
 
 
 def test_apply_says_what_to_do_if_the_folder_was_moved(user):

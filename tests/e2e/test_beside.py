@@ -2,7 +2,6 @@
 import json
 import os
 import signal
-import stat
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from conftest import IS_ROOT, MOTTE, need
-from folders import PAUSE, repository, resume, snapshot
+from folders import PAUSE, changes, pending, repository, resume, snapshot
 from microvm import make_ready
 
 REPORT = "echo report > ../report.md"
@@ -22,11 +21,10 @@ def last_folder(user):
 
 def kept(user, top=None):
     """What the last run keeps beneath the home, as {path: bytes or target}; None if nothing."""
-    beside = last_folder(user) / "beside"
-    if not beside.exists():
-        return None
-    found = snapshot(beside / (top or user.home).relative_to("/"), skip=())
-    return {path: content for path, (_, content) in found.items()}
+    content = last_folder(user) / "changeset/content"
+    return {os.path.relpath(path, top or user.home):
+            (content / event["hash"]).read_bytes() if event["kind"] == "file" else event.get("target")
+            for path, event in changes(user).items() if path.startswith("/")} or None
 
 
 def move_work(user, path):
@@ -45,11 +43,12 @@ def test_files_folders_and_links_keep_their_modes_and_times(user, inputs):
             "chmod u+s out/run; ln -s /etc out/link; touch -h -d @1000000000 out/* out",
             "--inputs", inputs)
     assert kept(user) == {"out": None, "out/empty": None, "out/run": b"1\n", "out/link": "/etc"}
-    out = last_folder(user) / "beside" / user.home.relative_to("/") / "out"
+    out = user.home / "out"
+    user.motte("apply", "last", out)
     assert [(out / name).stat().st_mode & 0o7777 for name in ("run", "empty")] == [0o750, 0o710]
-    assert {(path.lstat().st_mtime, path.lstat().st_uid) for path in [out, *out.iterdir()]} == {
-        (1000000000, os.geteuid())}
-    assert not (user.home / "out").exists()
+    assert {((out / name).lstat().st_mtime, (out / name).lstat().st_uid)
+            for name in ("run", "link")} == {(1000000000, os.geteuid())}
+    assert pending(user) == [0]
 
 
 def test_a_new_worktree_is_kept(user):
@@ -64,8 +63,7 @@ def test_only_the_folders_above_the_workspace_count(user):
     assert set(kept(user)) == {"near", "far"}
     move_work(user, "src/group/project")
     user.sh(script + " ../../higher")
-    assert set(kept(user)) == {"src", "src/higher", "src/group", "src/group/near",
-                               "src/group/.near"}
+    assert set(kept(user)) == {"src/higher", "src/group/near", "src/group/.near"}
 
 
 def test_a_workspace_directly_in_other_scratch_space(user):
@@ -94,7 +92,8 @@ def test_a_workspace_in_the_root_refuses_the_write_unless_that_is_scratch(user):
                      f"{motte} run sh -c '{REPORT}' && exit 1;"
                      f"{motte} run {scratch} -- sh -c '{REPORT}'")
     assert "Read-only" in done.stderr
-    assert [path.read_text() for path in user.state.glob("runs/*/beside/srv/*")] == ["report\n"]
+    assert [path.read_text() for path in user.state.glob("runs/*/changeset/content/*")] == [
+        "report\n"]
 
 
 @pytest.mark.parametrize("inputs", ["read_only", "none"])
@@ -194,10 +193,7 @@ def test_a_kept_home_gives_only_what_this_run_changed(user):
 def test_locked_files_are_kept_and_stay_locked_in_a_kept_home(user):
     for flags in [], user.policy(filesystem={"home": "dev"}):
         user.sh("cd; mkdir locked; echo 1 > locked/file; chmod 0 locked/file locked .", *flags)
-        folder = last_folder(user) / "beside" / user.home.relative_to("/") / "locked"
-        for path in folder, folder / "file":
-            assert stat.S_IMODE(path.stat().st_mode) == 0
-            path.chmod(0o700)
+        assert {event["mode"] for event in changes(user).values()} == {"0000"}
         assert kept(user) == {"locked": None, "locked/file": b"1\n"}
     assert user.sh("stat -c %a ~/locked", *flags).stdout == "0\n"
 
@@ -208,9 +204,9 @@ def test_what_is_left_out_is_named(user):
     for name, why in ("pipe", "not a file"), ("holes", "mostly holes"), ("d/d", "too long"):
         assert any(f"/{name}, " in line and why in line for line in done.stderr.splitlines()), name
     assert json.loads((last_folder(user) / "beside-left-out.json").read_text())["count"] == 3
-    beside = last_folder(user) / "beside" / user.home.relative_to("/")
-    assert {path.name for path in beside.iterdir()} == {"d", "sparse"}
-    sparse = (beside / "sparse").stat()
+    user.motte("apply", "last", "..")
+    assert set(os.listdir(user.home)) == {".local", "work", "d", "sparse"}
+    sparse = (user.home / "sparse").stat()
     assert sparse.st_size == (1 << 30) + 2 and sparse.st_blocks < 1024
 
 

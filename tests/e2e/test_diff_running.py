@@ -40,7 +40,7 @@ def test_it_leaves_the_box_and_the_seal_alone(user):
                          " echo late > a")
     during = user.motte("diff", "last").stdout
     assert "+early" in during and "locked" in during
-    assert not list(user.state.glob("runs/*/glimpses")) + list(user.state.glob("runs/*/content"))
+    assert not list(user.state.glob("runs/*/glimpses")) + list(user.state.glob("runs/*/changeset"))
     finish(process)
     after = user.motte("diff", "last").stdout
     assert "+late" in after and "+s" in after and "early" not in after

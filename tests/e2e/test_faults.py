@@ -7,7 +7,6 @@ import ctypes
 import http.client
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -17,11 +16,10 @@ from pathlib import Path
 
 import pytest
 
-from conftest import MOTTE, wait_for
+from conftest import MOTTE, SOAK, wait_for
 from folders import snapshot
 from serving import Server, output
 
-SOAK = bool(os.environ.get("SOAK"))
 PR_SET_CHILD_SUBREAPER = 36
 
 # Each number that it prints is that of a file which it has finished.
@@ -30,11 +28,6 @@ WORK = """for i in 1 2 3 4 5 6; do
     (setsid sleep 600 >&- 2>&- &)
 done"""
 FLAGS = ["--allow", "a.example.com"]
-
-
-@pytest.fixture
-def chance(request):
-    return random.Random(f"{os.environ.get('SEED', 1)} {request.node.name}")
 
 
 def children(pid):

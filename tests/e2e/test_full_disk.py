@@ -118,8 +118,7 @@ def test_a_killed_run_is_sealed_on_a_full_disk(user, disk):
 def test_work_beside_the_workspace_does_not_fill_the_disk(user, disk):
     done = user.sh("head -c 50M /dev/zero > ../big; echo 1 > ../small")
     assert "/big, beside the workspace, is not kept with the run: No space" in done.stderr
-    (beside,) = disk.outside.glob("state/runs/*/beside")
-    assert [path.name for path in beside.rglob("*") if path.is_file()] == ["small"]
+    assert user.motte("diff", "last", "--stat").stdout.split() == ["added", f"{user.home}/small"]
 
 
 def test_a_workspace_too_large_to_copy_leaves_the_disk_free(user, disk):

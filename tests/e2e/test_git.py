@@ -1,6 +1,5 @@
 """Git in a box, and what comes back of its work."""
 import os
-import re
 
 import pytest
 from folders import changes, git, pending, repository, sensitive, snapshot
@@ -34,7 +33,7 @@ def test_git_status_is_clean_and_changes_nothing(user, inputs):
 def test_a_refreshed_index_is_no_change(user):
     repository(user)
     user.sh("touch -d 2001-01-01 a.txt; git status")
-    assert ".git/index" in changes(user) and pending(user) == [0]
+    assert changes(user) == {} and pending(user) == [0]
 
 
 def test_the_box_has_the_users_name_and_nothing_else_of_their_settings(user):
@@ -78,7 +77,7 @@ def test_only_the_user_chooses_which_file_has_the_ignore_rules(user):
 def test_a_commit_survives_a_plain_apply(user, box_packs, user_packs):
     repository(user)
     done = user.sh(COMMIT + " && git tag -am note v1" + (" && git gc -q" if box_packs else ""))
-    assert sensitive(user) == set() and "main -> " in done.stderr
+    assert sensitive(user) == set() and ".git/refs/heads/main (" in done.stderr
     os.utime(user.work / "a.txt", (1, 1))
     git(user, "status")
     git(user, "branch", "mine")
@@ -111,33 +110,6 @@ def test_branches_can_be_deleted_and_take_each_others_place(user, packed):
     assert pending(user) == [0]
 
 
-def test_a_ref_that_the_user_moved_stays_and_the_commit_can_be_merged(user):
-    repository(user)
-    commit = user.sh(COMMIT + " && git rev-parse HEAD").stdout.strip()
-    git(user, "commit", "--allow-empty", "-m", "mine")
-    git(user, "gc")
-    assert f"git merge {commit}" in user.motte("apply", "last", status=125).stderr
-    assert git(user, "log", "--format=%s") == "mine\nfirst"
-    assert git(user, "diff", "--cached") == ""
-    git(user, "merge", commit)
-    assert (user.work / "a.txt").read_text() == "one\ntwo\n"
-
-
-@pytest.mark.parametrize("make", [repository, worktree])
-def test_the_advice_on_a_moved_branch_works(user, make):
-    make(user)
-    user.sh(f"touch new; git add new; {COMMIT}; git tag v1; touch loose")
-    git(user, "add", user.write("mine"))
-    git(user, "commit", "-m", "mine")
-    said = user.motte("apply", "last", status=125).stderr
-    assert git(user, "status", "--porcelain") == ""
-    user.motte("apply", "last", status=125)
-    git(user, *re.search("`git (merge .*?)`", said)[1].split())
-    user.motte(*re.search("then `motte (.*?)` for the rest", said)[1].split())
-    assert git(user, "status", "--porcelain") == "?? loose" and git(user, "tag") == "v1"
-    assert git(user, "ls-files") == "a.txt\nmine\nnew" and pending(user) == [0]
-
-
 def test_a_branch_that_the_box_moved_back_does_not_count_as_merged(user):
     repository(user)
     user.host("sh", "-c", COMMIT)
@@ -156,16 +128,6 @@ def test_force_names_the_commit_that_it_drops(user, moves):
     mine = git(user, "rev-parse", "HEAD")
     assert (mine in user.motte("apply", "last", "--force", "-q").stderr) == moves
     assert_committed(user)
-
-
-def test_the_advice_on_a_stash_works(user):
-    repository(user)
-    user.sh(f"{COMMIT}; echo box >> a.txt; git stash")
-    user.host("sh", "-c", "echo mine >> a.txt; git stash")
-    said = user.motte("apply", "last", status=125).stderr
-    assert_committed(user)
-    git(user, *re.search("`git (stash apply .*?)`", said)[1].split())
-    assert (user.work / "a.txt").read_text() == "one\ntwo\nbox\n" and "git merge" not in said
 
 
 def test_commits_of_runs_that_went_on_from_each_other_apply_in_turn(user):
@@ -190,7 +152,7 @@ def test_unfinished_work_of_git_comes_over_whole_or_not_at_all(user, make, words
     before = git(user, "status"), git(user, "rev-parse", "HEAD")
     user.sh(f"git {words}", status=1)
     done = user.motte("apply", "last", status=125 if waits else 0)
-    assert ("part-way through" in done.stderr) == waits
+    assert ("git's unfinished work" in done.stderr) == waits
     if waits:
         assert (git(user, "status"), git(user, "rev-parse", "HEAD")) == before
         user.motte("apply", "last", "--sensitive")
@@ -218,24 +180,16 @@ def test_a_failure_beneath_a_repository_suggests_its_top(user):
     assert user.sh("true", cwd=sub).stderr == user.sh("false", status=1).stderr == ""
 
 
-def test_what_the_user_staged_meanwhile_stays(user):
-    repository(user)
-    user.sh("touch theirs; git add theirs")
-    git(user, "add", user.write("mine"))
-    assert "conflict: .git/index" in user.motte("apply", "last", status=125).stderr
-    assert git(user, "diff", "--cached", "--name-only") == "mine"
-
-
 @pytest.mark.parametrize("script, path", [
     ("echo x > .git/hooks/pre-commit", ".git/hooks/pre-commit"),
     ("git config core.pager less", ".git/config"),
     ("echo /x > .git/objects/info/alternates", ".git/objects/info/alternates"),
     ("echo .. > .git/commondir", ".git/commondir"),
     ("echo '*' >> .git/info/exclude", ".git/info/exclude"),
-    ("echo junk > .git/HEAD", ".git/HEAD"),
-    ("ln -s /tmp .git/refs/heads/link", ".git/refs/heads/link"),
-    ("echo $(git rev-parse HEAD) refs/replace/x > .git/packed-refs", ".git/refs/replace/x"),
-    ("for f in .git/objects/??/*; do rm -f $f; echo > $f; done", ".git/objects/"),
+    ("git update-ref refs/replace/x HEAD", ".git/refs/replace/x"),
+    ("git tag tree HEAD^{tree}", ".git/refs/tags/tree"),
+    ("git rev-parse HEAD > .git/shallow", ".git/shallow"),
+    ("mkdir .git/hooks/lib; ln -s /tmp .git/hooks/lib/link", ".git/hooks/lib/link"),
     ("rm -rf .git", ".git/HEAD"),
     ("mkdir sub; echo 'gitdir: ..' > sub/.git", "sub/.git"),
     ("git init -q --bare inner", "inner/HEAD"),
@@ -245,17 +199,10 @@ def test_the_rest_of_a_git_folder_is_sensitive(user, script, path):
     before = snapshot(user.work, skip=())
     user.sh(script)
     assert any(found.startswith(path) for found in sensitive(user))
-    user.motte("apply", "last")
+    user.motte("apply", "last", status=125 if "refs" in path else 0)
     assert snapshot(user.work, skip=()) == before
     user.motte("apply", "last", "--sensitive")
     assert snapshot(user.work, skip=()) != before and pending(user) == [0]
-
-
-def test_a_name_in_packed_refs_cannot_leave_refs(user):
-    repository(user)
-    user.sh("id=$(git rev-parse HEAD);"
-            "printf \"$id %s\\n\" refs/../../made refs/heads/fine > .git/packed-refs", "--apply")
-    assert set(changes(user)) == {".git/refs/heads/fine"} and not (user.work / "made").exists()
 
 
 def test_hooks_kept_in_the_tree_are_sensitive(user):
@@ -266,25 +213,15 @@ def test_hooks_kept_in_the_tree_are_sensitive(user):
     assert sensitive(user) == {"scripts/check", "tools/hooks/post-merge"}
 
 
-def test_a_repository_made_in_the_box_comes_over_without_its_config(user):
+@pytest.mark.parametrize("configures", [False, True])
+def test_a_repository_made_in_the_box_comes_over_with_only_a_plain_config(user, configures):
     user.write(user.home / ".gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n")
-    user.sh("git init -q; touch a.txt; git add .; git commit -qm first; git gc -q; " + COMMIT)
+    user.sh("git init -q; touch a.txt; git add .; git commit -qm first; git gc -q; " + COMMIT
+            + ("; git config core.pager less" if configures else ""))
+    assert sensitive(user) == ({".git/config"} if configures else set())
     user.motte("apply", "last")
     assert_committed(user)
-    assert not (user.work / ".git/config").exists()
-
-
-def test_ignored_files_are_one_line_by_the_hosts_rules(user):
-    repository(user, {".gitignore": "build/\n*.log\n"})
-    git(user, "add", "-f", user.write("tracked.log"))
-    done = user.sh("mkdir build; (cd build; touch $(seq 50) .envrc); echo x > tracked.log;"
-                   "echo sly >> .gitignore; touch sly ':(odd'")
-    for text in done.stderr, user.motte("diff", "last").stdout:
-        assert "50 changes to files that git ignores: build/" in text and "build/7" not in text
-        assert all(name in text for name in ("tracked.log", "sly", ":(odd", "build/.envrc"))
-    assert "build/7" in user.motte("diff", "last", "--stat", "--all").stdout
-    user.motte("apply", "last")
-    assert (user.work / "build/7").exists()
+    assert (user.work / ".git/config").exists() != configures
 
 
 def test_a_commit_in_a_worktree_survives(user):

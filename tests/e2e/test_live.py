@@ -64,7 +64,7 @@ def test_git_commit_works(user, is_worktree):
 
 def test_the_box_cannot_ignore_its_own_changes(user):
     repository(user, {".gitignore": "*.log\n"})
-    assert "git ignores" in user.sh("touch a.log", *LIVE).stderr
+    assert "ignored   a.log: 1 added" in user.sh("touch a.log", *LIVE).stderr
     assert "added     sly" in user.sh("echo sly >> .gitignore; touch sly", *LIVE).stderr
 
 

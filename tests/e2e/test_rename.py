@@ -156,6 +156,7 @@ def test_the_diff_of_a_running_box_does_not_show_the_spare_folder(user):
     assert "seen" in shown and "motte-rename" not in shown
     guest.release()
     resume(motte)
+    user.motte("diff", "last")
     user.motte("apply", "last")
     assert os.listdir(user.work / "top") == ["new"] and snapshot(user.work / "top/new") == before
 

@@ -141,7 +141,7 @@ def test_scratch_space_is_empty_and_gone_afterwards(user):
     flags = user.policy(filesystem={"writable": ["/data", "cache"]})
     for _ in range(2):
         done = user.sh("for d in /tmp /dev/shm /data cache $XDG_RUNTIME_DIR; do ls -A $d; "
-                       "touch $d/x || exit; done; ! test -e ~/x && touch ~/x", *flags)
+                       "touch $d/x || exit; done; ! test -e ~/.x && touch ~/.x", *flags)
         assert (done.stdout, done.stderr) == ("", "")
     user.sh("mkdir /data", status=1)
     missing = user.policy(filesystem={"writable": ["/usr/no-such-folder"]})

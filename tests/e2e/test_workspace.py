@@ -260,24 +260,25 @@ def test_from_inherits_what_was_hidden_and_nothing_else(user):
     assert ".env" in user.motte("log", "last").stdout.split("hide ")[1].splitlines()[0]
 
 
-def test_from_refuses_changes_that_no_longer_fit(user):
-    user.write("data", "0\n")
+def test_from_merges_with_the_users_edits_or_refuses(user):
+    user.write("data", "top\n\n0\n")
     user.sh("echo 1 >> data")
     first = user.runs()[0]["id"]
-    user.write("data", "mine\n")
+    user.write("data", "top\n\n0\nmine\n")
     done = user.sh("echo ran", "--from", first, status=125)
-    assert "data (you changed it" in done.stderr and done.stdout == ""
-    assert f"undo yours, or `motte apply {first}`" in done.stderr
+    assert "conflict: data: you changed the same lines" in done.stderr and done.stdout == ""
     assert "copy_in" in user.sh("true", "--from", first, "--inputs", "live", status=125).stderr
-    user.write("data", "0\n")
-    assert user.sh("cat data", "--from", first).stdout == "0\n1\n"
+    user.write("data", "mine\n\n0\n")
+    assert user.sh("cat data", "--from", first).stdout == "mine\n\n0\n1\n"
+    user.motte("apply", "last")
+    assert (user.work / "data").read_text() == "mine\n\n0\n1\n" and pending(user) == [0, 0]
 
 
 def test_discard_drops_the_changes_and_keeps_the_record(user):
     user.sh("echo new > file")
     user.motte("discard", "last")
     assert "no pending changes" in user.motte("apply", "last").stderr
-    assert snapshot(user.work) == {} and list(user.state.glob("runs/*/content")) == []
+    assert snapshot(user.work) == {} and list(user.state.glob("runs/*/changeset")) == []
     assert set(changes(user)) == {"file"}
 
 

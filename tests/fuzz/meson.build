@@ -1,6 +1,6 @@
 fuzzers = []
 foreach name, more : {
-  'api': serve_unit_sources, 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
+  'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
   'http': [], 'login': [], 'policy': [], 'record': [],
 }
   fuzzers += executable(

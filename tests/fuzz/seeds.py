@@ -36,6 +36,14 @@ PART = '--b\r\nContent-Disposition: form-data; name="a.b"; filename="f"\r\n\r\nH
 DENIED = {"host": "a.example.com", "port": 443, "decision": "deny", "source": "gateway"}
 
 SEEDS = {
+    "changes": [
+        b"\0\x80" + b"a\nb\nc\nd\ne\nf\ng\nh\ni\nj\n" + b"b\na\nc\nd\ne\nf\ng\nh\ni\nx",
+        b"\1" + b"100644 %s 0S\ta/b\x00100644 %s 1,120000 %s 3\tc\0" % ((b"a1" * 20,) * 3),
+        b"\2tree %s\nparent 1\nauthor A <a> 1 +0000\ncommitter A\ngpgsig x\n y\n\nm" % (b"a" * 40),
+        b"\3" + json.dumps({
+            "trees": ["/w", "/"], "checkouts": [{"folder": ".git", "work": "", "new": True}],
+            "changes": [{"path": ".git/index", "git": "index", "git_offset": 5, "checkout": 1},
+                        {"path": "a", "partner": 0, "after": {"kind": "dir"}}]}).encode()],
     "api": [f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
             b"\1\0path=%2Fa+b&user=user",
             b'\2\0{"allow_internet_access": false, "network": {"allowOut": ["a.example.com"], '

@@ -1,12 +1,11 @@
 #include "base/alloc.h"
 #include "base/glob.h"
 #include "base/path.h"
+#include "git/objects.h"
 #include "unit.h"
 #include "workspace/change.h"
+#include "workspace/hunks.h"
 #include "workspace/mirror.h"
-#include "workspace/refs.h"
-
-#define ID "0123456789012345678901234567890123456789"
 
 TEST(wildcards_match_within_one_name)
 {
@@ -125,6 +124,8 @@ TEST(sensitive_names)
         "ci.motte.yaml",
         ".github/workflows/a.yml",
         ".claude/node_modules/x/hook.js",
+        ".claude/worktrees/x/.envrc",
+        ".claude/worktrees/x",
     };
     static const char *const ordinary[] = {
         "src/main.c",
@@ -135,6 +136,7 @@ TEST(sensitive_names)
         ".github",
         "node_modules/x/.npmrc",
         "lib/site-packages/x/AGENTS.md",
+        ".claude/worktrees/x/src/main.c",
     };
 
     for (size_t i = 0; i < COUNT(sensitive); i++)
@@ -157,42 +159,91 @@ TEST(only_a_short_list_is_gits_data)
         {"objects/Info/http-alternates", GIT_CONTROL},
         {"objects/info/packs", GIT_NOTE},
         {"refs/heads/hooks", GIT_REF},
-        {"refs/Replace/abc", GIT_CONTROL},
-        {"refs/heads/main.lock", GIT_LOCK},
+        {"reftable/tables.list", GIT_REF},
+        {"opencode", GIT_OTHER},
+        {"refs/heads/main.lock", GIT_NOTE},
         {"HEAD", GIT_HEAD},
         {"index", GIT_INDEX},
-        {"index/x", GIT_CONTROL},
+        {"index/x", GIT_OTHER},
         {"logs/HEAD", GIT_NOTE},
         {"COMMIT_EDITMSG", GIT_NOTE},
         {"config.worktree", GIT_CONTROL},
         {"commondir", GIT_CONTROL},
         {"info/attributes", GIT_CONTROL},
         {"modules/x/config", GIT_CONTROL},
-        {"rebase-merge/git-rebase-todo", GIT_CONTROL},
+        {"rebase-merge/git-rebase-todo", GIT_PROGRESS},
     };
 
     for (size_t i = 0; i < COUNT(files); i++)
         if (git_part_of(files[i].path, false) != files[i].part)
             fail_msg("%s", files[i].path);
+    assert_null(git_reason("refs/heads/replace", false));
+    assert_non_null(git_reason("refs/Replace/abc", false));
+    assert_non_null(git_reason("rebase-merge/git-rebase-todo", false));
+    assert_non_null(git_reason("unknown", false));
     assert_int_equal(git_part_of("hooks", true), GIT_CONTROL);
     assert_int_equal(git_part_of("modules/libs", true), GIT_NOTE);
 }
 
-TEST(packed_refs_are_read_by_value_and_stay_in_refs)
+static void add_hunk_line(void *out, char sign, const char *line, size_t length)
 {
-    static const char packed[] =
-        "# pack-refs with: peeled\n" ID " refs/heads/a\n" ID " refs/tags/v\n^" ID "\n" ID
-        " refs/../config\n" ID " hooks/x\n" ID " refs//x\nabc refs/heads/short\n" ID;
-    json_auto_t *refs = refs_parse_packed(packed);
+    fprintf(out, "%s%.*s\n", (char[]){sign, '\0'}, (int)length, line);
+}
 
-    assert_int_equal(json_object_size(refs), 2);
-    assert_string_equal(json_word(refs, "refs/tags/v"), ID "\n");
-    assert_made(refs_remove_packed(ID " refs/a\n^" ID "\n" ID " refs/ab\n^" ID "\n", "refs/a"),
-                ID " refs/ab\n^" ID "\n");
-    assert_true(ref_text_is_valid("ref: refs/heads/main\n"));
-    assert_false(ref_text_is_valid("ref: refs/../../x\n"));
-    assert_false(ref_text_is_valid(ID "\n[core]\n"));
-    assert_false(ref_text_is_valid("\n"));
+static char *hunks_of(const char *before, const char *after)
+{
+    char *text;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+
+    hunks_print((struct text){(char *)before, strlen(before)},
+                (struct text){(char *)after, strlen(after)}, add_hunk_line, out);
+    fclose(out);
+    return text;
+}
+
+TEST(hunks_are_those_of_a_unified_diff)
+{
+    assert_made(hunks_of("a\n", "a\n"), "");
+    assert_made(hunks_of("", "a\n"), "@@ -0,0 +1 @@\n+a\n");
+    assert_made(hunks_of("a\nb\n", "a\nb"),
+                "@@ -1,2 +1,2 @@\n a\n-b\n+b\n\\ No newline at end of file\n");
+    assert_made(hunks_of("a\nb\nc\na\n", "b\na\nc\n"), "@@ -1,4 +1,3 @@\n-a\n b\n-c\n a\n+c\n");
+    assert_made(hunks_of("a\n1\n2\n3\n4\n5\n6\n7\nb\n", "1\n2\n3\n4\n5\n6\n7\n"),
+                "@@ -1,4 +1,3 @@\n-a\n 1\n 2\n 3\n@@ -6,4 +5,3 @@\n 5\n 6\n 7\n-b\n");
+}
+
+/* With both sides in one hunk, its lines are the two texts. These need far more than one search. */
+TEST(hunks_hold_both_texts_however_many_edits_there_are)
+{
+    enum { LINES = 6000 };
+    char texts[2][2 * LINES + 1] = {0}, read[2][2 * LINES + 1] = {0};
+    AUTO_STRV struct strv lines = {0};
+    size_t lengths[2] = {0};
+
+    seed_randomness();
+    for (size_t i = 0; i < 2 * (size_t)LINES; i++) /* every fourth line differs for sure */
+        memcpy(texts[i % 2] + i / 2 * 2,
+               (char[]){(char)(i / 2 % 4 ? 'a' + below(5) : 'x' + i % 2), '\n'}, 2);
+
+    AUTO_FREE char *hunks = hunks_of(texts[0], texts[1]);
+    strv_split(&lines, hunks, "\n");
+    STRV_FOREACH (line, &lines)
+        for (size_t side = 0; side < 2; side++)
+            if (*line == ' ' || *line == "-+"[side])
+                lengths[side] += (size_t)sprintf(read[side] + lengths[side], "%s\n", line + 1);
+    assert_string_equal(read[0], texts[0]);
+    assert_string_equal(read[1], texts[1]);
+}
+
+TEST(a_file_is_matched_with_its_blob_without_git)
+{
+    static const char one[] = "5626abf0f72e58d7a153368ba57db4c673c0e171"; /* "one\n" */
+    AUTO_FD int same = memory_file("one\n", 4), crlf = memory_file("one\r\n", 5);
+
+    assert_int_equal(git_blob_match(one, same, 4, ""), BLOB_SAME);
+    assert_int_equal(git_blob_match(one, crlf, 5, ""), BLOB_CONVERTED);
+    assert_int_equal(git_blob_match(one, crlf, 4, ""), BLOB_DIFFERS);
 }
 
 static void put(int dir, const char *name, const char *text)
@@ -231,20 +282,19 @@ TEST(stored_changes_are_checked_when_read)
         "{\"path\": \"\"}",
         "{\"path\": \"a\", \"partner\": 1}",
         "{\"path\": \"a\", \"git_offset\": 2}",
-        "{\"path\": \"a\", \"after\": {\"kind\": \"symlink\"}}",
+        "{\"path\": \"a/../../b\"}",
+        "{\"path\": \"a\", \"checkout\": 1}",
         "{\"path\": \"a\", \"after\": {\"kind\": \"file\", \"hash\": \"../x\"}}",
         "{\"path\": \"a\", \"after\": {\"kind\": \"dir\"}}", /* the only sound one */
     };
-    AUTO_SCRATCH struct scratch folder = scratch_make();
 
     for (size_t i = 0; i < COUNT(items); i++) {
         AUTO_CHANGES struct changes changes = {0};
         AUTO_FREE char *text =
             xformat("{\"version\": 1, \"trees\": [\"/w\"], \"changes\": [%s]}", items[i]);
+        json_auto_t *document = json_loads(text, 0, NULL);
 
-        put(folder.fd, "changes.json", text);
-        assert_int_equal(changes_read(&(struct run){.fd = folder.fd}, &changes),
-                         i + 1 < COUNT(items) ? -1 : 0);
+        assert_int_equal(changes_decode(document, &changes), i + 1 == COUNT(items));
     }
 }
 
@@ -258,7 +308,9 @@ int main(void)
         cmocka_unit_test(no_pattern_takes_exponential_time),
         cmocka_unit_test(sensitive_names),
         cmocka_unit_test(only_a_short_list_is_gits_data),
-        cmocka_unit_test(packed_refs_are_read_by_value_and_stay_in_refs),
+        cmocka_unit_test(hunks_are_those_of_a_unified_diff),
+        cmocka_unit_test(hunks_hold_both_texts_however_many_edits_there_are),
+        cmocka_unit_test(a_file_is_matched_with_its_blob_without_git),
         cmocka_unit_test(a_mirror_in_use_is_only_compared),
         cmocka_unit_test(stored_changes_are_checked_when_read),
     };

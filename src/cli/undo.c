@@ -1,0 +1,40 @@
+/* motte undo */
+#include "cli/commands.h"
+#include "workspace/review.h"
+
+static int find_latest(struct state *state, struct run *run)
+{
+    AUTO_FREE char *here = current_workspace();
+
+    if (!here || state_open(state) < 0)
+        return -1;
+
+    AUTO_FREE char *workspace = run_workspace_around(state, here);
+    return review_find_applied(state, workspace, run);
+}
+
+static int undo_main(const struct arguments *arguments)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    if ((arguments->word_count ? open_named_run(arguments->words[0], &state, &run)
+                               : find_latest(&state, &run)) < 0 ||
+        run_lock(&run) < 0)
+        return -1;
+    return review_undo(&state, &run);
+}
+
+const struct command undo_command = {
+    .name = "undo",
+    .usage = "[RUN]",
+    .summary = "Take back the latest apply, or that run's.",
+    .details =
+        "Files, refs, the index and the stash go back, and the changes are pending again.\n"
+        "What you have done since stays. If it cannot, nothing is undone and the status is 125.\n\n"
+        "examples:\n"
+        "  motte undo\n"
+        "  motte undo 3f2a\n",
+    .max_words = 1,
+    .main = undo_main,
+};

@@ -1,0 +1,20 @@
+/* The least that git takes for a git folder: no object, ref or index, but the places for them. */
+#pragma once
+
+#include <stdbool.h>
+
+struct git_format {
+    bool is_sha256, is_reftable;
+};
+
+/* From a repository's config file, which may be absent. */
+struct git_format git_format_read(const char *config);
+
+/* Whether a config file sets only what `git init` does, none of which names a program or a path. */
+bool git_config_is_plain(const char *config);
+
+/* Makes `path` beneath `dir`. A linked worktree's belongs at worktrees/NAME. -1 and errno. */
+int git_folder_make(int dir, const char *path, struct git_format format, bool is_linked);
+
+/* The same with a config, for a repository of motte's own. */
+int git_folder_make_own(int dir, const char *path, struct git_format format);

@@ -1,0 +1,15 @@
+/* The differences between two texts, line by line, as the hunks of a unified diff. Pure. */
+#pragma once
+
+#include <stddef.h>
+
+struct text {
+    char *bytes;
+    size_t length;
+};
+
+/* Gets each line without its newline. `sign` is ' ', '-' or '+'; or 0 for a line that is all there.
+ */
+typedef void hunk_printer(void *context, char sign, const char *line, size_t length);
+
+void hunks_print(struct text before, struct text after, hunk_printer *print, void *context);

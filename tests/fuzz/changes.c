@@ -1,0 +1,124 @@
+/* What a box's changes hold: texts to compare, listings and commits; and a stored list of them. */
+#include "base/json.h"
+#include "fuzz.h"
+#include "git/commit.h"
+#include "git/listing.h"
+#include "workspace/change.h"
+#include "workspace/hunks.h"
+
+/* Applies the hunks to the old text as they are printed. */
+struct patching {
+    struct span old;
+    size_t line;
+    FILE *new;
+    char last_sign;
+};
+
+static struct span next_line(struct patching *job)
+{
+    const char *end = memchr(job->old.data, '\n', job->old.length);
+
+    job->line++;
+    return cut(&job->old, end ? (size_t)(end - job->old.data) + 1 : job->old.length);
+}
+
+static void copy_until(struct patching *job, size_t line)
+{
+    while (job->line < line && job->old.length) {
+        struct span kept = next_line(job);
+
+        fwrite(kept.data, 1, kept.length, job->new);
+    }
+}
+
+static void apply_line(void *context, char sign, const char *line, size_t length)
+{
+    struct patching *job = context;
+
+    if (!sign && *line == '@') {
+        char *rest;
+        size_t first = strtoul(line + strlen("@@ -"), &rest, 10);
+
+        copy_until(job, first - !text_after(rest, ",0 "));
+    } else if (!sign && job->last_sign != '-')
+        fseek(job->new, -1, SEEK_CUR);
+    if (sign == '-' || sign == ' ') {
+        struct span old = next_line(job);
+
+        assert(old.length >= length && old.length <= length + 1 && !memcmp(old.data, line, length));
+    }
+    if (sign == '+' || sign == ' ') {
+        fwrite(line, 1, length, job->new);
+        fputc('\n', job->new);
+    }
+    job->last_sign = sign;
+}
+
+static void try_hunks(struct span input)
+{
+    size_t share = choice(&input);
+    struct span old = cut(&input, input.length * share / 255);
+    AUTO_FREE char *made = NULL;
+    size_t length;
+    struct patching job = {old, 0, allocated(open_memstream(&made, &length))};
+
+    hunks_print((struct text){old.data, old.length}, (struct text){input.data, input.length},
+                apply_line, &job);
+    copy_until(&job, SIZE_MAX);
+    fclose(job.new);
+    assert(length == input.length && memcmp(made, input.data, length) == 0);
+}
+
+static void try_listing(struct span input)
+{
+    json_auto_t *listing = listing_parse(input.data, input.length);
+    AUTO_STRV struct strv blobs = {0};
+    size_t length;
+    AUTO_FREE char *bytes = listing_format(listing, &length);
+    json_auto_t *again = listing_parse(bytes, length);
+    const char *path;
+    json_t *entry;
+
+    assert(json_equal(listing, again));
+    json_object_foreach (listing, path, entry) {
+        entry_blobs(json_string_value(entry), &blobs);
+        (void)entry_is_unmerged(json_string_value(entry));
+    }
+    STRV_FOREACH (id, &blobs)
+        assert(!id[strspn(id, "0123456789abcdef")]);
+}
+
+static void try_commit(struct span input)
+{
+    AUTO_FREE char *text = xstrndup(input.data, input.length);
+    AUTO_COMMIT struct commit commit = {0};
+
+    if (commit_parse(text, &commit) == 0)
+        assert(git_is_id(commit.tree) && !strchr(commit.author, '\n'));
+}
+
+static void try_stored(struct span input)
+{
+    json_auto_t *document = json_loadb(input.data, input.length, 0, NULL);
+    AUTO_CHANGES struct changes changes = {0};
+
+    if (!changes_decode(document, &changes))
+        return;
+    CHANGES_FOREACH (change, &changes) {
+        AUTO_FREE char *label = change_label(&changes, change);
+
+        assert(!strstr(change->path, "/../") && *change_name(change));
+        (void)change_is_listed(&changes, change);
+        (void)change_is_beside(&changes, change);
+        (void)git_reason(change_git_name(change), false);
+        (void)sensitive_reason(change->path, true);
+    }
+}
+
+FUZZ(input)
+{
+    static void (*const parts[])(struct span) = {try_hunks, try_listing, try_commit, try_stored};
+    size_t part = choice(&input) % COUNT(parts);
+
+    parts[part](input);
+}
