@@ -58,17 +58,25 @@ static void print_byte(FILE *out, char byte)
 
 void text_print(FILE *out, const char *bytes, size_t length, const char *keep)
 {
-    for (size_t at = 0, size; at < length; at += size ? size : 1) {
+    size_t plain = 0; /* where the bytes begin that are still to be written as they are */
+
+    for (size_t at = 0, size; at < length; at += size) {
         uint32_t code = 0;
 
-        size = text_decode(bytes + at, length - at, &code);
-        if ((code < 0x20 || code == 0x7f) && !(code && strchr(keep, (int)code)))
+        size = text_decode(bytes + at, length - at, &code) ?: 1;
+
+        bool is_control = (code < 0x20 || code == 0x7f) && !(code && strchr(keep, (int)code));
+        if (!is_control && (code < 0x80 || !is_deceptive(code)))
+            continue;
+        fwrite(bytes + plain, 1, at - plain, out);
+        plain = at + size;
+        if (is_control)
             print_byte(out, bytes[at]);
-        else if (is_deceptive(code))
-            fprintf(out, code > 0xffff ? "\\U%08x" : "\\u%04x", code);
         else
-            fwrite(bytes + at, 1, size, out);
+            fprintf(out, code > 0xffff ? "\\U%08x" : "\\u%04x", code);
     }
+    if (plain < length)
+        fwrite(bytes + plain, 1, length - plain, out);
 }
 
 char *text_escape(const char *text)
