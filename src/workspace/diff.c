@@ -51,6 +51,8 @@ static int print_file(const struct printer *printer, const struct change *change
         store_open(printer->set, change_repository(changes, change), &store);
         patch.before = version_of_blob(from, entry_mode(checked_out), blob.hex);
     }
+    if (*to == '/') /* a patch's own heading has no way to say so */
+        print_remark(printer, WARNING, "outside the workspace: %s", to);
     if (change->sensitive)
         print_remark(printer, WARNING, "sensitive (%s): %s", change->sensitive, to);
     if (change->before.kind == KIND_DIR || change->after.kind == KIND_DIR)

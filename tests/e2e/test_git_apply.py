@@ -452,7 +452,9 @@ def test_work_beside_the_workspace_is_named_and_lands_by_name(user):
                    "echo work > notes; echo report > ../report.md", "--apply")
     assert f"{user.home}/report.md, {user.home}/x" in done.stderr
     assert subjects(user, "x")[0] == "box" and not (user.home / "x").exists()
-    assert "+report" in user.motte("diff", "last").stdout and pending(user) != [0]
+    shown = user.motte("diff", "last").stdout
+    assert f"# outside the workspace: {user.home}/report.md\n" in shown and "+report" in shown
+    assert pending(user) != [0]
     user.motte("apply", "last", "../report.md")
     user.motte("apply", "last", "../x")
     assert status(user, cwd=user.home / "x") == "?? notes\n" and pending(user) == [0]
