@@ -37,6 +37,9 @@ static int open_layer(const char *path, int *fd)
 
 int overlay_open(const struct workspace_tree *tree, struct layers *layers)
 {
+    layers->base = -1;
+    if (tree->base && open_layer(tree->base, &layers->base) < 0)
+        return -1;
     if (tree->upper &&
         (open_layer(tree->lower, &layers->lower) < 0 ||
          open_layer(tree->upper, &layers->upper) < 0 || open_layer(tree->work, &layers->work) < 0))
@@ -47,7 +50,10 @@ int overlay_open(const struct workspace_tree *tree, struct layers *layers)
 int overlay_mount(const struct layers *layers)
 {
     /* By descriptor, so no name needs quoting, and the box's mount table shows none. */
-    AUTO_FREE char *lower = xformat("lowerdir=%s", fd_path(layers->lower).text);
+    AUTO_FREE char *lower =
+        layers->base < 0
+            ? xformat("lowerdir=%s", fd_path(layers->lower).text)
+            : xformat("lowerdir=%s:%s", fd_path(layers->lower).text, fd_path(layers->base).text);
     AUTO_FREE char *upper = xformat("upperdir=%s", fd_path(layers->upper).text);
     AUTO_FREE char *work = xformat("workdir=%s", fd_path(layers->work).text);
     /* Without "volatile", unmounting would sync the whole disk. */
@@ -85,5 +91,5 @@ int overlay_mount_scratch(const char *path, int scratch)
 
     if (lower < 0 || upper < 0 || work < 0 || copy_skeleton(lower, "", upper, SKELETON_DEPTH) < 0)
         return -1;
-    return overlay_mount(&(struct layers){lower, upper, work});
+    return overlay_mount(&(struct layers){lower, upper, work, -1});
 }

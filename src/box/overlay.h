@@ -8,6 +8,7 @@ int new_mount(const char *type, const char *const options[], unsigned attributes
 
 struct layers {
     int lower, upper, work;
+    int base; /* a second layer beneath `lower`, or -1 */
 };
 
 /* Opens the layers of a tree, if it is an overlay. They must be opened in the mounting namespace.

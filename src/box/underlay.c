@@ -80,6 +80,6 @@ int underlay_mount(struct view *view, int image, int stage)
             return fail_errno("cannot make a place for %s in the image", node->path);
     }
 
-    int root = overlay_mount(&(struct layers){image, upper, work});
+    int root = overlay_mount(&(struct layers){image, upper, work, -1});
     return root < 0 ? fail_errno("cannot mount the image as the box's root") : root;
 }

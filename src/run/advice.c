@@ -9,6 +9,7 @@
 #include "box/grants.h"
 #include "git/program.h"
 #include "run/environment.h"
+#include "workspace/lower.h"
 
 enum { FIRST_LINE_MAX = 256, LINKS_NAMED_MAX = 3 };
 
@@ -229,14 +230,16 @@ static bool is_worth_granting(const struct session *session, const char *target)
 static void explain_links(const struct session *session)
 {
     const struct workspace_tree *tree = &session->workspace->trees[0];
-    AUTO_FD int top = open(tree->lower ?: tree->path, O_PATH | O_CLOEXEC);
+    AUTO_FD int top = open(tree->path, O_PATH | O_CLOEXEC);
+    AUTO_LOWER struct lower shown = LOWER_CLOSED;
     AUTO_STRV struct strv names = {0};
     size_t told = 0;
     char first;
 
+    lower_open(tree->lower ?: tree->path, tree->base, &shown);
     list_dir(top, "", &names);
     STRV_FOREACH (name, &names) {
-        if (readlinkat(top, name, &first, 1) < 0)
+        if (readlinkat(lower_layer(shown, name), name, &first, 1) < 0)
             continue;
 
         AUTO_FREE char *link = path_join(tree->path, name), *target = realpath(link, NULL);

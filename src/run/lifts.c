@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "guest/lift.h"
 #include "guest/protocol.h"
+#include "workspace/lower.h"
 #include "workspace/workspace.h"
 
 #include <sys/random.h>
@@ -29,9 +30,13 @@ static const struct node *find_overlay(const struct session *session, const char
     if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
         return NULL;
 
-    AUTO_FD int mirror = open(node->source, O_PATH | O_CLOEXEC);
-    AUTO_FD int folder =
-        open_beneath(mirror, path_within(path, node->path), O_PATH | O_DIRECTORY, 0);
+    const struct workspace_tree *tree = &(session->outer ?: session)->workspace->trees[node->tree];
+    const char *inside = path_within(path, node->path);
+    AUTO_LOWER struct lower lower = LOWER_CLOSED;
+    if (lower_open(tree->lower, tree->base, &lower) < 0)
+        return NULL;
+
+    AUTO_FD int folder = open_beneath(lower_layer(lower, inside), inside, O_PATH | O_DIRECTORY, 0);
     return folder < 0 ? NULL : node;
 }
 
@@ -142,7 +147,7 @@ static int put_back(int from, const char *spare, int to, const char *name, int d
     if (original.fd >= 0)
         return merge(&moved, &original, depth) < 0 ? -1 : unlinkat(from, spare, AT_REMOVEDIR);
     /* A folder whose original has gone is whole, so nothing of the mirror may show through it. */
-    if ((moved.fd >= 0 && fsetxattr(moved.fd, "user.overlay.opaque", "y", 1, 0) < 0) ||
+    if ((moved.fd >= 0 && fsetxattr(moved.fd, OPAQUE_XATTR, "y", 1, 0) < 0) ||
         remove_whiteout(to, name) < 0)
         return -1;
     return renameat2(from, spare, to, name, RENAME_NOREPLACE);

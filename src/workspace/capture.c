@@ -50,6 +50,8 @@ static int confine(const struct capture_request *request, int report)
         if (!plan->is_live && !request->is_running && !request->load) {
             strv_take(&writable, path_join(run.text, part_name("upper", tree).text));
             strv_add(&writable, plan->trees[tree].lower);
+            if (plan->trees[tree].base)
+                strv_add(&writable, plan->trees[tree].base);
         }
     close_all_but(keep, COUNT(keep));
     if (open("/dev/null", O_RDONLY) != STDIN_FILENO || dup(STDIN_FILENO) != STDOUT_FILENO ||
@@ -95,7 +97,7 @@ static int collect_beside(const struct capture_request *request, struct capture 
     strv_add(&job->changes->trees, "/");
     if (beside < 0)
         return fail_errno("cannot open what the box wrote beside the workspace");
-    if (collect(tree, beside, -1, 0, &job->set->content, job->changes) < 0)
+    if (collect(tree, beside, LOWER_CLOSED, 0, &job->set->content, job->changes) < 0)
         return -1;
     CHANGES_FOREACH (change, job->changes) /* the folders above the workspace are not the box's */
         if (change->tree == tree && path_within(plan->trees[0].path + 1, change->path))
@@ -113,8 +115,7 @@ static int collect_trees(const struct capture_request *request, struct capture *
         const char *lower = plan->trees[tree].lower ?: plan->trees[tree].path;
 
         strv_add(&job->changes->trees, plan->trees[tree].path);
-        job->lowers[tree] = open_folder(-1, lower);
-        if (job->lowers[tree] < 0 && !plan->is_live)
+        if (lower_open(lower, plan->trees[tree].base, &job->lowers[tree]) < 0 && !plan->is_live)
             return fail_errno("cannot open %s", lower);
         if (!request->load && (plan->is_live ? collect_live(request, tree, job->changes)
                                              : collect_overlay(request, job, tree)) < 0)
@@ -138,7 +139,9 @@ static int capture_confined(void *context, int report)
     const struct capture_request *request = context;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     json_auto_t *folders = json_object();
-    struct capture job = {request->plan, &set, &set.changes, {-1, -1, -1}, request->load, folders};
+    struct capture job = {request->plan, &set,
+                          &set.changes,  {LOWER_CLOSED, LOWER_CLOSED, LOWER_CLOSED},
+                          request->load, folders};
 
     if (confine(request, report) < 0 ||
         changeset_make(request->run->fd, request->folder, request->run->id, &set) < 0)

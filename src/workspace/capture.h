@@ -6,6 +6,7 @@
 #pragma once
 
 #include "workspace/changeset.h"
+#include "workspace/lower.h"
 #include "workspace/plan.h"
 
 struct capture_request {
@@ -24,10 +25,10 @@ int capture(const struct capture_request *request);
 struct capture {
     const struct plan *plan;
     struct changeset *set;
-    struct changes *changes;      /* the changeset's */
-    int lowers[CHANGE_TREES_MAX]; /* hold whatever did not change; or -1 */
-    bool is_migration;            /* then the lowers are the user's own folders */
-    json_t *folders;              /* what classify.c knows of each folder so far */
+    struct changes *changes;               /* the changeset's */
+    struct lower lowers[CHANGE_TREES_MAX]; /* hold whatever did not change */
+    bool is_migration;                     /* then the lowers are the user's own folders */
+    json_t *folders;                       /* what classify.c knows of each folder so far */
 };
 
 /* The parts, in their order. */

@@ -18,7 +18,7 @@ static char *line_at(const struct capture *capture, size_t tree, const char *fol
     if (change)
         return content_value(&capture->set->content,
                              change->before.kind ? &change->before : &change->after);
-    if (read_regular(capture->lowers[tree], path, PATH_MAX, &text) == 0)
+    if (read_regular(lower_layer(capture->lowers[tree], path), path, PATH_MAX, &text) == 0)
         text[strcspn(text, "\r\n")] = '\0';
     return text;
 }

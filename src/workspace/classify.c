@@ -26,8 +26,9 @@ static unsigned when_present(const struct capture *capture, size_t tree, const c
 {
     AUTO_FREE char *path = path_join(folder, name);
     const struct change *change = changes_find(capture->changes, tree, path);
-    AUTO_FD int fd =
-        change ? -1 : open_beneath(capture->lowers[tree], path, O_PATH | O_NOFOLLOW, 0);
+    AUTO_FD int fd = change ? -1
+                            : open_beneath(lower_layer(capture->lowers[tree], path), path,
+                                           O_PATH | O_NOFOLLOW, 0);
 
     if (!change)
         return fd >= 0 ? BEFORE | AFTER : 0;
@@ -48,8 +49,8 @@ static struct folder examine(struct capture *capture, size_t tree, const char *p
     if (is_old && !(head & AFTER))
         return (struct folder){FOLDER_REMOVED_GIT};
     if (capture->changes->is_live)
-        return (struct folder){is_old || (is_named && capture->lowers[tree] >= 0) ? FOLDER_GIT
-                                                                                  : FOLDER_NEW_GIT};
+        return (struct folder){
+            is_old || (is_named && capture->lowers[tree].top >= 0) ? FOLDER_GIT : FOLDER_NEW_GIT};
 
     size_t checkout = head & AFTER ? checkout_of_folder(capture, tree, path, !is_old) : 0;
     return (struct folder){checkout ? FOLDER_GIT : FOLDER_NEW_GIT, checkout};

@@ -19,8 +19,6 @@
 #include "guest/lift.h"
 #include "workspace/times.h"
 
-#include <sys/xattr.h>
-
 struct collector {
     size_t tree;
     const struct content *content;
@@ -31,7 +29,8 @@ struct collector {
 
 /* One folder in both layers. A side on which it is no folder has -1. */
 struct layers {
-    int upper, lower;
+    int upper;
+    struct lower lower;
     bool is_opaque; /* nothing of the lower side shows through */
     const char *path;
     int depth;
@@ -45,7 +44,7 @@ struct side {
     struct stat status;
     struct node node;
     char *target;
-    bool may_unlock, is_unlocked;
+    bool is_mirrored, may_unlock, is_unlocked;
 };
 
 bool hollow_bytes_fit(const struct stat *status, uint64_t *budget)
@@ -121,7 +120,8 @@ static int side_keep(struct side *side, const char *path, const struct content *
     if (side->node.kind == KIND_FILE &&
         (!content->is_glimpse || side->node.size <= CONTENT_SHOWN_MAX ||
          strstr(path, "objects/pack/") || git_part_of(side->name, false) == GIT_INDEX))
-        return content_keep_file(content, side->dir, side->name, side->fd, &side->node);
+        return (side->is_mirrored ? content_keep_mirrored : content_keep_file)(
+            content, side->dir, side->name, side->fd, &side->node);
     return 0;
 }
 
@@ -162,11 +162,14 @@ static const char *past_limits(struct collector *collector, const char *path, in
     return NULL;
 }
 
-static bool is_marked_opaque(int fd)
+/* What the base adds to the folder `before`. It may lack that name, or have a file there. */
+static int open_base(struct lower above, const struct side *before, int *base)
 {
-    char value;
-
-    return fgetxattr(fd, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
+    if (before->node.kind != KIND_DIR || above.base < 0 || before->dir == above.base ||
+        is_marked_opaque(before->fd))
+        return 0;
+    *base = open_folder(above.base, before->name);
+    return *base >= 0 || errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
 }
 
 /* No program can set a change time back, and to move a file or a folder changes its own. */
@@ -184,9 +187,12 @@ static int collect_folder(struct collector *collector, const struct layers *laye
 static int collect_name(struct collector *collector, const struct layers *above, const char *name)
 {
     bool may_unlock = !collector->content->is_glimpse;
-    SCOPED(side_close) struct side before = {above->lower, -1, name, .may_unlock = may_unlock};
+    SCOPED(side_close)
+    struct side before = {lower_layer(above->lower, name), -1, name, .is_mirrored = true,
+                          .may_unlock = may_unlock};
     SCOPED(side_close) struct side after = {above->upper, -1, name, .may_unlock = may_unlock};
     AUTO_FREE char *path = path_join(above->path, name);
+    AUTO_FD int base = -1;
 
     if (side_stat(&before) < 0 || side_stat(&after) < 0)
         return pass_unreadable(collector, path, &before, &after);
@@ -202,7 +208,8 @@ static int collect_name(struct collector *collector, const struct layers *above,
         add_change(collector, path, &before, &after)->left_out = xstrdup(limit);
         return 0;
     }
-    if (side_read(&before) < 0 || side_read(&after) < 0)
+    if (side_read(&before) < 0 || side_read(&after) < 0 ||
+        open_base(above->lower, &before, &base) < 0)
         return pass_unreadable(collector, path, &before, &after);
     if (!node_equal(&before.node, &after.node)) {
         if (side_keep(&before, path, collector->content) < 0 ||
@@ -212,7 +219,7 @@ static int collect_name(struct collector *collector, const struct layers *above,
     }
 
     struct layers below = {after.node.kind == KIND_DIR ? after.fd : -1,
-                           before.node.kind == KIND_DIR ? before.fd : -1,
+                           {before.node.kind == KIND_DIR ? before.fd : -1, base},
                            above->is_opaque,
                            path,
                            above->depth + 1,
@@ -224,10 +231,12 @@ static int collect_name(struct collector *collector, const struct layers *above,
 static int collect_folder(struct collector *collector, const struct layers *layers)
 {
     AUTO_STRV struct strv names = {0};
+    struct lower lower = layers->lower;
 
     if (layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0)
         return collector->content->is_glimpse ? 0 : fail_errno("cannot list %s", layers->path);
-    if (layers->lower >= 0 && layers->is_opaque && list_dir(layers->lower, "", &names) < 0)
+    if (layers->is_opaque && ((lower.top >= 0 && list_dir(lower.top, "", &names) < 0) ||
+                              (lower.base >= 0 && list_dir(lower.base, "", &names) < 0)))
         return fail_errno("cannot list %s", layers->path);
     for (size_t i = 0; i < names.count; i++)
         if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&
@@ -237,19 +246,20 @@ static int collect_folder(struct collector *collector, const struct layers *laye
     return 0;
 }
 
-int collect(size_t tree, int upper, int lower, int64_t copied_ns, const struct content *content,
-            struct changes *changes)
+int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
+            const struct content *content, struct changes *changes)
 {
     struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX, copied_ns};
 
     return collect_folder(&collector, &(struct layers){upper, lower, copied_ns > 0, "", 0});
 }
 
-int collect_unchanged(size_t tree, int lower, const char *path, const struct content *content,
-                      struct changes *changes)
+int collect_unchanged(size_t tree, struct lower lower, const char *path,
+                      const struct content *content, struct changes *changes)
 {
-    AUTO_FD int dir = lower < 0 ? -1 : open_parent(lower, path);
-    SCOPED(side_close) struct side both = {dir, -1, path_name(path)};
+    int layer = lower_layer(lower, path);
+    AUTO_FD int dir = layer < 0 ? -1 : open_parent(layer, path);
+    SCOPED(side_close) struct side both = {dir, -1, path_name(path), .is_mirrored = true};
 
     if (side_stat(&both) < 0 || side_read(&both) < 0 || side_keep(&both, path, content) < 0)
         return fail_errno("cannot keep %s", path);

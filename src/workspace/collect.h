@@ -3,16 +3,17 @@
 
 #include "workspace/change.h"
 #include "workspace/content.h"
+#include "workspace/lower.h"
 
 /* Adds the differences, in order, and keeps their contents. `upper` is left as it was. If it
  * is a real copy, what it lacks was deleted, and `copied_ns` is when it was complete; for an
  * overlay that is 0. */
-int collect(size_t tree, int upper, int lower, int64_t copied_ns, const struct content *content,
-            struct changes *changes);
+int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
+            const struct content *content, struct changes *changes);
 
-/* Adds a void change for a path that the box left as it was. `lower` may be -1. */
-int collect_unchanged(size_t tree, int lower, const char *path, const struct content *content,
-                      struct changes *changes);
+/* Adds a void change for a path that the box left as it was. */
+int collect_unchanged(size_t tree, struct lower lower, const char *path,
+                      const struct content *content, struct changes *changes);
 
 /*
  * Holes, and further links to one file, cost a box no disk and would cost motte hours to hash.

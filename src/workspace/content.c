@@ -5,6 +5,8 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "git/listing.h"
+#include "state/space.h"
+#include "workspace/lower.h"
 
 #include <string.h>
 
@@ -14,6 +16,8 @@ static const char draft[] = "draft";
 enum { STORE_MODE = 0755, FILE_MODE = 0444 };
 
 enum { VALUE_MODE = 0644, VALUE_MAX = 1 << 16, LISTING_MAX = 1 << 30 };
+
+enum { SPARE_FLOORS = 2 }; /* a copy that is not a must leaves this many times the floor free */
 
 int content_open(int dir, struct content *content)
 {
@@ -61,6 +65,20 @@ int content_keep_file(const struct content *content, int dir, const char *name, 
         (linkat(dir, name, content->fd, node->hash.hex, 0) == 0 || errno == EEXIST))
         return 0;
     return content_keep_copy(content, fd, node);
+}
+
+/* With no room to spare it links after all, since a run must be sealed on a full disk too. */
+int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,
+                          struct node *node)
+{
+    struct disk disk = space_measure(content->fd);
+
+    if (content_has(content, node))
+        return 0;
+    if (!is_object_name(name) && disk.free.bytes >= node->size + SPARE_FLOORS * disk.floor.bytes &&
+        disk.free.inodes >= SPARE_FLOORS * disk.floor.inodes)
+        return content_keep_copy(content, fd, node);
+    return content_keep_file(content, dir, name, fd, node);
 }
 
 int content_keep_bytes(const struct content *content, const char *bytes, size_t length,

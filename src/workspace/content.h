@@ -1,8 +1,7 @@
 /*
  * A content store: files, the targets of links and git's values, each named by its hash. A file
- * gets into it by a hard link, which costs nothing, and is safe since neither a mirror nor a box
- * that has gone ever writes to it again. Anything else is copied. These give -1 and errno, and no
- * message.
+ * that a box left gets into it by a hard link, which costs nothing, and is safe since that box has
+ * gone. Anything else is copied. These give -1 and errno, and no message.
  */
 #pragma once
 
@@ -33,6 +32,10 @@ void content_close(struct content *content);
 int content_keep_file(const struct content *content, int dir, const char *name, int fd,
                       struct node *node);
 int content_keep_copy(const struct content *content, int fd, struct node *node);
+
+/* For a file of a mirror. Other boxes would see a link to it, and gzip refuses such a file. */
+int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,
+                          struct node *node);
 
 /* Gives `node` their size and hash. */
 int content_keep_bytes(const struct content *content, const char *bytes, size_t length,

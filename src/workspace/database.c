@@ -34,7 +34,8 @@ static bool is_file(const struct capture *capture, size_t tree, const char *path
 {
     const struct change *change = changes_find(capture->changes, tree, path);
     struct stat status;
-    AUTO_FD int fd = change ? -1 : open_regular(capture->lowers[tree], path, &status);
+    AUTO_FD int fd =
+        change ? -1 : open_regular(lower_layer(capture->lowers[tree], path), path, &status);
 
     return change ? change->before.kind == KIND_FILE || change->after.kind == KIND_FILE : fd >= 0;
 }

@@ -106,7 +106,7 @@ int lineage_read(const struct run *run, struct changeset *set)
     return 0;
 }
 
-int lineage_add_undone(struct changeset *set, int lower)
+int lineage_add_undone(struct changeset *set, struct lower lower)
 {
     AUTO_CHANGES struct changes added = {0};
     const char *key;

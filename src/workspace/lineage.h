@@ -6,6 +6,7 @@
 #pragma once
 
 #include "workspace/changeset.h"
+#include "workspace/lower.h"
 
 /* Gives `run` the lineage of `from`, and the `steps` that put the changes of that into its box. */
 int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps);
@@ -13,7 +14,7 @@ int lineage_write(const struct run *run, const struct changeset *from, const str
 int lineage_read(const struct run *run, struct changeset *set);
 
 /* Adds a void change for each file that an earlier run changed, and that this one changed back. */
-int lineage_add_undone(struct changeset *set, int lower);
+int lineage_add_undone(struct changeset *set, struct lower lower);
 
 /* Lets each change start from the latest of its earlier versions that the user has applied. */
 void lineage_rebase(const struct run *run, struct changeset *set);

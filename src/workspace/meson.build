@@ -28,6 +28,7 @@ core_sources += files(
   'index.c',
   'lineage.c',
   'live.c',
+  'lower.c',
   'merge.c',
   'merge_file.c',
   'merge_git.c',

@@ -8,9 +8,10 @@
  * flushed to disk either: only a crash of the machine can lose writes, so the first use after a
  * boot hashes the copy again.
  *
- * A file of the copy is replaced and never rewritten, since sealed runs hold hard links to it.
- * So mirrors can share files too: one that is needed, and that the donor's index lists with the
- * same signature, is taken from the donor. That index is a third sorted stream.
+ * A file of the copy is replaced and never rewritten, since sealed runs may hold hard links to it.
+ *
+ * A delta comes from the same merge, with the index of its base. What would be copied into the base
+ * goes into the delta, and what would be removed from it becomes a whiteout there.
  */
 #include "workspace/mirror.h"
 
@@ -22,16 +23,15 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "workspace/index.h"
+#include "workspace/lower.h"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
+#include <sys/xattr.h>
 
-enum { PROGRESS_SECONDS = 2 };
-
-struct donor {
-    bool is_tried, lacks_reflinks;
-    int tree;
-    struct index_reader index; /* empty if there is none to use */
+enum {
+    PROGRESS_SECONDS = 2,
+    /* Each run makes its delta anew, so past this size another mirror, which lasts, costs less. */
+    DELTA_BYTES_MAX = 32 << 20,
+    DELTA_ENTRY_BYTES = 4096,
 };
 
 struct pass {
@@ -40,18 +40,28 @@ struct pass {
     bool may_change, differs;
     struct index_header header; /* what a new index gets */
     struct index_reader old;
-    struct index_writer new; /* open from the first difference on */
+    struct index_writer new; /* open from the first difference on; a delta has only its digest */
     /* The copy's folder at each depth of the walk, open only if something in it has changed. */
     int folders[TREE_DEPTH_MAX + 1];
-    struct donor donor;
     int64_t next_progress;
+
+    const struct mirror *base; /* if `mirror` is a delta */
+    uint64_t delta_bytes;
+    int git_depth; /* of the outermost git folder that a delta's walk is in, or -1 */
 };
+
+static bool is_in_git_folder(const struct pass *pass, int depth)
+{
+    return pass->git_depth >= 0 && depth > pass->git_depth;
+}
 
 /* Called before each change. The items that agreed so far open the new index. */
 static int begin_change(struct pass *pass)
 {
     uint64_t agreed = pass->old.position;
 
+    if (pass->base)
+        return (pass->delta_bytes += DELTA_ENTRY_BYTES) > DELTA_BYTES_MAX ? -1 : 0;
     pass->differs = true;
     if (!pass->may_change)
         return -1;
@@ -69,6 +79,8 @@ static int begin_change(struct pass *pass)
     return 0;
 }
 
+static int open_copy_above(struct pass *pass, const char *path, int depth);
+
 /* The copy of the folder `path`, writable until the walk leaves it. */
 static int open_copy(struct pass *pass, const char *path, int depth)
 {
@@ -76,6 +88,10 @@ static int open_copy(struct pass *pass, const char *path, int depth)
 
     if (*fd >= 0)
         return *fd;
+    if (pass->base && depth &&
+        mkdirat(open_copy_above(pass, path, depth), path_name(path), S_IRWXU) < 0 &&
+        errno != EEXIST)
+        return -1;
 
     AUTO_FREE char *inside = path_join("tree", path);
     *fd = open_folder(pass->mirror->fd, inside);
@@ -89,6 +105,18 @@ static int open_copy_above(struct pass *pass, const char *path, int depth)
     return open_copy(pass, parent, depth - 1);
 }
 
+static int remove_copy(struct pass *pass, const char *path, int depth)
+{
+    if (is_in_git_folder(pass, depth))
+        return 0;
+
+    int dir = open_copy_above(pass, path, depth);
+    if (dir < 0)
+        return -1;
+    return pass->base ? mknodat(dir, path_name(path), S_IFCHR, 0)
+                      : remove_tree(dir, path_name(path));
+}
+
 /* Removes the index's present item, which lies at `depth`, from the copy. */
 static int drop_item(struct pass *pass, int depth)
 {
@@ -96,8 +124,7 @@ static int drop_item(struct pass *pass, int depth)
         return -1;
 
     AUTO_FREE char *path = xstrdup(pass->old.path);
-    int dir = open_copy_above(pass, path, depth);
-    if (dir < 0 || remove_tree(dir, path_name(path)) < 0)
+    if (remove_copy(pass, path, depth) < 0)
         return fail_errno("cannot remove the copy of %s", path);
     while (index_has_item(&pass->old) && path_within(pass->old.path, path))
         if (index_next(&pass->old) < 0)
@@ -131,7 +158,9 @@ static int dress(const struct pass *pass, int dir, const char *name, const struc
 
 static void count_item(struct pass *pass, const char *path, const struct index_item *item)
 {
-    if (pass->new.file)
+    if (pass->base)
+        digest_add(&pass->new.digest, path, &item->node, item->node.hash.hex);
+    else if (pass->new.file)
         index_add(&pass->new, path, *item);
     pass->survey->files += node_has_content(&item->node);
     pass->survey->bytes += item->node.size;
@@ -146,72 +175,6 @@ static void show_progress(struct pass *pass)
     pass->next_progress = clock_ns() + (int64_t)PROGRESS_SECONDS * NS_PER_S;
 }
 
-/* After a boot, a copy is of no use to others until it has been hashed again. */
-static void open_donor(struct pass *pass)
-{
-    struct donor *donor = &pass->donor;
-    const struct index_header *ours = &pass->header, *theirs = &donor->index.header;
-    AUTO_FD int dir = pass->mirror->donor ? open_folder(-1, pass->mirror->donor) : -1;
-
-    donor->is_tried = true;
-    if (dir < 0 || (donor->tree = open_folder(dir, "tree")) < 0 ||
-        index_open(dir, "index", &donor->index) < 0 || theirs->uid != ours->uid ||
-        theirs->gid != ours->gid || !*ours->boot ||
-        memcmp(theirs->boot, ours->boot, sizeof ours->boot) != 0)
-        index_reader_close(&donor->index);
-}
-
-/* The donor's item for the file `source`, if its copy there is a true one. */
-static const struct index_item *find_in_donor(struct pass *pass, const struct entry *entry,
-                                              int source)
-{
-    struct index_reader *index = &pass->donor.index;
-    struct signature signature = signature_of(&entry->status);
-    struct node node = node_of(&entry->status);
-
-    if (!pass->donor.is_tried)
-        open_donor(pass);
-    while (index_has_item(index) && path_compare(index->path, entry->path) < 0)
-        if (index_next(index) < 0)
-            index_reader_close(index);
-    if (!index_has_item(index) || !text_is(index->path, entry->path) ||
-        !signature_equal(&signature, &index->item.signature))
-        return NULL;
-    if (index->item.is_racy &&
-        (content_copy(source, -1, &node) < 0 || !text_is(node.hash.hex, index->item.node.hash.hex)))
-        return NULL;
-    return &index->item;
-}
-
-static int clone_from_donor(const struct pass *pass, const struct entry *entry, int dir)
-{
-    AUTO_FD int from = open_beneath(pass->donor.tree, entry->path, O_RDONLY, 0);
-    AUTO_FD int to =
-        from < 0 ? -1 : open_beneath(dir, entry->name, O_WRONLY | O_CREAT | O_EXCL, 0600);
-
-    if (to >= 0 && ioctl(to, FICLONE, from) == 0 &&
-        dress(pass, dir, entry->name, &entry->status) == 0)
-        return 0;
-    unlinkat(dir, entry->name, 0);
-    return -1;
-}
-
-/* A reflink is better than a hard link, which a box can see in the file's link count. */
-static bool take_from_donor(struct pass *pass, const struct entry *entry, int source, int dir,
-                            struct node *node)
-{
-    struct donor *donor = &pass->donor;
-    const struct index_item *item = find_in_donor(pass, entry, source);
-
-    if (!item)
-        return false;
-    donor->lacks_reflinks = donor->lacks_reflinks || clone_from_donor(pass, entry, dir) < 0;
-    if (donor->lacks_reflinks && linkat(donor->tree, entry->path, dir, entry->name, 0) < 0)
-        return false;
-    *node = item->node;
-    return true;
-}
-
 static int make_copy(struct pass *pass, const struct entry *entry, int source, const char *target,
                      struct node *node)
 {
@@ -219,11 +182,11 @@ static int make_copy(struct pass *pass, const struct entry *entry, int source, c
 
     if (dir < 0)
         return -1;
+    if (pass->base) /* the whiteout of what it replaces */
+        unlinkat(dir, entry->name, 0);
     if (node->kind == KIND_DIR) /* it is dressed when the walk leaves it */
         return mkdirat(dir, entry->name, S_IRWXU) < 0 ? -1
                                                       : open_copy(pass, entry->path, entry->depth);
-    if (!target && take_from_donor(pass, entry, source, dir, node))
-        return 0;
     if (target) {
         *node = node_of_text(KIND_LINK, 0, target);
         if (symlinkat(target, dir, entry->name) < 0)
@@ -251,6 +214,7 @@ static int add_entry(struct pass *pass, struct entry entry)
         return 0;
     }
     item.is_racy = kind != KIND_DIR && signature_is_racy(&item.signature);
+    pass->delta_bytes += (uint64_t)entry.status.st_blocks * S_BLKSIZE;
     if (begin_change(pass) < 0)
         return -1;
     if (make_copy(pass, &entry, source, target, &item.node) < 0)
@@ -276,11 +240,28 @@ static bool is_unchanged(const struct pass *pass, const struct entry *entry)
            text_is(node.hash.hex, item->node.hash.hex);
 }
 
+static int link_from_base(struct pass *pass, const struct entry *entry)
+{
+    AUTO_FREE char *inside = path_join("tree", entry->path);
+    int dir = open_copy_above(pass, entry->path, entry->depth);
+
+    if (dir < 0 || linkat(pass->base->fd, inside, dir, entry->name, 0) < 0)
+        return fail_errno("cannot link to the copy of %s", entry->absolute);
+    return 0;
+}
+
 static int keep_item(struct pass *pass, const struct entry *entry)
 {
     struct index_item item = pass->old.item;
+    bool is_needed = is_in_git_folder(pass, entry->depth);
 
-    if (item.node.kind == KIND_DIR && item.signature.mode != entry->status.st_mode) {
+    if (item.node.kind != KIND_DIR && is_needed) {
+        if (!is_object_name(entry->name))
+            return add_entry(pass, *entry) < 0 ? -1 : index_next(&pass->old);
+        if (link_from_base(pass, entry) < 0)
+            return -1;
+    } else if (item.node.kind == KIND_DIR &&
+               (is_needed || item.signature.mode != entry->status.st_mode)) {
         item = (struct index_item){signature_of(&entry->status), node_of_copy(&entry->status)};
         if (begin_change(pass) < 0)
             return -1;
@@ -291,13 +272,10 @@ static int keep_item(struct pass *pass, const struct entry *entry)
     return index_next(&pass->old);
 }
 
-static int visit(void *context, const struct entry *entry)
+static int merge_entry(struct pass *pass, const struct entry *entry)
 {
-    struct pass *pass = context;
     int order;
 
-    if (entry->depth == 0)
-        return 0;
     while (index_has_item(&pass->old) && (order = path_compare(pass->old.path, entry->path)) <= 0) {
         bool both_folders = pass->old.item.node.kind == KIND_DIR && S_ISDIR(entry->status.st_mode);
 
@@ -309,6 +287,22 @@ static int visit(void *context, const struct entry *entry)
     return add_entry(pass, *entry);
 }
 
+static int visit(void *context, const struct entry *entry)
+{
+    struct pass *pass = context;
+
+    if (entry->depth && merge_entry(pass, entry) < 0)
+        return -1;
+    if (!pass->base)
+        return 0;
+    if (!entry->is_git_folder || pass->git_depth >= 0) /* the top needs its owner in any case */
+        return open_copy(pass, "", 0) < 0 ? -1 : 0;
+    pass->git_depth = entry->depth;
+    if (fsetxattr(open_copy(pass, entry->path, entry->depth), OPAQUE_XATTR, "y", 1, 0) < 0)
+        return fail_errno("cannot mark the copy of %s", entry->absolute);
+    return 0;
+}
+
 static int leave(void *context, const struct entry *folder)
 {
     struct pass *pass = context;
@@ -316,6 +310,8 @@ static int leave(void *context, const struct entry *folder)
     while (index_has_item(&pass->old) && path_within(pass->old.path, folder->path))
         if (drop_item(pass, folder->depth + 1) < 0)
             return -1;
+    if (folder->depth && folder->depth == pass->git_depth)
+        pass->git_depth = -1;
 
     AUTO_FD int fd = take_fd(&pass->folders[folder->depth]);
     if (fd >= 0 && dress(pass, fd, ".", &folder->status) < 0)
@@ -360,7 +356,7 @@ static int start_over(struct pass *pass)
     int dir = pass->mirror->fd;
 
     index_reader_close(&pass->old);
-    if (begin_change(pass) < 0)
+    if (!pass->may_change || begin_change(pass) < 0)
         return -1;
     if (remove_tree(dir, "tree") < 0 || mkdirat(dir, "tree", S_IRWXU) < 0 ||
         open_copy(pass, "", 0) < 0)
@@ -370,7 +366,7 @@ static int start_over(struct pass *pass)
 
 static int open_index(struct pass *pass)
 {
-    const struct mirror *mirror = pass->mirror;
+    const struct mirror *mirror = pass->base ?: pass->mirror;
     const struct index_header *old = &pass->old.header;
     struct index_header *new = &pass->header;
     AUTO_FREE char *boot = NULL;
@@ -401,7 +397,7 @@ static int run_pass(struct pass *pass, const struct scope *scope)
 {
     survey_free(pass->survey);
     memset(pass->folders, -1, sizeof pass->folders);
-    pass->donor.tree = -1;
+    pass->git_depth = -1;
     pass->next_progress = clock_ns() + NS_PER_S;
 
     int result = merge(pass, scope);
@@ -409,8 +405,6 @@ static int run_pass(struct pass *pass, const struct scope *scope)
         fd_close(&pass->folders[i]);
     index_reader_close(&pass->old);
     index_writer_close(&pass->new);
-    index_reader_close(&pass->donor.index);
-    fd_close(&pass->donor.tree);
     return result;
 }
 
@@ -433,4 +427,17 @@ bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
     struct pass pass = {mirror, survey};
 
     return run_pass(&pass, scope) == 0;
+}
+
+int mirror_make_delta(const struct mirror *delta, const struct mirror *base,
+                      const struct scope *scope, struct survey *survey, bool *needs_base)
+{
+    struct pass pass = {delta, survey, .base = base};
+
+    sha256_init(&pass.new.digest);
+    if (mkdirat(delta->fd, "tree", S_IRWXU) < 0 || run_pass(&pass, scope) < 0)
+        return -1;
+    survey->hash = hash_finish(&pass.new.digest);
+    *needs_base = pass.git_depth < 0; /* an overlay ignores the mark on the top of a layer */
+    return 0;
 }

@@ -10,7 +10,7 @@
 #include "workspace/sensitive.h"
 #include "workspace/times.h"
 
-enum { PLAN_FORMAT = 1, LINK_HOPS_MAX = 40 };
+enum { PLAN_FORMAT = 2, LINK_HOPS_MAX = 40 };
 
 static const char plan_file[] = "plan.json";
 
@@ -24,8 +24,10 @@ int plan_write(const struct run *run, const struct plan *plan)
     json_t *trees = json_array();
 
     for (size_t i = 0; i < plan->tree_count; i++)
-        json_array_append_new(trees, json_pack("{so so}", "path", json_bytes(plan->trees[i].path),
-                                               "lower", bytes_or_null(plan->trees[i].lower)));
+        json_array_append_new(trees,
+                              json_pack("{so so so}", "path", json_bytes(plan->trees[i].path),
+                                        "lower", bytes_or_null(plan->trees[i].lower), "base",
+                                        bytes_or_null(plan->trees[i].base)));
 
     json_auto_t *document = json_pack(
         "{si sb sb so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
@@ -56,6 +58,7 @@ int plan_read(const struct run *run, struct plan *plan)
     for (size_t i = 0; i < json_array_size(trees) && i < WORKSPACE_TREES_MAX; i++) {
         plan->trees[i].path = json_to_bytes(json_object_get(json_array_get(trees, i), "path"));
         plan->trees[i].lower = json_to_bytes(json_object_get(json_array_get(trees, i), "lower"));
+        plan->trees[i].base = json_to_bytes(json_object_get(json_array_get(trees, i), "base"));
         is_whole &= plan->trees[i].path && (plan->is_live || plan->trees[i].lower) &&
                     (i == 0 || plan->own_git);
         plan->tree_count++;
@@ -79,6 +82,7 @@ void plan_free(struct plan *plan)
     for (size_t i = 0; i < COUNT(plan->trees); i++) {
         free(plan->trees[i].path);
         free(plan->trees[i].lower);
+        free(plan->trees[i].base);
     }
     free(plan->own_git);
     strv_free(&plan->masked);

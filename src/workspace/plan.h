@@ -11,6 +11,7 @@ struct plan {
     struct {
         char *path;
         char *lower; /* NULL for a live tree, and for what lies beside the workspace */
+        char *base;  /* the mirror beneath `lower`, if that is a delta; or NULL */
     } trees[CHANGE_TREES_MAX];
     char *own_git;      /* this workspace's own git folder, beneath the second tree; or NULL */
     struct strv masked; /* in live trees */
@@ -29,7 +30,7 @@ void plan_free(struct plan *plan);
 #define LEFT_OUT "left-out" /* the upper folder, kept because not all of it could be captured */
 #define LEFT_OUT_BESIDE LEFT_OUT "-beside"
 
-/* The names of a tree's "upper", "work", "listing" and LEFT_OUT in the run's folder. */
+/* The names of a tree's "delta", "upper", "work", "listing" and LEFT_OUT in the run's folder. */
 struct part_name {
     char text[32];
 };

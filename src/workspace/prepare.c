@@ -117,9 +117,10 @@ static int take_mirror(struct preparing *job, size_t number, struct survey *surv
     struct scope scope = {tree->path, &job->hide, .hollow = job->request->grants,
                           .state = job->state};
 
-    if (shelf_take_mirror(&job->shelf, job->request, number, &scope, survey, &tree->lower) < 0)
+    if (shelf_take_mirror(&job->shelf, job->request, number, &scope, survey, tree) < 0)
         return -1;
     job->plan.trees[number].lower = xstrdup(tree->lower);
+    job->plan.trees[number].base = tree->base ? xstrdup(tree->base) : NULL;
     return 0;
 }
 
@@ -347,6 +348,7 @@ void workspace_free(struct workspace **pointer)
     for (size_t i = 0; i < workspace->tree_count; i++) {
         free(workspace->trees[i].path);
         free(workspace->trees[i].lower);
+        free(workspace->trees[i].base);
         free(workspace->trees[i].upper);
         free(workspace->trees[i].work);
     }

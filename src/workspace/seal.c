@@ -44,7 +44,7 @@ static int keep_left_out(const struct run *run, const struct changes *changes, s
 
 static int clear_up(const struct state *state, const struct run *run, const struct changeset *set)
 {
-    static const char *const parts[] = {"upper", "work", "listing"};
+    static const char *const parts[] = {"delta", "upper", "work", "listing"};
 
     if (plan_remove(run) < 0)
         return -1;

@@ -102,7 +102,8 @@ static int collect_git_files(struct seed *seed, const struct merge *merge, size_
         AUTO_FREE char *old = copy_root(seed, "old", tree), *new = copy_root(seed, "new", tree);
         AUTO_FD int upper = open_folder(-1, new), lower = open_folder(-1, old);
 
-        if (upper >= 0 && collect(tree, upper, lower, 1, &copying, &seed->git_files) < 0)
+        if (upper >= 0 &&
+            collect(tree, upper, (struct lower){lower, -1}, 1, &copying, &seed->git_files) < 0)
             return -1;
     }
     CHANGES_FOREACH (change, &seed->git_files)

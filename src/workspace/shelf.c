@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "workspace/mirror.h"
+#include "workspace/plan.h"
 
 #include <sys/file.h>
 
@@ -245,28 +246,52 @@ struct choice {
     const struct scope *scope;
     struct survey *survey;
     int mirrors;
-    const char *latest; /* the slot that was updated last, or NULL */
+    const char *delta; /* the name in the run's folder, while one may be tried; or NULL */
+    struct workspace_tree *tree;
 };
 
-/* Returns 1 if the mirror in `slot` is up to date, and 0 if it is in use and cannot be made so. */
+static bool try_delta(const struct choice *choice, const struct mirror *base)
+{
+    const struct run *run = choice->request->run;
+    AUTO_FREE char *path =
+        xformat("%s/runs/%s/%s", choice->shelf->state->path, run->id, choice->delta);
+    AUTO_FD int fd = make_beneath(run->fd, choice->delta, 0700);
+    struct mirror delta = {fd, path, base->uid, base->gid};
+    bool needs_base;
+
+    if (fd < 0 || mirror_make_delta(&delta, base, choice->scope, choice->survey, &needs_base) < 0) {
+        remove_tree(run->fd, choice->delta);
+        return false;
+    }
+    choice->tree->lower = path_join(path, "tree");
+    choice->tree->base = needs_base ? path_join(base->path, "tree") : NULL;
+    return true;
+}
+
+/* Returns 1 if the mirror in `slot` serves, and 0 if it is in use and too far out of date. */
 static int try_slot(const struct choice *choice, const char *slot, bool is_claimed)
 {
-    const char *shelf = choice->shelf->path;
-    AUTO_FREE char *path = xformat("%s/mirrors/%s", shelf, slot);
-    AUTO_FREE char *donor = choice->latest && !text_is(choice->latest, slot)
-                                ? xformat("%s/mirrors/%s", shelf, choice->latest)
-                                : NULL;
+    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->shelf->path, slot);
     AUTO_FD int fd = make_beneath(choice->mirrors, slot, 0700);
-    struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid, donor};
+    struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid};
 
     if (fd < 0)
         return fail_errno("cannot make %s", path);
-    if (is_claimed)
-        return mirror_is_current(&mirror, choice->scope, choice->survey);
-    if (mirror_update(&mirror, choice->scope, choice->survey) == 0)
-        return 1;
-    remove_mirror(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
-    return -1;
+    if (is_claimed && !mirror_is_current(&mirror, choice->scope, choice->survey))
+        return choice->delta && try_delta(choice, &mirror);
+    if (!is_claimed && mirror_update(&mirror, choice->scope, choice->survey) < 0) {
+        remove_mirror(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
+        return -1;
+    }
+    choice->tree->lower = path_join(path, "tree");
+    return 1;
+}
+
+/* Only an overlay can join two layers, and `--from` merges with the tree before there is one. */
+static bool may_use_delta(const struct workspace_request *request)
+{
+    return request->policy->inputs == INPUTS_COPY_IN &&
+           request->policy->boundary != BOUNDARY_PROCESS && !request->from;
 }
 
 static char *unused_slot(size_t tree, const struct strv *slots, const struct strv *claimed)
@@ -280,26 +305,25 @@ static char *unused_slot(size_t tree, const struct strv *slots, const struct str
 }
 
 int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
-                      size_t tree, const struct scope *scope, struct survey *survey, char **copy)
+                      size_t number, const struct scope *scope, struct survey *survey,
+                      struct workspace_tree *tree)
 {
     AUTO_STRV struct strv claimed = {0}, slots = {0};
     AUTO_FD int mirrors = make_beneath(shelf->fd, "mirrors", 0700);
-    struct choice choice = {shelf, request, scope, survey, mirrors};
+    struct part_name delta = part_name("delta", number);
+    struct choice choice = {
+        shelf, request, scope, survey, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
 
-    if (mirrors < 0 || list_slots(mirrors, slot_prefixes[tree], &slots) < 0)
+    if (mirrors < 0 || list_slots(mirrors, slot_prefixes[number], &slots) < 0)
         return fail_errno("cannot list the mirrors in %s", shelf->path);
     if (shelf_list_claimed(shelf, &claimed) < 0)
         return -1;
-    choice.latest = slots.count ? *slots.items : NULL;
-    strv_take(&slots, unused_slot(tree, &slots, &claimed));
+    strv_take(&slots, unused_slot(number, &slots, &claimed));
     for (char **slot = slots.items;; slot++) { /* the last is not claimed, so it ends there */
         int result = try_slot(&choice, *slot, strv_has(&claimed, *slot));
 
-        if (result < 0)
-            return -1;
-        if (result == 0)
-            continue;
-        *copy = xformat("%s/mirrors/%s/tree", shelf->path, *slot);
-        return shelf_claim(shelf, *slot, request->run);
+        if (result != 0)
+            return result < 0 ? -1 : shelf_claim(shelf, *slot, request->run);
+        choice.delta = NULL; /* an older mirror is seldom nearer */
     }
 }

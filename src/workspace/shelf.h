@@ -5,11 +5,15 @@
  *   homes/NAME/       a kept home
  *   claims/WHAT.ID    run ID is not yet sealed, and uses the mirror or home WHAT
  *   open/ID           run ID is not yet sealed, or has pending changes
- *   git.json          what git last said of its settings (git.h)
+ *   git.json          what git last said of its settings (git/settings.h)
+ *   git/              the proof of a `.git` file (gitlink.h), and borrowed objects (alternates.h)
+ *   shown             what `diff last` showed (shown.h)
+ *   commits.json      which commit became which as it landed (rewritten.h)
+ *   journal-*.json    an apply or an undo that is under way (transaction.h)
  *
  * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes
- * make sense only against the mirror that it had. A flock on the shelf guards making claims, and
- * acting on their absence.
+ * make sense only against the mirror that it had. A flock on the shelf guards making claims,
+ * acting on their absence, and each transaction.
  */
 #pragma once
 
@@ -37,9 +41,13 @@ int shelf_claim(const struct shelf *shelf, const char *what, const struct run *r
 /* Adds what is claimed, and drops the claims of runs that are gone. */
 int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed);
 
-/* Claims an up-to-date mirror of the tree in `scope`, and gives the path of its copy. */
+/*
+ * Claims a mirror of the tree in `scope`, and sets `lower` and `base` in `tree`. If the mirror is
+ * in use and out of date, a delta in the run's folder makes up the difference.
+ */
 int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
-                      size_t tree, const struct scope *scope, struct survey *survey, char **copy);
+                      size_t number, const struct scope *scope, struct survey *survey,
+                      struct workspace_tree *tree);
 
 int shelf_mark_open(const struct shelf *shelf, const struct run *run);
 int shelf_drop_stale_marks(const struct shelf *shelf); /* those of open runs that are gone */

@@ -22,11 +22,12 @@ enum { WORKSPACE_TREES_MAX = 2 };
  *   an overlay          if `upper` is set: `lower` is the mirror, `upper` takes the changes
  *   a read-only mirror  if only `lower` is set
  *   the folder itself   otherwise, writable under `inputs: live`
- * All four are absolute, with no link in them.
+ * Beneath an overlay, `lower` may be a delta (mirror.h), and then `base` is the mirror.
+ * All are absolute, with no link in them.
  */
 struct workspace_tree {
     char *path;
-    char *lower, *upper, *work;
+    char *lower, *base, *upper, *work;
 };
 
 /* What git needs in the box beside the trees. Each string may be NULL. */

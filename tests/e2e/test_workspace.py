@@ -71,14 +71,14 @@ def test_edits_on_the_host_do_not_show_in_a_running_box(user):
         assert resume(box) == seen
 
 
-def test_runs_at_once_share_a_mirror_only_while_it_is_true(user):
+def test_runs_at_once_share_a_mirror_and_each_sees_its_own_start(user):
     user.write("data", "old\n")
     first = user.start(f"{PAUSE}; cat data; echo 1 > first")
     assert user.sh("cat data").stdout == "old\n"
     assert len(mirrors(user)) == 1
     user.write("data", "new\n")
     assert user.sh("cat data; echo 2 > second").stdout == "new\n"
-    assert len(mirrors(user)) == 2
+    assert [(mirror / "tree/data").read_text() for mirror in mirrors(user)] == ["old\n"]
     assert resume(first) == "old\n"
     assert [set(changes(user, run["id"])) for run in user.runs()] == [{"second"}, set(), {"first"}]
 
