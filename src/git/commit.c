@@ -136,3 +136,15 @@ int commit_write_signed(const struct git *git, const struct commit *commit, char
     *id = strv_join(&lines, "");
     return 0;
 }
+
+int tag_write_moved(const struct git *git, const char *id, const char *commit, char **made)
+{
+    AUTO_FREE char *text = NULL;
+
+    if (git_object_read(git, "tag", id, &text) < 0)
+        return -1;
+
+    AUTO_FREE char *again =
+        xformat("object %s\ntype commit%s", commit, strstr(text, "\ntag ") ?: "");
+    return git_object_write(git, "tag", again, made);
+}

@@ -1,4 +1,4 @@
-/* Making a commit again, with another tree, other parents or a signature. */
+/* Making a commit again, with another tree, other parents or a signature; and a tag of it. */
 #pragma once
 
 #include "git/program.h"
@@ -27,3 +27,6 @@ int commit_write(const struct git *git, const struct commit *commit, char **id);
  * checked.
  */
 int commit_write_signed(const struct git *git, const struct commit *commit, char **id);
+
+/* Makes the annotated tag `id` again, around another commit. */
+int tag_write_moved(const struct git *git, const char *id, const char *commit, char **made);

@@ -158,7 +158,11 @@ static int judge(const struct git_call *call, int status, const char *complaint)
 
     if (status <= (int)call->may_say_no)
         return status;
-    strv_split(&lines, complaint, "\n");
+
+    /* After an empty line comes advice for a person who has typed the command. */
+    AUTO_FREE char *first = xstrndup(
+        complaint, (size_t)((strstr(complaint, "\n\n") ?: strchr(complaint, '\0')) - complaint));
+    strv_split(&lines, first, "\n");
 
     AUTO_FREE char *words = strv_join(&lines, "; ");
     if (!*words)

@@ -44,7 +44,7 @@ static void tell_new_id(const struct merge *merge, const struct change *change,
 
 void apply_tell_results(const struct merge *merge, const struct changes *steps)
 {
-    AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0};
+    AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0}, overruled = {0};
 
     CHANGES_FOREACH (change, merge->changes) {
         const struct outcome *outcome = outcome_of(merge, change);
@@ -54,12 +54,15 @@ void apply_tell_results(const struct merge *merge, const struct changes *steps)
             tell_new_id(merge, change, steps);
         else if (is_written && outcome->is_merged)
             strv_take(&merged, change_label(merge->changes, change));
+        if (outcome->verdict == VERDICT_NEEDLESS && outcome->is_overruled)
+            strv_take(&overruled, change_label(merge->changes, change));
         if (is_written && outcome->has_other_names && change->after.kind == KIND_FILE)
             strv_take(&linked, change_label(merge->changes, change));
         if (outcome->verdict == VERDICT_STAYS && change->git == GIT_NONE && !merge->options.is_undo)
             strv_take(&staying, change_label(merge->changes, change));
     }
     say_names("merged with your own edits:", &merged);
+    say_names("left as you have staged or committed them since:", &overruled);
     say_names("replaced, so their other hard links keep the old content:", &linked);
     say_names("a deleted folder stays where you have other files in it:", &staying);
     STRV_FOREACH (note, &merge->notes)
@@ -95,8 +98,10 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
 
     CHANGES_FOREACH (change, merge->changes)
         if (verdict_of(merge, change) == VERDICT_CONFLICT) {
-            can_mark &= change->git == GIT_NONE || change->git == GIT_INDEX;
-            can_branch |= change->checkout && !change->ignored && !options->branch &&
+            can_mark &= (change->git == GIT_NONE || change->git == GIT_INDEX) &&
+                        !(outcome_of(merge, change)->is_open && change->tracking);
+            can_branch |= (change->git == GIT_NONE || change_is_git_data(change)) &&
+                          change->checkout && !change->ignored && !options->branch &&
                           !changes_checkout(merge->changes, change->checkout)->is_new;
             can_force &= !outcome_of(merge, change)->is_open;
         }
@@ -258,6 +263,7 @@ static int land(struct merge *merge, const struct shelf *shelf, const struct run
 
     times_choose(merge);
     if (steps_plan(merge, true, &transaction.steps) < 0 ||
+        merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
         sign_steps(merge, &transaction.steps) < 0 ||
         rewritten_write(shelf->fd, merge->rewritten) < 0)
         return fail("%s; nothing was changed", error_text());

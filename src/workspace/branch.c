@@ -97,6 +97,36 @@ static int take_lfs_objects(struct merge *merge, size_t repository)
     return 0;
 }
 
+/* A submodule's branch is of no use unless the commit around it names that. */
+static void name_submodules(const struct merge *merge, size_t number, json_t *listing)
+{
+    const struct checkout *own = changes_checkout(merge->changes, number);
+
+    for (size_t inner = 1; inner <= merge->changes->checkout_count; inner++) {
+        const struct checkout *other = changes_checkout(merge->changes, inner);
+        struct position *position = position_of(merge, inner);
+        const char *path = position->tip && other->work_tree == own->work_tree
+                               ? path_within(other->work, own->work)
+                               : NULL;
+
+        if (!path || !entry_is_submodule(listing_entry(listing, path)))
+            continue;
+
+        AUTO_FREE char *entry =
+            xformat("%o %s 0", entry_mode(listing_entry(listing, path)), position->tip);
+        listing_set(listing, path, entry);
+        position_of(merge, other->main)->is_named = true;
+    }
+}
+
+static bool has_any_tip(const struct merge *merge)
+{
+    for (size_t number = 1; number <= merge->changes->checkout_count; number++)
+        if (position_of(merge, number)->tip)
+            return true;
+    return false;
+}
+
 /* The user's filters decide what is stored, as in their own `git add`. They write only in here. */
 static int add_files(struct merge *merge, size_t number, const struct strv *paths, char **tree)
 {
@@ -104,7 +134,7 @@ static int add_files(struct merge *merge, size_t number, const struct strv *path
     const struct store *store = &position_of(merge, repository)->store;
     AUTO_FREE char *work = changeset_scratch(merge->set, "work"),
                    *scratch = changeset_scratch(merge->set, "");
-    AUTO_FREE char *objects = path_join(store->folder, "objects"), *start = NULL;
+    AUTO_FREE char *objects = path_join(store->folder, "objects"), *start = NULL, *named = NULL;
     AUTO_STRV struct strv settings = {0};
     json_auto_t *listing = NULL;
     struct git adding = {position_of(merge, repository)->folder,
@@ -119,7 +149,10 @@ static int add_files(struct merge *merge, size_t number, const struct strv *path
     strv_split(&settings, "core.splitIndex=false core.sparseCheckout=false core.bare=false", " ");
     strv_take(&settings, xformat("lfs.storage=%slfs", scratch));
     if (listing_of_commit(&store->git, position_of(merge, number)->commit[1], &listing) < 0 ||
-        listing_write_tree(&store->git, listing, &start) < 0 ||
+        listing_write_tree(&store->git, listing, &start) < 0)
+        return -1;
+    name_submodules(merge, number, listing);
+    if (listing_write_tree(&store->git, listing, &named) < 0 ||
         git_run(&adding, &(struct git_call){WORDS("update-index", "--add", "--remove", "--replace",
                                                   "-z", "--stdin"),
                                             paths, .ends_in_nul = true}) < 0 ||
@@ -149,7 +182,7 @@ static int commit_rest(struct merge *merge, size_t number, char **tip)
     AUTO_COMMIT struct commit commit = {0};
 
     if (lay_out(merge, number, &paths) < 0 ||
-        (paths.count && add_files(merge, number, &paths, &commit.tree) < 0))
+        ((paths.count || has_any_tip(merge)) && add_files(merge, number, &paths, &commit.tree) < 0))
         return -1;
     if (!commit.tree) {
         if (position->commit[1] && !git_same(position->commit[0], position->commit[1]))
@@ -191,11 +224,11 @@ static int branch_checkout(struct branching *job, size_t number)
 {
     const struct changes *changes = job->merge->changes;
     const struct checkout *checkout = changes_checkout(changes, number);
-    AUTO_FREE char *tip = NULL;
+    struct position *position = position_of(job->merge, number);
 
-    if (!position_of(job->merge, number)->head[1])
+    if (!position->head[1])
         return fail("cannot tell which commit run %s started from", job->merge->set->id);
-    if (commit_rest(job->merge, number, &tip) < 0)
+    if (commit_rest(job->merge, number, &position->tip) < 0)
         return -1;
     CHANGES_FOREACH (change, changes)
         if (change->checkout == number && change_is_pending(change) &&
@@ -203,11 +236,12 @@ static int branch_checkout(struct branching *job, size_t number)
              change->git == GIT_PROGRESS || (checkout->is_new && change_is_git_data(change)) ||
              (change->git == GIT_REF && !text_after(change_git_name(change), "refs/"))))
             outcome_of(job->merge, change)->verdict = VERDICT_ON_BRANCH;
-    if (!tip)
+    if (!position->tip)
         return 0;
-    strv_add(&job->tips, tip);
+    strv_add(&job->tips, position->tip);
     return add_new_ref(job, checkout->main, "heads",
-                       is_primary(changes, number) ? "" : path_name(checkout->folder), tip);
+                       is_primary(changes, number) ? "" : path_name(checkout->folder),
+                       position->tip);
 }
 
 static bool is_in_tips(const struct branching *job, const struct git *store, const char *id)
@@ -236,9 +270,11 @@ static int branch_ref(struct branching *job, const struct change *change)
     else if (after && branch && is_in_tips(job, &position->store.git, after) &&
              !git_ref_target(after))
         *verdict = VERDICT_ON_BRANCH;
-    else if (after && !now)
+    else if (after && !now) {
         *verdict = VERDICT_WRITE;
-    else if (after && (branch || tag) && git_is_id(after)) {
+        if (branch)
+            strv_take(&job->merge->notes, xformat("the box's branch %s keeps its name", branch));
+    } else if (after && (branch || tag) && git_is_id(after)) {
         *verdict = VERDICT_ON_BRANCH;
         return add_new_ref(job, change->checkout, branch ? "heads" : "tags", branch ?: tag, after);
     }
@@ -303,20 +339,26 @@ static int check(const struct merge *merge, const char *name)
             change->checkout &&
             !changes_checkout(merge->changes, change_repository(merge->changes, change))->is_new;
     }
-    return has_repository ? 0 : fail("--branch needs a run at the top of a git repository");
+    return has_repository ? 0
+                          : fail("--branch needs changes in a git repository that you have, at or "
+                                 "beneath the top of the workspace; apply these without it");
 }
 
 int merge_onto_branch(struct merge *merge, const char *name)
 {
     if (check(merge, name) < 0)
         return -1;
-    for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
+    for (size_t number = merge->changes->checkout_count; number; number--) { /* submodules first */
         const struct checkout *checkout = changes_checkout(merge->changes, number);
 
         if (checkout->main == number && !checkout->is_new &&
             branch_repository(merge, name, number) < 0)
             return -1;
     }
+    if (!has_any_tip(merge))
+        strv_take(
+            &merge->warnings,
+            xformat("there is no branch %s, since the box left its checkout as it found it", name));
     if (!merge->options.sensitive)
         hold_sensitive(merge);
     return 0;

@@ -157,7 +157,7 @@ static int capture_confined(void *context, int report)
     changes_prune(&set.changes);
     if (!holds_anything(&set.changes) && !set.lineage)
         return 0;
-    ignored_mark(&set.changes);
+    ignored_mark(&set.content, &set.changes);
     renames_pair(&set.changes);
     return changeset_write(&set);
 }

@@ -35,7 +35,7 @@ struct capture {
 void classify(struct capture *capture);
 int repositories_capture(struct capture *capture);
 int databases_mark(struct capture *capture);
-void ignored_mark(struct changes *changes);
+void ignored_mark(const struct content *content, struct changes *changes);
 void renames_pair(struct changes *changes);
 
 /* Gives a change that was added after classify its checkout, and its reason if it is sensitive. */

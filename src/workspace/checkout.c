@@ -53,6 +53,14 @@ char *checkout_follow(const struct capture *capture, size_t tree, const char *wo
                    : path_join(work, ".git");
 }
 
+bool checkout_is_unseen(const struct capture *capture, size_t tree, const char *folder)
+{
+    AUTO_FREE char *pointer = line_at(capture, tree, folder, "gitdir");
+    AUTO_FREE char *place = locate(capture, &tree, folder, pointer);
+
+    return pointer && (!place || changes_tree_is_beside(capture->changes, tree));
+}
+
 char *checkout_config(const struct capture *capture, size_t tree, const char *folder, bool is_boxs)
 {
     AUTO_FREE char *path = path_join(folder, "config");

@@ -13,6 +13,9 @@ size_t checkout_of_folder(struct capture *capture, size_t tree, const char *fold
 char *checkout_follow(const struct capture *capture, size_t tree, const char *work,
                       size_t *git_tree);
 
+/* Whether that is the git folder of a worktree whose files the box was not shown. */
+bool checkout_is_unseen(const struct capture *capture, size_t tree, const char *folder);
+
 /* The absolute path of a file that holds the repository's config, as the user or the box made it.
  */
 char *checkout_config(const struct capture *capture, size_t tree, const char *folder, bool is_boxs);

@@ -13,7 +13,14 @@
 #include "base/text.h"
 #include "workspace/checkout.h"
 
-enum folder_kind { FOLDER_PLAIN, FOLDER_GIT, FOLDER_NEW_GIT, FOLDER_REMOVED_GIT, FOLDER_KINDS };
+enum folder_kind {
+    FOLDER_PLAIN,
+    FOLDER_GIT,
+    FOLDER_NEW_GIT,
+    FOLDER_REMOVED_GIT,
+    FOLDER_PRUNED,
+    FOLDER_KINDS
+};
 enum { BEFORE = 1, AFTER = 2, TEMPLATE_MAX = 4096 };
 
 struct folder {
@@ -47,7 +54,9 @@ static struct folder examine(struct capture *capture, size_t tree, const char *p
     if (!is_named && !body)
         return (struct folder){FOLDER_PLAIN};
     if (is_old && !(head & AFTER))
-        return (struct folder){FOLDER_REMOVED_GIT};
+        return (struct folder){!capture->changes->is_live && checkout_is_unseen(capture, tree, path)
+                                   ? FOLDER_PRUNED
+                                   : FOLDER_REMOVED_GIT};
     if (capture->changes->is_live)
         return (struct folder){
             is_old || (is_named && capture->lowers[tree].top >= 0) ? FOLDER_GIT : FOLDER_NEW_GIT};
@@ -110,7 +119,9 @@ static size_t checkout_around(struct capture *capture, size_t tree, const char *
     if (capture->changes->is_live || recall(capture, key))
         return (size_t)json_integer_value(recall(capture, key));
 
+    /* The outer one comes first in any case: a submodule's branch needs a commit there. */
     AUTO_FREE char *parent = path_parent(path);
+    size_t outer = *path ? checkout_around(capture, tree, parent) : 0;
     AUTO_FREE char *folder = when_present(capture, tree, path, ".git")
                                  ? checkout_follow(capture, tree, path, &git_tree)
                                  : NULL;
@@ -119,7 +130,7 @@ static size_t checkout_around(struct capture *capture, size_t tree, const char *
 
     const struct checkout *found = number ? changes_checkout(capture->changes, number) : NULL;
     if (!found || !found->work || found->work_tree != tree || !text_is(found->work, path))
-        number = *path ? checkout_around(capture, tree, parent) : 0;
+        number = outer;
     json_object_set_new_nocheck(capture->folders, key, json_integer((json_int_t)number));
     return number;
 }
@@ -274,6 +285,8 @@ void classify(struct capture *capture)
             set_reason(change,
                        judge_in_git_folder(capture, change)
                            ?: plan_reason(capture->plan, change->tree, change->path, false));
+        else if (folder.kind == FOLDER_PRUNED) /* it only looked dead from inside the box */
+            change->state = CHANGE_DROPPED;
         else {
             change->git = GIT_CONTROL;
             set_reason(change, folder.kind == FOLDER_NEW_GIT ? "in a new git folder"

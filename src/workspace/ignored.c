@@ -1,4 +1,4 @@
-/* Which changes git would ignore. The rules are the host's, so a box cannot hide its work. */
+/* Which changes git would ignore. The rules are the host's, so a box cannot hide its edits. */
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
@@ -159,11 +159,42 @@ static void mark_folder(const struct changes *changes, struct change *folder)
         folder->ignored = strlen(folder->path);
 }
 
-void ignored_mark(struct changes *changes)
+static bool ignores_all(const struct content *content, const struct change *rules)
+{
+    enum { RULES_BYTES_MAX = 4096 };
+    AUTO_FREE char *text = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (!rules || rules->after.kind != KIND_FILE || rules->tracking ||
+        content_read(content, &rules->after, RULES_BYTES_MAX, &text, NULL) < 0)
+        return false;
+    strv_split(&lines, text, "\r\n");
+    return strv_has(&lines, "*") && !strchr(text, '!');
+}
+
+/* Tools make virtual environments and caches so: a new folder whose rules ignore all of it. */
+static void mark_self_ignoring(const struct content *content, const struct changes *changes,
+                               struct change *folder)
+{
+    AUTO_FREE char *path = path_join(folder->path, ".gitignore");
+
+    if (!ignores_all(content, changes_find(changes, folder->tree, path)))
+        return;
+    for (struct change *inner = folder + 1; changes_nest(changes, folder, inner); inner++)
+        if (!inner->ignored && !inner->tracking && inner->checkout == folder->checkout &&
+            inner->git == GIT_NONE)
+            inner->ignored = strlen(folder->path);
+}
+
+void ignored_mark(const struct content *content, struct changes *changes)
 {
     for (size_t number = 0; !rules_are_suspect(changes) && number <= changes->checkout_count;
          number++)
         judge(changes, number);
+    CHANGES_FOREACH (change, changes)
+        if (!changes->is_live && change->checkout && change->git == GIT_NONE && !change->ignored &&
+            !change->before.kind && change->after.kind == KIND_DIR)
+            mark_self_ignoring(content, changes, change);
     for (struct change *change = changes_end(changes); change-- > changes->items;) {
         if (change->git == GIT_OTHER && !changes->is_live)
             change->ignored = change->git_offset + strcspn(change_git_name(change), "/");

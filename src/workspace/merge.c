@@ -34,6 +34,7 @@ static void position_free(struct position *position)
 {
     free(position->folder);
     free(position->work);
+    free(position->tip);
     store_close(&position->store);
     json_decref(position->refs);
     json_decref(position->index);
@@ -238,12 +239,14 @@ int merge_judge(struct merge *merge)
     CHANGES_FOREACH (change, merge->changes)
         if (change->left_out && verdict_of(merge, change) == VERDICT_WRITE)
             outcome_of(merge, change)->verdict = VERDICT_LEFT_OUT;
-    if (merge_repositories(merge) < 0)
+    if (merge_repositories(merge) < 0 || merge_read_indexes(merge) < 0)
         return -1;
     CHANGES_FOREACH (change, merge->changes)
         if (!change_is_git_value(change) && verdict_of(merge, change) == VERDICT_WRITE &&
             merge_file(merge, change) < 0)
             return -1;
+    CHANGES_FOREACH (change, merge->changes)
+        merge_guard_undo(merge, change);
     merge_places(merge);
     if (merge_checkouts(merge) < 0)
         return -1;

@@ -30,6 +30,7 @@ struct outcome {
     struct node result; /* what it is to have */
     int64_t time_ns;    /* for a written file (times.h) */
     bool is_merged;     /* the result has both sides' work */
+    bool is_overruled;  /* by what the user has staged or committed */
     bool is_open;       /* some process is writing what was seen */
     bool has_other_names;
 };
@@ -44,6 +45,8 @@ struct position {
     char *head[2], *commit[2];     /* the box's HEAD before and after, and its commit */
     bool has_moved;                /* the box's HEAD did */
     bool follows;                  /* the user's HEAD, index and files go along with that */
+    char *tip;                     /* of the branch that `--branch` makes, or NULL */
+    bool is_named;                 /* that commit is, by the repository around this one */
     bool has_arrived;              /* the user's HEAD has the box's commits already */
 };
 
@@ -138,20 +141,32 @@ int merge_read_repository(const struct merge *merge, size_t repository);
 int merge_ref(struct merge *merge, const struct change *change);
 int merge_stash(const struct merge *merge, const struct change *change, bool drops);
 int merge_look_at_ref(const struct merge *merge, const struct change *change);
+int merge_warn_of_dropped(struct merge *merge, const struct changes *steps);
 int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
 
 /* merge_index.c */
 int merge_index(const struct merge *merge, const struct change *change, const char *new_commit);
 
-/* Whether the box's file is to replace the user's, which holds only what git has. */
-bool merge_follows_index(const struct merge *merge, const struct change *change, int fd);
-
 /* Merges `boxs` into `yours`. Returns 1, and names a path in the error, if they conflict. */
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *boxs, bool boxs_wins);
+                   json_t *boxs, struct merge_options options);
+
+/* Puts the blob of an entry in the store. Returns TEXT_BINARY if it is too large, or else 0 or -1.
+ */
+int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,
+                    struct node *node);
+
+/* merge_tracked.c. The second returns 1 if the indexes have settled a file, which `fd` is open on.
+ */
+int merge_read_indexes(const struct merge *merge);
+int merge_by_index(const struct merge *merge, const struct change *change, int fd);
+
+/* A file's entry in the user's index, or "" for none; NULL if that is unknown or is to change. */
+const char *merge_entry_kept(const struct merge *merge, const struct change *change);
+void merge_guard_undo(const struct merge *merge, const struct change *change);
 
 /* rebase.c: makes the box's commits on a branch again on top of the user's. 1 if it cannot. */
-int merge_rebase(struct merge *merge, const struct change *change, char **tip);
+int merge_rebase(struct merge *merge, const struct change *change);
 
 /* Whether the ids of a repository's new commits are written down where they cannot be changed. */
 const char *merge_fixed_ids(const struct merge *merge, size_t repository);

@@ -79,6 +79,44 @@ static bool same_content(const struct node *left, const struct node *right)
     return left->kind == right->kind && text_is(left->hash.hex, right->hash.hex);
 }
 
+/* Whether `added` starts with a section, and `others` has none of its sections. */
+static bool has_new_sections(const char *added, const char *others)
+{
+    AUTO_STRV struct strv lines = {0};
+
+    strv_split(&lines, added, "\n");
+    STRV_FOREACH (line, &lines)
+        if (line[strspn(line, " \t")] == '[' && strstr(others, line))
+            return false;
+    return *added == '[';
+}
+
+/* Each new tracking branch adds a section at the end of git's config, where git sees a conflict. */
+static int merge_sections(const struct content *content, const struct change *change,
+                          const struct node *yours, struct node *result)
+{
+    const struct node *nodes[] = {&change->before, yours, &change->after};
+    AUTO_STRV struct strv texts = {0};
+
+    for (size_t i = 0; i < COUNT(nodes); i++) {
+        char *text;
+
+        if (content_read(content, nodes[i], CONTENT_SHOWN_MAX, &text, NULL) < 0)
+            return TEXT_MARKED;
+        strv_take(&texts, text);
+    }
+
+    const char *mine = text_after(texts.items[1], *texts.items);
+    const char *boxs = text_after(texts.items[2], *texts.items);
+    if (!mine || !boxs || !has_new_sections(boxs, mine))
+        return TEXT_MARKED;
+
+    AUTO_FREE char *both = xformat("%s%s", texts.items[1], boxs);
+    if (content_keep_bytes(content, both, strlen(both), result) < 0)
+        return fail_errno("cannot write in %s", content->path);
+    return TEXT_CLEAN;
+}
+
 static int merge_content(const struct merge *merge, const struct change *change, int fd)
 {
     const struct content *content = &merge->set->content;
@@ -92,10 +130,15 @@ static int merge_content(const struct merge *merge, const struct change *change,
     if (!node_equal(&yours, &outcome->seen))
         return fail("%s is changing; try again when it has settled", change->path);
     outcome->is_merged = true;
-    if (!same_content(&change->before, &change->after))
-        return merge_text(content, &change->before, &yours, &change->after, &outcome->result);
-    outcome->result = yours;
-    return TEXT_CLEAN;
+    if (same_content(&change->before, &change->after)) {
+        outcome->result = yours;
+        return TEXT_CLEAN;
+    }
+
+    int text = merge_text(content, &change->before, &yours, &change->after, &outcome->result);
+    if (text == TEXT_MARKED && change->git && text_is(change_git_name(change), "config"))
+        return merge_sections(content, change, &yours, &outcome->result);
+    return text;
 }
 
 static int merge_both(const struct merge *merge, const struct change *change, int fd)
@@ -126,6 +169,7 @@ int merge_file(const struct merge *merge, const struct change *change)
     const struct node *seen = &outcome->seen;
     bool is_idle = change_is_void(change) && !change->database;
     AUTO_FD int fd = -1;
+    int settled;
 
     if (is_idle && !change->tracking)
         outcome->verdict = VERDICT_NEEDLESS;
@@ -133,7 +177,9 @@ int merge_file(const struct merge *merge, const struct change *change)
         merge_conflict(merge, change, "yours cannot be read: %s", strerror(errno));
     else if (node_equal(seen, &change->after))
         outcome->verdict = VERDICT_NEEDLESS;
-    else if (node_equal(seen, &change->before) || merge_follows_index(merge, change, fd) ||
+    else if ((settled = merge_by_index(merge, change, fd)))
+        return settled < 0 ? -1 : 0;
+    else if (node_equal(seen, &change->before) ||
              (!is_idle && (merge->options.force || lineage_has(merge->set, change, seen))))
         outcome->verdict = VERDICT_WRITE;
     else if (is_idle || (seen->kind == KIND_DIR && change->after.kind == KIND_DIR))
@@ -185,7 +231,7 @@ static void keep_both(struct merge *merge, const struct change *change)
     struct outcome *outcome = outcome_of(merge, change);
 
     if (change->after.kind == KIND_DIR || (change->sensitive && !merge->options.sensitive) ||
-        change->git != GIT_NONE)
+        change->git != GIT_NONE || (outcome->is_open && change->tracking))
         return;
     if (change->database) {
         for (const char *const *suffix = database_suffixes; *suffix; suffix++)
@@ -196,6 +242,9 @@ static void keep_both(struct merge *merge, const struct change *change)
     } else if (outcome->seen.kind == KIND_NONE) {
         outcome->verdict = VERDICT_WRITE;
         outcome->result = change->after;
+        strv_take(
+            &merge->warnings,
+            xformat("%s is back as the box changed it; you had deleted or moved it", change->path));
     } else if (change->after.kind == KIND_NONE) {
         outcome->verdict = VERDICT_NEEDLESS;
         strv_take(&merge->warnings, xformat("your %s stays; the box deleted it", change->path));

@@ -131,12 +131,17 @@ static bool can_switch(const struct merge *merge, size_t number, const json_t *c
     const char *head = git_ref(position->refs, "HEAD"), *wanted = position->head[AFTER];
     const char *commit = rewritten_unsigned(merge->rewritten, git_ref(position->refs, GIT_HEAD_ID));
     AUTO_FREE char *result = commit_to_be(merge, number, wanted);
+    const struct change *branch = find_value(merge, main_of(merge, number), git_ref_target(wanted));
     const struct git *store = &position->store.git;
 
+    if (git_same(head, wanted) && branch && outcome_of(merge, branch)->is_merged)
+        return true;
     if (!git_same(rewritten_unsigned(merge->rewritten, result), position->commit[AFTER]))
         return false;
     if (git_ref_target(wanted) && git_same(head, wanted)) /* they are part of the way there */
-        return git_reaches(store, commit, position->commit[BEFORE]) &&
+        return (git_reaches(store, commit, position->commit[BEFORE]) ||
+                (!merge->options.is_undo && branch &&
+                 verdict_of(merge, branch) == VERDICT_WRITE)) &&
                git_reaches(store, position->commit[AFTER], commit);
     return git_same(rewritten_unsigned(merge->rewritten, head), position->head[BEFORE]) &&
            git_same(commit, position->commit[BEFORE]) &&
@@ -403,7 +408,10 @@ static int guard_branches(const struct merge *merge, size_t repository)
                 : NULL;
 
         if (user)
-            merge_conflict(merge, change, "it is checked out in %s, which cannot follow it", user);
+            merge_conflict(merge, change,
+                           "it is checked out in %s, which cannot follow it; finish or abort what "
+                           "is under way there, or switch to another branch",
+                           user);
     }
     return 0;
 }

@@ -6,15 +6,14 @@
 #include "git/listing.h"
 #include "git/refs.h"
 #include "workspace/merge.h"
-#include "workspace/tracking.h"
 
 static bool is_plain_file(const char *entry)
 {
     return S_ISREG(entry_mode(entry)) && !entry_is_unmerged(entry);
 }
 
-static int keep_blob(const struct content *content, const struct git *store, const char *entry,
-                     struct node *node)
+int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,
+                    struct node *node)
 {
     AUTO_FREE char *bytes = NULL;
     size_t length;
@@ -36,7 +35,7 @@ static int merge_entry(const struct content *content, const struct git *store,
     int text = TEXT_CLEAN;
 
     for (size_t i = 0; i < COUNT(nodes) && text == TEXT_CLEAN; i++)
-        text = is_plain_file(entries[i]) ? keep_blob(content, store, entries[i], &nodes[i])
+        text = is_plain_file(entries[i]) ? merge_keep_blob(content, store, entries[i], &nodes[i])
                                          : TEXT_BINARY;
     if (text == TEXT_CLEAN)
         text = merge_text(content, &nodes[0], &nodes[1], &nodes[2], &result);
@@ -75,8 +74,23 @@ static int conflict_at(const char *path)
     return 1;
 }
 
+/* As git leaves a conflict, with a stage for each side. NULL if one of them is such an entry. */
+static char *as_unmerged(const char *const entries[3])
+{
+    AUTO_STRV struct strv stages = {0};
+
+    for (int i = 0; i < 3; i++) {
+        if (entry_is_unmerged(entries[i]))
+            return NULL;
+        if (entries[i])
+            strv_take(&stages, xformat("%06o %s %d", entry_mode(entries[i]),
+                                       entry_id(entries[i]).hex, i + 1));
+    }
+    return strv_join(&stages, ",");
+}
+
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *boxs, bool boxs_wins)
+                   json_t *boxs, struct merge_options options)
 {
     AUTO_STRV struct strv paths = {0};
 
@@ -89,10 +103,11 @@ int merge_listings(const struct merge *merge, const struct git *store, json_t *b
 
         if (!is_clear && entry_same(entries[0], entries[2]))
             continue;
-        if (!is_clear && !merge->options.force &&
+        if (!is_clear && !options.force &&
             merge_entry(&merge->set->content, store, entries, &merged) < 0)
             return -1;
-        if (!is_clear && !merged && !boxs_wins)
+        if (!is_clear && !merged && !options.force &&
+            !(options.keeps_both && (merged = as_unmerged(entries))))
             return conflict_at(path);
         listing_set(yours, path, merged ?: entries[2]);
     }
@@ -166,8 +181,7 @@ int merge_index(const struct merge *merge, const struct change *change, const ch
     json_auto_t *boxs = json_copy(position->boxs), *merged = json_copy(position->index);
     follow_head(position, &commits, base, boxs);
 
-    int result = merge_listings(merge, &position->store.git, base, merged, boxs,
-                                merge->options.force || merge->options.keeps_both);
+    int result = merge_listings(merge, &position->store.git, base, merged, boxs, merge->options);
     if (result > 0)
         merge_conflict(merge, change, "you and the box %s in the index", error_text());
     if (result != 0)
@@ -180,25 +194,4 @@ int merge_index(const struct merge *merge, const struct change *change, const ch
     if (content_keep_listing(content, position->index, &outcome->seen) < 0)
         return -1;
     return content_keep_listing(content, merged, &outcome->result);
-}
-
-/*
- * The box may have staged or committed work of the user's that they have since put away. A file
- * that it never saw, since that was hidden, is not deleted for it.
- */
-bool merge_follows_index(const struct merge *merge, const struct change *change, int fd)
-{
-    const struct position *position =
-        change->tracking ? position_of(merge, change->checkout) : NULL;
-
-    if (!position || !position->merged || change->database ||
-        (change->before.kind == KIND_NONE && change->after.kind == KIND_NONE))
-        return false;
-
-    const char *work = changes_checkout(merge->changes, change->checkout)->work;
-    const char *path = change->path + (work && *work ? strlen(work) + 1 : 0);
-    const struct node *seen = &outcome_of(merge, change)->seen;
-    return seen->kind != KIND_DIR &&
-           entry_same(listing_entry(position->merged, path), listing_entry(position->boxs, path)) &&
-           tracking_match(listing_entry(position->index, path), seen, fd) != BLOB_DIFFERS;
 }

@@ -69,15 +69,11 @@ static bool goes_forward(const struct values *ref)
 
 static int rebase(struct merge *merge, const struct change *change)
 {
-    AUTO_FREE char *tip = NULL;
-    int result = merge_rebase(merge, change, &tip);
+    int result = merge_rebase(merge, change);
 
     if (result > 0)
         merge_conflict(merge, change, "you and the box both moved it, and %s", error_text());
-    if (result != 0)
-        return result < 0 ? -1 : 0;
-    outcome_of(merge, change)->is_merged = true;
-    return keep_value(merge, tip, &outcome_of(merge, change)->result);
+    return result < 0 ? -1 : 0;
 }
 
 static int merge_moved(struct merge *merge, const struct change *change, const struct values *ref,
@@ -126,6 +122,59 @@ int merge_ref(struct merge *merge, const struct change *change)
              !text_is(name, "ORIG_HEAD") && !text_is(name, "REBASE_HEAD") &&
              !lineage_has(merge->set, change, &outcome->seen))
         return merge_moved(merge, change, &ref, now);
+    return 0;
+}
+
+/* The diff showed only the box's own commits. Its branch may also bring back the user's old ones.
+ */
+static int warn_of_dropped(struct merge *merge, const struct change *step, const char *tip)
+{
+    enum { NAMED_MAX = 3 };
+    const json_t *history = changes_checkout(&merge->set->changes, step->checkout)->history, *row;
+    AUTO_STRV struct strv tips = {0}, public = {0}, range = {0}, lines = {0}, dropped = {0};
+    json_auto_t *shown = json_object();
+    size_t i;
+
+    json_array_foreach (json_object_get(history, "commits"), i, row)
+        json_object_set(shown, json_string_value(json_array_get(row, 0)), json_true());
+    strv_add(&tips, tip);
+    merge_public_tips(merge, step->checkout, &public);
+    git_range(&tips, &public, &range);
+    if (git_run(&position_of(merge, step->checkout)->store.git,
+                &(struct git_call){WORDS("log", "--format=%H %h %s", "--ignore-missing", "--stdin"),
+                                   &range, &lines}) < 0)
+        return -1;
+    STRV_FOREACH (line, &lines)
+        if (!json_object_getn(shown, line, strcspn(line, " ")) && dropped.count <= NAMED_MAX)
+            strv_add(&dropped, dropped.count < NAMED_MAX ? strchrnul(line, ' ') : " and more");
+
+    AUTO_FREE char *names = strv_join(&dropped, ";");
+    if (dropped.count)
+        strv_take(&merge->warnings,
+                  xformat("%s is built on commits that you have since dropped or rewritten:%s",
+                          change_git_name(step), names));
+    return 0;
+}
+
+int merge_warn_of_dropped(struct merge *merge, const struct changes *steps)
+{
+    enum { BRANCHES_MAX = 20 }; /* it takes a git for each */
+    size_t count = 0;
+
+    CHANGES_FOREACH (step, steps) {
+        const struct change *change = changes_find(merge->changes, step->tree, step->path);
+
+        if (step->git != GIT_REF || change_is_void(step) ||
+            !text_after(change_git_name(step), "refs/heads/") ||
+            (change && outcome_of(merge, change)->is_merged))
+            continue;
+
+        const struct position *position = position_of(merge, step->checkout);
+        AUTO_FREE char *tip = content_value(&merge->set->content, &step->after);
+        const char *boxs = git_same(tip, position->tip) ? position->commit[1] : tip;
+        if (is_id(boxs) && ++count <= BRANCHES_MAX && warn_of_dropped(merge, step, boxs) < 0)
+            return -1;
+    }
     return 0;
 }
 

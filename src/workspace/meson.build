@@ -33,7 +33,7 @@ core_sources += files(
   'merge_file.c',
   'merge_git.c',
   'merge_index.c',
-  'merge_refs.c',
+  'merge_refs.c', 'merge_tracked.c',
   'migrate.c',
   'mirror.c',
   'node.c',

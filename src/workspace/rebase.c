@@ -37,9 +37,25 @@ const char *merge_fixed_ids(const struct merge *merge, size_t repository)
             change->git == GIT_PROGRESS && change->sensitive &&
             verdict_of(merge, change) != VERDICT_ON_BRANCH)
             return "git's unfinished work names the box's commits by their ids";
-    if (names_submodule_commits(merge, repository))
+    CHANGES_FOREACH (change, merge->changes)
+        if (change->checkout == repository && change->git == GIT_REF && change->after.kind &&
+            !change_is_void(change) && text_after(change_git_name(change), "refs/notes/"))
+            return "the box's notes name its commits by their ids";
+    if (position_of(merge, repository)->is_named || names_submodule_commits(merge, repository))
         return "the repository around this one may name the box's commits by their ids";
     return NULL;
+}
+
+/* Where the box left a ref of that repository whose name starts so, as a new string; or NULL. */
+static char *boxs_tip(const struct merge *merge, size_t repository, const struct change *change,
+                      const char *prefix)
+{
+    AUTO_FREE char *id = change->checkout == repository && change->git == GIT_REF &&
+                                 text_after(change_git_name(change), prefix)
+                             ? content_value(&merge->set->content, &change->after)
+                             : NULL;
+
+    return id && git_is_id(id) ? take(&id) : NULL;
 }
 
 void merge_public_tips(const struct merge *merge, size_t repository, struct strv *tips)
@@ -49,13 +65,10 @@ void merge_public_tips(const struct merge *merge, size_t repository, struct strv
     for (size_t i = 0; i < COUNT(kinds); i++)
         git_ref_ids(position_of(merge, repository)->refs, kinds[i], tips);
     CHANGES_FOREACH (change, merge->changes) {
-        if (change->checkout != repository || change->git != GIT_REF ||
-            !text_after(change_git_name(change), "refs/remotes/"))
-            continue;
+        char *id = boxs_tip(merge, repository, change, "refs/remotes/");
 
-        AUTO_FREE char *id = content_value(&merge->set->content, &change->after);
-        if (id && git_is_id(id))
-            strv_add(tips, id);
+        if (id)
+            strv_take(tips, id);
     }
 }
 
@@ -65,13 +78,17 @@ struct rebasing {
     const struct git *store;
     const char *onto, *tip;
     char *base;
-    struct strv line; /* the box's commits, oldest first */
+    struct strv line;   /* the box's commits, oldest first */
+    struct strv peeled; /* the commit of each of the box's refs, in their order */
+    json_t *made;       /* what each of those became */
 };
 
 static void rebasing_free(struct rebasing *job)
 {
     free(job->base);
     strv_free(&job->line);
+    strv_free(&job->peeled);
+    json_decref(job->made);
 }
 
 static int cannot(const char *why)
@@ -93,6 +110,44 @@ static int list_commits(const struct rebasing *job, const char *option, struct s
                                                   &range, ids});
 }
 
+static int peel_refs(const struct rebasing *job, struct strv *commits)
+{
+    AUTO_STRV struct strv names = {0};
+
+    CHANGES_FOREACH (change, job->merge->changes) {
+        AUTO_FREE char *id = boxs_tip(job->merge, job->repository, change, "refs/");
+
+        if (id)
+            strv_take(&names, xformat("%s^{commit}", id));
+    }
+    if (git_resolve(job->store, &names, commits) < 0)
+        return -1;
+    STRV_FOREACH (answer, commits)
+        answer[strcspn(answer, " ")] = '\0';
+    return 0;
+}
+
+/* Tags and other branches on those very commits go along. */
+static int move_refs(const struct rebasing *job)
+{
+    size_t next = 0;
+
+    CHANGES_FOREACH (change, job->merge->changes) {
+        AUTO_FREE char *id = boxs_tip(job->merge, job->repository, change, "refs/"), *tag = NULL;
+        const char *old = id ? job->peeled.items[next++] : "", *new = git_ref(job->made, old);
+        struct outcome *outcome = outcome_of(job->merge, change);
+
+        if (!new)
+            continue;
+        if (!text_is(id, old) && tag_write_moved(job->store, id, new, &tag) < 0)
+            return -1;
+        if (content_keep_value(&job->merge->set->content, tag ?: new, &outcome->result) < 0)
+            return fail_errno("cannot write in %s", job->merge->set->path);
+        outcome->is_merged = true;
+    }
+    return 0;
+}
+
 /* Both may have pulled the same commits first. */
 static int find_line(struct rebasing *job)
 {
@@ -111,10 +166,18 @@ static int find_line(struct rebasing *job)
     }
     merge_public_tips(job->merge, job->repository, &public);
     if (list_commits(job, "--topo-order", &none, &job->line) < 0 ||
-        list_commits(job, "--no-merges", &public, &own) < 0)
+        peel_refs(job, &job->peeled) < 0)
+        return -1;
+    STRV_FOREACH (commit, &job->peeled)
+        if (*commit && !strv_has(&job->line, commit))
+            strv_add(&public, commit);
+    if (list_commits(job, "--no-merges", &public, &own) < 0)
         return -1;
     if (own.count != job->line.count)
-        return cannot("the box's commits include a merge, or some that exist elsewhere");
+        return cannot("the box's commits include a merge, or some that exist elsewhere or that "
+                      "another branch builds on");
+    if (!job->line.count)
+        return cannot("the box made no commit of its own on it");
     return job->line.count > REBASED_MAX ? cannot("the box's commits are too many to rebase") : 0;
 }
 
@@ -132,7 +195,8 @@ static int rebase_commit(const struct rebasing *job, const char *id, json_t *con
     if (commit.parents.count != 1)
         return cannot("the box's commits start a history of their own");
 
-    int result = merge_listings(job->merge, job->store, sides[0], merged, boxs, false);
+    int result =
+        merge_listings(job->merge, job->store, sides[0], merged, boxs, (struct merge_options){0});
     if (result != 0)
         return result;
     if (listing_write_tree(job->store, merged, &new_tree) < 0 ||
@@ -149,7 +213,7 @@ static int rebase_commit(const struct rebasing *job, const char *id, json_t *con
     return commit_write(job->store, &commit, parent);
 }
 
-int merge_rebase(struct merge *merge, const struct change *change, char **tip)
+int merge_rebase(struct merge *merge, const struct change *change)
 {
     const struct position *position = position_of(merge, change->checkout);
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after), *tree = NULL;
@@ -170,13 +234,14 @@ int merge_rebase(struct merge *merge, const struct change *change, char **tip)
         listing_of_commit(job.store, job.onto, &yours) < 0 ||
         git_line(job.store, WORDS("rev-parse", "--verify", top), &tree) < 0)
         return -1;
+    job.made = json_object();
     STRV_FOREACH (id, &job.line) {
         result = rebase_commit(&job, id, (json_t *const[]){base, yours}, &parent, &tree);
         if (result != 0)
             return result;
         if (!text_is(parent, job.onto))
             rewritten_add(merge->rewritten, BY_REBASING, id, parent);
+        listing_set(job.made, id, parent);
     }
-    *tip = take(&parent);
-    return 0;
+    return move_refs(&job);
 }

@@ -61,16 +61,14 @@ static int sign_commit(struct signing *job, const char *id)
 /* An annotated tag is made again around the signed commit. */
 static int move_tag(const struct signing *job, const char *id)
 {
-    AUTO_FREE char *text = NULL, *made = NULL;
+    AUTO_FREE char *peeled = xformat("%s^{commit}", id), *commit = NULL, *made = NULL;
 
-    if (git_object_read(job->store, "tag", id, &text) < 0 || !text_after(text, "object "))
+    if (git_line(job->store, WORDS("rev-parse", "--verify", peeled), &commit) < 0 ||
+        text_is(commit, id))
         return 0;
 
-    const char *object = text_after(text, "object "), *rest = strchrnul(object, '\n');
-    AUTO_FREE char *commit = xstrndup(object, (size_t)(rest - object));
     const char *moved = signed_as(job, commit);
-    AUTO_FREE char *again = moved ? xformat("object %s%s", moved, rest) : NULL;
-    if (again && git_object_write(job->store, "tag", again, &made) < 0)
+    if (moved && tag_write_moved(job->store, id, moved, &made) < 0)
         return -1;
     if (made)
         rewritten_add(job->merge->rewritten, BY_SIGNING, id, made);

@@ -66,6 +66,8 @@ static int keep_old(const struct merge *merge, const struct change *change, stru
         change_set_detail(step, "new", json_incref(new));
     if (old)
         change_set_detail(step, "old", old);
+    if (merge_entry_kept(merge, change)) /* so that an undo sees what was staged since */
+        change_set_detail(step, "entry", json_string(merge_entry_kept(merge, change)));
     return 0;
 }
 
@@ -135,7 +137,8 @@ void steps_reverse(struct changes *steps)
         step->after = before;
         step->time_ns = attributes_time(old);
         step->signature = (struct signature){0};
-        step->details = json_pack("{sO* sO*}", "old", new, "new", old);
+        step->details = json_pack("{sO* sO* sO*}", "old", new, "new", old, "entry",
+                                  json_object_get(details, "entry"));
     }
 }
 

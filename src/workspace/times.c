@@ -120,6 +120,7 @@ void times_choose(struct merge *merge)
     AUTO_FREE int64_t **sources = xalloc(merge->changes->count * sizeof *sources);
     int64_t now = now_ns();
     size_t count = 0;
+    bool brings_built = false;
 
     CHANGES_FOREACH (change, merge->changes) {
         struct outcome *outcome = outcome_of(merge, change);
@@ -127,6 +128,9 @@ void times_choose(struct merge *merge)
         outcome->time_ns = outcome->is_merged ? 0 : earlier(change->time_ns, now);
         if (replaces_source(merge, change))
             sources[count++] = &outcome->time_ns;
+        else if (!brings_built && outcome->verdict == VERDICT_WRITE && change->git == GIT_NONE &&
+                 change->after.kind == KIND_FILE)
+            brings_built = change->ignored || is_compiled(&merge->set->content, &change->after);
     }
     if (!count)
         return;
@@ -136,8 +140,9 @@ void times_choose(struct merge *merge)
     if (!newer)
         return;
     date_anew(sources, count);
-    strv_take(&merge->notes,
-              xformat("your %s is newer than the box's edits, so those are dated now; "
-                      "build again whatever the box built from it",
-                      newer));
+    if (brings_built)
+        strv_take(&merge->notes,
+                  xformat("your %s is newer than the box's edits, so those are dated now; "
+                          "build again whatever the box built from it",
+                          newer));
 }

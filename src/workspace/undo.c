@@ -45,8 +45,8 @@ int review_undo(const struct state *state, const struct run *run)
     if (merge_count(&merge, VERDICT_CONFLICT)) {
         merge_tell_conflicts(&merge, say_problem);
         return fail(
-            "nothing was undone, since that would lose your later work; take that back first, "
-            "or use `git revert` for commits");
+            "nothing was undone, since that would lose your later work; switch back, unstage "
+            "or take that work back first, or use `git revert` for commits");
     }
     times_choose(&merge);
     undo.supersedes = applied.supersedes;

@@ -260,9 +260,16 @@ def test_a_source_from_the_box_is_newer_than_the_users_later_build(user):
     user.host("sh", "-c", "make; sleep .05")
     first = user.runs()[0]["id"]
     user.sh("make -q", "--from", first, status=1)
-    assert "your product is newer" in user.motte("apply", first).stderr
+    assert "is newer" not in user.motte("apply", first).stderr
     user.host("make", "-q", status=1)
     user.host("test", "other", "-ot", "source")
+
+
+def test_a_program_that_lands_older_than_its_source_is_told_of(user):
+    project(user)
+    user.sh(f"{EDIT}; cp /bin/true program")
+    user.host("sh", "-c", "make; sleep .05")
+    assert "your product is newer" in user.motte("apply", "last").stderr
 
 
 def test_times_come_over_but_never_from_the_future(user):

@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 from conftest import SOAK
-from folders import STATE_OF_GIT, assert_sound, cut_short, everything, git, pending, repository
+from folders import STATE_OF_GIT, assert_sound, cut_short, everything, pending, repository, shell
 from gits import current_git
 
 FILES = ["a", "b", "d/c", "d/e", "new", "x.log"]
@@ -24,7 +24,7 @@ GIT = ["git add {file}", "git add -A", "git commit -m {word}", "git commit -am {
     "git commit --amend -am {word}", "git stash", "git stash -u", "git stash pop",
     "git checkout {branch}", "git checkout -b {branch}", "git checkout --detach",
     "git branch -D {branch}", "git merge --no-edit {branch}", "git tag -am {word} {word}",
-    "git gc -q --prune=now"]
+    "git merge --no-edit upstream", "git revert --no-edit HEAD", "git gc -q --prune=now"]
 
 IN_FILES = "find . -name .git -prune -o -type f -exec cat {} +"
 IN_HISTORY = "git log --all -m -p --format=%s $(git stash list --format=%H); git tag"
@@ -80,8 +80,8 @@ def land(user, run):
 def check_landing(user, run, flags, box, host, shown):
     now, waiting = look(user), user.motte("diff", run, "--all").stdout
     assert_sound(user)
-    # Only a merge of two indexes, or a branch, may leave a staged version to `undo`.
-    kept = (lambda side: side.all) if flags == ["--ignored"] else (lambda s: s.files + s.history)
+    # A branch has no place for a version that the box only staged.
+    kept = (lambda side: side.files + side.history) if "--branch" in flags else (lambda s: s.all)
     assert words(kept(host), "host") <= words(now.all, "host")
     assert words(kept(box), "box") <= words(now.all + waiting, "box")
     assert words(now.all, "box") <= words(shown, "box")
@@ -99,7 +99,8 @@ def play(user, chance, log):
     count = itertools.count()
     repository(user, {".gitignore": "*.log\n", **{
         name: "".join(f"base{next(count)}\n" for _ in range(20)) for name in FILES[:4]}})
-    git(user, "branch", "dev")
+    shell(user, "git branch dev; git checkout -qb upstream; sed -i 9s/$/u/ a; echo u > new;"
+                "git add .; git commit -qm upstream; git checkout -q main")
     log += [draw(chance, "early", 4), draw(chance, "box", 9),
             draw(chance, "host", 6) if chance.random() < 0.8 else ""]
     user.host("sh", "-c", log[0])
