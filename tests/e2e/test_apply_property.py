@@ -97,8 +97,10 @@ def check_landing(user, run, flags, box, host, shown):
 
 def play(user, chance, log):
     count = itertools.count()
+    # Far apart in size, since git in a box knows a file only by that and by its time.
     repository(user, {".gitignore": "*.log\n", **{
-        name: "".join(f"base{next(count)}\n" for _ in range(20)) for name in FILES[:4]}})
+        name: "".join(f"base{next(count)}\n" for _ in range(20)) + "-" * 500 * number + "\n"
+        for number, name in enumerate(FILES[:4])}})
     shell(user, "git branch dev; git checkout -qb upstream; sed -i 9s/$/u/ a; echo u > new;"
                 "git add .; git commit -qm upstream; git checkout -q main")
     log += [draw(chance, "early", 4), draw(chance, "box", 9),
