@@ -63,7 +63,7 @@ static int check_complete(const struct git *git, const struct strv *range)
             strv_add(&wanted, id);
     if (git_resolve(git, &wanted, &found) < 0)
         return -1;
-    for (size_t i = 0; i < found.count; i++)
+    for (size_t i = 0; i < wanted.count && i < found.count; i++)
         if (!*found.items[i])
             return fail("the git object %s is missing", wanted.items[i]);
     return git_run(git, &walk);

@@ -79,7 +79,7 @@ static struct folder folder_at(struct capture *capture, size_t tree, const char 
 
         json_object_set_new_nocheck(
             capture->folders, key,
-            json_integer((json_int_t)(found.checkout * FOLDER_KINDS + found.kind)));
+            json_integer((json_int_t)found.checkout * FOLDER_KINDS + found.kind));
     }
 
     size_t known = (size_t)json_integer_value(recall(capture, key));

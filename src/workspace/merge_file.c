@@ -163,29 +163,38 @@ static int merge_both(const struct merge *merge, const struct change *change, in
     return 0;
 }
 
-int merge_file(const struct merge *merge, const struct change *change)
+static int judge_difference(const struct merge *merge, const struct change *change, bool is_idle,
+                            int fd)
 {
     struct outcome *outcome = outcome_of(merge, change);
     const struct node *seen = &outcome->seen;
-    bool is_idle = change_is_void(change) && !change->database;
-    AUTO_FD int fd = -1;
-    int settled;
+    int settled = merge_by_index(merge, change, fd);
 
-    if (is_idle && !change->tracking)
-        outcome->verdict = VERDICT_NEEDLESS;
-    else if (look(merge, change, &fd) < 0)
-        merge_conflict(merge, change, "yours cannot be read: %s", strerror(errno));
-    else if (node_equal(seen, &change->after))
-        outcome->verdict = VERDICT_NEEDLESS;
-    else if ((settled = merge_by_index(merge, change, fd)))
+    if (settled)
         return settled < 0 ? -1 : 0;
-    else if (node_equal(seen, &change->before) ||
-             (!is_idle && (merge->options.force || lineage_has(merge->set, change, seen))))
+    if (node_equal(seen, &change->before) ||
+        (!is_idle && (merge->options.force || lineage_has(merge->set, change, seen))))
         outcome->verdict = VERDICT_WRITE;
     else if (is_idle || (seen->kind == KIND_DIR && change->after.kind == KIND_DIR))
         outcome->verdict = VERDICT_NEEDLESS; /* a folder keeps the mode that the user gave it */
     else if (seen->kind != KIND_DIR || change->before.kind != KIND_DIR)
         return merge_both(merge, change, fd);
+    return 0;
+}
+
+int merge_file(const struct merge *merge, const struct change *change)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    bool is_idle = change_is_void(change) && !change->database;
+    bool matters = !is_idle || change->tracking;
+    AUTO_FD int fd = -1;
+
+    if (matters && look(merge, change, &fd) < 0)
+        merge_conflict(merge, change, "yours cannot be read: %s", strerror(errno));
+    else if (!matters || node_equal(&outcome->seen, &change->after))
+        outcome->verdict = VERDICT_NEEDLESS;
+    else
+        return judge_difference(merge, change, is_idle, fd);
     return 0;
 }
 

@@ -83,12 +83,11 @@ static int merge_moved(struct merge *merge, const struct change *change, const s
     bool is_branch = text_after(change_git_name(change), "refs/heads/");
     bool is_remote = text_after(change_git_name(change), "refs/remotes/");
     bool may_merge = !merge->options.is_undo && (is_branch || is_remote);
+    bool is_there = may_merge && has_arrived(merge, ref, now);
 
-    if (may_merge && has_arrived(merge, ref, now))
-        outcome->verdict = VERDICT_NEEDLESS;
-    else if (merge->options.force || (may_merge && goes_forward(ref)))
+    if (!is_there && (merge->options.force || (may_merge && goes_forward(ref))))
         outcome->verdict = VERDICT_WRITE;
-    else if (is_remote) /* only a record of the last fetch, and the user's is as good */
+    else if (is_there || is_remote) /* that only records a fetch, and the user's is as good */
         outcome->verdict = VERDICT_NEEDLESS;
     else if (may_merge && is_id(ref->before) && is_id(ref->after) && is_id(now))
         return rebase(merge, change);

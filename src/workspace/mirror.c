@@ -256,7 +256,7 @@ static int keep_item(struct pass *pass, const struct entry *entry)
     bool is_needed = is_in_git_folder(pass, entry->depth);
 
     if (item.node.kind != KIND_DIR && is_needed) {
-        if (!is_object_name(entry->name))
+        if (!is_object_name(entry->name) && !text_is(entry->name, "index"))
             return add_entry(pass, *entry) < 0 ? -1 : index_next(&pass->old);
         if (link_from_base(pass, entry) < 0)
             return -1;

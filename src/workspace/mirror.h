@@ -20,8 +20,8 @@ bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
 /*
  * Makes `tree` in the empty folder `delta`: an overlay's layer that brings `base` up to date, and
  * leaves it as it is. Git reads through no layers, so each git folder is in there whole and opaque,
- * with hard links for its objects. If the top is one, the delta does not need its base.
- * Fails, perhaps with no message, if the base is of no use or the delta would be large.
+ * with hard links for its objects and its index. If the top is one, the delta does not need its
+ * base. Fails, perhaps with no message, if the base is of no use or the delta would be large.
  */
 int mirror_make_delta(const struct mirror *delta, const struct mirror *base,
                       const struct scope *scope, struct survey *survey, bool *needs_base);

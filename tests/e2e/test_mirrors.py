@@ -8,7 +8,7 @@ from folders import PAUSE, assert_sound, changes, git, pending, repository, resu
 from test_workspace import LIST, input_hash, mirrors, settle
 
 MIB = 1 << 20
-LINKED = "find . -type f -links +1 ! -path './.git/objects/*'"
+LINKED = "find . -type f -links +1 ! -path './.git/objects/*' ! -name index"
 
 BEFORE = """mkdir -p gone/in kept/deep emptied/in to-file/in to-link/in moded ro
 for name in gone/in/a kept/a kept/b kept/deep/a kept/deep/b emptied/in/a to-file/in/a to-link/in/a \
