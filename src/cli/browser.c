@@ -64,7 +64,7 @@ static void introduce(const struct lodging *lodging, const struct policy *policy
     say("the browser is box %s (run %s), and lasts until Ctrl-C or `motte stop`",
         json_word(lodging->info, "name"), json_word(lodging->info, "run"));
     SECRETS_FOREACH (secret, &policy->secrets) {
-        AUTO_FREE char *placeholder = secret_placeholder(secret);
+        AUTO_FREE char *placeholder = secret_placeholder(secret, NULL);
 
         if (secret->field)
             say("to log in, type %s into the field '%s'", placeholder, secret->field);

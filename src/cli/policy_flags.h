@@ -11,6 +11,7 @@
     {"read", 0, "PATH", "let the box read this too", "filesystem.read"}, \
     {"write", 0, "PATH", "let the box change this on the host, with no review", "filesystem.write"}, \
     {"hide", 0, "PATTERN", "keep matching files out of the box", "filesystem.hide"}, \
+    {"show", 0, "PATTERN", "let matching files in, though they hold secrets", "filesystem.show"}, \
     {"env", 0, "NAME[=VALUE]", "pass a variable on, or set one", "env.set"}, \
     {"allow", 0, "HOST[:PORT]", "let the box reach this; with no port, 80 and 443", "network.allow"}, \
     {"site", 0, "URL", "let it read this site; to write there waits for a person", "network.sites"}, \

@@ -9,6 +9,7 @@
 #define FIELD(name) offsetof(struct policy, name)
 #define RULE(name) offsetof(struct rule, name)
 #define SECRET(name) offsetof(struct secret, name)
+#define LOGIN(name) offsetof(struct login, name)
 #define DATABASE(name) offsetof(struct database, name)
 #define REGION(name) offsetof(struct region, name)
 #define TOOL(name) offsetof(struct tool, name)
@@ -72,6 +73,8 @@ const struct key policy_keys[] = {
      "Files to make in the box's /etc, each as FOLDER/FILE and its text."},
     {"sandbox.filesystem.hide", &patterns_type, FIELD(hide),
      "Patterns, much as in .gitignore, for files that the box must not see."},
+    {"sandbox.filesystem.show", &shown_type, FIELD(show),
+     "Patterns for files that enter the box as they are, though they hold secrets."},
     {"sandbox.filesystem.home", &home_type, FIELD(home),
      "fresh, or the name of a private home that is kept between runs in this workspace."},
 
@@ -107,7 +110,7 @@ const struct key policy_keys[] = {
      CHOICES("deny", "confirm")},
     {"sandbox.network.allow.untrusted", &boolean_type, RULE(untrusted),
      "Whether strangers write what comes back from here."},
-    {"sandbox.network.allow.writes", &writes_type, RULE(harmless),
+    {"sandbox.network.allow.writes", &unless_type, RULE(harmless),
      "With false, requests to here are exempt from after_untrusted."},
     {"sandbox.network.allow.owner", &text_type, RULE(owner),
      "Whom to ask whether this rule is still needed."},
@@ -115,6 +118,8 @@ const struct key policy_keys[] = {
      "The last day, in UTC, on which this rule allows anything."},
     {"sandbox.network.sites", &sites_type, FIELD(sites),
      "URLs of sites that the box may read. A request that writes there waits for a person, unless a rule allows it."},
+    {"sandbox.network.pass_cookies", &cookies_type, FIELD(pass_cookies),
+     "Cookies that the box may hold, though they look like a session."},
     {"sandbox.network.deny", &rules_type, FIELD(rules.deny),
      "Destinations that the box may not reach, whatever allows them."},
     {"sandbox.network.deny.host", &host_type, RULE(host),
@@ -138,7 +143,7 @@ const struct key policy_keys[] = {
     {"sandbox.credentials", &section_type, 0,
      "Which secrets the box may use."},
     {"sandbox.credentials.mode", &choice_type, FIELD(credentials),
-     "Whether the gateway brokers secrets. The default follows from `secrets`.",
+     "Whether the gateway brokers secrets. The default follows from `secrets` and `logins`.",
      CHOICES("none", "broker")},
     {"sandbox.credentials.secrets", &secrets_type, FIELD(secrets),
      "Secrets, by name. The box holds a placeholder for each, and never the value."},
@@ -154,14 +159,32 @@ const struct key policy_keys[] = {
      "In place of a header: the one field of a form, or of JSON, in which it is replaced."},
     {"sandbox.credentials.secrets.cookie", &place_type, SECRET(cookie),
      "In place of a header: the cookie that the gateway adds with the value."},
+    {"sandbox.credentials.secrets.query", &place_type, SECRET(query),
+     "In place of a header: the one parameter of the query in which it is replaced."},
+    {"sandbox.credentials.secrets.path", &secret_path_type, SECRET(path),
+     "In place of a header: how the path of a request starts, with {} where the secret stands."},
     {"sandbox.credentials.secrets.pass_cookies", &cookies_type, SECRET(pass_cookies),
-     "With a field or a cookie: those of the site's cookies that the box may hold."},
+     "Those cookies of its hosts that the box may hold."},
     {"sandbox.credentials.secrets.max_requests", &whole_type, SECRET(max_requests),
      "How many requests of a run may carry it.", .least = 1, .most = REQUESTS_MAX},
     {"sandbox.credentials.secrets.refresh_s", &seconds_type, SECRET(refresh_s),
      "Read the source again when the value is this old.", .least = 1, .most = YEAR_S},
     {"sandbox.credentials.secrets.optional", &boolean_type, SECRET(optional),
      "Whether to go on without it if its source has no value."},
+    {"sandbox.credentials.logins", &logins_type, FIELD(logins),
+     "Logins, by name. The gateway keeps the tokens that a host issues, and the box gets placeholders."},
+    {"sandbox.credentials.logins.token_url", &token_urls_type, LOGIN(token_urls),
+     "The URL whose reply holds the tokens, or a list of such URLs. Each must also be allowed."},
+    {"sandbox.credentials.logins.hosts", &hosts_type, LOGIN(hosts),
+     "The only hosts that get the tokens. Each must also be allowed."},
+    {"sandbox.credentials.logins.fields", &token_fields_type, LOGIN(fields),
+     "The fields of that reply that hold tokens. The default is access_token, refresh_token and id_token."},
+    {"sandbox.credentials.logins.header", &login_header_type, LOGIN(header),
+     "The one header in which a placeholder is replaced. The default is Authorization."},
+    {"sandbox.credentials.logins.query", &parameter_type, LOGIN(query),
+     "A parameter of the query in which it is replaced too."},
+    {"sandbox.credentials.logins.keep", &boolean_type, LOGIN(keep),
+     "Whether the tokens are stored in motte's state folder, for later runs in any workspace."},
 
     {"sandbox.data", &databases_type, FIELD(data),
      "Databases, by name, that the box may query at $MOTTE_DATA_URL. It never holds their credentials."},
@@ -197,6 +220,11 @@ const struct key policy_keys[] = {
      "Seconds until no answer counts as a no. The default is 120.", .least = 0.001, .most = YEAR_S},
     {"sandbox.approvals.command", &command_type, FIELD(approver),
      "A program outside the box that decides, and its arguments."},
+
+    {"sandbox.record", &section_type, 0,
+     "What the record of a run keeps."},
+    {"sandbox.record.content", &unless_type, FIELD(records_no_content),
+     "With false, it keeps only hashes of files, output and typed text, and no screenshots."},
 
     {"sandbox.desktop", &section_type, 0,
      "The screen of `motte desktop`."},

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "net/address.h"
+#include "net/url.h"
 #include "net/url_path.h"
 #include "policy/document.h"
 #include "policy/types.h"
@@ -82,13 +83,13 @@ static int set_url_path(const struct setting *setting)
     return add_item(setting, setting->text);
 }
 
-static int set_writes(const struct setting *setting)
+static int set_unless(const struct setting *setting)
 {
     *(bool *)field_of(setting) = strcasecmp(setting->text, "false") == 0;
     return 0;
 }
 
-static json_t *describe_writes(const struct key *key UNUSED, const void *field)
+static json_t *describe_unless(const struct key *key UNUSED, const void *field)
 {
     return *(const bool *)field ? json_false() : NULL;
 }
@@ -193,31 +194,17 @@ int allow_unless_listed(const struct setting *flag, const char *host)
 
 /* Sites */
 
-static int parse_site(const char *url, struct endpoint *site)
-{
-    bool is_plain = strncasecmp(url, "http://", strlen("http://")) == 0;
-    const char *start = strstr(url, "//") + 2;
-    AUTO_FREE char *authority = xstrndup(start, strcspn(start, "/?#"));
-
-    if (!is_plain && strncasecmp(url, "https://", strlen("https://")) != 0)
-        return fail("a site's URL starts with https:// or http://");
-    if (strchr(authority, '@'))
-        return fail("a site's URL cannot hold a login; give that as a secret");
-    if (endpoint_parse(authority, site) < 0)
-        return -1;
-    site->port = site->port ?: is_plain ? PORT_HTTP : PORT_HTTPS;
-    return 0;
-}
-
 static int set_site(const struct setting *setting)
 {
     struct rules *allow = &setting->policy->rules.allow;
     bool has_scheme = text_after(setting->text + strspn(setting->text, LETTERS), "://");
     AUTO_FREE char *url = xformat("%s%s", has_scheme ? "" : "https://", setting->text);
-    struct endpoint site;
+    struct url parsed;
 
-    if (parse_site(url, &site) < 0 || add_item(setting, url) < 0)
+    if (url_parse(url, &parsed) < 0 || add_item(setting, url) < 0)
         return -1;
+
+    struct endpoint site = parsed.endpoint;
     RULES_FOREACH (rule, allow)
         if (rule->confirms_rest && rule->port == site.port && text_is(rule->host, site.host) &&
             !rule->paths.count)
@@ -326,7 +313,8 @@ const struct type methods_type = {SHAPE_CHOSEN, set_method, describe_chosen,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}})};
 const struct type url_paths_type = {SHAPE_CHOSEN, set_url_path, describe_chosen,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}})};
-const struct type writes_type = {SHAPE_BOOLEAN, set_writes, describe_writes,
+/* A key that is true unless it is said, in a field that is set by `false`. */
+const struct type unless_type = {SHAPE_BOOLEAN, set_unless, describe_unless,
     SCHEMA({"type": "boolean"})};
 const struct type date_type = {SHAPE_TEXT, set_date, describe_text,
     SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"})};

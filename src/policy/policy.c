@@ -158,7 +158,7 @@ static int apply_command(struct setting setting, const struct node *list)
 
 static int apply_sandbox(struct setting setting, const struct node *map)
 {
-    static const char *const of_the_run[] = {"tools", "approvals", "desktop"};
+    static const char *const of_the_run[] = {"tools", "approvals", "desktop", "record"};
 
     for (size_t i = 0; i < COUNT(of_the_run); i++)
         if (node_member(map, of_the_run[i]))
@@ -387,15 +387,18 @@ void policy_free(struct policy *policy)
     strv_free(&policy->foreign);
     strv_free(&policy->etc);
     strv_free(&policy->hide);
+    strv_free(&policy->show);
     strv_free(&policy->env_pass);
     strv_free(&policy->env_set);
     rules_free(&policy->rules.allow);
     rules_free(&policy->rules.deny);
     strv_free(&policy->sites);
+    strv_free(&policy->pass_cookies);
     desktop_free(&policy->desktop);
     strv_free(&policy->roots);
     strv_free(&policy->publish);
     secrets_free(&policy->secrets);
+    logins_free(&policy->logins);
     databases_free(&policy->data);
     strv_free(&policy->approver.command);
     tools_free(&policy->tools);

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "policy/databases.h"
 #include "policy/desktop.h"
+#include "policy/logins.h"
 #include "policy/secrets.h"
 #include "policy/tools.h"
 
@@ -66,6 +67,7 @@ struct policy {
     struct strv foreign;     /* those, and the repositories around the workspace; if it is needed */
     struct strv etc;         /* FOLDER/FILE=TEXT */
     struct strv hide;        /* patterns as written, but with ~ expanded */
+    struct strv show;        /* the same */
     char *home;              /* the name of a kept home, or NULL for a fresh one */
     struct strv env_pass;    /* names */
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
@@ -73,14 +75,17 @@ struct policy {
     struct rulebook rules;
     bool is_narrowed;  /* its allow rules, by policy/narrow.h */
     struct strv sites; /* URLs; each has its rule among those */
+    struct strv pass_cookies;
     enum after_untrusted after_untrusted;
     struct strv roots;   /* files of certificates to trust upstream */
     struct strv publish; /* ports, in decimal */
     enum credentials credentials;
     struct secrets secrets;
+    struct logins logins;
     struct databases data;
     struct desktop desktop;
     struct limits limits;
+    bool records_no_content;
     double approval_timeout_s;     /* 0 for the default */
     struct secret_source approver; /* only ever a command */
     struct tools tools;            /* none in a tool's own policy */

@@ -20,6 +20,8 @@ static void forget_place(struct secret *secret)
     free(take(&secret->header));
     free(take(&secret->field));
     free(take(&secret->cookie));
+    free(take(&secret->query));
+    free(take(&secret->path));
 }
 
 void secrets_free(struct secrets *secrets)
@@ -39,9 +41,17 @@ void secrets_free(struct secrets *secrets)
     *secrets = (struct secrets){0};
 }
 
-char *secret_placeholder(const struct secret *secret)
+char *secret_placeholder(const struct secret *secret, const char *value)
 {
-    return xformat("motte-placeholder-%.24s", hash_bytes(secret->name, strlen(secret->name)).hex);
+    enum { CODE_DIGITS_MAX = 12 };
+    struct hash hash = hash_bytes(secret->name, strlen(secret->name));
+    size_t digits = value && secret->field ? strspn(value, DIGITS) : 0;
+
+    if (!digits || digits > CODE_DIGITS_MAX || value[digits])
+        return xformat("motte-placeholder-%.24s", hash.hex);
+    for (size_t i = 0; i < digits; i++) /* no 0, which a numeric field would drop from the front */
+        hash.hex[i] = (char)('1' + hash.hex[i] % 9);
+    return xstrndup(hash.hex, digits);
 }
 
 /* Secrets merge by name. */
@@ -142,23 +152,29 @@ static int set_name(const struct setting *setting)
     return check_name(setting->text) < 0 ? -1 : set_text(setting);
 }
 
-static int set_header(const struct setting *setting)
+int check_header(const char *name)
 {
     static const char *const own[] = {
         "Host",    "Content-Length",  "Transfer-Encoding",  "Connection",
         "Upgrade", "Accept-Encoding", "Proxy-Authorization"};
-    const char *name = setting->text;
 
     if (!*name || name[strspn(name, LETTERS DIGITS "-_")])
         return fail("header takes only the name of one, such as X-Api-Key");
     for (size_t i = 0; i < COUNT(own); i++)
         if (strcasecmp(name, own[i]) == 0)
             return fail("the gateway writes %s itself; choose another header", own[i]);
+    return 0;
+}
+
+static int set_header(const struct setting *setting)
+{
+    if (check_header(setting->text) < 0)
+        return -1;
     forget_place(setting->record);
     return set_text(setting);
 }
 
-static int check_place(const struct setting *setting)
+int check_field_name(const struct setting *setting)
 {
     const char *name = setting->text;
 
@@ -169,23 +185,41 @@ static int check_place(const struct setting *setting)
 
 static int set_place(const struct setting *setting)
 {
-    if (check_place(setting) < 0)
+    if (check_field_name(setting) < 0)
         return -1;
+    forget_place(setting->record);
+    return set_text(setting);
+}
+
+static int set_path(const struct setting *setting)
+{
+    const char *text = setting->text, *mark = strstr(text, SECRET_IN_PATH);
+
+    if (*text != '/' || !mark || mark[strlen(SECRET_IN_PATH)] ||
+        text + strspn(text, LETTERS DIGITS "/-_.:@~") != mark)
+        return fail("path takes the start of a path, with " SECRET_IN_PATH " at its end, like "
+                    "\"/bot" SECRET_IN_PATH "\"");
     forget_place(setting->record);
     return set_text(setting);
 }
 
 static int set_passed_cookie(const struct setting *setting)
 {
-    return check_place(setting) < 0 ? -1 : add_item(setting, setting->text);
+    return check_field_name(setting) < 0 ? -1 : add_item(setting, setting->text);
 }
 
-/* HEADER, field:NAME or cookie:NAME */
+/* HEADER, field:NAME, cookie:NAME, query:NAME or path:START */
 static int set_place_from_flag(const struct setting *setting, const char *text)
 {
-    const char *field = text_after(text, "field:"), *cookie = text_after(text, "cookie:");
+    static const char *const places[] = {"field", "cookie", "query", "path"};
 
-    return set_member(setting, field ? "field" : cookie ? "cookie" : "header", field ?: cookie ?: text);
+    for (size_t i = 0; i < COUNT(places); i++) {
+        const char *rest = text_after(text, places[i]);
+
+        if (rest && *rest == ':')
+            return set_member(setting, places[i], rest + 1);
+    }
+    return set_member(setting, "header", text);
 }
 
 static bool is_a_value(const char *text)
@@ -261,31 +295,35 @@ static int settle_host(const struct rules *allow, const struct rule *host, struc
     return 0;
 }
 
+int settle_hosts(const struct policy *policy, struct rules *hosts)
+{
+    SCOPED(rules_free) struct rules written = *hosts;
+
+    *hosts = (struct rules){0};
+    if (!written.count)
+        return fail("it has no host; name those that may get it");
+    RULES_FOREACH (host, &written)
+        if (settle_host(&policy->rules.allow, host, hosts) < 0)
+            return -1;
+    return 0;
+}
+
 static int settle_secret(const struct policy *policy, struct secret *secret)
 {
-    SCOPED(rules_free) struct rules written = secret->hosts;
     const struct secret_source *from = &secret->from;
 
-    secret->hosts = (struct rules){0};
     if (!from->variable && !from->file && !from->command.count)
         return fail("it has no source; add `from: env:NAME`");
     if (!secret->env && !from->variable)
         return fail("it needs a variable to hold its placeholder; add `env: NAME`");
-    if (secret->pass_cookies.count && secret->header)
-        return fail("pass_cookies is for a secret with a `field` or a `cookie`");
     if (secret->cookie && strv_has(&secret->pass_cookies, secret->cookie))
         return fail("its own cookie cannot be among pass_cookies");
-    if (!written.count)
-        return fail("it has no host; name those that may get it");
     secret->env = secret->env ?: xstrdup(from->variable);
     for (const struct secret *other = policy->secrets.items; other < secret; other++)
         if (text_is(other->env, secret->env))
             return fail("%s holds the placeholder of '%s' too; choose another `env`", other->env,
                         other->name);
-    RULES_FOREACH (host, &written)
-        if (settle_host(&policy->rules.allow, host, &secret->hosts) < 0)
-            return -1;
-    return 0;
+    return settle_hosts(policy, &secret->hosts);
 }
 
 int settle_secrets(struct policy *policy)
@@ -299,8 +337,11 @@ int settle_secrets(struct policy *policy)
         if (settle_secret(policy, secret) < 0)
             return fail_context("%s: secret '%s'", secret->place, secret->name);
     }
+    if (settle_logins(policy) < 0)
+        return -1;
     if (policy->credentials == CREDENTIALS_UNSAID)
-        policy->credentials = policy->secrets.count ? CREDENTIALS_BROKER : CREDENTIALS_NONE;
+        policy->credentials =
+            policy->secrets.count || policy->logins.count ? CREDENTIALS_BROKER : CREDENTIALS_NONE;
     return 0;
 }
 
@@ -320,6 +361,8 @@ const struct type header_type = {SHAPE_TEXT, set_header, describe_text,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})};
 const struct type place_type = {SHAPE_TEXT, set_place, describe_text,
     SCHEMA({"type": "string", "minLength": 1})};
+const struct type secret_path_type = {SHAPE_TEXT, set_path, describe_text,
+    SCHEMA({"type": "string", "pattern": "^/[A-Za-z0-9/_.:@~-]*[{][}]$"})};
 const struct type cookies_type = {SHAPE_LIST, set_passed_cookie, describe_chosen,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "minLength": 1}})};
 // clang-format on

@@ -14,8 +14,8 @@ struct secret {
     char *name;
     struct secret_source from;
     char *env;
-    struct rules hosts;            /* with only a host and a port each */
-    char *header, *field, *cookie; /* one of the three */
+    struct rules hosts;                           /* with only a host and a port each */
+    char *header, *field, *cookie, *query, *path; /* one of these */
     struct strv pass_cookies;
     uint64_t max_requests; /* 0 for no limit */
     double refresh_s;      /* 0 for never */
@@ -30,6 +30,8 @@ struct secrets {
 
 enum { SECRETS_MAX = 64 };
 
+#define SECRET_IN_PATH "{}"
+
 #define SECRETS_FOREACH(item, list)                   \
     for (const struct secret *(item) = (list)->items; \
          (item) && (item) < (list)->items + (list)->count; (item)++)
@@ -39,6 +41,7 @@ void secrets_free(struct secrets *secrets);
 
 /*
  * What the box holds instead of the value, as a new string. It is worth nothing outside a box, so
- * it is the same in every run, and one that a kept home has saved still works.
+ * it is the same in every run, and one that a kept home has saved still works. If `value`, which
+ * may be NULL, is a code of digits for a field, the placeholder is as many digits.
  */
-char *secret_placeholder(const struct secret *secret);
+char *secret_placeholder(const struct secret *secret, const char *value);

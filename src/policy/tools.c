@@ -124,6 +124,7 @@ static json_t *describe_sandbox(const struct key *key UNUSED, const void *field)
 
     json_object_del(sandbox, "approvals");
     json_object_del(sandbox, "desktop");
+    json_object_del(sandbox, "record");
     return sandbox;
 }
 
@@ -176,5 +177,5 @@ const struct type chosen_rules_type = {SHAPE_CHOSEN_RULES, set_argument_rule, de
 /* The loader turns to the tool's own policy here. */
 const struct type sandbox_type = {SHAPE_SANDBOX, NULL, describe_sandbox,
     SCHEMA({"allOf": [{"$ref": "#/properties/sandbox"}],
-            "propertyNames": {"not": {"enum": ["tools", "approvals", "desktop"]}}})};
+            "propertyNames": {"not": {"enum": ["tools", "approvals", "desktop", "record"]}}})};
 // clang-format on

@@ -421,10 +421,12 @@ const struct type paths_type = {SHAPE_LIST, set_path, describe_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}})};
 const struct type file_type = {SHAPE_TEXT, set_file, describe_text,
     SCHEMA({"type": "string", "minLength": 1})};
-const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list,
+static const char patterns_schema[] =
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "string", "pattern": "^([^~!]|~/|~$)",
-                      "not": {"pattern": "(^|/)[.][.](/|$)|/[.](/|$)|//|^[.]/?$"}}})};
+                      "not": {"pattern": "(^|/)[.][.](/|$)|/[.](/|$)|//|^[.]/?$"}}});
+const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list, patterns_schema};
+const struct type shown_type = {SHAPE_LIST, set_pattern, describe_chosen, patterns_schema};
 const struct type home_type = {SHAPE_TEXT, set_home, describe_home,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$",
             "not": {"pattern": "^(?!fresh)[Ff][Rr][Ee][Ss][Hh]$"}})};

@@ -58,15 +58,17 @@ struct type {
 
 extern const struct type section_type, hint_type, version_type, extends_type, choice_type,
     whole_type, number_type, seconds_type, boolean_type, text_type, paths_type, file_type,
-    patterns_type, home_type, names_type, variables_type;
+    patterns_type, shown_type, home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
-    url_paths_type, writes_type, date_type, roots_type, published_type, otherwise_type, sites_type;
+    url_paths_type, unless_type, date_type, roots_type, published_type, otherwise_type, sites_type;
 extern const struct type keys_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
 extern const struct type tools_type, callers_type, argument_rules_type, chosen_rules_type,
     sandbox_type;
 extern const struct type secrets_type, source_type, command_type, name_type, header_type,
-    place_type, cookies_type;
+    place_type, secret_path_type, cookies_type;
+extern const struct type logins_type, token_urls_type, token_fields_type, login_header_type,
+    parameter_type;
 extern const struct type databases_type, database_source_type, views_type;
 
 /* What types are made of. */
@@ -79,6 +81,9 @@ int add_item(const struct setting *setting, const char *item);
 int parse_whole(const struct setting *setting, uint64_t *whole);
 int check_variable(const char *name);
 int check_label(const char *what, const char *name);
+int check_header(const char *name);
+int check_field_name(
+    const struct setting *setting); /* the name of a field, a cookie or a parameter */
 int allow_unless_listed(const struct setting *flag, const char *host);
 
 /* These give a new string, or NULL with an error. */
@@ -90,6 +95,8 @@ json_t *json_number_of(double number);
 
 /* What can be judged only when every file and flag has had its say. */
 int settle_network(const struct policy *policy);
-int settle_secrets(struct policy *policy);
+int settle_hosts(const struct policy *policy, struct rules *hosts); /* of a secret or a login */
+int settle_logins(struct policy *policy);
+int settle_secrets(struct policy *policy); /* the logins too */
 int settle_databases(const struct policy *policy);
 int settle_tools(struct policy *policy);

@@ -38,11 +38,10 @@ static json_t *describe_secrets(const struct credentials_held *held, const json_
 
     for (size_t i = 0; i < held->count; i++) {
         const struct secret *secret = held->items[i].secret;
-        AUTO_FREE char *placeholder = secret_placeholder(secret);
-        json_t *item =
-            json_pack("{ss ss ss sI sI}", "name", secret->name, "placeholder", placeholder, "value",
-                      held->items[i].value, "read_ns", (json_int_t)held->items[i].read_ns,
-                      "refresh_ns", (json_int_t)(secret->refresh_s * NS_PER_S));
+        json_t *item = json_pack("{ss ss ss sI sI}", "name", secret->name, "placeholder",
+                                 held->items[i].placeholder, "value", held->items[i].value,
+                                 "read_ns", (json_int_t)held->items[i].read_ns, "refresh_ns",
+                                 (json_int_t)(secret->refresh_s * NS_PER_S));
 
         json_object_update_missing(item, json_object_get(described, secret->name));
         json_array_append_new(list, item);

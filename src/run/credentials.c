@@ -124,6 +124,7 @@ int credentials_read(struct credentials_held *held, const struct policy *policy)
                 continue;
             return fail_context("secret '%s'", secret->name);
         }
+        credential.placeholder = secret_placeholder(secret, credential.value);
         held->items = xgrow(held->items, held->count, sizeof credential);
         held->items[held->count++] = credential;
     }
@@ -206,11 +207,10 @@ char *credentials_for_git(const struct credentials_held *held, bool has_shell)
 
     for (const struct credential *each = held->items; each && each < held->items + held->count;
          each++) {
-        AUTO_FREE char *placeholder = secret_placeholder(each->secret);
-
         RULES_FOREACH (host, &each->secret->hosts)
             if (strcasecmp(each->secret->header ?: "", "Authorization") == 0)
-                strv_take(&sections, login_for_git(rule_text(host).text, placeholder, has_shell));
+                strv_take(&sections,
+                          login_for_git(rule_text(host).text, each->placeholder, has_shell));
     }
     return strv_join(&sections, "");
 }
@@ -220,6 +220,7 @@ void credentials_free(struct credentials_held *held)
     for (size_t i = 0; i < held->count; i++) {
         end_refresher(&held->items[i]);
         free(held->items[i].value);
+        free(held->items[i].placeholder);
     }
     free(held->items);
     databases_held_free(&held->databases);

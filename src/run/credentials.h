@@ -6,7 +6,7 @@
 
 struct credential {
     const struct secret *secret;
-    char *value;
+    char *value, *placeholder;
     int64_t read_ns;
     pid_t refresher; /* or 0 */
 };

@@ -92,7 +92,7 @@ static bool any_narrowed(const struct rules *rules)
 static void set_roots(struct session *session)
 {
     const struct policy *policy = session->policy;
-    bool needed = session->credentials.count || policy->roots.count ||
+    bool needed = session->credentials.count || policy->logins.count || policy->roots.count ||
                   any_narrowed(&policy->rules.allow) || any_narrowed(&policy->rules.deny);
 
     strv_set(&session->env, "SSL_CERT_FILE", session->trust.bundle);
@@ -135,12 +135,9 @@ void environment_build(struct session *session)
         strv_set(env, "SSH_AUTH_SOCK", socket);
     }
     /* Last, so that to pass a secret's own variable as well does not bring the value. */
-    for (size_t i = 0; i < session->credentials.count; i++) {
-        const struct secret *secret = session->credentials.items[i].secret;
-        AUTO_FREE char *placeholder = secret_placeholder(secret);
-
-        strv_set(env, secret->env, placeholder);
-    }
+    for (size_t i = 0; i < session->credentials.count; i++)
+        strv_set(env, session->credentials.items[i].secret->env,
+                 session->credentials.items[i].placeholder);
 }
 
 static void redact_box(struct record *record, const struct policy *policy,

@@ -1,0 +1,31 @@
+/* The logins of a policy: where a host issues tokens, and where those may go. No token is here. */
+#pragma once
+
+#include "net/rules.h"
+
+struct login {
+    char *name;
+    struct strv token_urls;
+    struct rules hosts; /* with only a host and a port each */
+    struct strv fields; /* of a reply; a dot leads into an object */
+    char *header;
+    char *query; /* a parameter that may carry a token too, or NULL */
+    bool keep;
+    char *place; /* where it was first written, for messages */
+};
+
+struct logins {
+    struct login *items;
+    size_t count;
+};
+
+enum { LOGINS_MAX = 16, LOGIN_FIELDS_MAX = 4 };
+
+#define LOGINS_FOREACH(item, list)                   \
+    for (const struct login *(item) = (list)->items; \
+         (item) && (item) < (list)->items + (list)->count; (item)++)
+
+void logins_free(struct logins *logins);
+
+/* As secret_placeholder, for the token in one field. A new string. */
+char *login_placeholder(const struct login *login, const char *field);
