@@ -15,4 +15,5 @@ core_sources += base_sources + files(
   'glob.c',
   'hash.c',
   'json.c',
+  'spellings.c',
 )
