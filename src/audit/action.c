@@ -1,9 +1,7 @@
 #include "audit/action.h"
 
-#include "audit/kept.h"
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/fs.h"
 #include "base/text.h"
 #include "state/control.h"
 
@@ -21,27 +19,25 @@ static struct action_file *find_file(struct action *action, const char *name)
         if (text_is(action->files[i].name, name))
             return &action->files[i];
 
-    AUTO_FREE char *path = xformat(KEPT_ARRIVING "/%s.%s", action->id, name);
+    AUTO_FREE char *whole = xformat("%s.%s", action->id, name);
+    struct action_file file = {name};
     errno = E2BIG;
-    int fd = action->file_count == ACTION_FILES_MAX
-                 ? -1
-                 : open_beneath(action->run->fd, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (fd < 0)
+    if (action->file_count == ACTION_FILES_MAX ||
+        arriving_create(action->run->fd, whole, &file.out) < 0)
         return NULL;
-    action->files[action->file_count] = (struct action_file){name, fd};
+    action->files[action->file_count] = file;
     return &action->files[action->file_count++];
 }
 
 int action_add(struct action *action, const char *name, const void *bytes, size_t length)
 {
     struct action_file *file = find_file(action, name);
-    size_t taken = file ? MIN(length, ACTION_FILE_BYTES_MAX - file->size) : 0;
+    size_t taken = file ? MIN(length, ACTION_FILE_BYTES_MAX - file->out.size) : 0;
 
     if (!file && errno == ENOENT)
         return fail("run %s is not running", action->run->id);
-    if (!file || write_all(file->fd, bytes, taken) < 0)
+    if (!file || arriving_write(&file->out, bytes, taken) < 0)
         return fail_errno("cannot keep the %s with the record", name);
-    file->size += taken;
     file->omitted += length - taken;
     return 0;
 }
@@ -86,5 +82,5 @@ int action_ask(const struct action *action, const char *what, char *const detail
 void action_close(struct action *action)
 {
     while (action->file_count)
-        fd_close(&action->files[--action->file_count].fd);
+        fd_close(&action->files[--action->file_count].out.fd);
 }

@@ -6,11 +6,10 @@
  */
 #pragma once
 
+#include "audit/arriving.h"
 #include "state/run.h"
 
-#include <stdint.h>
-
-enum { ACTION_FILES_MAX = 4, ACTION_FILE_BYTES_MAX = 8 << 20 };
+enum { ACTION_FILES_MAX = 4, ACTION_FILE_BYTES_MAX = ARRIVING_BYTES_MAX };
 
 struct action {
     const struct run *run;
@@ -18,8 +17,8 @@ struct action {
     const char *verb, *via;
     struct action_file {
         const char *name;
-        int fd;
-        uint64_t size, omitted;
+        struct arriving_file out;
+        uint64_t omitted;
     } files[ACTION_FILES_MAX];
     size_t file_count;
 };
@@ -34,7 +33,7 @@ int action_add(struct action *action, const char *name, const void *bytes, size_
 
 /*
  * Has the event written, with `fields`, which it takes, and the files that were added since it was
- * last told. `argv`, `path`, `directory` and `url` are redacted. Begin nothing before this returns.
+ * last told. The supervisor redacts them (run/actions.h). Begin nothing before this returns.
  */
 int action_tell(struct action *action, json_t *fields);
 

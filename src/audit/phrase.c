@@ -58,6 +58,8 @@ static void phrase_file(struct strv *phrases, const json_t *event)
         add_member(phrases, "", event, "mode", "");
     add_size(phrases, event, "size");
     add_hash(phrases, event, "");
+    if (holds(event, "has_secret"))
+        strv_add(phrases, "HOLDS A SECRET of the run");
     add_member(phrases, "SENSITIVE: ", event, "sensitive", "");
 }
 
@@ -204,10 +206,37 @@ static void add_kept(struct strv *phrases, const json_t *event)
         add_hash(&parts, file, "");
         if (json_integer_value(json_object_get(file, "omitted")))
             add_member(&parts, "", file, "omitted", " more bytes not kept");
+        add_member(&parts, "secrets redacted: ", file, "redacted", "");
 
         AUTO_FREE char *text = strv_join(&parts, ", ");
-        add(phrases, "kept %s (%s)", name, text);
+        if (parts.count)
+            add(phrases, "%s %s (%s)", holds(file, "dropped") ? "hashed" : "kept", name, text);
+        else
+            add(phrases, "its %s was lost when motte was killed", name);
     }
+}
+
+static void add_typed(struct strv *phrases, const json_t *event)
+{
+    const json_t *size = json_object_get(event, "text_size");
+
+    add_names(phrases, holds(event, "joined") ? "in all, the text " : "the text ",
+              json_object_get(event, "text"));
+    if (size)
+        add(phrases, "in all, a text of %s (hmac %.12s)",
+            text_size((uint64_t)json_integer_value(size)).text, json_word(event, "text_hmac"));
+    if (holds(event, "text_follows"))
+        strv_add(phrases, "the text follows when the typing ends");
+}
+
+static void add_screenshot_excuse(struct strv *phrases, const json_t *event)
+{
+    static const char *const excuses[][2] = {{"typing", "text is being typed"},
+                                             {"secret", "a secret may be on the screen"}};
+
+    for (size_t i = 0; i < COUNT(excuses); i++)
+        if (text_is(json_word(event, "no_screenshot"), excuses[i][0]))
+            add(phrases, "no screenshot, since %s", excuses[i][1]);
 }
 
 static void phrase_action(struct strv *phrases, const json_t *event)
@@ -229,7 +258,7 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_member(phrases, "at ", event, "point", "");
     add_member(phrases, "to ", event, "to", "");
     add_member(phrases, "", event, "key", "");
-    add_names(phrases, "the text ", json_object_get(event, "text"));
+    add_typed(phrases, event);
     add_names(phrases, "the dialog ", json_object_get(event, "message"));
     add_member(phrases, "", event, "times", " times");
     if (text_is(json_word(event, "decision"), "deny"))
@@ -238,6 +267,7 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_member(phrases, "signal ", event, "signal", "");
     add_member(phrases, "error: ", event, "error", "");
     add_kept(phrases, event);
+    add_screenshot_excuse(phrases, event);
 }
 
 static void phrase_unknown(struct strv *phrases, const json_t *event)

@@ -3,10 +3,15 @@
 #include "audit/reader.h"
 #include "audit/redact.h"
 #include "base/alloc.h"
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/text.h"
+
+#include <poll.h>
+
+enum { SENT_SECRET_MAX = 1 << 20 };
 
 struct record {
     int fd;
@@ -15,6 +20,8 @@ struct record {
     struct hash head;
     json_t *last; /* the event that a resumed record ended in */
     struct redactor redactor;
+    struct secret_set *secrets;
+    int inbox, outbox; /* the ends of the channel for secrets from other processes, or -1 */
     record_sink *sink;
     void *context;
 };
@@ -26,7 +33,11 @@ static int open_record(int run_dir, int flags, struct record **record)
     if (fd < 0)
         return fail_errno("cannot open the record");
     *record = xalloc(sizeof **record);
-    **record = (struct record){.fd = fd, .head = record_origin()};
+    **record = (struct record){.fd = fd,
+                               .head = record_origin(),
+                               .secrets = xalloc(sizeof(struct secret_set)),
+                               .inbox = -1,
+                               .outbox = -1};
     return 0;
 }
 
@@ -63,12 +74,93 @@ void record_redact(struct record *record, const char *name, const char *value)
     redactor_add(&record->redactor, name, value);
 }
 
+void record_add_secret(struct record *record, const char *name, const char *value)
+{
+    redactor_add(&record->redactor, name, value);
+    secret_set_add(record->secrets, name, value);
+}
+
+int record_expect_secrets(struct record *record)
+{
+    if (record->outbox < 0 && channel_pair(&record->inbox, &record->outbox) < 0)
+        return fail_errno("cannot make a channel for the new values of secrets");
+    return 0;
+}
+
+int record_secrets_channel(const struct record *record)
+{
+    return record->outbox;
+}
+
+int record_send_secret(const struct record *record, const char *name, const char *value)
+{
+    struct message message = {0};
+    AUTO_FD int file = memory_file(value, strlen(value));
+
+    snprintf(message.text, sizeof message.text, "%s", name);
+    if (file < 0 || channel_send(record->outbox, &message, &file, 1) < 0)
+        return fail_errno("cannot have its value kept out of the record");
+    return 0;
+}
+
+const struct secret_set *record_secrets(const struct record *record)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    while (record->inbox >= 0 && poll(&(struct pollfd){record->inbox, POLLIN}, 1, 0) > 0 &&
+           channel_receive(record->inbox, &message, fds) > 0) {
+        AUTO_FD int file = fds[0];
+        AUTO_FREE char *value = NULL;
+
+        if (read_all(file, SENT_SECRET_MAX, &value, NULL) == 0)
+            secret_set_add(record->secrets, message.text, value);
+    }
+    return record->secrets;
+}
+
+/* Secrets go here too, since a word may be cut before it is in an event. */
+static char *redact_word(const struct record *record, const char *word)
+{
+    AUTO_FREE char *text = redact(&record->redactor, word);
+
+    if (!secret_set_finds(record->secrets, text, strlen(text)))
+        return take(&text);
+    return secret_set_redact(record->secrets, text, strlen(text), 0).bytes;
+}
+
+/* A copy, or NULL if no member holds a secret. Ids and hashes could do so only by chance. */
+static json_t *redact_event(const struct record *record, const json_t *fields)
+{
+    const struct secret_set *secrets = record_secrets(record);
+    json_t *copy = NULL, *value;
+    const char *key;
+
+    json_object_foreach (secret_set_has_any(secrets) ? (json_t *)fields : NULL, key, value) {
+        bool is_random = text_is(key, "id") || text_is(key, "hash") || text_is(key, "kept");
+        json_t *redacted = is_random ? NULL : secret_set_redact_json(secrets, value);
+
+        if (!redacted)
+            continue;
+        copy = copy ?: allocated(json_copy((json_t *)fields));
+        json_object_set_new(copy, key, redacted);
+    }
+    return copy;
+}
+
+bool record_finds_secret(const struct record *record, const json_t *fields)
+{
+    json_auto_t *redacted = redact_event(record, fields);
+
+    return redacted;
+}
+
 json_t *record_argv(const struct record *record, char *const argv[])
 {
     json_t *words = allocated(json_array());
 
     for (; argv && *argv; argv++) {
-        AUTO_FREE char *word = redact(&record->redactor, *argv);
+        AUTO_FREE char *word = redact_word(record, *argv);
 
         json_array_append_new(words, json_bytes(word));
     }
@@ -82,7 +174,7 @@ json_t *record_argv_cut(const struct record *record, char *const argv[])
     size_t room = BYTES_KEPT;
 
     for (; *argv && room && json_array_size(words) < WORDS_KEPT; argv++) {
-        AUTO_FREE char *whole = redact(&record->redactor, *argv), *word = xstrndup(whole, room);
+        AUTO_FREE char *whole = redact_word(record, *argv), *word = xstrndup(whole, room);
 
         json_array_append_new(words, json_bytes(word));
         room -= strlen(word);
@@ -96,7 +188,7 @@ void record_redact_member(const struct record *record, json_t *fields, const cha
 {
     AUTO_FREE char *given =
         record->redactor.count ? json_to_bytes(json_object_get(fields, key)) : NULL;
-    AUTO_FREE char *kept = given ? redact(&record->redactor, given) : NULL;
+    AUTO_FREE char *kept = given ? redact_word(record, given) : NULL;
 
     if (kept)
         json_object_set_new(fields, key, json_bytes(kept));
@@ -149,13 +241,13 @@ int record_add(struct record *record, enum event_source source, const char *type
     if (record->sink)
         return record->sink(record->context, source, type, fields);
 
-    json_auto_t *taken = fields;
+    json_auto_t *taken = fields, *redacted = redact_event(record, fields);
     json_auto_t *event =
         json_pack("{sI ss ss ss ss}", "seq", (json_int_t)record->count, "time", clock_stamp().text,
                   "type", type, "source", sources[source], "prev", record->head.hex);
 
     /* Only missing members, so that no field can pose as one of these five. */
-    if (json_object_update_missing(event, taken) < 0)
+    if (json_object_update_missing(event, redacted ?: taken) < 0)
         return fail("cannot write the record: the %s event is malformed", type);
 
     AUTO_FREE char *line = encode(event);
@@ -164,7 +256,7 @@ int record_add(struct record *record, enum event_source source, const char *type
 
 void record_divert(struct record *record, record_sink *sink, void *context)
 {
-    record->fd = -1;
+    record->fd = record->inbox = -1;
     record->sink = sink;
     record->context = context;
 }
@@ -191,5 +283,9 @@ void record_close(struct record **record)
     fd_close(&(*record)->fd);
     json_decref((*record)->last);
     redactor_free(&(*record)->redactor);
+    secret_set_free((*record)->secrets);
+    free((*record)->secrets);
+    fd_close(&(*record)->inbox);
+    fd_close(&(*record)->outbox);
     free(take(record));
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "audit/secret_set.h"
 #include "base/hash.h"
-#include "base/json.h"
 
 enum { RECORD_FORMAT = 1 };
 
@@ -22,6 +22,21 @@ int record_resume(int run_dir, struct record **record);
 /* From now on `value`, the value of the variable `name`, is kept out of commands and arguments. */
 void record_redact(struct record *record, const char *name, const char *value);
 
+/* The same for a secret, which is also kept out of every other text of an event or a kept file. */
+void record_add_secret(struct record *record, const char *name, const char *value);
+
+/*
+ * For a secret that a forked process comes to know. Call the first before the fork, and leave the
+ * descriptor of the second open. Once the third returns, no later event can hold the value.
+ */
+int record_expect_secrets(struct record *record);
+int record_secrets_channel(const struct record *record); /* or -1 */
+int record_send_secret(const struct record *record, const char *name, const char *value);
+
+/* All that it has been given or sent so far. */
+const struct secret_set *record_secrets(const struct record *record);
+bool record_finds_secret(const struct record *record, const json_t *fields);
+
 /* A command as the record may hold it: a new JSON array, with values and queries redacted. */
 json_t *record_argv(const struct record *record, char *const argv[]);
 
@@ -31,7 +46,10 @@ json_t *record_argv_cut(const struct record *record, char *const argv[]);
 /* The same for one member of `fields`, in place. */
 void record_redact_member(const struct record *record, json_t *fields, const char *key);
 
-/* Appends an event, and takes `fields`, an object. It is in the file when this returns. */
+/*
+ * Appends an event, and takes `fields`, an object. It is in the file when this returns, with no
+ * secret in any member.
+ */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
 
 /* For a forked process: from now on its events go to `sink`, which takes their fields. */

@@ -9,6 +9,7 @@
 #define SESSION_LEAD ",\"sessionId\":\""
 
 enum { ESCAPE_BYTES = 6, METHOD_MAX = 100, EXCERPT_MAX = 2048, STEM_MAX = 200, ENDING_MAX = 16 };
+enum { TYPED_MAX = 64 << 10 };
 enum { ALT = 1, CONTROL = 2, META = 4, SHIFT = 8 };
 
 static bool is_surrogate(struct span text, size_t at, const char *digits)
@@ -190,9 +191,12 @@ static json_t *at_point(const char *verb, const json_t *place)
                      json_number_value(json_object_get(place, "y")));
 }
 
+/* More than an excerpt, since a secret is recognised only if all of it is there. */
 static json_t *typing(const char *text)
 {
-    return json_pack("{ss so}", "action", "type", "text", devtools_excerpt(text));
+    AUTO_FREE char *start = xstrndup(text, TYPED_MAX);
+
+    return json_pack("{ss so}", "action", "type", "text", json_bytes(start));
 }
 
 static json_t *mouse_action(const json_t *params)

@@ -1,6 +1,5 @@
 /* motte-browser. front.h tells the story. */
 #include "audit/action.h"
-#include "audit/kept.h"
 #include "base/alloc.h"
 #include "base/channel.h"
 #include "base/clock.h"
@@ -67,7 +66,7 @@ static void tell(enum front_message type, const char *text)
 /* It can reach the supervisor and the box of its own run, and leave screenshots there. */
 static int confine(void)
 {
-    AUTO_FD int arriving = open_beneath(front.run.fd, KEPT_ARRIVING, O_PATH, 0);
+    AUTO_FD int arriving = open_beneath(front.run.fd, ARRIVING_FOLDER, O_PATH, 0);
     struct landlock rules;
 
     if (landlock_begin(&rules) < 0)
@@ -77,7 +76,7 @@ static int confine(void)
         return fail_errno("cannot confine the browser's front");
     /* Either fails only if the limit is lower already. */
     setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ACTION_FILE_BYTES_MAX, ACTION_FILE_BYTES_MAX});
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ARRIVING_FILE_MAX, ARRIVING_FILE_MAX});
     return landlock_enforce(&rules) < 0 || filter_load(FILTER_BOX) < 0 ||
                    filter_load(FILTER_NO_EXEC) < 0
                ? -1

@@ -167,11 +167,14 @@ static void hear_new_url(struct page *page, const json_t *params)
 {
     if (!is_of_top_frame(page, params))
         return;
+
+    json_t *action = at_url("navigate", json_word(params, "url"));
+    json_object_set_new(action, "same_document", json_true());
     show_arrival(page);
     if (may_show(page))
-        add_step(page, at_url("navigate", json_word(params, "url")), NULL, 0);
+        add_step(page, action, NULL, 0);
     else
-        trail_record(&page->trail, at_url("navigate", json_word(params, "url")), NULL, "frequent");
+        trail_record(&page->trail, action, NULL, "frequent");
 }
 
 /* So whoever is asked about a request sees the page as it was then, even if no input led to it. */

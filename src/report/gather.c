@@ -30,6 +30,7 @@ struct gathering {
     json_t *start, *events, *denied, *files;
     double origin;
     uint64_t left_out, denied_left_out, text_bytes, picture_bytes;
+    bool has_changed_secret;
 };
 
 static json_t *shown(const char *bytes, size_t length, size_t most, const char *keep)
@@ -93,7 +94,10 @@ static json_t *add_files(struct gathering *all, const json_t *event)
         hashes = hashes ?: json_object();
         json_object_set_new(hashes, name, json_string(hash));
         if (!json_object_get(all->files, hash))
-            json_object_set_new(all->files, hash, describe_file(all, hash));
+            json_object_set_new(all->files, hash,
+                                json_object_get(about, "dropped")
+                                    ? json_pack("{ss}", "note", "The record does not keep it.")
+                                    : describe_file(all, hash));
     }
     return hashes;
 }
@@ -184,6 +188,7 @@ static int read_events(struct gathering *all)
         return errno == ENOENT ? 0 : -1;
     while ((more = reader_next(&reader)) > 0) {
         all->origin = all->origin > 0 ? all->origin : render_time_of(reader.event);
+        all->has_changed_secret |= !!json_object_get(reader.event, "has_secret");
         if (!all->start && text_is(json_word(reader.event, "type"), "run.start"))
             all->start = json_incref(reader.event);
         else if (reader.event)
@@ -231,8 +236,27 @@ static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
     return (ssize_t)length;
 }
 
-static json_t *describe_diff(const struct state *state, const struct run *run)
+/* Why the page must not have the diff, or NULL. Whoever writes it knows no secret of the run. */
+static const char *diff_excuse(const struct gathering *all, const struct verdict *verdict)
 {
+    const json_t *sandbox = json_object_get(json_object_get(all->start, "policy"), "sandbox");
+
+    if (json_is_false(json_object_get(json_object_get(sandbox, "record"), "content")))
+        return "the policy keeps no content";
+    if (all->has_changed_secret)
+        return "a changed file holds a secret of the run";
+    if (json_object_get(all->run->info, "has_secrets") &&
+        (!all->run->end || verdict->interrupted || verdict->fault))
+        return "it is not known to be free of the run's secrets";
+    return NULL;
+}
+
+static json_t *describe_diff(const struct state *state, const struct run *run, const char *excuse)
+{
+    if (excuse)
+        return json_pack("{ss++}", "note", "The diff is left out, since ", excuse,
+                         ". `motte diff` shows it.");
+
     AUTO_FREE char *bytes = xalloc(DIFF_MAX);
     struct cut_text text = {bytes};
     FILE *out = allocated(fopencookie(&text, "w", (cookie_io_functions_t){.write = keep_start}));
@@ -271,5 +295,6 @@ json_t *report_gather(const struct state *state, const struct run *run)
         verdict.head.hex, "header", describe_header(start), "policy", describe_policy(start),
         "events", events, "denied", values_of(denied), "files", files, "left_out",
         (json_int_t)all.left_out, "denied_left_out", (json_int_t)all.denied_left_out, "diff",
-        describe_diff(state, run), "profile", report_profile(run, start) ?: error_note());
+        describe_diff(state, run, diff_excuse(&all, &verdict)), "profile",
+        report_profile(run, start) ?: error_note());
 }

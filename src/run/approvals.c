@@ -180,8 +180,11 @@ int approvals_ask(struct session *session, json_t *question, struct waiter waite
     return note(session, fresh, NULL);
 }
 
-static void drop(struct approvals *approvals, struct pending *pending)
+static void drop(struct session *session, struct pending *pending)
 {
+    struct approvals *approvals = &session->approvals;
+
+    screenshot_withdraw(&pending->screenshot, session->run);
     json_decref(pending->question);
     memmove(pending, pending + 1,
             (size_t)(approvals->pending + --approvals->count - pending) * sizeof *pending);
@@ -191,7 +194,7 @@ static void release(struct session *session, struct pending *pending, enum reaso
 {
     for (size_t i = 0; i < pending->waiter_count; i++)
         tell(session, &pending->waiters[i], pending->question, answer);
-    drop(&session->approvals, pending);
+    drop(session, pending);
 }
 
 /* Only the first goes on. The rest are a new request, so that no answer can count twice. */
@@ -201,7 +204,7 @@ static int release_one(struct session *session, struct pending *pending)
     memmove(pending->waiters, pending->waiters + 1,
             --pending->waiter_count * sizeof *pending->waiters);
     if (!pending->waiter_count) {
-        drop(&session->approvals, pending);
+        drop(session, pending);
         return 0;
     }
     pending->number = ++session->approvals.last_number;
@@ -382,7 +385,8 @@ int approvals_finish(struct session *session)
 void approvals_free(struct approvals *approvals)
 {
     while (approvals->count)
-        drop(approvals, approvals->pending);
+        json_decref(approvals->pending[--approvals->count].question);
+    free(approvals->screenshot.png);
     free(approvals->pending);
     json_decref(approvals->standing);
 }

@@ -1,9 +1,10 @@
 #include "run/conclude.h"
 
-#include "audit/kept.h"
 #include "base/error.h"
 #include "box/beside.h"
+#include "run/file_events.h"
 #include "run/lifts.h"
+#include "run/screenshot.h"
 #include "state/space.h"
 #include "workspace/workspace.h"
 
@@ -26,19 +27,15 @@ int conclude(const struct state *state, struct run *run, struct record *record, 
     json_auto_t *fields = end;
 
     reserve_release_if_needed(state->fd);
-    if (record && kept_take_rest(run->fd, record) < 0)
-        return -1;
+    screenshots_withdraw_all(run);
     beside_tell_left_out(run);
     lifts_take_back(run);
     if (workspace_seal(state, run, changes) < 0)
         return fail_context("run %s has ended, but its changes are not collected yet (the next "
                             "motte command tries again)",
                             run->id);
-    for (size_t i = 0; record && i < json_array_size(*changes); i++)
-        if (record_add(record, SOURCE_SUPERVISOR, "file",
-                       json_incref(json_array_get(*changes, i))) < 0)
-            return -1;
-    if (record && record_add(record, SOURCE_SUPERVISOR, "run.end", json_incref(fields)) < 0)
+    if (record && (file_events_record(run, record, *changes) < 0 ||
+                   record_add(record, SOURCE_SUPERVISOR, "run.end", json_incref(fields)) < 0))
         return -1;
     return conclude_mark(run, record, fields);
 }

@@ -1,10 +1,8 @@
 #include "run/control.h"
 
-#include "audit/kept.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "run/session.h"
-#include "run/supervise.h"
 #include "state/control.h"
 
 #include <sys/socket.h>
@@ -25,27 +23,6 @@ void control_close(const struct run *run, int *control)
     fd_close(control);
 }
 
-static int take_action(struct session *session, const json_t *order)
-{
-    static const char *const sensitive[] = {"path", "directory", "url"};
-    json_auto_t *fields = json_deep_copy(json_object_get(order, "fields"));
-    AUTO_STRV struct strv argv = {0};
-
-    /* Once this is written, the client reads from the record what its action was denied. */
-    if (supervise_catch_up(session) < 0)
-        return -1;
-    json_to_strv(json_object_get(fields, "argv"), &argv);
-    if (argv.count)
-        json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));
-    for (size_t i = 0; i < COUNT(sensitive); i++)
-        record_redact_member(session->record, fields, sensitive[i]);
-    if (kept_take(session->run->fd, json_object_get(order, "files"), fields, &session->kept_bytes) <
-        0)
-        return 1;
-    screenshot_take(&session->approvals.screenshot, fields);
-    return record_add(session->record, SOURCE_SUPERVISOR, "action", json_incref(fields));
-}
-
 /* Returns as approvals_decide does. */
 static int carry_out(struct session *session, const json_t *order, json_t *requests)
 {
@@ -57,7 +34,7 @@ static int carry_out(struct session *session, const json_t *order, json_t *reque
         return grants_give(session, order, for_s, "command")
                    ?: approvals_release_granted(session, order, for_s);
     if (text_is(verb, "act"))
-        return take_action(session, order);
+        return actions_take(session, order);
     if (text_is(verb, "revoke"))
         return grants_revoke(session, order, "command");
     if (text_is(verb, "decide"))

@@ -17,6 +17,7 @@
 #define GIT_USER "x-access-token"
 
 enum { FAULT_MAX = 200 };
+enum { DISTINCT_PASSWORD = 10 }; /* a shorter one, like "postgres", is in commands by chance */
 
 bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace)
 {
@@ -109,7 +110,8 @@ int credentials_check_unshared(const struct credentials_held *held, const struct
             return fail_context("secret '%s'", held->items[i].secret->name);
     HELD_FOREACH (each, &held->databases)
         if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
-            (each->password && check_unshared(each->password, NULL, policy, own, argv) < 0))
+            (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
+             check_unshared(each->password, NULL, policy, own, argv) < 0))
             return fail_context("the credential of database '%s'", each->database->name);
     return 0;
 }
@@ -153,24 +155,29 @@ static void end_refresher(struct credential *credential)
 }
 
 /* The terminal is the box's by now, so the source can ask nobody. */
-__attribute__((noreturn)) static void refresh(const struct secret *secret, size_t number,
+__attribute__((noreturn)) static void refresh(const struct credentials_held *held, size_t number,
                                               int channel)
 {
+    const struct secret *secret = held->items[number].secret;
+    const int keep[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel,
+                        record_secrets_channel(held->record)};
     struct message message = {.type = GATEWAY_SECRET, .value = (int)number};
     int null = open("/dev/null", O_RDWR), file = -1;
     char *value;
 
     alarm(REFRESH_S_MAX);
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(null, STDIN_FILENO) < 0 ||
-        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 ||
-        dup2(channel, GATEWAY_CHANNEL) < 0 || close_range(GATEWAY_CHANNEL + 1, ~0U, 0) < 0)
+        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0)
         _exit(EXIT_ERROR);
+    close_all_but(keep, COUNT(keep));
     sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
-    if (source_read(&secret->from, &value) == 0)
+    /* The record first, so that no value is in use that it does not know. */
+    if (source_read(&secret->from, &value) == 0 &&
+        record_send_secret(held->record, secret->env, value) == 0)
         file = memory_file(value, strlen(value));
     else
         snprintf(message.text, FAULT_MAX, "%s", error_text());
-    channel_send(GATEWAY_CHANNEL, &message, &file, file >= 0);
+    channel_send(channel, &message, &file, file >= 0);
     _exit(0);
 }
 
@@ -182,7 +189,7 @@ void credentials_refresh(struct credentials_held *held, size_t number, int chann
 
     pid_t pid = fork();
     if (pid == 0)
-        refresh(held->items[number].secret, number, channel);
+        refresh(held, number, channel);
     held->items[number].refresher = pid > 0 ? pid : 0;
 }
 

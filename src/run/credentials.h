@@ -1,6 +1,7 @@
 /* Reading the values of a policy's secrets, outside the box, and keeping them out of it. */
 #pragma once
 
+#include "audit/record.h"
 #include "box/view.h"
 #include "run/databases.h"
 
@@ -16,6 +17,7 @@ struct credentials_held {
     struct credential *items;
     size_t count;
     struct databases_held databases;
+    const struct record *record; /* which is told of each new value */
 };
 
 /* Whether a real path lies in what a box is granted, or in `workspace`, which may be NULL. */

@@ -14,8 +14,6 @@
 #include <sys/stat.h>
 
 /* A shorter one is often the name of the user or the database too. */
-enum { DISTINCT_PASSWORD = 10 };
-
 static void note_key(struct database_held *held, const char *path)
 {
     char *real = path ? realpath(path, NULL) : NULL;
@@ -78,7 +76,7 @@ static void note_password(struct database_held *held, const char *escaped)
 {
     AUTO_FREE char *password = url_decode(escaped);
 
-    if (!held->password && strlen(password) >= DISTINCT_PASSWORD)
+    if (!held->password && strlen(password) >= SECRET_LENGTH_MIN)
         held->password = take(&password);
 }
 

@@ -8,7 +8,7 @@ struct database_held {
     const struct database *database;
     char *file; /* a real path */
     char *url;
-    char *password;   /* in that URL, if it is long enough to be told from other words; or NULL */
+    char *password;   /* in that URL, if it is as long as a secret must be; or NULL */
     struct strv keys; /* real paths of the files that hold its URL, its password or its key */
 };
 

@@ -24,6 +24,7 @@ static int let_go(const struct session *outer, const struct deputy *deputy)
                         outer->run->fd,
                         outer->request->state->fd,
                         outer->hold,
+                        record_secrets_channel(outer->record),
                         outer->gateway.tally,
                         outer->container.pidfd,
                         outer->container.handles[HANDLE_ROOT],
@@ -193,8 +194,8 @@ static void run_call(struct deputy *deputy, struct session *outer, struct kit *k
     session.view = kit->view;
     session.workspace = kit->workspace;
     deputy->session = &session;
-    environment_redact(&session);
-    conclude_call(deputy, &session, run_box(deputy, &session) < 0);
+    conclude_call(deputy, &session,
+                  environment_redact(&session) < 0 || run_box(deputy, &session) < 0);
     deputy->session = NULL;
 }
 

@@ -140,25 +140,34 @@ void environment_build(struct session *session)
                  session->credentials.items[i].placeholder);
 }
 
-static void redact_box(struct record *record, const struct policy *policy,
-                       const struct credentials_held *held)
+static int redact_box(struct record *record, const struct policy *policy,
+                      struct credentials_held *held)
 {
     each_policy_variable(policy, redact_variable, record);
-    for (size_t i = 0; i < held->count; i++)
-        record_redact(record, held->items[i].secret->env, held->items[i].value);
+    held->record = record;
+    for (size_t i = 0; i < held->count; i++) {
+        record_add_secret(record, held->items[i].secret->env, held->items[i].value);
+        if (held->items[i].secret->refresh_s > 0 && record_expect_secrets(record) < 0)
+            return -1;
+    }
     HELD_FOREACH (each, &held->databases) {
         if (each->url)
-            record_redact(record, each->database->from.url.variable ?: "DATABASE_URL", each->url);
+            record_add_secret(record, each->database->from.url.variable ?: "DATABASE_URL",
+                              each->url);
         if (each->password)
-            record_redact(record, "PGPASSWORD", each->password);
+            record_add_secret(record, "PGPASSWORD", each->password);
     }
+    return 0;
 }
 
 /* What a tool's policy sets, such as core.hooksPath, is hidden only from the events of its box. */
-void environment_redact(const struct session *session)
+int environment_redact(struct session *session)
 {
-    redact_box(session->record, session->policy, &session->credentials);
+    if (redact_box(session->record, session->policy, &session->credentials) < 0)
+        return -1;
     KITS_FOREACH (kit, &session->kits)
-        redact_box(session->record, &(struct policy){.env_pass = kit->tool->sandbox->env_pass},
-                   &kit->credentials);
+        if (redact_box(session->record, &(struct policy){.env_pass = kit->tool->sandbox->env_pass},
+                       &kit->credentials) < 0)
+            return -1;
+    return 0;
 }

@@ -11,7 +11,7 @@
 void environment_build(struct session *session);
 
 /* Tells the record the values that the policy gave, so that it leaves them out. */
-void environment_redact(const struct session *session);
+int environment_redact(struct session *session);
 
 /* The box's XDG_RUNTIME_DIR. */
 char *runtime_folder(const struct identity *identity);

@@ -1,10 +1,10 @@
 core_sources += files(
   'advice.c', 'conclude.c', 'environment.c', 'image.c', 'launch.c', 'plan.c', 'recover.c', 'session.c',
-  'git.c', 'lifts.c', 'supervise.c',
+  'file_events.c', 'git.c', 'lifts.c', 'supervise.c',
   # tools
   'advice_tool.c', 'calls.c', 'deputy.c', 'kit.c', 'liaison.c', 'ssh_agent.c',
   # oversight
-  'approvals.c', 'approver.c', 'control.c', 'desk.c', 'screenshot.c', 'oversight.c', 'prompt.c', 'widen.c',
+  'actions.c', 'approvals.c', 'approver.c', 'control.c', 'desk.c', 'screenshot.c', 'oversight.c', 'prompt.c', 'widen.c',
   'widen_network.c', 'widen_path.c',
   # data
   'data.c', 'databases.c',

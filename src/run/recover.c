@@ -1,5 +1,6 @@
 #include "run/recover.h"
 
+#include "audit/kept.h"
 #include "base/error.h"
 #include "base/say.h"
 #include "base/text.h"
@@ -42,6 +43,8 @@ static int recover_locked(const struct state *state, struct run *run)
     /* This too is interrupted: with no head stored, nothing vouches for that last line. */
     if (text_is(last, "run.end"))
         return conclude_mark(run, record, end);
+    if (record && kept_take_rest(&(struct kept_store){run->fd, record}, true) < 0)
+        return -1;
     return conclude(state, run, record, json_incref(end), &changes);
 }
 

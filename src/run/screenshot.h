@@ -1,4 +1,7 @@
-/* The latest screenshot that a client has had kept, for whoever is then asked to approve. */
+/*
+ * The latest screenshot that a client has told of, for whoever is then asked to approve. One that
+ * the record does not keep stays in memory, and has a file only while a request waits.
+ */
 #pragma once
 
 #include "base/hash.h"
@@ -8,17 +11,24 @@
 
 /* All zeroes is none. */
 struct screenshot {
-    struct hash hash;
+    struct hash hash; /* a random one if it is not kept */
+    bool is_kept;
+    char *png; /* only of the latest, and only if it is not kept */
     json_int_t size;
     int64_t taken_ns;
     double age_s; /* once it is shown */
 };
 
-/* Replaces it, if the fields of this action have one. */
+/* These replace it: with the one that an action has had kept, or with `png`, which is taken. */
 void screenshot_take(struct screenshot *screenshot, const json_t *action);
+void screenshot_hold(struct screenshot *screenshot, char *png, size_t size);
 
 /* Gives its file a name that a viewer will open as a picture. None if it is no PNG. */
 struct screenshot screenshot_show(const struct screenshot *screenshot, const struct run *run);
+
+/* These remove the files of those that are not kept: of one that was shown, and of all. */
+void screenshot_withdraw(const struct screenshot *shown, const struct run *run);
+void screenshots_withdraw_all(const struct run *run);
 
 /* These add to a request: where its file is, and for the record its hash. */
 void screenshot_describe(const struct screenshot *screenshot, const struct state *state,

@@ -1,6 +1,5 @@
 #include "run/session.h"
 
-#include "audit/kept.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/say.h"
@@ -15,8 +14,6 @@
 #include "state/space.h"
 #include "wall/wall.h"
 
-#include <sys/stat.h>
-
 static int create_run(struct session *session)
 {
     const struct session_request *request = session->request;
@@ -25,9 +22,9 @@ static int create_run(struct session *session)
     reserve_take(request->state->fd);
     if (run_create(request->state, request->workspace, session->run) < 0 ||
         record_create(session->run->fd, &session->record) < 0 ||
-        quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0)
+        quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0 ||
+        environment_redact(session) < 0)
         return -1;
-    environment_redact(session);
 
     json_auto_t *info =
         json_pack("{so ss ss* ss*}", "command", record_argv(session->record, request->argv),
@@ -38,6 +35,8 @@ static int create_run(struct session *session)
             strv_add_once(&cgroups, session->quota.cgroup.dirs[i]);
     json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
     json_object_set_new(info, "hide", json_bytes_list(session->policy->hide.items));
+    if (secret_set_has_any(record_secrets(session->record)))
+        json_object_set_new(info, "has_secrets", json_true());
     return run_describe(session->run, info);
 }
 
@@ -62,15 +61,14 @@ static int record_start(const struct session *session)
                   "narrowed", session->policy->is_narrowed ? json_true() : NULL));
 }
 
-static int tell_holder(const struct session *session)
+static int tell_holder(struct session *session)
 {
     struct message message = {0};
 
     if (!session->request->name)
         return 0;
     memcpy(message.text, session->run->id, sizeof session->run->id);
-    if (mkdirat(session->run->fd, KEPT_ARRIVING, 0700) < 0 ||
-        channel_send(session->request->leash, &message, NULL, 0) < 0)
+    if (actions_begin(session) < 0 || channel_send(session->request->leash, &message, NULL, 0) < 0)
         return fail_errno("cannot open the box for calls");
     return 0;
 }
@@ -149,6 +147,8 @@ static int write_result(struct session *session, bool failed)
     if ((gateway_finish(session) < 0 || approvals_finish(session) < 0) && !error)
         error = xstrdup(error_text());
     if (finish_with_warden(session) < 0 && !error)
+        error = xstrdup(error_text());
+    if (actions_finish(session) < 0 && !error)
         error = xstrdup(error_text());
     if (error)
         session->outcome->status = EXIT_ERROR;

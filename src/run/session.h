@@ -4,6 +4,7 @@
 #include "audit/record.h"
 #include "box/container.h"
 #include "box/warden.h"
+#include "run/actions.h"
 #include "run/approver.h"
 #include "run/calls.h"
 #include "run/credentials.h"
@@ -91,6 +92,7 @@ struct session {
     pid_t ssh_agent;
 
     /* oversight */
+    struct actions actions;
     struct approvals approvals;
     struct approver approver;
     struct prompt prompt;
@@ -102,7 +104,7 @@ struct session {
     struct rusage used;
     uint64_t memory_peak;
     uint64_t disk_floor; /* in bytes, if the box drove the state folder's disk under it; else 0 */
-    uint64_t execs, exec_bytes, execs_omitted, kept_bytes;
+    uint64_t execs, exec_bytes, execs_omitted;
     int exec_errno; /* of the command itself, or 0 */
     bool exited, wanted_udp, stop_asked, timed_out, hit[LIMIT_COUNT];
 };

@@ -2,7 +2,8 @@
  * A run's folder, runs/ID/ in the state folder.
  *
  *   run.json       written before the box starts: id, started, workspace, command, inputs,
- *                  from, box, the patterns that it hides, and the cgroups that it will have
+ *                  from, box, has_secrets, the patterns that it hides, and the cgroups that it
+ *                  will have
  *   end.json       written once all else is complete: ended, status, limit, interrupted, and
  *                  the record's head and number of events
  *   events.jsonl   the record (audit/record.h)

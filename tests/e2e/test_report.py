@@ -129,7 +129,7 @@ def test_any_run_has_a_report(user):
         tools={"date": {"args": {"deny": [["-s"]]}}}, limits={"wall_clock_s": 600})
     running = user.start("echo new > file; echo; read line", *flags)
     report = document(user)
-    assert report["running"] and "+new" in report["diff"]["text"]
+    assert report["running"] and "the run's secrets" in report["diff"]["note"]
     assert [box["id"] for box in report["profile"]["boxes"]] == ["agent", "date"]
     assert "made-up-" not in json.dumps(report)
     running.communicate("\n")

@@ -1,8 +1,10 @@
 #include "audit/record.h"
 #include "audit/redact.h"
 #include "audit/render.h"
+#include "audit/typing.h"
 #include "audit/verify.h"
 #include "base/alloc.h"
+#include "base/text.h"
 #include "unit.h"
 
 #include <signal.h>
@@ -197,6 +199,82 @@ TEST(redacts_values_and_queries_but_hides_no_command)
         assert_made(redact(&redactor, cases[i][0]), cases[i][1]);
 }
 
+TEST(finds_secrets_in_any_spelling_and_only_whole)
+{
+    static const char *const cases[][2] = {
+        {"x made/up\"key y", "x ${KEY} y"},
+        {"MADE/UP\"KEY.example.com", "${KEY}.example.com"},
+        {"made%2Fup%22key made\\/up\\\"key made/up&quot;key", "${KEY} ${KEY} ${KEY}"},
+        {"6D6164652F7570226B6579", "${KEY}"},
+        {"bWFkZS91cCJrZXk=", "${KEY}k="},
+        {"made/up\"ke", "made/up\"ke"},
+        {"made/up\"key123", "${KEY}${PIN}"},
+        {"key123key123", "${PIN}${PIN}"},
+        {"7777777777", "${SEVENS}"},
+        {"short", "short"},
+        {"", ""},
+    };
+    SCOPED(secret_set_free) struct secret_set secrets = {0};
+
+    secret_set_add(&secrets, "KEY", "made/up\"key");
+    secret_set_add(&secrets, "PIN", "key123");
+    secret_set_add(&secrets, "SEVENS", "777777");
+    secret_set_add(&secrets, "SHORT", "short");
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_made(secret_set_redact(&secrets, cases[i][0], strlen(cases[i][0]), 0).bytes,
+                    cases[i][1]);
+
+    json_auto_t *given = json_pack("{s[si] ss}", "key123", "a key123", 1, "other", "text");
+    json_auto_t *redacted = secret_set_redact_json(&secrets, given);
+    assert_made(json_dumps(redacted, JSON_COMPACT),
+                "{\"other\":\"text\",\"${PIN}\":[\"a ${PIN}\",1]}");
+    assert_non_null(json_object_get(given, "key123"));
+    assert_null(secret_set_redact_json(&secrets, redacted));
+}
+
+/* The texts that are recorded, with | after each. A step is =TEXT, "click" or a key. */
+static char *typed(const char *script)
+{
+    SCOPED(secret_set_free) struct secret_set secrets = {0};
+    SCOPED(typing_free) struct typing typing = {0};
+    AUTO_STRV struct strv steps = {0}, texts = {0};
+    bool had_secret = false;
+
+    secret_set_add(&secrets, "KEY", "Ab c+!1");
+    strv_split(&steps, script, ",");
+    for (size_t i = 0; i < steps.count; i++) {
+        const char *step = steps.items[i];
+        const char *member = *step == '=' ? "text" : text_is(step, "click") ? "point" : "key";
+        json_auto_t *action =
+            json_pack("{so ss}", "id", json_sprintf("%zu", i), member, step + (*step == '='));
+
+        if (typing_ends_at(&typing, action, &secrets) || typing_add(&typing, action)) {
+            json_auto_t *fields = typing_take(&typing, &secrets, &had_secret);
+
+            if (fields)
+                strv_take(&texts, xformat("%s|", json_word(fields, "text")));
+        }
+        assert_null(json_object_get(action, "text"));
+    }
+    return strv_join(&texts, "");
+}
+
+TEST(joins_typed_text_before_it_is_redacted)
+{
+    static const char *const cases[][2] = {
+        {"=one,=two,Return,=three\n,=waits", "onetwo|three\n|"},
+        {"=x Ab c,=+!1 y,click", "x ${KEY} y|"},
+        {"shift+a,b,space,shift,c,plus,shift+1,1,Tab", "${KEY}|"},
+        {"=Ab c\xc3\xa9,BackSpace,=+!1,ctrl+s", "${KEY}|"},
+        {"=Ab c+!1,BackSpace,click", "${KEY}|"},
+        {"=Ab ,click,=c+!1,click", "Ab |${KEY}|"},
+        {"=a,click,BackSpace,=b,BackSpace,BackSpace,=c,click", "a|c|"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_made(typed(cases[i][0]), cases[i][1]);
+}
+
 static char *rendered(const json_t *events)
 {
     char *text;
@@ -278,6 +356,8 @@ int main(void)
         cmocka_unit_test(a_failed_write_leaves_the_chain_whole),
         cmocka_unit_test(a_reader_picks_up_a_line_once_it_is_finished),
         cmocka_unit_test(redacts_values_and_queries_but_hides_no_command),
+        cmocka_unit_test(finds_secrets_in_any_spelling_and_only_whole),
+        cmocka_unit_test(joins_typed_text_before_it_is_redacted),
         cmocka_unit_test(renders_each_kind_of_event),
         cmocka_unit_test(renders_any_value_in_any_field_without_a_control_character),
     };
