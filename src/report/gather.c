@@ -30,7 +30,7 @@ struct gathering {
     json_t *start, *events, *denied, *files;
     double origin;
     uint64_t left_out, denied_left_out, text_bytes, picture_bytes;
-    bool has_changed_secret;
+    bool has_changed_secret, may_have_commits;
 };
 
 static json_t *shown(const char *bytes, size_t length, size_t most, const char *keep)
@@ -189,6 +189,8 @@ static int read_events(struct gathering *all)
     while ((more = reader_next(&reader)) > 0) {
         all->origin = all->origin > 0 ? all->origin : render_time_of(reader.event);
         all->has_changed_secret |= !!json_object_get(reader.event, "has_secret");
+        all->may_have_commits |=
+            json_object_get(reader.event, "git") || json_object_get(reader.event, "sensitive");
         if (!all->start && text_is(json_word(reader.event, "type"), "run.start"))
             all->start = json_incref(reader.event);
         else if (reader.event)
@@ -224,15 +226,22 @@ static json_t *error_note(void)
 struct cut_text {
     char *bytes;
     size_t length;
+    bool drops_remarks; /* the lines of a patch that start with #, such as a commit's subject */
+    char line_start;    /* the first byte of the current line, or 0 before that */
 };
 
 static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
 {
     struct cut_text *text = cookie;
 
-    if (text->length < DIFF_MAX)
-        memcpy(text->bytes + text->length, bytes, MIN(length, DIFF_MAX - text->length));
-    text->length += length;
+    for (const char *at = bytes; at < bytes + length; at++) {
+        if (!text->line_start)
+            text->line_start = *at;
+        if (!(text->drops_remarks && text->line_start == '#') && text->length++ < DIFF_MAX)
+            text->bytes[text->length - 1] = *at;
+        if (*at == '\n')
+            text->line_start = 0;
+    }
     return (ssize_t)length;
 }
 
@@ -251,17 +260,25 @@ static const char *diff_excuse(const struct gathering *all, const struct verdict
     return NULL;
 }
 
-static json_t *describe_diff(const struct state *state, const struct run *run, const char *excuse)
+static json_t *describe_diff(const struct state *state, const struct gathering *all,
+                             const struct verdict *verdict)
 {
+    const char *excuse = diff_excuse(all, verdict);
+    /* Files were searched for secrets when the run ended, but not what is in git's objects. */
+    bool only_files = all->may_have_commits && json_object_get(all->run->info, "has_secrets");
+
     if (excuse)
         return json_pack("{ss++}", "note", "The diff is left out, since ", excuse,
                          ". `motte diff` shows it.");
 
     AUTO_FREE char *bytes = xalloc(DIFF_MAX);
-    struct cut_text text = {bytes};
+    struct cut_text text = {bytes, .drops_remarks = only_files};
     FILE *out = allocated(fopencookie(&text, "w", (cookie_io_functions_t){.write = keep_start}));
-    int result = review_diff(state, run, &(struct diff_options){0}, out);
 
+    if (only_files)
+        fputs("The run had secrets, so git's own data is left out. `motte diff` shows it.\n", out);
+
+    int result = review_diff(state, all->run, &(struct diff_options){.raw = only_files}, out);
     fclose(out);
     return result < 0 ? error_note()
                       : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));
@@ -295,6 +312,6 @@ json_t *report_gather(const struct state *state, const struct run *run)
         verdict.head.hex, "header", describe_header(start), "policy", describe_policy(start),
         "events", events, "denied", values_of(denied), "files", files, "left_out",
         (json_int_t)all.left_out, "denied_left_out", (json_int_t)all.denied_left_out, "diff",
-        describe_diff(state, run, diff_excuse(&all, &verdict)), "profile",
+        describe_diff(state, &all, &verdict), "profile",
         report_profile(run, start) ?: error_note());
 }

@@ -134,6 +134,23 @@ def test_the_report_has_the_diff_if_no_changed_file_holds_a_secret(user):
             if event["kind"] == "file"] == [(True, False)]
 
 
+@pytest.mark.parametrize("is_secret", [True, False])
+def test_the_report_has_no_commits_of_a_run_with_secrets(user, is_secret):
+    user.host("git", "init", "-q")
+    commit = "git add -A; git -c user.name=a -c user.email=a@example.com commit -qm"
+    user.sh(f"printf %s%s Zq8 1xk >key; {commit} $(cat key); rm key; "
+            f"echo harmless >notes; {commit} two",
+            *(with_secret(user, "Zq81xk") if is_secret else []))
+    diff = document(user)["diff"]["text"]
+    assert "+harmless" in diff and ("Zq81xk" in diff) != is_secret
+
+
+def test_no_file_of_a_live_workspace_has_a_hash_if_there_are_secrets(user):
+    user.sh("printf %s%s Zq8 1xk >key", "--inputs", "live", *with_secret(user, "Zq81xk"))
+    assert [event["path"] for event in user.events("file")] == ["key"]
+    assert_nowhere(user, "Zq81xk", sha256("Zq81xk"))
+
+
 @pytest.mark.parametrize("caller", ["sh -c", "inbox"])
 def test_the_new_value_of_a_refreshed_secret_is_redacted(user, internet, caller):
     site = internet.web(API)
