@@ -61,7 +61,7 @@ helpers += executable(
 
 # On its own, so that only a run that uses the network pays for loading TLS.
 helpers += executable(
-  'motte-gateway', gateway_main, gateway_sources, net_sources, base_sources, filter_sources,
+  'motte-gateway', gateway_main, gateway_sources, net_sources, base_sources, filter_sources, login_file_source, files('src/base/spellings.c'),
   'src/base/glob.c', 'src/base/json.c', 'src/confine/landlock.c',
   include_directories: includes, dependencies: common_libraries + gateway_libraries,
   install: true, install_dir: libexec_dir,

@@ -33,6 +33,17 @@ static void add(struct strv *parts, const char *before, const json_t *event, con
         strv_take(parts, xformat("%s%s%s", before, json_word(event, key), after));
 }
 
+static char *describe_tokens(const json_t *event)
+{
+    const char *tokens = json_word(event, "tokens");
+
+    return xformat("the login '%s' %s", json_word(event, "secret"),
+                   text_is(tokens, "kept")        ? "was made, and is kept for every workspace"
+                   : text_is(tokens, "new")       ? "was made, for this run"
+                   : text_is(tokens, "refreshed") ? "was refreshed"
+                                                  : "had been refreshed already");
+}
+
 char *attempt_outcome(const json_t *event)
 {
     enum reason reason = reason_find(json_word(event, "reason"));
@@ -45,6 +56,10 @@ char *attempt_outcome(const json_t *event)
         add(&parts, "(", event, "detail", ")");
     }
     add(&parts, *json_word(event, "reason") ? "- the rule " : "allowed by ", event, "rule", "");
+    if (json_object_get(event, "scrubbed"))
+        return xstrdup("a secret in its reply was covered with asterisks");
+    if (*json_word(event, "tokens") && !*json_word(event, "reason"))
+        return describe_tokens(event);
     if (json_object_get(event, "approved"))
         strv_add(&parts, "(approved)");
     if (json_object_get(event, "untrusted"))

@@ -30,10 +30,19 @@ static void drop_lookup(struct denials *denials, const json_t *fields)
     json_object_del(denials->rows, key);
 }
 
+/* Why a person is told of an event, or "". */
+static const char *cause_of(const json_t *fields)
+{
+    if (*json_word(fields, "reason") || *json_word(fields, "error"))
+        return json_word(fields, *json_word(fields, "reason") ? "reason" : "error");
+    if (json_object_get(fields, "scrubbed"))
+        return "scrubbed";
+    return text_is(json_word(fields, "tokens"), "kept") ? "kept" : "";
+}
+
 void denials_add(struct denials *denials, const char *type, const json_t *fields)
 {
-    const char *cause =
-        *json_word(fields, "reason") ? json_word(fields, "reason") : json_word(fields, "error");
+    const char *cause = cause_of(fields);
     json_int_t port = json_integer_value(json_object_get(fields, "port"));
 
     if (text_is(type, "query")) /* its answer told the box how to mend it */
@@ -106,6 +115,7 @@ static void say_rows(const json_t *rows, uint64_t left_out)
 void denials_say(const struct denials *denials, const char *run_id)
 {
     json_auto_t *denied = denials_list(denials), *failed = rows_with(denials, "error");
+    json_auto_t *scrubbed = rows_with(denials, "scrubbed"), *kept = rows_with(denials, "tokens");
 
     if (json_array_size(denied) || denials->left_out) {
         say("these were denied; `motte suggest %s` tells how to mend each:", run_id);
@@ -114,5 +124,13 @@ void denials_say(const struct denials *denials, const char *run_id)
     if (json_array_size(failed)) {
         say("these were allowed, but failed:");
         say_rows(failed, 0);
+    }
+    if (json_array_size(scrubbed)) {
+        say("these replies were altered:");
+        say_rows(scrubbed, 0);
+    }
+    if (json_array_size(kept)) {
+        say("the box logged in; `motte logins` lists what is kept:");
+        say_rows(kept, 0);
     }
 }

@@ -1,4 +1,5 @@
-/* What the gateway refused in a run, and what it allowed in vain, boiled down from its events. */
+/* What the gateway refused in a run, allowed in vain, altered or stored, boiled down from its
+ * events. */
 #pragma once
 
 #include "base/json.h"

@@ -27,6 +27,7 @@ static const char *const mends[REASON_COUNT] = {
     [REASON_FOREIGN]      = "Have the client send the placeholder, and no credential of its own.",
     [REASON_MISPLACED]    = "If the secret belongs in that header, use --secret VAR@HOST=HEADER.",
     [REASON_PLAIN_TEXT]   = "Have the client use https://.",
+    [REASON_LOGGED_OUT]   = "Log in again in the box. With `keep: true`, a login outlasts its run.",
     [REASON_MAX_REQUESTS] = "If that was no retry loop, raise the secret's `max_requests`.",
     [REASON_UPLOAD]       = "If all of that should leave the box, raise `limits.upload_mb`.",
     [REASON_BUSY]         = "Have the client do less at one time.",

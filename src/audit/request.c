@@ -40,6 +40,7 @@ const char *request_cause(const json_t *request)
         {"confirm", "a rule wants this confirmed"},
         {"after_untrusted",
          "it would write with a secret, after the box has read untrusted content"},
+        {"login", "the box has logged in, and would go on with that account"},
         {"asked", "the box asks for it"},
     };
 

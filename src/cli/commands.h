@@ -48,6 +48,7 @@
     X(prepare)      \
     X(selftest)     \
     X(homes)        \
+    X(logins)       \
     X(doctor)
 // clang-format on
 

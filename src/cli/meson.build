@@ -47,6 +47,7 @@ cli_sources = files(
   # upkeep
   'gc.c',
   'homes.c',
+  'logins.c',
   'prepare.c',
   'selftest.c',
   'doctor.c',

@@ -148,6 +148,12 @@ static const struct syscall_rule relaying[] = {
     {0},
 };
 
+/* The gateway can open no file to write, but is handed those of the kept logins. */
+static const struct syscall_rule keeping_logins[] = {
+    {ALLOW, "pwrite64 fdatasync"},
+    {0},
+};
+
 /* What SQLite and libpq want beyond that, and a process for each query. */
 static const struct syscall_rule querying[] = {
     {ALLOW, "lstat getcwd getppid nanosleep sendfile setitimer wait4"},
@@ -211,7 +217,7 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_WRITER] = {ABSENT, {computing, storing}},
     [FILTER_COLLECTOR] = {ABSENT, {computing, storing, forking}},
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
-    [FILTER_GATEWAY] = {ABSENT, {relaying}},
+    [FILTER_GATEWAY] = {ABSENT, {relaying, keeping_logins}},
     [FILTER_DATA] = {ABSENT, {relaying, querying}},
     [FILTER_NO_UNIX_SOCKETS] = {ALLOW, {unix_sockets}},
     [FILTER_NO_SOCKETS] = {ALLOW, {all_sockets}},

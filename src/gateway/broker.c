@@ -4,14 +4,17 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "gateway/cookies.h"
 #include "gateway/credential.h"
+#include "gateway/login.h"
 #include "gateway/loop.h"
 #include "gateway/protocol.h"
 #include "gateway/scrub.h"
+#include "gateway/target.h"
 
 enum { VALUES_KEPT = 8, RETRY_MS = 1000 };
 
-static struct brokered *secrets;
+static struct brokered secrets[BROKERED_MAX];
 static size_t secret_count;
 static struct strv sessions; /* the oldest first */
 
@@ -22,9 +25,9 @@ struct brokered *broker_after(const struct brokered *secret)
     return next < secret_count ? &secrets[next] : NULL;
 }
 
-uint64_t broker_bit(const struct brokered *secret)
+secret_set broker_bit(const struct brokered *secret)
 {
-    return 1ULL << (secret - secrets);
+    return (secret_set)1 << (secret - secrets);
 }
 
 const char *broker_value(const struct brokered *secret)
@@ -49,7 +52,7 @@ static void learn_afresh(void)
         scrub_learn(kept);
 }
 
-static void set_value(struct brokered *secret, const char *value)
+void broker_set(struct brokered *secret, const char *value)
 {
     if (secret->values.count && text_is(broker_value(secret), value))
         return;
@@ -79,11 +82,19 @@ void broker_cover(const struct strv *live)
     learn_afresh();
 }
 
-void broker_add(const struct brokered *secret, const char *value)
+struct brokered *broker_add(const struct brokered *secret)
 {
-    secrets = xgrow(secrets, secret_count, sizeof *secrets);
-    secrets[secret_count++] = *secret;
-    set_value(&secrets[secret_count - 1], value);
+    struct brokered *added =
+        allocated(secret_count < BROKERED_MAX ? &secrets[secret_count++] : NULL);
+
+    *added = *secret;
+    added->is_absent = added->account;
+    return added;
+}
+
+bool broker_only_refreshes(const struct brokered *secret)
+{
+    return secret->account && strcasestr(secret->issued_as, "refresh");
 }
 
 bool broker_belongs(const struct brokered *secret, const struct endpoint *target)
@@ -97,16 +108,6 @@ bool broker_covers(const struct endpoint *target)
         if (broker_belongs(secret, target))
             return true;
     return false;
-}
-
-uint64_t broker_logins(const struct endpoint *target)
-{
-    uint64_t bits = 0;
-
-    BROKERED_FOREACH (secret)
-        if (!secret->header && broker_belongs(secret, target))
-            bits |= broker_bit(secret);
-    return bits;
 }
 
 /* Checking */
@@ -124,7 +125,17 @@ static bool is_credential(const char *name)
     return credential_header(name);
 }
 
-static struct finding check_field(struct field field, const struct endpoint *target, bool brokered)
+/* A client of OAuth may name itself so. That is no account, but it could stand in for a secret. */
+static bool is_client_login(struct field field, struct outbound to)
+{
+    BROKERED_FOREACH (secret)
+        if (!secret->account && broker_belongs(secret, to.target))
+            return false;
+    return field_is(field.name, "Authorization") &&
+           strncasecmp(field.value, "Basic ", strlen("Basic ")) == 0 && login_at(to);
+}
+
+static struct finding check_field(struct field field, struct outbound to, bool brokered)
 {
     AUTO_CREDENTIAL struct credential credential = credential_parse(field.value);
     struct finding finding = {.header = field.name};
@@ -133,7 +144,7 @@ static struct finding check_field(struct field field, const struct endpoint *tar
         if (!credential_mentions(&credential, secret->placeholder))
             continue;
         finding.secret = secret->name;
-        finding.flagged = !broker_belongs(secret, target);
+        finding.flagged = !broker_belongs(secret, to.target);
         finding.used |= broker_bit(secret);
         if (finding.flagged || !is_its_header(secret, field.name) ||
             !credential_is(&credential, secret->placeholder)) {
@@ -141,38 +152,30 @@ static struct finding check_field(struct field field, const struct endpoint *tar
             return finding;
         }
     }
-    if (brokered && !finding.used && *field.value)
+    if (brokered && !finding.used && *field.value && !is_client_login(field, to))
         finding.reason = REASON_FOREIGN;
     return finding;
 }
 
-/* No placeholder is replaced in a query, so a credential there can only be someone else's. */
-static struct finding check_query(const char *target)
+struct finding broker_check(struct outbound to)
 {
-    const char *value = credential_in_query(target);
+    bool brokered = broker_covers(to.target);
+    struct finding all = target_check(to);
 
-    BROKERED_FOREACH (secret)
-        if (value && text_after(value, secret->placeholder))
-            return (struct finding){REASON_MISPLACED, secret->name, "the query"};
-    return (struct finding){value ? REASON_FOREIGN : REASON_NONE, NULL, "the query"};
-}
-
-struct finding broker_check(const struct http *request, const struct endpoint *target)
-{
-    bool brokered = broker_covers(target);
-    struct finding all = brokered ? check_query(http_start(request)) : (struct finding){0};
-
-    FIELDS_FOREACH (field, request) {
-        /* Where there is a login, the box's cookies are not sent on. */
+    FIELDS_FOREACH (field, to.request) {
         if (!secret_count || !is_credential(field->name) ||
-            (field_is(field->name, "Cookie") && broker_logins(target)))
+            (field_is(field->name, "Cookie") && brokered && cookies_are_written(to.target)))
             continue;
 
-        struct finding one = check_field(*field, target, brokered);
+        struct finding one = check_field(*field, to, brokered);
         if (one.flagged || (one.reason && !all.reason))
             all = one;
         all.used |= one.used;
     }
+    BROKERED_FOREACH (secret)
+        if (!all.reason && all.used & broker_bit(secret) && broker_only_refreshes(secret) &&
+            login_at(to) != secret->account)
+            all = (struct finding){REASON_MISPLACED, secret->name, "a refresh token"};
     return all;
 }
 
@@ -181,9 +184,12 @@ struct finding broker_check_use(struct finding finding, bool secure)
     BROKERED_FOREACH (secret) {
         if (finding.reason || !(finding.used & broker_bit(secret)))
             continue;
-        finding.reason = !secure                                     ? REASON_PLAIN_TEXT
-                         : *secret->requests >= secret->max_requests ? REASON_MAX_REQUESTS
-                                                                     : REASON_NONE;
+        if (!secure)
+            finding.reason = REASON_PLAIN_TEXT;
+        else if (secret->is_absent)
+            finding.reason = REASON_LOGGED_OUT;
+        else if (secret->max_requests && *secret->requests >= secret->max_requests)
+            finding.reason = REASON_MAX_REQUESTS;
         finding.secret = secret->name;
         finding.header = NULL;
     }
@@ -197,7 +203,7 @@ static bool is_within(int64_t since_ns, int64_t milliseconds)
     return since_ns && loop_now() - since_ns < milliseconds * NS_PER_MS;
 }
 
-int broker_refresh(uint64_t used)
+int broker_refresh(secret_set used)
 {
     BROKERED_FOREACH (secret) {
         if (!(used & broker_bit(secret)) || !secret->refresh_ns ||
@@ -223,13 +229,13 @@ void broker_renew(size_t number, const char *value, const char *fault)
     secret->fault = text_escape(fault);
     *(value ? &secret->read_ns : &secret->failed_ns) = loop_now();
     if (value)
-        set_value(secret, value);
+        broker_set(secret, value);
     loop_wake_all();
 }
 
 /* Using */
 
-void broker_put_field(struct buffer *out, struct field field, uint64_t used)
+void broker_put_field(struct buffer *out, struct field field, secret_set used)
 {
     AUTO_CREDENTIAL struct credential credential = {0};
 
@@ -247,8 +253,9 @@ void broker_put_field(struct buffer *out, struct field field, uint64_t used)
         http_put_field(out, field.name, field.value);
 }
 
-void broker_count(uint64_t used)
+void broker_count(secret_set used)
 {
     BROKERED_FOREACH (secret)
-        *secret->requests += !!(used & broker_bit(secret));
+        if (secret->requests && used & broker_bit(secret))
+            ++*secret->requests;
 }

@@ -4,34 +4,50 @@
 #include "gateway/http.h"
 #include "net/rules.h"
 
+/* A policy's 64 secrets, and then the 4 tokens of each of its 8 logins. */
+enum { BROKERED_MAX = 96 };
+typedef unsigned __int128 secret_set; /* a bit for each */
+
 struct brokered {
     char *name, *placeholder;
-    char *header, *field, *cookie; /* one of them; gateway/login.h is for the last two */
+    /* Where it goes: one of these, or for a token the header and perhaps the query. */
+    char *header, *field, *cookie, *query;
+    char *path; /* what comes before it there */
     struct strv pass_cookies;
     struct rules hosts;
-    uint64_t max_requests;
+    uint64_t max_requests; /* 0 for no limit */
     _Atomic uint64_t *requests;
     int64_t refresh_ns, read_ns; /* 0 for never; and when it was last read */
     int64_t asked_ns;            /* for a new value that has not come yet; or 0 */
     int64_t failed_ns;           /* when that last went wrong */
     char *fault;
     struct strv values; /* the last is the present one; the others are still scrubbed */
+    /* Only of a login's token. */
+    struct account *account;
+    char *issued_as; /* its field */
+    bool is_absent;
 };
 
-void broker_add(const struct brokered *secret, const char *value); /* takes what `secret` holds */
+/* One request. */
+struct outbound {
+    const struct endpoint *target;
+    const struct http *request;
+    bool secure;
+};
+
+struct brokered *broker_add(const struct brokered *secret); /* takes what `secret` holds */
+void broker_set(struct brokered *secret, const char *value);
 bool broker_covers(const struct endpoint *target);
 
-/* A bit for each of this host's secrets that go into a field or a cookie. */
-uint64_t broker_logins(const struct endpoint *target);
-
-/* For the broker's other half. */
 struct brokered *
 broker_after(const struct brokered *secret); /* NULL for the first, and at the end */
 bool broker_belongs(const struct brokered *secret, const struct endpoint *target);
-uint64_t broker_bit(const struct brokered *secret);
+bool broker_only_refreshes(const struct brokered *secret); /* then it goes only to its token URL */
+secret_set broker_bit(const struct brokered *secret);
 const char *broker_value(const struct brokered *secret);
-void broker_cover(
-    const struct strv *live); /* has these scrubbed too, and the last few before them */
+
+/* Has these scrubbed too, and the last few before them. */
+void broker_cover(const struct strv *live);
 
 #define BROKERED_FOREACH(item) for (struct brokered * (item) = NULL; ((item) = broker_after(item));)
 
@@ -40,20 +56,21 @@ struct finding {
     const char *secret; /* the name of one that it is about, or NULL */
     const char *header; /* that is at fault, or NULL */
     bool flagged;       /* a placeholder was on its way to another host */
-    uint64_t used;      /* a bit for each secret that the request would carry */
+    secret_set used;    /* those that the request would carry */
     bool has_session;   /* it would carry cookies that the gateway keeps */
+    bool refreshes;     /* a login, and does nothing else */
 };
 
 /* What is to be said against the credentials in a request's head. These change nothing. */
-struct finding broker_check(const struct http *request, const struct endpoint *target);
+struct finding broker_check(struct outbound to);
 
 /* And against sending those that it uses. */
 struct finding broker_check_use(struct finding finding, bool secure);
 
 /* 1 if these secrets are fresh; -1 with an error; 0 until every task is woken with new values. */
-int broker_refresh(uint64_t used);
+int broker_refresh(secret_set used);
 void broker_renew(size_t number, const char *value, const char *fault); /* one or the other */
 
 /* For a request that has passed the check and goes over verified TLS. */
-void broker_put_field(struct buffer *out, struct field field, uint64_t used);
-void broker_count(uint64_t used);
+void broker_put_field(struct buffer *out, struct field field, secret_set used);
+void broker_count(secret_set used);

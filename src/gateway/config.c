@@ -4,7 +4,8 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "gateway/broker.h"
+#include "gateway/login.h"
+#include "net/url.h"
 
 #include <sys/mman.h>
 
@@ -29,8 +30,10 @@ static int read_secret(const json_t *item, size_t number)
         .header = text_member(item, "header"),
         .field = text_member(item, "field"),
         .cookie = text_member(item, "cookie"),
+        .query = text_member(item, "query"),
+        .path = text_member(item, "path"),
         .placeholder = text_member(item, "placeholder"),
-        .max_requests = number_member(item, "max_requests") ?: UINT64_MAX,
+        .max_requests = number_member(item, "max_requests"),
         .requests = &config.box->requests[number],
         .refresh_ns = (int64_t)number_member(item, "refresh_ns"),
         .read_ns = (int64_t)number_member(item, "read_ns"),
@@ -39,7 +42,30 @@ static int read_secret(const json_t *item, size_t number)
     json_to_strv(json_object_get(item, "pass_cookies"), &secret.pass_cookies);
     if (rules_read(json_object_get(item, "hosts"), &secret.hosts) < 0)
         return -1;
-    broker_add(&secret, json_word(item, "value"));
+    if (secret.path) /* only what comes before the secret */
+        secret.path[strcspn(secret.path, "{")] = '\0';
+    broker_set(broker_add(&secret), json_word(item, "value"));
+    return 0;
+}
+
+static int read_credentials(const json_t *settings)
+{
+    const json_t *item;
+    struct url url;
+    size_t i;
+
+    json_array_foreach (json_object_get(settings, "secrets"), i, item)
+        if (read_secret(item, i) < 0)
+            return -1;
+    json_array_foreach (json_object_get(settings, "logins"), i, item)
+        if (login_add(item) < 0)
+            return -1;
+    json_array_foreach (json_object_get(settings, "sites"), i, item) {
+        if (url_parse(json_string_value(item), &url) < 0)
+            return -1;
+        *rules_add(&config.sites) = (struct rule){xstrdup(url.endpoint.host), url.endpoint.port};
+    }
+    json_to_strv(json_object_get(settings, "pass_cookies"), &config.pass_cookies);
     return 0;
 }
 
@@ -54,8 +80,7 @@ static int read_proxy(const json_t *settings, const char *key, struct proxy *pro
 int config_read(int fd, int tally)
 {
     AUTO_FREE char *data = NULL;
-    size_t length, i;
-    const json_t *item;
+    size_t length;
 
     if (read_all(fd, CONFIG_MAX, &data, &length) < 0 || length < sizeof config.authority)
         return fail_errno("cannot read its settings");
@@ -80,10 +105,8 @@ int config_read(int fd, int tally)
     config.no_proxy = text_member(settings, "no_proxy") ?: xstrdup("");
     config.uid = (uid_t)number_member(settings, "uid");
     config.gid = (gid_t)number_member(settings, "gid");
-    json_array_foreach (json_object_get(settings, "secrets"), i, item)
-        if (read_secret(item, i) < 0)
-            return -1;
-    if (rules_read(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
+    if (read_credentials(settings) < 0 ||
+        rules_read(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
         rules_read(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
         read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)
         return -1;

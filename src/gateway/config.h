@@ -12,6 +12,8 @@
 struct config {
     struct rulebook rules;
     struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
+    struct rules sites;
+    struct strv pass_cookies;
     bool asks;
     bool is_tools, has_desk; /* the box; the second, that it has motte-ask */
     char *after_untrusted;

@@ -1,6 +1,7 @@
 /*
  * Whoever took the gateway over would have the run's secrets and the host's network, but no more:
- * it can read only the system's files, write none, start no program and open no Unix socket.
+ * it can read only the system's files, write none but the kept logins, start no program and open no
+ * Unix socket.
  */
 #include "gateway/confine.h"
 

@@ -4,9 +4,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "gateway/amended.h"
-#include "gateway/broker.h"
 #include "gateway/caution.h"
 #include "gateway/config.h"
+#include "gateway/cookies.h"
 #include "gateway/exchange.h"
 #include "gateway/front.h"
 #include "gateway/hello.h"
@@ -237,9 +237,9 @@ static enum progress judge_target(struct connection *connection)
         *ruling = (struct ruling){REASON_UPLOAD};
     if (ruling->reason)
         connection_deny(connection, *ruling, NULL);
-    connection->brokered = broker_covers(target);
+    connection->scrubbed = cookies_are_kept(target);
     connection->inspected =
-        connection->brokered || rules_route(&(struct rulebook){config.named, config.rules.deny},
+        connection->scrubbed || rules_route(&(struct rulebook){config.named, config.rules.deny},
                                             target->host, target->port, time(NULL))
                                     .narrowed;
     if (port_is_web(target->port) || connection->inspected || connection->is_single)

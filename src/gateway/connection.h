@@ -25,7 +25,7 @@ struct connection {
     struct ruling ruling; /* of the target */
     struct setback setback;
     bool inspected; /* by its rules */
-    bool brokered;  /* some secret may go there */
+    bool scrubbed;  /* a secret may go there, or a session come from there */
     bool secure;    /* the client speaks TLS */
     bool unlisted;  /* it goes on only if a person says so */
     bool is_single; /* a plain request to a proxy: the next might be for another host */

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "gateway/http.h"
-#include "net/url_path.h"
+#include "net/token.h"
 
 #include <ctype.h>
 #include <nettle/base64.h>
@@ -33,16 +33,9 @@ bool credential_header(const char *name)
            ends_like(name, key_endings);
 }
 
-const char *credential_in_query(const char *target)
+bool credential_parameter(const char *name)
 {
-    for (const char *at = strchr(target, '?'); at; at = strpbrk(at + 1, "&;")) {
-        size_t length = strcspn(at + 1, "&;=");
-        AUTO_FREE char *written = xstrndup(at + 1, length), *name = url_decode(written);
-
-        if (at[1 + length] == '=' && ends_like(name, key_endings))
-            return at + length + 2;
-    }
-    return NULL;
+    return ends_like(name, key_endings);
 }
 
 /* USER:PASSWORD as a new string, or NULL if it is not that. */
@@ -96,21 +89,22 @@ bool credential_mentions(const struct credential *credential, const char *text)
     return strstr(credential->token, text) || strstr(credential->password ?: "", text);
 }
 
-bool credential_is(const struct credential *credential, const char *text)
+bool credential_is(const struct credential *credential, const char *placeholder)
 {
-    return text_is(credential->token, text) || text_is(credential->password ?: "", text);
+    return token_is_placeholder(placeholder, credential->token) ||
+           token_is_placeholder(placeholder, credential->password ?: "");
 }
 
-void credential_replace(struct credential *credential, const char *text, const char *other)
+void credential_replace(struct credential *credential, const char *placeholder, const char *value)
 {
-    char **part = credential->password && text_is(credential->password, text)
+    char **part = token_is_placeholder(placeholder, credential->password ?: "")
                       ? &credential->password
                       : &credential->token;
 
-    if (!text_is(*part, text))
+    if (!token_is_placeholder(placeholder, *part))
         return;
     free(*part);
-    *part = xstrdup(other);
+    *part = xstrdup(value);
 }
 
 void credential_put(struct buffer *out, const char *name, const struct credential *credential)

@@ -6,8 +6,7 @@
 /* Whether services commonly take a credential in a header of this name. */
 bool credential_header(const char *name);
 
-/* Where the value of such a parameter starts in a request's target; or NULL. */
-const char *credential_in_query(const char *target);
+bool credential_parameter(const char *name); /* the same for a query */
 
 /* The value of a header: "Bearer TOKEN", "Token token=TOKEN", "TOKEN", or Basic's two halves. */
 struct credential {
@@ -22,8 +21,9 @@ struct credential credential_parse(const char *value);
 void credential_free(struct credential *credential);
 
 bool credential_mentions(const struct credential *credential, const char *text); /* anywhere */
-bool credential_is(const struct credential *credential,
-                   const char *text); /* the token or password */
-void credential_replace(struct credential *credential, const char *text, const char *other);
+
+/* These two are about a token or a password that is wholly the placeholder. */
+bool credential_is(const struct credential *credential, const char *placeholder);
+void credential_replace(struct credential *credential, const char *placeholder, const char *value);
 
 void credential_put(struct buffer *out, const char *name, const struct credential *credential);

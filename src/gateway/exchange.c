@@ -5,9 +5,13 @@
 #include "base/text.h"
 #include "gateway/caution.h"
 #include "gateway/excerpt.h"
+#include "gateway/greeting.h"
+#include "gateway/issue.h"
 #include "gateway/notice.h"
+#include "gateway/password.h"
 #include "gateway/reply.h"
 #include "gateway/websocket.h"
+#include "state/login.h"
 
 enum {
     HEAD_MS = 30000,        /* from a request's first byte to the end of its head */
@@ -15,18 +19,23 @@ enum {
     HALF_CLOSED_MS = 60000, /* of silence, for a client that has closed its side */
     BODY_MS = 5000,         /* for a body to come, before a person is asked without the rest */
     SECRET_MS = (REFRESH_S_MAX + 1) * 1000,
+    TOKENS_MS = 60000, /* for the answer to a refresh, during which no other run can refresh */
+    TURN_MS = 20,      /* between two tries for that turn */
 };
 
 struct exchange {
     struct http request, response;
     struct reply reply;
     struct frames frames;
+    struct issue issue;
+    secret_set used;
     struct buffer shown; /* the start of a body that must be seen before it goes on */
     bool is_gathered, dialling;
+    bool awaits_greeting, told_of_scrubbing;
     bool reused; /* upstream has answered on this connection before */
 };
 
-static phase await_request, forward_request;
+static phase await_request, forward_request, relay;
 
 void exchange_free(struct exchange *exchange)
 {
@@ -35,7 +44,8 @@ void exchange_free(struct exchange *exchange)
     http_free(&exchange->request);
     http_free(&exchange->response);
     reply_free(&exchange->reply);
-    buffer_free(&exchange->frames.held);
+    issue_free(&exchange->issue);
+    buffer_free(&exchange->frames.scrubbing.held);
     buffer_free(&exchange->shown);
     free(exchange);
 }
@@ -48,10 +58,12 @@ enum progress exchange_start(struct connection *connection)
     http_begin(&exchange->request, HTTP_REQUEST);
     http_begin(&exchange->response, HTTP_RESPONSE);
     reply_free(&exchange->reply);
-    exchange->reply = (struct reply){&connection->client, connection->brokered, &connection->target,
-                                     .closes = connection->is_single};
+    issue_free(&exchange->issue);
+    exchange->reply =
+        (struct reply){&connection->client, outbound_of(connection, &exchange->request),
+                       connection->scrubbed, connection->is_single};
     buffer_free(&exchange->shown);
-    exchange->is_gathered = false;
+    exchange->is_gathered = exchange->told_of_scrubbing = false;
     connection->asking = (struct asking){0};
     return connection_enter(connection, await_request, 0);
 }
@@ -75,6 +87,7 @@ static enum progress linger(struct connection *connection)
 
 static enum progress say_goodbye(struct connection *connection)
 {
+    issue_free(&connection->exchange->issue);
     wire_close(&connection->server);
     wire_end(&connection->client);
     return connection_enter(connection, linger, 0);
@@ -84,7 +97,7 @@ static void report_request(struct connection *connection, const struct judgement
                            const char *error)
 {
     const struct http *request = &connection->exchange->request;
-    AUTO_FREE char *path = request->has_head ? request_path(request) : NULL;
+    AUTO_FREE char *path = request->has_head ? http_path(request) : NULL;
 
     connection->reported = true;
     report(&(struct event){EVENT_HTTP, connection->target.host, connection->target.port,
@@ -92,6 +105,32 @@ static void report_request(struct connection *connection, const struct judgement
                            .secret = judgement->finding.secret, .detail = judgement->detail,
                            .error = error, .flagged = judgement->finding.flagged,
                            .approved = judgement->approved, .untrusted = judgement->untrusted});
+}
+
+/* A second event for a request, on what became of its reply. */
+static void report_reply(struct connection *connection, struct event event)
+{
+    const struct http *request = &connection->exchange->request;
+    AUTO_FREE char *path = http_path(request);
+
+    event.type = EVENT_HTTP;
+    event.host = connection->target.host;
+    event.port = connection->target.port;
+    event.method = http_method(request);
+    event.path = path;
+    event.ruling.rule = connection->ruling.rule;
+    report(&event);
+}
+
+static void report_scrubbing(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+
+    if (exchange->told_of_scrubbing ||
+        !(exchange->reply.scrubbing.has_altered || exchange->frames.scrubbing.has_altered))
+        return;
+    exchange->told_of_scrubbing = true;
+    report_reply(connection, (struct event){.scrubbed = true});
 }
 
 /* With no reason in the judgement, the request was allowed and has failed with `error`. */
@@ -121,18 +160,56 @@ static enum progress deny(struct connection *connection, enum reason reason, con
 
 /* A WebSocket */
 
+/* Passes on what it has read of the client's first message, and of control frames before that. */
+static struct finding pass_greeting(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+    struct buffer *in = &connection->client.in;
+    struct finding finding = {0};
+
+    while (exchange->awaits_greeting) {
+        AUTO_BUFFER struct buffer message = {0};
+        size_t length;
+        int whole = frames_peek(buffer_span(in), &message, &length);
+
+        exchange->awaits_greeting = !whole || (whole > 0 && !buffer_length(&message));
+        if (whole <= 0)
+            break;
+        if (!meter_upload(length))
+            return (struct finding){REASON_UPLOAD};
+        login_reload(&connection->target);
+        if ((finding = greeting_fill(exchange->reply.from, &message)).reason)
+            break;
+
+        struct span sent = buffer_take(in, length);
+        if (!finding.used) {
+            wire_put(&connection->server, sent);
+            continue;
+        }
+        report_reply(connection, (struct event){.secret = finding.secret});
+        frames_put_text(&connection->server.out, buffer_span(&message));
+    }
+    return finding;
+}
+
 static enum progress relay_websocket(struct connection *connection)
 {
     struct wire *client = &connection->client, *server = &connection->server;
+    struct finding finding = pass_greeting(connection);
     size_t waiting = buffer_length(&server->in);
+    size_t sent = connection->exchange->awaits_greeting ? 0 : buffer_length(&client->in);
 
-    if (!meter_upload(buffer_length(&client->in)))
+    if (finding.reason)
+        return refuse(connection, (struct judgement){{finding.reason}, finding, finding.header},
+                      NULL);
+    if (!meter_upload(sent))
         return deny(connection, REASON_UPLOAD, NULL);
-    wire_put(server, buffer_take(&client->in, SIZE_MAX));
-    if (!connection->brokered)
+    wire_put(server, buffer_take(&client->in, sent));
+    if (!connection->scrubbed)
         wire_put(client, buffer_take(&server->in, SIZE_MAX));
     else if (frames_scrub(&connection->exchange->frames, &server->in, &client->out) < 0)
         return give_up(connection, "the server's WebSocket frames are malformed");
+    report_scrubbing(connection);
     meter_download(waiting - buffer_length(&server->in));
     if (server->ended)
         return say_goodbye(connection);
@@ -187,12 +264,13 @@ static int read_heads(struct connection *connection)
         if (switches && !(request_wants_websocket(&exchange->request) &&
                           http_lists(response, "Upgrade", "websocket")))
             return fail("it switches to a protocol that was not asked for");
-        if (whole > 0 && connection->brokered)
-            login_hear(outbound_of(connection, &exchange->request), response);
-        if (whole < 0 || reply_put_head(&exchange->reply, &exchange->request, response) < 0)
+        if (whole < 0 || reply_put_head(&exchange->reply, response) < 0)
             return -1;
+        if (response->parser.status_code == HTTP_STATUS_UNAUTHORIZED)
+            login_note_refusal(exchange->used);
         if (switches) {
             exchange->reply.begun = true;
+            exchange->awaits_greeting = greeting_is_read(&connection->target);
             connection_enter(connection, relay_websocket, 0);
         } else if (!exchange->reply.begun)
             http_begin(response, HTTP_RESPONSE);
@@ -200,22 +278,42 @@ static int read_heads(struct connection *connection)
     return 0;
 }
 
+/* Returns -1 with an error. */
+static int read_piece(struct connection *connection, struct span *piece)
+{
+    struct wire *server = &connection->server;
+    struct http *response = &connection->exchange->response;
+
+    if (http_read_body(response, &server->in, piece) < 0)
+        return -1;
+    meter_download(piece->length);
+    response->complete |= response->framing == BODY_UNTIL_END && server->ended && !server->torn;
+    return server->ended && !response->complete ? fail("it is cut short") : 0;
+}
+
 /* Returns whether it got anywhere, or -1 with an error. */
 static int read_body(struct connection *connection)
 {
-    struct wire *server = &connection->server;
     struct exchange *exchange = connection->exchange;
-    struct http *response = &exchange->response;
     struct span piece;
+    int result = read_piece(connection, &piece);
 
-    if (http_read_body(response, &server->in, &piece) < 0)
-        return -1;
-    meter_download(piece.length);
     reply_put_body(&exchange->reply, piece);
-    response->complete |= response->framing == BODY_UNTIL_END && server->ended && !server->torn;
-    if (server->ended && !response->complete)
-        return fail("it is cut short");
-    return reply_advance(&exchange->reply, response->complete);
+    return result < 0 ? -1 : reply_advance(&exchange->reply, exchange->response.complete);
+}
+
+static enum progress refuse_response(struct connection *connection)
+{
+    (void)fail_context("the server's response is refused");
+    return give_up(connection, error_text());
+}
+
+/* A server may close an idle connection just as it is used. Clients know that, and try again. */
+static enum progress miss_response(struct connection *connection)
+{
+    return connection->exchange->reused && !connection->exchange->response.head_bytes
+               ? say_goodbye(connection)
+               : give_up(connection, "the server closed the connection with no response");
 }
 
 static enum progress end_exchange(struct connection *connection)
@@ -242,20 +340,15 @@ static enum progress pass_response(struct connection *connection)
         return MOVED;
     if (moved == 0 && exchange->reply.begun)
         moved = read_body(connection);
-    if (moved < 0) {
-        (void)fail_context("the server's response is refused");
-        return give_up(connection, error_text());
-    }
+    if (moved < 0)
+        return refuse_response(connection);
+    report_scrubbing(connection);
     if (exchange->reply.done)
         return end_exchange(connection);
-    /* A server may close an idle connection just as it is used. Clients know that, and try again.
-     */
     if (server->ended && !exchange->reply.begun)
-        return exchange->reused && !exchange->response.head_bytes
-                   ? say_goodbye(connection)
-                   : give_up(connection, "the server closed the connection with no response");
+        return miss_response(connection);
     moved |= wire_flush(client);
-    moved |= wire_is_clear(client) && !buffer_length(&exchange->reply.packed) &&
+    moved |= wire_is_clear(client) && reply_needs_more(&exchange->reply) &&
              !exchange->response.complete && wire_receive(server);
     return moved ? MOVED : STALLED;
 }
@@ -279,6 +372,127 @@ static enum progress relay(struct connection *connection)
     if (client->ended && (up || down || !connection->task.deadline))
         task_allow(&connection->task, HALF_CLOSED_MS);
     return up || down ? MOVED : STALLED;
+}
+
+/* A response that may hold tokens */
+
+static enum progress deliver_tokens(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+    struct issue *issue = &exchange->issue;
+    struct event event = {.secret = issue->account->name,
+                          .tokens = issue->is_refresh         ? "refreshed"
+                                    : issue->account->fd >= 0 ? "kept"
+                                                              : "new",
+                          .approved = connection->asking.answered};
+
+    if (issue->login) {
+        AUTO_FREE char *error = issue_accept(issue, &connection->target) < 0
+                                    ? xformat("its login serves only this run: %s", error_text())
+                                    : NULL;
+
+        event.error = error;
+        report_reply(connection, event);
+    }
+    reply_put_whole(&exchange->reply, &exchange->response, NULL, buffer_span(&issue->body));
+    report_scrubbing(connection);
+    return end_exchange(connection);
+}
+
+static enum progress await_login_approval(struct connection *connection)
+{
+    if (!connection_is_answered(connection))
+        return STALLED;
+    return connection->asking.answer ? deny(connection, connection->asking.answer, "a new login")
+                                     : deliver_tokens(connection);
+}
+
+static enum progress take_tokens(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+
+    if (issue_take_tokens(&exchange->issue, &exchange->response) < 0)
+        return refuse_response(connection);
+    login_reload(&connection->target);
+
+    json_t *question = issue_question(&exchange->issue, exchange->reply.from);
+    if (!question)
+        return deliver_tokens(connection);
+    ask(&connection->asking, &connection->task, question);
+    return connection_enter(connection, await_login_approval, 0);
+}
+
+/* 1 once the final head has come. */
+static int read_final_head(struct connection *connection)
+{
+    struct http *response = &connection->exchange->response;
+    int whole = response->has_head;
+
+    while (!whole && (whole = http_read_head(response, &connection->server.in)) > 0 &&
+           response->parser.status_code < HTTP_STATUS_OK) {
+        http_begin(response, HTTP_RESPONSE);
+        whole = 0;
+    }
+    return whole;
+}
+
+/* It goes on though the client has left: the host may have spent the old refresh token. */
+static enum progress gather_tokens(struct connection *connection)
+{
+    struct exchange *exchange = connection->exchange;
+    struct http *response = &exchange->response;
+    struct wire *server = &connection->server;
+    bool moved = wire_flush(server);
+    struct span piece;
+
+    moved |= wire_receive(server);
+
+    int whole = read_final_head(connection);
+    if (whole < 0)
+        return refuse_response(connection);
+    if (!whole)
+        return server->ended ? miss_response(connection) : moved ? MOVED : STALLED;
+    if (!issue_reads(&exchange->issue, &exchange->request, response) ||
+        response->parser.status_code == HTTP_STATUS_NO_CONTENT ||
+        response->parser.status_code == HTTP_STATUS_NOT_MODIFIED)
+        return reply_put_head(&exchange->reply, response) < 0
+                   ? refuse_response(connection)
+                   : connection_enter(connection, relay, 0);
+    if (read_piece(connection, &piece) < 0)
+        return refuse_response(connection);
+    buffer_add(&exchange->issue.body, piece.data, piece.length);
+    if (buffer_length(&exchange->issue.body) > ISSUE_BYTES_MAX)
+        return give_up(connection, "the response is too long to be searched for tokens");
+    if (response->complete)
+        return take_tokens(connection);
+    return moved ? MOVED : STALLED;
+}
+
+static enum progress await_turn(struct connection *connection)
+{
+    return task_is_late(&connection->task) ? connection_enter(connection, forward_request, 0)
+                                           : STALLED;
+}
+
+/* For a refresh that cannot be sent now. */
+static enum progress share_refresh(struct connection *connection, struct judgement judgement,
+                                   enum turn turn)
+{
+    struct exchange *exchange = connection->exchange;
+    struct issue *issue = &exchange->issue;
+
+    if (turn == TURN_LATER && issue->has_turn)
+        return MOVED;
+    if (turn == TURN_LATER)
+        return login_now_ms() - issue->asked_ms > 2 * (int64_t)TOKENS_MS
+                   ? give_up(connection, "another run is refreshing the login, and takes too long")
+                   : connection_enter(connection, await_turn, TURN_MS);
+    connection->reported = true;
+    report_reply(connection,
+                 (struct event){.secret = judgement.finding.secret, .tokens = "shared"});
+    reply_put_whole(&exchange->reply, NULL, issue_type(issue), buffer_span(&issue->body));
+    wire_close(&connection->server);
+    return end_exchange(connection);
 }
 
 /* Approval. What a person is shown is kept here, and is what goes on. */
@@ -340,11 +554,14 @@ static enum progress send_request(struct connection *connection, struct judgemen
     struct exchange *exchange = connection->exchange;
     struct http *request = &exchange->request;
     size_t given = buffer_length(&exchange->shown);
-    AUTO_FREE char *path = request_path(request);
+    AUTO_FREE char *path = http_path(request);
+    struct outbound to = exchange->reply.from;
 
+    exchange->used = judgement.finding.used;
     if (!meter_upload(request->head_bytes + given))
         return deny(connection, REASON_UPLOAD, NULL);
-    if (!login_fill(outbound_of(connection, request), judgement.finding.used, &exchange->shown))
+    if (!password_fill(to, exchange->used, &exchange->shown) ||
+        !login_fill(to, exchange->used, &exchange->shown))
         return deny(connection, REASON_MISPLACED, "the body");
 
     struct span shown = buffer_span(&exchange->shown);
@@ -353,13 +570,14 @@ static enum progress send_request(struct connection *connection, struct judgemen
     judgement.untrusted = caution_note_reading((struct attempt){
         connection->target.host, connection->target.port, http_method(request), path});
     report_request(connection, &judgement, NULL);
-    broker_count(judgement.finding.used);
-    request_rebuild(connection, request, judgement.finding.used, exchange->is_gathered,
+    broker_count(exchange->used);
+    request_rebuild(connection, request, exchange->used, exchange->is_gathered,
                     &connection->server.out);
     put_piece(&connection->server, request->framing, shown);
     if (request->complete)
         put_last_piece(&connection->server, request->framing);
-    return connection_enter(connection, relay, 0);
+    return exchange->issue.account ? connection_enter(connection, gather_tokens, TOKENS_MS)
+                                   : connection_enter(connection, relay, 0);
 }
 
 /* 1 when upstream is ready, 0 until then, -1 with the connection's setback set. */
@@ -384,18 +602,27 @@ static enum progress forward_request(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     const struct http *request = &exchange->request;
-    struct judgement judgement = request_judge(connection, request, buffer_span(&exchange->shown));
-    uint64_t used = judgement.finding.used;
+    struct outbound to = exchange->reply.from;
+    enum turn turn = TURN_NOW;
 
+    login_reload(to.target);
+
+    struct judgement judgement = request_judge(connection, request, buffer_span(&exchange->shown));
+    secret_set used = judgement.finding.used;
     if (judgement.ruling.reason || connection->setback.text)
         return refuse(connection, judgement,
                       judgement.ruling.reason ? NULL : connection->setback.text);
     if (!exchange->is_gathered &&
-        (judgement.cause || login_needs_body(outbound_of(connection, request))))
+        (judgement.cause || password_needs_body(to) || login_issued_by(to)))
         return seek_body(connection);
     if (judgement.cause && !connection->asking.answered)
         return seek_approval(connection, &judgement);
     connection->ruling = judgement.ruling;
+    issue_begin(&exchange->issue, to, &judgement.finding);
+    if (exchange->issue.account && !request->complete)
+        return deny(connection, REASON_UNSUPPORTED, "a body of over 64 KiB to a token URL");
+    if (exchange->issue.is_refresh && (turn = issue_take_turn(&exchange->issue)) != TURN_NOW)
+        return share_refresh(connection, judgement, turn);
 
     int ready = reach_server(connection);
     if (ready <= 0)

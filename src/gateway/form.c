@@ -3,9 +3,8 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "net/token.h"
 #include "net/url_path.h"
-
-#include <ctype.h>
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
@@ -14,7 +13,23 @@ struct form {
     const char *name;
 };
 
+const char *form_type(const struct http *request)
+{
+    const char *type, *coding;
+
+    return http_find(request, "Content-Type", &type) == 1 &&
+                   !http_find(request, "Content-Encoding", &coding)
+               ? type
+               : "";
+}
+
 /* URL-encoded */
+
+/* With a quote or a semicolon, it might be read as JSON or be split elsewhere. */
+static bool is_plainly_encoded(const char *body)
+{
+    return !body[strspn(body, ALPHANUMERIC "%&=+-._~*!'()[]@,/:$")];
+}
 
 static char *decode(char *text)
 {
@@ -35,41 +50,64 @@ static bool encoded_values(const struct form *form, const char *body, struct str
         if (rest && text_is(name, form->name))
             strv_take(values, decode(rest));
     }
-    /* With a quote or a semicolon, it might be read as JSON or be split elsewhere. */
-    return !body[strspn(body, ALPHANUMERIC "%&=+-._~*!'()[]@,/:$")];
+    return is_plainly_encoded(body);
+}
+
+static json_t *encoded_members(const char *body)
+{
+    json_auto_t *members = json_object();
+    AUTO_STRV struct strv pairs = {0};
+
+    strv_split(&pairs, body, "&");
+    STRV_FOREACH (pair, &pairs) {
+        char *rest = pair;
+        AUTO_FREE char *name = decode(strsep(&rest, "=")), *value = rest ? decode(rest) : NULL;
+
+        if (json_object_get(members, name) ||
+            json_object_set_new(members, name, json_string(value)) < 0)
+            return NULL;
+    }
+    return is_plainly_encoded(body) ? json_incref(members) : NULL;
 }
 
 static char *encoded_value(const char *value)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    return url_encode(value, "");
+}
 
-    for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
-        char escape[sizeof "%00"];
+char *form_encode(const json_t *members)
+{
+    AUTO_STRV struct strv pairs = {0};
+    const char *key;
+    json_t *member;
 
-        snprintf(escape, sizeof escape, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
-        buffer_add_text(&text, escape);
+    json_object_foreach ((json_t *)members, key, member) {
+        AUTO_FREE char *name = encoded_value(key);
+        AUTO_FREE char *value = encoded_value(json_string_value(member) ?: "");
+
+        strv_take(&pairs, xformat("%s=%s", name, value));
     }
-    return xstrndup(buffer_span(&text).data, buffer_length(&text));
+    return strv_join(&pairs, "&");
 }
 
 /* JSON */
 
+static json_t *json_members(const char *body)
+{
+    return json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+}
+
 static bool json_values(const struct form *form, const char *body, struct strv *values)
 {
-    json_auto_t *document =
-        json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
-    const json_t *value = document;
-    AUTO_STRV struct strv path = {0};
+    json_auto_t *document = json_members(body);
+    const json_t *value = token_member(document, form->name);
 
-    strv_split(&path, form->name, ".");
-    STRV_FOREACH (key, &path)
-        value = json_object_get(value, key);
     if (json_is_string(value))
         strv_add(values, json_string_value(value));
     return document;
 }
 
-static char *json_value(const char *value)
+char *form_json_text(const char *value)
 {
     json_auto_t *string = json_bytes(value);
     AUTO_FREE char *quoted = allocated(json_dumps(string, JSON_ENCODE_ANY));
@@ -114,9 +152,10 @@ static const struct kind {
     /* Adds the field's values. False if the body is not beyond doubt. */
     bool (*values)(const struct form *form, const char *body, struct strv *values);
     char *(*spell)(const char *value);
+    json_t *(*members)(const char *body);
 } kinds[] = {
-    {"application/x-www-form-urlencoded", encoded_values, encoded_value},
-    {"application/json", json_values, json_value},
+    {FORM_ENCODED, encoded_values, encoded_value, encoded_members},
+    {FORM_JSON, json_values, form_json_text, json_members},
     {"multipart/form-data", part_values, xstrdup},
 };
 
@@ -138,6 +177,16 @@ static bool read_values(const char *content_type, struct span body, const char *
 
     return kind && kind->values(&(struct form){content_type, name}, text, values) &&
            strlen(text) == body.length;
+}
+
+json_t *form_members(const char *content_type, struct span body)
+{
+    const struct kind *kind = kind_of(content_type);
+    AUTO_FREE char *text = xstrndup(body.data, body.length);
+    json_auto_t *members =
+        kind && kind->members && strlen(text) == body.length ? kind->members(text) : NULL;
+
+    return json_is_object(members) ? json_incref(members) : NULL;
 }
 
 bool form_has_other(const char *content_type, struct span body, const char *name,
@@ -178,4 +227,13 @@ bool form_replace(const char *content_type, struct span body, const char *name,
     buffer_add_text(out, spelled);
     buffer_add(out, at + length, after);
     return is_just(content_type, buffer_span(out), name, value);
+}
+
+bool form_fill(const char *content_type, struct buffer *body, const char *name,
+               const char *placeholder, const char *value)
+{
+    AUTO_BUFFER struct buffer old = *body;
+
+    *body = (struct buffer){0};
+    return form_replace(content_type, buffer_span(&old), name, placeholder, value, body);
 }

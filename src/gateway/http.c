@@ -214,6 +214,11 @@ char *http_start(const struct http *http)
     return http->text.data;
 }
 
+char *http_path(const struct http *request)
+{
+    return xstrndup(http_start(request), strcspn(http_start(request), "?#"));
+}
+
 bool http_is_old(const struct http *http)
 {
     return http->parser.http_minor == 0;

@@ -6,7 +6,7 @@
 
 #include <sys/param.h>
 
-enum { SESSION_BYTES_LEAST = 16, AGE_MAX_S = 400 * 24 * 60 * 60 };
+enum { SESSION_BYTES_LEAST = 16, FLAG_BYTES_MAX = 5, AGE_MAX_S = 400 * 24 * 60 * 60 };
 
 static void cookie_free(struct cookie *cookie)
 {
@@ -88,7 +88,8 @@ static bool parse(const char *header, struct cookie_place place, struct cookie *
         last_slash == place.path ? xstrdup("/")
                                  : xstrndup(place.path, (size_t)(last_slash - place.path)),
         true,
-        .secrets = place.secrets,
+        .is_secure = place.is_secure,
+        .groups = place.groups,
     };
     read_attributes(rest, place.now, cookie);
     return is_within(place.host, cookie->domain);
@@ -102,7 +103,8 @@ static bool has_ended(const struct cookie *cookie, time_t now)
 static bool replaces(const struct cookie *new, const struct cookie *old)
 {
     return text_is(new->name, old->name) && strcasecmp(new->domain, old->domain) == 0 &&
-           text_is(new->path, old->path) && new->secrets & old->secrets;
+           text_is(new->path, old->path) &&
+           new->groups & old->groups &&new->is_secure == old->is_secure;
 }
 
 const struct cookie *jar_store(struct jar *jar, const char *header, struct cookie_place place)
@@ -137,24 +139,56 @@ void jar_list(const struct jar *jar, struct cookie_place place, struct strv *pai
     for (const struct cookie *cookie = jar->items; cookie < jar->items + jar->count; cookie++) {
         const char *rest = text_after(place.path, cookie->path);
 
-        if (cookie->secrets & place.secrets && !has_ended(cookie, place.now) && rest &&
-            (!*rest || *rest == '/' || rest[-1] == '/') &&
+        if (cookie->groups & place.groups && cookie->is_secure == place.is_secure &&
+            !has_ended(cookie, place.now) && rest && (!*rest || *rest == '/' || rest[-1] == '/') &&
             (cookie->is_host_only ? text_is(place.host, cookie->domain)
                                   : is_within(place.host, cookie->domain)))
             strv_take(pairs, xformat("%s=%s", cookie->name, cookie->value));
     }
 }
 
-bool cookie_is_a_session(const struct cookie *cookie)
+bool jar_has(const struct jar *jar, const char *header, const char *host)
+{
+    for (const struct cookie *cookie = jar->items; cookie < jar->items + jar->count; cookie++)
+        if (text_after(text_after(header, cookie->name) ?: "", "=") &&
+            is_within(host, cookie->domain))
+            return true;
+    return false;
+}
+
+static bool is_named_like_session(const char *name)
 {
     static const char *const signs[] = {"sess", "sid", "auth", "token", "jwt", "login", "remember"};
-    bool seems = cookie->is_http_only;
 
     for (size_t i = 0; i < COUNT(signs); i++)
-        seems |= strcasestr(cookie->name, signs[i]) != NULL;
-    /* A token against forgery must be in the page, and is no login. */
-    return seems && strlen(cookie->value) >= SESSION_BYTES_LEAST &&
-           !strcasestr(cookie->name, "srf");
+        if (strcasestr(name, signs[i]))
+            return true;
+    return false;
+}
+
+/* A token against forgery must be in the page, and is no login. */
+static bool is_against_forgery(const char *name)
+{
+    return strcasestr(name, "srf");
+}
+
+bool cookie_is_ordinary(const char *header)
+{
+    SCOPED(cookie_free) struct cookie cookie = {0};
+
+    parse(header, (struct cookie_place){"", ""}, &cookie);
+    if (!cookie.name)
+        return false;
+
+    size_t most = is_named_like_session(cookie.name) ? FLAG_BYTES_MAX : SESSION_BYTES_LEAST - 1;
+    return is_against_forgery(cookie.name) ||
+           (!cookie.is_http_only && strlen(cookie.value) <= most);
+}
+
+bool cookie_is_a_session(const struct cookie *cookie)
+{
+    return (cookie->is_http_only || is_named_like_session(cookie->name)) &&
+           strlen(cookie->value) >= SESSION_BYTES_LEAST && !is_against_forgery(cookie->name);
 }
 
 void jar_free(struct jar *jar)

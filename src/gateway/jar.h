@@ -1,6 +1,6 @@
 /*
- * The cookies of logins, which the box never holds. They are kept and sent as RFC 6265 has it, but
- * only among the hosts of the same secrets, and only over TLS. All of this is pure.
+ * The cookies that the box never holds. They are kept and sent as RFC 6265 has it, but only among
+ * the hosts of one group, and never between TLS and plain HTTP. All of this is pure.
  */
 #pragma once
 
@@ -9,13 +9,13 @@
 
 #include <time.h>
 
-enum { COOKIES_MAX = 128, COOKIE_BYTES_MAX = 4096 };
+enum { COOKIES_MAX = 512, COOKIE_BYTES_MAX = 4096 };
 
 struct cookie {
     char *name, *value, *domain, *path;
-    bool is_host_only, is_http_only;
-    time_t ends;      /* or 0 */
-    uint64_t secrets; /* a bit for each of its host's */
+    bool is_host_only, is_http_only, is_secure;
+    time_t ends;              /* or 0 */
+    unsigned __int128 groups; /* a bit for each */
 };
 
 /* All zeroes is empty. */
@@ -27,8 +27,9 @@ struct jar {
 /* Where a request goes. */
 struct cookie_place {
     const char *host, *path;
-    uint64_t secrets;
+    unsigned __int128 groups;
     time_t now;
+    bool is_secure;
 };
 
 /* Takes in a Set-Cookie. Returns the cookie if it has a new value, and else NULL. */
@@ -36,6 +37,12 @@ const struct cookie *jar_store(struct jar *jar, const char *header, struct cooki
 
 /* Adds NAME=VALUE for each that goes there, those of longer paths first. */
 void jar_list(const struct jar *jar, struct cookie_place place, struct strv *pairs);
+
+/* Whether it has a cookie of the name that `header` starts with, for that host. */
+bool jar_has(const struct jar *jar, const char *header, const char *host);
+
+/* Whether a NAME=VALUE, with any attributes, is surely no session. */
+bool cookie_is_ordinary(const char *header);
 
 /* Whether replies should be scrubbed of it. To cover every cookie's value would spoil pages. */
 bool cookie_is_a_session(const struct cookie *cookie);

@@ -1,197 +1,281 @@
 #include "gateway/login.h"
 
 #include "base/alloc.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "gateway/form.h"
-#include "gateway/jar.h"
+#include "gateway/protocol.h"
+#include "net/token.h"
+#include "net/url.h"
+#include "net/url_path.h"
+#include "state/login.h"
 
-static struct jar jar;
+enum { ACCOUNTS_MAX = 8 };
 
-#define LOGINS_FOREACH(item, target) \
-    BROKERED_FOREACH (item)          \
-        if (!(item)->header && broker_belongs(item, target))
+static struct account accounts[ACCOUNTS_MAX];
+static size_t account_count;
 
-/* Fields */
+#define ACCOUNTS_FOREACH(item) \
+    for (struct account * (item) = accounts; (item) < accounts + account_count; (item)++)
+#define TOKENS_FOREACH(item, account)                  \
+    for (struct brokered * (item) = (account)->tokens; \
+         (item) < (account)->tokens + (account)->token_count; (item)++)
 
-/* "" unless a server can take the body for one thing only. */
-static const char *type_of(const struct http *request)
+/* A token may go back to the host that issued it too. */
+static int read_hosts(const json_t *settings, const struct strv *token_urls, struct rules *hosts)
 {
-    const char *type, *coding;
+    STRV_FOREACH (text, token_urls) {
+        struct url url;
 
-    return http_find(request, "Content-Type", &type) == 1 &&
-                   !http_find(request, "Content-Encoding", &coding)
-               ? type
-               : "";
-}
-
-bool login_needs_body(struct outbound to)
-{
-    if (to.request->framing != BODY_SIZED || !to.request->length ||
-        to.request->length > FORM_BYTES_MAX)
-        return false;
-    LOGINS_FOREACH (secret, to.target)
-        if (secret->field)
-            return true;
-    return false;
-}
-
-static enum reason check_field(const struct brokered *secret, const char *type, struct span body,
-                               uint64_t *used)
-{
-    AUTO_BUFFER struct buffer filled = {0};
-
-    if (!memmem(body.data, body.length, secret->placeholder, strlen(secret->placeholder)))
-        return form_has_other(type, body, secret->field, "") ? REASON_FOREIGN : REASON_NONE;
-    *used |= broker_bit(secret);
-    /* Not with the value, or the box could learn of that from what is refused. */
-    return form_replace(type, body, secret->field, secret->placeholder, "x", &filled)
-               ? REASON_NONE
-               : REASON_MISPLACED;
-}
-
-/* Two secrets may share a field, for two accounts. */
-static void check_fields(struct outbound to, struct span body, struct finding *finding)
-{
-    const struct brokered *foreign = NULL;
-    uint64_t used = 0;
-
-    LOGINS_FOREACH (secret, to.target) {
-        enum reason reason =
-            secret->field ? check_field(secret, type_of(to.request), body, &used) : REASON_NONE;
-
-        if (reason == REASON_MISPLACED)
-            *finding = (struct finding){reason, secret->name, "the body"};
-        if (reason == REASON_FOREIGN)
-            foreign = secret;
+        if (url_parse(text, &url) < 0)
+            return -1;
+        *rules_add(hosts) = (struct rule){xstrdup(url.endpoint.host), url.endpoint.port};
     }
-    if (foreign && !used && !finding->reason)
-        *finding = (struct finding){REASON_FOREIGN, NULL, foreign->field};
-    finding->used |= used;
+    return rules_read(json_object_get(settings, "hosts"), hosts);
 }
 
-bool login_fill(struct outbound to, uint64_t used, struct buffer *body)
+int login_add(const json_t *settings)
 {
-    LOGINS_FOREACH (secret, to.target) {
-        AUTO_BUFFER struct buffer old = {0};
+    struct account *account = &accounts[account_count];
+    struct rules hosts = {0};
+    const char *field;
+    json_t *placeholder;
 
-        if (!secret->field || !(used & broker_bit(secret)))
+    if (account_count++ == ACCOUNTS_MAX)
+        return fail("it has too many logins");
+    *account =
+        (struct account){xstrdup(json_word(settings, "name")), .fd = -1,
+                         .known_ms = json_integer_value(json_object_get(settings, "started_ms"))};
+    json_to_strv(json_object_get(settings, "token_urls"), &account->token_urls);
+    if (read_hosts(settings, &account->token_urls, &hosts) < 0)
+        return -1;
+    json_object_foreach (json_object_get(settings, "placeholders"), field, placeholder) {
+        struct brokered *token = broker_add(
+            &(struct brokered){account->name, json_to_bytes(placeholder),
+                               .header = json_to_bytes(json_object_get(settings, "header")),
+                               .query = json_to_bytes(json_object_get(settings, "query")),
+                               .account = account, .issued_as = xstrdup(field), .hosts = hosts});
+
+        account->tokens = account->tokens ?: token;
+        account->token_count++;
+    }
+    return 0;
+}
+
+void login_keep(size_t number, int fd)
+{
+    accounts[number].fd = fd;
+}
+
+/* The box has a JWT's claims, so its signature alone would be enough. */
+static void use_login(struct account *account, json_t *login)
+{
+    json_decref(account->login);
+    account->login = json_incref(login);
+    TOKENS_FOREACH(token, account)
+    {
+        const char *value = json_word(json_object_get(login, "tokens"), token->issued_as);
+        json_auto_t *claims = token_claims(value);
+
+        token->is_absent = !*value;
+        if (*value && !(token->values.count && text_is(broker_value(token), value))) {
+            if (claims && strlen(strrchr(value, '.')) > SECRET_BYTES_LEAST)
+                broker_set(token, strrchr(value, '.') + 1);
+            broker_set(token, value);
+        }
+    }
+}
+
+/* A login under this name that another policy has made since the start is not this one. */
+static void reload(struct account *account)
+{
+    json_auto_t *stored = NULL;
+
+    account->is_damaged =
+        login_file_read(account->fd, &stored) < 0 ||
+        (stored && !strv_has(&account->token_urls, json_word(stored, "token_url")));
+    if (stored == account->stored || json_equal(stored, account->stored))
+        return;
+    json_decref(account->stored);
+    account->stored = json_incref(stored);
+    use_login(account, account->is_damaged ? NULL : stored);
+}
+
+void login_reload(const struct endpoint *target)
+{
+    ACCOUNTS_FOREACH(account)
+    if (account->fd >= 0 && broker_belongs(account->tokens, target))
+        reload(account);
+}
+
+int64_t login_issued_ms(const struct account *account)
+{
+    return json_integer_value(json_object_get(account->login, "issued_ms"));
+}
+
+int login_store(struct account *account, json_t *taken, bool is_refresh)
+{
+    json_auto_t *login = taken;
+    int64_t now = login_now_ms(), last = login_issued_ms(account);
+
+    account->known_ms = now > last ? now : last + 1;
+    json_object_update_new(login, json_pack("{si ss sI}", "version", LOGIN_FORMAT, "token_url",
+                                            *account->token_urls.items, "issued_ms",
+                                            (json_int_t)account->known_ms));
+    if (is_refresh)
+        json_object_update_missing(json_object_get(login, "tokens"),
+                                   json_object_get(account->login, "tokens"));
+    use_login(account, login);
+    return account->fd < 0 ? 0 : login_file_write(account->fd, login);
+}
+
+void login_note_refusal(secret_set used)
+{
+    ACCOUNTS_FOREACH(account)
+    TOKENS_FOREACH(token, account)
+    if (used & broker_bit(token))
+        account->known_ms = login_issued_ms(account);
+}
+
+/* Token URLs */
+
+typedef bool path_test(const char *token_path, const char *path);
+
+static struct account *find(const struct endpoint *target, const struct http *request,
+                            path_test *test)
+{
+    ACCOUNTS_FOREACH(account)
+    STRV_FOREACH (text, &account->token_urls) {
+        struct url url;
+
+        if (url_parse(text, &url) < 0 || url.endpoint.port != target->port ||
+            !text_is(url.endpoint.host, target->host))
             continue;
-        old = *body;
-        *body = (struct buffer){0};
-        if (!form_replace(type_of(to.request), buffer_span(&old), secret->field,
-                          secret->placeholder, broker_value(secret), body))
-            return false;
+
+        AUTO_FREE char *path = test ? http_path(request) : NULL;
+        if (!test || test(url.rest, path))
+            return account;
     }
-    return true;
+    return NULL;
 }
 
-/* Cookies */
-
-static bool is_called(const char *cookie, const char *name)
+static bool is_same_path(const char *token_path, const char *path)
 {
-    const char *rest = text_after(cookie + strspn(cookie, " "), name);
-
-    return rest && *rest == '=';
+    return text_is(token_path, path);
 }
 
-bool login_passes_cookie(const struct endpoint *target, const char *cookie)
+/* Frameworks take /Token, /token/ and /token.json for /token, and resolve dot segments. */
+static bool is_like_path(const char *token_path, const char *path)
 {
-    LOGINS_FOREACH (secret, target)
-        STRV_FOREACH (name, &secret->pass_cookies)
-            if (is_called(cookie, name))
-                return true;
+    AUTO_FREE char *typed = xformat("%s.*", token_path);
+
+    return !url_path_is_plain(path) || url_path_may_match(token_path, path) ||
+           url_path_may_match(typed, path);
+}
+
+struct account *login_at(struct outbound to)
+{
+    return find(to.target, to.request, is_same_path);
+}
+
+struct account *login_issued_by(struct outbound to)
+{
+    return login_at(to) ?: find(to.target, to.request, is_like_path);
+}
+
+struct account *login_hosted_by(const struct endpoint *target)
+{
+    return find(target, NULL, NULL);
+}
+
+/* Requests */
+
+/* A token goes back under the name that it came with, at that depth or at the top. */
+static const char *find_value(const json_t *members, const struct brokered *token,
+                              const char **name)
+{
+    const char *dot = strrchr(token->issued_as, '.');
+
+    *name = dot && !token_member(members, token->issued_as) ? dot + 1 : token->issued_as;
+    return json_string_value(token_member(members, *name)) ?: "";
+}
+
+static bool is_token_name(const struct account *account, const char *name)
+{
+    TOKENS_FOREACH(token, account)
+    {
+        const char *dot = strrchr(token->issued_as, '.');
+
+        if (text_is(name, dot ? dot + 1 : token->issued_as))
+            return true;
+    }
     return false;
 }
 
-static void list_kept(struct outbound to, struct strv *pairs)
+/* With anything else in it, a server might log a stranger in and pass over the refresh token. */
+static bool only_refreshes(struct outbound to, const struct account *account, json_t *members,
+                           struct span body)
 {
-    AUTO_FREE char *path = xstrndup(http_start(to.request), strcspn(http_start(to.request), "?"));
+    static const char *const harmless[] = {"client_id",    "scope",      "audience", "resource",
+                                           "redirect_uri", "expires_in", NULL};
+    static const char *const of_oauth[] = {"grant_type", "client_secret", NULL};
+    bool is_oauth = text_is(json_word(members, "grant_type"), "refresh_token");
+    const char *name, *basic;
+    json_t *value;
 
-    if (to.secure)
-        jar_list(&jar,
-                 (struct cookie_place){to.target->host, path, broker_logins(to.target), time(NULL)},
-                 pairs);
+    http_find(to.request, "Authorization", &basic);
+    if ((body.length && !members) || strchr(http_start(to.request), '?') ||
+        (!is_oauth && strncasecmp(basic, "Basic ", strlen("Basic ")) == 0))
+        return false;
+    json_object_foreach (members, name, value)
+        if (!is_token_name(account, name) && !field_is_among(name, harmless) &&
+            !(is_oauth && field_is_among(name, of_oauth)))
+            return false;
+    return true;
 }
 
 void login_check(struct outbound to, struct span body, struct finding *finding)
 {
-    AUTO_STRV struct strv kept = {0};
+    const struct account *account = login_at(to);
 
-    if (finding->reason || !broker_logins(to.target))
+    if (finding->reason || !account || !to.request->complete)
         return;
-    if (login_needs_body(to) && to.request->complete)
-        check_fields(to, body, finding);
-    LOGINS_FOREACH (secret, to.target)
-        if (secret->cookie && to.secure)
-            finding->used |= broker_bit(secret);
-    list_kept(to, &kept);
-    finding->has_session = kept.count;
-}
 
-/* A value that the site has set since takes the brokered one's place. */
-static void add_brokered(const struct brokered *secret, struct strv *pairs)
-{
-    STRV_FOREACH (pair, pairs)
-        if (is_called(pair, secret->cookie))
-            return;
-    strv_take(pairs, xformat("%s=%s", secret->cookie, broker_value(secret)));
-}
+    json_auto_t *members = form_members(form_type(to.request), body);
+    bool has_token = false;
+    TOKENS_FOREACH(token, account)
+    {
+        AUTO_BUFFER struct buffer filled = {0};
+        const char *name, *value = find_value(members, token, &name);
 
-/* Servers differ on quotes, commas and spaces, by which one cookie could swallow or add another. */
-static void add_passed(struct outbound to, const char *header, struct strv *pairs)
-{
-    AUTO_STRV struct strv sent = {0};
-
-    strv_split(&sent, header, ";");
-    STRV_FOREACH (pair, &sent) {
-        const char *bare = pair + strspn(pair, " ");
-
-        if (login_passes_cookie(to.target, bare) && !strpbrk(bare, "\", \t\\"))
-            strv_add(pairs, bare);
+        if (token_is_placeholder(token->placeholder, value) &&
+            form_replace(form_type(to.request), body, name, value, "x", &filled))
+            finding->used |= broker_bit(token);
+        else if (memmem(body.data, body.length, token->placeholder, strlen(token->placeholder)))
+            *finding = (struct finding){REASON_MISPLACED, account->name, "the body"};
+        else if (!finding->reason && form_has_other(form_type(to.request), body, name, ""))
+            *finding = (struct finding){REASON_FOREIGN, NULL, token->issued_as};
+        has_token |= !!(finding->used & broker_bit(token));
     }
+    finding->refreshes =
+        !finding->reason && has_token && only_refreshes(to, account, members, body);
 }
 
-void login_put_cookies(struct outbound to, struct buffer *out)
+bool login_fill(struct outbound to, secret_set used, struct buffer *body)
 {
-    AUTO_STRV struct strv pairs = {0};
+    const struct account *account = used ? login_at(to) : NULL;
 
-    list_kept(to, &pairs);
-    LOGINS_FOREACH (secret, to.target)
-        if (secret->cookie && to.secure)
-            add_brokered(secret, &pairs);
-    FIELDS_FOREACH (field, to.request)
-        if (field_is(field->name, "Cookie"))
-            add_passed(to, field->value, &pairs);
+    if (!account)
+        return true;
 
-    AUTO_FREE char *text = strv_join(&pairs, "; ");
-    if (pairs.count)
-        http_put_field(out, "Cookie", text);
-}
+    json_auto_t *members = form_members(form_type(to.request), buffer_span(body));
+    TOKENS_FOREACH(token, account)
+    {
+        const char *name, *value = find_value(members, token, &name);
 
-static void cover_sessions(void)
-{
-    AUTO_STRV struct strv live = {0};
-
-    for (const struct cookie *cookie = jar.items; cookie < jar.items + jar.count; cookie++)
-        if (cookie_is_a_session(cookie))
-            strv_add_once(&live, cookie->value);
-    broker_cover(&live);
-}
-
-void login_hear(struct outbound to, const struct http *response)
-{
-    uint64_t secrets = to.secure ? broker_logins(to.target) : 0;
-
-    FIELDS_FOREACH (field, response) {
-        if (!secrets || !field_is(field->name, "Set-Cookie") ||
-            login_passes_cookie(to.target, field->value))
-            continue;
-
-        AUTO_FREE char *path =
-            xstrndup(http_start(to.request), strcspn(http_start(to.request), "?"));
-        const struct cookie *fresh = jar_store(
-            &jar, field->value, (struct cookie_place){to.target->host, path, secrets, time(NULL)});
-        if (fresh && cookie_is_a_session(fresh))
-            cover_sessions();
+        if (used & broker_bit(token) && token_is_placeholder(token->placeholder, value) &&
+            !form_fill(form_type(to.request), body, name, value, broker_value(token)))
+            return false;
     }
+    return true;
 }

@@ -1,33 +1,48 @@
 /*
- * Logins: the secrets that go into a field of a form or into a cookie, and the sessions that they
- * bring. On their hosts the gateway keeps the cookies, so the box can use a login and cannot take
- * it.
+ * Logins. The gateway takes the tokens out of what a token URL answers, and gives the box
+ * placeholders. Each token is then a secret of the broker's, with the login's hosts.
  */
 #pragma once
 
+#include "base/json.h"
 #include "gateway/broker.h"
 
-/* One request, to a host that may or may not have a login. */
-struct outbound {
-    const struct endpoint *target;
-    const struct http *request;
-    bool secure;
+struct account {
+    char *name;
+    struct strv token_urls;
+    struct brokered *tokens; /* one for each field */
+    size_t token_count;
+    int fd;           /* of a kept one (state/login.h), or -1 */
+    json_t *login;    /* as that file has it; NULL while nobody is logged in */
+    json_t *stored;   /* what the file last held */
+    bool is_damaged;  /* that file */
+    int64_t known_ms; /* the box has had, or begun with, all that was issued until then */
+    bool is_refreshing;
 };
 
-/* Whether the body must be here, whole, before the request is judged. */
-bool login_needs_body(struct outbound to);
+int login_add(const json_t *settings); /* as run/logins.c writes them, after all secrets */
+void login_keep(size_t number, int fd);
 
-/* Adds to what broker_check has found. `body` is as much as has come. */
+/* Takes in what other runs have made of the kept logins of this host. */
+void login_reload(const struct endpoint *target);
+
+/* The login whose token URL this is, as any server must read it; or NULL. */
+struct account *login_at(struct outbound to);
+
+/* The login whose tokens the reply may hold, however the URL is spelled; or NULL. */
+struct account *login_issued_by(struct outbound to);
+
+/* The one on that host, for the reply to a password at another URL; or NULL. */
+struct account *login_hosted_by(const struct endpoint *target);
+
+/* These two are for a request at a token URL, as password_check and password_fill. */
 void login_check(struct outbound to, struct span body, struct finding *finding);
+bool login_fill(struct outbound to, secret_set used, struct buffer *body);
 
-/* For a request that has passed. Changes `body`; false if a value cannot be put there after all. */
-bool login_fill(struct outbound to, uint64_t used, struct buffer *body);
+/* The host has answered 401 to these. */
+void login_note_refusal(secret_set used);
 
-/* Writes the one Cookie header that goes there, in place of the box's. */
-void login_put_cookies(struct outbound to, struct buffer *out);
+/* Replaces the login, or with `is_refresh` renews those of its tokens that came. Takes `login`. */
+int login_store(struct account *account, json_t *login, bool is_refresh);
 
-/* Takes in a response's cookies, before it is scrubbed. */
-void login_hear(struct outbound to, const struct http *response);
-
-/* Whether the policy lets the box have the cookie that starts this text. */
-bool login_passes_cookie(const struct endpoint *target, const char *cookie);
+int64_t login_issued_ms(const struct account *account); /* 0 if nobody is logged in */

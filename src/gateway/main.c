@@ -11,6 +11,7 @@
 #include "gateway/confine.h"
 #include "gateway/connection.h"
 #include "gateway/doors.h"
+#include "gateway/login.h"
 #include "gateway/names.h"
 #include "gateway/report.h"
 
@@ -137,7 +138,10 @@ static int set_up(void)
             return confine_gateway();
 
         AUTO_FD int fd = fds[0], tally = fds[1];
-        if ((message.type == GATEWAY_CONFIG ? config_read(fd, tally) : doors_add(take_fd(&fd))) < 0)
+        if (message.type == GATEWAY_LOGIN)
+            login_keep((size_t)message.value, take_fd(&fd));
+        else if ((message.type == GATEWAY_CONFIG ? config_read(fd, tally)
+                                                 : doors_add(take_fd(&fd))) < 0)
             return -1;
     }
     return fail("the supervisor has gone");

@@ -25,5 +25,7 @@ gateway_sources = files(
   # approvals and grants
   'amended.c', 'ask.c', 'caution.c', 'excerpt.c', 'parts.c',
   # secrets
-  'broker.c', 'credential.c', 'form.c', 'jar.c', 'login.c', 'scrub.c',
+  'broker.c', 'cookies.c', 'credential.c', 'form.c', 'jar.c', 'packed.c', 'password.c', 'scrub.c', 'target.c',
+  # logins
+  'greeting.c', 'issue.c', 'login.c',
 )

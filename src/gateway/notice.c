@@ -43,7 +43,7 @@ static char *explain(const struct connection *connection, const struct http *req
     const struct endpoint *target = &connection->target;
     enum reason reason = judgement->ruling.reason;
     const char *detail = judgement->detail;
-    AUTO_FREE char *path = request->has_head ? request_path(request) : xstrdup("");
+    AUTO_FREE char *path = request->has_head ? http_path(request) : xstrdup("");
     AUTO_FREE char *what =
         xformat("%s %s%s", request->has_head ? http_method(request) : "a request to",
                 endpoint_text(target->host, target->port).text, path);
@@ -69,9 +69,11 @@ void notice_put(struct connection *connection, const struct http *request,
     AUTO_FREE char *text = explain(connection, request, judgement, error);
 
     if (reason) {
-        http_put_status(
-            out, reason == REASON_MALFORMED ? HTTP_STATUS_BAD_REQUEST : HTTP_STATUS_FORBIDDEN,
-            "Denied by motte: ", reason_phrase(reason));
+        http_put_status(out,
+                        reason == REASON_MALFORMED    ? HTTP_STATUS_BAD_REQUEST
+                        : reason == REASON_LOGGED_OUT ? HTTP_STATUS_UNAUTHORIZED
+                                                      : HTTP_STATUS_FORBIDDEN,
+                        "Denied by motte: ", reason_phrase(reason));
         http_put_field(out, "Motte-Denied", reason_word(reason));
     } else
         http_put_status(out, HTTP_STATUS_BAD_GATEWAY, "Failed in motte: ", error);

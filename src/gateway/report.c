@@ -66,7 +66,7 @@ static json_t *describe(const struct event *event)
     AUTO_FREE char *detail = event->detail ? xstrndup(event->detail, DETAIL_SHOWN) : NULL;
 
     return json_pack(
-        "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so* so* so*}", "host",
+        "{so so* ss* so* so* ss so* ss* ss* ss* ss* so* so* so* so* so* ss* so*}", "host",
         json_bytes(event->host), "port", event->port ? json_integer(event->port) : NULL, "method",
         event->method, "path", bytes_if(path), "truncated",
         path && event->path[strlen(path)] ? json_true() : NULL, "decision",
@@ -75,7 +75,8 @@ static json_t *describe(const struct event *event)
         "secret", event->secret, "error", bytes_if(event->error), "flagged",
         event->flagged ? json_true() : NULL, "published", event->published ? json_true() : NULL,
         "approved", event->approved ? json_true() : NULL, "untrusted",
-        event->untrusted ? json_true() : NULL);
+        event->untrusted ? json_true() : NULL, "tokens", event->tokens, "scrubbed",
+        event->scrubbed ? json_true() : NULL);
 }
 
 static void send_event(enum gateway_event type, json_t *fields, uint64_t count)
@@ -118,9 +119,15 @@ static void on_window(struct task *task)
 
 static struct tally *tally_for(const struct event *event)
 {
-    const char *texts[] = {
-        event->host,    event->method, event->path,   reason_word(event->ruling.reason),
-        event->address, event->secret, event->detail, event->error};
+    const char *texts[] = {event->host,
+                           event->method,
+                           event->path,
+                           reason_word(event->ruling.reason),
+                           event->address,
+                           event->secret,
+                           event->detail,
+                           event->error,
+                           event->scrubbed ? "scrubbed" : event->tokens};
     char key[(COUNT(texts) + 1) * (PATH_SHOWN + 1)], *end = key;
     uint32_t hash = event->port;
 

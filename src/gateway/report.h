@@ -17,7 +17,10 @@ struct event {
     const char *secret;  /* its name */
     const char *detail;  /* of a denial */
     const char *error;   /* it was allowed, and failed */
+    const char
+        *tokens; /* what became of those in its reply: "new", "kept", "refreshed" or "shared" */
     bool flagged, published, approved, untrusted;
+    bool scrubbed; /* its reply was altered */
 };
 
 void report(const struct event *event);

@@ -4,12 +4,12 @@
 #include "base/text.h"
 #include "gateway/caution.h"
 #include "gateway/config.h"
+#include "gateway/cookies.h"
 #include "gateway/excerpt.h"
-
-char *request_path(const struct http *request)
-{
-    return xstrndup(http_start(request), strcspn(http_start(request), "?#"));
-}
+#include "gateway/greeting.h"
+#include "gateway/login.h"
+#include "gateway/password.h"
+#include "gateway/target.h"
 
 bool request_wants_websocket(const struct http *request)
 {
@@ -43,7 +43,7 @@ static bool is_writing(const struct http *request)
 json_t *request_question(const struct connection *connection, const struct http *request,
                          const struct judgement *judgement, struct span body)
 {
-    AUTO_FREE char *path = request_path(request);
+    AUTO_FREE char *path = http_path(request);
     const char *query = http_start(request) + strlen(path);
 
     return json_pack("{ss ss si ss so so* ss* so*}", "cause", judgement->cause, "host",
@@ -115,7 +115,7 @@ static struct judgement judge_contents(const struct connection *connection,
                                        const struct http *request, struct finding finding)
 {
     const struct endpoint *target = &connection->target;
-    AUTO_FREE char *path = request_path(request);
+    AUTO_FREE char *path = http_path(request);
     struct attempt attempt = {target->host, target->port, http_method(request), path,
                               has_reading_method(request) && is_writing(request)};
     struct ruling ruling = rules_judge(&config.rules, attempt, time(NULL));
@@ -136,17 +136,22 @@ static struct judgement judge_contents(const struct connection *connection,
         meter_upload_left())
         return denial(REASON_UPLOAD, NULL);
 
+    bool has_secret = finding.used || finding.has_session ||
+                      (request_wants_websocket(request) && greeting_is_read(target));
     const char *cause = caution_of_request(
-        attempt, (finding.used || finding.has_session) && is_writing(request), &ruling.reason);
+        attempt, has_secret && is_writing(request) && !finding.refreshes, &ruling.reason);
     return (struct judgement){ruling, finding, .cause = unlisted ? "unlisted" : cause ?: otherwise ? "confirm" : NULL};
 }
 
 struct judgement request_judge(const struct connection *connection, const struct http *request,
                                struct span body)
 {
-    struct finding finding = broker_check(request, &connection->target);
+    struct outbound to = outbound_of(connection, request);
+    struct finding finding = broker_check(to);
 
-    login_check(outbound_of(connection, request), body, &finding);
+    password_check(to, body, &finding);
+    login_check(to, body, &finding);
+    cookies_check(to, &finding);
     finding = broker_check_use(finding, connection->secure);
 
     const struct setback *setback = &connection->setback;
@@ -173,10 +178,11 @@ static void put_codings(const struct http *request, struct buffer *out)
 }
 
 static void put_start(const struct connection *connection, const struct http *request,
-                      struct buffer *out)
+                      secret_set used, struct buffer *out)
 {
     const struct endpoint *target = &connection->target;
     bool to_proxy = connection->dial.proxy && !connection->secure;
+    AUTO_FREE char *filled = target_fill(request, used);
     struct endpoint named;
 
     /* A signature may cover the Host header, so it keeps a port that goes without saying. */
@@ -186,29 +192,32 @@ static void put_start(const struct connection *connection, const struct http *re
 
     struct endpoint_text host = endpoint_text(target->host, named.port);
     buffer_add_text(out, http_method(request), to_proxy ? " http://" : " ",
-                    to_proxy ? host.text : "", http_start(request),
+                    to_proxy ? host.text : "", filled ?: http_start(request),
                     " HTTP/1.1\r\nHost: ", host.text, "\r\n");
     if (to_proxy)
         dial_put_login(&connection->dial, out);
 }
 
-void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
-                     bool has_continued, struct buffer *out)
+void request_rebuild(const struct connection *connection, const struct http *request,
+                     secret_set used, bool has_continued, struct buffer *out)
 {
     static const char *const for_scrubbing[] = {"Accept-Encoding", "Sec-WebSocket-Extensions",
                                                 NULL};
 
-    bool has_login = connection->brokered && broker_logins(&connection->target);
+    struct outbound to = outbound_of(connection, request);
+    bool has_cookies = connection->scrubbed && cookies_are_written(to.target);
+    bool is_whole = connection->scrubbed && login_issued_by(to); /* a part may hide its tokens */
 
-    put_start(connection, request, out);
+    put_start(connection, request, used, out);
     FIELDS_FOREACH (field, request)
         if (!field_is(field->name, "Host") && !(has_continued && field_is(field->name, "Expect")) &&
-            !(has_login && field_is(field->name, "Cookie")) && !http_is_hop(request, field->name) &&
-            !(connection->brokered && field_is_among(field->name, for_scrubbing)))
+            !(has_cookies && field_is(field->name, "Cookie")) &&
+            !(is_whole && field_is(field->name, "Range")) && !http_is_hop(request, field->name) &&
+            !(connection->scrubbed && field_is_among(field->name, for_scrubbing)))
             broker_put_field(out, *field, used);
-    if (has_login)
-        login_put_cookies(outbound_of(connection, request), out);
-    if (connection->brokered)
+    if (has_cookies)
+        cookies_put(to, out);
+    if (connection->scrubbed)
         put_codings(request, out);
     if (request_wants_websocket(request))
         buffer_add_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");

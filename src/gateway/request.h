@@ -1,8 +1,8 @@
 /* A request on an inspected route: whether it may pass, and what is sent in its place. */
 #pragma once
 
+#include "gateway/broker.h"
 #include "gateway/connection.h"
-#include "gateway/login.h"
 
 struct judgement {
     struct ruling ruling;
@@ -26,9 +26,6 @@ struct judgement request_judge(const struct connection *connection, const struct
 json_t *request_question(const struct connection *connection, const struct http *request,
                          const struct judgement *judgement, struct span body);
 
-/* The target without its query, as a new string. */
-char *request_path(const struct http *request);
-
 bool request_wants_websocket(const struct http *request);
 
 /* Some servers leave the body of a GET unread, and would take it for a request that nobody judged.
@@ -36,5 +33,5 @@ bool request_wants_websocket(const struct http *request);
 bool request_must_be_last(const struct http *request);
 
 /* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
-void request_rebuild(const struct connection *connection, const struct http *request, uint64_t used,
-                     bool has_continued, struct buffer *out);
+void request_rebuild(const struct connection *connection, const struct http *request,
+                     secret_set used, bool has_continued, struct buffer *out);

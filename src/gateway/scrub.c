@@ -4,20 +4,19 @@
  */
 #include "gateway/scrub.h"
 
-#include "base/alloc.h"
-#include "base/strv.h"
+#include "base/spellings.h"
 
 #include <ctype.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { SAMPLE = 4, STRETCH_MAX = 64, SAMPLE_BITS = 16, TELLTALE = 3 };
+enum { SAMPLE = 4, STRETCH_MAX = 64, SAMPLE_BITS = 16, HELD_STEP = 4096 };
 
 static struct strv forms;                     /* the longest first, in case one holds another */
 static size_t stretch = STRETCH_MAX, longest; /* every form has `stretch` bytes or more */
 static uint8_t samples[(1 << SAMPLE_BITS) / 8];
-static bool starts_form[UINT8_MAX + 1];
+static bool any_has_bracket;
 
 static uint32_t sample_at(const char *bytes)
 {
@@ -32,87 +31,21 @@ static int longest_first(const void *left, const void *right)
     return (int)strlen(*(char *const *)right) - (int)strlen(*(char *const *)left);
 }
 
-static void add_form(struct span form)
-{
-    AUTO_FREE char *text = xstrndup(form.data, form.length);
-
-    strv_add_once(&forms, text);
-    stretch = MIN(stretch, form.length);
-    longest = MAX(longest, form.length);
-    starts_form[(uint8_t)*text] = true;
-    for (size_t i = 0; i + SAMPLE <= MIN(form.length, STRETCH_MAX); i++)
-        samples[sample_at(text + i) / 8] |= (uint8_t)(1 << sample_at(text + i) % 8);
-}
-
-/* After `shift` bytes of something else: the characters that the secret alone decides. */
-static void add_base64(const char *secret, size_t shift)
-{
-    AUTO_FREE char *shifted = xformat("%*s%s", (int)shift, "", secret);
-    AUTO_BUFFER struct buffer text = {0};
-
-    buffer_add_base64(&text, shifted, strlen(shifted));
-    text.start = (shift * 8 + 5) / 6;
-    text.end = strlen(shifted) * 8 / 6;
-    add_form(buffer_span(&text));
-    for (char *c = text.data; c < text.data + text.end; c++)
-        *c = (char)(*c == '+' ? '-' : *c == '/' ? '_' : *c);
-    add_form(buffer_span(&text));
-}
-
-/* How templates write a double and a single quote. */
-static const char *const in_pages[][2] = {
-    {"\"", "'"},          {"&quot;", "'"},      {"&quot;", "&#39;"}, {"&quot;", "&#039;"},
-    {"&quot;", "&#x27;"}, {"&quot;", "&apos;"}, {"&#34;", "&#39;"},
-};
-
-static void add_in_page(const char *secret, const char *const quotes[2])
-{
-    static const char special[] = "&<>\"'";
-    const char *const entities[] = {"&amp;", "&lt;", "&gt;", quotes[0], quotes[1]};
-    AUTO_BUFFER struct buffer text = {0};
-
-    for (const char *c = secret; *c; c++)
-        if (strchr(special, *c))
-            buffer_add_text(&text, entities[strchr(special, *c) - special]);
-        else
-            buffer_add(&text, c, 1);
-    add_form(buffer_span(&text));
-}
-
 void scrub_learn(const char *secret)
 {
-    /* Which bytes are escaped: those in `only`; or else all but letters, digits and `but`. */
-    static const struct {
-        const char *only, *but, *lead, *digits;
-    } escapes[] = {
-        {""},
-        {"\"\\", NULL, "\\"},
-        {"\"\\/", NULL, "\\"},
-        {NULL, "-._~", "%", "0123456789ABCDEF"},
-        {NULL, "-._~/", "%", "0123456789ABCDEF"},
-        {NULL, "-._~", "%", "0123456789abcdef"},
-        {NULL, NULL, "", "0123456789abcdef"},
-    };
+    size_t known = forms.count;
 
-    for (size_t i = 0; i < COUNT(escapes); i++) {
-        const char *only = escapes[i].only, *but = escapes[i].but, *digits = escapes[i].digits;
-        AUTO_BUFFER struct buffer text = {0};
+    spellings_add(&forms, secret);
+    for (size_t i = known; i < forms.count; i++) {
+        const char *form = forms.items[i];
+        size_t length = strlen(form);
 
-        for (const unsigned char *c = (const unsigned char *)secret; *c; c++) {
-            bool escaped = only ? !!strchr(only, *c) : !but || !(isalnum(*c) || strchr(but, *c));
-
-            buffer_add_text(&text, escaped ? escapes[i].lead : "");
-            if (escaped && digits)
-                buffer_add(&text, (char[]){digits[*c >> 4], digits[*c & 0xf]}, 2);
-            else
-                buffer_add(&text, c, 1);
-        }
-        add_form(buffer_span(&text));
+        stretch = MIN(stretch, length);
+        longest = MAX(longest, length);
+        any_has_bracket |= strpbrk(form, "}]") != NULL;
+        for (size_t at = 0; at + SAMPLE <= MIN(length, STRETCH_MAX); at++)
+            samples[sample_at(form + at) / 8] |= (uint8_t)(1 << sample_at(form + at) % 8);
     }
-    for (size_t i = 0; i < COUNT(in_pages); i++)
-        add_in_page(secret, in_pages[i]);
-    for (size_t shift = 0; shift < 3; shift++)
-        add_base64(secret, shift);
     qsort(forms.items, forms.count, sizeof *forms.items, longest_first);
 }
 
@@ -122,68 +55,67 @@ void scrub_forget_all(void)
     stretch = STRETCH_MAX;
     longest = 0;
     memset(samples, 0, sizeof samples);
-    memset(starts_form, 0, sizeof starts_form);
+    any_has_bracket = false;
 }
 
-static void cover_near(struct span text, size_t sample)
+bool scrub_knows_any(void)
 {
+    return forms.count;
+}
+
+static bool cover_near(struct span text, size_t sample)
+{
+    bool covered = false;
+
     STRV_FOREACH (form, &forms) {
         size_t length = strlen(form);
         char *at = text.data + sample - MIN(sample, stretch - SAMPLE);
         const char *end = text.data + MIN(text.length, sample + length);
 
-        while ((at = memmem(at, (size_t)(end - at), form, length)))
+        for (; (at = memmem(at, (size_t)(end - at), form, length)); covered = true)
             at = (char *)memset(at, '*', length) + length;
     }
+    return covered;
 }
 
-void scrub(struct span text)
+bool scrub(struct span text)
 {
+    bool covered = false;
+
     for (size_t at = 0; at + SAMPLE <= text.length; at += stretch - SAMPLE + 1) {
         uint32_t sample = sample_at(text.data + at);
 
         if (samples[sample / 8] & 1 << sample % 8)
-            cover_near(text, at);
+            covered |= cover_near(text, at);
     }
+    return covered;
 }
 
 /*
- * Only the first bytes of a form are compared. The box sees what is held back, so to compare more
- * would let it guess a secret byte by byte, by having its guesses sent back to it.
+ * The box sees what is held back, and may have its guesses sent back to it. So this compares
+ * nothing with a secret, and holds as much whatever its length. No secret has a control character,
+ * and hardly one a closing bracket, so lines and pieces of JSON go on at once.
  */
-static bool may_start_form(const char *bytes, size_t length)
-{
-    STRV_FOREACH (form, &forms)
-        if (memcmp(bytes, form, MIN(length, TELLTALE)) == 0 && length < strlen(form))
-            return true;
-    return false;
-}
-
-/* No secret has a control character, so all up to the end of a line goes on at once. */
 static size_t doubtful_tail(struct span text)
 {
-    size_t tail = 0;
+    size_t most = MIN(text.length, roundup(longest, (size_t)HELD_STEP)), tail = 0;
 
-    for (size_t length = 1; length < longest && length <= text.length; length++) {
-        const char *start = text.data + text.length - length;
-
-        if (!isprint((uint8_t)*start))
+    for (const char *c = text.data + text.length; tail < most; tail++)
+        if (!isprint((uint8_t) * --c) || (!any_has_bracket && (*c == '}' || *c == ']')))
             break;
-        if (starts_form[(uint8_t)*start] && may_start_form(start, length))
-            tail = length;
-    }
     return tail;
 }
 
-struct span scrub_stream(struct buffer *held, struct span piece, bool last)
+struct span scrub_stream(struct scrubbing *stream, struct span piece, bool last)
 {
+    struct buffer *held = &stream->held;
     bool joined = buffer_length(held);
 
     if (joined) {
         buffer_add(held, piece.data, piece.length);
         piece = buffer_span(held);
     }
-    scrub(piece);
+    stream->has_altered |= scrub(piece);
 
     size_t tail = last ? 0 : doubtful_tail(piece);
     piece.length -= tail;

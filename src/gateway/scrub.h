@@ -1,7 +1,6 @@
 /*
  * Takes secrets out of replies. Each is covered with as many asterisks as it has bytes, so no
- * length changes. It is known as it is, in Base64 at any alignment, in hexadecimal, and with the
- * escapes of URLs, JSON and HTML.
+ * length changes. It is known in all the forms of base/spellings.h.
  */
 #pragma once
 
@@ -9,11 +8,18 @@
 
 void scrub_learn(const char *secret);
 void scrub_forget_all(void);
+bool scrub_knows_any(void);
 
-void scrub(struct span text);
+bool scrub(struct span text); /* whether it covered anything */
+
+/* All zeroes is the start of a stream. */
+struct scrubbing {
+    struct buffer held;
+    bool has_altered;
+};
 
 /*
  * Scrubs the next piece of a stream, and returns what may be passed on; that is valid until the
- * next call. What could be the start of a secret waits in `held`, unless this piece is the last.
+ * next call. An unfinished line is held, unless this piece is the last.
  */
-struct span scrub_stream(struct buffer *held, struct span piece, bool last);
+struct span scrub_stream(struct scrubbing *stream, struct span piece, bool last);

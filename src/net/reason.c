@@ -22,6 +22,7 @@ static const char *const reasons[REASON_COUNT][2] = {
     [REASON_FOREIGN]      = {"foreign_credential", "this host takes only its brokered secret"},
     [REASON_MISPLACED]    = {"misplaced_placeholder", "a secret's placeholder does not belong here"},
     [REASON_PLAIN_TEXT]   = {"plain_text", "a secret is sent only over TLS"},
+    [REASON_LOGGED_OUT]   = {"logged_out", "nobody is logged in there; log in again"},
     [REASON_MAX_REQUESTS] = {"max_requests", "the secret has been used as often as it may"},
     [REASON_UPLOAD]       = {"upload", "the run would upload more than it may"},
     [REASON_BUSY]         = {"busy", "the gateway is full"},

@@ -30,6 +30,16 @@ char *url_decode(const char *text)
     return result;
 }
 
+char *url_encode(const char *text, const char *kept)
+{
+    char *result = xalloc(3 * strlen(text) + 1), *end = result;
+
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        end += sprintf(end, isalnum(*c) || strchr("-._~", *c) || strchr(kept, *c) ? "%c" : "%%%02X",
+                       *c);
+    return result;
+}
+
 /* A new string in which only a slash parts segments. For a pattern, in the form of base/glob. */
 static char *read_path(const char *text, unsigned how)
 {

@@ -11,6 +11,9 @@
 /* `text` with its %XX escapes undone, as a new string. */
 char *url_decode(const char *text);
 
+/* A new string in which all is escaped but letters, digits, -._~ and the bytes in `kept`. */
+char *url_encode(const char *text, const char *kept);
+
 /* False for a dot segment in either reading, a bad or doubled escape, a control or bad UTF-8. */
 bool url_path_is_plain(const char *path);
 

@@ -19,7 +19,7 @@ struct logins {
     size_t count;
 };
 
-enum { LOGINS_MAX = 16, LOGIN_FIELDS_MAX = 4 };
+enum { LOGINS_MAX = 8, LOGIN_FIELDS_MAX = 4 };
 
 #define LOGINS_FOREACH(item, list)                   \
     for (const struct login *(item) = (list)->items; \

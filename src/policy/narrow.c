@@ -86,10 +86,13 @@ int policy_narrow(struct policy *policy, const json_t *narrowing)
 {
     const json_t *allow = json_object_get(narrowing, "allow");
     const json_t *deny = json_object_get(narrowing, "deny");
+    bool forgets = json_is_false(json_object_get(narrowing, "keep_logins"));
     SCOPED(rules_free) struct rules wanted = {0}, denied = {0};
 
-    if (!json_is_object(narrowing) || json_object_size(narrowing) != (size_t) !!allow + !!deny)
-        return fail("a narrowing is an object, and its keys are allow and deny");
+    if (!json_is_object(narrowing) ||
+        json_object_size(narrowing) != (size_t) !!allow + !!deny + forgets)
+        return fail(
+            "a narrowing is an object, and its keys are allow, deny and `keep_logins: false`");
     if (read_entries(allow, "allow", &wanted) < 0 || read_entries(deny, "deny", &denied) < 0)
         return -1;
     RULES_FOREACH (entry, &wanted)
@@ -101,6 +104,8 @@ int policy_narrow(struct policy *policy, const json_t *narrowing)
             keep_only(box, &wanted);
         RULES_FOREACH (entry, &denied)
             add_copy(&box->rules.deny, entry, entry->host, entry->port);
+        for (size_t i = 0; forgets && i < box->logins.count; i++)
+            box->logins.items[i].keep = false;
     }
     return 0;
 }

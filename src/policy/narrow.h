@@ -5,8 +5,9 @@
  *                                   Each must lie within an allow rule, whose terms it keeps.
  *                                   The operator can still grant more.
  *   {"deny": [HOST[:PORT], ...]}    more deny rules
+ *   {"keep_logins": false}          no login is taken from the state folder, or stored there
  *
- * Both hold for the run's tools too. Secrets stay: a box cannot bring one to a host that it cannot
+ * All hold for the run's tools too. Secrets stay: a box cannot bring one to a host that it cannot
  * reach, and it is being a secret that hides a value and scrubs it from replies.
  */
 #pragma once

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "net/proxy.h"
+#include "run/logins.h"
 
 #include <string.h>
 
@@ -63,6 +64,10 @@ int briefing_write(const struct session *session)
         session->trust.roots, "uid", (json_int_t)(identity->from_root ? identity->host_uid : 0),
         "gid", (json_int_t)identity->host_gid);
 
+    json_object_set_new(
+        settings, "logins",
+        logins_describe(session,
+                        json_object_get(json_object_get(sandbox, "credentials"), "logins")));
     json_object_set_new(settings, "has_desk", json_boolean(!session->outer && !session->steward));
     if (session->outer)
         json_object_update_new(

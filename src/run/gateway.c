@@ -7,6 +7,7 @@
 #include "gateway/protocol.h"
 #include "run/briefing.h"
 #include "run/liaison.h"
+#include "run/logins.h"
 #include "wall/process/steward.h"
 
 #include <sys/epoll.h>
@@ -36,7 +37,7 @@ int gateway_plan(struct session *session)
     if ((policy->boundary != BOUNDARY_PROCESS &&
          (doors_plan(doors, &policy->rules.allow, policy_has_network(policy)) < 0 ||
           (policy->data.count && data_plan(doors) < 0))) ||
-        (!session->kit && gateway_check(policy) < 0))
+        (!session->kit && gateway_check(policy) < 0) || logins_check(session) < 0)
         return -1;
     if (!policy_has_network(policy))
         return 0;
@@ -102,6 +103,8 @@ static int brief(const struct session *session)
                      : channel_send(gateway->channel, &(struct message){.type = GATEWAY_CONFIG},
                                     (int[]){briefing, gateway->tally}, 2);
 
+    if (result == 0)
+        result = logins_send(session, gateway->channel);
     for (size_t i = 0; result == 0 && i < gateway->doors.count; i++)
         if (gateway->doors.items[i].fd >= 0) /* else it is the data broker's */
             result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR},

@@ -9,5 +9,5 @@ core_sources += files(
   # data
   'data.c', 'databases.c',
   # the network
-  'briefing.c', 'credentials.c', 'gateway.c', 'keystore.c', 'publish.c', 'source.c', 'trust.c',
+  'briefing.c', 'credentials.c', 'gateway.c', 'keystore.c', 'logins.c', 'publish.c', 'source.c', 'trust.c',
 )

@@ -54,8 +54,11 @@ static void add_flag(struct strv *argv, const char *flag, const char *value)
 static void list_arguments(const struct launch *launch, struct strv *argv)
 {
     const struct blueprint *template = launch->template;
-    const json_t *narrow = json_object_get(launch->wishes, "narrow");
-    AUTO_FREE char *narrowing = json_object_size(narrow) ? json_dumps(narrow, JSON_COMPACT) : NULL;
+    json_auto_t *narrow = json_pack("{sb}", "keep_logins", false); /* it would cross tenants */
+
+    json_object_update(narrow, json_object_get(launch->wishes, "narrow"));
+
+    AUTO_FREE char *narrowing = allocated(json_dumps(narrow, JSON_COMPACT));
     AUTO_FREE char *lifetime = xformat("%.3f", launch_lifetime(launch->tenant, template));
 
     strv_add(argv, server.motte);
@@ -66,8 +69,7 @@ static void list_arguments(const struct launch *launch, struct strv *argv)
     STRV_FOREACH (policy, &template->policies)
         add_flag(argv, "policy", policy);
     add_flag(argv, "policy", fd_path(SUPPLEMENT_FD).text);
-    if (narrowing)
-        add_flag(argv, "narrow", narrowing);
+    add_flag(argv, "narrow", narrowing);
     if (template->emulate)
         add_flag(argv, "emulate", NULL);
 }

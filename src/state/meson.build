@@ -1,1 +1,2 @@
-core_sources += files('berth.c', 'control.c', 'run.c', 'space.c', 'state.c')
+login_file_source = files('login.c')
+core_sources += login_file_source + files('berth.c', 'control.c', 'run.c', 'space.c', 'state.c')

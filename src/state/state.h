@@ -3,6 +3,7 @@
  *
  *   runs/ID/           one run (state/run.h)
  *   boxes/NAME/        a long-lived box, while it lasts (state/berth.h)
+ *   logins/NAME        a kept login (state/login.h)
  *   reserve/           space that is released when the disk is full (state/space.h)
  *   workspaces/KEY/    what is kept for one workspace; KEY is a hash of its path
  */

@@ -1,10 +1,12 @@
 """Sites, and secrets that go into a form or a cookie: the box can use a login, and not take it."""
 import html
 import json
+import re
 import urllib.parse
 
 import pytest
 
+from conftest import wait_for
 from remote import Remote, attempts, request, response
 from test_approvals import waiting
 from test_requests import SWITCHED, UPGRADE
@@ -59,7 +61,7 @@ def test_the_password_goes_into_its_field_and_comes_back_in_no_page(user, intern
     assert part("password", PASSWORD) in parts
     assert not any(b"made" in page.body for page in pages)
     box.end()
-    assert [event["secret"] for event in attempts(user, "http")] == ["login"] * 3
+    assert [event.get("secret") for event in attempts(user, "http")] == ["login", None] * 3
     assert b"made up" not in stored(user)
 
 
@@ -111,6 +113,51 @@ def test_the_sites_cookies_stay_in_the_gateway(user, internet):
     assert sent(SITE) is None
     box.end()
     assert SESSION.encode() not in stored(user)
+
+
+@pytest.mark.parametrize("port", [443, 80])
+def test_a_sites_session_stays_in_the_gateway_and_its_other_cookies_work(user, internet, port):
+    plain = ["theme=dark", "XSRF-TOKEN=for-the-page-5c1f09e7", "wanted=by-a-script-5c1f09e7"]
+    routes = {"/in": setting(f"odd={SESSION}; HttpOnly", *plain),
+              "/out": setting("odd=; Max-Age=0"), "/debug": lambda it: it.reply(str(it.headers))}
+    site = internet.web(SITE, OTHER, routes=routes, port=port, tls=port == 443)
+    network = {"sites": [f"{'https' if port == 443 else 'http'}://{SITE}"], "allow": [OTHER],
+               "pass_cookies": ["wanted"], "ca": [str(internet.ca)]}
+    box = Remote(user, *user.policy(network=network))
+    assert len(box.ask(OTHER, "/in", port=port).headers.get_all("Set-Cookie")) == 4
+    assert box.ask(SITE, "/in", port=port).headers.get_all("Set-Cookie") == plain
+    own = {"Cookie": "odd=a-strangers; set-by-a-script=GA1.1.123456789.123456789"}
+    assert SESSION.encode() not in box.ask(SITE, "/debug", headers=own, port=port).body
+    assert site.requests[-1].headers["Cookie"] == own["Cookie"].replace("a-strangers", SESSION)
+    box.ask(SITE, "/out", port=port)
+    box.ask(SITE, port=port)
+    assert "Cookie" not in site.requests[-1].headers
+    box.end()
+    assert SESSION.encode() not in stored(user)
+
+
+def test_single_sign_on_brings_a_session_to_a_site_that_never_gets_the_password(user, internet):
+    routes = {"/login": setting(f"sso={SESSION}; Domain=example.com; HttpOnly"),
+              "/back": setting(f"app={SESSION[::-1]}; HttpOnly")}
+    site = internet.web(SITE, FILES, routes=routes)
+    box = start(user, internet, SITE, FILES, network={"sites": [FILES]})
+    assert post(box, FORM, "password=$").getheader("Set-Cookie") is None
+    assert box.ask(FILES, "/back").getheader("Set-Cookie") is None
+    post(box, FORM, "password=$", host=FILES)
+    assert site.requests[-1].headers["Cookie"] == f"sso={SESSION}; app={SESSION[::-1]}"
+    assert site.requests[-1].body.decode() == f"password={box.placeholder}"
+
+
+def test_a_one_time_code_has_a_placeholder_of_digits_and_is_read_when_used(user, internet):
+    site = internet.web(SITE)
+    code = user.write(user.home / "code", "012345")
+    box = start(user, internet, **{"from": ["cat", str(code)], "env": "PASSWORD", "field": "otp",
+                                   "refresh_s": 1})
+    assert re.fullmatch("[1-9][0-9]{5}", box.placeholder)
+    assert post(box, FORM, "otp=999999").denied == "foreign_credential"
+    assert post(box, FORM, "order=1$2").status == 200
+    code.write_text("054321")
+    wait_for(lambda: post(box, FORM, "otp=$") and site.requests[-1].body == b"otp=054321")
 
 
 def test_a_brokered_cookie_by_flags_alone(user, internet):
@@ -199,7 +246,7 @@ def test_a_person_sees_the_placeholder_and_a_session_counts_as_a_secret(user, in
     ({"network": {"sites": ["https://me:made-up@example.com"]}}, "as a secret"),
     ({"network": {"allow": [{"host": SITE, "otherwise": "confirm"}]}}, "add `methods`"),
     ({"network": {"allow": [SITE]}, "credentials": {"secrets": {"a": {
-        "from": "env:A", "hosts": [SITE], "pass_cookies": ["b"]}}}}, "a `field` or a `cookie`")])
+        "from": "env:A", "hosts": [SITE], "path": "/{}/send"}}}}, "{} at its end")])
 def test_a_policy_that_cannot_be_meant_is_refused(user, sandbox, why):
     said = user.motte("check", user.policy(**sandbox)[1], status=None)
     assert said.returncode and why in said.stderr and "made-up" not in said.stderr

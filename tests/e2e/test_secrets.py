@@ -1,6 +1,7 @@
 """A brokered secret is never in the box or the record, and is scrubbed from replies."""
 import base64
 import gzip
+import http.client
 import json
 import os
 import time
@@ -172,6 +173,8 @@ ECHOES = b" ".join(forms_of(VALUE)[:6] + [
     for shift in range(3) for encode in (base64.b64encode, base64.urlsafe_b64encode)])
 PACKERS = {"identity": bytes, "gzip": gzip.compress, "deflate": zlib.compress,
            "x-gzip": lambda data: gzip.compress(data[:10]) + gzip.compress(data[10:])}
+UNPACKERS = {"identity": bytes, "gzip": gzip.decompress, "deflate": zlib.decompress,
+             "x-gzip": gzip.decompress}
 
 
 def in_chunks(data, size, coding):
@@ -193,13 +196,25 @@ def test_replies_are_scrubbed_however_they_are_cut_and_packed(user, internet, co
     box = start(user, internet)
     for path in routes:
         answer = box.ask(API, path)
-        assert len(answer.body) == len(ECHOES) and answer.body.startswith(COVERED + b" ")
-        assert [form for form in forms_of(VALUE) if form in answer.body] == []
-        assert answer.getheader("Content-Encoding", "identity") == "identity"
+        body = UNPACKERS[answer.getheader("Content-Encoding")](answer.body)
+        assert len(body) == len(ECHOES) and body.startswith(COVERED + b" ")
+        assert [form for form in forms_of(VALUE) if form in body] == []
     assert all(form in ECHOES for form in forms_of(VALUE)) and box.ask(OTHER, "/7").body == packed
+    assert "a secret in its reply was covered" in box.end()
+    assert [event["path"] for event in attempts(user, "http") if "scrubbed" in event] == [*routes]
 
 
-def test_heads_are_scrubbed_and_cookies_dropped(user, internet):
+def test_curl_reads_a_long_packed_body_that_has_a_secret_in_its_middle(user, internet):
+    data = base64.b64encode(os.urandom(2 << 20))
+    internet.web(API, routes={"/": lambda it: it.reply(
+        gzip.compress(data + VALUE.encode() + data), headers={"Content-Encoding": "gzip"})})
+    user.sh(f"curl -sSf https://{API} -o packed; gzip -t < packed; "
+            f"curl -sSf --compressed https://{API} -o plain", "--apply",
+            *brokering(user, internet), env={"TOKEN": VALUE})
+    assert (user.work / "plain").read_bytes() == data + COVERED + data
+
+
+def test_heads_are_scrubbed_and_sessions_kept(user, internet):
     def tell(it):
         it.wfile.write(f"HTTP/1.1 100 {VALUE}\r\n\r\nHTTP/1.1 302 {VALUE}\r\n"
                        f"Location: /?t={VALUE}\r\n"
@@ -234,12 +249,87 @@ def test_what_cannot_be_scrubbed_is_not_delivered(user, internet):
     assert {sent.headers["Accept-Encoding"] for sent in site.requests} == {"gzip"}
 
 
-def test_other_bytes_are_left_alone(user, internet):
-    data = os.urandom(8 << 20) + VALUE[:-1].encode()
-    internet.web(API, routes={"/": lambda it: it.reply(data), "/packed": lambda it: it.reply(
-        gzip.compress(data, 1), headers={"Content-Encoding": "gzip"})})
+@pytest.mark.parametrize("coding", PACKERS)
+def test_a_reply_with_no_secret_arrives_as_it_was_served(user, internet, coding):
+    bodies = {f"/{size}": PACKERS[coding](os.urandom(size) + bytes(size) + VALUE[:-1].encode())
+              for size in (0, 100_000, 4 << 20)}
+    internet.web(API, routes={
+        path: lambda it, body=body: it.reply(body, headers={"Content-Encoding": coding})
+        for path, body in bodies.items()})
     box = start(user, internet)
-    assert box.ask(API).body == data == box.ask(API, "/packed").body
+    for path, body in bodies.items():
+        answer = box.ask(API, path)
+        assert answer.body == body and answer.getheader("Content-Encoding") == coding
+        assert answer.getheader("Content-Length") == str(len(body)) or len(body) > 1 << 20
+    assert "altered" not in box.end() and "scrubbed" not in str(attempts(user))
+
+
+def test_packed_events_are_not_held_back(user, internet):
+    head = CHUNKED[:-2] + b"Content-Encoding: deflate\r\n\r\n"
+    site = internet.web(API, routes={"/": lambda it: it.wfile.write(head)})
+    packer, unpacker = zlib.compressobj(), zlib.decompressobj()
+    with start(user, internet).tls(API) as line:
+        line.sendall(request(API))
+        answer = http.client.HTTPResponse(line)
+        answer.begin()
+        [upstream] = site.open
+        for event in (b"data: one\n\n", b"data: %s\n\n" % VALUE.encode(), b"data: three\n\n"):
+            piece, got = packer.compress(event) + packer.flush(zlib.Z_SYNC_FLUSH), b""
+            upstream.sendall(b"%x\r\n%s\r\n" % (len(piece), piece))
+            while not got.endswith(b"\n\n"):
+                got += unpacker.decompress(answer.read1())
+            assert got == event.replace(VALUE.encode(), COVERED)
+
+
+def test_ordinary_cookies_work_beside_a_header_secret(user, internet):
+    def tell(it):
+        it.wfile.write(b"HTTP/1.1 200 OK\r\nSet-Cookie: csrftoken=made-up-for-the-page\r\n"
+                       b"Set-Cookie: lang=en\r\nSet-Cookie: odd=made-up-session-9c\r\n"
+                       b"Content-Length: 0\r\n\r\n")
+
+    site = internet.web(API, routes={"/": tell})
+    fetch = f'curl -sSf -c jar -b jar https://{API} -H "Authorization: $TOKEN"'
+    done = user.sh(f"{fetch}; {fetch}; cat jar; curl -si https://{API}",
+                   *brokering(user, internet, max_requests=2), env={"TOKEN": VALUE})
+    assert sorted(site.requests[1].headers["Cookie"].split("; ")) == [
+        "csrftoken=made-up-for-the-page", "lang=en", "odd=made-up-session-9c"]
+    assert "for-the-page" in done.stdout and "made-up-session" not in done.stdout
+    assert "Motte-Denied: max_requests" in done.stdout and len(site.requests) == 2
+
+
+def test_a_secret_in_a_query(user, internet):
+    site = internet.web(API, OTHER, routes={
+        "/page": lambda it: it.reply("", headers={"Link": f"<{it.path}&page=2>; rel=next"})})
+    box = start(user, internet, query="key")
+    held = box.placeholder
+    assert box.ask(API, f"/page?a=1&key={held}").getheader("Link").startswith(
+        f"</page?a=1&key={held}&page=2>")
+    assert urllib.parse.parse_qs(site.requests[0].path)["key"] == [VALUE]
+    for host, target, reason in [
+            (API, "/?key=theirs", "foreign_credential"),
+            (API, f"/?key={held}&k%65y=theirs", "foreign_credential"),
+            (API, f"/?key={held}&api_key=theirs", "foreign_credential"),
+            (API, f"/?note={held}", "misplaced_placeholder"),
+            (API, f"/?note=a;key={held}", "misplaced_placeholder"),
+            (API, f"/{held}?key={held}", "misplaced_placeholder"),
+            (OTHER, f"/?key={held}", "misplaced_placeholder")]:
+        assert box.ask(host, target).denied == reason, target
+    box.end()
+    assert len(site.requests) == 1 and VALUE[:13].encode() not in stored(user)
+
+
+def test_a_secret_in_a_path(user, internet):
+    site = internet.web(API)
+    box = Remote(user, *user.policy(network={"ca": [str(internet.ca)]}), "--secret",
+                 f"TOKEN@{API}=path:/bot{{}}", env={"TOKEN": "123:made-up?"})
+    held = box.env["TOKEN"]
+    assert {box.ask(API, path).status for path in (f"/bot{held}/send?a=b", "/file")} == {200}
+    for path in ("/bottheirs/send", "/%62ottheirs", "//BOTtheirs", f"/bot{held}/../bottheirs"):
+        assert box.ask(API, path).denied in ("foreign_credential", "misplaced_placeholder"), path
+    assert box.ask(API, f"/notes/{held}").denied == "misplaced_placeholder"
+    assert [sent.path for sent in site.requests] == ["/bot123:made-up%3F/send?a=b", "/file"]
+    box.end()
+    assert b"made-up" not in stored(user)
 
 
 def test_events_are_not_held_back(user, internet):

@@ -4,7 +4,7 @@
 #include "gateway/credential.h"
 #include "gateway/excerpt.h"
 #include "gateway/front.h"
-#include "gateway/scrub.h"
+#include "gateway/packed.h"
 #include "gateway/websocket.h"
 #include "net/url_path.h"
 
@@ -16,7 +16,6 @@ static void check_head(const struct http *http)
     AUTO_FREE char *path = xstrndup(start, strcspn(start, "?"));
 
     assert(!strpbrk(start, "\r\n"));
-    credential_in_query(start);
     if (url_path_is_plain(path) && url_path_surely_matches("/a/**/b*", path))
         assert(url_path_may_match("/a/**/b*", path));
     FIELDS_FOREACH (field, http) {
@@ -64,18 +63,46 @@ static void read_frames(struct span input, size_t step)
         if (frames_scrub(&frames, &in, &out) < 0)
             break;
     }
-    buffer_free(&frames.held);
+    buffer_free(&frames.scrubbing.held);
+}
+
+/* What goes on must unpack, and to no secret. */
+static void read_packed(struct span input, size_t step)
+{
+    enum { STEPS_MAX = 200 };
+    AUTO_BUFFER struct buffer out = {0};
+    struct packed *packed = packed_new();
+    struct scrubbing stream = {0};
+    int moved = 0, steps = 0;
+
+    scrub_forget_all();
+    scrub_learn(SECRET);
+    for (struct span piece; !moved && (piece = cut(&input, step)).length;)
+        for (packed_add(packed, piece);
+             (moved = packed_step(packed, &stream, &out)) > 0 && steps++ < STEPS_MAX;)
+            ;
+    if (!moved && packed_finish(packed, &stream, &out) == 0 && packed_undo(&out, SIZE_MAX) == 0)
+        assert(!memmem(buffer_span(&out).data, buffer_length(&out), SECRET, strlen(SECRET)));
+    packed_free(packed);
+    buffer_free(&stream.held);
 }
 
 FUZZ(input)
 {
-    size_t kind = choice(&input) % 4, step = choice(&input) ?: SIZE_MAX;
+    size_t kind = choice(&input) % 6, step = choice(&input) ?: SIZE_MAX;
     AUTO_BUFFER struct buffer in = {0};
 
     if (kind < 2) {
         read_message(input, kind ? HTTP_RESPONSE : HTTP_REQUEST, step);
     } else if (kind == 2) {
         read_frames(input, step);
+    } else if (kind == 4) {
+        read_packed(input, step);
+    } else if (kind == 5) {
+        size_t length;
+
+        if (frames_peek(input, &in, &length) > 0)
+            assert(buffer_length(&in) < length && length <= input.length);
     } else {
         buffer_add(&in, input.data, input.length);
         front_read(&in, &(struct endpoint){0});

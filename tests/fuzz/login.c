@@ -1,7 +1,12 @@
-/* A content type and a body that a password may go into; or a site's cookies, one a line. */
+/* A body that a password may go into; a site's cookies, one a line; or what holds a login's tokens.
+ */
 #include "fuzz.h"
 #include "gateway/form.h"
+#include "gateway/greeting.h"
+#include "gateway/issue.h"
 #include "gateway/jar.h"
+#include "gateway/target.h"
+#include "net/token.h"
 
 static void fill_form(struct span input)
 {
@@ -25,7 +30,7 @@ static void keep_cookies(struct span input)
             jar_store(&jar, header, (struct cookie_place){"a.example.com", "/x/y", 1, 1000});
 
         if (fresh)
-            cookie_is_a_session(fresh);
+            assert(!cookie_is_a_session(fresh) || !cookie_is_ordinary(header));
     }
     jar_list(&jar, (struct cookie_place){"a.example.com", "/x/z", 1, 1001}, &own);
     STRV_FOREACH (pair, &own)
@@ -35,10 +40,59 @@ static void keep_cookies(struct span input)
     assert(!others.count);
 }
 
+static struct account *log_in(const struct endpoint *host)
+{
+    json_auto_t *settings =
+        json_pack("{ss ss ss s[s] s{ss ss}}", "name", "a", "header", "Authorization", "query", "t",
+                  "token_urls", "https://a.example.com/t", "placeholders", "access_token", "HOLD",
+                  "a.refresh", "KEEP");
+
+    if (!login_hosted_by(host) && login_add(settings) == 0)
+        login_store(
+            login_hosted_by(host),
+            json_pack("{s{ss ss}}", "tokens", "access_token", "made-up", "a.refresh", "made-too"),
+            false);
+    return login_hosted_by(host);
+}
+
+/* As a request with a body, as the reply of a token URL, and as a WebSocket's first message. */
+static void use_tokens(struct span input, enum llhttp_type type)
+{
+    static const struct endpoint host = {"a.example.com", PORT_HTTPS};
+    SCOPED(issue_free) struct issue issue = {log_in(&host), .is_certain = true};
+    SCOPED(http_free) struct http http = {0};
+    struct outbound to = {&host, &http, true};
+    AUTO_BUFFER struct buffer message = {0};
+
+    buffer_add(&message, input.data, input.length);
+    greeting_fill(to, &message);
+    buffer_add(&issue.body, input.data, input.length);
+    http_begin(&http, type);
+    if (http_read_head(&http, &issue.body) <= 0)
+        return;
+    if (type == HTTP_RESPONSE) {
+        if (issue_take_tokens(&issue, &http) == 0 &&
+            *json_word(json_object_get(issue.login, "tokens"), "access_token"))
+            assert(token_is_placeholder(
+                "HOLD", json_word(json_object_get(issue.login, "reply"), "access_token")));
+        return;
+    }
+
+    struct finding finding = broker_check(to);
+    http.complete = true;
+    login_check(to, buffer_span(&issue.body), &finding);
+    if (!finding.reason && login_fill(to, finding.used, &issue.body))
+        free(target_fill(&http, finding.used));
+}
+
 FUZZ(input)
 {
-    if (choice(&input) % 2)
+    size_t kind = choice(&input) % 4;
+
+    if (kind == 0)
+        fill_form(input);
+    else if (kind == 1)
         keep_cookies(input);
     else
-        fill_form(input);
+        use_tokens(input, kind == 2 ? HTTP_REQUEST : HTTP_RESPONSE);
 }

@@ -1,4 +1,5 @@
 """A few well-formed inputs for each target, from which the fuzzer finds its own."""
+import gzip
 import json
 import re
 import ssl
@@ -71,11 +72,17 @@ SEEDS = {
              b"\2\2\x01\x08made-up-\x89\x00\x80\x06secret",
              b"\3\0CONNECT a.example.com:22 HTTP/1.1\r\n\r\n",
              b"\0\0CONNECT a:1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
-             b"\3\0GET http://[::2]:81/a?b HTTP/1.1\r\n\r\n"],
+             b"\3\0GET http://[::2]:81/a?b HTTP/1.1\r\n\r\n",
+             b"\4\7" + gzip.compress(b"a line\n", mtime=0) + gzip.compress(b"made-up-secret", 0, mtime=0),
+             b"\5\0\x01\x81maskA\x80\x81maskB"],
     "login": [f"\0{FORM}\nu=me&a.b=HOLD".encode(), b'\0application/json\n{"a": {"b": "HOLD"}}',
               ("\0multipart/form-data; boundary=b\n" + PART.replace('; filename="f"', "")).encode(),
               b"\1sid=1; Domain=.example.com; Path=/x; Max-Age=9; HttpOnly\n"
-              b"a=; Expires=Thu, 01-Jan-1970 00:00:01 GMT"],
+              b"a=; Expires=Thu, 01-Jan-1970 00:00:01 GMT",
+              f"\2POST /t HTTP/1.1\r\nContent-Type: {FORM}\r\n\r\nrefresh=KEEP&scope=a".encode(),
+              b"\2GET /?t=e30.e30.HOLD HTTP/1.1\r\nAuthorization: Bearer HOLD\r\n\r\n",
+              b'\00240/a,{"b": [{"token": "Bearer HOLD"}]}',
+              b'\3HTTP/1.1 200 OK\r\n\r\n{"access_token": "e30.e30.abcdef", "a": {"refresh": ""}}'],
     "policy": [path.read_bytes() for path in SOURCE.glob("presets/*.yaml")] +
               [example.encode() for page in SOURCE.glob("docs/*.md")
                for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)],

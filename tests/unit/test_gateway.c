@@ -4,7 +4,7 @@
 #include "gateway/front.h"
 #include "gateway/hello.h"
 #include "gateway/http.h"
-#include "gateway/scrub.h"
+#include "gateway/packed.h"
 #include "gateway/websocket.h"
 
 #include "unit.h"
@@ -15,6 +15,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <zlib.h>
 
 #define SECRET "made-up-4f9c2e7ba1d8"
 #define BYTES(literal) ((struct span){(char[]){literal}, sizeof(literal) - 1})
@@ -152,7 +153,8 @@ TEST(scrubbing_holds_under_any_split)
                                         " ",    "\n",           "filler-filler"};
 
     for (int round = 0; round < ROUNDS; round++) {
-        AUTO_BUFFER struct buffer text = {0}, expected = {0}, got = {0}, held = {0};
+        AUTO_BUFFER struct buffer text = {0}, expected = {0}, got = {0};
+        struct scrubbing stream = {0};
 
         for (size_t count = 1 + roll(12); count; count--) {
             size_t part = roll(COUNT(parts));
@@ -163,30 +165,94 @@ TEST(scrubbing_holds_under_any_split)
         while (buffer_length(&text)) {
             struct span piece = buffer_take(&text, roll(roll(2) ? 4 : 60));
 
-            piece = scrub_stream(&held, piece, !buffer_length(&text));
+            piece = scrub_stream(&stream, piece, !buffer_length(&text));
             buffer_add(&got, piece.data, piece.length);
         }
         assert_int_equal(got.end, expected.end);
         assert_memory_equal(got.data, expected.data, got.end);
+        buffer_free(&stream.held);
     }
 }
 
 static size_t held_of(const char *guess)
 {
-    AUTO_FREE char *text = xformat("guess: %s", guess);
-    AUTO_BUFFER struct buffer held = {0};
+    AUTO_FREE char *text = xformat("a line\n%s", guess);
+    struct scrubbing stream = {0};
+    size_t passed = scrub_stream(&stream, (struct span){text, strlen(text)}, false).length;
 
-    scrub_stream(&held, (struct span){text, strlen(text)}, false);
-    return buffer_length(&held);
+    buffer_free(&stream.held);
+    return strlen(text) - passed;
 }
 
-TEST(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one)
+TEST(what_is_held_back_tells_nothing_of_a_secret)
 {
-    assert_int_equal(held_of("made-up-4f"), strlen("made-up-4f"));
-    assert_int_equal(held_of("made-up-4x"), strlen("made-up-4f"));
-    assert_int_equal(held_of("madxxxxxx!"), strlen("made-up-4f"));
+    static const char *const guesses[] = {"m", "x", "made-up-4f", "other guess", SECRET "longer"};
+
+    for (size_t i = 0; i < COUNT(guesses); i++)
+        assert_int_equal(held_of(guesses[i]), strlen(guesses[i]));
     assert_int_equal(held_of("made-up-4f\n"), 0);
-    assert_int_equal(held_of("other!"), 0);
+    assert_int_equal(held_of("{\"made-up-4f\": 1}"), 0);
+}
+
+/* In blocks that end on any bit, and in one member or several. */
+static void pack(struct span plain, bool is_gzip, struct buffer *out)
+{
+    static const int flushes[] = {Z_NO_FLUSH, Z_BLOCK, Z_BLOCK, Z_SYNC_FLUSH, Z_FINISH};
+    z_stream stream = {0};
+
+    deflateInit2(&stream, (int)roll(10), Z_DEFLATED, MAX_WBITS + 16 * is_gzip, 8,
+                 Z_DEFAULT_STRATEGY);
+    do {
+        size_t length = 1 + roll(400);
+        int flush = length >= plain.length ? Z_FINISH : flushes[roll(COUNT(flushes) - !is_gzip)];
+
+        stream.next_in = (Bytef *)plain.data;
+        stream.avail_in = (uInt)(length = length < plain.length ? length : plain.length);
+        stream.next_out = (Bytef *)buffer_reserve(out, stream.avail_out = 1 << 16);
+        if (deflate(&stream, flush) == Z_STREAM_END)
+            deflateReset(&stream);
+        out->end += (1 << 16) - stream.avail_out;
+        plain = (struct span){plain.data + length, plain.length - length};
+    } while (plain.length);
+    deflateEnd(&stream);
+}
+
+static bool pass_packed(struct span served, struct buffer *got)
+{
+    struct buffer in = {served.data, 0, served.length};
+    struct packed *packed = packed_new();
+    struct scrubbing stream = {0};
+
+    while (buffer_length(&in)) {
+        packed_add(packed, buffer_take(&in, 1 + roll(roll(2) ? 3 : 2000)));
+        while (!packed_needs_more(packed))
+            assert_true(packed_step(packed, &stream, got) >= 0);
+    }
+    assert_int_equal(packed_finish(packed, &stream, got), 0);
+    packed_free(packed);
+    buffer_free(&stream.held);
+    return stream.has_altered;
+}
+
+TEST(a_packed_body_is_the_servers_own_or_else_unpacks_to_the_scrubbed_text)
+{
+    static const char *const parts[] = {"made-up-4f9c", "filler-filler", "x", "\n", "\n"};
+
+    for (int round = 0; round < ROUNDS / 20; round++) {
+        AUTO_BUFFER struct buffer text = {0}, served = {0}, got = {0};
+        size_t count = 1 + roll(1500), kinds = COUNT(parts) - 2 * roll(2);
+
+        while (count--)
+            buffer_add_text(&text, roll(1000) ? parts[roll(kinds)] : SECRET);
+        pack(buffer_span(&text), roll(2), &served);
+
+        bool has_secret = scrub(buffer_span(&text));
+        assert_int_equal(pass_packed(buffer_span(&served), &got), has_secret);
+        if (has_secret)
+            assert_int_equal(packed_undo(&got, SIZE_MAX), 0);
+        assert_int_equal(got.end, has_secret ? text.end : served.end);
+        assert_memory_equal(got.data, has_secret ? text.data : served.data, got.end);
+    }
 }
 
 TEST(damaged_frames_never_bring_the_secret_through)
@@ -201,7 +267,7 @@ TEST(damaged_frames_never_bring_the_secret_through)
 
         frames_scrub(&stream, &in, &out);
         assert_true(!out.end || !memmem(out.data, out.end, SECRET, strlen(SECRET)));
-        buffer_free(&stream.held);
+        buffer_free(&stream.scrubbing.held);
         free(in.data);
     }
 }
@@ -274,7 +340,8 @@ int main(void)
         cmocka_unit_test(no_field_of_a_damaged_request_can_hold_a_line_break),
         cmocka_unit_test(a_request_to_the_proxy_names_its_target),
         cmocka_unit_test(scrubbing_holds_under_any_split),
-        cmocka_unit_test(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one),
+        cmocka_unit_test(what_is_held_back_tells_nothing_of_a_secret),
+        cmocka_unit_test(a_packed_body_is_the_servers_own_or_else_unpacks_to_the_scrubbed_text),
         cmocka_unit_test(damaged_frames_never_bring_the_secret_through),
         cmocka_unit_test(the_gateways_filter_leaves_it_only_the_network),
     };

@@ -1,0 +1,36 @@
+/*
+ * A kept login: logins/NAME in the state folder, which is empty while nobody is logged in. The
+ * gateways of all runs that share it hold it open, so it is changed in place and never replaced.
+ *
+ *   version     1
+ *   token_url   the first of its policy's, when it was made
+ *   tokens      the real ones, by field
+ *   issued_ms   when the last of those came, since 1970
+ *   reply       what the host sent then, with placeholders for the tokens
+ *   is_form     that was URL-encoded, and not JSON
+ */
+#pragma once
+
+#include "base/json.h"
+#include "state/state.h"
+
+enum { LOGIN_FORMAT = 1, LOGIN_BYTES_MAX = 256 << 10 };
+
+/* Makes it if it is missing. Each descriptor has locks of its own. */
+int login_file_open(const struct state *state, const char *name);
+
+/* Adds the names of the files, empty ones too. */
+int login_file_list(const struct state *state, struct strv *names);
+
+/* Leaves *login NULL if the file is empty. */
+int login_file_read(int fd, json_t **login);
+int login_file_write(int fd, const json_t *login);
+int login_file_clear(int fd);
+
+/* Only one gateway at a time refreshes a login. The first does not wait. */
+bool login_file_claim(int fd);
+void login_file_release(int fd);
+
+/* When its access token ends, by the reply's `expires_in`; or 0 if that is unknown. */
+int64_t login_end_ms(const json_t *login);
+int64_t login_now_ms(void);
