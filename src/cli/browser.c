@@ -59,16 +59,18 @@ static void pass_flags(const struct arguments *arguments, struct strv *passed)
     }
 }
 
-static void introduce(const struct lodging *lodging, const struct policy *policy)
+static void introduce(const struct lodging *lodging, const struct run *run,
+                      const struct policy *policy)
 {
     say("the browser is box %s (run %s), and lasts until Ctrl-C or `motte stop`",
         json_word(lodging->info, "name"), json_word(lodging->info, "run"));
     SECRETS_FOREACH (secret, &policy->secrets) {
-        AUTO_FREE char *placeholder = secret_placeholder(secret, NULL);
+        const char *placeholder =
+            json_word(json_object_get(run->info, "placeholders"), secret->name);
 
-        if (secret->field)
+        if (*placeholder && secret->field)
             say("to log in, type %s into the field '%s'", placeholder, secret->field);
-        else if (secret->header)
+        else if (*placeholder && secret->header)
             say("the secret '%s' goes only into the header %s, where it reads %s; for a login "
                 "form, give it a field",
                 secret->name, secret->header, placeholder);
@@ -99,7 +101,7 @@ static int browse(const struct lodging *lodging, struct launch *launch)
 
     if (browser_start(launch, &browser) < 0)
         return -1;
-    introduce(lodging, launch->policy);
+    introduce(lodging, launch->run, launch->policy);
 
     pid_t attendant = attend(launch->run, launch->policy);
     int result = browser_await(&browser);

@@ -33,6 +33,7 @@ static int add_row(const struct state *state, const char *id, const char *worksp
     json_object_del(row, "version");
     json_object_del(row, "cgroups");
     json_object_del(row, "hide");
+    json_object_del(row, "placeholders");
     return json_array_append_new(rows, row);
 }
 

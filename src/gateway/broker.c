@@ -25,9 +25,9 @@ struct brokered *broker_after(const struct brokered *secret)
     return next < secret_count ? &secrets[next] : NULL;
 }
 
-secret_set broker_bit(const struct brokered *secret)
+secret_bits broker_bit(const struct brokered *secret)
 {
-    return (secret_set)1 << (secret - secrets);
+    return (secret_bits)1 << (secret - secrets);
 }
 
 const char *broker_value(const struct brokered *secret)
@@ -203,7 +203,7 @@ static bool is_within(int64_t since_ns, int64_t milliseconds)
     return since_ns && loop_now() - since_ns < milliseconds * NS_PER_MS;
 }
 
-int broker_refresh(secret_set used)
+int broker_refresh(secret_bits used)
 {
     BROKERED_FOREACH (secret) {
         if (!(used & broker_bit(secret)) || !secret->refresh_ns ||
@@ -235,7 +235,7 @@ void broker_renew(size_t number, const char *value, const char *fault)
 
 /* Using */
 
-void broker_put_field(struct buffer *out, struct field field, secret_set used)
+void broker_put_field(struct buffer *out, struct field field, secret_bits used)
 {
     AUTO_CREDENTIAL struct credential credential = {0};
 
@@ -253,7 +253,7 @@ void broker_put_field(struct buffer *out, struct field field, secret_set used)
         http_put_field(out, field.name, field.value);
 }
 
-void broker_count(secret_set used)
+void broker_count(secret_bits used)
 {
     BROKERED_FOREACH (secret)
         if (secret->requests && used & broker_bit(secret))

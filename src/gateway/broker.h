@@ -6,7 +6,7 @@
 
 /* A policy's 64 secrets, and then the 4 tokens of each of its 8 logins. */
 enum { BROKERED_MAX = 96 };
-typedef unsigned __int128 secret_set; /* a bit for each */
+typedef unsigned __int128 secret_bits; /* a bit for each */
 
 struct brokered {
     char *name, *placeholder;
@@ -43,7 +43,7 @@ struct brokered *
 broker_after(const struct brokered *secret); /* NULL for the first, and at the end */
 bool broker_belongs(const struct brokered *secret, const struct endpoint *target);
 bool broker_only_refreshes(const struct brokered *secret); /* then it goes only to its token URL */
-secret_set broker_bit(const struct brokered *secret);
+secret_bits broker_bit(const struct brokered *secret);
 const char *broker_value(const struct brokered *secret);
 
 /* Has these scrubbed too, and the last few before them. */
@@ -56,7 +56,7 @@ struct finding {
     const char *secret; /* the name of one that it is about, or NULL */
     const char *header; /* that is at fault, or NULL */
     bool flagged;       /* a placeholder was on its way to another host */
-    secret_set used;    /* those that the request would carry */
+    secret_bits used;   /* those that the request would carry */
     bool has_session;   /* it would carry cookies that the gateway keeps */
     bool refreshes;     /* a login, and does nothing else */
 };
@@ -68,9 +68,9 @@ struct finding broker_check(struct outbound to);
 struct finding broker_check_use(struct finding finding, bool secure);
 
 /* 1 if these secrets are fresh; -1 with an error; 0 until every task is woken with new values. */
-int broker_refresh(secret_set used);
+int broker_refresh(secret_bits used);
 void broker_renew(size_t number, const char *value, const char *fault); /* one or the other */
 
 /* For a request that has passed the check and goes over verified TLS. */
-void broker_put_field(struct buffer *out, struct field field, secret_set used);
-void broker_count(secret_set used);
+void broker_put_field(struct buffer *out, struct field field, secret_bits used);
+void broker_count(secret_bits used);

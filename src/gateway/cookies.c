@@ -6,7 +6,7 @@
 #include "gateway/jar.h"
 
 /* A cookie goes among the hosts of the same secrets, and to the listed sites of its domain. */
-#define SITES ((secret_set)1 << (BROKERED_MAX))
+#define SITES ((secret_bits)1 << (BROKERED_MAX))
 
 static struct jar jar;
 
@@ -63,7 +63,7 @@ static bool is_passed(const struct endpoint *target, const char *pair)
 }
 
 /* `path` is the request's. */
-static struct cookie_place place_of(struct outbound to, const char *path, secret_set more)
+static struct cookie_place place_of(struct outbound to, const char *path, secret_bits more)
 {
     SECRETS_AT(secret, to.target)
     more |= broker_bit(secret);
@@ -112,7 +112,8 @@ void cookies_check(struct outbound to, struct finding *finding)
         if (!may_send(to.target, pair))
             *finding = (struct finding){REASON_FOREIGN, NULL, "Cookie"};
     list_kept(to, &kept);
-    finding->has_session |= kept.count && broker_covers(to.target);
+    finding->has_session |=
+        kept.count && broker_after(NULL); /* it may have come by single sign-on */
     /* A session that a key has brought counts as that key. */
     SECRETS_AT(secret, to.target)
     if (to.secure && !finding->reason &&

@@ -28,7 +28,7 @@ struct exchange {
     struct reply reply;
     struct frames frames;
     struct issue issue;
-    secret_set used;
+    secret_bits used;
     struct buffer shown; /* the start of a body that must be seen before it goes on */
     bool is_gathered, dialling;
     bool awaits_greeting, told_of_scrubbing;
@@ -492,6 +492,7 @@ static enum progress share_refresh(struct connection *connection, struct judgeme
                  (struct event){.secret = judgement.finding.secret, .tokens = "shared"});
     reply_put_whole(&exchange->reply, NULL, issue_type(issue), buffer_span(&issue->body));
     wire_close(&connection->server);
+    exchange->dialling = false;
     return end_exchange(connection);
 }
 
@@ -608,7 +609,7 @@ static enum progress forward_request(struct connection *connection)
     login_reload(to.target);
 
     struct judgement judgement = request_judge(connection, request, buffer_span(&exchange->shown));
-    secret_set used = judgement.finding.used;
+    secret_bits used = judgement.finding.used;
     if (judgement.ruling.reason || connection->setback.text)
         return refuse(connection, judgement,
                       judgement.ruling.reason ? NULL : connection->setback.text);

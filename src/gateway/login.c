@@ -129,7 +129,7 @@ int login_store(struct account *account, json_t *taken, bool is_refresh)
     return account->fd < 0 ? 0 : login_file_write(account->fd, login);
 }
 
-void login_note_refusal(secret_set used)
+void login_note_refusal(secret_bits used)
 {
     ACCOUNTS_FOREACH(account)
     TOKENS_FOREACH(token, account)
@@ -261,7 +261,7 @@ void login_check(struct outbound to, struct span body, struct finding *finding)
         !finding->reason && has_token && only_refreshes(to, account, members, body);
 }
 
-bool login_fill(struct outbound to, secret_set used, struct buffer *body)
+bool login_fill(struct outbound to, secret_bits used, struct buffer *body)
 {
     const struct account *account = used ? login_at(to) : NULL;
 

@@ -37,10 +37,10 @@ struct account *login_hosted_by(const struct endpoint *target);
 
 /* These two are for a request at a token URL, as password_check and password_fill. */
 void login_check(struct outbound to, struct span body, struct finding *finding);
-bool login_fill(struct outbound to, secret_set used, struct buffer *body);
+bool login_fill(struct outbound to, secret_bits used, struct buffer *body);
 
 /* The host has answered 401 to these. */
-void login_note_refusal(secret_set used);
+void login_note_refusal(secret_bits used);
 
 /* Replaces the login, or with `is_refresh` renews those of its tokens that came. Takes `login`. */
 int login_store(struct account *account, json_t *login, bool is_refresh);

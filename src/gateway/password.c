@@ -20,7 +20,7 @@ bool password_needs_body(struct outbound to)
 }
 
 static enum reason check_field(const struct brokered *secret, const char *type, struct span body,
-                               secret_set *used)
+                               secret_bits *used)
 {
     AUTO_BUFFER struct buffer filled = {0};
 
@@ -37,7 +37,7 @@ static enum reason check_field(const struct brokered *secret, const char *type, 
 }
 
 /* Two secrets may share a field, for two accounts. */
-static bool is_field_used(struct outbound to, const char *field, secret_set used)
+static bool is_field_used(struct outbound to, const char *field, secret_bits used)
 {
     PASSWORDS_FOREACH(secret, to.target)
     if (used & broker_bit(secret) && text_is(secret->field, field))
@@ -47,7 +47,7 @@ static bool is_field_used(struct outbound to, const char *field, secret_set used
 
 void password_check(struct outbound to, struct span body, struct finding *finding)
 {
-    secret_set used = 0, foreign = 0;
+    secret_bits used = 0, foreign = 0;
 
     if (finding->reason || !password_needs_body(to) || !to.request->complete)
         return;
@@ -65,7 +65,7 @@ void password_check(struct outbound to, struct span body, struct finding *findin
     finding->used |= used;
 }
 
-bool password_fill(struct outbound to, secret_set used, struct buffer *body)
+bool password_fill(struct outbound to, secret_bits used, struct buffer *body)
 {
     PASSWORDS_FOREACH(secret, to.target)
     if (used & broker_bit(secret) && !form_fill(form_type(to.request), body, secret->field,

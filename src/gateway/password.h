@@ -10,4 +10,4 @@ bool password_needs_body(struct outbound to);
 void password_check(struct outbound to, struct span body, struct finding *finding);
 
 /* For a request that has passed. Changes `body`; false if a value cannot be put there after all. */
-bool password_fill(struct outbound to, secret_set used, struct buffer *body);
+bool password_fill(struct outbound to, secret_bits used, struct buffer *body);

@@ -178,7 +178,7 @@ static void put_codings(const struct http *request, struct buffer *out)
 }
 
 static void put_start(const struct connection *connection, const struct http *request,
-                      secret_set used, struct buffer *out)
+                      secret_bits used, struct buffer *out)
 {
     const struct endpoint *target = &connection->target;
     bool to_proxy = connection->dial.proxy && !connection->secure;
@@ -199,7 +199,7 @@ static void put_start(const struct connection *connection, const struct http *re
 }
 
 void request_rebuild(const struct connection *connection, const struct http *request,
-                     secret_set used, bool has_continued, struct buffer *out)
+                     secret_bits used, bool has_continued, struct buffer *out)
 {
     static const char *const for_scrubbing[] = {"Accept-Encoding", "Sec-WebSocket-Extensions",
                                                 NULL};

@@ -34,4 +34,4 @@ bool request_must_be_last(const struct http *request);
 
 /* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
 void request_rebuild(const struct connection *connection, const struct http *request,
-                     secret_set used, bool has_continued, struct buffer *out);
+                     secret_bits used, bool has_continued, struct buffer *out);

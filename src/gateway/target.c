@@ -86,7 +86,7 @@ static char *spell(const struct brokered *secret)
     return url_encode(broker_value(secret), secret->path ? "/:@" : "");
 }
 
-char *target_fill(const struct http *request, secret_set used)
+char *target_fill(const struct http *request, secret_bits used)
 {
     char *filled = NULL;
 

@@ -193,6 +193,16 @@ void credentials_refresh(struct credentials_held *held, size_t number, int chann
     held->items[number].refresher = pid > 0 ? pid : 0;
 }
 
+json_t *credentials_placeholders(const struct credentials_held *held)
+{
+    json_t *table = held->count ? json_object() : NULL;
+
+    for (size_t i = 0; i < held->count; i++)
+        json_object_set_new(table, held->items[i].secret->name,
+                            json_string(held->items[i].placeholder));
+    return table;
+}
+
 /* A helper speaks only when the host asks. Where none can run, every request has the header. */
 static char *login_for_git(const char *host, const char *placeholder, bool has_shell)
 {

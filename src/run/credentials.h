@@ -43,6 +43,9 @@ int credentials_check_view(const struct credentials_held *held, const struct vie
 /* Reads a source again in a process of its own, which answers the gateway on `channel`. */
 void credentials_refresh(struct credentials_held *held, size_t number, int channel);
 
+/* The placeholder of each, by its name; NULL if there is none. */
+json_t *credentials_placeholders(const struct credentials_held *held);
+
 /* Settings with which git offers the placeholders to the brokered hosts; a new string. */
 char *credentials_for_git(const struct credentials_held *held, bool has_shell);
 

@@ -35,6 +35,7 @@ static int create_run(struct session *session)
             strv_add_once(&cgroups, session->quota.cgroup.dirs[i]);
     json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
     json_object_set_new(info, "hide", json_bytes_list(session->policy->hide.items));
+    json_object_set_new(info, "placeholders", credentials_placeholders(&session->credentials));
     if (secret_set_has_any(record_secrets(session->record)))
         json_object_set_new(info, "has_secrets", json_true());
     return run_describe(session->run, info);
