@@ -1,4 +1,4 @@
-#include "gateway/exchange.h"
+#include "gateway/exchange_parts.h"
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -6,12 +6,8 @@
 #include "gateway/caution.h"
 #include "gateway/excerpt.h"
 #include "gateway/greeting.h"
-#include "gateway/issue.h"
 #include "gateway/notice.h"
 #include "gateway/password.h"
-#include "gateway/reply.h"
-#include "gateway/websocket.h"
-#include "state/login.h"
 
 enum {
     HEAD_MS = 30000,        /* from a request's first byte to the end of its head */
@@ -19,23 +15,9 @@ enum {
     HALF_CLOSED_MS = 60000, /* of silence, for a client that has closed its side */
     BODY_MS = 5000,         /* for a body to come, before a person is asked without the rest */
     SECRET_MS = (REFRESH_S_MAX + 1) * 1000,
-    TOKENS_MS = 60000, /* for the answer to a refresh, during which no other run can refresh */
-    TURN_MS = 20,      /* between two tries for that turn */
 };
 
-struct exchange {
-    struct http request, response;
-    struct reply reply;
-    struct frames frames;
-    struct issue issue;
-    secret_bits used;
-    struct buffer shown; /* the start of a body that must be seen before it goes on */
-    bool is_gathered, dialling;
-    bool awaits_greeting, told_of_scrubbing;
-    bool reused; /* upstream has answered on this connection before */
-};
-
-static phase await_request, forward_request, relay;
+static phase await_request;
 
 void exchange_free(struct exchange *exchange)
 {
@@ -85,7 +67,7 @@ static enum progress linger(struct connection *connection)
     return moved ? MOVED : STALLED;
 }
 
-static enum progress say_goodbye(struct connection *connection)
+enum progress exchange_close(struct connection *connection)
 {
     issue_free(&connection->exchange->issue);
     wire_close(&connection->server);
@@ -108,7 +90,7 @@ static void report_request(struct connection *connection, const struct judgement
 }
 
 /* A second event for a request, on what became of its reply. */
-static void report_reply(struct connection *connection, struct event event)
+void exchange_report(struct connection *connection, struct event event)
 {
     const struct http *request = &connection->exchange->request;
     AUTO_FREE char *path = http_path(request);
@@ -122,7 +104,7 @@ static void report_reply(struct connection *connection, struct event event)
     report(&event);
 }
 
-static void report_scrubbing(struct connection *connection)
+void exchange_report_scrubbing(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
 
@@ -130,12 +112,12 @@ static void report_scrubbing(struct connection *connection)
         !(exchange->reply.scrubbing.has_altered || exchange->frames.scrubbing.has_altered))
         return;
     exchange->told_of_scrubbing = true;
-    report_reply(connection, (struct event){.scrubbed = true});
+    exchange_report(connection, (struct event){.scrubbed = true});
 }
 
 /* With no reason in the judgement, the request was allowed and has failed with `error`. */
-static enum progress refuse(struct connection *connection, struct judgement judgement,
-                            const char *error)
+enum progress exchange_refuse(struct connection *connection, struct judgement judgement,
+                              const char *error)
 {
     struct exchange *exchange = connection->exchange;
 
@@ -145,84 +127,18 @@ static enum progress refuse(struct connection *connection, struct judgement judg
         return connection_abort(connection);
     }
     notice_put(connection, &exchange->request, &judgement, error);
-    return say_goodbye(connection);
+    return exchange_close(connection);
 }
 
-static enum progress give_up(struct connection *connection, const char *error)
+enum progress exchange_give_up(struct connection *connection, const char *error)
 {
-    return refuse(connection, (struct judgement){{.rule = connection->ruling.rule}}, error);
+    return exchange_refuse(connection, (struct judgement){{.rule = connection->ruling.rule}},
+                           error);
 }
 
-static enum progress deny(struct connection *connection, enum reason reason, const char *detail)
+enum progress exchange_deny(struct connection *connection, enum reason reason, const char *detail)
 {
-    return refuse(connection, (struct judgement){{reason}, .detail = detail}, NULL);
-}
-
-/* A WebSocket */
-
-/* Passes on what it has read of the client's first message, and of control frames before that. */
-static struct finding pass_greeting(struct connection *connection)
-{
-    struct exchange *exchange = connection->exchange;
-    struct buffer *in = &connection->client.in;
-    struct finding finding = {0};
-
-    while (exchange->awaits_greeting) {
-        AUTO_BUFFER struct buffer message = {0};
-        size_t length;
-        int whole = frames_peek(buffer_span(in), &message, &length);
-
-        exchange->awaits_greeting = !whole || (whole > 0 && !buffer_length(&message));
-        if (whole <= 0)
-            break;
-        if (!meter_upload(length))
-            return (struct finding){REASON_UPLOAD};
-        login_reload(&connection->target);
-        if ((finding = greeting_fill(exchange->reply.from, &message)).reason)
-            break;
-
-        struct span sent = buffer_take(in, length);
-        if (!finding.used) {
-            wire_put(&connection->server, sent);
-            continue;
-        }
-        report_reply(connection, (struct event){.secret = finding.secret});
-        frames_put_text(&connection->server.out, buffer_span(&message));
-    }
-    return finding;
-}
-
-static enum progress relay_websocket(struct connection *connection)
-{
-    struct wire *client = &connection->client, *server = &connection->server;
-    struct finding finding = pass_greeting(connection);
-    size_t waiting = buffer_length(&server->in);
-    size_t sent = connection->exchange->awaits_greeting ? 0 : buffer_length(&client->in);
-
-    if (finding.reason)
-        return refuse(connection, (struct judgement){{finding.reason}, finding, finding.header},
-                      NULL);
-    if (!meter_upload(sent))
-        return deny(connection, REASON_UPLOAD, NULL);
-    wire_put(server, buffer_take(&client->in, sent));
-    if (!connection->scrubbed)
-        wire_put(client, buffer_take(&server->in, SIZE_MAX));
-    else if (frames_scrub(&connection->exchange->frames, &server->in, &client->out) < 0)
-        return give_up(connection, "the server's WebSocket frames are malformed");
-    report_scrubbing(connection);
-    meter_download(waiting - buffer_length(&server->in));
-    if (server->ended)
-        return say_goodbye(connection);
-    if (client->ended)
-        wire_end(server);
-
-    bool moved = wire_flush(server);
-    moved |= wire_flush(client);
-    if (client->deaf || (server->shut && (connection->secure || connections_are_winding_down())))
-        return FINISHED;
-    moved |= wire_is_clear(server) && wire_receive(client);
-    moved |= wire_is_clear(client) && wire_receive(server);
-    return moved ? MOVED : STALLED;
+    return exchange_refuse(connection, (struct judgement){{reason}, .detail = detail}, NULL);
 }
 
 /* A request and its response */
@@ -235,9 +151,9 @@ static enum progress pass_request(struct connection *connection)
 
     if (!request->complete) {
         if (http_read_body(request, &client->in, &piece) < 0)
-            return deny(connection, REASON_MALFORMED, error_text());
+            return exchange_deny(connection, REASON_MALFORMED, error_text());
         if (!meter_upload(piece.length))
-            return deny(connection, REASON_UPLOAD, NULL);
+            return exchange_deny(connection, REASON_UPLOAD, NULL);
         put_piece(server, request->framing, piece);
         if (request->complete)
             put_last_piece(server, request->framing);
@@ -271,7 +187,7 @@ static int read_heads(struct connection *connection)
         if (switches) {
             exchange->reply.begun = true;
             exchange->awaits_greeting = greeting_is_read(&connection->target);
-            connection_enter(connection, relay_websocket, 0);
+            connection_enter(connection, exchange_relay_websocket, 0);
         } else if (!exchange->reply.begun)
             http_begin(response, HTTP_RESPONSE);
     }
@@ -279,7 +195,7 @@ static int read_heads(struct connection *connection)
 }
 
 /* Returns -1 with an error. */
-static int read_piece(struct connection *connection, struct span *piece)
+int exchange_read_piece(struct connection *connection, struct span *piece)
 {
     struct wire *server = &connection->server;
     struct http *response = &connection->exchange->response;
@@ -296,32 +212,32 @@ static int read_body(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     struct span piece;
-    int result = read_piece(connection, &piece);
+    int result = exchange_read_piece(connection, &piece);
 
     reply_put_body(&exchange->reply, piece);
     return result < 0 ? -1 : reply_advance(&exchange->reply, exchange->response.complete);
 }
 
-static enum progress refuse_response(struct connection *connection)
+enum progress exchange_refuse_response(struct connection *connection)
 {
     (void)fail_context("the server's response is refused");
-    return give_up(connection, error_text());
+    return exchange_give_up(connection, error_text());
 }
 
 /* A server may close an idle connection just as it is used. Clients know that, and try again. */
-static enum progress miss_response(struct connection *connection)
+enum progress exchange_miss_response(struct connection *connection)
 {
     return connection->exchange->reused && !connection->exchange->response.head_bytes
-               ? say_goodbye(connection)
-               : give_up(connection, "the server closed the connection with no response");
+               ? exchange_close(connection)
+               : exchange_give_up(connection, "the server closed the connection with no response");
 }
 
-static enum progress end_exchange(struct connection *connection)
+enum progress exchange_end(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
 
     if (exchange->reply.closes || !exchange->request.complete)
-        return say_goodbye(connection);
+        return exchange_close(connection);
     if (!llhttp_should_keep_alive(&exchange->response.parser) ||
         !wire_is_clear(&connection->server) || connection->server.deaf ||
         request_must_be_last(&exchange->request))
@@ -336,33 +252,33 @@ static enum progress pass_response(struct connection *connection)
     struct exchange *exchange = connection->exchange;
     int moved = read_heads(connection);
 
-    if (connection->phase == relay_websocket)
+    if (connection->phase == exchange_relay_websocket)
         return MOVED;
     if (moved == 0 && exchange->reply.begun)
         moved = read_body(connection);
     if (moved < 0)
-        return refuse_response(connection);
-    report_scrubbing(connection);
+        return exchange_refuse_response(connection);
+    exchange_report_scrubbing(connection);
     if (exchange->reply.done)
-        return end_exchange(connection);
+        return exchange_end(connection);
     if (server->ended && !exchange->reply.begun)
-        return miss_response(connection);
+        return exchange_miss_response(connection);
     moved |= wire_flush(client);
     moved |= wire_is_clear(client) && reply_needs_more(&exchange->reply) &&
              !exchange->response.complete && wire_receive(server);
     return moved ? MOVED : STALLED;
 }
 
-static enum progress relay(struct connection *connection)
+enum progress exchange_relay(struct connection *connection)
 {
     const struct wire *client = &connection->client;
     enum progress up = pass_request(connection);
 
-    if (up == FINISHED || connection->phase != relay)
+    if (up == FINISHED || connection->phase != exchange_relay)
         return up;
 
     enum progress down = pass_response(connection);
-    if (down == FINISHED || connection->phase != relay)
+    if (down == FINISHED || connection->phase != exchange_relay)
         return down;
     /* Only over plain TCP can a client that has closed its side still be listening. */
     if (client->deaf || (client->ended && connection->exchange->request.complete &&
@@ -374,128 +290,6 @@ static enum progress relay(struct connection *connection)
     return up || down ? MOVED : STALLED;
 }
 
-/* A response that may hold tokens */
-
-static enum progress deliver_tokens(struct connection *connection)
-{
-    struct exchange *exchange = connection->exchange;
-    struct issue *issue = &exchange->issue;
-    struct event event = {.secret = issue->account->name,
-                          .tokens = issue->is_refresh         ? "refreshed"
-                                    : issue->account->fd >= 0 ? "kept"
-                                                              : "new",
-                          .approved = connection->asking.answered};
-
-    if (issue->login) {
-        AUTO_FREE char *error = issue_accept(issue, &connection->target) < 0
-                                    ? xformat("its login serves only this run: %s", error_text())
-                                    : NULL;
-
-        event.error = error;
-        report_reply(connection, event);
-    }
-    reply_put_whole(&exchange->reply, &exchange->response, NULL, buffer_span(&issue->body));
-    report_scrubbing(connection);
-    return end_exchange(connection);
-}
-
-static enum progress await_login_approval(struct connection *connection)
-{
-    if (!connection_is_answered(connection))
-        return STALLED;
-    return connection->asking.answer ? deny(connection, connection->asking.answer, "a new login")
-                                     : deliver_tokens(connection);
-}
-
-static enum progress take_tokens(struct connection *connection)
-{
-    struct exchange *exchange = connection->exchange;
-
-    if (issue_take_tokens(&exchange->issue, &exchange->response) < 0)
-        return refuse_response(connection);
-    login_reload(&connection->target);
-
-    json_t *question = issue_question(&exchange->issue, exchange->reply.from);
-    if (!question)
-        return deliver_tokens(connection);
-    ask(&connection->asking, &connection->task, question);
-    return connection_enter(connection, await_login_approval, 0);
-}
-
-/* 1 once the final head has come. */
-static int read_final_head(struct connection *connection)
-{
-    struct http *response = &connection->exchange->response;
-    int whole = response->has_head;
-
-    while (!whole && (whole = http_read_head(response, &connection->server.in)) > 0 &&
-           response->parser.status_code < HTTP_STATUS_OK) {
-        http_begin(response, HTTP_RESPONSE);
-        whole = 0;
-    }
-    return whole;
-}
-
-/* It goes on though the client has left: the host may have spent the old refresh token. */
-static enum progress gather_tokens(struct connection *connection)
-{
-    struct exchange *exchange = connection->exchange;
-    struct http *response = &exchange->response;
-    struct wire *server = &connection->server;
-    bool moved = wire_flush(server);
-    struct span piece;
-
-    moved |= wire_receive(server);
-
-    int whole = read_final_head(connection);
-    if (whole < 0)
-        return refuse_response(connection);
-    if (!whole)
-        return server->ended ? miss_response(connection) : moved ? MOVED : STALLED;
-    if (!issue_reads(&exchange->issue, &exchange->request, response) ||
-        response->parser.status_code == HTTP_STATUS_NO_CONTENT ||
-        response->parser.status_code == HTTP_STATUS_NOT_MODIFIED)
-        return reply_put_head(&exchange->reply, response) < 0
-                   ? refuse_response(connection)
-                   : connection_enter(connection, relay, 0);
-    if (read_piece(connection, &piece) < 0)
-        return refuse_response(connection);
-    buffer_add(&exchange->issue.body, piece.data, piece.length);
-    if (buffer_length(&exchange->issue.body) > ISSUE_BYTES_MAX)
-        return give_up(connection, "the response is too long to be searched for tokens");
-    if (response->complete)
-        return take_tokens(connection);
-    return moved ? MOVED : STALLED;
-}
-
-static enum progress await_turn(struct connection *connection)
-{
-    return task_is_late(&connection->task) ? connection_enter(connection, forward_request, 0)
-                                           : STALLED;
-}
-
-/* For a refresh that cannot be sent now. */
-static enum progress share_refresh(struct connection *connection, struct judgement judgement,
-                                   enum turn turn)
-{
-    struct exchange *exchange = connection->exchange;
-    struct issue *issue = &exchange->issue;
-
-    if (turn == TURN_LATER && issue->has_turn)
-        return MOVED;
-    if (turn == TURN_LATER)
-        return login_now_ms() - issue->asked_ms > 2 * (int64_t)TOKENS_MS
-                   ? give_up(connection, "another run is refreshing the login, and takes too long")
-                   : connection_enter(connection, await_turn, TURN_MS);
-    connection->reported = true;
-    report_reply(connection,
-                 (struct event){.secret = judgement.finding.secret, .tokens = "shared"});
-    reply_put_whole(&exchange->reply, NULL, issue_type(issue), buffer_span(&issue->body));
-    wire_close(&connection->server);
-    exchange->dialling = false;
-    return end_exchange(connection);
-}
-
 /* Approval. What a person is shown is kept here, and is what goes on. */
 
 static enum progress await_approval(struct connection *connection)
@@ -504,8 +298,8 @@ static enum progress await_approval(struct connection *connection)
 
     if (!connection_is_answered(connection))
         return moved ? MOVED : STALLED;
-    return connection->asking.answer ? deny(connection, connection->asking.answer, NULL)
-                                     : connection_enter(connection, forward_request, 0);
+    return connection->asking.answer ? exchange_deny(connection, connection->asking.answer, NULL)
+                                     : connection_enter(connection, exchange_forward, 0);
 }
 
 static enum progress gather_body(struct connection *connection)
@@ -518,13 +312,13 @@ static enum progress gather_body(struct connection *connection)
 
     moved |= !request->complete && !buffer_length(&client->in) && wire_receive(client);
     if (http_read_body(request, &client->in, &piece) < 0)
-        return deny(connection, REASON_MALFORMED, error_text());
+        return exchange_deny(connection, REASON_MALFORMED, error_text());
     buffer_add(&exchange->shown, piece.data, piece.length);
     if (!request->complete && buffer_length(&exchange->shown) < EXCERPT_MAX && !client->ended &&
         !task_is_late(&connection->task))
         return moved ? MOVED : STALLED;
     exchange->is_gathered = true;
-    return connection_enter(connection, forward_request, 0);
+    return connection_enter(connection, exchange_forward, 0);
 }
 
 static enum progress seek_body(struct connection *connection)
@@ -560,10 +354,10 @@ static enum progress send_request(struct connection *connection, struct judgemen
 
     exchange->used = judgement.finding.used;
     if (!meter_upload(request->head_bytes + given))
-        return deny(connection, REASON_UPLOAD, NULL);
+        return exchange_deny(connection, REASON_UPLOAD, NULL);
     if (!password_fill(to, exchange->used, &exchange->shown) ||
         !login_fill(to, exchange->used, &exchange->shown))
-        return deny(connection, REASON_MISPLACED, "the body");
+        return exchange_deny(connection, REASON_MISPLACED, "the body");
 
     struct span shown = buffer_span(&exchange->shown);
     request->length += shown.length - given;
@@ -577,8 +371,8 @@ static enum progress send_request(struct connection *connection, struct judgemen
     put_piece(&connection->server, request->framing, shown);
     if (request->complete)
         put_last_piece(&connection->server, request->framing);
-    return exchange->issue.account ? connection_enter(connection, gather_tokens, TOKENS_MS)
-                                   : connection_enter(connection, relay, 0);
+    return exchange->issue.account ? exchange_await_tokens(connection)
+                                   : connection_enter(connection, exchange_relay, 0);
 }
 
 /* 1 when upstream is ready, 0 until then, -1 with the connection's setback set. */
@@ -599,7 +393,7 @@ static int reach_server(struct connection *connection)
 }
 
 /* It is judged again after every wait, so that nothing comes between the judgement and the send. */
-static enum progress forward_request(struct connection *connection)
+enum progress exchange_forward(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     const struct http *request = &exchange->request;
@@ -611,8 +405,8 @@ static enum progress forward_request(struct connection *connection)
     struct judgement judgement = request_judge(connection, request, buffer_span(&exchange->shown));
     secret_bits used = judgement.finding.used;
     if (judgement.ruling.reason || connection->setback.text)
-        return refuse(connection, judgement,
-                      judgement.ruling.reason ? NULL : connection->setback.text);
+        return exchange_refuse(connection, judgement,
+                               judgement.ruling.reason ? NULL : connection->setback.text);
     if (!exchange->is_gathered &&
         (judgement.cause || password_needs_body(to) || login_issued_by(to)))
         return seek_body(connection);
@@ -621,17 +415,18 @@ static enum progress forward_request(struct connection *connection)
     connection->ruling = judgement.ruling;
     issue_begin(&exchange->issue, to, &judgement.finding);
     if (exchange->issue.account && !request->complete)
-        return deny(connection, REASON_UNSUPPORTED, "a body of over 64 KiB to a token URL");
+        return exchange_deny(connection, REASON_UNSUPPORTED,
+                             "a body of over 64 KiB to a token URL");
     if (exchange->issue.is_refresh && (turn = issue_take_turn(&exchange->issue)) != TURN_NOW)
-        return share_refresh(connection, judgement, turn);
+        return exchange_share_refresh(connection, judgement, turn);
 
     int ready = reach_server(connection);
     if (ready <= 0)
         return ready ? MOVED : STALLED;
     if ((ready = broker_refresh(used)) < 0)
-        return give_up(connection, error_text());
+        return exchange_give_up(connection, error_text());
     if (!ready && task_is_late(&connection->task))
-        return give_up(connection, "the source of its secret has not answered");
+        return exchange_give_up(connection, "the source of its secret has not answered");
     if (!ready && !connection->task.deadline)
         task_allow(&connection->task, SECRET_MS);
     return ready ? send_request(connection, judgement) : STALLED;
@@ -655,12 +450,12 @@ static enum progress await_request(struct connection *connection)
 
     int whole = http_read_head(request, &client->in);
     if (whole)
-        return whole < 0 ? deny(connection, REASON_MALFORMED, error_text())
-                         : connection_enter(connection, forward_request, 0);
+        return whole < 0 ? exchange_deny(connection, REASON_MALFORMED, error_text())
+                         : connection_enter(connection, exchange_forward, 0);
     if (request->head_bytes && (client->ended || task_is_late(&connection->task)))
-        return deny(connection, REASON_MALFORMED, "its head never ended");
+        return exchange_deny(connection, REASON_MALFORMED, "its head never ended");
     if (client->ended)
-        return say_goodbye(connection);
+        return exchange_close(connection);
     if (request->head_bytes && !connection->task.deadline)
         task_allow(&connection->task, HEAD_MS);
     return moved ? MOVED : STALLED;

@@ -21,7 +21,7 @@ gateway_sources = files(
   # connections
   'buffer.c', 'connection.c', 'dial.c', 'hello.c', 'resolve.c', 'tls.c', 'tunnel.c', 'wire.c',
   # requests
-  'exchange.c', 'http.c', 'notice.c', 'reply.c', 'request.c', 'websocket.c',
+  'exchange.c', 'exchange_tokens.c', 'exchange_websocket.c', 'http.c', 'notice.c', 'reply.c', 'request.c', 'websocket.c',
   # approvals and grants
   'amended.c', 'ask.c', 'caution.c', 'excerpt.c', 'parts.c',
   # secrets

@@ -13,7 +13,7 @@ import pytest
 from conftest import IS_ROOT, MOTTE, need, wait_for
 from remote import Remote, attempts, denials, echo, read_rest, read_until, request
 from test_network import echoes, is_cut
-from test_secrets import API, start
+from test_secrets import API, VALUE, start
 
 SITE = "www.example.com"
 
@@ -96,22 +96,26 @@ def test_a_missing_gateway_stops_a_run_that_has_rules(user):
 
 
 def test_a_reader_that_stalls_costs_no_memory(user, internet):
-    bomb = gzip.compress(bytes(1 << 20)) * 1024
+    bomb = gzip.compress(bytes(128 << 20))
 
     def endless(it):
         it.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
         while True:
             it.wfile.write(bytes(1 << 20))
 
-    internet.web(API, routes={"/endless": endless, "/bomb": lambda it: it.reply(
-        bomb, headers={"Content-Encoding": "gzip"})})
+    def packed(body):
+        return lambda it: it.reply(body, headers={"Content-Encoding": "gzip"})
+
+    internet.web(API, routes={"/endless": endless, "/bomb": packed(bomb),
+                              "/altered": packed(gzip.compress(VALUE.encode()) + bomb)})
     box = start(user, internet)
     lines = [box.tls(API) for _ in range(60)]
-    for line, path in zip(lines, ["/endless", "/bomb"] * 30):
-        line.sendall(request(API, path))
+    for line in lines:
+        line.sendall(request(API, "/endless"))
         read_until(line, b"\r\n\r\n")
-    for line in lines[:2]:
-        assert sum(len(line.recv(1 << 20)) for _ in range(4096)) > 16 << 20
+    assert sum(len(lines[0].recv(1 << 20)) for _ in range(4096)) > 16 << 20
+    assert box.ask(API, "/bomb").body == bomb
+    assert len(gzip.decompress(box.ask(API, "/altered").body)) == len(VALUE) + (128 << 20)
     assert box.ask(API).status == 200 and peak_mib(box.gateway()) < 48
 
 
