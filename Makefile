@@ -40,6 +40,7 @@ e2e: all
 	@ninja -C $(BUILD) programs
 	@scripts/install-agents $(BUILD)/agents
 	@scripts/install-clients $(BUILD)/clients
+	@scripts/install-applications $(BUILD)/runtimes
 	@scripts/install-git $(BUILD)/runtimes
 	@scripts/install-wasmer $(BUILD)/runtimes
 	@scripts/install-microvm $(BUILD)/runtimes
