@@ -55,8 +55,9 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
     if (port)
         drop_lookup(denials, fields);
 
-    AUTO_FREE char *key =
-        xformat("%s %s %lld %s", json_word(fields, "tool"), json_word(fields, "host"), port, cause);
+    const char *place = text_is(cause, "foreign_credential") ? json_word(fields, "detail") : "";
+    AUTO_FREE char *key = xformat("%s %s %lld %s%s", json_word(fields, "tool"),
+                                  json_word(fields, "host"), port, cause, place);
     json_t *row = json_object_get(denials->rows, key);
     int deeper = row ? depth_of(type, fields) - depth_of(json_word(row, "type"), row) : 1;
     if (deeper == 0)

@@ -24,7 +24,7 @@ static const char *const mends[REASON_COUNT] = {
     [REASON_MISMATCH]     = "Have the client dial the name that it asks for.",
     [REASON_MALFORMED]    = "No rule allows that. Mend the client.",
     [REASON_UNSUPPORTED]  = "Use no proxy, or a tunnelled route: no methods, paths or secret.",
-    [REASON_FOREIGN]      = "Have the client send the placeholder, and no credential of its own.",
+    [REASON_FOREIGN]      = "Have the client send the placeholder. For a token that the host issues, add a login.",
     [REASON_MISPLACED]    = "If the secret belongs in that header, use --secret VAR@HOST=HEADER.",
     [REASON_PLAIN_TEXT]   = "Have the client use https://.",
     [REASON_LOGGED_OUT]   = "Log in again in the box. With `keep: true`, a login outlasts its run.",

@@ -4,9 +4,11 @@
 #include "base/spellings.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <sys/param.h>
 
-enum { BUCKET_BITS = 9, BUCKETS = 1 << BUCKET_BITS };
+/* The last bucket has the secrets that a program may write with escapes. */
+enum { BUCKET_BITS = 9, PUNCTUATED = 1 << BUCKET_BITS, BUCKETS };
 
 struct spelling {
     char *name, *text;
@@ -28,40 +30,50 @@ static struct spelling **bucket_of(const struct secret_set *secrets, const char 
     return &secrets->buckets[start * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
 }
 
-/* The longest spelling that `bytes` start with, or NULL. */
-static const struct spelling *spelling_at(const struct secret_set *secrets, const char *bytes,
-                                          size_t length)
+/* The longest spelling that `bytes` start with. Its length is 0 if there is none. */
+static struct spelling spelling_at(const struct secret_set *secrets, const char *bytes,
+                                   size_t length)
 {
-    const struct spelling *found = NULL;
+    struct spelling found = {0};
 
     if (length < SECRET_LENGTH_MIN || !secrets->buckets)
-        return NULL;
+        return found;
     for (const struct spelling *each = *bucket_of(secrets, bytes); each; each = each->next)
-        if (each->length <= length && (!found || each->length > found->length) &&
+        if (each->length <= length && each->length > found.length &&
             strncasecmp(bytes, each->text, each->length) == 0)
-            found = each;
+            found = *each;
+    for (const struct spelling *each = secrets->buckets[PUNCTUATED]; each; each = each->next) {
+        size_t escaped = *bytes == *each->text || !isalnum((unsigned char)*each->text)
+                             ? spelling_escaped(each->text, bytes, length)
+                             : 0;
+
+        if (escaped > found.length)
+            found = (struct spelling){each->name, each->text, escaped};
+    }
     return found;
+}
+
+static void add_spelling(struct spelling **bucket, const char *name, const char *text)
+{
+    struct spelling *fresh = xalloc(sizeof *fresh);
+
+    *fresh = (struct spelling){xstrdup(name), xstrdup(text), strlen(text), *bucket};
+    *bucket = fresh;
 }
 
 void secret_set_add(struct secret_set *secrets, const char *name, const char *value)
 {
     AUTO_STRV struct strv texts = {0};
 
-    if (strlen(value) < SECRET_LENGTH_MIN)
+    if (strlen(value) < SECRET_LENGTH_MIN ||
+        spelling_at(secrets, value, strlen(value)).length == strlen(value))
         return;
     secrets->buckets = secrets->buckets ?: xalloc(sizeof(struct spelling *[BUCKETS]));
+    if (value[strspn(value, UNESCAPED)])
+        add_spelling(&secrets->buckets[PUNCTUATED], name, value);
     spellings_add(&texts, value);
-    STRV_FOREACH (text, &texts) {
-        size_t length = strlen(text);
-        const struct spelling *known = spelling_at(secrets, text, length);
-
-        if (known && known->length == length)
-            continue;
-
-        struct spelling **bucket = bucket_of(secrets, text), *fresh = xalloc(sizeof *fresh);
-        *fresh = (struct spelling){xstrdup(name), xstrdup(text), length, *bucket};
-        *bucket = fresh;
-    }
+    STRV_FOREACH (text, &texts)
+        add_spelling(bucket_of(secrets, text), name, text);
 }
 
 void secret_set_free(struct secret_set *secrets)
@@ -78,7 +90,7 @@ void secret_set_free(struct secret_set *secrets)
 bool secret_set_finds(const struct secret_set *secrets, const char *bytes, size_t length)
 {
     for (size_t at = 0; secrets->buckets && at < length; at++)
-        if (spelling_at(secrets, bytes + at, length - at))
+        if (spelling_at(secrets, bytes + at, length - at).length)
             return true;
     return false;
 }
@@ -89,21 +101,21 @@ struct redacted secret_set_redact(const struct secret_set *secrets, const char *
 {
     struct redacted result = {0};
     FILE *out = allocated(open_memstream(&result.bytes, &result.length));
-    const struct spelling *previous = NULL;
+    const char *previous = NULL;
     size_t done = start;
 
     for (size_t at = 0; secrets->buckets && at < length; at++) {
-        const struct spelling *found = spelling_at(secrets, bytes + at, length - at);
+        struct spelling found = spelling_at(secrets, bytes + at, length - at);
 
-        if (!found || at + found->length <= done)
+        if (!found.length || at + found.length <= done)
             continue;
         fwrite(bytes + done, 1, at - MIN(at, done), out);
-        if (at >= done || found != previous) {
-            fprintf(out, "${%s}", found->name);
+        if (at >= done || found.text != previous) {
+            fprintf(out, "${%s}", found.name);
             result.count++;
         }
-        previous = found;
-        done = at + found->length;
+        previous = found.text;
+        done = at + found.length;
     }
     fwrite(bytes + done, 1, length - done, out);
     allocated(fclose(out) == 0 ? result.bytes : NULL);

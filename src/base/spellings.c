@@ -3,62 +3,10 @@
 #include "base/alloc.h"
 
 #include <ctype.h>
+#include <nettle/base16.h>
 #include <nettle/base64.h>
 #include <string.h>
-
-enum { BYTE_SPELLED_MAX = sizeof "&quot;" };
-
-/* Which bytes are escaped: those in `only`; or else all but letters, digits and `but`. */
-static const struct escape {
-    const char *only, *but, *lead, *digits;
-} escapes[] = {
-    {""},
-    {"\"\\", NULL, "\\"},
-    {"\"\\/", NULL, "\\"},
-    {NULL, "-._~", "%", "0123456789ABCDEF"},
-    {NULL, "-._~/", "%", "0123456789ABCDEF"},
-    {NULL, "-._~", "%", "0123456789abcdef"},
-    {NULL, NULL, "", "0123456789abcdef"},
-};
-
-/* How templates write a double and a single quote. */
-static const char *const in_pages[][2] = {
-    {"\"", "'"},          {"&quot;", "'"},      {"&quot;", "&#39;"}, {"&quot;", "&#039;"},
-    {"&quot;", "&#x27;"}, {"&quot;", "&apos;"}, {"&#34;", "&#39;"},
-};
-
-static void add_escaped(struct strv *list, const char *secret, const struct escape *escape)
-{
-    AUTO_FREE char *text = xalloc(strlen(secret) * BYTE_SPELLED_MAX + 1);
-    char *end = text;
-
-    for (const unsigned char *c = (const unsigned char *)secret; *c; c++) {
-        bool is_escaped = escape->only ? !!strchr(escape->only, *c)
-                                       : !escape->but || !(isalnum(*c) || strchr(escape->but, *c));
-
-        end = stpcpy(end, is_escaped ? escape->lead : "");
-        if (is_escaped && escape->digits)
-            end = mempcpy(end, (char[]){escape->digits[*c >> 4], escape->digits[*c & 0xf]}, 2);
-        else
-            *end++ = (char)*c;
-    }
-    strv_add_once(list, text);
-}
-
-static void add_in_page(struct strv *list, const char *secret, const char *const quotes[2])
-{
-    static const char special[] = "&<>\"'";
-    const char *const entities[] = {"&amp;", "&lt;", "&gt;", quotes[0], quotes[1]};
-    AUTO_FREE char *text = xalloc(strlen(secret) * BYTE_SPELLED_MAX + 1);
-    char *end = text;
-
-    for (const char *c = secret; *c; c++)
-        if (strchr(special, *c))
-            end = stpcpy(end, entities[strchr(special, *c) - special]);
-        else
-            *end++ = *c;
-    strv_add_once(list, text);
-}
+#include <sys/param.h>
 
 /* After `shift` bytes of something else: the characters that the secret alone decides. */
 static void add_base64(struct strv *list, const char *secret, size_t shift)
@@ -78,10 +26,61 @@ static void add_base64(struct strv *list, const char *secret, size_t shift)
 
 void spellings_add(struct strv *list, const char *secret)
 {
-    for (size_t i = 0; i < COUNT(escapes); i++)
-        add_escaped(list, secret, &escapes[i]);
-    for (size_t i = 0; i < COUNT(in_pages); i++)
-        add_in_page(list, secret, in_pages[i]);
+    AUTO_FREE char *hex = xalloc(BASE16_ENCODE_LENGTH(strlen(secret)) + 1);
+
+    base16_encode_update(hex, strlen(secret), (const uint8_t *)secret);
+    strv_add_once(list, secret);
+    strv_add_once(list, hex);
     for (size_t shift = 0; shift < 3; shift++)
         add_base64(list, secret, shift);
+}
+
+/* The length of the escape of `c` that `text` starts with, or 0. HTML has a name for each. */
+static size_t escape_length(unsigned char c, const char *text)
+{
+    static const struct {
+        const char *lead, *end;
+        int base;
+        size_t digits; /* or 0 for all that follow */
+    } numbered[] = {{"%25", "", 16, 2}, {"%", "", 16, 2},    {"\\u", "", 16, 4},
+                    {"\\x", "", 16, 2}, {"&#x", ";", 16, 0}, {"&#", ";", 10, 0}};
+    size_t name = *text == '&' ? strspn(text + 1, "abcdefghijklmnopqrstuvwxyz") : 0;
+
+    for (size_t i = 0; i < COUNT(numbered); i++) {
+        size_t lead = strlen(numbered[i].lead);
+        char digits[ESCAPE_BYTES_MAX + 1] = "", *end;
+
+        if (strncasecmp(text, numbered[i].lead, lead) != 0 || !isxdigit((unsigned char)text[lead]))
+            continue;
+        strncat(digits, text + lead, numbered[i].digits ?: ESCAPE_BYTES_MAX);
+        if (strtoul(digits, &end, numbered[i].base) == c &&
+            (numbered[i].digits ? end == digits + numbered[i].digits : *end == *numbered[i].end))
+            return lead + (size_t)(end - digits) + strlen(numbered[i].end);
+    }
+    if (name > 1 && text[1 + name] == ';')
+        return name + 2;
+    if (*text == '\\' && (unsigned char)text[1] == c)
+        return 2;
+    return c == ' ' && *text == '+';
+}
+
+size_t spelling_escaped(const char *secret, const char *bytes, size_t length)
+{
+    size_t at = 0;
+
+    for (; *secret; secret++) {
+        char next[ESCAPE_BYTES_MAX + 1] = "";
+        size_t escape = 0;
+
+        if (at == length)
+            return 0;
+        if (bytes[at] && strchr("%\\&+", bytes[at]) && !strchr(UNESCAPED, *secret)) {
+            memcpy(next, bytes + at, MIN(length - at, ESCAPE_BYTES_MAX));
+            escape = escape_length((unsigned char)*secret, next);
+        }
+        if (!escape && bytes[at] != *secret)
+            return 0;
+        at += escape ?: 1;
+    }
+    return at;
 }

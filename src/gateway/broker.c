@@ -129,7 +129,7 @@ static bool is_credential(const char *name)
 static bool is_client_login(struct field field, struct outbound to)
 {
     BROKERED_FOREACH (secret)
-        if (!secret->account && broker_belongs(secret, to.target))
+        if (!secret->account && secret->header && broker_belongs(secret, to.target))
             return false;
     return field_is(field.name, "Authorization") &&
            strncasecmp(field.value, "Basic ", strlen("Basic ")) == 0 && login_at(to);

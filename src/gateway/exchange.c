@@ -371,7 +371,7 @@ static enum progress send_request(struct connection *connection, struct judgemen
     put_piece(&connection->server, request->framing, shown);
     if (request->complete)
         put_last_piece(&connection->server, request->framing);
-    return exchange->issue.account ? exchange_await_tokens(connection)
+    return exchange->issue.is_read ? exchange_await_tokens(connection)
                                    : connection_enter(connection, exchange_relay, 0);
 }
 
@@ -408,13 +408,13 @@ enum progress exchange_forward(struct connection *connection)
         return exchange_refuse(connection, judgement,
                                judgement.ruling.reason ? NULL : connection->setback.text);
     if (!exchange->is_gathered &&
-        (judgement.cause || password_needs_body(to) || login_issued_by(to)))
+        (judgement.cause || password_needs_body(to) || login_issued_by(to) || login_revoked_at(to)))
         return seek_body(connection);
     if (judgement.cause && !connection->asking.answered)
         return seek_approval(connection, &judgement);
     connection->ruling = judgement.ruling;
     issue_begin(&exchange->issue, to, &judgement.finding);
-    if (exchange->issue.account && !request->complete)
+    if (exchange->issue.is_read && !request->complete)
         return exchange_deny(connection, REASON_UNSUPPORTED,
                              "a body of over 64 KiB to a token URL");
     if (exchange->issue.is_refresh && (turn = issue_take_turn(&exchange->issue)) != TURN_NOW)

@@ -9,24 +9,34 @@ enum {
     TURN_MS = 20,      /* between two tries for that turn */
 };
 
+static void accept_tokens(struct connection *connection)
+{
+    struct issue *issue = &connection->exchange->issue;
+    const char *lasts = issue->account->fd >= 0 ? "kept" : "new";
+    AUTO_FREE char *error = issue_accept(issue, &connection->target) < 0
+                                ? xformat("its login serves only this run: %s", error_text())
+                                : NULL;
+
+    exchange_report(connection, (struct event){.secret = issue->account->name,
+                                               .error = error,
+                                               .tokens = issue->is_refresh ? "refreshed" : lasts,
+                                               .approved = connection->asking.answered});
+}
+
 static enum progress deliver_tokens(struct connection *connection)
 {
     struct exchange *exchange = connection->exchange;
     struct issue *issue = &exchange->issue;
-    struct event event = {.secret = issue->account->name,
-                          .tokens = issue->is_refresh         ? "refreshed"
-                                    : issue->account->fd >= 0 ? "kept"
-                                                              : "new",
-                          .approved = connection->asking.answered};
+    AUTO_FREE char *advice =
+        issue->stray ? xformat("the %s in its reply was kept from the box; to let it use that, "
+                               "make this URL the token_url of one of `credentials.logins`",
+                               issue->stray)
+                     : NULL;
 
-    if (issue->login) {
-        AUTO_FREE char *error = issue_accept(issue, &connection->target) < 0
-                                    ? xformat("its login serves only this run: %s", error_text())
-                                    : NULL;
-
-        event.error = error;
-        exchange_report(connection, event);
-    }
+    if (issue->login)
+        accept_tokens(connection);
+    if (advice)
+        exchange_report(connection, (struct event){.error = advice});
     reply_put_whole(&exchange->reply, &exchange->response, NULL, buffer_span(&issue->body));
     exchange_report_scrubbing(connection);
     return exchange_end(connection);

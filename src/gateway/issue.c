@@ -19,7 +19,7 @@ void issue_begin(struct issue *issue, struct outbound to, const struct finding *
     uint8_t method = to.request->parser.method;
     bool has_password = false;
 
-    if (method == HTTP_HEAD || method == HTTP_OPTIONS || issue->account)
+    if (method == HTTP_HEAD || method == HTTP_OPTIONS || issue->is_read)
         return;
     BROKERED_FOREACH (secret)
         if (finding->used & broker_bit(secret) && !secret->account) {
@@ -29,6 +29,7 @@ void issue_begin(struct issue *issue, struct outbound to, const struct finding *
     issue->is_certain = (issue->account = login_issued_by(to));
     if (!issue->account && has_password)
         issue->account = login_hosted_by(to.target);
+    issue->is_read = issue->account || has_password;
     issue->is_refresh = finding->refreshes;
     if (issue->account) {
         issue->asked_ms = login_now_ms();
@@ -50,6 +51,7 @@ void issue_free(struct issue *issue)
     end_turn(issue);
     buffer_free(&issue->body);
     json_decref(issue->login);
+    free(issue->stray);
     *issue = (struct issue){0};
 }
 
@@ -142,6 +144,27 @@ static bool is_usable(const json_t *member)
     return length >= SECRET_BYTES_LEAST && length <= SECRET_BYTES_MAX;
 }
 
+/* The box could not use it on this host, which takes no credential but the policy's. */
+static void cover_strays(struct issue *issue, json_t *object, int depth)
+{
+    static const char *const names[] = {
+        "token",        "jwt",           "accessToken", "access_token",
+        "refreshToken", "refresh_token", "idToken",     "id_token",
+        "authToken",    "auth_token",    NULL};
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (object, name, value) {
+        if (depth < DEPTH_MAX)
+            cover_strays(issue, value, depth + 1);
+        if (!field_is_among(name, names) || json_string_length(value) < TOKEN_LIKE_BYTES ||
+            !is_usable(value))
+            continue;
+        scrub_learn(json_string_value(value));
+        issue->stray = issue->stray ?: xstrdup(name);
+    }
+}
+
 static int swap_tokens(const struct account *account, json_t *reply, json_t *tokens)
 {
     for (size_t i = 0; i < account->token_count; i++) {
@@ -179,6 +202,10 @@ int issue_take_tokens(struct issue *issue, const struct http *response)
     json_auto_t *tokens = json_object();
     if (!reply && body.length && succeeded && issue->is_certain)
         return fail("it is neither a JSON object nor a form, so no token can be taken out of it");
+    if (!issue->account) {
+        cover_strays(issue, reply, 0);
+        return 0;
+    }
     if (swap_tokens(issue->account, reply, tokens) < 0)
         return -1;
     if (json_object_size(tokens)) {

@@ -11,11 +11,13 @@ enum { ISSUE_BYTES_MAX = 128 << 10 };
 
 /* All zeroes until the request is about to go. */
 struct issue {
-    struct account *account; /* NULL if it is no such request */
+    bool is_read;            /* false if it is no such request */
+    struct account *account; /* NULL if the policy has no login for it */
     bool is_certain;         /* it is to a token URL, and not just a password to that host */
     bool is_refresh, has_secret, has_turn;
     int64_t asked_ms, known_ms, replaces_ms;
     struct buffer body; /* the server's, and then the box's */
+    char *stray;        /* the field of a token that no login takes, which is covered */
     json_t *login;      /* what came, if it has tokens */
 };
 

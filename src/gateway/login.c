@@ -173,6 +173,16 @@ static bool is_like_path(const char *token_path, const char *path)
            url_path_may_match(typed, path);
 }
 
+static bool is_revoking_path(const char *token_path __attribute__((unused)), const char *path)
+{
+    return url_path_is_plain(path) && (strstr(path, "/revoke") || strstr(path, "/revocation"));
+}
+
+struct account *login_revoked_at(struct outbound to)
+{
+    return login_at(to) ? NULL : find(to.target, to.request, is_revoking_path);
+}
+
 struct account *login_at(struct outbound to)
 {
     return find(to.target, to.request, is_same_path);
@@ -191,12 +201,14 @@ struct account *login_hosted_by(const struct endpoint *target)
 /* Requests */
 
 /* A token goes back under the name that it came with, at that depth or at the top. */
-static const char *find_value(const json_t *members, const struct brokered *token,
-                              const char **name)
+static const char *find_value(struct outbound to, const json_t *members,
+                              const struct brokered *token, const char **name)
 {
     const char *dot = strrchr(token->issued_as, '.');
 
     *name = dot && !token_member(members, token->issued_as) ? dot + 1 : token->issued_as;
+    if (login_revoked_at(to))
+        *name = "token"; /* as RFC 7009 has it */
     return json_string_value(token_member(members, *name)) ?: "";
 }
 
@@ -236,7 +248,7 @@ static bool only_refreshes(struct outbound to, const struct account *account, js
 
 void login_check(struct outbound to, struct span body, struct finding *finding)
 {
-    const struct account *account = login_at(to);
+    const struct account *account = login_at(to) ?: login_revoked_at(to);
 
     if (finding->reason || !account || !to.request->complete)
         return;
@@ -246,24 +258,25 @@ void login_check(struct outbound to, struct span body, struct finding *finding)
     TOKENS_FOREACH(token, account)
     {
         AUTO_BUFFER struct buffer filled = {0};
-        const char *name, *value = find_value(members, token, &name);
+        const char *name, *value = find_value(to, members, token, &name);
 
         if (token_is_placeholder(token->placeholder, value) &&
             form_replace(form_type(to.request), body, name, value, "x", &filled))
             finding->used |= broker_bit(token);
         else if (memmem(body.data, body.length, token->placeholder, strlen(token->placeholder)))
             *finding = (struct finding){REASON_MISPLACED, account->name, "the body"};
-        else if (!finding->reason && form_has_other(form_type(to.request), body, name, ""))
+        else if (!finding->reason && login_at(to) &&
+                 form_has_other(form_type(to.request), body, name, ""))
             *finding = (struct finding){REASON_FOREIGN, NULL, token->issued_as};
         has_token |= !!(finding->used & broker_bit(token));
     }
     finding->refreshes =
-        !finding->reason && has_token && only_refreshes(to, account, members, body);
+        !finding->reason && has_token && login_at(to) && only_refreshes(to, account, members, body);
 }
 
 bool login_fill(struct outbound to, secret_bits used, struct buffer *body)
 {
-    const struct account *account = used ? login_at(to) : NULL;
+    const struct account *account = used ? login_at(to) ?: login_revoked_at(to) : NULL;
 
     if (!account)
         return true;
@@ -271,7 +284,7 @@ bool login_fill(struct outbound to, secret_bits used, struct buffer *body)
     json_auto_t *members = form_members(form_type(to.request), buffer_span(body));
     TOKENS_FOREACH(token, account)
     {
-        const char *name, *value = find_value(members, token, &name);
+        const char *name, *value = find_value(to, members, token, &name);
 
         if (used & broker_bit(token) && token_is_placeholder(token->placeholder, value) &&
             !form_fill(form_type(to.request), body, name, value, broker_value(token)))

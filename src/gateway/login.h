@@ -32,10 +32,14 @@ struct account *login_at(struct outbound to);
 /* The login whose tokens the reply may hold, however the URL is spelled; or NULL. */
 struct account *login_issued_by(struct outbound to);
 
+/* The login whose host takes a token back there, for a logout; or NULL. */
+struct account *login_revoked_at(struct outbound to);
+
 /* The one on that host, for the reply to a password at another URL; or NULL. */
 struct account *login_hosted_by(const struct endpoint *target);
 
-/* These two are for a request at a token URL, as password_check and password_fill. */
+/* These two are for a request at a token URL or for a logout, as password_check and password_fill.
+ */
 void login_check(struct outbound to, struct span body, struct finding *finding);
 bool login_fill(struct outbound to, secret_bits used, struct buffer *body);
 

@@ -57,7 +57,10 @@ static char *explain(const struct connection *connection, const struct http *req
         "%s. Its user can see the denial, and any rule that would allow it, with "
         "`motte suggest last` outside the box.\n%s",
         what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "",
-        reason == REASON_UNANSWERED ? "ask again" : "not help", advice);
+        reason == REASON_UNANSWERED   ? "ask again"
+        : reason == REASON_LOGGED_OUT ? "work only after a login"
+                                      : "not help",
+        advice);
 }
 
 /* Many clients show only the status line, so that has the reason too. */

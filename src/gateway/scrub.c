@@ -1,6 +1,7 @@
 /*
  * The search looks at four bytes in every few dozen: any form of a secret is long enough to hold
  * one of those samples. Only where a sample occurs in some form are the forms themselves compared.
+ * A secret with punctuation is also sought by its longest part that has none, and compared there.
  */
 #include "gateway/scrub.h"
 
@@ -16,6 +17,7 @@ enum { SAMPLE = 4, STRETCH_MAX = 64, SAMPLE_BITS = 16, HELD_STEP = 4096 };
 static struct strv forms;                     /* the longest first, in case one holds another */
 static size_t stretch = STRETCH_MAX, longest; /* every form has `stretch` bytes or more */
 static uint8_t samples[(1 << SAMPLE_BITS) / 8];
+static struct strv punctuated;
 static bool any_has_bracket;
 
 static uint32_t sample_at(const char *bytes)
@@ -31,11 +33,24 @@ static int longest_first(const void *left, const void *right)
     return (int)strlen(*(char *const *)right) - (int)strlen(*(char *const *)left);
 }
 
+static size_t escaped_max(const char *secret, size_t length)
+{
+    size_t most = 0;
+
+    while (length--)
+        most += strchr(UNESCAPED, secret[length]) ? 1 : ESCAPE_BYTES_MAX;
+    return most;
+}
+
 void scrub_learn(const char *secret)
 {
     size_t known = forms.count;
 
     spellings_add(&forms, secret);
+    if (secret[strspn(secret, UNESCAPED)]) {
+        strv_add_once(&punctuated, secret);
+        longest = MAX(longest, escaped_max(secret, strlen(secret)));
+    }
     for (size_t i = known; i < forms.count; i++) {
         const char *form = forms.items[i];
         size_t length = strlen(form);
@@ -52,6 +67,7 @@ void scrub_learn(const char *secret)
 void scrub_forget_all(void)
 {
     strv_free(&forms);
+    strv_free(&punctuated);
     stretch = STRETCH_MAX;
     longest = 0;
     memset(samples, 0, sizeof samples);
@@ -78,6 +94,38 @@ static bool cover_near(struct span text, size_t sample)
     return covered;
 }
 
+static struct span longest_part(char *secret)
+{
+    struct span best = {secret, 0};
+
+    for (size_t length; *secret; secret += length ?: 1)
+        if ((length = strspn(secret, UNESCAPED)) > best.length)
+            best = (struct span){secret, length};
+    return best;
+}
+
+static bool cover_escaped(struct span text, char *secret)
+{
+    struct span part = longest_part(secret);
+    size_t least = (size_t)(part.data - secret), most = escaped_max(secret, least), tried = 0;
+    bool covered = false;
+
+    for (size_t at = 0; at < text.length; at++) {
+        const char *found = memmem(text.data + at, text.length - at, part.data, part.length);
+
+        if (!found)
+            break;
+        at = (size_t)(found - text.data);
+        for (tried = MAX(tried, at - MIN(at, most)); tried + least <= at; tried++) {
+            size_t length = spelling_escaped(secret, text.data + tried, text.length - tried);
+
+            memset(text.data + tried, '*', length);
+            covered |= length > 0;
+        }
+    }
+    return covered;
+}
+
 bool scrub(struct span text)
 {
     bool covered = false;
@@ -88,6 +136,8 @@ bool scrub(struct span text)
         if (samples[sample / 8] & 1 << sample % 8)
             covered |= cover_near(text, at);
     }
+    STRV_FOREACH (secret, &punctuated)
+        covered |= cover_escaped(text, secret);
     return covered;
 }
 

@@ -187,6 +187,26 @@ def test_a_password_brings_a_token_and_not_at_another_url(user, internet, provid
     assert send(box, body, path="/page").body == b"<p>hello"
 
 
+def test_a_token_for_a_password_is_covered_if_no_login_takes_it(user, internet, provider):
+    provider.routes["/oauth/token"] = lambda it: it.reply(
+        '{"data": {"access_token": "made-up-and-longer"}, "name": "me"}', headers=JSON)
+    box = Remote(user, *user.policy(network={"ca": [str(internet.ca)]}), "--secret",
+                 f"KEY@{AUTH}=field:password", env={"KEY": "made-up-key"})
+    assert b"made-up" in send(box, b"a=b").body
+    assert json.loads(send(box, form(password=box.env["KEY"])).body) == {
+        "data": {"access_token": "*" * 18}, "name": "me"}
+    assert "make this URL the token_url" in box.end()
+
+
+def test_a_logout_revokes_the_real_token(user, internet, provider):
+    box = start(user, internet)
+    body = form(token=log_in(box)["refresh_token"])
+    send(box, body, path="/oauth/revoke")
+    box.ask(API, "/oauth/revoke", "POST", FORM, body)
+    assert [sent.body for sent in provider.site.requests[1:]] == [
+        form(token="made-up/refresh+1"), body]
+
+
 def test_a_token_in_a_query_and_a_header_of_its_own(user, internet, provider):
     box = start(user, internet, query="token", header="X-Session")
     held = log_in(box)

@@ -58,6 +58,7 @@ static void read_frames(struct span input, size_t step)
 
     scrub_forget_all();
     scrub_learn(SECRET);
+    scrub_learn("/ab&c %");
     for (struct span piece; (piece = cut(&input, step)).length;) {
         buffer_add(&in, piece.data, piece.length);
         if (frames_scrub(&frames, &in, &out) < 0)

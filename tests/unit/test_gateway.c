@@ -174,6 +174,26 @@ TEST(scrubbing_holds_under_any_split)
     }
 }
 
+TEST(a_secret_is_covered_with_any_mix_of_escapes)
+{
+    static const char secret[] = "/a b&\"cdef%=";
+    static const char *const spellings[] = {"%2Fa+b%26%22cdef%25%3d", "\\/a b\\u0026\\\"cdef%\\x3D",
+                                            "&#x2F;a b&amp;&#034;cdef%&equals;",
+                                            "/a%2520b&\"cdef%="};
+
+    scrub_learn(secret);
+    for (size_t i = 0; i < COUNT(spellings); i++) {
+        AUTO_FREE char *text = xformat("<cdef %s>", spellings[i]);
+        size_t length = strlen(spellings[i]);
+
+        assert_false(scrub((struct span){text, strlen(text) - 2}));
+        assert_true(scrub((struct span){text, strlen(text)}));
+        assert_int_equal(strspn(text + strlen("<cdef "), "*"), length);
+    }
+    scrub_forget_all();
+    scrub_learn(SECRET);
+}
+
 static size_t held_of(const char *guess)
 {
     AUTO_FREE char *text = xformat("a line\n%s", guess);
@@ -340,6 +360,7 @@ int main(void)
         cmocka_unit_test(no_field_of_a_damaged_request_can_hold_a_line_break),
         cmocka_unit_test(a_request_to_the_proxy_names_its_target),
         cmocka_unit_test(scrubbing_holds_under_any_split),
+        cmocka_unit_test(a_secret_is_covered_with_any_mix_of_escapes),
         cmocka_unit_test(what_is_held_back_tells_nothing_of_a_secret),
         cmocka_unit_test(a_packed_body_is_the_servers_own_or_else_unpacks_to_the_scrubbed_text),
         cmocka_unit_test(damaged_frames_never_bring_the_secret_through),
