@@ -26,4 +26,5 @@ core_sources += files(
   'usage.c',
   'view.c',
   'warden.c',
+  'whiteouts.c',
 )

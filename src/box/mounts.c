@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "box/execute.h"
 #include "box/underlay.h"
+#include "box/whiteouts.h"
 
 #include <linux/openat2.h>
 #include <sys/mount.h>
@@ -278,6 +279,8 @@ int mounts_build(struct mounts *mounts)
     for (struct node *node = view->nodes; node < view->nodes + view->count; node++) {
         if (!node->laid && place_node(mounts, node) < 0)
             return explain(node);
+        if (whiteouts_mount(view, node, mounts->root, mounts->scratch) < 0)
+            return -1;
         if (node->kind != NODE_OVERLAY || node->shared)
             continue;
 

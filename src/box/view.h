@@ -38,8 +38,11 @@ struct node {
     bool socket; /* a socket that the policy names */
     bool
         shared; /* a tool gets it from the agent's box, with all that is mounted beneath it there */
-    bool laid;  /* beneath it is an image, and box/underlay.c has seen to it */
-    mode_t mode; /* of a scratch folder */
+    bool laid;  /* box/underlay.c or box/whiteouts.c has seen to it */
+    bool is_hidden;  /* a mask on something of the user's */
+    size_t overlaid; /* if that is a whiteout: how much of `path` is its overlay's folder */
+    size_t holder;   /* and the number of the node that has that folder */
+    mode_t mode;     /* of a scratch folder */
     size_t tree;
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
 };

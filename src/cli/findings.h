@@ -1,10 +1,12 @@
 /* What `motte init` finds out. Only the user's own settings lead to a grant. */
 #pragma once
 
-#include "base/strv.h"
+#include "base/json.h"
 
 /* Each entry is one line, and safe to put in YAML's double quotes or in a comment. */
 struct findings {
+    const char *workspace;
+    json_t *tracked; /* for tracked_has */
     struct strv presets, installed, hide;
     struct strv variables; /* NAME=VALUE */
     struct strv scopes;    /* lines of an npmrc */

@@ -8,6 +8,8 @@
 #include "cli/index_url.h"
 #include "policy/installed.h"
 #include "state/state.h"
+#include "workspace/recognise.h"
+#include "workspace/tracked.h"
 
 enum { DEPTH_MAX = 4, FILE_MAX = 1 << 20, SUGGESTED_MAX = 16 };
 
@@ -71,18 +73,27 @@ static void add_language(struct findings *found, const struct language *language
     language->find(found);
 }
 
+/* To hide such a file would only keep the program from starting. */
+static bool gets_placeholders(const struct findings *found, const char *path)
+{
+    AUTO_FREE char *absolute = path_join(found->workspace, path);
+
+    return is_settings_file(secret_file_of(path, 0, false)) &&
+           !tracked_has(found->tracked, absolute);
+}
+
 static void find_secrets(struct findings *found, int top, const char *folder, int depth)
 {
     AUTO_STRV struct strv names = {0};
 
     if (depth > DEPTH_MAX || list_dir(top, folder, &names) < 0 || strv_has(&names, "pyvenv.cfg"))
         return;
-    for (size_t i = 0; i < COUNT(secret_names); i++)
-        if (any_matches(secret_names[i], &names))
-            strv_add_once(&found->hide, secret_names[i]);
     STRV_FOREACH (name, &names) {
         AUTO_FREE char *path = path_join(folder, name);
 
+        for (size_t i = 0; i < COUNT(secret_names); i++)
+            if (glob_matches(secret_names[i], name) && !gets_placeholders(found, path))
+                strv_add_once(&found->hide, secret_names[i]);
         if (!text_is(name, ".git") && !text_is(name, "node_modules"))
             find_secrets(found, top, path, depth + 1);
     }
@@ -93,7 +104,7 @@ static void read_line(struct findings *found, const char *file, const char *line
     struct index_url url;
 
     if ((strstr(line, "_auth") || strstr(line, "_password") || strstr(line, "npmAuth")) &&
-        *file == '.' && !strstr(line, "${"))
+        *file == '.' && !strstr(line, "${") && !gets_placeholders(found, file))
         strv_add_once(&found->hide, file);
     if ((strcasestr(line, "registry") || strstr(line, "index") || text_after(line, "url")) &&
         index_url_parse(line, &url) && !strv_has(&found->hosts, url.host.text) &&
@@ -119,6 +130,8 @@ void findings_gather(struct findings *found, const char *workspace)
     AUTO_FD int top = open(workspace, O_PATH | O_CLOEXEC);
     AUTO_STRV struct strv names = {0};
 
+    found->workspace = workspace;
+    found->tracked = json_object();
     installed_foreign(workspace, user_home(), &found->foreign);
     list_dir(top, "", &names);
     for (size_t i = 0; i < COUNT(languages); i++)
@@ -134,6 +147,7 @@ void findings_free(struct findings *found)
     strv_free(&found->presets);
     strv_free(&found->installed);
     strv_free(&found->hide);
+    json_decref(found->tracked);
     strv_free(&found->variables);
     strv_free(&found->scopes);
     strv_free(&found->hosts);

@@ -9,6 +9,7 @@
 #include "box/execute.h"
 #include "box/grants.h"
 #include "box/system.h"
+#include "box/whiteouts.h"
 #include "confine/helper.h"
 #include "run/environment.h"
 #include "run/git.h"
@@ -17,6 +18,28 @@
 
 enum { SOCKET_TABLE_MAX = 64 << 20 };
 
+static void add_secret(struct known_secrets *secrets, struct known_secret secret)
+{
+    secrets->items = xgrow(secrets->items, secrets->count, sizeof secret);
+    secrets->items[secrets->count++] = secret;
+}
+
+static void add_secrets(struct known_secrets *secrets, const struct credentials_held *held)
+{
+    for (const struct credential *each = held->items; each && each < held->items + held->count;
+         each++)
+        add_secret(secrets,
+                   (struct known_secret){each->secret->name, each->value, each->placeholder});
+    HELD_FOREACH (each, &held->databases)
+        if (each->password)
+            add_secret(secrets, (struct known_secret){each->database->name, each->password});
+}
+
+static void known_secrets_free(struct known_secrets *secrets)
+{
+    free(secrets->items);
+}
+
 int plan_grants(const struct session *session, const struct policy *policy, struct view *view,
                 struct workspace **workspace)
 {
@@ -24,17 +47,22 @@ int plan_grants(const struct session *session, const struct policy *policy, stru
     struct grant_bounds bounds = {request->workspace, request->state->path,
                                   session->policy->inputs != INPUTS_NONE};
     AUTO_STRV struct strv granted = {0};
+    SCOPED(known_secrets_free) struct known_secrets secrets = {0};
     struct workspace_request wanted = {
         .state = request->state,
         .run = session->run,
         .policy = policy,
         .grants = &granted,
         .from = policy == session->policy ? request->from : NULL,
+        .secrets = &secrets,
         .uid = session->identity.host_uid,
         .gid = session->identity.host_gid,
         .is_tools = policy != session->policy,
     };
 
+    add_secrets(&secrets, &session->credentials);
+    KITS_FOREACH (kit, &session->kits)
+        add_secrets(&secrets, &kit->credentials);
     view->writable_root = policy->rootfs == ROOTFS_SCRATCH;
     /* Every box is granted these, so `hide` must be able to take something out of them. */
     if (policy->hide.count)
@@ -64,7 +92,7 @@ static void add_workspace(struct view *view, const struct workspace *workspace, 
     STRV_FOREACH (path, &workspace->frozen)
         view_add(view, NODE_FROZEN, path, NULL);
     STRV_FOREACH (path, &workspace->masked)
-        view_add(view, NODE_MASK, path, NULL);
+        view_add(view, NODE_MASK, path, NULL)->is_hidden = true;
 }
 
 /* With the agent's masks and frozen files, so never more than the agent has. */
@@ -304,7 +332,10 @@ static int plan_wall(struct session *session)
     bool failed = wall->plan && (wall->plan(&plan) < 0 || view_settle(plan.view) < 0);
     session->nests = plan.nests;
     session->steward = plan.steward;
-    return failed ? fail_context("boundary %s", boundary_name(plan.policy->boundary)) : 0;
+    if (failed)
+        return fail_context("boundary %s", boundary_name(plan.policy->boundary));
+    /* Landlock grants files one by one, so it never grants one that is saved later. */
+    return plan.steward || !session->workspace->masked.count ? 0 : whiteouts_plan(plan.view);
 }
 
 static void bar_later_grants(const struct session *session)

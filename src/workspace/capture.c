@@ -9,6 +9,7 @@
 #include "workspace/collect.h"
 #include "workspace/lineage.h"
 #include "workspace/live.h"
+#include "workspace/merge_masked.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -158,6 +159,7 @@ static int capture_confined(void *context, int report)
     if (!holds_anything(&set.changes) && !set.lineage)
         return 0;
     ignored_mark(&set.content, &set.changes);
+    masked_mark(request->plan, &set.changes);
     renames_pair(&set.changes);
     return changeset_write(&set);
 }

@@ -39,6 +39,8 @@ static int survey_entry(void *context, const struct entry *entry)
 
     if (entry->depth == 0)
         return 0;
+    if (entry->text)
+        node.size = strlen(entry->text);
     if (node_has_content(&node)) {
         snprintf(facts, sizeof facts, "%ju@%ju", (uintmax_t)node.size,
                  (uintmax_t)signature_of(&entry->status).modified_ns);
@@ -186,6 +188,24 @@ int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t 
     AUTO_SURVEY struct survey survey = {0};
 
     return scan(scope, &(struct visitor){freeze_entry, NULL, &job}, &survey);
+}
+
+static int enter_all(void *context __attribute__((unused)),
+                     const struct entry *entry __attribute__((unused)))
+{
+    return 0;
+}
+
+int live_screen(const struct scope *scope)
+{
+    AUTO_SURVEY struct survey survey = {0};
+    struct stat status;
+
+    if (lstat(scope->root, &status) < 0)
+        return fail_errno("cannot look at %s", scope->root);
+    if (!S_ISDIR(status.st_mode) || hide_matches(scope->hide, scope->root, true))
+        return 0;
+    return scan(scope, &(struct visitor){enter_all}, &survey);
 }
 
 static int enter_if_reached(void *hide, const struct entry *entry)

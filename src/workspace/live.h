@@ -16,5 +16,8 @@ int live_compare(const struct scope *scope, int dir, const char *listing, size_t
 int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t tree,
                      struct strv *frozen);
 
+/* Only shows each file beneath scope->root, if that is a folder, to the screen. */
+int live_screen(const struct scope *scope);
+
 /* Adds the hidden paths at and beneath scope->root, which may be a file. */
 int live_find_hidden(const struct scope *scope, struct strv *masked);

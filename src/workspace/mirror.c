@@ -194,7 +194,10 @@ static int make_copy(struct pass *pass, const struct entry *entry, int source, c
     } else {
         AUTO_FD int fd = open_beneath(dir, entry->name, O_RDWR | O_CREAT | O_EXCL, 0600);
 
-        if (fd < 0 || content_copy(source, fd, node) < 0)
+        if (entry->text)
+            *node = node_of_text(KIND_FILE, node->mode, entry->text);
+        if (fd < 0 || (entry->text ? write_all(fd, entry->text, node->size)
+                                   : content_copy(source, fd, node)) < 0)
             return -1;
     }
     return dress(pass, dir, entry->name, &entry->status);
@@ -205,11 +208,11 @@ static int add_entry(struct pass *pass, struct entry entry)
     enum kind kind = node_of(&entry.status).kind;
     /* The signature is taken before the content, so a write in between shows next time. */
     AUTO_FD int source =
-        kind == KIND_FILE ? open_regular(entry.dir, entry.name, &entry.status) : -1;
+        kind == KIND_FILE && !entry.text ? open_regular(entry.dir, entry.name, &entry.status) : -1;
     AUTO_FREE char *target = kind == KIND_LINK ? read_link(entry.dir, entry.name) : NULL;
     struct index_item item = {signature_of(&entry.status), node_of_copy(&entry.status)};
 
-    if (kind != KIND_DIR && source < 0 && !target) {
+    if (kind != KIND_DIR && source < 0 && !target && !entry.text) {
         survey_miss(pass->survey);
         return 0;
     }
@@ -233,6 +236,8 @@ static bool is_unchanged(const struct pass *pass, const struct entry *entry)
 
     if (!signature_equal(&signature, &item->signature))
         return false;
+    if (entry->text) /* it depends on the policy and on git's index too */
+        return text_is(hash_bytes(entry->text, strlen(entry->text)).hex, item->node.hash.hex);
     if (!item->is_racy)
         return true;
     /* Copying it anew clears the doubt for good; a mirror in use can only be compared. */

@@ -30,10 +30,12 @@ int plan_write(const struct run *run, const struct plan *plan)
                                         bytes_or_null(plan->trees[i].base)));
 
     json_auto_t *document = json_pack(
-        "{si sb sb so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
+        "{si sb sb so so so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
         plan->is_whole, "trees", trees, "own_git", bytes_or_null(plan->own_git), "masked",
         json_bytes_list(plan->masked.items), "guarded", json_bytes_list(plan->guarded.items),
-        "reasons", json_bytes_list(plan->reasons.items));
+        "reasons", json_bytes_list(plan->reasons.items), "kept_out",
+        json_bytes_list(plan->kept_out.items), "placeholders",
+        json_bytes_list(plan->placeholders.items));
     return json_write_at(run->fd, plan_file, document);
 }
 
@@ -51,6 +53,8 @@ int plan_read(const struct run *run, struct plan *plan)
     plan->is_whole = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "masked"), &plan->masked);
+    json_to_strv(json_object_get(document, "kept_out"), &plan->kept_out);
+    json_to_strv(json_object_get(document, "placeholders"), &plan->placeholders);
     json_to_strv(json_object_get(document, "guarded"), &plan->guarded);
     json_to_strv(json_object_get(document, "reasons"), &plan->reasons);
 
@@ -86,6 +90,8 @@ void plan_free(struct plan *plan)
     }
     free(plan->own_git);
     strv_free(&plan->masked);
+    strv_free(&plan->kept_out);
+    strv_free(&plan->placeholders);
     strv_free(&plan->guarded);
     strv_free(&plan->reasons);
     *plan = (struct plan){0};
@@ -188,6 +194,17 @@ const char *plan_reason(const struct plan *plan, size_t tree, const char *path, 
             reason = plan->reasons.items[i];
     }
     return reason;
+}
+
+/* Tracked files enter as they are, so a box that could track one would get its secrets next time.
+ */
+const char *plan_reason_to_track(const struct plan *plan, size_t tree, const char *path,
+                                 bool is_link)
+{
+    STRV_FOREACH (kept, &plan->kept_out)
+        if (text_is(path_within(kept, plan->trees[tree].path) ?: "", path))
+            return "once git tracks it, boxes get its secrets";
+    return plan_reason(plan, tree, path, is_link);
 }
 
 bool plan_is_foreign(const struct plan *plan, size_t tree, const char *path)

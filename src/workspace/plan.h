@@ -13,8 +13,10 @@ struct plan {
         char *lower; /* NULL for a live tree, and for what lies beside the workspace */
         char *base;  /* the mirror beneath `lower`, if that is a delta; or NULL */
     } trees[CHANGE_TREES_MAX];
-    char *own_git;      /* this workspace's own git folder, beneath the second tree; or NULL */
-    struct strv masked; /* in live trees */
+    char *own_git;        /* this workspace's own git folder, beneath the second tree; or NULL */
+    struct strv masked;   /* in live trees */
+    struct strv kept_out; /* the files that were masked or left out for their secrets */
+    struct strv placeholders; /* those of the run that are only digits */
     /* Absolute paths that are sensitive here though no rule names them, each with its reason. */
     struct strv guarded, reasons;
 };
@@ -44,6 +46,10 @@ void plan_guard_links(struct plan *plan, const struct strv *links);
 
 /* Why a path in a tree is sensitive, git folders apart; NULL if it is not. */
 const char *plan_reason(const struct plan *plan, size_t tree, const char *path, bool is_link);
+
+/* The same for a path in a commit or an index. */
+const char *plan_reason_to_track(const struct plan *plan, size_t tree, const char *path,
+                                 bool is_link);
 
 /* Whether the HEAD and index of the git folder at `path` in a tree are another worktree's. */
 bool plan_is_foreign(const struct plan *plan, size_t tree, const char *path);

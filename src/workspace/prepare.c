@@ -12,6 +12,7 @@
 #include "workspace/gitlink.h"
 #include "workspace/home.h"
 #include "workspace/live.h"
+#include "workspace/screen.h"
 #include "workspace/seed.h"
 #include "workspace/tracked.h"
 #include "workspace/transaction.h"
@@ -24,6 +25,7 @@ struct preparing {
     struct workspace *workspace;
     struct shelf shelf;
     struct hide hide;
+    struct screen screen;
     struct plan plan;
     struct stat state;
     struct survey surveys[WORKSPACE_TREES_MAX];
@@ -34,6 +36,7 @@ static void preparing_free(struct preparing *job)
     workspace_free(&job->workspace);
     shelf_close(&job->shelf);
     hide_free(&job->hide);
+    screen_close(&job->screen);
     plan_free(&job->plan);
     for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++)
         survey_free(&job->surveys[i]);
@@ -115,7 +118,7 @@ static int take_mirror(struct preparing *job, size_t number, struct survey *surv
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
     struct scope scope = {tree->path, &job->hide, .hollow = job->request->grants,
-                          .state = job->state};
+                          .state = job->state, .screen = &job->screen};
 
     if (shelf_take_mirror(&job->shelf, job->request, number, &scope, survey, tree) < 0)
         return -1;
@@ -163,11 +166,16 @@ static int prepare_in_place(struct preparing *job, size_t number)
     struct survey *survey = &job->surveys[number];
     AUTO_SURVEY struct survey copied = {0};
 
+    size_t kept_out = screen_count(&job->screen);
+
+    scope.screen = &job->screen;
     if (live_survey(&scope, job->request->run->fd, job->plan.is_live ? listing.text : NULL,
                     survey) < 0)
         return -1;
     if (!job->plan.is_live) /* in a copy, not even the names of hidden files show */
-        return survey->hidden ? take_mirror(job, number, &copied) : 0;
+        return survey->hidden || screen_count(&job->screen) > kept_out
+                   ? take_mirror(job, number, &copied)
+                   : 0;
     STRV_FOREACH (path, &survey->masked) {
         strv_add(&job->workspace->masked, path);
         strv_add(&job->plan.masked, path);
@@ -214,6 +222,9 @@ static void describe_inputs(const struct preparing *job)
                                      (json_int_t)all.files, "bytes", (json_int_t)all.bytes,
                                      "hidden", (json_int_t)all.hidden, "from",
                                      job->request->from ? job->request->from->id : NULL));
+    if (screen_count(&job->screen))
+        json_object_set_new(inputs, "kept_out",
+                            json_integer((json_int_t)screen_count(&job->screen)));
     if (all.unreadable && job->mode == INPUTS_COPY_IN)
         say("the box's copy lacks %ju path%s that could not be read", (uintmax_t)all.unreadable,
             plural(all.unreadable));
@@ -228,6 +239,62 @@ static void warn_of_tracked(const struct preparing *job)
     tracked_warn(&job->hide, plan->trees[0].path, git_folder);
 }
 
+static bool is_in_tree(const struct preparing *job, const char *path)
+{
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        if (path_within(path, job->plan.trees[i].path))
+            return true;
+    return false;
+}
+
+/* Adds the grants that are mounted over a tree, and to `writable` those among them to write. */
+static void list_inner_grants(const struct preparing *job, struct strv *inner,
+                              struct strv *writable)
+{
+    STRV_FOREACH (grant, job->request->grants)
+        if (is_in_tree(job, grant))
+            strv_add(inner, grant);
+    STRV_FOREACH (grant, inner->count ? &job->request->policy->write : inner) {
+        AUTO_FREE char *real = realpath(grant, NULL);
+
+        if (real && strv_has(inner, real))
+            strv_add(writable, real);
+    }
+}
+
+/* Only a copy can have placeholders. A read-only folder of the host can at least lack a file. */
+static int keep_out(struct preparing *job)
+{
+    AUTO_STRV struct strv inner = {0}, writable = {0}, found = {0}, exposed = {0};
+
+    list_inner_grants(job, &inner, &writable);
+    STRV_FOREACH (grant, &inner)
+        if (job->mode == INPUTS_COPY_IN &&
+            live_screen(&(struct scope){grant, &job->hide, .state = job->state,
+                                        .screen = &job->screen}) < 0)
+            return -1;
+    screen_list(&job->screen, &found);
+    STRV_FOREACH (path, &found) {
+        strv_add(&job->plan.kept_out, path);
+        if (path_within_any(path, &inner) && !path_within_any(path, &writable)) {
+            screen_omit(&job->screen, path);
+            strv_add(&job->workspace->masked, path);
+            strv_add(&job->plan.masked, path);
+        } else if (job->plan.is_live || path_within_any(path, &writable))
+            strv_add(&exposed, path);
+    }
+    KNOWN_FOREACH (each, job->request->secrets)
+        if (each->placeholder && !text_after(each->placeholder, PLACEHOLDER_PREFIX))
+            strv_add(&job->plan.placeholders, each->placeholder);
+
+    AUTO_FREE char *names = screen_name_some(&exposed, job->request->run->workspace);
+    if (exposed.count)
+        return fail("the secrets in %s cannot be kept from a box that writes that folder directly; "
+                    "%s, or let the file in with --show PATTERN",
+                    names, job->plan.is_live ? "use --inputs copy_in" : "drop the `write` grant");
+    return 0;
+}
+
 static int prepare_trees(struct preparing *job)
 {
     const struct workspace_request *request = job->request;
@@ -236,10 +303,14 @@ static int prepare_trees(struct preparing *job)
         return fail("the workspace lies in motte's state folder, which no box may see");
     job->plan.is_live = job->mode == INPUTS_LIVE;
     job->plan.is_whole = request->policy->boundary == BOUNDARY_PROCESS;
+    if (screen_open(&job->screen, request, job->shelf.fd) < 0)
+        return -1;
     find_trees(job);
     for (size_t i = 0; i < job->plan.tree_count; i++)
         if ((job->mode == INPUTS_COPY_IN ? prepare_copy : prepare_in_place)(job, i) < 0)
             return -1;
+    if (keep_out(job) < 0)
+        return -1;
     describe_inputs(job);
     warn_of_tracked(job);
     return job->mode == INPUTS_READ_ONLY ? 0 : write_plan(job);
@@ -248,16 +319,14 @@ static int prepare_trees(struct preparing *job)
 /* Whether the search of a live tree, or of another grant, takes this grant in. */
 static bool is_searched_already(const struct preparing *job, const char *grant)
 {
-    bool is_in_tree = false;
+    bool is_inner = is_in_tree(job, grant);
 
-    for (size_t i = 0; i < job->plan.tree_count; i++)
-        is_in_tree |= path_within(grant, job->plan.trees[i].path) != NULL;
-    if (is_in_tree && job->plan.is_live)
+    if (is_inner && job->plan.is_live)
         return true;
     STRV_FOREACH (other, job->request->grants) {
         const char *rest = path_within(grant, other);
 
-        if (!is_in_tree && rest && *rest)
+        if (!is_inner && rest && *rest)
             return true;
     }
     return false;
@@ -301,7 +370,11 @@ static int prepare(struct preparing *job)
         return -1;
     if (!request->is_tools)
         hide_tell_idle(&job->hide);
-    return request->from ? seed_prepare(request, job->shelf.fd, job->workspace) : 0;
+    if (request->from && seed_prepare(request, job->shelf.fd, job->workspace) < 0)
+        return -1;
+    if (request->from)
+        seed_screen(job->workspace->seed, &job->screen);
+    return screen_finish(&job->screen, request->run->workspace);
 }
 
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "workspace/screen.h"
 #include "workspace/sensitive.h"
 
 #include <limits.h>
@@ -53,16 +54,22 @@ static bool looks_like_git_folder(const struct strv *names)
 
 static int walk_entry(struct walk *walk, struct entry *entry);
 
-static int walk_children(struct walk *walk, int fd, const struct strv *names, int depth)
+static int walk_children(struct walk *walk, int fd, const struct strv *names,
+                         const struct entry *folder)
 {
+    int depth = folder->depth + 1;
     char *end = strchr(walk->absolute, '\0');
     char *tail = depth == 1 ? walk->absolute + walk->root_length : end + 1;
     int result = 0;
 
     tail[-1] = '/';
     for (size_t i = 0; i < names->count && result >= 0; i++) {
-        struct entry child = {fd, names->items[i], walk->absolute + walk->root_length,
-                              walk->absolute, depth};
+        struct entry child = {fd,
+                              names->items[i],
+                              walk->absolute + walk->root_length,
+                              walk->absolute,
+                              depth,
+                              .is_in_git_folder = folder->is_git_folder};
 
         if (strnlen(child.name, NAME_MAX + 1) > NAME_MAX) {
             walk->survey->unreadable++;
@@ -94,7 +101,7 @@ static int walk_folder(struct walk *walk, struct entry *entry)
     int result = visitor->visit(visitor->context, entry);
     if (result != 0)
         return result;
-    if (walk_children(walk, fd, &names, entry->depth + 1) < 0)
+    if (walk_children(walk, fd, &names, entry) < 0)
         return -1;
     return visitor->leave ? visitor->leave(visitor->context, entry) : 0;
 }
@@ -132,6 +139,9 @@ static int walk_entry(struct walk *walk, struct entry *entry)
         return walk_folder(walk, entry);
     if (S_ISLNK(status->st_mode) && !is_in_packages(entry->path))
         strv_add(&walk->survey->links, walk->absolute);
+    if (S_ISREG(status->st_mode) && walk->scope->screen &&
+        !screen_admits(walk->scope->screen, entry))
+        return 0;
     if (S_ISLNK(status->st_mode) || S_ISREG(status->st_mode))
         return walk->visitor->visit(walk->visitor->context, entry);
     return 0;

@@ -9,6 +9,8 @@
 #include "workspace/hide.h"
 #include "workspace/node.h"
 
+struct screen;
+
 struct scope {
     const char *root;          /* absolute, with no link in it */
     struct hide *hide;         /* or NULL */
@@ -16,6 +18,7 @@ struct scope {
     const struct strv *hollow; /* absolute paths of folders to take as empty; or NULL */
     struct stat state;         /* the state folder, which is passed over under any name */
     const int *opened;         /* what to take for the root, in place of the host's; or NULL */
+    struct screen *screen;     /* which each file must pass (screen.h); or NULL */
     bool lists_hidden;         /* the box gets the folder itself, so `masked` is wanted */
 };
 
@@ -36,7 +39,8 @@ struct entry {
     const char *absolute; /* the two joined */
     int depth;            /* the root's is 0 */
     struct stat status;
-    bool is_git_folder;
+    bool is_git_folder, is_in_git_folder; /* the second only if it lies directly in one */
+    const char *text; /* what a screened file holds for the box, in place of its bytes; or NULL */
 };
 
 /* A visitor returns 0 to go on, SCAN_SKIP to stay out of a folder, or -1 to stop. */

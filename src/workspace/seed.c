@@ -218,6 +218,18 @@ int seed_prepare(const struct workspace_request *request, int shelf, struct work
     return 0;
 }
 
+void seed_screen(const struct seed *seed, struct screen *screen)
+{
+    CHANGES_FOREACH (step, &seed->files) {
+        if (!screen->longest || step->after.kind != KIND_FILE)
+            continue;
+
+        AUTO_FD int fd = content_open_file(&seed->set.content, &step->after);
+        AUTO_FREE char *label = xformat("%s as run %s left it", step->path, seed->set.id);
+        screen_search(screen, fd, label);
+    }
+}
+
 int workspace_seed(const struct workspace *workspace, size_t tree, int root)
 {
     const struct seed *seed = workspace->seed;

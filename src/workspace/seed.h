@@ -1,8 +1,10 @@
 /* `--from`: putting an earlier run's pending changes into a new box's copy. */
 #pragma once
 
+#include "workspace/screen.h"
 #include "workspace/workspace.h"
 
 /* Works out what workspace_seed is to write, once the mirrors are ready. `shelf` is locked. */
 int seed_prepare(const struct workspace_request *request, int shelf, struct workspace *workspace);
+void seed_screen(const struct seed *seed, struct screen *screen); /* searches what it brings */
 void seed_free(struct seed *seed);

@@ -5,6 +5,7 @@
  *   homes/NAME/       a kept home
  *   claims/WHAT.ID    run ID is not yet sealed, and uses the mirror or home WHAT
  *   open/ID           run ID is not yet sealed, or has pending changes
+ *   checked/          the files in which no secret was found (checked.h)
  *   git.json          what git last said of its settings (git/settings.h)
  *   git/              the proof of a `.git` file (gitlink.h), and borrowed objects (alternates.h)
  *   shown             what `diff last` showed (shown.h)

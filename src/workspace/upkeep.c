@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "workspace/checked.h"
 #include "workspace/rewritten.h"
 #include "workspace/shown.h"
 #include "workspace/transaction.h"
@@ -68,6 +69,7 @@ static int tidy_shelf(const struct state *state, const char *dir, struct upkeep 
     /* These fail, as they should, on a folder that still holds something. */
     unlinkat(shelf.fd, "git.json", 0);
     remove_tree(shelf.fd, SHELF_GIT);
+    remove_tree(shelf.fd, CHECKED_DIR);
     if (unlinkat(shelf.fd, "open", AT_REMOVEDIR) == 0 || errno == ENOENT) { /* nothing is pending */
         unlinkat(shelf.fd, SHOWN_FILE, 0);
         unlinkat(shelf.fd, REWRITTEN_FILE, 0);

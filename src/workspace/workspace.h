@@ -7,6 +7,7 @@
 #include "git/settings.h"
 #include "policy/policy.h"
 #include "state/run.h"
+#include "workspace/mask.h"
 
 #include <sys/types.h>
 
@@ -43,7 +44,7 @@ struct workspace {
     struct workspace_tree trees[WORKSPACE_TREES_MAX];
     size_t tree_count;
     struct strv frozen; /* host paths in live trees that the box must not change or move */
-    struct strv masked; /* host paths in live trees and grants that `hide` matches */
+    struct strv masked; /* host paths in live trees and grants that the box must not see */
     char *home;         /* the folder of a kept home, or NULL */
     struct workspace_git git;
     json_t *inputs;    /* the fields of the `inputs` event */
@@ -54,8 +55,9 @@ struct workspace_request {
     const struct state *state;
     const struct run *run; /* locked; run->workspace is a real path */
     const struct policy *policy;
-    const struct strv *grants; /* the real paths of all that `read` and `write` grant */
-    const struct run *from;    /* locked, or NULL */
+    const struct strv *grants;           /* the real paths of all that `read` and `write` grant */
+    const struct run *from;              /* locked, or NULL */
+    const struct known_secrets *secrets; /* all that the run brokers, in any of its boxes */
     uid_t uid; /* who must own what the box is to change: not the caller, if that is root */
     gid_t gid;
     bool is_tools; /* then the workspace itself is left out, as it comes from the agent's box */

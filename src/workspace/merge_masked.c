@@ -1,0 +1,190 @@
+/*
+ * The user's present values go into what the box found and into what it left. Those two are then
+ * merged with the user's file like any text, so a value that was rotated meanwhile is no change.
+ */
+#include "workspace/merge_masked.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "workspace/describe.h"
+#include "workspace/mask.h"
+
+#define WOULD_LOSE "it would lose a secret that the box never had"
+
+/* Details: "masked" has the run's placeholders that do not look like one. */
+void masked_mark(const struct plan *plan, struct changes *changes)
+{
+    STRV_FOREACH (path, &plan->kept_out)
+        for (size_t tree = 0; tree < plan->tree_count; tree++) {
+            const char *inside = path_within(path, plan->trees[tree].path);
+            struct change *change = inside ? changes_find(changes, tree, inside) : NULL;
+
+            if (!change)
+                continue;
+            change_set_detail(change, "masked", json_bytes_list(plan->placeholders.items));
+            if (change->before.kind == KIND_FILE && change->after.kind == KIND_FILE &&
+                change->ignored == strlen(change->path))
+                change->ignored = 0;
+        }
+}
+
+bool change_is_masked(const struct change *change)
+{
+    return json_object_get(change->details, "masked");
+}
+
+bool masked_resists_force(const struct outcome *outcome)
+{
+    return outcome->why && text_after(outcome->why, WOULD_LOSE);
+}
+
+/* NULL if it is no text of a settings file's size. */
+static char *read_text(const struct content *content, const struct node *node)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+
+    if (node->kind > KIND_FILE || content_read(content, node, SETTINGS_MAX * 2, &text, &length) < 0)
+        return NULL;
+    return strlen(text) == length ? take(&text) : NULL;
+}
+
+static int keep_text(const struct content *content, const char *text, struct node *node)
+{
+    node->kind = KIND_FILE;
+    return content_keep_bytes(content, text, strlen(text), node) < 0
+               ? fail_errno("cannot write in %s", content->path)
+               : 0;
+}
+
+/* Gives the outcome its result. Returns what merge_text does. */
+static int combine(const struct merge *merge, const struct change *change,
+                   const struct unmasking *file, const char *left)
+{
+    const struct content *content = &merge->set->content;
+    struct outcome *outcome = outcome_of(merge, change);
+    AUTO_FREE char *before = unmask_text(file, file->given), *after = unmask_text(file, left);
+    struct node base = {0}, yours = {0}, boxs = {0};
+    bool is_replaced =
+        text_is(before, file->yours) || text_is(after, file->yours) || merge->options.force;
+
+    outcome->result.mode = change->before.kind && change->before.mode != change->after.mode
+                               ? change->after.mode
+                               : outcome->seen.mode;
+    /* The box's mode must not open the real values to other users. */
+    outcome->result.mode &= outcome->seen.mode | S_IRWXU;
+    if (is_replaced)
+        return keep_text(content, after, &outcome->result) < 0 ? -1 : TEXT_CLEAN;
+    if (keep_text(content, before, &base) < 0 || keep_text(content, file->yours, &yours) < 0 ||
+        keep_text(content, after, &boxs) < 0)
+        return -1;
+    outcome->is_merged = true;
+    return merge_text(content, &base, &yours, &boxs, &outcome->result);
+}
+
+static void warn(struct merge *merge, const struct change *change, const char *what,
+                 const struct strv *keys)
+{
+    AUTO_FREE char *names = name_some(keys), *label = change_label(merge->changes, change);
+
+    if (keys->count)
+        strv_take(&merge->warnings, xformat("in %s, %s %s", label, what, names));
+}
+
+static int merge_settings(struct merge *merge, const struct change *change,
+                          const struct unmasking *file, const char *left)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    AUTO_LOSSES struct unmask_losses losses = {0};
+    int text = combine(merge, change, file, left);
+
+    if (text < 0)
+        return -1;
+
+    AUTO_FREE char *result = read_text(&merge->set->content, &outcome->result);
+    if (result)
+        unmask_check(file, result, &losses);
+    if (text == TEXT_BINARY || !result || losses.misplaced.count) {
+        AUTO_FREE char *names = name_some(&losses.misplaced);
+
+        outcome->is_merged = false;
+        merge_conflict(merge, change,
+                       WOULD_LOSE ": the box moved or changed the placeholder of %s, or its host",
+                       *names ? names : "a value");
+        return 1;
+    }
+    warn(merge, change, "the box replaced or removed your secret under", &losses.replaced);
+    warn(merge, change, "a placeholder now stands under", &losses.stray);
+    if (text == TEXT_MARKED)
+        merge_conflict(merge, change, "you changed the same lines");
+    else if (node_equal(&outcome->result, &outcome->seen))
+        outcome->verdict = VERDICT_NEEDLESS;
+    return 1;
+}
+
+/* The box could not know what it deleted, and the other half of a rename has only placeholders. */
+static int judge_deletion(struct merge *merge, const struct change *change)
+{
+    AUTO_FREE char *label = change_label(merge->changes, change);
+
+    if (merge->options.force && !change->partner)
+        return 0;
+    outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
+    strv_take(&merge->warnings,
+              xformat("your %s stays, since it has secrets that the box never had; the box %s it",
+                      label, change->partner ? "moved" : "deleted"));
+    return 1;
+}
+
+static int judge_left_out(struct merge *merge, const struct change *change)
+{
+    AUTO_FREE char *label = change_label(merge->changes, change);
+
+    if (merge->options.force)
+        strv_take(&merge->warnings,
+                  xformat("your %s was kept out of the box, and is now overwritten; `motte undo` "
+                          "brings it back",
+                          label));
+    else
+        merge_conflict(merge, change, "yours holds a secret, and was kept out of the box");
+    return 1;
+}
+
+int merge_masked(struct merge *merge, const struct change *change, int fd)
+{
+    const struct content *content = &merge->set->content;
+    struct outcome *outcome = outcome_of(merge, change);
+    bool is_masked = change_is_masked(change);
+    enum secret_file syntax = secret_file_of(change->path, 0, change->git != GIT_NONE);
+    AUTO_STRV struct strv placeholders = {0};
+
+    if (merge->options.is_undo || outcome->seen.kind != KIND_FILE ||
+        (is_masked ? node_equal(&outcome->seen, &change->before) : !is_settings_file(syntax)))
+        return 0;
+    if (is_masked && change_is_void(change)) {
+        outcome->verdict = VERDICT_NEEDLESS;
+        return 1;
+    }
+    if (is_masked && change->after.kind == KIND_NONE)
+        return judge_deletion(merge, change);
+    if (is_masked && change->before.kind == KIND_NONE)
+        return judge_left_out(merge, change);
+
+    AUTO_FREE char *given = read_text(content, &change->before), *yours = NULL;
+    AUTO_FREE char *left = change->after.kind ? read_text(content, &change->after) : NULL;
+    size_t length;
+
+    if (!is_masked && !(left && strstr(left, PLACEHOLDER_PREFIX)))
+        return 0;
+    if (!given || !left || read_all(fd, SETTINGS_MAX, &yours, &length) < 0 ||
+        strlen(yours) != length) {
+        merge_conflict(merge, change, WOULD_LOSE ", since one side is no longer a file of text");
+        return 1;
+    }
+    json_to_strv(json_object_get(change->details, "masked"), &placeholders);
+    return merge_settings(
+        merge, change, &(struct unmasking){syntax, given, yours, is_masked, &placeholders}, left);
+}
