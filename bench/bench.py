@@ -1,8 +1,8 @@
 """usage: bench.py MOTTE [PART]...
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
-The parts are start, tool, tree, compile, memory, process, peers, growth, review, disk, gvisor,
-microvm, wasm, serve, load, browser and gateway. LOAD=0.1 shrinks load to a tenth.
+The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
+gvisor, microvm, wasm, serve, load, browser and gateway. LOAD=0.1 shrinks load to a tenth.
 Root measures as an ordinary user, then all but the gateway as itself.
 """
 import os
@@ -20,6 +20,7 @@ import gvisor
 import microvm
 import peers
 import review
+import screening
 import serve
 import wasm
 from harness import Bench, heading
@@ -27,7 +28,8 @@ from harness import Bench, heading
 SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
-             for module in (box, peers, growth, review, disk, gvisor, microvm, wasm, serve, browser)
+             for module in (box, screening, peers, growth, review, disk, gvisor, microvm, wasm,
+                            serve, browser)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
 

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "wall/wall.h"
+#include "workspace/recognise.h"
+#include "workspace/tracked.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -83,6 +85,20 @@ static int survey_limits(struct machine_facts *facts)
     return result;
 }
 
+static void find_settings(struct machine_facts *facts, const char *workspace)
+{
+    AUTO_STRV struct strv files = {0};
+    json_auto_t *known = json_object();
+
+    find_files(workspace, ".env .env.local", &files);
+    STRV_FOREACH (file, &files) {
+        strv_add(&facts->credentials, file);
+        if (path_within(file, workspace) && is_settings_file(secret_file_of(file, 0, false)) &&
+            !tracked_has(known, file))
+            strv_add(&facts->masked, file);
+    }
+}
+
 int machine_survey(struct machine_facts *facts, const struct policy *policy, const char *workspace,
                    bool emulate)
 {
@@ -105,7 +121,7 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
                ".git-credentials .npmrc .pypirc .pgpass .cargo/credentials.toml .password-store "
                ".claude/.credentials.json .codex/auth.json",
                &facts->credentials);
-    find_files(workspace, ".env .env.local", &facts->credentials);
+    find_settings(facts, workspace);
 
     AUTO_FREE char *git = path_join(workspace, ".git");
     struct stat status;
@@ -122,5 +138,6 @@ void machine_facts_free(struct machine_facts *facts)
     json_decref(facts->real_paths);
     strv_free(&facts->sockets);
     strv_free(&facts->credentials);
+    strv_free(&facts->masked);
     strv_free(&facts->suffixes);
 }

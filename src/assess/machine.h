@@ -20,7 +20,8 @@ struct machine_facts {
     json_t *real_paths;      /* of each grant that exists, by its path in the policy */
     struct strv sockets;     /* the grants that are sockets */
     struct strv credentials; /* the real paths of the usual files of credentials that exist */
-    struct strv suffixes;    /* the Public Suffix List, if there is any rule */
+    struct strv masked; /* those of them that a box gets with placeholders, unless they are shown */
+    struct strv suffixes; /* the Public Suffix List, if there is any rule */
 };
 
 #define AUTO_FACTS SCOPED(machine_facts_free)

@@ -20,7 +20,7 @@ static void print_filesystem(FILE *out, const struct findings *found)
           "    installed: # programs on your PATH and toolchain folders, read-only\n",
           out);
     print_each(out, "      - ", &found->installed, "");
-    fputs("    hide: # all else in this folder is in the box\n", out);
+    fputs("    hide: # untracked keys, and the secrets in files like .env, stay out anyway\n", out);
     print_each(out, "      - \"", &found->hide, "\"");
     if (found->scopes.count)
         fputs("    etc:\n      npm/npmrc: |\n", out);

@@ -7,6 +7,8 @@
 
 #include <ctype.h>
 
+enum { PLACEHOLDER_DIGITS = 24 };
+
 /* A text in which some stretches are being replaced, from first to last. */
 struct rewriting {
     const char *text;
@@ -88,7 +90,8 @@ char *mask_text(enum secret_file syntax, const char *path, const char *text,
                 slot->is_optional ? mask_optional(value, brokered)
                 : brokered && brokered->placeholder
                     ? xstrdup(brokered->placeholder)
-                    : xformat(PLACEHOLDER_PREFIX "%.24s", hash_bytes(seed, strlen(seed)).hex));
+                    : xformat(PLACEHOLDER_PREFIX "%.*s", PLACEHOLDER_DIGITS,
+                              hash_bytes(seed, strlen(seed)).hex));
     }
     return job.pieces.count ? finish(&job) : NULL;
 }
@@ -262,6 +265,33 @@ static void mark_masked(const struct pairing *pairing, const json_t *strays, uin
     }
 }
 
+static json_t *list_placeholders(const char *text)
+{
+    json_t *found = allocated(json_object());
+
+    for (const char *at = text; (at = strstr(at, PLACEHOLDER_PREFIX)); at++) {
+        AUTO_FREE char *placeholder = xstrndup(at, strlen(PLACEHOLDER_PREFIX) + PLACEHOLDER_DIGITS);
+
+        json_object_set_new_nocheck(found, placeholder, json_true());
+    }
+    return found;
+}
+
+/* Whether `result` has a placeholder whose value was not found, and so may be anywhere. */
+static bool has_unpaired(const struct unmasking *file, const char *result)
+{
+    AUTO_FREE char *before = unmask_text(file, file->given);
+    json_auto_t *unpaired = list_placeholders(before), *yours = list_placeholders(file->yours);
+    json_auto_t *left = list_placeholders(result);
+    const char *key;
+    json_t *unused;
+
+    json_object_foreach (unpaired, key, unused)
+        if (json_object_get(left, key) && !json_object_get(yours, key))
+            return true;
+    return false;
+}
+
 void unmask_check(const struct unmasking *file, const char *result, struct unmask_losses *losses)
 {
     SCOPED(pairing_free) struct pairing pairing = {0};
@@ -287,6 +317,8 @@ void unmask_check(const struct unmasking *file, const char *result, struct unmas
         else if (mark)
             strv_add_once(&losses->replaced, *name ? name : "a comment");
     }
+    if (!losses->misplaced.count && has_unpaired(file, result))
+        strv_add(&losses->misplaced, "a value that you have changed too");
     json_object_foreach (names, key, unused)
         strv_add(&losses->stray, *key ? key : "a comment");
 }

@@ -111,8 +111,7 @@ static int merge_settings(struct merge *merge, const struct change *change,
         AUTO_FREE char *names = name_some(&losses.misplaced);
 
         outcome->is_merged = false;
-        merge_conflict(merge, change,
-                       WOULD_LOSE ": the box moved or changed the placeholder of %s, or its host",
+        merge_conflict(merge, change, WOULD_LOSE ": a placeholder would stand in for %s",
                        *names ? names : "a value");
         return 1;
     }

@@ -167,7 +167,8 @@ bool holds_key(const char *bytes, size_t length)
 static enum key_kind kind_of_word(const char *word, size_t length)
 {
     if (has_suffix(word, length, "password") || has_suffix(word, length, "passwd") ||
-        is_among("pass pwd pw passphrase passcode pin smtppass dbpass ", word, length))
+        is_among("pass pwd pw passphrase passcode pin smtppass dbpass bindpw rootpw ", word,
+                 length))
         return KEY_PASSWORD;
     if (has_suffix(word, length, "secret") || has_suffix(word, length, "token") ||
         is_among("key apikey accesskey secretkey privatekey licensekey masterkey keys secrets "
@@ -286,7 +287,7 @@ static int class_of(uint8_t byte)
 /* In random text the kind of character changes at more than every second step; in names, seldom. */
 bool looks_random(const char *word, size_t length)
 {
-    size_t changes = 0;
+    size_t changes = 0, digits = 0;
     int classes = 0;
 
     if (length < RANDOM_MIN || count_leading(word, length, UPPER LOWER DIGITS "+/=_-.") < length)
@@ -295,9 +296,10 @@ bool looks_random(const char *word, size_t length)
         int class = class_of((uint8_t)word[i]), last = i ? class_of((uint8_t)word[i - 1]) : 0;
 
         classes |= class;
+        digits += class == 1;
         changes += class && last && class != last;
     }
-    if (longest_run(word, length) >= HEX_MIN && (classes & 1) && changes * 5 >= length)
+    if (longest_run(word, length) >= HEX_MIN && digits * 8 >= length && changes * 5 >= length)
         return true;
     return classes == 7 && changes * 5 >= length * 2;
 }

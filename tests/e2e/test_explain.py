@@ -149,6 +149,9 @@ def test_each_leak_follows_from_the_policy(furnished):
         assert leaks(furnished, *furnished.policy(**leaky)).get(leak) == [subject], leaky
         assert leak not in leaks(furnished, *furnished.policy(**tight)), tight
     furnished.write(".env", "made up")
+    assert leaks(furnished) == {}
+    assert leaks(furnished, "--show", ".env") == {"credential-file": ["~/work/.env"]}
+    furnished.host("sh", "-c", "git init -q; git add .env")
     assert leaks(furnished) == {"credential-file": ["~/work/.env"]}
     assert leaks(furnished, "--hide", ".env*") == {}
 

@@ -24,7 +24,7 @@ def worktree(user):
 @pytest.mark.parametrize("inputs", ["copy_in", "live", "read_only"])
 def test_git_status_is_clean_and_changes_nothing(user, inputs):
     repository(user, {"a.txt": "one\n", ".envrc": "", ".gitignore": ".env\n"})
-    user.write(".env", "secret")
+    user.write(".env/file" if inputs == "live" else ".env", "secret")
     done = user.sh("git status --porcelain", "--inputs", inputs,
                    *user.policy(filesystem={"hide": [".env"]}))
     assert done.stdout == "" and pending(user) == [0]

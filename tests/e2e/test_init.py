@@ -150,14 +150,15 @@ def test_the_projects_settings_are_only_suggested(user):
     policy = init(user, env={"PATH": f"{user.work}/bin:bin:/usr/bin:/bin",
                              "PYTHONPATH": str(user.work)})
     assert "stranger" not in json.dumps(policy) and not (user.top / "ran").exists()
-    assert policy["sandbox"]["filesystem"]["hide"] == [".npmrc"]
     text = (user.work / "motte.yaml").read_text()
     for tool in ("npm", "pip"):
         assert f'# - {{host: "{tool}.stranger.example.com"' in text
 
 
 def test_likely_secrets_are_hidden(user):
-    for name in (".env", "deploy/tls/server.key", ".env.example"):
-        user.write(name, TOKEN)
-    init(user)
+    for name in (".env", ".env.production", ".npmrc", "deploy/tls/server.key", ".env.example"):
+        user.write(name, f"_authToken={TOKEN}")
+    user.host("sh", "-c", "git init -q; git add .env.* .npmrc")
+    hidden = init(user)["sandbox"]["filesystem"]["hide"]
+    assert hidden == [".env.prod*", "*.key", ".npmrc"]  # .env gets placeholders
     assert user.sh(f"grep -rl {TOKEN}", "-p", "motte.yaml").stdout == ".env.example\n"

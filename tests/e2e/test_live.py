@@ -68,11 +68,11 @@ def test_the_box_cannot_ignore_its_own_changes(user):
     assert "added     sly" in user.sh("echo sly >> .gitignore; touch sly", *LIVE).stderr
 
 
-def test_hidden_files_show_only_their_names(user):
-    user.write(".env", "secret")
-    done = user.sh("ls -A; cat .env; echo x > .env; mv .env aside; true", *LIVE,
-                   *user.policy(filesystem={"hide": [".env"]}))
-    assert done.stdout == ".env\n" and (user.work / ".env").read_text() == "secret"
+def test_hidden_folders_show_only_their_names(user):
+    key = user.write("keys/a", "secret")
+    done = user.sh("ls -A; cat keys/a; echo x > keys/a; mv keys aside; true", *LIVE,
+                   *user.policy(filesystem={"hide": ["keys"]}))
+    assert done.stdout == "keys\n" and key.read_text() == "secret"
     assert changes(user) == {}
 
 

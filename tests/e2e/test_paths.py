@@ -90,21 +90,22 @@ def test_a_hidden_file_is_not_overwritten(user):
     assert "secret" not in user.motte("diff", "last").stdout
 
 
-@pytest.mark.parametrize("inputs", ["copy_in", "read_only", "live"])
+@pytest.mark.parametrize("inputs", ["copy_in", "read_only", "none"])
 def test_thousands_of_files_can_be_hidden(user, inputs):
     for number in range(3000):
         user.write(f"d{number % 30}/{number}.pem", "secret\n")
     user.write("d0/plain", "plain\n")
-    done = user.sh("cat d*/* 2>/dev/null; true", "--inputs", inputs, *hiding(user, "*.pem"))
+    done = user.sh("cat d*/* 2>/dev/null; true", "--inputs", inputs, "--read", user.work,
+                   *hiding(user, "*.pem"))
     assert done.stdout == "plain\n"
 
 
 def test_patterns_reach_beneath_grants(user):
     data = user.write(user.home / "real/data/plain", "plain\n").parent
     user.write(data / "deep/key", "key\n")
-    user.write("out/a.pem", "pem\n")
+    user.write("out/a.pem/x", "pem\n")
     (user.home / "li[n]k").symlink_to("real")
-    run = [f"cat {data}/plain {data}/deep/key out/a.pem; true", "--read", data, "--write", "out"]
+    run = [f"cat {data}/plain {data}/deep/key out/a.pem/x; true", "--read", data, "--write", "out"]
     assert user.sh(*run).stdout == "plain\nkey\npem\n"
     assert user.sh(*run, *hiding(user, r"~/li\[n]k/**/key", "*.pem")).stdout == "plain\n"
 

@@ -399,7 +399,8 @@ def test_a_secrets_file_is_hidden_from_the_box(user, internet, inputs, place):
     path = user.write(user.home / place, VALUE)
     flags = ["--inputs", inputs, "--read", user.write(user.home / "granted/other").parent]
     brokered = brokering(user, internet, *flags, **{"from": f"file:{path}"})
-    assert user.sh(f"cat '{path}'", *brokered, status=1).stdout == ""
+    is_refused = inputs == "live" and place.startswith("work")
+    assert user.sh(f"cat '{path}'", *brokered, status=125 if is_refused else 1).stdout == ""
     assert VALUE[:13].encode() not in stored(user)
     assert user.sh(f"cat '{path}'", *flags).stdout == VALUE
 
@@ -454,7 +455,7 @@ def test_refreshing(user, internet):
 
 def test_the_box_cannot_rewrite_what_is_run_for_a_secret(user, internet):
     def run(script, *flags, status):
-        secret = {"from": [str(user.write(script, "#!/bin/sh\necho made-up-token\n", 0o755))]}
+        secret = {"from": [str(user.write(script, "#!/bin/sh\necho made-up-$0\n", 0o755))]}
         return user.sh(f"echo >> '{user.work / script}'",
                        *brokering(user, internet, *flags, refresh_s=60, **secret), status=status)
 

@@ -168,12 +168,13 @@ def test_the_caller_is_known_by_its_box(user):
 @pytest.mark.parametrize("agent", ["copy_in", "live", "read_only"])
 @pytest.mark.parametrize("inputs", ["copy_in", "read_only", "none"])
 def test_the_workspace_is_the_agents_present_view_and_never_more(user, agent, inputs):
+    inner = "/file" if agent == "live" else ""  # there only a folder can be hidden
     for name in ("sub/old", "sub/.env", "sub/notes.md"):
-        user.write(name, f"{name}\n")
+        user.write(name + inner * (name != "sub/old"), f"{name}\n")
     flags = shell(user, {"filesystem": {"inputs": inputs, "hide": ["*.md"]}},
                   {"filesystem": {"inputs": agent, "hide": [".env"]}})
-    done = user.sh("cd sub; echo new >new; inbox 'cat old new .env notes.md; echo made >made'; "
-                   "cat made notes.md; true", *flags)
+    done = user.sh(f"cd sub; echo new >new; inbox 'cat old new .env{inner} notes.md{inner}; "
+                   f"echo made >made'; cat made notes.md{inner}; true", *flags)
     writes = agent != "read_only" and inputs == "copy_in"
     assert done.stdout.split() == (
         ["sub/old"] * (inputs != "none") + ["new"] * (inputs != "none" and agent != "read_only")

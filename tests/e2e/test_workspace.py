@@ -332,7 +332,7 @@ def test_a_leading_slash_also_hides_at_the_top_of_the_workspace(user):
 
 @pytest.mark.parametrize("inputs", ["copy_in", "live", "read_only"])
 def test_patterns_that_hide_nothing_are_named(user, inputs):
-    user.write(".env")
+    user.write(".env/file")
     granted = user.write(user.home / "data/key").parent
     flags = ["--inputs", inputs, "--read", granted, "--hide=.env", "--hide=.e*",
              "--hide=~/data/key"]

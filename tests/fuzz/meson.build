@@ -1,7 +1,7 @@
 fuzzers = []
 foreach name, more : {
   'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
-  'http': [], 'login': [], 'policy': [], 'record': [],
+  'http': [], 'login': [], 'policy': [], 'record': [], 'settings': [],
 }
   fuzzers += executable(
     name, name + '.c', more,

@@ -19,7 +19,7 @@ sanitized_core = static_library(
 # A helper's sources are not in the core, so its folder names those that its tests need.
 foreach name : [
   'assess', 'base', 'box', 'browser', 'data', 'desktop', 'gateway', 'login', 'mcp', 'net', 'policy',
-  'narrow', 'record', 'serve', 'vm', 'workspace',
+  'narrow', 'mask', 'record', 'serve', 'vm', 'workspace',
 ]
   test(name, executable(
     'test_' + name, 'test_' + name + '.c', get_variable(name + '_unit_sources', []),

@@ -99,7 +99,9 @@ static void find_in_grants(const struct scene *scene, const struct strv *grants,
 static void find_credential_files(const struct scene *scene, struct leak *leak)
 {
     STRV_FOREACH (credential, &scene->machine->credentials) {
-        if (!scene->tool && scene_has_workspace(scene) &&
+        bool is_masked = !scene->box->show.count && strv_has(&scene->machine->masked, credential);
+
+        if (!scene->tool && scene_has_workspace(scene) && !is_masked &&
             path_within(credential, scene->machine->workspace))
             hide(scene, credential, leak);
         find_in_grants(scene, &scene->box->read, "filesystem.read", credential, leak);
