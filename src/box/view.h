@@ -42,6 +42,7 @@ struct node {
     bool is_hidden;  /* a mask on something of the user's */
     size_t overlaid; /* if that is a whiteout: how much of `path` is its overlay's folder */
     size_t holder;   /* and the number of the node that has that folder */
+    bool withholds;  /* a copy that lacks something of the host's folder at this path */
     mode_t mode;     /* of a scratch folder */
     size_t tree;
     int fd; /* a detached mount of it, between mounts_open and mounts_build */

@@ -80,6 +80,7 @@ static struct node *add_tree(struct view *view, const struct workspace_tree *tre
     struct node *node = view_add(view, kind, tree->path, tree->lower);
 
     node->asked = true;
+    node->withholds = tree->withholds;
     node->writable = writable;
     node->lent = kind == NODE_GRANT;
     return node;

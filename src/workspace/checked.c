@@ -1,6 +1,8 @@
 /*
  * The file has a salted hash of the values, so that new ones start a new search. If any is short
  * enough to be guessed, the hash is a slow one, and is made only where a search would be slower.
+ * Then come the files in the order of the last scan, since a lookup by hash for each of them would
+ * miss the processor's cache.
  */
 #include "workspace/checked.h"
 
@@ -19,7 +21,7 @@ enum {
     SLOW_FILES_MIN = 5000,
     ROOM_MIN = 256,
     FILE_MAX = 1 << 28,
-    IS_WANTED = 1, /* the lowest bit of an item: this start met that file */
+    IS_MET = 1, /* the lowest bit of a known item */
 };
 
 static bool can_be_guessed(const struct known_secrets *secrets)
@@ -64,31 +66,35 @@ static struct hash file_name(const struct checked *checked)
     return hash_finish(&digest);
 }
 
-/* Where the item is, or the empty place where it belongs. */
-static uint64_t *find(const struct checked *checked, uint64_t item)
+static void append(struct checked_items *list, uint64_t item)
 {
-    size_t at = (size_t)(item >> 2);
+    list->items = xgrow(list->items, list->count, sizeof item);
+    list->items[list->count++] = item;
+}
+
+/* Where the item's number is, or the empty place where it belongs. */
+static uint32_t *find(const struct checked *checked, uint64_t item)
+{
+    size_t at = (size_t)(item >> 1);
 
     while (checked->table[at &= checked->room - 1] &&
-           (checked->table[at] | IS_WANTED) != (item | IS_WANTED))
+           (checked->known.items[checked->table[at] - 1] | IS_MET) != (item | IS_MET))
         at++;
     return &checked->table[at];
 }
 
-static void make_room(struct checked *checked, size_t count)
+static void make_table(struct checked *checked)
 {
-    size_t old_room = checked->room;
+    size_t count = checked->known.count;
 
-    if (count * 3 < old_room * 2)
+    if (count * 3 < checked->room * 2)
         return;
-
-    AUTO_FREE uint64_t *old = checked->table;
     for (checked->room = ROOM_MIN; count * 3 >= checked->room * 2;)
         checked->room *= 2;
-    checked->table = xalloc(checked->room * sizeof *old);
-    for (size_t i = 0; i < old_room; i++)
-        if (old[i])
-            *find(checked, old[i]) = old[i];
+    free(checked->table);
+    checked->table = xalloc(checked->room * sizeof *checked->table);
+    for (size_t i = 0; i < count; i++)
+        *find(checked, checked->known.items[i]) = (uint32_t)i + 1;
 }
 
 static void load(struct checked *checked)
@@ -97,7 +103,7 @@ static void load(struct checked *checked)
     struct checked_header stored;
     size_t length;
 
-    make_room(checked, 0);
+    checked->is_loaded = true;
     if (read_file(checked->shelf, path, FILE_MAX, &bytes, &length) < 0 || length < sizeof stored)
         return;
     memcpy(&stored, bytes, sizeof stored);
@@ -105,17 +111,15 @@ static void load(struct checked *checked)
     make_tag(checked);
     if (memcmp(stored.tag, checked->header.tag, sizeof stored.tag) != 0)
         return;
-    checked->count = (length - sizeof stored) / sizeof *checked->table;
-    make_room(checked, checked->count);
-    for (size_t i = 0; i < checked->count; i++) {
+    for (size_t at = sizeof stored; at + sizeof(uint64_t) <= length; at += sizeof(uint64_t)) {
         uint64_t item;
 
-        memcpy(&item, bytes + sizeof stored + i * sizeof item, sizeof item);
-        *find(checked, item) = item & ~(uint64_t)IS_WANTED;
+        memcpy(&item, bytes + at, sizeof item);
+        append(&checked->known, item);
     }
 }
 
-/* Nobody can choose a file's change time to the nanosecond, so a quick mix will do. Never 0. */
+/* Nobody can choose a file's change time to the nanosecond, so a quick mix will do. */
 static uint64_t item_of(const struct stat *status, unsigned check)
 {
     struct signature signature = signature_of(status);
@@ -127,17 +131,27 @@ static uint64_t item_of(const struct stat *status, unsigned check)
         item = (item ^ words[i]) * 0x9e3779b97f4a7c15;
         item ^= item >> 32;
     }
-    return item | 2 | IS_WANTED;
+    return item & ~(uint64_t)IS_MET;
 }
 
 bool checked_has(struct checked *checked, const struct stat *status, unsigned check)
 {
-    if (!checked->table)
+    uint64_t item = item_of(status, check);
+
+    if (!checked->is_loaded)
         load(checked);
 
-    uint64_t *place = find(checked, item_of(status, check));
-    *place |= *place ? IS_WANTED : 0;
-    return *place;
+    size_t number = checked->next + 1;
+    if (number > checked->known.count || (checked->known.items[number - 1] ^ item) > IS_MET) {
+        make_table(checked);
+        if (!(number = *find(checked, item)))
+            return false;
+    }
+    if (!(checked->known.items[number - 1] & IS_MET))
+        append(&checked->met, item);
+    checked->known.items[number - 1] |= IS_MET;
+    checked->next = number;
+    return true;
 }
 
 void checked_add(struct checked *checked, const struct stat *status, unsigned check)
@@ -147,32 +161,35 @@ void checked_add(struct checked *checked, const struct stat *status, unsigned ch
 
     if (signature_is_racy(&signature))
         return;
-    make_room(checked, ++checked->count);
-    *find(checked, item) = item;
-    checked->added++;
+    append(&checked->known, item | IS_MET);
+    append(&checked->met, item);
+    make_table(checked);
+    *find(checked, item) = (uint32_t)checked->known.count;
+    checked->has_grown = true;
 }
 
 void checked_save(struct checked *checked)
 {
     struct checked_header *header = &checked->header;
+    size_t size = checked->met.count * sizeof *checked->met.items;
 
-    if (!checked->added || (checked->count < SLOW_FILES_MIN && can_be_guessed(checked->secrets)))
+    if (!checked->has_grown ||
+        (checked->met.count < SLOW_FILES_MIN && can_be_guessed(checked->secrets)))
         return;
     if (!checked->has_tag && getrandom(header->salt, sizeof header->salt, 0) == sizeof header->salt)
         make_tag(checked);
 
-    AUTO_FREE char *bytes = xalloc(sizeof *header + checked->count * sizeof *checked->table);
+    AUTO_FREE char *bytes = xalloc(sizeof *header + size);
     AUTO_FD int dir = make_beneath(checked->shelf, CHECKED_DIR, S_IRWXU);
-    char *end = mempcpy(bytes, header, sizeof *header);
 
-    for (size_t i = 0; i < checked->room; i++)
-        if (checked->table[i] & IS_WANTED)
-            end = mempcpy(end, &checked->table[i], sizeof *checked->table);
+    memcpy(mempcpy(bytes, header, sizeof *header), checked->met.items, size);
     if (dir >= 0 && checked->has_tag)
-        replace_file(dir, file_name(checked).hex, bytes, (size_t)(end - bytes));
+        replace_file(dir, file_name(checked).hex, bytes, sizeof *header + size);
 }
 
 void checked_free(struct checked *checked)
 {
-    free(take(&checked->table));
+    free(checked->known.items);
+    free(checked->met.items);
+    free(checked->table);
 }

@@ -16,9 +16,14 @@ struct checked {
     struct checked_header {
         uint8_t salt[16], tag[32];
     } header;
-    bool has_tag;
-    uint64_t *table; /* NULL until the first question */
-    size_t room, count, added;
+    bool is_loaded, has_tag, has_grown;
+    struct checked_items {
+        uint64_t *items;
+        size_t count;
+    } known, met;    /* the second has those that this start met, in its order */
+    size_t next;     /* of the known: the one that a scan is likely to meet now */
+    uint32_t *table; /* their numbers plus 1, by hash; made only once the order fails */
+    size_t room;
 };
 
 /* `check` tells the ways in which a file can be checked apart. */

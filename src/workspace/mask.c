@@ -12,7 +12,7 @@ enum { PLACEHOLDER_DIGITS = 24 };
 /* A text in which some stretches are being replaced, from first to last. */
 struct rewriting {
     const char *text;
-    size_t done;
+    size_t done, written; /* how far it has come in the old text and in the new */
     struct strv pieces;
 };
 
@@ -20,6 +20,7 @@ static void replace(struct rewriting *job, size_t start, size_t length, char *wi
 {
     strv_take(&job->pieces, xstrndup(job->text + job->done, start - job->done));
     strv_take(&job->pieces, with);
+    job->written += start - job->done + strlen(with);
     job->done = start + length;
 }
 
@@ -170,22 +171,42 @@ static bool means_the_same_in_any_quotes(const char *value, size_t length)
     return true;
 }
 
-/* The box chose its quotes for a placeholder, so a value that needs its own gets them back. */
-static void restore(struct rewriting *job, const struct slot *slot, const char *yours,
-                    const struct slot *real)
+/*
+ * The box chose its quotes for a placeholder, so a value that needs its own gets them back. Returns
+ * where the value is in the new text.
+ */
+static struct slot restore(struct rewriting *job, const struct slot *slot, const char *yours,
+                           const struct slot *real)
 {
     bool requotes = slot->quote != real->quote &&
                     !means_the_same_in_any_quotes(yours + real->start, real->length);
-    size_t old = requotes && slot->quote, new = requotes && real->quote;
+    size_t dropped = requotes && slot->quote, added = requotes && real->quote;
 
-    replace(job, slot->start - old, slot->length + 2 * old,
-            xstrndup(yours + real->start - new, real->length + 2 * new));
+    replace(job, slot->start - dropped, slot->length + 2 * dropped,
+            xstrndup(yours + real->start - added, real->length + 2 * added));
+    return (struct slot){job->written - added - real->length, real->length};
+}
+
+/* Else a box could arrange the text around a placeholder so that the next box gets the value. */
+static bool would_be_masked(enum secret_file syntax, const char *text, const struct slots *restored)
+{
+    AUTO_SLOTS struct slots slots = {0};
+    size_t covered = 0;
+
+    slots_read(syntax, text, &slots);
+    SLOTS_FOREACH (slot, &slots)
+        while (covered < restored->count && slot->is_secret &&
+               slot->start <= restored->items[covered].start &&
+               restored->items[covered].start + restored->items[covered].length <=
+                   slot->start + slot->length)
+            covered++;
+    return covered == restored->count;
 }
 
 char *unmask_text(const struct unmasking *file, const char *text)
 {
     SCOPED(pairing_free) struct pairing pairing = {0};
-    AUTO_SLOTS struct slots slots = {0};
+    AUTO_SLOTS struct slots slots = {0}, restored = {0};
     json_auto_t *counts = json_object();
     struct rewriting job = {text};
 
@@ -196,10 +217,15 @@ char *unmask_text(const struct unmasking *file, const char *text)
         const struct slot *real =
             find_paired(&pairing, value, id) ?: find_paired(&pairing, value, slot->place);
 
-        if (real && slot->start >= job.done)
-            restore(&job, slot, file->yours, real);
+        if (!real || slot->start < job.done + (slot->quote != '\0'))
+            continue;
+        restored.items = xgrow(restored.items, restored.count, sizeof *slot);
+        restored.items[restored.count] = restore(&job, slot, file->yours, real);
+        restored.count += real->is_secret;
     }
-    return finish(&job);
+
+    AUTO_FREE char *result = finish(&job);
+    return would_be_masked(file->syntax, result, &restored) ? take(&result) : xstrdup(text);
 }
 
 /* A place starts with its key, and then its section. */

@@ -36,7 +36,10 @@ struct unmasking {
     const struct strv *placeholders; /* those that lack PLACEHOLDER_PREFIX */
 };
 
-/* `text` with your values wherever a placeholder still has the place that it was given in. */
+/*
+ * `text` with your values wherever a placeholder still has the place that it was given in. If any
+ * would not be recognised there again, none is put back.
+ */
 char *unmask_text(const struct unmasking *file, const char *text);
 
 /* What it would do to your values if `result` replaced your file. Each list has names of keys. */

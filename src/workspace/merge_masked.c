@@ -85,13 +85,22 @@ static int combine(const struct merge *merge, const struct change *change,
     return merge_text(content, &base, &yours, &boxs, &outcome->result);
 }
 
-static void warn(struct merge *merge, const struct change *change, const char *what,
-                 const struct strv *keys)
+/* Takes `text`. Nothing is said of a change that is going to be held back. */
+static void warn(struct merge *merge, const struct change *change, char *text)
+{
+    if (change->sensitive && !merge->options.sensitive)
+        free(text);
+    else
+        strv_take(&merge->warnings, text);
+}
+
+static void warn_of_keys(struct merge *merge, const struct change *change, const char *what,
+                         const struct strv *keys)
 {
     AUTO_FREE char *names = name_some(keys), *label = change_label(merge->changes, change);
 
     if (keys->count)
-        strv_take(&merge->warnings, xformat("in %s, %s %s", label, what, names));
+        warn(merge, change, xformat("in %s, %s %s", label, what, names));
 }
 
 static int merge_settings(struct merge *merge, const struct change *change,
@@ -115,8 +124,8 @@ static int merge_settings(struct merge *merge, const struct change *change,
                        *names ? names : "a value");
         return 1;
     }
-    warn(merge, change, "the box replaced or removed your secret under", &losses.replaced);
-    warn(merge, change, "a placeholder now stands under", &losses.stray);
+    warn_of_keys(merge, change, "the box replaced or removed your secret under", &losses.replaced);
+    warn_of_keys(merge, change, "a placeholder now stands under", &losses.stray);
     if (text == TEXT_MARKED)
         merge_conflict(merge, change, "you changed the same lines");
     else if (node_equal(&outcome->result, &outcome->seen))
@@ -143,10 +152,10 @@ static int judge_left_out(struct merge *merge, const struct change *change)
     AUTO_FREE char *label = change_label(merge->changes, change);
 
     if (merge->options.force)
-        strv_take(&merge->warnings,
-                  xformat("your %s was kept out of the box, and is now overwritten; `motte undo` "
-                          "brings it back",
-                          label));
+        warn(merge, change,
+             xformat("your %s was kept out of the box, and is now overwritten; `motte undo` "
+                     "brings it back",
+                     label));
     else
         merge_conflict(merge, change, "yours holds a secret, and was kept out of the box");
     return 1;

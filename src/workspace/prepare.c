@@ -122,6 +122,7 @@ static int take_mirror(struct preparing *job, size_t number, struct survey *surv
 
     if (shelf_take_mirror(&job->shelf, job->request, number, &scope, survey, tree) < 0)
         return -1;
+    tree->withholds = survey->hidden || screen_count(&job->screen);
     job->plan.trees[number].lower = xstrdup(tree->lower);
     job->plan.trees[number].base = tree->base ? xstrdup(tree->base) : NULL;
     return 0;

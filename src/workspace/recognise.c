@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "workspace/lower.h"
 #include "workspace/sensitive.h"
 
 #include <ctype.h>
@@ -109,12 +110,14 @@ enum secret_file secret_file_of(const char *path, uint64_t size, bool is_in_git_
 {
     const char *name = path_name(path);
 
-    if (is_in_git_folder)
-        return text_is(name, "config") || text_is(name, "config.worktree") ? SECRET_FILE_GIT
-                                                                           : SECRET_FILE_NONE;
+    if (is_in_git_folder && (text_is(name, "config") || text_is(name, "config.worktree")))
+        return SECRET_FILE_GIT;
 
-    /* What a package brings is published, and its tests may need it. */
     enum secret_file kind = file_of(path, name, size);
+    if (kind == SECRET_FILE_MAYBE_KEY &&
+        (text_after(path, ".git/") || strstr(path, "/.git/") || is_object_name(name)))
+        return SECRET_FILE_NONE;
+    /* What a package brings is published, and its tests may need it. */
     return kind && !is_in_packages(path) ? kind : SECRET_FILE_NONE;
 }
 

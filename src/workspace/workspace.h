@@ -29,6 +29,7 @@ enum { WORKSPACE_TREES_MAX = 2 };
 struct workspace_tree {
     char *path;
     char *lower, *base, *upper, *work;
+    bool withholds; /* the mirror lacks a hidden file or a secret */
 };
 
 /* What git needs in the box beside the trees. Each string may be NULL. */

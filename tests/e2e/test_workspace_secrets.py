@@ -63,6 +63,17 @@ def test_settings_get_placeholders_and_keys_stay_out(user, flags):
     assert done.stdout == ENV + KEY and "kept secrets" not in done.stderr
 
 
+@pytest.mark.parametrize("boundary", ["container", "process"])
+def test_a_grant_above_the_workspace_does_not_show_the_originals(user, boundary):
+    files = user.write("../beside", "granted\n"), user.write(".env", ENV), user.write("h", "hid\n")
+    run = [f"cat {' '.join(str(path.resolve()) for path in files)}; true", "--boundary", boundary,
+           "--read", user.home]
+    assert user.sh(*run, "--show", ".env").stdout == f"granted\n{ENV}hid\n"
+    seen = user.sh(*run).stdout
+    assert seen.startswith("granted\n") and masked(seen) == seen
+    assert "hid" not in user.sh(*run, "--show", ".env", "--hide", "h").stdout
+
+
 def test_behind_a_microvm(user, vm):  # noqa: F811
     user.write(".env", ENV)
     user.write("shown.env", ENV)

@@ -125,6 +125,8 @@ TEST(a_value_comes_back_only_to_its_own_place)
         {ENV, false, "A=https://u:real@h", "A=http://u:", "@h"},
         {ENV, false, "A=https://h/?token=real", "A=https://i/?token=", ""},
         {ENV, false, "A=Server=h;Password=real", "A=Server=i;Password=", ""},
+        {ENV, false, "A=b;token=real", "A=b;token ", ""},
+        {ENV, false, "KEY='a\nreal'", "# KEY='", "'"},
         {INI, false, "[a]\npassword=real", "[b]\npassword=", ""},
         {INI, false, "//h/:_authToken=real", "//i/:_authToken=", ""},
         {NETRC, true, "machine h password real", "machine i\nmachine h\n password ", ""},
@@ -158,6 +160,7 @@ TEST(files_are_known_by_name_and_content)
     assert_int_equal(secret_file_of("a/.env.production.local", 9, false), ENV);
     assert_int_equal(secret_file_of(".envs/.local/.django", 9, false), ENV);
     assert_int_equal(secret_file_of("config", 99, true), GIT);
+    assert_int_equal(secret_file_of(".env", 99, true), ENV); /* a box can make HEAD and objects */
     assert_int_equal(secret_file_of("config/master.key", 32, false), SECRET_FILE_KEY);
     assert_int_equal(secret_file_of("a/id_rsa", 99, false), SECRET_FILE_MAYBE_KEY);
     assert_int_equal(secret_file_of(".environment.ts", 99, false), SECRET_FILE_NONE);

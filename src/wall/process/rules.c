@@ -49,7 +49,7 @@ static const struct node *find_guard(const struct view *view, const char *path, 
 {
     for (const struct node *node = view->nodes; node < view->nodes + view->count; node++)
         if (path_within(node->path, path) &&
-            (node->kind == NODE_MASK ||
+            (node->kind == NODE_MASK || node->withholds ||
              (writable &&
               (node->kind == NODE_FROZEN || (node->kind == NODE_GRANT && !node->writable)))))
             return node;
