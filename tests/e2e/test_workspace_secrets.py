@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from conftest import need
+from conftest import IS_ROOT, need
 from desktops import Desktop
 from folders import PAUSE, git, repository, resume
 from mcp_clients import ByHand
@@ -77,7 +77,8 @@ def test_a_grant_above_the_workspace_does_not_show_the_originals(user, boundary)
 def test_behind_a_microvm(user, vm):  # noqa: F811
     user.write(".env", ENV)
     user.write("shown.env", ENV)
-    assert blanked(user.sh("cat .env shown.env", *vm, "--show", "shown.env").stdout) == masked(ENV) + ENV
+    done = user.sh("cat .env shown.env", *vm, "--show", "shown.env")
+    assert blanked(done.stdout) == masked(ENV) + ENV
 
 
 @pytest.mark.parametrize("shown", [[], ["--show", ".env"]])
@@ -120,12 +121,14 @@ def test_each_kind_of_file(user):
         **{name: masked(text) for name, text in settings.items()}, **plain}
 
 
-@pytest.mark.parametrize("index", ["2", "4", "split", "sha256"])
+@pytest.mark.parametrize("index", ["--index-version=2", "--index-version=4", "--split-index",
+                                   "sha256"])
 def test_a_file_enters_unchanged_for_as_long_as_git_tracks_it(user, index):
     if index == "sha256":
         user.env["GIT_DEFAULT_HASH"] = "sha256"
     repository(user, {".env.example": ENV, "tests/key.pem": KEY, "tests/keys.env": ENV})
-    git(user, "update-index", *{"4": ["--index-version", "4"], "split": ["--split-index"]}.get(index, []))
+    if index != "sha256":
+        git(user, "update-index", index)
     user.write(".env", ENV)
     look = "cat .env .env.example tests/key.pem tests/keys.env"
     assert blanked(user.sh(look).stdout) == masked(ENV) + ENV + KEY + ENV
@@ -286,11 +289,12 @@ def test_a_file_cannot_be_hidden_in_a_folder_with_a_mount_beneath_it(user):
     hidden = user.write(user.home / "shared/secret", "made up")
     user.write(user.home / "shared/folder/secret", "made up")
     (user.home / "shared/a disk").mkdir()
+    own, drop = ([], []) if IS_ROOT else (["-c", "--keep-caps"],
+                                          ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"])
 
     def run(pattern, status):
-        return user.host("unshare", "-m", *(["-c", "--keep-caps"] if os.geteuid() else []), "sh", "-ec",
-                         'mount -t tmpfs x ../shared/a*; exec "$@"', "sh",
-                         *(["setpriv", "--inh-caps=-all", "--ambient-caps=-all"] if os.geteuid() else []),
+        return user.host("unshare", "-m", *own, "sh", "-ec",
+                         'mount -t tmpfs x ../shared/a*; exec "$@"', "sh", *drop,
                          user.program, "run", "--read", hidden.parent, "--hide", pattern,
                          "ls", hidden.parent / "folder", status=status)
 

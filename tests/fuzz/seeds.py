@@ -83,11 +83,6 @@ SEEDS = {
               b"\2GET /?t=e30.e30.HOLD HTTP/1.1\r\nAuthorization: Bearer HOLD\r\n\r\n",
               b'\00240/a,{"b": [{"token": "Bearer HOLD"}]}',
               b'\3HTTP/1.1 200 OK\r\n\r\n{"access_token": "e30.e30.abcdef", "a": {"refresh": ""}}'],
-    "settings": [b"\0export A_KEY='a\nb' # c\r\n# PASS=x\nU=pg://u:p@h/d?token=t\nB=made-up-9\n",
-                 b"\1[a]\npassword =\n  x\n//h/:_authToken=t\n",
-                 b'\2machine h login u password "p q"\n# account a\n',
-                 b'\3[url "https://u:p@h/"]\n\textraheader = A: b\n\turl = http://u:p@h\n',
-                 b"\4DIRC\0\0\0\4\0\0\0\1" + bytes(61) + b"\1\0a" + bytes(21)],
     "policy": [path.read_bytes() for path in SOURCE.glob("presets/*.yaml")] +
               [example.encode() for page in SOURCE.glob("docs/*.md")
                for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)],
@@ -103,4 +98,9 @@ SEEDS = {
         {"type": "file", "path": "a", "change": "added", "size": 1, "sensitive": "why"},
         {"type": "action", "action": "exec", "kept": {"code": {"hash": "ab", "size": 1}}},
         {"type": "run.end", "status": 0, "resources": {"wall_s": 1}})],
+    "settings": [b"\0export A_KEY='a\nb' # c\r\n# PASS=x\nU=pg://u:p@h/d?token=t\nB=made-up-9\n",
+                 b"\1[a]\npassword =\n  x\n//h/:_authToken=t\n",
+                 b'\2machine h login u password "p q"\n# account a\n',
+                 b'\3[url "https://u:p@h/"]\n\textraheader = A: b\n\turl = http://u:p@h\n',
+                 b"\4DIRC\0\0\0\4\0\0\0\1" + bytes(61) + b"\1\0a" + bytes(21)],
 }
