@@ -6,6 +6,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "workspace/describe.h"
+#include "workspace/merge_masked.h"
 #include "workspace/review.h"
 #include "workspace/rewritten.h"
 #include "workspace/shown.h"
@@ -103,7 +104,8 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
             can_branch |= (change->git == GIT_NONE || change_is_git_data(change)) &&
                           change->checkout && !change->ignored && !options->branch &&
                           !changes_checkout(merge->changes, change->checkout)->is_new;
-            can_force &= !outcome_of(merge, change)->is_open;
+            can_force &= !outcome_of(merge, change)->is_open &&
+                         !masked_resists_force(outcome_of(merge, change));
         }
     merge_tell_conflicts(merge, say_problem);
     if (can_mark)

@@ -11,7 +11,7 @@
 #include "git/listing.h"
 #include "git/refs.h"
 #include "workspace/collect.h"
-#include "workspace/merge.h"
+#include "workspace/merge_masked.h"
 
 #include <time.h>
 
@@ -24,7 +24,7 @@ struct branching {
 static bool is_file_of(const struct change *change, size_t checkout)
 {
     return change->checkout == checkout && change->git == GIT_NONE && !change->ignored &&
-           !change->left_out && !is_dot_git(path_name(change->path));
+           !change->left_out && !change_is_masked(change) && !is_dot_git(path_name(change->path));
 }
 
 static bool is_uncommitted(const struct change *change)

@@ -34,7 +34,7 @@ static const char *reason_for(const struct repository *repository, const char *p
         AUTO_FREE char *whole = checkout->work ? path_join(checkout->work, path) : NULL;
 
         if (whole)
-            reason = plan_reason(capture->plan, checkout->work_tree, whole, is_link);
+            reason = plan_reason_to_track(capture->plan, checkout->work_tree, whole, is_link);
     }
     return reason;
 }

@@ -124,7 +124,7 @@ void merge_conflict(const struct merge *merge, const struct change *change, cons
     PRINTF(3, 4);
 
 /* merge_file.c. The second comes once all files have had the first. */
-int merge_file(const struct merge *merge, const struct change *change);
+int merge_file(struct merge *merge, const struct change *change);
 void merge_places(struct merge *merge);
 
 /* Three ways, by git. Returns one of these, or -1. `result` gains its size and hash. */

@@ -11,6 +11,7 @@
 #include "workspace/database.h"
 #include "workspace/lineage.h"
 #include "workspace/merge.h"
+#include "workspace/merge_masked.h"
 #include "workspace/write.h"
 
 enum { MERGED_MAX = 1 << 28, CONFLICTS_COUNTED_MAX = 125 };
@@ -163,12 +164,11 @@ static int merge_both(const struct merge *merge, const struct change *change, in
     return 0;
 }
 
-static int judge_difference(const struct merge *merge, const struct change *change, bool is_idle,
-                            int fd)
+static int judge_difference(struct merge *merge, const struct change *change, bool is_idle, int fd)
 {
     struct outcome *outcome = outcome_of(merge, change);
     const struct node *seen = &outcome->seen;
-    int settled = merge_by_index(merge, change, fd);
+    int settled = merge_masked(merge, change, fd) ?: merge_by_index(merge, change, fd);
 
     if (settled)
         return settled < 0 ? -1 : 0;
@@ -182,7 +182,7 @@ static int judge_difference(const struct merge *merge, const struct change *chan
     return 0;
 }
 
-int merge_file(const struct merge *merge, const struct change *change)
+int merge_file(struct merge *merge, const struct change *change)
 {
     struct outcome *outcome = outcome_of(merge, change);
     bool is_idle = change_is_void(change) && !change->database;

@@ -139,8 +139,8 @@ static void describe_staged(const struct marking *job, const struct strv *paths,
         json_array_append_new(rows, json_pack("[soso]", how, json_bytes(path),
                                               listing_entry(job->commit[AFTER], path) ?: "",
                                               list_unseen(job, path, entry)));
-        if (!index->sensitive && plan_reason(job->capture->plan, job->checkout.work_tree, whole,
-                                             entry_mode(entry) == S_IFLNK))
+        if (!index->sensitive && plan_reason_to_track(job->capture->plan, job->checkout.work_tree,
+                                                      whole, entry_mode(entry) == S_IFLNK))
             index->sensitive = xformat("it stages %s", path);
     }
     change_set_detail(index, "staged", rows);
