@@ -230,7 +230,7 @@ static bool only_refreshes(struct outbound to, const struct account *account, js
 {
     static const char *const harmless[] = {"client_id",    "scope",      "audience", "resource",
                                            "redirect_uri", "expires_in", NULL};
-    static const char *const of_oauth[] = {"grant_type", "client_secret", NULL};
+    static const char *const of_oauth[] = {"grant_type", "client_secret", "refresh_reason", NULL};
     bool is_oauth = text_is(json_word(members, "grant_type"), "refresh_token");
     const char *name, *basic;
     json_t *value;

@@ -110,7 +110,8 @@ def test_the_box_logs_in_and_refreshes_with_placeholders(user, internet, provide
     assert (held["expires_in"], held["scope"], who(box, held)) == (3600, "a b", "me")
     assert claims_of(held["id_token"]) == {"email": "me@example.com"}
     assert json.loads(refresh(box, held, client_id="app").body) == held
-    as_json = json.dumps({"grant_type": "refresh_token", "refresh_token": held["refresh_token"]})
+    as_json = json.dumps({"grant_type": "refresh_token", "refresh_token": held["refresh_token"],
+                          "refresh_reason": "unauthorized_recovery"})  # as Codex sends it
     assert json.loads(send(box, as_json.encode(), JSON).body) == held
     assert (provider.count, who(box, held)) == (3, "me") and "made-up" not in str(held)
     box.ask(API, headers={"Authorization": f"Bearer {held['id_token']}"})
