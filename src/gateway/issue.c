@@ -34,6 +34,7 @@ void issue_begin(struct issue *issue, struct outbound to, const struct finding *
     if (issue->account) {
         issue->asked_ms = login_now_ms();
         issue->known_ms = issue->account->known_ms;
+        issue->client_id = json_incref(issue->account->client_id);
     }
 }
 
@@ -52,6 +53,7 @@ void issue_free(struct issue *issue)
     buffer_free(&issue->body);
     json_decref(issue->login);
     free(issue->stray);
+    json_decref(issue->client_id);
     *issue = (struct issue){0};
 }
 
@@ -209,7 +211,8 @@ int issue_take_tokens(struct issue *issue, const struct http *response)
     if (swap_tokens(issue->account, reply, tokens) < 0)
         return -1;
     if (json_object_size(tokens)) {
-        issue->login = json_pack("{sO sO sb}", "tokens", tokens, "reply", reply, "is_form", !json);
+        issue->login = json_pack("{sO sO sb sO*}", "tokens", tokens, "reply", reply, "is_form",
+                                 !json, "client_id", issue->client_id);
         set_body(issue, reply, !json);
         return 0;
     }

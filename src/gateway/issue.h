@@ -18,6 +18,7 @@ struct issue {
     int64_t asked_ms, known_ms, replaces_ms;
     struct buffer body; /* the server's, and then the box's */
     char *stray;        /* the field of a token that no login takes, which is covered */
+    json_t *client_id;  /* the request's, or NULL */
     json_t *login;      /* what came, if it has tokens */
 };
 

@@ -122,9 +122,11 @@ int login_store(struct account *account, json_t *taken, bool is_refresh)
     json_object_update_new(login, json_pack("{si ss sI}", "version", LOGIN_FORMAT, "token_url",
                                             *account->token_urls.items, "issued_ms",
                                             (json_int_t)account->known_ms));
-    if (is_refresh)
+    if (is_refresh) {
+        json_object_set(login, "client_id", json_object_get(account->login, "client_id"));
         json_object_update_missing(json_object_get(login, "tokens"),
                                    json_object_get(account->login, "tokens"));
+    }
     use_login(account, login);
     return account->fd < 0 ? 0 : login_file_write(account->fd, login);
 }
@@ -248,13 +250,15 @@ static bool only_refreshes(struct outbound to, const struct account *account, js
 
 void login_check(struct outbound to, struct span body, struct finding *finding)
 {
-    const struct account *account = login_at(to) ?: login_revoked_at(to);
+    struct account *account = login_at(to) ?: login_revoked_at(to);
 
     if (finding->reason || !account || !to.request->complete)
         return;
 
     json_auto_t *members = form_members(form_type(to.request), body);
     bool has_token = false;
+    json_decref(account->client_id);
+    account->client_id = json_sprintf("%.128s", json_word(members, "client_id"));
     TOKENS_FOREACH(token, account)
     {
         AUTO_BUFFER struct buffer filled = {0};

@@ -18,6 +18,7 @@ struct account {
     bool is_damaged;  /* that file */
     int64_t known_ms; /* the box has had, or begun with, all that was issued until then */
     bool is_refreshing;
+    json_t *client_id; /* in the request that login_check has seen last, or NULL */
 };
 
 int login_add(const json_t *settings); /* as run/logins.c writes them, after all secrets */

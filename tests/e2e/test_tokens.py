@@ -278,6 +278,13 @@ def test_a_kept_login_serves_every_workspace_until_it_is_forgotten(user, interne
     assert "no kept login" in user.motte("logins", "forget", "../example", status=125).stderr
 
 
+def test_a_kept_login_remembers_its_client(user, internet, provider):
+    box = start(user, internet, keep=True)
+    held = json.loads(send(box, form(grant_type="code", code="me", client_id="app")).body)
+    assert refresh(box, held, client_id="other").status == 200
+    assert json.loads((user.state / "logins/example").read_text())["client_id"] == "app"
+
+
 def test_boxes_that_share_a_login_refresh_it_once(user, internet, provider):
     boxes = [start(user, internet, keep=True) for _ in range(3)]
     held = log_in(boxes[0])
