@@ -26,9 +26,13 @@ sandbox:
           allow:
             - host: api.github.com
               methods: [GET]
-              paths: [/, /user, /notifications, /rate_limit, "/repos/**", "/search/**"]
+              paths: [/, /user, /notifications, /rate_limit, "/repos/**", "/search/**",
+                      "/repositories/*/**"] # where the next page is
               untrusted: true
               owner: preset gh
+            # The logs of runs. The token does not go there.
+            - {host: results-receiver.actions.githubusercontent.com, methods: [GET],
+               untrusted: true, owner: preset gh}
             # gh reads by POST too, so here only the rules for arguments tell a change apart.
             - {host: api.github.com, methods: [POST], paths: [/graphql], untrusted: true,
                writes: false, owner: preset gh}
@@ -37,6 +41,8 @@ sandbox:
               paths: ["/repos/*/*/issues/**", "/repos/*/*/pulls/**", "/repos/*/*/actions/runs/**"]
               untrusted: true
               owner: preset gh
+            - {host: api.github.com, methods: [DELETE], paths: ["/repos/*/*/git/refs/heads/**"],
+               untrusted: true, owner: preset gh} # pr merge --delete-branch
         credentials:
           secrets:
             github: {from: "env:GH_TOKEN", hosts: [api.github.com], optional: true}

@@ -1,6 +1,8 @@
 """The git and gh presets, against real servers that stand for GitHub."""
+import io
 import json
 import subprocess
+import zipfile
 
 import pytest
 import yaml
@@ -162,3 +164,48 @@ def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):
                                                        "ok"]
     assert {seen.headers["Authorization"] for seen in mock.requests} == {f"token {TOKEN}"}
     assert ("gh", "git") in [(caller, argv[0]) for caller, argv, _ in calls(user)]
+
+
+def test_gh_pages_reads_logs_and_deletes_a_merged_branch(user, internet):
+    need("gh")
+    api, logs = f"https://api.{HUB}", "results-receiver.actions.githubusercontent.com"
+    repo, archive = "/repos/acme/project", io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        packed.writestr("build/1_Test.txt", "it passed\n")
+    ended = {"status": "completed", "conclusion": "success"}
+    job = {"id": 2, "name": "build", **ended, "steps": [{"name": "Test", "number": 1, **ended}]}
+    pull = {"id": "p", "number": 7, "state": "OPEN", "mergeStateStatus": "CLEAN",
+            "headRefName": "fix/leak", "baseRefName": "main",
+            "headRepositoryOwner": {"login": "acme"}}
+
+    def page(content, **headers):
+        return lambda it: it.reply(json.dumps(content),
+                                   headers={"Content-Type": "application/json", **headers})
+
+    mock = internet.web(f"api.{HUB}", logs, routes={
+        f"{repo}/issues": page([{"number": 1}],
+                               Link=f'<{api}/repositories/9/issues?page=2>; rel="next"'),
+        "/repositories/9/issues": page([{"number": 2}]),
+        f"{repo}/actions/runs/5": page({"id": 5, "workflow_id": 3, **ended,
+                                        "jobs_url": f"{api}{repo}/actions/runs/5/jobs"}),
+        f"{repo}/actions/runs/5/jobs": page({"total_count": 1, "jobs": [job]}),
+        f"{repo}/actions/workflows/3": page({"id": 3, "name": "CI"}),
+        f"{repo}/actions/runs/5/logs": lambda it: it.reply(
+            "", 302, {"Location": f"https://{logs}/rest/runs/5/logs?signature=a"}),
+        "/rest/runs/5/logs": lambda it: it.reply(archive.getvalue()),
+        "/graphql": lambda it: page({"data": {"repository": {"pullRequest": pull}}
+                                     if b"repository(" in it.body else {}})(it),
+        f"{repo}/git/refs/heads/fix%2Fleak": lambda it: it.reply("", 204)})
+    motte = user.start(f"""set -e; echo; gh api --paginate {repo}/issues -q '.[].number'
+        gh run view 5 --log -R acme/project; gh pr merge 7 -R acme/project --merge --delete-branch
+        gh api -X DELETE {repo}/git/refs/tags/v1 >/dev/null""",
+                       "-p", "gh", *trusting(user, internet, "gh"), env={"GH_TOKEN": TOKEN})
+    for word in ("merge", "merge", "DELETE"):  # the call, its write after untrusted content, a call
+        [asked] = waiting(user)
+        assert word in asked["argv"]
+        user.motte("approve", asked["id"])
+    assert motte.communicate()[0] == "1\n2\nbuild\tTest\tit passed\n" and motte.returncode == 1
+    assert [seen.path for seen in mock.requests if seen.method == "DELETE"] == [
+        f"{repo}/git/refs/heads/fix%2Fleak"]
+    assert [seen.headers["Authorization"] for seen in mock.requests
+            if seen.headers["Host"] == logs] == [None]
