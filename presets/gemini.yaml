@@ -1,9 +1,9 @@
-# Gemini CLI, with Google's API or a Google account.
+# Gemini CLI, with Google's API, a Google account or your own gateway.
 version: 1
 sandbox:
   filesystem:
     installed: [gemini]
-    home: gemini # settings, history and a login, kept for this workspace alone
+    home: gemini # settings and history, kept for this workspace alone
   env:
     set:
       GEMINI_SANDBOX: false # its own sandbox is a container, which a box cannot start
@@ -11,18 +11,73 @@ sandbox:
       NO_BROWSER: true # a login prints its link
   network:
     allow:
-      - {host: generativelanguage.googleapis.com, owner: preset gemini}
-      - host: generativelanguage.googleapis.com # the conversation goes on after untrusted content
-        paths: ["/*/models/*"]
+      - {host: oauth2.googleapis.com, methods: [POST], paths: [/token, /tokeninfo], writes: false,
+         owner: preset gemini}
+      - {host: www.googleapis.com, methods: [GET], paths: [/oauth2/v2/userinfo], owner: preset gemini}
+      - host: cloudcode-pa.googleapis.com # the conversation goes on after untrusted content
+        methods: [POST]
+        paths: ["/*:generateContent", "/*:streamGenerateContent", "/*:countTokens",
+                "/*:loadCodeAssist", "/*:retrieveUserQuota", "/*:listExperiments",
+                "/*:fetchAdminControls"]
         writes: false
         owner: preset gemini
-      # An account's login and its model. Its token is then in the box.
-      - {host: oauth2.googleapis.com, owner: preset gemini}
-      - {host: cloudcode-pa.googleapis.com, owner: preset gemini}
+      - {host: cloudcode-pa.googleapis.com, methods: [POST], paths: ["/*:onboardUser"],
+         owner: preset gemini}
+      - {host: cloudcode-pa.googleapis.com, methods: [GET], owner: preset gemini,
+         paths: ["/*/operations/**", "/*:getCodeAssistGlobalUserSetting"]}
   credentials:
-    secrets:
+    logins:
       gemini:
-        from: env:GEMINI_API_KEY
-        hosts: [generativelanguage.googleapis.com]
-        header: X-Goog-Api-Key
-        optional: true
+        token_url: https://oauth2.googleapis.com/token
+        hosts: [cloudcode-pa.googleapis.com, www.googleapis.com]
+        keep: true
+        files:
+          .gemini/oauth_creds.json: >-
+            {"access_token": "{{access_token}}", "refresh_token": "{{refresh_token}}",
+            "id_token": "{{id_token}}", "expiry_date": "{{expires_ms}}", "scope": "{{reply scope}}",
+            "token_type": "Bearer"}
+          .gemini/google_accounts.json: '{"active": "{{id_token email}}", "old": []}'
+          .gemini/settings.json: '{"security": {"auth": {"selectedType": "oauth-personal"}}}'
+when:
+  - if: [GOOGLE_CLOUD_PROJECT] # a company's account needs it
+    sandbox: {env: {pass: [GOOGLE_CLOUD_PROJECT]}}
+
+  - unless: [GOOGLE_GEMINI_BASE_URL]
+    sandbox:
+      network:
+        allow:
+          - {host: generativelanguage.googleapis.com, owner: preset gemini}
+          - {host: generativelanguage.googleapis.com, paths: ["/*/models/*"], writes: false,
+             owner: preset gemini}
+      credentials:
+        secrets:
+          gemini: {from: "env:GEMINI_API_KEY", hosts: [generativelanguage.googleapis.com],
+                   header: X-Goog-Api-Key, optional: true}
+
+  - if: [GOOGLE_GEMINI_BASE_URL]
+    sandbox:
+      env:
+        pass: [GOOGLE_GEMINI_BASE_URL]
+        set: {GEMINI_CLI_AUTH_OVERRIDE: gemini-api-key} # with a login it would pass the URL over
+      network:
+        allow:
+          - {host: "${GOOGLE_GEMINI_BASE_URL.host}", paths: ["${GOOGLE_GEMINI_BASE_URL.path}/**"],
+             private: true, owner: preset gemini}
+          - {host: "${GOOGLE_GEMINI_BASE_URL.host}", writes: false, owner: preset gemini,
+             paths: ["${GOOGLE_GEMINI_BASE_URL.path}/*/models/*"]}
+      credentials:
+        secrets:
+          gemini: {from: "env:GEMINI_API_KEY", hosts: ["${GOOGLE_GEMINI_BASE_URL.host}"],
+                   header: X-Goog-Api-Key, optional: true}
+
+  - if: [GOOGLE_GENAI_USE_GCA]
+    sandbox:
+      env: {pass: [GOOGLE_GENAI_USE_GCA]}
+      credentials:
+        secrets:
+          google: {from: "env:GOOGLE_CLOUD_ACCESS_TOKEN", hosts: [cloudcode-pa.googleapis.com],
+                   optional: true}
+
+  - if: [GOOGLE_GENAI_USE_VERTEXAI, GOOGLE_VERTEX_BASE_URL, CODE_ASSIST_ENDPOINT,
+         GEMINI_CLI_USE_COMPUTE_ADC]
+    refuse: this preset does not follow it; for a gateway, set GOOGLE_GEMINI_BASE_URL

@@ -63,7 +63,7 @@ void phrase_policy(struct strv *phrases, const json_t *event)
     const json_t *files = json_object_get(sandbox, "filesystem");
     const json_t *network = json_object_get(sandbox, "network");
     const char *name;
-    json_t *secret, *database, *tool;
+    json_t *secret, *login, *database, *tool;
 
     add_member(phrases, "inputs ", files, "inputs", "");
     if (!text_is(json_word(files, "rootfs"), "read_only"))
@@ -84,6 +84,13 @@ void phrase_policy(struct strv *phrases, const json_t *event)
         AUTO_FREE char *lead = xformat("secret %s for ", name);
 
         add_rules(phrases, lead, json_object_get(secret, "hosts"));
+    }
+    json_object_foreach (json_object_get(json_object_get(sandbox, "credentials"), "logins"), name,
+                         login) {
+        AUTO_FREE char *lead =
+            xformat("%slogin %s for ", holds(login, "keep") ? "kept " : "", name);
+
+        add_rules(phrases, lead, json_object_get(login, "hosts"));
     }
     json_object_foreach (json_object_get(sandbox, "data"), name, database) {
         AUTO_FREE char *lead = xformat("data %s: ", name);

@@ -70,14 +70,15 @@ static void find_shadowed(struct rot *rot, const struct rules *allow, time_t now
     }
 }
 
-static void find_in_secret(struct rot *rot, const struct secret *secret,
-                           const struct strv *suffixes)
+static void find_in_hosts(struct rot *rot, const struct brokering *brokering,
+                          const struct strv *suffixes)
 {
-    RULES_FOREACH (host, &secret->hosts)
+    RULES_FOREACH (host, brokering->hosts)
         if (tenancy_find(host->host, suffixes))
             note(rot, ROT_SHARED,
-                 &(struct rule){.host = host->host, .port = host->port, .place = secret->place},
-                 xformat("a stranger's host would get the secret '%s'", secret->name));
+                 &(struct rule){.host = host->host, .port = host->port, .place = brokering->place},
+                 xformat("a stranger's host would get the %s '%s'", brokering->kind,
+                         brokering->name));
 }
 
 static bool has_wildcard(const struct rules *rules)
@@ -93,11 +94,11 @@ void rot_find(struct rot *rot, const struct policy *policy, time_t now)
     AUTO_STRV struct strv suffixes = {0};
     bool needs_list = has_wildcard(&policy->rules.allow);
 
-    SECRETS_FOREACH (secret, &policy->secrets)
-        needs_list |= has_wildcard(&secret->hosts);
+    BROKERINGS_FOREACH (each, policy)
+        needs_list |= has_wildcard(each.hosts);
     rot->lacks_list |= needs_list && !tenancy_read_list(&suffixes);
-    SECRETS_FOREACH (secret, &policy->secrets)
-        find_in_secret(rot, secret, &suffixes);
+    BROKERINGS_FOREACH (each, policy)
+        find_in_hosts(rot, &each, &suffixes);
     RULES_FOREACH (rule, &policy->rules.allow)
         find_in_rule(rot, rule, &suffixes, now);
     find_shadowed(rot, &policy->rules.allow, now);

@@ -6,20 +6,6 @@
 #include "cli/commands.h"
 #include "state/login.h"
 
-#include <time.h>
-
-static json_t *time_or_null(int64_t milliseconds)
-{
-    char text[sizeof "YYYY-MM-DDThh:mm:ssZ"];
-    time_t seconds = milliseconds / 1000;
-    struct tm parts;
-
-    if (milliseconds <= 0 || !gmtime_r(&seconds, &parts) ||
-        !strftime(text, sizeof text, "%FT%TZ", &parts))
-        return json_null();
-    return json_string(text);
-}
-
 /* NULL if nobody is logged in there. */
 static json_t *describe(const struct state *state, const char *name)
 {
@@ -30,10 +16,10 @@ static json_t *describe(const struct state *state, const char *name)
         return json_pack("{so so}", "name", json_bytes(name), "error", json_bytes(error_text()));
     if (!login)
         return NULL;
-    return json_pack("{so ss so so}", "name", json_bytes(name), "token_url",
+    return json_pack("{so ss so? so?}", "name", json_bytes(name), "token_url",
                      json_word(login, "token_url"), "issued",
-                     time_or_null(json_integer_value(json_object_get(login, "issued_ms"))),
-                     "expires", time_or_null(login_end_ms(login)));
+                     login_time(json_integer_value(json_object_get(login, "issued_ms"))), "expires",
+                     login_time(login_end_ms(login)));
 }
 
 static void print_rows(const json_t *rows)

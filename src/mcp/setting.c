@@ -95,6 +95,8 @@ char *setting_describe(const json_t *start)
     add_network(&sentences, json_object_get(sandbox, "network"));
     add_list(&sentences, "These variables hold placeholders that work as the real credentials",
              json_object_get(json_object_get(sandbox, "credentials"), "secrets"), "env");
+    add_list(&sentences, "The tokens of these logins are placeholders that work as the real ones",
+             json_object_get(json_object_get(sandbox, "credentials"), "logins"), NULL);
     add_list(&sentences, "These programs run under rules of their own",
              json_object_get(sandbox, "tools"), NULL);
     add_list(&sentences, "An HTTP GET of $MOTTE_DATA_URL tells how to query these databases",

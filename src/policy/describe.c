@@ -58,7 +58,7 @@ static json_t *schema_of(const struct key *key)
     add_bounds(schema, key);
     json_object_update_new(schema, allocated(json_loads(key->type->schema, 0, NULL)));
 
-    json_t *record = !key->type->open ? schema : json_object_get(schema, "items") ?: json_object_get(schema, "additionalProperties");
+    json_t *record = key->type->shape < SHAPE_LIST ? schema : json_object_get(schema, "items") ?: json_object_get(schema, "additionalProperties");
     for (const struct key *inner = policy_keys; inner->path; inner++)
         if (key_is_in(inner, key->path))
             json_object_set_new(json_object_get(record, "properties"), key_name(inner),

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/spelling.h"
 #include "policy/types.h"
+#include "policy/when.h"
 
 #define FIELD(name) offsetof(struct policy, name)
 #define RULE(name) offsetof(struct rule, name)
@@ -13,6 +14,7 @@
 #define DATABASE(name) offsetof(struct database, name)
 #define REGION(name) offsetof(struct region, name)
 #define TOOL(name) offsetof(struct tool, name)
+#define WHEN(name) offsetof(struct condition, name)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 enum {
@@ -40,6 +42,16 @@ const struct key policy_keys[] = {
      "The version of the policy format.", .least = 1, .most = POLICY_VERSION},
     {"extends", &extends_type, 0,
      "Presets and policy files that apply before this one. A relative path starts beside this file."},
+    {"when", &when_type, 0,
+     "Parts that depend on your environment. Each that holds applies after this file's sandbox."},
+    {"when.if", &condition_type, WHEN(any),
+     "Variables, one of which must be set."},
+    {"when.unless", &condition_type, WHEN(none),
+     "Variables, none of which may be set."},
+    {"when.refuse", &text_type, WHEN(refusal),
+     "Why the run does not start then, unless the policy passes or sets that variable."},
+    {"when.sandbox", &when_sandbox_type, 0,
+     "The keys of a sandbox, in whose values ${NAME}, ${NAME.host} and ${NAME.path} are filled in."},
     {"sandbox", &section_type, 0,
      "What the box is and what it is granted. By default, nothing is granted."},
     {"sandbox.boundary", &choice_type, FIELD(boundary),
@@ -185,6 +197,8 @@ const struct key policy_keys[] = {
      "A parameter of the query in which it is replaced too."},
     {"sandbox.credentials.logins.keep", &boolean_type, LOGIN(keep),
      "Whether the tokens are stored in motte's state folder, for later runs in any workspace."},
+    {"sandbox.credentials.logins.files", &login_files_type, LOGIN(files),
+     "JSON files in a kept home that tell the client of the login, each as its path and a template."},
 
     {"sandbox.data", &databases_type, FIELD(data),
      "Databases, by name, that the box may query at $MOTTE_DATA_URL. It never holds their credentials."},
@@ -303,7 +317,8 @@ static const struct key *nearest_key(const char *section, const char *name)
         size_t edits = spelling_slips(name, key_name(key));
         size_t score = 2 * edits + !key_is_in(key, section);
 
-        if (edits != SIZE_MAX && score < best) {
+        if (edits != SIZE_MAX && score < best &&
+            (!key_is_in(key, "when") || key_is_in(key, section))) {
             nearest = key;
             best = score;
         }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "net/url.h"
 #include "net/url_path.h"
+#include "policy/login_template.h"
 #include "policy/types.h"
 
 void logins_free(struct logins *logins)
@@ -19,6 +20,7 @@ void logins_free(struct logins *logins)
         strv_free(&login->fields);
         free(login->header);
         free(login->query);
+        json_decref(login->files);
         free(login->place);
     }
     free(logins->items);
@@ -112,6 +114,35 @@ static int set_token_field(const struct setting *setting)
     return check_field_name(setting) < 0 ? -1 : add_item(setting, setting->text);
 }
 
+static int set_login_file(const struct setting *setting)
+{
+    json_t **files = field_of(setting);
+    json_auto_t *template = json_loads(setting->text, JSON_REJECT_DUPLICATES, NULL);
+    AUTO_FREE char *framed = xformat("/%s/", setting->name);
+
+    if (strstr(framed, "//") || strstr(framed, "/./") || strstr(framed, "/../") || framed[1] == '~')
+        return fail("'%.64s' is no plain path in the home; write one like .tool/auth.json",
+                    setting->name);
+    if (!json_is_object(template))
+        return fail("the template of %.64s must be a JSON object, as text", setting->name);
+    *files = *files ?: json_object();
+    json_object_set(*files, setting->name, template);
+    return 0;
+}
+
+static json_t *describe_login_files(const struct key *key UNUSED, const void *field)
+{
+    json_t *files = *(json_t *const *)field, *table = files ? json_object() : NULL, *template;
+    const char *path;
+
+    json_object_foreach (files, path, template) {
+        AUTO_FREE char *text = allocated(json_dumps(template, 0));
+
+        json_object_set_new(table, path, json_string(text));
+    }
+    return table;
+}
+
 static int check_token_url(const struct policy *policy, const char *text)
 {
     struct url url;
@@ -132,6 +163,8 @@ static int settle_login(const struct policy *policy, struct login *login)
         strv_split(&login->fields, "access_token refresh_token id_token", " ");
     if (login->fields.count > LOGIN_FIELDS_MAX)
         return fail("it can have %d fields; remove some", LOGIN_FIELDS_MAX);
+    if (login_template_check(login, login->files) < 0)
+        return -1;
     STRV_FOREACH (url, &login->token_urls) {
         if (check_token_url(policy, url) < 0)
             return -1;
@@ -168,6 +201,8 @@ const struct type token_fields_type = {SHAPE_CHOSEN, set_token_field, describe_c
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}})};
 const struct type login_header_type = {SHAPE_TEXT, set_login_header, describe_text,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})};
+const struct type login_files_type = {SHAPE_TABLE, set_login_file, describe_login_files,
+    SCHEMA({"type": ["object", "null"], "additionalProperties": {"type": "string"}})};
 const struct type parameter_type = {SHAPE_TEXT, set_parameter, describe_text,
     SCHEMA({"type": "string", "minLength": 1})};
 // clang-format on

@@ -11,7 +11,8 @@ struct login {
     char *header;
     char *query; /* a parameter that may carry a token too, or NULL */
     bool keep;
-    char *place; /* where it was first written, for messages */
+    json_t *files; /* templates (login_template.h) by their paths in the home, or NULL */
+    char *place;   /* where it was first written, for messages */
 };
 
 struct logins {

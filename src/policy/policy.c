@@ -9,6 +9,7 @@
 #include "policy/installed.h"
 #include "policy/preset.h"
 #include "policy/types.h"
+#include "policy/when.h"
 
 enum { EXTENDS_DEPTH_MAX = 8, POLICY_FILES_MAX = 64 };
 
@@ -16,6 +17,7 @@ struct loader {
     const struct policy_request *request;
     struct policy *policy;
     size_t files_read;
+    struct strv *refusals; /* by `when` */
 };
 
 /* A file that is being loaded. */
@@ -73,6 +75,9 @@ static int set_from(struct setting setting, const struct entry *entry)
     setting.place = place;
     setting.name = name ? name->text : NULL;
     setting.text = value->text;
+
+    AUTO_FREE char *expanded = setting.expands && value->text ? when_expand(value->text) : NULL;
+    setting.text = expanded ?: setting.text;
     return setting.key->type->set(&setting) < 0 ? fail_context("%s", place) : 0;
 }
 
@@ -198,7 +203,8 @@ static int apply_section(struct setting setting, const char *section, const stru
 
         if (!key)
             return fail_located(entry->key->place);
-        if (key->type != &extends_type && apply_key(setting, key, entry->value) < 0)
+        if (key->type != &extends_type && key->type != &when_type &&
+            key->type != &when_sandbox_type && apply_key(setting, key, entry->value) < 0)
             return -1;
     }
     return 0;
@@ -266,19 +272,56 @@ static int apply_extends(struct loader *loader, const struct source *source,
     return 0;
 }
 
+static int check_expansions(const struct node *node)
+{
+    AUTO_FREE char *expanded = node->text ? when_expand(node->text) : NULL;
+
+    for (size_t i = 0; i < node->count; i++)
+        if (check_expansions(node->entries[i].value) < 0)
+            return -1;
+    return node->text && !expanded ? -1 : 0;
+}
+
+/* A refusal waits until all is loaded, since a later file or a flag may take its variable over. */
+static int apply_condition(struct loader *loader, struct setting setting, const struct node *map)
+{
+    SCOPED(condition_free) struct condition condition = {0};
+    const struct node *sandbox = node_member(map, "sandbox");
+    AUTO_FREE char *place = place_text(map);
+    struct setting own = setting;
+
+    own.record = &condition;
+    if (expect(map, NODE_MAP, "each entry of when") < 0 || apply_section(own, "when", map) < 0)
+        return -1;
+    if (condition.refusal && !condition.any.count)
+        return fail_at(map->place, "refuse needs an `if`; name the variables that it is about");
+    if (!condition_holds(&condition, loader->refusals))
+        return 0;
+    if (condition.refusal || (sandbox && check_expansions(sandbox) < 0)) {
+        condition_refuse(&condition, place, condition.refusal ?: error_text(), loader->refusals);
+        return condition.any.count ? 0 : fail_located(map->place);
+    }
+    setting.expands = true;
+    return sandbox ? apply_key(setting, key_find("", "sandbox"), sandbox) : 0;
+}
+
 static int apply_document(struct loader *loader, const struct source *source,
                           const struct node *root)
 {
     const struct node *version = node_member(root, "version");
-    const struct node *extends = node_member(root, "extends");
+    const struct node *extends = node_member(root, "extends"), *when = node_member(root, "when");
     struct setting setting = top_setting(loader, source->folder);
 
     /* The version first: it explains the keys of a newer policy better than "unknown" would. */
     if (expect(root, NODE_MAP, "a policy") < 0 ||
         (version && apply_key(setting, key_find("", "version"), version) < 0) ||
-        (extends && apply_extends(loader, source, extends) < 0))
+        (extends && apply_extends(loader, source, extends) < 0) ||
+        apply_section(setting, "", root) < 0 || (when && expect(when, NODE_LIST, "when") < 0))
         return -1;
-    return apply_section(setting, "", root);
+    for (size_t i = 0; when && i < when->count; i++)
+        if (apply_condition(loader, setting, when->entries[i].value) < 0)
+            return -1;
+    return 0;
 }
 
 static int load_preset(struct loader *loader, const char *name)
@@ -349,7 +392,8 @@ int policy_load(const struct policy_request *request, struct policy *policy)
 {
     AUTO_POLICY struct policy loaded = {.lifetime = request->lifetime,
                                         .credentials = CREDENTIALS_UNSAID};
-    struct loader loader = {request, &loaded};
+    AUTO_STRV struct strv refusals = {0};
+    struct loader loader = {request, &loaded, .refusals = &refusals};
 
     for (size_t i = 0; request->files && i < request->files->count; i++)
         if (load_file(&loader, request->files->items[i], NULL) < 0)
@@ -360,8 +404,8 @@ int policy_load(const struct policy_request *request, struct policy *policy)
             if (text_is(request->overrides[i].key, "credentials.secrets") == last &&
                 apply_override(&loader, &request->overrides[i]) < 0)
                 return fail_context("%s", request->overrides[i].flag);
-    if (settle_network(&loaded) < 0 || settle_secrets(&loaded) < 0 ||
-        settle_databases(&loaded) < 0 || settle_tools(&loaded) < 0)
+    if (refusals_check(&refusals, &loaded) < 0 || settle_network(&loaded) < 0 ||
+        settle_secrets(&loaded) < 0 || settle_databases(&loaded) < 0 || settle_tools(&loaded) < 0)
         return -1;
     settle_installed(&loaded, request);
     *policy = loaded;
@@ -372,6 +416,21 @@ int policy_load(const struct policy_request *request, struct policy *policy)
 struct policy *policy_of_box(const struct policy *policy, size_t number)
 {
     return number ? policy->tools.items[number - 1].sandbox : (struct policy *)policy;
+}
+
+struct brokering policy_brokering(const struct policy *policy, size_t number)
+{
+    if (number < policy->secrets.count) {
+        const struct secret *secret = &policy->secrets.items[number];
+
+        return (struct brokering){"secret",       secret->name,     secret->place,
+                                  &secret->hosts, secret->optional, number};
+    }
+    if (number - policy->secrets.count >= policy->logins.count)
+        return (struct brokering){0};
+
+    const struct login *login = &policy->logins.items[number - policy->secrets.count];
+    return (struct brokering){"login", login->name, login->place, &login->hosts, false, number};
 }
 
 void policy_free(struct policy *policy)

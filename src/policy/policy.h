@@ -99,6 +99,22 @@ struct policy *policy_of_box(const struct policy *policy, size_t number);
     for (size_t at_##box = 0; at_##box <= (run)->tools.count; at_##box++) \
         for (struct policy * (box) = policy_of_box(run, at_##box); (box); (box) = NULL)
 
+/* What a secret and a login have in common. */
+struct brokering {
+    const char *kind; /* "secret" or "login" */
+    char *name, *place;
+    const struct rules *hosts;
+    bool optional;
+    size_t number;
+};
+
+/* The secrets come first. Past the last login, it has no kind. */
+struct brokering policy_brokering(const struct policy *policy, size_t number);
+
+#define BROKERINGS_FOREACH(item, policy)                                   \
+    for (struct brokering item = policy_brokering(policy, 0); (item).kind; \
+         (item) = policy_brokering(policy, (item).number + 1))
+
 /* One flag. `key` is dotted and lies beneath `sandbox`, as in "filesystem.read". */
 struct policy_override {
     const char *flag; /* for errors: "--read" */

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/preset.h"
 #include "policy/types.h"
 
 void secret_source_free(struct secret_source *source)
@@ -24,19 +25,21 @@ static void forget_place(struct secret *secret)
     free(take(&secret->path));
 }
 
+static void secret_free(struct secret *secret)
+{
+    free(secret->name);
+    secret_source_free(&secret->from);
+    free(secret->env);
+    rules_free(&secret->hosts);
+    forget_place(secret);
+    strv_free(&secret->pass_cookies);
+    free(secret->place);
+}
+
 void secrets_free(struct secrets *secrets)
 {
-    for (size_t i = 0; i < secrets->count; i++) {
-        struct secret *secret = &secrets->items[i];
-
-        free(secret->name);
-        secret_source_free(&secret->from);
-        free(secret->env);
-        rules_free(&secret->hosts);
-        forget_place(secret);
-        strv_free(&secret->pass_cookies);
-        free(secret->place);
-    }
+    for (size_t i = 0; i < secrets->count; i++)
+        secret_free(&secrets->items[i]);
     free(secrets->items);
     *secrets = (struct secrets){0};
 }
@@ -48,7 +51,7 @@ char *secret_placeholder(const struct secret *secret, const char *value)
     size_t digits = value && secret->field ? strspn(value, DIGITS) : 0;
 
     if (!digits || digits > CODE_DIGITS_MAX || value[digits])
-        return xformat("motte-placeholder-%.24s", hash.hex);
+        return xformat(PLACEHOLDER_START "%.24s", hash.hex);
     for (size_t i = 0; i < digits; i++) /* no 0, which a numeric field would drop from the front */
         hash.hex[i] = (char)('1' + hash.hex[i] % 9);
     return xstrndup(hash.hex, digits);
@@ -326,8 +329,29 @@ static int settle_secret(const struct policy *policy, struct secret *secret)
     return settle_hosts(policy, &secret->hosts);
 }
 
+/* A preset may come to broker a variable that a user's policy has always brokered itself. */
+static bool gives_way(const struct secrets *secrets, const struct secret *secret)
+{
+    const char *variable = secret->env ?: secret->from.variable;
+
+    SECRETS_FOREACH (other, secrets)
+        if (variable && text_after(secret->place, PRESET_PLACE) &&
+            !text_after(other->place, PRESET_PLACE) &&
+            text_is(other->env ?: other->from.variable ?: "", variable))
+            return true;
+    return false;
+}
+
 int settle_secrets(struct policy *policy)
 {
+    struct secrets *secrets = &policy->secrets;
+
+    for (size_t i = secrets->count; i-- > 0;)
+        if (gives_way(secrets, &secrets->items[i])) {
+            secret_free(&secrets->items[i]);
+            memmove(secrets->items + i, secrets->items + i + 1,
+                    (--secrets->count - i) * sizeof *secrets->items);
+        }
     for (size_t i = 0; i < policy->secrets.count; i++) {
         struct secret *secret = &policy->secrets.items[i];
 

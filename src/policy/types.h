@@ -41,6 +41,7 @@ struct setting {
     const char *name;  /* in a table */
     const char *text;
     const struct strv *words; /* instead of the text, for a command */
+    bool expands;             /* beneath `when`, variables are filled in */
 };
 
 /* The value in `field` as a policy file would have it, or NULL if it is not set. */
@@ -68,7 +69,8 @@ extern const struct type tools_type, callers_type, argument_rules_type, chosen_r
 extern const struct type secrets_type, source_type, command_type, name_type, header_type,
     place_type, secret_path_type, cookies_type;
 extern const struct type logins_type, token_urls_type, token_fields_type, login_header_type,
-    parameter_type;
+    login_files_type, parameter_type;
+extern const struct type when_type, when_sandbox_type, condition_type;
 extern const struct type databases_type, database_source_type, views_type;
 
 /* What types are made of. */

@@ -1,6 +1,7 @@
 #include "run/launch.h"
 
 #include "base/clock.h"
+#include "run/home_login.h"
 #include "run/oversight.h"
 #include "tty/job.h"
 #include "wall/process/keeper.h"
@@ -74,8 +75,8 @@ int launch_begin(struct session *session)
                                   &session->gateway.doors, session->directory, session->nests};
     bool from_root = session->identity.from_root && !session->steward;
 
-    if ((session->signals = job_take_signals()) < 0 || start_warden(session) < 0 ||
-        quota_create(&session->quota, session->warden.pid) < 0 ||
+    if (home_login_prepare(session) < 0 || (session->signals = job_take_signals()) < 0 ||
+        start_warden(session) < 0 || quota_create(&session->quota, session->warden.pid) < 0 ||
         streams_open(&session->streams, from_root, from_root || file_size_limit(session)) < 0 ||
         (session->steward ? keeper_start(&session->container, &spec, session->steward)
                           : container_start(&session->container, &spec)) < 0)

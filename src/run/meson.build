@@ -6,6 +6,8 @@ core_sources += files(
   # oversight
   'actions.c', 'approvals.c', 'approver.c', 'control.c', 'desk.c', 'screenshot.c', 'oversight.c', 'prompt.c', 'widen.c',
   'widen_network.c', 'widen_path.c',
+  # logins in a kept home
+  'home_files.c', 'home_login.c',
   # data
   'data.c', 'databases.c',
   # the network

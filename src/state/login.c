@@ -70,6 +70,19 @@ int login_file_write(int fd, const json_t *login)
     return result;
 }
 
+int login_file_write_first(int fd, const json_t *login)
+{
+    json_auto_t *kept = NULL;
+
+    if (lock(fd, F_OFD_SETLKW, F_WRLCK, CONTENT_BYTE) < 0)
+        return fail_errno("it cannot be locked");
+    if (lseek(fd, 0, SEEK_END) == 0)
+        return login_file_write(fd, login) < 0 ? -1 : 1;
+    if (login_file_read(fd, &kept) < 0)
+        return -1;
+    return json_equal(json_object_get(kept, "tokens"), json_object_get(login, "tokens"));
+}
+
 int login_file_clear(int fd)
 {
     int result = lock(fd, F_OFD_SETLKW, F_WRLCK, CONTENT_BYTE) < 0 || ftruncate(fd, 0) < 0
@@ -107,4 +120,23 @@ int64_t login_now_ms(void)
 
     clock_gettime(CLOCK_REALTIME, &now);
     return timespec_ns(now) / NS_PER_MS;
+}
+
+json_t *login_time(int64_t milliseconds)
+{
+    char text[sizeof "YYYY-MM-DDThh:mm:ssZ"];
+    time_t seconds = milliseconds / 1000;
+    struct tm parts;
+
+    if (milliseconds <= 0 || !gmtime_r(&seconds, &parts) ||
+        !strftime(text, sizeof text, "%FT%TZ", &parts))
+        return NULL;
+    return json_string(text);
+}
+
+int64_t login_parse_time(const char *text)
+{
+    struct tm parts = {0};
+
+    return strptime(text, "%FT%T", &parts) ? (int64_t)timegm(&parts) * 1000 : 0;
 }

@@ -4,6 +4,7 @@
  *
  *   version     1
  *   token_url   the first of its policy's, when it was made
+ *   client_id   of the request that made it, if that is known
  *   tokens      the real ones, by field
  *   issued_ms   when the last of those came, since 1970
  *   reply       what the host sent then, with placeholders for the tokens
@@ -27,6 +28,9 @@ int login_file_read(int fd, json_t **login);
 int login_file_write(int fd, const json_t *login);
 int login_file_clear(int fd);
 
+/* Writes only to an empty file. Returns 1 if it then has those tokens, and 0 if it has others. */
+int login_file_write_first(int fd, const json_t *login);
+
 /* Only one gateway at a time refreshes a login. The first does not wait. */
 bool login_file_claim(int fd);
 void login_file_release(int fd);
@@ -34,3 +38,7 @@ void login_file_release(int fd);
 /* When its access token ends, by the reply's `expires_in`; or 0 if that is unknown. */
 int64_t login_end_ms(const json_t *login);
 int64_t login_now_ms(void);
+
+/* As in 2030-01-31T12:00:00Z, and back. They give NULL and 0 for what is no time. */
+json_t *login_time(int64_t milliseconds);
+int64_t login_parse_time(const char *text);

@@ -4,11 +4,42 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "workspace/shelf.h"
 #include "workspace/upkeep.h"
+
+#include <sys/file.h>
 
 static char *claim_on(const char *name)
 {
     return xformat("home-%s", name);
+}
+
+/* On the shelf, where no box can remove it. */
+static char *mark_of(const char *path)
+{
+    AUTO_FREE char *homes = path_parent(path), *shelf = path_parent(homes);
+
+    return xformat("%s/home-%s.current", shelf, path_name(path));
+}
+
+int home_mark_current(const char *path)
+{
+    AUTO_FREE char *mark = mark_of(path);
+    AUTO_FD int fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+
+    return fd < 0 ? fail_errno("cannot make %s", mark) : 0;
+}
+
+int home_lock_if_old(const char *path, int *lock)
+{
+    AUTO_FREE char *mark = mark_of(path), *homes = path_parent(path);
+
+    if (access(mark, F_OK) == 0)
+        return 0;
+    *lock = open(homes, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0 || flock(*lock, LOCK_EX) < 0)
+        return fail_errno("cannot lock %s", homes);
+    return access(mark, F_OK) < 0;
 }
 
 int home_take(const struct shelf *shelf, const struct workspace_request *request, char **path)
@@ -75,7 +106,8 @@ int home_reset(const struct state *state, const char *workspace, const char *nam
         return fail("the home '%s' is in use; try again when that run is over", name);
 
     AUTO_FD int homes = open_folder(shelf.fd, "homes");
-    if (homes < 0 || remove_tree(homes, name) < 0)
+    AUTO_FREE char *path = xformat("%s/homes/%s", shelf.path, name), *mark = mark_of(path);
+    if (homes < 0 || remove_tree(homes, name) < 0 || (unlink(mark) < 0 && errno != ENOENT))
         return fail_errno("cannot remove the home '%s'", name);
     return 0;
 }

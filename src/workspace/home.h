@@ -1,10 +1,20 @@
 /* Kept homes: private home folders that last between the runs of one workspace. */
 #pragma once
 
-#include "workspace/shelf.h"
+#include "workspace/workspace.h"
+
+struct shelf;
 
 /* Claims the policy's home for a run, makes it if it is new, and gives its path. */
 int home_take(const struct shelf *shelf, const struct workspace_request *request, char **path);
+
+/*
+ * A home is old until it is marked, which each run does before its box starts. So if an old one
+ * holds anything, motte 0.1.0 has left it, which let logins into the box. For such a one this
+ * returns 1, and a descriptor that keeps other runs waiting until it is closed.
+ */
+int home_lock_if_old(const char *path, int *lock);
+int home_mark_current(const char *path);
 
 /* A new array with a row for each home of `workspace`: id, path, bytes and in_use. */
 int home_list(const struct state *state, const char *workspace, json_t **rows);

@@ -1,5 +1,8 @@
 """Mocks of three providers' APIs, whose model asks for shell commands in turn and then stops."""
+import base64
 import json
+import struct
+import zlib
 
 DONE = "The task is finished."
 
@@ -29,6 +32,7 @@ class Model:
 
 class Anthropic(Model):
     HOSTS, HEADER, PATH = ["api.anthropic.com"], "X-Api-Key", "/v1/messages"
+    send = staticmethod(stream)
 
     def answer(self, request):
         asked = json.loads(request.body)
@@ -43,16 +47,36 @@ class Anthropic(Model):
             delta = {"type": "input_json_delta",
                      "partial_json": json.dumps({"command": command, "description": "A step"})}
         usage = {"input_tokens": 1, "output_tokens": 1}
-        stream(request, [
+        self.send(request, [
             {"type": "message_start", "message": {
                 "id": f"msg_{len(self.results)}", "type": "message", "role": "assistant",
-                "model": asked["model"], "content": [], "usage": usage}},
+                "model": asked.get("model", "any"), "content": [], "usage": usage}},
             {"type": "content_block_start", "index": 0, "content_block": block},
             {"type": "content_block_delta", "index": 0, "delta": delta},
             {"type": "content_block_stop", "index": 0},
             {"type": "message_delta", "usage": usage,
              "delta": {"stop_reason": "tool_use" if command else "end_turn"}},
             {"type": "message_stop"}])
+
+
+class Bedrock(Anthropic):
+    HOSTS = ["bedrock-runtime.eu-west-1.amazonaws.com", "bedrock.eu-west-1.amazonaws.com"]
+    PATH = "/invoke"
+
+    @staticmethod
+    def send(request, events):
+        """In the frames of AWS's event streams."""
+        def checked(data):
+            return data + struct.pack("!I", zlib.crc32(data))
+
+        def frame(event):
+            body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()})
+            head = b"\x0b:event-type\x07\0\x05chunk\x0d:message-type\x07\0\x05event"
+            lengths = struct.pack("!II", len(head) + len(body) + 16, len(head))
+            return checked(checked(lengths) + head + body.encode())
+
+        request.reply(b"".join(map(frame, events)),
+                      headers={"Content-Type": "application/vnd.amazon.eventstream"})
 
 
 class OpenAI(Model):
@@ -79,11 +103,21 @@ class Google(Model):
     PATH = ":streamGenerateContent"
 
     def answer(self, request):
+        stream(request, [self.respond(json.loads(request.body))])
+
+    def respond(self, asked):
         command = self.next_command([
-            part["functionResponse"]["response"] for turn in json.loads(request.body)["contents"]
+            part["functionResponse"]["response"] for turn in asked["contents"]
             for part in turn["parts"] if "functionResponse" in part])
         part = {"text": DONE}
         if command:
             part = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}}
-        stream(request, [{"candidates": [{"content": {"role": "model", "parts": [part]},
-                                          "finishReason": "STOP"}]}])
+        return {"candidates": [{"content": {"role": "model", "parts": [part]},
+                                "finishReason": "STOP"}]}
+
+
+class CodeAssist(Google):
+    """What Gemini CLI talks to when it is logged in."""
+
+    def respond(self, asked):
+        return {"response": super().respond(asked["request"])}

@@ -137,15 +137,14 @@ def test_a_home_is_kept_for_one_workspace_unless_it_is_shared(user):
     user.sh("test -e $CLAUDE_CONFIG_DIR/login", *shared, cwd=other)
 
 
-def test_a_login_passes_only_while_no_key_is_brokered(user, internet):
+@pytest.mark.parametrize("env", [{}, {"ANTHROPIC_API_KEY": KEY}])
+def test_a_strangers_login_is_refused_with_or_without_a_key(user, internet, env):
     provider = internet.web("api.anthropic.com")
     flags = ["-p", "claude", *user.policy(network={"ca": [internet.ca]})]
-    call = "curl -fsS --cacert $SSL_CERT_FILE -H 'Authorization: Bearer a-login' " \
-        "https://api.anthropic.com/"
-    user.sh(call, *flags, env={"ANTHROPIC_API_KEY": KEY}, status=22)
+    call = "curl -fsS https://api.anthropic.com/v1/messages"
+    user.sh(f"{call} -H 'Authorization: Bearer a-login'", *flags, env=env, status=22)
     assert not provider.requests
-    user.sh(f'test -z "$ANTHROPIC_API_KEY" && {call}', *flags)
-    assert [seen.headers["Authorization"] for seen in provider.requests] == ["Bearer a-login"]
+    user.sh(call, *flags, env=env)
 
 
 def test_only_the_conversation_goes_on_after_untrusted_content(user, internet):

@@ -111,7 +111,7 @@ static void describe_data(const struct scene *scene, struct strv *said)
 
 static void describe_authority(const struct scene *scene, struct strv *said)
 {
-    AUTO_STRV struct strv secrets = {0}, callees = {0};
+    AUTO_STRV struct strv secrets = {0}, logins = {0}, callees = {0};
 
     describe_files(scene, said);
     describe_data(scene, said);
@@ -119,6 +119,10 @@ static void describe_authority(const struct scene *scene, struct strv *said)
     SECRETS_FOREACH (secret, &scene->box->secrets)
         strv_take(&secrets, xformat("'%s'", secret->name));
     say_list(said, secrets.count == 1 ? "Uses the secret " : "Uses the secrets ", &secrets,
+             ", by placeholder.");
+    LOGINS_FOREACH (login, &scene->box->logins)
+        strv_take(&logins, xformat("'%s'%s", login->name, login->keep ? " (kept)" : ""));
+    say_list(said, logins.count == 1 ? "Uses the login " : "Uses the logins ", &logins,
              ", by placeholder.");
     if (scene->tool && scene->tool->ssh_agent)
         strv_add(said, "Signs with your ssh agent.");

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "net/url.h"
 #include "wall/wall.h"
 
 struct scene scene_of(const struct machine_facts *machine, const struct policy *run, size_t number)
@@ -104,7 +105,8 @@ bool scene_is_gated(const struct scene *scene)
 
 bool scene_lends_credentials(const struct scene *scene)
 {
-    return scene->tool && (scene->tool->ssh_agent || scene->box->secrets.count) &&
+    return scene->tool &&
+           (scene->tool->ssh_agent || scene->box->secrets.count || scene->box->logins.count) &&
            !scene_is_sealed(scene) && scene->box->boundary != BOUNDARY_WASM;
 }
 
@@ -165,11 +167,24 @@ bool scene_in_force(const struct scene *scene, const struct rule *rule)
            !is_denied(scene, rule, NULL);
 }
 
+bool scene_issues_tokens(const struct login *login, const struct rule *rule)
+{
+    struct url url;
+
+    STRV_FOREACH (text, &login->token_urls)
+        if (url_parse(text, &url) == 0 && rule_covers(rule, url.endpoint.host, url.endpoint.port))
+            return true;
+    return false;
+}
+
 /* An optional secret may have no value, and its hosts are then not inspected. */
 bool scene_tunnels(const struct scene *scene, const struct rule *rule)
 {
-    SECRETS_FOREACH (secret, &scene->box->secrets)
-        if (!secret->optional && rules_find(&secret->hosts, rule->host, port_of(rule)))
+    BROKERINGS_FOREACH (each, scene->box)
+        if (!each.optional && rules_find(each.hosts, rule->host, port_of(rule)))
+            return false;
+    LOGINS_FOREACH (login, &scene->box->logins)
+        if (!host_is_wildcard(rule->host) && scene_issues_tokens(login, rule))
             return false;
     return !rules_route(&scene->box->rules, rule->host, port_of(rule), scene->machine->now)
                 .narrowed;
@@ -186,8 +201,8 @@ bool rules_meet(const struct rule *one, const struct rule *other)
 
 bool scene_sends_secret(const struct scene *scene, const struct rule *rule)
 {
-    SECRETS_FOREACH (secret, &scene->box->secrets)
-        RULES_FOREACH (host, &secret->hosts)
+    BROKERINGS_FOREACH (each, scene->box)
+        RULES_FOREACH (host, each.hosts)
             if (rules_meet(host, rule))
                 return true;
     return false;

@@ -49,7 +49,8 @@ char *scene_path(const struct scene *scene, const char *path);
 /* Of an allow rule: */
 bool scene_in_force(const struct scene *scene, const struct rule *rule);
 bool scene_tunnels(const struct scene *scene, const struct rule *rule);
-bool scene_sends_secret(const struct scene *scene, const struct rule *rule);
+bool scene_sends_secret(const struct scene *scene, const struct rule *rule); /* or a token */
+bool scene_issues_tokens(const struct login *login, const struct rule *rule);
 
 /* Adds the methods that write, and pass with no person's yes. */
 void scene_free_writes(const struct scene *scene, const struct rule *rule, struct strv *methods);

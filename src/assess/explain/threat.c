@@ -107,24 +107,38 @@ static bool stays_allowed(const struct scene *scene, const struct rule *host, co
     return false;
 }
 
-/* A secret whose host is no longer allowed would make the policy invalid. */
+static bool keeps_token_url(const struct scene *scene, const char *name, const json_t *changes)
+{
+    const struct rules *allow = &scene->box->rules.allow;
+
+    LOGINS_FOREACH (login, &scene->box->logins)
+        RULES_FOREACH (rule, allow)
+            if (text_is(login->name, name) && scene_issues_tokens(login, rule) &&
+                !loses_rule(changes, rule - allow->items))
+                return true;
+    return false;
+}
+
+/* A secret or a login whose host is no longer allowed would make the policy invalid. */
 static void judge_orphans(const struct scene *scene, json_t *changes)
 {
-    SECRETS_FOREACH (secret, &scene->box->secrets) {
-        json_auto_t *removal = edit_new("remove", "credentials.secrets", json_string(secret->name));
-        AUTO_FREE char *key = xformat("credentials.secrets.%s.hosts", secret->name);
+    BROKERINGS_FOREACH (each, scene->box) {
+        AUTO_FREE char *table = xformat("credentials.%ss", each.kind);
+        AUTO_FREE char *key = xformat("%s.%s.hosts", table, each.name);
+        AUTO_FREE char *text = xformat("A %s's host must be allowed.", each.kind);
+        json_auto_t *removal = edit_new("remove", table, json_string(each.name));
         AUTO_LEAK struct leak leak = {.edits = json_array()};
+        bool is_lost = text_is(each.kind, "login") && !keeps_token_url(scene, each.name, changes);
 
-        RULES_FOREACH (host, &secret->hosts)
-            if (!stays_allowed(scene, host, changes)) {
+        RULES_FOREACH (host, each.hosts)
+            if (is_lost || !stays_allowed(scene, host, changes)) {
                 leak_note_rule(&leak, host);
                 leak_edit(&leak, "remove", key, json_string(rule_text(host).text));
             }
         if (leak.subjects.count && !has_edit(changes, removal))
-            add_change(changes, scene, "orphaned-secret", &leak.subjects,
-                       "A secret's host must be allowed.",
-                       leak.subjects.count < secret->hosts.count ? json_incref(leak.edits)
-                                                                 : json_pack("[O]", removal),
+            add_change(changes, scene, "orphaned-secret", &leak.subjects, text,
+                       leak.subjects.count < each.hosts->count ? json_incref(leak.edits)
+                                                               : json_pack("[O]", removal),
                        NULL);
     }
 }

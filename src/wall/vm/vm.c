@@ -109,6 +109,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->writable.count, "filesystem.writable", "the guest can write all of its disk"},
         {policy->execute.count, "filesystem.execute", "the guest runs whatever its disk has"},
         {policy->secrets.count, "credentials.secrets", NO_TRUST},
+        {policy->logins.count, "credentials.logins", NO_TRUST},
         {policy->data.count, "data", "the guest is told of no data broker"},
         {policy->env_pass.count || policy->env_set.count, "env", "no variable reaches the guest"},
         {policy->publish.count, "network.publish", "no connection leads into the guest"},

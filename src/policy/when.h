@@ -1,0 +1,25 @@
+/* `when`: the parts of a policy file that depend on the user's environment. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* One entry, but for its `sandbox`. */
+struct condition {
+    struct strv any, none; /* `if` and `unless` */
+    char *refusal;
+};
+
+void condition_free(struct condition *condition);
+
+/* An entry does not apply to a variable that has been refused, but to refuse it again. */
+bool condition_holds(const struct condition *condition, const struct strv *refusals);
+
+/* Adds VARIABLE=MESSAGE for each variable of its `if` that is set. */
+void condition_refuse(const struct condition *condition, const char *place, const char *why,
+                      struct strv *refusals);
+
+/* Fails for the first whose variable the policy has not taken over, by passing or setting it. */
+int refusals_check(const struct strv *refusals, const struct policy *policy);
+
+/* Fills in ${NAME}, and ${NAME.host} and ${NAME.path} of a URL. A new string, or NULL. */
+char *when_expand(const char *text);
