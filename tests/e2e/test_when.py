@@ -70,6 +70,13 @@ def test_what_is_not_followed_is_refused(user, preset, variable, value, more, wh
     user.sh(f'test -n "${variable}" -a -z "$OPENAI_API_KEY"', "-p", preset, "--env", variable, env=env)
 
 
+def test_bedrocks_key_follows_its_base_url(user):
+    secrets = resolved(user, "claude", env={
+        "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_BEARER_TOKEN_BEDROCK": KEY,
+        "ANTHROPIC_BEDROCK_BASE_URL": URL})["credentials"]["secrets"]
+    assert secrets["bedrock"]["hosts"] == [f"{GATEWAY}:443"]
+
+
 def test_a_policy_that_brokers_a_variable_itself_goes_on_doing_so(user):
     mine = user.policy(network={"allow": [GATEWAY]}, credentials={"secrets": {
         "mine": {"from": "env:ANTHROPIC_AUTH_TOKEN", "hosts": [GATEWAY]}}})
