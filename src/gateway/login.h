@@ -12,13 +12,13 @@ struct account {
     struct strv token_urls;
     struct brokered *tokens; /* one for each field */
     size_t token_count;
+    json_t *client_id; /* in the request that login_check has seen last, or NULL */
     int fd;           /* of a kept one (state/login.h), or -1 */
     json_t *login;    /* as that file has it; NULL while nobody is logged in */
     json_t *stored;   /* what the file last held */
     bool is_damaged;  /* that file */
     int64_t known_ms; /* the box has had, or begun with, all that was issued until then */
     bool is_refreshing;
-    json_t *client_id; /* in the request that login_check has seen last, or NULL */
 };
 
 int login_add(const json_t *settings); /* as run/logins.c writes them, after all secrets */

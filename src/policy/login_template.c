@@ -200,7 +200,7 @@ void login_template_read(const struct login *login, json_t *template, const json
             login_template_read(login, value, held, found);
         else if (json_is_null(value))
             json_object_set(inner_object(found, "others"), name, held);
-        else if (is_token(login, value))
+        else if (mark.words.count == 1 && strv_has(&login->fields, *mark.words.items))
             json_object_set(inner_object(found, "tokens"), *mark.words.items, held);
         else if (mark.words.count == 1)
             json_object_set(found, *mark.words.items, held);

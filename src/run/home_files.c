@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "gateway/protocol.h"
 
-enum { DOCUMENT_MAX = 16 << 20, BLOCK_BYTES = 1 << 20 };
+enum { DOCUMENT_MAX = 16 << 20, BLOCK_BYTES = 1 << 20, ENDING_BYTES = 20 };
 
 int home_files_read(const struct home_files *home, const char *path, json_t **document)
 {
@@ -108,17 +108,29 @@ int home_files_walk(const struct home_files *home, home_visitor *visit, void *co
     return 0;
 }
 
+static bool overwrite_text(char *block, size_t length, const char *text)
+{
+    size_t size = strlen(text);
+    bool found = false;
+
+    for (char *at = block; (at = memmem(at, length - (size_t)(at - block), text, size));
+         at += size) {
+        memset(at, '*', size);
+        found = true;
+    }
+    return found;
+}
+
+/* Claude Code remembers a key by its last characters. */
 static bool overwrite_in(char *block, size_t length, const struct strv *values)
 {
     bool found = false;
 
     STRV_FOREACH (value, values)
-        for (char *at = block;
-             (at = memmem(at, length - (size_t)(at - block), value, strlen(value)));
-             at += strlen(value)) {
-            memset(at, '*', strlen(value));
-            found = true;
-        }
+        found |= overwrite_text(block, length, value);
+    STRV_FOREACH (value, values)
+        if (strlen(value) > ENDING_BYTES)
+            found |= overwrite_text(block, length, value + strlen(value) - ENDING_BYTES);
     return found;
 }
 

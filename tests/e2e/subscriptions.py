@@ -52,7 +52,8 @@ class Subscription:
         self.count += 1
         self.refreshes += refreshes
         tokens = self.tokens(refreshes)
-        self.access, self.refresh = tokens["access_token"], tokens.get("refresh_token", self.refresh)
+        self.access = tokens["access_token"]
+        self.refresh = tokens.get("refresh_token", self.refresh)
         lifetime = 8 * 3600 if refreshes else 60
         it.reply(json.dumps({"token_type": "Bearer", "expires_in": lifetime, **tokens}), 200, JSON)
 

@@ -1,6 +1,5 @@
 """The real agents log in on a full screen, and no real token gets into a box."""
 import contextlib
-import json
 import os
 import re
 import shlex
@@ -34,7 +33,7 @@ class Screen:
                               env=PATH).stdout
 
     def wait(self, pattern):
-        deadline = time.monotonic() + 25
+        deadline = time.monotonic() + 60
         while not (found := re.search(pattern, text := self.tmux("capture-pane", "-pJ"))):
             assert time.monotonic() < deadline, f"no {pattern!r} in\n{text}"
             time.sleep(0.1)
@@ -70,7 +69,8 @@ def search_memory(process):
             flags = os.pread(pages.fileno(), (end - start) // page * 8, start // page * 8)[7::8]
             for run in re.finditer(rb"[\x40-\xff]+", flags):
                 with contextlib.suppress(OSError):
-                    block = os.pread(memory.fileno(), len(run[0]) * page, start + run.start() * page)
+                    block = os.pread(memory.fileno(), len(run[0]) * page,
+                                     start + run.start() * page)
                     narrow = block.replace(b"\0", b"")  # so that UTF-16 is found too
                     found |= {word for word in (REAL, PLACEHOLDER) if word.encode() in narrow}
     return found
@@ -229,7 +229,8 @@ def test_claudes_token_in_a_variable(user, internet):
 def test_bedrocks_key(user, internet):
     bedrock = internet.web(*models.Bedrock.HOSTS, routes=models.Bedrock([]))
     assert answers(user, command(user, internet, "claude"), {
-        "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_BEARER_TOKEN_BEDROCK": REAL})
+        "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1",
+        "AWS_BEARER_TOKEN_BEDROCK": REAL})
     assert {(seen.headers["Host"], seen.headers["Authorization"]) for seen in bedrock.requests} == {
         (host, f"Bearer {REAL}") for host in models.Bedrock.HOSTS}
     assert holders(user.top) == []

@@ -29,7 +29,8 @@ def app(user, internet, provider):  # noqa: F811
     log_in(box)
     box.end()
     move(user, "other")
-    return [*flags(user, internet, keep=True, files=FILES), *user.policy(filesystem={"home": "app"})]
+    return [*flags(user, internet, keep=True, files=FILES),
+            *user.policy(filesystem={"home": "app"})]
 
 
 def test_a_template_is_filled_and_emptied_around_what_the_client_has(user, app):
@@ -75,7 +76,9 @@ def test_a_template_that_cannot_be_meant_is_refused(user, internet, files, why):
 @pytest.mark.ordinary
 def test_tokens_move_out_of_an_old_home_with_their_copies(user):
     home = old_home(user, "claude")
-    user.write(home / ".claude.json", json.dumps({"primaryApiKey": Claude.KEY, "numStartups": 3}))
+    user.write(home / ".claude.json", json.dumps({
+        "primaryApiKey": Claude.KEY, "numStartups": 3,
+        "customApiKeyResponses": {"approved": [Claude.KEY[-20:]]}}))
     user.write(home / ".claude/backups/.claude.json.backup.1",
                json.dumps({"primaryApiKey": f"{REAL}-earlier-key"}), 0o400)
     chat = user.write(home / ".claude/projects/chat.jsonl", "a" * ((1 << 20) - 5) + ACCESS + "\n")
@@ -159,7 +162,7 @@ def test_a_move_that_is_killed_is_finished_by_the_next_run(user, call, count):
     ("claude", Claude, ["api.anthropic.com/api/oauth/token", "platform.claude.com/v1/oauth/other"]),
     ("codex", Codex, ["auth.openai.com/api/accounts/oauth/token", "chatgpt.com/api/auth/session"]),
     ("gemini", Gemini, ["www.googleapis.com/oauth2/v4/token", "oauth2.googleapis.com/v1/token"])])
-def test_a_code_is_spent_only_where_the_gateway_takes_the_tokens(user, internet, agent, mock, others):
+def test_a_code_is_spent_only_at_a_token_url(user, internet, agent, mock, others):
     site = mock(internet).site
     urls = [*others, mock.HOSTS[0] + mock.TOKEN_PATH]
     done = user.sh("; ".join(f"curl -s -d grant_type=code https://{url}" for url in urls),
@@ -183,7 +186,8 @@ def test_codex_cannot_exchange_its_token_for_a_key(user, internet):
 
 def test_what_tells_of_secrets_tells_of_logins(user, internet):
     mine = flags(user, internet, keep=True)
-    assert "Uses the login 'example' (kept)" in " ".join(user.motte("explain", *mine).stdout.split())
+    explained = " ".join(user.motte("explain", *mine).stdout.split())
+    assert "Uses the login 'example' (kept)" in explained
     user.sh("true", *mine)
     assert "kept login example for api.example.com" in user.motte("log", "last").stdout
     shared = flags(user, internet, hosts=["*.github.io"],

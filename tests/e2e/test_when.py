@@ -38,14 +38,15 @@ def test_an_entry_that_cannot_be_meant_is_refused(user, entry, why):
 
 @pytest.mark.parametrize("preset, variable, key, header, usual", [
     ("claude", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "X-Api-Key", "api.anthropic.com"),
-    ("claude", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN", "Authorization", "api.anthropic.com"),
+    ("claude", "ANTHROPIC_BASE_URL", "CLAUDE_CODE_OAUTH_TOKEN", "Authorization",
+     "api.anthropic.com"),
     ("codex", "OPENAI_BASE_URL", "OPENAI_API_KEY", "Authorization", "api.openai.com"),
     ("opencode", "OPENAI_BASE_URL", "OPENAI_API_KEY", "Authorization", "api.openai.com"),
     ("gemini", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "X-Goog-Api-Key",
      "generativelanguage.googleapis.com")])
 def test_a_key_goes_to_one_provider(user, internet, preset, variable, key, header, usual):
     site = internet.web(GATEWAY, usual)
-    script = f'for to in {GATEWAY} {usual}; do curl -s -H "{header}: ${key}" https://$to/v1/models; done'
+    script = f'curl -s -H "{header}: ${key}" {URL}/v1/models https://{usual}/v1/models'
     for env in ({variable: URL}, {}):
         user.sh(script, "-p", preset, *user.policy(network={"ca": [internet.ca]}),
                 env={key: KEY, **env}, status=None)
@@ -67,7 +68,8 @@ def test_what_is_not_followed_is_refused(user, preset, variable, value, more, wh
     env = {variable: value, **more}
     refusal = user.sh("true", "-p", preset, env=env, status=125).stderr
     assert f"${variable} is set" in refusal and why in refusal and KEY not in refusal
-    user.sh(f'test -n "${variable}" -a -z "$OPENAI_API_KEY"', "-p", preset, "--env", variable, env=env)
+    user.sh(f'test -n "${variable}" -a -z "$OPENAI_API_KEY"', "-p", preset,
+            "--env", variable, env=env)
 
 
 def test_bedrocks_key_follows_its_base_url(user):

@@ -2,6 +2,7 @@
 #include "policy/policy.h"
 #include "base/error.h"
 #include "fuzz.h"
+#include "policy/login_template.h"
 
 static int load(int taken, struct policy *policy)
 {
@@ -12,6 +13,27 @@ static int load(int taken, struct policy *policy)
     return policy_load(&(struct policy_request){"/nowhere/work", "/nowhere", &files}, policy);
 }
 
+/* Each template also stands for a file that a box has written. */
+static void try_templates(const struct login *login)
+{
+    json_auto_t *kept = json_pack("{s{ss} s{ss si}}", "tokens", "access_token", "made-up-token",
+                                  "reply", "scope", "a b", "expires_in", 60);
+    json_t *template, *written;
+    const char *path, *other;
+
+    json_object_foreach (login->files, path, template)
+        json_object_foreach (login->files, other, written) {
+            json_auto_t *document = json_deep_copy(written), *found = json_object();
+
+            login_template_read(login, template, document, found);
+            login_template_fill(login, template, kept, document);
+            login_template_clear(login, template, document);
+            json_object_clear(found);
+            login_template_read(login, template, document, found);
+            assert(!json_object_get(found, "tokens"));
+        }
+}
+
 FUZZ(input)
 {
     AUTO_POLICY struct policy policy = {0};
@@ -20,6 +42,9 @@ FUZZ(input)
         assert(*error_text());
         return;
     }
+
+    LOGINS_FOREACH (login, &policy.logins)
+        try_templates(login);
 
     /* The gateway is given its rules in this form, and must find all of them there. */
     json_auto_t *described = policy_describe(&policy);

@@ -123,14 +123,14 @@ TEST(arguments_are_checked)
 TEST(the_setting_tells_the_policy)
 {
     json_auto_t *start =
-        json_pack("{ss s{s{s{ss s[s]} s{ss s[{ss si s[s]}]} s{s{s{ss}}}}}}", "workspace", "/w\n",
-                  "policy", "sandbox", "filesystem", "inputs", "live", "write", "/out", "network",
-                  "egress", "ask", "allow", "host", "a.example", "port", 8080, "methods", "GET",
-                  "credentials", "secrets", "k", "env", "TOKEN");
+        json_pack("{ss s{s{s{ss s[s]} s{ss s[{ss si s[s]}]} s{s{s{ss}} s{s{}}}}}}", "workspace",
+                  "/w\n", "policy", "sandbox", "filesystem", "inputs", "live", "write", "/out",
+                  "network", "egress", "ask", "allow", "host", "a.example", "port", 8080, "methods",
+                  "GET", "credentials", "secrets", "k", "env", "TOKEN", "logins", "portal");
     AUTO_FREE char *text = setting_describe(start);
     static const char *const parts[] = {
         "/w\\n", "take effect at once", "/out", "a.example:8080 (some", "waits for the user",
-        "TOKEN"};
+        "TOKEN", "real ones: portal"};
 
     for (size_t i = 0; i < COUNT(parts); i++)
         assert_non_null(strstr(text, parts[i]));
