@@ -73,7 +73,8 @@ struct policy {
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
-    bool is_narrowed;  /* its allow rules, by policy/narrow.h */
+    bool is_narrowed; /* its allow rules, by policy/narrow.h */
+    bool records_no_content;
     struct strv sites; /* URLs; each has its rule among those */
     struct strv pass_cookies;
     enum after_untrusted after_untrusted;
@@ -85,7 +86,6 @@ struct policy {
     struct databases data;
     struct desktop desktop;
     struct limits limits;
-    bool records_no_content;
     double approval_timeout_s;     /* 0 for the default */
     struct secret_source approver; /* only ever a command */
     struct tools tools;            /* none in a tool's own policy */

@@ -171,6 +171,15 @@ def test_a_code_is_spent_only_at_a_token_url(user, internet, agent, mock, others
     assert "placeholder" in done.stdout and REAL not in done.stdout
 
 
+def test_a_key_brings_no_second_account(user, internet):
+    Claude(internet)
+    post = "curl -s -H X-Api-Key:$ANTHROPIC_API_KEY -d grant_type=code https://api.anthropic.com"
+    for env, names in [({"ANTHROPIC_API_KEY": "made-up-key"}, []), ({}, ["claude"])]:
+        user.sh(post + Claude.TOKEN_PATH, "-p", "claude",
+                *user.policy(network={"ca": [internet.ca]}), env=env)
+        assert [row["name"] for row in kept(user)] == names
+
+
 @pytest.mark.ordinary
 def test_codex_cannot_exchange_its_token_for_a_key(user, internet):
     site = Codex(internet).site
