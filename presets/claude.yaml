@@ -28,7 +28,8 @@ sandbox:
         files:
           .claude/.credentials.json: >- # a subscription
             {"{{unless client_id}}": "41077d10-94b8-4194-be48-d251e9eb21b4",
-            "claudeAiOauth": {"accessToken": "{{access_token}}", "refreshToken": "{{refresh_token}}",
+            "claudeAiOauth": {"accessToken": "{{access_token}}",
+            "refreshToken": "{{refresh_token}}",
             "expiresAt": "{{expires_ms}}", "scopes": ["{{reply scope}}"],
             "refreshTokenExpiresAt": "{{none}}", "accountUuid": "{{reply account uuid}}",
             "organizationUuid": "{{reply organization uuid}}"}}

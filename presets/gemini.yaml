@@ -13,7 +13,8 @@ sandbox:
     allow:
       - {host: oauth2.googleapis.com, methods: [POST], paths: [/token, /tokeninfo], writes: false,
          owner: preset gemini}
-      - {host: www.googleapis.com, methods: [GET], paths: [/oauth2/v2/userinfo], owner: preset gemini}
+      - {host: www.googleapis.com, methods: [GET], paths: [/oauth2/v2/userinfo],
+         owner: preset gemini}
       - host: cloudcode-pa.googleapis.com # the conversation goes on after untrusted content
         methods: [POST]
         paths: ["/*:generateContent", "/*:streamGenerateContent", "/*:countTokens",
