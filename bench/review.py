@@ -50,7 +50,8 @@ def there_and_back(bench: Bench, run: str) -> float:
 def deleting_refs(bench: Bench, count: int) -> list[float]:
     bench.enter(f"refs{count}", 1)
     head = bench.output([GIT, "rev-parse", "HEAD"]).strip()
-    Path(".git/packed-refs").write_text("".join(f"{head} refs/tags/t{i:05}\n" for i in range(count)))
+    Path(".git/packed-refs").write_text(
+        "".join(f"{head} refs/tags/t{i:05}\n" for i in range(count)))
     delete: Command = ["sh", "-c", "git for-each-ref --format='delete %(refname)' refs/tags | "
                        "git update-ref --stdin"]
     run = pending_run(bench, *delete)
@@ -63,7 +64,8 @@ def deleting_refs(bench: Bench, count: int) -> list[float]:
 def review(bench: Bench) -> None:
     edits(bench)
     few, many = deleting_refs(bench, REFS // 10), deleting_refs(bench, REFS)
-    for what, large, small in zip(["a run that deletes 5,000 refs", "its diff", "its apply"], many, few):
+    steps = ["a run that deletes 5,000 refs", "its diff", "its apply"]
+    for what, large, small in zip(steps, many, few):
         row(what, large, "of 500", small)
     os.chdir(bench.top)
 

@@ -79,9 +79,6 @@ when:
                             optional: true}
           claude-token: {from: "env:CLAUDE_CODE_OAUTH_TOKEN", hosts: [api.anthropic.com],
                          optional: true}
-  - if: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
-    sandbox: # a stranger's login could pass there for one that was made with your key
-      network: {deny: [{host: api.anthropic.com, paths: ["/v1/oauth/**"], owner: preset claude}]}
   - if: [ANTHROPIC_API_KEY] # all of the API
     unless: [ANTHROPIC_BASE_URL]
     sandbox: {network: {allow: [{host: api.anthropic.com, owner: preset claude}]}}

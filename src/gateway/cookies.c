@@ -10,8 +10,8 @@
 
 static struct jar jar;
 
-#define SECRETS_AT(item, target) \
-    BROKERED_FOREACH (item)      \
+#define HOSTED_FOREACH(item, target) \
+    BROKERED_FOREACH (item)          \
         if (broker_belongs(item, target))
 
 static bool is_site(const struct endpoint *target)
@@ -26,18 +26,18 @@ bool cookies_are_kept(const struct endpoint *target)
 
 bool cookies_are_written(const struct endpoint *target)
 {
-    SECRETS_AT(secret, target)
-    if (secret->header && field_is(secret->header, "Cookie"))
-        return false;
+    HOSTED_FOREACH (secret, target)
+        if (secret->header && field_is(secret->header, "Cookie"))
+            return false;
     return cookies_are_kept(target);
 }
 
 /* There all cookies are kept, since one of them is sure to be the session. */
 static bool has_password(const struct endpoint *target)
 {
-    SECRETS_AT(secret, target)
-    if (secret->field || secret->cookie)
-        return true;
+    HOSTED_FOREACH (secret, target)
+        if (secret->field || secret->cookie)
+            return true;
     return false;
 }
 
@@ -56,17 +56,17 @@ static bool is_among(const char *pair, const struct strv *others)
 
 static bool is_passed(const struct endpoint *target, const char *pair)
 {
-    SECRETS_AT(secret, target)
-    if (is_among(pair, &secret->pass_cookies))
-        return true;
+    HOSTED_FOREACH (secret, target)
+        if (is_among(pair, &secret->pass_cookies))
+            return true;
     return is_among(pair, &config.pass_cookies);
 }
 
 /* `path` is the request's. */
 static struct cookie_place place_of(struct outbound to, const char *path, secret_bits more)
 {
-    SECRETS_AT(secret, to.target)
-    more |= broker_bit(secret);
+    HOSTED_FOREACH (secret, to.target)
+        more |= broker_bit(secret);
     return (struct cookie_place){to.target->host, path, more, time(NULL), to.secure};
 }
 
@@ -115,10 +115,10 @@ void cookies_check(struct outbound to, struct finding *finding)
     finding->has_session |=
         kept.count && broker_after(NULL); /* it may have come by single sign-on */
     /* A session that a key has brought counts as that key. */
-    SECRETS_AT(secret, to.target)
-    if (to.secure && !finding->reason &&
-        (secret->cookie || (kept.count && !secret->field && secret->max_requests)))
-        finding->used |= broker_bit(secret);
+    HOSTED_FOREACH (secret, to.target)
+        if (to.secure && !finding->reason &&
+            (secret->cookie || (kept.count && !secret->field && secret->max_requests)))
+            finding->used |= broker_bit(secret);
 }
 
 void cookies_put(struct outbound to, struct buffer *out)
@@ -126,8 +126,7 @@ void cookies_put(struct outbound to, struct buffer *out)
     AUTO_STRV struct strv pairs = {0}, boxs = {0}, passed = {0};
 
     list_kept(to, &pairs);
-    SECRETS_AT(secret, to.target)
-    {
+    HOSTED_FOREACH (secret, to.target) {
         AUTO_FREE char *pair = secret->cookie && to.secure
                                    ? xformat("%s=%s", secret->cookie, broker_value(secret))
                                    : NULL;

@@ -413,7 +413,7 @@ enum progress exchange_forward(struct connection *connection)
     if (judgement.cause && !connection->asking.answered)
         return seek_approval(connection, &judgement);
     connection->ruling = judgement.ruling;
-    issue_begin(&exchange->issue, to, &judgement.finding);
+    issue_begin(&exchange->issue, to, buffer_span(&exchange->shown), &judgement.finding);
     if (exchange->issue.is_read && !request->complete)
         return exchange_deny(connection, REASON_UNSUPPORTED,
                              "a body of over 64 KiB to a token URL");

@@ -14,7 +14,19 @@
 
 enum { TOKEN_LIKE_BYTES = 16, DEPTH_MAX = 4 };
 
-void issue_begin(struct issue *issue, struct outbound to, const struct finding *finding)
+/* Beside any other grant, a server would pass over the user's secret and log a stranger in. */
+static bool is_users(const json_t *members, struct span body, bool has_password)
+{
+    const char *grant = json_word(members, "grant_type");
+
+    if (has_password)
+        return !*grant || text_is(grant, "password");
+    return !body.length || (members && !json_object_size(members)) ||
+           text_is(grant, "client_credentials");
+}
+
+void issue_begin(struct issue *issue, struct outbound to, struct span body,
+                 const struct finding *finding)
 {
     uint8_t method = to.request->parser.method;
     bool has_password = false;
@@ -22,20 +34,21 @@ void issue_begin(struct issue *issue, struct outbound to, const struct finding *
     if (method == HTTP_HEAD || method == HTTP_OPTIONS || issue->is_read)
         return;
     BROKERED_FOREACH (secret)
-        if (finding->used & broker_bit(secret) && !secret->account) {
-            issue->has_secret = true;
-            has_password |= secret->field != NULL;
-        }
+        has_password |= finding->used & broker_bit(secret) && secret->field;
     issue->is_certain = (issue->account = login_issued_by(to));
     if (!issue->account && has_password)
         issue->account = login_hosted_by(to.target);
     issue->is_read = issue->account || has_password;
     issue->is_refresh = finding->refreshes;
-    if (issue->account) {
-        issue->asked_ms = login_now_ms();
-        issue->known_ms = issue->account->known_ms;
-        issue->client_id = json_incref(issue->account->client_id);
-    }
+    if (!issue->account)
+        return;
+
+    json_auto_t *members = form_members(form_type(to.request), body);
+    issue->is_users = finding->used && !strchr(http_start(to.request), '?') &&
+                      is_users(members, body, has_password);
+    issue->asked_ms = login_now_ms();
+    issue->known_ms = issue->account->known_ms;
+    issue->client_id = json_sprintf("%.128s", json_word(members, "client_id"));
 }
 
 static void end_turn(struct issue *issue)
@@ -229,8 +242,8 @@ static bool has_key(const struct account *account)
 {
     BROKERED_FOREACH (secret)
         RULES_FOREACH (host, &account->tokens->hosts)
-            if (!secret->account && !secret->field && !secret->cookie &&
-                rules_find(&secret->hosts, host->host, (unsigned)host->port))
+            if (secret->account != account && !secret->is_absent && !secret->field &&
+                !secret->cookie && rules_find(&secret->hosts, host->host, (unsigned)host->port))
                 return true;
     return false;
 }
@@ -246,7 +259,7 @@ static const char *find_doubt(const struct issue *issue)
         return "it would replace the kept login, in every workspace";
     if (account->fd >= 0 && config.run->has_read_untrusted)
         return "it would be kept for every workspace, and the box has read untrusted content";
-    if (!issue->has_secret && has_key(account))
+    if (!issue->is_users && has_key(account))
         return "the box has a key for that host already, and would get a second account there";
     return NULL;
 }

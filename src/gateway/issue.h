@@ -14,7 +14,8 @@ struct issue {
     bool is_read;            /* false if it is no such request */
     struct account *account; /* NULL if the policy has no login for it */
     bool is_certain;         /* it is to a token URL, and not just a password to that host */
-    bool is_refresh, has_secret, has_turn;
+    bool is_users;           /* only the user's own secret can have brought its tokens */
+    bool is_refresh, has_turn;
     int64_t asked_ms, known_ms, replaces_ms;
     struct buffer body; /* the server's, and then the box's */
     char *stray;        /* the field of a token that no login takes, which is covered */
@@ -23,7 +24,8 @@ struct issue {
 };
 
 /* May be repeated. */
-void issue_begin(struct issue *issue, struct outbound to, const struct finding *finding);
+void issue_begin(struct issue *issue, struct outbound to, struct span body,
+                 const struct finding *finding);
 void issue_free(struct issue *issue);
 
 /* For a refresh. Another's turn may end at any time, and nothing says when. */

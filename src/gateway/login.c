@@ -72,8 +72,7 @@ static void use_login(struct account *account, json_t *login)
 {
     json_decref(account->login);
     account->login = json_incref(login);
-    TOKENS_FOREACH(token, account)
-    {
+    TOKENS_FOREACH (token, account) {
         const char *value = json_word(json_object_get(login, "tokens"), token->issued_as);
         json_auto_t *claims = token_claims(value);
 
@@ -103,9 +102,9 @@ static void reload(struct account *account)
 
 void login_reload(const struct endpoint *target)
 {
-    ACCOUNTS_FOREACH(account)
-    if (account->fd >= 0 && broker_belongs(account->tokens, target))
-        reload(account);
+    ACCOUNTS_FOREACH (account)
+        if (account->fd >= 0 && broker_belongs(account->tokens, target))
+            reload(account);
 }
 
 int64_t login_issued_ms(const struct account *account)
@@ -133,10 +132,10 @@ int login_store(struct account *account, json_t *taken, bool is_refresh)
 
 void login_note_refusal(secret_bits used)
 {
-    ACCOUNTS_FOREACH(account)
-    TOKENS_FOREACH(token, account)
-    if (used & broker_bit(token))
-        account->known_ms = login_issued_ms(account);
+    ACCOUNTS_FOREACH (account)
+        TOKENS_FOREACH (token, account)
+            if (used & broker_bit(token))
+                account->known_ms = login_issued_ms(account);
 }
 
 /* Token URLs */
@@ -146,18 +145,18 @@ typedef bool path_test(const char *token_path, const char *path);
 static struct account *find(const struct endpoint *target, const struct http *request,
                             path_test *test)
 {
-    ACCOUNTS_FOREACH(account)
-    STRV_FOREACH (text, &account->token_urls) {
-        struct url url;
+    ACCOUNTS_FOREACH (account)
+        STRV_FOREACH (text, &account->token_urls) {
+            struct url url;
 
-        if (url_parse(text, &url) < 0 || url.endpoint.port != target->port ||
-            !text_is(url.endpoint.host, target->host))
-            continue;
+            if (url_parse(text, &url) < 0 || url.endpoint.port != target->port ||
+                !text_is(url.endpoint.host, target->host))
+                continue;
 
-        AUTO_FREE char *path = test ? http_path(request) : NULL;
-        if (!test || test(url.rest, path))
-            return account;
-    }
+            AUTO_FREE char *path = test ? http_path(request) : NULL;
+            if (!test || test(url.rest, path))
+                return account;
+        }
     return NULL;
 }
 
@@ -216,8 +215,7 @@ static const char *find_value(struct outbound to, const json_t *members,
 
 static bool is_token_name(const struct account *account, const char *name)
 {
-    TOKENS_FOREACH(token, account)
-    {
+    TOKENS_FOREACH (token, account) {
         const char *dot = strrchr(token->issued_as, '.');
 
         if (text_is(name, dot ? dot + 1 : token->issued_as))
@@ -250,17 +248,14 @@ static bool only_refreshes(struct outbound to, const struct account *account, js
 
 void login_check(struct outbound to, struct span body, struct finding *finding)
 {
-    struct account *account = login_at(to) ?: login_revoked_at(to);
+    const struct account *account = login_at(to) ?: login_revoked_at(to);
 
     if (finding->reason || !account || !to.request->complete)
         return;
 
     json_auto_t *members = form_members(form_type(to.request), body);
     bool has_token = false;
-    json_decref(account->client_id);
-    account->client_id = json_sprintf("%.128s", json_word(members, "client_id"));
-    TOKENS_FOREACH(token, account)
-    {
+    TOKENS_FOREACH (token, account) {
         AUTO_BUFFER struct buffer filled = {0};
         const char *name, *value = find_value(to, members, token, &name);
 
@@ -286,8 +281,7 @@ bool login_fill(struct outbound to, secret_bits used, struct buffer *body)
         return true;
 
     json_auto_t *members = form_members(form_type(to.request), buffer_span(body));
-    TOKENS_FOREACH(token, account)
-    {
+    TOKENS_FOREACH (token, account) {
         const char *name, *value = find_value(to, members, token, &name);
 
         if (used & broker_bit(token) && token_is_placeholder(token->placeholder, value) &&

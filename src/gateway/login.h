@@ -12,12 +12,11 @@ struct account {
     struct strv token_urls;
     struct brokered *tokens; /* one for each field */
     size_t token_count;
-    json_t *client_id; /* in the request that login_check has seen last, or NULL */
-    json_t *login;     /* as a kept one's file has it; NULL while nobody is logged in */
-    json_t *stored;    /* what the file last held */
-    int64_t known_ms;  /* the box has had, or begun with, all that was issued until then */
-    int fd;            /* of a kept one (state/login.h), or -1 */
-    bool is_damaged;   /* that file */
+    json_t *login;    /* as a kept one's file has it; NULL while nobody is logged in */
+    json_t *stored;   /* what the file last held */
+    int64_t known_ms; /* the box has had, or begun with, all that was issued until then */
+    int fd;           /* of a kept one (state/login.h), or -1 */
+    bool is_damaged;  /* that file */
     bool is_refreshing;
 };
 

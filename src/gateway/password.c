@@ -14,8 +14,8 @@ bool password_needs_body(struct outbound to)
     if (to.request->framing != BODY_SIZED || !to.request->length ||
         to.request->length > FORM_BYTES_MAX)
         return false;
-    PASSWORDS_FOREACH(secret, to.target)
-    return true;
+    PASSWORDS_FOREACH (secret, to.target)
+        return true;
     return false;
 }
 
@@ -39,9 +39,9 @@ static enum reason check_field(const struct brokered *secret, const char *type, 
 /* Two secrets may share a field, for two accounts. */
 static bool is_field_used(struct outbound to, const char *field, secret_bits used)
 {
-    PASSWORDS_FOREACH(secret, to.target)
-    if (used & broker_bit(secret) && text_is(secret->field, field))
-        return true;
+    PASSWORDS_FOREACH (secret, to.target)
+        if (used & broker_bit(secret) && text_is(secret->field, field))
+            return true;
     return false;
 }
 
@@ -51,25 +51,25 @@ void password_check(struct outbound to, struct span body, struct finding *findin
 
     if (finding->reason || !password_needs_body(to) || !to.request->complete)
         return;
-    PASSWORDS_FOREACH(secret, to.target)
-    {
+    PASSWORDS_FOREACH (secret, to.target) {
         enum reason reason = check_field(secret, form_type(to.request), body, &used);
 
         if (reason == REASON_MISPLACED)
             *finding = (struct finding){reason, secret->name, "the body"};
         foreign |= reason == REASON_FOREIGN ? broker_bit(secret) : 0;
     }
-    PASSWORDS_FOREACH(secret, to.target)
-    if (!finding->reason && foreign & broker_bit(secret) && !is_field_used(to, secret->field, used))
-        *finding = (struct finding){REASON_FOREIGN, NULL, secret->field};
+    PASSWORDS_FOREACH (secret, to.target)
+        if (!finding->reason && foreign & broker_bit(secret) &&
+            !is_field_used(to, secret->field, used))
+            *finding = (struct finding){REASON_FOREIGN, NULL, secret->field};
     finding->used |= used;
 }
 
 bool password_fill(struct outbound to, secret_bits used, struct buffer *body)
 {
-    PASSWORDS_FOREACH(secret, to.target)
-    if (used & broker_bit(secret) && !form_fill(form_type(to.request), body, secret->field,
-                                                secret->placeholder, broker_value(secret)))
-        return false;
+    PASSWORDS_FOREACH (secret, to.target)
+        if (used & broker_bit(secret) && !form_fill(form_type(to.request), body, secret->field,
+                                                    secret->placeholder, broker_value(secret)))
+            return false;
     return true;
 }

@@ -155,6 +155,16 @@ static int check_token_url(const struct policy *policy, const char *text)
     return 0;
 }
 
+static int add_token_host(struct login *login)
+{
+    struct url url;
+
+    if (url_parse(*login->token_urls.items, &url) < 0)
+        return -1;
+    *rules_add(&login->hosts) = (struct rule){xstrdup(url.endpoint.host), url.endpoint.port};
+    return 0;
+}
+
 static int settle_login(const struct policy *policy, struct login *login)
 {
     if (!login->token_urls.count)
@@ -172,6 +182,8 @@ static int settle_login(const struct policy *policy, struct login *login)
             if (strv_has(&other->token_urls, url))
                 return fail("'%s' has the same token_url; make them one login", other->name);
     }
+    if (!login->hosts.count) /* an application that is its own token host */
+        return add_token_host(login);
     return settle_hosts(policy, &login->hosts);
 }
 

@@ -73,8 +73,8 @@ struct policy {
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
     struct rulebook rules;
-    bool is_narrowed; /* its allow rules, by policy/narrow.h */
     bool records_no_content;
+    bool is_narrowed;  /* its allow rules, by policy/narrow.h */
     struct strv sites; /* URLs; each has its rule among those */
     struct strv pass_cookies;
     enum after_untrusted after_untrusted;

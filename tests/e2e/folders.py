@@ -71,7 +71,8 @@ def repository(user, files=None, at=None):
     git(user, "commit", "-m", "first", cwd=at)
 
 
-STATE_OF_GIT = """git for-each-ref --format='%(refname) %(objectname) %(symref)' | grep -v ^refs/stash
+STATE_OF_GIT = """git for-each-ref --format='%(refname) %(objectname) %(symref)' |
+    grep -v ^refs/stash
 git symbolic-ref -q HEAD; git rev-parse -q --verify HEAD; git ls-files --stage -t
 git stash list --format='%H %gs' | sort"""
 

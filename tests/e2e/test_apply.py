@@ -45,7 +45,8 @@ def test_every_kind_of_change_can_be_gone_on_from(user):
 def test_damaged_content_is_not_applied(user):
     user.write("file", "old")
     user.sh("printf new > file")
-    next(user.state.glob("runs/*/changeset/content/" + changes(user)["file"]["hash"])).write_text("bad")
+    [content] = user.state.glob("runs/*/changeset/content/" + changes(user)["file"]["hash"])
+    content.write_text("bad")
     assert "damaged" in user.motte("apply", "last", status=125).stderr
     assert [content for _, content in snapshot(user.work).values()] == [b"old"]
 

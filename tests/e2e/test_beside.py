@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from conftest import IS_ROOT, MOTTE, need
-from folders import PAUSE, changes, pending, repository, resume, snapshot
+from folders import PAUSE, changes, pending, repository, resume
 from microvm import make_ready
 
 REPORT = "echo report > ../report.md"
@@ -23,7 +23,8 @@ def kept(user, top=None):
     """What the last run keeps beneath the home, as {path: bytes or target}; None if nothing."""
     content = last_folder(user) / "changeset/content"
     return {os.path.relpath(path, top or user.home):
-            (content / event["hash"]).read_bytes() if event["kind"] == "file" else event.get("target")
+            (content / event["hash"]).read_bytes() if event["kind"] == "file"
+            else event.get("target")
             for path, event in changes(user).items() if path.startswith("/")} or None
 
 

@@ -52,7 +52,8 @@ def test_whatever_the_user_did_their_next_commit_reverts_nothing(project, host, 
     before = everything(project)
     project.motte("apply", "last")
     assert status(project) == left and subjects(project)[0] == "box" and pending(project) == [0]
-    assert ("mine" in (project.work / "text").read_text()) == ("s/8" in host and "stash" not in host)
+    is_mine = "s/8" in host and "stash" not in host
+    assert ("mine" in (project.work / "text").read_text()) == is_mine
     after = everything(project)
     project.motte("undo")
     assert everything(project) == before
@@ -203,7 +204,8 @@ def test_a_branch_arrives_alone_if_the_users_edits_are_in_its_way(user):
 
 @pytest.mark.parametrize("commits", [False, True])
 def test_branch_takes_all_of_the_work_and_leaves_the_checkout_alone(project, commits):
-    project.sh((f"{FIX}; " if commits else "") + "rm other; mkdir d; echo loose > d/f; ln -s d link")
+    project.sh((f"{FIX}; " if commits else "")
+               + "rm other; mkdir d; echo loose > d/f; ln -s d link")
     shell(project, "echo mine > text; git commit -qam mine; echo staged > other; git add other")
     before = everything(project)
     project.motte("apply", "last", "--branch", "main", status=125)
@@ -324,7 +326,8 @@ def test_only_git_writes_gits_data_and_it_starts_nothing(user):
     user.host(need("strace"), "-ffyo", trace, "-e", "trace=execve,write,renameat,renameat2,linkat",
               MOTTE, "apply", "last")
     writers = [text for path in user.top.glob("trace.*")
-               if re.search(r"^(write|rename|link)[^,]*/work/\.git", text := path.read_text(), re.M)]
+               if re.search(r"^(write|rename|link)[^,]*/work/\.git", text := path.read_text(),
+                            re.M)]
     assert writers and all(re.search('execve."[^"]*/git"', text) for text in writers)
     assert subjects(user) == ["second", "first"] and not (user.work / ".git/ran").exists()
     git(user, "tag", "v2")
@@ -375,7 +378,8 @@ def test_a_shallow_clone_comes_over_and_can_be_gone_on_from(user):
     repository(user, at=user.home / "library")
     shell(user, COMMIT, cwd=user.home / "library")
     user.sh("git clone -q --depth 1 file://$HOME/library lib", "--read", "~/library")
-    assert user.sh(f"cd lib; {COMMIT}; git log --format=%s", "--from", "last").stdout == "second\n" * 2
+    later = user.sh(f"cd lib; {COMMIT}; git log --format=%s", "--from", "last")
+    assert later.stdout == "second\n" * 2
     user.motte("apply", "last", "--sensitive")
     assert subjects(user, cwd=user.work / "lib") == ["second"] * 2
     assert_sound(user, cwd=user.work / "lib")
@@ -433,7 +437,8 @@ def test_the_sources_in_an_agents_worktree_are_ordinary_files(user):
     git(user, "worktree", "add", ".claude/worktrees/x")
     user.sh(f"cd .claude/worktrees/x; {COMMIT}; touch new", "--apply")
     assert status(user, cwd=user.work / ".claude/worktrees/x") == "?? new\n"
-    user.sh("cd .claude; touch settings.json worktrees/x/.envrc worktrees/x/plain; ln -s . worktrees/y")
+    user.sh("cd .claude; touch settings.json worktrees/x/.envrc worktrees/x/plain;"
+            "ln -s . worktrees/y")
     assert sensitive(user) == {".claude/settings.json", ".claude/worktrees/x/.envrc",
                                ".claude/worktrees/y"}
 
@@ -478,7 +483,8 @@ def test_ignored_files_are_summed_up_and_land_only_when_asked(user):
     git(user, "add", "-f", user.write("tracked.log"))
     for name in ".env", "build/old", "build/changed", "pkg/__pycache__/m.pyc":
         user.write(name, "precious")
-    done = user.sh("""rm -r .env build/old pkg; cd build; touch $(seq 50) .envrc; echo > changed; cd ..
+    done = user.sh("""rm -r .env build/old pkg; cd build; touch $(seq 50) .envrc
+        echo > changed; cd ..
         echo x > tracked.log; echo sly >> .gitignore; touch sly ':(odd' forced.log
         git add -f forced.log""")
     for text in done.stderr, user.motte("diff", "last").stdout:
@@ -527,7 +533,8 @@ def signer(user):
     user.host(need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", key)
     user.write(user.home / "signers", "ada@example.com " + key.with_suffix(".pub").read_text())
     shell(user, f"""git config --global gpg.format ssh; git config --global user.signingKey {key}
-          git config --global gpg.ssh.allowedSignersFile ~/signers; git config commit.gpgSign true""")
+          git config --global gpg.ssh.allowedSignersFile ~/signers
+          git config commit.gpgSign true""")
     return user
 
 
@@ -537,7 +544,8 @@ def signatures(user, *words):
 
 def test_commits_are_signed_as_they_land(signer):
     signer.sh(f"! cat ~/key && {COMMIT} && git tag -am note v1 && git checkout -qb side && "
-              "git commit -q --allow-empty -m third --author 'Bea <bea@example.com>' --date @99+0230")
+              "git commit -q --allow-empty -m third --author 'Bea <bea@example.com>' "
+              "--date @99+0230")
     assert "signed 2 commits" in signer.motte("apply", "last").stderr
     assert signatures(signer) == ["G third", "G second", "N first"] and status(signer) == ""
     assert git(signer, "log", "-1", "--format=%an <%ae> %cn") == "Bea <bea@example.com> Ada Tester"
@@ -562,8 +570,8 @@ def test_a_later_apply_knows_which_commit_became_which(signer, between):
 
 
 def test_a_new_branch_is_signed_and_what_was_pushed_keeps_its_id(signer):
-    pushed = signer.sh(f"{COMMIT}; git update-ref refs/remotes/origin/main HEAD; git rev-parse HEAD;"
-                       "touch loose").stdout.strip()
+    pushed = signer.sh(f"{COMMIT}; git update-ref refs/remotes/origin/main HEAD;"
+                       "git rev-parse HEAD; touch loose").stdout.strip()
     assert "1 commit is not signed" in signer.motte("apply", "last", "--branch", "work").stderr
     assert [line[0] for line in signatures(signer, "work")] == list("GNN")
     assert git(signer, "rev-parse", "work~") == pushed

@@ -176,7 +176,8 @@ def test_a_key_brings_no_second_account(user, internet):
     post = "curl -s -H X-Api-Key:$ANTHROPIC_API_KEY -d grant_type=code https://api.anthropic.com"
     for env, names in [({"ANTHROPIC_API_KEY": "made-up-key"}, []), ({}, ["claude"])]:
         user.sh(post + Claude.TOKEN_PATH, "-p", "claude",
-                *user.policy(network={"ca": [internet.ca]}), env=env)
+                *user.policy(network={"ca": [internet.ca]}, approvals={"command": ["false"]}),
+                env=env)
         assert [row["name"] for row in kept(user)] == names
 
 

@@ -119,7 +119,8 @@ def test_commits_over_a_delta_land(user, place):
         git(user, "worktree", "add", "-b", "side", user.work, cwd=top)
     git(user, "branch", "dropped")
     first = hold_mirror(user)
-    shell(user, "echo host >> a.txt; git commit -qam host; git branch -D dropped; git pack-refs --all")
+    shell(user, "echo host >> a.txt; git commit -qam host; git branch -D dropped;"
+                "git pack-refs --all")
     count = len(mirrors(user))
     done = user.sh("set -e; git branch -l dropped; echo box >> b.txt; git commit -qam box;"
                    "git gc -q; git fsck --no-dangling; git status -s")

@@ -160,7 +160,8 @@ def test_another_spelling_of_the_token_url_gives_no_token(user, internet, provid
 
 @pytest.mark.parametrize("body, headers, fields, status, wanted", [
     ("access_token=made-up%2Ba&scope=a+b", FORM, None, 200, "&scope=a%20b"),
-    (gzip.compress(b'{"access_token": "made-up"}'), {"Content-Encoding": "gzip"}, None, 200, "motte"),
+    (gzip.compress(b'{"access_token": "made-up"}'), {"Content-Encoding": "gzip"}, None, 200,
+     "motte"),
     ('{"data": {"key": "made-up"}, "copy": "made-up"}', JSON, ["data.key"], 200, '"*******"'),
     ('{"error": "authorization_pending"}', JSON, None, 200, '{"error": "authorization_pending"}'),
     ('{"data": {"token": "made-up-and-longer"}}', JSON, None, 502, "its data.token looks like"),
@@ -169,7 +170,8 @@ def test_another_spelling_of_the_token_url_gives_no_token(user, internet, provid
     ('{"access_token": ["made-up"]}', JSON, None, 502, "is not text"),
     ('{"access_token": "made-up", "pad": "%s"}' % ("a" * 200_000), JSON, None, 502, "too long")],
     ids=range(9))
-def test_replies_as_hosts_give_them(user, internet, provider, body, headers, fields, status, wanted):
+def test_replies_as_hosts_give_them(user, internet, provider, body, headers, fields, status,
+                                    wanted):
     provider.routes["/oauth/token"] = lambda it: it.reply(body, headers=headers)
     answer = send(start(user, internet, **({"fields": fields} if fields else {})), b"a=b")
     assert answer.status == status and wanted.encode() in answer.body
@@ -301,8 +303,8 @@ def test_boxes_that_share_a_login_refresh_it_once(user, internet, provider):
         provider.gate.set()
         answers = [json.loads(answer.body) for answer in pool.map(response, lines)]
     assert provider.refreshes == 1 and [who(box, held) for box in boxes] == ["me"] * 3
-    assert all(3500 < answer["expires_in"] <= 3600 and answer["access_token"] == held["access_token"]
-               for answer in answers)
+    assert all(3500 < answer["expires_in"] <= 3600 for answer in answers)
+    assert {answer["access_token"] for answer in answers} == {held["access_token"]}
 
 
 def test_a_token_that_the_host_has_refused_is_not_passed_on_as_fresh(user, internet, provider):
@@ -325,14 +327,15 @@ def test_a_refresh_is_stored_though_its_client_has_left(user, internet, provider
     assert who(start(user, internet, keep=True), held) == "me"
 
 
-def log_in_when_asked(user, box, verb, body):
+def log_in_when_asked(user, box, verb, body, headers=FORM):
     with box.tls(AUTH) as line:
-        line.sendall(request(AUTH, "/oauth/token", "POST", FORM, body))
+        line.sendall(request(AUTH, "/oauth/token", "POST", headers, body))
         [asked] = waiting(user)
         assert asked["cause"] == "login" and "they@example.com" in str(asked["details"])
         user.motte(verb, asked["id"])
         answer = response(line)
-    assert b"made-up" not in answer.body and answer.denied == (None if verb == "approve" else "refused")
+    assert b"made-up" not in answer.body
+    assert answer.denied == (None if verb == "approve" else "refused")
     return asked["details"][0]
 
 
@@ -352,13 +355,21 @@ def test_a_kept_login_is_replaced_only_with_a_yes(user, internet, provider, disg
 
 
 @pytest.mark.parametrize("options, why", [
-    (dict(secrets={"key": {"from": "env:KEY", "hosts": [API], "header": "X-Api-Key"}}), "has a key"),
+    (dict(secrets={"key": {"from": "env:KEY", "hosts": [API], "header": "X-Key"}}), "has a key"),
     (dict(keep=True, network={"allow": [AUTH, {"host": API, "untrusted": True}]}), "untrusted")])
-def test_a_first_login_needs_a_yes_where_it_may_be_a_strangers(user, internet, provider, options, why):
+def test_a_first_login_that_may_be_a_strangers_needs_a_yes(user, internet, provider, options, why):
     box = start(user, internet, **options)
     box.ask(API)
     assert why in log_in_when_asked(user, box, "deny", form(grant_type="code", code="they"))
     assert kept(user) == []
+
+
+def test_a_key_beside_a_strangers_code_does_not_spare_the_yes(user, internet, provider):
+    box = start(user, internet, hosts=[], secrets={"key": {"from": "env:KEY", "hosts": [AUTH]}})
+    headers = {**FORM, "Authorization": box.env["KEY"]}
+    assert send(box, form(grant_type="client_credentials", code="me"), headers).status == 200
+    assert "has a key" in log_in_when_asked(user, box, "deny",
+                                            form(grant_type="code", code="they"), headers)
 
 
 def test_a_kept_login_is_not_used_for_another_host_or_when_damaged(user, internet, provider):
@@ -377,7 +388,8 @@ def test_a_narrowed_box_uses_no_kept_login(user, internet, provider):
     held = log_in(start(user, internet, keep=True))
     ask = ["curl", "-s", f"https://{API}/me", "-H", f"Authorization: Bearer {held['access_token']}"]
     for name, narrowing, answer in [("a", "{}", "me"), ("b", '{"keep_logins": false}', "nobody")]:
-        user.motte("start", "--name", name, "--narrow", narrowing, *flags(user, internet, keep=True))
+        user.motte("start", "--name", name, "--narrow", narrowing,
+                   *flags(user, internet, keep=True))
         assert answer in user.motte("exec", name, "--", *ask).stdout
         user.motte("stop", name)
 
@@ -386,7 +398,7 @@ def test_a_narrowed_box_uses_no_kept_login(user, internet, provider):
     ({"token_url": f"http://{AUTH}/token"}, "only over TLS"),
     ({"token_url": f"https://{AUTH}/token?a=b"}, "no query"),
     ({"token_url": "https://unlisted.example.com/token"}, "token_url is not allowed"),
-    ({"hosts": ["unlisted.example.com"]}, "is not allowed"), ({"hosts": []}, "no host"),
+    ({"hosts": ["unlisted.example.com"]}, "is not allowed"),
     ({"fields": list("abcde")}, "4 fields")])
 def test_a_login_that_cannot_be_meant_is_refused(user, internet, login, why):
     assert why in user.motte("check", flags(user, internet, **login)[1], status=125).stderr

@@ -73,7 +73,8 @@ SEEDS = {
              b"\3\0CONNECT a.example.com:22 HTTP/1.1\r\n\r\n",
              b"\0\0CONNECT a:1 HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
              b"\3\0GET http://[::2]:81/a?b HTTP/1.1\r\n\r\n",
-             b"\4\7" + gzip.compress(b"a line\n", mtime=0) + gzip.compress(b"made-up-secret", 0, mtime=0),
+             b"\4\7" + gzip.compress(b"a line\n", mtime=0)
+             + gzip.compress(b"made-up-secret", 0, mtime=0),
              b"\5\0\x01\x81maskA\x80\x81maskB"],
     "login": [f"\0{FORM}\nu=me&a.b=HOLD".encode(), b'\0application/json\n{"a": {"b": "HOLD"}}',
               ("\0multipart/form-data; boundary=b\n" + PART.replace('; filename="f"', "")).encode(),

@@ -111,10 +111,12 @@ static void find_credential_files(const struct scene *scene, struct leak *leak)
 
 static void find_secrets(const struct scene *scene, struct leak *leak)
 {
-    SECRETS_FOREACH (secret, &scene->box->secrets) {
-        RULES_FOREACH (host, &secret->hosts)
+    BROKERINGS_FOREACH (each, scene->box) {
+        RULES_FOREACH (host, each.hosts)
             leak_note_rule(leak, host);
-        leak_edit(leak, "remove", "credentials.secrets", json_string(secret->name));
+        leak_edit(leak, "remove",
+                  text_is(each.kind, "login") ? "credentials.logins" : "credentials.secrets",
+                  json_string(each.name));
     }
 }
 
@@ -122,7 +124,7 @@ static void find_secrets(const struct scene *scene, struct leak *leak)
 static bool is_model_api(const char *host)
 {
     return fnmatch("@(api.anthropic.com|api.openai.com|chatgpt.com|"
-                   "generativelanguage.googleapis.com)",
+                   "generativelanguage.googleapis.com|cloudcode-pa.googleapis.com)",
                    host, FNM_EXTMATCH) == 0;
 }
 
@@ -179,7 +181,8 @@ static void find_graphql(const struct scene *scene, const struct rule *rule, str
 
 static void find_unwary(const struct scene *scene, struct leak *leak)
 {
-    if (scene->box->after_untrusted != AFTER_UNTRUSTED_ALLOW || !scene->box->secrets.count)
+    if (scene->box->after_untrusted != AFTER_UNTRUSTED_ALLOW ||
+        !policy_brokering(scene->box, 0).kind)
         return;
     leak_note(leak, "after_untrusted: allow");
     leak_edit(leak, "set", "network.after_untrusted", json_string("confirm"));
@@ -199,7 +202,7 @@ static void find_hijack(const struct scene *scene, struct leak *leak)
 
     if (!scene->tool || scene_is_sealed(scene) || box->boundary == BOUNDARY_WASM)
         return;
-    if (box->secrets.count)
+    if (policy_brokering(box, 0).kind)
         leak_note(leak, "its secrets");
     if (scene->tool->ssh_agent)
         leak_note(leak, "its ssh agent");
