@@ -98,3 +98,13 @@ const char *next_part(const char *path)
 
     return *end ? end + 1 : end;
 }
+
+char *glob_escape(const char *text)
+{
+    char *pattern = xalloc(2 * strlen(text) + 1);
+
+    for (char *end = pattern; *text; *end++ = *text++)
+        if (strchr("*?[\\", *text))
+            *end++ = '\\';
+    return pattern;
+}

@@ -13,3 +13,6 @@ char *glob_literal(const char *pattern);
 
 /* The part of `path` after its first; "" if there is none. */
 const char *next_part(const char *path);
+
+/* The pattern that matches just `text`, as a new string. */
+char *glob_escape(const char *text);

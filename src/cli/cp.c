@@ -10,6 +10,8 @@
 #include "confine/filter.h"
 #include "confine/landlock.h"
 #include "guest/parcel.h"
+#include "workspace/mask.h"
+#include "workspace/node.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -63,7 +65,22 @@ static int read_words(char *const words[], struct copy *copy)
     return 0;
 }
 
-/* It reads what the box sends, so it may write in one folder and do little else. */
+static bool any_stayed;
+
+static bool keeps_secrets(int dir, const char *path, const char *draft)
+{
+    AUTO_FREE char *yours = NULL, *boxs = NULL;
+    enum secret_file syntax = secret_file_of(path, 0, faccessat(dir, "HEAD", F_OK, 0) == 0);
+
+    if (!is_settings_file(syntax) || read_regular(dir, path_name(path), SETTINGS_MAX, &yours) < 0 ||
+        read_regular(dir, draft, (size_t)2 * SETTINGS_MAX, &boxs) < 0 ||
+        !mask_would_lose(syntax, yours, boxs))
+        return false;
+    say_problem("your %s stays, since the box's lacks its secrets", path);
+    return any_stayed = true;
+}
+
+/* It reads what the box sends, so it may use one folder and do little else. */
 static int unpack_confined(const struct copy *copy, int in)
 {
     AUTO_FREE char *chosen = NULL;
@@ -72,12 +89,16 @@ static int unpack_confined(const struct copy *copy, int in)
 
     if (dir < 0 || landlock_begin(&rules) < 0)
         return -1;
-    if (landlock_allow(&rules, dir, LANDLOCK_WRITE) < 0)
+    if (landlock_allow(&rules, dir, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
         return fail_errno("%s", copy->outside);
     if (landlock_enforce(&rules) < 0 || filter_load(FILTER_READER) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0)
         return -1;
-    return parcel_unpack(in, dir, chosen);
+    if (parcel_unpack(in, dir, chosen, keeps_secrets) < 0)
+        return -1;
+    return any_stayed ? fail("`motte apply` merges such a file, once the box has stopped; all else "
+                             "was copied")
+                      : 0;
 }
 
 /* The host's half. Where the other has stopped first, that one says why. */

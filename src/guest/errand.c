@@ -159,7 +159,7 @@ static int unpack(const char *path, const char *name)
         return -1;
 
     AUTO_FD int dir = parcel_place(path, name, &chosen);
-    if (dir >= 0 && parcel_unpack(STDIN_FILENO, dir, chosen) < 0)
+    if (dir >= 0 && parcel_unpack(STDIN_FILENO, dir, chosen, NULL) < 0)
         return fail_context("cannot copy to %s", path);
     return dir < 0 ? -1 : 0;
 }

@@ -144,8 +144,10 @@ static int make_folder(int dir, const char *name, mode_t mode)
 }
 
 /* Under another name first, so that a copy that is cut short costs no file that was there. */
-static int make_file(int in, int dir, const char *name, const struct entry *entry)
+static int make_file(int in, int dir, const char *path, const struct entry *entry,
+                     parcel_guard *stays)
 {
+    const char *name = path_name(path);
     AUTO_FREE char *draft = xformat(".motte-%d", getpid());
     AUTO_FD int fd = -1;
     mode_t mode = entry->head.mode;
@@ -159,7 +161,8 @@ static int make_file(int in, int dir, const char *name, const struct entry *entr
                                          (replaces ? old.st_mode : mode) & PERMISSIONS)) < 0)
         return -1;
     if ((fd < 0 || copy_bytes(in, fd, entry->head.size) == 0) &&
-        renameat(dir, draft, dir, name) == 0)
+        (replaces && stays && stays(dir, path, draft) ? unlinkat(dir, draft, 0)
+                                                      : renameat(dir, draft, dir, name)) == 0)
         return 0;
 
     int reason = errno;
@@ -168,7 +171,7 @@ static int make_file(int in, int dir, const char *name, const struct entry *entr
     return -1;
 }
 
-int parcel_unpack(int in, int dir, const char *name)
+int parcel_unpack(int in, int dir, const char *name, parcel_guard *stays)
 {
     static struct entry entry;
 
@@ -182,7 +185,7 @@ int parcel_unpack(int in, int dir, const char *name)
         AUTO_FD int parent = open_parent(dir, parts, &last);
         if (parent < 0 ||
             (S_ISDIR(entry.head.mode) ? make_folder(parent, last, entry.head.mode & PERMISSIONS)
-                                      : make_file(in, parent, last, &entry)) < 0)
+                                      : make_file(in, parent, path, &entry, stays)) < 0)
             return errno == EPIPE ? fail("the copy was cut short") : fail_errno("%s", path);
     }
     return -1;

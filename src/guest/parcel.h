@@ -6,6 +6,7 @@
 #pragma once
 
 #include <fts.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 int parcel_pack(const char *path, int out);
@@ -16,8 +17,11 @@ int parcel_pack(const char *path, int out);
  */
 int parcel_place(const char *path, const char *name, char **chosen);
 
+/* Whether the file `path`, which is in `dir`, is to stay instead of `draft` beside it. */
+typedef bool parcel_guard(int dir, const char *path, const char *draft);
+
 /* The stream may be hostile: nothing is made but `name` and what is beneath it, through no link. */
-int parcel_unpack(int in, int dir, const char *name);
+int parcel_unpack(int in, int dir, const char *name, parcel_guard *stays); /* which may be NULL */
 
 /* Copies `length` bytes; or with UINT64_MAX, all that there are. Sets errno, and no message. */
 int copy_bytes(int from, int to, uint64_t length);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/document.h"
@@ -270,14 +271,8 @@ static int check_pattern(const char *pattern)
 static char *literal_pattern(const char *path)
 {
     AUTO_FREE char *clean = path_absolute("/", path);
-    char *pattern = xalloc(2 * strlen(clean) + 1), *end = pattern;
 
-    for (const char *c = clean; *c; c++) {
-        if (strchr("*?[\\", *c))
-            *end++ = '\\';
-        *end++ = *c;
-    }
-    return pattern;
+    return glob_escape(clean);
 }
 
 void policy_hide(struct policy *policy, const char *path)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "box/grants.h"
@@ -253,19 +254,9 @@ static void add_rules(struct view *view, FILE *out, const char *key, const char 
     config_print(out, key, path);
 }
 
-static char *escape_pattern(const char *path)
-{
-    char *pattern = xalloc(2 * strlen(path) + 1);
-
-    for (char *end = pattern; *path; *end++ = *path++)
-        if (strchr("*?[\\", *path))
-            *end++ = '\\';
-    return pattern;
-}
-
 static void add_lfs_filter(struct view *view, FILE *out, const char *git_folder)
 {
-    AUTO_FREE char *pattern = escape_pattern(git_folder);
+    AUTO_FREE char *pattern = glob_escape(git_folder);
     AUTO_FREE char *itself = xformat("includeIf.gitdir:%s.path", pattern);
     AUTO_FREE char *beneath = xformat("includeIf.gitdir:%s/.path", pattern);
 

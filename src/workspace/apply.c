@@ -95,7 +95,8 @@ static char *command_again(const struct merge *merge, const struct apply_options
 static int refuse_conflicts(const struct merge *merge, const struct apply_options *options)
 {
     AUTO_FREE char *again = command_again(merge, options);
-    bool can_mark = !options->keeps_both, can_branch = false, can_force = !options->force;
+    bool can_mark = !options->keeps_both, can_branch = false,
+         can_force = !options->force && !options->branch;
 
     CHANGES_FOREACH (change, merge->changes)
         if (verdict_of(merge, change) == VERDICT_CONFLICT) {
@@ -103,6 +104,7 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
                         !(outcome_of(merge, change)->is_open && change->tracking);
             can_branch |= (change->git == GIT_NONE || change_is_git_data(change)) &&
                           change->checkout && !change->ignored && !options->branch &&
+                          !change_is_masked(change) &&
                           !changes_checkout(merge->changes, change->checkout)->is_new;
             can_force &= !outcome_of(merge, change)->is_open &&
                          !masked_resists_force(outcome_of(merge, change));
@@ -283,9 +285,11 @@ static int judge(struct merge *merge, const struct apply_options *options)
 
     if (apply_open_trees(merge) < 0)
         return -1;
-    if (options->branch)
-        return merge_onto_branch(merge, options->branch);
-    return merge_select(merge, &selection) < 0 ? -1 : merge_judge(merge);
+    if (options->branch ? merge_onto_branch(merge, options->branch) < 0
+                        : merge_select(merge, &selection) < 0 || merge_judge(merge) < 0)
+        return -1;
+    masked_guard_commits(merge);
+    return 0;
 }
 
 static bool holds_anything_back(const struct merge *merge, const struct apply_options *options)

@@ -7,8 +7,6 @@
 
 #include <ctype.h>
 
-enum { PLACEHOLDER_DIGITS = 24 };
-
 /* A text in which some stretches are being replaced, from first to last. */
 struct rewriting {
     const char *text;
@@ -95,6 +93,15 @@ char *mask_text(enum secret_file syntax, const char *path, const char *text,
                               hash_bytes(seed, strlen(seed)).hex));
     }
     return job.pieces.count ? finish(&job) : NULL;
+}
+
+bool mask_would_lose(enum secret_file syntax, const char *yours, const char *text)
+{
+    AUTO_FREE char *masked = mask_text(syntax, "", yours, &(struct known_secrets){0});
+    AUTO_FREE char *again = mask_text(syntax, "", text, &(struct known_secrets){0});
+
+    return masked && !text_is(yours, text) &&
+           (strstr(text, PLACEHOLDER_PREFIX) || (syntax == SECRET_FILE_GIT && !again));
 }
 
 static bool is_placeholder(const struct unmasking *file, const struct slot *slot, const char *value)
@@ -296,7 +303,7 @@ static json_t *list_placeholders(const char *text)
     json_t *found = allocated(json_object());
 
     for (const char *at = text; (at = strstr(at, PLACEHOLDER_PREFIX)); at++) {
-        AUTO_FREE char *placeholder = xstrndup(at, strlen(PLACEHOLDER_PREFIX) + PLACEHOLDER_DIGITS);
+        AUTO_FREE char *placeholder = xstrndup(at, PLACEHOLDER_LENGTH);
 
         json_object_set_new_nocheck(found, placeholder, json_true());
     }
@@ -335,6 +342,7 @@ void unmask_check(const struct unmasking *file, const char *result, struct unmas
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
         uint8_t mark = marks[slot - pairing.yours.items];
 
+        losses->kept += mark && json_object_get(kept, both);
         if (!(mark || slot->is_secret) || !*value || has_placeholder(file, value) ||
             json_object_get(kept, both))
             continue;

@@ -27,6 +27,10 @@ struct known_secrets {
 char *mask_text(enum secret_file syntax, const char *path, const char *text,
                 const struct known_secrets *brokered);
 
+/* Whether `text` has placeholders where `yours` has secrets, so that it must not just replace it.
+ */
+bool mask_would_lose(enum secret_file syntax, const char *yours, const char *text);
+
 /* One file on its way back. The texts end in a NUL. */
 struct unmasking {
     enum secret_file syntax;
@@ -47,6 +51,7 @@ struct unmask_losses {
     struct strv misplaced; /* a placeholder would stand in for the value */
     struct strv replaced;  /* the box removed the value, or wrote one of its own */
     struct strv stray;     /* they get a placeholder, but no value is lost by that */
+    size_t kept;           /* how many masked values stay */
 };
 
 #define AUTO_LOSSES SCOPED(unmask_losses_free)

@@ -103,6 +103,49 @@ static void warn_of_keys(struct merge *merge, const struct change *change, const
         warn(merge, change, xformat("in %s, %s %s", label, what, names));
 }
 
+/* The label of another changed file that has a placeholder which this one has lost; or NULL. */
+static char *find_taker(const struct merge *merge, const struct change *change, const char *given,
+                        const char *left)
+{
+    CHANGES_FOREACH (other, merge->changes) {
+        AUTO_FREE char *text = other != change && other->after.kind &&
+                                       is_settings_file(secret_file_of(other->path, 0, false))
+                                   ? read_text(&merge->set->content, &other->after)
+                                   : NULL;
+
+        for (const char *at = given; text && (at = strstr(at, PLACEHOLDER_PREFIX)); at++) {
+            AUTO_FREE char *placeholder = xstrndup(at, PLACEHOLDER_LENGTH);
+
+            if (strstr(text, placeholder) && !strstr(left, placeholder))
+                return change_label(merge->changes, other);
+        }
+    }
+    return NULL;
+}
+
+/* To write the file anew, as `cp .env.example .env` does, is as good as to delete it. */
+static bool refuse_losses(const struct merge *merge, const struct change *change,
+                          const struct unmask_losses *losses, const char *taker)
+{
+    AUTO_FREE char *misplaced = name_some(&losses->misplaced),
+                   *replaced = name_some(&losses->replaced);
+
+    if (losses->misplaced.count)
+        merge_conflict(merge, change,
+                       WOULD_LOSE
+                       ": a placeholder would stand in for %s, under another key or host",
+                       misplaced);
+    else if (taker)
+        merge_conflict(merge, change, WOULD_LOSE ": it moved the placeholder of %s to %s", replaced,
+                       taker);
+    else if (losses->replaced.count > 1 && !losses->kept && !merge->options.force)
+        merge_conflict(merge, change, "the box removed or replaced all of your secrets there: %s",
+                       replaced);
+    else
+        return false;
+    return true;
+}
+
 static int merge_settings(struct merge *merge, const struct change *change,
                           const struct unmasking *file, const char *left)
 {
@@ -116,15 +159,18 @@ static int merge_settings(struct merge *merge, const struct change *change,
     AUTO_FREE char *result = read_text(&merge->set->content, &outcome->result);
     if (result)
         unmask_check(file, result, &losses);
-    if (text == TEXT_BINARY || !result || losses.misplaced.count) {
-        AUTO_FREE char *names = name_some(&losses.misplaced);
 
+    AUTO_FREE char *taker =
+        losses.replaced.count ? find_taker(merge, change, file->given, left) : NULL;
+    if (text == TEXT_BINARY || !result)
+        merge_conflict(merge, change, WOULD_LOSE ", since the two cannot be merged as text");
+    if (text == TEXT_BINARY || !result || refuse_losses(merge, change, &losses, taker)) {
         outcome->is_merged = false;
-        merge_conflict(merge, change, WOULD_LOSE ": a placeholder would stand in for %s",
-                       *names ? names : "a value");
         return 1;
     }
-    warn_of_keys(merge, change, "the box replaced or removed your secret under", &losses.replaced);
+    warn_of_keys(merge, change,
+                 "until `motte undo`, the box has replaced or removed your secret under",
+                 &losses.replaced);
     warn_of_keys(merge, change, "a placeholder now stands under", &losses.stray);
     if (text == TEXT_MARKED)
         merge_conflict(merge, change, "you changed the same lines");
@@ -133,13 +179,11 @@ static int merge_settings(struct merge *merge, const struct change *change,
     return 1;
 }
 
-/* The box could not know what it deleted, and the other half of a rename has only placeholders. */
+/* The box could not know what it deleted, and wherever it moved the file, that has placeholders. */
 static int judge_deletion(struct merge *merge, const struct change *change)
 {
     AUTO_FREE char *label = change_label(merge->changes, change);
 
-    if (merge->options.force && !change->partner)
-        return 0;
     outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
     strv_take(&merge->warnings,
               xformat("your %s stays, since it has secrets that the box never had; the box %s it",
@@ -161,6 +205,41 @@ static int judge_left_out(struct merge *merge, const struct change *change)
     return 1;
 }
 
+/* A loader may prefer the new file, and would then give the user's own program a placeholder. */
+static void warn_of_copy(struct merge *merge, const struct change *change)
+{
+    AUTO_FREE char *text = read_text(&merge->set->content, &change->after);
+    AUTO_FREE char *label = change_label(merge->changes, change);
+
+    if (text && strstr(text, PLACEHOLDER_PREFIX))
+        warn(merge, change, xformat("the new %s has placeholders, and not your secrets", label));
+}
+
+void masked_guard_commits(const struct merge *merge)
+{
+    CHANGES_FOREACH (change, merge->changes) {
+        const json_t *history = change->git == GIT_REF || change->git == GIT_HEAD
+                                    ? changes_checkout(merge->changes,
+                                                       change_repository(merge->changes, change))
+                                          ->history
+                                    : NULL,
+                     *row;
+        enum verdict verdict = verdict_of(merge, change);
+        size_t i;
+
+        if (merge->options.force || merge->options.is_undo || !change->sensitive ||
+            (verdict != VERDICT_WRITE && verdict != VERDICT_ON_BRANCH))
+            continue;
+        json_array_foreach (json_object_get(history, "sensitive"), i, row)
+            if (text_is(json_string_value(json_array_get(row, 2)), TRACKS_SECRETS))
+                merge_conflict(
+                    merge, change,
+                    "a commit adds %s, and git would put that in place of yours, which has "
+                    "secrets; have a box take it out of the commits, with `motte run --from %s`",
+                    json_string_value(json_array_get(row, 1)), merge->set->id);
+    }
+}
+
 int merge_masked(struct merge *merge, const struct change *change, int fd)
 {
     const struct content *content = &merge->set->content;
@@ -169,6 +248,8 @@ int merge_masked(struct merge *merge, const struct change *change, int fd)
     enum secret_file syntax = secret_file_of(change->path, 0, change->git != GIT_NONE);
     AUTO_STRV struct strv placeholders = {0};
 
+    if (!merge->options.is_undo && !outcome->seen.kind && is_settings_file(syntax))
+        warn_of_copy(merge, change);
     if (merge->options.is_undo || outcome->seen.kind != KIND_FILE ||
         (is_masked ? node_equal(&outcome->seen, &change->before) : !is_settings_file(syntax)))
         return 0;

@@ -203,7 +203,7 @@ const char *plan_reason_to_track(const struct plan *plan, size_t tree, const cha
 {
     STRV_FOREACH (kept, &plan->kept_out)
         if (text_is(path_within(kept, plan->trees[tree].path) ?: "", path))
-            return "once git tracks it, boxes get its secrets";
+            return TRACKS_SECRETS;
     return plan_reason(plan, tree, path, is_link);
 }
 

@@ -29,6 +29,8 @@ bool plan_exists(const struct run *run);
 int plan_remove(const struct run *run);
 void plan_free(struct plan *plan);
 
+#define TRACKS_SECRETS "once git tracks it, boxes get its secrets" /* a reason to be sensitive */
+
 #define LEFT_OUT "left-out" /* the upper folder, kept because not all of it could be captured */
 #define LEFT_OUT_BESIDE LEFT_OUT "-beside"
 

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
@@ -263,6 +264,15 @@ static void list_inner_grants(const struct preparing *job, struct strv *inner,
     }
 }
 
+/* Or `git add -A` would commit its placeholders, and later boxes would get it as a tracked file. */
+static void ignore_in_box(struct workspace_git *git, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path), *top = git_top(parent), *earlier = git->ignores;
+    AUTO_FREE char *pattern = glob_escape(path_within(path, top ?: parent));
+
+    git->ignores = xformat("%s\n/%s\n", earlier ?: "", strchr(pattern, '\n') ? ".git" : pattern);
+}
+
 /* Only a copy can have placeholders. A read-only folder of the host can at least lack a file. */
 static int keep_out(struct preparing *job)
 {
@@ -277,6 +287,7 @@ static int keep_out(struct preparing *job)
     screen_list(&job->screen, &found);
     STRV_FOREACH (path, &found) {
         strv_add(&job->plan.kept_out, path);
+        ignore_in_box(&job->workspace->git, path);
         if (path_within_any(path, &inner) && !path_within_any(path, &writable)) {
             screen_omit(&job->screen, path);
             strv_add(&job->workspace->masked, path);

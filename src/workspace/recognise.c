@@ -1,7 +1,7 @@
 #include "workspace/recognise.h"
 
+#include "base/alloc.h"
 #include "base/path.h"
-#include "base/scope.h"
 #include "base/text.h"
 #include "workspace/lower.h"
 #include "workspace/sensitive.h"
@@ -15,6 +15,8 @@
 enum {
     KEY_FILE_MIN = 32,
     KEY_FILE_MAX = 32 << 10,
+    REFLOG_MAX = 1 << 20,
+    ID_MIN = 40,
     TOKEN_RUN_MIN = 16, /* letters and digits in a row, somewhere in a token with a known prefix */
     RANDOM_MIN = 20,
     HEX_MIN = 32,
@@ -68,11 +70,37 @@ static enum secret_file dotfile_of(const char *name)
     return text_is(name, ".netrc") ? SECRET_FILE_NETRC : SECRET_FILE_NONE;
 }
 
+static enum secret_file file_of(const char *path, const char *name, uint64_t size);
+
+/* A backup is what the file was, and a key is often named after its host. */
+static enum secret_file variant_of(const char *path, const char *name, const char *ending,
+                                   uint64_t size)
+{
+    size_t length = strlen(name);
+    bool is_saved = *name == '#' && length > 2 && name[length - 1] == '#';
+    size_t cut =
+        is_saved || name[length - 1] == '~' ? 1
+        : strchr("bos", *ending) && is_among("bak backup old orig save ", ending, strlen(ending))
+            ? strlen(ending) + 1
+            : 0;
+    AUTO_FREE char *original =
+        cut && cut < length ? xstrndup(name + is_saved, length - cut - is_saved) : NULL;
+
+    if (original)
+        return file_of(path, original, size);
+    if (text_is(name, "env.local"))
+        return SECRET_FILE_ENV;
+    return text_after(name, "id_") || text_is(name, "key.txt") || text_is(name, "keys.txt")
+               ? file_of(path, "key", size)
+               : SECRET_FILE_NONE;
+}
+
 /* Each file of a workspace comes through here, so most must be told by one look at the ending. */
 static enum secret_file file_of(const char *path, const char *name, uint64_t size)
 {
     const char *dot = strrchr(name, '.'), *ending = dot ? dot + 1 : "";
-    enum secret_file kind = *name == '.' ? dotfile_of(name) : SECRET_FILE_NONE;
+    enum secret_file kind = (*name == '.' ? dotfile_of(name) : SECRET_FILE_NONE)
+                                ?: variant_of(path, name, ending, size);
     enum secret_file by_content =
         size >= KEY_FILE_MIN && size <= KEY_FILE_MAX ? SECRET_FILE_MAYBE_KEY : SECRET_FILE_NONE;
 
@@ -113,7 +141,11 @@ enum secret_file secret_file_of(const char *path, uint64_t size, bool is_in_git_
     if (is_in_git_folder && (text_is(name, "config") || text_is(name, "config.worktree")))
         return SECRET_FILE_GIT;
 
-    enum secret_file kind = file_of(path, name, size);
+    if ((text_after(path, ".git/") || strstr(path, "/.git/")) && size <= REFLOG_MAX &&
+        (strstr(path, "/logs/HEAD") || strstr(path, "/logs/refs/heads/")))
+        return SECRET_FILE_MAYBE_KEY;
+
+    enum secret_file kind = *name ? file_of(path, name, size) : SECRET_FILE_NONE;
     if (kind == SECRET_FILE_MAYBE_KEY &&
         (text_after(path, ".git/") || strstr(path, "/.git/") || is_object_name(name)))
         return SECRET_FILE_NONE;
@@ -143,6 +175,23 @@ static bool holds_armoured_key(const char *bytes, size_t length)
     return false;
 }
 
+/* `git pull https://USER:TOKEN@HOST` writes that down. */
+static bool is_reflog_with_login(const char *bytes, size_t length)
+{
+    const char *end = bytes + length;
+
+    if (count_leading(bytes, length, DIGITS "abcdef") < ID_MIN)
+        return false;
+    for (const char *at = bytes; (at = memmem(at, (size_t)(end - at), "://", strlen("://")));) {
+        at += strlen("://");
+
+        size_t login = count_leading(at, (size_t)(end - at), UPPER LOWER DIGITS ":%-_.~+=");
+        if (at + login < end && at[login] == '@' && (login >= RANDOM_MIN || memchr(at, ':', login)))
+            return true;
+    }
+    return false;
+}
+
 bool holds_key(const char *bytes, size_t length)
 {
     /* A file is known by both texts of a row. */
@@ -164,7 +213,7 @@ bool holds_key(const char *bytes, size_t length)
         if (memmem(bytes, length, signs[i][0], strlen(signs[i][0])) &&
             memmem(bytes, length, signs[i][1], strlen(signs[i][1])))
             return true;
-    return holds_armoured_key(bytes, length);
+    return holds_armoured_key(bytes, length) || is_reflog_with_login(bytes, length);
 }
 
 static enum key_kind kind_of_word(const char *word, size_t length)
@@ -200,7 +249,7 @@ static size_t word_length(const char *key, size_t length)
 enum key_kind key_kind_of(const char *key, size_t length)
 {
     enum key_kind kind = KEY_NEUTRAL;
-    bool is_public = false, ends_in_auth = false;
+    bool is_public = false, is_lookup = false, ends_in_auth = false;
 
     for (size_t at = 0, size; at < length; at += size ?: 1) {
         const char *word = key + at;
@@ -209,12 +258,15 @@ enum key_kind key_kind_of(const char *key, size_t length)
             continue;
         is_public |= is_among("public publishable site pub ", word, size);
         ends_in_auth = is_among("auth cookie ", word, size);
+        is_lookup |= is_among("sort partition foreign cache routing ", word, size);
         if (is_public && is_among("key ", word, size))
             kind = KEY_PUBLIC;
-        else if (is_among("url uri host port path file dir name user username email region bucket "
+        else if ((is_lookup && is_among("key ", word, size)) ||
+                 is_among("url uri host port path file dir name user username email region bucket "
                           "prefix header type method mode algorithm alg format provider endpoint "
                           "domain issuer audience ttl timeout expiry expires expire expiration "
-                          "lifetime duration length size limit rounds enabled location backend ",
+                          "lifetime duration length size limit rounds enabled location backend "
+                          "hasher policy strategy ",
                           word, size))
             kind = KEY_NEUTRAL;
         else
@@ -242,14 +294,15 @@ static bool is_path(const char *value, size_t length)
 {
     return (has_prefix(value, length, "/") || has_prefix(value, length, "./") ||
             has_prefix(value, length, "../") || has_prefix(value, length, "~/") ||
-            has_suffix(value, length, ".json") || has_suffix(value, length, ".pem")) &&
+            has_suffix(value, length, ".json") || has_suffix(value, length, ".pem") ||
+            has_suffix(value, length, ".key")) &&
            !looks_random(value, length);
 }
 
 bool is_secret_value(enum key_kind key, const char *value, size_t length)
 {
     if (key < KEY_SECRET || !length || is_reference(value, length) ||
-        is_among("true false null none nil yes no on off 0 1 [] {} [ { ", value, length))
+        is_among("true false null none nil yes no on off 0 1 [] {} [ { include ", value, length))
         return false;
     return key == KEY_PASSWORD ||
            !(is_path(value, length) ||

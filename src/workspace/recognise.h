@@ -27,7 +27,7 @@ static inline bool is_settings_file(enum secret_file kind)
     return kind >= SECRET_FILE_ENV;
 }
 
-/* Whether a file holds a private key, or is the credential file of a cloud's tools. */
+/* Whether a file holds a private key, is a cloud's credential file, or a reflog with a token. */
 bool holds_key(const char *bytes, size_t length);
 
 enum key_kind {

@@ -99,6 +99,19 @@ static bool is_exempt(struct screen *screen, const struct entry *entry, enum sec
            (kind != SECRET_FILE_GIT && tracked_has(screen->tracked, entry->absolute));
 }
 
+/* Terraform's lists, objects and texts of several lines are more than slots.c can read. */
+static bool hides_secrets_deeper(const char *name, const char *text)
+{
+    static const char *const words[] = {"pass", "secret", "token", "key", "credential"};
+    bool names_secret = false;
+
+    if (!strstr(name, ".tfvars") || (!strpbrk(text, "[{") && !strstr(text, "<<")))
+        return false;
+    for (size_t i = 0; i < COUNT(words); i++)
+        names_secret |= strcasestr(text, words[i]) != NULL;
+    return names_secret;
+}
+
 /*
  * The copy is made from the very text that was screened, not from a later state of the file. What
  * cannot be read as text, such as UTF-16 or an editor's swap file, cannot be masked either.
@@ -109,7 +122,8 @@ static bool admits_settings(struct screen *screen, struct entry *entry, enum sec
     AUTO_FREE char *text = NULL;
     size_t length;
 
-    if (read_all(fd, SETTINGS_MAX, &text, &length) < 0 || strlen(text) != length)
+    if (read_all(fd, SETTINGS_MAX, &text, &length) < 0 || strlen(text) != length ||
+        hides_secrets_deeper(entry->name, text))
         return is_exempt(screen, entry, kind)
                    ? !screen->longest || search(screen, fd, &entry->status, entry->absolute)
                    : note(screen->omitted, entry->absolute, "");

@@ -22,6 +22,7 @@ struct reader {
     struct slots *slots;
     char *section;
     bool is_comment;
+    bool is_shell;             /* the line starts with `export` */
     const char *no_closing[2]; /* from here on there is no " or no ', so nobody looks again */
     bool no_pem_end;
 };
@@ -123,7 +124,7 @@ static const char *find_host(struct range url)
     return at ? at + 1 : url.start;
 }
 
-static void add_login(struct inside *in, struct range login)
+static void add_login(struct inside *in, struct range login, bool has_scheme)
 {
     struct range user = {login.start, login.end - (login.end > login.start)};
     struct range password = {find_any(user, ":"), user.end};
@@ -132,7 +133,7 @@ static void add_login(struct inside *in, struct range login)
     password.start += password.start < password.end;
 
     bool has_password = is_secret_value(KEY_PASSWORD, password.start, length_of(password));
-    if (in->reader->syntax == SECRET_FILE_GIT) {
+    if (in->reader->syntax == SECRET_FILE_GIT && has_scheme) {
         add(in, login, "login",
             has_password || (length_of(user) >= USER_TOKEN_MIN && find_any(user, "@%") == user.end))
             ->is_optional = true;
@@ -148,7 +149,7 @@ static void add_login(struct inside *in, struct range login)
  */
 static const char *read_url(struct inside *in, struct range scheme, const char *end)
 {
-    struct range url = {scheme.end + strlen("://"), NULL};
+    struct range url = {scheme.end + (length_of(scheme) ? strlen("://") : 0), NULL};
 
     url.end =
         in->url_end > url.start ? in->url_end : find_any((struct range){url.start, end}, SPACE);
@@ -163,7 +164,7 @@ static const char *read_url(struct inside *in, struct range scheme, const char *
         host.end = memrchr(host.start, ',', length_of(host)) ?: host.end;
     bind_host(in, scheme.start, is_word(scheme, "http") ? "http" : "", host);
     in->label.end = in->label.start;
-    add_login(in, (struct range){url.start, host.start});
+    add_login(in, (struct range){url.start, host.start}, length_of(scheme));
     return host.end;
 }
 
@@ -229,6 +230,19 @@ static bool is_in_word(char byte)
     return isalnum((uint8_t)byte) || byte == '_' || byte == '-' || byte == '.' || byte == '+';
 }
 
+/* USER:PASSWORD@HOST with no scheme, as for a proxy or in Go. An image's digest is not one. */
+static bool starts_login(struct range word, const char *end)
+{
+    enum { PASSWORD_MAX = 256 };
+    struct range rest = {word.end + 1,
+                         end - word.end > PASSWORD_MAX ? word.end + PASSWORD_MAX : end};
+
+    if (*word.end != ':' || word.end == end || is_word(word, "mailto"))
+        return false;
+    rest.start = find_any(rest, "@/,\"'" SPACE);
+    return rest.start > word.end + 1 && starts_with(rest, "@") && !starts_with(rest, "@sha256:");
+}
+
 static void search(struct inside *in, struct range range)
 {
     in->bound = in->url_end = range.start;
@@ -245,6 +259,8 @@ static void search(struct inside *in, struct range range)
             at++;
         else if (starts_with((struct range){word.end, range.end}, "://"))
             at = read_url(in, word, range.end);
+        else if (starts_login(word, range.end))
+            at = read_url(in, (struct range){at, at}, range.end);
         else
             at = read_word(in, word, range.end);
     }
@@ -304,6 +320,14 @@ static const char *next_line(const char *end)
     return end + (*end == '\r' && end[1] == '\n') + (*end != '\0');
 }
 
+static bool starts_assignment(const char *text)
+{
+    const char *name = text + (*text == ' ');
+    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+
+    return text_after(name, "export ") || (length > 1 && name[length] == '=');
+}
+
 static const char *find_plain_end(struct reader *reader, const char *start)
 {
     const char *end = reader->is_comment ? NULL : find_pem_end(reader, start);
@@ -314,7 +338,8 @@ static const char *find_plain_end(struct reader *reader, const char *start)
         if (*end == '\\' && end[1] && strchr(LINE_END, end[1]) && !reader->is_comment &&
             reader->syntax == SECRET_FILE_GIT)
             end = next_line(end + 1) - 1;
-        else if (*end == '#' && strchr(BLANK, end[-1]) && reader->syntax == SECRET_FILE_ENV)
+        else if ((*end == '#' && strchr(BLANK, end[-1]) && reader->syntax == SECRET_FILE_ENV) ||
+                 (reader->is_shell && strchr(";" BLANK, *end) && starts_assignment(end + 1)))
             break;
     return end;
 }
@@ -347,6 +372,7 @@ static const char *read_assignment(struct reader *reader, const char *start)
                      ?: text_after(start, "set ") ?: start;
     struct range key = {at + strspn(at, BLANK), NULL};
 
+    reader->is_shell = text_after(start, "export");
     key.end = key.start + strcspn(key.start, "=" SPACE);
     at = key.end + strspn(key.end, BLANK);
 

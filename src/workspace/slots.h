@@ -33,6 +33,10 @@ struct slots {
 
 #define PLACEHOLDER_PREFIX "motte-placeholder-"
 
+enum {
+    PLACEHOLDER_DIGITS = 24,
+    PLACEHOLDER_LENGTH = sizeof PLACEHOLDER_PREFIX - 1 + PLACEHOLDER_DIGITS
+};
 enum { SETTINGS_MAX = 1 << 20 }; /* bytes of a settings file */
 
 /* `text` ends at its first NUL. */

@@ -17,6 +17,7 @@ enum {
     STAT_SIZE = 40,
     FLAGS_SIZE = 2,
     HAS_MORE_FLAGS = 0x40,
+    INTENT_TO_ADD = 0x20,
     NAME_MASK = 0xfff,
     ALIGNMENT = 8,
     SHA1_SIZE = 20,
@@ -28,6 +29,7 @@ enum {
 struct cursor {
     const uint8_t *at, *end;
     size_t id_size, version, length;
+    bool is_intended; /* by `git add -N`, which has stored nothing of it */
     char path[PATH_MAX];
 };
 
@@ -59,6 +61,7 @@ static bool read_entry(struct cursor *cursor)
 
     const uint8_t *flags = start + STAT_SIZE + cursor->id_size;
     cursor->at = flags + FLAGS_SIZE + (*flags & HAS_MORE_FLAGS ? FLAGS_SIZE : 0);
+    cursor->is_intended = *flags & HAS_MORE_FLAGS && flags[FLAGS_SIZE] & INTENT_TO_ADD;
     if (cursor->version < 4)
         cursor->length = 0;
     else if (!drop_from_path(cursor))
@@ -92,7 +95,8 @@ bool tracked_parse(const uint8_t *bytes, size_t length, size_t id_size,
     for (size_t count = number_at(bytes + 8); count; count--) {
         if (!read_entry(&cursor))
             return false;
-        visit(context, cursor.path);
+        if (!cursor.is_intended)
+            visit(context, cursor.path);
     }
     for (size_t left; (left = (size_t)(cursor.end - cursor.at));) {
         if (left < 8 || number_at(cursor.at + 4) > left - 8 || memcmp(cursor.at, "link", 4) == 0)

@@ -79,7 +79,8 @@ def test_a_placeholder_that_was_moved_never_replaces_a_value(user, env, script):
 
 def test_a_copy_of_a_placeholder_stays_one(user, env):
     user.sh("cp .env notes.txt; cp .env .env.copy; . ./.env; echo SHOWN=$API_TOKEN >> .env")
-    assert "a placeholder now stands under SHOWN" in user.motte("apply", "last").stderr
+    said = user.motte("apply", "last").stderr
+    assert "a placeholder now stands under SHOWN" in said and "new .env.copy has place" in said
     assert blanked(env.read_text()) == ENV + "SHOWN=*\n" and holders(user.work) == [str(env)]
 
 
@@ -124,8 +125,7 @@ def test_a_deletion_leaves_your_secrets(user, script):
     assert {path: path.read_text() for path in (user.work / "app").iterdir()} == files
     user.motte("undo")
     user.motte("apply", "last", "--force")
-    assert (user.work / "app/.env").exists() == ("mv" in script)
-    assert (user.work / "app/id_rsa").exists()
+    assert {path: path.read_text() for path in (user.work / "app").iterdir()} == files
 
 
 def test_a_file_that_was_left_out_is_overwritten_only_by_force(user):
@@ -158,9 +158,54 @@ def test_gits_config_keeps_its_credentials_for_their_own_hosts(user):
     assert git(user, "remote", "get-url", "origin") == "https://other.example.com/a.git"
 
 
-@pytest.mark.parametrize("script", ["git add -f .env", "git add -f .env; git commit -qm more"])
-def test_a_box_cannot_have_git_track_a_masked_file_unnoticed(user, env, script):
-    user.sh(script)
+def test_git_in_the_box_ignores_a_masked_file_whatever_the_rules_say(user, env):
+    user.sh("echo build > .gitignore; echo new > new; git add -A; git commit -qm more", "--apply")
+    assert git(user, "ls-files").split() == [".gitignore", "new"] and env.read_text() == ENV
+
+
+@pytest.mark.parametrize("flags", [(), ("--branch", "work")])
+def test_a_commit_of_a_masked_file_does_not_land(user, env, flags):
+    user.sh("echo new > new; git add -f .env new; git commit -qm more")
+    assert "a commit adds .env" in user.motte("apply", "last", "--sensitive", *flags,
+                                              status=125).stderr
+    user.sh("git rm -q --cached .env; git commit -q --amend --no-edit", "--from", "last")
+    user.motte("apply", "last", *flags)
+    assert git(user, "log", "--all", "--format=%s", "--", "new", ".env") == "more"
+    assert env.read_text() == ENV and not git(user, "log", "--all", "--", ".env")
+
+
+@pytest.mark.parametrize("script, why", [
+    ("grep TOKEN .env > .env.local; sed -i /TOKEN/d .env", "of API_TOKEN to .env.local"),
+    ("echo API_TOKEN=change-me > .env", "all of your secrets")])
+def test_a_file_that_is_split_or_written_anew_waits(user, env, script, why):
+    assert why in user.sh(script, "--apply", status=125).stderr and env.read_text() == ENV
+    user.motte("apply", "last", "--force", status=125 if "local" in script else 0)
+
+
+def test_cp_does_not_put_placeholders_over_your_values(user, env):
+    user.motte("start", "--name", "box")
+    user.motte("exec", "box", "--", "sh", "-c", "echo A=1 | tee -a .env > other")
+    assert "your ./.env stays" in user.motte("cp", "box:.", ".", status=125).stderr
+    assert env.read_text() == ENV and (user.work / "other").exists()
+    user.motte("cp", "box:.env", "../copy.env")
+    user.motte("stop", "box")
+
+
+def test_what_ordinary_use_of_git_leaves_behind_stays_out(user):
+    repository(user)
+    user.write(".env", ENV)
+    user.write("a.tfvars", f'db = {{ password = "{PASSWORD}" }}\n')
+    git(user, "add", "-N", ".")
+    git(user, "update-ref", "-m", f"pull https://ada:{PASSWORD}@git.example.com/a", "HEAD",
+        git(user, "commit-tree", "-m", "pulled", "HEAD^{tree}"))
+    search = f"grep -rl {PASSWORD} . | sort"
+    assert user.sh(search).stdout == ""
+    assert user.sh(search, "--show", "*").stdout.split() == [
+        "./.env", "./.git/logs/HEAD", "./.git/logs/refs/heads/main", "./a.tfvars"]
+
+
+def test_a_box_cannot_have_git_track_a_masked_file_unnoticed(user, env):
+    user.sh("git add -f .env")
     assert sensitive(user)
     user.motte("apply", "last", status=None)
     assert blanked(user.sh("cat .env").stdout) == masked(ENV)

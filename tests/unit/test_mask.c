@@ -51,6 +51,7 @@ TEST(secrets_are_known_by_their_keys)
         "SECRET_KEY_BASE=<a>\nLDAP_BINDPW=<a>\nPASSWORD=<$2b$10$a>\nPASSWORD=<$ecret>",
         "PORT=80\nTOKEN_URL=https://a.example.com/t\nKEY_FILE=a\nAUTH_MODE=a\nKEYBOARD=us",
         "MAX_TOKEN=4096\nUSE_TOKEN=true\nSSH_KEY=~/.ssh/a\nTOKEN=\nTOKEN=''\nPASSWORD=null",
+        "SORT_KEY=name\nSSL_KEY=certs/dev.key\nPASSWORD_HASHER=argon2\nCACHE_KEY=<" RANDOM ">",
         "A_KEY=${B}\nA_KEY=$B_KEY\nA_KEY=\"$(pass show a)\"\nPUBLIC_KEY=" RANDOM,
         "AWS_ACCESS_KEY_ID=" RANDOM "\nCOMMIT=0a1b2c3d4e5f0a1b2c3d4e5f0a1b2c3d4e5f0a1b",
     };
@@ -67,6 +68,7 @@ TEST(secrets_are_known_by_their_shapes)
         "A=https://<" RANDOM ">@h/1\nB=https://h/hook/<" RANDOM ">?api_key=<a>&b=c",
         "A=a://u:<p>@h,a://u:<q>@i\nB=pg://u:${P}@h\nC=Server=h;Password=<p>;User=u",
         "A='{\"password\": \"<p>\", \"b\": \"c\"}'\nB=Bearer <" RANDOM ">\nC=Basic plan",
+        "DSN=\"app:<p>@tcp(db:3306)/app\"\nIMAGE=a:1@sha256:ab\nTO=mailto:a@example.com",
         "MODEL=some-long-model-name-4-5-20250101\nCLASS=AbstractSingletonProxyFactoryBean2",
     };
 
@@ -81,6 +83,7 @@ TEST(files_are_read_as_people_save_them)
         "export KEY=<a>\n  export\tKEY = <b>  \nKEY: <c>\nset KEY=<d>",
         "KEY=\"<a \\\" b>\" # c\nKEY='<a#b>'\nKEY=<a#b> # c\nKEY=<\"a\"b>\nKEY=<\"open>\nB=1",
         "KEY=\"<" PEM ">\"\nKEY=<" PEM ">\nB=1\n<" PEM ">\n",
+        "export KEY=<a>; export PORT=80\nexport KEY=<b> MODE=dev API_KEY=<c>\nKEY=<d MODE=e>",
         "#KEY=<a>\n## export KEY=\"<b>\"\n# Password: ask the team\n# it's KEY=<c>",
     };
 
@@ -93,7 +96,7 @@ TEST(files_are_read_as_people_save_them)
     assert_masks(
         GIT, "[remote \"a\"]\n\turl = https://<u:p@>h/a\n\turl = git@h:a\n\turl = ssh://u@h\n"
              "[url \"https://<" RANDOM "@>h/\"] insteadOf = a:\n[http]\n\textraHeader = <A: b>\n"
-             "[user]\n\tsigningkey = A\n[github]\n\ttoken = <a>\n"
+             "[http]\n\tproxy = u:<p>@h:80\n[user]\n\tsigningkey = A\n[github]\n\ttoken = <a>\n"
              "[branch \"" RANDOM "\"]\n\tmerge = refs/heads/" RANDOM "\n");
 }
 
@@ -163,6 +166,11 @@ TEST(files_are_known_by_name_and_content)
     assert_int_equal(secret_file_of(".env", 99, true), ENV); /* a box can make HEAD and objects */
     assert_int_equal(secret_file_of("config/master.key", 32, false), SECRET_FILE_KEY);
     assert_int_equal(secret_file_of("a/id_rsa", 99, false), SECRET_FILE_MAYBE_KEY);
+    assert_int_equal(secret_file_of("id_ed25519_example.com", 99, false), SECRET_FILE_MAYBE_KEY);
+    assert_int_equal(secret_file_of("server.key.old", 99, false), SECRET_FILE_MAYBE_KEY);
+    assert_int_equal(secret_file_of(".npmrc.bak", 9, false), INI);
+    assert_int_equal(secret_file_of("#.env#", 9, false), ENV);
+    assert_int_equal(secret_file_of("prod.env~", 9, false), ENV);
     assert_int_equal(secret_file_of(".environment.ts", 99, false), SECRET_FILE_NONE);
     assert_int_equal(secret_file_of("node_modules/a/.env", 99, false), SECRET_FILE_NONE);
     assert_true(holds_key(PEM, strlen(PEM)));
