@@ -358,7 +358,8 @@ int merge_onto_branch(struct merge *merge, const char *name)
     if (!has_any_tip(merge))
         strv_take(
             &merge->warnings,
-            xformat("there is no branch %s, since the box changed nothing that could go on it", name));
+            xformat("there is no branch %s, since the box changed nothing that could go on it",
+                    name));
     if (!merge->options.sensitive)
         hold_sensitive(merge);
     return 0;
