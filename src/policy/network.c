@@ -96,8 +96,8 @@ static json_t *describe_unless(const struct key *key UNUSED, const void *field)
 
 static int set_otherwise(const struct setting *setting)
 {
-    *(bool *)field_of(setting) = text_is(setting->text, "confirm");
-    if (!*(bool *)field_of(setting) && !text_is(setting->text, "deny"))
+    *(bool *)field_of(setting) = strcasecmp(setting->text, "confirm") == 0;
+    if (!*(bool *)field_of(setting) && strcasecmp(setting->text, "deny") != 0)
         return fail("otherwise cannot be '%.64s'; use deny or confirm", setting->text);
     return 0;
 }
@@ -107,25 +107,41 @@ static json_t *describe_otherwise(const struct key *key UNUSED, const void *fiel
     return *(const bool *)field ? json_string("confirm") : NULL;
 }
 
-/* Only the year first: 06/07/2027 is two days. */
+typedef char day_text[sizeof "YYYY-MM-DD"];
+
+static bool read_day(const char *text, const char *spelling, day_text day)
+{
+    struct tm written = {0};
+    const char *end = strptime(text, spelling, &written);
+    struct tm real = written;
+
+    timegm(&real);
+    return end && !*end && real.tm_mday == written.tm_mday && real.tm_year + 1900 >= 1000 &&
+           strftime(day, sizeof(day_text), "%F", &real);
+}
+
+/* Any spelling that can be read only one way: 30/06/2027 is one day, and 06/07/2027 is two. */
 static int set_date(const struct setting *setting)
 {
-    static const char *const spellings[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"};
-    char date[sizeof "YYYY-MM-DD"];
+    static const char *const spellings[] = {
+        "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%m-%Y", "%d/%m/%Y", "%d.%m.%Y",  "%m-%d-%Y",
+        "%m/%d/%Y", "%m.%d.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%b %d, %Y",
+    };
+    day_text found = "", day;
+    struct setting clean = *setting;
 
-    for (size_t i = 0; i < COUNT(spellings) && strspn(setting->text, DIGITS) == 4; i++) {
-        struct tm written = {0};
-        const char *end = strptime(setting->text, spellings[i], &written);
-        struct tm real = written;
-        struct setting clean = *setting;
-
-        timegm(&real);
-        clean.text = date;
-        if (end && !*end && real.tm_mday == written.tm_mday &&
-            strftime(date, sizeof date, "%F", &real) == sizeof date - 1)
-            return set_text(&clean);
+    for (size_t i = 0; i < COUNT(spellings); i++) {
+        if (!read_day(setting->text, spellings[i], day))
+            continue;
+        if (*found && !text_is(found, day))
+            return fail("expires cannot be '%.64s', which may be %s or %s; write it as YYYY-MM-DD",
+                        setting->text, found, day);
+        memcpy(found, day, sizeof day);
     }
-    return fail("expires cannot be '%.64s'; write a day as YYYY-MM-DD", setting->text);
+    if (!*found)
+        return fail("expires cannot be '%.64s'; write a day as YYYY-MM-DD", setting->text);
+    clean.text = found;
+    return set_text(&clean);
 }
 
 /* Whole rules */

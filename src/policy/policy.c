@@ -36,19 +36,27 @@ static const char *kind_name(const struct node *node)
     return names[node->kind];
 }
 
+/* In quotes, or with a unit. YAML's versions disagree about a leading zero. */
+static bool starts_as_number(const struct node *node)
+{
+    size_t digits = node->kind == NODE_TEXT ? strspn(node->text, DIGITS) : 0;
+
+    return digits == 1 || (digits && *node->text != '0');
+}
+
 /* A value may be a secret, so these errors name its kind and never quote it. */
 static int expect(const struct node *node, enum node_kind kind, const char *name)
 {
     static const char *const mends[] = {
         [NODE_BOOLEAN] = "write one of those two words, with no quotes",
-        [NODE_NUMBER] = "write a decimal number, with no unit, quotes or leading zero",
+        [NODE_NUMBER] = "write a decimal number, with no leading zero",
         [NODE_TEXT] = "write one value, in quotes if it looks like something else",
         [NODE_LIST] = "write it as [one, two], or with a dash before each line",
         [NODE_MAP] = "write `key: value` lines, with a space after the colon, indented alike",
     };
     const struct node wanted = {.kind = kind};
 
-    if (node->kind == kind)
+    if (node->kind == kind || (kind == NODE_NUMBER && starts_as_number(node)))
         return 0;
     if (node->kind == NODE_NULL && text_is(node->text, "~"))
         return fail_at(node->place, "in YAML a bare ~ means nothing; write \"~\" for the home "
@@ -362,8 +370,8 @@ static int load_file(struct loader *loader, const char *path, const struct sourc
     AUTO_FREE char *folder = real_path ? path_parent(real_path) : NULL;
     if (real_path)
         strv_add_once(&loader->policy->files, real_path);
-    if (!document.root)
-        return 0;
+    if (!document.root || document.root->kind == NODE_NULL)
+        return fail("the policy %s is empty; write {} in it if you mean the defaults", path);
     return apply_document(loader, &(struct source){real_path, folder, extended_by}, document.root);
 }
 

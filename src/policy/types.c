@@ -8,6 +8,7 @@
 #include "policy/document.h"
 #include "policy/duration.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
 
@@ -67,7 +68,7 @@ static int set_choice(const struct setting *setting)
     AUTO_STRV struct strv choices = {0};
 
     for (unsigned i = 0; key->choices[i]; i++) {
-        if (text_is(key->choices[i], setting->text)) {
+        if (strcasecmp(key->choices[i], setting->text) == 0) {
             *(unsigned *)field_of(setting) = i;
             return 0;
         }
@@ -95,15 +96,30 @@ static int check_range(const struct setting *setting, double number)
                 key_name(key), setting->text, key->least, key->most);
 }
 
+/* How many MiB one of `unit` is, or 0. The keys say mb for MiB, so GB means GiB too. */
+static double mib_in(const char *unit)
+{
+    static const char prefixes[] = "MGT";
+    const char *prefix = *unit ? strchr(prefixes, toupper((uint8_t)*unit)) : NULL;
+
+    if (!prefix || (unit[1] && strcasecmp(unit + 1, "B") != 0 && strcasecmp(unit + 1, "iB") != 0))
+        return 0;
+    return 1 << 10 * (prefix - prefixes);
+}
+
 static int parse_number(const struct setting *setting, double *number)
 {
     const char *text = setting->text;
+    bool is_size = strstr(setting->key->path, "_mb");
     char *end;
 
     *number = strtod(text, &end);
-    if (!*text || *end || text[strspn(text, DIGITS ".eE+-")])
-        return fail("%s cannot be '%.64s'; give a number with no unit%s", key_name(setting->key),
-                    text, strstr(setting->key->path, "_mb") ? ", in MiB" : "");
+
+    double factor = !*end ? 1 : is_size ? mib_in(end + (*end == ' ')) : 0;
+    if (end == text || end > text + strspn(text, DIGITS ".eE+-") || factor == 0)
+        return fail("%s cannot be '%.64s'; give a number %s", key_name(setting->key), text,
+                    is_size ? "of MiB, or one with a unit such as 4 GiB" : "with no unit");
+    *number *= factor;
     return check_range(setting, *number);
 }
 
@@ -130,7 +146,6 @@ static int set_whole(const struct setting *setting)
     return parse_whole(setting, field_of(setting));
 }
 
-/* Only a flag can bring a unit: in a file, the shape has already ruled it out. */
 static int set_seconds(const struct setting *setting)
 {
     double *seconds = field_of(setting);
@@ -142,12 +157,13 @@ static int set_seconds(const struct setting *setting)
 
 static int set_version(const struct setting *setting)
 {
-    double version = strtod(setting->text, NULL);
+    char *end;
+    double version = strtod(setting->text, &end);
 
     if (version > POLICY_VERSION)
         return fail("this policy has version %.64s, and this motte reads version %d; upgrade motte",
                     setting->text, POLICY_VERSION);
-    if (version != POLICY_VERSION)
+    if (version != POLICY_VERSION || *end)
         return fail("there is no version %.64s; write `version: %d`", setting->text,
                     POLICY_VERSION);
     return 0;

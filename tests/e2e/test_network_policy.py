@@ -81,7 +81,7 @@ BAD = [
     (allow("{port: 443}"), "has no host"),
     (rule("method: [GET]"), "did you mean 'methods'?"),
     *[(rule(f"port: {port}"), "give a number from") for port in (0, 65536)],
-    (rule("port: '443'"), "takes a number"),
+    (rule("port: https"), "takes a number"),
     (rule("address: b.example"), "write an IP address"),
     (rule("private: 'yes'"), "true or false"),
     (rule("methods: GET"), "takes a list"),
@@ -91,13 +91,13 @@ BAD = [
     (rule("paths: [a]"), "start it with /"),
     (rule("paths: ['/a?b=1']"), "does not look at queries"),
     *[(rule(f"expires: '{text}'"), "YYYY-MM-DD")
-      for text in ["06/07/2027", "30.06.2027", "27-06-30", "June 30, 2027", "2027-06", "never",
+      for text in ["06/07/2027", "6.7.2027", "27-06-30", "June 30", "2027-06", "never",
                    "2027-06-30T00:00:00Z"]],
     *[(net("deny: [{host: a.example, %s}]" % text), "unknown key")
       for text in ["expires: '2099-01-01'", "private: true", "address: 10.0.0.1"]],
     (net("ca: [~ada/x]"), "only ~ and ~/ are expanded"),
     *[(net(f"publish: [{port}]"), "give a number from") for port in (0, 65536)],
-    (net("publish: ['3000:80']"), "takes a number"),
+    (net("publish: ['3000:80']"), "under its own number"),
     (box("credentials: {mode: inject}"), "use none or broker"),
     (box("credentials: {secrets: [a]}"), "takes keys with values"),
     (secrets("s: text"), "takes keys with values"),
@@ -108,11 +108,11 @@ BAD = [
     (secret("from: 'env:T', env: 1T"), "not the name of a variable"),
     (secret("from: 'env:T', header: 'X: y'"), "only the name of one"),
     (secret("from: 'env:T', max_requests: 0"), "give a number from"),
-    (secret("from: 'env:T', refresh_s: 10m"), "takes a number"),
+    (secret("from: 'env:T', refresh_s: often"), "takes a number"),
     (secret("from: 'env:T', optional: 1"), "true or false"),
     (limits("upload_mb: 0"), "give a number from"),
     (limits("upload_mb: 0.5"), "number"),
-    (limits("upload_mb: 50MB"), "takes a number"),
+    (limits("upload_mb: lots"), "takes a number"),
 ]
 
 # Only motte can tell.
@@ -186,10 +186,17 @@ def test_motte_refuses_and_so_does_the_schema_where_it_can(user, text, error):
 
 
 @pytest.mark.parametrize("text", ["2027-06-03", "'2027-06-03'", "2027-6-3", "2027/06/03",
-                                  "2027.6.3"])
-def test_a_day_with_its_year_first(user, text):
+                                  "2027.6.3", "3 Jun 2027", "03-JUN-2027", "'June 3, 2027'"])
+def test_a_day_that_reads_one_way(user, text):
     policy = resolve(user, user.write("p.yaml", rule(f"expires: {text}")))
     assert policy["network"]["allow"][0]["expires"] == "2027-06-03"
+
+
+@pytest.mark.parametrize("text, day", [("30.06.2027", "2027-06-30"), ("6/30/2027", "2027-06-30"),
+                                       ("7/7/2027", "2027-07-07")])
+def test_day_and_month_where_they_cannot_be_confused(user, text, day):
+    policy = resolve(user, user.write("p.yaml", rule(f"expires: {text}")))
+    assert policy["network"]["allow"][0]["expires"] == day
 
 
 @pytest.mark.parametrize("allowed, host, settled", [

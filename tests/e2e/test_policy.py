@@ -50,7 +50,7 @@ def limits(text):
 
 
 GOOD = [
-    WHOLE, "", "# nothing yet\n", "---\n", "{}", "extends: []", '{"$schema": "s.json"}',
+    WHOLE, "{}", "extends: []", '{"$schema": "s.json"}',
     "sandbox:\n  filesystem:\n    read:\n    # - /opt\n",
     files("read: &both [a, b], write: *both"),
     files('read: ["~", ./~odd, "2024"], hide: [a..b, ./top, "/etc/[a-z]?", build/]'),
@@ -66,7 +66,8 @@ GOOD = [
 BAD = [
     ("version: 2\nnovelty: 1", "upgrade motte"),
     ("version: 0", "write `version: 1`"),
-    ("version: '1'", "takes a number, not text"),
+    ("version: one", "takes a number, not text"),
+    ("version: 1st", "write `version: 1`"),
     ("[a]", "a policy takes keys with values, not a list"),
     ("sandbx: {}", "did you mean 'sandbox'?"),
     ("Sandbox: {}", "did you mean 'sandbox'?"),
@@ -92,7 +93,7 @@ BAD = [
     (git("sandbox: {approvals: {timeout_s: 1}}"), "approvals is for the whole run"),
     (git("sandbox: {limits: {memory: 1}}"), "did you mean 'memory_mb'?"),
     (files("execute: []"), "execute is empty"),
-    (files("inputs: Live"), "use copy_in or read_only or live or none"),
+    (files("inputs: alive"), "use copy_in or read_only or live or none"),
     (files("inputs: null"), "not nothing"),
     (files("read: /opt"), "takes a list, not text"),
     (files("read: [[a]]"), "not a list"),
@@ -115,8 +116,11 @@ BAD = [
       for text in ["cpu: 0.001", "memory_mb: 0", "disk_mb: -1", "wall_clock_s: 0",
                    "max_processes: 99999999999999999999999"]],
     (limits("memory_mb: 1.5"), "give a whole number"),
-    *[(limits(text), "takes a number")
-      for text in ["memory_mb: 4G", "cpu: '4'", "cpu: true", "wall_clock_s: 10m", "cpu: .inf"]],
+    *[(limits(text), "takes a number") for text in ["cpu: four", "cpu: true", "cpu: .inf"]],
+    *[(limits(f"memory_mb: {text}"), "with a unit such as 4 GiB")
+      for text in ["4 KiB", "4 gigs", "4 G B", "'4,5 GB'"]],
+    (limits("cpu: 4 GiB"), "with no unit"),
+    (limits("disk_mb: 99999999 TiB"), "give a number from"),
 ]
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 64))
@@ -143,6 +147,8 @@ MALFORMED = [
     (files("hide: ['*.{env,pem}']"), "braces are not expanded"),
     (files("read: [$HOME/x]"), "start with ~/"),
     (limits("memory_mb: 010"), "leading zero"),
+    *[(limits(f"memory_mb: {text}"), "give a number of MiB") for text in ["1_000", "0x10"]],
+    (limits("wall_clock_s: 1:30"), "not a length of time"),
     (limits("memory_mb: 1e999"), "give a number from"),
     ("[" * 200_000, "nested more than 16 deep"),
     (LAUGHS, "with its aliases written out"),
@@ -240,6 +246,30 @@ def test_the_manual_has_every_key_and_its_example_is_valid(user):
 ], ids=["crlf", "bom", "utf-16", "no-final-newline", "json-with-tabs", "compact-json"])
 def test_however_it_was_saved(user, saved):
     assert resolve(user, user.write("a", saved)) == resolve(user, user.write("b", WHOLE))
+
+
+@pytest.mark.parametrize("typed, meant", [
+    (box("boundary: CONTAINER"), box("boundary: container")),
+    (files("inputs: Read_Only"), files("inputs: read_only")),
+    ("version: '1'", "version: 1"),
+    (limits("cpu: '0.5', wall_clock_s: 10m"), limits("cpu: 0.5, wall_clock_s: 600")),
+    *[(limits(f"memory_mb: {text}"), limits("memory_mb: 4096"))
+      for text in ['"4096"', "4 GiB", "4g", "4GB", "4096 MiB", "4096m"]],
+    (limits("disk_mb: 0.5 TiB"), limits("disk_mb: 524288")),
+    (box("network: {allow: [{host: a.example, port: '8443'}]}"),
+     box("network: {allow: [{host: a.example, port: 8443}]}")),
+], ids=label)
+def test_however_it_was_typed(user, typed, meant):
+    assert resolve(user, user.write("a", typed)) == resolve(user, user.write("b", meant))
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n", "# nothing yet\n", "---\n"], ids=label)
+def test_an_empty_file_is_no_policy(user, text):
+    empty = user.write("empty.yaml", text)
+    for path in (empty, user.write("p.yaml", "extends: [./empty.yaml]")):
+        assert "empty.yaml is empty; write {}" in refusal(user, path)
+    user.motte("run", "-p", empty, "--", "true", status=125)
+    user.motte("run", "-p", user.write("empty.yaml", "{}"), "--", "true")
 
 
 def test_json_escapes_any_character(user):

@@ -92,8 +92,8 @@ TEST(errors_name_the_flag_and_leave_the_policy_alone)
     } cases[] = {
         {{"--boundary", "boundary", "jail"}, "--boundary: boundary cannot be 'jail'; use"},
         {{"--allow", "network.allow", "https://a.example"}, "--allow: a host has no scheme"},
-        {{"--inputs", "filesystem.inputs", "LIVE"}, "--inputs: inputs cannot be 'LIVE'; use"},
-        {{"--memory", "limits.memory_mb", "1G"}, "--memory: memory_mb cannot be '1G'"},
+        {{"--inputs", "filesystem.inputs", "alive"}, "--inputs: inputs cannot be 'alive'; use"},
+        {{"--memory", "limits.memory_mb", "1K"}, "--memory: memory_mb cannot be '1K'"},
         {{"--memory", "limits.memory_mb", "nan"}, "--memory: memory_mb cannot be 'nan'"},
         {{"--memory", "limits.memory_mb", ""}, "--memory: memory_mb cannot be ''"},
         {{"--timeout", "limits.wall_clock_s", "0s"}, "--timeout: wall_clock_s cannot be 0s"},
