@@ -3,7 +3,7 @@ import json
 import subprocess
 import urllib.parse
 
-from conftest import need
+from conftest import IS_ROOT, need
 import models
 from test_logins import JSON
 from test_stored import key
@@ -154,6 +154,9 @@ def old_home(user, agent):
     user.state.mkdir(0o700, parents=True, exist_ok=True)
     for path, content in OLD_FILES[agent].items():
         user.write(home / path, json.dumps(content), 0o600)
+    if IS_ROOT:  # whose box is another user, and owns its home
+        user.motte("run", *user.policy(filesystem={"home": "probe"}), "--", "true")
+        user.host("chown", "-R", f"--reference={home.parent / 'probe'}", home)
     return home
 
 
