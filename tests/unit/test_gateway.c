@@ -206,7 +206,7 @@ static size_t held_of(const char *guess)
 
 TEST(what_is_held_back_tells_nothing_of_a_secret)
 {
-    static const char *const guesses[] = {"m", "x", "made-up-4f", "other guess", SECRET "longer"};
+    static const char *const guesses[] = {"m", "x", "made-up-4f", "other guess", (SECRET "longer")};
 
     for (size_t i = 0; i < COUNT(guesses); i++)
         assert_int_equal(held_of(guesses[i]), strlen(guesses[i]));
