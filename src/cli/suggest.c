@@ -98,7 +98,7 @@ static void present(const struct needs *needs, const char *id, bool as_json)
 
     if (as_json)
         print_json(&suggestion);
-    else if (needs->denied)
+    else
         print_yaml(&suggestion, id);
     fflush(stdout);
     if (!needs->denied)

@@ -25,7 +25,11 @@ json_t *control_receive(int line, time_t patience_s)
 
     setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){patience_s},
                sizeof(struct timeval));
-    return channel_receive(line, &message, fds) > 0 ? json_from_file(fds[0], DOCUMENT_MAX) : NULL;
+    if (channel_receive(line, &message, fds) <= 0)
+        return NULL;
+    for (size_t i = 1; i < COUNT(fds); i++)
+        fd_close(&fds[i]);
+    return json_from_file(fds[0], DOCUMENT_MAX);
 }
 
 static int not_running(const char *run_id)

@@ -21,7 +21,7 @@ class Route:
         self.user = user
         self.internet = internet
 
-    def run(self, script, trust=":", port=443):
+    def run(self, script, trust=":", port=443, more=()):
         """Only a tunnelled client may run `trust`, which hands it the origin's CA in $CA."""
         user = self.user
         rule = HOST if port == 443 else f"{HOST}:{port}"
@@ -35,7 +35,7 @@ class Route:
             "denied": ["--env", "TOKEN", "--allow", rule.replace("app.", "other.")],
         }[self.kind]
         done = user.sh(f"set -e; if env | grep -i '^[a-z]*_proxy='; then exit; fi\n{script}", "-q",
-                       *flags, env={"TOKEN": TOKEN}, status=None)
+                       *flags, *more, env={"TOKEN": TOKEN}, status=None)
         assert (done.returncode != 0) == self.denied, (done.stdout, done.stderr)
         check_record(user, self.internet, HOST, port, self.denied)
         assert bool(user.events("http")) == (self.kind == "inspected") or self.denied
@@ -159,7 +159,7 @@ def test_git_over_ssh(user, internet, route):
     user.write("key", key, 0o600)
     user.write("known", f"{HOST} {host_key}")
     done = route.run('export GIT_SSH_COMMAND="ssh -i $PWD/key -o UserKnownHostsFile=$PWD/known"\n'
-                     + CLONE_AND_PUSH % f"git@{HOST}:project.git", port=22)
+                     + CLONE_AND_PUSH % f"git@{HOST}:project.git", port=22, more=["--show", "key"])
     assert ("Connection from" in log.read_text()) != route.denied
     if route.denied:
         assert "Connection refused" in done.stderr

@@ -47,7 +47,7 @@ def run(user, internet, script, **options):
 def test_an_empty_project_is_granted_nothing(user):
     init(user)
     assert (user.motte("check", "--json", "motte.yaml").stdout
-            == user.motte("check", "--json", "/dev/null").stdout)
+            == user.motte("check", "--json", "/dev/stdin", input="{}").stdout)
 
 
 def test_it_overwrites_nothing(user):

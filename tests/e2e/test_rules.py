@@ -189,7 +189,7 @@ def test_with_nothing_denied(user):
     user.sh("true")
     before = {path: path.read_bytes() for path in user.home.rglob("*") if path.is_file()}
     done = user.motte("suggest", "last")
-    assert done.stdout == "" and "nothing to suggest" in done.stderr
+    assert done.stdout.endswith("allow: []\n") and "nothing to suggest" in done.stderr
     assert json.loads(user.motte("suggest", "last", "--json").stdout)["sandbox"] == {
         "network": {"allow": []}}
     assert {path: path.read_bytes() for path in user.home.rglob("*") if path.is_file()} == before
