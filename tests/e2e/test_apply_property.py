@@ -44,6 +44,7 @@ class Side:
         self.files, self.history, self.index, status, self.git = text.split("%%%\n")
         self.all = self.files + self.history + self.index
         self.dirty = {line[3:] for line in status.splitlines()}
+        self.untracked = {line[3:] for line in status.splitlines() if line[0] == "?"}
         self.staged = {line[3:] for line in status.splitlines() if line[0] not in " ?"}
 
     def __eq__(self, other):
@@ -77,13 +78,22 @@ def land(user, run):
     assert False, done.stderr
 
 
-def check_landing(user, run, flags, box, host, shown):
+def only_messages(side):
+    """The box's words that are in no version of any file."""
+    named = set(re.findall(r"^box\d+$", side.history, re.M))
+    changed = re.sub(r"(?m)^box\d+$", "", side.history)
+    return named - words(side.files + side.index + changed, "box")
+
+
+def check_landing(user, run, flags, box, host, shown, absent):
     now, waiting = look(user), user.motte("diff", run, "--all").stdout
     assert_sound(user)
     # A branch has no place for a version that the box only staged.
     kept = (lambda side: side.files + side.history) if "--branch" in flags else (lambda s: s.all)
     assert words(kept(host), "host") <= words(now.all, "host")
-    assert words(kept(box), "box") <= words(now.all + waiting, "box")
+    # A commit of the user's can leave one of the box's empty, and a rebase then drops it.
+    emptied = only_messages(box) if words(host.history, "host") else set()
+    assert words(kept(box), "box") - emptied <= words(now.all + waiting, "box")
     assert words(now.all, "box") <= words(shown, "box")
     if "--branch" in flags:
         assert (now.files, now.index, now.dirty) == (host.files, host.index, host.dirty)
@@ -92,7 +102,7 @@ def check_landing(user, run, flags, box, host, shown):
         assert not line.startswith("refs/") or " " not in line or line.split()[0] in shown
     assert now.staged <= host.staged | box.staged, "the next commit would revert something"
     if "--merge" not in flags:
-        assert now.dirty <= host.dirty | box.dirty
+        assert now.dirty <= host.dirty | box.dirty | (now.untracked & absent)
 
 
 def play(user, chance, log):
@@ -106,6 +116,7 @@ def play(user, chance, log):
     log += [draw(chance, "early", 4), draw(chance, "box", 9),
             draw(chance, "host", 6) if chance.random() < 0.8 else ""]
     user.host("sh", "-c", log[0])
+    absent = {name for name in FILES if not (user.work / name).exists()}
     box = Side(user.sh(log[1] + LOOK).stdout)
     run = user.runs()[0]["id"]
     user.host("sh", "-c", log[2])
@@ -117,7 +128,7 @@ def play(user, chance, log):
     flags = land(user, run)
     log.append(flags)
     after = everything(user)
-    check_landing(user, run, flags, box, host, shown)
+    check_landing(user, run, flags, box, host, shown, absent)
     for name in {name for name, _ in set(before[0].items()) ^ set(after[0].items())}:
         assert name.split(".box-")[0] in shown
     assert log[2] or look(user) == box

@@ -80,6 +80,23 @@ def test_a_commit_that_both_pulled_is_not_applied_again(project, later, edit):
     assert text(project) == yours and status(project) == (" M text\n" if edit else "")
 
 
+def test_a_file_that_the_box_never_had_stays_as_untracked(project):
+    (project.work / "text").unlink()
+    project.sh("git commit -qam box")
+    git(project, "checkout", "-q", "text")
+    apply_and_undo(project)
+    assert text(project) == LINES and status(project) == "?? text\n"
+
+
+def test_a_commit_that_the_user_made_too_is_dropped(project):
+    shell(project, "sed -i s/5/draft/ text")
+    project.sh("git commit -qam same; echo box >> other; git commit -qam more")
+    git(project, "commit", "-qam", "mine")
+    apply_and_undo(project)
+    assert git(project, "log", "-2", "--format=%s").split() == ["more", "mine"]
+    assert "draft" in text(project) and status(project) == ""
+
+
 def test_an_edit_that_the_user_threw_away_does_not_return(project):
     shell(project, "sed -i s/5/draft/ text; git add text")
     project.sh("git stash -q; git stash pop -q; echo box >> other")
