@@ -72,9 +72,12 @@ static bool keeps_secrets(int dir, const char *path, const char *draft)
     AUTO_FREE char *yours = NULL, *boxs = NULL;
     enum secret_file syntax = secret_file_of(path, 0, faccessat(dir, "HEAD", F_OK, 0) == 0);
 
-    if (!is_settings_file(syntax) || read_regular(dir, path_name(path), SETTINGS_MAX, &yours) < 0 ||
-        read_regular(dir, draft, (size_t)2 * SETTINGS_MAX, &boxs) < 0 ||
-        !mask_would_lose(syntax, yours, boxs))
+    if (!is_settings_file(syntax) || read_regular(dir, path_name(path), SETTINGS_MAX, &yours) < 0)
+        return false;
+
+    /* A link, or a file too large to read, counts as one with placeholders. */
+    bool is_read = read_regular(dir, draft, (size_t)2 * SETTINGS_MAX, &boxs) == 0;
+    if (!mask_would_lose(syntax, yours, is_read ? boxs : PLACEHOLDER_PREFIX))
         return false;
     say_problem("your %s stays, since the box's lacks its secrets", path);
     return any_stayed = true;

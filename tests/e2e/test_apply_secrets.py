@@ -182,9 +182,10 @@ def test_a_file_that_is_split_or_written_anew_waits(user, env, script, why):
     user.motte("apply", "last", "--force", status=125 if "local" in script else 0)
 
 
-def test_cp_does_not_put_placeholders_over_your_values(user, env):
+@pytest.mark.parametrize("edit", ["true", "seq 500000 >> .env", "ln -sf other .env"])
+def test_cp_does_not_put_placeholders_over_your_values(user, env, edit):
     user.motte("start", "--name", "box")
-    user.motte("exec", "box", "--", "sh", "-c", "echo A=1 | tee -a .env > other")
+    user.motte("exec", "box", "--", "sh", "-c", f"echo A=1 | tee -a .env > other; {edit}")
     assert "your ./.env stays" in user.motte("cp", "box:.", ".", status=125).stderr
     assert env.read_text() == ENV and (user.work / "other").exists()
     user.motte("cp", "box:.env", "../copy.env")
