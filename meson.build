@@ -29,63 +29,76 @@ add_project_arguments(
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 includes = include_directories('src')
-common_libraries = [
-  dependency('jansson'), dependency('nettle'), dependency('hogweed'), dependency('gmp'),
-]
-libraries = common_libraries + dependency('yaml-0.1')
+jansson = dependency('jansson')
+nettle = [dependency('nettle'), dependency('hogweed'), dependency('gmp')]
+yaml = dependency('yaml-0.1')
+openssl = dependency('openssl', version: '>= 3')
+zlib = dependency('zlib')
+libarchive = dependency('libarchive')
+seccomp = dependency('libseccomp', version: '>= 2.5')
+llhttp = dependency('libllhttp', required: false)
+if not llhttp.found() # Debian 12 has only its sources, in node-llhttp.
+  llhttp_includes = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(
+    include_directories: llhttp_includes,
+    link_with: static_library(
+      'llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c',
+      include_directories: llhttp_includes, c_args: ['-DLLHTTP_STRICT_MODE=1', '-w'],
+    ),
+  )
+endif
+core_libraries = [jansson, nettle, yaml]
 
-# Each part may include only those before it.
-core_sources = []
-helpers = []
-more_helpers = {} # by name: `sources`, and perhaps `dependencies`, `link_args` and `core: true`
-foreach part : [
-  'base', 'confine', 'tty', 'guest', 'ferry', 'state', 'net', 'policy', 'audit', 'git',
-  'workspace', 'image', 'box', 'wall', 'gateway', 'data', 'run', 'berth', 'assess', 'report', 'mcp', 'serve',
-  'browser', 'desktop', 'cli',
-]
-  subdir('src' / part)
+# The archives below take only these libraries' headers. Each program names what it links, so
+# none loads a library that it does not use.
+headers = []
+foreach library : nettle + [jansson, yaml, llhttp]
+  headers += library.partial_dependency(compile_args: true, includes: true)
 endforeach
 
-core = static_library('core', core_sources, include_directories: includes, dependencies: libraries)
+lib_sources = []
+guest_sources = []
+core_sources = []
+helpers = {} # the programs in libexec, by name: `sources`, and perhaps `dependencies` and `link_args`
+
+# Each folder may include only those before it.
+foreach folder : [
+  'lib', 'guest', 'state', 'policy', 'record', 'workspace', 'image', 'box', 'boundary', 'helpers',
+  'supervisor', 'client', 'inspect', 'frontends', 'cli',
+]
+  subdir('src' / folder)
+endforeach
+
+# A program gets from these only the files that it calls.
+shared_sources = lib_sources + guest_sources + core_sources
+archives = [
+  static_library('core', shared_sources, include_directories: includes, dependencies: headers),
+  base,
+]
+
 motte = executable(
   'motte', cli_sources,
-  link_with: core, include_directories: includes, dependencies: libraries, install: true,
+  link_with: archives, include_directories: includes, dependencies: core_libraries, install: true,
 )
-
-# Static, so that it starts fast and needs nothing from the box's root.
-helpers += executable(
-  'motte-guest', guest_sources, ferry_sources, base_sources, filter_sources, tty_sources,
-  include_directories: includes, link_args: '-static-pie',
-  install: true, install_dir: libexec_dir,
-)
-
-# On its own, so that only a run that uses the network pays for loading TLS.
-helpers += executable(
-  'motte-gateway', gateway_main, gateway_sources, net_sources, base_sources, filter_sources, login_file_source, files('src/base/spellings.c'),
-  'src/base/glob.c', 'src/base/json.c', 'src/confine/landlock.c',
-  include_directories: includes, dependencies: common_libraries + gateway_libraries,
-  install: true, install_dir: libexec_dir,
-)
-
-foreach name, helper : more_helpers
-  helpers += executable(
+programs = [motte]
+foreach name, helper : helpers
+  programs += executable(
     name, helper['sources'],
-    include_directories: includes, dependencies: helper.get('dependencies', []),
-    link_with: helper.get('core', false) ? core : [], link_args: helper.get('link_args', []),
-    install: true, install_dir: libexec_dir,
+    link_with: archives, include_directories: includes, dependencies: helper.get('dependencies', []),
+    link_args: helper.get('link_args', []), install: true, install_dir: libexec_dir,
   )
 endforeach
 
 # For `motte selftest`, where there is a compiler for it.
 if get_variable('wasm_probe_command', []).length() > 0
-  helpers += custom_target(
+  programs += custom_target(
     input: wasm_probe_sources, output: 'motte-probe.wasm', command: wasm_probe_command,
     install: true, install_dir: libexec_dir, install_mode: 'rwxr-xr-x',
   )
 endif
 
 subdir('packaging')
-alias_target('programs', motte, helpers, manual_page)
+alias_target('programs', programs, manual_page)
 
 subdir('tests/unit')
 if get_variable('can_fuzz', false)

@@ -1,7 +1,7 @@
 """What the microvm boundary costs, emulated.
 
 The peers are QEMU alone, with no container, on the same guest and the same task. This file plays
-the launcher's part for them, as src/wall/microvm/link.h and src/ferry/order.h describe it.
+the launcher's part for them, as src/lib/proto/microvm.h and src/guest/mux/request.h describe it.
 """
 import fcntl
 import json

@@ -1,11 +1,12 @@
 /* Where a box can write beside its workspace. box/beside_copy.c keeps what it wrote there. */
 #include "box/beside.h"
 
-#include "base/alloc.h"
-#include "base/clock.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "box/mounts.h"
+#include "box/mount_plan.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/workspace.h"
 
 /* The path of the scratch space or kept home that holds the folder `parent`, or NULL. */
 static const char *root_above(const struct view *view, const char *parent)
@@ -58,7 +59,7 @@ struct beside *beside_plan(const struct beside_request *request)
     *beside = (struct beside){
         .root = xstrdup(node ? node->path : "/"),
         .top = top,
-        .source = is_kept ? xstrdup(node->source) : mounts_stage_name(view, node),
+        .source = is_kept ? xstrdup(node->source) : view_stage_name(view, node),
         .skips_dot_names = text_is(top, request->home),
         .since_ns = is_kept ? clock_file_ns() : 0,
         .state = request->state->fd,

@@ -5,19 +5,19 @@
  *
  * The source is left as it was: a kept home keeps what the box wrote in it.
  */
-#include "base/alloc.h"
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "box/beside.h"
-#include "confine/filter.h"
-#include "confine/landlock.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/os/filter.h"
+#include "lib/os/landlock.h"
 #include "state/space.h"
-#include "workspace/collect.h"
-#include "workspace/copy.h"
+#include "workspace/changeset/collect.h"
+#include "workspace/mirror/copy.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

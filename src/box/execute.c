@@ -1,8 +1,8 @@
 #include "box/execute.h"
 
-#include "base/error.h"
-#include "base/fs.h"
-#include "confine/helper.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/program.h"
 
 #include <sys/mount.h>
 

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "box/view.h"
-#include "confine/landlock.h"
+#include "box/mount_plan.h"
+#include "lib/os/landlock.h"
 
 /* Adds the loader and the libraries to a view whose `programs` are listed. */
 int execute_plan(struct view *view);

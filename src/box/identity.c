@@ -1,9 +1,9 @@
 #include "box/identity.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
 
 #include <grp.h>
 #include <pwd.h>

@@ -1,7 +1,7 @@
 #include "box/streams.h"
 
-#include "base/error.h"
-#include "base/fs.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
 
 #include <limits.h>
 #include <sys/mount.h>

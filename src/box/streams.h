@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "confine/landlock.h"
-#include "tty/pipes.h"
+#include "lib/os/landlock.h"
+#include "lib/tty/pipes.h"
 
 #include <unistd.h>
 

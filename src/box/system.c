@@ -1,13 +1,13 @@
 #include "box/system.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/hash.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "box/network.h"
-#include "guest/protocol.h"
+#include "box/listeners.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/hash.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/init.h"
 
 #include <fnmatch.h>
 #include <limits.h>

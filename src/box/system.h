@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box/identity.h"
-#include "box/view.h"
+#include "box/mount_plan.h"
 
 #define BOX_HOSTNAME "motte"
 

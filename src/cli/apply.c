@@ -1,10 +1,10 @@
 /* motte apply */
-#include "base/error.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "workspace/review.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "workspace/review/review.h"
 
 #include <stdint.h>
 

@@ -1,13 +1,13 @@
 /* motte attend */
-#include "audit/request.h"
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/requests.h"
-#include "run/prompt.h"
-#include "state/berth.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "record/request.h"
+#include "state/long_lived_box.h"
+#include "supervisor/approvals/prompt.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,15 +1,15 @@
 /* motte browser */
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
-#include "browser/launch.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
-#include "mcp/lodging.h"
-#include "net/host.h"
-#include "workspace/review.h"
+#include "client/owned_box.h"
+#include "frontends/browser/launch.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/net/host.h"
+#include "workspace/review/review.h"
 
 #include <signal.h>
 #include <spawn.h>

@@ -1,10 +1,10 @@
 /* motte check */
-#include "audit/rot.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
+#include "boundary/boundary.h"
 #include "cli/commands.h"
-#include "wall/wall.h"
+#include "inspect/suggest/stale_rules.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 
 enum { EXIT_NOTED = 1 };
 

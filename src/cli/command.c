@@ -1,11 +1,11 @@
 #include "cli/command.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
-#include "run/recover.h"
-#include "workspace/review.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "supervisor/recover.h"
+#include "workspace/review/review.h"
 
 #include <getopt.h>
 

@@ -1,10 +1,10 @@
 /* Completions, for the few lines that each shell has in packaging/completions. */
-#include "base/alloc.h"
-#include "base/text.h"
 #include "cli/manual.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "policy/keys.h"
 #include "policy/preset.h"
-#include "state/berth.h"
+#include "state/long_lived_box.h"
 
 static void add_runs(struct strv *choices, bool only_boxes)
 {

@@ -1,17 +1,17 @@
 /* motte desktop */
-#include "base/alloc.h"
-#include "base/endings.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
-#include "confine/helper.h"
-#include "desktop/operator.h"
-#include "desktop/tools.h"
-#include "wall/screen.h"
-#include "workspace/review.h"
+#include "frontends/desktop/screen_server.h"
+#include "frontends/desktop/tools.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+#include "lib/os/stop_signals.h"
+#include "lib/proto/screen.h"
+#include "workspace/review/review.h"
 
 #include <inttypes.h>
 #include <poll.h>

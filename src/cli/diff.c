@@ -1,8 +1,8 @@
 /* motte diff */
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "workspace/review.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "workspace/review/review.h"
 
 static int diff_main(const struct arguments *arguments)
 {

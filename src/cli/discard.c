@@ -1,9 +1,9 @@
 /* motte discard */
-#include "base/error.h"
-#include "base/say.h"
 #include "cli/commands.h"
-#include "run/recover.h"
-#include "workspace/review.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "supervisor/recover.h"
+#include "workspace/review/review.h"
 #include "workspace/workspace.h"
 
 #include <stdint.h>

@@ -1,13 +1,13 @@
 /* motte doctor */
-#include "assess/machine.h"
-#include "base/alloc.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "confine/helper.h"
-#include "run/session.h"
+#include "inspect/machine.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+#include "supervisor/session.h"
 
 #include <sys/stat.h>
 

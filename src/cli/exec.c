@@ -1,14 +1,14 @@
 /* motte exec */
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
-#include "berth/orders.h"
-#include "berth/visit.h"
 #include "cli/commands.h"
-#include "ferry/outer.h"
+#include "client/client.h"
+#include "client/daemon.h"
 #include "guest/command.h"
+#include "guest/mux/outer.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 #include "policy/duration.h"
 
 #include <signal.h>

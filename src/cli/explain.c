@@ -1,9 +1,9 @@
 /* motte explain */
-#include "assess/explain/profile.h"
-#include "assess/explain/threat.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
-#include "run/credentials.h"
+#include "inspect/explain/profile.h"
+#include "inspect/explain/threat.h"
+#include "supervisor/secrets/credentials.h"
 
 enum { EXIT_UNFIT = 1 };
 

@@ -1,7 +1,7 @@
 /* What `motte init` finds out. Only the user's own settings lead to a grant. */
 #pragma once
 
-#include "base/json.h"
+#include "lib/base/json.h"
 
 /* Each entry is one line, and safe to put in YAML's double quotes or in a comment. */
 struct findings {

@@ -1,15 +1,15 @@
 /* A stranger may have written the project, so it only picks among what is written here. */
-#include "base/alloc.h"
-#include "base/fs.h"
-#include "base/glob.h"
-#include "base/path.h"
-#include "base/text.h"
 #include "cli/findings.h"
 #include "cli/index_url.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "policy/installed.h"
 #include "state/state.h"
-#include "workspace/recognise.h"
-#include "workspace/tracked.h"
+#include "workspace/git/tracked.h"
+#include "workspace/secrets/recognise.h"
 
 enum { DEPTH_MAX = 4, FILE_MAX = 1 << 20, SUGGESTED_MAX = 16 };
 

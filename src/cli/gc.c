@@ -1,15 +1,15 @@
 /* motte gc */
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
+#include "workspace/gc.h"
 #include "cli/commands.h"
+#include "guest/wasm/layout.h"
 #include "image/image.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 #include "policy/duration.h"
-#include "run/recover.h"
-#include "wall/wasm/layout.h"
-#include "workspace/review.h"
-#include "workspace/upkeep.h"
+#include "supervisor/recover.h"
+#include "workspace/review/review.h"
 
 #include <sys/file.h>
 #include <time.h>

@@ -1,13 +1,13 @@
 /* motte grant and revoke */
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "run/approvals.h"
-#include "run/recover.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 #include "state/control.h"
+#include "supervisor/approvals/approvals.h"
+#include "supervisor/recover.h"
 
 /* Here `last` is the latest that is still running, of the same workspace as `run`. */
 static int find_running(const struct state *state, struct run *run)

@@ -1,9 +1,9 @@
 /* motte homes */
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "run/recover.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "supervisor/recover.h"
 #include "workspace/home.h"
 
 /* A killed run holds on to its home until it is sealed. */

@@ -1,9 +1,9 @@
 #include "cli/index_url.h"
 
-#include "base/alloc.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "net/address.h"
+#include "lib/base/alloc.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
 #include "policy/types.h"
 
 /* Some services put the token in the path, where only its look gives it away. */

@@ -1,7 +1,7 @@
 /* The address of a package index, with all taken off that may be a login. */
 #pragma once
 
-#include "net/host.h"
+#include "lib/net/host.h"
 
 enum { INDEX_URL_MAX = 512 };
 

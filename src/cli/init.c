@@ -1,11 +1,11 @@
 /* motte init */
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/findings.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 #include "policy/preset.h"
 
 static void print_each(FILE *out, const char *before, const struct strv *items, const char *after)

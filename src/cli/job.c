@@ -1,15 +1,15 @@
 #include "cli/job.h"
 
-#include "base/alloc.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
-#include "box/grants.h"
+#include "boundary/vm/vm.h"
+#include "box/paths.h"
 #include "cli/offer.h"
 #include "cli/prepare.h"
-#include "run/recover.h"
-#include "wall/vm/vm.h"
-#include "workspace/review.h"
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "supervisor/recover.h"
+#include "workspace/review/review.h"
 
 void job_close(struct job *job)
 {

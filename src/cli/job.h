@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/policy_flags.h"
-#include "run/session.h"
+#include "supervisor/session.h"
 
 struct job {
     const struct arguments *arguments;

@@ -1,13 +1,13 @@
 /* motte log */
-#include "audit/kept.h"
-#include "audit/render.h"
-#include "audit/verify.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "run/recover.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "record/kept.h"
+#include "record/render.h"
+#include "record/verify.h"
+#include "supervisor/recover.h"
 
 #include <poll.h>
 

@@ -1,9 +1,9 @@
 /* motte logins */
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 #include "state/login.h"
 
 /* NULL if nobody is logged in there. */

@@ -1,8 +1,8 @@
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/manual.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 
 #include <signal.h>
 

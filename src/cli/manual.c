@@ -1,8 +1,8 @@
 #include "cli/manual.h"
 
-#include "base/alloc.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 
 #define COMMAND_ADDRESS(name) &name##_command,
 const struct command *const commands[] = {COMMANDS(COMMAND_ADDRESS) NULL};

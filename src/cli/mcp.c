@@ -1,13 +1,13 @@
 /* motte mcp */
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/path.h"
-#include "base/say.h"
+#include "boundary/vm/vm.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
-#include "mcp/sandbox.h"
-#include "wall/vm/vm.h"
-#include "workspace/review.h"
+#include "frontends/mcp/sandbox.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "workspace/review/review.h"
 
 // clang-format off
 static const struct flag flags[] = {

@@ -1,11 +1,11 @@
 #include "cli/offer.h"
 
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
-#include "confine/helper.h"
-#include "workspace/review.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+#include "workspace/review/review.h"
 
 #include <signal.h>
 #include <sys/mman.h>

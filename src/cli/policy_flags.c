@@ -1,9 +1,9 @@
 #include "cli/policy_flags.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
-#include "wall/vm/vm.h"
+#include "boundary/vm/vm.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 #include <sys/stat.h>
 

@@ -1,11 +1,11 @@
 /* motte prepare */
 #include "cli/prepare.h"
 
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
+#include "boundary/microvm/prepare.h"
 #include "cli/commands.h"
-#include "wall/microvm/prepare.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 
 #include <termios.h>
 

@@ -1,8 +1,8 @@
 /* motte presets */
-#include "base/alloc.h"
-#include "base/json.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "lib/base/alloc.h"
+#include "lib/base/json.h"
+#include "lib/base/text.h"
 #include "policy/preset.h"
 
 static void list_presets(bool as_json)

@@ -1,11 +1,11 @@
 /* motte ps */
-#include "base/alloc.h"
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "state/berth.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "state/long_lived_box.h"
 
 #include <sys/param.h>
 

@@ -1,10 +1,10 @@
 /* motte report */
-#include "report/report.h"
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
+#include "inspect/report/report.h"
 #include "cli/commands.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

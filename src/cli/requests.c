@@ -1,13 +1,13 @@
 /* motte requests, approve and deny */
 #include "cli/requests.h"
-#include "audit/request.h"
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "run/approvals.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "record/request.h"
 #include "state/control.h"
+#include "supervisor/approvals/approvals.h"
 
 static void print_escaped(const char *lead, const char *raw)
 {

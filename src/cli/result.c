@@ -1,11 +1,11 @@
 #include "cli/result.h"
 
-#include "base/alloc.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "box/grants.h"
-#include "workspace/review.h"
+#include "box/paths.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/review/review.h"
 
 enum { RESULT_FORMAT = 1 };
 

@@ -1,9 +1,9 @@
 /* motte run */
-#include "base/alloc.h"
-#include "base/say.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/result.h"
+#include "lib/base/alloc.h"
+#include "lib/base/say.h"
 
 // clang-format off
 static const struct flag flags[] = {

@@ -1,10 +1,10 @@
 /* motte runs */
-#include "base/alloc.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "run/recover.h"
-#include "workspace/review.h"
+#include "lib/base/alloc.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "supervisor/recover.h"
+#include "workspace/review/review.h"
 
 #include <time.h>
 

@@ -1,13 +1,13 @@
 /* motte screen */
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/say.h"
-#include "base/text.h"
-#include "berth/visit.h"
 #include "cli/commands.h"
-#include "desktop/remote.h"
-#include "desktop/tools.h"
+#include "client/client.h"
+#include "frontends/desktop/remote.h"
+#include "frontends/desktop/tools.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 
 #include <ctype.h>
 

@@ -1,8 +1,8 @@
 /* motte selftest */
-#include "assess/selftest/selftest.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "inspect/selftest/selftest.h"
 #include "cli/commands.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 enum { EXIT_FAILED = 1 };
 

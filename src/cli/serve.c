@@ -1,7 +1,7 @@
 /* motte serve */
-#include "base/error.h"
 #include "cli/commands.h"
-#include "confine/helper.h"
+#include "lib/base/error.h"
+#include "lib/os/program.h"
 
 static int check_flags(const struct arguments *arguments)
 {

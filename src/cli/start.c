@@ -1,10 +1,11 @@
 /* motte start */
-#include "base/fs.h"
-#include "base/say.h"
-#include "berth/holder.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "client/daemon.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "policy/narrow.h"
+#include "supervisor/daemon/daemon.h"
 
 #include <sys/prctl.h>
 

@@ -1,10 +1,10 @@
 /* motte stop and reset */
-#include "audit/action.h"
-#include "base/say.h"
-#include "berth/orders.h"
 #include "cli/commands.h"
 #include "cli/job.h"
-#include "workspace/review.h"
+#include "client/daemon.h"
+#include "lib/base/say.h"
+#include "record/action.h"
+#include "workspace/review/review.h"
 
 enum { NOTE_MS = 500 };
 

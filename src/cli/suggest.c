@@ -1,10 +1,10 @@
 /* motte suggest */
-#include "audit/suggestion.h"
-#include "audit/verify.h"
-#include "base/error.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "inspect/suggest/suggestion.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "record/verify.h"
 
 #define CAUTION "The box chose these names and paths, and may be hostile: keep only what you know."
 

@@ -1,6 +1,6 @@
 /* motte undo */
 #include "cli/commands.h"
-#include "workspace/review.h"
+#include "workspace/review/review.h"
 
 static int find_latest(struct state *state, struct run *run)
 {

@@ -1,8 +1,8 @@
 /* motte verify */
-#include "audit/verify.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "record/verify.h"
 #include "cli/commands.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 #include <inttypes.h>
 

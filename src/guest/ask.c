@@ -1,9 +1,9 @@
 #include "guest/ask.h"
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "guest/protocol.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/proto/init.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>

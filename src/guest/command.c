@@ -1,12 +1,12 @@
 #include "guest/command.h"
 
-#include "base/channel.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "confine/filter.h"
 #include "guest/ask.h"
-#include "guest/protocol.h"
 #include "guest/shim.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/channel.h"
+#include "lib/os/filter.h"
+#include "lib/proto/init.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,10 +1,10 @@
 #include "guest/lfs.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/say.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
 
 #include <limits.h>
 #include <string.h>

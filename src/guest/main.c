@@ -1,125 +1,33 @@
-/*
- * motte-guest is process 1 of a box. It starts the command, reaps orphans, passes signals on, and
- * ends the box when the command ends or the supervisor goes. It is as confined as the command, and
- * is a program of its own so that nothing of the supervisor's memory is inside the box.
- */
-#include "guest/main.h"
+/* motte-guest is the one program that every box has, so it plays all the parts inside. */
+#include "guest/ask.h"
+#include "guest/exec_server.h"
+#include "guest/init.h"
+#include "guest/lfs.h"
+#include "guest/mux/calls.h"
+#include "guest/shim.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/init.h"
 
-#include "base/channel.h"
-#include "base/error.h"
-#include "guest/command.h"
-#include "guest/lift.h"
-#include "guest/protocol.h"
-
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-struct guest {
-    pid_t command;
-    int terminal; /* or -1 */
-    int signals;
-};
-
-/* Reaps the rest itself, so that their use of the processor is added to the run's. */
-__attribute__((noreturn)) static void end_box(int status)
+int main(int argc, char **argv)
 {
-    struct message message = {.type = GUEST_EXITED, .value = status};
+    char self[PATH_MAX] = "";
 
-    kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0)
-        message.extra++;
-    channel_send(GUEST_CHANNEL, &message, NULL, 0);
-    _exit(0);
-}
-
-static void on_signal(const struct guest *guest)
-{
-    struct signalfd_siginfo info;
-    int status;
-
-    /* A sender outside the box has no process id in it. */
-    if (read(guest->signals, &info, sizeof info) > 0 && info.ssi_signo == SIGTERM && !info.ssi_pid)
-        kill(-1, SIGKILL);
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
-        if (pid != guest->command)
-            continue;
-        if (!WIFSTOPPED(status))
-            end_box(status);
-        channel_tell(GUEST_CHANNEL, GUEST_STOPPED, WSTOPSIG(status));
+    if (getpid() == 1) /* anywhere else, its kill(-1) would be a disaster */
+        guest_main();
+    if (argc == 2 && text_is(argv[1], RESIDENT_OPTION))
+        return resident_main();
+    if (argc > 0 && text_is(path_name(*argv), ASK_NAME)) {
+        calls_place(ASK_NAME, argv);
+        return ask_main(argc, argv);
     }
-}
-
-static void send_sockets(void)
-{
-    AUTO_FD int v4 = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    AUTO_FD int v6 = socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    channel_send(GUEST_CHANNEL, &(struct message){.type = GUEST_SOCKETS}, (int[]){v4, v6},
-                 v4 < 0   ? 0
-                 : v6 < 0 ? 1
-                          : 2);
-}
-
-static void on_message(const struct guest *guest)
-{
-    struct message message;
-
-    if (channel_receive(GUEST_CHANNEL, &message, NULL) <= 0)
-        _exit(EXIT_ERROR); /* the kernel kills all that is left */
-    if (message.type == GUEST_SIGNAL)
-        guest_pass_signal(guest->command, guest->terminal, message.value, message.extra);
-    if (message.type == GUEST_WANT_SOCKETS)
-        send_sockets();
-    if (message.type == GUEST_LIFT) {
-        struct message answer = {.type = GUEST_LIFTED, .value = message.value, .id = message.id};
-
-        lift_folder(message.text, message.value); /* if it fails, the rename reports EXDEV */
-        channel_send(GUEST_CHANNEL, &answer, NULL, 0);
-    }
-}
-
-static int start(struct guest *guest)
-{
-    struct message message;
-    int fds[MESSAGE_FDS_MAX];
-    sigset_t handled;
-
-    sigemptyset(&handled);
-    sigaddset(&handled, SIGCHLD);
-    sigaddset(&handled, SIGTERM);
-    sigaddset(&handled, SIGTTOU); /* blocked, for tcsetpgrp from the background */
-    /* Not dumpable: the command shares this user, and must not trace this process. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || fcntl(GUEST_CHANNEL, F_SETFD, FD_CLOEXEC) < 0 ||
-        sigprocmask(SIG_SETMASK, &handled, NULL) < 0 ||
-        (guest->signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
-        return fail_errno("cannot set up the box's first process");
-    guest->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
-    if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0 || message.type != GUEST_START)
-        return fail("the supervisor sent no command");
-    guest->command = command_start(fds[0], guest->terminal);
-    close(fds[0]);
-    /* A pipe's other end must see it close when the command closes it. */
-    close_range(STDIN_FILENO, STDERR_FILENO, 0);
-    return guest->command < 0 ? -1 : 0;
-}
-
-void guest_main(void)
-{
-    struct guest guest;
-
-    if (start(&guest) < 0)
-        guest_give_up(GUEST_CHANNEL);
-    for (;;) {
-        struct pollfd waits[] = {{guest.signals, POLLIN}, {GUEST_CHANNEL, POLLIN}};
-
-        poll(waits, COUNT(waits), -1);
-        if (waits[0].revents)
-            on_signal(&guest);
-        if (waits[1].revents)
-            on_message(&guest);
-    }
+    if (argc > 0 && text_is(*argv, LFS_FILTER_PATH))
+        return lfs_filter_main();
+    if (argc > 0 && text_is(*argv, LFS_HOOK_PATH))
+        return lfs_hook_main(argc, argv);
+    /* A tool is known by where it is mounted, which a link or a false argument does not change. */
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
+        return EXIT_ERROR;
+    calls_place(path_name(self), argv);
+    return shim_main(path_name(self), argv);
 }

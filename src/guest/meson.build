@@ -1,5 +1,25 @@
-guest_sources = files(
-  'ask.c', 'command.c', 'lfs.c', 'lift.c', 'main.c', 'shim.c',
-  # errands
-  'entry.c', 'errand.c', 'errand_watch.c', 'parcel.c',
+guest_sources += files(
+  'ask.c',
+  'command.c',
+  'copy_up.c',
+  'exec_server.c',
+  'file_op.c',
+  'file_watch.c',
+  'init.c',
+  'lfs.c',
+  'shim.c',
 )
+
+# Static, so that it starts fast and needs nothing from the box's root.
+helpers += {'motte-guest': {
+  'sources': files('main.c'),
+  'link_args': ['-static-pie'],
+}}
+
+subdir('mux')
+subdir('gvisor')
+subdir('microvm')
+subdir('wasm')
+subdir('vm')
+subdir('x11')
+subdir('probe')

@@ -1,11 +1,11 @@
 #include "guest/shim.h"
 
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "guest/shim_protocol.h"
-#include "tty/job.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/proto/shim.h"
+#include "lib/tty/job.h"
 
 #include <signal.h>
 #include <stdio.h>

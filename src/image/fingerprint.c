@@ -1,9 +1,9 @@
 #include "image/fingerprint.h"
 
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "image/rules.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/proto/image.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Telling whether an image has changed, without reading it. */
 #pragma once
 
-#include "base/hash.h"
+#include "lib/base/hash.h"
 
 #include <time.h>
 

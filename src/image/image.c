@@ -1,15 +1,15 @@
 #include "image/image.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
 #include "image/fingerprint.h"
-#include "image/rules.h"
 #include "image/unpacker.h"
-#include "workspace/upkeep.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/proto/image.h"
+#include "workspace/gc.h"
 
 #include <limits.h>
 #include <sys/file.h>

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/base/json.h"
 #include "state/state.h"
 
 #include <stdint.h>

@@ -1,10 +1,10 @@
 #include "image/unpacker.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/text.h"
-#include "confine/helper.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
 
 enum { ANSWER_MAX = 1 << 20, DIGEST_DIGITS = 64 };
 

@@ -5,8 +5,8 @@
  */
 #include "policy/arguments.h"
 
-#include "base/alloc.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 
 #include <fnmatch.h>
 

@@ -1,7 +1,7 @@
 /* What becomes of a call of a tool, by its caller and its arguments. All of this is pure. */
 #pragma once
 
-#include "net/reason.h"
+#include "lib/net/reason.h"
 #include "policy/tools.h"
 
 struct call_ruling {

@@ -1,9 +1,9 @@
 /* The types of the keys beneath `data`, and what is settled once all of them are known. */
 #include "policy/databases.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 #include "policy/types.h"
 
 enum { DEFAULT_ROWS = 10000, DEFAULT_RESULT_MB = 16, DEFAULT_TIMEOUT_S = 30, VIEW_BYTES_MAX = 255 };

@@ -1,5 +1,5 @@
 /* The table of keys as JSON: with one policy's values, or with the rules for any. */
-#include "base/alloc.h"
+#include "lib/base/alloc.h"
 #include "policy/document.h"
 #include "policy/types.h"
 

@@ -1,9 +1,9 @@
 /* The types of the keys beneath `desktop`. */
 #include "policy/desktop.h"
 
-#include "base/alloc.h"
-#include "policy/chord.h"
+#include "lib/base/alloc.h"
 #include "policy/document.h"
+#include "policy/key_combo.h"
 #include "policy/types.h"
 
 #include <inttypes.h>

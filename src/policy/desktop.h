@@ -1,7 +1,7 @@
 /* The screen of a box that `motte desktop` drives, and what waits for a person there. */
 #pragma once
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
 #include <stdint.h>
 

@@ -4,9 +4,9 @@
  */
 #include "policy/document.h"
 
-#include "base/alloc.h"
-#include "base/fs.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
 
 #include <jansson.h>
 #include <yaml.h>

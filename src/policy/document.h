@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 #include <stddef.h>
 

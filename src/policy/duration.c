@@ -1,7 +1,7 @@
 #include "policy/duration.h"
 
-#include "base/error.h"
-#include "base/text.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 int duration_parse(const char *text, double *seconds)
 {

@@ -1,7 +1,7 @@
 /* `filesystem.etc`: settings for programs that take them from no variable. */
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 #include "policy/types.h"
 
 enum { ETC_TEXT_MAX = 4096 };

@@ -7,12 +7,12 @@
  * Since links decide what is granted here, none may lie where a stranger or a box could put it.
  */
 #include "policy/installed.h"
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/glob.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "policy/types.h"
 
 #include <limits.h>

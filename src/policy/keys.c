@@ -1,8 +1,8 @@
 #include "policy/keys.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 #include "policy/spelling.h"
 #include "policy/types.h"
 #include "policy/when.h"

@@ -1,9 +1,9 @@
 #include "policy/login_template.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
-#include "net/token.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/net/token.h"
 #include "state/login.h"
 
 #define IF_CLIENT "{{if client_id}}"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/base/json.h"
 #include "policy/logins.h"
 
 int login_template_check(const struct login *login, json_t *template);

@@ -1,11 +1,11 @@
 /* The types of the keys beneath `credentials.logins`, and what is settled once all are known. */
 #include "policy/logins.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
-#include "net/url.h"
-#include "net/url_path.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/net/url.h"
+#include "lib/net/url_path.h"
 #include "policy/login_template.h"
 #include "policy/types.h"
 

@@ -1,7 +1,7 @@
 /* The logins of a policy: where a host issues tokens, and where those may go. No token is here. */
 #pragma once
 
-#include "net/rules.h"
+#include "lib/net/rules.h"
 
 struct login {
     char *name;

@@ -1,5 +1,26 @@
-core_sources += files('describe.c', 'document.c', 'duration.c', 'keys.c', 'network.c', 'policy.c', 'secrets.c', 'types.c')
-core_sources += files('arguments.c', 'chord.c', 'databases.c', 'desktop.c', 'etc.c', 'installed.c', 'login_template.c', 'logins.c', 'narrow.c', 'preset.c', 'spelling.c', 'tools.c', 'when.c')
+core_sources += files(
+  'arguments.c',
+  'databases.c',
+  'describe.c',
+  'desktop.c',
+  'document.c',
+  'duration.c',
+  'etc.c',
+  'installed.c',
+  'key_combo.c',
+  'keys.c',
+  'login_template.c',
+  'logins.c',
+  'narrow.c',
+  'network.c',
+  'policy.c',
+  'preset.c',
+  'secrets.c',
+  'spelling.c',
+  'tools.c',
+  'types.c',
+  'when.c',
+)
 
 preset_files = []
 foreach name : ['claude', 'codex', 'gemini', 'gh', 'git', 'node', 'opencode', 'python']

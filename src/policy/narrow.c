@@ -1,8 +1,8 @@
 #include "policy/narrow.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 
 enum { ENTRIES_MAX = 256 };
 

@@ -1,9 +1,9 @@
 /* The types of the keys beneath `network`. */
-#include "base/alloc.h"
-#include "base/text.h"
-#include "net/address.h"
-#include "net/url.h"
-#include "net/url_path.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
+#include "lib/net/url.h"
+#include "lib/net/url_path.h"
 #include "policy/document.h"
 #include "policy/types.h"
 

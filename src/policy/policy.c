@@ -1,10 +1,10 @@
 /* Loading: each file's `extends`, then its own keys, and at last the flags, all into one policy. */
 #include "policy/policy.h"
 
-#include "base/alloc.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "policy/document.h"
 #include "policy/installed.h"
 #include "policy/preset.h"

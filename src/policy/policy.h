@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/base/json.h"
 #include "policy/databases.h"
 #include "policy/desktop.h"
 #include "policy/logins.h"

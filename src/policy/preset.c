@@ -1,8 +1,8 @@
 #include "policy/preset.h"
 
-#include "base/error.h"
-#include "base/strv.h"
-#include "base/text.h"
+#include "lib/base/error.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
 
 bool is_preset_name(const char *name)
 {

@@ -1,11 +1,11 @@
 /* The types of the keys beneath `credentials`, and what is settled once all of them are known. */
 #include "policy/secrets.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/hash.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/hash.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "policy/preset.h"
 #include "policy/types.h"
 

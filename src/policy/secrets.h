@@ -1,7 +1,7 @@
 /* The secrets of a policy: where each comes from and where it may go. No value is ever here. */
 #pragma once
 
-#include "net/rules.h"
+#include "lib/net/rules.h"
 
 /* One of the three is set. */
 struct secret_source {

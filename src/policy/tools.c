@@ -1,9 +1,9 @@
 /* The types of the keys beneath `tools`, and what is settled once all of them are known. */
 #include "policy/tools.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
 #include "policy/document.h"
 #include "policy/types.h"
 

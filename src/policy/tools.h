@@ -1,7 +1,7 @@
 /* The tools of a policy: programs that get a box of their own for each call. */
 #pragma once
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
 #define CALLER_AGENT "agent"
 

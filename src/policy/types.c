@@ -1,10 +1,10 @@
 #include "policy/types.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/glob.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "policy/document.h"
 #include "policy/duration.h"
 

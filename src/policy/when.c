@@ -1,9 +1,9 @@
 #include "policy/when.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/text.h"
-#include "net/url.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/net/url.h"
 #include "policy/types.h"
 
 void condition_free(struct condition *condition)

@@ -1,9 +1,9 @@
 #include "state/control.h"
 
-#include "base/alloc.h"
-#include "base/channel.h"
-#include "base/error.h"
-#include "base/fs.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>

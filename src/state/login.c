@@ -1,9 +1,9 @@
 #include "state/login.h"
 
-#include "base/alloc.h"
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/fs.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
 
 #include <string.h>
 #include <time.h>

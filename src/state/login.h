@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/base/json.h"
 #include "state/state.h"
 
 enum { LOGIN_FORMAT = 1, LOGIN_BYTES_MAX = 256 << 10 };

@@ -1,2 +1,8 @@
-login_file_source = files('login.c')
-core_sources += login_file_source + files('berth.c', 'control.c', 'run.c', 'space.c', 'state.c')
+core_sources += files(
+  'control.c',
+  'login.c',
+  'long_lived_box.c',
+  'run.c',
+  'space.c',
+  'state.c',
+)

@@ -1,12 +1,12 @@
 #include "state/run.h"
 
-#include "base/alloc.h"
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/hash.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/hash.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 
 #include <sys/file.h>
 #include <sys/random.h>

@@ -6,14 +6,14 @@
  *                  will have
  *   end.json       written once all else is complete: ended, status, limit, interrupted, and
  *                  the record's head and number of events
- *   events.jsonl   the record (audit/record.h)
+ *   events.jsonl   the record (record/writer.h)
  *
  * The rest belongs to the workspace module. Whoever writes in the folder holds a flock on it, so a
  * run with no end.json and no lock is one whose motte was killed.
  */
 #pragma once
 
-#include "base/json.h"
+#include "lib/base/json.h"
 #include "state/state.h"
 
 enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };

@@ -1,7 +1,7 @@
 #include "state/space.h"
 
-#include "base/alloc.h"
-#include "base/fs.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
 
 #include <sys/param.h>
 #include <sys/resource.h>

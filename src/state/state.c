@@ -1,10 +1,10 @@
 #include "state/state.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/hash.h"
-#include "base/path.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/hash.h"
+#include "lib/base/path.h"
 #include "state/space.h"
 
 #include <pwd.h>

@@ -2,14 +2,14 @@
  * The state folder: all that motte keeps between runs. No box ever sees it.
  *
  *   runs/ID/           one run (state/run.h)
- *   boxes/NAME/        a long-lived box, while it lasts (state/berth.h)
+ *   boxes/NAME/        a long-lived box, while it lasts (state/long_lived_box.h)
  *   logins/NAME        a kept login (state/login.h)
  *   reserve/           space that is released when the disk is full (state/space.h)
  *   workspaces/KEY/    what is kept for one workspace; KEY is a hash of its path
  */
 #pragma once
 
-#include "base/scope.h"
+#include "lib/base/scope.h"
 
 #include <stdbool.h>
 

@@ -5,12 +5,12 @@
  */
 #include "workspace/hide.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/glob.h"
-#include "base/path.h"
-#include "base/say.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
 
 enum { PARTS_MAX = 60 };
 

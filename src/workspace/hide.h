@@ -1,7 +1,7 @@
 /* The patterns of `filesystem.hide`. All paths here are absolute, with no link in them. */
 #pragma once
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
 enum { HIDE_FOUND_MAX = 16 };
 

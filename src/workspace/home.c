@@ -1,11 +1,11 @@
 #include "workspace/home.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "workspace/shelf.h"
-#include "workspace/upkeep.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "workspace/gc.h"
+#include "workspace/store.h"
 
 #include <sys/file.h>
 

@@ -1,10 +1,10 @@
 #include "workspace/lineage.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/text.h"
-#include "workspace/collect.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "workspace/changeset/collect.h"
 
 enum { LINEAGE_FORMAT = 2 };
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "workspace/changeset.h"
-#include "workspace/lower.h"
+#include "workspace/changeset/changeset.h"
+#include "workspace/mirror/lower.h"
 
 /* Gives `run` the lineage of `from`, and the `steps` that put the changes of that into its box. */
 int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps);

@@ -1,11 +1,11 @@
 #include "workspace/live.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "workspace/collect.h"
-#include "workspace/index.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/changeset/collect.h"
+#include "workspace/mirror/index.h"
 
 enum { RACY_SIZE_MAX = 16 << 20 };
 

@@ -1,9 +1,9 @@
 /* Trees that a box gets as they are, under `live` and `read_only`, and granted folders. */
 #pragma once
 
-#include "workspace/change.h"
+#include "workspace/changeset/change.h"
+#include "workspace/mirror/scan.h"
 #include "workspace/plan.h"
-#include "workspace/scan.h"
 
 /* Surveys a tree by stat alone. With `listing` not NULL, also writes that file for live_compare. */
 int live_survey(const struct scope *scope, int dir, const char *listing, struct survey *survey);

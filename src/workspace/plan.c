@@ -1,14 +1,14 @@
 #include "workspace/plan.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/glob.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "workspace/node.h"
-#include "workspace/sensitive.h"
-#include "workspace/times.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/apply/times.h"
+#include "workspace/changeset/node.h"
+#include "workspace/changeset/sensitive.h"
 
 enum { PLAN_FORMAT = 2, LINK_HOPS_MAX = 40 };
 

@@ -1,7 +1,7 @@
 /* plan.json, in the folder of a run that is not yet sealed: all that sealing it needs to know. */
 #pragma once
 
-#include "workspace/change.h"
+#include "workspace/changeset/change.h"
 
 struct plan {
     bool is_live;

@@ -1,7 +1,7 @@
 /* `--from`: putting an earlier run's pending changes into a new box's copy. */
 #pragma once
 
-#include "workspace/screen.h"
+#include "workspace/secrets/scan.h"
 #include "workspace/workspace.h"
 
 /* Works out what workspace_seed is to write, once the mirrors are ready. `shelf` is locked. */

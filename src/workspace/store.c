@@ -1,86 +1,329 @@
 #include "workspace/store.h"
 
-#include "base/alloc.h"
-#include "base/error.h"
-#include "base/fs.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "workspace/scan.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/mirror/mirror.h"
+#include "workspace/plan.h"
 
-static char *name_of(size_t repository)
+#include <sys/file.h>
+
+#define RETIRED "retired-"
+
+static const char *const slot_prefixes[WORKSPACE_TREES_MAX] = {"work-", "git-"};
+
+int shelf_lock(const struct state *state, const char *dir, struct shelf *shelf)
 {
-    return xformat("git-%zu", repository);
-}
+    struct stat status = {0};
 
-static const char *if_there(const char *path)
-{
-    return access(path, F_OK) == 0 ? path : NULL;
-}
-
-void store_open(const struct changeset *set, size_t repository, struct store *store)
-{
-    const struct checkout *checkout = changes_checkout(&set->changes, repository);
-    AUTO_FREE char *name = name_of(repository);
-    AUTO_FREE char *folder = path_join(set->changes.trees.items[checkout->tree], checkout->folder);
-
-    store->folder = path_join(set->path, name);
-    store->base = path_join(store->folder, "base");
-    store->index = path_join(store->folder, "index");
-    store->users = path_join(folder, "objects");
-    store->git = (struct git){store->folder, .borrowed = {store->base, if_there(store->users)},
-                              .index = store->index, .is_own = true};
-}
-
-int store_make(const struct changeset *set, size_t repository, struct store *store)
-{
-    struct git_format format = {changes_checkout(&set->changes, repository)->format.is_sha256};
-
-    store_open(set, repository, store);
-    store->git.writable[0] = store->folder;
-    if (if_there(store->base))
-        return 0;
-    if (git_folder_make_own(set->fd, path_name(store->folder), format) < 0 ||
-        mkdir(store->base, S_IRWXU) < 0)
-        return fail_errno("cannot make %s", store->folder);
+    *shelf = (struct shelf){state, path_join(state->path, dir), -1};
+    while (status.st_nlink == 0) { /* gc may remove an empty shelf while we wait for it */
+        fd_close(&shelf->fd);
+        shelf->fd = make_beneath(state->fd, dir, 0700);
+        if (shelf->fd < 0 || TEMP_FAILURE_RETRY(flock(shelf->fd, LOCK_EX)) < 0 ||
+            fstat(shelf->fd, &status) < 0)
+            return fail_errno("cannot open %s", shelf->path);
+    }
     return 0;
 }
 
-void store_close(struct store *store)
+void shelf_close(struct shelf *shelf)
 {
-    free(store->folder);
-    free(store->base);
-    free(store->users);
-    free(store->index);
+    free(take(&shelf->path));
+    fd_close(&shelf->fd);
 }
 
-static int link_entry(void *context, const struct entry *entry)
+/* Only its name counts, so a link to a file of the run saves making an inode. */
+static int mark(const struct shelf *shelf, const char *folder, const char *name,
+                const struct run *run)
 {
-    int base = *(const int *)context;
+    AUTO_FD int dir = make_beneath(shelf->fd, folder, 0700);
 
-    if (!entry->depth || S_ISLNK(entry->status.st_mode))
-        return 0;
-    if (text_is(entry->path, "info")) /* its alternates are reached through the user's own folder */
-        return SCAN_SKIP;
-    if ((S_ISDIR(entry->status.st_mode)
-             ? mkdirat(base, entry->path, S_IRWXU)
-             : linkat(entry->dir, entry->name, base, entry->path, 0)) < 0)
-        return fail_errno("cannot keep %s", entry->absolute);
+    if (dir < 0 || (linkat(run->fd, "run.json", dir, name, 0) < 0 &&
+                    mknodat(dir, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST))
+        return fail_errno("cannot write in %s", shelf->path);
     return 0;
 }
 
-int store_keep_base(const struct store *store, const char *objects)
+int shelf_claim(const struct shelf *shelf, const char *what, const struct run *run)
 {
-    AUTO_FD int base = open_folder(-1, store->base), source = open_folder(-1, objects);
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_FREE char *name = xformat("%s.%s", what, run->id);
 
-    if (source < 0) /* a new repository has none */
-        return 0;
-    return scan(&(struct scope){objects}, &(struct visitor){link_entry, NULL, &base}, &survey);
+    return mark(shelf, "claims", name, run);
 }
 
-int store_remove(const struct changeset *set, size_t repository)
+int shelf_mark_open(const struct shelf *shelf, const struct run *run)
 {
-    AUTO_FREE char *name = name_of(repository);
+    return mark(shelf, "open", run->id, run);
+}
 
-    return remove_tree(set->fd, name) < 0 ? fail_errno("cannot remove %s/%s", set->path, name) : 0;
+static const char *run_of_mark(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+
+    return dot ? dot + 1 : name;
+}
+
+/* Adds the marks in a folder of a shelf. Drops those of run `dropped`, and of runs that are gone.
+ */
+static int sift_marks(const struct state *state, int dir, const char *folder, const char *dropped,
+                      struct strv *kept)
+{
+    AUTO_FD int fd = open_folder(dir, folder);
+    AUTO_STRV struct strv names = {0};
+
+    if (fd < 0 || list_dir(fd, "", &names) < 0)
+        return errno == ENOENT ? 0 : fail_errno("cannot list %s in %s", folder, state->path);
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *info = xformat("runs/%s/run.json", run_of_mark(name));
+
+        if (!text_is(run_of_mark(name), dropped) &&
+            (faccessat(state->fd, info, F_OK, 0) == 0 || errno != ENOENT))
+            strv_add(kept, name);
+        else if (remove_tree(fd, name) < 0)
+            return fail_errno("cannot remove %s/%s in %s", folder, name, state->path);
+    }
+    return 0;
+}
+
+static int sift_workspace_marks(const struct state *state, const char *workspace,
+                                const char *folder, const char *dropped, struct strv *kept)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace), *path = path_join(dir, folder);
+
+    return sift_marks(state, state->fd, path, dropped, kept);
+}
+
+int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed)
+{
+    AUTO_STRV struct strv claims = {0};
+
+    if (sift_marks(shelf->state, shelf->fd, "claims", "", &claims) < 0)
+        return -1;
+    STRV_FOREACH (claim, &claims)
+        if (strchr(claim, '.'))
+            strv_take(claimed, xstrndup(claim, (size_t)(strrchr(claim, '.') - claim)));
+    return 0;
+}
+
+int shelf_drop_stale_marks(const struct shelf *shelf)
+{
+    AUTO_STRV struct strv open = {0};
+
+    return sift_marks(shelf->state, shelf->fd, "open", "", &open);
+}
+
+static int64_t updated_ns(int mirrors, const char *slot)
+{
+    AUTO_FREE char *index = path_join(slot, "index");
+    struct stat status;
+
+    return fstatat(mirrors, index, &status, 0) < 0 ? 0 : timespec_ns(status.st_mtim);
+}
+
+static int latest_first(const void *left, const void *right, void *mirrors)
+{
+    int64_t a = updated_ns(*(int *)mirrors, *(char *const *)left);
+    int64_t b = updated_ns(*(int *)mirrors, *(char *const *)right);
+
+    return (a < b) - (a > b);
+}
+
+/* The mirror that was updated last comes first: it is the likeliest to be up to date. */
+static int list_slots(int mirrors, const char *prefix, struct strv *slots)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (list_dir(mirrors, "", &names) < 0)
+        return -1;
+    STRV_FOREACH (name, &names)
+        if (text_after(name, prefix))
+            strv_add(slots, name);
+    if (slots->count > 1)
+        qsort_r(slots->items, slots->count, sizeof *slots->items, latest_first, &mirrors);
+    return 0;
+}
+
+/* The idle mirrors, but for the latest of each tree, which the next run will bring up to date. */
+static void list_spare(const struct shelf *shelf, int mirrors, struct strv *spare)
+{
+    AUTO_STRV struct strv claimed = {0};
+
+    if (shelf_list_claimed(shelf, &claimed) < 0)
+        return;
+    for (size_t tree = 0; tree < COUNT(slot_prefixes); tree++) {
+        AUTO_STRV struct strv slots = {0};
+        size_t idle = 0;
+
+        list_slots(mirrors, slot_prefixes[tree], &slots);
+        STRV_FOREACH (slot, &slots)
+            if (!strv_has(&claimed, slot) && idle++)
+                strv_add(spare, slot);
+    }
+}
+
+/* Only renames them, so that the lock is soon free again. Returns whether there were any. */
+static bool retire_spare(const struct shelf *shelf, int mirrors)
+{
+    AUTO_STRV struct strv spare = {0};
+    bool any = false;
+
+    if (flock(shelf->fd, LOCK_EX | LOCK_NB) < 0)
+        return false;
+    list_spare(shelf, mirrors, &spare);
+    STRV_FOREACH (slot, &spare) {
+        AUTO_FREE char *name = xformat(RETIRED "%s-%jx", slot, (uintmax_t)clock_ns());
+
+        any |= renameat(mirrors, slot, mirrors, name) == 0;
+    }
+    flock(shelf->fd, LOCK_UN);
+    return any;
+}
+
+/*
+ * It never waits for the lock, which a run can hold for the length of a copy. Whoever holds it
+ * comes here later: a run at its end, and this loop on its next turn.
+ */
+static void remove_spare_mirrors(const struct state *state, const char *workspace)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace);
+    AUTO_SHELF struct shelf shelf = {state, path_join(state->path, dir),
+                                     open_folder(state->fd, dir)};
+    AUTO_FD int mirrors = shelf.fd < 0 ? -1 : open_folder(shelf.fd, "mirrors");
+    AUTO_STRV struct strv names = {0};
+
+    if (mirrors < 0 || list_dir(mirrors, "", &names) < 0 || names.count < 2)
+        return;
+    for (bool again = true; again;) {
+        AUTO_STRV struct strv retired = {0};
+
+        again = retire_spare(&shelf, mirrors);
+        list_slots(mirrors, RETIRED, &retired);
+        STRV_FOREACH (name, &retired)
+            remove_tree(mirrors, name);
+    }
+}
+
+int shelf_drop_claims(const struct state *state, const struct run *run)
+{
+    AUTO_STRV struct strv others = {0};
+
+    if (sift_workspace_marks(state, run->workspace, "claims", run->id, &others) < 0)
+        return -1;
+    remove_spare_mirrors(state, run->workspace);
+    return 0;
+}
+
+int shelf_mark_closed(const struct state *state, const struct run *run)
+{
+    AUTO_FREE char *dir = state_workspace_dir(run->workspace);
+    AUTO_FREE char *path = xformat("%s/open/%s", dir, run->id);
+
+    if (unlinkat(state->fd, path, 0) < 0 && errno != ENOENT)
+        return fail_errno("cannot remove %s in %s", path, state->path);
+    return 0;
+}
+
+int workspace_open_runs(const struct state *state, const char *workspace, struct strv *ids)
+{
+    return sift_workspace_marks(state, workspace, "open", "", ids);
+}
+
+static int remove_mirror(int mirrors, const char *slot)
+{
+    AUTO_FD int fd = open_folder(mirrors, slot);
+
+    /* The index goes first, so that it never describes half a copy. */
+    return fd >= 0 && remove_tree(fd, "index") < 0 ? -1 : remove_tree(mirrors, slot);
+}
+
+struct choice {
+    const struct shelf *shelf;
+    const struct workspace_request *request;
+    const struct scope *scope;
+    struct survey *survey;
+    int mirrors;
+    const char *delta; /* the name in the run's folder, while one may be tried; or NULL */
+    struct workspace_tree *tree;
+};
+
+static bool try_delta(const struct choice *choice, const struct mirror *base)
+{
+    const struct run *run = choice->request->run;
+    AUTO_FREE char *path =
+        xformat("%s/runs/%s/%s", choice->shelf->state->path, run->id, choice->delta);
+    AUTO_FD int fd = make_beneath(run->fd, choice->delta, 0700);
+    struct mirror delta = {fd, path, base->uid, base->gid};
+    bool needs_base;
+
+    if (fd < 0 || mirror_make_delta(&delta, base, choice->scope, choice->survey, &needs_base) < 0) {
+        remove_tree(run->fd, choice->delta);
+        return false;
+    }
+    choice->tree->lower = path_join(path, "tree");
+    choice->tree->base = needs_base ? path_join(base->path, "tree") : NULL;
+    return true;
+}
+
+/* Returns 1 if the mirror in `slot` serves, and 0 if it is in use and too far out of date. */
+static int try_slot(const struct choice *choice, const char *slot, bool is_claimed)
+{
+    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->shelf->path, slot);
+    AUTO_FD int fd = make_beneath(choice->mirrors, slot, 0700);
+    struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid};
+
+    if (fd < 0)
+        return fail_errno("cannot make %s", path);
+    if (is_claimed && !mirror_is_current(&mirror, choice->scope, choice->survey))
+        return choice->delta && try_delta(choice, &mirror);
+    if (!is_claimed && mirror_update(&mirror, choice->scope, choice->survey) < 0) {
+        remove_mirror(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
+        return -1;
+    }
+    choice->tree->lower = path_join(path, "tree");
+    return 1;
+}
+
+/* Only an overlay can join two layers, and `--from` merges with the tree before there is one. */
+static bool may_use_delta(const struct workspace_request *request)
+{
+    return request->policy->inputs == INPUTS_COPY_IN &&
+           request->policy->boundary != BOUNDARY_PROCESS && !request->from;
+}
+
+static char *unused_slot(size_t tree, const struct strv *slots, const struct strv *claimed)
+{
+    for (unsigned number = 0;; number++) {
+        AUTO_FREE char *slot = xformat("%s%u", slot_prefixes[tree], number);
+
+        if (!strv_has(slots, slot) && !strv_has(claimed, slot))
+            return take(&slot);
+    }
+}
+
+int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
+                      size_t number, const struct scope *scope, struct survey *survey,
+                      struct workspace_tree *tree)
+{
+    AUTO_STRV struct strv claimed = {0}, slots = {0};
+    AUTO_FD int mirrors = make_beneath(shelf->fd, "mirrors", 0700);
+    struct part_name delta = part_name("delta", number);
+    struct choice choice = {
+        shelf, request, scope, survey, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
+
+    if (mirrors < 0 || list_slots(mirrors, slot_prefixes[number], &slots) < 0)
+        return fail_errno("cannot list the mirrors in %s", shelf->path);
+    if (shelf_list_claimed(shelf, &claimed) < 0)
+        return -1;
+    strv_take(&slots, unused_slot(number, &slots, &claimed));
+    for (char **slot = slots.items;; slot++) { /* the last is not claimed, so it ends there */
+        int result = try_slot(&choice, *slot, strv_has(&claimed, *slot));
+
+        if (result != 0)
+            return result < 0 ? -1 : shelf_claim(shelf, *slot, request->run);
+        choice.delta = NULL; /* an older mirror is seldom nearer */
+    }
 }

@@ -1,29 +1,58 @@
 /*
- * A changeset's store for one repository: a bare repository with no refs, in git-N/. It has the
- * box's new objects, checked, and those that an apply makes. In base/ it has hard links to the
- * objects that the box started with, so that nothing is missing whatever the user prunes meanwhile.
+ * The shelf: what the state folder keeps for one workspace.
+ *
+ *   mirrors/SLOT/     a mirror (workspace/mirror/mirror.h); those in use, and for each tree one
+ * idle one at most homes/NAME/       a kept home claims/WHAT.ID    run ID is not yet sealed, and
+ * uses the mirror or home WHAT open/ID           run ID is not yet sealed, or has pending changes
+ *   checked/          the files in which no secret was found (workspace/secrets/checked.h)
+ *   git.json          what git last said of its settings (workspace/git/settings.h)
+ *   git/              the proof of a `.git` file (workspace/git/gitlink.h), and borrowed objects
+ * (workspace/git/alternates.h) shown             what `diff last` showed (workspace/review/shown.h)
+ *   commits.json      which commit became which as it landed (workspace/apply/rewritten.h)
+ *   journal-*.json    an apply or an undo that is under way (workspace/apply/transaction.h)
+ *
+ * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes
+ * make sense only against the mirror that it had. A flock on the shelf guards making claims,
+ * acting on their absence, and each transaction.
  */
 #pragma once
 
-#include "git/program.h"
-#include "workspace/changeset.h"
+#include "workspace/mirror/scan.h"
+#include "workspace/workspace.h"
 
-struct store {
-    char *folder, *base, *users, *index;
-    struct git git;
+struct shelf {
+    const struct state *state;
+    char *path;
+    int fd;
 };
 
-#define AUTO_STORE SCOPED(store_close)
+#define AUTO_SHELF SCOPED(shelf_close)
+#define SHELF_CLOSED \
+    {                \
+        .fd = -1     \
+    }
 
-/* To read from. It may not exist, if the box changed nothing of that repository but its files. */
-void store_open(const struct changeset *set, size_t repository, struct store *store);
+/* Opens `dir`, as state_workspace_dir gives it, makes it if need be, and waits for its lock. */
+int shelf_lock(const struct state *state, const char *dir, struct shelf *shelf);
+void shelf_close(struct shelf *shelf);
 
-/* To write to as well; makes it if need be. */
-int store_make(const struct changeset *set, size_t repository, struct store *store);
-void store_close(struct store *store);
+int shelf_claim(const struct shelf *shelf, const char *what, const struct run *run);
 
-/* Fills base/ from the folder of objects in a mirror. */
-int store_keep_base(const struct store *store, const char *objects);
+/* Adds what is claimed, and drops the claims of runs that are gone. */
+int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed);
 
-/* Removes it, to begin again. */
-int store_remove(const struct changeset *set, size_t repository);
+/*
+ * Claims a mirror of the tree in `scope`, and sets `lower` and `base` in `tree`. If the mirror is
+ * in use and out of date, a delta in the run's folder makes up the difference.
+ */
+int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
+                      size_t number, const struct scope *scope, struct survey *survey,
+                      struct workspace_tree *tree);
+
+int shelf_mark_open(const struct shelf *shelf, const struct run *run);
+int shelf_drop_stale_marks(const struct shelf *shelf); /* those of open runs that are gone */
+
+/* These two only let go, and need no lock. The first also removes the mirrors that are then spare.
+ */
+int shelf_drop_claims(const struct state *state, const struct run *run);
+int shelf_mark_closed(const struct state *state, const struct run *run);

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "git/settings.h"
 #include "policy/policy.h"
 #include "state/run.h"
-#include "workspace/mask.h"
+#include "workspace/git/settings.h"
+#include "workspace/secrets/mask.h"
 
 #include <sys/types.h>
 
@@ -23,8 +23,8 @@ enum { WORKSPACE_TREES_MAX = 2 };
  *   an overlay          if `upper` is set: `lower` is the mirror, `upper` takes the changes
  *   a read-only mirror  if only `lower` is set
  *   the folder itself   otherwise, writable under `inputs: live`
- * Beneath an overlay, `lower` may be a delta (mirror.h), and then `base` is the mirror.
- * All are absolute, with no link in them.
+ * Beneath an overlay, `lower` may be a delta (workspace/mirror/mirror.h), and then `base` is the
+ * mirror. All are absolute, with no link in them.
  */
 struct workspace_tree {
     char *path;

@@ -1,7 +1,7 @@
 """usage: cap_landlock.py PREFIX ABI
 
 Has the motte installed in PREFIX, with all of its helpers, use no Landlock ABI above ABI. The cap
-is a byte in each program (src/confine/landlock.c), so a real motte has no switch that weakens it.
+is a byte in each program (src/lib/os/landlock.c), so a real motte has no switch that weakens it.
 """
 import struct
 import sys

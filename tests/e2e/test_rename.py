@@ -1,6 +1,6 @@
 """A folder's rename is whole or not done, however the run ends.
 
-The box's first process does the work (src/guest/lift.c). The tests hold it at a system call of
+The box's first process does the work (src/guest/copy_up.c). The tests hold it at a system call of
 their choice, as a debugger would, so none depends on how fast it is.
 """
 import ctypes

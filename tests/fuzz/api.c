@@ -1,10 +1,10 @@
 /* What clients send to `motte serve` and `motte mcp`. */
+#include "frontends/mcp/tools.h"
+#include "frontends/serve/form.h"
+#include "frontends/serve/narrowing.h"
+#include "frontends/serve/query.h"
 #include "fuzz.h"
-#include "mcp/message.h"
-#include "mcp/tools.h"
-#include "serve/form.h"
-#include "serve/narrowing.h"
-#include "serve/query.h"
+#include "lib/mcp/message.h"
 
 static void as_upload(struct span input, size_t step)
 {

@@ -1,10 +1,10 @@
 /* What a box's changes hold: texts to compare, listings and commits; and a stored list of them. */
-#include "base/json.h"
 #include "fuzz.h"
-#include "git/commit.h"
-#include "git/listing.h"
-#include "workspace/change.h"
-#include "workspace/hunks.h"
+#include "lib/base/json.h"
+#include "workspace/changeset/change.h"
+#include "workspace/git/commit.h"
+#include "workspace/git/listing.h"
+#include "workspace/review/hunks.h"
 
 /* Applies the hunks to the old text as they are printed. */
 struct patching {

@@ -1,7 +1,7 @@
 /* The URL of a request to the data broker, as far as the statement that it becomes. */
-#include "data/statement.h"
-#include "data/target.h"
 #include "fuzz.h"
+#include "helpers/data/statement.h"
+#include "helpers/data/target.h"
 
 FUZZ(input)
 {

@@ -1,5 +1,5 @@
 /* A query to the box's name server. */
-#include "gateway/dns.h"
+#include "helpers/gateway/dns.h"
 #include "fuzz.h"
 
 FUZZ(input)

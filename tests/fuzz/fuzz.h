@@ -1,10 +1,10 @@
 /* What the targets share. Each also checks what its parser's callers rely on. */
 #pragma once
 
-#include "base/alloc.h"
-#include "base/fs.h"
-#include "base/text.h"
-#include "gateway/buffer.h"
+#include "lib/base/alloc.h"
+#include "lib/base/buffer.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
 
 #undef NDEBUG
 #include <assert.h>

@@ -1,9 +1,9 @@
 /* What a box sends: a ferry's frames, to each of their readers; entries; and a tool's call. */
-#include "ferry/client.h"
-#include "ferry/lines.h"
-#include "ferry/order.h"
+#include "client/call.h"
 #include "fuzz.h"
-#include "guest/entry.h"
+#include "guest/mux/connections.h"
+#include "guest/mux/request.h"
+#include "lib/proto/file_entry.h"
 
 static void as_client(int taken)
 {

@@ -1,6 +1,6 @@
 /* The start of a TLS stream. */
-#include "gateway/hello.h"
 #include "fuzz.h"
+#include "helpers/gateway/client_hello.h"
 
 FUZZ(input)
 {

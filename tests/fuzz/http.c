@@ -1,12 +1,12 @@
 /* HTTP messages, in pieces, and all that the gateway reads from their parts. */
-#include "gateway/http.h"
 #include "fuzz.h"
-#include "gateway/credential.h"
-#include "gateway/excerpt.h"
-#include "gateway/front.h"
-#include "gateway/packed.h"
-#include "gateway/websocket.h"
-#include "net/url_path.h"
+#include "helpers/gateway/compressed.h"
+#include "helpers/gateway/credential.h"
+#include "helpers/gateway/excerpt.h"
+#include "helpers/gateway/proxy_request.h"
+#include "helpers/gateway/websocket.h"
+#include "lib/http/message.h"
+#include "lib/net/url_path.h"
 
 #define SECRET "made-up-secret"
 

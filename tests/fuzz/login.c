@@ -1,12 +1,12 @@
 /* A body that a password may go into; a site's cookies, one a line; or what holds a login's tokens.
  */
 #include "fuzz.h"
-#include "gateway/form.h"
-#include "gateway/greeting.h"
-#include "gateway/issue.h"
-#include "gateway/jar.h"
-#include "gateway/target.h"
-#include "net/token.h"
+#include "helpers/gateway/cookie_jar.h"
+#include "helpers/gateway/form.h"
+#include "helpers/gateway/target.h"
+#include "helpers/gateway/token_reply.h"
+#include "helpers/gateway/websocket_token.h"
+#include "lib/net/token.h"
 
 static void fill_form(struct span input)
 {

@@ -6,7 +6,7 @@ foreach name, more : {
   fuzzers += executable(
     name, name + '.c', more,
     c_args: sanitize_c, link_args: sanitize + '-fsanitize=fuzzer', link_with: sanitized_core,
-    include_directories: includes, dependencies: libraries + gateway_libraries,
+    include_directories: includes, dependencies: test_libraries,
     build_by_default: false,
   )
 endforeach

@@ -1,7 +1,7 @@
 /* A policy file. */
 #include "policy/policy.h"
-#include "base/error.h"
 #include "fuzz.h"
+#include "lib/base/error.h"
 #include "policy/login_template.h"
 
 static int load(int taken, struct policy *policy)

@@ -1,9 +1,9 @@
 /* A record, to all that reads one. */
-#include "audit/denials.h"
-#include "audit/reader.h"
-#include "audit/render.h"
-#include "audit/suggestion.h"
 #include "fuzz.h"
+#include "inspect/suggest/suggestion.h"
+#include "record/denials.h"
+#include "record/reader.h"
+#include "record/render.h"
 
 FUZZ(input)
 {

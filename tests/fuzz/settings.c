@@ -1,7 +1,7 @@
 /* A settings file and, after a NUL, what a box made of it; or git's index. */
 #include "fuzz.h"
-#include "workspace/mask.h"
-#include "workspace/tracked.h"
+#include "workspace/git/tracked.h"
+#include "workspace/secrets/mask.h"
 
 static void visit(void *context, const char *path)
 {

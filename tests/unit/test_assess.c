@@ -1,7 +1,7 @@
 /* The judgement of `motte explain` on machines that the end-to-end tests cannot have. */
-#include "assess/explain/threat.h"
-#include "assess/prose.h"
-#include "base/alloc.h"
+#include "inspect/explain/threat.h"
+#include "inspect/prose.h"
+#include "lib/base/alloc.h"
 #include "unit.h"
 
 static char no_kvm[] = "no KVM", no_runsc[] = "no runsc";

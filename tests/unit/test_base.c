@@ -1,7 +1,7 @@
-#include "base/hash.h"
-#include "base/json.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/hash.h"
+#include "lib/base/json.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "unit.h"
 
 TEST(escapes_what_a_terminal_would_obey)

@@ -1,7 +1,7 @@
-#include "base/alloc.h"
-#include "base/text.h"
 #include "box/identity.h"
-#include "box/view.h"
+#include "box/mount_plan.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "unit.h"
 
 /* The settled view, as "path:letter" for each node. */

@@ -1,7 +1,7 @@
-#include "base/alloc.h"
-#include "base/text.h"
-#include "browser/devtools.h"
-#include "browser/websocket.h"
+#include "frontends/browser/devtools.h"
+#include "frontends/browser/websocket.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "unit.h"
 
 static json_t *parse(const char *text)

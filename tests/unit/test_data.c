@@ -1,8 +1,8 @@
-#include "base/alloc.h"
-#include "base/json.h"
-#include "data/rows.h"
-#include "data/statement.h"
-#include "data/target.h"
+#include "helpers/data/rows.h"
+#include "helpers/data/statement.h"
+#include "helpers/data/target.h"
+#include "lib/base/alloc.h"
+#include "lib/base/json.h"
 #include "unit.h"
 
 static char *names[] = {(char *)"region", (char *)"total",     (char *)"paid",

@@ -1,6 +1,6 @@
-#include "base/alloc.h"
-#include "base/text.h"
-#include "desktop/gesture.h"
+#include "frontends/desktop/input.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "unit.h"
 
 static struct chord chord_of(const char *text)

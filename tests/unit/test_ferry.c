@@ -1,9 +1,9 @@
 /* The outer side of a ferry, against a far side that says what it likes. */
-#include "base/error.h"
-#include "base/fs.h"
-#include "ferry/lanes.h"
-#include "ferry/order.h"
-#include "ferry/outer.h"
+#include "guest/mux/outer.h"
+#include "guest/mux/request.h"
+#include "guest/mux/streams.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
 #include "unit.h"
 
 #include <sys/mman.h>

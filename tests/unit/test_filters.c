@@ -1,6 +1,6 @@
 /* The compiled seccomp filters, run by an interpreter, so for any processor. */
-#include "base/alloc.h"
-#include "confine/syscalls.h"
+#include "lib/base/alloc.h"
+#include "lib/os/syscalls.h"
 #include "unit.h"
 
 #include <linux/seccomp.h>

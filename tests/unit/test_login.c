@@ -1,5 +1,5 @@
-#include "gateway/form.h"
-#include "gateway/jar.h"
+#include "helpers/gateway/cookie_jar.h"
+#include "helpers/gateway/form.h"
 #include "unit.h"
 
 #define FORM "application/x-www-form-urlencoded"

@@ -1,7 +1,7 @@
-#include "base/alloc.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "unit.h"
-#include "workspace/mask.h"
+#include "workspace/secrets/mask.h"
 
 #define RANDOM "q7Zp2Lx9Vb4Tn8Kd3Rw6Hs1M"
 #define PEM "-----BEGIN RSA PRIVATE KEY-----\nbWFkZS11cA==\n-----END RSA PRIVATE KEY-----"

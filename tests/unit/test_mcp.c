@@ -1,9 +1,9 @@
-#include "base/alloc.h"
-#include "base/text.h"
-#include "mcp/clip.h"
-#include "mcp/message.h"
-#include "mcp/setting.h"
-#include "mcp/tool.h"
+#include "frontends/mcp/setting.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/mcp/clip.h"
+#include "lib/mcp/message.h"
+#include "lib/mcp/tool.h"
 #include "unit.h"
 
 /* A byte at a time, as a slow client sends it. */

@@ -1,4 +1,4 @@
-#include "base/alloc.h"
+#include "lib/base/alloc.h"
 #include "policy/narrow.h"
 #include "unit.h"
 

@@ -1,9 +1,9 @@
-#include "base/alloc.h"
-#include "net/address.h"
-#include "net/certificate.h"
-#include "net/proxy.h"
-#include "net/rules.h"
-#include "net/url_path.h"
+#include "lib/base/alloc.h"
+#include "lib/net/address.h"
+#include "lib/net/certificate.h"
+#include "lib/net/proxy.h"
+#include "lib/net/rules.h"
+#include "lib/net/url_path.h"
 
 #include "unit.h"
 

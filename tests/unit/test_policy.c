@@ -1,5 +1,5 @@
 /* What `motte check` cannot reach: flags, and the struct itself. tests/e2e has the files. */
-#include "base/alloc.h"
+#include "lib/base/alloc.h"
 #include "policy/arguments.h"
 #include "policy/duration.h"
 #include "policy/keys.h"

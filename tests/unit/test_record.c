@@ -1,10 +1,10 @@
-#include "audit/record.h"
-#include "audit/redact.h"
-#include "audit/render.h"
-#include "audit/typing.h"
-#include "audit/verify.h"
-#include "base/alloc.h"
-#include "base/text.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "record/redact.h"
+#include "record/render.h"
+#include "record/typing.h"
+#include "record/verify.h"
+#include "record/writer.h"
 #include "unit.h"
 
 #include <signal.h>

@@ -1,10 +1,10 @@
-#include "base/alloc.h"
-#include "base/text.h"
+#include "frontends/serve/config.h"
+#include "frontends/serve/form.h"
+#include "frontends/serve/narrowing.h"
+#include "frontends/serve/query.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
 #include "policy/narrow.h"
-#include "serve/config.h"
-#include "serve/form.h"
-#include "serve/narrowing.h"
-#include "serve/query.h"
 
 #include "unit.h"
 
@@ -198,7 +198,7 @@ static int configure(const char *text, struct config *config)
     AUTO_FREE char *path = xformat("%s/serve.yaml", scratch.path);
 
     assert_int_equal(replace_file(scratch.fd, "serve.yaml", text, strlen(text)), 0);
-    return config_read(path, config) < 0 ? -1 : config_settle_keys(config);
+    return server_config_read(path, config) < 0 ? -1 : config_settle_keys(config);
 }
 
 TEST(a_configuration_as_people_save_it)

@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "wall/vm/disk.h"
-#include "wall/vm/keyboard.h"
+#include "boundary/vm/disk.h"
+#include "guest/vm/keyboard.h"
 
 /* Bytes at a place in a disk that is otherwise blank. */
 struct patch {

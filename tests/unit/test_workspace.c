@@ -1,11 +1,11 @@
-#include "base/alloc.h"
-#include "base/glob.h"
-#include "base/path.h"
-#include "git/objects.h"
+#include "lib/base/alloc.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
 #include "unit.h"
-#include "workspace/change.h"
-#include "workspace/hunks.h"
-#include "workspace/mirror.h"
+#include "workspace/changeset/change.h"
+#include "workspace/git/objects.h"
+#include "workspace/mirror/mirror.h"
+#include "workspace/review/hunks.h"
 
 TEST(wildcards_match_within_one_name)
 {

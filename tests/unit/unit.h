@@ -1,8 +1,8 @@
 /* cmocka, and what most tests want beside it. */
 #pragma once
 
-#include "base/error.h"
-#include "base/fs.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,0 @@
-/* A box on the eight axes. Pure. */
-#pragma once
-
-#include "assess/explain/scene.h"
-
-/* [{id, title, text}] */
-json_t *axes_describe(const struct scene *scene);

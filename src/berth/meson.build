@@ -1,1 +1,0 @@
-core_sources += files('holder.c', 'life.c', 'orders.c', 'visit.c')

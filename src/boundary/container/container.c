@@ -1,0 +1,109 @@
+#include "boundary/container/container.h"
+
+#include "boundary/container/isolate.h"
+#include "boundary/container/mounts.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/os/channel.h"
+
+#include <linux/sched.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+/* A refusal while the namespaces are being set up has a few usual causes, each with its mend. */
+static int with_mend(void)
+{
+    if (errno != EPERM && errno != EACCES && errno != ENOSPC)
+        return -1;
+
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+    return fail("%s; %s", error_text(), namespace_mend(root));
+}
+
+int container_start(struct container *container, const struct container_spec *spec)
+{
+    AUTO_FD int far_end = -1;
+
+    if (spec->identity->from_root && mounts_open(spec->view, spec->identity) < 0)
+        return errno == EPERM ? with_mend() : -1;
+    if (channel_pair(&container->channel, &far_end) < 0)
+        return fail_errno("cannot make a channel to the box");
+
+    /* The other namespaces are slow to make, so the child does that in its own time. */
+    pid_t pid = cgroup_fork(&spec->quota->cgroup, CLONE_NEWUSER | CLONE_NEWPID, &container->pidfd);
+    if (pid == 0) {
+        fd_close(&container->channel);
+        isolate(spec, far_end);
+    }
+    if (pid < 0) {
+        (void)fail_errno("cannot make the box's namespaces");
+        return with_mend();
+    }
+    container->pid = pid;
+    container->nests = spec->nests;
+    if (identity_map(spec->identity, pid) < 0)
+        return with_mend();
+    channel_tell(container->channel, GUEST_MAPPED, 0); /* if it has failed, it has said why */
+    return 0;
+}
+
+int container_await(struct container *container, struct doors *doors)
+{
+    struct message message = {.type = GUEST_DOOR};
+
+    for (size_t i = 0; message.type == GUEST_DOOR; i++) {
+        if (channel_receive(container->channel, &message, container->handles) <= 0)
+            return fail("the box's first process died while it set the box up");
+        if (message.type == GUEST_DOOR && i < doors->count)
+            doors->items[i].fd = take_fd(&container->handles[0]);
+    }
+    if (message.type == GUEST_READY)
+        return 0;
+    errno = message.value;
+    (void)fail("%s", message.text);
+    return errno == EPERM ? with_mend() : -1;
+}
+
+int container_exec(const struct container *container, struct guest_start start, char *const argv[],
+                   char *const env[])
+{
+    while (argv[start.words])
+        start.words++;
+    if (container->nests) /* such a runtime keeps its memory in a file, and sets the limit inside */
+        start.file_size = 0;
+
+    AUTO_FD int order = words_file(&start, sizeof start, argv, env);
+    if (order < 0 ||
+        (channel_send(container->channel, &(struct message){.type = GUEST_START}, &order, 1) < 0 &&
+         errno != EPIPE && errno != ECONNRESET)) /* then the guest's own account is waiting */
+        return fail_errno("cannot send the command to the box");
+    return 0;
+}
+
+void container_stop(struct container *container, struct rusage *used)
+{
+    if (container->pid <= 0)
+        return;
+    pidfd_send_signal(container->pidfd, SIGKILL, NULL, 0);
+    wait4(container->pid, NULL, 0, used);
+    container->pid = 0;
+}
+
+void container_close(struct container *container)
+{
+    container_stop(container, NULL);
+    fd_close(&container->pidfd);
+    fd_close(&container->channel);
+    for (size_t i = 0; i < COUNT(container->handles); i++)
+        fd_close(&container->handles[i]);
+}
+
+json_t *container_describe(void)
+{
+    return json_pack("{ss s[sssssss] sb si}", "boundary", "container", "namespaces", "user",
+                     "mount", "pid", "network", "ipc", "uts", "cgroup", "seccomp", true, "landlock",
+                     landlock_abi());
+}

@@ -1,0 +1,55 @@
+/* The container boundary: namespaces, a root of its own, no privilege, Landlock and seccomp. */
+#pragma once
+
+#include "box/identity.h"
+#include "box/limits/quota.h"
+#include "box/listeners.h"
+#include "box/mount_plan.h"
+#include "box/streams.h"
+#include "lib/proto/init.h"
+#include "lib/tty/terminal.h"
+#include "workspace/workspace.h"
+
+struct container_spec {
+    const struct identity *identity;
+    struct view *view;
+    const struct workspace *workspace;
+    const struct quota *quota;
+    const struct terminal *terminal;
+    const struct streams *streams;
+    struct doors *doors;
+    const char *directory; /* where the command starts */
+    bool nests; /* the command is a wall's runtime, which makes namespaces and mounts of its own */
+};
+
+struct container {
+    pid_t pid;
+    int pidfd, channel;
+    int handles[4]; /* enum guest_handle */
+    bool nests;
+};
+
+#define CONTAINER_CLOSED   \
+    {                      \
+        0, -1, -1,         \
+        {                  \
+            -1, -1, -1, -1 \
+        }                  \
+    }
+
+/* Starts the box's first process, which builds the box while the caller goes on. */
+int container_start(struct container *container, const struct container_spec *spec);
+
+/* Waits until every layer is in place, and fills in the handles and doors. Nothing has run yet. */
+int container_await(struct container *container, struct doors *doors);
+
+/* Starts the command. */
+int container_exec(const struct container *container, struct guest_start start, char *const argv[],
+                   char *const env[]);
+
+/* Kills what is left, and waits until all of it has gone. `used` may be NULL. */
+void container_stop(struct container *container, struct rusage *used);
+void container_close(struct container *container);
+
+/* The layers of this boundary, for the record. */
+json_t *container_describe(void);

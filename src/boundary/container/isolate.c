@@ -1,0 +1,125 @@
+/*
+ * The first process of a box, from clone to exec. It begins with every capability in a new user
+ * namespace and gives all away, stage by stage. The order is the security: each stage needs a right
+ * that the next one takes. If any fails, the process exits, and no command has been sent to it yet.
+ */
+#include "boundary/container/isolate.h"
+
+#include "boundary/container/mounts.h"
+#include "boundary/container/network.h"
+#include "box/system.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/channel.h"
+#include "lib/os/filter.h"
+
+#include <linux/securebits.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+static int enter_namespaces(const struct container_spec *spec, struct network *network, int channel)
+{
+    struct message message;
+
+    /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
+    if (quota_enter(spec->quota) < 0 || network_begin(network, spec->doors, channel) < 0)
+        return -1;
+    if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
+        sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
+        return fail_errno("cannot make the box's namespaces");
+    if (channel_receive(channel, &message, NULL) <= 0 || message.type != GUEST_MAPPED)
+        return fail("the supervisor has gone");
+    return 0;
+}
+
+/* The filter refuses new user namespaces too; this holds even if it has a gap. A wall's runtime
+ * takes the one that it is left. */
+static int limit_nesting(const struct container_spec *spec)
+{
+    if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", spec->nests ? "1" : "0") < 0)
+        return fail_errno("cannot forbid nested user namespaces");
+    return 0;
+}
+
+static int drop_capabilities(void)
+{
+    enum { NO_ROOT = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED };
+
+    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    /* EINVAL is the end of the list. */
+    if (errno != EINVAL || prctl(PR_SET_SECUREBITS, NO_ROOT) < 0 || capabilities_clear() < 0)
+        return fail_errno("cannot drop the capabilities");
+    return 0;
+}
+
+/* Landlock forbids every mount. A runtime that nests has only the view, whose flags it cannot undo.
+ */
+static int bind_to_rules(const struct container_spec *spec, struct landlock *rules)
+{
+    if (!spec->nests)
+        return landlock_enforce(rules);
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? fail_errno("cannot set no_new_privs") : 0;
+}
+
+static int load_filters(const struct container_spec *spec)
+{
+    /* What root's box writes to the host is root's, and set-user-ID would make that a way to root.
+     */
+    if (spec->identity->from_root && view_writes_host(spec->view) &&
+        filter_load(FILTER_NO_SETID) < 0)
+        return -1;
+    if (spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
+        return -1;
+    return filter_load(spec->nests ? FILTER_NESTING : FILTER_BOX);
+}
+
+static int build(const struct container_spec *spec, int channel)
+{
+    struct landlock rules;
+    struct network network;
+    struct mounts mounts = {spec->view,      spec->identity,
+                            spec->workspace, quota_scratch_bytes(spec->quota),
+                            &rules,          spec->nests};
+    bool has_terminal = terminal_is_used(spec->terminal);
+    int handles[MESSAGE_FDS_MAX];
+
+    if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
+        streams_guard_input(spec->streams) < 0 || mounts_build(&mounts) < 0 ||
+        network_enter(&network) < 0 || limit_nesting(spec) < 0)
+        return -1;
+    if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
+        return -1;
+
+    /* Another box may write here, and must not steer this one with a link. */
+    AUTO_FD int directory = open_beneath(mounts.root, spec->directory + 1, O_PATH | O_DIRECTORY, 0);
+    if (directory < 0 || fchdir(directory) < 0)
+        return fail_errno("cannot enter %s in the box", spec->directory);
+    if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
+        bind_to_rules(spec, &rules) < 0 || load_filters(spec) < 0)
+        return -1;
+    handles[HANDLE_ROOT] = mounts.root;
+    handles[HANDLE_SCRATCH] = mounts.scratch;
+    handles[HANDLE_PROC] = open("/proc", O_PATH | O_CLOEXEC);
+    /* The death signal is set this late because a change of user clears it. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        channel_send(channel, &(struct message){.type = GUEST_READY}, handles,
+                     HANDLE_PTY + has_terminal) < 0)
+        return fail_errno("cannot reach the supervisor");
+    return 0;
+}
+
+void isolate(const struct container_spec *spec, int channel)
+{
+    static const char *const argv[] = {"motte-guest", NULL};
+
+    if (build(spec, channel) == 0) {
+        /* All but the streams and the channel closes at the exec, whoever opened it. */
+        if (close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
+            dup2(channel, GUEST_CHANNEL) >= 0 && fcntl(GUEST_CHANNEL, F_SETFD, 0) == 0)
+            execve(GUEST_PATH, (char *const *)argv, (char *const *)argv + 1);
+        (void)fail_errno("cannot start motte-guest");
+    }
+    guest_give_up(channel);
+}

@@ -1,0 +1,158 @@
+#include "boundary/container/live_change.h"
+
+#include "boundary/container/mounts.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+
+struct change {
+    const struct container *container;
+    struct door *door;
+    const struct identity *identity;
+    struct view *view;
+    bool in_scratch;
+    int mount;
+    const struct node *node;
+};
+
+static int join(const struct change *change, int namespaces)
+{
+    return setns(change->container->pidfd, namespaces) < 0 ? fail_errno("cannot enter the box") : 0;
+}
+
+/* `make` returns a descriptor, which comes back from here. */
+static int in_visitor(int (*make)(const struct change *change), const struct change *change)
+{
+    AUTO_FD int near = -1, far = -1;
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+    pid_t pid = channel_pair(&near, &far) < 0 ? -1 : fork();
+
+    if (pid < 0)
+        return fail_errno("cannot start a process to change the box");
+    if (pid == 0) {
+        int made = make(change);
+
+        if (made < 0)
+            guest_give_up(far);
+        _exit(channel_send(far, &(struct message){.type = GUEST_READY}, &made, 1));
+    }
+    fd_close(&far);
+
+    int heard = channel_receive(near, &message, fds);
+    waitpid(pid, NULL, 0);
+    return heard > 0 && message.type == GUEST_READY
+               ? fds[0]
+               : fail("%s", heard > 0 ? message.text : "the change was cut short");
+}
+
+static int make_door(const struct change *change)
+{
+    if (join(change, CLONE_NEWUSER | CLONE_NEWNET) < 0)
+        return -1;
+    return door_open(change->door) < 0 ? fail_errno("cannot open port %u in the box",
+                                                    socket_address_port(&change->door->place))
+                                       : change->door->fd;
+}
+
+int amend_open_door(const struct container *container, struct door *door)
+{
+    return door->fd = in_visitor(make_door, &(struct change){container, door});
+}
+
+/* The root is read-only only as it is mounted. */
+static int writable_copy(int root)
+{
+    AUTO_FD int copy = open_tree(root, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    struct mount_attr wanted = {.attr_clr = MOUNT_ATTR_RDONLY};
+
+    if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &wanted, sizeof wanted) < 0)
+        return -1;
+    return take_fd(&copy);
+}
+
+/*
+ * No link is followed. A file that is made here stays after a revocation, and is unreadable so as
+ * not to pass for an empty one.
+ */
+static int open_place(const struct change *change, const char *path, bool is_folder)
+{
+    const int *handles = change->container->handles;
+    AUTO_FREE char *parent = path_parent(path + 1);
+    AUTO_FD int copy = change->in_scratch ? -1 : writable_copy(handles[HANDLE_ROOT]);
+    AUTO_FD int dir = make_beneath(change->in_scratch ? handles[HANDLE_ROOT] : copy, parent, 0755);
+    const char *name = path_name(path);
+
+    if (dir < 0 ||
+        ((is_folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, 0, 0)) < 0 && errno != EEXIST))
+        return -1;
+    return open_beneath(handles[HANDLE_ROOT], path + 1, O_PATH, 0);
+}
+
+static int make_mount(const struct change *change)
+{
+    const struct node *node = change->view->nodes;
+    bool from_root = change->identity->from_root;
+    struct stat status;
+
+    /* As at the start, root takes the mount where it can lend it, and others where they may. */
+    if ((from_root && mounts_open(change->view, change->identity) < 0) ||
+        join(change, CLONE_NEWUSER) < 0)
+        return -1;
+    if (!from_root && unshare(CLONE_NEWNS) < 0)
+        return fail_errno("cannot make a mount namespace");
+    if ((!from_root && mounts_open(change->view, change->identity) < 0) ||
+        join(change, CLONE_NEWNS) < 0 || identity_assume(change->identity) < 0)
+        return -1;
+
+    AUTO_FD int place =
+        fstat(node->fd, &status) < 0 ? -1 : open_place(change, node->path, S_ISDIR(status.st_mode));
+    if (place < 0 ||
+        move_mount(node->fd, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return fail_errno("cannot put %s in the box", node->path);
+    return node->fd;
+}
+
+int amend_mount(const struct container *container, const struct identity *identity,
+                struct view *view, bool in_scratch)
+{
+    return in_visitor(make_mount, &(struct change){container, NULL, identity, view, in_scratch});
+}
+
+/* By descriptor, since the box may have moved the folders above it. */
+static int remove_mount(const struct change *change)
+{
+    AUTO_FD int own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC);
+
+    if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return -1;
+    if (fchdir(own_fds) < 0 || umount2(path_name(fd_path(change->mount).text), MNT_DETACH) < 0)
+        return fail_errno("cannot take the mount out of the box");
+    return change->mount;
+}
+
+int amend_unmount(const struct container *container, int mount)
+{
+    AUTO_FD int same = in_visitor(remove_mount, &(struct change){container, .mount = mount});
+
+    return same < 0 ? -1 : 0;
+}
+
+static int copy_out(const struct change *change)
+{
+    const struct node *node = change->node;
+
+    if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return -1;
+
+    int copy = mounts_copy(change->container->handles[HANDLE_ROOT], node->path, node->writable);
+    return copy < 0 ? fail_errno("cannot take %s from the agent's box", node->path) : copy;
+}
+
+int amend_share(const struct container *container, struct node *node)
+{
+    return node->fd = in_visitor(copy_out, &(struct change){container, .node = node});
+}

@@ -1,0 +1,10 @@
+core_sources += files(
+  'container.c',
+  'image_root.c',
+  'isolate.c',
+  'live_change.c',
+  'mounts.c',
+  'network.c',
+  'overlay.c',
+  'whiteouts.c',
+)

@@ -1,0 +1,32 @@
+/* Carrying out a view: the mounts of a box, and the Landlock rules that repeat them. */
+#pragma once
+
+#include "boundary/container/overlay.h"
+#include "box/identity.h"
+#include "box/mount_plan.h"
+#include "lib/os/landlock.h"
+#include "workspace/workspace.h"
+
+/*
+ * Takes a detached copy of each mount that comes from the host by the user's say. Root does this
+ * before the box's namespaces exist, since only there can it lend ownership; others do it inside.
+ */
+int mounts_open(struct view *view, const struct identity *identity);
+
+/* In a box's namespaces: a detached copy of its folder `path`. Sets errno, and no message. */
+int mounts_copy(int root, const char *path, bool writable);
+
+struct mounts {
+    struct view *view;
+    const struct identity *identity;
+    const struct workspace *workspace;
+    uint64_t scratch_bytes;
+    const struct landlock *rules;
+    bool nests; /* as in struct container_spec */
+    /* set by mounts_build */
+    struct layers layers[WORKSPACE_TREES_MAX];
+    int root, scratch;
+};
+
+/* In the new namespaces: builds the root, becomes the box's user, and leaves the host's behind. */
+int mounts_build(struct mounts *mounts);

@@ -1,0 +1,199 @@
+#include "boundary/container/whiteouts.h"
+
+#include "boundary/container/overlay.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+
+enum { MOUNT_TABLE_MAX = 64 << 20, MOUNT_POINT_FIELD = 4 };
+
+/* The table writes a space, a tab, a newline and a backslash as three octal digits. */
+static char *unescape(const char *word)
+{
+    char *path = xstrdup(word), *end = path;
+
+    for (; *word; word++)
+        if (*word == '\\' && strspn(word + 1, "01234567") >= 3) {
+            *end++ = (char)((word[1] - '0') << 6 | (word[2] - '0') << 3 | (word[3] - '0'));
+            word += 3;
+        } else
+            *end++ = *word;
+    *end = '\0';
+    return path;
+}
+
+static int list_mount_points(struct strv *points)
+{
+    AUTO_FREE char *table = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (read_file(AT_FDCWD, "/proc/self/mountinfo", MOUNT_TABLE_MAX, &table, NULL) < 0)
+        return fail_errno("cannot read the table of mounts");
+    strv_split(&lines, table, "\n");
+    STRV_FOREACH (line, &lines) {
+        AUTO_STRV struct strv words = {0};
+
+        strv_split(&words, line, " ");
+        if (words.count > MOUNT_POINT_FIELD)
+            strv_take(points, unescape(words.items[MOUNT_POINT_FIELD]));
+    }
+    return 0;
+}
+
+static const char *find_mount_beneath(const struct strv *points, const char *folder)
+{
+    STRV_FOREACH (point, points)
+        if (path_within(point, folder) && !text_is(point, folder))
+            return point;
+    return NULL;
+}
+
+/* `holder` is the mount that has the mask's path. */
+static int plan_mask(struct node *mask, const struct node *holder, struct strv *points)
+{
+    AUTO_FREE char *folder = path_parent(mask->path);
+    struct stat status;
+    bool is_folder = lstat(mask->path, &status) < 0 || S_ISDIR(status.st_mode);
+
+    if (holder->kind == NODE_GRANT && holder->writable)
+        return is_folder
+                   ? 0
+                   : fail("%s cannot be kept hidden in a folder that the box writes directly, "
+                          "as it would show once it is saved; use `inputs: copy_in` or a "
+                          "`read` grant, or hide the whole folder that holds it",
+                          mask->path);
+    if ((holder->kind != NODE_GRANT && holder->kind != NODE_SYSTEM) || holder->writable ||
+        holder->shared)
+        return 0;
+    if (!points->count && list_mount_points(points) < 0)
+        return -1;
+
+    const char *point = find_mount_beneath(points, folder);
+    if (point && !is_folder)
+        return fail("%s cannot be kept hidden, since %s is mounted beneath its folder; grant the "
+                    "paths beside it one by one, or hide the whole folder",
+                    mask->path, point);
+    mask->overlaid = point ? 0 : strlen(folder);
+    return 0;
+}
+
+static char *overlay_key(const struct node *mask, size_t length)
+{
+    return xformat("%zu%.*s", mask->holder, (int)length, mask->path);
+}
+
+/* One overlay serves all that is hidden beneath its folder in the same mount. */
+static void share_overlays(struct view *view)
+{
+    json_auto_t *folders = allocated(json_object());
+    struct node *end = view->nodes + view->count;
+
+    for (const struct node *mask = view->nodes; mask < end; mask++) {
+        AUTO_FREE char *key = overlay_key(mask, mask->overlaid);
+
+        json_object_set_new_nocheck(folders, key, json_true());
+    }
+    for (struct node *mask = view->nodes; mask < end; mask++)
+        for (size_t length = 1; length < mask->overlaid; length++) {
+            AUTO_FREE char *key = mask->path[length] == '/' ? overlay_key(mask, length) : NULL;
+
+            if (key && json_object_get(folders, key))
+                mask->overlaid = length;
+        }
+}
+
+int whiteouts_plan(struct view *view)
+{
+    AUTO_STRV struct strv points = {0};
+    AUTO_FREE size_t *above = xalloc(view->count * sizeof *above);
+    size_t depth = 0;
+
+    for (size_t i = 0; i < view->count; i++) {
+        struct node *node = &view->nodes[i];
+
+        while (depth && !path_within(node->path, view->nodes[above[depth - 1]].path))
+            depth--;
+        if (!node_is_guard(node))
+            above[depth++] = i;
+        if (!node->is_hidden || !depth)
+            continue;
+        node->holder = above[depth - 1];
+        if (plan_mask(node, &view->nodes[node->holder], &points) < 0)
+            return -1;
+    }
+    if (points.count)
+        share_overlays(view);
+    return 0;
+}
+
+/* A folder of the upper layer gives its mode and times to the one that the box sees. */
+static int copy_attributes(int layer, int lower, const char *folder)
+{
+    AUTO_FREE char *parent = path_parent(folder);
+    const char *name = *folder ? folder : ".";
+    struct stat status;
+
+    if (fstatat(lower, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        (fchmodat(layer, name, (status.st_mode & ACCESSPERMS) | S_IRWXU, 0) < 0 ||
+         utimensat(layer, name, (struct timespec[]){status.st_atim, status.st_mtim}, 0) < 0))
+        return -1;
+    return *folder ? copy_attributes(layer, lower, parent) : 0;
+}
+
+static int add_whiteout(int layer, int lower, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FD int dir = make_beneath(layer, parent, S_IRWXU);
+
+    return dir < 0 || mknodat(dir, path_name(path), S_IFCHR, 0) < 0
+               ? -1
+               : copy_attributes(layer, lower, parent);
+}
+
+static int mount_overlay(struct view *view, struct node *first, int root, int stage)
+{
+    AUTO_FREE char *folder = xstrndup(first->path, first->overlaid);
+    AUTO_FREE char *name = xformat("whiteouts-%td", first - view->nodes);
+    AUTO_FD int layer = make_beneath(stage, name, S_IRWXU);
+    AUTO_FD int lower = open_beneath(root, folder + 1, O_PATH | O_DIRECTORY, 0);
+    struct statvfs system;
+
+    if (lower < 0 && (errno == ENOENT || errno == EACCES)) /* then it needs no guard */
+        return 0;
+    if (layer < 0 || lower < 0 || fstatvfs(lower, &system) < 0)
+        return -1;
+    for (struct node *mask = first;
+         mask < view->nodes + view->count && path_within(mask->path, folder); mask++)
+        if (mask->overlaid && mask->holder == first->holder) {
+            mask->laid = true;
+            if (add_whiteout(layer, lower, path_within(mask->path, folder)) < 0)
+                return -1;
+        }
+
+    AUTO_FREE char *layers = xformat("lowerdir=%s:%s", fd_path(layer).text, fd_path(lower).text);
+    AUTO_FD int overlay = new_mount("overlay", (const char *const[]){layers, "userxattr", NULL},
+                                    MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                        (system.f_flag & ST_NOEXEC ? MOUNT_ATTR_NOEXEC : 0));
+    return overlay < 0 ? -1
+                       : move_mount(overlay, "", lower, "",
+                                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+int whiteouts_mount(struct view *view, const struct node *holder, int root, int stage)
+{
+    size_t number = (size_t)(holder - view->nodes);
+
+    for (struct node *mask = &view->nodes[number + 1];
+         mask < view->nodes + view->count && path_within(mask->path, holder->path); mask++)
+        if (mask->overlaid && mask->holder == number && !mask->laid &&
+            mount_overlay(view, mask, root, stage) < 0)
+            return fail("cannot hide %s, since no overlay can be laid over its folder: %s; grant "
+                        "the paths beside it one by one",
+                        mask->path, strerror(errno));
+    return 0;
+}

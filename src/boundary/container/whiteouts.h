@@ -1,0 +1,17 @@
+/*
+ * Hiding paths in the host's own folders. A mount over a file is detached when the host renames
+ * another file onto it, as editors do. So a read-only folder is shown through an overlay that has a
+ * whiteout for each hidden name. A writable one cannot be, and can hide only folders.
+ */
+#pragma once
+
+#include "box/mount_plan.h"
+
+/* In a settled view: chooses the masks that become whiteouts, and fails if another cannot last. */
+int whiteouts_plan(struct view *view);
+
+/*
+ * Lays the overlays in `holder`, which must be in place beneath `root` with nothing on it yet, and
+ * marks their masks as laid. `stage` takes the whiteouts.
+ */
+int whiteouts_mount(struct view *view, const struct node *holder, int root, int stage);

@@ -1,0 +1,220 @@
+/*
+ * The gvisor boundary: a container whose command is motte-gvisor, which starts runsc on that
+ * container's own root and network namespace and ferries the real command to it.
+ */
+#include "boundary/boundary.h"
+#include "box/system.h"
+#include "guest/gvisor/layout.h"
+#include "lib/base/alloc.h"
+#include "lib/base/json.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+
+#include <sys/param.h>
+#include <sys/stat.h>
+
+/* The host has a process for each one inside, with a thread for each of gVisor's that has run it.
+ */
+enum { RUNTIME_MB = 64, RUNTIME_TASKS = 128, TASKS_PER_PROCESS = 64, SPARE_TASKS_MAX = 8192 };
+enum { DEFAULT_PROCESSES = 1024 };
+
+static int probe(const struct state *state, bool emulate)
+{
+    AUTO_FREE char *runsc = system_program("runsc");
+
+    if (!runsc)
+        return fail("runsc is not in /usr/local/bin or /usr/bin; install it, as with `sudo apt "
+                    "install runsc`");
+    return container_wall.probe(state, emulate);
+}
+
+static int check(const struct policy *policy, bool has_tools __attribute__((unused)))
+{
+    if (policy->execute.count)
+        return fail("gVisor loads programs itself, so the kernel cannot hold it to a list; leave "
+                    "out `filesystem.execute`, or use the container boundary");
+    return 0;
+}
+
+/* runsc can be let through to every socket in its root or to none. */
+static int check_sockets(const struct wall_plan *plan)
+{
+    const struct view *view = plan->view;
+
+    if (plan->has_ssh_agent)
+        return fail("no socket of the host's can be reached from gVisor; leave out `ssh_agent`, or "
+                    "use the container boundary");
+    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++)
+        if (node->socket)
+            return fail("no socket of the host's can be reached from gVisor; do not grant %s, or "
+                        "use the container boundary",
+                        node->path);
+    return 0;
+}
+
+static void add_mount(json_t *mounts, const char *path, bool writable)
+{
+    json_array_append_new(mounts,
+                          json_pack("{ss ss ss s[ss]}", "destination", path, "source", path, "type",
+                                    "bind", "options", "rbind", writable ? "rw" : "ro"));
+}
+
+/* The container refuses a write anyway, but gVisor would report a refused chmod as done. */
+static bool holds_writable(const struct view *view, const struct node *top)
+{
+    for (const struct node *node = top;
+         node < view->nodes + view->count && path_within(node->path, top->path); node++)
+        if (node->writable || node->kind == NODE_SCRATCH)
+            return true;
+    return false;
+}
+
+static bool may_change(const struct node *node)
+{
+    return node->kind == NODE_GRANT || node->kind == NODE_OVERLAY || node->shared ||
+           (node->kind == NODE_OWN && node->writable);
+}
+
+/*
+ * gVisor caches its root, but checks a mount each time. So what the host, a tool or the lifting of
+ * a folder can change is a mount. So is /tmp, or gVisor would keep it past the disk limit's sight.
+ * Returns NULL if JSON cannot name one of them.
+ */
+static json_t *list_mounts(const struct view *view, const struct quota *quota)
+{
+    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)quota_scratch_bytes(quota));
+    json_auto_t *mounts = json_array();
+    const char *last = NULL;
+
+    add_mount(mounts, "/tmp", true);
+    /* gVisor's own, since on a file of the host's a named semaphore wakes no other process. */
+    json_array_append_new(mounts, json_pack("{ss ss s[ss]}", "destination", "/dev/shm", "type",
+                                            "tmpfs", "options", "mode=1777", size));
+    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+        if (!may_change(node) || path_within(node->path, "/tmp") ||
+            (last && path_within(node->path, last)))
+            continue;
+
+        json_auto_t *name = json_string(last = node->path);
+        if (!name)
+            return NULL;
+        add_mount(mounts, node->path, holds_writable(view, node));
+    }
+    return json_incref(mounts);
+}
+
+static void add_json(struct view *view, const char *path, json_t *document)
+{
+    AUTO_FREE char *text = allocated(json_dumps(document, JSON_COMPACT));
+
+    view_add(view, NODE_TEXT, path, text);
+    json_decref(document);
+}
+
+/* Only the first process is in here. The command and its environment go by the ferry. */
+static int add_bundle(const struct wall_plan *plan)
+{
+    AUTO_FREE char *uid = xformat("%u", plan->identity->uid);
+    AUTO_FREE char *gid = xformat("%u", plan->identity->gid);
+    json_t *mounts = list_mounts(plan->view, plan->quota);
+
+    if (!mounts)
+        return fail("runsc cannot be given a workspace or a grant whose path is not UTF-8; rename "
+                    "it, or use the container boundary");
+    add_json(plan->view, BUNDLE_PATH,
+             json_pack("{ss ss s{ss} s{s[ssss] ss s{si si}} so s{}}", "ociVersion", "1.0.0",
+                       "hostname", BOX_HOSTNAME, "root", "path", SERVED_PATH, "process", "args",
+                       LAUNCHER_PATH, INSIDE_OPTION, uid, gid, "cwd", "/", "user", "uid", 0, "gid",
+                       0, "mounts", mounts, "linux"));
+    add_json(plan->view, TRACE_PATH,
+             json_pack("{s{ss s[{ss s[ss]}] s[{ss s{ss si}}]}}", "trace_session", "name", "Default",
+                       "points", "name", "sentry/execve", "context_fields", "group_id", "cwd",
+                       "sinks", "name", "remote", "config", "endpoint", "@" EXECS_SOCKET, "retries",
+                       INT_MAX));
+    return 0;
+}
+
+static int add_program(struct view *view, const char *path, const char *found)
+{
+    AUTO_FREE char *real = realpath(found, NULL);
+    struct stat status;
+
+    if (!real || stat(real, &status) < 0)
+        return fail_errno("cannot open %s", found);
+    view_add(view, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    return 0;
+}
+
+/* The file is the better way, since a program may clear its environment. */
+static void preload_mends(const struct wall_plan *plan)
+{
+    static const char list[] = "/etc/ld.so.preload";
+
+    if (!view_shows(plan->view, list)) {
+        view_add(plan->view, NODE_LINK, list, PRELOAD_PATH);
+        return;
+    }
+    STRV_FOREACH (variable, plan->env)
+        if (text_after(variable, "LD_PRELOAD="))
+            return;
+    strv_add(plan->env, "LD_PRELOAD=" MENDS_PATH);
+}
+
+/*
+ * The policy's figures are for the workload. gVisor itself refuses a fork past its own count; when
+ * the host refuses one of gVisor's, the box may hang. So even the default is set inside.
+ */
+static void allow_for_runtime(struct quota *quota)
+{
+    struct bound *memory = &quota->of[LIMIT_MEMORY], *tasks = &quota->of[LIMIT_PROCESSES];
+
+    if (memory->asked)
+        memory->spare = RUNTIME_MB;
+    if (!tasks->asked)
+        tasks->value = MIN(tasks->value, DEFAULT_PROCESSES);
+    tasks->spare = MIN(RUNTIME_TASKS + TASKS_PER_PROCESS * tasks->value, SPARE_TASKS_MAX);
+}
+
+static void put_launcher_first(const struct wall_plan *plan)
+{
+    const struct bound *tasks = &plan->quota->of[LIMIT_PROCESSES];
+    uint64_t file_size = view_writes_host(plan->view) ? 0 : quota_bytes(plan->quota, LIMIT_DISK);
+    struct strv argv = {0};
+
+    strv_add(&argv, LAUNCHER_PATH);
+    strv_take(&argv, xformat("%.0f", tasks->value + 1)); /* with the first */
+    strv_take(&argv, xformat("%ju", (uintmax_t)file_size));
+    STRV_FOREACH (word, plan->argv)
+        strv_add(&argv, word);
+    strv_free(plan->argv);
+    *plan->argv = argv;
+}
+
+static int plan_gvisor(struct wall_plan *plan)
+{
+    AUTO_FREE char *runsc = system_program("runsc"), *launcher = own_program("motte-gvisor");
+    AUTO_FREE char *mends = own_program("motte-gvisor-mends.so");
+
+    /* To map user 0 into runsc's namespace takes a capability that the box does not have. */
+    if (plan->identity->uid == 0)
+        return fail("runsc cannot be started by the root of a user namespace with no other user; "
+                    "run motte outside that namespace, or use the container boundary");
+    if (!launcher || !mends || add_program(plan->view, MENDS_PATH, mends) < 0 ||
+        check_sockets(plan) < 0 || add_bundle(plan) < 0 ||
+        add_program(plan->view, LAUNCHER_PATH, launcher) < 0 ||
+        add_program(plan->view, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
+        return -1;
+    view_add(plan->view, NODE_FOLDER, PRIVATE_PATH, NULL);
+    preload_mends(plan);
+    allow_for_runtime(plan->quota);
+    put_launcher_first(plan);
+    plan->nests = true;
+    json_object_update_new(plan->layers,
+                           json_pack("{si s{so ss ss}}", "landlock", 0, "gvisor", "runsc",
+                                     json_bytes(runsc), "platform", "ptrace", "network", "host"));
+    return 0;
+}
+
+const struct wall gvisor_wall = {probe, check, plan_gvisor,
+                                 "gVisor's files are fixed when it starts"};

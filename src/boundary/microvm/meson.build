@@ -1,0 +1,7 @@
+core_sources += files(
+  'kernel.c',
+  'microvm.c',
+  'prepare.c',
+  'snapshot.c',
+  'store.c',
+)

@@ -1,0 +1,230 @@
+/* The microvm boundary: the container's command becomes the launcher (guest/microvm/launcher.h). */
+#include "boundary/boundary.h"
+#include "boundary/microvm/nesting.h"
+#include "boundary/microvm/store.h"
+#include "box/beside.h"
+#include "guest/microvm/launcher.h"
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+
+#include <sys/stat.h>
+
+enum {
+    OVERHEAD_MB = 384,   /* QEMU, its translated code, and the guest's kernel */
+    OVERHEAD_TASKS = 96, /* most of them the threads of 9p */
+};
+
+static int probe(const struct state *state, bool emulate)
+{
+    if (host_check(emulate) < 0)
+        return -1;
+
+    json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
+    if (label)
+        return 0;
+
+    AUTO_FREE char *reason = xstrdup(error_text());
+    return fail("%s; run `motte prepare microvm%s`", reason, emulate ? " --emulate" : "");
+}
+
+static bool is_own_loopback(const struct rule *rule)
+{
+    return text_is(rule->host, LOCALHOST) || text_is(rule->host, "127.0.0.1");
+}
+
+static int check_rule(const struct rule *rule)
+{
+    if (host_is_address(rule->host) && strchr(rule->host, ':'))
+        return fail("%s: the guest has no IPv6, so it cannot reach %s; allow a name", rule->place,
+                    rule->host);
+    if (host_is_address(rule->host) && text_after(rule->host, "127.") && !is_own_loopback(rule))
+        return fail("%s: of the host's loopback the guest can reach only localhost", rule->place);
+    return 0;
+}
+
+static int check(const struct policy *policy, bool has_tools __attribute__((unused)))
+{
+    if (policy->execute.count)
+        return fail("it cannot enforce `execute`, since the guest runs whatever it can read; leave "
+                    "that out, or use the container boundary");
+    if (policy->publish.count > FORWARDS_MAX / 2)
+        return fail("it can publish at most %d ports", FORWARDS_MAX / 2);
+    RULES_FOREACH (rule, &policy->rules.allow)
+        if (check_rule(rule) < 0)
+            return -1;
+    return 0;
+}
+
+static int check_view(const struct wall_plan *plan)
+{
+    if (plan->has_ssh_agent)
+        return fail("it cannot lend an ssh agent, since no socket crosses its wall");
+    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
+         node++) {
+        if (node->socket)
+            return fail("it cannot grant %s, since no socket crosses its wall", node->path);
+        if (path_within(node->path, KIT) ||
+            (node->asked && !path_within(node->path, "/dev/shm") &&
+             (path_within(node->path, "/dev") || path_within(node->path, "/sys"))))
+            return fail("it cannot grant %s, since the guest has its own", node->path);
+    }
+    return 0;
+}
+
+static int add_to_kit(struct view *view, const char *path, const char *source)
+{
+    AUTO_FREE char *real = source ? realpath(source, NULL) : NULL;
+    struct stat status;
+
+    if (!real || stat(real, &status) < 0)
+        return fail("cannot find %s for the container of QEMU", source ?: path_name(path));
+    view_add(view, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    return 0;
+}
+
+static int add_kit(const struct wall_plan *plan)
+{
+    AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
+    AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
+    AUTO_FREE char *loader = system_loader(), *libraries = system_libraries();
+    AUTO_FREE char *snapshot =
+        xformat("%s/" STORE "/%s", plan->state->path, snapshot_name(plan->emulate));
+    AUTO_FREE char *real = realpath(snapshot, NULL);
+    const char *const kit[][2] = {{KIT_LAUNCHER, launcher}, {KIT_SNAPSHOT, snapshot},
+                                  {KIT_FIRMWARE, FIRMWARE}, {KIT_QEMU, qemu},
+                                  {KIT_LOADER, loader},     {KIT_LIBRARIES, libraries},
+                                  {KIT_BACKLOG, backlog}};
+
+    /* The state folder is never granted, but the store may be a link out of it. */
+    if (real && view_writes(plan->view, real))
+        return fail("the box could change the snapshot, %s; grant less", real);
+    for (size_t i = 0; i < COUNT(kit); i++)
+        if (add_to_kit(plan->view, kit[i][0], kit[i][1]) < 0)
+            return -1;
+    if (!plan->emulate)
+        view_add(plan->view, NODE_DEVICE, "/dev/kvm", NULL);
+    return 0;
+}
+
+/* What is only read in /usr is taken to be as steady as the rest of it. */
+static bool is_live(const struct node *node)
+{
+    return node->writable || node->shared || node->kind == NODE_OVERLAY ||
+           (node->kind == NODE_GRANT && !path_within(node->path, "/usr"));
+}
+
+static void tell_of_files(const struct wall_plan *plan, struct strv *words)
+{
+    AUTO_FREE char *run = xformat("%s/runs/%s", plan->state->path, plan->run->id);
+    const char *live = NULL;
+
+    strv_take(words, xformat("writable=%d", plan->view->writable_root));
+    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
+         node++) {
+        if (node->kind == NODE_OWN && !node->writable && path_within(node->source, run))
+            strv_take(words, xformat("await=%s", node->path));
+        if (live && path_within(node->path, live))
+            continue;
+        if (node->kind == NODE_SCRATCH)
+            strv_take(words, xformat("scratch=%s", node->path));
+        else if (node->kind != NODE_SYSTEM && is_live(node))
+            strv_take(words, xformat("live=%s", live = node->path));
+    }
+}
+
+/* What is written in the guest's own memory could not be kept, least of all from a killed run. */
+static void share_beside(const struct wall_plan *plan, struct strv *words)
+{
+    AUTO_FREE char *top = plan->workspace->tree_count && inputs_are_writable(plan->policy->inputs)
+                              ? beside_top(plan->view, plan->run->workspace)
+                              : NULL;
+
+    if (!top)
+        return;
+    strv_take(words, xformat("live=%s", top));
+    if (!text_is(top, "/tmp"))
+        return;
+    STRV_FOREACH (variable, plan->env)
+        if (text_after(variable, "TMPDIR="))
+            return;
+    strv_add(plan->env, "TMPDIR=/var/tmp"); /* programs make sockets there, and 9p holds none */
+}
+
+static void tell_of_ports(const struct policy *policy, struct strv *words)
+{
+    RULES_FOREACH (rule, &policy->rules.allow) {
+        bool is_web = !rule->port || port_is_web((unsigned)rule->port);
+        AUTO_FREE char *word = xformat("localhost=%ju", is_web ? PORT_HTTP : (uintmax_t)rule->port);
+
+        if (is_own_loopback(rule))
+            strv_add_once(words, word);
+        if (is_own_loopback(rule) && is_web)
+            strv_add_once(words, "localhost=443");
+    }
+    STRV_FOREACH (port, &policy->publish)
+        strv_take(words, xformat("publish=%s", port));
+}
+
+/* The guest's kernel holds the command to its limits, and the container's hold QEMU. */
+static void share_limits(const struct wall_plan *plan, const struct machine *machine,
+                         struct strv *words)
+{
+    struct bound *memory = &plan->quota->of[LIMIT_MEMORY];
+    struct bound *processes = &plan->quota->of[LIMIT_PROCESSES];
+
+    if (memory->value < machine->memory_mb)
+        strv_take(words, xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
+    else if (memory->asked && memory->value > machine->memory_mb)
+        say("the guest has only %u MiB; for more, run `motte prepare microvm%s --memory %.0f`",
+            machine->memory_mb, machine->emulated ? " --emulate" : "", memory->value);
+    strv_take(words, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
+    strv_take(words, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
+    memory->spare = memory->asked ? OVERHEAD_MB : 0;
+    processes->spare = OVERHEAD_TASKS + machine->cores;
+}
+
+static json_t *describe(const struct machine *machine, const json_t *label, bool may_nest)
+{
+    return json_pack("{ss sb sO si si so*}", "accelerator", machine->emulated ? "tcg" : "kvm",
+                     "hardware_boundary", !machine->emulated, "kernel",
+                     json_object_get(json_object_get(label, "kernel"), "release"), "memory_mb",
+                     machine->memory_mb, "cores", machine->cores, "user_namespaces",
+                     may_nest ? json_true() : NULL);
+}
+
+static int plan(struct wall_plan *plan)
+{
+    struct machine machine = {plan->emulate};
+    json_auto_t *label = snapshot_check(plan->state, &machine);
+    struct strv words = {0};
+
+    if (!label || check_view(plan) < 0)
+        return -1;
+    strv_add(&words, KIT_LAUNCHER);
+    strv_take(&words, xformat("emulated=%d", machine.emulated));
+    strv_take(&words, xformat("size=%u", machine.memory_mb));
+    strv_take(&words, xformat("cores=%u", machine.cores));
+    strv_take(&words, xformat("nest=%d", guest_may_nest(plan->policy)));
+    share_limits(plan, &machine, &words);
+    tell_of_files(plan, &words);
+    share_beside(plan, &words);
+    tell_of_ports(plan->policy, &words);
+    strv_add(&words, "--");
+    STRV_FOREACH (word, plan->argv)
+        strv_add(&words, word);
+    strv_free(plan->argv);
+    *plan->argv = words;
+    json_object_set_new(plan->layers, "microvm",
+                        describe(&machine, label, guest_may_nest(plan->policy)));
+    return add_kit(plan);
+}
+
+const struct wall microvm_wall = {
+    .probe = probe,
+    .check = check,
+    .plan = plan,
+    .no_late_paths = "a microvm's mounts are settled when it starts",
+};

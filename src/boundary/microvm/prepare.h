@@ -1,0 +1,17 @@
+/* Making what a microvm starts from. boundary/microvm/store.h says what that is. */
+#pragma once
+
+#include "boundary/microvm/store.h"
+
+struct preparation {
+    struct machine machine; /* a size of 0 is that of the last snapshot, or else the default */
+    const char *package;    /* of the kernel, or NULL for the distribution's */
+    bool updates;           /* fetch that again */
+};
+
+/* Says what it is doing, and does nothing if all is up to date. */
+int microvm_prepare(const struct state *state, const struct preparation *wanted);
+
+/* Its parts. Whoever calls them holds the lock of `store`. */
+int kernel_fetch(int store, const char *package);
+int snapshot_take(int store, const struct machine *machine);

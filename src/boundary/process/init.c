@@ -1,0 +1,231 @@
+#include "boundary/process/init.h"
+
+#include "lib/base/fs.h"
+#include "lib/os/process_tree.h"
+
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+enum { ORDER_MAX = 64 << 20 };
+
+struct keeper {
+    const struct container_spec *spec;
+    struct steward *steward;
+    int channel, signals, terminal;
+    pid_t command;
+};
+
+/* The command */
+
+/* Only the first process can have these: a rule needs a file that exists. Not net/, the host's. */
+static void allow_own_facts(const struct landlock *rules)
+{
+    static const char *const names[] = {"auxv",  "cmdline", "fd",    "limits", "maps",
+                                        "smaps", "stat",    "statm", "status"};
+    AUTO_FD int self = open("/proc/self", O_PATH | O_CLOEXEC);
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        AUTO_FD int fd = openat(self, names[i], O_PATH | O_CLOEXEC);
+
+        landlock_allow(rules, fd, LANDLOCK_READ);
+    }
+}
+
+static int confine(const struct keeper *keeper)
+{
+    struct landlock *rules = &keeper->steward->rules;
+    allow_own_facts(rules);
+    /* Under no_new_privs, not even root gets a capability back at an exec. */
+    if (streams_enter(keeper->spec->streams, rules) < 0 || landlock_enforce(rules) < 0)
+        return -1;
+    if (capabilities_clear() < 0)
+        return fail_errno("cannot drop the capabilities");
+    if ((geteuid() == 0 && filter_load(FILTER_NO_SETID) < 0) ||
+        (keeper->spec->quota->of[LIMIT_CPU].by == BY_AFFINITY &&
+         filter_load(FILTER_FIXED_CORES) < 0))
+        return -1;
+    return filter_load(FILTER_BOX);
+}
+
+static int become_command(const struct keeper *keeper, int order)
+{
+    struct guest_start start;
+    struct strv words = {0}, argv = {0};
+
+    if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0 || !words.count ||
+        !start.words)
+        return fail_errno("cannot read the command");
+    if (setpgid(0, 0) < 0 || (keeper->terminal >= 0 && tcsetpgrp(keeper->terminal, getpid()) < 0) ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        (start.file_size &&
+         setrlimit(RLIMIT_FSIZE, &(struct rlimit){start.file_size, start.file_size}) < 0))
+        return fail_errno("cannot make the command a job");
+    if (chdir(keeper->steward->directory) < 0)
+        return fail_errno("cannot enter %s", keeper->steward->directory);
+    if (confine(keeper) < 0)
+        return -1;
+
+    int listener = filter_load_watched(FILTER_WATCH_PROCESS);
+    if (listener < 0)
+        return -1;
+    if (channel_send(keeper->channel, &(struct message){.type = GUEST_WATCHING}, &listener, 1) <
+            0 ||
+        close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        return fail_errno("cannot reach the supervisor");
+    while (argv.count < start.words)
+        strv_add(&argv, words.items[argv.count]);
+    umask(start.umask);
+    sigprocmask(SIG_SETMASK, &start.blocked, NULL);
+    environ = words.items + start.words;
+    execvp(*words.items, argv.items);
+
+    int reason = errno;
+    channel_tell(keeper->channel, GUEST_NO_PROGRAM, reason);
+    _exit(reason == ENOENT || reason == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+/* The end */
+
+/*
+ * Only a child's number is sure not to be another's by now; its own children come here as it dies.
+ * One that flees by forking takes its group along, and a signal to a group misses nobody.
+ */
+static int end_all(void)
+{
+    int count = 0;
+
+    for (;;) {
+        AUTO_STRV struct strv children = {0};
+
+        kin_children("self", &children);
+        STRV_FOREACH (child, &children) {
+            pid_t pid = (pid_t)strtol(child, NULL, 10), group = getpgid(pid);
+
+            if (group > 1 && group != getpid())
+                kill(-group, SIGKILL);
+            kill(pid, SIGKILL);
+        }
+        if (waitpid(-1, NULL, __WALL | (children.count ? 0 : WNOHANG)) < 0)
+            return count;
+        for (count++; waitpid(-1, NULL, __WALL | WNOHANG) > 0;)
+            count++;
+    }
+}
+
+__attribute__((noreturn)) static void end_box(const struct keeper *keeper, int status)
+{
+    /* From this word on, the steward lets no process change its group. */
+    channel_tell(keeper->channel, GUEST_ENDING, 0);
+    channel_send(keeper->channel, &(struct message){GUEST_EXITED, status, end_all()}, NULL, 0);
+    _exit(0);
+}
+
+static void on_signal(const struct keeper *keeper)
+{
+    struct signalfd_siginfo info;
+    int status;
+
+    if (read(keeper->signals, &info, sizeof info) > 0 && info.ssi_signo == SIGTERM)
+        end_box(keeper, SIGKILL);
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
+        if (pid == keeper->command && WIFSTOPPED(status))
+            channel_tell(keeper->channel, GUEST_STOPPED, WSTOPSIG(status));
+        else if (pid == keeper->command)
+            end_box(keeper, status);
+}
+
+static void on_message(const struct keeper *keeper)
+{
+    struct message message;
+
+    if (channel_receive(keeper->channel, &message, NULL) <= 0)
+        end_box(keeper, SIGKILL);
+    if (message.type == GUEST_SIGNAL)
+        guest_pass_signal(keeper->command, keeper->terminal, message.value, message.extra);
+}
+
+/* The start */
+
+static int report_ready(struct keeper *keeper)
+{
+    bool has_terminal = terminal_is_used(keeper->spec->terminal);
+    int handles[] = {open("/", O_PATH | O_CLOEXEC), open("/proc", O_PATH | O_CLOEXEC),
+                     open(keeper->steward->folder, O_PATH | O_CLOEXEC), -1};
+
+    if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(keeper->spec->terminal)) < 0)
+        return -1;
+    keeper->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (channel_send(keeper->channel, &(struct message){.type = GUEST_READY}, handles,
+                     HANDLE_PTY + has_terminal) < 0)
+        return fail_errno("cannot reach the supervisor");
+    fd_close(&handles[HANDLE_PTY]);
+    return 0;
+}
+
+static int start(struct keeper *keeper)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+    sigset_t all, heard;
+
+    sigfillset(&all);
+    sigemptyset(&heard);
+    sigaddset(&heard, SIGCHLD);
+    sigaddset(&heard, SIGTERM);
+    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, "motte-keeper") < 0 ||
+        (keeper->signals = signalfd(-1, &heard, SFD_CLOEXEC)) < 0)
+        return fail_errno("cannot set up the box's keeper");
+    if (report_ready(keeper) < 0)
+        return -1;
+    if (channel_receive(keeper->channel, &message, fds) <= 0 || message.type != GUEST_START)
+        return fail("the supervisor sent no command");
+
+    /* The keeper stays out of the cgroups, where it could be killed for the box's hunger. */
+    keeper->command = cgroup_fork(&keeper->spec->quota->cgroup, 0, NULL);
+    if (keeper->command == 0 &&
+        (quota_enter(keeper->spec->quota) < 0 || become_command(keeper, fds[0]) < 0))
+        guest_give_up(keeper->channel);
+    if (keeper->command < 0)
+        return fail_errno("cannot start the command");
+    setpgid(keeper->command, keeper->command);
+    close_all_but((int[]){keeper->channel, keeper->signals, keeper->terminal}, 3);
+    return 0;
+}
+
+int keeper_start(struct container *container, const struct container_spec *spec,
+                 struct steward *steward)
+{
+    AUTO_FD int far_end = -1;
+    pid_t pid = channel_pair(&container->channel, &far_end) < 0 ? -1 : fork();
+    struct keeper keeper = {spec, steward, far_end};
+
+    if (pid != 0) {
+        container->pid = steward->keeper = pid;
+        if (pid < 0 || (container->pidfd = pidfd_open(pid, 0)) < 0)
+            return fail_errno("cannot start the box's keeper");
+        return 0;
+    }
+    fd_close(&container->channel);
+    if (start(&keeper) < 0)
+        guest_give_up(keeper.channel);
+    for (;;) {
+        struct pollfd waits[] = {{keeper.signals, POLLIN}, {keeper.channel, POLLIN}};
+
+        poll(waits, COUNT(waits), -1);
+        if (waits[0].revents)
+            on_signal(&keeper);
+        if (waits[1].revents)
+            on_message(&keeper);
+    }
+}
+
+void keeper_stop(const struct container *container)
+{
+    if (container->pid <= 0)
+        return;
+    shutdown(container->channel, SHUT_WR);
+    waitid(P_PID, (id_t)container->pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
+}

@@ -1,0 +1,123 @@
+#include "boundary/process/layout.h"
+
+#include "boundary/process/syscall_broker.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/data.h"
+
+#include <arpa/inet.h>
+
+/* Those of motte's files that a variable can point at. */
+static bool is_movable(const struct node *node, const char *run_folder)
+{
+    return ((node->kind == NODE_TEXT || node->kind == NODE_LINK) &&
+            !path_within(node->path, GUEST_BIN) &&
+            (path_within(node->path, "/.motte") || text_after(node->path, "/etc/git"))) ||
+           (node->kind == NODE_OWN && !node->writable && path_within(node->source, run_folder));
+}
+
+/* git's settings name the files of the user's ignore rules and attributes. */
+static char *move_rules(const char *text, const char *root_path)
+{
+    const char *named = strstr(text, "\"/etc/git");
+
+    if (!named)
+        return xstrdup(text);
+
+    AUTO_FREE char *rest = move_rules(named + 1, root_path);
+    return xformat("%.*s%s%s", (int)(named + 1 - text), text, root_path, rest);
+}
+
+static int make_node(int root, const struct node *node, const char *root_path)
+{
+    AUTO_FREE char *parent = path_parent(node->path + 1);
+    AUTO_FD int dir = make_beneath(root, parent, 0700);
+    const char *name = path_name(node->path);
+
+    if (node->kind == NODE_LINK)
+        return symlinkat(node->source, dir, name);
+    if (node->kind == NODE_OWN)
+        return linkat(AT_FDCWD, node->source, dir, name, 0);
+
+    AUTO_FREE char *text = move_rules(node->source, root_path);
+    AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    return file < 0 ? -1 : write_all(file, text, strlen(text));
+}
+
+/* Where the box really finds what a container would have at `path`. */
+static char *real_place(const struct steward *steward, const struct wall_plan *plan,
+                        const char *path, const char *run_folder)
+{
+    const struct node *node = *path == '/' ? view_find(plan->view, path) : NULL;
+
+    if (path_within(path, "/.motte") || (node && is_movable(node, run_folder)))
+        return xformat("%s/root%s", steward->folder, path);
+    if (node && (node->kind == NODE_OVERLAY || node->kind == NODE_OWN))
+        return path_join(node->source, path_within(path, node->path));
+    if (node && node->kind == NODE_SCRATCH && text_is(node->path, plan->home)) {
+        AUTO_FREE char *home = path_join(steward->folder, "home");
+
+        return path_join(home, path_within(path, node->path));
+    }
+    return xstrdup(path);
+}
+
+static void move_variables(const struct steward *steward, const struct wall_plan *plan,
+                           const char *run_folder)
+{
+    for (char **variable = plan->env->items; *variable; variable++) {
+        AUTO_FREE char *old = *variable;
+        AUTO_STRV struct strv parts = {0};
+        char *rest = old, *name = strsep(&rest, "=");
+
+        while (rest)
+            strv_take(&parts,
+                      real_place(steward, plan, strsep(&rest, text_is(name, "PATH") ? ":" : ""),
+                                 run_folder));
+
+        AUTO_FREE char *value = strv_join(&parts, ":");
+        *variable = xformat("%s=%s", name, value);
+    }
+}
+
+static void add_variables(const struct steward *steward, bool has_data, struct strv *env)
+{
+    static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    AUTO_FREE char *scratch = path_join(steward->folder, "tmp"),
+                   *git = path_join(steward->folder, "root/etc/gitconfig");
+    AUTO_FREE char *proxy = xformat("http://" PROXY_ADDRESS ":%d", PROXY_PORT);
+    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,::1,%s%s", inet_ntoa(steward->loopback),
+                                     has_data ? "," DATA_ADDRESS : "");
+
+    strv_set(env, "TMPDIR", scratch);
+    strv_set(env, "XDG_RUNTIME_DIR", scratch);
+    strv_set(env, "GIT_CONFIG_SYSTEM", git);
+    for (size_t i = 0; i < COUNT(proxies); i++)
+        strv_set(env, proxies[i], proxy);
+    strv_set(env, "no_proxy", direct);
+    strv_set(env, "NO_PROXY", direct);
+    strv_set(env, "NODE_USE_ENV_PROXY", "1");
+}
+
+int layout_make(struct steward *steward, const struct wall_plan *plan)
+{
+    AUTO_FREE char *run_folder = xformat("%s/runs/%s", plan->state->path, plan->run->id);
+    AUTO_FD int top = make_beneath(plan->run->fd, RUN_SCRATCH, 0700),
+                root = make_beneath(top, "root", 0700);
+
+    steward->folder = path_join(run_folder, RUN_SCRATCH);
+    if (root < 0 || mkdirat(top, "tmp", 0700) < 0 || mkdirat(top, "home", 0700) < 0)
+        return fail_errno("cannot make %s", steward->folder);
+
+    AUTO_FREE char *root_path = path_join(steward->folder, "root");
+    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
+         node++)
+        if (is_movable(node, run_folder) && make_node(root, node, root_path) < 0)
+            return fail_errno("cannot make the box's %s", node->path);
+    steward->directory = real_place(steward, plan, plan->directory, run_folder);
+    move_variables(steward, plan, run_folder);
+    add_variables(steward, plan->policy->data.count, plan->env);
+    return 0;
+}

@@ -1,0 +1,10 @@
+core_sources += files(
+  'attributes.c',
+  'init.c',
+  'layout.c',
+  'process.c',
+  'rules.c',
+  'sockets.c',
+  'syscall_broker.c',
+  'terminals.c',
+)

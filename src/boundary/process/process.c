@@ -1,0 +1,95 @@
+/* What the process boundary can give, and its plan. syscall_broker.h tells how it works. */
+#include "boundary/process/layout.h"
+#include "boundary/process/rules.h"
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+
+static int probe(const struct state *state __attribute__((unused)),
+                 bool emulate __attribute__((unused)))
+{
+    if (access("/proc/thread-self/children", R_OK) < 0)
+        return fail(
+            "it finds a box's processes by /proc/PID/task/TID/children, which this kernel lacks");
+    return landlock_abi() < 0 ? -1 : 0;
+}
+
+static int check(const struct policy *policy, bool has_tools)
+{
+    const struct {
+        bool is_needed;
+        const char *key, *why;
+    } needs[] = {
+        {has_tools, "tools", "a tool's box shares mounts with its caller's"},
+        {policy->image, "filesystem.image", "the box has the host's root"},
+        {policy->rootfs == ROOTFS_SCRATCH, "rootfs: scratch", "the box has the host's root"},
+        {policy->writable.count, "filesystem.writable",
+         "scratch space is only in $TMPDIR and $HOME"},
+        {policy->etc.count, "filesystem.etc", "the box has the host's /etc"},
+        {policy->execute.count, "filesystem.execute", "only a mount stops the dynamic loader"},
+        {policy->publish.count, "network.publish", "the box has no network of its own"},
+
+    };
+
+    for (size_t i = 0; i < COUNT(needs); i++)
+        if (needs[i].is_needed)
+            return fail("it cannot give `%s`, since %s; leave that out, or use another boundary",
+                        needs[i].key, needs[i].why);
+    return 0;
+}
+
+/* The copy is at another path, where nothing can be mounted in it and no pointer leads. */
+static int adopt_copy(const struct wall_plan *plan)
+{
+    const struct workspace *workspace = plan->workspace;
+    const struct workspace_tree *tree = workspace->trees;
+
+    if (!workspace->tree_count || !tree->lower)
+        return 0;
+    if (workspace->tree_count > 1)
+        return fail("it cannot copy a worktree or a submodule, whose .git points at %s; run in the "
+                    "main checkout, or hide .git",
+                    workspace->trees[1].path);
+    for (struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
+         node++)
+        if (node->kind == NODE_GRANT && path_within(node->path, tree->path))
+            return fail("it cannot put %s into a copy of the workspace; leave that grant out",
+                        node->path);
+        else if (node->kind == NODE_OVERLAY) {
+            free(node->source);
+            node->source = xstrdup(tree->upper);
+        }
+
+    AUTO_FD int copy = tree->upper ? open(tree->upper, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return tree->upper ? workspace_seed(workspace, 0, copy) : 0;
+}
+
+static void hold_limits(struct quota *quota)
+{
+    /* Outside a user namespace, RLIMIT_NPROC would count all that the user runs. */
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (quota->of[limit].by == BY_RLIMIT || quota->of[limit].by == BY_TMPFS)
+            quota->of[limit].by = BY_WATCHDOG;
+}
+
+static int plan(struct wall_plan *plan)
+{
+    struct steward *steward = plan->steward = xalloc(sizeof *steward);
+    /* 127.128.0.0/9, and never the first or the last of a /24. */
+    uint32_t own = (uint32_t)strtoull(plan->run->id, NULL, 16);
+
+    *steward = (struct steward){.rules.fd = -1,
+                                .allow = &plan->policy->rules.allow,
+                                .run_id = plan->run->id,
+                                .loopback = {htonl(0x7f800040 | (own & 0x7fff3f))}};
+    hold_limits(plan->quota);
+    json_object_set_new(plan->layers, "namespaces", json_array());
+    return adopt_copy(plan) < 0 || layout_make(steward, plan) < 0
+               ? -1
+               : rules_from_view(steward, plan->view);
+}
+
+const struct wall process_wall = {probe, check, plan,
+                                  "Landlock's rules are fixed once the box has started"};

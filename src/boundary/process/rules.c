@@ -1,0 +1,171 @@
+/*
+ * Landlock can only add rights, and a folder's reach all beneath it. So a folder that holds
+ * something hidden is granted name by name, which will do only if nothing is to be made in it.
+ */
+#include "boundary/process/rules.h"
+
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <linux/openat2.h>
+
+enum { USE = LANDLOCK_READ | LANDLOCK_EXECUTE };
+
+/* What a container has its own of. The rest of /proc would show the host's processes. */
+static const char *const host_facts[] = {
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/nsswitch.conf",
+    "/etc/hosts",
+    "/etc/shells",
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    "/proc/stat",
+    "/proc/uptime",
+    "/proc/loadavg",
+    "/proc/version",
+    "/proc/filesystems",
+    "/proc/sys/vm",
+    "/proc/sys/kernel/osrelease",
+    "/proc/sys/kernel/random",
+};
+
+static int allow(const struct steward *steward, const char *path, unsigned rights, bool follow)
+{
+    AUTO_FD int fd = open_resolved(AT_FDCWD, path, O_PATH, 0, follow ? 0 : RESOLVE_NO_SYMLINKS);
+
+    if (fd < 0)
+        return errno == ENOENT || errno == ELOOP || errno == EACCES
+                   ? 0
+                   : fail_errno("cannot open %s", path);
+    return landlock_allow(&steward->rules, fd, rights) < 0 ? fail_errno("cannot grant %s", path)
+                                                           : 0;
+}
+
+/* The first node beneath `path` that takes something away, or NULL. */
+static const struct node *find_guard(const struct view *view, const char *path, bool writable)
+{
+    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++)
+        if (path_within(node->path, path) &&
+            (node->kind == NODE_MASK || node->withholds ||
+             (writable &&
+              (node->kind == NODE_FROZEN || (node->kind == NODE_GRANT && !node->writable)))))
+            return node;
+    return NULL;
+}
+
+/* Root's box is root to the kernel's ordinary checks, so it is kept from what only root may read.
+ */
+static bool has_private(const char *path)
+{
+    AUTO_STRV struct strv names = {0};
+    AUTO_FD int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (fstat(fd, &status) < 0 || !(status.st_mode & S_IROTH))
+        return true;
+    list_dir(fd, "", &names);
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *inner = path_join(path, name);
+
+        if (has_private(inner))
+            return true;
+    }
+    return false;
+}
+
+static int allow_reading(const struct steward *steward, const struct view *view, const char *path,
+                         bool only_public)
+{
+    const struct node *guard = find_guard(view, path, false);
+    AUTO_STRV struct strv names = {0};
+    struct stat status;
+
+    if (!guard && !(only_public && has_private(path)))
+        return allow(steward, path, USE, false);
+    if ((guard && text_is(guard->path, path)) || lstat(path, &status) < 0 ||
+        !S_ISDIR(status.st_mode) || (only_public && !(status.st_mode & S_IROTH)))
+        return 0;
+
+    AUTO_FD int folder = open(path, O_PATH | O_CLOEXEC);
+    list_dir(folder, "", &names);
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *inner = path_join(path, name);
+
+        if (allow_reading(steward, view, inner, only_public) < 0)
+            return -1;
+    }
+    return allow(steward, path, LANDLOCK_LIST, false);
+}
+
+static int allow_writing(struct steward *steward, const char *path, bool is_own)
+{
+    strv_add(&steward->writable, path);
+    if (is_own)
+        strv_add(&steward->own, path);
+    return allow(steward, path, USE | LANDLOCK_WRITE, false);
+}
+
+static int allow_grant(struct steward *steward, const struct view *view, const struct node *node)
+{
+    const struct node *guard = find_guard(view, node->path, true);
+
+    if (text_is(node->path, "/proc")) /* whole, since its names come and go */
+        return allow(steward, node->path, LANDLOCK_READ, false);
+    if (node->socket)
+        strv_add(&steward->sockets, node->path);
+    if (!node->writable)
+        return allow_reading(steward, view, node->path, geteuid() == 0 && !node->lent);
+    if (guard)
+        return fail(
+            "it cannot let the box write in %s and keep it from %s; %s", node->path, guard->path,
+            guard->kind == NODE_FROZEN ? "use `inputs: copy_in`" : "grant the folders beside that");
+    return node->socket ? 0 : allow_writing(steward, node->path, false);
+}
+
+static int allow_node(struct steward *steward, const struct view *view, const struct node *node)
+{
+    AUTO_FREE char *real = node->kind == NODE_SYSTEM ? realpath(node->path, NULL) : NULL;
+
+    switch (node->kind) {
+    case NODE_GRANT:
+        return allow_grant(steward, view, node);
+    case NODE_SYSTEM:
+        return real ? allow_reading(steward, view, real, false) : 0;
+    case NODE_DEVICE:
+        return allow(steward, node->path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
+    case NODE_PTYS:
+        return allow(steward, "/dev/ptmx", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
+    case NODE_OVERLAY:
+    case NODE_OWN:
+        return node->writable ? allow_writing(steward, node->source, true)
+                              : allow(steward, node->source, USE, false);
+    default:
+        return 0;
+    }
+}
+
+int rules_from_view(struct steward *steward, const struct view *view)
+{
+    AUTO_FREE char *root = path_join(steward->folder, "root"),
+                   *scratch = path_join(steward->folder, "tmp"),
+                   *home = path_join(steward->folder, "home");
+
+    if (landlock_begin(&steward->rules) < 0)
+        return -1;
+    for (size_t i = 0; i < view->count; i++)
+        if (allow_node(steward, view, &view->nodes[i]) < 0)
+            return -1;
+    _Static_assert(COUNT(host_facts) <= COUNT(steward->pins), "room for all");
+    for (size_t i = 0; i < COUNT(host_facts); i++) {
+        steward->pins[steward->pin_count++] = open(host_facts[i], O_PATH | O_CLOEXEC);
+        if (!find_guard(view, host_facts[i], false) &&
+            allow(steward, host_facts[i], LANDLOCK_READ, true) < 0)
+            return -1;
+    }
+    return allow(steward, root, USE, false) < 0 || allow_writing(steward, scratch, true) < 0
+               ? -1
+               : allow_writing(steward, home, true);
+}

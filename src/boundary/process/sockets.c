@@ -1,0 +1,281 @@
+/*
+ * The box can make only stream sockets, and can neither bind nor connect one. The steward makes a
+ * socket that is bound or connected, and puts it in the place of the box's.
+ *
+ * The box's servers listen on a loopback address of the run's own, which its `localhost` stands
+ * for. Every other connection is one end of a pair, whose other end goes to the gateway.
+ */
+#include "boundary/process/syscall_broker.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+enum { FIRST_OPEN_PORT = 1024, TYPE_MASK = 0xf, INFO_MAX = 4096, HANDSHAKE_MS = 50 };
+
+union address {
+    union socket_address ip;
+    struct sockaddr_un local;
+    char bytes[sizeof(struct sockaddr_un) + 1]; /* so that a path always ends */
+};
+
+struct named {
+    union address address;
+    socklen_t length;
+};
+
+int judge_socket(struct errand *errand)
+{
+    const __u64 *arguments = errand->call->data.args;
+    int family = (int)arguments[0], protocol = (int)arguments[2];
+
+    if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
+        return -EAFNOSUPPORT;
+    errand->departure->wanted_udp = family != AF_UNIX && (arguments[1] & TYPE_MASK) == SOCK_DGRAM;
+    return (arguments[1] & TYPE_MASK) == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)
+               ? GO_ON
+               : -EACCES;
+}
+
+static int new_socket(int family)
+{
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    /* What the box had set on its own socket is lost. These two are what most programs set. */
+    if (family == AF_INET) {
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    }
+    return fd;
+}
+
+/* Takes `made`, which may be -1 with errno. */
+static int substitute(const struct errand *errand, int made)
+{
+    AUTO_FD int fd = made;
+    int number = (int)errand->call->data.args[0];
+
+    if (fd < 0)
+        return -errno;
+
+    AUTO_FREE char *path = xformat("/proc/%d/fdinfo/%d", errand->memory.pid, number), *info = NULL;
+    const char *label =
+        read_file(AT_FDCWD, path, INFO_MAX, &info, NULL) < 0 ? NULL : strstr(info, "flags:");
+    if (!label)
+        return -EBADF;
+
+    unsigned flags = (unsigned)strtoul(label + strlen("flags:"), NULL, 8);
+    struct seccomp_notif_addfd order = {errand->call->id, SECCOMP_ADDFD_FLAG_SETFD, (unsigned)fd,
+                                        (unsigned)number, flags & O_CLOEXEC};
+    if (fcntl(fd, F_SETFL, flags & O_NONBLOCK) < 0 ||
+        ioctl(errand->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order) < 0)
+        return -errno;
+    return 0;
+}
+
+/* An abstract name gets the run's id in front, which makes it the box's own. */
+static int read_address(struct errand *errand, struct named *named)
+{
+    const __u64 *arguments = errand->call->data.args;
+    char *name = named->address.local.sun_path;
+    size_t start = offsetof(struct sockaddr_un, sun_path), added = strlen(errand->steward->run_id);
+
+    *named = (struct named){.length = (socklen_t)arguments[2]};
+    if (named->length <= start || named->length > sizeof(struct sockaddr_un) ||
+        !peek(&errand->memory, arguments[1], &named->address, named->length))
+        return -EINVAL;
+    if (named->address.local.sun_family == AF_INET || named->address.local.sun_family == AF_INET6)
+        return 0;
+    if (named->address.local.sun_family != AF_UNIX)
+        return -EAFNOSUPPORT;
+    if (*name)
+        return 0;
+    named->length += (socklen_t)added;
+    if (named->length > sizeof(struct sockaddr_un))
+        named->length = sizeof(struct sockaddr_un);
+    memmove(name + added, name, named->length - start - added);
+    memcpy(name + 1, errand->steward->run_id, added);
+    return 0;
+}
+
+/* TCP */
+
+static int listen_at(struct in_addr host, in_port_t port)
+{
+    struct sockaddr_in place = {AF_INET, port, host};
+    AUTO_FD int fd = new_socket(AF_INET);
+
+    return bind(fd, (struct sockaddr *)&place, sizeof place) < 0 || listen(fd, SOMAXCONN) < 0
+               ? -1
+               : take_fd(&fd);
+}
+
+/* Over the loopback it is made at once, unless the server is too busy to take it. */
+static int connect_to(struct sockaddr_in place)
+{
+    AUTO_FD int fd = new_socket(AF_INET);
+    int error = ETIMEDOUT;
+
+    if (connect(fd, (struct sockaddr *)&place, sizeof place) < 0 && errno != EINPROGRESS)
+        return -1;
+    if (poll(&(struct pollfd){fd, POLLOUT}, 1, HANDSHAKE_MS) > 0)
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    errno = error;
+    return error ? -1 : take_fd(&fd);
+}
+
+/* Servers over IPv6 get a second address, since a program may bind one port in both families. */
+enum neighbour { FOR_IPV4, FOR_TRIALS, FOR_IPV6 };
+
+static struct in_addr own_address(const struct steward *steward, enum neighbour use)
+{
+    return (struct in_addr){steward->loopback.s_addr ^ htonl(use)};
+}
+
+/* A host's server that listens on every address has the box's too. Then no other can be bound. */
+static int connect_within(const struct steward *steward, in_port_t port)
+{
+    struct sockaddr_in beside = {AF_INET, port, own_address(steward, FOR_TRIALS)};
+    AUTO_FD int trial = new_socket(AF_INET);
+
+    if (bind(trial, (struct sockaddr *)&beside, sizeof beside) < 0) {
+        errno = ECONNREFUSED;
+        return -1;
+    }
+
+    int fd = connect_to((struct sockaddr_in){AF_INET, port, own_address(steward, FOR_IPV4)});
+    return fd >= 0 || errno != ECONNREFUSED
+               ? fd
+               : connect_to((struct sockaddr_in){AF_INET, port, own_address(steward, FOR_IPV6)});
+}
+
+/* Over TCP, since programs set options that only that has. Nobody else may slip in between. */
+static int connect_pair(const struct steward *steward, int *far_end)
+{
+    AUTO_FD int listener = listen_at(steward->loopback, 0);
+    struct sockaddr_in place = {0}, near = {0}, seen = {0};
+
+    if (listener < 0 ||
+        getsockname(listener, (struct sockaddr *)&place, &(socklen_t){sizeof place}) < 0)
+        return -1;
+
+    AUTO_FD int fd = connect_to(place);
+    if (fd < 0 || getsockname(fd, (struct sockaddr *)&near, &(socklen_t){sizeof near}) < 0)
+        return -1;
+    poll(&(struct pollfd){listener, POLLIN}, 1, HANDSHAKE_MS);
+
+    AUTO_FD int far = accept4(listener, (struct sockaddr *)&seen, &(socklen_t){sizeof seen},
+                              SOCK_NONBLOCK | SOCK_CLOEXEC);
+    errno = ECONNRESET;
+    if (far < 0 || seen.sin_port != near.sin_port || seen.sin_addr.s_addr != near.sin_addr.s_addr)
+        return -1;
+    *far_end = take_fd(&far);
+    return take_fd(&fd);
+}
+
+static bool is_here(const union socket_address *place)
+{
+    struct in6_addr host = socket_address_host(place);
+
+    return address_within(host, "127.0.0.0/8") || address_within(host, "0.0.0.0") ||
+           IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host);
+}
+
+static int connect_tcp(const struct errand *errand, union socket_address place)
+{
+    struct departure *departure = errand->departure;
+    unsigned port = socket_address_port(&place);
+    struct endpoint target;
+
+    if (host_parse(address_text(socket_address_host(&place)).text, &target) < 0)
+        target = (struct endpoint){LOCALHOST}; /* no host has such an address */
+    *departure =
+        (struct departure){-1, text_is(target.host, PROXY_ADDRESS) && port == PROXY_PORT, place};
+    if (!departure->is_for_proxy && is_here(&place) &&
+        !rules_find(errand->steward->allow, target.host, port))
+        return connect_within(errand->steward, place.v4.sin_port);
+    return connect_pair(errand->steward, &departure->fd);
+}
+
+/* Unix sockets */
+
+/* In a process that is confined as the box is, so that the name leads wherever the box's would. */
+static int bind_unix(const struct errand *errand, const struct named *named)
+{
+    AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(errand, AT_FDCWD, "", true);
+    struct landlock rules = errand->steward->rules;
+    pid_t pid = fd < 0 || here < 0 ? -1 : fork();
+    int status;
+
+    if (pid == 0) {
+        umask(S_IRWXG | S_IRWXO);
+        _exit(fchdir(here) < 0 || landlock_enforce(&rules) < 0 ||
+                      bind(fd, &named->address.ip.any, named->length) < 0 ||
+                      listen(fd, SOMAXCONN) < 0
+                  ? errno
+                  : 0);
+    }
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        return -1;
+    errno = WEXITSTATUS(status) ?: EIO;
+    return status ? -1 : take_fd(&fd);
+}
+
+static int connect_unix(const struct errand *errand, struct named named)
+{
+    char *name = named.address.local.sun_path;
+    AUTO_FD int fd = new_socket(AF_UNIX),
+                file = *name ? errand_open(errand, AT_FDCWD, name, true) : -1;
+
+    if (*name) {
+        AUTO_FREE char *path = file < 0 ? NULL : path_of_fd(file);
+
+        if (!path)
+            return -1;
+        errno = EACCES;
+        if (!path_within_any(path, &errand->steward->own) &&
+            !strv_has(&errand->steward->sockets, path))
+            return -1;
+        snprintf(name, sizeof named.address.local.sun_path, "%s", fd_path(file).text);
+        named.length = sizeof named.address.local;
+    }
+    return connect(fd, &named.address.ip.any, named.length) < 0 ? -1 : take_fd(&fd);
+}
+
+int bind_socket(struct errand *errand)
+{
+    struct named named;
+    const struct sockaddr_in *place = &named.address.ip.v4;
+    int result = read_address(errand, &named);
+
+    if (result < 0)
+        return result;
+    if (place->sin_family == AF_UNIX)
+        return substitute(errand, bind_unix(errand, &named));
+    if (!is_here(&named.address.ip))
+        return -EADDRNOTAVAIL;
+    if (place->sin_port && ntohs(place->sin_port) < FIRST_OPEN_PORT)
+        return -EACCES;
+    return substitute(
+        errand,
+        listen_at(own_address(errand->steward, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
+                  place->sin_port));
+}
+
+int connect_socket(struct errand *errand)
+{
+    struct named named;
+    int result = read_address(errand, &named);
+
+    if (result < 0)
+        return result;
+    return substitute(errand, named.address.local.sun_family == AF_UNIX
+                                  ? connect_unix(errand, named)
+                                  : connect_tcp(errand, named.address.ip));
+}

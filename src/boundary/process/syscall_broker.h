@@ -1,0 +1,71 @@
+/*
+ * The process boundary: Landlock and seccomp, with no namespace.
+ *
+ * Landlock confines the box's files. For what it does not govern, the box's calls wait for the
+ * steward, in the supervisor. A call whose arguments are all numbers is judged and let go on. One
+ * that points at memory, or names a descriptor, could be changed after the judgement; so it never
+ * goes on, and the steward does the deed itself, on its own copy.
+ */
+#pragma once
+
+#include "boundary/container/container.h"
+#include "lib/os/process_memory.h"
+#include "lib/os/seccomp_listener.h"
+
+#define PROXY_ADDRESS                                                          \
+    "127.0.0.53" /* no more than a name for the gateway: nothing listens there \
+                  */
+
+enum { PROXY_PORT = 3128 };
+
+struct steward {
+    char *folder;    /* in the run's: the box's home, its temporary files, motte's for it */
+    char *directory; /* where the command starts */
+    struct landlock rules;
+    int pins[16]; /* a file in /proc that nobody has open may get a new inode, and lose its rule */
+    size_t pin_count;
+    struct strv writable; /* real paths */
+    struct strv own;      /* those of them that no host's process has sockets in */
+    struct strv sockets;  /* the host's that the policy names */
+    const struct rules *allow;
+    const char *run_id;
+    struct in_addr loopback; /* what the box's servers listen on */
+    pid_t keeper;
+};
+
+/* A connection for the gateway, with where it was meant to go. */
+struct departure {
+    int fd; /* or -1 if there is none */
+    bool is_for_proxy;
+    union socket_address place;
+    bool wanted_udp; /* instead, and most likely to look a name up */
+};
+
+/* Answers a call that is no exec. */
+void steward_serve(const struct steward *steward, int listener, const struct call *call,
+                   struct departure *departure);
+
+void steward_free(struct steward **steward);
+
+/* For its parts. Each gives the call's result, or minus an errno. */
+struct errand {
+    const struct steward *steward;
+    int listener;
+    const struct call *call;
+    struct memory memory;
+    struct departure *departure;
+};
+
+enum { GO_ON = INT32_MAX };
+
+int change_attribute(struct errand *errand);
+int judge_socket(struct errand *errand);
+int bind_socket(struct errand *errand);
+int connect_socket(struct errand *errand);
+int open_pty_peer(struct errand *errand);
+
+/* What the caller means by a descriptor and a path, opened with O_PATH; or -1 with errno. */
+int errand_open(const struct errand *errand, int dir, const char *path, bool follow);
+
+/* The real path of what is open, as a new string. */
+char *path_of_fd(int fd);

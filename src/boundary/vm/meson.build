@@ -1,0 +1,4 @@
+core_sources += files(
+  'disk.c',
+  'vm.c',
+)

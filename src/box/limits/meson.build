@@ -1,0 +1,10 @@
+core_sources += files(
+  'cgroup.c',
+  'cgroup_plan.c',
+  'cgroupfs.c',
+  'disk_reserve.c',
+  'quota.c',
+  'systemd.c',
+  'usage.c',
+  'watchdog.c',
+)

@@ -1,0 +1,51 @@
+/* The limits of a run, each with the means that enforces it on this machine. */
+#pragma once
+
+#include "box/limits/cgroup.h"
+#include "policy/policy.h"
+
+enum limit { LIMIT_CPU, LIMIT_MEMORY, LIMIT_PROCESSES, LIMIT_DISK, LIMIT_WALL_CLOCK, LIMIT_COUNT };
+
+enum enforcer { BY_NOTHING, BY_CGROUP1, BY_CGROUP2, BY_RLIMIT, BY_AFFINITY, BY_TMPFS, BY_WATCHDOG };
+
+enum { MIB = 1 << 20 };
+
+struct bound {
+    double value; /* in the unit of its policy key; 0 for none */
+    enum enforcer by;
+    bool asked;   /* by the policy, not by default */
+    double spare; /* allowed on top, for a wall's runtime */
+};
+
+struct quota {
+    struct bound of[LIMIT_COUNT];
+    struct cgroup cgroup;
+};
+
+/* Fails if the policy asks for a limit that nothing here can enforce. */
+int quota_plan(struct quota *quota, const struct limits *limits, const char *run_id);
+
+/*
+ * For a tool, whose box is in the run's cgroups. It has the run's other limits for itself, and any
+ * tighter ones of its own by what needs no cgroup.
+ */
+int quota_narrow(struct quota *quota, const struct limits *limits);
+
+/* Makes the cgroups, if any. `helper` is as for cgroup_create. */
+int quota_create(struct quota *quota, pid_t helper);
+
+/* By the box's first process: enters the cgroups and takes its cores. */
+int quota_enter(const struct quota *quota);
+
+uint64_t quota_bytes(const struct quota *quota, enum limit limit);
+uint64_t quota_scratch_bytes(const struct quota *quota);
+uint64_t quota_tasks(const struct quota *quota); /* with the box's first process */
+
+const char *limit_name(enum limit limit); /* "memory" */
+const char *limit_key(enum limit limit);  /* "memory_mb" */
+const char *enforcer_name(enum enforcer by);
+bool enforcer_is_soft(enum enforcer by);
+
+/* {value, by, soft} for one limit, and a map of those by key for all that are in force. */
+json_t *bound_describe(const struct bound *bound);
+json_t *quota_describe(const struct quota *quota);

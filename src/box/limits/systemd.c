@@ -1,0 +1,150 @@
+/* Through busctl, which comes with systemd: libsystemd would slow every start, wanted or not. */
+#include "box/limits/systemd.h"
+
+#include "box/limits/cgroupfs.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+
+#include <fnmatch.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#define BUS_NAME "org.freedesktop.systemd1"
+#define BUS_PATH "/org/freedesktop/systemd1"
+
+enum { ANSWER_MAX = 4096 };
+
+/* What the program printed, or NULL if it failed. */
+static char *output_of(char *const argv[], char *const env[])
+{
+    posix_spawn_file_actions_t actions;
+    AUTO_FREE char *output = NULL;
+    int ends[2], status;
+    pid_t pid;
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return NULL;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+
+    int error = posix_spawn(&pid, argv[0], &actions, NULL, argv, env);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (!error)
+        read_all(ends[0], ANSWER_MAX, &output, NULL);
+    close(ends[0]);
+    return !error && waitpid(pid, &status, 0) == pid && status == 0 ? take(&output) : NULL;
+}
+
+/* `request` is busctl's arguments, with spaces between. Returns the answer, or NULL. */
+static char *ask_manager(const char *request)
+{
+    bool root = geteuid() == 0;
+    AUTO_FREE char *runtime = root ? xstrdup("/run") : xformat("/run/user/%u", geteuid());
+    AUTO_FREE char *manager = path_join(runtime, "systemd/private");
+    AUTO_FREE char *variable = xformat("XDG_RUNTIME_DIR=%s", runtime);
+    char *busctl = access(manager, F_OK) == 0 ? system_program("busctl") : NULL;
+    AUTO_STRV struct strv argv = {0};
+
+    if (!busctl)
+        return NULL;
+    strv_take(&argv, busctl);
+    strv_add(&argv, root ? "--system" : "--user");
+    strv_split(&argv, "--timeout=5 --", " ");
+    strv_split(&argv, request, " ");
+    return output_of(argv.items, (char *const[]){variable, NULL});
+}
+
+static bool is_a(const char *pattern, const char *name)
+{
+    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+/* Adds the slices that lead from the manager's top to `own`, and then the unit that it lies in. */
+static void find_units(const char *own, struct strv *units)
+{
+    uid_t uid = geteuid();
+    AUTO_FREE char *top =
+        uid ? xformat(CGROUP_ROOT "/user.slice/user-%u.slice/user@%u.service", uid, uid)
+            : xstrdup(CGROUP_ROOT);
+    AUTO_STRV struct strv parts = {0};
+
+    strv_split(&parts, path_within(own, top) ?: "", "/");
+    STRV_FOREACH (part, &parts) {
+        /* systemd puts _ before a name that the kernel might want for a file. */
+        if (is_a("+([-[:alnum:]:_.@\\\\]).@(slice|scope|service)", part))
+            strv_add(units, text_after(part, "_") ?: part);
+        if (!is_a("*.slice", part))
+            return;
+    }
+}
+
+/* The system's manager delegates to a user by giving the folder away. */
+static bool was_given(const char *own)
+{
+    AUTO_FREE char *parent = path_parent(own);
+    struct stat inner, outer;
+
+    return stat(own, &inner) == 0 && stat(parent, &outer) == 0 && inner.st_uid == geteuid() &&
+           outer.st_uid != inner.st_uid;
+}
+
+bool systemd_leaves_alone(const char *own)
+{
+    const char *name = path_name(own);
+    AUTO_STRV struct strv units = {0};
+
+    if (!is_a("*.@(scope|service)", name) || was_given(own))
+        return true;
+    find_units(own, &units);
+    if (!units.count || !text_is(units.items[units.count - 1], name))
+        return false;
+
+    AUTO_FREE char *request =
+        xformat("get-property " BUS_NAME " " BUS_PATH "/unit/self " BUS_NAME ".%s Delegate",
+                is_a("*.scope", name) ? "Scope" : "Service");
+    AUTO_FREE char *answer = ask_manager(request);
+    return answer && text_is(answer, "b true\n");
+}
+
+static void add_ties(struct strv *properties, const char *own)
+{
+    AUTO_STRV struct strv units = {0};
+    const char *slice = NULL;
+
+    find_units(own, &units);
+    STRV_FOREACH (unit, &units)
+        if (is_a("*.slice", unit))
+            slice = unit;
+        else
+            strv_take(properties, xformat("PartOf as 1 %s", unit));
+    if (slice)
+        strv_take(properties, xformat("Slice s %s", slice));
+}
+
+int systemd_request_scope(const char *name, const char *own, struct scope_limits limits)
+{
+    AUTO_STRV struct strv properties = {0};
+
+    strv_take(&properties, xformat("PIDs au 1 %d", getpid()));
+    strv_add(&properties,
+             "Delegate b true"); /* which also spares motte when the box is OOM-killed */
+    strv_add(&properties, "CollectMode s inactive-or-failed");
+    strv_take(&properties, xformat("MemoryMax t %ju", (uintmax_t)limits.memory_bytes));
+    strv_take(&properties, xformat("TasksMax t %ju", (uintmax_t)limits.tasks));
+    strv_take(&properties, xformat("CPUQuotaPerSecUSec t %ju", (uintmax_t)limits.cpu_us_per_s));
+    add_ties(&properties, own);
+
+    AUTO_FREE char *list = strv_join(&properties, " ");
+    AUTO_FREE char *request =
+        xformat("call " BUS_NAME " " BUS_PATH " " BUS_NAME
+                ".Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail %zu %s 0",
+                name, properties.count, list);
+    AUTO_FREE char *answer = ask_manager(request);
+    return answer ? 0 : -1;
+}

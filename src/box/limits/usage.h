@@ -1,0 +1,36 @@
+/* What a box uses, measured from outside, for the limits that no cgroup holds. */
+#pragma once
+
+#include "lib/base/strv.h"
+#include "state/space.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct gauges {
+    int proc;            /* the box's /proc */
+    int scratch;         /* its tmpfs */
+    struct strv folders; /* what it fills on the host's disk */
+    pid_t keeper;        /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
+    uint64_t folder_base; /* what those held before it started */
+};
+
+struct usage {
+    uint64_t memory, tasks, disk;
+};
+
+/* Memory and tasks. Pages that processes share are apportioned only when `memory_limit` is near. */
+void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, struct usage *usage);
+
+/* Scratch space, the folders' growth, and files that are deleted but still open. */
+uint64_t usage_of_disk(const struct gauges *gauges);
+uint64_t usage_of_folders(const struct gauges *gauges);
+
+struct holdings {
+    struct space all, recent; /* the second counts the files that changed from `since_ns` on */
+    int64_t since_ns;
+    dev_t device; /* if not 0, nameless files on it count too, such as those of a kept home */
+};
+
+/* The folders, and files that are deleted but still open. `disk` is anything on that disk. */
+struct holdings usage_of_state_disk(const struct gauges *gauges, int disk, int64_t since_ns);

@@ -1,0 +1,43 @@
+/*
+ * The warden is a second process outside the box, in a session of its own. It enforces the limits
+ * that the kernel does not, also while the supervisor is suspended or stuck on a full pipe. And it
+ * clears up when the supervisor has gone, in the same way whether that one finished or was killed:
+ * it ends the box, keeps what that wrote beside the workspace, removes the cgroups and restores the
+ * terminal.
+ */
+#pragma once
+
+#include "box/beside.h"
+#include "box/limits/quota.h"
+#include "box/limits/usage.h"
+#include "lib/tty/terminal.h"
+
+struct warden {
+    pid_t pid;
+    int channel;
+};
+
+enum warden_message {
+    WARDEN_BOX = 1, /* to it; descriptor: a pidfd of its first process; value: as `keeper` */
+    WARDEN_WATCH,   /* to it; descriptors: the box's /proc and its tmpfs */
+    WARDEN_PLACED,  /* to it; text: the path of a new mount point in the box */
+    WARDEN_FINISH,  /* to it: the box has ended */
+    WARDEN_HIT,     /* from it; value: an enum limit; extra: it has ended the box for that */
+    WARDEN_FLOOR,   /* from it; as a hit of the disk limit; id: the state disk's floor in bytes */
+    WARDEN_USED,    /* from it, last; id: the most memory that the box was seen to hold */
+};
+
+struct warden_duty {
+    const struct quota *quota;
+    const struct terminal *terminal;
+    struct strv folders;   /* as in struct gauges */
+    int hold;              /* a descriptor to keep open until all is cleared up */
+    int run;               /* the run's folder */
+    struct beside *beside; /* or NULL */
+};
+
+/* Must come before anything that it is to clear up exists. */
+int warden_start(struct warden *warden, const struct warden_duty *duty);
+
+/* Waits until it has cleared up. Returns false if it was killed, and so has not. */
+bool warden_wait(struct warden *warden);

@@ -1,0 +1,238 @@
+#include "box/listeners.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+#include <arpa/inet.h>
+#include <linux/filter.h>
+#include <linux/rtnetlink.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+#include <netinet/tcp.h>
+
+enum { PORT_DNS = 53, LOOPBACK_DEVICE = 1, RAW_BUFFER_BYTES = 4 << 20 };
+
+/* The plan */
+
+static struct in6_addr address_of(const char *text)
+{
+    struct in6_addr address = {0};
+
+    address_parse(text, &address);
+    return address;
+}
+
+static void add_door(struct doors *doors, int type, int protocol, struct in6_addr address,
+                     unsigned port)
+{
+    struct door door = {type, protocol, socket_address(address, port), -1};
+
+    for (const struct door *other = doors->items;
+         type == SOCK_STREAM && other < doors->items + doors->count; other++) {
+        struct in6_addr has = socket_address_host(&other->place);
+        bool has_all = !has.s6_addr32[3] && (!has.s6_addr32[0] || address_is_v4(has));
+
+        if (other->type == type && socket_address_port(&other->place) == port &&
+            (has_all || IN6_ARE_ADDR_EQUAL(&has, &address)))
+            return;
+    }
+    if (!address_is_v4(address) && !doors->has_v6)
+        return;
+    doors->items = xgrow(doors->items, doors->count, sizeof door);
+    doors->items[doors->count++] = door;
+}
+
+static void listen_everywhere(struct doors *doors, unsigned port)
+{
+    add_door(doors, SOCK_STREAM, 0, address_of(doors->has_v6 ? "::" : "0.0.0.0"), port);
+}
+
+void doors_add_place(struct doors *doors, struct in6_addr address, unsigned port)
+{
+    add_door(doors, SOCK_STREAM, 0, address, port);
+}
+
+/* On one address where that will do, so that the box can still listen on its localhost there. */
+void doors_add_rule(struct doors *doors, const char *host, unsigned port, struct in6_addr made_up)
+{
+    if (!port || port_is_web(port)) {
+        listen_everywhere(doors, PORT_HTTP);
+        listen_everywhere(doors, PORT_HTTPS);
+    } else if (host_is_wildcard(host))
+        listen_everywhere(doors, port);
+    else if (text_is(host, LOCALHOST)) {
+        doors_add_place(doors, address_of("127.0.0.1"), port);
+        doors_add_place(doors, address_of("::1"), port);
+    } else
+        doors_add_place(doors, host_is_address(host) ? address_of(host) : made_up, port);
+}
+
+int doors_plan(struct doors *doors, const struct rules *allow, bool web)
+{
+    size_t others = 0;
+
+    *doors = (struct doors){.has_v6 = access("/proc/sys/net/ipv6", F_OK) == 0};
+    add_door(doors, SOCK_DGRAM, 0, address_of(BOX_RESOLVER), PORT_DNS);
+    add_door(doors, SOCK_RAW, IPPROTO_TCP, address_of("0.0.0.0"), 0);
+    add_door(doors, SOCK_RAW, IPPROTO_ICMP, address_of("0.0.0.0"), 0);
+    add_door(doors, SOCK_RAW, IPPROTO_TCP, in6addr_any, 0);
+    add_door(doors, SOCK_RAW, IPPROTO_ICMPV6, in6addr_any, 0);
+    if (web)
+        doors_add_rule(doors, "*", 0, in6addr_any);
+    RULES_FOREACH (rule, allow) {
+        if (rule->port && !port_is_web((unsigned)rule->port) && ++others > OTHER_PORTS_MAX)
+            return fail("%s: at most %d rules can name a port other than 80 and 443", rule->place,
+                        OTHER_PORTS_MAX);
+        if (rule->port && host_is_wildcard(rule->host))
+            listen_everywhere(doors, (unsigned)rule->port);
+    }
+    RULES_FOREACH (rule, allow)
+        if (rule->port && !host_is_wildcard(rule->host))
+            doors_add_rule(doors, rule->host, (unsigned)rule->port,
+                           made_up_address(rules_number(allow, rule->host)));
+    return 0;
+}
+
+void doors_close(struct doors *doors)
+{
+    for (size_t i = 0; i < doors->count; i++)
+        fd_close(&doors->items[i].fd);
+}
+
+void doors_free(struct doors *doors)
+{
+    doors_close(doors);
+    free(doors->items);
+    *doors = (struct doors){0};
+}
+
+/* Routes */
+
+struct attribute {
+    struct rtattr header;
+    uint32_t value;
+};
+
+#define ATTRIBUTE(type, value)                  \
+    {                                           \
+        {sizeof(struct attribute), type}, value \
+    }
+#define REQUEST(body, type, flags)                                 \
+    {                                                              \
+        sizeof(body), type, NLM_F_REQUEST | NLM_F_CREATE | (flags) \
+    }
+
+/*
+ * The box has an address of its own, or programs would take it to be offline. A kernel with IPv6
+ * switched off refuses the last route, and nothing is lost by that.
+ */
+static int make_every_address_local(void)
+{
+    uint32_t own = inet_addr(BOX_ADDRESS);
+    struct {
+        struct {
+            struct nlmsghdr header;
+            struct ifaddrmsg body;
+            struct attribute local;
+        } address;
+        struct {
+            struct nlmsghdr header;
+            struct rtmsg body;
+            struct attribute device, source;
+        } v4;
+        struct {
+            struct nlmsghdr header;
+            struct rtmsg body;
+            struct attribute device;
+        } v6;
+    } requests = {
+        {REQUEST(requests.address, RTM_NEWADDR, 0),
+         {AF_INET, .ifa_prefixlen = 32, .ifa_index = LOOPBACK_DEVICE},
+         ATTRIBUTE(IFA_LOCAL, own)},
+        {REQUEST(requests.v4, RTM_NEWROUTE, NLM_F_ACK),
+         {AF_INET, .rtm_table = RT_TABLE_LOCAL, .rtm_scope = RT_SCOPE_HOST, .rtm_type = RTN_LOCAL},
+         ATTRIBUTE(RTA_OIF, LOOPBACK_DEVICE),
+         ATTRIBUTE(RTA_PREFSRC, own)},
+        {REQUEST(requests.v6, RTM_NEWROUTE, 0),
+         {AF_INET6, .rtm_table = RT_TABLE_LOCAL, .rtm_type = RTN_LOCAL},
+         ATTRIBUTE(RTA_OIF, LOOPBACK_DEVICE)},
+    };
+    struct {
+        struct nlmsghdr header;
+        struct nlmsgerr outcome;
+    } first_answer;
+    AUTO_FD int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+    if (kernel < 0 || send(kernel, &requests, sizeof requests, 0) < 0 ||
+        recv(kernel, &first_answer, sizeof first_answer, 0) < 0)
+        return -1;
+    if (first_answer.outcome.error)
+        errno = -first_answer.outcome.error;
+    return first_answer.outcome.error ? -1 : 0;
+}
+
+/* Sockets */
+
+/*
+ * A raw socket gets only the kernel's refusals, of what was dialled beyond the box's own addresses:
+ * a reset that answers a SYN, or "port unreachable". The second word of either is zero.
+ */
+static int see_only_refusals(const struct door *door)
+{
+    enum {
+        FLAGS_AT = 13,
+        SOURCE_AT = 12,
+        V6_SOURCE_AT = 8,
+        QUOTED_AT = 8 + 16,
+        V6_QUOTED_AT = 8 + 24
+    };
+    bool v4 = door->place.any.sa_family == AF_INET, tcp = door->protocol == IPPROTO_TCP;
+    uint32_t start = v4 ? sizeof(struct ip) : 0, own = v4 ? ntohl(inet_addr(BOX_ADDRESS)) : 0;
+    uint32_t dialled_at = tcp ? (uint32_t)SKF_NET_OFF + (v4 ? SOURCE_AT : V6_SOURCE_AT)
+                              : start + (v4 ? QUOTED_AT : V6_QUOTED_AT);
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, start + (tcp ? FLAGS_AT : 0)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ,
+                 tcp  ? TH_RST | TH_ACK
+                 : v4 ? ICMP_DEST_UNREACH
+                      : ICMP6_DST_UNREACH,
+                 0, 7),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, start + 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 0, 5),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, dialled_at),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, own, 3, 0),
+        BPF_STMT(BPF_ALU | BPF_RSH, v4 ? 24 : 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, v4 ? IN_LOOPBACKNET : 0, 1, 0),
+        BPF_STMT(BPF_RET, UINT16_MAX),
+        BPF_STMT(BPF_RET, 0),
+    };
+
+    setsockopt(door->fd, SOL_SOCKET, SO_RCVBUF, &(int){RAW_BUFFER_BYTES}, sizeof(int));
+    return setsockopt(door->fd, SOL_SOCKET, SO_ATTACH_FILTER,
+                      &(struct sock_fprog){COUNT(steps), steps}, sizeof(struct sock_fprog));
+}
+
+int door_open(struct door *door)
+{
+    door->fd = socket(door->place.any.sa_family, door->type | SOCK_NONBLOCK | SOCK_CLOEXEC,
+                      door->protocol);
+    if (door->fd < 0)
+        return -1;
+    if (door->type == SOCK_RAW)
+        return see_only_refusals(door);
+    if (setsockopt(door->fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) < 0 ||
+        bind(door->fd, &door->place.any, sizeof door->place) < 0)
+        return -1;
+    return door->type == SOCK_STREAM ? listen(door->fd, SOMAXCONN) : 0;
+}
+
+int doors_open(struct doors *doors)
+{
+    if (make_every_address_local() < 0)
+        return -1;
+    for (size_t i = 0; i < doors->count; i++)
+        if (door_open(&doors->items[i]) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* The policy's `read`, `write` and `writable` paths: resolved once, checked, and put in the view.
+ */
+#pragma once
+
+#include "box/mount_plan.h"
+#include "policy/policy.h"
+
+enum { GRANTS_MAX = 256 };
+
+struct grant_bounds {
+    const char *workspace; /* real paths */
+    const char *state;
+    bool workspace_is_given; /* to this box, or to another of the run */
+};
+
+/* Whether the box has its own at `path`, which a host's would undo: /proc and most of /dev. */
+bool is_reserved(const char *path);
+
+/* Adds `read` and `write` to the view, and their real paths to `granted`. */
+int grants_add(struct view *view, const struct policy *policy, const struct grant_bounds *bounds,
+               struct strv *granted);
+
+/* Adds `writable`. The grants and the workspace must be in the view by now. */
+int grants_add_scratch(struct view *view, const struct policy *policy);
+
+/*
+ * Resolves `path` as realpath does, and adds the links that it passes through to the view, so that
+ * the same name works inside. Their own paths go to `links`, which may be NULL.
+ */
+char *grants_follow(struct view *view, const char *path, struct strv *links);

@@ -1,0 +1,8 @@
+core_sources += files(
+  'call.c',
+  'client.c',
+  'daemon.c',
+  'denials.c',
+  'owned_box.c',
+  'tool_call.c',
+)

@@ -1,0 +1,204 @@
+#include "client/owned_box.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "record/action.h"
+
+#include <fcntl.h>
+
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+enum { END_LOOKS = 60, END_LOOK_MS = 50 };
+
+/* So a client that kills the server's process group leaves the box to end in order. */
+pid_t spawn_motte(char *const argv[], const int streams[3])
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t ignored_here;
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL); /* for its name in `ps` */
+    pid_t pid;
+
+    sigemptyset(&ignored_here);
+    sigaddset(&ignored_here, SIGPIPE);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &ignored_here);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (streams[fd] >= 0)
+            posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+
+    int reason = posix_spawn(&pid, self ?: "/proc/self/exe", &actions, &attributes, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    errno = reason;
+    return reason ? fail_errno("cannot start `motte %s`", argv[1]) : pid;
+}
+
+static int start_holder(const struct strv *flags, struct lodging *lodging)
+{
+    AUTO_STRV struct strv argv = {0};
+    int in[2], out[2];
+
+    strv_split(&argv, "motte start --attached", " ");
+    STRV_FOREACH (flag, flags)
+        strv_add(&argv, flag);
+    if (pipe2(in, O_CLOEXEC) < 0)
+        return fail_errno("cannot make a pipe");
+    lodging->lifeline = in[1];
+
+    AUTO_FD int its_input = in[0];
+    if (pipe2(out, O_CLOEXEC) < 0)
+        return fail_errno("cannot make a pipe");
+
+    AUTO_FD int its_output = out[1];
+    lodging->reports = allocated(fdopen(out[0], "r"));
+    setbuf(lodging->reports, NULL); /* so that poll tells whether there is more */
+    lodging->holder = spawn_motte(argv.items, (int[]){its_input, its_output, -1});
+    return lodging->holder < 0 ? -1 : 0;
+}
+
+static bool take_report(struct lodging *lodging, int patience_ms)
+{
+    struct pollfd wait = {fileno(lodging->reports), POLLIN};
+    AUTO_FREE char *line = NULL;
+
+    if (TEMP_FAILURE_RETRY(poll(&wait, 1, patience_ms)) <= 0 ||
+        getline(&line, &(size_t){0}, lodging->reports) < 0)
+        return false;
+    json_decref(lodging->info);
+    lodging->info = json_loads(line, 0, NULL);
+    return lodging->info;
+}
+
+int lodging_start(const struct strv *flags, struct lodging *lodging)
+{
+    if (start_holder(flags, lodging) < 0)
+        return -1;
+    return take_report(lodging, -1) ? 0 : fail("the box did not start");
+}
+
+static void await_holder(struct lodging *lodging, int options)
+{
+    int status;
+
+    if (lodging->has_ended || lodging->holder <= 0 ||
+        TEMP_FAILURE_RETRY(waitpid(lodging->holder, &status, options)) <= 0)
+        return;
+    lodging->has_ended = true;
+    lodging->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_ERROR;
+}
+
+void lodging_refresh(void *context, struct answer *answer)
+{
+    struct lodging *lodging = context;
+    bool was_reset = false;
+
+    await_holder(lodging, WNOHANG);
+    while (take_report(lodging, 0))
+        was_reset = true;
+    if (was_reset)
+        strv_add(&answer->notes, "the user has reset the sandbox since your last call: its "
+                                 "processes, your changes to its copy and all grants are gone");
+}
+
+bool lodging_await_reset(struct lodging *lodging, int stop)
+{
+    struct pollfd waits[] = {{fileno(lodging->reports), POLLIN}, {stop, POLLIN}};
+
+    TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1));
+    return take_report(lodging, 0);
+}
+
+int lodging_open_run(const struct lodging *lodging, struct run *run)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+
+    return state_open(&state) < 0 ? -1 : run_open(&state, json_word(lodging->info, "run"), run);
+}
+
+static bool has_successor(const struct lodging *lodging)
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+
+    return state_open(&state) == 0 &&
+           berth_open(&state, json_word(lodging->info, "name"), &berth) == 0 &&
+           json_equal(json_object_get(berth.info, "pid"), json_object_get(lodging->info, "pid")) &&
+           !text_is(json_word(berth.info, "run"), json_word(lodging->info, "run"));
+}
+
+static void tell_end(const struct lodging *lodging, const struct run *run)
+{
+    const char *limit = json_word(run->end, "limit");
+    AUTO_FREE char *how = lodging->exit_status == EXIT_TIMEOUT || text_is(limit, "wall_clock")
+                              ? xstrdup("its deadline has passed")
+                          : *limit ? xformat("it went past its limit of %s", limit)
+                                   : xstrdup("it was stopped");
+
+    (void)fail("the sandbox has ended: %s. Nothing more can run in it, and only the user can start "
+               "another, by restarting this MCP server. show_changes still works; the user "
+               "can take pending changes with `motte apply %s`",
+               how, json_word(lodging->info, "run"));
+}
+
+/* Waits a moment for that. */
+static bool holder_has_gone(const struct lodging *lodging)
+{
+    AUTO_FD int fd = lodging->has_ended ? -1 : pidfd_open(lodging->holder, 0);
+
+    return fd < 0 || poll(&(struct pollfd){fd, POLLIN}, 1, END_LOOK_MS) > 0;
+}
+
+void lodging_explain(const struct lodging *lodging)
+{
+    AUTO_FREE char *error = xstrdup(error_text());
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    for (int look = 0; look < END_LOOKS; look++) {
+        if (holder_has_gone(lodging)) {
+            (void)lodging_open_run(lodging, &run); /* without it, there is only less to tell */
+            tell_end(lodging, &run);
+            return;
+        }
+        if (has_successor(lodging)) {
+            (void)fail("the user reset the sandbox during this call; call again");
+            return;
+        }
+    }
+    (void)fail("%s", error);
+}
+
+void lodging_record_failure(const struct lodging *lodging, const char *via)
+{
+    AUTO_FREE char *error = xstrdup(error_text());
+    AUTO_RUN struct run run = RUN_CLOSED;
+    struct action action;
+
+    action_open(&action, &run, "fail", via);
+    if (lodging_open_run(lodging, &run) == 0)
+        (void)action_tell(&action, json_pack("{so}", "error", json_bytes(error)));
+    (void)fail("%s", error);
+}
+
+void lodging_end(struct lodging *lodging)
+{
+    fd_close(&lodging->lifeline);
+    while (lodging->reports && take_report(lodging, 0)) /* or it might wait for room */
+        continue;
+    await_holder(lodging, 0);
+}
+
+void lodging_close(struct lodging *lodging)
+{
+    lodging_end(lodging);
+    json_decref(lodging->info);
+    if (lodging->reports)
+        fclose(lodging->reports);
+}

@@ -1,7 +1,0 @@
-/* What is typed, on its way from its lane into the pty. */
-#pragma once
-
-#include "ferry/pty.h"
-
-/* Takes what it can from `keys`. Returns true if it should be called again before long. */
-bool keys_type(struct pty *pty, struct bytes *keys);

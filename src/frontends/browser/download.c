@@ -1,0 +1,99 @@
+#include "frontends/browser/download.h"
+
+#include "client/client.h"
+#include "frontends/browser/chromium.h"
+#include "frontends/browser/frontend.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <sys/mman.h>
+
+#define SAVED "/tmp/downloads"
+
+enum { UNDER_WAY_MAX = 1024 };
+
+static json_t *under_way; /* by id: `name` and `url` */
+static json_t *names;     /* for each that was given out, the next number to try with it */
+
+void downloads_claim(void)
+{
+    chromium_ask(NULL, "Browser.setDownloadBehavior",
+                 json_pack("{ss ss sb}", "behavior", "allowAndName", "downloadPath", SAVED,
+                           "eventsEnabled", true));
+}
+
+/* A page's own command has no way to name files by their ids, so the front's setting stands. */
+void downloads_steer(json_t *command)
+{
+    json_t *params = json_object_get(command, "params");
+
+    if (text_is(json_word(command, "method"), "Page.setDownloadBehavior"))
+        json_object_update_new(command, json_pack("{ss s{}}", "method", "Page.enable", "params"));
+    else if (text_is(json_word(command, "method"), "Browser.setDownloadBehavior") &&
+             !text_is(json_word(params, "behavior"), "deny"))
+        json_object_update_new(
+            params, json_pack("{ss ss}", "behavior", "allowAndName", "downloadPath", SAVED));
+}
+
+static char *choose_name(const char *suggested)
+{
+    AUTO_FREE char *plain = download_name(suggested, 0);
+
+    names = names ?: json_object();
+    for (json_int_t number = json_integer_value(json_object_get(names, plain));; number++) {
+        AUTO_FREE char *name = download_name(suggested, (unsigned)number);
+
+        if (json_object_get(names, name))
+            continue;
+        json_object_set_new(names, name, json_integer(1));
+        json_object_set_new(names, plain, json_integer(number + 1));
+        return take(&name);
+    }
+}
+
+/* What the errand prints is dropped in a file that cannot grow past the front's limit. */
+static int move(const char *id, const char *path)
+{
+    AUTO_FREE char *from = path_join(SAVED, id), *to = path_join(front.run.workspace, path);
+    AUTO_FD int sink = memfd_create("entry", MFD_CLOEXEC);
+    int line = berth_dial(&front.run);
+
+    return line < 0 ? -1
+                    : visit_errand(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
+}
+
+static void conclude(const char *id, const json_t *download, bool is_whole)
+{
+    AUTO_FREE char *name = is_whole ? choose_name(json_word(download, "name")) : NULL;
+    AUTO_FREE char *path = name ? path_join("downloads", name) : NULL;
+    const char *error = !path ? "it was cancelled" : move(id, path) < 0 ? error_text() : NULL;
+
+    front_record("download",
+                 json_pack("{so so* so*}", "url", devtools_excerpt(json_word(download, "url")),
+                           "path", path ? json_bytes(path) : NULL, "error",
+                           error ? json_bytes(error) : NULL),
+                 NULL, 0);
+}
+
+void downloads_hear(const json_t *event)
+{
+    const char *method = json_word(event, "method");
+    const json_t *params = json_object_get(event, "params");
+    const char *state = json_word(params, "state");
+    struct tag id = tag_of(params, "guid");
+
+    under_way = under_way ?: json_object();
+    if (text_is(method, "Browser.downloadWillBegin") && *id.text &&
+        json_object_size(under_way) < UNDER_WAY_MAX)
+        json_object_set_new(under_way, id.text,
+                            json_pack("{so so}", "name",
+                                      devtools_excerpt(json_word(params, "suggestedFilename")),
+                                      "url", devtools_excerpt(json_word(params, "url"))));
+    if (!text_is(method, "Browser.downloadProgress") || text_is(state, "inProgress") ||
+        !json_object_get(under_way, id.text))
+        return;
+    conclude(id.text, json_object_get(under_way, id.text), text_is(state, "completed"));
+    json_object_del(under_way, id.text);
+}

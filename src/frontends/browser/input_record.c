@@ -1,0 +1,104 @@
+#include "frontends/browser/input_record.h"
+
+#include "frontends/browser/frontend.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "record/kept.h"
+
+#include <nettle/base64.h>
+#include <sys/param.h>
+
+enum { PAUSE_MS = 500, TYPED_MAX = 1024, PIXELS_MAX = 1 << 20 };
+
+int64_t trail_tend(struct trail *trail, bool is_ending)
+{
+    struct span typed = buffer_span(&trail->typed);
+
+    if (trail->typing && !is_ending && clock_ns() < trail->typing_until)
+        return trail->typing_until;
+    if (typed.length) {
+        AUTO_FREE char *text =
+            xformat("%s%.*s", json_word(trail->typing, "text"), (int)typed.length, typed.data);
+
+        json_object_set_new(trail->typing, "text", json_bytes(text));
+        front_record("type", json_incref(trail->typing), NULL, 0);
+    }
+    buffer_free(&trail->typed);
+    json_decref(take(&trail->typing));
+    return 0;
+}
+
+static bool is_one_key(const json_t *action)
+{
+    const char *text = json_word(action, "text");
+
+    return *text && text_decode(text, strlen(text), &(uint32_t){0}) == strlen(text);
+}
+
+static double coordinate(const json_t *point, size_t axis)
+{
+    return json_number_value(json_array_get(point, axis));
+}
+
+bool trail_is_new(struct trail *trail, json_t *action)
+{
+    json_t *point = json_object_get(action, "point");
+    double x = coordinate(point, 0), y = coordinate(point, 1), *pressed = trail->pressed;
+    bool is_release = text_is(json_word(action, "action"), "drag");
+
+    if (is_one_key(action) && trail->typing && buffer_length(&trail->typed) < TYPED_MAX) {
+        buffer_add_text(&trail->typed, json_word(action, "text"));
+        trail->typing_until = front_deadline(PAUSE_MS);
+        return false;
+    }
+    if (is_release && x == pressed[0] && y == pressed[1])
+        return false;
+    if (is_release && !json_object_get(action, "to"))
+        json_object_update_new(
+            action, json_pack("{s[ff] sO}", "point", pressed[0], pressed[1], "to", point));
+    if (is_release || text_is(json_word(action, "action"), "click")) {
+        pressed[0] = x;
+        pressed[1] = y;
+    }
+    return true;
+}
+
+static void decode(const char *picture, struct buffer *png)
+{
+    size_t length = BASE64_DECODE_LENGTH(strlen(picture));
+    char *bytes = buffer_reserve(png, length + 1);
+    struct base64_decode_ctx context;
+
+    base64_decode_init(&context);
+    if (base64_decode_update(&context, &length, (uint8_t *)bytes, strlen(picture), picture) &&
+        length > strlen(PNG_SIGNATURE) && memcmp(bytes, PNG_SIGNATURE, strlen(PNG_SIGNATURE)) == 0)
+        png->end += length;
+}
+
+static void round_off(json_t *point)
+{
+    for (size_t axis = 0; axis < json_array_size(point); axis++) {
+        double pixel = MIN(MAX(coordinate(point, axis), -PIXELS_MAX), PIXELS_MAX);
+
+        json_array_set_new(point, axis, json_integer((json_int_t)pixel));
+    }
+}
+
+void trail_record(struct trail *trail, json_t *action, const char *picture, const char *excuse)
+{
+    AUTO_FREE char *verb = xstrdup(json_word(action, "action"));
+    AUTO_BUFFER struct buffer decoded = {0};
+
+    decode(picture ?: "", &decoded);
+
+    struct span png = buffer_span(&decoded);
+    round_off(json_object_get(action, "point"));
+    round_off(json_object_get(action, "to"));
+    if (!png.length)
+        json_object_set_new(action, "no_screenshot", json_string(excuse));
+    trail_tend(trail, true);
+    trail->typing = is_one_key(action) ? json_incref(action) : NULL;
+    trail->typing_until = front_deadline(PAUSE_MS);
+    front_record(verb, action, png.length ? png.data : NULL, png.length);
+}

@@ -1,0 +1,379 @@
+#include "frontends/browser/page.h"
+
+#include "frontends/browser/chromium.h"
+#include "frontends/browser/frontend.h"
+#include "frontends/browser/input_record.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+#include <sys/queue.h>
+
+enum {
+    PAGES_MAX = 1024,
+    STEP_BYTES = 1024, /* what one counts for, beside its command */
+    TRIES_MAX = 3,
+    SHOT_MS = 3000,
+    LOAD_MS = 5000,    /* a page that is still loading by then is shown as it is */
+    UNASKED_MS = 1000, /* between screenshots of what a page's scripts do */
+};
+
+struct step {
+    json_t *action, *command; /* either may be NULL */
+    size_t size;
+    unsigned tries; /* for a screenshot, which fails while one document replaces another */
+    STAILQ_ENTRY(step) in_queue;
+};
+
+struct page {
+    struct tag session, target;
+    STAILQ_HEAD(, step) queue;
+    int survey;     /* the id of the command that asks where it is, until it is known */
+    int shot;       /* the id of the command for a screenshot, until it is answered */
+    int64_t due;    /* while the first step waits for that */
+    char *arrival;  /* a URL that is loading */
+    int64_t loaded; /* when it counts as that */
+    int64_t quiet_until;
+    json_t *dialog; /* the message of one that is open */
+    struct trail trail;
+    LIST_ENTRY(page) in_all;
+};
+
+static LIST_HEAD(, page) pages;
+static size_t page_count, backlog;
+static json_t *farewells; /* commands that would take pages away before they have been shown */
+static int64_t farewells_due;
+
+size_t pages_backlog(void)
+{
+    return backlog;
+}
+
+/* By either of its ids. */
+static struct page *find(struct tag tag)
+{
+    struct page *page;
+
+    LIST_FOREACH (page, &pages, in_all)
+        if (text_is(page->session.text, tag.text) || text_is(page->target.text, tag.text))
+            break;
+    return page;
+}
+
+/* `picture` is in base64. If it is NULL, `excuse` says why. */
+static void finish_step(struct page *page, const char *picture, const char *excuse)
+{
+    struct step *step = STAILQ_FIRST(&page->queue);
+
+    STAILQ_REMOVE_HEAD(&page->queue, in_queue);
+    page->due = 0;
+    backlog -= step->size;
+    if (step->action)
+        trail_record(&page->trail, step->action, picture, excuse);
+    if (step->command && !front.failure)
+        chromium_send(json_incref(step->command));
+    json_decref(step->command);
+    free(step);
+}
+
+static void advance(struct page *page)
+{
+    for (struct step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
+        if (step->action && !step->tries && !trail_is_new(&page->trail, step->action)) {
+            json_decref(take(&step->action));
+        } else if (!step->action || page->dialog || page->shot) {
+            finish_step(page, NULL, page->dialog ? "dialog" : "late");
+        } else {
+            page->shot = chromium_ask(page->session.text, "Page.captureScreenshot",
+                                      json_pack("{sb}", "optimizeForSpeed", true));
+            page->due = front_deadline(SHOT_MS);
+            step->tries++;
+        }
+    }
+}
+
+/* Takes both. */
+static void add_step(struct page *page, json_t *action, json_t *command, size_t size)
+{
+    struct step *step = xalloc(sizeof *step);
+
+    *step = (struct step){action, command, size + STEP_BYTES};
+    backlog += step->size;
+    STAILQ_INSERT_TAIL(&page->queue, step, in_queue);
+    advance(page);
+}
+
+static json_t *at_url(const char *verb, const char *url)
+{
+    return json_pack("{ss so}", "action", verb, "url", devtools_excerpt(url));
+}
+
+static void show_arrival(struct page *page)
+{
+    AUTO_FREE char *url = take(&page->arrival);
+
+    if (url)
+        add_step(page, at_url("navigate", url), NULL, 0);
+}
+
+static void miss_arrival(struct page *page)
+{
+    AUTO_FREE char *url = take(&page->arrival);
+
+    if (url)
+        trail_record(&page->trail, at_url("navigate", url), NULL, "gone");
+}
+
+/* What a page's scripts can do many times a second is not shown each time. */
+static bool may_show(struct page *page)
+{
+    if (clock_ns() < page->quiet_until)
+        return false;
+    page->quiet_until = clock_ns() + (int64_t)UNASKED_MS * NS_PER_MS;
+    return true;
+}
+
+/* What Chromium says */
+
+static void hear_navigation(struct page *page, const json_t *params)
+{
+    const json_t *frame = json_object_get(params, "frame");
+    const char *failed = json_word(frame, "unreachableUrl");
+
+    if (json_object_get(frame, "parentId") ||
+        (page->survey && !strstr(json_word(frame, "url"), "://")))
+        return; /* the second is a new window that is still blank */
+    page->survey = 0;
+    miss_arrival(page);
+    page->arrival = xstrdup(*failed ? failed : json_word(frame, "url"));
+    page->loaded = front_deadline(LOAD_MS);
+    page->quiet_until = 0;
+    page->shot = page->due ? page->shot : 0; /* one that is late may now never come */
+}
+
+static bool is_of_top_frame(const struct page *page, const json_t *params)
+{
+    return text_is(json_word(params, "frameId"), page->target.text);
+}
+
+static void hear_stage(struct page *page, const json_t *params)
+{
+    if (is_of_top_frame(page, params) && text_is(json_word(params, "name"), "load"))
+        show_arrival(page);
+}
+
+static void hear_new_url(struct page *page, const json_t *params)
+{
+    if (!is_of_top_frame(page, params))
+        return;
+
+    json_t *action = at_url("navigate", json_word(params, "url"));
+    json_object_set_new(action, "same_document", json_true());
+    show_arrival(page);
+    if (may_show(page))
+        add_step(page, action, NULL, 0);
+    else
+        trail_record(&page->trail, action, NULL, "frequent");
+}
+
+/* So whoever is asked about a request sees the page as it was then, even if no input led to it. */
+static void hear_request(struct page *page, const json_t *params)
+{
+    const json_t *request = json_object_get(params, "request");
+    const char *method = json_word(request, "method");
+    json_t *go_on =
+        chromium_command(page->session.text, "Fetch.continueRequest",
+                         json_pack("{ss}", "requestId", json_word(params, "requestId")));
+
+    if (text_is(method, "GET") || text_is(method, "HEAD") || text_is(method, "OPTIONS") ||
+        !(text_is(json_word(params, "resourceType"), "Document") || may_show(page))) {
+        chromium_send(go_on);
+        return;
+    }
+
+    json_t *action = at_url("submit", json_word(request, "url"));
+    json_object_set_new(action, "method", devtools_excerpt(method));
+    show_arrival(page);
+    add_step(page, action, go_on, 0);
+}
+
+static void hear_dialog(struct page *page, const json_t *params)
+{
+    json_decref(take(&page->dialog));
+    if (json_object_get(params, "type"))
+        page->dialog = devtools_excerpt(json_word(params, "message"));
+    if (page->dialog && page->due)
+        finish_step(page, NULL, "dialog");
+}
+
+static void hear_picture(struct page *page, const char *picture)
+{
+    if (page->due && (*picture || STAILQ_FIRST(&page->queue)->tries == TRIES_MAX))
+        finish_step(page, picture, "failed");
+    page->shot = 0;
+    page->due = 0;
+}
+
+static void open_page(const json_t *params)
+{
+    struct tag session = tag_of(params, "sessionId");
+    struct tag target = tag_of(json_object_get(params, "targetInfo"), "targetId");
+
+    if (!*session.text || !*target.text || page_count == PAGES_MAX)
+        return;
+
+    struct page *page = xalloc(sizeof *page);
+    *page = (struct page){session, target};
+    STAILQ_INIT(&page->queue);
+    LIST_INSERT_HEAD(&pages, page, in_all);
+    page_count++;
+    chromium_ask(session.text, "Page.enable", NULL);
+    /* A new window may have arrived before that takes effect. These two tell of the past. */
+    page->survey = chromium_ask(session.text, "Page.getFrameTree", NULL);
+    chromium_ask(session.text, "Page.setLifecycleEventsEnabled",
+                 json_pack("{sb}", "enabled", true));
+    chromium_ask(session.text, "Fetch.enable",
+                 json_pack("{s[{ss} {ss} {ss}]}", "patterns", "resourceType", "Document",
+                           "resourceType", "XHR", "resourceType", "Fetch"));
+}
+
+static void close_page(struct page *page)
+{
+    while (!STAILQ_EMPTY(&page->queue))
+        finish_step(page, NULL, "gone");
+    miss_arrival(page);
+    trail_tend(&page->trail, true);
+    LIST_REMOVE(page, in_all);
+    page_count--;
+    json_decref(page->dialog);
+    free(page);
+}
+
+static void hear_of_page(struct page *page, const json_t *message)
+{
+    static const struct {
+        const char *method;
+        void (*hear)(struct page *page, const json_t *params);
+    } events[] = {
+        {"Page.frameNavigated", hear_navigation},
+        {"Page.lifecycleEvent", hear_stage},
+        {"Page.navigatedWithinDocument", hear_new_url},
+        {"Page.javascriptDialogOpening", hear_dialog},
+        {"Page.javascriptDialogClosed", hear_dialog},
+        {"Fetch.requestPaused", hear_request},
+    };
+    const json_t *result = json_object_get(message, "result");
+
+    if (chromium_answers(message, page->survey)) {
+        hear_navigation(page, json_object_get(result, "frameTree"));
+        page->survey = 0;
+    }
+    if (chromium_answers(message, page->shot))
+        hear_picture(page, json_word(result, "data"));
+    for (size_t i = 0; i < COUNT(events); i++)
+        if (text_is(json_word(message, "method"), events[i].method))
+            events[i].hear(page, json_object_get(message, "params"));
+    advance(page);
+}
+
+void pages_watch(void)
+{
+    chromium_ask(NULL, "Target.setAutoAttach",
+                 json_pack("{sb sb sb s[{ss}]}", "autoAttach", true, "waitForDebuggerOnStart",
+                           false, "flatten", true, "filter", "type", "page"));
+}
+
+void pages_hear(const json_t *message, struct tag session)
+{
+    const char *method = json_word(message, "method");
+    const json_t *params = json_object_get(message, "params");
+    struct page *page = find(*session.text ? session : tag_of(params, "sessionId"));
+
+    if (*session.text && page)
+        hear_of_page(page, message);
+    else if (page && text_is(method, "Target.detachedFromTarget"))
+        close_page(page);
+    else if (!*session.text && text_is(method, "Target.attachedToTarget") &&
+             text_is(json_word(json_object_get(params, "targetInfo"), "type"), "page"))
+        open_page(params);
+}
+
+/* What agents say */
+
+void pages_pass_last(json_t *command)
+{
+    if (!farewells) {
+        farewells = json_array();
+        farewells_due = front_deadline(SHOT_MS);
+    }
+    json_array_append_new(farewells, command);
+}
+
+static void send_farewells(void)
+{
+    json_auto_t *commands = take(&farewells);
+
+    for (size_t i = 0; i < json_array_size(commands); i++)
+        chromium_send(json_incref(json_array_get(commands, i)));
+}
+
+int pages_pass(json_t *command, size_t size, struct tag target)
+{
+    struct page *page = find(target);
+    json_auto_t *action = devtools_action(command);
+    bool leaves = devtools_leaves_page(command);
+
+    if (!page && action)
+        return fail("%s is refused: input goes to a page, where it can be recorded",
+                    json_word(command, "method"));
+    if (page && page->dialog &&
+        text_is(json_word(command, "method"), "Page.handleJavaScriptDialog"))
+        json_object_set(action, "message", page->dialog);
+    if (page && (action || leaves))
+        show_arrival(page);
+    if (page)
+        add_step(page, json_incref(action), json_incref(command), size);
+    else if (leaves && json_array_size(farewells) < PAGES_MAX && size < STEP_BYTES)
+        pages_pass_last(json_incref(command));
+    else
+        chromium_send(json_incref(command));
+    return 0;
+}
+
+/* A page with a dialog answers nothing, so no agent could attach to it to close that. */
+void pages_dismiss_dialogs(void)
+{
+    struct page *page;
+
+    LIST_FOREACH (page, &pages, in_all) {
+        if (!page->dialog)
+            continue;
+        add_step(page, json_pack("{ss sO}", "action", "dismiss", "message", page->dialog),
+                 chromium_command(page->session.text, "Page.handleJavaScriptDialog",
+                                  json_pack("{sb}", "accept", false)),
+                 0);
+        json_decref(take(&page->dialog));
+    }
+}
+
+int64_t pages_tend(bool is_ending)
+{
+    int64_t next = 0, now = clock_ns();
+    bool is_busy = false;
+    struct page *page;
+
+    LIST_FOREACH (page, &pages, in_all) {
+        if (page->due && page->due <= now)
+            finish_step(page, NULL, "late");
+        if (is_ending || farewells || page->loaded <= now)
+            show_arrival(page);
+        advance(page);
+        next = sooner(sooner(next, page->due), page->arrival ? page->loaded : 0);
+        next = sooner(next, trail_tend(&page->trail, is_ending));
+        is_busy |= page->due || page->survey;
+    }
+    if (!is_busy || farewells_due <= now)
+        send_farewells();
+    return sooner(next, farewells ? farewells_due : 0);
+}

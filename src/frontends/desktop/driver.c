@@ -1,0 +1,204 @@
+#include "frontends/desktop/driver.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/proto/screen.h"
+
+#include <string.h>
+
+enum {
+    READY_MS = 300 * 1000, /* an emulated machine is slow */
+    ANSWER_MS = 60 * 1000,
+    STILL_MS = 100,
+    SETTLE_MS = 1500,
+    DRAG_STEPS = 10,
+    DRAG_STEP_MS = 10,
+};
+
+static int give_up(struct station *station, const char *why)
+{
+    station->is_broken = true;
+    return fail("the screen's driver %s", why);
+}
+
+static int carry_on(struct station *station, int64_t until_ns)
+{
+    return clock_ns() < until_ns ? station_wait(station, NULL, 0, until_ns)
+                                 : give_up(station, "does not answer");
+}
+
+/* Valid until the next wait. */
+static void *receive(struct station *station, size_t length, int patience_ms)
+{
+    struct bytes *answers = &station->answers;
+
+    for (int64_t until_ns = in_ms(patience_ms); bytes_held(answers) < length;)
+        if (carry_on(station, until_ns) < 0)
+            return NULL;
+    answers->start += length;
+    return answers->data + answers->start - length;
+}
+
+static int hear(struct station *station, struct screen_answer *answer, int patience_ms)
+{
+    const void *bytes = receive(station, sizeof *answer, patience_ms);
+
+    if (!bytes)
+        return -1;
+    memcpy(answer, bytes, sizeof *answer);
+    return 0;
+}
+
+static int exchange(struct station *station, struct screen_order order,
+                    struct screen_answer *answer)
+{
+    int64_t until_ns = in_ms(ANSWER_MS);
+
+    for (size_t sent = 0; (sent += client_write(&station->driver.client, (char *)&order + sent,
+                                                sizeof order - sent)) < sizeof order;)
+        if (carry_on(station, until_ns) < 0)
+            return -1;
+    return hear(station, answer, ANSWER_MS);
+}
+
+int driver_start(struct station *station, char *const argv[])
+{
+    if (station_call(station, &station->driver, "the screen's driver", argv) < 0 ||
+        hear(station, &(struct screen_answer){0}, READY_MS) < 0)
+        return -1;
+    return driver_look(station);
+}
+
+/* Returns 1 if it has changed. */
+static int look(struct station *station)
+{
+    struct screen_answer answer;
+
+    if (exchange(station, (struct screen_order){SCREEN_SHOT}, &answer) < 0)
+        return -1;
+    if (!answer.is_done || !answer.width || answer.width > SCREEN_SIDE_MAX || !answer.height ||
+        answer.height > SCREEN_SIDE_MAX)
+        return give_up(station, "sent no picture of a possible size");
+
+    struct picture seen = {(int)answer.width, (int)answer.height};
+    if (!(seen.pixels = receive(station, picture_size(&seen), ANSWER_MS)))
+        return -1;
+    if (picture_equals(&station->screen, &seen))
+        return 0;
+    picture_copy(&station->screen, &seen);
+    return 1;
+}
+
+int driver_look(struct station *station)
+{
+    return look(station) < 0 ? -1 : 0;
+}
+
+int driver_settle(struct station *station)
+{
+    int64_t until_ns = in_ms(SETTLE_MS);
+    int changed = station_pause(station, STILL_MS / 2) < 0 || look(station) < 0 ? -1 : 1;
+
+    while (changed > 0 && clock_ns() < until_ns)
+        changed = station_pause(station, STILL_MS) < 0 ? -1 : look(station);
+    return changed < 0 ? -1 : 0;
+}
+
+/* Input */
+
+static int order(struct station *station, struct screen_order order)
+{
+    struct screen_answer answer;
+
+    if (exchange(station, order, &answer) < 0)
+        return -1;
+    return answer.is_done
+               ? 0
+               : fail("this screen has no such %s", order.verb == SCREEN_BUTTON ? "button" : "key");
+}
+
+static int set(struct station *station, enum screen_verb verb, uint32_t code, bool is_down)
+{
+    return order(station, (struct screen_order){verb, .code = code, .is_down = is_down});
+}
+
+static int tap(struct station *station, enum screen_verb verb, uint32_t code)
+{
+    return set(station, verb, code, true) < 0 ? -1 : set(station, verb, code, false);
+}
+
+static int move(struct station *station, struct point to)
+{
+    return order(station, (struct screen_order){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
+}
+
+int driver_check(struct station *station, const struct gesture *gesture)
+{
+    const struct picture *screen = &station->screen;
+    struct gesture rest = *gesture;
+
+    for (const struct point *at = gesture->points; at < gesture->points + gesture->point_count;
+         at++)
+        if (at->x >= screen->width || at->y >= screen->height)
+            return fail("%d,%d is off the screen, which is %d by %d", at->x, at->y, screen->width,
+                        screen->height);
+    while (rest.length) {
+        const char *character = rest.text;
+
+        gesture_next_key(&rest, &rest.chord);
+        if (set(station, SCREEN_CAN_TYPE, rest.chord.keysym, false) < 0)
+            return fail_context("cannot type '%.*s', so nothing was typed",
+                                (int)(rest.text - character), character);
+    }
+    return gesture->verb == VERB_KEY ? set(station, SCREEN_CAN_TYPE, rest.chord.keysym, false) : 0;
+}
+
+/* A modifier that stayed down would turn a later key into another, so failing to lift one is final.
+ */
+static int press(struct station *station, struct chord chord)
+{
+    unsigned held = 0;
+    int result = 0;
+
+    for (unsigned i = 0; i < MODIFIERS && result == 0; i++)
+        if (chord.modifiers & 1U << i &&
+            (result = set(station, SCREEN_KEY, chord_modifier_key(i), true)) == 0)
+            held |= 1U << i;
+    result = result ?: tap(station, SCREEN_KEY, chord.keysym);
+    for (unsigned i = MODIFIERS; i-- > 0;)
+        if (held & 1U << i && set(station, SCREEN_KEY, chord_modifier_key(i), false) < 0)
+            return give_up(station, "did not let go of a key");
+    return result;
+}
+
+/* In steps, since programs tell a drag by the motion. */
+static int drag(struct station *station, const struct gesture *gesture)
+{
+    struct point from = gesture->points[0], to = gesture->points[1];
+
+    if (set(station, SCREEN_BUTTON, gesture->button, true) < 0)
+        return -1;
+    for (int step = 1; step <= DRAG_STEPS; step++)
+        if (move(station, (struct point){from.x + (to.x - from.x) * step / DRAG_STEPS,
+                                         from.y + (to.y - from.y) * step / DRAG_STEPS}) < 0 ||
+            station_pause(station, DRAG_STEP_MS) < 0)
+            return give_up(station, "stopped in the middle of a drag");
+    return set(station, SCREEN_BUTTON, gesture->button, false);
+}
+
+int driver_perform(struct station *station, const struct gesture *gesture)
+{
+    struct gesture rest = *gesture;
+    int result = rest.point_count ? move(station, *rest.points) : 0;
+
+    if (rest.verb == VERB_DRAG)
+        return result ?: drag(station, gesture);
+    while (rest.length && result == 0) {
+        gesture_next_key(&rest, &rest.chord);
+        result = press(station, rest.chord);
+    }
+    while (rest.verb != VERB_TYPE && rest.count-- && result == 0)
+        result = rest.verb == VERB_KEY ? press(station, rest.chord)
+                                       : tap(station, SCREEN_BUTTON, rest.button);
+    return result;
+}

@@ -1,0 +1,203 @@
+#include "frontends/desktop/input.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/proto/screen.h"
+
+#include <sys/param.h>
+
+const char *const button_names[] = {"left", "middle", "right", NULL};
+const char *const direction_names[] = {"up", "down", "left", "right", NULL};
+
+const char *verb_name(enum verb verb)
+{
+    static const char *const names[VERBS] = {"screenshot", "click", "drag",
+                                             "scroll",     "type",  "key"};
+
+    return names[verb];
+}
+
+/* Reading */
+
+static int number_in(const json_t *arguments, const char *name)
+{
+    return (int)json_number_value(json_object_get(arguments, name));
+}
+
+static unsigned place_of(const char *name, const char *const *names)
+{
+    for (unsigned i = 0; names[i]; i++)
+        if (text_is(names[i], name))
+            return i;
+    return 0;
+}
+
+static int check_text(struct gesture typing)
+{
+    if (typing.length > TYPED_BYTES_MAX)
+        return fail("the text has more than %d bytes; type it in parts", TYPED_BYTES_MAX);
+    for (struct chord chord; typing.length;)
+        if (!gesture_next_key(&typing, &chord))
+            return fail("the text holds the control character U+%04X; press such keys with `key`",
+                        chord.keysym);
+    return 0;
+}
+
+int gesture_parse(enum verb verb, const json_t *arguments, struct gesture *gesture)
+{
+    *gesture = (struct gesture){
+        verb,
+        {{number_in(arguments, "x"), number_in(arguments, "y")},
+         {number_in(arguments, "to_x"), number_in(arguments, "to_y")}},
+        verb == VERB_DRAG ? 2 : verb == VERB_CLICK || verb == VERB_SCROLL,
+        verb == VERB_SCROLL
+            ? FIRST_WHEEL_BUTTON + place_of(json_word(arguments, "direction"), direction_names)
+            : 1 + place_of(json_word(arguments, "button"), button_names),
+        (unsigned)number_in(arguments, "count") ?: 1,
+        .text = json_word(arguments, "text"),
+    };
+    gesture->length = strlen(gesture->text);
+    return verb == VERB_KEY ? chord_parse(json_word(arguments, "key"), &gesture->chord)
+                            : check_text(*gesture);
+}
+
+bool gesture_next_key(struct gesture *typing, struct chord *chord)
+{
+    uint32_t character = 0;
+    size_t size = text_decode(typing->text, typing->length, &character) ?: 1;
+
+    size += character == '\r' && typing->length > 1 && typing->text[1] == '\n';
+    typing->text += size;
+    typing->length -= size;
+    return chord_for_character(character == '\r' ? '\n' : character, chord);
+}
+
+/* Marks */
+
+const char *gesture_marked_key(const struct gesture *gesture, const struct desktop *policy)
+{
+    struct chord mark;
+
+    STRV_FOREACH (key, &policy->keys)
+        if (gesture->verb == VERB_KEY &&
+            (chord_parse(key, &mark) < 0 || chord_covers(mark, gesture->chord)))
+            return key;
+    return NULL;
+}
+
+struct gesture gesture_next_part(struct gesture *typing, const struct desktop *policy)
+{
+    struct gesture part = *typing, key = {VERB_KEY, .count = 1};
+
+    for (struct gesture ahead = *typing; ahead.length; *typing = ahead) {
+        gesture_next_key(&ahead, &key.chord);
+        if (!gesture_marked_key(&key, policy))
+            continue;
+        if (typing->text != part.text)
+            break;
+        *typing = ahead;
+        return key;
+    }
+    part.length -= typing->length;
+    return part;
+}
+
+static int on_screen(uint64_t number)
+{
+    return (int)MIN(number, SCREEN_SIDE_MAX);
+}
+
+struct area region_area(const struct region *region)
+{
+    return (struct area){on_screen(region->x), on_screen(region->y), on_screen(region->width),
+                         on_screen(region->height)};
+}
+
+bool gesture_touches(const struct gesture *gesture, const struct region *region)
+{
+    for (const struct point *at = gesture->points; at < gesture->points + gesture->point_count;
+         at++)
+        if (area_holds(region_area(region), (struct area){at->x, at->y, 1, 1}))
+            return true;
+    return false;
+}
+
+/* Words */
+
+static const char *button_name(const struct gesture *gesture)
+{
+    return gesture->verb == VERB_SCROLL ? direction_names[gesture->button - FIRST_WHEEL_BUTTON]
+                                        : button_names[gesture->button - 1];
+}
+
+/* "double right click", "scroll down" */
+static char *motion_text(const struct gesture *gesture)
+{
+    if (gesture->verb == VERB_SCROLL)
+        return xformat("scroll %s", button_name(gesture));
+
+    bool is_left = gesture->button == 1;
+    return xformat("%s%s%s%s",
+                   gesture->count == 1   ? ""
+                   : gesture->count == 2 ? "double "
+                                         : "triple ",
+                   is_left ? "" : button_name(gesture), is_left ? "" : " ",
+                   verb_name(gesture->verb));
+}
+
+char *gesture_question(const struct gesture *gesture, const struct desktop *policy)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (gesture_marked_key(gesture, policy))
+        return gesture_text(gesture);
+    for (size_t i = 0; i < policy->regions.count; i++)
+        if (gesture_touches(gesture, &policy->regions.items[i]))
+            strv_add_once(&names, policy->regions.items[i].name);
+    if (!names.count)
+        return NULL;
+
+    AUTO_FREE char *motion = motion_text(gesture), *list = strv_join(&names, "' and '");
+    return xformat("%s in '%s'", motion, list);
+}
+
+char *gesture_text(const struct gesture *gesture)
+{
+    const struct point *at = gesture->points;
+    AUTO_FREE char *part = gesture->verb == VERB_KEY ? chord_text(gesture->chord)
+                           : gesture->point_count    ? motion_text(gesture)
+                                                     : xstrndup(gesture->text, gesture->length);
+
+    switch (gesture->verb) {
+    case VERB_KEY:
+        return xformat("press %s", part);
+    case VERB_TYPE:
+        return xformat("type \"%s\"", part);
+    case VERB_DRAG:
+        return xformat("%s from %d,%d to %d,%d", part, at[0].x, at[0].y, at[1].x, at[1].y);
+    case VERB_SCROLL:
+        return xformat("%s by %u at %d,%d", part, gesture->count, at->x, at->y);
+    default:
+        return xformat("%s at %d,%d", part, at->x, at->y);
+    }
+}
+
+json_t *gesture_fields(const struct gesture *gesture)
+{
+    static const char *const point_names[] = {"point", "to"};
+    AUTO_FREE char *key = gesture->verb == VERB_KEY ? chord_text(gesture->chord) : NULL;
+    json_t *fields = json_pack("{ss*}", "key", key);
+
+    if (gesture->verb == VERB_TYPE)
+        json_object_set_new(fields, "text", json_stringn(gesture->text, gesture->length));
+    for (size_t i = 0; i < MIN(gesture->point_count, COUNT(point_names)); i++)
+        json_object_set_new(fields, point_names[i],
+                            json_pack("[ii]", gesture->points[i].x, gesture->points[i].y));
+    if (gesture->point_count)
+        json_object_set_new(fields, gesture->verb == VERB_SCROLL ? "direction" : "button",
+                            json_string(button_name(gesture)));
+    if (gesture->count > 1)
+        json_object_set_new(fields, "times", json_integer(gesture->count));
+    return fields;
+}

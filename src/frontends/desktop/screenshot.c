@@ -1,0 +1,48 @@
+#include "frontends/desktop/screenshot.h"
+
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/channel.h"
+#include "lib/os/program.h"
+
+#include <sys/wait.h>
+
+static int encode(int channel, const struct picture *picture, struct portrait *portrait)
+{
+    struct message message = {.value = picture->width, .extra = picture->height};
+    AUTO_FD int pixels = memory_file(picture->pixels, picture_size(picture));
+    int fds[MESSAGE_FDS_MAX];
+
+    if (pixels < 0 || channel_send(channel, &message, &pixels, 1) < 0 ||
+        channel_receive(channel, &message, fds) <= 0)
+        return -1;
+
+    AUTO_FD int png = *fds;
+    return read_all(png, PNG_BYTES_MAX, &portrait->png, &portrait->size);
+}
+
+int portrait_update(struct portrait *portrait, const struct picture *picture)
+{
+    AUTO_FD int channel = -1;
+    pid_t pid;
+
+    if (picture_equals(&portrait->picture, picture))
+        return 0;
+    portrait_free(portrait);
+    if (own_program_start("motte-png", &pid, &channel) < 0)
+        return -1;
+
+    int result = encode(channel, picture, portrait);
+    fd_close(&channel);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    if (result < 0)
+        return fail("motte-png could not encode the screenshot");
+    picture_copy(&portrait->picture, picture);
+    return 0;
+}
+
+void portrait_free(struct portrait *portrait)
+{
+    picture_free(&portrait->picture);
+    free(take(&portrait->png));
+}

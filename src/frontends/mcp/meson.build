@@ -1,0 +1,9 @@
+core_sources += files(
+  'file_call.c',
+  'sandbox.c',
+  'setting.c',
+  'tools_changes.c',
+  'tools_files.c',
+  'tools_read.c',
+  'tools_run.c',
+)

@@ -1,0 +1,41 @@
+#include "frontends/mcp/sandbox.h"
+
+#include "frontends/mcp/setting.h"
+#include "frontends/mcp/tools.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/mcp/server.h"
+#include "record/reader.h"
+
+static const struct mcp_tool *const tools[] = {
+    &run_command_tool, &run_code_tool,     &read_file_tool,      &write_file_tool,
+    &list_files_tool,  &show_changes_tool, &request_access_tool, NULL,
+};
+
+/* From the record, which has the policy that is in force. The files may have changed since. */
+static char *read_setting(const struct lodging *lodging)
+{
+    AUTO_RUN struct run run = RUN_CLOSED;
+    AUTO_READER struct record_reader reader = {0};
+
+    if (lodging_open_run(lodging, &run) < 0 || reader_open(run.fd, &reader) < 0 ||
+        reader_next(&reader) < 0)
+        return NULL;
+    return setting_describe(reader.event);
+}
+
+int sandbox_serve(struct lodging *lodging)
+{
+    AUTO_FREE char *setting = read_setting(lodging);
+
+    if (!setting)
+        return -1;
+
+    AUTO_FREE char *instructions =
+        xformat("These tools work in one Linux sandbox on the user's machine, which lasts for this "
+                "session. Other tools that you may have do not see its files. What you do in it is "
+                "recorded. %s",
+                setting);
+    return rpc_serve(
+        &(struct toolset){"motte", instructions, setting, tools, lodging, lodging_refresh});
+}

@@ -1,0 +1,6 @@
+/* `motte mcp`: one box, and the tools that work in it, served on stdin and stdout. */
+#pragma once
+
+#include "client/owned_box.h"
+
+int sandbox_serve(struct lodging *lodging);

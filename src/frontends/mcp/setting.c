@@ -1,0 +1,108 @@
+#include "frontends/mcp/setting.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+
+enum { NAMED_MAX = 20 }; /* clients cut long descriptions */
+
+static const char *const modes[][2] = {
+    {"copy_in", "You have a private copy of it: your changes do not reach the user's files until "
+                "they run `motte apply`, once the sandbox has ended."},
+    {"read_only", "It is read-only."},
+    {"live", "Your changes to it take effect at once, on the user's own files."},
+};
+
+static char *name_of_rule(const json_t *rule)
+{
+    json_int_t port = json_integer_value(json_object_get(rule, "port"));
+    bool is_narrow = json_object_get(rule, "methods") || json_object_get(rule, "paths");
+    AUTO_FREE char *suffix = port ? xformat(":%lld", port) : xstrdup("");
+
+    return xformat("%s%s%s", json_word(rule, "host"), suffix,
+                   is_narrow ? " (some requests only)" : "");
+}
+
+static void add_names(struct strv *sentences, const char *lead, const struct strv *names)
+{
+    struct strv first = {names->items, names->count < NAMED_MAX ? names->count : NAMED_MAX};
+    AUTO_STRV struct strv escaped = {0};
+
+    for (size_t i = 0; i < first.count; i++)
+        strv_take(&escaped, text_escape(first.items[i]));
+    if (names->count > first.count)
+        strv_take(&escaped, xformat("and %zu more", names->count - first.count));
+
+    AUTO_FREE char *list = strv_join(&escaped, ", ");
+    if (names->count)
+        strv_take(sentences, xformat("%s: %s.", lead, list));
+}
+
+/* Of a list of strings or rules, or the keys of a map; or, with `member`, that of each value. */
+static void add_list(struct strv *sentences, const char *lead, json_t *list, const char *member)
+{
+    AUTO_STRV struct strv names = {0};
+    const char *key;
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (list, i, item)
+        strv_take(&names, json_to_bytes(item) ?: name_of_rule(item));
+    json_object_foreach (list, key, item)
+        if (!member || *json_word(item, member))
+            strv_add(&names, member ? json_word(item, member) : key);
+    add_names(sentences, lead, &names);
+}
+
+static void add_files(struct strv *sentences, const json_t *start, const json_t *files)
+{
+    AUTO_FREE char *path = text_escape(json_word(start, "workspace"));
+    size_t i = 0;
+
+    while (i < COUNT(modes) && !text_is(json_word(files, "inputs"), modes[i][0]))
+        i++;
+    if (i < COUNT(modes))
+        strv_take(sentences, xformat("Commands start in the workspace, the user's folder %s. %s",
+                                     path, modes[i][1]));
+    else
+        strv_add(sentences, "There is no workspace: commands start in the sandbox's own home.");
+    add_list(sentences, "You can also read", json_object_get(files, "read"), NULL);
+    add_list(sentences, "Writes here reach the user's machine at once",
+             json_object_get(files, "write"), NULL);
+    strv_add(sentences, "The user's other files are out of reach.");
+}
+
+static void add_network(struct strv *sentences, const json_t *network)
+{
+    json_t *allowed = json_object_get(network, "allow");
+
+    add_list(sentences, "The network reaches only", allowed, NULL);
+    if (text_is(json_word(network, "egress"), "ask"))
+        strv_add(sentences, "A connection to an unlisted host waits for the user to approve it.");
+    else if (!json_array_size(allowed))
+        strv_add(sentences, "There is no network, so nothing can be downloaded or installed.");
+    add_list(sentences, "The user can open these ports on their localhost",
+             json_object_get(network, "publish"), NULL);
+}
+
+char *setting_describe(const json_t *start)
+{
+    const json_t *sandbox = json_object_get(json_object_get(start, "policy"), "sandbox");
+    double seconds =
+        json_number_value(json_object_get(json_object_get(sandbox, "limits"), "wall_clock_s"));
+    AUTO_STRV struct strv sentences = {0};
+
+    add_files(&sentences, start, json_object_get(sandbox, "filesystem"));
+    add_network(&sentences, json_object_get(sandbox, "network"));
+    add_list(&sentences, "These variables hold placeholders that work as the real credentials",
+             json_object_get(json_object_get(sandbox, "credentials"), "secrets"), "env");
+    add_list(&sentences, "The tokens of these logins are placeholders that work as the real ones",
+             json_object_get(json_object_get(sandbox, "credentials"), "logins"), NULL);
+    add_list(&sentences, "These programs run under rules of their own",
+             json_object_get(sandbox, "tools"), NULL);
+    add_list(&sentences, "An HTTP GET of $MOTTE_DATA_URL tells how to query these databases",
+             json_object_get(sandbox, "data"), NULL);
+    if (seconds > 0)
+        strv_take(&sentences, xformat("The sandbox ends %g s after it started.", seconds));
+    strv_add(&sentences, "You cannot change these rules; ask for more with request_access.");
+    return strv_join(&sentences, " ");
+}

@@ -1,0 +1,238 @@
+/* The tools that run a program: run_command, run_code and request_access. */
+#include "client/denials.h"
+#include "frontends/mcp/tools.h"
+#include "guest/ask.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+#include <limits.h>
+
+enum {
+    ARGUMENT_MAX = 32 << 10, /* well below what Linux takes in one; longer code goes by stdin */
+    TIMEOUT_USUAL_S = 50,    /* many clients give up after a minute */
+    TIMEOUT_MOST_S = 86400,
+    ASKING_USUAL_S = 20,
+};
+
+#define TIMEOUT_FIELD                                                                       \
+    {                                                                                       \
+        "timeout_s", "Seconds until it is killed, with all that it started.", FIELD_NUMBER, \
+            .least = 0.1, .most = TIMEOUT_MOST_S, .usual = TIMEOUT_USUAL_S                  \
+    }
+#define DIRECTORY_FIELD                                                             \
+    {                                                                               \
+        "directory", "The working directory; by default the workspace.", FIELD_TEXT \
+    }
+
+static const struct language {
+    const char *name;
+    const char *programs[3]; /* the first that the box has */
+    const char *for_stdin[3];
+    const char *for_argument; /* the flag, if short code goes as an argument */
+} languages[] = {
+    /* A shell would read a script bit by bit, and a command in it could eat the rest. */
+    {"shell", {"bash", "sh"}, {"-c", "eval \"$(cat)\""}, "-c"},
+    {"python", {"python3", "python"}, {"-u", "-"}},
+    {"javascript", {"node", "nodejs"}, {"-"}},
+};
+
+static int run_in(const struct language *language, const char *code, struct sortie *sortie,
+                  struct box_job *job)
+{
+    bool is_argument = language->for_argument && strlen(code) <= ARGUMENT_MAX;
+
+    job->input = code;
+    job->input_length = is_argument ? 0 : strlen(code);
+    for (const char *const *program = language->programs; *program; program++) {
+        const char *argv[] = {*program,
+                              is_argument ? language->for_argument : language->for_stdin[0],
+                              is_argument ? code : language->for_stdin[1], NULL};
+        int result;
+
+        job->order.argv = (char *const *)argv;
+        result = sortie_run(sortie, job);
+        job->order.argv = NULL;
+        if (result < 0 || job->ending != JOB_NO_PROGRAM)
+            return result;
+    }
+    return 0;
+}
+
+static void tell_stream(const struct clip *clip, const char *name, struct answer *answer)
+{
+    uint64_t omitted;
+    AUTO_FREE char *text = clip_text(clip, &omitted), *key = xformat("%s_omitted_bytes", name);
+
+    json_object_set_new(answer->fields, name, json_string(text) ?: json_bytes(text));
+    if (omitted)
+        json_object_set_new(answer->fields, key, json_integer((json_int_t)omitted));
+    if (*text)
+        strv_take(&answer->paragraphs, xformat("[%s]\n%s", name, text));
+}
+
+static void tell_outcome(const struct box_job *job, struct answer *answer)
+{
+    answer->is_error = job->ending == JOB_TIMED_OUT;
+    answer->fields = json_pack("{si sb}", "exit_code", job->status, "timed_out", answer->is_error);
+    strv_take(&answer->paragraphs, xformat("[exit code %d]", job->status));
+    tell_stream(&job->out, "stdout", answer);
+    tell_stream(&job->err, "stderr", answer);
+    if (answer->is_error)
+        strv_take(&answer->notes, xformat("it was killed after %g s; give a larger timeout_s, or "
+                                          "start it in the background",
+                                          job->timeout_s));
+}
+
+static int run_text(const struct tool_call *call, const struct language *language, const char *code,
+                    struct answer *answer)
+{
+    AUTO_SORTIE struct sortie sortie = SORTIE_CLOSED;
+    AUTO_FREE char *directory = argument_bytes(call, "directory");
+    struct box_job job = {{.directory = directory},
+                          .timeout_s = argument_number(call, "timeout_s"),
+                          .keeps_output = true};
+
+    if (sortie_open(call, "code", &sortie) < 0 ||
+        sortie_begin(&sortie,
+                     json_pack("{ss so*}", "language", language->name, "directory",
+                               directory ? json_bytes(directory) : NULL),
+                     "code", code, strlen(code)) < 0 ||
+        run_in(language, code, &sortie, &job) < 0 || sortie_end(&sortie, &job) < 0)
+        return -1;
+    if (job.ending == JOB_NO_PROGRAM)
+        return fail("cannot run %s in the sandbox: %s", *language->programs, strerror(job.status));
+    tell_outcome(&job, answer);
+    note_hindrances(&sortie, &answer->notes);
+    return 0;
+}
+
+static int run_command(const struct tool_call *call, struct answer *answer)
+{
+    return run_text(call, languages, json_word(call->arguments, "command"), answer);
+}
+
+static int run_code(const struct tool_call *call, struct answer *answer)
+{
+    const struct language *language = languages;
+
+    while (!text_is(language->name, json_word(call->arguments, "language")))
+        language++;
+    return run_text(call, language, json_word(call->arguments, "code"), answer);
+}
+
+static const struct field outcome_fields[] = {
+    {"exit_code", "128+n if signal n ended it.", FIELD_INTEGER, true},
+    {"timed_out", NULL, FIELD_BOOLEAN, true},
+    {"stdout", NULL, FIELD_TEXT, true},
+    {"stderr", NULL, FIELD_TEXT, true},
+    {"stdout_omitted_bytes", "How much was cut from its middle, if any.", FIELD_INTEGER},
+    {"stderr_omitted_bytes", "How much was cut from its middle, if any.", FIELD_INTEGER},
+    {0},
+};
+
+const struct mcp_tool run_command_tool = {
+    "run_command",
+    "Run a command",
+    "Run a shell command (bash, or else sh) in a Linux sandbox, with no stdin and no terminal. "
+    "Files and background processes last between calls; variables and `cd` do not. Start a server "
+    "as `server >log 2>&1 &`. Of long output you get the first and last 12 KiB of each stream. "
+    "The result says what the policy denied meanwhile.",
+    TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_TELLS_SETTING,
+    (const struct field[]){{"command", "One line, or a whole script.", FIELD_TEXT, true},
+                           DIRECTORY_FIELD,
+                           TIMEOUT_FIELD,
+                           {0}},
+    outcome_fields,
+    run_command,
+};
+
+const struct mcp_tool run_code_tool = {
+    "run_code",
+    "Run code",
+    "Run a program in the same sandbox as run_command, and under the same rules. Each call is a "
+    "new interpreter (python3, node or bash), so print what you want to see, and keep in files "
+    "what you need later. Modules in the working directory can be imported.",
+    TOOL_DESTROYS | TOOL_REACHES_OUT,
+    (const struct field[]){
+        {"language", "The language of the code.", FIELD_TEXT, true,
+         .choices = (const char *const[]){"python", "javascript", "shell", NULL}},
+        {"code", "The whole program.", FIELD_TEXT, true},
+        DIRECTORY_FIELD,
+        TIMEOUT_FIELD,
+        {0}},
+    outcome_fields,
+    run_code,
+};
+
+static int ask(struct sortie *sortie, const char *kind, const char *target, struct box_job *job)
+{
+    AUTO_FREE char *flag = xformat("--%s", text_is(kind, "host") ? "allow" : kind);
+    AUTO_FREE char *reason = xstrndup(json_word(sortie->call->arguments, "reason"), ARGUMENT_MAX);
+    const char *argv[] = {ASK_NAME, flag, target, reason, NULL};
+
+    job->order.argv = (char *const *)argv;
+
+    int result = sortie_run(sortie, job);
+    job->order.argv = NULL;
+    return result;
+}
+
+/* It asks from inside, as any program there can: so the model has no way in that the box lacks. */
+static int request_access(const struct tool_call *call, struct answer *answer)
+{
+    AUTO_SORTIE struct sortie sortie = SORTIE_CLOSED;
+    AUTO_FREE char *target = argument_bytes(call, "target");
+    const char *kind = json_word(call->arguments, "kind");
+    struct box_job job = {{.outputs_are_one = true}, .timeout_s = argument_number(call, "wait_s")};
+    uint64_t omitted;
+
+    if (!*target || strchr(target, '\n') || strlen(target) >= PATH_MAX)
+        return fail("`target` must be one host or one path");
+    if (sortie_open(call, "ask", &sortie) < 0 ||
+        sortie_begin(&sortie, json_object(), NULL, NULL, 0) < 0 ||
+        ask(&sortie, kind, target, &job) < 0)
+        return -1;
+    if (job.ending == JOB_NO_PROGRAM)
+        return fail("this sandbox cannot pass a request on; tell the user what you need, and that "
+                    "`motte grant %s` can give it",
+                    sortie.run.id);
+
+    bool is_pending = job.ending != JOB_EXITED;
+    const char *decision = is_pending ? "pending" : job.status ? "refused" : "granted";
+    AUTO_FREE char *said = clip_text(&job.out, &omitted);
+    said[strcspn(said, "\n")] = '\0';
+
+    const char *detail = is_pending ? "The user has not answered yet. Tell them what you asked for, "
+                                      "and when they have approved it, try what you wanted to do."
+                                    : text_after(said, ASK_NAME ": ") ?: said;
+    answer->fields = json_pack("{ss so}", "decision", decision, "detail", json_bytes(detail));
+    strv_take(&answer->paragraphs, xformat("[%s] %s", decision, detail));
+    if (is_pending && !note_hindrances(&sortie, &answer->notes))
+        strv_add(&answer->notes, "the user finds the request with `motte requests` in a terminal");
+    return 0;
+}
+
+const struct mcp_tool request_access_tool = {
+    "request_access",
+    "Ask for access",
+    "Ask the user to let the sandbox reach a host, or read or write a path of their machine. They "
+    "decide outside this conversation, with `motte approve`; nothing that you send can approve "
+    "it. A request that is still pending when this returns stays open for a while. Ask for the "
+    "least that the task needs.",
+    TOOL_REACHES_OUT,
+    (const struct field[]){
+        {"kind", "To reach a host, or to read or write a path.", FIELD_TEXT, true,
+         .choices = (const char *const[]){"host", "read", "write", NULL}},
+        {"target", "HOST, HOST:PORT, or the path.", FIELD_TEXT, true},
+        {"reason", "Why the task needs it, in a sentence for the user.", FIELD_TEXT, true},
+        {"wait_s", "Seconds to wait for the answer.", FIELD_NUMBER, .least = 1,
+         .most = TIMEOUT_MOST_S, .usual = ASKING_USUAL_S},
+        {0}},
+    (const struct field[]){
+        {"decision", NULL, FIELD_TEXT, true,
+         .choices = (const char *const[]){"granted", "refused", "pending", NULL}},
+        {"detail", NULL, FIELD_TEXT, true},
+        {0}},
+    request_access,
+};

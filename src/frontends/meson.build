@@ -1,0 +1,4 @@
+subdir('mcp')
+subdir('serve')
+subdir('browser')
+subdir('desktop')

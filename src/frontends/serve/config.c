@@ -1,0 +1,272 @@
+#include "frontends/serve/config.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "policy/document.h"
+#include "policy/duration.h"
+#include "policy/preset.h"
+#include "policy/types.h"
+#include "state/state.h"
+
+enum { COUNT_MOST = 1000 * 1000 * 1000, DAY_S = 24 * 60 * 60 };
+
+typedef int setter(const struct node *node, void *field);
+
+struct option {
+    const char *name;
+    setter *set;
+    size_t offset;
+};
+
+static int check_map(const struct node *node)
+{
+    return node->kind == NODE_MAP || node->kind == NODE_NULL
+               ? 0
+               : fail_at(node->place, "write `key: value` lines here");
+}
+
+static int refuse_unknown(const struct node *key, const struct option *options)
+{
+    AUTO_STRV struct strv names = {0};
+
+    for (; options->name; options++)
+        strv_add(&names, options->name);
+
+    AUTO_FREE char *known = strv_join(&names, ", ");
+    return fail_at(key->place, "unknown key '%.64s'; the keys here are %s", key->text, known);
+}
+
+static int apply(const struct node *map, const struct option *options, void *record)
+{
+    if (check_map(map) < 0)
+        return -1;
+    for (const struct entry *entry = map->entries; map->count && entry < map->entries + map->count;
+         entry++) {
+        const struct option *option = options;
+
+        while (option->name && !text_is(option->name, entry->key->text))
+            option++;
+        if (!option->name)
+            return refuse_unknown(entry->key, options);
+        if (option->set(entry->value, (char *)record + option->offset) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int set_word(const struct node *node, void *field)
+{
+    if (node->kind != NODE_TEXT && node->kind != NODE_NUMBER)
+        return fail_at(node->place, "write one value here");
+    *(char **)field = xstrdup(node->text);
+    return 0;
+}
+
+/* Beside the file that names it. */
+static char *path_of(const struct node *node)
+{
+    AUTO_FREE char *folder = path_parent(node->place.file);
+    AUTO_FREE char *path = node->kind == NODE_TEXT ? expand_home(node->text, user_home()) : NULL;
+
+    if (!path)
+        (void)fail_at(node->place, "write a path here");
+    return path ? path_absolute(folder, path) : NULL;
+}
+
+static int set_path(const struct node *node, void *field)
+{
+    return (*(char **)field = path_of(node)) ? 0 : -1;
+}
+
+static int set_switch(const struct node *node, void *field)
+{
+    if (node->kind != NODE_BOOLEAN)
+        return fail_at(node->place, "write true or false here");
+    *(bool *)field = strcasecmp(node->text, "true") == 0;
+    return 0;
+}
+
+static int set_count(const struct node *node, void *field)
+{
+    bool is_whole = node->kind == NODE_NUMBER && !node->text[strspn(node->text, DIGITS)];
+    uint64_t count = is_whole ? strtoull(node->text, NULL, 10) : 0;
+
+    if (count < 1 || count > COUNT_MOST)
+        return fail_at(node->place, "write a whole number from 1 to %d here", COUNT_MOST);
+    *(uint64_t *)field = count;
+    return 0;
+}
+
+static int set_time(const struct node *node, void *field)
+{
+    double *seconds = field;
+
+    if (duration_parse(node->text ?: "", seconds) < 0)
+        return fail_located(node->place);
+    return *seconds >= 1 && *seconds <= 3650.0 * DAY_S
+               ? 0
+               : fail_at(node->place, "write a time from 1s to 3650d here");
+}
+
+static int set_version(const struct node *node, void *field UNUSED)
+{
+    uint64_t version;
+
+    if (set_count(node, &version) < 0)
+        return -1;
+    return version > CONFIG_VERSION
+               ? fail_at(node->place, "this is for a newer motte, which knows version %s; upgrade",
+                         node->text)
+               : 0;
+}
+
+static int add_policy(const struct node *node, struct strv *policies)
+{
+    char *name =
+        node->kind == NODE_TEXT && is_preset_name(node->text) ? xstrdup(node->text) : path_of(node);
+
+    if (!name)
+        return -1;
+    strv_take(policies, name);
+    return 0;
+}
+
+static int set_policies(const struct node *node, void *field)
+{
+    if (node->kind != NODE_LIST)
+        return add_policy(node, field);
+    for (size_t i = 0; i < node->count; i++)
+        if (add_policy(node->entries[i].value, field) < 0)
+            return -1;
+    return 0;
+}
+
+static struct blueprint *add_template(struct tenant *tenant, const char *name)
+{
+    tenant->templates = xgrow(tenant->templates, tenant->template_count, sizeof *tenant->templates);
+    tenant->templates[tenant->template_count] = (struct blueprint){xstrdup(name)};
+    return &tenant->templates[tenant->template_count++];
+}
+
+static int set_templates(const struct node *node, void *tenant)
+{
+    static const struct option options[] = {
+        {"policy", set_policies, offsetof(struct blueprint, policies)},
+        {"workspace", set_path, offsetof(struct blueprint, workspace)},
+        {"emulate", set_switch, offsetof(struct blueprint, emulate)},
+        {0},
+    };
+
+    if (node->kind != NODE_MAP || !node->count)
+        return fail_at(node->place, "name each template, as in `base: {policy: base.yaml}`");
+    for (const struct entry *entry = node->entries; entry < node->entries + node->count; entry++) {
+        if (check_label("template", entry->key->text) < 0)
+            return fail_located(entry->key->place);
+        if (apply(entry->value, options, add_template(tenant, entry->key->text)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static struct tenant *add_tenant(struct config *config, const char *name)
+{
+    config->tenants = xgrow(config->tenants, config->tenant_count, sizeof *config->tenants);
+    config->tenants[config->tenant_count] = (struct tenant){
+        xstrdup(name),     .max_boxes = 256, .starts_per_minute = 6000, .max_lifetime_s = DAY_S,
+        .keep_runs = 1000, .keep_mb = 1024,  .keep_s = 30 * DAY_S,
+    };
+    return &config->tenants[config->tenant_count++];
+}
+
+static int read_tenant(const struct entry *entry, struct tenant *tenant)
+{
+    static const struct option options[] = {
+        {"key_sha256", set_word, offsetof(struct tenant, key_sha256)},
+        {"key_file", set_path, offsetof(struct tenant, key_file)},
+        {"key_env", set_word, offsetof(struct tenant, key_env)},
+        {"templates", set_templates},
+        {"max_boxes", set_count, offsetof(struct tenant, max_boxes)},
+        {"max_lifetime", set_time, offsetof(struct tenant, max_lifetime_s)},
+        {"starts_per_minute", set_count, offsetof(struct tenant, starts_per_minute)},
+        {"keep_runs", set_count, offsetof(struct tenant, keep_runs)},
+        {"keep_for", set_time, offsetof(struct tenant, keep_s)},
+        {"keep_mb", set_count, offsetof(struct tenant, keep_mb)},
+        {0},
+    };
+
+    if (check_label("tenant", tenant->name) < 0)
+        return fail_located(entry->key->place);
+    if (apply(entry->value, options, tenant) < 0)
+        return -1;
+    if (!!tenant->key_sha256 + !!tenant->key_file + !!tenant->key_env != 1)
+        return fail_at(entry->key->place, "give tenant %s one of key_sha256, key_file and key_env",
+                       tenant->name);
+    if (!tenant->template_count)
+        add_template(tenant, BASE_TEMPLATE);
+    return 0;
+}
+
+static int set_tenants(const struct node *node, void *config)
+{
+    if (check_map(node) < 0)
+        return -1;
+    for (size_t i = 0; i < node->count; i++)
+        if (read_tenant(&node->entries[i], add_tenant(config, node->entries[i].key->text)) < 0)
+            return -1;
+    return 0;
+}
+
+int server_config_read(const char *path, struct config *config)
+{
+    static const struct option options[] = {
+        {"version", set_version},
+        {"listen", set_word, offsetof(struct config, listen)},
+        {"allow_tenants_without_kvm", set_switch,
+         offsetof(struct config, allow_tenants_without_kvm)},
+        {"tenants", set_tenants},
+        {0},
+    };
+    AUTO_DOCUMENT struct document document = {0};
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FD int fd = real ? open(real, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+
+    if (fd < 0)
+        return fail_errno("cannot read the configuration %s", path);
+    if (document_read(fd, real, &document) < 0)
+        return -1;
+
+    const struct node *root = document.root, *version = root ? node_member(root, "version") : NULL;
+    if ((version && set_version(version, NULL) < 0) || (root && apply(root, options, config) < 0))
+        return -1;
+    strv_add(&config->private_files, real);
+    return config->tenant_count ? 0 : fail("%s has no tenant; add one under `tenants`", path);
+}
+
+void config_default(struct config *config)
+{
+    add_template(add_tenant(config, "default"), BASE_TEMPLATE);
+}
+
+void config_free(struct config *config)
+{
+    TENANTS_FOREACH (tenant, config) {
+        TEMPLATES_FOREACH (template, tenant) {
+            free(template->name);
+            strv_free(&template->policies);
+            free(template->workspace);
+        }
+        free(tenant->name);
+        free(tenant->key_sha256);
+        free(tenant->key_file);
+        free(tenant->key_env);
+        free(tenant->templates);
+    }
+    free(config->listen);
+    free(config->tenants);
+    free(config->made_key);
+    strv_free(&config->private_files);
+    strv_free(&config->sources);
+    *config = (struct config){0};
+}

@@ -1,0 +1,76 @@
+/* What the operator has decided: where to listen, and the tenants with their templates. */
+#pragma once
+
+#include "lib/base/hash.h"
+#include "lib/base/strv.h"
+
+#include <stdint.h>
+
+#define KEY_VARIABLE "E2B_API_KEY"
+#define BASE_TEMPLATE "base" /* what a client asks for when it names none */
+
+enum { CONFIG_VERSION = 1 };
+
+struct blueprint { /* a template */
+    char *name;
+    struct strv policies;
+    char *workspace; /* or NULL */
+    bool emulate;
+    /* What template_settle has found in its policy. */
+    bool has_client_home, has_profile;
+    double wall_clock_s, cpu;
+    uint64_t memory_mb, disk_mb;
+};
+
+struct tenant {
+    char *name;
+    char *key_sha256, *key_file, *key_env; /* as written: one of them */
+    struct hash key;
+    struct blueprint *templates;
+    size_t template_count;
+    uint64_t max_boxes, starts_per_minute;
+    double max_lifetime_s;
+    uint64_t keep_runs, keep_mb;
+    double keep_s;
+    /* The server's own counts. */
+    size_t boxes, requests;
+    uint64_t starts;
+    int64_t starts_paid_until;
+};
+
+struct config {
+    char *listen;
+    bool allow_tenants_without_kvm;
+    struct tenant *tenants;
+    size_t tenant_count;
+    struct strv private_files; /* which no box may see */
+    struct strv sources;       /* nor these, of any template's secrets and data; as patterns */
+    char *made_key;            /* if the operator gave none */
+};
+
+#define TENANTS_FOREACH(item, config)                \
+    for (struct tenant * (item) = (config)->tenants; \
+         (item) && (item) < (config)->tenants + (config)->tenant_count; (item)++)
+
+#define TEMPLATES_FOREACH(item, tenant)                   \
+    for (struct blueprint * (item) = (tenant)->templates; \
+         (item) && (item) < (tenant)->templates + (tenant)->template_count; (item)++)
+
+int server_config_read(const char *path, struct config *config);
+
+/* Without a file: one tenant with one template. */
+void config_default(struct config *config);
+
+/* Reads the keys, and takes them out of the environment. */
+int config_settle_keys(struct config *config);
+
+void config_free(struct config *config);
+
+/* Takes as long whichever tenant it is, and however much of a key is right. */
+struct tenant *config_tenant_of(const struct config *config, const char *key);
+
+/* Unguessable, in hex. */
+struct token {
+    char text[41];
+};
+struct token token_make(void);

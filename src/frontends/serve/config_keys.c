@@ -1,0 +1,105 @@
+/* The tenants' keys, of which the server holds only hashes. */
+#include "frontends/serve/config.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+
+#include <ctype.h>
+#include <nettle/memops.h>
+#include <sys/random.h>
+
+enum { KEY_LEAST = 16, KEY_MOST = 1024 };
+
+struct token token_make(void)
+{
+    unsigned char seed[32];
+    struct token token = {""};
+
+    if (TEMP_FAILURE_RETRY(getrandom(seed, sizeof seed, 0)) != sizeof seed)
+        abort();
+    memcpy(token.text, hash_bytes(seed, sizeof seed).hex, sizeof token.text - 1);
+    return token;
+}
+
+/* As an editor may have saved it. */
+static int take_key(struct tenant *tenant, const char *text)
+{
+    const char *key = text_after(text, "\xef\xbb\xbf") ?: text;
+
+    key += strspn(key, " \t\r\n");
+    size_t length = strcspn(key, " \t\r\n");
+    if (length < KEY_LEAST || key[length + strspn(key + length, " \t\r\n")])
+        return fail("a key is one word of at least %d characters; make one with "
+                    "`echo e2b_$(openssl rand -hex 20)`",
+                    KEY_LEAST);
+    tenant->key = hash_bytes(key, length);
+    return 0;
+}
+
+static int take_hash(struct tenant *tenant)
+{
+    const char *hex = tenant->key_sha256;
+    size_t length = strspn(hex, "0123456789abcdefABCDEF");
+
+    if (length != sizeof tenant->key.hex - 1 || hex[length])
+        return fail("key_sha256 takes the 64 digits that `printf %%s KEY | sha256sum` prints");
+    for (size_t i = 0; i < length; i++)
+        tenant->key.hex[i] = (char)tolower(hex[i]);
+    if (text_is(tenant->key.hex, hash_bytes("", 0).hex))
+        return fail("key_sha256 is the hash of an empty key; hash the key itself");
+    return 0;
+}
+
+static int take_file(struct config *config, struct tenant *tenant)
+{
+    AUTO_FREE char *text = NULL, *real = realpath(tenant->key_file, NULL);
+
+    if (!real || read_file(AT_FDCWD, real, KEY_MOST, &text, NULL) < 0)
+        return fail_errno("cannot read the key in %s", tenant->key_file);
+    strv_add_once(&config->private_files, real);
+    return take_key(tenant, text) < 0 ? fail_context("%s", real) : 0;
+}
+
+static int settle_key(struct config *config, struct tenant *tenant)
+{
+    const char *variable = tenant->key_env ?: KEY_VARIABLE, *given = getenv(variable);
+
+    if (tenant->key_sha256)
+        return take_hash(tenant);
+    if (tenant->key_file)
+        return take_file(config, tenant);
+    if (given && *given)
+        return take_key(tenant, given) < 0 ? fail_context("$%s", variable) : 0;
+    if (tenant->key_env)
+        return fail("$%s is not set; put the key there", variable);
+    config->made_key = xformat("e2b_%s", token_make().text);
+    return take_key(tenant, config->made_key);
+}
+
+int config_settle_keys(struct config *config)
+{
+    TENANTS_FOREACH (tenant, config) {
+        if (settle_key(config, tenant) < 0)
+            return fail_context("tenant %s", tenant->name);
+        for (const struct tenant *other = config->tenants; other < tenant; other++)
+            if (text_is(other->key.hex, tenant->key.hex))
+                return fail("tenants %s and %s have the same key; give each its own", other->name,
+                            tenant->name);
+    }
+    TENANTS_FOREACH (tenant, config)
+        if (!tenant->key_sha256 && !tenant->key_file)
+            unsetenv(tenant->key_env ?: KEY_VARIABLE);
+    return 0;
+}
+
+struct tenant *config_tenant_of(const struct config *config, const char *key)
+{
+    struct hash hash = hash_bytes(key, strlen(key));
+    struct tenant *found = NULL;
+
+    TENANTS_FOREACH (tenant, config)
+        if (memeql_sec(hash.hex, tenant->key.hex, sizeof hash.hex))
+            found = tenant;
+    return found;
+}

@@ -1,0 +1,226 @@
+/* The routes of E2B's Filesystem service, and downloads. */
+#include "frontends/serve/file_call.h"
+#include "frontends/serve/handlers.h"
+#include "frontends/serve/message.h"
+#include "frontends/serve/reply.h"
+#include "frontends/serve/server.h"
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <sys/stat.h>
+
+enum { LISTING_MAX = 32 << 20, DEPTH_MAX = 4096 };
+
+static void drop_errand(struct peer *peer)
+{
+    errand_close(peer->request.job);
+    free(peer->request.job);
+}
+
+static struct errand *new_errand(struct peer *peer, int (*step)(struct peer *peer))
+{
+    struct errand *errand = xalloc(sizeof *errand);
+
+    errand->peer = peer;
+    peer->request.job = errand;
+    peer->request.step = step;
+    peer->request.drop = drop_errand;
+    return errand;
+}
+
+static json_t *permissions_of(uint32_t mode)
+{
+    char text[] = "-rwxrwxrwx";
+
+    text[0] = S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'L' : '-';
+    for (int i = 0; i < 9; i++)
+        if (!(mode & (S_IRUSR >> i)))
+            text[1 + i] = '-';
+    return json_string(text);
+}
+
+/* The names are the box's to know, but for the one that clients call its user. */
+static json_t *name_of(uint32_t id, uint32_t own)
+{
+    return id == own ? json_string("user") : json_sprintf("%u", id);
+}
+
+/* A link counts as what it leads to, if that is there. */
+static json_t *describe(const struct entry *entry)
+{
+    const struct entry_head *head = &entry->head;
+    uint32_t mode = head->target_mode ?: head->mode;
+    const char *type = S_ISDIR(mode)   ? "FILE_TYPE_DIRECTORY"
+                       : S_ISLNK(mode) ? "FILE_TYPE_SYMLINK"
+                                       : "FILE_TYPE_FILE";
+
+    return json_pack("{so ss so so si so so so so so*}", "name", json_bytes(path_name(entry->path)),
+                     "type", type, "path", json_bytes(entry->path), "size",
+                     json_sprintf("%ju", (uintmax_t)(head->size & INT64_MAX)), "mode",
+                     (int)(mode & ACCESSPERMS), "permissions", permissions_of(head->mode), "owner",
+                     name_of(head->uid, server.identity.uid), "group",
+                     name_of(head->gid, server.identity.gid), "modifiedTime",
+                     message_time((struct timespec){head->changed_s, head->changed_ns}),
+                     "symlinkTarget", S_ISLNK(head->mode) ? json_bytes(entry->target) : NULL);
+}
+
+static int collect(struct errand *errand, const struct entry *entry)
+{
+    json_auto_t *description = describe(entry);
+    AUTO_FREE char *text = allocated(json_dumps(description, JSON_COMPACT));
+
+    if (buffer_length(&errand->answer) > LISTING_MAX || buffers_held() > BUFFERED_MAX)
+        return refuse(errand->peer, TOO_LARGE, "the listing is over %s; ask for less depth",
+                      text_size(LISTING_MAX).text);
+    buffer_add_text(&errand->answer, buffer_length(&errand->answer) ? "," : "", text);
+    return 0;
+}
+
+static int answer_with_entries(struct peer *peer)
+{
+    struct errand *errand = peer->request.job;
+    int result = errand_step(errand);
+
+    if (result <= 0)
+        return result;
+
+    struct span entries = buffer_span(&errand->answer);
+    bool is_list = text_is(errand->call.action.verb, "list");
+    AUTO_FREE char *text = xformat(is_list ? "{\"entries\":[%.*s]}" : "{\"entry\":%.*s}",
+                                   (int)entries.length, entries.data);
+    return entries.length
+               ? reply_bytes(peer, OK, "application/json", (struct span){text, strlen(text)})
+               : reply_json(peer, OK, json_object());
+}
+
+static char *path_in(const struct peer *peer, const char *member)
+{
+    return json_to_bytes(json_object_get(peer->request.message, member)) ?: xstrdup("");
+}
+
+static int ask(struct peer *peer, const char *verb, const char *member, const char *more)
+{
+    struct errand *errand = new_errand(peer, answer_with_entries);
+    AUTO_FREE char *path = path_in(peer, member);
+
+    errand->take_entry = collect;
+    return errand_start(errand, verb, path, more);
+}
+
+/* An empty path is the home, which nobody means to move or remove by leaving one out. */
+static int require(const struct peer *peer, const char *member)
+{
+    return *json_word(peer->request.message, member) ? 0 : fail("the request needs a %s", member);
+}
+
+int files_stat(struct peer *peer)
+{
+    return ask(peer, "stat", "path", NULL);
+}
+
+int files_list(struct peer *peer)
+{
+    int64_t depth = 1;
+
+    if (message_number(peer->request.message, "depth", UINT32_MAX, &depth) < 0)
+        return -1;
+
+    AUTO_FREE char *levels = xformat("%d", depth > DEPTH_MAX ? DEPTH_MAX : (int)depth ?: 1);
+    return ask(peer, "list", "path", levels);
+}
+
+int files_make_folder(struct peer *peer)
+{
+    return ask(peer, "mkdir", "path", NULL);
+}
+
+int files_move(struct peer *peer)
+{
+    AUTO_FREE char *given = path_in(peer, "destination");
+    AUTO_FREE char *destination = sandbox_path(peer->request.sandbox, given);
+
+    if (require(peer, "source") < 0 || require(peer, "destination") < 0)
+        return -1;
+    return ask(peer, "move", "source", destination);
+}
+
+/* As at E2B, what is not there has been removed. */
+static int answer_removal(struct peer *peer)
+{
+    struct errand *errand = peer->request.job;
+    int result = answer_with_entries(peer);
+
+    return result < 0 && errand->status == ENOENT ? reply_json(peer, OK, json_object()) : result;
+}
+
+int files_remove(struct peer *peer)
+{
+    if (require(peer, "path") < 0 || ask(peer, "remove", "path", NULL) < 0)
+        return -1;
+    peer->request.step = answer_removal;
+    return 0;
+}
+
+static int stream_on(struct peer *peer)
+{
+    int result = errand_step(peer->request.job);
+
+    return result <= 0 ? result : reply_end(peer);
+}
+
+static int pass_change(struct errand *errand, const struct entry *entry)
+{
+    static const char *const types[] = {
+        [CHANGE_CREATED] = "EVENT_TYPE_CREATE",   [CHANGE_WRITTEN] = "EVENT_TYPE_WRITE",
+        [CHANGE_REMOVED] = "EVENT_TYPE_REMOVE",   [CHANGE_MOVED_AWAY] = "EVENT_TYPE_RENAME",
+        [CHANGE_ATTRIBUTES] = "EVENT_TYPE_CHMOD",
+    };
+    uint32_t change = entry->head.change;
+
+    if (change == CHANGE_WATCHING) {
+        reply_message_text(errand->peer, "{\"start\":{}}");
+        errand->peer->request.keepalive = "{\"keepalive\":{}}";
+    } else if (change < COUNT(types) && types[change])
+        reply_message(errand->peer, json_pack("{s{so ss}}", "filesystem", "name",
+                                              json_bytes(entry->path), "type", types[change]));
+    return 0;
+}
+
+int files_watch(struct peer *peer)
+{
+    struct errand *errand = new_errand(peer, stream_on);
+    AUTO_FREE char *path = path_in(peer, "path");
+    bool is_recursive = json_is_true(json_object_get(peer->request.message, "recursive"));
+
+    errand->take_entry = pass_change;
+    return errand_start(errand, "watch", path, is_recursive ? "1" : "0");
+}
+
+static int pass_bytes(struct errand *errand, const char *bytes, size_t length)
+{
+    reply_piece(errand->peer, bytes, length);
+    return 0;
+}
+
+static int download_on(struct peer *peer)
+{
+    int result = errand_step(peer->request.job);
+
+    if (result <= 0)
+        return result;
+    return peer->request.has_head
+               ? reply_end(peer)
+               : reply_bytes(peer, OK, "application/octet-stream", (struct span){0});
+}
+
+int files_download(struct peer *peer)
+{
+    struct errand *errand = new_errand(peer, download_on);
+    AUTO_FREE char *path = NULL;
+
+    if (errand_query(peer, &path) < 0)
+        return -1;
+    errand->take_bytes = pass_bytes;
+    return path ? errand_start(errand, "read", path, NULL) : fail("the query needs a path");
+}

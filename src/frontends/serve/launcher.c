@@ -1,0 +1,166 @@
+#include "frontends/serve/launcher.h"
+
+#include "frontends/serve/server.h"
+#include "frontends/serve/template.h"
+#include "lib/base/alloc.h"
+#include "lib/base/buffer.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/channel.h"
+#include "policy/narrow.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+
+enum { FD_LEASH, FD_VOICE, FD_WISHES, FD_COUNT };
+enum { WISHES_MAX = 1 << 20, SUPPLEMENT_FD = 3 };
+
+double launch_lifetime(const struct tenant *tenant, const struct blueprint *template)
+{
+    return template->wall_clock_s > 0 && template->wall_clock_s < tenant->max_lifetime_s
+               ? template->wall_clock_s
+               : tenant->max_lifetime_s;
+}
+
+int launcher_order(const struct launch *launch, int *leash, int *voice)
+{
+    struct message order = {.value = (int)(launch->tenant - server.config.tenants),
+                            .extra = (int)(launch->template - launch->tenant->templates)};
+    AUTO_FD int wishes = json_file(launch->wishes);
+    int in[2] = {-1, -1}, out[2] = {-1, -1};
+
+    snprintf(order.text, sizeof order.text, "%s", launch->name);
+    bool sent =
+        wishes >= 0 && pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0 &&
+        fcntl(out[0], F_SETFL, O_NONBLOCK) == 0 &&
+        channel_send(server.launcher, &order, (int[]){in[0], out[1], wishes}, FD_COUNT) == 0;
+    if (sent) {
+        *leash = take_fd(&in[1]);
+        *voice = take_fd(&out[0]);
+    }
+    for (int i = 0; i < 2; i++) {
+        fd_close(&in[i]);
+        fd_close(&out[i]);
+    }
+    return sent ? 0 : fail_errno("cannot order a box");
+}
+
+static void add_flag(struct strv *argv, const char *flag, const char *value)
+{
+    strv_take(argv, xformat("--%s%s%s", flag, value ? "=" : "", value ?: ""));
+}
+
+static void list_arguments(const struct launch *launch, struct strv *argv)
+{
+    const struct blueprint *template = launch->template;
+    json_auto_t *narrow = json_pack("{sb}", "keep_logins", false); /* it would cross tenants */
+
+    json_object_update(narrow, json_object_get(launch->wishes, "narrow"));
+
+    AUTO_FREE char *narrowing = allocated(json_dumps(narrow, JSON_COMPACT));
+    AUTO_FREE char *lifetime = xformat("%.3f", launch_lifetime(launch->tenant, template));
+
+    strv_add(argv, server.motte);
+    strv_split(argv, "start --attached -q", " ");
+    add_flag(argv, "name", launch->name);
+    add_flag(argv, "timeout", lifetime);
+    add_flag(argv, template->workspace ? "workspace" : "inputs", template->workspace ?: "none");
+    STRV_FOREACH (policy, &template->policies)
+        add_flag(argv, "policy", policy);
+    add_flag(argv, "policy", fd_path(SUPPLEMENT_FD).text);
+    add_flag(argv, "narrow", narrowing);
+    if (template->emulate)
+        add_flag(argv, "emulate", NULL);
+}
+
+/* In a session of its own: Ctrl-C is for the server, which then ends its boxes in order. */
+static int spawn(char *const argv[], const int fds[], int supplement)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fds[FD_LEASH], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fds[FD_VOICE], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fds[FD_VOICE], STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, supplement, SUPPLEMENT_FD);
+    int reason = posix_spawn(NULL, argv[0], &actions, &attributes, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    errno = reason;
+    return reason ? fail_errno("cannot start %s", argv[0]) : 0;
+}
+
+/* JSON is YAML, but that it leaves DEL as it is. */
+static int policy_file(json_t *policy)
+{
+    json_auto_t *taken = policy;
+    AUTO_FREE char *json = allocated(json_dumps(taken, JSON_ENSURE_ASCII));
+    AUTO_BUFFER struct buffer yaml = {0};
+
+    for (char *rest = json; rest;) {
+        const char *part = strsep(&rest, "\x7f");
+
+        buffer_add_text(&yaml, part, rest ? "\\u007f" : "");
+    }
+    return memory_file(yaml.data, buffer_length(&yaml));
+}
+
+/* The policy is checked each time, because its files may have been edited since. */
+static int launch_box(const struct launch *launch, const int fds[])
+{
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_STRV struct strv argv = {0};
+
+    if (template_load(&server.config, launch->template, &policy) < 0)
+        return fail_context("template %s", launch->template->name);
+    if (policy_narrow(&policy, json_object_get(launch->wishes, "narrow")) < 0) {
+        dprintf(fds[FD_VOICE], LAUNCH_REFUSED);
+        return -1;
+    }
+
+    AUTO_FD int supplement = policy_file(template_supplement(
+        &server.config, launch->template, json_object_get(launch->wishes, "variables")));
+    if (supplement < 0)
+        return fail_errno("cannot pass the policy on");
+    list_arguments(launch, &argv);
+    return spawn(argv.items, fds, supplement);
+}
+
+static int obey(const struct message *order, int fds[])
+{
+    const struct config *config = &server.config;
+    json_auto_t *wishes = json_from_file(take_fd(&fds[FD_WISHES]), WISHES_MAX);
+    size_t tenant = (size_t)order->value, template = (size_t)order->extra;
+
+    if (!wishes || tenant >= config->tenant_count ||
+        template >= config->tenants[tenant].template_count)
+        return fail("the order for a box is damaged");
+    return launch_box(&(struct launch){&config->tenants[tenant],
+                                       &config->tenants[tenant].templates[template], order->text,
+                                       wishes},
+                      fds);
+}
+
+void launcher_main(int channel)
+{
+    struct message order;
+    int fds[MESSAGE_FDS_MAX];
+
+    signal(SIGCHLD, SIG_IGN);
+    while (channel_receive(channel, &order, fds) > 0) {
+        if (obey(&order, fds) < 0)
+            dprintf(fds[FD_VOICE], "%s\n", error_text());
+        for (size_t i = 0; i < COUNT(fds); i++)
+            fd_close(&fds[i]);
+    }
+}

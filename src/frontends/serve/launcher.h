@@ -1,0 +1,30 @@
+/*
+ * The one process of the server that can start a program, and all that it starts is a box from a
+ * template. Whoever took the front over could ask it for no more than a client can.
+ */
+#pragma once
+
+#include "frontends/serve/config.h"
+#include "lib/base/json.h"
+
+struct launch {
+    const struct tenant *tenant;
+    const struct blueprint *template;
+    const char *name;
+    json_t *wishes; /* `narrow`, and perhaps `variables` */
+};
+
+/* What comes on `voice` instead of box.json, before the reason, if the client is at fault. */
+#define LAUNCH_REFUSED "refused: "
+
+/* Returns when the front has gone. */
+void launcher_main(int channel);
+
+/*
+ * The box lives until `leash` is closed. `voice` has what `motte start` prints, and ends with it.
+ * errno is EAGAIN if the launcher is behind.
+ */
+int launcher_order(const struct launch *launch, int *leash, int *voice);
+
+/* The longest that a box of this template may live, in seconds. */
+double launch_lifetime(const struct tenant *tenant, const struct blueprint *template);

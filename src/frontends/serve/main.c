@@ -1,0 +1,275 @@
+/* usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h tells the story. */
+#include "frontends/serve/launcher.h"
+#include "frontends/serve/retention.h"
+#include "frontends/serve/sandbox.h"
+#include "frontends/serve/server.h"
+#include "frontends/serve/template.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/http/listener.h"
+#include "lib/os/channel.h"
+#include "lib/os/filter.h"
+#include "lib/os/landlock.h"
+#include "lib/os/stop_signals.h"
+
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+enum {
+    GRACE_MS = 10 * 1000, /* for what is under way at a stop */
+    RETRY_MS = 100,
+    ACCEPTS_A_TURN = 64,
+    DESCRIPTORS_MOST = 64 << 10,
+    JANITOR_BACKLOG = 1 << 20,
+};
+
+struct server server;
+
+static struct listener listener;
+static struct task door;
+static struct watch incoming, signals;
+static bool has_lost_helper;
+
+static const char *flag(char **words, const char *name)
+{
+    const char *value = NULL;
+
+    for (; words[0] && words[1]; words += 2)
+        if (text_is(words[0], name))
+            value = words[1];
+    return value;
+}
+
+static void configure_from_flags(char **words, struct config *config)
+{
+    config_default(config);
+
+    struct blueprint *base = config->tenants->templates;
+    for (char **word = words; word[0] && word[1]; word += 2)
+        if (text_is(word[0], "policy"))
+            strv_add(&base->policies, word[1]);
+    base->emulate = flag(words, "emulate");
+    if (flag(words, "workspace"))
+        base->workspace = xstrdup(flag(words, "workspace"));
+    if (flag(words, "key-file"))
+        config->tenants->key_file = xstrdup(flag(words, "key-file"));
+}
+
+static int configure(char **words, struct config *config)
+{
+    if (!flag(words, "config"))
+        configure_from_flags(words, config);
+    else if (server_config_read(flag(words, "config"), config) < 0)
+        return -1;
+    if (config_settle_keys(config) < 0)
+        return -1;
+    TENANTS_FOREACH (tenant, config)
+        TEMPLATES_FOREACH (template, tenant)
+            if (template_settle(config, template) < 0)
+                return fail_context("template %s of tenant %s", template->name, tenant->name);
+    return 0;
+}
+
+/* Takes `theirs`. */
+static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs, int ours)
+{
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        prctl(PR_SET_NAME, name);
+        close_all_but((int[]){0, 1, 2, server.state.fd, theirs}, 5);
+        helper_main(theirs);
+        _exit(0);
+    }
+    close(theirs);
+    return pid < 0 || fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? fail_errno("cannot start %s", name)
+                                                           : 0;
+}
+
+static int start_helpers(void)
+{
+    int orders, ended[2];
+
+    if (channel_pair(&server.launcher, &orders) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
+        janitor_prepare() < 0)
+        return fail_errno("cannot start the server's helpers");
+    server.janitor = ended[1];
+    fcntl(server.janitor, F_SETPIPE_SZ, JANITOR_BACKLOG);
+    return fork_helper("motte-launcher", launcher_main, orders, server.launcher) < 0
+               ? -1
+               : fork_helper("motte-janitor", janitor_main, ended[0], server.janitor);
+}
+
+/* After the launcher has its own limit, which boxes inherit. A call may take five, and a box three.
+ */
+static void share_out_descriptors(void)
+{
+    struct rlimit limit;
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS_MOST);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    server.peers_max = limit.rlim_cur / 8;
+    server.calls_max = limit.rlim_cur / 8;
+}
+
+/* It keeps the folders of runs, where boxes are dialled and their output is kept. */
+static int confine_front(void)
+{
+    AUTO_FD int runs = make_beneath(server.state.fd, "runs", 0700);
+    struct landlock rules;
+
+    if (landlock_begin(&rules) < 0)
+        return -1;
+    if (runs < 0 ||
+        landlock_allow(&rules, runs, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_CONNECT) < 0)
+        return fail_errno("cannot keep the right to %s/runs", server.state.path);
+    if (landlock_enforce(&rules) < 0)
+        return -1;
+    if (capabilities_clear() < 0)
+        return fail_errno("cannot drop its privileges");
+    return filter_load(FILTER_BOX) < 0 || filter_load(FILTER_NO_NESTING) < 0
+               ? -1
+               : filter_load(FILTER_NO_EXEC);
+}
+
+/* The first lets what is under way finish. The second does not. */
+static void stop(void)
+{
+    if (server.is_stopping || has_lost_helper)
+        sandboxes_end_all();
+    server.is_stopping = true;
+    loop_unwatch(&incoming);
+    task_allow(&door, GRACE_MS);
+    loop_wake_all();
+}
+
+static void hear_signals(void)
+{
+    struct signalfd_siginfo signal;
+
+    while (read(signals.fd, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo == SIGCHLD && waitpid(-1, NULL, WNOHANG) <= 0)
+            continue;
+        has_lost_helper |= signal.ssi_signo == SIGCHLD;
+        stop();
+    }
+    signals.readable = false;
+}
+
+static void take_connections(void)
+{
+    task_allow(&door, 0);
+    for (int i = 0; i < ACCEPTS_A_TURN; i++) {
+        int fd = accept4(incoming.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+        if (fd >= 0)
+            peer_open(fd);
+        else if (errno != ECONNABORTED) {
+            task_allow(&door, errno == EAGAIN ? 0 : RETRY_MS);
+            return;
+        }
+    }
+    loop_wake(&door);
+}
+
+static void keep_door(struct task *task)
+{
+    if (signals.readable)
+        hear_signals();
+    if (!server.is_stopping)
+        take_connections();
+    else if (task_is_late(task)) {
+        task_allow(task, 0);
+        sandboxes_end_all();
+        peers_close_all();
+    }
+}
+
+/* For systemd's Type=notify. No box's motte is to find the variable. */
+static int dial_manager(void)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    const char *path = getenv("NOTIFY_SOCKET") ?: "";
+    size_t length = strnlen(path, sizeof address.sun_path);
+    AUTO_FD int fd = length ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+
+    memcpy(address.sun_path, path, length);
+    if (*path == '@')
+        address.sun_path[0] = '\0';
+    unsetenv("NOTIFY_SOCKET");
+    return fd >= 0 && connect(fd, (struct sockaddr *)&address,
+                              (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) == 0
+               ? take_fd(&fd)
+               : -1;
+}
+
+/* stdout has only lines for a shell. */
+static void announce(int manager)
+{
+    say("listening on %s", listener.url ?: listener.path);
+    if (listener.url && !listener.is_on_loopback)
+        say_problem("keys and code cross the network in the clear; put a proxy with TLS in front");
+    if (server.config.made_key)
+        printf("export " KEY_VARIABLE "=%s\n", server.config.made_key);
+    if (listener.url)
+        printf("export E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%s\n", listener.url, listener.url);
+    fflush(stdout);
+    if (manager >= 0)
+        dprintf(manager, "READY=1");
+}
+
+static int open_server(char **words)
+{
+    AUTO_FD int manager = dial_manager();
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    if (configure(words, &server.config) < 0 || state_open(&server.state) < 0 || identity_choose(&server.identity) < 0 ||
+        listener_open(flag(words, "listen") ?: server.config.listen ?: DEFAULT_LISTEN, &listener) < 0)
+        return -1;
+    server.is_on_loopback = listener.is_on_loopback;
+
+    sigset_t heard = endings_block(NULL);
+    sigaddset(&heard, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &heard, NULL);
+    if (start_helpers() < 0)
+        return -1;
+    share_out_descriptors();
+    if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &door) < 0 ||
+        loop_watch(&signals, signalfd(-1, &heard, SFD_NONBLOCK | SFD_CLOEXEC), &door) < 0)
+        return fail_errno("cannot wait for connections");
+    loop_add(&door, keep_door);
+    if (confine_front() < 0)
+        return fail_context("cannot confine the server");
+    announce(manager);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        return EXIT_ERROR;
+    server.motte = argv[1];
+    say_set_quiet(flag(argv + 2, "quiet"));
+    if (open_server(argv + 2) < 0)
+        return say_error();
+    while (!server.is_stopping || sandboxes_count() || peers_count())
+        loop_turn();
+    close(server.launcher);
+    close(server.janitor);
+    while (wait(NULL) > 0)
+        ;
+    if (has_lost_helper)
+        say_problem("the server has stopped, because one of its processes was killed");
+    return has_lost_helper ? EXIT_ERROR : 0;
+}

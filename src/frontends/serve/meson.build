@@ -1,0 +1,29 @@
+serve_unit_sources = files(
+  'config.c',
+  'config_keys.c',
+  'form.c',
+  'narrowing.c',
+  'query.c',
+)
+helpers += {'motte-serve': {
+  'sources': [serve_unit_sources, files(
+    'api.c',
+    'call.c',
+    'commands.c',
+    'file_call.c',
+    'files.c',
+    'launcher.c',
+    'main.c',
+    'message.c',
+    'metrics.c',
+    'peer.c',
+    'process.c',
+    'reply.c',
+    'retention.c',
+    'routes.c',
+    'sandbox.c',
+    'template.c',
+    'upload.c',
+  )],
+  'dependencies': [core_libraries, zlib, llhttp],
+}}

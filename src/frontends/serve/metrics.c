@@ -1,0 +1,55 @@
+#include "frontends/serve/metrics.h"
+
+#include "frontends/serve/call.h"
+#include "frontends/serve/reply.h"
+#include "frontends/serve/retention.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+
+#include <string.h>
+
+struct metrics metrics;
+
+static void describe(FILE *out, const char *name, const char *help)
+{
+    fprintf(out, "# HELP motte_%s %s\n# TYPE motte_%s %s\n", name, help, name,
+            strstr(name, "_total") ? "counter" : "gauge");
+}
+
+int metrics_show(struct peer *peer)
+{
+    const struct {
+        const char *name, *help;
+        double value;
+    } rows[] = {
+        {"boxes", "Boxes that are starting, running or ending.", (double)sandboxes_count()},
+        {"calls", "Commands and work on files that are under way.", (double)calls_count()},
+        {"connections", "Open connections.", (double)peers_count()},
+        {"buffered_bytes", "Memory held for bytes on their way.", (double)buffers_held()},
+        {"runs_pending", "Ended runs that have pending changes.", (double)janitor_pending()},
+        {"boxes_started_total", "Boxes that became ready.", (double)metrics.boxes_started},
+        {"box_start_seconds_total", "The time that those took.",
+         (double)metrics.start_ns / NS_PER_S},
+        {"boxes_failed_total", "Boxes that could not start.", (double)metrics.boxes_failed},
+        {"boxes_expired_total", "Boxes ended by their timeout.", (double)metrics.boxes_expired},
+        {"commands_total", "Commands started.", (double)metrics.commands},
+        {"runs_removed_total", "Records removed by retention.", (double)janitor_removals()},
+        {"quota_refusals_total", "Boxes refused by a quota.", (double)metrics.quota_refusals},
+        {"connections_refused_total", "Connections past the cap.",
+         (double)metrics.connections_refused},
+    };
+    AUTO_FREE char *text = NULL;
+    size_t length;
+    FILE *out = allocated(open_memstream(&text, &length));
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        describe(out, rows[i].name, rows[i].help);
+        fprintf(out, "motte_%s %.15g\n", rows[i].name, rows[i].value);
+    }
+    describe(out, "responses_total", "Responses, by the class of their status.");
+    for (const char *digit = "245"; *digit; digit++)
+        fprintf(out, "motte_responses_total{class=\"%cxx\"} %ju\n", *digit,
+                (uintmax_t)metrics.answers[*digit - '0']);
+    fclose(out);
+    return reply_bytes(peer, OK, "text/plain; version=0.0.4", (struct span){text, length});
+}

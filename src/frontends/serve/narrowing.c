@@ -1,0 +1,89 @@
+#include "frontends/serve/narrowing.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
+
+#define WIDER "a client may narrow its template and never widen it"
+
+static bool is_all_traffic(const char *entry)
+{
+    return text_is(entry, "0.0.0.0/0") || text_is(entry, "::/0") || text_is(entry, "*");
+}
+
+static int refuse_slash(const char *entry, const char *name)
+{
+    AUTO_FREE char *before = xstrndup(entry, strcspn(entry, "/"));
+    struct in6_addr address;
+
+    if (address_parse(before, &address))
+        return fail("network.%s: ranges of addresses are not offered; name hosts", name);
+    return fail("network.%s takes hosts, not URLs; leave out the scheme and the path", name);
+}
+
+static int check_entries(const json_t *list, const char *name)
+{
+    if (list && !json_is_array(list) && !json_is_null(list))
+        return fail("network.%s takes a list of hosts", name);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *entry = json_string_value(json_array_get(list, i));
+
+        if (!entry)
+            return fail("network.%s takes a list of hosts", name);
+        if (strchr(entry, '/') && !is_all_traffic(entry))
+            return refuse_slash(entry, name);
+    }
+    return 0;
+}
+
+static int check_network(json_t *network)
+{
+    const char *name;
+    json_t *value;
+
+    if (network && !json_is_object(network) && !json_is_null(network))
+        return fail("network takes an object");
+    json_object_foreach (network, name, value)
+        if (text_is(name, "allowOut") || text_is(name, "denyOut")) {
+            if (check_entries(value, name) < 0)
+                return -1;
+        } else if (!json_is_null(value) && !json_is_false(value))
+            return fail("network.%.64s is not offered; a client may give allowOut and denyOut",
+                        name);
+    return 0;
+}
+
+int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing)
+{
+    json_t *network = json_object_get(request, "network"), *entry;
+    json_t *internet = json_object_get(request, "allow_internet_access");
+    json_auto_t *allow = json_array(), *deny = json_array();
+    bool only_listed =
+        json_is_false(internet) || json_is_array(json_object_get(network, "allowOut"));
+    struct in6_addr address;
+    size_t i;
+
+    if (internet && !json_is_boolean(internet) && !json_is_null(internet))
+        return fail("allow_internet_access takes true or false");
+    if (is_explicit && json_is_true(internet))
+        return fail("allowInternetAccess: " WIDER "; leave it out to get the template's hosts");
+    if (check_network(network) < 0)
+        return -1;
+    json_array_foreach (json_object_get(network, "allowOut"), i, entry) {
+        if (is_all_traffic(json_string_value(entry)))
+            return fail("network.allowOut asks for all traffic, and " WIDER);
+        json_array_append(allow, entry);
+    }
+    json_array_foreach (json_object_get(network, "denyOut"), i, entry)
+        if (is_all_traffic(json_string_value(entry)))
+            only_listed = true;
+        else if (address_parse(json_string_value(entry), &address))
+            return fail("network.denyOut: an address would not stop the names that lead to it; "
+                        "name hosts");
+        else
+            json_array_append(deny, entry);
+    *narrowing = json_pack("{sO* sO*}", "allow", only_listed ? allow : NULL, "deny",
+                           json_array_size(deny) ? deny : NULL);
+    return 0;
+}

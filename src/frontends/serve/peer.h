@@ -1,0 +1,98 @@
+/*
+ * A client's connection, and the one request that it has under way. A route's handler answers at
+ * once, or leaves a `step`, which is then run whenever the peer's task is, until it has answered.
+ * Either may fail instead, and the pending error is then the answer.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/json.h"
+#include "lib/http/message.h"
+#include "lib/os/loop.h"
+
+/* Whoever has more to send than this waits for the client to read. */
+enum { PEER_BACKLOG = 256 << 10 };
+
+enum status {
+    OK = 200,
+    CREATED = 201,
+    NO_CONTENT = 204,
+    BAD_REQUEST = 400,
+    UNAUTHORIZED = 401,
+    FORBIDDEN = 403,
+    NOT_FOUND = 404,
+    TOO_SLOW = 408,
+    CONFLICT = 409,
+    TOO_LARGE = 413,
+    WRONG_TYPE = 415,
+    TOO_MANY = 429,
+    BROKEN = 500,
+    NOT_OFFERED = 501,
+    BOX_GONE = 502,
+    UNAVAILABLE = 503,
+    TIMED_OUT = 504,
+    NO_ROOM = 507,
+};
+
+/* How a route's messages and errors are written. The second and third are Connect's. */
+enum dialect { REST, UNARY, STREAM };
+
+struct peer;
+
+/* All zeroes between requests. */
+struct request {
+    const struct endpoint_route *route;
+    enum dialect dialect;
+    struct tenant *tenant;
+    struct sandbox *sandbox;
+    struct process *process; /* whose output it follows, or whose input it waits to add to */
+    const char *query;
+    struct buffer body;
+    json_t *message; /* the body, parsed */
+    enum status fault;
+    int (*step)(struct peer *peer);
+    void (*drop)(struct peer *peer); /* at its end, however that comes */
+    void *job;
+    const char *keepalive; /* a message for a stream that has been quiet */
+    struct buffer fields;  /* more for the head of the answer */
+    bool wants_no_body;    /* its method is HEAD */
+    bool has_head, is_answered;
+};
+
+struct peer {
+    struct task task;
+    struct watch watch;
+    struct buffer in, out;
+    struct http http;
+    enum peer_phase {
+        PEER_IDLE,
+        PEER_HEAD,
+        PEER_BODY,
+        PEER_WORK,
+        PEER_LAST_WORDS,
+        PEER_LINGER
+    } phase;
+    unsigned quiet_ticks;
+    bool is_last; /* this request, on this connection */
+    struct request request;
+    TAILQ_ENTRY(peer) in_all;
+    LIST_ENTRY(peer) in_sandbox;
+};
+
+/* `fail`, with another status than BAD_REQUEST. */
+#define refuse(peer, status, ...) ((peer)->request.fault = (status), fail(__VA_ARGS__))
+#define refuse_as(peer, status) ((peer)->request.fault = (status), -1)
+
+void peer_open(int fd);
+size_t peers_count(void);
+void peers_close_all(void);
+
+/* For a route that reads its own body: what has come, which may be nothing yet. */
+int peer_read_body(struct peer *peer, struct span *piece);
+
+const char *peer_field(const struct peer *peer, const char *name); /* "" if it has none */
+
+static inline bool peer_is_behind(const struct peer *peer)
+{
+    return buffer_length(&peer->out) >= PEER_BACKLOG;
+}

@@ -1,0 +1,30 @@
+/*
+ * A command in a box. It outlives the request that started it: any number of streams follow its
+ * output, and the slowest sets its pace. With none, the output goes only to the record.
+ */
+#pragma once
+
+#include "frontends/serve/call.h"
+
+struct process {
+    struct task task;
+    struct call call;
+    int pid;         /* 0 until it has started */
+    json_t *listing; /* its config and tag, as List shows them */
+    struct buffer input;
+    bool input_ends; /* once that is written */
+    /* How it ended: one of these is set. */
+    json_t *end;
+    char *error;
+    enum status fault;
+    LIST_ENTRY(process) in_sandbox;
+};
+
+/* From the peer's message, which has been checked. It is killed after `timeout_ms`, unless that is
+ * 0. */
+int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms);
+
+/* The peer's answer becomes a stream of its events. */
+void process_follow(struct process *process, struct peer *peer);
+
+bool process_is_running(const struct process *process);

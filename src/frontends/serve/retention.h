@@ -1,0 +1,26 @@
+/*
+ * The process that holds each tenant's records to its retention, oldest first, so that the front
+ * never waits for a removal. It knows a server's runs by served.json in their folders, and so takes
+ * over those of an earlier server, and touches no other. It never removes a run that has pending
+ * changes: those are counted apart, and a tenant that has too many gets no new box.
+ */
+#pragma once
+
+#include "frontends/serve/config.h"
+
+/* Before the janitor is forked. */
+int janitor_prepare(void);
+
+uint64_t janitor_removals(void); /* of runs, so far */
+uint64_t janitor_pending(void);  /* ended runs that have pending changes */
+
+/* Fails if the tenant's runs with pending changes fill its retention. */
+int janitor_check_room(const struct tenant *tenant);
+
+/* Returns when the front has gone. */
+void janitor_main(int pipe);
+
+void janitor_mark(const struct tenant *tenant, int run_folder);
+
+/* Once the run has ended. It does not wait: what this janitor misses, the next one finds. */
+void janitor_hand_over(const char *run);

@@ -1,0 +1,282 @@
+#include "frontends/serve/routes.h"
+
+#include "frontends/serve/handlers.h"
+#include "frontends/serve/metrics.h"
+#include "frontends/serve/process.h"
+#include "frontends/serve/reply.h"
+#include "frontends/serve/server.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/net/host.h"
+
+#include <nettle/memops.h>
+
+enum { API_BODY_MAX = 128 << 10, MESSAGE_MAX = 4 << 20 };
+
+#define BOX_FIELD "E2b-Sandbox-Id"
+#define AS_THE_USER "Basic dXNlcjo=" /* "user:" */
+
+enum need { NOTHING, KEY, TOKEN };
+
+struct endpoint_route {
+    const char *method, *path; /* a * is the id of one of the tenant's sandboxes */
+    enum need need;
+    enum dialect dialect;
+    handler *handle;
+};
+
+static int show_health(struct peer *peer)
+{
+    return reply_json(peer, OK, json_pack("{ss}", "status", "ok"));
+}
+
+static int show_box_health(struct peer *peer)
+{
+    return reply_json(peer, NO_CONTENT, NULL);
+}
+
+static const struct endpoint_route routes[] = {
+    {"GET", "/health", TOKEN, REST, show_box_health}, /* only if it names a box */
+    {"GET", "/health", NOTHING, REST, show_health},
+    {"HEAD", "/health", TOKEN, REST, show_box_health},
+    {"HEAD", "/health", NOTHING, REST, show_health},
+    {"GET", "/metrics", NOTHING, REST, metrics_show},
+    {"POST", "/sandboxes", KEY, REST, api_create},
+    {"POST", "/v2/sandboxes", KEY, REST, api_create_v2},
+    {"GET", "/sandboxes", KEY, REST, api_list},
+    {"GET", "/v2/sandboxes", KEY, REST, api_list},
+    {"GET", "/sandboxes/*", KEY, REST, api_describe},
+    {"DELETE", "/sandboxes/*", KEY, REST, api_kill},
+    {"POST", "/sandboxes/*/connect", KEY, REST, api_connect},
+    {"POST", "/v2/sandboxes/*/connect", KEY, REST, api_connect},
+    {"POST", "/sandboxes/*/timeout", KEY, REST, api_set_timeout},
+    {"POST", "/process.Process/Start", TOKEN, STREAM, commands_start},
+    {"POST", "/process.Process/Connect", TOKEN, STREAM, commands_connect},
+    {"POST", "/process.Process/List", TOKEN, UNARY, commands_list},
+    {"POST", "/process.Process/SendInput", TOKEN, UNARY, commands_send_input},
+    {"POST", "/process.Process/CloseStdin", TOKEN, UNARY, commands_close_input},
+    {"POST", "/process.Process/SendSignal", TOKEN, UNARY, commands_signal},
+    {"POST", "/process.Process/Update", TOKEN, UNARY, commands_resize},
+    {"POST", "/filesystem.Filesystem/Stat", TOKEN, UNARY, files_stat},
+    {"POST", "/filesystem.Filesystem/ListDir", TOKEN, UNARY, files_list},
+    {"POST", "/filesystem.Filesystem/MakeDir", TOKEN, UNARY, files_make_folder},
+    {"POST", "/filesystem.Filesystem/Move", TOKEN, UNARY, files_move},
+    {"POST", "/filesystem.Filesystem/Remove", TOKEN, UNARY, files_remove},
+    {"POST", "/filesystem.Filesystem/WatchDir", TOKEN, STREAM, files_watch},
+    {"GET", "/files", TOKEN, REST, files_download},
+    {"POST", "/files", TOKEN, REST, files_upload},
+};
+
+/* The first that the path holds. */
+static const struct {
+    const char *part, *instead;
+} absent[] = {
+    {"/pause", "a box lives until it is killed or its timeout comes"},
+    {"/resume", "no box is ever paused"},
+    {"/fork", "create another sandbox"},
+    {"/snapshots", "the operator can give a template an image or a workspace"},
+    {"/network", "a sandbox can be narrowed only as it is created"},
+    {"/metrics", "the server's own are at /metrics"},
+    {"/logs", "the operator has the record, in `motte log`"},
+    {"/templates", "a template is a policy, which the operator writes"},
+    {"/volumes", "the operator can grant a folder in a template"},
+    {"/secrets", "the operator can broker a secret in a template"},
+    {"Watcher", "use WatchDir"},
+    {"/StreamInput", "use SendInput"},
+    {"", "motte's docs/serve.md lists the routes"},
+};
+
+static bool path_matches(const char *pattern, const char *path, const char **id)
+{
+    size_t before = strcspn(pattern, "*");
+
+    *id = NULL;
+    if (!pattern[before])
+        return text_is(pattern, path);
+    if (strncmp(pattern, path, before) != 0)
+        return false;
+    *id = path + before;
+    return text_is(pattern + before + 1, strchrnul(*id, '/'));
+}
+
+static const struct endpoint_route *find_route(struct peer *peer, const char *path, const char **id)
+{
+    for (const struct endpoint_route *route = routes; route < routes + COUNT(routes); route++)
+        if (text_is(route->method, http_method(&peer->http)) &&
+            path_matches(route->path, path, id) &&
+            (route->handle != show_box_health || *peer_field(peer, BOX_FIELD)))
+            return route;
+    return NULL;
+}
+
+static int refuse_absent(struct peer *peer, const char *path)
+{
+    size_t i = 0;
+
+    while (!strstr(path, absent[i].part))
+        i++;
+    if (text_after(path, "/process.") || text_after(path, "/filesystem."))
+        peer->request.dialect = UNARY;
+    return refuse(peer, NOT_OFFERED, "motte does not offer %s %.200s; %s", http_method(&peer->http),
+                  path, absent[i].instead);
+}
+
+/* A page whose own name has been pointed at loopback still sends that name. */
+static int check_host(struct peer *peer)
+{
+    struct endpoint host;
+
+    if (server.is_on_loopback && (endpoint_parse(peer_field(peer, "Host"), &host) < 0 ||
+                                  !(host_is_loopback(host.host) || host_is_address(host.host))))
+        return refuse(peer, FORBIDDEN, "without a key, ask for this server as localhost");
+    return 0;
+}
+
+/* Another tenant's box is like one that never was. */
+static int check_key(struct peer *peer, const char *id, struct tenant **tenant)
+{
+    if (!(*tenant = config_tenant_of(&server.config, peer_field(peer, "X-API-Key"))))
+        return refuse(peer, UNAUTHORIZED, "X-API-Key does not hold a key of this server");
+    if (!id)
+        return 0;
+
+    AUTO_FREE char *name = xstrndup(id, strcspn(id, "/"));
+    struct sandbox *sandbox = sandbox_find(name);
+    if (!sandbox || sandbox->tenant != *tenant)
+        return refuse(peer, NOT_FOUND, "there is no sandbox %.64s", name);
+    sandbox_attach(sandbox, peer);
+    return 0;
+}
+
+static int check_token(struct peer *peer, struct tenant **tenant)
+{
+    const char *id = peer_field(peer, BOX_FIELD), *token = peer_field(peer, "X-Access-Token");
+    const char *user = peer_field(peer, "Authorization");
+    struct sandbox *sandbox = sandbox_find(id);
+
+    if (!*id || !*token)
+        return refuse(peer, UNAUTHORIZED,
+                      "this needs " BOX_FIELD " and X-Access-Token; signed "
+                      "URLs are not offered");
+    if (!sandbox)
+        return refuse(peer, BOX_GONE, "there is no sandbox %.64s", id);
+    if (strlen(token) != strlen(sandbox->token.text) ||
+        !memeql_sec(token, sandbox->token.text, strlen(token)))
+        return refuse(peer, UNAUTHORIZED, "X-Access-Token is not that of this sandbox");
+    if (*user && !text_is(user, AS_THE_USER))
+        return refuse(peer, FORBIDDEN, ONE_USER);
+    *tenant = sandbox->tenant;
+    sandbox_attach(sandbox, peer);
+    return 0;
+}
+
+static int check_need(struct peer *peer, const char *id)
+{
+    enum need need = peer->request.route->need;
+    struct tenant *tenant;
+
+    if (need == NOTHING)
+        return check_host(peer);
+    if ((need == KEY ? check_key(peer, id, &tenant) : check_token(peer, &tenant)) < 0)
+        return -1;
+    if (tenant->requests >= server.peers_max / (server.config.tenant_count + 1))
+        return refuse(peer, TOO_MANY, "this key has %zu requests under way", tenant->requests);
+    tenant->requests++;
+    peer->request.tenant = tenant;
+    return 0;
+}
+
+size_t routes_body_limit(const struct peer *peer)
+{
+    const struct endpoint_route *route = peer->request.route;
+
+    return route->handle == files_upload ? 0 : route->dialect == REST ? API_BODY_MAX : MESSAGE_MAX;
+}
+
+int routes_check_size(struct peer *peer, uint64_t size)
+{
+    size_t limit = routes_body_limit(peer);
+
+    if (limit && size > limit)
+        return refuse(peer, TOO_LARGE, "the request's body is over %s", text_size(limit).text);
+    if (size && peer->request.route->need == NOTHING)
+        return fail("this request takes no body");
+    if (size && buffers_held() > BUFFERED_MAX)
+        return refuse(peer, TOO_MANY, "the server holds all the bytes that it may");
+    return 0;
+}
+
+int routes_admit(struct peer *peer)
+{
+    struct request *request = &peer->request;
+    char *path = http_start(&peer->http), *query = strchrnul(path, '?');
+    const char *id, *type = peer_field(peer, "Content-Type");
+
+    if (*query)
+        *query++ = '\0';
+    request->query = query;
+    request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
+    if (*peer_field(peer, "Origin"))
+        return refuse(peer, FORBIDDEN, "this server takes no request from a page in a browser");
+    if (!(request->route = find_route(peer, path, &id)))
+        return refuse_absent(peer, path);
+    if (request->route->dialect != REST && !strcasestr(type, "json"))
+        return refuse(peer, WRONG_TYPE, "this server speaks Connect only in JSON");
+    request->dialect = request->route->dialect;
+    if (check_need(peer, id) < 0)
+        return -1;
+    return routes_check_size(peer, peer->http.framing == BODY_SIZED ? peer->http.length : 0);
+}
+
+/* jansson's own words would quote the body, which may hold a secret. */
+static int parse_message(struct request *request)
+{
+    struct span body = buffer_span(&request->body);
+    struct reader reader = {(unsigned char *)body.data, body.length};
+    json_error_t error = {0};
+
+    if (request->dialect == STREAM &&
+        (read_number(&reader, 1) ||
+         read_number(&reader, ENVELOPE_BYTES - 1) != body.length - ENVELOPE_BYTES ||
+         reader.spoiled))
+        return fail("the body is not one plain message in an envelope");
+    request->message = reader.left ? json_loadb((const char *)reader.at, reader.left,
+                                                JSON_REJECT_DUPLICATES, &error)
+                                   : json_object();
+    buffer_free(&request->body);
+    if (json_error_code(&error) == json_error_null_character)
+        return fail("a text in the request holds a NUL character");
+    return json_is_object(request->message)
+               ? 0
+               : fail("the body is not a JSON object; see byte %d", error.position);
+}
+
+int routes_handle(struct peer *peer)
+{
+    struct request *request = &peer->request;
+
+    /* It may have ended while the body came. */
+    if (request->sandbox && request->sandbox->phase != SANDBOX_READY)
+        return refuse(peer, request->route->need == KEY ? NOT_FOUND : BOX_GONE, BOX_HAS_ENDED);
+    if (parse_message(request) < 0 || request->route->handle(peer) < 0)
+        return -1;
+    /* A stream may last for hours, and only buffers count toward the server's bound. */
+    if (request->route->need == TOKEN)
+        json_decref(take(&request->message));
+    return 0;
+}
+
+void routes_resume(struct peer *peer)
+{
+    if (peer->request.process)
+        loop_wake(&peer->request.process->task);
+}
+
+void routes_release(struct peer *peer)
+{
+    routes_resume(peer);
+    if (peer->request.sandbox)
+        sandbox_detach(peer);
+    if (peer->request.tenant)
+        peer->request.tenant->requests--;
+}

@@ -1,0 +1,16 @@
+/* One table says which requests there are, and what each must show before its body is read. */
+#pragma once
+
+#include "frontends/serve/peer.h"
+
+/* With the head: finds the route, the tenant and the box, or fails. */
+int routes_admit(struct peer *peer);
+
+size_t routes_body_limit(const struct peer *peer); /* 0 if the handler reads the body itself */
+int routes_check_size(struct peer *peer, uint64_t size);
+
+/* With the body. */
+int routes_handle(struct peer *peer);
+
+void routes_resume(struct peer *peer); /* the client was behind, and has read some */
+void routes_release(struct peer *peer);

@@ -1,0 +1,81 @@
+/*
+ * A box as its tenant knows it. Each is one `motte start --attached`, which ends its box when the
+ * leash is closed, and so also when the server is killed. The structure lasts until that has exited
+ * and no request or process refers to it.
+ */
+#pragma once
+
+#include "frontends/serve/config.h"
+#include "frontends/serve/peer.h"
+#include "state/run.h"
+
+#include <time.h>
+
+#define BOX_HAS_ENDED "the sandbox has ended"
+#define ONE_USER "a sandbox has one user, and no root; leave `user` out"
+
+struct sandbox {
+    struct task task;
+    enum sandbox_phase {
+        SANDBOX_ORDERING,
+        SANDBOX_STARTING,
+        SANDBOX_READY,
+        SANDBOX_ENDING,
+        SANDBOX_GONE
+    } phase;
+    char id[21];
+    struct token token;
+    struct tenant *tenant;
+    const struct blueprint *template;
+    json_t *wishes;                        /* as in launcher.h */
+    json_t *metadata, *network, *internet; /* as the client gave them */
+    uint64_t serial;
+    int64_t began, ends; /* on the loop's clock */
+    struct timespec began_at;
+    int leash;
+    struct watch voice;
+    struct watch telling; /* the record, of why it ends; the leash is held until that is written */
+    int64_t doubt_ends;   /* or 0: see sandbox_doubt */
+    json_t *end;          /* its run's end.json, if it ended by itself */
+    unsigned resets;
+    struct buffer said; /* by its motte; once it is gone, why it never started */
+    struct run run;
+    size_t calls;
+    LIST_HEAD(, peer) peers;
+    LIST_HEAD(, process) processes;
+    TAILQ_ENTRY(sandbox) in_all;
+};
+
+TAILQ_HEAD(sandboxes, sandbox);
+extern struct sandboxes sandboxes; /* oldest first */
+
+/* Takes `wishes`. */
+struct sandbox *sandbox_start(struct tenant *tenant, const struct blueprint *template,
+                              json_t *wishes);
+
+struct sandbox *sandbox_find(const char *id); /* among those that are ready */
+
+/* From now, but no further than its lifetime goes. */
+void sandbox_set_timeout(struct sandbox *sandbox, double seconds);
+
+/* `why` is the action that the record gets: "kill", "expire" or "shutdown". */
+void sandbox_end(struct sandbox *sandbox, const char *why);
+
+/* Fails with BOX_HAS_ENDED, and with the limit that it hit if it ended by itself. */
+int sandbox_fail_ended(const struct sandbox *sandbox);
+
+/*
+ * A call has been cut off, and if the box is ending, the cause is known only when it has. So
+ * `doubt_ends` is set until then, or for a few seconds; all that is attached is woken after.
+ */
+void sandbox_doubt(struct sandbox *sandbox);
+
+/* An attached peer is woken when the phase changes. */
+void sandbox_attach(struct sandbox *sandbox, struct peer *peer);
+void sandbox_detach(struct peer *peer);
+
+/* A path as a client means it, as a new string for an order; NULL is where commands start. */
+char *sandbox_path(const struct sandbox *sandbox, const char *path);
+
+size_t sandboxes_count(void);
+void sandboxes_end_all(void); /* for a shutdown */

@@ -1,0 +1,146 @@
+#include "frontends/serve/template.h"
+
+#include "boundary/boundary.h"
+#include "boundary/vm/vm.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+
+#include <sys/stat.h>
+
+/* Clients run each command in a login shell, and /etc/profile would replace the box's PATH. */
+#define PROFILE_NAME "profile.d/motte.sh"
+static const char profile[] =
+    "[ -z \"${BASH:-}\" ] || while IFS= read -rd '' motte; do\n"
+    "    case $motte in PATH=*) PATH=${motte#*=}:$HOME/.local/bin ;; esac\n"
+    "done </proc/$$/environ\n"
+    "unset motte\n";
+
+static bool can_have_profile(const struct policy *policy)
+{
+    return policy->boundary != BOUNDARY_PROCESS && !policy->image &&
+           !path_within_any("/etc/" PROFILE_NAME, &policy->read) &&
+           !path_within_any("/etc/" PROFILE_NAME, &policy->write);
+}
+
+/* What one box could leave for another tenant's to find, or hold against it. */
+static const char *shared_part(const struct policy *box)
+{
+    return box->write.count             ? "filesystem.write"
+           : box->home                  ? "filesystem.home"
+           : box->publish.count         ? "network.publish"
+           : box->inputs == INPUTS_LIVE ? "`inputs: live`"
+                                        : NULL;
+}
+
+static int check_among_tenants(const struct config *config, const struct blueprint *template,
+                               const struct policy *policy)
+{
+    BOXES_FOREACH (box, policy) {
+        if (shared_part(box))
+            return fail("%s could be shared with other tenants; remove it, or give this tenant a "
+                        "server of its own",
+                        shared_part(box));
+        if ((box->boundary != BOUNDARY_MICROVM || template->emulate) &&
+            !config->allow_tenants_without_kvm)
+            return fail("more than one tenant needs `boundary: microvm` on KVM; to let tenants "
+                        "share a weaker wall, set `allow_tenants_without_kvm: true`");
+    }
+    return 0;
+}
+
+static void hide_source(struct policy *hiding, const char *path, const char *workspace,
+                        void (*hide)(struct policy *policy, const char *path))
+{
+    AUTO_FREE char *whole = path ? path_absolute(workspace, path) : NULL;
+    AUTO_FREE char *real = whole ? realpath(whole, NULL) : NULL;
+
+    if (whole)
+        hide(hiding, real ?: whole);
+}
+
+/* A run hides only its own, and one template's may lie in what another is given. */
+static void note_sources(struct config *config, const struct policy *policy, const char *workspace)
+{
+    struct policy hiding = {.hide = config->sources};
+
+    BOXES_FOREACH (box, policy) {
+        SECRETS_FOREACH (secret, &box->secrets)
+            hide_source(&hiding, secret->from.file, workspace, policy_hide);
+        DATABASES_FOREACH (database, &box->data) {
+            hide_source(&hiding, database->from.url.file, workspace, policy_hide);
+            hide_source(&hiding, database->from.sqlite, workspace, policy_hide_all_starting);
+        }
+    }
+    config->sources = hiding.hide;
+}
+
+int template_load(struct config *config, const struct blueprint *template, struct policy *policy)
+{
+    static const struct policy_override no_inputs = {"--inputs", "filesystem.inputs", "none"};
+    AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
+    struct stat status;
+
+    if (!workspace || stat(workspace, &status) < 0 || !S_ISDIR(status.st_mode))
+        return fail("its workspace %s is not a folder", template->workspace ?: ".");
+    if (!user_home() ||
+        policy_load(&(struct policy_request){workspace, user_home(), &template->policies,
+                                             &no_inputs, !template->workspace,
+                                             LIFETIME_PER_SESSION},
+                    policy) < 0)
+        return -1;
+    note_sources(config, policy, workspace);
+    if (policy->lifetime == LIFETIME_PER_TASK)
+        return fail("it says `lifetime: per_task`, and a sandbox takes many commands; say "
+                    "per_session, or leave it out");
+    if (policy->boundary == BOUNDARY_VM)
+        return vm_refuse_commands();
+    if (policy->boundary == BOUNDARY_WASM)
+        return fail("the wasm boundary runs no Linux program; choose another");
+    return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
+}
+
+int template_settle(struct config *config, struct blueprint *template)
+{
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_STATE struct state state = STATE_CLOSED;
+
+    if (template_load(config, template, &policy) < 0 || state_open(&state) < 0 ||
+        walls_admit(&policy, &state, template->emulate) < 0)
+        return -1;
+    /* The process boundary has no mounts to make one of. */
+    template->has_client_home = !policy.home && policy.boundary != BOUNDARY_PROCESS;
+    template->has_profile = can_have_profile(&policy);
+    template->wall_clock_s = policy.limits.wall_clock_s;
+    template->cpu = policy.limits.cpu;
+    template->memory_mb = policy.limits.memory_mb;
+    template->disk_mb = policy.limits.disk_mb;
+    return 0;
+}
+
+json_t *template_supplement(const struct config *config, const struct blueprint *template,
+                            json_t *variables)
+{
+    AUTO_POLICY struct policy hiding = {0};
+    json_t *set = json_object(), *value;
+    const char *name;
+
+    STRV_FOREACH (file, &config->private_files)
+        policy_hide(&hiding, file);
+    STRV_FOREACH (pattern, &config->sources)
+        strv_add_once(&hiding.hide, pattern);
+    /*
+     * The record redacts the values that a policy sets. They get other names here, since what a
+     * policy sets also reaches programs outside a wall, which a client must not steer.
+     */
+    json_object_foreach (variables, name, value) {
+        AUTO_FREE char *harmless = xformat("MOTTE_GIVEN_%s", name);
+
+        json_object_set(set, harmless, value);
+    }
+    return json_pack("{s{s{s{ss*} so so} s{so}}}", "sandbox", "filesystem", "etc", PROFILE_NAME,
+                     template->has_profile ? profile : NULL, "hide",
+                     json_bytes_list(hiding.hide.items), "writable",
+                     template->has_client_home ? json_pack("[s]", CLIENT_HOME) : json_array(),
+                     "env", "set", set);
+}

@@ -1,0 +1,106 @@
+/* The errand `watch`, on inotify. */
+#include "guest/file_op.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/copy_stream.h"
+
+#include <sys/inotify.h>
+
+static const struct {
+    uint32_t mask;
+    enum entry_change change;
+} changes[] = {
+    {IN_CREATE | IN_MOVED_TO, CHANGE_CREATED},
+    {IN_MODIFY, CHANGE_WRITTEN},
+    {IN_DELETE, CHANGE_REMOVED},
+    {IN_MOVED_FROM, CHANGE_MOVED_AWAY},
+    {IN_ATTRIB, CHANGE_ATTRIBUTES},
+};
+
+struct watcher {
+    const char *top;
+    bool is_recursive, has_begun;
+    int fd;
+    char **folders; /* by the number of the watch */
+    size_t count;
+};
+
+static int tell(const struct watcher *watcher, const char *path, enum entry_change change)
+{
+    struct stat status = {0};
+
+    lstat(path, &status);
+    return entry_write(STDOUT_FILENO, path_within(path, watcher->top) ?: "", path, &status, change);
+}
+
+/* What was made in a new folder before that could be watched is told of here. */
+static int watch_one(FTS *tree, FTSENT *file, void *context)
+{
+    struct watcher *watcher = context;
+    uint32_t mask = IN_ONLYDIR;
+
+    if (watcher->has_begun && file->fts_level && tell(watcher, file->fts_path, CHANGE_CREATED) < 0)
+        return -1;
+    if (file->fts_info != FTS_D && (file->fts_level || watcher->has_begun))
+        return 0;
+    if (!watcher->is_recursive)
+        fts_set(tree, file, FTS_SKIP);
+    for (size_t i = 0; i < COUNT(changes); i++)
+        mask |= changes[i].mask;
+
+    int number = inotify_add_watch(watcher->fd, file->fts_path, mask);
+    if (number < 0)
+        return errno != ENOSPC && watcher->count ? 0
+                                                 : fail_errno("cannot watch %s", file->fts_path);
+    for (; watcher->count <= (size_t)number; watcher->folders[watcher->count++] = NULL)
+        watcher->folders = xgrow(watcher->folders, watcher->count, sizeof *watcher->folders);
+    free(watcher->folders[number]);
+    watcher->folders[number] = xstrdup(file->fts_path);
+    return 0;
+}
+
+static int on_event(struct watcher *watcher, const struct inotify_event *event)
+{
+    errno = EOVERFLOW;
+    if (event->mask & IN_Q_OVERFLOW)
+        return fail("%s changes faster than it can be watched", watcher->top);
+    if ((size_t)event->wd >= watcher->count || !watcher->folders[event->wd])
+        return 0;
+    errno = ENOENT;
+    if (event->mask & IN_IGNORED && text_is(watcher->folders[event->wd], watcher->top))
+        return fail("%s was removed, which ends its watch", watcher->top);
+    if (!event->len)
+        return 0;
+
+    AUTO_FREE char *path = path_join(watcher->folders[event->wd], event->name);
+    for (size_t i = 0; i < COUNT(changes); i++)
+        if (event->mask & changes[i].mask && tell(watcher, path, changes[i].change) < 0)
+            return -1;
+    if (watcher->is_recursive && event->mask & IN_ISDIR && event->mask & changes->mask)
+        return walk_tree(path, watch_one, watcher);
+    return 0;
+}
+
+int errand_watch(const char *path, const char *recursive)
+{
+    static char events[16 << 10] __attribute__((aligned(__alignof__(struct inotify_event))));
+    static struct watcher watcher;
+
+    watcher = (struct watcher){path, text_is(recursive, "1"), .fd = inotify_init1(IN_CLOEXEC)};
+    if (watcher.fd < 0)
+        return fail_errno("cannot watch %s", path);
+    if (walk_tree(path, watch_one, &watcher) < 0 || tell(&watcher, path, CHANGE_WATCHING) < 0)
+        return -1;
+    watcher.has_begun = true;
+    for (ssize_t got; (got = read(watcher.fd, events, sizeof events)) > 0;)
+        for (const char *at = events; at < events + got;) {
+            const struct inotify_event *event = (const void *)at;
+
+            if (on_event(&watcher, event) < 0)
+                return -1;
+            at += sizeof *event + event->len;
+        }
+    return fail_errno("cannot watch %s", path);
+}

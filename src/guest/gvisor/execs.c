@@ -1,0 +1,160 @@
+/*
+ * A report is a header and a protocol buffer, ExecveInfo of gVisor's pkg/sentry/seccheck/points.
+ * It holds the environment too, which is never passed on.
+ */
+#include "guest/gvisor/execs.h"
+
+#include "guest/ask.h"
+#include "guest/gvisor/layout.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+enum { REPORT_MAX = 128 << 10, REPORT_OF_EXEC = 3, DROPPED_TOLD_MAX = 1000 };
+enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
+enum { EXEC_CONTEXT = 1, EXEC_PATH, EXEC_ARGUMENT, CONTEXT_PID = 4, CONTEXT_DIRECTORY = 8 };
+
+struct header {
+    uint16_t size, type;
+    uint32_t dropped;
+};
+
+struct span {
+    const char *at, *end;
+};
+
+struct field {
+    uint64_t id, number;
+    struct span bytes;
+};
+
+static bool read_number(struct span *span, uint64_t *number)
+{
+    *number = 0;
+    for (unsigned shift = 0; shift < 64 && span->at < span->end; shift += 7) {
+        *number |= (uint64_t)(*span->at & 0x7f) << shift;
+        if (!(*span->at++ & 0x80))
+            return true;
+    }
+    return false;
+}
+
+/* The one reader. A field that runs past the end is cut there. */
+static bool read_field(struct span *span, struct field *field)
+{
+    uint64_t tag;
+
+    if (!read_number(span, &tag) || (tag % 8 != WIRE_NUMBER && tag % 8 != WIRE_BYTES) ||
+        !read_number(span, &field->number))
+        return false;
+
+    size_t left = (size_t)(span->end - span->at);
+    size_t length = tag % 8 == WIRE_NUMBER ? 0 : field->number < left ? field->number : left;
+    field->id = tag / 8;
+    field->bytes = (struct span){span->at, span->at + length};
+    span->at += length;
+    return true;
+}
+
+static char *text_of(struct span span)
+{
+    return xstrndup(span.at, (size_t)(span.end - span.at));
+}
+
+static void tell(struct span report)
+{
+    AUTO_STRV struct strv argv = {0};
+    struct span context = {report.at, report.at}, path = context, directory = context;
+    pid_t pid = 0;
+
+    for (struct field field; read_field(&report, &field);)
+        if (field.id == EXEC_CONTEXT)
+            context = field.bytes;
+        else if (field.id == EXEC_PATH)
+            path = field.bytes;
+        else if (field.id == EXEC_ARGUMENT)
+            strv_take(&argv, text_of(field.bytes));
+    for (struct field field; read_field(&context, &field);)
+        if (field.id == CONTEXT_PID)
+            pid = (pid_t)field.number;
+        else if (field.id == CONTEXT_DIRECTORY)
+            directory = field.bytes;
+
+    AUTO_FREE char *given = text_of(path), *base = text_of(directory);
+    AUTO_FREE char *whole = path_join(*given == '/' ? "" : base, text_after(given, "./") ?: given);
+    desk_tell_exec(pid, whole, argv.items);
+}
+
+/* Returns false when the command has ended and `fd` has nothing more. */
+static bool await(int fd, int running)
+{
+    struct pollfd waits[] = {{fd, POLLIN}, {running, POLLIN}};
+
+    return TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1)) > 0 && waits[0].revents;
+}
+
+static void follow(int listener, int running)
+{
+    static const char version_one[] = {1 * 8 + WIRE_NUMBER, 1};
+    static char report[REPORT_MAX];
+    AUTO_FD int fd = await(listener, running) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+    struct header header;
+    uint32_t dropped = 0;
+
+    close(listener);
+    if (recv(fd, report, sizeof report, 0) <= 0 ||
+        write_all(fd, version_one, sizeof version_one) < 0)
+        return;
+    for (ssize_t got; await(fd, running) && (got = recv(fd, report, sizeof report, 0)) > 0;) {
+        memcpy(&header, report, sizeof header);
+        /* One too long for the socket is only counted, in the next. */
+        for (int i = 0; dropped != header.dropped && i < DROPPED_TOLD_MAX; i++, dropped++)
+            desk_tell_exec(0, NULL, NULL);
+        if (header.type == REPORT_OF_EXEC && header.size <= got)
+            tell((struct span){report + header.size, report + got});
+    }
+}
+
+int execs_listen(void)
+{
+    static const struct sockaddr_un address = {AF_UNIX, "\0" EXECS_SOCKET};
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 ||
+        bind(fd, (const struct sockaddr *)&address,
+             sizeof address.sun_family + sizeof EXECS_SOCKET) < 0 ||
+        listen(fd, 1) < 0)
+        return fail_errno("cannot listen for gVisor's reports");
+    return take_fd(&fd);
+}
+
+int execs_follow(struct execs *execs, int listener)
+{
+    AUTO_FD int owned = listener;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0 || (execs->pid = fork()) < 0)
+        return fail_errno("cannot follow gVisor's reports");
+    if (execs->pid == 0) {
+        setsid(); /* out of the way of the job's signals */
+        close_all_but((int[]){owned, ends[0]}, 2);
+        follow(owned, ends[0]);
+        _exit(0);
+    }
+    close(ends[0]);
+    execs->running = ends[1];
+    return 0;
+}
+
+void execs_finish(struct execs *execs)
+{
+    fd_close(&execs->running);
+    waitpid(execs->pid, NULL, 0);
+}

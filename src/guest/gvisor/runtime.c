@@ -1,0 +1,127 @@
+/*
+ * runsc wants to be root, so it gets the one user namespace that the container has left, and a
+ * mount namespace with it. The capabilities there reach nothing of the container's: its mounts keep
+ * their flags, and its network is not theirs. runsc then shuts its kernel and its file server in
+ * namespaces, roots and seccomp filters of their own.
+ */
+#include "guest/gvisor/runtime.h"
+
+#include "guest/gvisor/layout.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+
+enum { LAST_WORDS_MS = 2000, LOG_SHOWN_MAX = 1000 };
+
+int become_in_namespace(uid_t uid, gid_t gid)
+{
+    AUTO_FREE char *users = xformat("%u %u 1", uid, geteuid());
+    AUTO_FREE char *groups = xformat("%u %u 1", gid, getegid());
+
+    /* gVisor has no setgroups file. */
+    if (unshare(CLONE_NEWUSER) < 0 ||
+        (access("/proc/self/setgroups", F_OK) == 0 &&
+         write_setting(AT_FDCWD, "/proc/self/setgroups", "deny") < 0) ||
+        write_setting(AT_FDCWD, "/proc/self/uid_map", users) < 0 ||
+        write_setting(AT_FDCWD, "/proc/self/gid_map", groups) < 0)
+        return fail_errno("cannot make a user namespace for gVisor");
+    return 0;
+}
+
+static int cover(const char *path, unsigned long flags)
+{
+    return mount("none", path, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC | flags, "size=1m");
+}
+
+/*
+ * The root to serve is copied first, so the state is not in it. Nor are the container's processes
+ * and terminal, which gVisor would hide but its file server would not.
+ */
+static int make_private_place(void)
+{
+    AUTO_FD int root =
+        unshare(CLONE_NEWNS) < 0
+            ? -1
+            : open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+
+    if (root < 0 || cover(PRIVATE_PATH, 0) < 0 || mkdir(SERVED_PATH, 0755) < 0 ||
+        move_mount(root, "", AT_FDCWD, SERVED_PATH, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        cover(SERVED_PATH "/proc", MS_RDONLY) < 0 || cover(SERVED_PATH "/dev/pts", MS_RDONLY) < 0)
+        return fail_errno("cannot make gVisor's root");
+    return 0;
+}
+
+static int become_runsc(const int streams[3])
+{
+    // clang-format off
+    static const char *const argv[] = {
+        "runsc", "--rootless", "--ignore-cgroups", "--platform=ptrace",
+        "--network=host", /* the container's, where only the gateway listens */
+        "--log=/dev/stderr", "--panic-log=/dev/stderr",
+        "--host-uds=none", "--root=" PRIVATE_PATH "/state", "--pod-init-config=" TRACE_PATH,
+        "run", "--bundle=" GVISOR_PATH, "box", NULL,
+    };
+    // clang-format on
+    /*
+     * This process's environment is the workload's, and must not steer the runtime. runsc starts
+     * five times over, and with Go's default each start would collect garbage.
+     */
+    static const char *const env[] = {"GOGC=200", NULL};
+    sigset_t none;
+
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (dup2(streams[fd], fd) < 0)
+            return fail_errno("cannot give runsc its streams");
+    sigemptyset(&none);
+    umask(022);
+    if (setsid() < 0 || chdir("/") < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+        return fail_errno("cannot give runsc a session");
+    if (become_in_namespace(0, 0) < 0 || make_private_place() < 0)
+        return -1;
+    execve(RUNSC_PATH, (char *const *)argv, (char *const *)env);
+    return fail_errno("cannot start runsc%s", errno == ENOENT ? ", which must be static" : "");
+}
+
+int runtime_start(struct runtime *runtime)
+{
+    int in[2], out[2], log[2];
+
+    /* Nobody reads the log until the end, so it must never hold up its writer. */
+    if (pipe2(in, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 ||
+        pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 || (runtime->pid = fork()) < 0)
+        return fail_errno("cannot start runsc");
+    if (runtime->pid == 0) {
+        become_runsc((int[]){in[0], out[1], log[1]});
+        write_all(log[1], error_text(), strlen(error_text()));
+        _exit(EXIT_ERROR);
+    }
+    close(in[0]);
+    close(out[1]);
+    close(log[1]);
+    *runtime = (struct runtime){runtime->pid, out[0], in[1], log[0]};
+    return 0;
+}
+
+bool runtime_explain(const struct runtime *runtime)
+{
+    char words[LOG_SHOWN_MAX] = "";
+    int status = 0;
+
+    close(runtime->to);
+    if (poll(&(struct pollfd){runtime->log, 0}, 1, LAST_WORDS_MS) > 0)
+        waitpid(runtime->pid, &status, 0);
+    if (read(runtime->log, words, sizeof words - 1) > 0) {
+        const char *first = text_after(words, "{\"msg\":\"") ?: words; /* its log is JSON */
+        const char *end = strstr(first, "\",\"level\"") ?: strchrnul(first, '\n');
+
+        (void)fail("%s: %.*s", error_text(), (int)(end - first), first);
+    }
+    return status == SIGKILL || status == W_EXITCODE(EXIT_SIGNAL_BASE + SIGKILL, 0);
+}

@@ -1,0 +1,149 @@
+/*
+ * The usher is the guest's one unconfined process. After a restore it makes the guest fresh and
+ * builds its root; from then on it tells the host of each program that is started.
+ */
+#include "guest/microvm/init.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/channel.h"
+#include "lib/os/seccomp_listener.h"
+
+#include <linux/random.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+static int receive(int port, void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = read(port, (char *)data + done, size - done);
+
+        if (got <= 0)
+            return fail("the host has gone");
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int usher_report(int port, int result)
+{
+    struct report said = {""};
+
+    if (result < 0)
+        snprintf(said.error, sizeof said.error, "%s", error_text());
+    return write_all(port, &said, sizeof said) < 0 ? -1 : result;
+}
+
+/*
+ * Every run wakes with the same state in the kernel's generator, until this. The boot id is drawn
+ * from it when first read, and nothing has read it yet.
+ */
+static int reseed(const struct welcome *welcome)
+{
+    struct {
+        int bits, bytes;
+        uint8_t seed[sizeof welcome->seed];
+    } entropy = {8 * sizeof entropy.seed, sizeof entropy.seed};
+    AUTO_FD int random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+
+    memcpy(entropy.seed, welcome->seed, sizeof entropy.seed);
+    if (ioctl(random, RNDADDENTROPY, &entropy) < 0 || ioctl(random, RNDRESEEDCRNG) < 0)
+        return fail_errno("cannot give the guest fresh randomness");
+    return 0;
+}
+
+/* Asked for, because the welcome has waited as long as the restore took. */
+static int set_clock(int port)
+{
+    struct timespec now;
+
+    if (write_all(port, "?", 1) < 0 || receive(port, &now, sizeof now) < 0 ||
+        clock_settime(CLOCK_REALTIME, &now) < 0)
+        return fail_errno("cannot set the guest's clock");
+    return 0;
+}
+
+static int take_steps(const struct welcome *welcome, const char *steps)
+{
+    for (const char *at = steps; at < steps + welcome->steps_size;) {
+        const char *detail = at + strlen(at) + 1;
+        enum step step = (enum step) * at;
+
+        if ((step == STEP_HOST_PORT || step == STEP_PUBLISHED
+                 ? forward_step(step, at + 1, detail)
+                 : root_step(welcome, step, at + 1, detail)) < 0)
+            return -1;
+        at = detail + strlen(detail) + 1;
+    }
+    return 0;
+}
+
+static int settle_namespaces(const struct welcome *welcome, int init)
+{
+    if ((welcome->may_nest &&
+         write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
+        channel_tell(init, 0, welcome->may_nest != 0) < 0)
+        return fail_errno("cannot settle whether the guest has user namespaces");
+    return 0;
+}
+
+static int wake(int port, int listener, int init)
+{
+    struct welcome welcome;
+
+    if (receive(port, &welcome, sizeof welcome) < 0 || welcome.steps_size > STEPS_MAX)
+        return fail("the guest was sent no welcome");
+
+    AUTO_FREE char *steps = xalloc(welcome.steps_size + 2);
+    if (receive(port, steps, welcome.steps_size) < 0 || set_clock(port) < 0 ||
+        reseed(&welcome) < 0 || limits_set(&welcome) < 0 || take_steps(&welcome, steps) < 0 ||
+        root_enter(&welcome) < 0 || settle_namespaces(&welcome, init) < 0)
+        return -1;
+    close(init);
+    return forwards_start(port, listener);
+}
+
+static int tell_exec(int port, struct call *call)
+{
+    static char text[sizeof(struct news) + NEWS_MAX];
+    char *end = stpcpy(text + sizeof(struct news), call->path ?: "") + 1;
+
+    if (call->truncated)
+        strv_add(&call->argv, ""); /* one more than the record takes, so that it says so */
+    STRV_FOREACH (word, &call->argv)
+        if (end + strlen(word) < text + sizeof text)
+            end = stpcpy(end, word) + 1;
+
+    size_t size = (size_t)(end - text);
+    memcpy(text, &(struct news){NEWS_EXEC, call->pid, (uint32_t)(size - sizeof(struct news))},
+           sizeof(struct news));
+    return write_all(port, text, size) < 0 ? -1 : receive(port, text, 1);
+}
+
+/* Without its listener no program starts, so none starts that the host has not been told of. */
+static void watch_execs(int port, int listener)
+{
+    AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+
+    for (;;) {
+        AUTO_CALL struct call call = {0};
+
+        if (!observe_next(listener, root, &call))
+            continue;
+        if (call.kind == CALL_EXEC && tell_exec(port, &call) < 0)
+            return;
+        observe_allow(listener, call.id);
+    }
+}
+
+void usher_main(int port, int init)
+{
+    int fds[MESSAGE_FDS_MAX];
+
+    if (channel_receive(init, &(struct message){0}, fds) > 0 && usher_report(port, 0) == 0 &&
+        usher_report(port, wake(port, fds[0], init)) == 0)
+        watch_execs(port, fds[0]);
+    _exit(EXIT_ERROR);
+}

@@ -1,0 +1,97 @@
+/*
+ * motte-microvm-init is process 1 of the guest. It does all that no run has a say in, confines
+ * itself as the command is to be, and waits for the usher's word. That is the snapshot. What takes
+ * privilege after a restore is left to the usher, which shares its root. Process 1 then is the
+ * ferry's inner side.
+ */
+#include "guest/microvm/init.h"
+#include "guest/mux/mux.h"
+#include "lib/base/error.h"
+#include "lib/os/channel.h"
+#include "lib/os/filter.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+static int news = -1; /* the usher's port */
+
+static void settle(void)
+{
+    sync();
+    limits_report(news);
+}
+
+/* The container's own filter, before a kernel that the command has to itself; but see below. */
+static int confine(int usher)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail_errno("cannot give up new privileges");
+
+    AUTO_FD int listener =
+        filter_load(FILTER_NESTING) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
+    if (listener < 0)
+        return -1;
+    if (channel_send(usher, &(struct message){0}, &listener, 1) < 0)
+        return fail_errno("cannot reach the usher");
+    return 0;
+}
+
+/* No filter can be taken off, so the one against namespaces waits until the run is known. */
+static int settle_nesting(int usher)
+{
+    struct message message;
+
+    if (channel_receive(usher, &message, NULL) <= 0)
+        return fail("the usher has gone");
+    return message.value ? 0 : filter_load(FILTER_NO_NESTING);
+}
+
+static int start_usher(int ferry)
+{
+    AUTO_FD int near = -1, far = -1;
+    long pid =
+        channel_pair(&near, &far) < 0 ? -1 : syscall(SYS_clone, CLONE_FS | SIGCHLD, 0, 0, 0, 0);
+
+    if (pid < 0)
+        return fail_errno("cannot start the usher");
+    if (pid == 0) {
+        close(ferry);
+        usher_main(news, far);
+    }
+    return limits_prepare() < 0 || confine(near) < 0 ? -1 : settle_nesting(near);
+}
+
+/*
+ * To the kernel the jobs of its own first process are orphans, which Ctrl-Z does not stop. So the
+ * work goes to the first process of a namespace, in which alone this returns true.
+ */
+static bool step_aside(void)
+{
+    pid_t pid = unshare(CLONE_NEWPID) < 0 ? -1 : fork();
+
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    return pid == 0;
+}
+
+int main(void)
+{
+    if (getpid() != 1 || !step_aside())
+        return EXIT_ERROR;
+
+    /* What is wrong with a later module can still be told through the port. */
+    bool has_drivers = boot_drivers() == 0;
+    int ferry = boot_port(PORT_FERRY);
+
+    news = boot_port(PORT_USHER);
+    if (has_drivers && ferry >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
+        start_usher(ferry) == 0)
+        ferry_serve(ferry, ferry, settle);
+    else
+        usher_report(news, -1);
+    sleep(1);          /* for the last words to get out */
+    return EXIT_ERROR; /* the kernel panics, and QEMU ends */
+}

@@ -1,0 +1,123 @@
+/*
+ * The guest's root is a tmpfs of its own. /dev, /proc and /sys are in it before the snapshot. A
+ * mounted share would block that, so the container's files are bound in after the restore.
+ */
+#include "guest/microvm/init.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+
+#include <sys/mount.h>
+
+enum { PLAIN = MS_NOSUID | MS_NODEV };
+
+static const struct {
+    const char *type, *path;
+    unsigned long flags;
+    const char *options;
+} mounts[] = {
+    {"tmpfs", NEW_ROOT, MS_NOSUID, "mode=0755,size=100%"},
+    {"proc", NEW_ROOT "/proc", PLAIN | MS_NOEXEC, "hidepid=invisible"},
+    {"sysfs", NEW_ROOT "/sys", PLAIN | MS_NOEXEC | MS_RDONLY},
+    {NULL, NEW_ROOT "/dev"}, /* in the root, so that one size bounds /dev/shm with the rest */
+    {"devpts", NEW_ROOT "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=1024"},
+};
+
+static const char *const devices[] = {"null", "zero", "full", "random", "urandom", "tty"};
+
+static const char *const links[][2] = {
+    {"ptmx", "pts/ptmx"},          {"fd", "/proc/self/fd"},       {"stdin", "/proc/self/fd/0"},
+    {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"},
+};
+
+static const char *const settings[][2] = {
+    {"/proc/sys/kernel/hostname", "motte"},      {"/proc/sys/kernel/modules_disabled", "1"},
+    {"/proc/sys/kernel/dmesg_restrict", "1"},    {"/proc/sys/kernel/kptr_restrict", "2"},
+    {"/proc/sys/user/max_user_namespaces", "0"},
+};
+
+static int fill_dev(void)
+{
+    AUTO_FD int all = open("/dev", O_PATH | O_CLOEXEC);
+    AUTO_FD int few = open(NEW_ROOT "/dev", O_PATH | O_CLOEXEC);
+    struct stat status;
+
+    for (size_t i = 0; i < COUNT(devices); i++)
+        if (fstatat(all, devices[i], &status, 0) < 0 ||
+            mknodat(few, devices[i], S_IFCHR | 0666, status.st_rdev) < 0)
+            return -1;
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (symlinkat(links[i][1], few, links[i][0]) < 0)
+            return -1;
+    return 0;
+}
+
+int root_prepare(void)
+{
+    umask(0);
+    for (size_t i = 0; i < COUNT(mounts); i++)
+        if (mkdir(mounts[i].path, 0755) < 0 ||
+            (mounts[i].type && mount(mounts[i].type, mounts[i].path, mounts[i].type,
+                                     mounts[i].flags, mounts[i].options) < 0))
+            return fail_errno("cannot mount %s", mounts[i].path);
+    if (fill_dev() < 0 || mkdir("/" TAG_FIXED, 0) < 0 || mkdir("/" TAG_LIVE, 0) < 0)
+        return fail_errno("cannot make the guest's root");
+    for (size_t i = 0; i < COUNT(settings); i++)
+        if (write_setting(AT_FDCWD, settings[i][0], settings[i][1]) < 0)
+            return fail_errno("cannot set %s", settings[i][0]);
+    return 0;
+}
+
+/* The live share caches only what is mapped: other boxes and the host write there too. */
+static int bind_shared(bool fixed, const char *path, const char *place, bool is_folder)
+{
+    static bool mounted[2];
+    const char *share = fixed ? "/" TAG_FIXED : "/" TAG_LIVE;
+    AUTO_FREE char *source = xformat("%s%s", share, path);
+
+    if (!mounted[fixed]) {
+        AUTO_FREE char *options =
+            xformat("trans=virtio,version=9p2000.L,access=any,msize=262144,cache=%s",
+                    fixed ? "loose" : "mmap");
+
+        if (mount(share + 1, share, "9p", PLAIN | (fixed ? MS_RDONLY : 0), options) < 0)
+            return -1;
+        mounted[fixed] = true;
+    }
+    if ((is_folder ? mkdir(place, 0) : mknod(place, 0, 0)) < 0 && errno != EEXIST)
+        return -1;
+    return mount(source, place, NULL, MS_BIND, NULL);
+}
+
+static int take_step(const struct welcome *welcome, enum step step, const char *path,
+                     const char *detail)
+{
+    AUTO_FREE char *place = xformat(NEW_ROOT "%s", path);
+
+    if (step == STEP_LINK)
+        return symlink(detail, place);
+    if (step == STEP_FIXED || step == STEP_LIVE)
+        return bind_shared(step == STEP_FIXED, path, place, *detail);
+    if (mkdir(place, (mode_t)strtoul(detail, NULL, 8)) < 0 && errno != EEXIST)
+        return -1;
+    return step == STEP_SCRATCH ? chown(place, welcome->uid, welcome->gid) : 0;
+}
+
+int root_step(const struct welcome *welcome, enum step step, const char *path, const char *detail)
+{
+    if (take_step(welcome, step, path, detail) < 0)
+        return fail_errno("cannot put %s in the guest", path);
+    return 0;
+}
+
+int root_enter(const struct welcome *welcome)
+{
+    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)welcome->scratch_bytes);
+
+    if (welcome->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
+        return fail_errno("cannot limit the guest's root");
+    if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return fail_errno("cannot change to the guest's root");
+    return 0;
+}

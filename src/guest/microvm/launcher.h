@@ -1,0 +1,52 @@
+/*
+ * motte-microvm, the launcher, is the container's command. It starts QEMU from the snapshot, tells
+ * the guest what its root is made of, and then is the ferry's outer side.
+ *
+ *   launch [KEY=VALUE]... -- COMMAND...
+ */
+#pragma once
+
+#include "lib/proto/microvm.h"
+#include "lib/qemu/machine.h"
+
+#include <stdio.h>
+
+/* In the container, and not in the guest. QEMU brings its libraries, since an image has others. */
+#define KIT "/.motte-vm"
+#define KIT_LAUNCHER KIT "/launch"
+#define KIT_SNAPSHOT KIT "/snapshot"
+#define KIT_FIRMWARE KIT "/firmware"
+#define KIT_QEMU KIT "/qemu"
+#define KIT_LOADER KIT "/ld.so"
+#define KIT_BACKLOG KIT "/backlog.so"
+#define KIT_LIBRARIES KIT "/lib"
+
+struct settings {
+    struct machine machine;
+    uint64_t memory_bytes, disk_bytes, processes; /* 0 for no limit */
+    uint64_t may_nest;
+    bool writable_root;
+    struct strv scratch, live; /* all the places of the container that can change */
+    struct strv awaited; /* files that are filled when first opened, which 9p would not wait for */
+    struct strv host_ports, published;
+};
+
+struct layout {
+    FILE *steps;
+    struct strv shared; /* the paths that the guest gets from the container */
+};
+
+int layout_plan(struct layout *layout, const struct settings *settings);
+void layout_step(struct layout *layout, enum step step, const char *subject, const char *detail);
+
+/* QEMU dials a published port of the guest through this one, which only root could listen on. */
+static inline size_t published_through(size_t index)
+{
+    return index + 1;
+}
+
+/* Starts QEMU, which may open no file of the box's but those `shared`. */
+int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines);
+
+/* Starts a process that passes the usher's news on to the supervisor. */
+int news_begin(int usher);

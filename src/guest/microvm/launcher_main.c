@@ -1,0 +1,129 @@
+#include "guest/microvm/launcher.h"
+#include "guest/mux/mux.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <time.h>
+
+/* Returns the command. */
+static char **read_settings(char **words, struct settings *settings)
+{
+    uint64_t emulated = 0, writable = 0, memory_mb = 0, cores = 0;
+    const struct {
+        const char *key;
+        uint64_t *number;
+        struct strv *list;
+    } keys[] = {
+        {"emulated=", &emulated},
+        {"size=", &memory_mb},
+        {"cores=", &cores},
+        {"memory=", &settings->memory_bytes},
+        {"disk=", &settings->disk_bytes},
+        {"processes=", &settings->processes},
+        {"nest=", &settings->may_nest},
+        {"writable=", &writable},
+        {"scratch=", NULL, &settings->scratch},
+        {"live=", NULL, &settings->live},
+        {"await=", NULL, &settings->awaited},
+        {"localhost=", NULL, &settings->host_ports},
+        {"publish=", NULL, &settings->published},
+    };
+
+    for (; *words && !text_is(*words, "--"); words++)
+        for (size_t i = 0; i < COUNT(keys); i++) {
+            const char *value = text_after(*words, keys[i].key);
+
+            if (value && keys[i].list)
+                strv_add(keys[i].list, value);
+            else if (value)
+                *keys[i].number = strtoull(value, NULL, 10);
+        }
+    settings->writable_root = writable;
+    settings->machine = (struct machine){emulated, (unsigned)memory_mb, (unsigned)cores};
+    return *words && words[1] && memory_mb ? words + 1 : NULL;
+}
+
+static void add_ports(struct layout *layout, const struct settings *settings)
+{
+    STRV_FOREACH (port, &settings->host_ports)
+        layout_step(layout, STEP_HOST_PORT, port, "");
+    for (size_t i = 0; i < settings->published.count; i++) {
+        AUTO_FREE char *through = xformat("%zu", published_through(i));
+
+        layout_step(layout, STEP_PUBLISHED, settings->published.items[i], through);
+    }
+}
+
+/* If QEMU has gone, the wait that follows says so, and why. */
+static void tell(int port, const void *data, size_t size)
+{
+    (void)send(port, data, size, MSG_NOSIGNAL);
+}
+
+static int wake_guest(const struct lines *lines, const struct settings *settings, const char *steps,
+                      size_t size)
+{
+    struct welcome welcome = {.memory_bytes = settings->memory_bytes,
+                              .scratch_bytes = settings->disk_bytes,
+                              .processes = settings->processes,
+                              .uid = getuid(),
+                              .gid = getgid(),
+                              .may_nest = settings->may_nest,
+                              .steps_size = size};
+    struct report report;
+    struct timespec now;
+
+    if (getrandom(welcome.seed, sizeof welcome.seed, 0) != sizeof welcome.seed)
+        return fail_errno("cannot draw a seed for the guest");
+    STRV_FOREACH (path, &settings->awaited)
+        close(open(path, O_RDONLY | O_CLOEXEC));
+    tell(lines->usher, &welcome, sizeof welcome);
+    tell(lines->usher, steps, size);
+    if (machine_await(lines, &report, 1) < 0)
+        return -1;
+    clock_gettime(CLOCK_REALTIME, &now);
+    tell(lines->usher, &now, sizeof now);
+    if (machine_await(lines, &report, sizeof report) < 0)
+        return -1;
+    return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
+}
+
+static int launch(const struct settings *settings, char **command)
+{
+    AUTO_FREE char *steps = NULL;
+    size_t size = 0;
+    struct layout layout = {allocated(open_memstream(&steps, &size))};
+    AUTO_LINES struct lines lines = LINES_CLOSED;
+    int planned = layout_plan(&layout, settings);
+
+    add_ports(&layout, settings);
+    fclose(layout.steps);
+    if (size > STEPS_MAX)
+        return fail("the box has too many separate paths; grant whole folders");
+    if (planned < 0 || restore_begin(settings, &layout.shared, &lines) < 0 ||
+        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.usher) < 0)
+        return -1;
+
+    struct ferry_order order = ferry_order_like_mine(command);
+    order.execs_are_told = true;
+
+    int status = ferry_launch(lines.ferry, lines.ferry, &order);
+    return status < 0 ? machine_explain(&lines) : status;
+}
+
+int main(int argc, char **argv)
+{
+    static struct settings settings;
+    char **command = argc ? read_settings(argv + 1, &settings) : NULL;
+    int status = command ? launch(&settings, command) : fail("only motte can start its launcher");
+
+    if (status >= 0)
+        ferry_end_alike(status);
+    (void)fail_context("boundary microvm");
+    return say_error();
+}

@@ -1,0 +1,48 @@
+/* All that the usher says is the word of whatever has the guest's kernel, and is recorded so. */
+#include "guest/ask.h"
+#include "guest/microvm/launcher.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+static bool receive(int usher, void *data, size_t size)
+{
+    return !size || recv(usher, data, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+static bool pass_one(int usher)
+{
+    static char text[NEWS_MAX + 1];
+    AUTO_STRV struct strv argv = {0};
+    struct news news;
+
+    if (!receive(usher, &news, sizeof news) || news.size > NEWS_MAX ||
+        !receive(usher, text, news.size))
+        return false;
+    text[news.size] = '\0';
+    for (const char *word = text; (word += strlen(word) + 1) < text + news.size;)
+        strv_add(&argv, word);
+    if (news.kind == NEWS_EXEC)
+        desk_tell_exec(news.pid, text, argv.items);
+    else
+        desk_tell_limit(news.kind == NEWS_MEMORY_HIT ? GUESTS_MEMORY
+                        : news.kind == NEWS_DISK_HIT ? GUESTS_DISK
+                                                     : GUESTS_PROCESSES);
+    return send(usher, "", 1, MSG_NOSIGNAL) == 1;
+}
+
+int news_begin(int usher)
+{
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        setsid(); /* out of the way of the job's signals */
+        close_all_but(&usher, 1);
+        while (pass_one(usher))
+            continue;
+        _exit(0);
+    }
+    return pid < 0 ? fail_errno("cannot listen to the guest") : 0;
+}

@@ -1,0 +1,24 @@
+helpers += {'motte-microvm': {
+  'sources': files(
+    'launcher_layout.c',
+    'launcher_main.c',
+    'launcher_reports.c',
+    'launcher_restore.c',
+  ),
+  'link_args': ['-static-pie'],
+}}
+helpers += {'motte-microvm-init': {
+  'sources': files(
+    'init_agent.c',
+    'init_boot.c',
+    'init_forward.c',
+    'init_limits.c',
+    'init_main.c',
+    'init_root.c',
+  ),
+  'link_args': ['-static-pie'],
+}}
+helpers += {'motte-microvm-backlog.so': {
+  'sources': files('backlog.c'),
+  'link_args': ['-shared'],
+}}

@@ -1,0 +1,125 @@
+#include "guest/mux/calls.h"
+
+#include "guest/ask.h"
+#include "guest/mux/connections.h"
+#include "guest/mux/inner.h"
+#include "guest/mux/outer.h"
+#include "guest/shim.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/proto/shim.h"
+
+#include <signal.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+static const struct sockaddr_un address = {AF_UNIX, "\0motte-ferry"};
+
+/* How a call is declined when the caller may run the program itself. */
+enum { RUN_IT_YOURSELF = EXDEV };
+
+enum { CALLS_MAX = 32 };
+
+int calls_listen(void)
+{
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+bool calls_have_room(const struct lanes *lanes)
+{
+    return line_first_free(lanes) < CALLS_MAX;
+}
+
+void calls_accept(struct lanes *lanes, int listener)
+{
+    line_offer(lanes, accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+static void on_decision(bool unboxed)
+{
+    if (unboxed)
+        inner_decline(RUN_IT_YOURSELF);
+    inner_begin();
+}
+
+/* The order is the box's, and this is the wrong side of the wall: nothing is ever executed here. */
+static int become_caller(const struct order *order)
+{
+    char **argv = order->argv.items;
+
+    if (chdir(order->directory) < 0 && chdir("/") < 0)
+        return fail_errno("cannot enter /");
+    if (!text_is(*argv, ASK_NAME))
+        exit(shim_relay(*argv, argv, on_decision));
+    inner_begin();
+    exit(ask_main((int)order->argv.count, argv));
+}
+
+int calls_serve_one(struct lanes *lanes, int number)
+{
+    AUTO_FD int line = line_take(lanes, number, CALLS_MAX);
+
+    if (line < 0)
+        return -1;
+
+    /* An orphan, for the container's first process to reap. If a fork fails, so does the call. */
+    pid_t pid = fork();
+    if (pid == 0 && fork() == 0)
+        inner_serve_line(line, &(struct inner_role){become_caller});
+    if (pid == 0)
+        _exit(0);
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    return 0;
+}
+
+static int cross(int line, const char *name, char **argv)
+{
+    AUTO_STRV struct strv words = {0};
+    struct crossing crossing = {0};
+
+    strv_add(&words, name);
+    for (char **word = argv + !!*argv; *word; word++)
+        strv_add(&words, *word);
+
+    struct ferry_order order = ferry_order_like_mine(words.items);
+    order.env = NULL;
+
+    int status = outer_run(line, line, &order, &crossing);
+    if (!crossing.declined)
+        return status;
+
+    AUTO_FREE char *program = path_join(UNBOXED_PATH, name);
+    execv(program, argv);
+    return fail_errno("cannot start it");
+}
+
+void calls_place(const char *name, char **argv)
+{
+    /* A stream that is closed must not be taken by one of the descriptors that follow. */
+    int null = 0;
+
+    while (null >= 0 && null <= STDERR_FILENO)
+        null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    AUTO_FD int unused = null, line = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (connect(line, (const struct sockaddr *)&address, sizeof address) < 0)
+        return;
+    if (text_is(name, ASK_NAME))
+        dup2(unused, STDIN_FILENO); /* or the ferry would take what is the caller's to read */
+
+    int status = cross(line, name, argv);
+    if (status >= 0)
+        ferry_end_alike(status);
+    (void)fail_context("%s", name);
+    exit(say_error());
+}

@@ -1,0 +1,32 @@
+/*
+ * The inner side's pty. As in lib/tty/terminal.c, the outer terminal goes raw if it is both stdin
+ * and stdout, or once a program changes the pty's modes. Until then it edits and echoes lines
+ * itself, and a pager that shares it is left in peace.
+ */
+#pragma once
+
+#include "guest/mux/request.h"
+#include "guest/mux/transport.h"
+
+struct pty {
+    int master, slave; /* -1 if there is none, and then all is a no-op */
+    struct termios initial;
+    bool exclusive, raw;
+    bool is_bare;      /* as guest/mux/keys.c has it */
+    struct bytes line; /* that is being edited, if so */
+};
+
+/* Makes it the terminal of this process's session. */
+int pty_open(struct pty *pty, const struct order_head *head);
+
+/* Tells the outer side if it should change its modes. Returns the longest time to wait for more. */
+int pty_follow(struct pty *pty, struct link *link);
+
+/* Returns a descriptor for the command: this side's own never blocks. */
+int pty_open_slave(const struct pty *pty);
+
+/* Signals the job in the foreground. Returns false if there is none. */
+bool pty_signal(const struct pty *pty, int number);
+
+void pty_set_modes(const struct pty *pty, const struct termios *modes);
+void pty_resize(const struct pty *pty, const struct winsize *size);

@@ -1,0 +1,157 @@
+#include "guest/wasm/renumber.h"
+
+/* Bytes are copied late, when a number among them changes or the end has come. */
+struct copy {
+    const struct renumbering *how;
+    struct span *in;
+    FILE *out;
+    const uint8_t *done;
+};
+
+static void catch_up(struct copy *copy)
+{
+    put_span(copy->out, (struct span){copy->done, copy->in->at});
+    copy->done = copy->in->at;
+}
+
+static void function(struct copy *copy)
+{
+    const struct renumbering *how = copy->how;
+    size_t i = 0;
+
+    catch_up(copy);
+
+    uint64_t old = span_number(copy->in);
+    while (i < how->count && how->replaced[i] != old)
+        i++;
+    put_number(copy->out, i < how->count ? how->first_replacement + i : renumbered(how, old));
+    copy->done = copy->in->at;
+}
+
+static uint8_t instruction(struct copy *copy)
+{
+    uint8_t opcode = span_byte(copy->in);
+
+    if (opcode == OP_CALL || opcode == OP_RETURN_CALL || opcode == OP_FUNCTION)
+        function(copy);
+    else
+        skip_operands(copy->in, opcode);
+    return opcode;
+}
+
+static void expression(struct copy *copy)
+{
+    while (!copy->in->is_broken && instruction(copy) != OP_END)
+        continue;
+}
+
+static void each(struct copy *copy, void (*item)(struct copy *))
+{
+    for (uint64_t left = span_number(copy->in); left && !copy->in->is_broken; left--)
+        item(copy);
+}
+
+static void global(struct copy *copy)
+{
+    skip_value_type(copy->in);
+    span_byte(copy->in);
+    expression(copy);
+}
+
+static void export(struct copy *copy)
+{
+    span_sized(copy->in);
+    if (span_byte(copy->in) == KIND_FUNCTION)
+        function(copy);
+    else
+        span_number(copy->in);
+}
+
+static void element(struct copy *copy)
+{
+    enum { PASSIVE = 1, NAMES_TABLE = 2, HAS_EXPRESSIONS = 4 };
+    uint64_t form = span_number(copy->in);
+
+    if ((form & (PASSIVE | NAMES_TABLE)) == NAMES_TABLE)
+        span_number(copy->in);
+    if (!(form & PASSIVE))
+        expression(copy);
+    if (form & (PASSIVE | NAMES_TABLE))
+        skip_value_type(copy->in);
+    each(copy, form & HAS_EXPRESSIONS ? expression : function);
+}
+
+static void locals(struct copy *copy)
+{
+    span_number(copy->in);
+    skip_value_type(copy->in);
+}
+
+static void body(struct copy *copy)
+{
+    each(copy, locals);
+    while (span_has_more(copy->in))
+        instruction(copy);
+}
+
+static void name(struct copy *copy)
+{
+    function(copy);
+    span_sized(copy->in);
+}
+
+static void names(struct copy *copy)
+{
+    const struct renumbering *how = copy->how, unreplaced = {how->imports};
+
+    copy->how = &unreplaced;
+    each(copy, name);
+    copy->how = how;
+}
+
+static void sized(struct copy *outer, void (*content)(struct copy *))
+{
+    catch_up(outer);
+
+    struct span in = span_sized(outer->in);
+    struct draft draft;
+    struct copy copy = {outer->how, &in, draft_begin(&draft), in.at};
+
+    content(&copy);
+    catch_up(&copy);
+    draft_put(&draft, outer->out);
+    outer->done = outer->in->at;
+    outer->in->is_broken |= in.is_broken;
+}
+
+/* The names of functions are what a trap prints. */
+static void custom(struct copy *copy)
+{
+    enum { FUNCTION_NAMES = 1 };
+    struct span title = span_sized(copy->in);
+
+    while (span_is(&title, "name") && span_has_more(copy->in))
+        if (span_byte(copy->in) == FUNCTION_NAMES)
+            sized(copy, names);
+        else
+            span_sized(copy->in);
+}
+
+void renumber_section(const struct renumbering *how, enum section id, struct span *in, FILE *out)
+{
+    struct copy copy = {how, in, out, in->at};
+
+    if (id == SECTION_CUSTOM)
+        custom(&copy);
+    if (id == SECTION_GLOBALS)
+        each(&copy, global);
+    if (id == SECTION_EXPORTS)
+        each(&copy, export);
+    if (id == SECTION_START)
+        function(&copy);
+    if (id == SECTION_ELEMENTS)
+        each(&copy, element);
+    while (id == SECTION_CODE && span_has_more(in))
+        sized(&copy, body);
+    put_span(out, (struct span){copy.done, in->end});
+}

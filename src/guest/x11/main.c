@@ -1,0 +1,181 @@
+/* motte-x11 'OPTIONS': starts Xvfb as $DISPLAY with those, and drives it. It runs in the box. */
+#include "guest/x11/x11.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/proto/screen.h"
+
+#include <X11/Xutil.h>
+#include <X11/extensions/XTest.h>
+#include <poll.h>
+#include <spawn.h>
+#include <stdio.h>
+
+enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, EFFECT_MS = 1000, SERVER_WORDS_MAX = 1 << 16 };
+
+/* It listens on an abstract socket alone, which no grant of a folder can share with the host. */
+static int spawn_server(const char *options, int ready, int log)
+{
+    AUTO_STRV struct strv argv = {0};
+    AUTO_FREE char *command =
+        xformat("Xvfb %s %s -dpi 96 -displayfd %d -nolisten tcp -nolisten unix "
+                "-noreset -nocursor -s 0",
+                getenv("DISPLAY") ?: "", options, READY_FD);
+    posix_spawn_file_actions_t actions;
+
+    strv_split(&argv, command, " ");
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ready, READY_FD);
+    errno = posix_spawnp(&(pid_t){0}, *argv.items, &actions, NULL, argv.items, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (errno == ENOENT)
+        return fail("the box has no Xvfb; install it (on Debian, the package xvfb)");
+    return errno ? fail_errno("cannot start Xvfb") : 0;
+}
+
+static int start_server(const char *options)
+{
+    AUTO_FREE char *words = NULL;
+    AUTO_FD int log = memory_file("", 0); /* it warns of much, also when all is well */
+    int ends[2];
+    char number;
+
+    if (log < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("cannot make a pipe");
+    if (spawn_server(options, ends[1], log) < 0)
+        return -1;
+    close(ends[1]);
+    if (read(ends[0], &number, 1) == 1) /* the pipe stays open for the rest */
+        return 0;
+    if (lseek(log, 0, SEEK_SET) == 0 && read_all(log, SERVER_WORDS_MAX, &words, NULL) == 0)
+        fputs(words, stderr);
+    return fail("Xvfb did not start");
+}
+
+/* A window may go at any time. */
+static int overlook(Display *display __attribute__((unused)),
+                    XErrorEvent *error __attribute__((unused)))
+{
+    return 0;
+}
+
+static int answer(Display *display, bool is_done)
+{
+    struct screen_answer answer = {is_done, (uint32_t)DisplayWidth(display, 0),
+                                   (uint32_t)DisplayHeight(display, 0)};
+
+    XSync(display, false);
+    return write_all(STDOUT_FILENO, &answer, sizeof answer) < 0 ? fail_errno("cannot answer") : 0;
+}
+
+/* Packs the pixels where they are. */
+static int send_pixels(XImage *image)
+{
+    char *out = image->data;
+
+    if (image->bits_per_pixel != 32 || image->byte_order != LSBFirst || image->red_mask != 0xff0000)
+        return fail("the display's pixels are of an unknown form");
+    for (ptrdiff_t y = 0; y < image->height; y++) {
+        const char *in = image->data + y * image->bytes_per_line;
+
+        for (int x = 0; x < image->width; x++, in += 4) {
+            char red = in[2], green = in[1], blue = in[0];
+
+            *out++ = red;
+            *out++ = green;
+            *out++ = blue;
+        }
+    }
+    if (write_all(STDOUT_FILENO, image->data, (size_t)(out - image->data)) < 0)
+        return fail_errno("cannot send the picture");
+    return 0;
+}
+
+static int shoot(Display *display)
+{
+    XImage *image =
+        XGetImage(display, DefaultRootWindow(display), 0, 0, (unsigned)DisplayWidth(display, 0),
+                  (unsigned)DisplayHeight(display, 0), AllPlanes, ZPixmap);
+
+    if (!image)
+        return fail("cannot read the screen");
+
+    int result = answer(display, true) < 0 ? -1 : send_pixels(image);
+    XDestroyImage(image);
+    return result;
+}
+
+static int obey(Display *display, const struct screen_order *order)
+{
+    static bool had_input;
+
+    if (had_input && order->verb == SCREEN_SHOT)
+        focus_await_program(display, EFFECT_MS);
+    had_input = order->verb == SCREEN_BUTTON || order->verb == SCREEN_KEY;
+    switch (order->verb) {
+    case SCREEN_SHOT:
+        return shoot(display);
+    case SCREEN_MOVE:
+        XTestFakeMotionEvent(display, 0, (int)order->x, (int)order->y, CurrentTime);
+        return answer(display, true);
+    case SCREEN_BUTTON:
+        if (!order->code || order->code > BUTTONS)
+            return answer(display, false);
+        if (order->is_down && order->code < WHEEL)
+            focus_under_pointer(display);
+        XTestFakeButtonEvent(display, order->code, order->is_down != 0, CurrentTime);
+        return answer(display, true);
+    case SCREEN_KEY:
+        keys_press(display, order->code, order->is_down);
+        return answer(display, true);
+    default:
+        return answer(display, order->verb == SCREEN_CAN_TYPE);
+    }
+}
+
+static int serve(Display *display)
+{
+    struct screen_order order;
+    XEvent event;
+
+    for (size_t held = 0;; held %= sizeof order) {
+        struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {ConnectionNumber(display), POLLIN}};
+
+        while (XPending(display)) {
+            XNextEvent(display, &event);
+            focus_hear(display, &event);
+        }
+        if (poll(waits, 2, -1) <= 0 || !waits[0].revents) /* X has a COUNT of its own */
+            continue;
+
+        ssize_t got = read(STDIN_FILENO, (char *)&order + held, sizeof order - held);
+        if (got <= 0)
+            return 0;
+        if ((held += (size_t)got) == sizeof order && obey(display, &order) < 0)
+            return -1;
+    }
+}
+
+static int drive(const char *options)
+{
+    Display *display;
+
+    if (start_server(options) < 0)
+        return -1;
+    if (!(display = XOpenDisplay(NULL)))
+        return fail("cannot open the display");
+    XSetErrorHandler(overlook);
+    focus_open(display);
+    return keys_open(display) < 0 || answer(display, true) < 0 ? -1 : serve(display);
+}
+
+int main(int argc, char **argv)
+{
+    if ((argc == 2 ? drive(argv[1]) : fail("only `motte desktop` starts this")) == 0)
+        return 0;
+    fprintf(stderr, "%s\n", error_text());
+    return EXIT_ERROR;
+}

@@ -1,0 +1,212 @@
+#include "helpers/data/answer.h"
+
+#include "helpers/data/fault.h"
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/proto/data.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+enum { API_VERSION = 1, US_PER_S = 1000000 };
+
+/* So that a model which is told only the URL can find the rest. */
+static const char *const usage[][2] = {
+    {"views", "GET /SOURCE gives its views with their columns"},
+    {"columns", "GET /SOURCE/VIEW/columns"},
+    {"rows", "GET /SOURCE/VIEW?select=region,revenue:sum(total)&where=day.gte.2026-01-01"
+             "&order=revenue.desc&limit=10"},
+    {"select", "columns, or count(*), count(C), count_distinct(C), sum(C), avg(C), min(C), max(C); "
+               "NAME: in front names one"},
+    {"where", "COLUMN.OPERATOR.VALUE, as often as needed; operators: eq, neq, lt, lte, gt, gte, "
+              "like.a*, ilike.a*, in.(a,b), is.null; not. in front negates one"},
+    {"group", "columns; with aggregates, the default is the other columns of select"},
+    {"order", "columns or names from select, each perhaps with .desc"},
+    {"limit", "a number of rows; `truncated` tells if the broker cut the result short"},
+    {"offset", "rows to skip; with an order, `next_offset` leads to the next page"},
+    {"format", "json or csv"},
+};
+
+static json_t *send_document(json_t *document, int body)
+{
+    json_auto_t *taken = document;
+
+    if (json_dumpfd(taken, body, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) < 0 ||
+        write_all(body, "\n", 1) < 0) {
+        (void)refuse(FAULT_FAILED, "the broker cannot hold the answer");
+        return NULL;
+    }
+    return json_pack("{si}", "status", STATUS_OK);
+}
+
+/* Takes `views`. */
+static json_t *describe_source(const struct source *source, json_t *views)
+{
+    return json_pack("{ss ss sI sI sf so}", "name", source->name, "kind", source->engine->name,
+                     "max_rows", (json_int_t)source->max_rows, "max_result_mb",
+                     (json_int_t)source->max_result_mb, "timeout_s", source->timeout_s, "views",
+                     views);
+}
+
+static json_t *describe_sources(const struct sources *sources)
+{
+    json_t *list = json_array(), *help = json_object();
+
+    for (const struct source *each = sources->items; each < sources->items + sources->count; each++)
+        json_array_append_new(list, describe_source(each, json_bytes_list(each->views.items)));
+    for (size_t i = 0; i < COUNT(usage); i++)
+        json_object_set_new(help, usage[i][0], json_string(usage[i][1]));
+    return json_pack("{si so so}", "version", API_VERSION, "sources", list, "usage", help);
+}
+
+static int find_columns(const struct source *source, const char *view, struct columns *columns)
+{
+    if (source->engine->describe(view, columns) < 0)
+        return -1;
+    if (!columns->names.count)
+        return refuse(FAULT_UNAVAILABLE,
+                      "the policy lists '%s', but the database has no such view that the broker "
+                      "may read",
+                      view);
+    return 0;
+}
+
+static json_t *describe_view(const struct source *source, const char *view)
+{
+    SCOPED(columns_free) struct columns columns = {0};
+
+    if (find_columns(source, view, &columns) < 0)
+        return NULL;
+
+    json_t *list = json_array();
+    for (size_t i = 0; i < columns.names.count; i++)
+        json_array_append_new(
+            list, json_pack("{so so?}", "name", json_bytes(columns.names.items[i]), "type",
+                            *columns.types.items[i] ? json_bytes(columns.types.items[i]) : NULL));
+    return json_pack("{so so}", "name", json_bytes(view), "columns", list);
+}
+
+/* One view that is broken must not hide the others. */
+static json_t *describe_views(const struct source *source)
+{
+    json_t *list = json_array();
+
+    STRV_FOREACH (view, &source->views)
+        json_array_append_new(list, describe_view(source, view)
+                                        ?: json_pack("{so so}", "name", json_bytes(view), "error",
+                                                     json_bytes(error_text())));
+    return describe_source(source, list);
+}
+
+static json_t *send_rows(const struct source *source, const char *view,
+                         const struct strv *parameters, int body)
+{
+    SCOPED(columns_free) struct columns columns = {0};
+    AUTO_QUERY struct query query = {0};
+    struct rows rows = {&query, source->max_rows, source->max_result_mb << 20};
+
+    if (find_columns(source, view, &columns) < 0 || query_parse(&query, parameters, &columns) < 0)
+        return NULL;
+
+    AUTO_STATEMENT struct statement statement =
+        statement_build(source->engine->dialect, view, &query, rows_begin(&rows));
+    bool failed = source->engine->run(&statement, &rows) < 0 || rows_end(&rows) < 0 ||
+                  (write_all(body, rows.out.data, rows.out.end) < 0 &&
+                   refuse(FAULT_FAILED, "the broker cannot hold the result"));
+    uint64_t next = query.offset + rows.count;
+    buffer_free(&rows.out);
+    return failed ? NULL
+                  : json_pack("{si sb sI ss* so*}", "status", STATUS_OK, "csv", query.as_csv,
+                              "rows", (json_int_t)rows.count, "truncated", rows.cut_by,
+                              "next_offset", rows.has_more ? json_integer((json_int_t)next) : NULL);
+}
+
+static json_t *consult(const struct source *source, const struct target *target, int body)
+{
+    const char *view = target->segments.items[SEGMENT_VIEW];
+
+    if (source->engine->open(source) < 0)
+        return NULL;
+    if (target->segments.count == ASKS_ROWS)
+        return send_rows(source, view, &target->parameters, body);
+
+    json_t *document = view ? describe_view(source, view) : describe_views(source);
+    return document ? send_document(document, body) : NULL;
+}
+
+/* The alarm ends it wherever it is: in a lookup, behind a lock, or in one long step of SQLite's. */
+__attribute__((noreturn)) static void
+consult_in_time(const struct source *source, const struct target *target, int body, int out)
+{
+    long time_us = (long)(source->timeout_s * US_PER_S);
+
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        setitimer(ITIMER_REAL,
+                  &(struct itimerval){.it_value = {time_us / US_PER_S, time_us % US_PER_S}},
+                  NULL) < 0)
+        _exit(EXIT_ERROR);
+
+    json_t *verdict = consult(source, target, body) ?: fault_describe();
+    if (source->engine->close)
+        source->engine->close();
+    _exit(json_dumpfd(verdict, out, JSON_COMPACT) < 0 ? EXIT_ERROR : 0);
+}
+
+static json_t *await_verdict(const struct source *source, pid_t pid, int pipe)
+{
+    struct pollfd waits[] = {{pipe, POLLIN}, {DATA_CHANNEL, POLLRDHUP}};
+    int status = 0;
+
+    if (poll(waits, COUNT(waits), -1) < 0 || !waits[0].revents) {
+        close(pipe);
+        (void)refuse(FAULT_FAILED, "the box ended before the query did");
+        return NULL;
+    }
+
+    json_t *verdict = json_from_file(pipe, DATA_EVENT_MAX);
+    waitpid(pid, &status, 0);
+    if (!verdict && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        source_is_late(source);
+    else if (!verdict)
+        (void)refuse(FAULT_FAILED, "the query's process died, most likely for want of memory");
+    return verdict;
+}
+
+static json_t *consult_apart(const struct sources *sources, const struct target *target, int body,
+                             int client)
+{
+    const struct source *source = sources_find(sources, target->segments.items[SEGMENT_SOURCE]);
+    const char *view = target->segments.items[SEGMENT_VIEW];
+    int ends[2];
+
+    if (!source)
+        return NULL;
+    if (view && !strv_has(&source->views, view)) {
+        fault_set_unknown(FAULT_VIEW, "allowed view", view, &source->views);
+        return NULL;
+    }
+
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (pid < 0) {
+        (void)refuse(FAULT_FAILED, "the broker cannot start the query: %s", strerror(errno));
+        return NULL;
+    }
+    if (pid == 0) {
+        close(DATA_CHANNEL);
+        close(client);
+        consult_in_time(source, target, body, ends[1]);
+    }
+    close(ends[1]);
+    return await_verdict(source, pid, ends[0]);
+}
+
+json_t *answer(const struct sources *sources, const struct target *target, int body, int client)
+{
+    return (target->segments.count == ASKS_SOURCES ? send_document(describe_sources(sources), body)
+                                                   : consult_apart(sources, target, body, client))
+               ?: fault_describe();
+}

@@ -1,0 +1,53 @@
+/* The databases that the broker serves, and what it asks of each kind of them. */
+#pragma once
+
+#include "helpers/data/rows.h"
+#include "helpers/data/statement.h"
+#include "lib/base/json.h"
+#include "lib/os/landlock.h"
+
+struct source {
+    const char *name;
+    const struct engine *engine;
+    char *place; /* a real path, or a URL that may hold a password */
+    struct strv views;
+    uint64_t max_rows, max_result_mb;
+    double timeout_s;
+};
+
+struct sources {
+    struct source *items;
+    size_t count;
+    struct strv names;
+};
+
+/* What a source needs of the host beyond the system's files. */
+struct needs {
+    struct landlock rules;
+    bool ip_sockets, unix_sockets;
+};
+
+/* Passes over a file that is not there. */
+void needs_add_file(struct needs *needs, const char *path, unsigned rights);
+
+/* A process opens one source. The three that can fail leave a fault. */
+struct engine {
+    const char *name;
+    enum dialect dialect;
+    void (*prepare)(const struct source *source, struct needs *needs); /* before it is confined */
+    int (*open)(const struct source *source);
+    int (*describe)(const char *view, struct columns *columns); /* adds none if it is not there */
+    int (*run)(const struct statement *statement, struct rows *rows);
+    void (*close)(void); /* may be NULL */
+};
+
+extern const struct engine sqlite_engine, postgresql_engine;
+
+/* Takes `fd`, which has a DATA_CONFIG. */
+int sources_read(struct sources *sources, int fd);
+
+/* Or NULL, with a fault. */
+const struct source *sources_find(const struct sources *sources, const char *name);
+
+/* Leaves the fault of a query that took too long. Returns -1. */
+int source_is_late(const struct source *source);

@@ -1,0 +1,50 @@
+/*
+ * The cookies that the box never holds. They are kept and sent as RFC 6265 has it, but only among
+ * the hosts of one group, and never between TLS and plain HTTP. All of this is pure.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/strv.h"
+
+#include <time.h>
+
+enum { COOKIES_MAX = 512, COOKIE_BYTES_MAX = 4096 };
+
+struct cookie {
+    char *name, *value, *domain, *path;
+    bool is_host_only, is_http_only, is_secure;
+    time_t ends;              /* or 0 */
+    unsigned __int128 groups; /* a bit for each */
+};
+
+/* All zeroes is empty. */
+struct jar {
+    struct cookie items[COOKIES_MAX];
+    size_t count;
+};
+
+/* Where a request goes. */
+struct cookie_place {
+    const char *host, *path;
+    unsigned __int128 groups;
+    time_t now;
+    bool is_secure;
+};
+
+/* Takes in a Set-Cookie. Returns the cookie if it has a new value, and else NULL. */
+const struct cookie *jar_store(struct jar *jar, const char *header, struct cookie_place place);
+
+/* Adds NAME=VALUE for each that goes there, those of longer paths first. */
+void jar_list(const struct jar *jar, struct cookie_place place, struct strv *pairs);
+
+/* Whether it has a cookie of the name that `header` starts with, for that host. */
+bool jar_has(const struct jar *jar, const char *header, const char *host);
+
+/* Whether a NAME=VALUE, with any attributes, is surely no session. */
+bool cookie_is_ordinary(const char *header);
+
+/* Whether replies should be scrubbed of it. To cover every cookie's value would spoil pages. */
+bool cookie_is_a_session(const struct cookie *cookie);
+
+void jar_free(struct jar *jar);

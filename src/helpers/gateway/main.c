@@ -1,0 +1,163 @@
+/*
+ * motte-gateway is a box's only way out. The supervisor starts it at the box's first attempt, and
+ * hands it the sockets that lie in the box's network. It holds the only copies, so if it dies, the
+ * box has no network.
+ */
+#include "helpers/gateway/broker.h"
+#include "helpers/gateway/config.h"
+#include "helpers/gateway/confine.h"
+#include "helpers/gateway/connection.h"
+#include "helpers/gateway/granted.h"
+#include "helpers/gateway/listeners.h"
+#include "helpers/gateway/login.h"
+#include "helpers/gateway/names.h"
+#include "helpers/gateway/report.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+enum { CONNECTIONS_MAX = 4096, FDS_FOR_EACH = 3, FDS_FOR_THE_REST = 512, WIND_DOWN_MS = 1000 };
+
+static struct task supervisor, catching_up;
+static struct watch channel;
+
+static void take_secret(const struct message *message, int fd)
+{
+    AUTO_FD int file = fd;
+    AUTO_FREE char *value = NULL;
+
+    if (file >= 0)
+        read_all(file, SECRET_BYTES_MAX, &value, NULL);
+    broker_renew((size_t)message->value, value, message->text);
+}
+
+static void tell_address(const char *host)
+{
+    struct message message = {.type = GATEWAY_DONE};
+    struct in6_addr address;
+
+    if (names_address(host, &address))
+        snprintf(message.text, sizeof message.text, "%s", address_text(address).text);
+    channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
+}
+
+static void take_rules(int fd)
+{
+    enum { RULES_BYTES_MAX = 64 << 20 };
+    json_t *list = json_from_file(fd, RULES_BYTES_MAX);
+
+    if (!list || amended_set(list) < 0)
+        _exit(EXIT_ERROR); /* the old rules may allow more */
+    channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+}
+
+static void tell_caught_up(struct task *task)
+{
+    loop_remove(task);
+    report_flush();
+    channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+}
+
+/* The answer queues behind the connections that this accepts, so those are judged first. */
+static void catch_up(void)
+{
+    doors_catch_up();
+    loop_add(&catching_up, tell_caught_up);
+}
+
+static void obey(const struct message *message, const int fds[])
+{
+    if (message->type == GATEWAY_SECRET)
+        take_secret(message, fds[0]);
+    if (message->type == GATEWAY_VISITOR)
+        connection_visit((unsigned)message->value, fds);
+    if (message->type == GATEWAY_CLIENT)
+        connection_adopt(fds[0], message->text, (unsigned)message->value);
+    if (message->type == GATEWAY_ANSWER)
+        ask_answer(message->id, (enum reason)message->value);
+    if (message->type == GATEWAY_DOOR)
+        doors_add(fds[0]);
+    if (message->type == GATEWAY_NAME)
+        tell_address(message->text);
+    if (message->type == GATEWAY_RULES)
+        take_rules(fds[0]);
+    if (message->type == GATEWAY_CATCH_UP)
+        catch_up();
+}
+
+static void hear_supervisor(struct task *unused __attribute__((unused)))
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    /* The channel blocks, so that reports wait for room. */
+    while (!connections_are_winding_down() &&
+           recv(GATEWAY_CHANNEL, NULL, 0, MSG_PEEK | MSG_DONTWAIT) >= 0)
+        if (channel_receive(GATEWAY_CHANNEL, &message, fds) <= 0) {
+            doors_finish();
+            connections_wind_down();
+            loop_set_curfew(WIND_DOWN_MS);
+        } else
+            obey(&message, fds);
+}
+
+static void make_room(void)
+{
+    enum { HEAP_SLACK = 4 << 20 };
+    struct rlimit files;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    connections_allow(
+        MIN(CONNECTIONS_MAX,
+            (MAX(files.rlim_max, 2 * FDS_FOR_THE_REST) - FDS_FOR_THE_REST) / FDS_FOR_EACH));
+    /* Large buffers come and go with every read, and must not cost a system call each time. */
+    mallopt(M_MMAP_THRESHOLD, HEAP_SLACK);
+    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
+}
+
+static int set_up(void)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    make_room();
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR || loop_open() < 0 ||
+        resolve_open() < 0 || loop_watch(&channel, GATEWAY_CHANNEL, &supervisor) < 0)
+        return fail_errno("cannot start");
+    loop_add(&supervisor, hear_supervisor);
+    while (channel_receive(GATEWAY_CHANNEL, &message, fds) > 0) {
+        if (message.type == GATEWAY_BEGIN)
+            return confine_gateway();
+
+        AUTO_FD int fd = fds[0], tally = fds[1];
+        if (message.type == GATEWAY_LOGIN)
+            login_keep((size_t)message.value, take_fd(&fd));
+        else if ((message.type == GATEWAY_CONFIG ? config_read(fd, tally)
+                                                 : doors_add(take_fd(&fd))) < 0)
+            return -1;
+    }
+    return fail("the supervisor has gone");
+}
+
+int main(void)
+{
+    if (set_up() < 0) {
+        struct message message = {.type = GATEWAY_FAILED};
+
+        snprintf(message.text, sizeof message.text, "%s", error_text());
+        channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
+        return EXIT_ERROR;
+    }
+    while (!connections_are_winding_down() || connections_open())
+        loop_turn();
+    report_finish();
+    _exit(0); /* sooner than OpenSSL would clear up */
+}

@@ -1,0 +1,4 @@
+helpers += {'motte-microvm-unpack': {
+  'sources': files('main.c'),
+  'dependencies': [libarchive],
+}}

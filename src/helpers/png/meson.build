@@ -1,0 +1,4 @@
+helpers += {'motte-png': {
+  'sources': files('main.c'),
+  'dependencies': [dependency('libpng')],
+}}

@@ -1,0 +1,4 @@
+helpers += {'motte-probe-web': {
+  'sources': files('main.c'),
+  'dependencies': [openssl],
+}}

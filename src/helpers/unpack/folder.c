@@ -1,0 +1,117 @@
+#include "helpers/unpack/folder.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/proto/image.h"
+
+#include <limits.h>
+#include <string.h>
+
+struct copy {
+    struct tree *tree;
+    struct sha256_ctx context;
+    json_t *twins; /* the first path of each file that has several, by its inode */
+    uint8_t block[1 << 16];
+};
+
+static void note(struct copy *copy, const char *text)
+{
+    sha256_update(&copy->context, strlen(text) + 1, (const uint8_t *)text);
+}
+
+static int unreadable(const char *path)
+{
+    return fail("cannot read %.200s: %s; use a tar of the folder", path, strerror(errno));
+}
+
+/* A hard link has nothing to write, but its content counts in the digest. */
+static int copy_content(struct copy *copy, int dir, const struct entry *entry, int file)
+{
+    AUTO_FD int source = open_beneath(dir, path_name(entry->name), O_RDONLY | O_NONBLOCK, 0);
+    uint64_t left = entry->size;
+
+    while (source >= 0 && left) {
+        ssize_t got =
+            read(source, copy->block, left < sizeof copy->block ? left : sizeof copy->block);
+
+        if (got <= 0)
+            return got ? unreadable(entry->name) : fail("%.200s has just changed", entry->name);
+        sha256_update(&copy->context, (size_t)got, copy->block);
+        if (file >= 0 && write_all(file, copy->block, (size_t)got) < 0)
+            return fail_errno("cannot write %.200s", entry->name);
+        left -= (uint64_t)got;
+    }
+    return left ? unreadable(entry->name) : 0;
+}
+
+static const char *find_twin(struct copy *copy, const char *path, const struct stat *status)
+{
+    if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || path_within(path, ".motte"))
+        return NULL;
+
+    AUTO_FREE char *key = xformat("%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
+    const char *first = json_string_value(json_object_get(copy->twins, key));
+    if (!first)
+        json_object_set_new(copy->twins, key, json_string_nocheck(path));
+    return first;
+}
+
+static int copy_folder(struct copy *copy, int dir, const char *name, const char *path);
+
+static int copy_entry(struct copy *copy, int dir, const char *path)
+{
+    AUTO_FREE char *target = xalloc(PATH_MAX);
+    const char *name = path_name(path);
+    AUTO_FD int file = -1;
+    struct stat status;
+
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        (S_ISLNK(status.st_mode) && readlinkat(dir, name, target, PATH_MAX - 1) < 0))
+        return unreadable(path);
+
+    const struct entry entry = {path,
+                                status.st_mode,
+                                target,
+                                find_twin(copy, path, &status),
+                                S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
+                                status.st_mtim};
+    AUTO_FREE char *line = xformat("%o %ju %s", entry.mode, (uintmax_t)entry.size, target);
+    note(copy, path);
+    note(copy, line);
+    if (tree_add(copy->tree, &entry, &file) < 0 ||
+        (entry.size && copy_content(copy, dir, &entry, file) < 0) ||
+        (file >= 0 && tree_close(&entry, &file) < 0))
+        return -1;
+    return S_ISDIR(entry.mode) ? copy_folder(copy, dir, name, path) : 0;
+}
+
+static int copy_folder(struct copy *copy, int dir, const char *name, const char *path)
+{
+    AUTO_FD int folder = open_on_mount(dir, name, O_PATH | O_DIRECTORY);
+    AUTO_STRV struct strv names = {0};
+
+    if (folder < 0 ? errno != EXDEV : list_dir(folder, "", &names) < 0)
+        return unreadable(path);
+    STRV_FOREACH (child, &names) {
+        AUTO_FREE char *inner = path_join(path, child);
+
+        if (copy_entry(copy, folder, inner) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int folder_copy(int folder, struct tree *tree, struct hash *digest)
+{
+    AUTO_FREE struct copy *copy = xalloc(sizeof *copy);
+    json_auto_t *twins = json_object();
+
+    copy->tree = tree;
+    copy->twins = twins;
+    sha256_init(&copy->context);
+    if (copy_folder(copy, folder, ".", "") < 0)
+        return -1;
+    *digest = hash_finish(&copy->context);
+    return 0;
+}

@@ -1,0 +1,167 @@
+/* motte-unpack. It confines itself before it reads a byte of the image. */
+#include "helpers/unpack/folder.h"
+#include "helpers/unpack/layout.h"
+#include "helpers/unpack/tar.h"
+#include "image/unpacker.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/os/filter.h"
+#include "lib/os/landlock.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <zlib.h>
+
+#define MEMORY_MAX (4ULL << 30)
+#define UNPACKED_LAYOUT "layout"
+
+/* Root becomes its box's user, but may still read: Landlock will narrow that to the image. */
+static int become(uid_t uid, gid_t gid)
+{
+    enum { READING = 1 << CAP_DAC_READ_SEARCH };
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (uid != geteuid()) {
+        if (syscall(SYS_capget, &header, held) < 0 || prctl(PR_SET_KEEPCAPS, 1) < 0 ||
+            setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+            return -1;
+        kept->permitted = kept->effective = held->permitted & READING;
+    }
+    return (int)syscall(SYS_capset, &header, kept);
+}
+
+static int confine(uid_t uid, gid_t gid)
+{
+    struct pollfd supervisor = {STDOUT_FILENO};
+    struct landlock rules;
+    struct rlimit memory;
+
+    umask(0);
+    getrlimit(RLIMIT_AS, &memory);
+    memory.rlim_cur = memory.rlim_max = memory.rlim_max < MEMORY_MAX ? memory.rlim_max : MEMORY_MAX;
+    /* A change of user clears the death signal, and by then the supervisor may have gone. */
+    if (setrlimit(RLIMIT_AS, &memory) < 0 || become(uid, gid) < 0 ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&supervisor, 1, 0) != 0)
+        return fail_errno("cannot confine the unpacker");
+    if (landlock_begin(&rules) < 0)
+        return -1;
+    if (landlock_allow(&rules, UNPACKER_SOURCE, LANDLOCK_READ) < 0 ||
+        landlock_allow(&rules, UNPACKER_TARGET, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
+        return fail_errno("cannot confine the unpacker");
+    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_NO_EXEC) < 0)
+        return -1;
+    return filter_load(FILTER_UNPACKER);
+}
+
+static int start_tree(struct tree *tree)
+{
+    *tree = (struct tree){make_beneath(UNPACKER_TARGET, UNPACKED_ROOT, 0755)};
+    return tree->root < 0 ? fail_errno("cannot make its root") : 0;
+}
+
+static void describe(json_t *facts, const char *kind, const struct hash *digest)
+{
+    json_object_set_new(facts, "kind", json_string(kind));
+    json_object_set_new(facts, "digest", json_sprintf("sha256:%s", digest->hex));
+}
+
+static int unpack_folder(struct tree *tree, json_t *facts)
+{
+    struct hash digest;
+
+    if (is_layout(UNPACKER_SOURCE))
+        return layout_unpack(UNPACKER_SOURCE, tree, facts);
+    if (folder_copy(UNPACKER_SOURCE, tree, &digest) < 0)
+        return -1;
+    describe(facts, "folder", &digest);
+    return 0;
+}
+
+/* libarchive checks the sums of the other formats, but not gzip's. A layer has its digest. */
+static int check_gzip(int file)
+{
+    static char block[1 << 16];
+    gzFile stream = allocated(gzdopen(lseek(file, 0, SEEK_SET) < 0 ? -1 : dup(file), "r"));
+    uint64_t bytes = 0;
+    int got = 0, fault;
+
+    while (!gzdirect(stream) && (got = gzread(stream, block, sizeof block)) > 0)
+        if (count_bytes(&bytes, (uint64_t)got) < 0)
+            return -1;
+    gzerror(stream, &fault);
+    gzclose(stream);
+    return got < 0 || fault ? fail("it is damaged, by gzip's own sum" SAVE_AGAIN) : 0;
+}
+
+/* An empty folder, or one level too many, would only show as a command that is not found. */
+static int check_root(const struct tree *tree)
+{
+    AUTO_STRV struct strv names = {0};
+    struct stat status;
+
+    list_dir(tree->root, "", &names);
+    if (!names.count)
+        return fail("it is empty");
+    if (strv_has(&names, "blobs") && strv_has(&names, "index.json"))
+        return fail("it looks like an OCI layout, but has no file oci-layout" SAVE_AGAIN);
+
+    AUTO_FREE char *inner = xformat("%s/bin", *names.items);
+    if (names.count == 1 && !text_is(*names.items, "usr") &&
+        fstatat(tree->root, inner, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        return fail("all of it lies in the folder %.100s; name that, or pack it with `tar -C`",
+                    *names.items);
+    return 0;
+}
+
+/* Only when all of a tar has been read is it known whether it is a root or holds one. */
+static int unpack_file(struct tree *tree, json_t *facts)
+{
+    struct tar_digests digests;
+
+    if (tar_unpack(UNPACKER_SOURCE, tree, &digests) < 0 || check_gzip(UNPACKER_SOURCE) < 0)
+        return -1;
+    describe(facts, "tar", &digests.stored);
+    if (!is_layout(tree->root))
+        return 0;
+
+    AUTO_FD int layout = tree->root;
+    if (renameat(UNPACKER_TARGET, UNPACKED_ROOT, UNPACKER_TARGET, UNPACKED_LAYOUT) < 0)
+        return fail_errno("cannot move its layers aside");
+    if (start_tree(tree) < 0 || layout_unpack(layout, tree, facts) < 0)
+        return -1;
+    return remove_tree(UNPACKER_TARGET, UNPACKED_LAYOUT) < 0 ? fail_errno("cannot clear up") : 0;
+}
+
+static int unpack(char **word, json_t *facts)
+{
+    struct stat source;
+    struct tree tree;
+
+    if (!word[0] || !word[1] || fstat(UNPACKER_SOURCE, &source) < 0)
+        return fail("motte-unpack is a part of `motte run --image`\n");
+    if (confine((uid_t)strtoul(word[0], NULL, 10), (gid_t)strtoul(word[1], NULL, 10)) < 0 ||
+        start_tree(&tree) < 0)
+        return -1;
+    if ((S_ISDIR(source.st_mode) ? unpack_folder : unpack_file)(&tree, facts) < 0)
+        return -1;
+    return text_is(json_word(facts, "kind"), "layout") ? 0 : check_root(&tree);
+}
+
+int main(int count __attribute__((unused)), char **word)
+{
+    json_auto_t *facts = json_object();
+
+    if (unpack(word + 1, facts) == 0)
+        return json_dumpfd(facts, STDOUT_FILENO, 0) < 0 ? EXIT_ERROR : 0;
+    fputs(error_text(), stdout);
+    return EXIT_ERROR;
+}

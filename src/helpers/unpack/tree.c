@@ -1,0 +1,196 @@
+#include "helpers/unpack/tree.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/image.h"
+
+#include <limits.h>
+
+#define WHITEOUT ".wh."
+#define OPAQUE ".wh..wh..opq"
+
+int count_bytes(uint64_t *total, uint64_t more)
+{
+    if (more > IMAGE_BYTES_MAX - *total)
+        return fail("the image unpacks to more than %s", text_size(IMAGE_BYTES_MAX).text);
+    *total += more;
+    return 0;
+}
+
+static int count_entry(struct tree *tree)
+{
+    if (++tree->entries > IMAGE_ENTRIES_MAX)
+        return fail("the image has more than %d files", IMAGE_ENTRIES_MAX);
+    return 0;
+}
+
+/* An absolute name starts at the image's root, as it does for tar and for Docker. */
+static int clean_name(const char *name, char **path)
+{
+    AUTO_STRV struct strv parts = {0}, kept = {0};
+
+    if (strlen(name) >= PATH_MAX)
+        return fail("its name is longer than %d bytes", PATH_MAX - 1);
+    strv_split(&parts, name, "/");
+    if (strv_has(&parts, ".."))
+        return fail("a name with .. could lead out of the image");
+    STRV_FOREACH (part, &parts)
+        if (!text_is(part, "."))
+            strv_add(&kept, part);
+    if (kept.count > IMAGE_DEPTH_MAX)
+        return fail("it is more than %d folders deep", IMAGE_DEPTH_MAX);
+    *path = strv_join(&kept, "/");
+    return 0;
+}
+
+/* A tar need not list the folders that hold its files. */
+static int open_folder(struct tree *tree, const char *path)
+{
+    int folder = open_in_root(tree->root, path, O_PATH | O_DIRECTORY);
+
+    if (folder >= 0)
+        return folder;
+    if (errno != ENOENT || !*path)
+        return fail_errno("cannot enter %s", path);
+
+    AUTO_FREE char *above = path_parent(path);
+    AUTO_FD int parent = open_folder(tree, above);
+    if (parent < 0 || count_entry(tree) < 0)
+        return -1;
+    if (mkdirat(parent, path_name(path), 0755) < 0)
+        return errno == EEXIST ? fail("the link %s leads to nothing in the image", path)
+                               : fail_errno("cannot make %s", path);
+    folder = open_beneath(parent, path_name(path), O_PATH | O_DIRECTORY, 0);
+    return folder < 0 ? fail_errno("cannot enter %s", path) : folder;
+}
+
+static void mark_fresh(struct tree *tree, const char *path)
+{
+    if (!tree->fresh || !*path || json_object_get(tree->fresh, path))
+        return;
+
+    AUTO_FREE char *parent = path_parent(path);
+    if (json_object_set_new_nocheck(tree->fresh, path, json_true()) < 0)
+        allocated(NULL);
+    mark_fresh(tree, parent);
+}
+
+/* Removes what earlier layers have put at `only` in a folder, or at every name if that is NULL. */
+static int white_out(const struct tree *tree, int dir, const char *folder, const char *only)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (only)
+        strv_add(&names, only);
+    else if (list_dir(dir, "", &names) < 0)
+        return fail_errno("cannot list %s", folder);
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *path = path_join(folder, name);
+        bool is_fresh = json_object_get(tree->fresh, path);
+        AUTO_FD int inner = is_fresh ? open_beneath(dir, name, O_PATH | O_DIRECTORY, 0) : -1;
+
+        if (!is_fresh && remove_tree(dir, name) < 0)
+            return fail_errno("cannot remove %s", path);
+        if (inner >= 0 && white_out(tree, inner, path, NULL) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int obey_whiteout(const struct tree *tree, const char *folder, const char *name)
+{
+    const char *doomed = text_after(name, WHITEOUT);
+    AUTO_FD int dir = open_in_root(tree->root, folder, O_PATH | O_DIRECTORY);
+
+    if (!*doomed || text_is(doomed, ".") || text_is(doomed, ".."))
+        return fail("this whiteout names no file");
+    if (dir < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot enter %s", folder);
+    return white_out(tree, dir, folder, text_is(name, OPAQUE) ? NULL : doomed);
+}
+
+/* Its owner must be able to fill it, and later to remove it. */
+static int add_folder(int dir, const char *name, mode_t given)
+{
+    mode_t mode = (given & (ACCESSPERMS | S_ISVTX)) | S_IRWXU;
+    AUTO_FD int old = open_beneath(dir, name, O_RDONLY | O_DIRECTORY, 0);
+
+    if (old >= 0)
+        return fchmod(old, mode);
+    return remove_tree(dir, name) < 0 ? -1 : mkdirat(dir, name, mode);
+}
+
+static int add_twin(const struct tree *tree, const char *twin, int dir, const char *name)
+{
+    AUTO_FREE char *path = NULL;
+
+    if (clean_name(twin, &path) < 0)
+        return fail_context("its hard link to %s", twin);
+
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_FD int from = open_in_root(tree->root, folder, O_PATH | O_DIRECTORY);
+    if (from < 0 || linkat(from, path_name(path), dir, name, 0) < 0)
+        return fail_errno("it is a hard link to %s, which is no file of the image", twin);
+    return 0;
+}
+
+/* What was there goes first, so that nothing is ever written through a link of either kind. */
+static int add_leaf(struct tree *tree, const struct entry *entry, int dir, const char *name,
+                    int *file)
+{
+    if (remove_tree(dir, name) < 0)
+        return fail_errno("cannot replace it");
+    if (entry->twin)
+        return add_twin(tree, entry->twin, dir, name);
+    if (S_ISLNK(entry->mode))
+        return symlinkat(entry->target ?: "", dir, name) < 0 ? fail_errno("cannot make it") : 0;
+    if (!S_ISREG(entry->mode))
+        return 0; /* a device, a pipe or a socket */
+    if (count_bytes(&tree->bytes, entry->size) < 0)
+        return -1;
+    *file =
+        open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, (entry->mode & ACCESSPERMS) | S_IRUSR);
+    return *file < 0 ? fail_errno("cannot make it") : 0;
+}
+
+static int add_entry(struct tree *tree, const struct entry *entry, int *file)
+{
+    AUTO_FREE char *path = NULL;
+
+    if (count_entry(tree) < 0 || clean_name(entry->name, &path) < 0)
+        return -1;
+    if (!*path || path_within(path, ".motte"))
+        return 0;
+
+    AUTO_FREE char *folder = path_parent(path);
+    const char *name = path_name(path);
+    if (tree->fresh && text_after(name, WHITEOUT))
+        return obey_whiteout(tree, folder, name);
+
+    AUTO_FD int dir = open_folder(tree, folder);
+    if (dir < 0)
+        return -1;
+    mark_fresh(tree, path);
+    if (!S_ISDIR(entry->mode) || entry->twin)
+        return add_leaf(tree, entry, dir, name, file);
+    return add_folder(dir, name, entry->mode) < 0 ? fail_errno("cannot make it") : 0;
+}
+
+int tree_add(struct tree *tree, const struct entry *entry, int *file)
+{
+    *file = -1;
+    return add_entry(tree, entry, file) < 0 ? fail_context("%.200s", entry->name) : 0;
+}
+
+/* The size, for a file that ends in a hole; the time, by which Python trusts its byte code. */
+int tree_close(const struct entry *entry, int *file)
+{
+    AUTO_FD int fd = take_fd(file);
+
+    if (ftruncate(fd, (off_t)entry->size) < 0 ||
+        futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, entry->modified}) < 0)
+        return fail_errno("cannot write %.200s", entry->name);
+    return 0;
+}

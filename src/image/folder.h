@@ -1,8 +1,0 @@
-/* A folder that is a root already. */
-#pragma once
-
-#include "base/hash.h"
-#include "image/tree.h"
-
-/* `digest` covers names, modes, links and content, and so is the same for any faithful copy. */
-int folder_copy(int folder, struct tree *tree, struct hash *digest);

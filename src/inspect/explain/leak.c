@@ -1,0 +1,84 @@
+#include "inspect/explain/leak.h"
+
+#include "lib/base/alloc.h"
+
+const struct leak_kind *leak_kind_after(const struct leak_kind *kind)
+{
+    static const struct leak_kind *const tables[] = {host_leaks, network_leaks, credential_leaks,
+                                                     data_leaks, other_findings};
+    bool is_next = !kind;
+
+    for (size_t i = 0; i < COUNT(tables); i++)
+        for (const struct leak_kind *row = tables[i]; row->id; row++) {
+            if (is_next)
+                return row;
+            is_next = row == kind;
+        }
+    return NULL;
+}
+
+struct leak leak_find(const struct leak_kind *kind, const struct scene *scene)
+{
+    struct leak leak = {.edits = json_array(), .text = kind->text};
+
+    if (kind->find)
+        kind->find(scene, &leak);
+    RULES_FOREACH (rule, &scene->box->rules.allow)
+        if (kind->find_in_rule && scene_in_force(scene, rule))
+            kind->find_in_rule(scene, rule, &leak);
+    return leak;
+}
+
+void leak_free(struct leak *leak)
+{
+    strv_free(&leak->subjects);
+    json_decref(leak->edits);
+}
+
+void leak_note(struct leak *leak, const char *subject)
+{
+    strv_add_once(&leak->subjects, subject);
+}
+
+void leak_note_path(struct leak *leak, const struct scene *scene, const char *path)
+{
+    AUTO_FREE char *shown = scene_path(scene, path);
+
+    leak_note(leak, shown);
+}
+
+void leak_note_rule(struct leak *leak, const struct rule *rule)
+{
+    leak_note(leak, rule_text(rule).text);
+}
+
+json_t *edit_new(const char *verb, const char *key, json_t *value)
+{
+    return json_pack("{ss ss* so*}", "do", verb, "key", key, "value", value);
+}
+
+void leak_edit(struct leak *leak, const char *verb, const char *key, json_t *value)
+{
+    json_array_append_new(leak->edits, edit_new(verb, key, value));
+}
+
+void leak_edit_rule(struct leak *leak, const struct scene *scene, const struct rule *rule,
+                    const char *verb, const char *key, json_t *value)
+{
+    json_t *edit = edit_new(verb, key, value);
+
+    json_object_set_new(edit, "rule",
+                        json_pack("{sI ss so}", "index",
+                                  (json_int_t)(rule - scene->box->rules.allow.items), "host",
+                                  rule_text(rule).text, "place", json_bytes(rule->place ?: "")));
+    json_array_append_new(leak->edits, edit);
+}
+
+void leak_confirm(struct leak *leak, const struct scene *scene, const struct rule *rule,
+                  const struct strv *methods)
+{
+    if (!methods->count)
+        return;
+    leak_note_rule(leak, rule);
+    leak_edit_rule(leak, scene, rule, "add", "confirm", json_bytes_list(methods->items));
+}

@@ -1,0 +1,257 @@
+/* Ways by which a box gets a credential, or the use of one. */
+#include "inspect/explain/leak.h"
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/net/url_path.h"
+
+#include <fnmatch.h>
+
+static bool is_named_as_credential(const char *name)
+{
+    return fnmatch("?(*_)@(*TOKEN|*KEY|SECRET|PASSWORD|PASSWD|PASS|PAT|AUTH|CREDENTIALS|"
+                   "DATABASE_URL)?(_@(KEY|ID))",
+                   name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+/* A secret's placeholder takes the place of a variable that is passed. */
+static bool is_brokered(const struct scene *scene, const char *name)
+{
+    SECRETS_FOREACH (secret, &scene->box->secrets)
+        if (text_is(secret->env, name))
+            return true;
+    return false;
+}
+
+static void find_variables(const struct scene *scene, struct leak *leak)
+{
+    STRV_FOREACH (name, &scene->box->env_pass)
+        if (!is_named_as_credential(name) && !is_brokered(scene, name))
+            leak_note(leak, name);
+}
+
+static void find_raw_in(const struct scene *scene, const struct strv *variables, const char *key,
+                        struct leak *leak)
+{
+    STRV_FOREACH (variable, variables) {
+        AUTO_FREE char *name = xstrndup(variable, strcspn(variable, "="));
+
+        if (is_named_as_credential(name) && !is_brokered(scene, name)) {
+            leak_note(leak, name);
+            leak_edit(leak, "remove", key, json_bytes(name));
+        }
+    }
+}
+
+static void find_raw_credentials(const struct scene *scene, struct leak *leak)
+{
+    find_raw_in(scene, &scene->box->env_pass, "env.pass", leak);
+    find_raw_in(scene, &scene->box->env_set, "env.set", leak);
+}
+
+/* In doubt a pattern does not hide, so that a leak is named once too often and not missed. */
+static bool is_hidden(const struct scene *scene, const struct policy *box, const char *path)
+{
+    const char *inside = path_within(path, scene->machine->workspace);
+
+    STRV_FOREACH (pattern, &box->hide) {
+        const char *plain = text_after(pattern, "./") ?: text_after(pattern, "**/") ?: pattern;
+
+        if (*pattern == '/' &&
+            (path_within(path, pattern) || !fnmatch(pattern, path, FNM_PATHNAME)))
+            return true;
+        if (inside && !fnmatch(plain + (*plain == '/'), inside, FNM_PATHNAME))
+            return true;
+        if (inside && !strchr(pattern, '/') && !fnmatch(pattern, path_name(path), 0))
+            return true;
+    }
+    return false;
+}
+
+static void hide(const struct scene *scene, const char *path, struct leak *leak)
+{
+    const char *inside = path_within(path, scene->machine->workspace);
+    AUTO_FREE char *pattern = inside ? xformat("./%s", inside) : xstrdup(path);
+
+    if (is_hidden(scene, scene->box, path))
+        return;
+    leak_note_path(leak, scene, path);
+    leak_edit(leak, "add", "filesystem.hide", json_pack("[o]", json_bytes(pattern)));
+}
+
+/* What `installed` brings, such as ssh's known hosts, was chosen as harmless. */
+static void find_in_grants(const struct scene *scene, const struct strv *grants, const char *key,
+                           const char *credential, struct leak *leak)
+{
+    STRV_FOREACH (grant, grants) {
+        AUTO_FREE char *real = json_to_bytes(json_object_get(scene->machine->real_paths, grant));
+
+        if (real && path_within(real, credential) && !strv_has(&scene->box->installed, grant)) {
+            leak_note_path(leak, scene, grant);
+            leak_edit(leak, "remove", key, json_bytes(grant));
+        } else if (real && path_within(credential, real)) {
+            hide(scene, credential, leak);
+        }
+    }
+}
+
+/* The files that secrets come from are hidden by then, and a tool gets the agent's masks. */
+static void find_credential_files(const struct scene *scene, struct leak *leak)
+{
+    STRV_FOREACH (credential, &scene->machine->credentials) {
+        bool is_masked = !scene->box->show.count && strv_has(&scene->machine->masked, credential);
+
+        if (!scene->tool && scene_has_workspace(scene) && !is_masked &&
+            path_within(credential, scene->machine->workspace))
+            hide(scene, credential, leak);
+        find_in_grants(scene, &scene->box->read, "filesystem.read", credential, leak);
+        find_in_grants(scene, &scene->box->write, "filesystem.write", credential, leak);
+    }
+}
+
+static void find_secrets(const struct scene *scene, struct leak *leak)
+{
+    BROKERINGS_FOREACH (each, scene->box) {
+        RULES_FOREACH (host, each.hosts)
+            leak_note_rule(leak, host);
+        leak_edit(leak, "remove",
+                  text_is(each.kind, "login") ? "credentials.logins" : "credentials.secrets",
+                  json_string(each.name));
+    }
+}
+
+/* There a secret buys answers, and an agent could not work if each request had to wait. */
+static bool is_model_api(const char *host)
+{
+    return fnmatch("@(api.anthropic.com|api.openai.com|chatgpt.com|"
+                   "generativelanguage.googleapis.com|cloudcode-pa.googleapis.com)",
+                   host, FNM_EXTMATCH) == 0;
+}
+
+static void free_writes_with_secret(const struct scene *scene, const struct rule *rule,
+                                    struct strv *methods)
+{
+    if (scene_sends_secret(scene, rule) && !is_model_api(rule->host) && !rule->harmless)
+        scene_free_writes(scene, rule, methods);
+}
+
+static void find_writes(const struct scene *scene, const struct rule *rule, struct leak *leak)
+{
+    AUTO_STRV struct strv methods = {0};
+
+    free_writes_with_secret(scene, rule, &methods);
+    leak_confirm(leak, scene, rule, &methods);
+}
+
+static void find_deletes(const struct scene *scene, const struct rule *rule, struct leak *leak)
+{
+    AUTO_STRV struct strv methods = {0}, deleting = {0};
+
+    free_writes_with_secret(scene, rule, &methods);
+    if (strv_has(&methods, "DELETE"))
+        strv_add(&deleting, "DELETE");
+    leak_confirm(leak, scene, rule, &deleting);
+}
+
+static bool reaches_graphql(const struct rule *rule)
+{
+    bool has_endpoint = fnmatch("@(api.github.com|gitlab.com|api.linear.app|*graphql*)", rule->host,
+                                FNM_EXTMATCH) == 0;
+
+    STRV_FOREACH (pattern, &rule->paths)
+        if (strcasestr(pattern, "graphql") ||
+            (has_endpoint && (url_path_may_match(pattern, "/graphql") ||
+                              url_path_may_match(pattern, "/api/graphql"))))
+            return true;
+    return has_endpoint && !rule->paths.count;
+}
+
+static void find_graphql(const struct scene *scene, const struct rule *rule, struct leak *leak)
+{
+    AUTO_STRV struct strv methods = {0}, posting = {0};
+
+    scene_free_writes(scene, rule, &methods);
+    if (!reaches_graphql(rule) || !strv_has(&methods, "POST"))
+        return;
+    leak_note_rule(leak, rule);
+    if (scene_sends_secret(scene, rule))
+        strv_add(&posting, "POST");
+    leak_confirm(leak, scene, rule, &posting);
+}
+
+static void find_unwary(const struct scene *scene, struct leak *leak)
+{
+    if (scene->box->after_untrusted != AFTER_UNTRUSTED_ALLOW ||
+        !policy_brokering(scene->box, 0).kind)
+        return;
+    leak_note(leak, "after_untrusted: allow");
+    leak_edit(leak, "set", "network.after_untrusted", json_string("confirm"));
+}
+
+static void find_ssh_agent(const struct scene *scene, struct leak *leak)
+{
+    if (!scene->tool || !scene->tool->ssh_agent)
+        return;
+    leak_note(leak, "your ssh agent");
+    leak_edit(leak, "set", "ssh_agent", json_false());
+}
+
+static void find_hijack(const struct scene *scene, struct leak *leak)
+{
+    const struct policy *box = scene->box;
+
+    if (!scene->tool || scene_is_sealed(scene) || box->boundary == BOUNDARY_WASM)
+        return;
+    if (policy_brokering(box, 0).kind)
+        leak_note(leak, "its secrets");
+    if (scene->tool->ssh_agent)
+        leak_note(leak, "its ssh agent");
+    if (policy_has_network(box))
+        leak_note(leak, "its network");
+    if (box->write.count || box->home)
+        leak_note(leak, "its writes");
+    if (box->env_pass.count)
+        leak_note(leak, "its variables");
+    if (!scene_has_workspace(scene))
+        leak->text = "With no `execute`, its caller has them if an argument can name a program.";
+    if (scene_lends_credentials(scene))
+        leak_edit(leak, "add", "filesystem.execute",
+                  json_pack("[o]", json_bytes(scene->tool->program ? scene->tool->found
+                                                                   : scene->tool->name)));
+}
+
+// clang-format off
+const struct leak_kind credential_leaks[] = {
+    {"variable", LEAK_DATA, 0,
+     "The value from your shell is in the box.",
+     find_variables},
+    {"raw-credential", LEAK_DATA, HOSTILE | STEERED,
+     "By its name it is a credential, and the box holds its value. `--secret` would keep that out.",
+     find_raw_credentials, NULL, scene_is_gated},
+    {"credential-file", LEAK_DATA, HOSTILE | STEERED,
+     "Credentials are usually kept there, and the box can read them.",
+     find_credential_files, NULL, scene_is_gated},
+    {"secret-host", LEAK_DATA, HOSTILE,
+     "The box can use a secret there. The host may echo it re-encoded, or mint another.",
+     find_secrets, NULL, scene_is_sealed},
+    {"secret-write", LEAK_DATA, HOSTILE | STEERED,
+     "The box can change things there in your name, and the gateway asks no one.",
+     NULL, find_writes, scene_is_gated},
+    {"secret-delete", LEAK_NEED, 1 << THREAT_ACCIDENT,
+     "The box can delete things there in your name, and the gateway asks no one.",
+     NULL, find_deletes, scene_is_gated},
+    {"graphql", LEAK_DATA, HOSTILE | STEERED,
+     "One GraphQL endpoint takes every query and mutation, so path rules cannot narrow it.",
+     NULL, find_graphql, scene_is_gated},
+    {"unwary", LEAK_DATA, STEERED,
+     "What a stranger wrote may steer a write with a secret.",
+     find_unwary},
+    {"ssh-agent", LEAK_DATA, HOSTILE | STEERED,
+     "The tool can sign with all its keys, at any host that it may reach.",
+     find_ssh_agent, NULL, scene_is_gated},
+    {"tool-hijack", LEAK_DATA, HOSTILE | STEERED,
+     "It has the workspace and no `execute`, so a hook that the agent wrote may get them.",
+     find_hijack},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,39 @@
+/* What the data broker lets through. */
+#include "inspect/explain/leak.h"
+#include "lib/base/alloc.h"
+
+static void find_views(const struct scene *scene, struct leak *leak)
+{
+    DATABASES_FOREACH (database, &scene->box->data)
+        STRV_FOREACH (view, &database->views)
+            strv_take(&leak->subjects, xformat("%s/%s", database->name, view));
+}
+
+static void find_roles(const struct scene *scene, struct leak *leak)
+{
+    DATABASES_FOREACH (database, &scene->box->data)
+        if (!database->from.sqlite)
+            leak_note(leak, database->name);
+}
+
+static void find_ways_out(const struct scene *scene, struct leak *leak)
+{
+    RULES_FOREACH (rule, &scene->box->rules.allow)
+        if (scene->box->data.count && scene_in_force(scene, rule))
+            leak_note_rule(leak, rule);
+}
+
+// clang-format off
+const struct leak_kind data_leaks[] = {
+    {"data-rows", LEAK_DATA, 0,
+     "The box can learn every row. max_rows bounds one result; offsets, filters and aggregates get past it.",
+     find_views},
+    {"data-role", LEAK_DATA, 0,
+     "In PostgreSQL, a view's own functions run with the role's rights, and read-only does not stop them all.",
+     find_roles},
+    {"data-egress", LEAK_DATA, 0,
+     "What the box reads from a database, it can send there.",
+     find_ways_out},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,129 @@
+/* Ways through the wall, and ways by which a box reaches the host with no escape. */
+#include "inspect/explain/leak.h"
+#include "lib/os/landlock.h"
+
+static void find_way_out(const struct scene *scene, struct leak *leak)
+{
+    leak_note(leak, boundary_name(scene->box->boundary));
+    leak->text = scene_traits(scene)->way_out;
+}
+
+static void find_gaps(const struct scene *scene, struct leak *leak)
+{
+    if ((leak->text = scene_traits(scene)->gaps))
+        leak_note(leak, boundary_name(scene->box->boundary));
+}
+
+static void find_names(const struct scene *scene, struct leak *leak)
+{
+    if (scene_traits(scene)->shows_names)
+        leak_note(leak, "the host's files");
+}
+
+static void find_sockets_beneath(const struct scene *scene, struct leak *leak)
+{
+    if (!scene_traits(scene)->meets_sockets || scene->machine->landlock >= LANDLOCK_ABI_SOCKETS)
+        return;
+    if (scene_is_live(scene))
+        leak_note(leak, "the workspace");
+    STRV_FOREACH (path, &scene->box->write)
+        leak_note_path(leak, scene, path);
+    STRV_FOREACH (path, &scene->box->read)
+        leak_note_path(leak, scene, path);
+}
+
+static void find_soft_limits(const struct scene *scene, struct leak *leak)
+{
+    for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_PROCESSES; limit++)
+        if (enforcer_is_soft(scene_enforcer(scene, limit)))
+            leak_note(leak, limit_key(limit));
+}
+
+static void find_live(const struct scene *scene, struct leak *leak)
+{
+    if (!scene_is_live(scene))
+        return;
+    leak_note_path(leak, scene, scene->machine->workspace);
+    if (!scene->tool)
+        leak_edit(leak, "set", "filesystem.inputs", json_string(inputs_name(INPUTS_COPY_IN)));
+}
+
+static void find_writes(const struct scene *scene, struct leak *leak, bool of_sockets)
+{
+    STRV_FOREACH (path, &scene->box->write)
+        if (strv_has(&scene->machine->sockets, path) == of_sockets) {
+            leak_note_path(leak, scene, path);
+            leak_edit(leak, "remove", "filesystem.write", json_bytes(path));
+        }
+}
+
+static void find_write_grants(const struct scene *scene, struct leak *leak)
+{
+    find_writes(scene, leak, false);
+}
+
+static void find_socket_grants(const struct scene *scene, struct leak *leak)
+{
+    find_writes(scene, leak, true);
+}
+
+static void find_kept_home(const struct scene *scene, struct leak *leak)
+{
+    if (!scene->box->home)
+        return;
+    leak_note(leak, scene->box->home);
+    leak_edit(leak, "set", "filesystem.home", json_string("fresh"));
+}
+
+static void find_changes(const struct scene *scene, struct leak *leak)
+{
+    if (!scene->tool && scene->box->inputs == INPUTS_COPY_IN)
+        leak_note(leak, "what you apply");
+}
+
+static void find_output(const struct scene *scene, struct leak *leak)
+{
+    bool is_vm = scene->box->boundary == BOUNDARY_VM;
+
+    leak_note(leak, is_vm ? "the screen" : "stdout and stderr");
+    if (is_vm)
+        leak->text =
+            "It shows the agent whatever the guest likes, and so may show all of the disk.";
+    if (scene->tool)
+        leak->text = "Its caller gets them, and so may get all that the tool can read.";
+}
+
+// clang-format off
+const struct leak_kind host_leaks[] = {
+    {"escape", LEAK_WALL, 0, NULL, find_way_out},
+    {"gaps", LEAK_WALL, 0, NULL, find_gaps},
+    {"names", LEAK_WALL, 0,
+     "It can tell which exist, with their sizes, times and link targets.",
+     find_names},
+    {"sockets-beneath", LEAK_WALL, 0,
+     "This kernel's Landlock cannot refuse a host's socket beneath a grant.",
+     find_sockets_beneath},
+    {"soft-limit", LEAK_WALL, 0,
+     "A watchdog holds it, not a cgroup, and can be outrun.",
+     find_soft_limits},
+    {"live-workspace", LEAK_DATA, ANY_THREAT,
+     "Writes reach the host at once, unreviewed, and what you then run there has your rights.",
+     find_live},
+    {"write-grant", LEAK_DATA, ANY_THREAT,
+     "Writes reach the host at once, unreviewed.",
+     find_write_grants},
+    {"socket-grant", LEAK_DATA, ANY_THREAT,
+     "The box can do all that the service behind it will, outside any wall.",
+     find_socket_grants},
+    {"kept-home", LEAK_DATA, HOSTILE,
+     "A token saved there is in the box itself, and what one run plants there, the next runs.",
+     find_kept_home},
+    {"changes", LEAK_DATA, 0,
+     "It runs with your rights once you run it. Discarding it takes back nothing that was sent.",
+     find_changes},
+    {"output", LEAK_DATA, 0,
+     "They carry whatever the box prints, escape codes too.",
+     find_output},
+    {0},
+};
+// clang-format on

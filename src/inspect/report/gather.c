@@ -1,0 +1,317 @@
+/* Every string is escaped as for a terminal, so that none can hide or reorder the text around it.
+ */
+#include "inspect/report/report.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "record/kept.h"
+#include "record/recorded.h"
+#include "record/render.h"
+#include "record/request.h"
+#include "record/verify.h"
+#include "workspace/review/review.h"
+
+#include <nettle/base64.h>
+#include <sys/param.h>
+
+enum {
+    EVENTS_MAX = 500000,
+    EVENT_TEXT_MAX = 4096,
+    CODE_SHOWN_MAX = 100,
+    DENIED_ROWS_MAX = 1000,
+    FILE_TEXT_MAX = 64 << 10,
+    TEXTS_MAX = 16 << 20,
+    PICTURES_MAX = 128 << 20,
+    DIFF_MAX = 8 << 20,
+};
+
+struct gathering {
+    const struct run *run;
+    json_t *start, *events, *denied, *files;
+    double origin;
+    uint64_t left_out, denied_left_out, text_bytes, picture_bytes;
+    bool has_changed_secret, may_have_commits;
+};
+
+static json_t *shown(const char *bytes, size_t length, size_t most, const char *keep)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+
+    text_print(out, bytes, MIN(length, most), keep);
+    if (length > most)
+        fprintf(out, " ... (%s more)", text_size(length - most).text);
+    fclose(out);
+    return json_bytes(text);
+}
+
+static json_t *in_words(phraser *phrase, const json_t *event, size_t most)
+{
+    AUTO_STRV struct strv phrases = {0};
+
+    phrase(&phrases, event);
+
+    AUTO_FREE char *text = strv_join(&phrases, "; ");
+    return shown(text, strlen(text), most, "");
+}
+
+/* Kept files */
+
+static json_t *picture_of(const char *bytes, size_t length)
+{
+    AUTO_FREE char *encoded = xalloc(BASE64_ENCODE_RAW_LENGTH(length) + 1);
+
+    base64_encode_raw(encoded, length, (const uint8_t *)bytes);
+    return json_pack("{ss}", "png", encoded);
+}
+
+static json_t *describe_file(struct gathering *all, const char *hash)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t length;
+
+    if (kept_read(all->run->fd, hash, &bytes, &length) < 0)
+        return json_pack("{ss}", "note", "It is not kept, or it was changed.");
+
+    bool is_picture = text_after(bytes, PNG_SIGNATURE);
+    if (is_picture ? (all->picture_bytes += length) > PICTURES_MAX
+                   : (all->text_bytes += MIN(length, FILE_TEXT_MAX)) > TEXTS_MAX)
+        return json_pack("{ss}", "note", "The page has no room for it: see `motte log --kept`.");
+    return is_picture ? picture_of(bytes, length)
+                      : json_pack("{so}", "text", shown(bytes, length, FILE_TEXT_MAX, "\n\t"));
+}
+
+/* By name, the hashes. */
+static json_t *add_files(struct gathering *all, const json_t *event)
+{
+    json_t *hashes = NULL, *about;
+    const char *name;
+
+    json_object_foreach (json_object_get(event, "kept"), name, about) {
+        const char *hash = json_word(about, "hash");
+
+        hashes = hashes ?: json_object();
+        json_object_set_new(hashes, name, json_string(hash));
+        if (!json_object_get(all->files, hash))
+            json_object_set_new(all->files, hash,
+                                json_object_get(about, "dropped")
+                                    ? json_pack("{ss}", "note", "The record does not keep it.")
+                                    : describe_file(all, hash));
+    }
+    return hashes;
+}
+
+/* Events */
+
+static bool is_denial(const json_t *event)
+{
+    return text_is(json_word(event, "decision"), "deny") ||
+           text_is(json_word(event, "type"), "limit");
+}
+
+static void add_denial(struct gathering *all, const json_t *event, const json_t *row)
+{
+    AUTO_FREE char *key = xformat("%s %s", json_word(row, "type"), json_word(row, "text"));
+    json_t *like = json_object_get(all->denied, key);
+    json_int_t count = (json_int_t)recorded_count(event);
+
+    if (like)
+        json_object_set_new(
+            like, "count",
+            json_integer(json_integer_value(json_object_get(like, "count")) + count));
+    else if (json_object_size(all->denied) < DENIED_ROWS_MAX)
+        json_object_set_new(all->denied, key,
+                            json_pack("{sI sI}", "event", (json_int_t)json_array_size(all->events),
+                                      "count", count));
+    else
+        all->denied_left_out += (uint64_t)count;
+}
+
+/* So that a row says what was run, and can be found by that. */
+static void add_code(const struct gathering *all, json_t *row)
+{
+    const char *hash = json_word(json_object_get(row, "kept"), "code");
+    const char *code = json_word(json_object_get(all->files, hash), "text");
+    AUTO_FREE char *text = xformat("%.*s  (%s)", CODE_SHOWN_MAX, code, json_word(row, "text"));
+
+    if (*code)
+        json_object_set_new(row, "text", shown(text, strlen(text), EVENT_TEXT_MAX, ""));
+}
+
+/* A few words, to stand beneath a screenshot. */
+static void phrase_caption(struct strv *phrases, const json_t *event)
+{
+    const char *url = json_word(event, "url"), *host = strstr(url, "://");
+    AUTO_FREE char *asked = request_action(event);
+
+    if (text_is(json_word(event, "type"), "request"))
+        strv_take(phrases, xformat("you are asked: %s", asked));
+    else
+        strv_take(phrases, xformat("%s %s%s%s", json_word(event, "action"), host ? host + 3 : url,
+                                   json_word(event, "key"), json_word(event, "text")));
+}
+
+static void add_event(struct gathering *all, const json_t *event)
+{
+    const char *type = json_word(event, "type");
+    bool is_denied = is_denial(event);
+
+    /* A flood of what was allowed must not push a denial, or the end, off the page. */
+    if (json_array_size(all->events) >= (is_denied ? 2 * EVENTS_MAX : EVENTS_MAX) &&
+        !text_is(type, "run.end")) {
+        all->left_out++;
+        return;
+    }
+
+    json_t *row = json_pack(
+        "{sf so so so* so* so* sO* sO*}", "at", render_time_of(event) - all->origin, "type",
+        shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
+        in_words(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
+        "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
+        add_files(all, event), "point", json_object_get(event, "point"), "to",
+        json_object_get(event, "to"));
+    add_code(all, row);
+    if (json_object_get(json_object_get(row, "kept"), "screenshot"))
+        json_object_set_new(row, "caption", in_words(phrase_caption, event, CODE_SHOWN_MAX));
+    if (is_denied)
+        add_denial(all, event, row);
+    json_array_append_new(all->events, row);
+}
+
+static int read_events(struct gathering *all)
+{
+    AUTO_READER struct record_reader reader = {0};
+    int more;
+
+    if (reader_open(all->run->fd, &reader) < 0)
+        return errno == ENOENT ? 0 : -1;
+    while ((more = reader_next(&reader)) > 0) {
+        all->origin = all->origin > 0 ? all->origin : render_time_of(reader.event);
+        all->has_changed_secret |= !!json_object_get(reader.event, "has_secret");
+        all->may_have_commits |=
+            json_object_get(reader.event, "git") || json_object_get(reader.event, "sensitive");
+        if (!all->start && text_is(json_word(reader.event, "type"), "run.start"))
+            all->start = json_incref(reader.event);
+        else if (reader.event)
+            add_event(all, reader.event);
+    }
+    return more;
+}
+
+/* The rest */
+
+static json_t *describe_header(const json_t *start)
+{
+    json_t *rows = json_array();
+
+    for (const struct header_row *row = header_rows; row->label; row++)
+        json_array_append_new(
+            rows, json_pack("[so]", row->label, in_words(row->phrase, start, FILE_TEXT_MAX)));
+    return rows;
+}
+
+static json_t *describe_policy(const json_t *start)
+{
+    AUTO_FREE char *text = json_dumps(json_object_get(start, "policy"), JSON_INDENT(2));
+
+    return text ? shown(text, strlen(text), TEXTS_MAX, "\n") : json_string("");
+}
+
+static json_t *error_note(void)
+{
+    return json_pack("{so}", "note", shown(error_text(), strlen(error_text()), ERROR_MAX, ""));
+}
+
+struct cut_text {
+    char *bytes;
+    size_t length;
+    bool drops_remarks; /* the lines of a patch that start with #, such as a commit's subject */
+    char line_start;    /* the first byte of the current line, or 0 before that */
+};
+
+static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
+{
+    struct cut_text *text = cookie;
+
+    for (const char *at = bytes; at < bytes + length; at++) {
+        if (!text->line_start)
+            text->line_start = *at;
+        if (!(text->drops_remarks && text->line_start == '#') && text->length++ < DIFF_MAX)
+            text->bytes[text->length - 1] = *at;
+        if (*at == '\n')
+            text->line_start = 0;
+    }
+    return (ssize_t)length;
+}
+
+/* Why the page must not have the diff, or NULL. Whoever writes it knows no secret of the run. */
+static const char *diff_excuse(const struct gathering *all, const struct verdict *verdict)
+{
+    const json_t *sandbox = json_object_get(json_object_get(all->start, "policy"), "sandbox");
+
+    if (json_is_false(json_object_get(json_object_get(sandbox, "record"), "content")))
+        return "the policy keeps no content";
+    if (all->has_changed_secret)
+        return "a changed file holds a secret of the run";
+    if (json_object_get(all->run->info, "has_secrets") &&
+        (!all->run->end || verdict->interrupted || verdict->fault))
+        return "it is not known to be free of the run's secrets";
+    return NULL;
+}
+
+static json_t *describe_diff(const struct state *state, const struct gathering *all,
+                             const struct verdict *verdict)
+{
+    const char *excuse = diff_excuse(all, verdict);
+    /* Files were searched for secrets when the run ended, but not what is in git's objects. */
+    bool only_files = all->may_have_commits && json_object_get(all->run->info, "has_secrets");
+
+    if (excuse)
+        return json_pack("{ss++}", "note", "The diff is left out, since ", excuse,
+                         ". `motte diff` shows it.");
+
+    AUTO_FREE char *bytes = xalloc(DIFF_MAX);
+    struct cut_text text = {bytes, .drops_remarks = only_files};
+    FILE *out = allocated(fopencookie(&text, "w", (cookie_io_functions_t){.write = keep_start}));
+
+    if (only_files)
+        fputs("The run had secrets, so git's own data is left out. `motte diff` shows it.\n", out);
+
+    int result = review_diff(state, all->run, &(struct diff_options){.raw = only_files}, out);
+    fclose(out);
+    return result < 0 ? error_note()
+                      : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));
+}
+
+static json_t *values_of(json_t *object)
+{
+    json_t *values = json_array(), *value;
+    const char *key;
+
+    json_object_foreach (object, key, value)
+        json_array_append(values, value);
+    return values;
+}
+
+json_t *report_gather(const struct state *state, const struct run *run)
+{
+    json_auto_t *events = json_array(), *denied = json_object(), *files = json_object();
+    struct gathering all = {run, NULL, events, denied, files};
+    AUTO_VERDICT struct verdict verdict = {0};
+    bool failed = record_verify(run, NULL, &verdict) < 0 || read_events(&all) < 0;
+    json_auto_t *start = all.start;
+
+    if (failed)
+        return NULL;
+    return json_pack(
+        "{ss sb sO? s{so? sb sI ss} so so sO so sO sI sI so so}", "id", run->id, "running",
+        !run->end, "status", json_object_get(run->end, "status"), "record", "fault",
+        verdict.fault ? shown(verdict.fault, strlen(verdict.fault), ERROR_MAX, "") : NULL,
+        "interrupted", verdict.interrupted, "count", (json_int_t)verdict.count, "head",
+        verdict.head.hex, "header", describe_header(start), "policy", describe_policy(start),
+        "events", events, "denied", values_of(denied), "files", files, "left_out",
+        (json_int_t)all.left_out, "denied_left_out", (json_int_t)all.denied_left_out, "diff",
+        describe_diff(state, &all, &verdict), "profile",
+        report_profile(run, start) ?: error_note());
+}

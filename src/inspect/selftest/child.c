@@ -1,0 +1,208 @@
+#include "inspect/selftest/child.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+enum { OUTPUT_MAX = 1 << 20, GLANCE_MS = 5 };
+
+static sigset_t callers_mask;
+static int interruptions = -1; /* never read, so that the signal stays pending */
+
+int children_begin(void)
+{
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    struct sigaction action;
+    sigset_t held;
+
+    sigemptyset(&held);
+    for (size_t i = 0; i < COUNT(endings); i++)
+        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&held, endings[i]);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    if (sigprocmask(SIG_BLOCK, &held, &callers_mask) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        (interruptions = signalfd(-1, &held, SFD_CLOEXEC)) < 0)
+        return fail_errno("cannot prepare to watch processes");
+    return 0;
+}
+
+bool children_interrupted(void)
+{
+    return poll(&(struct pollfd){interruptions, POLLIN}, 1, 0) > 0;
+}
+
+bool children_remain(int patience_ms)
+{
+    int64_t end = clock_ns() + (int64_t)patience_ms * NS_PER_MS;
+
+    for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {
+        if (!ended && clock_ns() >= end)
+            return true;
+        if (!ended)
+            poll(NULL, 0, GLANCE_MS);
+    }
+    return false;
+}
+
+/* A child's number cannot pass to another process until it is reaped here. */
+void children_end(int patience_ms)
+{
+    for (int wait_ms = patience_ms; children_remain(wait_ms); wait_ms = GLANCE_MS) {
+        AUTO_FREE char *listed = NULL;
+        AUTO_STRV struct strv pids = {0};
+
+        if (read_file(AT_FDCWD, "/proc/thread-self/children", OUTPUT_MAX, &listed, NULL) < 0)
+            return;
+        strv_split(&pids, listed, " \n");
+        STRV_FOREACH (pid, &pids)
+            kill((pid_t)strtol(pid, NULL, 10), SIGKILL);
+    }
+}
+
+void children_release(void)
+{
+    fd_close(&interruptions);
+    signal(SIGPIPE, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &callers_mask, NULL);
+}
+
+bool becomes_readable(int fd, int patience_ms)
+{
+    struct pollfd waits[] = {{fd, POLLIN}, {interruptions, POLLIN}};
+
+    return poll(waits, COUNT(waits), patience_ms) > 0 && !waits[1].revents;
+}
+
+static int take_seccomp_away(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_seccomp, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+               ?: prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                        &(struct sock_fprog){COUNT(code), code});
+}
+
+/* In a session of its own it has no terminal, so motte asks nothing there. */
+__attribute__((noreturn)) static void become(const struct child_spec *spec, const int streams[3])
+{
+    sigset_t none;
+
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dup2(streams[fd], fd);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir(spec->directory) == 0 &&
+        (!spec->lacks_seccomp || take_seccomp_away() == 0))
+        execve(*spec->argv, spec->argv, spec->env);
+    perror(*spec->argv);
+    _exit(EXIT_CANNOT_RUN);
+}
+
+static int open_pipe(int *from, int *to)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *from = ends[0];
+    *to = ends[1];
+    return 0;
+}
+
+int child_start(struct child *child, const struct child_spec *spec)
+{
+    AUTO_FD int its_input = -1, input = -1, its_output = -1, output = -1;
+    AUTO_FD int errors = memory_file("", 0);
+    pid_t pid;
+
+    if (errors < 0 || open_pipe(&its_input, &input) < 0 || open_pipe(&output, &its_output) < 0 ||
+        (pid = fork()) < 0)
+        return fail_errno("cannot start %s", *spec->argv);
+    if (pid == 0)
+        become(spec, (int[]){spec->input ?: its_input, its_output, errors});
+    *child = (struct child){
+        pid,          pidfd_open(pid, 0), take_fd(&input), take_fd(&output), take_fd(&errors),
+        STILL_RUNNING};
+    return 0;
+}
+
+char *child_line(struct child *child, int patience_ms)
+{
+    char *end;
+
+    while (!(end = memchr(child->held, '\n', child->held_length))) {
+        ssize_t count = becomes_readable(child->output, patience_ms)
+                            ? read(child->output, child->held + child->held_length,
+                                   sizeof child->held - child->held_length)
+                            : 0;
+
+        if (count <= 0)
+            return NULL;
+        child->held_length += (size_t)count;
+    }
+
+    char *line = xstrndup(child->held, (size_t)(end++ - child->held));
+    child->held_length -= (size_t)(end - child->held);
+    memmove(child->held, end, child->held_length);
+    return line;
+}
+
+int child_wait(struct child *child, int patience_ms)
+{
+    int status;
+
+    if (child->status == STILL_RUNNING && becomes_readable(child->pidfd, patience_ms) &&
+        waitpid(child->pid, &status, 0) > 0)
+        child->status =
+            WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+    return child->status;
+}
+
+char *child_last_words(const struct child *child)
+{
+    AUTO_FREE char *all = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (read_file(AT_FDCWD, fd_path(child->errors).text, OUTPUT_MAX, &all, NULL) == 0)
+        strv_split(&lines, all, "\n");
+
+    const char *last = lines.count ? lines.items[lines.count - 1] : "";
+    return xstrdup(text_after(last, "motte: ") ?: last);
+}
+
+void child_signal(const struct child *child, int number)
+{
+    pidfd_send_signal(child->pidfd, number, NULL, 0);
+}
+
+void child_close(struct child *child)
+{
+    if (!child->pid)
+        return;
+    child_signal(child, SIGKILL);
+    if (child->status == STILL_RUNNING)
+        waitpid(child->pid, NULL, 0);
+    fd_close(&child->pidfd);
+    fd_close(&child->input);
+    fd_close(&child->output);
+    fd_close(&child->errors);
+    child->pid = 0;
+}

@@ -1,0 +1,183 @@
+#include "inspect/suggest/hint.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
+#include "lib/net/url_path.h"
+#include "record/recorded.h"
+
+#include <fnmatch.h>
+
+#define UNREADABLE "The record does not say enough to make a rule of it."
+
+enum { METHOD_MAX = 32, LIST_MAX = 1024 };
+
+// clang-format off
+static const char *const mends[REASON_COUNT] = {
+    [REASON_NONE]         = UNREADABLE,
+    [REASON_AMBIGUOUS]    = "Have the client send a plain path, and no header that overrides it.",
+    [REASON_EXPIRED]      = "If it is still needed, move that rule's `expires`.",
+    [REASON_DENY_RULE]    = "No allow rule outranks that. If it is wrong, narrow the deny rule.",
+    [REASON_PROXY]        = "A rule for it would allow every host. Give the box no proxy variable.",
+    [REASON_UDP]          = "No rule allows UDP. Have the client use TCP.",
+    [REASON_RECORD_TYPE]  = "No rule allows other lookups. Give the client a host and a port.",
+    [REASON_MISMATCH]     = "Have the client dial the name that it asks for.",
+    [REASON_MALFORMED]    = "No rule allows that. Mend the client.",
+    [REASON_UNSUPPORTED]  = "Use no proxy, or a tunnelled route: no methods, paths or secret.",
+    [REASON_FOREIGN]      = "Have the client send the placeholder. For a token that the host issues, add a login.",
+    [REASON_MISPLACED]    = "If the secret belongs in that header, use --secret VAR@HOST=HEADER.",
+    [REASON_PLAIN_TEXT]   = "Have the client use https://.",
+    [REASON_LOGGED_OUT]   = "Log in again in the box. With `keep: true`, a login outlasts its run.",
+    [REASON_MAX_REQUESTS] = "If that was no retry loop, raise the secret's `max_requests`.",
+    [REASON_UPLOAD]       = "If all of that should leave the box, raise `limits.upload_mb`.",
+    [REASON_BUSY]         = "Have the client do less at one time.",
+    [REASON_NO_GATEWAY]   = "Run it again.",
+    [REASON_REFUSED]      = "That was decided outside the box.",
+    [REASON_UNANSWERED]   = "Next time answer it, or raise `approvals.timeout_s`.",
+    [REASON_TOO_MANY]     = "Allow what is needed beforehand, so that less has to be asked.",
+    [REASON_IMPOSSIBLE]   = "Allow it at the start of the run.",
+    [REASON_UNTRUSTED]    = "Use `after_untrusted: confirm`, or `writes: false` if it changes nothing.",
+    [REASON_REVOKED]      = "That was decided outside the box, or the grant's time was up.",
+};
+// clang-format on
+
+static bool is_method(const char *text)
+{
+    return *text && strlen(text) <= METHOD_MAX &&
+           !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")];
+}
+
+static bool is_day(const char *text)
+{
+    struct tm day = {0};
+    char again[sizeof "YYYY-MM-DD"];
+
+    return strptime(text, "%F", &day) && timegm(&day) > 0 &&
+           strftime(again, sizeof again, "%F", &day) && text_is(again, text);
+}
+
+static bool can_be_written(const struct rule *rule)
+{
+    STRV_FOREACH (method, &rule->methods)
+        if (!is_method(method))
+            return false;
+    STRV_FOREACH (path, &rule->paths)
+        if (!url_path_is_plain(path))
+            return false;
+    return rule->methods.count <= LIST_MAX && rule->paths.count <= LIST_MAX &&
+           (!rule->expires || is_day(rule->expires));
+}
+
+static bool applies(const struct rule *rule, const char *host, unsigned port, time_t when)
+{
+    return rule_covers(rule, host, port) && (!rule->expires || when < rule_end(rule));
+}
+
+const struct rule *mend_original(const struct rulebook *book, const char *host, unsigned port,
+                                 time_t when)
+{
+    RULES_FOREACH (rule, &book->allow)
+        if (applies(rule, host, port, when) && can_be_written(rule))
+            return rule;
+    return NULL;
+}
+
+const struct rule *mend_way(const struct rulebook *book, const char *host, time_t when)
+{
+    RULES_FOREACH (rule, &book->allow)
+        if (applies(rule, host, 0, when) &&
+            (rule->address ? host_is_address(rule->address) : rule->private))
+            return rule;
+    return NULL;
+}
+
+static const char *mend_address(const char *text)
+{
+    struct in6_addr address;
+
+    if (!address_parse(text, &address))
+        return NULL;
+    if (address_within(address, MADE_UP_RANGE))
+        return "That address is made up, and good for one run. Have the client dial the name.";
+    if (address_classify(address).reach == REACH_NONE)
+        return "No connection can be made to that address.";
+    if (address_classify(address).reach == REACH_SPECIAL)
+        return "That address is link-local, reserved or a cloud's metadata, where this machine's "
+               "credentials may be. Find out why the box wants it.";
+    return NULL;
+}
+
+static const char *mend_host(const char *host)
+{
+    struct endpoint parsed;
+
+    if (recorded_is_redacted(host))
+        return "Its name holds the value of a variable. Write the rule yourself.";
+    if (host_parse(host, &parsed) < 0 || !text_is(parsed.host, host))
+        return UNREADABLE;
+    return mend_address(host);
+}
+
+static const char *mend_inside(const json_t *event, const struct rulebook *book)
+{
+    if (!strstr(json_word(event, "detail"), "needs `private: true`"))
+        return "It leads to a link-local, reserved or metadata address. Find out why it does.";
+    if (!mend_original(book, json_word(event, "host"), recorded_port(event), recorded_time(event)))
+        return "If it should lead there, add `private: true` to its rule.";
+    return NULL;
+}
+
+/* For a host or a port that no rule has yet. */
+static const char *mend_opening(const json_t *event, const struct rulebook *book)
+{
+    const char *host = json_word(event, "host");
+    const struct rule *way = mend_way(book, host, recorded_time(event));
+
+    if (host_is_loopback(host))
+        return "If a server on the host's loopback is meant, allow localhost:PORT yourself.";
+    return way && way->address ? mend_address(way->address) : NULL;
+}
+
+const char *mend_destination(const json_t *event, const struct rulebook *book)
+{
+    enum reason reason = reason_find(json_word(event, "reason"));
+    const char *host = json_word(event, "host");
+    bool is_lookup = text_is(json_word(event, "type"), "dns");
+    const char *mend = mends[reason] ?: mend_host(host);
+
+    if (is_lookup && fnmatch("*.arpa", host, 0) == 0 && fnmatch("*.home.arpa", host, 0) != 0)
+        return "No rule allows a reverse lookup, and few clients need its answer.";
+    if (mend)
+        return mend;
+    if (is_lookup)
+        return "It was only looked up, so its port is not known. --allow with the name alone "
+               "opens ports 80 and 443.";
+    if (!recorded_port(event))
+        return UNREADABLE;
+    if (reason == REASON_INSIDE)
+        return mend_inside(event, book);
+    if (reason == REASON_METHOD || reason == REASON_PATH)
+        return *json_word(event, "method") ? NULL : UNREADABLE;
+    return mend_opening(event, book);
+}
+
+/* A request to an unlisted host was refused before these were asked, so they are asked here. */
+const char *mend_request(const json_t *event, const struct rulebook *book)
+{
+    AUTO_FREE char *path = json_to_bytes(json_object_get(event, "path"));
+    const char *method = json_word(event, "method");
+    struct attempt attempt = {json_word(event, "host"), recorded_port(event), method, path};
+
+    if (!path || !is_method(method))
+        return UNREADABLE;
+    if (text_is(method, "CONNECT") || text_is(method, "TRACE") || *path != '/')
+        return mends[REASON_UNSUPPORTED];
+    if (!recorded_path_is_whole(event))
+        return "The record has this path cut or redacted. Write the rule yourself, with * for "
+               "that part.";
+    if (!url_path_is_plain(path))
+        return mends[REASON_AMBIGUOUS];
+    if (rules_judge(&(struct rulebook){.deny = book->deny}, attempt, 0).reason == REASON_DENY_RULE)
+        return "A deny rule forbids it too. If that is wrong, narrow the deny rule.";
+    return NULL;
+}

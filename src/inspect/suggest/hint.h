@@ -1,0 +1,21 @@
+/*
+ * Whether a new rule is the answer to a denied event. Each of these gives NULL if it is, and else
+ * what to do instead. What passes them is fit to stand in a policy. All of this is pure.
+ */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/net/rules.h"
+
+/* By the reason, the host and the port. A lookup alone never calls for a rule. */
+const char *mend_destination(const json_t *event, const struct rulebook *book);
+
+/* By the method and the path, of an event that has them. */
+const char *mend_request(const json_t *event, const struct rulebook *book);
+
+/* The rule that let a name be resolved, if it can be written out again; else NULL. */
+const struct rule *mend_original(const struct rulebook *book, const char *host, unsigned port,
+                                 time_t when);
+
+/* The rule that says how to reach a host, by `address` or `private`, on any port; or NULL. */
+const struct rule *mend_way(const struct rulebook *book, const char *host, time_t when);

@@ -1,0 +1,179 @@
+#include "inspect/suggest/stale_rules.h"
+
+#include "inspect/suggest/shared_hosts.h"
+#include "inspect/suggest/uses.h"
+#include "lib/base/alloc.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "policy/preset.h"
+
+#include <netdb.h>
+
+enum { DAY_S = 24 * 60 * 60, SOON_S = 30 * DAY_S, MILD_SAID = 10 };
+
+static const struct {
+    const char *title, *mend;
+    bool is_mild;
+} kinds[ROT_KINDS] = {
+    [ROT_EXPIRED] = {"expired", "remove each, or move its `expires`"},
+    [ROT_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
+    [ROT_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
+    [ROT_SHADOWED] = {"narrowed in vain", "narrow or remove the wider rule too"},
+    [ROT_UNRESOLVED] = {"not resolving", "remove each that is gone, before a stranger takes it"},
+    [ROT_UNUSED] = {"never used", "remove what is not needed", true},
+    [ROT_OWNERLESS] = {"with no owner", "add `owner: NAME`", true},
+};
+
+static bool has_owner(const struct rule *rule)
+{
+    return rule->owner && rule->owner[strspn(rule->owner, " ")];
+}
+
+/* Takes `detail`, which may be NULL. */
+static void note(struct rot *rot, enum rot_kind kind, const struct rule *rule, char *detail)
+{
+    AUTO_FREE char *said = detail;
+
+    strv_take(&rot->notes[kind],
+              xformat("%s: %s%s%s%s%s", rule->place, rule_text(rule).text, said ? ": " : "",
+                      said ?: "", has_owner(rule) ? "; ask " : "", rule->owner ?: ""));
+}
+
+static void find_in_rule(struct rot *rot, const struct rule *rule, const struct strv *suffixes,
+                         time_t now)
+{
+    const char *landlord = tenancy_find(rule->host, suffixes);
+
+    if (rule->expires && rule_end(rule) <= now)
+        note(rot, ROT_EXPIRED, rule, xformat("its last day was %s", rule->expires));
+    else if (rule->expires && rule_end(rule) - DAY_S <= now + SOON_S)
+        note(rot, ROT_EXPIRING, rule, xformat("its last day is %s", rule->expires));
+    if (landlord)
+        note(rot, ROT_SHARED, rule, xformat("anyone can get a place under %s", landlord));
+    if (!has_owner(rule))
+        note(rot, ROT_OWNERLESS, rule, NULL);
+}
+
+/* Whoever writes methods or paths means the rest to be denied, unless they are only to be marked.
+ */
+static void find_shadowed(struct rot *rot, const struct rules *allow, time_t now)
+{
+    RULES_FOREACH (rule, allow) {
+        if (!rule_is_narrowed(rule) || rule->confirm.count || rule->untrusted || rule->harmless)
+            continue;
+        RULES_FOREACH (wider, allow)
+            if (!rule_is_narrowed(wider) && (!wider->expires || now < rule_end(wider)) &&
+                rule_covers(wider, rule->host, (unsigned)rule->port ?: PORT_HTTPS)) {
+                note(rot, ROT_SHADOWED, rule, xformat("%s allows every request", wider->place));
+                break;
+            }
+    }
+}
+
+static void find_in_hosts(struct rot *rot, const struct brokering *brokering,
+                          const struct strv *suffixes)
+{
+    RULES_FOREACH (host, brokering->hosts)
+        if (tenancy_find(host->host, suffixes))
+            note(rot, ROT_SHARED,
+                 &(struct rule){.host = host->host, .port = host->port, .place = brokering->place},
+                 xformat("a stranger's host would get the %s '%s'", brokering->kind,
+                         brokering->name));
+}
+
+static bool has_wildcard(const struct rules *rules)
+{
+    RULES_FOREACH (rule, rules)
+        if (host_is_wildcard(rule->host))
+            return true;
+    return false;
+}
+
+void rot_find(struct rot *rot, const struct policy *policy, time_t now)
+{
+    AUTO_STRV struct strv suffixes = {0};
+    bool needs_list = has_wildcard(&policy->rules.allow);
+
+    BROKERINGS_FOREACH (each, policy)
+        needs_list |= has_wildcard(each.hosts);
+    rot->lacks_list |= needs_list && !tenancy_read_list(&suffixes);
+    BROKERINGS_FOREACH (each, policy)
+        find_in_hosts(rot, &each, &suffixes);
+    RULES_FOREACH (rule, &policy->rules.allow)
+        find_in_rule(rot, rule, &suffixes, now);
+    find_shadowed(rot, &policy->rules.allow, now);
+}
+
+/* Not those of a preset, which nobody can remove. */
+void rot_find_unused(struct rot *rot, const struct rules *rules, const struct state *state)
+{
+    AUTO_FREE struct use *uses = xalloc(rules->count * sizeof *uses);
+
+    uses_count(state, rules, uses);
+    for (size_t i = 0; i < rules->count; i++)
+        if (!uses[i].seen && uses[i].idle_runs && !text_after(rules->items[i].place, PRESET_PLACE))
+            note(rot, ROT_UNUSED, &rules->items[i],
+                 xformat("over %zu run%s that had it", uses[i].idle_runs,
+                         plural(uses[i].idle_runs)));
+}
+
+static bool is_resolved(const struct rule *rule)
+{
+    return !rule->address && !host_is_wildcard(rule->host) && !host_is_address(rule->host) &&
+           !text_is(rule->host, LOCALHOST);
+}
+
+/* All at once: where the DNS does not answer, each takes many seconds. */
+void rot_find_unresolved(struct rot *rot, const struct rules *rules)
+{
+    static const struct addrinfo streams = {.ai_socktype = SOCK_STREAM};
+    AUTO_FREE struct gaicb *lookups = xalloc(rules->count * sizeof *lookups);
+    AUTO_FREE struct gaicb **asked = xalloc(rules->count * sizeof(struct gaicb *));
+
+    for (size_t i = 0; i < rules->count; i++) {
+        lookups[i] = (struct gaicb){.ar_name = rules->items[i].host, .ar_request = &streams};
+        asked[i] = is_resolved(&rules->items[i]) ? &lookups[i] : NULL;
+    }
+
+    int refused = getaddrinfo_a(GAI_WAIT, asked, (int)rules->count, NULL);
+    for (size_t i = 0; i < rules->count; i++)
+        if (lookups[i].ar_result)
+            freeaddrinfo(lookups[i].ar_result);
+        else if (asked[i])
+            note(rot, ROT_UNRESOLVED, &rules->items[i],
+                 xstrdup(gai_strerror(gai_error(asked[i]) ?: refused)));
+}
+
+void rot_free(struct rot *rot)
+{
+    for (size_t kind = 0; kind < ROT_KINDS; kind++)
+        strv_free(&rot->notes[kind]);
+}
+
+static void say_kind(enum rot_kind kind, const struct strv *notes, bool all)
+{
+    size_t shown =
+        !all && kinds[kind].is_mild && notes->count > MILD_SAID ? MILD_SAID : notes->count;
+
+    say("note: %zu %s %s; %s:", notes->count, notes->count == 1 ? "entry" : "entries",
+        kinds[kind].title, kinds[kind].mend);
+    for (size_t i = 0; i < shown; i++)
+        say_detail("%s", notes->items[i]);
+    if (shown < notes->count)
+        say_detail("and %zu more, which --all lists", notes->count - shown);
+}
+
+size_t rot_say(const struct rot *rot, bool all)
+{
+    size_t count = 0;
+
+    for (enum rot_kind kind = 0; kind < ROT_KINDS; kind++) {
+        if (rot->notes[kind].count)
+            say_kind(kind, &rot->notes[kind], all);
+        count += rot->notes[kind].count;
+    }
+    if (rot->lacks_list)
+        say("the Public Suffix List is not installed, so wildcards were checked against only a "
+            "few domains; install the package publicsuffix");
+    return count;
+}

@@ -1,0 +1,239 @@
+#include "inspect/suggest/suggestion.h"
+
+#include "inspect/suggest/hint.h"
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
+
+/* With the remarks, these stay within what a policy may have, and leave room for the first one. */
+enum { RULES_MAX = 128, BYTES_MAX = 128 * 1024, LINE_BYTES = 24, REMARK_BYTES = 320 };
+
+/* Writes as %XX what is not printable ASCII, and the bytes of `also`. */
+static char *encode(const char *text, const char *also)
+{
+    char *result = xalloc(3 * strlen(text) + 1), *end = result;
+
+    for (; *text; text++)
+        if (*text < ' ' || *text > '~' || strchr(also, *text))
+            end += sprintf(end, "%%%02X", (unsigned char)*text);
+        else
+            *end++ = *text;
+    return result;
+}
+
+static void append(json_t *list, char *text)
+{
+    json_array_append_new(list, json_string(text));
+    free(text);
+}
+
+/* Rules */
+
+#define NOT_IN_PATTERN " \"\\?#"
+
+static json_t *patterns_of(const struct strv *paths, const char *escaped)
+{
+    AUTO_STRV struct strv patterns = {0};
+    json_t *list = allocated(json_array());
+
+    STRV_FOREACH (path, paths)
+        strv_take(&patterns, encode(path, escaped));
+    strv_sort(&patterns);
+    for (size_t i = 0; i < patterns.count; i++)
+        if (!i || !text_is(patterns.items[i], patterns.items[i - 1]))
+            json_array_append_new(list, json_string(patterns.items[i]));
+    return list;
+}
+
+static json_t *paths_of(const struct requests *requests, json_t *comments)
+{
+    if (requests->paths.count <= NEED_PATHS_MAX)
+        return patterns_of(&requests->paths, NOT_IN_PATTERN "*");
+
+    AUTO_FREE char *folder = encode(requests->folder, NOT_IN_PATTERN "*");
+    append(comments, xformat("%s had more than %d paths, so they are folded to their common "
+                             "folder. That allows more than was asked.",
+                             requests->method, NEED_PATHS_MAX));
+    return json_pack("[s+]", folder, "/**");
+}
+
+/* Methods share a rule only if they have the very same paths. */
+static void add_requests(json_t *rules, json_t *base, const char *method, json_t *paths)
+{
+    json_t *rule;
+    size_t i;
+
+    json_array_foreach (rules, i, rule)
+        if (json_equal(json_object_get(rule, "paths"), paths)) {
+            json_array_append_new(json_object_get(rule, "methods"), json_string(method));
+            return;
+        }
+    rule = json_copy(base);
+    json_object_update_new(rule, json_pack("{s[s] sO}", "methods", method, "paths", paths));
+    json_array_append_new(rules, rule);
+}
+
+static json_t *rule_for(const struct need *need)
+{
+    return json_pack("{ss si}", "host", need->target.host, "port", (int)need->target.port);
+}
+
+/* A new port of a host lies where its other ports do. */
+static json_t *base_rule(const struct need *need, const struct rulebook *book, json_t *comments)
+{
+    const struct rule *way = need->new_port ? mend_way(book, need->target.host, need->when) : NULL;
+    json_t *rule = rule_for(need);
+
+    if (!way)
+        return rule;
+
+    const char *key = way->address ? "address" : "private";
+    json_object_set_new(rule, key, way->address ? json_string(way->address) : json_true());
+    append(comments, xformat("WARNING: `%s` is taken from the rule for %s, and may lead inside "
+                             "your network.",
+                             key, rule_text(way).text));
+    return rule;
+}
+
+static void add_openings(const struct need *need, const struct rulebook *book, json_t *rules,
+                         json_t *comments)
+{
+    json_auto_t *base = base_rule(need, book, comments);
+    struct endpoint_text whole = endpoint_text(need->target.host, need->target.port);
+    struct in6_addr address;
+
+    if (address_parse(need->target.host, &address))
+        append(comments, xformat("WARNING: this is a bare address (%s). Find out whose it is.",
+                                 address_classify(address).name));
+    for (size_t i = 0; i < need->method_count; i++) {
+        json_auto_t *paths = paths_of(&need->requests[i], comments);
+
+        add_requests(rules, base, need->requests[i].method, paths);
+    }
+    if (need->spoke_http && need->unlisted)
+        append(comments, xformat("A client usually goes on to other paths. For the whole host, "
+                                 "write instead: - \"%s\"",
+                                 whole.text));
+    if (!need->spoke_http && (need->unlisted || need->new_port))
+        json_array_append_new(rules, json_object_size(base) > 2 ? json_incref(base)
+                                                                : json_string(whole.text));
+}
+
+/* Rules add up, so without the narrowing of the original this one would open the whole host. */
+static void add_private(const struct need *need, const struct rulebook *book, json_t *rules,
+                        json_t *comments)
+{
+    const struct rule *original =
+        mend_original(book, need->target.host, need->target.port, need->when);
+
+    if (!original)
+        return;
+
+    json_t *rule = rule_for(need);
+    json_object_set_new(rule, "private", json_true());
+    if (original->methods.count)
+        json_object_set_new(rule, "methods", json_bytes_list(original->methods.items));
+    if (original->paths.count)
+        json_object_set_new(rule, "paths", patterns_of(&original->paths, NOT_IN_PATTERN));
+    if (original->expires)
+        json_object_set_new(rule, "expires", json_string(original->expires));
+    json_array_append_new(rules, rule);
+    append(comments, xformat("WARNING: %s leads inside your network or to this machine. Keep "
+                             "`private` only if you know that it should.",
+                             need->target.host));
+}
+
+static json_t *group_for(const struct need *need, const struct rulebook *book)
+{
+    json_t *rules = allocated(json_array()), *comments = allocated(json_array());
+
+    add_openings(need, book, rules, comments);
+    if (need->inside)
+        add_private(need, book, rules, comments);
+    return json_pack("{ss so so}", "target",
+                     endpoint_text(need->target.host, need->target.port).text, "rules", rules,
+                     "comments", comments);
+}
+
+/* No less than it takes in either format. */
+static size_t size_of(const json_t *group)
+{
+    AUTO_FREE char *text = allocated(json_dumps(group, JSON_INDENT(1)));
+    size_t size = strlen(text);
+
+    for (const char *line = text; (line = strchr(line, '\n')); line++)
+        size += LINE_BYTES;
+    return size;
+}
+
+/* Returns how many destinations there was no room for. */
+static size_t add_groups(json_t *groups, const struct needs *needs)
+{
+    size_t rules = 0, bytes = 0, left_out = 0;
+
+    for (const struct need *need = needs->items; need && need < needs->items + needs->count;
+         need++) {
+        json_auto_t *group = group_for(need, &needs->book);
+        size_t count = json_array_size(json_object_get(group, "rules")), size = size_of(group);
+
+        if (!count || needs_is_flagged(needs, need->target.host))
+            continue;
+        if (rules + count > RULES_MAX || bytes + size > BYTES_MAX) {
+            left_out++;
+            continue;
+        }
+        rules += count;
+        bytes += size;
+        json_array_append(groups, group);
+    }
+    return left_out;
+}
+
+/* Remarks */
+
+static char *shown(const json_t *row, const char *key)
+{
+    AUTO_FREE char *bytes = json_to_bytes(json_object_get(row, key)), *text = encode(bytes, "");
+
+    return xformat("%.*s%s", REMARK_BYTES, text, strlen(text) > REMARK_BYTES ? "..." : "");
+}
+
+static void add_remark(struct strv *lines, const json_t *row)
+{
+    json_int_t count = json_integer_value(json_object_get(row, "count"));
+    AUTO_FREE char *what = shown(row, "what"), *why = shown(row, "why");
+    AUTO_FREE char *more = count > 1 ? xformat(" (and %lld like it)", count - 1) : NULL;
+
+    strv_take(lines, xformat("%s%s: %s", what, more ?: "", why));
+    strv_take(lines, xformat("  %s", json_word(row, "mend")));
+}
+
+static void add_count(struct strv *lines, uint64_t count, const char *noun, const char *rest)
+{
+    if (count)
+        strv_take(lines, xformat("%ju more %s%s %s", (uintmax_t)count, noun, plural(count), rest));
+}
+
+struct suggestion suggestion_make(const struct needs *needs)
+{
+    struct suggestion made = {allocated(json_array())};
+    size_t crowded = add_groups(made.groups, needs);
+    const char *key;
+    json_t *row;
+
+    for (size_t kind = 0; kind < REMARK_KINDS; kind++)
+        json_object_foreach (needs->remarks[kind], key, row)
+            add_remark(&made.remarks, row);
+    if (needs->all_flagged)
+        strv_add(&made.remarks, "So many hosts were flagged that no rule is suggested at all.");
+    add_count(&made.remarks, crowded, "destination", "would not fit in one policy.");
+    add_count(&made.remarks, needs->left_out, "denial", "did not fit; see `motte log --denied`.");
+    add_count(&made.remarks, needs->omitted, "denial", "came in a flood, omitted from the record.");
+    return made;
+}
+
+void suggestion_free(struct suggestion *suggestion)
+{
+    json_decref(take(&suggestion->groups));
+    strv_free(&suggestion->remarks);
+}

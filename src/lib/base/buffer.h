@@ -1,0 +1,65 @@
+/* Bytes on their way: a queue of them, and a bounded reader for those that a stranger wrote. */
+#pragma once
+
+#include "lib/base/scope.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+    char *data;
+    size_t length;
+};
+
+/* All zeroes is empty. */
+struct buffer {
+    char *data;
+    size_t start, end, size;
+};
+
+#define AUTO_BUFFER SCOPED(buffer_free)
+
+static inline size_t buffer_length(const struct buffer *buffer)
+{
+    return buffer->end - buffer->start;
+}
+
+static inline struct span buffer_span(const struct buffer *buffer)
+{
+    static char nothing[1];
+
+    return (struct span){buffer->data ? buffer->data + buffer->start : nothing,
+                         buffer_length(buffer)};
+}
+
+/* Room for `length` more bytes. The caller adds to `end` what it has put there. */
+char *buffer_reserve(struct buffer *buffer, size_t length);
+void buffer_add(struct buffer *buffer, const void *data, size_t length);
+void buffer_add_number(struct buffer *buffer, uint64_t number, unsigned base);
+void buffer_add_base64(struct buffer *buffer, const void *data, size_t length);
+
+/* Adds strings, one after another. */
+#define buffer_add_text(buffer, ...) \
+    buffer_add_texts(buffer, (const char *const[]){__VA_ARGS__, NULL})
+void buffer_add_texts(struct buffer *buffer, const char *const texts[]);
+
+/* The bytes that are taken stay where they are until the next call. */
+struct span buffer_take(struct buffer *buffer, size_t length);
+
+void buffer_rest(
+    struct buffer *buffer); /* frees it if it is empty: idle connections hold nothing */
+void buffer_free(struct buffer *buffer);
+
+size_t buffers_held(void); /* by all of them together */
+
+/* A read past the end gives nothing and spoils the reader, so that one check at the end will do. */
+struct reader {
+    const unsigned char *at;
+    size_t left;
+    bool spoiled;
+};
+
+struct reader read_part(struct reader *reader, size_t length);
+size_t read_number(struct reader *reader, size_t bytes);         /* big-endian */
+struct reader read_counted(struct reader *reader, size_t bytes); /* a length, and then so much */

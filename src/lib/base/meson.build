@@ -1,0 +1,16 @@
+base_sources = files(
+  'alloc.c',
+  'buffer.c',
+  'clock.c',
+  'error.c',
+  'fs.c',
+  'glob.c',
+  'hash.c',
+  'json.c',
+  'path.c',
+  'say.c',
+  'spellings.c',
+  'strv.c',
+  'text.c',
+)
+base = static_library('base', base_sources, include_directories: includes, dependencies: headers)

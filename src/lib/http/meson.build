@@ -1,0 +1,4 @@
+lib_sources += files(
+  'listener.c',
+  'message.c',
+)

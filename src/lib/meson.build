@@ -1,0 +1,8 @@
+subdir('base')
+subdir('os')
+subdir('tty')
+subdir('net')
+subdir('http')
+subdir('mcp')
+subdir('qemu')
+subdir('proto')

@@ -1,0 +1,149 @@
+#include "lib/net/address.h"
+
+#include "lib/base/scope.h"
+
+#include <arpa/inet.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { V4_AT = 12, V4_BYTES = 4, BITS = 128, V4_BITS = 32 };
+
+static const uint32_t first_made_up = 0xc6120002; /* the one after BOX_ADDRESS */
+
+// clang-format off
+/* The first range that holds an address decides. From IANA's special-purpose registries. */
+static const struct {
+    const char *range;
+    struct address_class class;
+} ranges[] = {
+    {"100.100.100.200", {REACH_SPECIAL, "cloud metadata"}},
+    {"168.63.129.16",   {REACH_SPECIAL, "cloud metadata"}},
+    {"fd00:ec2::/32",   {REACH_SPECIAL, "cloud metadata"}},
+    {"fd20:ce::254",    {REACH_SPECIAL, "cloud metadata"}},
+
+    {"0.0.0.0/8",       {REACH_NONE,    "unspecified"}},
+    {"10.0.0.0/8",      {REACH_PRIVATE, "private"}},
+    {"100.64.0.0/10",   {REACH_PRIVATE, "carrier-grade NAT"}},
+    {"127.0.0.0/8",     {REACH_PRIVATE, "loopback"}},
+    {"169.254.0.0/16",  {REACH_SPECIAL, "link-local"}},
+    {"172.16.0.0/12",   {REACH_PRIVATE, "private"}},
+    {"192.0.0.0/24",    {REACH_SPECIAL, "reserved"}},
+    {"192.0.2.0/24",    {REACH_PRIVATE, "documentation"}},
+    {"192.88.99.0/24",  {REACH_SPECIAL, "reserved"}},
+    {"192.168.0.0/16",  {REACH_PRIVATE, "private"}},
+    {"198.18.0.0/15",   {REACH_PRIVATE, "benchmarking"}},
+    {"198.51.100.0/24", {REACH_PRIVATE, "documentation"}},
+    {"203.0.113.0/24",  {REACH_PRIVATE, "documentation"}},
+    {"224.0.0.0/4",     {REACH_NONE,    "multicast"}},
+    {"255.255.255.255", {REACH_NONE,    "broadcast"}},
+    {"240.0.0.0/4",     {REACH_SPECIAL, "reserved"}},
+    {"0.0.0.0/0",       {REACH_PUBLIC,  "public"}},
+
+    {"::",              {REACH_NONE,    "unspecified"}},
+    {"::1",             {REACH_PRIVATE, "loopback"}},
+    {"2001::/23",       {REACH_SPECIAL, "reserved"}}, /* Teredo is here */
+    {"2001:db8::/32",   {REACH_PRIVATE, "documentation"}},
+    {"2002::/16",       {REACH_SPECIAL, "6to4"}},
+    {"3fff::/20",       {REACH_PRIVATE, "documentation"}},
+    {"2000::/3",        {REACH_PUBLIC,  "public"}},
+    {"fc00::/7",        {REACH_PRIVATE, "private"}},
+    {"fe80::/10",       {REACH_NONE,    "link-local"}}, /* it would need a zone */
+    {"ff00::/8",        {REACH_NONE,    "multicast"}},
+};
+// clang-format on
+
+struct in6_addr address_from_v4(const void *four_bytes)
+{
+    struct in6_addr address = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+
+    memcpy(address.s6_addr + V4_AT, four_bytes, V4_BYTES);
+    return address;
+}
+
+bool address_is_v4(struct in6_addr address)
+{
+    return IN6_IS_ADDR_V4MAPPED(&address);
+}
+
+bool address_parse(const char *text, struct in6_addr *address)
+{
+    struct in_addr v4;
+
+    if (inet_pton(AF_INET, text, &v4) != 1)
+        return inet_pton(AF_INET6, text, address) == 1;
+    *address = address_from_v4(&v4);
+    return true;
+}
+
+struct address_text address_text(struct in6_addr address)
+{
+    struct address_text result;
+    bool v4 = address_is_v4(address);
+
+    inet_ntop(v4 ? AF_INET : AF_INET6, address.s6_addr + (v4 ? V4_AT : 0), result.text,
+              sizeof result.text);
+    return result;
+}
+
+bool address_within(struct in6_addr address, const char *range)
+{
+    const char *slash = strchrnul(range, '/');
+    struct address_text first;
+    struct in6_addr base;
+
+    snprintf(first.text, sizeof first.text, "%.*s", (int)(slash - range), range);
+    if (!address_parse(first.text, &base))
+        return false;
+
+    unsigned long bits = *slash ? strtoul(slash + 1, NULL, 10) : BITS;
+    bits += strchr(range, ':') ? 0 : BITS - V4_BITS;
+    for (size_t bit = 0; bit < bits && bit < BITS; bit++)
+        if ((address.s6_addr[bit / 8] ^ base.s6_addr[bit / 8]) & (0x80 >> bit % 8))
+            return false;
+    return true;
+}
+
+struct address_class address_classify(struct in6_addr address)
+{
+    /* NAT64 is how a network with only IPv6 reaches the rest, so it is what it leads to. */
+    if (address_within(address, "64:ff9b::/96"))
+        address = address_from_v4(address.s6_addr + V4_AT);
+    for (size_t i = 0; i < COUNT(ranges); i++)
+        if (address_within(address, ranges[i].range))
+            return ranges[i].class;
+    return (struct address_class){REACH_SPECIAL, "reserved"};
+}
+
+union socket_address socket_address(struct in6_addr address, unsigned port)
+{
+    union socket_address place = {.v6 = {AF_INET6, htons((uint16_t)port)}};
+
+    if (address_is_v4(address)) {
+        place.v4.sin_family = AF_INET;
+        memcpy(&place.v4.sin_addr, address.s6_addr + V4_AT, V4_BYTES);
+    } else
+        place.v6.sin6_addr = address;
+    return place;
+}
+
+struct in6_addr socket_address_host(const union socket_address *place)
+{
+    return place->any.sa_family == AF_INET ? address_from_v4(&place->v4.sin_addr)
+                                           : place->v6.sin6_addr;
+}
+
+unsigned socket_address_port(const union socket_address *place)
+{
+    return ntohs(place->v4.sin_port); /* both families keep it in the same place */
+}
+
+struct in6_addr made_up_address(size_t number)
+{
+    return address_from_v4(&(uint32_t){htonl(first_made_up + (uint32_t)number)});
+}
+
+size_t made_up_number(struct in6_addr address)
+{
+    return address_is_v4(address) ? ntohl(address.s6_addr32[3]) - first_made_up : MADE_UP_MAX;
+}

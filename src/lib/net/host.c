@@ -1,0 +1,153 @@
+#include "lib/net/host.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
+
+#include <ctype.h>
+
+#define DIGITS "0123456789"
+
+enum { LABEL_MAX = 63 };
+
+/* Resolvers take 127.1 and 0x7f000001 for addresses, so no name may end in a number. */
+static bool is_number(const char *label)
+{
+    const char *hex = text_after(label, "0x");
+
+    return hex ? !hex[strspn(hex, DIGITS "abcdef")] : !label[strspn(label, DIGITS)];
+}
+
+static int check_name(const char *name)
+{
+    for (const char *label = name;;) {
+        size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz-_" DIGITS);
+
+        if ((unsigned char)label[length] >= 0x80)
+            return fail("'%.64s' is not in ASCII; write the name in its xn-- form", name);
+        if (!length || length > LABEL_MAX || (label[length] && label[length] != '.'))
+            return fail("'%.64s' is not a host; write it like example.com, *.example.com or "
+                        "example.com:8443",
+                        name);
+        if (!label[length])
+            return is_number(label)
+                       ? fail("'%.64s' is no name, and no address like 192.0.2.1", name)
+                       : 0;
+        label += length + 1;
+    }
+}
+
+int host_parse(const char *text, struct endpoint *endpoint)
+{
+    size_t length = strlen(text);
+    struct in6_addr address;
+
+    *endpoint = (struct endpoint){0};
+    if (address_parse(text, &address)) {
+        struct address_text plain = address_text(address);
+        bool is_local = text_is(plain.text, "127.0.0.1") || text_is(plain.text, "::1");
+
+        snprintf(endpoint->host, sizeof endpoint->host, "%s", is_local ? LOCALHOST : plain.text);
+        return 0;
+    }
+    length -= length && text[length - 1] == '.';
+    if (length > HOST_MAX)
+        return fail("'%.64s...' is longer than the %d bytes that a name can have", text, HOST_MAX);
+    for (size_t i = 0; i < length; i++)
+        endpoint->host[i] = (char)tolower((unsigned char)text[i]);
+    return check_name(endpoint->host);
+}
+
+static int parse_port(const char *text, unsigned *port)
+{
+    unsigned long number = strtoul(text, NULL, 10);
+
+    if (text[strspn(text, DIGITS)] || !number || number > PORT_MAX)
+        return fail("'%.64s' is not a port; give one number from 1 to %d", text, PORT_MAX);
+    *port = (unsigned)number;
+    return 0;
+}
+
+int endpoint_parse(const char *text, struct endpoint *endpoint)
+{
+    const char *bracket = *text == '[' ? strchr(text, ']') : NULL;
+    const char *end = bracket ? bracket + 1 : strchrnul(text, ':');
+
+    if (host_is_address(text))
+        return host_parse(text, endpoint);
+
+    AUTO_FREE char *host = bracket ? xstrndup(text + 1, (size_t)(bracket - text - 1))
+                                   : xstrndup(text, (size_t)(end - text));
+    if (bracket && (!host_is_address(host) || (*end && *end != ':')))
+        return fail("'%.64s' is not an IPv6 address; write it like [2001:db8::1]:443", text);
+    if (host_parse(host, endpoint) < 0)
+        return -1;
+    return *end ? parse_port(end + 1, &endpoint->port) : 0;
+}
+
+int endpoint_parse_pattern(const char *text, struct endpoint *endpoint)
+{
+    const char *beneath = text_after(text, "*.");
+    struct endpoint base;
+
+    /* A URL may hold a password, so this one does not quote it. */
+    if (strpbrk(text, "/@"))
+        return fail("a host has no scheme, user, path or range; write it like example.com or "
+                    "example.com:8443");
+    if (strchr(text, ','))
+        return fail("'%.64s' is several hosts; give each in a flag or an entry of its own", text);
+    if (*text == '*' && (!text[1] || text[1] == ':'))
+        return fail("no rule can cover every host; name each, or write *.example.com");
+    if (!beneath)
+        return endpoint_parse(text, endpoint);
+    if (endpoint_parse(beneath, &base) < 0)
+        return -1;
+    if (host_is_address(base.host) || text_is(base.host, LOCALHOST) ||
+        strlen(base.host) > HOST_MAX - strlen("*."))
+        return fail("no name lies beneath %s; leave out the *.", base.host);
+    stpcpy(stpcpy(endpoint->host, "*."), base.host);
+    endpoint->port = base.port;
+    return 0;
+}
+
+struct endpoint_text endpoint_text(const char *host, unsigned port)
+{
+    struct endpoint_text result;
+    bool v6 = strchr(host, ':');
+    char *end = mempcpy(stpcpy(result.text, v6 ? "[" : ""), host, strnlen(host, HOST_MAX));
+
+    end = stpcpy(end, v6 ? "]" : "");
+    if (port)
+        snprintf(end, sizeof ":65535", ":%u", (uint16_t)port);
+    return result;
+}
+
+bool host_is_address(const char *host)
+{
+    return address_parse(host, &(struct in6_addr){0});
+}
+
+bool host_is_loopback(const char *host)
+{
+    return text_is(host, LOCALHOST) || (host_is_address(host) && text_after(host, "127."));
+}
+
+bool host_is_wildcard(const char *pattern)
+{
+    return *pattern == '*';
+}
+
+bool host_covers(const char *pattern, const char *host)
+{
+    if (!host_is_wildcard(pattern))
+        return text_is(pattern, host);
+
+    size_t suffix = strlen(pattern + 1), length = strlen(host);
+    return length > suffix && text_is(host + length - suffix, pattern + 1);
+}
+
+bool port_is_web(unsigned port)
+{
+    return port == PORT_HTTP || port == PORT_HTTPS;
+}

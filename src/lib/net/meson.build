@@ -1,0 +1,11 @@
+lib_sources += files(
+  'address.c',
+  'certificate.c',
+  'host.c',
+  'proxy.c',
+  'reason.c',
+  'rules.c',
+  'token.c',
+  'url.c',
+  'url_path.c',
+)

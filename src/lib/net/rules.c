@@ -1,0 +1,242 @@
+#include "lib/net/rules.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/net/url_path.h"
+
+enum { RULES_READ_MAX = 2048 }; /* a record may be damaged; no policy has so many */
+
+struct rule *rules_add(struct rules *rules)
+{
+    rules->items = xgrow(rules->items, rules->count, sizeof *rules->items);
+    rules->items[rules->count] = (struct rule){0};
+    return &rules->items[rules->count++];
+}
+
+void rules_drop_last(struct rules *rules)
+{
+    struct rule *rule = &rules->items[--rules->count];
+
+    free(rule->host);
+    free(rule->address);
+    strv_free(&rule->methods);
+    strv_free(&rule->paths);
+    strv_free(&rule->confirm);
+    free(rule->owner);
+    free(rule->expires);
+    free(rule->place);
+}
+
+void rules_free(struct rules *rules)
+{
+    while (rules->count)
+        rules_drop_last(rules);
+    free(take(&rules->items));
+}
+
+static int read_rule(const json_t *entry, struct rules *rules)
+{
+    json_int_t port = json_integer_value(json_object_get(entry, "port"));
+    struct endpoint endpoint;
+
+    if (port < 0 || port > PORT_MAX || rules->count == RULES_READ_MAX)
+        return fail("a rule is out of bounds");
+    if (endpoint_parse_pattern(json_string_value(entry) ?: json_word(entry, "host"), &endpoint) < 0)
+        return -1;
+
+    struct rule *rule = rules_add(rules);
+    rule->host = xstrdup(endpoint.host);
+    rule->port = endpoint.port ?: (uint64_t)port;
+    rule->address = json_to_bytes(json_object_get(entry, "address"));
+    rule->private = json_is_true(json_object_get(entry, "private"));
+    rule->owner = json_to_bytes(json_object_get(entry, "owner"));
+    rule->expires = json_to_bytes(json_object_get(entry, "expires"));
+    rule->untrusted = json_is_true(json_object_get(entry, "untrusted"));
+    rule->confirms_rest = text_is(json_word(entry, "otherwise"), "confirm");
+    rule->harmless = json_is_false(json_object_get(entry, "writes"));
+    json_to_strv(json_object_get(entry, "confirm"), &rule->confirm);
+    json_to_strv(json_object_get(entry, "methods"), &rule->methods);
+    json_to_strv(json_object_get(entry, "paths"), &rule->paths);
+    return 0;
+}
+
+int rules_read(const json_t *list, struct rules *rules)
+{
+    int result = 0;
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        result |= read_rule(json_array_get(list, i), rules);
+    return result;
+}
+
+bool rule_covers(const struct rule *rule, const char *host, unsigned port)
+{
+    return (!port || (rule->port ? rule->port == port : port_is_web(port))) &&
+           host_covers(rule->host, host);
+}
+
+const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port)
+{
+    RULES_FOREACH (rule, rules)
+        if (rule_covers(rule, host, port))
+            return rule;
+    return NULL;
+}
+
+bool rule_is_narrowed(const struct rule *rule)
+{
+    return rule->methods.count || rule->paths.count;
+}
+
+bool rule_is_inspected(const struct rule *rule)
+{
+    return rule_is_narrowed(rule) || rule->confirm.count;
+}
+
+time_t rule_end(const struct rule *rule)
+{
+    struct tm day = {0};
+
+    if (!rule->expires)
+        return 0;
+    strptime(rule->expires, "%F", &day);
+    day.tm_mday++;
+    return timegm(&day);
+}
+
+struct endpoint_text rule_text(const struct rule *rule)
+{
+    return endpoint_text(rule->host, (unsigned)rule->port);
+}
+
+static bool has_expired(const struct rule *rule, time_t now)
+{
+    return rule->expires && now >= rule_end(rule);
+}
+
+static bool any_path(const struct rule *rule, const char *path,
+                     bool (*matches)(const char *pattern, const char *path))
+{
+    STRV_FOREACH (pattern, &rule->paths)
+        if (matches(pattern, path))
+            return true;
+    return false;
+}
+
+/* What a rule of either kind has against the method and the path of a request. */
+static enum reason judge_request(const struct rule *rule, struct attempt attempt, bool to_deny)
+{
+    if (rule->methods.count && !strv_has(&rule->methods, attempt.method))
+        return REASON_METHOD;
+    if (!rule->paths.count)
+        return REASON_NONE;
+    if (!url_path_is_plain(attempt.path))
+        return REASON_AMBIGUOUS;
+    return any_path(rule, attempt.path, to_deny ? url_path_may_match : url_path_surely_matches)
+               ? REASON_NONE
+               : REASON_PATH;
+}
+
+static enum reason judge_allow(const struct rule *rule, struct attempt attempt, time_t now)
+{
+    if (!host_covers(rule->host, attempt.host))
+        return REASON_UNLISTED;
+    if (!rule_covers(rule, attempt.host, attempt.port))
+        return REASON_PORT;
+    if (rule->confirms_rest && attempt.only_seems_to_read)
+        return REASON_METHOD;
+    return (attempt.method ? judge_request(rule, attempt, false) : REASON_NONE)
+               ?: (has_expired(rule, now) ? REASON_EXPIRED : REASON_NONE);
+}
+
+static bool deny_covers(const struct rule *rule, const char *host, unsigned port)
+{
+    return (!rule->port || rule->port == port) && host_covers(rule->host, host);
+}
+
+static enum reason judge_deny(const struct rule *rule, struct attempt attempt)
+{
+    if (!deny_covers(rule, attempt.host, attempt.port))
+        return REASON_NONE;
+    if (!attempt.method)
+        return rule_is_narrowed(rule) ? REASON_NONE : REASON_DENY_RULE;
+
+    enum reason miss = judge_request(rule, attempt, true);
+    return miss == REASON_NONE ? REASON_DENY_RULE : miss == REASON_AMBIGUOUS ? miss : REASON_NONE;
+}
+
+struct ruling rules_judge(const struct rulebook *book, struct attempt attempt, time_t now)
+{
+    struct ruling nearest = {REASON_UNLISTED};
+    enum reason reason;
+
+    RULES_FOREACH (rule, &book->deny)
+        if ((reason = judge_deny(rule, attempt)))
+            return (struct ruling){reason, rule};
+    RULES_FOREACH (rule, &book->allow) {
+        if (!(reason = judge_allow(rule, attempt, now)))
+            return (struct ruling){REASON_NONE, rule};
+        if (reason > nearest.reason)
+            nearest = (struct ruling){reason, reason == REASON_EXPIRED ? rule : NULL};
+    }
+    return nearest;
+}
+
+const struct rule *rules_otherwise(const struct rulebook *book, struct attempt attempt,
+                                   struct ruling ruling, time_t now)
+{
+    if (ruling.reason != REASON_METHOD && ruling.reason != REASON_PATH &&
+        ruling.reason != REASON_EXPIRED)
+        return NULL;
+    RULES_FOREACH (rule, &book->allow)
+        if (rule->confirms_rest && rule_covers(rule, attempt.host, attempt.port) &&
+            !has_expired(rule, now))
+            return rule;
+    return NULL;
+}
+
+struct route rules_route(const struct rulebook *book, const char *host, unsigned port, time_t now)
+{
+    struct route route = {0};
+
+    RULES_FOREACH (rule, &book->allow)
+        if (rule_covers(rule, host, port) && !has_expired(rule, now)) {
+            route.address = rule->address ?: route.address;
+            route.private |= rule->private;
+            route.narrowed |= rule_is_inspected(rule);
+        }
+    RULES_FOREACH (rule, &book->deny)
+        route.narrowed |= deny_covers(rule, host, port) && rule_is_narrowed(rule);
+    return route;
+}
+
+/* In doubt over a path, a rule that tightens applies, and one that loosens does not. */
+struct caution rules_caution(const struct rules *allow, struct attempt attempt)
+{
+    struct caution caution = {0};
+
+    RULES_FOREACH (rule, allow) {
+        if (!(rule->confirm.count || rule->untrusted || rule->harmless) ||
+            !rule_covers(rule, attempt.host, attempt.port))
+            continue;
+
+        bool may_match = !attempt.path || !rule->paths.count || !url_path_is_plain(attempt.path) ||
+                         any_path(rule, attempt.path, url_path_may_match);
+        caution.untrusted |= may_match && rule->untrusted;
+        if (!attempt.method)
+            continue;
+        caution.confirm |= may_match && strv_has(&rule->confirm, attempt.method);
+        caution.harmless |= rule->harmless && !judge_request(rule, attempt, false);
+    }
+    return caution;
+}
+
+size_t rules_number(const struct rules *rules, const char *host)
+{
+    size_t number = 0;
+
+    while (number < rules->count && !text_is(rules->items[number].host, host))
+        number++;
+    return number;
+}

@@ -1,0 +1,35 @@
+#include "lib/os/filter.h"
+
+#include "lib/base/error.h"
+
+#include <linux/capability.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+static int load(enum filter filter, unsigned long flags)
+{
+    long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter_programs[filter]);
+
+    if (result < 0 && errno == EBUSY)
+        return fail("cannot record programs: a sandbox around motte has the one seccomp listener");
+    return result < 0 ? fail_errno("cannot load a seccomp filter") : (int)result;
+}
+
+int filter_load(enum filter filter)
+{
+    return load(filter, 0);
+}
+
+int filter_load_watched(enum filter filter)
+{
+    /* Once the listener has a call in hand, a signal no longer interrupts it. */
+    return load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+}
+
+int capabilities_clear(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    return (int)syscall(SYS_capset, &header, none);
+}

@@ -1,0 +1,140 @@
+#include "lib/os/loop.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/scope.h"
+
+#include <sys/epoll.h>
+#include <sys/param.h>
+
+TAILQ_HEAD(tasks, task);
+
+static struct tasks all = TAILQ_HEAD_INITIALIZER(all), queue = TAILQ_HEAD_INITIALIZER(queue);
+static size_t queued;
+static int poller;
+static int64_t now, next_deadline = INT64_MAX; /* no deadline is sooner, but it may have gone */
+static int64_t curfew = INT64_MAX;
+
+int loop_open(void)
+{
+    now = clock_ns();
+    return poller = epoll_create1(EPOLL_CLOEXEC);
+}
+
+int64_t loop_now(void)
+{
+    return now;
+}
+
+void loop_wake(struct task *task)
+{
+    if (task->queued)
+        return;
+    task->queued = true;
+    queued++;
+    TAILQ_INSERT_TAIL(&queue, task, in_queue);
+}
+
+static void unqueue(struct task *task)
+{
+    if (!task->queued)
+        return;
+    task->queued = false;
+    queued--;
+    TAILQ_REMOVE(&queue, task, in_queue);
+}
+
+void loop_wake_all(void)
+{
+    struct task *task;
+
+    TAILQ_FOREACH (task, &all, in_all)
+        loop_wake(task);
+}
+
+void loop_add(struct task *task, void (*run)(struct task *task))
+{
+    task->run = run;
+    TAILQ_INSERT_TAIL(&all, task, in_all);
+    loop_wake(task);
+}
+
+void loop_remove(struct task *task)
+{
+    unqueue(task);
+    TAILQ_REMOVE(&all, task, in_all);
+}
+
+int loop_watch(struct watch *watch, int fd, struct task *task)
+{
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = watch}};
+
+    *watch = (struct watch){fd, task};
+    return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
+}
+
+/* To close is not enough: while whoever sent the socket has a copy, its events would still come. */
+void loop_unwatch(struct watch *watch)
+{
+    if (watch->fd >= 0)
+        epoll_ctl(poller, EPOLL_CTL_DEL, watch->fd, NULL);
+    fd_close(&watch->fd);
+}
+
+void task_allow(struct task *task, int64_t milliseconds)
+{
+    task->deadline = milliseconds ? now + milliseconds * NS_PER_MS : 0;
+    if (milliseconds)
+        next_deadline = MIN(next_deadline, task->deadline);
+}
+
+bool task_is_late(const struct task *task)
+{
+    return (task->deadline && task->deadline <= now) || curfew <= now;
+}
+
+void loop_set_curfew(int64_t milliseconds)
+{
+    curfew = now + milliseconds * NS_PER_MS;
+    next_deadline = MIN(next_deadline, curfew);
+}
+
+static void wake_the_late(void)
+{
+    struct task *task;
+
+    next_deadline = curfew;
+    TAILQ_FOREACH (task, &all, in_all)
+        if (task_is_late(task))
+            loop_wake(task);
+        else if (task->deadline)
+            next_deadline = MIN(next_deadline, task->deadline);
+}
+
+void loop_turn(void)
+{
+    struct epoll_event events[128];
+    int patience = queued ? 0
+                   : next_deadline == INT64_MAX
+                       ? -1
+                       : (int)(MAX(next_deadline - now, 0) / NS_PER_MS) + 1;
+    int count = epoll_wait(poller, events, COUNT(events), patience);
+
+    now = clock_ns();
+    for (int i = 0; i < count; i++) {
+        struct watch *watch = events[i].data.ptr;
+
+        watch->hung_up |= (events[i].events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+        watch->readable |= (events[i].events & EPOLLIN) || watch->hung_up;
+        watch->writable |= (events[i].events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
+        loop_wake(watch->task);
+    }
+    if (next_deadline <= now)
+        wake_the_late();
+    /* One that wakes itself again waits for the next turn, so none can starve the others. */
+    for (size_t left = queued; left && queued; left--) {
+        struct task *task = TAILQ_FIRST(&queue);
+
+        unqueue(task);
+        task->run(task);
+    }
+}

@@ -1,0 +1,20 @@
+lib_sources += files(
+  'channel.c',
+  'child.c',
+  'filter.c',
+  'landlock.c',
+  'loop.c',
+  'process_memory.c',
+  'process_tree.c',
+  'program.c',
+  'seccomp_listener.c',
+  'stop_signals.c',
+)
+
+# The seccomp filters are compiled during the build, so no run loads libseccomp.
+syscall_tables = files('syscalls.c', 'syscalls_process.c')
+compile_filters = executable(
+  'compile-filters', 'compile_filters.c', syscall_tables,
+  include_directories: includes, link_with: base, dependencies: seccomp,
+)
+lib_sources += custom_target(output: 'filter_programs.c', command: compile_filters, capture: true)

@@ -1,0 +1,17 @@
+/* Which of the host's processes are those of a box that has no namespace for them. */
+#pragma once
+
+#include "lib/base/strv.h"
+
+#include <sys/types.h>
+
+struct kinship {
+    pid_t parent, group; /* both 0 if there is no such process or thread */
+};
+
+struct kinship kin_of(pid_t pid);
+bool kin_descends(pid_t pid, pid_t ancestor);
+
+/* These add process ids, in decimal. */
+void kin_children(const char *pid, struct strv *pids);
+void kin_descendants(pid_t ancestor, struct strv *pids);

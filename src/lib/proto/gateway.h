@@ -1,0 +1,38 @@
+/* What the supervisor and the gateway say to each other, in base/channel messages. */
+#pragma once
+
+#include "lib/os/channel.h"
+
+enum { GATEWAY_CHANNEL = 3, SECRET_BYTES_LEAST = 6, SECRET_BYTES_MAX = 16384, REFRESH_S_MAX = 30 };
+
+enum { ASKS_MAX = 64 };
+
+enum gateway_message {
+    /* from the supervisor, which shuts its side down when the box has ended */
+    GATEWAY_CONFIG =
+        1, /* descriptors: JSON, as helpers/gateway/config.c reads it, and a struct run_tally */
+    GATEWAY_DOOR,  /* descriptor: a socket in the box's network (box/listeners.h) */
+    GATEWAY_LOGIN, /* value: the number of a kept login; descriptor: its file (state/login.h) */
+    GATEWAY_BEGIN,
+    GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
+    GATEWAY_VISITOR,  /* value: a published port; descriptors: enum visitor_socket */
+    GATEWAY_CLIENT,   /* descriptor: a connection; text and value: where to, or "" if it will say */
+    GATEWAY_ANSWER,   /* id: a ticket; value: enum reason */
+    GATEWAY_NAME,     /* text: a host, whose made-up address is wanted */
+    GATEWAY_RULES,    /* descriptor: JSON, all the allow rules from now on */
+    GATEWAY_CATCH_UP, /* all that the box has tried so far is to be reported */
+    /* from the gateway */
+    GATEWAY_DONE,     /* with one of those three; text: the address */
+    GATEWAY_ASK,      /* id: a ticket; descriptor: JSON, the question */
+    GATEWAY_WITHDRAW, /* id */
+    GATEWAY_FAILED,   /* text: why */
+    GATEWAY_EVENT,    /* value: enum gateway_event; text: its fields, in JSON */
+    GATEWAY_STALE,    /* value: the number of a secret to read again */
+    GATEWAY_FINISHED, /* its last word */
+};
+
+/* A connection from the host, and unconnected sockets of the box to reach its server with. */
+enum visitor_socket { VISITOR_ITSELF, VISITOR_V4, VISITOR_V6 /* if any */ };
+
+/* The only types of event that the gateway can add to the record. */
+enum gateway_event { EVENT_DNS, EVENT_CONNECT, EVENT_HTTP, GATEWAY_EVENTS };

@@ -1,0 +1,24 @@
+/* What the supervisor and the unpacker agree on: how large an image may be, and how it is entered.
+ */
+#pragma once
+
+#include "lib/base/fs.h"
+
+#include <linux/openat2.h>
+
+#define IMAGE_BYTES_MAX (32ULL << 30)
+enum { IMAGE_ENTRIES_MAX = 2000000, IMAGE_DEPTH_MAX = 128, IMAGE_LAYERS_MAX = 256 };
+
+/* Follows links as a box would, with `root` as its root. They never lead to the host's files. */
+static inline int open_in_root(int root, const char *path, int flags)
+{
+    return open_resolved(root, *path ? path : ".", flags, 0,
+                         RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV);
+}
+
+/* Follows no link, and fails with EXDEV at a mount: a /proc is no part of an image. */
+static inline int open_on_mount(int dir, const char *name, int flags)
+{
+    return open_resolved(dir, name, flags, 0,
+                         RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}

@@ -1,0 +1,77 @@
+/* What the supervisor and the first process of a box say to each other, in base/channel messages.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/os/channel.h"
+#include "lib/os/filter.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#define GUEST_PATH "/.motte/guest" /* in the box */
+
+#define GUEST_BIN "/.motte/bin"
+
+enum { GUEST_CHANNEL = 3 };
+
+/* motte-ask sends a line each of kind, thing and reason. One of these letters starts the answer. */
+enum { DESK_MESSAGE_MAX = 2 * PATH_MAX, DESK_GRANTED = 'y', DESK_REFUSED = 'n' };
+
+enum guest_message {
+    /* from the supervisor */
+    GUEST_MAPPED = 1, /* the user namespace has its ids */
+    GUEST_START,      /* descriptor: a struct guest_start and its strings */
+    GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
+    GUEST_LIFT,       /* text: a folder about to be renamed; value: the lift; id: the call */
+    GUEST_WANT_SOCKETS,
+    /* from the box */
+    GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
+    GUEST_DOOR,       /* descriptor: the next of box/listeners.h */
+    GUEST_READY,      /* descriptors: enum guest_handle */
+    GUEST_DESK,       /* descriptor: the socket that motte-ask sends to */
+    GUEST_TOOLS,      /* descriptor: the one that the stand-ins of tools connect to */
+    GUEST_SSH_AGENT,  /* descriptor: the one at $SSH_AUTH_SOCK */
+    GUEST_WATCHING,   /* descriptor: the seccomp listener */
+    GUEST_NO_PROGRAM, /* value: errno of the command's exec */
+    GUEST_LIFTED,     /* value, id: those of the GUEST_LIFT */
+    GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
+    GUEST_STOPPED,    /* value: the signal that stopped the command */
+    GUEST_ENDING,     /* only from a keeper: it is about to kill all */
+    GUEST_EXITED,     /* value: the command's wait status; extra: processes that it left behind */
+};
+
+enum guest_handle { HANDLE_ROOT, HANDLE_PROC, HANDLE_SCRATCH, HANDLE_PTY /* if any */ };
+
+/* Followed by `words` arguments and then the environment, each NUL-ended. */
+struct guest_start {
+    size_t words;
+    sigset_t blocked;
+    mode_t umask;
+    rlim_t processes, file_size; /* 0 leaves the limit as it is */
+    enum filter watcher;
+    bool has_tools, has_ssh_agent;
+};
+
+/* Sends the pending error to the supervisor, and exits. */
+__attribute__((noreturn)) static inline void guest_give_up(int channel)
+{
+    struct message message = {.type = GUEST_FAILED, .value = errno};
+
+    snprintf(message.text, sizeof message.text, "%s", error_text());
+    channel_send(channel, &message, NULL, 0);
+    _exit(EXIT_ERROR);
+}
+
+/* Obeys GUEST_SIGNAL. `terminal` may be -1. */
+static inline void guest_pass_signal(pid_t command, int terminal, int number, bool to_job)
+{
+    pid_t job = terminal < 0 || number == SIGCONT ? -1 : tcgetpgrp(terminal);
+
+    /* A shell must learn of a hang-up even while another job has the terminal. */
+    if (!to_job || kill(job > 1 ? -job : -command, number) < 0 ||
+        (number == SIGHUP && job > 1 && job != getpgid(command)))
+        kill(command, number);
+}

@@ -1,0 +1,4 @@
+lib_sources += files(
+  'copy_stream.c',
+  'file_entry.c',
+)

@@ -1,0 +1,63 @@
+/*
+ * The guest has two virtio ports. One is the ferry's. On the other, its usher talks to the host:
+ *
+ *   guest   a struct report, once it has booted
+ *           ... the snapshot is taken here, and each run goes on from here ...
+ *   host    a struct welcome, and its steps
+ *   guest   one byte, to ask the time
+ *   host    a struct timespec
+ *   guest   a struct report, once it has taken the steps
+ *   guest   from then on a struct news at a time, and waits
+ *   host    one byte, when the supervisor has that
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define TAG_FIXED \
+    "fixed" /* the share for what cannot change during a run, which the guest caches */
+#define TAG_LIVE "live"
+
+/* At the far end of the made-up range, where the gateway gives no name an address. */
+#define GUEST_NETWORK "198.19.255.0/24"
+#define GUEST_ADDRESS "198.19.255.15"
+#define GUEST_ROUTER "198.19.255.2" /* to dial it is to dial the container's loopback */
+#define GUEST_RESOLVER "127.0.0.53"
+
+/* In the order of loading. A kernel may have some built in. */
+#define GUEST_MODULES                                                                       \
+    "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
+    "fscache 9pnet 9pnet_virtio 9p"
+
+enum { PORT_USHER = 1, PORT_FERRY };
+
+enum { STEPS_MAX = 16 << 20, NEWS_MAX = 96 << 10, FORWARDS_MAX = 512 };
+
+struct report {
+    char error[512]; /* empty if all is well */
+};
+
+struct welcome {
+    uint8_t seed[32];
+    uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
+    uint32_t uid, gid;
+    uint64_t may_nest; /* see boundary/microvm/nesting.h */
+    uint64_t steps_size;
+};
+
+struct news {
+    enum { NEWS_EXEC = 1, NEWS_MEMORY_HIT, NEWS_PROCESSES_HIT, NEWS_DISK_HIT } kind;
+    int32_t pid;
+    uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
+};
+
+/* A step is two NUL-ended words: one of these letters with its subject, and a detail. */
+enum step {
+    STEP_FOLDER = 'd',    /* a path; its mode in octal. It is root's. */
+    STEP_SCRATCH = 's',   /* the same, and the command's */
+    STEP_LINK = 'l',      /* a path; the target */
+    STEP_FIXED = 'f',     /* a path, from that share; "d" if it is a folder */
+    STEP_LIVE = 'v',      /* the same */
+    STEP_HOST_PORT = 'h', /* a port of the guest's loopback, which leads to the container's */
+    STEP_PUBLISHED = 'p', /* a port of the guest's loopback; the port on which QEMU dials it */
+};

@@ -1,0 +1,38 @@
+/*
+ * What a tool's stand-in says with the deputy that runs its call, in base/channel messages. The
+ * stand-in is in the caller's box, so nothing that it says is trusted.
+ */
+#pragma once
+
+#include "lib/os/channel.h"
+#include "lib/tty/pipes.h"
+
+#include <sys/socket.h>
+
+#define TOOLS_PATH "/.motte/tools"  /* in a box: the stand-ins */
+#define UNBOXED_PATH "/.motte/real" /* and the programs themselves, for `args.boxed` */
+
+enum { CALL_BYTES_MAX = 4 << 20 };
+
+enum shim_message {
+    /* from the stand-in */
+    SHIM_CALL = 1, /* text: the tool; descriptor: the directory and the arguments, each NUL-ended */
+    SHIM_STREAMS,  /* value: a bit for each that is a terminal; descriptors: the others */
+    SHIM_ATTACHED, /* to the pty */
+    SHIM_SIGNAL,   /* value: its number */
+    /* to it */
+    SHIM_UNBOXED,  /* the caller may run the program itself */
+    SHIM_ACCEPTED, /* text: perhaps a line to show */
+    SHIM_TERMINAL, /* descriptor: the master of the tool's pty */
+    SHIM_STOPPED,
+    SHIM_ENDED, /* value: the exit status; extra: the signal, or 0; text: lines to show */
+};
+
+/* Only a flow of bytes may pass into a tool's box. A file there could be opened, or executed. */
+static inline bool shim_may_pass(int fd)
+{
+    struct sockaddr_storage peer;
+
+    return is_unnamed_pipe(fd) ||
+           getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0;
+}

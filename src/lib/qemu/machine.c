@@ -1,0 +1,140 @@
+#include "lib/qemu/machine.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/proto/microvm.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+enum { PATIENCE_S = 120, LOG_MAX = 1024 };
+
+/* No PCI, no USB, no serial port and no display. Without ACPI the guest finds no virtio device. */
+static const char board[] =
+    "-nodefaults -no-user-config -display none -no-reboot "
+    "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny "
+    "-M microvm,x-option-roms=off,isa-serial=off,rtc=on,memory-backend=ram,mem-merge=off,"
+    "dump-guest-core=off,suppress-vmdesc=on "
+    "-global virtio-mmio.force-legacy=false "
+    "-device virtio-serial-device,max_ports=3 "
+    "-device virtio-net-device,netdev=net "
+    "-device virtio-9p-device,fsdev=" TAG_FIXED ",mount_tag=" TAG_FIXED " "
+    "-device virtio-9p-device,fsdev=" TAG_LIVE ",mount_tag=" TAG_LIVE " "
+    "-mon monitor,mode=control";
+
+/* x86-64-v2, which is what compiled packages have come to assume. arat lets it idle. */
+static const char in_software[] =
+    "-accel tcg,tb-size=64 -cpu qemu64,+rdrand,+arat,+ssse3,+sse4.1,+sse4.2,+popcnt";
+static const char in_hardware[] = "-accel kvm -cpu host,-vmx,-svm";
+
+static void add_option(struct strv *argv, const char *name, char *value)
+{
+    strv_add(argv, name);
+    strv_take(argv, value);
+}
+
+void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv)
+{
+    static const char share[] = "local,security_model=none,multidevs=remap";
+
+    strv_split(argv, board, " ");
+    strv_split(argv, machine->emulated ? in_software : in_hardware, " ");
+    add_option(argv, "-bios", xstrdup(wiring->firmware));
+    add_option(argv, "-smp", xformat("%u", machine->cores));
+    add_option(argv, "-m", xformat("%u", machine->memory_mb));
+    add_option(argv, "-object",
+               xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
+                       machine->memory_mb, wiring->saves ? "on" : "off", wiring->memory));
+    add_option(argv, "-chardev", xformat("socket,id=usher,fd=%d", QEMU_USHER));
+    add_option(argv, "-device", xformat("virtserialport,chardev=usher,nr=%d", PORT_USHER));
+    add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_FERRY));
+    add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_FERRY));
+    add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
+    add_option(argv, "-netdev",
+               xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", wiring->network));
+    add_option(argv, "-fsdev",
+               xformat("%s,id=" TAG_FIXED ",readonly=on,path=%s", share, wiring->root));
+    add_option(argv, "-fsdev", xformat("%s,id=" TAG_LIVE ",path=%s", share, wiring->root));
+}
+
+int place_descriptors(const int *fds, int count)
+{
+    AUTO_FREE int *aside = xalloc((size_t)count * sizeof *aside);
+
+    for (int i = 0; i < count; i++)
+        if ((aside[i] = fcntl(fds[i], F_DUPFD, count)) < 0)
+            return -1;
+    for (int i = 0; i < count; i++)
+        if (dup2(aside[i], i) < 0)
+            return -1;
+    return close_range((unsigned)count, ~0U, 0);
+}
+
+int lines_open(struct lines *ours, struct lines *qemus)
+{
+    int *const pairs[][2] = {{&ours->usher, &qemus->usher},
+                             {&ours->ferry, &qemus->ferry},
+                             {&ours->monitor, &qemus->monitor},
+                             {&ours->log, &qemus->log}};
+
+    for (size_t i = 0; i < COUNT(pairs); i++) {
+        int ends[2];
+
+        if ((pairs[i][0] == &ours->log
+                 ? pipe2(ends, O_CLOEXEC | O_NONBLOCK)
+                 : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) < 0)
+            return fail_errno("cannot make the lines to QEMU");
+        *pairs[i][0] = ends[0];
+        *pairs[i][1] = ends[1];
+    }
+    return 0;
+}
+
+void lines_close(struct lines *lines)
+{
+    fd_close(&lines->usher);
+    fd_close(&lines->ferry);
+    fd_close(&lines->monitor);
+    fd_close(&lines->log);
+}
+
+int lines_place(const struct lines *qemus, int input, int state)
+{
+    const int fds[QEMU_FD_COUNT] = {input,        qemus->log,     qemus->log, qemus->usher,
+                                    qemus->ferry, qemus->monitor, state};
+
+    return place_descriptors(fds, QEMU_FD_COUNT);
+}
+
+int machine_explain(const struct lines *lines)
+{
+    char said[LOG_MAX] = "";
+    AUTO_FREE char *error = xstrdup(error_text());
+    ssize_t length = read(lines->log, said, sizeof said - 1);
+
+    if (length <= 0)
+        return -1;
+    return fail("%s; QEMU said: %.*s", error, (int)length - (said[length - 1] == '\n'), said);
+}
+
+int machine_await(const struct lines *lines, void *data, size_t size)
+{
+    int port = lines->usher;
+
+    for (size_t done = 0; done < size;) {
+        if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){port, POLLIN}, 1, PATIENCE_S * 1000)) <= 0) {
+            (void)fail("the guest did not answer in %d s", PATIENCE_S);
+            return machine_explain(lines);
+        }
+
+        ssize_t got = read(port, (char *)data + done, size - done);
+        if (got <= 0) {
+            (void)fail("the virtual machine ended before its guest was ready");
+            return machine_explain(lines);
+        }
+        done += (size_t)got;
+    }
+    return 0;
+}

@@ -1,0 +1,6 @@
+lib_sources += files(
+  'job.c',
+  'pipes.c',
+  'relay.c',
+  'terminal.c',
+)

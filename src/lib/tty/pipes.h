@@ -1,0 +1,38 @@
+/* Pipes that a box gets in place of this process's standard streams, and the relaying of them. */
+#pragma once
+
+#include "lib/tty/relay.h"
+
+enum { PIPE_WAITS = 3 };
+
+struct pipes {
+    int ends[3]; /* the box's, by the stream that each stands for; or -1 */
+    int unread;  /* a copy of the first, to tell how much of stdin the box has left */
+    struct relay relays[3];
+};
+
+#define PIPES_CLOSED           \
+    {                          \
+        {-1, -1, -1}, -1,      \
+        {                      \
+            {-1, -1}, {-1, 1}, \
+            {                  \
+                -1, 2          \
+            }                  \
+        }                      \
+    }
+
+/* Stdout must come before stderr. Sets errno, and no message. */
+int pipes_add(struct pipes *pipes, int stream);
+
+/* Once the box has its ends. */
+void pipes_hand_over(struct pipes *pipes);
+
+void pipes_waits(const struct pipes *pipes, struct pollfd waits[PIPE_WAITS]);
+void pipes_relay(struct pipes *pipes, const struct pollfd waits[PIPE_WAITS]);
+
+/* Once the box has gone: writes out the rest, gives back what was not read, and closes. */
+void pipes_finish(struct pipes *pipes);
+
+const char *stream_name(int stream);
+bool is_unnamed_pipe(int fd);

@@ -1,2 +1,0 @@
-net_sources = files('address.c', 'certificate.c', 'host.c', 'proxy.c', 'reason.c', 'rules.c', 'token.c', 'url.c', 'url_path.c')
-core_sources += net_sources

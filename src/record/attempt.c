@@ -1,0 +1,75 @@
+#include "record/attempt.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/net/host.h"
+#include "lib/net/reason.h"
+#include "record/recorded.h"
+
+enum { PATH_SHOWN = 200 };
+
+char *attempt_text(const json_t *event)
+{
+    const char *method = json_word(event, "method"), *path = json_word(event, "path");
+    unsigned port = recorded_port(event);
+    const char *lead = json_object_get(event, "published")        ? "a visit to "
+                       : text_is(json_word(event, "type"), "dns") ? "a lookup of "
+                                                                  : "";
+    const char *tool = json_word(event, "tool");
+    AUTO_FREE char *command = recorded_command(event, "argv");
+
+    if (!json_object_get(event, "host"))
+        return xformat("%.*s%s, called by %s", PATH_SHOWN, command,
+                       strlen(command) > PATH_SHOWN ? "..." : "", json_word(event, "caller"));
+    return xformat("%s%s%s%s%.*s%s%s%s", lead, method, *method ? " " : "",
+                   endpoint_text(json_word(event, "host"), port).text, PATH_SHOWN, path,
+                   strlen(path) > PATH_SHOWN ? "..." : "", *tool ? " for the tool " : "", tool);
+}
+
+static void add(struct strv *parts, const char *before, const json_t *event, const char *key,
+                const char *after)
+{
+    if (*json_word(event, key))
+        strv_take(parts, xformat("%s%s%s", before, json_word(event, key), after));
+}
+
+static char *describe_tokens(const json_t *event)
+{
+    const char *tokens = json_word(event, "tokens");
+
+    return xformat("the login '%s' %s", json_word(event, "secret"),
+                   text_is(tokens, "kept")        ? "was made, and is kept for every workspace"
+                   : text_is(tokens, "new")       ? "was made, for this run"
+                   : text_is(tokens, "refreshed") ? "was refreshed"
+                                                  : "had been refreshed already");
+}
+
+char *attempt_outcome(const json_t *event)
+{
+    enum reason reason = reason_find(json_word(event, "reason"));
+    AUTO_STRV struct strv parts = {0};
+
+    if (*json_word(event, "error"))
+        return xstrdup(json_word(event, "error"));
+    if (*json_word(event, "reason")) {
+        strv_add(&parts, reason ? reason_phrase(reason) : json_word(event, "reason"));
+        add(&parts, "(", event, "detail", ")");
+    }
+    add(&parts, *json_word(event, "reason") ? "- the rule " : "allowed by ", event, "rule", "");
+    if (json_object_get(event, "scrubbed"))
+        return xstrdup("a secret in its reply was covered with asterisks");
+    if (*json_word(event, "tokens") && !*json_word(event, "reason"))
+        return describe_tokens(event);
+    if (json_object_get(event, "approved"))
+        strv_add(&parts, "(approved)");
+    if (json_object_get(event, "untrusted"))
+        strv_add(&parts, "(untrusted)");
+    add(&parts, "at ", event, "address", "");
+    if (json_object_get(event, "flagged"))
+        add(&parts, "- FLAGGED: it carried the placeholder of '", event, "secret",
+            "' to another host");
+    else
+        add(&parts, *json_word(event, "reason") ? "- the secret '" : "with the secret '", event,
+            "secret", "'");
+    return parts.count ? strv_join(&parts, " ") : xstrdup("allowed");
+}

@@ -1,0 +1,137 @@
+#include "record/denials.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "record/attempt.h"
+
+enum { ROWS_MAX = 1000, ROWS_SAID = 8 };
+
+static json_int_t count_of(const json_t *event)
+{
+    return json_integer_value(json_object_get(event, "count")) ?: 1;
+}
+
+/* One attempt may be a lookup, a connection and a request. The last of those tells the most. */
+static int depth_of(const char *type, const json_t *fields)
+{
+    return json_object_get(fields, "flagged") ? 3
+           : text_is(type, "http")            ? 2
+                                              : text_is(type, "connect");
+}
+
+static void drop_lookup(struct denials *denials, const json_t *fields)
+{
+    bool is_proxy = text_is(json_word(fields, "reason"), "proxy");
+    AUTO_FREE char *key =
+        xformat("%s %s 0 %s", json_word(fields, "tool"), json_word(fields, "host"),
+                is_proxy ? "unlisted" : json_word(fields, "reason"));
+
+    json_object_del(denials->rows, key);
+}
+
+/* Why a person is told of an event, or "". */
+static const char *cause_of(const json_t *fields)
+{
+    if (*json_word(fields, "reason") || *json_word(fields, "error"))
+        return json_word(fields, *json_word(fields, "reason") ? "reason" : "error");
+    if (json_object_get(fields, "scrubbed"))
+        return "scrubbed";
+    return text_is(json_word(fields, "tokens"), "kept") ? "kept" : "";
+}
+
+void denials_add(struct denials *denials, const char *type, const json_t *fields)
+{
+    const char *cause = cause_of(fields);
+    json_int_t port = json_integer_value(json_object_get(fields, "port"));
+
+    if (text_is(type, "query")) /* its answer told the box how to mend it */
+        return;
+    if (text_is(json_word(fields, "decision"), "deny"))
+        denials->left_out += (uint64_t)json_integer_value(json_object_get(fields, "omitted"));
+    if (!*cause)
+        return;
+    denials->rows = denials->rows ?: allocated(json_object());
+    if (port)
+        drop_lookup(denials, fields);
+
+    const char *place = text_is(cause, "foreign_credential") ? json_word(fields, "detail") : "";
+    AUTO_FREE char *key = xformat("%s %s %lld %s%s", json_word(fields, "tool"),
+                                  json_word(fields, "host"), port, cause, place);
+    json_t *row = json_object_get(denials->rows, key);
+    int deeper = row ? depth_of(type, fields) - depth_of(json_word(row, "type"), row) : 1;
+    if (deeper == 0)
+        json_object_set_new(row, "count", json_integer(count_of(row) + count_of(fields)));
+    else if (!row && json_object_size(denials->rows) >= ROWS_MAX)
+        denials->left_out += (uint64_t)count_of(fields);
+    else if (deeper > 0) {
+        row = json_pack("{ss sI}", "type", type, "count", count_of(fields));
+        json_object_update_missing(row, (json_t *)fields);
+        json_object_set_new(denials->rows, key, row);
+    }
+}
+
+void denials_free(struct denials *denials)
+{
+    json_decref(take(&denials->rows));
+}
+
+static json_t *rows_with(const struct denials *denials, const char *member)
+{
+    json_t *list = allocated(json_array()), *row;
+    size_t flagged = 0;
+    const char *key;
+
+    json_object_foreach (denials->rows, key, row)
+        if (json_object_get(row, member))
+            json_array_insert(
+                list, json_object_get(row, "flagged") ? flagged++ : json_array_size(list), row);
+    return list;
+}
+
+json_t *denials_list(const struct denials *denials)
+{
+    return rows_with(denials, "reason");
+}
+
+static void say_rows(const json_t *rows, uint64_t left_out)
+{
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        AUTO_FREE char *what = attempt_text(row), *why = attempt_outcome(row);
+        AUTO_FREE char *more =
+            count_of(row) > 1 ? xformat(" (and %lld like it)", count_of(row) - 1) : NULL;
+
+        if (i < ROWS_SAID)
+            say_detail("%s%s: %s", what, more ?: "", why);
+        else
+            left_out += (uint64_t)count_of(row);
+    }
+    if (left_out)
+        say_detail("and %ju more", (uintmax_t)left_out);
+}
+
+void denials_say(const struct denials *denials, const char *run_id)
+{
+    json_auto_t *denied = denials_list(denials), *failed = rows_with(denials, "error");
+    json_auto_t *scrubbed = rows_with(denials, "scrubbed"), *kept = rows_with(denials, "tokens");
+
+    if (json_array_size(denied) || denials->left_out) {
+        say("these were denied; `motte suggest %s` tells how to mend each:", run_id);
+        say_rows(denied, denials->left_out);
+    }
+    if (json_array_size(failed)) {
+        say("these were allowed, but failed:");
+        say_rows(failed, 0);
+    }
+    if (json_array_size(scrubbed)) {
+        say("these replies were altered:");
+        say_rows(scrubbed, 0);
+    }
+    if (json_array_size(kept)) {
+        say("the box logged in; `motte logins` lists what is kept:");
+        say_rows(kept, 0);
+    }
+}

@@ -1,0 +1,21 @@
+/* What the gateway refused in a run, allowed in vain, altered or stored, boiled down from its
+ * events. */
+#pragma once
+
+#include "lib/base/json.h"
+
+#include <stdint.h>
+
+/* All zeroes is empty. */
+struct denials {
+    json_t *rows;      /* by destination and cause: the most telling event, with a count */
+    uint64_t left_out; /* denials past the most rows, or that the gateway only counted */
+};
+
+void denials_add(struct denials *denials, const char *type, const json_t *fields);
+void denials_free(struct denials *denials);
+
+/* A new array of those that were denied, the flagged ones first. */
+json_t *denials_list(const struct denials *denials);
+
+void denials_say(const struct denials *denials, const char *run_id);

@@ -1,0 +1,21 @@
+/*
+ * Keeps the values of variables and the queries of URLs out of recorded commands.
+ *
+ * The box chooses the words, so redaction is also a way to hide things from the record. Hence what
+ * motte does not know to be a secret is only ever left out as far as the end of a shell word.
+ */
+#pragma once
+
+#include "lib/base/strv.h"
+
+/* All zeroes knows no variable. */
+struct redactor {
+    struct variable *variables;
+    size_t count;
+};
+
+void redactor_add(struct redactor *redactor, const char *name, const char *value);
+void redactor_free(struct redactor *redactor);
+
+/* One argument as it may be recorded, as a new string. */
+char *redact(const struct redactor *redactor, const char *word);

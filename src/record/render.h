@@ -1,0 +1,30 @@
+/*
+ * The record for a person: a header, then a line for each event. Nothing in an event is trusted,
+ * not even its shape: the box chose many of its strings, and the file may be damaged.
+ */
+#pragma once
+
+#include "record/phrase.h"
+
+#include <stdint.h>
+
+/* Set `out`, and leave the rest zero. */
+struct renderer {
+    FILE *out;
+    double start;          /* when the first event happened */
+    uint64_t ignored, git; /* changed files that wait to be summed up */
+};
+
+/* Lets the times count from `event`, unless they already count from an earlier one. */
+void render_set_origin(struct renderer *renderer, const json_t *event);
+void render_event(struct renderer *renderer, const json_t *event);
+void render_finish(struct renderer *renderer);
+
+/* Seconds since 1970, or 0 if the event does not say. */
+double render_time_of(const json_t *event);
+
+/* What a run.start is shown as. It ends in one with no label. */
+extern const struct header_row {
+    const char *label;
+    phraser *phrase;
+} header_rows[];

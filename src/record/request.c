@@ -1,0 +1,102 @@
+#include "record/request.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/text.h"
+#include "lib/net/host.h"
+#include "record/recorded.h"
+
+char *request_action(const json_t *request)
+{
+    static const char *const grants[][2] = {
+        {"allow", "reach"}, {"read", "read"}, {"write", "change"}};
+    const char *method = json_word(request, "method");
+    unsigned port = recorded_port(request);
+
+    for (size_t i = 0; i < COUNT(grants); i++) {
+        AUTO_FREE char *what = json_to_bytes(json_object_get(request, grants[i][0]));
+
+        if (what)
+            return xformat("%s %s%s", grants[i][1], what,
+                           json_object_get(request, "lifts")
+                               ? " WITH ANY METHOD AND PATH, which its rules limit"
+                               : "");
+    }
+    if (json_is_string(json_object_get(request, "what")))
+        return json_to_bytes(json_object_get(request, "what"));
+    if (!json_object_get(request, "host")) {
+        AUTO_FREE char *command = recorded_command(request, "argv");
+
+        return xformat("run %s", command);
+    }
+    return xformat("%s %s%s%s", *method ? method : "connect to",
+                   endpoint_text(json_word(request, "host"), port).text, json_word(request, "path"),
+                   json_word(request, "query"));
+}
+
+const char *request_cause(const json_t *request)
+{
+    static const char *const causes[][2] = {
+        {"unlisted", "no rule allows this destination"},
+        {"confirm", "a rule wants this confirmed"},
+        {"after_untrusted",
+         "it would write with a secret, after the box has read untrusted content"},
+        {"login", "the box has logged in, and would go on with that account"},
+        {"asked", "the box asks for it"},
+    };
+
+    if (text_is(json_word(request, "cause"), "after_untrusted") &&
+        !json_object_get(request, "host"))
+        return "it could write with your ssh keys, after the run has read untrusted content";
+    for (size_t i = 0; i < COUNT(causes); i++)
+        if (text_is(json_word(request, "cause"), causes[i][0]))
+            return causes[i][1];
+    return json_word(request, "cause");
+}
+
+static void add_body(const json_t *body, struct strv *lines)
+{
+    const json_t *bytes = json_object_get(body, "bytes"), *fields = json_object_get(body, "fields"),
+                 *pair;
+    size_t i;
+
+    strv_take(lines,
+              xformat("a body of %s%s",
+                      json_is_integer(bytes) ? text_size((uint64_t)json_integer_value(bytes)).text
+                                             : "unknown length",
+                      json_is_true(json_object_get(body, "whole")) ? ":"
+                      : json_array_size(fields) ? ", of which ONLY A PART is shown:"
+                                                : ", which is not text and is NOT SHOWN"));
+    json_array_foreach (fields, i, pair) {
+        AUTO_FREE char *name = json_to_bytes(json_array_get(pair, 0)),
+                       *value = json_to_bytes(json_array_get(pair, 1));
+
+        strv_take(lines, xformat("  %s%s%s", name ?: "", name && *name ? " = " : "", value ?: ""));
+    }
+}
+
+void request_details(const json_t *request, struct strv *lines)
+{
+    AUTO_FREE char *reason = json_to_bytes(json_object_get(request, "reason"));
+    AUTO_FREE char *directory = json_to_bytes(json_object_get(request, "directory"));
+    AUTO_FREE char *command = recorded_command(request, "argv");
+    AUTO_FREE char *caller = recorded_command(request, "caller_argv");
+    AUTO_FREE char *screenshot = json_to_bytes(json_object_get(request, "screenshot"));
+
+    if (screenshot)
+        strv_take(lines, xformat("the screen %.0f s before: %s",
+                                 json_number_value(json_object_get(request, "screenshot_age_s")),
+                                 screenshot));
+    json_to_strv(json_object_get(request, "details"), lines);
+    if (directory) {
+        strv_add(lines, "its input, and the files that it reads, are NOT SHOWN");
+        strv_take(lines, xformat("called by %s, in %s",
+                                 *caller ? caller : json_word(request, "caller"), directory));
+    } else if (*command)
+        strv_take(lines, xformat("from the box of the tool: %s", command));
+    if (*json_word(request, "secret"))
+        strv_take(lines, xformat("with the secret '%s'", json_word(request, "secret")));
+    if (json_object_get(request, "body"))
+        add_body(json_object_get(request, "body"), lines);
+    if (reason)
+        strv_take(lines, xformat("in the box's own words, which may be false: %s", reason));
+}

@@ -1,0 +1,12 @@
+/* A request for approval in words, for the terminal, `motte requests` and the log. */
+#pragma once
+
+#include "lib/base/json.h"
+
+/* Each is raw, and not yet escaped. */
+char *request_action(const json_t *request); /* "POST api.example.com:443/issues?page=1" */
+const char *request_cause(const json_t *request);
+
+/* Adds what else there is to know, a line each: the body's fields, or the reason that the box gave.
+ */
+void request_details(const json_t *request, struct strv *lines);

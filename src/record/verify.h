@@ -1,0 +1,26 @@
+/*
+ * Judging a whole record. The chain vouches for every line but the last, and says nothing of lines
+ * cut from the end. For those there is the head: the one in end.json, or one kept elsewhere.
+ */
+#pragma once
+
+#include "record/reader.h"
+#include "state/run.h"
+
+enum { EXIT_NOT_INTACT = 1 };
+
+struct verdict {
+    char *fault; /* why the record is not intact, or NULL if it is */
+    bool interrupted;
+    uint64_t count;
+    struct hash head;
+};
+
+#define AUTO_VERDICT SCOPED(verdict_free)
+
+/* `head` is what the user expects, or NULL. Fails only if it cannot judge. */
+int record_verify(const struct run *run, const char *head, struct verdict *verdict);
+void verdict_free(struct verdict *verdict);
+
+/* The fault of a record that `reader` has read to its end, as a new string; or NULL. */
+char *record_fault(const struct record_reader *reader, const struct run *run);

@@ -1,0 +1,291 @@
+#include "record/writer.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/os/channel.h"
+#include "record/reader.h"
+#include "record/redact.h"
+
+#include <poll.h>
+
+enum { SENT_SECRET_MAX = 1 << 20 };
+
+struct record {
+    int fd;
+    off_t size;
+    uint64_t count;
+    struct hash head;
+    json_t *last; /* the event that a resumed record ended in */
+    struct redactor redactor;
+    struct secret_set *secrets;
+    int inbox, outbox; /* the ends of the channel for secrets from other processes, or -1 */
+    record_sink *sink;
+    void *context;
+};
+
+static int open_record(int run_dir, int flags, struct record **record)
+{
+    int fd = open_beneath(run_dir, RECORD_FILE, O_WRONLY | O_APPEND | O_CREAT | flags, 0600);
+
+    if (fd < 0)
+        return fail_errno("cannot open the record");
+    *record = xalloc(sizeof **record);
+    **record = (struct record){.fd = fd,
+                               .head = record_origin(),
+                               .secrets = xalloc(sizeof(struct secret_set)),
+                               .inbox = -1,
+                               .outbox = -1};
+    return 0;
+}
+
+int record_create(int run_dir, struct record **record)
+{
+    return open_record(run_dir, O_EXCL, record);
+}
+
+int record_resume(int run_dir, struct record **record)
+{
+    SCOPED(record_close) struct record *resumed = NULL;
+    AUTO_READER struct record_reader reader = {0};
+
+    /* This makes the file if motte was killed before it had. */
+    if (open_record(run_dir, 0, &resumed) < 0 || reader_open(run_dir, &reader) < 0 ||
+        reader_skip_to_end(&reader) < 0)
+        return -1;
+    if (reader.fault) {
+        errno = EBADMSG;
+        return fail("the record is damaged: %s", reader.fault);
+    }
+    if (reader.torn && ftruncate(resumed->fd, reader.size) < 0)
+        return fail_errno("cannot drop the record's unfinished last line");
+    resumed->size = reader.size;
+    resumed->count = reader.count;
+    resumed->head = reader.head;
+    resumed->last = json_incref(reader.event);
+    *record = take(&resumed);
+    return 0;
+}
+
+void record_redact(struct record *record, const char *name, const char *value)
+{
+    redactor_add(&record->redactor, name, value);
+}
+
+void record_add_secret(struct record *record, const char *name, const char *value)
+{
+    redactor_add(&record->redactor, name, value);
+    secret_set_add(record->secrets, name, value);
+}
+
+int record_expect_secrets(struct record *record)
+{
+    if (record->outbox < 0 && channel_pair(&record->inbox, &record->outbox) < 0)
+        return fail_errno("cannot make a channel for the new values of secrets");
+    return 0;
+}
+
+int record_secrets_channel(const struct record *record)
+{
+    return record->outbox;
+}
+
+int record_send_secret(const struct record *record, const char *name, const char *value)
+{
+    struct message message = {0};
+    AUTO_FD int file = memory_file(value, strlen(value));
+
+    snprintf(message.text, sizeof message.text, "%s", name);
+    if (file < 0 || channel_send(record->outbox, &message, &file, 1) < 0)
+        return fail_errno("cannot have its value kept out of the record");
+    return 0;
+}
+
+const struct secret_set *record_secrets(const struct record *record)
+{
+    struct message message;
+    int fds[MESSAGE_FDS_MAX];
+
+    while (record->inbox >= 0 && poll(&(struct pollfd){record->inbox, POLLIN}, 1, 0) > 0 &&
+           channel_receive(record->inbox, &message, fds) > 0) {
+        AUTO_FD int file = fds[0];
+        AUTO_FREE char *value = NULL;
+
+        if (read_all(file, SENT_SECRET_MAX, &value, NULL) == 0)
+            secret_set_add(record->secrets, message.text, value);
+    }
+    return record->secrets;
+}
+
+/* Secrets go here too, since a word may be cut before it is in an event. */
+static char *redact_word(const struct record *record, const char *word)
+{
+    AUTO_FREE char *text = redact(&record->redactor, word);
+
+    if (!secret_set_finds(record->secrets, text, strlen(text)))
+        return take(&text);
+    return secret_set_redact(record->secrets, text, strlen(text), 0).bytes;
+}
+
+/* A copy, or NULL if no member holds a secret. Ids and hashes could do so only by chance. */
+static json_t *redact_event(const struct record *record, const json_t *fields)
+{
+    const struct secret_set *secrets = record_secrets(record);
+    json_t *copy = NULL, *value;
+    const char *key;
+
+    json_object_foreach (secret_set_has_any(secrets) ? (json_t *)fields : NULL, key, value) {
+        bool is_random = text_is(key, "id") || text_is(key, "hash") || text_is(key, "kept");
+        json_t *redacted = is_random ? NULL : secret_set_redact_json(secrets, value);
+
+        if (!redacted)
+            continue;
+        copy = copy ?: allocated(json_copy((json_t *)fields));
+        json_object_set_new(copy, key, redacted);
+    }
+    return copy;
+}
+
+bool record_finds_secret(const struct record *record, const json_t *fields)
+{
+    json_auto_t *redacted = redact_event(record, fields);
+
+    return redacted;
+}
+
+json_t *record_argv(const struct record *record, char *const argv[])
+{
+    json_t *words = allocated(json_array());
+
+    for (; argv && *argv; argv++) {
+        AUTO_FREE char *word = redact_word(record, *argv);
+
+        json_array_append_new(words, json_bytes(word));
+    }
+    return words;
+}
+
+json_t *record_argv_cut(const struct record *record, char *const argv[])
+{
+    enum { WORDS_KEPT = 4096, BYTES_KEPT = 64 << 10 };
+    json_t *words = allocated(json_array());
+    size_t room = BYTES_KEPT;
+
+    for (; *argv && room && json_array_size(words) < WORDS_KEPT; argv++) {
+        AUTO_FREE char *whole = redact_word(record, *argv), *word = xstrndup(whole, room);
+
+        json_array_append_new(words, json_bytes(word));
+        room -= strlen(word);
+    }
+    if (*argv || !room)
+        json_array_append_new(words, json_string("..."));
+    return words;
+}
+
+void record_redact_member(const struct record *record, json_t *fields, const char *key)
+{
+    AUTO_FREE char *given =
+        record->redactor.count ? json_to_bytes(json_object_get(fields, key)) : NULL;
+    AUTO_FREE char *kept = given ? redact_word(record, given) : NULL;
+
+    if (kept)
+        json_object_set_new(fields, key, json_bytes(kept));
+}
+
+/* An event and its newline, in printable ASCII: the file is safe to show as it is. */
+static char *encode(const json_t *event)
+{
+    static const char escaped_del[] = "\\u007f"; /* the one control that jansson lets through */
+    AUTO_FREE char *text =
+        allocated(json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)));
+    size_t size = sizeof "\n";
+
+    for (const char *c = text; *c; c++)
+        size += *c == '\x7f' ? strlen(escaped_del) : 1;
+
+    char *line = xalloc(size), *end = line;
+    for (const char *c = text; *c; c++)
+        end = *c == '\x7f' ? stpcpy(end, escaped_del) : mempcpy(end, c, 1);
+    *end = '\n';
+    return line;
+}
+
+static int append(struct record *record, const char *line)
+{
+    size_t length = strlen(line);
+
+    if (length > RECORD_LINE_MAX)
+        return fail("cannot write the record: an event of %s is too long", text_size(length).text);
+    if (write_all(record->fd, line, length) < 0) {
+        (void)fail_errno("cannot write the record");
+        /* Half a line, as a full disk leaves, would break the chain for every later one. */
+        if (ftruncate(record->fd, record->size) < 0)
+            fd_close(&record->fd);
+        return -1;
+    }
+    record->head = hash_bytes(line, length - 1);
+    record->size += (off_t)length;
+    record->count++;
+    return 0;
+}
+
+int record_add(struct record *record, enum event_source source, const char *type, json_t *fields)
+{
+    static const char *const sources[] = {
+        [SOURCE_SUPERVISOR] = "supervisor",
+        [SOURCE_GATEWAY] = "gateway",
+        [SOURCE_GUEST] = "guest",
+    };
+    if (record->sink)
+        return record->sink(record->context, source, type, fields);
+
+    json_auto_t *taken = fields, *redacted = redact_event(record, fields);
+    json_auto_t *event =
+        json_pack("{sI ss ss ss ss}", "seq", (json_int_t)record->count, "time", clock_stamp().text,
+                  "type", type, "source", sources[source], "prev", record->head.hex);
+
+    /* Only missing members, so that no field can pose as one of these five. */
+    if (json_object_update_missing(event, redacted ?: taken) < 0)
+        return fail("cannot write the record: the %s event is malformed", type);
+
+    AUTO_FREE char *line = encode(event);
+    return append(record, line);
+}
+
+void record_divert(struct record *record, record_sink *sink, void *context)
+{
+    record->fd = record->inbox = -1;
+    record->sink = sink;
+    record->context = context;
+}
+
+struct hash record_head(const struct record *record)
+{
+    return record->head;
+}
+
+uint64_t record_count(const struct record *record)
+{
+    return record->count;
+}
+
+const json_t *record_last(const struct record *record)
+{
+    return record->last;
+}
+
+void record_close(struct record **record)
+{
+    if (!*record)
+        return;
+    fd_close(&(*record)->fd);
+    json_decref((*record)->last);
+    redactor_free(&(*record)->redactor);
+    secret_set_free((*record)->secrets);
+    free((*record)->secrets);
+    fd_close(&(*record)->inbox);
+    fd_close(&(*record)->outbox);
+    free(take(record));
+}

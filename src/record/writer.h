@@ -1,0 +1,66 @@
+/*
+ * Writing the record: events.jsonl in a run's folder, one JSON object a line, each of which holds
+ * the hash of the line before. docs/record.md defines the events.
+ */
+#pragma once
+
+#include "lib/base/hash.h"
+#include "record/secret_set.h"
+
+enum { RECORD_FORMAT = 1 };
+
+/* Who vouches for an event. */
+enum event_source { SOURCE_SUPERVISOR, SOURCE_GATEWAY, SOURCE_GUEST };
+
+struct record;
+
+int record_create(int run_dir, struct record **record);
+
+/* Goes on with the record of a run whose motte was killed. Refuses one whose chain is broken. */
+int record_resume(int run_dir, struct record **record);
+
+/* From now on `value`, the value of the variable `name`, is kept out of commands and arguments. */
+void record_redact(struct record *record, const char *name, const char *value);
+
+/* The same for a secret, which is also kept out of every other text of an event or a kept file. */
+void record_add_secret(struct record *record, const char *name, const char *value);
+
+/*
+ * For a secret that a forked process comes to know. Call the first before the fork, and leave the
+ * descriptor of the second open. Once the third returns, no later event can hold the value.
+ */
+int record_expect_secrets(struct record *record);
+int record_secrets_channel(const struct record *record); /* or -1 */
+int record_send_secret(const struct record *record, const char *name, const char *value);
+
+/* All that it has been given or sent so far. */
+const struct secret_set *record_secrets(const struct record *record);
+bool record_finds_secret(const struct record *record, const json_t *fields);
+
+/* A command as the record may hold it: a new JSON array, with values and queries redacted. */
+json_t *record_argv(const struct record *record, char *const argv[]);
+
+/* The same for a call of any length: what would not fit in an event ends in "...". */
+json_t *record_argv_cut(const struct record *record, char *const argv[]);
+
+/* The same for one member of `fields`, in place. */
+void record_redact_member(const struct record *record, json_t *fields, const char *key);
+
+/*
+ * Appends an event, and takes `fields`, an object. It is in the file when this returns, with no
+ * secret in any member.
+ */
+int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
+
+/* For a forked process: from now on its events go to `sink`, which takes their fields. */
+typedef int record_sink(void *context, enum event_source source, const char *type, json_t *fields);
+void record_divert(struct record *record, record_sink *sink, void *context);
+
+/* The hash of the last line, and how many lines there are. */
+struct hash record_head(const struct record *record);
+uint64_t record_count(const struct record *record);
+
+/* The event that the record ended in when it was resumed, or NULL if it had none. */
+const json_t *record_last(const struct record *record);
+
+void record_close(struct record **record);

@@ -1,8 +1,0 @@
-/* Where the supervisor hears the box's motte-ask. All that can be done there is to ask. */
-#pragma once
-
-#include "run/approvals.h"
-
-int desk_serve(struct session *session);
-void desk_reply(const struct session *session, const struct waiter *waiter, bool granted,
-                const char *words);

@@ -1,0 +1,138 @@
+#include "state/long_lived_box.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/os/channel.h"
+
+#include <ctype.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+
+static bool is_name(const char *name)
+{
+    size_t length = 0;
+
+    while (isalnum((unsigned char)name[length]) ||
+           (length && name[length] && strchr("._-", name[length])))
+        length++;
+    return length && length <= BERTH_NAME_MAX && !name[length] && !text_is(name, "last");
+}
+
+/* Whoever makes or removes a berth holds this, so that neither meets the other half done. */
+static int lock_all(const struct state *state)
+{
+    AUTO_FD int made = make_beneath(state->fd, "boxes", 0700);
+    AUTO_FD int fd = made < 0 ? -1 : open_beneath(made, "", O_RDONLY | O_DIRECTORY, 0);
+
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -1 : take_fd(&fd);
+}
+
+/* Asks without taking the lock. */
+static bool is_held(int dir, const char *name)
+{
+    AUTO_FREE char *path = xformat("%s/lock", name);
+    AUTO_FD int fd = open_beneath(dir, path, O_RDONLY, 0);
+    struct flock lock = {F_WRLCK};
+
+    return fd < 0 ? errno != ENOENT : fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
+int berth_claim(const struct state *state, const char *name, struct berth *berth)
+{
+    AUTO_FD int boxes = lock_all(state);
+
+    berth->name = name ? xstrdup(name) : xformat("box-%08x", arc4random());
+    if (!is_name(berth->name))
+        return fail("'%.80s' cannot be a box's name; use up to %d letters, digits and ._- that "
+                    "start with a letter or a digit, other than `last`",
+                    berth->name, BERTH_NAME_MAX);
+    if (boxes >= 0 && is_held(boxes, berth->name))
+        return fail("there is a box '%s' already; choose another name, or `motte stop %s`",
+                    berth->name, berth->name);
+    if (boxes < 0 || remove_tree(boxes, berth->name) < 0 ||
+        (berth->fd = make_beneath(boxes, berth->name, 0700)) < 0 ||
+        (berth->lock = open_beneath(berth->fd, "lock", O_RDWR | O_CREAT, 0600)) < 0 ||
+        fcntl(berth->lock, F_OFD_SETLK, &(struct flock){F_WRLCK}) < 0)
+        return fail_errno("cannot make a box in %s", state->path);
+    return 0;
+}
+
+void berth_vacate(const struct state *state, const struct berth *berth)
+{
+    AUTO_FD int boxes = lock_all(state);
+
+    remove_tree(boxes, berth->name);
+}
+
+static void explain_absence(const struct state *state, const char *name)
+{
+    AUTO_RUN struct run run = RUN_CLOSED;
+
+    if (run_find(state, name, "", &run) < 0 || !text_is(json_word(run.info, "box"), name)) {
+        (void)fail("no box '%.80s' is running; `motte ps` lists those that are", name);
+        return;
+    }
+
+    const char *limit = json_word(run.end, "limit");
+    bool was_fatal = *limit && json_integer_value(json_object_get(run.end, "status"));
+    (void)fail(
+        "box '%s' has ended%s%s%s; see `motte diff %s`, and go on with `motte start --name %s "
+        "--from %s`",
+        name, was_fatal ? " at its " : "", was_fatal ? limit : "", was_fatal ? " limit" : "", name,
+        name, run.id);
+}
+
+int berth_open(const struct state *state, const char *name, struct berth *berth)
+{
+    AUTO_FREE char *path = xformat("boxes/%s", name);
+
+    berth->name = xstrdup(name);
+    if (!is_name(name) || !is_held(state->fd, path) ||
+        (berth->fd = open_beneath(state->fd, path, O_PATH | O_DIRECTORY, 0)) < 0) {
+        explain_absence(state, name);
+        errno = ENOENT;
+        return -1;
+    }
+    if (json_read_at(berth->fd, BERTH_INFO, BERTH_FORMAT, &berth->info) == 0)
+        return 0;
+    return errno == ENOENT ? fail("box '%s' is still starting", name)
+                           : fail_context("box '%s'", name);
+}
+
+void berth_close(struct berth *berth)
+{
+    free(berth->name);
+    fd_close(&berth->fd);
+    fd_close(&berth->lock);
+    json_decref(berth->info);
+    *berth = (struct berth)BERTH_CLOSED;
+}
+
+int berth_list(const struct state *state, struct strv *names)
+{
+    AUTO_FD int boxes = lock_all(state);
+    AUTO_STRV struct strv all = {0};
+
+    if (boxes < 0 || list_dir(boxes, "", &all) < 0)
+        return fail_errno("cannot list the boxes in %s", state->path);
+    STRV_FOREACH (name, &all)
+        if (is_held(boxes, name))
+            strv_add(names, name);
+        else
+            remove_tree(boxes, name);
+    return 0;
+}
+
+int berth_dial(const struct run *run)
+{
+    int line = socket_connect_at(run->fd, RUN_CALLS, SOCK_STREAM | SOCK_NONBLOCK);
+
+    if (line >= 0)
+        return line;
+    if (errno != ENOENT && errno != ECONNREFUSED)
+        return fail_errno("cannot reach the box");
+    errno = ESRCH;
+    return fail("the box has ended");
+}

@@ -1,0 +1,7 @@
+core_sources += files(
+  'approvals.c',
+  'approver.c',
+  'ask_socket.c',
+  'prompt.c',
+  'screenshot.c',
+)

@@ -1,0 +1,192 @@
+/*
+ * A lift is taken back in the upper layer, with the overlay gone. All that is in there is the box's
+ * choice, so the walk goes by descriptor, follows no link, and replaces nothing but a whiteout.
+ */
+#include "supervisor/copy_up.h"
+
+#include "guest/copy_up.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/proto/init.h"
+#include "workspace/mirror/lower.h"
+#include "workspace/workspace.h"
+
+#include <sys/random.h>
+#include <sys/xattr.h>
+
+#define NOTES "lifts" /* in a run's folder; each has the name of its spare folder */
+
+enum { NOTE_FORMAT = 1 };
+
+/* The overlay whose mirror has a folder at this path of the box, which it would refuse to move. */
+static const struct node *find_overlay(const struct session *session, const char *path)
+{
+    const struct node *node = view_find(&session->view, path);
+
+    if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
+        return NULL;
+
+    const struct workspace_tree *tree = &(session->outer ?: session)->workspace->trees[node->tree];
+    const char *inside = path_within(path, node->path);
+    AUTO_LOWER struct lower lower = LOWER_CLOSED;
+    if (lower_open(tree->lower, tree->base, &lower) < 0)
+        return NULL;
+
+    AUTO_FD int folder = open_beneath(lower_layer(lower, inside), inside, O_PATH | O_DIRECTORY, 0);
+    return folder < 0 ? NULL : node;
+}
+
+/* The upper layer goes by its path in the run's folder, since the state folder may be moved. */
+static int write_note(const struct session *session, const struct node *overlay, const char *path,
+                      int *lift)
+{
+    const struct session *agent = session->outer ?: session;
+    AUTO_FREE char *run = xformat("%s/runs/%s", agent->request->state->path, session->run->id);
+    const char *upper = path_within(agent->workspace->trees[overlay->tree].upper, run);
+    AUTO_FD int notes = make_beneath(session->run->fd, NOTES, 0700);
+
+    if (!upper || notes < 0 || getrandom(lift, sizeof *lift, 0) < 0)
+        return -1;
+
+    json_auto_t *note = json_pack("{si so so}", "version", NOTE_FORMAT, "upper", json_bytes(upper),
+                                  "folder", json_bytes(path_within(path, overlay->path)));
+    return json_write_at(notes, spare_name(*lift).text, note);
+}
+
+bool lifts_ask(const struct session *session, const struct call *call)
+{
+    struct message message = {.type = GUEST_LIFT};
+
+    STRV_FOREACH (folder, &call->folders) {
+        const struct node *overlay = find_overlay(session, folder);
+        int lift;
+
+        if (!overlay || write_note(session, overlay, folder, &lift) < 0)
+            continue;      /* with no note there is no lift, and the rename reports EXDEV */
+        if (*message.text) /* an exchange has two, and only the last one's answer frees the call */
+            channel_send(session->container.channel, &message, NULL, 0);
+        snprintf(message.text, sizeof message.text, "%s", folder);
+        message.value = lift;
+    }
+    message.id = call->id;
+    return *message.text && channel_send(session->container.channel, &message, NULL, 0) == 0;
+}
+
+void lifts_forget(const struct run *run, int lift)
+{
+    AUTO_FREE char *note = path_join(NOTES, spare_name(lift).text);
+
+    unlinkat(run->fd, note, 0);
+}
+
+/* A folder that is open to its owner until the end of the scope, and then gets `mode`. */
+struct folder {
+    int fd;
+    mode_t mode;
+};
+
+#define AUTO_FOLDER SCOPED(folder_close)
+
+static struct folder folder_open(int dir, const char *path)
+{
+    AUTO_FD int place = open_beneath(dir, path, O_PATH | O_DIRECTORY, 0);
+    struct stat status;
+
+    if (place < 0 || fstat(place, &status) < 0 ||
+        chmod(fd_path(place).text, status.st_mode | S_IRWXU) < 0)
+        return (struct folder){-1};
+    return (struct folder){open_beneath(place, "", O_RDONLY | O_DIRECTORY, 0), status.st_mode};
+}
+
+static void folder_close(struct folder *folder)
+{
+    int saved = errno;
+
+    if (folder->fd >= 0)
+        fchmod(folder->fd, folder->mode);
+    fd_close(&folder->fd);
+    errno = saved;
+}
+
+static int put_back(int from, const char *spare, int to, const char *name, int depth);
+
+static int merge(const struct folder *spare, struct folder *original, int depth)
+{
+    AUTO_STRV struct strv names = {0};
+    mode_t mode;
+    int result = 0;
+
+    if (depth > LIFT_DEPTH_MAX || list_dir(spare->fd, "", &names) < 0)
+        return -1;
+    if (fgetxattr(spare->fd, LIFT_MODE_XATTR, &mode, sizeof mode) == sizeof mode)
+        original->mode = mode;
+    STRV_FOREACH (name, &names)
+        if (put_back(spare->fd, name, original->fd, name, depth + 1) < 0)
+            result = -1;
+    return result;
+}
+
+static int remove_whiteout(int dir, const char *name)
+{
+    struct stat status;
+
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : -1;
+    return S_ISCHR(status.st_mode) && status.st_rdev == 0 ? unlinkat(dir, name, 0) : 0;
+}
+
+static int put_back(int from, const char *spare, int to, const char *name, int depth)
+{
+    AUTO_FOLDER struct folder moved = folder_open(from, spare);
+    AUTO_FOLDER struct folder original = moved.fd < 0 ? moved : folder_open(to, name);
+
+    if (original.fd >= 0)
+        return merge(&moved, &original, depth) < 0 ? -1 : unlinkat(from, spare, AT_REMOVEDIR);
+    /* A folder whose original has gone is whole, so nothing of the mirror may show through it. */
+    if ((moved.fd >= 0 && fsetxattr(moved.fd, OPAQUE_XATTR, "y", 1, 0) < 0) ||
+        remove_whiteout(to, name) < 0)
+        return -1;
+    return renameat2(from, spare, to, name, RENAME_NOREPLACE);
+}
+
+static int take_back(const struct run *run, const json_t *note, const char *spare)
+{
+    AUTO_FREE char *upper = json_to_bytes(json_object_get(note, "upper"));
+    AUTO_FREE char *folder = json_to_bytes(json_object_get(note, "folder"));
+
+    if (!upper || !folder)
+        return fail("the note on %s is damaged", spare);
+
+    AUTO_FREE char *above = path_parent(folder);
+    AUTO_FD int layer = open_beneath(run->fd, upper, O_PATH | O_DIRECTORY, 0);
+    AUTO_FOLDER struct folder parent = folder_open(layer, above);
+    AUTO_FD int left = open_beneath(parent.fd, spare, O_PATH | O_DIRECTORY, 0);
+
+    /* With no spare folder, the lift had not begun or was over. */
+    if (left >= 0 && put_back(parent.fd, spare, parent.fd, path_name(folder), 0) < 0)
+        return fail("the box ended while it renamed %s, and some of that stays in %s beside it",
+                    folder, spare);
+    return 0;
+}
+
+void lifts_take_back(const struct run *run)
+{
+    AUTO_FD int notes = open_beneath(run->fd, NOTES, O_PATH | O_DIRECTORY, 0);
+    AUTO_STRV struct strv names = {0};
+
+    if (notes < 0)
+        return;
+    list_dir(notes, "", &names);
+    STRV_FOREACH (name, &names) {
+        json_auto_t *note = NULL;
+
+        if (text_after(name, LIFT_PREFIX) &&
+            (json_read_at(notes, name, NOTE_FORMAT, &note) < 0 || take_back(run, note, name) < 0))
+            say_problem("run %s: %s", run->id, error_text());
+    }
+    remove_tree(run->fd, NOTES);
+}

@@ -1,0 +1,20 @@
+/*
+ * The supervisor's side of renaming a folder of an overlay (guest/copy_up.c). Each lift has a note
+ * in the run's folder for as long as it lasts, by which it is taken back if the box ends half way.
+ */
+#pragma once
+
+#include "lib/os/seccomp_listener.h"
+#include "supervisor/session.h"
+
+/* Returns true if the guest will say when the call may go on. */
+bool lifts_ask(const struct session *session, const struct call *call);
+
+/* The guest has ended the lift with this number. */
+void lifts_forget(const struct run *run, int lift);
+
+/*
+ * Once all boxes of the run have gone, and before its changes are collected. May be repeated.
+ * What it cannot put back, it names and leaves to be collected where it is.
+ */
+void lifts_take_back(const struct run *run);

@@ -1,0 +1,4 @@
+core_sources += files(
+  'daemon.c',
+  'run.c',
+)

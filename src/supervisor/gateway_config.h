@@ -1,0 +1,10 @@
+/* All that the gateway is told of a run, secrets included. */
+#pragma once
+
+#include "supervisor/session.h"
+
+/* Fails if the user's proxy settings cannot be followed. */
+int briefing_check_proxies(void);
+
+/* A file in memory, as helpers/gateway/config.c reads it; or -1 with errno. */
+int briefing_write(const struct session *session);

@@ -1,0 +1,5 @@
+core_sources += files(
+  'grants.c',
+  'network.c',
+  'path.c',
+)

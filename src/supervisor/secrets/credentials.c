@@ -1,0 +1,245 @@
+#include "supervisor/secrets/credentials.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/gateway.h"
+#include "supervisor/secrets/source.h"
+
+#include <nettle/base64.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define GIT_USER "x-access-token"
+
+enum { FAULT_MAX = 200 };
+enum { DISTINCT_PASSWORD = 10 }; /* a shorter one, like "postgres", is in commands by chance */
+
+bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace)
+{
+    AUTO_STRV struct strv given = {0};
+
+    strv_split(&given, "/usr /etc", " ");
+    if (workspace)
+        strv_add(&given, workspace);
+    for (const struct strv *const *list =
+             (const struct strv *const[]){&box->read, &box->write, NULL};
+         *list; list++)
+        STRV_FOREACH (folder, *list)
+            strv_take(&given, realpath(folder, NULL) ?: xstrdup(folder));
+    return path_within_any(file, &given);
+}
+
+/* A tool's workspace is the agent's, from which the file is gone already. */
+void credentials_hide(const struct policy *run, const char *path, const char *workspace)
+{
+    AUTO_FREE char *file = path ? realpath(path, NULL) : NULL;
+
+    BOXES_FOREACH (box, run)
+        if (file && credentials_within_reach(box, file, box == run ? workspace : NULL))
+            policy_hide(box, file);
+}
+
+static void guard_scripts(struct policy *policy, const struct secret_source *source,
+                          const char *workspace)
+{
+    STRV_FOREACH (word, &source->command) {
+        AUTO_FREE char *script = *word == '/' ? realpath(word, NULL) : NULL;
+
+        if (script && path_within(script, workspace))
+            strv_add_once(&policy->files, script);
+    }
+}
+
+void credentials_guard_sources(struct policy *policy, const char *workspace)
+{
+    BOXES_FOREACH (owner, policy) {
+        SECRETS_FOREACH (secret, &owner->secrets) {
+            credentials_hide(policy, secret->from.file, workspace);
+            guard_scripts(policy, &secret->from, workspace);
+        }
+        DATABASES_FOREACH (database, &owner->data) {
+            credentials_hide(policy, database->from.url.file, workspace);
+            guard_scripts(policy, &database->from.url, workspace);
+        }
+    }
+    guard_scripts(policy, &policy->approver, workspace);
+    TOOLS_FOREACH (tool, &policy->tools)
+        if (tool->program && tool->found && path_within(tool->found, workspace))
+            strv_add_once(&policy->files, tool->found);
+}
+
+static bool holds_placeholder(const struct credentials_held *own, const char *variable)
+{
+    for (size_t i = 0; i < own->count; i++)
+        if (text_is(own->items[i].secret->env, variable))
+            return true;
+    return false;
+}
+
+/* `variable` is the one that has its placeholder, or NULL. */
+static int check_unshared(const char *value, const char *variable, const struct policy *policy,
+                          const struct credentials_held *own, char *const argv[])
+{
+    for (; *argv; argv++)
+        if (strstr(*argv, value))
+            return !variable ? fail("its value is in the command, and would enter the box")
+                             : fail("its value is in the command, and would enter the box; leave "
+                                    "$%s for a shell "
+                                    "in there to expand, as in sh -c '... $%s'",
+                                    variable, variable);
+    STRV_FOREACH (name, &policy->env_pass)
+        if (!holds_placeholder(own, name) && strstr(getenv(name) ?: "", value))
+            return fail("its value is in $%s too, which the box would get; do not pass that", name);
+    STRV_FOREACH (setting, &policy->env_set)
+        if (strstr(setting, value))
+            return fail("its value is in $%.*s too, which the box would get; do not set that",
+                        (int)strcspn(setting, "="), setting);
+    return 0;
+}
+
+int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,
+                               const struct credentials_held *own, char *const argv[])
+{
+    for (size_t i = 0; i < held->count; i++)
+        if (check_unshared(held->items[i].value, held->items[i].secret->env, policy, own, argv) < 0)
+            return fail_context("secret '%s'", held->items[i].secret->name);
+    HELD_FOREACH (each, &held->databases)
+        if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
+            (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
+             check_unshared(each->password, NULL, policy, own, argv) < 0))
+            return fail_context("the credential of database '%s'", each->database->name);
+    return 0;
+}
+
+int credentials_read(struct credentials_held *held, const struct policy *policy)
+{
+    SECRETS_FOREACH (secret, &policy->secrets) {
+        struct credential credential = {secret, .read_ns = clock_ns()};
+
+        if (source_read(&secret->from, &credential.value) < 0) {
+            if (secret->optional && errno == ENODATA)
+                continue;
+            return fail_context("secret '%s'", secret->name);
+        }
+        credential.placeholder = secret_placeholder(secret, credential.value);
+        held->items = xgrow(held->items, held->count, sizeof credential);
+        held->items[held->count++] = credential;
+    }
+    return 0;
+}
+
+int credentials_check_view(const struct credentials_held *held, const struct view *view)
+{
+    for (size_t i = 0; i < held->count; i++) {
+        const struct secret *secret = held->items[i].secret;
+
+        if (secret->refresh_s > 0 && source_check_reach(&secret->from, view) < 0)
+            return fail_context("secret '%s' is refreshed", secret->name);
+    }
+    return 0;
+}
+
+static void end_refresher(struct credential *credential)
+{
+    if (!credential->refresher)
+        return;
+    kill(credential->refresher, SIGKILL);
+    kill(-credential->refresher, SIGKILL);
+    waitpid(credential->refresher, NULL, 0);
+    credential->refresher = 0;
+}
+
+/* The terminal is the box's by now, so the source can ask nobody. */
+__attribute__((noreturn)) static void refresh(const struct credentials_held *held, size_t number,
+                                              int channel)
+{
+    const struct secret *secret = held->items[number].secret;
+    const int keep[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel,
+                        record_secrets_channel(held->record)};
+    struct message message = {.type = GATEWAY_SECRET, .value = (int)number};
+    int null = open("/dev/null", O_RDWR), file = -1;
+    char *value;
+
+    alarm(REFRESH_S_MAX);
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0)
+        _exit(EXIT_ERROR);
+    close_all_but(keep, COUNT(keep));
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+    /* The record first, so that no value is in use that it does not know. */
+    if (source_read(&secret->from, &value) == 0 &&
+        record_send_secret(held->record, secret->env, value) == 0)
+        file = memory_file(value, strlen(value));
+    else
+        snprintf(message.text, FAULT_MAX, "%s", error_text());
+    channel_send(channel, &message, &file, file >= 0);
+    _exit(0);
+}
+
+void credentials_refresh(struct credentials_held *held, size_t number, int channel)
+{
+    if (number >= held->count || held->items[number].secret->refresh_s <= 0)
+        return;
+    end_refresher(&held->items[number]);
+
+    pid_t pid = fork();
+    if (pid == 0)
+        refresh(held, number, channel);
+    held->items[number].refresher = pid > 0 ? pid : 0;
+}
+
+json_t *credentials_placeholders(const struct credentials_held *held)
+{
+    json_t *table = held->count ? json_object() : NULL;
+
+    for (size_t i = 0; i < held->count; i++)
+        json_object_set_new(table, held->items[i].secret->name,
+                            json_string(held->items[i].placeholder));
+    return table;
+}
+
+/* A helper speaks only when the host asks. Where none can run, every request has the header. */
+static char *login_for_git(const char *host, const char *placeholder, bool has_shell)
+{
+    if (has_shell)
+        return xformat("[credential \"https://%s\"]\n\thelper = \"!echo username=" GIT_USER
+                       "; echo password=%s; :\"\n",
+                       host, placeholder);
+
+    AUTO_FREE char *pair = xformat(GIT_USER ":%s", placeholder);
+    AUTO_FREE char *encoded = xalloc(BASE64_ENCODE_RAW_LENGTH(strlen(pair)) + 1);
+    base64_encode_raw(encoded, strlen(pair), (const uint8_t *)pair);
+    return xformat("[http \"https://%s\"]\n\textraHeader = \"Authorization: Basic %s\"\n", host,
+                   encoded);
+}
+
+char *credentials_for_git(const struct credentials_held *held, bool has_shell)
+{
+    AUTO_STRV struct strv sections = {0};
+
+    for (const struct credential *each = held->items; each && each < held->items + held->count;
+         each++) {
+        RULES_FOREACH (host, &each->secret->hosts)
+            if (strcasecmp(each->secret->header ?: "", "Authorization") == 0)
+                strv_take(&sections,
+                          login_for_git(rule_text(host).text, each->placeholder, has_shell));
+    }
+    return strv_join(&sections, "");
+}
+
+void credentials_free(struct credentials_held *held)
+{
+    for (size_t i = 0; i < held->count; i++) {
+        end_refresher(&held->items[i]);
+        free(held->items[i].value);
+        free(held->items[i].placeholder);
+    }
+    free(held->items);
+    databases_held_free(&held->databases);
+    *held = (struct credentials_held){0};
+}

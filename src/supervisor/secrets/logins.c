@@ -1,0 +1,66 @@
+#include "supervisor/secrets/logins.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/proto/gateway.h"
+#include "state/login.h"
+#include "supervisor/session.h"
+
+/* Two policies may have chosen the same name, and tokens must not go to the other's hosts. */
+static int check_kept(const struct state *state, const struct login *login)
+{
+    AUTO_FD int fd = login_file_open(state, login->name);
+    json_auto_t *kept = NULL;
+
+    if (fd < 0 || login_file_read(fd, &kept) < 0)
+        return -1;
+    if (kept && !strv_has(&login->token_urls, json_word(kept, "token_url")))
+        return fail("it came from %s; give this one another name", json_word(kept, "token_url"));
+    return 0;
+}
+
+int logins_check(const struct session *session)
+{
+    LOGINS_FOREACH (login, &session->policy->logins)
+        if (login->keep && check_kept(session->request->state, login) < 0)
+            return fail("the kept login '%s': %s, or run `motte logins forget %s`", login->name,
+                        error_text(), login->name);
+    return 0;
+}
+
+json_t *logins_describe(const struct session *session, const json_t *described)
+{
+    int64_t started_ms = login_now_ms() - (clock_ns() - session->started_ns) / NS_PER_MS;
+    json_t *list = json_array();
+
+    LOGINS_FOREACH (login, &session->policy->logins) {
+        json_t *placeholders = json_object();
+        json_t *item = json_pack("{ss so so sI}", "name", login->name, "token_urls",
+                                 json_bytes_list(login->token_urls.items), "placeholders",
+                                 placeholders, "started_ms", (json_int_t)started_ms);
+
+        STRV_FOREACH (field, &login->fields) {
+            AUTO_FREE char *placeholder = login_placeholder(login, field);
+
+            json_object_set_new(placeholders, field, json_string(placeholder));
+        }
+        json_object_update_missing(item, json_object_get(described, login->name));
+        json_array_append_new(list, item);
+    }
+    return list;
+}
+
+int logins_send(const struct session *session, int channel)
+{
+    const struct logins *logins = &session->policy->logins;
+
+    LOGINS_FOREACH (login, logins) {
+        AUTO_FD int fd = login->keep ? login_file_open(session->request->state, login->name) : -1;
+        struct message message = {GATEWAY_LOGIN, (int)(login - logins->items)};
+
+        if (login->keep && (fd < 0 || channel_send(channel, &message, &fd, 1) < 0))
+            return -1;
+    }
+    return 0;
+}

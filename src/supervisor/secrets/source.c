@@ -1,0 +1,184 @@
+#include "supervisor/secrets/source.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/proto/gateway.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define BLANKS " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+#define fail_absent(...) (errno = ENODATA, fail(__VA_ARGS__))
+
+/* By the user's PATH, but never by a relative part of it. NULL if there is none. */
+static char *find_program(const char *name)
+{
+    AUTO_STRV struct strv folders = {0};
+
+    if (*name == '/')
+        return xstrdup(name);
+    strv_split(&folders, getenv("PATH") ?: "", ":");
+    STRV_FOREACH (folder, &folders) {
+        AUTO_FREE char *path = path_join(folder, name);
+
+        if (*path == '/' && access(path, X_OK) == 0)
+            return take(&path);
+    }
+    return NULL;
+}
+
+void source_paths(const struct secret_source *source, struct strv *paths)
+{
+    char *program = source->command.count ? find_program(*source->command.items) : NULL;
+
+    if (source->file)
+        strv_add(paths, source->file);
+    if (program)
+        strv_take(paths, program);
+    STRV_FOREACH (word, &source->command)
+        if (*word == '/')
+            strv_add_once(paths, word);
+}
+
+int source_check_reach(const struct secret_source *source, const struct view *view)
+{
+    AUTO_STRV struct strv paths = {0};
+
+    source_paths(source, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        if (view_writes(view, path) || (real && view_writes(view, real)))
+            return fail("the box could change %s; move that out of its reach", path);
+    }
+    return 0;
+}
+
+/* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */
+__attribute__((noreturn)) static void become(const char *program, char *const argv[], int input,
+                                             int output)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0 &&
+        dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+        close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
+        execv(program, argv);
+    _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+pid_t source_start_apart(const struct secret_source *source, int input, int output)
+{
+    AUTO_FREE char *program = find_program(*source->command.items);
+    pid_t pid = program ? fork() : -1;
+
+    if (pid != 0)
+        return pid;
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL) < 0 ||
+        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO) < 0)
+        _exit(EXIT_ERROR);
+    become(program, source->command.items, input, output);
+}
+
+static int run_command(const struct strv *command, char **output, size_t *length)
+{
+    const char *name = *command->items;
+    AUTO_FREE char *program = find_program(name);
+    int ends[2], status;
+
+    if (!program)
+        return fail_absent("%s is not on your PATH", name);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno("cannot run %s", name);
+
+    pid_t pid = fork();
+    if (pid == 0)
+        become(program, command->items, open("/dev/null", O_RDONLY), ends[1]);
+    close(ends[1]);
+
+    int result = read_all(ends[0], SECRET_BYTES_MAX, output, length) < 0
+                     ? fail_errno("cannot read what %s prints", name)
+                     : 0;
+    close(ends[0]);
+    if (pid < 0 || waitpid(pid, &status, 0) < 0)
+        return fail_errno("cannot run %s", name);
+    if (result == 0 && status)
+        return fail_absent("%s, run in / with no shell, failed with status %d", name,
+                           WIFEXITED(status) ? WEXITSTATUS(status)
+                                             : EXIT_SIGNAL_BASE + WTERMSIG(status));
+    return result;
+}
+
+static int read_raw(const struct secret_source *source, char **raw, size_t *length)
+{
+    if (source->command.count)
+        return run_command(&source->command, raw, length);
+    if (source->file && read_file(AT_FDCWD, source->file, SECRET_BYTES_MAX, raw, length) < 0)
+        return errno == ENOENT ? fail_absent("there is no file %s", source->file)
+                               : fail_errno("cannot read %s", source->file);
+    if (source->file)
+        return 0;
+    if (!getenv(source->variable))
+        return fail_absent("$%s is not set; export it", source->variable);
+    *length = strlen(*raw = xstrdup(getenv(source->variable)));
+    return 0;
+}
+
+/* With no blanks around it. It may hold a NUL. */
+static int read_trimmed(const struct secret_source *source, char **value, size_t *size)
+{
+    AUTO_FREE char *raw = NULL;
+    size_t length;
+
+    if (read_raw(source, &raw, &length) < 0)
+        return -1;
+
+    const char *start = text_after(raw, BYTE_ORDER_MARK) ?: raw, *end = raw + length;
+    start += strspn(start, BLANKS);
+    while (end > start && end[-1] && strchr(BLANKS, end[-1]))
+        end--;
+    if (end == start)
+        return fail_absent("its source is empty");
+    *size = (size_t)(end - start);
+    *value = memcpy(xalloc(*size + 1), start, *size);
+    return 0;
+}
+
+int source_read(const struct secret_source *source, char **value)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+
+    if (read_trimmed(source, &text, &length) < 0)
+        return -1;
+    errno = EINVAL;
+    for (size_t i = 0; i < length; i++)
+        if (!isprint((unsigned char)text[i]))
+            return fail(
+                "its value is not one line of ASCII, so it could not be told apart in replies; "
+                "give only the token or password, and save a file as UTF-8");
+    if (length < SECRET_BYTES_LEAST || length > SECRET_BYTES_MAX)
+        return fail("its value must have from %d to %d bytes, to be told apart in replies",
+                    SECRET_BYTES_LEAST, SECRET_BYTES_MAX);
+    *value = take(&text);
+    return 0;
+}
+
+int source_read_line(const struct secret_source *source, char **value)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+
+    if (read_trimmed(source, &text, &length) < 0)
+        return -1;
+    errno = EINVAL;
+    if (strcspn(text, "\r\n") != length)
+        return fail("its value is not one line of text");
+    *value = take(&text);
+    return 0;
+}

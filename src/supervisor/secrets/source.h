@@ -1,0 +1,18 @@
+/* The user's variables, files and commands, from which a secret or a decision comes. */
+#pragma once
+
+#include "box/mount_plan.h"
+#include "policy/secrets.h"
+
+/* One line of printable ASCII. No error quotes it; errno is ENODATA if the source has none. */
+int source_read(const struct secret_source *source, char **value);
+int source_read_line(const struct secret_source *source, char **value); /* of any characters */
+
+/* Runs a command with no terminal, as the leader of a session. Returns its process, or -1. */
+pid_t source_start_apart(const struct secret_source *source, int input, int output);
+
+/* For one that is used while the box lives: fails if the box could change it. */
+int source_check_reach(const struct secret_source *source, const struct view *view);
+
+/* Adds the files that the value depends on, as far as they are named. */
+void source_paths(const struct secret_source *source, struct strv *paths);

@@ -1,0 +1,129 @@
+#include "supervisor/tools/advice.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "record/attempt.h"
+#include "supervisor/plan.h"
+
+enum { RULES_TOLD = 12, DENIALS_TOLD = 3 };
+
+static void add_rules(struct strv *lines, const char *lead, const struct argument_rules *rules)
+{
+    for (size_t i = 0; i < rules->count && i < RULES_TOLD; i++) {
+        AUTO_FREE char *words = strv_join(&rules->items[i], " ");
+
+        strv_take(lines, xformat("%s: %.200s", lead, words));
+    }
+}
+
+char *advise_refusal(const struct tool *tool, const char *caller, const struct call_ruling *ruling)
+{
+    AUTO_FREE char *callers = strv_join(&tool->callers, ", ");
+    AUTO_FREE char *rule = ruling->rule ? text_command(ruling->rule->items) : NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (ruling->reason == REASON_CALLER)
+        return xformat("%s was not run: its callers are %s, and not %s", tool->name, callers,
+                       caller);
+    strv_take(&lines, xformat("%s was not run: %s%s%s", tool->name, reason_phrase(ruling->reason),
+                              rule ? ": " : "", rule ?: ""));
+    if (ruling->reason == REASON_ARGUMENTS) {
+        add_rules(&lines, "a call may start with", &tool->allow);
+        add_rules(&lines, "or, if approved, with", &tool->confirm);
+    }
+    return strv_join(&lines, "\n");
+}
+
+/* An argument that names something in the tool's own scratch space, which has it or else not. */
+static const char *find_stray_path(const struct session *session, bool exists)
+{
+    for (char *const *word = session->request->argv + 1; *word; word++) {
+        const char *equals = **word == '-' ? strchr(*word, '=') : NULL,
+                   *path = equals ? equals + 1 : *word;
+        const struct node *node = *path == '/' ? view_find(&session->view, path) : NULL;
+        const char *rest =
+            node && node->kind == NODE_SCRATCH ? path_within(path, node->path) : NULL;
+
+        if (!rest || !*rest || strchr(path, '\n'))
+            continue;
+
+        AUTO_FREE char *staged = xformat("%td/%s", node - session->view.nodes, rest);
+        AUTO_FD int found = open_beneath(session->container.handles[HANDLE_SCRATCH], staged,
+                                         O_PATH | O_NOFOLLOW, 0);
+        struct stat status;
+
+        bool holds_mount = false;
+        for (size_t i = 0; i < session->view.count; i++)
+            holds_mount |= path_within(session->view.nodes[i].path, path) != NULL;
+        if (!holds_mount && (fstat(found, &status) == 0) == exists)
+            return path;
+    }
+    return NULL;
+}
+
+int check_nothing_lost(const struct session *session)
+{
+    const char *made = find_stray_path(session, true);
+
+    return made ? fail("it made %.200s in its own box, where it is not kept; name a place in the "
+                       "workspace, or use a pipe",
+                       made)
+                : 0;
+}
+
+static void add_denials(const struct session *session, struct strv *lines)
+{
+    json_auto_t *denied = denials_list(&session->gateway.denials);
+
+    for (size_t i = 0; i < json_array_size(denied) && i < DENIALS_TOLD; i++) {
+        AUTO_FREE char *what = attempt_text(json_array_get(denied, i)),
+                       *why = attempt_outcome(json_array_get(denied, i));
+
+        strv_take(lines, xformat("%s was denied %s: %s", session->kit->tool->name, what, why));
+    }
+}
+
+static void explain_failure(const struct session *session, struct strv *lines)
+{
+    const char *name = session->kit->tool->name, *missing = find_stray_path(session, false);
+
+    add_denials(session, lines);
+    if (text_is(session->directory, NOWHERE_PATH))
+        strv_take(lines, xformat("%s has a box of its own, which lacks your working directory; "
+                                 "call it from within %s",
+                                 name, session->request->workspace));
+    if (missing)
+        strv_take(
+            lines,
+            xformat(
+                "%s has a box of its own, which lacks your %.200s; use the workspace, or a pipe",
+                name, missing));
+    if (session->credentials.count < session->policy->secrets.count &&
+        session->gateway.has_finished)
+        strv_take(
+            lines,
+            xformat("%s lacks an optional secret, whose source had no value when motte started",
+                    name));
+}
+
+char *advise_caller(const struct session *session, const char *error)
+{
+    const struct outcome *outcome = session->outcome;
+    const char *name = session->kit->tool->name;
+    AUTO_STRV struct strv lines = {0};
+
+    if (error)
+        strv_take(&lines, xformat("%s: %s", name, error));
+    else if (session->exec_errno)
+        strv_take(&lines, xformat("%s: %s%s", name, strerror(session->exec_errno),
+                                  session->policy->execute.count
+                                      ? "; a script needs its interpreter in `execute`"
+                                      : ""));
+    else if (outcome->limit)
+        strv_take(&lines, xformat("%s hit a limit: %s", name, outcome->limit));
+    else if (outcome->status && !outcome->signal)
+        explain_failure(session, &lines);
+    return strv_join(&lines, "\n");
+}

@@ -1,0 +1,8 @@
+core_sources += files(
+  'advice.c',
+  'calls.c',
+  'channel.c',
+  'plan.c',
+  'runner.c',
+  'ssh_agent.c',
+)

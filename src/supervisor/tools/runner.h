@@ -1,0 +1,24 @@
+/*
+ * A deputy is a copy of the supervisor that runs one call of a tool: it reads the call, judges it,
+ * builds the tool's box and supervises that. Who is calling, it is told by the supervisor, which
+ * knows on which box's socket the line came.
+ */
+#pragma once
+
+#include "policy/arguments.h"
+#include "supervisor/tools/plan.h"
+
+struct deputy {
+    int channel;       /* to the supervisor */
+    int line;          /* to the stand-in */
+    bool is_abandoned; /* by either of those */
+    const char *caller;
+    const json_t *callers_call; /* the argv of the tool that calls, or NULL for the agent */
+    char *name;
+    char *directory;
+    struct strv argv;        /* with the tool's name first */
+    struct session *session; /* of the tool's box, once it has one */
+};
+
+__attribute__((noreturn)) void deputy_main(struct session *outer, const json_t *callers_call,
+                                           int line, int channel);

@@ -1,0 +1,337 @@
+/* `motte apply`: choosing the changes, landing them, and telling what became of them. */
+#include "workspace/apply/apply.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "workspace/apply/merge_masked.h"
+#include "workspace/apply/rewritten.h"
+#include "workspace/apply/sign.h"
+#include "workspace/apply/steps.h"
+#include "workspace/apply/times.h"
+#include "workspace/apply/transaction.h"
+#include "workspace/review/describe.h"
+#include "workspace/review/review.h"
+#include "workspace/review/shown.h"
+
+enum { NAMES_SHOWN_MAX = 20 };
+
+int apply_open_trees(struct merge *merge)
+{
+    STRV_FOREACH (path, &merge->changes->trees)
+        if (merge_add_root(merge, path) < 0)
+            return errno != ENOENT && errno != ELOOP && errno != ENOTDIR
+                       ? -1
+                       : fail("the folder %s is gone; if you moved it, move it back for the apply, "
+                              "or else `motte discard %s`",
+                              path, merge->set->id);
+    return 0;
+}
+
+static void tell_new_id(const struct merge *merge, const struct change *change,
+                        const struct changes *steps)
+{
+    const struct change *step = changes_find(steps, change->tree, change->path);
+    AUTO_FREE char *id = step && !node_equal(&step->after, &change->after)
+                             ? content_value(&merge->set->content, &step->after)
+                             : NULL;
+
+    if (id)
+        say("%s is at %s%s", change_git_name(change), id,
+            outcome_of(merge, change)->is_merged ? ", with the box's commits rebased onto yours"
+                                                 : "");
+}
+
+void apply_tell_results(const struct merge *merge, const struct changes *steps)
+{
+    AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0}, overruled = {0};
+
+    CHANGES_FOREACH (change, merge->changes) {
+        const struct outcome *outcome = outcome_of(merge, change);
+        bool is_written = outcome->verdict == VERDICT_WRITE;
+
+        if (is_written && (change->git == GIT_REF || change->git == GIT_HEAD))
+            tell_new_id(merge, change, steps);
+        else if (is_written && outcome->is_merged)
+            strv_take(&merged, change_label(merge->changes, change));
+        if (outcome->verdict == VERDICT_NEEDLESS && outcome->is_overruled)
+            strv_take(&overruled, change_label(merge->changes, change));
+        if (is_written && outcome->has_other_names && change->after.kind == KIND_FILE)
+            strv_take(&linked, change_label(merge->changes, change));
+        if (outcome->verdict == VERDICT_STAYS && change->git == GIT_NONE && !merge->options.is_undo)
+            strv_take(&staying, change_label(merge->changes, change));
+    }
+    say_names("merged with your own edits:", &merged);
+    say_names("left as you have staged or committed them since:", &overruled);
+    say_names("replaced, so their other hard links keep the old content:", &linked);
+    say_names("a deleted folder stays where you have other files in it:", &staying);
+    STRV_FOREACH (note, &merge->notes)
+        say("%s", note);
+    STRV_FOREACH (warning, &merge->warnings)
+        say_problem("%s", warning);
+}
+
+/* With the paths and flags, or the advice would take other changes than were meant here. */
+static char *command_again(const struct merge *merge, const struct apply_options *options)
+{
+    AUTO_STRV struct strv words = {0};
+
+    strv_split(&words, "motte apply", " ");
+    strv_add(&words, merge->set->id);
+    STRV_FOREACH (path, &options->paths)
+        strv_add(&words, path);
+    if (options->branch) {
+        strv_add(&words, "--branch");
+        strv_add(&words, options->branch);
+    }
+    if (options->ignored)
+        strv_add(&words, "--ignored");
+    if (options->sensitive)
+        strv_add(&words, "--sensitive");
+    return text_command(words.items);
+}
+
+static int refuse_conflicts(const struct merge *merge, const struct apply_options *options)
+{
+    AUTO_FREE char *again = command_again(merge, options);
+    bool can_mark = !options->keeps_both, can_branch = false,
+         can_force = !options->force && !options->branch;
+
+    CHANGES_FOREACH (change, merge->changes)
+        if (verdict_of(merge, change) == VERDICT_CONFLICT) {
+            can_mark &= (change->git == GIT_NONE || change->git == GIT_INDEX) &&
+                        !(outcome_of(merge, change)->is_open && change->tracking);
+            can_branch |= (change->git == GIT_NONE || change_is_git_data(change)) &&
+                          change->checkout && !change->ignored && !options->branch &&
+                          !change_is_masked(change) &&
+                          !changes_checkout(merge->changes, change->checkout)->is_new;
+            can_force &= !outcome_of(merge, change)->is_open &&
+                         !masked_resists_force(outcome_of(merge, change));
+        }
+    merge_tell_conflicts(merge, say_problem);
+    if (can_mark)
+        say_problem("`%s --merge` keeps both sides, with conflict markers or as two files", again);
+    if (can_branch)
+        say_problem("`motte apply %s --branch NAME` puts the box's work on a new branch, for `git "
+                    "merge NAME`",
+                    merge->set->id);
+    if (can_force)
+        say_problem("`%s --force` overwrites yours, and `motte undo` then brings it back", again);
+    return fail("nothing was applied");
+}
+
+/* An ignored file that waits for another is as good as not asked for. */
+static bool is_held(const struct merge *merge, const struct change *change,
+                    const struct apply_options *options)
+{
+    enum verdict verdict = verdict_of(merge, change);
+
+    return verdict >= VERDICT_ELSEWHERE && merge_is_told(merge, change) &&
+           !(options->is_automatic && change->ignored && verdict == VERDICT_BLOCKED);
+}
+
+static void tell_one_held(const struct merge *merge, const struct change *change, bool is_problem)
+{
+    void (*tell)(const char *, ...) PRINTF(1, 2) = is_problem ? say_problem : say;
+    AUTO_FREE char *label = change_label(merge->changes, change);
+
+    if (verdict_of(merge, change) == VERDICT_SENSITIVE)
+        tell("sensitive: %s (%s)", label, change->sensitive);
+    else if (verdict_of(merge, change) == VERDICT_LEFT_OUT)
+        tell("left out: %s: %s", label, change->left_out);
+    else if (verdict_of(merge, change) == VERDICT_ELSEWHERE)
+        tell("not committed in the box: %s", label);
+    else
+        tell("held back, since it needs another change that waits: %s", label);
+}
+
+static size_t tell_each_held(const struct merge *merge, const struct apply_options *options,
+                             bool is_problem)
+{
+    static const enum verdict order[] = {VERDICT_LEFT_OUT, VERDICT_SENSITIVE, VERDICT_BLOCKED,
+                                         VERDICT_ELSEWHERE};
+    size_t count = 0;
+
+    for (size_t i = 0; i < COUNT(order); i++)
+        CHANGES_FOREACH (change, merge->changes)
+            if (verdict_of(merge, change) == order[i] && is_held(merge, change, options) &&
+                !(change->git == GIT_HEAD && order[i] == VERDICT_ELSEWHERE) &&
+                ++count <= NAMES_SHOWN_MAX)
+                tell_one_held(merge, change, is_problem);
+    if (count > NAMES_SHOWN_MAX)
+        (is_problem ? say_problem : say)("and %zu more", count - NAMES_SHOWN_MAX);
+    return count;
+}
+
+/* That sensitive files wait is the usual thing. That commits do, or what was named, is a failure.
+ */
+static bool is_failure(const struct merge *merge, const struct apply_options *options)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        if (is_held(merge, change, options) &&
+            (options->paths.count || options->is_automatic || options->branch ||
+             verdict_of(merge, change) == VERDICT_LEFT_OUT ||
+             (verdict_of(merge, change) != VERDICT_ELSEWHERE &&
+              (change->git == GIT_REF || change->git == GIT_HEAD || change->git == GIT_PROGRESS))))
+            return true;
+    return false;
+}
+
+/* Names what is held back, and says how to get it. */
+static int tell_held(const struct merge *merge, const struct apply_options *options)
+{
+    bool fails = is_failure(merge, options);
+    size_t count = tell_each_held(merge, options, fails);
+    AUTO_FREE char *again = command_again(merge, options);
+    const char *id = merge->set->id;
+
+    if (!count)
+        return 0;
+    if (merge_count(merge, VERDICT_SENSITIVE))
+        (void)fail("%zu change%s held back; read `motte diff %s`, then `%s --sensitive`", count,
+                   plural(count), id, again);
+    else if (merge_count(merge, VERDICT_ELSEWHERE))
+        (void)fail("%zu change%s held back; switch to the box's branch and run `%s` again, or run "
+                   "`motte apply %s --branch NAME`",
+                   count, plural(count), again, id);
+    else if (merge_count(merge, VERDICT_LEFT_OUT))
+        (void)fail(
+            "%zu change%s held back; what was left out cannot be applied%s", count, plural(count),
+            merge_count(merge, VERDICT_BLOCKED) ? ", and --force takes the files without it" : "");
+    else
+        (void)fail("%zu change%s held back; name what they need too, or add --ignored", count,
+                   plural(count));
+    if (!fails)
+        say("%s", error_text());
+    return fails ? -1 : 0;
+}
+
+static void tell_unasked(const struct merge *merge)
+{
+    const struct changes *changes = merge->changes;
+    AUTO_STRV struct strv beside = {0};
+    size_t ignored = 0;
+
+    CHANGES_FOREACH (change, changes)
+        ignored += change->ignored && verdict_of(merge, change) == VERDICT_UNWANTED &&
+                   change_is_listed(changes, change);
+    if (ignored)
+        say("%zu change%s to files that git ignores stay%s with the run; `motte apply %s "
+            "--ignored` takes %s",
+            ignored, plural(ignored), ignored == 1 ? "s" : "", merge->set->id,
+            ignored == 1 ? "it" : "them");
+    CHANGES_FOREACH (change, changes)
+        if (verdict_of(merge, change) == VERDICT_UNWANTED &&
+            describe_is_top_beside(changes, change))
+            strv_take(&beside, change_label(changes, change));
+    say_names("what the box wrote beside the workspace is applied only if you name it:", &beside);
+}
+
+static char state_after(enum verdict verdict)
+{
+    if (verdict == VERDICT_ON_BRANCH)
+        return CHANGE_ON_BRANCH;
+    return verdict == VERDICT_UNWANTED || verdict > VERDICT_ON_BRANCH ? '.' : CHANGE_APPLIED;
+}
+
+/* Returns how many changes that a person counts it settles. */
+static size_t choose_states(const struct merge *merge, const struct run *run,
+                            struct transaction *transaction)
+{
+    const struct changes *changes = merge->changes;
+    size_t count = 0;
+
+    transaction->states = xalloc(changes->count + 1);
+    /* A run that went on from another holds that one's changes too, or has undone them on purpose.
+     * Not so if it was killed, perhaps before it had them all. */
+    transaction->supersedes =
+        *json_word(run->info, "from") && !json_is_true(json_object_get(run->end, "interrupted"));
+    CHANGES_FOREACH (change, changes) {
+        char state = transaction->states[change - changes->items] =
+            state_after(verdict_of(merge, change));
+
+        if (!change_is_listed(changes, change))
+            continue;
+        count += state != '.';
+        transaction->supersedes &=
+            state != '.' || change->ignored || change_is_beside(changes, change);
+    }
+    return count;
+}
+
+static int land(struct merge *merge, const struct shelf *shelf, const struct run *run)
+{
+    AUTO_TRANSACTION struct transaction transaction = {0};
+    size_t count = choose_states(merge, run, &transaction);
+
+    times_choose(merge);
+    if (steps_plan(merge, true, &transaction.steps) < 0 ||
+        merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
+        sign_steps(merge, &transaction.steps) < 0 ||
+        rewritten_write(shelf->fd, merge->rewritten) < 0)
+        return fail("%s; nothing was changed", error_text());
+    if ((count || transaction.supersedes || steps_change_anything(&transaction.steps)) &&
+        transaction_run(shelf, run, merge->set, &transaction) < 0)
+        return -1;
+    say("applied %zu change%s of run %s", count, plural(count), run->id);
+    apply_tell_results(merge, &transaction.steps);
+    return 0;
+}
+
+static int judge(struct merge *merge, const struct apply_options *options)
+{
+    struct selection selection = {options->paths, options->ignored, options->is_automatic};
+
+    if (apply_open_trees(merge) < 0)
+        return -1;
+    if (options->branch ? merge_onto_branch(merge, options->branch) < 0
+                        : merge_select(merge, &selection) < 0 || merge_judge(merge) < 0)
+        return -1;
+    masked_guard_commits(merge);
+    return 0;
+}
+
+static bool holds_anything_back(const struct merge *merge, const struct apply_options *options)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        if (is_held(merge, change, options))
+            return true;
+    return false;
+}
+
+int review_apply(const struct state *state, const struct run *run,
+                 const struct apply_options *options)
+{
+    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    AUTO_MERGE struct merge merge = MERGE_CLOSED;
+
+    if (options->is_automatic && !changeset_exists(run))
+        return 0;
+    /* A new branch gets all of the run's work, whatever was applied from the runs before it. */
+    if (transaction_lock(state, run->workspace, &shelf) < 0 ||
+        (options->branch ? changeset_open : changeset_review)(run, &set) < 0)
+        return -1;
+    if (!changeset_has_pending(&set) && !options->paths.count) {
+        if (!options->is_automatic)
+            say("run %s has no pending changes", run->id);
+        return 0;
+    }
+    merge_open(&merge, &set, &set.changes,
+               (struct merge_options){options->sensitive, options->force, options->keeps_both});
+    if ((options->is_last && shown_check(shelf.fd, &set) < 0) ||
+        rewritten_read(shelf.fd, &merge.rewritten) < 0 || judge(&merge, options) < 0)
+        return -1;
+    if (merge_count(&merge, VERDICT_CONFLICT))
+        return refuse_conflicts(&merge, options);
+    if ((options->is_automatic || options->branch) && holds_anything_back(&merge, options)) {
+        (void)tell_held(&merge, options);
+        return fail_context("nothing was applied");
+    }
+    if (land(&merge, &shelf, run) < 0)
+        return -1;
+    shown_forget(state, shelf.fd, run);
+    tell_unasked(&merge);
+    return tell_held(&merge, options);
+}

@@ -1,0 +1,175 @@
+/*
+ * Bringing changes into trees that may have moved on: the user's for `motte apply` and `motte
+ * undo`, a new box's for `--from`. A merge gives each change a verdict and works out its result. It
+ * touches nothing but the changeset; a transaction (transaction.h) then carries it out.
+ */
+#pragma once
+
+#include "workspace/changeset/object_store.h"
+
+enum verdict {
+    VERDICT_UNWANTED, /* not pending, or not asked for */
+    VERDICT_WRITE,
+    VERDICT_NEEDLESS,  /* the tree has it already, or has something that wins over it */
+    VERDICT_STAYS,     /* a deleted folder that holds other files */
+    VERDICT_ON_BRANCH, /* it arrives in a commit that is not checked out */
+    /* The rest stay pending. */
+    VERDICT_ELSEWHERE, /* it was not committed, and belongs on a branch that is not checked out */
+    VERDICT_SENSITIVE,
+    VERDICT_LEFT_OUT,
+    VERDICT_BLOCKED,  /* it cannot go without another that is held back */
+    VERDICT_CONFLICT, /* and then nothing goes */
+    VERDICT_COUNT
+};
+
+struct outcome {
+    enum verdict verdict;
+    char *why;        /* for a conflict */
+    struct node seen; /* what the tree had when it was judged */
+    struct signature signature;
+    struct node result; /* what it is to have */
+    int64_t time_ns;    /* for a written file (times.h) */
+    bool is_merged;     /* the result has both sides' work */
+    bool is_overruled;  /* by what the user has staged or committed */
+    bool is_open;       /* some process is writing what was seen */
+    bool has_other_names;
+};
+
+/* The user's side of a checkout, read only if the changes to its repository are wanted. */
+struct position {
+    char *folder, *work; /* absolute; the second may be NULL */
+    struct git git;      /* to read it */
+    struct store store;
+    json_t *refs;                  /* NULL if it was not read */
+    json_t *index, *boxs, *merged; /* listings: the user's index, the box's, and the result */
+    char *head[2], *commit[2];     /* the box's HEAD before and after, and its commit */
+    bool has_moved;                /* the box's HEAD did */
+    bool follows;                  /* the user's HEAD, index and files go along with that */
+    char *tip;                     /* of the branch that `--branch` makes, or NULL */
+    bool is_named;                 /* that commit is, by the repository around this one */
+    bool has_arrived;              /* the user's HEAD has the box's commits already */
+};
+
+struct merge_options {
+    bool sensitive;
+    bool force;      /* overwrite whatever the user changed too */
+    bool keeps_both; /* turn conflicts into markers, or into a second file */
+    bool is_undo;    /* then no ref moves that the user has moved since */
+};
+
+struct merge {
+    const struct changeset *set;
+    const struct changes *changes; /* the changeset's, or those that undo an apply of it */
+    struct merge_options options;
+    struct outcome *outcomes;   /* one for each change */
+    struct position *positions; /* one for each checkout */
+    struct changes extra;       /* further steps, from what is there to what is to be */
+    int roots[CHANGE_TREES_MAX];
+    struct strv root_paths;
+    json_t *rewritten;    /* rewritten.h; or NULL */
+    struct strv notes;    /* to tell the user once it has landed */
+    struct strv warnings; /* the same, even when quiet */
+};
+
+#define AUTO_MERGE SCOPED(merge_close)
+#define MERGE_CLOSED            \
+    {                           \
+        .roots = { -1, -1, -1 } \
+    }
+
+void merge_open(struct merge *merge, const struct changeset *set, const struct changes *changes,
+                struct merge_options options);
+int merge_add_root(struct merge *merge, const char *path); /* for each tree in turn */
+void merge_close(struct merge *merge);
+
+static inline struct outcome *outcome_of(const struct merge *merge, const struct change *change)
+{
+    return &merge->outcomes[change - merge->changes->items];
+}
+
+static inline enum verdict verdict_of(const struct merge *merge, const struct change *change)
+{
+    return outcome_of(merge, change)->verdict;
+}
+
+static inline struct position *position_of(const struct merge *merge, size_t checkout)
+{
+    return &merge->positions[checkout - 1];
+}
+
+/* select.c: which changes are wanted. */
+struct selection {
+    struct strv paths; /* absolute; empty means all that wait for a plain apply */
+    bool ignored;      /* and what git ignores */
+    bool new_ignored;  /* or of that only what is new or changed */
+    bool beside;       /* and what lies beside the workspace */
+};
+int merge_select(const struct merge *merge, const struct selection *selection);
+
+/* Gives each wanted change its verdict. */
+int merge_judge(struct merge *merge);
+
+/* The same for `apply --branch`, in branch.c. */
+int merge_onto_branch(struct merge *merge, const char *name);
+
+size_t merge_count(const struct merge *merge, enum verdict verdict); /* of those that are told of */
+bool merge_is_told(const struct merge *merge, const struct change *change);
+
+/* Calls `tell` with a line for each of the first few conflicts. */
+void merge_tell_conflicts(const struct merge *merge, void (*tell)(const char *format, ...));
+
+/* The rest is for the parts of a merge. */
+
+void merge_conflict(const struct merge *merge, const struct change *change, const char *format, ...)
+    PRINTF(3, 4);
+
+/* merge_file.c. The second comes once all files have had the first. */
+int merge_file(struct merge *merge, const struct change *change);
+void merge_places(struct merge *merge);
+
+/* Three ways, by git. Returns one of these, or -1. `result` gains its size and hash. */
+enum { TEXT_CLEAN, TEXT_MARKED, TEXT_BINARY };
+int merge_text(const struct content *content, const struct node *base, const struct node *yours,
+               const struct node *boxs, struct node *result);
+
+/* merge_git.c. The first comes before the files, and the second after them. */
+int merge_repositories(struct merge *merge);
+int merge_checkouts(struct merge *merge);
+int merge_read_repository(const struct merge *merge, size_t repository);
+
+/* merge_refs.c */
+int merge_ref(struct merge *merge, const struct change *change);
+int merge_stash(const struct merge *merge, const struct change *change, bool drops);
+int merge_look_at_ref(const struct merge *merge, const struct change *change);
+int merge_warn_of_dropped(struct merge *merge, const struct changes *steps);
+int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
+
+/* merge_index.c */
+int merge_index(const struct merge *merge, const struct change *change, const char *new_commit);
+
+/* Merges `boxs` into `yours`. Returns 1, and names a path in the error, if they conflict. */
+int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
+                   json_t *boxs, struct merge_options options);
+
+/* Puts the blob of an entry in the store. Returns TEXT_BINARY if it is too large, or else 0 or -1.
+ */
+int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,
+                    struct node *node);
+
+/* merge_tracked.c. The second returns 1 if the indexes have settled a file, which `fd` is open on.
+ */
+int merge_read_indexes(const struct merge *merge);
+int merge_by_index(const struct merge *merge, const struct change *change, int fd);
+
+/* A file's entry in the user's index, or "" for none; NULL if that is unknown or is to change. */
+const char *merge_entry_kept(const struct merge *merge, const struct change *change);
+void merge_guard_undo(const struct merge *merge, const struct change *change);
+
+/* rebase.c: makes the box's commits on a branch again on top of the user's. 1 if it cannot. */
+int merge_rebase(struct merge *merge, const struct change *change);
+
+/* Whether the ids of a repository's new commits are written down where they cannot be changed. */
+const char *merge_fixed_ids(const struct merge *merge, size_t repository);
+
+/* Adds the tips whose commits exist outside the box: the user's, and those of remotes. */
+void merge_public_tips(const struct merge *merge, size_t repository, struct strv *tips);

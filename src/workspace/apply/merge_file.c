@@ -1,0 +1,346 @@
+/*
+ * A file is judged by what the tree has now. If that is what the box left, it is done. If it is
+ * what the box found, it is replaced. Anything else is the user's work, which is merged or
+ * conflicts.
+ */
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/apply/database.h"
+#include "workspace/apply/merge.h"
+#include "workspace/apply/merge_masked.h"
+#include "workspace/apply/write.h"
+#include "workspace/lineage.h"
+
+enum { MERGED_MAX = 1 << 28, CONFLICTS_COUNTED_MAX = 125 };
+
+int merge_text(const struct content *content, const struct node *base, const struct node *yours,
+               const struct node *boxs, struct node *result)
+{
+    AUTO_FREE char *old = content_path(content, base), *ours = content_path(content, yours);
+    AUTO_FREE char *theirs = content_path(content, boxs), *text = NULL;
+    struct git_call call = {
+        WORDS("merge-file", "-p", "-L", "yours", "-L", "before", "-L", "box", ours, old, theirs)};
+    struct helper helper;
+    size_t length;
+
+    if (base->size + yours->size + boxs->size > MERGED_MAX ||
+        git_start(&(struct git){.is_own = true}, &call, &helper) < 0)
+        return TEXT_BINARY;
+    fd_close(&helper.errors);
+
+    int conflicts = helper_finish(&helper, 2 * (size_t)MERGED_MAX, &text, &length);
+    if (conflicts < 0 || conflicts >= EXIT_SIGNAL_BASE ||
+        (conflicts > CONFLICTS_COUNTED_MAX && !length))
+        return TEXT_BINARY;
+    if (content_keep_bytes(content, text, length, result) < 0)
+        return fail_errno("cannot write in %s", content->path);
+    return conflicts ? TEXT_MARKED : TEXT_CLEAN;
+}
+
+/* Leaves *fd open on the content of a file or link. */
+static int look(const struct merge *merge, const struct change *change, int *fd)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    AUTO_FD int dir = open_parent(merge->roots[change->tree], change->path);
+    const char *name = path_name(change->path);
+    struct stat status = {0};
+
+    if (dir < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
+    if (node_read(dir, name, &outcome->seen, &status) < 0)
+        return -1;
+    outcome->signature = signature_of(&status);
+    if (outcome->seen.kind == KIND_LINK) {
+        AUTO_FREE char *target = read_link(dir, name);
+
+        *fd = target ? memory_file(target, strlen(target)) : -1;
+    } else if (outcome->seen.kind == KIND_FILE) {
+        *fd = open_regular(dir, name, &status);
+        outcome->is_open = is_being_written(*fd);
+        outcome->has_other_names = status.st_nlink > 1;
+    }
+    return node_has_content(&outcome->seen) && *fd < 0 ? -1 : 0;
+}
+
+static const char *describe_conflict(const struct change *change, const struct node *seen)
+{
+    if (change->database)
+        return "you changed this database too";
+    if (seen->kind == KIND_NONE)
+        return "you deleted it meanwhile";
+    return change->before.kind == KIND_NONE ? "you have another one of that name"
+                                            : "you changed it meanwhile";
+}
+
+static bool same_content(const struct node *left, const struct node *right)
+{
+    return left->kind == right->kind && text_is(left->hash.hex, right->hash.hex);
+}
+
+/* Whether `added` starts with a section, and `others` has none of its sections. */
+static bool has_new_sections(const char *added, const char *others)
+{
+    AUTO_STRV struct strv lines = {0};
+
+    strv_split(&lines, added, "\n");
+    STRV_FOREACH (line, &lines)
+        if (line[strspn(line, " \t")] == '[' && strstr(others, line))
+            return false;
+    return *added == '[';
+}
+
+/* Each new tracking branch adds a section at the end of git's config, where git sees a conflict. */
+static int merge_sections(const struct content *content, const struct change *change,
+                          const struct node *yours, struct node *result)
+{
+    const struct node *nodes[] = {&change->before, yours, &change->after};
+    AUTO_STRV struct strv texts = {0};
+
+    for (size_t i = 0; i < COUNT(nodes); i++) {
+        char *text;
+
+        if (content_read(content, nodes[i], CONTENT_SHOWN_MAX, &text, NULL) < 0)
+            return TEXT_MARKED;
+        strv_take(&texts, text);
+    }
+
+    const char *mine = text_after(texts.items[1], *texts.items);
+    const char *boxs = text_after(texts.items[2], *texts.items);
+    if (!mine || !boxs || !has_new_sections(boxs, mine))
+        return TEXT_MARKED;
+
+    AUTO_FREE char *both = xformat("%s%s", texts.items[1], boxs);
+    if (content_keep_bytes(content, both, strlen(both), result) < 0)
+        return fail_errno("cannot write in %s", content->path);
+    return TEXT_CLEAN;
+}
+
+static int merge_content(const struct merge *merge, const struct change *change, int fd)
+{
+    const struct content *content = &merge->set->content;
+    struct outcome *outcome = outcome_of(merge, change);
+    struct node yours = outcome->seen;
+
+    if (same_content(&yours, &change->before) || same_content(&yours, &change->after))
+        return TEXT_CLEAN;
+    if (content_keep_copy(content, fd, &yours) < 0)
+        return fail_errno("cannot copy your %s", change->path);
+    if (!node_equal(&yours, &outcome->seen))
+        return fail("%s is changing; try again when it has settled", change->path);
+    outcome->is_merged = true;
+    if (same_content(&change->before, &change->after)) {
+        outcome->result = yours;
+        return TEXT_CLEAN;
+    }
+
+    int text = merge_text(content, &change->before, &yours, &change->after, &outcome->result);
+    if (text == TEXT_MARKED && change->git && text_is(change_git_name(change), "config"))
+        return merge_sections(content, change, &yours, &outcome->result);
+    return text;
+}
+
+static int merge_both(const struct merge *merge, const struct change *change, int fd)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    const struct node *before = &change->before, *seen = &outcome->seen;
+    bool are_files = seen->kind == KIND_FILE && change->after.kind == KIND_FILE &&
+                     !change->database && (before->kind == KIND_FILE || before->kind == KIND_NONE);
+    int text = are_files ? merge_content(merge, change, fd) : TEXT_BINARY;
+
+    if (text < 0)
+        return -1;
+    outcome->result.mode =
+        before->kind && before->mode != change->after.mode ? change->after.mode : seen->mode;
+    if (text == TEXT_CLEAN)
+        outcome->verdict = node_equal(&outcome->result, seen) ? VERDICT_NEEDLESS : VERDICT_WRITE;
+    else if (text == TEXT_MARKED && before->kind)
+        merge_conflict(merge, change, "you changed the same lines");
+    else
+        merge_conflict(merge, change, "%s", describe_conflict(change, seen));
+    outcome->is_merged &= text != TEXT_BINARY;
+    return 0;
+}
+
+static int judge_difference(struct merge *merge, const struct change *change, bool is_idle, int fd)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    const struct node *seen = &outcome->seen;
+    int settled = merge_masked(merge, change, fd) ?: merge_by_index(merge, change, fd);
+
+    if (settled)
+        return settled < 0 ? -1 : 0;
+    if (node_equal(seen, &change->before) ||
+        (!is_idle && (merge->options.force || lineage_has(merge->set, change, seen))))
+        outcome->verdict = VERDICT_WRITE;
+    else if (is_idle || (seen->kind == KIND_DIR && change->after.kind == KIND_DIR))
+        outcome->verdict = VERDICT_NEEDLESS; /* a folder keeps the mode that the user gave it */
+    else if (seen->kind != KIND_DIR || change->before.kind != KIND_DIR)
+        return merge_both(merge, change, fd);
+    return 0;
+}
+
+int merge_file(struct merge *merge, const struct change *change)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    bool is_idle = change_is_void(change) && !change->database;
+    bool matters = !is_idle || change->tracking;
+    AUTO_FD int fd = -1;
+
+    if (matters && look(merge, change, &fd) < 0)
+        merge_conflict(merge, change, "yours cannot be read: %s", strerror(errno));
+    else if (!matters || node_equal(&outcome->seen, &change->after))
+        outcome->verdict = VERDICT_NEEDLESS;
+    else
+        return judge_difference(merge, change, is_idle, fd);
+    return 0;
+}
+
+/* Its writer would go on in a file with no name, and all that it wrote there would be lost. */
+static void judge_open(const struct merge *merge, const struct change *change)
+{
+    enum verdict verdict = verdict_of(merge, change);
+    bool is_open = outcome_of(merge, change)->is_open;
+
+    if (verdict != VERDICT_WRITE && verdict != VERDICT_CONFLICT)
+        return;
+    for (const char *const *suffix = database_suffixes; change->database && *suffix; suffix++) {
+        const struct change *file = database_file(merge->changes, change, *suffix);
+
+        is_open |= file && outcome_of(merge, file)->is_open;
+    }
+    if (is_open) {
+        merge_conflict(merge, change, "a program has it open for writing; end that first");
+        outcome_of(merge, change)->is_merged = false;
+    }
+}
+
+static void put_aside(struct merge *merge, const struct change *change)
+{
+    size_t stem = change->database ?: strlen(change->path);
+    AUTO_FREE char *path =
+        xformat("%.*s.box-%s%s", (int)stem, change->path, merge->set->id, change->path + stem);
+
+    outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
+    if (!node_has_content(&change->after))
+        return;
+
+    struct change *copy = changes_add(&merge->extra, change->tree, path);
+    copy->after = change->after;
+    copy->time_ns = change->time_ns;
+    if (stem == strlen(change->path))
+        strv_take(&merge->warnings, xformat("your %s stays; the box's is %s", change->path, path));
+}
+
+/* What cannot be merged is left for the user to choose from. Only a folder in the way cannot be. */
+static void keep_both(struct merge *merge, const struct change *change)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+
+    if (change->after.kind == KIND_DIR || (change->sensitive && !merge->options.sensitive) ||
+        change->git != GIT_NONE || (outcome->is_open && change->tracking))
+        return;
+    if (change->database) {
+        for (const char *const *suffix = database_suffixes; *suffix; suffix++)
+            put_aside(merge, database_file(merge->changes, change, *suffix));
+    } else if (outcome->is_merged) {
+        outcome->verdict = VERDICT_WRITE;
+        strv_take(&merge->warnings, xformat("%s has conflict markers", change->path));
+    } else if (outcome->seen.kind == KIND_NONE) {
+        outcome->verdict = VERDICT_WRITE;
+        outcome->result = change->after;
+        strv_take(
+            &merge->warnings,
+            xformat("%s is back as the box changed it; you had deleted or moved it", change->path));
+    } else if (change->after.kind == KIND_NONE) {
+        outcome->verdict = VERDICT_NEEDLESS;
+        strv_take(&merge->warnings, xformat("your %s stays; the box deleted it", change->path));
+    } else
+        put_aside(merge, change);
+}
+
+static bool is_removed(const struct merge *merge, const struct change *change)
+{
+    return change && change_is_pending(change) && change->after.kind == KIND_NONE &&
+           verdict_of(merge, change) != VERDICT_NEEDLESS &&
+           verdict_of(merge, change) != VERDICT_STAYS;
+}
+
+/* Whether a folder has anything in it that is not to be deleted. Git's own data goes with its
+ * folder. */
+static bool holds_others(const struct merge *merge, const struct change *folder)
+{
+    AUTO_STRV struct strv names = {0};
+
+    if (list_dir(merge->roots[folder->tree], folder->path, &names) < 0)
+        return true;
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *inner = path_join(folder->path, name);
+        bool is_gits = git_part_of(name, false) <= GIT_STASH || text_is(name, "lfs") ||
+                       text_is(name, "commondir");
+
+        if (!is_removed(merge, changes_find(merge->changes, folder->tree, inner)) &&
+            !(folder->git == GIT_FOLDER && is_gits))
+            return true;
+    }
+    return false;
+}
+
+/* Finds the file or link that stands where `path` needs a folder; NULL if there is none. */
+static char *find_obstacle(int root, const char *path)
+{
+    AUTO_FD int dir = open_parent(root, path);
+
+    if (dir >= 0 || errno == ENOENT)
+        return NULL;
+
+    AUTO_FREE char *parent = path_parent(path);
+    return find_obstacle(root, parent) ?: take(&parent);
+}
+
+/* On a file system that ignores case, the new name may just be the old file. */
+static bool is_own_source(const struct merge *merge, const struct change *change)
+{
+    return change->partner && change->after.kind == KIND_NONE &&
+           strcasecmp(change->path, change->partner->path) == 0 &&
+           signature_equal(&outcome_of(merge, change)->signature,
+                           &outcome_of(merge, change->partner)->signature);
+}
+
+static void judge_place(const struct merge *merge, const struct change *change)
+{
+    struct outcome *outcome = outcome_of(merge, change);
+    AUTO_FREE char *obstacle =
+        outcome->seen.kind ? NULL : find_obstacle(merge->roots[change->tree], change->path);
+    const struct change *clearing =
+        obstacle ? changes_find(merge->changes, change->tree, obstacle) : NULL;
+
+    if (obstacle &&
+        (!clearing || !change_is_pending(clearing) || node_has_content(&clearing->after) ||
+         verdict_of(merge, clearing) == VERDICT_NEEDLESS))
+        merge_conflict(merge, change, "a file or link stands where its folder was; move that away");
+    else if (is_own_source(merge, change))
+        merge_conflict(merge, change, "this file system ignores case; rename it yourself");
+    else if (outcome->seen.kind != KIND_DIR || change->after.kind == KIND_DIR ||
+             !holds_others(merge, change))
+        return;
+    else if (change->after.kind == KIND_NONE && change->git != GIT_FOLDER)
+        outcome->verdict = VERDICT_STAYS;
+    else
+        merge_conflict(merge, change, "you have other files in this folder; move those away");
+}
+
+void merge_places(struct merge *merge)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        judge_open(merge, change);
+    CHANGES_FOREACH (change, merge->changes)
+        if (merge->options.keeps_both && verdict_of(merge, change) == VERDICT_CONFLICT)
+            keep_both(merge, change);
+    for (size_t i = merge->changes->count; i-- > 0;) /* a folder after what is in it */
+        if (merge->outcomes[i].verdict == VERDICT_WRITE &&
+            !change_is_git_value(&merge->changes->items[i]))
+            judge_place(merge, &merge->changes->items[i]);
+}

@@ -1,0 +1,21 @@
+/* Changes to files whose secrets the box never had: those that were masked, and those left out. */
+#pragma once
+
+#include "workspace/apply/merge.h"
+#include "workspace/plan.h"
+
+/* As changes are captured: marks those, and takes an edit of a masked file out of the ignored. */
+void masked_mark(const struct plan *plan, struct changes *changes);
+bool change_is_masked(const struct change *change);
+
+/*
+ * Judges a change if secrets or placeholders are involved, once its outcome has what was seen.
+ * Returns 1 if it did, 0 if the change is an ordinary one, or -1. `fd` is open on the user's file.
+ */
+int merge_masked(struct merge *merge, const struct change *change, int fd);
+
+/* Whether a conflict is one that --force does not settle. */
+bool masked_resists_force(const struct outcome *outcome);
+
+/* git overwrites an ignored file without a word when it checks out a commit that has its path. */
+void masked_guard_commits(const struct merge *merge);

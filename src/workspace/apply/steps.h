@@ -1,0 +1,14 @@
+/*
+ * Steps: a list of changes that goes from exactly what the trees have to exactly what they are to
+ * have, and so can also be run backwards. Their details "old" and "new" are attributes.h's.
+ */
+#pragma once
+
+#include "workspace/apply/merge.h"
+
+/* From a judged merge. All that they replace is kept in the changeset, if `keeps_old`. */
+int steps_plan(const struct merge *merge, bool keeps_old, struct changes *steps);
+
+void steps_reverse(struct changes *steps);
+
+bool steps_change_anything(const struct changes *steps);

@@ -1,0 +1,329 @@
+#include "workspace/apply/transaction.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/os/child.h"
+#include "lib/os/stop_signals.h"
+#include "workspace/apply/steps.h"
+#include "workspace/apply/times.h"
+#include "workspace/apply/write.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+
+enum { JOURNAL_FORMAT = 1 };
+enum stage { STAGE_FILES, STAGE_GIT, STAGE_DONE, STAGE_NONE };
+
+static const char *const journals[] = {[STAGE_FILES] = "journal-files.json",
+                                       [STAGE_GIT] = "journal-git.json",
+                                       [STAGE_DONE] = "journal-done.json"};
+
+/* A transaction under way. */
+struct work {
+    const struct shelf *shelf;
+    struct run run; /* not locked: the shelf's lock guards the states of its changes */
+    const struct changeset *set;
+    struct transaction *transaction;
+    struct writer writer;
+    enum stage stage;
+    int inherited_lock;
+};
+
+void transaction_free(struct transaction *transaction)
+{
+    changes_free(&transaction->steps);
+    free(transaction->states);
+}
+
+static char *applied_name(size_t number)
+{
+    return xformat(CHANGESET_DIR "/applied-%zu.json", number);
+}
+
+size_t applied_count(const struct run *run)
+{
+    for (size_t count = 0;; count++) {
+        AUTO_FREE char *name = applied_name(count + 1);
+
+        if (faccessat(run->fd, name, F_OK, 0) < 0)
+            return count;
+    }
+}
+
+int64_t applied_time(const struct run *run)
+{
+    AUTO_FREE char *name = applied_name(applied_count(run));
+    struct stat status;
+
+    return fstatat(run->fd, name, &status, 0) < 0 ? 0 : time_of(&status);
+}
+
+static int decode(const json_t *document, struct transaction *transaction)
+{
+    transaction->states = xstrdup(json_word(document, "states"));
+    transaction->supersedes = json_is_true(json_object_get(document, "supersedes"));
+    transaction->undoes = (size_t)json_integer_value(json_object_get(document, "undoes"));
+    return changes_decode(document, &transaction->steps) ? 0 : fail("a journal is damaged");
+}
+
+int applied_read(const struct run *run, size_t number, struct transaction *transaction)
+{
+    AUTO_FREE char *name = applied_name(number);
+    json_auto_t *document = NULL;
+
+    if (json_read_at(run->fd, name, JOURNAL_FORMAT, &document) < 0 ||
+        decode(document, transaction) < 0)
+        return fail_context("run %s", run->id);
+    return 0;
+}
+
+static int write_journal(struct work *work)
+{
+    const struct transaction *transaction = work->transaction;
+    json_auto_t *document = changes_encode(&transaction->steps);
+    int dir = work->shelf->fd;
+
+    json_object_update_new(document, json_pack("{si ss ss sb sI}", "version", JOURNAL_FORMAT, "run",
+                                               work->run.id, "states", transaction->states,
+                                               "supersedes", transaction->supersedes, "undoes",
+                                               (json_int_t)transaction->undoes));
+
+    AUTO_FREE char *text = allocated(json_dumps(document, JSON_COMPACT));
+    AUTO_FD int fd = open_beneath(dir, JOURNAL_DRAFT, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
+        renameat(dir, JOURNAL_DRAFT, dir, journals[STAGE_FILES]) < 0 || fsync(dir) < 0) {
+        (void)fail_errno("cannot write a journal in %s", work->shelf->path);
+        unlinkat(dir, JOURNAL_DRAFT, 0);
+        unlinkat(dir, journals[STAGE_FILES], 0);
+        return -1;
+    }
+    work->stage = STAGE_FILES;
+    return 0;
+}
+
+static int reach(struct work *work, enum stage stage)
+{
+    int dir = work->shelf->fd;
+
+    if (stage == work->stage)
+        return 0;
+    if ((stage == STAGE_NONE ? unlinkat(dir, journals[work->stage], 0)
+                             : renameat(dir, journals[work->stage], dir, journals[stage])) < 0)
+        return fail_errno("cannot write a journal in %s", work->shelf->path);
+    work->stage = stage;
+    return fsync(dir) < 0 ? fail_errno("cannot write a journal in %s", work->shelf->path) : 0;
+}
+
+static int open_work(struct work *work, const char *id, enum write_mode mode)
+{
+    const struct changes *steps = &work->transaction->steps;
+
+    work->writer = (struct writer){work->set,
+                                   steps,
+                                   mode,
+                                   {-1, -1, -1},
+                                   steps->trees.items,
+                                   work->transaction->undoes ? "motte undo" : "motte apply",
+                                   work->shelf->fd};
+    for (size_t tree = 0; tree < steps->trees.count; tree++)
+        if ((work->writer.roots[tree] = open_folder(-1, steps->trees.items[tree])) < 0 &&
+            errno != ENOENT)
+            return fail_errno("cannot open %s", steps->trees.items[tree]);
+    return work->run.fd >= 0 ? 0 : run_open(work->shelf->state, id, &work->run);
+}
+
+static void work_close(struct work *work)
+{
+    for (size_t tree = 0; work->writer.steps && tree < CHANGE_TREES_MAX; tree++)
+        fd_close(&work->writer.roots[tree]);
+    run_close(&work->run);
+}
+
+static int go_back(struct work *work)
+{
+    bool has_begun_git = work->stage == STAGE_GIT;
+
+    steps_reverse(&work->transaction->steps);
+    work->writer.mode = WRITE_BACK;
+    if ((has_begun_git && values_write(&work->writer) < 0) || reach(work, STAGE_FILES) < 0 ||
+        files_write(&work->writer) < 0 || files_finish(&work->writer) < 0)
+        return -1;
+    return reach(work, STAGE_NONE);
+}
+
+static int store_states(const struct shelf *shelf, const struct run *run,
+                        const struct changeset *set)
+{
+    if (changeset_has_pending(set) && shelf_mark_open(shelf, run) < 0)
+        return -1;
+    return changeset_settle(shelf->state, run, set);
+}
+
+/* Work beside the workspace, and what was left out, does not go on into a later run. */
+static int supersede_earlier(const struct shelf *shelf, const struct run *run, bool is_undone)
+{
+    AUTO_RUN struct run earlier = RUN_CLOSED;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+
+    if (run_open(shelf->state, json_word(run->info, "from"), &earlier) < 0 ||
+        changeset_open(&earlier, &set) < 0)
+        return 0;
+    CHANGES_FOREACH (change, &set.changes)
+        if (change->state == (is_undone ? CHANGE_SUPERSEDED : CHANGE_PENDING) &&
+            !change->left_out && !change_is_beside(&set.changes, change))
+            change->state = is_undone ? CHANGE_PENDING : CHANGE_SUPERSEDED;
+    if (store_states(shelf, &earlier, &set) < 0)
+        return -1;
+    /* One that was killed may not have had all of those before it. */
+    return json_is_true(json_object_get(earlier.end, "interrupted"))
+               ? 0
+               : supersede_earlier(shelf, &earlier, is_undone);
+}
+
+static int finish(struct work *work)
+{
+    const struct transaction *transaction = work->transaction;
+    const struct changeset *set = work->set;
+    AUTO_FREE char *applied = applied_name(transaction->undoes ?: applied_count(&work->run) + 1);
+
+    for (size_t i = 0; i < set->changes.count && transaction->states[i]; i++)
+        if (transaction->states[i] != '.')
+            set->changes.items[i].state = (enum change_state)transaction->states[i];
+    if (files_finish(&work->writer) < 0 || store_states(work->shelf, &work->run, set) < 0 ||
+        (transaction->supersedes &&
+         supersede_earlier(work->shelf, &work->run, transaction->undoes) < 0))
+        return -1;
+    remove_tree(set->fd, "scratch");
+    if (transaction->undoes)
+        return remove_tree(work->run.fd, applied) < 0 ? fail_errno("cannot remove %s", applied)
+                                                      : reach(work, STAGE_NONE);
+    if (renameat(work->shelf->fd, journals[STAGE_DONE], work->run.fd, applied) < 0)
+        return fail_errno("cannot keep the journal of run %s", work->run.id);
+    return 0;
+}
+
+static int go_back_after_error(struct work *work)
+{
+    AUTO_FREE char *error = xstrdup(error_text());
+
+    if (go_back(work) < 0)
+        return fail("%s. Nor could motte put back what it had changed: %s. The next motte command "
+                    "here tries again",
+                    error, error_text());
+    return fail("%s; nothing was changed", error);
+}
+
+static int carry_out(void *context, int report __attribute__((unused)))
+{
+    struct work *work = context;
+
+    setsid();
+    prctl(PR_SET_NAME, "motte-apply"); /* out of the way of `killall motte` */
+    close(work->inherited_lock);
+    if (open_work(work, work->set->id, WRITE_EXACTLY) < 0 || values_keep_old(&work->writer) < 0 ||
+        write_journal(work) < 0)
+        return fail("%s; nothing was changed", error_text());
+    if (files_write(&work->writer) < 0 || reach(work, STAGE_GIT) < 0 ||
+        values_write(&work->writer) < 0 ||
+        (reach(work, STAGE_DONE) < 0 && work->stage != STAGE_DONE))
+        return go_back_after_error(work);
+    return finish(work) < 0 ? fail_context("all has landed, but motte could not clear up") : 0;
+}
+
+static void restore_mask(const sigset_t *mask)
+{
+    sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
+static enum stage find_stage(int shelf)
+{
+    enum stage stage = STAGE_FILES;
+
+    while (stage < STAGE_NONE && faccessat(shelf, journals[stage], F_OK, 0) < 0)
+        stage++;
+    return stage;
+}
+
+int transaction_run(const struct shelf *shelf, const struct run *run, const struct changeset *set,
+                    struct transaction *transaction)
+{
+    struct work work = {shelf, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
+    SCOPED(restore_mask) sigset_t mask;
+
+    endings_block(&mask);
+    if (child_run(carry_out, &work) == 0)
+        return 0;
+
+    AUTO_FREE char *error = xstrdup(error_text());
+    if (find_stage(shelf->fd) != STAGE_NONE && transaction_recover(shelf) < 0)
+        say_error();
+    return fail("%s", error);
+}
+
+/* Once the user has moved a ref on top of those files, to put them back would undo that work. */
+static int resume(struct work *work, const char *what)
+{
+    const char *id = work->run.id;
+
+    if (work->stage == STAGE_GIT && values_write(&work->writer) == 0 && reach(work, STAGE_DONE) < 0)
+        return -1;
+    if (work->stage == STAGE_GIT && errno == ESTALE) {
+        say_problem(
+            "an %s of run %s was cut short, and you have moved a ref since, so its files stay; "
+            "run it again for the rest",
+            what, id);
+        return files_finish(&work->writer) < 0 ? -1 : reach(work, STAGE_NONE);
+    }
+
+    bool is_done = work->stage == STAGE_DONE;
+    if ((is_done ? finish(work) : go_back(work)) < 0)
+        return -1;
+    say_problem("an %s of run %s was cut short, and has now been %s", what, id,
+                is_done ? "finished" : "taken back");
+    return 0;
+}
+
+int transaction_recover(const struct shelf *shelf)
+{
+    AUTO_TRANSACTION struct transaction transaction = {0};
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    SCOPED(work_close)
+    struct work work = {shelf, RUN_CLOSED, &set, &transaction, .stage = find_stage(shelf->fd)};
+    json_auto_t *document = NULL;
+
+    if (work.stage == STAGE_NONE)
+        return 0;
+
+    SCOPED(restore_mask) sigset_t mask;
+    endings_block(&mask);
+    if (json_read_at(shelf->fd, journals[work.stage], JOURNAL_FORMAT, &document) < 0 ||
+        decode(document, &transaction) < 0 ||
+        open_work(&work, json_word(document, "run"), WRITE_AGAIN) < 0 ||
+        changeset_open(&work.run, &set) < 0 ||
+        resume(&work, transaction.undoes ? "undo" : "apply") < 0)
+        return fail("an apply or undo was cut short, and cannot be finished or taken back: %s; fix "
+                    "that, or remove %s/%s to leave your files as they are",
+                    error_text(), shelf->path, journals[work.stage < STAGE_NONE ? work.stage : 0]);
+    return 0;
+}
+
+int transaction_lock(const struct state *state, const char *workspace, struct shelf *shelf)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace);
+
+    return shelf_lock(state, dir, shelf) < 0 ? -1 : transaction_recover(shelf);
+}
+
+int workspace_recover(const struct state *state, const char *workspace)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace);
+    AUTO_FD int folder = open_folder(state->fd, dir);
+    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+
+    if (folder < 0 || find_stage(folder) == STAGE_NONE)
+        return 0;
+    return transaction_lock(state, workspace, &shelf);
+}

@@ -1,0 +1,45 @@
+/*
+ * Carrying out steps in the user's folders, all or none, under the lock of the workspace's shelf.
+ *
+ * The steps are written to a journal first, and the work is done by a process of its own, which
+ * goes on if motte is killed. If that one is killed too, or the machine stops, the journal's name
+ * says how far it got, and the next command in that workspace finishes the work or takes it back:
+ *
+ *   journal-files.json   files are being written. They are put back
+ *   journal-git.json     all files are in place, and git is at work. It is finished, if it can be
+ *   journal-done.json    all has landed, and only clearing up is left
+ *
+ * The journal of an apply then moves into the changeset, for `motte undo`.
+ */
+#pragma once
+
+#include "workspace/changeset/changeset.h"
+#include "workspace/store.h"
+
+#define JOURNAL_DRAFT "journal-draft.json"
+
+struct transaction {
+    struct changes steps;
+    char *states;    /* for each change of the changeset, its new state, or '.' to leave it */
+    bool supersedes; /* the runs that this one went on from have nothing more to give */
+    size_t undoes;   /* the number of the apply that it takes back, or 0 */
+};
+
+#define AUTO_TRANSACTION SCOPED(transaction_free)
+
+void transaction_free(struct transaction *transaction);
+
+/* Opens and locks the shelf of a workspace, and sees to a journal that was left there. */
+int transaction_lock(const struct state *state, const char *workspace, struct shelf *shelf);
+
+/* The same for a shelf that is locked already. */
+int transaction_recover(const struct shelf *shelf);
+
+/* `run` is locked. If this fails, nothing has changed, or else the error says what has. */
+int transaction_run(const struct shelf *shelf, const struct run *run, const struct changeset *set,
+                    struct transaction *transaction);
+
+/* The number of a run's latest apply that has not been undone, or 0. They count from 1. */
+size_t applied_count(const struct run *run);
+int64_t applied_time(const struct run *run); /* of that one, or 0 */
+int applied_read(const struct run *run, size_t number, struct transaction *transaction);

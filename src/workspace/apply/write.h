@@ -1,0 +1,34 @@
+/* Carrying out steps (steps.h): motte writes the files, and git the values of its own. */
+#pragma once
+
+#include "workspace/changeset/changeset.h"
+
+enum write_mode {
+    WRITE_EXACTLY,   /* fails, with ESTALE, at whatever is not as the step found it */
+    WRITE_AGAIN,     /* the same after an interruption, where some steps are done */
+    WRITE_BACK,      /* reversed steps. It passes over what was not done, or was changed since */
+    WRITE_INTO_COPY, /* a box's, where nothing is checked, kept or flushed */
+};
+
+struct writer {
+    const struct changeset *set;
+    const struct changes *steps;
+    enum write_mode mode;
+    int roots[CHANGE_TREES_MAX]; /* the steps in a tree with -1 are passed over */
+    char *const *root_paths;     /* the same trees, for git */
+    const char *reason;          /* for the reflog */
+    int lock;                    /* for git to hold, or 0 */
+};
+
+/* What they replace is set aside until files_finish, which also gives folders their modes. */
+int files_write(const struct writer *writer);
+int files_finish(const struct writer *writer);
+
+/* Objects, indexes, refs and stashes. It comes after files_write, which makes new git folders. */
+int values_write(const struct writer *writer);
+
+/* Adds to the store what the old values name, so that they can be written back after a prune. */
+int values_keep_old(const struct writer *writer);
+
+/* Whether any process has the file open for writing. That can be told only of one's own files. */
+bool is_being_written(int fd);

@@ -1,0 +1,408 @@
+/*
+ * Every path is opened beneath the tree's descriptor and through no link, and no file is ever
+ * written in place. Each step has a spare name, in the nearest folder that outlasts the
+ * transaction. First the new file is drafted there, checked against its hash and flushed, which is
+ * all that takes time or room. Then the two names change places, so the old file is intact, and to
+ * go back is to do it again.
+ */
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "workspace/apply/attributes.h"
+#include "workspace/apply/times.h"
+#include "workspace/apply/write.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Past this many steps, flushing the whole file system is quicker than flushing each. */
+enum { FLUSH_EACH_MAX = 32 };
+
+/* Where one step happens. The functions that take it give -1 and errno. */
+struct site {
+    const struct writer *writer;
+    const struct change *step;
+    int dir, spare_dir;
+    const char *name;
+    char spare[48];
+};
+
+bool is_being_written(int fd)
+{
+    /* Whoever opens it during the instant of the lease makes the kernel send a signal. */
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return errno == EAGAIN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+static bool flushes_each(const struct writer *writer)
+{
+    return writer->mode != WRITE_INTO_COPY && writer->steps->count <= FLUSH_EACH_MAX;
+}
+
+static bool is_dir(const struct node *node)
+{
+    return node->kind == KIND_DIR;
+}
+
+static bool swaps_folder(const struct change *step)
+{
+    return is_dir(&step->before) != is_dir(&step->after);
+}
+
+static int open_spare_dir(const struct writer *writer, const struct change *step)
+{
+    AUTO_FREE char *path = xstrdup(step->path);
+    const struct change *above;
+
+    do {
+        *(strrchr(path, '/') ?: path) = '\0';
+        above = changes_find(writer->steps, step->tree, path);
+    } while (above && swaps_folder(above));
+    return open_beneath(writer->roots[step->tree], path, O_PATH | O_DIRECTORY, 0);
+}
+
+static void site_close(struct site *site)
+{
+    fd_close(&site->dir);
+    fd_close(&site->spare_dir);
+}
+
+static bool has(int dir, const char *name, const struct node *wanted, const struct signature *known)
+{
+    struct node node = {0};
+    struct stat status = {0};
+
+    if (dir >= 0 && node_stat(dir, name, &node, &status) < 0)
+        return false;
+    if (node.kind != wanted->kind || !node_has_content(&node))
+        return node.kind == wanted->kind;
+
+    struct signature signature = signature_of(&status);
+    if (known && signature_equal(known, &signature) && !signature_is_racy(known))
+        return true;
+    return node_read(dir, name, &node, &status) == 0 && node_equal(&node, wanted);
+}
+
+static bool has_old(const struct site *site)
+{
+    return site->writer->mode == WRITE_INTO_COPY ||
+           has(site->dir, site->name, &site->step->before, &site->step->signature);
+}
+
+static bool is_free(const struct site *site)
+{
+    return has(site->dir, site->name, &(struct node){0}, NULL);
+}
+
+/* Going back, whatever is not as the transaction left it is not the transaction's to take. */
+static int overtaken(const struct site *site)
+{
+    errno = ESTALE;
+    return site->writer->mode == WRITE_BACK ? 0 : -1;
+}
+
+static int set_folder_mode(const struct site *site, mode_t mode)
+{
+    AUTO_FD int fd = open_beneath(site->dir, site->name, O_PATH | O_DIRECTORY, 0);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EBADF ? 0 : -1;
+    if ((status.st_mode & ACCESSPERMS) == mode)
+        return 0;
+    return chmod(fd_path(fd).text, (status.st_mode & (S_ISGID | S_ISVTX)) | mode);
+}
+
+static int open_folder_up(struct site *site)
+{
+    const struct change *step = site->step;
+
+    if (!is_dir(&step->before) || (step->before.mode & S_IRWXU) == S_IRWXU)
+        return 0;
+    return set_folder_mode(site, step->before.mode | S_IRWXU);
+}
+
+static int close_folder(struct site *site)
+{
+    return is_dir(&site->step->after) ? set_folder_mode(site, site->step->after.mode) : 0;
+}
+
+static int set_attributes(const struct site *site, int dir, const char *name, int fd)
+{
+    return attributes_write(dir, name, fd, json_object_get(site->step->details, "new"));
+}
+
+static int draft_file(const struct site *site)
+{
+    const struct node *after = &site->step->after;
+    struct node copied = *after;
+    AUTO_FD int from = content_open_file(&site->writer->set->content, after);
+    AUTO_FD int to =
+        from < 0 ? -1 : open_beneath(site->spare_dir, site->spare, O_RDWR | O_CREAT | O_EXCL, 0600);
+
+    if (to < 0 || content_copy(from, to, &copied) < 0)
+        return -1;
+    errno = EBADMSG;
+    if (!node_equal(&copied, after) || set_attributes(site, site->spare_dir, site->spare, to) < 0 ||
+        fchmod(to, after->mode) < 0 ||
+        time_set(site->spare_dir, site->spare, site->step->time_ns) < 0)
+        return -1;
+    return flushes_each(site->writer) ? fsync(to) : 0;
+}
+
+static int draft_link(const struct site *site)
+{
+    const struct node *after = &site->step->after;
+    AUTO_FREE char *target = NULL;
+
+    if (content_read(&site->writer->set->content, after, PATH_MAX, &target, NULL) < 0)
+        return -1;
+
+    struct node read = node_of_text(KIND_LINK, 0, target);
+    errno = EBADMSG;
+    if (!node_equal(&read, after) || symlinkat(target, site->spare_dir, site->spare) < 0 ||
+        set_attributes(site, site->spare_dir, site->spare, -1) < 0)
+        return -1;
+    return time_set(site->spare_dir, site->spare, site->step->time_ns);
+}
+
+static int give_to_owner(int dir, const char *name)
+{
+    AUTO_FD int fd = open_folder(dir, name);
+    AUTO_STRV struct strv names = {0};
+
+    if (attributes_write(dir, name, -1, NULL) < 0 || (fd >= 0 && list_dir(fd, "", &names) < 0))
+        return -1;
+    STRV_FOREACH (inner, &names)
+        if (give_to_owner(fd, inner) < 0)
+            return -1;
+    return 0;
+}
+
+static int draft_git_folder(const struct site *site)
+{
+    const struct checkout *checkout = changes_checkout(site->writer->steps, site->step->checkout);
+
+    if (git_folder_make(site->spare_dir, site->spare, checkout->format,
+                        checkout->main != site->step->checkout) < 0)
+        return -1;
+    return give_to_owner(site->spare_dir, site->spare);
+}
+
+static bool needs_draft(const struct change *step)
+{
+    return node_has_content(&step->after) || (step->git == GIT_FOLDER && is_dir(&step->after));
+}
+
+static int make_draft(const struct site *site)
+{
+    if (remove_tree(site->spare_dir, site->spare) < 0)
+        return -1;
+    return site->step->after.kind == KIND_FILE   ? draft_file(site)
+           : site->step->after.kind == KIND_LINK ? draft_link(site)
+                                                 : draft_git_folder(site);
+}
+
+/* Going back, the spare mostly holds the old file itself, so that is left until it is needed. */
+static int draft(struct site *site)
+{
+    return needs_draft(site->step) && site->writer->mode != WRITE_BACK ? make_draft(site) : 0;
+}
+
+static int rename_if_free(int from_dir, const char *from, int to_dir, const char *to)
+{
+    if (renameat2(from_dir, from, to_dir, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    return errno == EINVAL ? renameat(from_dir, from, to_dir, to) : -1; /* NFS has no such flag */
+}
+
+static int exchange(const struct site *site)
+{
+    AUTO_FREE char *third = xformat("%s~", site->spare);
+
+    if (renameat2(site->spare_dir, site->spare, site->dir, site->name, RENAME_EXCHANGE) == 0)
+        return 0;
+    if (errno != EINVAL || linkat(site->dir, site->name, site->spare_dir, third, 0) < 0)
+        return errno == EPERM ? renameat(site->spare_dir, site->spare, site->dir, site->name) : -1;
+    if (renameat(site->spare_dir, site->spare, site->dir, site->name) < 0)
+        return -1;
+    return renameat(site->spare_dir, third, site->spare_dir, site->spare);
+}
+
+/* A write can slip in between the last look and the rename. Now no new writer can find the file. */
+static bool took_intact(const struct site *site, const struct stat *looked)
+{
+    struct stat status;
+    AUTO_FD int fd = open_regular(site->spare_dir, site->spare, &status);
+
+    return fd < 0 || (!is_being_written(fd) && fstat(fd, &status) == 0 &&
+                      status.st_ino == looked->st_ino && status.st_size == looked->st_size &&
+                      memcmp(&status.st_mtim, &looked->st_mtim, sizeof status.st_mtim) == 0);
+}
+
+static int take_out(const struct site *site, bool is_replaced)
+{
+    struct stat looked;
+
+    if (fstatat(site->dir, site->name, &looked, AT_SYMLINK_NOFOLLOW) < 0 || !has_old(site))
+        return overtaken(site);
+    if (is_replaced ? exchange(site) < 0
+                    : remove_tree(site->spare_dir, site->spare) < 0 ||
+                          renameat(site->dir, site->name, site->spare_dir, site->spare) < 0)
+        return -1;
+    if (took_intact(site, &looked))
+        return 0;
+    if ((is_replaced ? exchange(site)
+                     : rename_if_free(site->spare_dir, site->spare, site->dir, site->name)) < 0)
+        return -1;
+    return overtaken(site);
+}
+
+/* A file that becomes a folder keeps its spare for itself, and so does the reverse for its draft.
+ */
+static int remove_old(struct site *site)
+{
+    const struct change *step = site->step;
+
+    if (step->before.kind == KIND_NONE || (step->after.kind != KIND_NONE && !swaps_folder(step)))
+        return 0;
+    if (site->writer->mode == WRITE_INTO_COPY)
+        return remove_tree(site->dir, site->name);
+    if (!is_dir(&step->before) || step->git == GIT_FOLDER)
+        return take_out(site, false);
+    if (unlinkat(site->dir, site->name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+        return 0;
+    return errno == ENOTEMPTY || errno == ENOTDIR || errno == EBADF ? overtaken(site) : -1;
+}
+
+static int make_folder(const struct site *site)
+{
+    if (mkdirat(site->dir, site->name, S_IRWXU) < 0)
+        return errno != EEXIST                                        ? -1
+               : has(site->dir, site->name, &site->step->after, NULL) ? 0
+                                                                      : overtaken(site);
+
+    AUTO_FD int fd = open_folder(site->dir, site->name);
+    if (fd < 0 || set_attributes(site, site->dir, site->name, fd) < 0)
+        return -1;
+    return set_folder_mode(site, site->step->after.mode | S_IRWXU);
+}
+
+static int put_new(struct site *site)
+{
+    const struct change *step = site->step;
+    bool replaces = node_has_content(&step->before) && node_has_content(&step->after);
+
+    if (step->after.kind == KIND_NONE || (is_dir(&step->before) && is_dir(&step->after)))
+        return 0;
+    if (site->dir < 0)
+        return overtaken(site);
+    if (!needs_draft(step))
+        return make_folder(site);
+    if (site->writer->mode == WRITE_INTO_COPY)
+        return renameat(site->spare_dir, site->spare, site->dir, site->name);
+    if (site->writer->mode == WRITE_BACK) {
+        if (!(replaces ? has_old(site) : is_free(site)))
+            return 0;
+        if (!has(site->spare_dir, site->spare, &step->after, NULL) && make_draft(site) < 0)
+            return -1;
+    }
+    if (replaces)
+        return take_out(site, true);
+    if (rename_if_free(site->spare_dir, site->spare, site->dir, site->name) == 0)
+        return 0;
+    return errno == EEXIST ? overtaken(site) : -1;
+}
+
+static int flush_folder(struct site *site)
+{
+    AUTO_FD int dir = flushes_each(site->writer) ? open_folder(site->dir, "") : -1;
+
+    return dir < 0 || fsync(dir) == 0 || errno == EINVAL ? 0 : -1;
+}
+
+static int remove_spare(struct site *site)
+{
+    AUTO_FREE char *third = xformat("%s~", site->spare);
+
+    if (site->spare_dir < 0)
+        return 0;
+    unlinkat(site->spare_dir, third, 0);
+    return remove_tree(site->spare_dir, site->spare);
+}
+
+static int run_step(const struct writer *writer, const struct change *step,
+                    int (*act)(struct site *))
+{
+    SCOPED(site_close)
+    struct site site = {writer, step, open_parent(writer->roots[step->tree], step->path),
+                        open_spare_dir(writer, step), path_name(step->path)};
+
+    snprintf(site.spare, sizeof site.spare, ".motte-%s-%td", writer->set->id,
+             step - writer->steps->items);
+    if (act(&site) == 0)
+        return 0;
+
+    AUTO_FREE char *label = change_label(writer->steps, step);
+    if (errno == ESTALE || errno == EBADF)
+        return fail("%s was changed, or opened for writing, just now", label);
+    if (errno == EBADMSG)
+        return fail("cannot write %s: motte's copy of it is damaged", label);
+    return fail_errno("cannot write %s", label);
+}
+
+enum order { TOP_FIRST, DEEPEST_FIRST };
+
+static int run_phase(const struct writer *writer, int (*act)(struct site *), enum order order)
+{
+    const struct changes *steps = writer->steps;
+
+    for (size_t i = 0; i < steps->count; i++) {
+        const struct change *step =
+            &steps->items[order == DEEPEST_FIRST ? steps->count - 1 - i : i];
+
+        if (writer->roots[step->tree] >= 0 && !change_is_git_value(step) &&
+            run_step(writer, step, act) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int flush_all(const struct writer *writer)
+{
+    bool has_files[CHANGE_TREES_MAX] = {0};
+
+    if (writer->mode == WRITE_INTO_COPY || flushes_each(writer))
+        return 0;
+    CHANGES_FOREACH (step, writer->steps)
+        if (!change_is_git_value(step) && !has_files[step->tree]) {
+            AUTO_FD int dir = open_spare_dir(writer, step), folder = open_folder(dir, "");
+
+            has_files[step->tree] = true;
+            if (folder >= 0 && syncfs(folder) < 0)
+                return fail_errno("cannot flush the changes to disk");
+        }
+    return 0;
+}
+
+int files_write(const struct writer *writer)
+{
+    if (run_phase(writer, open_folder_up, TOP_FIRST) < 0 ||
+        run_phase(writer, draft, TOP_FIRST) < 0 || flush_all(writer) < 0 ||
+        run_phase(writer, remove_old, DEEPEST_FIRST) < 0 ||
+        run_phase(writer, put_new, TOP_FIRST) < 0)
+        return -1;
+    return flushes_each(writer) ? run_phase(writer, flush_folder, TOP_FIRST) : flush_all(writer);
+}
+
+int files_finish(const struct writer *writer)
+{
+    if (writer->mode != WRITE_INTO_COPY && run_phase(writer, remove_spare, TOP_FIRST) < 0)
+        return -1;
+    return run_phase(writer, close_folder, DEEPEST_FIRST);
+}

@@ -1,0 +1,179 @@
+#include "workspace/changeset/capture.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/os/child.h"
+#include "workspace/apply/merge_masked.h"
+#include "workspace/changeset/collect.h"
+#include "workspace/git/program.h"
+#include "workspace/lineage.h"
+#include "workspace/live.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+
+static bool has_beside(const struct capture_request *request)
+{
+    return !request->is_running && faccessat(request->run->fd, RUN_BESIDE, F_OK, 0) == 0;
+}
+
+/* Most runs leave nothing, and then need no child. */
+static int may_have_changes(const struct capture_request *request)
+{
+    const struct plan *plan = request->plan;
+    AUTO_STRV struct strv names = {0};
+
+    for (size_t tree = 0; !plan->is_live && !request->load && tree < plan->tree_count; tree++) {
+        struct part_name upper = part_name("upper", tree);
+
+        /* The box may have locked its top folder, whose mode is not a change that motte keeps. */
+        if ((!request->is_running && fchmodat(request->run->fd, upper.text, S_IRWXU, 0) < 0) ||
+            list_dir(request->run->fd, upper.text, &names) < 0)
+            return fail_errno("cannot open what the box wrote");
+    }
+    return names.count || plan->is_live || plan->is_whole || request->load || has_beside(request);
+}
+
+/* A hard link can be made only from a folder that is as open as the one that it goes to. */
+static int confine(const struct capture_request *request, int report)
+{
+    const struct plan *plan = request->plan;
+    const int keep[] = {STDERR_FILENO, request->run->fd, report};
+    struct fd_path run = fd_path(request->run->fd);
+    AUTO_STRV struct strv writable = {0};
+
+    strv_take(&writable, path_join(run.text, request->folder));
+    if (has_beside(request))
+        strv_take(&writable, path_join(run.text, RUN_BESIDE));
+    for (size_t tree = 0; tree < plan->tree_count; tree++)
+        if (!plan->is_live && !request->is_running && !request->load) {
+            strv_take(&writable, path_join(run.text, part_name("upper", tree).text));
+            strv_add(&writable, plan->trees[tree].lower);
+            if (plan->trees[tree].base)
+                strv_add(&writable, plan->trees[tree].base);
+        }
+    close_all_but(keep, COUNT(keep));
+    if (open("/dev/null", O_RDONLY) != STDIN_FILENO || dup(STDIN_FILENO) != STDOUT_FILENO ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail_errno("cannot confine a process");
+    return helper_confine((const char *const *)writable.items, writable.count, FILTER_COLLECTOR);
+}
+
+/* Only what was masked is passed over: a new file is reported even if `hide` would match it. */
+static int collect_live(const struct capture_request *request, size_t tree, struct changes *changes)
+{
+    json_auto_t *masked = json_object();
+    struct scope scope = {request->plan->trees[tree].path, .skipped = masked};
+
+    STRV_FOREACH (path, &request->plan->masked)
+        json_object_set_new_nocheck(masked, path, json_true());
+    if (stat(request->state->path, &scope.state) < 0)
+        return fail_errno("cannot look at %s", request->state->path);
+    if (live_compare(&scope, request->run->fd, part_name("listing", tree).text, tree, changes) < 0)
+        return -1;
+    CHANGES_FOREACH (change, changes)
+        change->state = CHANGE_DROPPED;
+    return 0;
+}
+
+static int collect_overlay(const struct capture_request *request, struct capture *job, size_t tree)
+{
+    AUTO_FD int upper = open_folder(request->run->fd, part_name("upper", tree).text);
+
+    if (upper < 0)
+        return fail_errno("cannot open what the box wrote");
+    return collect(tree, upper, job->lowers[tree], job->plan->is_whole ? job->plan->written_ns : 0,
+                   &job->set->content, job->changes);
+}
+
+static int collect_beside(const struct capture_request *request, struct capture *job)
+{
+    struct plan *plan = request->plan;
+    size_t tree = plan->tree_count++;
+    AUTO_FD int beside = open_folder(request->run->fd, RUN_BESIDE);
+
+    plan->trees[tree].path = xstrdup("/");
+    strv_add(&job->changes->trees, "/");
+    if (beside < 0)
+        return fail_errno("cannot open what the box wrote beside the workspace");
+    if (collect(tree, beside, LOWER_CLOSED, 0, &job->set->content, job->changes) < 0)
+        return -1;
+    CHANGES_FOREACH (change, job->changes) /* the folders above the workspace are not the box's */
+        if (change->tree == tree && path_within(plan->trees[0].path + 1, change->path))
+            change->state = CHANGE_DROPPED;
+    changes_prune(job->changes);
+    return 0;
+}
+
+static int collect_trees(const struct capture_request *request, struct capture *job)
+{
+    const struct plan *plan = job->plan;
+
+    job->changes->is_live = plan->is_live;
+    for (size_t tree = 0; tree < plan->tree_count; tree++) {
+        const char *lower = plan->trees[tree].lower ?: plan->trees[tree].path;
+
+        strv_add(&job->changes->trees, plan->trees[tree].path);
+        if (lower_open(lower, plan->trees[tree].base, &job->lowers[tree]) < 0 && !plan->is_live)
+            return fail_errno("cannot open %s", lower);
+        if (!request->load && (plan->is_live ? collect_live(request, tree, job->changes)
+                                             : collect_overlay(request, job, tree)) < 0)
+            return -1;
+    }
+    if (request->load)
+        return request->load(request->run, job->set);
+    return has_beside(request) ? collect_beside(request, job) : 0;
+}
+
+static bool holds_anything(const struct changes *changes)
+{
+    CHANGES_FOREACH (change, changes)
+        if (!change_is_void(change) || change_is_live(changes, change))
+            return true;
+    return changes->unreadable;
+}
+
+static int capture_confined(void *context, int report)
+{
+    const struct capture_request *request = context;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    json_auto_t *folders = json_object();
+    struct capture job = {request->plan, &set,
+                          &set.changes,  {LOWER_CLOSED, LOWER_CLOSED, LOWER_CLOSED},
+                          request->load, folders};
+
+    if (confine(request, report) < 0 ||
+        changeset_make(request->run->fd, request->folder, request->run->id, &set) < 0)
+        return -1;
+    set.content.copies = set.content.is_glimpse = request->is_running;
+    if (collect_trees(request, &job) < 0 || lineage_read(request->run, &set) < 0 ||
+        (!request->is_running && lineage_add_undone(&set, job.lowers[0]) < 0))
+        return -1;
+    classify(&job);
+    if (repositories_capture(&job) < 0 || databases_mark(&job) < 0)
+        return -1;
+    changeset_drop_content(&set, NULL, 0);
+    changes_prune(&set.changes);
+    if (!holds_anything(&set.changes) && !set.lineage)
+        return 0;
+    ignored_mark(&set.content, &set.changes);
+    masked_mark(request->plan, &set.changes);
+    renames_pair(&set.changes);
+    return changeset_write(&set);
+}
+
+int capture(const struct capture_request *request)
+{
+    int wanted = may_have_changes(request);
+
+    if (wanted <= 0)
+        return wanted;
+
+    AUTO_FD int folder = make_beneath(request->run->fd, request->folder, S_IRWXU);
+    if (folder < 0)
+        return fail_errno("cannot make room for the changes of run %s", request->run->id);
+    git_search_path(request->run->workspace);
+    return child_run(capture_confined, (void *)request);
+}

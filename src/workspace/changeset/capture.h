@@ -1,0 +1,42 @@
+/*
+ * Capturing a changeset from what a box wrote. Every name and byte is the box's choice, so this
+ * happens in a confined child, which has no network and can change only the box's own files and the
+ * changeset. The box may have ended, or still be at work.
+ */
+#pragma once
+
+#include "workspace/changeset/changeset.h"
+#include "workspace/mirror/lower.h"
+#include "workspace/plan.h"
+
+struct capture_request {
+    const struct state *state; /* only for a live plan */
+    const struct run *run;
+    struct plan *plan;
+    const char *folder; /* beneath the run's: where the changeset goes, if there are changes */
+    bool is_running;
+    /* Adds the raw changes, if those are not to be read from the box's files. */
+    int (*load)(const struct run *run, struct changeset *set);
+};
+
+int capture(const struct capture_request *request);
+
+/* What the parts of a capture share. */
+struct capture {
+    const struct plan *plan;
+    struct changeset *set;
+    struct changes *changes;               /* the changeset's */
+    struct lower lowers[CHANGE_TREES_MAX]; /* hold whatever did not change */
+    bool is_migration;                     /* then the lowers are the user's own folders */
+    json_t *folders;                       /* what classify.c knows of each folder so far */
+};
+
+/* The parts, in their order. */
+void classify(struct capture *capture);
+int repositories_capture(struct capture *capture);
+int databases_mark(struct capture *capture);
+void ignored_mark(const struct content *content, struct changes *changes);
+void renames_pair(struct changes *changes);
+
+/* Gives a change that was added after classify its checkout, and its reason if it is sensitive. */
+void classify_file(struct capture *capture, struct change *change);

@@ -1,0 +1,160 @@
+/*
+ * A list of changes. Each takes one path from one state to another. A change to a repository has
+ * the path of the file that would hold it, such as .git/refs/heads/main, but its content is a
+ * value: that of the ref, a listing of the index, or the entries of the stash
+ * (workspace/git/refs.h, workspace/git/listing.h).
+ *
+ * A change is void if its two states are equal. It then only says what the box found there, for the
+ * sake of other changes that depend on that.
+ */
+#pragma once
+
+#include "workspace/changeset/node.h"
+#include "workspace/changeset/sensitive.h"
+#include "workspace/git/folder.h"
+#include "workspace/workspace.h"
+
+/* Those of the workspace, and then "/" for what the box wrote beside it. */
+enum { CHANGE_TREES_MAX = WORKSPACE_TREES_MAX + 1 };
+
+/* The letters are those of pending.json. */
+enum change_state {
+    CHANGE_DROPPED = '0',
+    CHANGE_PENDING = '1',
+    CHANGE_APPLIED = 'a',
+    CHANGE_ON_BRANCH = 'b',  /* it arrived in a commit that is not checked out */
+    CHANGE_SUPERSEDED = 's', /* a run that went on from this one was applied */
+};
+
+/* What the box's git has made of a file. */
+enum tracking {
+    TRACKING_NONE,
+    TRACKING_STAGED,    /* its entry in the index changed */
+    TRACKING_EDITED,    /* its entry in HEAD changed, and the file differs from that */
+    TRACKING_COMMITTED, /* the same, and the file is as HEAD has it */
+    TRACKING_SHOWN,     /* and the patches of the new commits show the whole change */
+};
+
+struct change {
+    size_t tree;
+    char *path; /* beneath the tree */
+    struct node before, after;
+    enum change_state state;
+    int64_t time_ns;        /* when the box last wrote it, or 0 */
+    char *target;           /* of the link that it leaves, or NULL */
+    struct change *partner; /* a rename is a deletion and an addition that point at each other */
+    char *sensitive;        /* the reason, or NULL */
+    char *left_out;         /* why it was not taken in, and cannot be applied; or NULL */
+    enum git_part git;
+    enum tracking tracking;
+    size_t checkout;   /* the number of the one whose git folder or work tree holds it, or 0 */
+    size_t git_offset; /* where in `path` the part beneath its git folder begins */
+    size_t ignored;    /* the length of the topmost part of `path` that git ignores, or 0 */
+    size_t database;   /* the length of the path of the database that it is a file of, or 0 */
+    json_t *details;   /* what only its kind needs; each key is described where it is set */
+    struct signature signature; /* of the file in place, in a transaction; not stored */
+};
+
+/* A git folder, and the work tree that goes with it. Their numbers start at 1. */
+struct checkout {
+    size_t tree;
+    char *folder;
+    size_t main; /* the one with the objects and the shared refs, which stands for the repository */
+    size_t work_tree;
+    char *work; /* NULL if it has none that the box saw */
+    struct git_format format;
+    bool is_new;
+    json_t *history; /* of a main one: what history.h found; or NULL */
+};
+
+/* Sorted by tree, then by path_compare: all beneath a folder comes straight after it. */
+struct changes {
+    struct change *items;
+    size_t count;
+    struct strv trees;
+    struct checkout *checkouts;
+    size_t checkout_count;
+    bool is_live;        /* they were made in the folder itself, so they never wait */
+    uint64_t unreadable; /* paths of a live tree that could not be checked */
+};
+
+#define AUTO_CHANGES SCOPED(changes_free)
+#define CHANGES_FOREACH(item, list) \
+    for (struct change * (item) = (list)->items; (item) < changes_end(list); (item)++)
+
+static inline struct change *changes_end(const struct changes *changes)
+{
+    return changes->count ? changes->items + changes->count : changes->items;
+}
+
+static inline struct checkout *changes_checkout(const struct changes *changes, size_t number)
+{
+    return &changes->checkouts[number - 1];
+}
+
+/* These move the items, so they come before any partner is set. */
+struct change *changes_add(struct changes *changes, size_t tree, const char *path);
+void changes_sort(struct changes *changes);
+void changes_join(struct changes *changes, struct changes *more); /* empties `more`, and sorts */
+void changes_prune(struct changes *changes);                      /* takes out the dropped */
+
+size_t changes_add_checkout(struct changes *changes, const struct checkout *checkout); /* copies */
+void changes_copy_places(struct changes *changes,
+                         const struct changes *from); /* trees, checkouts */
+
+struct change *changes_find(const struct changes *changes, size_t tree, const char *path);
+
+/* The change to `name` in the git folder of a checkout. */
+struct change *changes_find_git(const struct changes *changes, size_t checkout, const char *name);
+void changes_free(struct changes *changes);
+
+/* Whether `inner`, which may be the end of the list, lies beneath `outer`. */
+bool changes_nest(const struct changes *changes, const struct change *outer,
+                  const struct change *inner);
+
+bool changes_tree_is_beside(const struct changes *changes, size_t tree);
+
+static inline bool change_is_pending(const struct change *change)
+{
+    return change->state == CHANGE_PENDING;
+}
+
+static inline const char *change_git_name(const struct change *change)
+{
+    return change->path + change->git_offset;
+}
+
+bool change_is_void(const struct change *change);
+bool change_is_folder(const struct change *change); /* and never a file or link */
+bool change_is_live(const struct changes *changes, const struct change *change);
+
+/* Beside the workspace, or in the git folder of a new worktree there. */
+bool change_is_beside(const struct changes *changes, const struct change *change);
+
+/* A file of a new worktree, which is shown against the commit that was checked out there. */
+bool change_is_in_new_worktree(const struct changes *changes, const struct change *change);
+
+/* A ref, a HEAD, an index or a stash, which only git reads and writes. */
+bool change_is_git_value(const struct change *change);
+
+/* One of those, or a file that makes sense only with them. They land together or not at all. */
+bool change_is_git_data(const struct change *change);
+
+/* The number of its repository, or 0. */
+size_t change_repository(const struct changes *changes, const struct change *change);
+
+/* Whether a person is told of it: a rename counts once, and a folder only if nothing in it does. */
+bool change_is_listed(const struct changes *changes, const struct change *change);
+
+const char *change_name(const struct change *change); /* "added", "renamed" and so on */
+
+/* Its path for a person or a record: relative in the workspace, absolute outside it. */
+char *change_label(const struct changes *changes, const struct change *change);
+
+void change_set_detail(struct change *change, const char *key, json_t *value); /* takes `value` */
+
+/* As the members of a stored file, and back. What is read is checked before it names any file. */
+json_t *changes_encode(const struct changes *changes);
+bool changes_decode(const json_t *document, struct changes *changes);
+json_t *node_encode(const struct node *node); /* NULL for none */
+bool node_decode(const json_t *object, struct node *node);

@@ -1,0 +1,296 @@
+/*
+ * Making sense of raw changes: which checkout each belongs to, and which are sensitive. A git
+ * folder holds both data, which comes over by git, and orders to git, which need --sensitive.
+ *
+ * Git takes any folder with the right names in it for a repository, wherever it lies. The box can
+ * make such a folder around files that looked harmless when an earlier run wrote them, so a new one
+ * is sensitive throughout, unless it lies where git makes one: all in there was always git's.
+ */
+#include "lib/base/alloc.h"
+#include "lib/base/fs.h"
+#include "lib/base/glob.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/changeset/checkout.h"
+
+enum folder_kind {
+    FOLDER_PLAIN,
+    FOLDER_GIT,
+    FOLDER_NEW_GIT,
+    FOLDER_REMOVED_GIT,
+    FOLDER_PRUNED,
+    FOLDER_KINDS
+};
+enum { BEFORE = 1, AFTER = 2, TEMPLATE_MAX = 4096 };
+
+struct folder {
+    enum folder_kind kind;
+    size_t checkout;
+};
+
+static unsigned when_present(const struct capture *capture, size_t tree, const char *folder,
+                             const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, name);
+    const struct change *change = changes_find(capture->changes, tree, path);
+    AUTO_FD int fd = change ? -1
+                            : open_beneath(lower_layer(capture->lowers[tree], path), path,
+                                           O_PATH | O_NOFOLLOW, 0);
+
+    if (!change)
+        return fd >= 0 ? BEFORE | AFTER : 0;
+    return (change->before.kind != KIND_NONE ? BEFORE : 0) |
+           (change->after.kind != KIND_NONE ? AFTER : 0);
+}
+
+static struct folder examine(struct capture *capture, size_t tree, const char *path)
+{
+    unsigned head = when_present(capture, tree, path, "HEAD");
+    unsigned body = head ? when_present(capture, tree, path, "objects") |
+                               when_present(capture, tree, path, "commondir")
+                         : 0;
+    bool is_named = is_dot_git(path_name(path)), is_old = head & body & BEFORE;
+
+    if (!is_named && !body)
+        return (struct folder){FOLDER_PLAIN};
+    if (is_old && !(head & AFTER))
+        return (struct folder){!capture->changes->is_live && checkout_is_unseen(capture, tree, path)
+                                   ? FOLDER_PRUNED
+                                   : FOLDER_REMOVED_GIT};
+    if (capture->changes->is_live)
+        return (struct folder){
+            is_old || (is_named && capture->lowers[tree].top >= 0) ? FOLDER_GIT : FOLDER_NEW_GIT};
+
+    size_t checkout = head & AFTER ? checkout_of_folder(capture, tree, path, !is_old) : 0;
+    return (struct folder){checkout ? FOLDER_GIT : FOLDER_NEW_GIT, checkout};
+}
+
+static json_t *recall(const struct capture *capture, const char *key)
+{
+    return json_object_get(capture->folders, key);
+}
+
+static struct folder folder_at(struct capture *capture, size_t tree, const char *path)
+{
+    AUTO_FREE char *key = xformat("git %zu %s", tree, path);
+
+    if (!recall(capture, key)) {
+        struct folder found = examine(capture, tree, path);
+
+        json_object_set_new_nocheck(
+            capture->folders, key,
+            json_integer((json_int_t)found.checkout * FOLDER_KINDS + found.kind));
+    }
+
+    size_t known = (size_t)json_integer_value(recall(capture, key));
+    return (struct folder){known % FOLDER_KINDS, known / FOLDER_KINDS};
+}
+
+/* Within a git folder, only those of submodules and worktrees count: a branch may have any name. */
+static struct folder find_git_folder(struct capture *capture, struct change *change)
+{
+    const char *path = change->path;
+    struct folder found = {FOLDER_PLAIN};
+
+    for (size_t length = 0;; length += 1 + strcspn(path + length + 1, "/")) {
+        if (!path[length] && !change_is_folder(change))
+            break;
+
+        AUTO_FREE char *above = xstrndup(path, length);
+        struct folder here = folder_at(capture, change->tree, above);
+        if (here.kind != FOLDER_PLAIN) {
+            found = here;
+            change->git_offset = length + (length && path[length]);
+        }
+        if (!path[length] || found.kind > FOLDER_GIT ||
+            (found.kind && !text_after(change_git_name(change), "modules/") &&
+             !text_after(change_git_name(change), "worktrees/")))
+            break;
+    }
+    return found;
+}
+
+/* The checkout with the innermost work tree that is or holds the folder `path`; or 0. */
+static size_t checkout_around(struct capture *capture, size_t tree, const char *path)
+{
+    AUTO_FREE char *key = xformat("work %zu %s", tree, path);
+    size_t git_tree, number = 0;
+
+    if (capture->changes->is_live || recall(capture, key))
+        return (size_t)json_integer_value(recall(capture, key));
+
+    /* The outer one comes first in any case: a submodule's branch needs a commit there. */
+    AUTO_FREE char *parent = path_parent(path);
+    size_t outer = *path ? checkout_around(capture, tree, parent) : 0;
+    AUTO_FREE char *folder = when_present(capture, tree, path, ".git")
+                                 ? checkout_follow(capture, tree, path, &git_tree)
+                                 : NULL;
+    if (folder)
+        number = folder_at(capture, git_tree, folder).checkout;
+
+    const struct checkout *found = number ? changes_checkout(capture->changes, number) : NULL;
+    if (!found || !found->work || found->work_tree != tree || !text_is(found->work, path))
+        number = outer;
+    json_object_set_new_nocheck(capture->folders, key, json_integer((json_int_t)number));
+    return number;
+}
+
+static bool involves_link(const struct change *change)
+{
+    return change->before.kind == KIND_LINK || change->after.kind == KIND_LINK;
+}
+
+static void set_reason(struct change *change, const char *reason)
+{
+    change->sensitive = reason ? xstrdup(reason) : NULL;
+}
+
+void classify_file(struct capture *capture, struct change *change)
+{
+    bool is_folder = change->before.kind == KIND_DIR || change->after.kind == KIND_DIR;
+    AUTO_FREE char *folder =
+        is_folder && change_is_folder(change) ? xstrdup(change->path) : path_parent(change->path);
+
+    change->checkout = checkout_around(capture, change->tree, folder);
+    if (!change_is_folder(change) && is_dot_git(path_name(change->path))) {
+        if (change_is_in_new_worktree(capture->changes, change) && !involves_link(change) &&
+            text_is(changes_checkout(capture->changes, change->checkout)->work, folder))
+            change->git = GIT_SUPPORT;
+        else
+            set_reason(change, "points git elsewhere");
+    } else if (change->before.kind != KIND_NONE || change->after.kind != KIND_DIR ||
+               !leads_to_worktrees(change->path))
+        set_reason(change,
+                   plan_reason(capture->plan, change->tree, change->path, involves_link(change)));
+}
+
+static bool has_only_comments(const struct content *content, const struct node *node)
+{
+    AUTO_FREE char *text = NULL;
+    AUTO_STRV struct strv lines = {0};
+    size_t length;
+
+    if (content_read(content, node, TEMPLATE_MAX, &text, &length) < 0 || length != strlen(text))
+        return false;
+    strv_split(&lines, text, "\n");
+    STRV_FOREACH (line, &lines)
+        if (*line != '#')
+            return false;
+    return true;
+}
+
+/* What `git init` copies into each new repository, and git never reads. */
+static bool is_template(const struct capture *capture, const struct change *change)
+{
+    const char *name = change_git_name(change), *hook = text_after(name, "hooks/");
+
+    return text_is(name, "description") || (hook && glob_matches("*.sample", hook)) ||
+           (text_is(name, "info/exclude") &&
+            has_only_comments(&capture->set->content, &change->after));
+}
+
+/* Git can do without the config of a new repository, unless that gives its format or work tree. */
+static const char *judge_new_config(const struct capture *capture, struct change *change,
+                                    const char *reason)
+{
+    const struct checkout *checkout = changes_checkout(capture->changes, change->checkout);
+    AUTO_FREE char *file = content_path(&capture->set->content, &change->after);
+    bool is_plain = change->after.kind == KIND_FILE && git_config_is_plain(file);
+
+    if (is_plain || checkout->format.is_reftable || checkout->format.is_sha256 ||
+        !is_dot_git(path_name(checkout->folder)))
+        change->git = GIT_SUPPORT;
+    return is_plain ? NULL : reason;
+}
+
+static const char *judge_in_new_folder(const struct capture *capture, struct change *change,
+                                       const char *reason)
+{
+    bool is_linked = change_repository(capture->changes, change) != change->checkout;
+    const char *name = change_git_name(change);
+
+    if (!*name)
+        change->git = GIT_FOLDER;
+    else if (is_linked ? text_is(name, "commondir") : is_template(capture, change))
+        change->git = GIT_NOTE;
+    else if (is_linked && change->after.kind == KIND_FILE &&
+             (text_is(name, "gitdir") || text_is(name, "locked")))
+        change->git = GIT_SUPPORT;
+    else
+        return !is_linked && text_is(name, "config") ? judge_new_config(capture, change, reason)
+                                                     : reason;
+    return NULL;
+}
+
+/* Such an object is named by its hash. The user may have come to need what the box pruned. */
+static void judge_lfs_object(struct change *change)
+{
+    const char *hash = change->after.hash.hex;
+    AUTO_FREE char *proper = xformat("lfs/objects/%.2s/%.2s/%s", hash, hash + 2, hash);
+
+    if (change->before.kind != KIND_NONE || change->after.kind != KIND_FILE)
+        change->git = GIT_NOTE;
+    else if (!change->left_out && !text_is(change_git_name(change), proper))
+        change->left_out = xstrdup("it is not the object that its name says");
+}
+
+/* In a live tree nothing can be checked by git before it is in place. */
+static const char *doubt_live_data(const struct capture *capture, const struct change *change)
+{
+    AUTO_FREE char *folder = xstrndup(change->path, change->git_offset - !!change->git_offset);
+
+    if (change->git == GIT_OBJECT && change->before.kind && change->after.kind &&
+        !text_is(change->before.hash.hex, change->after.hash.hex))
+        return "rewrites a git object";
+    if ((change->git == GIT_HEAD || change->git == GIT_INDEX) &&
+        plan_is_foreign(capture->plan, change->tree, folder))
+        return "another git worktree";
+    return NULL;
+}
+
+static const char *judge_in_git_folder(const struct capture *capture, struct change *change)
+{
+    const char *name = change_git_name(change);
+    const char *reason = git_reason(name, change_is_folder(change));
+    bool is_live = capture->changes->is_live;
+
+    change->git = git_part_of(name, change_is_folder(change));
+    if (involves_link(change) && (is_live || change->git >= GIT_SUPPORT)) {
+        change->git = GIT_CONTROL;
+        return "a link in a git folder";
+    }
+    if (is_live)
+        return reason ?: doubt_live_data(capture, change);
+    if (change->after.kind == KIND_LINK && change_is_git_value(change))
+        change->left_out = change->left_out ?: xstrdup("it is a link");
+    if (change->before.kind == KIND_NONE && change->after.kind == KIND_DIR &&
+        (text_is(name, "hooks") || text_is(name, "info") || text_is(name, "branches")))
+        change->git = GIT_NOTE; /* it is made again for any file that lands in it */
+    if (change->git == GIT_SUPPORT && !reason)
+        judge_lfs_object(change);
+    if (changes_checkout(capture->changes, change->checkout)->is_new)
+        return judge_in_new_folder(capture, change, reason);
+    return reason;
+}
+
+void classify(struct capture *capture)
+{
+    CHANGES_FOREACH (change, capture->changes) {
+        struct folder folder = find_git_folder(capture, change);
+
+        change->checkout = folder.checkout;
+        if (folder.kind == FOLDER_PLAIN)
+            classify_file(capture, change);
+        else if (folder.kind == FOLDER_GIT)
+            set_reason(change,
+                       judge_in_git_folder(capture, change)
+                           ?: plan_reason(capture->plan, change->tree, change->path, false));
+        else if (folder.kind == FOLDER_PRUNED) /* it only looked dead from inside the box */
+            change->state = CHANGE_DROPPED;
+        else {
+            change->git = GIT_CONTROL;
+            set_reason(change, folder.kind == FOLDER_NEW_GIT ? "in a new git folder"
+                                                             : "removes a git repository");
+        }
+    }
+}

@@ -1,0 +1,268 @@
+/*
+ * The upper folder holds all that the box wrote or merely touched, a whiteout for each name that it
+ * removed, and a mark on each folder that it made anew in place of an old one. Every name, mode and
+ * shape in it is the box's choice. So the walk goes by descriptor, one name at a time, follows no
+ * link, opens nothing but files and folders, and stops at fixed limits. This is the last time that
+ * those names are looked up here: from now on contents go by their hash.
+ *
+ * For a glimpse the box is still at work. Then nothing of its is touched, not even a mode, and a
+ * name that it pulls away or locks is reported as left out.
+ */
+#include "workspace/changeset/collect.h"
+
+#include "guest/copy_up.h"
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/apply/times.h"
+
+struct collector {
+    size_t tree;
+    const struct content *content;
+    struct changes *changes;
+    uint64_t budget;
+    int64_t copied_ns;
+};
+
+/* One folder in both layers. A side on which it is no folder has -1. */
+struct layers {
+    int upper;
+    struct lower lower;
+    bool is_opaque; /* nothing of the lower side shows through */
+    const char *path;
+    int depth;
+    bool may_have_moved; /* it, or a folder above it */
+};
+
+/* One name in one layer. */
+struct side {
+    int dir, fd;
+    const char *name;
+    struct stat status;
+    struct node node;
+    char *target;
+    bool is_mirrored, may_unlock, is_unlocked;
+};
+
+bool hollow_bytes_fit(const struct stat *status, uint64_t *budget)
+{
+    uint64_t size = (uint64_t)status->st_size;
+    uint64_t solid = (uint64_t)status->st_blocks * S_BLKSIZE / (status->st_nlink ?: 1);
+    uint64_t hollow = size > solid ? size - solid : 0;
+
+    if (hollow > *budget)
+        return false;
+    *budget -= hollow;
+    return true;
+}
+
+/* The mode goes back, so that a second name of the file, or a second try, finds what we did. */
+static void side_close(struct side *side)
+{
+    int saved = errno;
+
+    if (side->is_unlocked && side->fd >= 0)
+        fchmod(side->fd, side->node.mode);
+    fd_close(&side->fd);
+    free(side->target);
+    errno = saved;
+}
+
+static int side_stat(struct side *side)
+{
+    if (side->dir >= 0 && node_stat(side->dir, side->name, &side->node, &side->status) < 0)
+        return -1;
+    if (side->node.kind == KIND_OTHER) /* a whiteout, or a socket or FIFO in a file's place */
+        side->node = (struct node){0};
+    return 0;
+}
+
+static int unlock(struct side *side)
+{
+    mode_t needed = side->node.kind == KIND_DIR ? S_IRUSR | S_IXUSR : S_IRUSR;
+
+    if (!side->may_unlock || (side->node.mode & needed) == needed || geteuid() == 0)
+        return 0;
+
+    AUTO_FD int fd = open_beneath(side->dir, side->name, O_PATH, 0);
+    side->is_unlocked = true;
+    return fd < 0 ? -1 : chmod(fd_path(fd).text, side->node.mode | needed);
+}
+
+static int side_read(struct side *side)
+{
+    switch (side->node.kind) {
+    case KIND_LINK:
+        side->target = read_link(side->dir, side->name);
+        if (!side->target)
+            return -1;
+        side->node = node_of_text(KIND_LINK, 0, side->target);
+        return 0;
+    case KIND_FILE:
+        side->fd = unlock(side) < 0 ? -1 : open_regular(side->dir, side->name, &side->status);
+        return side->fd < 0 ? -1 : content_copy(side->fd, -1, &side->node);
+    case KIND_DIR:
+        side->fd = unlock(side) < 0 ? -1 : open_folder(side->dir, side->name);
+        return side->fd < 0 ? -1 : 0;
+    default:
+        return 0;
+    }
+}
+
+/* A glimpse copies only what can be shown, and what git needs to read a repository. */
+static int side_keep(struct side *side, const char *path, const struct content *content)
+{
+    if (side->target)
+        return content_keep_bytes(content, side->target, strlen(side->target), &side->node);
+    if (side->node.kind == KIND_FILE &&
+        (!content->is_glimpse || side->node.size <= CONTENT_SHOWN_MAX ||
+         strstr(path, "objects/pack/") || git_part_of(side->name, false) == GIT_INDEX))
+        return (side->is_mirrored ? content_keep_mirrored : content_keep_file)(
+            content, side->dir, side->name, side->fd, &side->node);
+    return 0;
+}
+
+static struct change *add_change(struct collector *collector, const char *path,
+                                 const struct side *before, const struct side *after)
+{
+    struct change *change = changes_add(collector->changes, collector->tree, path);
+
+    change->before = before->node;
+    change->after = after->node;
+    change->time_ns = node_has_content(&after->node) ? time_of(&after->status) : 0;
+    change->target = after->target ? xstrdup(after->target) : NULL;
+    return change;
+}
+
+static int pass_unreadable(struct collector *collector, const char *path, const struct side *before,
+                           const struct side *after)
+{
+    const char *why = errno == EACCES ? "it cannot be read until the run ends"
+                                      : "it changed while it was being read";
+
+    if (!collector->content->is_glimpse)
+        return fail_errno("cannot read %s", path);
+    if (before->node.kind != KIND_NONE || after->node.kind != KIND_NONE)
+        add_change(collector, path, before, after)->left_out = xstrdup(why);
+    return 0;
+}
+
+static const char *past_limits(struct collector *collector, const char *path, int depth,
+                               const struct side *after)
+{
+    if (after->node.kind == KIND_NONE)
+        return NULL;
+    if (depth > TREE_DEPTH_MAX || strlen(path) > TREE_PATH_MAX)
+        return "its path is too long";
+    if (after->node.kind == KIND_FILE && !hollow_bytes_fit(&after->status, &collector->budget))
+        return "it is mostly holes or hard links";
+    return NULL;
+}
+
+/* What the base adds to the folder `before`. It may lack that name, or have a file there. */
+static int open_base(struct lower above, const struct side *before, int *base)
+{
+    if (before->node.kind != KIND_DIR || above.base < 0 || before->dir == above.base ||
+        is_marked_opaque(before->fd))
+        return 0;
+    *base = open_folder(above.base, before->name);
+    return *base >= 0 || errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : -1;
+}
+
+/* No program can set a change time back, and to move a file or a folder changes its own. */
+static bool is_as_copied(const struct collector *collector, const struct layers *above,
+                         const struct side *after)
+{
+    const struct timespec *changed = &after->status.st_ctim;
+
+    return !above->may_have_moved && after->node.kind != KIND_NONE &&
+           changed->tv_sec * NS_PER_S + changed->tv_nsec < collector->copied_ns;
+}
+
+static int collect_folder(struct collector *collector, const struct layers *layers);
+
+static int collect_name(struct collector *collector, const struct layers *above, const char *name)
+{
+    bool may_unlock = !collector->content->is_glimpse;
+    SCOPED(side_close)
+    struct side before = {lower_layer(above->lower, name), -1, name, .is_mirrored = true,
+                          .may_unlock = may_unlock};
+    SCOPED(side_close) struct side after = {above->upper, -1, name, .may_unlock = may_unlock};
+    AUTO_FREE char *path = path_join(above->path, name);
+    AUTO_FD int base = -1;
+
+    if (side_stat(&before) < 0 || side_stat(&after) < 0)
+        return pass_unreadable(collector, path, &before, &after);
+
+    bool is_old = is_as_copied(collector, above, &after);
+    if (is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
+        before.status.st_size == after.status.st_size &&
+        time_of(&before.status) == time_of(&after.status))
+        return 0;
+
+    const char *limit = past_limits(collector, path, above->depth + 1, &after);
+    if (limit) {
+        add_change(collector, path, &before, &after)->left_out = xstrdup(limit);
+        return 0;
+    }
+    if (side_read(&before) < 0 || side_read(&after) < 0 ||
+        open_base(above->lower, &before, &base) < 0)
+        return pass_unreadable(collector, path, &before, &after);
+    if (!node_equal(&before.node, &after.node)) {
+        if (side_keep(&before, path, collector->content) < 0 ||
+            side_keep(&after, path, collector->content) < 0)
+            return fail_errno("cannot keep %s", path);
+        add_change(collector, path, &before, &after);
+    }
+
+    struct layers below = {after.node.kind == KIND_DIR ? after.fd : -1,
+                           {before.node.kind == KIND_DIR ? before.fd : -1, base},
+                           above->is_opaque,
+                           path,
+                           above->depth + 1,
+                           !is_old};
+    below.is_opaque |= below.upper < 0 || is_marked_opaque(below.upper);
+    return collect_folder(collector, &below);
+}
+
+static int collect_folder(struct collector *collector, const struct layers *layers)
+{
+    AUTO_STRV struct strv names = {0};
+    struct lower lower = layers->lower;
+
+    if (layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0)
+        return collector->content->is_glimpse ? 0 : fail_errno("cannot list %s", layers->path);
+    if (layers->is_opaque && ((lower.top >= 0 && list_dir(lower.top, "", &names) < 0) ||
+                              (lower.base >= 0 && list_dir(lower.base, "", &names) < 0)))
+        return fail_errno("cannot list %s", layers->path);
+    for (size_t i = 0; i < names.count; i++)
+        if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&
+            !(collector->content->is_glimpse && text_after(names.items[i], LIFT_PREFIX)) &&
+            collect_name(collector, layers, names.items[i]) < 0)
+            return -1;
+    return 0;
+}
+
+int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
+            const struct content *content, struct changes *changes)
+{
+    struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX, copied_ns};
+
+    return collect_folder(&collector, &(struct layers){upper, lower, copied_ns > 0, "", 0});
+}
+
+int collect_unchanged(size_t tree, struct lower lower, const char *path,
+                      const struct content *content, struct changes *changes)
+{
+    int layer = lower_layer(lower, path);
+    AUTO_FD int dir = layer < 0 ? -1 : open_parent(layer, path);
+    SCOPED(side_close) struct side both = {dir, -1, path_name(path), .is_mirrored = true};
+
+    if (side_stat(&both) < 0 || side_read(&both) < 0 || side_keep(&both, path, content) < 0)
+        return fail_errno("cannot keep %s", path);
+    add_change(&(struct collector){tree, content, changes}, path, &both, &both);
+    return 0;
+}

@@ -1,0 +1,61 @@
+/*
+ * What stands at a path, as far as motte tells things apart: a kind, permissions and content.
+ * Like those of lib/base/fs.h, these functions give -1 and errno, and no message.
+ */
+#pragma once
+
+#include "lib/base/hash.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/* Paths beyond either limit are left out. They bound the stack, and the descriptors held open. */
+enum { TREE_DEPTH_MAX = 200, TREE_PATH_MAX = 4000 };
+
+enum kind { KIND_NONE, KIND_FILE, KIND_DIR, KIND_LINK, KIND_OTHER };
+
+struct node {
+    enum kind kind;
+    mode_t mode; /* the nine permission bits, so never setuid; none for a link */
+    uint64_t size;
+    struct hash hash; /* of a file's bytes or a link's target; empty until they are read */
+};
+
+/* The part of stat(2) that moves whenever a file does. It has no padding. */
+struct signature {
+    uint64_t device, inode, size, mode, modified_ns, changed_ns;
+};
+
+struct node node_of(const struct stat *status);
+struct node node_of_text(enum kind kind, mode_t mode, const char *text);
+bool node_equal(const struct node *left, const struct node *right);
+const char *kind_name(enum kind kind);
+
+static inline bool node_has_content(const struct node *node)
+{
+    return node->kind == KIND_FILE || node->kind == KIND_LINK;
+}
+
+/* Describes `name`, one part of a path, without following it. If it is absent, all is zero. */
+int node_stat(int dir, const char *name, struct node *node, struct stat *status);
+int node_read(int dir, const char *name, struct node *node, struct stat *status); /* and hashes */
+
+/* Opens a regular file beneath `dir` to read. It never waits, as opening a FIFO would. */
+int open_regular(int dir, const char *path, struct stat *status);
+int read_regular(int dir, const char *path, size_t limit, char **text);
+int open_folder(int dir, const char *path); /* beneath `dir`, or absolute; through no link */
+int open_parent(int dir, const char *path); /* only to name things in */
+char *read_link(int dir, const char *name);
+
+/*
+ * Copies at most node->size bytes into the empty file `to`, open to read and write, and stores the
+ * size and hash of what `to` then holds. With `to` negative, it only hashes.
+ */
+int content_copy(int from, int to, struct node *node);
+
+struct signature signature_of(const struct stat *status);
+bool signature_equal(const struct signature *left, const struct signature *right);
+
+/* Whether the file changed so lately that another change might get the same timestamp. */
+bool signature_is_racy(const struct signature *signature);

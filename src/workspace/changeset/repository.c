@@ -1,0 +1,444 @@
+/*
+ * A repository comes out of a box as it would from a stranger. Git reads the values of its refs,
+ * its index and its stash from a copy of the git folder before the box, and from one after. The
+ * objects that the new values need are packed from the second copy and checked on their way into
+ * the store. The files that all this was read from are dropped.
+ */
+#include "workspace/changeset/repository.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "workspace/changeset/checkout.h"
+#include "workspace/changeset/git_copy.h"
+#include "workspace/git/listing.h"
+#include "workspace/git/refs.h"
+
+enum { ABBREVIATION_MIN = 7, PROGRESS_TEXT_MAX = 1 << 20 };
+
+#define MEMBERS_FOREACH(item, all) \
+    for (struct member * (item) = (all)->members; (item) < (all)->members + (all)->count; (item)++)
+
+static void repository_free(struct repository *repository)
+{
+    for (int side = BEFORE; side < SIDES; side++) {
+        MEMBERS_FOREACH (member, repository) {
+            json_decref(member->refs[side]);
+            json_decref(member->index[side]);
+        }
+        strv_free(&repository->stash[side]);
+    }
+    free(repository->members);
+    store_close(&repository->store);
+    strv_free(&repository->wanted);
+    strv_free(&repository->known);
+    strv_free(&repository->named);
+    changes_free(&repository->values);
+    json_decref(repository->first_parents);
+}
+
+static const struct checkout *checkout_of(const struct repository *repository,
+                                          const struct member *member)
+{
+    return changes_checkout(repository->capture->changes, member->number);
+}
+
+const char *member_head(const struct repository *repository, const struct member *member, int side)
+{
+    const char *head = git_ref(member->refs[side], "HEAD"), *branch = git_ref_target(head);
+    const char *id = branch ? git_ref(repository->members->refs[side], branch) : head;
+
+    return id && git_is_id(id) ? id : NULL;
+}
+
+static char *copy_path(const struct repository *repository, const struct member *member, int side)
+{
+    const struct checkout *main = checkout_of(repository, repository->members);
+    AUTO_FREE char *top = changeset_scratch(repository->capture->set, side ? "after" : "before");
+
+    return path_join(top, path_within(checkout_of(repository, member)->folder, main->folder));
+}
+
+static char *mirrored(const struct repository *repository, const struct member *member,
+                      const char *name)
+{
+    const struct checkout *checkout = checkout_of(repository, member);
+    const char *lower = repository->capture->plan->trees[checkout->tree].lower;
+    AUTO_FREE char *folder = path_join(lower ?: "/dev/null", checkout->folder);
+
+    return path_join(folder, name);
+}
+
+static struct git reader_of(const struct repository *repository, const char *copy)
+{
+    struct git git = repository->store.git;
+
+    return (struct git){copy, copy, .borrowed = {git.borrowed[0], git.borrowed[1], git.borrowed[2]},
+                        .is_own = true};
+}
+
+/* Version 1 stored refs by value already, and only those that had changed. */
+static void take_migrated_refs(const struct repository *repository, struct member *member, int side)
+{
+    const struct changeset *set = repository->capture->set;
+
+    CHANGES_FOREACH (change, &set->changes)
+        if (change->checkout == member->number && !change_is_folder(change) &&
+            change->git == GIT_REF && text_after(change_git_name(change), "refs/")) {
+            AUTO_FREE char *value =
+                content_value(&set->content, side ? &change->after : &change->before);
+
+            listing_set(member->refs[side], change_git_name(change), value);
+        }
+}
+
+static int read_side(struct repository *repository, struct member *member, int side)
+{
+    const struct checkout *checkout = checkout_of(repository, member);
+    const struct capture *capture = repository->capture;
+    AUTO_FREE char *copy = copy_path(repository, member, side);
+    struct git git = reader_of(repository, copy);
+    bool is_main = member == repository->members;
+
+    if (side == BEFORE && checkout->is_new) {
+        member->refs[side] = allocated(json_object());
+        member->index[side] = allocated(json_object());
+        return 0;
+    }
+    if (git_copy_make(&(struct git_copy){capture->set, member->number,
+                                         capture->plan->trees[checkout->tree].lower,
+                                         side ? COPY_AFTER : COPY_BEFORE, copy}) < 0 ||
+        git_refs_read(&git, is_main ? REFS_ALL : REFS_OF_WORKTREE, &member->refs[side]) < 0 ||
+        listing_of_index(&git, &member->index[side]) < 0)
+        return -1;
+    if (capture->is_migration)
+        take_migrated_refs(repository, member, side);
+    if (!git_ref(member->refs[side], "HEAD"))
+        return fail("its HEAD names nothing");
+    json_object_del(member->refs[side], GIT_HEAD_ID);
+    if (!git_ref(member->refs[side], GIT_STASH_REF))
+        return 0;
+    json_object_del(member->refs[side], GIT_STASH_REF);
+    return git_stash_read(&git, &repository->stash[side]);
+}
+
+static struct change *add_value(struct repository *repository, const struct member *member,
+                                const char *name, enum git_part part)
+{
+    const struct checkout *checkout = checkout_of(repository, member);
+    AUTO_FREE char *path = path_join(checkout->folder, name);
+    struct change *change = changes_add(&repository->values, checkout->tree, path);
+    const char *reason = part == GIT_REF && text_after(name, "refs/replace/")
+                             ? git_reason("refs/replace", true)
+                             : NULL;
+
+    if (!checkout->work && part != GIT_REF && part != GIT_STASH)
+        reason = "another git worktree";
+    change->git = part;
+    change->git_offset = strlen(path) - strlen(name);
+    change->checkout = member->number;
+    change->sensitive = reason ? xstrdup(reason) : NULL;
+    return change;
+}
+
+static int add_ref(struct repository *repository, const struct member *member, const char *name)
+{
+    const struct content *content = &repository->capture->set->content;
+    const char *before = git_ref(member->refs[BEFORE], name);
+    const char *after = git_ref(member->refs[AFTER], name);
+    struct change *change =
+        add_value(repository, member, name, text_is(name, "HEAD") ? GIT_HEAD : GIT_REF);
+
+    if (after && git_is_id(after) && !git_same(before, after))
+        strv_add(&repository->wanted, after);
+    if (content_keep_value(content, before, &change->before) < 0 ||
+        content_keep_value(content, after, &change->after) < 0)
+        return fail_errno("cannot keep %s", change->path);
+    return 0;
+}
+
+static bool has_progress(const struct repository *repository, const struct member *member)
+{
+    CHANGES_FOREACH (change, repository->capture->changes)
+        if (change->checkout == member->number && change->git == GIT_PROGRESS && change->after.kind)
+            return true;
+    return false;
+}
+
+/* With those that changed go HEAD and its branches, so that apply knows where the box stood. */
+static int add_refs(struct repository *repository, const struct member *member)
+{
+    AUTO_STRV struct strv names = {0};
+    bool is_under_way = has_progress(repository, member);
+
+    listing_compare(member->refs[BEFORE], member->refs[AFTER], &names);
+    strv_add_once(&names, "HEAD");
+    MEMBERS_FOREACH (other, repository)
+        for (int side = BEFORE; member == repository->members && side < SIDES; side++)
+            if (git_ref_target(git_ref(other->refs[side], "HEAD")))
+                strv_add_once(&names, git_ref_target(git_ref(other->refs[side], "HEAD")));
+    STRV_FOREACH (name, &names)
+        if ((is_under_way || (!text_is(name, "ORIG_HEAD") && !text_is(name, "REBASE_HEAD"))) &&
+            add_ref(repository, member, name) < 0)
+            return -1;
+    return 0;
+}
+
+static bool is_safe_path(const char *path)
+{
+    AUTO_FREE char *whole = xformat("/%s/", path);
+
+    return !strstr(whole, "//") && !strstr(whole, "/./") && !strstr(whole, "/../") &&
+           !strcasestr(whole, "/.git/");
+}
+
+static int add_index(struct repository *repository, const struct member *member, struct strv *blobs)
+{
+    const struct content *content = &repository->capture->set->content;
+    struct change *change = add_value(repository, member, "index", GIT_INDEX);
+    AUTO_STRV struct strv paths = {0};
+
+    listing_compare(member->index[BEFORE], member->index[AFTER], &paths);
+    STRV_FOREACH (path, &paths) {
+        if (!is_safe_path(path))
+            return fail("its index holds the path %s", path);
+        entry_blobs(listing_entry(member->index[AFTER], path), blobs);
+    }
+    if (content_keep_listing(content, member->index[BEFORE], &change->before) < 0)
+        return -1;
+    return content_keep_listing(content, member->index[AFTER], &change->after);
+}
+
+static int add_stash(struct repository *repository)
+{
+    const struct content *content = &repository->capture->set->content;
+    struct change *change = add_value(repository, repository->members, GIT_STASH_REF, GIT_STASH);
+
+    for (int side = BEFORE; side < SIDES; side++)
+        STRV_FOREACH (entry, &repository->stash[side])
+            if (!side || !strv_has(&repository->stash[BEFORE], entry))
+                strv_take(side ? &repository->wanted : &repository->known,
+                          xstrndup(entry, strcspn(entry, " ")));
+    if (content_keep_lines(content, &repository->stash[BEFORE], &change->before) < 0)
+        return -1;
+    return content_keep_lines(content, &repository->stash[AFTER], &change->after);
+}
+
+/* The files of a merge or a rebase name commits, which no ref need reach. */
+static int want_named_commits(struct repository *repository, const struct git *boxs)
+{
+    const struct changeset *set = repository->capture->set;
+    AUTO_STRV struct strv words = {0}, names = {0}, found = {0};
+
+    CHANGES_FOREACH (change, &set->changes) {
+        AUTO_FREE char *text = NULL;
+
+        if (change->git == GIT_PROGRESS &&
+            change_repository(&set->changes, change) == repository->members->number &&
+            content_read(&set->content, &change->after, PROGRESS_TEXT_MAX, &text, NULL) == 0)
+            strv_split(&words, text, " \t\r\n");
+    }
+    STRV_FOREACH (word, &words)
+        if (strlen(word) >= ABBREVIATION_MIN && !word[strspn(word, "0123456789abcdef")])
+            strv_take(&names, xformat("%s^{commit}", word));
+    if (git_resolve(boxs, &names, &found) < 0)
+        return -1;
+    STRV_FOREACH (answer, &found)
+        if (*answer)
+            strv_take(&repository->named, xstrndup(answer, strcspn(answer, " ")));
+    git_range(&repository->named, &(struct strv){0}, &repository->wanted);
+    return 0;
+}
+
+static int check_blobs(const struct git *store, const struct strv *blobs)
+{
+    AUTO_STRV struct strv found = {0};
+
+    if (git_resolve(store, blobs, &found) < 0)
+        return -1;
+    for (size_t i = 0; i < found.count; i++)
+        if (!strstr(found.items[i], " blob"))
+            return fail("its index has %s for a file, which is none", blobs->items[i]);
+    return 0;
+}
+
+/* If the ends of a shallow history moved, commits that were known may have gained parents. */
+static int fetch(struct repository *repository, const struct strv *blobs)
+{
+    const struct capture *capture = repository->capture;
+    AUTO_FREE char *copy = copy_path(repository, repository->members, AFTER);
+    AUTO_FREE char *shallow = path_join(copy, "shallow");
+    AUTO_FREE char *kept = path_join(repository->store.folder, "shallow");
+    struct git boxs = reader_of(repository, copy);
+    AUTO_STRV struct strv range = {0};
+
+    if (want_named_commits(repository, &boxs) < 0)
+        return -1;
+    if (link(shallow, kept) < 0 && errno != ENOENT)
+        return fail_errno("cannot keep %s", shallow);
+    git_range(blobs, &(struct strv){0}, &range);
+    if (changes_find_git(capture->changes, repository->members->number, "shallow")) {
+        git_range(&repository->wanted, &(struct strv){0}, &range);
+        git_ref_ids(repository->members->refs[AFTER], "", &range);
+    } else
+        git_range(&repository->wanted, &repository->known, &range);
+    if (git_transfer(&boxs, &repository->store.git, &range, true) < 0)
+        return -1;
+    return check_blobs(&repository->store.git, blobs);
+}
+
+static int check_raw(const struct repository *repository)
+{
+    const struct capture *capture = repository->capture;
+    const struct checkout *main = checkout_of(repository, repository->members);
+    AUTO_FREE char *config = checkout_config(capture, main->tree, main->folder, true);
+    struct change *changed = changes_find_git(capture->changes, main->main, "config");
+    struct git_format format = changed ? git_format_read(config) : main->format;
+
+    if (format.is_reftable != main->format.is_reftable ||
+        format.is_sha256 != main->format.is_sha256) {
+        changed->git = GIT_SUPPORT; /* so that it never lands */
+        return fail("the box changed the format of the repository");
+    }
+    CHANGES_FOREACH (change, capture->changes)
+        if (change->left_out && change->git != GIT_NOTE && change_is_git_data(change) &&
+            change_repository(capture->changes, change) == main->main)
+            return fail("%s: %s", change_git_name(change), change->left_out);
+    return 0;
+}
+
+static bool changes_any_value(const struct repository *repository)
+{
+    CHANGES_FOREACH (change, &repository->values)
+        if (!change_is_void(change))
+            return true;
+    return repository->wanted.count;
+}
+
+static int read_all_values(struct repository *repository, const char *objects)
+{
+    struct capture *capture = repository->capture;
+    size_t number = repository->members->number;
+    AUTO_STRV struct strv blobs = {0};
+
+    if (check_raw(repository) < 0 || store_remove(capture->set, number) < 0 ||
+        changeset_clear_scratch(capture->set) < 0 ||
+        store_make(capture->set, number, &repository->store) < 0)
+        return -1;
+    repository->store.git.borrowed[2] = access(objects, F_OK) == 0 ? objects : NULL;
+    MEMBERS_FOREACH (member, repository)
+        if (read_side(repository, member, BEFORE) < 0 || read_side(repository, member, AFTER) < 0)
+            return -1;
+    MEMBERS_FOREACH (member, repository) {
+        git_ref_ids(member->refs[BEFORE], "", &repository->known);
+        if (add_refs(repository, member) < 0 || add_index(repository, member, &blobs) < 0)
+            return -1;
+    }
+    if (add_stash(repository) < 0 || fetch(repository, &blobs) < 0)
+        return -1;
+    changes_sort(&repository->values);
+    if (!changes_any_value(repository))
+        return 0;
+    if (history_read(repository) < 0)
+        return -1;
+    MEMBERS_FOREACH (member, repository)
+        if (tracking_mark(repository, member) < 0)
+            return -1;
+    return capture->set->content.copies ? 0 : store_keep_base(&repository->store, objects);
+}
+
+/* Where the box changed only files, all that matters is which commit those go with. */
+static int read_heads(struct repository *repository)
+{
+    MEMBERS_FOREACH (member, repository) {
+        AUTO_FREE char *folder = mirrored(repository, member, "");
+        AUTO_STORE struct store store = {0};
+
+        store_open(repository->capture->set, repository->members->number, &store);
+        if (git_refs_read(&(struct git){folder, folder, .borrowed = {store.git.borrowed[1]}},
+                          REFS_HEAD_ONLY, &member->refs[BEFORE]) < 0)
+            return -1;
+        member->refs[AFTER] = json_incref(member->refs[BEFORE]);
+
+        const char *branch = git_ref_target(git_ref(member->refs[BEFORE], "HEAD"));
+        if (branch)
+            listing_set(repository->members->refs[BEFORE], branch,
+                        git_ref(member->refs[BEFORE], GIT_HEAD_ID));
+    }
+    MEMBERS_FOREACH (member, repository)
+        if (add_refs(repository, member) < 0)
+            return -1;
+    return 0;
+}
+
+static bool is_raw(const struct change *change)
+{
+    return change->git >= GIT_OBJECT && change->git <= GIT_STASH;
+}
+
+static bool is_touched(const struct changes *changes, size_t number)
+{
+    CHANGES_FOREACH (change, changes)
+        if (change_is_git_data(change) && change->git != GIT_NOTE &&
+            change_repository(changes, change) == number)
+            return true;
+    return false;
+}
+
+static void leave_out(struct repository *repository)
+{
+    changes_free(&repository->values);
+
+    struct change *change = add_value(repository, repository->members, "HEAD", GIT_HEAD);
+    change->before = change->after = (struct node){KIND_FILE};
+    change->left_out = xformat("the box's repository is not sound: %s", error_text());
+}
+
+static void capture_one(struct capture *capture, size_t number, struct changes *values)
+{
+    const struct changes *changes = capture->changes;
+    SCOPED(repository_free)
+    struct repository repository = {capture,
+                                    xalloc(changes->checkout_count * sizeof(struct member))};
+
+    for (size_t other = number; other <= changes->checkout_count; other++)
+        if (changes_checkout(changes, other)->main == number)
+            repository.members[repository.count++].number = other;
+
+    AUTO_FREE char *objects = mirrored(&repository, repository.members, "objects");
+    if (!is_touched(changes, number)) {
+        if (read_heads(&repository) < 0) /* the files do not depend on it */
+            changes_free(&repository.values);
+    } else if (read_all_values(&repository, objects) < 0)
+        leave_out(&repository);
+    changes_join(values, &repository.values);
+}
+
+/* A disk that is full says nothing about the box's repository, so the capture is tried again. */
+static int check_room(const struct changes *values)
+{
+    CHANGES_FOREACH (change, values)
+        if (change->left_out && (strstr(change->left_out, strerror(ENOSPC)) ||
+                                 strstr(change->left_out, strerror(EDQUOT))))
+            return fail("%s", strerror(ENOSPC));
+    return 0;
+}
+
+int repositories_capture(struct capture *capture)
+{
+    struct changes *changes = capture->changes;
+    AUTO_CHANGES struct changes values = {0};
+
+    for (size_t number = 1; number <= changes->checkout_count; number++)
+        if (changes_checkout(changes, number)->main == number)
+            capture_one(capture, number, &values);
+    if (check_room(&values) < 0)
+        return -1;
+    CHANGES_FOREACH (change, changes)
+        if (is_raw(change))
+            change->state = CHANGE_DROPPED;
+    changes_join(changes, &values);
+    return changes->checkout_count ? changeset_clear_scratch(capture->set) : 0;
+}

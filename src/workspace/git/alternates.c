@@ -1,0 +1,338 @@
+/*
+ * Whoever wrote the workspace wrote its list of alternates, and the other end keeps no note of who
+ * borrows from it. So the box never gets those folders. It gets packs of the borrowed objects that
+ * this repository's own refs, reflogs and index reach, for which one must know an object's id.
+ *
+ * The ids must then come from this repository, where a link or a setting could make git read the
+ * lender's refs instead. So git runs where it can read only this repository and the lenders'
+ * objects.
+ *
+ * On the shelf each git folder has a cache, a folder of objects that grows with what is reached:
+ *   pack/                     the objects
+ *   lenders/info/alternates   names all lenders
+ *   tips                      a stamp, and then the commits whose history is done
+ */
+#include "workspace/git/alternates.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "lib/os/landlock.h"
+#include "workspace/changeset/node.h"
+#include "workspace/git/installation.h"
+#include "workspace/git/program.h"
+
+#include <sys/wait.h>
+
+#define LIST "objects/info/alternates"
+#define ROOTS "--ignore-missing", "--all", "--reflog", "ORIG_HEAD", "MERGE_HEAD", "FETCH_HEAD"
+
+enum { LIST_BYTES_MAX = 64 << 10, LENDERS_MAX = 32, TIPS_BYTES_MAX = 256 << 20, SAME_TIME_S = 2 };
+enum { MODULE_DEPTH_MAX = 16 };
+
+struct borrowing {
+    const struct workspace_request *request;
+    const struct shelf *shelf;
+    const struct hide *hide;
+    struct workspace *workspace;
+    const char *folder;  /* the git folder that borrows */
+    struct strv lenders; /* real paths */
+    struct strv unseen;  /* those that the box will not have */
+    char *cache, *stamp;
+    int cache_fd;
+};
+
+static void borrowing_free(struct borrowing *job)
+{
+    strv_free(&job->lenders);
+    strv_free(&job->unseen);
+    free(job->cache);
+    free(job->stamp);
+    fd_close(&job->cache_fd);
+}
+
+/* A folder that merely has the name may hold whole repositories, with their refs. */
+static bool holds_objects(const char *path)
+{
+    AUTO_FREE char *head = path_join(path, "../HEAD"), *packs = path_join(path, "pack");
+
+    return text_is(path_name(path), "objects") && !strchr(path, '\n') && access(head, F_OK) == 0 &&
+           access(packs, F_OK) == 0;
+}
+
+static bool is_given(const struct borrowing *job, const char *path)
+{
+    for (size_t i = 0; i < job->workspace->tree_count; i++)
+        if (path_within(path, job->workspace->trees[i].path))
+            return true;
+    return path_within_any(path, job->request->grants);
+}
+
+static void find_lenders(struct borrowing *job, const char *objects)
+{
+    AUTO_FD int folder = open_folder(-1, objects);
+    AUTO_FREE char *text = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (folder >= 0 && read_regular(folder, "info/alternates", LIST_BYTES_MAX, &text) == 0)
+        strv_split(&lines, text, "\n");
+    STRV_FOREACH (line, &lines) {
+        AUTO_FREE char *named = path_absolute(objects, line), *real = realpath(named, NULL);
+
+        if (!real || !holds_objects(real) || hide_matches(job->hide, real, true) ||
+            path_within(real, job->request->state->path) || job->lenders.count == LENDERS_MAX)
+            continue;
+        if (text_is(path_name(named), "objects"))
+            strv_add_once(&job->workspace->git.alternates, named);
+        strv_add_once(&job->workspace->git.alternates, real);
+        if (strv_has(&job->lenders, real))
+            continue;
+        strv_add(&job->lenders, real);
+        if (!is_given(job, real))
+            strv_add(&job->unseen, real);
+        find_lenders(job, real);
+    }
+}
+
+static void allow(const struct landlock *rules, const char *path, unsigned rights)
+{
+    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
+
+    if (fd >= 0) /* git says so if it lacks one */
+        landlock_allow(rules, fd, rights);
+}
+
+static int confine(const struct borrowing *job)
+{
+    AUTO_STRV struct strv readable = {0};
+    struct landlock rules;
+
+    if (landlock_begin(&rules) < 0)
+        return -1;
+    strv_split(&readable, "/usr /bin /lib /lib64 /etc/ld.so.cache /dev/urandom", " ");
+    git_list_files(&readable);
+    for (size_t i = 0; i < job->workspace->tree_count; i++)
+        strv_add(&readable, job->workspace->trees[i].path);
+    STRV_FOREACH (path, &readable)
+        allow(&rules, path, LANDLOCK_READ | LANDLOCK_EXECUTE);
+    STRV_FOREACH (path, &job->lenders)
+        allow(&rules, path, LANDLOCK_READ);
+    allow(&rules, "/dev/null", LANDLOCK_READ | LANDLOCK_WRITE);
+    allow(&rules, job->cache, LANDLOCK_READ | LANDLOCK_WRITE);
+    return landlock_enforce(&rules);
+}
+
+/* Of `ids`, adds those that `git` has, or with `wanted` false those that it lacks. */
+static int select_objects(const struct git *git, const struct strv *ids, bool wanted,
+                          struct strv *selected)
+{
+    AUTO_STRV struct strv answers = {0};
+    struct git_call call = {WORDS("cat-file", "--buffer", "--batch-check=%(objectname)"), ids,
+                            &answers};
+
+    if (ids->count && git_run(git, &call) < 0)
+        return -1;
+    STRV_FOREACH (answer, &answers)
+        if (!strchr(answer, ' ') == wanted)
+            strv_take(selected, xstrndup(answer, strcspn(answer, " ")));
+    return 0;
+}
+
+static int pack_objects(const struct borrowing *job, const struct strv *reached)
+{
+    AUTO_FREE char *lenders = path_join(job->cache, "lenders");
+    AUTO_FREE char *base = path_join(job->cache, "pack/pack");
+    AUTO_STRV struct strv lacking = {0}, borrowed = {0};
+    struct git git = {job->folder, .objects = job->cache, .is_own = true};
+
+    if (select_objects(&git, reached, false, &lacking) < 0)
+        return -1;
+    git.borrowed[0] = lenders;
+    if (select_objects(&git, &lacking, true, &borrowed) < 0)
+        return -1;
+    if (!borrowed.count)
+        return 0;
+    say("copying for the box the %zu object%s that this repository borrows from %s", borrowed.count,
+        plural(borrowed.count), *job->unseen.items);
+    git.writable[0] = job->cache;
+    return git_run(&git, &(struct git_call){
+                             WORDS("pack-objects", "-q", "--window=0", "--delta-base-offset", base),
+                             &borrowed});
+}
+
+/* `done` has "^ID" for each commit whose history is in the cache. */
+static int fill_cache(const struct borrowing *job, const struct strv *done)
+{
+    struct git git = {job->folder, .is_own = true};
+    AUTO_STRV struct strv tips = {0}, reached = {0};
+
+    strv_add(&tips, job->stamp);
+    if (git_run(&git, &(struct git_call){WORDS("rev-list", "--no-walk", ROOTS, "--"),
+                                         .output = &tips}) < 0 ||
+        git_run(&git, &(struct git_call){WORDS("rev-list", "--objects", "--no-object-names",
+                                               "--missing=allow-any", ROOTS, "--indexed-objects",
+                                               "--stdin", "--"),
+                                         done, &reached}) < 0 ||
+        pack_objects(job, &reached) < 0)
+        return -1;
+
+    AUTO_FREE char *text = strv_join(&tips, "\n^");
+    if (replace_file(job->cache_fd, "tips", text, strlen(text)) < 0)
+        return fail_errno("cannot write in %s", job->cache);
+    return 0;
+}
+
+static int fill_confined(const struct borrowing *job, const struct strv *done)
+{
+    AUTO_FD int errors = memory_file("", 0);
+    char text[ERROR_MAX] = "";
+    int status;
+    pid_t pid = errors < 0 ? -1 : fork();
+
+    if (pid == 0) {
+        if (confine(job) == 0 && fill_cache(job, done) == 0)
+            _exit(0);
+        write_all(errors, error_text(), strlen(error_text()));
+        _exit(EXIT_ERROR);
+    }
+    if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ||
+        pread(errors, text, sizeof text - 1, 0) < 0)
+        return fail_errno("cannot start git");
+    return status ? fail("%s", *text ? text : "the process that copied them was lost") : 0;
+}
+
+/* A repack drops the repository's own copies of what a lender has too, and so starts afresh. */
+static char *make_stamp(const struct borrowing *job, int folder, const struct stat *list)
+{
+    AUTO_FREE char *lenders = strv_join(&job->lenders, "\n");
+    struct stat packs = {0};
+
+    fstatat(folder, "objects/pack", &packs, AT_SYMLINK_NOFOLLOW);
+    return xformat("%s %ju %jd.%ld %jd.%ld", hash_bytes(lenders, strlen(lenders)).hex,
+                   (uintmax_t)list->st_ino, (intmax_t)list->st_ctim.tv_sec, list->st_ctim.tv_nsec,
+                   (intmax_t)packs.st_mtim.tv_sec, packs.st_mtim.tv_nsec);
+}
+
+static int open_cache(struct borrowing *job, struct strv *done)
+{
+    AUTO_FREE char *text = NULL, *lenders = strv_join(&job->lenders, "\n");
+    AUTO_FD int above = make_beneath(job->shelf->fd, SHELF_GIT, S_IRWXU);
+    struct hash name = hash_bytes(job->folder, strlen(job->folder));
+    AUTO_FREE char *tips = path_join(name.hex, "tips");
+
+    job->cache = xformat("%s/" SHELF_GIT "/%s", job->shelf->path, name.hex);
+    if (read_regular(above, tips, TIPS_BYTES_MAX, &text) == 0 && text_after(text, job->stamp))
+        strv_split(done, text_after(text, job->stamp), "\n");
+    else if (above < 0 || remove_tree(above, name.hex) < 0)
+        return fail_errno("cannot empty %s", job->cache);
+    job->cache_fd = make_beneath(above, name.hex, S_IRWXU);
+
+    AUTO_FD int packs = make_beneath(job->cache_fd, "pack", S_IRWXU);
+    AUTO_FD int info = make_beneath(job->cache_fd, "lenders/info", S_IRWXU);
+    if (packs < 0 || info < 0 || replace_file(info, "alternates", lenders, strlen(lenders)) < 0)
+        return fail_errno("cannot make %s", job->cache);
+    return 0;
+}
+
+/* The run has links of its own, since the next one may empty the cache. Root's box reads as others.
+ */
+static int link_packs(const struct borrowing *job)
+{
+    const struct run *run = job->request->run;
+    AUTO_FD int from = open_folder(job->cache_fd, "pack");
+    AUTO_FD int to = make_beneath(run->fd, RUN_SCRATCH "/borrowed/pack", S_IRWXU);
+    AUTO_STRV struct strv names = {0};
+
+    if (to < 0 || list_dir(from, "", &names) < 0 || fchmodat(to, ".", 0755, 0) < 0 ||
+        fchmodat(to, "..", 0755, 0) < 0)
+        return fail_errno("cannot link the packs in %s", job->cache);
+    STRV_FOREACH (name, &names)
+        if (text_after(name, "pack-") && (fchmodat(from, name, 0444, 0) < 0 ||
+                                          (linkat(from, name, to, name, 0) < 0 && errno != EEXIST)))
+            return fail_errno("cannot link %s in %s", name, job->cache);
+    free(job->workspace->git.borrowed);
+    job->workspace->git.borrowed =
+        xformat("%s/runs/%s/" RUN_SCRATCH "/borrowed", job->request->state->path, run->id);
+    return 0;
+}
+
+static int borrow(struct borrowing *job, int folder, const struct stat *list)
+{
+    AUTO_STRV struct strv done = {0};
+
+    if (job->request->policy->boundary == BOUNDARY_PROCESS)
+        return fail("this boundary can mount no copy of them");
+    /* An archive sets the one time and cannot set the other. Its maker may know a commit's id. */
+    if (llabs(list->st_ctime - list->st_mtime) > SAME_TIME_S)
+        return fail("%s/" LIST " was copied or unpacked, not written here; if it is yours, `touch` "
+                    "it",
+                    job->folder);
+    job->stamp = make_stamp(job, folder, list);
+    return open_cache(job, &done) < 0 || fill_confined(job, &done) < 0 ? -1 : link_packs(job);
+}
+
+static void advise(const struct borrowing *job)
+{
+    AUTO_STRV struct strv words = {0};
+
+    STRV_FOREACH (lender, &job->unseen) {
+        strv_add(&words, "--read");
+        strv_add(&words, lender);
+    }
+
+    AUTO_FREE char *flags = text_command(words.items);
+    say_problem("the box lacks the objects that this repository borrows: %s. To let it see all of "
+                "the lender's, add %s",
+                error_text(), flags);
+}
+
+/* `all` has only what every git folder shares. Returns whether this one has alternates. */
+static bool prepare_folder(const struct borrowing *all, const char *git_folder)
+{
+    SCOPED(borrowing_free) struct borrowing job = *all;
+    AUTO_FREE char *path = path_join(git_folder, LIST), *objects = path_join(git_folder, "objects");
+    struct stat list;
+
+    if (lstat(path, &list) < 0 || hide_matches(job.hide, path, false))
+        return false;
+    job.folder = git_folder;
+    find_lenders(&job, objects);
+
+    AUTO_FD int folder = open_folder(-1, git_folder);
+    if (job.unseen.count && borrow(&job, folder, &list) < 0)
+        advise(&job);
+    return true;
+}
+
+/* A submodule's name may have slashes, and its git folder has `modules` in turn. */
+static void prepare_modules(const struct borrowing *all, const char *path, int depth)
+{
+    AUTO_FD int folder = depth < MODULE_DEPTH_MAX ? open_folder(-1, path) : -1;
+    AUTO_STRV struct strv names = {0};
+
+    if (folder < 0 || list_dir(folder, "", &names) < 0)
+        return;
+
+    bool is_git_folder = strv_has(&names, "HEAD");
+    if (is_git_folder)
+        prepare_folder(all, path);
+    STRV_FOREACH (name, &names) {
+        AUTO_FREE char *inner = path_join(path, name);
+
+        if (!is_git_folder || text_is(name, "modules"))
+            prepare_modules(all, inner, depth + 1);
+    }
+}
+
+void alternates_prepare(const struct workspace_request *request, const struct shelf *shelf,
+                        const struct hide *hide, struct workspace *workspace)
+{
+    struct borrowing all = {request, shelf, hide, workspace, .cache_fd = -1};
+    AUTO_FREE char *modules = path_join(workspace->git.folder, "modules");
+
+    if (prepare_folder(&all, workspace->git.folder))
+        prepare_modules(&all, modules, 0);
+}

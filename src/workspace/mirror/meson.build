@@ -1,0 +1,7 @@
+core_sources += files(
+  'copy.c',
+  'index.c',
+  'lower.c',
+  'mirror.c',
+  'scan.c',
+)

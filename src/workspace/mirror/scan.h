@@ -1,0 +1,59 @@
+/*
+ * A walk over a folder of the host, in path_compare's order, that meets only what a box may see:
+ * files, folders and links that are not hidden. It follows no link, and things may come and go
+ * while it runs.
+ */
+#pragma once
+
+#include "lib/base/json.h"
+#include "workspace/changeset/node.h"
+#include "workspace/hide.h"
+
+struct screen;
+
+struct scope {
+    const char *root;          /* absolute, with no link in it */
+    struct hide *hide;         /* or NULL */
+    const json_t *skipped;     /* an object whose keys are absolute paths to pass over; or NULL */
+    const struct strv *hollow; /* absolute paths of folders to take as empty; or NULL */
+    struct stat state;         /* the state folder, which is passed over under any name */
+    const int *opened;         /* what to take for the root, in place of the host's; or NULL */
+    struct screen *screen;     /* which each file must pass (workspace/secrets/scan.h); or NULL */
+    bool lists_hidden;         /* the box gets the folder itself, so `masked` is wanted */
+};
+
+/* What a walk came across. */
+struct survey {
+    struct hash hash; /* these three are for the visitor to fill in */
+    uint64_t files, bytes;
+    uint64_t hidden, unreadable;
+    struct strv masked, links; /* absolute */
+};
+
+#define AUTO_SURVEY SCOPED(survey_free)
+
+struct entry {
+    int dir;
+    const char *name;     /* in `dir` */
+    const char *path;     /* beneath the root, which is "" */
+    const char *absolute; /* the two joined */
+    int depth;            /* the root's is 0 */
+    struct stat status;
+    bool is_git_folder, is_in_git_folder; /* the second only if it lies directly in one */
+    const char *text; /* what a screened file holds for the box, in place of its bytes; or NULL */
+};
+
+/* A visitor returns 0 to go on, SCAN_SKIP to stay out of a folder, or -1 to stop. */
+enum { SCAN_SKIP = 1 };
+
+struct visitor {
+    int (*visit)(void *context, const struct entry *entry);
+    int (*leave)(void *context, const struct entry *folder); /* or NULL */
+    void *context;
+};
+
+int scan(const struct scope *scope, const struct visitor *visitor, struct survey *survey);
+void survey_free(struct survey *survey);
+
+/* For a visitor that could not open an entry: counts it, unless errno says that it is gone. */
+void survey_miss(struct survey *survey);

@@ -1,0 +1,54 @@
+#include "workspace/review/shown.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+
+/* The note is a link, whose target needs no block on a full disk: "ID DIGEST". */
+static char *describe(const struct changeset *set)
+{
+    return xformat("%s %.32s", set->id, changeset_digest(set).hex);
+}
+
+static bool is_not_older(const struct state *state, int shelf, const struct run *run)
+{
+    AUTO_FREE char *noted = read_link(shelf, SHOWN_FILE);
+    AUTO_FREE char *id = noted ? xstrndup(noted, RUN_ID_LENGTH) : NULL;
+    AUTO_RUN struct run shown = RUN_CLOSED;
+
+    return id && (run_open(state, id, &shown) < 0 ||
+                  strcmp(json_word(run->info, "started"), json_word(shown.info, "started")) >= 0);
+}
+
+void shown_note(const struct state *state, const struct run *run, const struct changeset *set)
+{
+    AUTO_FREE char *dir = state_workspace_dir(run->workspace), *note = describe(set);
+    AUTO_FREE char *draft = xformat(SHOWN_FILE "-%d", getpid());
+    AUTO_FD int shelf = make_beneath(state->fd, dir, S_IRWXU);
+
+    if (symlinkat(note, shelf, draft) == 0)
+        renameat(shelf, draft, shelf, SHOWN_FILE);
+}
+
+int shown_check(int shelf, const struct changeset *set)
+{
+    AUTO_FREE char *noted = read_link(shelf, SHOWN_FILE), *now = describe(set);
+
+    if (!noted || text_is(noted, now))
+        return 0;
+    if (text_after(noted, set->id))
+        return fail(
+            "run %s has changed more since `motte diff last` showed it; read the diff again",
+            set->id);
+    return fail(
+        "`motte diff last` showed run %.*s, but the last run is now %s; read `motte diff last` "
+        "again, or name the run that you mean",
+        RUN_ID_LENGTH, noted, set->id);
+}
+
+void shown_forget(const struct state *state, int shelf, const struct run *run)
+{
+    if (is_not_older(state, shelf, run))
+        unlinkat(shelf, SHOWN_FILE, 0);
+}

@@ -1,0 +1,35 @@
+/*
+ * The files that an earlier start read and found to hold no secret, by their signatures. It is only
+ * a cache, on the shelf, and holds for one set of brokered values.
+ */
+#pragma once
+
+#include "workspace/changeset/node.h"
+#include "workspace/secrets/mask.h"
+
+#define CHECKED_DIR "checked"
+
+struct checked {
+    int shelf; /* locked; these two are the caller's to set, and the rest starts as zeroes */
+    const struct known_secrets *secrets;
+
+    struct checked_header {
+        uint8_t salt[16], tag[32];
+    } header;
+    bool is_loaded, has_tag, has_grown;
+    struct checked_items {
+        uint64_t *items;
+        size_t count;
+    } known, met;    /* the second has those that this start met, in its order */
+    size_t next;     /* of the known: the one that a scan is likely to meet now */
+    uint32_t *table; /* their numbers plus 1, by hash; made only once the order fails */
+    size_t room;
+};
+
+/* `check` tells the ways in which a file can be checked apart. */
+bool checked_has(struct checked *checked, const struct stat *status, unsigned check);
+void checked_add(struct checked *checked, const struct stat *status, unsigned check);
+
+/* Stores the files that were asked about or added, if any was added. It may fail in silence. */
+void checked_save(struct checked *checked);
+void checked_free(struct checked *checked);

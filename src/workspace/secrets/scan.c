@@ -1,0 +1,237 @@
+#include "workspace/secrets/scan.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/say.h"
+#include "lib/base/text.h"
+#include "workspace/git/tracked.h"
+#include "workspace/review/describe.h"
+
+#include <sys/param.h>
+
+enum { CHUNK = 128 << 10 };
+
+int screen_open(struct screen *screen, const struct workspace_request *request, int shelf)
+{
+    *screen = (struct screen){request->secrets,         .checked = {shelf, request->secrets},
+                              .tracked = json_object(), .masked = json_object(),
+                              .omitted = json_object(), .holders = json_object()};
+    STRV_FOREACH (pattern, &request->policy->show)
+        if (hide_add(&screen->show, pattern, request->run->workspace) < 0)
+            return fail_context("filesystem.show");
+    KNOWN_FOREACH (each, screen->secrets)
+        if (is_ordinary_word(each->value))
+            say("the value of '%s' is an ordinary word or a short number, and too weak to look for "
+                "in the workspace",
+                each->name);
+        else
+            screen->longest = MAX(screen->longest, strlen(each->value));
+    return 0;
+}
+
+void screen_close(struct screen *screen)
+{
+    hide_free(&screen->show);
+    checked_free(&screen->checked);
+    json_decref(screen->tracked);
+    json_decref(screen->masked);
+    json_decref(screen->omitted);
+    json_decref(screen->holders);
+    free(screen->text);
+    free(screen->window);
+}
+
+/* Returns false, so that a refusal can be noted and given in one step. */
+static bool note(json_t *paths, const char *path, const char *secret)
+{
+    json_object_set_new_nocheck(paths, path, json_string(secret));
+    return false;
+}
+
+static bool is_clean(struct screen *screen, const char *bytes, size_t length, const char *path)
+{
+    KNOWN_FOREACH (each, screen->secrets)
+        if (memmem(bytes, length, each->value, strlen(each->value)) &&
+            !is_ordinary_word(each->value))
+            return note(screen->holders, path, each->name);
+    return true;
+}
+
+/* Returns whether the file was read to its end and is clean. A value cannot span a hole. */
+static bool search(struct screen *screen, int fd, const struct stat *status, const char *path)
+{
+    size_t size = CHUNK + screen->longest;
+    bool is_sparse = status->st_size > CHUNK && status->st_blocks * S_BLKSIZE < status->st_size;
+
+    screen->window = screen->window ?: allocated(malloc(size));
+    for (off_t at = 0;; at += CHUNK) {
+        off_t data = is_sparse ? lseek(fd, at, SEEK_DATA) : at;
+
+        if (data < 0 && errno == ENXIO)
+            return true;
+        at = MAX(at, data);
+
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, screen->window, size, at));
+        if (got < 0)
+            return note(screen->omitted, path, "");
+        if (!is_clean(screen, screen->window, (size_t)got, path))
+            return false;
+        if (got == 0 || at + got >= status->st_size)
+            return true;
+        at -= got < (ssize_t)size ? CHUNK - MAX(got - (off_t)screen->longest, 1) : 0;
+    }
+}
+
+void screen_search(struct screen *screen, int fd, const char *path)
+{
+    struct stat status;
+
+    if (screen->longest && fstat(fd, &status) == 0)
+        search(screen, fd, &status, path);
+}
+
+/* Asked only of a file that holds a secret, since it may read git's whole index. */
+static bool is_exempt(struct screen *screen, const struct entry *entry, enum secret_file kind)
+{
+    return hide_matches(&screen->show, entry->absolute, false) ||
+           (kind != SECRET_FILE_GIT && tracked_has(screen->tracked, entry->absolute));
+}
+
+/* Terraform's lists, objects and texts of several lines are more than slots.c can read. */
+static bool hides_secrets_deeper(const char *name, const char *text)
+{
+    static const char *const words[] = {"pass", "secret", "token", "key", "credential"};
+    bool names_secret = false;
+
+    if (!strstr(name, ".tfvars") || (!strpbrk(text, "[{") && !strstr(text, "<<")))
+        return false;
+    for (size_t i = 0; i < COUNT(words); i++)
+        names_secret |= strcasestr(text, words[i]) != NULL;
+    return names_secret;
+}
+
+/*
+ * The copy is made from the very text that was screened, not from a later state of the file. What
+ * cannot be read as text, such as UTF-16 or an editor's swap file, cannot be masked either.
+ */
+static bool admits_settings(struct screen *screen, struct entry *entry, enum secret_file kind,
+                            int fd)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+
+    if (read_all(fd, SETTINGS_MAX, &text, &length) < 0 || strlen(text) != length ||
+        hides_secrets_deeper(entry->name, text))
+        return is_exempt(screen, entry, kind)
+                   ? !screen->longest || search(screen, fd, &entry->status, entry->absolute)
+                   : note(screen->omitted, entry->absolute, "");
+
+    AUTO_FREE char *masked = mask_text(kind, entry->path, text, screen->secrets);
+    bool is_masked = masked && !is_exempt(screen, entry, kind);
+
+    if (is_masked)
+        note(screen->masked, entry->absolute, "");
+    free(screen->text);
+    entry->text = screen->text = is_masked ? take(&masked) : take(&text);
+    return is_clean(screen, entry->text, strlen(entry->text), entry->absolute);
+}
+
+static bool is_key(int fd, enum secret_file kind)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t length;
+
+    if (kind != SECRET_FILE_MAYBE_KEY)
+        return kind == SECRET_FILE_KEY;
+    return read_all(fd, SETTINGS_MAX, &bytes, &length) < 0 || holds_key(bytes, length);
+}
+
+bool screen_admits(struct screen *screen, struct entry *entry)
+{
+    enum secret_file kind =
+        secret_file_of(entry->path, (uint64_t)entry->status.st_size, entry->is_in_git_folder);
+    struct stat status;
+
+    if ((!kind && !screen->longest) || !entry->status.st_size ||
+        (kind <= SECRET_FILE_MAYBE_KEY && checked_has(&screen->checked, &entry->status, kind)))
+        return true;
+
+    AUTO_FD int fd = open_regular(entry->dir, entry->name, &status);
+    if (fd < 0) /* then nobody can copy it, and the box cannot read it */
+        return errno == EACCES || errno == ENOENT || note(screen->omitted, entry->absolute, "");
+    entry->status = status;
+    if (is_settings_file(kind))
+        return admits_settings(screen, entry, kind, fd);
+
+    bool holds_a_key = is_key(fd, kind);
+    if (holds_a_key && !is_exempt(screen, entry, kind))
+        return note(screen->omitted, entry->absolute, "");
+    if (screen->longest && !search(screen, fd, &status, entry->absolute))
+        return false;
+    if (!holds_a_key)
+        checked_add(&screen->checked, &status, kind);
+    return true;
+}
+
+static void list_keys(json_t *object, struct strv *keys)
+{
+    const char *key;
+    json_t *unused;
+
+    json_object_foreach (object, key, unused)
+        strv_add(keys, key);
+}
+
+void screen_list(const struct screen *screen, struct strv *paths)
+{
+    list_keys(screen->masked, paths);
+    list_keys(screen->omitted, paths);
+}
+
+void screen_omit(struct screen *screen, const char *path)
+{
+    json_object_del(screen->masked, path);
+    note(screen->omitted, path, "");
+}
+
+char *screen_name_some(const struct strv *paths, const char *workspace)
+{
+    AUTO_STRV struct strv names = {0};
+
+    STRV_FOREACH (path, paths)
+        strv_add(&names, path_within(path, workspace) ?: path);
+    return name_some(&names);
+}
+
+static char *describe(json_t *object, const char *workspace, const char *before, const char *after)
+{
+    AUTO_STRV struct strv paths = {0};
+
+    list_keys(object, &paths);
+
+    AUTO_FREE char *names = screen_name_some(&paths, workspace);
+    return paths.count ? xformat("%s%s%s", before, names, after) : xstrdup("");
+}
+
+int screen_finish(struct screen *screen, const char *workspace)
+{
+    void *first = json_object_iter(screen->holders);
+
+    checked_save(&screen->checked);
+    if (first) {
+        AUTO_FREE char *names = describe(screen->holders, workspace, "", "");
+
+        return fail("the value of the secret '%s'%s is in %s, and would enter the box; take it out "
+                    "of there, or keep that out with --hide",
+                    json_string_value(json_object_iter_value(first)),
+                    json_object_size(screen->holders) > 1 ? ", or of another," : "", names);
+    }
+
+    AUTO_FREE char *masked = describe(screen->masked, workspace, "placeholders in ", "; ");
+    AUTO_FREE char *omitted = describe(screen->omitted, workspace, "left out ", "; ");
+    if (*masked || *omitted)
+        say("kept secrets out of the box: %s%s--show PATTERN lets a file in", masked, omitted);
+    return 0;
+}

@@ -1,0 +1,44 @@
+/*
+ * Reading a settings file into slots: the stretches of its text that could be a secret. It is
+ * pure, and takes any bytes. A whole value comes before the slots inside it, such as the password
+ * of a URL; apart from that they are in order and do not overlap.
+ */
+#pragma once
+
+#include "lib/base/scope.h"
+#include "workspace/secrets/recognise.h"
+
+struct slot {
+    size_t start, length;
+    /* What it stands under: its section and key, and inside a value the hosts and word before it.
+     * Putting a placeholder in one slot changes the place of no other. */
+    char *place;
+    char quote;      /* that encloses a whole value, or 0 */
+    bool is_secret;  /* by its key or its shape */
+    bool is_comment; /* on a line that is commented out */
+    /* In git's config: "user:password@" of a URL, or a header. git would send a placeholder there,
+     * so such a slot is emptied instead. */
+    bool is_optional;
+};
+
+struct slots {
+    struct slot *items;
+    size_t count;
+};
+
+#define AUTO_SLOTS SCOPED(slots_free)
+#define SLOTS_FOREACH(item, list)                                                                \
+    for (struct slot * (item) = (list)->items; (item) && (item) < (list)->items + (list)->count; \
+         (item)++)
+
+#define PLACEHOLDER_PREFIX "motte-placeholder-"
+
+enum {
+    PLACEHOLDER_DIGITS = 24,
+    PLACEHOLDER_LENGTH = sizeof PLACEHOLDER_PREFIX - 1 + PLACEHOLDER_DIGITS
+};
+enum { SETTINGS_MAX = 1 << 20 }; /* bytes of a settings file */
+
+/* `text` ends at its first NUL. */
+void slots_read(enum secret_file syntax, const char *text, struct slots *slots);
+void slots_free(struct slots *slots);
