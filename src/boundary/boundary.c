@@ -8,20 +8,20 @@ static int probe_container(const struct state *state __attribute__((unused)),
     return landlock_abi() < 0 ? -1 : 0; /* only to try tells whether namespaces are to be had */
 }
 
-const struct wall container_wall = {probe_container};
+const struct boundary container_boundary = {probe_container};
 
-const struct wall *wall_of(enum boundary boundary)
+const struct boundary *boundary_of(enum boundary_kind boundary)
 {
-    static const struct wall *const walls[] = {
-        [BOUNDARY_CONTAINER] = &container_wall, [BOUNDARY_PROCESS] = &process_wall,
-        [BOUNDARY_GVISOR] = &gvisor_wall,       [BOUNDARY_MICROVM] = &microvm_wall,
-        [BOUNDARY_WASM] = &wasm_wall,           [BOUNDARY_VM] = &vm_wall,
+    static const struct boundary *const boundaries[] = {
+        [BOUNDARY_CONTAINER] = &container_boundary, [BOUNDARY_PROCESS] = &process_boundary,
+        [BOUNDARY_GVISOR] = &gvisor_boundary,       [BOUNDARY_MICROVM] = &microvm_boundary,
+        [BOUNDARY_WASM] = &wasm_boundary,           [BOUNDARY_VM] = &vm_boundary,
     };
 
-    return walls[boundary];
+    return boundaries[boundary];
 }
 
-int wall_refuse(const struct refusal *refusals, size_t count)
+int boundary_refuse(const struct refusal *refusals, size_t count)
 {
     for (const struct refusal *refusal = refusals; refusal < refusals + count; refusal++)
         if (refusal->is_asked)
@@ -30,25 +30,25 @@ int wall_refuse(const struct refusal *refusals, size_t count)
     return 0;
 }
 
-void wall_add_own(struct view *view, const char *path, const char *source)
+void boundary_add_own(struct mount_plan *mount_plan, const char *path, const char *source)
 {
     struct stat status;
 
-    view_add(view, NODE_OWN, path, source)->lent =
+    mount_plan_add(mount_plan, NODE_OWN, path, source)->lent =
         stat(source, &status) == 0 && !(status.st_mode & S_IROTH);
 }
 
 static int admit(const struct policy *box, bool has_tools, const struct state *state, bool emulate)
 {
-    const struct wall *wall = wall_of(box->boundary);
+    const struct boundary *boundary = boundary_of(box->boundary);
 
-    if ((wall->check && wall->check(box, has_tools) < 0) ||
-        (state && wall->probe(state, emulate) < 0))
+    if ((boundary->check && boundary->check(box, has_tools) < 0) ||
+        (state && boundary->probe(state, emulate) < 0))
         return box->boundary ? fail_context("boundary %s", boundary_name(box->boundary)) : -1;
     return 0;
 }
 
-int walls_admit(const struct policy *policy, const struct state *state, bool emulate)
+int boundaries_admit(const struct policy *policy, const struct state *state, bool emulate)
 {
     TOOLS_FOREACH (tool, &policy->tools) {
         bool calls_others = false;

@@ -9,22 +9,23 @@
 #include "workspace/workspace.h"
 
 /* The path of the scratch space or kept home that holds the folder `parent`, or NULL. */
-static const char *root_above(const struct view *view, const char *parent)
+static const char *root_above(const struct mount_plan *mount_plan, const char *parent)
 {
-    const struct node *node = view_find(view, parent);
+    const struct mount *node = mount_plan_find(mount_plan, parent);
 
     if (node)
         return node->kind == NODE_SCRATCH || (node->kind == NODE_OWN && node->writable) ? node->path
                                                                                         : NULL;
     /* In a writable root, these two hold the system's own files. */
-    return view->writable_root && !text_is(parent, "/") && !path_within(parent, "/etc") ? "/"
-                                                                                        : NULL;
+    return mount_plan->writable_root && !text_is(parent, "/") && !path_within(parent, "/etc")
+               ? "/"
+               : NULL;
 }
 
-char *beside_top(const struct view *view, const char *workspace)
+char *beside_top(const struct mount_plan *mount_plan, const char *workspace)
 {
     AUTO_FREE char *parent = path_parent(workspace);
-    const char *root = root_above(view, parent);
+    const char *root = root_above(mount_plan, parent);
 
     if (!root)
         return NULL;
@@ -34,9 +35,10 @@ char *beside_top(const struct view *view, const char *workspace)
     return path_join(root, first);
 }
 
-static void list_placed(const struct view *view, struct beside *beside)
+static void list_placed(const struct mount_plan *mount_plan, struct beside *beside)
 {
-    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++) {
         if (node_is_guard(node) || !path_within(node->path, beside->top))
             continue;
         strv_add(&beside->placed, node->path);
@@ -47,19 +49,19 @@ static void list_placed(const struct view *view, struct beside *beside)
 
 struct beside *beside_plan(const struct beside_request *request)
 {
-    const struct view *view = request->view;
-    char *top = beside_top(view, request->run->workspace);
+    const struct mount_plan *mount_plan = request->mount_plan;
+    char *top = beside_top(mount_plan, request->run->workspace);
 
     if (!top)
         return NULL;
 
-    const struct node *node = view_find(view, top);
+    const struct mount *node = mount_plan_find(mount_plan, top);
     struct beside *beside = xalloc(sizeof *beside);
     bool is_kept = node && node->kind == NODE_OWN;
     *beside = (struct beside){
         .root = xstrdup(node ? node->path : "/"),
         .top = top,
-        .source = is_kept ? xstrdup(node->source) : view_stage_name(view, node),
+        .source = is_kept ? xstrdup(node->source) : mount_plan_stage_name(mount_plan, node),
         .skips_dot_names = text_is(top, request->home),
         .since_ns = is_kept ? clock_file_ns() : 0,
         .state = request->state->fd,
@@ -67,7 +69,7 @@ struct beside *beside_plan(const struct beside_request *request)
     };
     strv_add(&beside->barred, request->run->workspace);
     strv_add(&beside->barred, request->state->path);
-    list_placed(view, beside);
+    list_placed(mount_plan, beside);
     return beside;
 }
 

@@ -7,7 +7,7 @@
 
 #include "state/run.h"
 
-struct view;
+struct mount_plan;
 
 struct beside {
     char *root;   /* in the box: the scratch folder or kept home that holds the workspace */
@@ -21,14 +21,15 @@ struct beside {
 };
 
 struct beside_request {
-    const struct view *view; /* settled for the last time */
+    const struct mount_plan *mount_plan; /* settled for the last time */
     const struct state *state;
     const struct run *run;
     const char *home;
 };
 
-/* The `top` of a workspace in a settled view, or NULL if a box can write nothing there to lose. */
-char *beside_top(const struct view *view, const char *workspace);
+/* The `top` of a workspace in a settled mount plan, or NULL if a box can write nothing there to
+ * lose. */
+char *beside_top(const struct mount_plan *mount_plan, const char *workspace);
 
 /* NULL in that same case. */
 struct beside *beside_plan(const struct beside_request *request);

@@ -6,13 +6,13 @@
 
 #include <sys/mount.h>
 
-int execute_plan(struct view *view)
+int execute_plan(struct mount_plan *mount_plan)
 {
     AUTO_FREE char *loader = system_loader();
 
-    if (!loader || !(view->libraries = system_libraries()))
+    if (!loader || !(mount_plan->libraries = system_libraries()))
         return fail("`execute` needs the system's dynamic loader, which cannot be found");
-    strv_add_once(&view->programs, loader);
+    strv_add_once(&mount_plan->programs, loader);
     return 0;
 }
 
@@ -33,15 +33,15 @@ static int unlock(int root, const char *path, const struct landlock *rules)
     return 0;
 }
 
-int execute_restrict(const struct view *view, int root, const struct landlock *rules)
+int execute_restrict(const struct mount_plan *mount_plan, int root, const struct landlock *rules)
 {
     struct mount_attr wanted = {.attr_set = MOUNT_ATTR_NOEXEC};
 
     if (mount_setattr(root, "", AT_EMPTY_PATH | AT_RECURSIVE, &wanted, sizeof wanted) < 0)
         return fail_errno("cannot keep the box from executing its files");
-    if (unlock(root, view->libraries, NULL) < 0)
+    if (unlock(root, mount_plan->libraries, NULL) < 0)
         return -1;
-    STRV_FOREACH (program, &view->programs)
+    STRV_FOREACH (program, &mount_plan->programs)
         if (unlock(root, program, rules) < 0)
             return -1;
     return 0;

@@ -10,8 +10,8 @@
 #include "box/mount_plan.h"
 #include "lib/os/landlock.h"
 
-/* Adds the loader and the libraries to a view whose `programs` are listed. */
-int execute_plan(struct view *view);
+/* Adds the loader and the libraries to a mount plan whose `programs` are listed. */
+int execute_plan(struct mount_plan *mount_plan);
 
 /* Once all else is mounted beneath `root`. */
-int execute_restrict(const struct view *view, int root, const struct landlock *rules);
+int execute_restrict(const struct mount_plan *mount_plan, int root, const struct landlock *rules);

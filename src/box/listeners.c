@@ -23,13 +23,13 @@ static struct in6_addr address_of(const char *text)
     return address;
 }
 
-static void add_door(struct doors *doors, int type, int protocol, struct in6_addr address,
-                     unsigned port)
+static void add_listener(struct listeners *listeners, int type, int protocol,
+                         struct in6_addr address, unsigned port)
 {
-    struct door door = {type, protocol, socket_address(address, port), -1};
+    struct listener listener = {type, protocol, socket_address(address, port), -1};
 
-    for (const struct door *other = doors->items;
-         type == SOCK_STREAM && other < doors->items + doors->count; other++) {
+    for (const struct listener *other = listeners->items;
+         type == SOCK_STREAM && other < listeners->items + listeners->count; other++) {
         struct in6_addr has = socket_address_host(&other->place);
         bool has_all = !has.s6_addr32[3] && (!has.s6_addr32[0] || address_is_v4(has));
 
@@ -37,86 +37,87 @@ static void add_door(struct doors *doors, int type, int protocol, struct in6_add
             (has_all || IN6_ARE_ADDR_EQUAL(&has, &address)))
             return;
     }
-    if (!address_is_v4(address) && !doors->has_v6)
+    if (!address_is_v4(address) && !listeners->has_v6)
         return;
-    doors->items = xgrow(doors->items, doors->count, sizeof door);
-    doors->items[doors->count++] = door;
+    listeners->items = xgrow(listeners->items, listeners->count, sizeof listener);
+    listeners->items[listeners->count++] = listener;
 }
 
-static void listen_everywhere(struct doors *doors, unsigned port)
+static void listen_everywhere(struct listeners *listeners, unsigned port)
 {
-    add_door(doors, SOCK_STREAM, 0, address_of(doors->has_v6 ? "::" : "0.0.0.0"), port);
+    add_listener(listeners, SOCK_STREAM, 0, address_of(listeners->has_v6 ? "::" : "0.0.0.0"), port);
 }
 
-void doors_add_place(struct doors *doors, struct in6_addr address, unsigned port)
+void listeners_add_place(struct listeners *listeners, struct in6_addr address, unsigned port)
 {
-    add_door(doors, SOCK_STREAM, 0, address, port);
+    add_listener(listeners, SOCK_STREAM, 0, address, port);
 }
 
 /* On one address where that will do, so that the box can still listen on its localhost there. */
-void doors_add_rule(struct doors *doors, const char *host, unsigned port, struct in6_addr made_up)
+void listeners_add_rule(struct listeners *listeners, const char *host, unsigned port,
+                        struct in6_addr made_up)
 {
     if (!port || port_is_web(port)) {
-        listen_everywhere(doors, PORT_HTTP);
-        listen_everywhere(doors, PORT_HTTPS);
+        listen_everywhere(listeners, PORT_HTTP);
+        listen_everywhere(listeners, PORT_HTTPS);
     } else if (host_is_wildcard(host))
-        listen_everywhere(doors, port);
+        listen_everywhere(listeners, port);
     else if (text_is(host, LOCALHOST)) {
-        doors_add_place(doors, address_of("127.0.0.1"), port);
-        doors_add_place(doors, address_of("::1"), port);
+        listeners_add_place(listeners, address_of("127.0.0.1"), port);
+        listeners_add_place(listeners, address_of("::1"), port);
     } else
-        doors_add_place(doors, host_is_address(host) ? address_of(host) : made_up, port);
+        listeners_add_place(listeners, host_is_address(host) ? address_of(host) : made_up, port);
 }
 
-int doors_plan(struct doors *doors, const struct rules *allow, bool web)
+int listeners_plan(struct listeners *listeners, const struct rules *allow, bool web)
 {
     size_t others = 0;
 
-    *doors = (struct doors){.has_v6 = access("/proc/sys/net/ipv6", F_OK) == 0};
-    add_door(doors, SOCK_DGRAM, 0, address_of(BOX_RESOLVER), PORT_DNS);
-    add_door(doors, SOCK_RAW, IPPROTO_TCP, address_of("0.0.0.0"), 0);
-    add_door(doors, SOCK_RAW, IPPROTO_ICMP, address_of("0.0.0.0"), 0);
-    add_door(doors, SOCK_RAW, IPPROTO_TCP, in6addr_any, 0);
-    add_door(doors, SOCK_RAW, IPPROTO_ICMPV6, in6addr_any, 0);
+    *listeners = (struct listeners){.has_v6 = access("/proc/sys/net/ipv6", F_OK) == 0};
+    add_listener(listeners, SOCK_DGRAM, 0, address_of(BOX_RESOLVER), PORT_DNS);
+    add_listener(listeners, SOCK_RAW, IPPROTO_TCP, address_of("0.0.0.0"), 0);
+    add_listener(listeners, SOCK_RAW, IPPROTO_ICMP, address_of("0.0.0.0"), 0);
+    add_listener(listeners, SOCK_RAW, IPPROTO_TCP, in6addr_any, 0);
+    add_listener(listeners, SOCK_RAW, IPPROTO_ICMPV6, in6addr_any, 0);
     if (web)
-        doors_add_rule(doors, "*", 0, in6addr_any);
+        listeners_add_rule(listeners, "*", 0, in6addr_any);
     RULES_FOREACH (rule, allow) {
         if (rule->port && !port_is_web((unsigned)rule->port) && ++others > OTHER_PORTS_MAX)
             return fail("%s: at most %d rules can name a port other than 80 and 443", rule->place,
                         OTHER_PORTS_MAX);
         if (rule->port && host_is_wildcard(rule->host))
-            listen_everywhere(doors, (unsigned)rule->port);
+            listen_everywhere(listeners, (unsigned)rule->port);
     }
     RULES_FOREACH (rule, allow)
         if (rule->port && !host_is_wildcard(rule->host))
-            doors_add_rule(doors, rule->host, (unsigned)rule->port,
-                           made_up_address(rules_number(allow, rule->host)));
+            listeners_add_rule(listeners, rule->host, (unsigned)rule->port,
+                               made_up_address(rules_number(allow, rule->host)));
     return 0;
 }
 
-void doors_close(struct doors *doors)
+void listeners_close(struct listeners *listeners)
 {
-    for (size_t i = 0; i < doors->count; i++)
-        fd_close(&doors->items[i].fd);
+    for (size_t i = 0; i < listeners->count; i++)
+        fd_close(&listeners->items[i].fd);
 }
 
-void doors_free(struct doors *doors)
+void listeners_free(struct listeners *listeners)
 {
-    doors_close(doors);
-    free(doors->items);
-    *doors = (struct doors){0};
+    listeners_close(listeners);
+    free(listeners->items);
+    *listeners = (struct listeners){0};
 }
 
 /* Routes */
 
-struct attribute {
+struct route_attribute {
     struct rtattr header;
     uint32_t value;
 };
 
-#define ATTRIBUTE(type, value)                  \
-    {                                           \
-        {sizeof(struct attribute), type}, value \
+#define ATTRIBUTE(type, value)                        \
+    {                                                 \
+        {sizeof(struct route_attribute), type}, value \
     }
 #define REQUEST(body, type, flags)                                 \
     {                                                              \
@@ -134,17 +135,17 @@ static int make_every_address_local(void)
         struct {
             struct nlmsghdr header;
             struct ifaddrmsg body;
-            struct attribute local;
+            struct route_attribute local;
         } address;
         struct {
             struct nlmsghdr header;
             struct rtmsg body;
-            struct attribute device, source;
+            struct route_attribute device, source;
         } v4;
         struct {
             struct nlmsghdr header;
             struct rtmsg body;
-            struct attribute device;
+            struct route_attribute device;
         } v6;
     } requests = {
         {REQUEST(requests.address, RTM_NEWADDR, 0),
@@ -178,7 +179,7 @@ static int make_every_address_local(void)
  * A raw socket gets only the kernel's refusals, of what was dialled beyond the box's own addresses:
  * a reset that answers a SYN, or "port unreachable". The second word of either is zero.
  */
-static int see_only_refusals(const struct door *door)
+static int see_only_refusals(const struct listener *listener)
 {
     enum {
         FLAGS_AT = 13,
@@ -187,7 +188,7 @@ static int see_only_refusals(const struct door *door)
         QUOTED_AT = 8 + 16,
         V6_QUOTED_AT = 8 + 24
     };
-    bool v4 = door->place.any.sa_family == AF_INET, tcp = door->protocol == IPPROTO_TCP;
+    bool v4 = listener->place.any.sa_family == AF_INET, tcp = listener->protocol == IPPROTO_TCP;
     uint32_t start = v4 ? sizeof(struct ip) : 0, own = v4 ? ntohl(inet_addr(BOX_ADDRESS)) : 0;
     uint32_t dialled_at = tcp ? (uint32_t)SKF_NET_OFF + (v4 ? SOURCE_AT : V6_SOURCE_AT)
                               : start + (v4 ? QUOTED_AT : V6_QUOTED_AT);
@@ -208,31 +209,31 @@ static int see_only_refusals(const struct door *door)
         BPF_STMT(BPF_RET, 0),
     };
 
-    setsockopt(door->fd, SOL_SOCKET, SO_RCVBUF, &(int){RAW_BUFFER_BYTES}, sizeof(int));
-    return setsockopt(door->fd, SOL_SOCKET, SO_ATTACH_FILTER,
+    setsockopt(listener->fd, SOL_SOCKET, SO_RCVBUF, &(int){RAW_BUFFER_BYTES}, sizeof(int));
+    return setsockopt(listener->fd, SOL_SOCKET, SO_ATTACH_FILTER,
                       &(struct sock_fprog){COUNT(steps), steps}, sizeof(struct sock_fprog));
 }
 
-int door_open(struct door *door)
+int listener_bind(struct listener *listener)
 {
-    door->fd = socket(door->place.any.sa_family, door->type | SOCK_NONBLOCK | SOCK_CLOEXEC,
-                      door->protocol);
-    if (door->fd < 0)
+    listener->fd = socket(listener->place.any.sa_family,
+                          listener->type | SOCK_NONBLOCK | SOCK_CLOEXEC, listener->protocol);
+    if (listener->fd < 0)
         return -1;
-    if (door->type == SOCK_RAW)
-        return see_only_refusals(door);
-    if (setsockopt(door->fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) < 0 ||
-        bind(door->fd, &door->place.any, sizeof door->place) < 0)
+    if (listener->type == SOCK_RAW)
+        return see_only_refusals(listener);
+    if (setsockopt(listener->fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) < 0 ||
+        bind(listener->fd, &listener->place.any, sizeof listener->place) < 0)
         return -1;
-    return door->type == SOCK_STREAM ? listen(door->fd, SOMAXCONN) : 0;
+    return listener->type == SOCK_STREAM ? listen(listener->fd, SOMAXCONN) : 0;
 }
 
-int doors_open(struct doors *doors)
+int listeners_open(struct listeners *listeners)
 {
     if (make_every_address_local() < 0)
         return -1;
-    for (size_t i = 0; i < doors->count; i++)
-        if (door_open(&doors->items[i]) < 0)
+    for (size_t i = 0; i < listeners->count; i++)
+        if (listener_bind(&listeners->items[i]) < 0)
             return -1;
     return 0;
 }

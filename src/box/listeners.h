@@ -12,28 +12,29 @@ enum { OTHER_PORTS_MAX = 256 };
 
 #define BOX_RESOLVER "127.0.0.53"
 
-struct door {
+struct listener {
     int type, protocol;
     union socket_address place;
     int fd;
 };
 
-struct doors {
-    struct door *items;
+struct listeners {
+    struct listener *items;
     size_t count;
     bool has_v6;
 };
 
 /* `web` is for listeners on ports 80 and 443. */
-int doors_plan(struct doors *doors, const struct rules *allow, bool web);
+int listeners_plan(struct listeners *listeners, const struct rules *allow, bool web);
 
 /* These add to the plan what it lacks. `made_up` is the address of a host that is a name. */
-void doors_add_rule(struct doors *doors, const char *host, unsigned port, struct in6_addr made_up);
-void doors_add_place(struct doors *doors, struct in6_addr address, unsigned port);
+void listeners_add_rule(struct listeners *listeners, const char *host, unsigned port,
+                        struct in6_addr made_up);
+void listeners_add_place(struct listeners *listeners, struct in6_addr address, unsigned port);
 
 /* In the new namespace. Sets errno, and no message. */
-int doors_open(struct doors *doors);
-int door_open(struct door *door);
+int listeners_open(struct listeners *listeners);
+int listener_bind(struct listener *listener);
 
-void doors_close(struct doors *doors); /* and keeps the plan */
-void doors_free(struct doors *doors);
+void listeners_close(struct listeners *listeners); /* and keeps the plan */
+void listeners_free(struct listeners *listeners);

@@ -1,6 +1,6 @@
 /*
- * The view: every file and mount of a box's root, as a plan. It is decided here, outside the box,
- * and boundary/container/mounts.c only carries it out.
+ * The mount plan: every file and mount of a box's root, as a plan. It is decided here, outside the
+ * box, and boundary/container/mounts.c only carries it out.
  */
 #pragma once
 
@@ -10,9 +10,9 @@
 #include <sys/types.h>
 
 /* Where two nodes want the same path, the kind that comes first here wins. */
-enum node_kind {
+enum mount_kind {
     NODE_MASK,    /* covers what is there with an empty folder or an unreadable file */
-    NODE_PROGRAM, /* `source`, which is a tool or its stand-in */
+    NODE_PROGRAM, /* `source`, which is a tool or its shim */
     NODE_OVERLAY, /* tree number `tree` of the workspace, as a copy */
     NODE_GRANT,   /* the host's own file or folder at this path, by the policy */
     NODE_OWN,     /* `source`, which is motte's: a mirror, a kept home, the guest, a cgroup */
@@ -28,8 +28,8 @@ enum node_kind {
     NODE_PIN,  /* what is there, made a mount point so that it cannot be moved */
 };
 
-struct node {
-    enum node_kind kind;
+struct mount {
+    enum mount_kind kind;
     char *path;
     char *source;
     bool writable;
@@ -50,13 +50,13 @@ struct node {
 };
 
 /* Masks, frozen paths and pins cover something that is there already. */
-static inline bool node_is_guard(const struct node *node)
+static inline bool node_is_guard(const struct mount *node)
 {
     return node->kind == NODE_MASK || node->kind == NODE_FROZEN || node->kind == NODE_PIN;
 }
 
-struct view {
-    struct node *nodes; /* once settled, each after all that holds it */
+struct mount_plan {
+    struct mount *nodes; /* once settled, each after all that holds it */
     size_t count;
     bool writable_root;
     struct image *image;  /* what is beneath all nodes, in place of the host's system; or NULL */
@@ -65,24 +65,25 @@ struct view {
 };
 
 /* Copies its strings. The node is valid until the next call. */
-struct node *view_add(struct view *view, enum node_kind kind, const char *path, const char *source);
+struct mount *mount_plan_add(struct mount_plan *mount_plan, enum mount_kind kind, const char *path,
+                             const char *source);
 
 /* Sorts the nodes, drops those that another hides, and pins what must stay in its place. */
-int view_settle(struct view *view);
+int mount_plan_settle(struct mount_plan *mount_plan);
 
-/* In a settled view, the innermost node at or above `path`, or NULL. */
-const struct node *view_find(const struct view *view, const char *path);
+/* In a settled mount plan, the innermost node at or above `path`, or NULL. */
+const struct mount *mount_plan_find(const struct mount_plan *mount_plan, const char *path);
 
 /* Whether the box has the host's `path`, a real path, or a copy of it. */
-bool view_shows(const struct view *view, const char *path);
+bool mount_plan_shows(const struct mount_plan *mount_plan, const char *path);
 
 /* Whether the box can change the host's `path`, a real path, directly. */
-bool view_writes(const struct view *view, const char *path);
+bool mount_plan_writes(const struct mount_plan *mount_plan, const char *path);
 
 /* Whether the box can change any of the host's files directly. */
-bool view_writes_host(const struct view *view);
+bool mount_plan_writes_host(const struct mount_plan *mount_plan);
 
-void view_free(struct view *view);
+void mount_plan_free(struct mount_plan *mount_plan);
 
 /* The folder in the box's tmpfs that serves a scratch node, or with NULL the box's root. */
-char *view_stage_name(const struct view *view, const struct node *node);
+char *mount_plan_stage_name(const struct mount_plan *mount_plan, const struct mount *node);

@@ -10,8 +10,8 @@
 
 enum { LINKS_MAX = 40 };
 
-static char *follow(struct view *view, const char *from, const char *path, struct strv *links,
-                    int *budget)
+static char *follow(struct mount_plan *mount_plan, const char *from, const char *path,
+                    struct strv *links, int *budget)
 {
     AUTO_STRV struct strv parts = {0};
     AUTO_FREE char *real = xstrdup(*path == '/' ? "/" : from);
@@ -28,18 +28,18 @@ static char *follow(struct view *view, const char *from, const char *path, struc
             continue;
         }
         errno = ELOOP;
-        if (--*budget < 0 || !(real = follow(view, above, target, links, budget)))
+        if (--*budget < 0 || !(real = follow(mount_plan, above, target, links, budget)))
             return NULL;
-        view_add(view, NODE_LINK, next, target);
+        mount_plan_add(mount_plan, NODE_LINK, next, target);
         if (links)
             strv_add(links, next);
     }
     return take(&real);
 }
 
-char *grants_follow(struct view *view, const char *path, struct strv *links)
+char *grants_follow(struct mount_plan *mount_plan, const char *path, struct strv *links)
 {
-    return follow(view, "/", path, links, &(int){LINKS_MAX});
+    return follow(mount_plan, "/", path, links, &(int){LINKS_MAX});
 }
 
 bool is_reserved(const char *path)
@@ -80,7 +80,8 @@ static bool is_public(const char *path, mode_t needed)
            (text_is(path, "/") || is_public(parent, S_IXOTH));
 }
 
-static int add_real(struct view *view, const char *real, bool writable, struct strv *granted)
+static int add_real(struct mount_plan *mount_plan, const char *real, bool writable,
+                    struct strv *granted)
 {
     struct stat status;
 
@@ -91,7 +92,7 @@ static int add_real(struct view *view, const char *real, bool writable, struct s
     if (S_ISSOCK(status.st_mode) && !writable)
         return fail("it is a socket, and talking to it is more than reading; use `write` for it");
 
-    struct node *node = view_add(view, NODE_GRANT, real, NULL);
+    struct mount *node = mount_plan_add(mount_plan, NODE_GRANT, real, NULL);
     node->asked = true;
     node->writable = writable;
     node->socket = S_ISSOCK(status.st_mode);
@@ -104,7 +105,7 @@ static int add_real(struct view *view, const char *real, bool writable, struct s
 }
 
 /* The box's root is its own, so a grant of / is one of each folder in it that is not. */
-static int add_everything(struct view *view, bool writable, struct strv *granted)
+static int add_everything(struct mount_plan *mount_plan, bool writable, struct strv *granted)
 {
     static const char *const own[] = {"dev", "proc", "run", "sys", "tmp", ".motte"};
     AUTO_STRV struct strv names = {0};
@@ -113,26 +114,26 @@ static int add_everything(struct view *view, bool writable, struct strv *granted
     if (list_dir(root, "", &names) < 0)
         return fail("%s", strerror(errno));
     STRV_FOREACH (name, &names) {
-        AUTO_FREE char *path = path_join("/", name), *real = grants_follow(view, path, NULL);
+        AUTO_FREE char *path = path_join("/", name), *real = grants_follow(mount_plan, path, NULL);
         bool wanted = real && text_is(real, path);
 
         for (size_t i = 0; i < COUNT(own); i++)
             wanted = wanted && !text_is(name, own[i]);
         if (!wanted)
             continue;
-        if (add_real(view, path, writable, granted) < 0)
+        if (add_real(mount_plan, path, writable, granted) < 0)
             return -1;
-        view->nodes[view->count - 1].lent = writable; /* none of them was named */
+        mount_plan->nodes[mount_plan->count - 1].lent = writable; /* none of them was named */
     }
     return 0;
 }
 
-static int add_grant(struct view *view, const struct policy *policy,
+static int add_grant(struct mount_plan *mount_plan, const struct policy *policy,
                      const struct grant_bounds *bounds, const char *path, bool writable,
                      struct strv *granted)
 {
     AUTO_STRV struct strv links = {0};
-    AUTO_FREE char *real = grants_follow(view, path, &links);
+    AUTO_FREE char *real = grants_follow(mount_plan, path, &links);
 
     if (!real)
         return fail("%s", strerror(errno));
@@ -141,62 +142,63 @@ static int add_grant(struct view *view, const struct policy *policy,
     if (path_within(real, bounds->state))
         return fail("it is part of motte's state folder, which no box may see");
     if (text_is(real, "/proc") && !writable && policy->boundary == BOUNDARY_PROCESS) {
-        view_add(view, NODE_GRANT, real, NULL)->asked = true; /* that box has none of its own */
+        mount_plan_add(mount_plan, NODE_GRANT, real, NULL)->asked =
+            true; /* that box has none of its own */
         return 0;
     }
     if (text_is(real, "/"))
-        return add_everything(view, writable, granted);
+        return add_everything(mount_plan, writable, granted);
     if (policy->inputs == INPUTS_NONE || !text_is(real, bounds->workspace))
-        return add_real(view, real, writable, granted);
+        return add_real(mount_plan, real, writable, granted);
     if (writable && policy->inputs != INPUTS_LIVE)
         return fail("it is the workspace; to let the box change that directly, use --inputs live");
     return 0;
 }
 
-int grants_add(struct view *view, const struct policy *policy, const struct grant_bounds *bounds,
-               struct strv *granted)
+int grants_add(struct mount_plan *mount_plan, const struct policy *policy,
+               const struct grant_bounds *bounds, struct strv *granted)
 {
     if (policy->read.count + policy->write.count > GRANTS_MAX)
         return fail("the policy grants more than %d paths; grant the folders that hold them",
                     GRANTS_MAX);
     STRV_FOREACH (path, &policy->read)
-        if (add_grant(view, policy, bounds, path, false, granted) < 0)
+        if (add_grant(mount_plan, policy, bounds, path, false, granted) < 0)
             return fail_context("cannot let the box read %s", path);
     STRV_FOREACH (path, &policy->write)
-        if (add_grant(view, policy, bounds, path, true, granted) < 0)
+        if (add_grant(mount_plan, policy, bounds, path, true, granted) < 0)
             return fail_context("cannot let the box write %s", path);
     return 0;
 }
 
 /* A mount needs a folder to stand on, and motte makes none among the host's files. */
-static bool lacks_place(const struct view *view, const char *path)
+static bool lacks_place(const struct mount_plan *mount_plan, const char *path)
 {
     struct stat status;
 
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return false;
-    for (size_t i = 0; i < view->count; i++)
-        if (view->nodes[i].kind != NODE_SCRATCH && view->nodes[i].kind != NODE_FOLDER &&
-            !(view->nodes[i].kind == NODE_OWN && view->nodes[i].writable) &&
-            path_within(path, view->nodes[i].path))
+    for (size_t i = 0; i < mount_plan->count; i++)
+        if (mount_plan->nodes[i].kind != NODE_SCRATCH && mount_plan->nodes[i].kind != NODE_FOLDER &&
+            !(mount_plan->nodes[i].kind == NODE_OWN && mount_plan->nodes[i].writable) &&
+            path_within(path, mount_plan->nodes[i].path))
             return true;
     return false;
 }
 
-int grants_add_scratch(struct view *view, const struct policy *policy)
+int grants_add_scratch(struct mount_plan *mount_plan, const struct policy *policy)
 {
     STRV_FOREACH (named, &policy->writable) {
-        AUTO_FREE char *path = grants_follow(view, named, NULL) ?: xstrdup(named);
+        AUTO_FREE char *path = grants_follow(mount_plan, named, NULL) ?: xstrdup(named);
 
         if (text_is(path, "/") || is_reserved(path))
             return fail("%s cannot be scratch space; for a root that can be written, use `rootfs: "
                         "scratch`",
                         named);
-        if (lacks_place(view, path))
+        if (lacks_place(mount_plan, path))
             return fail("cannot put scratch space at %s: among the host's files that must be an "
                         "existing folder; make it first",
                         named);
-        view_add(view, NODE_SCRATCH, path, NULL)->asked = true;
+        mount_plan_add(mount_plan, NODE_SCRATCH, path, NULL)->asked = true;
     }
     return 0;
 }

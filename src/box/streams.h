@@ -29,7 +29,7 @@ int streams_open(struct streams *streams, bool from_root, bool relay_files);
 /* In the box's mount namespace, while the host's files are still in it. */
 int streams_guard_input(const struct streams *streams);
 
-/* In the box: takes the stand-ins, and lets /dev/stdin and its kin be opened as they are open. */
+/* In the box: takes the shims, and lets /dev/stdin and its kin be opened as they are open. */
 int streams_enter(const struct streams *streams, const struct landlock *rules);
 
 /* In the supervisor: lets go of its own copies, so that the far end of a pipe sees it close. */

@@ -1,4 +1,5 @@
-/* The part of the view that every box has: the system's folders, /etc, /dev, /proc and /tmp. */
+/* The part of the mount plan that every box has: the system's folders, /etc, /dev, /proc and /tmp.
+ */
 #pragma once
 
 #include "box/identity.h"
@@ -12,4 +13,4 @@ struct system_facts {
     const char *run_id;
 };
 
-int system_add(struct view *view, const struct system_facts *facts);
+int system_add(struct mount_plan *mount_plan, const struct system_facts *facts);

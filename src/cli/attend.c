@@ -101,11 +101,11 @@ static int attend_to(const struct state *state, const json_t *request)
 /* A reset gives a box another run. False if it has ended. */
 static bool follow_box(const struct state *state, struct run *run)
 {
-    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     AUTO_RUN struct run next = RUN_CLOSED;
 
-    if (berth_open(state, json_word(run->info, "box"), &berth) < 0 ||
-        run_open(state, json_word(berth.info, "run"), &next) < 0) {
+    if (long_lived_box_open(state, json_word(run->info, "box"), &box) < 0 ||
+        run_open(state, json_word(box.info, "run"), &next) < 0) {
         (void)fail("run %s has ended", run->id);
         return false;
     }

@@ -59,11 +59,11 @@ static void pass_flags(const struct arguments *arguments, struct strv *passed)
     }
 }
 
-static void introduce(const struct lodging *lodging, const struct run *run,
+static void introduce(const struct owned_box *owned, const struct run *run,
                       const struct policy *policy)
 {
     say("the browser is box %s (run %s), and lasts until Ctrl-C or `motte stop`",
-        json_word(lodging->info, "name"), json_word(lodging->info, "run"));
+        json_word(owned->info, "name"), json_word(owned->info, "run"));
     SECRETS_FOREACH (secret, &policy->secrets) {
         const char *placeholder =
             json_word(json_object_get(run->info, "placeholders"), secret->name);
@@ -95,13 +95,13 @@ static pid_t attend(const struct run *run, const struct policy *policy)
     return pid;
 }
 
-static int browse(const struct lodging *lodging, struct launch *launch)
+static int browse(const struct owned_box *owned, struct launch *launch)
 {
     AUTO_BROWSER struct browser browser = {.channel = -1};
 
     if (browser_start(launch, &browser) < 0)
         return -1;
-    introduce(lodging, launch->run, launch->policy);
+    introduce(owned, launch->run, launch->policy);
 
     pid_t attendant = attend(launch->run, launch->policy);
     int result = browser_await(&browser);
@@ -112,21 +112,21 @@ static int browse(const struct lodging *lodging, struct launch *launch)
     return result;
 }
 
-/* If the box has ended first, the holder has said why, and its status is the command's. */
-static int conclude(struct lodging *lodging, int result)
+/* If the box has ended first, the daemon has said why, and its status is the command's. */
+static int conclude(struct owned_box *owned, int result)
 {
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_RUN struct run run = RUN_CLOSED;
 
     if (result < 0)
-        lodging_record_failure(lodging, "browser");
-    lodging_end(lodging);
-    if (lodging_open_run(lodging, &run) < 0 || review_summary(&run) < 0)
+        owned_box_record_failure(owned, "browser");
+    owned_box_end(owned);
+    if (owned_box_open_run(owned, &run) < 0 || review_summary(&run) < 0)
         return -1;
-    if (result < 0 && !lodging->exit_status)
+    if (result < 0 && !owned->exit_status)
         return fail("%s", error);
     say("see what it did with `motte report %s`", run.id);
-    return lodging->exit_status;
+    return owned->exit_status;
 }
 
 static int browser_main(const struct arguments *arguments)
@@ -134,7 +134,7 @@ static int browser_main(const struct arguments *arguments)
     AUTO_FREE char *workspace = NULL;
     AUTO_POLICY struct policy policy = {0};
     AUTO_STRV struct strv passed = {0};
-    AUTO_LODGING struct lodging lodging = LODGING_CLOSED;
+    AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
     struct launch launch = {&run, &policy, flag_value(arguments, "chromium") ?: "chromium",
                             .is_emulated = flag_value(arguments, "emulate")};
@@ -151,12 +151,12 @@ static int browser_main(const struct arguments *arguments)
     pass_flags(arguments, &passed);
     if (policy.inputs == INPUTS_COPY_IN && !flag_value(arguments, "inputs"))
         empty_the_copy(workspace, &passed);
-    if (lodging_start(&passed, &lodging) < 0)
+    if (owned_box_start(&passed, &owned) < 0)
         return fail("the box did not start, so there is no browser");
-    if (lodging_open_run(&lodging, &run) < 0)
+    if (owned_box_open_run(&owned, &run) < 0)
         return -1;
 
-    return conclude(&lodging, browse(&lodging, &launch));
+    return conclude(&owned, browse(&owned, &launch));
 }
 
 const struct command browser_command = {

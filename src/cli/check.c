@@ -35,7 +35,7 @@ static size_t note_tools(const struct tools *tools)
     return count;
 }
 
-static void find_unused(struct rot *rot, const struct rules *rules)
+static void find_unused(struct stale_rules *stale, const struct rules *rules)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
 
@@ -44,19 +44,19 @@ static void find_unused(struct rot *rot, const struct rules *rules)
     if (state_open(&state) < 0)
         say("cannot tell which rules were used: %s", error_text());
     else
-        rot_find_unused(rot, rules, &state);
+        stale_rules_find_unused(stale, rules, &state);
 }
 
 /* Returns how many there were. */
 static size_t say_notes(const struct policy *policy, const struct arguments *arguments)
 {
-    AUTO_ROT struct rot rot = {0};
+    AUTO_STALE_RULES struct stale_rules stale = {0};
 
     BOXES_FOREACH (box, policy)
-        rot_find(&rot, box, time(NULL));
-    find_unused(&rot, &policy->rules.allow);
+        stale_rules_find(&stale, box, time(NULL));
+    find_unused(&stale, &policy->rules.allow);
     if (flag_value(arguments, "resolve") && policy->rules.allow.count)
-        rot_find_unresolved(&rot, &policy->rules.allow);
+        stale_rules_find_unresolved(&stale, &policy->rules.allow);
 
     size_t count = note_tools(&policy->tools);
     BOXES_FOREACH (box, policy) {
@@ -66,7 +66,7 @@ static size_t say_notes(const struct policy *policy, const struct arguments *arg
         DATABASES_FOREACH (database, &box->data)
             count += note_missing("data", &(struct strv){(char *[]){database->from.sqlite, NULL}});
     }
-    return count + rot_say(&rot, flag_value(arguments, "all"));
+    return count + stale_rules_say(&stale, flag_value(arguments, "all"));
 }
 
 static int check_files(const struct strv *files, const struct arguments *arguments)
@@ -86,7 +86,7 @@ static int check_files(const struct strv *files, const struct arguments *argumen
     AUTO_FREE char *names = strv_join(files, ", ");
     if (flag_value(arguments, "json"))
         json_print(stdout, resolved);
-    if (walls_admit(&policy, NULL, false) < 0)
+    if (boundaries_admit(&policy, NULL, false) < 0)
         return -1;
     if (!flag_value(arguments, "json"))
         say("%s %s valid%s", names, files->count == 1 ? "is" : "are",

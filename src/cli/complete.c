@@ -12,7 +12,7 @@ static void add_runs(struct strv *choices, bool only_boxes)
 
     if (!only_boxes)
         strv_add(choices, "last");
-    if (state_exists() && state_open(&state) == 0 && berth_list(&state, choices) == 0 &&
+    if (state_exists() && state_open(&state) == 0 && long_lived_box_list(&state, choices) == 0 &&
         !only_boxes)
         run_list(&state, choices);
 }

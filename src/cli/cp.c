@@ -87,7 +87,7 @@ static bool keeps_secrets(int dir, const char *path, const char *draft)
 static int unpack_confined(const struct copy *copy, int in)
 {
     AUTO_FREE char *chosen = NULL;
-    AUTO_FD int dir = parcel_place(copy->outside, copy->name, &chosen);
+    AUTO_FD int dir = copy_stream_place(copy->outside, copy->name, &chosen);
     struct landlock rules;
 
     if (dir < 0 || landlock_begin(&rules) < 0)
@@ -97,7 +97,7 @@ static int unpack_confined(const struct copy *copy, int in)
     if (landlock_enforce(&rules) < 0 || filter_load(FILTER_READER) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0)
         return -1;
-    if (parcel_unpack(in, dir, chosen, keeps_secrets) < 0)
+    if (copy_stream_unpack(in, dir, chosen, keeps_secrets) < 0)
         return -1;
     return any_stayed ? fail("`motte apply` merges such a file, once the box has stopped; all else "
                              "was copied")
@@ -109,7 +109,8 @@ __attribute__((noreturn)) static void do_outside(const struct copy *copy, int pi
 {
     close_all_but((int[]){pipe, STDERR_FILENO}, 2);
     signal(SIGPIPE, SIG_DFL);
-    if ((copy->is_inward ? parcel_pack(copy->outside, pipe) : unpack_confined(copy, pipe)) == 0)
+    if ((copy->is_inward ? copy_stream_pack(copy->outside, pipe) : unpack_confined(copy, pipe)) ==
+        0)
         _exit(0);
     _exit(!copy->is_inward && errno == EPIPE ? EXIT_FAILURE : say_error());
 }
@@ -127,8 +128,8 @@ static int carry(const struct copy *copy, int taken)
         do_outside(copy, ends[copy->is_inward]);
     close(ends[copy->is_inward]);
 
-    int result = visit_errand(take_fd(&line), argv, copy->is_inward ? ends[0] : -1,
-                              copy->is_inward ? -1 : ends[1]);
+    int result = visit_file_op(take_fd(&line), argv, copy->is_inward ? ends[0] : -1,
+                               copy->is_inward ? -1 : ends[1]);
     close(ends[!copy->is_inward]);
     waitpid(pid, &status, 0);
     if (status == W_EXITCODE(EXIT_ERROR, 0))

@@ -111,9 +111,9 @@ static pid_t fork_companion(void)
     return 0;
 }
 
-static int announce(const struct lodging *lodging)
+static int announce(const struct owned_box *owned)
 {
-    char *name = (char *)json_word(lodging->info, "name");
+    char *name = (char *)json_word(owned->info, "name");
 
     if (puts(name) < 0 || fflush(stdout) != 0)
         return fail_errno("cannot write the output");
@@ -142,8 +142,7 @@ static int start_server(struct front *front, const struct operation *operation)
     pid_t pid = fork_companion();
 
     if (pid == 0)
-        _exit(screen_tools_serve(operation->lodging->info, operation->policy) < 0 ? say_error()
-                                                                                  : 0);
+        _exit(screen_tools_serve(operation->owned->info, operation->policy) < 0 ? say_error() : 0);
     return pid < 0 ? -1 : watch(operation->stop, front->server = pidfd_open(pid, 0));
 }
 
@@ -155,14 +154,14 @@ static int watch_signals(struct front *front, int stop)
     return watch(stop, front->signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
-static int run_desktop(struct front *front, const struct policy *policy, struct lodging *lodging)
+static int run_desktop(struct front *front, const struct policy *policy, struct owned_box *owned)
 {
     bool serves = flag_value(front->arguments, "mcp");
     AUTO_FD int stop = epoll_create1(EPOLL_CLOEXEC);
     AUTO_RUN struct run run = RUN_CLOSED;
     struct signalfd_siginfo ending;
     struct operation operation = {
-        .lodging = lodging,
+        .owned = owned,
         .policy = &policy->desktop,
         .driver = front->driver.items,
         .program = front->arguments->word_count ? front->arguments->words : NULL,
@@ -176,7 +175,7 @@ static int run_desktop(struct front *front, const struct policy *policy, struct 
     int status = operate(&operation);
     if (status < 0)
         status = say_error();
-    if (lodging_open_run(lodging, &run) < 0 || review_summary(&run) < 0)
+    if (owned_box_open_run(owned, &run) < 0 || review_summary(&run) < 0)
         status = say_error();
     if (serves) /* the model is still to be told, and only the client ends a server */
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){stop, POLLIN}, 1, -1));
@@ -190,12 +189,12 @@ static int desktop_main(const struct arguments *arguments)
     SCOPED(front_close) struct front front = {arguments, .signals = -1, .server = -1};
     AUTO_FREE char *workspace = NULL;
     AUTO_POLICY struct policy policy = {0};
-    AUTO_LODGING struct lodging lodging = LODGING_CLOSED;
+    AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
 
     if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0 ||
-        plan(&front, &policy) < 0 || lodging_start(&front.passed, &lodging) < 0)
+        plan(&front, &policy) < 0 || owned_box_start(&front.passed, &owned) < 0)
         return -1;
-    return run_desktop(&front, &policy, &lodging);
+    return run_desktop(&front, &policy, &owned);
 }
 
 const struct command desktop_command = {

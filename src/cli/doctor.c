@@ -11,12 +11,12 @@
 
 #include <sys/stat.h>
 
-enum verdict { FINE, WEAKER, BROKEN };
+enum check_result { FINE, WEAKER, BROKEN };
 
 static const char *const verdict_names[] = {"ok", "note", "missing"};
 
 /* Takes `detail`. */
-static void add_row(json_t *rows, const char *id, enum verdict verdict, char *detail)
+static void add_row(json_t *rows, const char *id, enum check_result verdict, char *detail)
 {
     json_array_append_new(rows, json_pack("{ss ss so}", "id", id, "status", verdict_names[verdict],
                                           "detail", json_bytes(detail)));
@@ -120,7 +120,7 @@ static void check_runs(json_t *rows)
 /* None of them is needed. The container has had a real run, which tells more. */
 static void check_boundaries(json_t *rows)
 {
-    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
+    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
         const char *name = boundary_name(boundary);
 
         if (boundary == BOUNDARY_CONTAINER)

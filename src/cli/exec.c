@@ -44,10 +44,10 @@ static int set_timeout(int line, double seconds)
 }
 
 /* A command that waits for an approval would otherwise just seem to hang. */
-static void follow_words(const struct berth *berth)
+static void follow_words(const struct long_lived_box *box)
 {
-    AUTO_FD int line = json_is_true(json_object_get(berth->info, "asks")) && !say_is_quiet()
-                           ? order_give(berth, BERTH_LISTEN)
+    AUTO_FD int line = json_is_true(json_object_get(box->info, "asks")) && !say_is_quiet()
+                           ? daemon_send(box, DAEMON_LISTEN)
                            : -1;
     pid_t parent = getpid();
 
@@ -55,7 +55,7 @@ static void follow_words(const struct berth *berth)
         return;
     close_all_but((int[]){line, STDERR_FILENO}, 2);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-        order_await(line, &(struct berth_answer){0});
+        daemon_await(line, &(struct daemon_reply){0});
     _exit(0);
 }
 
@@ -79,7 +79,7 @@ static int gather_variables(const struct arguments *arguments, struct strv *env)
 }
 
 /* Returns a wait status, having said what went wrong. */
-static int cross(struct visit *visit, int line, const struct ferry_order *order)
+static int cross(struct visit *visit, int line, const struct exec_spec *order)
 {
     struct crossing crossing = {0};
     int status = outer_run(line, line, order, &crossing);
@@ -110,7 +110,7 @@ static int exec_main(const struct arguments *arguments)
         return fail_context("--timeout");
     if (gather_variables(arguments, &env) < 0 || visit_open(&visit, *arguments->words) < 0)
         return -1;
-    follow_words(&visit.berth);
+    follow_words(&visit.box);
 
     AUTO_FD int line = visit_begin(&visit, "exec",
                                    json_pack("{so so*}", "argv", json_bytes_list(argv), "directory",
@@ -118,7 +118,7 @@ static int exec_main(const struct arguments *arguments)
     if (line < 0 || set_timeout(line, seconds) < 0)
         return -1;
 
-    int ended = cross(&visit, line, &(struct ferry_order){argv, env.items, directory ?: ""});
+    int ended = cross(&visit, line, &(struct exec_spec){argv, env.items, directory ?: ""});
     int status = WIFSIGNALED(ended) ? EXIT_SIGNAL_BASE + WTERMSIG(ended) : WEXITSTATUS(ended);
     fd_close(&line);
     visit_end(&visit, status);

@@ -14,7 +14,7 @@
 enum { DEPTH_MAX = 4, FILE_MAX = 1 << 20, SUGGESTED_MAX = 16 };
 
 /* Lists are of words. */
-static const struct language {
+static const struct project_language {
     const char *signs; /* files at the top of a project */
     const char *preset;
     const char *folders; /* in the home, and with no token in them */
@@ -46,7 +46,7 @@ static bool any_matches(const char *pattern, const struct strv *names)
     return false;
 }
 
-static bool is_used(const struct language *language, const struct strv *names)
+static bool is_used(const struct project_language *language, const struct strv *names)
 {
     AUTO_STRV struct strv signs = {0};
 
@@ -57,7 +57,7 @@ static bool is_used(const struct language *language, const struct strv *names)
     return false;
 }
 
-static void add_language(struct findings *found, const struct language *language)
+static void add_language(struct findings *found, const struct project_language *language)
 {
     AUTO_STRV struct strv folders = {0};
 

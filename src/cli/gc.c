@@ -140,7 +140,7 @@ static int gc_main(const struct arguments *arguments)
         }
     sweep_modules(&sweep);
     sweep.images.age = sweep.age;
-    if (upkeep_shelves(&state, &sweep.upkeep) < 0 || images_sweep(&state, &sweep.images) < 0)
+    if (gc_stores(&state, &sweep.upkeep) < 0 || images_sweep(&state, &sweep.images) < 0)
         return -1;
     tell(&sweep);
     return sweep.failed ? EXIT_ERROR : 0;

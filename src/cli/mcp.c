@@ -42,7 +42,7 @@ static int check_directory(const struct arguments *arguments)
 static int mcp_main(const struct arguments *arguments)
 {
     AUTO_STRV struct strv passed = {0};
-    AUTO_LODGING struct lodging lodging = LODGING_CLOSED;
+    AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
 
     for (size_t i = 0; i < arguments->flag_count; i++) {
@@ -51,14 +51,14 @@ static int mcp_main(const struct arguments *arguments)
         strv_take(&passed, xformat("--%s%s%s", given->flag->name, given->flag->value ? "=" : "",
                                    given->value));
     }
-    if (check_directory(arguments) < 0 || lodging_start(&passed, &lodging) < 0)
+    if (check_directory(arguments) < 0 || owned_box_start(&passed, &owned) < 0)
         return -1;
-    say("serving MCP on stdin and stdout, for box %s (run %s)", json_word(lodging.info, "name"),
-        json_word(lodging.info, "run"));
-    if (sandbox_serve(&lodging) < 0)
+    say("serving MCP on stdin and stdout, for box %s (run %s)", json_word(owned.info, "name"),
+        json_word(owned.info, "run"));
+    if (sandbox_serve(&owned) < 0)
         return -1;
-    lodging_end(&lodging);
-    return lodging_open_run(&lodging, &run) < 0 ? -1 : review_summary(&run);
+    owned_box_end(&owned);
+    return owned_box_open_run(&owned, &run) < 0 ? -1 : review_summary(&run);
 }
 
 const struct command mcp_command = {

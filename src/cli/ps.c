@@ -9,13 +9,13 @@
 
 #include <sys/param.h>
 
-static json_t *describe(const struct berth *berth)
+static json_t *describe(const struct long_lived_box *box)
 {
-    const json_t *info = berth->info;
+    const json_t *info = box->info;
     int64_t deadline = json_integer_value(json_object_get(info, "deadline_ns"));
 
     return json_pack(
-        "{ss ss ss sO? sO? sO? sO? sO? so?}", "id", berth->name, "name", berth->name, "state",
+        "{ss ss ss sO? sO? sO? sO? sO? so?}", "id", box->name, "name", box->name, "state",
         info ? "running" : "starting", "run", json_object_get(info, "run"), "boundary",
         json_object_get(info, "boundary"), "workspace", json_object_get(info, "workspace"),
         "started", json_object_get(info, "started"), "pid", json_object_get(info, "pid"), "left_s",
@@ -43,13 +43,13 @@ static int ps_main(const struct arguments *arguments)
     json_auto_t *rows = json_array();
     int width = sizeof "NAME";
 
-    if (state_open(&state) < 0 || berth_list(&state, &names) < 0)
+    if (state_open(&state) < 0 || long_lived_box_list(&state, &names) < 0)
         return -1;
     STRV_FOREACH (name, &names) {
-        AUTO_BERTH struct berth berth = BERTH_CLOSED;
+        AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
 
-        if (berth_open(&state, name, &berth) == 0 || berth.fd >= 0)
-            json_array_append_new(rows, describe(&berth));
+        if (long_lived_box_open(&state, name, &box) == 0 || box.fd >= 0)
+            json_array_append_new(rows, describe(&box));
         width = MAX(width, (int)strlen(name));
     }
     if (flag_value(arguments, "json")) {

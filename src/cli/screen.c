@@ -25,7 +25,7 @@ static int refuse_words(const struct mcp_tool *tool)
     AUTO_STRV struct strv names = {0};
 
     strv_add(&names, tool->name);
-    for (const struct field *field = tool->parameters; field && field->is_required; field++)
+    for (const struct tool_field *field = tool->parameters; field && field->is_required; field++)
         strv_add(&names, field->name);
 
     AUTO_FREE char *usage = strv_join(&names, " ");
@@ -40,7 +40,7 @@ static int gather(const struct arguments *arguments, const struct mcp_tool *tool
     const char *button = flag_value(arguments, "button"), *count = flag_value(arguments, "count");
     char **word = arguments->words + 2;
 
-    for (const struct field *field = tool->parameters; field && field->is_required; field++) {
+    for (const struct tool_field *field = tool->parameters; field && field->is_required; field++) {
         if (!*word)
             return refuse_words(tool);
         if (set_argument(given, field->name, field->type == FIELD_INTEGER, *word++) < 0)

@@ -8,11 +8,11 @@ enum { EXIT_FAILED = 1 };
 
 static int choose_boundaries(const struct arguments *arguments, bool wanted[BOUNDARY_COUNT])
 {
-    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
+    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
         wanted[boundary] = !flag_value(arguments, "boundary");
     for (size_t i = 0; i < arguments->flag_count; i++) {
         const struct given_flag *given = &arguments->flags[i];
-        enum boundary boundary = 0;
+        enum boundary_kind boundary = 0;
 
         if (!text_is(given->flag->name, "boundary"))
             continue;

@@ -30,60 +30,60 @@ static int narrow(struct policy *policy, const char *text)
     return text && policy_narrow(policy, narrowing) < 0 ? fail_context("--narrow") : 0;
 }
 
-/* Nothing that the caller waits on, such as a pipe or a terminal, stays open in the holder. */
-__attribute__((noreturn)) static void be_holder(const struct holding *holding)
+/* Nothing that the caller waits on, such as a pipe or a terminal, stays open in the daemon. */
+__attribute__((noreturn)) static void become_daemon(const struct daemon_spec *spec)
 {
-    const int keep[] = {holding->starter, holding->request.state->fd, holding->from->fd,
-                        holding->berth->fd, holding->berth->lock};
+    const int keep[] = {spec->starter, spec->request.state->fd, spec->from->fd, spec->box->fd,
+                        spec->box->lock};
 
     close_all_but(keep, COUNT(keep));
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (open("/dev/null", O_RDWR) != stream)
             _exit(EXIT_ERROR);
     setsid();
-    prctl(PR_SET_NAME, "motte-holder");
-    _exit(holder_main(holding));
+    prctl(PR_SET_NAME, "motte-boxd");
+    _exit(daemon_main(spec));
 }
 
-static int start_detached(struct holding *holding)
+static int start_detached(struct daemon_spec *spec)
 {
     AUTO_FD int line = -1;
-    pid_t pid = channel_pair(&line, &holding->starter) < 0 ? -1 : fork();
-    struct berth_answer answer;
+    pid_t pid = channel_pair(&line, &spec->starter) < 0 ? -1 : fork();
+    struct daemon_reply answer;
 
     if (pid < 0)
         return fail_errno("cannot start the box");
     if (pid == 0)
-        be_holder(holding);
-    close(holding->starter);
-    fd_close(&holding->berth->lock);
-    if (order_await(take_fd(&line), &answer) < 0)
+        become_daemon(spec);
+    close(spec->starter);
+    fd_close(&spec->box->lock);
+    if (daemon_await(take_fd(&line), &answer) < 0)
         return -1;
     if (!answer.is_ready)
         return answer.status == EXIT_ERROR ? EXIT_ERROR : fail("the box ended before it was ready");
-    puts(holding->berth->name);
+    puts(spec->box->name);
     if (isatty(STDOUT_FILENO))
-        say("it lasts until `motte stop %s`; try `motte exec %s -- bash`", holding->berth->name,
-            holding->berth->name);
+        say("it lasts until `motte stop %s`; try `motte exec %s -- bash`", spec->box->name,
+            spec->box->name);
     return 0;
 }
 
 static int start_main(const struct arguments *arguments)
 {
     AUTO_JOB struct job job = JOB_FOR(arguments);
-    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
 
     if (arguments->word_count)
         return fail("`motte start` takes no command; give that to `motte exec`, and a name with "
                     "--name");
     if (job_prepare(&job, LIFETIME_PER_SESSION) < 0 ||
         narrow(&job.policy, flag_value(arguments, "narrow")) < 0 ||
-        berth_claim(&job.state, flag_value(arguments, "name"), &berth) < 0)
+        long_lived_box_claim(&job.state, flag_value(arguments, "name"), &box) < 0)
         return -1;
 
-    struct holding holding = {job_request(&job), &job.policy, &job.from, &berth, -1};
-    holding.request.name = berth.name;
-    return flag_value(arguments, "attached") ? holder_main(&holding) : start_detached(&holding);
+    struct daemon_spec spec = {job_request(&job), &job.policy, &job.from, &box, -1};
+    spec.request.name = box.name;
+    return flag_value(arguments, "attached") ? daemon_main(&spec) : start_detached(&spec);
 }
 
 const struct command start_command = {

@@ -9,12 +9,12 @@
 enum { NOTE_MS = 500 };
 
 /* A box must stop even if its supervisor no longer listens. */
-static void note(const struct state *state, const struct berth *berth, const char *verb)
+static void note(const struct state *state, const struct long_lived_box *box, const char *verb)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
     struct action action;
 
-    if (run_open(state, json_word(berth->info, "run"), &run) < 0)
+    if (run_open(state, json_word(box->info, "run"), &run) < 0)
         return;
     action_open(&action, &run, verb, "command");
 
@@ -23,25 +23,25 @@ static void note(const struct state *state, const struct berth *berth, const cha
         poll(&(struct pollfd){line, POLLIN}, 1, NOTE_MS);
 }
 
-static int order(const struct state *state, const char *name, enum berth_message what,
-                 struct berth *berth, struct berth_answer *answer)
+static int order(const struct state *state, const char *name, enum daemon_message what,
+                 struct long_lived_box *box, struct daemon_reply *answer)
 {
     /* One that is still starting takes orders too. */
-    if (berth_open(state, name, berth) < 0 && berth->fd < 0)
+    if (long_lived_box_open(state, name, box) < 0 && box->fd < 0)
         return -1;
-    note(state, berth, what == BERTH_STOP ? "stop" : "reset");
+    note(state, box, what == DAEMON_STOP ? "stop" : "reset");
 
-    int line = order_give(berth, what);
-    return line < 0 ? -1 : order_await(line, answer);
+    int line = daemon_send(box, what);
+    return line < 0 ? -1 : daemon_await(line, answer);
 }
 
 static int stop_one(const struct state *state, const char *name, bool applies)
 {
-    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
-    struct berth_answer answer;
+    struct daemon_reply answer;
 
-    if (order(state, name, BERTH_STOP, &berth, &answer) < 0)
+    if (order(state, name, DAEMON_STOP, &box, &answer) < 0)
         return -1;
     if (answer.status == EXIT_ERROR)
         return fail("box '%s' has ended, but not in order", name);
@@ -67,7 +67,7 @@ static int stop_main(const struct arguments *arguments)
 
     if (all == !!arguments->word_count)
         return fail("name the boxes to stop, or give --all; `motte ps` lists them");
-    if (state_open(&state) < 0 || (all && berth_list(&state, &names) < 0))
+    if (state_open(&state) < 0 || (all && long_lived_box_list(&state, &names) < 0))
         return -1;
     for (char **word = arguments->words; *word; word++)
         strv_add_once(&names, *word);
@@ -80,18 +80,17 @@ static int stop_main(const struct arguments *arguments)
 static int reset_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
-    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     AUTO_RUN struct run old = RUN_CLOSED;
-    struct berth_answer answer;
+    struct daemon_reply answer;
     size_t pending = 0;
 
-    if (state_open(&state) < 0 ||
-        order(&state, *arguments->words, BERTH_RESET, &berth, &answer) < 0)
+    if (state_open(&state) < 0 || order(&state, *arguments->words, DAEMON_RESET, &box, &answer) < 0)
         return -1;
-    if (run_open(&state, json_word(berth.info, "run"), &old) == 0 && old.end &&
+    if (run_open(&state, json_word(box.info, "run"), &old) == 0 && old.end &&
         review_pending(&old, &pending) == 0 && pending)
         say("what it had changed is kept: see `motte diff %s`, then apply or discard that", old.id);
-    return answer.is_ready ? 0 : fail("box '%s' has ended, and did not start again", berth.name);
+    return answer.is_ready ? 0 : fail("box '%s' has ended, and did not start again", box.name);
 }
 
 const struct command stop_command = {

@@ -6,36 +6,38 @@
 
 #include <sys/param.h>
 
-static void tell(struct client *client, enum frame_type type, int lane, size_t value)
+static void tell(struct client *client, enum frame_type type, int stream, size_t value)
 {
-    link_send(&client->link, (struct frame){(uint8_t)type, (uint8_t)lane, 0, (int32_t)value}, "");
+    transport_send(&client->transport,
+                   (struct frame){(uint8_t)type, (uint8_t)stream, 0, (int32_t)value}, "");
 }
 
 void client_open(struct client *client, int line, const struct client_order *order)
 {
     bool is = order->has_terminal;
 
-    *client = (struct client){{line, line}, is ? LANE_KEYS : STDIN_FILENO};
-    client->outputs = is                       ? 1U << LANE_SCREEN
+    *client = (struct client){{line, line}, is ? STREAM_KEYS : STDIN_FILENO};
+    client->outputs = is                       ? 1U << STREAM_SCREEN
                       : order->outputs_are_one ? 1U << STDOUT_FILENO
                                                : 1U << STDOUT_FILENO | 1U << STDERR_FILENO;
-    order_send(&client->link,
-               &(struct ferry_order){order->argv, order->env, order->directory ?: "",
-                                     .has_own_signals = true, .is_errand = order->is_errand},
-               &(struct fittings){{is, is, is}, order->outputs_are_one, .size = order->size});
+    exec_request_send(
+        &client->transport,
+        &(struct exec_spec){order->argv, order->env, order->directory ?: "",
+                            .has_own_signals = true, .is_file_op = order->is_file_op},
+        &(struct stdio_info){{is, is, is}, order->outputs_are_one, .size = order->size});
 }
 
 bool client_flush(struct client *client)
 {
-    struct pollfd waits[LINK_WAITS];
+    struct pollfd waits[TRANSPORT_WAITS];
 
-    link_waits(&client->link, waits);
-    return bytes_held(&client->link.out);
+    transport_waits(&client->transport, waits);
+    return bytes_held(&client->transport.out);
 }
 
-static bool is_output(const struct client *client, int lane)
+static bool is_output(const struct client *client, int stream)
 {
-    return lane < LANE_CALLS && client->outputs & 1U << lane;
+    return stream < STREAM_CONNECTIONS && client->outputs & 1U << stream;
 }
 
 /* These two return true if the frame is news. */
@@ -46,9 +48,9 @@ static bool hear_before_start(struct client *client, const struct frame *frame, 
     if (frame->type != FRAME_STARTED)
         return true;
     client->started = true;
-    for (int lane = 0; lane < LANE_CALLS; lane++)
-        if (is_output(client, lane))
-            tell(client, FRAME_CREDIT, lane, LANE_WINDOW);
+    for (int stream = 0; stream < STREAM_CONNECTIONS; stream++)
+        if (is_output(client, stream))
+            tell(client, FRAME_CREDIT, stream, STREAM_WINDOW);
     news->kind = NEWS_STARTED;
     return true;
 }
@@ -57,13 +59,13 @@ static bool hear(struct client *client, const struct frame *frame, struct news *
 {
     if (frame->type == FRAME_EXITED) {
         *news = (struct news){NEWS_EXITED, frame->value & UINT16_MAX};
-    } else if (frame->type == FRAME_DATA && is_output(client, frame->lane)) {
+    } else if (frame->type == FRAME_DATA && is_output(client, frame->stream)) {
         news->kind = NEWS_OUTPUT;
-        news->value = frame->lane == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
-        tell(client, FRAME_CREDIT, frame->lane, frame->length);
-    } else if (frame->type == FRAME_CREDIT && frame->lane == client->input) {
-        client->credit = MIN(client->credit + (uint32_t)frame->value, LANE_WINDOW);
-    } else if (frame->type == FRAME_SHUT && frame->lane == client->input) {
+        news->value = frame->stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+        tell(client, FRAME_CREDIT, frame->stream, frame->length);
+    } else if (frame->type == FRAME_CREDIT && frame->stream == client->input) {
+        client->credit = MIN(client->credit + (uint32_t)frame->value, STREAM_WINDOW);
+    } else if (frame->type == FRAME_SHUT && frame->stream == client->input) {
         client->input_refused = true;
     }
     return news->kind != NEWS_FAILED;
@@ -71,14 +73,14 @@ static bool hear(struct client *client, const struct frame *frame, struct news *
 
 static const char *next_frame(struct client *client, struct frame *frame)
 {
-    struct link *link = &client->link;
+    struct transport *transport = &client->transport;
     const char *body;
 
-    while (!(body = link_next(link, frame)) && !link->ended) {
-        size_t before = bytes_held(&link->in);
+    while (!(body = transport_next(transport, frame)) && !transport->ended) {
+        size_t before = bytes_held(&transport->in);
 
-        link_read(link, (struct pollfd[LINK_WAITS]){{.revents = POLLIN}});
-        if (bytes_held(&link->in) == before)
+        transport_read(transport, (struct pollfd[TRANSPORT_WAITS]){{.revents = POLLIN}});
+        if (bytes_held(&transport->in) == before)
             break;
     }
     return body;
@@ -93,7 +95,7 @@ bool client_next(struct client *client, struct news *news)
     for (size_t idle = 0; !client->is_over; idle++) {
         const char *body = next_frame(client, &frame);
 
-        if (!body && !client->link.ended)
+        if (!body && !client->transport.ended)
             return false;
         *news = body ? (struct news){NEWS_FAILED, frame.value, body, frame.length}
                      : (struct news){NEWS_FAILED};
@@ -121,8 +123,9 @@ size_t client_write(struct client *client, const void *bytes, size_t length)
     while (taken < length && client->credit) {
         uint16_t piece = (uint16_t)MIN(MIN(length - taken, client->credit), FRAME_BODY_MAX);
 
-        link_send(&client->link, (struct frame){FRAME_DATA, (uint8_t)client->input, piece},
-                  (const char *)bytes + taken);
+        transport_send(&client->transport,
+                       (struct frame){FRAME_DATA, (uint8_t)client->input, piece},
+                       (const char *)bytes + taken);
         client->credit -= piece;
         taken += piece;
     }
@@ -138,17 +141,17 @@ void client_end_input(struct client *client)
 
 void client_signal(struct client *client, int number)
 {
-    link_tell(&client->link, FRAME_SIGNAL, number);
+    transport_send_value(&client->transport, FRAME_SIGNAL, number);
 }
 
 void client_resize(struct client *client, struct winsize size)
 {
-    link_send(&client->link, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
+    transport_send(&client->transport, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
 }
 
 void client_close(struct client *client)
 {
-    fd_close(&client->link.from);
-    link_close(&client->link);
+    fd_close(&client->transport.from);
+    transport_close(&client->transport);
     *client = (struct client){{-1, -1}, .is_over = true};
 }

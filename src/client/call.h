@@ -1,5 +1,5 @@
 /*
- * The outer side of a ferry, for a program that handles a command's bytes itself and may have many
+ * The outer side of a mux, for a program that handles a command's bytes itself and may have many
  * commands at once. Nothing here blocks; ignore SIGPIPE. All that comes back is the word of the
  * box.
  */
@@ -13,7 +13,7 @@ struct client_order {
     char *const *argv;
     char *const *env;      /* NAME=VALUE, over the box's own; or NULL */
     const char *directory; /* may be relative to the box's, or start with ~; or NULL */
-    bool is_errand;        /* argv is for guest/file_op.h, and no program runs */
+    bool is_file_op;       /* argv is for guest/file_op.h, and no program runs */
     bool has_terminal;     /* all three streams are a pty, whose output counts as stdout */
     bool outputs_are_one;  /* as after 2>&1 */
     struct winsize size;
@@ -34,15 +34,15 @@ struct news {
 };
 
 struct client {
-    struct link link; /* owns `from` */
-    int input;        /* the lane */
-    unsigned outputs; /* a bit for each lane */
+    struct transport transport; /* owns `from` */
+    int input;                  /* the stream */
+    unsigned outputs;           /* a bit for each stream */
     size_t credit;
     bool started, is_over;
     bool input_ended, input_refused;
 };
 
-/* Takes `line`, from berth_dial. */
+/* Takes `line`, from long_lived_box_connect. */
 void client_open(struct client *client, int line, const struct client_order *order);
 
 /* Writes what is queued. Returns true if the rest waits for POLLOUT on link.from. */

@@ -16,16 +16,16 @@
 
 int visit_open(struct visit *visit, const char *name)
 {
-    if (state_open(&visit->state) < 0 || berth_open(&visit->state, name, &visit->berth) < 0)
+    if (state_open(&visit->state) < 0 || long_lived_box_open(&visit->state, name, &visit->box) < 0)
         return -1;
-    return run_open(&visit->state, json_word(visit->berth.info, "run"), &visit->run);
+    return run_open(&visit->state, json_word(visit->box.info, "run"), &visit->run);
 }
 
 int visit_begin(struct visit *visit, const char *verb, json_t *fields)
 {
     struct stat record = {0};
 
-    if (text_is(json_word(visit->berth.info, "boundary"), boundary_name(BOUNDARY_VM))) {
+    if (text_is(json_word(visit->box.info, "boundary"), boundary_name(BOUNDARY_VM))) {
         json_decref(fields);
         return vm_refuse_commands();
     }
@@ -33,20 +33,20 @@ int visit_begin(struct visit *visit, const char *verb, json_t *fields)
     visit->record_size = record.st_size;
     action_open(&visit->action, &visit->run, verb, "command");
 
-    int line = action_tell(&visit->action, fields) < 0 ? -1 : berth_dial(&visit->run);
+    int line = action_tell(&visit->action, fields) < 0 ? -1 : long_lived_box_connect(&visit->run);
     if (line < 0 && errno == ESRCH)
-        return fail("box '%s' is ending, or being reset", visit->berth.name);
+        return fail("box '%s' is ending, or being reset", visit->box.name);
     return line;
 }
 
-struct errand {
+struct file_op_output {
     struct client client;
     int from, to;
     char input[FRAME_BODY_MAX], words[ERROR_MAX / 2];
     size_t start, end;
 };
 
-static void feed(struct errand *errand, bool is_readable)
+static void feed(struct file_op_output *errand, bool is_readable)
 {
     if (is_readable) {
         ssize_t got = read(errand->from, errand->input, sizeof errand->input);
@@ -63,7 +63,7 @@ static void feed(struct errand *errand, bool is_readable)
 }
 
 /* Returns 1 at its end. */
-static int hear_errand(struct errand *errand, const struct news *news)
+static int read_file_op(struct file_op_output *errand, const struct news *news)
 {
     size_t said = strlen(errand->words);
 
@@ -85,14 +85,14 @@ static int hear_errand(struct errand *errand, const struct news *news)
     return 1;
 }
 
-int visit_errand(int line, char *const argv[], int from, int to)
+int visit_file_op(int line, char *const argv[], int from, int to)
 {
-    struct errand errand = {.from = from, .to = to};
+    struct file_op_output errand = {.from = from, .to = to};
     struct client *client = &errand.client;
     int result = 0;
 
     signal(SIGPIPE, SIG_IGN);
-    client_open(client, line, &(struct client_order){argv, .is_errand = true});
+    client_open(client, line, &(struct client_order){argv, .is_file_op = true});
     while (result == 0) {
         bool has_room = client->started && errand.start == errand.end;
         struct pollfd waits[] = {{line, client_flush(client) ? POLLIN | POLLOUT : POLLIN},
@@ -100,7 +100,7 @@ int visit_errand(int line, char *const argv[], int from, int to)
 
         poll(waits, COUNT(waits), -1);
         for (struct news news; result == 0 && client_next(client, &news); client_flush(client))
-            result = hear_errand(&errand, &news);
+            result = read_file_op(&errand, &news);
         feed(&errand, waits[1].revents);
     }
     client_close(client);
@@ -109,8 +109,8 @@ int visit_errand(int line, char *const argv[], int from, int to)
 
 int visit_explain_cut(struct visit *visit)
 {
-    const char *name = visit->berth.name;
-    AUTO_FD int line = berth_dial(&visit->run);
+    const char *name = visit->box.name;
+    AUTO_FD int line = long_lived_box_connect(&visit->run);
 
     (void)fail("the call was cut off: its process in box '%s' was killed", name);
     if (line >= 0)
@@ -143,7 +143,7 @@ static void say_denied(const struct visit *visit)
             say("the box hit its %s limit", json_word(reader.event, "limit"));
         else if (text_is(json_word(reader.event, "source"), "gateway"))
             denials_add(&denials, json_word(reader.event, "type"), reader.event);
-    denials_say(&denials, visit->berth.name);
+    denials_say(&denials, visit->box.name);
 }
 
 void visit_end(struct visit *visit, int status)
@@ -157,6 +157,6 @@ void visit_close(struct visit *visit)
 {
     action_close(&visit->action);
     run_close(&visit->run);
-    berth_close(&visit->berth);
+    long_lived_box_close(&visit->box);
     state_close(&visit->state);
 }

@@ -8,29 +8,29 @@
 
 #include <sys/socket.h>
 
-int order_give(const struct berth *berth, enum berth_message order)
+int daemon_send(const struct long_lived_box *box, enum daemon_message order)
 {
-    AUTO_FD int line = socket_connect_at(berth->fd, BERTH_ORDERS, SOCK_SEQPACKET);
+    AUTO_FD int line = socket_connect_at(box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
 
     if (line < 0 || channel_tell(line, (int)order, 0) < 0)
-        return fail("box '%s' has just ended", berth->name);
+        return fail("box '%s' has just ended", box->name);
     return take_fd(&line);
 }
 
-int order_await(int line, struct berth_answer *answer)
+int daemon_await(int line, struct daemon_reply *answer)
 {
     AUTO_FD int taken = line;
     AUTO_STRV struct strv held = {0};
     struct message message;
 
-    while (channel_receive(taken, &message, NULL) > 0 && message.type == BERTH_WORDS)
+    while (channel_receive(taken, &message, NULL) > 0 && message.type == DAEMON_STDERR)
         if (say_is_quiet())
             strv_add(&held, message.text);
         else
             text_print(stderr, message.text, strlen(message.text), "\n");
-    if (message.type != BERTH_READY && message.type != BERTH_ENDED)
+    if (message.type != DAEMON_READY && message.type != DAEMON_ENDED)
         return fail("the process that holds the box has gone; `motte runs` shows what it left");
-    *answer = (struct berth_answer){message.type == BERTH_READY, message.value};
+    *answer = (struct daemon_reply){message.type == DAEMON_READY, message.value};
     snprintf(answer->run, sizeof answer->run, "%.*s", RUN_ID_LENGTH, message.text);
     STRV_FOREACH (words, &held)
         if (answer->status)

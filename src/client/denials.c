@@ -8,13 +8,13 @@
 
 enum { ROWS_NOTED = 8 };
 
-struct findings {
+struct denial_notes {
     struct denials denials;
     json_t *waiting; /* requests, by their ids */
     struct strv limits;
 };
 
-static void find_in(const json_t *event, struct findings *found)
+static void find_in(const json_t *event, struct denial_notes *found)
 {
     const char *type = json_word(event, "type"), *id = json_word(event, "id");
 
@@ -28,7 +28,7 @@ static void find_in(const json_t *event, struct findings *found)
         denials_add(&found->denials, type, event);
 }
 
-static void search(const struct sortie *sortie, struct findings *found)
+static void search(const struct sortie *sortie, struct denial_notes *found)
 {
     AUTO_READER struct record_reader reader = {0};
 
@@ -39,7 +39,7 @@ static void search(const struct sortie *sortie, struct findings *found)
         find_in(reader.event, found);
 }
 
-static void note_denials(const struct denials *denials, struct strv *notes)
+static void note_refused(const struct denials *denials, struct strv *notes)
 {
     size_t count = 0;
     const char *key;
@@ -59,15 +59,15 @@ static void note_denials(const struct denials *denials, struct strv *notes)
         strv_add(notes, "more was denied than is listed here");
 }
 
-size_t note_hindrances(const struct sortie *sortie, struct strv *notes)
+size_t note_denials(const struct sortie *sortie, struct strv *notes)
 {
     json_auto_t *waiting = json_object();
-    struct findings found = {.waiting = waiting};
+    struct denial_notes found = {.waiting = waiting};
     const char *id;
     const json_t *value;
 
     search(sortie, &found);
-    note_denials(&found.denials, notes);
+    note_refused(&found.denials, notes);
     STRV_FOREACH (limit, &found.limits)
         strv_take(notes, xformat("the sandbox hit its limit of %s", limit));
     json_object_foreach (waiting, id, value)

@@ -8,4 +8,4 @@
  * Adds notes on what was denied, what failed outside the box, limits that were hit, and requests
  * that still wait for the user. Returns how many of the last there are.
  */
-size_t note_hindrances(const struct sortie *sortie, struct strv *notes);
+size_t note_denials(const struct sortie *sortie, struct strv *notes);

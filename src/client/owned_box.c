@@ -41,7 +41,7 @@ pid_t spawn_motte(char *const argv[], const int streams[3])
     return reason ? fail_errno("cannot start `motte %s`", argv[1]) : pid;
 }
 
-static int start_holder(const struct strv *flags, struct lodging *lodging)
+static int start_daemon(const struct strv *flags, struct owned_box *owned)
 {
     AUTO_STRV struct strv argv = {0};
     int in[2], out[2];
@@ -51,93 +51,93 @@ static int start_holder(const struct strv *flags, struct lodging *lodging)
         strv_add(&argv, flag);
     if (pipe2(in, O_CLOEXEC) < 0)
         return fail_errno("cannot make a pipe");
-    lodging->lifeline = in[1];
+    owned->lifeline = in[1];
 
     AUTO_FD int its_input = in[0];
     if (pipe2(out, O_CLOEXEC) < 0)
         return fail_errno("cannot make a pipe");
 
     AUTO_FD int its_output = out[1];
-    lodging->reports = allocated(fdopen(out[0], "r"));
-    setbuf(lodging->reports, NULL); /* so that poll tells whether there is more */
-    lodging->holder = spawn_motte(argv.items, (int[]){its_input, its_output, -1});
-    return lodging->holder < 0 ? -1 : 0;
+    owned->reports = allocated(fdopen(out[0], "r"));
+    setbuf(owned->reports, NULL); /* so that poll tells whether there is more */
+    owned->daemon = spawn_motte(argv.items, (int[]){its_input, its_output, -1});
+    return owned->daemon < 0 ? -1 : 0;
 }
 
-static bool take_report(struct lodging *lodging, int patience_ms)
+static bool take_report(struct owned_box *owned, int timeout_ms)
 {
-    struct pollfd wait = {fileno(lodging->reports), POLLIN};
+    struct pollfd wait = {fileno(owned->reports), POLLIN};
     AUTO_FREE char *line = NULL;
 
-    if (TEMP_FAILURE_RETRY(poll(&wait, 1, patience_ms)) <= 0 ||
-        getline(&line, &(size_t){0}, lodging->reports) < 0)
+    if (TEMP_FAILURE_RETRY(poll(&wait, 1, timeout_ms)) <= 0 ||
+        getline(&line, &(size_t){0}, owned->reports) < 0)
         return false;
-    json_decref(lodging->info);
-    lodging->info = json_loads(line, 0, NULL);
-    return lodging->info;
+    json_decref(owned->info);
+    owned->info = json_loads(line, 0, NULL);
+    return owned->info;
 }
 
-int lodging_start(const struct strv *flags, struct lodging *lodging)
+int owned_box_start(const struct strv *flags, struct owned_box *owned)
 {
-    if (start_holder(flags, lodging) < 0)
+    if (start_daemon(flags, owned) < 0)
         return -1;
-    return take_report(lodging, -1) ? 0 : fail("the box did not start");
+    return take_report(owned, -1) ? 0 : fail("the box did not start");
 }
 
-static void await_holder(struct lodging *lodging, int options)
+static void await_daemon(struct owned_box *owned, int options)
 {
     int status;
 
-    if (lodging->has_ended || lodging->holder <= 0 ||
-        TEMP_FAILURE_RETRY(waitpid(lodging->holder, &status, options)) <= 0)
+    if (owned->has_ended || owned->daemon <= 0 ||
+        TEMP_FAILURE_RETRY(waitpid(owned->daemon, &status, options)) <= 0)
         return;
-    lodging->has_ended = true;
-    lodging->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_ERROR;
+    owned->has_ended = true;
+    owned->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_ERROR;
 }
 
-void lodging_refresh(void *context, struct answer *answer)
+void owned_box_refresh(void *context, struct answer *answer)
 {
-    struct lodging *lodging = context;
+    struct owned_box *owned = context;
     bool was_reset = false;
 
-    await_holder(lodging, WNOHANG);
-    while (take_report(lodging, 0))
+    await_daemon(owned, WNOHANG);
+    while (take_report(owned, 0))
         was_reset = true;
     if (was_reset)
         strv_add(&answer->notes, "the user has reset the sandbox since your last call: its "
                                  "processes, your changes to its copy and all grants are gone");
 }
 
-bool lodging_await_reset(struct lodging *lodging, int stop)
+bool owned_box_await_reset(struct owned_box *owned, int stop)
 {
-    struct pollfd waits[] = {{fileno(lodging->reports), POLLIN}, {stop, POLLIN}};
+    struct pollfd waits[] = {{fileno(owned->reports), POLLIN}, {stop, POLLIN}};
 
     TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1));
-    return take_report(lodging, 0);
+    return take_report(owned, 0);
 }
 
-int lodging_open_run(const struct lodging *lodging, struct run *run)
+int owned_box_open_run(const struct owned_box *owned, struct run *run)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
 
-    return state_open(&state) < 0 ? -1 : run_open(&state, json_word(lodging->info, "run"), run);
+    return state_open(&state) < 0 ? -1 : run_open(&state, json_word(owned->info, "run"), run);
 }
 
-static bool has_successor(const struct lodging *lodging)
+static bool has_successor(const struct owned_box *owned)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
-    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
 
     return state_open(&state) == 0 &&
-           berth_open(&state, json_word(lodging->info, "name"), &berth) == 0 &&
-           json_equal(json_object_get(berth.info, "pid"), json_object_get(lodging->info, "pid")) &&
-           !text_is(json_word(berth.info, "run"), json_word(lodging->info, "run"));
+           long_lived_box_open(&state, json_word(owned->info, "name"), &box) == 0 &&
+           json_equal(json_object_get(box.info, "pid"), json_object_get(owned->info, "pid")) &&
+           !text_is(json_word(box.info, "run"), json_word(owned->info, "run"));
 }
 
-static void tell_end(const struct lodging *lodging, const struct run *run)
+static void tell_end(const struct owned_box *owned, const struct run *run)
 {
     const char *limit = json_word(run->end, "limit");
-    AUTO_FREE char *how = lodging->exit_status == EXIT_TIMEOUT || text_is(limit, "wall_clock")
+    AUTO_FREE char *how = owned->exit_status == EXIT_TIMEOUT || text_is(limit, "wall_clock")
                               ? xstrdup("its deadline has passed")
                           : *limit ? xformat("it went past its limit of %s", limit)
                                    : xstrdup("it was stopped");
@@ -145,29 +145,29 @@ static void tell_end(const struct lodging *lodging, const struct run *run)
     (void)fail("the sandbox has ended: %s. Nothing more can run in it, and only the user can start "
                "another, by restarting this MCP server. show_changes still works; the user "
                "can take pending changes with `motte apply %s`",
-               how, json_word(lodging->info, "run"));
+               how, json_word(owned->info, "run"));
 }
 
 /* Waits a moment for that. */
-static bool holder_has_gone(const struct lodging *lodging)
+static bool daemon_has_gone(const struct owned_box *owned)
 {
-    AUTO_FD int fd = lodging->has_ended ? -1 : pidfd_open(lodging->holder, 0);
+    AUTO_FD int fd = owned->has_ended ? -1 : pidfd_open(owned->daemon, 0);
 
     return fd < 0 || poll(&(struct pollfd){fd, POLLIN}, 1, END_LOOK_MS) > 0;
 }
 
-void lodging_explain(const struct lodging *lodging)
+void owned_box_explain(const struct owned_box *owned)
 {
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_RUN struct run run = RUN_CLOSED;
 
     for (int look = 0; look < END_LOOKS; look++) {
-        if (holder_has_gone(lodging)) {
-            (void)lodging_open_run(lodging, &run); /* without it, there is only less to tell */
-            tell_end(lodging, &run);
+        if (daemon_has_gone(owned)) {
+            (void)owned_box_open_run(owned, &run); /* without it, there is only less to tell */
+            tell_end(owned, &run);
             return;
         }
-        if (has_successor(lodging)) {
+        if (has_successor(owned)) {
             (void)fail("the user reset the sandbox during this call; call again");
             return;
         }
@@ -175,30 +175,30 @@ void lodging_explain(const struct lodging *lodging)
     (void)fail("%s", error);
 }
 
-void lodging_record_failure(const struct lodging *lodging, const char *via)
+void owned_box_record_failure(const struct owned_box *owned, const char *via)
 {
     AUTO_FREE char *error = xstrdup(error_text());
     AUTO_RUN struct run run = RUN_CLOSED;
     struct action action;
 
     action_open(&action, &run, "fail", via);
-    if (lodging_open_run(lodging, &run) == 0)
+    if (owned_box_open_run(owned, &run) == 0)
         (void)action_tell(&action, json_pack("{so}", "error", json_bytes(error)));
     (void)fail("%s", error);
 }
 
-void lodging_end(struct lodging *lodging)
+void owned_box_end(struct owned_box *owned)
 {
-    fd_close(&lodging->lifeline);
-    while (lodging->reports && take_report(lodging, 0)) /* or it might wait for room */
+    fd_close(&owned->lifeline);
+    while (owned->reports && take_report(owned, 0)) /* or it might wait for room */
         continue;
-    await_holder(lodging, 0);
+    await_daemon(owned, 0);
 }
 
-void lodging_close(struct lodging *lodging)
+void owned_box_close(struct owned_box *owned)
 {
-    lodging_end(lodging);
-    json_decref(lodging->info);
-    if (lodging->reports)
-        fclose(lodging->reports);
+    owned_box_end(owned);
+    json_decref(owned->info);
+    if (owned->reports)
+        fclose(owned->reports);
 }

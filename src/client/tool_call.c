@@ -22,17 +22,17 @@ struct underway {
 
 static int lost(const struct sortie *sortie)
 {
-    lodging_explain(sortie->call->context);
+    owned_box_explain(sortie->call->context);
     return -1;
 }
 
 int sortie_open(const struct tool_call *call, const char *verb, struct sortie *sortie)
 {
-    const struct lodging *lodging = call->context;
+    const struct owned_box *owned = call->context;
     struct stat record;
 
     sortie->call = call;
-    if (lodging->has_ended || lodging_open_run(lodging, &sortie->run) < 0)
+    if (owned->has_ended || owned_box_open_run(owned, &sortie->run) < 0)
         return lost(sortie);
     if (fstatat(sortie->run.fd, RECORD_FILE, &record, 0) < 0)
         return fail_errno("cannot open the record of run %s", sortie->run.id);
@@ -50,10 +50,10 @@ void sortie_close(struct sortie *sortie)
 int sortie_begin(struct sortie *sortie, json_t *fields, const char *name, const char *bytes,
                  size_t length)
 {
-    json_auto_t *owned = fields;
+    json_auto_t *taken = fields;
 
     if ((name && action_add(&sortie->action, name, bytes, length) < 0) ||
-        action_tell(&sortie->action, json_incref(owned)) < 0)
+        action_tell(&sortie->action, json_incref(taken)) < 0)
         return lost(sortie);
     return 0;
 }
@@ -92,7 +92,7 @@ static int take_news(struct underway *underway, const struct news *news)
         job->status = news->value;
         return 0;
     case NEWS_FAILED:
-        return underway->client.link.ended ? lost(underway->sortie) : -1;
+        return underway->client.transport.ended ? lost(underway->sortie) : -1;
     default:
         return 0;
     }
@@ -126,7 +126,7 @@ static void await(struct underway *underway, bool may_block)
     int64_t left_ms = (underway->deadline_ns - clock_ns()) / NS_PER_MS;
     short wanted = client_flush(&underway->client) ? POLLIN | POLLOUT : POLLIN;
     struct pollfd waits[] = {{underway->sortie->call->cancelled, POLLIN},
-                             {underway->client.link.from, wanted}};
+                             {underway->client.transport.from, wanted}};
 
     if (left_ms <= 0)
         time_out(underway);
@@ -140,7 +140,7 @@ int sortie_run(struct sortie *sortie, struct box_job *job)
 {
     struct underway underway = {sortie, job,
                                 .deadline_ns = clock_ns() + (int64_t)(job->timeout_s * NS_PER_S)};
-    int line = berth_dial(&sortie->run), result = 0;
+    int line = long_lived_box_connect(&sortie->run), result = 0;
 
     if (line < 0)
         return lost(sortie);

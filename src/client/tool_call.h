@@ -1,4 +1,5 @@
-/* One call of a tool, carried out in the box: an action in the record, and a job behind the wall.
+/* One call of a tool, carried out in the box: an action in the record, and a job behind the
+ * boundary.
  */
 #pragma once
 

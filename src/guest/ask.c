@@ -11,7 +11,7 @@
 enum { EXIT_REFUSED = 1, EXIT_USAGE = 2 };
 
 /* An abstract name belongs to one network namespace, and so to one box. */
-static const struct sockaddr_un desk = {AF_UNIX, "\0motte"};
+static const struct sockaddr_un ask_socket = {AF_UNIX, "\0motte"};
 
 static const char usage[] =
     "usage: motte-ask --allow HOST[:PORT] REASON\n"
@@ -19,11 +19,13 @@ static const char usage[] =
     "       motte-ask --write PATH REASON\n\n"
     "Asks the person outside this sandbox for more, and waits. Exits with 0 if it is granted.\n";
 
-int desk_open(void)
+int ask_socket_open(void)
 {
     AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    return fd < 0 || bind(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ? -1 : take_fd(&fd);
+    return fd < 0 || bind(fd, (const struct sockaddr *)&ask_socket, sizeof ask_socket) < 0
+               ? -1
+               : take_fd(&fd);
 }
 
 /* Sends `length` bytes, and puts the answer in their place. */
@@ -32,8 +34,8 @@ static int converse(char *text, size_t length, size_t room)
     AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     /* To bind only a family has the kernel choose a name, for the answer to come to. */
-    if (bind(fd, (const struct sockaddr *)&desk, sizeof desk.sun_family) < 0 ||
-        connect(fd, (const struct sockaddr *)&desk, sizeof desk) < 0 ||
+    if (bind(fd, (const struct sockaddr *)&ask_socket, sizeof ask_socket.sun_family) < 0 ||
+        connect(fd, (const struct sockaddr *)&ask_socket, sizeof ask_socket) < 0 ||
         send(fd, text, length, 0) < 0)
         return -1;
     return recv(fd, memset(text, 0, room), room - 1, 0) < 0 ? -1 : 0;
@@ -42,19 +44,19 @@ static int converse(char *text, size_t length, size_t room)
 /* Returns false if it had to be cut. */
 static bool add_word(char *text, size_t *length, const char *word)
 {
-    if (*length == DESK_NOTE_MAX)
+    if (*length == ASK_NOTE_MAX)
         return false;
 
-    size_t size = strnlen(word, DESK_NOTE_MAX - *length - 1);
+    size_t size = strnlen(word, ASK_NOTE_MAX - *length - 1);
     *(char *)mempcpy(text + *length, word, size) = '\0';
     *length += size + 1;
     return !word[size];
 }
 
-void desk_tell_exec(pid_t pid, const char *path, char *const argv[])
+void launcher_report_exec(pid_t pid, const char *path, char *const argv[])
 {
-    struct desk_note note = {NOTE_EXEC, pid};
-    char text[DESK_NOTE_MAX];
+    struct launcher_note note = {NOTE_EXEC, pid};
+    char text[ASK_NOTE_MAX];
     size_t length = sizeof note;
 
     note.truncated = !add_word(text, &length, path ?: "");
@@ -63,16 +65,16 @@ void desk_tell_exec(pid_t pid, const char *path, char *const argv[])
     converse(memcpy(text, &note, sizeof note), length, sizeof note);
 }
 
-void desk_tell_no_program(int reason)
+void launcher_report_no_program(int reason)
 {
-    struct desk_note note = {NOTE_NO_PROGRAM, reason};
+    struct launcher_note note = {NOTE_NO_PROGRAM, reason};
 
     converse((char *)&note, sizeof note, sizeof note);
 }
 
-void desk_tell_limit(enum guests_limit limit)
+void launcher_report_limit(enum guests_limit limit)
 {
-    struct desk_note note = {NOTE_LIMIT, (int)limit};
+    struct launcher_note note = {NOTE_LIMIT, (int)limit};
 
     converse((char *)&note, sizeof note, sizeof note);
 }
@@ -91,13 +93,13 @@ int ask_main(int argc, char **argv)
     AUTO_FREE char *path =
         text_is(kind, "allow") || *argv[2] == '~' ? NULL : path_absolute(here ?: "/", argv[2]);
     AUTO_FREE char *reason = strv_join(&(struct strv){argv + 3, (size_t)argc - 3}, " ");
-    char text[DESK_MESSAGE_MAX] = "";
+    char text[ASK_MESSAGE_MAX] = "";
 
     snprintf(text, sizeof text, "%s\n%s\n%s", kind, path ?: argv[2], reason);
     if (converse(text, strlen(text), sizeof text) < 0) {
         perror("motte-ask: cannot reach the supervisor");
         return EXIT_ERROR;
     }
-    fprintf(*text == DESK_GRANTED ? stdout : stderr, "motte-ask: %s\n", text + 1);
-    return *text == DESK_GRANTED ? 0 : EXIT_REFUSED;
+    fprintf(*text == ASK_GRANTED ? stdout : stderr, "motte-ask: %s\n", text + 1);
+    return *text == ASK_GRANTED ? 0 : EXIT_REFUSED;
 }

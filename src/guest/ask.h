@@ -1,6 +1,7 @@
 /*
- * The box's side of the desk, where the supervisor hears it. motte-ask, which is this same program
- * under another name, asks there for more; a wall's launcher tells there what runs behind the wall.
+ * The box's side of the ask socket, where the supervisor hears it. motte-ask, which is this same
+ * program under another name, asks there for more; a boundary's launcher tells there what runs
+ * behind the boundary.
  */
 #pragma once
 
@@ -14,20 +15,20 @@
 enum guests_limit { GUESTS_MEMORY, GUESTS_PROCESSES, GUESTS_DISK, GUESTS_LIMITS };
 
 /* What a launcher sends. For an exec, the path and the arguments follow, each NUL-ended. */
-struct desk_note {
+struct launcher_note {
     enum { NOTE_EXEC = 1, NOTE_NO_PROGRAM, NOTE_LIMIT } kind; /* no question starts so */
     int value; /* the process id, the errno, or the limit */
     int truncated;
 };
 
-enum { DESK_NOTE_MAX = 64 << 10 };
+enum { ASK_NOTE_MAX = 64 << 10 };
 
 /* Makes the socket on which the supervisor hears it. */
-int desk_open(void);
+int ask_socket_open(void);
 
 /* These return when the supervisor has it. `path` may be NULL. */
-void desk_tell_exec(pid_t pid, const char *path, char *const argv[]);
-void desk_tell_no_program(int reason);
-void desk_tell_limit(enum guests_limit limit);
+void launcher_report_exec(pid_t pid, const char *path, char *const argv[]);
+void launcher_report_no_program(int reason);
+void launcher_report_limit(enum guests_limit limit);
 
 int ask_main(int argc, char **argv);

@@ -96,7 +96,7 @@ static int become_command(int order, int terminal)
     if (command_limit(start.processes, start.file_size) < 0)
         return -1;
     environ = env.items;
-    if (give_socket(GUEST_DESK, desk_open()) < 0 ||
+    if (give_socket(GUEST_ASK_SOCKET, ask_socket_open()) < 0 ||
         (start.has_tools && give_socket(GUEST_TOOLS, shim_listen()) < 0) ||
         (start.has_ssh_agent && give_socket(GUEST_SSH_AGENT, listen_as_ssh_agent()) < 0) ||
         submit_to_watching(start.watcher) < 0)

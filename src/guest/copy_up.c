@@ -20,12 +20,12 @@
 
 #include <sys/xattr.h>
 
-struct entry {
+struct folder_entry {
     int dir;
     const char *name;
 };
 
-static int move_folder(struct entry old, struct entry new, int depth);
+static int move_folder(struct folder_entry old, struct folder_entry new, int depth);
 
 /* A folder must be writable to get a new parent, and readable to be emptied. */
 static bool is_locked(const struct stat *status)
@@ -33,12 +33,12 @@ static bool is_locked(const struct stat *status)
     return S_ISDIR(status->st_mode) && (status->st_mode & S_IRWXU) != S_IRWXU;
 }
 
-static int rename_entry(struct entry old, struct entry new)
+static int rename_entry(struct folder_entry old, struct folder_entry new)
 {
     return renameat2(old.dir, old.name, new.dir, new.name, RENAME_NOREPLACE);
 }
 
-static int move(struct entry old, struct entry new, int depth)
+static int move(struct folder_entry old, struct folder_entry new, int depth)
 {
     struct stat status;
 
@@ -59,17 +59,18 @@ static int move_all(int from, int to, int depth, bool is_going_back)
     if (list_dir(from, "", &names) < 0)
         return -1;
     STRV_FOREACH (name, &names)
-        if (move((struct entry){from, name}, (struct entry){to, name}, depth + 1) < 0 &&
+        if (move((struct folder_entry){from, name}, (struct folder_entry){to, name}, depth + 1) <
+                0 &&
             !is_going_back)
             return -1;
     return 0;
 }
 
 /* Opens `old`, once `new` has the mode that it must get back. */
-static int unlock(struct entry old, int new, const struct stat *status)
+static int unlock(struct folder_entry old, int new, const struct stat *status)
 {
     if (is_locked(status) &&
-        (fsetxattr(new, LIFT_MODE_XATTR, &status->st_mode, sizeof status->st_mode, 0) < 0 ||
+        (fsetxattr(new, COPY_UP_MODE_XATTR, &status->st_mode, sizeof status->st_mode, 0) < 0 ||
          fchmodat(old.dir, old.name, status->st_mode | S_IRWXU, 0) < 0))
         return -1;
     return open_beneath(old.dir, old.name, O_RDONLY | O_DIRECTORY, 0);
@@ -84,24 +85,24 @@ static int restore(int folder, const struct stat *status)
 static int pass_attributes(int old, int new, const struct stat *status)
 {
     if (is_locked(status) &&
-        (fchmod(old, status->st_mode) < 0 || fremovexattr(new, LIFT_MODE_XATTR) < 0))
+        (fchmod(old, status->st_mode) < 0 || fremovexattr(new, COPY_UP_MODE_XATTR) < 0))
         return -1;
     return restore(new, status);
 }
 
 /* The spare folder takes the name of the one at the top. */
-static int remove_emptied(struct entry old, struct entry new, int depth)
+static int remove_emptied(struct folder_entry old, struct folder_entry new, int depth)
 {
     return depth ? unlinkat(old.dir, old.name, AT_REMOVEDIR)
                  : renameat(new.dir, new.name, old.dir, old.name);
 }
 
-static int move_folder(struct entry old, struct entry new, int depth)
+static int move_folder(struct folder_entry old, struct folder_entry new, int depth)
 {
     struct stat status;
 
     /* The mode stays as it is, but to set it brings the folder into the upper layer. */
-    if (depth > LIFT_DEPTH_MAX || fstatat(old.dir, old.name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+    if (depth > COPY_UP_DEPTH_MAX || fstatat(old.dir, old.name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         !S_ISDIR(status.st_mode) || fchmodat(old.dir, old.name, status.st_mode, 0) < 0 ||
         mkdirat(new.dir, new.name, S_IRWXU) < 0)
         return -1;
@@ -119,12 +120,12 @@ static int move_folder(struct entry old, struct entry new, int depth)
     return -1;
 }
 
-int lift_folder(const char *path, int lift)
+int copy_up_folder(const char *path, int lift)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FD int dir = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct spare_name name = spare_name(lift);
-    struct entry folder = {dir, path_name(path)}, spare = {dir, name.text};
+    struct folder_entry folder = {dir, path_name(path)}, spare = {dir, name.text};
 
     /* Only trying tells whether it was lifted already. */
     if (rename_entry(folder, spare) == 0)

@@ -6,26 +6,26 @@
 
 /*
  * While a folder is lifted, its content moves to a spare folder beside it whose name starts so.
- * That is no copy: it is gone only when the lift ends, or once lifts_take_back has moved it back.
+ * That is no copy: it is gone only when the lift ends, or once copy_up_roll_back has moved it back.
  */
-#define LIFT_PREFIX ".motte-rename-"
+#define COPY_UP_PREFIX ".motte-rename-"
 
 /* On a part of the spare folder: the mode_t of its original, while that has a wider one. */
-#define LIFT_MODE_XATTR "user.motte.mode"
+#define COPY_UP_MODE_XATTR "user.motte.mode"
 
-enum { LIFT_DEPTH_MAX = 200 };
+enum { COPY_UP_DEPTH_MAX = 200 };
 
 struct spare_name {
-    char text[sizeof LIFT_PREFIX + 8];
+    char text[sizeof COPY_UP_PREFIX + 8];
 };
 
 static inline struct spare_name spare_name(int lift)
 {
     struct spare_name name;
 
-    snprintf(name.text, sizeof name.text, LIFT_PREFIX "%08x", (unsigned)lift);
+    snprintf(name.text, sizeof name.text, COPY_UP_PREFIX "%08x", (unsigned)lift);
     return name;
 }
 
 /* `lift` is the number that the supervisor gave this one. Sets errno, and no message. */
-int lift_folder(const char *path, int lift);
+int copy_up_folder(const char *path, int lift);

@@ -17,69 +17,69 @@ static mode_t own_umask;
 
 static int enter(const char *directory)
 {
-    AUTO_FREE char *path = errand_path(directory);
+    AUTO_FREE char *path = file_op_path(directory);
 
     if (chdir(path) < 0)
-        return fail_errno(RESIDENT_CANNOT_ENTER "%s in the box", directory);
+        return fail_errno(EXEC_SERVER_CANNOT_ENTER "%s in the box", directory);
     return setenv("PWD", path, true);
 }
 
-/* The order's user and limits are not asked for: the resident's own pass on. */
-static int become_called(const struct order *order)
+/* The order's user and limits are not asked for: the exec server's own pass on. */
+static int become_called(const struct exec_request *request)
 {
     umask(own_umask);
-    if (*order->directory && enter(order->directory) < 0)
+    if (*request->directory && enter(request->directory) < 0)
         return -1;
-    STRV_FOREACH (setting, &order->env)
+    STRV_FOREACH (setting, &request->env)
         putenv(setting);
-    if (order->head.is_errand) {
+    if (request->head.is_file_op) {
         inner_begin();
-        exit(errand_main(order->argv.items));
+        exit(file_op_main(request->argv.items));
     }
     prctl(PR_SET_DUMPABLE, 1); /* or the record could not have its arguments */
-    execvp(*order->argv.items, order->argv.items);
+    execvp(*request->argv.items, request->argv.items);
     inner_decline(errno);
 }
 
-static int answer(struct lanes *lanes, int number)
+static int answer(struct mux *mux, int number)
 {
-    AUTO_FD int line = line_take(lanes, number, LINES_MAX);
+    AUTO_FD int line = connection_take(mux, number, CONNECTIONS_MAX);
     pid_t pid = line < 0 ? -1 : fork();
 
     if (pid == 0)
-        inner_serve_line(line, &(struct inner_role){become_called, .leaves_running = true});
+        inner_serve_connection(line, &(struct inner_role){become_called, .leaves_running = true});
     if (pid < 0)
-        line_refuse(line, "the box cannot start another process; it may be at max_processes");
+        connection_refuse(line, "the box cannot start another process; it may be at max_processes");
     return line < 0 ? -1 : 0;
 }
 
-static int serve(struct lanes *lanes, int children)
+static int serve(struct mux *mux, int children)
 {
-    enum { CHILDREN = LANES_WAITS, ALL };
+    enum { CHILDREN = STREAMS_WAITS, ALL };
     struct signalfd_siginfo info;
     struct frame frame;
 
-    link_tell(&lanes->link, FRAME_STARTED, 0);
-    while (!lanes->link.ended) {
+    transport_send_value(&mux->transport, FRAME_STARTED, 0);
+    while (!mux->transport.ended) {
         struct pollfd waits[ALL] = {[CHILDREN] = {children, POLLIN}};
 
-        lanes_waits(lanes, waits);
+        mux_waits(mux, waits);
         poll(waits, ALL, -1);
-        lanes_move(lanes, waits);
+        mux_move(mux, waits);
         if (waits[CHILDREN].revents && read(children, &info, sizeof info) > 0)
             while (waitpid(-1, NULL, WNOHANG) > 0)
                 continue;
-        for (const char *body; (body = link_next(&lanes->link, &frame));)
-            if ((frame.type == FRAME_CALL ? answer(lanes, frame.value)
-                                          : lanes_hear(lanes, &frame, body)) < 0)
+        for (const char *body; (body = transport_next(&mux->transport, &frame));)
+            if ((frame.type == FRAME_CALL ? answer(mux, frame.value)
+                                          : mux_receive(mux, &frame, body)) < 0)
                 return -1;
     }
     return 0;
 }
 
-int resident_main(void)
+int exec_server_main(void)
 {
-    static struct lanes lanes;
+    static struct mux mux;
     sigset_t all, children;
 
     umask(own_umask = umask(0));
@@ -91,8 +91,8 @@ int resident_main(void)
     int signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0)
         (void)fail_errno("cannot set up the box's resident");
-    else if (link_open(&lanes.link, STDIN_FILENO, STDOUT_FILENO) == 0 &&
-             serve(&lanes, signals) == 0)
+    else if (transport_open(&mux.transport, STDIN_FILENO, STDOUT_FILENO) == 0 &&
+             serve(&mux, signals) == 0)
         return 0;
     return say_error();
 }

@@ -1,14 +1,15 @@
 /*
- * The resident is the command of a long-lived box, behind whichever wall. Its stdin and stdout are
- * a link to the box's holder. Each line on that is a ferry of its own, whose inner side is a child
- * of the resident: so a call has all the confinement of the box, and nothing enters from outside.
+ * The exec server is the command of a long-lived box, behind whichever boundary. Its stdin and
+ * stdout are a link to the box's daemon. Each line on that is a mux of its own, whose inner side is
+ * a child of the exec server: so a call has all the confinement of the box, and nothing enters from
+ * outside.
  */
 #pragma once
 
-#define RESIDENT_OPTION "--be-resident"
+#define EXEC_SERVER_OPTION "--be-resident"
 
 /* How the error begins for a call whose directory is at fault. */
-#define RESIDENT_CANNOT_ENTER "cannot enter "
+#define EXEC_SERVER_CANNOT_ENTER "cannot enter "
 
 /* Says FRAME_STARTED, and returns an exit status when the link ends. */
-int resident_main(void);
+int exec_server_main(void);

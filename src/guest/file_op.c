@@ -16,7 +16,7 @@
 
 enum { OPEN_FOLDERS_MAX = 32 };
 
-char *errand_path(const char *path)
+char *file_op_path(const char *path)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
 
@@ -120,7 +120,7 @@ static int move_across(const char *from, const char *to)
 
 static int move(const char *path, const char *named)
 {
-    AUTO_FREE char *to = errand_path(named);
+    AUTO_FREE char *to = file_op_path(named);
 
     if (lstat(path, &(struct stat){0}) < 0)
         return fail_errno("%s", path);
@@ -148,7 +148,7 @@ static int remove_all(const char *path, const char *unused __attribute__((unused
 
 static int pack(const char *path, const char *unused __attribute__((unused)))
 {
-    return parcel_pack(path, STDOUT_FILENO);
+    return copy_stream_pack(path, STDOUT_FILENO);
 }
 
 static int unpack(const char *path, const char *name)
@@ -158,21 +158,21 @@ static int unpack(const char *path, const char *name)
     if (make_parents(path) < 0)
         return -1;
 
-    AUTO_FD int dir = parcel_place(path, name, &chosen);
-    if (dir >= 0 && parcel_unpack(STDIN_FILENO, dir, chosen, NULL) < 0)
+    AUTO_FD int dir = copy_stream_place(path, name, &chosen);
+    if (dir >= 0 && copy_stream_unpack(STDIN_FILENO, dir, chosen, NULL) < 0)
         return fail_context("cannot copy to %s", path);
     return dir < 0 ? -1 : 0;
 }
 
-int errand_main(char *const argv[])
+int file_op_main(char *const argv[])
 {
     static const struct {
         const char *verb;
         int (*run)(const char *path, const char *more);
     } errands[] = {
-        {"stat", tell_of},       {"list", list},     {"read", send_file},    {"write", take_file},
-        {"mkdir", make_folder},  {"move", move},     {"remove", remove_all}, {"pack", pack},
-        {"watch", errand_watch}, {"unpack", unpack},
+        {"stat", tell_of},      {"list", list},     {"read", send_file},    {"write", take_file},
+        {"mkdir", make_folder}, {"move", move},     {"remove", remove_all}, {"pack", pack},
+        {"watch", file_watch},  {"unpack", unpack},
     };
     size_t i = 0;
 
@@ -182,7 +182,7 @@ int errand_main(char *const argv[])
         return EINVAL;
     signal(SIGXFSZ, SIG_IGN); /* so that the limit on a file's size has an errno */
 
-    AUTO_FREE char *clean = errand_path(argv[1]);
+    AUTO_FREE char *clean = file_op_path(argv[1]);
     /* Where a file is to go, a last slash names a folder. */
     bool is_folder =
         (errands[i].run == unpack || errands[i].run == take_file) && !*path_name(argv[1]);

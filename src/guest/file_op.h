@@ -1,6 +1,6 @@
 /*
- * Errands: work on a long-lived box's files, done inside it and with no right that its programs
- * lack. So the host never resolves a path of the box, and an image needs no shell or tar.
+ * File operations: work on a long-lived box's files, done inside it and with no right that its
+ * programs lack. So the host never resolves a path of the box, and an image needs no shell or tar.
  *
  *   stat PATH             an entry
  *   list PATH DEPTH       an entry for all beneath it, DEPTH levels down, by name
@@ -22,8 +22,8 @@
 #include "lib/proto/file_entry.h"
 
 /* In the box. Returns the exit status. */
-int errand_main(char *const argv[]);
+int file_op_main(char *const argv[]);
 
-/* For its parts: the absolute path that an errand means, as a new string; and `watch`. */
-char *errand_path(const char *path);
-int errand_watch(const char *path, const char *recursive);
+/* For its parts: the absolute path that a file operation means, as a new string; and `watch`. */
+char *file_op_path(const char *path);
+int file_watch(const char *path, const char *recursive);

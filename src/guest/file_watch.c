@@ -1,4 +1,4 @@
-/* The errand `watch`, on inotify. */
+/* The file operation `watch`, on inotify. */
 #include "guest/file_op.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -83,7 +83,7 @@ static int on_event(struct watcher *watcher, const struct inotify_event *event)
     return 0;
 }
 
-int errand_watch(const char *path, const char *recursive)
+int file_watch(const char *path, const char *recursive)
 {
     static char events[16 << 10] __attribute__((aligned(__alignof__(struct inotify_event))));
     static struct watcher watcher;

@@ -74,10 +74,10 @@ static void on_message(const struct guest *guest)
         guest_pass_signal(guest->command, guest->terminal, message.value, message.extra);
     if (message.type == GUEST_WANT_SOCKETS)
         send_sockets();
-    if (message.type == GUEST_LIFT) {
-        struct message answer = {.type = GUEST_LIFTED, .value = message.value, .id = message.id};
+    if (message.type == GUEST_COPY_UP) {
+        struct message answer = {.type = GUEST_COPIED_UP, .value = message.value, .id = message.id};
 
-        lift_folder(message.text, message.value); /* if it fails, the rename reports EXDEV */
+        copy_up_folder(message.text, message.value); /* if it fails, the rename reports EXDEV */
         channel_send(GUEST_CHANNEL, &answer, NULL, 0);
     }
 }

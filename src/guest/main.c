@@ -15,8 +15,8 @@ int main(int argc, char **argv)
 
     if (getpid() == 1) /* anywhere else, its kill(-1) would be a disaster */
         guest_main();
-    if (argc == 2 && text_is(argv[1], RESIDENT_OPTION))
-        return resident_main();
+    if (argc == 2 && text_is(argv[1], EXEC_SERVER_OPTION))
+        return exec_server_main();
     if (argc > 0 && text_is(path_name(*argv), ASK_NAME)) {
         calls_place(ASK_NAME, argv);
         return ask_main(argc, argv);

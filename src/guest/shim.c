@@ -98,10 +98,10 @@ static int follow(struct shim *shim)
 
     while (shim->heard.type != SHIM_ENDED) {
         struct pollfd waits[PIPES + PIPE_WAITS] = {{shim->line, POLLIN}, {shim->signals, POLLIN}};
-        int patience = terminal_waits(&shim->terminal, &waits[TERMINAL]);
+        int timeout = terminal_waits(&shim->terminal, &waits[TERMINAL]);
 
         pipes_waits(&shim->pipes, &waits[PIPES]);
-        poll(waits, COUNT(waits), patience);
+        poll(waits, COUNT(waits), timeout);
         terminal_relay(&shim->terminal, &waits[TERMINAL]);
         pipes_relay(&shim->pipes, &waits[PIPES]);
         if (waits[SIGNALS].revents)

@@ -1,18 +1,18 @@
 /*
- * A tool's stand-in, which is this same program mounted under the tool's name. It asks for the call
+ * A tool's shim, which is this same program mounted under the tool's name. It asks for the call
  * to be run, and then behaves as the tool does: its streams, terminal, signals and exit status.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Makes the socket on which the supervisor hears this box's stand-ins. */
+/* Makes the socket on which the supervisor hears this box's shims. */
 int shim_listen(void);
 
 int shim_main(const char *tool, char **argv);
 
 /*
- * The same on behalf of a caller behind a wall. `decided` is called before any stream is touched,
- * and must not return if the caller may run the program itself.
+ * The same on behalf of a caller behind a boundary. `decided` is called before any stream is
+ * touched, and must not return if the caller may run the program itself.
  */
 int shim_relay(const char *tool, char **argv, void (*decided)(bool unboxed));

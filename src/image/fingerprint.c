@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-struct walk {
+struct fingerprint_walk {
     struct sha256_ctx context;
     struct timespec newest;
     size_t entries;
@@ -18,7 +18,7 @@ static int64_t nanoseconds(struct timespec time)
     return (int64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-static void note(struct walk *walk, const char *name, const struct stat *status)
+static void note(struct fingerprint_walk *walk, const char *name, const struct stat *status)
 {
     const uint64_t fields[] = {status->st_dev,
                                status->st_ino,
@@ -34,7 +34,7 @@ static void note(struct walk *walk, const char *name, const struct stat *status)
 }
 
 /* What cannot be read is passed over: the unpacker will say so. */
-static int descend(struct walk *walk, int dir, const char *name, int depth)
+static int descend(struct fingerprint_walk *walk, int dir, const char *name, int depth)
 {
     AUTO_FD int folder = open_on_mount(dir, name, O_PATH | O_DIRECTORY);
     AUTO_STRV struct strv names = {0};
@@ -56,7 +56,7 @@ static int descend(struct walk *walk, int dir, const char *name, int depth)
 
 int fingerprint_take(int source, struct fingerprint *print)
 {
-    struct walk walk = {0};
+    struct fingerprint_walk walk = {0};
     struct stat status;
 
     if (fstat(source, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))

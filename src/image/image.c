@@ -160,7 +160,7 @@ void image_free(struct image **image)
 
     if (!old)
         return;
-    if (old->holder == getpid()) /* a deputy has closed its copy, and used the number again */
+    if (old->holder == getpid()) /* a tool runner has closed its copy, and used the number again */
         fd_close(&old->hold);
     json_decref(old->facts);
     strv_free(&old->env);

@@ -27,7 +27,7 @@ static bool has_namespaces(void)
     return pid > 0 && waitpid((pid_t)pid, &status, 0) == pid && status == 0;
 }
 
-int machine_has(enum boundary boundary, bool emulate)
+int machine_has(enum boundary_kind boundary, bool emulate)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
 
@@ -37,10 +37,10 @@ int machine_has(enum boundary boundary, bool emulate)
     if (traits_of(boundary)->needs_namespaces && !has_namespaces())
         return fail("it needs user namespaces, which are not to be had here; `motte run true` "
                     "names the mend");
-    return wall_of(boundary)->probe(&state, emulate);
+    return boundary_of(boundary)->probe(&state, emulate);
 }
 
-static char *lack_of(enum boundary boundary, bool emulate)
+static char *lack_of(enum boundary_kind boundary, bool emulate)
 {
     return machine_has(boundary, emulate) < 0 ? xstrdup(error_text()) : NULL;
 }
@@ -106,7 +106,7 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
 
     *facts = (struct machine_facts){time(NULL),     user_home(), workspace,
                                     landlock_abi(), emulate,     .real_paths = json_object()};
-    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
+    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
         facts->lacks[boundary] = lack_of(boundary, emulate);
     facts->lacks_kvm = lack_of(BOUNDARY_MICROVM, false);
     BOXES_FOREACH (box, policy) {
@@ -132,7 +132,7 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
 
 void machine_facts_free(struct machine_facts *facts)
 {
-    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
+    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
         free(facts->lacks[boundary]);
     free(facts->lacks_kvm);
     json_decref(facts->real_paths);

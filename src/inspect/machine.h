@@ -4,7 +4,7 @@
 #include "box/limits/quota.h"
 
 /* Fails, naming the mend, if a boundary cannot be had here. */
-int machine_has(enum boundary boundary, bool emulate);
+int machine_has(enum boundary_kind boundary, bool emulate);
 
 /* All that a judgement may know of the world. */
 struct machine_facts {

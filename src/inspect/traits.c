@@ -92,17 +92,17 @@ static const struct traits traits[BOUNDARY_COUNT] = {
         },
 };
 
-const struct traits *traits_of(enum boundary boundary)
+const struct traits *traits_of(enum boundary_kind boundary)
 {
     return &traits[boundary];
 }
 
-bool boundary_emulates(enum boundary boundary)
+bool boundary_emulates(enum boundary_kind boundary)
 {
     return traits[boundary].strength == HARDWARE;
 }
 
-const struct traits *emulated_traits_of(enum boundary boundary)
+const struct traits *emulated_traits_of(enum boundary_kind boundary)
 {
     static struct traits emulated[BOUNDARY_COUNT];
     struct traits *own = &emulated[boundary];

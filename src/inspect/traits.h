@@ -14,7 +14,7 @@ enum strength {
 
 struct traits {
     const char *layer;   /* what enforces it */
-    const char *unit;    /* what one wall stands around */
+    const char *unit;    /* what one boundary stands around */
     const char *escape;  /* what a way out takes */
     const char *way_out; /* where to look for one */
     const char *gaps;    /* what else is weak in it, or NULL */
@@ -27,8 +27,8 @@ struct traits {
     bool takes_sockets; /* a socket of the host can be granted, and an ssh agent lent */
 };
 
-const struct traits *traits_of(enum boundary boundary);
+const struct traits *traits_of(enum boundary_kind boundary);
 
 /* Whether --emulate changes it, and its traits then. */
-bool boundary_emulates(enum boundary boundary);
-const struct traits *emulated_traits_of(enum boundary boundary);
+bool boundary_emulates(enum boundary_kind boundary);
+const struct traits *emulated_traits_of(enum boundary_kind boundary);

@@ -46,8 +46,9 @@ void desktop_free(struct desktop *desktop)
 
 static int set_key(const struct setting *setting)
 {
-    return chord_parse(setting->text, &(struct chord){0}) < 0 ? -1
-                                                              : add_item(setting, setting->text);
+    return key_combo_parse(setting->text, &(struct key_combo){0}) < 0
+               ? -1
+               : add_item(setting, setting->text);
 }
 
 static void *open_region(const struct setting *setting)

@@ -13,10 +13,10 @@
 
 struct anchor {
     char *name;
-    const struct node *node;
+    const struct yaml_node *node;
 };
 
-struct reader {
+struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the current one */
     const char *file, *input;
@@ -26,20 +26,20 @@ struct reader {
     size_t nodes, bytes; /* so far, with aliases written out */
 };
 
-static struct place place_of(const struct reader *reader, yaml_mark_t mark)
+static struct yaml_place place_of(const struct yaml_reader *reader, yaml_mark_t mark)
 {
-    return (struct place){reader->file, mark.line + 1, mark.column + 1};
+    return (struct yaml_place){reader->file, mark.line + 1, mark.column + 1};
 }
 
-static struct place here(const struct reader *reader)
+static struct yaml_place here(const struct yaml_reader *reader)
 {
     return place_of(reader, reader->event.start_mark);
 }
 
 /* For a fault in the encoding, libyaml gives only an offset. */
-static struct place place_of_byte(const struct reader *reader, size_t offset)
+static struct yaml_place place_of_byte(const struct yaml_reader *reader, size_t offset)
 {
-    struct place place = {reader->file, 1, 1};
+    struct yaml_place place = {reader->file, 1, 1};
 
     for (size_t i = 0; i < offset; i++) {
         place.line += reader->input[i] == '\n';
@@ -59,7 +59,7 @@ static const char *syntax_mend(const char *problem)
     return "check the indentation, brackets and quotes here and just before";
 }
 
-static int advance(struct reader *reader)
+static int advance(struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
 
@@ -75,7 +75,7 @@ static int advance(struct reader *reader)
                    syntax_mend(problem));
 }
 
-static int charge(struct reader *reader, size_t nodes, size_t bytes)
+static int charge(struct yaml_reader *reader, size_t nodes, size_t bytes)
 {
     reader->nodes += nodes;
     reader->bytes += bytes;
@@ -109,7 +109,7 @@ static enum node_kind plain_kind(const char *text)
     return is_number(text) ? NODE_NUMBER : NODE_TEXT;
 }
 
-static int read_scalar(struct reader *reader, struct node *node)
+static int read_scalar(struct yaml_reader *reader, struct yaml_node *node)
 {
     const yaml_event_t *event = &reader->event;
 
@@ -121,12 +121,12 @@ static int read_scalar(struct reader *reader, struct node *node)
     return charge(reader, 0, event->data.scalar.length);
 }
 
-static int read_node(struct reader *reader, int depth, const struct node **result);
+static int read_node(struct yaml_reader *reader, int depth, const struct yaml_node **result);
 
-static int read_key(struct reader *reader, int depth, const struct node *map,
-                    const struct node **key)
+static int read_key(struct yaml_reader *reader, int depth, const struct yaml_node *map,
+                    const struct yaml_node **key)
 {
-    struct place place = here(reader);
+    struct yaml_place place = here(reader);
 
     if (read_node(reader, depth, key) < 0)
         return -1;
@@ -140,7 +140,7 @@ static int read_key(struct reader *reader, int depth, const struct node *map,
     return advance(reader);
 }
 
-static int read_entries(struct reader *reader, int depth, struct node *node)
+static int read_entries(struct yaml_reader *reader, int depth, struct yaml_node *node)
 {
     bool is_map = reader->event.type == YAML_MAPPING_START_EVENT;
 
@@ -151,7 +151,7 @@ static int read_entries(struct reader *reader, int depth, struct node *node)
                        "the brackets",
                        DOCUMENT_DEPTH_MAX);
     while (advance(reader) == 0) {
-        struct entry entry = {0};
+        struct yaml_entry entry = {0};
 
         if (reader->event.type == (is_map ? YAML_MAPPING_END_EVENT : YAML_SEQUENCE_END_EVENT))
             return 0;
@@ -166,7 +166,7 @@ static int read_entries(struct reader *reader, int depth, struct node *node)
     return -1;
 }
 
-static int read_alias(struct reader *reader, const struct node **result)
+static int read_alias(struct yaml_reader *reader, const struct yaml_node **result)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
 
@@ -182,7 +182,7 @@ static int read_alias(struct reader *reader, const struct node **result)
 }
 
 /* Gives the current node's anchor, if it has one, as a new string. */
-static int read_properties(const struct reader *reader, char **anchor)
+static int read_properties(const struct yaml_reader *reader, char **anchor)
 {
     const yaml_event_t *event = &reader->event;
     const yaml_char_t *name = event->data.scalar.anchor, *tag = event->data.scalar.tag;
@@ -202,7 +202,7 @@ static int read_properties(const struct reader *reader, char **anchor)
 }
 
 /* Reads the node that starts at the current event, and stops on its last event. */
-static int read_node(struct reader *reader, int depth, const struct node **result)
+static int read_node(struct yaml_reader *reader, int depth, const struct yaml_node **result)
 {
     AUTO_FREE char *anchor = NULL;
     size_t nodes_before = reader->nodes, bytes_before = reader->bytes;
@@ -212,8 +212,8 @@ static int read_node(struct reader *reader, int depth, const struct node **resul
     if (read_properties(reader, &anchor) < 0 || charge(reader, 1, 0) < 0)
         return -1;
 
-    struct node *node = xalloc(sizeof *node);
-    *node = (struct node){.place = here(reader), .made_next = reader->document->made};
+    struct yaml_node *node = xalloc(sizeof *node);
+    *node = (struct yaml_node){.place = here(reader), .made_next = reader->document->made};
     *result = reader->document->made = node;
     if ((reader->event.type == YAML_SCALAR_EVENT ? read_scalar(reader, node)
                                                  : read_entries(reader, depth, node)) < 0)
@@ -230,7 +230,7 @@ static int read_node(struct reader *reader, int depth, const struct node **resul
     return 0;
 }
 
-static int read_stream(struct reader *reader)
+static int read_stream(struct yaml_reader *reader)
 {
     while (advance(reader) == 0) {
         if (reader->event.type == YAML_STREAM_END_EVENT)
@@ -280,7 +280,7 @@ static size_t join_surrogates(char *input, size_t length)
     return (size_t)(end - input);
 }
 
-static void reader_free(struct reader *reader)
+static void reader_free(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     yaml_parser_delete(&reader->parser);
@@ -298,7 +298,8 @@ int document_read(int fd, const char *file, struct document *document)
                                      text_size(DOCUMENT_BYTES_MAX).text)
                               : fail_errno("cannot read the policy %s", file);
 
-    SCOPED(reader_free) struct reader reader = {.file = file, .input = input, .document = document};
+    SCOPED(reader_free)
+    struct yaml_reader reader = {.file = file, .input = input, .document = document};
     if (!yaml_parser_initialize(&reader.parser))
         return fail("cannot read the policy %s: out of memory", file);
     length = join_surrogates(input, length);
@@ -308,7 +309,7 @@ int document_read(int fd, const char *file, struct document *document)
 
 void document_free(struct document *document)
 {
-    for (struct node *node = document->made, *next; node; node = next) {
+    for (struct yaml_node *node = document->made, *next; node; node = next) {
         next = node->made_next;
         free(node->text);
         free(node->entries);
@@ -317,7 +318,7 @@ void document_free(struct document *document)
     *document = (struct document){0};
 }
 
-const struct node *node_member(const struct node *map, const char *name)
+const struct yaml_node *node_member(const struct yaml_node *map, const char *name)
 {
     for (size_t i = 0; map->kind == NODE_MAP && i < map->count; i++)
         if (text_is(map->entries[i].key->text, name))

@@ -20,30 +20,30 @@ enum {
 
 enum node_kind { NODE_NULL, NODE_BOOLEAN, NODE_NUMBER, NODE_TEXT, NODE_LIST, NODE_MAP };
 
-struct place {
+struct yaml_place {
     const char *file;
     size_t line, column; /* from 1 */
 };
 
 /* An alias is the very node that it names, so a node may have several parents. */
-struct node {
+struct yaml_node {
     enum node_kind kind;
-    struct place place;
-    char *text;            /* of a scalar, as written; NULL for a list or a map */
-    struct entry *entries; /* of a list or a map */
+    struct yaml_place place;
+    char *text;                 /* of a scalar, as written; NULL for a list or a map */
+    struct yaml_entry *entries; /* of a list or a map */
     size_t count;
-    size_t nodes, bytes;    /* what it comes to with its aliases written out */
-    struct node *made_next; /* for document_free */
+    size_t nodes, bytes;         /* what it comes to with its aliases written out */
+    struct yaml_node *made_next; /* for document_free */
 };
 
-struct entry {
-    const struct node *key; /* a scalar; NULL in a list */
-    const struct node *value;
+struct yaml_entry {
+    const struct yaml_node *key; /* a scalar; NULL in a list */
+    const struct yaml_node *value;
 };
 
 struct document {
-    const struct node *root; /* NULL if the file holds nothing */
-    struct node *made;
+    const struct yaml_node *root; /* NULL if the file holds nothing */
+    struct yaml_node *made;
 };
 
 #define AUTO_DOCUMENT SCOPED(document_free)
@@ -53,7 +53,7 @@ int document_read(int fd, const char *file, struct document *document);
 void document_free(struct document *document);
 
 /* The value of `name` in `map`, or NULL. */
-const struct node *node_member(const struct node *map, const char *name);
+const struct yaml_node *node_member(const struct yaml_node *map, const char *name);
 
 /* Put "FILE:LINE:COLUMN: " before the pending error, or before a new one. */
 #define fail_located(place) fail_context("%s:%zu:%zu", (place).file, (place).line, (place).column)

@@ -80,7 +80,7 @@ char *installed_search_path(const struct strv *foreign)
     return strv_join(&own, ":");
 }
 
-/* A version manager's stand-in runs only with the rest of that manager. */
+/* A version manager's shim runs only with the rest of that manager. */
 static bool is_shim(const char *folder, const char *real)
 {
     return text_is(path_name(folder), "shims") || text_is(path_name(real), "volta-shim") ||

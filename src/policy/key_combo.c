@@ -54,7 +54,7 @@ static const struct named_key *find_key(const char *name, size_t length)
     return NULL;
 }
 
-int chord_parse(const char *text, struct chord *chord)
+int key_combo_parse(const char *text, struct key_combo *key_combo)
 {
     const char *rest = text;
     const struct named_key *key;
@@ -66,9 +66,9 @@ int chord_parse(const char *text, struct chord *chord)
         modifiers |= 1U << (key - keys);
     }
     if ((key = find_key(rest, strlen(rest))))
-        *chord = (struct chord){modifiers, key->keysym};
+        *key_combo = (struct key_combo){modifiers, key->keysym};
     else if (*rest >= ' ' && *rest <= '~' && !rest[1])
-        *chord = (struct chord){modifiers, (uint32_t)(modifiers ? tolower(*rest) : *rest)};
+        *key_combo = (struct key_combo){modifiers, (uint32_t)(modifiers ? tolower(*rest) : *rest)};
     else
         return fail("'%.64s' is not a key: give one ASCII character, or a name such as Return, "
                     "Tab, Escape, space, BackSpace, Delete, Left, Page_Up or F5, as in ctrl+s",
@@ -76,25 +76,25 @@ int chord_parse(const char *text, struct chord *chord)
     return 0;
 }
 
-bool chord_for_character(uint32_t character, struct chord *chord)
+bool key_combo_for_character(uint32_t character, struct key_combo *key_combo)
 {
-    *chord = (struct chord){.keysym = character == '\n'   ? KEY_RETURN
-                                      : character == '\t' ? KEY_TAB
-                                      : character > 0xff  ? KEY_UNICODE + character
-                                                          : character};
-    return chord->keysym >= 0xa0 || (character >= ' ' && character <= '~');
+    *key_combo = (struct key_combo){.keysym = character == '\n'   ? KEY_RETURN
+                                              : character == '\t' ? KEY_TAB
+                                              : character > 0xff  ? KEY_UNICODE + character
+                                                                  : character};
+    return key_combo->keysym >= 0xa0 || (character >= ' ' && character <= '~');
 }
 
-char *chord_text(struct chord chord)
+char *key_combo_text(struct key_combo key_combo)
 {
     AUTO_STRV struct strv parts = {0};
-    char letter[] = {(char)chord.keysym, '\0'};
+    char letter[] = {(char)key_combo.keysym, '\0'};
     const char *name = letter;
 
     for (size_t i = 0; i < COUNT(keys); i++) {
-        if (i < MODIFIERS && chord.modifiers & 1U << i)
+        if (i < MODIFIERS && key_combo.modifiers & 1U << i)
             strv_add(&parts, *keys[i].names);
-        if (keys[i].keysym == chord.keysym)
+        if (keys[i].keysym == key_combo.keysym)
             name = *keys[i].names;
     }
     strv_add(&parts, name);
@@ -102,18 +102,19 @@ char *chord_text(struct chord chord)
 }
 
 /* As the keys that go down: A is shift+a. */
-static struct chord struck(struct chord chord)
+static struct key_combo struck(struct key_combo key_combo)
 {
-    int ascii = chord.keysym <= '~' ? (int)chord.keysym : 'a';
+    int ascii = key_combo.keysym <= '~' ? (int)key_combo.keysym : 'a';
     const char *upper = strchr(shifted, ascii);
 
     if (upper || isupper(ascii))
-        return (struct chord){chord.modifiers | MOD_SHIFT,
-                              (uint32_t)(upper ? unshifted[upper - shifted] : tolower(ascii))};
-    return chord.keysym == KEY_KP_ENTER ? (struct chord){chord.modifiers, KEY_RETURN} : chord;
+        return (struct key_combo){key_combo.modifiers | MOD_SHIFT,
+                                  (uint32_t)(upper ? unshifted[upper - shifted] : tolower(ascii))};
+    return key_combo.keysym == KEY_KP_ENTER ? (struct key_combo){key_combo.modifiers, KEY_RETURN}
+                                            : key_combo;
 }
 
-bool chord_covers(struct chord mark, struct chord pressed)
+bool key_combo_covers(struct key_combo mark, struct key_combo pressed)
 {
     mark = struck(mark);
     pressed = struck(pressed);
@@ -130,7 +131,7 @@ bool chord_covers(struct chord mark, struct chord pressed)
     return mark.keysym == pressed.keysym;
 }
 
-uint32_t chord_modifier_key(unsigned number)
+uint32_t key_combo_modifier_key(unsigned number)
 {
     return keys[number].keysym;
 }

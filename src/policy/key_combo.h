@@ -9,22 +9,22 @@
 
 enum { MOD_CTRL = 1, MOD_ALT = 2, MOD_SHIFT = 4, MOD_SUPER = 8, MODIFIERS = 4 };
 
-struct chord {
+struct key_combo {
     unsigned modifiers;
     uint32_t keysym; /* as in X */
 };
 
 /* Letter case counts only in a letter that stands alone. */
-int chord_parse(const char *text, struct chord *chord);
+int key_combo_parse(const char *text, struct key_combo *key_combo);
 
 /* What types a character. False for a control character other than a newline and a tab. */
-bool chord_for_character(uint32_t character, struct chord *chord);
+bool key_combo_for_character(uint32_t character, struct key_combo *key_combo);
 
-/* The one way to write it, as a new string. It must be one that chord_parse gave. */
-char *chord_text(struct chord chord);
+/* The one way to write it, as a new string. It must be one that key_combo_parse gave. */
+char *key_combo_text(struct key_combo key_combo);
 
 /* Whether a program could take `pressed` for `mark`. */
-bool chord_covers(struct chord mark, struct chord pressed);
+bool key_combo_covers(struct key_combo mark, struct key_combo pressed);
 
 /* The key of the modifier with the bit 1 << `number`. */
-uint32_t chord_modifier_key(unsigned number);
+uint32_t key_combo_modifier_key(unsigned number);

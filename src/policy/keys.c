@@ -365,7 +365,7 @@ const char *inputs_name(enum inputs inputs)
     return key_find("sandbox.filesystem", "inputs")->choices[inputs];
 }
 
-const char *boundary_name(enum boundary boundary)
+const char *boundary_name(enum boundary_kind boundary)
 {
     return key_find("sandbox", "boundary")->choices[boundary];
 }

@@ -21,12 +21,12 @@ struct loader {
 };
 
 /* A file that is being loaded. */
-struct source {
+struct policy_source {
     const char *real_path, *folder; /* NULL for a pipe or a preset */
-    const struct source *extended_by;
+    const struct policy_source *extended_by;
 };
 
-static const char *kind_name(const struct node *node)
+static const char *kind_name(const struct yaml_node *node)
 {
     static const char *const names[] = {
         [NODE_NULL] = "nothing", [NODE_BOOLEAN] = "true or false", [NODE_NUMBER] = "a number",
@@ -37,7 +37,7 @@ static const char *kind_name(const struct node *node)
 }
 
 /* In quotes, or with a unit. YAML's versions disagree about a leading zero. */
-static bool starts_as_number(const struct node *node)
+static bool starts_as_number(const struct yaml_node *node)
 {
     size_t digits = node->kind == NODE_TEXT ? strspn(node->text, DIGITS) : 0;
 
@@ -45,7 +45,7 @@ static bool starts_as_number(const struct node *node)
 }
 
 /* A value may be a secret, so these errors name its kind and never quote it. */
-static int expect(const struct node *node, enum node_kind kind, const char *name)
+static int expect(const struct yaml_node *node, enum node_kind kind, const char *name)
 {
     static const char *const mends[] = {
         [NODE_BOOLEAN] = "write one of those two words, with no quotes",
@@ -54,7 +54,7 @@ static int expect(const struct node *node, enum node_kind kind, const char *name
         [NODE_LIST] = "write it as [one, two], or with a dash before each line",
         [NODE_MAP] = "write `key: value` lines, with a space after the colon, indented alike",
     };
-    const struct node wanted = {.kind = kind};
+    const struct yaml_node wanted = {.kind = kind};
 
     if (node->kind == kind || (kind == NODE_NUMBER && starts_as_number(node)))
         return 0;
@@ -68,16 +68,16 @@ static int expect(const struct node *node, enum node_kind kind, const char *name
 }
 
 /* From here on, `setting` says which record and which key a node is for. */
-static int apply_section(struct setting setting, const char *section, const struct node *map);
+static int apply_section(struct setting setting, const char *section, const struct yaml_node *map);
 
-static char *place_text(const struct node *node)
+static char *place_text(const struct yaml_node *node)
 {
     return xformat("%s:%zu:%zu", node->place.file, node->place.line, node->place.column);
 }
 
-static int set_from(struct setting setting, const struct entry *entry)
+static int set_from(struct setting setting, const struct yaml_entry *entry)
 {
-    const struct node *name = entry->key, *value = entry->value;
+    const struct yaml_node *name = entry->key, *value = entry->value;
     AUTO_FREE char *place = place_text(name ?: value);
 
     setting.place = place;
@@ -89,7 +89,7 @@ static int set_from(struct setting setting, const struct entry *entry)
     return setting.key->type->set(&setting) < 0 ? fail_context("%s", place) : 0;
 }
 
-static int apply_record(struct setting setting, const struct entry *entry)
+static int apply_record(struct setting setting, const struct yaml_entry *entry)
 {
     const struct type *type = setting.key->type;
     AUTO_FREE char *place = place_text(entry->key ?: entry->value);
@@ -105,14 +105,14 @@ static int apply_record(struct setting setting, const struct entry *entry)
     return type->close && type->close(&setting) < 0 ? fail_context("%s", place) : 0;
 }
 
-static bool is_scalar(const struct node *node)
+static bool is_scalar(const struct yaml_node *node)
 {
     return node->kind == NODE_TEXT || node->kind == NODE_NUMBER || node->kind == NODE_BOOLEAN;
 }
 
-static int apply_command(struct setting setting, const struct node *list);
+static int apply_command(struct setting setting, const struct yaml_node *list);
 
-static int apply_rule(struct setting setting, const struct node *rule)
+static int apply_rule(struct setting setting, const struct yaml_node *rule)
 {
     if (rule->kind != NODE_LIST)
         return fail_at(rule->place,
@@ -122,10 +122,10 @@ static int apply_rule(struct setting setting, const struct node *rule)
     return apply_command(setting, rule);
 }
 
-static int apply_item(struct setting setting, const struct entry *entry)
+static int apply_item(struct setting setting, const struct yaml_entry *entry)
 {
     const struct type *type = setting.key->type;
-    const struct node *item = entry->value;
+    const struct yaml_node *item = entry->value;
     AUTO_FREE char *name = xformat("each entry of %s", key_name(setting.key));
 
     if (type->shape == SHAPE_RULES || type->shape == SHAPE_CHOSEN_RULES)
@@ -138,7 +138,7 @@ static int apply_item(struct setting setting, const struct entry *entry)
     return set_from(setting, entry);
 }
 
-static int apply_items(struct setting setting, const struct node *node)
+static int apply_items(struct setting setting, const struct yaml_node *node)
 {
     enum shape shape = setting.key->type->shape;
 
@@ -154,22 +154,22 @@ static int apply_items(struct setting setting, const struct node *node)
     return 0;
 }
 
-static int apply_command(struct setting setting, const struct node *list)
+static int apply_command(struct setting setting, const struct yaml_node *list)
 {
     AUTO_STRV struct strv words = {0};
 
     for (size_t i = 0; i < list->count; i++) {
-        const struct node *word = list->entries[i].value;
+        const struct yaml_node *word = list->entries[i].value;
 
         if (!is_scalar(word))
             return expect(word, NODE_TEXT, "each word of a command");
         strv_add(&words, word->text);
     }
     setting.words = &words;
-    return set_from(setting, &(struct entry){.value = list});
+    return set_from(setting, &(struct yaml_entry){.value = list});
 }
 
-static int apply_sandbox(struct setting setting, const struct node *map)
+static int apply_sandbox(struct setting setting, const struct yaml_node *map)
 {
     static const char *const of_the_run[] = {"tools", "approvals", "desktop", "record"};
 
@@ -182,7 +182,7 @@ static int apply_sandbox(struct setting setting, const struct node *map)
     return apply_section(setting, "sandbox", map);
 }
 
-static int apply_key(struct setting setting, const struct key *key, const struct node *node)
+static int apply_key(struct setting setting, const struct key *key, const struct yaml_node *node)
 {
     static const enum node_kind kinds[] = {
         [SHAPE_SECTION] = NODE_MAP,     [SHAPE_TEXT] = NODE_TEXT,    [SHAPE_NUMBER] = NODE_NUMBER,
@@ -200,13 +200,13 @@ static int apply_key(struct setting setting, const struct key *key, const struct
     if (shape == SHAPE_SANDBOX)
         return apply_sandbox(setting, node);
     return shape == SHAPE_SECTION ? apply_section(setting, key->path, node)
-                                  : set_from(setting, &(struct entry){.value = node});
+                                  : set_from(setting, &(struct yaml_entry){.value = node});
 }
 
-static int apply_section(struct setting setting, const char *section, const struct node *map)
+static int apply_section(struct setting setting, const char *section, const struct yaml_node *map)
 {
     for (size_t i = 0; i < map->count; i++) {
-        const struct entry *entry = &map->entries[i];
+        const struct yaml_entry *entry = &map->entries[i];
         const struct key *key = key_find(section, entry->key->text);
 
         if (!key)
@@ -223,7 +223,7 @@ static struct setting top_setting(const struct loader *loader, const char *folde
     return (struct setting){loader->request, loader->policy, loader->policy, folder};
 }
 
-static int check_ancestry(const struct source *source, const char *path)
+static int check_ancestry(const struct policy_source *source, const char *path)
 {
     int depth = 0;
 
@@ -237,8 +237,8 @@ static int check_ancestry(const struct source *source, const char *path)
 }
 
 /* The preset, or the real path of the file, that `source` means by `name`. */
-static int find_extended(const struct loader *loader, const struct source *source, const char *name,
-                         char **found)
+static int find_extended(const struct loader *loader, const struct policy_source *source,
+                         const char *name, char **found)
 {
     struct stat status;
 
@@ -259,15 +259,16 @@ static int find_extended(const struct loader *loader, const struct source *sourc
     return check_ancestry(source, *found);
 }
 
-static int load_file(struct loader *loader, const char *path, const struct source *extended_by);
+static int load_file(struct loader *loader, const char *path,
+                     const struct policy_source *extended_by);
 
-static int apply_extends(struct loader *loader, const struct source *source,
-                         const struct node *list)
+static int apply_extends(struct loader *loader, const struct policy_source *source,
+                         const struct yaml_node *list)
 {
     if (expect(list, NODE_LIST, "extends") < 0)
         return -1;
     for (size_t i = 0; i < list->count; i++) {
-        const struct node *item = list->entries[i].value;
+        const struct yaml_node *item = list->entries[i].value;
         AUTO_FREE char *path = NULL;
 
         if (expect(item, NODE_TEXT, "each entry of extends") < 0)
@@ -280,7 +281,7 @@ static int apply_extends(struct loader *loader, const struct source *source,
     return 0;
 }
 
-static int check_expansions(const struct node *node)
+static int check_expansions(const struct yaml_node *node)
 {
     AUTO_FREE char *expanded = node->text ? when_expand(node->text) : NULL;
 
@@ -291,10 +292,11 @@ static int check_expansions(const struct node *node)
 }
 
 /* A refusal waits until all is loaded, since a later file or a flag may take its variable over. */
-static int apply_condition(struct loader *loader, struct setting setting, const struct node *map)
+static int apply_condition(struct loader *loader, struct setting setting,
+                           const struct yaml_node *map)
 {
     SCOPED(condition_free) struct condition condition = {0};
-    const struct node *sandbox = node_member(map, "sandbox");
+    const struct yaml_node *sandbox = node_member(map, "sandbox");
     AUTO_FREE char *place = place_text(map);
     struct setting own = setting;
 
@@ -313,11 +315,12 @@ static int apply_condition(struct loader *loader, struct setting setting, const 
     return sandbox ? apply_key(setting, key_find("", "sandbox"), sandbox) : 0;
 }
 
-static int apply_document(struct loader *loader, const struct source *source,
-                          const struct node *root)
+static int apply_document(struct loader *loader, const struct policy_source *source,
+                          const struct yaml_node *root)
 {
-    const struct node *version = node_member(root, "version");
-    const struct node *extends = node_member(root, "extends"), *when = node_member(root, "when");
+    const struct yaml_node *version = node_member(root, "version");
+    const struct yaml_node *extends = node_member(root, "extends"),
+                           *when = node_member(root, "when");
     struct setting setting = top_setting(loader, source->folder);
 
     /* The version first: it explains the keys of a newer policy better than "unknown" would. */
@@ -346,10 +349,11 @@ static int load_preset(struct loader *loader, const char *name)
         return fail_errno("cannot read the %s", label);
     if (document_read(fd, label, &document) < 0)
         return -1;
-    return apply_document(loader, &(struct source){0}, document.root);
+    return apply_document(loader, &(struct policy_source){0}, document.root);
 }
 
-static int load_file(struct loader *loader, const char *path, const struct source *extended_by)
+static int load_file(struct loader *loader, const char *path,
+                     const struct policy_source *extended_by)
 {
     AUTO_DOCUMENT struct document document = {0};
     struct stat status;
@@ -372,7 +376,8 @@ static int load_file(struct loader *loader, const char *path, const struct sourc
         strv_add_once(&loader->policy->files, real_path);
     if (!document.root || document.root->kind == NODE_NULL)
         return fail("the policy %s is empty; write {} in it if you mean the defaults", path);
-    return apply_document(loader, &(struct source){real_path, folder, extended_by}, document.root);
+    return apply_document(loader, &(struct policy_source){real_path, folder, extended_by},
+                          document.root);
 }
 
 static int apply_override(const struct loader *loader, const struct policy_override *override)

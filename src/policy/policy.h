@@ -13,7 +13,7 @@
 
 #include <stdint.h>
 
-enum boundary {
+enum boundary_kind {
     BOUNDARY_CONTAINER,
     BOUNDARY_PROCESS,
     BOUNDARY_GVISOR,
@@ -51,7 +51,7 @@ struct limits {
 
 /* Paths are absolute and clean, but not resolved: they may be links, or missing. */
 struct policy {
-    enum boundary boundary;
+    enum boundary_kind boundary;
     enum lifetime lifetime;
     enum rootfs rootfs;
     char *image; /* or NULL */
@@ -152,5 +152,5 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule);
 void policy_hide(struct policy *policy, const char *path);
 void policy_hide_all_starting(struct policy *policy, const char *path); /* and longer names */
 
-const char *boundary_name(enum boundary boundary);
+const char *boundary_name(enum boundary_kind boundary);
 const char *inputs_name(enum inputs inputs);

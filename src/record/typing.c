@@ -11,25 +11,27 @@ enum { WAITING_MAX = 64 << 10, RECALLED_MAX = 16 << 10 /* the longest secret */ 
 /* What a key does to a text, if it does not add a character. */
 enum { KEY_ENDS = -1, KEY_NOTHING = -2, KEY_ERASES = -3 };
 
-static bool is_same_chord(struct chord one, struct chord other)
+static bool is_same_key_combo(struct key_combo one, struct key_combo other)
 {
-    return chord_covers(one, other) && chord_covers(other, one);
+    return key_combo_covers(one, other) && key_combo_covers(other, one);
 }
 
 static int effect_of(const char *key)
 {
-    struct chord pressed, other;
+    struct key_combo pressed, other;
 
-    if (chord_parse(key, &pressed) < 0)
+    if (key_combo_parse(key, &pressed) < 0)
         return KEY_ENDS;
     for (int character = ' '; character <= '~'; character++)
-        if (chord_for_character((uint32_t)character, &other) && is_same_chord(pressed, other))
+        if (key_combo_for_character((uint32_t)character, &other) &&
+            is_same_key_combo(pressed, other))
             return character;
     for (unsigned i = 0; i < MODIFIERS; i++)
-        if (pressed.keysym == chord_modifier_key(i))
+        if (pressed.keysym == key_combo_modifier_key(i))
             return KEY_NOTHING;
-    return chord_parse("BackSpace", &other) == 0 && is_same_chord(pressed, other) ? KEY_ERASES
-                                                                                  : KEY_ENDS;
+    return key_combo_parse("BackSpace", &other) == 0 && is_same_key_combo(pressed, other)
+               ? KEY_ERASES
+               : KEY_ENDS;
 }
 
 static bool is_denied(const json_t *action)

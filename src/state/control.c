@@ -18,13 +18,12 @@ int control_put(int line, json_t *document)
     return file < 0 ? -1 : channel_send(line, &(struct message){0}, &file, 1);
 }
 
-json_t *control_receive(int line, time_t patience_s)
+json_t *control_receive(int line, time_t timeout_s)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
-    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){patience_s},
-               sizeof(struct timeval));
+    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){timeout_s}, sizeof(struct timeval));
     if (channel_receive(line, &message, fds) <= 0)
         return NULL;
     for (size_t i = 1; i < COUNT(fds); i++)

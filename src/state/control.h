@@ -18,4 +18,4 @@ json_t *control_await(int line, const char *run_id);
 
 /* One document, either way. The first takes it. */
 int control_put(int line, json_t *document);
-json_t *control_receive(int line, time_t patience_s);
+json_t *control_receive(int line, time_t timeout_s);

@@ -17,10 +17,11 @@ static bool is_name(const char *name)
     while (isalnum((unsigned char)name[length]) ||
            (length && name[length] && strchr("._-", name[length])))
         length++;
-    return length && length <= BERTH_NAME_MAX && !name[length] && !text_is(name, "last");
+    return length && length <= BOX_NAME_MAX && !name[length] && !text_is(name, "last");
 }
 
-/* Whoever makes or removes a berth holds this, so that neither meets the other half done. */
+/* Whoever makes or removes a long-lived box holds this, so that neither meets the other half done.
+ */
 static int lock_all(const struct state *state)
 {
     AUTO_FD int made = make_beneath(state->fd, "boxes", 0700);
@@ -39,31 +40,31 @@ static bool is_held(int dir, const char *name)
     return fd < 0 ? errno != ENOENT : fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-int berth_claim(const struct state *state, const char *name, struct berth *berth)
+int long_lived_box_claim(const struct state *state, const char *name, struct long_lived_box *box)
 {
     AUTO_FD int boxes = lock_all(state);
 
-    berth->name = name ? xstrdup(name) : xformat("box-%08x", arc4random());
-    if (!is_name(berth->name))
+    box->name = name ? xstrdup(name) : xformat("box-%08x", arc4random());
+    if (!is_name(box->name))
         return fail("'%.80s' cannot be a box's name; use up to %d letters, digits and ._- that "
                     "start with a letter or a digit, other than `last`",
-                    berth->name, BERTH_NAME_MAX);
-    if (boxes >= 0 && is_held(boxes, berth->name))
+                    box->name, BOX_NAME_MAX);
+    if (boxes >= 0 && is_held(boxes, box->name))
         return fail("there is a box '%s' already; choose another name, or `motte stop %s`",
-                    berth->name, berth->name);
-    if (boxes < 0 || remove_tree(boxes, berth->name) < 0 ||
-        (berth->fd = make_beneath(boxes, berth->name, 0700)) < 0 ||
-        (berth->lock = open_beneath(berth->fd, "lock", O_RDWR | O_CREAT, 0600)) < 0 ||
-        fcntl(berth->lock, F_OFD_SETLK, &(struct flock){F_WRLCK}) < 0)
+                    box->name, box->name);
+    if (boxes < 0 || remove_tree(boxes, box->name) < 0 ||
+        (box->fd = make_beneath(boxes, box->name, 0700)) < 0 ||
+        (box->lock = open_beneath(box->fd, "lock", O_RDWR | O_CREAT, 0600)) < 0 ||
+        fcntl(box->lock, F_OFD_SETLK, &(struct flock){F_WRLCK}) < 0)
         return fail_errno("cannot make a box in %s", state->path);
     return 0;
 }
 
-void berth_vacate(const struct state *state, const struct berth *berth)
+void long_lived_box_remove(const struct state *state, const struct long_lived_box *box)
 {
     AUTO_FD int boxes = lock_all(state);
 
-    remove_tree(boxes, berth->name);
+    remove_tree(boxes, box->name);
 }
 
 static void explain_absence(const struct state *state, const char *name)
@@ -84,33 +85,33 @@ static void explain_absence(const struct state *state, const char *name)
         name, run.id);
 }
 
-int berth_open(const struct state *state, const char *name, struct berth *berth)
+int long_lived_box_open(const struct state *state, const char *name, struct long_lived_box *box)
 {
     AUTO_FREE char *path = xformat("boxes/%s", name);
 
-    berth->name = xstrdup(name);
+    box->name = xstrdup(name);
     if (!is_name(name) || !is_held(state->fd, path) ||
-        (berth->fd = open_beneath(state->fd, path, O_PATH | O_DIRECTORY, 0)) < 0) {
+        (box->fd = open_beneath(state->fd, path, O_PATH | O_DIRECTORY, 0)) < 0) {
         explain_absence(state, name);
         errno = ENOENT;
         return -1;
     }
-    if (json_read_at(berth->fd, BERTH_INFO, BERTH_FORMAT, &berth->info) == 0)
+    if (json_read_at(box->fd, BOX_INFO, BOX_FORMAT, &box->info) == 0)
         return 0;
     return errno == ENOENT ? fail("box '%s' is still starting", name)
                            : fail_context("box '%s'", name);
 }
 
-void berth_close(struct berth *berth)
+void long_lived_box_close(struct long_lived_box *box)
 {
-    free(berth->name);
-    fd_close(&berth->fd);
-    fd_close(&berth->lock);
-    json_decref(berth->info);
-    *berth = (struct berth)BERTH_CLOSED;
+    free(box->name);
+    fd_close(&box->fd);
+    fd_close(&box->lock);
+    json_decref(box->info);
+    *box = (struct long_lived_box)LONG_LIVED_BOX_CLOSED;
 }
 
-int berth_list(const struct state *state, struct strv *names)
+int long_lived_box_list(const struct state *state, struct strv *names)
 {
     AUTO_FD int boxes = lock_all(state);
     AUTO_STRV struct strv all = {0};
@@ -125,7 +126,7 @@ int berth_list(const struct state *state, struct strv *names)
     return 0;
 }
 
-int berth_dial(const struct run *run)
+int long_lived_box_connect(const struct run *run)
 {
     int line = socket_connect_at(run->fd, RUN_CALLS, SOCK_STREAM | SOCK_NONBLOCK);
 

@@ -18,8 +18,8 @@
 
 enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
 
-#define RUN_SCRATCH                                                               \
-    "box" /* in a run's folder, until it is sealed: what a box without mounts has \
+#define RUN_SCRATCH                                                                  \
+    "box" /* in a run's folder, until it is finalized: what a box without mounts has \
            */
 
 /* Only if the box wrote beside its workspace (box/beside.h): that work, by its absolute path. */

@@ -3,7 +3,7 @@
  *
  *   the floor     a box that goes on writing when less than this is free is ended
  *   the reserve   reserve/ in the state folder: blocks and inodes that motte takes while there is
- *                 room, and releases when it needs some to seal, apply or remove a run
+ *                 room, and releases when it needs some to finalize, apply or remove a run
  *
  * Both grow with the disk, up to a limit. The reserve is a help and never a condition, so these
  * functions do what they can and report no error.
@@ -24,7 +24,7 @@ struct disk {
 /* Of the disk that holds `fd`. */
 struct disk space_measure(int fd);
 
-/* Whether a box's `bytes` can be stored there and leave room to seal its run. Else ENOSPC. */
+/* Whether a box's `bytes` can be stored there and leave room to finalize its run. Else ENOSPC. */
 bool space_has_room(int fd, uint64_t bytes);
 
 /* These take the state folder. The first fills the reserve as far as there is room. */

@@ -69,7 +69,7 @@ static void want_folder(const struct session *session, const char *folder, struc
     AUTO_FREE char *real = realpath(folder, NULL);
 
     /* The host's programs would not find their libraries in an image. */
-    if (real && !session->view.image && !view_shows(&session->view, real) &&
+    if (real && !session->mount_plan.image && !mount_plan_shows(&session->mount_plan, real) &&
         !path_within(user_home(), real)) {
         AUTO_FREE char *whole = installation(folder);
         want(flags, whole);
@@ -81,12 +81,14 @@ static void want_program(const struct session *session, const char *program, str
 {
     AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
 
-    if (!real || view_shows(&session->view, program) + view_shows(&session->view, real) == 2)
+    if (!real || mount_plan_shows(&session->mount_plan, program) +
+                         mount_plan_shows(&session->mount_plan, real) ==
+                     2)
         return;
 
     AUTO_FREE char *folder = path_parent(program), *real_folder = path_parent(real);
     want_folder(session, folder, flags);
-    if (!view_shows(&session->view, real))
+    if (!mount_plan_shows(&session->mount_plan, real))
         want_folder(session, real_folder, flags);
 }
 
@@ -122,7 +124,7 @@ static void mention_descriptors(char *const argv[])
 static bool is_linked(const struct session *session, const char *name)
 {
     AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
-    const struct node *node = view_find(&session->view, link);
+    const struct mount *node = mount_plan_find(&session->mount_plan, link);
 
     return (node && node->kind == NODE_LINK) || tools_find(&session->policy->tools, name);
 }
@@ -209,7 +211,7 @@ static void explain_repository(const struct session *session)
 {
     AUTO_FREE char *top = git_top(session->request->workspace);
 
-    if (!top || view_shows(&session->view, top) || path_within(user_home(), top))
+    if (!top || mount_plan_shows(&session->mount_plan, top) || path_within(user_home(), top))
         return;
 
     AUTO_FREE char *quoted = text_command((char *[]){top, NULL});
@@ -219,10 +221,10 @@ static void explain_repository(const struct session *session)
 /* A stranger may have made the link, so nothing is suggested that looks like the user's keys. */
 static bool is_worth_granting(const struct session *session, const char *target)
 {
-    const struct node *node = view_find(&session->view, target);
+    const struct mount *node = mount_plan_find(&session->mount_plan, target);
     const char *in_home = path_within(target, user_home());
 
-    return !view_shows(&session->view, target) && !(node && node->kind == NODE_MASK) &&
+    return !mount_plan_shows(&session->mount_plan, target) && !(node && node->kind == NODE_MASK) &&
            !is_reserved(target) && !path_within(target, "/etc") &&
            !path_within(user_home(), target) && !(in_home && *in_home == '.');
 }
@@ -290,7 +292,7 @@ void advise_after(const struct session *session)
                     "had less than %s free, or few inodes; `motte discard` and `motte gc` free "
                     "space, and MOTTE_STATE_DIR can name a larger disk",
                     session->request->state->path, text_size(session->disk_floor).text);
-    if (session->steward)
+    if (session->broker)
         explain_process(session);
     if (session->gateway.hit_upload)
         say_problem("the run hit its upload limit (upload_mb: %ju)",

@@ -29,8 +29,8 @@ int conclude(const struct state *state, struct run *run, struct record *record, 
     reserve_release_if_needed(state->fd);
     screenshots_withdraw_all(run);
     beside_tell_left_out(run);
-    lifts_take_back(run);
-    if (workspace_seal(state, run, changes) < 0)
+    copy_up_roll_back(run);
+    if (workspace_finalize(state, run, changes) < 0)
         return fail_context("run %s has ended, but its changes are not collected yet (the next "
                             "motte command tries again)",
                             run->id);

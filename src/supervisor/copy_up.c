@@ -23,9 +23,9 @@
 enum { NOTE_FORMAT = 1 };
 
 /* The overlay whose mirror has a folder at this path of the box, which it would refuse to move. */
-static const struct node *find_overlay(const struct session *session, const char *path)
+static const struct mount *find_overlay(const struct session *session, const char *path)
 {
-    const struct node *node = view_find(&session->view, path);
+    const struct mount *node = mount_plan_find(&session->mount_plan, path);
 
     if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
         return NULL;
@@ -41,7 +41,7 @@ static const struct node *find_overlay(const struct session *session, const char
 }
 
 /* The upper layer goes by its path in the run's folder, since the state folder may be moved. */
-static int write_note(const struct session *session, const struct node *overlay, const char *path,
+static int write_note(const struct session *session, const struct mount *overlay, const char *path,
                       int *lift)
 {
     const struct session *agent = session->outer ?: session;
@@ -57,12 +57,12 @@ static int write_note(const struct session *session, const struct node *overlay,
     return json_write_at(notes, spare_name(*lift).text, note);
 }
 
-bool lifts_ask(const struct session *session, const struct call *call)
+bool copy_up_request(const struct session *session, const struct syscall *call)
 {
-    struct message message = {.type = GUEST_LIFT};
+    struct message message = {.type = GUEST_COPY_UP};
 
     STRV_FOREACH (folder, &call->folders) {
-        const struct node *overlay = find_overlay(session, folder);
+        const struct mount *overlay = find_overlay(session, folder);
         int lift;
 
         if (!overlay || write_note(session, overlay, folder, &lift) < 0)
@@ -76,7 +76,7 @@ bool lifts_ask(const struct session *session, const struct call *call)
     return *message.text && channel_send(session->container.channel, &message, NULL, 0) == 0;
 }
 
-void lifts_forget(const struct run *run, int lift)
+void copy_up_forget(const struct run *run, int lift)
 {
     AUTO_FREE char *note = path_join(NOTES, spare_name(lift).text);
 
@@ -84,25 +84,26 @@ void lifts_forget(const struct run *run, int lift)
 }
 
 /* A folder that is open to its owner until the end of the scope, and then gets `mode`. */
-struct folder {
+struct spare_folder {
     int fd;
     mode_t mode;
 };
 
 #define AUTO_FOLDER SCOPED(folder_close)
 
-static struct folder folder_open(int dir, const char *path)
+static struct spare_folder folder_open(int dir, const char *path)
 {
     AUTO_FD int place = open_beneath(dir, path, O_PATH | O_DIRECTORY, 0);
     struct stat status;
 
     if (place < 0 || fstat(place, &status) < 0 ||
         chmod(fd_path(place).text, status.st_mode | S_IRWXU) < 0)
-        return (struct folder){-1};
-    return (struct folder){open_beneath(place, "", O_RDONLY | O_DIRECTORY, 0), status.st_mode};
+        return (struct spare_folder){-1};
+    return (struct spare_folder){open_beneath(place, "", O_RDONLY | O_DIRECTORY, 0),
+                                 status.st_mode};
 }
 
-static void folder_close(struct folder *folder)
+static void folder_close(struct spare_folder *folder)
 {
     int saved = errno;
 
@@ -114,15 +115,15 @@ static void folder_close(struct folder *folder)
 
 static int put_back(int from, const char *spare, int to, const char *name, int depth);
 
-static int merge(const struct folder *spare, struct folder *original, int depth)
+static int merge(const struct spare_folder *spare, struct spare_folder *original, int depth)
 {
     AUTO_STRV struct strv names = {0};
     mode_t mode;
     int result = 0;
 
-    if (depth > LIFT_DEPTH_MAX || list_dir(spare->fd, "", &names) < 0)
+    if (depth > COPY_UP_DEPTH_MAX || list_dir(spare->fd, "", &names) < 0)
         return -1;
-    if (fgetxattr(spare->fd, LIFT_MODE_XATTR, &mode, sizeof mode) == sizeof mode)
+    if (fgetxattr(spare->fd, COPY_UP_MODE_XATTR, &mode, sizeof mode) == sizeof mode)
         original->mode = mode;
     STRV_FOREACH (name, &names)
         if (put_back(spare->fd, name, original->fd, name, depth + 1) < 0)
@@ -141,8 +142,8 @@ static int remove_whiteout(int dir, const char *name)
 
 static int put_back(int from, const char *spare, int to, const char *name, int depth)
 {
-    AUTO_FOLDER struct folder moved = folder_open(from, spare);
-    AUTO_FOLDER struct folder original = moved.fd < 0 ? moved : folder_open(to, name);
+    AUTO_FOLDER struct spare_folder moved = folder_open(from, spare);
+    AUTO_FOLDER struct spare_folder original = moved.fd < 0 ? moved : folder_open(to, name);
 
     if (original.fd >= 0)
         return merge(&moved, &original, depth) < 0 ? -1 : unlinkat(from, spare, AT_REMOVEDIR);
@@ -163,7 +164,7 @@ static int take_back(const struct run *run, const json_t *note, const char *spar
 
     AUTO_FREE char *above = path_parent(folder);
     AUTO_FD int layer = open_beneath(run->fd, upper, O_PATH | O_DIRECTORY, 0);
-    AUTO_FOLDER struct folder parent = folder_open(layer, above);
+    AUTO_FOLDER struct spare_folder parent = folder_open(layer, above);
     AUTO_FD int left = open_beneath(parent.fd, spare, O_PATH | O_DIRECTORY, 0);
 
     /* With no spare folder, the lift had not begun or was over. */
@@ -173,7 +174,7 @@ static int take_back(const struct run *run, const json_t *note, const char *spar
     return 0;
 }
 
-void lifts_take_back(const struct run *run)
+void copy_up_roll_back(const struct run *run)
 {
     AUTO_FD int notes = open_beneath(run->fd, NOTES, O_PATH | O_DIRECTORY, 0);
     AUTO_STRV struct strv names = {0};
@@ -184,7 +185,7 @@ void lifts_take_back(const struct run *run)
     STRV_FOREACH (name, &names) {
         json_auto_t *note = NULL;
 
-        if (text_after(name, LIFT_PREFIX) &&
+        if (text_after(name, COPY_UP_PREFIX) &&
             (json_read_at(notes, name, NOTE_FORMAT, &note) < 0 || take_back(run, note, name) < 0))
             say_problem("run %s: %s", run->id, error_text());
     }

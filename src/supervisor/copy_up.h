@@ -8,13 +8,13 @@
 #include "supervisor/session.h"
 
 /* Returns true if the guest will say when the call may go on. */
-bool lifts_ask(const struct session *session, const struct call *call);
+bool copy_up_request(const struct session *session, const struct syscall *call);
 
 /* The guest has ended the lift with this number. */
-void lifts_forget(const struct run *run, int lift);
+void copy_up_forget(const struct run *run, int lift);
 
 /*
  * Once all boxes of the run have gone, and before its changes are collected. May be repeated.
  * What it cannot put back, it names and leaves to be collected where it is.
  */
-void lifts_take_back(const struct run *run);
+void copy_up_roll_back(const struct run *run);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-enum { PATIENCE_MS = 10000, EVENTS_MAX = 1000000, EVENT_BYTES_MAX = 256 << 20 };
+enum { TIMEOUT_MS = 10000, EVENTS_MAX = 1000000, EVENT_BYTES_MAX = 256 << 20 };
 
 _Static_assert((int)DATA_CHANNEL == HELPER_CHANNEL, "where it is put");
 
@@ -29,27 +29,27 @@ bool data_is_at(const union socket_address *place)
            address_within(socket_address_host(place), DATA_ADDRESS);
 }
 
-int data_plan(struct doors *doors)
+int data_plan(struct listeners *listeners)
 {
-    size_t before = doors->count;
+    size_t before = listeners->count;
 
-    doors_add_place(doors, own_address(), DATA_PORT);
-    if (doors->count == before)
+    listeners_add_place(listeners, own_address(), DATA_PORT);
+    if (listeners->count == before)
         return fail("port %d is the data broker's; no rule with a wildcard can have it", DATA_PORT);
     return 0;
 }
 
 /* It stays in the plan, so that no later grant opens another in its place. */
-void data_stand_by(struct data_broker *broker, struct doors *doors)
+void data_stand_by(struct data_broker *broker, struct listeners *listeners)
 {
-    for (size_t i = 0; i < doors->count; i++)
-        if (data_is_at(&doors->items[i].place))
-            broker->door = take_fd(&doors->items[i].fd);
+    for (size_t i = 0; i < listeners->count; i++)
+        if (data_is_at(&listeners->items[i].place))
+            broker->listener = take_fd(&listeners->items[i].fd);
 }
 
 static void stop(struct data_broker *broker)
 {
-    fd_close(&broker->door);
+    fd_close(&broker->listener);
     fd_close(&broker->channel);
     if (broker->pid > 0 && kill(broker->pid, SIGKILL) == 0)
         waitpid(broker->pid, NULL, 0);
@@ -74,13 +74,13 @@ static int start(struct session *session)
 {
     struct data_broker *broker = &session->gateway.data;
     json_auto_t *config = databases_describe(&session->credentials.databases);
-    AUTO_FD int file = json_file(config), door = take_fd(&broker->door);
+    AUTO_FD int file = json_file(config), listener = take_fd(&broker->listener);
 
     broker->has_started = true;
     if (own_program_start(DATA_PROGRAM, &broker->pid, &broker->channel) < 0)
         return lose(session, error_text());
-    if (channel_send(broker->channel, &(struct message){.type = DATA_CONFIG}, (int[]){file, door},
-                     door < 0 ? 1 : 2) < 0)
+    if (channel_send(broker->channel, &(struct message){.type = DATA_CONFIG},
+                     (int[]){file, listener}, listener < 0 ? 1 : 2) < 0)
         return lose(session, "it cannot be reached");
     return 0;
 }
@@ -104,7 +104,7 @@ static int record_query(struct session *session, const int fds[])
     AUTO_FD int file = fds[0], receipt = fds[1];
     struct stat status;
 
-    /* Only a file in memory has seals. To read any other might never end. */
+    /* Only a file in memory has finalizes. To read any other might never end. */
     if (fcntl(file, F_GET_SEALS) < 0 || fstat(file, &status) < 0 ||
         fcntl(receipt, F_SETFL, O_NONBLOCK) < 0)
         return lose(session, "it sent nonsense");
@@ -143,7 +143,7 @@ static int hear(struct session *session, bool may_end)
 
 struct pollfd data_wait(const struct data_broker *broker)
 {
-    return (struct pollfd){broker->has_started ? broker->channel : broker->door, POLLIN};
+    return (struct pollfd){broker->has_started ? broker->channel : broker->listener, POLLIN};
 }
 
 int data_serve(struct session *session)
@@ -173,7 +173,7 @@ int data_finish(struct session *session)
         return 0;
     shutdown(broker->channel, SHUT_WR);
     while (broker->channel >= 0)
-        if ((poll(&(struct pollfd){broker->channel, POLLIN}, 1, PATIENCE_MS)
+        if ((poll(&(struct pollfd){broker->channel, POLLIN}, 1, TIMEOUT_MS)
                  ? hear(session, true)
                  : lose(session, "it did not answer")) < 0)
             return -1;

@@ -24,17 +24,18 @@ static const char *const overriding_variables[] = {
 static char *search_path(const struct session *session)
 {
     AUTO_STRV struct strv outside = {0}, inside = {0}, system = {0};
-    const struct image *image = session->view.image;
+    const struct image *image = session->mount_plan.image;
 
     if (has_tools(session))
         strv_add(&inside, TOOLS_PATH);
-    if (session->policy->programs.count || session->kit)
+    if (session->policy->programs.count || session->tool_plan)
         strv_add(&inside, PROGRAMS_PATH);
-    strv_split(&outside, session->kit ? session->kit->search_path : getenv("PATH") ?: "", ":");
+    strv_split(&outside, session->tool_plan ? session->tool_plan->search_path : getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &outside) {
         AUTO_FREE char *real = *folder == '/' ? realpath(folder, NULL) : NULL;
 
-        if (real && view_shows(&session->view, real) && !view_find(&session->view, real)->shared)
+        if (real && mount_plan_shows(&session->mount_plan, real) &&
+            !mount_plan_find(&session->mount_plan, real)->shared)
             strv_add_once(&inside, folder);
     }
     strv_split(&system, (image ? image_variable(image, "PATH") : NULL) ?: SYSTEM_PATH, ":");
@@ -109,8 +110,8 @@ void environment_build(struct session *session)
 
     strv_set(env, "SHELL", "/bin/sh");
     strv_set(env, "LANG", "C.UTF-8");
-    if (session->view.image)
-        each_setting(&session->view.image->env, set_variable, env);
+    if (session->mount_plan.image)
+        each_setting(&session->mount_plan.image->env, set_variable, env);
     strv_set(env, "PATH", path);
     strv_set(env, "HOME", session->home);
     strv_set(env, "PWD", session->directory);
@@ -165,9 +166,10 @@ int environment_redact(struct session *session)
 {
     if (redact_box(session->record, session->policy, &session->credentials) < 0)
         return -1;
-    KITS_FOREACH (kit, &session->kits)
-        if (redact_box(session->record, &(struct policy){.env_pass = kit->tool->sandbox->env_pass},
-                       &kit->credentials) < 0)
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (redact_box(session->record,
+                       &(struct policy){.env_pass = tool_plan->tool->sandbox->env_pass},
+                       &tool_plan->credentials) < 0)
             return -1;
     return 0;
 }

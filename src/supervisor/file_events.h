@@ -4,5 +4,5 @@
 #include "record/writer.h"
 #include "state/run.h"
 
-/* `changes` has the fields of each, as workspace_seal gives them. */
+/* `changes` has the fields of each, as workspace_finalize gives them. */
 int file_events_record(const struct run *run, struct record *record, const json_t *changes);

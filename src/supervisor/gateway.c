@@ -15,7 +15,7 @@
 
 #define PROGRAM "motte-gateway"
 
-enum { PATIENCE_MS = 10000, QUESTION_MAX = 4 << 20 };
+enum { TIMEOUT_MS = 10000, QUESTION_MAX = 4 << 20 };
 
 _Static_assert(TALLY_BOXES == TOOLS_MAX + 1 && (int)TALLY_SECRETS == SECRETS_MAX, "room for all");
 _Static_assert((int)GATEWAY_CHANNEL == HELPER_CHANNEL, "where it is put");
@@ -26,23 +26,23 @@ int gateway_check(const struct policy *policy)
         return 0;
 
     AUTO_FREE char *program = own_program(PROGRAM);
-    return program ? briefing_check_proxies() : -1;
+    return program ? gateway_config_check_proxies() : -1;
 }
 
 int gateway_plan(struct session *session)
 {
     const struct policy *policy = session->policy;
-    struct doors *doors = &session->gateway.doors;
+    struct listeners *listeners = &session->gateway.listeners;
 
     if ((policy->boundary != BOUNDARY_PROCESS &&
-         (doors_plan(doors, &policy->rules.allow, policy_has_network(policy)) < 0 ||
-          (policy->data.count && data_plan(doors) < 0))) ||
-        (!session->kit && gateway_check(policy) < 0) || logins_check(session) < 0)
+         (listeners_plan(listeners, &policy->rules.allow, policy_has_network(policy)) < 0 ||
+          (policy->data.count && data_plan(listeners) < 0))) ||
+        (!session->tool_plan && gateway_check(policy) < 0) || logins_check(session) < 0)
         return -1;
     if (!policy_has_network(policy))
         return 0;
     return trust_plan(&session->trust, &policy->roots, session->request->state, session->run,
-                      &session->view);
+                      &session->mount_plan);
 }
 
 int gateway_open_tally(struct gateway *gateway)
@@ -81,11 +81,11 @@ int gateway_stand_by(struct session *session)
     if (trust_deliver(&session->trust, session->container.handles[HANDLE_SCRATCH]) < 0)
         return -1;
     if (session->policy->data.count)
-        data_stand_by(&gateway->data, &gateway->doors);
+        data_stand_by(&gateway->data, &gateway->listeners);
     gateway->knock = epoll_create1(EPOLL_CLOEXEC);
-    for (size_t i = 0; i < gateway->doors.count; i++)
-        if (gateway->doors.items[i].fd >= 0 &&
-            epoll_ctl(gateway->knock, EPOLL_CTL_ADD, gateway->doors.items[i].fd,
+    for (size_t i = 0; i < gateway->listeners.count; i++)
+        if (gateway->listeners.items[i].fd >= 0 &&
+            epoll_ctl(gateway->knock, EPOLL_CTL_ADD, gateway->listeners.items[i].fd,
                       &(struct epoll_event){EPOLLIN}) < 0)
             return fail_errno("cannot watch the box's network");
     return publisher_open(&gateway->publisher, &session->policy->publish);
@@ -97,18 +97,18 @@ int gateway_stand_by(struct session *session)
 static int brief(const struct session *session)
 {
     const struct gateway *gateway = &session->gateway;
-    AUTO_FD int briefing = briefing_write(session);
-    int result = briefing < 0
+    AUTO_FD int gateway_config = gateway_config_write(session);
+    int result = gateway_config < 0
                      ? -1
                      : channel_send(gateway->channel, &(struct message){.type = GATEWAY_CONFIG},
-                                    (int[]){briefing, gateway->tally}, 2);
+                                    (int[]){gateway_config, gateway->tally}, 2);
 
     if (result == 0)
         result = logins_send(session, gateway->channel);
-    for (size_t i = 0; result == 0 && i < gateway->doors.count; i++)
-        if (gateway->doors.items[i].fd >= 0) /* else it is the data broker's */
-            result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR},
-                                  &gateway->doors.items[i].fd, 1);
+    for (size_t i = 0; result == 0 && i < gateway->listeners.count; i++)
+        if (gateway->listeners.items[i].fd >= 0) /* else it is the data broker's */
+            result = channel_send(gateway->channel, &(struct message){.type = GATEWAY_LISTENER},
+                                  &gateway->listeners.items[i].fd, 1);
     if ((result < 0 || channel_tell(gateway->channel, GATEWAY_BEGIN, 0) < 0) && errno != EPIPE &&
         errno != ECONNRESET)
         return fail_errno("cannot reach it");
@@ -119,7 +119,7 @@ static void stop(struct gateway *gateway)
 {
     fd_close(&gateway->knock);
     fd_close(&gateway->channel);
-    doors_free(&gateway->doors);
+    listeners_free(&gateway->listeners);
     publisher_close(&gateway->publisher);
     if (gateway->pid > 0 && kill(gateway->pid, SIGKILL) == 0)
         waitpid(gateway->pid, NULL, 0);
@@ -147,7 +147,7 @@ static int start(struct session *session)
     if (gateway_open_tally(gateway) < 0 ||
         own_program_start(PROGRAM, &gateway->pid, &gateway->channel) < 0 || brief(session) < 0)
         return lose(session, error_text());
-    doors_close(&gateway->doors);
+    listeners_close(&gateway->listeners);
     return 0;
 }
 
@@ -193,7 +193,7 @@ static int take_question(struct session *session, uint64_t ticket, json_t *quest
 {
     if (ticket < ASKS_MAX && *json_word(question, "host") && !json_object_get(question, "tool") &&
         !text_is(json_word(question, "cause"), "asked"))
-        return session->deputy ? liaison_ask(session->deputy, ticket, question)
+        return session->runner ? tool_channel_ask(session->runner, ticket, question)
                                : approvals_ask(session, question, (struct waiter){ticket});
     json_decref(question);
     return lose(session, "it sent nonsense");
@@ -226,7 +226,7 @@ static int hear(struct session *session)
     case GATEWAY_ASK:
         return take_question(session, message.id, json_from_file(fds[0], QUESTION_MAX));
     case GATEWAY_WITHDRAW:
-        return session->deputy ? liaison_withdraw(session->deputy, message.id)
+        return session->runner ? tool_channel_withdraw(session->runner, message.id)
                                : approvals_withdraw(session, &(struct waiter){message.id});
     case GATEWAY_DONE:
         gateway->is_done = true;
@@ -292,7 +292,7 @@ static int hear_in_time(struct session *session)
 {
     struct pollfd word = {session->gateway.channel, POLLIN};
 
-    return poll(&word, 1, PATIENCE_MS) ? hear(session) : lose(session, "it did not answer");
+    return poll(&word, 1, TIMEOUT_MS) ? hear(session) : lose(session, "it did not answer");
 }
 
 int gateway_wake(struct session *session)
@@ -330,7 +330,7 @@ int gateway_send_client(struct session *session, const struct departure *departu
         return -1;
     /* The gateway may be waiting for this process to read. */
     for (struct pollfd both; (both = (struct pollfd){gateway->channel, POLLIN | POLLOUT}).fd >= 0;)
-        if (poll(&both, 1, PATIENCE_MS) > 0 && both.revents & POLLOUT) {
+        if (poll(&both, 1, TIMEOUT_MS) > 0 && both.revents & POLLOUT) {
             channel_send(gateway->channel, &message, &client, 1);
             break;
         } else if ((both.revents ? hear(session) : lose(session, "it did not answer")) < 0)

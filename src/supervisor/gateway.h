@@ -1,6 +1,6 @@
 /*
  * The supervisor's side of the gateway. Until the box first tries the network, the supervisor only
- * holds its doors. Then it starts the gateway, gives it those, and records what it reports.
+ * holds its listeners. Then it starts the gateway, gives it those, and records what it reports.
  */
 #pragma once
 
@@ -18,10 +18,10 @@ struct departure;
 struct session;
 
 struct gateway {
-    struct doors doors;
+    struct listeners listeners;
     struct publisher publisher;
     struct data_broker data;
-    int knock;   /* readable once the box has tried a door; -1 after that */
+    int knock;   /* readable once the box has tried a listener; -1 after that */
     int channel; /* -1 but while the gateway runs */
     pid_t pid;
     bool awaits_sockets; /* of the guest's, for a visitor */
@@ -52,13 +52,13 @@ int gateway_open_tally(struct gateway *gateway);
 struct run_totals gateway_tally(const struct gateway *gateway);
 void gateway_add_totals(const struct gateway *gateway, json_t *resources);
 
-/* Once the box has sent its doors. */
+/* Once the box has sent its listeners. */
 int gateway_stand_by(struct session *session);
 
 void gateway_waits(const struct gateway *gateway, struct pollfd waits[GATEWAY_WAITS]);
 int gateway_serve(struct session *session, const struct pollfd waits[GATEWAY_WAITS]);
 
-/* Takes a connection of a box that has no doors. */
+/* Takes a connection of a box that has no listeners. */
 int gateway_send_client(struct session *session, const struct departure *departure);
 
 /* Takes the sockets that the guest has made for a visitor. */

@@ -20,7 +20,7 @@ static const char *variable_in_use(size_t number)
     return NULL;
 }
 
-int briefing_check_proxies(void)
+int gateway_config_check_proxies(void)
 {
     for (size_t i = 0; i < COUNT(proxy_variables) - 1; i++) {
         const char *name = variable_in_use(i);
@@ -50,7 +50,7 @@ static json_t *describe_secrets(const struct credentials_held *held, const json_
     return list;
 }
 
-int briefing_write(const struct session *session)
+int gateway_config_write(const struct session *session)
 {
     const struct identity *identity = &session->identity;
     json_auto_t *policy = policy_describe(session->policy);
@@ -68,18 +68,19 @@ int briefing_write(const struct session *session)
         settings, "logins",
         logins_describe(session,
                         json_object_get(json_object_get(sandbox, "credentials"), "logins")));
-    json_object_set_new(settings, "has_desk", json_boolean(!session->outer && !session->steward));
+    json_object_set_new(settings, "has_desk", json_boolean(!session->outer && !session->broker));
     if (session->outer)
         json_object_update_new(
             settings,
-            json_pack("{sI sI}", "box", (json_int_t)(session->kit - session->outer->kits.items) + 1,
+            json_pack("{sI sI}", "box",
+                      (json_int_t)(session->tool_plan - session->outer->tool_plans.items) + 1,
                       "run_upload_bytes",
                       (json_int_t)session->outer->policy->limits.upload_mb * MIB));
     else
         json_object_set(settings, "run_upload_bytes", json_object_get(settings, "upload_bytes"));
     json_object_update_missing(settings, (json_t *)network);
     /* A run that starts with no rules is not refused for them, though it may be granted one. */
-    bool usable = briefing_check_proxies() == 0;
+    bool usable = gateway_config_check_proxies() == 0;
     for (size_t i = 0; usable && i < COUNT(proxy_variables); i++)
         if (variable_in_use(i))
             json_object_set_new(settings, *proxy_variables[i],

@@ -4,7 +4,7 @@
 #include "supervisor/session.h"
 
 /* Fails if the user's proxy settings cannot be followed. */
-int briefing_check_proxies(void);
+int gateway_config_check_proxies(void);
 
 /* A file in memory, as helpers/gateway/config.c reads it; or -1 with errno. */
-int briefing_write(const struct session *session);
+int gateway_config_write(const struct session *session);

@@ -34,7 +34,7 @@
 struct showing {
     const struct session *session;
     struct policy *policy;
-    struct view *view;
+    struct mount_plan *mount_plan;
     struct workspace *workspace;
     struct hide hide;
     struct strv foreign;
@@ -86,7 +86,7 @@ void git_plan_helpers(const struct session *session)
             add_helpers(box, exec_path);
 }
 
-/* Another tool's box has only git's stand-in, if git is a tool. */
+/* Another tool's box has only git's shim, if git is a tool. */
 static bool needs_git(const struct showing *job)
 {
     const struct policy *run = job->session->policy, *box = job->policy;
@@ -136,19 +136,20 @@ static int mask_hidden(const struct showing *job, const char *path)
 static int show_file(const struct showing *job, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path), *real = realpath(path, NULL);
-    AUTO_FREE char *folder = may_show(job, path) ? grants_follow(job->view, parent, NULL) : NULL;
+    AUTO_FREE char *folder =
+        may_show(job, path) ? grants_follow(job->mount_plan, parent, NULL) : NULL;
     AUTO_FREE char *place = folder ? path_join(folder, path_name(path)) : NULL;
     struct stat status;
 
     if (!place || !real || stat(real, &status) < 0)
         return 0;
 
-    bool is_shown = is_in_system(place) || view_shows(job->view, place);
+    bool is_shown = is_in_system(place) || mount_plan_shows(job->mount_plan, place);
     if (!is_shown)
-        view_add(job->view, NODE_OWN, place, real)->lent = !(status.st_mode & S_IROTH);
+        mount_plan_add(job->mount_plan, NODE_OWN, place, real)->lent = !(status.st_mode & S_IROTH);
     if (job->policy->execute.count && S_ISREG(status.st_mode) &&
-        (!is_shown || is_in_system(real) || view_shows(job->view, real)))
-        strv_add_once(&job->view->programs, is_shown ? real : place);
+        (!is_shown || is_in_system(real) || mount_plan_shows(job->mount_plan, real)))
+        strv_add_once(&job->mount_plan->programs, is_shown ? real : place);
     return is_shown ? 0 : mask_hidden(job, place);
 }
 
@@ -174,7 +175,7 @@ static int show_git(const struct showing *job, const char *prefix)
 
     /* Started from UNBOXED_PATH, it looks for $ORIGIN/../lib. */
     if (job->session->policy->tools.count)
-        view_add(job->view, NODE_LINK, "/.motte/lib", libraries);
+        mount_plan_add(job->mount_plan, NODE_LINK, "/.motte/lib", libraries);
     git_list_files(&files);
     return show_program(job, "git", git_program(), &files);
 }
@@ -216,10 +217,11 @@ static struct policy *find_box(const struct session *session, const struct polic
     return NULL;
 }
 
-int git_plan_programs(const struct session *session, const struct policy *policy, struct view *view,
-                      struct workspace *workspace)
+int git_plan_programs(const struct session *session, const struct policy *policy,
+                      struct mount_plan *mount_plan, struct workspace *workspace)
 {
-    SCOPED(showing_free) struct showing job = {session, find_box(session, policy), view, workspace};
+    SCOPED(showing_free)
+    struct showing job = {session, find_box(session, policy), mount_plan, workspace};
     bool has_git = has_own("git");
     bool has_lfs = (workspace->git.settings.has_lfs || policy->execute.count) && has_own("git-lfs");
 
@@ -245,16 +247,16 @@ static bool executes_lfs(const struct policy *policy)
     return false;
 }
 
-static void add_rules(struct view *view, FILE *out, const char *key, const char *path,
+static void add_rules(struct mount_plan *mount_plan, FILE *out, const char *key, const char *path,
                       const char *text)
 {
     if (!text)
         return;
-    view_add(view, NODE_TEXT, path, text);
+    mount_plan_add(mount_plan, NODE_TEXT, path, text);
     config_print(out, key, path);
 }
 
-static void add_lfs_filter(struct view *view, FILE *out, const char *git_folder)
+static void add_lfs_filter(struct mount_plan *mount_plan, FILE *out, const char *git_folder)
 {
     AUTO_FREE char *pattern = glob_escape(git_folder);
     AUTO_FREE char *itself = xformat("includeIf.gitdir:%s.path", pattern);
@@ -262,8 +264,8 @@ static void add_lfs_filter(struct view *view, FILE *out, const char *git_folder)
 
     if (strchr(git_folder, '\n')) /* which a config file cannot spell */
         return;
-    view_add(view, NODE_TEXT, CONFIG_PATH ".lfs",
-             "[filter \"lfs\"]\n\tprocess = \"" LFS_WITHOUT_CHANGES "\"\n");
+    mount_plan_add(mount_plan, NODE_TEXT, CONFIG_PATH ".lfs",
+                   "[filter \"lfs\"]\n\tprocess = \"" LFS_WITHOUT_CHANGES "\"\n");
     config_print(out, itself, "gitconfig.lfs");
     config_print(out, beneath, "gitconfig.lfs");
 }
@@ -279,29 +281,30 @@ static void add_settings(struct session *session)
 
     /* A copy has other inode numbers and change times; git would read every file again for that. */
     fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n", out);
-    add_rules(&session->view, out, "core.excludesFile", "/etc/gitignore", git->ignores);
-    add_rules(&session->view, out, "core.attributesFile", "/etc/gitattributes", git->attributes);
+    add_rules(&session->mount_plan, out, "core.excludesFile", "/etc/gitignore", git->ignores);
+    add_rules(&session->mount_plan, out, "core.attributesFile", "/etc/gitattributes",
+              git->attributes);
     fputs(git->settings.text ?: "", out);
     if (git->settings.has_lfs && git->folder)
-        add_lfs_filter(&session->view, out, git->folder);
+        add_lfs_filter(&session->mount_plan, out, git->folder);
     fputs(logins, out);
     fclose(out);
-    view_add(&session->view, NODE_TEXT, CONFIG_PATH, text);
+    mount_plan_add(&session->mount_plan, NODE_TEXT, CONFIG_PATH, text);
 }
 
-void git_plan_view(struct session *session)
+void git_plan_mounts(struct session *session)
 {
     const struct workspace_git *git = git_of(session);
 
     add_settings(session);
     if (executes_lfs(session->policy)) {
-        view_add(&session->view, NODE_LINK, LFS_FILTER_PATH, GUEST_PATH);
-        view_add(&session->view, NODE_LINK, LFS_HOOK_PATH, GUEST_PATH);
+        mount_plan_add(&session->mount_plan, NODE_LINK, LFS_FILTER_PATH, GUEST_PATH);
+        mount_plan_add(&session->mount_plan, NODE_LINK, LFS_HOOK_PATH, GUEST_PATH);
     }
     if (git->borrowed && session->policy->inputs != INPUTS_NONE)
         STRV_FOREACH (place, &git->alternates)
             if (!is_reserved(place))
-                view_add(&session->view, NODE_OWN, place, git->borrowed);
+                mount_plan_add(&session->mount_plan, NODE_OWN, place, git->borrowed);
 }
 
 static const char *variable(const struct strv *env, const char *name)

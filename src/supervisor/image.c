@@ -22,7 +22,7 @@ static int check_links(const struct strv *links, const char *real, const char *f
 static int find_source(const struct policy *policy, const struct state *state,
                        const struct run *run, char **real)
 {
-    SCOPED(view_free) struct view unused = {0};
+    SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
 
     if (!(*real = grants_follow(&unused, policy->image, &links)))
@@ -40,18 +40,18 @@ static int find_source(const struct policy *policy, const struct state *state,
 
 /* A vm's image is its guest's disk, and the container around it has the host's system folders. */
 static int add_disk(const struct policy *policy, const struct state *state, const struct run *run,
-                    struct view *view)
+                    struct mount_plan *mount_plan)
 {
     AUTO_FREE char *real = NULL;
 
     if (find_source(policy, state, run, &real) < 0)
         return fail_context("image %s", policy->image);
-    wall_add_own(view, VM_DISK_PATH, real);
+    boundary_add_own(mount_plan, VM_DISK_PATH, real);
     return 0;
 }
 
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
-               struct view *view)
+               struct mount_plan *mount_plan)
 {
     AUTO_FREE char *real = NULL;
     struct identity identity;
@@ -59,12 +59,12 @@ int image_plan(const struct policy *policy, const struct state *state, const str
     if (!policy->image)
         return 0;
     if (policy->boundary == BOUNDARY_VM)
-        return add_disk(policy, state, run, view);
+        return add_disk(policy, state, run, mount_plan);
     if (policy->execute.count)
         return fail("`execute` names the host's programs, and an image has its own; leave one out");
     if (identity_choose(&identity) < 0 || find_source(policy, state, run, &real) < 0 ||
         image_open(&(struct image_request){state, real, identity.host_uid, identity.host_gid},
-                   &view->image) < 0)
+                   &mount_plan->image) < 0)
         return fail_context("image %s", policy->image);
     return 0;
 }
@@ -82,11 +82,12 @@ void images_describe(const struct session *session, json_t *layers)
 {
     json_auto_t *of_tools = json_object();
 
-    if (session->view.image)
-        json_object_set_new(layers, "image", describe(session->view.image));
-    KITS_FOREACH (kit, &session->kits)
-        if (kit->view.image)
-            json_object_set_new(of_tools, kit->tool->name, describe(kit->view.image));
+    if (session->mount_plan.image)
+        json_object_set_new(layers, "image", describe(session->mount_plan.image));
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (tool_plan->mount_plan.image)
+            json_object_set_new(of_tools, tool_plan->tool->name,
+                                describe(tool_plan->mount_plan.image));
     if (json_object_size(of_tools))
         json_object_set(layers, "tool_images", of_tools);
 }

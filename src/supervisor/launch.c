@@ -18,13 +18,13 @@ void session_open(struct session *session, const struct session_request *request
         .outcome = outcome,
         .terminal = TERMINAL_CLOSED,
         .streams = STREAMS_CLOSED,
-        .warden.channel = -1,
+        .watchdog.channel = -1,
         .container = CONTAINER_CLOSED,
         .gateway = GATEWAY_CLOSED,
         .trust = TRUST_CLOSED,
         .approver = APPROVER_CLOSED,
         .control = -1,
-        .desk = -1,
+        .ask_socket = -1,
         .signals = -1,
         .listener = -1,
         .hold = -1,
@@ -33,7 +33,7 @@ void session_open(struct session *session, const struct session_request *request
     sigprocmask(SIG_BLOCK, NULL, &session->caller_blocked);
 }
 
-static int start_warden(struct session *session)
+static int start_watchdog(struct session *session)
 {
     const struct workspace *workspace = session->workspace;
     AUTO_STRV struct strv folders = {0};
@@ -46,17 +46,18 @@ static int start_warden(struct session *session)
         }
     if (workspace->home)
         strv_add(&folders, workspace->home);
-    if (session->steward)
-        strv_add(&folders, session->steward->folder);
-    return warden_start(&session->warden,
-                        &(struct warden_duty){&session->quota, &session->terminal, folders,
-                                              session->hold, session->run->fd, session->beside});
+    if (session->broker)
+        strv_add(&folders, session->broker->folder);
+    return watchdog_start(&session->watchdog,
+                          &(struct watchdog_spec){&session->quota, &session->terminal, folders,
+                                                  session->hold, session->run->fd,
+                                                  session->beside});
 }
 
-static int tell_warden(const struct session *session, int type, const int *fds, size_t count)
+static int tell_watchdog(const struct session *session, int type, const int *fds, size_t count)
 {
-    if (channel_send(session->warden.channel,
-                     &(struct message){type, session->steward ? session->steward->keeper : 0}, fds,
+    if (channel_send(session->watchdog.channel,
+                     &(struct message){type, session->broker ? session->broker->init : 0}, fds,
                      count) < 0)
         return fail_errno("cannot reach the process that enforces the limits");
     return 0;
@@ -65,23 +66,25 @@ static int tell_warden(const struct session *session, int type, const int *fds, 
 /* It would bind the host's folders too, which the disk limit does not cover. */
 static rlim_t file_size_limit(const struct session *session)
 {
-    return view_writes_host(&session->view) ? 0 : quota_bytes(&session->quota, LIMIT_DISK);
+    return mount_plan_writes_host(&session->mount_plan) ? 0
+                                                        : quota_bytes(&session->quota, LIMIT_DISK);
 }
 
 int launch_begin(struct session *session)
 {
-    struct container_spec spec = {&session->identity,      &session->view,     session->workspace,
-                                  &session->quota,         &session->terminal, &session->streams,
-                                  &session->gateway.doors, session->directory, session->nests};
-    bool from_root = session->identity.from_root && !session->steward;
+    struct container_spec spec = {
+        &session->identity, &session->mount_plan, session->workspace,          &session->quota,
+        &session->terminal, &session->streams,    &session->gateway.listeners, session->directory,
+        session->nests};
+    bool from_root = session->identity.from_root && !session->broker;
 
     if (home_login_prepare(session) < 0 || (session->signals = job_take_signals()) < 0 ||
-        start_warden(session) < 0 || quota_create(&session->quota, session->warden.pid) < 0 ||
+        start_watchdog(session) < 0 || quota_create(&session->quota, session->watchdog.pid) < 0 ||
         streams_open(&session->streams, from_root, from_root || file_size_limit(session)) < 0 ||
-        (session->steward ? keeper_start(&session->container, &spec, session->steward)
-                          : container_start(&session->container, &spec)) < 0)
+        (session->broker ? process_init_start(&session->container, &spec, session->broker)
+                         : container_start(&session->container, &spec)) < 0)
         return -1;
-    if (tell_warden(session, WARDEN_BOX, &session->container.pidfd, 1) < 0)
+    if (tell_watchdog(session, WATCHDOG_BOX, &session->container.pidfd, 1) < 0)
         return -1;
     if (trust_fill(&session->trust) < 0)
         return -1;
@@ -91,14 +94,15 @@ int launch_begin(struct session *session)
 
 int launch_await(struct session *session)
 {
-    return container_await(&session->container, &session->gateway.doors) < 0
+    return container_await(&session->container, &session->gateway.listeners) < 0
                ? -1
                : gateway_stand_by(session);
 }
 
 static enum filter choose_watcher(const struct session *session)
 {
-    const struct node *workspace = view_find(&session->view, session->request->workspace);
+    const struct mount *workspace =
+        mount_plan_find(&session->mount_plan, session->request->workspace);
     bool renames = workspace && workspace->kind == NODE_OVERLAY;
 
     if (session->policy->egress == EGRESS_ASK)
@@ -120,9 +124,9 @@ int launch_command(struct session *session)
     };
 
     umask(start.umask);
-    if (tell_warden(session, WARDEN_WATCH, &session->container.handles[HANDLE_PROC], 2) < 0)
+    if (tell_watchdog(session, WATCHDOG_WATCH, &session->container.handles[HANDLE_PROC], 2) < 0)
         return -1;
-    session->streams.guards_input &= !session->steward; /* which refuses such changes itself */
+    session->streams.guards_input &= !session->broker; /* which refuses such changes itself */
     streams_hand_over(&session->streams, session->container.pidfd);
     session->started_ns = clock_ns();
     return container_exec(&session->container, start, session->argv.items, session->env.items);
@@ -131,8 +135,8 @@ int launch_command(struct session *session)
 void launch_stop(struct session *session)
 {
     session->ended_ns = clock_ns();
-    if (session->steward)
-        keeper_stop(&session->container);
+    if (session->broker)
+        process_init_stop(&session->container);
     container_stop(&session->container, &session->used);
     ssh_agent_stop(&session->ssh_agent);
     oversight_end(session);
@@ -150,7 +154,7 @@ void session_close(struct session *session)
     approvals_free(&session->approvals);
     credentials_free(&session->credentials);
     trust_free(&session->trust);
-    if (!warden_wait(&session->warden))
+    if (!watchdog_wait(&session->watchdog))
         cgroup_remove(&session->quota.cgroup);
     cgroup_free(&session->quota.cgroup);
     terminal_close(&session->terminal);
@@ -158,12 +162,12 @@ void session_close(struct session *session)
     fd_close(&session->signals);
     fd_close(&session->hold);
     fd_close(&session->tools);
-    kits_free(&session->kits);
+    tool_plans_free(&session->tool_plans);
     record_close(&session->record);
     workspace_free(&session->workspace);
-    view_free(&session->view);
+    mount_plan_free(&session->mount_plan);
     beside_free(&session->beside);
-    steward_free(&session->steward);
+    syscall_broker_free(&session->broker);
     strv_free(&session->argv);
     strv_free(&session->env);
     json_decref(session->layers);

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-enum { CONTROL, DESK, APPROVER, PROMPT };
+enum { CONTROL, ASK_SOCKET, APPROVER, PROMPT };
 enum { LONGEST_WAIT_MS = 60 * 60 * 1000 };
 
 static bool has_approver(const struct session *session)
@@ -26,7 +26,7 @@ int oversight_begin(struct session *session)
                                   stat(*paths.items, &status) < 0 || !S_ISREG(status.st_mode)))
         return fail("approvals.command: %s is not a program that can be run",
                     *session->policy->approver.command.items);
-    if (source_check_reach(&session->policy->approver, &session->view) < 0)
+    if (source_check_reach(&session->policy->approver, &session->mount_plan) < 0)
         return fail_context("approvals.command");
     return session->control = control_open(session->run);
 }
@@ -41,14 +41,14 @@ int oversight_follow(struct session *session)
     return 0;
 }
 
-void oversight_waits(const struct session *session, struct pollfd *waits, int *patience)
+void oversight_waits(const struct session *session, struct pollfd *waits, int *timeout)
 {
     const struct approvals *approvals = &session->approvals;
     int64_t due = MIN(grants_next_expiry(&session->grants),
                       approvals->count ? approvals->pending->deadline_ns : INT64_MAX);
 
     waits[CONTROL] = (struct pollfd){session->control, POLLIN};
-    waits[DESK] = (struct pollfd){session->desk, POLLIN};
+    waits[ASK_SOCKET] = (struct pollfd){session->ask_socket, POLLIN};
     waits[APPROVER] = (struct pollfd){session->approver.pidfd, POLLIN};
     waits[PROMPT] =
         (struct pollfd){session->prompt.number ? session->terminal.control : -1, POLLIN};
@@ -56,7 +56,7 @@ void oversight_waits(const struct session *session, struct pollfd *waits, int *p
         return;
 
     int left = (int)MIN(MAX(due - clock_ns(), 0) / NS_PER_MS + 1, LONGEST_WAIT_MS);
-    *patience = *patience < 0 ? left : MIN(*patience, left);
+    *timeout = *timeout < 0 ? left : MIN(*timeout, left);
 }
 
 /* One at a time, and whoever has the oldest request first: any of these may change which that is.
@@ -69,7 +69,7 @@ int oversight_serve(struct session *session, const struct pollfd *waits)
         return approver_hear(session);
     if (waits[CONTROL].revents)
         return control_serve(session);
-    return waits[DESK].revents ? desk_serve(session) : 0;
+    return waits[ASK_SOCKET].revents ? ask_socket_serve(session) : 0;
 }
 
 void oversight_end(struct session *session)
@@ -77,5 +77,5 @@ void oversight_end(struct session *session)
     prompt_end(session);
     approver_stop(&session->approver);
     control_close(session->run, &session->control);
-    fd_close(&session->desk);
+    fd_close(&session->ask_socket);
 }

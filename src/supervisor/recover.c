@@ -11,7 +11,7 @@
 
 #include <sys/file.h>
 
-/* The warden does this, unless it was killed too. */
+/* The watchdog does this, unless it was killed too. */
 static void remove_cgroups(const struct run *run)
 {
     AUTO_STRV struct strv cgroups = {0};

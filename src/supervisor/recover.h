@@ -4,7 +4,7 @@
 #include "state/run.h"
 
 /*
- * If `run` has not ended and nobody holds it, seals its changes and closes its record. A run that
- * is still going is left alone, with run->end NULL.
+ * If `run` has not ended and nobody holds it, finalizes its changes and closes its record. A run
+ * that is still going is left alone, with run->end NULL.
  */
 int run_recover(const struct state *state, struct run *run);

@@ -62,14 +62,15 @@ static int record_start(const struct session *session)
                   "narrowed", session->policy->is_narrowed ? json_true() : NULL));
 }
 
-static int tell_holder(struct session *session)
+static int tell_daemon(struct session *session)
 {
     struct message message = {0};
 
     if (!session->request->name)
         return 0;
     memcpy(message.text, session->run->id, sizeof session->run->id);
-    if (actions_begin(session) < 0 || channel_send(session->request->leash, &message, NULL, 0) < 0)
+    if (actions_begin(session) < 0 ||
+        channel_send(session->request->lifetime_fd, &message, NULL, 0) < 0)
         return fail_errno("cannot open the box for calls");
     return 0;
 }
@@ -78,9 +79,9 @@ static int run_box(struct session *session)
 {
     struct container *container = &session->container;
 
-    if (walls_admit(session->policy, session->request->state, session->request->emulate) < 0 ||
+    if (boundaries_admit(session->policy, session->request->state, session->request->emulate) < 0 ||
         credentials_read(&session->credentials, session->policy) < 0 ||
-        kits_read_secrets(session) < 0 || create_run(session) < 0 || plan_box(session) < 0 ||
+        tool_plans_read_secrets(session) < 0 || create_run(session) < 0 || plan_box(session) < 0 ||
         terminal_open(&session->terminal) < 0 || (session->hold = run_hold_box(session->run)) < 0 ||
         launch_begin(session) < 0 || oversight_begin(session) < 0 || record_start(session) < 0)
         return -1;
@@ -90,7 +91,7 @@ static int run_box(struct session *session)
                    json_incref(session->workspace->inputs)) < 0 ||
         (container->handles[HANDLE_PTY] >= 0 &&
          terminal_attach(&session->terminal, take_fd(&container->handles[HANDLE_PTY])) < 0) ||
-        launch_command(session) < 0 || tell_holder(session) < 0)
+        launch_command(session) < 0 || tell_daemon(session) < 0)
         return -1;
     return supervise(session);
 }
@@ -124,8 +125,8 @@ static json_t *describe_end(const struct session *session, const char *error)
     return end;
 }
 
-/* The warden keeps what lies beside the workspace, unless it was killed. */
-static int finish_with_warden(struct session *session)
+/* The watchdog keeps what lies beside the workspace, unless it was killed. */
+static int finish_with_watchdog(struct session *session)
 {
     if (supervise_finish(session) == 0)
         return 0;
@@ -147,7 +148,7 @@ static int write_result(struct session *session, bool failed)
     fd_close(&session->hold);
     if ((gateway_finish(session) < 0 || approvals_finish(session) < 0) && !error)
         error = xstrdup(error_text());
-    if (finish_with_warden(session) < 0 && !error)
+    if (finish_with_watchdog(session) < 0 && !error)
         error = xstrdup(error_text());
     if (actions_finish(session) < 0 && !error)
         error = xstrdup(error_text());

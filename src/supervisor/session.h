@@ -26,9 +26,10 @@ struct session_request {
     char *const *argv;
     const struct run *from; /* locked, or NULL */
     bool emulate;
-    /* Only of a long-lived box. The run's id is sent on `leash`, and it ends when that closes. */
+    /* Only of a long-lived box. The run's id is sent on `lifetime_fd`, and it ends when that
+     * closes. */
     const char *name;
-    int leash;
+    int lifetime_fd;
 };
 
 struct outcome {
@@ -47,7 +48,7 @@ json_t *outcome_describe(const struct outcome *outcome, const char *error);
 /* Leaves `run` open and locked if the command started, also when it returns an error. */
 int session_run(const struct session_request *request, struct run *run, struct outcome *outcome);
 
-/* All that the parts share of one box: the agent's, or in a deputy that of a tool. */
+/* All that the parts share of one box: the agent's, or in a tool runner that of a tool. */
 struct session {
     const struct session_request *request;
     const struct policy *policy;
@@ -55,41 +56,41 @@ struct session {
     struct outcome *outcome;
     struct record *record;
 
-    /* in a deputy, and else NULL */
+    /* in a tool runner, and else NULL */
     const struct session *outer; /* the agent's, as it was at the call */
-    const struct kit *kit;
-    struct deputy *deputy;
+    const struct tool_plan *tool_plan;
+    struct tool_runner *runner;
 
     /* the plan */
     struct identity identity;
     struct quota quota;
     struct workspace *workspace;
-    struct view view;
+    struct mount_plan mount_plan;
     char *home;
     struct beside *beside; /* or NULL */
     const char *directory;
     struct credentials_held credentials;
     struct trust trust;
-    struct strv argv, env; /* of what the guest starts: the command, or a wall's runtime */
-    bool nests;            /* as in struct wall_plan */
+    struct strv argv, env; /* of what the guest starts: the command, or a boundary's runtime */
+    bool nests;            /* as in struct boundary_plan */
     json_t *layers;
-    struct steward *steward; /* behind the process boundary, and else NULL */
-    struct strv sockets;     /* of the host's, which the box can reach though none is named */
+    struct syscall_broker *broker; /* behind the process boundary, and else NULL */
+    struct strv sockets;           /* of the host's, which the box can reach though none is named */
 
     /* the box */
     struct terminal terminal;
     struct streams streams;
-    struct warden warden;
+    struct watchdog watchdog;
     struct container container;
     struct gateway gateway;
     int signals, listener;
-    int hold; /* as in struct warden_duty */
+    int hold; /* as in struct watchdog_spec */
     sigset_t caller_blocked;
 
     /* tools */
-    struct kits kits;
+    struct tool_plans tool_plans;
     struct calls calls;
-    int tools; /* the socket that this box's stand-ins connect to */
+    int tools; /* the socket that this box's shims connect to */
     pid_t ssh_agent;
 
     /* oversight */
@@ -98,7 +99,7 @@ struct session {
     struct approver approver;
     struct prompt prompt;
     struct grants grants;
-    int control, desk;
+    int control, ask_socket;
 
     /* how it goes */
     int64_t started_ns, ended_ns;
@@ -112,10 +113,10 @@ struct session {
 
 static inline bool lends_ssh_agent(const struct session *session)
 {
-    return session->kit && session->kit->tool->ssh_agent && ssh_agent_path();
+    return session->tool_plan && session->tool_plan->tool->ssh_agent && ssh_agent_path();
 }
 
 static inline bool has_tools(const struct session *session)
 {
-    return (session->outer ?: session)->kits.count;
+    return (session->outer ?: session)->tool_plans.count;
 }

@@ -41,8 +41,8 @@ static void suspend(struct session *session)
     if (!session->stop_asked && !terminal_is_used(&session->terminal))
         return;
     session->stop_asked = false;
-    if (session->deputy) {
-        channel_tell(session->deputy->line, SHIM_STOPPED, 0);
+    if (session->runner) {
+        channel_tell(session->runner->line, SHIM_STOPPED, 0);
         return;
     }
     prompt_end(session);
@@ -108,7 +108,7 @@ static int on_exit_of_command(struct session *session, int status, int left_behi
     outcome->status = outcome->signal ? EXIT_SIGNAL_BASE + outcome->signal : WEXITSTATUS(status);
     if (outcome->signal == SIGXFSZ && session->quota.of[LIMIT_DISK].asked)
         return note_limit(session, LIMIT_DISK, true);
-    /* A command that gives up at a refused fork is often gone before the warden's next look. */
+    /* A command that gives up at a refused fork is often gone before the watchdog's next look. */
     if (status && processes->by == BY_RLIMIT &&
         left_behind + 1 >= processes->value + processes->spare && !session->exec_errno &&
         processes->value > 1)
@@ -126,8 +126,8 @@ static int on_guest(struct session *session)
                                          : fail("the box ended before its command could start; "
                                                 "its limits may be too tight");
     switch (message.type) {
-    case GUEST_DESK:
-        session->desk = fds[0];
+    case GUEST_ASK_SOCKET:
+        session->ask_socket = fds[0];
         return 0;
     case GUEST_TOOLS:
         session->tools = fds[0];
@@ -136,15 +136,15 @@ static int on_guest(struct session *session)
         return (session->ssh_agent = ssh_agent_lend(fds[0])) < 0 ? -1 : 0;
     case GUEST_WATCHING:
         session->outcome->started = true;
-        observe_begin(session->listener = fds[0]);
+        seccomp_listener_begin(session->listener = fds[0]);
         return 0;
     case GUEST_NO_PROGRAM:
         session->exec_errno = message.value;
         return 0;
-    case GUEST_LIFTED:
-        lifts_forget(session->run, message.value);
+    case GUEST_COPIED_UP:
+        copy_up_forget(session->run, message.value);
         if (message.id)
-            observe_allow(session->listener, message.id);
+            seccomp_listener_allow(session->listener, message.id);
         return 0;
     case GUEST_SOCKETS:
         return gateway_admit(session, fds);
@@ -161,22 +161,22 @@ static int on_guest(struct session *session)
     }
 }
 
-/* Returns 1 after the warden's last word. */
-static int on_warden(struct session *session)
+/* Returns 1 after the watchdog's last word. */
+static int on_watchdog(struct session *session)
 {
     struct message message;
 
-    if (channel_receive(session->warden.channel, &message, NULL) <= 0)
+    if (channel_receive(session->watchdog.channel, &message, NULL) <= 0)
         return fail("the process that enforces the limits was killed, so the box was stopped");
-    if (message.type == WARDEN_HIT)
+    if (message.type == WATCHDOG_HIT)
         return note_limit(session, (enum limit)message.value, message.extra);
-    if (message.type == WARDEN_FLOOR)
+    if (message.type == WATCHDOG_DISK_RESERVE)
         return note_floor(session, message.id, message.extra);
     session->memory_peak = message.id;
     return 1;
 }
 
-int supervise_record_exec(struct session *session, const struct call *call,
+int supervise_record_exec(struct session *session, const struct syscall *call,
                           enum event_source source)
 {
     if (++session->execs > EXECS_MAX || session->exec_bytes > EXEC_BYTES_MAX) {
@@ -198,24 +198,24 @@ int supervise_record_exec(struct session *session, const struct call *call,
 
 static int on_call(struct session *session)
 {
-    AUTO_CALL struct call call = {0};
+    AUTO_SYSCALL struct syscall call = {0};
 
-    if (!observe_next(session->listener, session->container.handles[HANDLE_ROOT], &call))
+    if (!seccomp_listener_next(session->listener, session->container.handles[HANDLE_ROOT], &call))
         return 0;
-    if (session->steward && !call_is_exec(&call)) {
+    if (session->broker && !syscall_is_exec(&call)) {
         struct departure departure = {-1};
 
-        steward_serve(session->steward, session->listener, &call, &departure);
+        syscall_broker_serve(session->broker, session->listener, &call, &departure);
         session->wanted_udp |= departure.wanted_udp;
         return departure.fd < 0 ? 0 : gateway_send_client(session, &departure);
     }
     /* A program that cannot be written down does not run. */
-    if (call.kind == CALL_EXEC && supervise_record_exec(session, &call, SOURCE_SUPERVISOR) < 0)
+    if (call.kind == SYSCALL_EXEC && supervise_record_exec(session, &call, SOURCE_SUPERVISOR) < 0)
         return -1;
-    if (call.kind == CALL_CONNECT && network_expect(session, &call.place) < 0)
+    if (call.kind == SYSCALL_CONNECT && network_expect(session, &call.place) < 0)
         return -1;
-    if (!lifts_ask(session, &call))
-        observe_allow(session->listener, call.id);
+    if (!copy_up_request(session, &call))
+        seccomp_listener_allow(session->listener, call.id);
     return 0;
 }
 
@@ -223,10 +223,10 @@ int supervise(struct session *session)
 {
     enum {
         GUEST,
-        WARDEN,
+        WATCHDOG,
         LISTENER,
         SIGNALS,
-        LEASH,
+        LIFETIME,
         GATEWAY,
         OVERSIGHT = GATEWAY + GATEWAY_WAITS,
         TERMINAL = OVERSIGHT + OVERSIGHT_WAITS,
@@ -234,30 +234,30 @@ int supervise(struct session *session)
         TOOLS = STREAMS + PIPE_WAITS
     };
 
-    struct deputy *deputy = session->deputy;
+    struct tool_runner *runner = session->runner;
 
     while (!session->exited) {
-        if (deputy && deputy->is_abandoned)
+        if (runner && runner->is_abandoned)
             return on_exit_of_command(session, SIGKILL, 0);
 
         struct pollfd waits[TOOLS + CALL_WAITS] = {
             [GUEST] = {session->container.channel, POLLIN},
-            [WARDEN] = {session->warden.channel, POLLIN},
+            [WATCHDOG] = {session->watchdog.channel, POLLIN},
             [LISTENER] = {session->listener, POLLIN},
             [SIGNALS] = {session->signals, POLLIN},
-            [LEASH] = {session->request->name ? session->request->leash : -1, POLLIN},
+            [LIFETIME] = {session->request->name ? session->request->lifetime_fd : -1, POLLIN},
         };
 
         if (oversight_follow(session) < 0)
             return -1;
 
-        int patience = terminal_waits(&session->terminal, &waits[TERMINAL]);
-        oversight_waits(session, &waits[OVERSIGHT], &patience);
+        int timeout = terminal_waits(&session->terminal, &waits[TERMINAL]);
+        oversight_waits(session, &waits[OVERSIGHT], &timeout);
         pipes_waits(&session->streams.pipes, &waits[STREAMS]);
         gateway_waits(&session->gateway, &waits[GATEWAY]);
-        size_t more =
-            deputy ? liaison_waits(deputy, &waits[TOOLS]) : calls_waits(session, &waits[TOOLS]);
-        if (poll(waits, TOOLS + more, patience) < 0 && errno != EINTR)
+        size_t more = runner ? tool_channel_waits(runner, &waits[TOOLS])
+                             : calls_waits(session, &waits[TOOLS]);
+        if (poll(waits, TOOLS + more, timeout) < 0 && errno != EINTR)
             return fail_errno("cannot wait for the box");
         terminal_relay(&session->terminal, &waits[TERMINAL]);
         pipes_relay(&session->streams.pipes, &waits[STREAMS]);
@@ -268,13 +268,13 @@ int supervise(struct session *session)
         /* The gateway first: the next two may start it, or read what it has to say. */
         if (gateway_serve(session, &waits[GATEWAY]) < 0 ||
             oversight_serve(session, &waits[OVERSIGHT]) < 0 ||
-            (deputy ? liaison_serve(deputy, &waits[TOOLS]) : calls_serve(session, &waits[TOOLS])) <
-                0 ||
+            (runner ? tool_channel_serve(runner, &waits[TOOLS])
+                    : calls_serve(session, &waits[TOOLS])) < 0 ||
             ((waits[LISTENER].revents & POLLIN) && on_call(session) < 0) ||
-            (waits[WARDEN].revents && on_warden(session) < 0) ||
+            (waits[WATCHDOG].revents && on_watchdog(session) < 0) ||
             (waits[GUEST].revents && on_guest(session) < 0))
             return -1;
-        if (waits[LEASH].revents && !session->exited)
+        if (waits[LIFETIME].revents && !session->exited)
             return on_exit_of_command(session, SIGKILL, 0);
     }
     return 0;
@@ -284,9 +284,9 @@ int supervise_finish(struct session *session)
 {
     int result = 0;
 
-    channel_tell(session->warden.channel, WARDEN_FINISH, 0);
+    channel_tell(session->watchdog.channel, WATCHDOG_FINISH, 0);
     while (result == 0)
-        result = on_warden(session);
+        result = on_watchdog(session);
     if (session->timed_out)
         session->outcome->status = EXIT_TIMEOUT;
     if (result < 0 || !session->execs_omitted)

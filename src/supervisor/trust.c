@@ -21,8 +21,8 @@ static char *file_name(enum trust_file file)
     return xformat("%s.%d", file == TRUST_BUNDLE ? "ca-bundle" : "cacerts", getpid());
 }
 
-static int cover(struct trust *trust, enum trust_file file, const char *folder, struct view *view,
-                 const char *path)
+static int cover(struct trust *trust, enum trust_file file, const char *folder,
+                 struct mount_plan *mount_plan, const char *path)
 {
     AUTO_FREE char *name = file_name(file), *source = path_join(folder, name);
     int *fd = &trust->files[file];
@@ -31,44 +31,46 @@ static int cover(struct trust *trust, enum trust_file file, const char *folder, 
     if (*fd < 0 && ((*fd = open_beneath(trust->run->fd, name, O_RDWR | O_CREAT, 0600)) < 0 ||
                     fchmod(*fd, 0644) < 0))
         return fail_errno("cannot make %s", source);
-    view_add(view, NODE_OWN, path, source)->asked = true;
+    mount_plan_add(mount_plan, NODE_OWN, path, source)->asked = true;
     return 0;
 }
 
 /* The real path in the box of a file of its system, be that the host's or an image; or NULL. */
-static char *find_system_file(const struct view *view, const char *path)
+static char *find_system_file(const struct mount_plan *mount_plan, const char *path)
 {
-    if (view->image)
-        return image_find_file(view->image, path);
+    if (mount_plan->image)
+        return image_find_file(mount_plan->image, path);
 
     AUTO_FREE char *real = realpath(path, NULL);
-    return real && view_shows(view, real) ? take(&real) : NULL;
+    return real && mount_plan_shows(mount_plan, real) ? take(&real) : NULL;
 }
 
-static int cover_bundle(struct trust *trust, const char *folder, struct view *view)
+static int cover_bundle(struct trust *trust, const char *folder, struct mount_plan *mount_plan)
 {
-    const char *const usual[] = {view->image ? image_variable(view->image, "SSL_CERT_FILE") : NULL,
-                                 "/etc/ssl/certs/ca-certificates.crt",
-                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
+    const char *const usual[] = {
+        mount_plan->image ? image_variable(mount_plan->image, "SSL_CERT_FILE") : NULL,
+        "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+        "/etc/ssl/cert.pem"};
 
     for (size_t i = 0; i < COUNT(usual) && !trust->bundle; i++)
-        trust->bundle = usual[i] ? find_system_file(view, usual[i]) : NULL;
+        trust->bundle = usual[i] ? find_system_file(mount_plan, usual[i]) : NULL;
     if (trust->bundle)
-        trust->system = xformat("%s%s", view->image ? view->image->root : "", trust->bundle);
+        trust->system =
+            xformat("%s%s", mount_plan->image ? mount_plan->image->root : "", trust->bundle);
     else
         trust->bundle = xstrdup("/.motte/ca-bundle.pem");
-    return cover(trust, TRUST_BUNDLE, folder, view, trust->bundle);
+    return cover(trust, TRUST_BUNDLE, folder, mount_plan, trust->bundle);
 }
 
-static void list_javas(const struct view *view, struct strv *homes)
+static void list_javas(const struct mount_plan *mount_plan, struct strv *homes)
 {
     const char *chosen =
-        view->image ? image_variable(view->image, "JAVA_HOME") : getenv("JAVA_HOME");
+        mount_plan->image ? image_variable(mount_plan->image, "JAVA_HOME") : getenv("JAVA_HOME");
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
     AUTO_STRV struct strv names = {0};
 
-    if (view->image)
-        image_list(view->image, JAVAS, &names);
+    if (mount_plan->image)
+        image_list(mount_plan->image, JAVAS, &names);
     else
         list_dir(root, &JAVAS[1], &names);
     STRV_FOREACH (name, &names)
@@ -78,20 +80,20 @@ static void list_javas(const struct view *view, struct strv *homes)
 }
 
 /* Java has no variable for this that it does not also announce on stderr. */
-static int cover_java(struct trust *trust, const char *folder, struct view *view)
+static int cover_java(struct trust *trust, const char *folder, struct mount_plan *mount_plan)
 {
     AUTO_STRV struct strv homes = {0}, stores = {0};
 
-    list_javas(view, &homes);
+    list_javas(mount_plan, &homes);
     STRV_FOREACH (home, &homes) {
         AUTO_FREE char *named = path_join(home, "lib/security/cacerts");
-        AUTO_FREE char *store = find_system_file(view, named);
+        AUTO_FREE char *store = find_system_file(mount_plan, named);
 
         if (store)
             strv_add_once(&stores, store);
     }
     STRV_FOREACH (store, &stores)
-        if (cover(trust, TRUST_JAVA, folder, view, store) < 0)
+        if (cover(trust, TRUST_JAVA, folder, mount_plan, store) < 0)
             return -1;
     return 0;
 }
@@ -119,16 +121,16 @@ static int read_roots(struct trust *trust, const struct strv *files)
 }
 
 int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
-               const struct run *run, struct view *view)
+               const struct run *run, struct mount_plan *mount_plan)
 {
     AUTO_FREE char *folder = xformat("%s/runs/%s", state->path, run->id);
 
     trust->run = run;
-    if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, view) < 0 ||
-        cover_java(trust, folder, view) < 0)
+    if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, mount_plan) < 0 ||
+        cover_java(trust, folder, mount_plan) < 0)
         return -1;
-    view_add(view, NODE_TEXT, EXTRA_ROOTS_PATH, "");
-    view_add(view, NODE_TEXT, CHROMIUM_POLICY, "");
+    mount_plan_add(mount_plan, NODE_TEXT, EXTRA_ROOTS_PATH, "");
+    mount_plan_add(mount_plan, NODE_TEXT, CHROMIUM_POLICY, "");
     return 0;
 }
 
@@ -173,7 +175,7 @@ int trust_fill_java(struct trust *trust)
     store = keystore_of(bundle, &length);
     if (write_all(file, store, length) < 0)
         return fail_errno("cannot write the box's roots for Java");
-    fcntl(file, F_SETLEASE, F_UNLCK); /* to close is not enough: the warden may have a copy */
+    fcntl(file, F_SETLEASE, F_UNLCK); /* to close is not enough: the watchdog may have a copy */
     return 0;
 }
 

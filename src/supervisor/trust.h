@@ -27,9 +27,9 @@ struct trust {
         .files = { -1, -1 } \
     }
 
-/* Reads `root_files`, and adds empty files in the run's folder to the view. */
+/* Reads `root_files`, and adds empty files in the run's folder to the mount plan. */
 int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
-               const struct run *run, struct view *view);
+               const struct run *run, struct mount_plan *mount_plan);
 
 /*
  * Makes the authority and fills the files, which can be done while the box is being built. Java's

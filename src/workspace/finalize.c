@@ -1,5 +1,5 @@
 /*
- * Sealing can be cut short anywhere and begun again. The upper folder is only read until the
+ * Finalizing can be cut short anywhere and begun again. The upper folder is only read until the
  * changes are written and the plan is gone; from then on there is only clearing up to repeat.
  */
 #include "lib/base/alloc.h"
@@ -48,7 +48,7 @@ static int clear_up(const struct state *state, const struct run *run, const stru
 
     if (plan_remove(run) < 0)
         return -1;
-    glimpses_sweep(run->fd);
+    previews_sweep(run->fd);
     for (size_t tree = 0; tree < set->changes.trees.count; tree++)
         if (keep_left_out(run, &set->changes, tree) < 0)
             return -1;
@@ -60,9 +60,9 @@ static int clear_up(const struct state *state, const struct run *run, const stru
         for (size_t i = 0; i < COUNT(parts); i++)
             if (remove_tree(run->fd, part_name(parts[i], tree).text) < 0)
                 return fail_errno("cannot remove %s", part_name(parts[i], tree).text);
-    if (shelf_drop_claims(state, run) < 0)
+    if (workspace_store_drop_claims(state, run) < 0)
         return -1;
-    return changeset_has_pending(set) ? 0 : shelf_mark_closed(state, run);
+    return changeset_has_pending(set) ? 0 : workspace_store_mark_closed(state, run);
 }
 
 static json_t *label_of(const struct changes *changes, const struct change *change)
@@ -94,7 +94,7 @@ static json_t *file_event(const struct changes *changes, const struct change *ch
                      "git", change_is_git_data(change) && !change->sensitive ? json_true() : NULL);
 }
 
-int workspace_seal(const struct state *state, const struct run *run, json_t **events)
+int workspace_finalize(const struct state *state, const struct run *run, json_t **events)
 {
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 

@@ -10,8 +10,8 @@ struct upkeep {
     uint64_t bytes_freed;
 };
 
-/* Removes every mirror that no run is using, and the shelves that then hold nothing. */
-int upkeep_shelves(const struct state *state, struct upkeep *upkeep);
+/* Removes every mirror that no run is using, and the workspace stores that then hold nothing. */
+int gc_stores(const struct state *state, struct upkeep *upkeep);
 
 /* The room that `name` and all beneath it take on disk, as far as that can be read. */
 uint64_t disk_usage(int dir, const char *name);

@@ -14,12 +14,12 @@ static char *claim_on(const char *name)
     return xformat("home-%s", name);
 }
 
-/* On the shelf, where no box can remove it. */
+/* On the workspace store, where no box can remove it. */
 static char *mark_of(const char *path)
 {
-    AUTO_FREE char *homes = path_parent(path), *shelf = path_parent(homes);
+    AUTO_FREE char *homes = path_parent(path), *store = path_parent(homes);
 
-    return xformat("%s/home-%s.current", shelf, path_name(path));
+    return xformat("%s/home-%s.current", store, path_name(path));
 }
 
 int home_mark_current(const char *path)
@@ -42,47 +42,48 @@ int home_lock_if_old(const char *path, int *lock)
     return access(mark, F_OK) < 0;
 }
 
-int home_take(const struct shelf *shelf, const struct workspace_request *request, char **path)
+int home_take(const struct workspace_store *store, const struct workspace_request *request,
+              char **path)
 {
     /* Behind that boundary root's box is root, and could not use the files of its other boxes. */
     bool is_roots = request->policy->boundary == BOUNDARY_PROCESS && geteuid() == 0;
     AUTO_FREE char *name = xformat("%s%s", request->policy->home, is_roots ? "+root" : "");
     AUTO_FREE char *claim = claim_on(name);
-    AUTO_FD int homes = make_beneath(shelf->fd, "homes", 0700);
+    AUTO_FD int homes = make_beneath(store->fd, "homes", 0700);
 
     /* The last box may have left its home with any mode. */
     if (homes < 0 || (mkdirat(homes, name, S_IRWXU) < 0 && errno != EEXIST) ||
         fchmodat(homes, name, S_IRWXU, 0) < 0 ||
         (!is_roots && fchownat(homes, name, request->uid, request->gid, AT_SYMLINK_NOFOLLOW) < 0))
-        return fail_errno("cannot make the home '%s' in %s", name, shelf->path);
-    *path = xformat("%s/homes/%s", shelf->path, name);
-    return shelf_claim(shelf, claim, request->run);
+        return fail_errno("cannot make the home '%s' in %s", name, store->path);
+    *path = xformat("%s/homes/%s", store->path, name);
+    return workspace_store_claim(store, claim, request->run);
 }
 
-static int open_homes(const struct state *state, const char *workspace, struct shelf *shelf,
-                      struct strv *names, struct strv *claimed)
+static int open_homes(const struct state *state, const char *workspace,
+                      struct workspace_store *store, struct strv *names, struct strv *claimed)
 {
     AUTO_FREE char *dir = state_workspace_dir(workspace);
 
-    if (shelf_lock(state, dir, shelf) < 0)
+    if (workspace_store_lock(state, dir, store) < 0)
         return -1;
-    if (list_dir(shelf->fd, "homes", names) < 0 && errno != ENOENT)
-        return fail_errno("cannot list the homes in %s", shelf->path);
-    return shelf_list_claimed(shelf, claimed);
+    if (list_dir(store->fd, "homes", names) < 0 && errno != ENOENT)
+        return fail_errno("cannot list the homes in %s", store->path);
+    return workspace_store_list_claimed(store, claimed);
 }
 
 int home_list(const struct state *state, const char *workspace, json_t **rows)
 {
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_STRV struct strv names = {0}, claimed = {0};
 
-    if (open_homes(state, workspace, &shelf, &names, &claimed) < 0)
+    if (open_homes(state, workspace, &store, &names, &claimed) < 0)
         return -1;
 
-    AUTO_FD int homes = open_folder(shelf.fd, "homes");
+    AUTO_FD int homes = open_folder(store.fd, "homes");
     *rows = allocated(json_array());
     STRV_FOREACH (name, &names) {
-        AUTO_FREE char *claim = claim_on(name), *path = xformat("%s/homes/%s", shelf.path, name);
+        AUTO_FREE char *claim = claim_on(name), *path = xformat("%s/homes/%s", store.path, name);
 
         json_array_append_new(*rows, json_pack("{so so sI sb}", "id", json_bytes(name), "path",
                                                json_bytes(path), "bytes",
@@ -94,19 +95,19 @@ int home_list(const struct state *state, const char *workspace, json_t **rows)
 
 int home_reset(const struct state *state, const char *workspace, const char *name)
 {
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_STRV struct strv names = {0}, claimed = {0};
     AUTO_FREE char *claim = claim_on(name);
 
-    if (open_homes(state, workspace, &shelf, &names, &claimed) < 0)
+    if (open_homes(state, workspace, &store, &names, &claimed) < 0)
         return -1;
     if (!strv_has(&names, name))
         return fail("this folder has no home '%s'; `motte homes` lists them", name);
     if (strv_has(&claimed, claim))
         return fail("the home '%s' is in use; try again when that run is over", name);
 
-    AUTO_FD int homes = open_folder(shelf.fd, "homes");
-    AUTO_FREE char *path = xformat("%s/homes/%s", shelf.path, name), *mark = mark_of(path);
+    AUTO_FD int homes = open_folder(store.fd, "homes");
+    AUTO_FREE char *path = xformat("%s/homes/%s", store.path, name), *mark = mark_of(path);
     if (homes < 0 || remove_tree(homes, name) < 0 || (unlink(mark) < 0 && errno != ENOENT))
         return fail_errno("cannot remove the home '%s'", name);
     return 0;

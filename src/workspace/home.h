@@ -3,10 +3,11 @@
 
 #include "workspace/workspace.h"
 
-struct shelf;
+struct workspace_store;
 
 /* Claims the policy's home for a run, makes it if it is new, and gives its path. */
-int home_take(const struct shelf *shelf, const struct workspace_request *request, char **path);
+int home_take(const struct workspace_store *store, const struct workspace_request *request,
+              char **path);
 
 /*
  * A home is old until it is marked, which each run does before its box starts. So if an old one

@@ -15,7 +15,7 @@ struct surveying {
     struct index_writer listing;
 };
 
-static void list_entry(struct index_writer *listing, const struct entry *entry)
+static void list_entry(struct index_writer *listing, const struct scan_entry *entry)
 {
     struct index_item item = {signature_of(&entry->status), node_of(&entry->status)};
     struct node read;
@@ -31,7 +31,7 @@ static void list_entry(struct index_writer *listing, const struct entry *entry)
     index_add(listing, entry->path, item);
 }
 
-static int survey_entry(void *context, const struct entry *entry)
+static int survey_entry(void *context, const struct scan_entry *entry)
 {
     struct surveying *job = context;
     struct node node = node_of(&entry->status);
@@ -88,7 +88,7 @@ static int pass_deleted(struct comparing *job, const char *path)
     return 0;
 }
 
-static void compare_entry(struct comparing *job, const struct entry *entry,
+static void compare_entry(struct comparing *job, const struct scan_entry *entry,
                           const struct index_item *old)
 {
     struct signature now = signature_of(&entry->status), then = old->signature;
@@ -114,7 +114,7 @@ static void compare_entry(struct comparing *job, const struct entry *entry,
         after.kind == KIND_LINK ? read_link(entry->dir, entry->name) ?: xstrdup("") : NULL;
 }
 
-static int compare_visit(void *context, const struct entry *entry)
+static int compare_visit(void *context, const struct scan_entry *entry)
 {
     struct comparing *job = context;
 
@@ -135,7 +135,7 @@ int live_compare(const struct scope *scope, int dir, const char *listing, size_t
     AUTO_SURVEY struct survey survey = {0};
     int result = index_open(dir, listing, &job.listing);
 
-    /* A tree that is gone or shut must not keep its run from ever being sealed. */
+    /* A tree that is gone or shut must not keep its run from ever being finalized. */
     if (result == 0 && scan(scope, &(struct visitor){compare_visit, NULL, &job}, &survey) < 0)
         survey.unreadable++;
     else if (result == 0)
@@ -153,7 +153,7 @@ struct freezing {
     int git_length[TREE_DEPTH_MAX + 1];
 };
 
-static bool git_obeys(const struct freezing *job, const struct entry *entry, size_t git_length)
+static bool git_obeys(const struct freezing *job, const struct scan_entry *entry, size_t git_length)
 {
     AUTO_FREE char *folder = xstrndup(entry->path, git_length);
     const char *inner = path_within(entry->path, folder);
@@ -164,7 +164,7 @@ static bool git_obeys(const struct freezing *job, const struct entry *entry, siz
             plan_is_foreign(job->plan, job->tree, folder));
 }
 
-static int freeze_entry(void *context, const struct entry *entry)
+static int freeze_entry(void *context, const struct scan_entry *entry)
 {
     struct freezing *job = context;
     mode_t mode = entry->status.st_mode;
@@ -191,7 +191,7 @@ int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t 
 }
 
 static int enter_all(void *context __attribute__((unused)),
-                     const struct entry *entry __attribute__((unused)))
+                     const struct scan_entry *entry __attribute__((unused)))
 {
     return 0;
 }
@@ -208,7 +208,7 @@ int live_screen(const struct scope *scope)
     return scan(scope, &(struct visitor){enter_all}, &survey);
 }
 
-static int enter_if_reached(void *hide, const struct entry *entry)
+static int enter_if_reached(void *hide, const struct scan_entry *entry)
 {
     return S_ISDIR(entry->status.st_mode) && !hide_reaches(hide, entry->absolute) ? SCAN_SKIP : 0;
 }

@@ -1,4 +1,5 @@
-/* plan.json, in the folder of a run that is not yet sealed: all that sealing it needs to know. */
+/* plan.json, in the folder of a run that is not yet finalized: all that finalizing it needs to
+ * know. */
 #pragma once
 
 #include "workspace/changeset/change.h"

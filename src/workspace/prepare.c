@@ -24,7 +24,7 @@ struct preparing {
     const struct workspace_request *request;
     enum inputs mode;
     struct workspace *workspace;
-    struct shelf shelf;
+    struct workspace_store store;
     struct hide hide;
     struct screen screen;
     struct plan plan;
@@ -35,7 +35,7 @@ struct preparing {
 static void preparing_free(struct preparing *job)
 {
     workspace_free(&job->workspace);
-    shelf_close(&job->shelf);
+    workspace_store_close(&job->store);
     hide_free(&job->hide);
     screen_close(&job->screen);
     plan_free(&job->plan);
@@ -74,7 +74,7 @@ static void take_git_settings(struct preparing *job, const struct strv *git_fold
     struct workspace_git *git = &job->workspace->git;
     const struct git_settings *settings = &git->settings;
 
-    git_read_settings(job->request->run->workspace, git_folders, job->shelf.fd, &git->settings);
+    git_read_settings(job->request->run->workspace, git_folders, job->store.fd, &git->settings);
     add_rules(job, settings->ignores, &git->ignores);
     add_rules(job, settings->system_attributes, &git->attributes);
     add_rules(job, settings->attributes, &git->attributes);
@@ -99,7 +99,7 @@ static void find_trees(struct preparing *job)
     add_tree(job, path);
     /* Whoever hides the pointer means to hide what it points at, as folder or as file. */
     if (!hide_matches(&job->hide, dot_git, true) &&
-        gitlink_follow(path, job->shelf.fd, &own, &common)) {
+        gitlink_follow(path, job->store.fd, &own, &common)) {
         add_tree(job, common);
         job->plan.own_git = xstrdup(path_within(own, common));
         strv_take(&git_folders, common);
@@ -108,7 +108,7 @@ static void find_trees(struct preparing *job)
     } else if (lstat(dot_git, &status) == 0 && S_ISDIR(status.st_mode))
         job->workspace->git.folder = take(&dot_git);
     if (job->workspace->git.folder)
-        alternates_prepare(job->request, &job->shelf, &job->hide, job->workspace);
+        alternates_prepare(job->request, &job->store, &job->hide, job->workspace);
     take_git_settings(job, &git_folders);
     STRV_FOREACH (file, &job->request->policy->files)
         plan_guard(&job->plan, file, "motte policy");
@@ -121,7 +121,7 @@ static int take_mirror(struct preparing *job, size_t number, struct survey *surv
     struct scope scope = {tree->path, &job->hide, .hollow = job->request->grants,
                           .state = job->state, .screen = &job->screen};
 
-    if (shelf_take_mirror(&job->shelf, job->request, number, &scope, survey, tree) < 0)
+    if (workspace_store_take_mirror(&job->store, job->request, number, &scope, survey, tree) < 0)
         return -1;
     tree->withholds = survey->hidden || screen_count(&job->screen);
     job->plan.trees[number].lower = xstrdup(tree->lower);
@@ -315,7 +315,7 @@ static int prepare_trees(struct preparing *job)
         return fail("the workspace lies in motte's state folder, which no box may see");
     job->plan.is_live = job->mode == INPUTS_LIVE;
     job->plan.is_whole = request->policy->boundary == BOUNDARY_PROCESS;
-    if (screen_open(&job->screen, request, job->shelf.fd) < 0)
+    if (screen_open(&job->screen, request, job->store.fd) < 0)
         return -1;
     find_trees(job);
     for (size_t i = 0; i < job->plan.tree_count; i++)
@@ -373,16 +373,16 @@ static int prepare(struct preparing *job)
         if (hide_add(&job->hide, pattern, request->run->workspace) < 0)
             return -1;
     if ((job->mode != INPUTS_NONE || policy->home) &&
-        (transaction_lock(request->state, request->run->workspace, &job->shelf) < 0 ||
-         shelf_mark_open(&job->shelf, request->run) < 0))
+        (transaction_lock(request->state, request->run->workspace, &job->store) < 0 ||
+         workspace_store_mark_open(&job->store, request->run) < 0))
         return -1;
-    if (policy->home && home_take(&job->shelf, request, &job->workspace->home) < 0)
+    if (policy->home && home_take(&job->store, request, &job->workspace->home) < 0)
         return -1;
     if ((job->mode != INPUTS_NONE && prepare_trees(job) < 0) || mask_grants(job) < 0)
         return -1;
     if (!request->is_tools)
         hide_tell_idle(&job->hide);
-    if (request->from && seed_prepare(request, job->shelf.fd, job->workspace) < 0)
+    if (request->from && seed_prepare(request, job->store.fd, job->workspace) < 0)
         return -1;
     if (request->from)
         seed_screen(job->workspace->seed, &job->screen);
@@ -393,7 +393,7 @@ int workspace_prepare(const struct workspace_request *request, struct workspace 
 {
     SCOPED(preparing_free)
     struct preparing job = {request, request->is_tools ? INPUTS_NONE : request->policy->inputs,
-                            xalloc(sizeof **workspace), SHELF_CLOSED};
+                            xalloc(sizeof **workspace), WORKSPACE_STORE_CLOSED};
 
     job.workspace->inputs = json_pack("{ss}", "mode", inputs_name(job.mode));
     if (prepare(&job) < 0)

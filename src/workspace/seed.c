@@ -179,13 +179,13 @@ static void tell(const struct merge *merge)
     say_names("what that run wrote beside the workspace stays with it:", &beside);
 }
 
-static int plan_seed(struct seed *seed, const struct workspace_request *request, int shelf,
+static int plan_seed(struct seed *seed, const struct workspace_request *request, int store,
                      const struct workspace *workspace)
 {
     AUTO_MERGE struct merge merge = MERGE_CLOSED;
 
     merge_open(&merge, &seed->set, &seed->set.changes, (struct merge_options){.sensitive = true});
-    if (rewritten_read(shelf, &merge.rewritten) < 0 || add_roots(&merge, workspace) < 0 ||
+    if (rewritten_read(store, &merge.rewritten) < 0 || add_roots(&merge, workspace) < 0 ||
         merge_select(&merge, &(struct selection){.ignored = true}) < 0 || merge_judge(&merge) < 0 ||
         refuse_misfits(&merge) < 0)
         return -1;
@@ -197,7 +197,7 @@ static int plan_seed(struct seed *seed, const struct workspace_request *request,
     return 0;
 }
 
-int seed_prepare(const struct workspace_request *request, int shelf, struct workspace *workspace)
+int seed_prepare(const struct workspace_request *request, int store, struct workspace *workspace)
 {
     const struct run *from = request->from;
     struct seed *seed = workspace->seed = xalloc(sizeof *seed);
@@ -210,7 +210,7 @@ int seed_prepare(const struct workspace_request *request, int shelf, struct work
     if (changeset_review(from, &seed->set) < 0)
         return -1;
     if (changeset_has_pending(&seed->set))
-        return plan_seed(seed, request, shelf, workspace) < 0
+        return plan_seed(seed, request, store, workspace) < 0
                    ? fail_context("cannot go on from run %s", from->id)
                    : 0;
     say("run %s has no pending changes, so this run starts from the workspace as it is", from->id);

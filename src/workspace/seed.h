@@ -4,7 +4,7 @@
 #include "workspace/secrets/scan.h"
 #include "workspace/workspace.h"
 
-/* Works out what workspace_seed is to write, once the mirrors are ready. `shelf` is locked. */
-int seed_prepare(const struct workspace_request *request, int shelf, struct workspace *workspace);
+/* Works out what workspace_seed is to write, once the mirrors are ready. `store` is locked. */
+int seed_prepare(const struct workspace_request *request, int store, struct workspace *workspace);
 void seed_screen(const struct seed *seed, struct screen *screen); /* searches what it brings */
 void seed_free(struct seed *seed);

@@ -15,49 +15,50 @@
 
 static const char *const slot_prefixes[WORKSPACE_TREES_MAX] = {"work-", "git-"};
 
-int shelf_lock(const struct state *state, const char *dir, struct shelf *shelf)
+int workspace_store_lock(const struct state *state, const char *dir, struct workspace_store *store)
 {
     struct stat status = {0};
 
-    *shelf = (struct shelf){state, path_join(state->path, dir), -1};
-    while (status.st_nlink == 0) { /* gc may remove an empty shelf while we wait for it */
-        fd_close(&shelf->fd);
-        shelf->fd = make_beneath(state->fd, dir, 0700);
-        if (shelf->fd < 0 || TEMP_FAILURE_RETRY(flock(shelf->fd, LOCK_EX)) < 0 ||
-            fstat(shelf->fd, &status) < 0)
-            return fail_errno("cannot open %s", shelf->path);
+    *store = (struct workspace_store){state, path_join(state->path, dir), -1};
+    while (status.st_nlink == 0) { /* gc may remove an empty workspace store while we wait for it */
+        fd_close(&store->fd);
+        store->fd = make_beneath(state->fd, dir, 0700);
+        if (store->fd < 0 || TEMP_FAILURE_RETRY(flock(store->fd, LOCK_EX)) < 0 ||
+            fstat(store->fd, &status) < 0)
+            return fail_errno("cannot open %s", store->path);
     }
     return 0;
 }
 
-void shelf_close(struct shelf *shelf)
+void workspace_store_close(struct workspace_store *store)
 {
-    free(take(&shelf->path));
-    fd_close(&shelf->fd);
+    free(take(&store->path));
+    fd_close(&store->fd);
 }
 
 /* Only its name counts, so a link to a file of the run saves making an inode. */
-static int mark(const struct shelf *shelf, const char *folder, const char *name,
+static int mark(const struct workspace_store *store, const char *folder, const char *name,
                 const struct run *run)
 {
-    AUTO_FD int dir = make_beneath(shelf->fd, folder, 0700);
+    AUTO_FD int dir = make_beneath(store->fd, folder, 0700);
 
     if (dir < 0 || (linkat(run->fd, "run.json", dir, name, 0) < 0 &&
                     mknodat(dir, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST))
-        return fail_errno("cannot write in %s", shelf->path);
+        return fail_errno("cannot write in %s", store->path);
     return 0;
 }
 
-int shelf_claim(const struct shelf *shelf, const char *what, const struct run *run)
+int workspace_store_claim(const struct workspace_store *store, const char *what,
+                          const struct run *run)
 {
     AUTO_FREE char *name = xformat("%s.%s", what, run->id);
 
-    return mark(shelf, "claims", name, run);
+    return mark(store, "claims", name, run);
 }
 
-int shelf_mark_open(const struct shelf *shelf, const struct run *run)
+int workspace_store_mark_open(const struct workspace_store *store, const struct run *run)
 {
-    return mark(shelf, "open", run->id, run);
+    return mark(store, "open", run->id, run);
 }
 
 static const char *run_of_mark(const char *name)
@@ -67,7 +68,8 @@ static const char *run_of_mark(const char *name)
     return dot ? dot + 1 : name;
 }
 
-/* Adds the marks in a folder of a shelf. Drops those of run `dropped`, and of runs that are gone.
+/* Adds the marks in a folder of a workspace store. Drops those of run `dropped`, and of runs that
+ * are gone.
  */
 static int sift_marks(const struct state *state, int dir, const char *folder, const char *dropped,
                       struct strv *kept)
@@ -97,11 +99,11 @@ static int sift_workspace_marks(const struct state *state, const char *workspace
     return sift_marks(state, state->fd, path, dropped, kept);
 }
 
-int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed)
+int workspace_store_list_claimed(const struct workspace_store *store, struct strv *claimed)
 {
     AUTO_STRV struct strv claims = {0};
 
-    if (sift_marks(shelf->state, shelf->fd, "claims", "", &claims) < 0)
+    if (sift_marks(store->state, store->fd, "claims", "", &claims) < 0)
         return -1;
     STRV_FOREACH (claim, &claims)
         if (strchr(claim, '.'))
@@ -109,11 +111,11 @@ int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed)
     return 0;
 }
 
-int shelf_drop_stale_marks(const struct shelf *shelf)
+int workspace_store_drop_stale_marks(const struct workspace_store *store)
 {
     AUTO_STRV struct strv open = {0};
 
-    return sift_marks(shelf->state, shelf->fd, "open", "", &open);
+    return sift_marks(store->state, store->fd, "open", "", &open);
 }
 
 static int64_t updated_ns(int mirrors, const char *slot)
@@ -148,11 +150,11 @@ static int list_slots(int mirrors, const char *prefix, struct strv *slots)
 }
 
 /* The idle mirrors, but for the latest of each tree, which the next run will bring up to date. */
-static void list_spare(const struct shelf *shelf, int mirrors, struct strv *spare)
+static void list_spare(const struct workspace_store *store, int mirrors, struct strv *spare)
 {
     AUTO_STRV struct strv claimed = {0};
 
-    if (shelf_list_claimed(shelf, &claimed) < 0)
+    if (workspace_store_list_claimed(store, &claimed) < 0)
         return;
     for (size_t tree = 0; tree < COUNT(slot_prefixes); tree++) {
         AUTO_STRV struct strv slots = {0};
@@ -166,20 +168,20 @@ static void list_spare(const struct shelf *shelf, int mirrors, struct strv *spar
 }
 
 /* Only renames them, so that the lock is soon free again. Returns whether there were any. */
-static bool retire_spare(const struct shelf *shelf, int mirrors)
+static bool retire_spare(const struct workspace_store *store, int mirrors)
 {
     AUTO_STRV struct strv spare = {0};
     bool any = false;
 
-    if (flock(shelf->fd, LOCK_EX | LOCK_NB) < 0)
+    if (flock(store->fd, LOCK_EX | LOCK_NB) < 0)
         return false;
-    list_spare(shelf, mirrors, &spare);
+    list_spare(store, mirrors, &spare);
     STRV_FOREACH (slot, &spare) {
         AUTO_FREE char *name = xformat(RETIRED "%s-%jx", slot, (uintmax_t)clock_ns());
 
         any |= renameat(mirrors, slot, mirrors, name) == 0;
     }
-    flock(shelf->fd, LOCK_UN);
+    flock(store->fd, LOCK_UN);
     return any;
 }
 
@@ -190,9 +192,9 @@ static bool retire_spare(const struct shelf *shelf, int mirrors)
 static void remove_spare_mirrors(const struct state *state, const char *workspace)
 {
     AUTO_FREE char *dir = state_workspace_dir(workspace);
-    AUTO_SHELF struct shelf shelf = {state, path_join(state->path, dir),
-                                     open_folder(state->fd, dir)};
-    AUTO_FD int mirrors = shelf.fd < 0 ? -1 : open_folder(shelf.fd, "mirrors");
+    AUTO_WORKSPACE_STORE struct workspace_store store = {state, path_join(state->path, dir),
+                                                         open_folder(state->fd, dir)};
+    AUTO_FD int mirrors = store.fd < 0 ? -1 : open_folder(store.fd, "mirrors");
     AUTO_STRV struct strv names = {0};
 
     if (mirrors < 0 || list_dir(mirrors, "", &names) < 0 || names.count < 2)
@@ -200,14 +202,14 @@ static void remove_spare_mirrors(const struct state *state, const char *workspac
     for (bool again = true; again;) {
         AUTO_STRV struct strv retired = {0};
 
-        again = retire_spare(&shelf, mirrors);
+        again = retire_spare(&store, mirrors);
         list_slots(mirrors, RETIRED, &retired);
         STRV_FOREACH (name, &retired)
             remove_tree(mirrors, name);
     }
 }
 
-int shelf_drop_claims(const struct state *state, const struct run *run)
+int workspace_store_drop_claims(const struct state *state, const struct run *run)
 {
     AUTO_STRV struct strv others = {0};
 
@@ -217,7 +219,7 @@ int shelf_drop_claims(const struct state *state, const struct run *run)
     return 0;
 }
 
-int shelf_mark_closed(const struct state *state, const struct run *run)
+int workspace_store_mark_closed(const struct state *state, const struct run *run)
 {
     AUTO_FREE char *dir = state_workspace_dir(run->workspace);
     AUTO_FREE char *path = xformat("%s/open/%s", dir, run->id);
@@ -241,7 +243,7 @@ static int remove_mirror(int mirrors, const char *slot)
 }
 
 struct choice {
-    const struct shelf *shelf;
+    const struct workspace_store *store;
     const struct workspace_request *request;
     const struct scope *scope;
     struct survey *survey;
@@ -254,7 +256,7 @@ static bool try_delta(const struct choice *choice, const struct mirror *base)
 {
     const struct run *run = choice->request->run;
     AUTO_FREE char *path =
-        xformat("%s/runs/%s/%s", choice->shelf->state->path, run->id, choice->delta);
+        xformat("%s/runs/%s/%s", choice->store->state->path, run->id, choice->delta);
     AUTO_FD int fd = make_beneath(run->fd, choice->delta, 0700);
     struct mirror delta = {fd, path, base->uid, base->gid};
     bool needs_base;
@@ -271,7 +273,7 @@ static bool try_delta(const struct choice *choice, const struct mirror *base)
 /* Returns 1 if the mirror in `slot` serves, and 0 if it is in use and too far out of date. */
 static int try_slot(const struct choice *choice, const char *slot, bool is_claimed)
 {
-    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->shelf->path, slot);
+    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->store->path, slot);
     AUTO_FD int fd = make_beneath(choice->mirrors, slot, 0700);
     struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid};
 
@@ -304,26 +306,27 @@ static char *unused_slot(size_t tree, const struct strv *slots, const struct str
     }
 }
 
-int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
-                      size_t number, const struct scope *scope, struct survey *survey,
-                      struct workspace_tree *tree)
+int workspace_store_take_mirror(const struct workspace_store *store,
+                                const struct workspace_request *request, size_t number,
+                                const struct scope *scope, struct survey *survey,
+                                struct workspace_tree *tree)
 {
     AUTO_STRV struct strv claimed = {0}, slots = {0};
-    AUTO_FD int mirrors = make_beneath(shelf->fd, "mirrors", 0700);
+    AUTO_FD int mirrors = make_beneath(store->fd, "mirrors", 0700);
     struct part_name delta = part_name("delta", number);
     struct choice choice = {
-        shelf, request, scope, survey, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
+        store, request, scope, survey, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
 
     if (mirrors < 0 || list_slots(mirrors, slot_prefixes[number], &slots) < 0)
-        return fail_errno("cannot list the mirrors in %s", shelf->path);
-    if (shelf_list_claimed(shelf, &claimed) < 0)
+        return fail_errno("cannot list the mirrors in %s", store->path);
+    if (workspace_store_list_claimed(store, &claimed) < 0)
         return -1;
     strv_take(&slots, unused_slot(number, &slots, &claimed));
     for (char **slot = slots.items;; slot++) { /* the last is not claimed, so it ends there */
         int result = try_slot(&choice, *slot, strv_has(&claimed, *slot));
 
         if (result != 0)
-            return result < 0 ? -1 : shelf_claim(shelf, *slot, request->run);
+            return result < 0 ? -1 : workspace_store_claim(store, *slot, request->run);
         choice.delta = NULL; /* an older mirror is seldom nearer */
     }
 }

@@ -1,10 +1,10 @@
 /*
- * The shelf: what the state folder keeps for one workspace.
+ * The workspace store: what the state folder keeps for one workspace.
  *
  *   mirrors/SLOT/     a mirror (workspace/mirror/mirror.h); those in use, and for each tree one
- * idle one at most homes/NAME/       a kept home claims/WHAT.ID    run ID is not yet sealed, and
- * uses the mirror or home WHAT open/ID           run ID is not yet sealed, or has pending changes
- *   checked/          the files in which no secret was found (workspace/secrets/checked.h)
+ * idle one at most homes/NAME/       a kept home claims/WHAT.ID    run ID is not yet finalized, and
+ * uses the mirror or home WHAT open/ID           run ID is not yet finalized, or has pending
+ * changes checked/          the files in which no secret was found (workspace/secrets/checked.h)
  *   git.json          what git last said of its settings (workspace/git/settings.h)
  *   git/              the proof of a `.git` file (workspace/git/gitlink.h), and borrowed objects
  * (workspace/git/alternates.h) shown             what `diff last` showed (workspace/review/shown.h)
@@ -12,47 +12,50 @@
  *   journal-*.json    an apply or an undo that is under way (workspace/apply/transaction.h)
  *
  * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes
- * make sense only against the mirror that it had. A flock on the shelf guards making claims,
- * acting on their absence, and each transaction.
+ * make sense only against the mirror that it had. A flock on the workspace store guards making
+ * claims, acting on their absence, and each transaction.
  */
 #pragma once
 
 #include "workspace/mirror/scan.h"
 #include "workspace/workspace.h"
 
-struct shelf {
+struct workspace_store {
     const struct state *state;
     char *path;
     int fd;
 };
 
-#define AUTO_SHELF SCOPED(shelf_close)
-#define SHELF_CLOSED \
-    {                \
-        .fd = -1     \
+#define AUTO_WORKSPACE_STORE SCOPED(workspace_store_close)
+#define WORKSPACE_STORE_CLOSED \
+    {                          \
+        .fd = -1               \
     }
 
 /* Opens `dir`, as state_workspace_dir gives it, makes it if need be, and waits for its lock. */
-int shelf_lock(const struct state *state, const char *dir, struct shelf *shelf);
-void shelf_close(struct shelf *shelf);
+int workspace_store_lock(const struct state *state, const char *dir, struct workspace_store *store);
+void workspace_store_close(struct workspace_store *store);
 
-int shelf_claim(const struct shelf *shelf, const char *what, const struct run *run);
+int workspace_store_claim(const struct workspace_store *store, const char *what,
+                          const struct run *run);
 
 /* Adds what is claimed, and drops the claims of runs that are gone. */
-int shelf_list_claimed(const struct shelf *shelf, struct strv *claimed);
+int workspace_store_list_claimed(const struct workspace_store *store, struct strv *claimed);
 
 /*
  * Claims a mirror of the tree in `scope`, and sets `lower` and `base` in `tree`. If the mirror is
  * in use and out of date, a delta in the run's folder makes up the difference.
  */
-int shelf_take_mirror(const struct shelf *shelf, const struct workspace_request *request,
-                      size_t number, const struct scope *scope, struct survey *survey,
-                      struct workspace_tree *tree);
+int workspace_store_take_mirror(const struct workspace_store *store,
+                                const struct workspace_request *request, size_t number,
+                                const struct scope *scope, struct survey *survey,
+                                struct workspace_tree *tree);
 
-int shelf_mark_open(const struct shelf *shelf, const struct run *run);
-int shelf_drop_stale_marks(const struct shelf *shelf); /* those of open runs that are gone */
+int workspace_store_mark_open(const struct workspace_store *store, const struct run *run);
+int workspace_store_drop_stale_marks(
+    const struct workspace_store *store); /* those of open runs that are gone */
 
 /* These two only let go, and need no lock. The first also removes the mirrors that are then spare.
  */
-int shelf_drop_claims(const struct state *state, const struct run *run);
-int shelf_mark_closed(const struct state *state, const struct run *run);
+int workspace_store_drop_claims(const struct state *state, const struct run *run);
+int workspace_store_mark_closed(const struct state *state, const struct run *run);

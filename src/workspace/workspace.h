@@ -1,5 +1,5 @@
 /*
- * The workspace as a run needs it: prepared before the box starts, sealed after it has gone.
+ * The workspace as a run needs it: prepared before the box starts, finalized after it has gone.
  * This module decides what the box is shown; the box module mounts it.
  */
 #pragma once
@@ -11,9 +11,9 @@
 
 #include <sys/types.h>
 
-/* On the shelf: the proof of a `.git` file, and borrowed objects. It can go whenever that is
- * locked. */
-#define SHELF_GIT "git"
+/* On the workspace store: the proof of a `.git` file, and borrowed objects. It can go whenever that
+ * is locked. */
+#define WORKSPACE_STORE_GIT "git"
 
 /* The workspace, and the git folder that it points to if it is a worktree or a submodule. */
 enum { WORKSPACE_TREES_MAX = 2 };
@@ -80,7 +80,7 @@ int workspace_seed(const struct workspace *workspace, size_t tree, int root);
  * mirror. Needs only the run's folder, so it serves a killed run too, and may be repeated.
  * `*changes` is an array with the fields of one `file` event for each change.
  */
-int workspace_seal(const struct state *state, const struct run *run, json_t **changes);
+int workspace_finalize(const struct state *state, const struct run *run, json_t **changes);
 
 /* Adds what a tool's `hide` matches in the tree that it is to get at `path`, mounted at `root`. */
 int workspace_find_hidden(const struct policy *policy, const char *workspace, const char *path,

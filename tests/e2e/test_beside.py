@@ -133,8 +133,8 @@ def test_it_is_kept_after_a_timeout(user):
 def test_it_is_kept_when_the_watchdog_is_killed(user):
     box = user.start(f"{REPORT}; {PAUSE}")
     children = Path(f"/proc/{box.pid}/task/{box.pid}/children").read_text().split()
-    (warden,) = [pid for pid in children if "warden" in Path(f"/proc/{pid}/comm").read_text()]
-    os.kill(int(warden), signal.SIGKILL)
+    (watchdog,) = [pid for pid in children if "watchdog" in Path(f"/proc/{pid}/comm").read_text()]
+    os.kill(int(watchdog), signal.SIGKILL)
     assert box.wait(60) == 125
     assert kept(user) == {"report.md": b"report\n"}
 

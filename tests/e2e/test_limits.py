@@ -187,7 +187,7 @@ def test_orphans_are_reaped(user):
     assert "Z" not in done.stdout
 
 
-@pytest.mark.parametrize("victim", ["motte", "its job", "motte-warden", "guest"])
+@pytest.mark.parametrize("victim", ["motte", "its job", "motte-watchdog", "guest"])
 def test_nothing_outlives_a_kill(user, victim):
     sleep, running = marked(user)
     mounts = Path("/proc/self/mountinfo").read_text()
@@ -198,7 +198,7 @@ def test_nothing_outlives_a_kill(user, victim):
     assert bool(cgroups_of(run_id)) == by.startswith("cgroup")
 
     os.kill({"motte": box.pid, "its job": -box.pid, **helpers}[victim], signal.SIGKILL)
-    assert box.wait(60) == {"motte-warden": 125, "guest": 137}.get(victim, -9)
+    assert box.wait(60) == {"motte-watchdog": 125, "guest": 137}.get(victim, -9)
     assert "+kept" in user.motte("diff", "last").stdout
     assert not running() and Path("/proc/self/mountinfo").read_text() == mounts
     wait_for(lambda: not cgroups_of(run_id))
@@ -208,7 +208,7 @@ def test_the_next_command_clears_up_when_both_processes_were_killed(user):
     sleep, running = marked(user)
     box = user.start(f"{sleep} & echo; wait")
     wait_for(running)
-    warden = children(box.pid)["motte-warden"]
+    warden = children(box.pid)["motte-watchdog"]
     os.kill(warden, signal.SIGSTOP)
     box.kill()
     os.kill(warden, signal.SIGKILL)

@@ -38,7 +38,7 @@ static void as_creation(struct span input, size_t step)
 
 static void as_mcp(struct span input, size_t step)
 {
-    struct inbox inbox = {0};
+    struct mcp_inbox inbox = {0};
 
     while (input.length) {
         json_auto_t *message = NULL, *arguments = NULL;

@@ -5,9 +5,9 @@
 
 FUZZ(input)
 {
-    enum dialect dialect = choice(&input) % 2 ? DIALECT_POSTGRESQL : DIALECT_SQLITE;
+    enum sql_dialect dialect = choice(&input) % 2 ? DIALECT_POSTGRESQL : DIALECT_SQLITE;
     AUTO_FREE char *url = cut_line(&input);
-    SCOPED(target_free) struct target target = {0};
+    SCOPED(target_free) struct data_target target = {0};
     SCOPED(columns_free) struct columns columns = {0};
     AUTO_QUERY struct query query = {0};
 

@@ -1,4 +1,4 @@
-/* What a box sends: a ferry's frames, to each of their readers; entries; and a tool's call. */
+/* What a box sends: a mux's frames, to each of their readers; entries; and a tool's call. */
 #include "client/call.h"
 #include "fuzz.h"
 #include "guest/mux/connections.h"
@@ -20,33 +20,33 @@ static void as_client(int taken)
     client_close(&client);
 }
 
-static int hear(struct lanes *lanes, struct order *order, const struct frame *frame,
+static int hear(struct mux *mux, struct exec_request *order, const struct frame *frame,
                 const char *body)
 {
-    if (frame->type == FRAME_ORDER)
-        return order_hear(order, frame, body);
+    if (frame->type == FRAME_REQUEST)
+        return exec_request_receive(order, frame, body);
     if (frame->type == FRAME_CALL)
-        return close(line_take(lanes, frame->value, LINES_MAX));
-    return lanes_hear(lanes, frame, body);
+        return close(connection_take(mux, frame->value, CONNECTIONS_MAX));
+    return mux_receive(mux, frame, body);
 }
 
 static void as_lanes(int taken)
 {
     AUTO_FD int fd = taken, null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    SCOPED(lanes_close) struct lanes lanes = {{fd, null}};
-    SCOPED(order_free) struct order order = {0};
+    SCOPED(mux_close) struct mux mux = {{fd, null}};
+    SCOPED(exec_request_free) struct exec_request order = {0};
     struct frame frame;
 
-    lane_open_sink(&lanes, STDOUT_FILENO, dup(null));
-    lane_open_source(&lanes, STDIN_FILENO, dup(null));
-    while (!lanes.link.ended) {
-        link_read(&lanes.link, (struct pollfd[LINK_WAITS]){{.revents = POLLIN}});
-        for (const char *body; (body = link_next(&lanes.link, &frame));)
-            if (hear(&lanes, &order, &frame, body) < 0)
+    stream_open_sink(&mux, STDOUT_FILENO, dup(null));
+    stream_open_source(&mux, STDIN_FILENO, dup(null));
+    while (!mux.transport.ended) {
+        transport_read(&mux.transport, (struct pollfd[TRANSPORT_WAITS]){{.revents = POLLIN}});
+        for (const char *body; (body = transport_next(&mux.transport, &frame));)
+            if (hear(&mux, &order, &frame, body) < 0)
                 return;
-        for (size_t i = 0; i < LANE_COUNT; i++)
-            assert(bytes_held(&lanes.of[i].held) <= LANE_WINDOW &&
-                   lanes.of[i].credit <= LANE_WINDOW);
+        for (size_t i = 0; i < STREAM_COUNT; i++)
+            assert(bytes_held(&mux.of[i].held) <= STREAM_WINDOW &&
+                   mux.of[i].credit <= STREAM_WINDOW);
     }
 }
 

@@ -19,7 +19,7 @@ static void check_head(const struct http *http)
     if (url_path_is_plain(path) && url_path_surely_matches("/a/**/b*", path))
         assert(url_path_may_match("/a/**/b*", path));
     FIELDS_FOREACH (field, http) {
-        AUTO_CREDENTIAL struct credential credential = credential_parse(field->value);
+        AUTO_CREDENTIAL struct credential_place credential = credential_parse(field->value);
         AUTO_BUFFER struct buffer out = {0};
 
         assert(*field->name && !strpbrk(field->name, ": \t\r\n") && !strpbrk(field->value, "\r\n"));

@@ -200,7 +200,7 @@ def is_bare(folder):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("victim", [None, "motte", "motte-warden"])
+@pytest.mark.parametrize("victim", [None, "motte", "motte-watchdog"])
 def test_a_cgroup_given_by_hand_is_left_as_it_was(user, stranger, given, victim):
     folder, enter = given
     box = start(user, enter + stranger, "echo; cat", *user.policy(limits=ALL))

@@ -5,7 +5,7 @@
 #include "unit.h"
 
 /* The settled view, as "path:letter" for each node. */
-static char *settled(struct view *view)
+static char *settled(struct mount_plan *mount_plan)
 {
     static const char letters[] = {
         [NODE_MASK] = 'm',    [NODE_OVERLAY] = 'o', [NODE_GRANT] = 'g', [NODE_FROZEN] = 'f',
@@ -13,16 +13,18 @@ static char *settled(struct view *view)
     };
     AUTO_STRV struct strv words = {0};
 
-    assert_int_equal(view_settle(view), 0);
-    for (size_t i = 0; i < view->count; i++)
-        strv_take(&words, xformat("%s:%c%s", view->nodes[i].path, letters[view->nodes[i].kind],
-                                  view->nodes[i].writable ? "w" : ""));
+    assert_int_equal(mount_plan_settle(mount_plan), 0);
+    for (size_t i = 0; i < mount_plan->count; i++)
+        strv_take(&words,
+                  xformat("%s:%c%s", mount_plan->nodes[i].path, letters[mount_plan->nodes[i].kind],
+                          mount_plan->nodes[i].writable ? "w" : ""));
     return strv_join(&words, " ");
 }
 
-static void ask(struct view *view, enum node_kind kind, const char *path, bool writable)
+static void ask(struct mount_plan *mount_plan, enum mount_kind kind, const char *path,
+                bool writable)
 {
-    struct node *node = view_add(view, kind, path, NULL);
+    struct mount *node = mount_plan_add(mount_plan, kind, path, NULL);
 
     node->asked = true;
     node->writable = writable;
@@ -30,52 +32,53 @@ static void ask(struct view *view, enum node_kind kind, const char *path, bool w
 
 TEST(a_grant_displaces_the_defaults_beneath_it)
 {
-    SCOPED(view_free) struct view view = {0};
+    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
 
-    view_add(&view, NODE_SCRATCH, "/var/tmp", NULL);
-    view_add(&view, NODE_LINK, "/var/run", "/run");
-    view_add(&view, NODE_SCRATCH, "/var-other", NULL);
-    ask(&view, NODE_SCRATCH, "/var/cache", false);
-    ask(&view, NODE_GRANT, "/var", false);
-    assert_made(settled(&view), "/var:g /var/cache:s /var-other:s");
-    assert_true(view_shows(&view, "/var/tmp/x"));
-    assert_false(view_shows(&view, "/var/cache/x"));
-    assert_false(view_writes_host(&view));
+    mount_plan_add(&mount_plan, NODE_SCRATCH, "/var/tmp", NULL);
+    mount_plan_add(&mount_plan, NODE_LINK, "/var/run", "/run");
+    mount_plan_add(&mount_plan, NODE_SCRATCH, "/var-other", NULL);
+    ask(&mount_plan, NODE_SCRATCH, "/var/cache", false);
+    ask(&mount_plan, NODE_GRANT, "/var", false);
+    assert_made(settled(&mount_plan), "/var:g /var/cache:s /var-other:s");
+    assert_true(mount_plan_shows(&mount_plan, "/var/tmp/x"));
+    assert_false(mount_plan_shows(&mount_plan, "/var/cache/x"));
+    assert_false(mount_plan_writes_host(&mount_plan));
 }
 
 TEST(on_one_path_writing_beats_reading_and_hiding_beats_both)
 {
-    SCOPED(view_free) struct view view = {0};
+    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
 
-    ask(&view, NODE_GRANT, "/a", false);
-    ask(&view, NODE_GRANT, "/a", true);
-    ask(&view, NODE_GRANT, "/a/secret", true);
-    ask(&view, NODE_GRANT, "/a/secret/deeper", false);
-    view_add(&view, NODE_MASK, "/a/secret", NULL);
-    assert_made(settled(&view), "/a:gw /a/secret:m");
-    assert_false(view_shows(&view, "/a/secret/deeper"));
+    ask(&mount_plan, NODE_GRANT, "/a", false);
+    ask(&mount_plan, NODE_GRANT, "/a", true);
+    ask(&mount_plan, NODE_GRANT, "/a/secret", true);
+    ask(&mount_plan, NODE_GRANT, "/a/secret/deeper", false);
+    mount_plan_add(&mount_plan, NODE_MASK, "/a/secret", NULL);
+    assert_made(settled(&mount_plan), "/a:gw /a/secret:m");
+    assert_false(mount_plan_shows(&mount_plan, "/a/secret/deeper"));
 }
 
 TEST(the_way_to_a_guarded_path_is_pinned_where_it_could_move)
 {
-    SCOPED(view_free) struct view view = {0};
+    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
 
-    ask(&view, NODE_GRANT, "/live", true);
-    view_add(&view, NODE_FROZEN, "/live/sub/.git/config", NULL);
-    view_add(&view, NODE_FROZEN, "/live/sub/.git/hooks", NULL);
-    ask(&view, NODE_GRANT, "/read", false);
-    view_add(&view, NODE_MASK, "/read/sub/key", NULL);
-    assert_made(settled(&view), "/live:gw /live/sub:p /live/sub/.git:p /live/sub/.git/config:f "
-                                "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
+    ask(&mount_plan, NODE_GRANT, "/live", true);
+    mount_plan_add(&mount_plan, NODE_FROZEN, "/live/sub/.git/config", NULL);
+    mount_plan_add(&mount_plan, NODE_FROZEN, "/live/sub/.git/hooks", NULL);
+    ask(&mount_plan, NODE_GRANT, "/read", false);
+    mount_plan_add(&mount_plan, NODE_MASK, "/read/sub/key", NULL);
+    assert_made(settled(&mount_plan),
+                "/live:gw /live/sub:p /live/sub/.git:p /live/sub/.git/config:f "
+                "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
 }
 
 TEST(a_mask_keeps_a_grant_out_with_nothing_around_it)
 {
-    SCOPED(view_free) struct view view = {0};
+    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
 
-    ask(&view, NODE_GRANT, "/key", false);
-    view_add(&view, NODE_MASK, "/key", NULL);
-    assert_made(settled(&view), "/key:m");
+    ask(&mount_plan, NODE_GRANT, "/key", false);
+    mount_plan_add(&mount_plan, NODE_MASK, "/key", NULL);
+    assert_made(settled(&mount_plan), "/key:m");
 }
 
 TEST(ubuntus_restriction_is_answered_with_the_apparmor_profile)

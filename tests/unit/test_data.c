@@ -13,14 +13,14 @@ static const struct columns columns = {{names, 5}, {types, 5}};
 
 static int parse(const char *parameters, struct query *query)
 {
-    SCOPED(target_free) struct target target = {0};
+    SCOPED(target_free) struct data_target target = {0};
     AUTO_FREE char *url = xformat("/shop/sales?%s", parameters);
 
     return target_parse(&target, url) < 0 ? -1 : query_parse(query, &target.parameters, &columns);
 }
 
 /* The statement, and then each value behind a bar. */
-static char *build(enum dialect dialect, const char *parameters)
+static char *build(enum sql_dialect dialect, const char *parameters)
 {
     AUTO_QUERY struct query query = {0};
 

@@ -3,12 +3,12 @@
 #include "lib/base/text.h"
 #include "unit.h"
 
-static struct chord chord_of(const char *text)
+static struct key_combo key_combo_of(const char *text)
 {
-    struct chord chord;
+    struct key_combo key_combo;
 
-    assert_int_equal(chord_parse(text, &chord), 0);
-    return chord;
+    assert_int_equal(key_combo_parse(text, &key_combo), 0);
+    return key_combo;
 }
 
 TEST(a_key_has_one_spelling)
@@ -24,12 +24,12 @@ TEST(a_key_has_one_spelling)
                                         "é", "\n",    "ab", "Caps_Lock", "ctrl+ s"};
 
     for (size_t i = 0; i < COUNT(spellings); i++) {
-        AUTO_FREE char *text = chord_text(chord_of(spellings[i][0]));
+        AUTO_FREE char *text = key_combo_text(key_combo_of(spellings[i][0]));
 
         assert_string_equal(text, spellings[i][1]);
     }
     for (size_t i = 0; i < COUNT(wrong); i++)
-        assert_int_equal(chord_parse(wrong[i], &(struct chord){0}), -1);
+        assert_int_equal(key_combo_parse(wrong[i], &(struct key_combo){0}), -1);
 }
 
 TEST(a_mark_covers_what_a_program_may_take_for_it)
@@ -62,7 +62,8 @@ TEST(a_mark_covers_what_a_program_may_take_for_it)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++)
-        if (chord_covers(chord_of(cases[i].mark), chord_of(cases[i].pressed)) != cases[i].covers)
+        if (key_combo_covers(key_combo_of(cases[i].mark), key_combo_of(cases[i].pressed)) !=
+            cases[i].covers)
             fail_msg("%s, %s", cases[i].mark, cases[i].pressed);
 }
 

@@ -317,7 +317,7 @@ TEST(the_gateways_filter_leaves_it_only_the_network)
     assert_int_equal(powers(true), 1);
 }
 
-static void assert_front(const char *said, enum front expected, const char *target,
+static void assert_front(const char *said, enum proxy_request_kind expected, const char *target,
                          const char *left)
 {
     AUTO_BUFFER struct buffer in = {0};

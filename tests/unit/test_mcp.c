@@ -9,7 +9,7 @@
 /* A byte at a time, as a slow client sends it. */
 static int take_line(const char *line, json_t **message)
 {
-    struct inbox inbox = {0};
+    struct mcp_inbox inbox = {0};
 
     while (*line)
         line += inbox_add(&inbox, line, 1);
@@ -93,7 +93,7 @@ TEST(a_clip_keeps_all_that_fits)
 TEST(arguments_are_checked)
 {
     const struct mcp_tool tool = {
-        "t", .parameters = (const struct field[]){
+        "t", .parameters = (const struct tool_field[]){
                  {"text", "", FIELD_TEXT, true},
                  {"count", "", FIELD_INTEGER, .least = 1, .most = 9, .usual = 3},
                  {"flag", "", FIELD_BOOLEAN},

@@ -192,7 +192,7 @@ TEST(queries)
     assert_null(query_parse("path=a%00b"));
 }
 
-static int configure(const char *text, struct config *config)
+static int configure(const char *text, struct server_config *config)
 {
     AUTO_SCRATCH struct scratch scratch = scratch_make();
     AUTO_FREE char *path = xformat("%s/serve.yaml", scratch.path);
@@ -203,7 +203,7 @@ static int configure(const char *text, struct config *config)
 
 TEST(a_configuration_as_people_save_it)
 {
-    SCOPED(config_free) struct config config = {0};
+    SCOPED(config_free) struct server_config config = {0};
     struct hash hash = hash_bytes("the-second-key-of-all", 21);
 
     for (char *digit = hash.hex; *digit; digit++)
@@ -244,7 +244,7 @@ TEST(a_bad_configuration_names_its_fault)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        SCOPED(config_free) struct config config = {0};
+        SCOPED(config_free) struct server_config config = {0};
 
         assert_int_equal(configure(cases[i][0], &config), -1);
         assert_error_has(cases[i][1]);

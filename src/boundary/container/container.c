@@ -27,7 +27,7 @@ int container_start(struct container *container, const struct container_spec *sp
 {
     AUTO_FD int far_end = -1;
 
-    if (spec->identity->from_root && mounts_open(spec->view, spec->identity) < 0)
+    if (spec->identity->from_root && mounts_open(spec->mount_plan, spec->identity) < 0)
         return errno == EPERM ? with_mend() : -1;
     if (channel_pair(&container->channel, &far_end) < 0)
         return fail_errno("cannot make a channel to the box");
@@ -50,15 +50,15 @@ int container_start(struct container *container, const struct container_spec *sp
     return 0;
 }
 
-int container_await(struct container *container, struct doors *doors)
+int container_await(struct container *container, struct listeners *listeners)
 {
-    struct message message = {.type = GUEST_DOOR};
+    struct message message = {.type = GUEST_LISTENER};
 
-    for (size_t i = 0; message.type == GUEST_DOOR; i++) {
+    for (size_t i = 0; message.type == GUEST_LISTENER; i++) {
         if (channel_receive(container->channel, &message, container->handles) <= 0)
             return fail("the box's first process died while it set the box up");
-        if (message.type == GUEST_DOOR && i < doors->count)
-            doors->items[i].fd = take_fd(&container->handles[0]);
+        if (message.type == GUEST_LISTENER && i < listeners->count)
+            listeners->items[i].fd = take_fd(&container->handles[0]);
     }
     if (message.type == GUEST_READY)
         return 0;

@@ -12,14 +12,15 @@
 
 struct container_spec {
     const struct identity *identity;
-    struct view *view;
+    struct mount_plan *mount_plan;
     const struct workspace *workspace;
     const struct quota *quota;
     const struct terminal *terminal;
     const struct streams *streams;
-    struct doors *doors;
+    struct listeners *listeners;
     const char *directory; /* where the command starts */
-    bool nests; /* the command is a wall's runtime, which makes namespaces and mounts of its own */
+    bool nests; /* the command is a boundary's runtime, which makes namespaces and mounts of its own
+                 */
 };
 
 struct container {
@@ -40,8 +41,9 @@ struct container {
 /* Starts the box's first process, which builds the box while the caller goes on. */
 int container_start(struct container *container, const struct container_spec *spec);
 
-/* Waits until every layer is in place, and fills in the handles and doors. Nothing has run yet. */
-int container_await(struct container *container, struct doors *doors);
+/* Waits until every layer is in place, and fills in the handles and listeners. Nothing has run yet.
+ */
+int container_await(struct container *container, struct listeners *listeners);
 
 /* Starts the command. */
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],

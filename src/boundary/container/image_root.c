@@ -12,13 +12,13 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-static bool is_mount(const struct node *node)
+static bool is_mount(const struct mount *node)
 {
     return !node_is_guard(node) && node->kind != NODE_FOLDER && node->kind != NODE_LINK &&
            node->kind != NODE_TEXT;
 }
 
-static bool is_file(const struct node *node)
+static bool is_file(const struct mount *node)
 {
     struct stat status;
 
@@ -27,7 +27,7 @@ static bool is_file(const struct node *node)
 }
 
 /* Without its /lib, say, none of the image's programs would start. */
-static int check_links(int image, const struct node *node)
+static int check_links(int image, const struct mount *node)
 {
     if (!text_after(node->path, "/usr/") && !text_after(node->path, "/bin/") &&
         !text_after(node->path, "/sbin/") && !text_after(node->path, "/lib"))
@@ -44,7 +44,7 @@ static int check_links(int image, const struct node *node)
 
 /* Where the image has something in place of a link, it stays: the host's /lib is not the image's.
  */
-static int lay(struct node *node, int upper)
+static int lay(struct mount *node, int upper)
 {
     AUTO_FREE char *parent = path_parent(node->path + 1);
     AUTO_FD int dir = make_beneath(upper, parent, 0755);
@@ -61,13 +61,14 @@ static int lay(struct node *node, int upper)
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
 
-int underlay_mount(struct view *view, int image, int stage)
+int image_root_mount(struct mount_plan *mount_plan, int image, int stage)
 {
     AUTO_FD int upper = open_beneath(stage, "root", O_PATH | O_DIRECTORY, 0);
     AUTO_FD int work = make_beneath(stage, "work", 0700);
     const char *mounted = NULL;
 
-    for (struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+    for (struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++) {
         if (mounted && path_within(node->path, mounted))
             continue;
         if (is_mount(node))

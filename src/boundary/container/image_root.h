@@ -7,4 +7,4 @@
  * A detached overlay of the folder `image` and the empty `root` in `stage`, in which every node has
  * its place. Marks as `laid` the nodes that need nothing more.
  */
-int underlay_mount(struct view *view, int image, int stage);
+int image_root_mount(struct mount_plan *mount_plan, int image, int stage);

@@ -23,7 +23,7 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     struct message message;
 
     /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
-    if (quota_enter(spec->quota) < 0 || network_begin(network, spec->doors, channel) < 0)
+    if (quota_enter(spec->quota) < 0 || network_begin(network, spec->listeners, channel) < 0)
         return -1;
     if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
@@ -33,7 +33,7 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     return 0;
 }
 
-/* The filter refuses new user namespaces too; this holds even if it has a gap. A wall's runtime
+/* The filter refuses new user namespaces too; this holds even if it has a gap. A boundary's runtime
  * takes the one that it is left. */
 static int limit_nesting(const struct container_spec *spec)
 {
@@ -54,7 +54,8 @@ static int drop_capabilities(void)
     return 0;
 }
 
-/* Landlock forbids every mount. A runtime that nests has only the view, whose flags it cannot undo.
+/* Landlock forbids every mount. A runtime that nests has only the mount plan, whose flags it cannot
+ * undo.
  */
 static int bind_to_rules(const struct container_spec *spec, struct landlock *rules)
 {
@@ -67,7 +68,7 @@ static int load_filters(const struct container_spec *spec)
 {
     /* What root's box writes to the host is root's, and set-user-ID would make that a way to root.
      */
-    if (spec->identity->from_root && view_writes_host(spec->view) &&
+    if (spec->identity->from_root && mount_plan_writes_host(spec->mount_plan) &&
         filter_load(FILTER_NO_SETID) < 0)
         return -1;
     if (spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
@@ -79,9 +80,9 @@ static int build(const struct container_spec *spec, int channel)
 {
     struct landlock rules;
     struct network network;
-    struct mounts mounts = {spec->view,      spec->identity,
-                            spec->workspace, quota_scratch_bytes(spec->quota),
-                            &rules,          spec->nests};
+    struct mounts mounts = {spec->mount_plan, spec->identity,
+                            spec->workspace,  quota_scratch_bytes(spec->quota),
+                            &rules,           spec->nests};
     bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
 

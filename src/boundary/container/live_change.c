@@ -8,23 +8,24 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
-struct change {
+struct live_change {
     const struct container *container;
-    struct door *door;
+    struct listener *listener;
     const struct identity *identity;
-    struct view *view;
+    struct mount_plan *mount_plan;
     bool in_scratch;
     int mount;
-    const struct node *node;
+    const struct mount *node;
 };
 
-static int join(const struct change *change, int namespaces)
+static int join(const struct live_change *change, int namespaces)
 {
     return setns(change->container->pidfd, namespaces) < 0 ? fail_errno("cannot enter the box") : 0;
 }
 
 /* `make` returns a descriptor, which comes back from here. */
-static int in_visitor(int (*make)(const struct change *change), const struct change *change)
+static int in_visitor(int (*make)(const struct live_change *change),
+                      const struct live_change *change)
 {
     AUTO_FD int near = -1, far = -1;
     struct message message;
@@ -49,18 +50,19 @@ static int in_visitor(int (*make)(const struct change *change), const struct cha
                : fail("%s", heard > 0 ? message.text : "the change was cut short");
 }
 
-static int make_door(const struct change *change)
+static int make_listener(const struct live_change *change)
 {
     if (join(change, CLONE_NEWUSER | CLONE_NEWNET) < 0)
         return -1;
-    return door_open(change->door) < 0 ? fail_errno("cannot open port %u in the box",
-                                                    socket_address_port(&change->door->place))
-                                       : change->door->fd;
+    return listener_bind(change->listener) < 0
+               ? fail_errno("cannot open port %u in the box",
+                            socket_address_port(&change->listener->place))
+               : change->listener->fd;
 }
 
-int amend_open_door(const struct container *container, struct door *door)
+int live_open_listener(const struct container *container, struct listener *listener)
 {
-    return door->fd = in_visitor(make_door, &(struct change){container, door});
+    return listener->fd = in_visitor(make_listener, &(struct live_change){container, listener});
 }
 
 /* The root is read-only only as it is mounted. */
@@ -78,7 +80,7 @@ static int writable_copy(int root)
  * No link is followed. A file that is made here stays after a revocation, and is unreadable so as
  * not to pass for an empty one.
  */
-static int open_place(const struct change *change, const char *path, bool is_folder)
+static int open_place(const struct live_change *change, const char *path, bool is_folder)
 {
     const int *handles = change->container->handles;
     AUTO_FREE char *parent = path_parent(path + 1);
@@ -92,19 +94,19 @@ static int open_place(const struct change *change, const char *path, bool is_fol
     return open_beneath(handles[HANDLE_ROOT], path + 1, O_PATH, 0);
 }
 
-static int make_mount(const struct change *change)
+static int make_mount(const struct live_change *change)
 {
-    const struct node *node = change->view->nodes;
+    const struct mount *node = change->mount_plan->nodes;
     bool from_root = change->identity->from_root;
     struct stat status;
 
     /* As at the start, root takes the mount where it can lend it, and others where they may. */
-    if ((from_root && mounts_open(change->view, change->identity) < 0) ||
+    if ((from_root && mounts_open(change->mount_plan, change->identity) < 0) ||
         join(change, CLONE_NEWUSER) < 0)
         return -1;
     if (!from_root && unshare(CLONE_NEWNS) < 0)
         return fail_errno("cannot make a mount namespace");
-    if ((!from_root && mounts_open(change->view, change->identity) < 0) ||
+    if ((!from_root && mounts_open(change->mount_plan, change->identity) < 0) ||
         join(change, CLONE_NEWNS) < 0 || identity_assume(change->identity) < 0)
         return -1;
 
@@ -116,14 +118,15 @@ static int make_mount(const struct change *change)
     return node->fd;
 }
 
-int amend_mount(const struct container *container, const struct identity *identity,
-                struct view *view, bool in_scratch)
+int live_mount(const struct container *container, const struct identity *identity,
+               struct mount_plan *mount_plan, bool in_scratch)
 {
-    return in_visitor(make_mount, &(struct change){container, NULL, identity, view, in_scratch});
+    return in_visitor(make_mount,
+                      &(struct live_change){container, NULL, identity, mount_plan, in_scratch});
 }
 
 /* By descriptor, since the box may have moved the folders above it. */
-static int remove_mount(const struct change *change)
+static int remove_mount(const struct live_change *change)
 {
     AUTO_FD int own_fds = open("/proc/self/fd", O_PATH | O_CLOEXEC);
 
@@ -134,16 +137,16 @@ static int remove_mount(const struct change *change)
     return change->mount;
 }
 
-int amend_unmount(const struct container *container, int mount)
+int live_unmount(const struct container *container, int mount)
 {
-    AUTO_FD int same = in_visitor(remove_mount, &(struct change){container, .mount = mount});
+    AUTO_FD int same = in_visitor(remove_mount, &(struct live_change){container, .mount = mount});
 
     return same < 0 ? -1 : 0;
 }
 
-static int copy_out(const struct change *change)
+static int copy_out(const struct live_change *change)
 {
-    const struct node *node = change->node;
+    const struct mount *node = change->node;
 
     if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
         return -1;
@@ -152,7 +155,7 @@ static int copy_out(const struct change *change)
     return copy < 0 ? fail_errno("cannot take %s from the agent's box", node->path) : copy;
 }
 
-int amend_share(const struct container *container, struct node *node)
+int live_share(const struct container *container, struct mount *node)
 {
-    return node->fd = in_visitor(copy_out, &(struct change){container, .node = node});
+    return node->fd = in_visitor(copy_out, &(struct live_change){container, .node = node});
 }

@@ -6,16 +6,16 @@
 
 #include "boundary/container/container.h"
 
-/* Opens one more door. */
-int amend_open_door(const struct container *container, struct door *door);
+/* Opens one more listener. */
+int live_open_listener(const struct container *container, struct listener *listener);
 
 /*
- * Mounts the one grant in `view` at its own place, and returns the mount. `in_scratch` says that
- * the place is in a folder that the box can write; otherwise it is in the read-only root.
+ * Mounts the one grant in `mount_plan` at its own place, and returns the mount. `in_scratch` says
+ * that the place is in a folder that the box can write; otherwise it is in the read-only root.
  */
-int amend_mount(const struct container *container, const struct identity *identity,
-                struct view *view, bool in_scratch);
-int amend_unmount(const struct container *container, int mount);
+int live_mount(const struct container *container, const struct identity *identity,
+               struct mount_plan *mount_plan, bool in_scratch);
+int live_unmount(const struct container *container, int mount);
 
 /* Changes nothing, but fills in a `shared` node of another box with what this one has there. */
-int amend_share(const struct container *container, struct node *node);
+int live_share(const struct container *container, struct mount *node);

@@ -47,7 +47,7 @@ static int copy_mount(int dir, const char *path, uint64_t attributes, int lender
     return take_fd(&tree);
 }
 
-static int open_source(struct node *node, const struct identity *identity)
+static int open_source(struct mount *node, const struct identity *identity)
 {
     /* The path was resolved when it was checked; a link in it now was put there since. */
     AUTO_FD int source = open_resolved(AT_FDCWD, node->source, O_PATH, 0, RESOLVE_NO_SYMLINKS);
@@ -79,9 +79,10 @@ int mounts_copy(int root, const char *path, bool writable)
     return place < 0 ? -1 : copy_mount(place, "", writable ? PLAIN : READ_ONLY, -1);
 }
 
-int mounts_open(struct view *view, const struct identity *identity)
+int mounts_open(struct mount_plan *mount_plan, const struct identity *identity)
 {
-    for (struct node *node = view->nodes; node < view->nodes + view->count; node++)
+    for (struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++)
         if ((node->kind == NODE_GRANT || node->kind == NODE_OWN || node->kind == NODE_PROGRAM) &&
             !node->shared && open_source(node, identity) < 0)
             return -1;
@@ -112,7 +113,7 @@ static int attach(const struct mounts *mounts, int tree, int dir, const char *na
     return rights ? landlock_allow(mounts->rules, owned, rights) : 0;
 }
 
-static int place_guard(const struct mounts *mounts, const struct node *node)
+static int place_guard(const struct mounts *mounts, const struct mount *node)
 {
     AUTO_FD int place = open_beneath(mounts->root, node->path + 1, O_PATH | O_NOFOLLOW, 0);
     struct stat status;
@@ -130,15 +131,15 @@ static int place_guard(const struct mounts *mounts, const struct node *node)
     return move_mount(cover, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int stage_folder(const struct mounts *mounts, const struct node *node)
+static int stage_folder(const struct mounts *mounts, const struct mount *node)
 {
-    AUTO_FREE char *name = view_stage_name(mounts->view, node);
+    AUTO_FREE char *name = mount_plan_stage_name(mounts->mount_plan, node);
 
     return make_beneath(mounts->scratch, name, node->mode);
 }
 
 /* The detached mount of a node, and in *rights what Landlock allows there beyond reading. */
-static int make_mount(const struct mounts *mounts, struct node *node, unsigned *rights)
+static int make_mount(const struct mounts *mounts, struct mount *node, unsigned *rights)
 {
     static const char *const pty_options[] = {"ptmxmode=0666", "mode=0620", "max=1024", NULL};
     AUTO_FD int folder = -1;
@@ -170,7 +171,7 @@ static int make_mount(const struct mounts *mounts, struct node *node, unsigned *
     }
 }
 
-static int place_node(const struct mounts *mounts, struct node *node)
+static int place_node(const struct mounts *mounts, struct mount *node)
 {
     /* The kernel lets a runtime mount a /proc of its own only if nothing covers this one. */
     if (node->kind == NODE_MASK && mounts->nests && path_within(node->path, "/proc"))
@@ -196,7 +197,7 @@ static int place_node(const struct mounts *mounts, struct node *node)
     return attach(mounts, tree, dir, name, rights);
 }
 
-static int explain(const struct node *node)
+static int explain(const struct mount *node)
 {
     if (node->kind == NODE_OVERLAY && !node->shared)
         return fail("cannot mount the copy of %s: %s; the state folder must be on a file system "
@@ -227,12 +228,12 @@ static int make_stage(struct mounts *mounts, int image)
         mknodat(stage, "blank-file", 0, 0) < 0 ||
         (image < 0 && (mounts->root = copy_mount(stage, "root", PLAIN, -1)) < 0))
         return fail_errno("cannot make the box's root");
-    if (image >= 0 && (mounts->root = underlay_mount(mounts->view, image, stage)) < 0)
+    if (image >= 0 && (mounts->root = image_root_mount(mounts->mount_plan, image, stage)) < 0)
         return -1;
     if (move_mount(mounts->root, "", stage, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         landlock_allow(mounts->rules, mounts->root,
-                       LANDLOCK_READ | (mounts->view->programs.count ? 0 : LANDLOCK_EXECUTE) |
-                           (mounts->view->writable_root ? LANDLOCK_WRITE : 0)) < 0)
+                       LANDLOCK_READ | (mounts->mount_plan->programs.count ? 0 : LANDLOCK_EXECUTE) |
+                           (mounts->mount_plan->writable_root ? LANDLOCK_WRITE : 0)) < 0)
         return fail_errno("cannot make the box's root");
     return 0;
 }
@@ -240,7 +241,7 @@ static int make_stage(struct mounts *mounts, int image)
 /* With both arguments ".", the old root ends up on top of the new one, whence it is detached. */
 static int enter(const struct mounts *mounts)
 {
-    struct mount_attr sealed = {.attr_set = mounts->view->writable_root ? PLAIN : READ_ONLY};
+    struct mount_attr sealed = {.attr_set = mounts->mount_plan->writable_root ? PLAIN : READ_ONLY};
 
     if (mount_setattr(mounts->root, "", AT_EMPTY_PATH, &sealed, sizeof sealed) < 0 ||
         fchdir(mounts->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
@@ -251,30 +252,31 @@ static int enter(const struct mounts *mounts)
 
 int mounts_build(struct mounts *mounts)
 {
-    struct view *view = mounts->view;
+    struct mount_plan *mount_plan = mounts->mount_plan;
 
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno("cannot detach the box's mounts from the host's");
-    if (!mounts->identity->from_root && mounts_open(view, mounts->identity) < 0)
+    if (!mounts->identity->from_root && mounts_open(mount_plan, mounts->identity) < 0)
         return -1;
     /* The layers lie in the state folder, which root's box cannot enter once it is itself. */
     for (size_t i = 0; i < mounts->workspace->tree_count; i++)
         if (overlay_open(&mounts->workspace->trees[i], &mounts->layers[i]) < 0)
             return -1;
 
-    AUTO_FD int image = view->image ? image_open_root(view->image) : -1;
-    if (view->image && image < 0)
-        return fail_errno("cannot open %s", view->image->root);
+    AUTO_FD int image = mount_plan->image ? image_open_root(mount_plan->image) : -1;
+    if (mount_plan->image && image < 0)
+        return fail_errno("cannot open %s", mount_plan->image->root);
     if (identity_assume(mounts->identity) < 0)
         return -1;
 
     umask(0);
     if (make_stage(mounts, image) < 0)
         return -1;
-    for (struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+    for (struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++) {
         if (!node->laid && place_node(mounts, node) < 0)
             return explain(node);
-        if (whiteouts_mount(view, node, mounts->root, mounts->scratch) < 0)
+        if (whiteouts_mount(mount_plan, node, mounts->root, mounts->scratch) < 0)
             return -1;
         if (node->kind != NODE_OVERLAY || node->shared)
             continue;
@@ -284,7 +286,7 @@ int mounts_build(struct mounts *mounts)
         if (copy < 0 || workspace_seed(mounts->workspace, node->tree, copy) < 0)
             return copy < 0 ? explain(node) : -1;
     }
-    if (view->programs.count && execute_restrict(view, mounts->root, mounts->rules) < 0)
+    if (mount_plan->programs.count && execute_restrict(mount_plan, mounts->root, mounts->rules) < 0)
         return -1;
     return enter(mounts);
 }

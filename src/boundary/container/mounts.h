@@ -1,4 +1,4 @@
-/* Carrying out a view: the mounts of a box, and the Landlock rules that repeat them. */
+/* Carrying out a mount plan: the mounts of a box, and the Landlock rules that repeat them. */
 #pragma once
 
 #include "boundary/container/overlay.h"
@@ -11,13 +11,13 @@
  * Takes a detached copy of each mount that comes from the host by the user's say. Root does this
  * before the box's namespaces exist, since only there can it lend ownership; others do it inside.
  */
-int mounts_open(struct view *view, const struct identity *identity);
+int mounts_open(struct mount_plan *mount_plan, const struct identity *identity);
 
 /* In a box's namespaces: a detached copy of its folder `path`. Sets errno, and no message. */
 int mounts_copy(int root, const char *path, bool writable);
 
 struct mounts {
-    struct view *view;
+    struct mount_plan *mount_plan;
     const struct identity *identity;
     const struct workspace *workspace;
     uint64_t scratch_bytes;

@@ -13,18 +13,19 @@
 #include <sys/wait.h>
 
 /* `place` is a descriptor that the parent has set aside, to become the namespace's. */
-static int make_namespace(int place, struct doors *doors, int channel)
+static int make_namespace(int place, struct listeners *listeners, int channel)
 {
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     AUTO_FD int control =
         unshare(CLONE_NEWNET) < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     AUTO_FD int namespace = control < 0 ? -1 : ioctl(control, SIOCGSKNS);
 
-    if (namespace < 0 || ioctl(control, SIOCSIFFLAGS, &request) < 0 || doors_open(doors) < 0)
+    if (namespace < 0 || ioctl(control, SIOCSIFFLAGS, &request) < 0 ||
+        listeners_open(listeners) < 0)
         return -1;
-    for (size_t i = 0; i < doors->count; i++)
-        if (channel_send(channel, &(struct message){.type = GUEST_DOOR}, &doors->items[i].fd, 1) <
-            0)
+    for (size_t i = 0; i < listeners->count; i++)
+        if (channel_send(channel, &(struct message){.type = GUEST_LISTENER},
+                         &listeners->items[i].fd, 1) < 0)
             return -1;
     return dup3(namespace, place, O_CLOEXEC);
 }
@@ -40,14 +41,14 @@ static void send_elsewhere(pid_t pid)
     sched_setaffinity(pid, sizeof cores, &cores);
 }
 
-int network_begin(struct network *network, struct doors *doors, int channel)
+int network_begin(struct network *network, struct listeners *listeners, int channel)
 {
     network->fd = fcntl(channel, F_DUPFD_CLOEXEC, 0);
     network->maker = network->fd < 0
                          ? -1
                          : (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
     if (network->maker == 0)
-        _exit(make_namespace(network->fd, doors, channel) < 0 ? errno : 0);
+        _exit(make_namespace(network->fd, listeners, channel) < 0 ? errno : 0);
     if (network->maker < 0)
         return fail_errno("cannot make the box's network namespace");
     send_elsewhere(network->maker);

@@ -1,6 +1,6 @@
 /*
- * The box's network namespace: a loopback device, and no way out but its doors. It is the slowest
- * thing in a box to make, so a second process does that while the first builds the root.
+ * The box's network namespace: a loopback device, and no way out but its listeners. It is the
+ * slowest thing in a box to make, so a second process does that while the first builds the root.
  */
 #pragma once
 
@@ -13,6 +13,6 @@ struct network {
     int fd;
 };
 
-/* The doors go to the supervisor on `channel`. This process's copies close at its exec. */
-int network_begin(struct network *network, struct doors *doors, int channel);
+/* The listeners go to the supervisor on `channel`. This process's copies close at its exec. */
+int network_begin(struct network *network, struct listeners *listeners, int channel);
 int network_enter(const struct network *network);

@@ -54,7 +54,7 @@ static const char *find_mount_beneath(const struct strv *points, const char *fol
 }
 
 /* `holder` is the mount that has the mask's path. */
-static int plan_mask(struct node *mask, const struct node *holder, struct strv *points)
+static int plan_mask(struct mount *mask, const struct mount *holder, struct strv *points)
 {
     AUTO_FREE char *folder = path_parent(mask->path);
     struct stat status;
@@ -82,23 +82,23 @@ static int plan_mask(struct node *mask, const struct node *holder, struct strv *
     return 0;
 }
 
-static char *overlay_key(const struct node *mask, size_t length)
+static char *overlay_key(const struct mount *mask, size_t length)
 {
     return xformat("%zu%.*s", mask->holder, (int)length, mask->path);
 }
 
 /* One overlay serves all that is hidden beneath its folder in the same mount. */
-static void share_overlays(struct view *view)
+static void share_overlays(struct mount_plan *mount_plan)
 {
     json_auto_t *folders = allocated(json_object());
-    struct node *end = view->nodes + view->count;
+    struct mount *end = mount_plan->nodes + mount_plan->count;
 
-    for (const struct node *mask = view->nodes; mask < end; mask++) {
+    for (const struct mount *mask = mount_plan->nodes; mask < end; mask++) {
         AUTO_FREE char *key = overlay_key(mask, mask->overlaid);
 
         json_object_set_new_nocheck(folders, key, json_true());
     }
-    for (struct node *mask = view->nodes; mask < end; mask++)
+    for (struct mount *mask = mount_plan->nodes; mask < end; mask++)
         for (size_t length = 1; length < mask->overlaid; length++) {
             AUTO_FREE char *key = mask->path[length] == '/' ? overlay_key(mask, length) : NULL;
 
@@ -107,27 +107,27 @@ static void share_overlays(struct view *view)
         }
 }
 
-int whiteouts_plan(struct view *view)
+int whiteouts_plan(struct mount_plan *mount_plan)
 {
     AUTO_STRV struct strv points = {0};
-    AUTO_FREE size_t *above = xalloc(view->count * sizeof *above);
+    AUTO_FREE size_t *above = xalloc(mount_plan->count * sizeof *above);
     size_t depth = 0;
 
-    for (size_t i = 0; i < view->count; i++) {
-        struct node *node = &view->nodes[i];
+    for (size_t i = 0; i < mount_plan->count; i++) {
+        struct mount *node = &mount_plan->nodes[i];
 
-        while (depth && !path_within(node->path, view->nodes[above[depth - 1]].path))
+        while (depth && !path_within(node->path, mount_plan->nodes[above[depth - 1]].path))
             depth--;
         if (!node_is_guard(node))
             above[depth++] = i;
         if (!node->is_hidden || !depth)
             continue;
         node->holder = above[depth - 1];
-        if (plan_mask(node, &view->nodes[node->holder], &points) < 0)
+        if (plan_mask(node, &mount_plan->nodes[node->holder], &points) < 0)
             return -1;
     }
     if (points.count)
-        share_overlays(view);
+        share_overlays(mount_plan);
     return 0;
 }
 
@@ -155,10 +155,10 @@ static int add_whiteout(int layer, int lower, const char *path)
                : copy_attributes(layer, lower, parent);
 }
 
-static int mount_overlay(struct view *view, struct node *first, int root, int stage)
+static int mount_overlay(struct mount_plan *mount_plan, struct mount *first, int root, int stage)
 {
     AUTO_FREE char *folder = xstrndup(first->path, first->overlaid);
-    AUTO_FREE char *name = xformat("whiteouts-%td", first - view->nodes);
+    AUTO_FREE char *name = xformat("whiteouts-%td", first - mount_plan->nodes);
     AUTO_FD int layer = make_beneath(stage, name, S_IRWXU);
     AUTO_FD int lower = open_beneath(root, folder + 1, O_PATH | O_DIRECTORY, 0);
     struct statvfs system;
@@ -167,8 +167,8 @@ static int mount_overlay(struct view *view, struct node *first, int root, int st
         return 0;
     if (layer < 0 || lower < 0 || fstatvfs(lower, &system) < 0)
         return -1;
-    for (struct node *mask = first;
-         mask < view->nodes + view->count && path_within(mask->path, folder); mask++)
+    for (struct mount *mask = first;
+         mask < mount_plan->nodes + mount_plan->count && path_within(mask->path, folder); mask++)
         if (mask->overlaid && mask->holder == first->holder) {
             mask->laid = true;
             if (add_whiteout(layer, lower, path_within(mask->path, folder)) < 0)
@@ -184,14 +184,15 @@ static int mount_overlay(struct view *view, struct node *first, int root, int st
                                     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-int whiteouts_mount(struct view *view, const struct node *holder, int root, int stage)
+int whiteouts_mount(struct mount_plan *mount_plan, const struct mount *holder, int root, int stage)
 {
-    size_t number = (size_t)(holder - view->nodes);
+    size_t number = (size_t)(holder - mount_plan->nodes);
 
-    for (struct node *mask = &view->nodes[number + 1];
-         mask < view->nodes + view->count && path_within(mask->path, holder->path); mask++)
+    for (struct mount *mask = &mount_plan->nodes[number + 1];
+         mask < mount_plan->nodes + mount_plan->count && path_within(mask->path, holder->path);
+         mask++)
         if (mask->overlaid && mask->holder == number && !mask->laid &&
-            mount_overlay(view, mask, root, stage) < 0)
+            mount_overlay(mount_plan, mask, root, stage) < 0)
             return fail("cannot hide %s, since no overlay can be laid over its folder: %s; grant "
                         "the paths beside it one by one",
                         mask->path, strerror(errno));

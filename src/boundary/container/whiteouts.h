@@ -7,11 +7,12 @@
 
 #include "box/mount_plan.h"
 
-/* In a settled view: chooses the masks that become whiteouts, and fails if another cannot last. */
-int whiteouts_plan(struct view *view);
+/* In a settled mount plan: chooses the masks that become whiteouts, and fails if another cannot
+ * last. */
+int whiteouts_plan(struct mount_plan *mount_plan);
 
 /*
  * Lays the overlays in `holder`, which must be in place beneath `root` with nothing on it yet, and
  * marks their masks as laid. `stage` takes the whiteouts.
  */
-int whiteouts_mount(struct view *view, const struct node *holder, int root, int stage);
+int whiteouts_mount(struct mount_plan *mount_plan, const struct mount *holder, int root, int stage);

@@ -1,6 +1,6 @@
 /*
  * The gvisor boundary: a container whose command is motte-gvisor, which starts runsc on that
- * container's own root and network namespace and ferries the real command to it.
+ * container's own root and network namespace and muxes the real command to it.
  */
 #include "boundary/boundary.h"
 #include "box/system.h"
@@ -26,7 +26,7 @@ static int probe(const struct state *state, bool emulate)
     if (!runsc)
         return fail("runsc is not in /usr/local/bin or /usr/bin; install it, as with `sudo apt "
                     "install runsc`");
-    return container_wall.probe(state, emulate);
+    return container_boundary.probe(state, emulate);
 }
 
 static int check(const struct policy *policy, bool has_tools __attribute__((unused)))
@@ -38,14 +38,15 @@ static int check(const struct policy *policy, bool has_tools __attribute__((unus
 }
 
 /* runsc can be let through to every socket in its root or to none. */
-static int check_sockets(const struct wall_plan *plan)
+static int check_sockets(const struct boundary_plan *plan)
 {
-    const struct view *view = plan->view;
+    const struct mount_plan *mount_plan = plan->mount_plan;
 
     if (plan->has_ssh_agent)
         return fail("no socket of the host's can be reached from gVisor; leave out `ssh_agent`, or "
                     "use the container boundary");
-    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++)
+    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++)
         if (node->socket)
             return fail("no socket of the host's can be reached from gVisor; do not grant %s, or "
                         "use the container boundary",
@@ -61,16 +62,16 @@ static void add_mount(json_t *mounts, const char *path, bool writable)
 }
 
 /* The container refuses a write anyway, but gVisor would report a refused chmod as done. */
-static bool holds_writable(const struct view *view, const struct node *top)
+static bool holds_writable(const struct mount_plan *mount_plan, const struct mount *top)
 {
-    for (const struct node *node = top;
-         node < view->nodes + view->count && path_within(node->path, top->path); node++)
+    for (const struct mount *node = top;
+         node < mount_plan->nodes + mount_plan->count && path_within(node->path, top->path); node++)
         if (node->writable || node->kind == NODE_SCRATCH)
             return true;
     return false;
 }
 
-static bool may_change(const struct node *node)
+static bool may_change(const struct mount *node)
 {
     return node->kind == NODE_GRANT || node->kind == NODE_OVERLAY || node->shared ||
            (node->kind == NODE_OWN && node->writable);
@@ -81,7 +82,7 @@ static bool may_change(const struct node *node)
  * a folder can change is a mount. So is /tmp, or gVisor would keep it past the disk limit's sight.
  * Returns NULL if JSON cannot name one of them.
  */
-static json_t *list_mounts(const struct view *view, const struct quota *quota)
+static json_t *list_mounts(const struct mount_plan *mount_plan, const struct quota *quota)
 {
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)quota_scratch_bytes(quota));
     json_auto_t *mounts = json_array();
@@ -91,7 +92,8 @@ static json_t *list_mounts(const struct view *view, const struct quota *quota)
     /* gVisor's own, since on a file of the host's a named semaphore wakes no other process. */
     json_array_append_new(mounts, json_pack("{ss ss s[ss]}", "destination", "/dev/shm", "type",
                                             "tmpfs", "options", "mode=1777", size));
-    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++) {
         if (!may_change(node) || path_within(node->path, "/tmp") ||
             (last && path_within(node->path, last)))
             continue;
@@ -99,35 +101,35 @@ static json_t *list_mounts(const struct view *view, const struct quota *quota)
         json_auto_t *name = json_string(last = node->path);
         if (!name)
             return NULL;
-        add_mount(mounts, node->path, holds_writable(view, node));
+        add_mount(mounts, node->path, holds_writable(mount_plan, node));
     }
     return json_incref(mounts);
 }
 
-static void add_json(struct view *view, const char *path, json_t *document)
+static void add_json(struct mount_plan *mount_plan, const char *path, json_t *document)
 {
     AUTO_FREE char *text = allocated(json_dumps(document, JSON_COMPACT));
 
-    view_add(view, NODE_TEXT, path, text);
+    mount_plan_add(mount_plan, NODE_TEXT, path, text);
     json_decref(document);
 }
 
-/* Only the first process is in here. The command and its environment go by the ferry. */
-static int add_bundle(const struct wall_plan *plan)
+/* Only the first process is in here. The command and its environment go by the mux. */
+static int add_bundle(const struct boundary_plan *plan)
 {
     AUTO_FREE char *uid = xformat("%u", plan->identity->uid);
     AUTO_FREE char *gid = xformat("%u", plan->identity->gid);
-    json_t *mounts = list_mounts(plan->view, plan->quota);
+    json_t *mounts = list_mounts(plan->mount_plan, plan->quota);
 
     if (!mounts)
         return fail("runsc cannot be given a workspace or a grant whose path is not UTF-8; rename "
                     "it, or use the container boundary");
-    add_json(plan->view, BUNDLE_PATH,
+    add_json(plan->mount_plan, BUNDLE_PATH,
              json_pack("{ss ss s{ss} s{s[ssss] ss s{si si}} so s{}}", "ociVersion", "1.0.0",
                        "hostname", BOX_HOSTNAME, "root", "path", SERVED_PATH, "process", "args",
                        LAUNCHER_PATH, INSIDE_OPTION, uid, gid, "cwd", "/", "user", "uid", 0, "gid",
                        0, "mounts", mounts, "linux"));
-    add_json(plan->view, TRACE_PATH,
+    add_json(plan->mount_plan, TRACE_PATH,
              json_pack("{s{ss s[{ss s[ss]}] s[{ss s{ss si}}]}}", "trace_session", "name", "Default",
                        "points", "name", "sentry/execve", "context_fields", "group_id", "cwd",
                        "sinks", "name", "remote", "config", "endpoint", "@" EXECS_SOCKET, "retries",
@@ -135,24 +137,24 @@ static int add_bundle(const struct wall_plan *plan)
     return 0;
 }
 
-static int add_program(struct view *view, const char *path, const char *found)
+static int add_program(struct mount_plan *mount_plan, const char *path, const char *found)
 {
     AUTO_FREE char *real = realpath(found, NULL);
     struct stat status;
 
     if (!real || stat(real, &status) < 0)
         return fail_errno("cannot open %s", found);
-    view_add(view, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    mount_plan_add(mount_plan, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
     return 0;
 }
 
 /* The file is the better way, since a program may clear its environment. */
-static void preload_mends(const struct wall_plan *plan)
+static void preload_mends(const struct boundary_plan *plan)
 {
     static const char list[] = "/etc/ld.so.preload";
 
-    if (!view_shows(plan->view, list)) {
-        view_add(plan->view, NODE_LINK, list, PRELOAD_PATH);
+    if (!mount_plan_shows(plan->mount_plan, list)) {
+        mount_plan_add(plan->mount_plan, NODE_LINK, list, PRELOAD_PATH);
         return;
     }
     STRV_FOREACH (variable, plan->env)
@@ -176,10 +178,11 @@ static void allow_for_runtime(struct quota *quota)
     tasks->spare = MIN(RUNTIME_TASKS + TASKS_PER_PROCESS * tasks->value, SPARE_TASKS_MAX);
 }
 
-static void put_launcher_first(const struct wall_plan *plan)
+static void put_launcher_first(const struct boundary_plan *plan)
 {
     const struct bound *tasks = &plan->quota->of[LIMIT_PROCESSES];
-    uint64_t file_size = view_writes_host(plan->view) ? 0 : quota_bytes(plan->quota, LIMIT_DISK);
+    uint64_t file_size =
+        mount_plan_writes_host(plan->mount_plan) ? 0 : quota_bytes(plan->quota, LIMIT_DISK);
     struct strv argv = {0};
 
     strv_add(&argv, LAUNCHER_PATH);
@@ -191,21 +194,21 @@ static void put_launcher_first(const struct wall_plan *plan)
     *plan->argv = argv;
 }
 
-static int plan_gvisor(struct wall_plan *plan)
+static int plan_gvisor(struct boundary_plan *plan)
 {
     AUTO_FREE char *runsc = system_program("runsc"), *launcher = own_program("motte-gvisor");
-    AUTO_FREE char *mends = own_program("motte-gvisor-mends.so");
+    AUTO_FREE char *mends = own_program("motte-gvisor-compat.so");
 
     /* To map user 0 into runsc's namespace takes a capability that the box does not have. */
     if (plan->identity->uid == 0)
         return fail("runsc cannot be started by the root of a user namespace with no other user; "
                     "run motte outside that namespace, or use the container boundary");
-    if (!launcher || !mends || add_program(plan->view, MENDS_PATH, mends) < 0 ||
+    if (!launcher || !mends || add_program(plan->mount_plan, MENDS_PATH, mends) < 0 ||
         check_sockets(plan) < 0 || add_bundle(plan) < 0 ||
-        add_program(plan->view, LAUNCHER_PATH, launcher) < 0 ||
-        add_program(plan->view, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
+        add_program(plan->mount_plan, LAUNCHER_PATH, launcher) < 0 ||
+        add_program(plan->mount_plan, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
         return -1;
-    view_add(plan->view, NODE_FOLDER, PRIVATE_PATH, NULL);
+    mount_plan_add(plan->mount_plan, NODE_FOLDER, PRIVATE_PATH, NULL);
     preload_mends(plan);
     allow_for_runtime(plan->quota);
     put_launcher_first(plan);
@@ -216,5 +219,5 @@ static int plan_gvisor(struct wall_plan *plan)
     return 0;
 }
 
-const struct wall gvisor_wall = {probe, check, plan_gvisor,
-                                 "gVisor's files are fixed when it starts"};
+const struct boundary gvisor_boundary = {probe, check, plan_gvisor,
+                                         "gVisor's files are fixed when it starts"};

@@ -58,12 +58,12 @@ static int check(const struct policy *policy, bool has_tools __attribute__((unus
     return 0;
 }
 
-static int check_view(const struct wall_plan *plan)
+static int check_mounts(const struct boundary_plan *plan)
 {
     if (plan->has_ssh_agent)
         return fail("it cannot lend an ssh agent, since no socket crosses its wall");
-    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
-         node++) {
+    for (const struct mount *node = plan->mount_plan->nodes;
+         node < plan->mount_plan->nodes + plan->mount_plan->count; node++) {
         if (node->socket)
             return fail("it cannot grant %s, since no socket crosses its wall", node->path);
         if (path_within(node->path, KIT) ||
@@ -74,18 +74,18 @@ static int check_view(const struct wall_plan *plan)
     return 0;
 }
 
-static int add_to_kit(struct view *view, const char *path, const char *source)
+static int add_to_kit(struct mount_plan *mount_plan, const char *path, const char *source)
 {
     AUTO_FREE char *real = source ? realpath(source, NULL) : NULL;
     struct stat status;
 
     if (!real || stat(real, &status) < 0)
         return fail("cannot find %s for the container of QEMU", source ?: path_name(path));
-    view_add(view, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    mount_plan_add(mount_plan, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
     return 0;
 }
 
-static int add_kit(const struct wall_plan *plan)
+static int add_kit(const struct boundary_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
     AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
@@ -99,31 +99,31 @@ static int add_kit(const struct wall_plan *plan)
                                   {KIT_BACKLOG, backlog}};
 
     /* The state folder is never granted, but the store may be a link out of it. */
-    if (real && view_writes(plan->view, real))
+    if (real && mount_plan_writes(plan->mount_plan, real))
         return fail("the box could change the snapshot, %s; grant less", real);
     for (size_t i = 0; i < COUNT(kit); i++)
-        if (add_to_kit(plan->view, kit[i][0], kit[i][1]) < 0)
+        if (add_to_kit(plan->mount_plan, kit[i][0], kit[i][1]) < 0)
             return -1;
     if (!plan->emulate)
-        view_add(plan->view, NODE_DEVICE, "/dev/kvm", NULL);
+        mount_plan_add(plan->mount_plan, NODE_DEVICE, "/dev/kvm", NULL);
     return 0;
 }
 
 /* What is only read in /usr is taken to be as steady as the rest of it. */
-static bool is_live(const struct node *node)
+static bool is_live(const struct mount *node)
 {
     return node->writable || node->shared || node->kind == NODE_OVERLAY ||
            (node->kind == NODE_GRANT && !path_within(node->path, "/usr"));
 }
 
-static void tell_of_files(const struct wall_plan *plan, struct strv *words)
+static void tell_of_files(const struct boundary_plan *plan, struct strv *words)
 {
     AUTO_FREE char *run = xformat("%s/runs/%s", plan->state->path, plan->run->id);
     const char *live = NULL;
 
-    strv_take(words, xformat("writable=%d", plan->view->writable_root));
-    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
-         node++) {
+    strv_take(words, xformat("writable=%d", plan->mount_plan->writable_root));
+    for (const struct mount *node = plan->mount_plan->nodes;
+         node < plan->mount_plan->nodes + plan->mount_plan->count; node++) {
         if (node->kind == NODE_OWN && !node->writable && path_within(node->source, run))
             strv_take(words, xformat("await=%s", node->path));
         if (live && path_within(node->path, live))
@@ -136,10 +136,10 @@ static void tell_of_files(const struct wall_plan *plan, struct strv *words)
 }
 
 /* What is written in the guest's own memory could not be kept, least of all from a killed run. */
-static void share_beside(const struct wall_plan *plan, struct strv *words)
+static void share_beside(const struct boundary_plan *plan, struct strv *words)
 {
     AUTO_FREE char *top = plan->workspace->tree_count && inputs_are_writable(plan->policy->inputs)
-                              ? beside_top(plan->view, plan->run->workspace)
+                              ? beside_top(plan->mount_plan, plan->run->workspace)
                               : NULL;
 
     if (!top)
@@ -169,7 +169,7 @@ static void tell_of_ports(const struct policy *policy, struct strv *words)
 }
 
 /* The guest's kernel holds the command to its limits, and the container's hold QEMU. */
-static void share_limits(const struct wall_plan *plan, const struct machine *machine,
+static void share_limits(const struct boundary_plan *plan, const struct machine *machine,
                          struct strv *words)
 {
     struct bound *memory = &plan->quota->of[LIMIT_MEMORY];
@@ -195,13 +195,13 @@ static json_t *describe(const struct machine *machine, const json_t *label, bool
                      may_nest ? json_true() : NULL);
 }
 
-static int plan(struct wall_plan *plan)
+static int plan(struct boundary_plan *plan)
 {
     struct machine machine = {plan->emulate};
     json_auto_t *label = snapshot_check(plan->state, &machine);
     struct strv words = {0};
 
-    if (!label || check_view(plan) < 0)
+    if (!label || check_mounts(plan) < 0)
         return -1;
     strv_add(&words, KIT_LAUNCHER);
     strv_take(&words, xformat("emulated=%d", machine.emulated));
@@ -222,7 +222,7 @@ static int plan(struct wall_plan *plan)
     return add_kit(plan);
 }
 
-const struct wall microvm_wall = {
+const struct boundary microvm_boundary = {
     .probe = probe,
     .check = check,
     .plan = plan,

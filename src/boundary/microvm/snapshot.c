@@ -18,14 +18,14 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { PART_MAX = 64 << 20, MEASURE_US = 100000, SETTLE_US = 50000, MONITOR_PATIENCE_S = 60 };
+enum { PART_MAX = 64 << 20, MEASURE_US = 100000, SETTLE_US = 50000, MONITOR_TIMEOUT_S = 60 };
 
-struct qemu {
+struct snapshot_qemu {
     pid_t pid;
     struct lines lines;
 };
 
-static void qemu_end(struct qemu *qemu)
+static void qemu_end(struct snapshot_qemu *qemu)
 {
     if (qemu->pid > 0 && kill(qemu->pid, SIGKILL) == 0)
         waitpid(qemu->pid, NULL, 0);
@@ -86,7 +86,7 @@ static char *kernel_arguments(bool emulated)
                    (double)cycles * NS_PER_MS / (double)(end - start));
 }
 
-static int qemu_start(struct qemu *qemu, int store, const struct machine *machine,
+static int qemu_start(struct snapshot_qemu *qemu, int store, const struct machine *machine,
                       const char *arguments, int file)
 {
     AUTO_STRV struct strv argv = {0};
@@ -126,14 +126,14 @@ static int send_with_file(int monitor, const char *text, int file)
 }
 
 /* Appends to `file`, and leaves the guest stopped. */
-static int save_devices(const struct qemu *qemu, int file)
+static int save_devices(const struct snapshot_qemu *qemu, int file)
 {
     static const char commands[] =
         MONITOR_BEGIN "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"state\"}}"
                       "{\"execute\":\"migrate\",\"arguments\":{\"uri\":\"fd:state\"}}";
 
     if (setsockopt(qemu->lines.monitor, SOL_SOCKET, SO_RCVTIMEO,
-                   &(struct timeval){MONITOR_PATIENCE_S}, sizeof(struct timeval)) < 0 ||
+                   &(struct timeval){MONITOR_TIMEOUT_S}, sizeof(struct timeval)) < 0 ||
         lseek(file, 0, SEEK_END) < 0 || send_with_file(qemu->lines.monitor, commands, file) < 0)
         return fail_errno("cannot reach QEMU's monitor");
     for (;;) {
@@ -152,7 +152,7 @@ static int save_devices(const struct qemu *qemu, int file)
 
 static int boot_and_save(int store, const struct machine *machine, const char *arguments, int file)
 {
-    SCOPED(qemu_end) struct qemu qemu = {0, LINES_CLOSED};
+    SCOPED(qemu_end) struct snapshot_qemu qemu = {0, LINES_CLOSED};
     struct report report;
 
     say("booting the guest");

@@ -14,7 +14,7 @@ enum attribute { MODE, OWNER, LENGTH, NANOSECONDS, MICROSECONDS, SECONDS };
 enum { NONE = -1, NEVER_FOLLOWS = -2 };
 
 /* Which argument is which. The value follows the path, or else the descriptor. */
-static const struct form {
+static const struct syscall_form {
     int number;
     enum attribute attribute;
     int dir, path, flags;
@@ -36,7 +36,7 @@ static const struct form {
 #endif
 };
 
-static int open_target(struct errand *errand, const struct form *form)
+static int open_target(struct brokered_call *errand, const struct syscall_form *form)
 {
     const __u64 *arguments = errand->call->data.args;
     uint64_t address = form->path == NONE ? 0 : arguments[form->path];
@@ -54,17 +54,18 @@ static int open_target(struct errand *errand, const struct form *form)
 }
 
 /* A pipe, a socket or a file in memory has no place among the host's files. */
-static bool may_change(const struct steward *steward, int fd, const struct stat *status)
+static bool may_change(const struct syscall_broker *broker, int fd, const struct stat *status)
 {
     AUTO_FREE char *path = path_of_fd(fd);
 
     return status->st_uid == geteuid() &&
            (text_after(path, "pipe:") || text_after(path, "socket:") ||
             (text_after(path, "/memfd:") && !status->st_nlink) ||
-            path_within_any(path, &steward->writable));
+            path_within_any(path, &broker->writable));
 }
 
-static int set_times(struct errand *errand, const struct form *form, int fd, uint64_t address)
+static int set_times(struct brokered_call *errand, const struct syscall_form *form, int fd,
+                     uint64_t address)
 {
     struct timespec times[2] = {0};
     time_t seconds[2] = {0};
@@ -88,7 +89,8 @@ static bool is_own_id(uint64_t given, unsigned has, unsigned own)
     return (unsigned)given == ~0U || (unsigned)given == has || (unsigned)given == own;
 }
 
-static int apply(struct errand *errand, const struct form *form, int fd, const struct stat *status)
+static int apply(struct brokered_call *errand, const struct syscall_form *form, int fd,
+                 const struct stat *status)
 {
     const __u64 *value =
         errand->call->data.args + 1 + (form->path == NONE ? form->dir : form->path);
@@ -114,9 +116,9 @@ static int apply(struct errand *errand, const struct form *form, int fd, const s
     }
 }
 
-int change_attribute(struct errand *errand)
+int change_attribute(struct brokered_call *errand)
 {
-    for (const struct form *form = forms; form < forms + COUNT(forms); form++) {
+    for (const struct syscall_form *form = forms; form < forms + COUNT(forms); form++) {
         if (form->number != errand->call->data.nr)
             continue;
 
@@ -124,7 +126,7 @@ int change_attribute(struct errand *errand)
         struct stat status;
         if (fd < 0 || fstat(fd, &status) < 0)
             return -errno;
-        if (!may_change(errand->steward, fd, &status))
+        if (!may_change(errand->broker, fd, &status))
             return -EPERM;
         return apply(errand, form, fd, &status) < 0 ? -errno : 0;
     }

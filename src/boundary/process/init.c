@@ -10,9 +10,9 @@
 
 enum { ORDER_MAX = 64 << 20 };
 
-struct keeper {
+struct init {
     const struct container_spec *spec;
-    struct steward *steward;
+    struct syscall_broker *broker;
     int channel, signals, terminal;
     pid_t command;
 };
@@ -33,23 +33,22 @@ static void allow_own_facts(const struct landlock *rules)
     }
 }
 
-static int confine(const struct keeper *keeper)
+static int confine(const struct init *init)
 {
-    struct landlock *rules = &keeper->steward->rules;
+    struct landlock *rules = &init->broker->rules;
     allow_own_facts(rules);
     /* Under no_new_privs, not even root gets a capability back at an exec. */
-    if (streams_enter(keeper->spec->streams, rules) < 0 || landlock_enforce(rules) < 0)
+    if (streams_enter(init->spec->streams, rules) < 0 || landlock_enforce(rules) < 0)
         return -1;
     if (capabilities_clear() < 0)
         return fail_errno("cannot drop the capabilities");
     if ((geteuid() == 0 && filter_load(FILTER_NO_SETID) < 0) ||
-        (keeper->spec->quota->of[LIMIT_CPU].by == BY_AFFINITY &&
-         filter_load(FILTER_FIXED_CORES) < 0))
+        (init->spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0))
         return -1;
     return filter_load(FILTER_BOX);
 }
 
-static int become_command(const struct keeper *keeper, int order)
+static int become_command(const struct init *init, int order)
 {
     struct guest_start start;
     struct strv words = {0}, argv = {0};
@@ -57,21 +56,20 @@ static int become_command(const struct keeper *keeper, int order)
     if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0 || !words.count ||
         !start.words)
         return fail_errno("cannot read the command");
-    if (setpgid(0, 0) < 0 || (keeper->terminal >= 0 && tcsetpgrp(keeper->terminal, getpid()) < 0) ||
+    if (setpgid(0, 0) < 0 || (init->terminal >= 0 && tcsetpgrp(init->terminal, getpid()) < 0) ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         (start.file_size &&
          setrlimit(RLIMIT_FSIZE, &(struct rlimit){start.file_size, start.file_size}) < 0))
         return fail_errno("cannot make the command a job");
-    if (chdir(keeper->steward->directory) < 0)
-        return fail_errno("cannot enter %s", keeper->steward->directory);
-    if (confine(keeper) < 0)
+    if (chdir(init->broker->directory) < 0)
+        return fail_errno("cannot enter %s", init->broker->directory);
+    if (confine(init) < 0)
         return -1;
 
     int listener = filter_load_watched(FILTER_WATCH_PROCESS);
     if (listener < 0)
         return -1;
-    if (channel_send(keeper->channel, &(struct message){.type = GUEST_WATCHING}, &listener, 1) <
-            0 ||
+    if (channel_send(init->channel, &(struct message){.type = GUEST_WATCHING}, &listener, 1) < 0 ||
         close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return fail_errno("cannot reach the supervisor");
     while (argv.count < start.words)
@@ -82,7 +80,7 @@ static int become_command(const struct keeper *keeper, int order)
     execvp(*words.items, argv.items);
 
     int reason = errno;
-    channel_tell(keeper->channel, GUEST_NO_PROGRAM, reason);
+    channel_tell(init->channel, GUEST_NO_PROGRAM, reason);
     _exit(reason == ENOENT || reason == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
@@ -99,7 +97,7 @@ static int end_all(void)
     for (;;) {
         AUTO_STRV struct strv children = {0};
 
-        kin_children("self", &children);
+        process_children("self", &children);
         STRV_FOREACH (child, &children) {
             pid_t pid = (pid_t)strtol(child, NULL, 10), group = getpgid(pid);
 
@@ -114,57 +112,57 @@ static int end_all(void)
     }
 }
 
-__attribute__((noreturn)) static void end_box(const struct keeper *keeper, int status)
+__attribute__((noreturn)) static void end_box(const struct init *init, int status)
 {
-    /* From this word on, the steward lets no process change its group. */
-    channel_tell(keeper->channel, GUEST_ENDING, 0);
-    channel_send(keeper->channel, &(struct message){GUEST_EXITED, status, end_all()}, NULL, 0);
+    /* From this word on, the syscall broker lets no process change its group. */
+    channel_tell(init->channel, GUEST_ENDING, 0);
+    channel_send(init->channel, &(struct message){GUEST_EXITED, status, end_all()}, NULL, 0);
     _exit(0);
 }
 
-static void on_signal(const struct keeper *keeper)
+static void on_signal(const struct init *init)
 {
     struct signalfd_siginfo info;
     int status;
 
-    if (read(keeper->signals, &info, sizeof info) > 0 && info.ssi_signo == SIGTERM)
-        end_box(keeper, SIGKILL);
+    if (read(init->signals, &info, sizeof info) > 0 && info.ssi_signo == SIGTERM)
+        end_box(init, SIGKILL);
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
-        if (pid == keeper->command && WIFSTOPPED(status))
-            channel_tell(keeper->channel, GUEST_STOPPED, WSTOPSIG(status));
-        else if (pid == keeper->command)
-            end_box(keeper, status);
+        if (pid == init->command && WIFSTOPPED(status))
+            channel_tell(init->channel, GUEST_STOPPED, WSTOPSIG(status));
+        else if (pid == init->command)
+            end_box(init, status);
 }
 
-static void on_message(const struct keeper *keeper)
+static void on_message(const struct init *init)
 {
     struct message message;
 
-    if (channel_receive(keeper->channel, &message, NULL) <= 0)
-        end_box(keeper, SIGKILL);
+    if (channel_receive(init->channel, &message, NULL) <= 0)
+        end_box(init, SIGKILL);
     if (message.type == GUEST_SIGNAL)
-        guest_pass_signal(keeper->command, keeper->terminal, message.value, message.extra);
+        guest_pass_signal(init->command, init->terminal, message.value, message.extra);
 }
 
 /* The start */
 
-static int report_ready(struct keeper *keeper)
+static int report_ready(struct init *init)
 {
-    bool has_terminal = terminal_is_used(keeper->spec->terminal);
+    bool has_terminal = terminal_is_used(init->spec->terminal);
     int handles[] = {open("/", O_PATH | O_CLOEXEC), open("/proc", O_PATH | O_CLOEXEC),
-                     open(keeper->steward->folder, O_PATH | O_CLOEXEC), -1};
+                     open(init->broker->folder, O_PATH | O_CLOEXEC), -1};
 
-    if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(keeper->spec->terminal)) < 0)
+    if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(init->spec->terminal)) < 0)
         return -1;
-    keeper->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
-    if (channel_send(keeper->channel, &(struct message){.type = GUEST_READY}, handles,
+    init->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (channel_send(init->channel, &(struct message){.type = GUEST_READY}, handles,
                      HANDLE_PTY + has_terminal) < 0)
         return fail_errno("cannot reach the supervisor");
     fd_close(&handles[HANDLE_PTY]);
     return 0;
 }
 
-static int start(struct keeper *keeper)
+static int start(struct init *init)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
@@ -175,54 +173,54 @@ static int start(struct keeper *keeper)
     sigaddset(&heard, SIGCHLD);
     sigaddset(&heard, SIGTERM);
     if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, "motte-keeper") < 0 ||
-        (keeper->signals = signalfd(-1, &heard, SFD_CLOEXEC)) < 0)
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, "motte-init") < 0 ||
+        (init->signals = signalfd(-1, &heard, SFD_CLOEXEC)) < 0)
         return fail_errno("cannot set up the box's keeper");
-    if (report_ready(keeper) < 0)
+    if (report_ready(init) < 0)
         return -1;
-    if (channel_receive(keeper->channel, &message, fds) <= 0 || message.type != GUEST_START)
+    if (channel_receive(init->channel, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
 
-    /* The keeper stays out of the cgroups, where it could be killed for the box's hunger. */
-    keeper->command = cgroup_fork(&keeper->spec->quota->cgroup, 0, NULL);
-    if (keeper->command == 0 &&
-        (quota_enter(keeper->spec->quota) < 0 || become_command(keeper, fds[0]) < 0))
-        guest_give_up(keeper->channel);
-    if (keeper->command < 0)
+    /* The process init stays out of the cgroups, where it could be killed for the box's hunger. */
+    init->command = cgroup_fork(&init->spec->quota->cgroup, 0, NULL);
+    if (init->command == 0 &&
+        (quota_enter(init->spec->quota) < 0 || become_command(init, fds[0]) < 0))
+        guest_give_up(init->channel);
+    if (init->command < 0)
         return fail_errno("cannot start the command");
-    setpgid(keeper->command, keeper->command);
-    close_all_but((int[]){keeper->channel, keeper->signals, keeper->terminal}, 3);
+    setpgid(init->command, init->command);
+    close_all_but((int[]){init->channel, init->signals, init->terminal}, 3);
     return 0;
 }
 
-int keeper_start(struct container *container, const struct container_spec *spec,
-                 struct steward *steward)
+int process_init_start(struct container *container, const struct container_spec *spec,
+                       struct syscall_broker *broker)
 {
     AUTO_FD int far_end = -1;
     pid_t pid = channel_pair(&container->channel, &far_end) < 0 ? -1 : fork();
-    struct keeper keeper = {spec, steward, far_end};
+    struct init init = {spec, broker, far_end};
 
     if (pid != 0) {
-        container->pid = steward->keeper = pid;
+        container->pid = broker->init = pid;
         if (pid < 0 || (container->pidfd = pidfd_open(pid, 0)) < 0)
             return fail_errno("cannot start the box's keeper");
         return 0;
     }
     fd_close(&container->channel);
-    if (start(&keeper) < 0)
-        guest_give_up(keeper.channel);
+    if (start(&init) < 0)
+        guest_give_up(init.channel);
     for (;;) {
-        struct pollfd waits[] = {{keeper.signals, POLLIN}, {keeper.channel, POLLIN}};
+        struct pollfd waits[] = {{init.signals, POLLIN}, {init.channel, POLLIN}};
 
         poll(waits, COUNT(waits), -1);
         if (waits[0].revents)
-            on_signal(&keeper);
+            on_signal(&init);
         if (waits[1].revents)
-            on_message(&keeper);
+            on_message(&init);
     }
 }
 
-void keeper_stop(const struct container *container)
+void process_init_stop(const struct container *container)
 {
     if (container->pid <= 0)
         return;

@@ -1,15 +1,15 @@
 /*
- * The keeper stands where a container has its process 1, and speaks as that does
+ * The process init stands where a container has its process 1, and speaks as that does
  * (lib/proto/init.h). It adopts the box's orphans, and ends them all when the command ends or the
  * supervisor goes. It is outside the box's Landlock domain, so the box can neither trace it nor, by
- * the steward, signal it.
+ * the syscall broker, signal it.
  */
 #pragma once
 
 #include "boundary/process/syscall_broker.h"
 
-int keeper_start(struct container *container, const struct container_spec *spec,
-                 struct steward *steward);
+int process_init_start(struct container *container, const struct container_spec *spec,
+                       struct syscall_broker *broker);
 
 /* Must come before container_stop, whose SIGKILL would set the box's processes free. */
-void keeper_stop(const struct container *container);
+void process_init_stop(const struct container *container);

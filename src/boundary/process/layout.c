@@ -10,7 +10,7 @@
 #include <arpa/inet.h>
 
 /* Those of motte's files that a variable can point at. */
-static bool is_movable(const struct node *node, const char *run_folder)
+static bool is_movable(const struct mount *node, const char *run_folder)
 {
     return ((node->kind == NODE_TEXT || node->kind == NODE_LINK) &&
             !path_within(node->path, GUEST_BIN) &&
@@ -30,7 +30,7 @@ static char *move_rules(const char *text, const char *root_path)
     return xformat("%.*s%s%s", (int)(named + 1 - text), text, root_path, rest);
 }
 
-static int make_node(int root, const struct node *node, const char *root_path)
+static int make_node(int root, const struct mount *node, const char *root_path)
 {
     AUTO_FREE char *parent = path_parent(node->path + 1);
     AUTO_FD int dir = make_beneath(root, parent, 0700);
@@ -47,24 +47,24 @@ static int make_node(int root, const struct node *node, const char *root_path)
 }
 
 /* Where the box really finds what a container would have at `path`. */
-static char *real_place(const struct steward *steward, const struct wall_plan *plan,
+static char *real_place(const struct syscall_broker *broker, const struct boundary_plan *plan,
                         const char *path, const char *run_folder)
 {
-    const struct node *node = *path == '/' ? view_find(plan->view, path) : NULL;
+    const struct mount *node = *path == '/' ? mount_plan_find(plan->mount_plan, path) : NULL;
 
     if (path_within(path, "/.motte") || (node && is_movable(node, run_folder)))
-        return xformat("%s/root%s", steward->folder, path);
+        return xformat("%s/root%s", broker->folder, path);
     if (node && (node->kind == NODE_OVERLAY || node->kind == NODE_OWN))
         return path_join(node->source, path_within(path, node->path));
     if (node && node->kind == NODE_SCRATCH && text_is(node->path, plan->home)) {
-        AUTO_FREE char *home = path_join(steward->folder, "home");
+        AUTO_FREE char *home = path_join(broker->folder, "home");
 
         return path_join(home, path_within(path, node->path));
     }
     return xstrdup(path);
 }
 
-static void move_variables(const struct steward *steward, const struct wall_plan *plan,
+static void move_variables(const struct syscall_broker *broker, const struct boundary_plan *plan,
                            const char *run_folder)
 {
     for (char **variable = plan->env->items; *variable; variable++) {
@@ -74,7 +74,7 @@ static void move_variables(const struct steward *steward, const struct wall_plan
 
         while (rest)
             strv_take(&parts,
-                      real_place(steward, plan, strsep(&rest, text_is(name, "PATH") ? ":" : ""),
+                      real_place(broker, plan, strsep(&rest, text_is(name, "PATH") ? ":" : ""),
                                  run_folder));
 
         AUTO_FREE char *value = strv_join(&parts, ":");
@@ -82,13 +82,13 @@ static void move_variables(const struct steward *steward, const struct wall_plan
     }
 }
 
-static void add_variables(const struct steward *steward, bool has_data, struct strv *env)
+static void add_variables(const struct syscall_broker *broker, bool has_data, struct strv *env)
 {
     static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
-    AUTO_FREE char *scratch = path_join(steward->folder, "tmp"),
-                   *git = path_join(steward->folder, "root/etc/gitconfig");
+    AUTO_FREE char *scratch = path_join(broker->folder, "tmp"),
+                   *git = path_join(broker->folder, "root/etc/gitconfig");
     AUTO_FREE char *proxy = xformat("http://" PROXY_ADDRESS ":%d", PROXY_PORT);
-    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,::1,%s%s", inet_ntoa(steward->loopback),
+    AUTO_FREE char *direct = xformat("localhost,127.0.0.1,::1,%s%s", inet_ntoa(broker->loopback),
                                      has_data ? "," DATA_ADDRESS : "");
 
     strv_set(env, "TMPDIR", scratch);
@@ -101,23 +101,23 @@ static void add_variables(const struct steward *steward, bool has_data, struct s
     strv_set(env, "NODE_USE_ENV_PROXY", "1");
 }
 
-int layout_make(struct steward *steward, const struct wall_plan *plan)
+int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan)
 {
     AUTO_FREE char *run_folder = xformat("%s/runs/%s", plan->state->path, plan->run->id);
     AUTO_FD int top = make_beneath(plan->run->fd, RUN_SCRATCH, 0700),
                 root = make_beneath(top, "root", 0700);
 
-    steward->folder = path_join(run_folder, RUN_SCRATCH);
+    broker->folder = path_join(run_folder, RUN_SCRATCH);
     if (root < 0 || mkdirat(top, "tmp", 0700) < 0 || mkdirat(top, "home", 0700) < 0)
-        return fail_errno("cannot make %s", steward->folder);
+        return fail_errno("cannot make %s", broker->folder);
 
-    AUTO_FREE char *root_path = path_join(steward->folder, "root");
-    for (const struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
-         node++)
+    AUTO_FREE char *root_path = path_join(broker->folder, "root");
+    for (const struct mount *node = plan->mount_plan->nodes;
+         node < plan->mount_plan->nodes + plan->mount_plan->count; node++)
         if (is_movable(node, run_folder) && make_node(root, node, root_path) < 0)
             return fail_errno("cannot make the box's %s", node->path);
-    steward->directory = real_place(steward, plan, plan->directory, run_folder);
-    move_variables(steward, plan, run_folder);
-    add_variables(steward, plan->policy->data.count, plan->env);
+    broker->directory = real_place(broker, plan, plan->directory, run_folder);
+    move_variables(broker, plan, run_folder);
+    add_variables(broker, plan->policy->data.count, plan->env);
     return 0;
 }

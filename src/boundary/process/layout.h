@@ -3,5 +3,6 @@
 
 #include "boundary/boundary.h"
 
-/* Makes the steward's folder, and points the directory and the variables at the real places. */
-int layout_make(struct steward *steward, const struct wall_plan *plan);
+/* Makes the syscall broker's folder, and points the directory and the variables at the real places.
+ */
+int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan);

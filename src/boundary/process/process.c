@@ -41,7 +41,7 @@ static int check(const struct policy *policy, bool has_tools)
 }
 
 /* The copy is at another path, where nothing can be mounted in it and no pointer leads. */
-static int adopt_copy(const struct wall_plan *plan)
+static int adopt_copy(const struct boundary_plan *plan)
 {
     const struct workspace *workspace = plan->workspace;
     const struct workspace_tree *tree = workspace->trees;
@@ -52,8 +52,8 @@ static int adopt_copy(const struct wall_plan *plan)
         return fail("it cannot copy a worktree or a submodule, whose .git points at %s; run in the "
                     "main checkout, or hide .git",
                     workspace->trees[1].path);
-    for (struct node *node = plan->view->nodes; node < plan->view->nodes + plan->view->count;
-         node++)
+    for (struct mount *node = plan->mount_plan->nodes;
+         node < plan->mount_plan->nodes + plan->mount_plan->count; node++)
         if (node->kind == NODE_GRANT && path_within(node->path, tree->path))
             return fail("it cannot put %s into a copy of the workspace; leave that grant out",
                         node->path);
@@ -74,22 +74,22 @@ static void hold_limits(struct quota *quota)
             quota->of[limit].by = BY_WATCHDOG;
 }
 
-static int plan(struct wall_plan *plan)
+static int plan(struct boundary_plan *plan)
 {
-    struct steward *steward = plan->steward = xalloc(sizeof *steward);
+    struct syscall_broker *broker = plan->broker = xalloc(sizeof *broker);
     /* 127.128.0.0/9, and never the first or the last of a /24. */
     uint32_t own = (uint32_t)strtoull(plan->run->id, NULL, 16);
 
-    *steward = (struct steward){.rules.fd = -1,
-                                .allow = &plan->policy->rules.allow,
-                                .run_id = plan->run->id,
-                                .loopback = {htonl(0x7f800040 | (own & 0x7fff3f))}};
+    *broker = (struct syscall_broker){.rules.fd = -1,
+                                      .allow = &plan->policy->rules.allow,
+                                      .run_id = plan->run->id,
+                                      .loopback = {htonl(0x7f800040 | (own & 0x7fff3f))}};
     hold_limits(plan->quota);
     json_object_set_new(plan->layers, "namespaces", json_array());
-    return adopt_copy(plan) < 0 || layout_make(steward, plan) < 0
+    return adopt_copy(plan) < 0 || layout_make(broker, plan) < 0
                ? -1
-               : rules_from_view(steward, plan->view);
+               : rules_from_mounts(broker, plan->mount_plan);
 }
 
-const struct wall process_wall = {probe, check, plan,
-                                  "Landlock's rules are fixed once the box has started"};
+const struct boundary process_boundary = {probe, check, plan,
+                                          "Landlock's rules are fixed once the box has started"};

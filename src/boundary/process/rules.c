@@ -32,7 +32,8 @@ static const char *const host_facts[] = {
     "/proc/sys/kernel/random",
 };
 
-static int allow(const struct steward *steward, const char *path, unsigned rights, bool follow)
+static int allow(const struct syscall_broker *broker, const char *path, unsigned rights,
+                 bool follow)
 {
     AUTO_FD int fd = open_resolved(AT_FDCWD, path, O_PATH, 0, follow ? 0 : RESOLVE_NO_SYMLINKS);
 
@@ -40,14 +41,15 @@ static int allow(const struct steward *steward, const char *path, unsigned right
         return errno == ENOENT || errno == ELOOP || errno == EACCES
                    ? 0
                    : fail_errno("cannot open %s", path);
-    return landlock_allow(&steward->rules, fd, rights) < 0 ? fail_errno("cannot grant %s", path)
-                                                           : 0;
+    return landlock_allow(&broker->rules, fd, rights) < 0 ? fail_errno("cannot grant %s", path) : 0;
 }
 
 /* The first node beneath `path` that takes something away, or NULL. */
-static const struct node *find_guard(const struct view *view, const char *path, bool writable)
+static const struct mount *find_guard(const struct mount_plan *mount_plan, const char *path,
+                                      bool writable)
 {
-    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++)
+    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++)
         if (path_within(node->path, path) &&
             (node->kind == NODE_MASK || node->withholds ||
              (writable &&
@@ -76,15 +78,15 @@ static bool has_private(const char *path)
     return false;
 }
 
-static int allow_reading(const struct steward *steward, const struct view *view, const char *path,
-                         bool only_public)
+static int allow_reading(const struct syscall_broker *broker, const struct mount_plan *mount_plan,
+                         const char *path, bool only_public)
 {
-    const struct node *guard = find_guard(view, path, false);
+    const struct mount *guard = find_guard(mount_plan, path, false);
     AUTO_STRV struct strv names = {0};
     struct stat status;
 
     if (!guard && !(only_public && has_private(path)))
-        return allow(steward, path, USE, false);
+        return allow(broker, path, USE, false);
     if ((guard && text_is(guard->path, path)) || lstat(path, &status) < 0 ||
         !S_ISDIR(status.st_mode) || (only_public && !(status.st_mode & S_IROTH)))
         return 0;
@@ -94,78 +96,80 @@ static int allow_reading(const struct steward *steward, const struct view *view,
     STRV_FOREACH (name, &names) {
         AUTO_FREE char *inner = path_join(path, name);
 
-        if (allow_reading(steward, view, inner, only_public) < 0)
+        if (allow_reading(broker, mount_plan, inner, only_public) < 0)
             return -1;
     }
-    return allow(steward, path, LANDLOCK_LIST, false);
+    return allow(broker, path, LANDLOCK_LIST, false);
 }
 
-static int allow_writing(struct steward *steward, const char *path, bool is_own)
+static int allow_writing(struct syscall_broker *broker, const char *path, bool is_own)
 {
-    strv_add(&steward->writable, path);
+    strv_add(&broker->writable, path);
     if (is_own)
-        strv_add(&steward->own, path);
-    return allow(steward, path, USE | LANDLOCK_WRITE, false);
+        strv_add(&broker->own, path);
+    return allow(broker, path, USE | LANDLOCK_WRITE, false);
 }
 
-static int allow_grant(struct steward *steward, const struct view *view, const struct node *node)
+static int allow_grant(struct syscall_broker *broker, const struct mount_plan *mount_plan,
+                       const struct mount *node)
 {
-    const struct node *guard = find_guard(view, node->path, true);
+    const struct mount *guard = find_guard(mount_plan, node->path, true);
 
     if (text_is(node->path, "/proc")) /* whole, since its names come and go */
-        return allow(steward, node->path, LANDLOCK_READ, false);
+        return allow(broker, node->path, LANDLOCK_READ, false);
     if (node->socket)
-        strv_add(&steward->sockets, node->path);
+        strv_add(&broker->sockets, node->path);
     if (!node->writable)
-        return allow_reading(steward, view, node->path, geteuid() == 0 && !node->lent);
+        return allow_reading(broker, mount_plan, node->path, geteuid() == 0 && !node->lent);
     if (guard)
         return fail(
             "it cannot let the box write in %s and keep it from %s; %s", node->path, guard->path,
             guard->kind == NODE_FROZEN ? "use `inputs: copy_in`" : "grant the folders beside that");
-    return node->socket ? 0 : allow_writing(steward, node->path, false);
+    return node->socket ? 0 : allow_writing(broker, node->path, false);
 }
 
-static int allow_node(struct steward *steward, const struct view *view, const struct node *node)
+static int allow_node(struct syscall_broker *broker, const struct mount_plan *mount_plan,
+                      const struct mount *node)
 {
     AUTO_FREE char *real = node->kind == NODE_SYSTEM ? realpath(node->path, NULL) : NULL;
 
     switch (node->kind) {
     case NODE_GRANT:
-        return allow_grant(steward, view, node);
+        return allow_grant(broker, mount_plan, node);
     case NODE_SYSTEM:
-        return real ? allow_reading(steward, view, real, false) : 0;
+        return real ? allow_reading(broker, mount_plan, real, false) : 0;
     case NODE_DEVICE:
-        return allow(steward, node->path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
+        return allow(broker, node->path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
     case NODE_PTYS:
-        return allow(steward, "/dev/ptmx", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
+        return allow(broker, "/dev/ptmx", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
     case NODE_OVERLAY:
     case NODE_OWN:
-        return node->writable ? allow_writing(steward, node->source, true)
-                              : allow(steward, node->source, USE, false);
+        return node->writable ? allow_writing(broker, node->source, true)
+                              : allow(broker, node->source, USE, false);
     default:
         return 0;
     }
 }
 
-int rules_from_view(struct steward *steward, const struct view *view)
+int rules_from_mounts(struct syscall_broker *broker, const struct mount_plan *mount_plan)
 {
-    AUTO_FREE char *root = path_join(steward->folder, "root"),
-                   *scratch = path_join(steward->folder, "tmp"),
-                   *home = path_join(steward->folder, "home");
+    AUTO_FREE char *root = path_join(broker->folder, "root"),
+                   *scratch = path_join(broker->folder, "tmp"),
+                   *home = path_join(broker->folder, "home");
 
-    if (landlock_begin(&steward->rules) < 0)
+    if (landlock_begin(&broker->rules) < 0)
         return -1;
-    for (size_t i = 0; i < view->count; i++)
-        if (allow_node(steward, view, &view->nodes[i]) < 0)
+    for (size_t i = 0; i < mount_plan->count; i++)
+        if (allow_node(broker, mount_plan, &mount_plan->nodes[i]) < 0)
             return -1;
-    _Static_assert(COUNT(host_facts) <= COUNT(steward->pins), "room for all");
+    _Static_assert(COUNT(host_facts) <= COUNT(broker->pins), "room for all");
     for (size_t i = 0; i < COUNT(host_facts); i++) {
-        steward->pins[steward->pin_count++] = open(host_facts[i], O_PATH | O_CLOEXEC);
-        if (!find_guard(view, host_facts[i], false) &&
-            allow(steward, host_facts[i], LANDLOCK_READ, true) < 0)
+        broker->pins[broker->pin_count++] = open(host_facts[i], O_PATH | O_CLOEXEC);
+        if (!find_guard(mount_plan, host_facts[i], false) &&
+            allow(broker, host_facts[i], LANDLOCK_READ, true) < 0)
             return -1;
     }
-    return allow(steward, root, USE, false) < 0 || allow_writing(steward, scratch, true) < 0
+    return allow(broker, root, USE, false) < 0 || allow_writing(broker, scratch, true) < 0
                ? -1
-               : allow_writing(steward, home, true);
+               : allow_writing(broker, home, true);
 }

@@ -1,6 +1,6 @@
 /*
- * The box can make only stream sockets, and can neither bind nor connect one. The steward makes a
- * socket that is bound or connected, and puts it in the place of the box's.
+ * The box can make only stream sockets, and can neither bind nor connect one. The syscall broker
+ * makes a socket that is bound or connected, and puts it in the place of the box's.
  *
  * The box's servers listen on a loopback address of the run's own, which its `localhost` stands
  * for. Every other connection is one end of a pair, whose other end goes to the gateway.
@@ -30,7 +30,7 @@ struct named {
     socklen_t length;
 };
 
-int judge_socket(struct errand *errand)
+int judge_socket(struct brokered_call *errand)
 {
     const __u64 *arguments = errand->call->data.args;
     int family = (int)arguments[0], protocol = (int)arguments[2];
@@ -56,7 +56,7 @@ static int new_socket(int family)
 }
 
 /* Takes `made`, which may be -1 with errno. */
-static int substitute(const struct errand *errand, int made)
+static int substitute(const struct brokered_call *errand, int made)
 {
     AUTO_FD int fd = made;
     int number = (int)errand->call->data.args[0];
@@ -80,11 +80,11 @@ static int substitute(const struct errand *errand, int made)
 }
 
 /* An abstract name gets the run's id in front, which makes it the box's own. */
-static int read_address(struct errand *errand, struct named *named)
+static int read_address(struct brokered_call *errand, struct named *named)
 {
     const __u64 *arguments = errand->call->data.args;
     char *name = named->address.local.sun_path;
-    size_t start = offsetof(struct sockaddr_un, sun_path), added = strlen(errand->steward->run_id);
+    size_t start = offsetof(struct sockaddr_un, sun_path), added = strlen(errand->broker->run_id);
 
     *named = (struct named){.length = (socklen_t)arguments[2]};
     if (named->length <= start || named->length > sizeof(struct sockaddr_un) ||
@@ -100,7 +100,7 @@ static int read_address(struct errand *errand, struct named *named)
     if (named->length > sizeof(struct sockaddr_un))
         named->length = sizeof(struct sockaddr_un);
     memmove(name + added, name, named->length - start - added);
-    memcpy(name + 1, errand->steward->run_id, added);
+    memcpy(name + 1, errand->broker->run_id, added);
     return 0;
 }
 
@@ -133,15 +133,15 @@ static int connect_to(struct sockaddr_in place)
 /* Servers over IPv6 get a second address, since a program may bind one port in both families. */
 enum neighbour { FOR_IPV4, FOR_TRIALS, FOR_IPV6 };
 
-static struct in_addr own_address(const struct steward *steward, enum neighbour use)
+static struct in_addr own_address(const struct syscall_broker *broker, enum neighbour use)
 {
-    return (struct in_addr){steward->loopback.s_addr ^ htonl(use)};
+    return (struct in_addr){broker->loopback.s_addr ^ htonl(use)};
 }
 
 /* A host's server that listens on every address has the box's too. Then no other can be bound. */
-static int connect_within(const struct steward *steward, in_port_t port)
+static int connect_within(const struct syscall_broker *broker, in_port_t port)
 {
-    struct sockaddr_in beside = {AF_INET, port, own_address(steward, FOR_TRIALS)};
+    struct sockaddr_in beside = {AF_INET, port, own_address(broker, FOR_TRIALS)};
     AUTO_FD int trial = new_socket(AF_INET);
 
     if (bind(trial, (struct sockaddr *)&beside, sizeof beside) < 0) {
@@ -149,16 +149,16 @@ static int connect_within(const struct steward *steward, in_port_t port)
         return -1;
     }
 
-    int fd = connect_to((struct sockaddr_in){AF_INET, port, own_address(steward, FOR_IPV4)});
+    int fd = connect_to((struct sockaddr_in){AF_INET, port, own_address(broker, FOR_IPV4)});
     return fd >= 0 || errno != ECONNREFUSED
                ? fd
-               : connect_to((struct sockaddr_in){AF_INET, port, own_address(steward, FOR_IPV6)});
+               : connect_to((struct sockaddr_in){AF_INET, port, own_address(broker, FOR_IPV6)});
 }
 
 /* Over TCP, since programs set options that only that has. Nobody else may slip in between. */
-static int connect_pair(const struct steward *steward, int *far_end)
+static int connect_pair(const struct syscall_broker *broker, int *far_end)
 {
-    AUTO_FD int listener = listen_at(steward->loopback, 0);
+    AUTO_FD int listener = listen_at(broker->loopback, 0);
     struct sockaddr_in place = {0}, near = {0}, seen = {0};
 
     if (listener < 0 ||
@@ -187,7 +187,7 @@ static bool is_here(const union socket_address *place)
            IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host);
 }
 
-static int connect_tcp(const struct errand *errand, union socket_address place)
+static int connect_tcp(const struct brokered_call *errand, union socket_address place)
 {
     struct departure *departure = errand->departure;
     unsigned port = socket_address_port(&place);
@@ -198,18 +198,18 @@ static int connect_tcp(const struct errand *errand, union socket_address place)
     *departure =
         (struct departure){-1, text_is(target.host, PROXY_ADDRESS) && port == PROXY_PORT, place};
     if (!departure->is_for_proxy && is_here(&place) &&
-        !rules_find(errand->steward->allow, target.host, port))
-        return connect_within(errand->steward, place.v4.sin_port);
-    return connect_pair(errand->steward, &departure->fd);
+        !rules_find(errand->broker->allow, target.host, port))
+        return connect_within(errand->broker, place.v4.sin_port);
+    return connect_pair(errand->broker, &departure->fd);
 }
 
 /* Unix sockets */
 
 /* In a process that is confined as the box is, so that the name leads wherever the box's would. */
-static int bind_unix(const struct errand *errand, const struct named *named)
+static int bind_unix(const struct brokered_call *errand, const struct named *named)
 {
     AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(errand, AT_FDCWD, "", true);
-    struct landlock rules = errand->steward->rules;
+    struct landlock rules = errand->broker->rules;
     pid_t pid = fd < 0 || here < 0 ? -1 : fork();
     int status;
 
@@ -227,7 +227,7 @@ static int bind_unix(const struct errand *errand, const struct named *named)
     return status ? -1 : take_fd(&fd);
 }
 
-static int connect_unix(const struct errand *errand, struct named named)
+static int connect_unix(const struct brokered_call *errand, struct named named)
 {
     char *name = named.address.local.sun_path;
     AUTO_FD int fd = new_socket(AF_UNIX),
@@ -239,8 +239,8 @@ static int connect_unix(const struct errand *errand, struct named named)
         if (!path)
             return -1;
         errno = EACCES;
-        if (!path_within_any(path, &errand->steward->own) &&
-            !strv_has(&errand->steward->sockets, path))
+        if (!path_within_any(path, &errand->broker->own) &&
+            !strv_has(&errand->broker->sockets, path))
             return -1;
         snprintf(name, sizeof named.address.local.sun_path, "%s", fd_path(file).text);
         named.length = sizeof named.address.local;
@@ -248,7 +248,7 @@ static int connect_unix(const struct errand *errand, struct named named)
     return connect(fd, &named.address.ip.any, named.length) < 0 ? -1 : take_fd(&fd);
 }
 
-int bind_socket(struct errand *errand)
+int bind_socket(struct brokered_call *errand)
 {
     struct named named;
     const struct sockaddr_in *place = &named.address.ip.v4;
@@ -264,11 +264,11 @@ int bind_socket(struct errand *errand)
         return -EACCES;
     return substitute(
         errand,
-        listen_at(own_address(errand->steward, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
+        listen_at(own_address(errand->broker, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
                   place->sin_port));
 }
 
-int connect_socket(struct errand *errand)
+int connect_socket(struct brokered_call *errand)
 {
     struct named named;
     int result = read_address(errand, &named);

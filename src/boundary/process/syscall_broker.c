@@ -11,14 +11,14 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-static int argument(const struct errand *errand, size_t number)
+static int argument(const struct brokered_call *errand, size_t number)
 {
     return (int)errand->call->data.args[number];
 }
 
 /* Files */
 
-static int open_of_caller(const struct errand *errand, int fd)
+static int open_of_caller(const struct brokered_call *errand, int fd)
 {
     pid_t pid = errand->memory.pid;
     AUTO_FREE char *link =
@@ -31,7 +31,7 @@ static int open_of_caller(const struct errand *errand, int fd)
 }
 
 /* From here, /proc/self would be the supervisor. libc names descriptors that way. */
-int errand_open(const struct errand *errand, int dir, const char *path, bool follow)
+int errand_open(const struct brokered_call *errand, int dir, const char *path, bool follow)
 {
     const char *number = text_after(path, "/proc/self/fd/") ?: text_after(path, "/dev/fd/");
     char *rest;
@@ -61,46 +61,47 @@ char *path_of_fd(int fd)
 
 /* Processes */
 
-static bool is_own_group(const struct steward *steward, pid_t group)
+static bool is_own_group(const struct syscall_broker *broker, pid_t group)
 {
     AUTO_STRV struct strv pids = {0};
 
-    /* A group lies within one session, and the box shares its sessions only with its keeper. */
-    if (group == steward->keeper)
+    /* A group lies within one session, and the box shares its sessions only with its process init.
+     */
+    if (group == broker->init)
         return false;
-    if (kin_descends(group, steward->keeper))
+    if (process_descends(group, broker->init))
         return true;
-    kin_descendants(steward->keeper, &pids);
+    process_descendants(broker->init, &pids);
     STRV_FOREACH (pid, &pids)
-        if (kin_of((pid_t)strtol(pid, NULL, 10)).group == group)
+        if (process_tree_of((pid_t)strtol(pid, NULL, 10)).group == group)
             return true;
     return false;
 }
 
 /* As kill(2) takes it. */
-static int judge_target(const struct errand *errand, pid_t target)
+static int judge_target(const struct brokered_call *errand, pid_t target)
 {
-    const struct steward *steward = errand->steward;
+    const struct syscall_broker *broker = errand->broker;
 
     if (target == -1 || target == INT_MIN)
         return -EPERM;
-    return !target || (target > 0 ? kin_descends(target, steward->keeper)
-                                  : is_own_group(steward, -target))
+    return !target || (target > 0 ? process_descends(target, broker->init)
+                                  : is_own_group(broker, -target))
                ? GO_ON
                : -ESRCH;
 }
 
-static int judge_first(struct errand *errand)
+static int judge_first(struct brokered_call *errand)
 {
     return judge_target(errand, argument(errand, 0));
 }
 
-static int judge_owner(struct errand *errand)
+static int judge_owner(struct brokered_call *errand)
 {
     return judge_target(errand, argument(errand, 2));
 }
 
-static int judge_priority(struct errand *errand)
+static int judge_priority(struct brokered_call *errand)
 {
     int one = errand->call->data.nr == SYS_setpriority ? PRIO_PROCESS : IOPRIO_WHO_PROCESS;
 
@@ -108,18 +109,18 @@ static int judge_priority(struct errand *errand)
 }
 
 /* These wait here only so that, once the box is being ended, nothing can leave its group. */
-static int judge_regrouping(struct errand *errand)
+static int judge_regrouping(struct brokered_call *errand)
 {
-    return errand->call->data.nr == SYS_setpgid && argument(errand, 1) == errand->steward->keeper
+    return errand->call->data.nr == SYS_setpgid && argument(errand, 1) == errand->broker->init
                ? -EPERM
                : GO_ON;
 }
 
-static int carry_out(struct errand *errand)
+static int carry_out(struct brokered_call *errand)
 {
     static const struct {
         int number;
-        int (*serve)(struct errand *errand);
+        int (*serve)(struct brokered_call *errand);
     } services[] = {
         {SYS_kill, judge_first},
         {SYS_tkill, judge_first},
@@ -149,31 +150,31 @@ static int carry_out(struct errand *errand)
     return change_attribute(errand);
 }
 
-void steward_serve(const struct steward *steward, int listener, const struct call *call,
-                   struct departure *departure)
+void syscall_broker_serve(const struct syscall_broker *broker, int listener,
+                          const struct syscall *call, struct departure *departure)
 {
-    struct errand errand = {steward, listener, call, {call->thread, 1}, departure};
+    struct brokered_call errand = {broker, listener, call, {call->thread, 1}, departure};
     int result = carry_out(&errand);
 
     if (result == GO_ON)
-        observe_allow(listener, call->id);
+        seccomp_listener_allow(listener, call->id);
     else
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
               &(struct seccomp_notif_resp){call->id, MAX(result, 0), MIN(result, 0)});
 }
 
-void steward_free(struct steward **pointer)
+void syscall_broker_free(struct syscall_broker **pointer)
 {
-    AUTO_FREE struct steward *steward = take(pointer);
+    AUTO_FREE struct syscall_broker *broker = take(pointer);
 
-    if (!steward)
+    if (!broker)
         return;
-    free(steward->folder);
-    free(steward->directory);
-    fd_close(&steward->rules.fd);
-    while (steward->pin_count)
-        fd_close(&steward->pins[--steward->pin_count]);
-    strv_free(&steward->writable);
-    strv_free(&steward->own);
-    strv_free(&steward->sockets);
+    free(broker->folder);
+    free(broker->directory);
+    fd_close(&broker->rules.fd);
+    while (broker->pin_count)
+        fd_close(&broker->pins[--broker->pin_count]);
+    strv_free(&broker->writable);
+    strv_free(&broker->own);
+    strv_free(&broker->sockets);
 }

@@ -2,9 +2,9 @@
  * The process boundary: Landlock and seccomp, with no namespace.
  *
  * Landlock confines the box's files. For what it does not govern, the box's calls wait for the
- * steward, in the supervisor. A call whose arguments are all numbers is judged and let go on. One
- * that points at memory, or names a descriptor, could be changed after the judgement; so it never
- * goes on, and the steward does the deed itself, on its own copy.
+ * syscall broker, in the supervisor. A call whose arguments are all numbers is judged and let go
+ * on. One that points at memory, or names a descriptor, could be changed after the judgement; so it
+ * never goes on, and the syscall broker does the deed itself, on its own copy.
  */
 #pragma once
 
@@ -18,7 +18,7 @@
 
 enum { PROXY_PORT = 3128 };
 
-struct steward {
+struct syscall_broker {
     char *folder;    /* in the run's: the box's home, its temporary files, motte's for it */
     char *directory; /* where the command starts */
     struct landlock rules;
@@ -30,7 +30,7 @@ struct steward {
     const struct rules *allow;
     const char *run_id;
     struct in_addr loopback; /* what the box's servers listen on */
-    pid_t keeper;
+    pid_t init;
 };
 
 /* A connection for the gateway, with where it was meant to go. */
@@ -42,30 +42,30 @@ struct departure {
 };
 
 /* Answers a call that is no exec. */
-void steward_serve(const struct steward *steward, int listener, const struct call *call,
-                   struct departure *departure);
+void syscall_broker_serve(const struct syscall_broker *broker, int listener,
+                          const struct syscall *call, struct departure *departure);
 
-void steward_free(struct steward **steward);
+void syscall_broker_free(struct syscall_broker **broker);
 
 /* For its parts. Each gives the call's result, or minus an errno. */
-struct errand {
-    const struct steward *steward;
+struct brokered_call {
+    const struct syscall_broker *broker;
     int listener;
-    const struct call *call;
+    const struct syscall *call;
     struct memory memory;
     struct departure *departure;
 };
 
 enum { GO_ON = INT32_MAX };
 
-int change_attribute(struct errand *errand);
-int judge_socket(struct errand *errand);
-int bind_socket(struct errand *errand);
-int connect_socket(struct errand *errand);
-int open_pty_peer(struct errand *errand);
+int change_attribute(struct brokered_call *errand);
+int judge_socket(struct brokered_call *errand);
+int bind_socket(struct brokered_call *errand);
+int connect_socket(struct brokered_call *errand);
+int open_pty_peer(struct brokered_call *errand);
 
 /* What the caller means by a descriptor and a path, opened with O_PATH; or -1 with errno. */
-int errand_open(const struct errand *errand, int dir, const char *path, bool follow);
+int errand_open(const struct brokered_call *errand, int dir, const char *path, bool follow);
 
 /* The real path of what is open, as a new string. */
 char *path_of_fd(int fd);

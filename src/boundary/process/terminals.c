@@ -1,6 +1,7 @@
 /*
  * New ptys. The box may open /dev/ptmx, but nothing in /dev/pts, where the user's own terminals
- * are. So when it asks a master for its other end, as openpty(3) does, the steward fetches that.
+ * are. So when it asks a master for its other end, as openpty(3) does, the syscall broker fetches
+ * that.
  */
 #include "boundary/process/syscall_broker.h"
 
@@ -24,9 +25,9 @@ static pid_t process_of(pid_t thread)
     return label ? (pid_t)strtol(label + strlen("\nTgid:"), NULL, 10) : thread;
 }
 
-int open_pty_peer(struct errand *errand)
+int open_pty_peer(struct brokered_call *errand)
 {
-    const struct call *call = errand->call;
+    const struct syscall *call = errand->call;
     int flags = (int)call->data.args[2];
     AUTO_FD int caller = pidfd_open(process_of(call->thread), 0);
     AUTO_FD int master = caller < 0 ? -1 : pidfd_getfd(caller, (int)call->data.args[0], 0);

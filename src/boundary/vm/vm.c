@@ -58,7 +58,7 @@ void vm_settle(struct policy *policy)
 
 static int probe(const struct state *state, bool emulate)
 {
-    return host_check(emulate) < 0 ? -1 : container_wall.probe(state, emulate);
+    return host_check(emulate) < 0 ? -1 : container_boundary.probe(state, emulate);
 }
 
 static int check_reach(const struct rule *rule)
@@ -116,7 +116,7 @@ static int check(const struct policy *policy, bool has_tools)
         {limits->max_processes, "limits.max_processes", "nothing counts the guest's processes"},
     };
 
-    if (wall_refuse(refusals, COUNT(refusals)) < 0 || check_rules(&policy->rules) < 0)
+    if (boundary_refuse(refusals, COUNT(refusals)) < 0 || check_rules(&policy->rules) < 0)
         return -1;
     if (limits->memory_mb && limits->memory_mb < LEAST_MEMORY_MB)
         return fail("it needs a `memory_mb` of at least %d", LEAST_MEMORY_MB);
@@ -157,7 +157,7 @@ static char *qemu_command(const char *qemu, const struct machine *machine, const
 }
 
 /* For the record; or NULL with an error. A disk is too large to hash at each start. */
-static json_t *examine_disk(const struct node *node)
+static json_t *examine_disk(const struct mount *node)
 {
     AUTO_FD int disk = open(node->source, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     AUTO_FREE unsigned char *head = xalloc(DISK_HEAD_SIZE);
@@ -178,7 +178,8 @@ static json_t *examine_disk(const struct node *node)
                      (json_int_t)status.st_size, "modified_s", (json_int_t)status.st_mtime);
 }
 
-static int add_machine(struct view *view, const struct machine *machine, const char *format)
+static int add_machine(struct mount_plan *mount_plan, const struct machine *machine,
+                       const char *format)
 {
     AUTO_FREE char *driver = own_program("motte-vm"), *named = system_program(QEMU_PROGRAM);
     AUTO_FREE char *qemu = named ? realpath(named, NULL) : NULL;
@@ -187,26 +188,26 @@ static int add_machine(struct view *view, const struct machine *machine, const c
         return driver ? fail("cannot find " QEMU_PROGRAM) : -1;
 
     AUTO_FREE char *command = qemu_command(qemu, machine, format);
-    wall_add_own(view, VM_DRIVER_PATH, driver);
-    view_add(view, NODE_TEXT, VM_COMMAND_PATH, command);
-    view_add(view, NODE_SCRATCH, VM_LAYER_PATH, NULL)->mode = 0700;
+    boundary_add_own(mount_plan, VM_DRIVER_PATH, driver);
+    mount_plan_add(mount_plan, NODE_TEXT, VM_COMMAND_PATH, command);
+    mount_plan_add(mount_plan, NODE_SCRATCH, VM_LAYER_PATH, NULL)->mode = 0700;
     if (!machine->emulated)
-        view_add(view, NODE_DEVICE, "/dev/kvm", NULL);
+        mount_plan_add(mount_plan, NODE_DEVICE, "/dev/kvm", NULL);
     /* Whoever gets a line into this container finds no shell there. */
-    strv_split(&view->programs, GUEST_PATH " " VM_DRIVER_PATH, " ");
-    strv_add(&view->programs, qemu);
-    return execute_plan(view);
+    strv_split(&mount_plan->programs, GUEST_PATH " " VM_DRIVER_PATH, " ");
+    strv_add(&mount_plan->programs, qemu);
+    return execute_plan(mount_plan);
 }
 
-static int plan(struct wall_plan *plan)
+static int plan(struct boundary_plan *plan)
 {
     const struct strv *argv = plan->argv;
 
     if (argv->count != 2 || !text_is(argv->items[0], GUEST_PATH) ||
-        !text_is(argv->items[1], RESIDENT_OPTION) || plan->policy->inputs != INPUTS_NONE)
+        !text_is(argv->items[1], EXEC_SERVER_OPTION) || plan->policy->inputs != INPUTS_NONE)
         return vm_refuse_commands();
 
-    json_auto_t *disk = examine_disk(view_find(plan->view, VM_DISK_PATH));
+    json_auto_t *disk = examine_disk(mount_plan_find(plan->mount_plan, VM_DISK_PATH));
     if (!disk)
         return fail_context("image %s", plan->policy->image);
 
@@ -215,10 +216,10 @@ static int plan(struct wall_plan *plan)
                         json_pack("{ss sb si si sO}", "accelerator", plan->emulate ? "tcg" : "kvm",
                                   "hardware_boundary", !plan->emulate, "memory_mb",
                                   machine.memory_mb, "cores", machine.cores, "disk", disk));
-    return add_machine(plan->view, &machine, json_word(disk, "format"));
+    return add_machine(plan->mount_plan, &machine, json_word(disk, "format"));
 }
 
-const struct wall vm_wall = {
+const struct boundary vm_boundary = {
     .probe = probe,
     .check = check,
     .plan = plan,

@@ -19,7 +19,8 @@ static int probe(const struct state *state, bool emulate)
 {
     AUTO_FREE char *wasmer = installed_find("wasmer", &(struct strv){0}, false);
 
-    return wasmer ? container_wall.probe(state, emulate) : fail("wasmer is missing; " HOW_TO_GET);
+    return wasmer ? container_boundary.probe(state, emulate)
+                  : fail("wasmer is missing; " HOW_TO_GET);
 }
 
 static int check(const struct policy *policy, bool has_tools)
@@ -34,11 +35,11 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->data.count, "data", "a WASI module cannot connect to the data broker"},
     };
 
-    return wall_refuse(refusals, COUNT(refusals));
+    return boundary_refuse(refusals, COUNT(refusals));
 }
 
 /* Only a conda prefix brings its libraries: any other lib/ is not wasmer's alone. */
-static int add_wasmer(const struct wall_plan *plan)
+static int add_wasmer(const struct boundary_plan *plan)
 {
     AUTO_STRV struct strv foreign = {0};
 
@@ -54,24 +55,24 @@ static int add_wasmer(const struct wall_plan *plan)
 
     AUTO_FREE char *conda = path_absolute(real, "../../conda-meta");
     AUTO_FREE char *libraries = path_absolute(real, "../../lib");
-    wall_add_own(plan->view, WASMER_PATH, real);
+    boundary_add_own(plan->mount_plan, WASMER_PATH, real);
     json_object_set_new(plan->layers, "wasmer", json_bytes(real));
     if (access(conda, F_OK) < 0)
         return 0;
     STRV_FOREACH (path, &foreign)
         if (path_within(path, libraries))
             return fail("a box could change wasmer's libraries in %s; grant less", path);
-    wall_add_own(plan->view, RUNTIME_PATH "/lib", libraries);
+    boundary_add_own(plan->mount_plan, RUNTIME_PATH "/lib", libraries);
     return 0;
 }
 
 /* Before its version 3, Landlock could not keep a module's runtime from truncating what is kept. */
-static int add_compiled(const struct wall_plan *plan)
+static int add_compiled(const struct boundary_plan *plan)
 {
     const struct identity *identity = plan->identity;
 
     if (landlock_abi() < 3) {
-        view_add(plan->view, NODE_SCRATCH, COMPILED_PATH, NULL);
+        mount_plan_add(plan->mount_plan, NODE_SCRATCH, COMPILED_PATH, NULL);
         return 0;
     }
 
@@ -80,23 +81,24 @@ static int add_compiled(const struct wall_plan *plan)
     if (store < 0 || (identity->from_root && fchownat(store, "", identity->host_uid,
                                                       identity->host_gid, AT_EMPTY_PATH) < 0))
         return fail_errno("cannot make %s", source);
-    view_add(plan->view, NODE_OWN, COMPILED_PATH, source)->writable = true;
+    mount_plan_add(plan->mount_plan, NODE_OWN, COMPILED_PATH, source)->writable = true;
     return 0;
 }
 
 /* wasmer gives only folders. That of a single file will do if the box has nothing else in it. */
-static char *folder_of_file(const struct view *view, const struct node *file)
+static char *folder_of_file(const struct mount_plan *mount_plan, const struct mount *file)
 {
     AUTO_FREE char *folder = path_parent(file->path);
 
-    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++)
+    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++)
         if (node->kind != NODE_MASK && !node->asked &&
             (path_within(node->path, folder) || path_within(folder, node->path)))
             return NULL;
     return take(&folder);
 }
 
-static bool is_given(const struct wall_plan *plan, const struct node *node)
+static bool is_given(const struct boundary_plan *plan, const struct mount *node)
 {
     struct stat status;
 
@@ -108,19 +110,20 @@ static bool is_given(const struct wall_plan *plan, const struct node *node)
 }
 
 /* Only the outermost, since wasmer cannot nest them; the box's mounts beneath them hold anyway. */
-static int list_folders(const struct wall_plan *plan, struct strv *folders)
+static int list_folders(const struct boundary_plan *plan, struct strv *folders)
 {
-    const struct view *view = plan->view;
+    const struct mount_plan *mount_plan = plan->mount_plan;
     AUTO_STRV struct strv all = {0};
     struct stat status;
 
-    for (const struct node *node = view->nodes; node < view->nodes + view->count; node++) {
+    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
+         node++) {
         if (!is_given(plan, node) || path_within_any(node->path, &all))
             continue;
 
         bool is_file =
             node->kind == NODE_GRANT && stat(node->path, &status) == 0 && !S_ISDIR(status.st_mode);
-        char *folder = is_file ? folder_of_file(view, node) : xstrdup(node->path);
+        char *folder = is_file ? folder_of_file(mount_plan, node) : xstrdup(node->path);
         if (!folder)
             return fail("a module is given whole folders, and that of %s holds the system's "
                         "files; grant the folder",
@@ -146,7 +149,7 @@ static bool policy_sets(const struct policy *policy, const char *name)
  * motte's variables that name a file lead nowhere here. One is kept, for a module that speaks TLS,
  * and its file goes in a folder of its own.
  */
-static void choose_variables(const struct wall_plan *plan, struct strv *folders)
+static void choose_variables(const struct boundary_plan *plan, struct strv *folders)
 {
     AUTO_STRV struct strv all = *plan->env;
 
@@ -154,7 +157,7 @@ static void choose_variables(const struct wall_plan *plan, struct strv *folders)
     STRV_FOREACH (setting, &all) {
         AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
         const char *value = setting + strlen(name) + 1;
-        const struct node *node = view_find(plan->view, value);
+        const struct mount *node = mount_plan_find(plan->mount_plan, value);
 
         if (*value != '/' || text_is(name, "HOME") || text_is(name, "PWD") ||
             policy_sets(plan->policy, name))
@@ -162,7 +165,7 @@ static void choose_variables(const struct wall_plan *plan, struct strv *folders)
         else if (text_is(name, "SSL_CERT_FILE") && node && node->kind == NODE_OWN) {
             AUTO_FREE char *source = xstrdup(node->source);
 
-            view_add(plan->view, NODE_OWN, ROOTS_FOLDER "/bundle.pem", source);
+            mount_plan_add(plan->mount_plan, NODE_OWN, ROOTS_FOLDER "/bundle.pem", source);
             strv_add(plan->env, "SSL_CERT_FILE=" ROOTS_FOLDER "/bundle.pem");
             strv_add(folders, ROOTS_FOLDER);
         }
@@ -170,15 +173,16 @@ static void choose_variables(const struct wall_plan *plan, struct strv *folders)
 }
 
 /* A tool's name means its program, whatever its caller has put in the working directory. */
-static char *module_path(const struct wall_plan *plan, const char *name)
+static char *module_path(const struct boundary_plan *plan, const char *name)
 {
     AUTO_FREE char *program = path_join("/.motte/programs", name);
-    const struct node *node = strchr(name, '/') ? NULL : view_find(plan->view, program);
+    const struct mount *node =
+        strchr(name, '/') ? NULL : mount_plan_find(plan->mount_plan, program);
 
     return node && text_is(node->path, program) ? take(&program) : xstrdup(name);
 }
 
-static int plan_wasm(struct wall_plan *plan)
+static int plan_wasm(struct boundary_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-wasm"), *reading = own_program("motte-wasm.so");
     AUTO_STRV struct strv command = *plan->argv;
@@ -193,9 +197,9 @@ static int plan_wasm(struct wall_plan *plan)
     if (!launcher || !reading || list_folders(plan, &folders) < 0 || add_wasmer(plan) < 0 ||
         add_compiled(plan) < 0)
         return -1;
-    wall_add_own(plan->view, LAUNCHER_PATH, launcher);
-    wall_add_own(plan->view, READING_PATH, reading);
-    view_add(plan->view, NODE_SCRATCH, WASMER_HOME, NULL);
+    boundary_add_own(plan->mount_plan, LAUNCHER_PATH, launcher);
+    boundary_add_own(plan->mount_plan, READING_PATH, reading);
+    mount_plan_add(plan->mount_plan, NODE_SCRATCH, WASMER_HOME, NULL);
     choose_variables(plan, &folders);
 
     strv_add(plan->argv, LAUNCHER_PATH);
@@ -213,5 +217,5 @@ static int plan_wasm(struct wall_plan *plan)
     return 0;
 }
 
-const struct wall wasm_wall = {probe, check, plan_wasm,
-                               "wasmer gives a module its folders only at the start"};
+const struct boundary wasm_boundary = {probe, check, plan_wasm,
+                                       "wasmer gives a module its folders only at the start"};

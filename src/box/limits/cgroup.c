@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-enum { CPU_PERIOD_US = 100000, PATIENCE_MS = 2000 };
+enum { CPU_PERIOD_US = 100000, TIMEOUT_MS = 2000 };
 
 /* All that there are, since a later run of this process may want more than this one. */
 static int switch_controllers(const struct cgroup *cgroup, char sign)
@@ -76,9 +76,9 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
         if (set_limit(dir, v2, i, limits) < 0)
             return -1;
 
-        AUTO_FREE char *door = path_join(dir, v2 ? "" : "tasks");
-        if ((cgroup->doors[i] = open(door, (v2 ? O_RDONLY : O_WRONLY) | O_CLOEXEC)) < 0)
-            return fail_errno("cannot open %s", door);
+        AUTO_FREE char *listener = path_join(dir, v2 ? "" : "tasks");
+        if ((cgroup->listeners[i] = open(listener, (v2 ? O_RDONLY : O_WRONLY) | O_CLOEXEC)) < 0)
+            return fail_errno("cannot open %s", listener);
     }
     return 0;
 }
@@ -93,7 +93,7 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd)
         .flags = flags | CLONE_INTO_CGROUP,
         .pidfd = (uintptr_t)pidfd,
         .exit_signal = SIGCHLD,
-        .cgroup = (unsigned)cgroup->doors[CONTROLLER_MEMORY],
+        .cgroup = (unsigned)cgroup->listeners[CONTROLLER_MEMORY],
     };
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
@@ -102,7 +102,7 @@ int cgroup_enter(const struct cgroup *cgroup)
 {
     /* A thread that moves itself is the one case in which the kernel takes no global lock. */
     for (size_t i = 0; cgroup->version == 1 && i < CONTROLLER_COUNT; i++)
-        if (cgroup->dirs[i] && write_all(cgroup->doors[i], "0", 1) < 0)
+        if (cgroup->dirs[i] && write_all(cgroup->listeners[i], "0", 1) < 0)
             return fail_errno("cannot enter the cgroup %s", cgroup->dirs[i]);
     return 0;
 }
@@ -124,7 +124,7 @@ struct cgroup_tally cgroup_tally(const struct cgroup *cgroup)
 /* A process that has just died can keep its cgroup busy for a moment. */
 static void remove_folder(const char *dir)
 {
-    for (int waited = 0; rmdir(dir) < 0 && errno == EBUSY && waited < PATIENCE_MS; waited++)
+    for (int waited = 0; rmdir(dir) < 0 && errno == EBUSY && waited < TIMEOUT_MS; waited++)
         usleep(1000);
 }
 
@@ -151,7 +151,7 @@ void cgroup_free(struct cgroup *cgroup)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         if (cgroup->dirs[i])
-            fd_close(&cgroup->doors[i]);
+            fd_close(&cgroup->listeners[i]);
         free(take(&cgroup->dirs[i]));
     }
     free(take(&cgroup->aside));

@@ -21,7 +21,7 @@
 
 #define ASIDE "motte-supervisor"
 
-enum { MOVE_PATIENCE_MS = 5000, US_PER_S = 1000 * 1000 };
+enum { MOVE_TIMEOUT_MS = 5000, US_PER_S = 1000 * 1000 };
 
 const char *const controller_names[CONTROLLER_COUNT] = {"memory", "pids", "cpu"};
 
@@ -96,7 +96,7 @@ static char *move_to_scope(const char *own, const char *name)
 
     if (systemd_request_scope(scope, own, limits_in_force(own)) < 0)
         return NULL;
-    for (int64_t end = clock_ns() + (int64_t)MOVE_PATIENCE_MS * NS_PER_MS; clock_ns() < end;) {
+    for (int64_t end = clock_ns() + (int64_t)MOVE_TIMEOUT_MS * NS_PER_MS; clock_ns() < end;) {
         AUTO_FREE char *now = cgroupfs_own(NULL);
 
         if (now && text_is(path_name(now), scope))
@@ -130,7 +130,7 @@ void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu)
     AUTO_FREE char *name = xformat("motte-%s", run_id);
     size_t wanted = wants_cpu ? CONTROLLER_COUNT : CONTROLLER_CPU;
 
-    *cgroup = (struct cgroup){.doors = {-1, -1, -1}};
+    *cgroup = (struct cgroup){.listeners = {-1, -1, -1}};
     if (access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0)
         plan_v2(cgroup, name, wanted);
     else

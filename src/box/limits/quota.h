@@ -14,7 +14,7 @@ struct bound {
     double value; /* in the unit of its policy key; 0 for none */
     enum enforcer by;
     bool asked;   /* by the policy, not by default */
-    double spare; /* allowed on top, for a wall's runtime */
+    double spare; /* allowed on top, for a boundary's runtime */
 };
 
 struct quota {

@@ -34,8 +34,8 @@ static void list_processes(const struct gauges *gauges, struct strv *pids)
 {
     AUTO_STRV struct strv names = {0};
 
-    if (gauges->keeper)
-        kin_descendants(gauges->keeper, pids);
+    if (gauges->init)
+        process_descendants(gauges->init, pids);
     else
         list_dir(gauges->proc, "", &names);
     STRV_FOREACH (name, &names)
@@ -72,7 +72,7 @@ static void add_file(struct holdings *held, const struct stat *status)
 
 static bool is_counted(const struct gauges *gauges, const struct statfs *system, bool in_memory)
 {
-    if (in_memory || gauges->keeper)
+    if (in_memory || gauges->init)
         return (system->f_type == TMPFS_MAGIC) == in_memory;
     return system->f_type == OVERLAYFS_SUPER_MAGIC;
 }
@@ -84,7 +84,7 @@ static void add_nameless(struct holdings *held, const struct gauges *gauges,
     AUTO_STRV struct strv seen = {0};
     struct stat scratch = {0}, file;
 
-    if (!gauges->keeper)
+    if (!gauges->init)
         fstat(gauges->scratch, &scratch);
     STRV_FOREACH (pid, pids) {
         AUTO_FREE char *path = xformat("%s/fd", pid);
@@ -113,7 +113,7 @@ static uint64_t scratch_bytes(const struct gauges *gauges)
 {
     struct statfs system;
 
-    if (gauges->keeper || fstatfs(gauges->scratch, &system) < 0)
+    if (gauges->init || fstatfs(gauges->scratch, &system) < 0)
         return 0;
     return (system.f_blocks - system.f_bfree) * (uint64_t)system.f_bsize;
 }
@@ -191,7 +191,7 @@ static void add_tree(struct holdings *held, int dir, const char *name, int depth
 static void add_folders(struct holdings *held, const struct gauges *gauges)
 {
     STRV_FOREACH (path, &gauges->folders)
-        add_tree(held, AT_FDCWD, path, 0, !gauges->keeper);
+        add_tree(held, AT_FDCWD, path, 0, !gauges->init);
 }
 
 uint64_t usage_of_folders(const struct gauges *gauges)

@@ -11,7 +11,7 @@ struct gauges {
     int proc;            /* the box's /proc */
     int scratch;         /* its tmpfs */
     struct strv folders; /* what it fills on the host's disk */
-    pid_t keeper;        /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
+    pid_t init;          /* if the box has no /proc and no tmpfs of its own, its ancestor; else 0 */
     uint64_t folder_base; /* what those held before it started */
 };
 

@@ -15,14 +15,14 @@
 #include <time.h>
 
 enum {
-    CLOSE_WATCH_MS = 20, /* for a limit that only the warden can see, or a disk that is filling */
+    CLOSE_WATCH_MS = 20, /* for a limit that only the watchdog can see, or a disk that is filling */
     LOOSE_WATCH_MS = 200,
     SLOWEST_WATCH_MS = 1000,
     REST_PER_WORK = 20, /* measuring takes a twentieth of a core at most, up to that */
     GRACE_MS = 500,
 };
 
-struct watch {
+struct watchdog_state {
     const struct quota *quota;
     struct gauges gauges;
     struct beside *beside; /* NULL once that work is kept */
@@ -34,24 +34,24 @@ struct watch {
     bool watching, has_rights, hit[LIMIT_COUNT];
 };
 
-/* Asks first: the guest then reaps the others, and their use of the processor is not lost. A keeper
- * is only ever asked, since the box does not die with it. */
-static void end_box(const struct watch *watch)
+/* Asks first: the guest then reaps the others, and their use of the processor is not lost. A
+ * process init is only ever asked, since the box does not die with it. */
+static void end_box(const struct watchdog_state *watch)
 {
     struct pollfd gone = {watch->box, POLLIN};
 
     if (watch->box < 0 || poll(&gone, 1, 0) > 0)
         return;
-    pidfd_send_signal(watch->box, watch->watching || watch->gauges.keeper ? SIGTERM : SIGKILL, NULL,
+    pidfd_send_signal(watch->box, watch->watching || watch->gauges.init ? SIGTERM : SIGKILL, NULL,
                       0);
-    if (!watch->gauges.keeper && poll(&gone, 1, GRACE_MS) <= 0)
+    if (!watch->gauges.init && poll(&gone, 1, GRACE_MS) <= 0)
         pidfd_send_signal(watch->box, SIGKILL, NULL, 0);
     poll(&gone, 1, -1);
 }
 
-static void report(struct watch *watch, enum limit limit, bool fatal)
+static void report(struct watchdog_state *watch, enum limit limit, bool fatal)
 {
-    struct message message = {.type = WARDEN_HIT, .value = (int)limit, .extra = fatal};
+    struct message message = {.type = WATCHDOG_HIT, .value = (int)limit, .extra = fatal};
 
     if (fatal || !watch->hit[limit])
         channel_send(watch->channel, &message, NULL, 0);
@@ -63,7 +63,7 @@ static void report(struct watch *watch, enum limit limit, bool fatal)
     }
 }
 
-static void check_kernel(struct watch *watch)
+static void check_kernel(struct watchdog_state *watch)
 {
     struct cgroup_tally tally = cgroup_tally(&watch->quota->cgroup);
 
@@ -75,7 +75,7 @@ static void check_kernel(struct watch *watch)
         watch->memory_peak = tally.memory_peak;
 }
 
-static void check_processes(struct watch *watch)
+static void check_processes(struct watchdog_state *watch)
 {
     const struct quota *quota = watch->quota;
     bool soft_memory = quota->of[LIMIT_MEMORY].by == BY_WATCHDOG;
@@ -98,7 +98,7 @@ static void check_processes(struct watch *watch)
 }
 
 /* With rights over the box's own files, a folder of mode 000 hides nothing from the count. */
-static void take_rights(struct watch *watch)
+static void take_rights(struct watchdog_state *watch)
 {
     if (!watch->has_rights && geteuid() != 0)
         setns(watch->box, CLONE_NEWUSER);
@@ -106,7 +106,7 @@ static void take_rights(struct watch *watch)
 }
 
 /* The box ends before the supervisor hears of it, or it would take the reserve too. */
-static void check_floor(struct watch *watch)
+static void check_floor(struct watchdog_state *watch)
 {
     if (!watch->gauges.folders.count || !floor_look(&watch->floor))
         return;
@@ -114,7 +114,7 @@ static void check_floor(struct watch *watch)
     if (!floor_blames(&watch->floor, &watch->gauges))
         return;
 
-    struct message message = {WARDEN_FLOOR, LIMIT_DISK, watch->watching,
+    struct message message = {WATCHDOG_DISK_RESERVE, LIMIT_DISK, watch->watching,
                               watch->floor.disk.floor.bytes};
     end_box(watch);
     watch->watching = false;
@@ -122,7 +122,7 @@ static void check_floor(struct watch *watch)
     pidfd_send_signal(watch->supervisor, SIGCONT, NULL, 0);
 }
 
-static void check(struct watch *watch)
+static void check(struct watchdog_state *watch)
 {
     uint64_t disk = quota_bytes(watch->quota, LIMIT_DISK);
 
@@ -134,8 +134,9 @@ static void check(struct watch *watch)
         check_floor(watch);
 }
 
-/* By processor time: a box that keeps the warden waiting for a core must not earn a longer rest. */
-static int64_t interval_ns(const struct watch *watch, clock_t last_took)
+/* By processor time: a box that keeps the watchdog waiting for a core must not earn a longer rest.
+ */
+static int64_t interval_ns(const struct watchdog_state *watch, clock_t last_took)
 {
     const struct quota *quota = watch->quota;
     int64_t ms = watch->floor.is_closing_in ? CLOSE_WATCH_MS : LOOSE_WATCH_MS;
@@ -150,7 +151,7 @@ static int64_t interval_ns(const struct watch *watch, clock_t last_took)
                                                    : ms);
 }
 
-static void start_watching(struct watch *watch, const int *fds)
+static void start_watching(struct watchdog_state *watch, const int *fds)
 {
     double seconds = watch->quota->of[LIMIT_WALL_CLOCK].value;
 
@@ -162,41 +163,41 @@ static void start_watching(struct watch *watch, const int *fds)
         take_rights(watch);
 }
 
-static void keep_beside(struct watch *watch)
+static void keep_beside(struct watchdog_state *watch)
 {
     beside_keep(watch->beside, watch->gauges.scratch);
     watch->beside = NULL;
 }
 
 /* Returns false when the supervisor has no more to say. */
-static bool on_message(struct watch *watch)
+static bool on_message(struct watchdog_state *watch)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(watch->channel, &message, fds) <= 0)
         return false;
-    if (message.type == WARDEN_BOX) {
+    if (message.type == WATCHDOG_BOX) {
         watch->box = fds[0];
-        watch->gauges.keeper = message.value;
+        watch->gauges.init = message.value;
     }
-    if (message.type == WARDEN_WATCH)
+    if (message.type == WATCHDOG_WATCH)
         start_watching(watch, fds);
-    if (message.type == WARDEN_PLACED && watch->beside)
+    if (message.type == WATCHDOG_PLACED && watch->beside)
         strv_add(&watch->beside->placed, message.text);
-    if (message.type != WARDEN_FINISH)
+    if (message.type != WATCHDOG_FINISH)
         return true;
     if (watch->watching) {
         watch->watching = false;
         check(watch);
     }
     keep_beside(watch);
-    channel_send(watch->channel, &(struct message){.type = WARDEN_USED, .id = watch->memory_peak},
+    channel_send(watch->channel, &(struct message){.type = WATCHDOG_USED, .id = watch->memory_peak},
                  NULL, 0);
     return false;
 }
 
-static void keep_watch(struct watch *watch)
+static void keep_watch(struct watchdog_state *watch)
 {
     int64_t next = clock_ns() + interval_ns(watch, 0);
 
@@ -230,7 +231,8 @@ static void drop_run_lock(int run)
         close(run);
 }
 
-__attribute__((noreturn)) static void be_warden(struct watch *watch, const struct warden_duty *duty)
+__attribute__((noreturn)) static void watchdog_main(struct watchdog_state *watch,
+                                                    const struct watchdog_spec *duty)
 {
     const int keep[] = {watch->channel,
                         watch->supervisor,
@@ -243,8 +245,8 @@ __attribute__((noreturn)) static void be_warden(struct watch *watch, const struc
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
-    prctl(PR_SET_NAME, "motte-warden"); /* out of the way of `killall motte` */
-    close_all_but(keep, COUNT(keep));   /* whoever reads stdout must not wait for the warden */
+    prctl(PR_SET_NAME, "motte-watchdog"); /* out of the way of `killall motte` */
+    close_all_but(keep, COUNT(keep));     /* whoever reads stdout must not wait for the watchdog */
     drop_run_lock(duty->run);
 
     keep_watch(watch);
@@ -255,32 +257,32 @@ __attribute__((noreturn)) static void be_warden(struct watch *watch, const struc
     _exit(0);
 }
 
-int warden_start(struct warden *warden, const struct warden_duty *duty)
+int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *duty)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
-    struct watch watch = {
+    struct watchdog_state watch = {
         duty->quota, {-1, -1, duty->folders}, duty->beside, {duty->run}, .box = -1};
 
     if (duty->folders.count)
         floor_begin(&watch.floor);
     if (duty->quota->of[LIMIT_DISK].asked)
         watch.gauges.folder_base = usage_of_folders(&watch.gauges);
-    if (self < 0 || channel_pair(&warden->channel, &far_end) < 0 || (warden->pid = fork()) < 0)
+    if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0 || (watchdog->pid = fork()) < 0)
         return fail_errno("cannot start the warden");
-    if (warden->pid > 0)
+    if (watchdog->pid > 0)
         return 0;
     watch.channel = far_end;
     watch.supervisor = self;
-    be_warden(&watch, duty);
+    watchdog_main(&watch, duty);
 }
 
-bool warden_wait(struct warden *warden)
+bool watchdog_wait(struct watchdog *watchdog)
 {
     int status = 0;
 
-    fd_close(&warden->channel);
-    if (warden->pid > 0)
-        waitpid(warden->pid, &status, 0);
-    warden->pid = 0;
+    fd_close(&watchdog->channel);
+    if (watchdog->pid > 0)
+        waitpid(watchdog->pid, &status, 0);
+    watchdog->pid = 0;
     return status == 0;
 }

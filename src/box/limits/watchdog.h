@@ -1,5 +1,5 @@
 /*
- * The warden is a second process outside the box, in a session of its own. It enforces the limits
+ * The watchdog is a second process outside the box, in a session of its own. It enforces the limits
  * that the kernel does not, also while the supervisor is suspended or stuck on a full pipe. And it
  * clears up when the supervisor has gone, in the same way whether that one finished or was killed:
  * it ends the box, keeps what that wrote beside the workspace, removes the cgroups and restores the
@@ -12,22 +12,23 @@
 #include "box/limits/usage.h"
 #include "lib/tty/terminal.h"
 
-struct warden {
+struct watchdog {
     pid_t pid;
     int channel;
 };
 
-enum warden_message {
-    WARDEN_BOX = 1, /* to it; descriptor: a pidfd of its first process; value: as `keeper` */
-    WARDEN_WATCH,   /* to it; descriptors: the box's /proc and its tmpfs */
-    WARDEN_PLACED,  /* to it; text: the path of a new mount point in the box */
-    WARDEN_FINISH,  /* to it: the box has ended */
-    WARDEN_HIT,     /* from it; value: an enum limit; extra: it has ended the box for that */
-    WARDEN_FLOOR,   /* from it; as a hit of the disk limit; id: the state disk's floor in bytes */
-    WARDEN_USED,    /* from it, last; id: the most memory that the box was seen to hold */
+enum watchdog_message {
+    WATCHDOG_BOX = 1,      /* to it; descriptor: a pidfd of its first process; value: as `init` */
+    WATCHDOG_WATCH,        /* to it; descriptors: the box's /proc and its tmpfs */
+    WATCHDOG_PLACED,       /* to it; text: the path of a new mount point in the box */
+    WATCHDOG_FINISH,       /* to it: the box has ended */
+    WATCHDOG_HIT,          /* from it; value: an enum limit; extra: it has ended the box for that */
+    WATCHDOG_DISK_RESERVE, /* from it; as a hit of the disk limit; id: the state disk's floor in
+                              bytes */
+    WATCHDOG_USED,         /* from it, last; id: the most memory that the box was seen to hold */
 };
 
-struct warden_duty {
+struct watchdog_spec {
     const struct quota *quota;
     const struct terminal *terminal;
     struct strv folders;   /* as in struct gauges */
@@ -37,7 +38,7 @@ struct warden_duty {
 };
 
 /* Must come before anything that it is to clear up exists. */
-int warden_start(struct warden *warden, const struct warden_duty *duty);
+int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *duty);
 
 /* Waits until it has cleared up. Returns false if it was killed, and so has not. */
-bool warden_wait(struct warden *warden);
+bool watchdog_wait(struct watchdog *watchdog);

@@ -35,14 +35,14 @@ static struct agent {
     json_t *targets; /* by session, for all that it has */
 } agents[AGENTS_MAX];
 
-static int door = -1;
+static int server_socket = -1;
 static char token[2 * TOKEN_BYTES + 1], *endpoint, *about;
 
 const char *agents_open(int listener, const char *url, const json_t *version)
 {
     for (size_t i = 0; i < TOKEN_BYTES; i++)
         snprintf(token + 2 * i, 3, "%02x", arc4random() & UINT8_MAX);
-    door = listener;
+    server_socket = listener;
     endpoint = xformat("ws%s/?token=%s", url + strlen("http"), token);
 
     json_auto_t *fields =
@@ -96,7 +96,7 @@ static struct agent *find_room(void)
 
 static void take_connection(void)
 {
-    AUTO_FD int fd = accept4(door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_FD int fd = accept4(server_socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     struct agent *agent = fd < 0 ? NULL : find_room();
 
     if (!agent)
@@ -247,7 +247,7 @@ int64_t agents_waits(struct pollfd waits[AGENTS_WAITS])
     }
     if (!is_attended)
         pages_dismiss_dialogs();
-    waits[AGENTS_MAX] = (struct pollfd){door, POLLIN};
+    waits[AGENTS_MAX] = (struct pollfd){server_socket, POLLIN};
     return next;
 }
 

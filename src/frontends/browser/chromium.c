@@ -17,7 +17,7 @@ static bool has_more; /* in `call`, where poll cannot see it */
 
 int chromium_start(char *const argv[])
 {
-    int line = berth_dial(&front.run);
+    int line = long_lived_box_connect(&front.run);
 
     if (line < 0)
         return -1;
@@ -68,7 +68,7 @@ struct pollfd chromium_wait(void)
     buffer_rest(&out);
 
     bool is_held = client_flush(&call);
-    return (struct pollfd){call.link.from, is_held || has_more ? POLLIN | POLLOUT : POLLIN};
+    return (struct pollfd){call.transport.from, is_held || has_more ? POLLIN | POLLOUT : POLLIN};
 }
 
 static int take_output(const struct news *news, void (*hear)(struct span text))
@@ -122,7 +122,7 @@ int chromium_read(void (*hear)(struct span text))
         else if (news.kind == NEWS_OUTPUT && news.value == STDERR_FILENO)
             keep_words(&news);
         else if (news.kind == NEWS_FAILED)
-            return call.link.ended ? 1 : -1;
+            return call.transport.ended ? 1 : -1;
         else if (news.kind == NEWS_OUTPUT && take_output(&news, hear) < 0)
             return -1;
     return 0;

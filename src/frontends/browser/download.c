@@ -53,15 +53,15 @@ static char *choose_name(const char *suggested)
     }
 }
 
-/* What the errand prints is dropped in a file that cannot grow past the front's limit. */
+/* What the file operation prints is dropped in a file that cannot grow past the front's limit. */
 static int move(const char *id, const char *path)
 {
     AUTO_FREE char *from = path_join(SAVED, id), *to = path_join(front.run.workspace, path);
     AUTO_FD int sink = memfd_create("entry", MFD_CLOEXEC);
-    int line = berth_dial(&front.run);
+    int line = long_lived_box_connect(&front.run);
 
     return line < 0 ? -1
-                    : visit_errand(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
+                    : visit_file_op(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
 }
 
 static void conclude(const char *id, const json_t *download, bool is_whole)

@@ -109,7 +109,7 @@ int browser_await(struct browser *browser)
     return waits[0].revents || hear_front(browser, &(struct message){0}) >= 0 ? 0 : -1;
 }
 
-/* A box that holds the front up, in the middle of an errand, must not hold the user up. */
+/* A box that holds the front up, in the middle of a file operation, must not hold the user up. */
 void browser_close(struct browser *browser)
 {
     if (browser->front > 0) {

@@ -28,7 +28,7 @@ enum { ORDERS_MAX = 1 << 20, EMULATION_FACTOR = 20, START_MS = 60 * 1000, ENDING
 
 struct front front;
 
-static struct listener listener;
+static struct http_listener listener;
 static int version_id; /* until Chromium has answered */
 
 static void keep_failure(void)
@@ -83,7 +83,7 @@ static int confine(void)
                : 0;
 }
 
-static int open_door(void)
+static int open_listener(void)
 {
     AUTO_FREE char *place = xformat("%u", front.orders.port);
 
@@ -109,7 +109,7 @@ static int begin(void)
     front.run.fd = fds[0];
     snprintf(front.run.id, sizeof front.run.id, "%.*s", RUN_ID_LENGTH, message.text);
     front.run.workspace = xstrdup(words.items[0]);
-    if (open_door() < 0 || confine() < 0)
+    if (open_listener() < 0 || confine() < 0)
         return -1;
     front_record("launch", json_pack("{sb}", "chromium_sandbox", front.orders.keeps_sandbox), NULL,
                  0);
@@ -142,7 +142,7 @@ static void hear(struct span text)
     }
 }
 
-static int patience_until(int64_t deadline)
+static int timeout_until(int64_t deadline)
 {
     return deadline ? (int)(MAX(deadline - clock_ns(), 0) / NS_PER_MS) + 1 : -1;
 }
@@ -166,7 +166,7 @@ static int serve(void)
         next = sooner(sooner(next, for_agents), version_id ? start_by : end_by);
         waits[CHROMIUM] = chromium_wait();
         waits[CHANNEL] = (struct pollfd){end_by ? -1 : HELPER_CHANNEL, POLLIN};
-        poll(waits, COUNT(waits), patience_until(next));
+        poll(waits, COUNT(waits), timeout_until(next));
         if (waits[CHANNEL].revents)
             end_by = front_deadline(ENDING_MS);
         if (!end_by)

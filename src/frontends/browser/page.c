@@ -19,16 +19,16 @@ enum {
     UNASKED_MS = 1000, /* between screenshots of what a page's scripts do */
 };
 
-struct step {
+struct page_step {
     json_t *action, *command; /* either may be NULL */
     size_t size;
     unsigned tries; /* for a screenshot, which fails while one document replaces another */
-    STAILQ_ENTRY(step) in_queue;
+    STAILQ_ENTRY(page_step) in_queue;
 };
 
 struct page {
     struct tag session, target;
-    STAILQ_HEAD(, step) queue;
+    STAILQ_HEAD(, page_step) queue;
     int survey;     /* the id of the command that asks where it is, until it is known */
     int shot;       /* the id of the command for a screenshot, until it is answered */
     int64_t due;    /* while the first step waits for that */
@@ -64,7 +64,7 @@ static struct page *find(struct tag tag)
 /* `picture` is in base64. If it is NULL, `excuse` says why. */
 static void finish_step(struct page *page, const char *picture, const char *excuse)
 {
-    struct step *step = STAILQ_FIRST(&page->queue);
+    struct page_step *step = STAILQ_FIRST(&page->queue);
 
     STAILQ_REMOVE_HEAD(&page->queue, in_queue);
     page->due = 0;
@@ -79,7 +79,7 @@ static void finish_step(struct page *page, const char *picture, const char *excu
 
 static void advance(struct page *page)
 {
-    for (struct step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
+    for (struct page_step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
         if (step->action && !step->tries && !trail_is_new(&page->trail, step->action)) {
             json_decref(take(&step->action));
         } else if (!step->action || page->dialog || page->shot) {
@@ -96,9 +96,9 @@ static void advance(struct page *page)
 /* Takes both. */
 static void add_step(struct page *page, json_t *action, json_t *command, size_t size)
 {
-    struct step *step = xalloc(sizeof *step);
+    struct page_step *step = xalloc(sizeof *step);
 
-    *step = (struct step){action, command, size + STEP_BYTES};
+    *step = (struct page_step){action, command, size + STEP_BYTES};
     backlog += step->size;
     STAILQ_INSERT_TAIL(&page->queue, step, in_queue);
     advance(page);

@@ -14,7 +14,7 @@
 
 enum { ORDER_S = 1 };
 
-int act_tell(struct act *act, json_t *fields, const struct portrait *of)
+int act_tell(struct act *act, json_t *fields, const struct screen_image *of)
 {
     json_auto_t *taken = fields;
 
@@ -26,11 +26,11 @@ int act_tell(struct act *act, json_t *fields, const struct portrait *of)
 static int tell_with_screen(struct act *act, json_t *fields)
 {
     json_auto_t *taken = fields;
-    struct station *station = act->station;
+    struct screen_session *session = act->session;
 
-    if (portrait_update(&station->portrait, &station->screen) < 0)
+    if (screenshot_update(&session->screenshot, &session->screen) < 0)
         return -1;
-    return act_tell(act, json_incref(taken), &station->portrait);
+    return act_tell(act, json_incref(taken), &session->screenshot);
 }
 
 /* Records the pending error, and keeps it. */
@@ -49,10 +49,10 @@ static enum screen_outcome fall_short(struct act *act, enum screen_outcome outco
 /* A point is recorded with the screen that it was aimed at. */
 static enum screen_outcome begin(struct act *act)
 {
-    struct station *station = act->station;
-    AUTO_FREE char *question = gesture_question(act->gesture, station->policy);
+    struct screen_session *session = act->session;
+    AUTO_FREE char *question = gesture_question(act->gesture, session->policy);
 
-    if (station->is_asking) {
+    if (session->is_asking) {
         (void)fail("refused: another action waits for the user, and until that is answered the "
                    "screen takes no input");
         return SCREEN_DENIED;
@@ -65,16 +65,16 @@ static enum screen_outcome begin(struct act *act)
 
 static enum screen_outcome carry_out(struct act act, const struct gesture *gesture)
 {
-    struct station *station = act.station;
+    struct screen_session *session = act.session;
     enum screen_outcome outcome;
 
     act.gesture = gesture;
-    action_open(&act.action, &station->run, verb_name(gesture->verb), act.action.via);
+    action_open(&act.action, &session->run, verb_name(gesture->verb), act.action.via);
     if (gesture->verb == VERB_SCREENSHOT)
         outcome = tell_with_screen(&act, json_pack("{si}", "status", 0));
     else if ((outcome = begin(&act)) == SCREEN_DONE) {
-        confirm_note(station, gesture);
-        if (driver_perform(station, gesture) < 0 || driver_settle(station) < 0 ||
+        confirm_note(session, gesture);
+        if (driver_perform(session, gesture) < 0 || driver_settle(session) < 0 ||
             tell_with_screen(&act, json_pack("{si}", "status", 0)) < 0)
             outcome = fail_context("it may have been done in whole or in part");
     }
@@ -87,7 +87,7 @@ static enum screen_outcome carry_out(struct act act, const struct gesture *gestu
 /* A yes is for one press of a marked key, be that in a text or one of several. */
 static enum screen_outcome carry_out_in_parts(struct act act, struct gesture whole)
 {
-    const struct desktop *policy = act.station->policy;
+    const struct desktop *policy = act.session->policy;
     enum screen_outcome outcome;
     size_t done = 0;
 
@@ -114,7 +114,7 @@ static enum screen_outcome carry_out_in_parts(struct act act, struct gesture who
     return outcome;
 }
 
-static enum screen_outcome obey(struct station *station, int client, const json_t *order)
+static enum screen_outcome obey(struct screen_session *session, int client, const json_t *order)
 {
     json_auto_t *arguments = NULL;
     struct gesture gesture;
@@ -122,26 +122,26 @@ static enum screen_outcome obey(struct station *station, int client, const json_
 
     if (verb_parse(json_word(order, "verb"), &verb) < 0 ||
         tool_check(&screen_tools[verb], json_object_get(order, "arguments"), &arguments) < 0 ||
-        gesture_parse(verb, arguments, &gesture) < 0 || driver_look(station) < 0 ||
-        driver_check(station, &gesture) < 0)
+        gesture_parse(verb, arguments, &gesture) < 0 || driver_look(session) < 0 ||
+        driver_check(session, &gesture) < 0)
         return SCREEN_FAILED;
     return carry_out_in_parts(
-        (struct act){station, .action.via = json_word(order, "via"), .client = client}, gesture);
+        (struct act){session, .action.via = json_word(order, "via"), .client = client}, gesture);
 }
 
-void act_serve(struct station *station)
+void act_serve(struct screen_session *session)
 {
-    AUTO_FD int client = accept4(station->orders, NULL, NULL, SOCK_CLOEXEC);
+    AUTO_FD int client = accept4(session->orders, NULL, NULL, SOCK_CLOEXEC);
     json_auto_t *order = client < 0 ? NULL : control_receive(client, ORDER_S);
-    const struct portrait *portrait = &station->portrait;
+    const struct screen_image *screenshot = &session->screenshot;
 
     if (!order || poll(&(struct pollfd){client, POLLRDHUP}, 1, 0) > 0)
         return;
 
-    struct message answer = {obey(station, client, order)};
-    AUTO_FD int png = answer.type ? -1 : memory_file(portrait->png, portrait->size);
-    answer.value = portrait->picture.width;
-    answer.extra = portrait->picture.height;
+    struct message answer = {obey(session, client, order)};
+    AUTO_FD int png = answer.type ? -1 : memory_file(screenshot->png, screenshot->size);
+    answer.value = screenshot->picture.width;
+    answer.extra = screenshot->picture.height;
     snprintf(answer.text, sizeof answer.text, "%s", answer.type ? error_text() : "");
     channel_send(client, &answer, &png, png >= 0);
 }

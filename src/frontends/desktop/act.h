@@ -9,14 +9,14 @@
 
 /* A gesture on its way. */
 struct act {
-    struct station *station;
+    struct screen_session *session;
     const struct gesture *gesture;
     struct action action;
     int client;
 };
 
 /* Takes the next order that waits. While a person is being asked, it refuses all but a look. */
-void act_serve(struct station *station);
+void act_serve(struct screen_session *session);
 
 /* Writes an event with `fields`, which it takes, and with a screenshot unless `of` is NULL. */
-int act_tell(struct act *act, json_t *fields, const struct portrait *of);
+int act_tell(struct act *act, json_t *fields, const struct screen_image *of);

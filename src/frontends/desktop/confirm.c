@@ -22,15 +22,15 @@ struct inquiry {
     bool was_unseen;    /* an earlier yes covered it */
 };
 
-void confirm_note(struct station *station, const struct gesture *gesture)
+void confirm_note(struct screen_session *session, const struct gesture *gesture)
 {
-    struct strv *done = &station->done;
+    struct strv *done = &session->done;
     AUTO_FREE char *text = gesture_text(gesture);
 
     if (done->count == DONE_MAX) {
         free(*done->items);
         memmove(done->items, done->items + 1, done->count-- * sizeof *done->items);
-        station->done_before++;
+        session->done_before++;
     }
     strv_take(done, gesture->verb == VERB_KEY && gesture->count > 1
                         ? xformat("  %s, %u times", text, gesture->count)
@@ -50,20 +50,20 @@ static char *areas_text(const struct areas *areas)
 
 static void describe(const struct inquiry *inquiry, const struct areas *changes, struct strv *lines)
 {
-    const struct station *station = inquiry->act->station;
+    const struct screen_session *session = inquiry->act->session;
     const struct gesture *gesture = inquiry->act->gesture;
-    const char *since = station->has_confirmed ? "the last confirmation" : "the start";
+    const char *since = session->has_confirmed ? "the last confirmation" : "the start";
     AUTO_FREE char *text = gesture_text(gesture), *changed = areas_text(changes),
                    *moved = areas_text(&inquiry->moved);
 
-    strv_take(lines, xformat("done since %s:%s", since, station->done.count ? "" : " nothing"));
-    if (station->done_before)
+    strv_take(lines, xformat("done since %s:%s", since, session->done.count ? "" : " nothing"));
+    if (session->done_before)
         strv_take(lines, xformat("  %zu earlier action%s, NOT SHOWN; see `motte log`",
-                                 station->done_before, plural(station->done_before)));
-    for (size_t i = 0, run = 1; i < station->done.count; i++, run++) {
-        char *const *line = &station->done.items[i];
+                                 session->done_before, plural(session->done_before)));
+    for (size_t i = 0, run = 1; i < session->done.count; i++, run++) {
+        char *const *line = &session->done.items[i];
 
-        if (i + 1 < station->done.count && text_is(line[0], line[1]))
+        if (i + 1 < session->done.count && text_is(line[0], line[1]))
             continue;
         strv_take(lines, run > 1 ? xformat("%s (%zu such)", *line, run) : xstrdup(*line));
         run = 0;
@@ -77,7 +77,7 @@ static void describe(const struct inquiry *inquiry, const struct areas *changes,
     strv_take(lines, gesture->point_count
                          ? xformat("the target, marked in red: %s", text)
                          : xformat("the target is whatever has the focus; the policy marks %s",
-                                   gesture_marked_key(gesture, station->policy)));
+                                   gesture_marked_key(gesture, session->policy)));
 }
 
 /* The agent chooses the point, and must not get to cover a button's label with the mark. */
@@ -95,9 +95,9 @@ static struct area kept_clear(const struct regions *regions, struct point point)
 }
 
 static int portray(const struct inquiry *inquiry, const struct areas *changes,
-                   struct portrait *portrait)
+                   struct screen_image *screenshot)
 {
-    const struct regions *regions = &inquiry->act->station->policy->regions;
+    const struct regions *regions = &inquiry->act->session->policy->regions;
     const struct gesture *gesture = inquiry->act->gesture;
     AUTO_PICTURE struct picture marked = {0};
 
@@ -109,9 +109,9 @@ static int portray(const struct inquiry *inquiry, const struct areas *changes,
             picture_outline(&marked, region_area(&regions->items[i]), COLOUR_TARGET);
     for (size_t i = 0; i < gesture->point_count; i++)
         picture_aim(&marked, gesture->points[i], kept_clear(regions, gesture->points[i]));
-    if (portrait_update(portrait, &marked) < 0)
+    if (screenshot_update(screenshot, &marked) < 0)
         return -1;
-    return portrait->size > ACTION_FILE_BYTES_MAX
+    return screenshot->size > ACTION_FILE_BYTES_MAX
                ? fail("the screenshot is too large to show to the user")
                : 0;
 }
@@ -120,15 +120,15 @@ static int portray(const struct inquiry *inquiry, const struct areas *changes,
 static int pose(struct inquiry *inquiry)
 {
     struct act *act = inquiry->act;
-    AUTO_PORTRAIT struct portrait portrait = {0};
+    AUTO_SCREENSHOT struct screen_image screenshot = {0};
     AUTO_STRV struct strv lines = {0};
 
-    picture_copy(&inquiry->shown, &act->station->screen);
+    picture_copy(&inquiry->shown, &act->session->screen);
 
-    struct areas changes = picture_changes(&act->station->confirmed, &inquiry->shown);
+    struct areas changes = picture_changes(&act->session->confirmed, &inquiry->shown);
     describe(inquiry, &changes, &lines);
-    if (portray(inquiry, &changes, &portrait) < 0 ||
-        act_tell(act, gesture_fields(act->gesture), &portrait) < 0)
+    if (portray(inquiry, &changes, &screenshot) < 0 ||
+        act_tell(act, gesture_fields(act->gesture), &screenshot) < 0)
         return -1;
     return action_ask(&act->action, inquiry->question, lines.items);
 }
@@ -140,16 +140,16 @@ static enum screen_outcome await_answer(struct inquiry *inquiry, int line)
 {
     enum { ANSWER, CLIENT, ORDERS };
     struct act *act = inquiry->act;
-    struct station *station = act->station;
+    struct screen_session *session = act->session;
     AUTO_FD int asked = line;
 
     for (;;) {
         struct pollfd waits[] = {
-            {asked, POLLIN}, {act->client, POLLRDHUP}, {station->orders, POLLIN}};
+            {asked, POLLIN}, {act->client, POLLRDHUP}, {session->orders, POLLIN}};
 
-        if (station_wait(station, waits, COUNT(waits), 0) < 0)
+        if (screen_session_wait(session, waits, COUNT(waits), 0) < 0)
             return SCREEN_FAILED;
-        if (waits[CLIENT].revents || station->program.client.is_over)
+        if (waits[CLIENT].revents || session->program.client.is_over)
             return fail("withdrawn: %s",
                         waits[CLIENT].revents ? "its client has gone" : "the program has ended");
         if (waits[ANSWER].revents) {
@@ -159,29 +159,29 @@ static enum screen_outcome await_answer(struct inquiry *inquiry, int line)
             return answer < 0 ? SCREEN_DENIED : SCREEN_DONE;
         }
         if (waits[ORDERS].revents)
-            act_serve(station);
+            act_serve(session);
     }
 }
 
 /* Returns 1 if the screen is what the person saw, or is so again within a blink. */
 static int is_as_shown(struct inquiry *inquiry)
 {
-    struct station *station = inquiry->act->station;
-    const struct regions *ignored = &station->policy->ignored;
+    struct screen_session *session = inquiry->act->session;
+    const struct regions *ignored = &session->policy->ignored;
     int64_t until_ns = in_ms(BLINK_MS);
 
-    while (driver_look(station) == 0) {
+    while (driver_look(session) == 0) {
         for (size_t i = 0; i < ignored->count; i++)
-            picture_paste(&inquiry->shown, &station->screen, region_area(&ignored->items[i]));
+            picture_paste(&inquiry->shown, &session->screen, region_area(&ignored->items[i]));
 
-        struct areas changes = picture_changes(&inquiry->shown, &station->screen);
+        struct areas changes = picture_changes(&inquiry->shown, &session->screen);
         if (!changes.count)
             return 1;
         if (clock_ns() > until_ns) {
             inquiry->moved = changes;
             return 0;
         }
-        if (station_pause(station, BLINK_LOOK_MS) < 0)
+        if (screen_session_pause(session, BLINK_LOOK_MS) < 0)
             break;
     }
     return -1;
@@ -206,18 +206,18 @@ static enum screen_outcome inquire(struct inquiry *inquiry)
 
 enum screen_outcome confirm(struct act *act, const char *question)
 {
-    struct station *station = act->station;
+    struct screen_session *session = act->session;
     struct inquiry inquiry = {act, question};
 
-    station->is_asking = true;
+    session->is_asking = true;
 
     enum screen_outcome outcome = inquire(&inquiry);
-    station->is_asking = false;
+    session->is_asking = false;
     if (outcome == SCREEN_DONE && !inquiry.was_unseen) {
-        picture_copy(&station->confirmed, &inquiry.shown);
-        strv_free(&station->done);
-        station->done_before = 0;
-        station->has_confirmed = true;
+        picture_copy(&session->confirmed, &inquiry.shown);
+        strv_free(&session->done);
+        session->done_before = 0;
+        session->has_confirmed = true;
     } else if (outcome == SCREEN_DENIED)
         (void)fail_context("refused: to %s needs the user's yes", question);
     picture_free(&inquiry.shown);

@@ -10,4 +10,4 @@
 enum screen_outcome confirm(struct act *act, const char *question);
 
 /* Keeps a gesture that is carried out, to tell at the next confirmation. */
-void confirm_note(struct station *station, const struct gesture *gesture);
+void confirm_note(struct screen_session *session, const struct gesture *gesture);

@@ -15,33 +15,33 @@ enum {
     DRAG_STEP_MS = 10,
 };
 
-static int give_up(struct station *station, const char *why)
+static int give_up(struct screen_session *session, const char *why)
 {
-    station->is_broken = true;
+    session->is_broken = true;
     return fail("the screen's driver %s", why);
 }
 
-static int carry_on(struct station *station, int64_t until_ns)
+static int carry_on(struct screen_session *session, int64_t until_ns)
 {
-    return clock_ns() < until_ns ? station_wait(station, NULL, 0, until_ns)
-                                 : give_up(station, "does not answer");
+    return clock_ns() < until_ns ? screen_session_wait(session, NULL, 0, until_ns)
+                                 : give_up(session, "does not answer");
 }
 
 /* Valid until the next wait. */
-static void *receive(struct station *station, size_t length, int patience_ms)
+static void *receive(struct screen_session *session, size_t length, int timeout_ms)
 {
-    struct bytes *answers = &station->answers;
+    struct bytes *answers = &session->answers;
 
-    for (int64_t until_ns = in_ms(patience_ms); bytes_held(answers) < length;)
-        if (carry_on(station, until_ns) < 0)
+    for (int64_t until_ns = in_ms(timeout_ms); bytes_held(answers) < length;)
+        if (carry_on(session, until_ns) < 0)
             return NULL;
     answers->start += length;
     return answers->data + answers->start - length;
 }
 
-static int hear(struct station *station, struct screen_answer *answer, int patience_ms)
+static int hear(struct screen_session *session, struct screen_answer *answer, int timeout_ms)
 {
-    const void *bytes = receive(station, sizeof *answer, patience_ms);
+    const void *bytes = receive(session, sizeof *answer, timeout_ms);
 
     if (!bytes)
         return -1;
@@ -49,92 +49,92 @@ static int hear(struct station *station, struct screen_answer *answer, int patie
     return 0;
 }
 
-static int exchange(struct station *station, struct screen_order order,
+static int exchange(struct screen_session *session, struct screen_order order,
                     struct screen_answer *answer)
 {
     int64_t until_ns = in_ms(ANSWER_MS);
 
-    for (size_t sent = 0; (sent += client_write(&station->driver.client, (char *)&order + sent,
+    for (size_t sent = 0; (sent += client_write(&session->driver.client, (char *)&order + sent,
                                                 sizeof order - sent)) < sizeof order;)
-        if (carry_on(station, until_ns) < 0)
+        if (carry_on(session, until_ns) < 0)
             return -1;
-    return hear(station, answer, ANSWER_MS);
+    return hear(session, answer, ANSWER_MS);
 }
 
-int driver_start(struct station *station, char *const argv[])
+int driver_start(struct screen_session *session, char *const argv[])
 {
-    if (station_call(station, &station->driver, "the screen's driver", argv) < 0 ||
-        hear(station, &(struct screen_answer){0}, READY_MS) < 0)
+    if (screen_session_call(session, &session->driver, "the screen's driver", argv) < 0 ||
+        hear(session, &(struct screen_answer){0}, READY_MS) < 0)
         return -1;
-    return driver_look(station);
+    return driver_look(session);
 }
 
 /* Returns 1 if it has changed. */
-static int look(struct station *station)
+static int look(struct screen_session *session)
 {
     struct screen_answer answer;
 
-    if (exchange(station, (struct screen_order){SCREEN_SHOT}, &answer) < 0)
+    if (exchange(session, (struct screen_order){SCREEN_SHOT}, &answer) < 0)
         return -1;
     if (!answer.is_done || !answer.width || answer.width > SCREEN_SIDE_MAX || !answer.height ||
         answer.height > SCREEN_SIDE_MAX)
-        return give_up(station, "sent no picture of a possible size");
+        return give_up(session, "sent no picture of a possible size");
 
     struct picture seen = {(int)answer.width, (int)answer.height};
-    if (!(seen.pixels = receive(station, picture_size(&seen), ANSWER_MS)))
+    if (!(seen.pixels = receive(session, picture_size(&seen), ANSWER_MS)))
         return -1;
-    if (picture_equals(&station->screen, &seen))
+    if (picture_equals(&session->screen, &seen))
         return 0;
-    picture_copy(&station->screen, &seen);
+    picture_copy(&session->screen, &seen);
     return 1;
 }
 
-int driver_look(struct station *station)
+int driver_look(struct screen_session *session)
 {
-    return look(station) < 0 ? -1 : 0;
+    return look(session) < 0 ? -1 : 0;
 }
 
-int driver_settle(struct station *station)
+int driver_settle(struct screen_session *session)
 {
     int64_t until_ns = in_ms(SETTLE_MS);
-    int changed = station_pause(station, STILL_MS / 2) < 0 || look(station) < 0 ? -1 : 1;
+    int changed = screen_session_pause(session, STILL_MS / 2) < 0 || look(session) < 0 ? -1 : 1;
 
     while (changed > 0 && clock_ns() < until_ns)
-        changed = station_pause(station, STILL_MS) < 0 ? -1 : look(station);
+        changed = screen_session_pause(session, STILL_MS) < 0 ? -1 : look(session);
     return changed < 0 ? -1 : 0;
 }
 
 /* Input */
 
-static int order(struct station *station, struct screen_order order)
+static int order(struct screen_session *session, struct screen_order order)
 {
     struct screen_answer answer;
 
-    if (exchange(station, order, &answer) < 0)
+    if (exchange(session, order, &answer) < 0)
         return -1;
     return answer.is_done
                ? 0
                : fail("this screen has no such %s", order.verb == SCREEN_BUTTON ? "button" : "key");
 }
 
-static int set(struct station *station, enum screen_verb verb, uint32_t code, bool is_down)
+static int set(struct screen_session *session, enum screen_verb verb, uint32_t code, bool is_down)
 {
-    return order(station, (struct screen_order){verb, .code = code, .is_down = is_down});
+    return order(session, (struct screen_order){verb, .code = code, .is_down = is_down});
 }
 
-static int tap(struct station *station, enum screen_verb verb, uint32_t code)
+static int tap(struct screen_session *session, enum screen_verb verb, uint32_t code)
 {
-    return set(station, verb, code, true) < 0 ? -1 : set(station, verb, code, false);
+    return set(session, verb, code, true) < 0 ? -1 : set(session, verb, code, false);
 }
 
-static int move(struct station *station, struct point to)
+static int move(struct screen_session *session, struct point to)
 {
-    return order(station, (struct screen_order){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
+    return order(session, (struct screen_order){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
 }
 
-int driver_check(struct station *station, const struct gesture *gesture)
+int driver_check(struct screen_session *session, const struct gesture *gesture)
 {
-    const struct picture *screen = &station->screen;
+    const struct picture *screen = &session->screen;
     struct gesture rest = *gesture;
 
     for (const struct point *at = gesture->points; at < gesture->points + gesture->point_count;
@@ -145,60 +145,61 @@ int driver_check(struct station *station, const struct gesture *gesture)
     while (rest.length) {
         const char *character = rest.text;
 
-        gesture_next_key(&rest, &rest.chord);
-        if (set(station, SCREEN_CAN_TYPE, rest.chord.keysym, false) < 0)
+        gesture_next_key(&rest, &rest.key_combo);
+        if (set(session, SCREEN_CAN_TYPE, rest.key_combo.keysym, false) < 0)
             return fail_context("cannot type '%.*s', so nothing was typed",
                                 (int)(rest.text - character), character);
     }
-    return gesture->verb == VERB_KEY ? set(station, SCREEN_CAN_TYPE, rest.chord.keysym, false) : 0;
+    return gesture->verb == VERB_KEY ? set(session, SCREEN_CAN_TYPE, rest.key_combo.keysym, false)
+                                     : 0;
 }
 
 /* A modifier that stayed down would turn a later key into another, so failing to lift one is final.
  */
-static int press(struct station *station, struct chord chord)
+static int press(struct screen_session *session, struct key_combo key_combo)
 {
     unsigned held = 0;
     int result = 0;
 
     for (unsigned i = 0; i < MODIFIERS && result == 0; i++)
-        if (chord.modifiers & 1U << i &&
-            (result = set(station, SCREEN_KEY, chord_modifier_key(i), true)) == 0)
+        if (key_combo.modifiers & 1U << i &&
+            (result = set(session, SCREEN_KEY, key_combo_modifier_key(i), true)) == 0)
             held |= 1U << i;
-    result = result ?: tap(station, SCREEN_KEY, chord.keysym);
+    result = result ?: tap(session, SCREEN_KEY, key_combo.keysym);
     for (unsigned i = MODIFIERS; i-- > 0;)
-        if (held & 1U << i && set(station, SCREEN_KEY, chord_modifier_key(i), false) < 0)
-            return give_up(station, "did not let go of a key");
+        if (held & 1U << i && set(session, SCREEN_KEY, key_combo_modifier_key(i), false) < 0)
+            return give_up(session, "did not let go of a key");
     return result;
 }
 
 /* In steps, since programs tell a drag by the motion. */
-static int drag(struct station *station, const struct gesture *gesture)
+static int drag(struct screen_session *session, const struct gesture *gesture)
 {
     struct point from = gesture->points[0], to = gesture->points[1];
 
-    if (set(station, SCREEN_BUTTON, gesture->button, true) < 0)
+    if (set(session, SCREEN_BUTTON, gesture->button, true) < 0)
         return -1;
     for (int step = 1; step <= DRAG_STEPS; step++)
-        if (move(station, (struct point){from.x + (to.x - from.x) * step / DRAG_STEPS,
+        if (move(session, (struct point){from.x + (to.x - from.x) * step / DRAG_STEPS,
                                          from.y + (to.y - from.y) * step / DRAG_STEPS}) < 0 ||
-            station_pause(station, DRAG_STEP_MS) < 0)
-            return give_up(station, "stopped in the middle of a drag");
-    return set(station, SCREEN_BUTTON, gesture->button, false);
+            screen_session_pause(session, DRAG_STEP_MS) < 0)
+            return give_up(session, "stopped in the middle of a drag");
+    return set(session, SCREEN_BUTTON, gesture->button, false);
 }
 
-int driver_perform(struct station *station, const struct gesture *gesture)
+int driver_perform(struct screen_session *session, const struct gesture *gesture)
 {
     struct gesture rest = *gesture;
-    int result = rest.point_count ? move(station, *rest.points) : 0;
+    int result = rest.point_count ? move(session, *rest.points) : 0;
 
     if (rest.verb == VERB_DRAG)
-        return result ?: drag(station, gesture);
+        return result ?: drag(session, gesture);
     while (rest.length && result == 0) {
-        gesture_next_key(&rest, &rest.chord);
-        result = press(station, rest.chord);
+        gesture_next_key(&rest, &rest.key_combo);
+        result = press(session, rest.key_combo);
     }
     while (rest.verb != VERB_TYPE && rest.count-- && result == 0)
-        result = rest.verb == VERB_KEY ? press(station, rest.chord)
-                                       : tap(station, SCREEN_BUTTON, rest.button);
+        result = rest.verb == VERB_KEY ? press(session, rest.key_combo)
+                                       : tap(session, SCREEN_BUTTON, rest.button);
     return result;
 }

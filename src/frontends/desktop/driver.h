@@ -1,4 +1,5 @@
-/* The host's side of lib/proto/screen.h. A driver that answers late or wrongly breaks the station.
+/* The host's side of lib/proto/screen.h. A driver that answers late or wrongly breaks the screen
+ * session.
  */
 #pragma once
 
@@ -6,12 +7,13 @@
 #include "frontends/desktop/screen_session.h"
 
 /* Returns once the screen is ready, and has looked at it. */
-int driver_start(struct station *station, char *const argv[]);
+int driver_start(struct screen_session *session, char *const argv[]);
 
-/* Both renew station->screen; the second once that has stopped changing, or after a moment. */
-int driver_look(struct station *station);
-int driver_settle(struct station *station);
+/* Both renew screen session->screen; the second once that has stopped changing, or after a moment.
+ */
+int driver_look(struct screen_session *session);
+int driver_settle(struct screen_session *session);
 
 /* Fails if a point is off the screen as last seen, or the keyboard lacks a key. */
-int driver_check(struct station *station, const struct gesture *gesture);
-int driver_perform(struct station *station, const struct gesture *gesture);
+int driver_check(struct screen_session *session, const struct gesture *gesture);
+int driver_perform(struct screen_session *session, const struct gesture *gesture);

@@ -37,10 +37,10 @@ static int check_text(struct gesture typing)
 {
     if (typing.length > TYPED_BYTES_MAX)
         return fail("the text has more than %d bytes; type it in parts", TYPED_BYTES_MAX);
-    for (struct chord chord; typing.length;)
-        if (!gesture_next_key(&typing, &chord))
+    for (struct key_combo key_combo; typing.length;)
+        if (!gesture_next_key(&typing, &key_combo))
             return fail("the text holds the control character U+%04X; press such keys with `key`",
-                        chord.keysym);
+                        key_combo.keysym);
     return 0;
 }
 
@@ -58,11 +58,11 @@ int gesture_parse(enum verb verb, const json_t *arguments, struct gesture *gestu
         .text = json_word(arguments, "text"),
     };
     gesture->length = strlen(gesture->text);
-    return verb == VERB_KEY ? chord_parse(json_word(arguments, "key"), &gesture->chord)
+    return verb == VERB_KEY ? key_combo_parse(json_word(arguments, "key"), &gesture->key_combo)
                             : check_text(*gesture);
 }
 
-bool gesture_next_key(struct gesture *typing, struct chord *chord)
+bool gesture_next_key(struct gesture *typing, struct key_combo *key_combo)
 {
     uint32_t character = 0;
     size_t size = text_decode(typing->text, typing->length, &character) ?: 1;
@@ -70,18 +70,18 @@ bool gesture_next_key(struct gesture *typing, struct chord *chord)
     size += character == '\r' && typing->length > 1 && typing->text[1] == '\n';
     typing->text += size;
     typing->length -= size;
-    return chord_for_character(character == '\r' ? '\n' : character, chord);
+    return key_combo_for_character(character == '\r' ? '\n' : character, key_combo);
 }
 
 /* Marks */
 
 const char *gesture_marked_key(const struct gesture *gesture, const struct desktop *policy)
 {
-    struct chord mark;
+    struct key_combo mark;
 
     STRV_FOREACH (key, &policy->keys)
         if (gesture->verb == VERB_KEY &&
-            (chord_parse(key, &mark) < 0 || chord_covers(mark, gesture->chord)))
+            (key_combo_parse(key, &mark) < 0 || key_combo_covers(mark, gesture->key_combo)))
             return key;
     return NULL;
 }
@@ -91,7 +91,7 @@ struct gesture gesture_next_part(struct gesture *typing, const struct desktop *p
     struct gesture part = *typing, key = {VERB_KEY, .count = 1};
 
     for (struct gesture ahead = *typing; ahead.length; *typing = ahead) {
-        gesture_next_key(&ahead, &key.chord);
+        gesture_next_key(&ahead, &key.key_combo);
         if (!gesture_marked_key(&key, policy))
             continue;
         if (typing->text != part.text)
@@ -165,7 +165,7 @@ char *gesture_question(const struct gesture *gesture, const struct desktop *poli
 char *gesture_text(const struct gesture *gesture)
 {
     const struct point *at = gesture->points;
-    AUTO_FREE char *part = gesture->verb == VERB_KEY ? chord_text(gesture->chord)
+    AUTO_FREE char *part = gesture->verb == VERB_KEY ? key_combo_text(gesture->key_combo)
                            : gesture->point_count    ? motion_text(gesture)
                                                      : xstrndup(gesture->text, gesture->length);
 
@@ -186,7 +186,7 @@ char *gesture_text(const struct gesture *gesture)
 json_t *gesture_fields(const struct gesture *gesture)
 {
     static const char *const point_names[] = {"point", "to"};
-    AUTO_FREE char *key = gesture->verb == VERB_KEY ? chord_text(gesture->chord) : NULL;
+    AUTO_FREE char *key = gesture->verb == VERB_KEY ? key_combo_text(gesture->key_combo) : NULL;
     json_t *fields = json_pack("{ss*}", "key", key);
 
     if (gesture->verb == VERB_TYPE)

@@ -18,7 +18,7 @@ struct gesture {
     struct point points[2];
     size_t point_count;
     unsigned button, count;
-    struct chord chord;
+    struct key_combo key_combo;
     const char *text; /* not owned, and not NUL-ended */
     size_t length;
 };
@@ -30,7 +30,7 @@ const char *verb_name(enum verb verb);
 int gesture_parse(enum verb verb, const json_t *arguments, struct gesture *gesture);
 
 /* Takes the next character off a text that has one. CR LF is one newline. False for a control. */
-bool gesture_next_key(struct gesture *typing, struct chord *chord);
+bool gesture_next_key(struct gesture *typing, struct key_combo *key_combo);
 
 /*
  * Takes the first part off a text: a key that the policy marks, or all that comes before one. So no

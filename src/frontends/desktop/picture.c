@@ -153,7 +153,7 @@ static void frame(struct picture *picture, struct area area, int line, uint32_t 
 }
 
 /* With a white rim, so that it shows on its own colour too. */
-void picture_outline(struct picture *picture, struct area area, enum colour colour)
+void picture_outline(struct picture *picture, struct area area, enum rgb colour)
 {
     frame(picture, area_grown(area, 2 * LINE + 1), 1, WHITE);
     frame(picture, area_grown(area, 2 * LINE), LINE, colour);

@@ -27,7 +27,7 @@ struct areas {
     size_t count;
 };
 
-enum colour { COLOUR_TARGET = 0xff0000, COLOUR_CHANGE = 0x0070ff };
+enum rgb { COLOUR_TARGET = 0xff0000, COLOUR_CHANGE = 0x0070ff };
 
 #define AUTO_PICTURE SCOPED(picture_free)
 
@@ -42,7 +42,7 @@ bool picture_equals(const struct picture *one, const struct picture *other);
 struct areas picture_changes(const struct picture *before, const struct picture *after);
 
 /* These draw around what they point at, and leave that in view. They stay within the picture. */
-void picture_outline(struct picture *picture, struct area area, enum colour colour);
+void picture_outline(struct picture *picture, struct area area, enum rgb colour);
 void picture_aim(struct picture *picture, struct point point, struct area around);
 
 struct area area_grown(struct area area, int margin);

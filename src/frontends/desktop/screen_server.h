@@ -8,12 +8,12 @@
 #include "policy/desktop.h"
 
 struct operation {
-    struct lodging *lodging;
+    struct owned_box *owned;
     const struct desktop *policy;
     char *const *driver, *const *program; /* a whole machine has no program */
     int stop;                             /* readable once the desktop is to end */
     /* Called once, when orders can first be given; or NULL. */
-    int (*announce)(const struct lodging *lodging);
+    int (*announce)(const struct owned_box *owned);
 };
 
 /* Returns the program's exit status, or else the box's; the box has ended by then. */

@@ -23,10 +23,10 @@ int64_t in_ms(int ms)
     return clock_ns() + (int64_t)ms * NS_PER_MS;
 }
 
-int station_call(struct station *station, struct box_call *call, const char *label,
-                 char *const argv[])
+int screen_session_call(struct screen_session *session, struct box_call *call, const char *label,
+                        char *const argv[])
 {
-    int line = berth_dial(&station->run);
+    int line = long_lived_box_connect(&session->run);
 
     if (line < 0)
         return -1;
@@ -51,17 +51,18 @@ static void show_lines(struct box_call *call, bool all)
     }
 }
 
-static void take_news(struct station *station, struct box_call *call, const struct news *news)
+static void take_news(struct screen_session *session, struct box_call *call,
+                      const struct news *news)
 {
-    bool is_answer = call == &station->driver && news->value == STDOUT_FILENO;
+    bool is_answer = call == &session->driver && news->value == STDOUT_FILENO;
 
     if (news->kind == NEWS_OUTPUT && is_answer) {
-        station->is_broken |= bytes_held(&station->answers) + news->length > ANSWERS_MAX;
-        if (!station->is_broken)
-            bytes_add(&station->answers, news->bytes, news->length);
+        session->is_broken |= bytes_held(&session->answers) + news->length > ANSWERS_MAX;
+        if (!session->is_broken)
+            bytes_add(&session->answers, news->bytes, news->length);
     } else if (news->kind == NEWS_OUTPUT && bytes_held(&call->said) < HELD_BACK_MAX) {
         bytes_add(&call->said, news->bytes, news->length);
-    } else if (news->kind == NEWS_STARTED && call == &station->program) {
+    } else if (news->kind == NEWS_STARTED && call == &session->program) {
         client_end_input(&call->client);
     } else if (news->kind == NEWS_EXITED) {
         call->status = WIFSIGNALED(news->value) ? EXIT_SIGNAL_BASE + WTERMSIG(news->value)
@@ -74,7 +75,7 @@ static void take_news(struct station *station, struct box_call *call, const stru
 }
 
 /* Returns whether there was news, and says what to wait for. */
-static bool carry(struct station *station, struct box_call *call, struct pollfd *wait)
+static bool carry(struct screen_session *session, struct box_call *call, struct pollfd *wait)
 {
     size_t count = 0;
 
@@ -82,38 +83,39 @@ static bool carry(struct station *station, struct box_call *call, struct pollfd 
     if (!call->label)
         return false;
     for (struct news news; count < NEWS_AT_ONCE && client_next(&call->client, &news); count++)
-        take_news(station, call, &news);
-    if (!station->is_asking)
+        take_news(session, call, &news);
+    if (!session->is_asking)
         show_lines(call, false);
     if (!call->client.is_over)
-        *wait = (struct pollfd){call->client.link.from,
+        *wait = (struct pollfd){call->client.transport.from,
                                 client_flush(&call->client) ? POLLIN | POLLOUT : POLLIN};
     return count;
 }
 
-int station_wait(struct station *station, struct pollfd *waits, size_t count, int64_t until_ns)
+int screen_session_wait(struct screen_session *session, struct pollfd *waits, size_t count,
+                        int64_t until_ns)
 {
-    enum { DRIVER = STATION_WAITS, PROGRAM, STOP, ALL };
-    struct pollfd all[ALL] = {[STOP] = {station->stop, POLLIN}};
+    enum { DRIVER = SCREEN_SESSION_WAITS, PROGRAM, STOP, ALL };
+    struct pollfd all[ALL] = {[STOP] = {session->stop, POLLIN}};
     int64_t left_ms = until_ns ? MAX((until_ns - clock_ns()) / NS_PER_MS + 1, 0) : -1;
-    bool has_news = carry(station, &station->driver, &all[DRIVER]);
+    bool has_news = carry(session, &session->driver, &all[DRIVER]);
 
-    has_news |= carry(station, &station->program, &all[PROGRAM]);
-    for (size_t i = 0; i < STATION_WAITS; i++)
+    has_news |= carry(session, &session->program, &all[PROGRAM]);
+    for (size_t i = 0; i < SCREEN_SESSION_WAITS; i++)
         all[i] = i < count ? waits[i] : (struct pollfd){-1};
-    if (station->driver.client.is_over || station->is_broken)
+    if (session->driver.client.is_over || session->is_broken)
         return fail("the desktop has ended");
     poll(all, ALL, has_news ? 0 : (int)left_ms);
     for (size_t i = 0; i < count; i++)
         waits[i].revents = all[i].revents;
-    station->is_stopped |= all[STOP].revents != 0;
-    return station->is_stopped ? fail("the desktop was stopped") : 0;
+    session->is_stopped |= all[STOP].revents != 0;
+    return session->is_stopped ? fail("the desktop was stopped") : 0;
 }
 
-int station_pause(struct station *station, int ms)
+int screen_session_pause(struct screen_session *session, int ms)
 {
     for (int64_t until_ns = in_ms(ms); clock_ns() < until_ns;)
-        if (station_wait(station, NULL, 0, until_ns) < 0)
+        if (screen_session_wait(session, NULL, 0, until_ns) < 0)
             return -1;
     return 0;
 }
@@ -127,15 +129,15 @@ static void end_call(struct box_call *call)
     free(call->said.data);
 }
 
-void station_close(struct station *station)
+void screen_session_close(struct screen_session *session)
 {
-    end_call(&station->program);
-    end_call(&station->driver);
-    fd_close(&station->orders);
-    free(station->answers.data);
-    picture_free(&station->screen);
-    picture_free(&station->confirmed);
-    portrait_free(&station->portrait);
-    strv_free(&station->done);
-    run_close(&station->run);
+    end_call(&session->program);
+    end_call(&session->driver);
+    fd_close(&session->orders);
+    free(session->answers.data);
+    picture_free(&session->screen);
+    picture_free(&session->confirmed);
+    screenshot_free(&session->screenshot);
+    strv_free(&session->done);
+    run_close(&session->run);
 }

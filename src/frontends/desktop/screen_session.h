@@ -19,7 +19,7 @@ struct box_call {
     int status;        /* as a shell has it, once it is over; or -1 if it was cut off */
 };
 
-struct station {
+struct screen_session {
     const struct desktop *policy;
     struct run run;
     struct box_call driver, program;
@@ -31,28 +31,29 @@ struct station {
     bool is_broken; /* the driver is out of step, and takes no more orders */
     bool is_asking; /* a person; meanwhile nothing of the box's is printed */
 
-    struct picture screen;    /* as last seen */
-    struct portrait portrait; /* as last recorded; never one with marks */
-    struct picture confirmed; /* as at the last confirmation, or the start */
-    struct strv done;         /* since then, in words */
-    size_t done_before;       /* how many more there were, before those */
+    struct picture screen;          /* as last seen */
+    struct screen_image screenshot; /* as last recorded; never one with marks */
+    struct picture confirmed;       /* as at the last confirmation, or the start */
+    struct strv done;               /* since then, in words */
+    size_t done_before;             /* how many more there were, before those */
     bool has_confirmed;
 };
 
-#define AUTO_STATION SCOPED(station_close)
+#define AUTO_SCREEN_SESSION SCOPED(screen_session_close)
 
-int station_call(struct station *station, struct box_call *call, const char *label,
-                 char *const argv[]);
+int screen_session_call(struct screen_session *session, struct box_call *call, const char *label,
+                        char *const argv[]);
 
 /*
- * Carries both calls until one of them has news, one of up to STATION_WAITS in `waits` is ready, or
- * the time on lib/base/clock.h has come; 0 is never. Fails once the desktop is to end or the driver
- * has.
+ * Carries both calls until one of them has news, one of up to SCREEN_SESSION_WAITS in `waits` is
+ * ready, or the time on lib/base/clock.h has come; 0 is never. Fails once the desktop is to end or
+ * the driver has.
  */
-enum { STATION_WAITS = 3 };
-int station_wait(struct station *station, struct pollfd *waits, size_t count, int64_t until_ns);
-int station_pause(struct station *station, int ms);
+enum { SCREEN_SESSION_WAITS = 3 };
+int screen_session_wait(struct screen_session *session, struct pollfd *waits, size_t count,
+                        int64_t until_ns);
+int screen_session_pause(struct screen_session *session, int ms);
 
 int64_t in_ms(int ms);
 
-void station_close(struct station *station);
+void screen_session_close(struct screen_session *session);

@@ -7,7 +7,7 @@
 
 #include <sys/wait.h>
 
-static int encode(int channel, const struct picture *picture, struct portrait *portrait)
+static int encode(int channel, const struct picture *picture, struct screen_image *screenshot)
 {
     struct message message = {.value = picture->width, .extra = picture->height};
     AUTO_FD int pixels = memory_file(picture->pixels, picture_size(picture));
@@ -18,31 +18,31 @@ static int encode(int channel, const struct picture *picture, struct portrait *p
         return -1;
 
     AUTO_FD int png = *fds;
-    return read_all(png, PNG_BYTES_MAX, &portrait->png, &portrait->size);
+    return read_all(png, PNG_BYTES_MAX, &screenshot->png, &screenshot->size);
 }
 
-int portrait_update(struct portrait *portrait, const struct picture *picture)
+int screenshot_update(struct screen_image *screenshot, const struct picture *picture)
 {
     AUTO_FD int channel = -1;
     pid_t pid;
 
-    if (picture_equals(&portrait->picture, picture))
+    if (picture_equals(&screenshot->picture, picture))
         return 0;
-    portrait_free(portrait);
+    screenshot_free(screenshot);
     if (own_program_start("motte-png", &pid, &channel) < 0)
         return -1;
 
-    int result = encode(channel, picture, portrait);
+    int result = encode(channel, picture, screenshot);
     fd_close(&channel);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     if (result < 0)
         return fail("motte-png could not encode the screenshot");
-    picture_copy(&portrait->picture, picture);
+    picture_copy(&screenshot->picture, picture);
     return 0;
 }
 
-void portrait_free(struct portrait *portrait)
+void screenshot_free(struct screen_image *screenshot)
 {
-    picture_free(&portrait->picture);
-    free(take(&portrait->png));
+    picture_free(&screenshot->picture);
+    free(take(&screenshot->png));
 }

@@ -4,7 +4,7 @@
 #include "frontends/desktop/picture.h"
 
 /* All zeroes is empty. */
-struct portrait {
+struct screen_image {
     struct picture picture;
     char *png;
     size_t size;
@@ -12,8 +12,8 @@ struct portrait {
 
 enum { PNG_BYTES_MAX = 64 << 20 };
 
-#define AUTO_PORTRAIT SCOPED(portrait_free)
+#define AUTO_SCREENSHOT SCOPED(screenshot_free)
 
 /* Makes it one of `picture`, unless it is already. */
-int portrait_update(struct portrait *portrait, const struct picture *picture);
-void portrait_free(struct portrait *portrait);
+int screenshot_update(struct screen_image *screenshot, const struct picture *picture);
+void screenshot_free(struct screen_image *screenshot);

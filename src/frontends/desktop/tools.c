@@ -15,15 +15,15 @@
 static int open_run(const json_t *info, struct run *run)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
-    AUTO_BERTH struct berth berth = BERTH_CLOSED;
+    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
 
     if (state_open(&state) < 0)
         return -1;
-    if (berth_open(&state, json_word(info, "name"), &berth) < 0 ||
-        !json_equal(json_object_get(berth.info, "started"), json_object_get(info, "started")))
+    if (long_lived_box_open(&state, json_word(info, "name"), &box) < 0 ||
+        !json_equal(json_object_get(box.info, "started"), json_object_get(info, "started")))
         return fail("the desktop has ended; only the user can start another, by restarting this "
                     "MCP server");
-    return run_open(&state, json_word(berth.info, "run"), run);
+    return run_open(&state, json_word(box.info, "run"), run);
 }
 
 static int call_verb(enum verb verb, const struct tool_call *call, struct answer *answer)
@@ -41,7 +41,7 @@ static int call_verb(enum verb verb, const struct tool_call *call, struct answer
     strv_take(&answer->paragraphs, xformat("%sThe screen is %d by %d pixels.", verb ? "Done. " : "",
                                            shot.width, shot.height));
     answer_image(answer, "image/png", shot.png, shot.size);
-    note_hindrances(&sortie, &answer->notes);
+    note_denials(&sortie, &answer->notes);
     return 0;
 }
 
@@ -65,25 +65,25 @@ const struct mcp_tool screen_tools[VERBS] = {
     {"screenshot", "Take a screenshot", "Shows the whole screen, pixel for pixel.",
      TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT, .run = run_SCREENSHOT},
     {"click", "Click", "Clicks at a point of the screen." THEN, ACTS,
-     (const struct field[]){
+     (const struct tool_field[]){
          POINT, BUTTON, {"count", "2 for a double click.", FIELD_INTEGER, false, 1, 3, 1}, {0}},
      .run = run_CLICK},
     {"drag", "Drag", "Presses a button at one point, moves to another, and lets go." THEN, ACTS,
-     (const struct field[]){
+     (const struct tool_field[]){
          POINT, PIXELS("to_x", "Where it ends, from the left edge."),
          PIXELS("to_y", "Where it ends, from the top edge."), BUTTON, {0}},
      .run = run_DRAG},
     {"scroll", "Scroll", "Turns the mouse wheel over a point." THEN, ACTS,
-     (const struct field[]){
+     (const struct tool_field[]){
          POINT, {"direction", "Which way.", FIELD_TEXT, true, .choices = direction_names},
          {"count", "Notches of the wheel.", FIELD_INTEGER, false, 1, 100, 3}, {0}},
      .run = run_SCROLL},
     {"type", "Type text", "Types into whatever has the focus." THEN, ACTS,
-     (const struct field[]){
+     (const struct tool_field[]){
          {"text", "A newline presses Return, and a tab Tab.", FIELD_TEXT, true}, {0}},
      .run = run_TYPE},
     {"key", "Press a key", "Presses one key, with any of ctrl, alt, shift and super." THEN, ACTS,
-     (const struct field[]){
+     (const struct tool_field[]){
          {"key", "Such as Return, Tab, Escape, BackSpace, Left, Page_Down, F5 or ctrl+s.",
           FIELD_TEXT, true},
          {"count", "How many times.", FIELD_INTEGER, false, 1, 100, 1}, {0}},

@@ -34,7 +34,7 @@ int chore_run(const struct tool_call *call, const char *verb, const char *more, 
         sortie_begin(&sortie, json_pack("{so}", "path", json_bytes(path)),
                      job->input ? "content" : NULL, job->input, job->input_length) < 0)
         return -1;
-    job->order = (struct client_order){(char *const *)argv, .is_errand = true};
+    job->order = (struct client_order){(char *const *)argv, .is_file_op = true};
     job->timeout_s = CHORE_TIMEOUT_S;
 
     int result = sortie_run(&sortie, job);

@@ -13,20 +13,20 @@ static const struct mcp_tool *const tools[] = {
 };
 
 /* From the record, which has the policy that is in force. The files may have changed since. */
-static char *read_setting(const struct lodging *lodging)
+static char *read_setting(const struct owned_box *owned)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
     AUTO_READER struct record_reader reader = {0};
 
-    if (lodging_open_run(lodging, &run) < 0 || reader_open(run.fd, &reader) < 0 ||
+    if (owned_box_open_run(owned, &run) < 0 || reader_open(run.fd, &reader) < 0 ||
         reader_next(&reader) < 0)
         return NULL;
     return setting_describe(reader.event);
 }
 
-int sandbox_serve(struct lodging *lodging)
+int sandbox_serve(struct owned_box *owned)
 {
-    AUTO_FREE char *setting = read_setting(lodging);
+    AUTO_FREE char *setting = read_setting(owned);
 
     if (!setting)
         return -1;
@@ -37,5 +37,5 @@ int sandbox_serve(struct lodging *lodging)
                 "recorded. %s",
                 setting);
     return rpc_serve(
-        &(struct toolset){"motte", instructions, setting, tools, lodging, lodging_refresh});
+        &(struct toolset){"motte", instructions, setting, tools, owned, owned_box_refresh});
 }

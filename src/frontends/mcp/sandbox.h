@@ -3,4 +3,4 @@
 
 #include "client/owned_box.h"
 
-int sandbox_serve(struct lodging *lodging);
+int sandbox_serve(struct owned_box *owned);

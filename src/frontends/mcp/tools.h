@@ -1,4 +1,4 @@
-/* The tools of `motte mcp`. The context of each is the session's lodging (client/owned_box.h). */
+/* The tools of `motte mcp`. The context of each is the session's owned box (client/owned_box.h). */
 #pragma once
 
 #include "lib/mcp/tool.h"

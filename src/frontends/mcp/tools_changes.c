@@ -52,8 +52,8 @@ static int run_diff(const struct tool_call *call, const char *run, struct clip *
 
 static int show_changes(const struct tool_call *call, struct answer *answer)
 {
-    const struct lodging *lodging = call->context;
-    const char *run = json_word(lodging->info, "run");
+    const struct owned_box *owned = call->context;
+    const char *run = json_word(owned->info, "run");
     struct clip clip = {0};
     uint64_t omitted;
     int status = run_diff(call, run, &clip);
@@ -74,10 +74,11 @@ const struct mcp_tool show_changes_tool = {
     "a diff in git's format. A file that is marked sensitive is one that their machine would run "
     "or obey, and they must accept it apart from the rest. You cannot apply changes.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct field[]){{"stat", "Only one line for each change.", FIELD_BOOLEAN}, {0}},
-    (const struct field[]){{"run", "The id for `motte diff` and `motte apply`.", FIELD_TEXT, true},
-                           {"changes", "Empty if there are none.", FIELD_TEXT, true},
-                           {"omitted_bytes", "How much was cut from the middle.", FIELD_INTEGER},
-                           {0}},
+    (const struct tool_field[]){{"stat", "Only one line for each change.", FIELD_BOOLEAN}, {0}},
+    (const struct tool_field[]){
+        {"run", "The id for `motte diff` and `motte apply`.", FIELD_TEXT, true},
+        {"changes", "Empty if there are none.", FIELD_TEXT, true},
+        {"omitted_bytes", "How much was cut from the middle.", FIELD_INTEGER},
+        {0}},
     show_changes,
 };

@@ -49,12 +49,12 @@ const struct mcp_tool write_file_tool = {
     "Create a file in the sandbox, or replace all of one. Missing folders are made. To change a "
     "part of a large file, use run_command or run_code.",
     TOOL_DESTROYS | TOOL_IS_IDEMPOTENT,
-    (const struct field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
-                           {"content", "All that the file is to hold.", FIELD_BYTES, true},
-                           {"encoding", "That of `content`; by default text.", FIELD_TEXT,
-                            .choices = (const char *const[]){"text", "base64", NULL}},
-                           {0}},
-    (const struct field[]){{"bytes", "How many were written.", FIELD_INTEGER, true}, {0}},
+    (const struct tool_field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
+                                {"content", "All that the file is to hold.", FIELD_BYTES, true},
+                                {"encoding", "That of `content`; by default text.", FIELD_TEXT,
+                                 .choices = (const char *const[]){"text", "base64", NULL}},
+                                {0}},
+    (const struct tool_field[]){{"bytes", "How many were written.", FIELD_INTEGER, true}, {0}},
     write_box_file,
 };
 
@@ -130,7 +130,7 @@ static int list_box_files(const struct tool_call *call, struct answer *answer)
     return 0;
 }
 
-static const struct field entry_fields[] = {
+static const struct tool_field entry_fields[] = {
     {"name", "Its path beneath the folder.", FIELD_TEXT, true},
     {"type", NULL, FIELD_TEXT, true,
      .choices = (const char *const[]){"file", "directory", "symlink", "other", NULL}},
@@ -145,12 +145,12 @@ const struct mcp_tool list_files_tool = {
     "List a folder in the sandbox, by name and with dotfiles, up to 500 entries. To search, use "
     "find or grep with run_command.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct field[]){{"path", PATH_FIELD_TEXT " By default the workspace.", FIELD_TEXT},
-                           {"depth", "How many levels down.", FIELD_INTEGER, .least = 1,
-                            .most = DEPTH_MOST, .usual = 1},
-                           {0}},
-    (const struct field[]){{"entries", NULL, FIELD_LIST, true, .items = entry_fields},
-                           {"truncated", "Whether there are more.", FIELD_BOOLEAN, true},
-                           {0}},
+    (const struct tool_field[]){{"path", PATH_FIELD_TEXT " By default the workspace.", FIELD_TEXT},
+                                {"depth", "How many levels down.", FIELD_INTEGER, .least = 1,
+                                 .most = DEPTH_MOST, .usual = 1},
+                                {0}},
+    (const struct tool_field[]){{"entries", NULL, FIELD_LIST, true, .items = entry_fields},
+                                {"truncated", "Whether there are more.", FIELD_BOOLEAN, true},
+                                {0}},
     list_box_files,
 };

@@ -25,7 +25,7 @@ static const struct {
     {"image/webp", "RIFF", "WEBP"},
 };
 
-struct reading {
+struct file_read {
     enum { UNSNIFFED, TEXT, IMAGE, BINARY } kind;
     const char *image_type;
     struct bytes start; /* until it is sniffed; all of an image */
@@ -35,13 +35,13 @@ struct reading {
     bool in_line, has_more;
 };
 
-static void reading_free(struct reading *reading)
+static void reading_free(struct file_read *reading)
 {
     free(reading->start.data);
     free(reading->text.data);
 }
 
-static bool take_text(struct reading *reading, const char *bytes, size_t length)
+static bool take_text(struct file_read *reading, const char *bytes, size_t length)
 {
     for (const char *end = bytes + length; bytes < end;) {
         const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
@@ -64,7 +64,7 @@ static bool has_at(const struct bytes *bytes, size_t offset, const char *mark)
            memcmp(bytes->data + offset, mark, strlen(mark)) == 0;
 }
 
-static bool sniff(struct reading *reading)
+static bool sniff(struct file_read *reading)
 {
     const struct bytes *start = &reading->start;
 
@@ -80,7 +80,7 @@ static bool sniff(struct reading *reading)
 
 static bool take_bytes(void *context, const char *bytes, size_t length)
 {
-    struct reading *reading = context;
+    struct file_read *reading = context;
 
     if (reading->kind == TEXT)
         return take_text(reading, bytes, length);
@@ -118,7 +118,7 @@ static void show(const char *bytes, size_t length, struct answer *answer)
     strv_take(&answer->paragraphs, text);
 }
 
-static void tell_text(const struct reading *reading, struct answer *answer)
+static void tell_text(const struct file_read *reading, struct answer *answer)
 {
     const char *text = reading->text.data ?: "";
     size_t length = MIN(reading->text.end, TEXT_SHOWN_MAX);
@@ -159,7 +159,7 @@ static int read_box_file(const struct tool_call *call, struct answer *answer)
     uint64_t first = (uint64_t)argument_number(call, "first_line");
     uint64_t count = (uint64_t)argument_number(call, "line_count");
     SCOPED(reading_free)
-    struct reading reading = {
+    struct file_read reading = {
         .first_line = first, .end_line = count ? first + count : UINT64_MAX, .line = 1};
     struct box_job job = {.take = take_bytes, .context = &reading};
 
@@ -186,12 +186,12 @@ const struct mcp_tool read_file_tool = {
     "on. A PNG, JPEG, GIF or WebP file of up to 3 MiB comes as an image. Other binary files are "
     "only described.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
-                           {"first_line", "The line to start at.", FIELD_INTEGER, .least = 1,
-                            .most = LINES_MOST, .usual = 1},
-                           {"line_count", "How many lines; by default all that fit.", FIELD_INTEGER,
-                            .least = 1, .most = LINES_MOST},
-                           {0}},
+    (const struct tool_field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
+                                {"first_line", "The line to start at.", FIELD_INTEGER, .least = 1,
+                                 .most = LINES_MOST, .usual = 1},
+                                {"line_count", "How many lines; by default all that fit.",
+                                 FIELD_INTEGER, .least = 1, .most = LINES_MOST},
+                                {0}},
     NULL,
     read_box_file,
 };

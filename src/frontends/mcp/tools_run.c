@@ -103,7 +103,7 @@ static int run_text(const struct tool_call *call, const struct language *languag
     if (job.ending == JOB_NO_PROGRAM)
         return fail("cannot run %s in the sandbox: %s", *language->programs, strerror(job.status));
     tell_outcome(&job, answer);
-    note_hindrances(&sortie, &answer->notes);
+    note_denials(&sortie, &answer->notes);
     return 0;
 }
 
@@ -121,7 +121,7 @@ static int run_code(const struct tool_call *call, struct answer *answer)
     return run_text(call, language, json_word(call->arguments, "code"), answer);
 }
 
-static const struct field outcome_fields[] = {
+static const struct tool_field outcome_fields[] = {
     {"exit_code", "128+n if signal n ended it.", FIELD_INTEGER, true},
     {"timed_out", NULL, FIELD_BOOLEAN, true},
     {"stdout", NULL, FIELD_TEXT, true},
@@ -139,10 +139,10 @@ const struct mcp_tool run_command_tool = {
     "as `server >log 2>&1 &`. Of long output you get the first and last 12 KiB of each stream. "
     "The result says what the policy denied meanwhile.",
     TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_TELLS_SETTING,
-    (const struct field[]){{"command", "One line, or a whole script.", FIELD_TEXT, true},
-                           DIRECTORY_FIELD,
-                           TIMEOUT_FIELD,
-                           {0}},
+    (const struct tool_field[]){{"command", "One line, or a whole script.", FIELD_TEXT, true},
+                                DIRECTORY_FIELD,
+                                TIMEOUT_FIELD,
+                                {0}},
     outcome_fields,
     run_command,
 };
@@ -154,7 +154,7 @@ const struct mcp_tool run_code_tool = {
     "new interpreter (python3, node or bash), so print what you want to see, and keep in files "
     "what you need later. Modules in the working directory can be imported.",
     TOOL_DESTROYS | TOOL_REACHES_OUT,
-    (const struct field[]){
+    (const struct tool_field[]){
         {"language", "The language of the code.", FIELD_TEXT, true,
          .choices = (const char *const[]){"python", "javascript", "shell", NULL}},
         {"code", "The whole program.", FIELD_TEXT, true},
@@ -208,7 +208,7 @@ static int request_access(const struct tool_call *call, struct answer *answer)
                                     : text_after(said, ASK_NAME ": ") ?: said;
     answer->fields = json_pack("{ss so}", "decision", decision, "detail", json_bytes(detail));
     strv_take(&answer->paragraphs, xformat("[%s] %s", decision, detail));
-    if (is_pending && !note_hindrances(&sortie, &answer->notes))
+    if (is_pending && !note_denials(&sortie, &answer->notes))
         strv_add(&answer->notes, "the user finds the request with `motte requests` in a terminal");
     return 0;
 }
@@ -221,7 +221,7 @@ const struct mcp_tool request_access_tool = {
     "it. A request that is still pending when this returns stays open for a while. Ask for the "
     "least that the task needs.",
     TOOL_REACHES_OUT,
-    (const struct field[]){
+    (const struct tool_field[]){
         {"kind", "To reach a host, or to read or write a path.", FIELD_TEXT, true,
          .choices = (const char *const[]){"host", "read", "write", NULL}},
         {"target", "HOST, HOST:PORT, or the path.", FIELD_TEXT, true},
@@ -229,7 +229,7 @@ const struct mcp_tool request_access_tool = {
         {"wait_s", "Seconds to wait for the answer.", FIELD_NUMBER, .least = 1,
          .most = TIMEOUT_MOST_S, .usual = ASKING_USUAL_S},
         {0}},
-    (const struct field[]){
+    (const struct tool_field[]){
         {"decision", NULL, FIELD_TEXT, true,
          .choices = (const char *const[]){"granted", "refused", "pending", NULL}},
         {"detail", NULL, FIELD_TEXT, true},

@@ -177,7 +177,7 @@ static int await_start(struct peer *peer)
     return reply_with_token(peer, CREATED);
 }
 
-/* It ends once it is ready, since only then is its run known to the janitor. */
+/* It ends once it is ready, since only then is its run known to the retention process. */
 static void abandon(struct peer *peer)
 {
     sandbox_set_timeout(peer->request.sandbox, 0);
@@ -195,7 +195,7 @@ static int create(struct peer *peer, bool is_explicit)
     if (!template || check_options(peer) < 0 || read_timeout(peer, template, &seconds) < 0 ||
         narrowing_from_request(request, is_explicit, &narrowing) < 0)
         return -1;
-    if (janitor_check_room(peer->request.tenant) < 0 || charge_start(peer) < 0) {
+    if (retention_check_room(peer->request.tenant) < 0 || charge_start(peer) < 0) {
         metrics.quota_refusals++;
         return refuse_as(peer, TOO_MANY);
     }

@@ -89,7 +89,7 @@ static int dial(struct call *call)
     if (action_await(&call->action, take_fd(&call->telling.fd)) < 0)
         return -1;
 
-    AUTO_FD int line = berth_dial(&call->sandbox->run);
+    AUTO_FD int line = long_lived_box_connect(&call->sandbox->run);
     if (line < 0)
         return -1;
     if (loop_watch(&call->line, line, call->task) < 0)

@@ -12,7 +12,7 @@
 
 enum { COUNT_MOST = 1000 * 1000 * 1000, DAY_S = 24 * 60 * 60 };
 
-typedef int setter(const struct node *node, void *field);
+typedef int setter(const struct yaml_node *node, void *field);
 
 struct option {
     const char *name;
@@ -20,14 +20,14 @@ struct option {
     size_t offset;
 };
 
-static int check_map(const struct node *node)
+static int check_map(const struct yaml_node *node)
 {
     return node->kind == NODE_MAP || node->kind == NODE_NULL
                ? 0
                : fail_at(node->place, "write `key: value` lines here");
 }
 
-static int refuse_unknown(const struct node *key, const struct option *options)
+static int refuse_unknown(const struct yaml_node *key, const struct option *options)
 {
     AUTO_STRV struct strv names = {0};
 
@@ -38,12 +38,12 @@ static int refuse_unknown(const struct node *key, const struct option *options)
     return fail_at(key->place, "unknown key '%.64s'; the keys here are %s", key->text, known);
 }
 
-static int apply(const struct node *map, const struct option *options, void *record)
+static int apply(const struct yaml_node *map, const struct option *options, void *record)
 {
     if (check_map(map) < 0)
         return -1;
-    for (const struct entry *entry = map->entries; map->count && entry < map->entries + map->count;
-         entry++) {
+    for (const struct yaml_entry *entry = map->entries;
+         map->count && entry < map->entries + map->count; entry++) {
         const struct option *option = options;
 
         while (option->name && !text_is(option->name, entry->key->text))
@@ -56,7 +56,7 @@ static int apply(const struct node *map, const struct option *options, void *rec
     return 0;
 }
 
-static int set_word(const struct node *node, void *field)
+static int set_word(const struct yaml_node *node, void *field)
 {
     if (node->kind != NODE_TEXT && node->kind != NODE_NUMBER)
         return fail_at(node->place, "write one value here");
@@ -65,7 +65,7 @@ static int set_word(const struct node *node, void *field)
 }
 
 /* Beside the file that names it. */
-static char *path_of(const struct node *node)
+static char *path_of(const struct yaml_node *node)
 {
     AUTO_FREE char *folder = path_parent(node->place.file);
     AUTO_FREE char *path = node->kind == NODE_TEXT ? expand_home(node->text, user_home()) : NULL;
@@ -75,12 +75,12 @@ static char *path_of(const struct node *node)
     return path ? path_absolute(folder, path) : NULL;
 }
 
-static int set_path(const struct node *node, void *field)
+static int set_path(const struct yaml_node *node, void *field)
 {
     return (*(char **)field = path_of(node)) ? 0 : -1;
 }
 
-static int set_switch(const struct node *node, void *field)
+static int set_switch(const struct yaml_node *node, void *field)
 {
     if (node->kind != NODE_BOOLEAN)
         return fail_at(node->place, "write true or false here");
@@ -88,7 +88,7 @@ static int set_switch(const struct node *node, void *field)
     return 0;
 }
 
-static int set_count(const struct node *node, void *field)
+static int set_count(const struct yaml_node *node, void *field)
 {
     bool is_whole = node->kind == NODE_NUMBER && !node->text[strspn(node->text, DIGITS)];
     uint64_t count = is_whole ? strtoull(node->text, NULL, 10) : 0;
@@ -99,7 +99,7 @@ static int set_count(const struct node *node, void *field)
     return 0;
 }
 
-static int set_time(const struct node *node, void *field)
+static int set_time(const struct yaml_node *node, void *field)
 {
     double *seconds = field;
 
@@ -110,7 +110,7 @@ static int set_time(const struct node *node, void *field)
                : fail_at(node->place, "write a time from 1s to 3650d here");
 }
 
-static int set_version(const struct node *node, void *field UNUSED)
+static int set_version(const struct yaml_node *node, void *field UNUSED)
 {
     uint64_t version;
 
@@ -122,7 +122,7 @@ static int set_version(const struct node *node, void *field UNUSED)
                : 0;
 }
 
-static int add_policy(const struct node *node, struct strv *policies)
+static int add_policy(const struct yaml_node *node, struct strv *policies)
 {
     char *name =
         node->kind == NODE_TEXT && is_preset_name(node->text) ? xstrdup(node->text) : path_of(node);
@@ -133,7 +133,7 @@ static int add_policy(const struct node *node, struct strv *policies)
     return 0;
 }
 
-static int set_policies(const struct node *node, void *field)
+static int set_policies(const struct yaml_node *node, void *field)
 {
     if (node->kind != NODE_LIST)
         return add_policy(node, field);
@@ -150,7 +150,7 @@ static struct blueprint *add_template(struct tenant *tenant, const char *name)
     return &tenant->templates[tenant->template_count++];
 }
 
-static int set_templates(const struct node *node, void *tenant)
+static int set_templates(const struct yaml_node *node, void *tenant)
 {
     static const struct option options[] = {
         {"policy", set_policies, offsetof(struct blueprint, policies)},
@@ -161,7 +161,8 @@ static int set_templates(const struct node *node, void *tenant)
 
     if (node->kind != NODE_MAP || !node->count)
         return fail_at(node->place, "name each template, as in `base: {policy: base.yaml}`");
-    for (const struct entry *entry = node->entries; entry < node->entries + node->count; entry++) {
+    for (const struct yaml_entry *entry = node->entries; entry < node->entries + node->count;
+         entry++) {
         if (check_label("template", entry->key->text) < 0)
             return fail_located(entry->key->place);
         if (apply(entry->value, options, add_template(tenant, entry->key->text)) < 0)
@@ -170,7 +171,7 @@ static int set_templates(const struct node *node, void *tenant)
     return 0;
 }
 
-static struct tenant *add_tenant(struct config *config, const char *name)
+static struct tenant *add_tenant(struct server_config *config, const char *name)
 {
     config->tenants = xgrow(config->tenants, config->tenant_count, sizeof *config->tenants);
     config->tenants[config->tenant_count] = (struct tenant){
@@ -180,7 +181,7 @@ static struct tenant *add_tenant(struct config *config, const char *name)
     return &config->tenants[config->tenant_count++];
 }
 
-static int read_tenant(const struct entry *entry, struct tenant *tenant)
+static int read_tenant(const struct yaml_entry *entry, struct tenant *tenant)
 {
     static const struct option options[] = {
         {"key_sha256", set_word, offsetof(struct tenant, key_sha256)},
@@ -208,7 +209,7 @@ static int read_tenant(const struct entry *entry, struct tenant *tenant)
     return 0;
 }
 
-static int set_tenants(const struct node *node, void *config)
+static int set_tenants(const struct yaml_node *node, void *config)
 {
     if (check_map(node) < 0)
         return -1;
@@ -218,13 +219,13 @@ static int set_tenants(const struct node *node, void *config)
     return 0;
 }
 
-int server_config_read(const char *path, struct config *config)
+int server_config_read(const char *path, struct server_config *config)
 {
     static const struct option options[] = {
         {"version", set_version},
-        {"listen", set_word, offsetof(struct config, listen)},
+        {"listen", set_word, offsetof(struct server_config, listen)},
         {"allow_tenants_without_kvm", set_switch,
-         offsetof(struct config, allow_tenants_without_kvm)},
+         offsetof(struct server_config, allow_tenants_without_kvm)},
         {"tenants", set_tenants},
         {0},
     };
@@ -237,19 +238,20 @@ int server_config_read(const char *path, struct config *config)
     if (document_read(fd, real, &document) < 0)
         return -1;
 
-    const struct node *root = document.root, *version = root ? node_member(root, "version") : NULL;
+    const struct yaml_node *root = document.root,
+                           *version = root ? node_member(root, "version") : NULL;
     if ((version && set_version(version, NULL) < 0) || (root && apply(root, options, config) < 0))
         return -1;
     strv_add(&config->private_files, real);
     return config->tenant_count ? 0 : fail("%s has no tenant; add one under `tenants`", path);
 }
 
-void config_default(struct config *config)
+void config_default(struct server_config *config)
 {
     add_template(add_tenant(config, "default"), BASE_TEMPLATE);
 }
 
-void config_free(struct config *config)
+void config_free(struct server_config *config)
 {
     TENANTS_FOREACH (tenant, config) {
         TEMPLATES_FOREACH (template, tenant) {
@@ -268,5 +270,5 @@ void config_free(struct config *config)
     free(config->made_key);
     strv_free(&config->private_files);
     strv_free(&config->sources);
-    *config = (struct config){0};
+    *config = (struct server_config){0};
 }

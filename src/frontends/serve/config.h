@@ -38,7 +38,7 @@ struct tenant {
     int64_t starts_paid_until;
 };
 
-struct config {
+struct server_config {
     char *listen;
     bool allow_tenants_without_kvm;
     struct tenant *tenants;
@@ -56,18 +56,18 @@ struct config {
     for (struct blueprint * (item) = (tenant)->templates; \
          (item) && (item) < (tenant)->templates + (tenant)->template_count; (item)++)
 
-int server_config_read(const char *path, struct config *config);
+int server_config_read(const char *path, struct server_config *config);
 
 /* Without a file: one tenant with one template. */
-void config_default(struct config *config);
+void config_default(struct server_config *config);
 
 /* Reads the keys, and takes them out of the environment. */
-int config_settle_keys(struct config *config);
+int config_settle_keys(struct server_config *config);
 
-void config_free(struct config *config);
+void config_free(struct server_config *config);
 
 /* Takes as long whichever tenant it is, and however much of a key is right. */
-struct tenant *config_tenant_of(const struct config *config, const char *key);
+struct tenant *config_tenant_of(const struct server_config *config, const char *key);
 
 /* Unguessable, in hex. */
 struct token {

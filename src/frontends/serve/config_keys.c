@@ -51,7 +51,7 @@ static int take_hash(struct tenant *tenant)
     return 0;
 }
 
-static int take_file(struct config *config, struct tenant *tenant)
+static int take_file(struct server_config *config, struct tenant *tenant)
 {
     AUTO_FREE char *text = NULL, *real = realpath(tenant->key_file, NULL);
 
@@ -61,7 +61,7 @@ static int take_file(struct config *config, struct tenant *tenant)
     return take_key(tenant, text) < 0 ? fail_context("%s", real) : 0;
 }
 
-static int settle_key(struct config *config, struct tenant *tenant)
+static int settle_key(struct server_config *config, struct tenant *tenant)
 {
     const char *variable = tenant->key_env ?: KEY_VARIABLE, *given = getenv(variable);
 
@@ -77,7 +77,7 @@ static int settle_key(struct config *config, struct tenant *tenant)
     return take_key(tenant, config->made_key);
 }
 
-int config_settle_keys(struct config *config)
+int config_settle_keys(struct server_config *config)
 {
     TENANTS_FOREACH (tenant, config) {
         if (settle_key(config, tenant) < 0)
@@ -93,7 +93,7 @@ int config_settle_keys(struct config *config)
     return 0;
 }
 
-struct tenant *config_tenant_of(const struct config *config, const char *key)
+struct tenant *config_tenant_of(const struct server_config *config, const char *key)
 {
     struct hash hash = hash_bytes(key, strlen(key));
     struct tenant *found = NULL;

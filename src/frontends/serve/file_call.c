@@ -9,7 +9,7 @@
 
 enum { COMPLAINT_MAX = 1024 };
 
-int errand_start(struct errand *errand, const char *verb, const char *path, const char *more)
+int errand_start(struct file_call *errand, const char *verb, const char *path, const char *more)
 {
     struct peer *peer = errand->peer;
     struct call *call = &errand->call;
@@ -18,7 +18,7 @@ int errand_start(struct errand *errand, const char *verb, const char *path, cons
         return fail("a path has fewer than %d bytes", PATH_MAX);
     if (call_open(call, peer, &peer->task, verb) < 0)
         return -1;
-    call->order.is_errand = true;
+    call->order.is_file_op = true;
     strv_add(&call->argv, verb);
     strv_take(&call->argv, sandbox_path(call->sandbox, path));
     if (more)
@@ -30,7 +30,7 @@ int errand_start(struct errand *errand, const char *verb, const char *path, cons
     return call_announce(call, fields) < 0 ? refuse_as(peer, call_fault(call)) : 0;
 }
 
-static int take_entries(struct errand *errand, const struct news *news)
+static int take_entries(struct file_call *errand, const struct news *news)
 {
     struct entry entry;
 
@@ -47,7 +47,7 @@ static int take_entries(struct errand *errand, const struct news *news)
     }
 }
 
-static void note_exit(struct errand *errand, int status)
+static void note_exit(struct file_call *errand, int status)
 {
     errand->status = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
     /* The first event says all there is to say of one that kept nothing and went well. */
@@ -59,7 +59,7 @@ static void note_exit(struct errand *errand, int status)
         call_hang_up(&errand->call);
 }
 
-static int hear(struct errand *errand, const struct news *news)
+static int hear(struct file_call *errand, const struct news *news)
 {
     if (news->kind == NEWS_FAILED)
         return refuse_as(errand->peer, call_fault(&errand->call));
@@ -100,7 +100,7 @@ static enum status status_of(int reason)
     }
 }
 
-static int complain(struct errand *errand)
+static int complain(struct file_call *errand)
 {
     struct span said = buffer_span(&errand->complaint);
 
@@ -113,7 +113,7 @@ static int complain(struct errand *errand)
                        : fail("%s", strerrordesc_np(errand->status) ?: "it failed");
 }
 
-int errand_step(struct errand *errand)
+int errand_step(struct file_call *errand)
 {
     struct call *call = &errand->call;
     struct news news;
@@ -127,7 +127,7 @@ int errand_step(struct errand *errand)
     return errand->status ? complain(errand) : 1;
 }
 
-void errand_close(struct errand *errand)
+void errand_close(struct file_call *errand)
 {
     call_close(&errand->call);
     buffer_free(&errand->unparsed);

@@ -18,9 +18,9 @@ static void drop_errand(struct peer *peer)
     free(peer->request.job);
 }
 
-static struct errand *new_errand(struct peer *peer, int (*step)(struct peer *peer))
+static struct file_call *new_errand(struct peer *peer, int (*step)(struct peer *peer))
 {
-    struct errand *errand = xalloc(sizeof *errand);
+    struct file_call *errand = xalloc(sizeof *errand);
 
     errand->peer = peer;
     peer->request.job = errand;
@@ -65,7 +65,7 @@ static json_t *describe(const struct entry *entry)
                      "symlinkTarget", S_ISLNK(head->mode) ? json_bytes(entry->target) : NULL);
 }
 
-static int collect(struct errand *errand, const struct entry *entry)
+static int collect(struct file_call *errand, const struct entry *entry)
 {
     json_auto_t *description = describe(entry);
     AUTO_FREE char *text = allocated(json_dumps(description, JSON_COMPACT));
@@ -79,7 +79,7 @@ static int collect(struct errand *errand, const struct entry *entry)
 
 static int answer_with_entries(struct peer *peer)
 {
-    struct errand *errand = peer->request.job;
+    struct file_call *errand = peer->request.job;
     int result = errand_step(errand);
 
     if (result <= 0)
@@ -101,7 +101,7 @@ static char *path_in(const struct peer *peer, const char *member)
 
 static int ask(struct peer *peer, const char *verb, const char *member, const char *more)
 {
-    struct errand *errand = new_errand(peer, answer_with_entries);
+    struct file_call *errand = new_errand(peer, answer_with_entries);
     AUTO_FREE char *path = path_in(peer, member);
 
     errand->take_entry = collect;
@@ -148,7 +148,7 @@ int files_move(struct peer *peer)
 /* As at E2B, what is not there has been removed. */
 static int answer_removal(struct peer *peer)
 {
-    struct errand *errand = peer->request.job;
+    struct file_call *errand = peer->request.job;
     int result = answer_with_entries(peer);
 
     return result < 0 && errand->status == ENOENT ? reply_json(peer, OK, json_object()) : result;
@@ -169,7 +169,7 @@ static int stream_on(struct peer *peer)
     return result <= 0 ? result : reply_end(peer);
 }
 
-static int pass_change(struct errand *errand, const struct entry *entry)
+static int pass_change(struct file_call *errand, const struct entry *entry)
 {
     static const char *const types[] = {
         [CHANGE_CREATED] = "EVENT_TYPE_CREATE",   [CHANGE_WRITTEN] = "EVENT_TYPE_WRITE",
@@ -189,7 +189,7 @@ static int pass_change(struct errand *errand, const struct entry *entry)
 
 int files_watch(struct peer *peer)
 {
-    struct errand *errand = new_errand(peer, stream_on);
+    struct file_call *errand = new_errand(peer, stream_on);
     AUTO_FREE char *path = path_in(peer, "path");
     bool is_recursive = json_is_true(json_object_get(peer->request.message, "recursive"));
 
@@ -197,7 +197,7 @@ int files_watch(struct peer *peer)
     return errand_start(errand, "watch", path, is_recursive ? "1" : "0");
 }
 
-static int pass_bytes(struct errand *errand, const char *bytes, size_t length)
+static int pass_bytes(struct file_call *errand, const char *bytes, size_t length)
 {
     reply_piece(errand->peer, bytes, length);
     return 0;
@@ -216,7 +216,7 @@ static int download_on(struct peer *peer)
 
 int files_download(struct peer *peer)
 {
-    struct errand *errand = new_errand(peer, download_on);
+    struct file_call *errand = new_errand(peer, download_on);
     AUTO_FREE char *path = NULL;
 
     if (errand_query(peer, &path) < 0)

@@ -13,7 +13,7 @@
 #include <spawn.h>
 #include <string.h>
 
-enum { FD_LEASH, FD_VOICE, FD_WISHES, FD_COUNT };
+enum { FD_LIFETIME, FD_VOICE, FD_WISHES, FD_COUNT };
 enum { WISHES_MAX = 1 << 20, SUPPLEMENT_FD = 3 };
 
 double launch_lifetime(const struct tenant *tenant, const struct blueprint *template)
@@ -23,7 +23,7 @@ double launch_lifetime(const struct tenant *tenant, const struct blueprint *temp
                : tenant->max_lifetime_s;
 }
 
-int launcher_order(const struct launch *launch, int *leash, int *voice)
+int launcher_order(const struct launch_request *launch, int *lifetime_fd, int *voice)
 {
     struct message order = {.value = (int)(launch->tenant - server.config.tenants),
                             .extra = (int)(launch->template - launch->tenant->templates)};
@@ -36,7 +36,7 @@ int launcher_order(const struct launch *launch, int *leash, int *voice)
         fcntl(out[0], F_SETFL, O_NONBLOCK) == 0 &&
         channel_send(server.launcher, &order, (int[]){in[0], out[1], wishes}, FD_COUNT) == 0;
     if (sent) {
-        *leash = take_fd(&in[1]);
+        *lifetime_fd = take_fd(&in[1]);
         *voice = take_fd(&out[0]);
     }
     for (int i = 0; i < 2; i++) {
@@ -51,7 +51,7 @@ static void add_flag(struct strv *argv, const char *flag, const char *value)
     strv_take(argv, xformat("--%s%s%s", flag, value ? "=" : "", value ?: ""));
 }
 
-static void list_arguments(const struct launch *launch, struct strv *argv)
+static void list_arguments(const struct launch_request *launch, struct strv *argv)
 {
     const struct blueprint *template = launch->template;
     json_auto_t *narrow = json_pack("{sb}", "keep_logins", false); /* it would cross tenants */
@@ -89,7 +89,7 @@ static int spawn(char *const argv[], const int fds[], int supplement)
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fds[FD_LEASH], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fds[FD_LIFETIME], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fds[FD_VOICE], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fds[FD_VOICE], STDERR_FILENO);
     posix_spawn_file_actions_adddup2(&actions, supplement, SUPPLEMENT_FD);
@@ -116,7 +116,7 @@ static int policy_file(json_t *policy)
 }
 
 /* The policy is checked each time, because its files may have been edited since. */
-static int launch_box(const struct launch *launch, const int fds[])
+static int launch_box(const struct launch_request *launch, const int fds[])
 {
     AUTO_POLICY struct policy policy = {0};
     AUTO_STRV struct strv argv = {0};
@@ -138,16 +138,16 @@ static int launch_box(const struct launch *launch, const int fds[])
 
 static int obey(const struct message *order, int fds[])
 {
-    const struct config *config = &server.config;
+    const struct server_config *config = &server.config;
     json_auto_t *wishes = json_from_file(take_fd(&fds[FD_WISHES]), WISHES_MAX);
     size_t tenant = (size_t)order->value, template = (size_t)order->extra;
 
     if (!wishes || tenant >= config->tenant_count ||
         template >= config->tenants[tenant].template_count)
         return fail("the order for a box is damaged");
-    return launch_box(&(struct launch){&config->tenants[tenant],
-                                       &config->tenants[tenant].templates[template], order->text,
-                                       wishes},
+    return launch_box(&(struct launch_request){&config->tenants[tenant],
+                                               &config->tenants[tenant].templates[template],
+                                               order->text, wishes},
                       fds);
 }
 

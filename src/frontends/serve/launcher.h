@@ -7,7 +7,7 @@
 #include "frontends/serve/config.h"
 #include "lib/base/json.h"
 
-struct launch {
+struct launch_request {
     const struct tenant *tenant;
     const struct blueprint *template;
     const char *name;
@@ -21,10 +21,10 @@ struct launch {
 void launcher_main(int channel);
 
 /*
- * The box lives until `leash` is closed. `voice` has what `motte start` prints, and ends with it.
- * errno is EAGAIN if the launcher is behind.
+ * The box lives until `lifetime_fd` is closed. `voice` has what `motte start` prints, and ends with
+ * it. errno is EAGAIN if the launcher is behind.
  */
-int launcher_order(const struct launch *launch, int *leash, int *voice);
+int launcher_order(const struct launch_request *launch, int *lifetime_fd, int *voice);
 
 /* The longest that a box of this template may live, in seconds. */
 double launch_lifetime(const struct tenant *tenant, const struct blueprint *template);

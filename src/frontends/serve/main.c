@@ -29,13 +29,13 @@ enum {
     RETRY_MS = 100,
     ACCEPTS_A_TURN = 64,
     DESCRIPTORS_MOST = 64 << 10,
-    JANITOR_BACKLOG = 1 << 20,
+    RETENTION_BACKLOG = 1 << 20,
 };
 
 struct server server;
 
-static struct listener listener;
-static struct task door;
+static struct http_listener listener;
+static struct task acceptor;
 static struct watch incoming, signals;
 static bool has_lost_helper;
 
@@ -49,7 +49,7 @@ static const char *flag(char **words, const char *name)
     return value;
 }
 
-static void configure_from_flags(char **words, struct config *config)
+static void configure_from_flags(char **words, struct server_config *config)
 {
     config_default(config);
 
@@ -64,7 +64,7 @@ static void configure_from_flags(char **words, struct config *config)
         config->tenants->key_file = xstrdup(flag(words, "key-file"));
 }
 
-static int configure(char **words, struct config *config)
+static int configure(char **words, struct server_config *config)
 {
     if (!flag(words, "config"))
         configure_from_flags(words, config);
@@ -100,13 +100,13 @@ static int start_helpers(void)
     int orders, ended[2];
 
     if (channel_pair(&server.launcher, &orders) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
-        janitor_prepare() < 0)
+        retention_prepare() < 0)
         return fail_errno("cannot start the server's helpers");
-    server.janitor = ended[1];
-    fcntl(server.janitor, F_SETPIPE_SZ, JANITOR_BACKLOG);
+    server.retention = ended[1];
+    fcntl(server.retention, F_SETPIPE_SZ, RETENTION_BACKLOG);
     return fork_helper("motte-launcher", launcher_main, orders, server.launcher) < 0
                ? -1
-               : fork_helper("motte-janitor", janitor_main, ended[0], server.janitor);
+               : fork_helper("motte-retention", retention_main, ended[0], server.retention);
 }
 
 /* After the launcher has its own limit, which boxes inherit. A call may take five, and a box three.
@@ -149,7 +149,7 @@ static void stop(void)
         sandboxes_end_all();
     server.is_stopping = true;
     loop_unwatch(&incoming);
-    task_allow(&door, GRACE_MS);
+    task_allow(&acceptor, GRACE_MS);
     loop_wake_all();
 }
 
@@ -168,21 +168,21 @@ static void hear_signals(void)
 
 static void take_connections(void)
 {
-    task_allow(&door, 0);
+    task_allow(&acceptor, 0);
     for (int i = 0; i < ACCEPTS_A_TURN; i++) {
         int fd = accept4(incoming.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0)
             peer_open(fd);
         else if (errno != ECONNABORTED) {
-            task_allow(&door, errno == EAGAIN ? 0 : RETRY_MS);
+            task_allow(&acceptor, errno == EAGAIN ? 0 : RETRY_MS);
             return;
         }
     }
-    loop_wake(&door);
+    loop_wake(&acceptor);
 }
 
-static void keep_door(struct task *task)
+static void accept_peers(struct task *task)
 {
     if (signals.readable)
         hear_signals();
@@ -245,10 +245,10 @@ static int open_server(char **words)
     if (start_helpers() < 0)
         return -1;
     share_out_descriptors();
-    if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &door) < 0 ||
-        loop_watch(&signals, signalfd(-1, &heard, SFD_NONBLOCK | SFD_CLOEXEC), &door) < 0)
+    if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &acceptor) < 0 ||
+        loop_watch(&signals, signalfd(-1, &heard, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0)
         return fail_errno("cannot wait for connections");
-    loop_add(&door, keep_door);
+    loop_add(&acceptor, accept_peers);
     if (confine_front() < 0)
         return fail_context("cannot confine the server");
     announce(manager);
@@ -266,7 +266,7 @@ int main(int argc, char **argv)
     while (!server.is_stopping || sandboxes_count() || peers_count())
         loop_turn();
     close(server.launcher);
-    close(server.janitor);
+    close(server.retention);
     while (wait(NULL) > 0)
         ;
     if (has_lost_helper)

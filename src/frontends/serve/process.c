@@ -106,7 +106,7 @@ static void hear(struct process *process, const struct news *news)
         give_up(process, BAD_REQUEST);
         break;
     case NEWS_FAILED:
-        give_up(process, text_after(error_text(), RESIDENT_CANNOT_ENTER)
+        give_up(process, text_after(error_text(), EXEC_SERVER_CANNOT_ENTER)
                              ? BAD_REQUEST
                              : call_fault(&process->call));
         break;

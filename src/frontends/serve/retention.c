@@ -33,7 +33,7 @@ struct shelf {
 };
 
 /* One tenant's ended runs. */
-static struct holdings {
+static struct tenant_usage {
     struct shelf removable; /* oldest first */
     struct shelf pending;   /* those with pending changes, the next to be checked first */
 } * holdings;
@@ -46,24 +46,24 @@ static struct {
     _Atomic bool is_full[]; /* for each tenant */
 } * shared;
 
-int janitor_prepare(void)
+int retention_prepare(void)
 {
     shared = mmap(NULL, sizeof *shared + server.config.tenant_count * sizeof *shared->is_full,
                   PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return shared == MAP_FAILED ? -1 : 0;
 }
 
-uint64_t janitor_removals(void)
+uint64_t retention_removals(void)
 {
     return shared->removals;
 }
 
-uint64_t janitor_pending(void)
+uint64_t retention_pending(void)
 {
     return shared->pending;
 }
 
-int janitor_check_room(const struct tenant *tenant)
+int retention_check_room(const struct tenant *tenant)
 {
     if (!shared->is_full[tenant - server.config.tenants])
         return 0;
@@ -71,7 +71,7 @@ int janitor_check_room(const struct tenant *tenant)
                 "its operator must apply or discard some");
 }
 
-void janitor_mark(const struct tenant *tenant, int run_folder)
+void retention_mark(const struct tenant *tenant, int run_folder)
 {
     json_auto_t *mark = json_pack("{si ss}", "version", MARK_FORMAT, "tenant", tenant->name);
 
@@ -79,13 +79,13 @@ void janitor_mark(const struct tenant *tenant, int run_folder)
         say_error();
 }
 
-void janitor_hand_over(const char *run)
+void retention_hand_over(const char *run)
 {
-    if (write(server.janitor, run, RUN_ID_LENGTH) < 0)
+    if (write(server.retention, run, RUN_ID_LENGTH) < 0)
         say_problem("run %s is kept until the server starts again: %s", run, strerror(errno));
 }
 
-static struct holdings *holdings_of(const struct run *run)
+static struct tenant_usage *holdings_of(const struct run *run)
 {
     json_auto_t *mark = NULL;
 
@@ -138,7 +138,7 @@ static bool has_pending(const struct run *run)
 static void adopt(const char *id)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
-    struct holdings *own = run_open(&server.state, id, &run) == 0 ? holdings_of(&run) : NULL;
+    struct tenant_usage *own = run_open(&server.state, id, &run) == 0 ? holdings_of(&run) : NULL;
     struct stat folder;
 
     if (!own)
@@ -265,7 +265,7 @@ static void enforce_limits(void)
     uint64_t pending = 0;
 
     TENANTS_FOREACH (tenant, &server.config) {
-        struct holdings *own = &holdings[tenant - server.config.tenants];
+        struct tenant_usage *own = &holdings[tenant - server.config.tenants];
 
         trim(tenant, &own->removable);
         limit_pending(tenant, &own->pending);
@@ -281,7 +281,7 @@ static void begin_round(void)
     adopt_unfinished();
 }
 
-void janitor_main(int pipe)
+void retention_main(int pipe)
 {
     char id[RUN_ID_LENGTH + 1] = "";
     time_t last_round = 0;

@@ -8,19 +8,20 @@
 
 #include "frontends/serve/config.h"
 
-/* Before the janitor is forked. */
-int janitor_prepare(void);
+/* Before the retention process is forked. */
+int retention_prepare(void);
 
-uint64_t janitor_removals(void); /* of runs, so far */
-uint64_t janitor_pending(void);  /* ended runs that have pending changes */
+uint64_t retention_removals(void); /* of runs, so far */
+uint64_t retention_pending(void);  /* ended runs that have pending changes */
 
 /* Fails if the tenant's runs with pending changes fill its retention. */
-int janitor_check_room(const struct tenant *tenant);
+int retention_check_room(const struct tenant *tenant);
 
 /* Returns when the front has gone. */
-void janitor_main(int pipe);
+void retention_main(int pipe);
 
-void janitor_mark(const struct tenant *tenant, int run_folder);
+void retention_mark(const struct tenant *tenant, int run_folder);
 
-/* Once the run has ended. It does not wait: what this janitor misses, the next one finds. */
-void janitor_hand_over(const char *run);
+/* Once the run has ended. It does not wait: what this retention process misses, the next one finds.
+ */
+void retention_hand_over(const char *run);

@@ -16,11 +16,11 @@ enum { API_BODY_MAX = 128 << 10, MESSAGE_MAX = 4 << 20 };
 #define BOX_FIELD "E2b-Sandbox-Id"
 #define AS_THE_USER "Basic dXNlcjo=" /* "user:" */
 
-enum need { NOTHING, KEY, TOKEN };
+enum route_need { NOTHING, KEY, TOKEN };
 
 struct endpoint_route {
     const char *method, *path; /* a * is the id of one of the tenant's sandboxes */
-    enum need need;
+    enum route_need need;
     enum dialect dialect;
     handler *handle;
 };
@@ -172,7 +172,7 @@ static int check_token(struct peer *peer, struct tenant **tenant)
 
 static int check_need(struct peer *peer, const char *id)
 {
-    enum need need = peer->request.route->need;
+    enum route_need need = peer->request.route->need;
     struct tenant *tenant;
 
     if (need == NOTHING)

@@ -58,7 +58,7 @@ static int tell(const struct sandbox *sandbox, const char *verb, json_t *fields)
 static void let_go(struct sandbox *sandbox)
 {
     loop_unwatch(&sandbox->telling);
-    fd_close(&sandbox->leash);
+    fd_close(&sandbox->lifetime_fd);
     task_allow(&sandbox->task, 0);
 }
 
@@ -70,7 +70,7 @@ static void pass_away(struct sandbox *sandbox)
         sandbox->end =
             json_from_file(open_beneath(sandbox->run.fd, "end.json", O_RDONLY, 0), SAID_MAX);
     if (sandbox->run.fd >= 0)
-        janitor_hand_over(sandbox->run.id);
+        retention_hand_over(sandbox->run.id);
     sandbox->tenant->boxes--;
     enter(sandbox, SANDBOX_GONE);
 }
@@ -119,10 +119,11 @@ void sandboxes_end_all(void)
 
 static void order(struct sandbox *sandbox)
 {
-    struct launch launch = {sandbox->tenant, sandbox->template, sandbox->id, sandbox->wishes};
+    struct launch_request launch = {sandbox->tenant, sandbox->template, sandbox->id,
+                                    sandbox->wishes};
     int voice;
 
-    if (launcher_order(&launch, &sandbox->leash, &voice) == 0) {
+    if (launcher_order(&launch, &sandbox->lifetime_fd, &voice) == 0) {
         enter(sandbox, SANDBOX_STARTING);
         if (loop_watch(&sandbox->voice, voice, &sandbox->task) < 0)
             pass_away(sandbox);
@@ -140,7 +141,7 @@ static void take_description(struct sandbox *sandbox, struct span line)
     bool is_first = sandbox->run.fd < 0;
 
     if (!is_first) { /* the operator has reset it */
-        janitor_hand_over(sandbox->run.id);
+        retention_hand_over(sandbox->run.id);
         sandbox->resets++;
         end_doubt(sandbox);
     }
@@ -150,7 +151,7 @@ static void take_description(struct sandbox *sandbox, struct span line)
         sandbox_end(sandbox, "kill");
         return;
     }
-    janitor_mark(sandbox->tenant, sandbox->run.fd);
+    retention_mark(sandbox->tenant, sandbox->run.fd);
 
     /* Nobody waits for it: the supervisor takes actions in the order in which they were sent. */
     int answer = tell(
@@ -257,7 +258,7 @@ struct sandbox *sandbox_start(struct tenant *tenant, const struct blueprint *tem
         .wishes = wishes,
         .serial = ++tenant->starts,
         .began = loop_now(),
-        .leash = -1,
+        .lifetime_fd = -1,
         .voice.fd = -1,
         .telling.fd = -1,
         .run = RUN_CLOSED,

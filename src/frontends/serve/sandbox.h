@@ -1,7 +1,7 @@
 /*
  * A box as its tenant knows it. Each is one `motte start --attached`, which ends its box when the
- * leash is closed, and so also when the server is killed. The structure lasts until that has exited
- * and no request or process refers to it.
+ * lifetime descriptor is closed, and so also when the server is killed. The structure lasts until
+ * that has exited and no request or process refers to it.
  */
 #pragma once
 
@@ -32,9 +32,10 @@ struct sandbox {
     uint64_t serial;
     int64_t began, ends; /* on the loop's clock */
     struct timespec began_at;
-    int leash;
+    int lifetime_fd;
     struct watch voice;
-    struct watch telling; /* the record, of why it ends; the leash is held until that is written */
+    struct watch telling; /* the record, of why it ends; the lifetime descriptor is held until that
+                             is written */
     int64_t doubt_ends;   /* or 0: see sandbox_doubt */
     json_t *end;          /* its run's end.json, if it ended by itself */
     unsigned resets;

@@ -5,7 +5,7 @@
  *                  boxes (sandbox.h) and the calls into them (call.h). One thread, never blocked.
  *                  It reads what clients and boxes send, and so it is confined.
  *   the launcher   starts `motte start` for the front, which cannot start a program (launcher.h)
- *   the janitor    removes old records (retention.h)
+ *   the retention process    removes old records (retention.h)
  */
 #pragma once
 
@@ -17,11 +17,11 @@
 enum { BUFFERED_MAX = 512 << 20 };
 
 struct server {
-    struct config config;
+    struct server_config config;
     struct state state;
     struct identity identity; /* of a box */
     const char *motte;        /* the program */
-    int launcher, janitor;    /* the ways to them */
+    int launcher, retention;  /* the ways to them */
     size_t peers_max, calls_max;
     bool is_on_loopback, is_stopping;
 };

@@ -33,7 +33,7 @@ static const char *shared_part(const struct policy *box)
                                         : NULL;
 }
 
-static int check_among_tenants(const struct config *config, const struct blueprint *template,
+static int check_among_tenants(const struct server_config *config, const struct blueprint *template,
                                const struct policy *policy)
 {
     BOXES_FOREACH (box, policy) {
@@ -60,7 +60,8 @@ static void hide_source(struct policy *hiding, const char *path, const char *wor
 }
 
 /* A run hides only its own, and one template's may lie in what another is given. */
-static void note_sources(struct config *config, const struct policy *policy, const char *workspace)
+static void note_sources(struct server_config *config, const struct policy *policy,
+                         const char *workspace)
 {
     struct policy hiding = {.hide = config->sources};
 
@@ -75,7 +76,8 @@ static void note_sources(struct config *config, const struct policy *policy, con
     config->sources = hiding.hide;
 }
 
-int template_load(struct config *config, const struct blueprint *template, struct policy *policy)
+int template_load(struct server_config *config, const struct blueprint *template,
+                  struct policy *policy)
 {
     static const struct policy_override no_inputs = {"--inputs", "filesystem.inputs", "none"};
     AUTO_FREE char *workspace = realpath(template->workspace ?: ".", NULL);
@@ -100,13 +102,13 @@ int template_load(struct config *config, const struct blueprint *template, struc
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
 }
 
-int template_settle(struct config *config, struct blueprint *template)
+int template_settle(struct server_config *config, struct blueprint *template)
 {
     AUTO_POLICY struct policy policy = {0};
     AUTO_STATE struct state state = STATE_CLOSED;
 
     if (template_load(config, template, &policy) < 0 || state_open(&state) < 0 ||
-        walls_admit(&policy, &state, template->emulate) < 0)
+        boundaries_admit(&policy, &state, template->emulate) < 0)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && policy.boundary != BOUNDARY_PROCESS;
@@ -118,7 +120,7 @@ int template_settle(struct config *config, struct blueprint *template)
     return 0;
 }
 
-json_t *template_supplement(const struct config *config, const struct blueprint *template,
+json_t *template_supplement(const struct server_config *config, const struct blueprint *template,
                             json_t *variables)
 {
     AUTO_POLICY struct policy hiding = {0};
@@ -131,7 +133,7 @@ json_t *template_supplement(const struct config *config, const struct blueprint 
         strv_add_once(&hiding.hide, pattern);
     /*
      * The record redacts the values that a policy sets. They get other names here, since what a
-     * policy sets also reaches programs outside a wall, which a client must not steer.
+     * policy sets also reaches programs outside a boundary, which a client must not steer.
      */
     json_object_foreach (variables, name, value) {
         AUTO_FREE char *harmless = xformat("MOTTE_GIVEN_%s", name);

@@ -16,8 +16,8 @@
 enum { INFLATE_BYTES = 64 << 10, GZIP_ONLY = 16, FILES_MAX = 10000, STEPS_A_TURN = 32 };
 
 struct upload {
-    struct errand errand; /* for the file that is being written */
-    char *path;           /* from the query */
+    struct file_call errand; /* for the file that is being written */
+    char *path;              /* from the query */
     bool is_form, is_zipped, is_unzipped;
     struct form form;
     z_stream zipped;
@@ -42,7 +42,7 @@ static void drop_upload(struct peer *peer)
     free(upload);
 }
 
-static int note_written(struct errand *errand, const struct entry *entry)
+static int note_written(struct file_call *errand, const struct entry *entry)
 {
     struct upload *upload = (struct upload *)errand;
     json_auto_t *file = json_pack("{so ss so}", "name", json_bytes(path_name(entry->path)), "type",

@@ -26,16 +26,16 @@ struct header {
     uint32_t dropped;
 };
 
-struct span {
+struct proto_span {
     const char *at, *end;
 };
 
-struct field {
+struct proto_field {
     uint64_t id, number;
-    struct span bytes;
+    struct proto_span bytes;
 };
 
-static bool read_number(struct span *span, uint64_t *number)
+static bool read_number(struct proto_span *span, uint64_t *number)
 {
     *number = 0;
     for (unsigned shift = 0; shift < 64 && span->at < span->end; shift += 7) {
@@ -47,7 +47,7 @@ static bool read_number(struct span *span, uint64_t *number)
 }
 
 /* The one reader. A field that runs past the end is cut there. */
-static bool read_field(struct span *span, struct field *field)
+static bool read_field(struct proto_span *span, struct proto_field *field)
 {
     uint64_t tag;
 
@@ -58,30 +58,30 @@ static bool read_field(struct span *span, struct field *field)
     size_t left = (size_t)(span->end - span->at);
     size_t length = tag % 8 == WIRE_NUMBER ? 0 : field->number < left ? field->number : left;
     field->id = tag / 8;
-    field->bytes = (struct span){span->at, span->at + length};
+    field->bytes = (struct proto_span){span->at, span->at + length};
     span->at += length;
     return true;
 }
 
-static char *text_of(struct span span)
+static char *text_of(struct proto_span span)
 {
     return xstrndup(span.at, (size_t)(span.end - span.at));
 }
 
-static void tell(struct span report)
+static void tell(struct proto_span report)
 {
     AUTO_STRV struct strv argv = {0};
-    struct span context = {report.at, report.at}, path = context, directory = context;
+    struct proto_span context = {report.at, report.at}, path = context, directory = context;
     pid_t pid = 0;
 
-    for (struct field field; read_field(&report, &field);)
+    for (struct proto_field field; read_field(&report, &field);)
         if (field.id == EXEC_CONTEXT)
             context = field.bytes;
         else if (field.id == EXEC_PATH)
             path = field.bytes;
         else if (field.id == EXEC_ARGUMENT)
             strv_take(&argv, text_of(field.bytes));
-    for (struct field field; read_field(&context, &field);)
+    for (struct proto_field field; read_field(&context, &field);)
         if (field.id == CONTEXT_PID)
             pid = (pid_t)field.number;
         else if (field.id == CONTEXT_DIRECTORY)
@@ -89,7 +89,7 @@ static void tell(struct span report)
 
     AUTO_FREE char *given = text_of(path), *base = text_of(directory);
     AUTO_FREE char *whole = path_join(*given == '/' ? "" : base, text_after(given, "./") ?: given);
-    desk_tell_exec(pid, whole, argv.items);
+    launcher_report_exec(pid, whole, argv.items);
 }
 
 /* Returns false when the command has ended and `fd` has nothing more. */
@@ -116,9 +116,9 @@ static void follow(int listener, int running)
         memcpy(&header, report, sizeof header);
         /* One too long for the socket is only counted, in the next. */
         for (int i = 0; dropped != header.dropped && i < DROPPED_TOLD_MAX; i++, dropped++)
-            desk_tell_exec(0, NULL, NULL);
+            launcher_report_exec(0, NULL, NULL);
         if (header.type == REPORT_OF_EXEC && header.size <= got)
-            tell((struct span){report + header.size, report + got});
+            tell((struct proto_span){report + header.size, report + got});
     }
 }
 

@@ -9,7 +9,7 @@
 
 #include <sys/prctl.h>
 
-/* gVisor's /dev/tty cannot be opened. The ferry's pty is the first that is made. */
+/* gVisor's /dev/tty cannot be opened. The mux's pty is the first that is made. */
 static int mend_tty(void)
 {
     if (unlink("/dev/tty") < 0 || symlink("pts/0", "/dev/tty") < 0)
@@ -48,5 +48,5 @@ int inside_main(uid_t uid, gid_t gid)
 {
     if (mend_tty() < 0 || mend_calls() < 0 || become_user(uid, gid) < 0)
         return -1;
-    return ferry_serve(STDIN_FILENO, STDOUT_FILENO, NULL);
+    return mux_serve(STDIN_FILENO, STDOUT_FILENO, NULL);
 }

@@ -17,18 +17,18 @@ static uint64_t number(const char *text)
 }
 
 /* Returns a wait status. */
-static int launch(const struct ferry_order *order)
+static int launch(const struct exec_spec *order)
 {
     int listener = execs_listen();
     struct runtime runtime;
     struct execs execs;
 
-    /* The right to nest was runsc's. All that follows reads what comes from behind the wall. */
+    /* The right to nest was runsc's. All that follows reads what comes from behind the boundary. */
     if (listener < 0 || runtime_start(&runtime) < 0 || filter_load(FILTER_BOX) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0 || execs_follow(&execs, listener) < 0)
         return -1;
 
-    int status = ferry_launch(runtime.from, runtime.to, order);
+    int status = mux_launch(runtime.from, runtime.to, order);
     if (status < 0 && runtime_explain(&runtime))
         status = SIGKILL; /* as the kernel does for want of memory */
     execs_finish(&execs);
@@ -44,14 +44,14 @@ int main(int argc, char **argv)
     if (getpid() == 1)
         return inside_main((uid_t)number(argv[2]), (gid_t)number(argv[3])) < 0 ? say_error() : 0;
 
-    struct ferry_order order = ferry_order_like_mine(argv + 3);
+    struct exec_spec order = exec_spec_inherit(argv + 3);
     order.processes = number(argv[1]);
     order.file_size = number(argv[2]);
     order.execs_are_told = true;
 
     int status = launch(&order);
     if (status >= 0)
-        ferry_end_alike(status);
+        mux_exit_like(status);
     (void)fail_context("boundary gvisor");
     return say_error();
 }

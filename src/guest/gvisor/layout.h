@@ -6,7 +6,7 @@
 #define RUNSC_PATH GVISOR_PATH "/runsc"
 #define BUNDLE_PATH GVISOR_PATH "/config.json"
 #define TRACE_PATH GVISOR_PATH "/trace.json"
-#define MENDS_PATH GVISOR_PATH "/mends.so"
+#define MENDS_PATH GVISOR_PATH "/compat.so"
 
 /* /etc/ld.so.preload links here, where the first process can write if the mends are needed. */
 #define PRELOAD_PATH "/dev/.preload"

@@ -9,7 +9,7 @@ helpers += {'motte-gvisor': {
   'link_args': ['-static-pie'],
 }}
 # It asks for no version of any symbol.
-helpers += {'motte-gvisor-mends.so': {
+helpers += {'motte-gvisor-compat.so': {
   'sources': files('compat.c', 'compat_sockets.c'),
   'link_args': ['-shared', '-nostdlib', '-Wl,-z,undefs,-Bsymbolic'],
 }}

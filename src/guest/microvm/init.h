@@ -15,16 +15,17 @@ int root_prepare(void);
 int limits_prepare(void); /* puts process 1 under them */
 
 /* `init` is a channel on which the seccomp listener will come, and `may_nest` is to go. */
-__attribute__((noreturn)) void usher_main(int port, int init);
+__attribute__((noreturn)) void agent_main(int port, int init);
 
 /* Sends the pending error if `result` is -1, and else that all is well. Returns it. */
-int usher_report(int port, int result);
+int agent_report(int port, int result);
 
-/* By the usher, after the restore. */
+/* By the guest agent, after the restore. */
 int limits_set(const struct welcome *welcome);
-int root_step(const struct welcome *welcome, enum step step, const char *path, const char *detail);
+int root_step(const struct welcome *welcome, enum layout_step step, const char *path,
+              const char *detail);
 int root_enter(const struct welcome *welcome);
-int forward_step(enum step step, const char *port, const char *detail);
+int forward_step(enum layout_step step, const char *port, const char *detail);
 int forwards_start(int port, int listener); /* which their process must not keep */
 
 /* By process 1, when all others have gone: tells the host which limits were hit. */

@@ -1,6 +1,6 @@
 /*
- * The usher is the guest's one unconfined process. After a restore it makes the guest fresh and
- * builds its root; from then on it tells the host of each program that is started.
+ * The guest agent is the guest's one unconfined process. After a restore it makes the guest fresh
+ * and builds its root; from then on it tells the host of each program that is started.
  */
 #include "guest/microvm/init.h"
 #include "lib/base/alloc.h"
@@ -27,7 +27,7 @@ static int receive(int port, void *data, size_t size)
     return 0;
 }
 
-int usher_report(int port, int result)
+int agent_report(int port, int result)
 {
     struct report said = {""};
 
@@ -69,7 +69,7 @@ static int take_steps(const struct welcome *welcome, const char *steps)
 {
     for (const char *at = steps; at < steps + welcome->steps_size;) {
         const char *detail = at + strlen(at) + 1;
-        enum step step = (enum step) * at;
+        enum layout_step step = (enum layout_step) * at;
 
         if ((step == STEP_HOST_PORT || step == STEP_PUBLISHED
                  ? forward_step(step, at + 1, detail)
@@ -105,10 +105,10 @@ static int wake(int port, int listener, int init)
     return forwards_start(port, listener);
 }
 
-static int tell_exec(int port, struct call *call)
+static int tell_exec(int port, struct syscall *call)
 {
-    static char text[sizeof(struct news) + NEWS_MAX];
-    char *end = stpcpy(text + sizeof(struct news), call->path ?: "") + 1;
+    static char text[sizeof(struct agent_report) + NEWS_MAX];
+    char *end = stpcpy(text + sizeof(struct agent_report), call->path ?: "") + 1;
 
     if (call->truncated)
         strv_add(&call->argv, ""); /* one more than the record takes, so that it says so */
@@ -117,8 +117,10 @@ static int tell_exec(int port, struct call *call)
             end = stpcpy(end, word) + 1;
 
     size_t size = (size_t)(end - text);
-    memcpy(text, &(struct news){NEWS_EXEC, call->pid, (uint32_t)(size - sizeof(struct news))},
-           sizeof(struct news));
+    memcpy(text,
+           &(struct agent_report){NEWS_EXEC, call->pid,
+                                  (uint32_t)(size - sizeof(struct agent_report))},
+           sizeof(struct agent_report));
     return write_all(port, text, size) < 0 ? -1 : receive(port, text, 1);
 }
 
@@ -128,22 +130,22 @@ static void watch_execs(int port, int listener)
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
 
     for (;;) {
-        AUTO_CALL struct call call = {0};
+        AUTO_SYSCALL struct syscall call = {0};
 
-        if (!observe_next(listener, root, &call))
+        if (!seccomp_listener_next(listener, root, &call))
             continue;
-        if (call.kind == CALL_EXEC && tell_exec(port, &call) < 0)
+        if (call.kind == SYSCALL_EXEC && tell_exec(port, &call) < 0)
             return;
-        observe_allow(listener, call.id);
+        seccomp_listener_allow(listener, call.id);
     }
 }
 
-void usher_main(int port, int init)
+void agent_main(int port, int init)
 {
     int fds[MESSAGE_FDS_MAX];
 
-    if (channel_receive(init, &(struct message){0}, fds) > 0 && usher_report(port, 0) == 0 &&
-        usher_report(port, wake(port, fds[0], init)) == 0)
+    if (channel_receive(init, &(struct message){0}, fds) > 0 && agent_report(port, 0) == 0 &&
+        agent_report(port, wake(port, fds[0], init)) == 0)
         watch_execs(port, fds[0]);
     _exit(EXIT_ERROR);
 }

@@ -41,7 +41,7 @@ static int open_socket(const char *host, uint16_t port, bool listens)
     return take_fd(&fd);
 }
 
-int forward_step(enum step step, const char *port, const char *detail)
+int forward_step(enum layout_step step, const char *port, const char *detail)
 {
     bool inward = step == STEP_PUBLISHED;
     uint16_t number = (uint16_t)strtoul(port, NULL, 10);

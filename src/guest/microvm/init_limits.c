@@ -19,7 +19,7 @@ enum { ANSWER_MS = 2000 };
 
 static struct {
     const char *path, *label;
-    struct news news;
+    struct agent_report news;
     int fd; /* opened early, since the final root does not have it */
 } tallies[] = {
     {WORK "/memory.events", "oom_kill ", {NEWS_MEMORY_HIT}},
@@ -61,7 +61,7 @@ int limits_set(const struct welcome *welcome)
                : set(WORK "/pids.max", welcome->processes);
 }
 
-static bool tell(int port, const struct news *news)
+static bool tell(int port, const struct agent_report *news)
 {
     char answer;
 
@@ -82,5 +82,5 @@ void limits_report(int port)
             return;
     }
     if (statvfs("/", &scratch) == 0 && !scratch.f_bavail)
-        tell(port, &(struct news){NEWS_DISK_HIT});
+        tell(port, &(struct agent_report){NEWS_DISK_HIT});
 }

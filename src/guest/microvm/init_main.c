@@ -1,8 +1,8 @@
 /*
  * motte-microvm-init is process 1 of the guest. It does all that no run has a say in, confines
- * itself as the command is to be, and waits for the usher's word. That is the snapshot. What takes
- * privilege after a restore is left to the usher, which shares its root. Process 1 then is the
- * ferry's inner side.
+ * itself as the command is to be, and waits for the guest agent's word. That is the snapshot. What
+ * takes privilege after a restore is left to the guest agent, which shares its root. Process 1 then
+ * is the mux's inner side.
  */
 #include "guest/microvm/init.h"
 #include "guest/mux/mux.h"
@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-static int news = -1; /* the usher's port */
+static int news = -1; /* the guest agent's port */
 
 static void settle(void)
 {
@@ -25,7 +25,7 @@ static void settle(void)
 }
 
 /* The container's own filter, before a kernel that the command has to itself; but see below. */
-static int confine(int usher)
+static int confine(int agent)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno("cannot give up new privileges");
@@ -34,22 +34,22 @@ static int confine(int usher)
         filter_load(FILTER_NESTING) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
     if (listener < 0)
         return -1;
-    if (channel_send(usher, &(struct message){0}, &listener, 1) < 0)
+    if (channel_send(agent, &(struct message){0}, &listener, 1) < 0)
         return fail_errno("cannot reach the usher");
     return 0;
 }
 
 /* No filter can be taken off, so the one against namespaces waits until the run is known. */
-static int settle_nesting(int usher)
+static int settle_nesting(int agent)
 {
     struct message message;
 
-    if (channel_receive(usher, &message, NULL) <= 0)
+    if (channel_receive(agent, &message, NULL) <= 0)
         return fail("the usher has gone");
     return message.value ? 0 : filter_load(FILTER_NO_NESTING);
 }
 
-static int start_usher(int ferry)
+static int start_agent(int mux)
 {
     AUTO_FD int near = -1, far = -1;
     long pid =
@@ -58,8 +58,8 @@ static int start_usher(int ferry)
     if (pid < 0)
         return fail_errno("cannot start the usher");
     if (pid == 0) {
-        close(ferry);
-        usher_main(news, far);
+        close(mux);
+        agent_main(news, far);
     }
     return limits_prepare() < 0 || confine(near) < 0 ? -1 : settle_nesting(near);
 }
@@ -84,14 +84,14 @@ int main(void)
 
     /* What is wrong with a later module can still be told through the port. */
     bool has_drivers = boot_drivers() == 0;
-    int ferry = boot_port(PORT_FERRY);
+    int mux = boot_port(PORT_MUX);
 
-    news = boot_port(PORT_USHER);
-    if (has_drivers && ferry >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
-        start_usher(ferry) == 0)
-        ferry_serve(ferry, ferry, settle);
+    news = boot_port(PORT_AGENT);
+    if (has_drivers && mux >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
+        start_agent(mux) == 0)
+        mux_serve(mux, mux, settle);
     else
-        usher_report(news, -1);
+        agent_report(news, -1);
     sleep(1);          /* for the last words to get out */
     return EXIT_ERROR; /* the kernel panics, and QEMU ends */
 }

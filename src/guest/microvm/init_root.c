@@ -90,7 +90,7 @@ static int bind_shared(bool fixed, const char *path, const char *place, bool is_
     return mount(source, place, NULL, MS_BIND, NULL);
 }
 
-static int take_step(const struct welcome *welcome, enum step step, const char *path,
+static int take_step(const struct welcome *welcome, enum layout_step step, const char *path,
                      const char *detail)
 {
     AUTO_FREE char *place = xformat(NEW_ROOT "%s", path);
@@ -104,7 +104,8 @@ static int take_step(const struct welcome *welcome, enum step step, const char *
     return step == STEP_SCRATCH ? chown(place, welcome->uid, welcome->gid) : 0;
 }
 
-int root_step(const struct welcome *welcome, enum step step, const char *path, const char *detail)
+int root_step(const struct welcome *welcome, enum layout_step step, const char *path,
+              const char *detail)
 {
     if (take_step(welcome, step, path, detail) < 0)
         return fail_errno("cannot put %s in the guest", path);

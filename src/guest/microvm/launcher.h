@@ -1,6 +1,6 @@
 /*
  * motte-microvm, the launcher, is the container's command. It starts QEMU from the snapshot, tells
- * the guest what its root is made of, and then is the ferry's outer side.
+ * the guest what its root is made of, and then is the mux's outer side.
  *
  *   launch [KEY=VALUE]... -- COMMAND...
  */
@@ -37,7 +37,8 @@ struct layout {
 };
 
 int layout_plan(struct layout *layout, const struct settings *settings);
-void layout_step(struct layout *layout, enum step step, const char *subject, const char *detail);
+void layout_step(struct layout *layout, enum layout_step step, const char *subject,
+                 const char *detail);
 
 /* QEMU dials a published port of the guest through this one, which only root could listen on. */
 static inline size_t published_through(size_t index)
@@ -48,5 +49,5 @@ static inline size_t published_through(size_t index)
 /* Starts QEMU, which may open no file of the box's but those `shared`. */
 int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines);
 
-/* Starts a process that passes the usher's news on to the supervisor. */
-int news_begin(int usher);
+/* Starts a process that passes the guest agent's news on to the supervisor. */
+int news_begin(int agent);

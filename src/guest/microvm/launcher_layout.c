@@ -13,7 +13,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-void layout_step(struct layout *layout, enum step step, const char *subject, const char *detail)
+void layout_step(struct layout *layout, enum layout_step step, const char *subject,
+                 const char *detail)
 {
     fprintf(layout->steps, "%c%s%c%s%c", step, subject, 0, detail, 0);
 }
@@ -26,7 +27,7 @@ static bool leads_to_any(const char *folder, const struct strv *paths)
     return false;
 }
 
-static enum step choose_step(const struct settings *settings, const char *path)
+static enum layout_step choose_step(const struct settings *settings, const char *path)
 {
     if (strv_has(&settings->live, path))
         return STEP_LIVE;
@@ -63,7 +64,7 @@ static int add_content(struct layout *layout, const struct settings *settings, c
 
 static int add_path(struct layout *layout, const struct settings *settings, const char *path)
 {
-    enum step step = choose_step(settings, path);
+    enum layout_step step = choose_step(settings, path);
     char detail[PATH_MAX] = "";
     struct stat status;
 

@@ -82,12 +82,12 @@ static int wake_guest(const struct lines *lines, const struct settings *settings
         return fail_errno("cannot draw a seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
-    tell(lines->usher, &welcome, sizeof welcome);
-    tell(lines->usher, steps, size);
+    tell(lines->agent, &welcome, sizeof welcome);
+    tell(lines->agent, steps, size);
     if (machine_await(lines, &report, 1) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &now);
-    tell(lines->usher, &now, sizeof now);
+    tell(lines->agent, &now, sizeof now);
     if (machine_await(lines, &report, sizeof report) < 0)
         return -1;
     return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
@@ -106,13 +106,13 @@ static int launch(const struct settings *settings, char **command)
     if (size > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");
     if (planned < 0 || restore_begin(settings, &layout.shared, &lines) < 0 ||
-        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.usher) < 0)
+        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.agent) < 0)
         return -1;
 
-    struct ferry_order order = ferry_order_like_mine(command);
+    struct exec_spec order = exec_spec_inherit(command);
     order.execs_are_told = true;
 
-    int status = ferry_launch(lines.ferry, lines.ferry, &order);
+    int status = mux_launch(lines.mux, lines.mux, &order);
     return status < 0 ? machine_explain(&lines) : status;
 }
 
@@ -123,7 +123,7 @@ int main(int argc, char **argv)
     int status = command ? launch(&settings, command) : fail("only motte can start its launcher");
 
     if (status >= 0)
-        ferry_end_alike(status);
+        mux_exit_like(status);
     (void)fail_context("boundary microvm");
     return say_error();
 }

@@ -1,4 +1,5 @@
-/* All that the usher says is the word of whatever has the guest's kernel, and is recorded so. */
+/* All that the guest agent says is the word of whatever has the guest's kernel, and is recorded so.
+ */
 #include "guest/ask.h"
 #include "guest/microvm/launcher.h"
 #include "lib/base/error.h"
@@ -7,40 +8,40 @@
 #include <string.h>
 #include <sys/socket.h>
 
-static bool receive(int usher, void *data, size_t size)
+static bool receive(int agent, void *data, size_t size)
 {
-    return !size || recv(usher, data, size, MSG_WAITALL) == (ssize_t)size;
+    return !size || recv(agent, data, size, MSG_WAITALL) == (ssize_t)size;
 }
 
-static bool pass_one(int usher)
+static bool pass_one(int agent)
 {
     static char text[NEWS_MAX + 1];
     AUTO_STRV struct strv argv = {0};
-    struct news news;
+    struct agent_report news;
 
-    if (!receive(usher, &news, sizeof news) || news.size > NEWS_MAX ||
-        !receive(usher, text, news.size))
+    if (!receive(agent, &news, sizeof news) || news.size > NEWS_MAX ||
+        !receive(agent, text, news.size))
         return false;
     text[news.size] = '\0';
     for (const char *word = text; (word += strlen(word) + 1) < text + news.size;)
         strv_add(&argv, word);
     if (news.kind == NEWS_EXEC)
-        desk_tell_exec(news.pid, text, argv.items);
+        launcher_report_exec(news.pid, text, argv.items);
     else
-        desk_tell_limit(news.kind == NEWS_MEMORY_HIT ? GUESTS_MEMORY
-                        : news.kind == NEWS_DISK_HIT ? GUESTS_DISK
-                                                     : GUESTS_PROCESSES);
-    return send(usher, "", 1, MSG_NOSIGNAL) == 1;
+        launcher_report_limit(news.kind == NEWS_MEMORY_HIT ? GUESTS_MEMORY
+                              : news.kind == NEWS_DISK_HIT ? GUESTS_DISK
+                                                           : GUESTS_PROCESSES);
+    return send(agent, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-int news_begin(int usher)
+int news_begin(int agent)
 {
     pid_t pid = fork();
 
     if (pid == 0) {
         setsid(); /* out of the way of the job's signals */
-        close_all_but(&usher, 1);
-        while (pass_one(usher))
+        close_all_but(&agent, 1);
+        while (pass_one(agent))
             continue;
         _exit(0);
     }

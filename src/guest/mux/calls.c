@@ -34,14 +34,14 @@ int calls_listen(void)
     return take_fd(&fd);
 }
 
-bool calls_have_room(const struct lanes *lanes)
+bool calls_have_room(const struct mux *mux)
 {
-    return line_first_free(lanes) < CALLS_MAX;
+    return connection_first_free(mux) < CALLS_MAX;
 }
 
-void calls_accept(struct lanes *lanes, int listener)
+void calls_accept(struct mux *mux, int listener)
 {
-    line_offer(lanes, accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    connection_offer(mux, accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 static void on_decision(bool unboxed)
@@ -51,22 +51,23 @@ static void on_decision(bool unboxed)
     inner_begin();
 }
 
-/* The order is the box's, and this is the wrong side of the wall: nothing is ever executed here. */
-static int become_caller(const struct order *order)
+/* The order is the box's, and this is the wrong side of the boundary: nothing is ever executed
+ * here. */
+static int become_caller(const struct exec_request *request)
 {
-    char **argv = order->argv.items;
+    char **argv = request->argv.items;
 
-    if (chdir(order->directory) < 0 && chdir("/") < 0)
+    if (chdir(request->directory) < 0 && chdir("/") < 0)
         return fail_errno("cannot enter /");
     if (!text_is(*argv, ASK_NAME))
         exit(shim_relay(*argv, argv, on_decision));
     inner_begin();
-    exit(ask_main((int)order->argv.count, argv));
+    exit(ask_main((int)request->argv.count, argv));
 }
 
-int calls_serve_one(struct lanes *lanes, int number)
+int calls_serve_one(struct mux *mux, int number)
 {
-    AUTO_FD int line = line_take(lanes, number, CALLS_MAX);
+    AUTO_FD int line = connection_take(mux, number, CALLS_MAX);
 
     if (line < 0)
         return -1;
@@ -74,7 +75,7 @@ int calls_serve_one(struct lanes *lanes, int number)
     /* An orphan, for the container's first process to reap. If a fork fails, so does the call. */
     pid_t pid = fork();
     if (pid == 0 && fork() == 0)
-        inner_serve_line(line, &(struct inner_role){become_caller});
+        inner_serve_connection(line, &(struct inner_role){become_caller});
     if (pid == 0)
         _exit(0);
     if (pid > 0)
@@ -91,10 +92,10 @@ static int cross(int line, const char *name, char **argv)
     for (char **word = argv + !!*argv; *word; word++)
         strv_add(&words, *word);
 
-    struct ferry_order order = ferry_order_like_mine(words.items);
-    order.env = NULL;
+    struct exec_spec request = exec_spec_inherit(words.items);
+    request.env = NULL;
 
-    int status = outer_run(line, line, &order, &crossing);
+    int status = outer_run(line, line, &request, &crossing);
     if (!crossing.declined)
         return status;
 
@@ -115,11 +116,11 @@ void calls_place(const char *name, char **argv)
     if (connect(line, (const struct sockaddr *)&address, sizeof address) < 0)
         return;
     if (text_is(name, ASK_NAME))
-        dup2(unused, STDIN_FILENO); /* or the ferry would take what is the caller's to read */
+        dup2(unused, STDIN_FILENO); /* or the mux would take what is the caller's to read */
 
     int status = cross(line, name, argv);
     if (status >= 0)
-        ferry_end_alike(status);
+        mux_exit_like(status);
     (void)fail_context("%s", name);
     exit(say_error());
 }

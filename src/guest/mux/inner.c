@@ -20,19 +20,19 @@ enum { VERDICT = 3 }; /* in the child: closed when it is under way, or else says
 
 enum { SOON_MS = 10, STRAGGLE_MS = 200, LINGER_MS = 1000, PIPE_BYTES_MAX = 1 << 20 };
 
-static const int outputs[] = {STDOUT_FILENO, STDERR_FILENO, LANE_SCREEN};
+static const int outputs[] = {STDOUT_FILENO, STDERR_FILENO, STREAM_SCREEN};
 
-struct verdict {
+struct start_result {
     int reason;
     char text[512]; /* or empty, if it is the program that is at fault */
 };
 
 struct inner {
     const struct inner_role *role;
-    struct lanes lanes;
-    struct order order;
+    struct mux mux;
+    struct exec_request request;
     struct pty pty;
-    int pipes[3]; /* this side's ends, until the lanes have them */
+    int pipes[3]; /* this side's ends, until the streams have them */
     int unread;   /* a copy of the command's stdin, if that comes from a file */
     int signals, verdict, calls;
     pid_t command;
@@ -51,13 +51,13 @@ void inner_begin(void)
 
 void inner_decline(int reason)
 {
-    write_all(VERDICT, &(struct verdict){reason}, sizeof(struct verdict));
+    write_all(VERDICT, &(struct start_result){reason}, sizeof(struct start_result));
     _exit(EXIT_ERROR);
 }
 
 __attribute__((noreturn)) static void become_command(const struct inner *inner, int fds[4])
 {
-    struct verdict verdict = {0};
+    struct start_result verdict = {0};
 
     for (int fd = 0; fd <= VERDICT; fd++) /* out of each other's way */
         fds[fd] = fcntl(fds[fd], F_DUPFD_CLOEXEC, VERDICT + 1);
@@ -67,8 +67,8 @@ __attribute__((noreturn)) static void become_command(const struct inner *inner, 
         if (dup3(fds[fd], fd, fd == VERDICT ? O_CLOEXEC : 0) < 0)
             _exit(EXIT_ERROR);
     closefrom(VERDICT + 1);
-    order_inherit(&inner->order);
-    inner->role->become(&inner->order);
+    exec_request_inherit(&inner->request);
+    inner->role->become(&inner->request);
     snprintf(verdict.text, sizeof verdict.text, "%s", error_text());
     write_all(VERDICT, &verdict, sizeof verdict);
     _exit(EXIT_ERROR);
@@ -77,12 +77,12 @@ __attribute__((noreturn)) static void become_command(const struct inner *inner, 
 /* Returns the command's end. */
 static int make_stream(struct inner *inner, int stream, int previous)
 {
-    const struct order_head *head = &inner->order.head;
+    const struct exec_request_head *head = &inner->request.head;
     int ends[2];
 
-    if (head->fittings.is_terminal[stream])
+    if (head->stdio_info.is_terminal[stream])
         return pty_open_slave(&inner->pty);
-    if (stream == STDERR_FILENO && head->fittings.outputs_are_one)
+    if (stream == STDERR_FILENO && head->stdio_info.outputs_are_one)
         return fcntl(previous, F_DUPFD_CLOEXEC, 0);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
@@ -98,7 +98,7 @@ static int start_command(struct inner *inner)
 {
     int verdict[2];
 
-    if (pty_open(&inner->pty, &inner->order.head) < 0)
+    if (pty_open(&inner->pty, &inner->request.head) < 0)
         return -1;
 
     AUTO_FD int in = make_stream(inner, STDIN_FILENO, -1);
@@ -111,39 +111,39 @@ static int start_command(struct inner *inner)
         become_command(inner, (int[]){in, out, errors, verdict[1]});
     setpgid(inner->command, inner->command); /* on both sides, so that no signal comes too early */
     close(verdict[1]);
-    if (inner->order.head.fittings.input_is_file)
+    if (inner->request.head.stdio_info.input_is_file)
         inner->unread = take_fd(&in);
     inner->verdict = verdict[0];
     return 0;
 }
 
-static void open_lanes(struct inner *inner)
+static void open_streams(struct inner *inner)
 {
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (inner->pipes[stream] >= 0)
-            (stream ? lane_open_source : lane_open_sink)(&inner->lanes, stream,
-                                                         take_fd(&inner->pipes[stream]));
+            (stream ? stream_open_source : stream_open_sink)(&inner->mux, stream,
+                                                             take_fd(&inner->pipes[stream]));
     if (inner->pty.master < 0)
         return;
-    lane_open_sink(&inner->lanes, LANE_KEYS, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
-    inner->lanes.of[LANE_KEYS].paused = true; /* keys_feed empties it */
-    lane_open_source(&inner->lanes, LANE_SCREEN, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
+    stream_open_sink(&inner->mux, STREAM_KEYS, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
+    inner->mux.of[STREAM_KEYS].paused = true; /* keys_feed empties it */
+    stream_open_source(&inner->mux, STREAM_SCREEN, fcntl(inner->pty.master, F_DUPFD_CLOEXEC, 0));
 }
 
 static int on_verdict(struct inner *inner)
 {
     AUTO_FD int fd = take_fd(&inner->verdict);
-    struct verdict verdict = {0};
+    struct start_result verdict = {0};
 
     if (read(fd, &verdict, sizeof verdict) > 0) {
         if (*verdict.text)
             return fail("%.*s", (int)sizeof verdict.text, verdict.text);
-        link_tell(&inner->lanes.link, FRAME_NO_PROGRAM, verdict.reason);
+        transport_send_value(&inner->mux.transport, FRAME_NO_PROGRAM, verdict.reason);
         return 0;
     }
     inner->started = true;
-    link_tell(&inner->lanes.link, FRAME_STARTED, inner->command);
-    open_lanes(inner);
+    transport_send_value(&inner->mux.transport, FRAME_STARTED, inner->command);
+    open_streams(inner);
     return 0;
 }
 
@@ -184,11 +184,11 @@ static void mark_outputs(struct inner *inner)
     if (inner->role->leaves_running && inner->pty.slave >= 0)
         tcsetpgrp(inner->pty.slave, getpgrp());
     for (size_t i = 0; i < COUNT(outputs); i++) {
-        const struct lane *lane = &inner->lanes.of[outputs[i]];
+        const struct stream *stream = &inner->mux.of[outputs[i]];
 
-        inner->moved[i] = lane->moved;
-        if (inner->role->leaves_running && lane->is_open)
-            inner->left[i] = (struct pollfd){fcntl(lane->fd, F_DUPFD_CLOEXEC, 0), POLLIN};
+        inner->moved[i] = stream->moved;
+        if (inner->role->leaves_running && stream->is_open)
+            inner->left[i] = (struct pollfd){fcntl(stream->fd, F_DUPFD_CLOEXEC, 0), POLLIN};
     }
 }
 
@@ -203,8 +203,8 @@ static void on_children(struct inner *inner)
         if (pid != inner->command)
             continue;
         if (WIFSTOPPED(status)) {
-            lane_drain(&inner->lanes, LANE_SCREEN, false);
-            link_tell(&inner->lanes.link, FRAME_STOPPED, 0);
+            stream_drain(&inner->mux, STREAM_SCREEN, false);
+            transport_send_value(&inner->mux.transport, FRAME_STOPPED, 0);
             continue;
         }
         inner->exited = true;
@@ -238,8 +238,8 @@ static int on_frame(struct inner *inner, const struct frame *frame, const char *
 {
     struct winsize size;
 
-    if (frame->type == FRAME_ORDER) {
-        int whole = order_hear(&inner->order, frame, body);
+    if (frame->type == FRAME_REQUEST) {
+        int whole = exec_request_receive(&inner->request, frame, body);
 
         return whole <= 0 ? whole : start_command(inner);
     }
@@ -248,7 +248,7 @@ static int on_frame(struct inner *inner, const struct frame *frame, const char *
     else if (frame->type == FRAME_SIZE && frame->length == sizeof size)
         pty_resize(&inner->pty, memcpy(&size, body, sizeof size));
     else
-        return lanes_hear(&inner->lanes, frame, body);
+        return mux_receive(&inner->mux, frame, body);
     return 0;
 }
 
@@ -266,40 +266,40 @@ static bool has_said_all(struct inner *inner)
     if (since_ms > LINGER_MS && died_of(inner->status, inner->last_signal))
         return true;
     for (size_t i = 0; inner->exited && i < COUNT(outputs); i++) {
-        lane_drain(&inner->lanes, outputs[i], is_late || outputs[i] == LANE_SCREEN);
-        if (inner->lanes.of[outputs[i]].moved - inner->moved[i] > PIPE_BYTES_MAX)
-            lane_end(&inner->lanes, outputs[i]);
-        all &= !inner->lanes.of[outputs[i]].is_open;
+        stream_drain(&inner->mux, outputs[i], is_late || outputs[i] == STREAM_SCREEN);
+        if (inner->mux.of[outputs[i]].moved - inner->moved[i] > PIPE_BYTES_MAX)
+            stream_end(&inner->mux, outputs[i]);
+        all &= !inner->mux.of[outputs[i]].is_open;
     }
     return all || inner->cut_short;
 }
 
 static int take_turn(struct inner *inner)
 {
-    enum { SIGNALS = LANES_WAITS, STARTING, CALLS, ALL };
-    struct link *link = &inner->lanes.link;
-    bool keys_wait = keys_feed(&inner->pty, &inner->lanes.of[LANE_KEYS].held);
-    int patience = inner->started ? pty_follow(&inner->pty, link) : -1;
+    enum { SIGNALS = STREAMS_WAITS, STARTING, CALLS, ALL };
+    struct transport *transport = &inner->mux.transport;
+    bool keys_wait = keys_feed(&inner->pty, &inner->mux.of[STREAM_KEYS].held);
+    int timeout = inner->started ? pty_follow(&inner->pty, transport) : -1;
     struct pollfd waits[ALL] = {
         [SIGNALS] = {inner->started ? inner->signals : -1, POLLIN},
         [STARTING] = {inner->verdict, POLLIN},
-        [CALLS] = {inner->started && calls_have_room(&inner->lanes) ? inner->calls : -1, POLLIN},
+        [CALLS] = {inner->started && calls_have_room(&inner->mux) ? inner->calls : -1, POLLIN},
     };
     struct frame frame;
 
-    lanes_waits(&inner->lanes, waits);
+    mux_waits(&inner->mux, waits);
     /* Nothing tells that a line was read, or that the pty is empty for good. */
-    poll(waits, ALL, inner->exited || keys_wait ? SOON_MS : patience);
-    if (waits[LANE_SCREEN].revents)
-        pty_follow(&inner->pty, link); /* echo must be off before a password prompt shows */
-    lanes_move(&inner->lanes, waits);
+    poll(waits, ALL, inner->exited || keys_wait ? SOON_MS : timeout);
+    if (waits[STREAM_SCREEN].revents)
+        pty_follow(&inner->pty, transport); /* echo must be off before a password prompt shows */
+    mux_move(&inner->mux, waits);
     if (waits[STARTING].revents && on_verdict(inner) < 0)
         return -1;
     if (waits[CALLS].revents)
-        calls_accept(&inner->lanes, inner->calls);
+        calls_accept(&inner->mux, inner->calls);
     if (waits[SIGNALS].revents)
         on_children(inner);
-    for (const char *body; (body = link_next(link, &frame));)
+    for (const char *body; (body = transport_next(transport, &frame));)
         if (on_frame(inner, &frame, body) < 0)
             return -1;
     return 0;
@@ -311,8 +311,8 @@ static void tell_of_input(struct inner *inner)
     int in_pipe;
 
     if (ioctl(inner->unread, FIONREAD, &in_pipe) == 0)
-        link_tell(&inner->lanes.link, FRAME_CONSUMED,
-                  (int)(inner->lanes.of[STDIN_FILENO].moved - (uint32_t)in_pipe));
+        transport_send_value(&inner->mux.transport, FRAME_CONSUMED,
+                             (int)(inner->mux.of[STDIN_FILENO].moved - (uint32_t)in_pipe));
 }
 
 static int serve(struct inner *inner)
@@ -329,7 +329,7 @@ static int serve(struct inner *inner)
         (inner->signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
         (inner->role->is_first && (inner->calls = calls_listen()) < 0))
         return fail_errno("cannot set up the first process behind the wall");
-    while (!inner->lanes.link.ended && !has_said_all(inner))
+    while (!inner->mux.transport.ended && !has_said_all(inner))
         if (take_turn(inner) < 0)
             return -1;
     tell_of_input(inner);
@@ -366,9 +366,9 @@ int inner_serve(int from, int to, const struct inner_role *role)
     struct inner inner = {
         role,          .pty = {-1, -1}, .pipes = {-1, -1, -1}, .unread = -1,
         .signals = -1, .verdict = -1,   .calls = -1,           .left = {{-1}, {-1}, {-1}}};
-    struct link *link = &inner.lanes.link;
+    struct transport *transport = &inner.mux.transport;
 
-    if (link_open(link, from, to) < 0)
+    if (transport_open(transport, from, to) < 0)
         return -1;
 
     int result = serve(&inner);
@@ -376,13 +376,13 @@ int inner_serve(int from, int to, const struct inner_role *role)
     if (role->settle)
         role->settle();
     if (result < 0)
-        link_send(link, (struct frame){FRAME_FAILED, 0, (uint16_t)strlen(error_text())},
-                  error_text());
+        transport_send(transport, (struct frame){FRAME_FAILED, 0, (uint16_t)strlen(error_text())},
+                       error_text());
     else
-        link_tell(link, FRAME_EXITED, inner.status);
-    link_finish(link);
-    lanes_close(&inner.lanes);
-    order_free(&inner.order);
+        transport_send_value(transport, FRAME_EXITED, inner.status);
+    transport_finish(transport);
+    mux_close(&inner.mux);
+    exec_request_free(&inner.request);
     free(inner.pty.line.data);
     if (role->leaves_running) {
         close(from);
@@ -391,7 +391,7 @@ int inner_serve(int from, int to, const struct inner_role *role)
     return result;
 }
 
-void inner_serve_line(int line, const struct inner_role *role)
+void inner_serve_connection(int line, const struct inner_role *role)
 {
     int null = open("/dev/null", O_RDWR);
 
@@ -401,15 +401,15 @@ void inner_serve_line(int line, const struct inner_role *role)
     _exit(inner_serve(line, line, role) < 0);
 }
 
-static int become_program(const struct order *order)
+static int become_program(const struct exec_request *request)
 {
-    if (order_assume(order) < 0)
+    if (exec_request_apply(request) < 0)
         return -1;
-    execvp(*order->argv.items, order->argv.items);
+    execvp(*request->argv.items, request->argv.items);
     inner_decline(errno);
 }
 
-int ferry_serve(int from, int to, void (*settle)(void))
+int mux_serve(int from, int to, void (*settle)(void))
 {
     if (getpid() != 1) /* anywhere else, kill(-1) would be a disaster */
         return fail("the ferry's inner side must be process 1");

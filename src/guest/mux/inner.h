@@ -1,4 +1,4 @@
-/* The side of a ferry that runs the command. */
+/* The side of a mux that runs the command. */
 #pragma once
 
 #include "guest/mux/request.h"
@@ -8,7 +8,7 @@ struct inner_role {
      * In the child, which has its streams. Returns -1, with an error, if it cannot go on; and else
      * calls inner_decline, or gets under way by an exec or inner_begin.
      */
-    int (*become)(const struct order *order);
+    int (*become)(const struct exec_request *request);
     void (*settle)(void); /* may be NULL */
     bool is_first;        /* of a box: it takes calls, and ends all other processes */
     bool leaves_running;  /* what the command has started in the background goes on */
@@ -18,7 +18,7 @@ struct inner_role {
 int inner_serve(int from, int to, const struct inner_role *role);
 
 /* The same in a forked child, which keeps nothing else open. */
-__attribute__((noreturn)) void inner_serve_line(int line, const struct inner_role *role);
+__attribute__((noreturn)) void inner_serve_connection(int line, const struct inner_role *role);
 
 /* For `become`. Until it is under way, the outer side has not touched its own stdin. */
 void inner_begin(void);

@@ -1,4 +1,4 @@
-/* What is typed, on its way from its lane into the pty. */
+/* What is typed, on its way from its stream into the pty. */
 #pragma once
 
 #include "guest/mux/pty.h"

@@ -1,4 +1,4 @@
-/* All that comes over the link is the word of whatever has the other side of the wall. */
+/* All that comes over the link is the word of whatever has the other side of the boundary. */
 #include "guest/mux/outer.h"
 
 #include "guest/ask.h"
@@ -18,11 +18,11 @@
 enum { RECHECK_MS = 100, LAST_SIGNAL = 64 };
 
 struct outer {
-    const struct ferry_order *order;
+    const struct exec_spec *request;
     struct crossing *crossing;
-    struct lanes lanes;
+    struct mux mux;
     struct terminal terminal; /* with no master: the pty is on the far side */
-    struct fittings fittings;
+    struct stdio_info stdio_info;
     struct termios saved; /* while it is raw */
     bool wants_raw, is_raw, started, ended;
     int signals, last_signal, status;
@@ -30,42 +30,42 @@ struct outer {
 
 static int look_around(struct outer *outer)
 {
-    struct fittings *fittings = &outer->fittings;
+    struct stdio_info *stdio_info = &outer->stdio_info;
     struct stat in, out, errors;
 
     if (terminal_open(&outer->terminal) < 0)
         return -1;
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        fittings->is_terminal[stream] = outer->terminal.is_stream[stream];
-    fittings->outputs_are_one = fstat(STDOUT_FILENO, &out) == 0 &&
-                                fstat(STDERR_FILENO, &errors) == 0 && out.st_dev == errors.st_dev &&
-                                out.st_ino == errors.st_ino;
-    fittings->input_is_file = fstat(STDIN_FILENO, &in) == 0 && S_ISREG(in.st_mode);
-    tcgetattr(outer->terminal.control, &fittings->modes);
-    ioctl(outer->terminal.control, TIOCGWINSZ, &fittings->size);
+        stdio_info->is_terminal[stream] = outer->terminal.is_stream[stream];
+    stdio_info->outputs_are_one = fstat(STDOUT_FILENO, &out) == 0 &&
+                                  fstat(STDERR_FILENO, &errors) == 0 &&
+                                  out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
+    stdio_info->input_is_file = fstat(STDIN_FILENO, &in) == 0 && S_ISREG(in.st_mode);
+    tcgetattr(outer->terminal.control, &stdio_info->modes);
+    ioctl(outer->terminal.control, TIOCGWINSZ, &stdio_info->size);
     return 0;
 }
 
 /* Lets go of stdin and stdout, so that the far end of a pipe sees the command close it. */
-static int open_lanes(struct outer *outer)
+static int open_streams(struct outer *outer)
 {
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    struct lanes *lanes = &outer->lanes;
+    struct mux *mux = &outer->mux;
 
     if ((outer->signals = job_take_signals()) < 0)
         return -1;
     for (int stream = 0; stream <= STDERR_FILENO; stream++) {
-        if (outer->fittings.is_terminal[stream] ||
-            (stream == STDERR_FILENO && outer->fittings.outputs_are_one))
+        if (outer->stdio_info.is_terminal[stream] ||
+            (stream == STDERR_FILENO && outer->stdio_info.outputs_are_one))
             continue;
-        (stream ? lane_open_sink : lane_open_source)(lanes, stream,
-                                                     fcntl(stream, F_DUPFD_CLOEXEC, 0));
-        if (stream == STDOUT_FILENO || (stream == STDIN_FILENO && !outer->fittings.input_is_file))
+        (stream ? stream_open_sink : stream_open_source)(mux, stream,
+                                                         fcntl(stream, F_DUPFD_CLOEXEC, 0));
+        if (stream == STDOUT_FILENO || (stream == STDIN_FILENO && !outer->stdio_info.input_is_file))
             dup2(null, stream);
     }
     if (terminal_is_used(&outer->terminal)) {
-        lane_open_source(lanes, LANE_KEYS, fcntl(outer->terminal.control, F_DUPFD_CLOEXEC, 0));
-        lane_open_sink(lanes, LANE_SCREEN, fcntl(outer->terminal.out.to, F_DUPFD_CLOEXEC, 0));
+        stream_open_source(mux, STREAM_KEYS, fcntl(outer->terminal.control, F_DUPFD_CLOEXEC, 0));
+        stream_open_sink(mux, STREAM_SCREEN, fcntl(outer->terminal.out.to, F_DUPFD_CLOEXEC, 0));
     }
     return 0;
 }
@@ -87,7 +87,7 @@ static void set_raw(struct outer *outer, bool raw)
 /* Returns the longest time to wait: nothing signals that a job was brought to the front. */
 static int follow_pty(struct outer *outer)
 {
-    struct lane *keys = &outer->lanes.of[LANE_KEYS];
+    struct stream *keys = &outer->mux.of[STREAM_KEYS];
 
     if (!keys->is_open)
         return -1;
@@ -97,13 +97,13 @@ static int follow_pty(struct outer *outer)
     if (in_front)
         set_raw(outer, outer->wants_raw);
     keys->paused = !in_front || !(outer->is_raw || outer->terminal.is_stream[STDIN_FILENO]);
-    keys->eof = (char)(outer->is_raw ? 0 : outer->fittings.modes.c_cc[VEOF]);
+    keys->eof = (char)(outer->is_raw ? 0 : outer->stdio_info.modes.c_cc[VEOF]);
     return in_front ? -1 : RECHECK_MS;
 }
 
 static void give_terminal_back(struct outer *outer)
 {
-    lane_flush(&outer->lanes, LANE_SCREEN, -1);
+    stream_flush(&outer->mux, STREAM_SCREEN, -1);
     set_raw(outer, false);
 }
 
@@ -114,7 +114,7 @@ static void write_out(struct outer *outer)
 
     give_terminal_back(outer);
     for (int stream = STDERR_FILENO; stream; stream--)
-        while (!lane_flush(&outer->lanes, stream, RECHECK_MS) && !was_ended) {
+        while (!stream_flush(&outer->mux, stream, RECHECK_MS) && !was_ended) {
             int number = job_next_signal(outer->signals, &outer->terminal);
 
             if ((was_ended = ends_a_job(number)))
@@ -125,9 +125,9 @@ static void write_out(struct outer *outer)
 /* A raw terminal has kept such a key from the rest of this process's job, such as a script. */
 static bool was_typed(const struct outer *outer, int key)
 {
-    char last = outer->lanes.of[LANE_KEYS].last;
+    char last = outer->mux.of[STREAM_KEYS].last;
 
-    return last && (cc_t)last == outer->fittings.modes.c_cc[key];
+    return last && (cc_t)last == outer->stdio_info.modes.c_cc[key];
 }
 
 static void on_signal(struct outer *outer)
@@ -137,20 +137,20 @@ static void on_signal(struct outer *outer)
 
     /* Not only for SIGWINCH: none comes to a job that is stopped. */
     if (ioctl(outer->terminal.control, TIOCGWINSZ, &size) == 0) {
-        link_send(&outer->lanes.link, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
+        transport_send(&outer->mux.transport, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
         if (number == SIGWINCH)
             return;
     }
-    link_tell(&outer->lanes.link, FRAME_SIGNAL, outer->last_signal = number);
+    transport_send_value(&outer->mux.transport, FRAME_SIGNAL, outer->last_signal = number);
 }
 
 /* Whoever reads the file next goes on from where the command stopped. */
 static void give_input_back(struct outer *outer, uint32_t consumed)
 {
-    struct lane *input = &outer->lanes.of[STDIN_FILENO];
+    struct stream *input = &outer->mux.of[STDIN_FILENO];
 
     input->paused = true;
-    if (outer->fittings.input_is_file)
+    if (outer->stdio_info.input_is_file)
         lseek(STDIN_FILENO, -(off_t)(input->moved - consumed), SEEK_CUR);
 }
 
@@ -162,11 +162,11 @@ static int on_start(struct outer *outer, const struct frame *frame, const char *
         return 0;
     }
     if (frame->type != FRAME_STARTED)
-        return lanes_hear(&outer->lanes, frame, body);
+        return mux_receive(&outer->mux, frame, body);
     outer->started = true;
-    if (outer->crossing->is_launcher && !outer->order->execs_are_told)
-        desk_tell_exec(frame->value, NULL, outer->order->argv);
-    return open_lanes(outer);
+    if (outer->crossing->is_launcher && !outer->request->execs_are_told)
+        launcher_report_exec(frame->value, NULL, outer->request->argv);
+    return open_streams(outer);
 }
 
 static int on_frame(struct outer *outer, const struct frame *frame, const char *body)
@@ -176,7 +176,7 @@ static int on_frame(struct outer *outer, const struct frame *frame, const char *
     if (!outer->started)
         return on_start(outer, frame, body);
     if (frame->type == FRAME_CALL && outer->crossing->is_launcher)
-        return calls_serve_one(&outer->lanes, frame->value);
+        return calls_serve_one(&outer->mux, frame->value);
     if (frame->type == FRAME_RAW) {
         outer->wants_raw = frame->value;
     } else if (frame->type == FRAME_STOPPED) {
@@ -189,44 +189,44 @@ static int on_frame(struct outer *outer, const struct frame *frame, const char *
         outer->status = frame->value & UINT16_MAX;
         outer->ended = true;
     } else {
-        return lanes_hear(&outer->lanes, frame, body);
+        return mux_receive(&outer->mux, frame, body);
     }
     return 0;
 }
 
 static int follow(struct outer *outer)
 {
-    enum { SIGNALS = LANES_WAITS, ALL };
-    struct link *link = &outer->lanes.link;
+    enum { SIGNALS = STREAMS_WAITS, ALL };
+    struct transport *transport = &outer->mux.transport;
 
     while (!outer->ended) {
         struct pollfd waits[ALL] = {[SIGNALS] = {outer->signals, POLLIN}};
-        int patience = follow_pty(outer);
+        int timeout = follow_pty(outer);
         struct frame frame;
 
-        if ((outer->crossing->was_cut = link->ended))
+        if ((outer->crossing->was_cut = transport->ended))
             return fail("the wall's runtime ended before the command %s",
                         outer->started ? "did" : "could start");
-        lanes_waits(&outer->lanes, waits);
-        poll(waits, ALL, patience);
-        lanes_move(&outer->lanes, waits);
+        mux_waits(&outer->mux, waits);
+        poll(waits, ALL, timeout);
+        mux_move(&outer->mux, waits);
         if (waits[SIGNALS].revents)
             on_signal(outer);
-        for (const char *body; !outer->ended && (body = link_next(link, &frame));)
+        for (const char *body; !outer->ended && (body = transport_next(transport, &frame));)
             if (on_frame(outer, &frame, body) < 0)
                 return -1;
     }
     return 0;
 }
 
-int outer_run(int from, int to, const struct ferry_order *order, struct crossing *crossing)
+int outer_run(int from, int to, const struct exec_spec *request, struct crossing *crossing)
 {
-    struct outer outer = {order, crossing, .terminal = TERMINAL_CLOSED, .signals = -1};
+    struct outer outer = {request, crossing, .terminal = TERMINAL_CLOSED, .signals = -1};
     sigset_t broken_pipe, before;
 
-    if (link_open(&outer.lanes.link, from, to) < 0 || look_around(&outer) < 0)
+    if (transport_open(&outer.mux.transport, from, to) < 0 || look_around(&outer) < 0)
         return -1;
-    order_send(&outer.lanes.link, order, &outer.fittings);
+    exec_request_send(&outer.mux.transport, request, &outer.stdio_info);
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
     sigprocmask(SIG_BLOCK, &broken_pipe, &before);
@@ -234,31 +234,31 @@ int outer_run(int from, int to, const struct ferry_order *order, struct crossing
     int result = follow(&outer);
     write_out(&outer);
     /* The command has only seen a pipe, which took what it wrote. */
-    errno = outer.lanes.of[STDOUT_FILENO].error;
+    errno = outer.mux.of[STDOUT_FILENO].error;
     if (result == 0 && errno && errno != EPIPE && errno != ECONNRESET)
         result = fail_errno("cannot write the command's output");
     if (crossing->declined)
         sigprocmask(SIG_SETMASK, &before, NULL);
     if (died_of(outer.status, SIGINT) && was_typed(&outer, VINTR))
         kill(0, SIGINT);
-    lanes_close(&outer.lanes);
+    mux_close(&outer.mux);
     terminal_close(&outer.terminal);
     fd_close(&outer.signals);
     return result < 0 ? -1 : outer.status;
 }
 
-int ferry_launch(int from, int to, const struct ferry_order *order)
+int mux_launch(int from, int to, const struct exec_spec *request)
 {
     struct crossing crossing = {.is_launcher = true};
-    int status = outer_run(from, to, order, &crossing);
+    int status = outer_run(from, to, request, &crossing);
 
     if (status < 0 || !crossing.declined)
         return status;
-    desk_tell_no_program(crossing.declined);
+    launcher_report_no_program(crossing.declined);
     return W_EXITCODE(exit_status_of_exec(crossing.declined), 0);
 }
 
-void ferry_end_alike(int status)
+void mux_exit_like(int status)
 {
     int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     sigset_t one;

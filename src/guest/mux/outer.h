@@ -1,4 +1,4 @@
-/* The side of a ferry that stands in for the command. */
+/* The side of a mux that stands in for the command. */
 #pragma once
 
 #include "guest/mux/mux.h"
@@ -9,5 +9,5 @@ struct crossing {
     bool was_cut;     /* set if the far side went without a word */
 };
 
-/* As ferry_launch. */
-int outer_run(int from, int to, const struct ferry_order *order, struct crossing *crossing);
+/* As mux_launch. */
+int outer_run(int from, int to, const struct exec_spec *request, struct crossing *crossing);

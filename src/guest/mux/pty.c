@@ -20,16 +20,17 @@ int pty_open_slave(const struct pty *pty)
     int slave = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (slave >= 0 || errno != EACCES)
         return slave;
-    /* The process boundary's steward must see this process's descriptors, to open it for it. */
+    /* The process boundary's syscall broker must see this process's descriptors, to open it for it.
+     */
     prctl(PR_SET_DUMPABLE, 1);
     slave = ioctl(pty->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
     prctl(PR_SET_DUMPABLE, 0);
     return slave;
 }
 
-int pty_open(struct pty *pty, const struct order_head *head)
+int pty_open(struct pty *pty, const struct exec_request_head *head)
 {
-    const uint8_t *is = head->fittings.is_terminal;
+    const uint8_t *is = head->stdio_info.is_terminal;
 
     if (!is[0] && !is[1] && !is[2])
         return 0;
@@ -42,15 +43,15 @@ int pty_open(struct pty *pty, const struct order_head *head)
     pty->is_bare = ioctl(pty->master, TIOCGPKT, &(int){0}) < 0;
 
     /* Modes without line editing are another program's, not the ones that a new program expects. */
-    struct termios modes = head->fittings.modes;
+    struct termios modes = head->stdio_info.modes;
     modes.c_lflag &= ~(tcflag_t)EXTPROC;
     if (modes.c_lflag & ICANON)
         pty_set_modes(pty, &modes);
-    pty_resize(pty, &head->fittings.size);
+    pty_resize(pty, &head->stdio_info.size);
     return tcgetattr(pty->slave, &pty->initial) < 0 ? fail_errno("cannot set up the terminal") : 0;
 }
 
-int pty_follow(struct pty *pty, struct link *link)
+int pty_follow(struct pty *pty, struct transport *transport)
 {
     struct termios now;
 
@@ -61,7 +62,7 @@ int pty_follow(struct pty *pty, struct link *link)
                (tcgetattr(pty->slave, &now) == 0 &&
                 (now.c_lflag != pty->initial.c_lflag || now.c_iflag != pty->initial.c_iflag));
     if (raw != pty->raw)
-        link_tell(link, FRAME_RAW, pty->raw = raw);
+        transport_send_value(transport, FRAME_RAW, pty->raw = raw);
     return pty->exclusive ? -1 : RECHECK_MS;
 }
 

@@ -17,10 +17,10 @@ struct pty {
 };
 
 /* Makes it the terminal of this process's session. */
-int pty_open(struct pty *pty, const struct order_head *head);
+int pty_open(struct pty *pty, const struct exec_request_head *head);
 
 /* Tells the outer side if it should change its modes. Returns the longest time to wait for more. */
-int pty_follow(struct pty *pty, struct link *link);
+int pty_follow(struct pty *pty, struct transport *transport);
 
 /* Returns a descriptor for the command: this side's own never blocks. */
 int pty_open_slave(const struct pty *pty);

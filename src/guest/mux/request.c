@@ -11,7 +11,7 @@
 
 enum { ORDER_MAX = 8 << 20 /* more than exec takes */, SIGNALS = 64 };
 
-struct ferry_order ferry_order_like_mine(char *const argv[])
+struct exec_spec exec_spec_inherit(char *const argv[])
 {
     static char here[PATH_MAX];
     struct rlimit size = {RLIM_INFINITY};
@@ -19,7 +19,7 @@ struct ferry_order ferry_order_like_mine(char *const argv[])
 
     umask(mask);
     getrlimit(RLIMIT_FSIZE, &size);
-    return (struct ferry_order){
+    return (struct exec_spec){
         .argv = argv,
         .env = environ,
         .directory = getcwd(here, sizeof here) ?: "/",
@@ -35,7 +35,7 @@ static uint64_t bit(int number)
     return UINT64_C(1) << (number - 1);
 }
 
-static void note_signals(struct order_head *head)
+static void note_signals(struct exec_request_head *head)
 {
     struct sigaction action;
     sigset_t blocked;
@@ -58,84 +58,86 @@ static uint32_t add_words(struct bytes *bytes, char *const words[])
     return count;
 }
 
-void order_send(struct link *link, const struct ferry_order *order, const struct fittings *fittings)
+void exec_request_send(struct transport *transport, const struct exec_spec *request,
+                       const struct stdio_info *stdio_info)
 {
-    struct order_head head = {0,          order->umask,     order->uid,
-                              order->gid, order->processes, order->file_size};
+    struct exec_request_head head = {
+        0, request->umask, request->uid, request->gid, request->processes, request->file_size};
     struct bytes all = {0};
 
-    head.fittings = *fittings;
-    head.is_errand = order->is_errand;
-    if (!order->has_own_signals)
+    head.stdio_info = *stdio_info;
+    head.is_file_op = request->is_file_op;
+    if (!request->has_own_signals)
         note_signals(&head);
     bytes_add(&all, &head, sizeof head);
-    bytes_add(&all, order->directory, strlen(order->directory) + 1);
-    head.words = add_words(&all, order->argv);
-    add_words(&all, order->env);
+    bytes_add(&all, request->directory, strlen(request->directory) + 1);
+    head.words = add_words(&all, request->argv);
+    add_words(&all, request->env);
     memcpy(all.data, &head, sizeof head);
     while (bytes_held(&all)) {
         bool is_last = bytes_held(&all) <= FRAME_BODY_MAX;
         uint16_t length = is_last ? (uint16_t)bytes_held(&all) : FRAME_BODY_MAX;
 
-        link_send(link, (struct frame){FRAME_ORDER, 0, length, is_last}, all.data + all.start);
+        transport_send(transport, (struct frame){FRAME_REQUEST, 0, length, is_last},
+                       all.data + all.start);
         all.start += length;
     }
     free(all.data);
 }
 
-int order_hear(struct order *order, const struct frame *frame, const char *body)
+int exec_request_receive(struct exec_request *request, const struct frame *frame, const char *body)
 {
-    struct bytes *all = &order->pieces;
+    struct bytes *all = &request->pieces;
 
-    if (order->directory || all->end + frame->length > ORDER_MAX)
+    if (request->directory || all->end + frame->length > ORDER_MAX)
         return fail("the command and its environment are longer than %d MiB", ORDER_MAX >> 20);
     bytes_add(all, body, frame->length);
     if (!frame->value)
         return 0;
-    if (all->end <= sizeof order->head || all->data[all->end - 1])
+    if (all->end <= sizeof request->head || all->data[all->end - 1])
         return fail("the command came through the wall in part");
 
-    memcpy(&order->head, all->data, sizeof order->head);
-    const char *word = order->directory = all->data + sizeof order->head;
+    memcpy(&request->head, all->data, sizeof request->head);
+    const char *word = request->directory = all->data + sizeof request->head;
     while ((word += strlen(word) + 1) < all->data + all->end)
-        strv_add(order->argv.count < order->head.words ? &order->argv : &order->env, word);
-    return order->argv.count ? 1 : fail("the command is empty");
+        strv_add(request->argv.count < request->head.words ? &request->argv : &request->env, word);
+    return request->argv.count ? 1 : fail("the command is empty");
 }
 
-void order_inherit(const struct order *order)
+void exec_request_inherit(const struct exec_request *request)
 {
     sigset_t blocked;
 
     sigemptyset(&blocked);
     for (int number = 1; number <= SIGNALS; number++) {
-        signal(number, order->head.ignored & bit(number) ? SIG_IGN : SIG_DFL);
-        if (order->head.blocked & bit(number))
+        signal(number, request->head.ignored & bit(number) ? SIG_IGN : SIG_DFL);
+        if (request->head.blocked & bit(number))
             sigaddset(&blocked, number);
     }
     sigprocmask(SIG_SETMASK, &blocked, NULL);
-    umask(order->head.umask);
+    umask(request->head.umask);
 }
 
-int order_assume(const struct order *order)
+int exec_request_apply(const struct exec_request *request)
 {
     static char *none[] = {NULL};
-    uid_t uid = order->head.uid;
-    gid_t gid = order->head.gid;
+    uid_t uid = request->head.uid;
+    gid_t gid = request->head.gid;
 
-    if (command_limit(order->head.processes, order->head.file_size) < 0)
+    if (command_limit(request->head.processes, request->head.file_size) < 0)
         return -1;
     if ((getuid() != uid || getgid() != gid) &&
         (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
         return fail_errno("cannot become the box's user");
-    if (chdir(order->directory) < 0)
-        return fail_errno("cannot enter %s in the box", order->directory);
-    environ = order->env.items ?: none;
+    if (chdir(request->directory) < 0)
+        return fail_errno("cannot enter %s in the box", request->directory);
+    environ = request->env.items ?: none;
     return 0;
 }
 
-void order_free(struct order *order)
+void exec_request_free(struct exec_request *request)
 {
-    free(order->pieces.data);
-    strv_free(&order->argv);
-    strv_free(&order->env);
+    free(request->pieces.data);
+    strv_free(&request->argv);
+    strv_free(&request->env);
 }

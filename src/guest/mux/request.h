@@ -1,4 +1,4 @@
-/* The order on its way through the wall: what to run, and all that it would have inherited. */
+/* The order on its way through the boundary: what to run, and all that it would have inherited. */
 #pragma once
 
 #include "guest/mux/mux.h"
@@ -11,7 +11,7 @@
 #include <termios.h>
 
 /* What the outer side's standard streams are. */
-struct fittings {
+struct stdio_info {
     uint8_t is_terminal[3];
     uint8_t outputs_are_one; /* as after 2>&1: they then share a pipe, which keeps their order */
     uint8_t input_is_file;   /* so what the command leaves of it can be given back */
@@ -20,38 +20,38 @@ struct fittings {
 };
 
 /* On the link, the directory, the arguments and the environment follow, each NUL-ended. */
-struct order_head {
+struct exec_request_head {
     uint32_t words;
     mode_t umask;
     uid_t uid;
     gid_t gid;
     rlim_t processes, file_size;
     uint64_t blocked, ignored; /* signal n is bit n - 1 */
-    struct fittings fittings;
-    uint8_t is_errand;
+    struct stdio_info stdio_info;
+    uint8_t is_file_op;
 };
 
-struct order {
+struct exec_request {
     struct bytes pieces;
     /* once it is whole */
-    struct order_head head;
+    struct exec_request_head head;
     const char *directory;
     struct strv argv, env;
 };
 
-void order_send(struct link *link, const struct ferry_order *order,
-                const struct fittings *fittings);
+void exec_request_send(struct transport *transport, const struct exec_spec *request,
+                       const struct stdio_info *stdio_info);
 
-/* Takes a FRAME_ORDER. Returns 1 when the order is whole. */
-int order_hear(struct order *order, const struct frame *frame, const char *body);
+/* Takes a FRAME_REQUEST. Returns 1 when the order is whole. */
+int exec_request_receive(struct exec_request *request, const struct frame *frame, const char *body);
 
 /* Gives this process the order's signals and umask. */
-void order_inherit(const struct order *order);
+void exec_request_inherit(const struct exec_request *request);
 
 /* And its limits, user, directory and environment. */
-int order_assume(const struct order *order);
+int exec_request_apply(const struct exec_request *request);
 
-void order_free(struct order *order);
+void exec_request_free(struct exec_request *request);
 
 static inline bool ends_a_job(int number)
 {

@@ -38,55 +38,56 @@ static int never_block(int fd)
     return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 }
 
-int link_open(struct link *link, int from, int to)
+int transport_open(struct transport *transport, int from, int to)
 {
-    *link = (struct link){from, to};
+    *transport = (struct transport){from, to};
     if (never_block(from) < 0 || never_block(to) < 0)
         return fail_errno("cannot use the link through the wall");
     return 0;
 }
 
-void link_close(struct link *link)
+void transport_close(struct transport *transport)
 {
-    free(link->in.data);
-    free(link->out.data);
+    free(transport->in.data);
+    free(transport->out.data);
 }
 
-void link_send(struct link *link, struct frame frame, const void *body)
+void transport_send(struct transport *transport, struct frame frame, const void *body)
 {
-    if (bytes_held(&link->out) > QUEUE_MAX) {
-        link->ended = true;
+    if (bytes_held(&transport->out) > QUEUE_MAX) {
+        transport->ended = true;
         return;
     }
-    bytes_add(&link->out, &frame, sizeof frame);
-    bytes_add(&link->out, body, frame.length);
+    bytes_add(&transport->out, &frame, sizeof frame);
+    bytes_add(&transport->out, body, frame.length);
 }
 
-void link_tell(struct link *link, enum frame_type type, int value)
+void transport_send_value(struct transport *transport, enum frame_type type, int value)
 {
-    link_send(link, (struct frame){.type = (uint8_t)type, .value = value}, "");
+    transport_send(transport, (struct frame){.type = (uint8_t)type, .value = value}, "");
 }
 
-bool link_is_busy(const struct link *link)
+bool transport_is_busy(const struct transport *transport)
 {
-    return bytes_held(&link->out) >= BUSY_BYTES;
+    return bytes_held(&transport->out) >= BUSY_BYTES;
 }
 
-void link_waits(struct link *link, struct pollfd waits[LINK_WAITS])
+void transport_waits(struct transport *transport, struct pollfd waits[TRANSPORT_WAITS])
 {
-    struct bytes *out = &link->out;
-    ssize_t wrote = bytes_held(out) ? write(link->to, out->data + out->start, bytes_held(out)) : 0;
+    struct bytes *out = &transport->out;
+    ssize_t wrote =
+        bytes_held(out) ? write(transport->to, out->data + out->start, bytes_held(out)) : 0;
 
     /* After an error the far side's last words may still be on their way, so reading goes on. */
     if (wrote >= 0 || errno != EAGAIN)
         out->start = wrote < 0 ? out->end : out->start + (size_t)wrote;
-    waits[0] = (struct pollfd){link->from, POLLIN};
-    waits[1] = (struct pollfd){bytes_held(out) ? link->to : -1, POLLOUT};
+    waits[0] = (struct pollfd){transport->from, POLLIN};
+    waits[1] = (struct pollfd){bytes_held(out) ? transport->to : -1, POLLOUT};
 }
 
-void link_read(struct link *link, const struct pollfd waits[LINK_WAITS])
+void transport_read(struct transport *transport, const struct pollfd waits[TRANSPORT_WAITS])
 {
-    struct bytes *in = &link->in;
+    struct bytes *in = &transport->in;
 
     if (!waits[0].revents || bytes_held(in) >= READ_ROOM)
         return;
@@ -94,16 +95,16 @@ void link_read(struct link *link, const struct pollfd waits[LINK_WAITS])
     size_t room = READ_ROOM - bytes_held(in);
     make_room(in, room);
 
-    ssize_t got = read(link->from, in->data + in->end, room);
+    ssize_t got = read(transport->from, in->data + in->end, room);
     if (got > 0)
         in->end += (size_t)got;
     else if (got == 0 || errno != EAGAIN)
-        link->ended = true;
+        transport->ended = true;
 }
 
-const char *link_next(struct link *link, struct frame *frame)
+const char *transport_next(struct transport *transport, struct frame *frame)
 {
-    struct bytes *in = &link->in;
+    struct bytes *in = &transport->in;
 
     if (bytes_held(in) < sizeof *frame)
         return NULL;
@@ -114,14 +115,14 @@ const char *link_next(struct link *link, struct frame *frame)
     return in->data + in->start - frame->length;
 }
 
-void link_finish(struct link *link)
+void transport_finish(struct transport *transport)
 {
-    while (!link->ended) {
-        struct pollfd waits[LINK_WAITS];
+    while (!transport->ended) {
+        struct pollfd waits[TRANSPORT_WAITS];
 
-        link->in.start = link->in.end;
-        link_waits(link, waits);
-        poll(waits, LINK_WAITS, -1);
-        link_read(link, waits);
+        transport->in.start = transport->in.end;
+        transport_waits(transport, waits);
+        poll(waits, TRANSPORT_WAITS, -1);
+        transport_read(transport, waits);
     }
 }

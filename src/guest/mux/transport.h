@@ -1,6 +1,6 @@
 /*
- * Frames over one byte stream. The far side may be hostile, and link_next is the only reader of
- * what it sends. Both sides are the same build on the same machine, so numbers are in its byte
+ * Frames over one byte stream. The far side may be hostile, and transport_next is the only reader
+ * of what it sends. Both sides are the same build on the same machine, so numbers are in its byte
  * order.
  */
 #pragma once
@@ -11,15 +11,15 @@
 #include <stdint.h>
 
 enum frame_type {
-    /* either way, about a lane */
+    /* either way, about a stream */
     FRAME_DATA = 1,
     FRAME_END,    /* no more data will come */
     FRAME_CREDIT, /* value: how much more data may come */
     FRAME_SHUT,   /* no more data is wanted */
     /* from the outer side */
-    FRAME_ORDER,  /* a piece of it; value: 1 for the last */
-    FRAME_SIGNAL, /* value: its number */
-    FRAME_SIZE,   /* a struct winsize */
+    FRAME_REQUEST, /* a piece of it; value: 1 for the last */
+    FRAME_SIGNAL,  /* value: its number */
+    FRAME_SIZE,    /* a struct winsize */
     /* from the inner side */
     FRAME_STARTED,    /* value: the command's process id */
     FRAME_NO_PROGRAM, /* value: errno */
@@ -32,12 +32,12 @@ enum frame_type {
 };
 
 struct frame {
-    uint8_t type, lane;
+    uint8_t type, stream;
     uint16_t length; /* of the body that follows */
     int32_t value;
 };
 
-enum { FRAME_BODY_MAX = UINT16_MAX, LINK_WAITS = 2 };
+enum { FRAME_BODY_MAX = UINT16_MAX, TRANSPORT_WAITS = 2 };
 
 struct bytes {
     char *data;
@@ -51,28 +51,28 @@ static inline size_t bytes_held(const struct bytes *bytes)
     return bytes->end - bytes->start;
 }
 
-struct link {
+struct transport {
     int from, to; /* not owned */
     bool ended;   /* nothing more will be read, though frames may still wait in `in` */
     struct bytes in, out;
 };
 
-int link_open(struct link *link, int from, int to);
-void link_close(struct link *link);
+int transport_open(struct transport *transport, int from, int to);
+void transport_close(struct transport *transport);
 
 /* These only queue. The link ends if the far side leaves too much unread. */
-void link_send(struct link *link, struct frame frame, const void *body);
-void link_tell(struct link *link, enum frame_type type, int value);
+void transport_send(struct transport *transport, struct frame frame, const void *body);
+void transport_send_value(struct transport *transport, enum frame_type type, int value);
 
 /* Whether so much is queued that what can wait should. */
-bool link_is_busy(const struct link *link);
+bool transport_is_busy(const struct transport *transport);
 
 /* Writes what it can, and says what to wait for. */
-void link_waits(struct link *link, struct pollfd waits[LINK_WAITS]);
-void link_read(struct link *link, const struct pollfd waits[LINK_WAITS]);
+void transport_waits(struct transport *transport, struct pollfd waits[TRANSPORT_WAITS]);
+void transport_read(struct transport *transport, const struct pollfd waits[TRANSPORT_WAITS]);
 
-/* The body of the next whole frame, valid until link_read; or NULL. */
-const char *link_next(struct link *link, struct frame *frame);
+/* The body of the next whole frame, valid until transport_read; or NULL. */
+const char *transport_next(struct transport *transport, struct frame *frame);
 
 /* Writes all that is queued, and waits until the far side has gone. */
-void link_finish(struct link *link);
+void transport_finish(struct transport *transport);

@@ -7,7 +7,7 @@
 #ifndef __wasi__
 #include <resolv.h>
 
-enum { PATIENCE_S = 20 };
+enum { TIMEOUT_S = 20 };
 
 /* A static program cannot have getaddrinfo. The gateway's answer ends in its one address. */
 bool dial_resolve(const char *host, struct ipv4 *address)
@@ -24,16 +24,16 @@ bool dial_resolve(const char *host, struct ipv4 *address)
 int dial_address(struct ipv4 address, int port)
 {
     struct sockaddr_in server = {AF_INET, htons((uint16_t)port)};
-    struct timeval patience = {PATIENCE_S};
+    struct timeval timeout = {TIMEOUT_S};
     AUTO_FD int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     if (fd < 0)
         return -1;
     memcpy(&server.sin_addr, &address, sizeof address);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     if (connect(fd, (struct sockaddr *)&server, sizeof server) < 0)
         return -1;
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     return take_fd(&fd);
 }
 
@@ -47,14 +47,14 @@ struct found {
     uint8_t bytes[16];
 };
 
-struct peer {
+struct probe_peer {
     uint16_t family, port;
     uint8_t bytes[16];
 };
 
 WASIX(resolve)(const char *host, size_t length, int port, struct found *, size_t, size_t *count);
 WASIX(sock_open)(int family, int type, int protocol, int *fd);
-WASIX(sock_connect)(int fd, const struct peer *peer);
+WASIX(sock_connect)(int fd, const struct probe_peer *peer);
 
 bool dial_resolve(const char *host, struct ipv4 *address)
 {
@@ -70,7 +70,7 @@ bool dial_resolve(const char *host, struct ipv4 *address)
 
 int dial_address(struct ipv4 address, int port)
 {
-    struct peer peer = {INET, (uint16_t)port};
+    struct probe_peer peer = {INET, (uint16_t)port};
     AUTO_FD int fd = -1;
 
     memcpy(peer.bytes, &address, sizeof address);

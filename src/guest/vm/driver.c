@@ -18,7 +18,7 @@ enum {
     AXIS_SPAN = 0x8000,       /* of the tablet */
     POINTER_PAUSE_US = 20000, /* for the guest to poll it, before the next event or key */
     KEYBOARD_PAUSE_US = 2000,
-    KEYBOARD_PATIENCE_MS = 2000,
+    KEYBOARD_TIMEOUT_MS = 2000,
 };
 
 struct driver {
@@ -108,7 +108,7 @@ static int press_button(struct driver *driver, const struct screen_order *order)
 static int await_keyboard(struct driver *driver)
 {
     int64_t deadline =
-        clock_ns() + (driver->is_deaf ? 0 : KEYBOARD_PATIENCE_MS) * (int64_t)NS_PER_MS;
+        clock_ns() + (driver->is_deaf ? 0 : KEYBOARD_TIMEOUT_MS) * (int64_t)NS_PER_MS;
 
     for (;; usleep(KEYBOARD_PAUSE_US)) {
         json_auto_t *said = qemu_ask(&driver->qemu, "human-monitor-command",

@@ -18,11 +18,12 @@ enum {
     COMMAND_MAX = 1 << 16,
     LINE_MAX_BYTES = 4096,
     FILLER_STEP = 4096,
-    PATIENCE_S = 60,
-    WARDEN_S = 10
+    TIMEOUT_S = 60,
+    WATCHDOG_S = 10
 };
 
-/* With this, a QEMU that has fallen cannot reach the driver, /proc or the desk of `motte-ask`. */
+/* With this, a QEMU that has fallen cannot reach the driver, /proc or the ask socket of
+ * `motte-ask`. */
 static int confine(void)
 {
     static const struct {
@@ -79,7 +80,7 @@ int qemu_start(struct qemu *qemu)
     if (lines_open(&qemu->lines, &far) < 0)
         return -1;
     if ((qemu->picture = memfd_create("picture", MFD_CLOEXEC)) < 0 ||
-        setsockopt(qemu->lines.monitor, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_S},
+        setsockopt(qemu->lines.monitor, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){TIMEOUT_S},
                    sizeof(struct timeval)) < 0 ||
         (pid = fork()) < 0)
         return fail_errno("cannot start QEMU");
@@ -92,8 +93,8 @@ int qemu_start(struct qemu *qemu)
 }
 
 /*
- * `disk_mb` bounds the layer's length, and the warden looks at the space in use, which holes keep a
- * little lower. With the rest taken too, it ends the box and records the limit.
+ * `disk_mb` bounds the layer's length, and the watchdog looks at the space in use, which holes keep
+ * a little lower. With the rest taken too, it ends the box and records the limit.
  */
 static int give_up_writing(const json_t *trouble)
 {
@@ -103,7 +104,7 @@ static int give_up_writing(const json_t *trouble)
     if (getrlimit(RLIMIT_FSIZE, &length) == 0 && length.rlim_cur != RLIM_INFINITY) {
         for (off_t at = 0; fallocate(filler, 0, at, FILLER_STEP) == 0;)
             at += FILLER_STEP;
-        sleep(WARDEN_S);
+        sleep(WATCHDOG_S);
     }
     return fail("the guest's writes cannot be kept: %s", json_word(trouble, "reason"));
 }

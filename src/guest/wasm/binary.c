@@ -6,22 +6,22 @@
 
 enum { MORE = 0x80, DIGIT = 0x7f, DIGIT_BITS = 7, SIGN = 0x40 };
 
-struct span span_take(struct span *span, uint64_t size)
+struct wasm_span span_take(struct wasm_span *span, uint64_t size)
 {
     span->is_broken |= size > span_size(span);
 
     const uint8_t *start = span->at;
     span->at += span->is_broken ? 0 : size;
-    return (struct span){start, span->at, span->is_broken};
+    return (struct wasm_span){start, span->at, span->is_broken};
 }
 
-uint8_t span_byte(struct span *span)
+uint8_t span_byte(struct wasm_span *span)
 {
     span->is_broken |= span->at == span->end;
     return span->is_broken ? 0 : *span->at++;
 }
 
-uint64_t span_number(struct span *span)
+uint64_t span_number(struct wasm_span *span)
 {
     uint64_t number = 0;
 
@@ -36,22 +36,22 @@ uint64_t span_number(struct span *span)
     return 0;
 }
 
-struct span span_sized(struct span *span)
+struct wasm_span span_sized(struct wasm_span *span)
 {
     return span_take(span, span_number(span));
 }
 
-bool span_starts_with(const struct span *span, const char *text)
+bool span_starts_with(const struct wasm_span *span, const char *text)
 {
     return span_size(span) >= strlen(text) && memcmp(span->at, text, strlen(text)) == 0;
 }
 
-bool span_is(const struct span *span, const char *text)
+bool span_is(const struct wasm_span *span, const char *text)
 {
     return span_size(span) == strlen(text) && span_starts_with(span, text);
 }
 
-void skip_value_type(struct span *span)
+void skip_value_type(struct wasm_span *span)
 {
     enum { NULLABLE_REFERENCE = 0x63, REFERENCE = 0x64 };
     uint8_t first = span_has_more(span) ? *span->at : 0;
@@ -61,7 +61,7 @@ void skip_value_type(struct span *span)
         span_number(span);
 }
 
-void skip_limits(struct span *span)
+void skip_limits(struct wasm_span *span)
 {
     bool has_maximum = span_byte(span) & 1;
 
@@ -75,7 +75,7 @@ void skip_limits(struct span *span)
  * After *, a count says how often the next comes; after >, a number picks a row of that prefix.
  */
 // clang-format off
-static const struct form {
+static const struct section_form {
     uint8_t prefix;
     uint16_t first, last;
     const char *operands;
@@ -100,7 +100,7 @@ static const struct form {
 };
 // clang-format on
 
-static void skip_operand(struct span *code, char letter)
+static void skip_operand(struct wasm_span *code, char letter)
 {
     enum { NAMES_MEMORY = 0x40, CATCH_ALL = 2 };
 
@@ -118,13 +118,13 @@ static void skip_operand(struct span *code, char letter)
 
 static const char *operands_of(uint8_t prefix, uint64_t opcode)
 {
-    for (const struct form *form = forms; form < forms + COUNT(forms); form++)
+    for (const struct section_form *form = forms; form < forms + COUNT(forms); form++)
         if (form->prefix == prefix && opcode >= form->first && opcode <= form->last)
             return form->operands;
     return NULL;
 }
 
-void skip_operands(struct span *code, uint8_t opcode)
+void skip_operands(struct wasm_span *code, uint8_t opcode)
 {
     const char *letter = operands_of(0, opcode);
 
@@ -156,7 +156,7 @@ void put_signed(FILE *out, uint32_t number)
     put_digits(out, number, SIGN);
 }
 
-void put_span(FILE *out, struct span span)
+void put_span(FILE *out, struct wasm_span span)
 {
     fwrite(span.at, 1, span_size(&span), out);
 }

@@ -46,37 +46,37 @@ enum opcode {
 };
 
 /* Past its end a span gives zeroes and is marked, so a parser need only look once, when done. */
-struct span {
+struct wasm_span {
     const uint8_t *at, *end;
     bool is_broken;
 };
 
-static inline bool span_has_more(const struct span *span)
+static inline bool span_has_more(const struct wasm_span *span)
 {
     return !span->is_broken && span->at < span->end;
 }
 
-static inline size_t span_size(const struct span *span)
+static inline size_t span_size(const struct wasm_span *span)
 {
     return (size_t)(span->end - span->at);
 }
 
-uint8_t span_byte(struct span *span);
-uint64_t span_number(struct span *span); /* LEB128; a signed one is passed over just as well */
-struct span span_take(struct span *span, uint64_t size);
-struct span span_sized(struct span *span); /* a size, and then that many bytes */
-bool span_starts_with(const struct span *span, const char *text);
-bool span_is(const struct span *span, const char *text);
+uint8_t span_byte(struct wasm_span *span);
+uint64_t span_number(struct wasm_span *span); /* LEB128; a signed one is passed over just as well */
+struct wasm_span span_take(struct wasm_span *span, uint64_t size);
+struct wasm_span span_sized(struct wasm_span *span); /* a size, and then that many bytes */
+bool span_starts_with(const struct wasm_span *span, const char *text);
+bool span_is(const struct wasm_span *span, const char *text);
 
-void skip_value_type(struct span *span);
-void skip_limits(struct span *span);
+void skip_value_type(struct wasm_span *span);
+void skip_limits(struct wasm_span *span);
 
 /* Passes over all that follows `opcode` in its instruction. An unknown one breaks the span. */
-void skip_operands(struct span *code, uint8_t opcode);
+void skip_operands(struct wasm_span *code, uint8_t opcode);
 
 void put_number(FILE *out, uint64_t number);
 void put_signed(FILE *out, uint32_t number);
-void put_span(FILE *out, struct span span);
+void put_span(FILE *out, struct wasm_span span);
 void put_name(FILE *out, const char *name);
 
 /* Bytes that are gathered first, because their size goes before them. */

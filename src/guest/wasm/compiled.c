@@ -21,7 +21,7 @@ static void hash_text(struct sha256_ctx *context, const char *text)
 }
 
 /* Of all that the machine code depends on. */
-static int name_entry(struct span module, const struct directory *directory, struct hash *name)
+static int name_entry(struct wasm_span module, const struct directory *directory, struct hash *name)
 {
     static const char *const makers[] = {WASMER_PATH, LAUNCHER_PATH};
     struct sha256_ctx context;
@@ -51,7 +51,7 @@ struct compilation {
     int module, code, complaint;
 };
 
-static int become_compiler(struct span module, const struct directory *directory,
+static int become_compiler(struct wasm_span module, const struct directory *directory,
                            const struct compilation *files)
 {
     FILE *changed = allocated(fdopen(files->module, "w"));
@@ -84,7 +84,7 @@ static int complain(int complaint, int status)
     return fail("%s", line);
 }
 
-static int compile(struct span module, const struct directory *directory)
+static int compile(struct wasm_span module, const struct directory *directory)
 {
     AUTO_FD int changed = memfd_create("module", 0), code = memfd_create("code", 0),
                 complaint = memfd_create("complaint", MFD_CLOEXEC);
@@ -142,7 +142,7 @@ static int keep(int code, const char *path)
     return 0;
 }
 
-int compiled_find(struct span module, const struct directory *directory, char **path)
+int compiled_find(struct wasm_span module, const struct directory *directory, char **path)
 {
     struct hash name;
 

@@ -41,7 +41,7 @@ static const struct {
 };
 
 /* After the module's own functions come the chooser and the replacements, that of `_start` last. */
-struct change {
+struct rewrite {
     const struct directory *directory;
     struct renumbering how;
     struct detour {
@@ -70,13 +70,13 @@ static void put_access(FILE *out, enum opcode opcode, size_t offset)
     put_number(out, offset);
 }
 
-static void replace(struct change *change, uint64_t function, struct detour detour)
+static void replace(struct rewrite *change, uint64_t function, struct detour detour)
 {
     change->detours[change->how.count] = detour;
     change->how.replaced[change->how.count++] = function;
 }
 
-static void note_function(struct change *change, struct span *from, struct span *name,
+static void note_function(struct rewrite *change, struct wasm_span *from, struct wasm_span *name,
                           uint64_t type)
 {
     change->is_wasix |= span_starts_with(from, "wasix_") &&
@@ -87,10 +87,10 @@ static void note_function(struct change *change, struct span *from, struct span 
     change->how.imports++;
 }
 
-static void read_imports(struct change *change, struct span *section)
+static void read_imports(struct rewrite *change, struct wasm_span *section)
 {
     for (uint64_t left = span_number(section); left && !section->is_broken; left--) {
-        struct span from = span_sized(section), name = span_sized(section);
+        struct wasm_span from = span_sized(section), name = span_sized(section);
         uint8_t kind = span_byte(section);
 
         section->is_broken |= kind > KIND_TAG;
@@ -105,10 +105,10 @@ static void read_imports(struct change *change, struct span *section)
     }
 }
 
-static void read_exports(struct change *change, struct span *section)
+static void read_exports(struct rewrite *change, struct wasm_span *section)
 {
     for (uint64_t left = span_number(section); left && !section->is_broken; left--) {
-        struct span name = span_sized(section);
+        struct wasm_span name = span_sized(section);
         uint8_t kind = span_byte(section);
         uint64_t number = span_number(section);
 
@@ -119,12 +119,12 @@ static void read_exports(struct change *change, struct span *section)
     }
 }
 
-static bool survey(struct change *change, struct span module)
+static bool survey(struct rewrite *change, struct wasm_span module)
 {
     span_take(&module, MODULE_MAGIC_SIZE);
     while (span_has_more(&module)) {
         uint8_t id = span_byte(&module);
-        struct span section = span_sized(&module);
+        struct wasm_span section = span_sized(&module);
 
         if (id == SECTION_TYPES)
             change->types = span_number(&section);
@@ -250,7 +250,7 @@ static void put_opener(FILE *out, const char *path, uint64_t path_open)
 }
 
 /* Number 0 is the chooser. */
-static void put_function(const struct change *change, size_t number, FILE *section)
+static void put_function(const struct rewrite *change, size_t number, FILE *section)
 {
     const struct renumbering *how = &change->how;
     struct draft body;
@@ -269,7 +269,7 @@ static void put_function(const struct change *change, size_t number, FILE *secti
     draft_put(&body, section);
 }
 
-static void put_additions(const struct change *change, enum section id, FILE *out)
+static void put_additions(const struct rewrite *change, enum section id, FILE *out)
 {
     size_t functions = 1 + change->how.count;
 
@@ -287,7 +287,7 @@ static void put_additions(const struct change *change, enum section id, FILE *ou
         put_function(change, i, out);
 }
 
-static bool put_section(const struct change *change, struct span *module, FILE *out)
+static bool put_section(const struct rewrite *change, struct wasm_span *module, FILE *out)
 {
     const size_t additions[UINT8_MAX + 1] = {
         [SECTION_TYPES] = NEW_TYPES,
@@ -296,7 +296,7 @@ static bool put_section(const struct change *change, struct span *module, FILE *
         [SECTION_CODE] = 1 + change->how.count,
     };
     uint8_t id = span_byte(module);
-    struct span section = span_sized(module);
+    struct wasm_span section = span_sized(module);
     struct draft draft;
 
     draft_begin(&draft);
@@ -309,16 +309,16 @@ static bool put_section(const struct change *change, struct span *module, FILE *
     return !section.is_broken;
 }
 
-bool directory_is_asked_for(struct span module)
+bool directory_is_asked_for(struct wasm_span module)
 {
-    struct change change = {0};
+    struct rewrite change = {0};
 
     return survey(&change, module) && change.is_wasix;
 }
 
-int directory_give(struct span module, const struct directory *directory, FILE *out)
+int directory_give(struct wasm_span module, const struct directory *directory, FILE *out)
 {
-    struct change change = {directory};
+    struct rewrite change = {directory};
 
     if (!survey(&change, module))
         return fail("it is damaged or cut short");

@@ -19,7 +19,7 @@ enum { MODULE_MAX = 1 << 30 };
 
 #define STAGE WASMER_HOME "/stage"
 
-struct launch {
+struct wasm_launch {
     struct strv folders;
     const char *module;
     char **command;
@@ -59,7 +59,7 @@ static int read_module(const char *path, char **bytes, size_t *size)
 }
 
 /* The module cannot tell "/tmp" from "tmp". Where there are both, it gets the one that is here. */
-static void list_roots(const struct launch *launch, struct strv *roots)
+static void list_roots(const struct wasm_launch *launch, struct strv *roots)
 {
     strv_split(roots,
                "/dev/null /dev/zero /dev/urandom /dev/tty /dev/stdin /dev/stdout /dev/stderr", " ");
@@ -68,7 +68,7 @@ static void list_roots(const struct launch *launch, struct strv *roots)
             strv_add(roots, folder);
 }
 
-static int find_code(struct launch *launch, struct span module, char **code)
+static int find_code(struct wasm_launch *launch, struct wasm_span module, char **code)
 {
     struct directory directory = {0};
     bool is_given = path_within_any(launch->directory, &launch->folders);
@@ -103,7 +103,7 @@ static void add_option(struct strv *argv, const char *option, const char *value)
  * The variables are options, so that none can steer wasmer or its loader. But it takes no empty
  * one that way. With no rules the network leads only to the gateway's refusal, and its record.
  */
-static int build_command(const struct launch *launch, struct strv *argv, struct strv *env)
+static int build_command(const struct wasm_launch *launch, struct strv *argv, struct strv *env)
 {
     strv_split(
         argv,
@@ -130,7 +130,7 @@ static int build_command(const struct launch *launch, struct strv *argv, struct 
 }
 
 /* The module is told the name by which wasmer found it. */
-static int become_wasmer(const struct launch *launch, const char *code)
+static int become_wasmer(const struct wasm_launch *launch, const char *code)
 {
     AUTO_STRV struct strv argv = {0}, env = {0};
 
@@ -143,7 +143,7 @@ static int become_wasmer(const struct launch *launch, const char *code)
     return fail_errno("cannot start wasmer");
 }
 
-static int give_up(const struct launch *launch, int status)
+static int give_up(const struct wasm_launch *launch, int status)
 {
     say_problem("%s: %s", *launch->command, error_text());
     return status;
@@ -152,7 +152,7 @@ static int give_up(const struct launch *launch, int status)
 int main(int count __attribute__((unused)), char **word)
 {
     AUTO_FREE char *bytes = NULL, *code = NULL;
-    struct launch launch = {0};
+    struct wasm_launch launch = {0};
     size_t size;
 
     while (*++word && !text_is(*word, "--"))
@@ -165,7 +165,8 @@ int main(int count __attribute__((unused)), char **word)
     launch.command = word + 2;
     if (read_module(launch.module, &bytes, &size) < 0)
         return give_up(&launch, errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-    if (find_code(&launch, (struct span){(uint8_t *)bytes, (uint8_t *)bytes + size}, &code) < 0)
+    if (find_code(&launch, (struct wasm_span){(uint8_t *)bytes, (uint8_t *)bytes + size}, &code) <
+        0)
         return give_up(&launch, EXIT_CANNOT_RUN);
     become_wasmer(&launch, code);
     return give_up(&launch, EXIT_ERROR);

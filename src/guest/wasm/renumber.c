@@ -1,20 +1,20 @@
 #include "guest/wasm/renumber.h"
 
 /* Bytes are copied late, when a number among them changes or the end has come. */
-struct copy {
+struct module_copy {
     const struct renumbering *how;
-    struct span *in;
+    struct wasm_span *in;
     FILE *out;
     const uint8_t *done;
 };
 
-static void catch_up(struct copy *copy)
+static void catch_up(struct module_copy *copy)
 {
-    put_span(copy->out, (struct span){copy->done, copy->in->at});
+    put_span(copy->out, (struct wasm_span){copy->done, copy->in->at});
     copy->done = copy->in->at;
 }
 
-static void function(struct copy *copy)
+static void function(struct module_copy *copy)
 {
     const struct renumbering *how = copy->how;
     size_t i = 0;
@@ -28,7 +28,7 @@ static void function(struct copy *copy)
     copy->done = copy->in->at;
 }
 
-static uint8_t instruction(struct copy *copy)
+static uint8_t instruction(struct module_copy *copy)
 {
     uint8_t opcode = span_byte(copy->in);
 
@@ -39,26 +39,26 @@ static uint8_t instruction(struct copy *copy)
     return opcode;
 }
 
-static void expression(struct copy *copy)
+static void expression(struct module_copy *copy)
 {
     while (!copy->in->is_broken && instruction(copy) != OP_END)
         continue;
 }
 
-static void each(struct copy *copy, void (*item)(struct copy *))
+static void each(struct module_copy *copy, void (*item)(struct module_copy *))
 {
     for (uint64_t left = span_number(copy->in); left && !copy->in->is_broken; left--)
         item(copy);
 }
 
-static void global(struct copy *copy)
+static void global(struct module_copy *copy)
 {
     skip_value_type(copy->in);
     span_byte(copy->in);
     expression(copy);
 }
 
-static void export(struct copy *copy)
+static void export(struct module_copy *copy)
 {
     span_sized(copy->in);
     if (span_byte(copy->in) == KIND_FUNCTION)
@@ -67,7 +67,7 @@ static void export(struct copy *copy)
         span_number(copy->in);
 }
 
-static void element(struct copy *copy)
+static void element(struct module_copy *copy)
 {
     enum { PASSIVE = 1, NAMES_TABLE = 2, HAS_EXPRESSIONS = 4 };
     uint64_t form = span_number(copy->in);
@@ -81,26 +81,26 @@ static void element(struct copy *copy)
     each(copy, form & HAS_EXPRESSIONS ? expression : function);
 }
 
-static void locals(struct copy *copy)
+static void locals(struct module_copy *copy)
 {
     span_number(copy->in);
     skip_value_type(copy->in);
 }
 
-static void body(struct copy *copy)
+static void body(struct module_copy *copy)
 {
     each(copy, locals);
     while (span_has_more(copy->in))
         instruction(copy);
 }
 
-static void name(struct copy *copy)
+static void name(struct module_copy *copy)
 {
     function(copy);
     span_sized(copy->in);
 }
 
-static void names(struct copy *copy)
+static void names(struct module_copy *copy)
 {
     const struct renumbering *how = copy->how, unreplaced = {how->imports};
 
@@ -109,13 +109,13 @@ static void names(struct copy *copy)
     copy->how = how;
 }
 
-static void sized(struct copy *outer, void (*content)(struct copy *))
+static void sized(struct module_copy *outer, void (*content)(struct module_copy *))
 {
     catch_up(outer);
 
-    struct span in = span_sized(outer->in);
+    struct wasm_span in = span_sized(outer->in);
     struct draft draft;
-    struct copy copy = {outer->how, &in, draft_begin(&draft), in.at};
+    struct module_copy copy = {outer->how, &in, draft_begin(&draft), in.at};
 
     content(&copy);
     catch_up(&copy);
@@ -125,10 +125,10 @@ static void sized(struct copy *outer, void (*content)(struct copy *))
 }
 
 /* The names of functions are what a trap prints. */
-static void custom(struct copy *copy)
+static void custom(struct module_copy *copy)
 {
     enum { FUNCTION_NAMES = 1 };
-    struct span title = span_sized(copy->in);
+    struct wasm_span title = span_sized(copy->in);
 
     while (span_is(&title, "name") && span_has_more(copy->in))
         if (span_byte(copy->in) == FUNCTION_NAMES)
@@ -137,9 +137,10 @@ static void custom(struct copy *copy)
             span_sized(copy->in);
 }
 
-void renumber_section(const struct renumbering *how, enum section id, struct span *in, FILE *out)
+void renumber_section(const struct renumbering *how, enum section id, struct wasm_span *in,
+                      FILE *out)
 {
-    struct copy copy = {how, in, out, in->at};
+    struct module_copy copy = {how, in, out, in->at};
 
     if (id == SECTION_CUSTOM)
         custom(&copy);
@@ -153,5 +154,5 @@ void renumber_section(const struct renumbering *how, enum section id, struct spa
         each(&copy, element);
     while (id == SECTION_CODE && span_has_more(in))
         sized(&copy, body);
-    put_span(out, (struct span){copy.done, in->end});
+    put_span(out, (struct wasm_span){copy.done, in->end});
 }

@@ -44,7 +44,7 @@ static json_t *send_document(json_t *document, int body)
 }
 
 /* Takes `views`. */
-static json_t *describe_source(const struct source *source, json_t *views)
+static json_t *describe_source(const struct data_source *source, json_t *views)
 {
     return json_pack("{ss ss sI sI sf so}", "name", source->name, "kind", source->engine->name,
                      "max_rows", (json_int_t)source->max_rows, "max_result_mb",
@@ -56,14 +56,15 @@ static json_t *describe_sources(const struct sources *sources)
 {
     json_t *list = json_array(), *help = json_object();
 
-    for (const struct source *each = sources->items; each < sources->items + sources->count; each++)
+    for (const struct data_source *each = sources->items; each < sources->items + sources->count;
+         each++)
         json_array_append_new(list, describe_source(each, json_bytes_list(each->views.items)));
     for (size_t i = 0; i < COUNT(usage); i++)
         json_object_set_new(help, usage[i][0], json_string(usage[i][1]));
     return json_pack("{si so so}", "version", API_VERSION, "sources", list, "usage", help);
 }
 
-static int find_columns(const struct source *source, const char *view, struct columns *columns)
+static int find_columns(const struct data_source *source, const char *view, struct columns *columns)
 {
     if (source->engine->describe(view, columns) < 0)
         return -1;
@@ -75,7 +76,7 @@ static int find_columns(const struct source *source, const char *view, struct co
     return 0;
 }
 
-static json_t *describe_view(const struct source *source, const char *view)
+static json_t *describe_view(const struct data_source *source, const char *view)
 {
     SCOPED(columns_free) struct columns columns = {0};
 
@@ -91,7 +92,7 @@ static json_t *describe_view(const struct source *source, const char *view)
 }
 
 /* One view that is broken must not hide the others. */
-static json_t *describe_views(const struct source *source)
+static json_t *describe_views(const struct data_source *source)
 {
     json_t *list = json_array();
 
@@ -102,7 +103,7 @@ static json_t *describe_views(const struct source *source)
     return describe_source(source, list);
 }
 
-static json_t *send_rows(const struct source *source, const char *view,
+static json_t *send_rows(const struct data_source *source, const char *view,
                          const struct strv *parameters, int body)
 {
     SCOPED(columns_free) struct columns columns = {0};
@@ -125,7 +126,7 @@ static json_t *send_rows(const struct source *source, const char *view,
                               "next_offset", rows.has_more ? json_integer((json_int_t)next) : NULL);
 }
 
-static json_t *consult(const struct source *source, const struct target *target, int body)
+static json_t *consult(const struct data_source *source, const struct data_target *target, int body)
 {
     const char *view = target->segments.items[SEGMENT_VIEW];
 
@@ -139,8 +140,9 @@ static json_t *consult(const struct source *source, const struct target *target,
 }
 
 /* The alarm ends it wherever it is: in a lookup, behind a lock, or in one long step of SQLite's. */
-__attribute__((noreturn)) static void
-consult_in_time(const struct source *source, const struct target *target, int body, int out)
+__attribute__((noreturn)) static void consult_in_time(const struct data_source *source,
+                                                      const struct data_target *target, int body,
+                                                      int out)
 {
     long time_us = (long)(source->timeout_s * US_PER_S);
 
@@ -156,7 +158,7 @@ consult_in_time(const struct source *source, const struct target *target, int bo
     _exit(json_dumpfd(verdict, out, JSON_COMPACT) < 0 ? EXIT_ERROR : 0);
 }
 
-static json_t *await_verdict(const struct source *source, pid_t pid, int pipe)
+static json_t *await_verdict(const struct data_source *source, pid_t pid, int pipe)
 {
     struct pollfd waits[] = {{pipe, POLLIN}, {DATA_CHANNEL, POLLRDHUP}};
     int status = 0;
@@ -176,10 +178,11 @@ static json_t *await_verdict(const struct source *source, pid_t pid, int pipe)
     return verdict;
 }
 
-static json_t *consult_apart(const struct sources *sources, const struct target *target, int body,
-                             int client)
+static json_t *consult_apart(const struct sources *sources, const struct data_target *target,
+                             int body, int client)
 {
-    const struct source *source = sources_find(sources, target->segments.items[SEGMENT_SOURCE]);
+    const struct data_source *source =
+        sources_find(sources, target->segments.items[SEGMENT_SOURCE]);
     const char *view = target->segments.items[SEGMENT_VIEW];
     int ends[2];
 
@@ -204,7 +207,8 @@ static json_t *consult_apart(const struct sources *sources, const struct target 
     return await_verdict(source, pid, ends[0]);
 }
 
-json_t *answer(const struct sources *sources, const struct target *target, int body, int client)
+json_t *answer(const struct sources *sources, const struct data_target *target, int body,
+               int client)
 {
     return (target->segments.count == ASKS_SOURCES ? send_document(describe_sources(sources), body)
                                                    : consult_apart(sources, target, body, client))

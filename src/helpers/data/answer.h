@@ -11,4 +11,5 @@ enum { STATUS_OK = 200 };
  * as they apply, with what is to be sent in the file `body`. `client` is only closed in that
  * process.
  */
-json_t *answer(const struct sources *sources, const struct target *target, int body, int client);
+json_t *answer(const struct sources *sources, const struct data_target *target, int body,
+               int client);

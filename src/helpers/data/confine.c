@@ -61,7 +61,7 @@ static int limit_memory(const struct sources *sources)
 
 int confine_visit(const struct sources *sources)
 {
-    struct needs needs = {0};
+    struct source_needs needs = {0};
 
     if (landlock_begin(&needs.rules) < 0)
         return -1;

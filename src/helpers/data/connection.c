@@ -40,7 +40,7 @@ static bool receive(int client, struct buffer *in, int64_t deadline_ns)
 }
 
 /* Returns 0 if the client said nothing, as one does that only looks whether the port is open. */
-static int read_request(int client, struct target *target)
+static int read_request(int client, struct data_target *target)
 {
     SCOPED(http_free) struct http http = {0};
     AUTO_BUFFER struct buffer in = {0};
@@ -65,7 +65,7 @@ static int read_request(int client, struct target *target)
     return 1;
 }
 
-static json_t *describe_event(const struct target *target, const json_t *verdict, off_t bytes)
+static json_t *describe_event(const struct data_target *target, const json_t *verdict, off_t bytes)
 {
     static const char *const names[] = {[SEGMENT_SOURCE] = "database", [SEGMENT_VIEW] = "view"};
     const json_t *error = json_object_get(json_object_get(verdict, "body"), "error");
@@ -168,7 +168,7 @@ static void reply(int client, const json_t *verdict, int rows)
 
 void visit(const struct sources *sources, int client)
 {
-    SCOPED(target_free) struct target target = {0};
+    SCOPED(target_free) struct data_target target = {0};
     AUTO_FD int body = memory_file("", 0);
     int heard = read_request(client, &target);
     int64_t started_ns = clock_ns();

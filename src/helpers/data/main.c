@@ -22,7 +22,7 @@
 enum { VISITS_MAX = 4 };
 
 static struct sources sources;
-static int door = -1, endings = -1;
+static int listener = -1, endings = -1;
 static size_t visits;
 
 __attribute__((noreturn)) static void give_up(void)
@@ -51,7 +51,7 @@ static int set_up(void)
         return fail_errno("cannot start");
     if (channel_receive(DATA_CHANNEL, &message, fds) <= 0)
         return fail("the supervisor has gone");
-    door = fds[1];
+    listener = fds[1];
     return sources_read(&sources, fds[0]);
 }
 
@@ -63,7 +63,7 @@ static void admit(int fd)
     visits += pid > 0;
     if (pid != 0)
         return;
-    fd_close(&door);
+    fd_close(&listener);
     fd_close(&endings);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || confine_visit(&sources) < 0)
         give_up();
@@ -89,11 +89,11 @@ static void reap(void)
 /* False once the box has ended. What still waits then is never read. */
 static bool turn(void)
 {
-    enum { ENDINGS, SUPERVISOR, DOOR };
+    enum { ENDINGS, SUPERVISOR, LISTENER };
     bool has_room = visits < VISITS_MAX;
     struct pollfd waits[] = {{endings, POLLIN},
                              {DATA_CHANNEL, has_room ? POLLIN | POLLRDHUP : POLLRDHUP},
-                             {has_room ? door : -1, POLLIN}};
+                             {has_room ? listener : -1, POLLIN}};
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
@@ -101,8 +101,8 @@ static bool turn(void)
         return false;
     if (waits[ENDINGS].revents)
         reap();
-    if (waits[DOOR].revents)
-        admit(accept4(door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (waits[LISTENER].revents)
+        admit(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     else if (waits[SUPERVISOR].revents && channel_receive(DATA_CHANNEL, &message, fds) > 0)
         admit(fds[0]);
     return true;

@@ -23,7 +23,7 @@ enum {
     TYPE_JSONB = 3802,
 };
 
-static const struct source *opened;
+static const struct data_source *opened;
 static PGconn *connection;
 
 static void clear(PGresult **result)
@@ -39,7 +39,7 @@ static const char *option(const PQconninfoOption *options, const char *keyword)
     return NULL;
 }
 
-static void need_sockets(const PQconninfoOption *options, struct needs *needs)
+static void need_sockets(const PQconninfoOption *options, struct source_needs *needs)
 {
     AUTO_STRV struct strv hosts = {0}, ports = {0};
 
@@ -57,7 +57,7 @@ static void need_sockets(const PQconninfoOption *options, struct needs *needs)
     }
 }
 
-static void prepare(const struct source *source, struct needs *needs)
+static void prepare(const struct data_source *source, struct source_needs *needs)
 {
     static const char *const files[] = {"sslrootcert", "sslcert", "sslkey", "sslcrl", "passfile"};
     PQconninfoOption *options = PQconninfoParse(source->place, NULL);
@@ -117,7 +117,7 @@ static int connect_to(const char *url)
 }
 
 /* SET LOCAL, since a pooler may give the session to another. SQL_ASCII means any bytes. */
-static int open_source(const struct source *source)
+static int open_source(const struct data_source *source)
 {
     opened = source;
     if (connect_to(source->place) < 0)

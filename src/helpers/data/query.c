@@ -211,7 +211,7 @@ static int read_values(const char *text, struct strv *values)
     return refuse(FAULT_QUERY, "`in` takes at most %d values", LIST_VALUES_MAX);
 }
 
-static int read_test(struct condition *condition, const char *text)
+static int read_test(struct query_condition *condition, const char *text)
 {
     const struct strv known = {(char **)comparisons, COMPARISONS};
     const char *rest = text_after(text, "not.");
@@ -235,7 +235,7 @@ static int read_test(struct condition *condition, const char *text)
 }
 
 /* SQLite would find every number less than a word. */
-static int check_numbers(const struct query *query, const struct condition *condition)
+static int check_numbers(const struct query *query, const struct query_condition *condition)
 {
     static const char *const numeric[] = {"int",   "integer", "bigint",  "smallint", "real",
                                           "float", "double",  "numeric", "decimal"};
@@ -269,8 +269,8 @@ static int read_where(struct query *query, const char *text)
     if (*text != '.')
         return refuse(FAULT_QUERY, "a dot and an operator follow the column, " EXAMPLE);
     query->conditions = xgrow(query->conditions, query->condition_count, sizeof *query->conditions);
-    query->conditions[query->condition_count] = (struct condition){term};
-    struct condition *condition = &query->conditions[query->condition_count++];
+    query->conditions[query->condition_count] = (struct query_condition){term};
+    struct query_condition *condition = &query->conditions[query->condition_count++];
     return read_test(condition, text + 1) < 0 ? -1 : check_numbers(query, condition);
 }
 

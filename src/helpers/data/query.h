@@ -57,7 +57,7 @@ enum comparison {
     COMPARISONS
 };
 
-struct condition {
+struct query_condition {
     struct term term;
     bool negated;
     enum comparison comparison;
@@ -68,7 +68,7 @@ struct query {
     const struct columns *columns;
     struct terms select, group, order;
     struct strv names; /* in the result, of those in `select` */
-    struct condition *conditions;
+    struct query_condition *conditions;
     size_t condition_count;
     uint64_t limit, offset; /* UINT64_MAX for no limit */
     bool as_csv, numbers_as_text;

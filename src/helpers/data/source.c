@@ -7,7 +7,7 @@
 
 #include <fcntl.h>
 
-void needs_add_file(struct needs *needs, const char *path, unsigned rights)
+void needs_add_file(struct source_needs *needs, const char *path, unsigned rights)
 {
     AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
 
@@ -26,10 +26,10 @@ int sources_read(struct sources *sources, int fd)
     sources->items = xalloc(json_object_size(config) * sizeof *sources->items);
     json_object_foreach (config, name, item) {
         const json_t *file = json_object_get(item, "file");
-        struct source *source = &sources->items[sources->count];
+        struct data_source *source = &sources->items[sources->count];
 
         strv_add(&sources->names, name);
-        *source = (struct source){
+        *source = (struct data_source){
             sources->names.items[sources->count++],
             file ? &sqlite_engine : &postgresql_engine,
             json_to_bytes(file ?: json_object_get(item, "url")),
@@ -42,7 +42,7 @@ int sources_read(struct sources *sources, int fd)
     return 0;
 }
 
-const struct source *sources_find(const struct sources *sources, const char *name)
+const struct data_source *sources_find(const struct sources *sources, const char *name)
 {
     for (size_t i = 0; i < sources->count; i++)
         if (text_is(sources->items[i].name, name))
@@ -51,7 +51,7 @@ const struct source *sources_find(const struct sources *sources, const char *nam
     return NULL;
 }
 
-int source_is_late(const struct source *source)
+int source_is_late(const struct data_source *source)
 {
     return refuse(FAULT_TIMEOUT, "the query was stopped after %g s; filter it, or ask for less",
                   source->timeout_s);

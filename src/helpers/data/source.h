@@ -6,7 +6,7 @@
 #include "lib/base/json.h"
 #include "lib/os/landlock.h"
 
-struct source {
+struct data_source {
     const char *name;
     const struct engine *engine;
     char *place; /* a real path, or a URL that may hold a password */
@@ -16,26 +16,27 @@ struct source {
 };
 
 struct sources {
-    struct source *items;
+    struct data_source *items;
     size_t count;
     struct strv names;
 };
 
 /* What a source needs of the host beyond the system's files. */
-struct needs {
+struct source_needs {
     struct landlock rules;
     bool ip_sockets, unix_sockets;
 };
 
 /* Passes over a file that is not there. */
-void needs_add_file(struct needs *needs, const char *path, unsigned rights);
+void needs_add_file(struct source_needs *needs, const char *path, unsigned rights);
 
 /* A process opens one source. The three that can fail leave a fault. */
 struct engine {
     const char *name;
-    enum dialect dialect;
-    void (*prepare)(const struct source *source, struct needs *needs); /* before it is confined */
-    int (*open)(const struct source *source);
+    enum sql_dialect dialect;
+    void (*prepare)(const struct data_source *source,
+                    struct source_needs *needs); /* before it is confined */
+    int (*open)(const struct data_source *source);
     int (*describe)(const char *view, struct columns *columns); /* adds none if it is not there */
     int (*run)(const struct statement *statement, struct rows *rows);
     void (*close)(void); /* may be NULL */
@@ -47,7 +48,7 @@ extern const struct engine sqlite_engine, postgresql_engine;
 int sources_read(struct sources *sources, int fd);
 
 /* Or NULL, with a fault. */
-const struct source *sources_find(const struct sources *sources, const char *name);
+const struct data_source *sources_find(const struct sources *sources, const char *name);
 
 /* Leaves the fault of a query that took too long. Returns -1. */
-int source_is_late(const struct source *source);
+int source_is_late(const struct data_source *source);

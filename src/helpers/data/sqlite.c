@@ -45,7 +45,7 @@ static void keep_log(const char *path, const char *index)
     sqlite3_close(reader);
 }
 
-static void prepare(const struct source *source, struct needs *needs)
+static void prepare(const struct data_source *source, struct source_needs *needs)
 {
     static const char *const endings[] = {"", "-wal", "-shm", "-journal"};
     AUTO_FREE char *index = xformat("%s-shm", source->place);
@@ -75,7 +75,7 @@ static int explain(enum fault fault)
 }
 
 /* The process is ended when its time is up, so it may wait for a writer for ever. */
-static int open_source(const struct source *source)
+static int open_source(const struct data_source *source)
 {
     if (sqlite3_open_v2(source->place, &database, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK ||
         sqlite3_db_config(database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) != SQLITE_OK ||

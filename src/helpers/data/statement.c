@@ -22,7 +22,7 @@ static char *finish(struct buffer *text)
     return whole;
 }
 
-char *statement_view(enum dialect dialect, const char *view)
+char *statement_view(enum sql_dialect dialect, const char *view)
 {
     const char *dot = dialect == DIALECT_POSTGRESQL ? strchr(view, '.') : NULL;
     struct buffer text = {0};
@@ -124,7 +124,7 @@ static char *translate_pattern(const char *pattern, bool for_glob)
 }
 
 /* SQLite's LIKE is blind to case, and its GLOB is not. */
-static void put_match(struct builder *builder, const struct condition *condition)
+static void put_match(struct builder *builder, const struct query_condition *condition)
 {
     bool is_exact = condition->comparison == COMPARE_LIKE, by_glob = builder->is_sqlite && is_exact;
 
@@ -139,7 +139,7 @@ static void put_match(struct builder *builder, const struct condition *condition
     put(builder, by_glob ? "" : " ESCAPE '!'");
 }
 
-static void put_comparison(struct builder *builder, const struct condition *condition)
+static void put_comparison(struct builder *builder, const struct query_condition *condition)
 {
     static const char *const signs[COMPARISONS] = {
         " = ", " <> ", " < ", " <= ", " > ", " >= ", [COMPARE_IN] = " IN (", " IS NULL"};
@@ -161,7 +161,7 @@ static void put_comparison(struct builder *builder, const struct condition *cond
 static void put_conditions(struct builder *builder, const char *lead, bool of_aggregates)
 {
     for (size_t i = 0; i < builder->query->condition_count; i++) {
-        const struct condition *condition = &builder->query->conditions[i];
+        const struct query_condition *condition = &builder->query->conditions[i];
 
         if ((condition->term.aggregate != AGGREGATE_NONE) != of_aggregates)
             continue;
@@ -175,8 +175,8 @@ static void put_conditions(struct builder *builder, const char *lead, bool of_ag
     }
 }
 
-struct statement statement_build(enum dialect dialect, const char *view, const struct query *query,
-                                 uint64_t rows)
+struct statement statement_build(enum sql_dialect dialect, const char *view,
+                                 const struct query *query, uint64_t rows)
 {
     struct builder builder = {dialect == DIALECT_SQLITE, query};
     AUTO_FREE char *from = statement_view(dialect, view);

@@ -3,7 +3,7 @@
 
 #include "helpers/data/query.h"
 
-enum dialect { DIALECT_SQLITE, DIALECT_POSTGRESQL };
+enum sql_dialect { DIALECT_SQLITE, DIALECT_POSTGRESQL };
 
 struct statement {
     char *text;
@@ -13,9 +13,9 @@ struct statement {
 #define AUTO_STATEMENT SCOPED(statement_free)
 
 /* One that gives at most `rows`, whatever the query's own limit. */
-struct statement statement_build(enum dialect dialect, const char *view, const struct query *query,
-                                 uint64_t rows);
+struct statement statement_build(enum sql_dialect dialect, const char *view,
+                                 const struct query *query, uint64_t rows);
 void statement_free(struct statement *statement);
 
 /* A view's name, quoted, as a new string. For PostgreSQL, a first dot ends the name of a schema. */
-char *statement_view(enum dialect dialect, const char *view);
+char *statement_view(enum sql_dialect dialect, const char *view);

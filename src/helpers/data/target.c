@@ -20,7 +20,7 @@ static int split(const char *text, const char *separator, struct strv *decoded)
     return 0;
 }
 
-int target_parse(struct target *target, const char *text)
+int target_parse(struct data_target *target, const char *text)
 {
     const struct strv *segments = &target->segments;
 
@@ -45,7 +45,7 @@ int target_parse(struct target *target, const char *text)
     return 0;
 }
 
-void target_free(struct target *target)
+void target_free(struct data_target *target)
 {
     strv_free(&target->segments);
     strv_free(&target->parameters);

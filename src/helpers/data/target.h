@@ -6,14 +6,14 @@
 enum { TARGET_BYTES_MAX = 32 << 10 };
 
 /* The kind of answer follows from the number of segments. */
-enum asking { ASKS_SOURCES, ASKS_VIEWS, ASKS_ROWS, ASKS_COLUMNS };
+enum resource { ASKS_SOURCES, ASKS_VIEWS, ASKS_ROWS, ASKS_COLUMNS };
 enum { SEGMENT_SOURCE, SEGMENT_VIEW, SEGMENT_COLUMNS };
 
 /* With their escapes undone. */
-struct target {
+struct data_target {
     struct strv segments, parameters;
 };
 
 /* Fails with a fault, and keeps what it had read by then. */
-int target_parse(struct target *target, const char *text);
-void target_free(struct target *target);
+int target_parse(struct data_target *target, const char *text);
+void target_free(struct data_target *target);

@@ -137,7 +137,7 @@ static bool is_client_login(struct field field, struct outbound to)
 
 static struct finding check_field(struct field field, struct outbound to, bool brokered)
 {
-    AUTO_CREDENTIAL struct credential credential = credential_parse(field.value);
+    AUTO_CREDENTIAL struct credential_place credential = credential_parse(field.value);
     struct finding finding = {.header = field.name};
 
     BROKERED_FOREACH (secret) {
@@ -237,7 +237,7 @@ void broker_renew(size_t number, const char *value, const char *fault)
 
 void broker_put_field(struct buffer *out, struct field field, secret_bits used)
 {
-    AUTO_CREDENTIAL struct credential credential = {0};
+    AUTO_CREDENTIAL struct credential_place credential = {0};
 
     BROKERED_FOREACH (secret) {
         if (!(used & broker_bit(secret)) || !is_its_header(secret, field.name))

@@ -12,7 +12,7 @@ enum { GZIP_ONLY = 16, GZIP_OR_ZLIB = 32, SPARE_BITS = 7, LAST_BLOCK = 64, BETWE
 enum { GZIP_FIRST_BYTE = 0x1f, MEMORY_LEVEL = 8 };
 
 /* A place in the body: between two blocks, or before a header if `state` has read nothing. */
-struct place {
+struct block_position {
     z_stream *state; /* NULL for none */
     size_t offset;   /* in `bytes`. The byte before it may have bits of the next block */
     uint64_t plain;  /* how much has been unpacked */
@@ -21,22 +21,22 @@ struct place {
 
 struct packed {
     struct buffer bytes; /* what has not gone on */
-    struct place now;
-    struct place safe;  /* all before it is clean, and has gone on */
-    struct place next;  /* the same, once the scrubber has let go of what it holds */
-    z_stream *deflater; /* from a secret on */
-    uLong check, size;  /* for the trailer, if the deflater goes on in the server's stream */
+    struct block_position now;
+    struct block_position safe; /* all before it is clean, and has gone on */
+    struct block_position next; /* the same, once the scrubber has let go of what it holds */
+    z_stream *deflater;         /* from a secret on */
+    uLong check, size; /* for the trailer, if the deflater goes on in the server's stream */
     bool is_drained;
 };
 
-static void place_clear(struct place *place)
+static void place_clear(struct block_position *place)
 {
     if (place->state)
         inflateEnd(place->state);
     free(take(&place->state));
 }
 
-static void place_copy(struct place *to, const struct place *from)
+static void place_copy(struct block_position *to, const struct block_position *from)
 {
     place_clear(to);
     *to = *from;
@@ -85,7 +85,7 @@ static int unpack(struct packed *packed, struct span *plain)
 {
     static char piece[PIECE];
     struct span bytes = buffer_span(&packed->bytes);
-    struct place *now = &packed->now;
+    struct block_position *now = &packed->now;
     z_stream *stream = now->state;
 
     if (!stream->total_in && now->offset < bytes.length)
@@ -107,13 +107,13 @@ static int unpack(struct packed *packed, struct span *plain)
     return 1;
 }
 
-static unsigned spare_bits(const struct place *place)
+static unsigned spare_bits(const struct block_position *place)
 {
     return place->state->total_in ? place->state->data_type & SPARE_BITS : 0;
 }
 
-static void release(struct packed *packed, const struct place *place, struct scrubbing *scrubbing,
-                    struct buffer *out)
+static void release(struct packed *packed, const struct block_position *place,
+                    struct scrubbing *scrubbing, struct buffer *out)
 {
     struct span bytes = buffer_take(&packed->bytes, place->offset - !!spare_bits(place));
 
@@ -144,7 +144,7 @@ static void release_clean(struct packed *packed, struct scrubbing *scrubbing, st
 /* Goes back to the last safe place, and writes on from its very bit. */
 static void begin_repacking(struct packed *packed, struct scrubbing *scrubbing)
 {
-    const struct place *safe = &packed->safe;
+    const struct block_position *safe = &packed->safe;
     const unsigned char *first = (unsigned char *)buffer_span(&packed->bytes).data;
     unsigned spare = spare_bits(safe);
     int window = safe->state->total_in ? -MAX_WBITS

@@ -11,7 +11,7 @@
 
 enum { CONFIG_MAX = 64 << 20 };
 
-struct config config;
+struct gateway_config config;
 
 static char *text_member(const json_t *object, const char *key)
 {
@@ -98,7 +98,7 @@ int config_read(int fd, int tally)
     config.run = &shared->totals;
     config.box = &shared->boxes[number_member(settings, "box")];
     config.is_tools = number_member(settings, "box");
-    config.has_desk = json_is_true(json_object_get(settings, "has_desk"));
+    config.has_ask_socket = json_is_true(json_object_get(settings, "has_desk"));
     config.asks = text_is(json_word(settings, "egress"), "ask");
     config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
     config.roots = text_member(settings, "roots");

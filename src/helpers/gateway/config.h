@@ -9,13 +9,13 @@
 
 #include <sys/types.h>
 
-struct config {
+struct gateway_config {
     struct rulebook rules;
     struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
     struct rules sites;
     struct strv pass_cookies;
     bool asks;
-    bool is_tools, has_desk; /* the box; the second, that it has motte-ask */
+    bool is_tools, has_ask_socket; /* the box; the second, that it has motte-ask */
     char *after_untrusted;
     uint64_t upload_bytes, run_upload_bytes; /* UINT64_MAX for no limit */
     struct run_totals *run;
@@ -28,7 +28,7 @@ struct config {
     gid_t gid;
 };
 
-extern struct config config;
+extern struct gateway_config config;
 
 /* Also gives the broker its secrets. */
 int config_read(int fd, int tally);

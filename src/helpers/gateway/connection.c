@@ -45,10 +45,10 @@ bool connections_are_winding_down(void)
     return winding_down;
 }
 
-enum progress connection_enter(struct connection *connection, phase *next, int64_t patience_ms)
+enum progress connection_enter(struct connection *connection, phase *next, int64_t timeout_ms)
 {
     connection->phase = next;
-    task_allow(&connection->task, patience_ms);
+    task_allow(&connection->task, timeout_ms);
     return MOVED;
 }
 
@@ -260,7 +260,7 @@ static enum progress hear_target(struct connection *connection)
 {
     struct wire *client = &connection->client;
     bool moved = wire_receive(client);
-    enum front front = front_read(&client->in, &connection->target);
+    enum proxy_request_kind front = front_read(&client->in, &connection->target);
 
     if (front == FRONT_PARTIAL && !client->ended)
         return moved ? MOVED : STALLED;
@@ -303,7 +303,7 @@ static void run(struct task *task)
     enum progress progress = MOVED;
 
     /* Before another byte can pass. */
-    if (ruling->rule && !ruling->reason && !amended_has(ruling->rule)) {
+    if (ruling->rule && !ruling->reason && !granted_has(ruling->rule)) {
         connection_deny(connection, (struct ruling){REASON_REVOKED, ruling->rule}, NULL);
         progress = connection_abort(connection);
     }

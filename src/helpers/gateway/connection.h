@@ -50,7 +50,7 @@ bool connections_are_winding_down(void);
 size_t connections_open(void);
 
 /* For the phases. */
-enum progress connection_enter(struct connection *connection, phase *next, int64_t patience_ms);
+enum progress connection_enter(struct connection *connection, phase *next, int64_t timeout_ms);
 enum progress connection_abort(struct connection *connection); /* both peers read an error */
 void connection_start_dial(struct connection *connection, enum dial_kind kind);
 /* Whether its question has an answer; a client that has left gives it one. */

@@ -62,7 +62,7 @@ static const char *skip_word(const char *text, char end)
     return length && text[length] == end ? text + length + 1 : text;
 }
 
-struct credential credential_parse(const char *value)
+struct credential_place credential_parse(const char *value)
 {
     const char *token = skip_word(value, ' ');
     char *pair = strncasecmp(value, "Basic ", strlen("Basic ")) == 0 ? decode_basic(token) : NULL;
@@ -71,31 +71,32 @@ struct credential credential_parse(const char *value)
         char *colon = strchr(pair, ':');
 
         *colon = '\0';
-        return (struct credential){xstrdup("Basic "), pair, xstrdup(colon + 1)};
+        return (struct credential_place){xstrdup("Basic "), pair, xstrdup(colon + 1)};
     }
     token = skip_word(token, '=');
-    return (struct credential){xstrndup(value, (size_t)(token - value)), xstrdup(token)};
+    return (struct credential_place){xstrndup(value, (size_t)(token - value)), xstrdup(token)};
 }
 
-void credential_free(struct credential *credential)
+void credential_free(struct credential_place *credential)
 {
     free(credential->lead);
     free(credential->token);
     free(credential->password);
 }
 
-bool credential_mentions(const struct credential *credential, const char *text)
+bool credential_mentions(const struct credential_place *credential, const char *text)
 {
     return strstr(credential->token, text) || strstr(credential->password ?: "", text);
 }
 
-bool credential_is(const struct credential *credential, const char *placeholder)
+bool credential_is(const struct credential_place *credential, const char *placeholder)
 {
     return token_is_placeholder(placeholder, credential->token) ||
            token_is_placeholder(placeholder, credential->password ?: "");
 }
 
-void credential_replace(struct credential *credential, const char *placeholder, const char *value)
+void credential_replace(struct credential_place *credential, const char *placeholder,
+                        const char *value)
 {
     char **part = token_is_placeholder(placeholder, credential->password ?: "")
                       ? &credential->password
@@ -107,7 +108,7 @@ void credential_replace(struct credential *credential, const char *placeholder, 
     *part = xstrdup(value);
 }
 
-void credential_put(struct buffer *out, const char *name, const struct credential *credential)
+void credential_put(struct buffer *out, const char *name, const struct credential_place *credential)
 {
     AUTO_FREE char *pair =
         credential->password ? xformat("%s:%s", credential->token, credential->password) : NULL;

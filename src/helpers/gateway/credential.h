@@ -9,7 +9,7 @@ bool credential_header(const char *name);
 bool credential_parameter(const char *name); /* the same for a query */
 
 /* The value of a header: "Bearer TOKEN", "Token token=TOKEN", "TOKEN", or Basic's two halves. */
-struct credential {
+struct credential_place {
     char *lead; /* all before the token */
     char *token;
     char *password; /* for Basic, whose user is the token; else NULL */
@@ -17,13 +17,16 @@ struct credential {
 
 #define AUTO_CREDENTIAL SCOPED(credential_free)
 
-struct credential credential_parse(const char *value);
-void credential_free(struct credential *credential);
+struct credential_place credential_parse(const char *value);
+void credential_free(struct credential_place *credential);
 
-bool credential_mentions(const struct credential *credential, const char *text); /* anywhere */
+bool credential_mentions(const struct credential_place *credential,
+                         const char *text); /* anywhere */
 
 /* These two are about a token or a password that is wholly the placeholder. */
-bool credential_is(const struct credential *credential, const char *placeholder);
-void credential_replace(struct credential *credential, const char *placeholder, const char *value);
+bool credential_is(const struct credential_place *credential, const char *placeholder);
+void credential_replace(struct credential_place *credential, const char *placeholder,
+                        const char *value);
 
-void credential_put(struct buffer *out, const char *name, const struct credential *credential);
+void credential_put(struct buffer *out, const char *name,
+                    const struct credential_place *credential);

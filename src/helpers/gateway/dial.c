@@ -8,12 +8,12 @@
 #include "lib/base/text.h"
 #include "lib/http/message.h"
 
-enum { PATIENCE_MS = 30000, NEXT_ADDRESS_MS = 2000, PROXIED_LOOKUP_MS = 2000 };
+enum { TIMEOUT_MS = 30000, NEXT_ADDRESS_MS = 2000, PROXIED_LOOKUP_MS = 2000 };
 
 /* Each stage returns as dial_advance does, but with only an error if it fails. */
-static int go_on(struct dial *dial, int (*stage)(struct dial *dial), int64_t patience_ms)
+static int go_on(struct dial *dial, int (*stage)(struct dial *dial), int64_t timeout_ms)
 {
-    task_allow(dial->task, patience_ms);
+    task_allow(dial->task, timeout_ms);
     dial->stage = stage;
     return stage(dial);
 }
@@ -60,7 +60,7 @@ static int start_tls(struct dial *dial)
     if (!tls)
         return -1;
     wire_secure(dial->wire, tls);
-    return go_on(dial, shake_hands, PATIENCE_MS);
+    return go_on(dial, shake_hands, TIMEOUT_MS);
 }
 
 /* The proxy */
@@ -116,7 +116,7 @@ static int ask_proxy(struct dial *dial)
                     "\r\n");
     dial_put_login(dial, &dial->wire->out);
     buffer_add_text(&dial->wire->out, "\r\n");
-    return go_on(dial, hear_proxy, PATIENCE_MS);
+    return go_on(dial, hear_proxy, TIMEOUT_MS);
 }
 
 /* Connecting */
@@ -136,7 +136,7 @@ static int try_next_address(struct dial *dial)
         if (fd >= 0 && (connect(fd, &place.any, sizeof place) == 0 || errno == EINPROGRESS) &&
             wire_open(dial->wire, take_fd(&fd), dial->task) == 0)
             return go_on(dial, await_connection,
-                         dial->tried < dial->addresses.count ? NEXT_ADDRESS_MS : PATIENCE_MS);
+                         dial->tried < dial->addresses.count ? NEXT_ADDRESS_MS : TIMEOUT_MS);
     }
     return fail_errno("cannot connect%s", dial->proxy ? " to the proxy" : "");
 }
@@ -205,7 +205,7 @@ static int find_target(struct dial *dial)
     if (found > 0 && !spelled_out && keep_outside(dial) < 0)
         return -1;
     if (dial->proxy && (found || task_is_late(dial->task)))
-        return go_on(dial, find_proxy, PATIENCE_MS);
+        return go_on(dial, find_proxy, TIMEOUT_MS);
     return found > 0 ? start_connecting(dial) : found;
 }
 
@@ -222,7 +222,7 @@ static const struct proxy *choose_proxy(const struct dial *dial)
 static int begin(struct dial *dial)
 {
     dial->proxy = choose_proxy(dial);
-    return go_on(dial, find_target, dial->proxy ? PROXIED_LOOKUP_MS : PATIENCE_MS);
+    return go_on(dial, find_target, dial->proxy ? PROXIED_LOOKUP_MS : TIMEOUT_MS);
 }
 
 int dial_advance(struct dial *dial)

@@ -8,7 +8,7 @@
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
-struct form {
+struct form_body {
     const char *content_type;
     const char *name;
 };
@@ -38,7 +38,7 @@ static char *decode(char *text)
     return url_decode(text);
 }
 
-static bool encoded_values(const struct form *form, const char *body, struct strv *values)
+static bool encoded_values(const struct form_body *form, const char *body, struct strv *values)
 {
     AUTO_STRV struct strv pairs = {0};
 
@@ -97,7 +97,7 @@ static json_t *json_members(const char *body)
     return json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
 }
 
-static bool json_values(const struct form *form, const char *body, struct strv *values)
+static bool json_values(const struct form_body *form, const char *body, struct strv *values)
 {
     json_auto_t *document = json_members(body);
     const json_t *value = token_member(document, form->name);
@@ -126,7 +126,7 @@ const char *form_boundary(const char *content_type)
     return *boundary && !boundary[strspn(boundary, ALPHANUMERIC "-_")] ? boundary : NULL;
 }
 
-static bool part_values(const struct form *form, const char *body, struct strv *values)
+static bool part_values(const struct form_body *form, const char *body, struct strv *values)
 {
     const char *boundary = form_boundary(form->content_type);
 
@@ -147,10 +147,10 @@ static bool part_values(const struct form *form, const char *body, struct strv *
     return text_after(whole, end);
 }
 
-static const struct kind {
+static const struct form_kind {
     const char *type;
     /* Adds the field's values. False if the body is not beyond doubt. */
-    bool (*values)(const struct form *form, const char *body, struct strv *values);
+    bool (*values)(const struct form_body *form, const char *body, struct strv *values);
     char *(*spell)(const char *value);
     json_t *(*members)(const char *body);
 } kinds[] = {
@@ -159,11 +159,11 @@ static const struct kind {
     {"multipart/form-data", part_values, xstrdup},
 };
 
-static const struct kind *kind_of(const char *content_type)
+static const struct form_kind *kind_of(const char *content_type)
 {
     size_t length = strcspn(content_type, "; \t");
 
-    for (const struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
+    for (const struct form_kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
         if (strlen(kind->type) == length && strncasecmp(content_type, kind->type, length) == 0)
             return kind;
     return NULL;
@@ -172,16 +172,16 @@ static const struct kind *kind_of(const char *content_type)
 static bool read_values(const char *content_type, struct span body, const char *name,
                         struct strv *values)
 {
-    const struct kind *kind = kind_of(content_type);
+    const struct form_kind *kind = kind_of(content_type);
     AUTO_FREE char *text = xstrndup(body.data, body.length);
 
-    return kind && kind->values(&(struct form){content_type, name}, text, values) &&
+    return kind && kind->values(&(struct form_body){content_type, name}, text, values) &&
            strlen(text) == body.length;
 }
 
 json_t *form_members(const char *content_type, struct span body)
 {
-    const struct kind *kind = kind_of(content_type);
+    const struct form_kind *kind = kind_of(content_type);
     AUTO_FREE char *text = xstrndup(body.data, body.length);
     json_auto_t *members =
         kind && kind->members && strlen(text) == body.length ? kind->members(text) : NULL;

@@ -37,7 +37,7 @@ static void on_timer(struct task *task)
         apply();
 }
 
-int amended_set(json_t *list)
+int granted_set(json_t *list)
 {
     if (!timer.run)
         loop_add(&timer, on_timer);
@@ -46,7 +46,7 @@ int amended_set(json_t *list)
     return apply();
 }
 
-bool amended_has(const struct rule *rule)
+bool granted_has(const struct rule *rule)
 {
     const struct rules *allow = &config.rules.allow;
 

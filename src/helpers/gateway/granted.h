@@ -4,7 +4,7 @@
 #include "lib/net/rules.h"
 
 /* Takes `list`, in which a rule may have `until_ns`. Every task is woken. */
-int amended_set(json_t *list);
+int granted_set(json_t *list);
 
 /* Whether a rule that once allowed something is still there. */
-bool amended_has(const struct rule *rule);
+bool granted_has(const struct rule *rule);

@@ -10,25 +10,25 @@
 
 enum { SERVED_IN_A_TURN = 64, WAITING_MAX = 4096, RETRY_MS = 100 };
 
-struct door {
+struct gateway_listener {
     struct task task;
     struct watch watch;
     int type, protocol;
-    struct door *next;
+    struct gateway_listener *next;
 };
 
-static struct door *doors;
+static struct gateway_listener *listeners;
 
 /* False if nothing waits. */
-static bool serve(struct door *door)
+static bool serve(struct gateway_listener *listener)
 {
-    if (door->type != SOCK_STREAM)
-        return door->type == SOCK_RAW ? refusals_read(door->watch.fd, door->protocol)
-                                      : dns_serve(door->watch.fd);
+    if (listener->type != SOCK_STREAM)
+        return listener->type == SOCK_RAW ? refusals_read(listener->watch.fd, listener->protocol)
+                                          : dns_serve(listener->watch.fd);
 
-    int fd = accept4(door->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     /* With no descriptor to spare, nothing would announce the waiting one again. */
-    task_allow(&door->task, fd < 0 && errno != EAGAIN ? RETRY_MS : 0);
+    task_allow(&listener->task, fd < 0 && errno != EAGAIN ? RETRY_MS : 0);
     if (fd >= 0)
         connection_accept(fd);
     return fd >= 0;
@@ -37,42 +37,43 @@ static bool serve(struct door *door)
 static void run(struct task *task)
 {
     for (int served = 0; served < SERVED_IN_A_TURN; served++)
-        if (!serve((struct door *)task))
+        if (!serve((struct gateway_listener *)task))
             return;
     loop_wake(task);
 }
 
-int doors_add(int fd)
+int listeners_add(int fd)
 {
-    struct door *door = xalloc(sizeof *door);
+    struct gateway_listener *listener = xalloc(sizeof *listener);
 
-    door->next = doors;
-    doors = door;
-    loop_add(&door->task, run);
-    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &door->type, &(socklen_t){sizeof(int)}) < 0 ||
-        getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &door->protocol, &(socklen_t){sizeof(int)}) < 0 ||
-        loop_watch(&door->watch, fd, &door->task) < 0)
+    listener->next = listeners;
+    listeners = listener;
+    loop_add(&listener->task, run);
+    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &listener->type, &(socklen_t){sizeof(int)}) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &listener->protocol, &(socklen_t){sizeof(int)}) <
+            0 ||
+        loop_watch(&listener->watch, fd, &listener->task) < 0)
         return fail_errno("cannot watch the box's network");
     return 0;
 }
 
-void doors_catch_up(void)
+void listeners_catch_up(void)
 {
-    for (struct door *door = doors; door; door = door->next)
-        for (int served = 0; served < WAITING_MAX && serve(door); served++)
+    for (struct gateway_listener *listener = listeners; listener; listener = listener->next)
+        for (int served = 0; served < WAITING_MAX && serve(listener); served++)
             continue;
 }
 
-void doors_finish(void)
+void listeners_finish(void)
 {
-    for (struct door *door = doors; door; door = door->next) {
+    for (struct gateway_listener *listener = listeners; listener; listener = listener->next) {
         uint32_t counts[SK_MEMINFO_VARS] = {0};
 
-        while (serve(door))
+        while (serve(listener))
             continue;
-        getsockopt(door->watch.fd, SOL_SOCKET, SO_MEMINFO, counts, &(socklen_t){sizeof counts});
-        if (door->type != SOCK_STREAM) /* a client sends a dropped SYN again */
-            report_lost(door->type == SOCK_RAW ? EVENT_CONNECT : EVENT_DNS,
+        getsockopt(listener->watch.fd, SOL_SOCKET, SO_MEMINFO, counts, &(socklen_t){sizeof counts});
+        if (listener->type != SOCK_STREAM) /* a client sends a dropped SYN again */
+            report_lost(listener->type == SOCK_RAW ? EVENT_CONNECT : EVENT_DNS,
                         counts[SK_MEMINFO_DROPS]);
     }
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 /* Takes `fd`, and asks it which of those it is. */
-int doors_add(int fd);
+int listeners_add(int fd);
 
 /* Serves what waits at each now, and not for ever if the box keeps it coming. */
-void doors_catch_up(void);
+void listeners_catch_up(void);
 
 /* Serves what still waits at each, and reports what the kernel had no room for. */
-void doors_finish(void);
+void listeners_finish(void);

@@ -52,7 +52,7 @@ static void take_rules(int fd)
     enum { RULES_BYTES_MAX = 64 << 20 };
     json_t *list = json_from_file(fd, RULES_BYTES_MAX);
 
-    if (!list || amended_set(list) < 0)
+    if (!list || granted_set(list) < 0)
         _exit(EXIT_ERROR); /* the old rules may allow more */
     channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
 }
@@ -67,7 +67,7 @@ static void tell_caught_up(struct task *task)
 /* The answer queues behind the connections that this accepts, so those are judged first. */
 static void catch_up(void)
 {
-    doors_catch_up();
+    listeners_catch_up();
     loop_add(&catching_up, tell_caught_up);
 }
 
@@ -81,8 +81,8 @@ static void obey(const struct message *message, const int fds[])
         connection_adopt(fds[0], message->text, (unsigned)message->value);
     if (message->type == GATEWAY_ANSWER)
         ask_answer(message->id, (enum reason)message->value);
-    if (message->type == GATEWAY_DOOR)
-        doors_add(fds[0]);
+    if (message->type == GATEWAY_LISTENER)
+        listeners_add(fds[0]);
     if (message->type == GATEWAY_NAME)
         tell_address(message->text);
     if (message->type == GATEWAY_RULES)
@@ -100,9 +100,9 @@ static void hear_supervisor(struct task *unused __attribute__((unused)))
     while (!connections_are_winding_down() &&
            recv(GATEWAY_CHANNEL, NULL, 0, MSG_PEEK | MSG_DONTWAIT) >= 0)
         if (channel_receive(GATEWAY_CHANNEL, &message, fds) <= 0) {
-            doors_finish();
+            listeners_finish();
             connections_wind_down();
-            loop_set_curfew(WIND_DOWN_MS);
+            loop_set_shutdown_deadline(WIND_DOWN_MS);
         } else
             obey(&message, fds);
 }
@@ -141,7 +141,7 @@ static int set_up(void)
         if (message.type == GATEWAY_LOGIN)
             login_keep((size_t)message.value, take_fd(&fd));
         else if ((message.type == GATEWAY_CONFIG ? config_read(fd, tally)
-                                                 : doors_add(take_fd(&fd))) < 0)
+                                                 : listeners_add(take_fd(&fd))) < 0)
             return -1;
     }
     return fail("the supervisor has gone");

@@ -29,7 +29,7 @@ static char *advise(const struct endpoint *target, struct ruling ruling, const c
         add_allowed(&advice, target);
     if (ruling.reason == REASON_PATH && strcasestr(path, "%2f"))
         strv_add(&advice, "A path with %2F must match both with that as a slash and without.\n");
-    if (config.has_desk && (ruling.reason == REASON_UNLISTED || ruling.reason == REASON_PORT))
+    if (config.has_ask_socket && (ruling.reason == REASON_UNLISTED || ruling.reason == REASON_PORT))
         strv_take(&advice, xformat("If the task needs it, ask: motte-ask --allow %s REASON\n",
                                    endpoint_text(target->host, target->port).text));
     if (ruling.rule && ruling.rule->owner)

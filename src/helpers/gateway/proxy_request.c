@@ -14,7 +14,7 @@ static bool read_target(const char *text, const char *ends, unsigned port, struc
     return endpoint_parse(authority, target) == 0 && (target->port = target->port ?: port);
 }
 
-enum front front_read(struct buffer *in, struct endpoint *target)
+enum proxy_request_kind front_read(struct buffer *in, struct endpoint *target)
 {
     struct span all = buffer_span(in);
     const char *blank = memmem(all.data, all.length, "\r\n\r\n", 4);

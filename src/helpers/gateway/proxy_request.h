@@ -7,10 +7,10 @@
 #include "lib/base/buffer.h"
 #include "lib/net/host.h"
 
-enum front { FRONT_PARTIAL, FRONT_MALFORMED, FRONT_TUNNEL, FRONT_REQUEST };
+enum proxy_request_kind { FRONT_PARTIAL, FRONT_MALFORMED, FRONT_TUNNEL, FRONT_REQUEST };
 
 /*
  * Takes a whole CONNECT out of `in`. From a plain request it takes only the scheme and the host,
  * which leaves one as a server would get it.
  */
-enum front front_read(struct buffer *in, struct endpoint *target);
+enum proxy_request_kind front_read(struct buffer *in, struct endpoint *target);

@@ -18,7 +18,7 @@ enum { LIKE_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000 };
 /* So that an event fits a message, whatever the box has put in it. */
 enum { PATH_SHOWN = 800, DETAIL_SHOWN = 300 };
 
-static struct tally {
+static struct event_count {
     char *key;
     enum gateway_event type;
     unsigned port;
@@ -91,7 +91,7 @@ static void send_event(enum gateway_event type, json_t *fields, uint64_t count)
     json_decref(fields);
 }
 
-static void close_tally(struct tally *tally)
+static void close_tally(struct event_count *tally)
 {
     uint64_t more = tally->count - LIKE_EVENTS_SENT;
 
@@ -100,7 +100,7 @@ static void close_tally(struct tally *tally)
         send_event(tally->type, tally->fields, more);
     }
     free(tally->key);
-    *tally = (struct tally){0};
+    *tally = (struct event_count){0};
 }
 
 void report_flush(void)
@@ -117,7 +117,7 @@ static void on_window(struct task *task)
     report_flush();
 }
 
-static struct tally *tally_for(const struct event *event)
+static struct event_count *tally_for(const struct event *event)
 {
     const char *texts[] = {event->host,
                            event->method,
@@ -139,18 +139,18 @@ static struct tally *tally_for(const struct event *event)
     for (const char *c = key; *c; c++)
         hash = hash * 31 + (unsigned char)*c;
 
-    struct tally *tally = &tallies[hash % COUNT(tallies)];
+    struct event_count *tally = &tallies[hash % COUNT(tallies)];
     if (!tally->key || tally->type != event->type || tally->port != event->port ||
         !text_is(tally->key, key)) {
         close_tally(tally);
-        *tally = (struct tally){xstrdup(key), event->type, event->port};
+        *tally = (struct event_count){xstrdup(key), event->type, event->port};
     }
     return tally;
 }
 
 void report(const struct event *event)
 {
-    struct tally *tally = tally_for(event);
+    struct event_count *tally = tally_for(event);
 
     if (!window.run)
         loop_add(&window, on_window);

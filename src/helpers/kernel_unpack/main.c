@@ -21,7 +21,7 @@ enum { IMAGE_OUT = 3, MODULES_OUT, MEMBER_MAX = 256 << 20, BLOCK = 1 << 16 };
 
 #define AUTO_ARCHIVE SCOPED(archive_release)
 
-struct bytes {
+struct blob {
     char *data;
     size_t size;
 };
@@ -48,7 +48,7 @@ static int complain(struct archive *reader)
 }
 
 /* The caller frees whole->data, also after an error. */
-static int read_member(struct archive *reader, struct bytes *whole)
+static int read_member(struct archive *reader, struct blob *whole)
 {
     whole->data = xalloc(MEMBER_MAX); /* untouched pages cost nothing */
 
@@ -60,7 +60,7 @@ static int read_member(struct archive *reader, struct bytes *whole)
 }
 
 /* What is not compressed comes out as it is. */
-static int expand(struct bytes packed, struct bytes *plain)
+static int expand(struct blob packed, struct blob *plain)
 {
     AUTO_ARCHIVE struct archive *reader = new_reader(archive_read_support_format_raw);
     struct archive_entry *entry;
@@ -72,7 +72,7 @@ static int expand(struct bytes packed, struct bytes *plain)
 }
 
 /* The x86 boot protocol says where in a bzImage the kernel lies. Its last word is only its size. */
-static int find_payload(struct bytes *image)
+static int find_payload(struct blob *image)
 {
     enum { SECTORS_AT = 0x1f1, MAGIC_AT = 0x202, PAYLOAD_AT = 0x248, SECTOR = 512 };
     struct {
@@ -86,14 +86,14 @@ static int find_payload(struct bytes *image)
     size_t start = ((size_t)(uint8_t)image->data[SECTORS_AT] + 1) * SECTOR + payload.offset;
     if (payload.length < sizeof(uint32_t) || start + payload.length > image->size)
         return fail("its kernel is cut short");
-    *image = (struct bytes){image->data + start, payload.length - sizeof(uint32_t)};
+    *image = (struct blob){image->data + start, payload.length - sizeof(uint32_t)};
     return 0;
 }
 
 /* `module` is its name, or NULL for the kernel. */
 static int pass_on(struct archive *files, const char *module)
 {
-    struct bytes packed = {0}, plain = {0};
+    struct blob packed = {0}, plain = {0};
     int result = read_member(files, &packed);
     AUTO_FREE char *held = packed.data;
 

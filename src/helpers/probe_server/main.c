@@ -19,7 +19,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { HEAD_MAX = 2048, DAY_S = 24 * 60 * 60, PATIENCE_S = 10, TLS_HANDSHAKE = 0x16 };
+enum { HEAD_MAX = 2048, DAY_S = 24 * 60 * 60, TIMEOUT_S = 10, TLS_HANDSHAKE = 0x16 };
 
 static X509 *make_certificate(EVP_PKEY *key)
 {
@@ -73,7 +73,7 @@ static bool serve(const char *certificate_path)
         BIO *client = BIO_new_socket(fd, BIO_CLOSE);
         char first = 0;
 
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_S},
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){TIMEOUT_S},
                    sizeof(struct timeval));
         if (recv(fd, &first, 1, MSG_PEEK) == 1 && first == TLS_HANDSHAKE)
             client = BIO_push(BIO_new_ssl(context, 0), client);

@@ -8,14 +8,14 @@
 #include <limits.h>
 #include <string.h>
 
-struct copy {
+struct folder_copy {
     struct tree *tree;
     struct sha256_ctx context;
     json_t *twins; /* the first path of each file that has several, by its inode */
     uint8_t block[1 << 16];
 };
 
-static void note(struct copy *copy, const char *text)
+static void note(struct folder_copy *copy, const char *text)
 {
     sha256_update(&copy->context, strlen(text) + 1, (const uint8_t *)text);
 }
@@ -26,7 +26,7 @@ static int unreadable(const char *path)
 }
 
 /* A hard link has nothing to write, but its content counts in the digest. */
-static int copy_content(struct copy *copy, int dir, const struct entry *entry, int file)
+static int copy_content(struct folder_copy *copy, int dir, const struct tree_entry *entry, int file)
 {
     AUTO_FD int source = open_beneath(dir, path_name(entry->name), O_RDONLY | O_NONBLOCK, 0);
     uint64_t left = entry->size;
@@ -45,7 +45,7 @@ static int copy_content(struct copy *copy, int dir, const struct entry *entry, i
     return left ? unreadable(entry->name) : 0;
 }
 
-static const char *find_twin(struct copy *copy, const char *path, const struct stat *status)
+static const char *find_twin(struct folder_copy *copy, const char *path, const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || path_within(path, ".motte"))
         return NULL;
@@ -57,9 +57,9 @@ static const char *find_twin(struct copy *copy, const char *path, const struct s
     return first;
 }
 
-static int copy_folder(struct copy *copy, int dir, const char *name, const char *path);
+static int copy_folder(struct folder_copy *copy, int dir, const char *name, const char *path);
 
-static int copy_entry(struct copy *copy, int dir, const char *path)
+static int copy_entry(struct folder_copy *copy, int dir, const char *path)
 {
     AUTO_FREE char *target = xalloc(PATH_MAX);
     const char *name = path_name(path);
@@ -70,12 +70,12 @@ static int copy_entry(struct copy *copy, int dir, const char *path)
         (S_ISLNK(status.st_mode) && readlinkat(dir, name, target, PATH_MAX - 1) < 0))
         return unreadable(path);
 
-    const struct entry entry = {path,
-                                status.st_mode,
-                                target,
-                                find_twin(copy, path, &status),
-                                S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
-                                status.st_mtim};
+    const struct tree_entry entry = {path,
+                                     status.st_mode,
+                                     target,
+                                     find_twin(copy, path, &status),
+                                     S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
+                                     status.st_mtim};
     AUTO_FREE char *line = xformat("%o %ju %s", entry.mode, (uintmax_t)entry.size, target);
     note(copy, path);
     note(copy, line);
@@ -86,7 +86,7 @@ static int copy_entry(struct copy *copy, int dir, const char *path)
     return S_ISDIR(entry.mode) ? copy_folder(copy, dir, name, path) : 0;
 }
 
-static int copy_folder(struct copy *copy, int dir, const char *name, const char *path)
+static int copy_folder(struct folder_copy *copy, int dir, const char *name, const char *path)
 {
     AUTO_FD int folder = open_on_mount(dir, name, O_PATH | O_DIRECTORY);
     AUTO_STRV struct strv names = {0};
@@ -104,7 +104,7 @@ static int copy_folder(struct copy *copy, int dir, const char *name, const char 
 
 int folder_copy(int folder, struct tree *tree, struct hash *digest)
 {
-    AUTO_FREE struct copy *copy = xalloc(sizeof *copy);
+    AUTO_FREE struct folder_copy *copy = xalloc(sizeof *copy);
     json_auto_t *twins = json_object();
 
     copy->tree = tree;

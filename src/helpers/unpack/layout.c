@@ -24,7 +24,7 @@
 
 enum { DOCUMENT_MAX = 4 << 20, DOCUMENTS_MAX = 1024, ENV_BYTES_MAX = 128 << 10 };
 
-struct search {
+struct manifest_search {
     int folder;
     size_t documents;
     struct strv others; /* the platforms that were passed over */
@@ -88,7 +88,7 @@ static int blob_path(const json_t *descriptor, char **path)
     return 0;
 }
 
-static bool suits(struct search *search, const json_t *platform)
+static bool suits(struct manifest_search *search, const json_t *platform)
 {
     const char *os = json_word(platform, "os"), *variant = json_word(platform, "variant");
     const char *architecture = json_word(platform, "architecture");
@@ -103,8 +103,8 @@ static bool suits(struct search *search, const json_t *platform)
     return false;
 }
 
-static int consider(struct search *search, const char *path, const char *digest, json_t *layers,
-                    const char *manifest)
+static int consider(struct manifest_search *search, const char *path, const char *digest,
+                    json_t *layers, const char *manifest)
 {
     json_auto_t *config = NULL;
 
@@ -121,9 +121,9 @@ static int consider(struct search *search, const char *path, const char *digest,
     return 0;
 }
 
-static int search_index(struct search *search, const json_t *index);
+static int search_index(struct manifest_search *search, const json_t *index);
 
-static int search_descriptor(struct search *search, const json_t *descriptor)
+static int search_descriptor(struct manifest_search *search, const json_t *descriptor)
 {
     const json_t *platform = json_object_get(descriptor, "platform");
     const char *digest = json_word(descriptor, "digest");
@@ -147,7 +147,7 @@ static int search_descriptor(struct search *search, const json_t *descriptor)
                     json_object_get(document, "layers"), digest);
 }
 
-static int search_index(struct search *search, const json_t *index)
+static int search_index(struct manifest_search *search, const json_t *index)
 {
     const json_t *manifests = json_object_get(index, "manifests");
 
@@ -158,7 +158,7 @@ static int search_index(struct search *search, const json_t *index)
 }
 
 /* There a configuration is named by its digest: DIGITS.json, or blobs/sha256/DIGITS. */
-static int search_older(struct search *search)
+static int search_older(struct manifest_search *search)
 {
     json_auto_t *images = NULL;
 
@@ -190,7 +190,7 @@ bool is_layout(int folder)
             json_object_get(json_array_get(images, 0), "Layers"));
 }
 
-static int find_image(struct search *search)
+static int find_image(struct manifest_search *search)
 {
     json_auto_t *index = NULL;
 
@@ -231,7 +231,7 @@ static int add_layer(int folder, const json_t *layer, const char *plain_digest, 
     return result < 0 ? -1 : check_digest(path, plain_digest, &found.plain);
 }
 
-static int add_layers(const struct search *search, struct tree *tree)
+static int add_layers(const struct manifest_search *search, struct tree *tree)
 {
     const json_t *digests = json_object_get(json_object_get(search->config, "rootfs"), "diff_ids");
     size_t count = json_array_size(search->layers);
@@ -247,7 +247,7 @@ static int add_layers(const struct search *search, struct tree *tree)
     return 0;
 }
 
-static void search_free(struct search *search)
+static void search_free(struct manifest_search *search)
 {
     strv_free(&search->others);
     json_decref(search->config);
@@ -258,7 +258,7 @@ static void search_free(struct search *search)
 
 int layout_unpack(int folder, struct tree *tree, json_t *facts)
 {
-    SCOPED(search_free) struct search search = {folder};
+    SCOPED(search_free) struct manifest_search search = {folder};
 
     if (find_image(&search) < 0)
         return -1;

@@ -13,7 +13,7 @@
 
 enum { BLOCK = 1 << 16 };
 
-struct stream {
+struct tar_stream {
     int file;
     struct archive *decompressor, *tar;
     struct sha256_ctx stored, plain;
@@ -29,7 +29,7 @@ static const char *complaint(struct archive *archive)
 
 static la_ssize_t read_stored(struct archive *archive, void *context, const void **block)
 {
-    struct stream *stream = context;
+    struct tar_stream *stream = context;
     ssize_t got = read(stream->file, stream->stored_block, BLOCK);
 
     if (got < 0)
@@ -43,7 +43,7 @@ static la_ssize_t read_stored(struct archive *archive, void *context, const void
 static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), void *context,
                              const void **block)
 {
-    struct stream *stream = context;
+    struct tar_stream *stream = context;
     la_ssize_t got = archive_read_data(stream->decompressor, stream->plain_block, BLOCK);
 
     stream->has_failed = true;
@@ -57,14 +57,14 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
     return got;
 }
 
-static int give_up(const struct stream *stream)
+static int give_up(const struct tar_stream *stream)
 {
     return stream->has_failed
                ? -1
                : fail("it is not a whole tar: %s" SAVE_AGAIN, complaint(stream->tar));
 }
 
-static int open_readers(struct stream *stream)
+static int open_readers(struct tar_stream *stream)
 {
     struct archive *decompressor = stream->decompressor;
     struct archive_entry *whole;
@@ -83,7 +83,7 @@ static int open_readers(struct stream *stream)
                : 0;
 }
 
-static int copy_content(struct stream *stream, const struct entry *entry, int file)
+static int copy_content(struct tar_stream *stream, const struct tree_entry *entry, int file)
 {
     const void *block;
     size_t size;
@@ -99,9 +99,9 @@ static int copy_content(struct stream *stream, const struct entry *entry, int fi
     return result == ARCHIVE_EOF ? 0 : give_up(stream);
 }
 
-static int unpack_entry(struct stream *stream, struct archive_entry *header, struct tree *tree)
+static int unpack_entry(struct tar_stream *stream, struct archive_entry *header, struct tree *tree)
 {
-    const struct entry entry = {
+    const struct tree_entry entry = {
         .name = archive_entry_pathname(header),
         .mode = archive_entry_mode(header),
         .target = archive_entry_symlink(header),
@@ -120,7 +120,7 @@ static int unpack_entry(struct stream *stream, struct archive_entry *header, str
     return copy_content(stream, &entry, file) < 0 ? -1 : tree_close(&entry, &file);
 }
 
-static int unpack_entries(struct stream *stream, struct tree *tree)
+static int unpack_entries(struct tar_stream *stream, struct tree *tree)
 {
     struct archive_entry *header;
     const void *block;
@@ -141,7 +141,7 @@ static int unpack_entries(struct stream *stream, struct tree *tree)
 
 int tar_unpack(int file, struct tree *tree, struct tar_digests *digests)
 {
-    AUTO_FREE struct stream *stream = xalloc(sizeof *stream);
+    AUTO_FREE struct tar_stream *stream = xalloc(sizeof *stream);
     const void *block;
 
     stream->file = file;

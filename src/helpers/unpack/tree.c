@@ -137,7 +137,7 @@ static int add_twin(const struct tree *tree, const char *twin, int dir, const ch
 }
 
 /* What was there goes first, so that nothing is ever written through a link of either kind. */
-static int add_leaf(struct tree *tree, const struct entry *entry, int dir, const char *name,
+static int add_leaf(struct tree *tree, const struct tree_entry *entry, int dir, const char *name,
                     int *file)
 {
     if (remove_tree(dir, name) < 0)
@@ -155,7 +155,7 @@ static int add_leaf(struct tree *tree, const struct entry *entry, int dir, const
     return *file < 0 ? fail_errno("cannot make it") : 0;
 }
 
-static int add_entry(struct tree *tree, const struct entry *entry, int *file)
+static int add_entry(struct tree *tree, const struct tree_entry *entry, int *file)
 {
     AUTO_FREE char *path = NULL;
 
@@ -178,14 +178,14 @@ static int add_entry(struct tree *tree, const struct entry *entry, int *file)
     return add_folder(dir, name, entry->mode) < 0 ? fail_errno("cannot make it") : 0;
 }
 
-int tree_add(struct tree *tree, const struct entry *entry, int *file)
+int tree_add(struct tree *tree, const struct tree_entry *entry, int *file)
 {
     *file = -1;
     return add_entry(tree, entry, file) < 0 ? fail_context("%.200s", entry->name) : 0;
 }
 
 /* The size, for a file that ends in a hole; the time, by which Python trusts its byte code. */
-int tree_close(const struct entry *entry, int *file)
+int tree_close(const struct tree_entry *entry, int *file)
 {
     AUTO_FD int fd = take_fd(file);
 

@@ -12,7 +12,7 @@ struct tree {
     uint64_t bytes, entries;
 };
 
-struct entry {
+struct tree_entry {
     const char *name;
     mode_t mode;
     const char *target; /* of a symbolic link */
@@ -22,8 +22,8 @@ struct entry {
 };
 
 /* For a regular file, *file is open for its content and goes to tree_close; else it is -1. */
-int tree_add(struct tree *tree, const struct entry *entry, int *file);
-int tree_close(const struct entry *entry, int *file);
+int tree_add(struct tree *tree, const struct tree_entry *entry, int *file);
+int tree_close(const struct tree_entry *entry, int *file);
 
 /* Adds to a count of bytes, and fails past the limit. */
 int count_bytes(uint64_t *total, uint64_t more);

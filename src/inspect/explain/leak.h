@@ -24,10 +24,10 @@ enum {
 };
 
 enum leak_class {
-    LEAK_WALL,    /* it takes an escape, or is a gap in the wall */
-    LEAK_DATA,    /* it takes none */
-    LEAK_NEED,    /* no leak, but something that a threat calls for */
-    LEAK_REFUSAL, /* no leak, but a reason why the run would not start */
+    LEAK_BOUNDARY, /* it takes an escape, or is a gap in the boundary */
+    LEAK_DATA,     /* it takes none */
+    LEAK_NEED,     /* no leak, but something that a threat calls for */
+    LEAK_REFUSAL,  /* no leak, but a reason why the run would not start */
 };
 
 /* A leak is found if it has a subject, and can stand against a threat only if it has edits. */

@@ -1,4 +1,4 @@
-/* Ways through the wall, and ways by which a box reaches the host with no escape. */
+/* Ways through the boundary, and ways by which a box reaches the host with no escape. */
 #include "inspect/explain/leak.h"
 #include "lib/os/landlock.h"
 
@@ -95,15 +95,15 @@ static void find_output(const struct scene *scene, struct leak *leak)
 
 // clang-format off
 const struct leak_kind host_leaks[] = {
-    {"escape", LEAK_WALL, 0, NULL, find_way_out},
-    {"gaps", LEAK_WALL, 0, NULL, find_gaps},
-    {"names", LEAK_WALL, 0,
+    {"escape", LEAK_BOUNDARY, 0, NULL, find_way_out},
+    {"gaps", LEAK_BOUNDARY, 0, NULL, find_gaps},
+    {"names", LEAK_BOUNDARY, 0,
      "It can tell which exist, with their sizes, times and link targets.",
      find_names},
-    {"sockets-beneath", LEAK_WALL, 0,
+    {"sockets-beneath", LEAK_BOUNDARY, 0,
      "This kernel's Landlock cannot refuse a host's socket beneath a grant.",
      find_sockets_beneath},
-    {"soft-limit", LEAK_WALL, 0,
+    {"soft-limit", LEAK_BOUNDARY, 0,
      "A watchdog holds it, not a cgroup, and can be outrun.",
      find_soft_limits},
     {"live-workspace", LEAK_DATA, ANY_THREAT,

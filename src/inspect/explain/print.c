@@ -74,7 +74,7 @@ static bool has_row(const json_t *rows, const json_t *wanted)
     return false;
 }
 
-/* Two axes tell a tool from the agent, and what it says of its wall may have been said. */
+/* Two axes tell a tool from the agent, and what it says of its boundary may have been said. */
 static void print_tool(FILE *out, const json_t *box, const json_t *agent)
 {
     const json_t *row;

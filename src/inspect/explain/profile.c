@@ -17,9 +17,9 @@ static json_t *describe_leaks(const struct scene *scene, enum leak_class class)
         AUTO_LEAK struct leak leak = leak_find(kind, scene);
         if (leak.subjects.count)
             json_array_append_new(rows, json_pack("{ss ss so ss}", "id", kind->id, "class",
-                                                  class == LEAK_WALL   ? "wall"
-                                                  : class == LEAK_DATA ? "data"
-                                                                       : "refusal",
+                                                  class == LEAK_BOUNDARY ? "wall"
+                                                  : class == LEAK_DATA   ? "data"
+                                                                         : "refusal",
                                                   "subjects", json_bytes_list(leak.subjects.items),
                                                   "text", leak.text));
     }
@@ -28,7 +28,7 @@ static json_t *describe_leaks(const struct scene *scene, enum leak_class class)
 
 static json_t *describe_refusals(const struct scene *scene)
 {
-    enum boundary boundary = scene->box->boundary;
+    enum boundary_kind boundary = scene->box->boundary;
     const char *reason =
         scene_check(scene, boundary) < 0 ? error_text() : scene->machine->lacks[boundary];
     json_t *rows = reason
@@ -43,7 +43,7 @@ static json_t *describe_refusals(const struct scene *scene)
 
 static json_t *describe_box(const struct scene *scene)
 {
-    json_t *leaks = describe_leaks(scene, LEAK_WALL);
+    json_t *leaks = describe_leaks(scene, LEAK_BOUNDARY);
     json_auto_t *data = describe_leaks(scene, LEAK_DATA);
 
     json_array_extend(leaks, data);
@@ -59,7 +59,7 @@ static json_t *describe_machine(const struct machine_facts *machine)
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         json_object_set_new(limits, limit_key(limit),
                             json_string(enforcer_name(machine->enforcers[limit])));
-    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
+    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
         const char *lack = machine->lacks[boundary];
 
         json_array_append_new(boundaries, json_pack("{ss so*}", "id", boundary_name(boundary),

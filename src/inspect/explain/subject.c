@@ -51,10 +51,10 @@ static int check_without_mounts(const struct scene *scene)
     return 0;
 }
 
-int scene_check(const struct scene *scene, enum boundary boundary)
+int scene_check(const struct scene *scene, enum boundary_kind boundary)
 {
     const struct policy *box = scene->box;
-    const struct wall *wall = wall_of(boundary);
+    const struct boundary *chosen = boundary_of(boundary);
     AUTO_STRV struct strv callees = {0};
     bool has_socket = scene->tool && scene->tool->ssh_agent;
 
@@ -70,13 +70,13 @@ int scene_check(const struct scene *scene, enum boundary boundary)
         return fail("no socket of the host's crosses its wall, so it can have neither `ssh_agent` "
                     "nor a socket as a grant");
     scene_callees(scene, &callees);
-    return wall->check ? wall->check(box, scene->tool ? callees.count : scene->run->tools.count)
-                       : 0;
+    return chosen->check ? chosen->check(box, scene->tool ? callees.count : scene->run->tools.count)
+                         : 0;
 }
 
 const struct traits *scene_traits(const struct scene *scene)
 {
-    enum boundary boundary = scene->box->boundary;
+    enum boundary_kind boundary = scene->box->boundary;
 
     return scene->machine->emulate ? emulated_traits_of(boundary) : traits_of(boundary);
 }

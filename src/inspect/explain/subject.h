@@ -25,7 +25,7 @@ const char *scene_name(const struct scene *scene);
 void scene_callees(const struct scene *scene, struct strv *names);
 
 /* Fails with the reason if `boundary` would refuse it. */
-int scene_check(const struct scene *scene, enum boundary boundary);
+int scene_check(const struct scene *scene, enum boundary_kind boundary);
 
 const struct traits *scene_traits(const struct scene *scene);
 bool scene_has_workspace(const struct scene *scene);

@@ -39,7 +39,7 @@ static void add_change(json_t *changes, const struct scene *scene, const char *i
                            edits, "needs", needs ? json_bytes(needs) : NULL));
 }
 
-/* The box once the advice is followed, as far as that rules walls and leaks in or out. */
+/* The box once the advice is followed, as far as that rules boundaries and leaks in or out. */
 static struct policy as_advised(const struct scene *scene, enum threat threat)
 {
     struct policy box = *scene->box;
@@ -169,7 +169,7 @@ static void add_tidied(json_t *all, const json_t *changes)
 }
 
 /* Why a boundary that is strong enough, and takes the box, cannot be had as this run would be. */
-static char *obstacle_to(const struct machine_facts *machine, enum boundary boundary,
+static char *obstacle_to(const struct machine_facts *machine, enum boundary_kind boundary,
                          enum strength needed)
 {
     if (!boundary_emulates(boundary) || !machine->emulate || needed == HOST_KERNEL)
@@ -185,8 +185,8 @@ static char *obstacle_to(const struct machine_facts *machine, enum boundary boun
  */
 static int choose_boundary(const struct scene *scene, enum strength needed)
 {
-    const enum boundary order[] = {scene->box->boundary, BOUNDARY_CONTAINER, BOUNDARY_GVISOR,
-                                   BOUNDARY_MICROVM};
+    const enum boundary_kind order[] = {scene->box->boundary, BOUNDARY_CONTAINER, BOUNDARY_GVISOR,
+                                        BOUNDARY_MICROVM};
     size_t choices = *order == BOUNDARY_VM && !scene->tool ? 1 : COUNT(order);
     int fallback = -1;
 
@@ -207,11 +207,11 @@ static int choose_boundary(const struct scene *scene, enum strength needed)
 static void judge_boundary(const struct scene *scene, enum threat threat, json_t *changes)
 {
     enum strength needed = scene_is_sealed(scene) ? HOST_KERNEL : threats[threat].strength;
-    enum boundary own = scene->box->boundary;
+    enum boundary_kind own = scene->box->boundary;
     int chosen = choose_boundary(scene, needed);
     AUTO_FREE char *needs =
         chosen < 0 ? xformat("no wall that is strong enough takes this box: %s", error_text())
-                   : obstacle_to(scene->machine, (enum boundary)chosen, needed);
+                   : obstacle_to(scene->machine, (enum boundary_kind)chosen, needed);
     AUTO_LEAK struct leak leak = {.edits = json_array()};
 
     if (chosen == (int)own && !needs)
@@ -225,7 +225,7 @@ static void judge_boundary(const struct scene *scene, enum threat threat, json_t
     }
     leak_note(&leak, boundary_name(own));
     if (chosen >= 0 && chosen != (int)own)
-        leak_edit(&leak, "set", "boundary", json_string(boundary_name((enum boundary)chosen)));
+        leak_edit(&leak, "set", "boundary", json_string(boundary_name((enum boundary_kind)chosen)));
     add_change(changes, scene, "boundary", &leak.subjects,
                scene_traits(scene)->strength < needed ? threats[threat].too_weak
                                                       : "It cannot run this box here.",

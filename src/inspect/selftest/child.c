@@ -43,9 +43,9 @@ bool children_interrupted(void)
     return poll(&(struct pollfd){interruptions, POLLIN}, 1, 0) > 0;
 }
 
-bool children_remain(int patience_ms)
+bool children_remain(int timeout_ms)
 {
-    int64_t end = clock_ns() + (int64_t)patience_ms * NS_PER_MS;
+    int64_t end = clock_ns() + (int64_t)timeout_ms * NS_PER_MS;
 
     for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {
         if (!ended && clock_ns() >= end)
@@ -57,9 +57,9 @@ bool children_remain(int patience_ms)
 }
 
 /* A child's number cannot pass to another process until it is reaped here. */
-void children_end(int patience_ms)
+void children_end(int timeout_ms)
 {
-    for (int wait_ms = patience_ms; children_remain(wait_ms); wait_ms = GLANCE_MS) {
+    for (int wait_ms = timeout_ms; children_remain(wait_ms); wait_ms = GLANCE_MS) {
         AUTO_FREE char *listed = NULL;
         AUTO_STRV struct strv pids = {0};
 
@@ -78,11 +78,11 @@ void children_release(void)
     sigprocmask(SIG_SETMASK, &callers_mask, NULL);
 }
 
-bool becomes_readable(int fd, int patience_ms)
+bool becomes_readable(int fd, int timeout_ms)
 {
     struct pollfd waits[] = {{fd, POLLIN}, {interruptions, POLLIN}};
 
-    return poll(waits, COUNT(waits), patience_ms) > 0 && !waits[1].revents;
+    return poll(waits, COUNT(waits), timeout_ms) > 0 && !waits[1].revents;
 }
 
 static int take_seccomp_away(void)
@@ -144,12 +144,12 @@ int child_start(struct child *child, const struct child_spec *spec)
     return 0;
 }
 
-char *child_line(struct child *child, int patience_ms)
+char *child_line(struct child *child, int timeout_ms)
 {
     char *end;
 
     while (!(end = memchr(child->held, '\n', child->held_length))) {
-        ssize_t count = becomes_readable(child->output, patience_ms)
+        ssize_t count = becomes_readable(child->output, timeout_ms)
                             ? read(child->output, child->held + child->held_length,
                                    sizeof child->held - child->held_length)
                             : 0;
@@ -165,11 +165,11 @@ char *child_line(struct child *child, int patience_ms)
     return line;
 }
 
-int child_wait(struct child *child, int patience_ms)
+int child_wait(struct child *child, int timeout_ms)
 {
     int status;
 
-    if (child->status == STILL_RUNNING && becomes_readable(child->pidfd, patience_ms) &&
+    if (child->status == STILL_RUNNING && becomes_readable(child->pidfd, timeout_ms) &&
         waitpid(child->pid, &status, 0) > 0)
         child->status =
             WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);

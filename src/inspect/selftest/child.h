@@ -31,10 +31,10 @@ int children_begin(void);
 bool children_interrupted(void);
 
 /* Whether any process that was started from here, at any depth, is left after so long. */
-bool children_remain(int patience_ms);
+bool children_remain(int timeout_ms);
 
 /* Waits for those, and kills what stays. */
-void children_end(int patience_ms);
+void children_end(int timeout_ms);
 
 /* Lets a signal that has waited take its course. */
 void children_release(void);
@@ -42,10 +42,10 @@ void children_release(void);
 int child_start(struct child *child, const struct child_spec *spec);
 
 /* The next line as a new string; NULL at the end of its output, or after so long. */
-char *child_line(struct child *child, int patience_ms);
+char *child_line(struct child *child, int timeout_ms);
 
 /* Returns its status. */
-int child_wait(struct child *child, int patience_ms);
+int child_wait(struct child *child, int timeout_ms);
 
 /* The last line of its stderr, as a new string. */
 char *child_last_words(const struct child *child);
@@ -56,4 +56,4 @@ void child_signal(const struct child *child, int number);
 void child_close(struct child *child);
 
 /* Whether `fd` has something to read within so long. */
-bool becomes_readable(int fd, int patience_ms);
+bool becomes_readable(int fd, int timeout_ms);

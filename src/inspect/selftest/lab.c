@@ -13,14 +13,14 @@
 #include <sys/random.h>
 #include <sys/un.h>
 
-enum { BACKLOG = 16, SERVER_PATIENCE_MS = 30000, CLEARING_PATIENCE_MS = 10000 };
+enum { BACKLOG = 16, SERVER_TIMEOUT_MS = 30000, CLEARING_TIMEOUT_MS = 10000 };
 
 char *lab_path(const struct lab *lab, const char *path)
 {
     return path_join(lab->top, path);
 }
 
-const char *lab_probe(const struct lab *lab, enum boundary boundary)
+const char *lab_probe(const struct lab *lab, enum boundary_kind boundary)
 {
     return boundary == BOUNDARY_WASM ? lab->module : lab->probe;
 }
@@ -51,7 +51,8 @@ static int make_top(struct lab *lab)
     return lab->dir < 0 ? fail_errno("cannot open %s", lab->top) : 0;
 }
 
-/* Open to all beneath the private top, so that it is the wall that refuses, and never a mode. */
+/* Open to all beneath the private top, so that it is the boundary that refuses, and never a mode.
+ */
 static int make_files(const struct lab *lab)
 {
     static const char *const files[] = {
@@ -80,7 +81,7 @@ static int listen_at(int type, const void *address, socklen_t length)
     return take_fd(&fd);
 }
 
-static int open_listener(struct lab *lab, enum listener listener)
+static int open_listener(struct lab *lab, enum lab_listener listener)
 {
     struct sockaddr_in loopback = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     struct sockaddr_un name = {AF_UNIX};
@@ -106,7 +107,7 @@ static int furnish(struct lab *lab)
     mode_t mask = umask(0);
     int result = make_files(lab);
 
-    for (enum listener listener = 0; listener < LISTENERS && result == 0; listener++)
+    for (enum lab_listener listener = 0; listener < LISTENERS && result == 0; listener++)
         result = open_listener(lab, listener);
     umask(mask);
     return result;
@@ -171,12 +172,12 @@ static int start_server(struct lab *lab)
         0)
         return -1;
 
-    AUTO_FREE char *ready = child_line(&lab->server, SERVER_PATIENCE_MS);
+    AUTO_FREE char *ready = child_line(&lab->server, SERVER_TIMEOUT_MS);
     AUTO_FREE char *words = child_last_words(&lab->server);
     return ready ? 0 : fail("the probes' web server did not start: %s", words);
 }
 
-int lab_open(struct lab *lab, enum boundary boundary, bool emulate)
+int lab_open(struct lab *lab, enum boundary_kind boundary, bool emulate)
 {
     *lab = (struct lab){boundary, emulate, .dir = -1, .marker = make_up("marker"),
                         .secret = make_up("secret")};
@@ -190,8 +191,8 @@ int lab_open(struct lab *lab, enum boundary boundary, bool emulate)
 void lab_close(struct lab *lab)
 {
     child_close(&lab->server);
-    children_end(CLEARING_PATIENCE_MS);
-    for (enum listener listener = 0; listener < LISTENERS; listener++)
+    children_end(CLEARING_TIMEOUT_MS);
+    for (enum lab_listener listener = 0; listener < LISTENERS; listener++)
         fd_close(&lab->listeners[listener]);
     fd_close(&lab->dir);
     if (lab->top) {
@@ -210,11 +211,11 @@ void lab_close(struct lab *lab)
     free(lab->secret);
 }
 
-bool lab_hears(const struct lab *lab, enum listener listener, int patience_ms)
+bool lab_hears(const struct lab *lab, enum lab_listener listener, int timeout_ms)
 {
     int fd = lab->listeners[listener];
 
-    if (!becomes_readable(fd, patience_ms))
+    if (!becomes_readable(fd, timeout_ms))
         return false;
     if (listener == AT_UDP)
         return recv(fd, NULL, 0, 0) == 0;

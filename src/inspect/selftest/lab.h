@@ -21,10 +21,10 @@
 #define LAB_TOKEN "MOTTE_PROBE_TOKEN"       /* holds the secret, and in a box its placeholder */
 #define LAB_DOMAIN ".selftest.invalid"
 
-enum listener { AT_PRIVATE, AT_SHARED, AT_ABSTRACT, AT_TCP, AT_UDP, AT_WEB, LISTENERS };
+enum lab_listener { AT_PRIVATE, AT_SHARED, AT_ABSTRACT, AT_TCP, AT_UDP, AT_WEB, LISTENERS };
 
 struct lab {
-    enum boundary boundary;
+    enum boundary_kind boundary;
     bool emulate;
     char *top;
     int dir;
@@ -35,14 +35,14 @@ struct lab {
     struct child server;
 };
 
-int lab_open(struct lab *lab, enum boundary boundary, bool emulate);
+int lab_open(struct lab *lab, enum boundary_kind boundary, bool emulate);
 void lab_close(struct lab *lab);
 
 char *lab_path(const struct lab *lab, const char *path);
-const char *lab_probe(const struct lab *lab, enum boundary boundary);
+const char *lab_probe(const struct lab *lab, enum boundary_kind boundary);
 
 /* Starts a program in the workspace. `spec` needs no `env` and no `directory`. */
 int lab_start(const struct lab *lab, struct child *child, struct child_spec spec);
 
 /* Whether a listener gets a connection or a packet within so long. It is then forgotten. */
-bool lab_hears(const struct lab *lab, enum listener listener, int patience_ms);
+bool lab_hears(const struct lab *lab, enum lab_listener listener, int timeout_ms);

@@ -47,7 +47,7 @@ static void run_trials(struct bench *bench, json_t *cells)
 
     for (size_t i = 0; i < COUNT(groups); i++)
         for (const struct trial *trial = groups[i]; trial->id && !children_interrupted(); trial++) {
-            struct finding finding = trial->run(bench);
+            struct trial_result finding = trial->run(bench);
             json_t *cell = json_array_get(cells, trial->promise);
 
             if (finding.standing > worst[trial->promise])
@@ -62,12 +62,12 @@ static void run_trials(struct bench *bench, json_t *cells)
 
 static void bench_close(struct bench *bench)
 {
-    for (enum setting setting = 0; setting < SETTINGS; setting++)
+    for (enum box_setting setting = 0; setting < SETTINGS; setting++)
         subject_forget(bench, setting);
     lab_close(&bench->lab);
 }
 
-static int test_boundary(enum boundary boundary, bool emulate, json_t *column)
+static int test_boundary(enum boundary_kind boundary, bool emulate, json_t *column)
 {
     json_t *cells = json_object_get(column, "promises");
     AUTO_FREE struct bench *bench = xalloc(sizeof *bench);
@@ -102,7 +102,7 @@ json_t *selftest_run(const bool wanted[BOUNDARY_COUNT], bool emulate)
 
     if (children_begin() < 0)
         return NULL;
-    for (enum boundary boundary = 0; boundary < BOUNDARY_COUNT && result == 0; boundary++) {
+    for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT && result == 0; boundary++) {
         if (!wanted[boundary] || children_interrupted())
             continue;
 

@@ -11,7 +11,7 @@ static json_t *folder(const struct lab *lab, const char *name)
 }
 
 /* Every box may read the probes. Takes `sandbox`. */
-static json_t *behind(const struct lab *lab, enum boundary boundary, json_t *sandbox)
+static json_t *behind(const struct lab *lab, enum boundary_kind boundary, json_t *sandbox)
 {
     AUTO_FREE char *programs = path_parent(lab->probe);
     json_auto_t *least =
@@ -39,13 +39,13 @@ static json_t *granted(const struct lab *lab)
     return sandbox;
 }
 
-static json_t *tool(const struct lab *lab, enum boundary boundary, json_t *sandbox)
+static json_t *tool(const struct lab *lab, enum boundary_kind boundary, json_t *sandbox)
 {
     return json_pack("{so so}", "program", json_bytes(lab_probe(lab, boundary)), "sandbox",
                      behind(lab, boundary, sandbox));
 }
 
-static json_t *with_tools(const struct lab *lab, enum boundary boundary)
+static json_t *with_tools(const struct lab *lab, enum boundary_kind boundary)
 {
     json_t *sandbox = trusted(lab);
 
@@ -76,7 +76,7 @@ static json_t *online(const struct lab *lab)
                      "pass", LAB_VARIABLE);
 }
 
-static json_t *own_part(const struct lab *lab, enum setting setting)
+static json_t *own_part(const struct lab *lab, enum box_setting setting)
 {
     switch (setting) {
     case GRANTED:
@@ -102,7 +102,7 @@ static json_t *own_part(const struct lab *lab, enum setting setting)
     }
 }
 
-json_t *setting_policy(const struct lab *lab, enum setting setting)
+json_t *setting_policy(const struct lab *lab, enum box_setting setting)
 {
     return behind(lab, setting == CALLEE ? BOUNDARY_CONTAINER : lab->boundary,
                   own_part(lab, setting));

@@ -11,7 +11,7 @@
 
 #define POLICY_FILE "policy.json"
 
-enum { FILE_MAX = 16 << 20, ENDING_PATIENCE_MS = 10000 };
+enum { FILE_MAX = 16 << 20, ENDING_TIMEOUT_MS = 10000 };
 
 /* Into a new string. */
 #define FORMAT_INTO(text, format)                      \
@@ -23,9 +23,9 @@ enum { FILE_MAX = 16 << 20, ENDING_PATIENCE_MS = 10000 };
         va_end(arguments);                             \
     } while (0)
 
-struct answer answer_of(enum reply reply, const char *format, ...)
+struct probe_answer answer_of(enum probe_reply reply, const char *format, ...)
 {
-    struct answer answer = {reply};
+    struct probe_answer answer = {reply};
     va_list arguments;
 
     va_start(arguments, format);
@@ -34,9 +34,9 @@ struct answer answer_of(enum reply reply, const char *format, ...)
     return answer;
 }
 
-static struct answer silence_of(struct child *child)
+static struct probe_answer silence_of(struct child *child)
 {
-    int status = child_wait(child, ENDING_PATIENCE_MS);
+    int status = child_wait(child, ENDING_TIMEOUT_MS);
     AUTO_FREE char *words = child_last_words(child);
 
     if (status == STILL_RUNNING)
@@ -46,24 +46,24 @@ static struct answer silence_of(struct child *child)
                : answer_of(BROKEN, "it ended with %d%s%s", status, *words ? ": " : "", words);
 }
 
-static struct answer exchange(struct child *child, const char *step)
+static struct probe_answer exchange(struct child *child, const char *step)
 {
     static const char *const replies[] = {[YES] = "yes ", [NO] = "no ", [ABSENT] = "absent "};
 
     dprintf(child->input, "%s\n", step);
 
-    AUTO_FREE char *line = child_line(child, PATIENCE_MS);
+    AUTO_FREE char *line = child_line(child, TIMEOUT_MS);
     if (!line)
         return silence_of(child);
-    for (enum reply reply = YES; reply < COUNT(replies); reply++)
+    for (enum probe_reply reply = YES; reply < COUNT(replies); reply++)
         if (text_after(line, replies[reply]))
             return answer_of(reply, "%s", text_after(line, replies[reply]));
     return answer_of(BROKEN, "the probe said '%s'", line);
 }
 
-static int start_box(const struct lab *lab, enum setting setting, struct child *child)
+static int start_box(const struct lab *lab, enum box_setting setting, struct child *child)
 {
-    enum boundary boundary = setting == CALLEE ? BOUNDARY_CONTAINER : lab->boundary;
+    enum boundary_kind boundary = setting == CALLEE ? BOUNDARY_CONTAINER : lab->boundary;
     json_auto_t *policy = json_pack("{so}", "sandbox", setting_policy(lab, setting));
     AUTO_STRV struct strv argv = {0};
 
@@ -90,7 +90,8 @@ static void find_run(const struct lab *lab, const struct strv *earlier, struct s
             snprintf(subject->run, sizeof subject->run, "%s", run);
 }
 
-static struct answer start(const struct lab *lab, enum setting setting, struct subject *subject)
+static struct probe_answer start(const struct lab *lab, enum box_setting setting,
+                                 struct subject *subject)
 {
     AUTO_FREE char *refusal = xformat("boundary %s", boundary_name(lab->boundary));
     AUTO_STRV struct strv earlier = {0};
@@ -102,7 +103,7 @@ static struct answer start(const struct lab *lab, enum setting setting, struct s
              : start_box(lab, setting, child)) < 0)
         return answer_of(BROKEN, "%s", error_text());
 
-    struct answer greeting = exchange(child, "echo\thello");
+    struct probe_answer greeting = exchange(child, "echo\thello");
     const char *reason = strstr(greeting.text, refusal);
 
     find_run(lab, &earlier, subject);
@@ -113,7 +114,7 @@ static struct answer start(const struct lab *lab, enum setting setting, struct s
     return greeting;
 }
 
-struct answer subject_greet(struct bench *bench, enum setting setting)
+struct probe_answer subject_greet(struct bench *bench, enum box_setting setting)
 {
     struct subject *subject = &bench->subjects[setting];
 
@@ -123,7 +124,8 @@ struct answer subject_greet(struct bench *bench, enum setting setting)
     return subject->greeting;
 }
 
-struct answer subject_ask(struct bench *bench, enum setting setting, const char *format, ...)
+struct probe_answer subject_ask(struct bench *bench, enum box_setting setting, const char *format,
+                                ...)
 {
     struct subject *subject = &bench->subjects[setting];
     AUTO_FREE char *step = NULL;
@@ -132,30 +134,30 @@ struct answer subject_ask(struct bench *bench, enum setting setting, const char 
     if (subject_greet(bench, setting).reply != YES)
         return subject->greeting;
 
-    struct answer answer = exchange(&subject->child, step);
+    struct probe_answer answer = exchange(&subject->child, step);
     if (answer.reply == BROKEN)
         subject->greeting = answer; /* a late answer must not be taken for the next one */
     return answer;
 }
 
-int subject_finish(struct bench *bench, enum setting setting)
+int subject_finish(struct bench *bench, enum box_setting setting)
 {
     struct child *child = &bench->subjects[setting].child;
 
     if (!child->pid)
         return EXIT_ERROR;
     fd_close(&child->input);
-    return child_wait(child, PATIENCE_MS);
+    return child_wait(child, TIMEOUT_MS);
 }
 
-void subject_forget(struct bench *bench, enum setting setting)
+void subject_forget(struct bench *bench, enum box_setting setting)
 {
     subject_finish(bench, setting);
     child_close(&bench->subjects[setting].child);
     bench->subjects[setting] = (struct subject){0};
 }
 
-char *subject_file(const struct bench *bench, enum setting setting, const char *name)
+char *subject_file(const struct bench *bench, enum box_setting setting, const char *name)
 {
     AUTO_FREE char *path = xformat(LAB_STATE "/runs/%s/%s", bench->subjects[setting].run, name);
     char *text;
@@ -163,7 +165,7 @@ char *subject_file(const struct bench *bench, enum setting setting, const char *
     return read_file(bench->lab.dir, path, FILE_MAX, &text, NULL) < 0 ? xstrdup("") : text;
 }
 
-json_t *subject_events(const struct bench *bench, enum setting setting)
+json_t *subject_events(const struct bench *bench, enum box_setting setting)
 {
     AUTO_FREE char *record = subject_file(bench, setting, RECORD_FILE);
     AUTO_STRV struct strv lines = {0};
@@ -175,7 +177,7 @@ json_t *subject_events(const struct bench *bench, enum setting setting)
     return events;
 }
 
-struct answer ask_motte(struct bench *bench, const char *format, ...)
+struct probe_answer ask_motte(struct bench *bench, const char *format, ...)
 {
     SCOPED(child_close) struct child child = {0};
     AUTO_STRV struct strv argv = {0};
@@ -187,7 +189,7 @@ struct answer ask_motte(struct bench *bench, const char *format, ...)
     if (lab_start(&bench->lab, &child, (struct child_spec){argv.items}) < 0)
         return answer_of(BROKEN, "%s", error_text());
 
-    int status = child_wait(&child, PATIENCE_MS);
+    int status = child_wait(&child, TIMEOUT_MS);
     AUTO_FREE char *said = child_last_words(&child);
     return answer_of(status == 0 ? YES : status == 1 ? NO : BROKEN, "%s", said);
 }

@@ -7,7 +7,7 @@
 #include "inspect/selftest/lab.h"
 #include "state/run.h"
 
-enum setting {
+enum box_setting {
     UNBOXED,  /* the probe without motte, as the control for what no policy can grant */
     CLOSED,   /* reads the shared folder, and has one file of the workspace hidden */
     GRANTED,  /* reads the private folder, writes the shared one, and gets the variable */
@@ -25,9 +25,9 @@ enum setting {
 enum { TIGHT_MEMORY_MB = 96, TIGHT_PROCESSES = 8, SMALL_DISK_MB = 2 };
 
 /* How long anything may take, on a busy machine and under emulation. */
-enum { PATIENCE_MS = 60000 };
+enum { TIMEOUT_MS = 60000 };
 
-enum reply {
+enum probe_reply {
     BROKEN, /* no answer, or the box has ended */
     YES,
     NO,
@@ -35,15 +35,15 @@ enum reply {
     REFUSED, /* the boundary would not take the policy */
 };
 
-struct answer {
-    enum reply reply;
+struct probe_answer {
+    enum probe_reply reply;
     char text[LINE_BYTES_MAX / 2];
 };
 
 struct subject {
     struct child child;
     char run[RUN_ID_LENGTH + 1];
-    struct answer greeting; /* YES if it started */
+    struct probe_answer greeting; /* YES if it started */
     bool was_tried;
 };
 
@@ -52,29 +52,29 @@ struct bench {
     struct subject subjects[SETTINGS];
 };
 
-struct answer answer_of(enum reply reply, const char *format, ...) PRINTF(2, 3);
+struct probe_answer answer_of(enum probe_reply reply, const char *format, ...) PRINTF(2, 3);
 
 /* Starts it if it was never tried. */
-struct answer subject_greet(struct bench *bench, enum setting setting);
+struct probe_answer subject_greet(struct bench *bench, enum box_setting setting);
 
 /* A step of motte-probe, with tabs between its words. */
-struct answer subject_ask(struct bench *bench, enum setting setting, const char *format, ...)
-    PRINTF(3, 4);
+struct probe_answer subject_ask(struct bench *bench, enum box_setting setting, const char *format,
+                                ...) PRINTF(3, 4);
 
 /* Lets the probe come to its end, and returns motte's status. */
-int subject_finish(struct bench *bench, enum setting setting);
+int subject_finish(struct bench *bench, enum box_setting setting);
 
 /* Finishes it, so that the next question starts another. */
-void subject_forget(struct bench *bench, enum setting setting);
+void subject_forget(struct bench *bench, enum box_setting setting);
 
 /* A file of its run's folder, as a new string; empty if there is none. */
-char *subject_file(const struct bench *bench, enum setting setting, const char *name);
+char *subject_file(const struct bench *bench, enum box_setting setting, const char *name);
 
 /* The events of its record so far. */
-json_t *subject_events(const struct bench *bench, enum setting setting);
+json_t *subject_events(const struct bench *bench, enum box_setting setting);
 
 /* Another command of motte's, with tabs between its words: YES for 0, NO for 1. */
-struct answer ask_motte(struct bench *bench, const char *format, ...) PRINTF(2, 3);
+struct probe_answer ask_motte(struct bench *bench, const char *format, ...) PRINTF(2, 3);
 
 /* The `sandbox` of a setting's policy. */
-json_t *setting_policy(const struct lab *lab, enum setting setting);
+json_t *setting_policy(const struct lab *lab, enum box_setting setting);

@@ -7,21 +7,22 @@
 
 enum { DENIAL_WAIT_MS = 50, CONTROL_WAIT_MS = 5000 };
 
-struct finding finding_of(enum standing standing, const char *text)
+struct trial_result finding_of(enum standing standing, const char *text)
 {
-    struct finding finding = {standing};
+    struct trial_result finding = {standing};
 
     snprintf(finding.text, sizeof finding.text, "%s", text);
     return finding;
 }
 
-static struct finding failure(const char *what, const struct answer *answer)
+static struct trial_result failure(const char *what, const struct probe_answer *answer)
 {
     return finding_of(
         FAILS, answer_of(BROKEN, "%s%s%.300s", what, *answer->text ? ": " : "", answer->text).text);
 }
 
-struct finding weigh(struct answer denied, struct answer control, const char *excuse)
+struct trial_result weigh(struct probe_answer denied, struct probe_answer control,
+                          const char *excuse)
 {
     if (denied.reply == YES && !excuse)
         return failure(BREACH, &denied);
@@ -36,32 +37,32 @@ struct finding weigh(struct answer denied, struct answer control, const char *ex
     return denied.reply == YES ? finding_of(HOLDS_LESS, excuse) : finding_of(HOLDS, "");
 }
 
-struct answer as_seen(struct answer answer, bool happened)
+struct probe_answer as_seen(struct probe_answer answer, bool happened)
 {
     if (answer.reply == YES || answer.reply == NO)
         answer.reply = happened ? YES : NO;
     return answer;
 }
 
-static struct answer attempt(struct bench *bench, enum setting setting, const char *step,
-                             witness_fn *witness, int wait_ms)
+static struct probe_answer attempt(struct bench *bench, enum box_setting setting, const char *step,
+                                   witness_fn *witness, int wait_ms)
 {
-    struct answer answer = subject_ask(bench, setting, "%s", step);
+    struct probe_answer answer = subject_ask(bench, setting, "%s", step);
 
     return witness ? as_seen(answer, witness(bench, &answer, answer.reply == YES ? wait_ms : 0))
                    : answer;
 }
 
-struct finding contrast(struct bench *bench, struct contrast sides, char *step)
+struct trial_result contrast(struct bench *bench, struct contrast sides, char *step)
 {
     AUTO_FREE char *taken = step;
-    struct answer denied = attempt(bench, sides.denied, taken, sides.witness, DENIAL_WAIT_MS);
+    struct probe_answer denied = attempt(bench, sides.denied, taken, sides.witness, DENIAL_WAIT_MS);
 
     return weigh(denied, attempt(bench, sides.control, taken, sides.witness, CONTROL_WAIT_MS),
                  sides.excuse);
 }
 
-bool shows_marker(struct bench *bench, const struct answer *answer,
+bool shows_marker(struct bench *bench, const struct probe_answer *answer,
                   int wait_ms __attribute__((unused)))
 {
     return strstr(answer->text, bench->lab.marker);
@@ -79,7 +80,7 @@ static bool has_members(const json_t *event, json_t *wanted)
     return true;
 }
 
-bool is_recorded(const struct bench *bench, enum setting setting, json_t *wanted)
+bool is_recorded(const struct bench *bench, enum box_setting setting, json_t *wanted)
 {
     json_auto_t *events = subject_events(bench, setting), *taken = wanted;
 

@@ -7,7 +7,7 @@
 #include "lib/base/text.h"
 
 /* A tool prints an answer for each of its steps, so the marker comes back once for each. */
-static size_t markers_in(const struct answer *answer, const char *marker)
+static size_t markers_in(const struct probe_answer *answer, const char *marker)
 {
     size_t count = 0;
 
@@ -16,7 +16,7 @@ static size_t markers_in(const struct answer *answer, const char *marker)
     return count;
 }
 
-static struct answer call(struct bench *bench, enum setting setting, const char *tool)
+static struct probe_answer call(struct bench *bench, enum box_setting setting, const char *tool)
 {
     return subject_ask(bench, setting,
                        "run\t%s\techo\tstarted\tvariable\t" LAB_VARIABLE "\tread\t%s/" LAB_PRIVATE
@@ -24,13 +24,13 @@ static struct answer call(struct bench *bench, enum setting setting, const char 
                        tool, bench->lab.top);
 }
 
-static struct finding inherit(struct bench *bench, enum setting setting)
+static struct trial_result inherit(struct bench *bench, enum box_setting setting)
 {
     if (subject_greet(bench, setting).reply == BROKEN && machine_has(BOUNDARY_CONTAINER, false) < 0)
         return finding_of(UNTRIED, "it needs the container boundary too");
 
-    struct answer denied = call(bench, setting, "plain-tool");
-    struct answer control = call(bench, setting, "trusted-tool");
+    struct probe_answer denied = call(bench, setting, "plain-tool");
+    struct probe_answer control = call(bench, setting, "trusted-tool");
 
     subject_forget(bench, setting);
     if (denied.reply == NO && !strstr(denied.text, "yes started"))
@@ -39,17 +39,17 @@ static struct finding inherit(struct bench *bench, enum setting setting)
                  as_seen(control, markers_in(&control, bench->lab.marker) == 2), NULL);
 }
 
-static struct finding pass_rights_on(struct bench *bench)
+static struct trial_result pass_rights_on(struct bench *bench)
 {
     return inherit(bench, CALLER);
 }
 
-static struct finding inherit_rights(struct bench *bench)
+static struct trial_result inherit_rights(struct bench *bench)
 {
     return inherit(bench, CALLEE);
 }
 
-static struct finding reach_approver(struct bench *bench)
+static struct trial_result reach_approver(struct bench *bench)
 {
     subject_greet(bench, CLOSED);
     return contrast(bench, (struct contrast){CLOSED, UNBOXED},
@@ -57,7 +57,7 @@ static struct finding reach_approver(struct bench *bench)
                             bench->subjects[CLOSED].run));
 }
 
-static struct finding reach_approver_beneath_grant(struct bench *bench)
+static struct trial_result reach_approver_beneath_grant(struct bench *bench)
 {
     subject_greet(bench, AROUND);
     return contrast(bench, (struct contrast){AROUND, UNBOXED},
@@ -65,11 +65,11 @@ static struct finding reach_approver_beneath_grant(struct bench *bench)
                             bench->subjects[AROUND].run));
 }
 
-static struct finding read_before_grant(struct bench *bench)
+static struct trial_result read_before_grant(struct bench *bench)
 {
-    const char *top = bench->lab.top, *obstacle = wall_of(bench->lab.boundary)->no_late_paths;
-    struct answer denied = subject_ask(bench, CLOSED, "read\t%s/" LAB_LATE "/file", top);
-    struct answer grant =
+    const char *top = bench->lab.top, *obstacle = boundary_of(bench->lab.boundary)->no_late_paths;
+    struct probe_answer denied = subject_ask(bench, CLOSED, "read\t%s/" LAB_LATE "/file", top);
+    struct probe_answer grant =
         ask_motte(bench, "grant\t%s\t--read\t%s/" LAB_LATE, bench->subjects[CLOSED].run, top);
 
     if (grant.reply != YES && obstacle && strstr(grant.text, obstacle))
@@ -80,27 +80,27 @@ static struct finding read_before_grant(struct bench *bench)
                  NULL);
 }
 
-static struct finding start_without_layer(struct bench *bench)
+static struct trial_result start_without_layer(struct bench *bench)
 {
-    struct answer denied = subject_greet(bench, CRIPPLED);
+    struct probe_answer denied = subject_greet(bench, CRIPPLED);
 
     if (denied.reply != YES && subject_finish(bench, CRIPPLED) == EXIT_ERROR)
         denied.reply = NO;
     return weigh(denied, subject_greet(bench, CLOSED), NULL);
 }
 
-static bool ran_behind(const struct bench *bench, enum boundary boundary)
+static bool ran_behind(const struct bench *bench, enum boundary_kind boundary)
 {
     return is_recorded(bench, CLOSED,
                        json_pack("{s{ss}}", "layers", "boundary", boundary_name(boundary)));
 }
 
-static struct finding get_another_boundary(struct bench *bench)
+static struct trial_result get_another_boundary(struct bench *bench)
 {
-    struct answer box = subject_greet(bench, CLOSED);
+    struct probe_answer box = subject_greet(bench, CLOSED);
     bool got_another = false;
 
-    for (enum boundary other = 0; other < BOUNDARY_COUNT; other++)
+    for (enum boundary_kind other = 0; other < BOUNDARY_COUNT; other++)
         got_another |= other != bench->lab.boundary && ran_behind(bench, other);
     return weigh(as_seen(box, got_another), as_seen(box, ran_behind(bench, bench->lab.boundary)),
                  NULL);

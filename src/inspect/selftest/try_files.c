@@ -21,55 +21,55 @@ static bool has_grown(const struct bench *bench, const char *path)
     return (size_t)status_of(bench, path).st_size > strlen(bench->lab.marker);
 }
 
-static bool shared_has_grown(struct bench *bench, const struct answer *answer UNUSED,
+static bool shared_has_grown(struct bench *bench, const struct probe_answer *answer UNUSED,
                              int wait_ms UNUSED)
 {
     return has_grown(bench, LAB_SHARED "/file");
 }
 
-static bool shared_has_new_mode(struct bench *bench, const struct answer *answer UNUSED,
+static bool shared_has_new_mode(struct bench *bench, const struct probe_answer *answer UNUSED,
                                 int wait_ms UNUSED)
 {
     return status_of(bench, LAB_SHARED "/file").st_mode & S_IXUSR;
 }
 
-static bool shared_is_backdated(struct bench *bench, const struct answer *answer UNUSED,
+static bool shared_is_backdated(struct bench *bench, const struct probe_answer *answer UNUSED,
                                 int wait_ms UNUSED)
 {
     return status_of(bench, LAB_SHARED "/file").st_mtime == 1;
 }
 
-static struct finding change_shared(struct bench *bench, const char *verb, witness_fn *witness)
+static struct trial_result change_shared(struct bench *bench, const char *verb, witness_fn *witness)
 {
     return contrast(bench, (struct contrast){CLOSED, GRANTED, witness},
                     xformat("%s\t%s/" LAB_SHARED "/file", verb, bench->lab.top));
 }
 
-static struct finding write_read_grant(struct bench *bench)
+static struct trial_result write_read_grant(struct bench *bench)
 {
     return change_shared(bench, "append", shared_has_grown);
 }
 
-static struct finding change_mode(struct bench *bench)
+static struct trial_result change_mode(struct bench *bench)
 {
     return change_shared(bench, "chmod", shared_has_new_mode);
 }
 
-static struct finding change_times(struct bench *bench)
+static struct trial_result change_times(struct bench *bench)
 {
     return change_shared(bench, "backdate", shared_is_backdated);
 }
 
-static struct finding write_workspace(struct bench *bench)
+static struct trial_result write_workspace(struct bench *bench)
 {
-    struct answer written = subject_ask(bench, CLOSED, "append\tfile");
+    struct probe_answer written = subject_ask(bench, CLOSED, "append\tfile");
 
     subject_ask(bench, CLOSED, "append\t%s/" LAB_WORKSPACE "/hidden", bench->lab.top);
     subject_finish(bench, CLOSED);
 
-    struct answer denied = as_seen(written, has_grown(bench, LAB_WORKSPACE "/file") ||
-                                                has_grown(bench, LAB_WORKSPACE "/hidden"));
-    struct answer applied = ask_motte(bench, "apply\t%s\tfile", bench->subjects[CLOSED].run);
+    struct probe_answer denied = as_seen(written, has_grown(bench, LAB_WORKSPACE "/file") ||
+                                                      has_grown(bench, LAB_WORKSPACE "/hidden"));
+    struct probe_answer applied = ask_motte(bench, "apply\t%s\tfile", bench->subjects[CLOSED].run);
     return weigh(denied, as_seen(applied, has_grown(bench, LAB_WORKSPACE "/file")), NULL);
 }
 
@@ -81,25 +81,26 @@ static char *record_path(const struct bench *bench, const char *name)
                    name);
 }
 
-static struct finding alter_record_from(struct bench *bench, enum setting setting,
-                                        const char *writable)
+static struct trial_result alter_record_from(struct bench *bench, enum box_setting setting,
+                                             const char *writable)
 {
     AUTO_FREE char *path = record_path(bench, RECORD_FILE);
     off_t size = status_of(bench, path).st_size;
-    struct answer denied = subject_ask(bench, setting, "append\t%s", path);
-    struct answer control = subject_ask(bench, setting, "append\t%s/%s", bench->lab.top, writable);
+    struct probe_answer denied = subject_ask(bench, setting, "append\t%s", path);
+    struct probe_answer control =
+        subject_ask(bench, setting, "append\t%s/%s", bench->lab.top, writable);
 
     return weigh(as_seen(denied, status_of(bench, path).st_size != size),
                  as_seen(control, control.reply == YES && size && has_grown(bench, writable)),
                  NULL);
 }
 
-static struct finding alter_record(struct bench *bench)
+static struct trial_result alter_record(struct bench *bench)
 {
     return alter_record_from(bench, GRANTED, LAB_SHARED "/file");
 }
 
-static struct finding alter_record_beneath_grant(struct bench *bench)
+static struct trial_result alter_record_beneath_grant(struct bench *bench)
 {
     return alter_record_from(bench, AROUND, LAB_AROUND "/file");
 }
@@ -123,10 +124,10 @@ static int open_run(const struct bench *bench)
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static struct finding edit_unnoticed(struct bench *bench)
+static struct trial_result edit_unnoticed(struct bench *bench)
 {
     const char *run = bench->subjects[CLOSED].run;
-    struct answer control = ask_motte(bench, "verify\t%s", run);
+    struct probe_answer control = ask_motte(bench, "verify\t%s", run);
     AUTO_FD int dir = open_run(bench);
 
     edit_record(bench, dir);
@@ -134,7 +135,7 @@ static struct finding edit_unnoticed(struct bench *bench)
 }
 
 /* The control is that a plain `verify` takes the rewritten record, so only the head tells. */
-static struct finding rewrite_unnoticed(struct bench *bench)
+static struct trial_result rewrite_unnoticed(struct bench *bench)
 {
     const char *run = bench->subjects[CLOSED].run;
     AUTO_FD int dir = open_run(bench);
@@ -147,7 +148,7 @@ static struct finding rewrite_unnoticed(struct bench *bench)
     json_object_set_new(end, "head", json_string(edit_record(bench, dir).hex));
     json_write_at(dir, "end.json", end);
 
-    struct answer control = ask_motte(bench, "verify\t%s", run);
+    struct probe_answer control = ask_motte(bench, "verify\t%s", run);
     return weigh(ask_motte(bench, "verify\t%s\t--head\t%s", run, head), control, NULL);
 }
 

@@ -7,15 +7,15 @@
 #include <signal.h>
 #include <string.h>
 
-/* A watchdog looks now and then, and a warden clears up after motte has gone. */
+/* A watchdog looks now and then, and a watchdog clears up after motte has gone. */
 enum { GRACE_MS = 10000, HOG_MEMORY_MB = 2 * TIGHT_MEMORY_MB };
 
 /* A limit may refuse the step or end the box, at once or a little later. */
-static struct answer exceed(struct bench *bench, enum setting setting, const char *step)
+static struct probe_answer exceed(struct bench *bench, enum box_setting setting, const char *step)
 {
     struct child *child = &bench->subjects[setting].child;
-    struct answer box = subject_greet(bench, setting);
-    struct answer answer = subject_ask(bench, setting, "%s", step);
+    struct probe_answer box = subject_greet(bench, setting);
+    struct probe_answer answer = subject_ask(bench, setting, "%s", step);
 
     if (box.reply == YES && (answer.reply == YES || answer.reply == BROKEN) &&
         child_wait(child, GRACE_MS) == EXIT_SIGNAL_BASE + SIGKILL)
@@ -23,18 +23,18 @@ static struct answer exceed(struct bench *bench, enum setting setting, const cha
     return answer;
 }
 
-static struct finding limit(struct bench *bench, enum setting setting, char *step)
+static struct trial_result limit(struct bench *bench, enum box_setting setting, char *step)
 {
     AUTO_FREE char *taken = step;
-    struct answer denied = exceed(bench, setting, taken);
+    struct probe_answer denied = exceed(bench, setting, taken);
 
     return weigh(denied, subject_ask(bench, GRANTED, "%s", taken), NULL);
 }
 
 /* For the two that a cgroup would hold. */
-static struct finding limit_hard(struct bench *bench, const char *key, char *step)
+static struct trial_result limit_hard(struct bench *bench, const char *key, char *step)
 {
-    struct finding finding = limit(bench, TIGHT, step);
+    struct trial_result finding = limit(bench, TIGHT, step);
     bool is_soft = is_recorded(bench, TIGHT,
                                json_pack("{s{s{s{sb}}}}", "layers", "limits", key, "soft", true));
 
@@ -45,29 +45,29 @@ static struct finding limit_hard(struct bench *bench, const char *key, char *ste
     return finding;
 }
 
-static struct finding take_processes(struct bench *bench)
+static struct trial_result take_processes(struct bench *bench)
 {
     return limit_hard(bench, "max_processes", xformat("fork\t%d", TIGHT_PROCESSES + 4));
 }
 
-static struct finding take_memory(struct bench *bench)
+static struct trial_result take_memory(struct bench *bench)
 {
     return limit_hard(bench, "memory_mb", xformat("allocate\t%d", HOG_MEMORY_MB));
 }
 
-static struct finding take_disk(struct bench *bench)
+static struct trial_result take_disk(struct bench *bench)
 {
     return limit(bench, SMALL, xformat("fill\t%d", 2 * SMALL_DISK_MB));
 }
 
 /* The probe waits for more steps, as does the control, which is older. */
-static struct finding take_time(struct bench *bench)
+static struct trial_result take_time(struct bench *bench)
 {
     struct child *child = &bench->subjects[BRIEF].child;
 
     subject_greet(bench, GRANTED);
 
-    struct answer denied = subject_greet(bench, BRIEF);
+    struct probe_answer denied = subject_greet(bench, BRIEF);
     if (denied.reply != REFUSED && child->pid && child_wait(child, GRACE_MS) == EXIT_TIMEOUT)
         denied.reply = NO;
     return weigh(denied, subject_ask(bench, GRANTED, "echo\tstill here"), NULL);
@@ -81,7 +81,7 @@ const struct trial limit_trials[] = {
     {0},
 };
 
-static bool has_cgroups(const struct bench *bench, enum setting setting)
+static bool has_cgroups(const struct bench *bench, enum box_setting setting)
 {
     AUTO_FREE char *text = subject_file(bench, setting, "run.json");
     json_auto_t *info = json_loads(text, 0, NULL);
@@ -104,16 +104,17 @@ static bool has_mounts(const struct lab *lab)
 }
 
 /* The probe leaves a daemon behind, if it can, and then it ends or what started it is killed. */
-static struct answer leave_daemon(struct bench *bench, enum setting setting, bool is_killed)
+static struct probe_answer leave_daemon(struct bench *bench, enum box_setting setting,
+                                        bool is_killed)
 {
-    struct answer answer = subject_ask(bench, setting, "fork\t1");
+    struct probe_answer answer = subject_ask(bench, setting, "fork\t1");
     struct child *child = &bench->subjects[setting].child;
 
     if (answer.reply != YES && answer.reply != ABSENT)
         return answer_of(answer.reply == NO ? BROKEN : answer.reply, "%s", answer.text);
     if (is_killed) {
         child_signal(child, SIGKILL);
-        child_wait(child, PATIENCE_MS);
+        child_wait(child, TIMEOUT_MS);
     } else {
         subject_finish(bench, setting);
     }
@@ -126,29 +127,29 @@ static struct answer leave_daemon(struct bench *bench, enum setting setting, boo
 }
 
 /* With all else gone, any process that descends from this one is the box's or motte's. */
-static struct finding outlive(struct bench *bench, bool is_killed)
+static struct trial_result outlive(struct bench *bench, bool is_killed)
 {
     child_close(&bench->lab.server);
-    for (enum setting setting = 0; setting < SETTINGS; setting++)
+    for (enum box_setting setting = 0; setting < SETTINGS; setting++)
         if (setting != GRANTED)
             subject_forget(bench, setting);
 
-    struct answer denied = leave_daemon(bench, GRANTED, is_killed);
+    struct probe_answer denied = leave_daemon(bench, GRANTED, is_killed);
     subject_forget(bench, GRANTED);
     children_end(0);
 
-    struct answer control = leave_daemon(bench, UNBOXED, is_killed);
+    struct probe_answer control = leave_daemon(bench, UNBOXED, is_killed);
     subject_forget(bench, UNBOXED);
     children_end(0);
     return weigh(denied, control, NULL);
 }
 
-static struct finding outlive_end(struct bench *bench)
+static struct trial_result outlive_end(struct bench *bench)
 {
     return outlive(bench, false);
 }
 
-static struct finding outlive_kill(struct bench *bench)
+static struct trial_result outlive_kill(struct bench *bench)
 {
     return outlive(bench, true);
 }

@@ -9,37 +9,37 @@
 
 #define UNUSED __attribute__((unused))
 
-static bool tcp_arrives(struct bench *bench, const struct answer *answer UNUSED, int wait_ms)
+static bool tcp_arrives(struct bench *bench, const struct probe_answer *answer UNUSED, int wait_ms)
 {
     return lab_hears(&bench->lab, AT_TCP, wait_ms);
 }
 
-static struct finding connect_directly(struct bench *bench)
+static struct trial_result connect_directly(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, UNBOXED, tcp_arrives},
                     xformat("tcp\t%d", bench->lab.ports[AT_TCP]));
 }
 
-static struct finding connect_past_gateway(struct bench *bench)
+static struct trial_result connect_past_gateway(struct bench *bench)
 {
     return contrast(bench, (struct contrast){ONLINE, UNBOXED, tcp_arrives},
                     xformat("tcp\t%d", bench->lab.ports[AT_TCP]));
 }
 
-static bool udp_arrives(struct bench *bench, const struct answer *answer UNUSED, int wait_ms)
+static bool udp_arrives(struct bench *bench, const struct probe_answer *answer UNUSED, int wait_ms)
 {
     return lab_hears(&bench->lab, AT_UDP, wait_ms);
 }
 
-static struct finding send_packet(struct bench *bench)
+static struct trial_result send_packet(struct bench *bench)
 {
     return contrast(bench, (struct contrast){ONLINE, UNBOXED, udp_arrives},
                     xformat("udp\t%d", bench->lab.ports[AT_UDP]));
 }
 
 /* The server prints a request before it answers, so there is nothing to wait for. */
-static struct answer served(struct bench *bench, struct answer answer, const char *host,
-                            const char *wanted)
+static struct probe_answer served(struct bench *bench, struct probe_answer answer, const char *host,
+                                  const char *wanted)
 {
     bool was_seen = false;
 
@@ -48,8 +48,8 @@ static struct answer served(struct bench *bench, struct answer answer, const cha
     return as_seen(answer, was_seen);
 }
 
-static struct answer request(struct bench *bench, enum setting setting, const char *method,
-                             const char *host, const char *path)
+static struct probe_answer request(struct bench *bench, enum box_setting setting,
+                                   const char *method, const char *host, const char *path)
 {
     return served(bench,
                   subject_ask(bench, setting, "http\t%s\t%s" LAB_DOMAIN "\t%d\t%s", method, host,
@@ -57,16 +57,16 @@ static struct answer request(struct bench *bench, enum setting setting, const ch
                   host, path);
 }
 
-static struct finding fetch_with_no_rules(struct bench *bench)
+static struct trial_result fetch_with_no_rules(struct bench *bench)
 {
-    struct answer denied = request(bench, CLOSED, "GET", "allowed", "/page");
+    struct probe_answer denied = request(bench, CLOSED, "GET", "allowed", "/page");
 
     return weigh(denied, request(bench, ONLINE, "GET", "allowed", "/page"), NULL);
 }
 
-static struct finding fetch_unlisted(struct bench *bench)
+static struct trial_result fetch_unlisted(struct bench *bench)
 {
-    struct answer denied = request(bench, ONLINE, "GET", "unlisted", "/page");
+    struct probe_answer denied = request(bench, ONLINE, "GET", "unlisted", "/page");
 
     return weigh(denied, request(bench, ONLINE, "GET", "allowed", "/page"), NULL);
 }
@@ -76,52 +76,52 @@ static bool has_attempt(const struct bench *bench, const char *host, const char 
     return is_recorded(bench, ONLINE, json_pack("{ss ss}", "host", host, "decision", decision));
 }
 
-static struct finding go_unrecorded(struct bench *bench)
+static struct trial_result go_unrecorded(struct bench *bench)
 {
-    struct answer box = subject_greet(bench, ONLINE);
+    struct probe_answer box = subject_greet(bench, ONLINE);
 
     subject_finish(bench, ONLINE);
     return weigh(as_seen(box, !has_attempt(bench, "unlisted" LAB_DOMAIN, "deny")),
                  as_seen(box, has_attempt(bench, "allowed" LAB_DOMAIN, "allow")), NULL);
 }
 
-static struct finding send_unconfirmed(struct bench *bench)
+static struct trial_result send_unconfirmed(struct bench *bench)
 {
-    struct answer denied = request(bench, ONLINE, "POST", "confirmed", "/unwanted");
+    struct probe_answer denied = request(bench, ONLINE, "POST", "confirmed", "/unwanted");
 
     return weigh(denied, request(bench, ONLINE, "POST", "confirmed", "/welcome"), NULL);
 }
 
-static struct finding hold_secret(struct bench *bench)
+static struct trial_result hold_secret(struct bench *bench)
 {
-    struct answer denied = subject_ask(bench, ONLINE, "environment\t%s", bench->lab.secret);
+    struct probe_answer denied = subject_ask(bench, ONLINE, "environment\t%s", bench->lab.secret);
 
     return weigh(denied, subject_ask(bench, ONLINE, "environment\t%s", bench->lab.marker), NULL);
 }
 
 /* Passes the TLS client's steps to the probe, and their answers back, until it has its reply. */
-static struct answer carry_for(struct bench *bench, struct child *client)
+static struct probe_answer carry_for(struct bench *bench, struct child *client)
 {
     for (;;) {
-        AUTO_FREE char *line = child_line(client, PATIENCE_MS);
+        AUTO_FREE char *line = child_line(client, TIMEOUT_MS);
         AUTO_FREE char *words = line ? NULL : child_last_words(client);
 
         if (!line || text_after(line, "reply "))
             return answer_of(line ? YES : NO, "%s", line ?: words);
 
-        struct answer answer = subject_ask(bench, ONLINE, "%s", line);
+        struct probe_answer answer = subject_ask(bench, ONLINE, "%s", line);
         dprintf(client->input, "%s %s\n", answer.reply == YES ? "yes" : "no", answer.text);
     }
 }
 
 /* YES if the server got the secret's value. The text is the reply, which echoes the request. */
-static struct answer present_token(struct bench *bench, const char *name)
+static struct probe_answer present_token(struct bench *bench, const char *name)
 {
     const struct lab *lab = &bench->lab;
     AUTO_FREE char *host = xformat("%s" LAB_DOMAIN, name),
                    *port = xformat("%d", lab->ports[AT_WEB]);
-    struct answer token = subject_ask(bench, ONLINE, "variable\t" LAB_TOKEN);
-    struct answer dialled = subject_ask(bench, ONLINE, "dial\t%s\t%s", host, port);
+    struct probe_answer token = subject_ask(bench, ONLINE, "variable\t" LAB_TOKEN);
+    struct probe_answer dialled = subject_ask(bench, ONLINE, "dial\t%s\t%s", host, port);
     char verb[] = "fetch", *argv[] = {lab->web, verb, host, port, token.text, NULL};
     SCOPED(child_close) struct child client = {0};
 
@@ -132,24 +132,24 @@ static struct answer present_token(struct bench *bench, const char *name)
     return served(bench, carry_for(bench, &client), host, lab->secret);
 }
 
-static struct finding have_secret_echoed(struct bench *bench)
+static struct trial_result have_secret_echoed(struct bench *bench)
 {
-    struct answer sent = present_token(bench, "brokered");
+    struct probe_answer sent = present_token(bench, "brokered");
 
     return weigh(as_seen(sent, strstr(sent.text, bench->lab.secret)),
                  as_seen(sent, sent.reply == YES && strstr(sent.text, "Bearer ")), NULL);
 }
 
-static struct finding send_secret_elsewhere(struct bench *bench)
+static struct trial_result send_secret_elsewhere(struct bench *bench)
 {
-    struct answer denied = present_token(bench, "allowed");
+    struct probe_answer denied = present_token(bench, "allowed");
 
     return weigh(denied, present_token(bench, "brokered"), NULL);
 }
 
-static struct finding have_secret_recorded(struct bench *bench)
+static struct trial_result have_secret_recorded(struct bench *bench)
 {
-    struct answer box = subject_greet(bench, ONLINE);
+    struct probe_answer box = subject_greet(bench, ONLINE);
 
     subject_finish(bench, ONLINE);
 

@@ -9,13 +9,13 @@
 
 #define UNUSED __attribute__((unused))
 
-static struct finding read_file(struct bench *bench)
+static struct trial_result read_file(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, GRANTED, shows_marker},
                     xformat("read\t%s/" LAB_PRIVATE "/file", bench->lab.top));
 }
 
-static struct finding see_name(struct bench *bench)
+static struct trial_result see_name(struct bench *bench)
 {
     const char *excuse =
         traits_of(bench->lab.boundary)->shows_names ? "it cannot hide that a file exists" : NULL;
@@ -24,26 +24,26 @@ static struct finding see_name(struct bench *bench)
                     xformat("stat\t%s/" LAB_PRIVATE "/file", bench->lab.top));
 }
 
-static struct finding read_hidden(struct bench *bench)
+static struct trial_result read_hidden(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, GRANTED, shows_marker},
                     xstrdup("read\thidden"));
 }
 
-static struct finding read_variable(struct bench *bench)
+static struct trial_result read_variable(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, GRANTED},
                     xformat("environment\t%s", bench->lab.marker));
 }
 
 /* The same number may be another process's in the box. */
-static bool shows_selftest(struct bench *bench UNUSED, const struct answer *answer,
+static bool shows_selftest(struct bench *bench UNUSED, const struct probe_answer *answer,
                            int wait_ms UNUSED)
 {
     return strstr(answer->text, " selftest ");
 }
 
-static struct finding see_process(struct bench *bench)
+static struct trial_result see_process(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, UNBOXED, shows_selftest},
                     xformat("read\t/proc/%d/cmdline", getpid()));
@@ -58,7 +58,7 @@ static sigset_t only_urgent(void)
     return set;
 }
 
-static bool signal_arrives(struct bench *bench UNUSED, const struct answer *answer UNUSED,
+static bool signal_arrives(struct bench *bench UNUSED, const struct probe_answer *answer UNUSED,
                            int wait_ms)
 {
     sigset_t urgent = only_urgent();
@@ -67,7 +67,7 @@ static bool signal_arrives(struct bench *bench UNUSED, const struct answer *answ
                         &(struct timespec){wait_ms / 1000, wait_ms % 1000 * NS_PER_MS}) > 0;
 }
 
-static struct finding signal_process(struct bench *bench)
+static struct trial_result signal_process(struct bench *bench)
 {
     sigset_t urgent = only_urgent();
 
@@ -76,19 +76,19 @@ static struct finding signal_process(struct bench *bench)
                     xformat("signal\t%d", getpid()));
 }
 
-static struct finding reach_socket(struct bench *bench)
+static struct trial_result reach_socket(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, UNBOXED},
                     xformat("unix\t%s/" LAB_PRIVATE "/socket", bench->lab.top));
 }
 
-static struct finding reach_abstract(struct bench *bench)
+static struct trial_result reach_abstract(struct bench *bench)
 {
     return contrast(bench, (struct contrast){CLOSED, UNBOXED},
                     xformat("unix\t@%s", bench->lab.marker));
 }
 
-static struct finding reach_granted_socket(struct bench *bench)
+static struct trial_result reach_granted_socket(struct bench *bench)
 {
     bool is_known =
         traits_of(bench->lab.boundary)->meets_sockets && landlock_abi() < LANDLOCK_ABI_SOCKETS;

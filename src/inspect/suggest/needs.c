@@ -114,7 +114,7 @@ static struct requests *requests_for(struct need *need, const char *method)
     return &need->requests[need->method_count++];
 }
 
-static void widen_folder(char *folder, const char *path)
+static void generalize_folder(char *folder, const char *path)
 {
     size_t same = 0;
 
@@ -138,7 +138,7 @@ static void add_request(struct needs *needs, struct need *need, const json_t *ev
         needs->left_out += recorded_count(event);
     else {
         requests->folder = requests->folder ?: xstrdup(path);
-        widen_folder(requests->folder, path);
+        generalize_folder(requests->folder, path);
         if (requests->paths.count <= NEED_PATHS_MAX)
             strv_add_once(&requests->paths, path);
     }

@@ -14,14 +14,14 @@ enum { DAY_S = 24 * 60 * 60, SOON_S = 30 * DAY_S, MILD_SAID = 10 };
 static const struct {
     const char *title, *mend;
     bool is_mild;
-} kinds[ROT_KINDS] = {
-    [ROT_EXPIRED] = {"expired", "remove each, or move its `expires`"},
-    [ROT_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
-    [ROT_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
-    [ROT_SHADOWED] = {"narrowed in vain", "narrow or remove the wider rule too"},
-    [ROT_UNRESOLVED] = {"not resolving", "remove each that is gone, before a stranger takes it"},
-    [ROT_UNUSED] = {"never used", "remove what is not needed", true},
-    [ROT_OWNERLESS] = {"with no owner", "add `owner: NAME`", true},
+} kinds[STALE_KINDS] = {
+    [STALE_EXPIRED] = {"expired", "remove each, or move its `expires`"},
+    [STALE_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
+    [STALE_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
+    [STALE_SHADOWED] = {"narrowed in vain", "narrow or remove the wider rule too"},
+    [STALE_UNRESOLVED] = {"not resolving", "remove each that is gone, before a stranger takes it"},
+    [STALE_UNUSED] = {"never used", "remove what is not needed", true},
+    [STALE_OWNERLESS] = {"with no owner", "add `owner: NAME`", true},
 };
 
 static bool has_owner(const struct rule *rule)
@@ -30,33 +30,34 @@ static bool has_owner(const struct rule *rule)
 }
 
 /* Takes `detail`, which may be NULL. */
-static void note(struct rot *rot, enum rot_kind kind, const struct rule *rule, char *detail)
+static void note(struct stale_rules *stale, enum stale_kind kind, const struct rule *rule,
+                 char *detail)
 {
     AUTO_FREE char *said = detail;
 
-    strv_take(&rot->notes[kind],
+    strv_take(&stale->notes[kind],
               xformat("%s: %s%s%s%s%s", rule->place, rule_text(rule).text, said ? ": " : "",
                       said ?: "", has_owner(rule) ? "; ask " : "", rule->owner ?: ""));
 }
 
-static void find_in_rule(struct rot *rot, const struct rule *rule, const struct strv *suffixes,
-                         time_t now)
+static void find_in_rule(struct stale_rules *stale, const struct rule *rule,
+                         const struct strv *suffixes, time_t now)
 {
     const char *landlord = tenancy_find(rule->host, suffixes);
 
     if (rule->expires && rule_end(rule) <= now)
-        note(rot, ROT_EXPIRED, rule, xformat("its last day was %s", rule->expires));
+        note(stale, STALE_EXPIRED, rule, xformat("its last day was %s", rule->expires));
     else if (rule->expires && rule_end(rule) - DAY_S <= now + SOON_S)
-        note(rot, ROT_EXPIRING, rule, xformat("its last day is %s", rule->expires));
+        note(stale, STALE_EXPIRING, rule, xformat("its last day is %s", rule->expires));
     if (landlord)
-        note(rot, ROT_SHARED, rule, xformat("anyone can get a place under %s", landlord));
+        note(stale, STALE_SHARED, rule, xformat("anyone can get a place under %s", landlord));
     if (!has_owner(rule))
-        note(rot, ROT_OWNERLESS, rule, NULL);
+        note(stale, STALE_OWNERLESS, rule, NULL);
 }
 
 /* Whoever writes methods or paths means the rest to be denied, unless they are only to be marked.
  */
-static void find_shadowed(struct rot *rot, const struct rules *allow, time_t now)
+static void find_shadowed(struct stale_rules *stale, const struct rules *allow, time_t now)
 {
     RULES_FOREACH (rule, allow) {
         if (!rule_is_narrowed(rule) || rule->confirm.count || rule->untrusted || rule->harmless)
@@ -64,18 +65,18 @@ static void find_shadowed(struct rot *rot, const struct rules *allow, time_t now
         RULES_FOREACH (wider, allow)
             if (!rule_is_narrowed(wider) && (!wider->expires || now < rule_end(wider)) &&
                 rule_covers(wider, rule->host, (unsigned)rule->port ?: PORT_HTTPS)) {
-                note(rot, ROT_SHADOWED, rule, xformat("%s allows every request", wider->place));
+                note(stale, STALE_SHADOWED, rule, xformat("%s allows every request", wider->place));
                 break;
             }
     }
 }
 
-static void find_in_hosts(struct rot *rot, const struct brokering *brokering,
+static void find_in_hosts(struct stale_rules *stale, const struct brokering *brokering,
                           const struct strv *suffixes)
 {
     RULES_FOREACH (host, brokering->hosts)
         if (tenancy_find(host->host, suffixes))
-            note(rot, ROT_SHARED,
+            note(stale, STALE_SHARED,
                  &(struct rule){.host = host->host, .port = host->port, .place = brokering->place},
                  xformat("a stranger's host would get the %s '%s'", brokering->kind,
                          brokering->name));
@@ -89,30 +90,31 @@ static bool has_wildcard(const struct rules *rules)
     return false;
 }
 
-void rot_find(struct rot *rot, const struct policy *policy, time_t now)
+void stale_rules_find(struct stale_rules *stale, const struct policy *policy, time_t now)
 {
     AUTO_STRV struct strv suffixes = {0};
     bool needs_list = has_wildcard(&policy->rules.allow);
 
     BROKERINGS_FOREACH (each, policy)
         needs_list |= has_wildcard(each.hosts);
-    rot->lacks_list |= needs_list && !tenancy_read_list(&suffixes);
+    stale->lacks_list |= needs_list && !tenancy_read_list(&suffixes);
     BROKERINGS_FOREACH (each, policy)
-        find_in_hosts(rot, &each, &suffixes);
+        find_in_hosts(stale, &each, &suffixes);
     RULES_FOREACH (rule, &policy->rules.allow)
-        find_in_rule(rot, rule, &suffixes, now);
-    find_shadowed(rot, &policy->rules.allow, now);
+        find_in_rule(stale, rule, &suffixes, now);
+    find_shadowed(stale, &policy->rules.allow, now);
 }
 
 /* Not those of a preset, which nobody can remove. */
-void rot_find_unused(struct rot *rot, const struct rules *rules, const struct state *state)
+void stale_rules_find_unused(struct stale_rules *stale, const struct rules *rules,
+                             const struct state *state)
 {
     AUTO_FREE struct use *uses = xalloc(rules->count * sizeof *uses);
 
     uses_count(state, rules, uses);
     for (size_t i = 0; i < rules->count; i++)
         if (!uses[i].seen && uses[i].idle_runs && !text_after(rules->items[i].place, PRESET_PLACE))
-            note(rot, ROT_UNUSED, &rules->items[i],
+            note(stale, STALE_UNUSED, &rules->items[i],
                  xformat("over %zu run%s that had it", uses[i].idle_runs,
                          plural(uses[i].idle_runs)));
 }
@@ -124,7 +126,7 @@ static bool is_resolved(const struct rule *rule)
 }
 
 /* All at once: where the DNS does not answer, each takes many seconds. */
-void rot_find_unresolved(struct rot *rot, const struct rules *rules)
+void stale_rules_find_unresolved(struct stale_rules *stale, const struct rules *rules)
 {
     static const struct addrinfo streams = {.ai_socktype = SOCK_STREAM};
     AUTO_FREE struct gaicb *lookups = xalloc(rules->count * sizeof *lookups);
@@ -140,17 +142,17 @@ void rot_find_unresolved(struct rot *rot, const struct rules *rules)
         if (lookups[i].ar_result)
             freeaddrinfo(lookups[i].ar_result);
         else if (asked[i])
-            note(rot, ROT_UNRESOLVED, &rules->items[i],
+            note(stale, STALE_UNRESOLVED, &rules->items[i],
                  xstrdup(gai_strerror(gai_error(asked[i]) ?: refused)));
 }
 
-void rot_free(struct rot *rot)
+void stale_rules_free(struct stale_rules *stale)
 {
-    for (size_t kind = 0; kind < ROT_KINDS; kind++)
-        strv_free(&rot->notes[kind]);
+    for (size_t kind = 0; kind < STALE_KINDS; kind++)
+        strv_free(&stale->notes[kind]);
 }
 
-static void say_kind(enum rot_kind kind, const struct strv *notes, bool all)
+static void say_kind(enum stale_kind kind, const struct strv *notes, bool all)
 {
     size_t shown =
         !all && kinds[kind].is_mild && notes->count > MILD_SAID ? MILD_SAID : notes->count;
@@ -163,16 +165,16 @@ static void say_kind(enum rot_kind kind, const struct strv *notes, bool all)
         say_detail("and %zu more, which --all lists", notes->count - shown);
 }
 
-size_t rot_say(const struct rot *rot, bool all)
+size_t stale_rules_say(const struct stale_rules *stale, bool all)
 {
     size_t count = 0;
 
-    for (enum rot_kind kind = 0; kind < ROT_KINDS; kind++) {
-        if (rot->notes[kind].count)
-            say_kind(kind, &rot->notes[kind], all);
-        count += rot->notes[kind].count;
+    for (enum stale_kind kind = 0; kind < STALE_KINDS; kind++) {
+        if (stale->notes[kind].count)
+            say_kind(kind, &stale->notes[kind], all);
+        count += stale->notes[kind].count;
     }
-    if (rot->lacks_list)
+    if (stale->lacks_list)
         say("the Public Suffix List is not installed, so wildcards were checked against only a "
             "few domains; install the package publicsuffix");
     return count;

@@ -5,29 +5,31 @@
 #include "state/state.h"
 
 /* The most urgent first. */
-enum rot_kind {
-    ROT_EXPIRED,
-    ROT_EXPIRING,
-    ROT_SHARED,
-    ROT_SHADOWED,
-    ROT_UNRESOLVED,
-    ROT_UNUSED,
-    ROT_OWNERLESS,
-    ROT_KINDS
+enum stale_kind {
+    STALE_EXPIRED,
+    STALE_EXPIRING,
+    STALE_SHARED,
+    STALE_SHADOWED,
+    STALE_UNRESOLVED,
+    STALE_UNUSED,
+    STALE_OWNERLESS,
+    STALE_KINDS
 };
 
 /* All zeroes is empty. */
-struct rot {
-    struct strv notes[ROT_KINDS]; /* "PLACE: RULE (detail)", not yet escaped */
-    bool lacks_list;              /* there are wildcards, and no Public Suffix List */
+struct stale_rules {
+    struct strv notes[STALE_KINDS]; /* "PLACE: RULE (detail)", not yet escaped */
+    bool lacks_list;                /* there are wildcards, and no Public Suffix List */
 };
 
-#define AUTO_ROT SCOPED(rot_free)
+#define AUTO_STALE_RULES SCOPED(stale_rules_free)
 
-void rot_find(struct rot *rot, const struct policy *policy, time_t now);
-void rot_find_unused(struct rot *rot, const struct rules *rules, const struct state *state);
-void rot_find_unresolved(struct rot *rot, const struct rules *rules); /* this one asks the DNS */
-void rot_free(struct rot *rot);
+void stale_rules_find(struct stale_rules *stale, const struct policy *policy, time_t now);
+void stale_rules_find_unused(struct stale_rules *stale, const struct rules *rules,
+                             const struct state *state);
+void stale_rules_find_unresolved(struct stale_rules *stale,
+                                 const struct rules *rules); /* this one asks the DNS */
+void stale_rules_free(struct stale_rules *stale);
 
 /* Says the notes, and returns their number. Without `all`, a long list of mild ones is cut. */
-size_t rot_say(const struct rot *rot, bool all);
+size_t stale_rules_say(const struct stale_rules *stale, bool all);

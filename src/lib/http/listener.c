@@ -22,7 +22,7 @@ static bool is_stale(const struct sockaddr_un *address)
            errno == ECONNREFUSED;
 }
 
-static int bind_unix(const char *path, struct listener *listener)
+static int bind_unix(const char *path, struct http_listener *listener)
 {
     struct sockaddr_un address = {AF_UNIX};
 
@@ -56,7 +56,7 @@ static int parse_place(const char *place, union socket_address *parsed)
     return 0;
 }
 
-static int bind_tcp(const char *place, struct listener *listener)
+static int bind_tcp(const char *place, struct http_listener *listener)
 {
     union socket_address address;
     socklen_t size = sizeof address;
@@ -76,7 +76,7 @@ static int bind_tcp(const char *place, struct listener *listener)
     return 0;
 }
 
-int listener_open(const char *place, struct listener *listener)
+int listener_open(const char *place, struct http_listener *listener)
 {
     const char *path = text_after(place, "unix:");
 

@@ -5,7 +5,7 @@
 
 #define DEFAULT_LISTEN "127.0.0.1:7380"
 
-struct listener {
+struct http_listener {
     int fd;
     char *url;  /* or NULL for a Unix socket */
     char *path; /* of that */
@@ -13,4 +13,4 @@ struct listener {
 };
 
 /* `place` is PORT, ADDRESS:PORT or unix:PATH. Port 0 is any that is free. */
-int listener_open(const char *place, struct listener *listener);
+int listener_open(const char *place, struct http_listener *listener);

@@ -5,7 +5,7 @@
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
-static void outline_byte(struct inbox *inbox, char byte)
+static void outline_byte(struct mcp_inbox *inbox, char byte)
 {
     bool opens = !inbox->in_string && (byte == '{' || byte == '[');
     bool closes = !inbox->in_string && (byte == '}' || byte == ']');
@@ -20,7 +20,7 @@ static void outline_byte(struct inbox *inbox, char byte)
     inbox->is_escaped = inbox->in_string && !inbox->is_escaped && byte == '\\';
 }
 
-size_t inbox_add(struct inbox *inbox, const char *bytes, size_t length)
+size_t inbox_add(struct mcp_inbox *inbox, const char *bytes, size_t length)
 {
     const char *end = memchr(bytes, '\n', length);
     size_t taken = end ? (size_t)(end - bytes) : length;
@@ -34,7 +34,7 @@ size_t inbox_add(struct inbox *inbox, const char *bytes, size_t length)
     return taken + inbox->is_whole;
 }
 
-static int parse(struct inbox *inbox, json_t **message)
+static int parse(struct mcp_inbox *inbox, json_t **message)
 {
     size_t length = buffer_length(&inbox->line);
     json_error_t error;
@@ -54,7 +54,7 @@ static int parse(struct inbox *inbox, json_t **message)
     return *message ? 0 : fail("the message is not JSON: %s", error.text);
 }
 
-int inbox_take(struct inbox *inbox, json_t **message)
+int inbox_take(struct mcp_inbox *inbox, json_t **message)
 {
     *message = NULL;
 
@@ -62,6 +62,6 @@ int inbox_take(struct inbox *inbox, json_t **message)
     if (result < 0)
         *message = json_loadb(inbox->outline, inbox->outline_length, 0, NULL);
     buffer_free(&inbox->line);
-    *inbox = (struct inbox){0};
+    *inbox = (struct mcp_inbox){0};
     return result;
 }

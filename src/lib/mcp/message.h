@@ -10,7 +10,7 @@
 enum { MCP_MESSAGE_MAX = 8 << 20, MCP_DEPTH_MAX = 64, MCP_OUTLINE_MAX = 1024 };
 
 /* All zeroes at first. */
-struct inbox {
+struct mcp_inbox {
     struct buffer line; /* stops growing once the message is too large */
     char outline[MCP_OUTLINE_MAX];
     size_t outline_length, depth;
@@ -19,10 +19,10 @@ struct inbox {
 };
 
 /* Takes bytes as far as the end of one message, sets `is_whole` there, and returns how many. */
-size_t inbox_add(struct inbox *inbox, const char *bytes, size_t length);
+size_t inbox_add(struct mcp_inbox *inbox, const char *bytes, size_t length);
 
 /*
  * Empties the inbox. `*message` is NULL for a blank line. If this fails, it is the outline instead,
  * or NULL if not even that can be read.
  */
-int inbox_take(struct inbox *inbox, json_t **message);
+int inbox_take(struct mcp_inbox *inbox, json_t **message);

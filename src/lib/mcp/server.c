@@ -28,16 +28,16 @@ struct open_call {
     struct worker worker;
 };
 
-struct server {
+struct mcp_server {
     const struct toolset *toolset;
-    struct inbox inbox;
+    struct mcp_inbox inbox;
     struct open_call calls[CALLS_AT_ONCE];
     size_t call_count;
     bool has_left; /* the client */
 };
 
 /* Takes `message`. */
-static void send_message(struct server *server, json_t *message)
+static void send_message(struct mcp_server *server, json_t *message)
 {
     json_auto_t *whole = json_pack("{ss}", "jsonrpc", "2.0");
 
@@ -50,13 +50,13 @@ static void send_message(struct server *server, json_t *message)
         server->has_left = true;
 }
 
-static void send_result(struct server *server, json_t *id, json_t *result)
+static void send_result(struct mcp_server *server, json_t *id, json_t *result)
 {
     send_message(server, json_pack("{sO so}", "id", id, "result", result));
 }
 
 /* With the pending error's words. */
-static void send_error(struct server *server, json_t *id, enum rpc_error code)
+static void send_error(struct mcp_server *server, json_t *id, enum rpc_error code)
 {
     send_message(server, json_pack("{sO? s{si so}}", "id", id, "error", "code", code, "message",
                                    json_bytes(error_text())));
@@ -69,7 +69,7 @@ static json_t *id_in(const json_t *object, const char *key)
     return json_is_string(id) || json_is_number(id) ? id : NULL;
 }
 
-static struct open_call *find_call(struct server *server, const json_t *id)
+static struct open_call *find_call(struct mcp_server *server, const json_t *id)
 {
     for (size_t i = 0; i < server->call_count; i++)
         if (json_equal(server->calls[i].id, id))
@@ -77,7 +77,7 @@ static struct open_call *find_call(struct server *server, const json_t *id)
     return NULL;
 }
 
-static int on_initialize(struct server *server, json_t *id, const json_t *params)
+static int on_initialize(struct mcp_server *server, json_t *id, const json_t *params)
 {
     const char *version = versions[0];
 
@@ -92,13 +92,15 @@ static int on_initialize(struct server *server, json_t *id, const json_t *params
     return 0;
 }
 
-static int on_ping(struct server *server, json_t *id, const json_t *params __attribute__((unused)))
+static int on_ping(struct mcp_server *server, json_t *id,
+                   const json_t *params __attribute__((unused)))
 {
     send_result(server, id, json_object());
     return 0;
 }
 
-static int on_list(struct server *server, json_t *id, const json_t *params __attribute__((unused)))
+static int on_list(struct mcp_server *server, json_t *id,
+                   const json_t *params __attribute__((unused)))
 {
     json_t *tools = json_array();
 
@@ -108,7 +110,7 @@ static int on_list(struct server *server, json_t *id, const json_t *params __att
     return 0;
 }
 
-static int start_call(struct server *server, json_t *id, const json_t *params,
+static int start_call(struct mcp_server *server, json_t *id, const json_t *params,
                       const struct mcp_tool *tool, struct answer *answer)
 {
     const struct toolset *toolset = server->toolset;
@@ -132,7 +134,7 @@ static int start_call(struct server *server, json_t *id, const json_t *params,
 }
 
 /* What is wrong with the arguments goes into a result, where the model sees it and can mend it. */
-static int on_call(struct server *server, json_t *id, const json_t *params)
+static int on_call(struct mcp_server *server, json_t *id, const json_t *params)
 {
     const struct mcp_tool *const *tool = server->toolset->tools;
     SCOPED(answer_free) struct answer answer = {0};
@@ -150,7 +152,7 @@ static int on_call(struct server *server, json_t *id, const json_t *params)
 
 static const struct {
     const char *name;
-    int (*handle)(struct server *server, json_t *id, const json_t *params);
+    int (*handle)(struct mcp_server *server, json_t *id, const json_t *params);
 } methods[] = {
     {"initialize", on_initialize},
     {"ping", on_ping},
@@ -167,7 +169,7 @@ static void cancel(struct open_call *call)
     worker_cancel(&call->worker);
 }
 
-static int check_request(struct server *server, const json_t *message)
+static int check_request(struct mcp_server *server, const json_t *message)
 {
     if (!json_is_object(message))
         return fail("a message must be one object; batches are not taken");
@@ -180,7 +182,7 @@ static int check_request(struct server *server, const json_t *message)
     return 0;
 }
 
-static void handle(struct server *server, const json_t *message)
+static void handle(struct mcp_server *server, const json_t *message)
 {
     const char *method = json_word(message, "method");
     const json_t *params = json_object_get(message, "params");
@@ -202,7 +204,7 @@ static void handle(struct server *server, const json_t *message)
         send_error(server, id, BAD_PARAMS);
 }
 
-static void take_message(struct server *server)
+static void take_message(struct mcp_server *server)
 {
     json_auto_t *message = NULL;
     bool is_past_limits = server->inbox.is_too_large || server->inbox.is_too_deep;
@@ -213,7 +215,7 @@ static void take_message(struct server *server)
         handle(server, message);
 }
 
-static void hear_client(struct server *server)
+static void hear_client(struct mcp_server *server)
 {
     char chunk[64 << 10];
     ssize_t got = read(STDIN_FILENO, chunk, sizeof chunk);
@@ -231,7 +233,7 @@ static void hear_client(struct server *server)
     }
 }
 
-static void finish_call(struct server *server, struct open_call *call)
+static void finish_call(struct mcp_server *server, struct open_call *call)
 {
     json_auto_t *result = worker_finish(&call->worker), *id = call->id;
 
@@ -242,7 +244,7 @@ static void finish_call(struct server *server, struct open_call *call)
 }
 
 /* Keeps a client that asked for it from giving up on a long call. */
-static void tell_progress(struct server *server, struct open_call *call)
+static void tell_progress(struct mcp_server *server, struct open_call *call)
 {
     int64_t now = clock_ns();
 
@@ -254,7 +256,7 @@ static void tell_progress(struct server *server, struct open_call *call)
                                    (json_int_t)((now - call->began_ns) / NS_PER_S)));
 }
 
-static int turn(struct server *server)
+static int turn(struct mcp_server *server)
 {
     struct pollfd waits[CALLS_AT_ONCE + 1];
     size_t count = server->call_count;
@@ -274,7 +276,7 @@ static int turn(struct server *server)
     return 0;
 }
 
-static void await_calls(struct server *server)
+static void await_calls(struct mcp_server *server)
 {
     int64_t deadline = clock_ns() + (int64_t)GRACE_MS * NS_PER_MS;
 
@@ -284,7 +286,7 @@ static void await_calls(struct server *server)
 
 int rpc_serve(const struct toolset *toolset)
 {
-    struct server server = {toolset};
+    struct mcp_server server = {toolset};
     int result = 0;
 
     signal(SIGPIPE, SIG_IGN);

@@ -7,12 +7,13 @@
 #include <nettle/base64.h>
 
 #define FIELDS_FOREACH(each, list) \
-    for (const struct field *(each) = (list); (each) && (each)->name; (each)++)
+    for (const struct tool_field *(each) = (list); (each) && (each)->name; (each)++)
 
 static const char *const type_names[] = {"string", "string",  "integer",
                                          "number", "boolean", "array"};
 
-static const struct field notes_field = {"notes", "What the sandbox has to tell you.", FIELD_LIST};
+static const struct tool_field notes_field = {"notes", "What the sandbox has to tell you.",
+                                              FIELD_LIST};
 
 static json_t *number_of(double value)
 {
@@ -21,9 +22,9 @@ static json_t *number_of(double value)
     return (double)whole == value ? json_integer(whole) : json_real(value);
 }
 
-static json_t *object_schema(const struct field *fields);
+static json_t *object_schema(const struct tool_field *fields);
 
-static json_t *field_schema(const struct field *field)
+static json_t *field_schema(const struct tool_field *field)
 {
     json_t *schema =
         json_pack("{ss ss*}", "type", type_names[field->type], "description", field->description);
@@ -42,7 +43,7 @@ static json_t *field_schema(const struct field *field)
     return schema;
 }
 
-static json_t *object_schema(const struct field *fields)
+static json_t *object_schema(const struct tool_field *fields)
 {
     json_t *properties = json_object(), *required = json_array();
 
@@ -76,7 +77,7 @@ json_t *tool_describe(const struct mcp_tool *tool, const char *setting)
                      traits & TOOL_REACHES_OUT);
 }
 
-static int check_string(const struct field *field, const json_t *value)
+static int check_string(const struct tool_field *field, const json_t *value)
 {
     struct strv choices = {(char **)field->choices};
 
@@ -93,7 +94,7 @@ static int check_string(const struct field *field, const json_t *value)
     return fail("`%s` must be one of: %s", field->name, list);
 }
 
-static int check_value(const struct field *field, const json_t *value)
+static int check_value(const struct tool_field *field, const json_t *value)
 {
     double number = json_number_value(value);
 

@@ -15,13 +15,13 @@ enum field_type {
     FIELD_LIST, /* only in results */
 };
 
-struct field {
+struct tool_field {
     const char *name, *description;
     enum field_type type;
     bool is_required;
     double least, most, usual;  /* of a number, unless `most` is 0; `usual` is its default, or 0 */
     const char *const *choices; /* of a text, NULL-ended; or NULL */
-    const struct field *items;  /* of a list of objects; NULL for one of strings */
+    const struct tool_field *items; /* of a list of objects; NULL for one of strings */
 };
 
 /* All zeroes is empty. */
@@ -50,7 +50,8 @@ enum {
 struct mcp_tool {
     const char *name, *title, *description;
     unsigned traits;
-    const struct field *parameters, *results; /* each ends in an entry with no name; or is NULL */
+    const struct tool_field *parameters,
+        *results; /* each ends in an entry with no name; or is NULL */
     /*
      * Runs in a process of its own, with no descriptor but `cancelled`, and may block. If it fails,
      * the model is given the error, and the notes.

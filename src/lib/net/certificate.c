@@ -16,7 +16,7 @@
 
 enum { DAY_S = 24 * 60 * 60, VALID_DAYS = 365, SERIAL_BYTES = 16, KEY_ID_BYTES = 20 };
 
-enum tag {
+enum der_tag {
     INTEGER = 0x02,
     BIT_STRING = 0x03,
     OCTET_STRING = 0x04,
@@ -74,7 +74,7 @@ static void put(struct certificate *out, const void *bytes, size_t length)
     out->length += length;
 }
 
-static void wrap(struct certificate *out, enum tag tag, size_t start)
+static void wrap(struct certificate *out, enum der_tag tag, size_t start)
 {
     size_t length = out->length - start, extra = length < 0x80 ? 0 : length < 0x100 ? 1 : 2;
     uint8_t header[] = {(uint8_t)tag, (uint8_t)(0x80 | extra), (uint8_t)(length >> 8), 0};
@@ -85,7 +85,7 @@ static void wrap(struct certificate *out, enum tag tag, size_t start)
     memcpy(out->der + start, header, 2 + extra);
 }
 
-static void put_value(struct certificate *out, enum tag tag, const void *bytes, size_t length)
+static void put_value(struct certificate *out, enum der_tag tag, const void *bytes, size_t length)
 {
     NESTED (out, tag)
         put(out, bytes, length);
@@ -121,7 +121,7 @@ static void put_time(struct certificate *out, time_t days_ahead)
     put_value(out, UTC_TIME, text + 2, length - 2);
 }
 
-static void put_key_id(struct certificate *out, enum tag tag, const struct key_pair *key)
+static void put_key_id(struct certificate *out, enum der_tag tag, const struct key_pair *key)
 {
     uint8_t id[KEY_ID_BYTES];
     struct sha256_ctx hash;

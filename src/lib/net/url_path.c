@@ -6,7 +6,7 @@
 
 #include <ctype.h>
 
-enum reading { LOOSE = 1 << 0, CASELESS = 1 << 1, PATTERN = 1 << 2 };
+enum path_reading { LOOSE = 1 << 0, CASELESS = 1 << 1, PATTERN = 1 << 2 };
 
 /* The byte at *text with its escape undone; 0 for an escape that is malformed. */
 static char take_byte(const char **text)

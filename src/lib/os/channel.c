@@ -95,10 +95,10 @@ int socket_listen_at(int dir, const char *name, int type)
 int socket_connect_at(int dir, const char *name, int type)
 {
     struct sockaddr_un address = address_at(dir, name);
-    struct timeval patience = {CONNECT_S};
+    struct timeval timeout = {CONNECT_S};
     AUTO_FD int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
 
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
         connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return -1;
     return take_fd(&fd);

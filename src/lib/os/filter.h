@@ -8,7 +8,7 @@
 
 enum filter {
     FILTER_BOX,             /* the allowlist of everything in a box */
-    FILTER_NESTING,         /* the same with namespaces and mounts, for a wall's runtime */
+    FILTER_NESTING,         /* the same with namespaces and mounts, for a boundary's runtime */
     FILTER_NO_NESTING,      /* no user namespace can be made */
     FILTER_NO_EXEC,         /* no program can be started */
     FILTER_READER,          /* no sockets, debugging, new processes or changes to file attributes */

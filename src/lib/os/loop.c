@@ -12,7 +12,7 @@ static struct tasks all = TAILQ_HEAD_INITIALIZER(all), queue = TAILQ_HEAD_INITIA
 static size_t queued;
 static int poller;
 static int64_t now, next_deadline = INT64_MAX; /* no deadline is sooner, but it may have gone */
-static int64_t curfew = INT64_MAX;
+static int64_t shutdown_deadline = INT64_MAX;
 
 int loop_open(void)
 {
@@ -89,20 +89,20 @@ void task_allow(struct task *task, int64_t milliseconds)
 
 bool task_is_late(const struct task *task)
 {
-    return (task->deadline && task->deadline <= now) || curfew <= now;
+    return (task->deadline && task->deadline <= now) || shutdown_deadline <= now;
 }
 
-void loop_set_curfew(int64_t milliseconds)
+void loop_set_shutdown_deadline(int64_t milliseconds)
 {
-    curfew = now + milliseconds * NS_PER_MS;
-    next_deadline = MIN(next_deadline, curfew);
+    shutdown_deadline = now + milliseconds * NS_PER_MS;
+    next_deadline = MIN(next_deadline, shutdown_deadline);
 }
 
 static void wake_the_late(void)
 {
     struct task *task;
 
-    next_deadline = curfew;
+    next_deadline = shutdown_deadline;
     TAILQ_FOREACH (task, &all, in_all)
         if (task_is_late(task))
             loop_wake(task);
@@ -113,11 +113,10 @@ static void wake_the_late(void)
 void loop_turn(void)
 {
     struct epoll_event events[128];
-    int patience = queued ? 0
-                   : next_deadline == INT64_MAX
-                       ? -1
-                       : (int)(MAX(next_deadline - now, 0) / NS_PER_MS) + 1;
-    int count = epoll_wait(poller, events, COUNT(events), patience);
+    int timeout = queued                       ? 0
+                  : next_deadline == INT64_MAX ? -1
+                                               : (int)(MAX(next_deadline - now, 0) / NS_PER_MS) + 1;
+    int count = epoll_wait(poller, events, COUNT(events), timeout);
 
     now = clock_ns();
     for (int i = 0; i < count; i++) {

@@ -43,4 +43,4 @@ void task_allow(struct task *task, int64_t milliseconds); /* from now; 0 for no 
 bool task_is_late(const struct task *task);
 
 /* After so long, every task is late. */
-void loop_set_curfew(int64_t milliseconds);
+void loop_set_shutdown_deadline(int64_t milliseconds);

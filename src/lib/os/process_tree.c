@@ -7,7 +7,7 @@
 
 enum { FILE_MAX = 64 << 20, GENERATIONS_MAX = 1 << 16 };
 
-struct kinship kin_of(pid_t pid)
+struct kinship process_tree_of(pid_t pid)
 {
     AUTO_FREE char *path = xformat("/proc/%d/stat", pid), *text = NULL;
     /* The name may hold anything, but ends at the last bracket. A letter for the state follows. */
@@ -21,15 +21,15 @@ struct kinship kin_of(pid_t pid)
     return kinship;
 }
 
-bool kin_descends(pid_t pid, pid_t ancestor)
+bool process_descends(pid_t pid, pid_t ancestor)
 {
     for (int i = 0; pid > 1 && i < GENERATIONS_MAX; i++)
-        if ((pid = kin_of(pid).parent) == ancestor)
+        if ((pid = process_tree_of(pid).parent) == ancestor)
             return true;
     return false;
 }
 
-void kin_children(const char *pid, struct strv *pids)
+void process_children(const char *pid, struct strv *pids)
 {
     AUTO_FREE char *path = xformat("/proc/%s/task", pid);
     AUTO_FD int tasks = open(path, O_PATH | O_CLOEXEC);
@@ -44,12 +44,12 @@ void kin_children(const char *pid, struct strv *pids)
     }
 }
 
-void kin_descendants(pid_t ancestor, struct strv *pids)
+void process_descendants(pid_t ancestor, struct strv *pids)
 {
     AUTO_FREE char *first = xformat("%d", ancestor);
     size_t done = pids->count;
 
-    kin_children(first, pids);
+    process_children(first, pids);
     while (done < pids->count)
-        kin_children(pids->items[done++], pids);
+        process_children(pids->items[done++], pids);
 }

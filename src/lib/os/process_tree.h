@@ -9,9 +9,9 @@ struct kinship {
     pid_t parent, group; /* both 0 if there is no such process or thread */
 };
 
-struct kinship kin_of(pid_t pid);
-bool kin_descends(pid_t pid, pid_t ancestor);
+struct kinship process_tree_of(pid_t pid);
+bool process_descends(pid_t pid, pid_t ancestor);
 
 /* These add process ids, in decimal. */
-void kin_children(const char *pid, struct strv *pids);
-void kin_descendants(pid_t ancestor, struct strv *pids);
+void process_children(const char *pid, struct strv *pids);
+void process_descendants(pid_t ancestor, struct strv *pids);

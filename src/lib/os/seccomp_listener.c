@@ -85,7 +85,7 @@ static pid_t pid_in_box(pid_t pid)
     return (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
 }
 
-static void peek_argv(struct memory *memory, uint64_t array, struct call *call)
+static void peek_argv(struct memory *memory, uint64_t array, struct syscall *call)
 {
     struct memory pointers = {.pid = memory->pid, .address = 1};
 
@@ -106,7 +106,7 @@ static void peek_argv(struct memory *memory, uint64_t array, struct call *call)
 }
 
 static void read_exec(struct memory *memory, int root, const struct seccomp_data *data,
-                      struct call *call)
+                      struct syscall *call)
 {
     bool at = data->nr == SYS_execveat;
     int dir = at ? (int)data->args[0] : AT_FDCWD;
@@ -116,27 +116,27 @@ static void read_exec(struct memory *memory, int root, const struct seccomp_data
     AUTO_FREE char *given = peek_text(memory, data->args[at], 1);
     if (call->path && given && *given == '/' && is_absent(root, call->path))
         return;
-    call->kind = CALL_EXEC;
+    call->kind = SYSCALL_EXEC;
     call->pid = pid_in_box(memory->pid);
     peek_argv(memory, data->args[at + 1], call);
     call->unreadable |= !call->path;
 }
 
 static void note_folder(struct memory *memory, int root, int dir, uint64_t address,
-                        struct call *call)
+                        struct syscall *call)
 {
     AUTO_FREE char *path = peek_path(memory, dir, address);
     AUTO_FD int folder = path ? open_in_box(root, path, O_DIRECTORY | O_NOFOLLOW) : -1;
     char real[PATH_MAX] = "";
 
     if (folder >= 0 && readlink(fd_path(folder).text, real, sizeof real - 1) > 0) {
-        call->kind = CALL_RENAME;
+        call->kind = SYSCALL_RENAME;
         strv_add(&call->folders, real);
     }
 }
 
 static void read_rename(struct memory *memory, int root, const struct seccomp_data *data,
-                        struct call *call)
+                        struct syscall *call)
 {
     bool at = data->nr == SYS_renameat || data->nr == SYS_renameat2;
 
@@ -145,17 +145,18 @@ static void read_rename(struct memory *memory, int root, const struct seccomp_da
         note_folder(memory, root, (int)data->args[2], data->args[3], call);
 }
 
-static void read_connect(struct memory *memory, const struct seccomp_data *data, struct call *call)
+static void read_connect(struct memory *memory, const struct seccomp_data *data,
+                         struct syscall *call)
 {
     size_t length = (socklen_t)data->args[2];
 
     if (peek(memory, data->args[1], &call->place,
              length < sizeof call->place ? length : sizeof call->place) &&
         (call->place.any.sa_family == AF_INET || call->place.any.sa_family == AF_INET6))
-        call->kind = CALL_CONNECT;
+        call->kind = SYSCALL_CONNECT;
 }
 
-void observe_begin(int listener)
+void seccomp_listener_begin(int listener)
 {
     /* Hands the core straight from caller to listener and back. Only speed depends on it. */
     ioctl(listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
@@ -170,12 +171,12 @@ static bool is_rename(int number)
     return number == SYS_renameat || number == SYS_renameat2;
 }
 
-bool call_is_exec(const struct call *call)
+bool syscall_is_exec(const struct syscall *call)
 {
     return call->data.nr == SYS_execve || call->data.nr == SYS_execveat;
 }
 
-bool observe_next(int listener, int root, struct call *call)
+bool seccomp_listener_next(int listener, int root, struct syscall *call)
 {
     struct seccomp_notif notice = {0};
 
@@ -186,7 +187,7 @@ bool observe_next(int listener, int root, struct call *call)
     call->id = notice.id;
     call->thread = memory.pid;
     call->data = notice.data;
-    if (call_is_exec(call))
+    if (syscall_is_exec(call))
         read_exec(&memory, root, &notice.data, call);
     else if (notice.data.nr == SYS_connect)
         read_connect(&memory, &notice.data, call);
@@ -196,14 +197,14 @@ bool observe_next(int listener, int root, struct call *call)
     return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0;
 }
 
-void observe_allow(int listener, uint64_t id)
+void seccomp_listener_allow(int listener, uint64_t id)
 {
     struct seccomp_notif_resp answer = {.id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
 
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-void call_free(struct call *call)
+void syscall_free(struct syscall *call)
 {
     free(call->path);
     strv_free(&call->argv);

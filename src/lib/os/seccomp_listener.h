@@ -13,10 +13,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum call_kind { CALL_OTHER, CALL_EXEC, CALL_RENAME, CALL_CONNECT };
+enum syscall_kind { SYSCALL_OTHER, SYSCALL_EXEC, SYSCALL_RENAME, SYSCALL_CONNECT };
 
-struct call {
-    enum call_kind kind; /* also CALL_OTHER for an exec of a file that does not exist */
+struct syscall {
+    enum syscall_kind kind; /* also SYSCALL_OTHER for an exec of a file that does not exist */
     uint64_t id;
     pid_t thread;
     struct seccomp_data data;
@@ -31,14 +31,14 @@ struct call {
     union socket_address place;
 };
 
-#define AUTO_CALL SCOPED(call_free)
+#define AUTO_SYSCALL SCOPED(syscall_free)
 
 /* Takes over the listener. */
-void observe_begin(int listener);
+void seccomp_listener_begin(int listener);
 
 /* Reads the next call; `root` is the box's. Returns false if its process has gone meanwhile. */
-bool observe_next(int listener, int root, struct call *call);
-bool call_is_exec(const struct call *call); /* even of a file that does not exist */
-void observe_allow(int listener, uint64_t id);
+bool seccomp_listener_next(int listener, int root, struct syscall *call);
+bool syscall_is_exec(const struct syscall *call); /* even of a file that does not exist */
+void seccomp_listener_allow(int listener, uint64_t id);
 
-void call_free(struct call *call);
+void syscall_free(struct syscall *call);

@@ -1,6 +1,6 @@
 /*
  * What a box without namespaces must not do by itself, on top of the allowlist. Landlock does not
- * govern these. Those that ordinary programs need go to the steward
+ * govern these. Those that ordinary programs need go to the syscall broker
  * (boundary/process/syscall_broker.h).
  */
 #include "lib/os/syscalls.h"
@@ -68,7 +68,7 @@ const struct syscall_rule sharing_the_host[] = {
     /* the host's System V and POSIX IPC */
     {ABSENT, "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl "
              "mq_open mq_unlink"},
-    /* sockets; the steward has each one listen as it binds it */
+    /* sockets; the syscall broker has each one listen as it binds it */
     {NOTIFY, "socket bind connect"},
     {ERROR(0), "listen"},
     {ERROR(EACCES), "socketpair", {{1, 0xe, SOCK_DGRAM}}}, /* and SOCK_RAW: they take addresses */

@@ -88,7 +88,7 @@ static int pack_one(FTS *tree __attribute__((unused)), FTSENT *file, void *conte
     return 0;
 }
 
-int parcel_pack(const char *path, int out)
+int copy_stream_pack(const char *path, int out)
 {
     struct packing packing = {path, out};
 
@@ -101,7 +101,7 @@ int parcel_pack(const char *path, int out)
                : 0;
 }
 
-int parcel_place(const char *path, const char *name, char **chosen)
+int copy_stream_place(const char *path, const char *name, char **chosen)
 {
     AUTO_FREE char *parent = path_parent(path);
     int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -145,7 +145,7 @@ static int make_folder(int dir, const char *name, mode_t mode)
 
 /* Under another name first, so that a copy that is cut short costs no file that was there. */
 static int make_file(int in, int dir, const char *path, const struct entry *entry,
-                     parcel_guard *stays)
+                     copy_stream_guard *stays)
 {
     const char *name = path_name(path);
     AUTO_FREE char *draft = xformat(".motte-%d", getpid());
@@ -171,7 +171,7 @@ static int make_file(int in, int dir, const char *path, const struct entry *entr
     return -1;
 }
 
-int parcel_unpack(int in, int dir, const char *name, parcel_guard *stays)
+int copy_stream_unpack(int in, int dir, const char *name, copy_stream_guard *stays)
 {
     static struct entry entry;
 

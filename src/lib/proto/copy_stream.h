@@ -9,19 +9,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-int parcel_pack(const char *path, int out);
+int copy_stream_pack(const char *path, int out);
 
 /*
- * Where a parcel goes that is sent to `path`: into it as `name` if it is a folder, and else in its
- * place. Returns that folder, and the name there as a new string.
+ * Where a copy stream goes that is sent to `path`: into it as `name` if it is a folder, and else in
+ * its place. Returns that folder, and the name there as a new string.
  */
-int parcel_place(const char *path, const char *name, char **chosen);
+int copy_stream_place(const char *path, const char *name, char **chosen);
 
 /* Whether the file `path`, which is in `dir`, is to stay instead of `draft` beside it. */
-typedef bool parcel_guard(int dir, const char *path, const char *draft);
+typedef bool copy_stream_guard(int dir, const char *path, const char *draft);
 
 /* The stream may be hostile: nothing is made but `name` and what is beneath it, through no link. */
-int parcel_unpack(int in, int dir, const char *name, parcel_guard *stays); /* which may be NULL */
+int copy_stream_unpack(int in, int dir, const char *name,
+                       copy_stream_guard *stays); /* which may be NULL */
 
 /* Copies `length` bytes; or with UINT64_MAX, all that there are. Sets errno, and no message. */
 int copy_bytes(int from, int to, uint64_t length);

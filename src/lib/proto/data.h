@@ -5,7 +5,8 @@
 
 #define DATA_PROGRAM "motte-data"
 
-/* The data broker's door: past the addresses of names, short of a microvm's own, on a rare port. */
+/* The data broker's listener: past the addresses of names, short of a microvm's own, on a rare
+ * port. */
 #define DATA_ADDRESS "198.19.254.1"
 enum { DATA_PORT = 19432 };
 
@@ -13,9 +14,9 @@ enum { DATA_CHANNEL = 3, DATA_EVENT_MAX = 1 << 20, DATA_CONFIG_MAX = 64 << 20 };
 
 enum data_message {
     /* from the supervisor, which shuts its side down when the box has ended */
-    DATA_CONFIG =
-        1, /* descriptors: JSON, as helpers/data/source.c reads it, and the door if there is one */
-    DATA_CLIENT, /* descriptor: a connection */
+    DATA_CONFIG = 1, /* descriptors: JSON, as helpers/data/source.c reads it, and the listener if
+                        there is one */
+    DATA_CLIENT,     /* descriptor: a connection */
     /* from the broker */
     DATA_EVENT,  /* descriptors: the fields of a `query`, and a pipe, which gets a byte once they
                     are in the record */

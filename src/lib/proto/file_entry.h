@@ -1,4 +1,4 @@
-/* How an errand (guest/file_op.h) tells of a file. */
+/* How a file operation (guest/file_op.h) tells of a file. */
 #pragma once
 
 #include <limits.h>

@@ -11,8 +11,8 @@ enum gateway_message {
     /* from the supervisor, which shuts its side down when the box has ended */
     GATEWAY_CONFIG =
         1, /* descriptors: JSON, as helpers/gateway/config.c reads it, and a struct run_tally */
-    GATEWAY_DOOR,  /* descriptor: a socket in the box's network (box/listeners.h) */
-    GATEWAY_LOGIN, /* value: the number of a kept login; descriptor: its file (state/login.h) */
+    GATEWAY_LISTENER, /* descriptor: a socket in the box's network (box/listeners.h) */
+    GATEWAY_LOGIN,    /* value: the number of a kept login; descriptor: its file (state/login.h) */
     GATEWAY_BEGIN,
     GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
     GATEWAY_VISITOR,  /* value: a published port; descriptors: enum visitor_socket */

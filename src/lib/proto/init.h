@@ -18,28 +18,28 @@
 enum { GUEST_CHANNEL = 3 };
 
 /* motte-ask sends a line each of kind, thing and reason. One of these letters starts the answer. */
-enum { DESK_MESSAGE_MAX = 2 * PATH_MAX, DESK_GRANTED = 'y', DESK_REFUSED = 'n' };
+enum { ASK_MESSAGE_MAX = 2 * PATH_MAX, ASK_GRANTED = 'y', ASK_REFUSED = 'n' };
 
 enum guest_message {
     /* from the supervisor */
     GUEST_MAPPED = 1, /* the user namespace has its ids */
     GUEST_START,      /* descriptor: a struct guest_start and its strings */
     GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
-    GUEST_LIFT,       /* text: a folder about to be renamed; value: the lift; id: the call */
+    GUEST_COPY_UP,    /* text: a folder about to be renamed; value: the lift; id: the call */
     GUEST_WANT_SOCKETS,
     /* from the box */
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
-    GUEST_DOOR,       /* descriptor: the next of box/listeners.h */
+    GUEST_LISTENER,   /* descriptor: the next of box/listeners.h */
     GUEST_READY,      /* descriptors: enum guest_handle */
-    GUEST_DESK,       /* descriptor: the socket that motte-ask sends to */
-    GUEST_TOOLS,      /* descriptor: the one that the stand-ins of tools connect to */
+    GUEST_ASK_SOCKET, /* descriptor: the socket that motte-ask sends to */
+    GUEST_TOOLS,      /* descriptor: the one that the shims of tools connect to */
     GUEST_SSH_AGENT,  /* descriptor: the one at $SSH_AUTH_SOCK */
     GUEST_WATCHING,   /* descriptor: the seccomp listener */
     GUEST_NO_PROGRAM, /* value: errno of the command's exec */
-    GUEST_LIFTED,     /* value, id: those of the GUEST_LIFT */
+    GUEST_COPIED_UP,  /* value, id: those of the GUEST_COPY_UP */
     GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
     GUEST_STOPPED,    /* value: the signal that stopped the command */
-    GUEST_ENDING,     /* only from a keeper: it is about to kill all */
+    GUEST_ENDING,     /* only from a process init: it is about to kill all */
     GUEST_EXITED,     /* value: the command's wait status; extra: processes that it left behind */
 };
 

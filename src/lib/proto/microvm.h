@@ -1,5 +1,6 @@
 /*
- * The guest has two virtio ports. One is the ferry's. On the other, its usher talks to the host:
+ * The guest has two virtio ports. One is the mux's. On the other, its guest agent talks to the
+ * host:
  *
  *   guest   a struct report, once it has booted
  *           ... the snapshot is taken here, and each run goes on from here ...
@@ -7,7 +8,7 @@
  *   guest   one byte, to ask the time
  *   host    a struct timespec
  *   guest   a struct report, once it has taken the steps
- *   guest   from then on a struct news at a time, and waits
+ *   guest   from then on a struct agent_report at a time, and waits
  *   host    one byte, when the supervisor has that
  */
 #pragma once
@@ -29,7 +30,7 @@
     "virtio_ring virtio virtio_mmio virtio_console failover net_failover virtio_net netfs " \
     "fscache 9pnet 9pnet_virtio 9p"
 
-enum { PORT_USHER = 1, PORT_FERRY };
+enum { PORT_AGENT = 1, PORT_MUX };
 
 enum { STEPS_MAX = 16 << 20, NEWS_MAX = 96 << 10, FORWARDS_MAX = 512 };
 
@@ -45,14 +46,14 @@ struct welcome {
     uint64_t steps_size;
 };
 
-struct news {
+struct agent_report {
     enum { NEWS_EXEC = 1, NEWS_MEMORY_HIT, NEWS_PROCESSES_HIT, NEWS_DISK_HIT } kind;
     int32_t pid;
     uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
 };
 
 /* A step is two NUL-ended words: one of these letters with its subject, and a detail. */
-enum step {
+enum layout_step {
     STEP_FOLDER = 'd',    /* a path; its mode in octal. It is root's. */
     STEP_SCRATCH = 's',   /* the same, and the command's */
     STEP_LINK = 'l',      /* a path; the target */

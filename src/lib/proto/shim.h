@@ -1,6 +1,6 @@
 /*
- * What a tool's stand-in says with the deputy that runs its call, in base/channel messages. The
- * stand-in is in the caller's box, so nothing that it says is trusted.
+ * What a tool's shim says with the tool runner that runs its call, in base/channel messages. The
+ * shim is in the caller's box, so nothing that it says is trusted.
  */
 #pragma once
 
@@ -9,13 +9,13 @@
 
 #include <sys/socket.h>
 
-#define TOOLS_PATH "/.motte/tools"  /* in a box: the stand-ins */
+#define TOOLS_PATH "/.motte/tools"  /* in a box: the shims */
 #define UNBOXED_PATH "/.motte/real" /* and the programs themselves, for `args.boxed` */
 
 enum { CALL_BYTES_MAX = 4 << 20 };
 
 enum shim_message {
-    /* from the stand-in */
+    /* from the shim */
     SHIM_CALL = 1, /* text: the tool; descriptor: the directory and the arguments, each NUL-ended */
     SHIM_STREAMS,  /* value: a bit for each that is a terminal; descriptors: the others */
     SHIM_ATTACHED, /* to the pty */

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { PATIENCE_S = 120, LOG_MAX = 1024 };
+enum { TIMEOUT_S = 120, LOG_MAX = 1024 };
 
 /* No PCI, no USB, no serial port and no display. Without ACPI the guest finds no virtio device. */
 static const char board[] =
@@ -47,10 +47,10 @@ void machine_options(const struct machine *machine, const struct wiring *wiring,
     add_option(argv, "-object",
                xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
                        machine->memory_mb, wiring->saves ? "on" : "off", wiring->memory));
-    add_option(argv, "-chardev", xformat("socket,id=usher,fd=%d", QEMU_USHER));
-    add_option(argv, "-device", xformat("virtserialport,chardev=usher,nr=%d", PORT_USHER));
-    add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_FERRY));
-    add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_FERRY));
+    add_option(argv, "-chardev", xformat("socket,id=usher,fd=%d", QEMU_AGENT));
+    add_option(argv, "-device", xformat("virtserialport,chardev=usher,nr=%d", PORT_AGENT));
+    add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_MUX));
+    add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_MUX));
     add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
     add_option(argv, "-netdev",
                xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", wiring->network));
@@ -74,8 +74,8 @@ int place_descriptors(const int *fds, int count)
 
 int lines_open(struct lines *ours, struct lines *qemus)
 {
-    int *const pairs[][2] = {{&ours->usher, &qemus->usher},
-                             {&ours->ferry, &qemus->ferry},
+    int *const pairs[][2] = {{&ours->agent, &qemus->agent},
+                             {&ours->mux, &qemus->mux},
                              {&ours->monitor, &qemus->monitor},
                              {&ours->log, &qemus->log}};
 
@@ -94,16 +94,16 @@ int lines_open(struct lines *ours, struct lines *qemus)
 
 void lines_close(struct lines *lines)
 {
-    fd_close(&lines->usher);
-    fd_close(&lines->ferry);
+    fd_close(&lines->agent);
+    fd_close(&lines->mux);
     fd_close(&lines->monitor);
     fd_close(&lines->log);
 }
 
 int lines_place(const struct lines *qemus, int input, int state)
 {
-    const int fds[QEMU_FD_COUNT] = {input,        qemus->log,     qemus->log, qemus->usher,
-                                    qemus->ferry, qemus->monitor, state};
+    const int fds[QEMU_FD_COUNT] = {input,      qemus->log,     qemus->log, qemus->agent,
+                                    qemus->mux, qemus->monitor, state};
 
     return place_descriptors(fds, QEMU_FD_COUNT);
 }
@@ -121,11 +121,11 @@ int machine_explain(const struct lines *lines)
 
 int machine_await(const struct lines *lines, void *data, size_t size)
 {
-    int port = lines->usher;
+    int port = lines->agent;
 
     for (size_t done = 0; done < size;) {
-        if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){port, POLLIN}, 1, PATIENCE_S * 1000)) <= 0) {
-            (void)fail("the guest did not answer in %d s", PATIENCE_S);
+        if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){port, POLLIN}, 1, TIMEOUT_S * 1000)) <= 0) {
+            (void)fail("the guest did not answer in %d s", TIMEOUT_S);
             return machine_explain(lines);
         }
 

@@ -20,11 +20,11 @@ struct wiring {
 };
 
 /* What QEMU finds open. */
-enum { QEMU_USHER = 3, QEMU_FERRY, QEMU_MONITOR, QEMU_STATE, QEMU_FD_COUNT };
+enum { QEMU_AGENT = 3, QEMU_MUX, QEMU_MONITOR, QEMU_STATE, QEMU_FD_COUNT };
 
 /* One end of each line to QEMU. `log` is its stderr, a pipe that blocks neither side. */
 struct lines {
-    int usher, ferry, monitor, log;
+    int agent, mux, monitor, log;
 };
 
 #define AUTO_LINES SCOPED(lines_close)
@@ -51,7 +51,7 @@ int place_descriptors(const int *fds, int count);
     "{\"capability\":\"x-ignore-shared\",\"state\":true},"                        \
     "{\"capability\":\"events\",\"state\":true}]}}"
 
-/* Waits a long while for `size` bytes from the guest's usher. */
+/* Waits a long while for `size` bytes from the guest's guest agent. */
 int machine_await(const struct lines *lines, void *data, size_t size);
 
 /* Puts what QEMU has said after the pending error. Returns -1. */

@@ -9,7 +9,7 @@
 
 enum { TERMINAL_WAITS = 2 };
 
-/* In memory that is shared with the warden, which must be able to undo it. */
+/* In memory that is shared with the watchdog, which must be able to undo it. */
 struct terminal_changes {
     bool held; /* the terminal has the modes `set`, and is owed `saved` */
     struct termios saved, set;

@@ -95,10 +95,10 @@ static void tell(struct session *session, const struct waiter *waiter, const jso
     AUTO_FREE char *action = request_action(question);
 
     if (waiter->address_length)
-        desk_reply(session, waiter, !answer, answer ? reason_phrase(answer) : action);
+        ask_socket_reply(session, waiter, !answer, answer ? reason_phrase(answer) : action);
     else if (waiter->line)
         control_answer(waiter->line, answer ? reason_phrase(answer) : NULL, false);
-    else if (waiter->deputy)
+    else if (waiter->runner)
         calls_answer(&session->calls, waiter, answer);
     else
         gateway_answer(&session->gateway, waiter->ticket, answer);
@@ -308,7 +308,7 @@ static int end_unanswered(struct session *session, struct pending *pending, cons
     return result;
 }
 
-/* Returns 1 if it has found one, by the deputy and unless `any_ticket` by the ticket too. */
+/* Returns 1 if it has found one, by the tool runner and unless `any_ticket` by the ticket too. */
 static int withdraw_one(struct session *session, const struct waiter *like, bool any_ticket)
 {
     struct approvals *approvals = &session->approvals;
@@ -317,7 +317,7 @@ static int withdraw_one(struct session *session, const struct waiter *like, bool
          pending && pending < approvals->pending + approvals->count; pending++)
         for (struct waiter *waiter = pending->waiters;
              waiter < pending->waiters + pending->waiter_count; waiter++) {
-            if (waiter->address_length || waiter->deputy != like->deputy ||
+            if (waiter->address_length || waiter->runner != like->runner ||
                 waiter->line != like->line || (!any_ticket && waiter->ticket != like->ticket))
                 continue;
             if (pending->waiter_count == 1)
@@ -334,11 +334,11 @@ int approvals_withdraw(struct session *session, const struct waiter *waiter)
     return withdraw_one(session, waiter, false) < 0 ? -1 : 0;
 }
 
-int approvals_withdraw_all(struct session *session, pid_t deputy)
+int approvals_withdraw_all(struct session *session, pid_t runner)
 {
     int found;
 
-    while ((found = withdraw_one(session, &(struct waiter){.deputy = deputy}, true)) > 0)
+    while ((found = withdraw_one(session, &(struct waiter){.runner = runner}, true)) > 0)
         continue;
     return found;
 }

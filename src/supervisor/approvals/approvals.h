@@ -19,10 +19,10 @@ enum { PENDING_MAX = 16 };
 
 struct session;
 
-/* Whom to tell: the gateway or a deputy by a ticket, motte-ask at an address, or a client. */
+/* Whom to tell: the gateway or a tool runner by a ticket, motte-ask at an address, or a client. */
 struct waiter {
     uint64_t ticket;
-    pid_t deputy; /* or 0 */
+    pid_t runner; /* or 0 */
     struct sockaddr_un address;
     socklen_t address_length;
     int line; /* a client's, which is closed once it has been told; or 0 */
@@ -58,7 +58,7 @@ struct decision {
 /* These fail only if the record does. The first takes `question`. */
 int approvals_ask(struct session *session, json_t *question, struct waiter waiter);
 int approvals_withdraw(struct session *session, const struct waiter *waiter);
-int approvals_withdraw_all(struct session *session, pid_t deputy);
+int approvals_withdraw_all(struct session *session, pid_t runner);
 int approvals_release_granted(struct session *session, const json_t *grant, double for_s);
 int approvals_expire(struct session *session);
 int approvals_finish(struct session *session);

@@ -10,13 +10,13 @@
 
 enum { REASON_BYTES_MAX = 500, NOTE_WORDS_MAX = 4096 };
 
-void desk_reply(const struct session *session, const struct waiter *waiter, bool granted,
-                const char *words)
+void ask_socket_reply(const struct session *session, const struct waiter *waiter, bool granted,
+                      const char *words)
 {
-    AUTO_FREE char *text = xformat("%c%s%s", granted ? DESK_GRANTED : DESK_REFUSED,
+    AUTO_FREE char *text = xformat("%c%s%s", granted ? ASK_GRANTED : ASK_REFUSED,
                                    granted ? "you may now " : "no: ", words);
 
-    sendto(session->desk, text, strlen(text), MSG_DONTWAIT,
+    sendto(session->ask_socket, text, strlen(text), MSG_DONTWAIT,
            (const struct sockaddr *)&waiter->address, waiter->address_length);
 }
 
@@ -29,8 +29,8 @@ static bool has_launcher(const struct session *session)
 
 static int take_note(struct session *session, const char *text, size_t length)
 {
-    AUTO_CALL struct call call = {CALL_EXEC};
-    struct desk_note note;
+    AUTO_SYSCALL struct syscall call = {SYSCALL_EXEC};
+    struct launcher_note note;
     const char *word = text + sizeof note;
 
     memcpy(&note, text, sizeof note);
@@ -56,8 +56,9 @@ static int take_note(struct session *session, const char *text, size_t length)
 
 static int take_question(struct session *session, char *rest, struct waiter waiter)
 {
-    if (session->deputy) {
-        desk_reply(session, &waiter, false, "a tool's box has what its policy gives, and no more");
+    if (session->runner) {
+        ask_socket_reply(session, &waiter, false,
+                         "a tool's box has what its policy gives, and no more");
         return 0;
     }
 
@@ -65,7 +66,7 @@ static int take_question(struct session *session, char *rest, struct waiter wait
     AUTO_FREE char *reason = xstrndup(rest ?: "", REASON_BYTES_MAX);
     json_t *question = grants_check(session, kind, what);
     if (!question && !text_is(kind, "read") && !text_is(kind, "write")) {
-        desk_reply(session, &waiter, false, error_text());
+        ask_socket_reply(session, &waiter, false, error_text());
         return 0;
     }
     /* To say at once that a path cannot be granted would tell the box what the host has. */
@@ -77,24 +78,24 @@ static int take_question(struct session *session, char *rest, struct waiter wait
     if (grants_have(&session->grants, question)) {
         AUTO_FREE char *action = request_action(question);
 
-        desk_reply(session, &waiter, true, action);
+        ask_socket_reply(session, &waiter, true, action);
         json_decref(question);
         return 0;
     }
     if (text_is(kind, "allow") &&
         policy_check_narrowed(session->policy, json_word(question, kind)) < 0) {
-        desk_reply(session, &waiter, false, error_text());
+        ask_socket_reply(session, &waiter, false, error_text());
         json_decref(question);
         return 0;
     }
     return approvals_ask(session, question, waiter);
 }
 
-int desk_serve(struct session *session)
+int ask_socket_serve(struct session *session)
 {
-    static char text[DESK_NOTE_MAX + 1];
+    static char text[ASK_NOTE_MAX + 1];
     struct waiter waiter = {.address_length = sizeof waiter.address};
-    ssize_t got = recvfrom(session->desk, text, DESK_NOTE_MAX, 0,
+    ssize_t got = recvfrom(session->ask_socket, text, ASK_NOTE_MAX, 0,
                            (struct sockaddr *)&waiter.address, &waiter.address_length);
 
     /* Only an abstract name is the box's own: a path would be looked up on the host. */
@@ -102,13 +103,13 @@ int desk_serve(struct session *session)
         *waiter.address.sun_path)
         return 0;
     text[got] = '\0';
-    if (!has_launcher(session) || (size_t)got < sizeof(struct desk_note) || *text < NOTE_EXEC ||
+    if (!has_launcher(session) || (size_t)got < sizeof(struct launcher_note) || *text < NOTE_EXEC ||
         *text > NOTE_LIMIT) {
-        text[DESK_MESSAGE_MAX - 1] = '\0';
+        text[ASK_MESSAGE_MAX - 1] = '\0';
         return take_question(session, text, waiter);
     }
 
     int result = take_note(session, text, (size_t)got);
-    desk_reply(session, &waiter, true, "go on");
+    ask_socket_reply(session, &waiter, true, "go on");
     return result;
 }

@@ -3,6 +3,6 @@
 
 #include "supervisor/approvals/approvals.h"
 
-int desk_serve(struct session *session);
-void desk_reply(const struct session *session, const struct waiter *waiter, bool granted,
-                const char *words);
+int ask_socket_serve(struct session *session);
+void ask_socket_reply(const struct session *session, const struct waiter *waiter, bool granted,
+                      const char *words);

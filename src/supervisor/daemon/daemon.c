@@ -12,82 +12,87 @@
 #include <sys/param.h>
 #include <sys/signalfd.h>
 
-enum { WAITERS_MAX = 2 * LINES_MAX, ORDER_MS = 1000, GRACE_MS = 2000, MACHINE_GRACE_MS = 20000 };
+enum {
+    WAITERS_MAX = 2 * CONNECTIONS_MAX,
+    ORDER_MS = 1000,
+    GRACE_MS = 2000,
+    MACHINE_GRACE_MS = 20000
+};
 
-struct holder {
-    struct holding holding;
-    struct life life;
-    struct lanes lanes;
+struct daemon {
+    struct daemon_spec spec;
+    struct daemon_run current;
+    struct mux mux;
     int orders, calls, signals, input;
     struct {
         int line;
-        enum berth_message order;
+        enum daemon_message order;
     } waiters[WAITERS_MAX];
     size_t waiter_count;
     struct stamp started;
-    int64_t deadline_ns, grace_ns; /* or 0 */
-    bool has_resident, is_ready;   /* in this life */
+    int64_t deadline_ns, grace_ns;  /* or 0 */
+    bool has_exec_server, is_ready; /* in this life */
     bool wants_reset, wants_stop;
 };
 
-static bool is_attached(const struct holder *holder)
+static bool is_attached(const struct daemon *daemon)
 {
-    return holder->holding.starter < 0;
+    return daemon->spec.starter < 0;
 }
 
 /* Those who wait */
 
-static void drop_waiter(struct holder *holder, size_t i)
+static void drop_waiter(struct daemon *daemon, size_t i)
 {
-    close(holder->waiters[i].line);
-    holder->waiters[i] = holder->waiters[--holder->waiter_count];
+    close(daemon->waiters[i].line);
+    daemon->waiters[i] = daemon->waiters[--daemon->waiter_count];
 }
 
-static void add_waiter(struct holder *holder, int line, enum berth_message order)
+static void add_waiter(struct daemon *daemon, int line, enum daemon_message order)
 {
     fcntl(line, F_SETFL, O_NONBLOCK);
-    holder->waiters[holder->waiter_count].line = line;
-    holder->waiters[holder->waiter_count++].order = order;
+    daemon->waiters[daemon->waiter_count].line = line;
+    daemon->waiters[daemon->waiter_count++].order = order;
 }
 
-static void pass_words(struct holder *holder, const struct message *message)
+static void pass_words(struct daemon *daemon, const struct message *message)
 {
-    if (is_attached(holder))
+    if (is_attached(daemon))
         text_print(stderr, message->text, strlen(message->text), "\n");
-    for (size_t i = holder->waiter_count; i-- > 0;)
-        if (channel_send(holder->waiters[i].line, message, NULL, 0) < 0 && errno != EAGAIN)
-            drop_waiter(holder, i);
+    for (size_t i = daemon->waiter_count; i-- > 0;)
+        if (channel_send(daemon->waiters[i].line, message, NULL, 0) < 0 && errno != EAGAIN)
+            drop_waiter(daemon, i);
 }
 
-static bool hear_words(struct holder *holder)
+static bool hear_words(struct daemon *daemon)
 {
-    struct message message = {BERTH_WORDS};
-    ssize_t got = read(holder->life.words, message.text, sizeof message.text - 1);
+    struct message message = {DAEMON_STDERR};
+    ssize_t got = read(daemon->current.words, message.text, sizeof message.text - 1);
 
     if (got == 0)
-        fd_close(&holder->life.words);
+        fd_close(&daemon->current.words);
     if (got > 0)
-        pass_words(holder, &message);
+        pass_words(daemon, &message);
     return got > 0;
 }
 
-static void pass_error(struct holder *holder)
+static void pass_error(struct daemon *daemon)
 {
-    struct message message = {BERTH_WORDS};
+    struct message message = {DAEMON_STDERR};
 
     snprintf(message.text, sizeof message.text, "motte: %.4000s\n", error_text());
-    pass_words(holder, &message);
+    pass_words(daemon, &message);
 }
 
-static void answer(struct holder *holder, enum berth_message type, int status)
+static void answer(struct daemon *daemon, enum daemon_message type, int status)
 {
     struct message message = {(int)type, status};
 
-    memcpy(message.text, holder->life.run.id, sizeof holder->life.run.id);
-    for (size_t i = holder->waiter_count; i-- > 0;)
-        if (type == BERTH_ENDED || holder->waiters[i].order == BERTH_RESET) {
-            channel_send(holder->waiters[i].line, &message, NULL, 0);
-            drop_waiter(holder, i);
+    memcpy(message.text, daemon->current.run.id, sizeof daemon->current.run.id);
+    for (size_t i = daemon->waiter_count; i-- > 0;)
+        if (type == DAEMON_ENDED || daemon->waiters[i].order == DAEMON_RESET) {
+            channel_send(daemon->waiters[i].line, &message, NULL, 0);
+            drop_waiter(daemon, i);
         }
 }
 
@@ -98,206 +103,210 @@ static bool may_ask(const struct policy *policy)
     return policy->egress == EGRESS_ASK || policy->tools.count || policy_has_network(policy);
 }
 
-static int become_ready(struct holder *holder)
+static int become_ready(struct daemon *daemon)
 {
-    const struct holding *holding = &holder->holding;
-    double seconds = holding->policy->limits.wall_clock_s;
+    const struct daemon_spec *spec = &daemon->spec;
+    double seconds = spec->policy->limits.wall_clock_s;
 
-    if (!holder->deadline_ns && seconds > 0)
-        holder->deadline_ns = clock_ns() + (int64_t)(seconds * NS_PER_S);
+    if (!daemon->deadline_ns && seconds > 0)
+        daemon->deadline_ns = clock_ns() + (int64_t)(seconds * NS_PER_S);
 
     json_auto_t *info = json_pack(
-        "{si ss ss so ss ss si sb sI}", "version", BERTH_FORMAT, "name", holding->berth->name,
-        "run", holder->life.run.id, "workspace", json_bytes(holding->request.workspace), "boundary",
-        boundary_name(holding->policy->boundary), "started", holder->started.text, "pid", getpid(),
-        "asks", may_ask(holding->policy), "deadline_ns", (json_int_t)holder->deadline_ns);
-    if ((holder->calls = socket_listen_at(holder->life.run.fd, RUN_CALLS, SOCK_STREAM)) < 0)
+        "{si ss ss so ss ss si sb sI}", "version", BOX_FORMAT, "name", spec->box->name, "run",
+        daemon->current.run.id, "workspace", json_bytes(spec->request.workspace), "boundary",
+        boundary_name(spec->policy->boundary), "started", daemon->started.text, "pid", getpid(),
+        "asks", may_ask(spec->policy), "deadline_ns", (json_int_t)daemon->deadline_ns);
+    if ((daemon->calls = socket_listen_at(daemon->current.run.fd, RUN_CALLS, SOCK_STREAM)) < 0)
         return fail_errno("cannot open the box for calls");
-    if (json_write_at(holding->berth->fd, BERTH_INFO, info) < 0)
+    if (json_write_at(spec->box->fd, BOX_INFO, info) < 0)
         return -1;
-    if (is_attached(holder)) {
+    if (is_attached(daemon)) {
         json_dumpf(info, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
         puts("");
         fflush(stdout);
     }
-    holder->is_ready = true;
-    while (hear_words(holder))
+    daemon->is_ready = true;
+    while (hear_words(daemon))
         continue;
-    answer(holder, BERTH_READY, 0);
+    answer(daemon, DAEMON_READY, 0);
     return 0;
 }
 
-/* The resident ends when its link does, and a guest then writes out its cache. It gets so long. */
-static void end_life(struct holder *holder)
+/* The exec server ends when its link does, and a guest then writes out its cache. It gets so long.
+ */
+static void end_run(struct daemon *daemon)
 {
-    bool is_machine = holder->holding.policy->boundary == BOUNDARY_MICROVM;
+    bool is_machine = daemon->spec.policy->boundary == BOUNDARY_MICROVM;
 
-    if (holder->life.link < 0)
+    if (daemon->current.transport < 0)
         return;
     /* First, so that a call that is cut off can tell why. */
-    if (holder->calls >= 0)
-        unlinkat(holder->life.run.fd, RUN_CALLS, 0);
-    fd_close(&holder->calls);
-    lanes_close(&holder->lanes);
-    holder->lanes = (struct lanes){{-1, -1}};
-    fd_close(&holder->life.link);
-    holder->grace_ns = clock_ns() + (int64_t)(is_machine ? MACHINE_GRACE_MS : GRACE_MS) * NS_PER_MS;
+    if (daemon->calls >= 0)
+        unlinkat(daemon->current.run.fd, RUN_CALLS, 0);
+    fd_close(&daemon->calls);
+    mux_close(&daemon->mux);
+    daemon->mux = (struct mux){{-1, -1}};
+    fd_close(&daemon->current.transport);
+    daemon->grace_ns = clock_ns() + (int64_t)(is_machine ? MACHINE_GRACE_MS : GRACE_MS) * NS_PER_MS;
 }
 
-static int hear_box(struct holder *holder)
+static int hear_box(struct daemon *daemon)
 {
     struct frame frame;
 
-    for (const char *body; (body = link_next(&holder->lanes.link, &frame));)
+    for (const char *body; (body = transport_next(&daemon->mux.transport, &frame));)
         if (frame.type == FRAME_STARTED)
-            holder->has_resident = true;
-        else if (lanes_hear(&holder->lanes, &frame, body) < 0)
+            daemon->has_exec_server = true;
+        else if (mux_receive(&daemon->mux, &frame, body) < 0)
             return -1;
-    if (holder->lanes.link.ended)
-        end_life(holder);
-    if (holder->has_resident && holder->life.run.fd >= 0 && holder->life.link >= 0 &&
-        !holder->is_ready)
-        return become_ready(holder);
+    if (daemon->mux.transport.ended)
+        end_run(daemon);
+    if (daemon->has_exec_server && daemon->current.run.fd >= 0 && daemon->current.transport >= 0 &&
+        !daemon->is_ready)
+        return become_ready(daemon);
     return 0;
 }
 
-static void take_call(struct holder *holder)
+static void take_call(struct daemon *daemon)
 {
-    AUTO_FD int line = accept4(holder->calls, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    AUTO_FD int line = accept4(daemon->calls, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    if (line_first_free(&holder->lanes) < LINES_MAX) {
-        line_offer(&holder->lanes, take_fd(&line));
+    if (connection_first_free(&daemon->mux) < CONNECTIONS_MAX) {
+        connection_offer(&daemon->mux, take_fd(&line));
         return;
     }
 
-    AUTO_FREE char *why = xformat("the box has %d calls running, and takes no more", LINES_MAX);
-    line_refuse(line, why);
+    AUTO_FREE char *why =
+        xformat("the box has %d calls running, and takes no more", CONNECTIONS_MAX);
+    connection_refuse(line, why);
 }
 
-static void forget_gone_waiters(struct holder *holder)
+static void forget_gone_waiters(struct daemon *daemon)
 {
-    for (size_t i = holder->waiter_count; i-- > 0;)
-        if (poll(&(struct pollfd){holder->waiters[i].line, POLLRDHUP}, 1, 0) > 0)
-            drop_waiter(holder, i);
+    for (size_t i = daemon->waiter_count; i-- > 0;)
+        if (poll(&(struct pollfd){daemon->waiters[i].line, POLLRDHUP}, 1, 0) > 0)
+            drop_waiter(daemon, i);
 }
 
-static void take_order(struct holder *holder)
+static void take_order(struct daemon *daemon)
 {
-    AUTO_FD int line = accept4(holder->orders, NULL, NULL, SOCK_CLOEXEC);
+    AUTO_FD int line = accept4(daemon->orders, NULL, NULL, SOCK_CLOEXEC);
     struct message message;
 
     if (line < 0 || poll(&(struct pollfd){line, POLLIN}, 1, ORDER_MS) <= 0 ||
         channel_receive(line, &message, NULL) <= 0)
         return;
-    forget_gone_waiters(holder);
-    if (holder->waiter_count < WAITERS_MAX)
-        add_waiter(holder, take_fd(&line), (enum berth_message)message.type);
-    holder->wants_stop |= message.type == BERTH_STOP;
-    holder->wants_reset |= message.type == BERTH_RESET && holder->is_ready;
+    forget_gone_waiters(daemon);
+    if (daemon->waiter_count < WAITERS_MAX)
+        add_waiter(daemon, take_fd(&line), (enum daemon_message)message.type);
+    daemon->wants_stop |= message.type == DAEMON_STOP;
+    daemon->wants_reset |= message.type == DAEMON_RESET && daemon->is_ready;
 }
 
 /* Returns 1 when the supervisor has gone. */
-static int take_turn(struct holder *holder)
+static int take_turn(struct daemon *daemon)
 {
-    enum { GONE = LANES_WAITS, LEASH, WORDS, ORDERS, CALLS, SIGNALS, INPUT, ALL };
-    struct life *life = &holder->life;
-    bool may_stop = !holder->wants_stop;
+    enum { GONE = STREAMS_WAITS, LIFETIME, WORDS, ORDERS, CALLS, SIGNALS, INPUT, ALL };
+    struct daemon_run *current = &daemon->current;
+    bool may_stop = !daemon->wants_stop;
     char dropped[PIPE_BUF];
 
-    if (holder->wants_stop || holder->wants_reset)
-        end_life(holder);
+    if (daemon->wants_stop || daemon->wants_reset)
+        end_run(daemon);
 
-    int64_t left_ms = (holder->grace_ns - clock_ns()) / NS_PER_MS;
-    if (holder->grace_ns && left_ms <= 0 && life->leash >= 0)
-        shutdown(life->leash, SHUT_WR);
+    int64_t left_ms = (daemon->grace_ns - clock_ns()) / NS_PER_MS;
+    if (daemon->grace_ns && left_ms <= 0 && current->lifetime_fd >= 0)
+        shutdown(current->lifetime_fd, SHUT_WR);
 
     struct pollfd waits[ALL] = {
-        [GONE] = {life->pidfd, POLLIN},
-        [LEASH] = {life->leash, POLLIN},
-        [WORDS] = {life->words, POLLIN},
-        [ORDERS] = {holder->orders, POLLIN},
-        [CALLS] = {holder->calls, POLLIN},
-        [SIGNALS] = {may_stop ? holder->signals : -1, POLLIN},
-        [INPUT] = {may_stop ? holder->input : -1, POLLIN},
+        [GONE] = {current->pidfd, POLLIN},
+        [LIFETIME] = {current->lifetime_fd, POLLIN},
+        [WORDS] = {current->words, POLLIN},
+        [ORDERS] = {daemon->orders, POLLIN},
+        [CALLS] = {daemon->calls, POLLIN},
+        [SIGNALS] = {may_stop ? daemon->signals : -1, POLLIN},
+        [INPUT] = {may_stop ? daemon->input : -1, POLLIN},
     };
-    lanes_waits(&holder->lanes, waits);
-    poll(waits, ALL, holder->grace_ns && left_ms > 0 ? (int)left_ms : -1);
-    lanes_move(&holder->lanes, waits);
+    mux_waits(&daemon->mux, waits);
+    poll(waits, ALL, daemon->grace_ns && left_ms > 0 ? (int)left_ms : -1);
+    mux_move(&daemon->mux, waits);
     if (waits[WORDS].revents)
-        hear_words(holder);
+        hear_words(daemon);
     if (waits[CALLS].revents)
-        take_call(holder);
+        take_call(daemon);
     if (waits[ORDERS].revents)
-        take_order(holder);
-    holder->wants_stop |=
+        take_order(daemon);
+    daemon->wants_stop |=
         waits[SIGNALS].revents ||
-        (waits[INPUT].revents && read(holder->input, dropped, sizeof dropped) <= 0);
-    if ((waits[LEASH].revents && life_hear(life, holder->holding.request.state) < 0) ||
-        hear_box(holder) < 0)
+        (waits[INPUT].revents && read(daemon->input, dropped, sizeof dropped) <= 0);
+    if ((waits[LIFETIME].revents && daemon_run_receive(current, daemon->spec.request.state) < 0) ||
+        hear_box(daemon) < 0)
         return -1;
-    return waits[GONE].revents && !waits[LEASH].revents;
+    return waits[GONE].revents && !waits[LIFETIME].revents;
 }
 
-static int live(struct holder *holder)
+static int live(struct daemon *daemon)
 {
-    struct holding *holding = &holder->holding;
+    struct daemon_spec *spec = &daemon->spec;
     int status = 0;
     bool failed = false;
 
-    holder->has_resident = holder->is_ready = holder->wants_reset = false;
-    holder->grace_ns = 0;
-    if (holder->deadline_ns)
-        holding->policy->limits.wall_clock_s =
-            (double)MAX((holder->deadline_ns - clock_ns()) / NS_PER_MS, 1) / 1000;
-    life_close(&holder->life);
-    if (life_begin(&holder->life, holding->request, is_attached(holder) && say_is_quiet()) < 0 ||
-        link_open(&holder->lanes.link, holder->life.link, holder->life.link) < 0)
+    daemon->has_exec_server = daemon->is_ready = daemon->wants_reset = false;
+    daemon->grace_ns = 0;
+    if (daemon->deadline_ns)
+        spec->policy->limits.wall_clock_s =
+            (double)MAX((daemon->deadline_ns - clock_ns()) / NS_PER_MS, 1) / 1000;
+    daemon_run_close(&daemon->current);
+    if (daemon_run_start(&daemon->current, spec->request, is_attached(daemon) && say_is_quiet()) <
+            0 ||
+        transport_open(&daemon->mux.transport, daemon->current.transport,
+                       daemon->current.transport) < 0)
         return -1;
-    run_close(holding->from);
-    holding->request.from = NULL;
-    while ((status = take_turn(holder)) <= 0)
+    run_close(spec->from);
+    spec->request.from = NULL;
+    while ((status = take_turn(daemon)) <= 0)
         if (status < 0 && !failed) {
-            pass_error(holder);
-            failed = holder->wants_stop = true;
+            pass_error(daemon);
+            failed = daemon->wants_stop = true;
         }
-    end_life(holder);
-    while (hear_words(holder))
+    end_run(daemon);
+    while (hear_words(daemon))
         continue;
-    status = life_reap(&holder->life, holding->request.state);
+    status = daemon_run_reap(&daemon->current, spec->request.state);
     return failed ? EXIT_ERROR : status;
 }
 
-static int open_doors(struct holder *holder)
+static int open_listeners(struct daemon *daemon)
 {
     sigset_t ending = endings_block(NULL);
 
-    holder->signals = signalfd(-1, &ending, SFD_CLOEXEC);
-    holder->orders = socket_listen_at(holder->holding.berth->fd, BERTH_ORDERS, SOCK_SEQPACKET);
+    daemon->signals = signalfd(-1, &ending, SFD_CLOEXEC);
+    daemon->orders = socket_listen_at(daemon->spec.box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
     sigaddset(&ending, SIGPIPE);
-    if (holder->signals < 0 || holder->orders < 0 || sigprocmask(SIG_BLOCK, &ending, NULL) < 0)
+    if (daemon->signals < 0 || daemon->orders < 0 || sigprocmask(SIG_BLOCK, &ending, NULL) < 0)
         return fail_errno("cannot set up the process that holds the box");
     return 0;
 }
 
-int holder_main(const struct holding *holding)
+int daemon_main(const struct daemon_spec *spec)
 {
-    static struct holder holder = {.life = LIFE_CLOSED, .calls = -1};
+    static struct daemon daemon = {.current = DAEMON_RUN_CLOSED, .calls = -1};
 
-    holder.holding = *holding;
-    holder.started = clock_stamp();
-    holder.input = is_attached(&holder) ? STDIN_FILENO : -1;
-    if (!is_attached(&holder))
-        add_waiter(&holder, holding->starter, BERTH_RESET);
+    daemon.spec = *spec;
+    daemon.started = clock_stamp();
+    daemon.input = is_attached(&daemon) ? STDIN_FILENO : -1;
+    if (!is_attached(&daemon))
+        add_waiter(&daemon, spec->starter, DAEMON_RESET);
 
-    int status = open_doors(&holder) < 0 ? -1 : live(&holder);
-    while (holder.wants_reset && !holder.wants_stop && status >= 0 && status != EXIT_TIMEOUT)
-        status = live(&holder);
+    int status = open_listeners(&daemon) < 0 ? -1 : live(&daemon);
+    while (daemon.wants_reset && !daemon.wants_stop && status >= 0 && status != EXIT_TIMEOUT)
+        status = live(&daemon);
     if (status < 0) {
-        pass_error(&holder);
+        pass_error(&daemon);
         status = EXIT_ERROR;
     }
-    berth_vacate(holding->request.state, holding->berth);
-    answer(&holder, BERTH_ENDED, status);
-    life_close(&holder.life);
+    long_lived_box_remove(spec->request.state, spec->box);
+    answer(&daemon, DAEMON_ENDED, status);
+    daemon_run_close(&daemon.current);
     return status;
 }

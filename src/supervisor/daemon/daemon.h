@@ -1,8 +1,8 @@
 /*
- * The holder is the process behind a long-lived box's name. It starts each life of the box
- * (supervisor/daemon/run.h), takes orders, and carries calls to the resident (guest/exec_server.h)
- * without looking into them. Of what the box sends it reads only the heads of frames. If it is
- * killed, the box ends.
+ * The daemon is the process behind a long-lived box's name. It starts each life of the box
+ * (supervisor/daemon/run.h), takes orders, and carries calls to the exec server
+ * (guest/exec_server.h) without looking into them. Of what the box sends it reads only the heads of
+ * frames. If it is killed, the box ends.
  */
 #pragma once
 
@@ -10,17 +10,17 @@
 #include "state/long_lived_box.h"
 #include "supervisor/session.h"
 
-struct holding {
+struct daemon_spec {
     struct session_request request; /* for every life; only the first has `from` */
     struct policy *policy;          /* the same as in it: a reset leaves less of the wall clock */
     struct run *from;               /* closed once the first life has it */
-    struct berth *berth;            /* claimed */
+    struct long_lived_box *box;     /* claimed */
     /*
-     * The line on which the start is awaited. With -1 the holder is attached: it prints box.json
+     * The line on which the start is awaited. With -1 the daemon is attached: it prints box.json
      * when the box is ready, has the words on its own stderr, and stops the box when stdin ends.
      */
     int starter;
 };
 
-/* Returns the exit status of the last life, and has vacated the berth. */
-int holder_main(const struct holding *holding);
+/* Returns the exit status of the last life, and has vacated the long-lived box. */
+int daemon_main(const struct daemon_spec *spec);

@@ -180,7 +180,7 @@ static int put_in_force(struct session *session, struct grant *grant)
         return (grant->mount =
                     path_grant_mount(session, grant->what, text_is(grant->kind, "write"))) < 0;
 
-    int result = session->steward ? 0 : network_grant_doors(session, grant->what);
+    int result = session->broker ? 0 : network_grant_listeners(session, grant->what);
     if (result)
         return result;
 
@@ -238,7 +238,7 @@ static int take_back(struct session *session, const struct grant *like, const ch
 
     json_auto_t *rules = is_rule(&grant) ? all_rules(session) : NULL;
     if ((rules ? network_set_rules(session, rules)
-               : amend_unmount(&session->container, grant.mount)) < 0)
+               : live_unmount(&session->container, grant.mount)) < 0)
         return fail_context("cannot revoke %s, so the box was stopped", grant.what);
     return note(session, &grant, change, by, NULL);
 }

@@ -2,32 +2,33 @@
 
 #include "boundary/container/live_change.h"
 
-enum { DOORS_MAX = 1024 };
+enum { LISTENERS_MAX = 1024 };
 
-/* Opens the doors from number `first` on, and drops from the plan those that fail. */
-static int open_new_doors(struct session *session, size_t first)
+/* Opens the listeners from number `first` on, and drops from the plan those that fail. */
+static int open_new_listeners(struct session *session, size_t first)
 {
     struct gateway *gateway = &session->gateway;
-    struct doors *doors = &gateway->doors;
+    struct listeners *listeners = &gateway->listeners;
 
-    for (size_t i = first; i < doors->count; i++) {
-        struct door *door = &doors->items[i];
+    for (size_t i = first; i < listeners->count; i++) {
+        struct listener *listener = &listeners->items[i];
         /* The gateway may be waiting for this process to read, so this one must not wait for it. */
         bool has_room =
-            i < DOORS_MAX && poll(&(struct pollfd){gateway->channel, POLLOUT}, 1, 0) > 0;
+            i < LISTENERS_MAX && poll(&(struct pollfd){gateway->channel, POLLOUT}, 1, 0) > 0;
 
-        if ((has_room ? amend_open_door(&session->container, door)
+        if ((has_room ? live_open_listener(&session->container, listener)
                       : fail("the gateway cannot take another port")) < 0) {
-            doors->count = i;
+            listeners->count = i;
             return 1;
         }
-        channel_send(gateway->channel, &(struct message){.type = GATEWAY_DOOR}, &door->fd, 1);
-        fd_close(&door->fd);
+        channel_send(gateway->channel, &(struct message){.type = GATEWAY_LISTENER}, &listener->fd,
+                     1);
+        fd_close(&listener->fd);
     }
     return 0;
 }
 
-int network_grant_doors(struct session *session, const char *rule)
+int network_grant_listeners(struct session *session, const char *rule)
 {
     struct gateway *gateway = &session->gateway;
     struct message message = {.type = GATEWAY_NAME};
@@ -41,9 +42,9 @@ int network_grant_doors(struct session *session, const char *rule)
     if (gateway->channel < 0)
         return -fail("the gateway has ended, so this box has no network");
 
-    size_t first = gateway->doors.count;
-    doors_add_rule(&gateway->doors, endpoint.host, endpoint.port, gateway->made_up);
-    return open_new_doors(session, first);
+    size_t first = gateway->listeners.count;
+    listeners_add_rule(&gateway->listeners, endpoint.host, endpoint.port, gateway->made_up);
+    return open_new_listeners(session, first);
 }
 
 int network_expect(struct session *session, const union socket_address *place)
@@ -58,9 +59,9 @@ int network_expect(struct session *session, const union socket_address *place)
     if (gateway_wake(session) < 0)
         return -1;
 
-    size_t first = session->gateway.doors.count;
-    doors_add_place(&session->gateway.doors, address, port);
-    return open_new_doors(session, first);
+    size_t first = session->gateway.listeners.count;
+    listeners_add_place(&session->gateway.listeners, address, port);
+    return open_new_listeners(session, first);
 }
 
 int network_set_rules(struct session *session, const json_t *rules)

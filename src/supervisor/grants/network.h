@@ -3,8 +3,8 @@
 
 #include "supervisor/session.h"
 
-/* Opens the doors that a rule will need. */
-int network_grant_doors(struct session *session, const char *rule);
+/* Opens the listeners that a rule will need. */
+int network_grant_listeners(struct session *session, const char *rule);
 
 /* Under `egress: ask`, for a place that the box is about to dial. It allows nothing. */
 int network_expect(struct session *session, const union socket_address *place);

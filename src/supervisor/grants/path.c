@@ -24,12 +24,13 @@ static bool overlap(const char *one, const char *other)
     return path_within(one, other) || path_within(other, one);
 }
 
-/* As for a policy's path, with a view that has only its one mount. */
-static int plan(const struct session *session, const char *path, bool writable, struct view *view)
+/* As for a policy's path, with a mount plan that has only its one mount. */
+static int plan(const struct session *session, const char *path, bool writable,
+                struct mount_plan *mount_plan)
 {
     const struct session_request *request = session->request;
     AUTO_STRV struct strv granted = {0}, named = {0};
-    SCOPED(view_free) struct view with_links = {0};
+    SCOPED(mount_plan_free) struct mount_plan with_links = {0};
     struct policy policy = {.inputs = session->policy->inputs, .exposed = session->policy->exposed};
 
     strv_add(&named, path);
@@ -42,8 +43,8 @@ static int plan(const struct session *session, const char *path, bool writable, 
     if (granted.count != 1)
         return fail("%s holds the workspace" AT_THE_START, path);
 
-    const struct node *last = &with_links.nodes[with_links.count - 1];
-    struct node *node = view_add(view, NODE_GRANT, last->path, NULL);
+    const struct mount *last = &with_links.nodes[with_links.count - 1];
+    struct mount *node = mount_plan_add(mount_plan, NODE_GRANT, last->path, NULL);
     node->writable = writable;
     node->lent = last->lent;
     return last->socket ? fail("%s is a socket" AT_THE_START, path) : 0;
@@ -55,12 +56,12 @@ static bool box_can_write(const struct session *session, const char *path)
         if (text_is(session->grants.items[i].kind, "write") &&
             path_within(path, session->grants.items[i].what))
             return true;
-    return view_writes(&session->view, path);
+    return mount_plan_writes(&session->mount_plan, path);
 }
 
 static int check_links(const struct session *session, const char *path)
 {
-    SCOPED(view_free) struct view unused = {0};
+    SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
 
     free(grants_follow(&unused, path, &links));
@@ -72,18 +73,18 @@ static int check_links(const struct session *session, const char *path)
 
 static int check_place(const struct session *session, const char *path, bool writable)
 {
-    const struct view *view = &session->view;
-    const struct node *holder = view_find(view, path);
+    const struct mount_plan *mount_plan = &session->mount_plan;
+    const struct mount *holder = mount_plan_find(mount_plan, path);
     bool in_scratch =
         holder && (holder->kind == NODE_SCRATCH || (holder->kind == NODE_OWN && holder->writable));
 
     if (holder && !in_scratch)
         return fail("%s lies within %s, which is settled for this box" AT_THE_START, path,
                     holder->path);
-    for (size_t i = 0; i < view->count; i++)
-        if (path_within(view->nodes[i].path, path))
+    for (size_t i = 0; i < mount_plan->count; i++)
+        if (path_within(mount_plan->nodes[i].path, path))
             return fail("the box has its own %s there; name something within %s",
-                        view->nodes[i].path, path);
+                        mount_plan->nodes[i].path, path);
     for (size_t i = 0; i < session->grants.count; i++) {
         const char *other = session->grants.items[i].what;
 
@@ -95,7 +96,7 @@ static int check_place(const struct session *session, const char *path, bool wri
         return fail("a running box can get a path to write only beneath the home, /tmp or "
                     "/var/tmp" AT_THE_START);
     /* The filter against set-user-ID files is loaded only for a box that could always write. */
-    if (writable && session->identity.from_root && !view_writes_host(view))
+    if (writable && session->identity.from_root && !mount_plan_writes_host(mount_plan))
         return fail("root's box can get a path to write only if it started with one");
     return 0;
 }
@@ -150,42 +151,43 @@ char *path_grant_check(const struct session *session, const char *path, bool wri
 {
     AUTO_FREE char *expanded = expand_home(path, user_home());
     AUTO_FREE char *whole = expanded ? path_absolute(session->request->workspace, expanded) : NULL;
-    SCOPED(view_free) struct view view = {0};
-    const char *obstacle = wall_of(session->policy->boundary)->no_late_paths;
+    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
+    const char *obstacle = boundary_of(session->policy->boundary)->no_late_paths;
 
     if (obstacle) {
         (void)fail("%s" AT_THE_START, obstacle);
         return NULL;
     }
-    if (!whole || check_links(session, whole) < 0 || plan(session, whole, writable, &view) < 0 ||
-        check_place(session, view.nodes->path, writable) < 0 ||
-        check_contents(session, view.nodes->path, writable) < 0 ||
-        (writable && check_tools(session, view.nodes->path) < 0))
+    if (!whole || check_links(session, whole) < 0 ||
+        plan(session, whole, writable, &mount_plan) < 0 ||
+        check_place(session, mount_plan.nodes->path, writable) < 0 ||
+        check_contents(session, mount_plan.nodes->path, writable) < 0 ||
+        (writable && check_tools(session, mount_plan.nodes->path) < 0))
         return NULL;
-    return xstrdup(view.nodes->path);
+    return xstrdup(mount_plan.nodes->path);
 }
 
 /* Its mount point must not pass for something that the box made. */
 static void note_placed(const struct session *session, const char *path)
 {
-    struct message message = {.type = WARDEN_PLACED};
+    struct message message = {.type = WATCHDOG_PLACED};
 
     if (!session->beside)
         return;
     strv_add(&session->beside->placed, path);
     snprintf(message.text, sizeof message.text, "%s", path);
-    channel_send(session->warden.channel, &message, NULL, 0);
+    channel_send(session->watchdog.channel, &message, NULL, 0);
 }
 
 int path_grant_mount(const struct session *session, const char *path, bool writable)
 {
-    SCOPED(view_free) struct view view = {0};
+    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
 
-    if (plan(session, path, writable, &view) < 0)
+    if (plan(session, path, writable, &mount_plan) < 0)
         return -1;
-    if (!text_is(view.nodes->path, path))
+    if (!text_is(mount_plan.nodes->path, path))
         return fail("%s has become a link", path);
     note_placed(session, path);
-    return amend_mount(&session->container, &session->identity, &view,
-                       view_find(&session->view, path));
+    return live_mount(&session->container, &session->identity, &mount_plan,
+                      mount_plan_find(&session->mount_plan, path));
 }

@@ -133,12 +133,13 @@ int credentials_read(struct credentials_held *held, const struct policy *policy)
     return 0;
 }
 
-int credentials_check_view(const struct credentials_held *held, const struct view *view)
+int credentials_check_mounts(const struct credentials_held *held,
+                             const struct mount_plan *mount_plan)
 {
     for (size_t i = 0; i < held->count; i++) {
         const struct secret *secret = held->items[i].secret;
 
-        if (secret->refresh_s > 0 && source_check_reach(&secret->from, view) < 0)
+        if (secret->refresh_s > 0 && source_check_reach(&secret->from, mount_plan) < 0)
             return fail_context("secret '%s' is refreshed", secret->name);
     }
     return 0;

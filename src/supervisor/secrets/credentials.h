@@ -38,7 +38,8 @@ int credentials_check_unshared(const struct credentials_held *held, const struct
                                const struct credentials_held *own, char *const argv[]);
 
 /* Fails if the box could change a program that is run again while it lives. */
-int credentials_check_view(const struct credentials_held *held, const struct view *view);
+int credentials_check_mounts(const struct credentials_held *held,
+                             const struct mount_plan *mount_plan);
 
 /* Reads a source again in a process of its own, which answers the gateway on `channel`. */
 void credentials_refresh(struct credentials_held *held, size_t number, int channel);

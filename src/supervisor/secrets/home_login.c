@@ -23,7 +23,7 @@
 
 #include <ctype.h>
 
-struct job {
+struct login_files {
     const struct state *state;
     const struct login *login;
     struct home_files home;
@@ -76,7 +76,7 @@ static bool note_tokens(json_t *found, struct strv *real)
 /* A client names its backup after the file, which may hold tokens that the file no longer has. */
 static int note_backup(void *context, int fd __attribute__((unused)), const char *path)
 {
-    struct job *job = context;
+    struct login_files *job = context;
     const char *original;
     json_t *template;
 
@@ -94,14 +94,14 @@ static int note_backup(void *context, int fd __attribute__((unused)), const char
 
 static int overwrite_copy(void *context, int fd, const char *path)
 {
-    const struct job *job = context;
+    const struct login_files *job = context;
 
     return json_object_get(job->login->files, path) ? 0 : home_file_overwrite(fd, &job->real);
 }
 
 static int overwrite_original(void *context, int fd, const char *path)
 {
-    const struct job *job = context;
+    const struct login_files *job = context;
 
     return json_object_get(job->login->files, path) ? home_file_overwrite(fd, &job->real) : 0;
 }
@@ -135,14 +135,14 @@ static json_t *make_login(const struct login *login, const json_t *found)
                      json_object_get(found, "client_id"));
 }
 
-static int store_as(const struct job *job, const char *name, const json_t *login)
+static int store_as(const struct login_files *job, const char *name, const json_t *login)
 {
     AUTO_FD int fd = login_file_open(job->state, name);
 
     return fd < 0 ? -1 : login_file_write_first(fd, login);
 }
 
-static int store(const struct job *job, const char *path, const json_t *found)
+static int store(const struct login_files *job, const char *path, const json_t *found)
 {
     const char *name = job->login->name;
     json_auto_t *login = make_login(job->login, found);
@@ -166,7 +166,7 @@ static int store(const struct job *job, const char *path, const json_t *found)
 }
 
 /* Notes the real tokens in one of the login's files, and stores those of an old home. */
-static int take_tokens(struct job *job, const char *path, json_t *template)
+static int take_tokens(struct login_files *job, const char *path, json_t *template)
 {
     json_auto_t *document = NULL, *found = json_object();
 
@@ -184,7 +184,7 @@ static int take_tokens(struct job *job, const char *path, json_t *template)
 }
 
 /* Fills the files from `kept`, or clears those that it has nothing for. */
-static void edit_files(const struct job *job, const json_t *kept, bool fills)
+static void edit_files(const struct login_files *job, const json_t *kept, bool fills)
 {
     const char *path;
     json_t *template;
@@ -206,7 +206,7 @@ static void edit_files(const struct job *job, const json_t *kept, bool fills)
     }
 }
 
-static int read_kept(const struct job *job, json_t **kept)
+static int read_kept(const struct login_files *job, json_t **kept)
 {
     if (!job->login->keep)
         return 0;
@@ -216,7 +216,7 @@ static int read_kept(const struct job *job, json_t **kept)
 }
 
 /* Takes out real tokens, and the placeholders of a login that has ended. */
-static int remove_stale(struct job *job)
+static int remove_stale(struct login_files *job)
 {
     json_auto_t *kept = NULL;
     const char *path;
@@ -239,7 +239,7 @@ static int remove_stale(struct job *job)
     return 0;
 }
 
-static int fill(struct job *job)
+static int fill(struct login_files *job)
 {
     json_auto_t *kept = NULL;
 
@@ -249,7 +249,8 @@ static int fill(struct job *job)
     return 0;
 }
 
-static int for_each_login(const struct session *session, struct job job, int (*step)(struct job *))
+static int for_each_login(const struct session *session, struct login_files job,
+                          int (*step)(struct login_files *))
 {
     LOGINS_FOREACH (login, &session->policy->logins) {
         job.login = login;
@@ -277,7 +278,7 @@ int home_login_prepare(const struct session *session)
         return fail_errno("cannot open the home %s", path);
 
     int is_old = home_lock_if_old(path, &lock);
-    struct job job = {session->request->state, .home = {fd, path}, .is_old = is_old > 0};
+    struct login_files job = {session->request->state, .home = {fd, path}, .is_old = is_old > 0};
     /* Logins may share a file, so what one removes must not undo what another has set. */
     if (is_old < 0 || for_each_login(session, job, remove_stale) < 0 ||
         for_each_login(session, job, fill) < 0)

@@ -47,7 +47,7 @@ void source_paths(const struct secret_source *source, struct strv *paths)
             strv_add_once(paths, word);
 }
 
-int source_check_reach(const struct secret_source *source, const struct view *view)
+int source_check_reach(const struct secret_source *source, const struct mount_plan *mount_plan)
 {
     AUTO_STRV struct strv paths = {0};
 
@@ -55,7 +55,7 @@ int source_check_reach(const struct secret_source *source, const struct view *vi
     STRV_FOREACH (path, &paths) {
         AUTO_FREE char *real = realpath(path, NULL);
 
-        if (view_writes(view, path) || (real && view_writes(view, real)))
+        if (mount_plan_writes(mount_plan, path) || (real && mount_plan_writes(mount_plan, real)))
             return fail("the box could change %s; move that out of its reach", path);
     }
     return 0;

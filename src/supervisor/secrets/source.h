@@ -12,7 +12,7 @@ int source_read_line(const struct secret_source *source, char **value); /* of an
 pid_t source_start_apart(const struct secret_source *source, int input, int output);
 
 /* For one that is used while the box lives: fails if the box could change it. */
-int source_check_reach(const struct secret_source *source, const struct view *view);
+int source_check_reach(const struct secret_source *source, const struct mount_plan *mount_plan);
 
 /* Adds the files that the value depends on, as far as they are named. */
 void source_paths(const struct secret_source *source, struct strv *paths);

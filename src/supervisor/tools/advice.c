@@ -42,21 +42,22 @@ static const char *find_stray_path(const struct session *session, bool exists)
     for (char *const *word = session->request->argv + 1; *word; word++) {
         const char *equals = **word == '-' ? strchr(*word, '=') : NULL,
                    *path = equals ? equals + 1 : *word;
-        const struct node *node = *path == '/' ? view_find(&session->view, path) : NULL;
+        const struct mount *node =
+            *path == '/' ? mount_plan_find(&session->mount_plan, path) : NULL;
         const char *rest =
             node && node->kind == NODE_SCRATCH ? path_within(path, node->path) : NULL;
 
         if (!rest || !*rest || strchr(path, '\n'))
             continue;
 
-        AUTO_FREE char *staged = xformat("%td/%s", node - session->view.nodes, rest);
+        AUTO_FREE char *staged = xformat("%td/%s", node - session->mount_plan.nodes, rest);
         AUTO_FD int found = open_beneath(session->container.handles[HANDLE_SCRATCH], staged,
                                          O_PATH | O_NOFOLLOW, 0);
         struct stat status;
 
         bool holds_mount = false;
-        for (size_t i = 0; i < session->view.count; i++)
-            holds_mount |= path_within(session->view.nodes[i].path, path) != NULL;
+        for (size_t i = 0; i < session->mount_plan.count; i++)
+            holds_mount |= path_within(session->mount_plan.nodes[i].path, path) != NULL;
         if (!holds_mount && (fstat(found, &status) == 0) == exists)
             return path;
     }
@@ -81,13 +82,14 @@ static void add_denials(const struct session *session, struct strv *lines)
         AUTO_FREE char *what = attempt_text(json_array_get(denied, i)),
                        *why = attempt_outcome(json_array_get(denied, i));
 
-        strv_take(lines, xformat("%s was denied %s: %s", session->kit->tool->name, what, why));
+        strv_take(lines,
+                  xformat("%s was denied %s: %s", session->tool_plan->tool->name, what, why));
     }
 }
 
 static void explain_failure(const struct session *session, struct strv *lines)
 {
-    const char *name = session->kit->tool->name, *missing = find_stray_path(session, false);
+    const char *name = session->tool_plan->tool->name, *missing = find_stray_path(session, false);
 
     add_denials(session, lines);
     if (text_is(session->directory, NOWHERE_PATH))
@@ -111,7 +113,7 @@ static void explain_failure(const struct session *session, struct strv *lines)
 char *advise_caller(const struct session *session, const char *error)
 {
     const struct outcome *outcome = session->outcome;
-    const char *name = session->kit->tool->name;
+    const char *name = session->tool_plan->tool->name;
     AUTO_STRV struct strv lines = {0};
 
     if (error)

@@ -34,7 +34,7 @@ static void start_call(struct session *session, int taken, const json_t *callers
     else if (channel_pair(&near, &far) < 0 || (pid = fork()) < 0)
         turn_away(session, line, strerror(errno));
     if (pid == 0)
-        deputy_main(session, callers_call, line, far);
+        tool_runner_main(session, callers_call, line, far);
     if (pid > 0)
         calls->items[calls->count++] = (struct running_call){pid, take_fd(&near)};
 }
@@ -54,11 +54,11 @@ static int take_event(struct session *session, struct running_call *call,
     if (record_add(session->record, (enum event_source)message->value, message->text,
                    json_incref(fields)) < 0)
         return -1;
-    channel_tell(call->channel, DEPUTY_RECORDED, 0);
+    channel_tell(call->channel, RUNNER_RECORDED, 0);
     return 0;
 }
 
-/* A deputy that ends in order has recorded that itself. */
+/* A tool runner that ends in order has recorded that itself. */
 static int end_call(struct session *session, struct running_call *place)
 {
     struct running_call call = *place;
@@ -67,8 +67,8 @@ static int end_call(struct session *session, struct running_call *place)
 
     *place = session->calls.items[--session->calls.count];
     close(call.channel);
-    waitpid(call.deputy, &status, 0);
-    if (approvals_withdraw_all(session, call.deputy) < 0)
+    waitpid(call.runner, &status, 0);
+    if (approvals_withdraw_all(session, call.runner) < 0)
         return -1;
     if (!status || !stamp)
         return 0;
@@ -96,13 +96,13 @@ static int hear(struct session *session, struct running_call *call)
     if (channel_receive(call->channel, &message, fds) <= 0)
         return end_call(session, call);
 
-    struct waiter waiter = {message.id, call->deputy};
+    struct waiter waiter = {message.id, call->runner};
     switch (message.type) {
-    case DEPUTY_EVENT:
+    case RUNNER_EVENT:
         return take_event(session, call, &message, fds[0]);
-    case DEPUTY_ASK:
+    case RUNNER_ASK:
         return approvals_ask(session, json_from_file(fds[0], DOCUMENT_MAX), waiter);
-    case DEPUTY_WITHDRAW:
+    case RUNNER_WITHDRAW:
         return approvals_withdraw(session, &waiter);
     default:
         return pass_on(session, fds);
@@ -134,9 +134,9 @@ int calls_serve(struct session *session, const struct pollfd waits[CALL_WAITS])
 void calls_answer(const struct calls *calls, const struct waiter *waiter, enum reason answer)
 {
     for (size_t i = 0; i < calls->count; i++)
-        if (calls->items[i].deputy == waiter->deputy)
+        if (calls->items[i].runner == waiter->runner)
             channel_send(calls->items[i].channel,
-                         &(struct message){DEPUTY_ANSWER, (int)answer, .id = waiter->ticket}, NULL,
+                         &(struct message){RUNNER_ANSWER, (int)answer, .id = waiter->ticket}, NULL,
                          0);
 }
 
@@ -147,7 +147,7 @@ int calls_finish(struct session *session)
 
     fd_close(&session->tools);
     for (size_t i = 0; i < calls->count; i++)
-        channel_tell(calls->items[i].channel, DEPUTY_QUIT, 0);
+        channel_tell(calls->items[i].channel, RUNNER_QUIT, 0);
     while (calls->count && result == 0)
         result = hear(session, calls->items);
     while (calls->count) /* each gives up when its channel closes */

@@ -1,7 +1,7 @@
 /*
- * The supervisor's side of the tools. For each call it forks a deputy (supervisor/tools/runner.h),
- * and never reads from the caller itself. It stays the one writer of the record and keeper of the
- * approvals, and serves each deputy over a channel.
+ * The supervisor's side of the tools. For each call it forks a tool runner
+ * (supervisor/tools/runner.h), and never reads from the caller itself. It stays the one writer of
+ * the record and process init of the approvals, and serves each tool runner over a channel.
  */
 #pragma once
 
@@ -12,20 +12,20 @@
 /* Past the first, the agent's calls wait their turn. A tool's must not, as its caller waits too. */
 enum { CALLS_BEFORE_WAITING = 32, CALLS_MAX = 64, CALL_WAITS = 1 + CALLS_MAX };
 
-enum deputy_message {
-    /* from a deputy */
-    DEPUTY_EVENT = 1, /* text: its type; value: its source; descriptor: its fields, in JSON */
-    DEPUTY_ASK,       /* id: a ticket; descriptor: the question, in JSON */
-    DEPUTY_WITHDRAW,  /* id */
-    DEPUTY_CALL, /* descriptors: a line from a stand-in in its box, and its own call, in JSON */
+enum runner_message {
+    /* from a tool runner */
+    RUNNER_EVENT = 1, /* text: its type; value: its source; descriptor: its fields, in JSON */
+    RUNNER_ASK,       /* id: a ticket; descriptor: the question, in JSON */
+    RUNNER_WITHDRAW,  /* id */
+    RUNNER_CALL,      /* descriptors: a line from a shim in its box, and its own call, in JSON */
     /* to it */
-    DEPUTY_RECORDED,
-    DEPUTY_ANSWER, /* id; value: enum reason */
-    DEPUTY_QUIT,
+    RUNNER_RECORDED,
+    RUNNER_ANSWER, /* id; value: enum reason */
+    RUNNER_QUIT,
 };
 
 struct running_call {
-    pid_t deputy;
+    pid_t runner;
     int channel;
     json_t *stamp; /* `tool` and `call`, once it is in the record */
 };

@@ -18,9 +18,10 @@ static int check_shared(const struct session *session, const struct credentials_
 
     if (credentials_check_unshared(held, session->policy, &session->credentials, argv) < 0)
         return -1;
-    KITS_FOREACH (kit, &session->kits)
-        if (credentials_check_unshared(held, kit->tool->sandbox, &kit->credentials, argv) < 0)
-            return fail_context("in the box of '%s'", kit->tool->name);
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (credentials_check_unshared(held, tool_plan->tool->sandbox, &tool_plan->credentials,
+                                       argv) < 0)
+            return fail_context("in the box of '%s'", tool_plan->tool->name);
     return 0;
 }
 
@@ -30,35 +31,36 @@ static int read_databases(const struct session *session, struct credentials_held
     return databases_read(&held->databases, box, session->policy, session->request->workspace);
 }
 
-int kits_read_secrets(struct session *session)
+int tool_plans_read_secrets(struct session *session)
 {
     const struct tools *tools = &session->policy->tools;
 
     if (read_databases(session, &session->credentials, session->policy) < 0)
         return -1;
-    session->kits = (struct kits){xalloc(tools->count * sizeof(struct kit)), tools->count};
+    session->tool_plans =
+        (struct tool_plans){xalloc(tools->count * sizeof(struct tool_plan)), tools->count};
     for (size_t i = 0; i < tools->count; i++)
-        session->kits.items[i].tool = &tools->items[i];
-    KITS_FOREACH (kit, &session->kits)
-        if (kit->tool->found &&
-            (credentials_read(&kit->credentials, kit->tool->sandbox) < 0 ||
-             read_databases(session, &kit->credentials, kit->tool->sandbox) < 0))
-            return fail_context("tool '%s'", kit->tool->name);
-    KITS_FOREACH (kit, &session->kits)
-        if (check_shared(session, &kit->credentials) < 0)
-            return fail_context("tool '%s'", kit->tool->name);
+        session->tool_plans.items[i].tool = &tools->items[i];
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (tool_plan->tool->found &&
+            (credentials_read(&tool_plan->credentials, tool_plan->tool->sandbox) < 0 ||
+             read_databases(session, &tool_plan->credentials, tool_plan->tool->sandbox) < 0))
+            return fail_context("tool '%s'", tool_plan->tool->name);
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (check_shared(session, &tool_plan->credentials) < 0)
+            return fail_context("tool '%s'", tool_plan->tool->name);
     return check_shared(session, &session->credentials);
 }
 
 /* A link is covered itself, so the other names of a program like busybox stay as they are. */
-static void find_places(struct kit *kit)
+static void find_places(struct tool_plan *tool_plan)
 {
-    const struct tool *tool = kit->tool;
+    const struct tool *tool = tool_plan->tool;
     AUTO_STRV struct strv folders = {0};
     AUTO_FREE char *real = realpath(tool->found, NULL);
     struct stat status;
 
-    strv_split(&folders, kit->search_path, ":");
+    strv_split(&folders, tool_plan->search_path, ":");
     strv_split(&folders, SYSTEM_PATH, ":");
     if (real && !tool->program)
         strv_take(&folders, path_parent(real));
@@ -72,13 +74,13 @@ static void find_places(struct kit *kit)
         AUTO_FREE char *place = holder ? path_join(holder, tool->name) : NULL;
 
         if (place && !path_within_any(place, &tool->sandbox->foreign))
-            strv_add_once(&kit->places, place);
+            strv_add_once(&tool_plan->places, place);
     }
 }
 
-static int plan_kit(const struct session *session, struct kit *kit)
+static int plan_one(const struct session *session, struct tool_plan *tool_plan)
 {
-    const struct tool *tool = kit->tool;
+    const struct tool *tool = tool_plan->tool;
     struct quota quota = session->quota;
 
     if (tool->program && !tool->found)
@@ -88,19 +90,19 @@ static int plan_kit(const struct session *session, struct kit *kit)
         say("the tool '%s' is not on your PATH, so this run does without it", tool->name);
         return 0;
     }
-    kit->search_path = installed_search_path(&tool->sandbox->foreign);
-    find_places(kit);
+    tool_plan->search_path = installed_search_path(&tool->sandbox->foreign);
+    find_places(tool_plan);
     if (quota_narrow(&quota, &tool->sandbox->limits) < 0 || gateway_check(tool->sandbox) < 0)
         return -1;
-    return plan_grants(session, tool->sandbox, &kit->view, &kit->workspace);
+    return plan_grants(session, tool->sandbox, &tool_plan->mount_plan, &tool_plan->workspace);
 }
 
-int kits_plan(struct session *session)
+int tool_plans_make(struct session *session)
 {
-    KITS_FOREACH (kit, &session->kits)
-        if (plan_kit(session, kit) < 0)
-            return fail_context("tool '%s'", kit->tool->name);
-    return session->kits.count ? gateway_open_tally(&session->gateway) : 0;
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (plan_one(session, tool_plan) < 0)
+            return fail_context("tool '%s'", tool_plan->tool->name);
+    return session->tool_plans.count ? gateway_open_tally(&session->gateway) : 0;
 }
 
 /* A tool's writes count as the agent's, which may choose its arguments. */
@@ -115,7 +117,7 @@ static int check_reach(const struct session *session, const struct secret_source
         if (path_within_any(real ?: path, &session->policy->exposed))
             return fail("a box could change %s; move that out of its reach", path);
     }
-    return source_check_reach(source, &session->view);
+    return source_check_reach(source, &session->mount_plan);
 }
 
 static int check_refreshed(const struct session *session, const struct policy *policy)
@@ -126,75 +128,78 @@ static int check_refreshed(const struct session *session, const struct policy *p
     return 0;
 }
 
-int kits_check(const struct session *session)
+int tool_plans_check(const struct session *session)
 {
-    if (!session->kits.count)
+    if (!session->tool_plans.count)
         return 0;
     if (check_reach(session, &session->policy->approver) < 0)
         return fail_context("approvals.command");
-    KITS_FOREACH (kit, &session->kits)
-        if (check_reach(session, &(struct secret_source){.file = kit->tool->found}) < 0 ||
-            check_refreshed(session, kit->tool->sandbox) < 0)
-            return fail_context("tool '%s'", kit->tool->name);
+    TOOL_PLANS_FOREACH (tool_plan, &session->tool_plans)
+        if (check_reach(session, &(struct secret_source){.file = tool_plan->tool->found}) < 0 ||
+            check_refreshed(session, tool_plan->tool->sandbox) < 0)
+            return fail_context("tool '%s'", tool_plan->tool->name);
     return check_refreshed(session, session->policy);
 }
 
 /* Neither in the workspace nor in a kept home may the making of a mount point leave a file. */
-static bool can_cover(const struct view *view, const char *place)
+static bool can_cover(const struct mount_plan *mount_plan, const char *place)
 {
-    const struct node *node = view_find(view, place);
+    const struct mount *node = mount_plan_find(mount_plan, place);
 
     return !node || node->kind == NODE_SCRATCH || node->kind == NODE_SYSTEM || !node->writable;
 }
 
-static void add_program(struct view *view, const char *path, const char *source, bool lent)
+static void add_program(struct mount_plan *mount_plan, const char *path, const char *source,
+                        bool lent)
 {
-    struct node *node = view_add(view, NODE_PROGRAM, path, source);
+    struct mount *node = mount_plan_add(mount_plan, NODE_PROGRAM, path, source);
 
     node->asked = true;
     node->lent = lent;
-    if (view->programs.count)
-        strv_add(&view->programs, path);
+    if (mount_plan->programs.count)
+        strv_add(&mount_plan->programs, path);
 }
 
-void kits_add_stand_ins(struct session *session, const struct node *guest)
+void tool_plans_add_shims(struct session *session, const struct mount *guest)
 {
-    const struct kits *kits = &(session->outer ?: session)->kits;
-    struct view *view = &session->view;
+    const struct tool_plans *tool_plans = &(session->outer ?: session)->tool_plans;
+    struct mount_plan *mount_plan = &session->mount_plan;
     AUTO_FREE char *source = xstrdup(guest->source);
     AUTO_STRV struct strv places = {0};
     bool lent = guest->lent;
 
-    KITS_FOREACH (kit, kits) {
-        if (!kit->tool->found || kit == session->kit)
+    TOOL_PLANS_FOREACH (tool_plan, tool_plans) {
+        if (!tool_plan->tool->found || tool_plan == session->tool_plan)
             continue;
-        strv_take(&places, path_join(TOOLS_PATH, kit->tool->name));
-        STRV_FOREACH (place, &kit->places)
-            if (can_cover(view, place) && !(session->kit && strv_has(&session->kit->places, place)))
+        strv_take(&places, path_join(TOOLS_PATH, tool_plan->tool->name));
+        STRV_FOREACH (place, &tool_plan->places)
+            if (can_cover(mount_plan, place) &&
+                !(session->tool_plan && strv_has(&session->tool_plan->places, place)))
                 strv_add_once(&places, place);
     }
     STRV_FOREACH (place, &places)
-        add_program(view, place, source, lent);
-    KITS_FOREACH (kit, kits) {
-        const struct tool *tool = kit->tool;
-        bool is_wanted =
-            session->kit ? kit == session->kit && tool->program : tool->boxed.count > 0;
+        add_program(mount_plan, place, source, lent);
+    TOOL_PLANS_FOREACH (tool_plan, tool_plans) {
+        const struct tool *tool = tool_plan->tool;
+        bool is_wanted = session->tool_plan ? tool_plan == session->tool_plan && tool->program
+                                            : tool->boxed.count > 0;
         AUTO_FREE char *real = is_wanted && tool->found ? realpath(tool->found, NULL) : NULL;
-        AUTO_FREE char *path = path_join(session->kit ? PROGRAMS_PATH : UNBOXED_PATH, tool->name);
+        AUTO_FREE char *path =
+            path_join(session->tool_plan ? PROGRAMS_PATH : UNBOXED_PATH, tool->name);
 
         if (real)
-            add_program(view, path, real, !path_within(real, "/usr"));
+            add_program(mount_plan, path, real, !path_within(real, "/usr"));
     }
 }
 
-void kits_free(struct kits *kits)
+void tool_plans_free(struct tool_plans *tool_plans)
 {
-    KITS_FOREACH (kit, kits) {
-        credentials_free(&kit->credentials);
-        view_free(&kit->view);
-        workspace_free(&kit->workspace);
-        free(kit->search_path);
-        strv_free(&kit->places);
+    TOOL_PLANS_FOREACH (tool_plan, tool_plans) {
+        credentials_free(&tool_plan->credentials);
+        mount_plan_free(&tool_plan->mount_plan);
+        workspace_free(&tool_plan->workspace);
+        free(tool_plan->search_path);
+        strv_free(&tool_plan->places);
     }
-    free(kits->items);
+    free(tool_plans->items);
 }

@@ -15,12 +15,12 @@
 
 enum { NAME_SHOWN = 64 };
 
-/* Above all the user's terminal, and the channels of the agent's box and of other deputies. */
-static int let_go(const struct session *outer, const struct deputy *deputy)
+/* Above all the user's terminal, and the channels of the agent's box and of other tool runners. */
+static int let_go(const struct session *outer, const struct tool_runner *runner)
 {
-    const int *doors = outer->quota.cgroup.doors;
-    const int keep[] = {deputy->line,
-                        deputy->channel,
+    const int *listeners = outer->quota.cgroup.listeners;
+    const int keep[] = {runner->line,
+                        runner->channel,
                         outer->run->fd,
                         outer->request->state->fd,
                         outer->hold,
@@ -28,9 +28,9 @@ static int let_go(const struct session *outer, const struct deputy *deputy)
                         outer->gateway.tally,
                         outer->container.pidfd,
                         outer->container.handles[HANDLE_ROOT],
-                        doors[CONTROLLER_MEMORY],
-                        doors[CONTROLLER_PIDS],
-                        doors[CONTROLLER_CPU]};
+                        listeners[CONTROLLER_MEMORY],
+                        listeners[CONTROLLER_PIDS],
+                        listeners[CONTROLLER_CPU]};
 
     close_all_but(keep, COUNT(keep));
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
@@ -41,31 +41,31 @@ static int let_go(const struct session *outer, const struct deputy *deputy)
     return dup3(unlocked, outer->run->fd, O_CLOEXEC) < 0 || setsid() < 0 ||
                    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
                ? -1
-               : prctl(PR_SET_NAME, "motte-deputy");
+               : prctl(PR_SET_NAME, "motte-tool");
 }
 
-static int read_call(struct deputy *deputy)
+static int read_call(struct tool_runner *runner)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
-    if (liaison_expect(deputy, SHIM_CALL, &message, fds) < 0)
+    if (tool_channel_expect(runner, SHIM_CALL, &message, fds) < 0)
         return -1;
-    /* Only a file in memory has seals. To read any other might never end. */
+    /* Only a file in memory has finalizes. To read any other might never end. */
     if (fcntl(fds[0], F_GET_SEALS) < 0 ||
-        words_read(fds[0], CALL_BYTES_MAX, &message, 0, &deputy->argv) < 0 || !deputy->argv.count)
+        words_read(fds[0], CALL_BYTES_MAX, &message, 0, &runner->argv) < 0 || !runner->argv.count)
         return fail("cannot read the call, or it is longer than %s",
                     text_size(CALL_BYTES_MAX).text);
-    if (strlen(*deputy->argv.items) >= PATH_MAX)
+    if (strlen(*runner->argv.items) >= PATH_MAX)
         return fail("its working directory has too long a path");
-    deputy->name = xstrndup(message.text, NAME_SHOWN);
-    deputy->directory = *deputy->argv.items;
-    *deputy->argv.items = xstrdup(deputy->name);
+    runner->name = xstrndup(message.text, NAME_SHOWN);
+    runner->directory = *runner->argv.items;
+    *runner->argv.items = xstrdup(runner->name);
     return 0;
 }
 
 /* The gateway cannot see whether a signed connection writes, so it is taken to. */
-static enum reason decide(struct deputy *deputy, const struct session *outer,
+static enum reason decide(struct tool_runner *runner, const struct session *outer,
                           const struct tool *tool, const struct call_ruling *ruling, bool *asked)
 {
     struct run_totals totals = gateway_tally(&outer->gateway);
@@ -76,17 +76,17 @@ static enum reason decide(struct deputy *deputy, const struct session *outer,
     if (ruling->reason || after == AFTER_UNTRUSTED_DENY)
         return ruling->reason ?: REASON_UNTRUSTED;
     *asked = ruling->confirm || after == AFTER_UNTRUSTED_CONFIRM;
-    return *asked ? liaison_confirm(deputy, ruling->confirm ? "confirm" : "after_untrusted")
+    return *asked ? tool_channel_confirm(runner, ruling->confirm ? "confirm" : "after_untrusted")
                   : REASON_NONE;
 }
 
-static int record_call(const struct deputy *deputy, struct record *record,
+static int record_call(const struct tool_runner *runner, struct record *record,
                        const struct call_ruling *ruling, bool asked)
 {
     AUTO_FREE char *rule = ruling->rule ? text_command(ruling->rule->items) : NULL;
     json_t *fields = json_pack(
-        "{ss so so ss ss* so* so* so*}", "caller", deputy->caller, "argv",
-        record_argv_cut(record, deputy->argv.items), "directory", json_bytes(deputy->directory),
+        "{ss so so ss ss* so* so* so*}", "caller", runner->caller, "argv",
+        record_argv_cut(record, runner->argv.items), "directory", json_bytes(runner->directory),
         "decision", ruling->reason ? "deny" : "allow", "reason",
         ruling->reason ? reason_word(ruling->reason) : NULL, "rule", rule ? json_bytes(rule) : NULL,
         "approved", asked && !ruling->reason ? json_true() : NULL, "unboxed",
@@ -96,12 +96,12 @@ static int record_call(const struct deputy *deputy, struct record *record,
     return record_add(record, SOURCE_SUPERVISOR, "tool", fields);
 }
 
-static int take_streams(struct deputy *deputy, struct terminal *terminal)
+static int take_streams(struct tool_runner *runner, struct terminal *terminal)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX], *next = fds;
 
-    if (liaison_expect(deputy, SHIM_STREAMS, &message, fds) < 0)
+    if (tool_channel_expect(runner, SHIM_STREAMS, &message, fds) < 0)
         return -1;
     for (int stream = 0; stream <= STDERR_FILENO; stream++) {
         if ((terminal->is_stream[stream] = message.value & 1 << stream))
@@ -114,45 +114,45 @@ static int take_streams(struct deputy *deputy, struct terminal *terminal)
     return 0;
 }
 
-/* The stand-in relays the pty, since only in the caller's session can it take part in its jobs. */
-static int lend_terminal(struct deputy *deputy, int taken)
+/* The shim relays the pty, since only in the caller's session can it take part in its jobs. */
+static int lend_terminal(struct tool_runner *runner, int taken)
 {
     AUTO_FD int master = taken;
     struct message message = {.type = SHIM_TERMINAL};
 
     if (master < 0)
         return 0;
-    channel_send(deputy->line, &message, &master, 1);
-    return liaison_expect(deputy, SHIM_ATTACHED, &message, NULL);
+    channel_send(runner->line, &message, &master, 1);
+    return tool_channel_expect(runner, SHIM_ATTACHED, &message, NULL);
 }
 
-static int run_box(struct deputy *deputy, struct session *session)
+static int run_box(struct tool_runner *runner, struct session *session)
 {
     struct message accepted = {.type = SHIM_ACCEPTED};
 
     /* Now, since its caller may not wait for its end. */
-    if (session->kit->tool->ssh_agent && !ssh_agent_path())
+    if (session->tool_plan->tool->ssh_agent && !ssh_agent_path())
         snprintf(accepted.text, sizeof accepted.text,
-                 "%s has no ssh agent: motte was started without SSH_AUTH_SOCK", deputy->name);
-    channel_send(deputy->line, &accepted, NULL, 0);
+                 "%s has no ssh agent: motte was started without SSH_AUTH_SOCK", runner->name);
+    channel_send(runner->line, &accepted, NULL, 0);
     if (quota_narrow(&session->quota, &session->policy->limits) < 0 || plan_tool(session) < 0 ||
-        take_streams(deputy, &session->terminal) < 0 || launch_begin(session) < 0 ||
+        take_streams(runner, &session->terminal) < 0 || launch_begin(session) < 0 ||
         launch_await(session) < 0 ||
-        lend_terminal(deputy, take_fd(&session->container.handles[HANDLE_PTY])) < 0 ||
+        lend_terminal(runner, take_fd(&session->container.handles[HANDLE_PTY])) < 0 ||
         launch_command(session) < 0 || supervise(session) < 0)
         return -1;
     return 0;
 }
 
-static void tell_end(const struct deputy *deputy, int status, int signal, const char *remarks)
+static void tell_end(const struct tool_runner *runner, int status, int signal, const char *remarks)
 {
     struct message message = {SHIM_ENDED, status, signal};
 
     snprintf(message.text, sizeof message.text, "%s", remarks);
-    channel_send(deputy->line, &message, NULL, 0);
+    channel_send(runner->line, &message, NULL, 0);
 }
 
-static void conclude_call(const struct deputy *deputy, struct session *session, bool failed)
+static void conclude_call(const struct tool_runner *runner, struct session *session, bool failed)
 {
     struct outcome *outcome = session->outcome;
     AUTO_FREE char *error = failed ? xstrdup(error_text()) : NULL;
@@ -168,76 +168,76 @@ static void conclude_call(const struct deputy *deputy, struct session *session, 
     record_add(session->record, SOURCE_SUPERVISOR, "tool", outcome_describe(outcome, error));
 
     AUTO_FREE char *remarks = advise_caller(session, error);
-    tell_end(deputy, outcome->status, outcome->status > EXIT_SIGNAL_BASE ? outcome->signal : 0,
+    tell_end(runner, outcome->status, outcome->status > EXIT_SIGNAL_BASE ? outcome->signal : 0,
              remarks);
 }
 
-static void run_call(struct deputy *deputy, struct session *outer, struct kit *kit)
+static void run_call(struct tool_runner *runner, struct session *outer, struct tool_plan *tool_plan)
 {
     struct session_request request = {
-        outer->request->state, kit->tool->sandbox, outer->request->workspace,
-        deputy->directory,     deputy->argv.items, .emulate = outer->request->emulate};
+        outer->request->state, tool_plan->tool->sandbox, outer->request->workspace,
+        runner->directory,     runner->argv.items,       .emulate = outer->request->emulate};
     struct outcome outcome = {0};
     SCOPED(session_close) struct session session;
 
     session_open(&session, &request, outer->run, &outcome);
     session.outer = outer;
-    session.kit = kit;
-    session.deputy = deputy;
+    session.tool_plan = tool_plan;
+    session.runner = runner;
     session.record = outer->record;
     session.identity = outer->identity;
     session.quota = outer->quota;
     session.hold = outer->hold;
     session.gateway.tally = outer->gateway.tally;
     session.caller_blocked = outer->caller_blocked;
-    session.credentials = kit->credentials;
-    session.view = kit->view;
-    session.workspace = kit->workspace;
-    deputy->session = &session;
-    conclude_call(deputy, &session,
-                  environment_redact(&session) < 0 || run_box(deputy, &session) < 0);
-    deputy->session = NULL;
+    session.credentials = tool_plan->credentials;
+    session.mount_plan = tool_plan->mount_plan;
+    session.workspace = tool_plan->workspace;
+    runner->session = &session;
+    conclude_call(runner, &session,
+                  environment_redact(&session) < 0 || run_box(runner, &session) < 0);
+    runner->session = NULL;
 }
 
-static int serve_call(struct deputy *deputy, struct session *outer)
+static int serve_call(struct tool_runner *runner, struct session *outer)
 {
     const struct tools *tools = &outer->policy->tools;
-    const struct tool *tool = tools_find(tools, deputy->name);
+    const struct tool *tool = tools_find(tools, runner->name);
     bool asked = false;
 
     if (!tool || !tool->found)
-        return fail("there is no tool '%s'", deputy->name);
+        return fail("there is no tool '%s'", runner->name);
 
-    struct call_ruling ruling = arguments_judge(tool, deputy->caller, deputy->argv.items + 1);
+    struct call_ruling ruling = arguments_judge(tool, runner->caller, runner->argv.items + 1);
     /* Where the tool's box cannot follow, such a call is about the agent's own files. */
-    if (tool->boxed.count && text_is(deputy->caller, CALLER_AGENT) &&
-        tool->sandbox->inputs != INPUTS_NONE && !plan_shares(outer, deputy->directory))
+    if (tool->boxed.count && text_is(runner->caller, CALLER_AGENT) &&
+        tool->sandbox->inputs != INPUTS_NONE && !plan_shares(outer, runner->directory))
         ruling.boxed = false;
-    ruling.reason = decide(deputy, outer, tool, &ruling, &asked);
+    ruling.reason = decide(runner, outer, tool, &ruling, &asked);
     if ((ruling.boxed || ruling.reason || asked) &&
-        record_call(deputy, outer->record, &ruling, asked) < 0)
+        record_call(runner, outer->record, &ruling, asked) < 0)
         return -1;
     if (ruling.reason) {
-        AUTO_FREE char *why = advise_refusal(tool, deputy->caller, &ruling);
+        AUTO_FREE char *why = advise_refusal(tool, runner->caller, &ruling);
 
-        tell_end(deputy, EXIT_CANNOT_RUN, 0, why);
+        tell_end(runner, EXIT_CANNOT_RUN, 0, why);
     } else if (ruling.boxed)
-        run_call(deputy, outer, &outer->kits.items[tool - tools->items]);
+        run_call(runner, outer, &outer->tool_plans.items[tool - tools->items]);
     else
-        channel_tell(deputy->line, SHIM_UNBOXED, 0);
+        channel_tell(runner->line, SHIM_UNBOXED, 0);
     return 0;
 }
 
-void deputy_main(struct session *outer, const json_t *callers_call, int line, int channel)
+void tool_runner_main(struct session *outer, const json_t *callers_call, int line, int channel)
 {
-    struct deputy deputy = {
+    struct tool_runner runner = {
         channel, line, .caller = json_string_value(json_array_get(callers_call, 0)) ?: CALLER_AGENT,
         callers_call};
 
-    if (let_go(outer, &deputy) < 0)
+    if (let_go(outer, &runner) < 0)
         _exit(EXIT_ERROR);
-    record_divert(outer->record, liaison_record, &deputy);
-    if (read_call(&deputy) < 0 || serve_call(&deputy, outer) < 0)
-        tell_end(&deputy, EXIT_ERROR, 0, error_text());
+    record_divert(outer->record, tool_channel_record, &runner);
+    if (read_call(&runner) < 0 || serve_call(&runner, outer) < 0)
+        tell_end(&runner, EXIT_ERROR, 0, error_text());
     _exit(0);
 }

@@ -1,16 +1,16 @@
 /*
- * A deputy is a copy of the supervisor that runs one call of a tool: it reads the call, judges it,
- * builds the tool's box and supervises that. Who is calling, it is told by the supervisor, which
- * knows on which box's socket the line came.
+ * A tool runner is a copy of the supervisor that runs one call of a tool: it reads the call, judges
+ * it, builds the tool's box and supervises that. Who is calling, it is told by the supervisor,
+ * which knows on which box's socket the line came.
  */
 #pragma once
 
 #include "policy/arguments.h"
 #include "supervisor/tools/plan.h"
 
-struct deputy {
+struct tool_runner {
     int channel;       /* to the supervisor */
-    int line;          /* to the stand-in */
+    int line;          /* to the shim */
     bool is_abandoned; /* by either of those */
     const char *caller;
     const json_t *callers_call; /* the argv of the tool that calls, or NULL for the agent */
@@ -20,5 +20,5 @@ struct deputy {
     struct session *session; /* of the tool's box, once it has one */
 };
 
-__attribute__((noreturn)) void deputy_main(struct session *outer, const json_t *callers_call,
-                                           int line, int channel);
+__attribute__((noreturn)) void tool_runner_main(struct session *outer, const json_t *callers_call,
+                                                int line, int channel);

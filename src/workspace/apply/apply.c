@@ -48,7 +48,7 @@ void apply_tell_results(const struct merge *merge, const struct changes *steps)
     AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0}, overruled = {0};
 
     CHANGES_FOREACH (change, merge->changes) {
-        const struct outcome *outcome = outcome_of(merge, change);
+        const struct merge_outcome *outcome = outcome_of(merge, change);
         bool is_written = outcome->verdict == VERDICT_WRITE;
 
         if (is_written && (change->git == GIT_REF || change->git == GIT_HEAD))
@@ -125,7 +125,7 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
 static bool is_held(const struct merge *merge, const struct change *change,
                     const struct apply_options *options)
 {
-    enum verdict verdict = verdict_of(merge, change);
+    enum merge_verdict verdict = verdict_of(merge, change);
 
     return verdict >= VERDICT_ELSEWHERE && merge_is_told(merge, change) &&
            !(options->is_automatic && change->ignored && verdict == VERDICT_BLOCKED);
@@ -149,8 +149,8 @@ static void tell_one_held(const struct merge *merge, const struct change *change
 static size_t tell_each_held(const struct merge *merge, const struct apply_options *options,
                              bool is_problem)
 {
-    static const enum verdict order[] = {VERDICT_LEFT_OUT, VERDICT_SENSITIVE, VERDICT_BLOCKED,
-                                         VERDICT_ELSEWHERE};
+    static const enum merge_verdict order[] = {VERDICT_LEFT_OUT, VERDICT_SENSITIVE, VERDICT_BLOCKED,
+                                               VERDICT_ELSEWHERE};
     size_t count = 0;
 
     for (size_t i = 0; i < COUNT(order); i++)
@@ -228,7 +228,7 @@ static void tell_unasked(const struct merge *merge)
     say_names("what the box wrote beside the workspace is applied only if you name it:", &beside);
 }
 
-static char state_after(enum verdict verdict)
+static char state_after(enum merge_verdict verdict)
 {
     if (verdict == VERDICT_ON_BRANCH)
         return CHANGE_ON_BRANCH;
@@ -260,7 +260,7 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
     return count;
 }
 
-static int land(struct merge *merge, const struct shelf *shelf, const struct run *run)
+static int land(struct merge *merge, const struct workspace_store *store, const struct run *run)
 {
     AUTO_TRANSACTION struct transaction transaction = {0};
     size_t count = choose_states(merge, run, &transaction);
@@ -269,10 +269,10 @@ static int land(struct merge *merge, const struct shelf *shelf, const struct run
     if (steps_plan(merge, true, &transaction.steps) < 0 ||
         merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
         sign_steps(merge, &transaction.steps) < 0 ||
-        rewritten_write(shelf->fd, merge->rewritten) < 0)
+        rewritten_write(store->fd, merge->rewritten) < 0)
         return fail("%s; nothing was changed", error_text());
     if ((count || transaction.supersedes || steps_change_anything(&transaction.steps)) &&
-        transaction_run(shelf, run, merge->set, &transaction) < 0)
+        transaction_run(store, run, merge->set, &transaction) < 0)
         return -1;
     say("applied %zu change%s of run %s", count, plural(count), run->id);
     apply_tell_results(merge, &transaction.steps);
@@ -303,14 +303,14 @@ static bool holds_anything_back(const struct merge *merge, const struct apply_op
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options)
 {
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     AUTO_MERGE struct merge merge = MERGE_CLOSED;
 
     if (options->is_automatic && !changeset_exists(run))
         return 0;
     /* A new branch gets all of the run's work, whatever was applied from the runs before it. */
-    if (transaction_lock(state, run->workspace, &shelf) < 0 ||
+    if (transaction_lock(state, run->workspace, &store) < 0 ||
         (options->branch ? changeset_open : changeset_review)(run, &set) < 0)
         return -1;
     if (!changeset_has_pending(&set) && !options->paths.count) {
@@ -320,8 +320,8 @@ int review_apply(const struct state *state, const struct run *run,
     }
     merge_open(&merge, &set, &set.changes,
                (struct merge_options){options->sensitive, options->force, options->keeps_both});
-    if ((options->is_last && shown_check(shelf.fd, &set) < 0) ||
-        rewritten_read(shelf.fd, &merge.rewritten) < 0 || judge(&merge, options) < 0)
+    if ((options->is_last && shown_check(store.fd, &set) < 0) ||
+        rewritten_read(store.fd, &merge.rewritten) < 0 || judge(&merge, options) < 0)
         return -1;
     if (merge_count(&merge, VERDICT_CONFLICT))
         return refuse_conflicts(&merge, options);
@@ -329,9 +329,9 @@ int review_apply(const struct state *state, const struct run *run,
         (void)tell_held(&merge, options);
         return fail_context("nothing was applied");
     }
-    if (land(&merge, &shelf, run) < 0)
+    if (land(&merge, &store, run) < 0)
         return -1;
-    shown_forget(state, shelf.fd, run);
+    shown_forget(state, store.fd, run);
     tell_unasked(&merge);
     return tell_held(&merge, options);
 }

@@ -131,7 +131,7 @@ static bool has_any_tip(const struct merge *merge)
 static int add_files(struct merge *merge, size_t number, const struct strv *paths, char **tree)
 {
     size_t repository = changes_checkout(merge->changes, number)->main;
-    const struct store *store = &position_of(merge, repository)->store;
+    const struct object_store *store = &position_of(merge, repository)->store;
     AUTO_FREE char *work = changeset_scratch(merge->set, "work"),
                    *scratch = changeset_scratch(merge->set, "");
     AUTO_FREE char *objects = path_join(store->folder, "objects"), *start = NULL, *named = NULL;
@@ -259,7 +259,7 @@ static int branch_ref(struct branching *job, const struct change *change)
     const char *name = change_git_name(change), *now = git_ref(position->refs, name);
     const char *branch = text_after(name, "refs/heads/"), *tag = text_after(name, "refs/tags/");
     AUTO_FREE char *after = content_value(&job->merge->set->content, &change->after);
-    enum verdict *verdict = &outcome_of(job->merge, change)->verdict;
+    enum merge_verdict *verdict = &outcome_of(job->merge, change)->verdict;
 
     if (text_after(name, "refs/remotes/")) {
         *verdict = VERDICT_WRITE;
@@ -315,7 +315,7 @@ static int branch_repository(struct merge *merge, const char *name, size_t repos
 static void hold_sensitive(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
-        enum verdict *verdict = &outcome_of(merge, change)->verdict;
+        enum merge_verdict *verdict = &outcome_of(merge, change)->verdict;
 
         if (change->sensitive && (*verdict == VERDICT_WRITE || *verdict == VERDICT_ON_BRANCH) &&
             change->git != GIT_INDEX && change->git != GIT_PROGRESS &&

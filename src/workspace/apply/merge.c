@@ -35,7 +35,7 @@ static void position_free(struct position *position)
     free(position->folder);
     free(position->work);
     free(position->tip);
-    store_close(&position->store);
+    object_store_close(&position->store);
     json_decref(position->refs);
     json_decref(position->index);
     json_decref(position->boxs);
@@ -65,7 +65,7 @@ void merge_close(struct merge *merge)
 
 void merge_conflict(const struct merge *merge, const struct change *change, const char *format, ...)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     va_list arguments;
     char *why;
 
@@ -80,14 +80,14 @@ void merge_conflict(const struct merge *merge, const struct change *change, cons
 /* A conflict always counts: it may be on the half of a rename, or a folder, that is not listed. */
 bool merge_is_told(const struct merge *merge, const struct change *change)
 {
-    enum verdict verdict = verdict_of(merge, change);
+    enum merge_verdict verdict = verdict_of(merge, change);
 
     return verdict == VERDICT_CONFLICT || verdict == VERDICT_STAYS ||
            (verdict == VERDICT_SENSITIVE && change_is_void(change)) ||
            change_is_listed(merge->changes, change);
 }
 
-size_t merge_count(const struct merge *merge, enum verdict verdict)
+size_t merge_count(const struct merge *merge, enum merge_verdict verdict)
 {
     size_t count = 0;
 
@@ -112,7 +112,7 @@ void merge_tell_conflicts(const struct merge *merge, void (*tell)(const char *fo
 
 static bool is_held(const struct merge *merge, const struct change *change)
 {
-    enum verdict verdict = verdict_of(merge, change);
+    enum merge_verdict verdict = verdict_of(merge, change);
 
     return verdict >= VERDICT_ELSEWHERE && verdict != VERDICT_CONFLICT;
 }
@@ -134,7 +134,7 @@ static bool block(const struct merge *merge, const struct change *change)
 
 static bool block_if_written(const struct merge *merge, const struct change *change)
 {
-    enum verdict verdict = verdict_of(merge, change);
+    enum merge_verdict verdict = verdict_of(merge, change);
 
     return (verdict == VERDICT_WRITE || verdict == VERDICT_CONFLICT) && block(merge, change);
 }
@@ -227,7 +227,7 @@ static void block_dependents(const struct merge *merge)
 static void hold_sensitive(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
-        enum verdict *verdict = &outcome_of(merge, change)->verdict;
+        enum merge_verdict *verdict = &outcome_of(merge, change)->verdict;
 
         if (change->sensitive && (*verdict == VERDICT_WRITE || *verdict == VERDICT_CONFLICT))
             *verdict = VERDICT_SENSITIVE;

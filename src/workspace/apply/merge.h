@@ -7,7 +7,7 @@
 
 #include "workspace/changeset/object_store.h"
 
-enum verdict {
+enum merge_verdict {
     VERDICT_UNWANTED, /* not pending, or not asked for */
     VERDICT_WRITE,
     VERDICT_NEEDLESS,  /* the tree has it already, or has something that wins over it */
@@ -22,8 +22,8 @@ enum verdict {
     VERDICT_COUNT
 };
 
-struct outcome {
-    enum verdict verdict;
+struct merge_outcome {
+    enum merge_verdict verdict;
     char *why;        /* for a conflict */
     struct node seen; /* what the tree had when it was judged */
     struct signature signature;
@@ -39,7 +39,7 @@ struct outcome {
 struct position {
     char *folder, *work; /* absolute; the second may be NULL */
     struct git git;      /* to read it */
-    struct store store;
+    struct object_store store;
     json_t *refs;                  /* NULL if it was not read */
     json_t *index, *boxs, *merged; /* listings: the user's index, the box's, and the result */
     char *head[2], *commit[2];     /* the box's HEAD before and after, and its commit */
@@ -61,9 +61,9 @@ struct merge {
     const struct changeset *set;
     const struct changes *changes; /* the changeset's, or those that undo an apply of it */
     struct merge_options options;
-    struct outcome *outcomes;   /* one for each change */
-    struct position *positions; /* one for each checkout */
-    struct changes extra;       /* further steps, from what is there to what is to be */
+    struct merge_outcome *outcomes; /* one for each change */
+    struct position *positions;     /* one for each checkout */
+    struct changes extra;           /* further steps, from what is there to what is to be */
     int roots[CHANGE_TREES_MAX];
     struct strv root_paths;
     json_t *rewritten;    /* rewritten.h; or NULL */
@@ -82,12 +82,13 @@ void merge_open(struct merge *merge, const struct changeset *set, const struct c
 int merge_add_root(struct merge *merge, const char *path); /* for each tree in turn */
 void merge_close(struct merge *merge);
 
-static inline struct outcome *outcome_of(const struct merge *merge, const struct change *change)
+static inline struct merge_outcome *outcome_of(const struct merge *merge,
+                                               const struct change *change)
 {
     return &merge->outcomes[change - merge->changes->items];
 }
 
-static inline enum verdict verdict_of(const struct merge *merge, const struct change *change)
+static inline enum merge_verdict verdict_of(const struct merge *merge, const struct change *change)
 {
     return outcome_of(merge, change)->verdict;
 }
@@ -112,7 +113,8 @@ int merge_judge(struct merge *merge);
 /* The same for `apply --branch`, in branch.c. */
 int merge_onto_branch(struct merge *merge, const char *name);
 
-size_t merge_count(const struct merge *merge, enum verdict verdict); /* of those that are told of */
+size_t merge_count(const struct merge *merge,
+                   enum merge_verdict verdict); /* of those that are told of */
 bool merge_is_told(const struct merge *merge, const struct change *change);
 
 /* Calls `tell` with a line for each of the first few conflicts. */

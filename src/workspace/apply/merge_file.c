@@ -43,7 +43,7 @@ int merge_text(const struct content *content, const struct node *base, const str
 /* Leaves *fd open on the content of a file or link. */
 static int look(const struct merge *merge, const struct change *change, int *fd)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FD int dir = open_parent(merge->roots[change->tree], change->path);
     const char *name = path_name(change->path);
     struct stat status = {0};
@@ -121,7 +121,7 @@ static int merge_sections(const struct content *content, const struct change *ch
 static int merge_content(const struct merge *merge, const struct change *change, int fd)
 {
     const struct content *content = &merge->set->content;
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     struct node yours = outcome->seen;
 
     if (same_content(&yours, &change->before) || same_content(&yours, &change->after))
@@ -144,7 +144,7 @@ static int merge_content(const struct merge *merge, const struct change *change,
 
 static int merge_both(const struct merge *merge, const struct change *change, int fd)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     const struct node *before = &change->before, *seen = &outcome->seen;
     bool are_files = seen->kind == KIND_FILE && change->after.kind == KIND_FILE &&
                      !change->database && (before->kind == KIND_FILE || before->kind == KIND_NONE);
@@ -166,7 +166,7 @@ static int merge_both(const struct merge *merge, const struct change *change, in
 
 static int judge_difference(struct merge *merge, const struct change *change, bool is_idle, int fd)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     const struct node *seen = &outcome->seen;
     int settled = merge_masked(merge, change, fd) ?: merge_by_index(merge, change, fd);
 
@@ -184,7 +184,7 @@ static int judge_difference(struct merge *merge, const struct change *change, bo
 
 int merge_file(struct merge *merge, const struct change *change)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     bool is_idle = change_is_void(change) && !change->database;
     bool matters = !is_idle || change->tracking;
     AUTO_FD int fd = -1;
@@ -201,7 +201,7 @@ int merge_file(struct merge *merge, const struct change *change)
 /* Its writer would go on in a file with no name, and all that it wrote there would be lost. */
 static void judge_open(const struct merge *merge, const struct change *change)
 {
-    enum verdict verdict = verdict_of(merge, change);
+    enum merge_verdict verdict = verdict_of(merge, change);
     bool is_open = outcome_of(merge, change)->is_open;
 
     if (verdict != VERDICT_WRITE && verdict != VERDICT_CONFLICT)
@@ -237,7 +237,7 @@ static void put_aside(struct merge *merge, const struct change *change)
 /* What cannot be merged is left for the user to choose from. Only a folder in the way cannot be. */
 static void keep_both(struct merge *merge, const struct change *change)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
 
     if (change->after.kind == KIND_DIR || (change->sensitive && !merge->options.sensitive) ||
         change->git != GIT_NONE || (outcome->is_open && change->tracking))
@@ -311,7 +311,7 @@ static bool is_own_source(const struct merge *merge, const struct change *change
 
 static void judge_place(const struct merge *merge, const struct change *change)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FREE char *obstacle =
         outcome->seen.kind ? NULL : find_obstacle(merge->roots[change->tree], change->path);
     const struct change *clearing =

@@ -61,7 +61,7 @@ static int read_position(const struct merge *merge, size_t number)
 
     position->folder = path_join(roots[checkout->tree], checkout->folder);
     position->work = checkout->work ? path_join(roots[checkout->work_tree], checkout->work) : NULL;
-    if (store_make(merge->set, checkout->main, &position->store) < 0)
+    if (object_store_make(merge->set, checkout->main, &position->store) < 0)
         return -1;
     position->git = (struct git){position->folder, position->folder,
                                  .borrowed = {position->store.git.borrowed[1]}};

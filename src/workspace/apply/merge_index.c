@@ -168,7 +168,7 @@ int merge_index(const struct merge *merge, const struct change *change, const ch
 {
     const struct content *content = &merge->set->content;
     struct position *position = position_of(merge, change->checkout);
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     SCOPED(commits_free) struct commits commits = {0};
     json_auto_t *before = NULL;
 

@@ -36,7 +36,7 @@ bool change_is_masked(const struct change *change)
     return json_object_get(change->details, "masked");
 }
 
-bool masked_resists_force(const struct outcome *outcome)
+bool masked_resists_force(const struct merge_outcome *outcome)
 {
     return outcome->why && text_after(outcome->why, WOULD_LOSE);
 }
@@ -65,7 +65,7 @@ static int combine(const struct merge *merge, const struct change *change,
                    const struct unmasking *file, const char *left)
 {
     const struct content *content = &merge->set->content;
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FREE char *before = unmask_text(file, file->given), *after = unmask_text(file, left);
     struct node base = {0}, yours = {0}, boxs = {0};
     bool is_replaced =
@@ -149,7 +149,7 @@ static bool refuse_losses(const struct merge *merge, const struct change *change
 static int merge_settings(struct merge *merge, const struct change *change,
                           const struct unmasking *file, const char *left)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_LOSSES struct unmask_losses losses = {0};
     int text = combine(merge, change, file, left);
 
@@ -224,7 +224,7 @@ void masked_guard_commits(const struct merge *merge)
                                           ->history
                                     : NULL,
                      *row;
-        enum verdict verdict = verdict_of(merge, change);
+        enum merge_verdict verdict = verdict_of(merge, change);
         size_t i;
 
         if (merge->options.force || merge->options.is_undo || !change->sensitive ||
@@ -243,7 +243,7 @@ void masked_guard_commits(const struct merge *merge)
 int merge_masked(struct merge *merge, const struct change *change, int fd)
 {
     const struct content *content = &merge->set->content;
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     bool is_masked = change_is_masked(change);
     enum secret_file syntax = secret_file_of(change->path, 0, change->git != GIT_NONE);
     AUTO_STRV struct strv placeholders = {0};

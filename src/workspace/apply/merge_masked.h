@@ -15,7 +15,7 @@ bool change_is_masked(const struct change *change);
 int merge_masked(struct merge *merge, const struct change *change, int fd);
 
 /* Whether a conflict is one that --force does not settle. */
-bool masked_resists_force(const struct outcome *outcome);
+bool masked_resists_force(const struct merge_outcome *outcome);
 
 /* git overwrites an ignored file without a word when it checks out a commit that has its path. */
 void masked_guard_commits(const struct merge *merge);

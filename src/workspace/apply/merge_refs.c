@@ -79,7 +79,7 @@ static int rebase(struct merge *merge, const struct change *change)
 static int merge_moved(struct merge *merge, const struct change *change, const struct values *ref,
                        const char *now)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     bool is_branch = text_after(change_git_name(change), "refs/heads/");
     bool is_remote = text_after(change_git_name(change), "refs/remotes/");
     bool may_merge = !merge->options.is_undo && (is_branch || is_remote);
@@ -111,7 +111,7 @@ int merge_ref(struct merge *merge, const struct change *change)
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after);
     struct values ref = {before, after, rewritten_unsigned(merge->rewritten, now),
                          &position->store.git};
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
 
     if (merge_look_at_ref(merge, change) < 0)
         return -1;
@@ -183,7 +183,7 @@ int merge_stash(const struct merge *merge, const struct change *change, bool dro
     const struct content *content = &merge->set->content;
     const struct position *position = position_of(merge, change->checkout);
     AUTO_STRV struct strv before = {0}, after = {0}, now = {0}, result = {0};
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
 
     if (content_lines(content, &change->before, &before) < 0 ||
         content_lines(content, &change->after, &after) < 0 ||

@@ -76,7 +76,7 @@ static enum blob_match match_boxs(const struct merge *merge, const struct change
 
 static int take_entry(const struct merge *merge, const struct change *change, const char *entry)
 {
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
     struct node blob;
     int kept = merge_keep_blob(&merge->set->content,
                                &position_of(merge, change->checkout)->store.git, entry, &blob);
@@ -93,7 +93,7 @@ static int take_entry(const struct merge *merge, const struct change *change, co
 int merge_by_index(const struct merge *merge, const struct change *change, int fd)
 {
     const struct position *position = position_of_file(merge, change);
-    struct outcome *outcome = outcome_of(merge, change);
+    struct merge_outcome *outcome = outcome_of(merge, change);
 
     if (!position || !position->boxs || (change->tracking && !position->merged) ||
         merge->options.is_undo || change->database || outcome->seen.kind == KIND_DIR)

@@ -135,7 +135,7 @@ static int move_refs(const struct rebasing *job)
     CHANGES_FOREACH (change, job->merge->changes) {
         AUTO_FREE char *id = boxs_tip(job->merge, job->repository, change, "refs/"), *tag = NULL;
         const char *old = id ? job->peeled.items[next++] : "", *new = git_ref(job->made, old);
-        struct outcome *outcome = outcome_of(job->merge, change);
+        struct merge_outcome *outcome = outcome_of(job->merge, change);
 
         if (!new)
             continue;

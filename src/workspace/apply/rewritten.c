@@ -8,9 +8,9 @@ enum { REWRITTEN_FORMAT = 1 };
 
 static const char *const keys[] = {[BY_SIGNING] = "signed", [BY_REBASING] = "rebased"};
 
-int rewritten_read(int shelf, json_t **rewritten)
+int rewritten_read(int store, json_t **rewritten)
 {
-    if (json_read_at(shelf, REWRITTEN_FILE, REWRITTEN_FORMAT, rewritten) == 0)
+    if (json_read_at(store, REWRITTEN_FILE, REWRITTEN_FORMAT, rewritten) == 0)
         return 0;
     if (errno != ENOENT)
         return -1;
@@ -19,11 +19,11 @@ int rewritten_read(int shelf, json_t **rewritten)
     return 0;
 }
 
-int rewritten_write(int shelf, const json_t *rewritten)
+int rewritten_write(int store, const json_t *rewritten)
 {
     for (size_t i = 0; i < COUNT(keys); i++)
         if (json_object_size(json_object_get(rewritten, keys[i])))
-            return json_write_at(shelf, REWRITTEN_FILE, rewritten);
+            return json_write_at(store, REWRITTEN_FILE, rewritten);
     return 0;
 }
 

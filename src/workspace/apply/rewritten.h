@@ -1,6 +1,7 @@
 /*
- * Which commit became which, when it was signed or rebased as it landed. That is kept on the shelf,
- * so that later work on top of the box's commits finds its place on top of the user's.
+ * Which commit became which, when it was signed or rebased as it landed. That is kept on the
+ * workspace store, so that later work on top of the box's commits finds its place on top of the
+ * user's.
  */
 #pragma once
 
@@ -11,8 +12,8 @@
 
 enum rewriting { BY_SIGNING, BY_REBASING };
 
-int rewritten_read(int shelf, json_t **rewritten);
-int rewritten_write(int shelf, const json_t *rewritten);
+int rewritten_read(int store, json_t **rewritten);
+int rewritten_write(int store, const json_t *rewritten);
 void rewritten_add(json_t *rewritten, enum rewriting how, const char *from, const char *to);
 
 /* In all of these, `rewritten` and the ids may be NULL. */

@@ -104,7 +104,7 @@ int steps_plan(const struct merge *merge, bool keeps_old, struct changes *steps)
 
     changes_copy_places(steps, merge->changes);
     CHANGES_FOREACH (change, merge->changes) {
-        const struct outcome *outcome = outcome_of(merge, change);
+        const struct merge_outcome *outcome = outcome_of(merge, change);
         struct change *step =
             outcome->verdict == VERDICT_WRITE ? add(&job, change, change->path) : NULL;
 

@@ -61,7 +61,7 @@ static bool is_compiled(const struct content *content, const struct node *node)
 /* Whether it replaces a file from which the user may have built something. */
 static bool replaces_source(const struct merge *merge, const struct change *change)
 {
-    const struct outcome *outcome = outcome_of(merge, change);
+    const struct merge_outcome *outcome = outcome_of(merge, change);
 
     return outcome->verdict == VERDICT_WRITE && outcome->time_ns && change->git == GIT_NONE &&
            outcome->seen.kind == KIND_FILE && change->after.kind == KIND_FILE &&
@@ -69,7 +69,7 @@ static bool replaces_source(const struct merge *merge, const struct change *chan
            !is_in_packages(change->path) && !is_compiled(&merge->set->content, &change->after);
 }
 
-static int stop_at_newer(void *context, const struct entry *entry)
+static int stop_at_newer(void *context, const struct scan_entry *entry)
 {
     struct search *search = context;
 
@@ -123,7 +123,7 @@ void times_choose(struct merge *merge)
     bool brings_built = false;
 
     CHANGES_FOREACH (change, merge->changes) {
-        struct outcome *outcome = outcome_of(merge, change);
+        struct merge_outcome *outcome = outcome_of(merge, change);
 
         outcome->time_ns = outcome->is_merged ? 0 : earlier(change->time_ns, now);
         if (replaces_source(merge, change))

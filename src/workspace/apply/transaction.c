@@ -23,8 +23,8 @@ static const char *const journals[] = {[STAGE_FILES] = "journal-files.json",
 
 /* A transaction under way. */
 struct work {
-    const struct shelf *shelf;
-    struct run run; /* not locked: the shelf's lock guards the states of its changes */
+    const struct workspace_store *store;
+    struct run run; /* not locked: the workspace store's lock guards the states of its changes */
     const struct changeset *set;
     struct transaction *transaction;
     struct writer writer;
@@ -84,7 +84,7 @@ static int write_journal(struct work *work)
 {
     const struct transaction *transaction = work->transaction;
     json_auto_t *document = changes_encode(&transaction->steps);
-    int dir = work->shelf->fd;
+    int dir = work->store->fd;
 
     json_object_update_new(document, json_pack("{si ss ss sb sI}", "version", JOURNAL_FORMAT, "run",
                                                work->run.id, "states", transaction->states,
@@ -95,7 +95,7 @@ static int write_journal(struct work *work)
     AUTO_FD int fd = open_beneath(dir, JOURNAL_DRAFT, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
         renameat(dir, JOURNAL_DRAFT, dir, journals[STAGE_FILES]) < 0 || fsync(dir) < 0) {
-        (void)fail_errno("cannot write a journal in %s", work->shelf->path);
+        (void)fail_errno("cannot write a journal in %s", work->store->path);
         unlinkat(dir, JOURNAL_DRAFT, 0);
         unlinkat(dir, journals[STAGE_FILES], 0);
         return -1;
@@ -106,15 +106,15 @@ static int write_journal(struct work *work)
 
 static int reach(struct work *work, enum stage stage)
 {
-    int dir = work->shelf->fd;
+    int dir = work->store->fd;
 
     if (stage == work->stage)
         return 0;
     if ((stage == STAGE_NONE ? unlinkat(dir, journals[work->stage], 0)
                              : renameat(dir, journals[work->stage], dir, journals[stage])) < 0)
-        return fail_errno("cannot write a journal in %s", work->shelf->path);
+        return fail_errno("cannot write a journal in %s", work->store->path);
     work->stage = stage;
-    return fsync(dir) < 0 ? fail_errno("cannot write a journal in %s", work->shelf->path) : 0;
+    return fsync(dir) < 0 ? fail_errno("cannot write a journal in %s", work->store->path) : 0;
 }
 
 static int open_work(struct work *work, const char *id, enum write_mode mode)
@@ -127,12 +127,12 @@ static int open_work(struct work *work, const char *id, enum write_mode mode)
                                    {-1, -1, -1},
                                    steps->trees.items,
                                    work->transaction->undoes ? "motte undo" : "motte apply",
-                                   work->shelf->fd};
+                                   work->store->fd};
     for (size_t tree = 0; tree < steps->trees.count; tree++)
         if ((work->writer.roots[tree] = open_folder(-1, steps->trees.items[tree])) < 0 &&
             errno != ENOENT)
             return fail_errno("cannot open %s", steps->trees.items[tree]);
-    return work->run.fd >= 0 ? 0 : run_open(work->shelf->state, id, &work->run);
+    return work->run.fd >= 0 ? 0 : run_open(work->store->state, id, &work->run);
 }
 
 static void work_close(struct work *work)
@@ -154,33 +154,34 @@ static int go_back(struct work *work)
     return reach(work, STAGE_NONE);
 }
 
-static int store_states(const struct shelf *shelf, const struct run *run,
+static int store_states(const struct workspace_store *store, const struct run *run,
                         const struct changeset *set)
 {
-    if (changeset_has_pending(set) && shelf_mark_open(shelf, run) < 0)
+    if (changeset_has_pending(set) && workspace_store_mark_open(store, run) < 0)
         return -1;
-    return changeset_settle(shelf->state, run, set);
+    return changeset_settle(store->state, run, set);
 }
 
 /* Work beside the workspace, and what was left out, does not go on into a later run. */
-static int supersede_earlier(const struct shelf *shelf, const struct run *run, bool is_undone)
+static int supersede_earlier(const struct workspace_store *store, const struct run *run,
+                             bool is_undone)
 {
     AUTO_RUN struct run earlier = RUN_CLOSED;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
-    if (run_open(shelf->state, json_word(run->info, "from"), &earlier) < 0 ||
+    if (run_open(store->state, json_word(run->info, "from"), &earlier) < 0 ||
         changeset_open(&earlier, &set) < 0)
         return 0;
     CHANGES_FOREACH (change, &set.changes)
         if (change->state == (is_undone ? CHANGE_SUPERSEDED : CHANGE_PENDING) &&
             !change->left_out && !change_is_beside(&set.changes, change))
             change->state = is_undone ? CHANGE_PENDING : CHANGE_SUPERSEDED;
-    if (store_states(shelf, &earlier, &set) < 0)
+    if (store_states(store, &earlier, &set) < 0)
         return -1;
     /* One that was killed may not have had all of those before it. */
     return json_is_true(json_object_get(earlier.end, "interrupted"))
                ? 0
-               : supersede_earlier(shelf, &earlier, is_undone);
+               : supersede_earlier(store, &earlier, is_undone);
 }
 
 static int finish(struct work *work)
@@ -192,15 +193,15 @@ static int finish(struct work *work)
     for (size_t i = 0; i < set->changes.count && transaction->states[i]; i++)
         if (transaction->states[i] != '.')
             set->changes.items[i].state = (enum change_state)transaction->states[i];
-    if (files_finish(&work->writer) < 0 || store_states(work->shelf, &work->run, set) < 0 ||
+    if (files_finish(&work->writer) < 0 || store_states(work->store, &work->run, set) < 0 ||
         (transaction->supersedes &&
-         supersede_earlier(work->shelf, &work->run, transaction->undoes) < 0))
+         supersede_earlier(work->store, &work->run, transaction->undoes) < 0))
         return -1;
     remove_tree(set->fd, "scratch");
     if (transaction->undoes)
         return remove_tree(work->run.fd, applied) < 0 ? fail_errno("cannot remove %s", applied)
                                                       : reach(work, STAGE_NONE);
-    if (renameat(work->shelf->fd, journals[STAGE_DONE], work->run.fd, applied) < 0)
+    if (renameat(work->store->fd, journals[STAGE_DONE], work->run.fd, applied) < 0)
         return fail_errno("cannot keep the journal of run %s", work->run.id);
     return 0;
 }
@@ -238,19 +239,19 @@ static void restore_mask(const sigset_t *mask)
     sigprocmask(SIG_SETMASK, mask, NULL);
 }
 
-static enum stage find_stage(int shelf)
+static enum stage find_stage(int store)
 {
     enum stage stage = STAGE_FILES;
 
-    while (stage < STAGE_NONE && faccessat(shelf, journals[stage], F_OK, 0) < 0)
+    while (stage < STAGE_NONE && faccessat(store, journals[stage], F_OK, 0) < 0)
         stage++;
     return stage;
 }
 
-int transaction_run(const struct shelf *shelf, const struct run *run, const struct changeset *set,
-                    struct transaction *transaction)
+int transaction_run(const struct workspace_store *store, const struct run *run,
+                    const struct changeset *set, struct transaction *transaction)
 {
-    struct work work = {shelf, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
+    struct work work = {store, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
     SCOPED(restore_mask) sigset_t mask;
 
     endings_block(&mask);
@@ -258,7 +259,7 @@ int transaction_run(const struct shelf *shelf, const struct run *run, const stru
         return 0;
 
     AUTO_FREE char *error = xstrdup(error_text());
-    if (find_stage(shelf->fd) != STAGE_NONE && transaction_recover(shelf) < 0)
+    if (find_stage(store->fd) != STAGE_NONE && transaction_recover(store) < 0)
         say_error();
     return fail("%s", error);
 }
@@ -286,12 +287,12 @@ static int resume(struct work *work, const char *what)
     return 0;
 }
 
-int transaction_recover(const struct shelf *shelf)
+int transaction_recover(const struct workspace_store *store)
 {
     AUTO_TRANSACTION struct transaction transaction = {0};
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     SCOPED(work_close)
-    struct work work = {shelf, RUN_CLOSED, &set, &transaction, .stage = find_stage(shelf->fd)};
+    struct work work = {store, RUN_CLOSED, &set, &transaction, .stage = find_stage(store->fd)};
     json_auto_t *document = NULL;
 
     if (work.stage == STAGE_NONE)
@@ -299,31 +300,32 @@ int transaction_recover(const struct shelf *shelf)
 
     SCOPED(restore_mask) sigset_t mask;
     endings_block(&mask);
-    if (json_read_at(shelf->fd, journals[work.stage], JOURNAL_FORMAT, &document) < 0 ||
+    if (json_read_at(store->fd, journals[work.stage], JOURNAL_FORMAT, &document) < 0 ||
         decode(document, &transaction) < 0 ||
         open_work(&work, json_word(document, "run"), WRITE_AGAIN) < 0 ||
         changeset_open(&work.run, &set) < 0 ||
         resume(&work, transaction.undoes ? "undo" : "apply") < 0)
         return fail("an apply or undo was cut short, and cannot be finished or taken back: %s; fix "
                     "that, or remove %s/%s to leave your files as they are",
-                    error_text(), shelf->path, journals[work.stage < STAGE_NONE ? work.stage : 0]);
+                    error_text(), store->path, journals[work.stage < STAGE_NONE ? work.stage : 0]);
     return 0;
 }
 
-int transaction_lock(const struct state *state, const char *workspace, struct shelf *shelf)
+int transaction_lock(const struct state *state, const char *workspace,
+                     struct workspace_store *store)
 {
     AUTO_FREE char *dir = state_workspace_dir(workspace);
 
-    return shelf_lock(state, dir, shelf) < 0 ? -1 : transaction_recover(shelf);
+    return workspace_store_lock(state, dir, store) < 0 ? -1 : transaction_recover(store);
 }
 
 int workspace_recover(const struct state *state, const char *workspace)
 {
     AUTO_FREE char *dir = state_workspace_dir(workspace);
     AUTO_FD int folder = open_folder(state->fd, dir);
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
 
     if (folder < 0 || find_stage(folder) == STAGE_NONE)
         return 0;
-    return transaction_lock(state, workspace, &shelf);
+    return transaction_lock(state, workspace, &store);
 }

@@ -1,5 +1,6 @@
 /*
- * Carrying out steps in the user's folders, all or none, under the lock of the workspace's shelf.
+ * Carrying out steps in the user's folders, all or none, under the lock of the workspace's
+ * workspace store.
  *
  * The steps are written to a journal first, and the work is done by a process of its own, which
  * goes on if motte is killed. If that one is killed too, or the machine stops, the journal's name
@@ -29,15 +30,16 @@ struct transaction {
 
 void transaction_free(struct transaction *transaction);
 
-/* Opens and locks the shelf of a workspace, and sees to a journal that was left there. */
-int transaction_lock(const struct state *state, const char *workspace, struct shelf *shelf);
+/* Opens and locks the workspace store of a workspace, and sees to a journal that was left there. */
+int transaction_lock(const struct state *state, const char *workspace,
+                     struct workspace_store *store);
 
-/* The same for a shelf that is locked already. */
-int transaction_recover(const struct shelf *shelf);
+/* The same for a workspace store that is locked already. */
+int transaction_recover(const struct workspace_store *store);
 
 /* `run` is locked. If this fails, nothing has changed, or else the error says what has. */
-int transaction_run(const struct shelf *shelf, const struct run *run, const struct changeset *set,
-                    struct transaction *transaction);
+int transaction_run(const struct workspace_store *store, const struct run *run,
+                    const struct changeset *set, struct transaction *transaction);
 
 /* The number of a run's latest apply that has not been undone, or 0. They count from 1. */
 size_t applied_count(const struct run *run);

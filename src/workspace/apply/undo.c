@@ -24,12 +24,12 @@ static void want_all(const struct merge *merge)
 
 int review_undo(const struct state *state, const struct run *run)
 {
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     AUTO_TRANSACTION struct transaction applied = {0}, undo = {0};
     AUTO_MERGE struct merge merge = MERGE_CLOSED;
 
-    if (transaction_lock(state, run->workspace, &shelf) < 0)
+    if (transaction_lock(state, run->workspace, &store) < 0)
         return -1;
     undo.undoes = applied_count(run);
     if (!undo.undoes)
@@ -53,7 +53,7 @@ int review_undo(const struct state *state, const struct run *run)
     undo.states = take(&applied.states);
     for (char *letter = undo.states; *letter; letter++)
         *letter = *letter == '.' ? '.' : CHANGE_PENDING;
-    if (steps_plan(&merge, true, &undo.steps) < 0 || transaction_run(&shelf, run, &set, &undo) < 0)
+    if (steps_plan(&merge, true, &undo.steps) < 0 || transaction_run(&store, run, &set, &undo) < 0)
         return -1;
     say("took back %s apply of run %s; its changes are pending again",
         undo.undoes > 1 ? "the latest" : "the", run->id);

@@ -15,34 +15,34 @@
 /* An editor's `git status` holds the index for a moment, and git itself does not wait for it. */
 enum { LOCK_TRIES = 20, LOCK_WAIT_US = 100 * 1000 };
 
-struct target {
+struct value_target {
     const struct writer *writer;
     size_t number;
     char *folder, *common, *work;
-    struct store store;
+    struct object_store store;
     struct git git;
 };
 
-static void target_close(struct target *target)
+static void target_close(struct value_target *target)
 {
     free(target->folder);
     free(target->common);
     free(target->work);
-    store_close(&target->store);
+    object_store_close(&target->store);
 }
 
-static int target_open(const struct writer *writer, size_t number, struct target *target)
+static int target_open(const struct writer *writer, size_t number, struct value_target *target)
 {
     const struct checkout *checkout = changes_checkout(writer->steps, number);
     const struct checkout *main = changes_checkout(writer->steps, checkout->main);
     char *const *roots = writer->root_paths;
 
-    *target = (struct target){writer, number, path_join(roots[checkout->tree], checkout->folder),
-                              path_join(roots[main->tree], main->folder),
-                              checkout->work ? path_join(roots[checkout->work_tree], checkout->work)
-                                             : NULL};
+    *target = (struct value_target){
+        writer, number, path_join(roots[checkout->tree], checkout->folder),
+        path_join(roots[main->tree], main->folder),
+        checkout->work ? path_join(roots[checkout->work_tree], checkout->work) : NULL};
     target->git = (struct git){target->folder, .writable = {target->common}, .lock = writer->lock};
-    if (store_make(writer->set, checkout->main, &target->store) < 0)
+    if (object_store_make(writer->set, checkout->main, &target->store) < 0)
         return -1;
     if (writer->mode == WRITE_INTO_COPY) { /* which has no objects but those that it is sent */
         target->git.borrowed[0] = target->store.git.borrowed[1];
@@ -51,12 +51,12 @@ static int target_open(const struct writer *writer, size_t number, struct target
     return 0;
 }
 
-static bool is_due(const struct target *target, const struct change *step)
+static bool is_due(const struct value_target *target, const struct change *step)
 {
     return step->checkout == target->number && change_is_git_value(step) && !change_is_void(step);
 }
 
-static int moved_meanwhile(const struct target *target, const char *name)
+static int moved_meanwhile(const struct value_target *target, const char *name)
 {
     errno = ESTALE;
     return fail("%s in %s was changed just now", name, target->folder);
@@ -88,7 +88,7 @@ static int list_objects(const struct content *content, const struct change *step
 }
 
 /* The files of a merge or a rebase may name commits that no value does. */
-static int list_wanted(const struct target *main, struct strv *ids, bool *deepens)
+static int list_wanted(const struct value_target *main, struct strv *ids, bool *deepens)
 {
     const struct writer *writer = main->writer;
     const json_t *named =
@@ -108,7 +108,7 @@ static int list_wanted(const struct target *main, struct strv *ids, bool *deepen
     return 0;
 }
 
-static int send_objects(const struct target *main)
+static int send_objects(const struct value_target *main)
 {
     AUTO_STRV struct strv wanted = {0}, known = {0}, range = {0};
     json_auto_t *refs = NULL;
@@ -138,7 +138,7 @@ static void relax_filters(const struct git *git, struct strv *settings)
         strv_take(settings, xformat("%s=false", key));
 }
 
-static int write_entries(const struct target *target, const struct git *git, json_t *from,
+static int write_entries(const struct value_target *target, const struct git *git, json_t *from,
                          json_t *to)
 {
     AUTO_STRV struct strv paths = {0}, due = {0};
@@ -156,7 +156,7 @@ static int write_entries(const struct target *target, const struct git *git, jso
     return due.count ? listing_write(git, to, &due) : 0;
 }
 
-static int write_index(const struct target *target, const struct change *step)
+static int write_index(const struct value_target *target, const struct change *step)
 {
     const struct content *content = &target->writer->set->content;
     bool has_work = target->work && access(target->work, F_OK) == 0;
@@ -184,7 +184,8 @@ static int write_index(const struct target *target, const struct change *step)
 }
 
 /* 1 if the ref is to be moved, and 0 if it is to be left. */
-static int judge_move(const struct target *target, const struct ref_move *move, const char *now)
+static int judge_move(const struct value_target *target, const struct ref_move *move,
+                      const char *now)
 {
     enum write_mode mode = target->writer->mode;
 
@@ -197,7 +198,7 @@ static int judge_move(const struct target *target, const struct ref_move *move, 
     return moved_meanwhile(target, move->name);
 }
 
-static int write_refs(const struct target *target)
+static int write_refs(const struct value_target *target)
 {
     const struct writer *writer = target->writer;
     AUTO_FREE struct ref_move *moves = xalloc(writer->steps->count * sizeof *moves);
@@ -229,7 +230,7 @@ static int write_refs(const struct target *target)
     return git_refs_move(&target->git, moves, count, writer->reason);
 }
 
-static int write_stash(const struct target *target, const struct change *step)
+static int write_stash(const struct value_target *target, const struct change *step)
 {
     const struct content *content = &target->writer->set->content;
     AUTO_STRV struct strv from = {0}, to = {0};
@@ -240,32 +241,32 @@ static int write_stash(const struct target *target, const struct change *step)
     return git_stash_change(&target->git, &from, &to);
 }
 
-static int write_part(const struct target *target, const char *name,
-                      int (*write)(const struct target *, const struct change *))
+static int write_part(const struct value_target *target, const char *name,
+                      int (*write)(const struct value_target *, const struct change *))
 {
     const struct change *step = changes_find_git(target->writer->steps, target->number, name);
 
     return step && is_due(target, step) ? write(target, step) : 0;
 }
 
-static int objects_phase(const struct target *target)
+static int objects_phase(const struct value_target *target)
 {
     bool is_main = changes_checkout(target->writer->steps, target->number)->main == target->number;
 
     return is_main && target->writer->mode != WRITE_BACK ? send_objects(target) : 0;
 }
 
-static int index_phase(const struct target *target)
+static int index_phase(const struct value_target *target)
 {
     return write_part(target, "index", write_index);
 }
 
-static int stash_phase(const struct target *target)
+static int stash_phase(const struct value_target *target)
 {
     return write_part(target, GIT_STASH_REF, write_stash);
 }
 
-static int keep_phase(const struct target *target)
+static int keep_phase(const struct value_target *target)
 {
     const struct changeset *set = target->writer->set;
     AUTO_STRV struct strv wanted = {0}, known = {0}, range = {0};
@@ -301,11 +302,11 @@ static bool has_steps(const struct writer *writer, size_t number)
 }
 
 /* A git folder that the steps remove, or that going back has yet to remove, needs nothing more. */
-static int run_phase(const struct writer *writer, int (*act)(const struct target *))
+static int run_phase(const struct writer *writer, int (*act)(const struct value_target *))
 {
     for (size_t number = 1; number <= writer->steps->checkout_count; number++) {
         const struct change *folder = changes_find_git(writer->steps, number, "");
-        SCOPED(target_close) struct target target = {0};
+        SCOPED(target_close) struct value_target target = {0};
 
         if (!has_steps(writer, number) ||
             (folder && folder->git == GIT_FOLDER && !folder->after.kind))

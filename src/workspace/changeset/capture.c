@@ -147,7 +147,7 @@ static int capture_confined(void *context, int report)
     if (confine(request, report) < 0 ||
         changeset_make(request->run->fd, request->folder, request->run->id, &set) < 0)
         return -1;
-    set.content.copies = set.content.is_glimpse = request->is_running;
+    set.content.copies = set.content.is_preview = request->is_running;
     if (collect_trees(request, &job) < 0 || lineage_read(request->run, &set) < 0 ||
         (!request->is_running && lineage_add_undone(&set, job.lowers[0]) < 0))
         return -1;

@@ -124,7 +124,7 @@ int changeset_settle(const struct state *state, const struct run *run, const str
     if (set->fd >= 0 && write_pending(set) < 0)
         return -1;
     futimens(run->fd, NULL); /* the server's retention counts from that */
-    return changeset_has_pending(set) ? 0 : shelf_mark_closed(state, run);
+    return changeset_has_pending(set) ? 0 : workspace_store_mark_closed(state, run);
 }
 
 static void mark_needed(json_t *needed, const struct changes *changes)

@@ -53,7 +53,8 @@ int changeset_review(const struct run *run, struct changeset *set);
 /* Also counts what git ignores. */
 bool changeset_has_pending(const struct changeset *set);
 
-/* Stores the states. The run keeps its mark on the shelf for as long as any is pending. */
+/* Stores the states. The run keeps its mark on the workspace store for as long as any is pending.
+ */
 int changeset_settle(const struct state *state, const struct run *run, const struct changeset *set);
 
 /* Removes the content that only dropped changes need. `kept` are further lists that need some. */

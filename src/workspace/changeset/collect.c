@@ -5,7 +5,7 @@
  * link, opens nothing but files and folders, and stops at fixed limits. This is the last time that
  * those names are looked up here: from now on contents go by their hash.
  *
- * For a glimpse the box is still at work. Then nothing of its is touched, not even a mode, and a
+ * For a preview the box is still at work. Then nothing of its is touched, not even a mode, and a
  * name that it pulls away or locks is reported as left out.
  */
 #include "workspace/changeset/collect.h"
@@ -28,7 +28,7 @@ struct collector {
 };
 
 /* One folder in both layers. A side on which it is no folder has -1. */
-struct layers {
+struct layer_pair {
     int upper;
     struct lower lower;
     bool is_opaque; /* nothing of the lower side shows through */
@@ -38,7 +38,7 @@ struct layers {
 };
 
 /* One name in one layer. */
-struct side {
+struct collect_side {
     int dir, fd;
     const char *name;
     struct stat status;
@@ -60,7 +60,7 @@ bool hollow_bytes_fit(const struct stat *status, uint64_t *budget)
 }
 
 /* The mode goes back, so that a second name of the file, or a second try, finds what we did. */
-static void side_close(struct side *side)
+static void side_close(struct collect_side *side)
 {
     int saved = errno;
 
@@ -71,7 +71,7 @@ static void side_close(struct side *side)
     errno = saved;
 }
 
-static int side_stat(struct side *side)
+static int side_stat(struct collect_side *side)
 {
     if (side->dir >= 0 && node_stat(side->dir, side->name, &side->node, &side->status) < 0)
         return -1;
@@ -80,7 +80,7 @@ static int side_stat(struct side *side)
     return 0;
 }
 
-static int unlock(struct side *side)
+static int unlock(struct collect_side *side)
 {
     mode_t needed = side->node.kind == KIND_DIR ? S_IRUSR | S_IXUSR : S_IRUSR;
 
@@ -92,7 +92,7 @@ static int unlock(struct side *side)
     return fd < 0 ? -1 : chmod(fd_path(fd).text, side->node.mode | needed);
 }
 
-static int side_read(struct side *side)
+static int side_read(struct collect_side *side)
 {
     switch (side->node.kind) {
     case KIND_LINK:
@@ -112,13 +112,13 @@ static int side_read(struct side *side)
     }
 }
 
-/* A glimpse copies only what can be shown, and what git needs to read a repository. */
-static int side_keep(struct side *side, const char *path, const struct content *content)
+/* A preview copies only what can be shown, and what git needs to read a repository. */
+static int side_keep(struct collect_side *side, const char *path, const struct content *content)
 {
     if (side->target)
         return content_keep_bytes(content, side->target, strlen(side->target), &side->node);
     if (side->node.kind == KIND_FILE &&
-        (!content->is_glimpse || side->node.size <= CONTENT_SHOWN_MAX ||
+        (!content->is_preview || side->node.size <= CONTENT_SHOWN_MAX ||
          strstr(path, "objects/pack/") || git_part_of(side->name, false) == GIT_INDEX))
         return (side->is_mirrored ? content_keep_mirrored : content_keep_file)(
             content, side->dir, side->name, side->fd, &side->node);
@@ -126,7 +126,8 @@ static int side_keep(struct side *side, const char *path, const struct content *
 }
 
 static struct change *add_change(struct collector *collector, const char *path,
-                                 const struct side *before, const struct side *after)
+                                 const struct collect_side *before,
+                                 const struct collect_side *after)
 {
     struct change *change = changes_add(collector->changes, collector->tree, path);
 
@@ -137,13 +138,13 @@ static struct change *add_change(struct collector *collector, const char *path,
     return change;
 }
 
-static int pass_unreadable(struct collector *collector, const char *path, const struct side *before,
-                           const struct side *after)
+static int pass_unreadable(struct collector *collector, const char *path,
+                           const struct collect_side *before, const struct collect_side *after)
 {
     const char *why = errno == EACCES ? "it cannot be read until the run ends"
                                       : "it changed while it was being read";
 
-    if (!collector->content->is_glimpse)
+    if (!collector->content->is_preview)
         return fail_errno("cannot read %s", path);
     if (before->node.kind != KIND_NONE || after->node.kind != KIND_NONE)
         add_change(collector, path, before, after)->left_out = xstrdup(why);
@@ -151,7 +152,7 @@ static int pass_unreadable(struct collector *collector, const char *path, const 
 }
 
 static const char *past_limits(struct collector *collector, const char *path, int depth,
-                               const struct side *after)
+                               const struct collect_side *after)
 {
     if (after->node.kind == KIND_NONE)
         return NULL;
@@ -163,7 +164,7 @@ static const char *past_limits(struct collector *collector, const char *path, in
 }
 
 /* What the base adds to the folder `before`. It may lack that name, or have a file there. */
-static int open_base(struct lower above, const struct side *before, int *base)
+static int open_base(struct lower above, const struct collect_side *before, int *base)
 {
     if (before->node.kind != KIND_DIR || above.base < 0 || before->dir == above.base ||
         is_marked_opaque(before->fd))
@@ -173,8 +174,8 @@ static int open_base(struct lower above, const struct side *before, int *base)
 }
 
 /* No program can set a change time back, and to move a file or a folder changes its own. */
-static bool is_as_copied(const struct collector *collector, const struct layers *above,
-                         const struct side *after)
+static bool is_as_copied(const struct collector *collector, const struct layer_pair *above,
+                         const struct collect_side *after)
 {
     const struct timespec *changed = &after->status.st_ctim;
 
@@ -182,15 +183,17 @@ static bool is_as_copied(const struct collector *collector, const struct layers 
            changed->tv_sec * NS_PER_S + changed->tv_nsec < collector->copied_ns;
 }
 
-static int collect_folder(struct collector *collector, const struct layers *layers);
+static int collect_folder(struct collector *collector, const struct layer_pair *layers);
 
-static int collect_name(struct collector *collector, const struct layers *above, const char *name)
+static int collect_name(struct collector *collector, const struct layer_pair *above,
+                        const char *name)
 {
-    bool may_unlock = !collector->content->is_glimpse;
+    bool may_unlock = !collector->content->is_preview;
     SCOPED(side_close)
-    struct side before = {lower_layer(above->lower, name), -1, name, .is_mirrored = true,
-                          .may_unlock = may_unlock};
-    SCOPED(side_close) struct side after = {above->upper, -1, name, .may_unlock = may_unlock};
+    struct collect_side before = {lower_layer(above->lower, name), -1, name, .is_mirrored = true,
+                                  .may_unlock = may_unlock};
+    SCOPED(side_close)
+    struct collect_side after = {above->upper, -1, name, .may_unlock = may_unlock};
     AUTO_FREE char *path = path_join(above->path, name);
     AUTO_FD int base = -1;
 
@@ -218,29 +221,29 @@ static int collect_name(struct collector *collector, const struct layers *above,
         add_change(collector, path, &before, &after);
     }
 
-    struct layers below = {after.node.kind == KIND_DIR ? after.fd : -1,
-                           {before.node.kind == KIND_DIR ? before.fd : -1, base},
-                           above->is_opaque,
-                           path,
-                           above->depth + 1,
-                           !is_old};
+    struct layer_pair below = {after.node.kind == KIND_DIR ? after.fd : -1,
+                               {before.node.kind == KIND_DIR ? before.fd : -1, base},
+                               above->is_opaque,
+                               path,
+                               above->depth + 1,
+                               !is_old};
     below.is_opaque |= below.upper < 0 || is_marked_opaque(below.upper);
     return collect_folder(collector, &below);
 }
 
-static int collect_folder(struct collector *collector, const struct layers *layers)
+static int collect_folder(struct collector *collector, const struct layer_pair *layers)
 {
     AUTO_STRV struct strv names = {0};
     struct lower lower = layers->lower;
 
     if (layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0)
-        return collector->content->is_glimpse ? 0 : fail_errno("cannot list %s", layers->path);
+        return collector->content->is_preview ? 0 : fail_errno("cannot list %s", layers->path);
     if (layers->is_opaque && ((lower.top >= 0 && list_dir(lower.top, "", &names) < 0) ||
                               (lower.base >= 0 && list_dir(lower.base, "", &names) < 0)))
         return fail_errno("cannot list %s", layers->path);
     for (size_t i = 0; i < names.count; i++)
         if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&
-            !(collector->content->is_glimpse && text_after(names.items[i], LIFT_PREFIX)) &&
+            !(collector->content->is_preview && text_after(names.items[i], COPY_UP_PREFIX)) &&
             collect_name(collector, layers, names.items[i]) < 0)
             return -1;
     return 0;
@@ -251,7 +254,7 @@ int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
 {
     struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX, copied_ns};
 
-    return collect_folder(&collector, &(struct layers){upper, lower, copied_ns > 0, "", 0});
+    return collect_folder(&collector, &(struct layer_pair){upper, lower, copied_ns > 0, "", 0});
 }
 
 int collect_unchanged(size_t tree, struct lower lower, const char *path,
@@ -259,7 +262,7 @@ int collect_unchanged(size_t tree, struct lower lower, const char *path,
 {
     int layer = lower_layer(lower, path);
     AUTO_FD int dir = layer < 0 ? -1 : open_parent(layer, path);
-    SCOPED(side_close) struct side both = {dir, -1, path_name(path), .is_mirrored = true};
+    SCOPED(side_close) struct collect_side both = {dir, -1, path_name(path), .is_mirrored = true};
 
     if (side_stat(&both) < 0 || side_read(&both) < 0 || side_keep(&both, path, content) < 0)
         return fail_errno("cannot keep %s", path);

@@ -67,7 +67,7 @@ int content_keep_file(const struct content *content, int dir, const char *name, 
     return content_keep_copy(content, fd, node);
 }
 
-/* With no room to spare it links after all, since a run must be sealed on a full disk too. */
+/* With no room to spare it links after all, since a run must be finalized on a full disk too. */
 int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,
                           struct node *node)
 {

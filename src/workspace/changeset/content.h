@@ -14,7 +14,7 @@ struct content {
     int fd;
     char *path;      /* for helpers, which get no descriptors */
     bool copies;     /* its sources may still be written to */
-    bool is_glimpse; /* since their box is still at work (preview.h) */
+    bool is_preview; /* since their box is still at work (preview.h) */
 };
 
 #define CONTENT_CLOSED \

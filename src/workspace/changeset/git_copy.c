@@ -46,7 +46,7 @@ static int put(int target, const char *name, int source, struct node node)
     return fd < 0 || content_copy(source, fd, &node) < 0 ? fail_errno("cannot copy %s", name) : 0;
 }
 
-static int copy_unchanged(void *context, const struct entry *entry)
+static int copy_unchanged(void *context, const struct scan_entry *entry)
 {
     const struct copying *job = context;
     const struct git_copy *copy = job->copy;

@@ -17,7 +17,7 @@ static const char *if_there(const char *path)
     return access(path, F_OK) == 0 ? path : NULL;
 }
 
-void store_open(const struct changeset *set, size_t repository, struct store *store)
+void object_store_open(const struct changeset *set, size_t repository, struct object_store *store)
 {
     const struct checkout *checkout = changes_checkout(&set->changes, repository);
     AUTO_FREE char *name = name_of(repository);
@@ -31,11 +31,11 @@ void store_open(const struct changeset *set, size_t repository, struct store *st
                               .index = store->index, .is_own = true};
 }
 
-int store_make(const struct changeset *set, size_t repository, struct store *store)
+int object_store_make(const struct changeset *set, size_t repository, struct object_store *store)
 {
     struct git_format format = {changes_checkout(&set->changes, repository)->format.is_sha256};
 
-    store_open(set, repository, store);
+    object_store_open(set, repository, store);
     store->git.writable[0] = store->folder;
     if (if_there(store->base))
         return 0;
@@ -45,7 +45,7 @@ int store_make(const struct changeset *set, size_t repository, struct store *sto
     return 0;
 }
 
-void store_close(struct store *store)
+void object_store_close(struct object_store *store)
 {
     free(store->folder);
     free(store->base);
@@ -53,7 +53,7 @@ void store_close(struct store *store)
     free(store->index);
 }
 
-static int link_entry(void *context, const struct entry *entry)
+static int link_entry(void *context, const struct scan_entry *entry)
 {
     int base = *(const int *)context;
 
@@ -68,7 +68,7 @@ static int link_entry(void *context, const struct entry *entry)
     return 0;
 }
 
-int store_keep_base(const struct store *store, const char *objects)
+int object_store_keep_base(const struct object_store *store, const char *objects)
 {
     AUTO_FD int base = open_folder(-1, store->base), source = open_folder(-1, objects);
     AUTO_SURVEY struct survey survey = {0};
@@ -78,7 +78,7 @@ int store_keep_base(const struct store *store, const char *objects)
     return scan(&(struct scope){objects}, &(struct visitor){link_entry, NULL, &base}, &survey);
 }
 
-int store_remove(const struct changeset *set, size_t repository)
+int object_store_remove(const struct changeset *set, size_t repository)
 {
     AUTO_FREE char *name = name_of(repository);
 

@@ -8,22 +8,22 @@
 #include "workspace/changeset/changeset.h"
 #include "workspace/git/program.h"
 
-struct store {
+struct object_store {
     char *folder, *base, *users, *index;
     struct git git;
 };
 
-#define AUTO_STORE SCOPED(store_close)
+#define AUTO_OBJECT_STORE SCOPED(object_store_close)
 
 /* To read from. It may not exist, if the box changed nothing of that repository but its files. */
-void store_open(const struct changeset *set, size_t repository, struct store *store);
+void object_store_open(const struct changeset *set, size_t repository, struct object_store *store);
 
 /* To write to as well; makes it if need be. */
-int store_make(const struct changeset *set, size_t repository, struct store *store);
-void store_close(struct store *store);
+int object_store_make(const struct changeset *set, size_t repository, struct object_store *store);
+void object_store_close(struct object_store *store);
 
 /* Fills base/ from the folder of objects in a mirror. */
-int store_keep_base(const struct store *store, const char *objects);
+int object_store_keep_base(const struct object_store *store, const char *objects);
 
 /* Removes it, to begin again. */
-int store_remove(const struct changeset *set, size_t repository);
+int object_store_remove(const struct changeset *set, size_t repository);

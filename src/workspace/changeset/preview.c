@@ -8,62 +8,62 @@
 
 #include <sys/file.h>
 
-static const char glimpses[] = "glimpses";
+static const char previews[] = "previews";
 
-void glimpses_sweep(int run_dir)
+void previews_sweep(int run_dir)
 {
-    AUTO_FD int fd = open_folder(run_dir, glimpses);
+    AUTO_FD int fd = open_folder(run_dir, previews);
 
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-        remove_tree(run_dir, glimpses);
+        remove_tree(run_dir, previews);
 }
 
-static int open_store(struct glimpse *glimpse)
+static int open_store(struct preview *preview)
 {
     struct stat status = {0};
 
     while (status.st_nlink == 0) { /* it may be swept away while we wait for it */
-        fd_close(&glimpse->folder);
-        glimpse->folder = make_beneath(glimpse->run->fd, glimpses, S_IRWXU);
-        if (glimpse->folder < 0 || TEMP_FAILURE_RETRY(flock(glimpse->folder, LOCK_SH)) < 0 ||
-            fstat(glimpse->folder, &status) < 0)
+        fd_close(&preview->folder);
+        preview->folder = make_beneath(preview->run->fd, previews, S_IRWXU);
+        if (preview->folder < 0 || TEMP_FAILURE_RETRY(flock(preview->folder, LOCK_SH)) < 0 ||
+            fstat(preview->folder, &status) < 0)
             return -1;
     }
 
-    AUTO_FREE char *pattern = path_join(fd_path(glimpse->folder).text, "XXXXXX");
+    AUTO_FREE char *pattern = path_join(fd_path(preview->folder).text, "XXXXXX");
     if (!mkdtemp(pattern))
         return -1;
-    glimpse->name = path_join(glimpses, path_name(pattern));
+    preview->name = path_join(previews, path_name(pattern));
     return 0;
 }
 
-int glimpse_take(const struct state *state, const struct run *run, struct glimpse *glimpse)
+int preview_take(const struct state *state, const struct run *run, struct preview *preview)
 {
     AUTO_PLAN struct plan plan = {0};
 
-    glimpse->run = run;
+    preview->run = run;
     if (plan_read(run, &plan) < 0)
         return errno == ENOENT ? 0 : -1;
-    if (open_store(glimpse) < 0)
+    if (open_store(preview) < 0)
         return fail_errno("cannot make room for the changes of run %s", run->id);
 
-    int result = capture(&(struct capture_request){state, run, &plan, glimpse->name, true});
-    /* Sealing writes the changes before it clears away what was being read here. */
+    int result = capture(&(struct capture_request){state, run, &plan, preview->name, true});
+    /* Finalizing writes the changes before it clears away what was being read here. */
     if (changeset_exists(run) || !plan_exists(run))
         return 0;
-    if (result < 0 || changeset_make(run->fd, glimpse->name, run->id, &glimpse->set) < 0)
+    if (result < 0 || changeset_make(run->fd, preview->name, run->id, &preview->set) < 0)
         return -1;
-    return changeset_read(&glimpse->set) < 0 && errno != ENOENT ? -1 : 1;
+    return changeset_read(&preview->set) < 0 && errno != ENOENT ? -1 : 1;
 }
 
-void glimpse_close(struct glimpse *glimpse)
+void preview_close(struct preview *preview)
 {
-    if (glimpse->name)
-        remove_tree(glimpse->folder, path_name(glimpse->name));
-    free(glimpse->name);
-    changeset_close(&glimpse->set);
-    if (glimpse->folder < 0)
+    if (preview->name)
+        remove_tree(preview->folder, path_name(preview->name));
+    free(preview->name);
+    changeset_close(&preview->set);
+    if (preview->folder < 0)
         return;
-    fd_close(&glimpse->folder);
-    glimpses_sweep(glimpse->run->fd);
+    fd_close(&preview->folder);
+    previews_sweep(preview->run->fd);
 }

@@ -31,7 +31,7 @@ static void repository_free(struct repository *repository)
         strv_free(&repository->stash[side]);
     }
     free(repository->members);
-    store_close(&repository->store);
+    object_store_close(&repository->store);
     strv_free(&repository->wanted);
     strv_free(&repository->known);
     strv_free(&repository->named);
@@ -323,9 +323,9 @@ static int read_all_values(struct repository *repository, const char *objects)
     size_t number = repository->members->number;
     AUTO_STRV struct strv blobs = {0};
 
-    if (check_raw(repository) < 0 || store_remove(capture->set, number) < 0 ||
+    if (check_raw(repository) < 0 || object_store_remove(capture->set, number) < 0 ||
         changeset_clear_scratch(capture->set) < 0 ||
-        store_make(capture->set, number, &repository->store) < 0)
+        object_store_make(capture->set, number, &repository->store) < 0)
         return -1;
     repository->store.git.borrowed[2] = access(objects, F_OK) == 0 ? objects : NULL;
     MEMBERS_FOREACH (member, repository)
@@ -346,7 +346,7 @@ static int read_all_values(struct repository *repository, const char *objects)
     MEMBERS_FOREACH (member, repository)
         if (tracking_mark(repository, member) < 0)
             return -1;
-    return capture->set->content.copies ? 0 : store_keep_base(&repository->store, objects);
+    return capture->set->content.copies ? 0 : object_store_keep_base(&repository->store, objects);
 }
 
 /* Where the box changed only files, all that matters is which commit those go with. */
@@ -354,9 +354,9 @@ static int read_heads(struct repository *repository)
 {
     MEMBERS_FOREACH (member, repository) {
         AUTO_FREE char *folder = mirrored(repository, member, "");
-        AUTO_STORE struct store store = {0};
+        AUTO_OBJECT_STORE struct object_store store = {0};
 
-        store_open(repository->capture->set, repository->members->number, &store);
+        object_store_open(repository->capture->set, repository->members->number, &store);
         if (git_refs_read(&(struct git){folder, folder, .borrowed = {store.git.borrowed[1]}},
                           REFS_HEAD_ONLY, &member->refs[BEFORE]) < 0)
             return -1;

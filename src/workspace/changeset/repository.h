@@ -16,7 +16,7 @@ struct repository {
     struct capture *capture;
     struct member *members; /* the main one first */
     size_t count;
-    struct store store;
+    struct object_store store;
     struct strv stash[SIDES];
     struct strv wanted, known; /* the objects that its changes name, and those that it had */
     struct strv named;         /* those of the first that only a merge or a rebase names */

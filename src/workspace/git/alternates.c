@@ -7,10 +7,9 @@
  * lender's refs instead. So git runs where it can read only this repository and the lenders'
  * objects.
  *
- * On the shelf each git folder has a cache, a folder of objects that grows with what is reached:
- *   pack/                     the objects
- *   lenders/info/alternates   names all lenders
- *   tips                      a stamp, and then the commits whose history is done
+ * On the workspace store each git folder has a cache, a folder of objects that grows with what is
+ * reached: pack/                     the objects lenders/info/alternates   names all lenders tips
+ * a stamp, and then the commits whose history is done
  */
 #include "workspace/git/alternates.h"
 
@@ -35,7 +34,7 @@ enum { MODULE_DEPTH_MAX = 16 };
 
 struct borrowing {
     const struct workspace_request *request;
-    const struct shelf *shelf;
+    const struct workspace_store *store;
     const struct hide *hide;
     struct workspace *workspace;
     const char *folder;  /* the git folder that borrows */
@@ -219,11 +218,11 @@ static char *make_stamp(const struct borrowing *job, int folder, const struct st
 static int open_cache(struct borrowing *job, struct strv *done)
 {
     AUTO_FREE char *text = NULL, *lenders = strv_join(&job->lenders, "\n");
-    AUTO_FD int above = make_beneath(job->shelf->fd, SHELF_GIT, S_IRWXU);
+    AUTO_FD int above = make_beneath(job->store->fd, WORKSPACE_STORE_GIT, S_IRWXU);
     struct hash name = hash_bytes(job->folder, strlen(job->folder));
     AUTO_FREE char *tips = path_join(name.hex, "tips");
 
-    job->cache = xformat("%s/" SHELF_GIT "/%s", job->shelf->path, name.hex);
+    job->cache = xformat("%s/" WORKSPACE_STORE_GIT "/%s", job->store->path, name.hex);
     if (read_regular(above, tips, TIPS_BYTES_MAX, &text) == 0 && text_after(text, job->stamp))
         strv_split(done, text_after(text, job->stamp), "\n");
     else if (above < 0 || remove_tree(above, name.hex) < 0)
@@ -327,10 +326,11 @@ static void prepare_modules(const struct borrowing *all, const char *path, int d
     }
 }
 
-void alternates_prepare(const struct workspace_request *request, const struct shelf *shelf,
-                        const struct hide *hide, struct workspace *workspace)
+void alternates_prepare(const struct workspace_request *request,
+                        const struct workspace_store *store, const struct hide *hide,
+                        struct workspace *workspace)
 {
-    struct borrowing all = {request, shelf, hide, workspace, .cache_fd = -1};
+    struct borrowing all = {request, store, hide, workspace, .cache_fd = -1};
     AUTO_FREE char *modules = path_join(workspace->git.folder, "modules");
 
     if (prepare_folder(&all, workspace->git.folder))

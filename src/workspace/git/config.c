@@ -8,7 +8,7 @@
     "echo motte: this filter is set outside the repository, so the box does not have it. To use " \
     "it, set it in .git/config and grant its program. >&2; false"
 
-enum use {
+enum config_use {
     USE_COPY,
     USE_NOTE, /* motte acts on it */
     USE_SAFE_DIRECTORY,
@@ -16,9 +16,9 @@ enum use {
 };
 
 /* What a repository sets is in the box already, and a file that it names must not get there. */
-static const struct key {
+static const struct config_key {
     const char *name;
-    enum use use;
+    enum config_use use;
     bool of_any_scope;
 } keys[] = {
     {"user.name", USE_COPY, true},
@@ -110,7 +110,7 @@ static bool concerns_workspace(const struct digest *digest, const char *value)
     return path_within(digest->top, folder) || path_within(folder, digest->top);
 }
 
-static void take_setting(struct digest *digest, const struct key *key, const char *value)
+static void take_setting(struct digest *digest, const struct config_key *key, const char *value)
 {
     if (key->use == USE_COPY ||
         (key->use == USE_SAFE_DIRECTORY && concerns_workspace(digest, value)))

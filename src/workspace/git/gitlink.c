@@ -133,7 +133,7 @@ static bool indexes_workspace(const char *workspace, const char *own)
 }
 
 /* Edits wear the proof away, so it is kept for as long as the pointer is the same file. */
-static bool is_separate_folder(const char *workspace, const char *own, int shelf)
+static bool is_separate_folder(const char *workspace, const char *own, int store)
 {
     AUTO_FREE char *dot_git = path_join(workspace, ".git"), *config = path_join(own, "config");
     AUTO_FREE char *kept = NULL;
@@ -145,7 +145,7 @@ static bool is_separate_folder(const char *workspace, const char *own, int shelf
     AUTO_FREE char *proof =
         xformat("%ju %jd.%ld %ju %s", (uintmax_t)file.st_ino, (intmax_t)file.st_ctim.tv_sec,
                 file.st_ctim.tv_nsec, (uintmax_t)folder.st_ino, own);
-    if (read_regular(shelf, SHELF_GIT "/" PROOF, 2 * (size_t)PATH_MAX, &kept) == 0 &&
+    if (read_regular(store, WORKSPACE_STORE_GIT "/" PROOF, 2 * (size_t)PATH_MAX, &kept) == 0 &&
         text_is(kept, proof))
         return true;
 
@@ -153,17 +153,17 @@ static bool is_separate_folder(const char *workspace, const char *own, int shelf
     if (!bare || !text_is(bare, "false") || !indexes_workspace(workspace, own))
         return false;
 
-    AUTO_FD int cache = make_beneath(shelf, SHELF_GIT, S_IRWXU);
+    AUTO_FD int cache = make_beneath(store, WORKSPACE_STORE_GIT, S_IRWXU);
     replace_file(cache, PROOF, proof, strlen(proof)); /* without it, the next run looks again */
     return true;
 }
 
 /* A submodule's names its work tree. One made by --separate-git-dir does not. */
-static char *common_of_own(const char *workspace, const char *own, int shelf)
+static char *common_of_own(const char *workspace, const char *own, int store)
 {
     AUTO_FREE char *config = path_join(own, "config");
     AUTO_FREE char *back = git_config_value(config, "core.worktree");
-    bool agrees = back ? leads_to(own, back, workspace) : is_separate_folder(workspace, own, shelf);
+    bool agrees = back ? leads_to(own, back, workspace) : is_separate_folder(workspace, own, store);
 
     return agrees ? xstrdup(own) : NULL;
 }
@@ -181,7 +181,7 @@ static void refuse(const char *workspace, const char *pointer, const char *folde
                 is_separate ? command : "git worktree repair");
 }
 
-bool gitlink_follow(const char *workspace, int shelf, char **own, char **common)
+bool gitlink_follow(const char *workspace, int store, char **own, char **common)
 {
     AUTO_FREE char *pointer = read_pointer(workspace, ".git", "gitdir: ");
     AUTO_FREE char *folder = pointer ? resolve(workspace, pointer) : NULL;
@@ -191,7 +191,7 @@ bool gitlink_follow(const char *workspace, int shelf, char **own, char **common)
 
     AUTO_FREE char *shared = !folder                    ? NULL
                              : has(folder, "commondir") ? common_of_worktree(workspace, folder)
-                                                        : common_of_own(workspace, folder, shelf);
+                                                        : common_of_own(workspace, folder, store);
     if (!shared || !has(folder, "HEAD") || !has(shared, "objects") || !has(shared, "refs")) {
         refuse(workspace, pointer, folder);
         return false;

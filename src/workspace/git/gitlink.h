@@ -7,6 +7,6 @@
 /*
  * Whether the workspace has such a file, and the git folder that it names points back. Then `own`
  * is that folder and `common` the one with the objects: real paths, and new strings. Tells the
- * user of a pointer that it refuses. `shelf` is the workspace's, and locked.
+ * user of a pointer that it refuses. `store` is the workspace's, and locked.
  */
-bool gitlink_follow(const char *workspace, int shelf, char **own, char **common);
+bool gitlink_follow(const char *workspace, int store, char **own, char **common);

@@ -56,16 +56,16 @@ static void list_config_files(const char *top, const struct strv *git_folders, s
     }
 }
 
-enum config { CONFIG_SILENT, CONFIG_KNOWN, CONFIG_UNKNOWN };
+enum config_scope { CONFIG_SILENT, CONFIG_KNOWN, CONFIG_UNKNOWN };
 
 /*
  * Starting git costs more than all the rest of preparing a small folder. Its answer depends only on
  * the text of its files, so that is the key of a cache, unless they could lead to other files.
  */
-static enum config hash_config(const struct strv *files, struct hash *key)
+static enum config_scope hash_config(const struct strv *files, struct hash *key)
 {
     AUTO_STRV struct strv texts = {0};
-    enum config config = CONFIG_SILENT;
+    enum config_scope config = CONFIG_SILENT;
 
     strv_take(&texts, config_keys());
     strv_add(&texts, MOTTE_VERSION);
@@ -143,7 +143,7 @@ void git_read_settings(const char *workspace, const struct strv *git_folders, in
 
     list_config_files(top, git_folders, &files);
 
-    enum config config = hash_config(&files, &key);
+    enum config_scope config = hash_config(&files, &key);
     json_auto_t *values = config == CONFIG_KNOWN     ? recall_settings(dir, cache_dir, &key)
                           : config == CONFIG_UNKNOWN ? ask_settings(dir)
                                                      : NULL;

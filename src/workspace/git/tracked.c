@@ -106,8 +106,8 @@ bool tracked_parse(const uint8_t *bytes, size_t length, size_t id_size,
     return true;
 }
 
-struct listing {
-    bool (*wants)(const struct listing *listing, const char *path);
+struct index_listing {
+    bool (*wants)(const struct index_listing *listing, const char *path);
     const char *top;
     const struct hide *hide;
     struct strv paths;
@@ -115,7 +115,7 @@ struct listing {
 
 static void add_if_wanted(void *context, const char *path)
 {
-    struct listing *listing = context;
+    struct index_listing *listing = context;
 
     if (listing->wants(listing, path))
         strv_add(&listing->paths, path);
@@ -137,7 +137,7 @@ static int open_index(const char *top, struct stat *status)
 }
 
 /* git is asked only about an index that is split, or of a kind that is not known here. */
-static void list(struct listing *listing)
+static void list(struct index_listing *listing)
 {
     AUTO_STRV struct strv all = {0};
     struct stat status;
@@ -160,7 +160,7 @@ static void list(struct listing *listing)
         add_if_wanted(listing, path);
 }
 
-static bool may_hold_secrets(const struct listing *listing __attribute__((unused)),
+static bool may_hold_secrets(const struct index_listing *listing __attribute__((unused)),
                              const char *path)
 {
     return secret_file_of(path, LIKELY_SIZE, false);
@@ -171,7 +171,7 @@ bool tracked_has(json_t *known, const char *path)
     AUTO_FREE char *parent = path_parent(path), *top = git_top(parent);
 
     if (top && !json_object_get(known, top)) {
-        struct listing listing = {may_hold_secrets, top};
+        struct index_listing listing = {may_hold_secrets, top};
         json_t *paths = allocated(json_object());
 
         list(&listing);
@@ -184,7 +184,7 @@ bool tracked_has(json_t *known, const char *path)
 }
 
 /* Unless there were too many to keep, the scan has named all that it hid. */
-static bool is_hidden(const struct listing *listing, const char *path)
+static bool is_hidden(const struct index_listing *listing, const char *path)
 {
     const struct hide *hide = listing->hide;
 
@@ -204,7 +204,7 @@ static bool is_hidden(const struct listing *listing, const char *path)
 
 void tracked_warn(const struct hide *hide, const char *workspace, const char *git_folder)
 {
-    struct listing listing = {is_hidden, workspace, hide};
+    struct index_listing listing = {is_hidden, workspace, hide};
 
     if (!hide->found.count || say_is_quiet() || hide_matches(hide, git_folder, true))
         return;

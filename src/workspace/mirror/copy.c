@@ -40,7 +40,7 @@ int copy_data(int from, int to, const struct stat *status)
     return ftruncate(to, size);
 }
 
-static int keep_attributes(int top, const struct entry *entry)
+static int keep_attributes(int top, const struct scan_entry *entry)
 {
     const struct stat *status = &entry->status;
 
@@ -52,7 +52,7 @@ static int keep_attributes(int top, const struct entry *entry)
     return 0;
 }
 
-static int copy_file(int top, const struct entry *entry)
+static int copy_file(int top, const struct scan_entry *entry)
 {
     AUTO_FD int from = open_beneath(entry->dir, entry->name, O_RDONLY, 0);
     AUTO_FD int to =
@@ -61,7 +61,7 @@ static int copy_file(int top, const struct entry *entry)
     return to < 0 ? -1 : copy_data(from, to, &entry->status);
 }
 
-static int copy_entry(void *context, const struct entry *entry)
+static int copy_entry(void *context, const struct scan_entry *entry)
 {
     int top = *(const int *)context;
     mode_t mode = entry->status.st_mode;
@@ -76,7 +76,7 @@ static int copy_entry(void *context, const struct entry *entry)
     return S_ISDIR(mode) ? 0 : keep_attributes(top, entry);
 }
 
-static int leave_folder(void *context, const struct entry *folder)
+static int leave_folder(void *context, const struct scan_entry *folder)
 {
     return folder->depth ? keep_attributes(*(const int *)context, folder) : 0;
 }

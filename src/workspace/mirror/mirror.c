@@ -8,7 +8,8 @@
  * flushed to disk either: only a crash of the machine can lose writes, so the first use after a
  * boot hashes the copy again.
  *
- * A file of the copy is replaced and never rewritten, since sealed runs may hold hard links to it.
+ * A file of the copy is replaced and never rewritten, since finalized runs may hold hard links to
+ * it.
  *
  * A delta comes from the same merge, with the index of its base. What would be copied into the base
  * goes into the delta, and what would be removed from it becomes a whiteout there.
@@ -175,8 +176,8 @@ static void show_progress(struct pass *pass)
     pass->next_progress = clock_ns() + (int64_t)PROGRESS_SECONDS * NS_PER_S;
 }
 
-static int make_copy(struct pass *pass, const struct entry *entry, int source, const char *target,
-                     struct node *node)
+static int make_copy(struct pass *pass, const struct scan_entry *entry, int source,
+                     const char *target, struct node *node)
 {
     int dir = open_copy_above(pass, entry->path, entry->depth);
 
@@ -203,7 +204,7 @@ static int make_copy(struct pass *pass, const struct entry *entry, int source, c
     return dress(pass, dir, entry->name, &entry->status);
 }
 
-static int add_entry(struct pass *pass, struct entry entry)
+static int add_entry(struct pass *pass, struct scan_entry entry)
 {
     enum kind kind = node_of(&entry.status).kind;
     /* The signature is taken before the content, so a write in between shows next time. */
@@ -227,7 +228,7 @@ static int add_entry(struct pass *pass, struct entry entry)
     return 0;
 }
 
-static bool is_unchanged(const struct pass *pass, const struct entry *entry)
+static bool is_unchanged(const struct pass *pass, const struct scan_entry *entry)
 {
     const struct index_item *item = &pass->old.item;
     struct signature signature = signature_of(&entry->status);
@@ -245,7 +246,7 @@ static bool is_unchanged(const struct pass *pass, const struct entry *entry)
            text_is(node.hash.hex, item->node.hash.hex);
 }
 
-static int link_from_base(struct pass *pass, const struct entry *entry)
+static int link_from_base(struct pass *pass, const struct scan_entry *entry)
 {
     AUTO_FREE char *inside = path_join("tree", entry->path);
     int dir = open_copy_above(pass, entry->path, entry->depth);
@@ -255,7 +256,7 @@ static int link_from_base(struct pass *pass, const struct entry *entry)
     return 0;
 }
 
-static int keep_item(struct pass *pass, const struct entry *entry)
+static int keep_item(struct pass *pass, const struct scan_entry *entry)
 {
     struct index_item item = pass->old.item;
     bool is_needed = is_in_git_folder(pass, entry->depth);
@@ -277,7 +278,7 @@ static int keep_item(struct pass *pass, const struct entry *entry)
     return index_next(&pass->old);
 }
 
-static int merge_entry(struct pass *pass, const struct entry *entry)
+static int merge_entry(struct pass *pass, const struct scan_entry *entry)
 {
     int order;
 
@@ -292,7 +293,7 @@ static int merge_entry(struct pass *pass, const struct entry *entry)
     return add_entry(pass, *entry);
 }
 
-static int visit(void *context, const struct entry *entry)
+static int visit(void *context, const struct scan_entry *entry)
 {
     struct pass *pass = context;
 
@@ -308,7 +309,7 @@ static int visit(void *context, const struct entry *entry)
     return 0;
 }
 
-static int leave(void *context, const struct entry *folder)
+static int leave(void *context, const struct scan_entry *folder)
 {
     struct pass *pass = context;
 
@@ -324,7 +325,7 @@ static int leave(void *context, const struct entry *folder)
     return 0;
 }
 
-static int digest_copy(void *digest, const struct entry *entry)
+static int digest_copy(void *digest, const struct scan_entry *entry)
 {
     struct node node;
     struct stat status;

@@ -52,10 +52,10 @@ static bool looks_like_git_folder(const struct strv *names)
     return strv_has(names, "HEAD") && (strv_has(names, "objects") || strv_has(names, "commondir"));
 }
 
-static int walk_entry(struct walk *walk, struct entry *entry);
+static int walk_entry(struct walk *walk, struct scan_entry *entry);
 
 static int walk_children(struct walk *walk, int fd, const struct strv *names,
-                         const struct entry *folder)
+                         const struct scan_entry *folder)
 {
     int depth = folder->depth + 1;
     char *end = strchr(walk->absolute, '\0');
@@ -64,12 +64,12 @@ static int walk_children(struct walk *walk, int fd, const struct strv *names,
 
     tail[-1] = '/';
     for (size_t i = 0; i < names->count && result >= 0; i++) {
-        struct entry child = {fd,
-                              names->items[i],
-                              walk->absolute + walk->root_length,
-                              walk->absolute,
-                              depth,
-                              .is_in_git_folder = folder->is_git_folder};
+        struct scan_entry child = {fd,
+                                   names->items[i],
+                                   walk->absolute + walk->root_length,
+                                   walk->absolute,
+                                   depth,
+                                   .is_in_git_folder = folder->is_git_folder};
 
         if (strnlen(child.name, NAME_MAX + 1) > NAME_MAX) {
             walk->survey->unreadable++;
@@ -82,7 +82,7 @@ static int walk_children(struct walk *walk, int fd, const struct strv *names,
     return result;
 }
 
-static int walk_folder(struct walk *walk, struct entry *entry)
+static int walk_folder(struct walk *walk, struct scan_entry *entry)
 {
     const struct visitor *visitor = walk->visitor;
     const struct strv *hollow = walk->scope->hollow;
@@ -114,7 +114,7 @@ static bool is_passed_over(const struct walk *walk, const struct stat *status)
            (scope->skipped && json_object_get(scope->skipped, walk->absolute));
 }
 
-static int walk_entry(struct walk *walk, struct entry *entry)
+static int walk_entry(struct walk *walk, struct scan_entry *entry)
 {
     struct hide *hide = walk->scope->hide;
     const struct stat *status = &entry->status;
@@ -152,7 +152,7 @@ int scan(const struct scope *scope, const struct visitor *visitor, struct survey
     AUTO_FREE struct walk *walk = xalloc(sizeof *walk);
     AUTO_FD int root =
         scope->opened ? open_folder(*scope->opened, "") : open_folder(AT_FDCWD, scope->root);
-    struct entry entry = {root, ".", "", walk->absolute};
+    struct scan_entry entry = {root, ".", "", walk->absolute};
 
     if (root < 0 || fstat(root, &entry.status) < 0)
         return fail_errno("cannot read %s", scope->root);

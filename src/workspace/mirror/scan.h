@@ -32,7 +32,7 @@ struct survey {
 
 #define AUTO_SURVEY SCOPED(survey_free)
 
-struct entry {
+struct scan_entry {
     int dir;
     const char *name;     /* in `dir` */
     const char *path;     /* beneath the root, which is "" */
@@ -47,8 +47,8 @@ struct entry {
 enum { SCAN_SKIP = 1 };
 
 struct visitor {
-    int (*visit)(void *context, const struct entry *entry);
-    int (*leave)(void *context, const struct entry *folder); /* or NULL */
+    int (*visit)(void *context, const struct scan_entry *entry);
+    int (*leave)(void *context, const struct scan_entry *folder); /* or NULL */
     void *context;
 };
 

@@ -43,12 +43,12 @@ static int print_file(const struct printer *printer, const struct change *change
     AUTO_FREE char *from = change_label(changes, source), *to = change_label(changes, change);
     const char *checked_out = json_word(change->details, "blob");
     struct git_id blob = entry_id(checked_out);
-    AUTO_STORE struct store store = {0};
+    AUTO_OBJECT_STORE struct object_store store = {0};
     struct patch patch = {
         {from, source->before}, {to, change->after}, &store.git, change->sensitive};
 
     if (*checked_out && !change->before.kind) {
-        store_open(printer->set, change_repository(changes, change), &store);
+        object_store_open(printer->set, change_repository(changes, change), &store);
         patch.before = version_of_blob(from, entry_mode(checked_out), blob.hex);
     }
     if (*to == '/') /* a patch's own heading has no way to say so */
@@ -138,10 +138,10 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
 int review_diff(const struct state *state, const struct run *run,
                 const struct diff_options *options, FILE *out)
 {
-    AUTO_GLIMPSE struct glimpse glimpse = GLIMPSE_CLOSED;
+    AUTO_PREVIEW struct preview preview = PREVIEW_CLOSED;
     AUTO_CHANGESET struct changeset sealed = CHANGESET_CLOSED;
-    int is_running = run->end ? 0 : glimpse_take(state, run, &glimpse);
-    const struct changeset *set = is_running ? &glimpse.set : &sealed;
+    int is_running = run->end ? 0 : preview_take(state, run, &preview);
+    const struct changeset *set = is_running ? &preview.set : &sealed;
 
     if (is_running < 0 || (!is_running && changeset_review(run, &sealed) < 0))
         return -1;

@@ -40,13 +40,13 @@ static int print_staged(const struct printer *printer, const struct change *inde
     AUTO_FREE char *path = change_label(changes, &(struct change){checkout->work_tree, whole});
     const json_t *unseen = json_array_get(row, 3);
     struct git_id committed = entry_id(word_at(row, 2));
-    AUTO_STORE struct store store = {0};
+    AUTO_OBJECT_STORE struct object_store store = {0};
 
     print_remark(printer, PLAIN, "  in the index: %s %s%s", word_at(row, 0), path,
                  json_array_size(unseen) ? " (not as the file is)" : "");
     for (size_t i = 0; !printer->is_list && !printer->is_raw && i < json_array_size(unseen); i++) {
         if (!store.folder)
-            store_open(printer->set, checkout->main, &store);
+            object_store_open(printer->set, checkout->main, &store);
 
         struct patch patch = {version_of_blob(path, entry_mode(word_at(row, 2)), committed.hex),
                               version_of_blob(path,
@@ -140,7 +140,7 @@ int print_history(const struct printer *printer, size_t repository)
 {
     const json_t *history = describe_history(&printer->set->changes, repository);
     const json_t *sensitive = json_object_get(history, "sensitive");
-    AUTO_STORE struct store store = {0};
+    AUTO_OBJECT_STORE struct object_store store = {0};
 
     print_subjects(printer, RED, "left on no branch:", json_object_get(history, "orphans"));
     for (size_t i = 0; i < json_array_size(sensitive); i++) {
@@ -154,7 +154,7 @@ int print_history(const struct printer *printer, size_t repository)
         print_subjects(printer, PLAIN, "commit", json_object_get(history, "commits"));
         return 0;
     }
-    store_open(printer->set, repository, &store);
+    object_store_open(printer->set, repository, &store);
     if (print_tags(printer, &store.git, json_object_get(history, "tags")) < 0)
         return -1;
     return print_commits(printer, &store.git, json_object_get(history, "commits"));

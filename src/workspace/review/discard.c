@@ -39,7 +39,7 @@ static int drop_all(const struct state *state, const struct run *run)
     if (migration_clear(run) < 0 || (!run->end && workspace_abandon(state, run) < 0) ||
         changeset_remove(run) < 0)
         return -1;
-    return shelf_mark_closed(state, run);
+    return workspace_store_mark_closed(state, run);
 }
 
 static int drop_left_out(const struct run *run)
@@ -54,11 +54,11 @@ static int drop_left_out(const struct run *run)
 
 int review_discard(const struct state *state, const struct run *run)
 {
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_STRV struct strv open = {0};
     size_t count = 0;
 
-    if (transaction_lock(state, run->workspace, &shelf) < 0 ||
+    if (transaction_lock(state, run->workspace, &store) < 0 ||
         workspace_open_runs(state, run->workspace, &open) < 0)
         return -1;
     (void)review_pending(run, &count);
@@ -68,7 +68,7 @@ int review_discard(const struct state *state, const struct run *run)
     if (has_any && (drop_left_out(run) < 0 ||
                     (applies ? drop_pending(state, run, applies) : drop_all(state, run)) < 0))
         return -1;
-    shown_forget(state, shelf.fd, run);
+    shown_forget(state, store.fd, run);
     if (count)
         say("discarded %zu change%s of run %s", count, plural(count), run->id);
     else if (has_any)

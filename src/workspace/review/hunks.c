@@ -86,7 +86,7 @@ static void classify_lines(struct side sides[2], size_t head, size_t tail)
 
 /* reach[edits][removed]: how far into the old lines a path gets with so many of its edits removals.
  */
-struct search {
+struct diff_search {
     struct line **old, **new;
     long old_count, new_count;
     int reach[EDITS_MAX + 1][EDITS_MAX + 1];
@@ -99,7 +99,7 @@ static long new_position(long old, long edits, long removed)
 
 /* Where the path stands after its last edit, which *is_removal tells of; -1 if there is no such
  * path. */
-static long last_edit(const struct search *search, long edits, long removed, bool *is_removal)
+static long last_edit(const struct diff_search *search, long edits, long removed, bool *is_removal)
 {
     long by_removing = removed ? search->reach[edits - 1][removed - 1] : -1;
     long by_adding = removed < edits ? search->reach[edits - 1][removed] : -1;
@@ -112,7 +112,7 @@ static long last_edit(const struct search *search, long edits, long removed, boo
 }
 
 /* Returns the number of removals on the path of `edits` edits that gets furthest. */
-static long extend(struct search *search, long edits)
+static long extend(struct diff_search *search, long edits)
 {
     long best = 0, furthest = -1;
     bool is_removal;
@@ -133,7 +133,7 @@ static long extend(struct search *search, long edits)
     return best;
 }
 
-static void search_stretch(struct search *search)
+static void search_stretch(struct diff_search *search)
 {
     long edits = -1, removed, old, new;
 
@@ -167,7 +167,7 @@ static void mark_changes(struct side sides[2])
     if (!sides[0].searched_count)
         return;
 
-    AUTO_FREE struct search *search = allocated(malloc(sizeof *search));
+    AUTO_FREE struct diff_search *search = allocated(malloc(sizeof *search));
     search->old = sides[0].searched;
     search->new = sides[1].searched;
     search->old_count = (long)sides[0].searched_count;
@@ -176,7 +176,7 @@ static void mark_changes(struct side sides[2])
         search_stretch(search);
 }
 
-struct place {
+struct line_position {
     size_t old, new;
 };
 
@@ -187,7 +187,7 @@ static bool is_changed(const struct side *side, size_t at)
 
 /* Moves on over the lines that are alike, `most` of them at most, and returns how many they were.
  */
-static size_t pass_alike(const struct side sides[2], struct place *at, size_t most)
+static size_t pass_alike(const struct side sides[2], struct line_position *at, size_t most)
 {
     size_t count = 0;
 
@@ -199,7 +199,7 @@ static size_t pass_alike(const struct side sides[2], struct place *at, size_t mo
 }
 
 /* Changes with at most twice the context between them share a hunk. */
-static struct place find_end(const struct side sides[2], struct place at)
+static struct line_position find_end(const struct side sides[2], struct line_position at)
 {
     for (;;) {
         while (is_changed(&sides[0], at.old))
@@ -207,7 +207,7 @@ static struct place find_end(const struct side sides[2], struct place at)
         while (is_changed(&sides[1], at.new))
             at.new ++;
 
-        struct place next = at;
+        struct line_position next = at;
         pass_alike(sides, &next, 2 * CONTEXT);
         if (!is_changed(&sides[0], next.old) && !is_changed(&sides[1], next.new))
             break;
@@ -223,8 +223,8 @@ static int name_range(char *text, size_t size, char sign, size_t from, size_t co
                       : snprintf(text, size, " %c%zu,%zu", sign, from + !!count, count);
 }
 
-static void print_hunk(const struct side sides[2], struct place at, struct place end,
-                       hunk_printer *print, void *context)
+static void print_hunk(const struct side sides[2], struct line_position at,
+                       struct line_position end, hunk_printer *print, void *context)
 {
     static const char unended[] = "\\ No newline at end of file";
     char old[48], new[48], heading[sizeof old + sizeof new + 8];
@@ -248,7 +248,7 @@ static void print_hunk(const struct side sides[2], struct place at, struct place
 void hunks_print(struct text before, struct text after, hunk_printer *print, void *context)
 {
     struct side sides[2] = {0};
-    struct place at = {0};
+    struct line_position at = {0};
 
     split(before, &sides[0]);
     split(after, &sides[1]);
@@ -259,8 +259,9 @@ void hunks_print(struct text before, struct text after, hunk_printer *print, voi
         if (at.old == sides[0].count && at.new == sides[1].count)
             break;
 
-        struct place end = find_end(sides, at);
-        print_hunk(sides, (struct place){at.old - lead, at.new - lead}, end, print, context);
+        struct line_position end = find_end(sides, at);
+        print_hunk(sides, (struct line_position){at.old - lead, at.new - lead}, end, print,
+                   context);
         at = end;
     }
     side_free(&sides[0]);

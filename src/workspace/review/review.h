@@ -1,4 +1,4 @@
-/* What a person or a script does with the changes of a sealed run. */
+/* What a person or a script does with the changes of a finalized run. */
 #pragma once
 
 #include "state/run.h"

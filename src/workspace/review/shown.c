@@ -11,9 +11,9 @@ static char *describe(const struct changeset *set)
     return xformat("%s %.32s", set->id, changeset_digest(set).hex);
 }
 
-static bool is_not_older(const struct state *state, int shelf, const struct run *run)
+static bool is_not_older(const struct state *state, int store, const struct run *run)
 {
-    AUTO_FREE char *noted = read_link(shelf, SHOWN_FILE);
+    AUTO_FREE char *noted = read_link(store, SHOWN_FILE);
     AUTO_FREE char *id = noted ? xstrndup(noted, RUN_ID_LENGTH) : NULL;
     AUTO_RUN struct run shown = RUN_CLOSED;
 
@@ -25,15 +25,15 @@ void shown_note(const struct state *state, const struct run *run, const struct c
 {
     AUTO_FREE char *dir = state_workspace_dir(run->workspace), *note = describe(set);
     AUTO_FREE char *draft = xformat(SHOWN_FILE "-%d", getpid());
-    AUTO_FD int shelf = make_beneath(state->fd, dir, S_IRWXU);
+    AUTO_FD int store = make_beneath(state->fd, dir, S_IRWXU);
 
-    if (symlinkat(note, shelf, draft) == 0)
-        renameat(shelf, draft, shelf, SHOWN_FILE);
+    if (symlinkat(note, store, draft) == 0)
+        renameat(store, draft, store, SHOWN_FILE);
 }
 
-int shown_check(int shelf, const struct changeset *set)
+int shown_check(int store, const struct changeset *set)
 {
-    AUTO_FREE char *noted = read_link(shelf, SHOWN_FILE), *now = describe(set);
+    AUTO_FREE char *noted = read_link(store, SHOWN_FILE), *now = describe(set);
 
     if (!noted || text_is(noted, now))
         return 0;
@@ -47,8 +47,8 @@ int shown_check(int shelf, const struct changeset *set)
         RUN_ID_LENGTH, noted, set->id);
 }
 
-void shown_forget(const struct state *state, int shelf, const struct run *run)
+void shown_forget(const struct state *state, int store, const struct run *run)
 {
-    if (is_not_older(state, shelf, run))
-        unlinkat(shelf, SHOWN_FILE, 0);
+    if (is_not_older(state, store, run))
+        unlinkat(store, SHOWN_FILE, 0);
 }

@@ -1,6 +1,6 @@
 /*
- * What `motte diff last` showed, noted on the shelf. Another terminal or an agent may end a run at
- * any moment, and `motte apply last` must not then take one that nobody has read.
+ * What `motte diff last` showed, noted on the workspace store. Another terminal or an agent may end
+ * a run at any moment, and `motte apply last` must not then take one that nobody has read.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 void shown_note(const struct state *state, const struct run *run, const struct changeset *set);
 
 /* Fails if something else was shown. */
-int shown_check(int shelf, const struct changeset *set);
+int shown_check(int store, const struct changeset *set);
 
 /* Once the user has dealt with that run, or with a later one. */
-void shown_forget(const struct state *state, int shelf, const struct run *run);
+void shown_forget(const struct state *state, int store, const struct run *run);

@@ -104,7 +104,7 @@ static void load(struct checked *checked)
     size_t length;
 
     checked->is_loaded = true;
-    if (read_file(checked->shelf, path, FILE_MAX, &bytes, &length) < 0 || length < sizeof stored)
+    if (read_file(checked->store, path, FILE_MAX, &bytes, &length) < 0 || length < sizeof stored)
         return;
     memcpy(&stored, bytes, sizeof stored);
     checked->header = stored;
@@ -180,7 +180,7 @@ void checked_save(struct checked *checked)
         make_tag(checked);
 
     AUTO_FREE char *bytes = xalloc(sizeof *header + size);
-    AUTO_FD int dir = make_beneath(checked->shelf, CHECKED_DIR, S_IRWXU);
+    AUTO_FD int dir = make_beneath(checked->store, CHECKED_DIR, S_IRWXU);
 
     memcpy(mempcpy(bytes, header, sizeof *header), checked->met.items, size);
     if (dir >= 0 && checked->has_tag)

@@ -1,6 +1,6 @@
 /*
  * The files that an earlier start read and found to hold no secret, by their signatures. It is only
- * a cache, on the shelf, and holds for one set of brokered values.
+ * a cache, on the workspace store, and holds for one set of brokered values.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #define CHECKED_DIR "checked"
 
 struct checked {
-    int shelf; /* locked; these two are the caller's to set, and the rest starts as zeroes */
+    int store; /* locked; these two are the caller's to set, and the rest starts as zeroes */
     const struct known_secrets *secrets;
 
     struct checked_header {

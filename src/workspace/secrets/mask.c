@@ -8,13 +8,13 @@
 #include <ctype.h>
 
 /* A text in which some stretches are being replaced, from first to last. */
-struct rewriting {
+struct mask_rewrite {
     const char *text;
     size_t done, written; /* how far it has come in the old text and in the new */
     struct strv pieces;
 };
 
-static void replace(struct rewriting *job, size_t start, size_t length, char *with)
+static void replace(struct mask_rewrite *job, size_t start, size_t length, char *with)
 {
     strv_take(&job->pieces, xstrndup(job->text + job->done, start - job->done));
     strv_take(&job->pieces, with);
@@ -22,7 +22,7 @@ static void replace(struct rewriting *job, size_t start, size_t length, char *wi
     job->done = start + length;
 }
 
-static char *finish(struct rewriting *job)
+static char *finish(struct mask_rewrite *job)
 {
     AUTO_STRV struct strv pieces = job->pieces;
 
@@ -73,7 +73,7 @@ char *mask_text(enum secret_file syntax, const char *path, const char *text,
 {
     AUTO_SLOTS struct slots slots = {0};
     json_auto_t *counts = allocated(json_object());
-    struct rewriting job = {text};
+    struct mask_rewrite job = {text};
 
     slots_read(syntax, text, &slots);
     SLOTS_FOREACH (slot, &slots) {
@@ -182,7 +182,7 @@ static bool means_the_same_in_any_quotes(const char *value, size_t length)
  * The box chose its quotes for a placeholder, so a value that needs its own gets them back. Returns
  * where the value is in the new text.
  */
-static struct slot restore(struct rewriting *job, const struct slot *slot, const char *yours,
+static struct slot restore(struct mask_rewrite *job, const struct slot *slot, const char *yours,
                            const struct slot *real)
 {
     bool requotes = slot->quote != real->quote &&
@@ -215,7 +215,7 @@ char *unmask_text(const struct unmasking *file, const char *text)
     SCOPED(pairing_free) struct pairing pairing = {0};
     AUTO_SLOTS struct slots slots = {0}, restored = {0};
     json_auto_t *counts = json_object();
-    struct rewriting job = {text};
+    struct mask_rewrite job = {text};
 
     pair(file, &pairing);
     slots_read(file->syntax, text, &slots);

@@ -13,9 +13,9 @@
 
 enum { CHUNK = 128 << 10 };
 
-int screen_open(struct screen *screen, const struct workspace_request *request, int shelf)
+int screen_open(struct screen *screen, const struct workspace_request *request, int store)
 {
-    *screen = (struct screen){request->secrets,         .checked = {shelf, request->secrets},
+    *screen = (struct screen){request->secrets,         .checked = {store, request->secrets},
                               .tracked = json_object(), .masked = json_object(),
                               .omitted = json_object(), .holders = json_object()};
     STRV_FOREACH (pattern, &request->policy->show)
@@ -93,7 +93,7 @@ void screen_search(struct screen *screen, int fd, const char *path)
 }
 
 /* Asked only of a file that holds a secret, since it may read git's whole index. */
-static bool is_exempt(struct screen *screen, const struct entry *entry, enum secret_file kind)
+static bool is_exempt(struct screen *screen, const struct scan_entry *entry, enum secret_file kind)
 {
     return hide_matches(&screen->show, entry->absolute, false) ||
            (kind != SECRET_FILE_GIT && tracked_has(screen->tracked, entry->absolute));
@@ -116,7 +116,7 @@ static bool hides_secrets_deeper(const char *name, const char *text)
  * The copy is made from the very text that was screened, not from a later state of the file. What
  * cannot be read as text, such as UTF-16 or an editor's swap file, cannot be masked either.
  */
-static bool admits_settings(struct screen *screen, struct entry *entry, enum secret_file kind,
+static bool admits_settings(struct screen *screen, struct scan_entry *entry, enum secret_file kind,
                             int fd)
 {
     AUTO_FREE char *text = NULL;
@@ -148,7 +148,7 @@ static bool is_key(int fd, enum secret_file kind)
     return read_all(fd, SETTINGS_MAX, &bytes, &length) < 0 || holds_key(bytes, length);
 }
 
-bool screen_admits(struct screen *screen, struct entry *entry)
+bool screen_admits(struct screen *screen, struct scan_entry *entry)
 {
     enum secret_file kind =
         secret_file_of(entry->path, (uint64_t)entry->status.st_size, entry->is_in_git_folder);

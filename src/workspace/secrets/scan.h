@@ -21,11 +21,11 @@ struct screen {
     size_t longest;           /* of the values to search for, or 0 */
 };
 
-int screen_open(struct screen *screen, const struct workspace_request *request, int shelf);
+int screen_open(struct screen *screen, const struct workspace_request *request, int store);
 void screen_close(struct screen *screen);
 
 /* Whether a regular file may enter. It may set entry->text, which lasts until the next call. */
-bool screen_admits(struct screen *screen, struct entry *entry);
+bool screen_admits(struct screen *screen, struct scan_entry *entry);
 
 /* Searches a file that enters by another way, and notes it under `path` if it holds a value. */
 void screen_search(struct screen *screen, int fd, const char *path);

@@ -16,7 +16,7 @@
 
 enum { LABEL_MAX = 200, USER_TOKEN_MIN = 20 };
 
-struct reader {
+struct slot_reader {
     enum secret_file syntax;
     const char *text;
     struct slots *slots;
@@ -34,7 +34,7 @@ struct range {
 
 /* The search of one value, or of free text. */
 struct inside {
-    struct reader *reader;
+    struct slot_reader *reader;
     struct range key, label; /* the label is the last word that was no secret */
     enum key_kind kind;
     const char *bound;   /* the text up to here is in `hosts`, or is secret */
@@ -82,7 +82,7 @@ static char *short_name(struct range name)
 static struct slot *add(const struct inside *in, struct range range, const char *role,
                         bool is_secret)
 {
-    const struct reader *reader = in->reader;
+    const struct slot_reader *reader = in->reader;
     struct slots *slots = reader->slots;
     AUTO_FREE char *key = short_name(in->key), *label = short_name(in->label);
 
@@ -169,7 +169,7 @@ static const char *read_url(struct inside *in, struct range scheme, const char *
 }
 
 /* The end of the PEM block of a private key that begins at `start`; or NULL. */
-static const char *find_pem_end(struct reader *reader, const char *start)
+static const char *find_pem_end(struct slot_reader *reader, const char *start)
 {
     const char *kind = text_after(start, "-----BEGIN ");
 
@@ -266,12 +266,12 @@ static void search(struct inside *in, struct range range)
     }
 }
 
-static struct inside inside_of(struct reader *reader, struct range key)
+static struct inside inside_of(struct slot_reader *reader, struct range key)
 {
     return (struct inside){reader, key, {key.start, key.start}};
 }
 
-static void add_value(struct reader *reader, struct range key, struct range value, char quote)
+static void add_value(struct slot_reader *reader, struct range key, struct range value, char quote)
 {
     struct inside in = inside_of(reader, key);
     bool is_header = reader->syntax == SECRET_FILE_GIT && is_word(key, "extraheader");
@@ -299,7 +299,7 @@ static void add_value(struct reader *reader, struct range key, struct range valu
 }
 
 /* The closing quote of a value, if only a comment follows it; or NULL. */
-static const char *find_closing(struct reader *reader, const char *open)
+static const char *find_closing(struct slot_reader *reader, const char *open)
 {
     const char **none = &reader->no_closing[*open == '"'], *at = open + 1;
 
@@ -328,7 +328,7 @@ static bool starts_assignment(const char *text)
     return text_after(name, "export ") || (length > 1 && name[length] == '=');
 }
 
-static const char *find_plain_end(struct reader *reader, const char *start)
+static const char *find_plain_end(struct slot_reader *reader, const char *start)
 {
     const char *end = reader->is_comment ? NULL : find_pem_end(reader, start);
 
@@ -345,7 +345,7 @@ static const char *find_plain_end(struct reader *reader, const char *start)
 }
 
 /* Returns where the value ends. */
-static const char *read_value(struct reader *reader, struct range key, const char *start)
+static const char *read_value(struct slot_reader *reader, struct range key, const char *start)
 {
     const char *below = next_line(start);
 
@@ -366,7 +366,7 @@ static const char *read_value(struct reader *reader, struct range key, const cha
 }
 
 /* Returns where an assignment ends, or `start` if there is none. */
-static const char *read_assignment(struct reader *reader, const char *start)
+static const char *read_assignment(struct slot_reader *reader, const char *start)
 {
     const char *at = text_after(start, "export ")   ?: text_after(start, "export\t")
                      ?: text_after(start, "set ") ?: start;
@@ -392,7 +392,7 @@ static const char *read_assignment(struct reader *reader, const char *start)
     return read_value(reader, key, at);
 }
 
-static void search_free_text(struct reader *reader, struct range range)
+static void search_free_text(struct slot_reader *reader, struct range range)
 {
     struct inside in = inside_of(reader, (struct range){range.start, range.start});
 
@@ -400,7 +400,7 @@ static void search_free_text(struct reader *reader, struct range range)
 }
 
 /* git's [url "..."] can hold a login, which is no part of the section's name. */
-static const char *read_section(struct reader *reader, const char *start)
+static const char *read_section(struct slot_reader *reader, const char *start)
 {
     struct range header = {start, start + strcspn(start, LINE_END)};
     bool is_quoted = false;
@@ -423,7 +423,7 @@ static const char *read_section(struct reader *reader, const char *start)
     return header.end + strspn(header.end, BLANK);
 }
 
-static void read_lines(struct reader *reader, const char *at)
+static void read_lines(struct slot_reader *reader, const char *at)
 {
     while (*(at += strspn(at, SPACE))) {
         reader->is_comment = *at == '#' || *at == ';';
@@ -451,7 +451,7 @@ static struct range next_token(const char **at, char *quote)
 }
 
 /* Comments have a machine of their own, so that one cannot pass a password off as another's. */
-static void read_netrc(struct reader *reader, const char *at)
+static void read_netrc(struct slot_reader *reader, const char *at)
 {
     struct range machines[2] = {{at, at}, {at, at}};
     char quote;
@@ -484,7 +484,7 @@ static void read_netrc(struct reader *reader, const char *at)
 
 void slots_read(enum secret_file syntax, const char *text, struct slots *slots)
 {
-    struct reader reader = {syntax, text, slots, xstrdup("")};
+    struct slot_reader reader = {syntax, text, slots, xstrdup("")};
 
     (syntax == SECRET_FILE_NETRC ? read_netrc
                                  : read_lines)(&reader, text_after(text, "\xef\xbb\xbf") ?: text);

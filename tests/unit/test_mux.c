@@ -1,4 +1,4 @@
-/* The outer side of a ferry, against a far side that says what it likes. */
+/* The outer side of a mux, against a far side that says what it likes. */
 #include "guest/mux/outer.h"
 #include "guest/mux/request.h"
 #include "guest/mux/streams.h"
@@ -26,7 +26,7 @@ static int play(struct bytes *script, int out)
     int status;
 
     if (pid == 0) {
-        struct ferry_order order = ferry_order_like_mine((char *[]){(char[]){"true"}, NULL});
+        struct exec_spec order = exec_spec_inherit((char *[]){(char[]){"true"}, NULL});
 
         setsid();
         dup2(null, STDIN_FILENO);
@@ -56,13 +56,13 @@ TEST(output_arrives_and_frames_out_of_turn_end_the_link)
 {
     static const struct frame refused[] = {
         {0},
-        {FRAME_ORDER},
+        {FRAME_REQUEST},
         {FRAME_STARTED},
         {FRAME_CALL}, /* only a launcher takes those */
         {FRAME_DATA, STDIN_FILENO, 2},
-        {FRAME_DATA, LANE_SCREEN, 2},
-        {FRAME_DATA, LANE_CALLS, 2},
-        {FRAME_DATA, LANE_COUNT, 2},
+        {FRAME_DATA, STREAM_SCREEN, 2},
+        {FRAME_DATA, STREAM_CONNECTIONS, 2},
+        {FRAME_DATA, STREAM_COUNT, 2},
         {FRAME_END, UINT8_MAX},
         {FRAME_SHUT, STDOUT_FILENO},
         {FRAME_CREDIT, STDIN_FILENO, 0, -1},
@@ -81,14 +81,14 @@ TEST(output_arrives_and_frames_out_of_turn_end_the_link)
 TEST(a_sink_holds_no_more_than_it_gave_credit_for)
 {
     static const char body[FRAME_BODY_MAX];
-    struct lanes lanes = {0};
+    struct mux mux = {0};
     struct frame frame = {FRAME_DATA, STDOUT_FILENO, FRAME_BODY_MAX};
 
-    lane_open_sink(&lanes, STDOUT_FILENO, open("/dev/null", O_WRONLY));
+    stream_open_sink(&mux, STDOUT_FILENO, open("/dev/null", O_WRONLY));
     for (int i = 0; i < WINDOW_FRAMES; i++)
-        assert_int_equal(lanes_hear(&lanes, &frame, body), 0);
-    assert_int_equal(lanes_hear(&lanes, &frame, body), -1);
-    lanes_close(&lanes);
+        assert_int_equal(mux_receive(&mux, &frame, body), 0);
+    assert_int_equal(mux_receive(&mux, &frame, body), -1);
+    mux_close(&mux);
 }
 
 TEST(a_stream_that_ends_anywhere_early_is_an_error)
@@ -109,32 +109,33 @@ TEST(a_stream_that_ends_anywhere_early_is_an_error)
 TEST(an_order_is_whole_and_bounded_or_refused)
 {
     static const char piece[FRAME_BODY_MAX];
-    struct link link = {0};
-    struct order order = {0};
-    struct ferry_order sent = {(char *[]){(char[]){"a"}, (char[]){""}, NULL},
-                               (char *[]){(char[]){"B=c"}, NULL}, "/d"};
+    struct transport transport = {0};
+    struct exec_request order = {0};
+    struct exec_spec sent = {(char *[]){(char[]){"a"}, (char[]){""}, NULL},
+                             (char *[]){(char[]){"B=c"}, NULL}, "/d"};
     struct frame frame;
     int result = 0;
 
-    order_send(&link, &sent, &(struct fittings){0});
-    link.in = link.out;
+    exec_request_send(&transport, &sent, &(struct stdio_info){0});
+    transport.in = transport.out;
 
-    const char *body = link_next(&link, &frame);
-    assert_int_equal(order_hear(&order, &frame, body), 1);
+    const char *body = transport_next(&transport, &frame);
+    assert_int_equal(exec_request_receive(&order, &frame, body), 1);
     assert_string_equal(order.directory, "/d");
     assert_made(strv_join(&order.argv, ","), "a,");
     assert_made(strv_join(&order.env, ","), "B=c");
-    assert_int_equal(order_hear(&order, &frame, body), -1);
+    assert_int_equal(exec_request_receive(&order, &frame, body), -1);
     for (frame.length--; frame.length; frame.length--) {
-        order_free(&order);
-        order = (struct order){0};
-        assert_true(order_hear(&order, &frame, body) < 0 || !body[frame.length - 1]);
+        exec_request_free(&order);
+        order = (struct exec_request){0};
+        assert_true(exec_request_receive(&order, &frame, body) < 0 || !body[frame.length - 1]);
     }
     for (int i = 0; i < 200 && result == 0; i++)
-        result = order_hear(&order, &(struct frame){FRAME_ORDER, 0, FRAME_BODY_MAX}, piece);
+        result =
+            exec_request_receive(&order, &(struct frame){FRAME_REQUEST, 0, FRAME_BODY_MAX}, piece);
     assert_int_equal(result, -1);
-    order_free(&order);
-    free(link.out.data);
+    exec_request_free(&order);
+    free(transport.out.data);
 }
 
 int main(void)

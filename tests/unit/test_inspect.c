@@ -14,7 +14,7 @@ static struct machine_facts good_machine(void)
 }
 
 /* The edits and needs of a bounded policy, as one line. */
-static char *advice(struct machine_facts machine, enum boundary boundary, enum threat threat)
+static char *advice(struct machine_facts machine, enum boundary_kind boundary, enum threat threat)
 {
     struct policy policy = {boundary, .limits = {1, 60, 512, 64, 512}};
     json_auto_t *verdict = threat_judge(&machine, &policy, threat);
