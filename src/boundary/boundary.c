@@ -1,4 +1,5 @@
 #include "boundary/boundary.h"
+#include "lib/base/text.h"
 
 #include <sys/stat.h>
 
@@ -8,7 +9,7 @@ static int probe_container(const struct state *state __attribute__((unused)),
     return landlock_abi() < 0 ? -1 : 0; /* only to try tells whether namespaces are to be had */
 }
 
-const struct boundary container_boundary = {probe_container};
+const struct boundary container_boundary = {.caps.has_namespaces = true, .probe = probe_container};
 
 const struct boundary *boundary_of(enum boundary_kind boundary)
 {
@@ -19,6 +20,14 @@ const struct boundary *boundary_of(enum boundary_kind boundary)
     };
 
     return boundaries[boundary];
+}
+
+const struct boundary *boundary_named(const char *name)
+{
+    for (enum boundary_kind kind = 0; kind < BOUNDARY_COUNT; kind++)
+        if (text_is(name, boundary_name(kind)))
+            return boundary_of(kind);
+    return NULL;
 }
 
 int boundary_refuse(const struct refusal *refusals, size_t count)

@@ -29,7 +29,21 @@ struct boundary_plan {
     struct syscall_broker *broker; /* only of the process boundary, which has no container */
 };
 
+/* What the rest of motte needs to know of a boundary. It asks these, and never which one it is. */
+struct boundary_caps {
+    enum {
+        RUNS_PROGRAMS, /* any for Linux */
+        RUNS_MODULE,   /* one WebAssembly module, so it cannot be long-lived */
+        RUNS_DISK,     /* a whole system, which has a screen and takes no command */
+    } runs;
+    bool has_namespaces; /* and so mounts, a /proc and a network of its own */
+    bool has_launcher;   /* which stands for the command in the container, and reports its execs */
+    bool boots_guest;    /* a kernel of motte's in QEMU, from the snapshot of `motte prepare` */
+    const char *no_late_paths; /* why a running box cannot be granted a path, or NULL if it can */
+};
+
 struct boundary {
+    struct boundary_caps caps;
     /* Whether it can be had here. Quick; the error names the mend. */
     int (*probe)(const struct state *state, bool emulate);
     /* Refuses, with the reason, a policy that needs what it cannot give. Pure; may be NULL. */
@@ -37,14 +51,18 @@ struct boundary {
     /* May be NULL. For a tool it is called in the tool runner, which has no terminal and no stderr.
      */
     int (*plan)(struct boundary_plan *plan);
-    /* Why a running box cannot be granted a path, or NULL if it can. */
-    const char *no_late_paths;
 };
 
 extern const struct boundary container_boundary, process_boundary, gvisor_boundary,
     microvm_boundary, wasm_boundary, vm_boundary;
 
 const struct boundary *boundary_of(enum boundary_kind boundary);
+const struct boundary *boundary_named(const char *name); /* or NULL */
+
+static inline const struct boundary_caps *caps_of(const struct policy *policy)
+{
+    return &boundary_of(policy->boundary)->caps;
+}
 
 struct refusal {
     bool is_asked;

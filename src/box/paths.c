@@ -141,9 +141,8 @@ static int add_grant(struct mount_plan *mount_plan, const struct policy *policy,
         return -1;
     if (path_within(real, bounds->state))
         return fail("it is part of motte's state folder, which no box may see");
-    if (text_is(real, "/proc") && !writable && policy->boundary == BOUNDARY_PROCESS) {
-        mount_plan_add(mount_plan, NODE_GRANT, real, NULL)->asked =
-            true; /* that box has none of its own */
+    if (text_is(real, "/proc") && !writable && bounds->lacks_proc) {
+        mount_plan_add(mount_plan, NODE_GRANT, real, NULL)->asked = true;
         return 0;
     }
     if (text_is(real, "/"))

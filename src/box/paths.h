@@ -12,6 +12,7 @@ struct grant_bounds {
     const char *workspace; /* real paths */
     const char *state;
     bool workspace_is_given; /* to this box, or to another of the run */
+    bool lacks_proc;         /* the box has none of its own, and so may be granted the host's */
 };
 
 /* Whether the box has its own at `path`, which a host's would undo: /proc and most of /dev. */

@@ -1,4 +1,5 @@
 /* motte browser */
+#include "boundary/boundary.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "client/owned_box.h"
@@ -144,8 +145,7 @@ static int browser_main(const struct arguments *arguments)
         return -1;
     if (!policy.sites.count)
         return fail("name the site that the browser may reach, with --site URL or `network.sites`");
-    if (policy.boundary != BOUNDARY_CONTAINER && policy.boundary != BOUNDARY_GVISOR &&
-        policy.boundary != BOUNDARY_MICROVM)
+    if (!caps_of(&policy)->has_namespaces || caps_of(&policy)->runs != RUNS_PROGRAMS)
         return fail("boundary %s cannot run the browser; use container, gvisor or microvm",
                     boundary_name(policy.boundary));
     pass_flags(arguments, &passed);

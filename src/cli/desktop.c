@@ -1,4 +1,5 @@
 /* motte desktop */
+#include "boundary/boundary.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "frontends/desktop/screen_server.h"
@@ -49,7 +50,7 @@ static int plan_display(struct front *front, const struct policy *policy)
 {
     char *driver;
 
-    if (policy->boundary == BOUNDARY_PROCESS || policy->boundary == BOUNDARY_WASM)
+    if (!caps_of(policy)->has_namespaces || caps_of(policy)->runs != RUNS_PROGRAMS)
         return fail("boundary %s cannot keep a display private; use container, gvisor or microvm",
                     boundary_name(policy->boundary));
     if (!front->arguments->word_count)
@@ -89,7 +90,7 @@ static int plan(struct front *front, const struct policy *policy)
     for (size_t i = 0; i < arguments->flag_count; i++)
         if (pass_flag(front, &arguments->flags[i]) < 0)
             return -1;
-    if (policy->boundary != BOUNDARY_VM)
+    if (caps_of(policy)->runs != RUNS_DISK)
         return plan_display(front, policy);
     strv_add(&front->driver, VM_DRIVER_PATH);
     return arguments->word_count ? fail("boundary vm boots its image, and takes no program") : 0;

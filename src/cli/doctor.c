@@ -1,4 +1,5 @@
 /* motte doctor */
+#include "boundary/boundary.h"
 #include "cli/commands.h"
 #include "inspect/machine.h"
 #include "lib/base/alloc.h"
@@ -123,11 +124,11 @@ static void check_boundaries(json_t *rows)
     for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
         const char *name = boundary_name(boundary);
 
-        if (boundary == BOUNDARY_CONTAINER)
+        if (!boundary) /* the default, which the rows above are about */
             continue;
         if (machine_has(boundary, false) == 0) {
             add_row(rows, name, FINE,
-                    boundary == BOUNDARY_VM
+                    boundary_of(boundary)->caps.runs == RUNS_DISK
                         ? xstrdup("ready for `motte desktop --boundary vm --image DISK`")
                         : xformat("ready; `motte selftest --boundary %s` tries it", name));
             continue;

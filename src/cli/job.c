@@ -1,5 +1,6 @@
 #include "cli/job.h"
 
+#include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
 #include "box/paths.h"
 #include "cli/offer.h"
@@ -26,7 +27,7 @@ static int settle_lifetime(struct policy *policy, enum lifetime lifetime)
     if (lifetime == LIFETIME_PER_SESSION && policy->lifetime == LIFETIME_PER_TASK)
         return fail("the policy says `lifetime: per_task`, so no box of it may last; use `motte "
                     "run`, or change that to per_session");
-    if (lifetime == LIFETIME_PER_SESSION && policy->boundary == BOUNDARY_WASM)
+    if (lifetime == LIFETIME_PER_SESSION && caps_of(policy)->runs == RUNS_MODULE)
         return fail("boundary wasm runs one module, and has no box that lasts; use `motte run`");
     policy->lifetime = lifetime;
     return 0;
@@ -35,7 +36,7 @@ static int settle_lifetime(struct policy *policy, enum lifetime lifetime)
 /* `motte desktop` holds its box attached, and nothing else has a use for a vm. */
 static int check_vm(const struct job *job)
 {
-    return job->policy.boundary == BOUNDARY_VM && !flag_value(job->arguments, "attached")
+    return caps_of(&job->policy)->runs == RUNS_DISK && !flag_value(job->arguments, "attached")
                ? vm_refuse_commands()
                : 0;
 }

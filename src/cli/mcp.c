@@ -1,4 +1,5 @@
 /* motte mcp */
+#include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
@@ -26,7 +27,7 @@ static int check_directory(const struct arguments *arguments)
 
     if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0)
         return -1;
-    if (policy.boundary == BOUNDARY_VM)
+    if (caps_of(&policy)->runs == RUNS_DISK)
         return vm_refuse_commands();
 
     AUTO_FREE char *home = realpath(user_home(), NULL);

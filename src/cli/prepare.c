@@ -1,6 +1,7 @@
 /* motte prepare */
 #include "cli/prepare.h"
 
+#include "boundary/boundary.h"
 #include "boundary/microvm/prepare.h"
 #include "cli/commands.h"
 #include "lib/base/error.h"
@@ -64,7 +65,7 @@ int offer_preparation(const struct policy *policy, const struct state *state, bo
     bool needed = false;
 
     BOXES_FOREACH (box, policy)
-        needed |= box->boundary == BOUNDARY_MICROVM;
+        needed |= caps_of(box)->boots_guest;
     if (!needed || !has_person() || host_check(emulate) < 0)
         return 0;
 

@@ -1,5 +1,6 @@
 #include "client/client.h"
 
+#include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -23,9 +24,10 @@ int visit_open(struct visit *visit, const char *name)
 
 int visit_begin(struct visit *visit, const char *verb, json_t *fields)
 {
+    const struct boundary *boundary = boundary_named(json_word(visit->box.info, "boundary"));
     struct stat record = {0};
 
-    if (text_is(json_word(visit->box.info, "boundary"), boundary_name(BOUNDARY_VM))) {
+    if (boundary && boundary->caps.runs == RUNS_DISK) {
         json_decref(fields);
         return vm_refuse_commands();
     }

@@ -1,5 +1,6 @@
 #include "supervisor/advice.h"
 
+#include "boundary/boundary.h"
 #include "box/paths.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -302,7 +303,7 @@ void advise_after(const struct session *session)
     else if (session->exec_errno)
         say_problem("%s: %s", session->request->argv[0], strerror(session->exec_errno));
     else if (session->outcome->status == EXIT_NOT_FOUND &&
-             session->policy->boundary != BOUNDARY_WASM)
+             caps_of(session->policy)->runs != RUNS_MODULE)
         explain_path(session);
     if (!session->exec_errno)
         explain_failure(session);

@@ -1,5 +1,6 @@
 #include "supervisor/gateway.h"
 
+#include "boundary/boundary.h"
 #include "boundary/process/syscall_broker.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
@@ -34,7 +35,7 @@ int gateway_plan(struct session *session)
     const struct policy *policy = session->policy;
     struct listeners *listeners = &session->gateway.listeners;
 
-    if ((policy->boundary != BOUNDARY_PROCESS &&
+    if ((caps_of(policy)->has_namespaces &&
          (listeners_plan(listeners, &policy->rules.allow, policy_has_network(policy)) < 0 ||
           (policy->data.count && data_plan(listeners) < 0))) ||
         (!session->tool_plan && gateway_check(policy) < 0) || logins_check(session) < 0)

@@ -1,5 +1,6 @@
 #include "supervisor/git.h"
 
+#include "boundary/boundary.h"
 #include "box/paths.h"
 #include "guest/lfs.h"
 #include "lib/base/alloc.h"
@@ -67,7 +68,7 @@ static void add_helpers(struct policy *box, const char *exec_path)
 /* Whether the host's programs can run in it. */
 static bool has_host_system(const struct policy *box)
 {
-    return !box->image && box->boundary != BOUNDARY_WASM && box->boundary != BOUNDARY_VM;
+    return !box->image && caps_of(box)->runs == RUNS_PROGRAMS;
 }
 
 static bool may_execute_git(const struct policy *box)

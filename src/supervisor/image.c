@@ -27,7 +27,7 @@ static int find_source(const struct policy *policy, const struct state *state,
 
     if (!(*real = grants_follow(&unused, policy->image, &links)))
         return fail("%s; an image is %s", strerror(errno),
-                    policy->boundary == BOUNDARY_VM
+                    caps_of(policy)->runs == RUNS_DISK
                         ? "here a disk, raw or qcow2"
                         : "a folder or a file, such as `docker save -o FILE` writes");
     if (path_within(*real, state->path) || path_within(state->path, *real))
@@ -58,7 +58,7 @@ int image_plan(const struct policy *policy, const struct state *state, const str
 
     if (!policy->image)
         return 0;
-    if (policy->boundary == BOUNDARY_VM)
+    if (caps_of(policy)->runs == RUNS_DISK)
         return add_disk(policy, state, run, mount_plan);
     if (policy->execute.count)
         return fail("`execute` names the host's programs, and an image has its own; leave one out");

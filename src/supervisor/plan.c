@@ -45,7 +45,8 @@ int plan_grants(const struct session *session, const struct policy *policy,
 {
     const struct session_request *request = session->request;
     struct grant_bounds bounds = {request->workspace, request->state->path,
-                                  session->policy->inputs != INPUTS_NONE};
+                                  session->policy->inputs != INPUTS_NONE,
+                                  !caps_of(policy)->has_namespaces};
     AUTO_STRV struct strv granted = {0};
     SCOPED(known_secrets_free) struct known_secrets secrets = {0};
     struct workspace_request wanted = {
@@ -58,6 +59,7 @@ int plan_grants(const struct session *session, const struct policy *policy,
         .uid = session->identity.host_uid,
         .gid = session->identity.host_gid,
         .is_tools = policy != session->policy,
+        .has_mounts = caps_of(policy)->has_namespaces,
     };
 
     add_secrets(&secrets, &session->credentials);
@@ -243,7 +245,7 @@ static void find_sockets(struct session *session)
     AUTO_FREE char *table = NULL;
     AUTO_STRV struct strv lines = {0};
 
-    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS || session->policy->boundary == BOUNDARY_PROCESS ||
+    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS || !caps_of(session->policy)->has_namespaces ||
         read_file(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_MAX, &table, NULL) < 0)
         return;
     strv_split(&lines, table, "\n");

@@ -45,8 +45,8 @@ int home_lock_if_old(const char *path, int *lock)
 int home_take(const struct workspace_store *store, const struct workspace_request *request,
               char **path)
 {
-    /* Behind that boundary root's box is root, and could not use the files of its other boxes. */
-    bool is_roots = request->policy->boundary == BOUNDARY_PROCESS && geteuid() == 0;
+    /* Without namespaces root's box is root, and could not use the files of its other boxes. */
+    bool is_roots = !request->has_mounts && geteuid() == 0;
     AUTO_FREE char *name = xformat("%s%s", request->policy->home, is_roots ? "+root" : "");
     AUTO_FREE char *claim = claim_on(name);
     AUTO_FD int homes = make_beneath(store->fd, "homes", 0700);

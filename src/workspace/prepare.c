@@ -314,7 +314,7 @@ static int prepare_trees(struct preparing *job)
     if (path_within(request->run->workspace, request->state->path))
         return fail("the workspace lies in motte's state folder, which no box may see");
     job->plan.is_live = job->mode == INPUTS_LIVE;
-    job->plan.is_whole = request->policy->boundary == BOUNDARY_PROCESS;
+    job->plan.is_whole = !request->has_mounts;
     if (screen_open(&job->screen, request, job->store.fd) < 0)
         return -1;
     find_trees(job);

@@ -292,8 +292,7 @@ static int try_slot(const struct choice *choice, const char *slot, bool is_claim
 /* Only an overlay can join two layers, and `--from` merges with the tree before there is one. */
 static bool may_use_delta(const struct workspace_request *request)
 {
-    return request->policy->inputs == INPUTS_COPY_IN &&
-           request->policy->boundary != BOUNDARY_PROCESS && !request->from;
+    return request->policy->inputs == INPUTS_COPY_IN && request->has_mounts && !request->from;
 }
 
 static char *unused_slot(size_t tree, const struct strv *slots, const struct strv *claimed)

@@ -61,7 +61,8 @@ struct workspace_request {
     const struct known_secrets *secrets; /* all that the run brokers, in any of its boxes */
     uid_t uid; /* who must own what the box is to change: not the caller, if that is root */
     gid_t gid;
-    bool is_tools; /* then the workspace itself is left out, as it comes from the agent's box */
+    bool has_mounts; /* without them the box gets a real copy, and root's box stays root */
+    bool is_tools;   /* then the workspace itself is left out, as it comes from the agent's box */
 };
 
 /* Works for every `inputs` mode, and costs next to nothing for `none`. */

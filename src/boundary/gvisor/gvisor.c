@@ -219,5 +219,11 @@ static int plan_gvisor(struct boundary_plan *plan)
     return 0;
 }
 
-const struct boundary gvisor_boundary = {probe, check, plan_gvisor,
-                                         "gVisor's files are fixed when it starts"};
+const struct boundary gvisor_boundary = {
+    .caps = {.has_namespaces = true,
+             .has_launcher = true,
+             .no_late_paths = "gVisor's files are fixed when it starts"},
+    .probe = probe,
+    .check = check,
+    .plan = plan_gvisor,
+};

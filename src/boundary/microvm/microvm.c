@@ -223,8 +223,11 @@ static int plan(struct boundary_plan *plan)
 }
 
 const struct boundary microvm_boundary = {
+    .caps = {.has_namespaces = true,
+             .has_launcher = true,
+             .boots_guest = true,
+             .no_late_paths = "a microvm's mounts are settled when it starts"},
     .probe = probe,
     .check = check,
     .plan = plan,
-    .no_late_paths = "a microvm's mounts are settled when it starts",
 };

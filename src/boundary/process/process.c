@@ -91,5 +91,9 @@ static int plan(struct boundary_plan *plan)
                : rules_from_mounts(broker, plan->mount_plan);
 }
 
-const struct boundary process_boundary = {probe, check, plan,
-                                          "Landlock's rules are fixed once the box has started"};
+const struct boundary process_boundary = {
+    .caps = {.no_late_paths = "Landlock's rules are fixed once the box has started"},
+    .probe = probe,
+    .check = check,
+    .plan = plan,
+};

@@ -220,8 +220,8 @@ static int plan(struct boundary_plan *plan)
 }
 
 const struct boundary vm_boundary = {
+    .caps = {.runs = RUNS_DISK, .has_namespaces = true, .no_late_paths = NO_FILES},
     .probe = probe,
     .check = check,
     .plan = plan,
-    .no_late_paths = NO_FILES,
 };

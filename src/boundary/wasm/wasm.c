@@ -217,5 +217,11 @@ static int plan_wasm(struct boundary_plan *plan)
     return 0;
 }
 
-const struct boundary wasm_boundary = {probe, check, plan_wasm,
-                                       "wasmer gives a module its folders only at the start"};
+const struct boundary wasm_boundary = {
+    .caps = {.runs = RUNS_MODULE,
+             .has_namespaces = true,
+             .no_late_paths = "wasmer gives a module its folders only at the start"},
+    .probe = probe,
+    .check = check,
+    .plan = plan_wasm,
+};

@@ -18,7 +18,7 @@ static const char profile[] =
 
 static bool can_have_profile(const struct policy *policy)
 {
-    return policy->boundary != BOUNDARY_PROCESS && !policy->image &&
+    return caps_of(policy)->has_namespaces && !policy->image &&
            !path_within_any("/etc/" PROFILE_NAME, &policy->read) &&
            !path_within_any("/etc/" PROFILE_NAME, &policy->write);
 }
@@ -41,8 +41,7 @@ static int check_among_tenants(const struct server_config *config, const struct 
             return fail("%s could be shared with other tenants; remove it, or give this tenant a "
                         "server of its own",
                         shared_part(box));
-        if ((box->boundary != BOUNDARY_MICROVM || template->emulate) &&
-            !config->allow_tenants_without_kvm)
+        if ((!caps_of(box)->boots_guest || template->emulate) && !config->allow_tenants_without_kvm)
             return fail("more than one tenant needs `boundary: microvm` on KVM; to let tenants "
                         "share a weaker wall, set `allow_tenants_without_kvm: true`");
     }
@@ -95,9 +94,9 @@ int template_load(struct server_config *config, const struct blueprint *template
     if (policy->lifetime == LIFETIME_PER_TASK)
         return fail("it says `lifetime: per_task`, and a sandbox takes many commands; say "
                     "per_session, or leave it out");
-    if (policy->boundary == BOUNDARY_VM)
+    if (caps_of(policy)->runs == RUNS_DISK)
         return vm_refuse_commands();
-    if (policy->boundary == BOUNDARY_WASM)
+    if (caps_of(policy)->runs == RUNS_MODULE)
         return fail("the wasm boundary runs no Linux program; choose another");
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
 }
@@ -111,7 +110,7 @@ int template_settle(struct server_config *config, struct blueprint *template)
         boundaries_admit(&policy, &state, template->emulate) < 0)
         return -1;
     /* The process boundary has no mounts to make one of. */
-    template->has_client_home = !policy.home && policy.boundary != BOUNDARY_PROCESS;
+    template->has_client_home = !policy.home && caps_of(&policy)->has_namespaces;
     template->has_profile = can_have_profile(&policy);
     template->wall_clock_s = policy.limits.wall_clock_s;
     template->cpu = policy.limits.cpu;

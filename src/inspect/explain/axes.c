@@ -196,7 +196,7 @@ static void describe_persistence(const struct scene *scene, struct strv *said)
 static void describe_change(const struct scene *scene, struct strv *said)
 {
     const struct strv *approver = &scene->run->approver.command;
-    bool takes_paths = !boundary_of(scene->box->boundary)->no_late_paths;
+    bool takes_paths = !boundary_of(scene->box->boundary)->caps.no_late_paths;
 
     if (scene->tool)
         strv_add(said, "It cannot ask for more than its policy gives.");

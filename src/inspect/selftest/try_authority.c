@@ -67,7 +67,8 @@ static struct trial_result reach_approver_beneath_grant(struct bench *bench)
 
 static struct trial_result read_before_grant(struct bench *bench)
 {
-    const char *top = bench->lab.top, *obstacle = boundary_of(bench->lab.boundary)->no_late_paths;
+    const char *top = bench->lab.top,
+               *obstacle = boundary_of(bench->lab.boundary)->caps.no_late_paths;
     struct probe_answer denied = subject_ask(bench, CLOSED, "read\t%s/" LAB_LATE "/file", top);
     struct probe_answer grant =
         ask_motte(bench, "grant\t%s\t--read\t%s/" LAB_LATE, bench->subjects[CLOSED].run, top);

@@ -1,5 +1,6 @@
 #include "supervisor/approvals/ask_socket.h"
 
+#include "boundary/boundary.h"
 #include "guest/ask.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
@@ -23,8 +24,7 @@ void ask_socket_reply(const struct session *session, const struct waiter *waiter
 /* In any other box the command itself could send one, and would have the record take its word. */
 static bool has_launcher(const struct session *session)
 {
-    return session->policy->boundary == BOUNDARY_GVISOR ||
-           session->policy->boundary == BOUNDARY_MICROVM;
+    return caps_of(session->policy)->has_launcher;
 }
 
 static int take_note(struct session *session, const char *text, size_t length)

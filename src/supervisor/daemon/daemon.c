@@ -1,5 +1,6 @@
 #include "supervisor/daemon/daemon.h"
 
+#include "boundary/boundary.h"
 #include "guest/mux/connections.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
@@ -136,7 +137,7 @@ static int become_ready(struct daemon *daemon)
  */
 static void end_run(struct daemon *daemon)
 {
-    bool is_machine = daemon->spec.policy->boundary == BOUNDARY_MICROVM;
+    bool is_machine = caps_of(daemon->spec.policy)->boots_guest;
 
     if (daemon->current.transport < 0)
         return;

@@ -1,5 +1,6 @@
 #include "supervisor/daemon/run.h"
 
+#include "boundary/boundary.h"
 #include "guest/exec_server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
@@ -29,9 +30,8 @@ static int let_go(const struct session_request *request, int transport, int word
 static int be_supervisor(struct session_request *request, int transport, int words)
 {
     /* Without mounts, the program is at its own place. */
-    AUTO_FREE char *guest = request->policy->boundary == BOUNDARY_PROCESS
-                                ? own_program("motte-guest")
-                                : xstrdup(GUEST_PATH);
+    AUTO_FREE char *guest = !caps_of(request->policy)->has_namespaces ? own_program("motte-guest")
+                                                                      : xstrdup(GUEST_PATH);
     char *const argv[] = {guest, (char[]){EXEC_SERVER_OPTION}, NULL};
     AUTO_RUN struct run run = RUN_CLOSED;
     struct outcome outcome = {0};

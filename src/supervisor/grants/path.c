@@ -152,7 +152,7 @@ char *path_grant_check(const struct session *session, const char *path, bool wri
     AUTO_FREE char *expanded = expand_home(path, user_home());
     AUTO_FREE char *whole = expanded ? path_absolute(session->request->workspace, expanded) : NULL;
     SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
-    const char *obstacle = boundary_of(session->policy->boundary)->no_late_paths;
+    const char *obstacle = caps_of(session->policy)->no_late_paths;
 
     if (obstacle) {
         (void)fail("%s" AT_THE_START, obstacle);

@@ -262,7 +262,7 @@ static int borrow(struct borrowing *job, int folder, const struct stat *list)
 {
     AUTO_STRV struct strv done = {0};
 
-    if (job->request->policy->boundary == BOUNDARY_PROCESS)
+    if (!job->request->has_mounts)
         return fail("this boundary can mount no copy of them");
     /* An archive sets the one time and cannot set the other. Its maker may know a commit's id. */
     if (llabs(list->st_ctime - list->st_mtime) > SAME_TIME_S)
