@@ -13,15 +13,13 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "lib/os/filter.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 #include "state/space.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/mirror/copy.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 enum { NAMED_MAX = 100, TOLD_MAX = 10, LIST_BYTES_MAX = 4 << 20, LIST_FORMAT = 1 };
 
@@ -272,19 +270,10 @@ static void keep_item(struct copier *copier, struct item item)
 
 /* The child */
 
-/* Not helper_confine: the box's tmpfs is no longer beneath any folder that a rule could name. */
-static int confine(int dir, const char *name, int draft)
-{
-    AUTO_FD int source = open_beneath(dir, name, O_PATH | O_DIRECTORY, 0);
-    struct landlock rules;
-
-    if (source < 0 || landlock_begin(&rules) < 0 ||
-        landlock_allow(&rules, source, LANDLOCK_READ) < 0 ||
-        landlock_allow(&rules, draft, LANDLOCK_READ | LANDLOCK_WRITE) < 0 ||
-        landlock_enforce(&rules) < 0)
-        return -1;
-    return filter_load(FILTER_WRITER);
-}
+struct drafting {
+    struct copier *copier;
+    int dir, answer;
+};
 
 static json_t *describe_left_out(const struct copier *copier)
 {
@@ -292,32 +281,38 @@ static json_t *describe_left_out(const struct copier *copier)
                      copier->left_out);
 }
 
-static int copy_confined(struct copier *copier, int dir, int answer)
+static int copy_confined(void *context)
 {
+    const struct drafting *job = context;
+    struct copier *copier = job->copier;
     const char *name = path_name(copier->beside->source), *root = copier->beside->root;
-    struct item item = {NULL, dir, name, root};
+    struct item item = {NULL, job->dir, name, root};
+    AUTO_FD int source = open_beneath(job->dir, name, O_PATH | O_DIRECTORY, 0);
 
-    close_all_but((int[]){dir, copier->draft, answer}, 3);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || confine(dir, name, copier->draft) < 0)
+    /* By descriptor: the box's tmpfs is no longer beneath any folder that a rule could name. */
+    if (confine_self(PROFILE_COPY_BESIDE,
+                     PATH_RULES({LANDLOCK_READ, .fd = &source},
+                                {LANDLOCK_READ | LANDLOCK_WRITE, .fd = &copier->draft})) < 0)
         return -1;
     for (const char *slash = root; (slash = strchr(slash, '/')) && *++slash;)
         item.depth++;
     keep_item(copier, item);
 
     json_auto_t *list = describe_left_out(copier);
-    return json_dumpfd(list, answer, JSON_COMPACT);
+    return json_dumpfd(list, job->answer, JSON_COMPACT);
 }
 
 /* Returns the list of what the child left out, or NULL. */
 static json_t *fill_draft(struct copier *copier, int dir)
 {
     AUTO_FD int answer = memory_file("", 0);
-    pid_t pid = answer < 0 ? -1 : fork();
-    int status;
+    int status = answer < 0
+                     ? -1
+                     : spawn_run(&(struct spawn){.function = copy_confined,
+                                                 .context = &(struct drafting){copier, dir, answer},
+                                                 .keep = FDS(dir, copier->draft, answer)});
 
-    if (pid == 0)
-        _exit(copy_confined(copier, dir, answer) < 0);
-    if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+    if (status < 0)
         return NULL;
     errno = EIO;
     if (status || lseek(answer, 0, SEEK_SET) < 0)

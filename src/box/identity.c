@@ -4,13 +4,13 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 
 #include <grp.h>
 #include <pwd.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 enum {
     /* Not 0, or tar would try to chown, and Chromium and others would refuse to start. */
@@ -124,8 +124,7 @@ int identity_lend(const struct identity *identity, uid_t owner, gid_t group)
     int fd = -1;
     if (write_maps(pid, owner, group, identity) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         (void)fail_errno("cannot open a user namespace");
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
+    spawn_kill(pid, SIGKILL);
     return fd;
 }
 

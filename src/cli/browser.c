@@ -10,10 +10,10 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/net/host.h"
+#include "lib/os/spawn.h"
 #include "workspace/review/review.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 // clang-format off
@@ -91,7 +91,9 @@ static pid_t attend(const struct run *run, const struct policy *policy)
     if (policy->approver.command.count)
         return 0;
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) ||
-        posix_spawn(&pid, "/proc/self/exe", NULL, NULL, argv, environ) != 0)
+        (pid = spawn(&(struct spawn){argv, .program = "/proc/self/exe", .fds = FDS_STANDARD,
+                                     .death_signal = SIGTERM},
+                     NULL)) < 0)
         say("requests that wait for you are shown by `motte attend %s`", id);
     return pid;
 }
@@ -106,10 +108,7 @@ static int browse(const struct owned_box *owned, struct launch *launch)
 
     pid_t attendant = attend(launch->run, launch->policy);
     int result = browser_await(&browser);
-    if (attendant > 0) {
-        kill(attendant, SIGTERM);
-        waitpid(attendant, NULL, 0);
-    }
+    spawn_kill(attendant, SIGTERM);
     return result;
 }
 

@@ -7,8 +7,8 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "lib/os/filter.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/copy_stream.h"
 #include "workspace/changeset/node.h"
 #include "workspace/secrets/mask.h"
@@ -88,51 +88,58 @@ static int unpack_confined(const struct copy *copy, int in)
 {
     AUTO_FREE char *chosen = NULL;
     AUTO_FD int dir = copy_stream_place(copy->outside, copy->name, &chosen);
-    struct landlock rules;
 
-    if (dir < 0 || landlock_begin(&rules) < 0)
-        return -1;
-    if (landlock_allow(&rules, dir, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
-        return fail_errno("%s", copy->outside);
-    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_READER) < 0 ||
-        filter_load(FILTER_NO_EXEC) < 0)
-        return -1;
-    if (copy_stream_unpack(in, dir, chosen, keeps_secrets) < 0)
+    if (dir < 0 ||
+        confine_self(PROFILE_COPY_OUT, PATH_RULES({LANDLOCK_READ | LANDLOCK_WRITE, .fd = &dir})) <
+            0 ||
+        copy_stream_unpack(in, dir, chosen, keeps_secrets) < 0)
         return -1;
     return any_stayed ? fail("`motte apply` merges such a file, once the box has stopped; all else "
                              "was copied")
                       : 0;
 }
 
+struct outside {
+    const struct copy *copy;
+    int pipe;
+};
+
 /* The host's half. Where the other has stopped first, that one says why. */
-__attribute__((noreturn)) static void do_outside(const struct copy *copy, int pipe)
+static int do_outside(void *context)
 {
-    close_all_but((int[]){pipe, STDERR_FILENO}, 2);
+    const struct copy *copy = ((struct outside *)context)->copy;
+    int pipe = ((struct outside *)context)->pipe;
+
     signal(SIGPIPE, SIG_DFL);
     if ((copy->is_inward ? copy_stream_pack(copy->outside, pipe) : unpack_confined(copy, pipe)) ==
         0)
-        _exit(0);
-    _exit(!copy->is_inward && errno == EPIPE ? EXIT_FAILURE : say_error());
+        return 0;
+    return !copy->is_inward && errno == EPIPE ? EXIT_FAILURE : say_error();
 }
 
 static int carry(const struct copy *copy, int taken)
 {
     AUTO_FD int line = taken;
     char *argv[] = {(char *)(copy->is_inward ? "unpack" : "pack"), copy->inside, copy->name, NULL};
-    int ends[2], status = 0;
-    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    int ends[2];
+    pid_t pid =
+        pipe2(ends, O_CLOEXEC) < 0
+            ? -1
+            : spawn(&(struct spawn){.function = do_outside,
+                                    .context = &(struct outside){copy, ends[copy->is_inward]},
+                                    .keep = FDS(ends[copy->is_inward], STDERR_FILENO)},
+                    NULL);
 
     if (pid < 0)
         return fail_errno("cannot start the copy");
-    if (pid == 0)
-        do_outside(copy, ends[copy->is_inward]);
     close(ends[copy->is_inward]);
 
     int result = visit_file_op(take_fd(&line), argv, copy->is_inward ? ends[0] : -1,
                                copy->is_inward ? -1 : ends[1]);
     close(ends[!copy->is_inward]);
-    waitpid(pid, &status, 0);
-    if (status == W_EXITCODE(EXIT_ERROR, 0))
+
+    int status = spawn_wait(pid);
+    if (status == EXIT_ERROR)
         return EXIT_ERROR;
     if (result == 0 && status)
         (void)fail("the copy was cut short");

@@ -10,6 +10,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 #include "lib/proto/screen.h"
 #include "workspace/review/review.h"
@@ -18,8 +19,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/pidfd.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 
 // clang-format off
@@ -96,20 +95,13 @@ static int plan(struct front *front, const struct policy *policy)
     return arguments->word_count ? fail("boundary vm boots its image, and takes no program") : 0;
 }
 
-/* A fork that ends with this process, and holds nothing of the box's. */
-static pid_t fork_companion(void)
+/* A child that ends with this process, and holds nothing of the box's. */
+static int start_companion(struct spawn child, int *pidfd)
 {
-    pid_t parent = getpid(), pid = fork();
-    sigset_t none;
-
-    if (pid != 0)
-        return pid < 0 ? fail_errno("cannot start a process") : pid;
-    close_all_but((int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, 3);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
-        _exit(EXIT_ERROR);
-    return 0;
+    child.fds = FDS_STANDARD;
+    child.signals = SIGNALS_UNBLOCKED;
+    child.death_signal = SIGTERM;
+    return spawn(&child, pidfd) < 0 ? -1 : 0;
 }
 
 static int announce(const struct owned_box *owned)
@@ -121,13 +113,10 @@ static int announce(const struct owned_box *owned)
     say("the screen is ready; try `motte screen %s screenshot -o screen.png`", name);
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return 0;
-
-    pid_t pid = fork_companion();
-    if (pid == 0) {
-        execv("/proc/self/exe", (char *[]){(char[]){"motte"}, (char[]){"attend"}, name, NULL});
-        _exit(EXIT_ERROR);
-    }
-    return pid < 0 ? -1 : 0;
+    return start_companion(
+        (struct spawn){(char *[]){(char[]){"motte"}, (char[]){"attend"}, name, NULL},
+                       .program = "/proc/self/exe"},
+        NULL);
 }
 
 static int watch(int stop, int fd)
@@ -137,14 +126,19 @@ static int watch(int stop, int fd)
                : 0;
 }
 
+static int serve_tools(void *context)
+{
+    const struct operation *operation = context;
+
+    return screen_tools_serve(operation->owned->info, operation->policy) < 0 ? say_error() : 0;
+}
+
 /* At once, since a client does not wait long for its first answer. Its going ends the desktop. */
 static int start_server(struct front *front, const struct operation *operation)
 {
-    pid_t pid = fork_companion();
+    struct spawn server = {.function = serve_tools, .context = (void *)operation};
 
-    if (pid == 0)
-        _exit(screen_tools_serve(operation->owned->info, operation->policy) < 0 ? say_error() : 0);
-    return pid < 0 ? -1 : watch(operation->stop, front->server = pidfd_open(pid, 0));
+    return start_companion(server, &front->server) < 0 ? -1 : watch(operation->stop, front->server);
 }
 
 static int watch_signals(struct front *front, int stop)

@@ -9,10 +9,10 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "policy/duration.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -43,20 +43,23 @@ static int set_timeout(int line, double seconds)
     return 0;
 }
 
+static int print_words(void *line)
+{
+    return daemon_await(*(int *)line, &(struct daemon_reply){0});
+}
+
 /* A command that waits for an approval would otherwise just seem to hang. */
 static void follow_words(const struct long_lived_box *box)
 {
     AUTO_FD int line = json_is_true(json_object_get(box->info, "asks")) && !say_is_quiet()
                            ? daemon_send(box, DAEMON_LISTEN)
                            : -1;
-    pid_t parent = getpid();
 
-    if (line < 0 || fork() != 0)
-        return;
-    close_all_but((int[]){line, STDERR_FILENO}, 2);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-        daemon_await(line, &(struct daemon_reply){0});
-    _exit(0);
+    if (line >= 0)
+        spawn(&(struct spawn){.function = print_words,
+                              .context = &line,
+                              .keep = FDS(line, STDERR_FILENO)},
+              NULL);
 }
 
 static int gather_variables(const struct arguments *arguments, struct strv *env)

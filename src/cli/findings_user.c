@@ -7,11 +7,10 @@
 #include "lib/base/json.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "policy/installed.h"
 #include "policy/types.h"
 #include "state/state.h"
-
-#include <sys/wait.h>
 
 enum { SETTINGS_MAX = 1 << 20, ANSWER_S_MAX = 30 };
 
@@ -26,39 +25,25 @@ enum { SETTINGS_MAX = 1 << 20, ANSWER_S_MAX = 30 };
     "    print('files', 'https://' + usual.file_storage_domain)\n"
 
 /* In /, and with a PATH that leads nowhere into the project, so that nothing there steers it. */
-__attribute__((noreturn)) static void become(const struct findings *found, const char *program,
-                                             const char *const argv[], int output)
+static int set_environment(void *path)
 {
-    char *path = installed_search_path(&found->foreign);
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-    alarm(ANSWER_S_MAX);
-    if (chdir("/") == 0 && setenv("PWD", "/", 1) == 0 && setenv("PATH", path, 1) == 0 &&
-        setenv("npm_config_update_notifier", "false", 1) == 0 && dup2(null, STDIN_FILENO) >= 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && dup2(null, STDERR_FILENO) >= 0)
-        execv(program, (char *const *)argv);
-    _exit(EXIT_CANNOT_RUN);
+    return setenv("PWD", "/", 1) ?: setenv("PATH", path, 1) ?: setenv("npm_config_update_notifier", "false", 1);
 }
 
 /* What one of the user's own programs prints; "" if it cannot be run. */
 static char *ask(const struct findings *found, const char *argv[])
 {
     AUTO_FREE char *program = installed_find(*argv, &found->foreign, true);
+    AUTO_FREE char *path = installed_search_path(&found->foreign);
     char *answer = NULL;
-    int ends[2];
 
-    if (!program || pipe2(ends, O_CLOEXEC) < 0)
-        return xstrdup("");
     *argv = program; /* Python finds its library by this */
-
-    pid_t pid = fork();
-    if (pid == 0)
-        become(found, program, argv, ends[1]);
-    close(ends[1]);
-    read_all(ends[0], SETTINGS_MAX, &answer, NULL);
-    close(ends[0]);
-    if (pid > 0)
-        waitpid(pid, NULL, 0);
+    if (program)
+        spawn_capture(&(struct spawn){(char *const *)argv, .prepare = set_environment,
+                                      .context = path,
+                                      .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, SPAWN_NULL),
+                                      .dir = "/", .seconds = ANSWER_S_MAX},
+                      SETTINGS_MAX, &answer, NULL);
     return answer ?: xstrdup("");
 }
 

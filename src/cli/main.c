@@ -3,6 +3,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/os/confine.h"
 
 #include <signal.h>
 
@@ -37,6 +38,10 @@ int main(int argc, char **argv)
     }
     if (text_is(argv[1], "--manual-page")) {
         manual_print_page(stdout);
+        return fflush(stdout) != 0;
+    }
+    if (text_is(argv[1], "--confinement-table")) {
+        confine_print_table(stdout);
         return fflush(stdout) != 0;
     }
     if (text_is(argv[1], "--help") || text_is(argv[1], "-h") || text_is(argv[1], "help")) {

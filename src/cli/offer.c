@@ -5,6 +5,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "workspace/review/review.h"
 
 #include <signal.h>
@@ -41,34 +42,32 @@ static char ask(void)
     return 0;
 }
 
-/* Not in the workspace, where a relative name in PATH could find a program that a box wrote. */
-__attribute__((noreturn)) static void become_pager(const char *pager, int text)
+static int set_pager_options(void *context __attribute__((unused)))
 {
-    sigset_t none;
-
-    sigemptyset(&none);
-    if (sigprocmask(SIG_SETMASK, &none, NULL) == 0 && chdir("/") == 0 &&
-        dup2(text, STDIN_FILENO) >= 0 && setenv("LESS", "FRX", false) == 0)
-        execl("/bin/sh", "sh", "-c", pager, NULL);
-    _exit(EXIT_NOT_FOUND);
+    return setenv("LESS", "FRX", false);
 }
 
 /* Returns whether the pager could be started. Meanwhile Ctrl-C is its own. */
 static bool page(const char *pager, int text)
 {
     struct sigaction before;
-    int status = 0;
-    pid_t pid = lseek(text, 0, SEEK_SET) < 0 ? -1 : fork();
+    /* Not in the workspace, where a relative name in PATH could find a program that a box wrote. */
+    struct spawn child = {(char *[]){(char[]){"sh"}, (char[]){"-c"}, (char *)pager, NULL},
+                          .program = "/bin/sh",
+                          .prepare = set_pager_options,
+                          .fds = FDS(text, STDOUT_FILENO, STDERR_FILENO),
+                          .dir = "/",
+                          .signals = SIGNALS_UNBLOCKED,
+                          .death_signal = SIGTERM};
+    pid_t pid = lseek(text, 0, SEEK_SET) < 0 ? -1 : spawn(&child, NULL);
 
-    if (pid == 0)
-        become_pager(pager, text);
     if (pid < 0)
         return false;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
-    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+
+    int status = spawn_wait(pid);
     sigaction(SIGINT, &before, NULL);
-    return !WIFEXITED(status) ||
-           (WEXITSTATUS(status) != EXIT_NOT_FOUND && WEXITSTATUS(status) != EXIT_CANNOT_RUN);
+    return status != EXIT_NOT_FOUND && status != EXIT_CANNOT_RUN;
 }
 
 static bool page_diff(const struct run *run)

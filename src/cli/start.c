@@ -4,10 +4,9 @@
 #include "client/daemon.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
+#include "lib/os/spawn.h"
 #include "policy/narrow.h"
 #include "supervisor/daemon/daemon.h"
-
-#include <sys/prctl.h>
 
 // clang-format off
 static const struct flag flags[] = {
@@ -30,31 +29,28 @@ static int narrow(struct policy *policy, const char *text)
     return text && policy_narrow(policy, narrowing) < 0 ? fail_context("--narrow") : 0;
 }
 
-/* Nothing that the caller waits on, such as a pipe or a terminal, stays open in the daemon. */
-__attribute__((noreturn)) static void become_daemon(const struct daemon_spec *spec)
+static int become_daemon(void *spec)
 {
-    const int keep[] = {spec->starter, spec->request.state->fd, spec->from->fd, spec->box->fd,
-                        spec->box->lock};
-
-    close_all_but(keep, COUNT(keep));
-    for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        if (open("/dev/null", O_RDWR) != stream)
-            _exit(EXIT_ERROR);
-    setsid();
-    prctl(PR_SET_NAME, "motte-boxd");
-    _exit(daemon_main(spec));
+    return daemon_main(spec);
 }
 
 static int start_detached(struct daemon_spec *spec)
 {
     AUTO_FD int line = -1;
-    pid_t pid = channel_pair(&line, &spec->starter) < 0 ? -1 : fork();
     struct daemon_reply answer;
 
-    if (pid < 0)
+    /* Nothing that the caller waits on, such as a pipe or a terminal, stays open in the daemon. */
+    if (channel_pair(&line, &spec->starter) < 0 ||
+        spawn(&(struct spawn){.function = become_daemon,
+                              .name = "motte-boxd",
+                              .context = spec,
+                              .fds = FDS_NULL,
+                              .keep = FDS(spec->starter, spec->request.state->fd, spec->from->fd,
+                                          spec->box->fd, spec->box->lock),
+                              .group = GROUP_NEW_SESSION,
+                              .outlives_parent = true},
+              NULL) < 0)
         return fail_errno("cannot start the box");
-    if (pid == 0)
-        become_daemon(spec);
     close(spec->starter);
     fd_close(&spec->box->lock);
     if (daemon_await(take_fd(&line), &answer) < 0)

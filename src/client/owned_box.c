@@ -3,13 +3,13 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "record/action.h"
 
 #include <fcntl.h>
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
@@ -18,27 +18,15 @@ enum { END_LOOKS = 60, END_LOOK_MS = 50 };
 /* So a client that kills the server's process group leaves the box to end in order. */
 pid_t spawn_motte(char *const argv[], const int streams[3])
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t ignored_here;
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL); /* for its name in `ps` */
-    pid_t pid;
+    /* It keeps what this process was given, which a flag may name as /dev/fd/N. */
+    pid_t pid =
+        spawn(&(struct spawn){argv, .program = self ?: "/proc/self/exe", .fds = {streams, 3},
+                              .keeps_all = true, .group = GROUP_NEW_SESSION,
+                              .signals = SIGNALS_RESET, .outlives_parent = true},
+              NULL);
 
-    sigemptyset(&ignored_here);
-    sigaddset(&ignored_here, SIGPIPE);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &ignored_here);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_init(&actions);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (streams[fd] >= 0)
-            posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-
-    int reason = posix_spawn(&pid, self ?: "/proc/self/exe", &actions, &attributes, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = reason;
-    return reason ? fail_errno("cannot start `motte %s`", argv[1]) : pid;
+    return pid < 0 ? fail_errno("cannot start `motte %s`", argv[1]) : pid;
 }
 
 static int start_daemon(const struct strv *flags, struct owned_box *owned)
@@ -60,7 +48,7 @@ static int start_daemon(const struct strv *flags, struct owned_box *owned)
     AUTO_FD int its_output = out[1];
     owned->reports = allocated(fdopen(out[0], "r"));
     setbuf(owned->reports, NULL); /* so that poll tells whether there is more */
-    owned->daemon = spawn_motte(argv.items, (int[]){its_input, its_output, -1});
+    owned->daemon = spawn_motte(argv.items, (int[]){its_input, its_output, STDERR_FILENO});
     return owned->daemon < 0 ? -1 : 0;
 }
 

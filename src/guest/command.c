@@ -6,6 +6,7 @@
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
 #include "lib/os/filter.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/init.h"
 
 #include <string.h>
@@ -91,7 +92,7 @@ static int become_command(int order, int terminal)
 
     if (read_order(order, &start, &argv, &env) < 0)
         return -1;
-    if (setpgid(0, 0) < 0 || (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0))
+    if (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0)
         return fail_errno("cannot make the command a job");
     if (command_limit(start.processes, start.file_size) < 0)
         return -1;
@@ -111,14 +112,23 @@ static int become_command(int order, int terminal)
     _exit(exit_status_of_exec(reason));
 }
 
+static int be_command(void *context)
+{
+    const int *fds = context;
+
+    become_command(fds[0], fds[1]);
+    guest_give_up(GUEST_CHANNEL);
+}
+
+/* The end of this first process ends the command, with no signal of its own. */
 pid_t command_start(int order, int terminal)
 {
-    pid_t pid = fork();
+    pid_t pid = spawn(&(struct spawn){.function = be_command,
+                                      .context = (int[]){order, terminal},
+                                      .keeps_all = true,
+                                      .group = GROUP_NEW,
+                                      .outlives_parent = true},
+                      NULL);
 
-    if (pid == 0 && become_command(order, terminal) < 0)
-        guest_give_up(GUEST_CHANNEL);
-    if (pid < 0)
-        return fail_errno("cannot start the command");
-    setpgid(pid, pid); /* on both sides, so that a signal to the job cannot come too early */
-    return pid;
+    return pid < 0 ? fail_errno("cannot start the command") : pid;
 }

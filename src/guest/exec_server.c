@@ -44,11 +44,9 @@ static int become_called(const struct exec_request *request)
 static int answer(struct mux *mux, int number)
 {
     AUTO_FD int line = connection_take(mux, number, CONNECTIONS_MAX);
-    pid_t pid = line < 0 ? -1 : fork();
 
-    if (pid == 0)
-        inner_serve_connection(line, &(struct inner_role){become_called, .leaves_running = true});
-    if (pid < 0)
+    if (line < 0 ||
+        inner_start(line, &(struct inner_role){become_called, .leaves_running = true}) < 0)
         connection_refuse(line, "the box cannot start another process; it may be at max_processes");
     return line < 0 ? -1 : 0;
 }

@@ -7,12 +7,11 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/copy_stream.h"
 
 #include <ftw.h>
 #include <signal.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
 enum { OPEN_FOLDERS_MAX = 32 };
 
@@ -109,11 +108,8 @@ static int make_folder(const char *path, const char *unused)
 static int move_across(const char *from, const char *to)
 {
     char *const argv[] = {(char *)"mv", (char *)"-fT", (char *)from, (char *)to, NULL};
-    int status = -1;
-    pid_t pid;
+    int status = spawn_run(&(struct spawn){argv, .searches_path = true, .fds = FDS_STANDARD});
 
-    if (posix_spawnp(&pid, *argv, NULL, NULL, argv, environ) == 0)
-        waitpid(pid, &status, 0);
     errno = EXDEV;
     return status ? -1 : 0;
 }

@@ -5,25 +5,9 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 
 enum { ANSWER_MAX = 1 << 20, DIGEST_DIGITS = 64 };
-
-__attribute__((noreturn)) static void become_unpacker(const char *program,
-                                                      const struct unpacking *job, int output)
-{
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    int fds[] = {null, output, null, job->source, job->target, job->lock};
-    bool is_ready = true;
-
-    for (size_t i = 0; i < COUNT(fds); i++)
-        fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, COUNT(fds));
-    for (size_t i = 0; i < COUNT(fds); i++)
-        is_ready &= dup2(fds[i], (int)i) >= 0;
-    if (is_ready && setsid() >= 0 && close_range(COUNT(fds), ~0U, 0) == 0)
-        execle(program, "motte-unpack", xformat("%u", job->uid), xformat("%u", job->gid), NULL,
-               (char *[]){NULL});
-    _exit(EXIT_CANNOT_RUN);
-}
 
 static bool is_digest(const char *text)
 {
@@ -55,23 +39,13 @@ static int read_answer(const char *text, json_t **facts)
 int unpacker_run(const struct unpacking *job, json_t **facts)
 {
     AUTO_FREE char *program = own_program("motte-unpack"), *text = NULL;
-    int ends[2];
+    AUTO_FREE char *uid = xformat("%u", job->uid), *gid = xformat("%u", job->gid);
+    struct spawn child = {
+        (char *[]){(char[]){"motte-unpack"}, uid, gid, NULL}, (char *[]){NULL}, program,
+        .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, SPAWN_NULL, job->source, job->target, job->lock),
+        .group = GROUP_NEW_SESSION};
+    int status = program ? spawn_capture(&child, ANSWER_MAX, &text, NULL) : -1;
 
-    if (!program)
-        return -1;
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("cannot start %s", program);
-
-    struct helper helper = {fork(), ends[0]};
-    if (helper.pid == 0)
-        become_unpacker(program, job, ends[1]);
-    close(ends[1]);
-    if (helper.pid < 0) {
-        close(ends[0]);
-        return fail_errno("cannot start %s", program);
-    }
-
-    int status = helper_finish(&helper, ANSWER_MAX, &text, NULL);
     if (status <= 0)
         return status < 0 ? -1 : read_answer(text, facts);
     if (*text)

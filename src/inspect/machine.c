@@ -6,6 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
+#include "lib/os/spawn.h"
 #include "workspace/git/tracked.h"
 #include "workspace/secrets/recognise.h"
 
@@ -13,18 +14,18 @@
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+
+static int mount_proc(void *context __attribute__((unused)))
+{
+    return mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+}
 
 /* AppArmor and Docker may allow the namespaces, and refuse a mount in them. */
 static bool has_namespaces(void)
 {
-    long pid = syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0);
-    int status;
-
-    if (pid == 0)
-        _exit(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0);
-    return pid > 0 && waitpid((pid_t)pid, &status, 0) == pid && status == 0;
+    return spawn_run(&(struct spawn){.function = mount_proc,
+                                     .clone_flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID}) ==
+           0;
 }
 
 int machine_has(enum boundary_kind boundary, bool emulate)

@@ -3,6 +3,7 @@
 #include "boundary/container/mounts.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/os/spawn.h"
 
 #include <sched.h>
 #include <sys/mount.h>
@@ -23,6 +24,22 @@ static int join(const struct live_change *change, int namespaces)
     return setns(change->container->pidfd, namespaces) < 0 ? fail_errno("cannot enter the box") : 0;
 }
 
+struct making {
+    int (*make)(const struct live_change *change);
+    const struct live_change *change;
+    int channel;
+};
+
+static int make_and_send(void *context)
+{
+    const struct making *job = context;
+    int made = job->make(job->change);
+
+    if (made < 0)
+        guest_give_up(job->channel);
+    return channel_send(job->channel, &(struct message){.type = GUEST_READY}, &made, 1);
+}
+
 /* `make` returns a descriptor, which comes back from here. */
 static int in_visitor(int (*make)(const struct live_change *change),
                       const struct live_change *change)
@@ -30,17 +47,15 @@ static int in_visitor(int (*make)(const struct live_change *change),
     AUTO_FD int near = -1, far = -1;
     struct message message;
     int fds[MESSAGE_FDS_MAX];
-    pid_t pid = channel_pair(&near, &far) < 0 ? -1 : fork();
+    pid_t pid = channel_pair(&near, &far) < 0
+                    ? -1
+                    : spawn(&(struct spawn){.function = make_and_send,
+                                            .context = &(struct making){make, change, far},
+                                            .keeps_all = true},
+                            NULL);
 
     if (pid < 0)
         return fail_errno("cannot start a process to change the box");
-    if (pid == 0) {
-        int made = make(change);
-
-        if (made < 0)
-            guest_give_up(far);
-        _exit(channel_send(far, &(struct message){.type = GUEST_READY}, &made, 1));
-    }
     fd_close(&far);
 
     int heard = channel_receive(near, &message, fds);

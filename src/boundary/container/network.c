@@ -1,5 +1,6 @@
 #include "boundary/container/network.h"
 
+#include "lib/os/spawn.h"
 #include "lib/proto/init.h"
 
 #include <fcntl.h>
@@ -9,7 +10,6 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 /* `place` is a descriptor that the parent has set aside, to become the namespace's. */
@@ -41,14 +41,31 @@ static void send_elsewhere(pid_t pid)
     sched_setaffinity(pid, sizeof cores, &cores);
 }
 
+struct namespace_job {
+    int place, channel;
+    struct listeners *listeners;
+};
+
+static int be_maker(void *context)
+{
+    const struct namespace_job *job = context;
+
+    return make_namespace(job->place, job->listeners, job->channel) < 0 ? errno : 0;
+}
+
 int network_begin(struct network *network, struct listeners *listeners, int channel)
 {
     network->fd = fcntl(channel, F_DUPFD_CLOEXEC, 0);
-    network->maker = network->fd < 0
-                         ? -1
-                         : (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (network->maker == 0)
-        _exit(make_namespace(network->fd, listeners, channel) < 0 ? errno : 0);
+    network->maker =
+        network->fd < 0
+            ? -1
+            : spawn(&(struct spawn){.function = be_maker,
+                                    .clone_flags = CLONE_FILES,
+                                    .context =
+                                        &(struct namespace_job){network->fd, channel, listeners},
+                                    .keeps_all = true,
+                                    .outlives_parent = true},
+                    NULL);
     if (network->maker < 0)
         return fail_errno("cannot make the box's network namespace");
     send_elsewhere(network->maker);

@@ -7,12 +7,11 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 
 #include <limits.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #define CURRENT_KERNEL "linux-image-amd64" /* the cloud kernel has no 9p */
 #define DOWNLOADS "download"
@@ -21,28 +20,20 @@
 enum { ANSWER_MAX = 4096, PART_MAX = 512 << 20 };
 
 /* Runs a program in `folder` with `fds` as its first descriptors. Returns whether it succeeded. */
-static bool succeeds(const char *const argv[], int folder, const int *fds, int count)
+static bool succeeds(const char *const argv[], int folder, struct fd_list fds)
 {
-    int status = -1;
-    pid_t pid = argv[0] ? fork() : -1;
-
-    if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fchdir(folder) == 0 &&
-            place_descriptors(fds, count) == 0)
-            execv(argv[0], (char *const *)argv);
-        _exit(EXIT_CANNOT_RUN);
-    }
-    return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) > 0 && status == 0;
+    return argv[0] && spawn_run(&(struct spawn){(char *const *)argv, .fds = fds,
+                                                .dir = fd_path(folder).text}) == 0;
 }
 
-static char *current_package(int store, int null)
+static char *current_package(int store)
 {
     AUTO_FREE char *apt = system_program("apt-cache");
     AUTO_FD int output = memfd_create("answer", MFD_CLOEXEC);
     char answer[ANSWER_MAX] = "";
 
     if (!succeeds((const char *const[]){apt, "depends", CURRENT_KERNEL, NULL}, store,
-                  (int[]){null, output, null}, 3) ||
+                  FDS(SPAWN_NULL, output, SPAWN_NULL)) ||
         pread(output, answer, sizeof answer - 1, 0) < 0)
         return NULL;
 
@@ -56,8 +47,7 @@ static char *current_package(int store, int null)
 /* apt checks the package against the signed index. Returns it open, with no name left. */
 static int download(int store)
 {
-    AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    AUTO_FREE char *name = current_package(store, null), *apt = system_program("apt-get");
+    AUTO_FREE char *name = current_package(store), *apt = system_program("apt-get");
     AUTO_STRV struct strv files = {0};
 
     if (!name)
@@ -68,8 +58,8 @@ static int download(int store)
         remove_tree(store, DOWNLOADS) < 0 ? -1 : make_beneath(store, DOWNLOADS, 0700);
     /* Root's apt would drop to a user who cannot enter the state folder, and warn of it. */
     const char *const argv[] = {apt, "download", "-oAPT::Sandbox::User=root", name, NULL};
-    if (!succeeds(argv, folder, (int[]){null, say_is_quiet() ? null : STDERR_FILENO, STDERR_FILENO},
-                  3) ||
+    if (!succeeds(argv, folder,
+                  FDS(SPAWN_NULL, say_is_quiet() ? SPAWN_NULL : STDERR_FILENO, STDERR_FILENO)) ||
         list_dir(folder, "", &files) < 0 || files.count != 1)
         return fail("cannot download %s; run `apt-get update`, or " OTHERWISE, name);
 
@@ -124,7 +114,7 @@ int kernel_fetch(int store, const char *package)
     AUTO_FD int image = memfd_create("vmlinux", MFD_CLOEXEC);
     AUTO_FD int modules = memfd_create("modules", MFD_CLOEXEC);
     bool unpacked = succeeds((const char *const[]){unpacker, NULL}, store,
-                             (int[]){input, words, words, image, modules}, 5);
+                             FDS(input, words, words, image, modules));
     if (pread(words, said, sizeof said - 1, 0) < 0 || !unpacked)
         return fail("cannot take a kernel from %s: %s", package ?: "the package",
                     *said ? said : "the unpacker failed");

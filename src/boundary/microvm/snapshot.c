@@ -11,10 +11,10 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/microvm.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -101,12 +101,10 @@ static int qemu_start(struct snapshot_qemu *qemu, int store, const struct machin
     mkdirat(store, "empty", 0555);
     if (lines_open(&qemu->lines, &far) < 0)
         return -1;
-    if ((qemu->pid = fork()) == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && fchdir(store) == 0 &&
-            lines_place(&far, open("/dev/null", O_RDONLY), file) == 0)
-            execve(argv.items[0], argv.items, (char *[]){NULL});
-        _exit(EXIT_CANNOT_RUN);
-    }
+    qemu->pid =
+        spawn(&(struct spawn){argv.items, (char *[]){NULL}, .fds = LINES_FDS(far, SPAWN_NULL, file),
+                              .dir = fd_path(store).text},
+              NULL);
     return qemu->pid < 0 ? fail_errno("cannot start QEMU") : 0;
 }
 

@@ -2,8 +2,8 @@
 
 #include "lib/base/fs.h"
 #include "lib/os/process_tree.h"
+#include "lib/os/spawn.h"
 
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -15,6 +15,7 @@ struct init {
     struct syscall_broker *broker;
     int channel, signals, terminal;
     pid_t command;
+    int supervisors_end; /* of the channel */
 };
 
 /* The command */
@@ -166,14 +167,12 @@ static int start(struct init *init)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
-    sigset_t all, heard;
+    sigset_t heard;
 
-    sigfillset(&all);
     sigemptyset(&heard);
     sigaddset(&heard, SIGCHLD);
     sigaddset(&heard, SIGTERM);
-    if (sigprocmask(SIG_SETMASK, &all, NULL) < 0 || setsid() < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, "motte-init") < 0 ||
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         (init->signals = signalfd(-1, &heard, SFD_CLOEXEC)) < 0)
         return fail_errno("cannot set up the box's keeper");
     if (report_ready(init) < 0)
@@ -193,31 +192,43 @@ static int start(struct init *init)
     return 0;
 }
 
-int process_init_start(struct container *container, const struct container_spec *spec,
-                       struct syscall_broker *broker)
+static int be_keeper(void *context)
 {
-    AUTO_FD int far_end = -1;
-    pid_t pid = channel_pair(&container->channel, &far_end) < 0 ? -1 : fork();
-    struct init init = {spec, broker, far_end};
+    struct init *init = context;
 
-    if (pid != 0) {
-        container->pid = broker->init = pid;
-        if (pid < 0 || (container->pidfd = pidfd_open(pid, 0)) < 0)
-            return fail_errno("cannot start the box's keeper");
-        return 0;
-    }
-    fd_close(&container->channel);
-    if (start(&init) < 0)
-        guest_give_up(init.channel);
+    close(init->supervisors_end);
+    if (start(init) < 0)
+        guest_give_up(init->channel);
     for (;;) {
-        struct pollfd waits[] = {{init.signals, POLLIN}, {init.channel, POLLIN}};
+        struct pollfd waits[] = {{init->signals, POLLIN}, {init->channel, POLLIN}};
 
         poll(waits, COUNT(waits), -1);
         if (waits[0].revents)
-            on_signal(&init);
+            on_signal(init);
         if (waits[1].revents)
-            on_message(&init);
+            on_message(init);
     }
+}
+
+/* It outlives a supervisor that is killed, to end the box. */
+int process_init_start(struct container *container, const struct container_spec *spec,
+                       struct syscall_broker *broker)
+{
+    struct init init = {spec, broker};
+
+    if (channel_pair(&container->channel, &init.channel) < 0)
+        return fail_errno("cannot start the box's keeper");
+    init.supervisors_end = container->channel;
+    container->pid = broker->init = spawn(&(struct spawn){.function = be_keeper,
+                                                          .name = "motte-init",
+                                                          .context = &init,
+                                                          .keeps_all = true,
+                                                          .group = GROUP_NEW_SESSION,
+                                                          .signals = SIGNALS_BLOCKED,
+                                                          .outlives_parent = true},
+                                          &container->pidfd);
+    fd_close(&init.channel);
+    return container->pid < 0 ? -1 : 0;
 }
 
 void process_init_stop(const struct container *container)

@@ -10,12 +10,12 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 enum { FIRST_OPEN_PORT = 1024, TYPE_MASK = 0xf, INFO_MAX = 4096, HANDSHAKE_MS = 50 };
 
@@ -205,25 +205,35 @@ static int connect_tcp(const struct brokered_call *errand, union socket_address 
 
 /* Unix sockets */
 
+struct binding {
+    int socket, directory;
+    struct landlock rules;
+    const struct named *named;
+};
+
+static int bind_confined(void *context)
+{
+    struct binding *job = context;
+
+    umask(S_IRWXG | S_IRWXO);
+    if (fchdir(job->directory) < 0 || landlock_enforce(&job->rules) < 0 ||
+        bind(job->socket, &job->named->address.ip.any, job->named->length) < 0)
+        return errno;
+    return listen(job->socket, SOMAXCONN) < 0 ? errno : 0;
+}
+
 /* In a process that is confined as the box is, so that the name leads wherever the box's would. */
 static int bind_unix(const struct brokered_call *errand, const struct named *named)
 {
     AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(errand, AT_FDCWD, "", true);
-    struct landlock rules = errand->broker->rules;
-    pid_t pid = fd < 0 || here < 0 ? -1 : fork();
-    int status;
+    struct binding job = {fd, here, errand->broker->rules, named};
+    int status = fd < 0 || here < 0
+                     ? -1
+                     : spawn_run(&(struct spawn){
+                           .function = bind_confined, .context = &job, .keeps_all = true});
 
-    if (pid == 0) {
-        umask(S_IRWXG | S_IRWXO);
-        _exit(fchdir(here) < 0 || landlock_enforce(&rules) < 0 ||
-                      bind(fd, &named->address.ip.any, named->length) < 0 ||
-                      listen(fd, SOMAXCONN) < 0
-                  ? errno
-                  : 0);
-    }
-    if (pid < 0 || waitpid(pid, &status, 0) < 0)
-        return -1;
-    errno = WEXITSTATUS(status) ?: EIO;
+    if (status > 0)
+        errno = status > EXIT_SIGNAL_BASE ? EIO : status;
     return status ? -1 : take_fd(&fd);
 }
 

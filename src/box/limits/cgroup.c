@@ -76,9 +76,9 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
         if (set_limit(dir, v2, i, limits) < 0)
             return -1;
 
-        AUTO_FREE char *listener = path_join(dir, v2 ? "" : "tasks");
-        if ((cgroup->listeners[i] = open(listener, (v2 ? O_RDONLY : O_WRONLY) | O_CLOEXEC)) < 0)
-            return fail_errno("cannot open %s", listener);
+        AUTO_FREE char *path = path_join(dir, v2 ? "" : "tasks");
+        if ((cgroup->join_fds[i] = open(path, (v2 ? O_RDONLY : O_WRONLY) | O_CLOEXEC)) < 0)
+            return fail_errno("cannot open %s", path);
     }
     return 0;
 }
@@ -93,7 +93,7 @@ pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd)
         .flags = flags | CLONE_INTO_CGROUP,
         .pidfd = (uintptr_t)pidfd,
         .exit_signal = SIGCHLD,
-        .cgroup = (unsigned)cgroup->listeners[CONTROLLER_MEMORY],
+        .cgroup = (unsigned)cgroup->join_fds[CONTROLLER_MEMORY],
     };
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
@@ -102,7 +102,7 @@ int cgroup_enter(const struct cgroup *cgroup)
 {
     /* A thread that moves itself is the one case in which the kernel takes no global lock. */
     for (size_t i = 0; cgroup->version == 1 && i < CONTROLLER_COUNT; i++)
-        if (cgroup->dirs[i] && write_all(cgroup->listeners[i], "0", 1) < 0)
+        if (cgroup->dirs[i] && write_all(cgroup->join_fds[i], "0", 1) < 0)
             return fail_errno("cannot enter the cgroup %s", cgroup->dirs[i]);
     return 0;
 }
@@ -151,7 +151,7 @@ void cgroup_free(struct cgroup *cgroup)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         if (cgroup->dirs[i])
-            fd_close(&cgroup->listeners[i]);
+            fd_close(&cgroup->join_fds[i]);
         free(take(&cgroup->dirs[i]));
     }
     free(take(&cgroup->aside));

@@ -10,12 +10,12 @@ enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER
 extern const char *const controller_names[CONTROLLER_COUNT];
 
 struct cgroup {
-    int version;                     /* 1 or 2; 0 if none is to be had */
-    char *dirs[CONTROLLER_COUNT];    /* NULL for a controller that is missing; in v2 all the same */
-    char *aside;                     /* v2: where motte waits, since a parent may hold no process */
-    bool scope;                      /* v2: the parent is systemd's, which removes it */
-    bool borrowed;                   /* by a tool's box, which only enters it */
-    int listeners[CONTROLLER_COUNT]; /* to enter by: v1 `tasks` files, or first the v2 folder */
+    int version;                    /* 1 or 2; 0 if none is to be had */
+    char *dirs[CONTROLLER_COUNT];   /* NULL for a controller that is missing; in v2 all the same */
+    char *aside;                    /* v2: where motte waits, since a parent may hold no process */
+    bool scope;                     /* v2: the parent is systemd's, which removes it */
+    bool borrowed;                  /* by a tool's box, which only enters it */
+    int join_fds[CONTROLLER_COUNT]; /* v1 `tasks` files, or first the v2 folder */
 };
 
 /* Finds out what can be had, and asks systemd for a scope if that helps. Makes no cgroup itself. */

@@ -130,7 +130,7 @@ void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu)
     AUTO_FREE char *name = xformat("motte-%s", run_id);
     size_t wanted = wants_cpu ? CONTROLLER_COUNT : CONTROLLER_CPU;
 
-    *cgroup = (struct cgroup){.listeners = {-1, -1, -1}};
+    *cgroup = (struct cgroup){.join_fds = {-1, -1, -1}};
     if (access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0)
         plan_v2(cgroup, name, wanted);
     else

@@ -7,39 +7,14 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 
 #include <fnmatch.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
 #define BUS_NAME "org.freedesktop.systemd1"
 #define BUS_PATH "/org/freedesktop/systemd1"
 
 enum { ANSWER_MAX = 4096 };
-
-/* What the program printed, or NULL if it failed. */
-static char *output_of(char *const argv[], char *const env[])
-{
-    posix_spawn_file_actions_t actions;
-    AUTO_FREE char *output = NULL;
-    int ends[2], status;
-    pid_t pid;
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return NULL;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-
-    int error = posix_spawn(&pid, argv[0], &actions, NULL, argv, env);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (!error)
-        read_all(ends[0], ANSWER_MAX, &output, NULL);
-    close(ends[0]);
-    return !error && waitpid(pid, &status, 0) == pid && status == 0 ? take(&output) : NULL;
-}
 
 /* `request` is busctl's arguments, with spaces between. Returns the answer, or NULL. */
 static char *ask_manager(const char *request)
@@ -57,7 +32,11 @@ static char *ask_manager(const char *request)
     strv_add(&argv, root ? "--system" : "--user");
     strv_split(&argv, "--timeout=5 --", " ");
     strv_split(&argv, request, " ");
-    return output_of(argv.items, (char *const[]){variable, NULL});
+
+    AUTO_FREE char *output = NULL;
+    struct spawn child = {argv.items, (char *const[]){variable, NULL},
+                          .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, SPAWN_NULL)};
+    return spawn_capture(&child, ANSWER_MAX, &output, NULL) == 0 ? take(&output) : NULL;
 }
 
 static bool is_a(const char *pattern, const char *name)

@@ -5,12 +5,12 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
+#include "lib/os/spawn.h"
 
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -231,30 +231,23 @@ static void drop_run_lock(int run)
         close(run);
 }
 
-__attribute__((noreturn)) static void watchdog_main(struct watchdog_state *watch,
-                                                    const struct watchdog_spec *duty)
+struct watchdog_job {
+    struct watchdog_state *watch;
+    const struct watchdog_spec *duty;
+};
+
+static int watchdog_main(void *context)
 {
-    const int keep[] = {watch->channel,
-                        watch->supervisor,
-                        duty->hold,
-                        duty->run,
-                        duty->beside ? duty->beside->state : -1,
-                        duty->terminal->control};
-    sigset_t all;
+    struct watchdog_state *watch = ((struct watchdog_job *)context)->watch;
+    const struct watchdog_spec *duty = ((struct watchdog_job *)context)->duty;
 
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    setsid();
-    prctl(PR_SET_NAME, "motte-watchdog"); /* out of the way of `killall motte` */
-    close_all_but(keep, COUNT(keep));     /* whoever reads stdout must not wait for the watchdog */
     drop_run_lock(duty->run);
-
     keep_watch(watch);
     terminal_restore(duty->terminal);
     end_box(watch);
     cgroup_remove(&watch->quota->cgroup);
     keep_beside(watch);
-    _exit(0);
+    return 0;
 }
 
 int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *duty)
@@ -267,13 +260,22 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *duty)
         floor_begin(&watch.floor);
     if (duty->quota->of[LIMIT_DISK].asked)
         watch.gauges.folder_base = usage_of_folders(&watch.gauges);
-    if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0 || (watchdog->pid = fork()) < 0)
+    if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0)
         return fail_errno("cannot start the warden");
-    if (watchdog->pid > 0)
-        return 0;
     watch.channel = far_end;
     watch.supervisor = self;
-    watchdog_main(&watch, duty);
+    /* The name is out of the way of `killall motte`. Whoever reads stdout must not wait for it. */
+    watchdog->pid = spawn(&(struct spawn){.function = watchdog_main,
+                                          .name = "motte-watchdog",
+                                          .context = &(struct watchdog_job){&watch, duty},
+                                          .keep = FDS(far_end, self, duty->hold, duty->run,
+                                                      duty->beside ? duty->beside->state : -1,
+                                                      duty->terminal->control),
+                                          .group = GROUP_NEW_SESSION,
+                                          .signals = SIGNALS_BLOCKED,
+                                          .outlives_parent = true},
+                          NULL);
+    return watchdog->pid < 0 ? -1 : 0;
 }
 
 bool watchdog_wait(struct watchdog *watchdog)

@@ -11,8 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/http/listener.h"
 #include "lib/os/channel.h"
-#include "lib/os/filter.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
 #include "lib/os/program.h"
 #include "record/action.h"
 
@@ -67,20 +66,12 @@ static void tell(enum front_message type, const char *text)
 static int confine(void)
 {
     AUTO_FD int arriving = open_beneath(front.run.fd, ARRIVING_FOLDER, O_PATH, 0);
-    struct landlock rules;
 
-    if (landlock_begin(&rules) < 0)
-        return -1;
-    if (landlock_allow(&rules, front.run.fd, LANDLOCK_CONNECT) < 0 ||
-        landlock_allow(&rules, arriving, LANDLOCK_WRITE) < 0 || capabilities_clear() < 0)
-        return fail_errno("cannot confine the browser's front");
     /* Either fails only if the limit is lower already. */
     setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){ARRIVING_FILE_MAX, ARRIVING_FILE_MAX});
-    return landlock_enforce(&rules) < 0 || filter_load(FILTER_BOX) < 0 ||
-                   filter_load(FILTER_NO_EXEC) < 0
-               ? -1
-               : 0;
+    return confine_self(PROFILE_BROWSER, PATH_RULES({LANDLOCK_CONNECT, .fd = &front.run.fd},
+                                                    {LANDLOCK_WRITE, .fd = &arriving}));
 }
 
 static int open_listener(void)

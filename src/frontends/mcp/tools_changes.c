@@ -39,7 +39,7 @@ static int run_diff(const struct tool_call *call, const char *run, struct clip *
         return fail_errno("cannot make a pipe");
 
     AUTO_FD int output = ends[0];
-    pid_t pid = spawn_motte((char *const *)argv, (int[]){-1, ends[1], ends[1]});
+    pid_t pid = spawn_motte((char *const *)argv, (int[]){STDIN_FILENO, ends[1], ends[1]});
     close(ends[1]);
     if (pid < 0)
         return -1;

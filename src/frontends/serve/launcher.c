@@ -7,10 +7,10 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
+#include "lib/os/spawn.h"
 #include "policy/narrow.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 
 enum { FD_LIFETIME, FD_VOICE, FD_WISHES, FD_COUNT };
@@ -74,32 +74,6 @@ static void list_arguments(const struct launch_request *launch, struct strv *arg
         add_flag(argv, "emulate", NULL);
 }
 
-/* In a session of its own: Ctrl-C is for the server, which then ends its boxes in order. */
-static int spawn(char *const argv[], const int fds[], int supplement)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fds[FD_LIFETIME], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fds[FD_VOICE], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fds[FD_VOICE], STDERR_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, supplement, SUPPLEMENT_FD);
-    int reason = posix_spawn(NULL, argv[0], &actions, &attributes, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = reason;
-    return reason ? fail_errno("cannot start %s", argv[0]) : 0;
-}
-
 /* JSON is YAML, but that it leaves DEL as it is. */
 static int policy_file(json_t *policy)
 {
@@ -133,7 +107,13 @@ static int launch_box(const struct launch_request *launch, const int fds[])
     if (supplement < 0)
         return fail_errno("cannot pass the policy on");
     list_arguments(launch, &argv);
-    return spawn(argv.items, fds, supplement);
+
+    /* In a session of its own: Ctrl-C is for the server, which then ends its boxes in order. */
+    struct spawn child = {
+        argv.items,
+        .fds = FDS(fds[FD_LIFETIME], fds[FD_VOICE], fds[FD_VOICE], [SUPPLEMENT_FD] = supplement),
+        .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET, .outlives_parent = true};
+    return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
 static int obey(const struct message *order, int fds[])

@@ -11,13 +11,12 @@
 #include "lib/base/text.h"
 #include "lib/http/listener.h"
 #include "lib/os/channel.h"
-#include "lib/os/filter.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 
 #include <signal.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -79,17 +78,30 @@ static int configure(char **words, struct server_config *config)
     return 0;
 }
 
-/* Takes `theirs`. */
+struct server_helper {
+    void (*main)(int fd);
+    int fd;
+};
+
+static int be_helper(void *context)
+{
+    const struct server_helper *helper = context;
+
+    helper->main(helper->fd);
+    return 0;
+}
+
+/* Takes `theirs`. The helper ends when that does, once it has finished its work. */
 static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs, int ours)
 {
-    pid_t pid = fork();
+    pid_t pid = spawn(&(struct spawn){.function = be_helper,
+                                      .name = name,
+                                      .context = &(struct server_helper){helper_main, theirs},
+                                      .fds = FDS_STANDARD,
+                                      .keep = FDS(server.state.fd, theirs),
+                                      .outlives_parent = true},
+                      NULL);
 
-    if (pid == 0) {
-        prctl(PR_SET_NAME, name);
-        close_all_but((int[]){0, 1, 2, server.state.fd, theirs}, 5);
-        helper_main(theirs);
-        _exit(0);
-    }
     close(theirs);
     return pid < 0 || fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? fail_errno("cannot start %s", name)
                                                            : 0;
@@ -126,20 +138,12 @@ static void share_out_descriptors(void)
 static int confine_front(void)
 {
     AUTO_FD int runs = make_beneath(server.state.fd, "runs", 0700);
-    struct landlock rules;
 
-    if (landlock_begin(&rules) < 0)
-        return -1;
-    if (runs < 0 ||
-        landlock_allow(&rules, runs, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_CONNECT) < 0)
+    if (runs < 0)
         return fail_errno("cannot keep the right to %s/runs", server.state.path);
-    if (landlock_enforce(&rules) < 0)
-        return -1;
-    if (capabilities_clear() < 0)
-        return fail_errno("cannot drop its privileges");
-    return filter_load(FILTER_BOX) < 0 || filter_load(FILTER_NO_NESTING) < 0
-               ? -1
-               : filter_load(FILTER_NO_EXEC);
+    return confine_self(
+        PROFILE_SERVE,
+        PATH_RULES({LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_CONNECT, .fd = &runs}));
 }
 
 /* The first lets what is under way finish. The second does not. */

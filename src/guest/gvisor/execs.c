@@ -11,6 +11,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -135,19 +136,27 @@ int execs_listen(void)
     return take_fd(&fd);
 }
 
+static int be_follower(void *context)
+{
+    const int *fds = context;
+
+    follow(fds[0], fds[1]);
+    return 0;
+}
+
+/* In a session of its own, out of the way of the job's signals. */
 int execs_follow(struct execs *execs, int listener)
 {
     AUTO_FD int owned = listener;
     int ends[2];
 
-    if (pipe2(ends, O_CLOEXEC) < 0 || (execs->pid = fork()) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0 ||
+        (execs->pid = spawn(&(struct spawn){.function = be_follower,
+                                            .context = (int[]){owned, ends[0]},
+                                            .keep = FDS(owned, ends[0]),
+                                            .group = GROUP_NEW_SESSION},
+                            NULL)) < 0)
         return fail_errno("cannot follow gVisor's reports");
-    if (execs->pid == 0) {
-        setsid(); /* out of the way of the job's signals */
-        close_all_but((int[]){owned, ends[0]}, 2);
-        follow(owned, ends[0]);
-        _exit(0);
-    }
     close(ends[0]);
     execs->running = ends[1];
     return 0;

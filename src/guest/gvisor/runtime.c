@@ -11,6 +11,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -58,7 +59,13 @@ static int make_private_place(void)
     return 0;
 }
 
-static int become_runsc(const int streams[3])
+static int prepare_runsc(void *context __attribute__((unused)))
+{
+    umask(022);
+    return become_in_namespace(0, 0) < 0 ? -1 : make_private_place();
+}
+
+static pid_t start_runsc(struct fd_list streams)
 {
     // clang-format off
     static const char *const argv[] = {
@@ -74,19 +81,12 @@ static int become_runsc(const int streams[3])
      * five times over, and with Go's default each start would collect garbage.
      */
     static const char *const env[] = {"GOGC=200", NULL};
-    sigset_t none;
 
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (dup2(streams[fd], fd) < 0)
-            return fail_errno("cannot give runsc its streams");
-    sigemptyset(&none);
-    umask(022);
-    if (setsid() < 0 || chdir("/") < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
-        return fail_errno("cannot give runsc a session");
-    if (become_in_namespace(0, 0) < 0 || make_private_place() < 0)
-        return -1;
-    execve(RUNSC_PATH, (char *const *)argv, (char *const *)env);
-    return fail_errno("cannot start runsc%s", errno == ENOENT ? ", which must be static" : "");
+    return spawn(&(struct spawn){(char *const *)argv, (char *const *)env, RUNSC_PATH,
+                                 .no_wait = true, .prepare = prepare_runsc, .fds = streams,
+                                 .dir = "/", .group = GROUP_NEW_SESSION,
+                                 .signals = SIGNALS_UNBLOCKED, .outlives_parent = true},
+                 NULL);
 }
 
 int runtime_start(struct runtime *runtime)
@@ -95,13 +95,9 @@ int runtime_start(struct runtime *runtime)
 
     /* Nobody reads the log until the end, so it must never hold up its writer. */
     if (pipe2(in, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 ||
-        pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 || (runtime->pid = fork()) < 0)
+        pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 ||
+        (runtime->pid = start_runsc(FDS(in[0], out[1], log[1]))) < 0)
         return fail_errno("cannot start runsc");
-    if (runtime->pid == 0) {
-        become_runsc((int[]){in[0], out[1], log[1]});
-        write_all(log[1], error_text(), strlen(error_text()));
-        _exit(EXIT_ERROR);
-    }
     close(in[0]);
     close(out[1]);
     close(log[1]);
@@ -122,6 +118,8 @@ bool runtime_explain(const struct runtime *runtime)
         const char *end = strstr(first, "\",\"level\"") ?: strchrnul(first, '\n');
 
         (void)fail("%s: %.*s", error_text(), (int)(end - first), first);
+        if (status == W_EXITCODE(EXIT_NOT_FOUND, 0))
+            (void)fail("%s; runsc must be static", error_text());
     }
     return status == SIGKILL || status == W_EXITCODE(EXIT_SIGNAL_BASE + SIGKILL, 0);
 }

@@ -5,6 +5,7 @@
 #include "guest/microvm/init.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/spawn.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -58,53 +59,59 @@ int forward_step(enum layout_step step, const char *port, const char *detail)
     return 0;
 }
 
-__attribute__((noreturn)) static void pump(int from, int to)
+static int pump(void *ends)
 {
+    int from = ((int *)ends)[0], to = ((int *)ends)[1];
     char bytes[1 << 16];
     ssize_t got;
 
     while ((got = read(from, bytes, sizeof bytes)) > 0 && write_all(to, bytes, (size_t)got) == 0)
         continue;
     shutdown(to, got ? SHUT_RDWR : SHUT_WR);
-    _exit(0);
+    return 0;
 }
 
-__attribute__((noreturn)) static void join(int near, const struct destination *destination)
+/* Each ends with its connection or with the guest. */
+static pid_t start(int (*function)(void *fds), int *fds)
 {
-    int far = -1;
+    return spawn(
+        &(struct spawn){
+            .function = function, .context = fds, .keeps_all = true, .outlives_parent = true},
+        NULL);
+}
+
+/* `context` has a connection, and the number of its listener. */
+static int join(void *context)
+{
+    const struct destination *destination = &destinations[((int *)context)[1]];
+    int near = *(int *)context, far = -1;
 
     for (const char *const *host = destination->hosts; *host && far < 0; host++)
         far = open_socket(*host, destination->port, false);
-
-    pid_t pid = far < 0 ? -1 : fork();
-    if (pid < 0)
-        _exit(0);
-    pump(pid ? near : far, pid ? far : near);
+    return far < 0 || start(pump, (int[]){far, near}) < 0 ? -1 : pump((int[]){near, far});
 }
 
-__attribute__((noreturn)) static void serve(void)
+static int serve(void *context)
 {
+    const int *unwanted = context;
+
+    if (close(unwanted[0]) < 0 || close(unwanted[1]) < 0 || setgid(NOBODY) < 0 ||
+        setuid(NOBODY) < 0)
+        return -1;
     signal(SIGCHLD, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     while (poll(listeners, count, -1) > 0)
         for (size_t i = 0; i < count; i++) {
             AUTO_FD int near = listeners[i].revents ? accept(listeners[i].fd, NULL, NULL) : -1;
 
-            if (near >= 0 && fork() == 0)
-                join(near, &destinations[i]);
+            if (near >= 0)
+                start(join, (int[]){near, (int)i});
         }
-    _exit(EXIT_ERROR);
+    return -1;
 }
 
 int forwards_start(int port, int listener)
 {
-    pid_t pid = count ? fork() : 1;
-
-    if (pid < 0)
-        return fail_errno("cannot forward ports");
-    if (pid > 0)
-        return 0;
-    if (close(port) < 0 || close(listener) < 0 || setgid(NOBODY) < 0 || setuid(NOBODY) < 0)
-        _exit(EXIT_ERROR);
-    serve();
+    return count && start(serve, (int[]){port, listener}) < 0 ? fail_errno("cannot forward ports")
+                                                              : 0;
 }

@@ -9,12 +9,11 @@
 #include "lib/base/error.h"
 #include "lib/os/channel.h"
 #include "lib/os/filter.h"
+#include "lib/os/spawn.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 static int news = -1; /* the guest agent's port */
 
@@ -49,39 +48,30 @@ static int settle_nesting(int agent)
     return message.value ? 0 : filter_load(FILTER_NO_NESTING);
 }
 
+static int be_usher(void *context)
+{
+    const int *fds = context;
+
+    close(fds[0]);
+    agent_main(news, fds[1]);
+}
+
 static int start_agent(int mux)
 {
     AUTO_FD int near = -1, far = -1;
-    long pid =
-        channel_pair(&near, &far) < 0 ? -1 : syscall(SYS_clone, CLONE_FS | SIGCHLD, 0, 0, 0, 0);
 
-    if (pid < 0)
+    if (channel_pair(&near, &far) < 0 || spawn(&(struct spawn){.function = be_usher,
+                                                               .clone_flags = CLONE_FS,
+                                                               .context = (int[]){mux, far},
+                                                               .keeps_all = true,
+                                                               .outlives_parent = true},
+                                               NULL) < 0)
         return fail_errno("cannot start the usher");
-    if (pid == 0) {
-        close(mux);
-        agent_main(news, far);
-    }
     return limits_prepare() < 0 || confine(near) < 0 ? -1 : settle_nesting(near);
 }
 
-/*
- * To the kernel the jobs of its own first process are orphans, which Ctrl-Z does not stop. So the
- * work goes to the first process of a namespace, in which alone this returns true.
- */
-static bool step_aside(void)
+static int boot(void *context __attribute__((unused)))
 {
-    pid_t pid = unshare(CLONE_NEWPID) < 0 ? -1 : fork();
-
-    if (pid > 0)
-        waitpid(pid, NULL, 0);
-    return pid == 0;
-}
-
-int main(void)
-{
-    if (getpid() != 1 || !step_aside())
-        return EXIT_ERROR;
-
     /* What is wrong with a later module can still be told through the port. */
     bool has_drivers = boot_drivers() == 0;
     int mux = boot_port(PORT_MUX);
@@ -92,6 +82,18 @@ int main(void)
         mux_serve(mux, mux, settle);
     else
         agent_report(news, -1);
-    sleep(1);          /* for the last words to get out */
+    sleep(1); /* for the last words to get out */
+    return -1;
+}
+
+/*
+ * To the kernel the jobs of its own first process are orphans, which Ctrl-Z does not stop. So the
+ * work goes to the first process of a namespace.
+ */
+int main(void)
+{
+    if (getpid() == 1)
+        spawn_run(
+            &(struct spawn){.function = boot, .clone_flags = CLONE_NEWPID, .keeps_all = true});
     return EXIT_ERROR; /* the kernel panics, and QEMU ends */
 }

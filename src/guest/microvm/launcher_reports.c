@@ -4,6 +4,7 @@
 #include "guest/microvm/launcher.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/spawn.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -34,16 +35,21 @@ static bool pass_one(int agent)
     return send(agent, "", 1, MSG_NOSIGNAL) == 1;
 }
 
+static int pass_all(void *agent)
+{
+    while (pass_one(*(int *)agent))
+        continue;
+    return 0;
+}
+
+/* In a session of its own, out of the way of the job's signals. */
 int news_begin(int agent)
 {
-    pid_t pid = fork();
+    struct spawn child = {.function = pass_all,
+                          .context = &agent,
+                          .keep = FDS(agent),
+                          .group = GROUP_NEW_SESSION,
+                          .outlives_parent = true};
 
-    if (pid == 0) {
-        setsid(); /* out of the way of the job's signals */
-        close_all_but(&agent, 1);
-        while (pass_one(agent))
-            continue;
-        _exit(0);
-    }
-    return pid < 0 ? fail_errno("cannot listen to the guest") : 0;
+    return spawn(&child, NULL) < 0 ? fail_errno("cannot listen to the guest") : 0;
 }

@@ -3,7 +3,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -13,13 +14,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-static int allow(const struct landlock *rules, const char *path, unsigned rights)
-{
-    AUTO_FD int place = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-
-    return landlock_allow(rules, place, rights) < 0 ? fail_errno("cannot give QEMU %s", path) : 0;
-}
-
 /*
  * 9p serves the container's whole root, and a guest whose kernel has fallen may ask for any of it.
  * With /proc/PID/mem it would have QEMU. So QEMU itself can open only what is meant for the guest,
@@ -27,22 +21,15 @@ static int allow(const struct landlock *rules, const char *path, unsigned rights
  */
 static int limit_files(const struct settings *settings, const struct strv *shared)
 {
-    struct landlock rules;
+    enum { READ = LANDLOCK_READ | PATH_NO_FOLLOW };
 
-    if (landlock_begin(&rules) < 0 || allow(&rules, "/", LANDLOCK_LIST) < 0 ||
-        allow(&rules, KIT_LOADER, LANDLOCK_READ | LANDLOCK_EXECUTE) < 0 ||
-        allow(&rules, KIT_QEMU, LANDLOCK_READ) < 0 ||
-        allow(&rules, KIT_LIBRARIES, LANDLOCK_READ) < 0 ||
-        allow(&rules, KIT_FIRMWARE, LANDLOCK_READ) < 0 ||
-        allow(&rules, KIT_BACKLOG, LANDLOCK_READ) < 0 ||
-        (!settings->machine.emulated &&
-         allow(&rules, "/dev/kvm", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE) < 0))
-        return -1;
     /* The container's rules and mounts still decide what may be written. */
-    STRV_FOREACH (path, shared)
-        if (allow(&rules, path, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
-            return -1;
-    return landlock_enforce(&rules);
+    return confine_self(PROFILE_MICROVM_QEMU,
+                        PATH_RULES({READ | LANDLOCK_EXECUTE, KIT_LOADER}, {READ, KIT_QEMU},
+                                   {READ, KIT_LIBRARIES}, {READ, KIT_FIRMWARE}, {READ, KIT_BACKLOG},
+                                   {READ | LANDLOCK_WRITE | LANDLOCK_DEVICE,
+                                    settings->machine.emulated ? NULL : "/dev/kvm"},
+                                   {READ | LANDLOCK_WRITE, .paths = shared->items}));
 }
 
 /*
@@ -83,28 +70,47 @@ static void add_arguments(const struct settings *settings, struct strv *argv)
     strv_split(argv, "-incoming defer", " ");
 }
 
-static int become_qemu(const struct settings *settings, const struct strv *shared,
-                       const struct lines *lines)
+struct restoring {
+    const struct settings *settings;
+    const struct strv *shared;
+};
+
+static int prepare_qemu(void *context)
+{
+    const struct restoring *job = context;
+
+    signal(SIGXFSZ, SIG_IGN);
+    umask(0); /* the guest has applied its own */
+    return limit_files(job->settings, job->shared) < 0 ? -1 : lend_memory();
+}
+
+static int start_qemu(const struct settings *settings, const struct strv *shared,
+                      struct lines lines)
 {
     /* Unless told not to, GnuTLS reads its settings from the box's /etc. */
     static const char *const env[] = {"QEMU_MODULE_DIR=" KIT_LIBRARIES "/qemu",
                                       "GNUTLS_SYSTEM_PRIORITY_FILE=/nonexistent", NULL};
-    int memory = open(KIT_SNAPSHOT, O_RDONLY), devices = open(KIT_SNAPSHOT, O_RDONLY);
-    struct strv argv = {0};
-    sigset_t none;
+    AUTO_FD int memory = open(KIT_SNAPSHOT, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int devices = open(KIT_SNAPSHOT, O_RDONLY | O_CLOEXEC);
+    AUTO_STRV struct strv argv = {0};
 
-    sigemptyset(&none);
-    add_arguments(settings, &argv);
-    if (lines_place(lines, memory, devices) < 0 ||
-        lseek(QEMU_STATE, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0 || setsid() < 0 ||
-        chdir("/") < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+    if (memory < 0 || devices < 0 ||
+        lseek(devices, (off_t)settings->machine.memory_mb << 20, SEEK_SET) < 0)
         return fail_errno("cannot open the snapshot");
-    signal(SIGXFSZ, SIG_IGN);
-    umask(0); /* the guest has applied its own */
-    if (limit_files(settings, shared) < 0 || lend_memory() < 0)
-        return -1;
-    execve(KIT_LOADER, argv.items, (char *const *)env);
-    return fail_errno("cannot start QEMU");
+    add_arguments(settings, &argv);
+
+    struct spawn child = {argv.items,
+                          (char *const *)env,
+                          KIT_LOADER,
+                          .no_wait = true,
+                          .prepare = prepare_qemu,
+                          .context = &(struct restoring){settings, shared},
+                          .fds = LINES_FDS(lines, memory, devices),
+                          .dir = "/",
+                          .group = GROUP_NEW_SESSION,
+                          .signals = SIGNALS_UNBLOCKED,
+                          .outlives_parent = true};
+    return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
 int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines)
@@ -118,11 +124,7 @@ int restore_begin(const struct settings *settings, const struct strv *shared, st
         return fail("the box has an /etc/ld.so.preload, which QEMU would obey; leave it out");
     if (lines_open(lines, &far) < 0)
         return -1;
-
-    pid_t pid = dprintf(lines->monitor, restore, QEMU_STATE) < 0 ? -1 : fork();
-    if (pid == 0 && become_qemu(settings, shared, &far) < 0) {
-        fputs(error_text(), stderr);
-        _exit(EXIT_ERROR);
-    }
-    return pid < 0 ? fail_errno("cannot start QEMU") : 0;
+    if (dprintf(lines->monitor, restore, QEMU_STATE) < 0)
+        return fail_errno("cannot start QEMU");
+    return start_qemu(settings, shared, far);
 }

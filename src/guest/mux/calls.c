@@ -11,11 +11,11 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/shim.h"
 
 #include <signal.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 static const struct sockaddr_un address = {AF_UNIX, "\0motte-ferry"};
 
@@ -65,21 +65,19 @@ static int become_caller(const struct exec_request *request)
     exit(ask_main((int)request->argv.count, argv));
 }
 
+static int start_orphan(void *line)
+{
+    return inner_start(*(int *)line, &(struct inner_role){become_caller});
+}
+
 int calls_serve_one(struct mux *mux, int number)
 {
     AUTO_FD int line = connection_take(mux, number, CALLS_MAX);
 
     if (line < 0)
         return -1;
-
     /* An orphan, for the container's first process to reap. If a fork fails, so does the call. */
-    pid_t pid = fork();
-    if (pid == 0 && fork() == 0)
-        inner_serve_connection(line, &(struct inner_role){become_caller});
-    if (pid == 0)
-        _exit(0);
-    if (pid > 0)
-        waitpid(pid, NULL, 0);
+    spawn_run(&(struct spawn){.function = start_orphan, .context = &line, .keeps_all = true});
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/spawn.h"
 #include "lib/tty/job.h"
 
 #include <dirent.h>
@@ -55,23 +56,25 @@ void inner_decline(int reason)
     _exit(EXIT_ERROR);
 }
 
-__attribute__((noreturn)) static void become_command(const struct inner *inner, int fds[4])
+static int take_terminal(void *context)
 {
+    const struct inner *inner = context;
+
+    if (inner->pty.slave >= 0)
+        tcsetpgrp(inner->pty.slave, getpid());
+    return 0;
+}
+
+static int become_command(void *context)
+{
+    const struct inner *inner = context;
     struct start_result verdict = {0};
 
-    for (int fd = 0; fd <= VERDICT; fd++) /* out of each other's way */
-        fds[fd] = fcntl(fds[fd], F_DUPFD_CLOEXEC, VERDICT + 1);
-    if (setpgid(0, 0) == 0 && inner->pty.slave >= 0)
-        tcsetpgrp(inner->pty.slave, getpid());
-    for (int fd = 0; fd <= VERDICT; fd++)
-        if (dup3(fds[fd], fd, fd == VERDICT ? O_CLOEXEC : 0) < 0)
-            _exit(EXIT_ERROR);
-    closefrom(VERDICT + 1);
     exec_request_inherit(&inner->request);
     inner->role->become(&inner->request);
     snprintf(verdict.text, sizeof verdict.text, "%s", error_text());
     write_all(VERDICT, &verdict, sizeof verdict);
-    _exit(EXIT_ERROR);
+    return -1;
 }
 
 /* Returns the command's end. */
@@ -105,11 +108,14 @@ static int start_command(struct inner *inner)
     AUTO_FD int out = make_stream(inner, STDOUT_FILENO, -1);
     AUTO_FD int errors = make_stream(inner, STDERR_FILENO, out);
     if (in < 0 || out < 0 || errors < 0 || pipe2(verdict, O_CLOEXEC) < 0 ||
-        (inner->command = fork()) < 0)
+        (inner->command = spawn(&(struct spawn){.function = become_command,
+                                                .prepare = take_terminal,
+                                                .context = inner,
+                                                .fds = FDS(in, out, errors, [VERDICT] = verdict[1]),
+                                                .group = GROUP_NEW,
+                                                .outlives_parent = true},
+                                NULL)) < 0)
         return fail_errno("cannot start the command");
-    if (inner->command == 0)
-        become_command(inner, (int[]){in, out, errors, verdict[1]});
-    setpgid(inner->command, inner->command); /* on both sides, so that no signal comes too early */
     close(verdict[1]);
     if (inner->request.head.stdio_info.input_is_file)
         inner->unread = take_fd(&in);
@@ -391,14 +397,21 @@ int inner_serve(int from, int to, const struct inner_role *role)
     return result;
 }
 
-void inner_serve_connection(int line, const struct inner_role *role)
-{
-    int null = open("/dev/null", O_RDWR);
+enum { OWN_LINE = 3 };
 
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        dup2(null, fd);
-    close_all_but((int[]){0, 1, 2, line}, 4);
-    _exit(inner_serve(line, line, role) < 0);
+static int inner_serve_connection(void *role)
+{
+    return inner_serve(OWN_LINE, OWN_LINE, role) < 0;
+}
+
+int inner_start(int line, const struct inner_role *role)
+{
+    struct spawn child = {.function = inner_serve_connection,
+                          .context = (void *)role,
+                          .fds = FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [OWN_LINE] = line),
+                          .outlives_parent = true};
+
+    return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
 static int become_program(const struct exec_request *request)

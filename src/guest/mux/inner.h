@@ -17,8 +17,8 @@ struct inner_role {
 /* Takes this process's signals for good, and makes it the leader of a session. */
 int inner_serve(int from, int to, const struct inner_role *role);
 
-/* The same in a forked child, which keeps nothing else open. */
-__attribute__((noreturn)) void inner_serve_connection(int line, const struct inner_role *role);
+/* Starts a child that does the same, and keeps nothing else open. */
+int inner_start(int line, const struct inner_role *role);
 
 /* For `become`. Until it is under way, the outer side has not touched its own stdin. */
 void inner_begin(void);

@@ -7,4 +7,4 @@
 #define VM_COMMAND_PATH "/.motte/vm/command" /* QEMU and its options, a word a line */
 
 /* What QEMU finds open: its monitor, and a file in memory for pictures of the screen. */
-enum { VM_MONITOR_FD = 3, VM_PICTURE_FD, VM_FD_COUNT };
+enum { VM_MONITOR_FD = 3, VM_PICTURE_FD };

@@ -6,11 +6,11 @@
 #include "lib/base/fs.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -24,70 +24,44 @@ enum {
 
 /* With this, a QEMU that has fallen cannot reach the driver, /proc or the ask socket of
  * `motte-ask`. */
-static int confine(void)
+static int confine(void *context __attribute__((unused)))
 {
-    static const struct {
-        const char *path;
-        unsigned rights;
-    } places[] = {
-        {"/usr", LANDLOCK_READ | LANDLOCK_EXECUTE},
-        {"/lib", LANDLOCK_READ | LANDLOCK_EXECUTE},
-        {"/lib64", LANDLOCK_READ | LANDLOCK_EXECUTE},
-        {"/etc", LANDLOCK_READ},
-        {"/dev/urandom", LANDLOCK_READ},
-        {"/dev/kvm", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE},
-        {VM_DISK_PATH, LANDLOCK_READ},
-        {VM_LAYER_PATH, LANDLOCK_READ | LANDLOCK_WRITE},
-    };
-    struct landlock rules;
+    enum { READ = LANDLOCK_READ | PATH_OPTIONAL };
 
-    if (landlock_begin(&rules) < 0)
-        return -1;
-    for (size_t i = 0; i < COUNT(places); i++) {
-        AUTO_FD int place = open(places[i].path, O_PATH | O_CLOEXEC);
-
-        if (place < 0 ? errno != ENOENT : landlock_allow(&rules, place, places[i].rights) < 0)
-            return fail_errno("cannot give QEMU %s", places[i].path);
-    }
-    return landlock_enforce(&rules);
+    return confine_self(PROFILE_VM_QEMU,
+                        PATH_RULES({READ, VM_DISK_PATH}, {READ | LANDLOCK_WRITE, VM_LAYER_PATH}));
 }
 
-static int become_qemu(const struct lines *far, int picture)
+static pid_t start_qemu(const struct lines *far, int picture)
 {
     static const char *const env[] = {"TMPDIR=" VM_LAYER_PATH, NULL};
-    const int fds[VM_FD_COUNT] = {
-        open("/dev/null", O_RDONLY), far->log,
-        far->log, [VM_MONITOR_FD] = far->monitor, [VM_PICTURE_FD] = picture};
     AUTO_FREE char *command = NULL;
     AUTO_STRV struct strv argv = {0};
 
-    if (place_descriptors(fds, VM_FD_COUNT) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        read_file(AT_FDCWD, VM_COMMAND_PATH, COMMAND_MAX, &command, NULL) < 0)
+    if (read_file(AT_FDCWD, VM_COMMAND_PATH, COMMAND_MAX, &command, NULL) < 0)
         return fail_errno("cannot read " VM_COMMAND_PATH);
     strv_split(&argv, command, "\n");
-    if (confine() < 0)
-        return -1;
-    execve(argv.items[0], argv.items, (char *const *)env);
-    return fail_errno("cannot start %s", argv.items[0]);
+    return spawn(
+        &(struct spawn){
+            argv.items, (char *const *)env, .no_wait = true, .prepare = confine,
+            .fds = FDS(SPAWN_NULL, far->log,
+                       far->log, [VM_MONITOR_FD] = far->monitor, [VM_PICTURE_FD] = picture)},
+        NULL);
 }
 
 int qemu_start(struct qemu *qemu)
 {
     struct lines far = LINES_CLOSED;
-    pid_t pid = -1;
 
     signal(SIGXFSZ, SIG_IGN); /* in QEMU too, which then tells of a full layer */
     if (lines_open(&qemu->lines, &far) < 0)
         return -1;
     if ((qemu->picture = memfd_create("picture", MFD_CLOEXEC)) < 0 ||
         setsockopt(qemu->lines.monitor, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){TIMEOUT_S},
-                   sizeof(struct timeval)) < 0 ||
-        (pid = fork()) < 0)
+                   sizeof(struct timeval)) < 0)
         return fail_errno("cannot start QEMU");
-    if (pid == 0 && become_qemu(&far, qemu->picture) < 0) {
-        fputs(error_text(), stderr);
-        _exit(EXIT_ERROR);
-    }
+    if (start_qemu(&far, qemu->picture) < 0)
+        return -1;
     lines_close(&far);
     return qemu_tell(qemu, "qmp_capabilities", NULL);
 }

@@ -8,6 +8,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -46,25 +47,21 @@ static int name_entry(struct wasm_span module, const struct directory *directory
     return 0;
 }
 
-/* All three are files in memory, which the compiler inherits. */
 struct compilation {
-    int module, code, complaint;
+    struct wasm_span module;
+    const struct directory *directory;
+    int changed; /* a file in memory, for the module as the compiler is to have it */
 };
 
-static int become_compiler(struct wasm_span module, const struct directory *directory,
-                           const struct compilation *files)
+static int prepare_compiler(void *context)
 {
-    FILE *changed = allocated(fdopen(files->module, "w"));
+    const struct compilation *job = context;
+    FILE *changed = allocated(fdopen(job->changed, "w"));
 
-    if (dup2(files->complaint, STDOUT_FILENO) < 0 || dup2(files->complaint, STDERR_FILENO) < 0 ||
-        dup2(files->complaint, STDIN_FILENO) < 0)
-        return fail_errno("cannot start the compiler");
-    if (fence_enter(&(struct strv){0}, NULL) < 0 || directory_give(module, directory, changed) < 0)
+    if (fence_enter(&(struct strv){0}, NULL) < 0 ||
+        directory_give(job->module, job->directory, changed) < 0)
         return -1;
-    if (fflush(changed) == 0 && chdir(WASMER_HOME) == 0)
-        execle(WASMER_PATH, "wasmer", "compile", fd_path(files->module).text, "-o",
-               fd_path(files->code).text, NULL, (const char *[]){"WASMER_DIR=" WASMER_HOME, NULL});
-    return fail_errno("cannot start wasmer");
+    return fflush(changed) == 0 ? 0 : fail_errno("cannot start wasmer");
 }
 
 static int complain(int complaint, int status)
@@ -86,16 +83,22 @@ static int complain(int complaint, int status)
 
 static int compile(struct wasm_span module, const struct directory *directory)
 {
-    AUTO_FD int changed = memfd_create("module", 0), code = memfd_create("code", 0),
+    static const char *const argv[] = {"wasmer", "compile",         "/proc/self/fd/3",
+                                       "-o",     "/proc/self/fd/4", NULL};
+    static const char *const env[] = {"WASMER_DIR=" WASMER_HOME, NULL};
+    AUTO_FD int changed = memfd_create("module", MFD_CLOEXEC), code = memfd_create("code", 0),
                 complaint = memfd_create("complaint", MFD_CLOEXEC);
-    pid_t pid = changed < 0 || code < 0 || complaint < 0 ? -1 : fork();
+    struct spawn child = {(char *const *)argv,
+                          (char *const *)env,
+                          WASMER_PATH,
+                          .no_wait = true,
+                          .prepare = prepare_compiler,
+                          .context = &(struct compilation){module, directory, changed},
+                          .fds = FDS(complaint, complaint, complaint, changed, code),
+                          .dir = WASMER_HOME};
+    pid_t pid = changed < 0 || code < 0 || complaint < 0 ? -1 : spawn(&child, NULL);
     int status;
 
-    if (pid == 0) {
-        become_compiler(module, directory, &(struct compilation){changed, code, complaint});
-        dprintf(complaint, "%s", error_text());
-        _exit(EXIT_ERROR);
-    }
     if (pid < 0 || waitpid(pid, &status, 0) < 0)
         return fail_errno("cannot start the compiler");
     return status ? complain(complaint, status) : take_fd(&code);

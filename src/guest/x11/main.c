@@ -3,12 +3,12 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/screen.h"
 
 #include <X11/Xutil.h>
 #include <X11/extensions/XTest.h>
 #include <poll.h>
-#include <spawn.h>
 #include <stdio.h>
 
 enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, EFFECT_MS = 1000, SERVER_WORDS_MAX = 1 << 16 };
@@ -21,19 +21,16 @@ static int spawn_server(const char *options, int ready, int log)
         xformat("Xvfb %s %s -dpi 96 -displayfd %d -nolisten tcp -nolisten unix "
                 "-noreset -nocursor -s 0",
                 getenv("DISPLAY") ?: "", options, READY_FD);
-    posix_spawn_file_actions_t actions;
 
     strv_split(&argv, command, " ");
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ready, READY_FD);
-    errno = posix_spawnp(&(pid_t){0}, *argv.items, &actions, NULL, argv.items, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    if (spawn(&(struct spawn){argv.items, .searches_path = true,
+                              .fds = FDS(SPAWN_NULL, log, log, [READY_FD] = ready),
+                              .outlives_parent = true},
+              NULL) > 0)
+        return 0;
     if (errno == ENOENT)
         return fail("the box has no Xvfb; install it (on Debian, the package xvfb)");
-    return errno ? fail_errno("cannot start Xvfb") : 0;
+    return -1;
 }
 
 static int start_server(const char *options)

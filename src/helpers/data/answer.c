@@ -4,11 +4,11 @@
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/data.h"
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -139,23 +139,29 @@ static json_t *consult(const struct data_source *source, const struct data_targe
     return document ? send_document(document, body) : NULL;
 }
 
-/* The alarm ends it wherever it is: in a lookup, behind a lock, or in one long step of SQLite's. */
-__attribute__((noreturn)) static void consult_in_time(const struct data_source *source,
-                                                      const struct data_target *target, int body,
-                                                      int out)
-{
-    long time_us = (long)(source->timeout_s * US_PER_S);
+struct consultation {
+    const struct data_source *source;
+    const struct data_target *target;
+    int body, client, out;
+};
 
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        setitimer(ITIMER_REAL,
+/* The alarm ends it wherever it is: in a lookup, behind a lock, or in one long step of SQLite's. */
+static int consult_in_time(void *context)
+{
+    const struct consultation *job = context;
+    long time_us = (long)(job->source->timeout_s * US_PER_S);
+
+    close(DATA_CHANNEL); /* one by one, since the filter has no close_range */
+    close(job->client);
+    if (setitimer(ITIMER_REAL,
                   &(struct itimerval){.it_value = {time_us / US_PER_S, time_us % US_PER_S}},
                   NULL) < 0)
-        _exit(EXIT_ERROR);
+        return -1;
 
-    json_t *verdict = consult(source, target, body) ?: fault_describe();
-    if (source->engine->close)
-        source->engine->close();
-    _exit(json_dumpfd(verdict, out, JSON_COMPACT) < 0 ? EXIT_ERROR : 0);
+    json_t *verdict = consult(job->source, job->target, job->body) ?: fault_describe();
+    if (job->source->engine->close)
+        job->source->engine->close();
+    return json_dumpfd(verdict, job->out, JSON_COMPACT);
 }
 
 static json_t *await_verdict(const struct data_source *source, pid_t pid, int pipe)
@@ -193,15 +199,16 @@ static json_t *consult_apart(const struct sources *sources, const struct data_ta
         return NULL;
     }
 
-    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0
+                    ? -1
+                    : spawn(&(struct spawn){.function = consult_in_time,
+                                            .context = &(struct consultation){source, target, body,
+                                                                              client, ends[1]},
+                                            .keeps_all = true},
+                            NULL);
     if (pid < 0) {
         (void)refuse(FAULT_FAILED, "the broker cannot start the query: %s", strerror(errno));
         return NULL;
-    }
-    if (pid == 0) {
-        close(DATA_CHANNEL);
-        close(client);
-        consult_in_time(source, target, body, ends[1]);
     }
     close(ends[1]);
     return await_verdict(source, pid, ends[0]);

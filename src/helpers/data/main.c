@@ -8,6 +8,7 @@
 #include "helpers/data/confine.h"
 #include "helpers/data/connection.h"
 #include "lib/base/error.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/data.h"
 
 #include <fcntl.h>
@@ -55,20 +56,24 @@ static int set_up(void)
     return sources_read(&sources, fds[0]);
 }
 
+static int serve_client(void *client)
+{
+    if (confine_visit(&sources) < 0)
+        give_up();
+    visit(&sources, *(int *)client);
+    return 0;
+}
+
 static void admit(int fd)
 {
     AUTO_FD int client = fd;
-    pid_t pid = client < 0 ? -1 : fork();
 
-    visits += pid > 0;
-    if (pid != 0)
-        return;
-    fd_close(&listener);
-    fd_close(&endings);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || confine_visit(&sources) < 0)
-        give_up();
-    visit(&sources, client);
-    _exit(0);
+    if (client >= 0)
+        visits += spawn(&(struct spawn){.function = serve_client,
+                                        .context = &client,
+                                        .fds = FDS_STANDARD,
+                                        .keep = FDS(DATA_CHANNEL, client)},
+                        NULL) > 0;
 }
 
 /* A visit that has crashed left no event, and may have been made to. */

@@ -52,7 +52,7 @@ static void need_sockets(const PQconninfoOption *options, struct source_needs *n
             AUTO_FREE char *path = xformat("%s/.s.PGSQL.%s", host, port);
 
             if (*host == '/')
-                needs_add_file(needs, path, LANDLOCK_CONNECT);
+                strv_add(&needs->sockets, path);
         }
     }
 }
@@ -64,7 +64,7 @@ static void prepare(const struct data_source *source, struct source_needs *needs
 
     for (size_t i = 0; i < COUNT(files); i++)
         if (option(options, files[i]))
-            needs_add_file(needs, option(options, files[i]), LANDLOCK_READ);
+            strv_add(&needs->files, option(options, files[i]));
     if (options)
         need_sockets(options, needs);
     PQconninfoFree(options);

@@ -7,14 +7,6 @@
 
 #include <fcntl.h>
 
-void needs_add_file(struct source_needs *needs, const char *path, unsigned rights)
-{
-    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
-
-    if (fd >= 0)
-        landlock_allow(&needs->rules, fd, rights); /* if that fails, so will the query */
-}
-
 int sources_read(struct sources *sources, int fd)
 {
     json_auto_t *config = json_from_file(fd, DATA_CONFIG_MAX);

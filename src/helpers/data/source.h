@@ -4,7 +4,6 @@
 #include "helpers/data/rows.h"
 #include "helpers/data/statement.h"
 #include "lib/base/json.h"
-#include "lib/os/landlock.h"
 
 struct data_source {
     const char *name;
@@ -23,12 +22,9 @@ struct sources {
 
 /* What a source needs of the host beyond the system's files. */
 struct source_needs {
-    struct landlock rules;
+    struct strv files, sockets; /* to read, and to connect to */
     bool ip_sockets, unix_sockets;
 };
-
-/* Passes over a file that is not there. */
-void needs_add_file(struct source_needs *needs, const char *path, unsigned rights);
 
 /* A process opens one source. The three that can fail leave a fault. */
 struct engine {

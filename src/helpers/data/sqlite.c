@@ -54,7 +54,7 @@ static void prepare(const struct data_source *source, struct source_needs *needs
     for (size_t i = 0; i < COUNT(endings); i++) {
         AUTO_FREE char *path = xformat("%s%s", source->place, endings[i]);
 
-        needs_add_file(needs, path, LANDLOCK_READ);
+        strv_add(&needs->files, path);
     }
 }
 

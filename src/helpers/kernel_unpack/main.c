@@ -9,8 +9,8 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/confine.h"
 #include "lib/os/filter.h"
-#include "lib/os/landlock.h"
 #include "lib/proto/microvm.h"
 
 #include <archive.h>
@@ -166,9 +166,7 @@ static int unpack(char **release)
 int main(void)
 {
     AUTO_FREE char *release = NULL;
-    struct landlock nothing;
-    bool failed = landlock_begin(&nothing) < 0 || landlock_enforce(&nothing) < 0 ||
-                  filter_load(FILTER_READER) < 0 || unpack(&release) < 0;
+    bool failed = confine_self(PROFILE_KERNEL_UNPACKER, NULL) < 0 || unpack(&release) < 0;
 
     fputs(failed ? error_text() : release, stdout);
     return failed ? EXIT_ERROR : 0;

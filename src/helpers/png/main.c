@@ -6,6 +6,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
+#include "lib/os/confine.h"
 #include "lib/os/program.h"
 
 #include <png.h>
@@ -31,7 +32,10 @@ int main(void)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
-    int png = channel_receive(HELPER_CHANNEL, &message, fds) > 0 ? encode(&message, *fds) : -1;
 
+    if (confine_self(PROFILE_PNG, NULL) < 0)
+        return EXIT_ERROR;
+
+    int png = channel_receive(HELPER_CHANNEL, &message, fds) > 0 ? encode(&message, *fds) : -1;
     return png < 0 || channel_send(HELPER_CHANNEL, &message, &png, 1) < 0 ? EXIT_ERROR : 0;
 }

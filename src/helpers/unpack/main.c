@@ -7,16 +7,14 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/confine.h"
 #include "lib/os/filter.h"
-#include "lib/os/landlock.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <zlib.h>
 
 #define MEMORY_MAX (4ULL << 30)
@@ -25,24 +23,14 @@
 /* Root becomes its box's user, but may still read: Landlock will narrow that to the image. */
 static int become(uid_t uid, gid_t gid)
 {
-    enum { READING = 1 << CAP_DAC_READ_SEARCH };
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
-    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {0};
-
-    if (uid != geteuid()) {
-        if (syscall(SYS_capget, &header, held) < 0 || prctl(PR_SET_KEEPCAPS, 1) < 0 ||
-            setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
-            return -1;
-        kept->permitted = kept->effective = held->permitted & READING;
-    }
-    return (int)syscall(SYS_capset, &header, kept);
+    if (uid == geteuid())
+        return capabilities_clear();
+    return prctl(PR_SET_KEEPCAPS, 1) ?: setgroups(0, NULL) ?: setresgid(gid, gid, gid) ?: setresuid(uid, uid, uid);
 }
 
 static int confine(uid_t uid, gid_t gid)
 {
     struct pollfd supervisor = {STDOUT_FILENO};
-    struct landlock rules;
     struct rlimit memory;
 
     umask(0);
@@ -52,14 +40,10 @@ static int confine(uid_t uid, gid_t gid)
     if (setrlimit(RLIMIT_AS, &memory) < 0 || become(uid, gid) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&supervisor, 1, 0) != 0)
         return fail_errno("cannot confine the unpacker");
-    if (landlock_begin(&rules) < 0)
-        return -1;
-    if (landlock_allow(&rules, UNPACKER_SOURCE, LANDLOCK_READ) < 0 ||
-        landlock_allow(&rules, UNPACKER_TARGET, LANDLOCK_READ | LANDLOCK_WRITE) < 0)
-        return fail_errno("cannot confine the unpacker");
-    if (landlock_enforce(&rules) < 0 || filter_load(FILTER_NO_EXEC) < 0)
-        return -1;
-    return filter_load(FILTER_UNPACKER);
+    return confine_self(
+        PROFILE_IMAGE_UNPACKER,
+        PATH_RULES({LANDLOCK_READ, .fd = &(int){UNPACKER_SOURCE}},
+                   {LANDLOCK_READ | LANDLOCK_WRITE, .fd = &(int){UNPACKER_TARGET}}));
 }
 
 static int start_tree(struct tree *tree)

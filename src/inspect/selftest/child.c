@@ -5,6 +5,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -85,7 +86,7 @@ bool becomes_readable(int fd, int timeout_ms)
     return poll(waits, COUNT(waits), timeout_ms) > 0 && !waits[1].revents;
 }
 
-static int take_seccomp_away(void)
+static int take_seccomp_away(void *context __attribute__((unused)))
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -94,26 +95,10 @@ static int take_seccomp_away(void)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
 
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-               ?: prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                        &(struct sock_fprog){COUNT(code), code});
-}
-
-/* In a session of its own it has no terminal, so motte asks nothing there. */
-__attribute__((noreturn)) static void become(const struct child_spec *spec, const int streams[3])
-{
-    sigset_t none;
-
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        dup2(streams[fd], fd);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGPIPE, SIG_DFL);
-    if (setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir(spec->directory) == 0 &&
-        (!spec->lacks_seccomp || take_seccomp_away() == 0))
-        execve(*spec->argv, spec->argv, spec->env);
-    perror(*spec->argv);
-    _exit(EXIT_CANNOT_RUN);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(code), code}) < 0)
+        return fail_errno("cannot take seccomp away");
+    return 0;
 }
 
 static int open_pipe(int *from, int *to)
@@ -131,16 +116,22 @@ int child_start(struct child *child, const struct child_spec *spec)
 {
     AUTO_FD int its_input = -1, input = -1, its_output = -1, output = -1;
     AUTO_FD int errors = memory_file("", 0);
-    pid_t pid;
+    int pidfd;
 
-    if (errors < 0 || open_pipe(&its_input, &input) < 0 || open_pipe(&output, &its_output) < 0 ||
-        (pid = fork()) < 0)
+    if (errors < 0 || open_pipe(&its_input, &input) < 0 || open_pipe(&output, &its_output) < 0)
         return fail_errno("cannot start %s", *spec->argv);
-    if (pid == 0)
-        become(spec, (int[]){spec->input ?: its_input, its_output, errors});
+
+    /* In a session of its own it has no terminal, so motte asks nothing there. */
+    pid_t pid = spawn(&(struct spawn){spec->argv, spec->env, .no_wait = true,
+                                      .prepare = spec->lacks_seccomp ? take_seccomp_away : NULL,
+                                      .fds = FDS(spec->input ?: its_input, its_output, errors),
+                                      .dir = spec->directory, .group = GROUP_NEW_SESSION,
+                                      .signals = SIGNALS_RESET},
+                      &pidfd);
+    if (pid < 0)
+        return -1;
     *child = (struct child){
-        pid,          pidfd_open(pid, 0), take_fd(&input), take_fd(&output), take_fd(&errors),
-        STILL_RUNNING};
+        pid, pidfd, take_fd(&input), take_fd(&output), take_fd(&errors), STILL_RUNNING};
     return 0;
 }
 
@@ -167,12 +158,8 @@ char *child_line(struct child *child, int timeout_ms)
 
 int child_wait(struct child *child, int timeout_ms)
 {
-    int status;
-
-    if (child->status == STILL_RUNNING && becomes_readable(child->pidfd, timeout_ms) &&
-        waitpid(child->pid, &status, 0) > 0)
-        child->status =
-            WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+    if (child->status == STILL_RUNNING && becomes_readable(child->pidfd, timeout_ms))
+        child->status = spawn_wait(child->pid);
     return child->status;
 }
 

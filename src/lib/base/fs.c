@@ -204,10 +204,12 @@ void close_all_but(const int *keep, size_t count)
         for (size_t i = 0; i < count; i++)
             if (keep[i] >= (int)from && (unsigned)keep[i] < next)
                 next = (unsigned)keep[i];
+        if (next == ~0U) {
+            closefrom((int)from); /* unlike close_range, it cannot fail and leave them open */
+            return;
+        }
         if (next > from)
             close_range(from, next - 1, 0);
-        if (next == ~0U)
-            return;
         from = next + 1;
     }
 }

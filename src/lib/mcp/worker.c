@@ -2,20 +2,26 @@
 
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/spawn.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-static int work(const struct mcp_tool *tool, const struct tool_call *call, struct answer *answer)
-{
-    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+struct work {
+    const struct mcp_tool *tool;
+    const struct tool_call *call;
+    struct answer *answer;
+};
 
-    if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0)
-        return EXIT_ERROR;
-    close_all_but((int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, call->cancelled}, 4);
-    if (tool->run(call, answer) < 0)
+static int work(void *context)
+{
+    const struct work *job = context;
+    const struct tool_call *call = job->call;
+    struct answer *answer = job->answer;
+
+    if (job->tool->run(call, answer) < 0)
         answer_fail(answer);
 
     json_auto_t *result = answer_describe(answer);
@@ -32,12 +38,17 @@ int worker_start(const struct mcp_tool *tool, struct tool_call call, struct answ
         return fail_errno("cannot start the call");
 
     AUTO_FD int ours = pair[0], its = pair[1];
-    pid_t pid = fork();
+    call.cancelled = its;
+
+    /* The end of the server cancels the call, which the worker then ends in order. */
+    pid_t pid = spawn(&(struct spawn){.function = work,
+                                      .context = &(struct work){tool, &call, answer},
+                                      .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
+                                      .keep = FDS(its),
+                                      .outlives_parent = true},
+                      NULL);
     if (pid < 0)
         return fail_errno("cannot start the call");
-    call.cancelled = its;
-    if (pid == 0)
-        _exit(work(tool, &call, answer));
     *worker = (struct worker){pid, take_fd(&ours)};
     return 0;
 }

@@ -26,10 +26,19 @@ int filter_load_watched(enum filter filter)
     return load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
 }
 
-int capabilities_clear(void)
+int capabilities_keep(uint32_t mask)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0};
 
-    return (int)syscall(SYS_capset, &header, none);
+    if (mask && syscall(SYS_capget, &header, held) < 0)
+        return -1;
+    mask &= held->permitted;
+    return (int)syscall(SYS_capset, &header,
+                        (struct __user_cap_data_struct[COUNT(held)]){{mask, mask}});
+}
+
+int capabilities_clear(void)
+{
+    return capabilities_keep(0);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <stdint.h>
 
 enum filter {
     FILTER_BOX,             /* the allowlist of everything in a box */
@@ -33,6 +34,7 @@ extern const struct sock_fprog filter_programs[FILTER_COUNT];
 
 /* Empties all three sets. Sets errno, and no message. */
 int capabilities_clear(void);
+int capabilities_keep(uint32_t mask); /* the same, but for those of `mask` that it has */
 
 /* Both need no_new_privs. The second returns the listener. */
 int filter_load(enum filter filter);

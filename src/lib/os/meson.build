@@ -1,6 +1,6 @@
 lib_sources += files(
   'channel.c',
-  'child.c',
+  'confine.c',
   'filter.c',
   'landlock.c',
   'loop.c',
@@ -8,6 +8,7 @@ lib_sources += files(
   'process_tree.c',
   'program.c',
   'seccomp_listener.c',
+  'spawn.c',
   'stop_signals.c',
 )
 

@@ -5,7 +5,8 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/os/channel.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 
 #include <dlfcn.h>
 #include <grp.h>
@@ -13,7 +14,6 @@
 #include <linux/capability.h>
 #include <linux/securebits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
@@ -77,30 +77,6 @@ char *own_program(const char *name)
     return NULL;
 }
 
-static int allow(const struct landlock *rules, const char *path, unsigned rights)
-{
-    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
-
-    if (fd < 0 || landlock_allow(rules, fd, rights) < 0)
-        return fail_errno("cannot let a helper use %s", path);
-    return 0;
-}
-
-int helper_confine(const char *const writable[], size_t count, enum filter filter)
-{
-    struct landlock rules;
-
-    if (landlock_begin(&rules) < 0 || allow(&rules, "/", LANDLOCK_READ | LANDLOCK_EXECUTE) < 0 ||
-        allow(&rules, "/dev/null", LANDLOCK_WRITE) < 0)
-        return -1;
-    for (size_t i = 0; i < count; i++)
-        if (writable[i] && allow(&rules, writable[i], LANDLOCK_WRITE) < 0)
-            return -1;
-    if (landlock_enforce(&rules) < 0)
-        return -1;
-    return filter_load(filter) < 0 ? fail_errno("cannot load a helper's system call filter") : 0;
-}
-
 /* It keeps root's way through closed folders, and Landlock says where it may write. */
 static int become_owner(const char *folder)
 {
@@ -119,28 +95,14 @@ static int become_owner(const char *folder)
     return 0;
 }
 
-__attribute__((noreturn)) static void become_helper(const struct helper_spec *spec, int output,
-                                                    int errors)
+static int confine_helper(void *context)
 {
-    sigset_t none;
+    const struct helper_spec *spec = context;
 
-    sigemptyset(&none);
-    alarm(spec->seconds);
-    /* With no terminal of its own, it has none to type into. */
-    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || chdir(spec->dir ?: "/") < 0 ||
-        dup2(spec->input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
-        dup2(errors, STDERR_FILENO) < 0 ||
-        close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
-        (spec->held && dup(spec->held) < 0))
-        (void)fail_errno("cannot start it in %s", spec->dir ?: "/");
-    else if (become_owner(spec->writable[0]) == 0 &&
-             prctl(PR_SET_PDEATHSIG, spec->held ? 0 : SIGKILL) == 0 &&
-             helper_confine(spec->writable, COUNT(spec->writable), spec->filter) == 0) {
-        execve(*spec->argv, spec->argv, spec->env);
-        (void)fail_errno("cannot start %s", *spec->argv);
-    }
-    write_all(errors, error_text(), strlen(error_text()));
-    _exit(EXIT_CANNOT_RUN);
+    if (become_owner(spec->writable[0]) < 0)
+        return -1;
+    return confine_self(spec->profile, PATH_RULES({LANDLOCK_WRITE, spec->writable[0]},
+                                                  {LANDLOCK_WRITE, spec->writable[1]}));
 }
 
 int helper_start(const struct helper_spec *spec, struct helper *helper)
@@ -152,11 +114,22 @@ int helper_start(const struct helper_spec *spec, struct helper *helper)
         return fail_errno("cannot start %s", *spec->argv);
 
     AUTO_FD int reading = ends[0], writing = ends[1];
-    pid_t pid = fork();
+    const int fds[] = {spec->input, spec->output ?: writing, errors, spec->held};
+    struct spawn child = {spec->argv,
+                          spec->env,
+                          .no_wait = true,
+                          .prepare = confine_helper,
+                          .context = (void *)spec,
+                          .fds = {fds, COUNT(fds) - !spec->held},
+                          .dir = spec->dir ?: "/",
+                          .group =
+                              GROUP_NEW_SESSION, /* with no terminal, it has none to type into */
+                          .signals = SIGNALS_UNBLOCKED,
+                          .outlives_parent = spec->held,
+                          .seconds = spec->seconds};
+    pid_t pid = spawn(&child, NULL);
     if (pid < 0)
-        return fail_errno("cannot start %s", *spec->argv);
-    if (pid == 0)
-        become_helper(spec, spec->output ?: writing, errors);
+        return -1;
     *helper = (struct helper){pid, take_fd(&reading), take_fd(&errors)};
     return 0;
 }
@@ -164,41 +137,39 @@ int helper_start(const struct helper_spec *spec, struct helper *helper)
 int helper_finish(struct helper *helper, size_t limit, char **output, size_t *length)
 {
     AUTO_FREE char *text = NULL;
-    int status, result = 0;
+    int result = 0;
 
     if (output && read_all(helper->output, limit, &text, length) < 0)
         result = fail_errno("cannot read a helper's output");
     fd_close(&helper->output);
-    if (TEMP_FAILURE_RETRY(waitpid(helper->pid, &status, 0)) < 0)
-        return fail_errno("cannot wait for a helper");
-    if (result < 0)
+
+    int status = spawn_wait(helper->pid);
+    if (status < 0 || result < 0)
         return -1;
     if (output)
         *output = take(&text);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+    return status;
 }
 
 int own_program_start(const char *name, pid_t *pid, int *channel)
 {
     AUTO_FREE char *program = own_program(name);
     AUTO_FD int far_end = -1;
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
 
     if (!program)
         return -1;
     if (channel_pair(channel, &far_end) < 0)
         return fail_errno("cannot make a channel to it");
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID); /* out of the way of Ctrl-C */
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, far_end, HELPER_CHANNEL);
-    posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_CHANNEL + 1);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    errno = posix_spawn(pid, program, &actions, &attributes, (char *[]){program, NULL},
-                        (char *[]){NULL});
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return errno ? fail_errno("cannot start %s", program) : 0;
+
+    /* Out of the way of Ctrl-C. It ends when its channel does, and may have work to finish first.
+     */
+    pid_t started = spawn(
+        &(struct spawn){(char *[]){program, NULL}, (char *[]){NULL},
+                        .fds = FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [HELPER_CHANNEL] = far_end),
+                        .group = GROUP_NEW_SESSION, .outlives_parent = true},
+        NULL);
+    if (started < 0)
+        return -1;
+    *pid = started;
+    return 0;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/os/filter.h"
+#include "lib/os/confine.h"
 
 #include <stddef.h>
 #include <sys/types.h>
@@ -19,7 +19,7 @@ struct helper_spec {
     /* Either may be NULL. For root it works as the owner of the first, so that its files are
      * theirs. */
     const char *writable[2];
-    enum filter filter;
+    enum profile profile;
     unsigned seconds; /* after which it is ended */
 };
 
@@ -28,9 +28,6 @@ struct helper {
     int output; /* the pipe from its stdout, or -1 */
     int errors; /* a file in memory with its stderr, for the caller to close */
 };
-
-/* Binds this process as a helper is bound. `writable` may hold NULLs. */
-int helper_confine(const char *const writable[], size_t count, enum filter filter);
 
 int helper_start(const struct helper_spec *spec, struct helper *helper);
 

@@ -59,19 +59,6 @@ void machine_options(const struct machine *machine, const struct wiring *wiring,
     add_option(argv, "-fsdev", xformat("%s,id=" TAG_LIVE ",path=%s", share, wiring->root));
 }
 
-int place_descriptors(const int *fds, int count)
-{
-    AUTO_FREE int *aside = xalloc((size_t)count * sizeof *aside);
-
-    for (int i = 0; i < count; i++)
-        if ((aside[i] = fcntl(fds[i], F_DUPFD, count)) < 0)
-            return -1;
-    for (int i = 0; i < count; i++)
-        if (dup2(aside[i], i) < 0)
-            return -1;
-    return close_range((unsigned)count, ~0U, 0);
-}
-
 int lines_open(struct lines *ours, struct lines *qemus)
 {
     int *const pairs[][2] = {{&ours->agent, &qemus->agent},
@@ -98,14 +85,6 @@ void lines_close(struct lines *lines)
     fd_close(&lines->mux);
     fd_close(&lines->monitor);
     fd_close(&lines->log);
-}
-
-int lines_place(const struct lines *qemus, int input, int state)
-{
-    const int fds[QEMU_FD_COUNT] = {input,      qemus->log,     qemus->log, qemus->agent,
-                                    qemus->mux, qemus->monitor, state};
-
-    return place_descriptors(fds, QEMU_FD_COUNT);
 }
 
 int machine_explain(const struct lines *lines)

@@ -20,7 +20,7 @@ struct wiring {
 };
 
 /* What QEMU finds open. */
-enum { QEMU_AGENT = 3, QEMU_MUX, QEMU_MONITOR, QEMU_STATE, QEMU_FD_COUNT };
+enum { QEMU_AGENT = 3, QEMU_MUX, QEMU_MONITOR, QEMU_STATE };
 
 /* One end of each line to QEMU. `log` is its stderr, a pipe that blocks neither side. */
 struct lines {
@@ -36,13 +36,12 @@ struct lines {
 int lines_open(struct lines *ours, struct lines *qemus);
 void lines_close(struct lines *lines);
 
-/* In QEMU's process. `input` becomes its stdin. Sets errno. */
-int lines_place(const struct lines *qemus, int input, int state);
+/* QEMU's descriptors, for spawn. `input` becomes its stdin. */
+#define LINES_FDS(qemus, input, state)                                              \
+    FDS(input, (qemus).log, (qemus).log, [QEMU_AGENT] = (qemus).agent, (qemus).mux, \
+        (qemus).monitor, state)
 
 void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv);
-
-/* Makes fds[i] descriptor i of the next program, which gets no other. Sets errno. */
-int place_descriptors(const int *fds, int count);
 
 /* The first words to QEMU's monitor: memory is in its file, and stays out of the stream. */
 #define MONITOR_BEGIN                                                             \

@@ -6,39 +6,34 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "supervisor/recover.h"
 
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 
-/* The daemon's descriptors must not keep its lock, or its clients, waiting for this process. */
-static int let_go(const struct session_request *request, int transport, int words)
-{
-    const int keep[] = {
-        0, 1, 2, request->lifetime_fd, request->state->fd, request->from ? request->from->fd : -1};
-    sigset_t none;
+struct supervision {
+    struct session_request request;
+    bool quiet;
+};
 
-    if (dup2(transport, STDIN_FILENO) < 0 || dup2(transport, STDOUT_FILENO) < 0 ||
-        dup2(words, STDERR_FILENO) < 0 || setsid() < 0)
-        return fail_errno("cannot start the supervisor");
-    close_all_but(keep, COUNT(keep));
-    sigemptyset(&none);
-    sigaddset(&none, SIGPIPE); /* the run is to be completed even if the daemon is killed */
-    return sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-static int be_supervisor(struct session_request *request, int transport, int words)
+static int be_supervisor(void *context)
 {
+    struct supervision *job = context;
+    struct session_request *request = &job->request;
     /* Without mounts, the program is at its own place. */
     AUTO_FREE char *guest = !caps_of(request->policy)->has_namespaces ? own_program("motte-guest")
                                                                       : xstrdup(GUEST_PATH);
     char *const argv[] = {guest, (char[]){EXEC_SERVER_OPTION}, NULL};
     AUTO_RUN struct run run = RUN_CLOSED;
     struct outcome outcome = {0};
-    struct session_request whole = *request;
+    sigset_t blocked;
 
-    whole.argv = argv;
-    if (let_go(request, transport, words) < 0 || !guest || session_run(&whole, &run, &outcome) < 0)
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGPIPE); /* the run is to be completed even if the daemon is killed */
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    say_set_quiet(job->quiet);
+    request->argv = argv;
+    if (!guest || session_run(request, &run, &outcome) < 0)
         return say_error();
     return outcome.status;
 }
@@ -57,15 +52,19 @@ int daemon_run_start(struct daemon_run *current, struct session_request request,
         words = ends[1];
     }
     if (words < 0 || fcntl(current->words, F_SETFL, O_NONBLOCK) < 0 ||
-        channel_pair(&current->lifetime_fd, &lifetime_fd) < 0 || (current->pid = fork()) < 0)
+        channel_pair(&current->lifetime_fd, &lifetime_fd) < 0)
         return fail_errno("cannot start the box");
-    if (current->pid == 0) {
-        request.lifetime_fd = lifetime_fd;
-        say_set_quiet(quiet);
-        _exit(be_supervisor(&request, transport, words));
-    }
-    return (current->pidfd = pidfd_open(current->pid, 0)) < 0 ? fail_errno("cannot start the box")
-                                                              : 0;
+    request.lifetime_fd = lifetime_fd;
+    /* The daemon's descriptors must not keep its lock, or its clients, waiting for this process. */
+    current->pid = spawn(&(struct spawn){.function = be_supervisor,
+                                         .context = &(struct supervision){request, quiet},
+                                         .fds = FDS(transport, transport, words),
+                                         .keep = FDS(lifetime_fd, request.state->fd,
+                                                     request.from ? request.from->fd : -1),
+                                         .group = GROUP_NEW_SESSION,
+                                         .outlives_parent = true},
+                         &current->pidfd);
+    return current->pid < 0 ? fail_context("cannot start the box") : 0;
 }
 
 int daemon_run_receive(struct daemon_run *current, const struct state *state)

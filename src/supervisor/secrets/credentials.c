@@ -6,12 +6,12 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/gateway.h"
 #include "supervisor/secrets/source.h"
 
 #include <nettle/base64.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define GIT_USER "x-access-token"
@@ -155,31 +155,27 @@ static void end_refresher(struct credential *credential)
     credential->refresher = 0;
 }
 
-/* The terminal is the box's by now, so the source can ask nobody. */
-__attribute__((noreturn)) static void refresh(const struct credentials_held *held, size_t number,
-                                              int channel)
+struct refreshing {
+    const struct credentials_held *held;
+    size_t number;
+    int channel;
+};
+
+static int refresh(void *context)
 {
-    const struct secret *secret = held->items[number].secret;
-    const int keep[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel,
-                        record_secrets_channel(held->record)};
-    struct message message = {.type = GATEWAY_SECRET, .value = (int)number};
-    int null = open("/dev/null", O_RDWR), file = -1;
+    const struct refreshing *job = context;
+    const struct secret *secret = job->held->items[job->number].secret;
+    struct message message = {.type = GATEWAY_SECRET, .value = (int)job->number};
+    int file = -1;
     char *value;
 
-    alarm(REFRESH_S_MAX);
-    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(null, STDIN_FILENO) < 0 ||
-        dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0)
-        _exit(EXIT_ERROR);
-    close_all_but(keep, COUNT(keep));
-    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     /* The record first, so that no value is in use that it does not know. */
     if (source_read(&secret->from, &value) == 0 &&
-        record_send_secret(held->record, secret->env, value) == 0)
+        record_send_secret(job->held->record, secret->env, value) == 0)
         file = memory_file(value, strlen(value));
     else
         snprintf(message.text, FAULT_MAX, "%s", error_text());
-    channel_send(channel, &message, &file, file >= 0);
-    _exit(0);
+    return channel_send(job->channel, &message, &file, file >= 0);
 }
 
 void credentials_refresh(struct credentials_held *held, size_t number, int channel)
@@ -188,9 +184,15 @@ void credentials_refresh(struct credentials_held *held, size_t number, int chann
         return;
     end_refresher(&held->items[number]);
 
-    pid_t pid = fork();
-    if (pid == 0)
-        refresh(held, number, channel);
+    /* The terminal is the box's by now, so the source can ask nobody. */
+    pid_t pid = spawn(&(struct spawn){.function = refresh,
+                                      .context = &(struct refreshing){held, number, channel},
+                                      .fds = FDS_NULL,
+                                      .keep = FDS(channel, record_secrets_channel(held->record)),
+                                      .group = GROUP_NEW_SESSION,
+                                      .signals = SIGNALS_UNBLOCKED,
+                                      .seconds = REFRESH_S_MAX},
+                      NULL);
     held->items[number].refresher = pid > 0 ? pid : 0;
 }
 

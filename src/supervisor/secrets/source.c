@@ -5,12 +5,11 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/gateway.h"
 
 #include <ctype.h>
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -61,57 +60,39 @@ int source_check_reach(const struct secret_source *source, const struct mount_pl
     return 0;
 }
 
-/* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */
-__attribute__((noreturn)) static void become(const char *program, char *const argv[], int input,
-                                             int output)
-{
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && chdir("/") == 0 &&
-        dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
-        close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
-        execv(program, argv);
-    _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-}
-
 pid_t source_start_apart(const struct secret_source *source, int input, int output)
 {
     AUTO_FREE char *program = find_program(*source->command.items);
-    pid_t pid = program ? fork() : -1;
+    struct spawn child = {source->command.items,
+                          .program = program,
+                          .no_wait = true,
+                          .fds = FDS(input, output, SPAWN_NULL),
+                          .dir = "/",
+                          .group = GROUP_NEW_SESSION,
+                          .signals = SIGNALS_UNBLOCKED};
 
-    if (pid != 0)
-        return pid;
-    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL) < 0 ||
-        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO) < 0)
-        _exit(EXIT_ERROR);
-    become(program, source->command.items, input, output);
+    return program ? spawn(&child, NULL) : -1;
 }
 
+/* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */
 static int run_command(const struct strv *command, char **output, size_t *length)
 {
     const char *name = *command->items;
     AUTO_FREE char *program = find_program(name);
-    int ends[2], status;
 
     if (!program)
         return fail_absent("%s is not on your PATH", name);
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno("cannot run %s", name);
 
-    pid_t pid = fork();
-    if (pid == 0)
-        become(program, command->items, open("/dev/null", O_RDONLY), ends[1]);
-    close(ends[1]);
-
-    int result = read_all(ends[0], SECRET_BYTES_MAX, output, length) < 0
-                     ? fail_errno("cannot read what %s prints", name)
-                     : 0;
-    close(ends[0]);
-    if (pid < 0 || waitpid(pid, &status, 0) < 0)
-        return fail_errno("cannot run %s", name);
-    if (result == 0 && status)
-        return fail_absent("%s, run in / with no shell, failed with status %d", name,
-                           WIFEXITED(status) ? WEXITSTATUS(status)
-                                             : EXIT_SIGNAL_BASE + WTERMSIG(status));
-    return result;
+    int status = spawn_capture(
+        &(struct spawn){command->items, .program = program,
+                        .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, STDERR_FILENO), .dir = "/"},
+        SECRET_BYTES_MAX, output, length);
+    if (status < 0 && (errno == ENOENT || errno == EACCES || errno == ENOEXEC))
+        status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    if (status < 0)
+        return fail_errno(errno == EFBIG ? "cannot read what %s prints" : "cannot run %s", name);
+    return status ? fail_absent("%s, run in / with no shell, failed with status %d", name, status)
+                  : 0;
 }
 
 static int read_raw(const struct secret_source *source, char **raw, size_t *length)

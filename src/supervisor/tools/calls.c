@@ -31,10 +31,9 @@ static void start_call(struct session *session, int taken, const json_t *callers
         turn_away(session, line, "too many are running at once");
     else if (calls->bytes > RECORDED_BYTES_MAX)
         turn_away(session, line, "this run's tools have filled their share of the record");
-    else if (channel_pair(&near, &far) < 0 || (pid = fork()) < 0)
+    else if (channel_pair(&near, &far) < 0 ||
+             (pid = deputy_start(session, callers_call, line, far)) < 0)
         turn_away(session, line, strerror(errno));
-    if (pid == 0)
-        tool_runner_main(session, callers_call, line, far);
     if (pid > 0)
         calls->items[calls->count++] = (struct running_call){pid, take_fd(&near)};
 }

@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/shim.h"
 #include "supervisor/environment.h"
 #include "supervisor/launch.h"
@@ -11,38 +12,7 @@
 #include "supervisor/tools/advice.h"
 #include "supervisor/tools/channel.h"
 
-#include <sys/prctl.h>
-
 enum { NAME_SHOWN = 64 };
-
-/* Above all the user's terminal, and the channels of the agent's box and of other tool runners. */
-static int let_go(const struct session *outer, const struct tool_runner *runner)
-{
-    const int *listeners = outer->quota.cgroup.listeners;
-    const int keep[] = {runner->line,
-                        runner->channel,
-                        outer->run->fd,
-                        outer->request->state->fd,
-                        outer->hold,
-                        record_secrets_channel(outer->record),
-                        outer->gateway.tally,
-                        outer->container.pidfd,
-                        outer->container.handles[HANDLE_ROOT],
-                        listeners[CONTROLLER_MEMORY],
-                        listeners[CONTROLLER_PIDS],
-                        listeners[CONTROLLER_CPU]};
-
-    close_all_but(keep, COUNT(keep));
-    for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        if (open("/dev/null", O_RDWR) != stream)
-            return -1;
-    /* The supervisor's descriptor holds the lock by which others know that it lives. */
-    AUTO_FD int unlocked = open_beneath(outer->run->fd, "", O_RDONLY | O_DIRECTORY, 0);
-    return dup3(unlocked, outer->run->fd, O_CLOEXEC) < 0 || setsid() < 0 ||
-                   prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
-               ? -1
-               : prctl(PR_SET_NAME, "motte-tool");
-}
 
 static int read_call(struct tool_runner *runner)
 {
@@ -228,16 +198,45 @@ static int serve_call(struct tool_runner *runner, struct session *outer)
     return 0;
 }
 
-void tool_runner_main(struct session *outer, const json_t *callers_call, int line, int channel)
-{
-    struct tool_runner runner = {
-        channel, line, .caller = json_string_value(json_array_get(callers_call, 0)) ?: CALLER_AGENT,
-        callers_call};
+struct deputy_job {
+    struct session *outer;
+    struct tool_runner runner;
+};
 
-    if (let_go(outer, &runner) < 0)
-        _exit(EXIT_ERROR);
-    record_divert(outer->record, tool_channel_record, &runner);
-    if (read_call(&runner) < 0 || serve_call(&runner, outer) < 0)
-        tell_end(&runner, EXIT_ERROR, 0, error_text());
-    _exit(0);
+static int tool_runner_main(void *context)
+{
+    struct session *outer = ((struct deputy_job *)context)->outer;
+    struct tool_runner *runner = &((struct deputy_job *)context)->runner;
+    /* The supervisor's descriptor holds the lock by which others know that it lives. */
+    int unlocked = open_beneath(outer->run->fd, "", O_RDONLY | O_DIRECTORY, 0);
+
+    if (dup3(unlocked, outer->run->fd, O_CLOEXEC) < 0 || close(unlocked) < 0)
+        return -1;
+    record_divert(outer->record, tool_channel_record, runner);
+    if (read_call(runner) < 0 || serve_call(runner, outer) < 0)
+        tell_end(runner, EXIT_ERROR, 0, error_text());
+    return 0;
+}
+
+/* It must not keep the user's terminal, or the channels of the agent's box and of other tool
+ * runners.
+ */
+pid_t deputy_start(struct session *outer, const json_t *callers_call, int line, int channel)
+{
+    const int *join_fds = outer->quota.cgroup.join_fds;
+    const char *caller = json_string_value(json_array_get(callers_call, 0)) ?: CALLER_AGENT;
+    struct deputy_job job = {outer, {channel, line, .caller = caller, callers_call}};
+    struct spawn child = {.function = tool_runner_main,
+                          .name = "motte-tool",
+                          .context = &job,
+                          .fds = FDS_NULL,
+                          .keep = FDS(line, channel, outer->run->fd, outer->request->state->fd,
+                                      outer->hold, record_secrets_channel(outer->record),
+                                      outer->gateway.tally, outer->container.pidfd,
+                                      outer->container.handles[HANDLE_ROOT],
+                                      join_fds[CONTROLLER_MEMORY], join_fds[CONTROLLER_PIDS],
+                                      join_fds[CONTROLLER_CPU]),
+                          .group = GROUP_NEW_SESSION};
+
+    return spawn(&child, NULL);
 }

@@ -20,5 +20,5 @@ struct tool_runner {
     struct session *session; /* of the tool's box, once it has one */
 };
 
-__attribute__((noreturn)) void tool_runner_main(struct session *outer, const json_t *callers_call,
-                                                int line, int channel);
+/* Returns its process, or -1. */
+pid_t deputy_start(struct session *outer, const json_t *callers_call, int line, int channel);

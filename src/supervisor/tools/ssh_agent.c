@@ -3,12 +3,12 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/spawn.h"
 
 #include <endian.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -73,45 +73,35 @@ static void serve(int client)
     }
 }
 
-/* Like fork, but the child keeps only `fd`, and dies with its parent. */
-static pid_t fork_with(int fd)
+static pid_t start_with(int fd, int (*function)(void *fd))
 {
-    pid_t parent = getpid(), pid = fork();
+    return spawn(&(struct spawn){.function = function, .context = &fd, .keep = FDS(fd)}, NULL);
+}
 
-    if (pid != 0)
-        return pid;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        _exit(EXIT_ERROR);
-    close_all_but(&fd, 1);
+static int serve_one(void *client)
+{
+    serve(*(int *)client);
     return 0;
 }
 
-__attribute__((noreturn)) static void serve_all(int listener)
+static int serve_all(void *listener)
 {
     for (int clients = 0;;) {
         while (waitpid(-1, NULL, clients < CLIENTS_MAX ? WNOHANG : 0) > 0)
             clients--;
 
-        AUTO_FD int client = accept(listener, NULL, NULL);
+        AUTO_FD int client = accept(*(int *)listener, NULL, NULL);
         if (client < 0)
-            _exit(EXIT_ERROR);
-
-        pid_t pid = fork_with(client);
-        if (pid == 0) {
-            serve(client);
-            _exit(0);
-        }
-        clients += pid > 0;
+            return -1;
+        clients += start_with(client, serve_one) > 0;
     }
 }
 
 pid_t ssh_agent_lend(int listener)
 {
     AUTO_FD int taken = listener;
-    pid_t pid = fork_with(taken);
+    pid_t pid = start_with(taken, serve_all);
 
-    if (pid == 0)
-        serve_all(taken);
     return pid < 0 ? fail_errno("cannot lend the ssh agent") : pid;
 }
 

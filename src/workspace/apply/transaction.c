@@ -5,14 +5,13 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
-#include "lib/os/child.h"
+#include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 #include "workspace/apply/steps.h"
 #include "workspace/apply/times.h"
 #include "workspace/apply/write.h"
 
 #include <string.h>
-#include <sys/prctl.h>
 
 enum { JOURNAL_FORMAT = 1 };
 enum stage { STAGE_FILES, STAGE_GIT, STAGE_DONE, STAGE_NONE };
@@ -217,12 +216,10 @@ static int go_back_after_error(struct work *work)
     return fail("%s; nothing was changed", error);
 }
 
-static int carry_out(void *context, int report __attribute__((unused)))
+static int carry_out(void *context)
 {
     struct work *work = context;
 
-    setsid();
-    prctl(PR_SET_NAME, "motte-apply"); /* out of the way of `killall motte` */
     close(work->inherited_lock);
     if (open_work(work, work->set->id, WRITE_EXACTLY) < 0 || values_keep_old(&work->writer) < 0 ||
         write_journal(work) < 0)
@@ -252,10 +249,18 @@ int transaction_run(const struct workspace_store *store, const struct run *run,
                     const struct changeset *set, struct transaction *transaction)
 {
     struct work work = {store, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
+    /* It finishes whatever becomes of this process. The name is out of the way of `killall motte`.
+     */
+    struct spawn child = {.function = carry_out,
+                          .name = "motte-apply",
+                          .context = &work,
+                          .keeps_all = true,
+                          .group = GROUP_NEW_SESSION,
+                          .outlives_parent = true};
     SCOPED(restore_mask) sigset_t mask;
 
     endings_block(&mask);
-    if (child_run(carry_out, &work) == 0)
+    if (spawn_call(&child) == 0)
         return 0;
 
     AUTO_FREE char *error = xstrdup(error_text());

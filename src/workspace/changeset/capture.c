@@ -4,7 +4,8 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
-#include "lib/os/child.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 #include "workspace/apply/merge_masked.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/git/program.h"
@@ -12,7 +13,6 @@
 #include "workspace/live.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 
 static bool has_beside(const struct capture_request *request)
 {
@@ -37,10 +37,9 @@ static int may_have_changes(const struct capture_request *request)
 }
 
 /* A hard link can be made only from a folder that is as open as the one that it goes to. */
-static int confine(const struct capture_request *request, int report)
+static int confine(const struct capture_request *request)
 {
     const struct plan *plan = request->plan;
-    const int keep[] = {STDERR_FILENO, request->run->fd, report};
     struct fd_path run = fd_path(request->run->fd);
     AUTO_STRV struct strv writable = {0};
 
@@ -54,11 +53,7 @@ static int confine(const struct capture_request *request, int report)
             if (plan->trees[tree].base)
                 strv_add(&writable, plan->trees[tree].base);
         }
-    close_all_but(keep, COUNT(keep));
-    if (open("/dev/null", O_RDONLY) != STDIN_FILENO || dup(STDIN_FILENO) != STDOUT_FILENO ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
-        return fail_errno("cannot confine a process");
-    return helper_confine((const char *const *)writable.items, writable.count, FILTER_COLLECTOR);
+    return confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, .paths = writable.items}));
 }
 
 /* Only what was masked is passed over: a new file is reported even if `hide` would match it. */
@@ -135,7 +130,7 @@ static bool holds_anything(const struct changes *changes)
     return changes->unreadable;
 }
 
-static int capture_confined(void *context, int report)
+static int capture_confined(void *context)
 {
     const struct capture_request *request = context;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
@@ -144,7 +139,7 @@ static int capture_confined(void *context, int report)
                           &set.changes,  {LOWER_CLOSED, LOWER_CLOSED, LOWER_CLOSED},
                           request->load, folders};
 
-    if (confine(request, report) < 0 ||
+    if (confine(request) < 0 ||
         changeset_make(request->run->fd, request->folder, request->run->id, &set) < 0)
         return -1;
     set.content.copies = set.content.is_preview = request->is_running;
@@ -175,5 +170,8 @@ int capture(const struct capture_request *request)
     if (folder < 0)
         return fail_errno("cannot make room for the changes of run %s", request->run->id);
     git_search_path(request->run->workspace);
-    return child_run(capture_confined, (void *)request);
+    return spawn_call(&(struct spawn){.function = capture_confined,
+                                      .context = (void *)request,
+                                      .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
+                                      .keep = FDS(request->run->fd)});
 }

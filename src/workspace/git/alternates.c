@@ -19,12 +19,11 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "lib/os/landlock.h"
+#include "lib/os/confine.h"
+#include "lib/os/spawn.h"
 #include "workspace/changeset/node.h"
 #include "workspace/git/installation.h"
 #include "workspace/git/program.h"
-
-#include <sys/wait.h>
 
 #define LIST "objects/info/alternates"
 #define ROOTS "--ignore-missing", "--all", "--reflog", "ORIG_HEAD", "MERGE_HEAD", "FETCH_HEAD"
@@ -96,32 +95,18 @@ static void find_lenders(struct borrowing *job, const char *objects)
     }
 }
 
-static void allow(const struct landlock *rules, const char *path, unsigned rights)
-{
-    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
-
-    if (fd >= 0) /* git says so if it lacks one */
-        landlock_allow(rules, fd, rights);
-}
-
 static int confine(const struct borrowing *job)
 {
+    enum { READ = LANDLOCK_READ | PATH_OPTIONAL }; /* git says so if it lacks one */
     AUTO_STRV struct strv readable = {0};
-    struct landlock rules;
 
-    if (landlock_begin(&rules) < 0)
-        return -1;
-    strv_split(&readable, "/usr /bin /lib /lib64 /etc/ld.so.cache /dev/urandom", " ");
     git_list_files(&readable);
     for (size_t i = 0; i < job->workspace->tree_count; i++)
         strv_add(&readable, job->workspace->trees[i].path);
-    STRV_FOREACH (path, &readable)
-        allow(&rules, path, LANDLOCK_READ | LANDLOCK_EXECUTE);
-    STRV_FOREACH (path, &job->lenders)
-        allow(&rules, path, LANDLOCK_READ);
-    allow(&rules, "/dev/null", LANDLOCK_READ | LANDLOCK_WRITE);
-    allow(&rules, job->cache, LANDLOCK_READ | LANDLOCK_WRITE);
-    return landlock_enforce(&rules);
+    return confine_self(PROFILE_ALTERNATES,
+                        PATH_RULES({READ | LANDLOCK_EXECUTE, .paths = readable.items},
+                                   {READ, .paths = job->lenders.items},
+                                   {READ | LANDLOCK_WRITE, job->cache}));
 }
 
 /* Of `ids`, adds those that `git` has, or with `wanted` false those that it lacks. */
@@ -184,23 +169,16 @@ static int fill_cache(const struct borrowing *job, const struct strv *done)
     return 0;
 }
 
-static int fill_confined(const struct borrowing *job, const struct strv *done)
-{
-    AUTO_FD int errors = memory_file("", 0);
-    char text[ERROR_MAX] = "";
-    int status;
-    pid_t pid = errors < 0 ? -1 : fork();
+struct filling {
+    const struct borrowing *job;
+    const struct strv *done;
+};
 
-    if (pid == 0) {
-        if (confine(job) == 0 && fill_cache(job, done) == 0)
-            _exit(0);
-        write_all(errors, error_text(), strlen(error_text()));
-        _exit(EXIT_ERROR);
-    }
-    if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ||
-        pread(errors, text, sizeof text - 1, 0) < 0)
-        return fail_errno("cannot start git");
-    return status ? fail("%s", *text ? text : "the process that copied them was lost") : 0;
+static int fill_confined(void *context)
+{
+    const struct filling *filling = context;
+
+    return confine(filling->job) < 0 ? -1 : fill_cache(filling->job, filling->done);
 }
 
 /* A repack drops the repository's own copies of what a lender has too, and so starts afresh. */
@@ -270,7 +248,10 @@ static int borrow(struct borrowing *job, int folder, const struct stat *list)
                     "it",
                     job->folder);
     job->stamp = make_stamp(job, folder, list);
-    return open_cache(job, &done) < 0 || fill_confined(job, &done) < 0 ? -1 : link_packs(job);
+
+    struct spawn child = {
+        .function = fill_confined, .context = &(struct filling){job, &done}, .keeps_all = true};
+    return open_cache(job, &done) < 0 || spawn_call(&child) < 0 ? -1 : link_packs(job);
 }
 
 static void advise(const struct borrowing *job)

@@ -4,9 +4,8 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "workspace/git/objects.h"
-
-#include <spawn.h>
 
 static void take_header(char **value, const char *line, const char *name)
 {
@@ -110,7 +109,6 @@ int commit_write_signed(const struct git *git, const struct commit *commit, char
     AUTO_STRV struct strv argv = {0}, env = {0}, lines = {0};
     AUTO_FD int message = memory_file(commit->message, strlen(commit->message));
     AUTO_FD int errors = memory_file("", 0);
-    posix_spawn_file_actions_t actions;
     int ends[2];
 
     if (message < 0 || errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
@@ -119,14 +117,10 @@ int commit_write_signed(const struct git *git, const struct commit *commit, char
     build_environment(git, commit, &env);
 
     struct helper signer = {.output = ends[0], .errors = take_fd(&errors)};
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, message, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, signer.errors, STDERR_FILENO);
-    errno = posix_spawn(&signer.pid, *argv.items, &actions, NULL, argv.items, env.items);
-    posix_spawn_file_actions_destroy(&actions);
+    signer.pid = spawn(
+        &(struct spawn){argv.items, env.items, .fds = FDS(message, ends[1], signer.errors)}, NULL);
     fd_close(&ends[1]);
-    if (!signer.pid) {
+    if (signer.pid < 0) {
         fd_close(&signer.output);
         fd_close(&signer.errors);
         return fail_errno("cannot start git");

@@ -144,9 +144,9 @@ int git_start(const struct git *git, const struct git_call *call, struct helper 
         .output = call->output_fd,
         .held = git->lock,
         .writable = {git->writable[0], git->writable[1]},
-        .filter = git->runs_filters  ? FILTER_COLLECTOR
-                  : git->writable[0] ? FILTER_WRITER
-                                     : FILTER_READER,
+        .profile = git->runs_filters  ? PROFILE_GIT_FILTERS
+                   : git->writable[0] ? PROFILE_GIT_WRITER
+                                      : PROFILE_GIT_READER,
         .seconds = SECONDS_MAX,
     };
     return helper_start(&spec, helper);
