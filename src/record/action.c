@@ -53,7 +53,7 @@ int action_send(struct action *action, json_t *fields)
         json_object_set_new(files, action->files[i].name,
                             json_integer((json_int_t)action->files[i].omitted));
     action_close(action);
-    return control_send(action->run->fd, action->run->id,
+    return control_send(action->run->fd, RUN_CLIENT, action->run->id,
                         json_pack("{ss so so}", "do", "act", "fields", all, "files", files));
 }
 
@@ -73,7 +73,7 @@ int action_tell(struct action *action, json_t *fields)
 
 int action_ask(const struct action *action, const char *what, char *const details[])
 {
-    return control_send(action->run->fd, action->run->id,
+    return control_send(action->run->fd, RUN_CLIENT, action->run->id,
                         json_pack("{ss s{ss ss so so}}", "do", "ask", "question", "cause",
                                   "confirm", "action", action->verb, "what", json_bytes(what),
                                   "details", json_bytes_list(details)));

@@ -43,10 +43,10 @@ static int no_answer(const char *run_id)
     return fail("run %s does not answer; if it is suspended, resume it", run_id);
 }
 
-int control_send(int run_dir, const char *run_id, json_t *order)
+int control_send(int run_dir, const char *socket, const char *run_id, json_t *order)
 {
     json_auto_t *taken = order;
-    AUTO_FD int line = socket_connect_at(run_dir, RUN_CONTROL, SOCK_SEQPACKET);
+    AUTO_FD int line = socket_connect_at(run_dir, socket, SOCK_SEQPACKET);
 
     if (line >= 0 && control_put(line, json_incref(taken)) == 0)
         return take_fd(&line);
@@ -75,7 +75,7 @@ json_t *control_call(const struct state *state, const char *run_id, json_t *orde
 {
     AUTO_FREE char *folder = xformat("runs/%s", run_id);
     AUTO_FD int dir = open_beneath(state->fd, folder, O_PATH | O_DIRECTORY, 0);
-    int line = control_send(dir, run_id, order);
+    int line = control_send(dir, RUN_CONTROL, run_id, order);
 
     return line < 0 ? NULL : control_await(line, run_id);
 }

@@ -9,17 +9,17 @@
 
 enum { ORDER_S = 1 };
 
-int control_open(const struct run *run)
+int control_open(const struct run *run, const char *name)
 {
-    int fd = socket_listen_at(run->fd, RUN_CONTROL, SOCK_SEQPACKET);
+    int fd = socket_listen_at(run->fd, name, SOCK_SEQPACKET);
 
     return fd < 0 ? fail_errno("cannot make the socket for `motte approve` and `motte grant`") : fd;
 }
 
-void control_close(const struct run *run, int *control)
+void control_close(const struct run *run, const char *name, int *control)
 {
     if (*control >= 0)
-        unlinkat(run->fd, RUN_CONTROL, 0);
+        unlinkat(run->fd, name, 0);
     fd_close(control);
 }
 
@@ -64,9 +64,9 @@ void control_answer(int line, const char *refusal, bool is_standing)
     close(line);
 }
 
-int control_serve(struct session *session)
+int control_serve(struct session *session, int listener)
 {
-    AUTO_FD int line = accept4(session->control, NULL, NULL, SOCK_CLOEXEC);
+    AUTO_FD int line = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     json_auto_t *order = line < 0 ? NULL : control_receive(line, ORDER_S);
     json_auto_t *requests = json_array();
 
@@ -74,6 +74,11 @@ int control_serve(struct session *session)
     if (!order || (!text_is(json_word(order, "do"), "act") &&
                    poll(&(struct pollfd){line, POLLRDHUP}, 1, 0) > 0))
         return 0;
+    if (listener != session->control && !text_is(json_word(order, "do"), "act") &&
+        !text_is(json_word(order, "do"), "ask")) {
+        control_answer(take_fd(&line), "a client of the box may not do that", false);
+        return 0;
+    }
     if (approvals_expire(session) < 0)
         return -1;
     if (text_is(json_word(order, "do"), "ask"))

@@ -24,6 +24,7 @@ void session_open(struct session *session, const struct session_request *request
         .trust = TRUST_CLOSED,
         .approver = APPROVER_CLOSED,
         .control = -1,
+        .client = -1,
         .ask_socket = -1,
         .signals = -1,
         .listener = -1,

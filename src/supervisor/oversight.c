@@ -1,6 +1,7 @@
 #include "supervisor/oversight.h"
 
 #include "lib/base/clock.h"
+#include "state/control.h"
 #include "supervisor/control.h"
 #include "supervisor/secrets/source.h"
 #include "supervisor/session.h"
@@ -8,7 +9,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-enum { CONTROL, ASK_SOCKET, APPROVER, PROMPT };
+enum { CONTROL, CLIENT, ASK_SOCKET, APPROVER, PROMPT };
 enum { LONGEST_WAIT_MS = 60 * 60 * 1000 };
 
 static bool has_approver(const struct session *session)
@@ -28,7 +29,9 @@ int oversight_begin(struct session *session)
                     *session->policy->approver.command.items);
     if (source_check_reach(&session->policy->approver, &session->mount_plan) < 0)
         return fail_context("approvals.command");
-    return session->control = control_open(session->run);
+    if (session->request->name && (session->client = control_open(session->run, RUN_CLIENT)) < 0)
+        return -1;
+    return session->control = control_open(session->run, RUN_CONTROL);
 }
 
 int oversight_follow(struct session *session)
@@ -48,6 +51,7 @@ void oversight_waits(const struct session *session, struct pollfd *waits, int *t
                       approvals->count ? approvals->pending->deadline_ns : INT64_MAX);
 
     waits[CONTROL] = (struct pollfd){session->control, POLLIN};
+    waits[CLIENT] = (struct pollfd){session->client, POLLIN};
     waits[ASK_SOCKET] = (struct pollfd){session->ask_socket, POLLIN};
     waits[APPROVER] = (struct pollfd){session->approver.pidfd, POLLIN};
     waits[PROMPT] =
@@ -68,7 +72,9 @@ int oversight_serve(struct session *session, const struct pollfd *waits)
     if (waits[APPROVER].revents)
         return approver_hear(session);
     if (waits[CONTROL].revents)
-        return control_serve(session);
+        return control_serve(session, session->control);
+    if (waits[CLIENT].revents)
+        return control_serve(session, session->client);
     return waits[ASK_SOCKET].revents ? ask_socket_serve(session) : 0;
 }
 
@@ -76,6 +82,7 @@ void oversight_end(struct session *session)
 {
     prompt_end(session);
     approver_stop(&session->approver);
-    control_close(session->run, &session->control);
+    control_close(session->run, RUN_CONTROL, &session->control);
+    control_close(session->run, RUN_CLIENT, &session->client);
     fd_close(&session->ask_socket);
 }

@@ -5,7 +5,7 @@
 
 struct session;
 
-enum { OVERSIGHT_WAITS = 4 };
+enum { OVERSIGHT_WAITS = 5 };
 
 /* Before the command starts. */
 int oversight_begin(struct session *session);

@@ -99,7 +99,7 @@ struct session {
     struct approver approver;
     struct prompt prompt;
     struct grants grants;
-    int control, ask_socket;
+    int control, client, ask_socket;
 
     /* how it goes */
     int64_t started_ns, ended_ns;

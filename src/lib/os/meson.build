@@ -4,6 +4,7 @@ lib_sources += files(
   'filter.c',
   'landlock.c',
   'loop.c',
+  'poller.c',
   'process_memory.c',
   'process_tree.c',
   'program.c',

@@ -112,3 +112,14 @@ void pipes_finish(struct pipes *pipes)
         fd_close(&pipes->relays[i].from);
     }
 }
+
+static int on_ready(void *context, const struct pollfd *waits)
+{
+    pipes_relay(context, waits);
+    return 0;
+}
+
+void pipes_watch(struct pipes *pipes, struct poller *poller)
+{
+    pipes_waits(pipes, poller_add_group(poller, PIPE_WAITS, on_ready, pipes));
+}

@@ -1,6 +1,7 @@
 /* Pipes that a box gets in place of this process's standard streams, and the relaying of them. */
 #pragma once
 
+#include "lib/os/poller.h"
 #include "lib/tty/relay.h"
 
 enum { PIPE_WAITS = 3 };
@@ -30,6 +31,9 @@ void pipes_hand_over(struct pipes *pipes);
 
 void pipes_waits(const struct pipes *pipes, struct pollfd waits[PIPE_WAITS]);
 void pipes_relay(struct pipes *pipes, const struct pollfd waits[PIPE_WAITS]);
+
+/* Has the next turn of the poller relay them. */
+void pipes_watch(struct pipes *pipes, struct poller *poller);
 
 /* Once the box has gone: writes out the rest, gives back what was not read, and closes. */
 void pipes_finish(struct pipes *pipes);

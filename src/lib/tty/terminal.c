@@ -326,3 +326,16 @@ void terminal_close(struct terminal *terminal)
     fd_close(&terminal->control);
     fd_close(&terminal->out.to);
 }
+
+static int on_ready(void *context, const struct pollfd *waits)
+{
+    terminal_relay(context, waits);
+    return 0;
+}
+
+void terminal_watch(struct terminal *terminal, struct poller *poller)
+{
+    struct pollfd *waits = poller_add_group(poller, TERMINAL_WAITS, on_ready, terminal);
+
+    poller_timeout(poller, terminal_waits(terminal, waits));
+}

@@ -1,6 +1,7 @@
 /* The user's terminal, and the private pty that stands for it in the box. */
 #pragma once
 
+#include "lib/os/poller.h"
 #include "lib/tty/relay.h"
 
 #include <stdint.h>
@@ -53,6 +54,9 @@ int terminal_attach(struct terminal *terminal, int master);
 /* Fills in TERMINAL_WAITS entries, and returns the longest time to wait, as poll takes it. */
 int terminal_waits(struct terminal *terminal, struct pollfd *waits);
 void terminal_relay(struct terminal *terminal, const struct pollfd *waits);
+
+/* Has the next turn of the poller relay it. */
+void terminal_watch(struct terminal *terminal, struct poller *poller);
 
 void terminal_resize(const struct terminal *terminal);
 
