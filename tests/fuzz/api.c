@@ -1,23 +1,23 @@
 /* What clients send to `motte serve` and `motte mcp`. */
 #include "frontends/mcp/tools.h"
-#include "frontends/serve/form.h"
 #include "frontends/serve/narrowing.h"
-#include "frontends/serve/query.h"
 #include "fuzz.h"
+#include "lib/http/multipart.h"
+#include "lib/http/query.h"
 #include "lib/mcp/message.h"
 
 static void as_upload(struct span input, size_t step)
 {
     AUTO_FREE char *type = cut_line(&input);
     AUTO_BUFFER struct buffer in = {0};
-    SCOPED(form_close) struct form form = {0};
-    int next = form_open(&form, type, &in) < 0 ? -1 : FORM_WANTS_MORE;
+    SCOPED(multipart_close) struct multipart form = {0};
+    int next = multipart_open(&form, type, &in) < 0 ? -1 : MULTIPART_WANTS_MORE;
 
-    while (next >= 0 && next != FORM_END && (next != FORM_WANTS_MORE || input.length)) {
-        struct span piece = cut(&input, next == FORM_WANTS_MORE ? step : 0);
+    while (next >= 0 && next != MULTIPART_END && (next != MULTIPART_WANTS_MORE || input.length)) {
+        struct span piece = cut(&input, next == MULTIPART_WANTS_MORE ? step : 0);
 
         buffer_add(&in, piece.data, piece.length);
-        next = form_next(&form, &in, &piece);
+        next = multipart_next(&form, &in, &piece);
     }
 }
 
@@ -25,7 +25,7 @@ static void as_query(struct span input, size_t step __attribute__((unused)))
 {
     AUTO_FREE char *query = cut_line(&input);
 
-    json_decref(query_parse(query));
+    json_decref(query_object(query));
 }
 
 static void as_creation(struct span input, size_t step)

@@ -19,7 +19,7 @@ sanitized_core = static_library(
 
 # A helper's sources are not in the core, so its folder names those that its tests need.
 foreach name : [
-  'inspect', 'base', 'box', 'browser', 'data', 'desktop', 'gateway', 'login', 'mux', 'mcp', 'net', 'policy',
+  'inspect', 'base', 'box', 'browser', 'data', 'desktop', 'gateway', 'http', 'login', 'mux', 'mcp', 'net', 'policy',
   'narrow', 'mask', 'record', 'serve', 'vm', 'workspace',
 ]
   test(name, executable(

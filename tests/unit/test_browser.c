@@ -1,5 +1,4 @@
 #include "frontends/browser/devtools.h"
-#include "frontends/browser/websocket.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "unit.h"
@@ -9,50 +8,6 @@ static json_t *parse(const char *text)
     AUTO_FREE char *copy = xstrdup(text);
 
     return devtools_parse((struct span){copy, strlen(copy)});
-}
-
-static void add_frame(struct buffer *stream, uint8_t first, const char *text)
-{
-    const uint8_t head[] = {first, (uint8_t)(0x80 | strlen(text)), 1, 2, 3, 4};
-
-    buffer_add(stream, head, sizeof head);
-    for (size_t i = 0; text[i]; i++)
-        buffer_add(stream, &(char){(char)(text[i] ^ head[2 + i % 4])}, 1);
-}
-
-TEST(a_message_is_put_together_however_it_is_cut)
-{
-    AUTO_BUFFER struct buffer stream = {0}, in = {0}, out = {0};
-    struct inbox inbox = {0};
-
-    add_frame(&stream, 0x01, "hello, ");
-    add_frame(&stream, 0x89, "ping");
-    add_frame(&stream, 0x80, "world");
-    while (buffer_length(&stream)) {
-        buffer_add(&in, buffer_take(&stream, 1).data, 1);
-        assert_int_equal(websocket_read(&inbox, &in, &out), !buffer_length(&stream));
-    }
-    assert_int_equal(buffer_length(&inbox.message), 12);
-    assert_memory_equal(buffer_span(&inbox.message).data, "hello, world", 12);
-    assert_memory_equal(buffer_span(&out).data, "\x8a\x04ping", 6);
-    buffer_free(&inbox.message);
-}
-
-TEST(a_frame_out_of_turn_ends_the_stream)
-{
-    static const char *const frames[] = {
-        "\x81\x01x",        "\x80\x81....x",
-        "\x82\x81....x",    "\xc1\x81....x",
-        "\x09\x81....x",    "\x8b\x81....x",
-        "\x89\xfe\x01\x01", "\x81\xff\xff\xff\xff\xff\xff\xff\xff\xff"};
-
-    for (size_t i = 0; i < COUNT(frames); i++) {
-        AUTO_BUFFER struct buffer in = {0}, out = {0};
-
-        buffer_add_text(&in, frames[i]);
-        assert_int_equal(websocket_read(&(struct inbox){0}, &in, &out), -1);
-        assert_memory_equal(buffer_span(&out).data, "\x88\x02\x03", 3);
-    }
 }
 
 TEST(half_a_pair_is_mended_and_nothing_else)
@@ -141,8 +96,6 @@ TEST(a_download_gets_a_plain_name)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_message_is_put_together_however_it_is_cut),
-        cmocka_unit_test(a_frame_out_of_turn_ends_the_stream),
         cmocka_unit_test(half_a_pair_is_mended_and_nothing_else),
         cmocka_unit_test(only_the_outermost_session_counts),
         cmocka_unit_test(a_url_passes_only_if_it_is_plainly_of_the_web),

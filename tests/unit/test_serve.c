@@ -1,14 +1,10 @@
 #include "frontends/serve/config.h"
-#include "frontends/serve/form.h"
 #include "frontends/serve/narrowing.h"
-#include "frontends/serve/query.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "policy/narrow.h"
 
 #include "unit.h"
-
-#include <sys/param.h>
 
 static void load(const char *text, struct policy *policy)
 {
@@ -142,56 +138,6 @@ TEST(what_a_client_asks_of_the_network)
     assert_made(narrowing_for("{\"network\": {\"denyOut\": [\"11.22.33.1\"]}}", true), "refused");
 }
 
-/* What a form comes to when it arrives so many bytes at a time. */
-static char *told(const char *body, size_t stride)
-{
-    AUTO_BUFFER struct buffer in = {0}, out = {0};
-    SCOPED(form_close) struct form form = {0};
-    struct span piece;
-
-    assert_int_equal(form_open(&form, "multipart/form-data; x=\"a;b\"; Boundary=\"edge\"", &in), 0);
-    for (int step; (step = form_next(&form, &in, &piece)) != FORM_END;) {
-        size_t length = MIN(stride, strlen(body));
-
-        if (step < 0 || (step == FORM_WANTS_MORE && !length))
-            return xstrdup(step < 0 ? "refused" : "cut short");
-        if (step == FORM_PART)
-            buffer_add_text(&out, form.filename ?: "-", "[");
-        if (step == FORM_DATA)
-            buffer_add(&out, piece.data, piece.length);
-        if (step == FORM_PART_END)
-            buffer_add_text(&out, "]");
-        if (step == FORM_WANTS_MORE) {
-            buffer_add(&in, body, length);
-            body += length;
-        }
-    }
-    return xstrndup(buffer_span(&out).data, buffer_length(&out));
-}
-
-TEST(a_form_is_the_same_however_it_is_cut)
-{
-    static const char body[] =
-        "preamble\r\n--edge\r\ncontent-disposition: form-data; name=\"; filename=no\"; "
-        "filename=\"a/b%22;%41.txt\"\r\nContent-Type: text/plain\r\n\r\none\r\n--edg\r\n"
-        "\r\n--edge\r\n\r\n\r\n--edge--\r\n";
-    AUTO_FREE char *endless = xformat("--edge\r\nName: %020000d", 0);
-
-    for (size_t stride = 1; stride < sizeof body; stride++)
-        assert_made(told(body, stride), "a/b\";%41.txt[one\r\n--edg\r\n]-[]");
-    assert_made(told("--edge\r\n\r\ndata\r\n--ed", 3), "cut short");
-    assert_made(told(endless, 1000), "refused");
-}
-
-TEST(queries)
-{
-    json_auto_t *query = query_parse("a=1+2%2B3&b&&c=%C3%A9=&d=%&%FF=x");
-
-    assert_made(json_dumps(query, JSON_COMPACT),
-                "{\"a\":\"1 2+3\",\"b\":\"\",\"c\":\"é=\",\"d\":\"%\"}");
-    assert_null(query_parse("path=a%00b"));
-}
-
 static int configure(const char *text, struct server_config *config)
 {
     AUTO_SCRATCH struct scratch scratch = scratch_make();
@@ -257,8 +203,6 @@ int main(void)
         cmocka_unit_test(narrowing_only_takes_away),
         cmocka_unit_test(a_widening_is_refused_and_changes_nothing),
         cmocka_unit_test(what_a_client_asks_of_the_network),
-        cmocka_unit_test(a_form_is_the_same_however_it_is_cut),
-        cmocka_unit_test(queries),
         cmocka_unit_test(a_configuration_as_people_save_it),
         cmocka_unit_test(a_bad_configuration_names_its_fault),
     };

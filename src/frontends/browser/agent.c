@@ -1,14 +1,15 @@
 #include "frontends/browser/agent.h"
 
+#include "frontends/browser/admission.h"
 #include "frontends/browser/chromium.h"
 #include "frontends/browser/download.h"
 #include "frontends/browser/frontend.h"
 #include "frontends/browser/page.h"
-#include "frontends/browser/websocket.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/websocket.h"
 
 #include <sys/socket.h>
 
@@ -29,7 +30,7 @@ static struct agent {
     int64_t deadline; /* unless it is driving */
     struct buffer in, out;
     struct http http;
-    struct inbox inbox;
+    struct websocket_inbox inbox;
     int attachment; /* the id of the command that makes `session` */
     struct tag session;
     json_t *targets; /* by session, for all that it has */
@@ -112,12 +113,12 @@ static void greet(struct agent *agent)
     if (result == 0)
         return;
     if (result < 0)
-        websocket_put_answer(&agent->out, 400, "text/plain", error_text());
+        admission_put_response(&agent->out, 400, "text/plain", error_text());
 
     enum admission admission =
-        result < 0 ? ADMIT_NOBODY : websocket_admit(&agent->http, token, &agent->out);
+        result < 0 ? ADMIT_NOBODY : admission_check(&agent->http, token, &agent->out);
     if (admission == ADMIT_VERSION)
-        websocket_put_answer(&agent->out, 200, "application/json", about);
+        admission_put_response(&agent->out, 200, "application/json", about);
     if (admission != ADMIT_SOCKET) {
         dismiss(agent);
         return;

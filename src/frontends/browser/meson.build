@@ -1,6 +1,6 @@
 core_sources += files('launch.c')
 
-browser_unit_sources = files('devtools.c', 'websocket.c')
+browser_unit_sources = files('admission.c', 'devtools.c')
 helpers += {'motte-browser': {
   'sources': [browser_unit_sources, files(
     'agent.c',

@@ -4,7 +4,6 @@
 #include "frontends/serve/message.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/narrowing.h"
-#include "frontends/serve/query.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox.h"
@@ -13,6 +12,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/http/query.h"
+#include "lib/http/writer.h"
 #include "lib/net/url_path.h"
 
 #include <sys/param.h>
@@ -292,8 +293,8 @@ static bool fits(const struct sandbox *sandbox, const json_t *query, json_t *met
 
 int api_list(struct peer *peer)
 {
-    json_auto_t *query = query_parse(peer->request.query), *page = json_array();
-    json_auto_t *metadata = query ? query_parse(json_word(query, "metadata")) : NULL;
+    json_auto_t *query = query_object(peer->request.query), *page = json_array();
+    json_auto_t *metadata = query ? query_object(json_word(query, "metadata")) : NULL;
     bool ascends = text_is(json_word(query, "order"), "asc");
     uint64_t from = strtoull(json_word(query, "nextToken"), NULL, 10);
     uint64_t limit = strtoull(json_word(query, "limit"), NULL, 10) ?: PAGE_MAX;

@@ -1,8 +1,8 @@
 #include "frontends/serve/file_call.h"
 
-#include "frontends/serve/query.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/query.h"
 
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -137,7 +137,7 @@ void errand_close(struct file_call *errand)
 
 int errand_query(struct peer *peer, char **path)
 {
-    json_auto_t *query = query_parse(peer->request.query);
+    json_auto_t *query = query_object(peer->request.query);
     const char *user = json_word(query, "username");
 
     if (!query)

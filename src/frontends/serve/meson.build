@@ -1,9 +1,7 @@
 serve_unit_sources = files(
   'config.c',
   'config_keys.c',
-  'form.c',
   'narrowing.c',
-  'query.c',
 )
 helpers += {'motte-serve': {
   'sources': [serve_unit_sources, files(

@@ -6,6 +6,7 @@
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/http/writer.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -170,7 +171,7 @@ static enum progress read_head(struct peer *peer)
     if (routes_admit(peer) < 0)
         return settle(peer, -1);
     if (http_lists(&peer->http, "Expect", "100-continue"))
-        buffer_add_text(&peer->out, "HTTP/1.1 100 Continue\r\n\r\n");
+        http_put_continue(&peer->out);
     enter(peer, PEER_BODY, HEAD_MS);
     return MOVED;
 }

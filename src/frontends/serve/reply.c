@@ -4,40 +4,30 @@
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 
 enum { ENVELOPE_LAST = 2 };
 
-static const struct meaning {
-    enum status status;
-    const char *phrase, *code; /* the second is Connect's */
-} meanings[] = {
-    {OK, "OK"},
-    {CREATED, "Created"},
-    {NO_CONTENT, "No Content"},
-    {BAD_REQUEST, "Bad Request", "invalid_argument"},
-    {UNAUTHORIZED, "Unauthorized", "unauthenticated"},
-    {FORBIDDEN, "Forbidden", "permission_denied"},
-    {NOT_FOUND, "Not Found", "not_found"},
-    {TOO_SLOW, "Request Timeout", "deadline_exceeded"},
-    {CONFLICT, "Conflict", "already_exists"},
-    {TOO_LARGE, "Content Too Large", "invalid_argument"},
-    {WRONG_TYPE, "Unsupported Media Type", "invalid_argument"},
-    {TOO_MANY, "Too Many Requests", "resource_exhausted"},
-    {NOT_OFFERED, "Not Implemented", "unimplemented"},
-    {BOX_GONE, "Bad Gateway", "unavailable"},
-    {UNAVAILABLE, "Service Unavailable", "unavailable"},
-    {TIMED_OUT, "Gateway Timeout", "deadline_exceeded"},
-    {NO_ROOM, "Insufficient Storage", "internal"},
-    {BROKEN, "Internal Server Error", "internal"},
-};
-
-static const struct meaning *meaning_of(enum status status)
+/* The name that Connect has for an error status. */
+static const char *connect_code(enum status status)
 {
-    const struct meaning *meaning = meanings;
+    static const struct {
+        enum status status;
+        const char *code;
+    } codes[] = {
+        {BAD_REQUEST, "invalid_argument"}, {UNAUTHORIZED, "unauthenticated"},
+        {FORBIDDEN, "permission_denied"},  {NOT_FOUND, "not_found"},
+        {TOO_SLOW, "deadline_exceeded"},   {CONFLICT, "already_exists"},
+        {TOO_LARGE, "invalid_argument"},   {WRONG_TYPE, "invalid_argument"},
+        {TOO_MANY, "resource_exhausted"},  {NOT_OFFERED, "unimplemented"},
+        {BOX_GONE, "unavailable"},         {UNAVAILABLE, "unavailable"},
+        {TIMED_OUT, "deadline_exceeded"},
+    };
 
-    while (meaning->status != status && meaning->status != BROKEN)
-        meaning++;
-    return meaning;
+    for (size_t i = 0; i < COUNT(codes); i++)
+        if (codes[i].status == status)
+            return codes[i].code;
+    return "internal";
 }
 
 static void put_head(struct peer *peer, enum status status, const char *type, enum framing framing,
@@ -48,15 +38,13 @@ static void put_head(struct peer *peer, enum status status, const char *type, en
     peer->is_last |= !peer->http.complete || server.is_stopping;
     peer->request.has_head = true;
     metrics.answers[status / 100]++;
-    http_put_status(&peer->out, status, "", meaning_of(status)->phrase);
+    http_put_status(&peer->out, status, NULL);
     if (status != NO_CONTENT) {
         http_put_field(&peer->out, "Content-Type", type);
         http_put_framing(&peer->out, framing, length);
     }
-    if (peer->is_last)
-        http_put_field(&peer->out, "Connection", "close");
     buffer_add(&peer->out, more.data, more.length);
-    buffer_add_text(&peer->out, "\r\n");
+    http_end_head(&peer->out, peer->is_last);
 }
 
 int reply_bytes(struct peer *peer, enum status status, const char *type, struct span body)
@@ -89,11 +77,10 @@ static void put_chunk(struct peer *peer, struct span lead, const void *bytes, si
                  peer->request.dialect == STREAM ? "application/connect+json"
                                                  : "application/octet-stream",
                  BODY_CHUNKED, 0);
-    buffer_add_number(&peer->out, lead.length + length, 16);
-    buffer_add_text(&peer->out, "\r\n");
+    http_begin_chunk(&peer->out, lead.length + length);
     buffer_add(&peer->out, lead.data, lead.length);
     buffer_add(&peer->out, bytes, length);
-    buffer_add_text(&peer->out, "\r\n");
+    http_end_chunk(&peer->out);
     loop_wake(&peer->task);
 }
 
@@ -144,7 +131,7 @@ void reply_error(struct peer *peer)
     enum status status = request->fault ?: BAD_REQUEST;
     AUTO_FREE char *message = text_escape(error_text());
     json_t *code =
-        request->dialect == REST ? json_integer(status) : json_string(meaning_of(status)->code);
+        request->dialect == REST ? json_integer(status) : json_string(connect_code(status));
     json_auto_t *error = json_pack("{so so}", "code", code, "message", json_bytes(message));
 
     if (request->dialect == STREAM) {

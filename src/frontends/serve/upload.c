@@ -3,13 +3,13 @@
  * The body is read only as fast as the box takes it.
  */
 #include "frontends/serve/file_call.h"
-#include "frontends/serve/form.h"
 #include "frontends/serve/handlers.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/http/multipart.h"
 
 #include <zlib.h>
 
@@ -19,7 +19,7 @@ struct upload {
     struct file_call errand; /* for the file that is being written */
     char *path;              /* from the query */
     bool is_form, is_zipped, is_unzipped;
-    struct form form;
+    struct multipart form;
     z_stream zipped;
     struct buffer body; /* not yet taken apart */
     struct span piece;  /* of that, not yet taken by the box */
@@ -33,7 +33,7 @@ static void drop_upload(struct peer *peer)
     struct upload *upload = peer->request.job;
 
     errand_close(&upload->errand);
-    form_close(&upload->form);
+    multipart_close(&upload->form);
     if (upload->is_zipped)
         inflateEnd(&upload->zipped);
     buffer_free(&upload->body);
@@ -113,21 +113,21 @@ static int read_form(struct upload *upload, struct peer *peer)
     struct span piece;
     int progress;
 
-    switch (form_next(&upload->form, &upload->body, &piece)) {
-    case FORM_PART:
+    switch (multipart_next(&upload->form, &upload->body, &piece)) {
+    case MULTIPART_PART:
         if (upload->path && upload->file_count)
             return fail("the query has one path, and the form has several files");
         return begin_file(upload, upload->path ?: upload->form.filename);
-    case FORM_DATA:
+    case MULTIPART_DATA:
         upload->piece = piece;
         return MOVED;
-    case FORM_PART_END:
+    case MULTIPART_PART_END:
         upload->file_ends = true;
         return MOVED;
-    case FORM_END:
+    case MULTIPART_END:
         upload->body.end = upload->body.start + 2; /* what follows the last two dashes is nothing */
         return read_more(upload, peer);
-    case FORM_WANTS_MORE:
+    case MULTIPART_WANTS_MORE:
         progress = read_more(upload, peer);
         return progress == FINISHED ? fail("the form is cut short") : progress;
     default:
@@ -206,7 +206,7 @@ int files_upload(struct peer *peer)
     struct upload *upload = xalloc(sizeof *upload);
 
     *upload = (struct upload){{.peer = peer, .take_entry = note_written},
-                              .is_form = strcasestr(type, "multipart/form-data") == type,
+                              .is_form = strcasestr(type, MULTIPART_TYPE) == type,
                               .zipped.avail_out = INFLATE_BYTES};
     buffer_add_text(&upload->written, "[");
     peer->request.job = upload;
@@ -219,5 +219,5 @@ int files_upload(struct peer *peer)
         return refuse(peer, BROKEN, "cannot unzip the body");
     if (errand_query(peer, &upload->path) < 0)
         return -1;
-    return upload->is_form ? form_open(&upload->form, type, &upload->body) : 0;
+    return upload->is_form ? multipart_open(&upload->form, type, &upload->body) : 0;
 }

@@ -7,6 +7,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/http/message.h"
+#include "lib/http/writer.h"
 #include "lib/proto/data.h"
 
 #include <poll.h>
@@ -131,7 +132,7 @@ static int write_head(const json_t *verdict, off_t length)
     for (char *byte = phrase; *byte; byte++)
         if (*byte & 0x80)
             *byte = '?';
-    http_put_status(&head, status, "", phrase);
+    http_put_status(&head, status, phrase);
     http_put_field(&head, "Content-Type",
                    json_is_true(json_object_get(verdict, "csv")) ? "text/csv; charset=utf-8"
                                                                  : "application/json");

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 #include "lib/os/loop.h"
 #include "lib/proto/gateway.h"
 

@@ -4,6 +4,7 @@
 #include "helpers/gateway/cookie_jar.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 
 /* A cookie goes among the hosts of the same secrets, and to the listed sites of its domain. */
 #define SITES ((secret_bits)1 << (BROKERED_MAX))

@@ -3,6 +3,7 @@
 #include "helpers/gateway/config.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 
 /* What the rules for this destination do allow. */
 static void add_allowed(struct strv *advice, const struct endpoint *target)
@@ -70,16 +71,18 @@ void notice_put(struct connection *connection, const struct http *request,
     struct buffer *out = &connection->client.out;
     enum reason reason = judgement->ruling.reason;
     AUTO_FREE char *text = explain(connection, request, judgement, error);
+    AUTO_FREE char *phrase = reason ? xformat("Denied by motte: %s", reason_phrase(reason))
+                                    : xformat("Failed in motte: %s", error);
 
     if (reason) {
         http_put_status(out,
                         reason == REASON_MALFORMED    ? HTTP_STATUS_BAD_REQUEST
                         : reason == REASON_LOGGED_OUT ? HTTP_STATUS_UNAUTHORIZED
                                                       : HTTP_STATUS_FORBIDDEN,
-                        "Denied by motte: ", reason_phrase(reason));
+                        phrase);
         http_put_field(out, "Motte-Denied", reason_word(reason));
     } else
-        http_put_status(out, HTTP_STATUS_BAD_GATEWAY, "Failed in motte: ", error);
+        http_put_status(out, HTTP_STATUS_BAD_GATEWAY, phrase);
     buffer_add_text(out,
                     "Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n"
                     "Cache-Control: no-store\r\nConnection: close\r\n");

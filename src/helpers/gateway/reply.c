@@ -4,6 +4,7 @@
 #include "helpers/gateway/target.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/http/writer.h"
 
 #include <string.h>
 
@@ -63,7 +64,7 @@ static void put_fields(struct reply *reply, const struct http *response, bool ha
     static const char *const of_body[] = {
         "Content-Encoding", "Content-MD5", "Content-Digest", "Repr-Digest", "Digest", "ETag", NULL};
 
-    http_put_status(&reply->head, response->parser.status_code, "", http_start(response));
+    http_put_status(&reply->head, response->parser.status_code, http_start(response));
     FIELDS_FOREACH (field, response)
         if (!http_is_hop(response, field->name) && !field_is(field->name, "Alt-Svc") &&
             !(has_new_body && field_is_among(field->name, of_body)))

@@ -10,6 +10,7 @@
 #include "helpers/gateway/websocket_token.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 
 bool request_wants_websocket(const struct http *request)
 {

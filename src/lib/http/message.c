@@ -282,25 +282,27 @@ bool http_is_hop(const struct http *http, const char *name)
            (http->names_fields && http_lists(http, "Connection", name));
 }
 
-void http_put_field(struct buffer *out, const char *name, const char *value)
+bool field_has_type(const char *value, const char *type)
 {
-    buffer_add_text(out, name, ": ", value, "\r\n");
+    size_t length = strcspn(value, "; \t");
+
+    return strlen(type) == length && strncasecmp(value, type, length) == 0;
 }
 
-void http_put_framing(struct buffer *out, enum framing framing, uint64_t length)
+char *field_parameter(const char *header, const char *name)
 {
-    if (framing == BODY_CHUNKED)
-        http_put_field(out, "Transfer-Encoding", "chunked");
-    if (framing != BODY_SIZED)
-        return;
-    buffer_add_text(out, "Content-Length: ");
-    buffer_add_number(out, length, 10);
-    buffer_add_text(out, "\r\n");
-}
+    for (const char *at = strchr(header, ';'); at; at = strchr(at, ';')) {
+        const char *key = at + 1 + strspn(at + 1, " \t");
+        size_t key_length = strcspn(key, "=;");
 
-void http_put_status(struct buffer *out, unsigned status, const char *lead, const char *phrase)
-{
-    buffer_add_text(out, "HTTP/1.1 ");
-    buffer_add_number(out, status, 10);
-    buffer_add_text(out, " ", lead, phrase, "\r\n");
+        if (*(at = key + key_length) != '=')
+            continue;
+
+        bool is_quoted = at[1] == '"';
+        const char *value = at + 1 + is_quoted;
+        at = value + strcspn(value, is_quoted ? "\"" : "; \t");
+        if (key_length == strlen(name) && strncasecmp(key, name, key_length) == 0)
+            return xstrndup(value, (size_t)(at - value));
+    }
+    return NULL;
 }

@@ -57,6 +57,6 @@ bool field_is_among(const char *name, const char *const names[]);
 /* Whether a field is about one connection and its framing, and so is not passed on. */
 bool http_is_hop(const struct http *http, const char *name);
 
-void http_put_status(struct buffer *out, unsigned status, const char *lead, const char *phrase);
-void http_put_field(struct buffer *out, const char *name, const char *value);
-void http_put_framing(struct buffer *out, enum framing framing, uint64_t length);
+/* These read a field's value of the form `type; name=value; other="value"`, in any letter case. */
+bool field_has_type(const char *value, const char *type);
+char *field_parameter(const char *header, const char *name); /* a new string, or NULL */

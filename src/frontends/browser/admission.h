@@ -1,0 +1,13 @@
+/* Which HTTP requests may have the WebSocket that drives the browser. Pure. */
+#pragma once
+
+#include "lib/http/message.h"
+
+enum admission { ADMIT_SOCKET, ADMIT_VERSION, ADMIT_NOBODY };
+
+/* What a request is for. For ADMIT_NOBODY the whole refusal is then in `out`. */
+enum admission admission_check(const struct http *http, const char *token, struct buffer *out);
+
+/* A whole response, after which the connection is closed. */
+void admission_put_response(struct buffer *out, unsigned status, const char *type,
+                            const char *body);
