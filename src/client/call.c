@@ -1,8 +1,8 @@
 #include "client/call.h"
 
-#include "guest/mux/request.h"
-#include "guest/mux/streams.h"
 #include "lib/base/error.h"
+#include "lib/mux/request.h"
+#include "lib/mux/streams.h"
 
 #include <sys/param.h>
 
@@ -32,7 +32,7 @@ bool client_flush(struct client *client)
     struct pollfd waits[TRANSPORT_WAITS];
 
     transport_waits(&client->transport, waits);
-    return bytes_held(&client->transport.out);
+    return buffer_length(&client->transport.out);
 }
 
 static bool is_output(const struct client *client, int stream)
@@ -77,10 +77,10 @@ static const char *next_frame(struct client *client, struct frame *frame)
     const char *body;
 
     while (!(body = transport_next(transport, frame)) && !transport->ended) {
-        size_t before = bytes_held(&transport->in);
+        size_t before = buffer_length(&transport->in);
 
         transport_read(transport, (struct pollfd[TRANSPORT_WAITS]){{.revents = POLLIN}});
-        if (bytes_held(&transport->in) == before)
+        if (buffer_length(&transport->in) == before)
             break;
     }
     return body;

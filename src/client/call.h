@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "guest/mux/transport.h"
+#include "lib/mux/transport.h"
 
 #include <sys/ioctl.h>
 

@@ -1,10 +1,11 @@
 #include "guest/ask.h"
 
+#include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
-#include "lib/proto/init.h"
 
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 

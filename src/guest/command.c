@@ -68,11 +68,6 @@ int command_limit(rlim_t processes, rlim_t file_size)
     return 0;
 }
 
-int exit_status_of_exec(int reason)
-{
-    return reason == ENOENT || reason == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-}
-
 /* From here on every exec waits until the supervisor has written it down. */
 static int submit_to_watching(enum filter watcher)
 {

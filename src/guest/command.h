@@ -11,6 +11,3 @@ pid_t command_start(int order, int terminal);
 
 /* Lowers this process's limits. 0 leaves one as it is. */
 int command_limit(rlim_t processes, rlim_t file_size);
-
-/* As a shell has it, for the errno of an exec that failed. */
-int exit_status_of_exec(int reason);

@@ -1,11 +1,13 @@
-#include "guest/exec_server.h"
+#include "lib/proto/exec_server.h"
 
 #include "guest/file_op.h"
-#include "guest/mux/connections.h"
-#include "guest/mux/inner.h"
+#include "guest/main.h"
+#include "guest/mux/server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
+#include "lib/mux/connections.h"
+#include "lib/os/poller.h"
 
 #include <string.h>
 #include <sys/prctl.h>
@@ -33,43 +35,49 @@ static int become_called(const struct exec_request *request)
     STRV_FOREACH (setting, &request->env)
         putenv(setting);
     if (request->head.is_file_op) {
-        inner_begin();
+        mux_server_begin();
         exit(file_op_main(request->argv.items));
     }
     prctl(PR_SET_DUMPABLE, 1); /* or the record could not have its arguments */
     execvp(*request->argv.items, request->argv.items);
-    inner_decline(errno);
+    mux_server_decline(errno);
 }
 
 static int answer(struct mux *mux, int number)
 {
     AUTO_FD int line = connection_take(mux, number, CONNECTIONS_MAX);
 
-    if (line < 0 ||
-        inner_start(line, &(struct inner_role){become_called, .leaves_running = true}) < 0)
+    if (line < 0 || mux_server_start(
+                        line, &(struct mux_server_role){become_called, .leaves_running = true}) < 0)
         connection_refuse(line, "the box cannot start another process; it may be at max_processes");
     return line < 0 ? -1 : 0;
 }
 
+static int reap_children(void *context __attribute__((unused)), const struct pollfd *wait)
+{
+    struct signalfd_siginfo info;
+
+    if (read(wait->fd, &info, sizeof info) > 0)
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
+    return 0;
+}
+
 static int serve(struct mux *mux, int children)
 {
-    enum { CHILDREN = STREAMS_WAITS, ALL };
-    struct signalfd_siginfo info;
+    struct poller poller;
     struct frame frame;
 
     transport_send_value(&mux->transport, FRAME_STARTED, 0);
     while (!mux->transport.ended) {
-        struct pollfd waits[ALL] = {[CHILDREN] = {children, POLLIN}};
-
-        mux_waits(mux, waits);
-        poll(waits, ALL, -1);
-        mux_move(mux, waits);
-        if (waits[CHILDREN].revents && read(children, &info, sizeof info) > 0)
-            while (waitpid(-1, NULL, WNOHANG) > 0)
-                continue;
+        poller_begin(&poller);
+        mux_watch(mux, &poller);
+        poller_add(&poller, children, POLLIN, reap_children, NULL);
+        if (poller_run(&poller) < 0)
+            return -1;
         for (const char *body; (body = transport_next(&mux->transport, &frame));)
-            if ((frame.type == FRAME_CALL ? answer(mux, frame.value)
-                                          : mux_receive(mux, &frame, body)) < 0)
+            if ((frame.type == FRAME_CONNECT ? answer(mux, frame.value)
+                                             : mux_receive(mux, &frame, body)) < 0)
                 return -1;
     }
     return 0;

@@ -3,7 +3,7 @@
  * ends the box when the command ends or the supervisor goes. It is as confined as the command, and
  * is a program of its own so that nothing of the supervisor's memory is inside the box.
  */
-#include "guest/init.h"
+#include "guest/main.h"
 
 #include "guest/command.h"
 #include "guest/copy_up.h"

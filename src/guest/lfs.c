@@ -1,5 +1,5 @@
-#include "guest/lfs.h"
 
+#include "guest/main.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"

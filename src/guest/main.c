@@ -1,13 +1,13 @@
 /* motte-guest is the one program that every box has, so it plays all the parts inside. */
+#include "guest/main.h"
 #include "guest/ask.h"
-#include "guest/exec_server.h"
-#include "guest/init.h"
-#include "guest/lfs.h"
-#include "guest/mux/calls.h"
+#include "guest/mux/reverse.h"
 #include "guest/shim.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/proto/exec_server.h"
 #include "lib/proto/init.h"
+#include "lib/proto/lfs.h"
 
 int main(int argc, char **argv)
 {
@@ -18,7 +18,7 @@ int main(int argc, char **argv)
     if (argc == 2 && text_is(argv[1], EXEC_SERVER_OPTION))
         return exec_server_main();
     if (argc > 0 && text_is(path_name(*argv), ASK_NAME)) {
-        calls_place(ASK_NAME, argv);
+        reverse_call(ASK_NAME, argv);
         return ask_main(argc, argv);
     }
     if (argc > 0 && text_is(*argv, LFS_FILTER_PATH))
@@ -28,6 +28,6 @@ int main(int argc, char **argv)
     /* A tool is known by where it is mounted, which a link or a false argument does not change. */
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
         return EXIT_ERROR;
-    calls_place(path_name(self), argv);
+    reverse_call(path_name(self), argv);
     return shim_main(path_name(self), argv);
 }

@@ -92,24 +92,37 @@ static int attach_terminal(struct shim *shim)
     return 0;
 }
 
-static int follow(struct shim *shim)
+static int on_signal(void *context, const struct pollfd *wait)
 {
-    enum { LINE, SIGNALS, TERMINAL, PIPES = TERMINAL + TERMINAL_WAITS };
+    struct shim *shim = context;
+
+    channel_tell(shim->line, SHIM_SIGNAL, job_next_signal(wait->fd, &shim->terminal));
+    return 0;
+}
+
+static int on_message(void *context, const struct pollfd *wait __attribute__((unused)))
+{
+    struct shim *shim = context;
+
+    if (hear(shim, NULL) < 0)
+        return -1;
+    if (shim->heard.type == SHIM_STOPPED)
+        job_suspend(&shim->terminal);
+    return 0;
+}
+
+static int relay_until_end(struct shim *shim)
+{
+    struct poller poller;
 
     while (shim->heard.type != SHIM_ENDED) {
-        struct pollfd waits[PIPES + PIPE_WAITS] = {{shim->line, POLLIN}, {shim->signals, POLLIN}};
-        int timeout = terminal_waits(&shim->terminal, &waits[TERMINAL]);
-
-        pipes_waits(&shim->pipes, &waits[PIPES]);
-        poll(waits, COUNT(waits), timeout);
-        terminal_relay(&shim->terminal, &waits[TERMINAL]);
-        pipes_relay(&shim->pipes, &waits[PIPES]);
-        if (waits[SIGNALS].revents)
-            channel_tell(shim->line, SHIM_SIGNAL, job_next_signal(shim->signals, &shim->terminal));
-        if (waits[LINE].revents && hear(shim, NULL) < 0)
+        poller_begin(&poller);
+        terminal_watch(&shim->terminal, &poller);
+        pipes_watch(&shim->pipes, &poller);
+        poller_add(&poller, shim->signals, POLLIN, on_signal, shim);
+        poller_add(&poller, shim->line, POLLIN, on_message, shim);
+        if (poller_run(&poller) < 0)
             return -1;
-        if (waits[LINE].revents && shim->heard.type == SHIM_STOPPED)
-            job_suspend(&shim->terminal);
     }
     return 0;
 }
@@ -122,7 +135,7 @@ static int stand_in(struct shim *shim)
         pass_streams(shim) < 0)
         return -1;
 
-    int result = attach_terminal(shim) < 0 ? -1 : follow(shim);
+    int result = attach_terminal(shim) < 0 ? -1 : relay_until_end(shim);
     terminal_release(&shim->terminal);
     terminal_restore(&shim->terminal);
     pipes_finish(&shim->pipes);

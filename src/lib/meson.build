@@ -1,6 +1,7 @@
 subdir('base')
 subdir('os')
 subdir('tty')
+subdir('mux')
 subdir('net')
 subdir('http')
 subdir('mcp')

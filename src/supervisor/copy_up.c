@@ -4,13 +4,13 @@
  */
 #include "supervisor/copy_up.h"
 
-#include "guest/copy_up.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/proto/copy_up.h"
 #include "lib/proto/init.h"
 #include "workspace/mirror/lower.h"
 #include "workspace/workspace.h"

@@ -1,8 +1,8 @@
 /* What a box sends: a mux's frames, to each of their readers; entries; and a tool's call. */
 #include "client/call.h"
 #include "fuzz.h"
-#include "guest/mux/connections.h"
-#include "guest/mux/request.h"
+#include "lib/mux/connections.h"
+#include "lib/mux/request.h"
 #include "lib/proto/file_entry.h"
 
 static void as_client(int taken)
@@ -20,21 +20,21 @@ static void as_client(int taken)
     client_close(&client);
 }
 
-static int hear(struct mux *mux, struct exec_request *order, const struct frame *frame,
-                const char *body)
+static int receive(struct mux *mux, struct exec_request *request, const struct frame *frame,
+                   const char *body)
 {
     if (frame->type == FRAME_REQUEST)
-        return exec_request_receive(order, frame, body);
-    if (frame->type == FRAME_CALL)
+        return exec_request_receive(request, frame, body);
+    if (frame->type == FRAME_CONNECT)
         return close(connection_take(mux, frame->value, CONNECTIONS_MAX));
     return mux_receive(mux, frame, body);
 }
 
-static void as_lanes(int taken)
+static void as_streams(int taken)
 {
     AUTO_FD int fd = taken, null = open("/dev/null", O_WRONLY | O_CLOEXEC);
     SCOPED(mux_close) struct mux mux = {{fd, null}};
-    SCOPED(exec_request_free) struct exec_request order = {0};
+    SCOPED(exec_request_free) struct exec_request request = {0};
     struct frame frame;
 
     stream_open_sink(&mux, STDOUT_FILENO, dup(null));
@@ -42,10 +42,10 @@ static void as_lanes(int taken)
     while (!mux.transport.ended) {
         transport_read(&mux.transport, (struct pollfd[TRANSPORT_WAITS]){{.revents = POLLIN}});
         for (const char *body; (body = transport_next(&mux.transport, &frame));)
-            if (hear(&mux, &order, &frame, body) < 0)
+            if (receive(&mux, &request, &frame, body) < 0)
                 return;
         for (size_t i = 0; i < STREAM_COUNT; i++)
-            assert(bytes_held(&mux.of[i].held) <= STREAM_WINDOW &&
+            assert(buffer_length(&mux.of[i].held) <= STREAM_WINDOW &&
                    mux.of[i].credit <= STREAM_WINDOW);
     }
 }
@@ -73,7 +73,7 @@ static void as_call(int taken)
 
 FUZZ(input)
 {
-    static void (*const readers[])(int taken) = {as_client, as_lanes, as_entries, as_call};
+    static void (*const readers[])(int taken) = {as_client, as_streams, as_entries, as_call};
     size_t kind = choice(&input) % COUNT(readers);
 
     readers[kind](memory_file(input.data, input.length));

@@ -1,9 +1,9 @@
-/* The outer side of a mux, against a far side that says what it likes. */
-#include "guest/mux/outer.h"
-#include "guest/mux/request.h"
-#include "guest/mux/streams.h"
+/* The client of a mux, against a server that sends what it likes. */
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/mux/client.h"
+#include "lib/mux/request.h"
+#include "lib/mux/streams.h"
 #include "unit.h"
 
 #include <sys/mman.h>
@@ -11,14 +11,14 @@
 
 enum { REFUSED = 99, WINDOW_FRAMES = 4 };
 
-static void say(struct bytes *script, struct frame frame, const void *body)
+static void add_frame(struct buffer *script, struct frame frame, const void *body)
 {
-    bytes_add(script, &frame, sizeof frame);
-    bytes_add(script, body, frame.length);
+    buffer_add(script, &frame, sizeof frame);
+    buffer_add(script, body, frame.length);
 }
 
-/* Plays `script` to an outer side in a child. Returns its exit status; frees the script. */
-static int play(struct bytes *script, int out)
+/* Plays `script` to a client in a child. Returns its exit status; frees the script. */
+static int play(struct buffer *script, int out)
 {
     AUTO_FD int from = memory_file(script->data, script->end);
     AUTO_FD int null = open("/dev/null", O_RDWR);
@@ -26,17 +26,16 @@ static int play(struct bytes *script, int out)
     int status;
 
     if (pid == 0) {
-        struct exec_spec order = exec_spec_inherit((char *[]){(char[]){"true"}, NULL});
+        struct exec_spec request = exec_spec_inherit((char *[]){(char[]){"true"}, NULL});
 
         setsid();
         dup2(null, STDIN_FILENO);
         dup2(out < 0 ? null : out, STDOUT_FILENO);
         dup2(open("/dev/zero", O_WRONLY), STDERR_FILENO);
-        status = outer_run(from, null, &order, &(struct crossing){0});
+        status = outer_run(from, null, &request, &(struct crossing){0});
         _exit(status < 0 ? REFUSED : 0);
     }
-    free(script->data);
-    *script = (struct bytes){0};
+    buffer_free(script);
     assert_int_equal(waitpid(pid, &status, 0), pid);
     assert_true(WIFEXITED(status));
     return WEXITSTATUS(status);
@@ -44,11 +43,11 @@ static int play(struct bytes *script, int out)
 
 static int play_between_start_and_exit(struct frame frame, const void *body, int out)
 {
-    struct bytes script = {0};
+    struct buffer script = {0};
 
-    say(&script, (struct frame){FRAME_STARTED, .value = 2}, "");
-    say(&script, frame, body);
-    say(&script, (struct frame){FRAME_EXITED}, "");
+    add_frame(&script, (struct frame){FRAME_STARTED, .value = 2}, "");
+    add_frame(&script, frame, body);
+    add_frame(&script, (struct frame){FRAME_EXITED}, "");
     return play(&script, out);
 }
 
@@ -58,7 +57,7 @@ TEST(output_arrives_and_frames_out_of_turn_end_the_link)
         {0},
         {FRAME_REQUEST},
         {FRAME_STARTED},
-        {FRAME_CALL}, /* only a launcher takes those */
+        {FRAME_CONNECT}, /* only a launcher takes those */
         {FRAME_DATA, STDIN_FILENO, 2},
         {FRAME_DATA, STREAM_SCREEN, 2},
         {FRAME_DATA, STREAM_CONNECTIONS, 2},
@@ -96,11 +95,11 @@ TEST(a_stream_that_ends_anywhere_early_is_an_error)
     enum { WHOLE = 3 * sizeof(struct frame) + 2 };
 
     for (size_t length = 1; length <= WHOLE; length++) {
-        struct bytes script = {0};
+        struct buffer script = {0};
 
-        say(&script, (struct frame){FRAME_STARTED}, "");
-        say(&script, (struct frame){FRAME_DATA, STDOUT_FILENO, 2}, "hi");
-        say(&script, (struct frame){FRAME_EXITED}, "");
+        add_frame(&script, (struct frame){FRAME_STARTED}, "");
+        add_frame(&script, (struct frame){FRAME_DATA, STDOUT_FILENO, 2}, "hi");
+        add_frame(&script, (struct frame){FRAME_EXITED}, "");
         script.end = length;
         assert_int_equal(play(&script, -1), length == WHOLE ? 0 : REFUSED);
     }
@@ -110,7 +109,7 @@ TEST(an_order_is_whole_and_bounded_or_refused)
 {
     static const char piece[FRAME_BODY_MAX];
     struct transport transport = {0};
-    struct exec_request order = {0};
+    struct exec_request request = {0};
     struct exec_spec sent = {(char *[]){(char[]){"a"}, (char[]){""}, NULL},
                              (char *[]){(char[]){"B=c"}, NULL}, "/d"};
     struct frame frame;
@@ -120,21 +119,21 @@ TEST(an_order_is_whole_and_bounded_or_refused)
     transport.in = transport.out;
 
     const char *body = transport_next(&transport, &frame);
-    assert_int_equal(exec_request_receive(&order, &frame, body), 1);
-    assert_string_equal(order.directory, "/d");
-    assert_made(strv_join(&order.argv, ","), "a,");
-    assert_made(strv_join(&order.env, ","), "B=c");
-    assert_int_equal(exec_request_receive(&order, &frame, body), -1);
+    assert_int_equal(exec_request_receive(&request, &frame, body), 1);
+    assert_string_equal(request.directory, "/d");
+    assert_made(strv_join(&request.argv, ","), "a,");
+    assert_made(strv_join(&request.env, ","), "B=c");
+    assert_int_equal(exec_request_receive(&request, &frame, body), -1);
     for (frame.length--; frame.length; frame.length--) {
-        exec_request_free(&order);
-        order = (struct exec_request){0};
-        assert_true(exec_request_receive(&order, &frame, body) < 0 || !body[frame.length - 1]);
+        exec_request_free(&request);
+        request = (struct exec_request){0};
+        assert_true(exec_request_receive(&request, &frame, body) < 0 || !body[frame.length - 1]);
     }
     for (int i = 0; i < 200 && result == 0; i++)
-        result =
-            exec_request_receive(&order, &(struct frame){FRAME_REQUEST, 0, FRAME_BODY_MAX}, piece);
+        result = exec_request_receive(&request, &(struct frame){FRAME_REQUEST, 0, FRAME_BODY_MAX},
+                                      piece);
     assert_int_equal(result, -1);
-    exec_request_free(&order);
+    exec_request_free(&request);
     free(transport.out.data);
 }
 

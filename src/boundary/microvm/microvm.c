@@ -3,7 +3,7 @@
 #include "boundary/microvm/nesting.h"
 #include "boundary/microvm/store.h"
 #include "box/beside.h"
-#include "guest/microvm/launcher.h"
+#include "guest/microvm/layout.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"

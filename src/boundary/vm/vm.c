@@ -8,12 +8,12 @@
 #include "boundary/microvm/store.h"
 #include "boundary/vm/disk.h"
 #include "box/execute.h"
-#include "guest/exec_server.h"
 #include "guest/vm/layout.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
+#include "lib/proto/exec_server.h"
 #include "lib/proto/microvm.h"
 #include "lib/proto/screen.h"
 

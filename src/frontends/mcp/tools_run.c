@@ -1,10 +1,10 @@
 /* The tools that run a program: run_command, run_code and request_access. */
 #include "client/denials.h"
 #include "frontends/mcp/tools.h"
-#include "guest/ask.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/proto/ask.h"
 
 #include <limits.h>
 

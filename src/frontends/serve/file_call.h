@@ -3,7 +3,7 @@
 #pragma once
 
 #include "frontends/serve/call.h"
-#include "guest/file_op.h"
+#include "lib/proto/file_op.h"
 
 struct file_call {
     struct call call;

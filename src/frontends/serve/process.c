@@ -3,9 +3,9 @@
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/template.h"
-#include "guest/exec_server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/proto/exec_server.h"
 
 #include <sys/wait.h>
 

@@ -2,7 +2,7 @@
 
 #include "guest/gvisor/layout.h"
 #include "guest/gvisor/runtime.h"
-#include "guest/mux/mux.h"
+#include "guest/mux/server.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/filter.h"
@@ -48,5 +48,5 @@ int inside_main(uid_t uid, gid_t gid)
 {
     if (mend_tty() < 0 || mend_calls() < 0 || become_user(uid, gid) < 0)
         return -1;
-    return mux_serve(STDIN_FILENO, STDOUT_FILENO, NULL);
+    return mux_serve_as_init(STDIN_FILENO, STDOUT_FILENO, NULL);
 }

@@ -3,7 +3,7 @@
 #include "guest/gvisor/inside.h"
 #include "guest/gvisor/layout.h"
 #include "guest/gvisor/runtime.h"
-#include "guest/mux/mux.h"
+#include "guest/mux/launch.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
@@ -47,7 +47,7 @@ int main(int argc, char **argv)
     struct exec_spec order = exec_spec_inherit(argv + 3);
     order.processes = number(argv[1]);
     order.file_size = number(argv[2]);
-    order.execs_are_told = true;
+    order.reports_execs = true;
 
     int status = launch(&order);
     if (status >= 0)

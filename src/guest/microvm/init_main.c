@@ -5,7 +5,7 @@
  * is the mux's inner side.
  */
 #include "guest/microvm/init.h"
-#include "guest/mux/mux.h"
+#include "guest/mux/server.h"
 #include "lib/base/error.h"
 #include "lib/os/channel.h"
 #include "lib/os/filter.h"
@@ -17,7 +17,7 @@
 
 static int news = -1; /* the guest agent's port */
 
-static void settle(void)
+static void before_report(void)
 {
     sync();
     limits_report(news);
@@ -79,7 +79,7 @@ static int boot(void *context __attribute__((unused)))
     news = boot_port(PORT_AGENT);
     if (has_drivers && mux >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
         start_agent(mux) == 0)
-        mux_serve(mux, mux, settle);
+        mux_serve_as_init(mux, mux, before_report);
     else
         agent_report(news, -1);
     sleep(1); /* for the last words to get out */

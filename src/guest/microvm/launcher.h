@@ -6,20 +6,10 @@
  */
 #pragma once
 
-#include "lib/proto/microvm.h"
+#include "guest/microvm/layout.h"
 #include "lib/qemu/machine.h"
 
 #include <stdio.h>
-
-/* In the container, and not in the guest. QEMU brings its libraries, since an image has others. */
-#define KIT "/.motte-vm"
-#define KIT_LAUNCHER KIT "/launch"
-#define KIT_SNAPSHOT KIT "/snapshot"
-#define KIT_FIRMWARE KIT "/firmware"
-#define KIT_QEMU KIT "/qemu"
-#define KIT_LOADER KIT "/ld.so"
-#define KIT_BACKLOG KIT "/backlog.so"
-#define KIT_LIBRARIES KIT "/lib"
 
 struct settings {
     struct machine machine;

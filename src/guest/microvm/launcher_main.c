@@ -1,5 +1,5 @@
 #include "guest/microvm/launcher.h"
-#include "guest/mux/mux.h"
+#include "guest/mux/launch.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -110,7 +110,7 @@ static int launch(const struct settings *settings, char **command)
         return -1;
 
     struct exec_spec order = exec_spec_inherit(command);
-    order.execs_are_told = true;
+    order.reports_execs = true;
 
     int status = mux_launch(lines.mux, lines.mux, &order);
     return status < 0 ? machine_explain(&lines) : status;

@@ -18,13 +18,13 @@ static bool is_key(const struct termios *modes, int which, char key)
 static void echo(const struct pty *pty, const struct termios *modes, const char *text,
                  size_t length)
 {
-    if (pty->raw && (modes->c_lflag & ECHO)) /* else the outer terminal has */
+    if (pty->raw && (modes->c_lflag & ECHO)) /* or else the client's terminal has echoed it */
         (void)!write(pty->slave, text, length);
 }
 
-static void put(const struct pty *pty, struct bytes *keys)
+static void write_keys(const struct pty *pty, struct buffer *keys)
 {
-    ssize_t wrote = write(pty->master, keys->data + keys->start, bytes_held(keys));
+    ssize_t wrote = write(pty->master, keys->data + keys->start, buffer_length(keys));
 
     keys->start += wrote > 0 ? (size_t)wrote : 0;
 }
@@ -35,21 +35,22 @@ static bool has_unread_line(const struct pty *pty)
 }
 
 /* For keys that have been echoed already. */
-static void put_silently(const struct pty *pty, const struct termios *modes, struct bytes *keys)
+static void write_without_echo(const struct pty *pty, const struct termios *modes,
+                               struct buffer *keys)
 {
     struct termios silent = *modes;
 
-    if (!bytes_held(keys))
+    if (!buffer_length(keys))
         return;
     silent.c_lflag &= ~(tcflag_t)ECHO;
     pty_set_modes(pty, &silent);
-    put(pty, keys);
+    write_keys(pty, keys);
     has_unread_line(pty); /* Linux takes the keys in only now */
     pty_set_modes(pty, modes);
 }
 
 /* As in Linux, a signal discards what was typed before it. */
-static void make_signals(struct pty *pty, const struct termios *modes, struct bytes *keys)
+static void make_signals(struct pty *pty, const struct termios *modes, struct buffer *keys)
 {
     static const struct {
         int key, number;
@@ -65,16 +66,16 @@ static void make_signals(struct pty *pty, const struct termios *modes, struct by
             }
 }
 
-static char last_of(const struct bytes *line)
+static char last_byte(const struct buffer *line)
 {
-    return bytes_held(line) ? line->data[line->end - 1] : 0;
+    return buffer_length(line) ? line->data[line->end - 1] : 0;
 }
 
 static void erase(struct pty *pty, const struct termios *modes)
 {
-    if (!bytes_held(&pty->line))
+    if (!buffer_length(&pty->line))
         return;
-    while (bytes_held(&pty->line) > 1 && (last_of(&pty->line) & 0xc0) == 0x80)
+    while (buffer_length(&pty->line) > 1 && (last_byte(&pty->line) & 0xc0) == 0x80)
         pty->line.end--; /* the rest of a UTF-8 character */
     pty->line.end--;
     echo(pty, modes, "\b \b", 3);
@@ -82,7 +83,7 @@ static void erase(struct pty *pty, const struct termios *modes)
 
 static void edit(struct pty *pty, const struct termios *modes, char key)
 {
-    struct bytes *line = &pty->line;
+    struct buffer *line = &pty->line;
     bool is_eof = is_key(modes, VEOF, key);
 
     if (key == '\r' && (modes->c_iflag & ICRNL))
@@ -90,38 +91,38 @@ static void edit(struct pty *pty, const struct termios *modes, char key)
     if (is_key(modes, VERASE, key)) {
         erase(pty, modes);
     } else if (is_key(modes, VKILL, key)) {
-        while (bytes_held(line))
+        while (buffer_length(line))
             erase(pty, modes);
     } else if (is_key(modes, VWERASE, key)) {
-        while (last_of(line) == ' ')
+        while (last_byte(line) == ' ')
             erase(pty, modes);
-        while (bytes_held(line) && last_of(line) != ' ')
+        while (buffer_length(line) && last_byte(line) != ' ')
             erase(pty, modes);
-    } else if (key == '\n' || is_eof || bytes_held(line) < LINE_BYTES_MAX) {
-        bytes_add(line, &key, 1);
+    } else if (key == '\n' || is_eof || buffer_length(line) < LINE_BYTES_MAX) {
+        buffer_add(line, &key, 1);
         echo(pty, modes, &key, !is_eof);
     }
     if (key == '\n' || is_eof)
-        put_silently(pty, modes, line);
+        write_without_echo(pty, modes, line);
 }
 
-bool keys_feed(struct pty *pty, struct bytes *keys)
+bool keys_feed(struct pty *pty, struct buffer *keys)
 {
     struct termios modes;
 
-    if ((!bytes_held(keys) && !bytes_held(&pty->line)) || tcgetattr(pty->slave, &modes) < 0)
+    if ((!buffer_length(keys) && !buffer_length(&pty->line)) || tcgetattr(pty->slave, &modes) < 0)
         return false;
     if (pty->is_bare && (modes.c_lflag & ISIG))
         make_signals(pty, &modes, keys);
     if (pty->is_bare && (modes.c_lflag & ICANON)) {
         /* A line that came behind one unread would be echoed again later. */
-        while (bytes_held(keys) && !has_unread_line(pty))
+        while (buffer_length(keys) && !has_unread_line(pty))
             edit(pty, &modes, keys->data[keys->start++]);
     } else if (!pty->raw) {
-        put_silently(pty, &modes, keys);
+        write_without_echo(pty, &modes, keys);
     } else {
-        put_silently(pty, &modes, &pty->line);
-        put(pty, keys);
+        write_without_echo(pty, &modes, &pty->line);
+        write_keys(pty, keys);
     }
-    return bytes_held(keys) || bytes_held(&pty->line);
+    return buffer_length(keys) || buffer_length(&pty->line);
 }

@@ -4,4 +4,4 @@
 #include "guest/mux/pty.h"
 
 /* Takes what it can from `keys`. Returns true if it should be called again before long. */
-bool keys_feed(struct pty *pty, struct bytes *keys);
+bool keys_feed(struct pty *pty, struct buffer *keys);

@@ -1,11 +1,7 @@
 guest_sources += files(
-  'calls.c',
-  'connections.c',
-  'inner.c',
   'keys.c',
-  'outer.c',
+  'launch.c',
   'pty.c',
-  'request.c',
-  'streams.c',
-  'transport.c',
+  'reverse.c',
+  'server.c',
 )

@@ -20,8 +20,7 @@ int pty_open_slave(const struct pty *pty)
     int slave = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (slave >= 0 || errno != EACCES)
         return slave;
-    /* The process boundary's syscall broker must see this process's descriptors, to open it for it.
-     */
+    /* The process boundary's syscall broker opens it, and must see this process's descriptors. */
     prctl(PR_SET_DUMPABLE, 1);
     slave = ioctl(pty->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
     prctl(PR_SET_DUMPABLE, 0);

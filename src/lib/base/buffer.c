@@ -2,7 +2,6 @@
 
 #include "lib/base/alloc.h"
 
-#include <nettle/base64.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -49,12 +48,6 @@ void buffer_add_number(struct buffer *buffer, uint64_t number, unsigned base)
     if (number >= base)
         buffer_add_number(buffer, number / base, base);
     buffer_add(buffer, &"0123456789abcdef"[number % base], 1);
-}
-
-void buffer_add_base64(struct buffer *buffer, const void *data, size_t length)
-{
-    base64_encode_raw(buffer_reserve(buffer, BASE64_ENCODE_RAW_LENGTH(length)), length, data);
-    buffer->end += BASE64_ENCODE_RAW_LENGTH(length);
 }
 
 struct span buffer_take(struct buffer *buffer, size_t length)

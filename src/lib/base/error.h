@@ -26,3 +26,9 @@ const char *error_text(void);
 #define fail(...) (error_set(ERROR_PLAIN, __VA_ARGS__), -1)           /* "message" */
 #define fail_errno(...) (error_set(ERROR_ERRNO, __VA_ARGS__), -1)     /* "message: strerror" */
 #define fail_context(...) (error_set(ERROR_CONTEXT, __VA_ARGS__), -1) /* "message: earlier one" */
+
+/* The exit status that a shell gives when an exec fails with this errno. */
+static inline int exit_status_of_exec(int error)
+{
+    return error == ENOENT || error == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

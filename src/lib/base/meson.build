@@ -1,6 +1,7 @@
 base_sources = files(
   'alloc.c',
   'buffer.c',
+  'buffer_base64.c',
   'clock.c',
   'error.c',
   'fs.c',

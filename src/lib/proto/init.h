@@ -17,9 +17,6 @@
 
 enum { GUEST_CHANNEL = 3 };
 
-/* motte-ask sends a line each of kind, thing and reason. One of these letters starts the answer. */
-enum { ASK_MESSAGE_MAX = 2 * PATH_MAX, ASK_GRANTED = 'y', ASK_REFUSED = 'n' };
-
 enum guest_message {
     /* from the supervisor */
     GUEST_MAPPED = 1, /* the user namespace has its ids */

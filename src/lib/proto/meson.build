@@ -1,4 +1,5 @@
 lib_sources += files(
+  'ask.c',
   'copy_stream.c',
   'file_entry.c',
 )

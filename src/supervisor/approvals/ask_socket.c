@@ -1,9 +1,9 @@
 #include "supervisor/approvals/ask_socket.h"
 
 #include "boundary/boundary.h"
-#include "guest/ask.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/proto/ask.h"
 #include "policy/narrow.h"
 #include "record/request.h"
 #include "supervisor/session.h"

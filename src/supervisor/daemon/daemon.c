@@ -1,12 +1,12 @@
 #include "supervisor/daemon/daemon.h"
 
 #include "boundary/boundary.h"
-#include "guest/mux/connections.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/mux/connections.h"
 #include "lib/os/stop_signals.h"
 #include "supervisor/daemon/run.h"
 

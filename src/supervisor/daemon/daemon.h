@@ -1,8 +1,8 @@
 /*
  * The daemon is the process behind a long-lived box's name. It starts each life of the box
  * (supervisor/daemon/run.h), takes orders, and carries calls to the exec server
- * (guest/exec_server.h) without looking into them. Of what the box sends it reads only the heads of
- * frames. If it is killed, the box ends.
+ * (lib/proto/exec_server.h) without looking into them. Of what the box sends it reads only the
+ * heads of frames. If it is killed, the box ends.
  */
 #pragma once
 

@@ -1,12 +1,12 @@
 #include "supervisor/daemon/run.h"
 
 #include "boundary/boundary.h"
-#include "guest/exec_server.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
+#include "lib/proto/exec_server.h"
 #include "supervisor/recover.h"
 
 #include <sys/wait.h>

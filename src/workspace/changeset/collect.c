@@ -10,13 +10,13 @@
  */
 #include "workspace/changeset/collect.h"
 
-#include "guest/copy_up.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/proto/copy_up.h"
 #include "workspace/apply/times.h"
 
 struct collector {

@@ -1,14 +1,12 @@
 /*
- * Frames over one byte stream. The far side may be hostile, and transport_next is the only reader
- * of what it sends. Both sides are the same build on the same machine, so numbers are in its byte
+ * Frames over one byte stream. The peer may be hostile, and transport_next is the only reader of
+ * what it sends. Both sides are the same build on the same machine, so numbers are in its byte
  * order.
  */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include <poll.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 enum frame_type {
     /* either way, about a stream */
@@ -16,16 +14,16 @@ enum frame_type {
     FRAME_END,    /* no more data will come */
     FRAME_CREDIT, /* value: how much more data may come */
     FRAME_SHUT,   /* no more data is wanted */
-    /* from the outer side */
+    /* from the client */
     FRAME_REQUEST, /* a piece of it; value: 1 for the last */
     FRAME_SIGNAL,  /* value: its number */
     FRAME_SIZE,    /* a struct winsize */
-    /* from the inner side */
+    /* from the server */
     FRAME_STARTED,    /* value: the command's process id */
     FRAME_NO_PROGRAM, /* value: errno */
-    FRAME_FAILED,     /* why, in words */
+    FRAME_FAILED,     /* the error message */
     FRAME_RAW,        /* value: whether the pty wants each key as it is typed */
-    FRAME_CALL,       /* value: the number of the call that begins */
+    FRAME_CONNECT,    /* value: the number of the new connection */
     FRAME_CONSUMED,   /* value: how much of stdin the command has read, modulo 2^32 */
     FRAME_STOPPED,
     FRAME_EXITED, /* value: the wait status */
@@ -39,28 +37,16 @@ struct frame {
 
 enum { FRAME_BODY_MAX = UINT16_MAX, TRANSPORT_WAITS = 2 };
 
-struct bytes {
-    char *data;
-    size_t start, end, room;
-};
-
-void bytes_add(struct bytes *bytes, const void *data, size_t length);
-
-static inline size_t bytes_held(const struct bytes *bytes)
-{
-    return bytes->end - bytes->start;
-}
-
 struct transport {
     int from, to; /* not owned */
     bool ended;   /* nothing more will be read, though frames may still wait in `in` */
-    struct bytes in, out;
+    struct buffer in, out;
 };
 
 int transport_open(struct transport *transport, int from, int to);
 void transport_close(struct transport *transport);
 
-/* These only queue. The link ends if the far side leaves too much unread. */
+/* These only queue. The transport ends if the peer leaves too much unread. */
 void transport_send(struct transport *transport, struct frame frame, const void *body);
 void transport_send_value(struct transport *transport, enum frame_type type, int value);
 
@@ -74,5 +60,17 @@ void transport_read(struct transport *transport, const struct pollfd waits[TRANS
 /* The body of the next whole frame, valid until transport_read; or NULL. */
 const char *transport_next(struct transport *transport, struct frame *frame);
 
-/* Writes all that is queued, and waits until the far side has gone. */
+/* Writes all that is queued, and waits until the peer has gone. */
 void transport_finish(struct transport *transport);
+
+struct bytes {
+    char *data;
+    size_t start, end, room;
+};
+
+void bytes_add(struct bytes *bytes, const void *data, size_t length);
+
+static inline size_t bytes_held(const struct bytes *bytes)
+{
+    return bytes->end - bytes->start;
+}

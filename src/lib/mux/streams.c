@@ -1,4 +1,4 @@
-#include "guest/mux/streams.h"
+#include "lib/mux/streams.h"
 
 #include "lib/base/error.h"
 
@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-static void tell(struct mux *mux, enum frame_type type, int number, size_t value)
+static void send_control(struct mux *mux, enum frame_type type, int number, size_t value)
 {
     transport_send(&mux->transport,
                    (struct frame){(uint8_t)type, (uint8_t)number, 0, (int32_t)value}, "");
@@ -30,7 +30,7 @@ void stream_open_source(struct mux *mux, int number, int fd)
 void stream_open_sink(struct mux *mux, int number, int fd)
 {
     mux->of[number] = (struct stream){true, true, true, may_block(fd), fd, STREAM_WINDOW};
-    tell(mux, FRAME_CREDIT, number, STREAM_WINDOW);
+    send_control(mux, FRAME_CREDIT, number, STREAM_WINDOW);
 }
 
 void stream_end(struct mux *mux, int number)
@@ -43,9 +43,8 @@ void stream_end(struct mux *mux, int number)
         shutdown(stream->fd, SHUT_WR);
     stream->is_open = false;
     fd_close(&stream->fd);
-    free(stream->held.data);
-    stream->held = (struct bytes){0};
-    tell(mux, stream->is_sink ? FRAME_SHUT : FRAME_END, number, 0);
+    buffer_free(&stream->held);
+    send_control(mux, stream->is_sink ? FRAME_SHUT : FRAME_END, number, 0);
 }
 
 static bool can_send(const struct mux *mux, const struct stream *stream)
@@ -96,26 +95,26 @@ static bool is_ready(int fd, int timeout)
 static void write_some(struct mux *mux, int number)
 {
     struct stream *stream = &mux->of[number];
-    struct bytes *held = &stream->held;
+    struct buffer *held = &stream->held;
     ssize_t wrote = 0;
 
     /* Poll promises room for PIPE_BUF bytes, and no more. */
-    while (bytes_held(held) && wrote >= 0 && (!stream->may_block || is_ready(stream->fd, 0))) {
-        wrote =
-            write(stream->fd, held->data + held->start,
-                  stream->may_block && bytes_held(held) > PIPE_BUF ? PIPE_BUF : bytes_held(held));
+    while (buffer_length(held) && wrote >= 0 && (!stream->may_block || is_ready(stream->fd, 0))) {
+        wrote = write(stream->fd, held->data + held->start,
+                      stream->may_block && buffer_length(held) > PIPE_BUF ? PIPE_BUF
+                                                                          : buffer_length(held));
         held->start += wrote > 0 ? (size_t)wrote : 0;
         stream->moved += wrote > 0 ? (uint32_t)wrote : 0;
     }
     if (wrote < 0 && errno != EAGAIN)
         stream->error = errno;
-    if (stream->error || (!bytes_held(held) && !stream->is_wanted))
+    if (stream->error || (!buffer_length(held) && !stream->is_wanted))
         stream_end(mux, number);
 }
 
 bool stream_flush(struct mux *mux, int number, int timeout)
 {
-    while (bytes_held(&mux->of[number].held)) {
+    while (buffer_length(&mux->of[number].held)) {
         if (!is_ready(mux->of[number].fd, timeout))
             return false;
         write_some(mux, number);
@@ -126,12 +125,12 @@ bool stream_flush(struct mux *mux, int number, int timeout)
 static void give_credit(struct mux *mux, int number)
 {
     struct stream *stream = &mux->of[number];
-    size_t room = STREAM_WINDOW - stream->credit - bytes_held(&stream->held);
+    size_t room = STREAM_WINDOW - stream->credit - buffer_length(&stream->held);
 
     if (room < STREAM_WINDOW / 2 || !stream->is_wanted)
         return;
     stream->credit += room;
-    tell(mux, FRAME_CREDIT, number, room);
+    send_control(mux, FRAME_CREDIT, number, room);
 }
 
 void mux_waits(struct mux *mux, struct pollfd waits[STREAMS_WAITS])
@@ -145,8 +144,8 @@ void mux_waits(struct mux *mux, struct pollfd waits[STREAMS_WAITS])
 
         /* A sink with nothing to write still learns that its reader has gone. */
         if (stream->is_open && stream->is_sink)
-            waits[i] = (struct pollfd){stream->fd,
-                                       bytes_held(&stream->held) && !stream->paused ? POLLOUT : 0};
+            waits[i] = (struct pollfd){
+                stream->fd, buffer_length(&stream->held) && !stream->paused ? POLLOUT : 0};
         else
             waits[i] = (struct pollfd){can_send(mux, stream) ? stream->fd : -1, POLLIN};
     }
@@ -167,13 +166,24 @@ void mux_move(struct mux *mux, const struct pollfd waits[STREAMS_WAITS])
     transport_read(&mux->transport, &waits[STREAM_COUNT]);
 }
 
-static bool sink_hears(struct mux *mux, const struct frame *frame, const char *body)
+static int on_ready(void *mux, const struct pollfd *waits)
+{
+    mux_move(mux, waits);
+    return 0;
+}
+
+void mux_watch(struct mux *mux, struct poller *poller)
+{
+    mux_waits(mux, poller_add_group(poller, STREAMS_WAITS, on_ready, mux));
+}
+
+static bool sink_receive(struct mux *mux, const struct frame *frame, const char *body)
 {
     struct stream *stream = &mux->of[frame->stream];
 
     if (frame->type == FRAME_END) {
         stream->is_wanted = false;
-        if (!bytes_held(&stream->held))
+        if (!buffer_length(&stream->held))
             stream_end(mux, frame->stream);
         return true;
     }
@@ -181,11 +191,11 @@ static bool sink_hears(struct mux *mux, const struct frame *frame, const char *b
         return false;
     stream->credit -= frame->length;
     if (stream->is_open)
-        bytes_add(&stream->held, body, frame->length);
+        buffer_add(&stream->held, body, frame->length);
     return true;
 }
 
-static bool source_hears(struct mux *mux, const struct frame *frame)
+static bool source_receive(struct mux *mux, const struct frame *frame)
 {
     struct stream *stream = &mux->of[frame->stream];
 
@@ -203,7 +213,8 @@ static bool source_hears(struct mux *mux, const struct frame *frame)
 int mux_receive(struct mux *mux, const struct frame *frame, const char *body)
 {
     if (frame->stream >= STREAM_COUNT || !mux->of[frame->stream].is_wanted ||
-        !(mux->of[frame->stream].is_sink ? sink_hears(mux, frame, body) : source_hears(mux, frame)))
+        !(mux->of[frame->stream].is_sink ? sink_receive(mux, frame, body)
+                                         : source_receive(mux, frame)))
         return fail("a message out of turn came through the wall (type %u)", frame->type);
     return 0;
 }

@@ -1,31 +1,32 @@
 /*
- * Streams: one-way flows that share a link. Each has a source on one side and a sink on the other.
- * A source sends only as much as its sink has given credit for, so a reader that is slow holds up
- * its own stream and nothing else. A source says FRAME_END once and a sink FRAME_SHUT; after both,
- * the stream can be used again.
+ * Streams: one-way flows that share a transport. Each has a source on one side and a sink on the
+ * other. A source sends only as much as its sink has given credit for, so a reader that is slow
+ * holds up its own stream and nothing else. A source sends FRAME_END once and a sink FRAME_SHUT;
+ * after both, the stream can be used again.
  */
 #pragma once
 
-#include "guest/mux/transport.h"
+#include "lib/mux/transport.h"
+#include "lib/os/poller.h"
 
 enum {
     /* 0 to 2 are the standard streams */
     STREAM_KEYS = 3,
     STREAM_SCREEN,
-    STREAM_CONNECTIONS, /* two for each line: see guest/mux/connections.h */
+    STREAM_CONNECTIONS, /* two for each connection: see lib/mux/connections.h */
     CONNECTIONS_MAX = 120,
     STREAM_COUNT = STREAM_CONNECTIONS + 2 * CONNECTIONS_MAX,
 };
 
 struct stream {
     bool is_sink;
-    bool is_open;   /* this side has not said its last word, and owns `fd` */
-    bool is_wanted; /* the far side has not said its own */
+    bool is_open;   /* this side has not ended it, and owns `fd` */
+    bool is_wanted; /* the peer has not ended it */
     bool may_block;
     int fd;
     size_t credit;  /* given and not yet used */
     uint32_t moved; /* through `fd`, modulo 2^32 */
-    struct bytes held;
+    struct buffer held;
     int error; /* why a sink could not write, or 0 */
     /* for a keyboard */
     bool paused;
@@ -44,7 +45,7 @@ enum { STREAM_WINDOW = 256 << 10, STREAMS_WAITS = TRANSPORT_WAITS + STREAM_COUNT
 void stream_open_source(struct mux *mux, int number, int fd);
 void stream_open_sink(struct mux *mux, int number, int fd);
 
-/* Says this side's last word, if it has not. */
+/* Ends this side of the stream, if it is still open. */
 void stream_end(struct mux *mux, int number);
 
 static inline bool stream_is_free(const struct stream *stream)
@@ -58,11 +59,20 @@ void stream_drain(struct mux *mux, int number, bool last);
 /* Waits until a sink has written all that it holds; false if it takes none for `timeout` ms. */
 bool stream_flush(struct mux *mux, int number, int timeout);
 
-/* Moves bytes between descriptors and the link; frames are then to be had from transport_next. */
+/*
+ * Has the poller's next turn move bytes between the descriptors and the transport. After that turn,
+ * get the frames from transport_next.
+ */
+void mux_watch(struct mux *mux, struct poller *poller);
+
+/* The two halves of that, for a caller with work between them. Wait n is for stream n. */
 void mux_waits(struct mux *mux, struct pollfd waits[STREAMS_WAITS]);
 void mux_move(struct mux *mux, const struct pollfd waits[STREAMS_WAITS]);
 
-/* Takes any frame that its caller does not know. Fails unless it is about a stream, and in turn. */
+/*
+ * Takes any frame that its caller does not know. Fails unless it is about a stream, and valid in
+ * its state.
+ */
 int mux_receive(struct mux *mux, const struct frame *frame, const char *body);
 
 void mux_close(struct mux *mux);

@@ -6,6 +6,3 @@
 
 #define LFS_FILTER_PATH "/.motte/git/lfs-filter"
 #define LFS_HOOK_PATH "/.motte/git/hooks/pre-push"
-
-int lfs_filter_main(void);
-int lfs_hook_main(int argc, char **argv);

@@ -1,4 +1,4 @@
-#include "guest/mux/connections.h"
+#include "lib/mux/connections.h"
 
 #include "lib/base/error.h"
 
@@ -33,7 +33,7 @@ void connection_offer(struct mux *mux, int socket)
 
     if (copy < 0)
         return;
-    transport_send_value(&mux->transport, FRAME_CALL, number);
+    transport_send_value(&mux->transport, FRAME_CONNECT, number);
     stream_open_source(mux, first_stream(number), take_fd(&fd));
     stream_open_sink(mux, first_stream(number) + 1, copy);
 }

@@ -10,6 +10,3 @@
 
 /* How the error begins for a call whose directory is at fault. */
 #define EXEC_SERVER_CANNOT_ENTER "cannot enter "
-
-/* Says FRAME_STARTED, and returns an exit status when the link ends. */
-int exec_server_main(void);
