@@ -5,6 +5,7 @@ SANITIZED = $(BUILD)/sanitized
 FUZZ_S ?= 3
 
 .PHONY: all demo test unit fuzz e2e soak test-kernel cross package lint format bench install clean
+.PHONY: reference
 
 all: $(BUILD)/build.ninja
 	@ninja -C $(BUILD) programs
@@ -70,6 +71,9 @@ lint: $(SANITIZED)/build.ninja
 
 format:
 	find src tests -name '*.[ch]' -exec clang-format -i {} +
+
+reference: all
+	scripts/generate-reference $(BUILD)/motte docs/reference
 
 bench: all
 	@scripts/install-packages bench
