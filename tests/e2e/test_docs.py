@@ -1,9 +1,9 @@
 """What the manual points at exists."""
 import re
 
-from conftest import SOURCE
+from conftest import MOTTE, SOURCE
 
-PAGES = [*SOURCE.glob("*.md"), *(SOURCE / "docs").glob("*.md")]
+PAGES = [*SOURCE.glob("*.md"), *(SOURCE / "docs").rglob("*.md")]
 
 
 def anchors(page):
@@ -12,7 +12,8 @@ def anchors(page):
 
 
 def test_the_threat_model_names_real_tests():
-    named = set(re.findall(r"`(test_\w+)`", (SOURCE / "docs/threat-model.md").read_text()))
+    named = {name for page in ["threat-model.md", "known-gaps.md"]
+             for name in re.findall(r"`(test_\w+)`", (SOURCE / "docs/security" / page).read_text())}
     written = {name for path in (SOURCE / "tests/e2e").glob("test_*.py")
                for name in re.findall(r"^def (test_\w+)", path.read_text(), re.MULTILINE)}
     assert named and named - written == set()
@@ -26,9 +27,42 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in anchors(target), (page, path, anchor)
 
 
+def test_the_index_links_to_every_page():
+    index = SOURCE / "docs/README.md"
+    linked = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(index.parent.rglob("*.md")) - linked == {index}
+
+
+def test_the_generated_pages_are_current(user):
+    user.host("/usr/bin/python3", SOURCE / "scripts/generate-reference", MOTTE, user.work)
+    pages = {page.name: page.read_text() for page in user.work.iterdir()}
+    assert sorted(pages) == ["commands.md", "policy-keys.md"]
+    for name, text in pages.items():
+        assert (SOURCE / "docs/reference" / name).read_text() == text, "run: make reference"
+
+
+def c_strings():
+    """The text of each string in the source, with adjacent literals joined, one to a line."""
+    literal = r'"((?:[^"\\\n]|\\.)*)"'
+    token = re.compile(rf"//[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.)+'|((?:{literal}[\s\\]*)+)", re.S)
+    return "\n".join("".join(re.findall(literal, match[1]))
+                     for path in (SOURCE / "src").rglob("*.[ch]")
+                     for match in token.finditer(path.read_text()) if match[1])
+
+
+def test_troubleshooting_quotes_real_messages():
+    """In a quoted message, `<words>` and `...` stand for text that varies or is left out."""
+    page = (SOURCE / "docs/troubleshooting.md").read_text()
+    messages = "".join(re.findall(r"```text\n(.*?)```", page, re.S)).splitlines()
+    source = c_strings()
+    missing = [words for message in messages for words in re.split(r"<[^>]*>|\.\.\.", message)
+               if words.strip() not in source]
+    assert len(messages) > 40 and missing == []
+
+
 def test_the_architecture_page_matches_the_tree_and_includes_point_one_way():
-    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", (SOURCE / "docs/architecture.md").read_text(),
-                      re.M)
+    page = (SOURCE / "docs/development/architecture.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", page, re.M)
     assert sorted(name for name, _ in rows) == sorted(path.name
                                                       for path in (SOURCE / "src").iterdir())
     above = set()

@@ -6,22 +6,24 @@ import sqlite3
 
 import pytest
 
-from conftest import MOTTE, need
+from conftest import MOTTE, SOURCE, need
 from test_docs import PAGES
 from test_wasm import RUNTIMES
 
 pytestmark = pytest.mark.ordinary
 
 # By how they start. These install things, need KVM, Docker or a person, or take long.
-LEFT_OUT = ("make demo", "sudo useradd", "docker save", "motte prepare", "motte selftest",
-            "motte desktop", "claude mcp add", "$ motte browser", "BROWSER=", "motte requests")
+LEFT_OUT = ("make ", "sudo useradd", "docker save", "motte prepare", "motte selftest",
+            "motte desktop", "claude mcp add", "BROWSER=", "motte requests")
 
-EXAMPLES = [pytest.param(page, block, id=f"{page.stem}-{number}") for page in sorted(PAGES)
+EXAMPLES = [pytest.param(page, block, id=f"{page.relative_to(SOURCE)}-{number}")
+            for page in sorted(PAGES)
             for number, block in enumerate(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
             if "motte" in block and not block.startswith(LEFT_OUT)]
 
 FILES = {"analysis.py": "open('result.csv', 'w')", "crawl.py": "", "report.py": "", "sync.py": "",
-         "sync": "#!/bin/sh", "../bin/claude": "#!/bin/sh", "../bin/codex": "#!/bin/sh",
+         "sync": "#!/bin/sh", "../bin/claude": "#!/bin/sh\necho work >> notes.txt",
+         "../bin/codex": "#!/bin/sh", "../bin/gemini": "#!/bin/sh",
          "Makefile": "all test:\n\ttrue\n", "package.json": '{"scripts": {"dev": "true"}}',
          "count.c": "int main(void) { return 0; }", "../data/words.txt": "", "../datasets/a": "",
          "policy.yaml": "sandbox: {}", "limits.yaml": "sandbox: {limits: {max_processes: 64}}"}
@@ -51,7 +53,7 @@ def test_an_example_runs(project, internet, page, block):
             need(program)
     if "--boundary wasm" in block and not (RUNTIMES / "wasmer").exists():
         pytest.skip("wasmer is not installed; see scripts/install-wasmer")
-    if page.stem == "data":
+    if page.stem == "databases":
         project.write("policy.yaml", re.search(r"```yaml\n(.*?)```", page.read_text(), re.S)[1])
     if block.startswith("motte grant"):
         project.start("echo; cat")
@@ -65,3 +67,17 @@ def test_an_example_runs(project, internet, page, block):
         project.sh("set -e; " + script, *project.policy(approvals={"command": ["true"]}))
     else:
         project.host("bash", "-ec", script, status=int("--threat" in block))
+
+
+def test_the_tutorial_prints_what_it_shows(project):
+    """Compares stdout, where `...` stands for any text. motte's own messages go to stderr."""
+    need("curl")
+    page = (SOURCE / "docs/start/first-run.md").read_text()
+    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.S))
+    (setup, _), *steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.M)
+    folder = project.host("bash", "-c", f"{setup} && pwd").stdout.strip()
+    assert len(steps) > 10
+    for command, shown in steps:
+        printed = project.host("bash", "-c", command, cwd=folder, status=7 * ("curl" in command))
+        expected = re.escape(re.sub(r"^motte: .*\n(  .*\n)*", "", shown, flags=re.M))
+        assert re.fullmatch(expected.replace(re.escape("..."), ".*"), printed.stdout, re.S), command

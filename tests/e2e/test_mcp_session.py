@@ -134,7 +134,8 @@ def test_an_agent_connects_by_the_lines_in_the_manual(user, agent):
         pytest.skip(f"{agent} is not installed; `make e2e` does that")
     if agent == "gemini":
         need_node_20(agent)
-    line = re.search(f"`({agent} mcp add .*?)`", (SOURCE / "docs/mcp.md").read_text())[1]
+    page = (SOURCE / "docs/integrations/mcp.md").read_text()
+    line = re.search(f"`({agent} mcp add .*?)`", page)[1]
     env = {"PATH": f"{os.path.dirname(MOTTE)}:{AGENTS}:/usr/bin:/bin",
            "GEMINI_CLI_TRUST_WORKSPACE": "true"}
     user.host(*line.split(), env=env)

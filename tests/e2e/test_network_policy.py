@@ -301,9 +301,10 @@ def test_check_reads_no_source_and_shows_no_value(user):
     assert VALUE not in done.stdout + done.stderr and not (user.work / "ran").exists()
 
 
-@pytest.mark.parametrize("page", ["network", "secrets", "allowlists"])
+@pytest.mark.parametrize("page", ["network", "tokens", "allowlists"])
 def test_the_examples_of_the_manual_are_valid(user, page):
-    examples = re.findall(r"```yaml\n(.*?)```", (SOURCE / f"docs/{page}.md").read_text(), re.S)
+    text = (SOURCE / f"docs/guides/{page}.md").read_text()
+    examples = re.findall(r"```yaml\n(.*?)```", text, re.S)
     assert examples
     for example in examples:
         resolved = resolve(user, user.write("p.yaml", example))

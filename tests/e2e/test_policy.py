@@ -232,10 +232,11 @@ def test_the_manual_has_every_key_and_its_example_is_valid(user):
         for name, inner in schema["properties"].items():
             yield from keys(inner) if "properties" in inner else [name]
 
-    manual = (SOURCE / "docs/policy.md").read_text()
+    manual = (SOURCE / "docs/reference/policy-keys.md").read_text()
     for key in keys(json.loads(SCHEMA.read_text())):
-        assert re.search(rf"^\| `(\w+\.)?{re.escape(key)}` ", manual, re.M), key
-    example = re.search(r"```yaml\n(.*?)```", manual, re.S)[1]
+        assert re.search(rf"^\| `(\w+\.)*{re.escape(key)}` ", manual, re.M), key
+    page = (SOURCE / "docs/reference/policy-format.md").read_text()
+    example = re.search(r"```yaml\n(.*?)```", page, re.S)[1]
     assert resolve(user, user.write("p.yaml", example))["limits"]
 
 

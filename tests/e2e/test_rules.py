@@ -302,7 +302,8 @@ def test_the_manual_shows_what_is_printed(user):
     record(user, [denied(request="GET /guide", host="docs.example.com"),
                   denied(host="db.example.com", port=5432),
                   denied("udp", host="time.example.com", port=123)])
-    shown = re.search(r"```yaml\n(.*?)```", (SOURCE / "docs/allowlists.md").read_text(), re.S)[1]
+    page = (SOURCE / "docs/guides/allowlists.md").read_text()
+    shown = re.search(r"```yaml\n(.*?)```", page, re.S)[1]
     assert suggest(user)[1].split("\n")[1:] == shown.split("\n")[1:]
 
 

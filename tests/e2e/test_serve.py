@@ -367,7 +367,7 @@ def test_a_unix_socket_and_the_word_to_systemd(user):
 
 
 def test_the_configuration_in_the_manual_is_one(user):
-    text = (SOURCE / "docs/serve.md").read_text().split("```yaml\n")[1].split("```")[0]
+    text = (SOURCE / "docs/integrations/e2b.md").read_text().split("```yaml\n")[1].split("```")[0]
     for name in ["analysis.yaml", "research.key", "datasets/rows.csv"]:
         user.write(name, KEY if name.endswith("key") else "{}")
     server = Server(user, "--config", user.write("serve.yaml", text), key=None)

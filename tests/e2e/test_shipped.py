@@ -33,7 +33,7 @@ def test_the_manual_page_has_every_flag_and_no_warning(user):
 
 def test_each_command_in_the_manual_exists_with_its_flags(user):
     known = {name: user.motte(name, "--help").stdout for name in commands(user)}
-    lines = [line for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")]
+    lines = [line for page in [SOURCE / "README.md", *SOURCE.glob("docs/**/*.md")]
              for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
              for line in re.findall(r"(?:^|[($;&|] ?)motte ([^#\n|&;)]*)", block, re.M)]
     assert len(lines) > 50

@@ -53,7 +53,7 @@ SEEDS = {
             b'\3\4{"id": "a", "arguments": {"path": "/a", "offset": 1, "limit": 2}}\n'],
     "data": [b"\0/shop/sales?" + re.sub(r"\s+", "&", query).encode()
              for query in re.findall(r"`((?:select|where|group|order)=[^`]*)`",
-                                     (SOURCE / "docs/data.md").read_text())] +
+                                     (SOURCE / "docs/integrations/databases.md").read_text())] +
             [b"\1/shop/sales?select=name,sum(id)&where=id.in.(1,2)&group=name&order=name.desc"],
     "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\3com\0\0\1\0\1"],
     "guest": [b"\0" + frame(8, value=2) + frame(3, value=9) + frame(1, 1, body=b"out") + frame(15),
@@ -85,7 +85,7 @@ SEEDS = {
               b'\00240/a,{"b": [{"token": "Bearer HOLD"}]}',
               b'\3HTTP/1.1 200 OK\r\n\r\n{"access_token": "e30.e30.abcdef", "a": {"refresh": ""}}'],
     "policy": [path.read_bytes() for path in SOURCE.glob("presets/*.yaml")] +
-              [example.encode() for page in SOURCE.glob("docs/*.md")
+              [example.encode() for page in SOURCE.glob("docs/**/*.md")
                for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)],
     "record": [lines(
         {"type": "run.start", "command": ["sh"], "layers": {"limits": {"cpu": {"value": 1}}},
