@@ -12,7 +12,7 @@ sandbox:
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: 1 # no updates, telemetry or error reports
   network:
     allow:
-      - host: api.anthropic.com # the conversation goes on after untrusted content
+      - host: api.anthropic.com # the conversation continues after untrusted content
         paths: [/v1/messages, /v1/messages/count_tokens]
         writes: false
         owner: preset claude
@@ -47,7 +47,7 @@ sandbox:
             "created_by": "claude-code", "authentication": {"type": "user_oauth",
             "client_id": "41077d10-94b8-4194-be48-d251e9eb21b4"}}
           .claude.json: '{"hasCompletedOnboarding": true}'
-      claude-key: # the Console's other way to log in makes an API key
+      claude-key: # the Console's other login method creates an API key
         token_url: https://api.anthropic.com/api/oauth/claude_cli/create_api_key
         hosts: [api.anthropic.com]
         fields: [raw_key]

@@ -19,7 +19,7 @@ sandbox:
         methods: [POST]
         paths: [/oauth/token, /api/accounts/deviceauth/usercode, /api/accounts/deviceauth/token]
         owner: preset codex
-      - host: chatgpt.com # the conversation goes on after untrusted content
+      - host: chatgpt.com # the conversation continues after untrusted content
         paths: ["/backend-api/codex/responses/**"]
         writes: false
         owner: preset codex

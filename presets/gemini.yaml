@@ -15,7 +15,7 @@ sandbox:
          owner: preset gemini}
       - {host: www.googleapis.com, methods: [GET], paths: [/oauth2/v2/userinfo],
          owner: preset gemini}
-      - host: cloudcode-pa.googleapis.com # the conversation goes on after untrusted content
+      - host: cloudcode-pa.googleapis.com # the conversation continues after untrusted content
         methods: [POST]
         paths: ["/*:generateContent", "/*:streamGenerateContent", "/*:countTokens",
                 "/*:loadCodeAssist", "/*:retrieveUserQuota", "/*:listExperiments",
@@ -40,7 +40,7 @@ sandbox:
           .gemini/google_accounts.json: '{"active": "{{id_token email}}", "old": []}'
           .gemini/settings.json: '{"security": {"auth": {"selectedType": "oauth-personal"}}}'
 when:
-  - if: [GOOGLE_CLOUD_PROJECT] # a company's account needs it
+  - if: [GOOGLE_CLOUD_PROJECT] # a company account needs it
     sandbox: {env: {pass: [GOOGLE_CLOUD_PROJECT]}}
 
   - unless: [GOOGLE_GEMINI_BASE_URL]
@@ -59,7 +59,7 @@ when:
     sandbox:
       env:
         pass: [GOOGLE_GEMINI_BASE_URL]
-        set: {GEMINI_CLI_AUTH_OVERRIDE: gemini-api-key} # with a login it would pass the URL over
+        set: {GEMINI_CLI_AUTH_OVERRIDE: gemini-api-key} # with a login it ignores the URL
       network:
         allow:
           - {host: "${GOOGLE_GEMINI_BASE_URL.host}", paths: ["${GOOGLE_GEMINI_BASE_URL.path}/**"],

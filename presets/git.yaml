@@ -5,7 +5,7 @@ sandbox:
     git:
       callers: [agent]
       args:
-        # All else needs no rights, and runs in the agent's box, with its hooks and aliases.
+        # Other commands need no permissions, so they run in the agent's box, with its hooks.
         skip: [["-C|-c|--git-dir|--work-tree", "*"], ["--*"]]
         boxed:
           - [^fetch|pull|push|ls-remote]
@@ -19,7 +19,7 @@ sandbox:
           execute: [/usr/lib/git-core/git, /usr/lib/git-core/git-remote-https,
                     /usr/libexec/git-core/git, /usr/libexec/git-core/git-remote-https, git-lfs]
         env:
-          set: # These outrank the repository, so git passes over what it could not start.
+          set: # These override the repository's config, so git skips programs it cannot start.
             # The one hook in that folder is motte's, and uploads LFS objects before a push.
             GIT_CONFIG_PARAMETERS: >-
               'core.hooksPath=/.motte/git/hooks' 'core.fsmonitor=false' 'credential.helper='
@@ -36,7 +36,7 @@ sandbox:
             - {host: github.com, paths: ["/*/*/git-upload-pack"], writes: false, owner: preset git}
             - {host: github.com, paths: ["/*/*/git-receive-pack"], methods: [POST], confirm: [POST],
                owner: preset git}
-            # LFS. These two only ask; the content goes to another host, before the push itself.
+            # LFS. These two paths only query. Content goes to another host, before the push.
             - {host: github.com, methods: [POST], writes: false, owner: preset git,
                paths: ["/*/*/info/lfs/objects/batch", "/*/*/info/lfs/locks/verify"]}
             - {host: github-cloud.githubusercontent.com, methods: [GET], paths: ["/alambic/**"],
@@ -52,7 +52,7 @@ sandbox:
       callers: [git]
       ssh_agent: true
       args:
-        # As git calls it, with no option that the repository has chosen.
+        # Only the arguments that git itself passes, so the repository cannot add options.
         skip: [[-p, "*"], [-o, SendEnv=GIT_PROTOCOL]]
         allow: [["[!-]*", "git-upload-pack *|git-receive-pack *", $]]
         confirm: [["*receive-pack*"]]

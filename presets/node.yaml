@@ -2,7 +2,7 @@
 version: 1
 sandbox:
   filesystem:
-    # By name, and not their whole prefix, whose etc/npmrc may hold a token.
+    # Granted by name, because the etc/npmrc in their prefix may hold a token.
     installed: [node, npm, npx, yarn, pnpm, bun, ~/.volta]
   env:
     set:

@@ -15,7 +15,7 @@ when:
       network:
         allow:
           - {host: api.anthropic.com, owner: preset opencode}
-          - host: api.anthropic.com # the conversation goes on after untrusted content
+          - host: api.anthropic.com # the conversation continues after untrusted content
             paths: [/v1/messages, /v1/messages/count_tokens]
             writes: false
             owner: preset opencode

@@ -2,7 +2,7 @@
 version: 1
 sandbox:
   filesystem:
-    # Not all of uv's folder, which may hold logins.
+    # Only part of uv's folder, because the rest may hold logins.
     installed: [~/.pyenv, ~/.local/share/uv/python, uv, uvx]
   env:
     pass: [PYENV_VERSION]

@@ -1,5 +1,5 @@
-# Give the agent an account that can do only the task: no box narrows what a login may do.
-# This portal's account can also change the bank details, to show what is left to a person.
+# Give the agent an account that can do only the task. A box cannot restrict what it may do.
+# This portal's account can also change the bank details, to show what needs your approval.
 sandbox:
   network:
     sites: [https://portal.example.com:8443]

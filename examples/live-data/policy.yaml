@@ -2,7 +2,7 @@
 sandbox:
   data:
     shop:
-      from: env:SHOP_URL # sqlite:PATH here; postgresql://USER:PASSWORD@HOST/DATABASE works alike
+      from: env:SHOP_URL # sqlite:PATH here; postgresql://USER:PASSWORD@HOST/DATABASE works too
       views: [sales]
       max_rows: 20
       timeout_s: 10
