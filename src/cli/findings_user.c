@@ -27,7 +27,9 @@ enum { SETTINGS_MAX = 1 << 20, ANSWER_S_MAX = 30 };
 /* In /, and with a PATH that leads nowhere into the project, so that nothing there steers it. */
 static int set_environment(void *path)
 {
-    return setenv("PWD", "/", 1) ?: setenv("PATH", path, 1) ?: setenv("npm_config_update_notifier", "false", 1);
+    if (setenv("PWD", "/", 1) < 0 || setenv("PATH", path, 1) < 0)
+        return -1;
+    return setenv("npm_config_update_notifier", "false", 1);
 }
 
 /* What one of the user's own programs prints; "" if it cannot be run. */

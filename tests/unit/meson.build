@@ -19,8 +19,8 @@ sanitized_core = static_library(
 
 # A helper's sources are not in the core, so its folder names those that its tests need.
 foreach name : [
-  'inspect', 'base', 'box', 'browser', 'data', 'desktop', 'gateway', 'http', 'login', 'mux', 'mcp', 'net', 'policy',
-  'narrow', 'mask', 'record', 'serve', 'vm', 'workspace',
+  'inspect', 'base', 'box', 'browser', 'confine', 'data', 'desktop', 'gateway', 'http', 'login', 'mux', 'mcp', 'net', 'policy',
+  'narrow', 'mask', 'record', 'serve', 'spawn', 'vm', 'workspace',
 ]
   test(name, executable(
     'test_' + name, 'test_' + name + '.c', get_variable(name + '_unit_sources', []),

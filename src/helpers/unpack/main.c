@@ -25,7 +25,9 @@ static int become(uid_t uid, gid_t gid)
 {
     if (uid == geteuid())
         return capabilities_clear();
-    return prctl(PR_SET_KEEPCAPS, 1) ?: setgroups(0, NULL) ?: setresgid(gid, gid, gid) ?: setresuid(uid, uid, uid);
+    if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0)
+        return -1;
+    return setresuid(uid, uid, uid);
 }
 
 static int confine(uid_t uid, gid_t gid)

@@ -55,7 +55,8 @@ struct row {
 
 /*
  * Those that go on to an exec stay dumpable: the exec would undo the change, and in a box the
- * supervisor could not read its arguments for the record.
+ * supervisor could not read its arguments for the record. So do the image's unpacker and the
+ * capture, which tests trace to prove that no unconfined process reads their input.
  */
 static const struct row rows[PROFILE_COUNT] = {
     [PROFILE_GATEWAY] = {"`motte-gateway`", "A box's network traffic, and the servers' answers.",
@@ -71,7 +72,6 @@ static const struct row rows[PROFILE_COUNT] = {
         "writes its run's screenshots", "IP and Unix sockets", FILTERS(FILTER_BOX, FILTER_NO_EXEC)},
     [PROFILE_PNG] = {"`motte-png`", "The pixels of a screenshot.",
         .filters = FILTERS(FILTER_NO_SOCKETS, FILTER_GATEWAY)},
-    /* It holds no secret, and a test traces it to prove that no other process reads the image. */
     [PROFILE_IMAGE_UNPACKER] = {"`motte-unpack`", "An image's archives and manifests.",
         "reads the image, and changes the folder that it fills", NULL,
         FILTERS(FILTER_NO_EXEC, FILTER_UNPACKER), KEEPS_READING, .stays_dumpable = true},
@@ -83,7 +83,7 @@ static const struct row rows[PROFILE_COUNT] = {
         "reads those files, and changes their copy", NULL, FILTERS(FILTER_WRITER), KEEPS_FILES},
     [PROFILE_CAPTURE] = {"The capture of a changeset", "The files and repositories that a box wrote.",
         "writes the changeset and the run's layers", NULL, FILTERS(FILTER_COLLECTOR), KEEPS_ALL,
-        READS_ALL},
+        .stays_dumpable = true, READS_ALL},
     [PROFILE_ALTERNATES] = {"The copy of borrowed git objects", "What git lists of a repository.",
         "reads git, the workspace and its alternates, and changes the cache",
         "any, but none for its git", NULL, KEEPS_ALL,

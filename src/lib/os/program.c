@@ -115,6 +115,7 @@ int helper_start(const struct helper_spec *spec, struct helper *helper)
 
     AUTO_FD int reading = ends[0], writing = ends[1];
     const int fds[] = {spec->input, spec->output ?: writing, errors, spec->held};
+    /* With no terminal of its own, it has none to type into. */
     struct spawn child = {spec->argv,
                           spec->env,
                           .no_wait = true,
@@ -122,8 +123,7 @@ int helper_start(const struct helper_spec *spec, struct helper *helper)
                           .context = (void *)spec,
                           .fds = {fds, COUNT(fds) - !spec->held},
                           .dir = spec->dir ?: "/",
-                          .group =
-                              GROUP_NEW_SESSION, /* with no terminal, it has none to type into */
+                          .group = GROUP_NEW_SESSION,
                           .signals = SIGNALS_UNBLOCKED,
                           .outlives_parent = spec->held,
                           .seconds = spec->seconds};
@@ -161,8 +161,7 @@ int own_program_start(const char *name, pid_t *pid, int *channel)
     if (channel_pair(channel, &far_end) < 0)
         return fail_errno("cannot make a channel to it");
 
-    /* Out of the way of Ctrl-C. It ends when its channel does, and may have work to finish first.
-     */
+    /* Out of the way of Ctrl-C. It ends with its channel, once it has finished its work. */
     pid_t started = spawn(
         &(struct spawn){(char *[]){program, NULL}, (char *[]){NULL},
                         .fds = FDS(SPAWN_NULL, SPAWN_NULL, SPAWN_NULL, [HELPER_CHANNEL] = far_end),
