@@ -1,56 +1,54 @@
-/* Every subcommand, in the order of `motte --help`. Each is defined as NAME_command. */
+/*
+ * The table of commands, each with its group. Dispatch, `motte --help`, the manual page and the
+ * shells' completions all read it, in this order, so keep the rows of a group together.
+ *
+ * To add a command, add one row here and define `const struct command NAME_command` (command.h).
+ * If that is in a new file, name the file in meson.build.
+ */
 #pragma once
 
 #include "cli/command.h"
 
 // clang-format off
 #define COMMANDS(X) \
-    /* running */   \
-    X(run)          \
-    X(runs)         \
-    /* long-lived boxes */ \
-    X(start)        \
-    X(exec)         \
-    X(cp)           \
-    X(ps)           \
-    X(reset)        \
-    X(stop)         \
-    X(mcp)          \
-    X(serve)        \
-    /* screens */  \
-    X(browser)      \
-    X(desktop)      \
-    X(screen)       \
-    /* changes */   \
-    X(diff)         \
-    X(apply)        \
-    X(undo)         \
-    X(discard)      \
-    /* oversight */ \
-    X(requests)     \
-    X(approve)      \
-    X(deny)         \
-    X(attend)       \
-    X(grant)        \
-    X(revoke)       \
-    /* the record */ \
-    X(log)          \
-    X(report)       \
-    X(verify)       \
-    /* policy */    \
-    X(init)         \
-    X(presets)      \
-    X(check)        \
-    X(explain)      \
-    X(suggest)      \
-    /* upkeep */    \
-    X(gc)           \
-    X(prepare)      \
-    X(selftest)     \
-    X(homes)        \
-    X(logins)       \
-    X(doctor)
+    X(run, "basic commands") \
+    X(diff, "basic commands") \
+    X(apply, "basic commands") \
+    X(log, "basic commands") \
+    X(doctor, "basic commands") \
+    X(runs, "review changes") \
+    X(undo, "review changes") \
+    X(discard, "review changes") \
+    X(start, "long-lived boxes") \
+    X(exec, "long-lived boxes") \
+    X(cp, "long-lived boxes") \
+    X(ps, "long-lived boxes") \
+    X(reset, "long-lived boxes") \
+    X(stop, "long-lived boxes") \
+    X(requests, "approvals and grants") \
+    X(approve, "approvals and grants") \
+    X(deny, "approvals and grants") \
+    X(attend, "approvals and grants") \
+    X(grant, "approvals and grants") \
+    X(revoke, "approvals and grants") \
+    X(report, "the record") \
+    X(verify, "the record") \
+    X(init, "policies") \
+    X(presets, "policies") \
+    X(check, "policies") \
+    X(explain, "policies") \
+    X(suggest, "policies") \
+    X(mcp, "integrations") \
+    X(serve, "integrations") \
+    X(browser, "integrations") \
+    X(desktop, "integrations") \
+    X(screen, "integrations") \
+    X(gc, "maintenance") \
+    X(prepare, "maintenance") \
+    X(selftest, "maintenance") \
+    X(homes, "maintenance") \
+    X(logins, "maintenance")
 // clang-format on
 
-#define DECLARE_COMMAND(name) extern const struct command name##_command;
+#define DECLARE_COMMAND(name, group) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)

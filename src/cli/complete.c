@@ -78,7 +78,7 @@ static void add_for_command(struct strv *choices, const struct command *command,
     }
 }
 
-void complete_print(FILE *out, char *const words[])
+void complete_print(FILE *out, char *const words[], bool with_groups)
 {
     const struct command *command = *words && words[1] ? command_find(*words) : NULL;
     AUTO_STRV struct strv choices = {0};
@@ -89,8 +89,9 @@ void complete_print(FILE *out, char *const words[])
     if (command)
         add_for_command(&choices, command, words + 1);
     else if (!*words || !words[1] || text_is(*words, "help"))
-        for (const struct command *const *each = commands; *each; each++)
-            strv_add(&choices, (*each)->name);
+        for (const struct command_row *row = commands; row->command; row++)
+            strv_take(&choices, with_groups ? xformat("%s\t%s", row->command->name, row->group)
+                                            : xstrdup(row->command->name));
     STRV_FOREACH (choice, &choices)
         if (text_after(choice, begun))
             fprintf(out, "%s\n", choice);

@@ -32,8 +32,8 @@ int main(int argc, char **argv)
         puts("motte " MOTTE_VERSION);
         return 0;
     }
-    if (text_is(argv[1], "--complete")) {
-        complete_print(stdout, argv + 2);
+    if (text_is(argv[1], "--complete") || text_is(argv[1], "--complete-grouped")) {
+        complete_print(stdout, argv + 2, text_is(argv[1], "--complete-grouped"));
         return 0;
     }
     if (text_is(argv[1], "--manual-page")) {

@@ -4,8 +4,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
-#define COMMAND_ADDRESS(name) &name##_command,
-const struct command *const commands[] = {COMMANDS(COMMAND_ADDRESS) NULL};
+#include <ctype.h>
+
+#define COMMAND_ROW(name, group) {&name##_command, group},
+const struct command_row commands[] = {COMMANDS(COMMAND_ROW){0}};
 
 #define SUMMARY "motte runs untrusted code in a box, and keeps a record of what it did."
 
@@ -18,17 +20,25 @@ static const char examples[] =
 
 const struct command *command_find(const char *name)
 {
-    for (const struct command *const *command = commands; *command; command++)
-        if (text_is(name, (*command)->name))
-            return *command;
+    for (const struct command_row *row = commands; row->command; row++)
+        if (text_is(name, row->command->name))
+            return row->command;
     return NULL;
+}
+
+static bool starts_group(const struct command_row *row)
+{
+    return row == commands || !text_is(row->group, row[-1].group);
 }
 
 void manual_print_help(FILE *out)
 {
-    fputs(SUMMARY "\n\nusage: motte COMMAND [flags] ...\n\ncommands:\n", out);
-    for (const struct command *const *command = commands; *command; command++)
-        fprintf(out, "  %-8s %s\n", (*command)->name, (*command)->summary);
+    fputs(SUMMARY "\n\nusage: motte COMMAND [flags] ...\n", out);
+    for (const struct command_row *row = commands; row->command; row++) {
+        if (starts_group(row))
+            fprintf(out, "\n%s:\n", row->group);
+        fprintf(out, "  %-8s  %s\n", row->command->name, row->command->summary);
+    }
     fprintf(out, "\n%s\n`motte COMMAND --help` tells more.\n", examples);
 }
 
@@ -47,7 +57,7 @@ static void print_roff(FILE *out, const char *text, size_t length)
     fputc('\n', out);
 }
 
-static void print_words(FILE *out, const char *request, const char *text)
+static void print_text(FILE *out, const char *request, const char *text)
 {
     fputs(request, out);
     print_roff(out, text, strlen(text));
@@ -78,9 +88,30 @@ static void print_flags(FILE *out, const struct flag *flag)
         AUTO_FREE char *name = xformat("%s--%s%s%s", flag->letter ? letter : "", flag->name,
                                        flag->value ? " " : "", flag->value ?: "");
 
-        print_words(out, ".TP\n.B ", name);
-        print_words(out, "", flag->help);
+        print_text(out, ".TP\n.B ", name);
+        print_text(out, "", flag->help);
     }
+}
+
+static void print_group(FILE *out, const char *group)
+{
+    AUTO_FREE char *heading = xstrdup(group);
+
+    for (char *c = heading; *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+    print_text(out, ".SH ", heading);
+}
+
+static void print_command(FILE *out, const struct command *command)
+{
+    AUTO_FREE char *usage = xformat("motte %s %s", command->name, command->usage);
+
+    fprintf(out, ".SS %s\n", command->name);
+    print_text(out, "", usage);
+    print_text(out, ".PP\n", command->summary);
+    print_flags(out, command->flags);
+    if (command->details)
+        print_details(out, command->details);
 }
 
 void manual_print_page(FILE *out)
@@ -93,16 +124,10 @@ void manual_print_page(FILE *out)
     print_details(out, examples);
     fputs(".PP\nEvery command takes these flags:\n", out);
     print_flags(out, common_flags);
-    fputs(".SH COMMANDS\n", out);
-    for (const struct command *const *command = commands; *command; command++) {
-        AUTO_FREE char *usage = xformat("motte %s %s", (*command)->name, (*command)->usage);
-
-        fprintf(out, ".SS %s\n", (*command)->name);
-        print_words(out, "", usage);
-        print_words(out, ".PP\n", (*command)->summary);
-        print_flags(out, (*command)->flags);
-        if ((*command)->details)
-            print_details(out, (*command)->details);
+    for (const struct command_row *row = commands; row->command; row++) {
+        if (starts_group(row))
+            print_group(out, row->group);
+        print_command(out, row->command);
     }
     fputs(".SH FILES\n.TP\n$MOTTE_STATE_DIR, else $XDG_STATE_HOME/motte\n"
           "Records, pending changes and all else that motte keeps. No box sees it.\n"

@@ -31,6 +31,20 @@ def test_the_manual_page_has_every_flag_and_no_warning(user):
         assert all(flag in section or flag in ("--quiet", "--help") for flag in flags)
 
 
+def test_help_the_manual_page_and_completions_group_the_commands_alike(user):
+    blocks = user.motte("--help").stdout.split("\n\nexamples:\n")[0].split("\n\n")[2:]
+    assert all(re.fullmatch(r"\w[\w -]*:(\n  \w+  +\S.*)+", block) for block in blocks)
+    groups = {block.split(":")[0]: re.findall(r"^  (\w+)", block, re.M) for block in blocks}
+    rows = [(name, group) for group, names in groups.items() for name in names]
+    assert len(groups) == len(blocks) > 5 and len(dict(rows)) == len(rows)
+    assert "exec" in groups["long-lived boxes"] and "deny" in groups["approvals and grants"]
+    assert user.motte("--complete-grouped", "").stdout.splitlines() == list(map("\t".join, rows))
+    page = (SHARE / "man/man1/motte.1").read_text().replace("\\&", "").replace("\\-", "-")
+    for name, group in rows:
+        assert f".SS {name}\n" in page.split(f"\n.SH {group.upper()}\n")[1].split("\n.SH ")[0]
+        assert f"  motte {name}" in user.motte(name, "--help").stdout
+
+
 def test_each_command_in_the_manual_exists_with_its_flags(user):
     known = {name: user.motte(name, "--help").stdout for name in commands(user)}
     lines = [line for page in [SOURCE / "README.md", *SOURCE.glob("docs/**/*.md")]
