@@ -8,7 +8,7 @@
 
 #include <sys/file.h>
 
-static const char previews[] = "previews";
+static const char previews[] = "glimpses";
 
 void previews_sweep(int run_dir)
 {
