@@ -6,6 +6,7 @@
 #include "lib/base/glob.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/base/walk.h"
 #include "policy/installed.h"
 #include "state/state.h"
 #include "workspace/git/tracked.h"
@@ -82,21 +83,20 @@ static bool gets_placeholders(const struct findings *found, const char *path)
            !tracked_has(found->tracked, absolute);
 }
 
-static void find_secrets(struct findings *found, int top, const char *folder, int depth)
+static int find_secrets(void *context, const struct walk_entry *entry)
 {
-    AUTO_STRV struct strv names = {0};
+    struct findings *found = context;
 
-    if (depth > DEPTH_MAX || list_dir(top, folder, &names) < 0 || strv_has(&names, "pyvenv.cfg"))
-        return;
-    STRV_FOREACH (name, &names) {
-        AUTO_FREE char *path = path_join(folder, name);
+    for (size_t i = 0; i < COUNT(secret_names); i++)
+        if (glob_matches(secret_names[i], entry->name) && !gets_placeholders(found, entry->path))
+            strv_add_once(&found->hide, secret_names[i]);
+    return text_is(entry->name, ".git") || text_is(entry->name, "node_modules") ? WALK_SKIP : 0;
+}
 
-        for (size_t i = 0; i < COUNT(secret_names); i++)
-            if (glob_matches(secret_names[i], name) && !gets_placeholders(found, path))
-                strv_add_once(&found->hide, secret_names[i]);
-        if (!text_is(name, ".git") && !text_is(name, "node_modules"))
-            find_secrets(found, top, path, depth + 1);
-    }
+static int skip_virtual_environment(void *context __attribute__((unused)),
+                                    const struct walk_entry *folder)
+{
+    return strv_has(&folder->names, "pyvenv.cfg") ? WALK_SKIP : 0;
 }
 
 static void read_line(struct findings *found, const char *file, const char *line)
@@ -137,7 +137,8 @@ void findings_gather(struct findings *found, const char *workspace)
     for (size_t i = 0; i < COUNT(languages); i++)
         if (is_used(&languages[i], &names))
             add_language(found, &languages[i]);
-    find_secrets(found, top, "", 0);
+    walk_at(&(struct walk){find_secrets, found, DEPTH_MAX + 1, .listed = skip_virtual_environment},
+            top, ".", "");
     for (size_t i = 0; i < COUNT(settings_files); i++)
         read_settings(found, top, settings_files[i]);
 }

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/walk.h"
 #include "lib/proto/image.h"
 
 #include <string.h>
@@ -13,44 +14,32 @@ struct fingerprint_walk {
     size_t entries;
 };
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
 static void note(struct fingerprint_walk *walk, const char *name, const struct stat *status)
 {
     const uint64_t fields[] = {status->st_dev,
                                status->st_ino,
                                status->st_mode,
                                (uint64_t)status->st_size,
-                               (uint64_t)nanoseconds(status->st_mtim),
-                               (uint64_t)nanoseconds(status->st_ctim)};
+                               (uint64_t)timespec_ns(status->st_mtim),
+                               (uint64_t)timespec_ns(status->st_ctim)};
 
     sha256_update(&walk->context, strlen(name) + 1, (const uint8_t *)name);
     sha256_update(&walk->context, sizeof fields, (const uint8_t *)fields);
-    if (nanoseconds(status->st_ctim) > nanoseconds(walk->newest))
+    if (timespec_ns(status->st_ctim) > timespec_ns(walk->newest))
         walk->newest = status->st_ctim;
 }
 
-/* What cannot be read is passed over: the unpacker will say so. */
-static int descend(struct fingerprint_walk *walk, int dir, const char *name, int depth)
+static int add_entry(void *context, const struct walk_entry *entry)
 {
-    AUTO_FD int folder = open_on_mount(dir, name, O_PATH | O_DIRECTORY);
-    AUTO_STRV struct strv names = {0};
-    struct stat status;
+    struct fingerprint_walk *walk = context;
 
-    list_dir(folder, "", &names);
-    if ((walk->entries += names.count) > IMAGE_ENTRIES_MAX || depth > IMAGE_DEPTH_MAX)
+    if (!entry->depth)
+        return 0;
+    note(walk, entry->name, &entry->status);
+    if (++walk->entries > IMAGE_ENTRIES_MAX ||
+        (S_ISDIR(entry->status.st_mode) && entry->depth > IMAGE_DEPTH_MAX))
         return fail("it has more than %d files, or is more than %d folders deep", IMAGE_ENTRIES_MAX,
                     IMAGE_DEPTH_MAX);
-    STRV_FOREACH (child, &names) {
-        if (fstatat(folder, child, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        note(walk, child, &status);
-        if (S_ISDIR(status.st_mode) && descend(walk, folder, child, depth + 1) < 0)
-            return -1;
-    }
     return 0;
 }
 
@@ -63,7 +52,10 @@ int fingerprint_take(int source, struct fingerprint *print)
         return fail("it is neither a file nor a folder; save it to a file first");
     sha256_init(&walk.context);
     note(&walk, "", &status);
-    if (S_ISDIR(status.st_mode) && descend(&walk, source, ".", 0) < 0)
+    /* What cannot be read is skipped here, and the unpacker will report it. */
+    if (S_ISDIR(status.st_mode) &&
+        walk_at(&(struct walk){add_entry, &walk, IMAGE_DEPTH_MAX + 1, .stays_on_mount = true},
+                source, ".", "") < 0)
         return -1;
     *print = (struct fingerprint){hash_finish(&walk.context), walk.newest};
     return 0;
@@ -77,7 +69,7 @@ void fingerprint_settle(const struct fingerprint *print)
 
     clock_gettime(CLOCK_REALTIME, &now);
 
-    int64_t left = nanoseconds(print->newest) + grain - nanoseconds(now);
+    int64_t left = timespec_ns(print->newest) + grain - timespec_ns(now);
     if (left > 0 && left <= grain)
         nanosleep(&(struct timespec){left / NS_PER_S, left % NS_PER_S}, NULL);
 }

@@ -3,31 +3,24 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/base/walk.h"
 #include "workspace/apply/rewritten.h"
 #include "workspace/apply/transaction.h"
 #include "workspace/review/shown.h"
 #include "workspace/secrets/checked.h"
 
-static uint64_t usage_at(int dir, const char *name, int depth)
+static int add_blocks(void *bytes, const struct walk_entry *entry)
 {
-    struct stat status;
-    AUTO_STRV struct strv names = {0};
-
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return 0;
-
-    uint64_t bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
-    AUTO_FD int fd =
-        S_ISDIR(status.st_mode) && depth < TREE_DEPTH_MAX ? open_folder(dir, name) : -1;
-    if (fd >= 0 && list_dir(fd, "", &names) == 0)
-        STRV_FOREACH (inner, &names)
-            bytes += usage_at(fd, inner, depth + 1);
-    return bytes;
+    *(uint64_t *)bytes += (uint64_t)entry->status.st_blocks * S_BLKSIZE;
+    return 0;
 }
 
 uint64_t disk_usage(int dir, const char *name)
 {
-    return usage_at(dir, name, 0);
+    uint64_t bytes = 0;
+
+    walk_at(&(struct walk){add_blocks, &bytes, TREE_DEPTH_MAX}, dir, name, "");
+    return bytes;
 }
 
 static int remove_idle_mirrors(const struct workspace_store *store, struct upkeep *upkeep)

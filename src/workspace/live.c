@@ -178,7 +178,7 @@ static int freeze_entry(void *context, const struct scan_entry *entry)
         !(git_length >= 0 && git_obeys(job, entry, (size_t)git_length)))
         return 0;
     strv_add(job->frozen, entry->absolute);
-    return SCAN_SKIP;
+    return WALK_SKIP;
 }
 
 int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t tree,
@@ -210,7 +210,7 @@ int live_screen(const struct scope *scope)
 
 static int enter_if_reached(void *hide, const struct scan_entry *entry)
 {
-    return S_ISDIR(entry->status.st_mode) && !hide_reaches(hide, entry->absolute) ? SCAN_SKIP : 0;
+    return S_ISDIR(entry->status.st_mode) && !hide_reaches(hide, entry->absolute) ? WALK_SKIP : 0;
 }
 
 int live_find_hidden(const struct scope *scope, struct strv *masked)

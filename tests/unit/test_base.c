@@ -2,6 +2,7 @@
 #include "lib/base/json.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/base/walk.h"
 #include "unit.h"
 
 TEST(escapes_what_a_terminal_would_obey)
@@ -91,6 +92,45 @@ TEST(removes_a_tree_of_any_depth_and_mode)
     assert_int_equal(faccessat(dir.fd, "kept/x", F_OK, 0), 0);
 }
 
+static int log_enter(void *log, const struct walk_entry *entry)
+{
+    strv_add(log, entry->path);
+    return text_is(entry->name, "skipped") ? WALK_SKIP : text_is(entry->name, "stop") ? -1 : 0;
+}
+
+static int log_leave(void *log, const struct walk_entry *entry)
+{
+    strv_take(log, xformat("left:%s", entry->path));
+    return 0;
+}
+
+static int log_error(void *log, const struct walk_entry *entry)
+{
+    strv_take(log, xformat("%s:%s", errno == ENAMETOOLONG ? "deep" : "failed", entry->path));
+    return 0;
+}
+
+TEST(a_walk_is_in_order_follows_no_link_and_stops_at_its_depth)
+{
+    AUTO_SCRATCH struct scratch dir = scratch_make();
+    AUTO_STRV struct strv log = {0};
+    struct walk walk = {log_enter, &log, 2, .leave = log_leave, .error = log_error};
+
+    close(make_beneath(dir.fd, "skipped/x", 0700));
+    close(make_beneath(dir.fd, "a/b/c", 0700));
+    assert_int_equal(symlinkat("a", dir.fd, "link"), 0);
+    assert_int_equal(walk_at(&walk, dir.fd, ".", "/"), 0);
+    assert_int_equal(walk_at(&walk, dir.fd, "link", "top"), 0);
+    assert_int_equal(walk_at(&walk, dir.fd, "absent", "top"), 0);
+    assert_made(strv_join(&log, " "),
+                "/ /a /a/b deep:/a/b left:/a /link /skipped left:/ top failed:top");
+
+    strv_free(&log);
+    close(make_beneath(dir.fd, "a/stop", 0700));
+    assert_int_equal(walk_at(&walk, dir.fd, ".", ""), -1);
+    assert_made(strv_join(&log, " "), " a a/b deep:a/b a/stop");
+}
+
 TEST(hashes_as_sha256sum_does)
 {
     assert_string_equal(hash_bytes("abc", 3).hex,
@@ -107,6 +147,7 @@ int main(void)
         cmocka_unit_test(paths),
         cmocka_unit_test(open_beneath_follows_no_link),
         cmocka_unit_test(removes_a_tree_of_any_depth_and_mode),
+        cmocka_unit_test(a_walk_is_in_order_follows_no_link_and_stops_at_its_depth),
         cmocka_unit_test(hashes_as_sha256sum_does),
     };
 

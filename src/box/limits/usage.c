@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
+#include "lib/base/walk.h"
 #include "lib/os/process_tree.h"
 
 #include <ctype.h>
@@ -160,38 +161,37 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
     }
 }
 
-static void hold_unmeasurable(struct holdings *held)
+struct folder_count {
+    struct holdings *held;
+    bool has_rights; /* without a user namespace there are none over a folder that the box locked */
+};
+
+static int count_entry(void *context, const struct walk_entry *entry)
 {
-    held->all = held->recent = (struct space){UNMEASURABLE, UNMEASURABLE};
+    struct folder_count *count = context;
+
+    add_file(count->held, &entry->status);
+    return count->held->all.bytes < UNMEASURABLE ? 0 : -1;
 }
 
-/* Without a user namespace there are no rights over a folder that the box has locked. */
-static void add_tree(struct holdings *held, int dir, const char *name, int depth, bool has_rights)
+static int count_unreadable(void *context, const struct walk_entry *entry)
 {
-    AUTO_STRV struct strv names = {0};
-    struct stat status;
+    struct folder_count *count = context;
 
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-        if (errno == EACCES && !has_rights)
-            hold_unmeasurable(held);
-        return;
-    }
-    add_file(held, &status);
-    if (!S_ISDIR(status.st_mode))
-        return;
-
-    AUTO_FD int fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (depth == DEPTH_MAX || (list_dir(fd, "", &names) < 0 && errno == EACCES && !has_rights))
-        hold_unmeasurable(held);
-    STRV_FOREACH (child, &names)
-        if (held->all.bytes < UNMEASURABLE)
-            add_tree(held, fd, child, depth + 1, has_rights);
+    if (!(entry->depth == DEPTH_MAX && S_ISDIR(entry->status.st_mode)) &&
+        (errno != EACCES || count->has_rights))
+        return 0;
+    count->held->all = count->held->recent = (struct space){UNMEASURABLE, UNMEASURABLE};
+    return -1;
 }
 
 static void add_folders(struct holdings *held, const struct gauges *gauges)
 {
+    struct folder_count count = {held, !gauges->init};
+
     STRV_FOREACH (path, &gauges->folders)
-        add_tree(held, AT_FDCWD, path, 0, !gauges->init);
+        walk_at(&(struct walk){count_entry, &count, DEPTH_MAX, .error = count_unreadable}, AT_FDCWD,
+                path, "");
 }
 
 uint64_t usage_of_folders(const struct gauges *gauges)

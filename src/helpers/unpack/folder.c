@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
+#include "lib/base/walk.h"
 #include "lib/proto/image.h"
 
 #include <limits.h>
@@ -57,49 +58,40 @@ static const char *find_twin(struct folder_copy *copy, const char *path, const s
     return first;
 }
 
-static int copy_folder(struct folder_copy *copy, int dir, const char *name, const char *path);
-
-static int copy_entry(struct folder_copy *copy, int dir, const char *path)
+static int copy_entry(void *context, const struct walk_entry *source)
 {
+    struct folder_copy *copy = context;
+    const struct stat *status = &source->status;
+    const char *path = source->path;
     AUTO_FREE char *target = xalloc(PATH_MAX);
-    const char *name = path_name(path);
     AUTO_FD int file = -1;
-    struct stat status;
 
-    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        (S_ISLNK(status.st_mode) && readlinkat(dir, name, target, PATH_MAX - 1) < 0))
+    if (!source->depth)
+        return 0;
+    if (S_ISLNK(status->st_mode) && readlinkat(source->dir, source->name, target, PATH_MAX - 1) < 0)
         return unreadable(path);
 
     const struct tree_entry entry = {path,
-                                     status.st_mode,
+                                     status->st_mode,
                                      target,
-                                     find_twin(copy, path, &status),
-                                     S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
-                                     status.st_mtim};
+                                     find_twin(copy, path, status),
+                                     S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0,
+                                     status->st_mtim};
     AUTO_FREE char *line = xformat("%o %ju %s", entry.mode, (uintmax_t)entry.size, target);
     note(copy, path);
     note(copy, line);
     if (tree_add(copy->tree, &entry, &file) < 0 ||
-        (entry.size && copy_content(copy, dir, &entry, file) < 0) ||
+        (entry.size && copy_content(copy, source->dir, &entry, file) < 0) ||
         (file >= 0 && tree_close(&entry, &file) < 0))
         return -1;
-    return S_ISDIR(entry.mode) ? copy_folder(copy, dir, name, path) : 0;
+    return 0;
 }
 
-static int copy_folder(struct folder_copy *copy, int dir, const char *name, const char *path)
+/* A mount point, such as /proc, is no part of an image and stays empty. */
+static int refuse_unless_mount(void *context __attribute__((unused)),
+                               const struct walk_entry *entry)
 {
-    AUTO_FD int folder = open_on_mount(dir, name, O_PATH | O_DIRECTORY);
-    AUTO_STRV struct strv names = {0};
-
-    if (folder < 0 ? errno != EXDEV : list_dir(folder, "", &names) < 0)
-        return unreadable(path);
-    STRV_FOREACH (child, &names) {
-        AUTO_FREE char *inner = path_join(path, child);
-
-        if (copy_entry(copy, folder, inner) < 0)
-            return -1;
-    }
-    return 0;
+    return errno == EXDEV ? 0 : unreadable(entry->path);
 }
 
 int folder_copy(int folder, struct tree *tree, struct hash *digest)
@@ -110,7 +102,9 @@ int folder_copy(int folder, struct tree *tree, struct hash *digest)
     copy->tree = tree;
     copy->twins = twins;
     sha256_init(&copy->context);
-    if (copy_folder(copy, folder, ".", "") < 0)
+    if (walk_at(&(struct walk){copy_entry, copy, IMAGE_DEPTH_MAX + 1, .error = refuse_unless_mount,
+                               .stays_on_mount = true},
+                folder, ".", "") < 0)
         return -1;
     *digest = hash_finish(&copy->context);
     return 0;

@@ -13,5 +13,6 @@ base_sources = files(
   'spellings.c',
   'strv.c',
   'text.c',
+  'walk.c',
 )
 base = static_library('base', base_sources, include_directories: includes, dependencies: headers)

@@ -15,10 +15,3 @@ static inline int open_in_root(int root, const char *path, int flags)
     return open_resolved(root, *path ? path : ".", flags, 0,
                          RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV);
 }
-
-/* Follows no link, and fails with EXDEV at a mount: a /proc is no part of an image. */
-static inline int open_on_mount(int dir, const char *name, int flags)
-{
-    return open_resolved(dir, name, flags, 0,
-                         RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
-}

@@ -74,7 +74,7 @@ static int stop_at_newer(void *context, const struct scan_entry *entry)
     struct search *search = context;
 
     if (entry->is_git_folder)
-        return SCAN_SKIP;
+        return WALK_SKIP;
     if (!S_ISREG(entry->status.st_mode) || time_of(&entry->status) <= search->after_ns)
         return 0;
 

@@ -9,6 +9,7 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/base/walk.h"
 #include "workspace/apply/attributes.h"
 #include "workspace/apply/times.h"
 #include "workspace/apply/write.h"
@@ -171,17 +172,15 @@ static int draft_link(const struct site *site)
     return time_set(site->spare_dir, site->spare, site->step->time_ns);
 }
 
-static int give_to_owner(int dir, const char *name)
+static int give_to_owner(void *context __attribute__((unused)), const struct walk_entry *entry)
 {
-    AUTO_FD int fd = open_folder(dir, name);
-    AUTO_STRV struct strv names = {0};
+    return attributes_write(entry->dir, entry->name, -1, NULL);
+}
 
-    if (attributes_write(dir, name, -1, NULL) < 0 || (fd >= 0 && list_dir(fd, "", &names) < 0))
-        return -1;
-    STRV_FOREACH (inner, &names)
-        if (give_to_owner(fd, inner) < 0)
-            return -1;
-    return 0;
+static int stop_walk(void *context __attribute__((unused)),
+                     const struct walk_entry *entry __attribute__((unused)))
+{
+    return -1;
 }
 
 static int draft_git_folder(const struct site *site)
@@ -191,7 +190,8 @@ static int draft_git_folder(const struct site *site)
     if (git_folder_make(site->spare_dir, site->spare, checkout->format,
                         checkout->main != site->step->checkout) < 0)
         return -1;
-    return give_to_owner(site->spare_dir, site->spare);
+    return walk_at(&(struct walk){give_to_owner, NULL, TREE_DEPTH_MAX, .error = stop_walk},
+                   site->spare_dir, site->spare, "");
 }
 
 static bool needs_draft(const struct change *step)

@@ -56,7 +56,7 @@ static int copy_unchanged(void *context, const struct scan_entry *entry)
         return !entry->depth || path_within("logs/refs", entry->path) ||
                        git_part_of(entry->path, true) == GIT_REF
                    ? 0
-                   : SCAN_SKIP;
+                   : WALK_SKIP;
     if (!S_ISREG(entry->status.st_mode) || !holds_value(entry->path) ||
         (copy->side && changes_find_git(&copy->set->changes, copy->checkout, entry->path)))
         return 0;

@@ -60,7 +60,7 @@ static int link_entry(void *context, const struct scan_entry *entry)
     if (!entry->depth || S_ISLNK(entry->status.st_mode))
         return 0;
     if (text_is(entry->path, "info")) /* its alternates are reached through the user's own folder */
-        return SCAN_SKIP;
+        return WALK_SKIP;
     if ((S_ISDIR(entry->status.st_mode)
              ? mkdirat(base, entry->path, S_IRWXU)
              : linkat(entry->dir, entry->name, base, entry->path, 0)) < 0)

@@ -1,20 +1,19 @@
 #include "workspace/mirror/scan.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/text.h"
 #include "workspace/changeset/sensitive.h"
 #include "workspace/secrets/scan.h"
 
 #include <limits.h>
+#include <string.h>
 
-struct walk {
+struct scanner {
     const struct scope *scope;
     const struct visitor *visitor;
     struct survey *survey;
-    size_t root_length; /* with the slash that follows it */
-    char absolute[PATH_MAX + TREE_PATH_MAX + NAME_MAX + 2];
+    size_t root_length;                     /* with the slash that follows it */
+    bool is_git_folder[TREE_DEPTH_MAX + 1]; /* for the current folder at each depth */
 };
 
 void survey_miss(struct survey *survey)
@@ -29,22 +28,41 @@ void survey_free(struct survey *survey)
     *survey = (struct survey){0};
 }
 
-static void note_hidden(const struct walk *walk)
+static int note_hidden(const struct scanner *scanner, const char *path)
 {
-    walk->survey->hidden++;
-    if (walk->scope->lists_hidden)
-        strv_add(&walk->survey->masked, walk->absolute);
+    scanner->survey->hidden++;
+    if (scanner->scope->lists_hidden)
+        strv_add(&scanner->survey->masked, path);
+    return WALK_SKIP;
 }
 
 /* What cannot be searched for hidden files is hidden whole: the box might guess their names. */
-static void give_up(const struct walk *walk)
+static int skip_unreadable(void *context, const struct walk_entry *entry)
 {
-    const struct scope *scope = walk->scope;
+    const struct scanner *scanner = context;
+    const struct scope *scope = scanner->scope;
 
-    if (errno != ENOENT && scope->lists_hidden && hide_reaches(scope->hide, walk->absolute))
-        note_hidden(walk);
-    else
-        survey_miss(walk->survey);
+    if (!entry->depth)
+        return fail_errno("cannot read %s", entry->path);
+    if (errno != ENOENT && scope->lists_hidden && hide_reaches(scope->hide, entry->path))
+        return note_hidden(scanner, entry->path);
+    survey_miss(scanner->survey);
+    return WALK_SKIP;
+}
+
+static struct scan_entry scan_entry_of(const struct scanner *scanner,
+                                       const struct walk_entry *entry)
+{
+    int depth = entry->depth;
+
+    return (struct scan_entry){entry->dir,
+                               entry->name,
+                               depth ? entry->path + scanner->root_length : "",
+                               entry->path,
+                               depth,
+                               entry->status,
+                               S_ISDIR(entry->status.st_mode) && scanner->is_git_folder[depth],
+                               depth && scanner->is_git_folder[depth - 1]};
 }
 
 static bool looks_like_git_folder(const struct strv *names)
@@ -52,114 +70,88 @@ static bool looks_like_git_folder(const struct strv *names)
     return strv_has(names, "HEAD") && (strv_has(names, "objects") || strv_has(names, "commondir"));
 }
 
-static int walk_entry(struct walk *walk, struct scan_entry *entry);
-
-static int walk_children(struct walk *walk, int fd, const struct strv *names,
-                         const struct scan_entry *folder)
+static int visit_folder(void *context, const struct walk_entry *folder)
 {
-    int depth = folder->depth + 1;
-    char *end = strchr(walk->absolute, '\0');
-    char *tail = depth == 1 ? walk->absolute + walk->root_length : end + 1;
-    int result = 0;
+    struct scanner *scanner = context;
 
-    tail[-1] = '/';
-    for (size_t i = 0; i < names->count && result >= 0; i++) {
-        struct scan_entry child = {fd,
-                                   names->items[i],
-                                   walk->absolute + walk->root_length,
-                                   walk->absolute,
-                                   depth,
-                                   .is_in_git_folder = folder->is_git_folder};
+    scanner->is_git_folder[folder->depth] =
+        is_dot_git(folder->name) || looks_like_git_folder(&folder->names);
 
-        if (strnlen(child.name, NAME_MAX + 1) > NAME_MAX) {
-            walk->survey->unreadable++;
-            continue;
-        }
-        stpcpy(tail, child.name);
-        result = walk_entry(walk, &child);
-    }
-    *end = '\0';
-    return result;
+    struct scan_entry entry = scan_entry_of(scanner, folder);
+    return scanner->visitor->visit(scanner->visitor->context, &entry);
 }
 
-static int walk_folder(struct walk *walk, struct scan_entry *entry)
+static int leave_folder(void *context, const struct walk_entry *folder)
 {
-    const struct visitor *visitor = walk->visitor;
-    const struct strv *hollow = walk->scope->hollow;
-    AUTO_FD int fd = open_folder(entry->dir, entry->name);
-    AUTO_STRV struct strv names = {0};
-    bool is_hollow = entry->depth && hollow && strv_has(hollow, walk->absolute);
+    const struct scanner *scanner = context;
+    struct scan_entry entry = scan_entry_of(scanner, folder);
 
-    if (!is_hollow && (fd < 0 || list_dir(fd, "", &names) < 0)) {
-        if (entry->depth == 0)
-            return fail_errno("cannot read %s", walk->absolute);
-        give_up(walk);
-        return 0;
-    }
-    entry->is_git_folder = is_dot_git(entry->name) || looks_like_git_folder(&names);
-
-    int result = visitor->visit(visitor->context, entry);
-    if (result != 0)
-        return result;
-    if (walk_children(walk, fd, &names, entry) < 0)
-        return -1;
-    return visitor->leave ? visitor->leave(visitor->context, entry) : 0;
+    return scanner->visitor->leave ? scanner->visitor->leave(scanner->visitor->context, &entry) : 0;
 }
 
-static bool is_passed_over(const struct walk *walk, const struct stat *status)
+static int visit_as_empty(struct scanner *scanner, const struct walk_entry *folder)
 {
-    const struct scope *scope = walk->scope;
+    int result = visit_folder(scanner, folder) ?: leave_folder(scanner, folder);
 
-    return (status->st_dev == scope->state.st_dev && status->st_ino == scope->state.st_ino) ||
-           (scope->skipped && json_object_get(scope->skipped, walk->absolute));
+    return result < 0 ? -1 : WALK_SKIP;
 }
 
-static int walk_entry(struct walk *walk, struct scan_entry *entry)
+static int visit_file(const struct scanner *scanner, const struct walk_entry *file)
 {
-    struct hide *hide = walk->scope->hide;
-    const struct stat *status = &entry->status;
+    struct scan_entry entry = scan_entry_of(scanner, file);
+    struct screen *screen = scanner->scope->screen;
+    bool is_link = S_ISLNK(file->status.st_mode);
 
-    if (fstatat(entry->dir, entry->name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0) {
-        give_up(walk);
+    if (is_link && !is_in_packages(entry.path))
+        strv_add(&scanner->survey->links, entry.absolute);
+    if (!is_link && (!S_ISREG(file->status.st_mode) || (screen && !screen_admits(screen, &entry))))
         return 0;
+    return scanner->visitor->visit(scanner->visitor->context, &entry);
+}
+
+static bool is_excluded(const struct scope *scope, const struct walk_entry *entry)
+{
+    return (entry->status.st_dev == scope->state.st_dev &&
+            entry->status.st_ino == scope->state.st_ino) ||
+           (scope->skipped && json_object_get(scope->skipped, entry->path));
+}
+
+static int filter_entry(void *context, const struct walk_entry *entry)
+{
+    struct scanner *scanner = context;
+    const struct scope *scope = scanner->scope;
+    bool is_folder = S_ISDIR(entry->status.st_mode);
+
+    if (!entry->depth)
+        return 0;
+    if (is_excluded(scope, entry))
+        return WALK_SKIP;
+    if (scope->hide && hide_matches(scope->hide, entry->path, is_folder)) {
+        hide_note(scope->hide, entry->path, is_folder);
+        return note_hidden(scanner, entry->path);
     }
-    if (is_passed_over(walk, status))
-        return 0;
-    if (hide && hide_matches(hide, walk->absolute, S_ISDIR(status->st_mode))) {
-        hide_note(hide, walk->absolute, S_ISDIR(status->st_mode));
-        note_hidden(walk);
-        return 0;
-    }
-    if (entry->depth > TREE_DEPTH_MAX || strlen(entry->path) > TREE_PATH_MAX) {
+    if (entry->depth > TREE_DEPTH_MAX || strlen(entry->name) > NAME_MAX ||
+        strlen(entry->path + scanner->root_length) > TREE_PATH_MAX) {
         errno = ENAMETOOLONG;
-        give_up(walk);
-        return 0;
+        return skip_unreadable(scanner, entry);
     }
-    if (S_ISDIR(status->st_mode))
-        return walk_folder(walk, entry);
-    if (S_ISLNK(status->st_mode) && !is_in_packages(entry->path))
-        strv_add(&walk->survey->links, walk->absolute);
-    if (S_ISREG(status->st_mode) && walk->scope->screen &&
-        !screen_admits(walk->scope->screen, entry))
-        return 0;
-    if (S_ISLNK(status->st_mode) || S_ISREG(status->st_mode))
-        return walk->visitor->visit(walk->visitor->context, entry);
-    return 0;
+    if (!is_folder)
+        return visit_file(scanner, entry);
+    return scope->hollow && strv_has(scope->hollow, entry->path) ? visit_as_empty(scanner, entry)
+                                                                 : 0;
 }
 
 int scan(const struct scope *scope, const struct visitor *visitor, struct survey *survey)
 {
-    AUTO_FREE struct walk *walk = xalloc(sizeof *walk);
+    size_t length = strlen(scope->root);
+    struct scanner scanner = {scope, visitor, survey,
+                              length + (length && scope->root[length - 1] != '/')};
+    struct walk walk = {filter_entry,          &scanner,
+                        TREE_DEPTH_MAX + 1,    .listed = visit_folder,
+                        .leave = leave_folder, .error = skip_unreadable};
     AUTO_FD int root =
         scope->opened ? open_folder(*scope->opened, "") : open_folder(AT_FDCWD, scope->root);
-    struct scan_entry entry = {root, ".", "", walk->absolute};
 
-    if (root < 0 || fstat(root, &entry.status) < 0)
-        return fail_errno("cannot read %s", scope->root);
-    walk->scope = scope;
-    walk->visitor = visitor;
-    walk->survey = survey;
-    walk->root_length = strlen(scope->root) + !text_is(scope->root, "/");
-    stpcpy(walk->absolute, scope->root); /* it could be opened, so it is shorter than PATH_MAX */
-    return walk_folder(walk, &entry) < 0 ? -1 : 0;
+    return root < 0 ? fail_errno("cannot read %s", scope->root)
+                    : walk_at(&walk, root, ".", scope->root);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/json.h"
+#include "lib/base/walk.h"
 #include "workspace/changeset/node.h"
 #include "workspace/hide.h"
 
@@ -43,9 +44,7 @@ struct scan_entry {
     const char *text; /* what a screened file holds for the box, in place of its bytes; or NULL */
 };
 
-/* A visitor returns 0 to go on, SCAN_SKIP to stay out of a folder, or -1 to stop. */
-enum { SCAN_SKIP = 1 };
-
+/* Both functions return what a walk_callback does. */
 struct visitor {
     int (*visit)(void *context, const struct scan_entry *entry);
     int (*leave)(void *context, const struct scan_entry *folder); /* or NULL */
