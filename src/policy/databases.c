@@ -16,7 +16,7 @@ void databases_free(struct databases *databases)
         free(database->name);
         secret_source_free(&database->from.url);
         free(database->from.sqlite);
-        strv_free(&database->views);
+        release_section(database, "sandbox.data");
         free(database->place);
     }
     free(databases->items);
@@ -125,5 +125,6 @@ const struct type database_source_type = {SHAPE_COMMAND, set_database_source, de
     SCHEMA({"type": ["string", "array"], "pattern": "^(env|file|sqlite):.", "minItems": 1,
             "items": {"type": ["string", "number", "boolean"]}})};
 const struct type views_type = {SHAPE_LIST, set_view, describe_list,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^[^*]{1,255}$"}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^[^*]{1,255}$"}}),
+    .release = release_list};
 // clang-format on

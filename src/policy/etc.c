@@ -48,5 +48,6 @@ static json_t *describe_etc(const struct key *key, const void *field)
 const struct type etc_type = {SHAPE_TABLE, set_etc, describe_etc,
     SCHEMA({"type": ["object", "null"],
             "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}/[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
-            "additionalProperties": {"type": ["string", "number", "boolean"]}})};
+            "additionalProperties": {"type": ["string", "number", "boolean"]}}),
+    .release = release_list};
 // clang-format on

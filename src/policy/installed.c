@@ -251,8 +251,10 @@ void settle_installed(struct policy *policy, const struct policy_request *reques
 // clang-format off
 const struct type installed_type = {SHAPE_LIST, set_installed, describe_chosen,
     SCHEMA({"type": ["array", "null"],
-            "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}})};
+            "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}}),
+    .release = release_list};
 const struct type execute_type = {SHAPE_CHOSEN, set_installed, describe_chosen,
     SCHEMA({"type": "array", "minItems": 1,
-            "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}})};
+            "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}}),
+    .release = release_list};
 // clang-format on

@@ -27,6 +27,7 @@ enum {
     YEAR_S = 365 * DAY_S
 };
 
+/* A new key is one row here and one field. keys.h explains the columns. */
 // clang-format off
 #define REGION_KEYS(list) \
     {list ".name", &text_type, REGION(name), "What it is, for a person."}, \

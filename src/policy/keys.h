@@ -1,6 +1,11 @@
 /*
- * The keys of a policy, as one table. The loader, the flags, the resolved policy and the JSON
- * Schema all read it, so a new key is a row in keys.c and a field in struct policy.
+ * The keys of a policy, as one table. Loading, flags, completions, the resolved policy, the JSON
+ * Schema and policy_free all read it.
+ *
+ * To add a key, add one row to keys.c and one field to struct policy, or to the secret, login,
+ * database or tool that it belongs to. Its row names one of the types in types.h. A key of a
+ * network rule takes more, because rules are also copied (narrow.c) and sent to the gateway
+ * (lib/net/rules.h).
  */
 #pragma once
 

@@ -15,11 +15,8 @@ void logins_free(struct logins *logins)
         struct login *login = &logins->items[i];
 
         free(login->name);
-        strv_free(&login->token_urls);
+        release_section(login, "sandbox.credentials.logins");
         rules_free(&login->hosts);
-        strv_free(&login->fields);
-        free(login->header);
-        free(login->query);
         json_decref(login->files);
         free(login->place);
     }
@@ -208,13 +205,15 @@ const struct type logins_type = {SHAPE_TABLE, NULL, describe_logins,
     open_login};
 const struct type token_urls_type = {SHAPE_COMMAND, set_token_urls, describe_token_urls,
     SCHEMA({"type": ["string", "array"], "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$", "minItems": 1,
-            "items": {"type": "string", "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$"}})};
+            "items": {"type": "string", "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$"}}),
+    .release = release_list};
 const struct type token_fields_type = {SHAPE_CHOSEN, set_token_field, describe_chosen,
-    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}})};
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}}),
+    .release = release_list};
 const struct type login_header_type = {SHAPE_TEXT, set_login_header, describe_text,
-    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})};
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"}), .release = release_text};
 const struct type login_files_type = {SHAPE_TABLE, set_login_file, describe_login_files,
     SCHEMA({"type": ["object", "null"], "additionalProperties": {"type": "string"}})};
 const struct type parameter_type = {SHAPE_TEXT, set_parameter, describe_text,
-    SCHEMA({"type": "string", "minLength": 1})};
+    SCHEMA({"type": "string", "minLength": 1}), .release = release_text};
 // clang-format on

@@ -320,26 +320,31 @@ const struct type rules_type = {SHAPE_LIST, set_rule, describe_rules,
 const struct type hosts_type = {SHAPE_LIST, set_rule, describe_rules,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"}})};
 const struct type host_type = {SHAPE_TEXT, set_host, describe_text,
-    SCHEMA({"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"})};
+    SCHEMA({"type": "string", "pattern": "^([*][.])?[^*/@ ]+$"}), .release = release_text};
 const struct type port_type = {SHAPE_NUMBER, set_port, describe_whole,
     SCHEMA({"type": "integer"})};
 const struct type address_type = {SHAPE_TEXT, set_address, describe_text,
-    SCHEMA({"type": "string", "pattern": "^[0-9A-Fa-f.:]+$"})};
+    SCHEMA({"type": "string", "pattern": "^[0-9A-Fa-f.:]+$"}), .release = release_text};
 const struct type methods_type = {SHAPE_CHOSEN, set_method, describe_chosen,
-    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}})};
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}}),
+    .release = release_list};
 const struct type url_paths_type = {SHAPE_CHOSEN, set_url_path, describe_chosen,
-    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}})};
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}}),
+    .release = release_list};
 /* A key that is true unless it is said, in a field that is set by `false`. */
 const struct type unless_type = {SHAPE_BOOLEAN, set_unless, describe_unless,
     SCHEMA({"type": "boolean"})};
 const struct type date_type = {SHAPE_TEXT, set_date, describe_text,
-    SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"})};
+    SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"}),
+    .release = release_text};
 const struct type roots_type = {SHAPE_LIST, set_roots, describe_list,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/)"}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/)"}}),
+    .release = release_list};
 const struct type published_type = {SHAPE_NUMBERS, set_published, describe_published,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "integer", "minimum": 1, "maximum": 65535}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "integer", "minimum": 1, "maximum": 65535}}),
+    .release = release_list};
 const struct type otherwise_type = {SHAPE_TEXT, set_otherwise, describe_otherwise,
     SCHEMA({"type": "string"})};
 const struct type sites_type = {SHAPE_LIST, set_site, describe_sites,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string"}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string"}}), .release = release_list};
 // clang-format on

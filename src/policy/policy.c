@@ -448,34 +448,19 @@ struct brokering policy_brokering(const struct policy *policy, size_t number)
 
 void policy_free(struct policy *policy)
 {
-    strv_free(&policy->writable);
-    strv_free(&policy->read);
-    strv_free(&policy->write);
-    strv_free(&policy->installed);
+    release_section(policy, "sandbox");
     strv_free(&policy->programs);
-    strv_free(&policy->execute);
     strv_free(&policy->executables);
     strv_free(&policy->exposed);
     strv_free(&policy->foreign);
-    strv_free(&policy->etc);
-    strv_free(&policy->hide);
-    strv_free(&policy->show);
-    strv_free(&policy->env_pass);
-    strv_free(&policy->env_set);
     rules_free(&policy->rules.allow);
     rules_free(&policy->rules.deny);
-    strv_free(&policy->sites);
-    strv_free(&policy->pass_cookies);
     desktop_free(&policy->desktop);
-    strv_free(&policy->roots);
-    strv_free(&policy->publish);
     secrets_free(&policy->secrets);
     logins_free(&policy->logins);
     databases_free(&policy->data);
     strv_free(&policy->approver.command);
     tools_free(&policy->tools);
     strv_free(&policy->files);
-    free(policy->image);
-    free(policy->home);
     *policy = (struct policy){0};
 }

@@ -29,10 +29,8 @@ static void secret_free(struct secret *secret)
 {
     free(secret->name);
     secret_source_free(&secret->from);
-    free(secret->env);
     rules_free(&secret->hosts);
-    forget_place(secret);
-    strv_free(&secret->pass_cookies);
+    release_section(secret, "sandbox.credentials.secrets");
     free(secret->place);
 }
 
@@ -380,13 +378,14 @@ const struct type source_type = {SHAPE_COMMAND, set_source, describe_source,
 const struct type command_type = {SHAPE_COMMAND, set_only_command, describe_source,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": ["string", "number", "boolean"]}})};
 const struct type name_type = {SHAPE_TEXT, set_name, describe_text,
-    SCHEMA({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"})};
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}), .release = release_text};
 const struct type header_type = {SHAPE_TEXT, set_header, describe_text,
-    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"})};
+    SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_-]+$"}), .release = release_text};
 const struct type place_type = {SHAPE_TEXT, set_place, describe_text,
-    SCHEMA({"type": "string", "minLength": 1})};
+    SCHEMA({"type": "string", "minLength": 1}), .release = release_text};
 const struct type secret_path_type = {SHAPE_TEXT, set_path, describe_text,
-    SCHEMA({"type": "string", "pattern": "^/[A-Za-z0-9/_.:@~-]*[{][}]$"})};
+    SCHEMA({"type": "string", "pattern": "^/[A-Za-z0-9/_.:@~-]*[{][}]$"}), .release = release_text};
 const struct type cookies_type = {SHAPE_LIST, set_passed_cookie, describe_chosen,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "minLength": 1}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "minLength": 1}}),
+    .release = release_list};
 // clang-format on

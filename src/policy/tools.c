@@ -18,8 +18,7 @@ void tools_free(struct tools *tools)
 {
     TOOLS_FOREACH (tool, tools) {
         free(tool->name);
-        free(tool->program);
-        strv_free(&tool->callers);
+        release_section(tool, "sandbox.tools");
         argument_rules_free(&tool->allow);
         argument_rules_free(&tool->deny);
         argument_rules_free(&tool->confirm);
@@ -167,7 +166,7 @@ const struct type tools_type = {SHAPE_TABLE, NULL, describe_tools,
             "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
     open_tool};
 const struct type callers_type = {SHAPE_CHOSEN, set_caller, describe_list,
-    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string"}})};
+    SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string"}}), .release = release_list};
 const struct type argument_rules_type = {SHAPE_RULES, set_argument_rule, describe_argument_rules,
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "array", "items": {"type": ["string", "number", "boolean"]}}})};

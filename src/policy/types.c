@@ -26,6 +26,30 @@ int set_member(const struct setting *outer, const char *name, const char *text)
     return setting.key->type->set(&setting);
 }
 
+void release_text(void *field)
+{
+    free(take(field));
+}
+
+void release_list(void *field)
+{
+    strv_free(field);
+}
+
+void release_section(void *record, const char *section)
+{
+    for (const struct key *key = policy_keys; key->path; key++) {
+        bool is_section = key->type->shape == SHAPE_SECTION;
+
+        if (!(is_section || key->type->release) || !key_is_in(key, section))
+            continue;
+        if (is_section)
+            release_section(record, key->path);
+        else
+            key->type->release((char *)record + key->offset);
+    }
+}
+
 /* Text, and true or false */
 
 int set_text(const struct setting *setting)
@@ -429,26 +453,31 @@ const struct type number_type = {SHAPE_NUMBER, set_number, describe_number,
 const struct type seconds_type = {SHAPE_NUMBER, set_seconds, describe_number,
     SCHEMA({"type": "number"})};
 const struct type paths_type = {SHAPE_LIST, set_path, describe_list,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/|~$)"}}),
+    .release = release_list};
 const struct type file_type = {SHAPE_TEXT, set_file, describe_text,
-    SCHEMA({"type": "string", "minLength": 1})};
+    SCHEMA({"type": "string", "minLength": 1}), .release = release_text};
 static const char patterns_schema[] =
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "string", "pattern": "^([^~!]|~/|~$)",
                       "not": {"pattern": "(^|/)[.][.](/|$)|/[.](/|$)|//|^[.]/?$"}}});
-const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list, patterns_schema};
-const struct type shown_type = {SHAPE_LIST, set_pattern, describe_chosen, patterns_schema};
+const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list, patterns_schema,
+    .release = release_list};
+const struct type shown_type = {SHAPE_LIST, set_pattern, describe_chosen, patterns_schema,
+    .release = release_list};
 const struct type home_type = {SHAPE_TEXT, set_home, describe_home,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$",
-            "not": {"pattern": "^(?!fresh)[Ff][Rr][Ee][Ss][Hh]$"}})};
+            "not": {"pattern": "^(?!fresh)[Ff][Rr][Ee][Ss][Hh]$"}}), .release = release_text};
 const struct type names_type = {SHAPE_LIST, set_variable, describe_list,
     SCHEMA({"type": ["array", "null"],
-            "items": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}})};
+            "items": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}}),
+    .release = release_list};
 const struct type variables_type = {SHAPE_TABLE, set_variable, describe_variables,
     SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
-            "additionalProperties": {"type": ["string", "number", "boolean"]}})};
+            "additionalProperties": {"type": ["string", "number", "boolean"]}}),
+    .release = release_list};
 const struct type boolean_type = {SHAPE_BOOLEAN, set_boolean, describe_boolean,
     SCHEMA({"type": "boolean"})};
 const struct type text_type = {SHAPE_TEXT, set_text, describe_text,
-    SCHEMA({"type": "string"})};
+    SCHEMA({"type": "string"}), .release = release_text};
 // clang-format on

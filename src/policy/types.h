@@ -55,6 +55,8 @@ struct type {
     /* For items with keys of their own: gives the record for those, and then checks it. */
     void *(*open)(const struct setting *setting);
     int (*close)(const struct setting *setting);
+
+    void (*release)(void *field); /* if the field is a string or a struct strv */
 };
 
 extern const struct type section_type, hint_type, version_type, extends_type, choice_type,
@@ -76,6 +78,8 @@ extern const struct type databases_type, database_source_type, views_type;
 /* What types are made of. */
 describer describe_text, describe_whole, describe_list, describe_chosen;
 json_t *describe_section(const void *record, const char *section);
+void release_text(void *field), release_list(void *field);
+void release_section(void *record, const char *section); /* every key in it that has `release` */
 void *field_of(const struct setting *setting);
 int set_text(const struct setting *setting);
 int set_member(const struct setting *outer, const char *name, const char *text);

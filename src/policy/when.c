@@ -120,5 +120,6 @@ const struct type when_type = {SHAPE_LIST, NULL, NULL,
             "items": {"type": "object", "additionalProperties": false, "properties": {}}})};
 const struct type when_sandbox_type = {SHAPE_SECTION, NULL, NULL, SCHEMA({"type": ["object", "null"]})};
 const struct type condition_type = {SHAPE_LIST, set_condition, NULL,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}})};
+    SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}}),
+    .release = release_list};
 // clang-format on
