@@ -16,12 +16,7 @@ struct findings {
     struct strv foreign; /* folders whose programs are not to be run */
 };
 
-/* findings_project.c: the languages, likely secrets and suggested hosts. It calls the others. */
+/* Finds the project's languages and likely secrets, and the user's registries for those languages.
+ */
 void findings_gather(struct findings *found, const char *workspace);
 void findings_free(struct findings *found);
-
-/* findings_user.c: the registries of one language's package managers. */
-void find_python(struct findings *found);
-void find_node(struct findings *found);
-void find_rust(struct findings *found);
-void find_go(struct findings *found);

@@ -5,7 +5,6 @@ core_sources += files(
   'desktop.c',
   'document.c',
   'duration.c',
-  'etc.c',
   'installed.c',
   'key_combo.c',
   'keys.c',

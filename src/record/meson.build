@@ -5,7 +5,6 @@ core_sources += files(
   'denials.c',
   'kept.c',
   'phrase.c',
-  'phrase_header.c',
   'reader.c',
   'recorded.c',
   'redact.c',
@@ -14,6 +13,5 @@ core_sources += files(
   'secret_set.c',
   'typing.c',
   'verify.c',
-  'words.c',
   'writer.c',
 )

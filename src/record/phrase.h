@@ -6,9 +6,11 @@
 /* Adds what there is to say about an event, a phrase at a time. */
 typedef void phraser(struct strv *phrases, const json_t *event);
 
-/* The lines of the header, each from a run.start. */
-phraser phrase_run, phrase_command, phrase_folder, phrase_policy, phrase_layers, phrase_limits,
-    phrase_sockets;
+/* What a run.start is shown as. It ends in one with no label. */
+extern const struct header_row {
+    const char *label;
+    phraser *phrase;
+} header_rows[];
 
 /* Any other event, known or not. */
 phraser phrase_event;

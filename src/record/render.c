@@ -7,13 +7,6 @@
 #include <inttypes.h>
 #include <time.h>
 
-const struct header_row header_rows[] = {
-    {"run", phrase_run},         {"command", phrase_command},
-    {"folder", phrase_folder},   {"policy", phrase_policy},
-    {"layers", phrase_layers},   {"limits", phrase_limits},
-    {"sockets", phrase_sockets}, {0},
-};
-
 /* Every line leaves through here, so every line is escaped. */
 static void print_line(FILE *out, const char *lead, const struct strv *phrases)
 {

@@ -22,9 +22,3 @@ void render_finish(struct renderer *renderer);
 
 /* Seconds since 1970, or 0 if the event does not say. */
 double render_time_of(const json_t *event);
-
-/* What a run.start is shown as. It ends in one with no label. */
-extern const struct header_row {
-    const char *label;
-    phraser *phrase;
-} header_rows[];

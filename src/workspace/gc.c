@@ -6,8 +6,9 @@
 #include "lib/base/walk.h"
 #include "workspace/apply/rewritten.h"
 #include "workspace/apply/transaction.h"
-#include "workspace/review/shown.h"
-#include "workspace/secrets/checked.h"
+#include "workspace/mirror/mirror.h"
+#include "workspace/review/last_diff.h"
+#include "workspace/secrets/clean_cache.h"
 
 static int add_blocks(void *bytes, const struct walk_entry *entry)
 {
@@ -38,10 +39,8 @@ static int remove_idle_mirrors(const struct workspace_store *store, struct upkee
             continue;
         }
 
-        /* The index goes first, so that it never describes half a copy. */
-        AUTO_FD int fd = open_folder(mirrors, slot);
         upkeep->bytes_freed += disk_usage(mirrors, slot);
-        if ((fd >= 0 && remove_tree(fd, "index") < 0) || remove_tree(mirrors, slot) < 0)
+        if (mirror_remove(mirrors, slot) < 0)
             return fail_errno("cannot remove the mirror %s in %s", slot, store->path);
         upkeep->mirrors_removed++;
     }

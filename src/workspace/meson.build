@@ -3,7 +3,6 @@ core_sources += files(
   'gc.c',
   'hide.c',
   'home.c',
-  'lineage.c',
   'live.c',
   'plan.c',
   'prepare.c',

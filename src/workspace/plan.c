@@ -6,7 +6,6 @@
 #include "lib/base/glob.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "workspace/apply/times.h"
 #include "workspace/changeset/node.h"
 #include "workspace/changeset/sensitive.h"
 
@@ -49,7 +48,7 @@ int plan_read(const struct run *run, struct plan *plan)
 
     const json_t *trees = json_object_get(document, "trees");
     plan->is_live = json_is_true(json_object_get(document, "live"));
-    plan->written_ns = fstatat(run->fd, plan_file, &status, 0) < 0 ? 1 : time_of(&status);
+    plan->written_ns = fstatat(run->fd, plan_file, &status, 0) < 0 ? 1 : file_time_of(&status);
     plan->is_whole = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "masked"), &plan->masked);

@@ -17,7 +17,7 @@
 #include "workspace/apply/write.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/changeset/git_copy.h"
-#include "workspace/lineage.h"
+#include "workspace/changeset/lineage.h"
 #include "workspace/review/describe.h"
 #include "workspace/review/review.h"
 
@@ -78,7 +78,7 @@ static void sift(const struct seed *seed, const struct merge *merge, struct chan
     const struct change *file = changes_find(&seed->files, change->tree, change->path);
 
     if (text_is(name, "index") && is_mirrored)
-        change->time_ns = time_of(&status);
+        change->time_ns = file_time_of(&status);
     if (change->after.kind == KIND_DIR && !change->before.kind &&
         (is_mirrored || (file && !change_is_git_value(file))))
         change->state = CHANGE_DROPPED;

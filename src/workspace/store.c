@@ -234,14 +234,6 @@ int workspace_open_runs(const struct state *state, const char *workspace, struct
     return sift_workspace_marks(state, workspace, "open", "", ids);
 }
 
-static int remove_mirror(int mirrors, const char *slot)
-{
-    AUTO_FD int fd = open_folder(mirrors, slot);
-
-    /* The index goes first, so that it never describes half a copy. */
-    return fd >= 0 && remove_tree(fd, "index") < 0 ? -1 : remove_tree(mirrors, slot);
-}
-
 struct choice {
     const struct workspace_store *store;
     const struct workspace_request *request;
@@ -282,7 +274,7 @@ static int try_slot(const struct choice *choice, const char *slot, bool is_claim
     if (is_claimed && !mirror_is_current(&mirror, choice->scope, choice->survey))
         return choice->delta && try_delta(choice, &mirror);
     if (!is_claimed && mirror_update(&mirror, choice->scope, choice->survey) < 0) {
-        remove_mirror(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
+        mirror_remove(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
         return -1;
     }
     choice->tree->lower = path_join(path, "tree");

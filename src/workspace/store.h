@@ -4,12 +4,13 @@
  *   mirrors/SLOT/     a mirror (workspace/mirror/mirror.h); those in use, and for each tree one
  * idle one at most homes/NAME/       a kept home claims/WHAT.ID    run ID is not yet finalized, and
  * uses the mirror or home WHAT open/ID           run ID is not yet finalized, or has pending
- * changes checked/          the files in which no secret was found (workspace/secrets/checked.h)
- *   git.json          what git last said of its settings (workspace/git/settings.h)
- *   git/              the proof of a `.git` file (workspace/git/gitlink.h), and borrowed objects
- * (workspace/git/alternates.h) shown             what `diff last` showed (workspace/review/shown.h)
- *   commits.json      which commit became which as it landed (workspace/apply/rewritten.h)
- *   journal-*.json    an apply or an undo that is under way (workspace/apply/transaction.h)
+ * changes checked/          the files in which no secret was found
+ * (workspace/secrets/clean_cache.h) git.json          what git last said of its settings
+ * (workspace/git/settings.h) git/              the proof of a `.git` file
+ * (workspace/git/gitlink.h), and borrowed objects (workspace/git/alternates.h) shown what `diff
+ * last` showed (workspace/review/last_diff.h) commits.json      which commit became which as it
+ * landed (workspace/apply/rewritten.h) journal-*.json    an apply or an undo that is under way
+ * (workspace/apply/transaction.h)
  *
  * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes
  * make sense only against the mirror that it had. A flock on the workspace store guards making

@@ -4,7 +4,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "workspace/apply/times.h"
+#include "workspace/changeset/node.h"
 
 #include <linux/limits.h>
 #include <nettle/base16.h>
@@ -46,8 +46,8 @@ json_t *attributes_read(int dir, const char *name)
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return NULL;
     return json_pack("{sI sI sI so*}", "uid", (json_int_t)status.st_uid, "gid",
-                     (json_int_t)status.st_gid, "time_ns", (json_int_t)time_of(&status), "extended",
-                     read_extended(path));
+                     (json_int_t)status.st_gid, "time_ns", (json_int_t)file_time_of(&status),
+                     "extended", read_extended(path));
 }
 
 int64_t attributes_time(const json_t *attributes)

@@ -98,7 +98,7 @@ static inline struct position *position_of(const struct merge *merge, size_t che
     return &merge->positions[checkout - 1];
 }
 
-/* select.c: which changes are wanted. */
+/* Which changes the user asked for. */
 struct selection {
     struct strv paths; /* absolute; empty means all that wait for a plain apply */
     bool ignored;      /* and what git ignores */
@@ -129,6 +129,12 @@ void merge_conflict(const struct merge *merge, const struct change *change, cons
 int merge_file(struct merge *merge, const struct change *change);
 void merge_places(struct merge *merge);
 
+int merge_read_indexes(const struct merge *merge);
+
+/* A file's entry in the user's index, or "" for none; NULL if that is unknown or is to change. */
+const char *merge_entry_kept(const struct merge *merge, const struct change *change);
+void merge_guard_undo(const struct merge *merge, const struct change *change);
+
 /* Three ways, by git. Returns one of these, or -1. `result` gains its size and hash. */
 enum { TEXT_CLEAN, TEXT_MARKED, TEXT_BINARY };
 int merge_text(const struct content *content, const struct node *base, const struct node *yours,
@@ -138,16 +144,10 @@ int merge_text(const struct content *content, const struct node *base, const str
 int merge_repositories(struct merge *merge);
 int merge_checkouts(struct merge *merge);
 int merge_read_repository(const struct merge *merge, size_t repository);
-
-/* merge_refs.c */
 int merge_ref(struct merge *merge, const struct change *change);
 int merge_stash(const struct merge *merge, const struct change *change, bool drops);
-int merge_look_at_ref(const struct merge *merge, const struct change *change);
 int merge_warn_of_dropped(struct merge *merge, const struct changes *steps);
 int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
-
-/* merge_index.c */
-int merge_index(const struct merge *merge, const struct change *change, const char *new_commit);
 
 /* Merges `boxs` into `yours`. Returns 1, and names a path in the error, if they conflict. */
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
@@ -157,15 +157,6 @@ int merge_listings(const struct merge *merge, const struct git *store, json_t *b
  */
 int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,
                     struct node *node);
-
-/* merge_tracked.c. The second returns 1 if the indexes have settled a file, which `fd` is open on.
- */
-int merge_read_indexes(const struct merge *merge);
-int merge_by_index(const struct merge *merge, const struct change *change, int fd);
-
-/* A file's entry in the user's index, or "" for none; NULL if that is unknown or is to change. */
-const char *merge_entry_kept(const struct merge *merge, const struct change *change);
-void merge_guard_undo(const struct merge *merge, const struct change *change);
 
 /* rebase.c: makes the box's commits on a branch again on top of the user's. 1 if it cannot. */
 int merge_rebase(struct merge *merge, const struct change *change);

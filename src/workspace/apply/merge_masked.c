@@ -9,32 +9,11 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "workspace/plan.h"
 #include "workspace/review/describe.h"
 #include "workspace/secrets/mask.h"
 
 #define WOULD_LOSE "it would lose a secret that the box never had"
-
-/* Details: "masked" has the run's placeholders that do not look like one. */
-void masked_mark(const struct plan *plan, struct changes *changes)
-{
-    STRV_FOREACH (path, &plan->kept_out)
-        for (size_t tree = 0; tree < plan->tree_count; tree++) {
-            const char *inside = path_within(path, plan->trees[tree].path);
-            struct change *change = inside ? changes_find(changes, tree, inside) : NULL;
-
-            if (!change)
-                continue;
-            change_set_detail(change, "masked", json_bytes_list(plan->placeholders.items));
-            if (change->before.kind == KIND_FILE && change->after.kind == KIND_FILE &&
-                change->ignored == strlen(change->path))
-                change->ignored = 0;
-        }
-}
-
-bool change_is_masked(const struct change *change)
-{
-    return json_object_get(change->details, "masked");
-}
 
 bool masked_resists_force(const struct merge_outcome *outcome)
 {

@@ -2,11 +2,6 @@
 #pragma once
 
 #include "workspace/apply/merge.h"
-#include "workspace/plan.h"
-
-/* As changes are captured: marks those, and takes an edit of a masked file out of the ignored. */
-void masked_mark(const struct plan *plan, struct changes *changes);
-bool change_is_masked(const struct change *change);
 
 /*
  * Judges a change if secrets or placeholders are involved, once its outcome has what was seen.

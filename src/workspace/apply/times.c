@@ -4,9 +4,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "workspace/mirror/scan.h"
+#include <sys/param.h>
 
 #include <fcntl.h>
-#include <time.h>
 
 enum { RANK_NS = 1000 }; /* some file systems keep nothing finer */
 
@@ -15,29 +15,6 @@ struct search {
     int64_t after_ns;
     char *found;
 };
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
-static int64_t earlier(int64_t left, int64_t right)
-{
-    return left < right ? left : right;
-}
-
-int64_t time_of(const struct stat *status)
-{
-    struct timespec time = status->st_mtim;
-    int64_t now = now_ns();
-
-    if (time.tv_sec < 0 || time.tv_sec > now / NS_PER_S)
-        return time.tv_sec < 0 ? 1 : now;
-    return earlier(time.tv_sec * NS_PER_S + time.tv_nsec, now) ?: 1;
-}
 
 int time_set(int dir, const char *name, int64_t time_ns)
 {
@@ -75,7 +52,7 @@ static int stop_at_newer(void *context, const struct scan_entry *entry)
 
     if (entry->is_git_folder)
         return WALK_SKIP;
-    if (!S_ISREG(entry->status.st_mode) || time_of(&entry->status) <= search->after_ns)
+    if (!S_ISREG(entry->status.st_mode) || file_time_of(&entry->status) <= search->after_ns)
         return 0;
 
     const struct change *change = changes_find(search->merge->changes, 0, entry->path);
@@ -106,7 +83,7 @@ static int by_time(const void *left, const void *right)
 /* They keep their order, since one may have been made from another. */
 static void date_anew(int64_t **sorted, size_t count)
 {
-    int64_t next = now_ns(), last = *sorted[count - 1];
+    int64_t next = file_time_now(), last = *sorted[count - 1];
 
     for (size_t i = count; i-- > 0;) {
         next -= *sorted[i] == last ? 0 : RANK_NS;
@@ -118,14 +95,14 @@ static void date_anew(int64_t **sorted, size_t count)
 void times_choose(struct merge *merge)
 {
     AUTO_FREE int64_t **sources = xalloc(merge->changes->count * sizeof *sources);
-    int64_t now = now_ns();
+    int64_t now = file_time_now();
     size_t count = 0;
     bool brings_built = false;
 
     CHANGES_FOREACH (change, merge->changes) {
         struct merge_outcome *outcome = outcome_of(merge, change);
 
-        outcome->time_ns = outcome->is_merged ? 0 : earlier(change->time_ns, now);
+        outcome->time_ns = outcome->is_merged ? 0 : MIN(change->time_ns, now);
         if (replaces_source(merge, change))
             sources[count++] = &outcome->time_ns;
         else if (!brings_built && outcome->verdict == VERDICT_WRITE && change->git == GIT_NONE &&

@@ -7,9 +7,6 @@
 
 #include "workspace/apply/merge.h"
 
-/* The time of a box's file in nanoseconds: after 0, and never in the future. */
-int64_t time_of(const struct stat *status);
-
 /* Sets the time in each outcome of a judged merge. */
 void times_choose(struct merge *merge);
 

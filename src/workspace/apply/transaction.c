@@ -8,7 +8,6 @@
 #include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 #include "workspace/apply/steps.h"
-#include "workspace/apply/times.h"
 #include "workspace/apply/write.h"
 
 #include <string.h>
@@ -57,7 +56,7 @@ int64_t applied_time(const struct run *run)
     AUTO_FREE char *name = applied_name(applied_count(run));
     struct stat status;
 
-    return fstatat(run->fd, name, &status, 0) < 0 ? 0 : time_of(&status);
+    return fstatat(run->fd, name, &status, 0) < 0 ? 0 : file_time_of(&status);
 }
 
 static int decode(const json_t *document, struct transaction *transaction)

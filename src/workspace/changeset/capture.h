@@ -36,7 +36,6 @@ void classify(struct capture *capture);
 int repositories_capture(struct capture *capture);
 int databases_mark(struct capture *capture);
 void ignored_mark(const struct content *content, struct changes *changes);
-void renames_pair(struct changes *changes);
 
 /* Gives a change that was added after classify its checkout, and its reason if it is sensitive. */
 void classify_file(struct capture *capture, struct change *change);

@@ -227,6 +227,11 @@ bool change_is_folder(const struct change *change)
     return !node_has_content(&change->before) && !node_has_content(&change->after);
 }
 
+bool change_is_masked(const struct change *change)
+{
+    return json_object_get(change->details, "masked");
+}
+
 char *change_label(const struct changes *changes, const struct change *change)
 {
     return path_join(change->tree ? changes->trees.items[change->tree] : "", change->path);
@@ -236,4 +241,174 @@ void change_set_detail(struct change *change, const char *key, json_t *value)
 {
     change->details = change->details ?: allocated(json_object());
     json_object_set_new(change->details, key, value);
+}
+
+/* Changes as JSON */
+
+static const char *const git_part_names[GIT_PART_COUNT] = {
+    [GIT_NONE] = "",           [GIT_OBJECT] = "object", [GIT_NOTE] = "note",
+    [GIT_REF] = "ref",         [GIT_HEAD] = "head",     [GIT_INDEX] = "index",
+    [GIT_STASH] = "stash",     [GIT_FOLDER] = "folder", [GIT_SUPPORT] = "support",
+    [GIT_CONTROL] = "control", [GIT_OTHER] = "other",   [GIT_PROGRESS] = "progress",
+};
+
+static json_t *if_any(uint64_t number)
+{
+    return number ? json_integer((json_int_t)number) : NULL;
+}
+
+static json_t *if_named(const char *bytes)
+{
+    return bytes ? json_bytes(bytes) : NULL;
+}
+
+json_t *node_encode(const struct node *node)
+{
+    if (node->kind == KIND_NONE)
+        return NULL;
+    return json_pack("{ss si sI ss}", "kind", kind_name(node->kind), "mode", (int)node->mode,
+                     "size", (json_int_t)node->size, "hash", node->hash.hex);
+}
+
+static json_t *encode(const struct changes *changes, const struct change *change)
+{
+    return json_pack(
+        "{so* so so* so* so* so* so* so* so* ss* so* so* so* so* so* sO*}", "tree",
+        if_any(change->tree), "path", json_bytes(change->path), "before",
+        node_encode(&change->before), "after", node_encode(&change->after), "time_ns",
+        if_any((uint64_t)change->time_ns), "target", if_named(change->target), "partner",
+        change->partner ? json_integer(change->partner - changes->items) : NULL, "sensitive",
+        if_named(change->sensitive), "left_out", if_named(change->left_out), "git",
+        change->git ? git_part_names[change->git] : NULL, "git_offset", if_any(change->git_offset),
+        "tracking", if_any(change->tracking), "checkout", if_any(change->checkout), "ignored",
+        if_any(change->ignored), "database", if_any(change->database), "details", change->details);
+}
+
+static json_t *encode_checkout(const struct checkout *checkout)
+{
+    return json_pack("{si so si si so* sb sb sb sO*}", "tree", (int)checkout->tree, "folder",
+                     json_bytes(checkout->folder), "main", (int)checkout->main, "work_tree",
+                     (int)checkout->work_tree, "work", if_named(checkout->work), "sha256",
+                     checkout->format.is_sha256, "reftable", checkout->format.is_reftable, "new",
+                     checkout->is_new, "history", checkout->history);
+}
+
+json_t *changes_encode(const struct changes *changes)
+{
+    json_t *items = json_array(), *checkouts = json_array();
+
+    CHANGES_FOREACH (change, changes)
+        json_array_append_new(items, encode(changes, change));
+    for (size_t i = 0; i < changes->checkout_count; i++)
+        json_array_append_new(checkouts, encode_checkout(&changes->checkouts[i]));
+    return json_pack("{so sb sI so so}", "trees", json_bytes_list(changes->trees.items), "live",
+                     changes->is_live, "unreadable", (json_int_t)changes->unreadable, "checkouts",
+                     checkouts, "changes", items);
+}
+
+static size_t number(const json_t *object, const char *key)
+{
+    return (size_t)json_integer_value(json_object_get(object, key));
+}
+
+static bool flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static char *bytes(const json_t *object, const char *key)
+{
+    return json_to_bytes(json_object_get(object, key));
+}
+
+bool node_decode(const json_t *object, struct node *node)
+{
+    const char *hash = json_word(object, "hash");
+
+    for (enum kind kind = KIND_FILE; kind <= KIND_LINK; kind++)
+        if (text_is(json_word(object, "kind"), kind_name(kind)))
+            node->kind = kind;
+    node->mode = number(object, "mode") & ACCESSPERMS;
+    node->size = number(object, "size");
+    snprintf(node->hash.hex, sizeof node->hash.hex, "%s", hash);
+    return !hash[strspn(hash, "0123456789abcdef")] && (!object || node->kind != KIND_NONE);
+}
+
+/* Some of these paths are given to git, which would follow a "..". */
+static bool stays_beneath(const char *path)
+{
+    AUTO_FREE char *whole = xformat("/%s/", path);
+
+    return *path != '/' && !strstr(whole, "/../");
+}
+
+static bool decode(const json_t *item, struct changes *changes)
+{
+    AUTO_FREE char *path = bytes(item, "path");
+    struct change *change = changes_add(changes, number(item, "tree"), path ? path : "");
+    size_t length = strlen(change->path);
+
+    change->time_ns = json_integer_value(json_object_get(item, "time_ns"));
+    change->target = bytes(item, "target");
+    change->sensitive = bytes(item, "sensitive");
+    change->left_out = bytes(item, "left_out");
+    for (enum git_part part = GIT_NONE; part < GIT_PART_COUNT; part++)
+        if (text_is(json_word(item, "git"), git_part_names[part]))
+            change->git = part;
+    change->git_offset = number(item, "git_offset");
+    change->tracking = (enum tracking)number(item, "tracking");
+    change->checkout = number(item, "checkout");
+    change->ignored = flag(item, "ignored") ? strcspn(change->path, "/") /* as in version 1 */
+                                            : number(item, "ignored");
+    change->database = number(item, "database");
+    change->details = json_incref(json_object_get(item, "details"));
+    return node_decode(json_object_get(item, "before"), &change->before) &&
+           node_decode(json_object_get(item, "after"), &change->after) && length &&
+           stays_beneath(change->path) && change->tree < changes->trees.count &&
+           change->git_offset <= length && change->ignored <= length &&
+           change->database <= length && change->tracking <= TRACKING_SHOWN &&
+           change->checkout <= changes->checkout_count;
+}
+
+static bool decode_checkout(const json_t *item, struct changes *changes)
+{
+    AUTO_FREE char *folder = bytes(item, "folder"), *work = bytes(item, "work");
+    struct checkout checkout = {
+        number(item, "tree"),      folder, number(item, "main"),
+        number(item, "work_tree"), work,   {flag(item, "sha256"), flag(item, "reftable")},
+        flag(item, "new")};
+
+    if (!folder || !stays_beneath(folder) || (work && !stays_beneath(work)) ||
+        checkout.tree >= changes->trees.count || checkout.work_tree >= changes->trees.count ||
+        checkout.main > changes->checkout_count + 1)
+        return false;
+
+    size_t added = changes_add_checkout(changes, &checkout);
+    changes_checkout(changes, added)->history = json_incref(json_object_get(item, "history"));
+    return true;
+}
+
+bool changes_decode(const json_t *document, struct changes *changes)
+{
+    const json_t *items = json_object_get(document, "changes");
+    const json_t *checkouts = json_object_get(document, "checkouts");
+
+    json_to_strv(json_object_get(document, "trees"), &changes->trees);
+    changes->is_live = flag(document, "live");
+    changes->unreadable = number(document, "unreadable");
+    for (size_t i = 0; i < json_array_size(checkouts); i++)
+        if (!decode_checkout(json_array_get(checkouts, i), changes))
+            return false;
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (!decode(json_array_get(items, i), changes))
+            return false;
+    for (size_t i = 0; i < changes->count; i++) {
+        const json_t *item = json_array_get(items, i);
+
+        if (number(item, "partner") >= changes->count)
+            return false;
+        if (json_object_get(item, "partner"))
+            changes->items[i].partner = &changes->items[number(item, "partner")];
+    }
+    return changes->trees.count <= CHANGE_TREES_MAX;
 }

@@ -128,6 +128,9 @@ bool change_is_void(const struct change *change);
 bool change_is_folder(const struct change *change); /* and never a file or link */
 bool change_is_live(const struct changes *changes, const struct change *change);
 
+/* Whether it is to a file that the box got with placeholders for its secrets, or not at all. */
+bool change_is_masked(const struct change *change);
+
 /* Beside the workspace, or in the git folder of a new worktree there. */
 bool change_is_beside(const struct changes *changes, const struct change *change);
 

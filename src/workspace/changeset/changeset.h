@@ -25,7 +25,7 @@ struct changeset {
     char *path;
     struct content content;
     struct changes changes;
-    json_t *lineage; /* workspace/lineage.h; or NULL */
+    json_t *lineage; /* workspace/changeset/lineage.h; or NULL */
 };
 
 #define AUTO_CHANGESET SCOPED(changeset_close)

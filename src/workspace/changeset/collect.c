@@ -17,7 +17,6 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/proto/copy_up.h"
-#include "workspace/apply/times.h"
 
 struct collector {
     size_t tree;
@@ -133,7 +132,7 @@ static struct change *add_change(struct collector *collector, const char *path,
 
     change->before = before->node;
     change->after = after->node;
-    change->time_ns = node_has_content(&after->node) ? time_of(&after->status) : 0;
+    change->time_ns = node_has_content(&after->node) ? file_time_of(&after->status) : 0;
     change->target = after->target ? xstrdup(after->target) : NULL;
     return change;
 }
@@ -203,7 +202,7 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
     bool is_old = is_as_copied(collector, above, &after);
     if (is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
         before.status.st_size == after.status.st_size &&
-        time_of(&before.status) == time_of(&after.status))
+        file_time_of(&before.status) == file_time_of(&after.status))
         return 0;
 
     const char *limit = past_limits(collector, path, above->depth + 1, &after);

@@ -3,8 +3,8 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "workspace/apply/database.h"
 #include "workspace/changeset/capture.h"
+#include "workspace/changeset/database.h"
 #include "workspace/git/program.h"
 
 /* A work tree of the user's, and the changes that its rules judge. */

@@ -176,6 +176,24 @@ int content_copy(int from, int to, struct node *node)
     return 0;
 }
 
+int64_t file_time_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return timespec_ns(now);
+}
+
+int64_t file_time_of(const struct stat *status)
+{
+    struct timespec time = status->st_mtim;
+    int64_t now = file_time_now();
+
+    if (time.tv_sec < 0 || time.tv_sec > now / NS_PER_S)
+        return time.tv_sec < 0 ? 1 : now;
+    return MIN(time.tv_sec * NS_PER_S + time.tv_nsec, now) ?: 1;
+}
+
 struct signature signature_of(const struct stat *status)
 {
     return (struct signature){status->st_dev,
@@ -195,8 +213,6 @@ bool signature_is_racy(const struct signature *signature)
 {
     /* A whole second suggests a file system that keeps nothing finer. */
     uint64_t tick_ms = signature->changed_ns % NS_PER_S ? FINE_TICK_MS : COARSE_TICK_MS;
-    struct timespec now;
 
-    clock_gettime(CLOCK_REALTIME, &now);
-    return signature->changed_ns + tick_ms * NS_PER_MS >= (uint64_t)timespec_ns(now);
+    return signature->changed_ns + tick_ms * NS_PER_MS >= (uint64_t)file_time_now();
 }

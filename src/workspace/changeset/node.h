@@ -54,6 +54,10 @@ char *read_link(int dir, const char *name);
  */
 int content_copy(int from, int to, struct node *node);
 
+/* Nanoseconds since 1970. A file's modification time is clamped to after 0 and not after now. */
+int64_t file_time_now(void);
+int64_t file_time_of(const struct stat *status);
+
 struct signature signature_of(const struct stat *status);
 bool signature_equal(const struct signature *left, const struct signature *right);
 

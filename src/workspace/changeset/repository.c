@@ -4,7 +4,6 @@
  * objects that the new values need are packed from the second copy and checked on their way into
  * the store. The files that all this was read from are dropped.
  */
-#include "workspace/changeset/repository.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -12,9 +11,33 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "workspace/changeset/checkout.h"
+#include "workspace/changeset/collect.h"
 #include "workspace/changeset/git_copy.h"
+#include "workspace/changeset/object_store.h"
 #include "workspace/git/listing.h"
+#include "workspace/git/objects.h"
 #include "workspace/git/refs.h"
+#include <ctype.h>
+
+enum { BEFORE, AFTER, SIDES };
+
+/* One of its checkouts. */
+struct member {
+    size_t number;
+    json_t *refs[SIDES], *index[SIDES];
+};
+
+struct repository {
+    struct capture *capture;
+    struct member *members; /* the main one first */
+    size_t count;
+    struct object_store store;
+    struct strv stash[SIDES];
+    struct strv wanted, known; /* the objects that its changes name, and those that it had */
+    struct strv named;         /* those of the first that only a merge or a rebase names */
+    struct changes values;     /* the changes to its refs, HEADs, indexes and stash */
+    json_t *first_parents;     /* of each new commit */
+};
 
 enum { ABBREVIATION_MIN = 7, PROGRESS_TEXT_MAX = 1 << 20 };
 
@@ -45,7 +68,9 @@ static const struct checkout *checkout_of(const struct repository *repository,
     return changes_checkout(repository->capture->changes, member->number);
 }
 
-const char *member_head(const struct repository *repository, const struct member *member, int side)
+/* The commit of a checkout's HEAD, or NULL. */
+static const char *member_head(const struct repository *repository, const struct member *member,
+                               int side)
 {
     const char *head = git_ref(member->refs[side], "HEAD"), *branch = git_ref_target(head);
     const char *id = branch ? git_ref(repository->members->refs[side], branch) : head;
@@ -308,6 +333,434 @@ static int check_raw(const struct repository *repository)
             return fail("%s: %s", change_git_name(change), change->left_out);
     return 0;
 }
+
+/* The new commits. They are read from the object store, so git has already checked them. */
+
+struct reading {
+    struct repository *repository;
+    json_t *history;
+    json_t *reasons;      /* by the id of a tip: why it is sensitive */
+    struct strv patterns; /* of the sensitive paths, as lines of gitattributes */
+};
+
+static void add_row(const struct reading *job, const char *list, json_t *row)
+{
+    json_array_append_new(json_object_get(job->history, list), row);
+}
+
+/* A commit may be checked out anywhere, so its paths are judged in each work tree that is known. */
+static const char *reason_for(const struct repository *repository, const char *path, bool is_link)
+{
+    const struct capture *capture = repository->capture;
+    const char *reason = sensitive_reason(path, is_link);
+
+    for (size_t i = 0; !reason && i < repository->count; i++) {
+        const struct checkout *checkout =
+            changes_checkout(capture->changes, repository->members[i].number);
+        AUTO_FREE char *whole = checkout->work ? path_join(checkout->work, path) : NULL;
+
+        if (whole)
+            reason = plan_reason_to_track(capture->plan, checkout->work_tree, whole, is_link);
+    }
+    return reason;
+}
+
+/* One NUL must not be enough to keep a hook from being read. */
+static char *as_text_pattern(const char *path)
+{
+    char *pattern = xformat("/%s diff\n", path);
+
+    for (size_t i = 1; i <= strlen(path); i++)
+        if (pattern[i] != '/' && !isalnum((unsigned char)pattern[i]))
+            pattern[i] = '?';
+    return pattern;
+}
+
+static void judge_path(struct reading *job, const char *commit, const char *tip, const char *modes,
+                       const char *path)
+{
+    bool is_link = text_after(modes, ":120000") || strstr(modes, " 120000 ");
+    const char *reason = reason_for(job->repository, path, is_link);
+    AUTO_FREE char *why = reason ? xformat("a commit touches %s", path) : NULL;
+
+    if (!reason)
+        return;
+    add_row(job, "sensitive", json_pack("[sos]", commit, json_bytes(path), reason));
+    strv_take(&job->patterns, as_text_pattern(path));
+    if (!json_object_get(job->reasons, tip))
+        json_object_set_new(job->reasons, tip, json_bytes(why));
+}
+
+/* Each commit is a record "ID TIP PARENTS\tSUBJECT", and then two for each path that it changes. */
+static int read_commits(struct reading *job)
+{
+    struct repository *repository = job->repository;
+    AUTO_STRV struct strv range = {0}, records = {0};
+    struct git_call call = {WORDS("log", "--topo-order", "--reverse", "--source", "--root", "--raw",
+                                  "-z", "--no-renames", "--diff-merges=first-parent",
+                                  "--format=%H %S %P%x09%s", "--ignore-missing", "--stdin"),
+                            .output = &records, .ends_in_nul = true};
+    const char *commit = "", *tip = "";
+
+    git_range(&repository->wanted, &repository->known, &range);
+
+    AUTO_FREE char *lines = strv_join(&range, "\n");
+    AUTO_FD int input = call.input_fd = memory_file(lines, strlen(lines));
+    if (repository->wanted.count && git_run(&repository->store.git, &call) < 0)
+        return -1;
+    for (size_t i = 0; i < records.count; i++) {
+        char *record = records.items[i] + (*records.items[i] == '\n');
+
+        if (*record == ':' && ++i < records.count) {
+            judge_path(job, commit, tip, record, records.items[i]);
+            continue;
+        }
+
+        char *ids = strsep(&record, "\t");
+        commit = strsep(&ids, " ");
+        tip = strsep(&ids, " ") ?: "";
+        json_object_set_new(repository->first_parents, commit,
+                            json_string(strsep(&ids, " ") ?: ""));
+        add_row(job, "commits", json_pack("[so]", commit, json_bytes(record ?: "")));
+    }
+    return 0;
+}
+
+static int write_attributes(const struct reading *job)
+{
+    AUTO_FREE char *text = strv_join(&job->patterns, "");
+    AUTO_FD int store = open_folder(-1, job->repository->store.folder);
+    AUTO_FD int info = make_beneath(store, "info", S_IRWXU);
+
+    if (info < 0 || replace_file(info, "attributes", text, strlen(text)) < 0)
+        return fail_errno("cannot write in %s", job->repository->store.folder);
+    return 0;
+}
+
+static void set_reason(struct change *change, const json_t *reason)
+{
+    change->sensitive = change->sensitive ?: json_to_bytes(reason);
+}
+
+/* `answers` are what its new value is, and the commit that this leads to. */
+static int judge_ref(struct reading *job, struct change *change, const char *id, char **answers)
+{
+    const char *name = change_git_name(change);
+    json_auto_t *unseen = json_string("it names no commit");
+
+    if (!strstr(answers[0], " commit") &&
+        (change->git == GIT_HEAD || text_after(name, "refs/heads/")))
+        return fail("%s names no commit", name);
+    if (strstr(answers[0], " tag"))
+        add_row(job, "tags", json_string(id));
+    set_reason(change, *answers[1] ? json_object_get(job->reasons, id) : unseen);
+    json_object_del(job->reasons, id);
+    return 0;
+}
+
+static char *new_id(const struct content *content, const struct change *change)
+{
+    AUTO_FREE char *value = change->git == GIT_REF || change->git == GIT_HEAD
+                                ? content_value(content, &change->after)
+                                : NULL;
+
+    return value && git_is_id(value) && !change_is_void(change) ? take(&value) : NULL;
+}
+
+static int judge_refs(struct reading *job)
+{
+    const struct repository *repository = job->repository;
+    const struct content *content = &repository->capture->set->content;
+    AUTO_STRV struct strv names = {0}, answers = {0};
+    size_t next = 0;
+
+    CHANGES_FOREACH (change, &repository->values) {
+        char *id = new_id(content, change);
+
+        if (id) {
+            strv_take(&names, id);
+            strv_take(&names, xformat("%s^{commit}", id));
+        }
+    }
+    if (git_resolve(&repository->store.git, &names, &answers) < 0)
+        return -1;
+    CHANGES_FOREACH (change, &repository->values) {
+        AUTO_FREE char *id = new_id(content, change);
+
+        if (id && judge_ref(job, change, id, answers.items + 2 * next++) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* What no ref brings comes with the stash, or with a merge that is under way. */
+static void judge_rest(const struct reading *job)
+{
+    const struct changes *raw = job->repository->capture->changes;
+    const json_t *reason = json_object_iter_value(json_object_iter(job->reasons));
+
+    CHANGES_FOREACH (change, &job->repository->values)
+        if (change->git == GIT_STASH && !change_is_void(change))
+            set_reason(change, reason);
+    CHANGES_FOREACH (change, raw)
+        if (change->git == GIT_PROGRESS &&
+            change_repository(raw, change) == job->repository->members->number)
+            set_reason(change, reason);
+}
+
+static int read_orphans(const struct reading *job)
+{
+    const struct repository *repository = job->repository;
+    AUTO_STRV struct strv left = {0}, tips = {0}, range = {0}, lines = {0};
+    struct git_call call = {WORDS("log", "--format=%H %s", "--ignore-missing", "--stdin"), &range,
+                            &lines};
+
+    CHANGES_FOREACH (change, &repository->values) {
+        const char *name = change_git_name(change);
+        AUTO_FREE char *id = content_value(&repository->capture->set->content, &change->before);
+
+        if (id && git_is_id(id) && !change_is_void(change) &&
+            (change->git == GIT_HEAD || text_after(name, "refs/heads/") ||
+             text_after(name, "refs/tags/")))
+            strv_add(&left, id);
+    }
+    for (size_t i = 0; i < repository->count; i++)
+        git_ref_ids(repository->members[i].refs[AFTER], "refs/", &tips);
+    for (size_t i = 0; i < repository->count; i++)
+        git_ref_ids(repository->members[i].refs[AFTER], "HEAD", &tips);
+    git_range(&left, &tips, &range);
+    if (left.count && git_run(&repository->store.git, &call) < 0)
+        return -1;
+    STRV_FOREACH (line, &lines) {
+        char *subject = line, *id = strsep(&subject, " ");
+
+        add_row(job, "orphans", json_pack("[so]", id, json_bytes(subject ?: "")));
+    }
+    return 0;
+}
+
+/*
+ * Reads the new commits from the store. Sets `first_parents`, marks the values that
+ * bring a sensitive file, and gives the main checkout its `history`, an object with these lists:
+ *
+ *   commits     [ID, SUBJECT] of each new commit, parents first
+ *   sensitive   [ID, PATH, REASON] for each sensitive file that one of them touches
+ *   tags        the ids of the new annotated tags
+ *   named       the ids of the commits that the files of a merge or a rebase name
+ *   orphans     [ID, SUBJECT] of each commit of the user's that no ref reaches any more
+ */
+static int history_read(struct repository *repository)
+{
+    json_auto_t *history = json_pack("{s[] s[] s[] so s[]}", "commits", "sensitive", "tags",
+                                     "named", json_bytes_list(repository->named.items), "orphans");
+    json_auto_t *reasons = json_object();
+    struct reading job = {repository, history, reasons};
+
+    repository->first_parents = allocated(json_object());
+
+    bool failed = read_commits(&job) < 0 || write_attributes(&job) < 0 || judge_refs(&job) < 0 ||
+                  read_orphans(&job) < 0;
+    strv_free(&job.patterns);
+    if (failed)
+        return -1;
+    judge_rest(&job);
+    changes_checkout(repository->capture->changes, repository->members->number)->history =
+        json_incref(history);
+    return 0;
+}
+
+/* What the box's git has staged or committed of each file */
+
+struct marking {
+    struct capture *capture;
+    const struct member *member;
+    struct checkout checkout;
+    json_t *commit[SIDES]; /* listings of HEAD */
+    bool is_shown;         /* the new commits lead from the old HEAD to the new */
+};
+
+static enum blob_match match(const struct marking *job, const char *entry, const struct node *node)
+{
+    AUTO_FD int fd =
+        node_has_content(node) ? content_open_file(&job->capture->set->content, node) : -1;
+
+    return tracking_match(entry, node, fd);
+}
+
+static struct change *change_at(const struct marking *job, const char *path)
+{
+    AUTO_FREE char *whole = job->checkout.work ? path_join(job->checkout.work, path) : NULL;
+    struct change *change =
+        whole ? changes_find(job->capture->changes, job->checkout.work_tree, whole) : NULL;
+
+    return change && change->git == GIT_NONE && !change->left_out ? change : NULL;
+}
+
+/* The user may undo on the host what the box only committed, so those files are kept too. */
+static int add_unchanged(const struct marking *job, const struct strv *paths)
+{
+    struct capture *capture = job->capture;
+    size_t tree = job->checkout.work_tree;
+    AUTO_CHANGES struct changes added = {0};
+
+    STRV_FOREACH (path, paths) {
+        AUTO_FREE char *whole = path_join(job->checkout.work, path);
+
+        if (!changes_find(capture->changes, tree, whole) &&
+            !entry_is_submodule(listing_entry(job->member->index[AFTER], path)) &&
+            collect_unchanged(tree, capture->lowers[tree], whole, &capture->set->content, &added) <
+                0)
+            return -1;
+    }
+    CHANGES_FOREACH (change, &added)
+        classify_file(capture, change);
+    changes_join(capture->changes, &added);
+    return 0;
+}
+
+/* In a new worktree, the detail "blob" is what an edited file is shown against. */
+static void mark_committed(const struct marking *job, const char *path, struct change *change)
+{
+    const char *entry = listing_entry(job->commit[AFTER], path);
+    enum blob_match now = match(job, entry, &change->after);
+    bool is_checked_out = change_is_in_new_worktree(job->capture->changes, change);
+
+    if (now == BLOB_DIFFERS) {
+        change->tracking = TRACKING_EDITED;
+        if (is_checked_out && entry && !entry_is_submodule(entry))
+            change_set_detail(change, "blob", json_string(entry));
+        return;
+    }
+    change->tracking =
+        job->is_shown && now == BLOB_SAME && !change->sensitive &&
+                !(change->after.mode & S_IWOTH) &&
+                match(job, listing_entry(job->commit[BEFORE], path), &change->before) == BLOB_SAME
+            ? TRACKING_SHOWN
+            : TRACKING_COMMITTED;
+    if (is_checked_out)
+        free(take(&change->sensitive));
+}
+
+/* The blobs of an entry that the reader has seen neither in a commit nor in the file. */
+static json_t *list_unseen(const struct marking *job, const char *path, const char *entry)
+{
+    const struct change *file = change_at(job, path);
+    AUTO_STRV struct strv blobs = {0}, seen = {0};
+    json_t *unseen = json_array();
+
+    entry_blobs(entry, &blobs);
+    for (int side = BEFORE; side < SIDES; side++)
+        entry_blobs(listing_entry(job->commit[side], path), &seen);
+    if (file && !change_is_void(file) && match(job, entry, &file->after) != BLOB_DIFFERS)
+        return unseen;
+    STRV_FOREACH (blob, &blobs)
+        if (!strv_has(&seen, blob))
+            json_array_append_new(unseen, json_string(blob));
+    return unseen;
+}
+
+/* NULL if the entry only followed HEAD. */
+static const char *name_staging(const struct marking *job, const char *path)
+{
+    const char *entry = listing_entry(job->member->index[AFTER], path);
+    const char *committed = listing_entry(job->commit[AFTER], path);
+
+    if (entry_is_unmerged(entry))
+        return "unmerged";
+    if (!entry_same(entry, committed))
+        return !entry ? "deleted" : !committed ? "added" : "modified";
+    if (entry && strchr(entry, 'S'))
+        return "skipped";
+    return entry_same(committed, listing_entry(job->commit[BEFORE], path)) ? "unstaged" : NULL;
+}
+
+/* The index's detail "staged" has a row for each: [HOW, PATH, ENTRY IN HEAD, UNSEEN BLOBS]. */
+static void describe_staged(const struct marking *job, const struct strv *paths,
+                            struct change *index)
+{
+    json_t *rows = json_array();
+
+    STRV_FOREACH (path, paths) {
+        const char *entry = listing_entry(job->member->index[AFTER], path);
+        const char *how = name_staging(job, path);
+        AUTO_FREE char *whole = path_join(job->checkout.work ?: "", path);
+
+        if (!how)
+            continue;
+        json_array_append_new(rows, json_pack("[soso]", how, json_bytes(path),
+                                              listing_entry(job->commit[AFTER], path) ?: "",
+                                              list_unseen(job, path, entry)));
+        if (!index->sensitive && plan_reason_to_track(job->capture->plan, job->checkout.work_tree,
+                                                      whole, entry_mode(entry) == S_IFLNK))
+            index->sensitive = xformat("it stages %s", path);
+    }
+    change_set_detail(index, "staged", rows);
+}
+
+/* Their folders are only as sensitive as the files in them. */
+static void clear_checked_out_folders(const struct marking *job)
+{
+    const struct changes *changes = job->capture->changes;
+
+    CHANGES_FOREACH (change, changes)
+        if (change->checkout == job->member->number && change->after.kind == KIND_DIR &&
+            change_is_in_new_worktree(changes, change))
+            free(take(&change->sensitive));
+}
+
+static int mark_files(const struct marking *job, const struct strv *staged)
+{
+    AUTO_STRV struct strv committed = {0};
+
+    listing_compare(job->commit[BEFORE], job->commit[AFTER], &committed);
+    if (!job->capture->is_migration &&
+        (add_unchanged(job, staged) < 0 || add_unchanged(job, &committed) < 0))
+        return -1;
+    STRV_FOREACH (path, staged)
+        if (change_at(job, path))
+            change_at(job, path)->tracking = TRACKING_STAGED;
+    STRV_FOREACH (path, &committed)
+        if (change_at(job, path))
+            mark_committed(job, path, change_at(job, path));
+    clear_checked_out_folders(job);
+    return 0;
+}
+
+static bool leads_back(const json_t *first_parents, const char *commit, const char *start)
+{
+    while (commit && json_object_get(first_parents, commit))
+        commit = json_word(first_parents, commit);
+    return git_same(commit, start ?: "");
+}
+
+/* Sets `tracking` on each changed file of a checkout, and describes what is staged. */
+static int tracking_mark(struct repository *repository, const struct member *member)
+{
+    const char *start = member_head(repository, member, BEFORE);
+    const char *end = member_head(repository, member, AFTER);
+    json_auto_t *before = NULL, *after = NULL;
+    AUTO_STRV struct strv staged = {0};
+
+    listing_compare(member->index[BEFORE], member->index[AFTER], &staged);
+    if (!staged.count && git_same(start, end))
+        return 0;
+    if (listing_of_commit(&repository->store.git, start, &before) < 0 ||
+        listing_of_commit(&repository->store.git, end, &after) < 0)
+        return -1;
+
+    struct marking job = {repository->capture,
+                          member,
+                          *changes_checkout(repository->capture->changes, member->number),
+                          {before, after},
+                          leads_back(repository->first_parents, end, start)};
+    AUTO_FREE char *index = path_join(job.checkout.folder, "index");
+    if (job.checkout.work && mark_files(&job, &staged) < 0)
+        return -1;
+    describe_staged(&job, &staged, changes_find(&repository->values, job.checkout.tree, index));
+    return 0;
+}
+
+/* Whole repositories */
 
 static bool changes_any_value(const struct repository *repository)
 {

@@ -75,6 +75,18 @@ void entry_blobs(const char *entry, struct strv *ids)
             strv_add(ids, entry_id(stage).hex);
 }
 
+enum blob_match tracking_match(const char *entry, const struct node *node, int fd)
+{
+    unsigned mode =
+        node->kind == KIND_LINK ? S_IFLNK : S_IFREG | (node->mode & S_IXUSR ? 0755 : 0644);
+
+    if (!entry || entry_is_submodule(entry))
+        return node_has_content(node) ? BLOB_DIFFERS : BLOB_SAME;
+    if (!node_has_content(node) || entry_is_unmerged(entry) || entry_mode(entry) != mode || fd < 0)
+        return BLOB_DIFFERS;
+    return git_blob_match(entry_id(entry).hex, fd, node->size, node->hash.hex);
+}
+
 /* Cuts "FACTS\tPATH" in two, and returns the path; NULL if it has none. */
 static char *cut_path(char *record)
 {

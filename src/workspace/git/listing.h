@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/json.h"
+#include "workspace/changeset/node.h"
 #include "workspace/git/objects.h"
 
 /* NULL if the path is not listed. */
@@ -26,6 +27,9 @@ unsigned entry_mode(const char *entry); /* of its first stage; 0 for NULL */
 struct git_id entry_id(const char *entry);
 bool entry_is_unmerged(const char *entry);
 bool entry_is_submodule(const char *entry);
+
+/* Whether the file `node`, which is open as `fd`, has the content of `entry`. That may be NULL. */
+enum blob_match tracking_match(const char *entry, const struct node *node, int fd);
 
 /* Adds the blob of each stage. */
 void entry_blobs(const char *entry, struct strv *ids);

@@ -447,3 +447,11 @@ int mirror_make_delta(const struct mirror *delta, const struct mirror *base,
     *needs_base = pass.git_depth < 0; /* an overlay ignores the mark on the top of a layer */
     return 0;
 }
+
+int mirror_remove(int dir, const char *name)
+{
+    AUTO_FD int fd = open_folder(dir, name);
+
+    /* The index goes first, so that it never describes half a copy. */
+    return fd >= 0 && remove_tree(fd, "index") < 0 ? -1 : remove_tree(dir, name);
+}

@@ -25,3 +25,6 @@ bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
  */
 int mirror_make_delta(const struct mirror *delta, const struct mirror *base,
                       const struct scope *scope, struct survey *survey, bool *needs_base);
+
+/* Removes the mirror `name` in `dir`. On failure it sets errno, and no message. */
+int mirror_remove(int dir, const char *name);

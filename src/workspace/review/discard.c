@@ -7,8 +7,8 @@
 #include "workspace/apply/transaction.h"
 #include "workspace/changeset/migrate.h"
 #include "workspace/plan.h"
+#include "workspace/review/last_diff.h"
 #include "workspace/review/review.h"
-#include "workspace/review/shown.h"
 
 /* What was applied can still be undone, so only the content of the rest goes. */
 static int drop_pending(const struct state *state, const struct run *run, size_t applies)

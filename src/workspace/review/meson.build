@@ -1,10 +1,9 @@
 core_sources += files(
   'describe.c',
   'diff.c',
-  'diff_git.c',
   'discard.c',
   'hunks.c',
+  'last_diff.c',
   'patch.c',
-  'shown.c',
   'summary.c',
 )

@@ -42,7 +42,3 @@ void print_git_line(const struct printer *printer, const char *line, size_t leng
 /* A line that is no part of a patch. No character of it can start another. */
 void print_remark(const struct printer *printer, enum colour colour, const char *format, ...)
     PRINTF(3, 4);
-
-/* diff_git.c: what a change to a ref, a stash or an index holds, and a repository's new commits. */
-int print_git_value(const struct printer *printer, const struct change *change);
-int print_history(const struct printer *printer, size_t repository);

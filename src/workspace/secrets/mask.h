@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/base/strv.h"
-#include "workspace/secrets/slots.h"
+#include "workspace/secrets/spans.h"
 
 /* A value that the run brokers. The strings belong to the caller. */
 struct known_secret {

@@ -1,8 +1,7 @@
 core_sources += files(
-  'checked.c',
+  'clean_cache.c',
   'mask.c',
   'recognise.c',
   'scan.c',
-  'slots.c',
-  'tracking.c',
+  'spans.c',
 )

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "workspace/mirror/scan.h"
-#include "workspace/secrets/checked.h"
+#include "workspace/secrets/clean_cache.h"
 #include "workspace/workspace.h"
 
 struct screen {

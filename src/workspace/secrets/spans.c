@@ -2,7 +2,7 @@
  * No two programs read these files alike, so this is generous: a line that is commented out is read
  * like any other, and what is no assignment is still searched for URLs and tokens.
  */
-#include "workspace/secrets/slots.h"
+#include "workspace/secrets/spans.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"

@@ -4,7 +4,7 @@
  * Then come the files in the order of the last scan, since a lookup by hash for each of them would
  * miss the processor's cache.
  */
-#include "workspace/secrets/checked.h"
+#include "workspace/secrets/clean_cache.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"

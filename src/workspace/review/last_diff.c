@@ -1,4 +1,4 @@
-#include "workspace/review/shown.h"
+#include "workspace/review/last_diff.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"

@@ -1,4 +1,4 @@
-#include "workspace/apply/database.h"
+#include "workspace/changeset/database.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"

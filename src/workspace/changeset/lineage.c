@@ -1,4 +1,4 @@
-#include "workspace/lineage.h"
+#include "workspace/changeset/lineage.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
