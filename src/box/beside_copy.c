@@ -28,7 +28,7 @@ static const char draft_name[] = RUN_BESIDE ".new";
 struct copier {
     const struct beside *beside;
     int draft;
-    uint64_t budget; /* as for hollow_bytes_fit */
+    uint64_t budget; /* as for sparse_bytes_fit */
     json_t *left_out;
     json_int_t left_out_count;
 };
@@ -133,7 +133,7 @@ static const char *why_left_out(struct copier *copier, const struct item *item)
         return "it is in the place of the workspace or of motte's state folder";
     if (!S_ISREG(item->status.st_mode) && !S_ISLNK(item->status.st_mode))
         return "it is not a file, a folder or a link";
-    if (!hollow_bytes_fit(&item->status, &copier->budget))
+    if (!sparse_bytes_fit(&item->status, &copier->budget))
         return "it is mostly holes or hard links";
     return has_room(copier, item) ? NULL : strerror(ENOSPC);
 }
@@ -356,7 +356,7 @@ void beside_keep(const struct beside *beside, int scratch)
         return;
 
     json_auto_t *left_out = allocated(json_array());
-    struct copier copier = {beside, -1, HOLLOW_BYTES_MAX, left_out};
+    struct copier copier = {beside, -1, SPARSE_BYTES_MAX, left_out};
     reserve_release_if_needed(beside->state);
     if (dir >= 0 && copy_out(&copier, dir) == 0)
         return;

@@ -40,8 +40,8 @@ static int set_environment(void *path)
 /* What one of the user's own programs prints; "" if it cannot be run. */
 static char *ask(const struct findings *found, const char *argv[])
 {
-    AUTO_FREE char *program = installed_find(*argv, &found->foreign, true);
-    AUTO_FREE char *path = installed_search_path(&found->foreign);
+    AUTO_FREE char *program = installed_find(*argv, &found->untrusted, true);
+    AUTO_FREE char *path = installed_search_path(&found->untrusted);
     char *answer = NULL;
 
     *argv = program; /* Python finds its library by this */
@@ -249,7 +249,7 @@ static void find_go(struct findings *found)
 
 /* Lists are of words. */
 static const struct project_language {
-    const char *signs; /* files at the top of a project */
+    const char *markers; /* files at the top of a project */
     const char *preset;
     const char *folders; /* in the home, and with no token in them */
     void (*find)(struct findings *found);
@@ -282,11 +282,11 @@ static bool any_matches(const char *pattern, const struct strv *names)
 
 static bool is_used(const struct project_language *language, const struct strv *names)
 {
-    AUTO_STRV struct strv signs = {0};
+    AUTO_STRV struct strv markers = {0};
 
-    strv_split(&signs, language->signs, " ");
-    STRV_FOREACH (sign, &signs)
-        if (any_matches(sign, names))
+    strv_split(&markers, language->markers, " ");
+    STRV_FOREACH (marker, &markers)
+        if (any_matches(marker, names))
             return true;
     return false;
 }
@@ -365,7 +365,7 @@ void findings_gather(struct findings *found, const char *workspace)
 
     found->workspace = workspace;
     found->tracked = json_object();
-    installed_foreign(workspace, user_home(), &found->foreign);
+    installed_foreign(workspace, user_home(), &found->untrusted);
     list_dir(top, "", &names);
     for (size_t i = 0; i < COUNT(languages); i++)
         if (is_used(&languages[i], &names))
@@ -387,5 +387,5 @@ void findings_free(struct findings *found)
     strv_free(&found->hosts);
     strv_free(&found->suggested);
     strv_free(&found->notes);
-    strv_free(&found->foreign);
+    strv_free(&found->untrusted);
 }

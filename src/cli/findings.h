@@ -13,7 +13,7 @@ struct findings {
     struct strv hosts;
     struct strv suggested; /* hosts that the project names */
     struct strv notes;
-    struct strv foreign; /* folders whose programs are not to be run */
+    struct strv untrusted; /* folders whose programs are not to be run */
 };
 
 /* Finds the project's languages and likely secrets, and the user's registries for those languages.

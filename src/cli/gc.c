@@ -19,14 +19,14 @@
 /* A run's folder is made an instant before it is locked. */
 enum { HALF_MADE_SECONDS = 60 };
 
-struct sweep {
+struct gc_job {
     const struct state *state;
     int runs;
     double age;
     bool drops_pending;
     size_t removed, running, pending, recent, failed, modules;
-    struct upkeep upkeep;
-    struct image_sweep images;
+    struct gc_totals totals;
+    struct image_gc images;
 };
 
 static bool is_older(int dir, const char *name, double seconds)
@@ -36,114 +36,114 @@ static bool is_older(int dir, const char *name, double seconds)
     return fstatat(dir, name, &status, 0) == 0 && difftime(time(NULL), status.st_mtime) >= seconds;
 }
 
-static int sweep_half_made(struct sweep *sweep, const char *id)
+static int collect_half_made(struct gc_job *job, const char *id)
 {
-    AUTO_FD int fd = open_beneath(sweep->runs, id, O_RDONLY | O_DIRECTORY, 0);
+    AUTO_FD int fd = open_beneath(job->runs, id, O_RDONLY | O_DIRECTORY, 0);
 
     if (fd < 0 || !is_older(fd, ".", HALF_MADE_SECONDS) || flock(fd, LOCK_EX | LOCK_NB) < 0)
         return 0;
-    sweep->upkeep.bytes_freed += disk_usage(sweep->runs, id);
-    if (remove_tree(sweep->runs, id) < 0)
+    job->totals.bytes_freed += disk_usage(job->runs, id);
+    if (remove_tree(job->runs, id) < 0)
         return fail_errno("cannot remove run %s", id);
-    sweep->removed++;
+    job->removed++;
     return 0;
 }
 
-static int sweep_run(struct sweep *sweep, const char *id)
+static int collect_run(struct gc_job *job, const char *id)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
     size_t pending = 0;
 
-    if (run_open(sweep->state, id, &run) < 0)
-        return errno == ENOENT ? sweep_half_made(sweep, id) : -1;
+    if (run_open(job->state, id, &run) < 0)
+        return errno == ENOENT ? collect_half_made(job, id) : -1;
     /* A run that cannot be sealed still holds its changes, so it too goes only when asked. */
-    if (run_recover(sweep->state, &run) < 0 && !sweep->drops_pending)
+    if (run_recover(job->state, &run) < 0 && !job->drops_pending)
         return -1;
-    if ((!run.end && !sweep->drops_pending) || run_lock(&run) < 0) {
-        sweep->running++;
+    if ((!run.end && !job->drops_pending) || run_lock(&run) < 0) {
+        job->running++;
         return 0;
     }
-    if (!sweep->drops_pending && review_pending(&run, &pending) < 0)
+    if (!job->drops_pending && review_pending(&run, &pending) < 0)
         return -1;
     if (pending)
-        sweep->pending++;
-    else if (sweep->age > 0 && !is_older(run.fd, run.end ? "end.json" : "run.json", sweep->age))
-        sweep->recent++;
+        job->pending++;
+    else if (job->age > 0 && !is_older(run.fd, run.end ? "end.json" : "run.json", job->age))
+        job->recent++;
     else {
-        sweep->upkeep.bytes_freed += disk_usage(sweep->runs, id);
-        sweep->removed++;
-        return run_remove(sweep->state, &run);
+        job->totals.bytes_freed += disk_usage(job->runs, id);
+        job->removed++;
+        return run_remove(job->state, &run);
     }
     return 0;
 }
 
 /* wasmer reads one only as it starts. */
-static void sweep_modules(struct sweep *sweep)
+static void collect_modules(struct gc_job *job)
 {
-    AUTO_FD int store = open_beneath(sweep->state->fd, COMPILED_STORE, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int store = open_beneath(job->state->fd, COMPILED_STORE, O_PATH | O_DIRECTORY, 0);
     AUTO_STRV struct strv names = {0};
 
     list_dir(store, "", &names);
     STRV_FOREACH (name, &names)
-        if (sweep->age == 0 || is_older(store, name, sweep->age)) {
-            sweep->upkeep.bytes_freed += disk_usage(store, name);
-            sweep->modules += unlinkat(store, name, 0) == 0;
+        if (job->age == 0 || is_older(store, name, job->age)) {
+            job->totals.bytes_freed += disk_usage(store, name);
+            job->modules += unlinkat(store, name, 0) == 0;
         }
 }
 
-static void tell_removed(size_t count, const char *thing)
+static void report_removed(size_t count, const char *thing)
 {
     if (count)
         say_detail("with %zu %s%s", count, thing, plural(count));
 }
 
-static void tell_kept(size_t count, const char *thing, const char *why)
+static void report_kept(size_t count, const char *thing, const char *why)
 {
     if (count)
         say_detail("kept %zu %s%s %s", count, thing, plural(count), why);
 }
 
-static void tell(const struct sweep *sweep)
+static void report(const struct gc_job *job)
 {
-    const struct upkeep *upkeep = &sweep->upkeep;
+    const struct gc_totals *totals = &job->totals;
 
-    say("removed %zu run%s and %zu mirror%s, which took %s", sweep->removed, plural(sweep->removed),
-        upkeep->mirrors_removed, plural(upkeep->mirrors_removed),
-        text_size(upkeep->bytes_freed + sweep->images.bytes_freed).text);
-    tell_removed(sweep->images.removed, "unpacked image");
-    tell_removed(sweep->modules, "compiled module");
-    tell_kept(sweep->pending, "run", "with pending changes; --pending drops those too");
-    tell_kept(sweep->running, "run", "in use");
-    tell_kept(sweep->recent, "run", "too recent for --older-than");
-    tell_kept(upkeep->mirrors_kept, "mirror", "in use");
-    tell_kept(sweep->images.in_use, "unpacked image", "in use");
-    tell_kept(upkeep->homes_kept, "home", "(see `motte homes --help`)");
+    say("removed %zu run%s and %zu mirror%s, which took %s", job->removed, plural(job->removed),
+        totals->mirrors_removed, plural(totals->mirrors_removed),
+        text_size(totals->bytes_freed + job->images.bytes_freed).text);
+    report_removed(job->images.removed, "unpacked image");
+    report_removed(job->modules, "compiled module");
+    report_kept(job->pending, "run", "with pending changes; --pending drops those too");
+    report_kept(job->running, "run", "in use");
+    report_kept(job->recent, "run", "too recent for --older-than");
+    report_kept(totals->mirrors_kept, "mirror", "in use");
+    report_kept(job->images.in_use, "unpacked image", "in use");
+    report_kept(totals->homes_kept, "home", "(see `motte homes --help`)");
 }
 
 static int gc_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_STRV struct strv ids = {0};
-    struct sweep sweep = {&state, .drops_pending = flag_value(arguments, "pending")};
+    struct gc_job job = {&state, .drops_pending = flag_value(arguments, "pending")};
 
-    if (duration_parse(flag_value(arguments, "older-than") ?: DEFAULT_AGE, &sweep.age) < 0)
+    if (duration_parse(flag_value(arguments, "older-than") ?: DEFAULT_AGE, &job.age) < 0)
         return fail_context("--older-than");
     if (state_open(&state) < 0 || run_list(&state, &ids) < 0)
         return -1;
 
     AUTO_FD int runs = open_beneath(state.fd, "runs", O_RDONLY | O_DIRECTORY, 0);
-    sweep.runs = runs;
+    job.runs = runs;
     STRV_FOREACH (id, &ids)
-        if (sweep_run(&sweep, id) < 0) {
+        if (collect_run(&job, id) < 0) {
             say_error(); /* one damaged run must not keep the others */
-            sweep.failed++;
+            job.failed++;
         }
-    sweep_modules(&sweep);
-    sweep.images.age = sweep.age;
-    if (gc_stores(&state, &sweep.upkeep) < 0 || images_sweep(&state, &sweep.images) < 0)
+    collect_modules(&job);
+    job.images.age = job.age;
+    if (gc_stores(&state, &job.totals) < 0 || images_gc(&state, &job.images) < 0)
         return -1;
-    tell(&sweep);
-    return sweep.failed ? EXIT_ERROR : 0;
+    report(&job);
+    return job.failed ? EXIT_ERROR : 0;
 }
 
 const struct command gc_command = {

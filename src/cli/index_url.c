@@ -19,7 +19,7 @@ static bool may_hold_token(const char *path)
     return path[strspn(path, LETTERS DIGITS "/._~%@+-")];
 }
 
-static bool can_be_dialled(const char *host)
+static bool is_reachable(const char *host)
 {
     struct in6_addr address;
 
@@ -43,7 +43,7 @@ bool index_url_parse(const char *text, struct index_url *url)
      */
     if (strchr(rest, '@') && (strchr(authority, ':') || !strchr(authority, '.') || *rest != '/'))
         return false;
-    if (endpoint_parse(at ? at + 1 : authority, &endpoint) < 0 || !can_be_dialled(endpoint.host))
+    if (endpoint_parse(at ? at + 1 : authority, &endpoint) < 0 || !is_reachable(endpoint.host))
         return false;
 
     *url = (struct index_url){endpoint_text(endpoint.host, endpoint.port)};

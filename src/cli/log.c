@@ -13,7 +13,7 @@
 
 enum { FOLLOW_PAUSE_MS = 100 };
 
-struct view {
+struct log_printer {
     bool as_json, only_denied;
     struct renderer renderer;
     uint64_t shown;
@@ -25,26 +25,26 @@ static bool is_denial(const json_t *event)
            text_is(json_word(event, "type"), "limit");
 }
 
-static void show(struct view *view, const struct record_reader *reader)
+static void show(struct log_printer *printer, const struct record_reader *reader)
 {
-    render_set_origin(&view->renderer, reader->event);
-    if (!reader->event || (view->only_denied && !is_denial(reader->event)))
+    render_set_origin(&printer->renderer, reader->event);
+    if (!reader->event || (printer->only_denied && !is_denial(reader->event)))
         return;
-    view->shown++;
-    if (view->as_json) {
+    printer->shown++;
+    if (printer->as_json) {
         /* This leaves a line that motte wrote as it is. Someone else's is not safe to show. */
         text_print(stdout, reader->line, reader->length, "");
         putchar('\n');
     } else
-        render_event(&view->renderer, reader->event);
+        render_event(&printer->renderer, reader->event);
 }
 
-static int show_new_lines(struct view *view, struct record_reader *reader)
+static int show_new_lines(struct log_printer *printer, struct record_reader *reader)
 {
     int more;
 
     while ((more = reader_next(reader)) > 0)
-        show(view, reader);
+        show(printer, reader);
     if (more == 0 && fflush(stdout) != 0)
         return fail_errno("cannot write the output");
     return more;
@@ -54,7 +54,7 @@ static int show_new_lines(struct view *view, struct record_reader *reader)
  * Opens the run afresh to learn whether it has ended, or was killed. Each look comes before a read
  * of the record, so the last read has every line.
  */
-static int follow(const struct state *state, struct run *run, struct view *view,
+static int follow(const struct state *state, struct run *run, struct log_printer *printer,
                   struct record_reader *reader)
 {
     while (!run->end) {
@@ -63,14 +63,14 @@ static int follow(const struct state *state, struct run *run, struct view *view,
         *run = (struct run)RUN_CLOSED;
         poll(NULL, 0, FOLLOW_PAUSE_MS);
         if (run_open(state, earlier.id, run) < 0 || run_recover(state, run) < 0 ||
-            show_new_lines(view, reader) < 0)
+            show_new_lines(printer, reader) < 0)
             return -1;
     }
     return 0;
 }
 
-static int conclude(const struct run *run, const struct view *view,
-                    const struct record_reader *reader, bool recovered)
+static int finish(const struct run *run, const struct log_printer *printer,
+                  const struct record_reader *reader, bool recovered)
 {
     AUTO_FREE char *fault = record_fault(reader, run);
 
@@ -80,7 +80,7 @@ static int conclude(const struct run *run, const struct view *view,
     }
     if (!recovered)
         return -1;
-    if (view->only_denied && view->shown == 0)
+    if (printer->only_denied && printer->shown == 0)
         say("the record has no denial, and no limit was hit");
     if (!run->end)
         say("run %s is still going; -f follows it", run->id);
@@ -118,7 +118,7 @@ static int log_main(const struct arguments *arguments)
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
     AUTO_READER struct record_reader reader = {0};
-    struct view view = {
+    struct log_printer printer = {
         .as_json = flag_value(arguments, "json"),
         .only_denied = flag_value(arguments, "denied"),
         .renderer = {.out = stdout},
@@ -128,13 +128,13 @@ static int log_main(const struct arguments *arguments)
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
     if (run.fd >= 0 && flag_value(arguments, "kept"))
         return print_kept(&run, flag_value(arguments, "kept"));
-    if (run.fd < 0 || reader_open(run.fd, &reader) < 0 || show_new_lines(&view, &reader) < 0)
+    if (run.fd < 0 || reader_open(run.fd, &reader) < 0 || show_new_lines(&printer, &reader) < 0)
         return -1;
-    if (recovered && flag_value(arguments, "follow") && follow(&state, &run, &view, &reader) < 0)
+    if (recovered && flag_value(arguments, "follow") && follow(&state, &run, &printer, &reader) < 0)
         return -1;
-    render_finish(&view.renderer);
+    render_finish(&printer.renderer);
     fflush(stdout);
-    return conclude(&run, &view, &reader, recovered);
+    return finish(&run, &printer, &reader, recovered);
 }
 
 const struct command log_command = {

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-static bool has_person(void)
+static bool is_interactive(void)
 {
     return !say_is_quiet() && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
            isatty(STDERR_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp();
@@ -90,12 +90,12 @@ static int show(const struct run *run)
     if (!page_diff(run) && review_diff(NULL, run, &(struct diff_options){0}, stdout) < 0)
         return -1;
     fflush(stdout);
-    return review_recall_sensitive(run);
+    return review_summary_of_sensitive(run);
 }
 
 int offer_changes(const struct state *state, const struct run *run, bool may_ask)
 {
-    for (char choice = 0; may_ask && has_person() && choice != 'k';) {
+    for (char choice = 0; may_ask && is_interactive() && choice != 'k';) {
         choice = ask();
         if (choice == 'a')
             return review_apply(state, run, &(struct apply_options){0});

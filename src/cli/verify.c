@@ -13,26 +13,26 @@ static bool is_hash(const char *text)
     return strlen(text) == length && strspn(text, "0123456789abcdefABCDEF") == length;
 }
 
-static void print_intact(const struct run *run, const struct verdict *verdict, bool has_head)
+static void print_intact(const struct run *run, const struct verdict *result, bool has_head)
 {
-    const char *phase = !run->end              ? "intact so far, and the run is still going"
-                        : verdict->interrupted ? "intact, but the run was interrupted"
-                                               : "intact";
+    const char *phase = !run->end             ? "intact so far, and the run is still going"
+                        : result->interrupted ? "intact, but the run was interrupted"
+                                              : "intact";
 
-    printf("run %s: the record is %s (%" PRIu64 " event%s%s)\n", run->id, phase, verdict->count,
-           plural(verdict->count), has_head ? ", and the head that you gave" : "");
-    if (verdict->interrupted && !has_head)
+    printf("run %s: the record is %s (%" PRIu64 " event%s%s)\n", run->id, phase, result->count,
+           plural(result->count), has_head ? ", and the head that you gave" : "");
+    if (result->interrupted && !has_head)
         puts(
             "Either motte was killed, or someone cut off the end of the record and removed "
             "end.json.\nOnly --head, with a head that was kept elsewhere, can tell the two apart.");
-    printf("head %s\n", verdict->head.hex);
+    printf("head %s\n", result->head.hex);
 }
 
 static int verify_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
-    AUTO_VERDICT struct verdict verdict = {0};
+    AUTO_VERDICT struct verdict result = {0};
     const char *head = flag_value(arguments, "head");
 
     if (head && !is_hash(head))
@@ -40,15 +40,15 @@ static int verify_main(const struct arguments *arguments)
 
     /* Recovery refuses a damaged record, and that is just the one to pass a verdict on. */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
-    if (run.fd < 0 || record_verify(&run, head, &verdict) < 0)
+    if (run.fd < 0 || record_verify(&run, head, &result) < 0)
         return -1;
-    if (verdict.fault) {
-        printf("run %s: the record is NOT intact: %s\n", run.id, verdict.fault);
+    if (result.fault) {
+        printf("run %s: the record is NOT intact: %s\n", run.id, result.fault);
         return EXIT_NOT_INTACT;
     }
     if (!recovered)
         return -1;
-    print_intact(&run, &verdict, head);
+    print_intact(&run, &result, head);
     return 0;
 }
 

@@ -61,7 +61,7 @@ int fingerprint_take(int source, struct fingerprint *print)
     return 0;
 }
 
-void fingerprint_settle(const struct fingerprint *print)
+void fingerprint_wait_for_tick(const struct fingerprint *print)
 {
     /* The kernel's tick, or that of a file system which keeps only seconds. */
     int64_t grain = print->newest.tv_nsec ? 20LL * NS_PER_MS : 2LL * NS_PER_S;

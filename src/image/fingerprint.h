@@ -14,4 +14,4 @@ struct fingerprint {
 int fingerprint_take(int source, struct fingerprint *print);
 
 /* Waits until a further change would get a later time than any that was seen. */
-void fingerprint_settle(const struct fingerprint *print);
+void fingerprint_wait_for_tick(const struct fingerprint *print);

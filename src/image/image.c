@@ -21,42 +21,42 @@
 
 enum { IMAGE_FORMAT = 1, SOURCE_DIGITS = 16 };
 
-static int sweep_entry(int store, const char *name, struct image_sweep *sweep)
+static int collect_entry(int store, const char *name, struct image_gc *gc)
 {
     AUTO_FD int entry = open_beneath(store, name, O_RDONLY | O_DIRECTORY, 0);
     struct stat status;
 
     if (entry < 0 || flock(entry, LOCK_EX | LOCK_NB) < 0) {
-        sweep->in_use += errno == EWOULDBLOCK;
+        gc->in_use += errno == EWOULDBLOCK;
         return 0;
     }
-    if (sweep->age > 0 && fstatat(entry, FACTS, &status, 0) == 0 &&
-        difftime(time(NULL), status.st_mtime) < sweep->age)
+    if (gc->age > 0 && fstatat(entry, FACTS, &status, 0) == 0 &&
+        difftime(time(NULL), status.st_mtime) < gc->age)
         return 0;
-    sweep->bytes_freed += disk_usage(store, name);
-    sweep->removed++;
+    gc->bytes_freed += disk_usage(store, name);
+    gc->removed++;
     /* The facts go first, so that what an interrupted removal leaves is not taken for whole. */
     if (remove_tree(entry, FACTS) < 0 || remove_tree(store, name) < 0)
         return fail_errno("cannot remove " STORE "/%s from the state folder", name);
     return 0;
 }
 
-static int sweep_store(int store, const char *prefix, struct image_sweep *sweep)
+static int collect_store(int store, const char *prefix, struct image_gc *gc)
 {
     AUTO_STRV struct strv names = {0};
 
     list_dir(store, "", &names);
     STRV_FOREACH (name, &names)
-        if (text_after(name, prefix) && sweep_entry(store, name, sweep) < 0)
+        if (text_after(name, prefix) && collect_entry(store, name, gc) < 0)
             return -1;
     return 0;
 }
 
-int images_sweep(const struct state *state, struct image_sweep *sweep)
+int images_gc(const struct state *state, struct image_gc *gc)
 {
     AUTO_FD int store = open_beneath(state->fd, STORE, O_PATH | O_DIRECTORY, 0);
 
-    return sweep_store(store, "", sweep);
+    return collect_store(store, "", gc);
 }
 
 /* A sweep may remove the folder while this waits for it. */
@@ -75,11 +75,11 @@ static int hold_entry(int store, const char *name)
     }
 }
 
-static int unpack(const struct unpacking *job, const struct fingerprint *before, json_t **facts)
+static int unpack(const struct unpacker_job *job, const struct fingerprint *before, json_t **facts)
 {
     struct fingerprint after;
 
-    fingerprint_settle(before);
+    fingerprint_wait_for_tick(before);
     if (unpacker_run(job, facts) < 0 || fingerprint_take(job->source, &after) < 0)
         return -1;
     if (!text_is(before->hash.hex, after.hash.hex))
@@ -102,7 +102,7 @@ static int fill_entry(const struct image_request *request, int source,
         remove_tree(image->hold, WORK) < 0 ? -1 : make_beneath(image->hold, WORK, 0700);
     if (work < 0 || fchownat(work, "", request->uid, request->gid, AT_EMPTY_PATH) < 0)
         return fail_errno("cannot make its place in the state folder");
-    if (unpack(&(struct unpacking){source, work, lock, request->uid, request->gid}, print,
+    if (unpack(&(struct unpacker_job){source, work, lock, request->uid, request->gid}, print,
                &image->facts) < 0)
         return -1;
     json_object_set_new(image->facts, "version", json_integer(IMAGE_FORMAT));
@@ -129,12 +129,12 @@ static int open_entry(const struct image_request *request, int source, struct im
     if (utimensat(image->hold, FACTS, NULL, 0) == 0)
         return json_read_at(image->hold, FACTS, IMAGE_FORMAT, &image->facts);
     /* What this path held before can never be wanted again. */
-    if (sweep_store(store, prefix, &(struct image_sweep){0}) < 0)
+    if (collect_store(store, prefix, &(struct image_gc){0}) < 0)
         return -1;
     if (fill_entry(request, source, &print, image) == 0)
         return 0;
     fd_close(&image->hold);
-    sweep_entry(store, name, &(struct image_sweep){0});
+    collect_entry(store, name, &(struct image_gc){0});
     return -1;
 }
 
@@ -144,7 +144,7 @@ int image_open(const struct image_request *request, struct image **image)
     AUTO_FD int source =
         open_resolved(AT_FDCWD, request->source, O_RDONLY | O_NONBLOCK, 0, RESOLVE_NO_SYMLINKS);
 
-    *made = (struct image){.hold = -1, .holder = getpid()};
+    *made = (struct image){.hold = -1, .owner_pid = getpid()};
     if (source < 0)
         return fail("%s", strerror(errno));
     if (open_entry(request, source, made) < 0)
@@ -160,7 +160,8 @@ void image_free(struct image **image)
 
     if (!old)
         return;
-    if (old->holder == getpid()) /* a tool runner has closed its copy, and used the number again */
+    if (old->owner_pid ==
+        getpid()) /* a tool runner has closed its copy, and used the number again */
         fd_close(&old->hold);
     json_decref(old->facts);
     strv_free(&old->env);

@@ -21,7 +21,7 @@ struct image {
     json_t *facts;
     struct strv env;
     int hold;
-    pid_t holder;
+    pid_t owner_pid;
 };
 
 struct image_request {
@@ -45,10 +45,10 @@ int image_open_root(const struct image *image);
 char *image_find_file(const struct image *image, const char *path);
 void image_list(const struct image *image, const char *folder, struct strv *names);
 
-struct image_sweep {
+struct image_gc {
     double age; /* in seconds since the last use */
     size_t removed, in_use;
     uint64_t bytes_freed;
 };
 
-int images_sweep(const struct state *state, struct image_sweep *sweep);
+int images_gc(const struct state *state, struct image_gc *gc);

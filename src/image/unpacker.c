@@ -36,7 +36,7 @@ static int read_answer(const char *text, json_t **facts)
     return 0;
 }
 
-int unpacker_run(const struct unpacking *job, json_t **facts)
+int unpacker_run(const struct unpacker_job *job, json_t **facts)
 {
     AUTO_FREE char *program = own_program("motte-unpack"), *text = NULL;
     AUTO_FREE char *uid = xformat("%u", job->uid), *gid = xformat("%u", job->gid);

@@ -12,7 +12,7 @@
 
 enum { UNPACKER_SOURCE = 3, UNPACKER_TARGET, UNPACKER_LOCK };
 
-struct unpacking {
+struct unpacker_job {
     int source, target;
     int lock; /* it holds this too, so that no second one starts while it is dying */
     uid_t uid;
@@ -20,4 +20,4 @@ struct unpacking {
 };
 
 /* `facts` gets `kind`, `digest`, `env` and perhaps `manifest`, all checked for their form. */
-int unpacker_run(const struct unpacking *job, json_t **facts);
+int unpacker_run(const struct unpacker_job *job, json_t **facts);

@@ -11,7 +11,7 @@
 #include <fnmatch.h>
 
 /* The arguments, and those of them that follow the options in `skip`. */
-struct words {
+struct call_words {
     char *const *all, *const *rest;
 };
 
@@ -34,7 +34,7 @@ static bool is_anywhere(const char *pattern, char *const arguments[])
     return *arguments;
 }
 
-static bool matches(const struct strv *rule, struct words words, bool in_place)
+static bool matches(const struct strv *rule, struct call_words words, bool in_place)
 {
     STRV_FOREACH (pattern, rule) {
         if (!(in_place || *pattern == '^' || text_is(pattern, "$")
@@ -46,7 +46,7 @@ static bool matches(const struct strv *rule, struct words words, bool in_place)
     return true;
 }
 
-static const struct strv *find(const struct argument_rules *rules, struct words words,
+static const struct strv *find(const struct argument_rules *rules, struct call_words words,
                                bool in_place)
 {
     for (size_t i = 0; i < rules->count; i++)
@@ -55,9 +55,9 @@ static const struct strv *find(const struct argument_rules *rules, struct words 
     return NULL;
 }
 
-static struct words skip_options(const struct tool *tool, char *const arguments[])
+static struct call_words skip_options(const struct tool *tool, char *const arguments[])
 {
-    struct words words = {arguments, arguments};
+    struct call_words words = {arguments, arguments};
 
     for (const struct strv *rule;
          *words.rest && (rule = find(&tool->skip, words, true)) && rule->count;)
@@ -69,21 +69,21 @@ static struct words skip_options(const struct tool *tool, char *const arguments[
 struct call_ruling arguments_judge(const struct tool *tool, const char *caller,
                                    char *const arguments[])
 {
-    struct words words = skip_options(tool, arguments);
+    struct call_words words = skip_options(tool, arguments);
     /* Run in another tool's box, the program would have that one's rights. */
-    struct call_ruling ruling = {
+    struct call_ruling decision = {
         .rule = find(&tool->deny, words, false),
         .confirm = find(&tool->confirm, words, false),
         .boxed = !tool->boxed.count || !text_is(caller, CALLER_AGENT) ||
                  find(&tool->boxed, words, false),
     };
 
-    if (ruling.boxed && !strv_has(&tool->callers, caller))
+    if (decision.boxed && !strv_has(&tool->callers, caller))
         return (struct call_ruling){REASON_CALLER};
-    if (ruling.rule)
-        ruling.reason = REASON_DENY_RULE;
+    if (decision.rule)
+        decision.reason = REASON_DENY_RULE;
     else if (tool->allow.count && !find(&tool->allow, words, true) &&
-             !(ruling.confirm && find(&tool->confirm, words, true)))
-        ruling.reason = REASON_ARGUMENTS;
-    return ruling;
+             !(decision.confirm && find(&tool->confirm, words, true)))
+        decision.reason = REASON_ARGUMENTS;
+    return decision;
 }

@@ -72,7 +72,7 @@ static int set_database_source(const struct setting *setting)
     free(take(&source->sqlite));
     secret_source_free(&source->url);
     if (rest)
-        return (source->sqlite = path_beside(setting, sqlite_path(rest))) ? 0 : -1;
+        return (source->sqlite = path_relative_to_policy(setting, sqlite_path(rest))) ? 0 : -1;
     if (!setting->words && !text_after(text, "env:") && !text_after(text, "file:"))
         return fail("from takes no URL but sqlite:PATH; say where the database's URL is kept, with "
                     "env:NAME, file:PATH or [a, command, and, its, arguments]");
@@ -100,7 +100,7 @@ static int set_view(const struct setting *setting)
     return add_item(setting, name);
 }
 
-int settle_databases(const struct policy *policy)
+int finalize_databases(const struct policy *policy)
 {
     DATABASES_FOREACH (database, &policy->data) {
         const struct secret_source *url = &database->from.url;

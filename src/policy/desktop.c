@@ -86,7 +86,7 @@ static json_t *describe_regions(const struct key *key, const void *field)
 }
 
 // clang-format off
-const struct type keys_type = {SHAPE_LIST, set_key, describe_chosen,
+const struct type key_combos_type = {SHAPE_LIST, set_key, describe_nonempty_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string"}}), .release = release_list};
 const struct type regions_type = {SHAPE_LIST, refuse_region, describe_regions,
     SCHEMA({"type": ["array", "null"],

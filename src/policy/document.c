@@ -48,7 +48,7 @@ static struct yaml_place place_of_byte(const struct yaml_reader *reader, size_t 
     return place;
 }
 
-static const char *syntax_mend(const char *problem)
+static const char *syntax_hint(const char *problem)
 {
     if (strstr(problem, "tab character") || strstr(problem, "cannot start any token"))
         return "indent with spaces, and put quotes around text that starts with a symbol";
@@ -72,10 +72,10 @@ static int advance(struct yaml_reader *reader)
         return fail_at(place_of_byte(reader, parser->problem_offset),
                        "this is not text (%s); save the policy as UTF-8", problem);
     return fail_at(place_of(reader, parser->problem_mark), "this is not YAML (%s); %s", problem,
-                   syntax_mend(problem));
+                   syntax_hint(problem));
 }
 
-static int charge(struct yaml_reader *reader, size_t nodes, size_t bytes)
+static int count_size(struct yaml_reader *reader, size_t nodes, size_t bytes)
 {
     reader->nodes += nodes;
     reader->bytes += bytes;
@@ -118,7 +118,7 @@ static int read_scalar(struct yaml_reader *reader, struct yaml_node *node)
         return fail_at(node->place, "this text holds a NUL character; remove it");
     node->kind =
         event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE ? plain_kind(node->text) : NODE_TEXT;
-    return charge(reader, 0, event->data.scalar.length);
+    return count_size(reader, 0, event->data.scalar.length);
 }
 
 static int read_node(struct yaml_reader *reader, int depth, const struct yaml_node **result);
@@ -173,7 +173,7 @@ static int read_alias(struct yaml_reader *reader, const struct yaml_node **resul
     for (size_t i = reader->anchor_count; i-- > 0;)
         if (text_is(reader->anchors[i].name, name)) {
             *result = reader->anchors[i].node;
-            return charge(reader, (*result)->nodes, (*result)->bytes);
+            return count_size(reader, (*result)->nodes, (*result)->bytes);
         }
     return fail_at(here(reader),
                    "no finished value has the anchor &%.64s; if this is a pattern, "
@@ -209,7 +209,7 @@ static int read_node(struct yaml_reader *reader, int depth, const struct yaml_no
 
     if (reader->event.type == YAML_ALIAS_EVENT)
         return read_alias(reader, result);
-    if (read_properties(reader, &anchor) < 0 || charge(reader, 1, 0) < 0)
+    if (read_properties(reader, &anchor) < 0 || count_size(reader, 1, 0) < 0)
         return -1;
 
     struct yaml_node *node = xalloc(sizeof *node);

@@ -30,33 +30,33 @@ static int set_installed(const struct setting *setting)
     return check_label("a program's name", text) < 0 ? -1 : add_item(setting, text);
 }
 
-/* Whether each step on the way to `path`, through every link, stays out of `foreign`. */
-static bool stays_clear(const char *path, const struct strv *foreign, int *links_left)
+/* Whether each step on the way to `path`, through every link, stays out of `untrusted`. */
+static bool avoids_untrusted(const char *path, const struct strv *untrusted, int *links_left)
 {
     if (text_is(path, "/"))
         return true;
 
     AUTO_FREE char *parent = path_parent(path), *folder = realpath(parent, NULL);
-    if (!folder || !stays_clear(parent, foreign, links_left))
+    if (!folder || !avoids_untrusted(parent, untrusted, links_left))
         return false;
 
     AUTO_FREE char *place = path_absolute(folder, path_name(path));
     char target[PATH_MAX] = "";
-    if (path_within_any(place, foreign))
+    if (path_within_any(place, untrusted))
         return false;
     if (readlink(place, target, sizeof target - 1) < 0)
         return errno == EINVAL;
 
     AUTO_FREE char *next = path_join(*target == '/' ? "" : folder, target);
-    return --*links_left >= 0 && stays_clear(next, foreign, links_left);
+    return --*links_left >= 0 && avoids_untrusted(next, untrusted, links_left);
 }
 
-bool installed_is_own(const char *path, const struct strv *foreign)
+bool installed_is_own(const char *path, const struct strv *untrusted)
 {
-    return *path == '/' && stays_clear(path, foreign, &(int){LINKS_MAX});
+    return *path == '/' && avoids_untrusted(path, untrusted, &(int){LINKS_MAX});
 }
 
-void installed_foreign(const char *workspace, const char *home, struct strv *foreign)
+void installed_foreign(const char *workspace, const char *home, struct strv *untrusted)
 {
     AUTO_FREE char *real_home = home ? realpath(home, NULL) : NULL, *folder = xstrdup(workspace);
 
@@ -64,18 +64,18 @@ void installed_foreign(const char *workspace, const char *home, struct strv *for
         AUTO_FREE char *git = path_join(folder, ".git"), *below = take(&folder);
 
         if (text_is(below, workspace) || access(git, F_OK) == 0)
-            strv_add(foreign, below);
+            strv_add(untrusted, below);
         folder = path_parent(below);
     }
 }
 
-char *installed_search_path(const struct strv *foreign)
+char *installed_search_path(const struct strv *untrusted)
 {
     AUTO_STRV struct strv folders = {0}, own = {0};
 
     strv_split(&folders, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &folders)
-        if (installed_is_own(folder, foreign))
+        if (installed_is_own(folder, untrusted))
             strv_add(&own, folder);
     return strv_join(&own, ":");
 }
@@ -94,7 +94,7 @@ static bool is_program(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111);
 }
 
-char *installed_find(const char *name, const struct strv *foreign, bool shims)
+char *installed_find(const char *name, const struct strv *untrusted, bool shims)
 {
     AUTO_STRV struct strv folders = {0};
 
@@ -103,7 +103,7 @@ char *installed_find(const char *name, const struct strv *foreign, bool shims)
         AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
 
         if (real && is_program(real) && (shims || !is_shim(folder, real)) &&
-            installed_is_own(path, foreign))
+            installed_is_own(path, untrusted))
             return take(&path);
     }
     return NULL;
@@ -234,7 +234,7 @@ static void list_exposed(const struct policy *run, struct strv *exposed)
             strv_take(exposed, realpath(path, NULL) ?: xstrdup(path));
 }
 
-void settle_installed(struct policy *policy, const struct policy_request *request)
+void finalize_installed(struct policy *policy, const struct policy_request *request)
 {
     BOXES_FOREACH (box, policy) {
         list_exposed(policy, &box->exposed);
@@ -249,11 +249,11 @@ void settle_installed(struct policy *policy, const struct policy_request *reques
 }
 
 // clang-format off
-const struct type installed_type = {SHAPE_LIST, set_installed, describe_chosen,
+const struct type installed_type = {SHAPE_LIST, set_installed, describe_nonempty_list,
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}}),
     .release = release_list};
-const struct type execute_type = {SHAPE_CHOSEN, set_installed, describe_chosen,
+const struct type execute_type = {SHAPE_NONEMPTY_LIST, set_installed, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1,
             "items": {"type": "string", "pattern": "^(~?/|[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$)"}}),
     .release = release_list};

@@ -4,16 +4,16 @@
 #include "policy/policy.h"
 
 /* Adds the workspace and the repositories around it, but none that holds the user's home. */
-void installed_foreign(const char *workspace, const char *home, struct strv *foreign);
+void installed_foreign(const char *workspace, const char *home, struct strv *untrusted);
 
-/* Whether `path` exists, and no step on the way to it leads through `foreign`. */
-bool installed_is_own(const char *path, const struct strv *foreign);
+/* Whether `path` exists, and no step on the way to it leads through `untrusted`. */
+bool installed_is_own(const char *path, const struct strv *untrusted);
 
-/* PATH, less the folders that are reached through `foreign`. */
-char *installed_search_path(const struct strv *foreign);
+/* PATH, less the folders that are reached through `untrusted`. */
+char *installed_search_path(const struct strv *untrusted);
 
-/* The first program of that name on PATH to which no step leads through `foreign`; or NULL. */
-char *installed_find(const char *name, const struct strv *foreign, bool shims);
+/* The first program of that name on PATH to which no step leads through `untrusted`; or NULL. */
+char *installed_find(const char *name, const struct strv *untrusted, bool shims);
 
 /* For every box: turns `installed`, `execute` and a tool's own name into what is granted. */
-void settle_installed(struct policy *policy, const struct policy_request *request);
+void finalize_installed(struct policy *policy, const struct policy_request *request);

@@ -102,7 +102,7 @@ char *key_combo_text(struct key_combo key_combo)
 }
 
 /* As the keys that go down: A is shift+a. */
-static struct key_combo struck(struct key_combo key_combo)
+static struct key_combo normalize(struct key_combo key_combo)
 {
     int ascii = key_combo.keysym <= '~' ? (int)key_combo.keysym : 'a';
     const char *upper = strchr(shifted, ascii);
@@ -114,21 +114,21 @@ static struct key_combo struck(struct key_combo key_combo)
                                             : key_combo;
 }
 
-bool key_combo_covers(struct key_combo mark, struct key_combo pressed)
+bool key_combo_covers(struct key_combo listed, struct key_combo pressed)
 {
-    mark = struck(mark);
-    pressed = struck(pressed);
+    listed = normalize(listed);
+    pressed = normalize(pressed);
     /* Toolkits overlook a modifier that a binding does not name. */
-    if (mark.modifiers & ~pressed.modifiers)
+    if (listed.modifiers & ~pressed.modifiers)
         return false;
     for (size_t i = 0; i < COUNT(controls); i++)
         if (pressed.modifiers & MOD_CTRL && pressed.keysym == controls[i][0] &&
-            mark.keysym == controls[i][1])
+            listed.keysym == controls[i][1])
             return true;
     for (size_t i = 0; i < MODIFIERS; i++)
-        if (pressed.modifiers & 1U << i && mark.keysym == keys[i].keysym)
+        if (pressed.modifiers & 1U << i && listed.keysym == keys[i].keysym)
             return true;
-    return mark.keysym == pressed.keysym;
+    return listed.keysym == pressed.keysym;
 }
 
 uint32_t key_combo_modifier_key(unsigned number)

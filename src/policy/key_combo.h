@@ -23,8 +23,8 @@ bool key_combo_for_character(uint32_t character, struct key_combo *key_combo);
 /* The one way to write it, as a new string. It must be one that key_combo_parse gave. */
 char *key_combo_text(struct key_combo key_combo);
 
-/* Whether a program could take `pressed` for `mark`. */
-bool key_combo_covers(struct key_combo mark, struct key_combo pressed);
+/* Whether a program could take `pressed` for `listed`. */
+bool key_combo_covers(struct key_combo listed, struct key_combo pressed);
 
 /* The key of the modifier with the bit 1 << `number`. */
 uint32_t key_combo_modifier_key(unsigned number);

@@ -10,48 +10,48 @@
 #define UNLESS_CLIENT "{{unless client_id}}"
 
 /* "{{SOURCE MEMBER...}}". Alone in a list, it stands for the words of that value. */
-struct mark {
+struct template_variable {
     struct strv words; /* none if the value is no mark */
     bool is_list;
 };
 
-#define AUTO_MARK SCOPED(mark_free)
+#define AUTO_VARIABLE SCOPED(variable_free)
 
-static void mark_free(struct mark *mark)
+static void variable_free(struct template_variable *variable)
 {
-    strv_free(&mark->words);
+    strv_free(&variable->words);
 }
 
-static struct mark mark_parse(const json_t *value)
+static struct template_variable variable_parse(const json_t *value)
 {
-    struct mark mark = {.is_list = json_array_size(value) == 1};
-    const char *text = json_string_value(mark.is_list ? json_array_get(value, 0) : value);
+    struct template_variable variable = {.is_list = json_array_size(value) == 1};
+    const char *text = json_string_value(variable.is_list ? json_array_get(value, 0) : value);
 
     if (text && text_after(text, "{{"))
-        strv_split(&mark.words, text, "{} ");
-    return mark;
+        strv_split(&variable.words, text, "{} ");
+    return variable;
 }
 
-static bool mark_is(const struct mark *mark, const char *source)
+static bool variable_is(const struct template_variable *variable, const char *source)
 {
-    return mark->words.count && text_is(*mark->words.items, source);
+    return variable->words.count && text_is(*variable->words.items, source);
 }
 
 static bool is_token(const struct login *login, const json_t *value)
 {
-    AUTO_MARK struct mark mark = mark_parse(value);
+    AUTO_VARIABLE struct template_variable variable = variable_parse(value);
 
-    return mark.words.count == 1 && strv_has(&login->fields, *mark.words.items);
+    return variable.words.count == 1 && strv_has(&login->fields, *variable.words.items);
 }
 
-static bool is_known(const struct login *login, const struct mark *mark)
+static bool is_known(const struct login *login, const struct template_variable *variable)
 {
-    if (strv_has(&login->fields, *mark->words.items))
+    if (strv_has(&login->fields, *variable->words.items))
         return true;
-    if (mark->words.count > 1)
-        return mark_is(mark, "reply");
-    return mark_is(mark, "expires_ms") || mark_is(mark, "expires_s") || mark_is(mark, "issued") ||
-           mark_is(mark, "none");
+    if (variable->words.count > 1)
+        return variable_is(variable, "reply");
+    return variable_is(variable, "expires_ms") || variable_is(variable, "expires_s") ||
+           variable_is(variable, "issued") || variable_is(variable, "none");
 }
 
 static bool is_condition(const char *name)
@@ -74,12 +74,12 @@ int login_template_check(const struct login *login, json_t *template)
     json_t *value;
 
     json_object_foreach (template, name, value) {
-        AUTO_MARK struct mark mark = mark_parse(value);
+        AUTO_VARIABLE struct template_variable variable = variable_parse(value);
 
         if (login_template_check(login, value) < 0)
             return -1;
-        if (mark.words.count ? !is_known(login, &mark)
-                             : text_after(name, "{{") && !is_condition(name))
+        if (variable.words.count ? !is_known(login, &variable)
+                                 : text_after(name, "{{") && !is_condition(name))
             return fail("the mark at %.64s is unknown; write one of its fields, expires_ms, "
                         "expires_s, issued, none, or reply and a member",
                         name);
@@ -99,27 +99,29 @@ bool login_template_has_token(const struct login *login, json_t *template)
 }
 
 /* NULL if the login has no such value. */
-static json_t *mark_value(const struct login *login, const struct mark *mark, const json_t *kept)
+static json_t *variable_value(const struct login *login, const struct template_variable *variable,
+                              const json_t *kept)
 {
-    const char *source = *mark->words.items;
+    const char *source = *variable->words.items;
     const char *token = json_word(json_object_get(kept, "tokens"), source);
 
-    if (*token && mark->words.count == 1) {
+    if (*token && variable->words.count == 1) {
         AUTO_FREE char *bare = login_placeholder(login, source);
         AUTO_FREE char *placeholder = token_placeholder(bare, token);
 
         return json_string(placeholder);
     }
-    if (login_end_ms(kept) && (mark_is(mark, "expires_ms") || mark_is(mark, "expires_s")))
-        return json_integer(login_end_ms(kept) / (mark_is(mark, "expires_s") ? 1000 : 1));
-    if (mark_is(mark, "issued"))
+    if (login_end_ms(kept) &&
+        (variable_is(variable, "expires_ms") || variable_is(variable, "expires_s")))
+        return json_integer(login_end_ms(kept) / (variable_is(variable, "expires_s") ? 1000 : 1));
+    if (variable_is(variable, "issued"))
         return login_time(json_integer_value(json_object_get(kept, "issued_ms")));
 
     json_auto_t *claims = token_claims(token);
-    json_t *value = mark_is(mark, "reply") ? json_object_get(kept, "reply") : claims;
-    for (size_t i = 1; i < mark->words.count; i++)
-        value = json_object_get(value, mark->words.items[i]);
-    if (!value || !mark->is_list)
+    json_t *value = variable_is(variable, "reply") ? json_object_get(kept, "reply") : claims;
+    for (size_t i = 1; i < variable->words.count; i++)
+        value = json_object_get(value, variable->words.items[i]);
+    if (!value || !variable->is_list)
         return json_incref(value);
 
     AUTO_STRV struct strv words = {0};
@@ -142,14 +144,14 @@ void login_template_fill(const struct login *login, json_t *template, const json
     json_t *value;
 
     json_object_foreach (template, name, value) {
-        AUTO_MARK struct mark mark = mark_parse(value);
-        json_t *marked = mark.words.count ? mark_value(login, &mark, kept) : NULL;
+        AUTO_VARIABLE struct template_variable variable = variable_parse(value);
+        json_t *filled = variable.words.count ? variable_value(login, &variable, kept) : NULL;
 
         if (json_is_object(value))
             login_template_fill(login, value, kept, inner_object(document, name));
-        else if (marked)
-            json_object_set_new(document, name, marked);
-        else if (mark.words.count || is_condition(name))
+        else if (filled)
+            json_object_set_new(document, name, filled);
+        else if (variable.words.count || is_condition(name))
             json_object_del(document, name);
         else if (!json_object_get(document, name) ||
                  (json_is_null(value) && *json_word(document, name) == '*')) /* overwritten */
@@ -189,7 +191,7 @@ void login_template_read(const struct login *login, json_t *template, const json
     json_t *value;
 
     json_object_foreach (template, name, value) {
-        AUTO_MARK struct mark mark = mark_parse(value);
+        AUTO_VARIABLE struct template_variable variable = variable_parse(value);
         json_t *held = json_object_get(document, name);
 
         if (text_is(name, IF_CLIENT))
@@ -200,12 +202,12 @@ void login_template_read(const struct login *login, json_t *template, const json
             login_template_read(login, value, held, found);
         else if (json_is_null(value))
             json_object_set(inner_object(found, "others"), name, held);
-        else if (mark.words.count == 1 && strv_has(&login->fields, *mark.words.items))
-            json_object_set(inner_object(found, "tokens"), *mark.words.items, held);
-        else if (mark.words.count == 1)
-            json_object_set(found, *mark.words.items, held);
-        else if (mark.words.count == 2 && mark_is(&mark, "reply"))
-            json_object_set_new(inner_object(found, "reply"), mark.words.items[1],
-                                mark.is_list ? join_words(held) : json_incref(held));
+        else if (variable.words.count == 1 && strv_has(&login->fields, *variable.words.items))
+            json_object_set(inner_object(found, "tokens"), *variable.words.items, held);
+        else if (variable.words.count == 1)
+            json_object_set(found, *variable.words.items, held);
+        else if (variable.words.count == 2 && variable_is(&variable, "reply"))
+            json_object_set_new(inner_object(found, "reply"), variable.words.items[1],
+                                variable.is_list ? join_words(held) : json_incref(held));
     }
 }

@@ -162,7 +162,7 @@ static int add_token_host(struct login *login)
     return 0;
 }
 
-static int settle_login(const struct policy *policy, struct login *login)
+static int finalize_login(const struct policy *policy, struct login *login)
 {
     if (!login->token_urls.count)
         return fail("it has no token_url; add the URL whose reply holds the tokens");
@@ -181,10 +181,10 @@ static int settle_login(const struct policy *policy, struct login *login)
     }
     if (!login->hosts.count) /* an application that is its own token host */
         return add_token_host(login);
-    return settle_hosts(policy, &login->hosts);
+    return finalize_hosts(policy, &login->hosts);
 }
 
-int settle_logins(struct policy *policy)
+int finalize_logins(struct policy *policy)
 {
     for (size_t i = 0; i < policy->logins.count; i++) {
         struct login *login = &policy->logins.items[i];
@@ -192,7 +192,7 @@ int settle_logins(struct policy *policy)
         if (policy->credentials == CREDENTIALS_NONE)
             return fail("%s: there is a login, but credentials.mode is none; remove one of them",
                         login->place);
-        if (settle_login(policy, login) < 0)
+        if (finalize_login(policy, login) < 0)
             return fail_context("%s: login '%s'", login->place, login->name);
     }
     return 0;
@@ -207,7 +207,7 @@ const struct type token_urls_type = {SHAPE_COMMAND, set_token_urls, describe_tok
     SCHEMA({"type": ["string", "array"], "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$", "minItems": 1,
             "items": {"type": "string", "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$"}}),
     .release = release_list};
-const struct type token_fields_type = {SHAPE_CHOSEN, set_token_field, describe_chosen,
+const struct type token_fields_type = {SHAPE_NONEMPTY_LIST, set_token_field, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "minLength": 1}}),
     .release = release_list};
 const struct type login_header_type = {SHAPE_TEXT, set_login_header, describe_text,

@@ -14,7 +14,7 @@ enum { PUBLISHED_MAX = 64 };
 /* The parts of a rule */
 
 /* From `host: name:port` and from `port:`, in either order. */
-static int give_port(struct rule *rule, uint64_t port)
+static int set_rule_port(struct rule *rule, uint64_t port)
 {
     if (port && rule->port && port != rule->port)
         return fail("this rule has two ports; write a rule for each");
@@ -26,7 +26,7 @@ static int set_port(const struct setting *setting)
 {
     uint64_t port;
 
-    return parse_whole(setting, &port) < 0 ? -1 : give_port(setting->record, port);
+    return parse_whole(setting, &port) < 0 ? -1 : set_rule_port(setting->record, port);
 }
 
 static int check_reachable(const char *host)
@@ -39,19 +39,19 @@ static int check_reachable(const char *host)
     return 0;
 }
 
-static int give_host(struct rule *rule, const char *text)
+static int set_rule_host(struct rule *rule, const char *text)
 {
     struct endpoint endpoint;
 
     if (endpoint_parse_pattern(text, &endpoint) < 0)
         return -1;
     rule->host = xstrdup(endpoint.host);
-    return give_port(rule, endpoint.port);
+    return set_rule_port(rule, endpoint.port);
 }
 
 static int set_host(const struct setting *setting)
 {
-    return give_host(setting->record, setting->text);
+    return set_rule_host(setting->record, setting->text);
 }
 
 static int set_address(const struct setting *setting)
@@ -83,13 +83,13 @@ static int set_url_path(const struct setting *setting)
     return add_item(setting, setting->text);
 }
 
-static int set_unless(const struct setting *setting)
+static int set_inverted(const struct setting *setting)
 {
     *(bool *)field_of(setting) = strcasecmp(setting->text, "false") == 0;
     return 0;
 }
 
-static json_t *describe_unless(const struct key *key UNUSED, const void *field)
+static json_t *describe_inverted(const struct key *key UNUSED, const void *field)
 {
     return *(const bool *)field ? json_false() : NULL;
 }
@@ -183,7 +183,7 @@ static int close_rule(const struct setting *setting)
 
 static int set_rule(const struct setting *setting)
 {
-    return give_host(open_rule(setting), setting->text) < 0 ? -1 : close_rule(setting);
+    return set_rule_host(open_rule(setting), setting->text) < 0 ? -1 : close_rule(setting);
 }
 
 static json_t *describe_rules(const struct key *key, const void *field)
@@ -240,14 +240,14 @@ static json_t *describe_sites(const struct key *key, const void *field)
 
     STRV_FOREACH (url, (const struct strv *)field)
         strv_take(&bare, xstrndup(url, strcspn(url, "?#")));
-    return describe_chosen(key, &bare);
+    return describe_nonempty_list(key, &bare);
 }
 
 /* The rest */
 
 static int set_roots(const struct setting *setting)
 {
-    AUTO_FREE char *path = path_beside(setting, setting->text);
+    AUTO_FREE char *path = path_relative_to_policy(setting, setting->text);
 
     return path ? add_item(setting, path) : -1;
 }
@@ -303,7 +303,7 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
     return check_reachable(rule->host);
 }
 
-int settle_network(const struct policy *policy)
+int finalize_network(const struct policy *policy)
 {
     RULES_FOREACH (rule, &policy->rules.allow)
         if (policy_check_rule(policy, rule) < 0)
@@ -325,14 +325,14 @@ const struct type port_type = {SHAPE_NUMBER, set_port, describe_whole,
     SCHEMA({"type": "integer"})};
 const struct type address_type = {SHAPE_TEXT, set_address, describe_text,
     SCHEMA({"type": "string", "pattern": "^[0-9A-Fa-f.:]+$"}), .release = release_text};
-const struct type methods_type = {SHAPE_CHOSEN, set_method, describe_chosen,
+const struct type methods_type = {SHAPE_NONEMPTY_LIST, set_method, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^[A-Za-z-]+$"}}),
     .release = release_list};
-const struct type url_paths_type = {SHAPE_CHOSEN, set_url_path, describe_chosen,
+const struct type url_paths_type = {SHAPE_NONEMPTY_LIST, set_url_path, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}}),
     .release = release_list};
 /* A key that is true unless it is said, in a field that is set by `false`. */
-const struct type unless_type = {SHAPE_BOOLEAN, set_unless, describe_unless,
+const struct type inverted_boolean_type = {SHAPE_BOOLEAN, set_inverted, describe_inverted,
     SCHEMA({"type": "boolean"})};
 const struct type date_type = {SHAPE_TEXT, set_date, describe_text,
     SCHEMA({"type": "string", "pattern": "^[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}$"}),

@@ -47,7 +47,7 @@ static bool starts_as_number(const struct yaml_node *node)
 /* A value may be a secret, so these errors name its kind and never quote it. */
 static int expect(const struct yaml_node *node, enum node_kind kind, const char *name)
 {
-    static const char *const mends[] = {
+    static const char *const hints[] = {
         [NODE_BOOLEAN] = "write one of those two words, with no quotes",
         [NODE_NUMBER] = "write a decimal number, with no leading zero",
         [NODE_TEXT] = "write one value, in quotes if it looks like something else",
@@ -64,7 +64,7 @@ static int expect(const struct yaml_node *node, enum node_kind kind, const char 
     if (node->kind == NODE_NULL && (kind == NODE_LIST || kind == NODE_MAP))
         return 0; /* what is left when every entry is commented out */
     return fail_at(node->place, "%s takes %s, not %s; %s", name, kind_name(&wanted),
-                   kind_name(node), mends[kind]);
+                   kind_name(node), hints[kind]);
 }
 
 /* From here on, `setting` says which record and which key a node is for. */
@@ -128,7 +128,7 @@ static int apply_item(struct setting setting, const struct yaml_entry *entry)
     const struct yaml_node *item = entry->value;
     AUTO_FREE char *name = xformat("each entry of %s", key_name(setting.key));
 
-    if (type->shape == SHAPE_RULES || type->shape == SHAPE_CHOSEN_RULES)
+    if (type->shape == SHAPE_RULES || type->shape == SHAPE_NONEMPTY_RULES)
         return apply_rule(setting, item);
     if (type->open && (entry->key || item->kind == NODE_MAP))
         return expect(item, NODE_MAP, name) < 0 ? -1 : apply_record(setting, entry);
@@ -144,7 +144,7 @@ static int apply_items(struct setting setting, const struct yaml_node *node)
 
     if (expect(node, shape == SHAPE_TABLE ? NODE_MAP : NODE_LIST, key_name(setting.key)) < 0)
         return -1;
-    if ((shape == SHAPE_CHOSEN || shape == SHAPE_CHOSEN_RULES) && !node->count)
+    if ((shape == SHAPE_NONEMPTY_LIST || shape == SHAPE_NONEMPTY_RULES) && !node->count)
         return fail_at(node->place, "%s is empty; list some, or leave it out to mean %s",
                        key_name(setting.key),
                        setting.key->type == &callers_type ? "the agent" : "all");
@@ -248,7 +248,7 @@ static int find_extended(const struct loader *loader, const struct policy_source
     }
 
     struct setting setting = top_setting(loader, source->folder);
-    AUTO_FREE char *path = path_beside(&setting, name);
+    AUTO_FREE char *path = path_relative_to_policy(&setting, name);
     if (!path)
         return -1;
     *found = realpath(path, NULL);
@@ -404,7 +404,7 @@ static int apply_override(const struct loader *loader, const struct policy_overr
 int policy_load(const struct policy_request *request, struct policy *policy)
 {
     AUTO_POLICY struct policy loaded = {.lifetime = request->lifetime,
-                                        .credentials = CREDENTIALS_UNSAID};
+                                        .credentials = CREDENTIALS_UNSET};
     AUTO_STRV struct strv refusals = {0};
     struct loader loader = {request, &loaded, .refusals = &refusals};
 
@@ -417,10 +417,11 @@ int policy_load(const struct policy_request *request, struct policy *policy)
             if (text_is(request->overrides[i].key, "credentials.secrets") == last &&
                 apply_override(&loader, &request->overrides[i]) < 0)
                 return fail_context("%s", request->overrides[i].flag);
-    if (refusals_check(&refusals, &loaded) < 0 || settle_network(&loaded) < 0 ||
-        settle_secrets(&loaded) < 0 || settle_databases(&loaded) < 0 || settle_tools(&loaded) < 0)
+    if (refusals_check(&refusals, &loaded) < 0 || finalize_network(&loaded) < 0 ||
+        finalize_secrets(&loaded) < 0 || finalize_databases(&loaded) < 0 ||
+        finalize_tools(&loaded) < 0)
         return -1;
-    settle_installed(&loaded, request);
+    finalize_installed(&loaded, request);
     *policy = loaded;
     loaded = (struct policy){0};
     return 0;

@@ -35,9 +35,9 @@ enum after_untrusted {
     AFTER_UNTRUSTED_CONFIRM,
     AFTER_UNTRUSTED_DENY,
     AFTER_UNTRUSTED_ALLOW,
-    AFTER_UNTRUSTED_UNSAID /* by a tool, while loading */
+    AFTER_UNTRUSTED_UNSET /* by a tool, while loading */
 };
-enum credentials { CREDENTIALS_NONE, CREDENTIALS_BROKER, CREDENTIALS_UNSAID /* while loading */ };
+enum credentials { CREDENTIALS_NONE, CREDENTIALS_BROKER, CREDENTIALS_UNSET /* while loading */ };
 
 /* Zero means that the policy does not set this limit. */
 struct limits {

@@ -98,7 +98,8 @@ static int check_name(const char *name)
 static int set_command(const struct setting *setting, struct strv *command)
 {
     const char *program = *setting->words->items;
-    char *path = strchr(program, '/') ? path_beside(setting, program) : xstrdup(program);
+    char *path =
+        strchr(program, '/') ? path_relative_to_policy(setting, program) : xstrdup(program);
 
     if (!path)
         return -1;
@@ -117,7 +118,7 @@ static int set_source(const struct setting *setting)
     if (setting->words)
         return set_command(setting, &source->command);
     if ((rest = text_after(setting->text, "file:")))
-        return (source->file = path_beside(setting, rest + strspn(rest, " "))) ? 0 : -1;
+        return (source->file = path_relative_to_policy(setting, rest + strspn(rest, " "))) ? 0 : -1;
     /* Whatever else this is, it may be the secret itself. */
     if (!(rest = text_after(setting->text, "env:")))
         return fail("from takes env:NAME, file:PATH or [a, command, and, its, arguments]");
@@ -277,7 +278,8 @@ static void add_host_once(struct rules *hosts, const char *host, uint64_t port)
  * A host with no port means the web's. Where neither of those is allowed, it means each port that
  * is. So a token for github.com leaves ssh alone, and one for a server on 8443 needs no port.
  */
-static int settle_host(const struct rules *allow, const struct rule *host, struct rules *settled)
+static int finalize_host(const struct rules *allow, const struct rule *host,
+                         struct rules *finalized)
 {
     bool on_web = false, is_allowed = false;
 
@@ -289,14 +291,14 @@ static int settle_host(const struct rules *allow, const struct rule *host, struc
         if (!overlaps(rule, host->host, (unsigned)port))
             continue;
         is_allowed = true;
-        add_host_once(settled, host->host, port);
+        add_host_once(finalized, host->host, port);
     }
     if (!is_allowed)
         return fail("its host %s is not allowed; add that to network.allow", rule_text(host).text);
     return 0;
 }
 
-int settle_hosts(const struct policy *policy, struct rules *hosts)
+int finalize_hosts(const struct policy *policy, struct rules *hosts)
 {
     SCOPED(rules_free) struct rules written = *hosts;
 
@@ -304,12 +306,12 @@ int settle_hosts(const struct policy *policy, struct rules *hosts)
     if (!written.count)
         return fail("it has no host; name those that may get it");
     RULES_FOREACH (host, &written)
-        if (settle_host(&policy->rules.allow, host, hosts) < 0)
+        if (finalize_host(&policy->rules.allow, host, hosts) < 0)
             return -1;
     return 0;
 }
 
-static int settle_secret(const struct policy *policy, struct secret *secret)
+static int finalize_secret(const struct policy *policy, struct secret *secret)
 {
     const struct secret_source *from = &secret->from;
 
@@ -324,11 +326,11 @@ static int settle_secret(const struct policy *policy, struct secret *secret)
         if (text_is(other->env, secret->env))
             return fail("%s holds the placeholder of '%s' too; choose another `env`", other->env,
                         other->name);
-    return settle_hosts(policy, &secret->hosts);
+    return finalize_hosts(policy, &secret->hosts);
 }
 
 /* A preset may come to broker a variable that a user's policy has always brokered itself. */
-static bool gives_way(const struct secrets *secrets, const struct secret *secret)
+static bool is_overridden(const struct secrets *secrets, const struct secret *secret)
 {
     const char *variable = secret->env ?: secret->from.variable;
 
@@ -340,12 +342,12 @@ static bool gives_way(const struct secrets *secrets, const struct secret *secret
     return false;
 }
 
-int settle_secrets(struct policy *policy)
+int finalize_secrets(struct policy *policy)
 {
     struct secrets *secrets = &policy->secrets;
 
     for (size_t i = secrets->count; i-- > 0;)
-        if (gives_way(secrets, &secrets->items[i])) {
+        if (is_overridden(secrets, &secrets->items[i])) {
             secret_free(&secrets->items[i]);
             memmove(secrets->items + i, secrets->items + i + 1,
                     (--secrets->count - i) * sizeof *secrets->items);
@@ -356,12 +358,12 @@ int settle_secrets(struct policy *policy)
         if (policy->credentials == CREDENTIALS_NONE)
             return fail("%s: there is a secret, but credentials.mode is none; remove one of them",
                         secret->place);
-        if (settle_secret(policy, secret) < 0)
+        if (finalize_secret(policy, secret) < 0)
             return fail_context("%s: secret '%s'", secret->place, secret->name);
     }
-    if (settle_logins(policy) < 0)
+    if (finalize_logins(policy) < 0)
         return -1;
-    if (policy->credentials == CREDENTIALS_UNSAID)
+    if (policy->credentials == CREDENTIALS_UNSET)
         policy->credentials =
             policy->secrets.count || policy->logins.count ? CREDENTIALS_BROKER : CREDENTIALS_NONE;
     return 0;
@@ -385,7 +387,7 @@ const struct type place_type = {SHAPE_TEXT, set_place, describe_text,
     SCHEMA({"type": "string", "minLength": 1}), .release = release_text};
 const struct type secret_path_type = {SHAPE_TEXT, set_path, describe_text,
     SCHEMA({"type": "string", "pattern": "^/[A-Za-z0-9/_.:@~-]*[{][}]$"}), .release = release_text};
-const struct type cookies_type = {SHAPE_LIST, set_passed_cookie, describe_chosen,
+const struct type cookies_type = {SHAPE_LIST, set_passed_cookie, describe_nonempty_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "minLength": 1}}),
     .release = release_list};
 // clang-format on

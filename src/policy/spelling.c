@@ -31,7 +31,7 @@ static size_t distance(const char *typed, const char *known)
 size_t spelling_slips(const char *typed, const char *known)
 {
     bool is_part = strlen(typed) >= 3 && strcasestr(known, typed); /* "memory", "processes" */
-    size_t slips = MIN(distance(typed, known), is_part ? 2 : SIZE_MAX);
+    size_t edits = MIN(distance(typed, known), is_part ? 2 : SIZE_MAX);
 
-    return slips <= 1 + strlen(known) / 4 ? slips : SIZE_MAX;
+    return edits <= 1 + strlen(known) / 4 ? edits : SIZE_MAX;
 }

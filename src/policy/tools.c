@@ -67,8 +67,8 @@ static void *open_tool(const struct setting *setting)
     *tool = (struct tool){.name = xstrdup(setting->name),
                           .sandbox = xalloc(sizeof *tool->sandbox),
                           .place = xstrdup(setting->place)};
-    *tool->sandbox = (struct policy){.credentials = CREDENTIALS_UNSAID,
-                                     .after_untrusted = AFTER_UNTRUSTED_UNSAID};
+    *tool->sandbox =
+        (struct policy){.credentials = CREDENTIALS_UNSET, .after_untrusted = AFTER_UNTRUSTED_UNSET};
     return tool;
 }
 
@@ -127,7 +127,7 @@ static json_t *describe_sandbox(const struct key *key UNUSED, const void *field)
     return sandbox;
 }
 
-static int settle_tool(const struct policy *run, struct tool *tool)
+static int finalize_tool(const struct policy *run, struct tool *tool)
 {
     struct policy *own = tool->sandbox;
 
@@ -147,15 +147,15 @@ static int settle_tool(const struct policy *run, struct tool *tool)
             "its program is in its image, and cannot run in the agent's box; leave out `boxed`");
     if (run->inputs == INPUTS_NONE)
         own->inputs = INPUTS_NONE;
-    if (own->after_untrusted == AFTER_UNTRUSTED_UNSAID)
+    if (own->after_untrusted == AFTER_UNTRUSTED_UNSET)
         own->after_untrusted = run->after_untrusted;
-    return settle_network(own) < 0 || settle_databases(own) < 0 ? -1 : settle_secrets(own);
+    return finalize_network(own) < 0 || finalize_databases(own) < 0 ? -1 : finalize_secrets(own);
 }
 
-int settle_tools(struct policy *policy)
+int finalize_tools(struct policy *policy)
 {
     TOOLS_FOREACH (tool, &policy->tools)
-        if (settle_tool(policy, tool) < 0)
+        if (finalize_tool(policy, tool) < 0)
             return fail_context("%s: tool '%s'", tool->place, tool->name);
     return 0;
 }
@@ -165,12 +165,12 @@ const struct type tools_type = {SHAPE_TABLE, NULL, describe_tools,
     SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^(?!agent$|motte-)[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
             "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
     open_tool};
-const struct type callers_type = {SHAPE_CHOSEN, set_caller, describe_list,
+const struct type callers_type = {SHAPE_NONEMPTY_LIST, set_caller, describe_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string"}}), .release = release_list};
 const struct type argument_rules_type = {SHAPE_RULES, set_argument_rule, describe_argument_rules,
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "array", "items": {"type": ["string", "number", "boolean"]}}})};
-const struct type chosen_rules_type = {SHAPE_CHOSEN_RULES, set_argument_rule, describe_argument_rules,
+const struct type nonempty_rules_type = {SHAPE_NONEMPTY_RULES, set_argument_rule, describe_argument_rules,
     SCHEMA({"type": "array", "minItems": 1,
             "items": {"type": "array", "items": {"type": ["string", "number", "boolean"]}}})};
 /* The loader turns to the tool's own policy here. */

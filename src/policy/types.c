@@ -249,7 +249,7 @@ char *expand_home(const char *text, const char *home)
     return NULL;
 }
 
-char *path_beside(const struct setting *setting, const char *text)
+char *path_relative_to_policy(const struct setting *setting, const char *text)
 {
     AUTO_FREE char *expanded = expand_home(text, setting->request->home);
 
@@ -284,7 +284,7 @@ static int set_file(const struct setting *setting)
     char **path = field_of(setting);
 
     free(*path);
-    return (*path = path_beside(setting, setting->text)) ? 0 : -1;
+    return (*path = path_relative_to_policy(setting, setting->text)) ? 0 : -1;
 }
 
 /* A pattern that can never match would hide nothing, and nobody would notice. */
@@ -346,7 +346,7 @@ json_t *describe_list(const struct key *key UNUSED, const void *field)
     return json_bytes_list(((const struct strv *)field)->items);
 }
 
-json_t *describe_chosen(const struct key *key, const void *field)
+json_t *describe_nonempty_list(const struct key *key, const void *field)
 {
     return ((const struct strv *)field)->count ? describe_list(key, field) : NULL;
 }
@@ -505,7 +505,7 @@ static const char patterns_schema[] =
                       "not": {"pattern": "(^|/)[.][.](/|$)|/[.](/|$)|//|^[.]/?$"}}});
 const struct type patterns_type = {SHAPE_LIST, set_pattern, describe_list, patterns_schema,
     .release = release_list};
-const struct type shown_type = {SHAPE_LIST, set_pattern, describe_chosen, patterns_schema,
+const struct type show_patterns_type = {SHAPE_LIST, set_pattern, describe_nonempty_list, patterns_schema,
     .release = release_list};
 const struct type home_type = {SHAPE_TEXT, set_home, describe_home,
     SCHEMA({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$",

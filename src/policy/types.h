@@ -21,12 +21,12 @@ enum shape {
     SHAPE_TEXT,
     SHAPE_NUMBER,
     SHAPE_BOOLEAN,
-    SHAPE_COMMAND, /* text, or a list of any scalars that is one value */
-    SHAPE_LIST,    /* of text; from here on, values add up */
-    SHAPE_CHOSEN,  /* the same, but not empty, which might mean none or all */
+    SHAPE_COMMAND,       /* text, or a list of any scalars that is one value */
+    SHAPE_LIST,          /* of text; from here on, values add up */
+    SHAPE_NONEMPTY_LIST, /* the same, but not empty, which might mean none or all */
     SHAPE_NUMBERS,
     SHAPE_RULES, /* a list of lists of any scalars */
-    SHAPE_CHOSEN_RULES,
+    SHAPE_NONEMPTY_RULES,
     SHAPE_TABLE, /* of any scalars */
 };
 
@@ -61,12 +61,13 @@ struct type {
 
 extern const struct type section_type, hint_type, version_type, extends_type, choice_type,
     whole_type, number_type, seconds_type, boolean_type, text_type, paths_type, file_type,
-    patterns_type, shown_type, home_type, names_type, variables_type;
+    patterns_type, show_patterns_type, home_type, names_type, variables_type;
 extern const struct type rules_type, hosts_type, host_type, port_type, address_type, methods_type,
-    url_paths_type, unless_type, date_type, roots_type, published_type, otherwise_type, sites_type;
-extern const struct type keys_type, regions_type;
+    url_paths_type, inverted_boolean_type, date_type, roots_type, published_type, otherwise_type,
+    sites_type;
+extern const struct type key_combos_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
-extern const struct type tools_type, callers_type, argument_rules_type, chosen_rules_type,
+extern const struct type tools_type, callers_type, argument_rules_type, nonempty_rules_type,
     sandbox_type;
 extern const struct type secrets_type, source_type, command_type, name_type, header_type,
     place_type, secret_path_type, cookies_type;
@@ -76,7 +77,7 @@ extern const struct type when_type, when_sandbox_type, condition_type;
 extern const struct type databases_type, database_source_type, views_type;
 
 /* What types are made of. */
-describer describe_text, describe_whole, describe_list, describe_chosen;
+describer describe_text, describe_whole, describe_list, describe_nonempty_list;
 json_t *describe_section(const void *record, const char *section);
 void release_text(void *field), release_list(void *field);
 void release_section(void *record, const char *section); /* every key in it that has `release` */
@@ -94,15 +95,16 @@ int allow_unless_listed(const struct setting *flag, const char *host);
 
 /* These give a new string, or NULL with an error. */
 char *expand_home(const char *text, const char *home);
-char *path_beside(const struct setting *setting, const char *text); /* the policy file */
+char *path_relative_to_policy(const struct setting *setting,
+                              const char *text); /* the policy file */
 
 /* A JSON number that prints as 2 and not as 2.0. */
 json_t *json_number_of(double number);
 
 /* What can be judged only when every file and flag has had its say. */
-int settle_network(const struct policy *policy);
-int settle_hosts(const struct policy *policy, struct rules *hosts); /* of a secret or a login */
-int settle_logins(struct policy *policy);
-int settle_secrets(struct policy *policy); /* the logins too */
-int settle_databases(const struct policy *policy);
-int settle_tools(struct policy *policy);
+int finalize_network(const struct policy *policy);
+int finalize_hosts(const struct policy *policy, struct rules *hosts); /* of a secret or a login */
+int finalize_logins(struct policy *policy);
+int finalize_secrets(struct policy *policy); /* the logins too */
+int finalize_databases(const struct policy *policy);
+int finalize_tools(struct policy *policy);

@@ -30,7 +30,7 @@ static json_t *if_any(uint64_t count)
     return count ? json_integer((json_int_t)count) : NULL;
 }
 
-static void vouch(json_t *fields, const char *name, json_t *about)
+static void add_reference(json_t *fields, const char *name, json_t *about)
 {
     if (!json_object_get(fields, "kept"))
         json_object_set_new(fields, "kept", json_object());
@@ -71,10 +71,11 @@ int kept_add(struct kept_store *store, const char *name, const char *bytes, size
     int is_kept = put(store, copy ?: bytes, size, &hash);
     if (is_kept < 0)
         return -1;
-    vouch(fields, name,
-          json_pack("{ss sI so* so* so*}", "hash", hash.hex, "size", (json_int_t)size, "dropped",
-                    is_kept ? NULL : json_true(), "omitted",
-                    if_any(omitted + redacted.length - size), "redacted", if_any(redacted.count)));
+    add_reference(fields, name,
+                  json_pack("{ss sI so* so* so*}", "hash", hash.hex, "size", (json_int_t)size,
+                            "dropped", is_kept ? NULL : json_true(), "omitted",
+                            if_any(omitted + redacted.length - size), "redacted",
+                            if_any(redacted.count)));
     return redacted.count > 0;
 }
 
@@ -91,7 +92,7 @@ static json_t *take_unfinished(struct kept_store *store, const char *file, bool 
     if (arriving_take(store->run_dir, &store->key, file, &bytes, &length) == 0)
         (void)kept_add(store, name, bytes, length, 0, fields);
     else if (errno == ENOKEY)
-        vouch(fields, name, json_pack("{sb}", "dropped", true));
+        add_reference(fields, name, json_pack("{sb}", "dropped", true));
     return json_object_get(fields, "kept") ? json_incref(fields) : NULL;
 }
 
@@ -124,7 +125,7 @@ int kept_read(int run_dir, const char *hash, char **bytes, size_t *length)
     return 0;
 }
 
-char *kept_fault(int run_dir, const json_t *event)
+char *kept_find_damage(int run_dir, const json_t *event)
 {
     const char *name;
     json_t *about;

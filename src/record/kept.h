@@ -34,4 +34,4 @@ int kept_take_rest(struct kept_store *store, bool with_screenshots);
 int kept_read(int run_dir, const char *hash, char **bytes, size_t *length);
 
 /* What is wrong with the files that `event` vouches for, as a new string; or NULL. */
-char *kept_fault(int run_dir, const json_t *event);
+char *kept_find_damage(int run_dir, const json_t *event);

@@ -12,7 +12,7 @@ enum { SHORT_HASH = 12 };
 
 #define add(phrases, ...) strv_take(phrases, xformat(__VA_ARGS__))
 
-static bool holds(const json_t *object, const char *key)
+static bool is_true(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
 }
@@ -151,7 +151,7 @@ static void phrase_policy(struct strv *phrases, const json_t *event)
     json_object_foreach (json_object_get(json_object_get(sandbox, "credentials"), "logins"), name,
                          login) {
         AUTO_FREE char *lead =
-            xformat("%slogin %s for ", holds(login, "keep") ? "kept " : "", name);
+            xformat("%slogin %s for ", is_true(login, "keep") ? "kept " : "", name);
 
         add_rules(phrases, lead, json_object_get(login, "hosts"));
     }
@@ -172,14 +172,14 @@ static void phrase_layers(struct strv *phrases, const json_t *event)
 
     add_member(phrases, "", layers, "boundary", "");
     if (machine)
-        strv_add(phrases, holds(machine, "hardware_boundary")
+        strv_add(phrases, is_true(machine, "hardware_boundary")
                               ? "under KVM"
                               : "EMULATED, which is no hardware boundary");
     add_member(phrases, "a guest of ", machine, "memory_mb", " MiB");
     add_member(phrases, "image ", json_object_get(layers, "image"), "source", "");
     add_member(phrases, "", json_object_get(layers, "image"), "digest", "");
     add_names(phrases, "namespaces ", json_object_get(layers, "namespaces"));
-    strv_add(phrases, holds(layers, "seccomp") ? "seccomp" : "no seccomp");
+    strv_add(phrases, is_true(layers, "seccomp") ? "seccomp" : "no seccomp");
     if (json_integer_value(json_object_get(layers, "landlock")) > 0)
         add_member(phrases, "Landlock ABI ", layers, "landlock", "");
     else
@@ -195,7 +195,7 @@ static void phrase_limits(struct strv *phrases, const json_t *event)
         AUTO_FREE char *value = value_text(json_object_get(limit, "value"));
 
         add(phrases, "%s %s by %s%s", name, value, json_word(limit, "by"),
-            holds(limit, "soft") ? " (soft)" : "");
+            is_true(limit, "soft") ? " (soft)" : "");
     }
 }
 
@@ -243,9 +243,9 @@ static void phrase_exec(struct strv *phrases, const json_t *event)
     add_names(phrases, pid, words);
     if (name && !text_is(path_name(name), path_name(path)))
         add_names(phrases, "under the name ", json_array_get(argv, 0));
-    if (holds(event, "truncated"))
+    if (is_true(event, "truncated"))
         strv_add(phrases, "with more arguments than were recorded");
-    if (holds(event, "unreadable"))
+    if (is_true(event, "unreadable"))
         strv_add(phrases, "motte could not read all of this call");
 }
 
@@ -265,7 +265,7 @@ static void phrase_file(struct strv *phrases, const json_t *event)
         add_member(phrases, "", event, "mode", "");
     add_size(phrases, event, "size");
     add_hash(phrases, event, "");
-    if (holds(event, "has_secret"))
+    if (is_true(event, "has_secret"))
         strv_add(phrases, "HOLDS A SECRET of the run");
     add_member(phrases, "SENSITIVE: ", event, "sensitive", "");
 }
@@ -351,7 +351,7 @@ static void phrase_end(struct strv *phrases, const json_t *event)
 {
     const json_t *used = json_object_get(event, "resources");
 
-    if (holds(event, "interrupted"))
+    if (is_true(event, "interrupted"))
         strv_add(phrases, "interrupted: motte did not see this run end, and closed it later");
     add_member(phrases, "exit status ", event, "status", "");
     add_member(phrases, "signal ", event, "signal", "");
@@ -376,7 +376,7 @@ static void phrase_tool(struct strv *phrases, const json_t *event)
               json_object_get(event, "argv"));
     add_member(phrases, "called by ", event, "caller", "");
     strv_take(phrases, attempt_outcome(event));
-    if (holds(event, "unboxed"))
+    if (is_true(event, "unboxed"))
         strv_add(phrases, "in the caller's box");
 }
 
@@ -417,7 +417,7 @@ static void add_kept(struct strv *phrases, const json_t *event)
 
         AUTO_FREE char *text = strv_join(&parts, ", ");
         if (parts.count)
-            add(phrases, "%s %s (%s)", holds(file, "dropped") ? "hashed" : "kept", name, text);
+            add(phrases, "%s %s (%s)", is_true(file, "dropped") ? "hashed" : "kept", name, text);
         else
             add(phrases, "its %s was lost when motte was killed", name);
     }
@@ -427,28 +427,28 @@ static void add_typed(struct strv *phrases, const json_t *event)
 {
     const json_t *size = json_object_get(event, "text_size");
 
-    add_names(phrases, holds(event, "joined") ? "in all, the text " : "the text ",
+    add_names(phrases, is_true(event, "joined") ? "in all, the text " : "the text ",
               json_object_get(event, "text"));
     if (size)
         add(phrases, "in all, a text of %s (hmac %.12s)",
             text_size((uint64_t)json_integer_value(size)).text, json_word(event, "text_hmac"));
-    if (holds(event, "text_follows"))
+    if (is_true(event, "text_follows"))
         strv_add(phrases, "the text follows when the typing ends");
 }
 
-static void add_screenshot_excuse(struct strv *phrases, const json_t *event)
+static void add_no_screenshot_reason(struct strv *phrases, const json_t *event)
 {
-    static const char *const excuses[][2] = {{"typing", "text is being typed"},
+    static const char *const reasons[][2] = {{"typing", "text is being typed"},
                                              {"secret", "a secret may be on the screen"}};
 
-    for (size_t i = 0; i < COUNT(excuses); i++)
-        if (text_is(json_word(event, "no_screenshot"), excuses[i][0]))
-            add(phrases, "no screenshot, since %s", excuses[i][1]);
+    for (size_t i = 0; i < COUNT(reasons); i++)
+        if (text_is(json_word(event, "no_screenshot"), reasons[i][0]))
+            add(phrases, "no screenshot, since %s", reasons[i][1]);
 }
 
 static void phrase_action(struct strv *phrases, const json_t *event)
 {
-    if (holds(event, "unfinished"))
+    if (is_true(event, "unfinished"))
         add(phrases, "%s was left unfinished", json_word(event, "id"));
     else
         add(phrases, "%s %s via %s", json_word(event, "id"), json_word(event, "action"),
@@ -474,7 +474,7 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_member(phrases, "signal ", event, "signal", "");
     add_member(phrases, "error: ", event, "error", "");
     add_kept(phrases, event);
-    add_screenshot_excuse(phrases, event);
+    add_no_screenshot_reason(phrases, event);
 }
 
 static void phrase_unknown(struct strv *phrases, const json_t *event)

@@ -57,7 +57,7 @@ static json_t *parse_event(const char *line, size_t length)
 }
 
 /* What is wrong with the current line, given those before it; or NULL. */
-static char *find_fault(const struct record_reader *reader)
+static char *check_chain(const struct record_reader *reader)
 {
     uint64_t line = reader->count + 1;
     json_int_t seq = json_integer_value(json_object_get(reader->event, "seq"));
@@ -101,7 +101,7 @@ int reader_next(struct record_reader *reader)
     if (check_format(reader) < 0)
         return -1;
     if (!reader->fault)
-        reader->fault = find_fault(reader);
+        reader->fault = check_chain(reader);
     reader->head = hash_bytes(reader->line ?: "", reader->length);
     reader->size += whole + 1;
     reader->count++;

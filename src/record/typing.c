@@ -6,7 +6,7 @@
 
 #include <sys/param.h>
 
-enum { WAITING_MAX = 64 << 10, RECALLED_MAX = 16 << 10 /* the longest secret */ };
+enum { WAITING_MAX = 64 << 10, CONTEXT_MAX = 16 << 10 /* the longest secret */ };
 
 /* What a key does to a text, if it does not add a character. */
 enum { KEY_ENDS = -1, KEY_NOTHING = -2, KEY_ERASES = -3 };
@@ -116,7 +116,7 @@ json_t *typing_take(struct typing *typing, const struct secret_set *secrets, boo
     AUTO_FREE char *text = result.bytes;
 
     *had_secret |= result.count > 0;
-    typing->start = MIN(length, RECALLED_MAX);
+    typing->start = MIN(length, CONTEXT_MAX);
     memmove(typing->text, typing->text + length - typing->start, typing->start + 1);
     json_object_update_new(fields, json_pack("{so sb}", "text", json_bytes(text), "joined", true));
     return json_incref(fields);

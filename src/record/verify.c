@@ -9,7 +9,7 @@
 char *record_fault(const struct record_reader *reader, const struct run *run)
 {
     uint64_t count = reader->count;
-    uint64_t sealed = (uint64_t)json_integer_value(json_object_get(run->end, "events"));
+    uint64_t expected = (uint64_t)json_integer_value(json_object_get(run->end, "events"));
 
     if (reader->fault)
         return xstrdup(reader->fault);
@@ -19,11 +19,11 @@ char *record_fault(const struct record_reader *reader, const struct run *run)
         return xformat("line %" PRIu64 " is cut short", count + 1);
     if (!*json_word(run->end, "head"))
         return xstrdup("end.json has no head: the record could not be closed");
-    if (count != sealed)
+    if (count != expected)
         return xformat("it has %" PRIu64 " line%s, and the run ended with %" PRIu64
                        ": from line %" PRIu64 " on, they were %s",
-                       count, plural(count), sealed, (count < sealed ? count : sealed) + 1,
-                       count < sealed ? "cut" : "added");
+                       count, plural(count), expected, (count < expected ? count : expected) + 1,
+                       count < expected ? "cut" : "added");
     if (!text_is(reader->head.hex, json_word(run->end, "head")))
         return xformat("line %" PRIu64 ", the last, does not have the hash that the run ended "
                        "with: it was changed",
@@ -40,7 +40,7 @@ static bool starts_another_run(const json_t *event, const struct run *run)
 }
 
 /* `head_line` is the line that has the expected head, or 0. */
-static char *head_fault(uint64_t head_line, uint64_t count)
+static char *check_head(uint64_t head_line, uint64_t count)
 {
     if (head_line == 0)
         return xstrdup("no line has the head that you gave: it was rewritten or cut, or that is "
@@ -52,7 +52,7 @@ static char *head_fault(uint64_t head_line, uint64_t count)
     return NULL;
 }
 
-int record_verify(const struct run *run, const char *head, struct verdict *verdict)
+int record_verify(const struct run *run, const char *head, struct verdict *result)
 {
     AUTO_READER struct record_reader reader = {0};
     AUTO_FREE char *lost = NULL;
@@ -63,11 +63,11 @@ int record_verify(const struct run *run, const char *head, struct verdict *verdi
     if (reader_open(run->fd, &reader) < 0) {
         if (errno != ENOENT || !run->end)
             return -1;
-        *verdict = (struct verdict){.fault = xstrdup(RECORD_FILE " is missing")};
+        *result = (struct verdict){.fault = xstrdup(RECORD_FILE " is missing")};
         return 0;
     }
     while ((more = reader_next(&reader)) > 0) {
-        lost = lost ?: kept_fault(run->fd, reader.event);
+        lost = lost ?: kept_find_damage(run->fd, reader.event);
         foreign |= starts_another_run(reader.event, run);
         if (head && strcasecmp(head, reader.head.hex) == 0)
             head_line = reader.count;
@@ -75,23 +75,23 @@ int record_verify(const struct run *run, const char *head, struct verdict *verdi
     if (more < 0)
         return -1;
 
-    *verdict = (struct verdict){
+    *result = (struct verdict){
         .fault = record_fault(&reader, run),
         .interrupted = json_is_true(json_object_get(reader.event, "interrupted")) ||
                        json_is_true(json_object_get(run->end, "interrupted")),
         .count = reader.count,
         .head = reader.head,
     };
-    if (!verdict->fault && foreign)
-        verdict->fault = xstrdup("line 1 names another run");
-    if (!verdict->fault)
-        verdict->fault = take(&lost);
-    if (!verdict->fault && head)
-        verdict->fault = head_fault(head_line, reader.count);
+    if (!result->fault && foreign)
+        result->fault = xstrdup("line 1 names another run");
+    if (!result->fault)
+        result->fault = take(&lost);
+    if (!result->fault && head)
+        result->fault = check_head(head_line, reader.count);
     return 0;
 }
 
-void verdict_free(struct verdict *verdict)
+void verification_free(struct verdict *result)
 {
-    free(take(&verdict->fault));
+    free(take(&result->fault));
 }

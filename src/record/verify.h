@@ -16,11 +16,11 @@ struct verdict {
     struct hash head;
 };
 
-#define AUTO_VERDICT SCOPED(verdict_free)
+#define AUTO_VERDICT SCOPED(verification_free)
 
 /* `head` is what the user expects, or NULL. Fails only if it cannot judge. */
-int record_verify(const struct run *run, const char *head, struct verdict *verdict);
-void verdict_free(struct verdict *verdict);
+int record_verify(const struct run *run, const char *head, struct verdict *result);
+void verification_free(struct verdict *result);
 
 /* The fault of a record that `reader` has read to its end, as a new string; or NULL. */
 char *record_fault(const struct record_reader *reader, const struct run *run);

@@ -35,20 +35,20 @@ static int keep_left_out(const struct run *run, const struct changes *changes, s
     bool is_beside = changes_tree_is_beside(changes, tree);
 
     if (any_left_out(changes, tree) &&
-        renameat(run->fd, is_beside ? RUN_BESIDE : part_name("upper", tree).text, run->fd,
-                 is_beside ? LEFT_OUT_BESIDE : part_name(LEFT_OUT, tree).text) < 0 &&
+        renameat(run->fd, is_beside ? RUN_BESIDE : tree_file_name("upper", tree).text, run->fd,
+                 is_beside ? LEFT_OUT_BESIDE : tree_file_name(LEFT_OUT, tree).text) < 0 &&
         errno != ENOENT)
         return fail_errno("cannot keep what was left out");
     return 0;
 }
 
-static int clear_up(const struct state *state, const struct run *run, const struct changeset *set)
+static int clean_up(const struct state *state, const struct run *run, const struct changeset *set)
 {
     static const char *const parts[] = {"delta", "upper", "work", "listing"};
 
     if (plan_remove(run) < 0)
         return -1;
-    previews_sweep(run->fd);
+    previews_remove_stale(run->fd);
     for (size_t tree = 0; tree < set->changes.trees.count; tree++)
         if (keep_left_out(run, &set->changes, tree) < 0)
             return -1;
@@ -58,8 +58,8 @@ static int clear_up(const struct state *state, const struct run *run, const stru
         return fail_errno("cannot remove the box's scratch space");
     for (size_t tree = 0; tree < WORKSPACE_TREES_MAX; tree++)
         for (size_t i = 0; i < COUNT(parts); i++)
-            if (remove_tree(run->fd, part_name(parts[i], tree).text) < 0)
-                return fail_errno("cannot remove %s", part_name(parts[i], tree).text);
+            if (remove_tree(run->fd, tree_file_name(parts[i], tree).text) < 0)
+                return fail_errno("cannot remove %s", tree_file_name(parts[i], tree).text);
     if (workspace_store_drop_claims(state, run) < 0)
         return -1;
     return changeset_has_pending(set) ? 0 : workspace_store_mark_closed(state, run);
@@ -72,7 +72,7 @@ static json_t *label_of(const struct changes *changes, const struct change *chan
     return json_bytes(label);
 }
 
-static json_t *if_any(const char *bytes)
+static json_t *bytes_if_any(const char *bytes)
 {
     return bytes ? json_bytes(bytes) : NULL;
 }
@@ -89,20 +89,21 @@ static json_t *file_event(const struct changes *changes, const struct change *ch
                      after->kind == KIND_FILE ? json_integer((json_int_t)after->size) : NULL,
                      "mode", has_mode ? json_sprintf("%04o", after->mode) : NULL, "from",
                      change->partner ? label_of(changes, change->partner) : NULL, "target",
-                     if_any(change->target), "sensitive", if_any(change->sensitive), "left_out",
-                     if_any(change->left_out), "ignored", change->ignored ? json_true() : NULL,
-                     "git", change_is_git_data(change) && !change->sensitive ? json_true() : NULL);
+                     bytes_if_any(change->target), "sensitive", bytes_if_any(change->sensitive),
+                     "left_out", bytes_if_any(change->left_out), "ignored",
+                     change->ignored ? json_true() : NULL, "git",
+                     change_is_git_data(change) && !change->sensitive ? json_true() : NULL);
 }
 
 int workspace_finalize(const struct state *state, const struct run *run, json_t **events)
 {
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
-    if (find_changes(state, run, &set) < 0 || clear_up(state, run, &set) < 0)
+    if (find_changes(state, run, &set) < 0 || clean_up(state, run, &set) < 0)
         return fail_context("cannot seal the changes of run %s", run->id);
     *events = allocated(json_array());
     CHANGES_FOREACH (change, &set.changes)
-        if ((!change_is_void(change) || change_is_live(&set.changes, change)) &&
+        if ((!change_is_noop(change) || change_is_live(&set.changes, change)) &&
             (!change->partner || change->after.kind != KIND_NONE))
             json_array_append_new(*events, file_event(&set.changes, change));
     return 0;
@@ -110,5 +111,5 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
 
 int workspace_abandon(const struct state *state, const struct run *run)
 {
-    return clear_up(state, run, &(struct changeset)CHANGESET_CLOSED);
+    return clean_up(state, run, &(struct changeset)CHANGESET_CLOSED);
 }

@@ -24,46 +24,46 @@ uint64_t disk_usage(int dir, const char *name)
     return bytes;
 }
 
-static int remove_idle_mirrors(const struct workspace_store *store, struct upkeep *upkeep)
+static int remove_idle_mirrors(const struct workspace_store *store, struct gc_totals *totals)
 {
-    AUTO_STRV struct strv slots = {0}, claimed = {0};
+    AUTO_STRV struct strv names = {0}, claimed = {0};
     AUTO_FD int mirrors = open_folder(store->fd, "mirrors");
 
-    if (mirrors >= 0 ? list_dir(mirrors, "", &slots) < 0 : errno != ENOENT)
+    if (mirrors >= 0 ? list_dir(mirrors, "", &names) < 0 : errno != ENOENT)
         return fail_errno("cannot list the mirrors in %s", store->path);
     if (workspace_store_list_claimed(store, &claimed) < 0)
         return -1;
-    STRV_FOREACH (slot, &slots) {
-        if (strv_has(&claimed, slot)) {
-            upkeep->mirrors_kept++;
+    STRV_FOREACH (name, &names) {
+        if (strv_has(&claimed, name)) {
+            totals->mirrors_kept++;
             continue;
         }
 
-        upkeep->bytes_freed += disk_usage(mirrors, slot);
-        if (mirror_remove(mirrors, slot) < 0)
-            return fail_errno("cannot remove the mirror %s in %s", slot, store->path);
-        upkeep->mirrors_removed++;
+        totals->bytes_freed += disk_usage(mirrors, name);
+        if (mirror_remove(mirrors, name) < 0)
+            return fail_errno("cannot remove the mirror %s in %s", name, store->path);
+        totals->mirrors_removed++;
     }
     return 0;
 }
 
-static int tidy_store(const struct state *state, const char *dir, struct upkeep *upkeep)
+static int collect_store(const struct state *state, const char *dir, struct gc_totals *totals)
 {
     static const char *const folders[] = {"mirrors", "homes", "claims"};
     AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_STRV struct strv homes = {0};
 
     if (workspace_store_lock(state, dir, &store) < 0 || transaction_recover(&store) < 0 ||
-        remove_idle_mirrors(&store, upkeep) < 0 || workspace_store_drop_stale_marks(&store) < 0)
+        remove_idle_mirrors(&store, totals) < 0 || workspace_store_drop_stale_marks(&store) < 0)
         return -1;
     if (list_dir(store.fd, "homes", &homes) == 0)
-        upkeep->homes_kept += homes.count;
+        totals->homes_kept += homes.count;
     /* These fail, as they should, on a folder that still holds something. */
     unlinkat(store.fd, "git.json", 0);
     remove_tree(store.fd, WORKSPACE_STORE_GIT);
-    remove_tree(store.fd, CHECKED_DIR);
+    remove_tree(store.fd, CLEAN_CACHE_DIR);
     if (unlinkat(store.fd, "open", AT_REMOVEDIR) == 0 || errno == ENOENT) { /* nothing is pending */
-        unlinkat(store.fd, SHOWN_FILE, 0);
+        unlinkat(store.fd, LAST_DIFF_FILE, 0);
         unlinkat(store.fd, REWRITTEN_FILE, 0);
     }
     for (size_t i = 0; i < COUNT(folders); i++)
@@ -72,7 +72,7 @@ static int tidy_store(const struct state *state, const char *dir, struct upkeep 
     return 0;
 }
 
-int gc_stores(const struct state *state, struct upkeep *upkeep)
+int gc_stores(const struct state *state, struct gc_totals *totals)
 {
     AUTO_STRV struct strv keys = {0};
 
@@ -81,7 +81,7 @@ int gc_stores(const struct state *state, struct upkeep *upkeep)
     STRV_FOREACH (key, &keys) {
         AUTO_FREE char *dir = path_join("workspaces", key);
 
-        if (tidy_store(state, dir, upkeep) < 0)
+        if (collect_store(state, dir, totals) < 0)
             return -1;
     }
     return 0;

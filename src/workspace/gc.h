@@ -5,13 +5,13 @@
 
 #include <stdint.h>
 
-struct upkeep {
+struct gc_totals {
     size_t mirrors_removed, mirrors_kept, homes_kept;
     uint64_t bytes_freed;
 };
 
 /* Removes every mirror that no run is using, and the workspace stores that then hold nothing. */
-int gc_stores(const struct state *state, struct upkeep *upkeep);
+int gc_stores(const struct state *state, struct gc_totals *totals);
 
 /* The room that `name` and all beneath it take on disk, as far as that can be read. */
 uint64_t disk_usage(int dir, const char *name);

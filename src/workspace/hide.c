@@ -143,7 +143,7 @@ bool hide_reaches(const struct hide *hide, const char *path)
     return false;
 }
 
-void hide_note(struct hide *hide, const char *path, bool is_dir)
+void hide_record_match(struct hide *hide, const char *path, bool is_dir)
 {
     for (size_t i = 0, first = 0; i < hide->count; i++) {
         first = hide->patterns[i].text ? i : first;
@@ -153,7 +153,7 @@ void hide_note(struct hide *hide, const char *path, bool is_dir)
         strv_add_once(&hide->found, path);
 }
 
-void hide_tell_idle(const struct hide *hide)
+void hide_warn_of_unmatched(const struct hide *hide)
 {
     AUTO_STRV struct strv idle = {0};
 

@@ -24,7 +24,7 @@ bool hide_matches(const struct hide *hide, const char *path, bool is_dir);
 bool hide_reaches(const struct hide *hide, const char *path);
 
 /* Notes that `path` was met and hidden. */
-void hide_note(struct hide *hide, const char *path, bool is_dir);
+void hide_record_match(struct hide *hide, const char *path, bool is_dir);
 
 /* Tells of the patterns that matched none of those: a slip in one would else show a secret. */
-void hide_tell_idle(const struct hide *hide);
+void hide_warn_of_unmatched(const struct hide *hide);

@@ -9,13 +9,13 @@
 
 #include <sys/file.h>
 
-static char *claim_on(const char *name)
+static char *claim_name(const char *name)
 {
     return xformat("home-%s", name);
 }
 
 /* On the workspace store, where no box can remove it. */
-static char *mark_of(const char *path)
+static char *marker_path(const char *path)
 {
     AUTO_FREE char *homes = path_parent(path), *store = path_parent(homes);
 
@@ -24,37 +24,38 @@ static char *mark_of(const char *path)
 
 int home_mark_current(const char *path)
 {
-    AUTO_FREE char *mark = mark_of(path);
-    AUTO_FD int fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    AUTO_FREE char *marker = marker_path(path);
+    AUTO_FD int fd = open(marker, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
-    return fd < 0 ? fail_errno("cannot make %s", mark) : 0;
+    return fd < 0 ? fail_errno("cannot make %s", marker) : 0;
 }
 
 int home_lock_if_old(const char *path, int *lock)
 {
-    AUTO_FREE char *mark = mark_of(path), *homes = path_parent(path);
+    AUTO_FREE char *marker = marker_path(path), *homes = path_parent(path);
 
-    if (access(mark, F_OK) == 0)
+    if (access(marker, F_OK) == 0)
         return 0;
     *lock = open(homes, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*lock < 0 || flock(*lock, LOCK_EX) < 0)
         return fail_errno("cannot lock %s", homes);
-    return access(mark, F_OK) < 0;
+    return access(marker, F_OK) < 0;
 }
 
 int home_take(const struct workspace_store *store, const struct workspace_request *request,
               char **path)
 {
     /* Without namespaces root's box is root, and could not use the files of its other boxes. */
-    bool is_roots = !request->has_mounts && geteuid() == 0;
-    AUTO_FREE char *name = xformat("%s%s", request->policy->home, is_roots ? "+root" : "");
-    AUTO_FREE char *claim = claim_on(name);
+    bool is_root_box = !request->has_mounts && geteuid() == 0;
+    AUTO_FREE char *name = xformat("%s%s", request->policy->home, is_root_box ? "+root" : "");
+    AUTO_FREE char *claim = claim_name(name);
     AUTO_FD int homes = make_beneath(store->fd, "homes", 0700);
 
     /* The last box may have left its home with any mode. */
     if (homes < 0 || (mkdirat(homes, name, S_IRWXU) < 0 && errno != EEXIST) ||
         fchmodat(homes, name, S_IRWXU, 0) < 0 ||
-        (!is_roots && fchownat(homes, name, request->uid, request->gid, AT_SYMLINK_NOFOLLOW) < 0))
+        (!is_root_box &&
+         fchownat(homes, name, request->uid, request->gid, AT_SYMLINK_NOFOLLOW) < 0))
         return fail_errno("cannot make the home '%s' in %s", name, store->path);
     *path = xformat("%s/homes/%s", store->path, name);
     return workspace_store_claim(store, claim, request->run);
@@ -83,7 +84,7 @@ int home_list(const struct state *state, const char *workspace, json_t **rows)
     AUTO_FD int homes = open_folder(store.fd, "homes");
     *rows = allocated(json_array());
     STRV_FOREACH (name, &names) {
-        AUTO_FREE char *claim = claim_on(name), *path = xformat("%s/homes/%s", store.path, name);
+        AUTO_FREE char *claim = claim_name(name), *path = xformat("%s/homes/%s", store.path, name);
 
         json_array_append_new(*rows, json_pack("{so so sI sb}", "id", json_bytes(name), "path",
                                                json_bytes(path), "bytes",
@@ -97,7 +98,7 @@ int home_reset(const struct state *state, const char *workspace, const char *nam
 {
     AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
     AUTO_STRV struct strv names = {0}, claimed = {0};
-    AUTO_FREE char *claim = claim_on(name);
+    AUTO_FREE char *claim = claim_name(name);
 
     if (open_homes(state, workspace, &store, &names, &claimed) < 0)
         return -1;
@@ -107,8 +108,8 @@ int home_reset(const struct state *state, const char *workspace, const char *nam
         return fail("the home '%s' is in use; try again when that run is over", name);
 
     AUTO_FD int homes = open_folder(store.fd, "homes");
-    AUTO_FREE char *path = xformat("%s/homes/%s", store.path, name), *mark = mark_of(path);
-    if (homes < 0 || remove_tree(homes, name) < 0 || (unlink(mark) < 0 && errno != ENOENT))
+    AUTO_FREE char *path = xformat("%s/homes/%s", store.path, name), *marker = marker_path(path);
+    if (homes < 0 || remove_tree(homes, name) < 0 || (unlink(marker) < 0 && errno != ENOENT))
         return fail_errno("cannot remove the home '%s'", name);
     return 0;
 }

@@ -9,8 +9,8 @@
 
 enum { RACY_SIZE_MAX = 16 << 20 };
 
-struct surveying {
-    struct survey *survey;
+struct live_scan_job {
+    struct scan_result *scanned;
     struct sha256_ctx digest;
     struct index_writer listing;
 };
@@ -31,44 +31,45 @@ static void list_entry(struct index_writer *listing, const struct scan_entry *en
     index_add(listing, entry->path, item);
 }
 
-static int survey_entry(void *context, const struct scan_entry *entry)
+static int scan_one(void *context, const struct scan_entry *entry)
 {
-    struct surveying *job = context;
+    struct live_scan_job *job = context;
     struct node node = node_of(&entry->status);
-    char facts[48] = "";
+    char size_and_time[48] = "";
 
     if (entry->depth == 0)
         return 0;
     if (entry->text)
         node.size = strlen(entry->text);
     if (node_has_content(&node)) {
-        snprintf(facts, sizeof facts, "%ju@%ju", (uintmax_t)node.size,
+        snprintf(size_and_time, sizeof size_and_time, "%ju@%ju", (uintmax_t)node.size,
                  (uintmax_t)signature_of(&entry->status).modified_ns);
-        job->survey->files++;
-        job->survey->bytes += node.size;
+        job->scanned->files++;
+        job->scanned->bytes += node.size;
     }
-    digest_add(&job->digest, entry->path, &node, facts);
+    index_digest_add(&job->digest, entry->path, &node, size_and_time);
     if (job->listing.file)
         list_entry(&job->listing, entry);
     return 0;
 }
 
-int live_survey(const struct scope *scope, int dir, const char *listing, struct survey *survey)
+int live_scan(const struct scan_scope *scope, int dir, const char *listing,
+              struct scan_result *scanned)
 {
-    struct surveying job = {survey};
+    struct live_scan_job job = {scanned};
     int result = listing ? index_create(dir, &job.listing) : 0;
 
     sha256_init(&job.digest);
     if (result == 0)
-        result = scan(scope, &(struct visitor){survey_entry, NULL, &job}, survey);
+        result = scan_tree(scope, &(struct scan_visitor){scan_one, NULL, &job}, scanned);
     if (result == 0 && listing)
         result = index_commit(&job.listing, &(struct index_header){0}, dir, listing);
     index_writer_close(&job.listing);
-    survey->hash = hash_finish(&job.digest);
+    scanned->hash = hash_finish(&job.digest);
     return result;
 }
 
-struct comparing {
+struct live_comparison {
     size_t tree;
     struct changes *changes;
     struct index_reader listing;
@@ -76,7 +77,7 @@ struct comparing {
 };
 
 /* Notes all as deleted that is listed before `path`; or all that is left, if that is NULL. */
-static int pass_deleted(struct comparing *job, const char *path)
+static int add_deleted(struct live_comparison *job, const char *path)
 {
     struct index_reader *listing = &job->listing;
 
@@ -88,7 +89,7 @@ static int pass_deleted(struct comparing *job, const char *path)
     return 0;
 }
 
-static void compare_entry(struct comparing *job, const struct scan_entry *entry,
+static void compare_entry(struct live_comparison *job, const struct scan_entry *entry,
                           const struct index_item *old)
 {
     struct signature now = signature_of(&entry->status), then = old->signature;
@@ -97,7 +98,7 @@ static void compare_entry(struct comparing *job, const struct scan_entry *entry,
 
     if (signature_equal(&now, &then) && !old->is_racy)
         return;
-    if (hollow_bytes_fit(&entry->status, &job->budget) &&
+    if (sparse_bytes_fit(&entry->status, &job->budget) &&
         node_read(entry->dir, entry->name, &read, &status) == 0 && read.kind == after.kind)
         after = read;
     /* What chmod leaves. Anything else that moved the ctime may have been a disguised write. */
@@ -114,13 +115,13 @@ static void compare_entry(struct comparing *job, const struct scan_entry *entry,
         after.kind == KIND_LINK ? read_link(entry->dir, entry->name) ?: xstrdup("") : NULL;
 }
 
-static int compare_visit(void *context, const struct scan_entry *entry)
+static int compare_next(void *context, const struct scan_entry *entry)
 {
-    struct comparing *job = context;
+    struct live_comparison *job = context;
 
     if (entry->depth == 0)
         return 0;
-    if (pass_deleted(job, entry->path) < 0)
+    if (add_deleted(job, entry->path) < 0)
         return -1;
 
     bool is_listed = index_has_item(&job->listing) && text_is(job->listing.path, entry->path);
@@ -128,32 +129,34 @@ static int compare_visit(void *context, const struct scan_entry *entry)
     return is_listed ? index_next(&job->listing) : 0;
 }
 
-int live_compare(const struct scope *scope, int dir, const char *listing, size_t tree,
+int live_compare(const struct scan_scope *scope, int dir, const char *listing, size_t tree,
                  struct changes *changes)
 {
-    struct comparing job = {tree, changes, .budget = HOLLOW_BYTES_MAX};
-    AUTO_SURVEY struct survey survey = {0};
+    struct live_comparison job = {tree, changes, .budget = SPARSE_BYTES_MAX};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
     int result = index_open(dir, listing, &job.listing);
 
     /* A tree that is gone or shut must not keep its run from ever being finalized. */
-    if (result == 0 && scan(scope, &(struct visitor){compare_visit, NULL, &job}, &survey) < 0)
-        survey.unreadable++;
+    if (result == 0 &&
+        scan_tree(scope, &(struct scan_visitor){compare_next, NULL, &job}, &scanned) < 0)
+        scanned.unreadable++;
     else if (result == 0)
-        result = pass_deleted(&job, NULL);
-    changes->unreadable += survey.unreadable;
+        result = add_deleted(&job, NULL);
+    changes->unreadable += scanned.unreadable;
     index_reader_close(&job.listing);
     return result;
 }
 
-struct freezing {
+struct sensitive_search {
     const struct plan *plan;
     size_t tree;
-    struct strv *frozen;
+    struct strv *paths;
     /* For the folder at each depth: how long the path of its innermost git folder is, or -1. */
     int git_length[TREE_DEPTH_MAX + 1];
 };
 
-static bool git_obeys(const struct freezing *job, const struct scan_entry *entry, size_t git_length)
+static bool git_obeys(const struct sensitive_search *job, const struct scan_entry *entry,
+                      size_t git_length)
 {
     AUTO_FREE char *folder = xstrndup(entry->path, git_length);
     const char *inner = path_within(entry->path, folder);
@@ -164,9 +167,9 @@ static bool git_obeys(const struct freezing *job, const struct scan_entry *entry
             plan_is_foreign(job->plan, job->tree, folder));
 }
 
-static int freeze_entry(void *context, const struct scan_entry *entry)
+static int add_if_sensitive(void *context, const struct scan_entry *entry)
 {
-    struct freezing *job = context;
+    struct sensitive_search *job = context;
     mode_t mode = entry->status.st_mode;
     int git_length = entry->is_git_folder ? (int)strlen(entry->path)
                      : entry->depth       ? job->git_length[entry->depth - 1]
@@ -177,17 +180,17 @@ static int freeze_entry(void *context, const struct scan_entry *entry)
         !(is_dot_git(entry->name) && !S_ISDIR(mode)) &&
         !(git_length >= 0 && git_obeys(job, entry, (size_t)git_length)))
         return 0;
-    strv_add(job->frozen, entry->absolute);
+    strv_add(job->paths, entry->absolute);
     return WALK_SKIP;
 }
 
-int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t tree,
-                     struct strv *frozen)
+int live_find_sensitive(const struct scan_scope *scope, const struct plan *plan, size_t tree,
+                        struct strv *paths)
 {
-    struct freezing job = {plan, tree, frozen};
-    AUTO_SURVEY struct survey survey = {0};
+    struct sensitive_search job = {plan, tree, paths};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
 
-    return scan(scope, &(struct visitor){freeze_entry, NULL, &job}, &survey);
+    return scan_tree(scope, &(struct scan_visitor){add_if_sensitive, NULL, &job}, &scanned);
 }
 
 static int enter_all(void *context __attribute__((unused)),
@@ -196,26 +199,26 @@ static int enter_all(void *context __attribute__((unused)),
     return 0;
 }
 
-int live_screen(const struct scope *scope)
+int live_scan_for_secrets(const struct scan_scope *scope)
 {
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
     struct stat status;
 
     if (lstat(scope->root, &status) < 0)
         return fail_errno("cannot look at %s", scope->root);
     if (!S_ISDIR(status.st_mode) || hide_matches(scope->hide, scope->root, true))
         return 0;
-    return scan(scope, &(struct visitor){enter_all}, &survey);
+    return scan_tree(scope, &(struct scan_visitor){enter_all}, &scanned);
 }
 
-static int enter_if_reached(void *hide, const struct scan_entry *entry)
+static int enter_if_may_match(void *hide, const struct scan_entry *entry)
 {
     return S_ISDIR(entry->status.st_mode) && !hide_reaches(hide, entry->absolute) ? WALK_SKIP : 0;
 }
 
-int live_find_hidden(const struct scope *scope, struct strv *masked)
+int live_find_hidden(const struct scan_scope *scope, struct strv *masked)
 {
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
     struct stat status;
 
     if (!hide_reaches(scope->hide, scope->root))
@@ -223,12 +226,13 @@ int live_find_hidden(const struct scope *scope, struct strv *masked)
     if (lstat(scope->root, &status) < 0)
         return fail_errno("cannot look at %s", scope->root);
     if (hide_matches(scope->hide, scope->root, S_ISDIR(status.st_mode))) {
-        hide_note(scope->hide, scope->root, S_ISDIR(status.st_mode));
+        hide_record_match(scope->hide, scope->root, S_ISDIR(status.st_mode));
         strv_add(masked, scope->root);
     } else if (S_ISDIR(status.st_mode) &&
-               scan(scope, &(struct visitor){enter_if_reached, NULL, scope->hide}, &survey) < 0)
+               scan_tree(scope, &(struct scan_visitor){enter_if_may_match, NULL, scope->hide},
+                         &scanned) < 0)
         return fail_context("cannot search for the files to hide");
-    STRV_FOREACH (path, &survey.masked)
+    STRV_FOREACH (path, &scanned.masked)
         strv_add(masked, path);
     return 0;
 }

@@ -6,18 +6,19 @@
 #include "workspace/plan.h"
 
 /* Surveys a tree by stat alone. With `listing` not NULL, also writes that file for live_compare. */
-int live_survey(const struct scope *scope, int dir, const char *listing, struct survey *survey);
+int live_scan(const struct scan_scope *scope, int dir, const char *listing,
+              struct scan_result *scanned);
 
 /* Adds the differences between a tree and its listing. */
-int live_compare(const struct scope *scope, int dir, const char *listing, size_t tree,
+int live_compare(const struct scan_scope *scope, int dir, const char *listing, size_t tree,
                  struct changes *changes);
 
 /* Adds the topmost sensitive paths that the tree now has. */
-int live_find_frozen(const struct scope *scope, const struct plan *plan, size_t tree,
-                     struct strv *frozen);
+int live_find_sensitive(const struct scan_scope *scope, const struct plan *plan, size_t tree,
+                        struct strv *paths);
 
 /* Only shows each file beneath scope->root, if that is a folder, to the screen. */
-int live_screen(const struct scope *scope);
+int live_scan_for_secrets(const struct scan_scope *scope);
 
 /* Adds the hidden paths at and beneath scope->root, which may be a file. */
-int live_find_hidden(const struct scope *scope, struct strv *masked);
+int live_find_hidden(const struct scan_scope *scope, struct strv *masked);

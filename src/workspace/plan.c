@@ -30,7 +30,7 @@ int plan_write(const struct run *run, const struct plan *plan)
 
     json_auto_t *document = json_pack(
         "{si sb sb so so so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
-        plan->is_whole, "trees", trees, "own_git", bytes_or_null(plan->own_git), "masked",
+        plan->is_real_copy, "trees", trees, "own_git", bytes_or_null(plan->own_git), "masked",
         json_bytes_list(plan->masked.items), "guarded", json_bytes_list(plan->guarded.items),
         "reasons", json_bytes_list(plan->reasons.items), "kept_out",
         json_bytes_list(plan->kept_out.items), "placeholders",
@@ -49,7 +49,7 @@ int plan_read(const struct run *run, struct plan *plan)
     const json_t *trees = json_object_get(document, "trees");
     plan->is_live = json_is_true(json_object_get(document, "live"));
     plan->written_ns = fstatat(run->fd, plan_file, &status, 0) < 0 ? 1 : file_time_of(&status);
-    plan->is_whole = json_is_true(json_object_get(document, "whole"));
+    plan->is_real_copy = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "masked"), &plan->masked);
     json_to_strv(json_object_get(document, "kept_out"), &plan->kept_out);
@@ -57,17 +57,17 @@ int plan_read(const struct run *run, struct plan *plan)
     json_to_strv(json_object_get(document, "guarded"), &plan->guarded);
     json_to_strv(json_object_get(document, "reasons"), &plan->reasons);
 
-    bool is_whole = json_array_size(trees) > 0 && plan->guarded.count == plan->reasons.count;
+    bool is_valid = json_array_size(trees) > 0 && plan->guarded.count == plan->reasons.count;
     for (size_t i = 0; i < json_array_size(trees) && i < WORKSPACE_TREES_MAX; i++) {
         plan->trees[i].path = json_to_bytes(json_object_get(json_array_get(trees, i), "path"));
         plan->trees[i].lower = json_to_bytes(json_object_get(json_array_get(trees, i), "lower"));
         plan->trees[i].base = json_to_bytes(json_object_get(json_array_get(trees, i), "base"));
-        is_whole &= plan->trees[i].path && (plan->is_live || plan->trees[i].lower) &&
+        is_valid &= plan->trees[i].path && (plan->is_live || plan->trees[i].lower) &&
                     (i == 0 || plan->own_git);
         plan->tree_count++;
     }
     errno = EBADMSG;
-    return is_whole ? 0 : fail("%s is damaged", plan_file);
+    return is_valid ? 0 : fail("%s is damaged", plan_file);
 }
 
 bool plan_exists(const struct run *run)
@@ -96,9 +96,9 @@ void plan_free(struct plan *plan)
     *plan = (struct plan){0};
 }
 
-struct part_name part_name(const char *part, size_t tree)
+struct tree_file_name tree_file_name(const char *part, size_t tree)
 {
-    struct part_name name;
+    struct tree_file_name name;
 
     snprintf(name.text, sizeof name.text, "%s%s", part, tree ? "-git" : "");
     return name;
@@ -147,7 +147,7 @@ void plan_guard(struct plan *plan, const char *path, const char *reason)
         if (*target == '/')
             reached[1] = '\0';
 
-        AUTO_FREE char *spent __attribute__((unused)) = remaining;
+        AUTO_FREE char *old_remaining __attribute__((unused)) = remaining;
         rest = remaining = path_join(target, rest);
         hops++;
     }

@@ -6,7 +6,7 @@
 
 struct plan {
     bool is_live;
-    bool is_whole;      /* an upper folder is a real copy, and no overlay's */
+    bool is_real_copy;  /* an upper folder is a real copy, and no overlay's */
     int64_t written_ns; /* of this plan, by its file system's clock; set by plan_read */
     size_t tree_count;
     struct {
@@ -36,10 +36,10 @@ void plan_free(struct plan *plan);
 #define LEFT_OUT_BESIDE LEFT_OUT "-beside"
 
 /* The names of a tree's "delta", "upper", "work", "listing" and LEFT_OUT in the run's folder. */
-struct part_name {
+struct tree_file_name {
     char text[32];
 };
-struct part_name part_name(const char *part, size_t tree);
+struct tree_file_name tree_file_name(const char *part, size_t tree);
 
 /* Guards the absolute `path`: wherever it leads, and each link on the way there. */
 void plan_guard(struct plan *plan, const char *path, const char *reason);

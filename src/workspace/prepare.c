@@ -20,48 +20,48 @@
 
 enum { RULES_MAX = 1 << 20 };
 
-struct preparing {
+struct preparation {
     const struct workspace_request *request;
     enum inputs mode;
     struct workspace *workspace;
     struct workspace_store store;
     struct hide hide;
-    struct screen screen;
+    struct secret_scan secret_scan;
     struct plan plan;
     struct stat state;
-    struct survey surveys[WORKSPACE_TREES_MAX];
+    struct scan_result scanned[WORKSPACE_TREES_MAX];
 };
 
-static void preparing_free(struct preparing *job)
+static void preparation_free(struct preparation *job)
 {
     workspace_free(&job->workspace);
     workspace_store_close(&job->store);
     hide_free(&job->hide);
-    screen_close(&job->screen);
+    secret_scan_close(&job->secret_scan);
     plan_free(&job->plan);
     for (size_t i = 0; i < WORKSPACE_TREES_MAX; i++)
-        survey_free(&job->surveys[i]);
+        scan_result_free(&job->scanned[i]);
 }
 
-static struct scope scope_of(struct preparing *job, const char *root)
+static struct scan_scope scope_of(struct preparation *job, const char *root)
 {
-    return (struct scope){root, &job->hide, .state = job->state, .lists_hidden = true};
+    return (struct scan_scope){root, &job->hide, .state = job->state, .lists_hidden = true};
 }
 
-static void add_tree(struct preparing *job, const char *path)
+static void add_tree(struct preparation *job, const char *path)
 {
     job->workspace->trees[job->workspace->tree_count++].path = xstrdup(path);
     job->plan.trees[job->plan.tree_count++].path = xstrdup(path);
 }
 
-static void add_rules(struct preparing *job, const char *path, char **rules)
+static void add_rules(struct preparation *job, const char *path, char **rules)
 {
     AUTO_FREE char *real = path && access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
     AUTO_FREE char *text = NULL;
     AUTO_FD int root = real ? open_folder(-1, "/") : -1;
 
     if (real && hide_matches(&job->hide, real, false))
-        hide_note(&job->hide, real, false);
+        hide_record_match(&job->hide, real, false);
     else if (real && read_regular(root, real + 1, RULES_MAX, &text) == 0) {
         AUTO_FREE char *earlier = *rules;
 
@@ -69,7 +69,7 @@ static void add_rules(struct preparing *job, const char *path, char **rules)
     }
 }
 
-static void take_git_settings(struct preparing *job, const struct strv *git_folders)
+static void read_git_settings(struct preparation *job, const struct strv *git_folders)
 {
     struct workspace_git *git = &job->workspace->git;
     const struct git_settings *settings = &git->settings;
@@ -87,7 +87,7 @@ static void take_git_settings(struct preparing *job, const struct strv *git_fold
         plan_guard(&job->plan, settings->hooks, "git hook");
 }
 
-static void find_trees(struct preparing *job)
+static void find_trees(struct preparation *job)
 {
     const char *path = job->request->run->workspace;
     AUTO_STRV struct strv git_folders = {0};
@@ -109,21 +109,21 @@ static void find_trees(struct preparing *job)
         job->workspace->git.folder = take(&dot_git);
     if (job->workspace->git.folder)
         alternates_prepare(job->request, &job->store, &job->hide, job->workspace);
-    take_git_settings(job, &git_folders);
+    read_git_settings(job, &git_folders);
     STRV_FOREACH (file, &job->request->policy->files)
         plan_guard(&job->plan, file, "motte policy");
 }
 
 /* A granted folder is mounted over its place in the copy, so its content would be wasted there. */
-static int take_mirror(struct preparing *job, size_t number, struct survey *survey)
+static int take_mirror(struct preparation *job, size_t number, struct scan_result *scanned)
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
-    struct scope scope = {tree->path, &job->hide, .hollow = job->request->grants,
-                          .state = job->state, .screen = &job->screen};
+    struct scan_scope scope = {tree->path, &job->hide, .empty_folders = job->request->grants,
+                               .state = job->state, .secret_scan = &job->secret_scan};
 
-    if (workspace_store_take_mirror(&job->store, job->request, number, &scope, survey, tree) < 0)
+    if (workspace_store_take_mirror(&job->store, job->request, number, &scope, scanned, tree) < 0)
         return -1;
-    tree->withholds = survey->hidden || screen_count(&job->screen);
+    tree->withholds = scanned->hidden || secret_scan_count(&job->secret_scan);
     job->plan.trees[number].lower = xstrdup(tree->lower);
     job->plan.trees[number].base = tree->base ? xstrdup(tree->base) : NULL;
     return 0;
@@ -141,80 +141,80 @@ static int make_layer(const struct workspace_request *request, const char *name,
     return 0;
 }
 
-static int prepare_copy(struct preparing *job, size_t number)
+static int prepare_copy(struct preparation *job, size_t number)
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
     struct stat top;
 
-    if (take_mirror(job, number, &job->surveys[number]) < 0)
+    if (take_mirror(job, number, &job->scanned[number]) < 0)
         return -1;
     if (stat(tree->path, &top) < 0)
         return fail_errno("cannot look at %s", tree->path);
     /* The top of an overlay has the mode of its upper folder. */
-    if (make_layer(job->request, part_name("upper", number).text,
+    if (make_layer(job->request, tree_file_name("upper", number).text,
                    (top.st_mode & ACCESSPERMS) | S_IRUSR | S_IXUSR, &tree->upper) < 0)
         return -1;
-    if (job->plan.is_whole)
+    if (job->plan.is_real_copy)
         return chown(tree->upper, geteuid(), getegid()) < 0
                    ? fail_errno("cannot make %s", tree->upper)
                    : copy_tree(tree->lower, tree->upper);
-    return make_layer(job->request, part_name("work", number).text, S_IRWXU, &tree->work);
+    return make_layer(job->request, tree_file_name("work", number).text, S_IRWXU, &tree->work);
 }
 
-static int prepare_in_place(struct preparing *job, size_t number)
+static int prepare_in_place(struct preparation *job, size_t number)
 {
-    struct scope scope = scope_of(job, job->workspace->trees[number].path);
-    struct part_name listing = part_name("listing", number);
-    struct survey *survey = &job->surveys[number];
-    AUTO_SURVEY struct survey copied = {0};
+    struct scan_scope scope = scope_of(job, job->workspace->trees[number].path);
+    struct tree_file_name listing = tree_file_name("listing", number);
+    struct scan_result *scanned = &job->scanned[number];
+    AUTO_SCAN_RESULT struct scan_result copied = {0};
 
-    size_t kept_out = screen_count(&job->screen);
+    size_t kept_out = secret_scan_count(&job->secret_scan);
 
-    scope.screen = &job->screen;
-    if (live_survey(&scope, job->request->run->fd, job->plan.is_live ? listing.text : NULL,
-                    survey) < 0)
+    scope.secret_scan = &job->secret_scan;
+    if (live_scan(&scope, job->request->run->fd, job->plan.is_live ? listing.text : NULL, scanned) <
+        0)
         return -1;
     if (!job->plan.is_live) /* in a copy, not even the names of hidden files show */
-        return survey->hidden || screen_count(&job->screen) > kept_out
+        return scanned->hidden || secret_scan_count(&job->secret_scan) > kept_out
                    ? take_mirror(job, number, &copied)
                    : 0;
-    STRV_FOREACH (path, &survey->masked) {
+    STRV_FOREACH (path, &scanned->masked) {
         strv_add(&job->workspace->masked, path);
         strv_add(&job->plan.masked, path);
     }
     return 0;
 }
 
-static int write_plan(struct preparing *job)
+static int write_plan(struct preparation *job)
 {
     AUTO_STRV struct strv links = {0};
 
     for (size_t i = 0; i < job->plan.tree_count; i++)
-        STRV_FOREACH (link, &job->surveys[i].links)
+        STRV_FOREACH (link, &job->scanned[i].links)
             strv_add(&links, link);
     plan_guard_links(&job->plan, &links);
     for (size_t i = 0; job->plan.is_live && i < job->plan.tree_count; i++) {
-        struct scope scope = scope_of(job, job->plan.trees[i].path);
+        struct scan_scope scope = scope_of(job, job->plan.trees[i].path);
 
-        if (live_find_frozen(&scope, &job->plan, i, &job->workspace->frozen) < 0)
+        if (live_find_sensitive(&scope, &job->plan, i, &job->workspace->frozen) < 0)
             return -1;
     }
     return plan_write(job->request->run, &job->plan);
 }
 
-static void describe_inputs(const struct preparing *job)
+static void describe_inputs(const struct preparation *job)
 {
-    struct survey all = {job->surveys[0].hash};
+    struct scan_result all = {job->scanned[0].hash};
     json_t *inputs = job->workspace->inputs;
 
     for (size_t i = 0; i < job->plan.tree_count; i++) {
-        all.files += job->surveys[i].files;
-        all.bytes += job->surveys[i].bytes;
-        all.hidden += job->surveys[i].hidden;
-        all.unreadable += job->surveys[i].unreadable;
+        all.files += job->scanned[i].files;
+        all.bytes += job->scanned[i].bytes;
+        all.hidden += job->scanned[i].hidden;
+        all.unreadable += job->scanned[i].unreadable;
     }
     if (job->plan.tree_count > 1) {
-        AUTO_FREE char *both = xformat("%s %s", all.hash.hex, job->surveys[1].hash.hex);
+        AUTO_FREE char *both = xformat("%s %s", all.hash.hex, job->scanned[1].hash.hex);
 
         all.hash = hash_bytes(both, strlen(both));
     }
@@ -224,15 +224,15 @@ static void describe_inputs(const struct preparing *job)
                                      (json_int_t)all.files, "bytes", (json_int_t)all.bytes,
                                      "hidden", (json_int_t)all.hidden, "from",
                                      job->request->from ? job->request->from->id : NULL));
-    if (screen_count(&job->screen))
+    if (secret_scan_count(&job->secret_scan))
         json_object_set_new(inputs, "kept_out",
-                            json_integer((json_int_t)screen_count(&job->screen)));
+                            json_integer((json_int_t)secret_scan_count(&job->secret_scan)));
     if (all.unreadable && job->mode == INPUTS_COPY_IN)
         say("the box's copy lacks %ju path%s that could not be read", (uintmax_t)all.unreadable,
             plural(all.unreadable));
 }
 
-static void warn_of_tracked(const struct preparing *job)
+static void warn_of_tracked(const struct preparation *job)
 {
     const struct plan *plan = &job->plan;
     AUTO_FREE char *git_folder = plan->own_git ? path_join(plan->trees[1].path, plan->own_git)
@@ -241,7 +241,7 @@ static void warn_of_tracked(const struct preparing *job)
     tracked_warn(&job->hide, plan->trees[0].path, git_folder);
 }
 
-static bool is_in_tree(const struct preparing *job, const char *path)
+static bool is_in_tree(const struct preparation *job, const char *path)
 {
     for (size_t i = 0; i < job->plan.tree_count; i++)
         if (path_within(path, job->plan.trees[i].path))
@@ -250,7 +250,7 @@ static bool is_in_tree(const struct preparing *job, const char *path)
 }
 
 /* Adds the grants that are mounted over a tree, and to `writable` those among them to write. */
-static void list_inner_grants(const struct preparing *job, struct strv *inner,
+static void list_inner_grants(const struct preparation *job, struct strv *inner,
                               struct strv *writable)
 {
     STRV_FOREACH (grant, job->request->grants)
@@ -274,22 +274,22 @@ static void ignore_in_box(struct workspace_git *git, const char *path)
 }
 
 /* Only a copy can have placeholders. A read-only folder of the host can at least lack a file. */
-static int keep_out(struct preparing *job)
+static int keep_secrets_out(struct preparation *job)
 {
     AUTO_STRV struct strv inner = {0}, writable = {0}, found = {0}, exposed = {0};
 
     list_inner_grants(job, &inner, &writable);
     STRV_FOREACH (grant, &inner)
         if (job->mode == INPUTS_COPY_IN &&
-            live_screen(&(struct scope){grant, &job->hide, .state = job->state,
-                                        .screen = &job->screen}) < 0)
+            live_scan_for_secrets(&(struct scan_scope){grant, &job->hide, .state = job->state,
+                                                       .secret_scan = &job->secret_scan}) < 0)
             return -1;
-    screen_list(&job->screen, &found);
+    secret_scan_list(&job->secret_scan, &found);
     STRV_FOREACH (path, &found) {
         strv_add(&job->plan.kept_out, path);
         ignore_in_box(&job->workspace->git, path);
         if (path_within_any(path, &inner) && !path_within_any(path, &writable)) {
-            screen_omit(&job->screen, path);
+            secret_scan_omit(&job->secret_scan, path);
             strv_add(&job->workspace->masked, path);
             strv_add(&job->plan.masked, path);
         } else if (job->plan.is_live || path_within_any(path, &writable))
@@ -299,7 +299,7 @@ static int keep_out(struct preparing *job)
         if (each->placeholder && !text_after(each->placeholder, PLACEHOLDER_PREFIX))
             strv_add(&job->plan.placeholders, each->placeholder);
 
-    AUTO_FREE char *names = screen_name_some(&exposed, job->request->run->workspace);
+    AUTO_FREE char *names = name_some_paths(&exposed, job->request->run->workspace);
     if (exposed.count)
         return fail("the secrets in %s cannot be kept from a box that writes that folder directly; "
                     "%s, or let the file in with --show PATTERN",
@@ -307,21 +307,21 @@ static int keep_out(struct preparing *job)
     return 0;
 }
 
-static int prepare_trees(struct preparing *job)
+static int prepare_trees(struct preparation *job)
 {
     const struct workspace_request *request = job->request;
 
     if (path_within(request->run->workspace, request->state->path))
         return fail("the workspace lies in motte's state folder, which no box may see");
     job->plan.is_live = job->mode == INPUTS_LIVE;
-    job->plan.is_whole = !request->has_mounts;
-    if (screen_open(&job->screen, request, job->store.fd) < 0)
+    job->plan.is_real_copy = !request->has_mounts;
+    if (secret_scan_open(&job->secret_scan, request, job->store.fd) < 0)
         return -1;
     find_trees(job);
     for (size_t i = 0; i < job->plan.tree_count; i++)
         if ((job->mode == INPUTS_COPY_IN ? prepare_copy : prepare_in_place)(job, i) < 0)
             return -1;
-    if (keep_out(job) < 0)
+    if (keep_secrets_out(job) < 0)
         return -1;
     describe_inputs(job);
     warn_of_tracked(job);
@@ -329,7 +329,7 @@ static int prepare_trees(struct preparing *job)
 }
 
 /* Whether the search of a live tree, or of another grant, takes this grant in. */
-static bool is_searched_already(const struct preparing *job, const char *grant)
+static bool is_searched_already(const struct preparation *job, const char *grant)
 {
     bool is_inner = is_in_tree(job, grant);
 
@@ -345,14 +345,14 @@ static bool is_searched_already(const struct preparing *job, const char *grant)
 }
 
 /* A tree beneath a grant is mounted over it, and has had its own search. */
-static int mask_grants(struct preparing *job)
+static int mask_grants(struct preparation *job)
 {
     json_auto_t *trees = json_object();
 
     for (size_t i = 0; i < job->plan.tree_count; i++)
         json_object_set_new_nocheck(trees, job->plan.trees[i].path, json_true());
     STRV_FOREACH (grant, job->request->grants) {
-        struct scope scope = scope_of(job, grant);
+        struct scan_scope scope = scope_of(job, grant);
 
         scope.skipped = trees;
         if (!is_searched_already(job, grant) &&
@@ -362,7 +362,7 @@ static int mask_grants(struct preparing *job)
     return 0;
 }
 
-static int prepare(struct preparing *job)
+static int prepare(struct preparation *job)
 {
     const struct workspace_request *request = job->request;
     const struct policy *policy = request->policy;
@@ -381,19 +381,19 @@ static int prepare(struct preparing *job)
     if ((job->mode != INPUTS_NONE && prepare_trees(job) < 0) || mask_grants(job) < 0)
         return -1;
     if (!request->is_tools)
-        hide_tell_idle(&job->hide);
+        hide_warn_of_unmatched(&job->hide);
     if (request->from && seed_prepare(request, job->store.fd, job->workspace) < 0)
         return -1;
     if (request->from)
-        seed_screen(job->workspace->seed, &job->screen);
-    return screen_finish(&job->screen, request->run->workspace);
+        seed_scan_for_secrets(job->workspace->seed, &job->secret_scan);
+    return secret_scan_finish(&job->secret_scan, request->run->workspace);
 }
 
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)
 {
-    SCOPED(preparing_free)
-    struct preparing job = {request, request->is_tools ? INPUTS_NONE : request->policy->inputs,
-                            xalloc(sizeof **workspace), WORKSPACE_STORE_CLOSED};
+    SCOPED(preparation_free)
+    struct preparation job = {request, request->is_tools ? INPUTS_NONE : request->policy->inputs,
+                              xalloc(sizeof **workspace), WORKSPACE_STORE_CLOSED};
 
     job.workspace->inputs = json_pack("{ss}", "mode", inputs_name(job.mode));
     if (prepare(&job) < 0)
@@ -410,8 +410,8 @@ int workspace_find_hidden(const struct policy *policy, const char *workspace, co
     STRV_FOREACH (pattern, &policy->hide)
         if (hide_add(&hide, pattern, workspace) < 0)
             return -1;
-    return live_find_hidden(&(struct scope){path, &hide, .opened = &root, .lists_hidden = true},
-                            masked);
+    return live_find_hidden(
+        &(struct scan_scope){path, &hide, .opened = &root, .lists_hidden = true}, masked);
 }
 
 static void free_git(struct workspace_git *git)

@@ -39,7 +39,7 @@ static int copy_shallow(const struct merge *merge, size_t number, const char *ta
     const struct change *change = changes_find_git(merge->changes, number, "shallow");
     AUTO_FREE char *path = path_join(target, "shallow");
 
-    if (!change || verdict_of(merge, change) != VERDICT_WRITE)
+    if (!change || decision_of(merge, change) != DECISION_WRITE)
         return 0;
 
     const struct node *node = &outcome_of(merge, change)->result;
@@ -53,7 +53,7 @@ static int copy_git_folders(const struct seed *seed, const struct merge *merge, 
     for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
         const struct checkout *checkout = changes_checkout(merge->changes, number);
         const struct change *made = changes_find_git(&seed->files, number, "");
-        const char *folder = position_of(merge, number)->folder;
+        const char *folder = checkout_state_of(merge, number)->folder;
         AUTO_FREE char *root = copy_root(seed, is_new_side ? "new" : "old", checkout->tree);
         AUTO_FREE char *target = path_join(root, checkout->folder);
 
@@ -69,7 +69,8 @@ static int copy_git_folders(const struct seed *seed, const struct merge *merge, 
 }
 
 /* git reads again each file that is as new as its index, so that must keep its time. */
-static void sift(const struct seed *seed, const struct merge *merge, struct change *change)
+static void adjust_git_file(const struct seed *seed, const struct merge *merge,
+                            struct change *change)
 {
     const char *name = path_name(change->path);
     struct stat status;
@@ -97,7 +98,7 @@ static int collect_git_files(struct seed *seed, const struct merge *merge, size_
     struct content copying = seed->set.content;
 
     copying.copies = true; /* and so the box's user can read them */
-    changes_copy_places(&seed->git_files, &seed->files);
+    changes_copy_layout(&seed->git_files, &seed->files);
     for (size_t tree = 0; tree < tree_count; tree++) {
         AUTO_FREE char *old = copy_root(seed, "old", tree), *new = copy_root(seed, "new", tree);
         AUTO_FD int upper = open_folder(-1, new), lower = open_folder(-1, old);
@@ -107,7 +108,7 @@ static int collect_git_files(struct seed *seed, const struct merge *merge, size_
             return -1;
     }
     CHANGES_FOREACH (change, &seed->git_files)
-        sift(seed, merge, change);
+        adjust_git_file(seed, merge, change);
     changes_prune(&seed->git_files);
     return 0;
 }
@@ -120,8 +121,9 @@ static int write_values(struct seed *seed, const struct merge *merge)
         strv_take(&roots, copy_root(seed, "new", tree));
     if (changeset_clear_scratch(&seed->set) < 0 || copy_git_folders(seed, merge, false) < 0 ||
         copy_git_folders(seed, merge, true) < 0 ||
-        values_write(&(struct writer){&seed->set, &seed->files, WRITE_INTO_COPY,
-                                      .root_paths = roots.items, .reason = "motte --from"}) < 0 ||
+        git_values_write(&(struct step_writer){&seed->set, &seed->files, WRITE_INTO_COPY,
+                                               .root_paths = roots.items,
+                                               .reason = "motte --from"}) < 0 ||
         collect_git_files(seed, merge, roots.count) < 0)
         return -1;
     CHANGES_FOREACH (step, &seed->files) /* the rest of a new git folder is among those files */
@@ -129,24 +131,24 @@ static int write_values(struct seed *seed, const struct merge *merge)
     return changeset_clear_scratch(&seed->set);
 }
 
-static int refuse_misfits(const struct merge *merge)
+static int refuse_unmergeable(const struct merge *merge)
 {
     const char *id = merge->set->id;
 
-    if (merge_count(merge, VERDICT_CONFLICT)) {
-        merge_tell_conflicts(merge, say_problem);
+    if (merge_count(merge, DECISION_CONFLICT)) {
+        merge_report_conflicts(merge, say_problem);
         return fail(
             "its changes conflict with yours; `motte apply %s` tells how to keep both, and then "
             "you can run again without --from",
             id);
     }
-    if (merge_count(merge, VERDICT_ELSEWHERE))
+    if (merge_count(merge, DECISION_NEEDS_BRANCH))
         return fail(
             "it has uncommitted work on a branch of its own, and your checkout has moved on; run "
             "`motte apply %s --branch NAME` and `git switch NAME`, then run again without --from",
             id);
     CHANGES_FOREACH (change, merge->changes)
-        if (verdict_of(merge, change) == VERDICT_LEFT_OUT)
+        if (decision_of(merge, change) == DECISION_LEFT_OUT)
             return fail("%s was left out: %s", change->path, change->left_out);
     return 0;
 }
@@ -167,7 +169,7 @@ static int add_roots(struct merge *merge, const struct workspace *workspace)
     return 0;
 }
 
-static void tell(const struct merge *merge)
+static void report_notes(const struct merge *merge)
 {
     AUTO_STRV struct strv beside = {0};
 
@@ -186,14 +188,14 @@ static int plan_seed(struct seed *seed, const struct workspace_request *request,
 
     merge_open(&merge, &seed->set, &seed->set.changes, (struct merge_options){.sensitive = true});
     if (rewritten_read(store, &merge.rewritten) < 0 || add_roots(&merge, workspace) < 0 ||
-        merge_select(&merge, &(struct selection){.ignored = true}) < 0 || merge_judge(&merge) < 0 ||
-        refuse_misfits(&merge) < 0)
+        merge_select(&merge, &(struct selection){.ignored = true}) < 0 ||
+        merge_decide(&merge) < 0 || refuse_unmergeable(&merge) < 0)
         return -1;
     times_choose(&merge);
     if (steps_plan(&merge, false, &seed->files) < 0 ||
         lineage_write(request->run, &seed->set, &seed->files) < 0 || write_values(seed, &merge) < 0)
         return -1;
-    tell(&merge);
+    report_notes(&merge);
     return 0;
 }
 
@@ -207,7 +209,7 @@ int seed_prepare(const struct workspace_request *request, int store, struct work
         return fail("--from needs a copy to put the changes in; use --inputs copy_in");
     if (!text_is(from->workspace, request->run->workspace))
         return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
-    if (changeset_review(from, &seed->set) < 0)
+    if (changeset_open_for_review(from, &seed->set) < 0)
         return -1;
     if (changeset_has_pending(&seed->set))
         return plan_seed(seed, request, store, workspace) < 0
@@ -218,15 +220,15 @@ int seed_prepare(const struct workspace_request *request, int store, struct work
     return 0;
 }
 
-void seed_screen(const struct seed *seed, struct screen *screen)
+void seed_scan_for_secrets(const struct seed *seed, struct secret_scan *secret_scan)
 {
     CHANGES_FOREACH (step, &seed->files) {
-        if (!screen->longest || step->after.kind != KIND_FILE)
+        if (!secret_scan->longest || step->after.kind != KIND_FILE)
             continue;
 
         AUTO_FD int fd = content_open_file(&seed->set.content, &step->after);
         AUTO_FREE char *label = xformat("%s as run %s left it", step->path, seed->set.id);
-        screen_search(screen, fd, label);
+        secret_scan_search(secret_scan, fd, label);
     }
 }
 
@@ -237,10 +239,10 @@ int workspace_seed(const struct workspace *workspace, size_t tree, int root)
     if (!seed)
         return 0;
 
-    struct writer files = {&seed->set, &seed->files, WRITE_INTO_COPY, {-1, -1, -1}};
+    struct step_writer files = {&seed->set, &seed->files, WRITE_INTO_COPY, {-1, -1, -1}};
     files.roots[tree] = root;
 
-    struct writer git_files = files;
+    struct step_writer git_files = files;
     git_files.steps = &seed->git_files;
     if (files_write(&files) < 0 || files_write(&git_files) < 0 || files_finish(&git_files) < 0 ||
         files_finish(&files) < 0)

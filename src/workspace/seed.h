@@ -6,5 +6,6 @@
 
 /* Works out what workspace_seed is to write, once the mirrors are ready. `store` is locked. */
 int seed_prepare(const struct workspace_request *request, int store, struct workspace *workspace);
-void seed_screen(const struct seed *seed, struct screen *screen); /* searches what it brings */
+void seed_scan_for_secrets(const struct seed *seed,
+                           struct secret_scan *secret_scan); /* searches what it brings */
 void seed_free(struct seed *seed);

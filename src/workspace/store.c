@@ -13,7 +13,7 @@
 
 #define RETIRED "retired-"
 
-static const char *const slot_prefixes[WORKSPACE_TREES_MAX] = {"work-", "git-"};
+static const char *const mirror_prefixes[WORKSPACE_TREES_MAX] = {"work-", "git-"};
 
 int workspace_store_lock(const struct state *state, const char *dir, struct workspace_store *store)
 {
@@ -37,8 +37,8 @@ void workspace_store_close(struct workspace_store *store)
 }
 
 /* Only its name counts, so a link to a file of the run saves making an inode. */
-static int mark(const struct workspace_store *store, const char *folder, const char *name,
-                const struct run *run)
+static int add_marker(const struct workspace_store *store, const char *folder, const char *name,
+                      const struct run *run)
 {
     AUTO_FD int dir = make_beneath(store->fd, folder, 0700);
 
@@ -53,15 +53,15 @@ int workspace_store_claim(const struct workspace_store *store, const char *what,
 {
     AUTO_FREE char *name = xformat("%s.%s", what, run->id);
 
-    return mark(store, "claims", name, run);
+    return add_marker(store, "claims", name, run);
 }
 
 int workspace_store_mark_open(const struct workspace_store *store, const struct run *run)
 {
-    return mark(store, "open", run->id, run);
+    return add_marker(store, "open", run->id, run);
 }
 
-static const char *run_of_mark(const char *name)
+static const char *run_of_marker(const char *name)
 {
     const char *dot = strrchr(name, '.');
 
@@ -71,8 +71,8 @@ static const char *run_of_mark(const char *name)
 /* Adds the marks in a folder of a workspace store. Drops those of run `dropped`, and of runs that
  * are gone.
  */
-static int sift_marks(const struct state *state, int dir, const char *folder, const char *dropped,
-                      struct strv *kept)
+static int prune_markers(const struct state *state, int dir, const char *folder,
+                         const char *dropped, struct strv *kept)
 {
     AUTO_FD int fd = open_folder(dir, folder);
     AUTO_STRV struct strv names = {0};
@@ -80,9 +80,9 @@ static int sift_marks(const struct state *state, int dir, const char *folder, co
     if (fd < 0 || list_dir(fd, "", &names) < 0)
         return errno == ENOENT ? 0 : fail_errno("cannot list %s in %s", folder, state->path);
     STRV_FOREACH (name, &names) {
-        AUTO_FREE char *info = xformat("runs/%s/run.json", run_of_mark(name));
+        AUTO_FREE char *info = xformat("runs/%s/run.json", run_of_marker(name));
 
-        if (!text_is(run_of_mark(name), dropped) &&
+        if (!text_is(run_of_marker(name), dropped) &&
             (faccessat(state->fd, info, F_OK, 0) == 0 || errno != ENOENT))
             strv_add(kept, name);
         else if (remove_tree(fd, name) < 0)
@@ -91,19 +91,19 @@ static int sift_marks(const struct state *state, int dir, const char *folder, co
     return 0;
 }
 
-static int sift_workspace_marks(const struct state *state, const char *workspace,
-                                const char *folder, const char *dropped, struct strv *kept)
+static int prune_workspace_markers(const struct state *state, const char *workspace,
+                                   const char *folder, const char *dropped, struct strv *kept)
 {
     AUTO_FREE char *dir = state_workspace_dir(workspace), *path = path_join(dir, folder);
 
-    return sift_marks(state, state->fd, path, dropped, kept);
+    return prune_markers(state, state->fd, path, dropped, kept);
 }
 
 int workspace_store_list_claimed(const struct workspace_store *store, struct strv *claimed)
 {
     AUTO_STRV struct strv claims = {0};
 
-    if (sift_marks(store->state, store->fd, "claims", "", &claims) < 0)
+    if (prune_markers(store->state, store->fd, "claims", "", &claims) < 0)
         return -1;
     STRV_FOREACH (claim, &claims)
         if (strchr(claim, '.'))
@@ -115,12 +115,12 @@ int workspace_store_drop_stale_marks(const struct workspace_store *store)
 {
     AUTO_STRV struct strv open = {0};
 
-    return sift_marks(store->state, store->fd, "open", "", &open);
+    return prune_markers(store->state, store->fd, "open", "", &open);
 }
 
-static int64_t updated_ns(int mirrors, const char *slot)
+static int64_t updated_ns(int mirrors, const char *mirror_name)
 {
-    AUTO_FREE char *index = path_join(slot, "index");
+    AUTO_FREE char *index = path_join(mirror_name, "index");
     struct stat status;
 
     return fstatat(mirrors, index, &status, 0) < 0 ? 0 : timespec_ns(status.st_mtim);
@@ -135,7 +135,7 @@ static int latest_first(const void *left, const void *right, void *mirrors)
 }
 
 /* The mirror that was updated last comes first: it is the likeliest to be up to date. */
-static int list_slots(int mirrors, const char *prefix, struct strv *slots)
+static int list_mirrors(int mirrors, const char *prefix, struct strv *mirror_names)
 {
     AUTO_STRV struct strv names = {0};
 
@@ -143,43 +143,44 @@ static int list_slots(int mirrors, const char *prefix, struct strv *slots)
         return -1;
     STRV_FOREACH (name, &names)
         if (text_after(name, prefix))
-            strv_add(slots, name);
-    if (slots->count > 1)
-        qsort_r(slots->items, slots->count, sizeof *slots->items, latest_first, &mirrors);
+            strv_add(mirror_names, name);
+    if (mirror_names->count > 1)
+        qsort_r(mirror_names->items, mirror_names->count, sizeof *mirror_names->items, latest_first,
+                &mirrors);
     return 0;
 }
 
 /* The idle mirrors, but for the latest of each tree, which the next run will bring up to date. */
-static void list_spare(const struct workspace_store *store, int mirrors, struct strv *spare)
+static void list_surplus(const struct workspace_store *store, int mirrors, struct strv *surplus)
 {
     AUTO_STRV struct strv claimed = {0};
 
     if (workspace_store_list_claimed(store, &claimed) < 0)
         return;
-    for (size_t tree = 0; tree < COUNT(slot_prefixes); tree++) {
-        AUTO_STRV struct strv slots = {0};
+    for (size_t tree = 0; tree < COUNT(mirror_prefixes); tree++) {
+        AUTO_STRV struct strv mirror_names = {0};
         size_t idle = 0;
 
-        list_slots(mirrors, slot_prefixes[tree], &slots);
-        STRV_FOREACH (slot, &slots)
-            if (!strv_has(&claimed, slot) && idle++)
-                strv_add(spare, slot);
+        list_mirrors(mirrors, mirror_prefixes[tree], &mirror_names);
+        STRV_FOREACH (mirror_name, &mirror_names)
+            if (!strv_has(&claimed, mirror_name) && idle++)
+                strv_add(surplus, mirror_name);
     }
 }
 
 /* Only renames them, so that the lock is soon free again. Returns whether there were any. */
-static bool retire_spare(const struct workspace_store *store, int mirrors)
+static bool retire_surplus(const struct workspace_store *store, int mirrors)
 {
-    AUTO_STRV struct strv spare = {0};
+    AUTO_STRV struct strv surplus = {0};
     bool any = false;
 
     if (flock(store->fd, LOCK_EX | LOCK_NB) < 0)
         return false;
-    list_spare(store, mirrors, &spare);
-    STRV_FOREACH (slot, &spare) {
-        AUTO_FREE char *name = xformat(RETIRED "%s-%jx", slot, (uintmax_t)clock_ns());
+    list_surplus(store, mirrors, &surplus);
+    STRV_FOREACH (mirror_name, &surplus) {
+        AUTO_FREE char *name = xformat(RETIRED "%s-%jx", mirror_name, (uintmax_t)clock_ns());
 
-        any |= renameat(mirrors, slot, mirrors, name) == 0;
+        any |= renameat(mirrors, mirror_name, mirrors, name) == 0;
     }
     flock(store->fd, LOCK_UN);
     return any;
@@ -189,7 +190,7 @@ static bool retire_spare(const struct workspace_store *store, int mirrors)
  * It never waits for the lock, which a run can hold for the length of a copy. Whoever holds it
  * comes here later: a run at its end, and this loop on its next turn.
  */
-static void remove_spare_mirrors(const struct state *state, const char *workspace)
+static void remove_surplus_mirrors(const struct state *state, const char *workspace)
 {
     AUTO_FREE char *dir = state_workspace_dir(workspace);
     AUTO_WORKSPACE_STORE struct workspace_store store = {state, path_join(state->path, dir),
@@ -202,8 +203,8 @@ static void remove_spare_mirrors(const struct state *state, const char *workspac
     for (bool again = true; again;) {
         AUTO_STRV struct strv retired = {0};
 
-        again = retire_spare(&store, mirrors);
-        list_slots(mirrors, RETIRED, &retired);
+        again = retire_surplus(&store, mirrors);
+        list_mirrors(mirrors, RETIRED, &retired);
         STRV_FOREACH (name, &retired)
             remove_tree(mirrors, name);
     }
@@ -213,9 +214,9 @@ int workspace_store_drop_claims(const struct state *state, const struct run *run
 {
     AUTO_STRV struct strv others = {0};
 
-    if (sift_workspace_marks(state, run->workspace, "claims", run->id, &others) < 0)
+    if (prune_workspace_markers(state, run->workspace, "claims", run->id, &others) < 0)
         return -1;
-    remove_spare_mirrors(state, run->workspace);
+    remove_surplus_mirrors(state, run->workspace);
     return 0;
 }
 
@@ -231,20 +232,20 @@ int workspace_store_mark_closed(const struct state *state, const struct run *run
 
 int workspace_open_runs(const struct state *state, const char *workspace, struct strv *ids)
 {
-    return sift_workspace_marks(state, workspace, "open", "", ids);
+    return prune_workspace_markers(state, workspace, "open", "", ids);
 }
 
-struct choice {
+struct mirror_choice {
     const struct workspace_store *store;
     const struct workspace_request *request;
-    const struct scope *scope;
-    struct survey *survey;
+    const struct scan_scope *scope;
+    struct scan_result *scanned;
     int mirrors;
     const char *delta; /* the name in the run's folder, while one may be tried; or NULL */
     struct workspace_tree *tree;
 };
 
-static bool try_delta(const struct choice *choice, const struct mirror *base)
+static bool try_delta(const struct mirror_choice *choice, const struct mirror *base)
 {
     const struct run *run = choice->request->run;
     AUTO_FREE char *path =
@@ -253,7 +254,8 @@ static bool try_delta(const struct choice *choice, const struct mirror *base)
     struct mirror delta = {fd, path, base->uid, base->gid};
     bool needs_base;
 
-    if (fd < 0 || mirror_make_delta(&delta, base, choice->scope, choice->survey, &needs_base) < 0) {
+    if (fd < 0 ||
+        mirror_make_delta(&delta, base, choice->scope, choice->scanned, &needs_base) < 0) {
         remove_tree(run->fd, choice->delta);
         return false;
     }
@@ -262,19 +264,21 @@ static bool try_delta(const struct choice *choice, const struct mirror *base)
     return true;
 }
 
-/* Returns 1 if the mirror in `slot` serves, and 0 if it is in use and too far out of date. */
-static int try_slot(const struct choice *choice, const char *slot, bool is_claimed)
+/* Returns 1 if the mirror in `mirror_name` serves, and 0 if it is in use and too far out of date.
+ */
+static int try_mirror(const struct mirror_choice *choice, const char *mirror_name, bool is_claimed)
 {
-    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->store->path, slot);
-    AUTO_FD int fd = make_beneath(choice->mirrors, slot, 0700);
+    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->store->path, mirror_name);
+    AUTO_FD int fd = make_beneath(choice->mirrors, mirror_name, 0700);
     struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid};
 
     if (fd < 0)
         return fail_errno("cannot make %s", path);
-    if (is_claimed && !mirror_is_current(&mirror, choice->scope, choice->survey))
+    if (is_claimed && !mirror_is_current(&mirror, choice->scope, choice->scanned))
         return choice->delta && try_delta(choice, &mirror);
-    if (!is_claimed && mirror_update(&mirror, choice->scope, choice->survey) < 0) {
-        mirror_remove(choice->mirrors, slot); /* half a copy is of no use, and may fill the disk */
+    if (!is_claimed && mirror_update(&mirror, choice->scope, choice->scanned) < 0) {
+        mirror_remove(choice->mirrors,
+                      mirror_name); /* half a copy is of no use, and may fill the disk */
         return -1;
     }
     choice->tree->lower = path_join(path, "tree");
@@ -287,37 +291,39 @@ static bool may_use_delta(const struct workspace_request *request)
     return request->policy->inputs == INPUTS_COPY_IN && request->has_mounts && !request->from;
 }
 
-static char *unused_slot(size_t tree, const struct strv *slots, const struct strv *claimed)
+static char *unused_mirror_name(size_t tree, const struct strv *mirror_names,
+                                const struct strv *claimed)
 {
     for (unsigned number = 0;; number++) {
-        AUTO_FREE char *slot = xformat("%s%u", slot_prefixes[tree], number);
+        AUTO_FREE char *mirror_name = xformat("%s%u", mirror_prefixes[tree], number);
 
-        if (!strv_has(slots, slot) && !strv_has(claimed, slot))
-            return take(&slot);
+        if (!strv_has(mirror_names, mirror_name) && !strv_has(claimed, mirror_name))
+            return take(&mirror_name);
     }
 }
 
 int workspace_store_take_mirror(const struct workspace_store *store,
                                 const struct workspace_request *request, size_t number,
-                                const struct scope *scope, struct survey *survey,
+                                const struct scan_scope *scope, struct scan_result *scanned,
                                 struct workspace_tree *tree)
 {
-    AUTO_STRV struct strv claimed = {0}, slots = {0};
+    AUTO_STRV struct strv claimed = {0}, mirror_names = {0};
     AUTO_FD int mirrors = make_beneath(store->fd, "mirrors", 0700);
-    struct part_name delta = part_name("delta", number);
-    struct choice choice = {
-        store, request, scope, survey, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
+    struct tree_file_name delta = tree_file_name("delta", number);
+    struct mirror_choice choice = {
+        store, request, scope, scanned, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
 
-    if (mirrors < 0 || list_slots(mirrors, slot_prefixes[number], &slots) < 0)
+    if (mirrors < 0 || list_mirrors(mirrors, mirror_prefixes[number], &mirror_names) < 0)
         return fail_errno("cannot list the mirrors in %s", store->path);
     if (workspace_store_list_claimed(store, &claimed) < 0)
         return -1;
-    strv_take(&slots, unused_slot(number, &slots, &claimed));
-    for (char **slot = slots.items;; slot++) { /* the last is not claimed, so it ends there */
-        int result = try_slot(&choice, *slot, strv_has(&claimed, *slot));
+    strv_take(&mirror_names, unused_mirror_name(number, &mirror_names, &claimed));
+    for (char **mirror_name = mirror_names.items;;
+         mirror_name++) { /* the last is not claimed, so it ends there */
+        int result = try_mirror(&choice, *mirror_name, strv_has(&claimed, *mirror_name));
 
         if (result != 0)
-            return result < 0 ? -1 : workspace_store_claim(store, *slot, request->run);
+            return result < 0 ? -1 : workspace_store_claim(store, *mirror_name, request->run);
         choice.delta = NULL; /* an older mirror is seldom nearer */
     }
 }

@@ -49,7 +49,7 @@ int workspace_store_list_claimed(const struct workspace_store *store, struct str
  */
 int workspace_store_take_mirror(const struct workspace_store *store,
                                 const struct workspace_request *request, size_t number,
-                                const struct scope *scope, struct survey *survey,
+                                const struct scan_scope *scope, struct scan_result *scanned,
                                 struct workspace_tree *tree);
 
 int workspace_store_mark_open(const struct workspace_store *store, const struct run *run);

@@ -10,11 +10,12 @@ static void visit(void *context, const char *path)
 
 static void check_slots(enum secret_file syntax, const char *text)
 {
-    AUTO_SLOTS struct slots slots = {0};
+    AUTO_SPANS struct value_spans slots = {0};
     size_t last = 0;
 
-    slots_read(syntax, text, &slots);
-    SLOTS_FOREACH (slot, &slots) {
+    spans_read(syntax, text, &slots);
+    SPANS_FOREACH(slot, &slots)
+    {
         assert(slot->start >= last && slot->start + slot->length <= strlen(text));
         assert(!slot->quote || (text[slot->start - 1] == slot->quote &&
                                 text[slot->start + slot->length] == slot->quote));

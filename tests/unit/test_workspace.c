@@ -157,16 +157,16 @@ TEST(only_a_short_list_is_gits_data)
         {"objects/ab/cdef", GIT_OBJECT},
         {"objects/info/alternates", GIT_CONTROL},
         {"objects/Info/http-alternates", GIT_CONTROL},
-        {"objects/info/packs", GIT_NOTE},
+        {"objects/info/packs", GIT_BOOKKEEPING},
         {"refs/heads/hooks", GIT_REF},
         {"reftable/tables.list", GIT_REF},
         {"opencode", GIT_OTHER},
-        {"refs/heads/main.lock", GIT_NOTE},
+        {"refs/heads/main.lock", GIT_BOOKKEEPING},
         {"HEAD", GIT_HEAD},
         {"index", GIT_INDEX},
         {"index/x", GIT_OTHER},
-        {"logs/HEAD", GIT_NOTE},
-        {"COMMIT_EDITMSG", GIT_NOTE},
+        {"logs/HEAD", GIT_BOOKKEEPING},
+        {"COMMIT_EDITMSG", GIT_BOOKKEEPING},
         {"config.worktree", GIT_CONTROL},
         {"commondir", GIT_CONTROL},
         {"info/attributes", GIT_CONTROL},
@@ -182,7 +182,7 @@ TEST(only_a_short_list_is_gits_data)
     assert_non_null(git_reason("rebase-merge/git-rebase-todo", false));
     assert_non_null(git_reason("unknown", false));
     assert_int_equal(git_part_of("hooks", true), GIT_CONTROL);
-    assert_int_equal(git_part_of("modules/libs", true), GIT_NOTE);
+    assert_int_equal(git_part_of("modules/libs", true), GIT_BOOKKEEPING);
 }
 
 static void add_hunk_line(void *out, char sign, const char *line, size_t length)
@@ -254,9 +254,9 @@ static void put(int dir, const char *name, const char *text)
 TEST(a_mirror_in_use_is_only_compared)
 {
     AUTO_SCRATCH struct scratch host = scratch_make(), slot = scratch_make();
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result survey = {0};
     struct mirror mirror = {slot.fd, slot.path, geteuid(), getegid()};
-    struct scope scope = {host.path};
+    struct scan_scope scope = {host.path};
     AUTO_FREE char *kept = NULL;
 
     assert_int_equal(mkdirat(host.fd, "d", 0755), 0);

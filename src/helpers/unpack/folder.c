@@ -12,11 +12,11 @@
 struct folder_copy {
     struct tree *tree;
     struct sha256_ctx context;
-    json_t *twins; /* the first path of each file that has several, by its inode */
+    json_t *hard_links; /* the first path of each file that has several, by its inode */
     uint8_t block[1 << 16];
 };
 
-static void note(struct folder_copy *copy, const char *text)
+static void hash_text(struct folder_copy *copy, const char *text)
 {
     sha256_update(&copy->context, strlen(text) + 1, (const uint8_t *)text);
 }
@@ -46,15 +46,16 @@ static int copy_content(struct folder_copy *copy, int dir, const struct tree_ent
     return left ? unreadable(entry->name) : 0;
 }
 
-static const char *find_twin(struct folder_copy *copy, const char *path, const struct stat *status)
+static const char *find_hard_link(struct folder_copy *copy, const char *path,
+                                  const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) || status->st_nlink < 2 || path_within(path, ".motte"))
         return NULL;
 
     AUTO_FREE char *key = xformat("%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
-    const char *first = json_string_value(json_object_get(copy->twins, key));
+    const char *first = json_string_value(json_object_get(copy->hard_links, key));
     if (!first)
-        json_object_set_new(copy->twins, key, json_string_nocheck(path));
+        json_object_set_new(copy->hard_links, key, json_string_nocheck(path));
     return first;
 }
 
@@ -74,12 +75,12 @@ static int copy_entry(void *context, const struct walk_entry *source)
     const struct tree_entry entry = {path,
                                      status->st_mode,
                                      target,
-                                     find_twin(copy, path, status),
+                                     find_hard_link(copy, path, status),
                                      S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0,
                                      status->st_mtim};
     AUTO_FREE char *line = xformat("%o %ju %s", entry.mode, (uintmax_t)entry.size, target);
-    note(copy, path);
-    note(copy, line);
+    hash_text(copy, path);
+    hash_text(copy, line);
     if (tree_add(copy->tree, &entry, &file) < 0 ||
         (entry.size && copy_content(copy, source->dir, &entry, file) < 0) ||
         (file >= 0 && tree_close(&entry, &file) < 0))
@@ -97,10 +98,10 @@ static int refuse_unless_mount(void *context __attribute__((unused)),
 int folder_copy(int folder, struct tree *tree, struct hash *digest)
 {
     AUTO_FREE struct folder_copy *copy = xalloc(sizeof *copy);
-    json_auto_t *twins = json_object();
+    json_auto_t *hard_links = json_object();
 
     copy->tree = tree;
-    copy->twins = twins;
+    copy->hard_links = hard_links;
     sha256_init(&copy->context);
     if (walk_at(&(struct walk){copy_entry, copy, IMAGE_DEPTH_MAX + 1, .error = refuse_unless_mount,
                                .stays_on_mount = true},

@@ -88,7 +88,7 @@ static int blob_path(const json_t *descriptor, char **path)
     return 0;
 }
 
-static bool suits(struct manifest_search *search, const json_t *platform)
+static bool matches_platform(struct manifest_search *search, const json_t *platform)
 {
     const char *os = json_word(platform, "os"), *variant = json_word(platform, "variant");
     const char *architecture = json_word(platform, "architecture");
@@ -110,7 +110,7 @@ static int consider(struct manifest_search *search, const char *path, const char
 
     if (read_document(search->folder, path, digest, &config) < 0)
         return -1;
-    if (!suits(search, config) || (search->digest && text_is(search->digest, digest)))
+    if (!matches_platform(search, config) || (search->digest && text_is(search->digest, digest)))
         return 0;
     if (search->digest)
         return fail("it holds more than one image for this machine; save only the one to use");
@@ -132,7 +132,7 @@ static int search_descriptor(struct manifest_search *search, const json_t *descr
 
     if (++search->documents > DOCUMENTS_MAX)
         return fail("it has more than %d manifests", DOCUMENTS_MAX);
-    if (json_is_object(platform) && !suits(search, platform))
+    if (json_is_object(platform) && !matches_platform(search, platform))
         return 0;
     if (blob_path(descriptor, &path) < 0 ||
         read_document(search->folder, path, digest, &document) < 0)

@@ -21,7 +21,7 @@
 #define UNPACKED_LAYOUT "layout"
 
 /* Root becomes its box's user, but may still read: Landlock will narrow that to the image. */
-static int become(uid_t uid, gid_t gid)
+static int switch_user(uid_t uid, gid_t gid)
 {
     if (uid == geteuid())
         return capabilities_clear();
@@ -39,7 +39,7 @@ static int confine(uid_t uid, gid_t gid)
     getrlimit(RLIMIT_AS, &memory);
     memory.rlim_cur = memory.rlim_max = memory.rlim_max < MEMORY_MAX ? memory.rlim_max : MEMORY_MAX;
     /* A change of user clears the death signal, and by then the supervisor may have gone. */
-    if (setrlimit(RLIMIT_AS, &memory) < 0 || become(uid, gid) < 0 ||
+    if (setrlimit(RLIMIT_AS, &memory) < 0 || switch_user(uid, gid) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&supervisor, 1, 0) != 0)
         return fail_errno("cannot confine the unpacker");
     return confine_self(
@@ -127,14 +127,14 @@ static int unpack_file(struct tree *tree, json_t *facts)
     return remove_tree(UNPACKER_TARGET, UNPACKED_LAYOUT) < 0 ? fail_errno("cannot clear up") : 0;
 }
 
-static int unpack(char **word, json_t *facts)
+static int unpack(char **argv, json_t *facts)
 {
     struct stat source;
     struct tree tree;
 
-    if (!word[0] || !word[1] || fstat(UNPACKER_SOURCE, &source) < 0)
+    if (!argv[0] || !argv[1] || fstat(UNPACKER_SOURCE, &source) < 0)
         return fail("motte-unpack is a part of `motte run --image`\n");
-    if (confine((uid_t)strtoul(word[0], NULL, 10), (gid_t)strtoul(word[1], NULL, 10)) < 0 ||
+    if (confine((uid_t)strtoul(argv[0], NULL, 10), (gid_t)strtoul(argv[1], NULL, 10)) < 0 ||
         start_tree(&tree) < 0)
         return -1;
     if ((S_ISDIR(source.st_mode) ? unpack_folder : unpack_file)(&tree, facts) < 0)
@@ -142,11 +142,11 @@ static int unpack(char **word, json_t *facts)
     return text_is(json_word(facts, "kind"), "layout") ? 0 : check_root(&tree);
 }
 
-int main(int count __attribute__((unused)), char **word)
+int main(int argc __attribute__((unused)), char **argv)
 {
     json_auto_t *facts = json_object();
 
-    if (unpack(word + 1, facts) == 0)
+    if (unpack(argv + 1, facts) == 0)
         return json_dumpfd(facts, STDOUT_FILENO, 0) < 0 ? EXIT_ERROR : 0;
     fputs(error_text(), stdout);
     return EXIT_ERROR;

@@ -22,7 +22,7 @@ struct tar_stream {
     uint8_t stored_block[BLOCK], plain_block[BLOCK];
 };
 
-static const char *complaint(struct archive *archive)
+static const char *error_of(struct archive *archive)
 {
     return archive_error_string(archive) ?: "it is damaged";
 }
@@ -48,7 +48,7 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
 
     stream->has_failed = true;
     if (got < 0)
-        return fail("%s", complaint(stream->decompressor));
+        return fail("%s", error_of(stream->decompressor));
     if (count_bytes(&stream->plain_bytes, (uint64_t)got) < 0)
         return -1;
     stream->has_failed = false;
@@ -57,11 +57,10 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
     return got;
 }
 
-static int give_up(const struct tar_stream *stream)
+static int fail_stream(const struct tar_stream *stream)
 {
-    return stream->has_failed
-               ? -1
-               : fail("it is not a whole tar: %s" SAVE_AGAIN, complaint(stream->tar));
+    return stream->has_failed ? -1
+                              : fail("it is not a whole tar: %s" SAVE_AGAIN, error_of(stream->tar));
 }
 
 static int open_readers(struct tar_stream *stream)
@@ -77,9 +76,9 @@ static int open_readers(struct tar_stream *stream)
     archive_read_support_format_tar(stream->tar);
     if (archive_read_open(decompressor, stream, NULL, read_stored, NULL) != ARCHIVE_OK ||
         archive_read_next_header(decompressor, &whole) != ARCHIVE_OK)
-        return fail("it is not a tar: %s", complaint(decompressor));
+        return fail("it is not a tar: %s", error_of(decompressor));
     return archive_read_open(stream->tar, stream, NULL, read_plain, NULL) != ARCHIVE_OK
-               ? give_up(stream)
+               ? fail_stream(stream)
                : 0;
 }
 
@@ -96,7 +95,7 @@ static int copy_content(struct tar_stream *stream, const struct tree_entry *entr
         if (lseek(file, offset, SEEK_SET) < 0 || write_all(file, block, size) < 0)
             return fail_errno("cannot write %.200s", entry->name);
     }
-    return result == ARCHIVE_EOF ? 0 : give_up(stream);
+    return result == ARCHIVE_EOF ? 0 : fail_stream(stream);
 }
 
 static int unpack_entry(struct tar_stream *stream, struct archive_entry *header, struct tree *tree)
@@ -105,7 +104,7 @@ static int unpack_entry(struct tar_stream *stream, struct archive_entry *header,
         .name = archive_entry_pathname(header),
         .mode = archive_entry_mode(header),
         .target = archive_entry_symlink(header),
-        .twin = archive_entry_hardlink(header),
+        .hard_link = archive_entry_hardlink(header),
         .size = (uint64_t)archive_entry_size(header),
         .modified = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)},
     };
@@ -133,7 +132,7 @@ static int unpack_entries(struct tar_stream *stream, struct tree *tree)
         if (unpack_entry(stream, header, tree) < 0)
             return -1;
     if (result != ARCHIVE_EOF)
-        return give_up(stream);
+        return fail_stream(stream);
     while ((got = read_plain(stream->tar, stream, &block)) > 0)
         continue;
     return (int)got;

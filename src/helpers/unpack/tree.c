@@ -99,16 +99,16 @@ static int white_out(const struct tree *tree, int dir, const char *folder, const
     return 0;
 }
 
-static int obey_whiteout(const struct tree *tree, const char *folder, const char *name)
+static int apply_whiteout(const struct tree *tree, const char *folder, const char *name)
 {
-    const char *doomed = text_after(name, WHITEOUT);
+    const char *removed = text_after(name, WHITEOUT);
     AUTO_FD int dir = open_in_root(tree->root, folder, O_PATH | O_DIRECTORY);
 
-    if (!*doomed || text_is(doomed, ".") || text_is(doomed, ".."))
+    if (!*removed || text_is(removed, ".") || text_is(removed, ".."))
         return fail("this whiteout names no file");
     if (dir < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : fail_errno("cannot enter %s", folder);
-    return white_out(tree, dir, folder, text_is(name, OPAQUE) ? NULL : doomed);
+    return white_out(tree, dir, folder, text_is(name, OPAQUE) ? NULL : removed);
 }
 
 /* Its owner must be able to fill it, and later to remove it. */
@@ -122,17 +122,17 @@ static int add_folder(int dir, const char *name, mode_t given)
     return remove_tree(dir, name) < 0 ? -1 : mkdirat(dir, name, mode);
 }
 
-static int add_twin(const struct tree *tree, const char *twin, int dir, const char *name)
+static int add_hard_link(const struct tree *tree, const char *hard_link, int dir, const char *name)
 {
     AUTO_FREE char *path = NULL;
 
-    if (clean_name(twin, &path) < 0)
-        return fail_context("its hard link to %s", twin);
+    if (clean_name(hard_link, &path) < 0)
+        return fail_context("its hard link to %s", hard_link);
 
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FD int from = open_in_root(tree->root, folder, O_PATH | O_DIRECTORY);
     if (from < 0 || linkat(from, path_name(path), dir, name, 0) < 0)
-        return fail_errno("it is a hard link to %s, which is no file of the image", twin);
+        return fail_errno("it is a hard link to %s, which is no file of the image", hard_link);
     return 0;
 }
 
@@ -142,8 +142,8 @@ static int add_leaf(struct tree *tree, const struct tree_entry *entry, int dir, 
 {
     if (remove_tree(dir, name) < 0)
         return fail_errno("cannot replace it");
-    if (entry->twin)
-        return add_twin(tree, entry->twin, dir, name);
+    if (entry->hard_link)
+        return add_hard_link(tree, entry->hard_link, dir, name);
     if (S_ISLNK(entry->mode))
         return symlinkat(entry->target ?: "", dir, name) < 0 ? fail_errno("cannot make it") : 0;
     if (!S_ISREG(entry->mode))
@@ -167,13 +167,13 @@ static int add_entry(struct tree *tree, const struct tree_entry *entry, int *fil
     AUTO_FREE char *folder = path_parent(path);
     const char *name = path_name(path);
     if (tree->fresh && text_after(name, WHITEOUT))
-        return obey_whiteout(tree, folder, name);
+        return apply_whiteout(tree, folder, name);
 
     AUTO_FD int dir = open_folder(tree, folder);
     if (dir < 0)
         return -1;
     mark_fresh(tree, path);
-    if (!S_ISDIR(entry->mode) || entry->twin)
+    if (!S_ISDIR(entry->mode) || entry->hard_link)
         return add_leaf(tree, entry, dir, name, file);
     return add_folder(dir, name, entry->mode) < 0 ? fail_errno("cannot make it") : 0;
 }

@@ -15,8 +15,8 @@ struct tree {
 struct tree_entry {
     const char *name;
     mode_t mode;
-    const char *target; /* of a symbolic link */
-    const char *twin;   /* the entry that this is a hard link to */
+    const char *target;    /* of a symbolic link */
+    const char *hard_link; /* the entry that this is a hard link to */
     uint64_t size;
     struct timespec modified;
 };

@@ -17,7 +17,7 @@
 enum { NAMES_SHOWN_MAX = 20 };
 
 /* Opens the user's own folders as the roots of a merge. */
-static int apply_open_trees(struct merge *merge)
+static int open_trees(struct merge *merge)
 {
     STRV_FOREACH (path, &merge->changes->trees)
         if (merge_add_root(merge, path) < 0)
@@ -29,8 +29,8 @@ static int apply_open_trees(struct merge *merge)
     return 0;
 }
 
-static void tell_new_id(const struct merge *merge, const struct change *change,
-                        const struct changes *steps)
+static void report_new_id(const struct merge *merge, const struct change *change,
+                          const struct changes *steps)
 {
     const struct change *step = changes_find(steps, change->tree, change->path);
     AUTO_FREE char *id = step && !node_equal(&step->after, &change->after)
@@ -44,23 +44,24 @@ static void tell_new_id(const struct merge *merge, const struct change *change,
 }
 
 /* Reports what an applied merge did beyond writing what was asked for. */
-static void apply_tell_results(const struct merge *merge, const struct changes *steps)
+static void report_results(const struct merge *merge, const struct changes *steps)
 {
     AUTO_STRV struct strv merged = {0}, linked = {0}, staying = {0}, overruled = {0};
 
     CHANGES_FOREACH (change, merge->changes) {
         const struct merge_outcome *outcome = outcome_of(merge, change);
-        bool is_written = outcome->verdict == VERDICT_WRITE;
+        bool is_written = outcome->decision == DECISION_WRITE;
 
         if (is_written && (change->git == GIT_REF || change->git == GIT_HEAD))
-            tell_new_id(merge, change, steps);
+            report_new_id(merge, change, steps);
         else if (is_written && outcome->is_merged)
             strv_take(&merged, change_label(merge->changes, change));
-        if (outcome->verdict == VERDICT_NEEDLESS && outcome->is_overruled)
+        if (outcome->decision == DECISION_SKIP && outcome->is_overruled)
             strv_take(&overruled, change_label(merge->changes, change));
         if (is_written && outcome->has_other_names && change->after.kind == KIND_FILE)
             strv_take(&linked, change_label(merge->changes, change));
-        if (outcome->verdict == VERDICT_STAYS && change->git == GIT_NONE && !merge->options.is_undo)
+        if (outcome->decision == DECISION_KEEP_FOLDER && change->git == GIT_NONE &&
+            !merge->options.is_undo)
             strv_take(&staying, change_label(merge->changes, change));
     }
     say_names("merged with your own edits:", &merged);
@@ -100,7 +101,7 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
          can_force = !options->force && !options->branch;
 
     CHANGES_FOREACH (change, merge->changes)
-        if (verdict_of(merge, change) == VERDICT_CONFLICT) {
+        if (decision_of(merge, change) == DECISION_CONFLICT) {
             can_mark &= (change->git == GIT_NONE || change->git == GIT_INDEX) &&
                         !(outcome_of(merge, change)->is_open && change->tracking);
             can_branch |= (change->git == GIT_NONE || change_is_git_data(change)) &&
@@ -110,7 +111,7 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
             can_force &= !outcome_of(merge, change)->is_open &&
                          !masked_resists_force(outcome_of(merge, change));
         }
-    merge_tell_conflicts(merge, say_problem);
+    merge_report_conflicts(merge, say_problem);
     if (can_mark)
         say_problem("`%s --merge` keeps both sides, with conflict markers or as two files", again);
     if (can_branch)
@@ -126,40 +127,40 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
 static bool is_held(const struct merge *merge, const struct change *change,
                     const struct apply_options *options)
 {
-    enum merge_verdict verdict = verdict_of(merge, change);
+    enum merge_decision decision = decision_of(merge, change);
 
-    return verdict >= VERDICT_ELSEWHERE && merge_is_told(merge, change) &&
-           !(options->is_automatic && change->ignored && verdict == VERDICT_BLOCKED);
+    return decision >= DECISION_NEEDS_BRANCH && merge_is_reported(merge, change) &&
+           !(options->is_automatic && change->ignored && decision == DECISION_BLOCKED);
 }
 
-static void tell_one_held(const struct merge *merge, const struct change *change, bool is_problem)
+static void report_one_held(const struct merge *merge, const struct change *change, bool is_problem)
 {
-    void (*tell)(const char *, ...) PRINTF(1, 2) = is_problem ? say_problem : say;
+    void (*report)(const char *, ...) PRINTF(1, 2) = is_problem ? say_problem : say;
     AUTO_FREE char *label = change_label(merge->changes, change);
 
-    if (verdict_of(merge, change) == VERDICT_SENSITIVE)
-        tell("sensitive: %s (%s)", label, change->sensitive);
-    else if (verdict_of(merge, change) == VERDICT_LEFT_OUT)
-        tell("left out: %s: %s", label, change->left_out);
-    else if (verdict_of(merge, change) == VERDICT_ELSEWHERE)
-        tell("not committed in the box: %s", label);
+    if (decision_of(merge, change) == DECISION_SENSITIVE)
+        report("sensitive: %s (%s)", label, change->sensitive);
+    else if (decision_of(merge, change) == DECISION_LEFT_OUT)
+        report("left out: %s: %s", label, change->left_out);
+    else if (decision_of(merge, change) == DECISION_NEEDS_BRANCH)
+        report("not committed in the box: %s", label);
     else
-        tell("held back, since it needs another change that waits: %s", label);
+        report("held back, since it needs another change that waits: %s", label);
 }
 
-static size_t tell_each_held(const struct merge *merge, const struct apply_options *options,
-                             bool is_problem)
+static size_t report_each_held(const struct merge *merge, const struct apply_options *options,
+                               bool is_problem)
 {
-    static const enum merge_verdict order[] = {VERDICT_LEFT_OUT, VERDICT_SENSITIVE, VERDICT_BLOCKED,
-                                               VERDICT_ELSEWHERE};
+    static const enum merge_decision order[] = {DECISION_LEFT_OUT, DECISION_SENSITIVE,
+                                                DECISION_BLOCKED, DECISION_NEEDS_BRANCH};
     size_t count = 0;
 
     for (size_t i = 0; i < COUNT(order); i++)
         CHANGES_FOREACH (change, merge->changes)
-            if (verdict_of(merge, change) == order[i] && is_held(merge, change, options) &&
-                !(change->git == GIT_HEAD && order[i] == VERDICT_ELSEWHERE) &&
+            if (decision_of(merge, change) == order[i] && is_held(merge, change, options) &&
+                !(change->git == GIT_HEAD && order[i] == DECISION_NEEDS_BRANCH) &&
                 ++count <= NAMES_SHOWN_MAX)
-                tell_one_held(merge, change, is_problem);
+                report_one_held(merge, change, is_problem);
     if (count > NAMES_SHOWN_MAX)
         (is_problem ? say_problem : say)("and %zu more", count - NAMES_SHOWN_MAX);
     return count;
@@ -172,34 +173,34 @@ static bool is_failure(const struct merge *merge, const struct apply_options *op
     CHANGES_FOREACH (change, merge->changes)
         if (is_held(merge, change, options) &&
             (options->paths.count || options->is_automatic || options->branch ||
-             verdict_of(merge, change) == VERDICT_LEFT_OUT ||
-             (verdict_of(merge, change) != VERDICT_ELSEWHERE &&
+             decision_of(merge, change) == DECISION_LEFT_OUT ||
+             (decision_of(merge, change) != DECISION_NEEDS_BRANCH &&
               (change->git == GIT_REF || change->git == GIT_HEAD || change->git == GIT_PROGRESS))))
             return true;
     return false;
 }
 
 /* Names what is held back, and says how to get it. */
-static int tell_held(const struct merge *merge, const struct apply_options *options)
+static int report_held(const struct merge *merge, const struct apply_options *options)
 {
     bool fails = is_failure(merge, options);
-    size_t count = tell_each_held(merge, options, fails);
+    size_t count = report_each_held(merge, options, fails);
     AUTO_FREE char *again = command_again(merge, options);
     const char *id = merge->set->id;
 
     if (!count)
         return 0;
-    if (merge_count(merge, VERDICT_SENSITIVE))
+    if (merge_count(merge, DECISION_SENSITIVE))
         (void)fail("%zu change%s held back; read `motte diff %s`, then `%s --sensitive`", count,
                    plural(count), id, again);
-    else if (merge_count(merge, VERDICT_ELSEWHERE))
+    else if (merge_count(merge, DECISION_NEEDS_BRANCH))
         (void)fail("%zu change%s held back; switch to the box's branch and run `%s` again, or run "
                    "`motte apply %s --branch NAME`",
                    count, plural(count), again, id);
-    else if (merge_count(merge, VERDICT_LEFT_OUT))
+    else if (merge_count(merge, DECISION_LEFT_OUT))
         (void)fail(
             "%zu change%s held back; what was left out cannot be applied%s", count, plural(count),
-            merge_count(merge, VERDICT_BLOCKED) ? ", and --force takes the files without it" : "");
+            merge_count(merge, DECISION_BLOCKED) ? ", and --force takes the files without it" : "");
     else
         (void)fail("%zu change%s held back; name what they need too, or add --ignored", count,
                    plural(count));
@@ -208,14 +209,14 @@ static int tell_held(const struct merge *merge, const struct apply_options *opti
     return fails ? -1 : 0;
 }
 
-static void tell_unasked(const struct merge *merge)
+static void report_unselected(const struct merge *merge)
 {
     const struct changes *changes = merge->changes;
     AUTO_STRV struct strv beside = {0};
     size_t ignored = 0;
 
     CHANGES_FOREACH (change, changes)
-        ignored += change->ignored && verdict_of(merge, change) == VERDICT_UNWANTED &&
+        ignored += change->ignored && decision_of(merge, change) == DECISION_NOT_SELECTED &&
                    change_is_listed(changes, change);
     if (ignored)
         say("%zu change%s to files that git ignores stay%s with the run; `motte apply %s "
@@ -223,17 +224,18 @@ static void tell_unasked(const struct merge *merge)
             ignored, plural(ignored), ignored == 1 ? "s" : "", merge->set->id,
             ignored == 1 ? "it" : "them");
     CHANGES_FOREACH (change, changes)
-        if (verdict_of(merge, change) == VERDICT_UNWANTED &&
+        if (decision_of(merge, change) == DECISION_NOT_SELECTED &&
             describe_is_top_beside(changes, change))
             strv_take(&beside, change_label(changes, change));
     say_names("what the box wrote beside the workspace is applied only if you name it:", &beside);
 }
 
-static char state_after(enum merge_verdict verdict)
+static char state_after(enum merge_decision decision)
 {
-    if (verdict == VERDICT_ON_BRANCH)
+    if (decision == DECISION_ON_BRANCH)
         return CHANGE_ON_BRANCH;
-    return verdict == VERDICT_UNWANTED || verdict > VERDICT_ON_BRANCH ? '.' : CHANGE_APPLIED;
+    return decision == DECISION_NOT_SELECTED || decision > DECISION_ON_BRANCH ? '.'
+                                                                              : CHANGE_APPLIED;
 }
 
 /* Returns how many changes that a person counts it settles. */
@@ -250,7 +252,7 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
         *json_word(run->info, "from") && !json_is_true(json_object_get(run->end, "interrupted"));
     CHANGES_FOREACH (change, changes) {
         char state = transaction->states[change - changes->items] =
-            state_after(verdict_of(merge, change));
+            state_after(decision_of(merge, change));
 
         if (!change_is_listed(changes, change))
             continue;
@@ -261,7 +263,8 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
     return count;
 }
 
-static int land(struct merge *merge, const struct workspace_store *store, const struct run *run)
+static int apply_merge(struct merge *merge, const struct workspace_store *store,
+                       const struct run *run)
 {
     AUTO_TRANSACTION struct transaction transaction = {0};
     size_t count = choose_states(merge, run, &transaction);
@@ -276,18 +279,18 @@ static int land(struct merge *merge, const struct workspace_store *store, const 
         transaction_run(store, run, merge->set, &transaction) < 0)
         return -1;
     say("applied %zu change%s of run %s", count, plural(count), run->id);
-    apply_tell_results(merge, &transaction.steps);
+    report_results(merge, &transaction.steps);
     return 0;
 }
 
-static int judge(struct merge *merge, const struct apply_options *options)
+static int decide(struct merge *merge, const struct apply_options *options)
 {
     struct selection selection = {options->paths, options->ignored, options->is_automatic};
 
-    if (apply_open_trees(merge) < 0)
+    if (open_trees(merge) < 0)
         return -1;
     if (options->branch ? merge_onto_branch(merge, options->branch) < 0
-                        : merge_select(merge, &selection) < 0 || merge_judge(merge) < 0)
+                        : merge_select(merge, &selection) < 0 || merge_decide(merge) < 0)
         return -1;
     masked_guard_commits(merge);
     return 0;
@@ -312,7 +315,7 @@ int review_apply(const struct state *state, const struct run *run,
         return 0;
     /* A new branch gets all of the run's work, whatever was applied from the runs before it. */
     if (transaction_lock(state, run->workspace, &store) < 0 ||
-        (options->branch ? changeset_open : changeset_review)(run, &set) < 0)
+        (options->branch ? changeset_open : changeset_open_for_review)(run, &set) < 0)
         return -1;
     if (!changeset_has_pending(&set) && !options->paths.count) {
         if (!options->is_automatic)
@@ -321,20 +324,20 @@ int review_apply(const struct state *state, const struct run *run,
     }
     merge_open(&merge, &set, &set.changes,
                (struct merge_options){options->sensitive, options->force, options->keeps_both});
-    if ((options->is_last && shown_check(store.fd, &set) < 0) ||
-        rewritten_read(store.fd, &merge.rewritten) < 0 || judge(&merge, options) < 0)
+    if ((options->is_last && last_diff_check(store.fd, &set) < 0) ||
+        rewritten_read(store.fd, &merge.rewritten) < 0 || decide(&merge, options) < 0)
         return -1;
-    if (merge_count(&merge, VERDICT_CONFLICT))
+    if (merge_count(&merge, DECISION_CONFLICT))
         return refuse_conflicts(&merge, options);
     if ((options->is_automatic || options->branch) && holds_anything_back(&merge, options)) {
-        (void)tell_held(&merge, options);
+        (void)report_held(&merge, options);
         return fail_context("nothing was applied");
     }
-    if (land(&merge, &store, run) < 0)
+    if (apply_merge(&merge, &store, run) < 0)
         return -1;
-    shown_forget(state, store.fd, run);
-    tell_unasked(&merge);
-    return tell_held(&merge, options);
+    last_diff_forget(state, store.fd, run);
+    report_unselected(&merge);
+    return report_held(&merge, options);
 }
 
 /*
@@ -343,12 +346,12 @@ int review_apply(const struct state *state, const struct run *run,
  */
 
 /* An object of Git LFS stays, as git's own do: a later commit may have come to need it. */
-static void want_all(const struct merge *merge)
+static void select_all(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
         bool is_object = change->git == GIT_SUPPORT && text_after(change_git_name(change), "lfs/");
 
-        outcome_of(merge, change)->verdict = is_object ? VERDICT_NEEDLESS : VERDICT_WRITE;
+        outcome_of(merge, change)->decision = is_object ? DECISION_SKIP : DECISION_WRITE;
     }
 }
 
@@ -369,11 +372,11 @@ int review_undo(const struct state *state, const struct run *run)
     steps_reverse(&applied.steps);
     merge_open(&merge, &set, &applied.steps,
                (struct merge_options){.sensitive = true, .is_undo = true});
-    want_all(&merge);
-    if (apply_open_trees(&merge) < 0 || merge_judge(&merge) < 0)
+    select_all(&merge);
+    if (open_trees(&merge) < 0 || merge_decide(&merge) < 0)
         return -1;
-    if (merge_count(&merge, VERDICT_CONFLICT)) {
-        merge_tell_conflicts(&merge, say_problem);
+    if (merge_count(&merge, DECISION_CONFLICT)) {
+        merge_report_conflicts(&merge, say_problem);
         return fail(
             "nothing was undone, since that would lose your later work; switch back, unstage "
             "or take that work back first, or use `git revert` for commits");
@@ -388,7 +391,7 @@ int review_undo(const struct state *state, const struct run *run)
     say("took back %s apply of run %s; its changes are pending again",
         undo.undoes > 1 ? "the latest" : "the", run->id);
     strv_free(&merge.notes);
-    apply_tell_results(&merge, &undo.steps);
+    report_results(&merge, &undo.steps);
     if (undo.undoes > 1)
         say("`motte undo %s` takes back the one before it", run->id);
     return 0;

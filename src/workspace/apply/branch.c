@@ -15,7 +15,7 @@
 
 #include <time.h>
 
-struct branching {
+struct branch_job {
     struct merge *merge;
     const char *name;
     struct strv tips; /* of the branches made so far in this repository */
@@ -31,7 +31,7 @@ static bool is_uncommitted(const struct change *change)
 {
     if (change->tracking >= TRACKING_COMMITTED || change->state == CHANGE_DROPPED)
         return false;
-    return change->tracking || (!change_is_void(change) && !change_is_folder(change));
+    return change->tracking || (!change_is_noop(change) && !change_is_folder(change));
 }
 
 static int put_file(const struct content *content, int top, const char *path,
@@ -52,7 +52,7 @@ static int put_file(const struct content *content, int top, const char *path,
 }
 
 /* Lays out the files that were not committed in scratch/work, and lists their paths. */
-static int lay_out(const struct merge *merge, size_t number, struct strv *paths)
+static int write_uncommitted(const struct merge *merge, size_t number, struct strv *paths)
 {
     const char *work = changes_checkout(merge->changes, number)->work;
     AUTO_FD int top = changeset_clear_scratch(merge->set) < 0
@@ -104,8 +104,8 @@ static void name_submodules(const struct merge *merge, size_t number, json_t *li
 
     for (size_t inner = 1; inner <= merge->changes->checkout_count; inner++) {
         const struct checkout *other = changes_checkout(merge->changes, inner);
-        struct position *position = position_of(merge, inner);
-        const char *path = position->tip && other->work_tree == own->work_tree
+        struct checkout_state *state = checkout_state_of(merge, inner);
+        const char *path = state->tip && other->work_tree == own->work_tree
                                ? path_within(other->work, own->work)
                                : NULL;
 
@@ -113,16 +113,16 @@ static void name_submodules(const struct merge *merge, size_t number, json_t *li
             continue;
 
         AUTO_FREE char *entry =
-            xformat("%o %s 0", entry_mode(listing_entry(listing, path)), position->tip);
+            xformat("%o %s 0", entry_mode(listing_entry(listing, path)), state->tip);
         listing_set(listing, path, entry);
-        position_of(merge, other->main)->is_named = true;
+        checkout_state_of(merge, other->main)->is_named = true;
     }
 }
 
 static bool has_any_tip(const struct merge *merge)
 {
     for (size_t number = 1; number <= merge->changes->checkout_count; number++)
-        if (position_of(merge, number)->tip)
+        if (checkout_state_of(merge, number)->tip)
             return true;
     return false;
 }
@@ -131,13 +131,13 @@ static bool has_any_tip(const struct merge *merge)
 static int add_files(struct merge *merge, size_t number, const struct strv *paths, char **tree)
 {
     size_t repository = changes_checkout(merge->changes, number)->main;
-    const struct object_store *store = &position_of(merge, repository)->store;
+    const struct object_store *store = &checkout_state_of(merge, repository)->store;
     AUTO_FREE char *work = changeset_scratch(merge->set, "work"),
                    *scratch = changeset_scratch(merge->set, "");
     AUTO_FREE char *objects = path_join(store->folder, "objects"), *start = NULL, *named = NULL;
     AUTO_STRV struct strv settings = {0};
     json_auto_t *listing = NULL;
-    struct git adding = {position_of(merge, repository)->folder,
+    struct git adding = {checkout_state_of(merge, repository)->folder,
                          work,
                          objects,
                          {store->git.borrowed[0], store->git.borrowed[1]},
@@ -148,7 +148,7 @@ static int add_files(struct merge *merge, size_t number, const struct strv *path
 
     strv_split(&settings, "core.splitIndex=false core.sparseCheckout=false core.bare=false", " ");
     strv_take(&settings, xformat("lfs.storage=%slfs", scratch));
-    if (listing_of_commit(&store->git, position_of(merge, number)->commit[1], &listing) < 0 ||
+    if (listing_of_commit(&store->git, checkout_state_of(merge, number)->commit[1], &listing) < 0 ||
         listing_write_tree(&store->git, listing, &start) < 0)
         return -1;
     name_submodules(merge, number, listing);
@@ -175,41 +175,40 @@ static char *identity(const struct git *users, const char *variable)
 /* Leaves *tip NULL if the box did no work in this checkout. */
 static int commit_rest(struct merge *merge, size_t number, char **tip)
 {
-    const struct position *position = position_of(merge, number);
+    const struct checkout_state *state = checkout_state_of(merge, number);
     const struct git *users =
-        &position_of(merge, changes_checkout(merge->changes, number)->main)->git;
+        &checkout_state_of(merge, changes_checkout(merge->changes, number)->main)->git;
     AUTO_STRV struct strv paths = {0};
     AUTO_COMMIT struct commit commit = {0};
 
-    if (lay_out(merge, number, &paths) < 0 ||
+    if (write_uncommitted(merge, number, &paths) < 0 ||
         ((paths.count || has_any_tip(merge)) && add_files(merge, number, &paths, &commit.tree) < 0))
         return -1;
     if (!commit.tree) {
-        if (position->commit[1] && !git_same(position->commit[0], position->commit[1]))
-            *tip = xstrdup(position->commit[1]);
+        if (state->commit[1] && !git_same(state->commit[0], state->commit[1]))
+            *tip = xstrdup(state->commit[1]);
         return 0;
     }
-    if (position->commit[1])
-        strv_add(&commit.parents, position->commit[1]);
+    if (state->commit[1])
+        strv_add(&commit.parents, state->commit[1]);
     commit.author = identity(users, "GIT_AUTHOR_IDENT");
     commit.committer = identity(users, "GIT_COMMITTER_IDENT");
     commit.message = xformat("Uncommitted work of motte run %s\n", merge->set->id);
-    return commit_write(&position->store.git, &commit, tip);
+    return commit_write(&state->store.git, &commit, tip);
 }
 
-static int add_new_ref(struct branching *job, size_t repository, const char *kind,
+static int add_new_ref(struct branch_job *job, size_t repository, const char *kind,
                        const char *suffix, const char *id)
 {
-    const struct position *position = position_of(job->merge, repository);
+    const struct checkout_state *state = checkout_state_of(job->merge, repository);
     AUTO_FREE char *name = xformat("%s%s%s", job->name, *suffix ? "-" : "", suffix);
     AUTO_FREE char *ref = xformat("refs/%s/%s", kind, name);
 
-    if (git_ref(position->refs, ref))
-        return fail("%s has a %s already; choose another name", position->work ?: position->folder,
-                    ref);
+    if (git_ref(state->refs, ref))
+        return fail("%s has a %s already; choose another name", state->work ?: state->folder, ref);
     strv_take(&job->merge->notes,
               xformat("made the %s %s in %s", text_is(kind, "tags") ? "tag" : "branch", name,
-                      position->work ?: position->folder));
+                      state->work ?: state->folder));
     return merge_add_ref(job->merge, repository, ref, id);
 }
 
@@ -220,31 +219,30 @@ static bool is_primary(const struct changes *changes, size_t number)
     return checkout->main == number || (checkout->work_tree == 0 && !*checkout->work);
 }
 
-static int branch_checkout(struct branching *job, size_t number)
+static int branch_checkout(struct branch_job *job, size_t number)
 {
     const struct changes *changes = job->merge->changes;
     const struct checkout *checkout = changes_checkout(changes, number);
-    struct position *position = position_of(job->merge, number);
+    struct checkout_state *state = checkout_state_of(job->merge, number);
 
-    if (!position->head[1])
+    if (!state->head[1])
         return fail("cannot tell which commit run %s started from", job->merge->set->id);
-    if (commit_rest(job->merge, number, &position->tip) < 0)
+    if (commit_rest(job->merge, number, &state->tip) < 0)
         return -1;
     CHANGES_FOREACH (change, changes)
         if (change->checkout == number && change_is_pending(change) &&
             (is_file_of(change, number) || change->git == GIT_HEAD || change->git == GIT_INDEX ||
              change->git == GIT_PROGRESS || (checkout->is_new && change_is_git_data(change)) ||
              (change->git == GIT_REF && !text_after(change_git_name(change), "refs/"))))
-            outcome_of(job->merge, change)->verdict = VERDICT_ON_BRANCH;
-    if (!position->tip)
+            outcome_of(job->merge, change)->decision = DECISION_ON_BRANCH;
+    if (!state->tip)
         return 0;
-    strv_add(&job->tips, position->tip);
+    strv_add(&job->tips, state->tip);
     return add_new_ref(job, checkout->main, "heads",
-                       is_primary(changes, number) ? "" : path_name(checkout->folder),
-                       position->tip);
+                       is_primary(changes, number) ? "" : path_name(checkout->folder), state->tip);
 }
 
-static bool is_in_tips(const struct branching *job, const struct git *store, const char *id)
+static bool is_in_tips(const struct branch_job *job, const struct git *store, const char *id)
 {
     STRV_FOREACH (tip, &job->tips)
         if (git_reaches(store, tip, id))
@@ -253,41 +251,40 @@ static bool is_in_tips(const struct branching *job, const struct git *store, con
 }
 
 /* Its other refs come too, under a new name where the user has that one. Deletions stay pending. */
-static int branch_ref(struct branching *job, const struct change *change)
+static int branch_ref(struct branch_job *job, const struct change *change)
 {
-    const struct position *position = position_of(job->merge, change->checkout);
-    const char *name = change_git_name(change), *now = git_ref(position->refs, name);
+    const struct checkout_state *state = checkout_state_of(job->merge, change->checkout);
+    const char *name = change_git_name(change), *now = git_ref(state->refs, name);
     const char *branch = text_after(name, "refs/heads/"), *tag = text_after(name, "refs/tags/");
     AUTO_FREE char *after = content_value(&job->merge->set->content, &change->after);
-    enum merge_verdict *verdict = &outcome_of(job->merge, change)->verdict;
+    enum merge_decision *decision = &outcome_of(job->merge, change)->decision;
 
     if (text_after(name, "refs/remotes/")) {
-        *verdict = VERDICT_WRITE;
+        *decision = DECISION_WRITE;
         return merge_ref(job->merge, change);
     }
-    if (change_is_void(change) || git_same(now, after))
-        *verdict = VERDICT_NEEDLESS;
-    else if (after && branch && is_in_tips(job, &position->store.git, after) &&
-             !git_ref_target(after))
-        *verdict = VERDICT_ON_BRANCH;
+    if (change_is_noop(change) || git_same(now, after))
+        *decision = DECISION_SKIP;
+    else if (after && branch && is_in_tips(job, &state->store.git, after) && !git_ref_target(after))
+        *decision = DECISION_ON_BRANCH;
     else if (after && !now) {
-        *verdict = VERDICT_WRITE;
+        *decision = DECISION_WRITE;
         if (branch)
             strv_take(&job->merge->notes, xformat("the box's branch %s keeps its name", branch));
     } else if (after && (branch || tag) && git_is_id(after)) {
-        *verdict = VERDICT_ON_BRANCH;
+        *decision = DECISION_ON_BRANCH;
         return add_new_ref(job, change->checkout, branch ? "heads" : "tags", branch ?: tag, after);
     }
     return 0;
 }
 
-static int branch_change(struct branching *job, const struct change *change)
+static int branch_change(struct branch_job *job, const struct change *change)
 {
     if (change->git == GIT_REF)
         return branch_ref(job, change);
     if (change->git != GIT_STASH && change->git != GIT_SUPPORT)
         return 0;
-    outcome_of(job->merge, change)->verdict = VERDICT_WRITE;
+    outcome_of(job->merge, change)->decision = DECISION_WRITE;
     return change->git == GIT_STASH ? merge_stash(job->merge, change, false)
                                     : merge_file(job->merge, change);
 }
@@ -295,7 +292,7 @@ static int branch_change(struct branching *job, const struct change *change)
 static int branch_repository(struct merge *merge, const char *name, size_t repository)
 {
     const struct changes *changes = merge->changes;
-    struct branching job = {merge, name};
+    struct branch_job job = {merge, name};
     int result = merge_read_repository(merge, repository);
 
     for (size_t number = repository; result == 0 && number <= changes->checkout_count; number++)
@@ -304,7 +301,7 @@ static int branch_repository(struct merge *merge, const char *name, size_t repos
             result = branch_checkout(&job, number);
     CHANGES_FOREACH (change, changes)
         if (result == 0 && change->checkout == repository && change_is_pending(change) &&
-            verdict_of(merge, change) == VERDICT_UNWANTED)
+            decision_of(merge, change) == DECISION_NOT_SELECTED)
             result = branch_change(&job, change);
     strv_free(&job.tips);
     return result;
@@ -312,19 +309,19 @@ static int branch_repository(struct merge *merge, const char *name, size_t repos
 
 /* The index and the state of a rebase do not come over, and committed files count by their commits.
  */
-static void hold_sensitive(const struct merge *merge)
+static void hold_sensitive_on_branch(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
-        enum merge_verdict *verdict = &outcome_of(merge, change)->verdict;
+        enum merge_decision *decision = &outcome_of(merge, change)->decision;
 
-        if (change->sensitive && (*verdict == VERDICT_WRITE || *verdict == VERDICT_ON_BRANCH) &&
+        if (change->sensitive && (*decision == DECISION_WRITE || *decision == DECISION_ON_BRANCH) &&
             change->git != GIT_INDEX && change->git != GIT_PROGRESS &&
-            (change->git == GIT_NONE ? is_uncommitted(change) : !change_is_void(change)))
-            *verdict = VERDICT_SENSITIVE;
+            (change->git == GIT_NONE ? is_uncommitted(change) : !change_is_noop(change)))
+            *decision = DECISION_SENSITIVE;
     }
 }
 
-static int check(const struct merge *merge, const char *name)
+static int check_branch_name_and_repository(const struct merge *merge, const char *name)
 {
     AUTO_FREE char *ref = xformat("refs/heads/%s", name);
     bool has_repository = false;
@@ -346,7 +343,7 @@ static int check(const struct merge *merge, const char *name)
 
 int merge_onto_branch(struct merge *merge, const char *name)
 {
-    if (check(merge, name) < 0)
+    if (check_branch_name_and_repository(merge, name) < 0)
         return -1;
     for (size_t number = merge->changes->checkout_count; number; number--) { /* submodules first */
         const struct checkout *checkout = changes_checkout(merge->changes, number);
@@ -361,6 +358,6 @@ int merge_onto_branch(struct merge *merge, const char *name)
             xformat("there is no branch %s, since the box changed nothing that could go on it",
                     name));
     if (!merge->options.sensitive)
-        hold_sensitive(merge);
+        hold_sensitive_on_branch(merge);
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include <stdarg.h>
 
-enum { CONFLICTS_TOLD_MAX = 20 };
+enum { CONFLICTS_REPORTED_MAX = 20 };
 
 void merge_open(struct merge *merge, const struct changeset *set, const struct changes *changes,
                 struct merge_options options)
@@ -17,7 +17,7 @@ void merge_open(struct merge *merge, const struct changeset *set, const struct c
     merge->changes = changes;
     merge->options = options;
     merge->outcomes = xalloc(changes->count * sizeof *merge->outcomes);
-    merge->positions = xalloc(changes->checkout_count * sizeof *merge->positions);
+    merge->states = xalloc(changes->checkout_count * sizeof *merge->states);
     CHANGES_FOREACH (change, changes)
         outcome_of(merge, change)->result = change->after;
 }
@@ -31,19 +31,19 @@ int merge_add_root(struct merge *merge, const char *path)
     return *root < 0 ? fail_errno("cannot open %s", path) : 0;
 }
 
-static void position_free(struct position *position)
+static void checkout_state_free(struct checkout_state *state)
 {
-    free(position->folder);
-    free(position->work);
-    free(position->tip);
-    object_store_close(&position->store);
-    json_decref(position->refs);
-    json_decref(position->index);
-    json_decref(position->boxs);
-    json_decref(position->merged);
-    for (size_t i = 0; i < COUNT(position->head); i++) {
-        free(position->head[i]);
-        free(position->commit[i]);
+    free(state->folder);
+    free(state->work);
+    free(state->tip);
+    object_store_close(&state->store);
+    json_decref(state->refs);
+    json_decref(state->index);
+    json_decref(state->box_version);
+    json_decref(state->merged);
+    for (size_t i = 0; i < COUNT(state->head); i++) {
+        free(state->head[i]);
+        free(state->commit[i]);
     }
 }
 
@@ -52,9 +52,9 @@ void merge_close(struct merge *merge)
     for (size_t i = 0; merge->changes && i < merge->changes->count; i++)
         free(merge->outcomes[i].why);
     for (size_t i = 0; merge->changes && i < merge->changes->checkout_count; i++)
-        position_free(&merge->positions[i]);
+        checkout_state_free(&merge->states[i]);
     free(merge->outcomes);
-    free(merge->positions);
+    free(merge->states);
     changes_free(&merge->extra);
     for (size_t i = 0; i < COUNT(merge->roots); i++)
         fd_close(&merge->roots[i]);
@@ -75,84 +75,84 @@ void merge_conflict(const struct merge *merge, const struct change *change, cons
     va_end(arguments);
     free(outcome->why);
     outcome->why = allocated(length < 0 ? NULL : why);
-    outcome->verdict = VERDICT_CONFLICT;
+    outcome->decision = DECISION_CONFLICT;
 }
 
 /* A conflict always counts: it may be on the half of a rename, or a folder, that is not listed. */
-bool merge_is_told(const struct merge *merge, const struct change *change)
+bool merge_is_reported(const struct merge *merge, const struct change *change)
 {
-    enum merge_verdict verdict = verdict_of(merge, change);
+    enum merge_decision decision = decision_of(merge, change);
 
-    return verdict == VERDICT_CONFLICT || verdict == VERDICT_STAYS ||
-           (verdict == VERDICT_SENSITIVE && change_is_void(change)) ||
+    return decision == DECISION_CONFLICT || decision == DECISION_KEEP_FOLDER ||
+           (decision == DECISION_SENSITIVE && change_is_noop(change)) ||
            change_is_listed(merge->changes, change);
 }
 
-size_t merge_count(const struct merge *merge, enum merge_verdict verdict)
+size_t merge_count(const struct merge *merge, enum merge_decision decision)
 {
     size_t count = 0;
 
     CHANGES_FOREACH (change, merge->changes)
-        count += verdict_of(merge, change) == verdict && merge_is_told(merge, change);
+        count += decision_of(merge, change) == decision && merge_is_reported(merge, change);
     return count;
 }
 
-void merge_tell_conflicts(const struct merge *merge, void (*tell)(const char *format, ...))
+void merge_report_conflicts(const struct merge *merge, void (*report)(const char *format, ...))
 {
     size_t count = 0;
 
     CHANGES_FOREACH (change, merge->changes)
-        if (verdict_of(merge, change) == VERDICT_CONFLICT && ++count <= CONFLICTS_TOLD_MAX) {
+        if (decision_of(merge, change) == DECISION_CONFLICT && ++count <= CONFLICTS_REPORTED_MAX) {
             AUTO_FREE char *label = change_label(merge->changes, change);
 
-            tell("conflict: %s: %s", label, outcome_of(merge, change)->why);
+            report("conflict: %s: %s", label, outcome_of(merge, change)->why);
         }
-    if (count > CONFLICTS_TOLD_MAX)
-        tell("and %zu more conflicts", count - CONFLICTS_TOLD_MAX);
+    if (count > CONFLICTS_REPORTED_MAX)
+        report("and %zu more conflicts", count - CONFLICTS_REPORTED_MAX);
 }
 
 static bool is_held(const struct merge *merge, const struct change *change)
 {
-    enum merge_verdict verdict = verdict_of(merge, change);
+    enum merge_decision decision = decision_of(merge, change);
 
-    return verdict >= VERDICT_ELSEWHERE && verdict != VERDICT_CONFLICT;
+    return decision >= DECISION_NEEDS_BRANCH && decision != DECISION_CONFLICT;
 }
 
-static bool waits(const struct merge *merge, const struct change *change)
+static bool stays_pending(const struct merge *merge, const struct change *change)
 {
-    return is_held(merge, change) || (verdict_of(merge, change) == VERDICT_UNWANTED &&
-                                      change_is_pending(change) && !change_is_void(change));
+    return is_held(merge, change) || (decision_of(merge, change) == DECISION_NOT_SELECTED &&
+                                      change_is_pending(change) && !change_is_noop(change));
 }
 
 /* Holds back a change that was to land. Returns whether it was. */
 static bool block(const struct merge *merge, const struct change *change)
 {
-    if (verdict_of(merge, change) == VERDICT_UNWANTED || is_held(merge, change))
+    if (decision_of(merge, change) == DECISION_NOT_SELECTED || is_held(merge, change))
         return false;
-    outcome_of(merge, change)->verdict = VERDICT_BLOCKED;
+    outcome_of(merge, change)->decision = DECISION_BLOCKED;
     return true;
 }
 
 static bool block_if_written(const struct merge *merge, const struct change *change)
 {
-    enum merge_verdict verdict = verdict_of(merge, change);
+    enum merge_decision decision = decision_of(merge, change);
 
-    return (verdict == VERDICT_WRITE || verdict == VERDICT_CONFLICT) && block(merge, change);
+    return (decision == DECISION_WRITE || decision == DECISION_CONFLICT) && block(merge, change);
 }
 
 /* A folder and what is in it depend on each other. Returns whether it held anything back. */
 static bool block_nested(const struct merge *merge, const struct change *outer)
 {
     enum kind seen = outcome_of(merge, outer)->seen.kind;
-    bool is_in_the_way = seen != KIND_NONE && seen != KIND_DIR && waits(merge, outer);
+    bool is_in_the_way = seen != KIND_NONE && seen != KIND_DIR && stays_pending(merge, outer);
     bool blocked = false, any_waits = false, any_goes = false;
 
-    for (const struct change *inner = outer + 1; changes_nest(merge->changes, outer, inner);
+    for (const struct change *inner = outer + 1; changes_is_beneath(merge->changes, outer, inner);
          inner++) {
         if (is_in_the_way)
             blocked |= block_if_written(merge, inner);
-        any_waits |= waits(merge, inner);
-        any_goes |= verdict_of(merge, inner) == VERDICT_WRITE;
+        any_waits |= stays_pending(merge, inner);
+        any_goes |= decision_of(merge, inner) == DECISION_WRITE;
     }
 
     bool is_emptied = seen == KIND_DIR && outer->after.kind != KIND_DIR;
@@ -167,7 +167,7 @@ static bool block_database(const struct merge *merge, const struct change *chang
     for (const char *const *suffix = database_suffixes; *suffix; suffix++) {
         const struct change *file = database_file(merge->changes, change, *suffix);
 
-        if (file && waits(merge, file))
+        if (file && stays_pending(merge, file))
             return block_if_written(merge, change);
     }
     return false;
@@ -176,21 +176,21 @@ static bool block_database(const struct merge *merge, const struct change *chang
 /* A branch, its index and the files that its commits change make sense only beside each other. */
 static bool holds_repository(const struct merge *merge, const struct change *change)
 {
-    if (!is_held(merge, change) || verdict_of(merge, change) == VERDICT_ELSEWHERE)
+    if (!is_held(merge, change) || decision_of(merge, change) == DECISION_NEEDS_BRANCH)
         return false;
     return change_is_git_data(change) ||
-           (change->tracking && position_of(merge, change->checkout)->refs);
+           (change->tracking && checkout_state_of(merge, change->checkout)->refs);
 }
 
 static bool goes_with_repository(const struct merge *merge, const struct change *change)
 {
-    const struct position *position = position_of(merge, change->checkout);
+    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
 
     if (change_is_git_data(change))
         return true;
     if (change->git != GIT_NONE) /* a config or a hook needs only that its folder is there */
         return changes_checkout(merge->changes, change->checkout)->is_new;
-    return !change->ignored && position->refs && position->has_moved;
+    return !change->ignored && state->refs && state->has_moved;
 }
 
 static bool block_repositories(const struct merge *merge)
@@ -215,7 +215,7 @@ static void block_dependents(const struct merge *merge)
         for (size_t i = merge->changes->count; i-- > 0;) {
             const struct change *change = &merge->changes->items[i];
 
-            if (change->partner && waits(merge, change->partner))
+            if (change->partner && stays_pending(merge, change->partner))
                 again |= block_if_written(merge, change);
             if (change->database)
                 again |= block_database(merge, change);
@@ -228,27 +228,27 @@ static void block_dependents(const struct merge *merge)
 static void hold_sensitive(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
-        enum merge_verdict *verdict = &outcome_of(merge, change)->verdict;
+        enum merge_decision *decision = &outcome_of(merge, change)->decision;
 
-        if (change->sensitive && (*verdict == VERDICT_WRITE || *verdict == VERDICT_CONFLICT))
-            *verdict = VERDICT_SENSITIVE;
+        if (change->sensitive && (*decision == DECISION_WRITE || *decision == DECISION_CONFLICT))
+            *decision = DECISION_SENSITIVE;
     }
 }
 
-int merge_judge(struct merge *merge)
+int merge_decide(struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes)
-        if (change->left_out && verdict_of(merge, change) == VERDICT_WRITE)
-            outcome_of(merge, change)->verdict = VERDICT_LEFT_OUT;
+        if (change->left_out && decision_of(merge, change) == DECISION_WRITE)
+            outcome_of(merge, change)->decision = DECISION_LEFT_OUT;
     if (merge_repositories(merge) < 0 || merge_read_indexes(merge) < 0)
         return -1;
     CHANGES_FOREACH (change, merge->changes)
-        if (!change_is_git_value(change) && verdict_of(merge, change) == VERDICT_WRITE &&
+        if (!change_is_git_value(change) && decision_of(merge, change) == DECISION_WRITE &&
             merge_file(merge, change) < 0)
             return -1;
     CHANGES_FOREACH (change, merge->changes)
         merge_guard_undo(merge, change);
-    merge_places(merge);
+    merge_check_paths(merge);
     if (merge_checkouts(merge) < 0)
         return -1;
     if (!merge->options.sensitive)
@@ -259,32 +259,32 @@ int merge_judge(struct merge *merge)
 
 /* Which changes an apply is to take: those that were asked for, and what they cannot go without. */
 
-static bool want_alone(const struct merge *merge, const struct change *change)
+static bool select_only(const struct merge *merge, const struct change *change)
 {
-    if (!change || !change_is_pending(change) || verdict_of(merge, change) == VERDICT_WRITE)
+    if (!change || !change_is_pending(change) || decision_of(merge, change) == DECISION_WRITE)
         return false;
-    outcome_of(merge, change)->verdict = VERDICT_WRITE;
+    outcome_of(merge, change)->decision = DECISION_WRITE;
     return true;
 }
 
 /* With a change go the other half of its rename, its database, and the new folders above it. */
-static void want(const struct merge *merge, const struct change *change)
+static void select_change(const struct merge *merge, const struct change *change)
 {
-    if (!want_alone(merge, change))
+    if (!select_only(merge, change))
         return;
-    want(merge, change->partner);
+    select_change(merge, change->partner);
     for (const char *const *suffix = database_suffixes; change->database && *suffix; suffix++)
-        want(merge, database_file(merge->changes, change, *suffix));
+        select_change(merge, database_file(merge->changes, change, *suffix));
 
     AUTO_FREE char *parent = path_parent(change->path);
     const struct change *above = changes_find(merge->changes, change->tree, parent);
     if (above && above->before.kind != KIND_DIR && above->after.kind == KIND_DIR &&
-        !change_is_void(change))
-        want(merge, above);
+        !change_is_noop(change))
+        select_change(merge, above);
 }
 
-static bool is_wanted_unnamed(const struct changes *changes, const struct change *change,
-                              const struct selection *selection)
+static bool is_selected_by_default(const struct changes *changes, const struct change *change,
+                                   const struct selection *selection)
 {
     bool deletes = change->after.kind == KIND_NONE ||
                    (change->before.kind == KIND_DIR && change->after.kind != KIND_DIR);
@@ -299,7 +299,7 @@ static bool is_wanted_unnamed(const struct changes *changes, const struct change
 
 /* A part of git's data stands for all of its repository, with the files that git's changes touch.
  */
-static void want_repository(const struct merge *merge, const struct change *named)
+static void select_repository(const struct merge *merge, const struct change *named)
 {
     const struct changes *changes = merge->changes;
 
@@ -307,7 +307,7 @@ static void want_repository(const struct merge *merge, const struct change *name
         if (change_repository(changes, change) == change_repository(changes, named) &&
             (change_is_git_data(change) || change->tracking) &&
             (!change_is_beside(changes, change) || change->checkout == named->checkout))
-            want(merge, change);
+            select_change(merge, change);
 }
 
 /* What git ignores in a named folder was not named, unless the folder is ignored itself. */
@@ -323,8 +323,8 @@ static bool is_named(const struct changes *changes, const struct change *change,
            strlen(rest) <= strlen(change->path) - change->ignored;
 }
 
-static int want_named(const struct merge *merge, const char *path,
-                      const struct selection *selection)
+static int select_named(const struct merge *merge, const char *path,
+                        const struct selection *selection)
 {
     const struct changes *changes = merge->changes;
     AUTO_FREE bool *done = xalloc((changes->checkout_count + 1) * sizeof *done);
@@ -333,10 +333,10 @@ static int want_named(const struct merge *merge, const char *path,
     CHANGES_FOREACH (change, changes) {
         if (!is_named(changes, change, path, selection))
             continue;
-        matches |= !change_is_void(change) || change_is_listed(changes, change);
-        want(merge, change);
+        matches |= !change_is_noop(change) || change_is_listed(changes, change);
+        select_change(merge, change);
         if (change_is_git_data(change) && !done[change->checkout])
-            want_repository(merge, change);
+            select_repository(merge, change);
         done[change->checkout] |= change_is_git_data(change);
     }
     if (!matches)
@@ -349,10 +349,10 @@ static int want_named(const struct merge *merge, const char *path,
 int merge_select(const struct merge *merge, const struct selection *selection)
 {
     STRV_FOREACH (path, &selection->paths)
-        if (want_named(merge, path, selection) < 0)
+        if (select_named(merge, path, selection) < 0)
             return -1;
     CHANGES_FOREACH (change, merge->changes)
-        if (!selection->paths.count && is_wanted_unnamed(merge->changes, change, selection))
-            want(merge, change);
+        if (!selection->paths.count && is_selected_by_default(merge->changes, change, selection))
+            select_change(merge, change);
     return 0;
 }

@@ -7,23 +7,24 @@
 
 #include "workspace/changeset/object_store.h"
 
-enum merge_verdict {
-    VERDICT_UNWANTED, /* not pending, or not asked for */
-    VERDICT_WRITE,
-    VERDICT_NEEDLESS,  /* the tree has it already, or has something that wins over it */
-    VERDICT_STAYS,     /* a deleted folder that holds other files */
-    VERDICT_ON_BRANCH, /* it arrives in a commit that is not checked out */
+enum merge_decision {
+    DECISION_NOT_SELECTED, /* not pending, or not asked for */
+    DECISION_WRITE,
+    DECISION_SKIP,        /* the tree has it already, or has something that wins over it */
+    DECISION_KEEP_FOLDER, /* a deleted folder that holds other files */
+    DECISION_ON_BRANCH,   /* it arrives in a commit that is not checked out */
     /* The rest stay pending. */
-    VERDICT_ELSEWHERE, /* it was not committed, and belongs on a branch that is not checked out */
-    VERDICT_SENSITIVE,
-    VERDICT_LEFT_OUT,
-    VERDICT_BLOCKED,  /* it cannot go without another that is held back */
-    VERDICT_CONFLICT, /* and then nothing goes */
-    VERDICT_COUNT
+    DECISION_NEEDS_BRANCH, /* it was not committed, and belongs on a branch that is not checked out
+                            */
+    DECISION_SENSITIVE,
+    DECISION_LEFT_OUT,
+    DECISION_BLOCKED,  /* it cannot go without another that is held back */
+    DECISION_CONFLICT, /* and then nothing goes */
+    DECISION_COUNT
 };
 
 struct merge_outcome {
-    enum merge_verdict verdict;
+    enum merge_decision decision;
     char *why;        /* for a conflict */
     struct node seen; /* what the tree had when it was judged */
     struct signature signature;
@@ -36,18 +37,19 @@ struct merge_outcome {
 };
 
 /* The user's side of a checkout, read only if the changes to its repository are wanted. */
-struct position {
+struct checkout_state {
     char *folder, *work; /* absolute; the second may be NULL */
     struct git git;      /* to read it */
     struct object_store store;
-    json_t *refs;                  /* NULL if it was not read */
-    json_t *index, *boxs, *merged; /* listings: the user's index, the box's, and the result */
-    char *head[2], *commit[2];     /* the box's HEAD before and after, and its commit */
-    bool has_moved;                /* the box's HEAD did */
-    bool follows;                  /* the user's HEAD, index and files go along with that */
-    char *tip;                     /* of the branch that `--branch` makes, or NULL */
-    bool is_named;                 /* that commit is, by the repository around this one */
-    bool has_arrived;              /* the user's HEAD has the box's commits already */
+    json_t *refs; /* NULL if it was not read */
+    json_t *index, *box_version,
+        *merged;               /* listings: the user's index, the box's, and the result */
+    char *head[2], *commit[2]; /* the box's HEAD before and after, and its commit */
+    bool has_moved;            /* the box's HEAD did */
+    bool follows;              /* the user's HEAD, index and files go along with that */
+    char *tip;                 /* of the branch that `--branch` makes, or NULL */
+    bool is_named;             /* that commit is, by the repository around this one */
+    bool has_arrived;          /* the user's HEAD has the box's commits already */
 };
 
 struct merge_options {
@@ -62,7 +64,7 @@ struct merge {
     const struct changes *changes; /* the changeset's, or those that undo an apply of it */
     struct merge_options options;
     struct merge_outcome *outcomes; /* one for each change */
-    struct position *positions;     /* one for each checkout */
+    struct checkout_state *states;  /* one for each checkout */
     struct changes extra;           /* further steps, from what is there to what is to be */
     int roots[CHANGE_TREES_MAX];
     struct strv root_paths;
@@ -88,14 +90,15 @@ static inline struct merge_outcome *outcome_of(const struct merge *merge,
     return &merge->outcomes[change - merge->changes->items];
 }
 
-static inline enum merge_verdict verdict_of(const struct merge *merge, const struct change *change)
+static inline enum merge_decision decision_of(const struct merge *merge,
+                                              const struct change *change)
 {
-    return outcome_of(merge, change)->verdict;
+    return outcome_of(merge, change)->decision;
 }
 
-static inline struct position *position_of(const struct merge *merge, size_t checkout)
+static inline struct checkout_state *checkout_state_of(const struct merge *merge, size_t checkout)
 {
-    return &merge->positions[checkout - 1];
+    return &merge->states[checkout - 1];
 }
 
 /* Which changes the user asked for. */
@@ -108,17 +111,17 @@ struct selection {
 int merge_select(const struct merge *merge, const struct selection *selection);
 
 /* Gives each wanted change its verdict. */
-int merge_judge(struct merge *merge);
+int merge_decide(struct merge *merge);
 
 /* The same for `apply --branch`, in branch.c. */
 int merge_onto_branch(struct merge *merge, const char *name);
 
 size_t merge_count(const struct merge *merge,
-                   enum merge_verdict verdict); /* of those that are told of */
-bool merge_is_told(const struct merge *merge, const struct change *change);
+                   enum merge_decision decision); /* of those that are told of */
+bool merge_is_reported(const struct merge *merge, const struct change *change);
 
-/* Calls `tell` with a line for each of the first few conflicts. */
-void merge_tell_conflicts(const struct merge *merge, void (*tell)(const char *format, ...));
+/* Calls `report` with a line for each of the first few conflicts. */
+void merge_report_conflicts(const struct merge *merge, void (*report)(const char *format, ...));
 
 /* The rest is for the parts of a merge. */
 
@@ -127,18 +130,18 @@ void merge_conflict(const struct merge *merge, const struct change *change, cons
 
 /* merge_file.c. The second comes once all files have had the first. */
 int merge_file(struct merge *merge, const struct change *change);
-void merge_places(struct merge *merge);
+void merge_check_paths(struct merge *merge);
 
 int merge_read_indexes(const struct merge *merge);
 
 /* A file's entry in the user's index, or "" for none; NULL if that is unknown or is to change. */
-const char *merge_entry_kept(const struct merge *merge, const struct change *change);
+const char *merge_unchanged_entry(const struct merge *merge, const struct change *change);
 void merge_guard_undo(const struct merge *merge, const struct change *change);
 
 /* Three ways, by git. Returns one of these, or -1. `result` gains its size and hash. */
 enum { TEXT_CLEAN, TEXT_MARKED, TEXT_BINARY };
 int merge_text(const struct content *content, const struct node *base, const struct node *yours,
-               const struct node *boxs, struct node *result);
+               const struct node *box_version, struct node *result);
 
 /* merge_git.c. The first comes before the files, and the second after them. */
 int merge_repositories(struct merge *merge);
@@ -149,9 +152,9 @@ int merge_stash(const struct merge *merge, const struct change *change, bool dro
 int merge_warn_of_dropped(struct merge *merge, const struct changes *steps);
 int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
 
-/* Merges `boxs` into `yours`. Returns 1, and names a path in the error, if they conflict. */
+/* Merges `box_version` into `yours`. Returns 1, and names a path in the error, if they conflict. */
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *boxs, struct merge_options options);
+                   json_t *box_version, struct merge_options options);
 
 /* Puts the blob of an entry in the store. Returns TEXT_BINARY if it is too large, or else 0 or -1.
  */
@@ -162,7 +165,7 @@ int merge_keep_blob(const struct content *content, const struct git *store, cons
 int merge_rebase(struct merge *merge, const struct change *change);
 
 /* Whether the ids of a repository's new commits are written down where they cannot be changed. */
-const char *merge_fixed_ids(const struct merge *merge, size_t repository);
+const char *merge_why_ids_are_fixed(const struct merge *merge, size_t repository);
 
 /* Adds the tips whose commits exist outside the box: the user's, and those of remotes. */
 void merge_public_tips(const struct merge *merge, size_t repository, struct strv *tips);

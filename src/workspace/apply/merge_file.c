@@ -25,7 +25,7 @@ static bool writes_files(const struct merge *merge, size_t number)
 {
     CHANGES_FOREACH (change, merge->changes)
         if (change->checkout == number && change->git == GIT_NONE &&
-            verdict_of(merge, change) == VERDICT_WRITE)
+            decision_of(merge, change) == DECISION_WRITE)
             return true;
     return false;
 }
@@ -34,15 +34,15 @@ static int read_indexes(const struct merge *merge, size_t number)
 {
     const struct checkout *checkout = changes_checkout(merge->changes, number);
     const struct change *index = changes_find_git(merge->changes, number, "index");
-    struct position *position = position_of(merge, number);
+    struct checkout_state *state = checkout_state_of(merge, number);
     AUTO_FREE char *folder = path_join(merge->root_paths.items[checkout->tree], checkout->folder);
 
     /* Files can be applied where git is missing, or cannot read the repository. */
-    if (!position->index && listing_of_index(&(struct git){folder, folder}, &position->index) < 0)
+    if (!state->index && listing_of_index(&(struct git){folder, folder}, &state->index) < 0)
         return 0;
-    if (position->boxs || !index || index->git != GIT_INDEX)
+    if (state->box_version || !index || index->git != GIT_INDEX)
         return 0;
-    return content_listing(&merge->set->content, &index->after, &position->boxs);
+    return content_listing(&merge->set->content, &index->after, &state->box_version);
 }
 
 int merge_read_indexes(const struct merge *merge)
@@ -58,13 +58,14 @@ int merge_read_indexes(const struct merge *merge)
 }
 
 /* NULL unless that checkout's index was read, and the box had a file: a hidden one stays. */
-static const struct position *position_of_file(const struct merge *merge,
-                                               const struct change *change)
+static const struct checkout_state *position_of_file(const struct merge *merge,
+                                                     const struct change *change)
 {
-    const struct position *position =
-        change->checkout && change->git == GIT_NONE ? position_of(merge, change->checkout) : NULL;
+    const struct checkout_state *state = change->checkout && change->git == GIT_NONE
+                                             ? checkout_state_of(merge, change->checkout)
+                                             : NULL;
 
-    return position && position->index && !change_is_folder(change) ? position : NULL;
+    return state && state->index && !change_is_folder(change) ? state : NULL;
 }
 
 static const char *path_in_index(const struct merge *merge, const struct change *change)
@@ -74,22 +75,22 @@ static const char *path_in_index(const struct merge *merge, const struct change 
     return change->path + (work && *work ? strlen(work) + 1 : 0);
 }
 
-static enum blob_match match_boxs(const struct merge *merge, const struct change *change,
-                                  const char *entry)
+static enum blob_match match_box_version(const struct merge *merge, const struct change *change,
+                                         const char *entry)
 {
     AUTO_FD int fd = node_has_content(&change->after)
                          ? content_open_file(&merge->set->content, &change->after)
                          : -1;
 
-    return tracking_match(entry, &change->after, fd);
+    return entry_match_file(entry, &change->after, fd);
 }
 
 static int take_entry(const struct merge *merge, const struct change *change, const char *entry)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     struct node blob;
-    int kept = merge_keep_blob(&merge->set->content,
-                               &position_of(merge, change->checkout)->store.git, entry, &blob);
+    int kept = merge_keep_blob(
+        &merge->set->content, &checkout_state_of(merge, change->checkout)->store.git, entry, &blob);
 
     if (kept != TEXT_CLEAN)
         return kept < 0 ? -1 : 0;
@@ -103,60 +104,59 @@ static int take_entry(const struct merge *merge, const struct change *change, co
 /* Returns 1 if the indexes decide what becomes of the file, on which `fd` is open. */
 static int merge_by_index(const struct merge *merge, const struct change *change, int fd)
 {
-    const struct position *position = position_of_file(merge, change);
+    const struct checkout_state *state = position_of_file(merge, change);
     struct merge_outcome *outcome = outcome_of(merge, change);
 
-    if (!position || !position->boxs || (change->tracking && !position->merged) ||
+    if (!state || !state->box_version || (change->tracking && !state->merged) ||
         merge->options.is_undo || change->database || outcome->seen.kind == KIND_DIR)
         return 0;
 
     const char *path = path_in_index(merge, change);
-    const char *yours = listing_entry(position->index, path);
-    const char *boxs = listing_entry(position->boxs, path);
-    const char *merged = change->tracking ? listing_entry(position->merged, path) : yours;
+    const char *yours = listing_entry(state->index, path);
+    const char *box_version = listing_entry(state->box_version, path);
+    const char *merged = change->tracking ? listing_entry(state->merged, path) : yours;
     bool stays = entry_same(merged, yours);
 
-    if (entry_same(merged, boxs))
-        return (!stays || (change->tracking >= TRACKING_EDITED && !change_is_void(change))) &&
-               tracking_match(yours, &outcome->seen, fd) != BLOB_DIFFERS;
+    if (entry_same(merged, box_version))
+        return (!stays || (change->tracking >= TRACKING_EDITED && !change_is_noop(change))) &&
+               entry_match_file(yours, &outcome->seen, fd) != BLOB_DIFFERS;
     if (merge->options.force)
         return 0;
-    if (stays && match_boxs(merge, change, boxs) != BLOB_DIFFERS) {
-        outcome->verdict = VERDICT_NEEDLESS;
-        outcome->is_overruled = !change_is_void(change);
+    if (stays && match_box_version(merge, change, box_version) != BLOB_DIFFERS) {
+        outcome->decision = DECISION_SKIP;
+        outcome->is_overruled = !change_is_noop(change);
         return 1;
     }
     if (!stays && outcome->seen.kind == KIND_FILE && S_ISREG(entry_mode(merged)) &&
-        !entry_is_unmerged(merged) && match_boxs(merge, change, boxs) == BLOB_SAME &&
-        tracking_match(yours, &outcome->seen, fd) == BLOB_SAME)
+        !entry_is_unmerged(merged) && match_box_version(merge, change, box_version) == BLOB_SAME &&
+        entry_match_file(yours, &outcome->seen, fd) == BLOB_SAME)
         return take_entry(merge, change, merged);
     return 0;
 }
 
-const char *merge_entry_kept(const struct merge *merge, const struct change *change)
+const char *merge_unchanged_entry(const struct merge *merge, const struct change *change)
 {
-    const struct position *position = position_of_file(merge, change);
+    const struct checkout_state *state = position_of_file(merge, change);
 
-    if (!position)
+    if (!state)
         return NULL;
 
-    const char *path = path_in_index(merge, change), *entry = listing_entry(position->index, path);
-    return !position->merged || entry_same(entry, listing_entry(position->merged, path))
-               ? entry ?: ""
-               : NULL;
+    const char *path = path_in_index(merge, change), *entry = listing_entry(state->index, path);
+    return !state->merged || entry_same(entry, listing_entry(state->merged, path)) ? entry ?: ""
+                                                                                   : NULL;
 }
 
 /* To undo the file alone would leave the change in the index, or stand as a commit's revert. */
 void merge_guard_undo(const struct merge *merge, const struct change *change)
 {
-    const struct position *position = position_of_file(merge, change);
+    const struct checkout_state *state = position_of_file(merge, change);
     const char *left = json_string_value(json_object_get(change->details, "entry"));
 
-    if (!position || !left || verdict_of(merge, change) != VERDICT_WRITE)
+    if (!state || !left || decision_of(merge, change) != DECISION_WRITE)
         return;
 
-    const char *now = listing_entry(position->index, path_in_index(merge, change));
-    if (!entry_same(left, now ?: "") && match_boxs(merge, change, now) == BLOB_DIFFERS)
+    const char *now = listing_entry(state->index, path_in_index(merge, change));
+    if (!entry_same(left, now ?: "") && match_box_version(merge, change, now) == BLOB_DIFFERS)
         merge_conflict(merge, change, "you have staged or committed it since");
 }
 
@@ -165,16 +165,16 @@ void merge_guard_undo(const struct merge *merge, const struct change *change)
 enum { MERGED_MAX = 1 << 28, CONFLICTS_COUNTED_MAX = 125 };
 
 int merge_text(const struct content *content, const struct node *base, const struct node *yours,
-               const struct node *boxs, struct node *result)
+               const struct node *box_version, struct node *result)
 {
     AUTO_FREE char *old = content_path(content, base), *ours = content_path(content, yours);
-    AUTO_FREE char *theirs = content_path(content, boxs), *text = NULL;
+    AUTO_FREE char *theirs = content_path(content, box_version), *text = NULL;
     struct git_call call = {
         WORDS("merge-file", "-p", "-L", "yours", "-L", "before", "-L", "box", ours, old, theirs)};
     struct helper helper;
     size_t length;
 
-    if (base->size + yours->size + boxs->size > MERGED_MAX ||
+    if (base->size + yours->size + box_version->size > MERGED_MAX ||
         git_start(&(struct git){.is_own = true}, &call, &helper) < 0)
         return TEXT_BINARY;
     fd_close(&helper.errors);
@@ -189,7 +189,7 @@ int merge_text(const struct content *content, const struct node *base, const str
 }
 
 /* Leaves *fd open on the content of a file or link. */
-static int look(const struct merge *merge, const struct change *change, int *fd)
+static int read_current(const struct merge *merge, const struct change *change, int *fd)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FD int dir = open_parent(merge->roots[change->tree], change->path);
@@ -256,11 +256,11 @@ static int merge_sections(const struct content *content, const struct change *ch
     }
 
     const char *mine = text_after(texts.items[1], *texts.items);
-    const char *boxs = text_after(texts.items[2], *texts.items);
-    if (!mine || !boxs || !has_new_sections(boxs, mine))
+    const char *box_version = text_after(texts.items[2], *texts.items);
+    if (!mine || !box_version || !has_new_sections(box_version, mine))
         return TEXT_MARKED;
 
-    AUTO_FREE char *both = xformat("%s%s", texts.items[1], boxs);
+    AUTO_FREE char *both = xformat("%s%s", texts.items[1], box_version);
     if (content_keep_bytes(content, both, strlen(both), result) < 0)
         return fail_errno("cannot write in %s", content->path);
     return TEXT_CLEAN;
@@ -303,7 +303,7 @@ static int merge_both(const struct merge *merge, const struct change *change, in
     outcome->result.mode =
         before->kind && before->mode != change->after.mode ? change->after.mode : seen->mode;
     if (text == TEXT_CLEAN)
-        outcome->verdict = node_equal(&outcome->result, seen) ? VERDICT_NEEDLESS : VERDICT_WRITE;
+        outcome->decision = node_equal(&outcome->result, seen) ? DECISION_SKIP : DECISION_WRITE;
     else if (text == TEXT_MARKED && before->kind)
         merge_conflict(merge, change, "you changed the same lines");
     else
@@ -312,19 +312,19 @@ static int merge_both(const struct merge *merge, const struct change *change, in
     return 0;
 }
 
-static int judge_difference(struct merge *merge, const struct change *change, bool is_idle, int fd)
+static int decide_difference(struct merge *merge, const struct change *change, bool is_noop, int fd)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     const struct node *seen = &outcome->seen;
-    int settled = merge_masked(merge, change, fd) ?: merge_by_index(merge, change, fd);
+    int decided = merge_masked(merge, change, fd) ?: merge_by_index(merge, change, fd);
 
-    if (settled)
-        return settled < 0 ? -1 : 0;
+    if (decided)
+        return decided < 0 ? -1 : 0;
     if (node_equal(seen, &change->before) ||
-        (!is_idle && (merge->options.force || lineage_has(merge->set, change, seen))))
-        outcome->verdict = VERDICT_WRITE;
-    else if (is_idle || (seen->kind == KIND_DIR && change->after.kind == KIND_DIR))
-        outcome->verdict = VERDICT_NEEDLESS; /* a folder keeps the mode that the user gave it */
+        (!is_noop && (merge->options.force || lineage_has(merge->set, change, seen))))
+        outcome->decision = DECISION_WRITE;
+    else if (is_noop || (seen->kind == KIND_DIR && change->after.kind == KIND_DIR))
+        outcome->decision = DECISION_SKIP; /* a folder keeps the mode that the user gave it */
     else if (seen->kind != KIND_DIR || change->before.kind != KIND_DIR)
         return merge_both(merge, change, fd);
     return 0;
@@ -333,26 +333,26 @@ static int judge_difference(struct merge *merge, const struct change *change, bo
 int merge_file(struct merge *merge, const struct change *change)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
-    bool is_idle = change_is_void(change) && !change->database;
-    bool matters = !is_idle || change->tracking;
+    bool is_noop = change_is_noop(change) && !change->database;
+    bool matters = !is_noop || change->tracking;
     AUTO_FD int fd = -1;
 
-    if (matters && look(merge, change, &fd) < 0)
+    if (matters && read_current(merge, change, &fd) < 0)
         merge_conflict(merge, change, "yours cannot be read: %s", strerror(errno));
     else if (!matters || node_equal(&outcome->seen, &change->after))
-        outcome->verdict = VERDICT_NEEDLESS;
+        outcome->decision = DECISION_SKIP;
     else
-        return judge_difference(merge, change, is_idle, fd);
+        return decide_difference(merge, change, is_noop, fd);
     return 0;
 }
 
 /* Its writer would go on in a file with no name, and all that it wrote there would be lost. */
-static void judge_open(const struct merge *merge, const struct change *change)
+static void refuse_if_open(const struct merge *merge, const struct change *change)
 {
-    enum merge_verdict verdict = verdict_of(merge, change);
+    enum merge_decision decision = decision_of(merge, change);
     bool is_open = outcome_of(merge, change)->is_open;
 
-    if (verdict != VERDICT_WRITE && verdict != VERDICT_CONFLICT)
+    if (decision != DECISION_WRITE && decision != DECISION_CONFLICT)
         return;
     for (const char *const *suffix = database_suffixes; change->database && *suffix; suffix++) {
         const struct change *file = database_file(merge->changes, change, *suffix);
@@ -365,13 +365,13 @@ static void judge_open(const struct merge *merge, const struct change *change)
     }
 }
 
-static void put_aside(struct merge *merge, const struct change *change)
+static void write_under_other_name(struct merge *merge, const struct change *change)
 {
     size_t stem = change->database ?: strlen(change->path);
     AUTO_FREE char *path =
         xformat("%.*s.box-%s%s", (int)stem, change->path, merge->set->id, change->path + stem);
 
-    outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
+    outcome_of(merge, change)->decision = DECISION_SKIP;
     if (!node_has_content(&change->after))
         return;
 
@@ -392,28 +392,28 @@ static void keep_both(struct merge *merge, const struct change *change)
         return;
     if (change->database) {
         for (const char *const *suffix = database_suffixes; *suffix; suffix++)
-            put_aside(merge, database_file(merge->changes, change, *suffix));
+            write_under_other_name(merge, database_file(merge->changes, change, *suffix));
     } else if (outcome->is_merged) {
-        outcome->verdict = VERDICT_WRITE;
+        outcome->decision = DECISION_WRITE;
         strv_take(&merge->warnings, xformat("%s has conflict markers", change->path));
     } else if (outcome->seen.kind == KIND_NONE) {
-        outcome->verdict = VERDICT_WRITE;
+        outcome->decision = DECISION_WRITE;
         outcome->result = change->after;
         strv_take(
             &merge->warnings,
             xformat("%s is back as the box changed it; you had deleted or moved it", change->path));
     } else if (change->after.kind == KIND_NONE) {
-        outcome->verdict = VERDICT_NEEDLESS;
+        outcome->decision = DECISION_SKIP;
         strv_take(&merge->warnings, xformat("your %s stays; the box deleted it", change->path));
     } else
-        put_aside(merge, change);
+        write_under_other_name(merge, change);
 }
 
 static bool is_removed(const struct merge *merge, const struct change *change)
 {
     return change && change_is_pending(change) && change->after.kind == KIND_NONE &&
-           verdict_of(merge, change) != VERDICT_NEEDLESS &&
-           verdict_of(merge, change) != VERDICT_STAYS;
+           decision_of(merge, change) != DECISION_SKIP &&
+           decision_of(merge, change) != DECISION_KEEP_FOLDER;
 }
 
 /* Whether a folder has anything in it that is not to be deleted. Git's own data goes with its
@@ -457,7 +457,7 @@ static bool is_own_source(const struct merge *merge, const struct change *change
                            &outcome_of(merge, change->partner)->signature);
 }
 
-static void judge_place(const struct merge *merge, const struct change *change)
+static void check_path(const struct merge *merge, const struct change *change)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FREE char *obstacle =
@@ -467,7 +467,7 @@ static void judge_place(const struct merge *merge, const struct change *change)
 
     if (obstacle &&
         (!clearing || !change_is_pending(clearing) || node_has_content(&clearing->after) ||
-         verdict_of(merge, clearing) == VERDICT_NEEDLESS))
+         decision_of(merge, clearing) == DECISION_SKIP))
         merge_conflict(merge, change, "a file or link stands where its folder was; move that away");
     else if (is_own_source(merge, change))
         merge_conflict(merge, change, "this file system ignores case; rename it yourself");
@@ -475,20 +475,20 @@ static void judge_place(const struct merge *merge, const struct change *change)
              !holds_others(merge, change))
         return;
     else if (change->after.kind == KIND_NONE && change->git != GIT_FOLDER)
-        outcome->verdict = VERDICT_STAYS;
+        outcome->decision = DECISION_KEEP_FOLDER;
     else
         merge_conflict(merge, change, "you have other files in this folder; move those away");
 }
 
-void merge_places(struct merge *merge)
+void merge_check_paths(struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes)
-        judge_open(merge, change);
+        refuse_if_open(merge, change);
     CHANGES_FOREACH (change, merge->changes)
-        if (merge->options.keeps_both && verdict_of(merge, change) == VERDICT_CONFLICT)
+        if (merge->options.keeps_both && decision_of(merge, change) == DECISION_CONFLICT)
             keep_both(merge, change);
     for (size_t i = merge->changes->count; i-- > 0;) /* a folder after what is in it */
-        if (merge->outcomes[i].verdict == VERDICT_WRITE &&
+        if (merge->outcomes[i].decision == DECISION_WRITE &&
             !change_is_git_value(&merge->changes->items[i]))
-            judge_place(merge, &merge->changes->items[i]);
+            check_path(merge, &merge->changes->items[i]);
 }

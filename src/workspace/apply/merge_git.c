@@ -26,9 +26,9 @@ static int keep_value(const struct merge *merge, const char *value, struct node 
     return 0;
 }
 
-static int merge_look_at_ref(const struct merge *merge, const struct change *change)
+static int read_current_ref(const struct merge *merge, const struct change *change)
 {
-    const json_t *refs = position_of(merge, change->checkout)->refs;
+    const json_t *refs = checkout_state_of(merge, change->checkout)->refs;
 
     return keep_value(merge, git_ref(refs, change_git_name(change)),
                       &outcome_of(merge, change)->seen);
@@ -43,13 +43,14 @@ int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const 
     step->git = text_is(name, "HEAD") ? GIT_HEAD : GIT_REF;
     step->git_offset = strlen(path) - strlen(name);
     step->checkout = checkout;
-    if (keep_value(merge, git_ref(position_of(merge, checkout)->refs, name), &step->before) < 0)
+    if (keep_value(merge, git_ref(checkout_state_of(merge, checkout)->refs, name), &step->before) <
+        0)
         return -1;
     return keep_value(merge, value, &step->after);
 }
 
 /* The values of one ref. The user's is as the box would know it, without a signature of motte's. */
-struct values {
+struct ref_values {
     const char *before, *after, *yours;
     const struct git *store;
 };
@@ -60,7 +61,7 @@ static bool is_id(const char *value)
 }
 
 /* A branch that the box only moved back is in the history of any later commit. */
-static bool has_arrived(const struct merge *merge, const struct values *ref, const char *now)
+static bool has_arrived(const struct merge *merge, const struct ref_values *ref, const char *now)
 {
     return is_id(ref->after) && is_id(now) &&
            rewritten_is_in(merge->rewritten, ref->store, ref->after, now) &&
@@ -68,7 +69,7 @@ static bool has_arrived(const struct merge *merge, const struct values *ref, con
 }
 
 /* If the user moved it back, to go forward would return the commits that they dropped. */
-static bool goes_forward(const struct values *ref)
+static bool goes_forward(const struct ref_values *ref)
 {
     if (!ref->yours)
         return ref->after;
@@ -86,8 +87,8 @@ static int rebase(struct merge *merge, const struct change *change)
     return result < 0 ? -1 : 0;
 }
 
-static int merge_moved(struct merge *merge, const struct change *change, const struct values *ref,
-                       const char *now)
+static int merge_moved(struct merge *merge, const struct change *change,
+                       const struct ref_values *ref, const char *now)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     bool is_branch = text_after(change_git_name(change), "refs/heads/");
@@ -96,9 +97,9 @@ static int merge_moved(struct merge *merge, const struct change *change, const s
     bool is_there = may_merge && has_arrived(merge, ref, now);
 
     if (!is_there && (merge->options.force || (may_merge && goes_forward(ref))))
-        outcome->verdict = VERDICT_WRITE;
+        outcome->decision = DECISION_WRITE;
     else if (is_there || is_remote) /* that only records a fetch, and the user's is as good */
-        outcome->verdict = VERDICT_NEEDLESS;
+        outcome->decision = DECISION_SKIP;
     else if (may_merge && is_id(ref->before) && is_id(ref->after) && is_id(now))
         return rebase(merge, change);
     else
@@ -106,7 +107,7 @@ static int merge_moved(struct merge *merge, const struct change *change, const s
                        !now           ? "you deleted it meanwhile"
                        : !ref->before ? "you have another one of that name"
                                       : "you moved it meanwhile");
-    if (outcome->verdict == VERDICT_WRITE && merge->options.force && is_id(now))
+    if (outcome->decision == DECISION_WRITE && merge->options.force && is_id(now))
         strv_take(&merge->warnings, xformat("%s is overwritten; to keep what you had there, run "
                                             "`git branch NAME %s`",
                                             change_git_name(change), now));
@@ -115,18 +116,18 @@ static int merge_moved(struct merge *merge, const struct change *change, const s
 
 int merge_ref(struct merge *merge, const struct change *change)
 {
-    const struct position *position = position_of(merge, change->checkout);
-    const char *name = change_git_name(change), *now = git_ref(position->refs, name);
+    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
+    const char *name = change_git_name(change), *now = git_ref(state->refs, name);
     AUTO_FREE char *before = content_value(&merge->set->content, &change->before);
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after);
-    struct values ref = {before, after, rewritten_unsigned(merge->rewritten, now),
-                         &position->store.git};
+    struct ref_values ref = {before, after, rewritten_unsigned(merge->rewritten, now),
+                             &state->store.git};
     struct merge_outcome *outcome = outcome_of(merge, change);
 
-    if (merge_look_at_ref(merge, change) < 0)
+    if (read_current_ref(merge, change) < 0)
         return -1;
-    if (change_is_void(change) || git_same(now, after) || git_same(ref.yours, after))
-        outcome->verdict = VERDICT_NEEDLESS;
+    if (change_is_noop(change) || git_same(now, after) || git_same(ref.yours, after))
+        outcome->decision = DECISION_SKIP;
     else if (!git_same(now, before) && !git_same(ref.yours, before) &&
              !text_is(name, "ORIG_HEAD") && !text_is(name, "REBASE_HEAD") &&
              !lineage_has(merge->set, change, &outcome->seen))
@@ -149,7 +150,7 @@ static int warn_of_dropped(struct merge *merge, const struct change *step, const
     strv_add(&tips, tip);
     merge_public_tips(merge, step->checkout, &public);
     git_range(&tips, &public, &range);
-    if (git_run(&position_of(merge, step->checkout)->store.git,
+    if (git_run(&checkout_state_of(merge, step->checkout)->store.git,
                 &(struct git_call){WORDS("log", "--format=%H %h %s", "--ignore-missing", "--stdin"),
                                    &range, &lines}) < 0)
         return -1;
@@ -173,15 +174,16 @@ int merge_warn_of_dropped(struct merge *merge, const struct changes *steps)
     CHANGES_FOREACH (step, steps) {
         const struct change *change = changes_find(merge->changes, step->tree, step->path);
 
-        if (step->git != GIT_REF || change_is_void(step) ||
+        if (step->git != GIT_REF || change_is_noop(step) ||
             !text_after(change_git_name(step), "refs/heads/") ||
             (change && outcome_of(merge, change)->is_merged))
             continue;
 
-        const struct position *position = position_of(merge, step->checkout);
+        const struct checkout_state *state = checkout_state_of(merge, step->checkout);
         AUTO_FREE char *tip = content_value(&merge->set->content, &step->after);
-        const char *boxs = git_same(tip, position->tip) ? position->commit[1] : tip;
-        if (is_id(boxs) && ++count <= BRANCHES_MAX && warn_of_dropped(merge, step, boxs) < 0)
+        const char *box_version = git_same(tip, state->tip) ? state->commit[1] : tip;
+        if (is_id(box_version) && ++count <= BRANCHES_MAX &&
+            warn_of_dropped(merge, step, box_version) < 0)
             return -1;
     }
     return 0;
@@ -191,13 +193,13 @@ int merge_warn_of_dropped(struct merge *merge, const struct changes *steps)
 int merge_stash(const struct merge *merge, const struct change *change, bool drops)
 {
     const struct content *content = &merge->set->content;
-    const struct position *position = position_of(merge, change->checkout);
+    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
     AUTO_STRV struct strv before = {0}, after = {0}, now = {0}, result = {0};
     struct merge_outcome *outcome = outcome_of(merge, change);
 
     if (content_lines(content, &change->before, &before) < 0 ||
         content_lines(content, &change->after, &after) < 0 ||
-        (git_ref(position->refs, GIT_STASH_REF) && git_stash_read(&position->git, &now) < 0))
+        (git_ref(state->refs, GIT_STASH_REF) && git_stash_read(&state->git, &now) < 0))
         return -1;
     STRV_FOREACH (entry, &now)
         if (!drops || !strv_has(&before, entry) || strv_has(&after, entry))
@@ -209,7 +211,7 @@ int merge_stash(const struct merge *merge, const struct change *change, bool dro
         content_keep_lines(content, &result, &outcome->result) < 0)
         return -1;
     if (node_equal(&outcome->seen, &outcome->result))
-        outcome->verdict = VERDICT_NEEDLESS;
+        outcome->decision = DECISION_SKIP;
     return 0;
 }
 
@@ -298,14 +300,14 @@ static char *as_unmerged(const char *const entries[3])
 }
 
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *boxs, struct merge_options options)
+                   json_t *box_version, struct merge_options options)
 {
     AUTO_STRV struct strv paths = {0};
 
-    listing_compare(base, boxs, &paths);
+    listing_compare(base, box_version, &paths);
     STRV_FOREACH (path, &paths) {
         const char *const entries[] = {listing_entry(base, path), listing_entry(yours, path),
-                                       listing_entry(boxs, path)};
+                                       listing_entry(box_version, path)};
         bool is_clear = entry_same(entries[1], entries[0]) || entry_same(entries[1], entries[2]);
         AUTO_FREE char *merged = NULL;
 
@@ -323,28 +325,28 @@ int merge_listings(const struct merge *merge, const struct git *store, json_t *b
 }
 
 /* Listings of the commits that the user's HEAD has now and is to have, and of the box's last. */
-struct commits {
-    json_t *yours, *result, *boxs;
+struct commit_listings {
+    json_t *yours, *result, *box_version;
 };
 
-static void commits_free(struct commits *commits)
+static void commits_free(struct commit_listings *commits)
 {
     json_decref(commits->yours);
     json_decref(commits->result);
-    json_decref(commits->boxs);
+    json_decref(commits->box_version);
 }
 
-static int read_commits(const struct position *position, const char *new_commit,
-                        struct commits *commits)
+static int read_commits(const struct checkout_state *state, const char *new_commit,
+                        struct commit_listings *commits)
 {
-    const struct git *store = &position->store.git;
+    const struct git *store = &state->store.git;
 
-    if (listing_of_commit(store, git_ref(position->refs, GIT_HEAD_ID), &commits->yours) < 0 ||
-        listing_of_commit(store, position->commit[1], &commits->boxs) < 0)
+    if (listing_of_commit(store, git_ref(state->refs, GIT_HEAD_ID), &commits->yours) < 0 ||
+        listing_of_commit(store, state->commit[1], &commits->box_version) < 0)
         return -1;
-    if (!git_same(new_commit, position->commit[1]))
+    if (!git_same(new_commit, state->commit[1]))
         return listing_of_commit(store, new_commit, &commits->result);
-    commits->result = json_incref(commits->boxs);
+    commits->result = json_incref(commits->box_version);
     return 0;
 }
 
@@ -352,22 +354,22 @@ static int read_commits(const struct position *position, const char *new_commit,
  * Where neither side has anything staged, the index must end as HEAD does, however each got there.
  * Otherwise the user's next commit would take back someone's work.
  */
-static void follow_head(const struct position *position, const struct commits *commits,
-                        json_t *base, json_t *boxs)
+static void follow_head(const struct checkout_state *state, const struct commit_listings *commits,
+                        json_t *base, json_t *box_version)
 {
     AUTO_STRV struct strv paths = {0};
 
-    listing_compare(base, boxs, &paths);
+    listing_compare(base, box_version, &paths);
     listing_compare(commits->yours, commits->result, &paths);
     STRV_FOREACH (path, &paths) {
-        const char *yours = listing_entry(position->index, path);
-        const char *theirs = listing_entry(position->boxs, path);
+        const char *yours = listing_entry(state->index, path);
+        const char *theirs = listing_entry(state->box_version, path);
         const char *result = listing_entry(commits->result, path);
 
         if (entry_same(yours, listing_entry(commits->yours, path)) &&
-            entry_same(theirs, listing_entry(commits->boxs, path))) {
+            entry_same(theirs, listing_entry(commits->box_version, path))) {
             listing_set(base, path, yours);
-            listing_set(boxs, path, entry_same(theirs, result) ? theirs : result);
+            listing_set(box_version, path, entry_same(theirs, result) ? theirs : result);
         }
     }
 }
@@ -376,31 +378,32 @@ static int merge_index(const struct merge *merge, const struct change *change,
                        const char *new_commit)
 {
     const struct content *content = &merge->set->content;
-    struct position *position = position_of(merge, change->checkout);
+    struct checkout_state *state = checkout_state_of(merge, change->checkout);
     struct merge_outcome *outcome = outcome_of(merge, change);
-    SCOPED(commits_free) struct commits commits = {0};
+    SCOPED(commits_free) struct commit_listings commits = {0};
     json_auto_t *before = NULL;
 
     if (content_listing(content, &change->before, &before) < 0 ||
-        content_listing(content, &change->after, &position->boxs) < 0 ||
-        read_commits(position, new_commit, &commits) < 0)
+        content_listing(content, &change->after, &state->box_version) < 0 ||
+        read_commits(state, new_commit, &commits) < 0)
         return -1;
 
-    json_auto_t *base = json_copy(position->has_arrived ? commits.boxs : before);
-    json_auto_t *boxs = json_copy(position->boxs), *merged = json_copy(position->index);
-    follow_head(position, &commits, base, boxs);
+    json_auto_t *base = json_copy(state->has_arrived ? commits.box_version : before);
+    json_auto_t *box_version = json_copy(state->box_version), *merged = json_copy(state->index);
+    follow_head(state, &commits, base, box_version);
 
-    int result = merge_listings(merge, &position->store.git, base, merged, boxs, merge->options);
+    int result =
+        merge_listings(merge, &state->store.git, base, merged, box_version, merge->options);
     if (result > 0)
         merge_conflict(merge, change, "you and the box %s in the index", error_text());
     if (result != 0)
         return result < 0 ? -1 : 0;
-    position->merged = json_incref(merged);
-    if (json_equal(merged, position->index)) {
-        outcome->verdict = VERDICT_NEEDLESS;
+    state->merged = json_incref(merged);
+    if (json_equal(merged, state->index)) {
+        outcome->decision = DECISION_SKIP;
         return 0;
     }
-    if (content_keep_listing(content, position->index, &outcome->seen) < 0)
+    if (content_keep_listing(content, state->index, &outcome->seen) < 0)
         return -1;
     return content_keep_listing(content, merged, &outcome->result);
 }
@@ -427,58 +430,57 @@ static char *value_of(const struct merge *merge, const struct change *change, in
                   : NULL;
 }
 
-static void read_boxs_head(const struct merge *merge, size_t number)
+static void read_box_head(const struct merge *merge, size_t number)
 {
-    struct position *position = position_of(merge, number);
+    struct checkout_state *state = checkout_state_of(merge, number);
 
     for (int side = BEFORE; side <= AFTER; side++) {
-        char *head = position->head[side] =
-            value_of(merge, find_value(merge, number, "HEAD"), side);
+        char *head = state->head[side] = value_of(merge, find_value(merge, number, "HEAD"), side);
         const char *branch = git_ref_target(head);
 
-        position->commit[side] =
+        state->commit[side] =
             branch ? value_of(merge, find_value(merge, main_of(merge, number), branch), side)
             : head ? xstrdup(head)
                    : NULL;
     }
-    position->has_moved = !git_same(position->head[BEFORE], position->head[AFTER]) ||
-                          !git_same(position->commit[BEFORE], position->commit[AFTER]);
+    state->has_moved = !git_same(state->head[BEFORE], state->head[AFTER]) ||
+                       !git_same(state->commit[BEFORE], state->commit[AFTER]);
 }
 
-static int read_position(const struct merge *merge, size_t number)
+static int read_checkout_state(const struct merge *merge, size_t number)
 {
     const struct checkout *checkout = changes_checkout(merge->changes, number);
-    struct position *position = position_of(merge, number);
+    struct checkout_state *state = checkout_state_of(merge, number);
     char *const *roots = merge->root_paths.items;
 
-    position->folder = path_join(roots[checkout->tree], checkout->folder);
-    position->work = checkout->work ? path_join(roots[checkout->work_tree], checkout->work) : NULL;
-    if (object_store_make(merge->set, checkout->main, &position->store) < 0)
+    state->folder = path_join(roots[checkout->tree], checkout->folder);
+    state->work = checkout->work ? path_join(roots[checkout->work_tree], checkout->work) : NULL;
+    if (object_store_make(merge->set, checkout->main, &state->store) < 0)
         return -1;
-    position->git = (struct git){position->folder, position->folder,
-                                 .borrowed = {position->store.git.borrowed[1]}};
-    read_boxs_head(merge, number);
+    state->git =
+        (struct git){state->folder, state->folder, .borrowed = {state->store.git.borrowed[1]}};
+    read_box_head(merge, number);
 
     AUTO_FD int folder = open_folder(merge->roots[checkout->tree], checkout->folder);
     if (folder < 0 && errno == ENOENT && checkout->is_new) {
-        position->refs = allocated(json_object());
-        position->index = allocated(json_object());
+        state->refs = allocated(json_object());
+        state->index = allocated(json_object());
         return 0;
     }
     if (folder < 0)
         return fail("cannot open the git folder %s: %s; name the files to apply them alone",
-                    position->folder, strerror(errno));
-    if (git_refs_read(&position->git, checkout->main == number ? REFS_ALL : REFS_OF_WORKTREE,
-                      &position->refs) < 0 ||
-        listing_of_index(&position->git, &position->index) < 0)
-        return fail_context("cannot read %s", position->folder);
+                    state->folder, strerror(errno));
+    if (git_refs_read(&state->git, checkout->main == number ? REFS_ALL : REFS_OF_WORKTREE,
+                      &state->refs) < 0 ||
+        listing_of_index(&state->git, &state->index) < 0)
+        return fail_context("cannot read %s", state->folder);
     return 0;
 }
 
 int merge_read_repository(const struct merge *merge, size_t repository)
 {
     for (size_t number = repository; number <= merge->changes->checkout_count; number++)
-        if (main_of(merge, number) == repository && read_position(merge, number) < 0)
+        if (main_of(merge, number) == repository && read_checkout_state(merge, number) < 0)
             return -1;
     return 0;
 }
@@ -487,9 +489,9 @@ int merge_read_repository(const struct merge *merge, size_t repository)
 static char *result_of(const struct merge *merge, size_t checkout, const char *name)
 {
     const struct change *change = find_value(merge, checkout, name);
-    const char *now = git_ref(position_of(merge, checkout)->refs, name);
+    const char *now = git_ref(checkout_state_of(merge, checkout)->refs, name);
 
-    if (change && verdict_of(merge, change) == VERDICT_WRITE)
+    if (change && decision_of(merge, change) == DECISION_WRITE)
         return content_value(&merge->set->content, &outcome_of(merge, change)->result);
     return now ? xstrdup(now) : NULL;
 }
@@ -505,12 +507,12 @@ static char *commit_to_be(const struct merge *merge, size_t number, const char *
 static bool has_own_merge(const struct merge *merge, size_t number)
 {
     static const char *const names[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"};
-    const struct position *position = position_of(merge, number);
+    const struct checkout_state *state = checkout_state_of(merge, number);
 
     for (size_t i = 0; i < COUNT(names); i++) {
-        AUTO_FREE char *path = path_join(position->folder, names[i]);
+        AUTO_FREE char *path = path_join(state->folder, names[i]);
 
-        if ((git_ref(position->refs, names[i]) || access(path, F_OK) == 0) &&
+        if ((git_ref(state->refs, names[i]) || access(path, F_OK) == 0) &&
             !changes_find_git(merge->changes, number, names[i]))
             return true;
     }
@@ -519,84 +521,83 @@ static bool has_own_merge(const struct merge *merge, size_t number)
 
 static bool can_switch(const struct merge *merge, size_t number, const json_t *checked_out)
 {
-    const struct position *position = position_of(merge, number);
-    const char *head = git_ref(position->refs, "HEAD"), *wanted = position->head[AFTER];
-    const char *commit = rewritten_unsigned(merge->rewritten, git_ref(position->refs, GIT_HEAD_ID));
+    const struct checkout_state *state = checkout_state_of(merge, number);
+    const char *head = git_ref(state->refs, "HEAD"), *wanted = state->head[AFTER];
+    const char *commit = rewritten_unsigned(merge->rewritten, git_ref(state->refs, GIT_HEAD_ID));
     AUTO_FREE char *result = commit_to_be(merge, number, wanted);
     const struct change *branch = find_value(merge, main_of(merge, number), git_ref_target(wanted));
-    const struct git *store = &position->store.git;
+    const struct git *store = &state->store.git;
 
     if (git_same(head, wanted) && branch && outcome_of(merge, branch)->is_merged)
         return true;
-    if (!git_same(rewritten_unsigned(merge->rewritten, result), position->commit[AFTER]))
+    if (!git_same(rewritten_unsigned(merge->rewritten, result), state->commit[AFTER]))
         return false;
     if (git_ref_target(wanted) && git_same(head, wanted)) /* they are part of the way there */
-        return (git_reaches(store, commit, position->commit[BEFORE]) ||
+        return (git_reaches(store, commit, state->commit[BEFORE]) ||
                 (!merge->options.is_undo && branch &&
-                 verdict_of(merge, branch) == VERDICT_WRITE)) &&
-               git_reaches(store, position->commit[AFTER], commit);
-    return git_same(rewritten_unsigned(merge->rewritten, head), position->head[BEFORE]) &&
-           git_same(commit, position->commit[BEFORE]) &&
+                 decision_of(merge, branch) == DECISION_WRITE)) &&
+               git_reaches(store, state->commit[AFTER], commit);
+    return git_same(rewritten_unsigned(merge->rewritten, head), state->head[BEFORE]) &&
+           git_same(commit, state->commit[BEFORE]) &&
            !(git_ref_target(wanted) && json_object_get(checked_out, git_ref_target(wanted)));
 }
 
-static bool keeps_branch(const struct position *position)
+static bool keeps_branch(const struct checkout_state *state)
 {
-    return git_ref_target(position->head[BEFORE]) &&
-           git_same(position->head[BEFORE], position->head[AFTER]);
+    return git_ref_target(state->head[BEFORE]) && git_same(state->head[BEFORE], state->head[AFTER]);
 }
 
-static bool decide(const struct merge *merge, size_t number, const json_t *checked_out)
+static bool can_follow(const struct merge *merge, size_t number, const json_t *checked_out)
 {
-    struct position *position = position_of(merge, number);
-    const char *head = git_ref(position->refs, "HEAD");
-    const struct git *store = &position->store.git;
+    struct checkout_state *state = checkout_state_of(merge, number);
+    const char *head = git_ref(state->refs, "HEAD");
+    const struct git *store = &state->store.git;
 
-    if (!position->has_moved || !head || !position->head[AFTER])
+    if (!state->has_moved || !head || !state->head[AFTER])
         return true;
     if (has_own_merge(merge, number))
         return false;
-    position->has_arrived = !merge->options.is_undo &&
-                            rewritten_is_in(merge->rewritten, store, position->commit[AFTER],
-                                            git_ref(position->refs, GIT_HEAD_ID)) &&
-                            !git_reaches(store, position->commit[BEFORE], position->commit[AFTER]);
-    if (position->has_arrived)
+    state->has_arrived = !merge->options.is_undo &&
+                         rewritten_is_in(merge->rewritten, store, state->commit[AFTER],
+                                         git_ref(state->refs, GIT_HEAD_ID)) &&
+                         !git_reaches(store, state->commit[BEFORE], state->commit[AFTER]);
+    if (state->has_arrived)
         return true;
-    if (keeps_branch(position))
-        return git_same(head, position->head[BEFORE]);
+    if (keeps_branch(state))
+        return git_same(head, state->head[BEFORE]);
     return can_switch(merge, number, checked_out) ||
-           (merge->options.force && !git_ref_target(position->head[AFTER]));
+           (merge->options.force && !git_ref_target(state->head[AFTER]));
 }
 
-static bool is_wanted(const struct merge *merge, const struct change *change)
+static bool will_write(const struct merge *merge, const struct change *change)
 {
-    return change && verdict_of(merge, change) == VERDICT_WRITE;
+    return change && decision_of(merge, change) == DECISION_WRITE;
 }
 
 static int merge_checkout(const struct merge *merge, size_t number, const json_t *checked_out)
 {
-    struct position *position = position_of(merge, number);
+    struct checkout_state *state = checkout_state_of(merge, number);
     const struct change *head = find_value(merge, number, "HEAD");
     const struct change *index = find_value(merge, number, "index");
 
-    position->follows = decide(merge, number, checked_out);
-    if (is_wanted(merge, head)) {
-        if (merge_look_at_ref(merge, head) < 0)
+    state->follows = can_follow(merge, number, checked_out);
+    if (will_write(merge, head)) {
+        if (read_current_ref(merge, head) < 0)
             return -1;
-        if (change_is_void(head) || position->has_arrived ||
+        if (change_is_noop(head) || state->has_arrived ||
             node_equal(&outcome_of(merge, head)->seen, &head->after))
-            outcome_of(merge, head)->verdict = VERDICT_NEEDLESS;
+            outcome_of(merge, head)->decision = DECISION_SKIP;
     }
-    if (!position->work && is_wanted(merge, index) && change_is_void(index))
-        outcome_of(merge, index)->verdict = VERDICT_NEEDLESS;
-    if (!index || !position->follows)
+    if (!state->work && will_write(merge, index) && change_is_noop(index))
+        outcome_of(merge, index)->decision = DECISION_SKIP;
+    if (!index || !state->follows)
         return 0;
-    if (!is_wanted(merge, index)) { /* it came with the branch, and now the files follow */
-        position->merged = json_incref(position->index);
-        return content_listing(&merge->set->content, &index->after, &position->boxs);
+    if (!will_write(merge, index)) { /* it came with the branch, and now the files follow */
+        state->merged = json_incref(state->index);
+        return content_listing(&merge->set->content, &index->after, &state->box_version);
     }
-    if (change_is_void(index) && !position->has_moved) {
-        outcome_of(merge, index)->verdict = VERDICT_NEEDLESS;
+    if (change_is_noop(index) && !state->has_moved) {
+        outcome_of(merge, index)->decision = DECISION_SKIP;
         return 0;
     }
 
@@ -614,17 +615,17 @@ static bool wants_values(const struct merge *merge, size_t repository)
         if (change_is_git_data(change) && change_repository(merge->changes, change) == repository) {
             if (change->left_out)
                 return false;
-            is_asked |= is_wanted(merge, change);
-            has_changed |= !change_is_void(change);
+            is_asked |= will_write(merge, change);
+            has_changed |= !change_is_noop(change);
         }
     return is_asked && has_changed;
 }
 
 static int read_checked_out(const struct merge *merge, size_t repository, json_t **paths)
 {
-    const struct position *position = position_of(merge, repository);
+    const struct checkout_state *state = checkout_state_of(merge, repository);
 
-    return git_ref(position->refs, "HEAD") ? git_checked_out(&position->git, paths) : 0;
+    return git_ref(state->refs, "HEAD") ? git_checked_out(&state->git, paths) : 0;
 }
 
 static int merge_repository(struct merge *merge, size_t repository)
@@ -635,7 +636,7 @@ static int merge_repository(struct merge *merge, size_t repository)
         read_checked_out(merge, repository, &checked_out) < 0)
         return -1;
     CHANGES_FOREACH (change, merge->changes)
-        if (change_repository(merge->changes, change) == repository && is_wanted(merge, change) &&
+        if (change_repository(merge->changes, change) == repository && will_write(merge, change) &&
             ((change->git == GIT_REF && merge_ref(merge, change) < 0) ||
              (change->git == GIT_STASH && merge_stash(merge, change, true) < 0)))
             return -1;
@@ -648,12 +649,12 @@ static int merge_repository(struct merge *merge, size_t repository)
 /* The files of a repository that was left out would pass for work that was never committed. */
 static void hold_files(const struct merge *merge, const struct change *left_out)
 {
-    struct position *position = position_of(merge, left_out->checkout);
+    struct checkout_state *state = checkout_state_of(merge, left_out->checkout);
 
-    if (verdict_of(merge, left_out) == VERDICT_LEFT_OUT && !merge->options.force &&
-        !position->refs) {
-        position->refs = allocated(json_object());
-        position->has_moved = position->follows = true;
+    if (decision_of(merge, left_out) == DECISION_LEFT_OUT && !merge->options.force &&
+        !state->refs) {
+        state->refs = allocated(json_object());
+        state->has_moved = state->follows = true;
     }
 }
 
@@ -666,9 +667,9 @@ int merge_repositories(struct merge *merge)
     CHANGES_FOREACH (change, merge->changes) {
         if (change->git == GIT_HEAD && change->left_out)
             hold_files(merge, change);
-        if (change_is_git_value(change) && is_wanted(merge, change) &&
-            !position_of(merge, change->checkout)->folder)
-            outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
+        if (change_is_git_value(change) && will_write(merge, change) &&
+            !checkout_state_of(merge, change->checkout)->folder)
+            outcome_of(merge, change)->decision = DECISION_SKIP;
     }
     return 0;
 }
@@ -676,8 +677,8 @@ int merge_repositories(struct merge *merge)
 /* Its HEAD, index, files, and what is under way there. */
 static bool is_of_checkout(const struct merge *merge, const struct change *change, size_t number)
 {
-    if (change->checkout != number || verdict_of(merge, change) == VERDICT_UNWANTED ||
-        verdict_of(merge, change) == VERDICT_LEFT_OUT)
+    if (change->checkout != number || decision_of(merge, change) == DECISION_NOT_SELECTED ||
+        decision_of(merge, change) == DECISION_LEFT_OUT)
         return false;
     if (change->git == GIT_REF)
         return !text_after(change_git_name(change), "refs/") ||
@@ -691,7 +692,8 @@ static bool is_of_checkout(const struct merge *merge, const struct change *chang
 static bool has_conflicts(const struct merge *merge, size_t number)
 {
     CHANGES_FOREACH (change, merge->changes)
-        if (is_of_checkout(merge, change, number) && verdict_of(merge, change) == VERDICT_CONFLICT)
+        if (is_of_checkout(merge, change, number) &&
+            decision_of(merge, change) == DECISION_CONFLICT)
             return true;
     return false;
 }
@@ -700,23 +702,23 @@ static bool is_in_commits(const struct merge *merge, const struct change *change
 {
     if (change->git == GIT_INDEX)
         return !change_is_listed(merge->changes, change);
-    if (change->tracking >= TRACKING_COMMITTED || (change_is_void(change) && !change->tracking))
+    if (change->tracking >= TRACKING_COMMITTED || (change_is_noop(change) && !change->tracking))
         return true;
     if (change->git != GIT_NONE || !change_is_folder(change) ||
         change_is_listed(merge->changes, change))
         return false;
-    for (const struct change *inner = change + 1; changes_nest(merge->changes, change, inner);
+    for (const struct change *inner = change + 1; changes_is_beneath(merge->changes, change, inner);
          inner++)
-        if (verdict_of(merge, inner) == VERDICT_ELSEWHERE)
+        if (decision_of(merge, inner) == DECISION_NEEDS_BRANCH)
             return false;
     return true;
 }
 
 static void leave_checkout(struct merge *merge, size_t number)
 {
-    const struct position *position = position_of(merge, number);
+    const struct checkout_state *state = checkout_state_of(merge, number);
     const struct change *head = find_value(merge, number, "HEAD");
-    const char *branch = git_ref_target(position->head[AFTER]);
+    const char *branch = git_ref_target(state->head[AFTER]);
     bool any_waits = false;
 
     for (size_t i = merge->changes->count; i-- > 0;) {
@@ -724,21 +726,21 @@ static void leave_checkout(struct merge *merge, size_t number)
 
         if (!is_of_checkout(merge, change, number) || change == head)
             continue;
-        merge->outcomes[i].verdict =
-            is_in_commits(merge, change) ? VERDICT_ON_BRANCH : VERDICT_ELSEWHERE;
-        any_waits |= merge->outcomes[i].verdict == VERDICT_ELSEWHERE;
+        merge->outcomes[i].decision =
+            is_in_commits(merge, change) ? DECISION_ON_BRANCH : DECISION_NEEDS_BRANCH;
+        any_waits |= merge->outcomes[i].decision == DECISION_NEEDS_BRANCH;
     }
     if (merge->options.is_undo)
         merge_conflict(merge, head, "you have switched, committed or begun a merge since");
     else if (!branch)
         merge_conflict(merge, head, "the box ended on no branch, and you have moved on");
     else {
-        outcome_of(merge, head)->verdict = any_waits ? VERDICT_ELSEWHERE : VERDICT_ON_BRANCH;
+        outcome_of(merge, head)->decision = any_waits ? DECISION_NEEDS_BRANCH : DECISION_ON_BRANCH;
         strv_take(
             &merge->notes,
             xformat(
                 "the box's commits are on the branch %s; %s stays as it is, since it has moved on",
-                text_after(branch, "refs/heads/") ?: branch, position->work ?: position->folder));
+                text_after(branch, "refs/heads/") ?: branch, state->work ?: state->folder));
     }
 }
 
@@ -746,16 +748,16 @@ static void leave_checkout(struct merge *merge, size_t number)
 static void refuse_checkout(const struct merge *merge, size_t number)
 {
     CHANGES_FOREACH (change, merge->changes)
-        if (is_of_checkout(merge, change, number) && is_wanted(merge, change))
+        if (is_of_checkout(merge, change, number) && will_write(merge, change))
             merge_conflict(merge, change, "you have moved on in that worktree");
 }
 
-static bool is_rebasing(const struct position *position, const char *branch)
+static bool is_rebasing(const struct checkout_state *state, const char *branch)
 {
     static const char *const files[] = {"rebase-merge/head-name", "rebase-apply/head-name"};
 
     for (size_t i = 0; i < COUNT(files); i++) {
-        AUTO_FREE char *path = path_join(position->folder, files[i]), *text = NULL;
+        AUTO_FREE char *path = path_join(state->folder, files[i]), *text = NULL;
 
         if (read_file(AT_FDCWD, path, PATH_MAX, &text, NULL) == 0 && text_after(text, branch) &&
             text_is(text_after(text, branch), "\n"))
@@ -765,26 +767,27 @@ static bool is_rebasing(const struct position *position, const char *branch)
 }
 
 /* A branch that moves under a checkout turns its next commit into a revert. */
-static const char *find_user(const struct merge *merge, const struct change *branch,
-                             const json_t *checked_out)
+static const char *find_checkout_using(const struct merge *merge, const struct change *branch,
+                                       const json_t *checked_out)
 {
     const char *name = change_git_name(branch), *path = git_ref(checked_out, name);
     bool is_known = false;
 
     for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
-        const struct position *position = position_of(merge, number);
+        const struct checkout_state *state = checkout_state_of(merge, number);
 
-        if (main_of(merge, number) != branch->checkout || !position->work ||
-            (!git_same(git_ref_target(git_ref(position->refs, "HEAD")), name) &&
-             !is_rebasing(position, name)))
+        if (main_of(merge, number) != branch->checkout || !state->work ||
+            (!git_same(git_ref_target(git_ref(state->refs, "HEAD")), name) &&
+             !is_rebasing(state, name)))
             continue;
-        if (!position->follows || !position->has_moved || position->has_arrived ||
-            verdict_of(merge, find_value(merge, number, "HEAD")) == VERDICT_UNWANTED)
-            return position->work;
+        if (!state->follows || !state->has_moved || state->has_arrived ||
+            decision_of(merge, find_value(merge, number, "HEAD")) == DECISION_NOT_SELECTED)
+            return state->work;
         is_known = true;
     }
     /* For a bare repository git names the folder itself. */
-    return is_known || git_same(path, position_of(merge, branch->checkout)->folder) ? NULL : path;
+    return is_known || git_same(path, checkout_state_of(merge, branch->checkout)->folder) ? NULL
+                                                                                          : path;
 }
 
 static int guard_branches(const struct merge *merge, size_t repository)
@@ -794,16 +797,16 @@ static int guard_branches(const struct merge *merge, size_t repository)
     if (read_checked_out(merge, repository, &checked_out) < 0)
         return -1;
     CHANGES_FOREACH (change, merge->changes) {
-        const char *user =
-            change->checkout == repository && change->git == GIT_REF && is_wanted(merge, change)
-                ? find_user(merge, change, checked_out)
+        const char *checkout_path =
+            change->checkout == repository && change->git == GIT_REF && will_write(merge, change)
+                ? find_checkout_using(merge, change, checked_out)
                 : NULL;
 
-        if (user)
+        if (checkout_path)
             merge_conflict(merge, change,
                            "it is checked out in %s, which cannot follow it; finish or abort what "
                            "is under way there, or switch to another branch",
-                           user);
+                           checkout_path);
     }
     return 0;
 }
@@ -811,30 +814,30 @@ static int guard_branches(const struct merge *merge, size_t repository)
 /* An undo removes a new git folder whole, so it must hold nothing that the user has added. */
 static void guard_removal(const struct merge *merge, const struct change *folder)
 {
-    const struct position *position = position_of(merge, folder->checkout);
-    bool is_used = json_object_size(position->merged ?: position->index);
+    const struct checkout_state *state = checkout_state_of(merge, folder->checkout);
+    bool is_used = json_object_size(state->merged ?: state->index);
     const char *name;
     json_t *value;
 
-    json_object_foreach (position->refs, name, value)
+    json_object_foreach (state->refs, name, value)
         is_used |= text_after(name, "refs/") && !find_value(merge, folder->checkout, name);
     CHANGES_FOREACH (change, merge->changes)
         if (change->checkout == folder->checkout && change_is_git_value(change) &&
-            is_wanted(merge, change)) {
+            will_write(merge, change)) {
             is_used |= !node_equal(&outcome_of(merge, change)->seen, &change->before);
-            outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
+            outcome_of(merge, change)->decision = DECISION_SKIP;
         }
-    if (is_used || !git_same(git_ref(position->refs, GIT_HEAD_ID), position->commit[BEFORE]))
+    if (is_used || !git_same(git_ref(state->refs, GIT_HEAD_ID), state->commit[BEFORE]))
         merge_conflict(merge, folder, "you have used git there since");
 }
 
 /* An undo must know where each checkout stood. */
 static int record_head(struct merge *merge, size_t number)
 {
-    const struct position *position = position_of(merge, number);
-    const struct position *main = position_of(merge, main_of(merge, number));
+    const struct checkout_state *state = checkout_state_of(merge, number);
+    const struct checkout_state *main = checkout_state_of(merge, main_of(merge, number));
     AUTO_FREE char *result = result_of(merge, number, "HEAD");
-    const char *heads[] = {git_ref(position->refs, "HEAD"), result};
+    const char *heads[] = {git_ref(state->refs, "HEAD"), result};
 
     if (*heads && merge_add_ref(merge, number, "HEAD", *heads) < 0)
         return -1;
@@ -851,30 +854,29 @@ int merge_checkouts(struct merge *merge)
     size_t count = merge->changes->checkout_count;
 
     for (size_t number = 1; number <= count; number++) {
-        struct position *position = position_of(merge, number);
+        struct checkout_state *state = checkout_state_of(merge, number);
 
-        if (!position->folder || !find_value(merge, number, "HEAD"))
+        if (!state->folder || !find_value(merge, number, "HEAD"))
             continue;
-        if (position->follows && !position->has_arrived && !merge->options.is_undo &&
-            git_ref(position->refs, "HEAD") && git_ref_target(position->head[AFTER]) &&
-            !git_same(git_ref(position->refs, "HEAD"), position->head[AFTER]) &&
-            !git_same(position->commit[BEFORE], position->commit[AFTER]) &&
-            has_conflicts(merge, number))
-            position->follows = false; /* as `git switch` would refuse */
-        if (!position->follows && position->work)
+        if (state->follows && !state->has_arrived && !merge->options.is_undo &&
+            git_ref(state->refs, "HEAD") && git_ref_target(state->head[AFTER]) &&
+            !git_same(git_ref(state->refs, "HEAD"), state->head[AFTER]) &&
+            !git_same(state->commit[BEFORE], state->commit[AFTER]) && has_conflicts(merge, number))
+            state->follows = false; /* as `git switch` would refuse */
+        if (!state->follows && state->work)
             leave_checkout(merge, number);
-        else if (!position->follows)
+        else if (!state->follows)
             refuse_checkout(merge, number);
         if (record_head(merge, number) < 0)
             return -1;
     }
     for (size_t number = 1; number <= count; number++)
-        if (main_of(merge, number) == number && position_of(merge, number)->folder &&
+        if (main_of(merge, number) == number && checkout_state_of(merge, number)->folder &&
             guard_branches(merge, number) < 0)
             return -1;
     CHANGES_FOREACH (change, merge->changes)
         if (change->git == GIT_FOLDER && change->after.kind == KIND_NONE &&
-            is_wanted(merge, change))
+            will_write(merge, change))
             guard_removal(merge, change);
     return 0;
 }

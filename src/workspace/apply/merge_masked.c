@@ -46,7 +46,7 @@ static int combine(const struct merge *merge, const struct change *change,
     const struct content *content = &merge->set->content;
     struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FREE char *before = unmask_text(file, file->given), *after = unmask_text(file, left);
-    struct node base = {0}, yours = {0}, boxs = {0};
+    struct node base = {0}, yours = {0}, box_version = {0};
     bool is_replaced =
         text_is(before, file->yours) || text_is(after, file->yours) || merge->options.force;
 
@@ -58,10 +58,10 @@ static int combine(const struct merge *merge, const struct change *change,
     if (is_replaced)
         return keep_text(content, after, &outcome->result) < 0 ? -1 : TEXT_CLEAN;
     if (keep_text(content, before, &base) < 0 || keep_text(content, file->yours, &yours) < 0 ||
-        keep_text(content, after, &boxs) < 0)
+        keep_text(content, after, &box_version) < 0)
         return -1;
     outcome->is_merged = true;
-    return merge_text(content, &base, &yours, &boxs, &outcome->result);
+    return merge_text(content, &base, &yours, &box_version, &outcome->result);
 }
 
 /* Takes `text`. Nothing is said of a change that is going to be held back. */
@@ -83,8 +83,8 @@ static void warn_of_keys(struct merge *merge, const struct change *change, const
 }
 
 /* The label of another changed file that has a placeholder which this one has lost; or NULL. */
-static char *find_taker(const struct merge *merge, const struct change *change, const char *given,
-                        const char *left)
+static char *find_file_with_placeholder(const struct merge *merge, const struct change *change,
+                                        const char *given, const char *left)
 {
     CHANGES_FOREACH (other, merge->changes) {
         AUTO_FREE char *text = other != change && other->after.kind &&
@@ -104,7 +104,7 @@ static char *find_taker(const struct merge *merge, const struct change *change, 
 
 /* To write the file anew, as `cp .env.example .env` does, is as good as to delete it. */
 static bool refuse_losses(const struct merge *merge, const struct change *change,
-                          const struct unmask_losses *losses, const char *taker)
+                          const struct unmask_losses *losses, const char *moved_to)
 {
     AUTO_FREE char *misplaced = name_some(&losses->misplaced),
                    *replaced = name_some(&losses->replaced);
@@ -114,9 +114,9 @@ static bool refuse_losses(const struct merge *merge, const struct change *change
                        WOULD_LOSE
                        ": a placeholder would stand in for %s, under another key or host",
                        misplaced);
-    else if (taker)
+    else if (moved_to)
         merge_conflict(merge, change, WOULD_LOSE ": it moved the placeholder of %s to %s", replaced,
-                       taker);
+                       moved_to);
     else if (losses->replaced.count > 1 && !losses->kept && !merge->options.force)
         merge_conflict(merge, change, "the box removed or replaced all of your secrets there: %s",
                        replaced);
@@ -139,11 +139,11 @@ static int merge_settings(struct merge *merge, const struct change *change,
     if (result)
         unmask_check(file, result, &losses);
 
-    AUTO_FREE char *taker =
-        losses.replaced.count ? find_taker(merge, change, file->given, left) : NULL;
+    AUTO_FREE char *moved_to =
+        losses.replaced.count ? find_file_with_placeholder(merge, change, file->given, left) : NULL;
     if (text == TEXT_BINARY || !result)
         merge_conflict(merge, change, WOULD_LOSE ", since the two cannot be merged as text");
-    if (text == TEXT_BINARY || !result || refuse_losses(merge, change, &losses, taker)) {
+    if (text == TEXT_BINARY || !result || refuse_losses(merge, change, &losses, moved_to)) {
         outcome->is_merged = false;
         return 1;
     }
@@ -154,23 +154,23 @@ static int merge_settings(struct merge *merge, const struct change *change,
     if (text == TEXT_MARKED)
         merge_conflict(merge, change, "you changed the same lines");
     else if (node_equal(&outcome->result, &outcome->seen))
-        outcome->verdict = VERDICT_NEEDLESS;
+        outcome->decision = DECISION_SKIP;
     return 1;
 }
 
 /* The box could not know what it deleted, and wherever it moved the file, that has placeholders. */
-static int judge_deletion(struct merge *merge, const struct change *change)
+static int decide_deletion(struct merge *merge, const struct change *change)
 {
     AUTO_FREE char *label = change_label(merge->changes, change);
 
-    outcome_of(merge, change)->verdict = VERDICT_NEEDLESS;
+    outcome_of(merge, change)->decision = DECISION_SKIP;
     strv_take(&merge->warnings,
               xformat("your %s stays, since it has secrets that the box never had; the box %s it",
                       label, change->partner ? "moved" : "deleted"));
     return 1;
 }
 
-static int judge_left_out(struct merge *merge, const struct change *change)
+static int decide_left_out(struct merge *merge, const struct change *change)
 {
     AUTO_FREE char *label = change_label(merge->changes, change);
 
@@ -203,11 +203,11 @@ void masked_guard_commits(const struct merge *merge)
                                           ->history
                                     : NULL,
                      *row;
-        enum merge_verdict verdict = verdict_of(merge, change);
+        enum merge_decision decision = decision_of(merge, change);
         size_t i;
 
         if (merge->options.force || merge->options.is_undo || !change->sensitive ||
-            (verdict != VERDICT_WRITE && verdict != VERDICT_ON_BRANCH))
+            (decision != DECISION_WRITE && decision != DECISION_ON_BRANCH))
             continue;
         json_array_foreach (json_object_get(history, "sensitive"), i, row)
             if (text_is(json_string_value(json_array_get(row, 2)), TRACKS_SECRETS))
@@ -232,14 +232,14 @@ int merge_masked(struct merge *merge, const struct change *change, int fd)
     if (merge->options.is_undo || outcome->seen.kind != KIND_FILE ||
         (is_masked ? node_equal(&outcome->seen, &change->before) : !is_settings_file(syntax)))
         return 0;
-    if (is_masked && change_is_void(change)) {
-        outcome->verdict = VERDICT_NEEDLESS;
+    if (is_masked && change_is_noop(change)) {
+        outcome->decision = DECISION_SKIP;
         return 1;
     }
     if (is_masked && change->after.kind == KIND_NONE)
-        return judge_deletion(merge, change);
+        return decide_deletion(merge, change);
     if (is_masked && change->before.kind == KIND_NONE)
-        return judge_left_out(merge, change);
+        return decide_left_out(merge, change);
 
     AUTO_FREE char *given = read_text(content, &change->before), *yours = NULL;
     AUTO_FREE char *left = change->after.kind ? read_text(content, &change->after) : NULL;

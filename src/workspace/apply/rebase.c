@@ -23,32 +23,33 @@ static bool names_submodule_commits(const struct merge *merge, size_t repository
         const struct checkout *other =
             change->git == GIT_INDEX ? changes_checkout(merge->changes, change->checkout) : NULL;
 
-        if (other && other->main != repository && !change_is_void(change) && other->work &&
+        if (other && other->main != repository && !change_is_noop(change) && other->work &&
             own->work && path_within(own->work, other->work))
             return true;
     }
     return false;
 }
 
-const char *merge_fixed_ids(const struct merge *merge, size_t repository)
+const char *merge_why_ids_are_fixed(const struct merge *merge, size_t repository)
 {
     CHANGES_FOREACH (change, merge->changes)
         if (change_repository(merge->changes, change) == repository && change->after.kind &&
             change->git == GIT_PROGRESS && change->sensitive &&
-            verdict_of(merge, change) != VERDICT_ON_BRANCH)
+            decision_of(merge, change) != DECISION_ON_BRANCH)
             return "git's unfinished work names the box's commits by their ids";
     CHANGES_FOREACH (change, merge->changes)
         if (change->checkout == repository && change->git == GIT_REF && change->after.kind &&
-            !change_is_void(change) && text_after(change_git_name(change), "refs/notes/"))
+            !change_is_noop(change) && text_after(change_git_name(change), "refs/notes/"))
             return "the box's notes name its commits by their ids";
-    if (position_of(merge, repository)->is_named || names_submodule_commits(merge, repository))
+    if (checkout_state_of(merge, repository)->is_named ||
+        names_submodule_commits(merge, repository))
         return "the repository around this one may name the box's commits by their ids";
     return NULL;
 }
 
 /* Where the box left a ref of that repository whose name starts so, as a new string; or NULL. */
-static char *boxs_tip(const struct merge *merge, size_t repository, const struct change *change,
-                      const char *prefix)
+static char *box_tip(const struct merge *merge, size_t repository, const struct change *change,
+                     const char *prefix)
 {
     AUTO_FREE char *id = change->checkout == repository && change->git == GIT_REF &&
                                  text_after(change_git_name(change), prefix)
@@ -63,41 +64,41 @@ void merge_public_tips(const struct merge *merge, size_t repository, struct strv
     static const char *const kinds[] = {"refs/heads/", "refs/tags/", "refs/remotes/", GIT_HEAD_ID};
 
     for (size_t i = 0; i < COUNT(kinds); i++)
-        git_ref_ids(position_of(merge, repository)->refs, kinds[i], tips);
+        git_ref_ids(checkout_state_of(merge, repository)->refs, kinds[i], tips);
     CHANGES_FOREACH (change, merge->changes) {
-        char *id = boxs_tip(merge, repository, change, "refs/remotes/");
+        char *id = box_tip(merge, repository, change, "refs/remotes/");
 
         if (id)
             strv_take(tips, id);
     }
 }
 
-struct rebasing {
+struct rebase_job {
     struct merge *merge;
     size_t repository;
     const struct git *store;
     const char *onto, *tip;
     char *base;
-    struct strv line;   /* the box's commits, oldest first */
-    struct strv peeled; /* the commit of each of the box's refs, in their order */
-    json_t *made;       /* what each of those became */
+    struct strv commits; /* the box's commits, oldest first */
+    struct strv peeled;  /* the commit of each of the box's refs, in their order */
+    json_t *made;        /* what each of those became */
 };
 
-static void rebasing_free(struct rebasing *job)
+static void rebase_job_free(struct rebase_job *job)
 {
     free(job->base);
-    strv_free(&job->line);
+    strv_free(&job->commits);
     strv_free(&job->peeled);
     json_decref(job->made);
 }
 
-static int cannot(const char *why)
+static int refuse(const char *why)
 {
     (void)fail("%s", why);
     return 1;
 }
 
-static int list_commits(const struct rebasing *job, const char *option, struct strv *known,
+static int list_commits(const struct rebase_job *job, const char *option, struct strv *known,
                         struct strv *ids)
 {
     AUTO_STRV struct strv range = {0};
@@ -110,30 +111,30 @@ static int list_commits(const struct rebasing *job, const char *option, struct s
                                                   &range, ids});
 }
 
-static int peel_refs(const struct rebasing *job, struct strv *commits)
+static int peel_refs(const struct rebase_job *job, struct strv *peeled)
 {
     AUTO_STRV struct strv names = {0};
 
     CHANGES_FOREACH (change, job->merge->changes) {
-        AUTO_FREE char *id = boxs_tip(job->merge, job->repository, change, "refs/");
+        AUTO_FREE char *id = box_tip(job->merge, job->repository, change, "refs/");
 
         if (id)
             strv_take(&names, xformat("%s^{commit}", id));
     }
-    if (git_resolve(job->store, &names, commits) < 0)
+    if (git_resolve(job->store, &names, peeled) < 0)
         return -1;
-    STRV_FOREACH (answer, commits)
+    STRV_FOREACH (answer, peeled)
         answer[strcspn(answer, " ")] = '\0';
     return 0;
 }
 
 /* Tags and other branches on those very commits go along. */
-static int move_refs(const struct rebasing *job)
+static int move_refs(const struct rebase_job *job)
 {
     size_t next = 0;
 
     CHANGES_FOREACH (change, job->merge->changes) {
-        AUTO_FREE char *id = boxs_tip(job->merge, job->repository, change, "refs/"), *tag = NULL;
+        AUTO_FREE char *id = box_tip(job->merge, job->repository, change, "refs/"), *tag = NULL;
         const char *old = id ? job->peeled.items[next++] : "", *new = git_ref(job->made, old);
         struct merge_outcome *outcome = outcome_of(job->merge, change);
 
@@ -149,54 +150,56 @@ static int move_refs(const struct rebasing *job)
 }
 
 /* Both may have pulled the same commits first. */
-static int find_line(struct rebasing *job)
+static int find_commits(struct rebase_job *job)
 {
     AUTO_STRV struct strv none = {0}, public = {0}, own = {0};
     AUTO_FREE char *common = NULL;
-    const char *fixed = merge_fixed_ids(job->merge, job->repository);
+    const char *fixed = merge_why_ids_are_fixed(job->merge, job->repository);
 
     if (fixed)
-        return cannot(fixed);
+        return refuse(fixed);
     if (!git_reaches(job->store, job->tip, job->base))
-        return cannot("the box rewrote or dropped commits on it");
+        return refuse("the box rewrote or dropped commits on it");
     if (git_line(job->store, WORDS("merge-base", job->tip, job->onto), &common) == 0 &&
         git_reaches(job->store, common, job->base)) {
         free(job->base);
         job->base = take(&common);
     }
     merge_public_tips(job->merge, job->repository, &public);
-    if (list_commits(job, "--topo-order", &none, &job->line) < 0 ||
+    if (list_commits(job, "--topo-order", &none, &job->commits) < 0 ||
         peel_refs(job, &job->peeled) < 0)
         return -1;
     STRV_FOREACH (commit, &job->peeled)
-        if (*commit && !strv_has(&job->line, commit))
+        if (*commit && !strv_has(&job->commits, commit))
             strv_add(&public, commit);
     if (list_commits(job, "--no-merges", &public, &own) < 0)
         return -1;
-    if (own.count != job->line.count)
-        return cannot("the box's commits include a merge, or some that exist elsewhere or that "
+    if (own.count != job->commits.count)
+        return refuse("the box's commits include a merge, or some that exist elsewhere or that "
                       "another branch builds on");
-    if (!job->line.count)
-        return cannot("the box made no commit of its own on it");
-    return job->line.count > REBASED_MAX ? cannot("the box's commits are too many to rebase") : 0;
+    if (!job->commits.count)
+        return refuse("the box made no commit of its own on it");
+    return job->commits.count > REBASED_MAX ? refuse("the box's commits are too many to rebase")
+                                            : 0;
 }
 
 /* `parent` and `tree` move on to the new commit. One that the user's work makes empty is dropped.
  */
-static int rebase_commit(const struct rebasing *job, const char *id, json_t *const sides[2],
+static int rebase_commit(const struct rebase_job *job, const char *id, json_t *const sides[2],
                          char **parent, char **tree)
 {
     AUTO_COMMIT struct commit commit = {0}, old_parent = {0};
-    json_auto_t *boxs = NULL, *merged = json_copy(sides[1]);
+    json_auto_t *box_version = NULL, *merged = json_copy(sides[1]);
     AUTO_FREE char *new_tree = NULL;
 
-    if (commit_read(job->store, id, &commit) < 0 || listing_of_commit(job->store, id, &boxs) < 0)
+    if (commit_read(job->store, id, &commit) < 0 ||
+        listing_of_commit(job->store, id, &box_version) < 0)
         return -1;
     if (commit.parents.count != 1)
-        return cannot("the box's commits start a history of their own");
+        return refuse("the box's commits start a history of their own");
 
-    int result =
-        merge_listings(job->merge, job->store, sides[0], merged, boxs, (struct merge_options){0});
+    int result = merge_listings(job->merge, job->store, sides[0], merged, box_version,
+                                (struct merge_options){0});
     if (result != 0)
         return result;
     if (listing_write_tree(job->store, merged, &new_tree) < 0 ||
@@ -215,18 +218,18 @@ static int rebase_commit(const struct rebasing *job, const char *id, json_t *con
 
 int merge_rebase(struct merge *merge, const struct change *change)
 {
-    const struct position *position = position_of(merge, change->checkout);
+    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after), *tree = NULL;
-    SCOPED(rebasing_free)
-    struct rebasing job = {merge,
-                           change->checkout,
-                           &position->store.git,
-                           git_ref(position->refs, change_git_name(change)),
-                           after,
-                           content_value(&merge->set->content, &change->before)};
+    SCOPED(rebase_job_free)
+    struct rebase_job job = {merge,
+                             change->checkout,
+                             &state->store.git,
+                             git_ref(state->refs, change_git_name(change)),
+                             after,
+                             content_value(&merge->set->content, &change->before)};
     AUTO_FREE char *parent = xstrdup(job.onto), *top = xformat("%s^{tree}", job.onto);
     json_auto_t *base = NULL, *yours = NULL;
-    int result = find_line(&job);
+    int result = find_commits(&job);
 
     if (result != 0)
         return result;
@@ -235,7 +238,7 @@ int merge_rebase(struct merge *merge, const struct change *change)
         git_line(job.store, WORDS("rev-parse", "--verify", top), &tree) < 0)
         return -1;
     job.made = json_object();
-    STRV_FOREACH (id, &job.line) {
+    STRV_FOREACH (id, &job.commits) {
         result = rebase_commit(&job, id, (json_t *const[]){base, yours}, &parent, &tree);
         if (result != 0)
             return result;

@@ -10,7 +10,7 @@
 #include "workspace/git/objects.h"
 #include "workspace/git/refs.h"
 
-struct signing {
+struct sign_job {
     struct merge *merge;
     const struct git *store;
     struct git signer; /* the user's repository, for its settings, with the store's objects */
@@ -19,7 +19,7 @@ struct signing {
 };
 
 /* What `id` became, if that object is still to be had; or NULL. */
-static const char *signed_as(const struct signing *job, const char *id)
+static const char *signed_as(const struct sign_job *job, const char *id)
 {
     const char *known = rewritten_as(job->merge->rewritten, BY_SIGNING, id);
     struct git_call call = {WORDS("cat-file", "-e", known)};
@@ -28,7 +28,7 @@ static const char *signed_as(const struct signing *job, const char *id)
 }
 
 /* Someone else's commit keeps its id, unless a parent did not. */
-static int sign_commit(struct signing *job, const char *id)
+static int sign_commit(struct sign_job *job, const char *id)
 {
     AUTO_COMMIT struct commit commit = {0};
     AUTO_FREE char *made = NULL;
@@ -59,7 +59,7 @@ static int sign_commit(struct signing *job, const char *id)
 }
 
 /* An annotated tag is made again around the signed commit. */
-static int move_tag(const struct signing *job, const char *id)
+static int move_tag(const struct sign_job *job, const char *id)
 {
     AUTO_FREE char *peeled = xformat("%s^{commit}", id), *commit = NULL, *made = NULL;
 
@@ -76,19 +76,19 @@ static int move_tag(const struct signing *job, const char *id)
 }
 
 /* The new id of a branch, a tag or a HEAD of this repository; or NULL. */
-static char *tip_of(const struct signing *job, const struct change *step, size_t repository)
+static char *tip_of(const struct sign_job *job, const struct change *step, size_t repository)
 {
     const char *name = change_git_name(step);
     AUTO_FREE char *value = NULL;
 
-    if (change_repository(job->merge->changes, step) == repository && !change_is_void(step) &&
+    if (change_repository(job->merge->changes, step) == repository && !change_is_noop(step) &&
         (step->git == GIT_HEAD || (step->git == GIT_REF && (text_after(name, "refs/heads/") ||
                                                             text_after(name, "refs/tags/")))))
         value = content_value(&job->merge->set->content, &step->after);
     return value && git_is_id(value) ? take(&value) : NULL;
 }
 
-static int move_tips(const struct signing *job, struct changes *steps, size_t repository)
+static int move_tips(const struct sign_job *job, struct changes *steps, size_t repository)
 {
     const struct content *content = &job->merge->set->content;
 
@@ -118,13 +118,14 @@ static const char *find_obstacle(const struct merge *merge, size_t repository)
 {
     struct stat status;
 
-    if (stat(position_of(merge, repository)->folder, &status) == 0 && status.st_uid != geteuid())
+    if (stat(checkout_state_of(merge, repository)->folder, &status) == 0 &&
+        status.st_uid != geteuid())
         return "the repository is someone else's";
-    return merge_fixed_ids(merge, repository);
+    return merge_why_ids_are_fixed(merge, repository);
 }
 
 /* Those that the box pushed are known to others by their ids. */
-static int list_commits(const struct signing *job, const struct strv *tips, size_t repository,
+static int list_commits(const struct sign_job *job, const struct strv *tips, size_t repository,
                         struct strv *commits, size_t *pushed)
 {
     AUTO_STRV struct strv public = {0}, users = {0}, range = {0}, wider = {0}, all = {0};
@@ -133,7 +134,7 @@ static int list_commits(const struct signing *job, const struct strv *tips, size
     AUTO_FREE char *own = xformat("--committer=%s", job->address);
 
     merge_public_tips(job->merge, repository, &public);
-    git_ref_ids(position_of(job->merge, repository)->refs, "", &users);
+    git_ref_ids(checkout_state_of(job->merge, repository)->refs, "", &users);
     git_range(tips, &public, &range);
     git_range(tips, &users, &wider);
     if (git_run(job->store, &(struct git_call){words, &range, commits}) < 0 ||
@@ -146,7 +147,7 @@ static int list_commits(const struct signing *job, const struct strv *tips, size
     return 0;
 }
 
-static int sign_commits(struct signing *job, struct changes *steps, const struct strv *tips,
+static int sign_commits(struct sign_job *job, struct changes *steps, const struct strv *tips,
                         size_t repository)
 {
     struct merge *merge = job->merge;
@@ -175,15 +176,14 @@ static int sign_commits(struct signing *job, struct changes *steps, const struct
 
 static int sign_repository(struct merge *merge, struct changes *steps, size_t repository)
 {
-    const struct position *position = position_of(merge, repository);
-    AUTO_FREE char *objects = path_join(position->store.folder, "objects"), *address = NULL;
-    const char *folder =
-        git_ref(position->refs, "HEAD") ? position->folder : position->store.folder;
-    struct signing job = {
+    const struct checkout_state *state = checkout_state_of(merge, repository);
+    AUTO_FREE char *objects = path_join(state->store.folder, "objects"), *address = NULL;
+    const char *folder = git_ref(state->refs, "HEAD") ? state->folder : state->store.folder;
+    struct sign_job job = {
         merge,
-        &position->store.git,
+        &state->store.git,
         {folder, .objects = objects,
-         .borrowed = {position->store.git.borrowed[0], position->store.git.borrowed[1]}}};
+         .borrowed = {state->store.git.borrowed[0], state->store.git.borrowed[1]}}};
     AUTO_STRV struct strv tips = {0};
 
     CHANGES_FOREACH (step, steps) {
@@ -204,7 +204,7 @@ int sign_steps(struct merge *merge, struct changes *steps)
 {
     for (size_t number = 1; number <= merge->changes->checkout_count; number++)
         if (changes_checkout(merge->changes, number)->main == number &&
-            position_of(merge, number)->folder && sign_repository(merge, steps, number) < 0)
+            checkout_state_of(merge, number)->folder && sign_repository(merge, steps, number) < 0)
             return -1;
     return 0;
 }

@@ -7,14 +7,14 @@
 #include "lib/base/text.h"
 #include "workspace/apply/attributes.h"
 
-struct planning {
+struct step_planner {
     const struct merge *merge;
     struct changes *steps;
     json_t *planned; /* the keys are "TREE/PATH" */
 };
 
 /* NULL if that path has a step already. */
-static struct change *add(struct planning *job, const struct change *like, const char *path)
+static struct change *add(struct step_planner *job, const struct change *like, const char *path)
 {
     AUTO_FREE char *key = xformat("%zu/%s", like->tree, path);
 
@@ -66,14 +66,14 @@ static int keep_old(const struct merge *merge, const struct change *change, stru
         change_set_detail(step, "new", json_incref(new));
     if (old)
         change_set_detail(step, "old", old);
-    if (merge_entry_kept(merge, change)) /* so that an undo sees what was staged since */
-        change_set_detail(step, "entry", json_string(merge_entry_kept(merge, change)));
+    if (merge_unchanged_entry(merge, change)) /* so that an undo sees what was staged since */
+        change_set_detail(step, "entry", json_string(merge_unchanged_entry(merge, change)));
     return 0;
 }
 
 /* A folder that is missing is made. One that is read-only is listed, so that it is opened
  * meanwhile. */
-static void add_parent(struct planning *job, size_t tree, const char *path)
+static void add_parent(struct step_planner *job, size_t tree, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path), *key = xformat("%zu/%s/", tree, parent);
     mode_t mask = umask(0);
@@ -100,13 +100,13 @@ static void add_parent(struct planning *job, size_t tree, const char *path)
 int steps_plan(const struct merge *merge, bool keeps_old, struct changes *steps)
 {
     json_auto_t *planned = allocated(json_object());
-    struct planning job = {merge, steps, planned};
+    struct step_planner job = {merge, steps, planned};
 
-    changes_copy_places(steps, merge->changes);
+    changes_copy_layout(steps, merge->changes);
     CHANGES_FOREACH (change, merge->changes) {
         const struct merge_outcome *outcome = outcome_of(merge, change);
         struct change *step =
-            outcome->verdict == VERDICT_WRITE ? add(&job, change, change->path) : NULL;
+            outcome->decision == DECISION_WRITE ? add(&job, change, change->path) : NULL;
 
         if (!step)
             continue;
@@ -145,7 +145,7 @@ void steps_reverse(struct changes *steps)
 bool steps_change_anything(const struct changes *steps)
 {
     CHANGES_FOREACH (step, steps)
-        if (!change_is_void(step))
+        if (!change_is_noop(step))
             return true;
     return false;
 }

@@ -8,9 +8,9 @@
 
 #include <fcntl.h>
 
-enum { RANK_NS = 1000 }; /* some file systems keep nothing finer */
+enum { STEP_NS = 1000 }; /* some file systems keep nothing finer */
 
-struct search {
+struct newer_search {
     const struct merge *merge;
     int64_t after_ns;
     char *found;
@@ -40,7 +40,7 @@ static bool replaces_source(const struct merge *merge, const struct change *chan
 {
     const struct merge_outcome *outcome = outcome_of(merge, change);
 
-    return outcome->verdict == VERDICT_WRITE && outcome->time_ns && change->git == GIT_NONE &&
+    return outcome->decision == DECISION_WRITE && outcome->time_ns && change->git == GIT_NONE &&
            outcome->seen.kind == KIND_FILE && change->after.kind == KIND_FILE &&
            !text_is(outcome->seen.hash.hex, change->after.hash.hex) && !change->ignored &&
            !is_in_packages(change->path) && !is_compiled(&merge->set->content, &change->after);
@@ -48,7 +48,7 @@ static bool replaces_source(const struct merge *merge, const struct change *chan
 
 static int stop_at_newer(void *context, const struct scan_entry *entry)
 {
-    struct search *search = context;
+    struct newer_search *search = context;
 
     if (entry->is_git_folder)
         return WALK_SKIP;
@@ -56,7 +56,7 @@ static int stop_at_newer(void *context, const struct scan_entry *entry)
         return 0;
 
     const struct change *change = changes_find(search->merge->changes, 0, entry->path);
-    if (change && verdict_of(search->merge, change) == VERDICT_WRITE)
+    if (change && decision_of(search->merge, change) == DECISION_WRITE)
         return 0;
     search->found = xstrdup(entry->path);
     return -1;
@@ -65,11 +65,11 @@ static int stop_at_newer(void *context, const struct scan_entry *entry)
 /* A file of the workspace that stays and is newer than that, or NULL. */
 static char *find_newer(const struct merge *merge, int64_t time_ns)
 {
-    struct search search = {merge, time_ns};
-    AUTO_SURVEY struct survey survey = {0};
+    struct newer_search search = {merge, time_ns};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
 
-    scan(&(struct scope){merge->root_paths.items[0]},
-         &(struct visitor){stop_at_newer, NULL, &search}, &survey);
+    scan_tree(&(struct scan_scope){merge->root_paths.items[0]},
+              &(struct scan_visitor){stop_at_newer, NULL, &search}, &scanned);
     return search.found;
 }
 
@@ -81,12 +81,12 @@ static int by_time(const void *left, const void *right)
 }
 
 /* They keep their order, since one may have been made from another. */
-static void date_anew(int64_t **sorted, size_t count)
+static void set_times_to_now(int64_t **sorted, size_t count)
 {
     int64_t next = file_time_now(), last = *sorted[count - 1];
 
     for (size_t i = count; i-- > 0;) {
-        next -= *sorted[i] == last ? 0 : RANK_NS;
+        next -= *sorted[i] == last ? 0 : STEP_NS;
         last = *sorted[i];
         *sorted[i] = next;
     }
@@ -105,7 +105,7 @@ void times_choose(struct merge *merge)
         outcome->time_ns = outcome->is_merged ? 0 : MIN(change->time_ns, now);
         if (replaces_source(merge, change))
             sources[count++] = &outcome->time_ns;
-        else if (!brings_built && outcome->verdict == VERDICT_WRITE && change->git == GIT_NONE &&
+        else if (!brings_built && outcome->decision == DECISION_WRITE && change->git == GIT_NONE &&
                  change->after.kind == KIND_FILE)
             brings_built = change->ignored || is_compiled(&merge->set->content, &change->after);
     }
@@ -116,7 +116,7 @@ void times_choose(struct merge *merge)
     AUTO_FREE char *newer = find_newer(merge, *sources[0]);
     if (!newer)
         return;
-    date_anew(sources, count);
+    set_times_to_now(sources, count);
     if (brings_built)
         strv_take(&merge->notes,
                   xformat("your %s is newer than the box's edits, so those are dated now; "

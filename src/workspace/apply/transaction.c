@@ -20,12 +20,12 @@ static const char *const journals[] = {[STAGE_FILES] = "journal-files.json",
                                        [STAGE_DONE] = "journal-done.json"};
 
 /* A transaction under way. */
-struct work {
+struct transaction_job {
     const struct workspace_store *store;
     struct run run; /* not locked: the workspace store's lock guards the states of its changes */
     const struct changeset *set;
     struct transaction *transaction;
-    struct writer writer;
+    struct step_writer writer;
     enum stage stage;
     int inherited_lock;
 };
@@ -78,14 +78,14 @@ int applied_read(const struct run *run, size_t number, struct transaction *trans
     return 0;
 }
 
-static int write_journal(struct work *work)
+static int write_journal(struct transaction_job *job)
 {
-    const struct transaction *transaction = work->transaction;
+    const struct transaction *transaction = job->transaction;
     json_auto_t *document = changes_encode(&transaction->steps);
-    int dir = work->store->fd;
+    int dir = job->store->fd;
 
     json_object_update_new(document, json_pack("{si ss ss sb sI}", "version", JOURNAL_FORMAT, "run",
-                                               work->run.id, "states", transaction->states,
+                                               job->run.id, "states", transaction->states,
                                                "supersedes", transaction->supersedes, "undoes",
                                                (json_int_t)transaction->undoes));
 
@@ -93,63 +93,63 @@ static int write_journal(struct work *work)
     AUTO_FD int fd = open_beneath(dir, JOURNAL_DRAFT, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || fsync(fd) < 0 ||
         renameat(dir, JOURNAL_DRAFT, dir, journals[STAGE_FILES]) < 0 || fsync(dir) < 0) {
-        (void)fail_errno("cannot write a journal in %s", work->store->path);
+        (void)fail_errno("cannot write a journal in %s", job->store->path);
         unlinkat(dir, JOURNAL_DRAFT, 0);
         unlinkat(dir, journals[STAGE_FILES], 0);
         return -1;
     }
-    work->stage = STAGE_FILES;
+    job->stage = STAGE_FILES;
     return 0;
 }
 
-static int reach(struct work *work, enum stage stage)
+static int set_stage(struct transaction_job *job, enum stage stage)
 {
-    int dir = work->store->fd;
+    int dir = job->store->fd;
 
-    if (stage == work->stage)
+    if (stage == job->stage)
         return 0;
-    if ((stage == STAGE_NONE ? unlinkat(dir, journals[work->stage], 0)
-                             : renameat(dir, journals[work->stage], dir, journals[stage])) < 0)
-        return fail_errno("cannot write a journal in %s", work->store->path);
-    work->stage = stage;
-    return fsync(dir) < 0 ? fail_errno("cannot write a journal in %s", work->store->path) : 0;
+    if ((stage == STAGE_NONE ? unlinkat(dir, journals[job->stage], 0)
+                             : renameat(dir, journals[job->stage], dir, journals[stage])) < 0)
+        return fail_errno("cannot write a journal in %s", job->store->path);
+    job->stage = stage;
+    return fsync(dir) < 0 ? fail_errno("cannot write a journal in %s", job->store->path) : 0;
 }
 
-static int open_work(struct work *work, const char *id, enum write_mode mode)
+static int job_open(struct transaction_job *job, const char *id, enum write_mode mode)
 {
-    const struct changes *steps = &work->transaction->steps;
+    const struct changes *steps = &job->transaction->steps;
 
-    work->writer = (struct writer){work->set,
-                                   steps,
-                                   mode,
-                                   {-1, -1, -1},
-                                   steps->trees.items,
-                                   work->transaction->undoes ? "motte undo" : "motte apply",
-                                   work->store->fd};
+    job->writer = (struct step_writer){job->set,
+                                       steps,
+                                       mode,
+                                       {-1, -1, -1},
+                                       steps->trees.items,
+                                       job->transaction->undoes ? "motte undo" : "motte apply",
+                                       job->store->fd};
     for (size_t tree = 0; tree < steps->trees.count; tree++)
-        if ((work->writer.roots[tree] = open_folder(-1, steps->trees.items[tree])) < 0 &&
+        if ((job->writer.roots[tree] = open_folder(-1, steps->trees.items[tree])) < 0 &&
             errno != ENOENT)
             return fail_errno("cannot open %s", steps->trees.items[tree]);
-    return work->run.fd >= 0 ? 0 : run_open(work->store->state, id, &work->run);
+    return job->run.fd >= 0 ? 0 : run_open(job->store->state, id, &job->run);
 }
 
-static void work_close(struct work *work)
+static void job_close(struct transaction_job *job)
 {
-    for (size_t tree = 0; work->writer.steps && tree < CHANGE_TREES_MAX; tree++)
-        fd_close(&work->writer.roots[tree]);
-    run_close(&work->run);
+    for (size_t tree = 0; job->writer.steps && tree < CHANGE_TREES_MAX; tree++)
+        fd_close(&job->writer.roots[tree]);
+    run_close(&job->run);
 }
 
-static int go_back(struct work *work)
+static int roll_back(struct transaction_job *job)
 {
-    bool has_begun_git = work->stage == STAGE_GIT;
+    bool has_begun_git = job->stage == STAGE_GIT;
 
-    steps_reverse(&work->transaction->steps);
-    work->writer.mode = WRITE_BACK;
-    if ((has_begun_git && values_write(&work->writer) < 0) || reach(work, STAGE_FILES) < 0 ||
-        files_write(&work->writer) < 0 || files_finish(&work->writer) < 0)
+    steps_reverse(&job->transaction->steps);
+    job->writer.mode = WRITE_BACK;
+    if ((has_begun_git && git_values_write(&job->writer) < 0) || set_stage(job, STAGE_FILES) < 0 ||
+        files_write(&job->writer) < 0 || files_finish(&job->writer) < 0)
         return -1;
-    return reach(work, STAGE_NONE);
+    return set_stage(job, STAGE_NONE);
 }
 
 static int store_states(const struct workspace_store *store, const struct run *run,
@@ -157,7 +157,7 @@ static int store_states(const struct workspace_store *store, const struct run *r
 {
     if (changeset_has_pending(set) && workspace_store_mark_open(store, run) < 0)
         return -1;
-    return changeset_settle(store->state, run, set);
+    return changeset_store_states(store->state, run, set);
 }
 
 /* Work beside the workspace, and what was left out, does not go on into a later run. */
@@ -182,52 +182,52 @@ static int supersede_earlier(const struct workspace_store *store, const struct r
                : supersede_earlier(store, &earlier, is_undone);
 }
 
-static int finish(struct work *work)
+static int finish(struct transaction_job *job)
 {
-    const struct transaction *transaction = work->transaction;
-    const struct changeset *set = work->set;
-    AUTO_FREE char *applied = applied_name(transaction->undoes ?: applied_count(&work->run) + 1);
+    const struct transaction *transaction = job->transaction;
+    const struct changeset *set = job->set;
+    AUTO_FREE char *applied = applied_name(transaction->undoes ?: applied_count(&job->run) + 1);
 
     for (size_t i = 0; i < set->changes.count && transaction->states[i]; i++)
         if (transaction->states[i] != '.')
             set->changes.items[i].state = (enum change_state)transaction->states[i];
-    if (files_finish(&work->writer) < 0 || store_states(work->store, &work->run, set) < 0 ||
+    if (files_finish(&job->writer) < 0 || store_states(job->store, &job->run, set) < 0 ||
         (transaction->supersedes &&
-         supersede_earlier(work->store, &work->run, transaction->undoes) < 0))
+         supersede_earlier(job->store, &job->run, transaction->undoes) < 0))
         return -1;
     remove_tree(set->fd, "scratch");
     if (transaction->undoes)
-        return remove_tree(work->run.fd, applied) < 0 ? fail_errno("cannot remove %s", applied)
-                                                      : reach(work, STAGE_NONE);
-    if (renameat(work->store->fd, journals[STAGE_DONE], work->run.fd, applied) < 0)
-        return fail_errno("cannot keep the journal of run %s", work->run.id);
+        return remove_tree(job->run.fd, applied) < 0 ? fail_errno("cannot remove %s", applied)
+                                                     : set_stage(job, STAGE_NONE);
+    if (renameat(job->store->fd, journals[STAGE_DONE], job->run.fd, applied) < 0)
+        return fail_errno("cannot keep the journal of run %s", job->run.id);
     return 0;
 }
 
-static int go_back_after_error(struct work *work)
+static int roll_back_after_error(struct transaction_job *job)
 {
     AUTO_FREE char *error = xstrdup(error_text());
 
-    if (go_back(work) < 0)
+    if (roll_back(job) < 0)
         return fail("%s. Nor could motte put back what it had changed: %s. The next motte command "
                     "here tries again",
                     error, error_text());
     return fail("%s; nothing was changed", error);
 }
 
-static int carry_out(void *context)
+static int run_transaction(void *context)
 {
-    struct work *work = context;
+    struct transaction_job *job = context;
 
-    close(work->inherited_lock);
-    if (open_work(work, work->set->id, WRITE_EXACTLY) < 0 || values_keep_old(&work->writer) < 0 ||
-        write_journal(work) < 0)
+    close(job->inherited_lock);
+    if (job_open(job, job->set->id, WRITE_EXACTLY) < 0 || git_values_keep_old(&job->writer) < 0 ||
+        write_journal(job) < 0)
         return fail("%s; nothing was changed", error_text());
-    if (files_write(&work->writer) < 0 || reach(work, STAGE_GIT) < 0 ||
-        values_write(&work->writer) < 0 ||
-        (reach(work, STAGE_DONE) < 0 && work->stage != STAGE_DONE))
-        return go_back_after_error(work);
-    return finish(work) < 0 ? fail_context("all has landed, but motte could not clear up") : 0;
+    if (files_write(&job->writer) < 0 || set_stage(job, STAGE_GIT) < 0 ||
+        git_values_write(&job->writer) < 0 ||
+        (set_stage(job, STAGE_DONE) < 0 && job->stage != STAGE_DONE))
+        return roll_back_after_error(job);
+    return finish(job) < 0 ? fail_context("all has landed, but motte could not clear up") : 0;
 }
 
 static void restore_mask(const sigset_t *mask)
@@ -247,12 +247,12 @@ static enum stage find_stage(int store)
 int transaction_run(const struct workspace_store *store, const struct run *run,
                     const struct changeset *set, struct transaction *transaction)
 {
-    struct work work = {store, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
+    struct transaction_job job = {store, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
     /* It finishes whatever becomes of this process. The name is out of the way of `killall motte`.
      */
-    struct spawn child = {.function = carry_out,
+    struct spawn child = {.function = run_transaction,
                           .name = "motte-apply",
-                          .context = &work,
+                          .context = &job,
                           .keeps_all = true,
                           .group = GROUP_NEW_SESSION,
                           .outlives_parent = true};
@@ -269,22 +269,23 @@ int transaction_run(const struct workspace_store *store, const struct run *run,
 }
 
 /* Once the user has moved a ref on top of those files, to put them back would undo that work. */
-static int resume(struct work *work, const char *what)
+static int resume(struct transaction_job *job, const char *what)
 {
-    const char *id = work->run.id;
+    const char *id = job->run.id;
 
-    if (work->stage == STAGE_GIT && values_write(&work->writer) == 0 && reach(work, STAGE_DONE) < 0)
+    if (job->stage == STAGE_GIT && git_values_write(&job->writer) == 0 &&
+        set_stage(job, STAGE_DONE) < 0)
         return -1;
-    if (work->stage == STAGE_GIT && errno == ESTALE) {
+    if (job->stage == STAGE_GIT && errno == ESTALE) {
         say_problem(
             "an %s of run %s was cut short, and you have moved a ref since, so its files stay; "
             "run it again for the rest",
             what, id);
-        return files_finish(&work->writer) < 0 ? -1 : reach(work, STAGE_NONE);
+        return files_finish(&job->writer) < 0 ? -1 : set_stage(job, STAGE_NONE);
     }
 
-    bool is_done = work->stage == STAGE_DONE;
-    if ((is_done ? finish(work) : go_back(work)) < 0)
+    bool is_done = job->stage == STAGE_DONE;
+    if ((is_done ? finish(job) : roll_back(job)) < 0)
         return -1;
     say_problem("an %s of run %s was cut short, and has now been %s", what, id,
                 is_done ? "finished" : "taken back");
@@ -295,23 +296,24 @@ int transaction_recover(const struct workspace_store *store)
 {
     AUTO_TRANSACTION struct transaction transaction = {0};
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
-    SCOPED(work_close)
-    struct work work = {store, RUN_CLOSED, &set, &transaction, .stage = find_stage(store->fd)};
+    SCOPED(job_close)
+    struct transaction_job job = {store, RUN_CLOSED, &set, &transaction,
+                                  .stage = find_stage(store->fd)};
     json_auto_t *document = NULL;
 
-    if (work.stage == STAGE_NONE)
+    if (job.stage == STAGE_NONE)
         return 0;
 
     SCOPED(restore_mask) sigset_t mask;
     endings_block(&mask);
-    if (json_read_at(store->fd, journals[work.stage], JOURNAL_FORMAT, &document) < 0 ||
+    if (json_read_at(store->fd, journals[job.stage], JOURNAL_FORMAT, &document) < 0 ||
         decode(document, &transaction) < 0 ||
-        open_work(&work, json_word(document, "run"), WRITE_AGAIN) < 0 ||
-        changeset_open(&work.run, &set) < 0 ||
-        resume(&work, transaction.undoes ? "undo" : "apply") < 0)
+        job_open(&job, json_word(document, "run"), WRITE_AGAIN) < 0 ||
+        changeset_open(&job.run, &set) < 0 ||
+        resume(&job, transaction.undoes ? "undo" : "apply") < 0)
         return fail("an apply or undo was cut short, and cannot be finished or taken back: %s; fix "
                     "that, or remove %s/%s to leave your files as they are",
-                    error_text(), store->path, journals[work.stage < STAGE_NONE ? work.stage : 0]);
+                    error_text(), store->path, journals[job.stage < STAGE_NONE ? job.stage : 0]);
     return 0;
 }
 

@@ -10,7 +10,7 @@ enum write_mode {
     WRITE_INTO_COPY, /* a box's, where nothing is checked, kept or flushed */
 };
 
-struct writer {
+struct step_writer {
     const struct changeset *set;
     const struct changes *steps;
     enum write_mode mode;
@@ -21,14 +21,14 @@ struct writer {
 };
 
 /* What they replace is set aside until files_finish, which also gives folders their modes. */
-int files_write(const struct writer *writer);
-int files_finish(const struct writer *writer);
+int files_write(const struct step_writer *writer);
+int files_finish(const struct step_writer *writer);
 
 /* Objects, indexes, refs and stashes. It comes after files_write, which makes new git folders. */
-int values_write(const struct writer *writer);
+int git_values_write(const struct step_writer *writer);
 
 /* Adds to the store what the old values name, so that they can be written back after a prune. */
-int values_keep_old(const struct writer *writer);
+int git_values_keep_old(const struct step_writer *writer);
 
 /* Whether any process has the file open for writing. That can be told only of one's own files. */
 bool is_being_written(int fd);

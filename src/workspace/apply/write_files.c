@@ -23,12 +23,12 @@
 enum { FLUSH_EACH_MAX = 32 };
 
 /* Where one step happens. The functions that take it give -1 and errno. */
-struct site {
-    const struct writer *writer;
+struct step_target {
+    const struct step_writer *writer;
     const struct change *step;
-    int dir, spare_dir;
+    int dir, temporary_dir;
     const char *name;
-    char spare[48];
+    char temporary[48];
 };
 
 bool is_being_written(int fd)
@@ -40,7 +40,7 @@ bool is_being_written(int fd)
     return false;
 }
 
-static bool flushes_each(const struct writer *writer)
+static bool flushes_each(const struct step_writer *writer)
 {
     return writer->mode != WRITE_INTO_COPY && writer->steps->count <= FLUSH_EACH_MAX;
 }
@@ -55,7 +55,7 @@ static bool swaps_folder(const struct change *step)
     return is_dir(&step->before) != is_dir(&step->after);
 }
 
-static int open_spare_dir(const struct writer *writer, const struct change *step)
+static int open_temporary_dir(const struct step_writer *writer, const struct change *step)
 {
     AUTO_FREE char *path = xstrdup(step->path);
     const struct change *above;
@@ -67,10 +67,10 @@ static int open_spare_dir(const struct writer *writer, const struct change *step
     return open_beneath(writer->roots[step->tree], path, O_PATH | O_DIRECTORY, 0);
 }
 
-static void site_close(struct site *site)
+static void target_close(struct step_target *target)
 {
-    fd_close(&site->dir);
-    fd_close(&site->spare_dir);
+    fd_close(&target->dir);
+    fd_close(&target->temporary_dir);
 }
 
 static bool has(int dir, const char *name, const struct node *wanted, const struct signature *known)
@@ -89,27 +89,27 @@ static bool has(int dir, const char *name, const struct node *wanted, const stru
     return node_read(dir, name, &node, &status) == 0 && node_equal(&node, wanted);
 }
 
-static bool has_old(const struct site *site)
+static bool has_old(const struct step_target *target)
 {
-    return site->writer->mode == WRITE_INTO_COPY ||
-           has(site->dir, site->name, &site->step->before, &site->step->signature);
+    return target->writer->mode == WRITE_INTO_COPY ||
+           has(target->dir, target->name, &target->step->before, &target->step->signature);
 }
 
-static bool is_free(const struct site *site)
+static bool is_free(const struct step_target *target)
 {
-    return has(site->dir, site->name, &(struct node){0}, NULL);
+    return has(target->dir, target->name, &(struct node){0}, NULL);
 }
 
 /* Going back, whatever is not as the transaction left it is not the transaction's to take. */
-static int overtaken(const struct site *site)
+static int changed_meanwhile(const struct step_target *target)
 {
     errno = ESTALE;
-    return site->writer->mode == WRITE_BACK ? 0 : -1;
+    return target->writer->mode == WRITE_BACK ? 0 : -1;
 }
 
-static int set_folder_mode(const struct site *site, mode_t mode)
+static int set_folder_mode(const struct step_target *target, mode_t mode)
 {
-    AUTO_FD int fd = open_beneath(site->dir, site->name, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int fd = open_beneath(target->dir, target->name, O_PATH | O_DIRECTORY, 0);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -119,57 +119,60 @@ static int set_folder_mode(const struct site *site, mode_t mode)
     return chmod(fd_path(fd).text, (status.st_mode & (S_ISGID | S_ISVTX)) | mode);
 }
 
-static int open_folder_up(struct site *site)
+static int make_folder_writable(struct step_target *target)
 {
-    const struct change *step = site->step;
+    const struct change *step = target->step;
 
     if (!is_dir(&step->before) || (step->before.mode & S_IRWXU) == S_IRWXU)
         return 0;
-    return set_folder_mode(site, step->before.mode | S_IRWXU);
+    return set_folder_mode(target, step->before.mode | S_IRWXU);
 }
 
-static int close_folder(struct site *site)
+static int restore_folder_mode(struct step_target *target)
 {
-    return is_dir(&site->step->after) ? set_folder_mode(site, site->step->after.mode) : 0;
+    return is_dir(&target->step->after) ? set_folder_mode(target, target->step->after.mode) : 0;
 }
 
-static int set_attributes(const struct site *site, int dir, const char *name, int fd)
+static int set_attributes(const struct step_target *target, int dir, const char *name, int fd)
 {
-    return attributes_write(dir, name, fd, json_object_get(site->step->details, "new"));
+    return attributes_write(dir, name, fd, json_object_get(target->step->details, "new"));
 }
 
-static int draft_file(const struct site *site)
+static int prepare_file(const struct step_target *target)
 {
-    const struct node *after = &site->step->after;
+    const struct node *after = &target->step->after;
     struct node copied = *after;
-    AUTO_FD int from = content_open_file(&site->writer->set->content, after);
-    AUTO_FD int to =
-        from < 0 ? -1 : open_beneath(site->spare_dir, site->spare, O_RDWR | O_CREAT | O_EXCL, 0600);
+    AUTO_FD int from = content_open_file(&target->writer->set->content, after);
+    AUTO_FD int to = from < 0 ? -1
+                              : open_beneath(target->temporary_dir, target->temporary,
+                                             O_RDWR | O_CREAT | O_EXCL, 0600);
 
     if (to < 0 || content_copy(from, to, &copied) < 0)
         return -1;
     errno = EBADMSG;
-    if (!node_equal(&copied, after) || set_attributes(site, site->spare_dir, site->spare, to) < 0 ||
+    if (!node_equal(&copied, after) ||
+        set_attributes(target, target->temporary_dir, target->temporary, to) < 0 ||
         fchmod(to, after->mode) < 0 ||
-        time_set(site->spare_dir, site->spare, site->step->time_ns) < 0)
+        time_set(target->temporary_dir, target->temporary, target->step->time_ns) < 0)
         return -1;
-    return flushes_each(site->writer) ? fsync(to) : 0;
+    return flushes_each(target->writer) ? fsync(to) : 0;
 }
 
-static int draft_link(const struct site *site)
+static int prepare_link(const struct step_target *target)
 {
-    const struct node *after = &site->step->after;
-    AUTO_FREE char *target = NULL;
+    const struct node *after = &target->step->after;
+    AUTO_FREE char *link_target = NULL;
 
-    if (content_read(&site->writer->set->content, after, PATH_MAX, &target, NULL) < 0)
+    if (content_read(&target->writer->set->content, after, PATH_MAX, &link_target, NULL) < 0)
         return -1;
 
-    struct node read = node_of_text(KIND_LINK, 0, target);
+    struct node read = node_of_text(KIND_LINK, 0, link_target);
     errno = EBADMSG;
-    if (!node_equal(&read, after) || symlinkat(target, site->spare_dir, site->spare) < 0 ||
-        set_attributes(site, site->spare_dir, site->spare, -1) < 0)
+    if (!node_equal(&read, after) ||
+        symlinkat(link_target, target->temporary_dir, target->temporary) < 0 ||
+        set_attributes(target, target->temporary_dir, target->temporary, -1) < 0)
         return -1;
-    return time_set(site->spare_dir, site->spare, site->step->time_ns);
+    return time_set(target->temporary_dir, target->temporary, target->step->time_ns);
 }
 
 static int give_to_owner(void *context __attribute__((unused)), const struct walk_entry *entry)
@@ -183,35 +186,38 @@ static int stop_walk(void *context __attribute__((unused)),
     return -1;
 }
 
-static int draft_git_folder(const struct site *site)
+static int prepare_git_folder(const struct step_target *target)
 {
-    const struct checkout *checkout = changes_checkout(site->writer->steps, site->step->checkout);
+    const struct checkout *checkout =
+        changes_checkout(target->writer->steps, target->step->checkout);
 
-    if (git_folder_make(site->spare_dir, site->spare, checkout->format,
-                        checkout->main != site->step->checkout) < 0)
+    if (git_folder_make(target->temporary_dir, target->temporary, checkout->format,
+                        checkout->main != target->step->checkout) < 0)
         return -1;
     return walk_at(&(struct walk){give_to_owner, NULL, TREE_DEPTH_MAX, .error = stop_walk},
-                   site->spare_dir, site->spare, "");
+                   target->temporary_dir, target->temporary, "");
 }
 
-static bool needs_draft(const struct change *step)
+static bool needs_temporary(const struct change *step)
 {
     return node_has_content(&step->after) || (step->git == GIT_FOLDER && is_dir(&step->after));
 }
 
-static int make_draft(const struct site *site)
+static int make_temporary(const struct step_target *target)
 {
-    if (remove_tree(site->spare_dir, site->spare) < 0)
+    if (remove_tree(target->temporary_dir, target->temporary) < 0)
         return -1;
-    return site->step->after.kind == KIND_FILE   ? draft_file(site)
-           : site->step->after.kind == KIND_LINK ? draft_link(site)
-                                                 : draft_git_folder(site);
+    return target->step->after.kind == KIND_FILE   ? prepare_file(target)
+           : target->step->after.kind == KIND_LINK ? prepare_link(target)
+                                                   : prepare_git_folder(target);
 }
 
 /* Going back, the spare mostly holds the old file itself, so that is left until it is needed. */
-static int draft(struct site *site)
+static int prepare_new(struct step_target *target)
 {
-    return needs_draft(site->step) && site->writer->mode != WRITE_BACK ? make_draft(site) : 0;
+    return needs_temporary(target->step) && target->writer->mode != WRITE_BACK
+               ? make_temporary(target)
+               : 0;
 }
 
 static int rename_if_free(int from_dir, const char *from, int to_dir, const char *to)
@@ -221,131 +227,139 @@ static int rename_if_free(int from_dir, const char *from, int to_dir, const char
     return errno == EINVAL ? renameat(from_dir, from, to_dir, to) : -1; /* NFS has no such flag */
 }
 
-static int exchange(const struct site *site)
+static int exchange(const struct step_target *target)
 {
-    AUTO_FREE char *third = xformat("%s~", site->spare);
+    AUTO_FREE char *third = xformat("%s~", target->temporary);
 
-    if (renameat2(site->spare_dir, site->spare, site->dir, site->name, RENAME_EXCHANGE) == 0)
+    if (renameat2(target->temporary_dir, target->temporary, target->dir, target->name,
+                  RENAME_EXCHANGE) == 0)
         return 0;
-    if (errno != EINVAL || linkat(site->dir, site->name, site->spare_dir, third, 0) < 0)
-        return errno == EPERM ? renameat(site->spare_dir, site->spare, site->dir, site->name) : -1;
-    if (renameat(site->spare_dir, site->spare, site->dir, site->name) < 0)
+    if (errno != EINVAL || linkat(target->dir, target->name, target->temporary_dir, third, 0) < 0)
+        return errno == EPERM
+                   ? renameat(target->temporary_dir, target->temporary, target->dir, target->name)
+                   : -1;
+    if (renameat(target->temporary_dir, target->temporary, target->dir, target->name) < 0)
         return -1;
-    return renameat(site->spare_dir, third, site->spare_dir, site->spare);
+    return renameat(target->temporary_dir, third, target->temporary_dir, target->temporary);
 }
 
 /* A write can slip in between the last look and the rename. Now no new writer can find the file. */
-static bool took_intact(const struct site *site, const struct stat *looked)
+static bool old_is_intact(const struct step_target *target, const struct stat *looked)
 {
     struct stat status;
-    AUTO_FD int fd = open_regular(site->spare_dir, site->spare, &status);
+    AUTO_FD int fd = open_regular(target->temporary_dir, target->temporary, &status);
 
     return fd < 0 || (!is_being_written(fd) && fstat(fd, &status) == 0 &&
                       status.st_ino == looked->st_ino && status.st_size == looked->st_size &&
                       memcmp(&status.st_mtim, &looked->st_mtim, sizeof status.st_mtim) == 0);
 }
 
-static int take_out(const struct site *site, bool is_replaced)
+static int move_old_aside(const struct step_target *target, bool is_replaced)
 {
     struct stat looked;
 
-    if (fstatat(site->dir, site->name, &looked, AT_SYMLINK_NOFOLLOW) < 0 || !has_old(site))
-        return overtaken(site);
-    if (is_replaced ? exchange(site) < 0
-                    : remove_tree(site->spare_dir, site->spare) < 0 ||
-                          renameat(site->dir, site->name, site->spare_dir, site->spare) < 0)
+    if (fstatat(target->dir, target->name, &looked, AT_SYMLINK_NOFOLLOW) < 0 || !has_old(target))
+        return changed_meanwhile(target);
+    if (is_replaced
+            ? exchange(target) < 0
+            : remove_tree(target->temporary_dir, target->temporary) < 0 ||
+                  renameat(target->dir, target->name, target->temporary_dir, target->temporary) < 0)
         return -1;
-    if (took_intact(site, &looked))
+    if (old_is_intact(target, &looked))
         return 0;
-    if ((is_replaced ? exchange(site)
-                     : rename_if_free(site->spare_dir, site->spare, site->dir, site->name)) < 0)
+    if ((is_replaced ? exchange(target)
+                     : rename_if_free(target->temporary_dir, target->temporary, target->dir,
+                                      target->name)) < 0)
         return -1;
-    return overtaken(site);
+    return changed_meanwhile(target);
 }
 
 /* A file that becomes a folder keeps its spare for itself, and so does the reverse for its draft.
  */
-static int remove_old(struct site *site)
+static int remove_old(struct step_target *target)
 {
-    const struct change *step = site->step;
+    const struct change *step = target->step;
 
     if (step->before.kind == KIND_NONE || (step->after.kind != KIND_NONE && !swaps_folder(step)))
         return 0;
-    if (site->writer->mode == WRITE_INTO_COPY)
-        return remove_tree(site->dir, site->name);
+    if (target->writer->mode == WRITE_INTO_COPY)
+        return remove_tree(target->dir, target->name);
     if (!is_dir(&step->before) || step->git == GIT_FOLDER)
-        return take_out(site, false);
-    if (unlinkat(site->dir, site->name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+        return move_old_aside(target, false);
+    if (unlinkat(target->dir, target->name, AT_REMOVEDIR) == 0 || errno == ENOENT)
         return 0;
-    return errno == ENOTEMPTY || errno == ENOTDIR || errno == EBADF ? overtaken(site) : -1;
+    return errno == ENOTEMPTY || errno == ENOTDIR || errno == EBADF ? changed_meanwhile(target)
+                                                                    : -1;
 }
 
-static int make_folder(const struct site *site)
+static int make_folder(const struct step_target *target)
 {
-    if (mkdirat(site->dir, site->name, S_IRWXU) < 0)
-        return errno != EEXIST                                        ? -1
-               : has(site->dir, site->name, &site->step->after, NULL) ? 0
-                                                                      : overtaken(site);
+    if (mkdirat(target->dir, target->name, S_IRWXU) < 0)
+        return errno != EEXIST ? -1
+               : has(target->dir, target->name, &target->step->after, NULL)
+                   ? 0
+                   : changed_meanwhile(target);
 
-    AUTO_FD int fd = open_folder(site->dir, site->name);
-    if (fd < 0 || set_attributes(site, site->dir, site->name, fd) < 0)
+    AUTO_FD int fd = open_folder(target->dir, target->name);
+    if (fd < 0 || set_attributes(target, target->dir, target->name, fd) < 0)
         return -1;
-    return set_folder_mode(site, site->step->after.mode | S_IRWXU);
+    return set_folder_mode(target, target->step->after.mode | S_IRWXU);
 }
 
-static int put_new(struct site *site)
+static int put_new(struct step_target *target)
 {
-    const struct change *step = site->step;
+    const struct change *step = target->step;
     bool replaces = node_has_content(&step->before) && node_has_content(&step->after);
 
     if (step->after.kind == KIND_NONE || (is_dir(&step->before) && is_dir(&step->after)))
         return 0;
-    if (site->dir < 0)
-        return overtaken(site);
-    if (!needs_draft(step))
-        return make_folder(site);
-    if (site->writer->mode == WRITE_INTO_COPY)
-        return renameat(site->spare_dir, site->spare, site->dir, site->name);
-    if (site->writer->mode == WRITE_BACK) {
-        if (!(replaces ? has_old(site) : is_free(site)))
+    if (target->dir < 0)
+        return changed_meanwhile(target);
+    if (!needs_temporary(step))
+        return make_folder(target);
+    if (target->writer->mode == WRITE_INTO_COPY)
+        return renameat(target->temporary_dir, target->temporary, target->dir, target->name);
+    if (target->writer->mode == WRITE_BACK) {
+        if (!(replaces ? has_old(target) : is_free(target)))
             return 0;
-        if (!has(site->spare_dir, site->spare, &step->after, NULL) && make_draft(site) < 0)
+        if (!has(target->temporary_dir, target->temporary, &step->after, NULL) &&
+            make_temporary(target) < 0)
             return -1;
     }
     if (replaces)
-        return take_out(site, true);
-    if (rename_if_free(site->spare_dir, site->spare, site->dir, site->name) == 0)
+        return move_old_aside(target, true);
+    if (rename_if_free(target->temporary_dir, target->temporary, target->dir, target->name) == 0)
         return 0;
-    return errno == EEXIST ? overtaken(site) : -1;
+    return errno == EEXIST ? changed_meanwhile(target) : -1;
 }
 
-static int flush_folder(struct site *site)
+static int flush_folder(struct step_target *target)
 {
-    AUTO_FD int dir = flushes_each(site->writer) ? open_folder(site->dir, "") : -1;
+    AUTO_FD int dir = flushes_each(target->writer) ? open_folder(target->dir, "") : -1;
 
     return dir < 0 || fsync(dir) == 0 || errno == EINVAL ? 0 : -1;
 }
 
-static int remove_spare(struct site *site)
+static int remove_temporary(struct step_target *target)
 {
-    AUTO_FREE char *third = xformat("%s~", site->spare);
+    AUTO_FREE char *third = xformat("%s~", target->temporary);
 
-    if (site->spare_dir < 0)
+    if (target->temporary_dir < 0)
         return 0;
-    unlinkat(site->spare_dir, third, 0);
-    return remove_tree(site->spare_dir, site->spare);
+    unlinkat(target->temporary_dir, third, 0);
+    return remove_tree(target->temporary_dir, target->temporary);
 }
 
-static int run_step(const struct writer *writer, const struct change *step,
-                    int (*act)(struct site *))
+static int run_step(const struct step_writer *writer, const struct change *step,
+                    int (*act)(struct step_target *))
 {
-    SCOPED(site_close)
-    struct site site = {writer, step, open_parent(writer->roots[step->tree], step->path),
-                        open_spare_dir(writer, step), path_name(step->path)};
+    SCOPED(target_close)
+    struct step_target target = {writer, step, open_parent(writer->roots[step->tree], step->path),
+                                 open_temporary_dir(writer, step), path_name(step->path)};
 
-    snprintf(site.spare, sizeof site.spare, ".motte-%s-%td", writer->set->id,
+    snprintf(target.temporary, sizeof target.temporary, ".motte-%s-%td", writer->set->id,
              step - writer->steps->items);
-    if (act(&site) == 0)
+    if (act(&target) == 0)
         return 0;
 
     AUTO_FREE char *label = change_label(writer->steps, step);
@@ -358,7 +372,8 @@ static int run_step(const struct writer *writer, const struct change *step,
 
 enum order { TOP_FIRST, DEEPEST_FIRST };
 
-static int run_phase(const struct writer *writer, int (*act)(struct site *), enum order order)
+static int run_phase(const struct step_writer *writer, int (*act)(struct step_target *),
+                     enum order order)
 {
     const struct changes *steps = writer->steps;
 
@@ -373,7 +388,7 @@ static int run_phase(const struct writer *writer, int (*act)(struct site *), enu
     return 0;
 }
 
-static int flush_all(const struct writer *writer)
+static int flush_all(const struct step_writer *writer)
 {
     bool has_files[CHANGE_TREES_MAX] = {0};
 
@@ -381,7 +396,7 @@ static int flush_all(const struct writer *writer)
         return 0;
     CHANGES_FOREACH (step, writer->steps)
         if (!change_is_git_value(step) && !has_files[step->tree]) {
-            AUTO_FD int dir = open_spare_dir(writer, step), folder = open_folder(dir, "");
+            AUTO_FD int dir = open_temporary_dir(writer, step), folder = open_folder(dir, "");
 
             has_files[step->tree] = true;
             if (folder >= 0 && syncfs(folder) < 0)
@@ -390,19 +405,19 @@ static int flush_all(const struct writer *writer)
     return 0;
 }
 
-int files_write(const struct writer *writer)
+int files_write(const struct step_writer *writer)
 {
-    if (run_phase(writer, open_folder_up, TOP_FIRST) < 0 ||
-        run_phase(writer, draft, TOP_FIRST) < 0 || flush_all(writer) < 0 ||
+    if (run_phase(writer, make_folder_writable, TOP_FIRST) < 0 ||
+        run_phase(writer, prepare_new, TOP_FIRST) < 0 || flush_all(writer) < 0 ||
         run_phase(writer, remove_old, DEEPEST_FIRST) < 0 ||
         run_phase(writer, put_new, TOP_FIRST) < 0)
         return -1;
     return flushes_each(writer) ? run_phase(writer, flush_folder, TOP_FIRST) : flush_all(writer);
 }
 
-int files_finish(const struct writer *writer)
+int files_finish(const struct step_writer *writer)
 {
-    if (writer->mode != WRITE_INTO_COPY && run_phase(writer, remove_spare, TOP_FIRST) < 0)
+    if (writer->mode != WRITE_INTO_COPY && run_phase(writer, remove_temporary, TOP_FIRST) < 0)
         return -1;
-    return run_phase(writer, close_folder, DEEPEST_FIRST);
+    return run_phase(writer, restore_folder_mode, DEEPEST_FIRST);
 }

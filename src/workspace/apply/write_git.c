@@ -16,7 +16,7 @@
 enum { LOCK_TRIES = 20, LOCK_WAIT_US = 100 * 1000 };
 
 struct value_target {
-    const struct writer *writer;
+    const struct step_writer *writer;
     size_t number;
     char *folder, *common, *work;
     struct object_store store;
@@ -31,7 +31,7 @@ static void target_close(struct value_target *target)
     object_store_close(&target->store);
 }
 
-static int target_open(const struct writer *writer, size_t number, struct value_target *target)
+static int target_open(const struct step_writer *writer, size_t number, struct value_target *target)
 {
     const struct checkout *checkout = changes_checkout(writer->steps, number);
     const struct checkout *main = changes_checkout(writer->steps, checkout->main);
@@ -53,7 +53,7 @@ static int target_open(const struct writer *writer, size_t number, struct value_
 
 static bool is_due(const struct value_target *target, const struct change *step)
 {
-    return step->checkout == target->number && change_is_git_value(step) && !change_is_void(step);
+    return step->checkout == target->number && change_is_git_value(step) && !change_is_noop(step);
 }
 
 static int moved_meanwhile(const struct value_target *target, const char *name)
@@ -90,13 +90,13 @@ static int list_objects(const struct content *content, const struct change *step
 /* The files of a merge or a rebase may name commits that no value does. */
 static int list_wanted(const struct value_target *main, struct strv *ids, bool *deepens)
 {
-    const struct writer *writer = main->writer;
+    const struct step_writer *writer = main->writer;
     const json_t *named =
         json_object_get(changes_checkout(&writer->set->changes, main->number)->history, "named");
     bool is_under_way = false;
 
     CHANGES_FOREACH (step, writer->steps) {
-        if (change_repository(writer->steps, step) != main->number || change_is_void(step))
+        if (change_repository(writer->steps, step) != main->number || change_is_noop(step))
             continue;
         is_under_way |= step->git == GIT_PROGRESS;
         *deepens |= step->git == GIT_SUPPORT && text_is(change_git_name(step), "shallow");
@@ -127,7 +127,7 @@ static int send_objects(const struct value_target *main)
 
 /* git cannot start a filter here. If it takes that for no error, it leaves such files to be read
  * again. */
-static void relax_filters(const struct git *git, struct strv *settings)
+static void make_filters_optional(const struct git *git, struct strv *settings)
 {
     AUTO_STRV struct strv keys = {0};
 
@@ -166,7 +166,7 @@ static int write_index(const struct value_target *target, const struct change *s
     int result;
 
     git.work_tree = has_work ? target->work : target->folder;
-    relax_filters(&git, &settings);
+    make_filters_optional(&git, &settings);
     git.settings = &settings;
     if (content_listing(content, &step->before, &from) < 0 ||
         content_listing(content, &step->after, &to) < 0)
@@ -184,8 +184,8 @@ static int write_index(const struct value_target *target, const struct change *s
 }
 
 /* 1 if the ref is to be moved, and 0 if it is to be left. */
-static int judge_move(const struct value_target *target, const struct ref_move *move,
-                      const char *now)
+static int should_move(const struct value_target *target, const struct ref_move *move,
+                       const char *now)
 {
     enum write_mode mode = target->writer->mode;
 
@@ -200,7 +200,7 @@ static int judge_move(const struct value_target *target, const struct ref_move *
 
 static int write_refs(const struct value_target *target)
 {
-    const struct writer *writer = target->writer;
+    const struct step_writer *writer = target->writer;
     AUTO_FREE struct ref_move *moves = xalloc(writer->steps->count * sizeof *moves);
     AUTO_STRV struct strv values = {0};
     json_auto_t *refs = NULL;
@@ -221,7 +221,7 @@ static int write_refs(const struct value_target *target)
         if (!from != !step->before.kind || !to != !step->after.kind)
             return fail("cannot move %s: motte's copy of its value is damaged", moves[count].name);
 
-        int is_moved = judge_move(target, &moves[count], git_ref(refs, moves[count].name));
+        int is_moved = should_move(target, &moves[count], git_ref(refs, moves[count].name));
         if (is_moved < 0)
             return -1;
         count += (size_t)is_moved;
@@ -292,17 +292,17 @@ static int keep_phase(const struct value_target *target)
     return 0;
 }
 
-static bool has_steps(const struct writer *writer, size_t number)
+static bool has_steps(const struct step_writer *writer, size_t number)
 {
     CHANGES_FOREACH (step, writer->steps)
-        if (change_is_git_data(step) && !change_is_void(step) &&
+        if (change_is_git_data(step) && !change_is_noop(step) &&
             (step->checkout == number || change_repository(writer->steps, step) == number))
             return true;
     return false;
 }
 
 /* A git folder that the steps remove, or that going back has yet to remove, needs nothing more. */
-static int run_phase(const struct writer *writer, int (*act)(const struct value_target *))
+static int run_phase(const struct step_writer *writer, int (*act)(const struct value_target *))
 {
     for (size_t number = 1; number <= writer->steps->checkout_count; number++) {
         const struct change *folder = changes_find_git(writer->steps, number, "");
@@ -321,7 +321,7 @@ static int run_phase(const struct writer *writer, int (*act)(const struct value_
     return 0;
 }
 
-int values_write(const struct writer *writer)
+int git_values_write(const struct step_writer *writer)
 {
     if (run_phase(writer, objects_phase) < 0 || run_phase(writer, index_phase) < 0 ||
         run_phase(writer, write_refs) < 0)
@@ -329,7 +329,7 @@ int values_write(const struct writer *writer)
     return run_phase(writer, stash_phase);
 }
 
-int values_keep_old(const struct writer *writer)
+int git_values_keep_old(const struct step_writer *writer)
 {
     return run_phase(writer, keep_phase);
 }

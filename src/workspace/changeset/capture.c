@@ -46,14 +46,14 @@ static json_t *group_deletions(const struct changes *changes, bool by_name)
     return groups;
 }
 
-static void attach(struct change *half, struct change *other)
+static void link_rename(struct change *half, struct change *other)
 {
     half->partner = other;
     if (other->sensitive && !half->sensitive)
         half->sensitive = xstrdup(other->sensitive);
 }
 
-static void pair(struct changes *changes, bool by_name)
+static void pair_renames(struct changes *changes, bool by_name)
 {
     json_auto_t *groups = group_deletions(changes, by_name);
 
@@ -69,16 +69,16 @@ static void pair(struct changes *changes, bool by_name)
         struct change *source =
             &changes->items[json_integer_value(json_array_get(sources, count - 1))];
         json_array_remove(sources, count - 1);
-        attach(change, source);
-        attach(source, change);
+        link_rename(change, source);
+        link_rename(source, change);
     }
 }
 
 /* Among equal files, those that kept their name go together. */
-static void renames_pair(struct changes *changes)
+static void find_renames(struct changes *changes)
 {
-    pair(changes, true);
-    pair(changes, false);
+    pair_renames(changes, true);
+    pair_renames(changes, false);
 }
 
 /* The capture */
@@ -95,14 +95,15 @@ static int may_have_changes(const struct capture_request *request)
     AUTO_STRV struct strv names = {0};
 
     for (size_t tree = 0; !plan->is_live && !request->load && tree < plan->tree_count; tree++) {
-        struct part_name upper = part_name("upper", tree);
+        struct tree_file_name upper = tree_file_name("upper", tree);
 
         /* The box may have locked its top folder, whose mode is not a change that motte keeps. */
         if ((!request->is_running && fchmodat(request->run->fd, upper.text, S_IRWXU, 0) < 0) ||
             list_dir(request->run->fd, upper.text, &names) < 0)
             return fail_errno("cannot open what the box wrote");
     }
-    return names.count || plan->is_live || plan->is_whole || request->load || has_beside(request);
+    return names.count || plan->is_live || plan->is_real_copy || request->load ||
+           has_beside(request);
 }
 
 /* A hard link can be made only from a folder that is as open as the one that it goes to. */
@@ -117,7 +118,7 @@ static int confine(const struct capture_request *request)
         strv_take(&writable, path_join(run.text, RUN_BESIDE));
     for (size_t tree = 0; tree < plan->tree_count; tree++)
         if (!plan->is_live && !request->is_running && !request->load) {
-            strv_take(&writable, path_join(run.text, part_name("upper", tree).text));
+            strv_take(&writable, path_join(run.text, tree_file_name("upper", tree).text));
             strv_add(&writable, plan->trees[tree].lower);
             if (plan->trees[tree].base)
                 strv_add(&writable, plan->trees[tree].base);
@@ -129,13 +130,14 @@ static int confine(const struct capture_request *request)
 static int collect_live(const struct capture_request *request, size_t tree, struct changes *changes)
 {
     json_auto_t *masked = json_object();
-    struct scope scope = {request->plan->trees[tree].path, .skipped = masked};
+    struct scan_scope scope = {request->plan->trees[tree].path, .skipped = masked};
 
     STRV_FOREACH (path, &request->plan->masked)
         json_object_set_new_nocheck(masked, path, json_true());
     if (stat(request->state->path, &scope.state) < 0)
         return fail_errno("cannot look at %s", request->state->path);
-    if (live_compare(&scope, request->run->fd, part_name("listing", tree).text, tree, changes) < 0)
+    if (live_compare(&scope, request->run->fd, tree_file_name("listing", tree).text, tree,
+                     changes) < 0)
         return -1;
     CHANGES_FOREACH (change, changes)
         change->state = CHANGE_DROPPED;
@@ -144,12 +146,13 @@ static int collect_live(const struct capture_request *request, size_t tree, stru
 
 static int collect_overlay(const struct capture_request *request, struct capture *job, size_t tree)
 {
-    AUTO_FD int upper = open_folder(request->run->fd, part_name("upper", tree).text);
+    AUTO_FD int upper = open_folder(request->run->fd, tree_file_name("upper", tree).text);
 
     if (upper < 0)
         return fail_errno("cannot open what the box wrote");
-    return collect(tree, upper, job->lowers[tree], job->plan->is_whole ? job->plan->written_ns : 0,
-                   &job->set->content, job->changes);
+    return collect(tree, upper, job->lowers[tree],
+                   job->plan->is_real_copy ? job->plan->written_ns : 0, &job->set->content,
+                   job->changes);
 }
 
 static int collect_beside(const struct capture_request *request, struct capture *job)
@@ -192,7 +195,7 @@ static int collect_trees(const struct capture_request *request, struct capture *
 }
 
 /* Details: "masked" has the run's placeholders that do not look like one. */
-static void masked_mark(const struct plan *plan, struct changes *changes)
+static void mark_masked_files(const struct plan *plan, struct changes *changes)
 {
     STRV_FOREACH (path, &plan->kept_out)
         for (size_t tree = 0; tree < plan->tree_count; tree++) {
@@ -211,7 +214,7 @@ static void masked_mark(const struct plan *plan, struct changes *changes)
 static bool holds_anything(const struct changes *changes)
 {
     CHANGES_FOREACH (change, changes)
-        if (!change_is_void(change) || change_is_live(changes, change))
+        if (!change_is_noop(change) || change_is_live(changes, change))
             return true;
     return changes->unreadable;
 }
@@ -240,8 +243,8 @@ static int capture_confined(void *context)
     if (!holds_anything(&set.changes) && !set.lineage)
         return 0;
     ignored_mark(&set.content, &set.changes);
-    masked_mark(request->plan, &set.changes);
-    renames_pair(&set.changes);
+    mark_masked_files(request->plan, &set.changes);
+    find_renames(&set.changes);
     return changeset_write(&set);
 }
 

@@ -16,7 +16,7 @@ struct change *changes_add(struct changes *changes, size_t tree, const char *pat
     return append(changes, &(struct change){tree, xstrdup(path), .state = CHANGE_PENDING});
 }
 
-static int by_place(const void *left_item, const void *right_item)
+static int by_tree_and_path(const void *left_item, const void *right_item)
 {
     const struct change *left = left_item, *right = right_item;
 
@@ -28,7 +28,7 @@ static int by_place(const void *left_item, const void *right_item)
 void changes_sort(struct changes *changes)
 {
     if (changes->count)
-        qsort(changes->items, changes->count, sizeof *changes->items, by_place);
+        qsort(changes->items, changes->count, sizeof *changes->items, by_tree_and_path);
 }
 
 struct change *changes_find(const struct changes *changes, size_t tree, const char *path)
@@ -37,7 +37,7 @@ struct change *changes_find(const struct changes *changes, size_t tree, const ch
 
     if (!changes->count)
         return NULL;
-    return bsearch(&key, changes->items, changes->count, sizeof key, by_place);
+    return bsearch(&key, changes->items, changes->count, sizeof key, by_tree_and_path);
 }
 
 struct change *changes_find_git(const struct changes *changes, size_t checkout, const char *name)
@@ -92,7 +92,7 @@ size_t changes_add_checkout(struct changes *changes, const struct checkout *chec
     return changes->checkout_count;
 }
 
-void changes_copy_places(struct changes *changes, const struct changes *from)
+void changes_copy_layout(struct changes *changes, const struct changes *from)
 {
     STRV_FOREACH (tree, &from->trees)
         strv_add(&changes->trees, tree);
@@ -115,8 +115,8 @@ void changes_free(struct changes *changes)
     *changes = (struct changes){0};
 }
 
-bool changes_nest(const struct changes *changes, const struct change *outer,
-                  const struct change *inner)
+bool changes_is_beneath(const struct changes *changes, const struct change *outer,
+                        const struct change *inner)
 {
     return inner < changes_end(changes) && inner->tree == outer->tree &&
            path_within(inner->path, outer->path);
@@ -127,7 +127,7 @@ bool changes_tree_is_beside(const struct changes *changes, size_t tree)
     return text_is(changes->trees.items[tree], "/");
 }
 
-bool change_is_void(const struct change *change)
+bool change_is_noop(const struct change *change)
 {
     return !change->left_out && node_equal(&change->before, &change->after);
 }
@@ -184,8 +184,9 @@ static bool is_implied(const struct changes *changes, const struct change *folde
 {
     if (!change_is_folder(folder) || folder->before.kind == folder->after.kind)
         return false;
-    for (const struct change *inner = folder + 1; changes_nest(changes, folder, inner); inner++)
-        if (is_current(changes, inner) && !change_is_void(inner) &&
+    for (const struct change *inner = folder + 1; changes_is_beneath(changes, folder, inner);
+         inner++)
+        if (is_current(changes, inner) && !change_is_noop(inner) &&
             (inner->sensitive || !folder->sensitive))
             return true;
     return false;
@@ -196,10 +197,10 @@ bool change_is_listed(const struct changes *changes, const struct change *change
     if (!is_current(changes, change))
         return false;
     if (change->left_out || change->git == GIT_FOLDER)
-        return !change_is_void(change);
+        return !change_is_noop(change);
     if (change->tracking > TRACKING_STAGED && change_is_in_new_worktree(changes, change))
         return change->tracking == TRACKING_EDITED;
-    if (change_is_void(change) || (change->git == GIT_SUPPORT && !change->sensitive))
+    if (change_is_noop(change) || (change->git == GIT_SUPPORT && !change->sensitive))
         return change_is_live(changes, change);
     if (change->git == GIT_INDEX && !changes->is_live) /* one that only follows HEAD is implied */
         return change->sensitive || json_array_size(json_object_get(change->details, "staged"));
@@ -246,18 +247,18 @@ void change_set_detail(struct change *change, const char *key, json_t *value)
 /* Changes as JSON */
 
 static const char *const git_part_names[GIT_PART_COUNT] = {
-    [GIT_NONE] = "",           [GIT_OBJECT] = "object", [GIT_NOTE] = "note",
+    [GIT_NONE] = "",           [GIT_OBJECT] = "object", [GIT_BOOKKEEPING] = "note",
     [GIT_REF] = "ref",         [GIT_HEAD] = "head",     [GIT_INDEX] = "index",
     [GIT_STASH] = "stash",     [GIT_FOLDER] = "folder", [GIT_SUPPORT] = "support",
     [GIT_CONTROL] = "control", [GIT_OTHER] = "other",   [GIT_PROGRESS] = "progress",
 };
 
-static json_t *if_any(uint64_t number)
+static json_t *number_if_any(uint64_t number)
 {
     return number ? json_integer((json_int_t)number) : NULL;
 }
 
-static json_t *if_named(const char *bytes)
+static json_t *bytes_if_any(const char *bytes)
 {
     return bytes ? json_bytes(bytes) : NULL;
 }
@@ -274,21 +275,22 @@ static json_t *encode(const struct changes *changes, const struct change *change
 {
     return json_pack(
         "{so* so so* so* so* so* so* so* so* ss* so* so* so* so* so* sO*}", "tree",
-        if_any(change->tree), "path", json_bytes(change->path), "before",
+        number_if_any(change->tree), "path", json_bytes(change->path), "before",
         node_encode(&change->before), "after", node_encode(&change->after), "time_ns",
-        if_any((uint64_t)change->time_ns), "target", if_named(change->target), "partner",
+        number_if_any((uint64_t)change->time_ns), "target", bytes_if_any(change->target), "partner",
         change->partner ? json_integer(change->partner - changes->items) : NULL, "sensitive",
-        if_named(change->sensitive), "left_out", if_named(change->left_out), "git",
-        change->git ? git_part_names[change->git] : NULL, "git_offset", if_any(change->git_offset),
-        "tracking", if_any(change->tracking), "checkout", if_any(change->checkout), "ignored",
-        if_any(change->ignored), "database", if_any(change->database), "details", change->details);
+        bytes_if_any(change->sensitive), "left_out", bytes_if_any(change->left_out), "git",
+        change->git ? git_part_names[change->git] : NULL, "git_offset",
+        number_if_any(change->git_offset), "tracking", number_if_any(change->tracking), "checkout",
+        number_if_any(change->checkout), "ignored", number_if_any(change->ignored), "database",
+        number_if_any(change->database), "details", change->details);
 }
 
 static json_t *encode_checkout(const struct checkout *checkout)
 {
     return json_pack("{si so si si so* sb sb sb sO*}", "tree", (int)checkout->tree, "folder",
                      json_bytes(checkout->folder), "main", (int)checkout->main, "work_tree",
-                     (int)checkout->work_tree, "work", if_named(checkout->work), "sha256",
+                     (int)checkout->work_tree, "work", bytes_if_any(checkout->work), "sha256",
                      checkout->format.is_sha256, "reftable", checkout->format.is_reftable, "new",
                      checkout->is_new, "history", checkout->history);
 }

@@ -99,7 +99,7 @@ void changes_join(struct changes *changes, struct changes *more); /* empties `mo
 void changes_prune(struct changes *changes);                      /* takes out the dropped */
 
 size_t changes_add_checkout(struct changes *changes, const struct checkout *checkout); /* copies */
-void changes_copy_places(struct changes *changes,
+void changes_copy_layout(struct changes *changes,
                          const struct changes *from); /* trees, checkouts */
 
 struct change *changes_find(const struct changes *changes, size_t tree, const char *path);
@@ -109,8 +109,8 @@ struct change *changes_find_git(const struct changes *changes, size_t checkout, 
 void changes_free(struct changes *changes);
 
 /* Whether `inner`, which may be the end of the list, lies beneath `outer`. */
-bool changes_nest(const struct changes *changes, const struct change *outer,
-                  const struct change *inner);
+bool changes_is_beneath(const struct changes *changes, const struct change *outer,
+                        const struct change *inner);
 
 bool changes_tree_is_beside(const struct changes *changes, size_t tree);
 
@@ -124,7 +124,7 @@ static inline const char *change_git_name(const struct change *change)
     return change->path + change->git_offset;
 }
 
-bool change_is_void(const struct change *change);
+bool change_is_noop(const struct change *change);
 bool change_is_folder(const struct change *change); /* and never a file or link */
 bool change_is_live(const struct changes *changes, const struct change *change);
 

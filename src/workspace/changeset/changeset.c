@@ -103,7 +103,7 @@ int changeset_open(const struct run *run, struct changeset *set)
     return changeset_make(run->fd, CHANGESET_DIR, run->id, set) < 0 ? -1 : changeset_read(set);
 }
 
-int changeset_review(const struct run *run, struct changeset *set)
+int changeset_open_for_review(const struct run *run, struct changeset *set)
 {
     if (changeset_open(run, set) < 0 || lineage_read(run, set) < 0)
         return -1;
@@ -119,7 +119,8 @@ bool changeset_has_pending(const struct changeset *set)
     return false;
 }
 
-int changeset_settle(const struct state *state, const struct run *run, const struct changeset *set)
+int changeset_store_states(const struct state *state, const struct run *run,
+                           const struct changeset *set)
 {
     if (set->fd >= 0 && write_pending(set) < 0)
         return -1;
@@ -172,7 +173,7 @@ struct hash changeset_digest(const struct changeset *set)
     sha256_init(&digest);
     CHANGES_FOREACH (change, &set->changes)
         if (!change_is_beside(&set->changes, change)) /* those are known only at the end */
-            digest_add(&digest, change->path, &change->after, change->after.hash.hex);
+            index_digest_add(&digest, change->path, &change->after, change->after.hash.hex);
     return hash_finish(&digest);
 }
 

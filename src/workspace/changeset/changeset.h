@@ -48,14 +48,15 @@ int changeset_remove(const struct run *run);
 int changeset_open(const struct run *run, struct changeset *set);
 
 /* The same to show or apply: what has come over from the runs before it is no change any more. */
-int changeset_review(const struct run *run, struct changeset *set);
+int changeset_open_for_review(const struct run *run, struct changeset *set);
 
 /* Also counts what git ignores. */
 bool changeset_has_pending(const struct changeset *set);
 
 /* Stores the states. The run keeps its mark on the workspace store for as long as any is pending.
  */
-int changeset_settle(const struct state *state, const struct run *run, const struct changeset *set);
+int changeset_store_states(const struct state *state, const struct run *run,
+                           const struct changeset *set);
 
 /* Removes the content that only dropped changes need. `kept` are further lists that need some. */
 void changeset_drop_content(const struct changeset *set, const struct changes *kept, size_t count);

@@ -61,13 +61,15 @@ bool checkout_is_unseen(const struct capture *capture, size_t tree, const char *
     return pointer && (!place || changes_tree_is_beside(capture->changes, tree));
 }
 
-char *checkout_config(const struct capture *capture, size_t tree, const char *folder, bool is_boxs)
+char *checkout_config(const struct capture *capture, size_t tree, const char *folder,
+                      bool is_after_box)
 {
     AUTO_FREE char *path = path_join(folder, "config");
     const struct change *change = changes_find(capture->changes, tree, path);
 
     if (change)
-        return content_path(&capture->set->content, is_boxs ? &change->after : &change->before);
+        return content_path(&capture->set->content,
+                            is_after_box ? &change->after : &change->before);
     return path_join(capture->plan->trees[tree].lower ?: "/dev/null", path);
 }
 
@@ -106,7 +108,7 @@ static void find_work(const struct capture *capture, struct checkout *checkout)
 }
 
 /* Its files are shown only where they differ from its commit, so it must be a place of its own. */
-static bool is_sound_worktree(const struct capture *capture, const struct checkout *checkout)
+static bool is_valid_worktree(const struct capture *capture, const struct checkout *checkout)
 {
     AUTO_FREE char *common = line_at(capture, checkout->tree, checkout->folder, "commondir");
     const struct change *top =
@@ -147,7 +149,7 @@ static size_t add(struct capture *capture, size_t tree, const char *folder, bool
 
     AUTO_FREE char *work = checkout.work;
     if (is_new && !(is_new_folder(capture, tree, folder) &&
-                    (is_linked ? is_sound_worktree(capture, &checkout)
+                    (is_linked ? is_valid_worktree(capture, &checkout)
                                : !common && work &&
                                      (text_is(path_name(folder), ".git") || is_submodule(folder)))))
         return 0;

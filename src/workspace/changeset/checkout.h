@@ -18,4 +18,5 @@ bool checkout_is_unseen(const struct capture *capture, size_t tree, const char *
 
 /* The absolute path of a file that holds the repository's config, as the user or the box made it.
  */
-char *checkout_config(const struct capture *capture, size_t tree, const char *folder, bool is_boxs);
+char *checkout_config(const struct capture *capture, size_t tree, const char *folder,
+                      bool is_after_box);

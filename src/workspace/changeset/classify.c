@@ -43,7 +43,7 @@ static unsigned when_present(const struct capture *capture, size_t tree, const c
            (change->after.kind != KIND_NONE ? AFTER : 0);
 }
 
-static struct folder examine(struct capture *capture, size_t tree, const char *path)
+static struct folder examine_folder(struct capture *capture, size_t tree, const char *path)
 {
     unsigned head = when_present(capture, tree, path, "HEAD");
     unsigned body = head ? when_present(capture, tree, path, "objects") |
@@ -65,7 +65,7 @@ static struct folder examine(struct capture *capture, size_t tree, const char *p
     return (struct folder){checkout ? FOLDER_GIT : FOLDER_NEW_GIT, checkout};
 }
 
-static json_t *recall(const struct capture *capture, const char *key)
+static json_t *cached(const struct capture *capture, const char *key)
 {
     return json_object_get(capture->folders, key);
 }
@@ -74,15 +74,15 @@ static struct folder folder_at(struct capture *capture, size_t tree, const char 
 {
     AUTO_FREE char *key = xformat("git %zu %s", tree, path);
 
-    if (!recall(capture, key)) {
-        struct folder found = examine(capture, tree, path);
+    if (!cached(capture, key)) {
+        struct folder found = examine_folder(capture, tree, path);
 
         json_object_set_new_nocheck(
             capture->folders, key,
             json_integer((json_int_t)found.checkout * FOLDER_KINDS + found.kind));
     }
 
-    size_t known = (size_t)json_integer_value(recall(capture, key));
+    size_t known = (size_t)json_integer_value(cached(capture, key));
     return (struct folder){known % FOLDER_KINDS, known / FOLDER_KINDS};
 }
 
@@ -116,8 +116,8 @@ static size_t checkout_around(struct capture *capture, size_t tree, const char *
     AUTO_FREE char *key = xformat("work %zu %s", tree, path);
     size_t git_tree, number = 0;
 
-    if (capture->changes->is_live || recall(capture, key))
-        return (size_t)json_integer_value(recall(capture, key));
+    if (capture->changes->is_live || cached(capture, key))
+        return (size_t)json_integer_value(cached(capture, key));
 
     /* The outer one comes first in any case: a submodule's branch needs a commit there. */
     AUTO_FREE char *parent = path_parent(path);
@@ -190,8 +190,8 @@ static bool is_template(const struct capture *capture, const struct change *chan
 }
 
 /* Git can do without the config of a new repository, unless that gives its format or work tree. */
-static const char *judge_new_config(const struct capture *capture, struct change *change,
-                                    const char *reason)
+static const char *classify_new_config(const struct capture *capture, struct change *change,
+                                       const char *reason)
 {
     const struct checkout *checkout = changes_checkout(capture->changes, change->checkout);
     AUTO_FREE char *file = content_path(&capture->set->content, &change->after);
@@ -203,8 +203,8 @@ static const char *judge_new_config(const struct capture *capture, struct change
     return is_plain ? NULL : reason;
 }
 
-static const char *judge_in_new_folder(const struct capture *capture, struct change *change,
-                                       const char *reason)
+static const char *classify_in_new_folder(const struct capture *capture, struct change *change,
+                                          const char *reason)
 {
     bool is_linked = change_repository(capture->changes, change) != change->checkout;
     const char *name = change_git_name(change);
@@ -212,30 +212,30 @@ static const char *judge_in_new_folder(const struct capture *capture, struct cha
     if (!*name)
         change->git = GIT_FOLDER;
     else if (is_linked ? text_is(name, "commondir") : is_template(capture, change))
-        change->git = GIT_NOTE;
+        change->git = GIT_BOOKKEEPING;
     else if (is_linked && change->after.kind == KIND_FILE &&
              (text_is(name, "gitdir") || text_is(name, "locked")))
         change->git = GIT_SUPPORT;
     else
-        return !is_linked && text_is(name, "config") ? judge_new_config(capture, change, reason)
+        return !is_linked && text_is(name, "config") ? classify_new_config(capture, change, reason)
                                                      : reason;
     return NULL;
 }
 
 /* Such an object is named by its hash. The user may have come to need what the box pruned. */
-static void judge_lfs_object(struct change *change)
+static void classify_lfs_object(struct change *change)
 {
     const char *hash = change->after.hash.hex;
     AUTO_FREE char *proper = xformat("lfs/objects/%.2s/%.2s/%s", hash, hash + 2, hash);
 
     if (change->before.kind != KIND_NONE || change->after.kind != KIND_FILE)
-        change->git = GIT_NOTE;
+        change->git = GIT_BOOKKEEPING;
     else if (!change->left_out && !text_is(change_git_name(change), proper))
         change->left_out = xstrdup("it is not the object that its name says");
 }
 
 /* In a live tree nothing can be checked by git before it is in place. */
-static const char *doubt_live_data(const struct capture *capture, const struct change *change)
+static const char *live_data_reason(const struct capture *capture, const struct change *change)
 {
     AUTO_FREE char *folder = xstrndup(change->path, change->git_offset - !!change->git_offset);
 
@@ -248,7 +248,7 @@ static const char *doubt_live_data(const struct capture *capture, const struct c
     return NULL;
 }
 
-static const char *judge_in_git_folder(const struct capture *capture, struct change *change)
+static const char *classify_in_git_folder(const struct capture *capture, struct change *change)
 {
     const char *name = change_git_name(change);
     const char *reason = git_reason(name, change_is_folder(change));
@@ -260,16 +260,16 @@ static const char *judge_in_git_folder(const struct capture *capture, struct cha
         return "a link in a git folder";
     }
     if (is_live)
-        return reason ?: doubt_live_data(capture, change);
+        return reason ?: live_data_reason(capture, change);
     if (change->after.kind == KIND_LINK && change_is_git_value(change))
         change->left_out = change->left_out ?: xstrdup("it is a link");
     if (change->before.kind == KIND_NONE && change->after.kind == KIND_DIR &&
         (text_is(name, "hooks") || text_is(name, "info") || text_is(name, "branches")))
-        change->git = GIT_NOTE; /* it is made again for any file that lands in it */
+        change->git = GIT_BOOKKEEPING; /* it is made again for any file that lands in it */
     if (change->git == GIT_SUPPORT && !reason)
-        judge_lfs_object(change);
+        classify_lfs_object(change);
     if (changes_checkout(capture->changes, change->checkout)->is_new)
-        return judge_in_new_folder(capture, change, reason);
+        return classify_in_new_folder(capture, change, reason);
     return reason;
 }
 
@@ -283,7 +283,7 @@ void classify(struct capture *capture)
             classify_file(capture, change);
         else if (folder.kind == FOLDER_GIT)
             set_reason(change,
-                       judge_in_git_folder(capture, change)
+                       classify_in_git_folder(capture, change)
                            ?: plan_reason(capture->plan, change->tree, change->path, false));
         else if (folder.kind == FOLDER_PRUNED) /* it only looked dead from inside the box */
             change->state = CHANGE_DROPPED;

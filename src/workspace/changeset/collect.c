@@ -46,15 +46,15 @@ struct collect_side {
     bool is_mirrored, may_unlock, is_unlocked;
 };
 
-bool hollow_bytes_fit(const struct stat *status, uint64_t *budget)
+bool sparse_bytes_fit(const struct stat *status, uint64_t *budget)
 {
     uint64_t size = (uint64_t)status->st_size;
-    uint64_t solid = (uint64_t)status->st_blocks * S_BLKSIZE / (status->st_nlink ?: 1);
-    uint64_t hollow = size > solid ? size - solid : 0;
+    uint64_t allocated_size = (uint64_t)status->st_blocks * S_BLKSIZE / (status->st_nlink ?: 1);
+    uint64_t sparse = size > allocated_size ? size - allocated_size : 0;
 
-    if (hollow > *budget)
+    if (sparse > *budget)
         return false;
-    *budget -= hollow;
+    *budget -= sparse;
     return true;
 }
 
@@ -137,8 +137,8 @@ static struct change *add_change(struct collector *collector, const char *path,
     return change;
 }
 
-static int pass_unreadable(struct collector *collector, const char *path,
-                           const struct collect_side *before, const struct collect_side *after)
+static int handle_unreadable(struct collector *collector, const char *path,
+                             const struct collect_side *before, const struct collect_side *after)
 {
     const char *why = errno == EACCES ? "it cannot be read until the run ends"
                                       : "it changed while it was being read";
@@ -150,14 +150,14 @@ static int pass_unreadable(struct collector *collector, const char *path,
     return 0;
 }
 
-static const char *past_limits(struct collector *collector, const char *path, int depth,
-                               const struct collect_side *after)
+static const char *why_past_limits(struct collector *collector, const char *path, int depth,
+                                   const struct collect_side *after)
 {
     if (after->node.kind == KIND_NONE)
         return NULL;
     if (depth > TREE_DEPTH_MAX || strlen(path) > TREE_PATH_MAX)
         return "its path is too long";
-    if (after->node.kind == KIND_FILE && !hollow_bytes_fit(&after->status, &collector->budget))
+    if (after->node.kind == KIND_FILE && !sparse_bytes_fit(&after->status, &collector->budget))
         return "it is mostly holes or hard links";
     return NULL;
 }
@@ -197,7 +197,7 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
     AUTO_FD int base = -1;
 
     if (side_stat(&before) < 0 || side_stat(&after) < 0)
-        return pass_unreadable(collector, path, &before, &after);
+        return handle_unreadable(collector, path, &before, &after);
 
     bool is_old = is_as_copied(collector, above, &after);
     if (is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
@@ -205,14 +205,14 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
         file_time_of(&before.status) == file_time_of(&after.status))
         return 0;
 
-    const char *limit = past_limits(collector, path, above->depth + 1, &after);
+    const char *limit = why_past_limits(collector, path, above->depth + 1, &after);
     if (limit) {
         add_change(collector, path, &before, &after)->left_out = xstrdup(limit);
         return 0;
     }
     if (side_read(&before) < 0 || side_read(&after) < 0 ||
         open_base(above->lower, &before, &base) < 0)
-        return pass_unreadable(collector, path, &before, &after);
+        return handle_unreadable(collector, path, &before, &after);
     if (!node_equal(&before.node, &after.node)) {
         if (side_keep(&before, path, collector->content) < 0 ||
             side_keep(&after, path, collector->content) < 0)
@@ -251,7 +251,7 @@ static int collect_folder(struct collector *collector, const struct layer_pair *
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
             const struct content *content, struct changes *changes)
 {
-    struct collector collector = {tree, content, changes, HOLLOW_BYTES_MAX, copied_ns};
+    struct collector collector = {tree, content, changes, SPARSE_BYTES_MAX, copied_ns};
 
     return collect_folder(&collector, &(struct layer_pair){upper, lower, copied_ns > 0, "", 0});
 }

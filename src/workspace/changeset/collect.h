@@ -19,5 +19,5 @@ int collect_unchanged(size_t tree, struct lower lower, const char *path,
  * Holes, and further links to one file, cost a box no disk and would cost motte hours to hash.
  * Takes the part of a file that is of this kind out of `budget`, or says that it does not fit.
  */
-#define HOLLOW_BYTES_MAX (4ULL << 30)
-bool hollow_bytes_fit(const struct stat *status, uint64_t *budget);
+#define SPARSE_BYTES_MAX (4ULL << 30)
+bool sparse_bytes_fit(const struct stat *status, uint64_t *budget);

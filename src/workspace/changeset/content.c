@@ -10,14 +10,14 @@
 
 #include <string.h>
 
-static const char draft[] = "draft";
+static const char temporary_name[] = "draft";
 
 /* The state folder keeps others out. These modes let in a box's user that holds the descriptor. */
 enum { STORE_MODE = 0755, FILE_MODE = 0444 };
 
 enum { VALUE_MODE = 0644, VALUE_MAX = 1 << 16, LISTING_MAX = 1 << 30 };
 
-enum { SPARE_FLOORS = 2 }; /* a copy that is not a must leaves this many times the floor free */
+enum { FREE_MARGINS = 2 }; /* a copy that is not a must leaves this many times the floor free */
 
 int content_open(int dir, struct content *content)
 {
@@ -37,25 +37,27 @@ void content_close(struct content *content)
     free(take(&content->path));
 }
 
-static int begin_draft(const struct content *content)
+static int open_temporary(const struct content *content)
 {
-    if (remove_tree(content->fd, draft) < 0)
+    if (remove_tree(content->fd, temporary_name) < 0)
         return -1;
-    return open_beneath(content->fd, draft, O_RDWR | O_CREAT | O_EXCL, FILE_MODE);
+    return open_beneath(content->fd, temporary_name, O_RDWR | O_CREAT | O_EXCL, FILE_MODE);
 }
 
-static int finish_draft(const struct content *content, int fd, const struct hash *hash)
+static int commit_temporary(const struct content *content, int fd, const struct hash *hash)
 {
-    return fchmod(fd, FILE_MODE) < 0 ? -1 : renameat(content->fd, draft, content->fd, hash->hex);
+    return fchmod(fd, FILE_MODE) < 0
+               ? -1
+               : renameat(content->fd, temporary_name, content->fd, hash->hex);
 }
 
 int content_keep_copy(const struct content *content, int fd, struct node *node)
 {
-    AUTO_FD int copy = begin_draft(content);
+    AUTO_FD int copy = open_temporary(content);
 
     if (copy < 0 || content_copy(fd, copy, node) < 0)
         return -1;
-    return finish_draft(content, copy, &node->hash);
+    return commit_temporary(content, copy, &node->hash);
 }
 
 int content_keep_file(const struct content *content, int dir, const char *name, int fd,
@@ -75,8 +77,8 @@ int content_keep_mirrored(const struct content *content, int dir, const char *na
 
     if (content_has(content, node))
         return 0;
-    if (!is_object_name(name) && disk.free.bytes >= node->size + SPARE_FLOORS * disk.floor.bytes &&
-        disk.free.inodes >= SPARE_FLOORS * disk.floor.inodes)
+    if (!is_object_name(name) && disk.free.bytes >= node->size + FREE_MARGINS * disk.floor.bytes &&
+        disk.free.inodes >= FREE_MARGINS * disk.floor.inodes)
         return content_keep_copy(content, fd, node);
     return content_keep_file(content, dir, name, fd, node);
 }
@@ -89,8 +91,9 @@ int content_keep_bytes(const struct content *content, const char *bytes, size_t 
     if (content_has(content, node))
         return 0;
 
-    AUTO_FD int fd = begin_draft(content);
-    return fd < 0 || write_all(fd, bytes, length) < 0 ? -1 : finish_draft(content, fd, &node->hash);
+    AUTO_FD int fd = open_temporary(content);
+    return fd < 0 || write_all(fd, bytes, length) < 0 ? -1
+                                                      : commit_temporary(content, fd, &node->hash);
 }
 
 bool content_has(const struct content *content, const struct node *node)

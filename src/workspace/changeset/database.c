@@ -83,7 +83,7 @@ int databases_mark(struct capture *capture)
 
     CHANGES_FOREACH (change, capture->changes) {
         if (!change_is_pending(change) || change->git != GIT_NONE || change->database ||
-            change_is_folder(change) || change_is_void(change))
+            change_is_folder(change) || change_is_noop(change))
             continue;
         change->database = find_database(capture, change);
         if (change->database && mark_files(capture, change, &added) < 0)

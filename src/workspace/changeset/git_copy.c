@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 #include "workspace/mirror/scan.h"
 
-struct copying {
+struct git_copy_job {
     const struct git_copy *copy;
     int target;
 };
@@ -29,7 +29,7 @@ static bool holds_objects(const char *name)
                   : loose && glob_matches("[0-9a-f][0-9a-f]", loose);
 }
 
-static int open_place(int target, const char *name)
+static int open_target_folder(int target, const char *name)
 {
     AUTO_FREE char *parent = path_parent(name);
     AUTO_FD int dir = make_beneath(target, parent, ACCESSPERMS);
@@ -37,9 +37,9 @@ static int open_place(int target, const char *name)
     return dir < 0 || remove_tree(dir, path_name(name)) < 0 ? -1 : take_fd(&dir);
 }
 
-static int put(int target, const char *name, int source, struct node node)
+static int copy_file(int target, const char *name, int source, struct node node)
 {
-    AUTO_FD int dir = source < 0 ? -1 : open_place(target, name);
+    AUTO_FD int dir = source < 0 ? -1 : open_target_folder(target, name);
     AUTO_FD int fd =
         dir < 0 ? -1 : open_beneath(dir, path_name(name), O_RDWR | O_CREAT | O_EXCL, DEFFILEMODE);
 
@@ -48,7 +48,7 @@ static int put(int target, const char *name, int source, struct node node)
 
 static int copy_unchanged(void *context, const struct scan_entry *entry)
 {
-    const struct copying *job = context;
+    const struct git_copy_job *job = context;
     const struct git_copy *copy = job->copy;
     struct stat status;
 
@@ -62,10 +62,10 @@ static int copy_unchanged(void *context, const struct scan_entry *entry)
         return 0;
 
     AUTO_FD int source = open_regular(entry->dir, entry->name, &status);
-    return put(job->target, entry->path, source, node_of(&entry->status));
+    return copy_file(job->target, entry->path, source, node_of(&entry->status));
 }
 
-static int copy_changed(const struct copying *job, const struct change *change)
+static int copy_changed(const struct git_copy_job *job, const struct change *change)
 {
     const struct content *content = &job->copy->set->content;
     const struct node *node = job->copy->side == COPY_AFTER ? &change->after : &change->before;
@@ -76,12 +76,12 @@ static int copy_changed(const struct copying *job, const struct change *change)
     if (holds_value(name)) {
         AUTO_FD int source = content_open_file(content, node);
 
-        return put(job->target, name, source, *node);
+        return copy_file(job->target, name, source, *node);
     }
     if (job->copy->side != COPY_AFTER || !holds_objects(name))
         return 0;
 
-    AUTO_FD int dir = open_place(job->target, name);
+    AUTO_FD int dir = open_target_folder(job->target, name);
     if (dir < 0 || linkat(content->fd, node->hash.hex, dir, path_name(name), 0) < 0)
         return fail_errno("cannot copy %s", name);
     return 0;
@@ -93,7 +93,7 @@ int git_copy_make(const struct git_copy *copy)
     const struct checkout *checkout = changes_checkout(&set->changes, copy->checkout);
     const char *inside = path_within(copy->target, set->path);
     AUTO_FREE char *source = copy->lower ? path_join(copy->lower, checkout->folder) : NULL;
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
 
     if ((checkout->main == copy->checkout
              ? git_folder_make_own(set->fd, inside, checkout->format)
@@ -101,9 +101,10 @@ int git_copy_make(const struct git_copy *copy)
         return fail_errno("cannot make %s", copy->target);
 
     AUTO_FD int target = open_folder(set->fd, inside);
-    struct copying job = {copy, target};
+    struct git_copy_job job = {copy, target};
     if (source && access(source, F_OK) == 0 &&
-        scan(&(struct scope){source}, &(struct visitor){copy_unchanged, NULL, &job}, &survey) < 0)
+        scan_tree(&(struct scan_scope){source}, &(struct scan_visitor){copy_unchanged, NULL, &job},
+                  &scanned) < 0)
         return -1;
     CHANGES_FOREACH (change, &set->changes)
         if (copy->side && change->checkout == copy->checkout && change->git != GIT_NONE &&

@@ -8,7 +8,7 @@
 #include "workspace/git/program.h"
 
 /* A work tree of the user's, and the changes that its rules judge. */
-struct judging {
+struct ignore_check {
     struct changes *changes;
     size_t checkout; /* whose changes those are */
     char *rules;     /* the absolute path of the work tree */
@@ -17,7 +17,7 @@ struct judging {
 };
 
 /* Git refuses a path beyond a link, and does not know what another repository tracks. */
-static bool git_can_judge(const struct judging *job, const char *folder)
+static bool git_can_check(const struct ignore_check *job, const char *folder)
 {
     AUTO_FD int root = open_folder(-1, job->rules);
     AUTO_FREE char *dot_git = path_join(folder, ".git");
@@ -27,7 +27,8 @@ static bool git_can_judge(const struct judging *job, const char *folder)
 }
 
 /* Adds the folders above a change and then its own path. A git folder goes as the one above it. */
-static void list_parts(const struct judging *job, const struct change *change, struct strv *parts)
+static void list_parts(const struct ignore_check *job, const struct change *change,
+                       struct strv *parts)
 {
     const char *path = change->path + job->skipped;
 
@@ -47,7 +48,7 @@ static void list_parts(const struct judging *job, const struct change *change, s
     }
 }
 
-static bool is_judged(const struct judging *job, const struct change *change)
+static bool is_covered(const struct ignore_check *job, const struct change *change)
 {
     const struct checkout *checkout =
         change->checkout ? changes_checkout(job->changes, change->checkout) : NULL;
@@ -61,14 +62,15 @@ static bool is_judged(const struct judging *job, const struct change *change)
 }
 
 /* "./" keeps a name that starts with a colon from being read as a pathspec. */
-static void ask_about(const struct judging *job, const struct change *change, struct strv *paths)
+static void add_paths_to_check(const struct ignore_check *job, const struct change *change,
+                               struct strv *paths)
 {
     AUTO_STRV struct strv parts = {0};
 
     list_parts(job, change, &parts);
     STRV_FOREACH (part, &parts) {
         if (!json_object_get(job->asked, part)) {
-            bool can = part[strlen(part) - 1] != '/' || git_can_judge(job, part);
+            bool can = part[strlen(part) - 1] != '/' || git_can_check(job, part);
 
             json_object_set_new_nocheck(job->asked, part, json_boolean(can));
             if (can)
@@ -99,7 +101,7 @@ static json_t *ask_git(const char *rules, const struct strv *paths)
     return ignored;
 }
 
-static void mark(const struct judging *job, const json_t *ignored, struct change *change)
+static void mark(const struct ignore_check *job, const json_t *ignored, struct change *change)
 {
     AUTO_STRV struct strv parts = {0};
 
@@ -113,7 +115,7 @@ static void mark(const struct judging *job, const json_t *ignored, struct change
 }
 
 /* A new worktree is judged as if it were the one from which it was made. */
-static void judge(struct changes *changes, size_t number)
+static void check_work_tree(struct changes *changes, size_t number)
 {
     const struct checkout *own = number ? changes_checkout(changes, number) : NULL;
     const struct checkout *old = own && own->is_new ? changes_checkout(changes, own->main) : own;
@@ -122,17 +124,17 @@ static void judge(struct changes *changes, size_t number)
                                 : xstrdup(changes->trees.items[0]);
     AUTO_FREE char *top = git_top(rules);
     json_auto_t *asked = allocated(json_object());
-    struct judging job = {changes, number, rules,
-                          own && own->work && *own->work ? strlen(own->work) + 1 : 0, asked};
+    struct ignore_check job = {changes, number, rules,
+                               own && own->work && *own->work ? strlen(own->work) + 1 : 0, asked};
     AUTO_STRV struct strv paths = {0};
 
     CHANGES_FOREACH (change, changes)
-        if (top && is_judged(&job, change))
-            ask_about(&job, change, &paths);
+        if (top && is_covered(&job, change))
+            add_paths_to_check(&job, change, &paths);
 
     json_auto_t *ignored = ask_git(rules, &paths);
     CHANGES_FOREACH (change, changes)
-        if (json_object_size(ignored) && is_judged(&job, change))
+        if (json_object_size(ignored) && is_covered(&job, change))
             mark(&job, ignored, change);
 }
 
@@ -151,9 +153,10 @@ static void mark_folder(const struct changes *changes, struct change *folder)
 {
     bool any = false, all = true;
 
-    for (const struct change *inner = folder + 1; changes_nest(changes, folder, inner); inner++) {
-        any |= inner->ignored && !change_is_void(inner);
-        all &= inner->ignored || change_is_void(inner);
+    for (const struct change *inner = folder + 1; changes_is_beneath(changes, folder, inner);
+         inner++) {
+        any |= inner->ignored && !change_is_noop(inner);
+        all &= inner->ignored || change_is_noop(inner);
     }
     if (any && (all || folder->after.kind == KIND_NONE))
         folder->ignored = strlen(folder->path);
@@ -180,7 +183,7 @@ static void mark_self_ignoring(const struct content *content, const struct chang
 
     if (!ignores_all(content, changes_find(changes, folder->tree, path)))
         return;
-    for (struct change *inner = folder + 1; changes_nest(changes, folder, inner); inner++)
+    for (struct change *inner = folder + 1; changes_is_beneath(changes, folder, inner); inner++)
         if (!inner->ignored && !inner->tracking && inner->checkout == folder->checkout &&
             inner->git == GIT_NONE)
             inner->ignored = strlen(folder->path);
@@ -190,7 +193,7 @@ void ignored_mark(const struct content *content, struct changes *changes)
 {
     for (size_t number = 0; !rules_are_suspect(changes) && number <= changes->checkout_count;
          number++)
-        judge(changes, number);
+        check_work_tree(changes, number);
     CHANGES_FOREACH (change, changes)
         if (!changes->is_live && change->checkout && change->git == GIT_NONE && !change->ignored &&
             !change->before.kind && change->after.kind == KIND_DIR)

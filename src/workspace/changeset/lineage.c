@@ -56,7 +56,7 @@ int lineage_write(const struct run *run, const struct changeset *from, const str
     if (changeset_make(run->fd, CHANGESET_DIR, run->id, &set) < 0)
         return -1;
     CHANGES_FOREACH (step, steps) {
-        if (change_is_void(step))
+        if (change_is_noop(step))
             continue;
 
         AUTO_FREE char *key = key_of(step);

@@ -71,11 +71,12 @@ static int link_entry(void *context, const struct scan_entry *entry)
 int object_store_keep_base(const struct object_store *store, const char *objects)
 {
     AUTO_FD int base = open_folder(-1, store->base), source = open_folder(-1, objects);
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
 
     if (source < 0) /* a new repository has none */
         return 0;
-    return scan(&(struct scope){objects}, &(struct visitor){link_entry, NULL, &base}, &survey);
+    return scan_tree(&(struct scan_scope){objects}, &(struct scan_visitor){link_entry, NULL, &base},
+                     &scanned);
 }
 
 int object_store_remove(const struct changeset *set, size_t repository)

@@ -10,7 +10,7 @@
 
 static const char previews[] = "glimpses";
 
-void previews_sweep(int run_dir)
+void previews_remove_stale(int run_dir)
 {
     AUTO_FD int fd = open_folder(run_dir, previews);
 
@@ -65,5 +65,5 @@ void preview_close(struct preview *preview)
     if (preview->folder < 0)
         return;
     fd_close(&preview->folder);
-    previews_sweep(preview->run->fd);
+    previews_remove_stale(preview->run->fd);
 }

@@ -25,4 +25,4 @@ int preview_take(const struct state *state, const struct run *run, struct previe
 void preview_close(struct preview *preview);
 
 /* Removes what killed takers left, unless another is at work. */
-void previews_sweep(int run_dir);
+void previews_remove_stale(int run_dir);

@@ -252,7 +252,7 @@ static int add_stash(struct repository *repository)
 }
 
 /* The files of a merge or a rebase name commits, which no ref need reach. */
-static int want_named_commits(struct repository *repository, const struct git *boxs)
+static int want_named_commits(struct repository *repository, const struct git *box_git)
 {
     const struct changeset *set = repository->capture->set;
     AUTO_STRV struct strv words = {0}, names = {0}, found = {0};
@@ -268,7 +268,7 @@ static int want_named_commits(struct repository *repository, const struct git *b
     STRV_FOREACH (word, &words)
         if (strlen(word) >= ABBREVIATION_MIN && !word[strspn(word, "0123456789abcdef")])
             strv_take(&names, xformat("%s^{commit}", word));
-    if (git_resolve(boxs, &names, &found) < 0)
+    if (git_resolve(box_git, &names, &found) < 0)
         return -1;
     STRV_FOREACH (answer, &found)
         if (*answer)
@@ -296,10 +296,10 @@ static int fetch(struct repository *repository, const struct strv *blobs)
     AUTO_FREE char *copy = copy_path(repository, repository->members, AFTER);
     AUTO_FREE char *shallow = path_join(copy, "shallow");
     AUTO_FREE char *kept = path_join(repository->store.folder, "shallow");
-    struct git boxs = reader_of(repository, copy);
+    struct git box_git = reader_of(repository, copy);
     AUTO_STRV struct strv range = {0};
 
-    if (want_named_commits(repository, &boxs) < 0)
+    if (want_named_commits(repository, &box_git) < 0)
         return -1;
     if (link(shallow, kept) < 0 && errno != ENOENT)
         return fail_errno("cannot keep %s", shallow);
@@ -309,7 +309,7 @@ static int fetch(struct repository *repository, const struct strv *blobs)
         git_ref_ids(repository->members->refs[AFTER], "", &range);
     } else
         git_range(&repository->wanted, &repository->known, &range);
-    if (git_transfer(&boxs, &repository->store.git, &range, true) < 0)
+    if (git_transfer(&box_git, &repository->store.git, &range, true) < 0)
         return -1;
     return check_blobs(&repository->store.git, blobs);
 }
@@ -328,7 +328,7 @@ static int check_raw(const struct repository *repository)
         return fail("the box changed the format of the repository");
     }
     CHANGES_FOREACH (change, capture->changes)
-        if (change->left_out && change->git != GIT_NOTE && change_is_git_data(change) &&
+        if (change->left_out && change->git != GIT_BOOKKEEPING && change_is_git_data(change) &&
             change_repository(capture->changes, change) == main->main)
             return fail("%s: %s", change_git_name(change), change->left_out);
     return 0;
@@ -336,14 +336,14 @@ static int check_raw(const struct repository *repository)
 
 /* The new commits. They are read from the object store, so git has already checked them. */
 
-struct reading {
+struct history_reader {
     struct repository *repository;
     json_t *history;
     json_t *reasons;      /* by the id of a tip: why it is sensitive */
     struct strv patterns; /* of the sensitive paths, as lines of gitattributes */
 };
 
-static void add_row(const struct reading *job, const char *list, json_t *row)
+static void add_row(const struct history_reader *job, const char *list, json_t *row)
 {
     json_array_append_new(json_object_get(job->history, list), row);
 }
@@ -376,8 +376,8 @@ static char *as_text_pattern(const char *path)
     return pattern;
 }
 
-static void judge_path(struct reading *job, const char *commit, const char *tip, const char *modes,
-                       const char *path)
+static void check_path(struct history_reader *job, const char *commit, const char *tip,
+                       const char *modes, const char *path)
 {
     bool is_link = text_after(modes, ":120000") || strstr(modes, " 120000 ");
     const char *reason = reason_for(job->repository, path, is_link);
@@ -392,7 +392,7 @@ static void judge_path(struct reading *job, const char *commit, const char *tip,
 }
 
 /* Each commit is a record "ID TIP PARENTS\tSUBJECT", and then two for each path that it changes. */
-static int read_commits(struct reading *job)
+static int read_commits(struct history_reader *job)
 {
     struct repository *repository = job->repository;
     AUTO_STRV struct strv range = {0}, records = {0};
@@ -412,7 +412,7 @@ static int read_commits(struct reading *job)
         char *record = records.items[i] + (*records.items[i] == '\n');
 
         if (*record == ':' && ++i < records.count) {
-            judge_path(job, commit, tip, record, records.items[i]);
+            check_path(job, commit, tip, record, records.items[i]);
             continue;
         }
 
@@ -426,7 +426,7 @@ static int read_commits(struct reading *job)
     return 0;
 }
 
-static int write_attributes(const struct reading *job)
+static int write_attributes(const struct history_reader *job)
 {
     AUTO_FREE char *text = strv_join(&job->patterns, "");
     AUTO_FD int store = open_folder(-1, job->repository->store.folder);
@@ -443,7 +443,8 @@ static void set_reason(struct change *change, const json_t *reason)
 }
 
 /* `answers` are what its new value is, and the commit that this leads to. */
-static int judge_ref(struct reading *job, struct change *change, const char *id, char **answers)
+static int check_ref(struct history_reader *job, struct change *change, const char *id,
+                     char **answers)
 {
     const char *name = change_git_name(change);
     json_auto_t *unseen = json_string("it names no commit");
@@ -464,10 +465,10 @@ static char *new_id(const struct content *content, const struct change *change)
                                 ? content_value(content, &change->after)
                                 : NULL;
 
-    return value && git_is_id(value) && !change_is_void(change) ? take(&value) : NULL;
+    return value && git_is_id(value) && !change_is_noop(change) ? take(&value) : NULL;
 }
 
-static int judge_refs(struct reading *job)
+static int check_refs(struct history_reader *job)
 {
     const struct repository *repository = job->repository;
     const struct content *content = &repository->capture->set->content;
@@ -487,20 +488,20 @@ static int judge_refs(struct reading *job)
     CHANGES_FOREACH (change, &repository->values) {
         AUTO_FREE char *id = new_id(content, change);
 
-        if (id && judge_ref(job, change, id, answers.items + 2 * next++) < 0)
+        if (id && check_ref(job, change, id, answers.items + 2 * next++) < 0)
             return -1;
     }
     return 0;
 }
 
 /* What no ref brings comes with the stash, or with a merge that is under way. */
-static void judge_rest(const struct reading *job)
+static void mark_remaining_sensitive(const struct history_reader *job)
 {
     const struct changes *raw = job->repository->capture->changes;
     const json_t *reason = json_object_iter_value(json_object_iter(job->reasons));
 
     CHANGES_FOREACH (change, &job->repository->values)
-        if (change->git == GIT_STASH && !change_is_void(change))
+        if (change->git == GIT_STASH && !change_is_noop(change))
             set_reason(change, reason);
     CHANGES_FOREACH (change, raw)
         if (change->git == GIT_PROGRESS &&
@@ -508,7 +509,7 @@ static void judge_rest(const struct reading *job)
             set_reason(change, reason);
 }
 
-static int read_orphans(const struct reading *job)
+static int read_orphans(const struct history_reader *job)
 {
     const struct repository *repository = job->repository;
     AUTO_STRV struct strv left = {0}, tips = {0}, range = {0}, lines = {0};
@@ -519,7 +520,7 @@ static int read_orphans(const struct reading *job)
         const char *name = change_git_name(change);
         AUTO_FREE char *id = content_value(&repository->capture->set->content, &change->before);
 
-        if (id && git_is_id(id) && !change_is_void(change) &&
+        if (id && git_is_id(id) && !change_is_noop(change) &&
             (change->git == GIT_HEAD || text_after(name, "refs/heads/") ||
              text_after(name, "refs/tags/")))
             strv_add(&left, id);
@@ -554,16 +555,16 @@ static int history_read(struct repository *repository)
     json_auto_t *history = json_pack("{s[] s[] s[] so s[]}", "commits", "sensitive", "tags",
                                      "named", json_bytes_list(repository->named.items), "orphans");
     json_auto_t *reasons = json_object();
-    struct reading job = {repository, history, reasons};
+    struct history_reader job = {repository, history, reasons};
 
     repository->first_parents = allocated(json_object());
 
-    bool failed = read_commits(&job) < 0 || write_attributes(&job) < 0 || judge_refs(&job) < 0 ||
+    bool failed = read_commits(&job) < 0 || write_attributes(&job) < 0 || check_refs(&job) < 0 ||
                   read_orphans(&job) < 0;
     strv_free(&job.patterns);
     if (failed)
         return -1;
-    judge_rest(&job);
+    mark_remaining_sensitive(&job);
     changes_checkout(repository->capture->changes, repository->members->number)->history =
         json_incref(history);
     return 0;
@@ -571,7 +572,7 @@ static int history_read(struct repository *repository)
 
 /* What the box's git has staged or committed of each file */
 
-struct marking {
+struct tracking_job {
     struct capture *capture;
     const struct member *member;
     struct checkout checkout;
@@ -579,15 +580,16 @@ struct marking {
     bool is_shown;         /* the new commits lead from the old HEAD to the new */
 };
 
-static enum blob_match match(const struct marking *job, const char *entry, const struct node *node)
+static enum blob_match match(const struct tracking_job *job, const char *entry,
+                             const struct node *node)
 {
     AUTO_FD int fd =
         node_has_content(node) ? content_open_file(&job->capture->set->content, node) : -1;
 
-    return tracking_match(entry, node, fd);
+    return entry_match_file(entry, node, fd);
 }
 
-static struct change *change_at(const struct marking *job, const char *path)
+static struct change *change_at(const struct tracking_job *job, const char *path)
 {
     AUTO_FREE char *whole = job->checkout.work ? path_join(job->checkout.work, path) : NULL;
     struct change *change =
@@ -597,7 +599,7 @@ static struct change *change_at(const struct marking *job, const char *path)
 }
 
 /* The user may undo on the host what the box only committed, so those files are kept too. */
-static int add_unchanged(const struct marking *job, const struct strv *paths)
+static int add_unchanged(const struct tracking_job *job, const struct strv *paths)
 {
     struct capture *capture = job->capture;
     size_t tree = job->checkout.work_tree;
@@ -619,7 +621,7 @@ static int add_unchanged(const struct marking *job, const struct strv *paths)
 }
 
 /* In a new worktree, the detail "blob" is what an edited file is shown against. */
-static void mark_committed(const struct marking *job, const char *path, struct change *change)
+static void mark_committed(const struct tracking_job *job, const char *path, struct change *change)
 {
     const char *entry = listing_entry(job->commit[AFTER], path);
     enum blob_match now = match(job, entry, &change->after);
@@ -642,7 +644,7 @@ static void mark_committed(const struct marking *job, const char *path, struct c
 }
 
 /* The blobs of an entry that the reader has seen neither in a commit nor in the file. */
-static json_t *list_unseen(const struct marking *job, const char *path, const char *entry)
+static json_t *list_unseen(const struct tracking_job *job, const char *path, const char *entry)
 {
     const struct change *file = change_at(job, path);
     AUTO_STRV struct strv blobs = {0}, seen = {0};
@@ -651,7 +653,7 @@ static json_t *list_unseen(const struct marking *job, const char *path, const ch
     entry_blobs(entry, &blobs);
     for (int side = BEFORE; side < SIDES; side++)
         entry_blobs(listing_entry(job->commit[side], path), &seen);
-    if (file && !change_is_void(file) && match(job, entry, &file->after) != BLOB_DIFFERS)
+    if (file && !change_is_noop(file) && match(job, entry, &file->after) != BLOB_DIFFERS)
         return unseen;
     STRV_FOREACH (blob, &blobs)
         if (!strv_has(&seen, blob))
@@ -660,7 +662,7 @@ static json_t *list_unseen(const struct marking *job, const char *path, const ch
 }
 
 /* NULL if the entry only followed HEAD. */
-static const char *name_staging(const struct marking *job, const char *path)
+static const char *name_staging(const struct tracking_job *job, const char *path)
 {
     const char *entry = listing_entry(job->member->index[AFTER], path);
     const char *committed = listing_entry(job->commit[AFTER], path);
@@ -675,7 +677,7 @@ static const char *name_staging(const struct marking *job, const char *path)
 }
 
 /* The index's detail "staged" has a row for each: [HOW, PATH, ENTRY IN HEAD, UNSEEN BLOBS]. */
-static void describe_staged(const struct marking *job, const struct strv *paths,
+static void describe_staged(const struct tracking_job *job, const struct strv *paths,
                             struct change *index)
 {
     json_t *rows = json_array();
@@ -698,7 +700,7 @@ static void describe_staged(const struct marking *job, const struct strv *paths,
 }
 
 /* Their folders are only as sensitive as the files in them. */
-static void clear_checked_out_folders(const struct marking *job)
+static void clear_checked_out_folders(const struct tracking_job *job)
 {
     const struct changes *changes = job->capture->changes;
 
@@ -708,7 +710,7 @@ static void clear_checked_out_folders(const struct marking *job)
             free(take(&change->sensitive));
 }
 
-static int mark_files(const struct marking *job, const struct strv *staged)
+static int mark_files(const struct tracking_job *job, const struct strv *staged)
 {
     AUTO_STRV struct strv committed = {0};
 
@@ -726,7 +728,8 @@ static int mark_files(const struct marking *job, const struct strv *staged)
     return 0;
 }
 
-static bool leads_back(const json_t *first_parents, const char *commit, const char *start)
+static bool is_first_parent_ancestor(const json_t *first_parents, const char *commit,
+                                     const char *start)
 {
     while (commit && json_object_get(first_parents, commit))
         commit = json_word(first_parents, commit);
@@ -748,11 +751,11 @@ static int tracking_mark(struct repository *repository, const struct member *mem
         listing_of_commit(&repository->store.git, end, &after) < 0)
         return -1;
 
-    struct marking job = {repository->capture,
-                          member,
-                          *changes_checkout(repository->capture->changes, member->number),
-                          {before, after},
-                          leads_back(repository->first_parents, end, start)};
+    struct tracking_job job = {repository->capture,
+                               member,
+                               *changes_checkout(repository->capture->changes, member->number),
+                               {before, after},
+                               is_first_parent_ancestor(repository->first_parents, end, start)};
     AUTO_FREE char *index = path_join(job.checkout.folder, "index");
     if (job.checkout.work && mark_files(&job, &staged) < 0)
         return -1;
@@ -765,7 +768,7 @@ static int tracking_mark(struct repository *repository, const struct member *mem
 static bool changes_any_value(const struct repository *repository)
 {
     CHANGES_FOREACH (change, &repository->values)
-        if (!change_is_void(change))
+        if (!change_is_noop(change))
             return true;
     return repository->wanted.count;
 }
@@ -834,7 +837,7 @@ static bool is_raw(const struct change *change)
 static bool is_touched(const struct changes *changes, size_t number)
 {
     CHANGES_FOREACH (change, changes)
-        if (change_is_git_data(change) && change->git != GIT_NOTE &&
+        if (change_is_git_data(change) && change->git != GIT_BOOKKEEPING &&
             change_repository(changes, change) == number)
             return true;
     return false;
@@ -870,7 +873,7 @@ static void capture_one(struct capture *capture, size_t number, struct changes *
 }
 
 /* A disk that is full says nothing about the box's repository, so the capture is tried again. */
-static int check_room(const struct changes *values)
+static int check_disk_full(const struct changes *values)
 {
     CHANGES_FOREACH (change, values)
         if (change->left_out && (strstr(change->left_out, strerror(ENOSPC)) ||
@@ -887,7 +890,7 @@ int repositories_capture(struct capture *capture)
     for (size_t number = 1; number <= changes->checkout_count; number++)
         if (changes_checkout(changes, number)->main == number)
             capture_one(capture, number, &values);
-    if (check_room(&values) < 0)
+    if (check_disk_full(&values) < 0)
         return -1;
     CHANGES_FOREACH (change, changes)
         if (is_raw(change))

@@ -61,12 +61,12 @@ static const struct git_rule {
     const char *const *patterns;
 } git_rules[] = {
     {GIT_CONTROL, WHOLE_TREE, "git hook", NAMES("hooks")},
-    {GIT_NOTE, FOLDER_ONLY, NULL, NAMES("objects/info", "lfs", "worktrees")},
+    {GIT_BOOKKEEPING, FOLDER_ONLY, NULL, NAMES("objects/info", "lfs", "worktrees")},
     {GIT_STASH, FILE_ONLY, NULL, NAMES("logs/refs/stash")},
-    {GIT_NOTE, FILE_ONLY, NULL,
+    {GIT_BOOKKEEPING, FILE_ONLY, NULL,
      NAMES("objects/info/packs", "objects/info/commit-graph", "objects/pack/multi-pack-index*",
            "info/refs", "fetch_head", "merge_rr", "auto_merge", "*_editmsg", "gc.log", "gc.pid")},
-    {GIT_NOTE, WHOLE_TREE, NULL,
+    {GIT_BOOKKEEPING, WHOLE_TREE, NULL,
      NAMES("logs", "objects/info/commit-graphs", "lfs/tmp", "lfs/cache", "lfs/incomplete",
            "lfs/logs")},
     {GIT_CONTROL, WHOLE_TREE, internals, NAMES("objects/info")},
@@ -179,7 +179,7 @@ static bool git_rule_matches(const struct git_rule *rule, const char *path, bool
 
 static const struct git_rule *git_rule_for(const char *path, bool is_dir)
 {
-    static const struct git_rule note = {GIT_NOTE};
+    static const struct git_rule note = {GIT_BOOKKEEPING};
     AUTO_FREE char *lower = lowered(path);
     const struct git_rule *rule = git_rules;
 

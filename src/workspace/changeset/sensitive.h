@@ -22,7 +22,7 @@ enum git_part {
     GIT_NONE,
     /* These two are never applied. New objects come as git finds that they are needed. */
     GIT_OBJECT,
-    GIT_NOTE, /* bookkeeping, such as a reflog or a lock */
+    GIT_BOOKKEEPING, /* bookkeeping, such as a reflog or a lock */
     /* These are captured by value. As a box's files, they are wherever git keeps that value. */
     GIT_REF,
     GIT_HEAD,

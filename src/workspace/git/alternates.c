@@ -28,24 +28,24 @@
 #define LIST "objects/info/alternates"
 #define ROOTS "--ignore-missing", "--all", "--reflog", "ORIG_HEAD", "MERGE_HEAD", "FETCH_HEAD"
 
-enum { LIST_BYTES_MAX = 64 << 10, LENDERS_MAX = 32, TIPS_BYTES_MAX = 256 << 20, SAME_TIME_S = 2 };
+enum { LIST_BYTES_MAX = 64 << 10, SOURCES_MAX = 32, TIPS_BYTES_MAX = 256 << 20, SAME_TIME_S = 2 };
 enum { MODULE_DEPTH_MAX = 16 };
 
-struct borrowing {
+struct alternates_job {
     const struct workspace_request *request;
     const struct workspace_store *store;
     const struct hide *hide;
     struct workspace *workspace;
     const char *folder;  /* the git folder that borrows */
-    struct strv lenders; /* real paths */
+    struct strv sources; /* real paths */
     struct strv unseen;  /* those that the box will not have */
     char *cache, *stamp;
     int cache_fd;
 };
 
-static void borrowing_free(struct borrowing *job)
+static void alternates_job_free(struct alternates_job *job)
 {
-    strv_free(&job->lenders);
+    strv_free(&job->sources);
     strv_free(&job->unseen);
     free(job->cache);
     free(job->stamp);
@@ -61,7 +61,7 @@ static bool holds_objects(const char *path)
            access(packs, F_OK) == 0;
 }
 
-static bool is_given(const struct borrowing *job, const char *path)
+static bool is_given(const struct alternates_job *job, const char *path)
 {
     for (size_t i = 0; i < job->workspace->tree_count; i++)
         if (path_within(path, job->workspace->trees[i].path))
@@ -69,7 +69,7 @@ static bool is_given(const struct borrowing *job, const char *path)
     return path_within_any(path, job->request->grants);
 }
 
-static void find_lenders(struct borrowing *job, const char *objects)
+static void find_sources(struct alternates_job *job, const char *objects)
 {
     AUTO_FD int folder = open_folder(-1, objects);
     AUTO_FREE char *text = NULL;
@@ -81,21 +81,21 @@ static void find_lenders(struct borrowing *job, const char *objects)
         AUTO_FREE char *named = path_absolute(objects, line), *real = realpath(named, NULL);
 
         if (!real || !holds_objects(real) || hide_matches(job->hide, real, true) ||
-            path_within(real, job->request->state->path) || job->lenders.count == LENDERS_MAX)
+            path_within(real, job->request->state->path) || job->sources.count == SOURCES_MAX)
             continue;
         if (text_is(path_name(named), "objects"))
             strv_add_once(&job->workspace->git.alternates, named);
         strv_add_once(&job->workspace->git.alternates, real);
-        if (strv_has(&job->lenders, real))
+        if (strv_has(&job->sources, real))
             continue;
-        strv_add(&job->lenders, real);
+        strv_add(&job->sources, real);
         if (!is_given(job, real))
             strv_add(&job->unseen, real);
-        find_lenders(job, real);
+        find_sources(job, real);
     }
 }
 
-static int confine(const struct borrowing *job)
+static int confine(const struct alternates_job *job)
 {
     enum { READ = LANDLOCK_READ | PATH_OPTIONAL }; /* git says so if it lacks one */
     AUTO_STRV struct strv readable = {0};
@@ -105,7 +105,7 @@ static int confine(const struct borrowing *job)
         strv_add(&readable, job->workspace->trees[i].path);
     return confine_self(PROFILE_ALTERNATES,
                         PATH_RULES({READ | LANDLOCK_EXECUTE, .paths = readable.items},
-                                   {READ, .paths = job->lenders.items},
+                                   {READ, .paths = job->sources.items},
                                    {READ | LANDLOCK_WRITE, job->cache}));
 }
 
@@ -125,16 +125,16 @@ static int select_objects(const struct git *git, const struct strv *ids, bool wa
     return 0;
 }
 
-static int pack_objects(const struct borrowing *job, const struct strv *reached)
+static int pack_objects(const struct alternates_job *job, const struct strv *reached)
 {
-    AUTO_FREE char *lenders = path_join(job->cache, "lenders");
+    AUTO_FREE char *sources = path_join(job->cache, "lenders");
     AUTO_FREE char *base = path_join(job->cache, "pack/pack");
     AUTO_STRV struct strv lacking = {0}, borrowed = {0};
     struct git git = {job->folder, .objects = job->cache, .is_own = true};
 
     if (select_objects(&git, reached, false, &lacking) < 0)
         return -1;
-    git.borrowed[0] = lenders;
+    git.borrowed[0] = sources;
     if (select_objects(&git, &lacking, true, &borrowed) < 0)
         return -1;
     if (!borrowed.count)
@@ -148,7 +148,7 @@ static int pack_objects(const struct borrowing *job, const struct strv *reached)
 }
 
 /* `done` has "^ID" for each commit whose history is in the cache. */
-static int fill_cache(const struct borrowing *job, const struct strv *done)
+static int fill_cache(const struct alternates_job *job, const struct strv *done)
 {
     struct git git = {job->folder, .is_own = true};
     AUTO_STRV struct strv tips = {0}, reached = {0};
@@ -169,33 +169,33 @@ static int fill_cache(const struct borrowing *job, const struct strv *done)
     return 0;
 }
 
-struct filling {
-    const struct borrowing *job;
+struct cache_fill {
+    const struct alternates_job *job;
     const struct strv *done;
 };
 
 static int fill_confined(void *context)
 {
-    const struct filling *filling = context;
+    const struct cache_fill *fill = context;
 
-    return confine(filling->job) < 0 ? -1 : fill_cache(filling->job, filling->done);
+    return confine(fill->job) < 0 ? -1 : fill_cache(fill->job, fill->done);
 }
 
 /* A repack drops the repository's own copies of what a lender has too, and so starts afresh. */
-static char *make_stamp(const struct borrowing *job, int folder, const struct stat *list)
+static char *make_stamp(const struct alternates_job *job, int folder, const struct stat *list)
 {
-    AUTO_FREE char *lenders = strv_join(&job->lenders, "\n");
+    AUTO_FREE char *sources = strv_join(&job->sources, "\n");
     struct stat packs = {0};
 
     fstatat(folder, "objects/pack", &packs, AT_SYMLINK_NOFOLLOW);
-    return xformat("%s %ju %jd.%ld %jd.%ld", hash_bytes(lenders, strlen(lenders)).hex,
+    return xformat("%s %ju %jd.%ld %jd.%ld", hash_bytes(sources, strlen(sources)).hex,
                    (uintmax_t)list->st_ino, (intmax_t)list->st_ctim.tv_sec, list->st_ctim.tv_nsec,
                    (intmax_t)packs.st_mtim.tv_sec, packs.st_mtim.tv_nsec);
 }
 
-static int open_cache(struct borrowing *job, struct strv *done)
+static int open_cache(struct alternates_job *job, struct strv *done)
 {
-    AUTO_FREE char *text = NULL, *lenders = strv_join(&job->lenders, "\n");
+    AUTO_FREE char *text = NULL, *sources = strv_join(&job->sources, "\n");
     AUTO_FD int above = make_beneath(job->store->fd, WORKSPACE_STORE_GIT, S_IRWXU);
     struct hash name = hash_bytes(job->folder, strlen(job->folder));
     AUTO_FREE char *tips = path_join(name.hex, "tips");
@@ -209,14 +209,14 @@ static int open_cache(struct borrowing *job, struct strv *done)
 
     AUTO_FD int packs = make_beneath(job->cache_fd, "pack", S_IRWXU);
     AUTO_FD int info = make_beneath(job->cache_fd, "lenders/info", S_IRWXU);
-    if (packs < 0 || info < 0 || replace_file(info, "alternates", lenders, strlen(lenders)) < 0)
+    if (packs < 0 || info < 0 || replace_file(info, "alternates", sources, strlen(sources)) < 0)
         return fail_errno("cannot make %s", job->cache);
     return 0;
 }
 
 /* The run has links of its own, since the next one may empty the cache. Root's box reads as others.
  */
-static int link_packs(const struct borrowing *job)
+static int link_packs(const struct alternates_job *job)
 {
     const struct run *run = job->request->run;
     AUTO_FD int from = open_folder(job->cache_fd, "pack");
@@ -236,7 +236,7 @@ static int link_packs(const struct borrowing *job)
     return 0;
 }
 
-static int borrow(struct borrowing *job, int folder, const struct stat *list)
+static int borrow(struct alternates_job *job, int folder, const struct stat *list)
 {
     AUTO_STRV struct strv done = {0};
 
@@ -250,17 +250,17 @@ static int borrow(struct borrowing *job, int folder, const struct stat *list)
     job->stamp = make_stamp(job, folder, list);
 
     struct spawn child = {
-        .function = fill_confined, .context = &(struct filling){job, &done}, .keeps_all = true};
+        .function = fill_confined, .context = &(struct cache_fill){job, &done}, .keeps_all = true};
     return open_cache(job, &done) < 0 || spawn_call(&child) < 0 ? -1 : link_packs(job);
 }
 
-static void advise(const struct borrowing *job)
+static void print_hint(const struct alternates_job *job)
 {
     AUTO_STRV struct strv words = {0};
 
-    STRV_FOREACH (lender, &job->unseen) {
+    STRV_FOREACH (source, &job->unseen) {
         strv_add(&words, "--read");
-        strv_add(&words, lender);
+        strv_add(&words, source);
     }
 
     AUTO_FREE char *flags = text_command(words.items);
@@ -270,25 +270,25 @@ static void advise(const struct borrowing *job)
 }
 
 /* `all` has only what every git folder shares. Returns whether this one has alternates. */
-static bool prepare_folder(const struct borrowing *all, const char *git_folder)
+static bool prepare_folder(const struct alternates_job *all, const char *git_folder)
 {
-    SCOPED(borrowing_free) struct borrowing job = *all;
+    SCOPED(alternates_job_free) struct alternates_job job = *all;
     AUTO_FREE char *path = path_join(git_folder, LIST), *objects = path_join(git_folder, "objects");
     struct stat list;
 
     if (lstat(path, &list) < 0 || hide_matches(job.hide, path, false))
         return false;
     job.folder = git_folder;
-    find_lenders(&job, objects);
+    find_sources(&job, objects);
 
     AUTO_FD int folder = open_folder(-1, git_folder);
     if (job.unseen.count && borrow(&job, folder, &list) < 0)
-        advise(&job);
+        print_hint(&job);
     return true;
 }
 
 /* A submodule's name may have slashes, and its git folder has `modules` in turn. */
-static void prepare_modules(const struct borrowing *all, const char *path, int depth)
+static void prepare_modules(const struct alternates_job *all, const char *path, int depth)
 {
     AUTO_FD int folder = depth < MODULE_DEPTH_MAX ? open_folder(-1, path) : -1;
     AUTO_STRV struct strv names = {0};
@@ -311,7 +311,7 @@ void alternates_prepare(const struct workspace_request *request,
                         const struct workspace_store *store, const struct hide *hide,
                         struct workspace *workspace)
 {
-    struct borrowing all = {request, store, hide, workspace, .cache_fd = -1};
+    struct alternates_job all = {request, store, hide, workspace, .cache_fd = -1};
     AUTO_FREE char *modules = path_join(workspace->git.folder, "modules");
 
     if (prepare_folder(&all, workspace->git.folder))

@@ -10,7 +10,7 @@
 
 enum config_use {
     USE_COPY,
-    USE_NOTE, /* motte acts on it */
+    USE_RECORD, /* motte acts on it */
     USE_SAFE_DIRECTORY,
     USE_SIGNING,
 };
@@ -40,9 +40,9 @@ static const struct config_key {
     {"pull.rebase"},
     {"lfs.fetchinclude"},
     {"lfs.fetchexclude"},
-    {"core.hookspath", USE_NOTE, true},
-    {"core.excludesfile", USE_NOTE},
-    {"core.attributesfile", USE_NOTE},
+    {"core.hookspath", USE_RECORD, true},
+    {"core.excludesfile", USE_RECORD},
+    {"core.attributesfile", USE_RECORD},
     {"safe.directory", USE_SAFE_DIRECTORY},
     {"commit.gpgsign", USE_SIGNING, true},
     {"push.gpgsign", USE_SIGNING, true},
@@ -50,7 +50,7 @@ static const struct config_key {
     {"tag.forcesignannotated", USE_SIGNING, true},
 };
 
-struct digest {
+struct config_summary {
     const char *top, *home;
     FILE *out;
     json_t *result;
@@ -101,34 +101,36 @@ void config_print(FILE *out, const char *key, const char *value)
 }
 
 /* The other entries would tell the box which repositories the user has. */
-static bool concerns_workspace(const struct digest *digest, const char *value)
+static bool concerns_workspace(const struct config_summary *summary, const char *value)
 {
-    const char *in_home = digest->home ? text_after(value, "~/") : NULL;
-    AUTO_FREE char *path = path_absolute(in_home ? digest->home : "/", in_home ?: value);
+    const char *in_home = summary->home ? text_after(value, "~/") : NULL;
+    AUTO_FREE char *path = path_absolute(in_home ? summary->home : "/", in_home ?: value);
     AUTO_FREE char *folder = text_is(path_name(path), "*") ? path_parent(path) : xstrdup(path);
 
-    return path_within(digest->top, folder) || path_within(folder, digest->top);
+    return path_within(summary->top, folder) || path_within(folder, summary->top);
 }
 
-static void take_setting(struct digest *digest, const struct config_key *key, const char *value)
+static void take_setting(struct config_summary *summary, const struct config_key *key,
+                         const char *value)
 {
     if (key->use == USE_COPY ||
-        (key->use == USE_SAFE_DIRECTORY && concerns_workspace(digest, value)))
-        config_print(digest->out, key->name, value);
-    else if (key->use == USE_NOTE)
-        json_object_set_new(digest->result, key->name, json_bytes(value));
+        (key->use == USE_SAFE_DIRECTORY && concerns_workspace(summary, value)))
+        config_print(summary->out, key->name, value);
+    else if (key->use == USE_RECORD)
+        json_object_set_new(summary->result, key->name, json_bytes(value));
     else if (key->use == USE_SIGNING)
-        json_object_set_new(digest->result, "signs", json_true());
+        json_object_set_new(summary->result, "signs", json_true());
 }
 
-static void take_lfs(struct digest *digest, const char *value)
+static void take_lfs(struct config_summary *summary, const char *value)
 {
-    json_object_set_new(digest->result, "lfs", json_true());
+    json_object_set_new(summary->result, "lfs", json_true());
     if (strstr(value, "--skip"))
-        json_object_set_new(digest->result, "lfs_skips_smudge", json_true());
+        json_object_set_new(summary->result, "lfs_skips_smudge", json_true());
 }
 
-static void take_filter(struct digest *digest, const char *key, const char *value, bool is_users)
+static void take_filter(struct config_summary *summary, const char *key, const char *value,
+                        bool is_users)
 {
     const char *step = strrchr(key, '.') + 1;
     AUTO_FREE char *name = xstrndup(key, (size_t)(step - 1 - key));
@@ -136,16 +138,16 @@ static void take_filter(struct digest *digest, const char *key, const char *valu
     if (!*value)
         return;
     if (text_is(name, "filter.lfs")) {
-        take_lfs(digest, value);
+        take_lfs(summary, value);
         return;
     }
-    if (!json_object_get(digest->filters, name))
-        json_object_set_new_nocheck(digest->filters, name, json_object());
+    if (!json_object_get(summary->filters, name))
+        json_object_set_new_nocheck(summary->filters, name, json_object());
     if (is_users && !text_is(value, "cat"))
-        json_object_set_new(json_object_get(digest->filters, name), step, json_true());
+        json_object_set_new(json_object_get(summary->filters, name), step, json_true());
 }
 
-static void take_field(struct digest *digest, const char *scope, const char *field)
+static void take_field(struct config_summary *summary, const char *scope, const char *field)
 {
     AUTO_FREE char *name = xstrndup(field, strcspn(field, "\n"));
     const char *value = field[strlen(name)] ? field + strlen(name) + 1 : "true";
@@ -154,10 +156,10 @@ static void take_field(struct digest *digest, const char *scope, const char *fie
     if (text_is(scope, "command")) /* which are motte's own */
         return;
     if (text_after(name, "filter."))
-        take_filter(digest, name, value, is_users);
+        take_filter(summary, name, value, is_users);
     for (size_t i = 0; i < COUNT(keys); i++)
         if (text_is(name, keys[i].name) && (is_users || keys[i].of_any_scope))
-            take_setting(digest, &keys[i], value);
+            take_setting(summary, &keys[i], value);
 }
 
 /*
@@ -191,18 +193,18 @@ json_t *config_digest(const struct strv *fields, const char *top, const char *ho
     AUTO_FREE char *text = NULL;
     size_t size;
     json_auto_t *filters = json_object();
-    struct digest digest = {top, home, allocated(open_memstream(&text, &size)), json_object(),
-                            filters};
+    struct config_summary summary = {top, home, allocated(open_memstream(&text, &size)),
+                                     json_object(), filters};
     const char *name;
     json_t *refused;
 
     for (size_t i = 0; i + 1 < fields->count; i += 2)
-        take_field(&digest, fields->items[i], fields->items[i + 1]);
+        take_field(&summary, fields->items[i], fields->items[i + 1]);
     json_object_foreach (filters, name, refused)
-        print_filter(digest.out, name, refused);
-    if (json_object_get(digest.result, "lfs"))
-        print_lfs(digest.out);
-    fclose(digest.out);
-    json_object_set_new(digest.result, "text", json_bytes(text));
-    return digest.result;
+        print_filter(summary.out, name, refused);
+    if (json_object_get(summary.result, "lfs"))
+        print_lfs(summary.out);
+    fclose(summary.out);
+    json_object_set_new(summary.result, "text", json_bytes(text));
+    return summary.result;
 }

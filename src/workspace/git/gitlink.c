@@ -70,12 +70,12 @@ static char *common_of_worktree(const char *workspace, const char *own)
 }
 
 /* What the index holds of a file that no forger can choose. */
-struct cached {
+struct index_stat {
     unsigned long seconds, nanoseconds, inode;
 };
 
 /* From what `git ls-files --debug` prints after a path. Returns the next path, or NULL. */
-static const char *parse_cached(const char *text, struct cached *cached)
+static const char *parse_cached(const char *text, struct index_stat *cached)
 {
     const char *changed = text_after(text, "  ctime: "), *inode = strstr(text, "\tino: ");
     const char *flags = strstr(text, "\tflags: ");
@@ -90,7 +90,7 @@ static const char *parse_cached(const char *text, struct cached *cached)
 }
 
 /* An inode number is used again, but by a file that was born later. No link is followed. */
-static bool is_same_file(int top, const char *path, const struct cached *cached)
+static bool is_same_file(int top, const char *path, const struct index_stat *cached)
 {
     AUTO_FD int fd = open_beneath(top, path, O_PATH | O_NOFOLLOW, 0);
     struct statx status;
@@ -115,7 +115,7 @@ static bool indexes_workspace(const char *workspace, const char *own)
     AUTO_STRV struct strv records = {0};
     AUTO_FD int top = open_folder(-1, workspace);
     size_t known = 0, same = 0;
-    struct cached cached;
+    struct index_stat cached;
 
     git_run(&(struct git){own, workspace, .is_own = true},
             &(struct git_call){WORDS("ls-files", "-z", "--debug"), .output = &records,

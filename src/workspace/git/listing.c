@@ -75,7 +75,7 @@ void entry_blobs(const char *entry, struct strv *ids)
             strv_add(ids, entry_id(stage).hex);
 }
 
-enum blob_match tracking_match(const char *entry, const struct node *node, int fd)
+enum blob_match entry_match_file(const char *entry, const struct node *node, int fd)
 {
     unsigned mode =
         node->kind == KIND_LINK ? S_IFLNK : S_IFREG | (node->mode & S_IXUSR ? 0755 : 0644);

@@ -29,7 +29,7 @@ bool entry_is_unmerged(const char *entry);
 bool entry_is_submodule(const char *entry);
 
 /* Whether the file `node`, which is open as `fd`, has the content of `entry`. That may be NULL. */
-enum blob_match tracking_match(const char *entry, const struct node *node, int fd);
+enum blob_match entry_match_file(const char *entry, const struct node *node, int fd);
 
 /* Adds the blob of each stage. */
 void entry_blobs(const char *entry, struct strv *ids);

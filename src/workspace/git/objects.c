@@ -70,7 +70,7 @@ static int check_complete(const struct git *git, const struct strv *range)
 }
 
 static int send_pack(const struct git *from, const struct git *to, const struct strv *objects,
-                     bool is_stranger)
+                     bool is_untrusted)
 {
     struct git_call sending = {WORDS("pack-objects", "-q", "--stdout", "--delta-base-offset"),
                                objects};
@@ -84,7 +84,7 @@ static int send_pack(const struct git *from, const struct git *to, const struct 
     if (git_start(from, &sending, &sender) < 0)
         return -1;
 
-    const char *const *words = is_stranger                  ? checking
+    const char *const *words = is_untrusted                 ? checking
                                : objects->count < LOOSE_MAX ? unpacking
                                                             : keeping;
     int received = git_run(to, &(struct git_call){words, .input_fd = sender.output});
@@ -94,7 +94,7 @@ static int send_pack(const struct git *from, const struct git *to, const struct 
 }
 
 int git_transfer(const struct git *from, const struct git *to, const struct strv *range,
-                 bool is_stranger)
+                 bool is_untrusted)
 {
     AUTO_STRV struct strv objects = {0};
     struct git_call listing = {WORDS("rev-list", "--objects", "--ignore-missing", "--stdin"), range,
@@ -103,7 +103,7 @@ int git_transfer(const struct git *from, const struct git *to, const struct strv
     if (!range->count || *range->items[0] == '^')
         return 0;
     if (git_run(from, &listing) < 0 ||
-        (objects.count && send_pack(from, to, &objects, is_stranger) < 0))
+        (objects.count && send_pack(from, to, &objects, is_untrusted) < 0))
         return -1;
     return check_complete(to, range);
 }

@@ -25,7 +25,7 @@ void git_range(const struct strv *wanted, const struct strv *known, struct strv 
  * it also refuses all that `git fsck` would. Then it makes sure that it has the whole range.
  */
 int git_transfer(const struct git *from, const struct git *to, const struct strv *range,
-                 bool is_stranger);
+                 bool is_untrusted);
 
 /* A commit or a tag as a new string, and a new object from such text or from an open file. */
 int git_object_read(const struct git *git, const char *type, const char *id, char **text);

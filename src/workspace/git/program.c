@@ -8,7 +8,7 @@
 
 #include <elf.h>
 
-enum { OUTPUT_MAX = 1 << 28, SECONDS_MAX = 30 * 60, COMPLAINT_MAX = 600 };
+enum { OUTPUT_MAX = 1 << 28, SECONDS_MAX = 30 * 60, ERROR_OUTPUT_MAX = 600 };
 
 static char *untrusted;
 
@@ -152,29 +152,30 @@ int git_start(const struct git *git, const struct git_call *call, struct helper 
     return helper_start(&spec, helper);
 }
 
-static int judge(const struct git_call *call, int status, const char *complaint)
+static int check_status(const struct git_call *call, int status, const char *error_output)
 {
     AUTO_STRV struct strv lines = {0};
 
-    if (status <= (int)call->may_say_no)
+    if (status <= (int)call->allows_status_1)
         return status;
 
     /* After an empty line comes advice for a person who has typed the command. */
     AUTO_FREE char *first = xstrndup(
-        complaint, (size_t)((strstr(complaint, "\n\n") ?: strchr(complaint, '\0')) - complaint));
+        error_output,
+        (size_t)((strstr(error_output, "\n\n") ?: strchr(error_output, '\0')) - error_output));
     strv_split(&lines, first, "\n");
 
     AUTO_FREE char *words = strv_join(&lines, "; ");
     if (!*words)
         return fail("git %s ended with status %d", *call->words, status);
-    return fail("git %s: %.*s", *call->words, COMPLAINT_MAX, words);
+    return fail("git %s: %.*s", *call->words, ERROR_OUTPUT_MAX, words);
 }
 
 int git_finish(const struct git_call *call, struct helper *helper)
 {
     AUTO_FD int errors = take_fd(&helper->errors);
     AUTO_FREE char *text = NULL;
-    char complaint[COMPLAINT_MAX + 1] = "";
+    char error_output[ERROR_OUTPUT_MAX + 1] = "";
     size_t length = 0;
     int status = helper_finish(helper, OUTPUT_MAX, call->output ? &text : NULL, &length);
 
@@ -182,9 +183,9 @@ int git_finish(const struct git_call *call, struct helper *helper)
         end = call->ends_in_nul ? strchr(record, '\0') : strchrnul(record, '\n');
         strv_take(call->output, xstrndup(record, (size_t)(end - record)));
     }
-    if (pread(errors, complaint, COMPLAINT_MAX, 0) < 0)
-        *complaint = '\0';
-    return judge(call, status, complaint);
+    if (pread(errors, error_output, ERROR_OUTPUT_MAX, 0) < 0)
+        *error_output = '\0';
+    return check_status(call, status, error_output);
 }
 
 int git_run(const struct git *git, const struct git_call *call)

@@ -30,7 +30,7 @@ struct git_call {
     struct strv *output;      /* gains the records that it prints; or NULL */
     bool ends_in_nul;         /* each record does, and not in a newline */
     int input_fd, output_fd;  /* in place of those two, or 0 */
-    bool may_say_no;          /* status 1 is an answer, and is returned */
+    bool allows_status_1;     /* status 1 is an answer, and is returned */
 };
 
 /* Fails with git's own words. */

@@ -27,7 +27,7 @@ static int read_heads(const struct git *git, json_t *refs)
 {
     AUTO_STRV struct strv names = {0}, ids = {0}, branch = {0};
     struct git_call symbolic = {WORDS("symbolic-ref", "-q", "HEAD"), .output = &branch,
-                                .may_say_no = true};
+                                .allows_status_1 = true};
 
     strv_split(&names, "HEAD ORIG_HEAD CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD", " ");
     if (git_resolve(git, &names, &ids) < 0 || git_run(git, &symbolic) < 0)
@@ -119,7 +119,7 @@ static bool is_in_the_way(const json_t *taken, const char *name)
 }
 
 /* An empty old value says that there must be none. git cannot compare a symbolic one. */
-static char *as_order(const struct ref_move *move)
+static char *update_ref_command(const struct ref_move *move)
 {
     bool compares = move->from ? !git_ref_target(move->from) : !text_is(move->name, "HEAD");
 
@@ -127,11 +127,11 @@ static char *as_order(const struct ref_move *move)
                    move->to ?: "", compares ? " " : "", compares && move->from ? move->from : "");
 }
 
-static int commit(const struct git *git, const struct strv *orders, const char *reason)
+static int commit(const struct git *git, const struct strv *commands, const char *reason)
 {
-    struct git_call call = {WORDS("update-ref", "--no-deref", "-m", reason, "--stdin"), orders};
+    struct git_call call = {WORDS("update-ref", "--no-deref", "-m", reason, "--stdin"), commands};
 
-    return orders->count ? git_run(git, &call) : 0;
+    return commands->count ? git_run(git, &call) : 0;
 }
 
 int git_refs_move(const struct git *git, const struct ref_move *moves, size_t count,
@@ -145,7 +145,7 @@ int git_refs_move(const struct git *git, const struct ref_move *moves, size_t co
             strv_take(text_is(move->name, "HEAD")                     ? &head
                       : !move->to && is_in_the_way(taken, move->name) ? &first
                                                                       : &most,
-                      as_order(move));
+                      update_ref_command(move));
     if (commit(git, &first, reason) < 0 || commit(git, &most, reason) < 0)
         return -1;
     for (const struct ref_move *move = moves; move < moves + count; move++) {

@@ -56,7 +56,7 @@ static void list_config_files(const char *top, const struct strv *git_folders, s
     }
 }
 
-enum config_scope { CONFIG_SILENT, CONFIG_KNOWN, CONFIG_UNKNOWN };
+enum config_scope { CONFIG_IRRELEVANT, CONFIG_CACHEABLE, CONFIG_UNCACHEABLE };
 
 /*
  * Starting git costs more than all the rest of preparing a small folder. Its answer depends only on
@@ -65,7 +65,7 @@ enum config_scope { CONFIG_SILENT, CONFIG_KNOWN, CONFIG_UNKNOWN };
 static enum config_scope hash_config(const struct strv *files, struct hash *key)
 {
     AUTO_STRV struct strv texts = {0};
-    enum config_scope config = CONFIG_SILENT;
+    enum config_scope config = CONFIG_IRRELEVANT;
 
     strv_take(&texts, config_keys());
     strv_add(&texts, MOTTE_VERSION);
@@ -77,9 +77,9 @@ static enum config_scope hash_config(const struct strv *files, struct hash *key)
         if (fd < 0 && errno == ENOENT)
             continue;
         if (fd < 0 || read_all(fd, CONFIG_MAX, &text, NULL) < 0 || strcasestr(text, "[include"))
-            return CONFIG_UNKNOWN;
+            return CONFIG_UNCACHEABLE;
         if (config_may_matter(text))
-            config = CONFIG_KNOWN;
+            config = CONFIG_CACHEABLE;
         strv_take(&texts, xformat("%s %zu %s", file, strlen(text), text));
     }
 
@@ -88,12 +88,12 @@ static enum config_scope hash_config(const struct strv *files, struct hash *key)
     return config;
 }
 
-static json_t *ask_settings(const char *dir)
+static json_t *query_settings(const char *dir)
 {
     AUTO_STRV struct strv fields = {0};
     AUTO_FREE char *keys = config_keys();
     struct git_call call = {WORDS("config", "-z", "--show-scope", "--get-regexp", keys),
-                            .output = &fields, .ends_in_nul = true, .may_say_no = true};
+                            .output = &fields, .ends_in_nul = true, .allows_status_1 = true};
 
     /* A broken repository must not cost the box the user's filters. */
     if (git_run(&(struct git){.work_tree = dir}, &call) < 0 && git_run(&(struct git){0}, &call) < 0)
@@ -101,7 +101,7 @@ static json_t *ask_settings(const char *dir)
     return config_digest(&fields, dir, user_home());
 }
 
-static json_t *recall_settings(const char *dir, int cache_dir, const struct hash *key)
+static json_t *cached_settings(const char *dir, int cache_dir, const struct hash *key)
 {
     json_auto_t *cached = NULL;
 
@@ -109,7 +109,7 @@ static json_t *recall_settings(const char *dir, int cache_dir, const struct hash
         text_is(json_word(cached, "key"), key->hex))
         return json_incref(cached);
 
-    json_t *values = ask_settings(dir);
+    json_t *values = query_settings(dir);
     if (values) {
         json_object_set_new(values, "version", json_integer(CACHE_FORMAT));
         json_object_set_new(values, "key", json_string(key->hex));
@@ -144,9 +144,9 @@ void git_read_settings(const char *workspace, const struct strv *git_folders, in
     list_config_files(top, git_folders, &files);
 
     enum config_scope config = hash_config(&files, &key);
-    json_auto_t *values = config == CONFIG_KNOWN     ? recall_settings(dir, cache_dir, &key)
-                          : config == CONFIG_UNKNOWN ? ask_settings(dir)
-                                                     : NULL;
+    json_auto_t *values = config == CONFIG_CACHEABLE     ? cached_settings(dir, cache_dir, &key)
+                          : config == CONFIG_UNCACHEABLE ? query_settings(dir)
+                                                         : NULL;
     AUTO_FREE char *hooks = json_to_bytes(json_object_get(values, "core.hookspath"));
     *settings = (struct git_settings){
         .text = json_to_bytes(json_object_get(values, "text")),

@@ -84,12 +84,13 @@ static int leave_folder(void *context, const struct scan_entry *folder)
 int copy_tree(const char *from, const char *to)
 {
     AUTO_FD int top = open_folder(-1, to);
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
 
     if (top < 0)
         return fail_errno("cannot open %s", to);
-    if (scan(&(struct scope){from}, &(struct visitor){copy_entry, leave_folder, &top}, &survey) < 0)
+    if (scan_tree(&(struct scan_scope){from},
+                  &(struct scan_visitor){copy_entry, leave_folder, &top}, &scanned) < 0)
         return -1;
     /* What is missing from the copy would later pass for deleted. */
-    return survey.unreadable ? fail("cannot read all of %s", from) : 0;
+    return scanned.unreadable ? fail("cannot read all of %s", from) : 0;
 }

@@ -7,7 +7,7 @@
 
 enum { INDEX_FORMAT = 1 };
 
-static const char draft[] = "index.new";
+static const char temporary_name[] = "index.new";
 
 static FILE *open_stream(int dir, const char *name, int flags, const char *mode)
 {
@@ -74,7 +74,7 @@ void index_reader_close(struct index_reader *reader)
 
 int index_create(int dir, struct index_writer *writer)
 {
-    writer->file = open_stream(dir, draft, O_WRONLY | O_CREAT | O_TRUNC, "w");
+    writer->file = open_stream(dir, temporary_name, O_WRONLY | O_CREAT | O_TRUNC, "w");
     if (!writer->file || fseek(writer->file, sizeof(struct index_header), SEEK_SET) < 0)
         return fail_errno("cannot write a listing of the workspace");
     sha256_init(&writer->digest);
@@ -86,7 +86,7 @@ void index_add(struct index_writer *writer, const char *path, struct index_item 
     item.path_length = (uint16_t)strlen(path);
     fwrite(&item, sizeof item, 1, writer->file);
     fwrite(path, item.path_length, 1, writer->file);
-    digest_add(&writer->digest, path, &item.node, item.node.hash.hex);
+    index_digest_add(&writer->digest, path, &item.node, item.node.hash.hex);
     writer->count++;
 }
 
@@ -98,7 +98,7 @@ int index_commit(struct index_writer *writer, struct index_header *header, int d
     header->hash = hash_finish(&writer->digest);
     if (fseek(writer->file, 0, SEEK_SET) < 0 ||
         fwrite(header, sizeof *header, 1, writer->file) != 1 || ferror(writer->file) ||
-        fclose(take(&writer->file)) != 0 || renameat(dir, draft, dir, name) < 0)
+        fclose(take(&writer->file)) != 0 || renameat(dir, temporary_name, dir, name) < 0)
         return fail_errno("cannot write a listing of the workspace");
     return 0;
 }
@@ -115,8 +115,8 @@ static void digest_word(struct sha256_ctx *digest, const char *word, uint8_t end
     sha256_update(digest, 1, &end);
 }
 
-void digest_add(struct sha256_ctx *digest, const char *path, const struct node *node,
-                const char *content)
+void index_digest_add(struct sha256_ctx *digest, const char *path, const struct node *node,
+                      const char *content)
 {
     char mode[] = {(char)('0' + (node->mode >> 6 & 7)), (char)('0' + (node->mode >> 3 & 7)),
                    (char)('0' + (node->mode & 7)), '\0'};

@@ -35,9 +35,9 @@ enum {
     DELTA_ENTRY_BYTES = 4096,
 };
 
-struct pass {
+struct mirror_pass {
     const struct mirror *mirror;
-    struct survey *survey;
+    struct scan_result *scanned;
     bool may_change, differs;
     struct index_header header; /* what a new index gets */
     struct index_reader old;
@@ -51,13 +51,13 @@ struct pass {
     int git_depth; /* of the outermost git folder that a delta's walk is in, or -1 */
 };
 
-static bool is_in_git_folder(const struct pass *pass, int depth)
+static bool is_in_git_folder(const struct mirror_pass *pass, int depth)
 {
     return pass->git_depth >= 0 && depth > pass->git_depth;
 }
 
 /* Called before each change. The items that agreed so far open the new index. */
-static int begin_change(struct pass *pass)
+static int begin_change(struct mirror_pass *pass)
 {
     uint64_t agreed = pass->old.position;
 
@@ -80,10 +80,10 @@ static int begin_change(struct pass *pass)
     return 0;
 }
 
-static int open_copy_above(struct pass *pass, const char *path, int depth);
+static int open_copy_above(struct mirror_pass *pass, const char *path, int depth);
 
 /* The copy of the folder `path`, writable until the walk leaves it. */
-static int open_copy(struct pass *pass, const char *path, int depth)
+static int open_copy(struct mirror_pass *pass, const char *path, int depth)
 {
     int *fd = &pass->folders[depth];
 
@@ -99,14 +99,14 @@ static int open_copy(struct pass *pass, const char *path, int depth)
     return *fd < 0 || fchmod(*fd, S_IRWXU) < 0 ? -1 : *fd;
 }
 
-static int open_copy_above(struct pass *pass, const char *path, int depth)
+static int open_copy_above(struct mirror_pass *pass, const char *path, int depth)
 {
     AUTO_FREE char *parent = path_parent(path);
 
     return open_copy(pass, parent, depth - 1);
 }
 
-static int remove_copy(struct pass *pass, const char *path, int depth)
+static int remove_copy(struct mirror_pass *pass, const char *path, int depth)
 {
     if (is_in_git_folder(pass, depth))
         return 0;
@@ -119,7 +119,7 @@ static int remove_copy(struct pass *pass, const char *path, int depth)
 }
 
 /* Removes the index's present item, which lies at `depth`, from the copy. */
-static int drop_item(struct pass *pass, int depth)
+static int drop_item(struct mirror_pass *pass, int depth)
 {
     if (begin_change(pass) < 0)
         return -1;
@@ -144,7 +144,8 @@ static struct node node_of_copy(const struct stat *status)
 }
 
 /* The times matter: make and git judge files by them. */
-static int dress(const struct pass *pass, int dir, const char *name, const struct stat *status)
+static int set_attributes(const struct mirror_pass *pass, int dir, const char *name,
+                          const struct stat *status)
 {
     const struct mirror *mirror = pass->mirror;
     struct timespec times[] = {status->st_atim, status->st_mtim};
@@ -157,26 +158,26 @@ static int dress(const struct pass *pass, int dir, const char *name, const struc
     return S_ISLNK(status->st_mode) ? 0 : fchmodat(dir, name, node_of_copy(status).mode, 0);
 }
 
-static void count_item(struct pass *pass, const char *path, const struct index_item *item)
+static void count_item(struct mirror_pass *pass, const char *path, const struct index_item *item)
 {
     if (pass->base)
-        digest_add(&pass->new.digest, path, &item->node, item->node.hash.hex);
+        index_digest_add(&pass->new.digest, path, &item->node, item->node.hash.hex);
     else if (pass->new.file)
         index_add(&pass->new, path, *item);
-    pass->survey->files += node_has_content(&item->node);
-    pass->survey->bytes += item->node.size;
+    pass->scanned->files += node_has_content(&item->node);
+    pass->scanned->bytes += item->node.size;
 }
 
-static void show_progress(struct pass *pass)
+static void show_progress(struct mirror_pass *pass)
 {
     if (clock_ns() < pass->next_progress)
         return;
     say("copying the workspace: %ju files and %s so far; later runs copy only what has changed",
-        (uintmax_t)pass->survey->files, text_size(pass->survey->bytes).text);
+        (uintmax_t)pass->scanned->files, text_size(pass->scanned->bytes).text);
     pass->next_progress = clock_ns() + (int64_t)PROGRESS_SECONDS * NS_PER_S;
 }
 
-static int make_copy(struct pass *pass, const struct scan_entry *entry, int source,
+static int make_copy(struct mirror_pass *pass, const struct scan_entry *entry, int source,
                      const char *target, struct node *node)
 {
     int dir = open_copy_above(pass, entry->path, entry->depth);
@@ -201,10 +202,10 @@ static int make_copy(struct pass *pass, const struct scan_entry *entry, int sour
                                    : content_copy(source, fd, node)) < 0)
             return -1;
     }
-    return dress(pass, dir, entry->name, &entry->status);
+    return set_attributes(pass, dir, entry->name, &entry->status);
 }
 
-static int add_entry(struct pass *pass, struct scan_entry entry)
+static int add_entry(struct mirror_pass *pass, struct scan_entry entry)
 {
     enum kind kind = node_of(&entry.status).kind;
     /* The signature is taken before the content, so a write in between shows next time. */
@@ -214,7 +215,7 @@ static int add_entry(struct pass *pass, struct scan_entry entry)
     struct index_item item = {signature_of(&entry.status), node_of_copy(&entry.status)};
 
     if (kind != KIND_DIR && source < 0 && !target && !entry.text) {
-        survey_miss(pass->survey);
+        scan_count_unreadable(pass->scanned);
         return 0;
     }
     item.is_racy = kind != KIND_DIR && signature_is_racy(&item.signature);
@@ -228,7 +229,7 @@ static int add_entry(struct pass *pass, struct scan_entry entry)
     return 0;
 }
 
-static bool is_unchanged(const struct pass *pass, const struct scan_entry *entry)
+static bool is_unchanged(const struct mirror_pass *pass, const struct scan_entry *entry)
 {
     const struct index_item *item = &pass->old.item;
     struct signature signature = signature_of(&entry->status);
@@ -246,7 +247,7 @@ static bool is_unchanged(const struct pass *pass, const struct scan_entry *entry
            text_is(node.hash.hex, item->node.hash.hex);
 }
 
-static int link_from_base(struct pass *pass, const struct scan_entry *entry)
+static int link_from_base(struct mirror_pass *pass, const struct scan_entry *entry)
 {
     AUTO_FREE char *inside = path_join("tree", entry->path);
     int dir = open_copy_above(pass, entry->path, entry->depth);
@@ -256,7 +257,7 @@ static int link_from_base(struct pass *pass, const struct scan_entry *entry)
     return 0;
 }
 
-static int keep_item(struct pass *pass, const struct scan_entry *entry)
+static int keep_item(struct mirror_pass *pass, const struct scan_entry *entry)
 {
     struct index_item item = pass->old.item;
     bool is_needed = is_in_git_folder(pass, entry->depth);
@@ -278,7 +279,7 @@ static int keep_item(struct pass *pass, const struct scan_entry *entry)
     return index_next(&pass->old);
 }
 
-static int merge_entry(struct pass *pass, const struct scan_entry *entry)
+static int merge_entry(struct mirror_pass *pass, const struct scan_entry *entry)
 {
     int order;
 
@@ -293,9 +294,9 @@ static int merge_entry(struct pass *pass, const struct scan_entry *entry)
     return add_entry(pass, *entry);
 }
 
-static int visit(void *context, const struct scan_entry *entry)
+static int sync_entry(void *context, const struct scan_entry *entry)
 {
-    struct pass *pass = context;
+    struct mirror_pass *pass = context;
 
     if (entry->depth && merge_entry(pass, entry) < 0)
         return -1;
@@ -309,9 +310,9 @@ static int visit(void *context, const struct scan_entry *entry)
     return 0;
 }
 
-static int leave(void *context, const struct scan_entry *folder)
+static int finish_folder(void *context, const struct scan_entry *folder)
 {
-    struct pass *pass = context;
+    struct mirror_pass *pass = context;
 
     while (index_has_item(&pass->old) && path_within(pass->old.path, folder->path))
         if (drop_item(pass, folder->depth + 1) < 0)
@@ -320,7 +321,7 @@ static int leave(void *context, const struct scan_entry *folder)
         pass->git_depth = -1;
 
     AUTO_FD int fd = take_fd(&pass->folders[folder->depth]);
-    if (fd >= 0 && dress(pass, fd, ".", &folder->status) < 0)
+    if (fd >= 0 && set_attributes(pass, fd, ".", &folder->status) < 0)
         return fail_errno("cannot finish the copy of %s", folder->absolute);
     return 0;
 }
@@ -333,31 +334,32 @@ static int digest_copy(void *digest, const struct scan_entry *entry)
     if (node_read(entry->dir, entry->name, &node, &status) < 0)
         return -1;
     if (entry->depth)
-        digest_add(digest, entry->path, &node, node.hash.hex);
+        index_digest_add(digest, entry->path, &node, node.hash.hex);
     return 0;
 }
 
 /* Whether the copy, and the index too, still come to the hash that the index states. */
-static bool survived_boot(struct pass *pass)
+static bool is_intact_after_boot(struct mirror_pass *pass)
 {
     AUTO_FREE char *root = path_join(pass->mirror->path, "tree");
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_SCAN_RESULT struct scan_result scanned = {0};
     struct index_reader *old = &pass->old;
     struct sha256_ctx copy, listed;
 
     sha256_init(&copy);
     sha256_init(&listed);
     while (index_has_item(old)) {
-        digest_add(&listed, old->path, &old->item.node, old->item.node.hash.hex);
+        index_digest_add(&listed, old->path, &old->item.node, old->item.node.hash.hex);
         if (index_next(old) < 0)
             return false;
     }
     return text_is(hash_finish(&listed).hex, old->header.hash.hex) &&
-           scan(&(struct scope){root}, &(struct visitor){digest_copy, NULL, &copy}, &survey) == 0 &&
+           scan_tree(&(struct scan_scope){root}, &(struct scan_visitor){digest_copy, NULL, &copy},
+                     &scanned) == 0 &&
            text_is(hash_finish(&copy).hex, old->header.hash.hex) && index_rewind(old) == 0;
 }
 
-static int start_over(struct pass *pass)
+static int start_over(struct mirror_pass *pass)
 {
     int dir = pass->mirror->fd;
 
@@ -370,7 +372,7 @@ static int start_over(struct pass *pass)
     return 0;
 }
 
-static int open_index(struct pass *pass)
+static int open_index(struct mirror_pass *pass)
 {
     const struct mirror *mirror = pass->base ?: pass->mirror;
     const struct index_header *old = &pass->old.header;
@@ -385,23 +387,24 @@ static int open_index(struct pass *pass)
         return start_over(pass);
     if (boot && memcmp(old->boot, new->boot, sizeof new->boot) == 0)
         return 0;
-    return pass->may_change && survived_boot(pass) ? begin_change(pass) : start_over(pass);
+    return pass->may_change && is_intact_after_boot(pass) ? begin_change(pass) : start_over(pass);
 }
 
-static int merge(struct pass *pass, const struct scope *scope)
+static int merge(struct mirror_pass *pass, const struct scan_scope *scope)
 {
     if (open_index(pass) < 0 ||
-        scan(scope, &(struct visitor){visit, leave, pass}, pass->survey) < 0)
+        scan_tree(scope, &(struct scan_visitor){sync_entry, finish_folder, pass}, pass->scanned) <
+            0)
         return -1;
     if (pass->differs && index_commit(&pass->new, &pass->header, pass->mirror->fd, "index") < 0)
         return -1;
-    pass->survey->hash = pass->differs ? pass->header.hash : pass->old.header.hash;
+    pass->scanned->hash = pass->differs ? pass->header.hash : pass->old.header.hash;
     return 0;
 }
 
-static int run_pass(struct pass *pass, const struct scope *scope)
+static int run_pass(struct mirror_pass *pass, const struct scan_scope *scope)
 {
-    survey_free(pass->survey);
+    scan_result_free(pass->scanned);
     memset(pass->folders, -1, sizeof pass->folders);
     pass->git_depth = -1;
     pass->next_progress = clock_ns() + NS_PER_S;
@@ -414,36 +417,37 @@ static int run_pass(struct pass *pass, const struct scope *scope)
     return result;
 }
 
-int mirror_update(const struct mirror *mirror, const struct scope *scope, struct survey *survey)
+int mirror_update(const struct mirror *mirror, const struct scan_scope *scope,
+                  struct scan_result *scanned)
 {
-    struct pass pass = {mirror, survey, .may_change = true};
+    struct mirror_pass pass = {mirror, scanned, .may_change = true};
 
     if (run_pass(&pass, scope) == 0)
         return 0;
     if (!pass.old.header.version || remove_tree(mirror->fd, "index") < 0)
         return -1;
     /* The index may be what failed, and a cache must never stop a run. */
-    pass = (struct pass){mirror, survey, .may_change = true};
+    pass = (struct mirror_pass){mirror, scanned, .may_change = true};
     return run_pass(&pass, scope);
 }
 
-bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
-                       struct survey *survey)
+bool mirror_is_current(const struct mirror *mirror, const struct scan_scope *scope,
+                       struct scan_result *scanned)
 {
-    struct pass pass = {mirror, survey};
+    struct mirror_pass pass = {mirror, scanned};
 
     return run_pass(&pass, scope) == 0;
 }
 
 int mirror_make_delta(const struct mirror *delta, const struct mirror *base,
-                      const struct scope *scope, struct survey *survey, bool *needs_base)
+                      const struct scan_scope *scope, struct scan_result *scanned, bool *needs_base)
 {
-    struct pass pass = {delta, survey, .base = base};
+    struct mirror_pass pass = {delta, scanned, .base = base};
 
     sha256_init(&pass.new.digest);
     if (mkdirat(delta->fd, "tree", S_IRWXU) < 0 || run_pass(&pass, scope) < 0)
         return -1;
-    survey->hash = hash_finish(&pass.new.digest);
+    scanned->hash = hash_finish(&pass.new.digest);
     *needs_base = pass.git_depth < 0; /* an overlay ignores the mark on the top of a layer */
     return 0;
 }

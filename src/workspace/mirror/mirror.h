@@ -11,11 +11,12 @@ struct mirror {
 };
 
 /* Brings a mirror up to date. Nobody may be using it. */
-int mirror_update(const struct mirror *mirror, const struct scope *scope, struct survey *survey);
+int mirror_update(const struct mirror *mirror, const struct scan_scope *scope,
+                  struct scan_result *scanned);
 
 /* Whether it is up to date already. Changes nothing. */
-bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
-                       struct survey *survey);
+bool mirror_is_current(const struct mirror *mirror, const struct scan_scope *scope,
+                       struct scan_result *scanned);
 
 /*
  * Makes `tree` in the empty folder `delta`: an overlay's layer that brings `base` up to date, and
@@ -24,7 +25,8 @@ bool mirror_is_current(const struct mirror *mirror, const struct scope *scope,
  * base. Fails, perhaps with no message, if the base is of no use or the delta would be large.
  */
 int mirror_make_delta(const struct mirror *delta, const struct mirror *base,
-                      const struct scope *scope, struct survey *survey, bool *needs_base);
+                      const struct scan_scope *scope, struct scan_result *scanned,
+                      bool *needs_base);
 
 /* Removes the mirror `name` in `dir`. On failure it sets errno, and no message. */
 int mirror_remove(int dir, const char *name);

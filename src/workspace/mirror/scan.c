@@ -9,30 +9,30 @@
 #include <string.h>
 
 struct scanner {
-    const struct scope *scope;
-    const struct visitor *visitor;
-    struct survey *survey;
+    const struct scan_scope *scope;
+    const struct scan_visitor *visitor;
+    struct scan_result *scanned;
     size_t root_length;                     /* with the slash that follows it */
     bool is_git_folder[TREE_DEPTH_MAX + 1]; /* for the current folder at each depth */
 };
 
-void survey_miss(struct survey *survey)
+void scan_count_unreadable(struct scan_result *scanned)
 {
-    survey->unreadable += errno != ENOENT;
+    scanned->unreadable += errno != ENOENT;
 }
 
-void survey_free(struct survey *survey)
+void scan_result_free(struct scan_result *scanned)
 {
-    strv_free(&survey->masked);
-    strv_free(&survey->links);
-    *survey = (struct survey){0};
+    strv_free(&scanned->masked);
+    strv_free(&scanned->links);
+    *scanned = (struct scan_result){0};
 }
 
 static int note_hidden(const struct scanner *scanner, const char *path)
 {
-    scanner->survey->hidden++;
+    scanner->scanned->hidden++;
     if (scanner->scope->lists_hidden)
-        strv_add(&scanner->survey->masked, path);
+        strv_add(&scanner->scanned->masked, path);
     return WALK_SKIP;
 }
 
@@ -40,13 +40,13 @@ static int note_hidden(const struct scanner *scanner, const char *path)
 static int skip_unreadable(void *context, const struct walk_entry *entry)
 {
     const struct scanner *scanner = context;
-    const struct scope *scope = scanner->scope;
+    const struct scan_scope *scope = scanner->scope;
 
     if (!entry->depth)
         return fail_errno("cannot read %s", entry->path);
     if (errno != ENOENT && scope->lists_hidden && hide_reaches(scope->hide, entry->path))
         return note_hidden(scanner, entry->path);
-    survey_miss(scanner->survey);
+    scan_count_unreadable(scanner->scanned);
     return WALK_SKIP;
 }
 
@@ -99,17 +99,18 @@ static int visit_as_empty(struct scanner *scanner, const struct walk_entry *fold
 static int visit_file(const struct scanner *scanner, const struct walk_entry *file)
 {
     struct scan_entry entry = scan_entry_of(scanner, file);
-    struct screen *screen = scanner->scope->screen;
+    struct secret_scan *secret_scan = scanner->scope->secret_scan;
     bool is_link = S_ISLNK(file->status.st_mode);
 
     if (is_link && !is_in_packages(entry.path))
-        strv_add(&scanner->survey->links, entry.absolute);
-    if (!is_link && (!S_ISREG(file->status.st_mode) || (screen && !screen_admits(screen, &entry))))
+        strv_add(&scanner->scanned->links, entry.absolute);
+    if (!is_link && (!S_ISREG(file->status.st_mode) ||
+                     (secret_scan && !secret_scan_admits(secret_scan, &entry))))
         return 0;
     return scanner->visitor->visit(scanner->visitor->context, &entry);
 }
 
-static bool is_excluded(const struct scope *scope, const struct walk_entry *entry)
+static bool is_excluded(const struct scan_scope *scope, const struct walk_entry *entry)
 {
     return (entry->status.st_dev == scope->state.st_dev &&
             entry->status.st_ino == scope->state.st_ino) ||
@@ -119,7 +120,7 @@ static bool is_excluded(const struct scope *scope, const struct walk_entry *entr
 static int filter_entry(void *context, const struct walk_entry *entry)
 {
     struct scanner *scanner = context;
-    const struct scope *scope = scanner->scope;
+    const struct scan_scope *scope = scanner->scope;
     bool is_folder = S_ISDIR(entry->status.st_mode);
 
     if (!entry->depth)
@@ -127,7 +128,7 @@ static int filter_entry(void *context, const struct walk_entry *entry)
     if (is_excluded(scope, entry))
         return WALK_SKIP;
     if (scope->hide && hide_matches(scope->hide, entry->path, is_folder)) {
-        hide_note(scope->hide, entry->path, is_folder);
+        hide_record_match(scope->hide, entry->path, is_folder);
         return note_hidden(scanner, entry->path);
     }
     if (entry->depth > TREE_DEPTH_MAX || strlen(entry->name) > NAME_MAX ||
@@ -137,14 +138,16 @@ static int filter_entry(void *context, const struct walk_entry *entry)
     }
     if (!is_folder)
         return visit_file(scanner, entry);
-    return scope->hollow && strv_has(scope->hollow, entry->path) ? visit_as_empty(scanner, entry)
-                                                                 : 0;
+    return scope->empty_folders && strv_has(scope->empty_folders, entry->path)
+               ? visit_as_empty(scanner, entry)
+               : 0;
 }
 
-int scan(const struct scope *scope, const struct visitor *visitor, struct survey *survey)
+int scan_tree(const struct scan_scope *scope, const struct scan_visitor *visitor,
+              struct scan_result *scanned)
 {
     size_t length = strlen(scope->root);
-    struct scanner scanner = {scope, visitor, survey,
+    struct scanner scanner = {scope, visitor, scanned,
                               length + (length && scope->root[length - 1] != '/')};
     struct walk walk = {filter_entry,          &scanner,
                         TREE_DEPTH_MAX + 1,    .listed = visit_folder,

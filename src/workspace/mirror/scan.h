@@ -10,28 +10,29 @@
 #include "workspace/changeset/node.h"
 #include "workspace/hide.h"
 
-struct screen;
+struct secret_scan;
 
-struct scope {
-    const char *root;          /* absolute, with no link in it */
-    struct hide *hide;         /* or NULL */
-    const json_t *skipped;     /* an object whose keys are absolute paths to pass over; or NULL */
-    const struct strv *hollow; /* absolute paths of folders to take as empty; or NULL */
-    struct stat state;         /* the state folder, which is passed over under any name */
-    const int *opened;         /* what to take for the root, in place of the host's; or NULL */
-    struct screen *screen;     /* which each file must pass (workspace/secrets/scan.h); or NULL */
-    bool lists_hidden;         /* the box gets the folder itself, so `masked` is wanted */
+struct scan_scope {
+    const char *root;      /* absolute, with no link in it */
+    struct hide *hide;     /* or NULL */
+    const json_t *skipped; /* an object whose keys are absolute paths to pass over; or NULL */
+    const struct strv *empty_folders; /* absolute paths of folders to take as empty; or NULL */
+    struct stat state;                /* the state folder, which is passed over under any name */
+    const int *opened; /* what to take for the root, in place of the host's; or NULL */
+    struct secret_scan
+        *secret_scan;  /* which each file must pass (workspace/secrets/scan.h); or NULL */
+    bool lists_hidden; /* the box gets the folder itself, so `masked` is wanted */
 };
 
 /* What a walk came across. */
-struct survey {
+struct scan_result {
     struct hash hash; /* these three are for the visitor to fill in */
     uint64_t files, bytes;
     uint64_t hidden, unreadable;
     struct strv masked, links; /* absolute */
 };
 
-#define AUTO_SURVEY SCOPED(survey_free)
+#define AUTO_SCAN_RESULT SCOPED(scan_result_free)
 
 struct scan_entry {
     int dir;
@@ -45,14 +46,15 @@ struct scan_entry {
 };
 
 /* Both functions return what a walk_callback does. */
-struct visitor {
+struct scan_visitor {
     int (*visit)(void *context, const struct scan_entry *entry);
     int (*leave)(void *context, const struct scan_entry *folder); /* or NULL */
     void *context;
 };
 
-int scan(const struct scope *scope, const struct visitor *visitor, struct survey *survey);
-void survey_free(struct survey *survey);
+int scan_tree(const struct scan_scope *scope, const struct scan_visitor *visitor,
+              struct scan_result *scanned);
+void scan_result_free(struct scan_result *scanned);
 
 /* For a visitor that could not open an entry: counts it, unless errno says that it is gone. */
-void survey_miss(struct survey *survey);
+void scan_count_unreadable(struct scan_result *scanned);

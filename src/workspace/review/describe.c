@@ -8,7 +8,7 @@
 
 enum { EXAMPLES_MAX = 4, DELETIONS_NAMED_MAX = 10 };
 
-bool change_stands_alone(const struct changes *changes, const struct change *change)
+bool change_has_own_line(const struct changes *changes, const struct change *change)
 {
     if (change->left_out || (change->sensitive && change->git != GIT_OTHER))
         return true;
@@ -157,7 +157,7 @@ static void describe_live_data(const struct changes *changes, struct strv *lines
     CHANGES_FOREACH (change, changes) {
         const char *branch = text_after(change_git_name(change), "refs/heads/");
 
-        if (!change->git || change->ignored || change_stands_alone(changes, change) ||
+        if (!change->git || change->ignored || change_has_own_line(changes, change) ||
             !change_is_listed(changes, change))
             continue;
         count++;
@@ -178,7 +178,7 @@ void describe_rest(const struct changes *changes, struct strv *lines)
     struct tally tally = {0};
 
     CHANGES_FOREACH (change, changes)
-        if (change->ignored && !change_stands_alone(changes, change) &&
+        if (change->ignored && !change_has_own_line(changes, change) &&
             change_is_listed(changes, change))
             add_to_tally(changes, change, &tally, lines);
     finish_tally(&tally, lines);
@@ -187,7 +187,7 @@ void describe_rest(const struct changes *changes, struct strv *lines)
 
 bool describe_is_top_beside(const struct changes *changes, const struct change *change)
 {
-    if (!change_is_pending(change) || change_is_void(change) ||
+    if (!change_is_pending(change) || change_is_noop(change) ||
         !changes_tree_is_beside(changes, change->tree))
         return false;
 

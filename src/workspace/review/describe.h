@@ -6,7 +6,7 @@
 enum { ID_WHOLE = 64, ID_SHORT = 10 }; /* how much of a commit's id is given */
 
 /* Whether a listed change gets a line of its own, and is not summed up. */
-bool change_stands_alone(const struct changes *changes, const struct change *change);
+bool change_has_own_line(const struct changes *changes, const struct change *change);
 
 /* Such as "renamed   old -> new". */
 char *describe_change(const struct changeset *set, const struct change *change, int id_length);

@@ -28,10 +28,10 @@ static int print_stash(const struct printer *printer, const struct change *chang
         return -1;
     STRV_FOREACH (entry, &before)
         if (!strv_has(&after, entry))
-            print_remark(printer, RED, "  dropped %s", entry);
+            print_comment(printer, RED, "  dropped %s", entry);
     STRV_FOREACH (entry, &after)
         if (!strv_has(&before, entry))
-            print_remark(printer, PLAIN, "  added   %s", entry);
+            print_comment(printer, PLAIN, "  added   %s", entry);
     return 0;
 }
 
@@ -48,18 +48,18 @@ static int print_staged(const struct printer *printer, const struct change *inde
     struct git_id committed = entry_id(word_at(row, 2));
     AUTO_OBJECT_STORE struct object_store store = {0};
 
-    print_remark(printer, PLAIN, "  in the index: %s %s%s", word_at(row, 0), path,
-                 json_array_size(unseen) ? " (not as the file is)" : "");
+    print_comment(printer, PLAIN, "  in the index: %s %s%s", word_at(row, 0), path,
+                  json_array_size(unseen) ? " (not as the file is)" : "");
     for (size_t i = 0; !printer->is_list && !printer->is_raw && i < json_array_size(unseen); i++) {
         if (!store.folder)
             object_store_open(printer->set, checkout->main, &store);
 
-        struct patch patch = {version_of_blob(path, entry_mode(word_at(row, 2)), committed.hex),
-                              version_of_blob(path,
-                                              entry_mode(word_at(row, 2)) == (S_IFREG | 0755)
-                                                  ? S_IFREG | 0755
-                                                  : S_IFREG | 0644,
-                                              word_at(unseen, i)),
+        struct patch patch = {patch_side_of_blob(path, entry_mode(word_at(row, 2)), committed.hex),
+                              patch_side_of_blob(path,
+                                                 entry_mode(word_at(row, 2)) == (S_IFREG | 0755)
+                                                     ? S_IFREG | 0755
+                                                     : S_IFREG | 0644,
+                                                 word_at(unseen, i)),
                               &store.git, index->sensitive};
         if (print_patch(printer, &patch) < 0)
             return -1;
@@ -123,10 +123,10 @@ static int print_tags(const struct printer *printer, const struct git *store, co
 
         if (git_object_read(store, "tag", word_at(tags, i), &text) < 0)
             return -1;
-        print_remark(printer, BOLD, "tag %s", word_at(tags, i));
+        print_comment(printer, BOLD, "tag %s", word_at(tags, i));
         strv_split(&lines, text, "\n");
         STRV_FOREACH (line, &lines)
-            print_remark(printer, PLAIN, "    %s", line);
+            print_comment(printer, PLAIN, "    %s", line);
     }
     return 0;
 }
@@ -137,8 +137,8 @@ static void print_subjects(const struct printer *printer, enum colour colour, co
     for (size_t i = 0; i < json_array_size(commits); i++) {
         AUTO_FREE char *subject = json_to_bytes(json_array_get(json_array_get(commits, i), 1));
 
-        print_remark(printer, colour, "%-9s %s %s", heading, word_at(json_array_get(commits, i), 0),
-                     subject ?: "");
+        print_comment(printer, colour, "%-9s %s %s", heading,
+                      word_at(json_array_get(commits, i), 0), subject ?: "");
     }
 }
 
@@ -153,8 +153,8 @@ static int print_history(const struct printer *printer, size_t repository)
         const json_t *row = json_array_get(sensitive, i);
         AUTO_FREE char *path = json_to_bytes(json_array_get(row, 1));
 
-        print_remark(printer, WARNING, "sensitive (%s): commit %.*s touches %s", word_at(row, 2),
-                     ID_SHORT, word_at(row, 0), path ?: "");
+        print_comment(printer, WARNING, "sensitive (%s): commit %.*s touches %s", word_at(row, 2),
+                      ID_SHORT, word_at(row, 0), path ?: "");
     }
     if (!history || printer->is_list || printer->is_raw) {
         print_subjects(printer, PLAIN, "commit", json_object_get(history, "commits"));
@@ -174,9 +174,9 @@ static void print_described(const struct printer *printer, const struct change *
     AUTO_FREE char *line = describe_change(printer->set, change, ID_WHOLE);
 
     if (change->sensitive)
-        print_remark(printer, WARNING, "%s%s  [sensitive: %s]", line, more, change->sensitive);
+        print_comment(printer, WARNING, "%s%s  [sensitive: %s]", line, more, change->sensitive);
     else
-        print_remark(printer, printer->is_list ? PLAIN : BOLD, "%s%s", line, more);
+        print_comment(printer, printer->is_list ? PLAIN : BOLD, "%s%s", line, more);
 }
 
 /* A change of kind is a deletion and an addition. */
@@ -186,8 +186,8 @@ static int print_versions(const struct printer *printer, const struct patch *pat
 
     if (patch->before.node.kind == patch->after.node.kind)
         return node_has_content(&patch->after.node) ? print_patch(printer, patch) : 0;
-    deletion.after = (struct version){patch->after.path};
-    addition.before = (struct version){patch->before.path};
+    deletion.after = (struct patch_side){patch->after.path};
+    addition.before = (struct patch_side){patch->before.path};
     if (node_has_content(&patch->before.node) && print_patch(printer, &deletion) < 0)
         return -1;
     return node_has_content(&patch->after.node) ? print_patch(printer, &addition) : 0;
@@ -207,12 +207,12 @@ static int print_file(const struct printer *printer, const struct change *change
 
     if (*checked_out && !change->before.kind) {
         object_store_open(printer->set, change_repository(changes, change), &store);
-        patch.before = version_of_blob(from, entry_mode(checked_out), blob.hex);
+        patch.before = patch_side_of_blob(from, entry_mode(checked_out), blob.hex);
     }
     if (*to == '/') /* a patch's own heading has no way to say so */
-        print_remark(printer, WARNING, "outside the workspace: %s", to);
+        print_comment(printer, WARNING, "outside the workspace: %s", to);
     if (change->sensitive)
-        print_remark(printer, WARNING, "sensitive (%s): %s", change->sensitive, to);
+        print_comment(printer, WARNING, "sensitive (%s): %s", change->sensitive, to);
     if (change->before.kind == KIND_DIR || change->after.kind == KIND_DIR)
         print_described(printer,
                         &(struct change){change->tree, change->path, change->before, change->after},
@@ -255,7 +255,7 @@ static int print_part(const struct printer *printer, const struct diff_options *
     CHANGES_FOREACH (change, changes)
         if (is_of_repository(changes, change) == of_repositories &&
             change_is_listed(changes, change) &&
-            (options->all || change_stands_alone(changes, change)) &&
+            (options->all || change_has_own_line(changes, change)) &&
             print_change(printer, change, has_commits) < 0)
             return -1;
     return 0;
@@ -283,7 +283,7 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
     if (!options->all)
         describe_rest(changes, &rest);
     STRV_FOREACH (line, &rest)
-        print_remark(&printer, PLAIN, "%s", line);
+        print_comment(&printer, PLAIN, "%s", line);
     CHANGES_FOREACH (change, changes)
         has_any = has_any || change_is_listed(changes, change);
     if (!has_any)
@@ -297,13 +297,13 @@ int review_diff(const struct state *state, const struct run *run,
                 const struct diff_options *options, FILE *out)
 {
     AUTO_PREVIEW struct preview preview = PREVIEW_CLOSED;
-    AUTO_CHANGESET struct changeset sealed = CHANGESET_CLOSED;
+    AUTO_CHANGESET struct changeset finalized = CHANGESET_CLOSED;
     int is_running = run->end ? 0 : preview_take(state, run, &preview);
-    const struct changeset *set = is_running ? &preview.set : &sealed;
+    const struct changeset *set = is_running ? &preview.set : &finalized;
 
-    if (is_running < 0 || (!is_running && changeset_review(run, &sealed) < 0))
+    if (is_running < 0 || (!is_running && changeset_open_for_review(run, &finalized) < 0))
         return -1;
     if (options->is_last) /* first, since a pager may be left before the end */
-        shown_note(state, run, set);
+        last_diff_record(state, run, set);
     return print_all(set, options, out);
 }

@@ -25,9 +25,9 @@ static int drop_pending(const struct state *state, const struct run *run, size_t
         applied.steps = (struct changes){0};
     }
     CHANGES_FOREACH (change, &set.changes)
-        if (change_is_pending(change) && !change_is_void(change))
+        if (change_is_pending(change) && !change_is_noop(change))
             change->state = CHANGE_DROPPED;
-    if (result == 0 && (result = changeset_settle(state, run, &set)) == 0)
+    if (result == 0 && (result = changeset_store_states(state, run, &set)) == 0)
         changeset_drop_content(&set, kept, applies);
     for (size_t i = 0; i < applies; i++)
         changes_free(&kept[i]);
@@ -45,7 +45,7 @@ static int drop_all(const struct state *state, const struct run *run)
 static int drop_left_out(const struct run *run)
 {
     for (size_t tree = 0; tree < WORKSPACE_TREES_MAX; tree++)
-        if (remove_tree(run->fd, part_name(LEFT_OUT, tree).text) < 0)
+        if (remove_tree(run->fd, tree_file_name(LEFT_OUT, tree).text) < 0)
             return fail_errno("cannot drop the changes of run %s", run->id);
     if (remove_tree(run->fd, LEFT_OUT_BESIDE) < 0)
         return fail_errno("cannot drop the changes of run %s", run->id);
@@ -68,7 +68,7 @@ int review_discard(const struct state *state, const struct run *run)
     if (has_any && (drop_left_out(run) < 0 ||
                     (applies ? drop_pending(state, run, applies) : drop_all(state, run)) < 0))
         return -1;
-    shown_forget(state, store.fd, run);
+    last_diff_forget(state, store.fd, run);
     if (count)
         say("discarded %zu change%s of run %s", count, plural(count), run->id);
     else if (has_any)

@@ -6,13 +6,14 @@
 
 #include "workspace/changeset/changeset.h"
 
-#define SHOWN_FILE "shown"
+#define LAST_DIFF_FILE "shown"
 
 /* Does what it can. */
-void shown_note(const struct state *state, const struct run *run, const struct changeset *set);
+void last_diff_record(const struct state *state, const struct run *run,
+                      const struct changeset *set);
 
 /* Fails if something else was shown. */
-int shown_check(int store, const struct changeset *set);
+int last_diff_check(int store, const struct changeset *set);
 
 /* Once the user has dealt with that run, or with a later one. */
-void shown_forget(const struct state *state, int store, const struct run *run);
+void last_diff_forget(const struct state *state, int store, const struct run *run);

@@ -39,7 +39,7 @@ static void print_formatted(const struct printer *printer, enum colour colour, b
                allocated(length < 0 ? NULL : line), (size_t)length, is_remark ? "" : "\t");
 }
 
-void print_remark(const struct printer *printer, enum colour colour, const char *format, ...)
+void print_comment(const struct printer *printer, enum colour colour, const char *format, ...)
 {
     va_list arguments;
 
@@ -97,16 +97,17 @@ static char *quote(const char *prefix, const char *path)
     return quoted;
 }
 
-struct version version_of_blob(const char *path, unsigned mode, const char *id)
+struct patch_side patch_side_of_blob(const char *path, unsigned mode, const char *id)
 {
     if (!*id || !(S_ISREG(mode) || S_ISLNK(mode)))
-        return (struct version){path};
-    return (struct version){path, {S_ISLNK(mode) ? KIND_LINK : KIND_FILE, mode & ACCESSPERMS}, id};
+        return (struct patch_side){path};
+    return (struct patch_side){
+        path, {S_ISLNK(mode) ? KIND_LINK : KIND_FILE, mode & ACCESSPERMS}, id};
 }
 
 /* Leaves `text` with no bytes if there are too many to show. */
 static int load(const struct printer *printer, const struct patch *patch,
-                const struct version *version, struct text *text)
+                const struct patch_side *version, struct text *text)
 {
     int result = version->blob ? git_blob_read(patch->store, version->blob, CONTENT_SHOWN_MAX,
                                                &text->bytes, &text->length)
@@ -170,7 +171,7 @@ static bool is_refused_by_git(const struct patch *patch)
 
 int print_patch(const struct printer *printer, const struct patch *patch)
 {
-    const struct version *before = &patch->before, *after = &patch->after;
+    const struct patch_side *before = &patch->before, *after = &patch->after;
     AUTO_FREE char *from = quote("a/", before->path + (*before->path == '/'));
     AUTO_FREE char *to = quote("b/", after->path + (*after->path == '/'));
     const char *old_name = before->node.kind ? from : "/dev/null";
@@ -187,7 +188,7 @@ int print_patch(const struct printer *printer, const struct patch *patch)
     bool is_binary =
         has_body && (is_opaque(printer, patch, &old) || is_opaque(printer, patch, &new));
     if (printer->is_raw && (is_binary || is_refused_by_git(patch))) {
-        print_remark(printer, BOLD, "not in this patch: %s", after->path);
+        print_comment(printer, BOLD, "not in this patch: %s", after->path);
         say_problem("the patch cannot carry %s; `motte apply` can", after->path);
         return 0;
     }

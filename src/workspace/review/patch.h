@@ -19,20 +19,20 @@ struct printer {
 };
 
 /* One side of a patch. If it does not exist, it is KIND_NONE. */
-struct version {
+struct patch_side {
     const char *path;
     struct node node;
     const char *blob; /* where its content is, if not in the changeset's; or NULL */
 };
 
 struct patch {
-    struct version before, after;
+    struct patch_side before, after;
     const struct git *store; /* which has those blobs */
     bool is_sensitive;
 };
 
 /* The version that an entry of a listing describes. `id` must last as long as that. */
-struct version version_of_blob(const char *path, unsigned mode, const char *id);
+struct patch_side patch_side_of_blob(const char *path, unsigned mode, const char *id);
 
 int print_patch(const struct printer *printer, const struct patch *patch);
 
@@ -40,5 +40,5 @@ int print_patch(const struct printer *printer, const struct patch *patch);
 void print_git_line(const struct printer *printer, const char *line, size_t length);
 
 /* A line that is no part of a patch. No character of it can start another. */
-void print_remark(const struct printer *printer, enum colour colour, const char *format, ...)
+void print_comment(const struct printer *printer, enum colour colour, const char *format, ...)
     PRINTF(3, 4);

@@ -10,7 +10,7 @@ int review_pending(const struct run *run, size_t *count);
 int review_summary(const struct run *run);
 
 /* Only the summary's lines on sensitive files. */
-int review_recall_sensitive(const struct run *run);
+int review_summary_of_sensitive(const struct run *run);
 
 /* For a run with nothing pending: names the runs of its workspace that the user may have meant. */
 void review_mention_others(const struct state *state, const struct run *run);

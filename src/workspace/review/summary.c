@@ -23,23 +23,23 @@ static char *shorten(const char *line)
 static size_t summarise(const struct changeset *set, bool sensitive, size_t room)
 {
     const struct changes *changes = &set->changes;
-    void (*tell)(const char *, ...) PRINTF(1, 2) =
+    void (*report)(const char *, ...) PRINTF(1, 2) =
         sensitive && changes->is_live ? say_problem : say_detail;
     size_t count = 0;
 
     CHANGES_FOREACH (change, changes) {
-        if ((change->sensitive != NULL) != sensitive || !change_stands_alone(changes, change) ||
+        if ((change->sensitive != NULL) != sensitive || !change_has_own_line(changes, change) ||
             !change_is_listed(changes, change) || ++count > room)
             continue;
 
         AUTO_FREE char *whole = describe_change(set, change, ID_SHORT), *line = shorten(whole);
         if (sensitive)
-            tell("%s  [sensitive: %s]", line, change->sensitive);
+            report("%s  [sensitive: %s]", line, change->sensitive);
         else
-            tell("%s", line);
+            report("%s", line);
     }
     if (count > room)
-        tell("and %zu more%s", count - room, sensitive ? " that are sensitive" : "");
+        report("and %zu more%s", count - room, sensitive ? " that are sensitive" : "");
     return count < room ? count : room;
 }
 
@@ -104,7 +104,7 @@ int review_summary(const struct run *run)
     const struct changes *changes = &set.changes;
     size_t count = 0, ignored = 0;
 
-    if (changeset_review(run, &set) < 0)
+    if (changeset_open_for_review(run, &set) < 0)
         return -1;
     CHANGES_FOREACH (change, changes)
         if (change_is_listed(changes, change))
@@ -122,11 +122,11 @@ int review_summary(const struct run *run)
     return 0;
 }
 
-int review_recall_sensitive(const struct run *run)
+int review_summary_of_sensitive(const struct run *run)
 {
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
-    if (changeset_review(run, &set) < 0)
+    if (changeset_open_for_review(run, &set) < 0)
         return -1;
     summarise(&set, true, LINES_MAX);
     return 0;

@@ -19,9 +19,9 @@ enum {
     STRONG_VARIETY = 10, /* different characters */
     SLOW_ROUNDS = 100000,
     SLOW_FILES_MIN = 5000,
-    ROOM_MIN = 256,
+    CAPACITY_MIN = 256,
     FILE_MAX = 1 << 28,
-    IS_MET = 1, /* the lowest bit of a known item */
+    WAS_SEEN = 1, /* the lowest bit of a known item */
 };
 
 static bool can_be_guessed(const struct known_secrets *secrets)
@@ -38,84 +38,84 @@ static bool can_be_guessed(const struct known_secrets *secrets)
     return false;
 }
 
-static void make_tag(struct checked *checked)
+static void make_tag(struct clean_cache *cache)
 {
-    struct checked_header *header = &checked->header;
+    struct clean_cache_header *header = &cache->header;
     AUTO_STRV struct strv values = {0};
 
     strv_add(&values, MOTTE_VERSION); /* another may recognise more */
-    KNOWN_FOREACH (each, checked->secrets)
+    KNOWN_FOREACH (each, cache->secrets)
         if (!is_ordinary_word(each->value))
             strv_add(&values, each->value);
 
     AUTO_FREE char *all = strv_join(&values, "\n");
     pbkdf2_hmac_sha256(strlen(all), (const uint8_t *)all,
-                       can_be_guessed(checked->secrets) ? SLOW_ROUNDS : 1, sizeof header->salt,
+                       can_be_guessed(cache->secrets) ? SLOW_ROUNDS : 1, sizeof header->salt,
                        header->salt, sizeof header->tag, header->tag);
-    checked->has_tag = true;
+    cache->has_tag = true;
 }
 
 /* By the secrets' names, so that runs with different policies do not undo each other's work. */
-static struct hash file_name(const struct checked *checked)
+static struct hash file_name(const struct clean_cache *cache)
 {
     struct sha256_ctx digest;
 
     sha256_init(&digest);
-    KNOWN_FOREACH (each, checked->secrets)
+    KNOWN_FOREACH (each, cache->secrets)
         sha256_update(&digest, strlen(each->name) + 1, (const uint8_t *)each->name);
     return hash_finish(&digest);
 }
 
-static void append(struct checked_items *list, uint64_t item)
+static void append(struct clean_cache_items *list, uint64_t item)
 {
     list->items = xgrow(list->items, list->count, sizeof item);
     list->items[list->count++] = item;
 }
 
 /* Where the item's number is, or the empty place where it belongs. */
-static uint32_t *find(const struct checked *checked, uint64_t item)
+static uint32_t *find(const struct clean_cache *cache, uint64_t item)
 {
     size_t at = (size_t)(item >> 1);
 
-    while (checked->table[at &= checked->room - 1] &&
-           (checked->known.items[checked->table[at] - 1] | IS_MET) != (item | IS_MET))
+    while (cache->table[at &= cache->capacity - 1] &&
+           (cache->known.items[cache->table[at] - 1] | WAS_SEEN) != (item | WAS_SEEN))
         at++;
-    return &checked->table[at];
+    return &cache->table[at];
 }
 
-static void make_table(struct checked *checked)
+static void make_table(struct clean_cache *cache)
 {
-    size_t count = checked->known.count;
+    size_t count = cache->known.count;
 
-    if (count * 3 < checked->room * 2)
+    if (count * 3 < cache->capacity * 2)
         return;
-    for (checked->room = ROOM_MIN; count * 3 >= checked->room * 2;)
-        checked->room *= 2;
-    free(checked->table);
-    checked->table = xalloc(checked->room * sizeof *checked->table);
+    for (cache->capacity = CAPACITY_MIN; count * 3 >= cache->capacity * 2;)
+        cache->capacity *= 2;
+    free(cache->table);
+    cache->table = xalloc(cache->capacity * sizeof *cache->table);
     for (size_t i = 0; i < count; i++)
-        *find(checked, checked->known.items[i]) = (uint32_t)i + 1;
+        *find(cache, cache->known.items[i]) = (uint32_t)i + 1;
 }
 
-static void load(struct checked *checked)
+static void load(struct clean_cache *cache)
 {
-    AUTO_FREE char *path = path_join(CHECKED_DIR, file_name(checked).hex), *bytes = NULL;
-    struct checked_header stored;
+    AUTO_FREE char *path = path_join(CLEAN_CACHE_DIR, file_name(cache).hex), *bytes = NULL;
+    struct clean_cache_header stored;
     size_t length;
 
-    checked->is_loaded = true;
-    if (read_file(checked->store, path, FILE_MAX, &bytes, &length) < 0 || length < sizeof stored)
+    cache->is_loaded = true;
+    if (read_file(cache->store, path, FILE_MAX, &bytes, &length) < 0 || length < sizeof stored)
         return;
     memcpy(&stored, bytes, sizeof stored);
-    checked->header = stored;
-    make_tag(checked);
-    if (memcmp(stored.tag, checked->header.tag, sizeof stored.tag) != 0)
+    cache->header = stored;
+    make_tag(cache);
+    if (memcmp(stored.tag, cache->header.tag, sizeof stored.tag) != 0)
         return;
     for (size_t at = sizeof stored; at + sizeof(uint64_t) <= length; at += sizeof(uint64_t)) {
         uint64_t item;
 
         memcpy(&item, bytes + at, sizeof item);
-        append(&checked->known, item);
+        append(&cache->known, item);
     }
 }
 
@@ -131,65 +131,64 @@ static uint64_t item_of(const struct stat *status, unsigned check)
         item = (item ^ words[i]) * 0x9e3779b97f4a7c15;
         item ^= item >> 32;
     }
-    return item & ~(uint64_t)IS_MET;
+    return item & ~(uint64_t)WAS_SEEN;
 }
 
-bool checked_has(struct checked *checked, const struct stat *status, unsigned check)
+bool clean_cache_has(struct clean_cache *cache, const struct stat *status, unsigned check)
 {
     uint64_t item = item_of(status, check);
 
-    if (!checked->is_loaded)
-        load(checked);
+    if (!cache->is_loaded)
+        load(cache);
 
-    size_t number = checked->next + 1;
-    if (number > checked->known.count || (checked->known.items[number - 1] ^ item) > IS_MET) {
-        make_table(checked);
-        if (!(number = *find(checked, item)))
+    size_t number = cache->next + 1;
+    if (number > cache->known.count || (cache->known.items[number - 1] ^ item) > WAS_SEEN) {
+        make_table(cache);
+        if (!(number = *find(cache, item)))
             return false;
     }
-    if (!(checked->known.items[number - 1] & IS_MET))
-        append(&checked->met, item);
-    checked->known.items[number - 1] |= IS_MET;
-    checked->next = number;
+    if (!(cache->known.items[number - 1] & WAS_SEEN))
+        append(&cache->seen, item);
+    cache->known.items[number - 1] |= WAS_SEEN;
+    cache->next = number;
     return true;
 }
 
-void checked_add(struct checked *checked, const struct stat *status, unsigned check)
+void clean_cache_add(struct clean_cache *cache, const struct stat *status, unsigned check)
 {
     struct signature signature = signature_of(status);
     uint64_t item = item_of(status, check);
 
     if (signature_is_racy(&signature))
         return;
-    append(&checked->known, item | IS_MET);
-    append(&checked->met, item);
-    make_table(checked);
-    *find(checked, item) = (uint32_t)checked->known.count;
-    checked->has_grown = true;
+    append(&cache->known, item | WAS_SEEN);
+    append(&cache->seen, item);
+    make_table(cache);
+    *find(cache, item) = (uint32_t)cache->known.count;
+    cache->has_grown = true;
 }
 
-void checked_save(struct checked *checked)
+void clean_cache_save(struct clean_cache *cache)
 {
-    struct checked_header *header = &checked->header;
-    size_t size = checked->met.count * sizeof *checked->met.items;
+    struct clean_cache_header *header = &cache->header;
+    size_t size = cache->seen.count * sizeof *cache->seen.items;
 
-    if (!checked->has_grown ||
-        (checked->met.count < SLOW_FILES_MIN && can_be_guessed(checked->secrets)))
+    if (!cache->has_grown || (cache->seen.count < SLOW_FILES_MIN && can_be_guessed(cache->secrets)))
         return;
-    if (!checked->has_tag && getrandom(header->salt, sizeof header->salt, 0) == sizeof header->salt)
-        make_tag(checked);
+    if (!cache->has_tag && getrandom(header->salt, sizeof header->salt, 0) == sizeof header->salt)
+        make_tag(cache);
 
     AUTO_FREE char *bytes = xalloc(sizeof *header + size);
-    AUTO_FD int dir = make_beneath(checked->store, CHECKED_DIR, S_IRWXU);
+    AUTO_FD int dir = make_beneath(cache->store, CLEAN_CACHE_DIR, S_IRWXU);
 
-    memcpy(mempcpy(bytes, header, sizeof *header), checked->met.items, size);
-    if (dir >= 0 && checked->has_tag)
-        replace_file(dir, file_name(checked).hex, bytes, sizeof *header + size);
+    memcpy(mempcpy(bytes, header, sizeof *header), cache->seen.items, size);
+    if (dir >= 0 && cache->has_tag)
+        replace_file(dir, file_name(cache).hex, bytes, sizeof *header + size);
 }
 
-void checked_free(struct checked *checked)
+void clean_cache_free(struct clean_cache *cache)
 {
-    free(checked->known.items);
-    free(checked->met.items);
-    free(checked->table);
+    free(cache->known.items);
+    free(cache->seen.items);
+    free(cache->table);
 }

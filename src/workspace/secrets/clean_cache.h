@@ -7,29 +7,29 @@
 #include "workspace/changeset/node.h"
 #include "workspace/secrets/mask.h"
 
-#define CHECKED_DIR "checked"
+#define CLEAN_CACHE_DIR "checked"
 
-struct checked {
+struct clean_cache {
     int store; /* locked; these two are the caller's to set, and the rest starts as zeroes */
     const struct known_secrets *secrets;
 
-    struct checked_header {
+    struct clean_cache_header {
         uint8_t salt[16], tag[32];
     } header;
     bool is_loaded, has_tag, has_grown;
-    struct checked_items {
+    struct clean_cache_items {
         uint64_t *items;
         size_t count;
-    } known, met;    /* the second has those that this start met, in its order */
+    } known, seen;   /* the second has those that this start met, in its order */
     size_t next;     /* of the known: the one that a scan is likely to meet now */
     uint32_t *table; /* their numbers plus 1, by hash; made only once the order fails */
-    size_t room;
+    size_t capacity;
 };
 
 /* `check` tells the ways in which a file can be checked apart. */
-bool checked_has(struct checked *checked, const struct stat *status, unsigned check);
-void checked_add(struct checked *checked, const struct stat *status, unsigned check);
+bool clean_cache_has(struct clean_cache *cache, const struct stat *status, unsigned check);
+void clean_cache_add(struct clean_cache *cache, const struct stat *status, unsigned check);
 
 /* Stores the files that were asked about or added, if any was added. It may fail in silence. */
-void checked_save(struct checked *checked);
-void checked_free(struct checked *checked);
+void clean_cache_save(struct clean_cache *cache);
+void clean_cache_free(struct clean_cache *cache);

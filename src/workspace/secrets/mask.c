@@ -30,15 +30,15 @@ static char *finish(struct mask_rewrite *job)
     return strv_join(&pieces, "");
 }
 
-static char *value_of(const char *text, const struct slot *slot)
+static char *value_of(const char *text, const struct value_span *span)
 {
-    return xstrndup(text + slot->start, slot->length);
+    return xstrndup(text + span->start, span->length);
 }
 
 /* The place, and how many slots that `counts` has seen had it before. */
-static char *next_id(json_t *counts, const struct slot *slot)
+static char *next_id(json_t *counts, const struct value_span *span)
 {
-    AUTO_FREE char *key = xformat("%d %s", slot->is_comment, slot->place);
+    AUTO_FREE char *key = xformat("%d %s", span->is_comment, span->place);
     json_int_t number = json_integer_value(json_object_get(counts, key));
 
     json_object_set_new_nocheck(counts, key, json_integer(number + 1));
@@ -47,11 +47,11 @@ static char *next_id(json_t *counts, const struct slot *slot)
 
 /* An ordinary word counts only under a secret's key: the user may be "postgres" too. */
 static const struct known_secret *find_brokered(const struct known_secrets *list,
-                                                const struct slot *slot, const char *value)
+                                                const struct value_span *span, const char *value)
 {
     KNOWN_FOREACH (each, list)
-        if (slot->is_optional ? strstr(value, each->value) != NULL : text_is(value, each->value))
-            if (slot->is_secret || !is_ordinary_word(each->value))
+        if (span->is_optional ? strstr(value, each->value) != NULL : text_is(value, each->value))
+            if (span->is_secret || !is_ordinary_word(each->value))
                 return each;
     return NULL;
 }
@@ -71,22 +71,23 @@ static char *mask_optional(const char *value, const struct known_secret *brokere
 char *mask_text(enum secret_file syntax, const char *path, const char *text,
                 const struct known_secrets *list)
 {
-    AUTO_SLOTS struct slots slots = {0};
+    AUTO_SPANS struct value_spans spans = {0};
     json_auto_t *counts = allocated(json_object());
     struct mask_rewrite job = {text};
 
-    slots_read(syntax, text, &slots);
-    SLOTS_FOREACH (slot, &slots) {
-        AUTO_FREE char *value = value_of(text, slot);
-        const struct known_secret *brokered = find_brokered(list, slot, value);
+    spans_read(syntax, text, &spans);
+    SPANS_FOREACH(span, &spans)
+    {
+        AUTO_FREE char *value = value_of(text, span);
+        const struct known_secret *brokered = find_brokered(list, span, value);
 
-        if (slot->start < job.done || !(brokered || slot->is_secret) ||
+        if (span->start < job.done || !(brokered || span->is_secret) ||
             (text_after(value, PLACEHOLDER_PREFIX) && !brokered))
             continue;
 
-        AUTO_FREE char *id = next_id(counts, slot), *seed = xformat("%s\n%s", path, id);
-        replace(&job, slot->start, slot->length,
-                slot->is_optional ? mask_optional(value, brokered)
+        AUTO_FREE char *id = next_id(counts, span), *seed = xformat("%s\n%s", path, id);
+        replace(&job, span->start, span->length,
+                span->is_optional ? mask_optional(value, brokered)
                 : brokered && brokered->placeholder
                     ? xstrdup(brokered->placeholder)
                     : xformat(PLACEHOLDER_PREFIX "%.*s", PLACEHOLDER_DIGITS,
@@ -104,11 +105,12 @@ bool mask_would_lose(enum secret_file syntax, const char *yours, const char *tex
            (strstr(text, PLACEHOLDER_PREFIX) || (syntax == SECRET_FILE_GIT && !again));
 }
 
-static bool is_placeholder(const struct unmasking *file, const struct slot *slot, const char *value)
+static bool is_placeholder(const struct unmasking *file, const struct value_span *span,
+                           const char *value)
 {
     const char *digits = text_after(value, PLACEHOLDER_PREFIX);
 
-    if (slot->is_optional)
+    if (span->is_optional)
         return file->was_masked && (!*value || strstr(value, PLACEHOLDER_PREFIX));
     return (digits && !digits[strspn(digits, "0123456789abcdef")]) ||
            strv_has(file->placeholders, value);
@@ -116,13 +118,13 @@ static bool is_placeholder(const struct unmasking *file, const struct slot *slot
 
 /* Your file, and which of its slots each placeholder that the box was given stands for. */
 struct pairing {
-    struct slots yours;
+    struct value_spans yours;
     json_t *numbers; /* of those slots, by "PLACEHOLDER\nID" and by "PLACEHOLDER\nPLACE" */
 };
 
 static void pairing_free(struct pairing *pairing)
 {
-    slots_free(&pairing->yours);
+    spans_free(&pairing->yours);
     json_decref(pairing->numbers);
 }
 
@@ -136,33 +138,35 @@ static void note_first(json_t *numbers, const char *value, const char *where, js
 
 static void pair(const struct unmasking *file, struct pairing *pairing)
 {
-    AUTO_SLOTS struct slots given = {0};
+    AUTO_SPANS struct value_spans given = {0};
     json_auto_t *by_id = json_object(), *counts = json_object();
     size_t done = 0;
 
     pairing->numbers = allocated(json_object());
-    slots_read(file->syntax, file->yours, &pairing->yours);
-    SLOTS_FOREACH (slot, &pairing->yours) {
-        AUTO_FREE char *id = next_id(counts, slot);
+    spans_read(file->syntax, file->yours, &pairing->yours);
+    SPANS_FOREACH(span, &pairing->yours)
+    {
+        AUTO_FREE char *id = next_id(counts, span);
 
-        json_object_set_new_nocheck(by_id, id, json_integer(slot - pairing->yours.items));
+        json_object_set_new_nocheck(by_id, id, json_integer(span - pairing->yours.items));
     }
     json_object_clear(counts);
-    slots_read(file->syntax, file->given, &given);
-    SLOTS_FOREACH (slot, &given) {
-        AUTO_FREE char *id = next_id(counts, slot), *value = value_of(file->given, slot);
+    spans_read(file->syntax, file->given, &given);
+    SPANS_FOREACH(span, &given)
+    {
+        AUTO_FREE char *id = next_id(counts, span), *value = value_of(file->given, span);
         json_t *number = json_object_get(by_id, id);
 
-        if (!number || slot->start < done || !is_placeholder(file, slot, value))
+        if (!number || span->start < done || !is_placeholder(file, span, value))
             continue;
         note_first(pairing->numbers, value, id, number);
-        note_first(pairing->numbers, value, slot->place, number);
-        done = slot->start + slot->length;
+        note_first(pairing->numbers, value, span->place, number);
+        done = span->start + span->length;
     }
 }
 
-static const struct slot *find_paired(const struct pairing *pairing, const char *value,
-                                      const char *where)
+static const struct value_span *find_paired(const struct pairing *pairing, const char *value,
+                                            const char *where)
 {
     AUTO_FREE char *key = xformat("%s\n%s", value, where);
     const json_t *number = json_object_get(pairing->numbers, key);
@@ -182,52 +186,54 @@ static bool means_the_same_in_any_quotes(const char *value, size_t length)
  * The box chose its quotes for a placeholder, so a value that needs its own gets them back. Returns
  * where the value is in the new text.
  */
-static struct slot restore(struct mask_rewrite *job, const struct slot *slot, const char *yours,
-                           const struct slot *real)
+static struct value_span restore(struct mask_rewrite *job, const struct value_span *span,
+                                 const char *yours, const struct value_span *real)
 {
-    bool requotes = slot->quote != real->quote &&
+    bool requotes = span->quote != real->quote &&
                     !means_the_same_in_any_quotes(yours + real->start, real->length);
-    size_t dropped = requotes && slot->quote, added = requotes && real->quote;
+    size_t dropped = requotes && span->quote, added = requotes && real->quote;
 
-    replace(job, slot->start - dropped, slot->length + 2 * dropped,
+    replace(job, span->start - dropped, span->length + 2 * dropped,
             xstrndup(yours + real->start - added, real->length + 2 * added));
-    return (struct slot){job->written - added - real->length, real->length};
+    return (struct value_span){job->written - added - real->length, real->length};
 }
 
 /* Else a box could arrange the text around a placeholder so that the next box gets the value. */
-static bool would_be_masked(enum secret_file syntax, const char *text, const struct slots *restored)
+static bool would_be_masked(enum secret_file syntax, const char *text,
+                            const struct value_spans *restored)
 {
-    AUTO_SLOTS struct slots slots = {0};
+    AUTO_SPANS struct value_spans spans = {0};
     size_t covered = 0;
 
-    slots_read(syntax, text, &slots);
-    SLOTS_FOREACH (slot, &slots)
-        while (covered < restored->count && slot->is_secret &&
-               slot->start <= restored->items[covered].start &&
-               restored->items[covered].start + restored->items[covered].length <=
-                   slot->start + slot->length)
-            covered++;
+    spans_read(syntax, text, &spans);
+    SPANS_FOREACH(span, &spans)
+    while (covered < restored->count && span->is_secret &&
+           span->start <= restored->items[covered].start &&
+           restored->items[covered].start + restored->items[covered].length <=
+               span->start + span->length)
+        covered++;
     return covered == restored->count;
 }
 
 char *unmask_text(const struct unmasking *file, const char *text)
 {
     SCOPED(pairing_free) struct pairing pairing = {0};
-    AUTO_SLOTS struct slots slots = {0}, restored = {0};
+    AUTO_SPANS struct value_spans spans = {0}, restored = {0};
     json_auto_t *counts = json_object();
     struct mask_rewrite job = {text};
 
     pair(file, &pairing);
-    slots_read(file->syntax, text, &slots);
-    SLOTS_FOREACH (slot, &slots) {
-        AUTO_FREE char *id = next_id(counts, slot), *value = value_of(text, slot);
-        const struct slot *real =
-            find_paired(&pairing, value, id) ?: find_paired(&pairing, value, slot->place);
+    spans_read(file->syntax, text, &spans);
+    SPANS_FOREACH(span, &spans)
+    {
+        AUTO_FREE char *id = next_id(counts, span), *value = value_of(text, span);
+        const struct value_span *real =
+            find_paired(&pairing, value, id) ?: find_paired(&pairing, value, span->place);
 
-        if (!real || slot->start < job.done + (slot->quote != '\0'))
+        if (!real || span->start < job.done + (span->quote != '\0'))
             continue;
-        restored.items = xgrow(restored.items, restored.count, sizeof *slot);
-        restored.items[restored.count] = restore(&job, slot, file->yours, real);
+        restored.items = xgrow(restored.items, restored.count, sizeof *span);
+        restored.items[restored.count] = restore(&job, span, file->yours, real);
         restored.count += real->is_secret;
     }
 
@@ -236,24 +242,25 @@ char *unmask_text(const struct unmasking *file, const char *text)
 }
 
 /* A place starts with its key, and then its section. */
-static char *name_of(const struct slot *slot)
+static char *name_of(const struct value_span *span)
 {
-    const char *section = strchr(slot->place, '\n') + 1;
-    int key_length = (int)(section - 1 - slot->place), length = (int)strcspn(section, "\n");
+    const char *section = strchr(span->place, '\n') + 1;
+    int key_length = (int)(section - 1 - span->place), length = (int)strcspn(section, "\n");
 
     return xformat("%.*s%s%.*s", length, section, length && key_length ? " " : "", key_length,
-                   slot->place);
+                   span->place);
 }
 
 /* The keys of the result are "NAME\nVALUE", one for each slot. */
 static json_t *list_values(const struct unmasking *file, const char *text)
 {
-    AUTO_SLOTS struct slots slots = {0};
+    AUTO_SPANS struct value_spans spans = {0};
     json_t *values = allocated(json_object());
 
-    slots_read(file->syntax, text, &slots);
-    SLOTS_FOREACH (slot, &slots) {
-        AUTO_FREE char *name = name_of(slot), *value = value_of(text, slot);
+    spans_read(file->syntax, text, &spans);
+    SPANS_FOREACH(span, &spans)
+    {
+        AUTO_FREE char *name = name_of(span), *value = value_of(text, span);
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
 
         json_object_set_new_nocheck(values, both, json_true());
@@ -271,11 +278,12 @@ static void find_stray(const struct unmasking *file, const char *result, json_t 
                        json_t *placeholders)
 {
     json_auto_t *yours = list_values(file, file->yours);
-    AUTO_SLOTS struct slots slots = {0};
+    AUTO_SPANS struct value_spans spans = {0};
 
-    slots_read(file->syntax, result, &slots);
-    SLOTS_FOREACH (slot, &slots) {
-        AUTO_FREE char *name = name_of(slot), *value = value_of(result, slot);
+    spans_read(file->syntax, result, &spans);
+    SPANS_FOREACH(span, &spans)
+    {
+        AUTO_FREE char *name = name_of(span), *value = value_of(result, span);
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
 
         if (has_placeholder(file, value) && !json_object_get(yours, both)) {
@@ -337,13 +345,14 @@ void unmask_check(const struct unmasking *file, const char *result, struct unmas
 
     AUTO_FREE uint8_t *marks = xalloc(pairing.yours.count + 1);
     mark_masked(&pairing, strays, marks);
-    SLOTS_FOREACH (slot, &pairing.yours) {
-        AUTO_FREE char *name = name_of(slot), *value = value_of(file->yours, slot);
+    SPANS_FOREACH(span, &pairing.yours)
+    {
+        AUTO_FREE char *name = name_of(span), *value = value_of(file->yours, span);
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
-        uint8_t mark = marks[slot - pairing.yours.items];
+        uint8_t mark = marks[span - pairing.yours.items];
 
         losses->kept += mark && json_object_get(kept, both);
-        if (!(mark || slot->is_secret) || !*value || has_placeholder(file, value) ||
+        if (!(mark || span->is_secret) || !*value || has_placeholder(file, value) ||
             json_object_get(kept, both))
             continue;
         if (mark == 2 || json_object_get(names, name))

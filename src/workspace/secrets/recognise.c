@@ -154,7 +154,7 @@ enum secret_file secret_file_of(const char *path, uint64_t size, bool is_in_git_
 }
 
 /* Code that only names the first line of a key has no Base64 or header after it. */
-static bool holds_armoured_key(const char *bytes, size_t length)
+static bool holds_pem_key(const char *bytes, size_t length)
 {
     const char *end = bytes + length;
 
@@ -195,7 +195,7 @@ static bool is_reflog_with_login(const char *bytes, size_t length)
 bool holds_key(const char *bytes, size_t length)
 {
     /* A file is known by both texts of a row. */
-    static const char *const signs[][2] = {
+    static const char *const markers[][2] = {
         {"PuTTY-User-Key-File-", "Private-Lines:"},
         {"AGE-SECRET-KEY-1", ""},
         {"\naws_secret_access_key", "["},
@@ -209,11 +209,11 @@ bool holds_key(const char *bytes, size_t length)
         {"kind: Config", " token:"},
     };
 
-    for (size_t i = 0; i < COUNT(signs); i++)
-        if (memmem(bytes, length, signs[i][0], strlen(signs[i][0])) &&
-            memmem(bytes, length, signs[i][1], strlen(signs[i][1])))
+    for (size_t i = 0; i < COUNT(markers); i++)
+        if (memmem(bytes, length, markers[i][0], strlen(markers[i][0])) &&
+            memmem(bytes, length, markers[i][1], strlen(markers[i][1])))
             return true;
-    return holds_armoured_key(bytes, length) || is_reflog_with_login(bytes, length);
+    return holds_pem_key(bytes, length) || is_reflog_with_login(bytes, length);
 }
 
 static enum key_kind kind_of_word(const char *word, size_t length)

@@ -13,34 +13,36 @@
 
 enum { CHUNK = 128 << 10 };
 
-int screen_open(struct screen *screen, const struct workspace_request *request, int store)
+int secret_scan_open(struct secret_scan *secret_scan, const struct workspace_request *request,
+                     int store)
 {
-    *screen = (struct screen){request->secrets,         .checked = {store, request->secrets},
-                              .tracked = json_object(), .masked = json_object(),
-                              .omitted = json_object(), .holders = json_object()};
+    *secret_scan =
+        (struct secret_scan){request->secrets,         .cache = {store, request->secrets},
+                             .tracked = json_object(), .masked = json_object(),
+                             .omitted = json_object(), .files_with_values = json_object()};
     STRV_FOREACH (pattern, &request->policy->show)
-        if (hide_add(&screen->show, pattern, request->run->workspace) < 0)
+        if (hide_add(&secret_scan->show, pattern, request->run->workspace) < 0)
             return fail_context("filesystem.show");
-    KNOWN_FOREACH (each, screen->secrets)
+    KNOWN_FOREACH (each, secret_scan->secrets)
         if (is_ordinary_word(each->value))
             say("the value of '%s' is an ordinary word or a short number, and too weak to look for "
                 "in the workspace",
                 each->name);
         else
-            screen->longest = MAX(screen->longest, strlen(each->value));
+            secret_scan->longest = MAX(secret_scan->longest, strlen(each->value));
     return 0;
 }
 
-void screen_close(struct screen *screen)
+void secret_scan_close(struct secret_scan *secret_scan)
 {
-    hide_free(&screen->show);
-    checked_free(&screen->checked);
-    json_decref(screen->tracked);
-    json_decref(screen->masked);
-    json_decref(screen->omitted);
-    json_decref(screen->holders);
-    free(screen->text);
-    free(screen->window);
+    hide_free(&secret_scan->show);
+    clean_cache_free(&secret_scan->cache);
+    json_decref(secret_scan->tracked);
+    json_decref(secret_scan->masked);
+    json_decref(secret_scan->omitted);
+    json_decref(secret_scan->files_with_values);
+    free(secret_scan->text);
+    free(secret_scan->window);
 }
 
 /* Returns false, so that a refusal can be noted and given in one step. */
@@ -50,22 +52,24 @@ static bool note(json_t *paths, const char *path, const char *secret)
     return false;
 }
 
-static bool is_clean(struct screen *screen, const char *bytes, size_t length, const char *path)
+static bool is_clean(struct secret_scan *secret_scan, const char *bytes, size_t length,
+                     const char *path)
 {
-    KNOWN_FOREACH (each, screen->secrets)
+    KNOWN_FOREACH (each, secret_scan->secrets)
         if (memmem(bytes, length, each->value, strlen(each->value)) &&
             !is_ordinary_word(each->value))
-            return note(screen->holders, path, each->name);
+            return note(secret_scan->files_with_values, path, each->name);
     return true;
 }
 
 /* Returns whether the file was read to its end and is clean. A value cannot span a hole. */
-static bool search(struct screen *screen, int fd, const struct stat *status, const char *path)
+static bool search(struct secret_scan *secret_scan, int fd, const struct stat *status,
+                   const char *path)
 {
-    size_t size = CHUNK + screen->longest;
+    size_t size = CHUNK + secret_scan->longest;
     bool is_sparse = status->st_size > CHUNK && status->st_blocks * S_BLKSIZE < status->st_size;
 
-    screen->window = screen->window ?: allocated(malloc(size));
+    secret_scan->window = secret_scan->window ?: allocated(malloc(size));
     for (off_t at = 0;; at += CHUNK) {
         off_t data = is_sparse ? lseek(fd, at, SEEK_DATA) : at;
 
@@ -73,30 +77,31 @@ static bool search(struct screen *screen, int fd, const struct stat *status, con
             return true;
         at = MAX(at, data);
 
-        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, screen->window, size, at));
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, secret_scan->window, size, at));
         if (got < 0)
-            return note(screen->omitted, path, "");
-        if (!is_clean(screen, screen->window, (size_t)got, path))
+            return note(secret_scan->omitted, path, "");
+        if (!is_clean(secret_scan, secret_scan->window, (size_t)got, path))
             return false;
         if (got == 0 || at + got >= status->st_size)
             return true;
-        at -= got < (ssize_t)size ? CHUNK - MAX(got - (off_t)screen->longest, 1) : 0;
+        at -= got < (ssize_t)size ? CHUNK - MAX(got - (off_t)secret_scan->longest, 1) : 0;
     }
 }
 
-void screen_search(struct screen *screen, int fd, const char *path)
+void secret_scan_search(struct secret_scan *secret_scan, int fd, const char *path)
 {
     struct stat status;
 
-    if (screen->longest && fstat(fd, &status) == 0)
-        search(screen, fd, &status, path);
+    if (secret_scan->longest && fstat(fd, &status) == 0)
+        search(secret_scan, fd, &status, path);
 }
 
 /* Asked only of a file that holds a secret, since it may read git's whole index. */
-static bool is_exempt(struct screen *screen, const struct scan_entry *entry, enum secret_file kind)
+static bool is_exempt(struct secret_scan *secret_scan, const struct scan_entry *entry,
+                      enum secret_file kind)
 {
-    return hide_matches(&screen->show, entry->absolute, false) ||
-           (kind != SECRET_FILE_GIT && tracked_has(screen->tracked, entry->absolute));
+    return hide_matches(&secret_scan->show, entry->absolute, false) ||
+           (kind != SECRET_FILE_GIT && tracked_has(secret_scan->tracked, entry->absolute));
 }
 
 /* Terraform's lists, objects and texts of several lines are more than slots.c can read. */
@@ -116,26 +121,27 @@ static bool hides_secrets_deeper(const char *name, const char *text)
  * The copy is made from the very text that was screened, not from a later state of the file. What
  * cannot be read as text, such as UTF-16 or an editor's swap file, cannot be masked either.
  */
-static bool admits_settings(struct screen *screen, struct scan_entry *entry, enum secret_file kind,
-                            int fd)
+static bool admits_settings(struct secret_scan *secret_scan, struct scan_entry *entry,
+                            enum secret_file kind, int fd)
 {
     AUTO_FREE char *text = NULL;
     size_t length;
 
     if (read_all(fd, SETTINGS_MAX, &text, &length) < 0 || strlen(text) != length ||
         hides_secrets_deeper(entry->name, text))
-        return is_exempt(screen, entry, kind)
-                   ? !screen->longest || search(screen, fd, &entry->status, entry->absolute)
-                   : note(screen->omitted, entry->absolute, "");
+        return is_exempt(secret_scan, entry, kind)
+                   ? !secret_scan->longest ||
+                         search(secret_scan, fd, &entry->status, entry->absolute)
+                   : note(secret_scan->omitted, entry->absolute, "");
 
-    AUTO_FREE char *masked = mask_text(kind, entry->path, text, screen->secrets);
-    bool is_masked = masked && !is_exempt(screen, entry, kind);
+    AUTO_FREE char *masked = mask_text(kind, entry->path, text, secret_scan->secrets);
+    bool is_masked = masked && !is_exempt(secret_scan, entry, kind);
 
     if (is_masked)
-        note(screen->masked, entry->absolute, "");
-    free(screen->text);
-    entry->text = screen->text = is_masked ? take(&masked) : take(&text);
-    return is_clean(screen, entry->text, strlen(entry->text), entry->absolute);
+        note(secret_scan->masked, entry->absolute, "");
+    free(secret_scan->text);
+    entry->text = secret_scan->text = is_masked ? take(&masked) : take(&text);
+    return is_clean(secret_scan, entry->text, strlen(entry->text), entry->absolute);
 }
 
 static bool is_key(int fd, enum secret_file kind)
@@ -148,30 +154,32 @@ static bool is_key(int fd, enum secret_file kind)
     return read_all(fd, SETTINGS_MAX, &bytes, &length) < 0 || holds_key(bytes, length);
 }
 
-bool screen_admits(struct screen *screen, struct scan_entry *entry)
+bool secret_scan_admits(struct secret_scan *secret_scan, struct scan_entry *entry)
 {
     enum secret_file kind =
         secret_file_of(entry->path, (uint64_t)entry->status.st_size, entry->is_in_git_folder);
     struct stat status;
 
-    if ((!kind && !screen->longest) || !entry->status.st_size ||
-        (kind <= SECRET_FILE_MAYBE_KEY && checked_has(&screen->checked, &entry->status, kind)))
+    if ((!kind && !secret_scan->longest) || !entry->status.st_size ||
+        (kind <= SECRET_FILE_MAYBE_KEY &&
+         clean_cache_has(&secret_scan->cache, &entry->status, kind)))
         return true;
 
     AUTO_FD int fd = open_regular(entry->dir, entry->name, &status);
     if (fd < 0) /* then nobody can copy it, and the box cannot read it */
-        return errno == EACCES || errno == ENOENT || note(screen->omitted, entry->absolute, "");
+        return errno == EACCES || errno == ENOENT ||
+               note(secret_scan->omitted, entry->absolute, "");
     entry->status = status;
     if (is_settings_file(kind))
-        return admits_settings(screen, entry, kind, fd);
+        return admits_settings(secret_scan, entry, kind, fd);
 
     bool holds_a_key = is_key(fd, kind);
-    if (holds_a_key && !is_exempt(screen, entry, kind))
-        return note(screen->omitted, entry->absolute, "");
-    if (screen->longest && !search(screen, fd, &status, entry->absolute))
+    if (holds_a_key && !is_exempt(secret_scan, entry, kind))
+        return note(secret_scan->omitted, entry->absolute, "");
+    if (secret_scan->longest && !search(secret_scan, fd, &status, entry->absolute))
         return false;
     if (!holds_a_key)
-        checked_add(&screen->checked, &status, kind);
+        clean_cache_add(&secret_scan->cache, &status, kind);
     return true;
 }
 
@@ -184,19 +192,19 @@ static void list_keys(json_t *object, struct strv *keys)
         strv_add(keys, key);
 }
 
-void screen_list(const struct screen *screen, struct strv *paths)
+void secret_scan_list(const struct secret_scan *secret_scan, struct strv *paths)
 {
-    list_keys(screen->masked, paths);
-    list_keys(screen->omitted, paths);
+    list_keys(secret_scan->masked, paths);
+    list_keys(secret_scan->omitted, paths);
 }
 
-void screen_omit(struct screen *screen, const char *path)
+void secret_scan_omit(struct secret_scan *secret_scan, const char *path)
 {
-    json_object_del(screen->masked, path);
-    note(screen->omitted, path, "");
+    json_object_del(secret_scan->masked, path);
+    note(secret_scan->omitted, path, "");
 }
 
-char *screen_name_some(const struct strv *paths, const char *workspace)
+char *name_some_paths(const struct strv *paths, const char *workspace)
 {
     AUTO_STRV struct strv names = {0};
 
@@ -211,26 +219,27 @@ static char *describe(json_t *object, const char *workspace, const char *before,
 
     list_keys(object, &paths);
 
-    AUTO_FREE char *names = screen_name_some(&paths, workspace);
+    AUTO_FREE char *names = name_some_paths(&paths, workspace);
     return paths.count ? xformat("%s%s%s", before, names, after) : xstrdup("");
 }
 
-int screen_finish(struct screen *screen, const char *workspace)
+int secret_scan_finish(struct secret_scan *secret_scan, const char *workspace)
 {
-    void *first = json_object_iter(screen->holders);
+    void *first = json_object_iter(secret_scan->files_with_values);
 
-    checked_save(&screen->checked);
+    clean_cache_save(&secret_scan->cache);
     if (first) {
-        AUTO_FREE char *names = describe(screen->holders, workspace, "", "");
+        AUTO_FREE char *names = describe(secret_scan->files_with_values, workspace, "", "");
 
         return fail("the value of the secret '%s'%s is in %s, and would enter the box; take it out "
                     "of there, or keep that out with --hide",
                     json_string_value(json_object_iter_value(first)),
-                    json_object_size(screen->holders) > 1 ? ", or of another," : "", names);
+                    json_object_size(secret_scan->files_with_values) > 1 ? ", or of another," : "",
+                    names);
     }
 
-    AUTO_FREE char *masked = describe(screen->masked, workspace, "placeholders in ", "; ");
-    AUTO_FREE char *omitted = describe(screen->omitted, workspace, "left out ", "; ");
+    AUTO_FREE char *masked = describe(secret_scan->masked, workspace, "placeholders in ", "; ");
+    AUTO_FREE char *omitted = describe(secret_scan->omitted, workspace, "left out ", "; ");
     if (*masked || *omitted)
         say("kept secrets out of the box: %s%s--show PATTERN lets a file in", masked, omitted);
     return 0;

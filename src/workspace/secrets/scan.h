@@ -9,40 +9,41 @@
 #include "workspace/secrets/clean_cache.h"
 #include "workspace/workspace.h"
 
-struct screen {
+struct secret_scan {
     const struct known_secrets *secrets;
     struct hide show; /* the patterns of `filesystem.show` */
-    struct checked checked;
-    json_t *tracked;          /* for tracked_has */
-    json_t *masked, *omitted; /* their keys are absolute paths */
-    json_t *holders;          /* the same, for files that hold a brokered value, with its name */
-    char *text;               /* what the latest entry is to hold */
-    char *window;             /* for the search */
-    size_t longest;           /* of the values to search for, or 0 */
+    struct clean_cache cache;
+    json_t *tracked;           /* for tracked_has */
+    json_t *masked, *omitted;  /* their keys are absolute paths */
+    json_t *files_with_values; /* the same, for files that hold a brokered value, with its name */
+    char *text;                /* what the latest entry is to hold */
+    char *window;              /* for the search */
+    size_t longest;            /* of the values to search for, or 0 */
 };
 
-int screen_open(struct screen *screen, const struct workspace_request *request, int store);
-void screen_close(struct screen *screen);
+int secret_scan_open(struct secret_scan *secret_scan, const struct workspace_request *request,
+                     int store);
+void secret_scan_close(struct secret_scan *secret_scan);
 
 /* Whether a regular file may enter. It may set entry->text, which lasts until the next call. */
-bool screen_admits(struct screen *screen, struct scan_entry *entry);
+bool secret_scan_admits(struct secret_scan *secret_scan, struct scan_entry *entry);
 
 /* Searches a file that enters by another way, and notes it under `path` if it holds a value. */
-void screen_search(struct screen *screen, int fd, const char *path);
+void secret_scan_search(struct secret_scan *secret_scan, int fd, const char *path);
 
 /* Adds the absolute paths of the files that were masked or left out so far. */
-void screen_list(const struct screen *screen, struct strv *paths);
+void secret_scan_list(const struct secret_scan *secret_scan, struct strv *paths);
 
-static inline size_t screen_count(const struct screen *screen)
+static inline size_t secret_scan_count(const struct secret_scan *secret_scan)
 {
-    return json_object_size(screen->masked) + json_object_size(screen->omitted);
+    return json_object_size(secret_scan->masked) + json_object_size(secret_scan->omitted);
 }
 
 /* Notes that one of those is left out after all. */
-void screen_omit(struct screen *screen, const char *path);
+void secret_scan_omit(struct secret_scan *secret_scan, const char *path);
 
 /* Fails if any file held a brokered value. Else tells the user what was kept out. */
-int screen_finish(struct screen *screen, const char *workspace);
+int secret_scan_finish(struct secret_scan *secret_scan, const char *workspace);
 
 /* The first few of these absolute paths, for a person; a new string. */
-char *screen_name_some(const struct strv *paths, const char *workspace);
+char *name_some_paths(const struct strv *paths, const char *workspace);

@@ -16,10 +16,10 @@
 
 enum { LABEL_MAX = 200, USER_TOKEN_MIN = 20 };
 
-struct slot_reader {
+struct span_reader {
     enum secret_file syntax;
     const char *text;
-    struct slots *slots;
+    struct value_spans *spans;
     char *section;
     bool is_comment;
     bool is_shell;             /* the line starts with `export` */
@@ -33,8 +33,8 @@ struct range {
 };
 
 /* The search of one value, or of free text. */
-struct inside {
-    struct slot_reader *reader;
+struct value_search {
+    struct span_reader *reader;
     struct range key, label; /* the label is the last word that was no secret */
     enum key_kind kind;
     const char *bound;   /* the text up to here is in `hosts`, or is secret */
@@ -79,25 +79,25 @@ static char *short_name(struct range name)
                                        : xstrndup(name.start, length_of(name));
 }
 
-static struct slot *add(const struct inside *in, struct range range, const char *role,
-                        bool is_secret)
+static struct value_span *add(const struct value_search *in, struct range range, const char *role,
+                              bool is_secret)
 {
-    const struct slot_reader *reader = in->reader;
-    struct slots *slots = reader->slots;
+    const struct span_reader *reader = in->reader;
+    struct value_spans *spans = reader->spans;
     AUTO_FREE char *key = short_name(in->key), *label = short_name(in->label);
 
-    slots->items = xgrow(slots->items, slots->count, sizeof *slots->items);
-    slots->items[slots->count] = (struct slot){
+    spans->items = xgrow(spans->items, spans->count, sizeof *spans->items);
+    spans->items[spans->count] = (struct value_span){
         .start = (size_t)(range.start - reader->text),
         .length = length_of(range),
         .place = xformat("%s\n%s\n%s %s %s", key, reader->section, in->hosts.hex, role, label),
         .is_secret = is_secret,
         .is_comment = reader->is_comment,
     };
-    return &slots->items[slots->count++];
+    return &spans->items[spans->count++];
 }
 
-static void bind_host(struct inside *in, const char *lead_end, const char *scheme,
+static void bind_host(struct value_search *in, const char *lead_end, const char *scheme,
                       struct range host)
 {
     AUTO_FREE char *all = xformat("%s\n%.*s\n%s\n%.*s", in->hosts.hex, (int)(lead_end - in->bound),
@@ -124,7 +124,7 @@ static const char *find_host(struct range url)
     return at ? at + 1 : url.start;
 }
 
-static void add_login(struct inside *in, struct range login, bool has_scheme)
+static void add_login(struct value_search *in, struct range login, bool has_scheme)
 {
     struct range user = {login.start, login.end - (login.end > login.start)};
     struct range password = {find_any(user, ":"), user.end};
@@ -147,7 +147,7 @@ static void add_login(struct inside *in, struct range login, bool has_scheme)
 
 /* Returns where the host ends. A new driver in the scheme keeps the place, but plain HTTP does not.
  */
-static const char *read_url(struct inside *in, struct range scheme, const char *end)
+static const char *read_url(struct value_search *in, struct range scheme, const char *end)
 {
     struct range url = {scheme.end + (length_of(scheme) ? strlen("://") : 0), NULL};
 
@@ -169,7 +169,7 @@ static const char *read_url(struct inside *in, struct range scheme, const char *
 }
 
 /* The end of the PEM block of a private key that begins at `start`; or NULL. */
-static const char *find_pem_end(struct slot_reader *reader, const char *start)
+static const char *find_pem_end(struct span_reader *reader, const char *start)
 {
     const char *kind = text_after(start, "-----BEGIN ");
 
@@ -196,7 +196,7 @@ static struct range find_paired(const char *at, const char *end)
 }
 
 /* Returns where to go on. */
-static const char *read_word(struct inside *in, struct range word, const char *end)
+static const char *read_word(struct value_search *in, struct range word, const char *end)
 {
     enum key_kind kind = *word.end == '=' || *word.end == '"'
                              ? key_kind_of(word.start, length_of(word))
@@ -243,7 +243,7 @@ static bool starts_login(struct range word, const char *end)
     return rest.start > word.end + 1 && starts_with(rest, "@") && !starts_with(rest, "@sha256:");
 }
 
-static void search(struct inside *in, struct range range)
+static void search(struct value_search *in, struct range range)
 {
     in->bound = in->url_end = range.start;
     for (const char *at = range.start; at < range.end;) {
@@ -266,14 +266,14 @@ static void search(struct inside *in, struct range range)
     }
 }
 
-static struct inside inside_of(struct slot_reader *reader, struct range key)
+static struct value_search value_search_of(struct span_reader *reader, struct range key)
 {
-    return (struct inside){reader, key, {key.start, key.start}};
+    return (struct value_search){reader, key, {key.start, key.start}};
 }
 
-static void add_value(struct slot_reader *reader, struct range key, struct range value, char quote)
+static void add_value(struct span_reader *reader, struct range key, struct range value, char quote)
 {
-    struct inside in = inside_of(reader, key);
+    struct value_search in = value_search_of(reader, key);
     bool is_header = reader->syntax == SECRET_FILE_GIT && is_word(key, "extraheader");
     bool is_url = starts_with(value, "http://") || starts_with(value, "https://");
 
@@ -291,15 +291,15 @@ static void add_value(struct slot_reader *reader, struct range key, struct range
             ? length_of(value) > 0
             : (!is_url && is_secret_value(in.kind, value.start, length_of(value))) ||
                   (in.kind == KEY_NEUTRAL && reader->syntax != SECRET_FILE_GIT && is_token(value));
-    struct slot *slot = add(&in, value, "value", is_secret);
-    slot->quote = quote;
-    slot->is_optional = is_header;
+    struct value_span *span = add(&in, value, "value", is_secret);
+    span->quote = quote;
+    span->is_optional = is_header;
     if (!is_secret)
         search(&in, value);
 }
 
 /* The closing quote of a value, if only a comment follows it; or NULL. */
-static const char *find_closing(struct slot_reader *reader, const char *open)
+static const char *find_closing(struct span_reader *reader, const char *open)
 {
     const char **none = &reader->no_closing[*open == '"'], *at = open + 1;
 
@@ -328,7 +328,7 @@ static bool starts_assignment(const char *text)
     return text_after(name, "export ") || (length > 1 && name[length] == '=');
 }
 
-static const char *find_plain_end(struct slot_reader *reader, const char *start)
+static const char *find_plain_end(struct span_reader *reader, const char *start)
 {
     const char *end = reader->is_comment ? NULL : find_pem_end(reader, start);
 
@@ -345,7 +345,7 @@ static const char *find_plain_end(struct slot_reader *reader, const char *start)
 }
 
 /* Returns where the value ends. */
-static const char *read_value(struct slot_reader *reader, struct range key, const char *start)
+static const char *read_value(struct span_reader *reader, struct range key, const char *start)
 {
     const char *below = next_line(start);
 
@@ -366,7 +366,7 @@ static const char *read_value(struct slot_reader *reader, struct range key, cons
 }
 
 /* Returns where an assignment ends, or `start` if there is none. */
-static const char *read_assignment(struct slot_reader *reader, const char *start)
+static const char *read_assignment(struct span_reader *reader, const char *start)
 {
     const char *at = text_after(start, "export ")   ?: text_after(start, "export\t")
                      ?: text_after(start, "set ") ?: start;
@@ -392,15 +392,15 @@ static const char *read_assignment(struct slot_reader *reader, const char *start
     return read_value(reader, key, at);
 }
 
-static void search_free_text(struct slot_reader *reader, struct range range)
+static void search_free_text(struct span_reader *reader, struct range range)
 {
-    struct inside in = inside_of(reader, (struct range){range.start, range.start});
+    struct value_search in = value_search_of(reader, (struct range){range.start, range.start});
 
     search(&in, range);
 }
 
 /* git's [url "..."] can hold a login, which is no part of the section's name. */
-static const char *read_section(struct slot_reader *reader, const char *start)
+static const char *read_section(struct span_reader *reader, const char *start)
 {
     struct range header = {start, start + strcspn(start, LINE_END)};
     bool is_quoted = false;
@@ -423,7 +423,7 @@ static const char *read_section(struct slot_reader *reader, const char *start)
     return header.end + strspn(header.end, BLANK);
 }
 
-static void read_lines(struct slot_reader *reader, const char *at)
+static void read_lines(struct span_reader *reader, const char *at)
 {
     while (*(at += strspn(at, SPACE))) {
         reader->is_comment = *at == '#' || *at == ';';
@@ -451,7 +451,7 @@ static struct range next_token(const char **at, char *quote)
 }
 
 /* Comments have a machine of their own, so that one cannot pass a password off as another's. */
-static void read_netrc(struct slot_reader *reader, const char *at)
+static void read_netrc(struct span_reader *reader, const char *at)
 {
     struct range machines[2] = {{at, at}, {at, at}};
     char quote;
@@ -474,27 +474,27 @@ static void read_netrc(struct slot_reader *reader, const char *at)
             continue;
         }
 
-        struct inside in =
-            inside_of(reader, value.start == word.start ? (struct range){at, at} : word);
+        struct value_search in =
+            value_search_of(reader, value.start == word.start ? (struct range){at, at} : word);
         in.label = *machine;
         add(&in, value, "value", (is_password && value.start != word.start) || is_token(value))
             ->quote = quote;
     }
 }
 
-void slots_read(enum secret_file syntax, const char *text, struct slots *slots)
+void spans_read(enum secret_file syntax, const char *text, struct value_spans *spans)
 {
-    struct slot_reader reader = {syntax, text, slots, xstrdup("")};
+    struct span_reader reader = {syntax, text, spans, xstrdup("")};
 
     (syntax == SECRET_FILE_NETRC ? read_netrc
                                  : read_lines)(&reader, text_after(text, "\xef\xbb\xbf") ?: text);
     free(reader.section);
 }
 
-void slots_free(struct slots *slots)
+void spans_free(struct value_spans *spans)
 {
-    SLOTS_FOREACH (slot, slots)
-        free(slot->place);
-    free(slots->items);
-    *slots = (struct slots){0};
+    SPANS_FOREACH(span, spans)
+    free(span->place);
+    free(spans->items);
+    *spans = (struct value_spans){0};
 }

@@ -8,7 +8,7 @@
 #include "lib/base/scope.h"
 #include "workspace/secrets/recognise.h"
 
-struct slot {
+struct value_span {
     size_t start, length;
     /* What it stands under: its section and key, and inside a value the hosts and word before it.
      * Putting a placeholder in one slot changes the place of no other. */
@@ -21,15 +21,15 @@ struct slot {
     bool is_optional;
 };
 
-struct slots {
-    struct slot *items;
+struct value_spans {
+    struct value_span *items;
     size_t count;
 };
 
-#define AUTO_SLOTS SCOPED(slots_free)
-#define SLOTS_FOREACH(item, list)                                                                \
-    for (struct slot * (item) = (list)->items; (item) && (item) < (list)->items + (list)->count; \
-         (item)++)
+#define AUTO_SPANS SCOPED(spans_free)
+#define SPANS_FOREACH(item, list)                    \
+    for (struct value_span * (item) = (list)->items; \
+         (item) && (item) < (list)->items + (list)->count; (item)++)
 
 #define PLACEHOLDER_PREFIX "motte-placeholder-"
 
@@ -40,5 +40,5 @@ enum {
 enum { SETTINGS_MAX = 1 << 20 }; /* bytes of a settings file */
 
 /* `text` ends at its first NUL. */
-void slots_read(enum secret_file syntax, const char *text, struct slots *slots);
-void slots_free(struct slots *slots);
+void spans_read(enum secret_file syntax, const char *text, struct value_spans *spans);
+void spans_free(struct value_spans *spans);
