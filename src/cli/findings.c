@@ -307,7 +307,7 @@ static void add_language(struct findings *found, const struct project_language *
     language->find(found);
 }
 
-/* To hide such a file would only keep the program from starting. */
+/* Such a file gets placeholders anyway, and hiding it would only keep the program from starting. */
 static bool gets_placeholders(const struct findings *found, const char *path)
 {
     AUTO_FREE char *absolute = path_join(found->workspace, path);

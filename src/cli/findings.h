@@ -1,4 +1,6 @@
-/* What `motte init` finds out. Only the user's own settings lead to a grant. */
+/*
+ * What `motte init` detects about a project and its user. Only the user's settings lead to a grant.
+ */
 #pragma once
 
 #include "lib/base/json.h"
@@ -16,7 +18,8 @@ struct findings {
     struct strv untrusted; /* folders whose programs are not to be run */
 };
 
-/* Finds the project's languages and likely secrets, and the user's registries for those languages.
+/*
+ * Finds the project's languages and likely secrets, and the user's registries for those languages.
  */
 void findings_gather(struct findings *found, const char *workspace);
 void findings_free(struct findings *found);

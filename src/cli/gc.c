@@ -56,7 +56,7 @@ static int collect_run(struct gc_job *job, const char *id)
 
     if (run_open(job->state, id, &run) < 0)
         return errno == ENOENT ? collect_half_made(job, id) : -1;
-    /* A run that cannot be sealed still holds its changes, so it too goes only when asked. */
+    /* A run that cannot be finalized still holds its changes, so it too goes only when asked. */
     if (run_recover(job->state, &run) < 0 && !job->drops_pending)
         return -1;
     if ((!run.end && !job->drops_pending) || run_lock(&run) < 0) {

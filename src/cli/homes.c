@@ -6,7 +6,7 @@
 #include "supervisor/recover.h"
 #include "workspace/home.h"
 
-/* A killed run holds on to its home until it is sealed. */
+/* A killed run holds on to its home until it is finalized. */
 static int recover_runs(const struct state *state, const char *workspace)
 {
     AUTO_STRV struct strv ids = {0};

@@ -39,7 +39,8 @@ bool index_url_parse(const char *text, struct index_url *url)
     AUTO_FREE char *authority = xstrndup(start, strcspn(start, "/?#\"' \t"));
     const char *rest = start + strlen(authority), *at = strrchr(authority, '@');
     AUTO_FREE char *path = xstrndup(rest, strcspn(rest, "?#\"', \t"));
-    /* A login with a bare slash or quote in it: what looks like the host would be a part of that.
+    /*
+     * A login with a bare slash or quote in it: what looks like the host would be a part of that.
      */
     if (strchr(rest, '@') && (strchr(authority, ':') || !strchr(authority, '.') || *rest != '/'))
         return false;

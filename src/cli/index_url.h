@@ -1,4 +1,4 @@
-/* The address of a package index, with all taken off that may be a login. */
+/* Parsing the URL of a package index, and removing any part of it that may be a credential. */
 #pragma once
 
 #include "lib/net/host.h"

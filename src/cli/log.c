@@ -51,7 +51,7 @@ static int show_new_lines(struct log_printer *printer, struct record_reader *rea
 }
 
 /*
- * Opens the run afresh to learn whether it has ended, or was killed. Each look comes before a read
+ * Opens the run again to learn whether it has ended, or was killed. Each look comes before a read
  * of the record, so the last read has every line.
  */
 static int follow(const struct state *state, struct run *run, struct log_printer *printer,

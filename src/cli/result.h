@@ -13,7 +13,7 @@ struct result_file {
         .fd = -1      \
     }
 
-/* Before the run, because a box may then be able to put links on the way to it. */
+/* Call it before the run, because the box may later be able to put links on the way to the file. */
 int result_open(const char *path, struct result_file *file);
 
 /* `run` is closed if none started; `error` is NULL unless motte itself failed. */

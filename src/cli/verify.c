@@ -38,7 +38,9 @@ static int verify_main(const struct arguments *arguments)
     if (head && !is_hash(head))
         return fail("--head takes all 64 hexadecimal digits of a head, as --result writes it");
 
-    /* Recovery refuses a damaged record, and that is just the one to pass a verdict on. */
+    /*
+     * Recovery refuses a damaged record, but that is exactly the kind that must still be verified.
+     */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
     if (run.fd < 0 || record_verify(&run, head, &result) < 0)
         return -1;

@@ -1,4 +1,7 @@
-/* Telling whether an image has changed, without reading it. */
+/*
+ * An image's fingerprint: a hash of the stat of its files, which detects a change without reading
+ * them.
+ */
 #pragma once
 
 #include "lib/base/hash.h"

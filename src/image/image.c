@@ -59,7 +59,7 @@ int images_gc(const struct state *state, struct image_gc *gc)
     return collect_store(store, "", gc);
 }
 
-/* A sweep may remove the folder while this waits for it. */
+/* `motte gc` may remove the folder while this waits for its lock. */
 static int hold_entry(int store, const char *name)
 {
     for (;;) {

@@ -1,12 +1,12 @@
 /*
- * Images, unpacked. Each lies in the state folder, in images/VERSION/SOURCE-PRINT/, where SOURCE is
- * a hash of its path and PRINT one of all that stat(2) says of its files:
+ * The store of unpacked images. Each lies in the state folder, in images/VERSION/SOURCE-PRINT/,
+ * where SOURCE is a hash of its path and PRINT is its fingerprint (fingerprint.h):
  *
  *   image.json   written last: version, source, kind, digest, env, and for a layout `manifest`
- *   lock         held by whoever unpacks
+ *   lock         held while unpacking
  *   work/root/   the files; work/ is all that the unpacker may write
  *
- * Whoever uses one holds a shared flock on its folder.
+ * Whoever uses an image holds a shared flock on its folder.
  */
 #pragma once
 

@@ -17,7 +17,7 @@ static bool is_digest(const char *text)
            strspn(digits, "0123456789abcdef") == DIGEST_DIGITS;
 }
 
-/* It has read a stranger's bytes, so its answer is a stranger's too. */
+/* The unpacker has parsed an untrusted image, so its answer is untrusted too. */
 static int read_answer(const char *text, json_t **facts)
 {
     json_auto_t *answer = json_loads(text, 0, NULL);

@@ -1,7 +1,7 @@
 /*
- * Each kind of rule errs to the safe side. One that allows must match from the first argument on,
- * so nothing can be slipped in ahead. The others match wherever their words stand, unless they ask
- * otherwise.
+ * Each kind of rule errs on the safe side. An allow rule must match from the first argument on, so
+ * nothing can be inserted before it. The other rules match their words at any position, unless a
+ * pattern starts with ^.
  */
 #include "policy/arguments.h"
 

@@ -1,4 +1,4 @@
-/* What becomes of a call of a tool, by its caller and its arguments. All of this is pure. */
+/* Deciding whether a call of a tool is allowed, from its caller and its arguments. This is pure. */
 #pragma once
 
 #include "lib/net/reason.h"

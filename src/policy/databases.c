@@ -1,4 +1,4 @@
-/* The types of the keys beneath `data`, and what is settled once all of them are known. */
+/* The types of the keys beneath `data`, and what is checked once all of them are known. */
 #include "policy/databases.h"
 
 #include "lib/base/alloc.h"

@@ -1,4 +1,4 @@
-/* The table of keys as JSON: with one policy's values, or with the rules for any. */
+/* The table of keys as JSON: with one policy's values, or as the JSON Schema of any policy. */
 #include "lib/base/alloc.h"
 #include "policy/document.h"
 #include "policy/types.h"

@@ -1,4 +1,4 @@
-/* The screen of a box that `motte desktop` drives, and what waits for a person there. */
+/* The screen of a box that `motte desktop` drives, and what waits for approval there. */
 #pragma once
 
 #include "lib/base/strv.h"
@@ -22,7 +22,7 @@ struct desktop {
 uint64_t desktop_width(const struct desktop *desktop);
 uint64_t desktop_height(const struct desktop *desktop);
 
-/* For an X display, whose size is known: a mark that is off it would guard nothing. */
+/* For an X display, whose size is known. A region that is off the screen would protect nothing. */
 int desktop_check_regions(const struct desktop *desktop);
 
 void desktop_free(struct desktop *desktop);

@@ -252,8 +252,8 @@ static unsigned long escaped_unit(const char *escape)
 }
 
 /*
- * JSON is YAML but for one thing: it escapes a character above U+FFFF as a pair of surrogates,
- * where YAML has one long escape. Rewrites those in place, and returns the new length.
+ * JSON is YAML except one thing: it escapes a character above U+FFFF as a pair of surrogates, where
+ * YAML has one long escape. Rewrites those in place, and returns the new length.
  */
 static size_t join_surrogates(char *input, size_t length)
 {

@@ -1,10 +1,11 @@
 /*
- * `filesystem.installed`: programs and toolchain folders that are granted if the user has them.
- * The programs of `execute` and of `tools` are found in the same way.
+ * `filesystem.installed`: programs and toolchain folders that are granted if the user has them. The
+ * programs of `execute` and of `tools` are found in the same way.
  *
  * A program is found by the user's PATH, and brings the least that it can run from: its own file,
- * or its npm package. Never its folder or its prefix, where other things keep their tokens.
- * Since links decide what is granted here, none may lie where a stranger or a box could put it.
+ * or its npm package. Never its folder or its prefix, where other things keep their tokens. Since
+ * links decide what is granted here, none may lie where an untrusted repository or a box could put
+ * it.
  */
 #include "policy/installed.h"
 #include "lib/base/alloc.h"

@@ -1,4 +1,6 @@
-/* What the user has installed, told apart from what a repository or a box may have planted. */
+/*
+ * Finding the programs that the user installed, and not those that a repository or a box planted.
+ */
 #pragma once
 
 #include "policy/policy.h"

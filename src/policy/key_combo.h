@@ -1,6 +1,6 @@
 /*
- * A key and its modifiers, as a policy and an agent write them: Return, ctrl+s. The names are few
- * on purpose, so that all that can be pressed can be compared with what a policy marks.
+ * A key combination, as a policy and an agent write it: Return, ctrl+s. There are few names on
+ * purpose, so that all that can be pressed can be compared with the keys that a policy lists.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ int key_combo_parse(const char *text, struct key_combo *key_combo);
 /* What types a character. False for a control character other than a newline and a tab. */
 bool key_combo_for_character(uint32_t character, struct key_combo *key_combo);
 
-/* The one way to write it, as a new string. It must be one that key_combo_parse gave. */
+/* The canonical spelling, as a new string. The combination must come from key_combo_parse. */
 char *key_combo_text(struct key_combo key_combo);
 
 /* Whether a program could take `pressed` for `listed`. */

@@ -11,7 +11,7 @@
 
 /* "{{SOURCE MEMBER...}}". Alone in a list, it stands for the words of that value. */
 struct template_variable {
-    struct strv words; /* none if the value is no mark */
+    struct strv words; /* none if the value is not a variable */
     bool is_list;
 };
 

@@ -1,6 +1,7 @@
 /*
- * A login's template for one JSON file in the home: the members that its client keeps there, with
- * marks such as "{{access_token}}" for those that come from the login. All of this is pure.
+ * A login's template for one JSON file in the home: the members that its client stores there, with
+ * variables such as "{{access_token}}" for those that come from the login. These functions are
+ * pure.
  */
 #pragma once
 
@@ -9,7 +10,7 @@
 
 int login_template_check(const struct login *login, json_t *template);
 
-/* Makes the marked members agree with `kept` (state/login.h), and sets the others if missing. */
+/* Fills in the variables from `kept` (state/login.h), and sets the other members if missing. */
 void login_template_fill(const struct login *login, json_t *template, const json_t *kept,
                          json_t *document);
 
@@ -17,8 +18,9 @@ void login_template_fill(const struct login *login, json_t *template, const json
 void login_template_clear(const struct login *login, json_t *template, json_t *document);
 
 /*
- * The way back. Adds to `found` what the document has in the marked places: `tokens` by field,
- * members of the `reply`, its times, and `client_id`; and to `others`, what stands for a null.
+ * The reverse of filling. Adds to `found` what the document has in place of each variable: `tokens`
+ * by field, members of the `reply`, its times, and `client_id`. What it has in place of a null goes
+ * to `others`.
  */
 void login_template_read(const struct login *login, json_t *template, const json_t *document,
                          json_t *found);

@@ -1,4 +1,4 @@
-/* The types of the keys beneath `credentials.logins`, and what is settled once all are known. */
+/* The types of the keys beneath `credentials.logins`, and what is checked once all are known. */
 #include "policy/logins.h"
 
 #include "lib/base/alloc.h"

@@ -331,7 +331,7 @@ const struct type methods_type = {SHAPE_NONEMPTY_LIST, set_method, describe_none
 const struct type url_paths_type = {SHAPE_NONEMPTY_LIST, set_url_path, describe_nonempty_list,
     SCHEMA({"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^/[^?#]*$"}}),
     .release = release_list};
-/* A key that is true unless it is said, in a field that is set by `false`. */
+/* A key that is true by default. Its field is inverted, so `false` sets it. */
 const struct type inverted_boolean_type = {SHAPE_BOOLEAN, set_inverted, describe_inverted,
     SCHEMA({"type": "boolean"})};
 const struct type date_type = {SHAPE_TEXT, set_date, describe_text,

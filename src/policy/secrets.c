@@ -1,4 +1,4 @@
-/* The types of the keys beneath `credentials`, and what is settled once all of them are known. */
+/* The types of the keys beneath `credentials`, and what is checked once all of them are known. */
 #include "policy/secrets.h"
 
 #include "lib/base/alloc.h"
@@ -87,7 +87,7 @@ static json_t *describe_secrets(const struct key *key, const void *field)
     return table;
 }
 
-/* After a stray $, what stands for the name is the value, so it is not quoted. */
+/* After a stray $ the shell has put the secret here in place of its name, so the error omits it. */
 static int check_name(const char *name)
 {
     if (check_variable(name) == 0)
@@ -275,8 +275,8 @@ static void add_host_once(struct rules *hosts, const char *host, uint64_t port)
 }
 
 /*
- * A host with no port means the web's. Where neither of those is allowed, it means each port that
- * is. So a token for github.com leaves ssh alone, and one for a server on 8443 needs no port.
+ * A host with no port means ports 80 and 443. If neither is allowed, it means each port that is. So
+ * a token for github.com does not affect ssh, and one for a server on 8443 needs no port.
  */
 static int finalize_host(const struct rules *allow, const struct rule *host,
                          struct rules *finalized)
@@ -329,7 +329,10 @@ static int finalize_secret(const struct policy *policy, struct secret *secret)
     return finalize_hosts(policy, &secret->hosts);
 }
 
-/* A preset may come to broker a variable that a user's policy has always brokered itself. */
+/*
+ * A user's own secret overrides a preset's that uses the same variable, so a new preset breaks no
+ * policy.
+ */
 static bool is_overridden(const struct secrets *secrets, const struct secret *secret)
 {
     const char *variable = secret->env ?: secret->from.variable;

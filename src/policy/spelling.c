@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Levenshtein's distance, blind to case, between the first bytes of two names. */
+/* Levenshtein's distance, ignoring case, between the first bytes of two names. */
 static size_t distance(const char *typed, const char *known)
 {
     enum { NAME_LENGTH_MAX = 40 };

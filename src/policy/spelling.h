@@ -3,5 +3,5 @@
 
 #include <stddef.h>
 
-/* The number of slips, blind to case; or SIZE_MAX if the two do not resemble each other. */
+/* The edit distance, ignoring case; or SIZE_MAX if the two do not resemble each other. */
 size_t spelling_slips(const char *typed, const char *known);

@@ -1,4 +1,4 @@
-/* The types of the keys beneath `tools`, and what is settled once all of them are known. */
+/* The types of the keys beneath `tools`, and what is checked once all of them are known. */
 #include "policy/tools.h"
 
 #include "lib/base/alloc.h"

@@ -412,7 +412,7 @@ static void forget_variable(struct strv *list, const char *name)
     }
 }
 
-/* Serves `pass` and `set` alike: the last word on a variable replaces any earlier one. */
+/* For both `pass` and `set`. The last setting of a variable replaces any earlier one. */
 static int set_variable(const struct setting *setting)
 {
     const char *name = setting->name ?: setting->text;

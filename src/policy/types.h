@@ -76,7 +76,7 @@ extern const struct type logins_type, token_urls_type, token_fields_type, login_
 extern const struct type when_type, when_sandbox_type, condition_type;
 extern const struct type databases_type, database_source_type, views_type;
 
-/* What types are made of. */
+/* Helpers for defining types. */
 describer describe_text, describe_whole, describe_list, describe_nonempty_list;
 json_t *describe_section(const void *record, const char *section);
 void release_text(void *field), release_list(void *field);
@@ -101,7 +101,7 @@ char *path_relative_to_policy(const struct setting *setting,
 /* A JSON number that prints as 2 and not as 2.0. */
 json_t *json_number_of(double number);
 
-/* What can be judged only when every file and flag has had its say. */
+/* Checks and defaults that must wait until every file and flag is loaded. */
 int finalize_network(const struct policy *policy);
 int finalize_hosts(const struct policy *policy, struct rules *hosts); /* of a secret or a login */
 int finalize_logins(struct policy *policy);

@@ -13,7 +13,7 @@ void condition_free(struct condition *condition)
     free(condition->refusal);
 }
 
-/* A switch that is off is as good as none. */
+/* A variable that is "0" or "false" counts as unset. */
 static bool is_set(const char *name)
 {
     const char *value = getenv(name) ?: "";

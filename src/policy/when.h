@@ -3,7 +3,7 @@
 
 #include "policy/policy.h"
 
-/* One entry, but for its `sandbox`. */
+/* One entry, except its `sandbox`. */
 struct condition {
     struct strv any, none; /* `if` and `unless` */
     char *refusal;
@@ -11,7 +11,7 @@ struct condition {
 
 void condition_free(struct condition *condition);
 
-/* An entry does not apply to a variable that has been refused, but to refuse it again. */
+/* Whether an entry applies. For a variable that is already refused, only a further refusal does. */
 bool condition_holds(const struct condition *condition, const struct strv *refusals);
 
 /* Adds VARIABLE=MESSAGE for each variable of its `if` that is set. */

@@ -30,7 +30,7 @@ static void drop_lookup(struct denials *denials, const json_t *fields)
     json_object_del(denials->rows, key);
 }
 
-/* Why a person is told of an event, or "". */
+/* Why the summary mentions an event, or "" if it does not. */
 static const char *cause_of(const json_t *fields)
 {
     if (*json_word(fields, "reason") || *json_word(fields, "error"))
@@ -45,7 +45,7 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
     const char *cause = cause_of(fields);
     json_int_t port = json_integer_value(json_object_get(fields, "port"));
 
-    if (text_is(type, "query")) /* its answer told the box how to mend it */
+    if (text_is(type, "query")) /* its answer told the box how to fix it */
         return;
     if (text_is(json_word(fields, "decision"), "deny"))
         denials->left_out += (uint64_t)json_integer_value(json_object_get(fields, "omitted"));

@@ -1,5 +1,6 @@
-/* What the gateway refused in a run, allowed in vain, altered or stored, boiled down from its
- * events. */
+/*
+ * A run's summary of what the gateway denied, failed to reach, scrubbed or stored, from its events.
+ */
 #pragma once
 
 #include "lib/base/json.h"

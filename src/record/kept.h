@@ -1,7 +1,7 @@
 /*
- * Files that are kept with the record: code, its output, screenshots. Each is kept/HASH in the
- * run's folder, and an event vouches for it in its member `kept`, as NAME: {hash, size}. It
- * comes from a client, by way of record/arriving.h.
+ * Files that are stored with the record: code, its output and screenshots. Each is kept/HASH in the
+ * run's folder, and an event refers to it in its member `kept`, as NAME: {hash, size}. The files
+ * come from a client, through record/arriving.h.
  */
 #pragma once
 
@@ -27,11 +27,14 @@ struct kept_store {
 int kept_add(struct kept_store *store, const char *name, const char *bytes, size_t length,
              uint64_t omitted, json_t *fields);
 
-/* At the end of a run: the same, with an event each, for files that no client has told of. */
+/*
+ * At the end of a run, stores each file that a client sent but never reported, with an event for
+ * it.
+ */
 int kept_take_rest(struct kept_store *store, bool with_screenshots);
 
 /* The bytes that have this hash. Fails if they are gone or have been changed. */
 int kept_read(int run_dir, const char *hash, char **bytes, size_t *length);
 
-/* What is wrong with the files that `event` vouches for, as a new string; or NULL. */
+/* What is wrong with the files that `event` refers to, as a new string; or NULL. */
 char *kept_find_damage(int run_dir, const json_t *event);

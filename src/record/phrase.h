@@ -1,4 +1,4 @@
-/* The parts of an event in words, for the renderer. They are raw bytes, and not yet escaped. */
+/* Describing an event as a list of phrases, for the renderer. They are not yet escaped. */
 #pragma once
 
 #include "lib/base/json.h"
@@ -12,5 +12,5 @@ extern const struct header_row {
     phraser *phrase;
 } header_rows[];
 
-/* Any other event, known or not. */
+/* For any event except run.start, also one of an unknown type. */
 phraser phrase_event;

@@ -1,4 +1,4 @@
-/* The rules and the attempts in a record, read back. A damaged record may hold anything in them. */
+/* Reading rules and network attempts back from a record. A damaged record may hold any values. */
 #pragma once
 
 #include "lib/base/json.h"

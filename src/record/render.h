@@ -1,6 +1,6 @@
 /*
- * The record for a person: a header, then a line for each event. Nothing in an event is trusted,
- * not even its shape: the box chose many of its strings, and the file may be damaged.
+ * Printing the record for `motte log`: a header, then a line for each event. Nothing in an event is
+ * trusted, not even its shape: the box chose many of its strings, and the file may be damaged.
  */
 #pragma once
 

@@ -85,7 +85,9 @@ bool typing_add(struct typing *typing, json_t *action)
     if (!text)
         return false;
 
-    /* An action that is told again has all of its text again. One that is denied types nothing. */
+    /*
+     * An action that is reported again repeats all of its text. One that is denied types nothing.
+     */
     if (!typing->last || !text_is(json_word(typing->last, "id"), json_word(action, "id")))
         typing->last_start = strlen(typing->text ?: "");
 

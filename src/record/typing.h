@@ -1,7 +1,7 @@
 /*
  * Typed text that is not in the record yet. A secret can be typed in pieces or key by key, so text
- * is joined, and can be redacted only once the typing has ended. When that is never depends on
- * how much of a secret the text resembles.
+ * is joined, and is redacted only once the typing has ended. The moment at which it ends never
+ * depends on how much the text resembles a secret.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * Judging a whole record. The chain vouches for every line but the last, and says nothing of lines
- * cut from the end. For those there is the head: the one in end.json, or one kept elsewhere.
+ * Verifying a whole record. The hash chain covers every line except the last, and cannot show that
+ * lines were cut from the end. The head does: the one in end.json, or one that the user kept
+ * elsewhere.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct verdict {
 
 #define AUTO_VERDICT SCOPED(verification_free)
 
-/* `head` is what the user expects, or NULL. Fails only if it cannot judge. */
+/* `head` is what the user expects, or NULL. Fails only if it cannot check the record. */
 int record_verify(const struct run *run, const char *head, struct verdict *result);
 void verification_free(struct verdict *result);
 

@@ -31,7 +31,7 @@ int login_file_clear(int fd);
 /* Writes only to an empty file. Returns 1 if it then has those tokens, and 0 if it has others. */
 int login_file_write_first(int fd, const json_t *login);
 
-/* Only one gateway at a time refreshes a login. The first does not wait. */
+/* Only one gateway at a time refreshes a login. Taking the lock does not wait. */
 bool login_file_claim(int fd);
 void login_file_release(int fd);
 

@@ -18,9 +18,8 @@
 
 enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
 
-#define RUN_SCRATCH                                                                  \
-    "box" /* in a run's folder, until it is finalized: what a box without mounts has \
-           */
+/* In a run's folder, until it is finalized: the scratch space of a box without mounts. */
+#define RUN_SCRATCH "box"
 
 /* Only if the box wrote beside its workspace (box/beside.h): that work, by its absolute path. */
 #define RUN_BESIDE "beside"
@@ -63,12 +62,12 @@ char *run_workspace_around(const struct state *state, const char *folder);
 /* Adds the ids of all runs, in no useful order. */
 int run_list(const struct state *state, struct strv *ids);
 
-/* Takes the lock until run_close, and reads end.json afresh. errno is EWOULDBLOCK if it is held. */
+/* Takes the lock until run_close, and reads end.json again. errno is EWOULDBLOCK if it is held. */
 int run_lock(struct run *run);
 
 /*
- * A second lock, for the process that outlives a killed motte to end its box. The first gives a
- * descriptor that holds it; the second waits until none does.
+ * A second lock, held by the watchdog, which outlives a killed motte to end its box. run_hold_box
+ * returns a descriptor that holds it, and run_await_box waits until it is released.
  */
 int run_hold_box(const struct run *run);
 void run_await_box(const struct run *run);

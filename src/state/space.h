@@ -5,7 +5,7 @@
  *   the reserve   reserve/ in the state folder: blocks and inodes that motte takes while there is
  *                 room, and releases when it needs some to finalize, apply or remove a run
  *
- * Both grow with the disk, up to a limit. The reserve is a help and never a condition, so these
+ * Both grow with the disk, up to a limit. Nothing depends on the reserve being there, so these
  * functions do what they can and report no error.
  */
 #pragma once

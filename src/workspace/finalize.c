@@ -1,6 +1,7 @@
 /*
- * Finalizing can be cut short anywhere and begun again. The upper folder is only read until the
- * changes are written and the plan is gone; from then on there is only clearing up to repeat.
+ * Finalizing a run: capturing its changes, then removing its layers. This can be interrupted
+ * anywhere and started again. The upper folder is only read until the changeset is written and the
+ * plan is gone, and after that only the clean-up is left to repeat.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"

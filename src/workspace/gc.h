@@ -1,4 +1,4 @@
-/* Giving back the disk that workspaces take in the state folder. */
+/* Freeing the disk space that workspaces take in the state folder. */
 #pragma once
 
 #include "state/state.h"

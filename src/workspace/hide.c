@@ -41,7 +41,9 @@ static void add_pattern(struct hide *hide, const char *base, char *const parts[]
     hide->patterns[hide->count++] = pattern;
 }
 
-/* Any of the plain parts may be a link, so the pattern also applies from wherever each leads. */
+/*
+ * Any literal part of a pattern may be a link, so the pattern also applies at each link's target.
+ */
 static void add_resolved(struct hide *hide, const char *base, char *const parts[],
                          bool folders_only)
 {

@@ -20,11 +20,11 @@ void hide_free(struct hide *hide);
 /* Whether `path`, or a folder above it, is hidden. */
 bool hide_matches(const struct hide *hide, const char *path, bool is_dir);
 
-/* Whether anything beneath the folder `path` could be. */
+/* Whether anything beneath the folder `path` could be hidden. */
 bool hide_reaches(const struct hide *hide, const char *path);
 
-/* Notes that `path` was met and hidden. */
+/* Records that the scan found `path` and hid it. */
 void hide_record_match(struct hide *hide, const char *path, bool is_dir);
 
-/* Tells of the patterns that matched none of those: a slip in one would else show a secret. */
+/* Warns of patterns that matched nothing, because a typo in one would expose a secret. */
 void hide_warn_of_unmatched(const struct hide *hide);

@@ -14,7 +14,7 @@ static char *claim_name(const char *name)
     return xformat("home-%s", name);
 }
 
-/* On the workspace store, where no box can remove it. */
+/* The marker lies in the workspace store, where no box can remove it. */
 static char *marker_path(const char *path)
 {
     AUTO_FREE char *homes = path_parent(path), *store = path_parent(homes);

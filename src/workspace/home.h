@@ -10,9 +10,9 @@ int home_take(const struct workspace_store *store, const struct workspace_reques
               char **path);
 
 /*
- * A home is old until it is marked, which each run does before its box starts. So if an old one
- * holds anything, motte 0.1.0 has left it, which let logins into the box. For such a one this
- * returns 1, and a descriptor that keeps other runs waiting until it is closed.
+ * Each run marks its home as current before its box starts. An unmarked home that holds anything
+ * was therefore left by motte 0.1.0, which let real logins into the box. For an unmarked home this
+ * returns 1, and sets `lock` to a descriptor that keeps other runs waiting until it is closed.
  */
 int home_lock_if_old(const char *path, int *lock);
 int home_mark_current(const char *path);

@@ -21,7 +21,9 @@ static void list_entry(struct index_writer *listing, const struct scan_entry *en
     struct node read;
     struct stat status;
 
-    /* Its timestamps might not show the box's write, so its content has to. */
+    /*
+     * The file changed so recently that its times might not show the box's write, so it is hashed.
+     */
     if (item.node.kind == KIND_FILE && item.node.size <= RACY_SIZE_MAX &&
         signature_is_racy(&item.signature) &&
         node_read(entry->dir, entry->name, &read, &status) == 0) {
@@ -76,7 +78,7 @@ struct live_comparison {
     uint64_t budget;
 };
 
-/* Notes all as deleted that is listed before `path`; or all that is left, if that is NULL. */
+/* Adds a deletion for each listed path before `path`, or for all that remain if it is NULL. */
 static int add_deleted(struct live_comparison *job, const char *path)
 {
     struct index_reader *listing = &job->listing;
@@ -101,7 +103,7 @@ static void compare_entry(struct live_comparison *job, const struct scan_entry *
     if (sparse_bytes_fit(&entry->status, &job->budget) &&
         node_read(entry->dir, entry->name, &read, &status) == 0 && read.kind == after.kind)
         after = read;
-    /* What chmod leaves. Anything else that moved the ctime may have been a disguised write. */
+    /* This is all that chmod changes. Any other change of the ctime may be a disguised write. */
     if (!old->is_racy && now.mode != then.mode && now.inode == then.inode &&
         now.size == then.size && now.modified_ns == then.modified_ns)
         before.hash = after.hash;
@@ -136,7 +138,7 @@ int live_compare(const struct scan_scope *scope, int dir, const char *listing, s
     AUTO_SCAN_RESULT struct scan_result scanned = {0};
     int result = index_open(dir, listing, &job.listing);
 
-    /* A tree that is gone or shut must not keep its run from ever being finalized. */
+    /* A tree that is gone or unreadable must not keep its run from ever being finalized. */
     if (result == 0 &&
         scan_tree(scope, &(struct scan_visitor){compare_next, NULL, &job}, &scanned) < 0)
         scanned.unreadable++;

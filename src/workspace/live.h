@@ -1,11 +1,16 @@
-/* Trees that a box gets as they are, under `live` and `read_only`, and granted folders. */
+/*
+ * Scanning folders that a box gets in place: the workspace under `inputs: live` or `read_only`, and
+ * granted folders.
+ */
 #pragma once
 
 #include "workspace/changeset/change.h"
 #include "workspace/mirror/scan.h"
 #include "workspace/plan.h"
 
-/* Surveys a tree by stat alone. With `listing` not NULL, also writes that file for live_compare. */
+/*
+ * Scans a tree by stat alone. If `listing` is not NULL, it also writes that file for live_compare.
+ */
 int live_scan(const struct scan_scope *scope, int dir, const char *listing,
               struct scan_result *scanned);
 
@@ -17,7 +22,7 @@ int live_compare(const struct scan_scope *scope, int dir, const char *listing, s
 int live_find_sensitive(const struct scan_scope *scope, const struct plan *plan, size_t tree,
                         struct strv *paths);
 
-/* Only shows each file beneath scope->root, if that is a folder, to the screen. */
+/* If scope->root is a folder, passes each file beneath it to the scan for secrets. */
 int live_scan_for_secrets(const struct scan_scope *scope);
 
 /* Adds the hidden paths at and beneath scope->root, which may be a file. */

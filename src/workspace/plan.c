@@ -125,7 +125,7 @@ static void add_guard(struct plan *plan, const char *path, const char *reason)
     strv_add(&plan->reasons, reason);
 }
 
-/* Not realpath: the links on the way count too, and the end need not exist yet. */
+/* realpath would not do, because the links on the way count too and the target need not exist. */
 void plan_guard(struct plan *plan, const char *path, const char *reason)
 {
     AUTO_FREE char *reached = xstrdup("/"), *remaining = xstrdup(path);
@@ -161,7 +161,7 @@ static bool is_sensitive_link(const struct plan *plan, const char *link)
 
     if (!path)
         return false;
-    /* A link named .git is left out: its target is a git folder, and is judged as one. */
+    /* A link named .git is left out: its target is a git folder, and is checked as one. */
     return tree > 0 || strncasecmp(path, ".git/", strlen(".git/")) == 0 ||
            strcasestr(path, "/.git/") || sensitive_reason(path, true) ||
            plan_reason(plan, tree, path, false);
@@ -195,7 +195,8 @@ const char *plan_reason(const struct plan *plan, size_t tree, const char *path, 
     return reason;
 }
 
-/* Tracked files enter as they are, so a box that could track one would get its secrets next time.
+/*
+ * Tracked files enter as they are, so a box that could track one would get its secrets next time.
  */
 const char *plan_reason_to_track(const struct plan *plan, size_t tree, const char *path,
                                  bool is_link)

@@ -1,5 +1,7 @@
-/* plan.json, in the folder of a run that is not yet finalized: all that finalizing it needs to
- * know. */
+/*
+ * The plan of a run: its trees, their layers and the paths that are sensitive in them. It is stored
+ * as plan.json until the run is finalized, and holds all that finalizing needs to know.
+ */
 #pragma once
 
 #include "workspace/changeset/change.h"
@@ -17,7 +19,7 @@ struct plan {
     char *own_git;        /* this workspace's own git folder, beneath the second tree; or NULL */
     struct strv masked;   /* in live trees */
     struct strv kept_out; /* the files that were masked or left out for their secrets */
-    struct strv placeholders; /* those of the run that are only digits */
+    struct strv placeholders; /* the run's placeholders that are only digits */
     /* Absolute paths that are sensitive here though no rule names them, each with its reason. */
     struct strv guarded, reasons;
 };
@@ -41,10 +43,10 @@ struct tree_file_name {
 };
 struct tree_file_name tree_file_name(const char *part, size_t tree);
 
-/* Guards the absolute `path`: wherever it leads, and each link on the way there. */
+/* Marks the absolute `path` as sensitive: its final target, and each link on the way there. */
 void plan_guard(struct plan *plan, const char *path, const char *reason);
 
-/* Guards the targets of those `links`, absolute paths in the trees, that are sensitive. */
+/* Marks the target of each sensitive link as sensitive. `links` are absolute paths in the trees. */
 void plan_guard_links(struct plan *plan, const struct strv *links);
 
 /* Why a path in a tree is sensitive, git folders apart; NULL if it is not. */

@@ -97,7 +97,7 @@ static void find_trees(struct preparation *job)
 
     git_search_path(path);
     add_tree(job, path);
-    /* Whoever hides the pointer means to hide what it points at, as folder or as file. */
+    /* A user who hides a `.git` file also means to hide the git folder that it points to. */
     if (!hide_matches(&job->hide, dot_git, true) &&
         gitlink_follow(path, job->store.fd, &own, &common)) {
         add_tree(job, common);
@@ -114,7 +114,9 @@ static void find_trees(struct preparation *job)
         plan_guard(&job->plan, file, "motte policy");
 }
 
-/* A granted folder is mounted over its place in the copy, so its content would be wasted there. */
+/*
+ * A granted folder is mounted over its place in the copy, so copying its content would be wasted.
+ */
 static int take_mirror(struct preparation *job, size_t number, struct scan_result *scanned)
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
@@ -264,7 +266,10 @@ static void list_inner_grants(const struct preparation *job, struct strv *inner,
     }
 }
 
-/* Or `git add -A` would commit its placeholders, and later boxes would get it as a tracked file. */
+/*
+ * Otherwise `git add -A` would commit the file's placeholders, and later boxes would get it
+ * unmasked as a tracked file.
+ */
 static void ignore_in_box(struct workspace_git *git, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path), *top = git_top(parent), *earlier = git->ignores;
@@ -273,7 +278,9 @@ static void ignore_in_box(struct workspace_git *git, const char *path)
     git->ignores = xformat("%s\n/%s\n", earlier ?: "", strchr(pattern, '\n') ? ".git" : pattern);
 }
 
-/* Only a copy can have placeholders. A read-only folder of the host can at least lack a file. */
+/*
+ * Only a copy can hold placeholders. In a read-only grant, a file with secrets is hidden instead.
+ */
 static int keep_secrets_out(struct preparation *job)
 {
     AUTO_STRV struct strv inner = {0}, writable = {0}, found = {0}, exposed = {0};

@@ -1,7 +1,7 @@
 /*
- * The earlier changes are merged with the mirror, as an apply would merge them with the user's
- * folder. No git can run while a box is being built, so git writes its part into a copy of the git
- * folder beforehand, and what differs there afterwards is seeded as files.
+ * The earlier run's changes are merged with the mirror, as an apply would merge them with the
+ * user's folder. Git cannot run while a box is being built, so it writes its part into a copy of
+ * the git folder beforehand. The files that it changed there are then seeded like any others.
  */
 #include "workspace/seed.h"
 
@@ -33,7 +33,9 @@ static char *copy_root(const struct seed *seed, const char *side, size_t tree)
     return changeset_scratch(&seed->set, name);
 }
 
-/* The ends of a shallow history land as a file, but git must know them to take the commits. */
+/*
+ * The ends of a shallow history are applied as a file, but git must know them to take the commits.
+ */
 static int copy_shallow(const struct merge *merge, size_t number, const char *target)
 {
     const struct change *change = changes_find_git(merge->changes, number, "shallow");
@@ -68,7 +70,7 @@ static int copy_git_folders(const struct seed *seed, const struct merge *merge, 
     return 0;
 }
 
-/* git reads again each file that is as new as its index, so that must keep its time. */
+/* Git reads again each file that is as new as its index, so the index must keep its old time. */
 static void adjust_git_file(const struct seed *seed, const struct merge *merge,
                             struct change *change)
 {

@@ -1,4 +1,4 @@
-/* `--from`: putting an earlier run's pending changes into a new box's copy. */
+/* Seeding: for `--from`, writing an earlier run's pending changes into a new box's copy. */
 #pragma once
 
 #include "workspace/secrets/scan.h"
@@ -6,6 +6,6 @@
 
 /* Works out what workspace_seed is to write, once the mirrors are ready. `store` is locked. */
 int seed_prepare(const struct workspace_request *request, int store, struct workspace *workspace);
-void seed_scan_for_secrets(const struct seed *seed,
-                           struct secret_scan *secret_scan); /* searches what it brings */
+/* Searches the seeded files for the values of the run's secrets. */
+void seed_scan_for_secrets(const struct seed *seed, struct secret_scan *secret_scan);
 void seed_free(struct seed *seed);

@@ -36,7 +36,7 @@ void workspace_store_close(struct workspace_store *store)
     fd_close(&store->fd);
 }
 
-/* Only its name counts, so a link to a file of the run saves making an inode. */
+/* Only a marker's name matters, so a hard link to a file of the run saves creating an inode. */
 static int add_marker(const struct workspace_store *store, const char *folder, const char *name,
                       const struct run *run)
 {
@@ -68,8 +68,8 @@ static const char *run_of_marker(const char *name)
     return dot ? dot + 1 : name;
 }
 
-/* Adds the marks in a folder of a workspace store. Drops those of run `dropped`, and of runs that
- * are gone.
+/*
+ * Lists the markers in a folder of a store. It removes those of run `dropped` and of deleted runs.
  */
 static int prune_markers(const struct state *state, int dir, const char *folder,
                          const char *dropped, struct strv *kept)
@@ -150,7 +150,7 @@ static int list_mirrors(int mirrors, const char *prefix, struct strv *mirror_nam
     return 0;
 }
 
-/* The idle mirrors, but for the latest of each tree, which the next run will bring up to date. */
+/* Lists the idle mirrors except the latest of each tree, which the next run will update. */
 static void list_surplus(const struct workspace_store *store, int mirrors, struct strv *surplus)
 {
     AUTO_STRV struct strv claimed = {0};
@@ -187,8 +187,9 @@ static bool retire_surplus(const struct workspace_store *store, int mirrors)
 }
 
 /*
- * It never waits for the lock, which a run can hold for the length of a copy. Whoever holds it
- * comes here later: a run at its end, and this loop on its next turn.
+ * This never waits for the lock, which a run can hold for as long as a copy takes. Nothing is
+ * missed: a run that holds the lock calls this when it ends, and this loop tries again on its next
+ * turn.
  */
 static void remove_surplus_mirrors(const struct state *state, const char *workspace)
 {
@@ -264,7 +265,8 @@ static bool try_delta(const struct mirror_choice *choice, const struct mirror *b
     return true;
 }
 
-/* Returns 1 if the mirror in `mirror_name` serves, and 0 if it is in use and too far out of date.
+/*
+ * Returns 1 if the mirror in `mirror_name` serves, and 0 if it is in use and too far out of date.
  */
 static int try_mirror(const struct mirror_choice *choice, const char *mirror_name, bool is_claimed)
 {
@@ -285,7 +287,9 @@ static int try_mirror(const struct mirror_choice *choice, const char *mirror_nam
     return 1;
 }
 
-/* Only an overlay can join two layers, and `--from` merges with the tree before there is one. */
+/*
+ * Only an overlay can join two layers, and `--from` needs the tree before the overlay is mounted.
+ */
 static bool may_use_delta(const struct workspace_request *request)
 {
     return request->policy->inputs == INPUTS_COPY_IN && request->has_mounts && !request->from;

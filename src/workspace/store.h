@@ -1,20 +1,20 @@
 /*
  * The workspace store: what the state folder keeps for one workspace.
  *
- *   mirrors/SLOT/     a mirror (workspace/mirror/mirror.h); those in use, and for each tree one
- * idle one at most homes/NAME/       a kept home claims/WHAT.ID    run ID is not yet finalized, and
- * uses the mirror or home WHAT open/ID           run ID is not yet finalized, or has pending
- * changes checked/          the files in which no secret was found
- * (workspace/secrets/clean_cache.h) git.json          what git last said of its settings
- * (workspace/git/settings.h) git/              the proof of a `.git` file
- * (workspace/git/gitlink.h), and borrowed objects (workspace/git/alternates.h) shown what `diff
- * last` showed (workspace/review/last_diff.h) commits.json      which commit became which as it
- * landed (workspace/apply/rewritten.h) journal-*.json    an apply or an undo that is under way
- * (workspace/apply/transaction.h)
+ *   mirrors/NAME/    a mirror (mirror/mirror.h): those in use, and at most one idle one a tree
+ *   homes/NAME/      a kept home (home.h)
+ *   claims/WHAT.ID   run ID is not yet finalized, and uses the mirror or home WHAT
+ *   open/ID          run ID is not yet finalized, or has pending changes
+ *   checked/         the files in which no secret was found (secrets/clean_cache.h)
+ *   git.json         a cache of the user's git settings (git/settings.h)
+ *   git/             a checked `.git` file (git/gitlink.h), borrowed objects (git/alternates.h)
+ *   shown            what `motte diff last` showed (review/last_diff.h)
+ *   commits.json     the new ids of commits that an apply signed or rebased (apply/rewritten.h)
+ *   journal-*.json   an apply or an undo that is in progress (apply/transaction.h)
  *
- * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes
- * make sense only against the mirror that it had. A flock on the workspace store guards making
- * claims, acting on their absence, and each transaction.
+ * A claim is a file and not a lock, because it must outlast a killed motte: that run's changes make
+ * sense only against the mirror that it had. A flock on the store is held to make a claim, to act
+ * on the absence of one, and for each transaction.
  */
 #pragma once
 
@@ -53,10 +53,9 @@ int workspace_store_take_mirror(const struct workspace_store *store,
                                 struct workspace_tree *tree);
 
 int workspace_store_mark_open(const struct workspace_store *store, const struct run *run);
-int workspace_store_drop_stale_marks(
-    const struct workspace_store *store); /* those of open runs that are gone */
+/* Removes the entries in open/ whose runs no longer exist. */
+int workspace_store_drop_stale_marks(const struct workspace_store *store);
 
-/* These two only let go, and need no lock. The first also removes the mirrors that are then spare.
- */
+/* These two need no lock. The first also removes the mirrors that are no longer needed. */
 int workspace_store_drop_claims(const struct state *state, const struct run *run);
 int workspace_store_mark_closed(const struct state *state, const struct run *run);

@@ -1,6 +1,29 @@
 /*
- * The workspace as a run needs it: prepared before the box starts, finalized after it has gone.
- * This module decides what the box is shown; the box module mounts it.
+ * The workspace: how the user's files get into a box, and how the box's changes get back. This
+ * module decides what the box is shown, and box/ mounts it. By default (`inputs: copy_in`), a file
+ * takes five steps:
+ *
+ * 1. Mirror. prepare.c scans the user's folder and updates a private copy of it in the state folder
+ * (mirror/, store.c). The scan skips hidden files (hide.c), leaves keys out and replaces secrets
+ * with placeholders (secrets/). An unchanged file costs one stat.
+ *
+ * 2. Overlay. The box gets the mirror as the lower layer of an overlay, so all that it writes goes
+ * to an upper folder that belongs to the run. plan.c stores where the layers are, so that a killed
+ * run can still be finalized. `--from` first writes an earlier run's changes there (seed.c).
+ *
+ * 3. Changeset. When the box has ended, finalize.c has a confined child compare the upper folder
+ * with the mirror (changeset/). It stores each difference by its hash, reads git's refs, index and
+ * commits as values, and marks what is sensitive or ignored. Later steps read only the changeset.
+ *
+ * 4. Review. review/ prints the changeset for `motte diff`, escaping all that the box wrote.
+ *
+ * 5. Apply. apply/ merges each change with what the user's folder holds now, and restores masked
+ * secrets. It writes the result in one transaction, whose journal lets `motte undo` reverse it.
+ * This is the only code here that writes to the user's files.
+ *
+ * git/ runs the user's git, confined, for all of these steps. With `inputs: live` the box gets the
+ * folder itself, and live.c can only report what changed. home.c manages kept homes, and gc.c frees
+ * unused mirrors.
  */
 #pragma once
 
@@ -11,8 +34,10 @@
 
 #include <sys/types.h>
 
-/* On the workspace store: the proof of a `.git` file, and borrowed objects. It can go whenever that
- * is locked. */
+/*
+ * A folder in the workspace store that caches checks of a `.git` file, and borrowed git objects.
+ * Whoever holds the store's lock may delete it.
+ */
 #define WORKSPACE_STORE_GIT "git"
 
 /* The workspace, and the git folder that it points to if it is a worktree or a submodule. */
@@ -32,13 +57,13 @@ struct workspace_tree {
     bool withholds; /* the mirror lacks a hidden file or a secret */
 };
 
-/* What git needs in the box beside the trees. Each string may be NULL. */
+/* What git needs in the box in addition to the trees. Each string may be NULL. */
 struct workspace_git {
     struct git_settings settings;
     char *ignores, *attributes; /* the text of the user's own rules */
     char *folder;               /* the git folder that has the objects */
     struct strv alternates;     /* where git looks for more of them */
-    char *borrowed;             /* the folder to show there */
+    char *borrowed;             /* the folder to mount at each of those paths */
 };
 
 struct workspace {
@@ -57,15 +82,15 @@ struct workspace_request {
     const struct run *run; /* locked; run->workspace is a real path */
     const struct policy *policy;
     const struct strv *grants;           /* the real paths of all that `read` and `write` grant */
-    const struct run *from;              /* locked, or NULL */
+    const struct run *from;              /* the run of `--from`, locked; or NULL */
     const struct known_secrets *secrets; /* all that the run brokers, in any of its boxes */
     uid_t uid; /* who must own what the box is to change: not the caller, if that is root */
     gid_t gid;
-    bool has_mounts; /* without them the box gets a real copy, and root's box stays root */
-    bool is_tools;   /* then the workspace itself is left out, as it comes from the agent's box */
+    bool has_mounts; /* if not, the box gets a real copy, and root's box stays root */
+    bool is_tools;   /* a tool's box, which gets its workspace from the agent's box */
 };
 
-/* Works for every `inputs` mode, and costs next to nothing for `none`. */
+/* Prepares all that the box will be shown, in any `inputs` mode. For `none` it is nearly free. */
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace);
 void workspace_free(struct workspace **workspace);
 
@@ -77,8 +102,8 @@ void workspace_free(struct workspace **workspace);
 int workspace_seed(const struct workspace *workspace, size_t tree, int root);
 
 /*
- * Turns what the box left into pending changes (for `live`, into a report), and lets go of the
- * mirror. Needs only the run's folder, so it serves a killed run too, and may be repeated.
+ * Turns what the box wrote into pending changes (for `live`, into a report), and releases the
+ * mirror. It needs only the run's folder, so it also works for a killed run, and may be repeated.
  * `*changes` is an array with the fields of one `file` event for each change.
  */
 int workspace_finalize(const struct state *state, const struct run *run, json_t **changes);
@@ -87,11 +112,13 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
 int workspace_find_hidden(const struct policy *policy, const char *workspace, const char *path,
                           int root, struct strv *masked);
 
-/* Lets go of all that workspace_prepare took, for a run whose command never started. */
+/* Releases all that workspace_prepare took, for a run whose command never started. */
 int workspace_abandon(const struct state *state, const struct run *run);
 
-/* Finishes or takes back an apply that was cut short, or waits for one that is under way. Quick. */
+/*
+ * Finishes or rolls back an interrupted apply, or waits for one in progress. It is cheap to call.
+ */
 int workspace_recover(const struct state *state, const char *workspace);
 
-/* Adds the ids of this workspace's runs that are unsealed or have pending changes. Quick. */
+/* Adds the ids of this workspace's runs that are not finalized or have pending changes. */
 int workspace_open_runs(const struct state *state, const char *workspace, struct strv *ids);

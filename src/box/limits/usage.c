@@ -44,7 +44,7 @@ static void list_processes(const struct gauges *gauges, struct strv *pids)
             strv_add(pids, name);
 }
 
-/* A process whose first thread has exited shows no memory, so another thread speaks for it. */
+/* A process whose first thread has exited shows no memory, so another thread is read instead. */
 static char *live_task(int proc, const char *pid)
 {
     AUTO_FREE char *tasks = xformat("%s/task", pid);

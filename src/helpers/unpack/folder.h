@@ -1,4 +1,4 @@
-/* A folder that is a root already. */
+/* Copying an image that is a plain folder. */
 #pragma once
 
 #include "helpers/unpack/tree.h"

@@ -27,7 +27,7 @@ enum { DOCUMENT_MAX = 4 << 20, DOCUMENTS_MAX = 1024, ENV_BYTES_MAX = 128 << 10 }
 struct manifest_search {
     int folder;
     size_t documents;
-    struct strv others; /* the platforms that were passed over */
+    struct strv others; /* the platforms that were skipped */
     /* the one image for this machine */
     json_t *config;
     json_t *layers; /* descriptors, or in the older form paths */

@@ -1,4 +1,4 @@
-/* An image in layers: an OCI layout, or the older form that `docker save` writes. */
+/* Unpacking an image in layers: an OCI layout, or the older form that `docker save` writes. */
 #pragma once
 
 #include "helpers/unpack/tree.h"

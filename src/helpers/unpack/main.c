@@ -88,7 +88,7 @@ static int check_gzip(int file)
     return got < 0 || fault ? fail("it is damaged, by gzip's own sum" SAVE_AGAIN) : 0;
 }
 
-/* An empty folder, or one level too many, would only show as a command that is not found. */
+/* Without this check, an empty or nested root would only show as a command that is not found. */
 static int check_root(const struct tree *tree)
 {
     AUTO_STRV struct strv names = {0};

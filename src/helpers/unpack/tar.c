@@ -1,6 +1,6 @@
 /*
- * Two readers, one on the other, so that the bytes are hashed on both sides of the decompressor as
- * they pass. What is checked is so the very bytes that were unpacked.
+ * One reader decompresses and a second parses the tar, so that the bytes are hashed on both sides
+ * of the decompressor. The digests therefore cover exactly the bytes that were unpacked.
  */
 #include "helpers/unpack/tar.h"
 

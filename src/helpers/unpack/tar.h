@@ -1,4 +1,4 @@
-/* A tar, plain or compressed with gzip, bzip2, xz or zstd. */
+/* Unpacking a tar, plain or compressed with gzip, bzip2, xz or zstd. */
 #pragma once
 
 #include "helpers/unpack/tree.h"

@@ -1,5 +1,4 @@
-/* What the supervisor and the unpacker agree on: how large an image may be, and how it is entered.
- */
+/* What the supervisor and the unpacker share: an image's limits, and how paths in it resolve. */
 #pragma once
 
 #include "lib/base/fs.h"

@@ -1,4 +1,4 @@
-/* `motte apply`: choosing the changes, landing them, and telling what became of them. */
+/* `motte apply` and `motte undo`: selecting the changes, applying them and reporting the result. */
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -123,7 +123,7 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
     return fail("nothing was applied");
 }
 
-/* An ignored file that waits for another is as good as not asked for. */
+/* An ignored file that is blocked by another change counts as not selected. */
 static bool is_held(const struct merge *merge, const struct change *change,
                     const struct apply_options *options)
 {
@@ -166,7 +166,8 @@ static size_t report_each_held(const struct merge *merge, const struct apply_opt
     return count;
 }
 
-/* That sensitive files wait is the usual thing. That commits do, or what was named, is a failure.
+/*
+ * It is normal for sensitive files to be held back. It is a failure if commits or named paths are.
  */
 static bool is_failure(const struct merge *merge, const struct apply_options *options)
 {
@@ -238,7 +239,7 @@ static char state_after(enum merge_decision decision)
                                                                               : CHANGE_APPLIED;
 }
 
-/* Returns how many changes that a person counts it settles. */
+/* Sets each change's new state, and returns how many listed changes stop being pending. */
 static size_t choose_states(const struct merge *merge, const struct run *run,
                             struct transaction *transaction)
 {
@@ -246,8 +247,10 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
     size_t count = 0;
 
     transaction->states = xalloc(changes->count + 1);
-    /* A run that went on from another holds that one's changes too, or has undone them on purpose.
-     * Not so if it was killed, perhaps before it had them all. */
+    /*
+     * A run that continued another holds that one's changes too, or has undone them on purpose.
+     * That is not true if it was killed, perhaps before it had them all.
+     */
     transaction->supersedes =
         *json_word(run->info, "from") && !json_is_true(json_object_get(run->end, "interrupted"));
     CHANGES_FOREACH (change, changes) {
@@ -342,7 +345,7 @@ int review_apply(const struct state *state, const struct run *run,
 
 /*
  * `motte undo`. The steps of an apply, reversed, are changes like any others: they are merged with
- * whatever the user has done since, and land in a transaction of their own.
+ * whatever the user has done since, and are applied in a transaction of their own.
  */
 
 /* An object of Git LFS stays, as git's own do: a later commit may have come to need it. */

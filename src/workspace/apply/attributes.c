@@ -12,7 +12,7 @@
 
 static const char acl[] = "system.posix_acl_access";
 
-/* These vouch for the old content, or give it rights. */
+/* These three are dropped, because they certify the old content or give it rights. */
 static bool is_carried(const char *name)
 {
     return !text_is(name, "security.capability") && !text_is(name, "security.ima") &&
@@ -55,8 +55,7 @@ int64_t attributes_time(const json_t *attributes)
     return json_integer_value(json_object_get(attributes, "time_ns"));
 }
 
-/* Labels that only an administrator may set are passed over. Without its ACL, a file is more open.
- */
+/* Labels that only an administrator may set are skipped. Without its ACL, a file is more open. */
 static int write_extended(int fd, const json_t *pair)
 {
     AUTO_FREE char *name = json_to_bytes(json_array_get(pair, 0));

@@ -1,4 +1,4 @@
-/* What a file has beside its mode and content: an owner, an ACL and other extended attributes. */
+/* Preserving a file's owner, ACL and other extended attributes when apply replaces it. */
 #pragma once
 
 #include "lib/base/json.h"

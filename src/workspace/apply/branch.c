@@ -307,7 +307,8 @@ static int branch_repository(struct merge *merge, const char *name, size_t repos
     return result;
 }
 
-/* The index and the state of a rebase do not come over, and committed files count by their commits.
+/*
+ * The index and the state of a rebase do not come over, and committed files count by their commits.
  */
 static void hold_sensitive_on_branch(const struct merge *merge)
 {

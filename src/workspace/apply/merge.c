@@ -124,7 +124,7 @@ static bool stays_pending(const struct merge *merge, const struct change *change
                                       change_is_pending(change) && !change_is_noop(change));
 }
 
-/* Holds back a change that was to land. Returns whether it was. */
+/* Holds back a selected change. Returns false if it was not selected or is already held back. */
 static bool block(const struct merge *merge, const struct change *change)
 {
     if (decision_of(merge, change) == DECISION_NOT_SELECTED || is_held(merge, change))
@@ -224,7 +224,9 @@ static void block_dependents(const struct merge *merge)
     }
 }
 
-/* A file that arrives only on a branch is judged by that branch's commits. */
+/*
+ * A file that arrives only on a branch is not held back, since that branch's commits are checked.
+ */
 static void hold_sensitive(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
@@ -297,7 +299,8 @@ static bool is_selected_by_default(const struct changes *changes, const struct c
              database_file(changes, change, "")->after.kind != KIND_NONE));
 }
 
-/* A part of git's data stands for all of its repository, with the files that git's changes touch.
+/*
+ * Naming any of git's data selects all of its repository's, and the files that git's changes touch.
  */
 static void select_repository(const struct merge *merge, const struct change *named)
 {

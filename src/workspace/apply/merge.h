@@ -1,7 +1,10 @@
 /*
- * Bringing changes into trees that may have moved on: the user's for `motte apply` and `motte
- * undo`, a new box's for `--from`. A merge gives each change a verdict and works out its result. It
- * touches nothing but the changeset; a transaction (transaction.h) then carries it out.
+ * Merging changes into trees that may have changed since: the user's for `motte apply` and `motte
+ * undo`, and a new box's for `--from`. A merge makes a decision for each change and computes its
+ * result. It writes only in the changeset, and a transaction (transaction.h) then carries it out.
+ *
+ * merge.c selects changes and holds back those that depend on others, merge_file.c merges files,
+ * merge_masked.c files with secrets, and merge_git.c refs, indexes and checkouts.
  */
 #pragma once
 
@@ -14,19 +17,19 @@ enum merge_decision {
     DECISION_KEEP_FOLDER, /* a deleted folder that holds other files */
     DECISION_ON_BRANCH,   /* it arrives in a commit that is not checked out */
     /* The rest stay pending. */
-    DECISION_NEEDS_BRANCH, /* it was not committed, and belongs on a branch that is not checked out
-                            */
+    /* It was not committed, and belongs on a branch that is not checked out. */
+    DECISION_NEEDS_BRANCH,
     DECISION_SENSITIVE,
     DECISION_LEFT_OUT,
-    DECISION_BLOCKED,  /* it cannot go without another that is held back */
-    DECISION_CONFLICT, /* and then nothing goes */
+    DECISION_BLOCKED,  /* it depends on another change that is held back */
+    DECISION_CONFLICT, /* then nothing is applied */
     DECISION_COUNT
 };
 
 struct merge_outcome {
     enum merge_decision decision;
     char *why;        /* for a conflict */
-    struct node seen; /* what the tree had when it was judged */
+    struct node seen; /* what the tree had when the decision was made */
     struct signature signature;
     struct node result; /* what it is to have */
     int64_t time_ns;    /* for a written file (times.h) */
@@ -36,7 +39,7 @@ struct merge_outcome {
     bool has_other_names;
 };
 
-/* The user's side of a checkout, read only if the changes to its repository are wanted. */
+/* The user's side of a checkout. It is read only if changes to its repository are selected. */
 struct checkout_state {
     char *folder, *work; /* absolute; the second may be NULL */
     struct git git;      /* to read it */
@@ -45,10 +48,10 @@ struct checkout_state {
     json_t *index, *box_version,
         *merged;               /* listings: the user's index, the box's, and the result */
     char *head[2], *commit[2]; /* the box's HEAD before and after, and its commit */
-    bool has_moved;            /* the box's HEAD did */
+    bool has_moved;            /* the box moved its HEAD */
     bool follows;              /* the user's HEAD, index and files go along with that */
     char *tip;                 /* of the branch that `--branch` makes, or NULL */
-    bool is_named;             /* that commit is, by the repository around this one */
+    bool is_named;             /* the enclosing repository refers to that commit */
     bool has_arrived;          /* the user's HEAD has the box's commits already */
 };
 
@@ -69,7 +72,7 @@ struct merge {
     int roots[CHANGE_TREES_MAX];
     struct strv root_paths;
     json_t *rewritten;    /* rewritten.h; or NULL */
-    struct strv notes;    /* to tell the user once it has landed */
+    struct strv notes;    /* to print once the merge is applied */
     struct strv warnings; /* the same, even when quiet */
 };
 
@@ -110,25 +113,25 @@ struct selection {
 };
 int merge_select(const struct merge *merge, const struct selection *selection);
 
-/* Gives each wanted change its verdict. */
+/* Makes the decision for each selected change. */
 int merge_decide(struct merge *merge);
 
 /* The same for `apply --branch`, in branch.c. */
 int merge_onto_branch(struct merge *merge, const char *name);
 
 size_t merge_count(const struct merge *merge,
-                   enum merge_decision decision); /* of those that are told of */
+                   enum merge_decision decision); /* counts only reported changes */
 bool merge_is_reported(const struct merge *merge, const struct change *change);
 
 /* Calls `report` with a line for each of the first few conflicts. */
 void merge_report_conflicts(const struct merge *merge, void (*report)(const char *format, ...));
 
-/* The rest is for the parts of a merge. */
+/* The rest is shared only among the files that implement a merge. */
 
 void merge_conflict(const struct merge *merge, const struct change *change, const char *format, ...)
     PRINTF(3, 4);
 
-/* merge_file.c. The second comes once all files have had the first. */
+/* merge_file.c. merge_check_paths runs after merge_file has seen every file. */
 int merge_file(struct merge *merge, const struct change *change);
 void merge_check_paths(struct merge *merge);
 
@@ -143,7 +146,7 @@ enum { TEXT_CLEAN, TEXT_MARKED, TEXT_BINARY };
 int merge_text(const struct content *content, const struct node *base, const struct node *yours,
                const struct node *box_version, struct node *result);
 
-/* merge_git.c. The first comes before the files, and the second after them. */
+/* merge_git.c. merge_repositories runs before the files are merged, and merge_checkouts after. */
 int merge_repositories(struct merge *merge);
 int merge_checkouts(struct merge *merge);
 int merge_read_repository(const struct merge *merge, size_t repository);
@@ -156,7 +159,8 @@ int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const 
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
                    json_t *box_version, struct merge_options options);
 
-/* Puts the blob of an entry in the store. Returns TEXT_BINARY if it is too large, or else 0 or -1.
+/*
+ * Puts the blob of an entry in the store. Returns TEXT_BINARY if it is too large, or else 0 or -1.
  */
 int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,
                     struct node *node);
@@ -164,7 +168,7 @@ int merge_keep_blob(const struct content *content, const struct git *store, cons
 /* rebase.c: makes the box's commits on a branch again on top of the user's. 1 if it cannot. */
 int merge_rebase(struct merge *merge, const struct change *change);
 
-/* Whether the ids of a repository's new commits are written down where they cannot be changed. */
+/* Why a repository's new commits must keep their ids, or NULL if they may be rewritten. */
 const char *merge_why_ids_are_fixed(const struct merge *merge, size_t repository);
 
 /* Adds the tips whose commits exist outside the box: the user's, and those of remotes. */

@@ -1,6 +1,6 @@
 /*
- * A file is judged by what the tree has now. If that is what the box left, it is done. If it is
- * what the box found, it is replaced. Anything else is the user's work, which is merged or
+ * Merging files. If the tree already has what the box left, there is nothing to do. If it has what
+ * the box found, the file is replaced. Anything else is the user's own work, which is merged or
  * conflicts.
  */
 #include "lib/base/alloc.h"
@@ -16,9 +16,9 @@
 #include "workspace/git/listing.h"
 
 /*
- * A file that holds just what its index does follows the index. Its own history is a poor guide
- * then: the box may have stashed an edit that the user has since committed, or both may have pulled
- * the same commits. A merge of the files alone would take back someone's commit.
+ * Tracked files. One that matches its index entry follows the merged index, because its own content
+ * is a poor guide: the box may have stashed an edit that the user has since committed, or both may
+ * have pulled the same commits. Merging the files alone would revert someone's commit.
  */
 
 static bool writes_files(const struct merge *merge, size_t number)
@@ -346,7 +346,7 @@ int merge_file(struct merge *merge, const struct change *change)
     return 0;
 }
 
-/* Its writer would go on in a file with no name, and all that it wrote there would be lost. */
+/* A program that has the file open would go on writing to a deleted file, and lose all of that. */
 static void refuse_if_open(const struct merge *merge, const struct change *change)
 {
     enum merge_decision decision = decision_of(merge, change);
@@ -382,7 +382,9 @@ static void write_under_other_name(struct merge *merge, const struct change *cha
         strv_take(&merge->warnings, xformat("your %s stays; the box's is %s", change->path, path));
 }
 
-/* What cannot be merged is left for the user to choose from. Only a folder in the way cannot be. */
+/*
+ * For --merge: keeps both sides for the user to choose from. That is impossible only for a folder.
+ */
 static void keep_both(struct merge *merge, const struct change *change)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
@@ -416,8 +418,10 @@ static bool is_removed(const struct merge *merge, const struct change *change)
            decision_of(merge, change) != DECISION_KEEP_FOLDER;
 }
 
-/* Whether a folder has anything in it that is not to be deleted. Git's own data goes with its
- * folder. */
+/*
+ * Whether a folder has anything in it that is not to be deleted. Git's own data goes with its
+ * folder.
+ */
 static bool holds_others(const struct merge *merge, const struct change *folder)
 {
     AUTO_STRV struct strv names = {0};

@@ -1,7 +1,8 @@
 /*
- * A checkout is a HEAD, an index and files, which must agree. Where the box moved its HEAD, the
- * user's follows only if they stand where the box started, or on the branch that it committed to.
- * Otherwise the box's branch arrives alone, and the user's checkout is left as it is.
+ * Merging repositories. A checkout is a HEAD, an index and files, which must agree. If the box
+ * moved its HEAD, the user's follows only if it is where the box started, or on the branch that the
+ * box committed to. Otherwise only the box's branch is applied, and the user's checkout is left as
+ * it is.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -135,7 +136,8 @@ int merge_ref(struct merge *merge, const struct change *change)
     return 0;
 }
 
-/* The diff showed only the box's own commits. Its branch may also bring back the user's old ones.
+/*
+ * The diff showed only the box's own commits. Its branch may also bring back the user's old ones.
  */
 static int warn_of_dropped(struct merge *merge, const struct change *step, const char *tip)
 {
@@ -485,7 +487,7 @@ int merge_read_repository(const struct merge *merge, size_t repository)
     return 0;
 }
 
-/* What a ref is to hold once this has landed. */
+/* What a ref is to hold once this is applied. */
 static char *result_of(const struct merge *merge, size_t checkout, const char *name)
 {
     const struct change *change = find_value(merge, checkout, name);
@@ -503,7 +505,7 @@ static char *commit_to_be(const struct merge *merge, size_t number, const char *
     return head ? xstrdup(head) : NULL;
 }
 
-/* Their next commit would conclude it, on top of a HEAD that it was not begun on. */
+/* The user's next commit would conclude their merge on top of a HEAD that it did not start from. */
 static bool has_own_merge(const struct merge *merge, size_t number)
 {
     static const char *const names[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"};
@@ -674,7 +676,7 @@ int merge_repositories(struct merge *merge)
     return 0;
 }
 
-/* Its HEAD, index, files, and what is under way there. */
+/* Its HEAD, index, files, and what is in progress there. */
 static bool is_of_checkout(const struct merge *merge, const struct change *change, size_t number)
 {
     if (change->checkout != number || decision_of(merge, change) == DECISION_NOT_SELECTED ||
@@ -744,7 +746,10 @@ static void leave_checkout(struct merge *merge, size_t number)
     }
 }
 
-/* One whose files the box never saw has only its HEAD and index, and those have nowhere to go. */
+/*
+ * A worktree whose files the box never saw has only a HEAD and an index, which cannot go on a
+ * branch.
+ */
 static void refuse_checkout(const struct merge *merge, size_t number)
 {
     CHANGES_FOREACH (change, merge->changes)
@@ -766,7 +771,7 @@ static bool is_rebasing(const struct checkout_state *state, const char *branch)
     return false;
 }
 
-/* A branch that moves under a checkout turns its next commit into a revert. */
+/* Moving a checked-out branch without its files would turn the next commit there into a revert. */
 static const char *find_checkout_using(const struct merge *merge, const struct change *branch,
                                        const json_t *checked_out)
 {

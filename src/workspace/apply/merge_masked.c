@@ -102,7 +102,7 @@ static char *find_file_with_placeholder(const struct merge *merge, const struct 
     return NULL;
 }
 
-/* To write the file anew, as `cp .env.example .env` does, is as good as to delete it. */
+/* To write the file again, as `cp .env.example .env` does, is as good as to delete it. */
 static bool refuse_losses(const struct merge *merge, const struct change *change,
                           const struct unmask_losses *losses, const char *moved_to)
 {
@@ -158,7 +158,7 @@ static int merge_settings(struct merge *merge, const struct change *change,
     return 1;
 }
 
-/* The box could not know what it deleted, and wherever it moved the file, that has placeholders. */
+/* The box could not know which secrets it deleted, and a moved file has only placeholders. */
 static int decide_deletion(struct merge *merge, const struct change *change)
 {
     AUTO_FREE char *label = change_label(merge->changes, change);

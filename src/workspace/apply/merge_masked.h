@@ -4,8 +4,8 @@
 #include "workspace/apply/merge.h"
 
 /*
- * Judges a change if secrets or placeholders are involved, once its outcome has what was seen.
- * Returns 1 if it did, 0 if the change is an ordinary one, or -1. `fd` is open on the user's file.
+ * Decides a change that involves secrets or placeholders, once its outcome has `seen`. Returns 1 if
+ * it decided, 0 if the change is an ordinary one, or -1. `fd` is open on the user's file.
  */
 int merge_masked(struct merge *merge, const struct change *change, int fd);
 

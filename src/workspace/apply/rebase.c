@@ -183,7 +183,8 @@ static int find_commits(struct rebase_job *job)
                                             : 0;
 }
 
-/* `parent` and `tree` move on to the new commit. One that the user's work makes empty is dropped.
+/*
+ * `parent` and `tree` move on to the new commit. One that the user's work makes empty is dropped.
  */
 static int rebase_commit(const struct rebase_job *job, const char *id, json_t *const sides[2],
                          char **parent, char **tree)

@@ -1,7 +1,6 @@
 /*
- * Which commit became which, when it was signed or rebased as it landed. That is kept on the
- * workspace store, so that later work on top of the box's commits finds its place on top of the
- * user's.
+ * The new ids of commits that an apply signed or rebased. They are kept in the workspace store, so
+ * that later work on top of the box's commits can be placed on top of the user's versions of them.
  */
 #pragma once
 

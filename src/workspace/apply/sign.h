@@ -1,4 +1,6 @@
-/* A box never has the user's key, so where they sign their commits, that happens as these land. */
+/*
+ * Signing the box's commits as they are applied, if the user signs theirs. A box never has the key.
+ */
 #pragma once
 
 #include "workspace/apply/merge.h"

@@ -71,8 +71,10 @@ static int keep_old(const struct merge *merge, const struct change *change, stru
     return 0;
 }
 
-/* A folder that is missing is made. One that is read-only is listed, so that it is opened
- * meanwhile. */
+/*
+ * A folder that is missing is made. One that is read-only is listed, so that it is opened
+ * meanwhile.
+ */
 static void add_parent(struct step_planner *job, size_t tree, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path), *key = xformat("%zu/%s/", tree, parent);

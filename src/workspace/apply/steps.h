@@ -6,7 +6,10 @@
 
 #include "workspace/apply/merge.h"
 
-/* From a judged merge. All that they replace is kept in the changeset, if `keeps_old`. */
+/*
+ * Computes the steps of a decided merge. With `keeps_old`, all that they replace is stored for
+ * undo.
+ */
 int steps_plan(const struct merge *merge, bool keeps_old, struct changes *steps);
 
 void steps_reverse(struct changes *steps);

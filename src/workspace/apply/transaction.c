@@ -19,7 +19,7 @@ static const char *const journals[] = {[STAGE_FILES] = "journal-files.json",
                                        [STAGE_GIT] = "journal-git.json",
                                        [STAGE_DONE] = "journal-done.json"};
 
-/* A transaction under way. */
+/* A transaction in progress. */
 struct transaction_job {
     const struct workspace_store *store;
     struct run run; /* not locked: the workspace store's lock guards the states of its changes */
@@ -248,7 +248,8 @@ int transaction_run(const struct workspace_store *store, const struct run *run,
                     const struct changeset *set, struct transaction *transaction)
 {
     struct transaction_job job = {store, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
-    /* It finishes whatever becomes of this process. The name is out of the way of `killall motte`.
+    /*
+     * The child finishes even if this process dies. Its name keeps `killall motte` from hitting it.
      */
     struct spawn child = {.function = run_transaction,
                           .name = "motte-apply",

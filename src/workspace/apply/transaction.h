@@ -1,14 +1,13 @@
 /*
- * Carrying out steps in the user's folders, all or none, under the lock of the workspace's
- * workspace store.
+ * Carrying out steps in the user's folders, all or none, under the lock of the workspace store.
  *
- * The steps are written to a journal first, and the work is done by a process of its own, which
- * goes on if motte is killed. If that one is killed too, or the machine stops, the journal's name
- * says how far it got, and the next command in that workspace finishes the work or takes it back:
+ * The steps are written to a journal first, and a separate process does the work, so it goes on if
+ * motte is killed. If that process is killed too, or the machine stops, the journal's name says how
+ * far it got, and the next command in that workspace finishes the work or rolls it back:
  *
- *   journal-files.json   files are being written. They are put back
- *   journal-git.json     all files are in place, and git is at work. It is finished, if it can be
- *   journal-done.json    all has landed, and only clearing up is left
+ *   journal-files.json   files are being written; recovery restores the old ones
+ *   journal-git.json     the files are in place and git is running; recovery finishes if it can
+ *   journal-done.json    all is applied, and only the clean-up is left
  *
  * The journal of an apply then moves into the changeset, for `motte undo`.
  */
@@ -22,7 +21,7 @@
 struct transaction {
     struct changes steps;
     char *states;    /* for each change of the changeset, its new state, or '.' to leave it */
-    bool supersedes; /* the runs that this one went on from have nothing more to give */
+    bool supersedes; /* it also covers the runs that this one continued */
     size_t undoes;   /* the number of the apply that it takes back, or 0 */
 };
 
@@ -30,7 +29,7 @@ struct transaction {
 
 void transaction_free(struct transaction *transaction);
 
-/* Opens and locks the workspace store of a workspace, and sees to a journal that was left there. */
+/* Opens and locks a workspace's store, and recovers a transaction that was interrupted there. */
 int transaction_lock(const struct state *state, const char *workspace,
                      struct workspace_store *store);
 

@@ -1,4 +1,7 @@
-/* Carrying out steps (steps.h): motte writes the files, and git the values of its own. */
+/*
+ * Writing steps (steps.h): write_files.c writes the files, and write_git.c has git write its
+ * values.
+ */
 #pragma once
 
 #include "workspace/changeset/changeset.h"
@@ -6,7 +9,7 @@
 enum write_mode {
     WRITE_EXACTLY,   /* fails, with ESTALE, at whatever is not as the step found it */
     WRITE_AGAIN,     /* the same after an interruption, where some steps are done */
-    WRITE_BACK,      /* reversed steps. It passes over what was not done, or was changed since */
+    WRITE_BACK,      /* reversed steps. It skips what was not done, or was changed since */
     WRITE_INTO_COPY, /* a box's, where nothing is checked, kept or flushed */
 };
 
@@ -14,7 +17,7 @@ struct step_writer {
     const struct changeset *set;
     const struct changes *steps;
     enum write_mode mode;
-    int roots[CHANGE_TREES_MAX]; /* the steps in a tree with -1 are passed over */
+    int roots[CHANGE_TREES_MAX]; /* the steps in a tree with -1 are skipped */
     char *const *root_paths;     /* the same trees, for git */
     const char *reason;          /* for the reflog */
     int lock;                    /* for git to hold, or 0 */

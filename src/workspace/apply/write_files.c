@@ -1,9 +1,9 @@
 /*
  * Every path is opened beneath the tree's descriptor and through no link, and no file is ever
- * written in place. Each step has a spare name, in the nearest folder that outlasts the
- * transaction. First the new file is drafted there, checked against its hash and flushed, which is
- * all that takes time or room. Then the two names change places, so the old file is intact, and to
- * go back is to do it again.
+ * written in place. Each step has a temporary name, in the nearest folder that outlasts the
+ * transaction. First the new file is written there, checked against its hash and flushed, which is
+ * the only part that takes time or space. Then the two names are exchanged. The old file stays
+ * intact, so rolling back is the same exchange again.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -100,7 +100,7 @@ static bool is_free(const struct step_target *target)
     return has(target->dir, target->name, &(struct node){0}, NULL);
 }
 
-/* Going back, whatever is not as the transaction left it is not the transaction's to take. */
+/* A rollback leaves alone any file that has changed since the transaction wrote it. */
 static int changed_meanwhile(const struct step_target *target)
 {
     errno = ESTALE;
@@ -212,7 +212,9 @@ static int make_temporary(const struct step_target *target)
                                                    : prepare_git_folder(target);
 }
 
-/* Going back, the spare mostly holds the old file itself, so that is left until it is needed. */
+/*
+ * In a rollback the temporary name usually holds the old file, so it is rewritten only if needed.
+ */
 static int prepare_new(struct step_target *target)
 {
     return needs_temporary(target->step) && target->writer->mode != WRITE_BACK
@@ -243,7 +245,10 @@ static int exchange(const struct step_target *target)
     return renameat(target->temporary_dir, third, target->temporary_dir, target->temporary);
 }
 
-/* A write can slip in between the last look and the rename. Now no new writer can find the file. */
+/*
+ * A write can slip in between the last check and the rename. After the rename no new writer can
+ * find the file, so this check is final.
+ */
 static bool old_is_intact(const struct step_target *target, const struct stat *looked)
 {
     struct stat status;
@@ -274,7 +279,8 @@ static int move_old_aside(const struct step_target *target, bool is_replaced)
     return changed_meanwhile(target);
 }
 
-/* A file that becomes a folder keeps its spare for itself, and so does the reverse for its draft.
+/*
+ * Removes what a step deletes, or what it replaces with a file in place of a folder or the reverse.
  */
 static int remove_old(struct step_target *target)
 {

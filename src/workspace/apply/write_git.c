@@ -125,8 +125,10 @@ static int send_objects(const struct value_target *main)
     return git_transfer(&main->store.git, &main->git, &range, false);
 }
 
-/* git cannot start a filter here. If it takes that for no error, it leaves such files to be read
- * again. */
+/*
+ * Git cannot start a filter here. If filters are optional, it marks such files to be read again
+ * later.
+ */
 static void make_filters_optional(const struct git *git, struct strv *settings)
 {
     AUTO_STRV struct strv keys = {0};
@@ -285,7 +287,7 @@ static int keep_phase(const struct value_target *target)
             return -1;
     git_range(&wanted, &known, &range);
 
-    struct git alone = target->store.git; /* or it would pass over what it can borrow */
+    struct git alone = target->store.git; /* or it would skip what it can borrow */
     alone.borrowed[1] = NULL;
     /* Only an undo after a prune needs them, and that says so if they are missing. */
     (void)git_transfer(&target->store.git, &alone, &range, false);

@@ -28,7 +28,7 @@ static char *rename_key(const struct change *change, const struct node *node, bo
                    by_name ? path_name(change->path) : "");
 }
 
-/* For each key, the numbers of the deletions that have it, the first last. */
+/* For each key, the indexes of the deletions that have it, in reverse order. */
 static json_t *group_deletions(const struct changes *changes, bool by_name)
 {
     json_t *groups = allocated(json_object());
@@ -106,7 +106,7 @@ static int may_have_changes(const struct capture_request *request)
            has_beside(request);
 }
 
-/* A hard link can be made only from a folder that is as open as the one that it goes to. */
+/* Landlock allows a hard link only from a folder that has the same rights as its destination. */
 static int confine(const struct capture_request *request)
 {
     const struct plan *plan = request->plan;
@@ -126,7 +126,7 @@ static int confine(const struct capture_request *request)
     return confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, .paths = writable.items}));
 }
 
-/* Only what was masked is passed over: a new file is reported even if `hide` would match it. */
+/* Only what was masked is skipped: a new file is reported even if `hide` would match it. */
 static int collect_live(const struct capture_request *request, size_t tree, struct changes *changes)
 {
     json_auto_t *masked = json_object();
@@ -194,7 +194,10 @@ static int collect_trees(const struct capture_request *request, struct capture *
     return has_beside(request) ? collect_beside(request, job) : 0;
 }
 
-/* Details: "masked" has the run's placeholders that do not look like one. */
+/*
+ * Marks the changes to files whose secrets the box never had. An edit of such a file is shown even
+ * if git ignores it. The detail "masked" lists the run's placeholders that lack the usual prefix.
+ */
 static void mark_masked_files(const struct plan *plan, struct changes *changes)
 {
     STRV_FOREACH (path, &plan->kept_out)

@@ -1,7 +1,7 @@
 /*
- * Capturing a changeset from what a box wrote. Every name and byte is the box's choice, so this
- * happens in a confined child, which has no network and can change only the box's own files and the
- * changeset. The box may have ended, or still be at work.
+ * Capturing a changeset from what a box wrote. Every name and byte is untrusted, so this happens in
+ * a confined child, which has no network and can change only the box's own files and the changeset.
+ * The box may have ended, or still be running.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ struct capture {
     json_t *folders;                       /* what classify.c knows of each folder so far */
 };
 
-/* The parts, in their order. */
+/* The stages of a capture that have a file of their own, in the order in which they run. */
 void classify(struct capture *capture);
 int repositories_capture(struct capture *capture);
 int databases_mark(struct capture *capture);

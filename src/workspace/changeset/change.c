@@ -179,7 +179,7 @@ static bool is_current(const struct changes *changes, const struct change *chang
     return change_is_pending(change) || change_is_live(changes, change);
 }
 
-/* A folder that is made or removed is told of through what is in it. */
+/* A new or removed folder is not listed if the changes inside it imply it. */
 static bool is_implied(const struct changes *changes, const struct change *folder)
 {
     if (!change_is_folder(folder) || folder->before.kind == folder->after.kind)

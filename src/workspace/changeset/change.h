@@ -1,11 +1,11 @@
 /*
  * A list of changes. Each takes one path from one state to another. A change to a repository has
  * the path of the file that would hold it, such as .git/refs/heads/main, but its content is a
- * value: that of the ref, a listing of the index, or the entries of the stash
- * (workspace/git/refs.h, workspace/git/listing.h).
+ * value: that of the ref, a listing of the index, or the entries of the stash (git/refs.h,
+ * git/listing.h).
  *
- * A change is void if its two states are equal. It then only says what the box found there, for the
- * sake of other changes that depend on that.
+ * A change is a no-op if its two states are equal. It then only records what the box found there,
+ * because other changes depend on that.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 #include "workspace/git/folder.h"
 #include "workspace/workspace.h"
 
-/* Those of the workspace, and then "/" for what the box wrote beside it. */
+/* The workspace's trees, and then "/" for what the box wrote beside the workspace. */
 enum { CHANGE_TREES_MAX = WORKSPACE_TREES_MAX + 1 };
 
 /* The letters are those of pending.json. */
@@ -26,7 +26,7 @@ enum change_state {
     CHANGE_SUPERSEDED = 's', /* a run that went on from this one was applied */
 };
 
-/* What the box's git has made of a file. */
+/* Whether the box has staged or committed a file. */
 enum tracking {
     TRACKING_NONE,
     TRACKING_STAGED,    /* its entry in the index changed */
@@ -47,7 +47,7 @@ struct change {
     char *left_out;         /* why it was not taken in, and cannot be applied; or NULL */
     enum git_part git;
     enum tracking tracking;
-    size_t checkout;   /* the number of the one whose git folder or work tree holds it, or 0 */
+    size_t checkout;   /* the checkout whose git folder or work tree holds it, or 0 */
     size_t git_offset; /* where in `path` the part beneath its git folder begins */
     size_t ignored;    /* the length of the topmost part of `path` that git ignores, or 0 */
     size_t database;   /* the length of the path of the database that it is a file of, or 0 */
@@ -59,12 +59,13 @@ struct change {
 struct checkout {
     size_t tree;
     char *folder;
-    size_t main; /* the one with the objects and the shared refs, which stands for the repository */
+    /* The checkout with the objects and shared refs, which identifies the repository. */
+    size_t main;
     size_t work_tree;
     char *work; /* NULL if it has none that the box saw */
     struct git_format format;
     bool is_new;
-    json_t *history; /* of a main one: what history.h found; or NULL */
+    json_t *history; /* of a main checkout: its new commits (see history_read); or NULL */
 };
 
 /* Sorted by tree, then by path_compare: all beneath a folder comes straight after it. */
@@ -74,7 +75,7 @@ struct changes {
     struct strv trees;
     struct checkout *checkouts;
     size_t checkout_count;
-    bool is_live;        /* they were made in the folder itself, so they never wait */
+    bool is_live;        /* they were made in the folder itself, so none is pending */
     uint64_t unreadable; /* paths of a live tree that could not be checked */
 };
 
@@ -92,7 +93,7 @@ static inline struct checkout *changes_checkout(const struct changes *changes, s
     return &changes->checkouts[number - 1];
 }
 
-/* These move the items, so they come before any partner is set. */
+/* These move the items in memory, so call them before any `partner` is set. */
 struct change *changes_add(struct changes *changes, size_t tree, const char *path);
 void changes_sort(struct changes *changes);
 void changes_join(struct changes *changes, struct changes *more); /* empties `more`, and sorts */
@@ -140,23 +141,27 @@ bool change_is_in_new_worktree(const struct changes *changes, const struct chang
 /* A ref, a HEAD, an index or a stash, which only git reads and writes. */
 bool change_is_git_value(const struct change *change);
 
-/* One of those, or a file that makes sense only with them. They land together or not at all. */
+/*
+ * A git value, or a file that makes sense only with one. They are applied together or not at all.
+ */
 bool change_is_git_data(const struct change *change);
 
 /* The number of its repository, or 0. */
 size_t change_repository(const struct changes *changes, const struct change *change);
 
-/* Whether a person is told of it: a rename counts once, and a folder only if nothing in it does. */
+/*
+ * Whether it is shown to the user. A rename counts once, and a folder only if nothing in it does.
+ */
 bool change_is_listed(const struct changes *changes, const struct change *change);
 
 const char *change_name(const struct change *change); /* "added", "renamed" and so on */
 
-/* Its path for a person or a record: relative in the workspace, absolute outside it. */
+/* Its path as it is shown and recorded: relative in the workspace, and absolute outside it. */
 char *change_label(const struct changes *changes, const struct change *change);
 
 void change_set_detail(struct change *change, const char *key, json_t *value); /* takes `value` */
 
-/* As the members of a stored file, and back. What is read is checked before it names any file. */
+/* To and from the JSON of a stored file. Decoding checks each path before it can name a file. */
 json_t *changes_encode(const struct changes *changes);
 bool changes_decode(const json_t *document, struct changes *changes);
 json_t *node_encode(const struct node *node); /* NULL for none */

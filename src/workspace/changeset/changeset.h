@@ -1,14 +1,13 @@
 /*
- * A changeset: what a box changed, with all that it takes to show and apply that. It needs neither
- * the box nor its mirror. A run has one in changeset/, guarded by the run's lock.
+ * A changeset: what a box changed, with all that is needed to show and apply it. It depends on
+ * neither the box nor its mirror. A run has one in changeset/, guarded by the run's lock.
  *
- *   changes.json     the changes (change.h). Written once, and last
- *   pending.json     the state of each, and how many wait
- *   content/         their states before and after (content.h)
+ *   changes.json     the changes (change.h); written once, and last
+ *   pending.json     the state of each change, and how many are pending
+ *   content/         the contents before and after (content.h)
  *   git-N/           the objects of repository N (object_store.h)
- *   applied-N.json   the steps of each apply that can still be undone
- * (workspace/apply/transaction.h) scratch/         whatever the holder of the lock needs for a
- * moment
+ *   applied-N.json   the steps of each apply that can still be undone (apply/transaction.h)
+ *   scratch/         temporary files of whoever holds the lock
  */
 #pragma once
 
@@ -44,16 +43,22 @@ void changeset_close(struct changeset *set);
 bool changeset_exists(const struct run *run);
 int changeset_remove(const struct run *run);
 
-/* A run's own, as it was captured, and migrated if need be. A run that changed nothing has none. */
+/*
+ * Opens a run's changeset as it was captured, migrating it if needed. It is empty if nothing
+ * changed.
+ */
 int changeset_open(const struct run *run, struct changeset *set);
 
-/* The same to show or apply: what has come over from the runs before it is no change any more. */
+/*
+ * The same, but what the user has applied from earlier `--from` runs no longer counts as a change.
+ */
 int changeset_open_for_review(const struct run *run, struct changeset *set);
 
-/* Also counts what git ignores. */
+/* Whether any change is pending, including those to files that git ignores. */
 bool changeset_has_pending(const struct changeset *set);
 
-/* Stores the states. The run keeps its mark on the workspace store for as long as any is pending.
+/*
+ * Stores the states. Once no change is pending, the run is no longer listed as open in the store.
  */
 int changeset_store_states(const struct state *state, const struct run *run,
                            const struct changeset *set);
@@ -65,5 +70,5 @@ void changeset_drop_content(const struct changeset *set, const struct changes *k
 int changeset_clear_scratch(const struct changeset *set);
 char *changeset_scratch(const struct changeset *set, const char *name);
 
-/* It differs if any change does. */
+/* A hash that differs if any change does. */
 struct hash changeset_digest(const struct changeset *set);

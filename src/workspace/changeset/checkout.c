@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-/* What the user had there counts, and the box's version only if they had none. */
+/* Reads the first line of a file: the user's version, or the box's if the user had none. */
 static char *line_at(const struct capture *capture, size_t tree, const char *folder,
                      const char *name)
 {
@@ -107,7 +107,10 @@ static void find_work(const struct capture *capture, struct checkout *checkout)
     try_work(capture, checkout, tree, work);
 }
 
-/* Its files are shown only where they differ from its commit, so it must be a place of its own. */
+/*
+ * A new worktree's files are shown only where they differ from its commit, so it must be a new
+ * folder.
+ */
 static bool is_valid_worktree(const struct capture *capture, const struct checkout *checkout)
 {
     AUTO_FREE char *common = line_at(capture, checkout->tree, checkout->folder, "commondir");

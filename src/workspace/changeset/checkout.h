@@ -16,7 +16,8 @@ char *checkout_follow(const struct capture *capture, size_t tree, const char *wo
 /* Whether that is the git folder of a worktree whose files the box was not shown. */
 bool checkout_is_unseen(const struct capture *capture, size_t tree, const char *folder);
 
-/* The absolute path of a file that holds the repository's config, as the user or the box made it.
+/*
+ * The absolute path of a file that holds the repository's config, as the user or the box made it.
  */
 char *checkout_config(const struct capture *capture, size_t tree, const char *folder,
                       bool is_after_box);

@@ -1,10 +1,11 @@
 /*
- * Making sense of raw changes: which checkout each belongs to, and which are sensitive. A git
- * folder holds both data, which comes over by git, and orders to git, which need --sensitive.
+ * Classifying raw changes: which checkout each belongs to, and which are sensitive. A git folder
+ * holds both data, which git itself transfers, and settings and hooks, which need --sensitive.
  *
- * Git takes any folder with the right names in it for a repository, wherever it lies. The box can
- * make such a folder around files that looked harmless when an earlier run wrote them, so a new one
- * is sensitive throughout, unless it lies where git makes one: all in there was always git's.
+ * Git treats any folder with the right names in it as a repository, wherever it lies. The box can
+ * build such a folder around files that looked harmless when an earlier run wrote them. So all of a
+ * new git folder is sensitive, unless it lies where git itself makes one, since files there were
+ * always treated as git's.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
@@ -265,7 +266,7 @@ static const char *classify_in_git_folder(const struct capture *capture, struct 
         change->left_out = change->left_out ?: xstrdup("it is a link");
     if (change->before.kind == KIND_NONE && change->after.kind == KIND_DIR &&
         (text_is(name, "hooks") || text_is(name, "info") || text_is(name, "branches")))
-        change->git = GIT_BOOKKEEPING; /* it is made again for any file that lands in it */
+        change->git = GIT_BOOKKEEPING; /* it is made again for any file that is applied in it */
     if (change->git == GIT_SUPPORT && !reason)
         classify_lfs_object(change);
     if (changes_checkout(capture->changes, change->checkout)->is_new)
@@ -285,7 +286,8 @@ void classify(struct capture *capture)
             set_reason(change,
                        classify_in_git_folder(capture, change)
                            ?: plan_reason(capture->plan, change->tree, change->path, false));
-        else if (folder.kind == FOLDER_PRUNED) /* it only looked dead from inside the box */
+        /* The worktree only looked abandoned from inside the box. */
+        else if (folder.kind == FOLDER_PRUNED)
             change->state = CHANGE_DROPPED;
         else {
             change->git = GIT_CONTROL;

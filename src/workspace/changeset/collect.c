@@ -1,12 +1,12 @@
 /*
  * The upper folder holds all that the box wrote or merely touched, a whiteout for each name that it
- * removed, and a mark on each folder that it made anew in place of an old one. Every name, mode and
- * shape in it is the box's choice. So the walk goes by descriptor, one name at a time, follows no
- * link, opens nothing but files and folders, and stops at fixed limits. This is the last time that
- * those names are looked up here: from now on contents go by their hash.
+ * removed, and an opaque mark on each folder that it replaced. Every name, mode and shape in it is
+ * untrusted. So the walk goes by descriptor, one name at a time, follows no link, opens nothing but
+ * files and folders, and stops at fixed limits. It cannot use lib/base/walk.h, because it descends
+ * up to three layers in step. After it, contents are found by their hash and never by these names.
  *
- * For a preview the box is still at work. Then nothing of its is touched, not even a mode, and a
- * name that it pulls away or locks is reported as left out.
+ * For a preview the box is still running. Then none of its files is touched, not even their modes,
+ * and a name that it removes or locks meanwhile is reported as left out.
  */
 #include "workspace/changeset/collect.h"
 
@@ -58,7 +58,7 @@ bool sparse_bytes_fit(const struct stat *status, uint64_t *budget)
     return true;
 }
 
-/* The mode goes back, so that a second name of the file, or a second try, finds what we did. */
+/* Restores the mode, so that a hard link to the file, or a second attempt, finds the original. */
 static void side_close(struct collect_side *side)
 {
     int saved = errno;

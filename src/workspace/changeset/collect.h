@@ -5,19 +5,21 @@
 #include "workspace/changeset/content.h"
 #include "workspace/mirror/lower.h"
 
-/* Adds the differences, in order, and keeps their contents. `upper` is left as it was. If it
- * is a real copy, what it lacks was deleted, and `copied_ns` is when it was complete; for an
- * overlay that is 0. */
+/*
+ * Adds the differences in order, and stores their contents. `upper` is left as it was. If it is a
+ * real copy, what it lacks was deleted, and `copied_ns` is when the copy was complete. For an
+ * overlay, `copied_ns` is 0.
+ */
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
             const struct content *content, struct changes *changes);
 
-/* Adds a void change for a path that the box left as it was. */
+/* Adds a no-op change for a path that the box left as it was. */
 int collect_unchanged(size_t tree, struct lower lower, const char *path,
                       const struct content *content, struct changes *changes);
 
 /*
- * Holes, and further links to one file, cost a box no disk and would cost motte hours to hash.
- * Takes the part of a file that is of this kind out of `budget`, or says that it does not fit.
+ * Holes and extra hard links cost a box no disk space, but could cost motte hours of hashing. This
+ * subtracts that part of a file's size from `budget`, or returns false if it does not fit.
  */
 #define SPARSE_BYTES_MAX (4ULL << 30)
 bool sparse_bytes_fit(const struct stat *status, uint64_t *budget);

@@ -17,7 +17,9 @@ enum { STORE_MODE = 0755, FILE_MODE = 0444 };
 
 enum { VALUE_MODE = 0644, VALUE_MAX = 1 << 16, LISTING_MAX = 1 << 30 };
 
-enum { FREE_MARGINS = 2 }; /* a copy that is not a must leaves this many times the floor free */
+enum {
+    FLOORS_LEFT_FREE = 2
+}; /* an optional copy leaves this multiple of the floor (state/space.h) free */
 
 int content_open(int dir, struct content *content)
 {
@@ -69,7 +71,9 @@ int content_keep_file(const struct content *content, int dir, const char *name, 
     return content_keep_copy(content, fd, node);
 }
 
-/* With no room to spare it links after all, since a run must be finalized on a full disk too. */
+/*
+ * When space is short it makes a link after all, since a run must be finalized on a full disk too.
+ */
 int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,
                           struct node *node)
 {
@@ -77,8 +81,9 @@ int content_keep_mirrored(const struct content *content, int dir, const char *na
 
     if (content_has(content, node))
         return 0;
-    if (!is_object_name(name) && disk.free.bytes >= node->size + FREE_MARGINS * disk.floor.bytes &&
-        disk.free.inodes >= FREE_MARGINS * disk.floor.inodes)
+    if (!is_object_name(name) &&
+        disk.free.bytes >= node->size + FLOORS_LEFT_FREE * disk.floor.bytes &&
+        disk.free.inodes >= FLOORS_LEFT_FREE * disk.floor.inodes)
         return content_keep_copy(content, fd, node);
     return content_keep_file(content, dir, name, fd, node);
 }

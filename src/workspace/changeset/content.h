@@ -14,7 +14,7 @@ struct content {
     int fd;
     char *path;      /* for helpers, which get no descriptors */
     bool copies;     /* its sources may still be written to */
-    bool is_preview; /* since their box is still at work (preview.h) */
+    bool is_preview; /* their box is still running (preview.h) */
 };
 
 #define CONTENT_CLOSED \
@@ -54,7 +54,7 @@ int content_keep_value(const struct content *content, const char *value, struct 
 struct node node_of_value(const char *value);
 char *content_value(const struct content *content, const struct node *node);
 
-/* The same for a listing and for the entries of a stash. These four leave a message. */
+/* The same for a listing and for the entries of a stash. These four set an error message. */
 int content_keep_listing(const struct content *content, json_t *listing, struct node *node);
 int content_listing(const struct content *content, const struct node *node, json_t **listing);
 int content_keep_lines(const struct content *content, const struct strv *lines, struct node *node);

@@ -1,4 +1,7 @@
-/* A database and its journals make sense only together, so they land together or not at all. */
+/*
+ * Databases among the changes. A database and its journals are consistent only together, so they
+ * are applied together or not at all.
+ */
 #pragma once
 
 #include "workspace/changeset/change.h"

@@ -20,7 +20,7 @@ static bool holds_value(const char *name)
     return (part >= GIT_REF && part <= GIT_STASH) || text_is(name, "shallow");
 }
 
-/* Not the indexes that git keeps to find objects faster, which it trusts. */
+/* This excludes the lookup caches that git keeps beside objects, because git trusts those. */
 static bool holds_objects(const char *name)
 {
     const char *packed = text_after(name, "objects/pack/"), *loose = text_after(name, "objects/");

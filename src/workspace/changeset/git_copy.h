@@ -1,7 +1,6 @@
 /*
- * A copy of a git folder for git to read: its refs, HEAD, index and stash, under a config of
- * motte's own. Nothing else of the box's is in it, so nothing that the box wrote can give git an
- * order.
+ * A copy of a git folder for git to read: its refs, HEAD, index and stash, with a config that motte
+ * writes. It holds nothing else of the box's, so nothing that the box wrote can control git.
  */
 #pragma once
 
@@ -19,5 +18,5 @@ struct git_copy {
         *target; /* absolute, in the changeset. A worktree's belongs at MAIN/worktrees/NAME */
 };
 
-/* Of objects, it has only the box's own. */
+/* The only objects in the copy are those that the box added. */
 int git_copy_make(const struct git_copy *copy);

@@ -7,16 +7,16 @@
 #include "workspace/changeset/database.h"
 #include "workspace/git/program.h"
 
-/* A work tree of the user's, and the changes that its rules judge. */
+/* One of the user's work trees, and the changes that its ignore rules apply to. */
 struct ignore_check {
     struct changes *changes;
     size_t checkout; /* whose changes those are */
     char *rules;     /* the absolute path of the work tree */
     size_t skipped;  /* how much of their paths lies above it */
-    json_t *asked;   /* by path, a folder's with a slash at its end: whether git can judge it */
+    json_t *asked;   /* by path (a folder's ends in a slash): whether git can check it */
 };
 
-/* Git refuses a path beyond a link, and does not know what another repository tracks. */
+/* Git cannot check a path beyond a link, and does not know what a nested repository tracks. */
 static bool git_can_check(const struct ignore_check *job, const char *folder)
 {
     AUTO_FD int root = open_folder(-1, job->rules);
@@ -114,7 +114,7 @@ static void mark(const struct ignore_check *job, const json_t *ignored, struct c
                               (parts.items[i][strlen(parts.items[i]) - 1] == '/');
 }
 
-/* A new worktree is judged as if it were the one from which it was made. */
+/* A new worktree is checked as if it were the one from which it was made. */
 static void check_work_tree(struct changes *changes, size_t number)
 {
     const struct checkout *own = number ? changes_checkout(changes, number) : NULL;
@@ -148,7 +148,10 @@ static bool rules_are_suspect(const struct changes *changes)
     return false;
 }
 
-/* A folder cannot go while an ignored file in it stays, and need not come for those alone. */
+/*
+ * A folder cannot be deleted while an ignored file in it stays, and need not be made only for
+ * those.
+ */
 static void mark_folder(const struct changes *changes, struct change *folder)
 {
     bool any = false, all = true;
@@ -175,7 +178,7 @@ static bool ignores_all(const struct content *content, const struct change *rule
     return strv_has(&lines, "*") && !strchr(text, '!');
 }
 
-/* Tools make virtual environments and caches so: a new folder whose rules ignore all of it. */
+/* Tools make virtual environments and caches as a new folder whose .gitignore ignores all of it. */
 static void mark_self_ignoring(const struct content *content, const struct changes *changes,
                                struct change *folder)
 {

@@ -10,7 +10,7 @@ enum { LINEAGE_FORMAT = 2 };
 
 static const char lineage_file[] = "lineage.json";
 
-/* A key is "work/PATH" for what a person calls a file, and "TREE/PATH" for the rest. */
+/* A key is "work/PATH" for an ordinary file of the workspace, and "TREE/PATH" for the rest. */
 static char *key_of(const struct change *change)
 {
     bool is_work = change->tree == 0 && change->git == GIT_NONE;
@@ -174,7 +174,7 @@ void lineage_rebase(const struct run *run, struct changeset *set)
                 json_object_set_new(applied, id, list_applied(run, id));
             if (json_object_get(json_object_get(applied, id), key)) {
                 rebase(set, change, json_array_get(versions, i));
-                while (json_array_remove(versions, i) == 0) /* these are the past now */
+                while (json_array_remove(versions, i) == 0) /* older versions no longer matter */
                     continue;
             }
         }

@@ -1,27 +1,27 @@
 /*
- * lineage.json, in the folder of a run made with `--from`: for each path, the versions that its box
- * was given by the runs before it, the latest first. Once the user has applied such a run, that
- * version is what this run's change starts from.
+ * The lineage of a run that was started with `--from`, stored in its lineage.json. For each path it
+ * lists the versions that earlier runs gave its box, the latest first. Once the user has applied
+ * one of those runs, this run's change is measured from that run's version.
  */
 #pragma once
 
 #include "workspace/changeset/changeset.h"
 #include "workspace/mirror/lower.h"
 
-/* Gives `run` the lineage of `from`, and the `steps` that put the changes of that into its box. */
+/* Stores for `run` the lineage of `from`, plus the `steps` that put from's changes into its box. */
 int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps);
 
 int lineage_read(const struct run *run, struct changeset *set);
 
-/* Adds a void change for each file that an earlier run changed, and that this one changed back. */
+/* Adds a no-op change for each file that an earlier run changed, and that this one changed back. */
 int lineage_add_undone(struct changeset *set, struct lower lower);
 
 /* Lets each change start from the latest of its earlier versions that the user has applied. */
 void lineage_rebase(const struct run *run, struct changeset *set);
 
-/* Whether `version` is one of them, which holds also after their runs are gone. */
+/* Whether `version` is an earlier version of that path. This works after those runs are removed. */
 bool lineage_has(const struct changeset *set, const struct change *change,
                  const struct node *version);
 
-/* Adds their hashes to the keys of `needed`. */
+/* Adds the hashes of all earlier versions to the keys of `needed`. */
 void lineage_mark_needed(const struct changeset *set, json_t *needed);

@@ -1,6 +1,7 @@
 /*
- * Version 1 kept a run's changes in its own folder, and git's data among them as files. Those are
- * captured once more, with the user's folder in place of the mirror, which is gone.
+ * Migrating the changes that motte 0.1.0 stored. It kept them directly in the run's folder, with
+ * git's data among them as files. They are captured again, with the user's folder in place of the
+ * mirror, which is gone.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 bool migration_is_due(const struct run *run);
 
-/* Can be cut short and begun again. Needs no lock. */
+/* It can be interrupted and started again, and needs no lock. */
 int migrate(const struct run *run);
 
 /* Removes what version 1 stored. */

@@ -1,6 +1,6 @@
 /*
- * What stands at a path, as far as motte tells things apart: a kind, permissions and content.
- * Like those of lib/base/fs.h, these functions give -1 and errno, and no message.
+ * A node: what motte compares at a path, which is its kind, permissions and content. Like those of
+ * lib/base/fs.h, these functions return -1 and set errno on failure, with no message.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct node {
     struct hash hash; /* of a file's bytes or a link's target; empty until they are read */
 };
 
-/* The part of stat(2) that moves whenever a file does. It has no padding. */
+/* The fields of stat(2) of which at least one changes whenever a file does. There is no padding. */
 struct signature {
     uint64_t device, inode, size, mode, modified_ns, changed_ns;
 };
@@ -45,7 +45,7 @@ int node_read(int dir, const char *name, struct node *node, struct stat *status)
 int open_regular(int dir, const char *path, struct stat *status);
 int read_regular(int dir, const char *path, size_t limit, char **text);
 int open_folder(int dir, const char *path); /* beneath `dir`, or absolute; through no link */
-int open_parent(int dir, const char *path); /* only to name things in */
+int open_parent(int dir, const char *path); /* as O_PATH */
 char *read_link(int dir, const char *name);
 
 /*

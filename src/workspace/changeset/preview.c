@@ -22,7 +22,7 @@ static int open_store(struct preview *preview)
 {
     struct stat status = {0};
 
-    while (status.st_nlink == 0) { /* it may be swept away while we wait for it */
+    while (status.st_nlink == 0) { /* it may be removed while we wait for it */
         fd_close(&preview->folder);
         preview->folder = make_beneath(preview->run->fd, previews, S_IRWXU);
         if (preview->folder < 0 || TEMP_FAILURE_RETRY(flock(preview->folder, LOCK_SH)) < 0 ||

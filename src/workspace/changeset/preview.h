@@ -1,7 +1,8 @@
 /*
- * A preview: the changes of a run whose box is still at work, only to be shown. Their changeset
- * holds copies, in glimpses/NAME/ in the run's folder, so that the box cannot alter what is being
- * read and finalizing finds all as the box left it. Each taker holds a shared flock on glimpses/.
+ * A preview: the changes of a run whose box is still running, which can only be shown. Its
+ * changeset holds copies, in glimpses/NAME/ in the run's folder, so that the box cannot alter what
+ * is being read and finalizing finds all as the box left it. Each reader holds a shared flock on
+ * glimpses/.
  */
 #pragma once
 
@@ -20,9 +21,9 @@ struct preview {
         NULL, -1, NULL, CHANGESET_CLOSED \
     }
 
-/* 1 if it took one. 0 if the run has nothing unsealed, be it only since a moment ago. */
+/* Returns 1 if it took a preview, and 0 if the run is finalized, even if only a moment ago. */
 int preview_take(const struct state *state, const struct run *run, struct preview *preview);
 void preview_close(struct preview *preview);
 
-/* Removes what killed takers left, unless another is at work. */
+/* Removes the previews that killed readers left, unless another reader is active. */
 void previews_remove_stale(int run_dir);

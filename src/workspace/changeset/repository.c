@@ -1,8 +1,9 @@
 /*
- * A repository comes out of a box as it would from a stranger. Git reads the values of its refs,
- * its index and its stash from a copy of the git folder before the box, and from one after. The
- * objects that the new values need are packed from the second copy and checked on their way into
- * the store. The files that all this was read from are dropped.
+ * Capturing what a box did to a repository, which is treated as untrusted. Git reads the values of
+ * its refs, index and stash from one copy of the git folder as it was before the box, and one from
+ * after. The objects that the new values need are packed from the second copy, and checked on their
+ * way into the object store. The raw files that these values came from are then dropped from the
+ * changes.
  */
 
 #include "lib/base/alloc.h"
@@ -21,7 +22,7 @@
 
 enum { BEFORE, AFTER, SIDES };
 
-/* One of its checkouts. */
+/* One checkout of the repository. */
 struct member {
     size_t number;
     json_t *refs[SIDES], *index[SIDES];
@@ -192,7 +193,7 @@ static bool has_progress(const struct repository *repository, const struct membe
     return false;
 }
 
-/* With those that changed go HEAD and its branches, so that apply knows where the box stood. */
+/* HEAD and its branches are added even if unchanged, so that apply knows where the box stood. */
 static int add_refs(struct repository *repository, const struct member *member)
 {
     AUTO_STRV struct strv names = {0};
@@ -324,7 +325,7 @@ static int check_raw(const struct repository *repository)
 
     if (format.is_reftable != main->format.is_reftable ||
         format.is_sha256 != main->format.is_sha256) {
-        changed->git = GIT_SUPPORT; /* so that it never lands */
+        changed->git = GIT_SUPPORT; /* so that it is never applied */
         return fail("the box changed the format of the repository");
     }
     CHANGES_FOREACH (change, capture->changes)
@@ -348,7 +349,9 @@ static void add_row(const struct history_reader *job, const char *list, json_t *
     json_array_append_new(json_object_get(job->history, list), row);
 }
 
-/* A commit may be checked out anywhere, so its paths are judged in each work tree that is known. */
+/*
+ * A commit may be checked out anywhere, so its paths are checked in each work tree that is known.
+ */
 static const char *reason_for(const struct repository *repository, const char *path, bool is_link)
 {
     const struct capture *capture = repository->capture;
@@ -365,7 +368,7 @@ static const char *reason_for(const struct repository *repository, const char *p
     return reason;
 }
 
-/* One NUL must not be enough to keep a hook from being read. */
+/* A sensitive file is always shown as text, or one NUL byte would hide a hook from review. */
 static char *as_text_pattern(const char *path)
 {
     char *pattern = xformat("/%s diff\n", path);
@@ -494,7 +497,7 @@ static int check_refs(struct history_reader *job)
     return 0;
 }
 
-/* What no ref brings comes with the stash, or with a merge that is under way. */
+/* A sensitive commit that no ref reaches comes with the stash, or with a merge in progress. */
 static void mark_remaining_sensitive(const struct history_reader *job)
 {
     const struct changes *raw = job->repository->capture->changes;
@@ -598,7 +601,7 @@ static struct change *change_at(const struct tracking_job *job, const char *path
     return change && change->git == GIT_NONE && !change->left_out ? change : NULL;
 }
 
-/* The user may undo on the host what the box only committed, so those files are kept too. */
+/* The user may revert on the host what the box only committed, so those files are stored too. */
 static int add_unchanged(const struct tracking_job *job, const struct strv *paths)
 {
     struct capture *capture = job->capture;
@@ -643,7 +646,7 @@ static void mark_committed(const struct tracking_job *job, const char *path, str
         free(take(&change->sensitive));
 }
 
-/* The blobs of an entry that the reader has seen neither in a commit nor in the file. */
+/* The blobs of an index entry that the diff shows neither in a commit nor in the file. */
 static json_t *list_unseen(const struct tracking_job *job, const char *path, const char *entry)
 {
     const struct change *file = change_at(job, path);

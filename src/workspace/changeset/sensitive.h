@@ -1,6 +1,6 @@
 /*
- * Which files the host would later run or obey, judged by name alone. Pure. No such list is
- * complete: a Makefile runs too.
+ * Sensitive files: those that the host would later run or obey, recognised by name alone. These
+ * functions are pure. No such list is complete, since a Makefile runs too.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 /* Why a path beneath the workspace is sensitive, in a few words; NULL if it is not. */
 const char *sensitive_reason(const char *path, bool is_link);
 
-/* Beneath node_modules or site-packages, where other people's settings lie about unread. */
+/* Whether a path is beneath node_modules or site-packages, whose settings files nothing reads. */
 bool is_in_packages(const char *path);
 
 /* Whether a folder is, or lies on the way to, one of an agent's worktrees. */
@@ -31,7 +31,7 @@ enum git_part {
     /* These are files that go with those values. */
     GIT_FOLDER,   /* a new git folder itself */
     GIT_SUPPORT,  /* an object of Git LFS, the ends of a shallow history, a worktree's pointers */
-    GIT_PROGRESS, /* the state of a merge, a rebase or the like that is under way */
+    GIT_PROGRESS, /* the state of a merge, a rebase or the like that is in progress */
     /* And these are files of their own. */
     GIT_CONTROL, /* what git obeys */
     GIT_OTHER,   /* what another program left there */

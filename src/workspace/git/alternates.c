@@ -1,15 +1,16 @@
 /*
- * Whoever wrote the workspace wrote its list of alternates, and the other end keeps no note of who
+ * The workspace's list of alternates is untrusted, and a source repository does not record who
  * borrows from it. So the box never gets those folders. It gets packs of the borrowed objects that
- * this repository's own refs, reflogs and index reach, for which one must know an object's id.
+ * this repository's own refs, reflogs and index reach, which requires knowing an object's id.
  *
- * The ids must then come from this repository, where a link or a setting could make git read the
- * lender's refs instead. So git runs where it can read only this repository and the lenders'
- * objects.
+ * The ids must therefore come from this repository, where a link or a setting could make git read
+ * the source's refs instead. So git runs confined to this repository and the sources' objects.
  *
- * On the workspace store each git folder has a cache, a folder of objects that grows with what is
- * reached: pack/                     the objects lenders/info/alternates   names all lenders tips
- * a stamp, and then the commits whose history is done
+ * In the workspace store each git folder has a cache, which grows as more objects are reached:
+ *
+ *   pack/                     the objects
+ *   lenders/info/alternates   the paths of all sources
+ *   tips                      a stamp, and then the commits whose history is in the cache
  */
 #include "workspace/git/alternates.h"
 
@@ -181,7 +182,9 @@ static int fill_confined(void *context)
     return confine(fill->job) < 0 ? -1 : fill_cache(fill->job, fill->done);
 }
 
-/* A repack drops the repository's own copies of what a lender has too, and so starts afresh. */
+/*
+ * A repack drops the repository's copies of objects that a source has too, so it resets the cache.
+ */
 static char *make_stamp(const struct alternates_job *job, int folder, const struct stat *list)
 {
     AUTO_FREE char *sources = strv_join(&job->sources, "\n");
@@ -214,7 +217,9 @@ static int open_cache(struct alternates_job *job, struct strv *done)
     return 0;
 }
 
-/* The run has links of its own, since the next one may empty the cache. Root's box reads as others.
+/*
+ * The run gets its own hard links, since the next run may empty the cache. They are world-readable
+ * because root's box runs as another user.
  */
 static int link_packs(const struct alternates_job *job)
 {
@@ -242,7 +247,7 @@ static int borrow(struct alternates_job *job, int folder, const struct stat *lis
 
     if (!job->request->has_mounts)
         return fail("this boundary can mount no copy of them");
-    /* An archive sets the one time and cannot set the other. Its maker may know a commit's id. */
+    /* An archive can set the mtime but not the ctime. Its author may know the id of a commit. */
     if (llabs(list->st_ctime - list->st_mtime) > SAME_TIME_S)
         return fail("%s/" LIST " was copied or unpacked, not written here; if it is yours, `touch` "
                     "it",

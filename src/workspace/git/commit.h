@@ -1,4 +1,4 @@
-/* Making a commit again, with another tree, other parents or a signature; and a tag of it. */
+/* Rewriting a commit with another tree, other parents or a signature, and moving a tag to it. */
 #pragma once
 
 #include "workspace/git/program.h"

@@ -1,4 +1,6 @@
-/* The least that git takes for a git folder: no object, ref or index, but the places for them. */
+/*
+ * Making a minimal git folder, with no objects, refs or index, and reading a repository's format.
+ */
 #pragma once
 
 #include <stdbool.h>

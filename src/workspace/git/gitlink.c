@@ -1,7 +1,7 @@
 /*
- * Following the pointer shows the box a folder that the user never named, and whoever wrote the
- * workspace wrote the pointer. So it counts only if the other end agrees, and that end must lie
- * outside the workspace, where the same hand could not have written it.
+ * Following a `.git` file shows the box a folder that the user never named, and the file is as
+ * untrusted as the workspace. So it is followed only if the git folder points back. That folder
+ * must lie outside the workspace, where the workspace's author could not have written it.
  */
 #include "workspace/git/gitlink.h"
 
@@ -69,7 +69,7 @@ static char *common_of_worktree(const char *workspace, const char *own)
     return take(&common);
 }
 
-/* What the index holds of a file that no forger can choose. */
+/* The stat fields that git's index holds for a file, which an attacker cannot choose. */
 struct index_stat {
     unsigned long seconds, nanoseconds, inode;
 };
@@ -107,8 +107,8 @@ static bool is_same_file(int top, const char *path, const struct index_stat *cac
 }
 
 /*
- * Most of its files, because `git status` in a forged workspace enters those whose content the
- * forger guessed.
+ * Whether the index has the inodes of most of the workspace's files. A few are not enough, because
+ * `git status` in a forged workspace records those whose content the attacker guessed.
  */
 static bool indexes_workspace(const char *workspace, const char *own)
 {
@@ -132,7 +132,7 @@ static bool indexes_workspace(const char *workspace, const char *own)
     return same > known / 2;
 }
 
-/* Edits wear the proof away, so it is kept for as long as the pointer is the same file. */
+/* Edits make that check fail over time, so its result is cached while `.git` is the same file. */
 static bool is_separate_folder(const char *workspace, const char *own, int store)
 {
     AUTO_FREE char *dot_git = path_join(workspace, ".git"), *config = path_join(own, "config");
@@ -158,7 +158,7 @@ static bool is_separate_folder(const char *workspace, const char *own, int store
     return true;
 }
 
-/* A submodule's names its work tree. One made by --separate-git-dir does not. */
+/* A submodule's git folder names its work tree. One made by --separate-git-dir does not. */
 static char *common_of_own(const char *workspace, const char *own, int store)
 {
     AUTO_FREE char *config = path_join(own, "config");

@@ -1,4 +1,7 @@
-/* The files of a git that is not the system's, told apart from all else beneath its prefix. */
+/*
+ * Finding the files of a git that is installed outside /usr, without granting the rest of its
+ * prefix.
+ */
 #pragma once
 
 #include "lib/base/strv.h"

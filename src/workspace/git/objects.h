@@ -21,8 +21,9 @@ bool git_reaches(const struct git *git, const char *tip, const char *ancestor);
 void git_range(const struct strv *wanted, const struct strv *known, struct strv *range);
 
 /*
- * Sends the objects of a range as a pack, so the receiver hashes each for itself. From a stranger
- * it also refuses all that `git fsck` would. Then it makes sure that it has the whole range.
+ * Sends the objects of a range as a pack, so the receiver hashes each one itself. With
+ * `is_untrusted` it also refuses all that `git fsck` would. It then checks that the whole range
+ * arrived.
  */
 int git_transfer(const struct git *from, const struct git *to, const struct strv *range,
                  bool is_untrusted);

@@ -33,7 +33,7 @@ struct git_call {
     bool allows_status_1;     /* status 1 is an answer, and is returned */
 };
 
-/* Fails with git's own words. */
+/* On failure, the error message quotes git's. */
 int git_run(const struct git *git, const struct git_call *call);
 
 /* The first line that git prints, as a new string. */
@@ -43,7 +43,9 @@ int git_line(const struct git *git, const char *const words[], char **line);
 int git_start(const struct git *git, const struct git_call *call, struct helper *helper);
 int git_finish(const struct git_call *call, struct helper *helper);
 
-/* Lets git_program search PATH, but for the folders in `workspace`, where a box's files land. */
+/*
+ * Lets git_program search PATH, except the folders in `workspace`, where a box's files are applied.
+ */
 void git_search_path(const char *workspace);
 
 /* The real path of the first git on PATH that is no script, or else of the system's; or NULL. */

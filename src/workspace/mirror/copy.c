@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <sys/sendfile.h>
 
-/* The first call can make a reflink, but only the second goes between any two file systems. */
+/* copy_file_range can make a reflink, but only sendfile works between any two file systems. */
 static int copy_range(int from, int to, off_t start, off_t end)
 {
     while (start < end) {

@@ -1,6 +1,7 @@
 /*
- * A listing of a tree, in the order of a scan. It is read and written as a stream beside the walk,
- * so it takes no memory. The format is this machine's own, and another version is never read.
+ * An index: the listing of a tree, in the order of a scan. It is read and written as a stream
+ * during the scan, so it takes no memory. The format is specific to this machine, and another
+ * version of it is never read.
  */
 #pragma once
 
@@ -41,7 +42,7 @@ struct index_writer {
 #define AUTO_INDEX_READER SCOPED(index_reader_close)
 #define AUTO_INDEX_WRITER SCOPED(index_writer_close)
 
-/* A reader stands at its first item; one that is all zeroes is empty. Damage gives EBADMSG. */
+/* A new reader is at its first item, and one that is all zeroes is empty. Damage gives EBADMSG. */
 int index_open(int dir, const char *name, struct index_reader *reader);
 int index_next(struct index_reader *reader);
 int index_rewind(struct index_reader *reader);

@@ -1,6 +1,6 @@
 /*
- * Reading what a box started with, by the rules of its overlay: a mirror alone, or a delta over a
- * mirror (mirror.h). These give -1 and errno, and no message.
+ * The lower layers of a box's overlay, read by the overlay's rules: a mirror alone, or a delta over
+ * a mirror (mirror.h). On failure these functions return -1 and set errno, with no message.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct lower {
 int lower_open(const char *top, const char *base, struct lower *lower); /* `base` may be NULL */
 void lower_close(struct lower *lower);
 
-/* The one of the two descriptors beneath which to look for `path`; or -1, if it was removed. */
+/* The layer in which to look for `path`, or -1 if the delta has removed it. */
 int lower_layer(struct lower lower, const char *path);
 
 /* Whether a file has the name of an object or a pack of git's. A box may see other links to it. */

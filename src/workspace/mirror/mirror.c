@@ -1,18 +1,18 @@
 /*
- * Keeping a mirror is a merge of two sorted streams: the scan of the host's folder, and the index,
+ * A mirror is updated by merging two sorted streams: the scan of the host's folder, and the index,
  * which says what the copy holds and how each original looked when it was copied. While they agree
- * the copy is not even opened, so an unchanged folder costs one stat a file.
+ * the copy is not even opened, so an unchanged folder costs one stat for each file.
  *
- * The index is only a cache. It is removed before the first change to the copy and comes back after
- * the last, so a killed motte leaves a mirror that is rebuilt, never one that lies. Nothing is
- * flushed to disk either: only a crash of the machine can lose writes, so the first use after a
+ * The index is only a cache. It is removed before the first change to the copy and written again
+ * after the last, so a killed motte leaves a mirror that will be rebuilt, never a wrong one.
+ * Nothing is flushed to disk. Only a crash of the machine can lose writes, so the first use after a
  * boot hashes the copy again.
  *
  * A file of the copy is replaced and never rewritten, since finalized runs may hold hard links to
  * it.
  *
- * A delta comes from the same merge, with the index of its base. What would be copied into the base
- * goes into the delta, and what would be removed from it becomes a whiteout there.
+ * A delta comes from the same merge, using the index of its base. What would be copied into the
+ * base goes into the delta, and what would be removed from the base becomes a whiteout there.
  */
 #include "workspace/mirror/mirror.h"
 
@@ -30,7 +30,7 @@
 
 enum {
     PROGRESS_SECONDS = 2,
-    /* Each run makes its delta anew, so past this size another mirror, which lasts, costs less. */
+    /* Each run makes its delta again, so past this size another mirror, which lasts, costs less. */
     DELTA_BYTES_MAX = 32 << 20,
     DELTA_ENTRY_BYTES = 4096,
 };
@@ -133,7 +133,10 @@ static int drop_item(struct mirror_pass *pass, int depth)
     return 0;
 }
 
-/* Whoever runs motte must be able to read the copy, though they read the original as a stranger. */
+/*
+ * The user owns the copy and must be able to read it, even if they read the original only through
+ * its group or other bits.
+ */
 static struct node node_of_copy(const struct stat *status)
 {
     struct node node = node_of(status);
@@ -143,7 +146,7 @@ static struct node node_of_copy(const struct stat *status)
     return node;
 }
 
-/* The times matter: make and git judge files by them. */
+/* The times matter: make and git compare them. */
 static int set_attributes(const struct mirror_pass *pass, int dir, const char *name,
                           const struct stat *status)
 {
@@ -186,7 +189,7 @@ static int make_copy(struct mirror_pass *pass, const struct scan_entry *entry, i
         return -1;
     if (pass->base) /* the whiteout of what it replaces */
         unlinkat(dir, entry->name, 0);
-    if (node->kind == KIND_DIR) /* it is dressed when the walk leaves it */
+    if (node->kind == KIND_DIR) /* it gets its mode and times when the scan leaves it */
         return mkdirat(dir, entry->name, S_IRWXU) < 0 ? -1
                                                       : open_copy(pass, entry->path, entry->depth);
     if (target) {
@@ -242,7 +245,10 @@ static bool is_unchanged(const struct mirror_pass *pass, const struct scan_entry
         return text_is(hash_bytes(entry->text, strlen(entry->text)).hex, item->node.hash.hex);
     if (!item->is_racy)
         return true;
-    /* Copying it anew clears the doubt for good; a mirror in use can only be compared. */
+    /*
+     * A racy file is copied again, which settles it. In a mirror that is in use it can only be
+     * compared.
+     */
     return !pass->may_change && node_read(entry->dir, entry->name, &node, &status) == 0 &&
            text_is(node.hash.hex, item->node.hash.hex);
 }
@@ -338,7 +344,7 @@ static int digest_copy(void *digest, const struct scan_entry *entry)
     return 0;
 }
 
-/* Whether the copy, and the index too, still come to the hash that the index states. */
+/* Whether both the copy and the index still have the hash that the index's header states. */
 static bool is_intact_after_boot(struct mirror_pass *pass)
 {
     AUTO_FREE char *root = path_join(pass->mirror->path, "tree");

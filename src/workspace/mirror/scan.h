@@ -1,7 +1,7 @@
 /*
- * A walk over a folder of the host, in path_compare's order, that meets only what a box may see:
- * files, folders and links that are not hidden. It follows no link, and things may come and go
- * while it runs.
+ * Scanning a folder of the host: a walk (lib/base/walk.h) that visits only what a box may see,
+ * which is the files, folders and links that are not hidden or kept out for their secrets. Files
+ * may come and go while it runs.
  */
 #pragma once
 
@@ -13,18 +13,17 @@
 struct secret_scan;
 
 struct scan_scope {
-    const char *root;      /* absolute, with no link in it */
-    struct hide *hide;     /* or NULL */
-    const json_t *skipped; /* an object whose keys are absolute paths to pass over; or NULL */
+    const char *root;                 /* absolute, with no link in it */
+    struct hide *hide;                /* or NULL */
+    const json_t *skipped;            /* an object whose keys are absolute paths to skip; or NULL */
     const struct strv *empty_folders; /* absolute paths of folders to take as empty; or NULL */
-    struct stat state;                /* the state folder, which is passed over under any name */
+    struct stat state;                /* the state folder, which is skipped under any name */
     const int *opened; /* what to take for the root, in place of the host's; or NULL */
-    struct secret_scan
-        *secret_scan;  /* which each file must pass (workspace/secrets/scan.h); or NULL */
-    bool lists_hidden; /* the box gets the folder itself, so `masked` is wanted */
+    struct secret_scan *secret_scan; /* checks each file for secrets; or NULL */
+    bool lists_hidden;               /* the box gets the folder itself, so `masked` is wanted */
 };
 
-/* What a walk came across. */
+/* What a scan found. */
 struct scan_result {
     struct hash hash; /* these three are for the visitor to fill in */
     uint64_t files, bytes;
@@ -41,8 +40,8 @@ struct scan_entry {
     const char *absolute; /* the two joined */
     int depth;            /* the root's is 0 */
     struct stat status;
-    bool is_git_folder, is_in_git_folder; /* the second only if it lies directly in one */
-    const char *text; /* what a screened file holds for the box, in place of its bytes; or NULL */
+    bool is_git_folder, is_in_git_folder; /* the second: directly in one, not deeper */
+    const char *text; /* the text that the box gets in place of the file's bytes; or NULL */
 };
 
 /* Both functions return what a walk_callback does. */

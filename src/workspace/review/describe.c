@@ -148,7 +148,7 @@ static void add_to_tally(const struct changes *changes, const struct change *cha
         ++*(change->before.kind == KIND_NONE ? &tally->added : &tally->modified);
 }
 
-/* There, refs are only seen as files. */
+/* In a live tree, refs are seen only as files. */
 static void describe_live_data(const struct changes *changes, struct strv *lines)
 {
     AUTO_STRV struct strv refs = {0};

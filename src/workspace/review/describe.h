@@ -1,4 +1,4 @@
-/* Changes in words, for the summary and the diff. What these return is not yet escaped. */
+/* Describing changes in text, for the summary and the diff. The results are not yet escaped. */
 #pragma once
 
 #include "workspace/changeset/changeset.h"

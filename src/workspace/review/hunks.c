@@ -84,7 +84,8 @@ static void classify_lines(struct side sides[2], size_t head, size_t tail)
     }
 }
 
-/* reach[edits][removed]: how far into the old lines a path gets with so many of its edits removals.
+/*
+ * reach[edits][removed]: how far into the old lines a path gets with so many of its edits removals.
  */
 struct diff_search {
     struct line **old, **new;
@@ -97,8 +98,10 @@ static long new_position(long old, long edits, long removed)
     return old + edits - 2 * removed;
 }
 
-/* Where the path stands after its last edit, which *is_removal tells of; -1 if there is no such
- * path. */
+/*
+ * Where the path stands after its last edit, which *is_removal tells of; -1 if there is no such
+ * path.
+ */
 static long last_edit(const struct diff_search *search, long edits, long removed, bool *is_removal)
 {
     long by_removing = removed ? search->reach[edits - 1][removed - 1] : -1;
@@ -185,7 +188,8 @@ static bool is_changed(const struct side *side, size_t at)
     return at < side->count && side->lines[at].is_changed;
 }
 
-/* Moves on over the lines that are alike, `most` of them at most, and returns how many they were.
+/*
+ * Moves on over the lines that are alike, `most` of them at most, and returns how many they were.
  */
 static size_t pass_alike(const struct side sides[2], struct line_position *at, size_t most)
 {

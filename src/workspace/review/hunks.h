@@ -8,7 +8,8 @@ struct text {
     size_t length;
 };
 
-/* Gets each line without its newline. `sign` is ' ', '-' or '+'; or 0 for a line that is all there.
+/*
+ * Gets each line without its newline. `sign` is ' ', '-' or '+'; or 0 for a line that is all there.
  */
 typedef void hunk_printer(void *context, char sign, const char *line, size_t length);
 

@@ -5,7 +5,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 
-/* The note is a link, whose target needs no block on a full disk: "ID DIGEST". */
+/* The record is a symbolic link to "ID DIGEST", because that needs no block on a full disk. */
 static char *describe(const struct changeset *set)
 {
     return xformat("%s %.32s", set->id, changeset_digest(set).hex);

@@ -124,7 +124,7 @@ static void text_free(struct text *text)
     free(text->bytes);
 }
 
-/* One NUL must not be enough to keep a hook from being read. */
+/* A sensitive file is always shown as text, or one NUL byte would hide a hook from review. */
 static bool is_opaque(const struct printer *printer, const struct patch *patch,
                       const struct text *text)
 {

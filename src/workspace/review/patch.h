@@ -1,7 +1,7 @@
 /*
  * Printing in git's format. The names and the text are the box's, so every line passes through one
- * function that escapes it. What a patch cannot say goes on lines that start with '#', which
- * `git apply` passes over.
+ * function that escapes it. What a patch cannot say goes on lines that start with '#', which `git
+ * apply` skips.
  */
 #pragma once
 

@@ -1,12 +1,12 @@
-/* What a person or a script does with the changes of a finalized run. */
+/* Reviewing a run's changes: the functions behind `motte diff`, `apply`, `undo` and `discard`. */
 #pragma once
 
 #include "state/run.h"
 
-/* How many changes wait to be applied or discarded, but for those that git ignores. Quick. */
+/* Counts the pending changes, except those that git ignores. It reads only one small file. */
 int review_pending(const struct run *run, size_t *count);
 
-/* Tells on stderr, in a screenful at most, what the run changed. Silent if nothing. */
+/* Prints a short summary of the run's changes on stderr, or nothing if there are none. */
 int review_summary(const struct run *run);
 
 /* Only the summary's lines on sensitive files. */
@@ -20,7 +20,7 @@ struct diff_options {
     bool raw;      /* only a patch of the files, with their text as it is */
     bool all;      /* also show, one by one, what git ignores */
     bool is_paged; /* it will reach a terminal, though `out` is none */
-    bool is_last;  /* the user named the run so */
+    bool is_last;  /* the user named the run `last` */
 };
 
 /* If the run has not ended, its changes so far. `state` is needed only then, or for `is_last`. */
@@ -32,13 +32,12 @@ struct apply_options {
     const char *branch; /* put the work there, and leave the checkout alone; or NULL */
     bool sensitive, ignored;
     bool force;        /* overwrite what the user changed meanwhile */
-    bool keeps_both;   /* of a conflict */
-    bool is_automatic; /* as `run --apply`: with new ignored files, and nothing if any is held back
-                        */
-    bool is_last;      /* the user named the run so */
+    bool keeps_both;   /* keep both sides of a conflict */
+    bool is_automatic; /* `run --apply`: take new ignored files, and fail if any is held back */
+    bool is_last;      /* the user named the run `last` */
 };
 
-/* These need the run locked, and tell on stderr what they did and what they held back. */
+/* These need the run locked. They report on stderr what they did and what they held back. */
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options);
 int review_undo(const struct state *state, const struct run *run);

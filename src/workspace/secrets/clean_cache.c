@@ -1,8 +1,8 @@
 /*
- * The file has a salted hash of the values, so that new ones start a new search. If any is short
- * enough to be guessed, the hash is a slow one, and is made only where a search would be slower.
- * Then come the files in the order of the last scan, since a lookup by hash for each of them would
- * miss the processor's cache.
+ * The file starts with a salted hash of the secrets' values, so that new values start a new search.
+ * If any value is short enough to guess, the hash is a slow one, and the cache is written only
+ * where searching would be slower. The files follow in the order of the last scan, since a hash
+ * lookup for each would miss the processor's cache.
  */
 #include "workspace/secrets/clean_cache.h"
 

@@ -1,6 +1,6 @@
 /*
- * The files that an earlier start read and found to hold no secret, by their signatures. It is only
- * a cache, on the workspace store, and holds for one set of brokered values.
+ * A cache of the files in which an earlier scan found no secret, identified by their signatures. It
+ * lies in the workspace store, and is valid for one set of brokered values.
  */
 #pragma once
 
@@ -20,8 +20,8 @@ struct clean_cache {
     struct clean_cache_items {
         uint64_t *items;
         size_t count;
-    } known, seen;   /* the second has those that this start met, in its order */
-    size_t next;     /* of the known: the one that a scan is likely to meet now */
+    } known, seen;   /* the second has those that this scan saw, in its order */
+    size_t next;     /* the index in `known` that the scan will likely ask for next */
     uint32_t *table; /* their numbers plus 1, by hash; made only once the order fails */
     size_t capacity;
 };
@@ -30,6 +30,6 @@ struct clean_cache {
 bool clean_cache_has(struct clean_cache *cache, const struct stat *status, unsigned check);
 void clean_cache_add(struct clean_cache *cache, const struct stat *status, unsigned check);
 
-/* Stores the files that were asked about or added, if any was added. It may fail in silence. */
+/* If any file was added, stores all that were looked up or added. It ignores errors. */
 void clean_cache_save(struct clean_cache *cache);
 void clean_cache_free(struct clean_cache *cache);

@@ -35,7 +35,7 @@ static char *value_of(const char *text, const struct value_span *span)
     return xstrndup(text + span->start, span->length);
 }
 
-/* The place, and how many slots that `counts` has seen had it before. */
+/* The place, and how many spans that `counts` has seen had it before. */
 static char *next_id(json_t *counts, const struct value_span *span)
 {
     AUTO_FREE char *key = xformat("%d %s", span->is_comment, span->place);
@@ -116,10 +116,10 @@ static bool is_placeholder(const struct unmasking *file, const struct value_span
            strv_has(file->placeholders, value);
 }
 
-/* Your file, and which of its slots each placeholder that the box was given stands for. */
+/* Your file, and which of its spans each placeholder that the box was given stands for. */
 struct pairing {
     struct value_spans yours;
-    json_t *numbers; /* of those slots, by "PLACEHOLDER\nID" and by "PLACEHOLDER\nPLACE" */
+    json_t *numbers; /* of those spans, by "PLACEHOLDER\nID" and by "PLACEHOLDER\nPLACE" */
 };
 
 static void pairing_free(struct pairing *pairing)
@@ -198,7 +198,10 @@ static struct value_span restore(struct mask_rewrite *job, const struct value_sp
     return (struct value_span){job->written - added - real->length, real->length};
 }
 
-/* Else a box could arrange the text around a placeholder so that the next box gets the value. */
+/*
+ * Without this check, a box could arrange the text around a placeholder so that the next box gets
+ * the real value.
+ */
 static bool would_be_masked(enum secret_file syntax, const char *text,
                             const struct value_spans *restored)
 {
@@ -251,7 +254,7 @@ static char *name_of(const struct value_span *span)
                    span->place);
 }
 
-/* The keys of the result are "NAME\nVALUE", one for each slot. */
+/* The keys of the result are "NAME\nVALUE", one for each span. */
 static json_t *list_values(const struct unmasking *file, const char *text)
 {
     AUTO_SPANS struct value_spans spans = {0};
@@ -293,7 +296,7 @@ static void find_stray(const struct unmasking *file, const char *result, json_t 
     }
 }
 
-/* Marks your slots that were masked, with 2 if the placeholder has strayed and else with 1. */
+/* Marks your spans that were masked, with 2 if the placeholder has strayed and else with 1. */
 static void mark_masked(const struct pairing *pairing, const json_t *strays, uint8_t *marks)
 {
     const char *key;

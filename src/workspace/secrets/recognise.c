@@ -194,7 +194,7 @@ static bool is_reflog_with_login(const char *bytes, size_t length)
 
 bool holds_key(const char *bytes, size_t length)
 {
-    /* A file is known by both texts of a row. */
+    /* A file matches if it contains both texts of a row. */
     static const char *const markers[][2] = {
         {"PuTTY-User-Key-File-", "Private-Lines:"},
         {"AGE-SECRET-KEY-1", ""},

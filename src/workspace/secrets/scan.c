@@ -104,7 +104,7 @@ static bool is_exempt(struct secret_scan *secret_scan, const struct scan_entry *
            (kind != SECRET_FILE_GIT && tracked_has(secret_scan->tracked, entry->absolute));
 }
 
-/* Terraform's lists, objects and texts of several lines are more than slots.c can read. */
+/* Terraform's lists, objects and texts of several lines are more than spans.c can read. */
 static bool hides_secrets_deeper(const char *name, const char *text)
 {
     static const char *const words[] = {"pass", "secret", "token", "key", "credential"};
@@ -118,7 +118,7 @@ static bool hides_secrets_deeper(const char *name, const char *text)
 }
 
 /*
- * The copy is made from the very text that was screened, not from a later state of the file. What
+ * The copy is made from the very text that was scanned, not from a later state of the file. What
  * cannot be read as text, such as UTF-16 or an editor's swap file, cannot be masked either.
  */
 static bool admits_settings(struct secret_scan *secret_scan, struct scan_entry *entry,

@@ -1,7 +1,7 @@
 /*
- * Screening each file on its way into a box, as a scan meets it: a settings file gets placeholders,
- * a key is left out, and anything else is searched for the values that the run brokers. So a mirror
- * never holds what is kept out, and nothing that is made from a mirror does.
+ * Scanning each file for secrets on its way into a box. A settings file gets placeholders, a key
+ * file is left out, and any other file is searched for the values that the run brokers. So a mirror
+ * never holds a secret that was found, and neither does anything that is made from a mirror.
  */
 #pragma once
 
@@ -39,11 +39,11 @@ static inline size_t secret_scan_count(const struct secret_scan *secret_scan)
     return json_object_size(secret_scan->masked) + json_object_size(secret_scan->omitted);
 }
 
-/* Notes that one of those is left out after all. */
+/* Records that a masked file is left out instead. */
 void secret_scan_omit(struct secret_scan *secret_scan, const char *path);
 
 /* Fails if any file held a brokered value. Else tells the user what was kept out. */
 int secret_scan_finish(struct secret_scan *secret_scan, const char *workspace);
 
-/* The first few of these absolute paths, for a person; a new string. */
+/* The first few of these absolute paths, for a message. Returns a new string. */
 char *name_some_paths(const struct strv *paths, const char *workspace);

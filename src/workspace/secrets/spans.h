@@ -1,7 +1,7 @@
 /*
- * Reading a settings file into slots: the stretches of its text that could be a secret. It is
- * pure, and takes any bytes. A whole value comes before the slots inside it, such as the password
- * of a URL; apart from that they are in order and do not overlap.
+ * Parsing a settings file into spans: the ranges of its text that could be a secret. It is pure,
+ * and accepts any bytes. A whole value comes before the spans inside it, such as the password of a
+ * URL. Otherwise spans are in order and do not overlap.
  */
 #pragma once
 
@@ -10,14 +10,18 @@
 
 struct value_span {
     size_t start, length;
-    /* What it stands under: its section and key, and inside a value the hosts and word before it.
-     * Putting a placeholder in one slot changes the place of no other. */
+    /*
+     * What identifies it: its section and key, and within a value the hosts and the word before it.
+     * Putting a placeholder in one span changes the place of no other.
+     */
     char *place;
     char quote;      /* that encloses a whole value, or 0 */
     bool is_secret;  /* by its key or its shape */
     bool is_comment; /* on a line that is commented out */
-    /* In git's config: "user:password@" of a URL, or a header. git would send a placeholder there,
-     * so such a slot is emptied instead. */
+    /*
+     * In git's config: "user:password@" of a URL, or a header. git would send a placeholder there,
+     * so such a span is emptied instead.
+     */
     bool is_optional;
 };
 
