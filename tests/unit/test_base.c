@@ -1,3 +1,4 @@
+#include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 #include "lib/base/json.h"
 #include "lib/base/path.h"

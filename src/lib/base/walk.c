@@ -14,7 +14,7 @@ static int call(const struct walk *walk, walk_callback *callback, const struct w
 
 static int walk_one(const struct walk *walk, struct walk_entry *entry);
 
-/* The children share one buffer for their paths: an allocation for each would slow every start. */
+/* The children share one entry and one path: making those for each file would slow every start. */
 static int walk_children(const struct walk *walk, int fd, const struct walk_entry *folder)
 {
     size_t longest = 0;
@@ -24,11 +24,13 @@ static int walk_children(const struct walk *walk, int fd, const struct walk_entr
 
     AUTO_FREE char *path = xalloc(strlen(folder->path) + longest + sizeof "/");
     char *tail = stpcpy(path, folder->path);
+    struct walk_entry child = {fd, .path = path, .depth = folder->depth + 1};
     if (tail > path && tail[-1] != '/')
         *tail++ = '/';
     STRV_FOREACH (name, &folder->names) {
         stpcpy(tail, name);
-        if (walk_one(walk, &(struct walk_entry){fd, name, path, folder->depth + 1}) < 0)
+        child.name = name;
+        if (walk_one(walk, &child) < 0)
             return -1;
     }
     return 0;
@@ -54,8 +56,10 @@ static int walk_folder(const struct walk *walk, struct walk_entry *folder)
 
 static int walk_one(const struct walk *walk, struct walk_entry *entry)
 {
-    if (fstatat(entry->dir, entry->name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(entry->dir, entry->name, &entry->status, AT_SYMLINK_NOFOLLOW) < 0) {
+        entry->status = (struct stat){0};
         return call(walk, walk->error, entry);
+    }
 
     int result = walk->enter(walk->context, entry);
     if (result != 0 || !S_ISDIR(entry->status.st_mode))

@@ -62,7 +62,8 @@ static struct scan_entry scan_entry_of(const struct scanner *scanner,
                                depth,
                                entry->status,
                                S_ISDIR(entry->status.st_mode) && scanner->is_git_folder[depth],
-                               depth && scanner->is_git_folder[depth - 1]};
+                               depth && scanner->is_git_folder[depth - 1],
+                               NULL};
 }
 
 static bool looks_like_git_folder(const struct strv *names)
