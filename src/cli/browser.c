@@ -11,10 +11,8 @@
 #include "lib/base/text.h"
 #include "lib/net/host.h"
 #include "lib/os/spawn.h"
-#include "workspace/review/review.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 // clang-format off
 static const struct flag flags[] = {
@@ -37,7 +35,7 @@ static int read_port(const char *text, unsigned *port)
     return 0;
 }
 
-/* Downloads need a copy of the workspace to land in, but nothing that is in it. */
+/* Downloads need a copy of the workspace to be saved in, but nothing that is in it. */
 static void empty_the_copy(const char *workspace, struct strv *passed)
 {
     AUTO_FD int folder = open(workspace, O_PATH | O_CLOEXEC);
@@ -98,34 +96,32 @@ static pid_t attend(const struct run *run, const struct policy *policy)
     return pid;
 }
 
-static int browse(const struct owned_box *owned, struct launch *launch)
+static int browse(const struct owned_box *owned, struct browser_launch *launch)
 {
-    AUTO_BROWSER struct browser browser = {.channel = -1};
+    AUTO_BROWSER struct browser browser = BROWSER_CLOSED;
 
     if (browser_start(launch, &browser) < 0)
         return -1;
-    introduce(owned, launch->run, launch->policy);
+    introduce(owned, &launch->client->run, launch->policy);
 
-    pid_t attendant = attend(launch->run, launch->policy);
+    pid_t attend_pid = attend(&launch->client->run, launch->policy);
     int result = browser_await(&browser);
-    spawn_kill(attendant, SIGTERM);
+    spawn_kill(attend_pid, SIGTERM);
     return result;
 }
 
 /* If the box has ended first, the daemon has said why, and its status is the command's. */
-static int conclude(struct owned_box *owned, int result)
+static int finish(struct owned_box *owned, int result)
 {
     AUTO_FREE char *error = xstrdup(error_text());
-    AUTO_RUN struct run run = RUN_CLOSED;
 
     if (result < 0)
         owned_box_record_failure(owned, "browser");
-    owned_box_end(owned);
-    if (owned_box_open_run(owned, &run) < 0 || review_summary(&run) < 0)
+    if (owned_box_summarize(owned) < 0)
         return -1;
     if (result < 0 && !owned->exit_status)
         return fail("%s", error);
-    say("see what it did with `motte report %s`", run.id);
+    say("see what it did with `motte report %s`", json_word(owned->info, "run"));
     return owned->exit_status;
 }
 
@@ -135,9 +131,10 @@ static int browser_main(const struct arguments *arguments)
     AUTO_POLICY struct policy policy = {0};
     AUTO_STRV struct strv passed = {0};
     AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
-    AUTO_RUN struct run run = RUN_CLOSED;
-    struct launch launch = {&run, &policy, flag_value(arguments, "chromium") ?: "chromium",
-                            .is_emulated = flag_value(arguments, "emulate")};
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
+    struct browser_launch launch = {&client, &policy,
+                                    flag_value(arguments, "chromium") ?: "chromium",
+                                    .is_emulated = flag_value(arguments, "emulate")};
 
     if (read_port(flag_value(arguments, "port"), &launch.port) < 0 ||
         policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0)
@@ -152,10 +149,10 @@ static int browser_main(const struct arguments *arguments)
         empty_the_copy(workspace, &passed);
     if (owned_box_start(&passed, &owned) < 0)
         return fail("the box did not start, so there is no browser");
-    if (owned_box_open_run(&owned, &run) < 0)
+    if (client_open_info(&client, owned.info, "browser") < 0)
         return -1;
 
-    return conclude(&owned, browse(&owned, &launch));
+    return finish(&owned, browse(&owned, &launch));
 }
 
 const struct command browser_command = {

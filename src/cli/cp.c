@@ -1,6 +1,7 @@
 /* motte cp */
 #include "cli/commands.h"
-#include "client/client.h"
+#include "client/call_run.h"
+#include "client/notes.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -20,7 +21,7 @@ struct copy {
     char *box;
     char *inside;
     const char *outside;
-    char *name; /* that it takes in a folder. It is the user's word, never the box's. */
+    char *name; /* that it takes in a folder. The user chose it, never the box. */
     bool is_inward;
 };
 
@@ -48,7 +49,7 @@ static char *last_name(const char *path)
     return xstrdup(text_is(last, "..") || text_is(last, "~") ? "." : last);
 }
 
-static int read_words(char *const words[], struct copy *copy)
+static int parse_arguments(char *const words[], struct copy *copy)
 {
     if (names_box(words[0]) == names_box(words[1]))
         return fail("just one of the two must be BOX:PATH; write ./ before a name with a colon");
@@ -69,15 +70,15 @@ static bool any_stayed;
 
 static bool keeps_secrets(int dir, const char *path, const char *draft)
 {
-    AUTO_FREE char *yours = NULL, *boxs = NULL;
+    AUTO_FREE char *yours = NULL, *theirs = NULL;
     enum secret_file syntax = secret_file_of(path, 0, faccessat(dir, "HEAD", F_OK, 0) == 0);
 
     if (!is_settings_file(syntax) || read_regular(dir, path_name(path), SETTINGS_MAX, &yours) < 0)
         return false;
 
     /* A link, or a file too large to read, counts as one with placeholders. */
-    bool is_read = read_regular(dir, draft, (size_t)2 * SETTINGS_MAX, &boxs) == 0;
-    if (!mask_would_lose(syntax, yours, is_read ? boxs : PLACEHOLDER_PREFIX))
+    bool is_read = read_regular(dir, draft, (size_t)2 * SETTINGS_MAX, &theirs) == 0;
+    if (!mask_would_lose(syntax, yours, is_read ? theirs : PLACEHOLDER_PREFIX))
         return false;
     say_problem("your %s stays, since the box's lacks its secrets", path);
     return any_stayed = true;
@@ -99,16 +100,16 @@ static int unpack_confined(const struct copy *copy, int in)
                       : 0;
 }
 
-struct outside {
+struct host_half {
     const struct copy *copy;
     int pipe;
 };
 
-/* The host's half. Where the other has stopped first, that one says why. */
-static int do_outside(void *context)
+/* The host's half of the copy. If the box's half has stopped first, that one reports the error. */
+static int run_host_half(void *context)
 {
-    const struct copy *copy = ((struct outside *)context)->copy;
-    int pipe = ((struct outside *)context)->pipe;
+    const struct copy *copy = ((struct host_half *)context)->copy;
+    int pipe = ((struct host_half *)context)->pipe;
 
     signal(SIGPIPE, SIG_DFL);
     if ((copy->is_inward ? copy_stream_pack(copy->outside, pipe) : unpack_confined(copy, pipe)) ==
@@ -117,16 +118,14 @@ static int do_outside(void *context)
     return !copy->is_inward && errno == EPIPE ? EXIT_FAILURE : say_error();
 }
 
-static int carry(const struct copy *copy, int taken)
+static int transfer(const struct copy *copy, struct client *client, struct call *call)
 {
-    AUTO_FD int line = taken;
-    char *argv[] = {(char *)(copy->is_inward ? "unpack" : "pack"), copy->inside, copy->name, NULL};
     int ends[2];
     pid_t pid =
         pipe2(ends, O_CLOEXEC) < 0
             ? -1
-            : spawn(&(struct spawn){.function = do_outside,
-                                    .context = &(struct outside){copy, ends[copy->is_inward]},
+            : spawn(&(struct spawn){.function = run_host_half,
+                                    .context = &(struct host_half){copy, ends[copy->is_inward]},
                                     .keep = FDS(ends[copy->is_inward], STDERR_FILENO)},
                     NULL);
 
@@ -134,8 +133,10 @@ static int carry(const struct copy *copy, int taken)
         return fail_errno("cannot start the copy");
     close(ends[copy->is_inward]);
 
-    int result = visit_file_op(take_fd(&line), argv, copy->is_inward ? ends[0] : -1,
-                               copy->is_inward ? -1 : ends[1]);
+    int result = client_confine(client, PROFILE_CLIENT)
+                     ?: call_run_file_op(call, copy->is_inward ? ends[0] : -1,
+                                         copy->is_inward ? -1 : ends[1]);
+    call_finish(call, NULL);
     close(ends[!copy->is_inward]);
 
     int status = spawn_wait(pid);
@@ -149,17 +150,26 @@ static int carry(const struct copy *copy, int taken)
 static int cp_main(const struct arguments *arguments)
 {
     SCOPED(copy_free) struct copy copy = {0};
-    AUTO_VISIT struct visit visit = VISIT_CLOSED;
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
+    AUTO_CALL struct call call = {0};
 
-    if (read_words(arguments->words, &copy) < 0 || visit_open(&visit, copy.box) < 0)
+    if (parse_arguments(arguments->words, &copy) < 0 ||
+        client_open_for_commands(&client, copy.box, "command") < 0)
         return -1;
 
-    int line = visit_begin(&visit, copy.is_inward ? "copy_in" : "copy_out",
-                           json_pack("{so so}", "path", json_bytes(copy.inside), "host_path",
-                                     json_bytes(copy.outside)));
-    int status = line < 0 ? -1 : carry(&copy, line);
+    char *argv[] = {(char *)(copy.is_inward ? "unpack" : "pack"), copy.inside, copy.name, NULL};
+    call_open(&call, &client, copy.is_inward ? "copy_in" : "copy_out", NULL);
+    if (call_begin(&call,
+                   json_pack("{so so}", "path", json_bytes(copy.inside), "host_path",
+                             json_bytes(copy.outside)),
+                   &(struct call_spec){argv, .is_file_op = true}) < 0)
+        return -1;
+
+    int status = transfer(&copy, &client, &call);
     if (status >= 0)
-        visit_end(&visit, status);
+        call_finish(&call, json_pack("{si}", "status", status));
+    if (status > 0)
+        notes_print(&client);
     return status;
 }
 

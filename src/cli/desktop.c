@@ -13,7 +13,6 @@
 #include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 #include "lib/proto/screen.h"
-#include "workspace/review/review.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -31,44 +30,44 @@ static const struct flag flags[] = {
 };
 // clang-format on
 
-struct front {
+struct desktop_launch {
     const struct arguments *arguments;
     struct strv passed, driver;
     int signals, server; /* a signalfd, and a pidfd of the MCP server */
 };
 
-static void front_close(struct front *front)
+static void launch_close(struct desktop_launch *launch)
 {
-    strv_free(&front->passed);
-    strv_free(&front->driver);
-    fd_close(&front->signals);
-    fd_close(&front->server);
+    strv_free(&launch->passed);
+    strv_free(&launch->driver);
+    fd_close(&launch->signals);
+    fd_close(&launch->server);
 }
 
-static int plan_display(struct front *front, const struct policy *policy)
+static int plan_display(struct desktop_launch *launch, const struct policy *policy)
 {
     char *driver;
 
     if (!caps_of(policy)->has_namespaces || caps_of(policy)->runs != RUNS_PROGRAMS)
         return fail("boundary %s cannot keep a display private; use container, gvisor or microvm",
                     boundary_name(policy->boundary));
-    if (!front->arguments->word_count)
+    if (!launch->arguments->word_count)
         return fail("name the program, as in `motte desktop -- PROGRAM`");
     if (desktop_check_regions(&policy->desktop) < 0 || !(driver = own_program("motte-x11")))
         return -1;
-    strv_take(&front->driver, driver);
+    strv_take(&launch->driver, driver);
     /* To load OpenGL would take an emulated machine longer than all the rest. */
-    strv_take(&front->driver,
+    strv_take(&launch->driver,
               xformat("-screen 0 %" PRIu64 "x%" PRIu64 "x24%s", desktop_width(&policy->desktop),
                       desktop_height(&policy->desktop),
-                      flag_value(front->arguments, "emulate") ? " -extension GLX" : ""));
-    strv_take(&front->passed, xformat("--read=%s", driver));
-    strv_add(&front->passed, "--env=DISPLAY=:0");
+                      flag_value(launch->arguments, "emulate") ? " -extension GLX" : ""));
+    strv_take(&launch->passed, xformat("--read=%s", driver));
+    strv_add(&launch->passed, "--env=DISPLAY=:0");
     return 0;
 }
 
 /* The box reads the policy again, and would find a pipe empty. */
-static int pass_flag(struct front *front, const struct given_flag *given)
+static int pass_flag(struct desktop_launch *launch, const struct given_flag *given)
 {
     const struct flag *flag = given->flag;
     struct stat status;
@@ -77,21 +76,21 @@ static int pass_flag(struct front *front, const struct given_flag *given)
         !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return fail("-p %s: a desktop's policy must be a file or a preset", given->value);
     if (!text_is(flag->name, "mcp"))
-        strv_take(&front->passed,
+        strv_take(&launch->passed,
                   xformat("--%s%s%s", flag->name, flag->value ? "=" : "", given->value));
     return 0;
 }
 
-static int plan(struct front *front, const struct policy *policy)
+static int plan(struct desktop_launch *launch, const struct policy *policy)
 {
-    const struct arguments *arguments = front->arguments;
+    const struct arguments *arguments = launch->arguments;
 
     for (size_t i = 0; i < arguments->flag_count; i++)
-        if (pass_flag(front, &arguments->flags[i]) < 0)
+        if (pass_flag(launch, &arguments->flags[i]) < 0)
             return -1;
     if (caps_of(policy)->runs != RUNS_DISK)
-        return plan_display(front, policy);
-    strv_add(&front->driver, VM_DRIVER_PATH);
+        return plan_display(launch, policy);
+    strv_add(&launch->driver, VM_DRIVER_PATH);
     return arguments->word_count ? fail("boundary vm boots its image, and takes no program") : 0;
 }
 
@@ -128,68 +127,68 @@ static int watch(int stop, int fd)
 
 static int serve_tools(void *context)
 {
-    const struct operation *operation = context;
+    const struct screen_server *server = context;
 
-    return screen_tools_serve(operation->owned->info, operation->policy) < 0 ? say_error() : 0;
+    return screen_tools_serve(server->owned->info, server->policy) < 0 ? say_error() : 0;
 }
 
 /* At once, since a client does not wait long for its first answer. Its going ends the desktop. */
-static int start_server(struct front *front, const struct operation *operation)
+static int start_mcp_server(struct desktop_launch *launch, const struct screen_server *server)
 {
-    struct spawn server = {.function = serve_tools, .context = (void *)operation};
+    struct spawn child = {.function = serve_tools, .context = (void *)server};
 
-    return start_companion(server, &front->server) < 0 ? -1 : watch(operation->stop, front->server);
+    return start_companion(child, &launch->server) < 0 ? -1 : watch(server->stop, launch->server);
 }
 
-static int watch_signals(struct front *front, int stop)
+static int watch_signals(struct desktop_launch *launch, int stop)
 {
     sigset_t ending = endings_block(NULL);
 
     signal(SIGPIPE, SIG_IGN);
-    return watch(stop, front->signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));
+    return watch(stop, launch->signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
-static int run_desktop(struct front *front, const struct policy *policy, struct owned_box *owned)
+static int run_desktop(struct desktop_launch *launch, const struct policy *policy,
+                       struct owned_box *owned)
 {
-    bool serves = flag_value(front->arguments, "mcp");
+    bool serves = flag_value(launch->arguments, "mcp");
     AUTO_FD int stop = epoll_create1(EPOLL_CLOEXEC);
-    AUTO_RUN struct run run = RUN_CLOSED;
     struct signalfd_siginfo ending;
-    struct operation operation = {
+    struct screen_server server = {
         .owned = owned,
         .policy = &policy->desktop,
-        .driver = front->driver.items,
-        .program = front->arguments->word_count ? front->arguments->words : NULL,
+        .driver = launch->driver.items,
+        .program = launch->arguments->word_count ? launch->arguments->words : NULL,
         .stop = stop,
         .announce = serves ? NULL : announce,
     };
 
-    if (watch_signals(front, stop) < 0 || (serves && start_server(front, &operation) < 0))
+    if (watch_signals(launch, stop) < 0 || (serves && start_mcp_server(launch, &server) < 0))
         return -1;
 
-    int status = operate(&operation);
+    int status = screen_server_run(&server);
     if (status < 0)
         status = say_error();
-    if (owned_box_open_run(owned, &run) < 0 || review_summary(&run) < 0)
+    if (owned_box_summarize(owned) < 0)
         status = say_error();
     if (serves) /* the model is still to be told, and only the client ends a server */
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){stop, POLLIN}, 1, -1));
-    return read(front->signals, &ending, sizeof ending) > 0
+    return read(launch->signals, &ending, sizeof ending) > 0
                ? EXIT_SIGNAL_BASE + (int)ending.ssi_signo
                : status;
 }
 
 static int desktop_main(const struct arguments *arguments)
 {
-    SCOPED(front_close) struct front front = {arguments, .signals = -1, .server = -1};
+    SCOPED(launch_close) struct desktop_launch launch = {arguments, .signals = -1, .server = -1};
     AUTO_FREE char *workspace = NULL;
     AUTO_POLICY struct policy policy = {0};
     AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
 
     if (policy_from_flags(arguments, LIFETIME_PER_SESSION, &workspace, &policy) < 0 ||
-        plan(&front, &policy) < 0 || owned_box_start(&front.passed, &owned) < 0)
+        plan(&launch, &policy) < 0 || owned_box_start(&launch.passed, &owned) < 0)
         return -1;
-    return run_desktop(&front, &policy, &owned);
+    return run_desktop(&launch, &policy, &owned);
 }
 
 const struct command desktop_command = {

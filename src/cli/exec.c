@@ -1,65 +1,12 @@
 /* motte exec */
 #include "cli/commands.h"
-#include "client/client.h"
+#include "client/call_run.h"
 #include "client/daemon.h"
-#include "lib/base/clock.h"
+#include "client/notes.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "lib/mux/client.h"
-#include "lib/os/spawn.h"
 #include "policy/duration.h"
-
-#include <signal.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <time.h>
-
-static volatile sig_atomic_t timed_line = -1, is_late;
-
-/* The box kills a command's job when its line ends. */
-static void on_timeout(int number __attribute__((unused)))
-{
-    is_late = true;
-    shutdown(timed_line, SHUT_RDWR);
-}
-
-/* Not by SIGALRM, which is the command's. */
-static int set_timeout(int line, double seconds)
-{
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN};
-    int64_t ns = (int64_t)(seconds * NS_PER_S);
-    timer_t timer;
-
-    timed_line = line;
-    if (seconds > 0 &&
-        (signal(SIGRTMIN, on_timeout) == SIG_ERR ||
-         timer_create(CLOCK_MONOTONIC, &event, &timer) < 0 ||
-         timer_settime(timer, 0, &(struct itimerspec){.it_value = {ns / NS_PER_S, ns % NS_PER_S}},
-                       NULL) < 0))
-        return fail_errno("cannot set the timeout");
-    return 0;
-}
-
-static int print_words(void *line)
-{
-    return daemon_await(*(int *)line, &(struct daemon_reply){0});
-}
-
-/* A command that waits for an approval would otherwise just seem to hang. */
-static void follow_words(const struct long_lived_box *box)
-{
-    AUTO_FD int line = json_is_true(json_object_get(box->info, "asks")) && !say_is_quiet()
-                           ? daemon_send(box, DAEMON_LISTEN)
-                           : -1;
-
-    if (line >= 0)
-        spawn(&(struct spawn){.function = print_words,
-                              .context = &line,
-                              .keep = FDS(line, STDERR_FILENO)},
-              NULL);
-}
 
 static int gather_variables(const struct arguments *arguments, struct strv *env)
 {
@@ -80,28 +27,16 @@ static int gather_variables(const struct arguments *arguments, struct strv *env)
     return 0;
 }
 
-/* Returns a wait status, having said what went wrong. */
-static int cross(struct visit *visit, int line, const struct exec_spec *order)
+/* With one, it passes Ctrl-C and Ctrl-Z on to the rest of its job, which Landlock would forbid. */
+static bool has_terminal(void)
 {
-    struct crossing crossing = {0};
-    int status = outer_run(line, line, order, &crossing);
-
-    if (crossing.declined) {
-        say_problem("%s: %s", *order->argv,
-                    crossing.declined == ENOENT ? "command not found in the box"
-                                                : strerror(crossing.declined));
-        return W_EXITCODE(exit_status_of_exec(crossing.declined), 0);
-    }
-    if (status >= 0)
-        return status;
-    status = is_late ? EXIT_TIMEOUT : crossing.was_cut ? visit_explain_cut(visit) : EXIT_ERROR;
-    say_problem("%s", is_late ? "the command was killed at its --timeout" : error_text());
-    return W_EXITCODE(status, 0);
+    return isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
 }
 
 static int exec_main(const struct arguments *arguments)
 {
-    AUTO_VISIT struct visit visit = VISIT_CLOSED;
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
+    AUTO_CALL struct call call = {0};
     AUTO_STRV struct strv env = {0};
     const char *directory = flag_value(arguments, "dir"),
                *timeout = flag_value(arguments, "timeout");
@@ -110,20 +45,26 @@ static int exec_main(const struct arguments *arguments)
 
     if (timeout && duration_parse(timeout, &seconds) < 0)
         return fail_context("--timeout");
-    if (gather_variables(arguments, &env) < 0 || visit_open(&visit, *arguments->words) < 0)
+    if (gather_variables(arguments, &env) < 0 ||
+        client_open_for_commands(&client, *arguments->words, "command") < 0)
         return -1;
-    follow_words(&visit.box);
-
-    AUTO_FD int line = visit_begin(&visit, "exec",
-                                   json_pack("{so so*}", "argv", json_bytes_list(argv), "directory",
-                                             directory ? json_bytes(directory) : NULL));
-    if (line < 0 || set_timeout(line, seconds) < 0)
+    /* A command that waits for an approval would otherwise just seem to hang. */
+    AUTO_FD int follower = json_is_true(json_object_get(client.box.info, "asks")) && !say_is_quiet()
+                               ? daemon_follow_stderr(&client.box)
+                               : -1;
+    call_open(&call, &client, "exec", NULL);
+    if (call_begin(&call,
+                   json_pack("{so so*}", "argv", json_bytes_list(argv), "directory",
+                             directory ? json_bytes(directory) : NULL),
+                   NULL) < 0 ||
+        (!has_terminal() && client_confine(&client, PROFILE_EXEC) < 0))
         return -1;
 
-    int ended = cross(&visit, line, &(struct exec_spec){argv, env.items, directory ?: ""});
-    int status = WIFSIGNALED(ended) ? EXIT_SIGNAL_BASE + WTERMSIG(ended) : WEXITSTATUS(ended);
-    fd_close(&line);
-    visit_end(&visit, status);
+    int status = call_run_stdio(&call, &client,
+                                &(struct exec_spec){argv, env.items, directory ?: ""}, seconds);
+    call_finish(&call, json_pack("{si}", "status", status));
+    if (status)
+        notes_print(&client);
     return status;
 }
 

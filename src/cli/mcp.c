@@ -8,7 +8,6 @@
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
-#include "workspace/review/review.h"
 
 // clang-format off
 static const struct flag flags[] = {
@@ -44,7 +43,6 @@ static int mcp_main(const struct arguments *arguments)
 {
     AUTO_STRV struct strv passed = {0};
     AUTO_OWNED_BOX struct owned_box owned = OWNED_BOX_CLOSED;
-    AUTO_RUN struct run run = RUN_CLOSED;
 
     for (size_t i = 0; i < arguments->flag_count; i++) {
         const struct given_flag *given = &arguments->flags[i];
@@ -58,8 +56,7 @@ static int mcp_main(const struct arguments *arguments)
         json_word(owned.info, "run"));
     if (sandbox_serve(&owned) < 0)
         return -1;
-    owned_box_end(&owned);
-    return owned_box_open_run(&owned, &run) < 0 ? -1 : review_summary(&run);
+    return owned_box_summarize(&owned);
 }
 
 const struct command mcp_command = {

@@ -68,34 +68,39 @@ static int open_output(const char *path, enum verb verb, int *output)
     return 0;
 }
 
-static int save(int output, const struct shot *shot)
+static int save(int output, const struct remote_screenshot *screenshot)
 {
     if ((output != STDOUT_FILENO && ftruncate(output, 0) < 0 && errno != EINVAL) ||
-        write_all(output, shot->png, shot->size) < 0)
+        write_all(output, screenshot->png, screenshot->size) < 0)
         return fail_errno("it was done, but the screenshot cannot be written");
     return 0;
 }
 
 static int screen_main(const struct arguments *arguments)
 {
-    AUTO_VISIT struct visit visit = VISIT_CLOSED;
-    SCOPED(shot_free) struct shot shot = {0};
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
+    SCOPED(remote_screenshot_free) struct remote_screenshot screenshot = {0};
     json_auto_t *given = json_object();
     int output = -1;
     enum verb verb;
 
     if (verb_parse(arguments->words[1], &verb) < 0 ||
         gather(arguments, &screen_tools[verb], given) < 0 ||
-        visit_open(&visit, *arguments->words) < 0 ||
+        client_open(&client, *arguments->words, "command") < 0 ||
         open_output(flag_value(arguments, "output"), verb, &output) < 0)
         return -1;
 
-    enum screen_outcome outcome = remote_order(&visit.run, verb, given, "command", -1, &shot);
+    AUTO_FD int connection = remote_connect(&client.run);
+    if (connection < 0)
+        return -1;
+
+    enum screen_outcome outcome =
+        remote_request(connection, verb, given, "command", -1, &screenshot);
     if (outcome == SCREEN_DENIED) {
         say_error();
         return EXIT_CANNOT_RUN;
     }
-    return outcome == SCREEN_DONE && output >= 0 ? save(output, &shot) : outcome;
+    return outcome == SCREEN_DONE && output >= 0 ? save(output, &screenshot) : outcome;
 }
 
 const struct command screen_command = {

@@ -36,11 +36,11 @@ static int become_daemon(void *spec)
 
 static int start_detached(struct daemon_spec *spec)
 {
-    AUTO_FD int line = -1;
-    struct daemon_reply answer;
+    AUTO_FD int connection = -1;
+    struct daemon_reply reply;
 
     /* Nothing that the caller waits on, such as a pipe or a terminal, stays open in the daemon. */
-    if (channel_pair(&line, &spec->starter) < 0 ||
+    if (channel_pair(&connection, &spec->starter) < 0 ||
         spawn(&(struct spawn){.function = become_daemon,
                               .name = "motte-boxd",
                               .context = spec,
@@ -53,10 +53,10 @@ static int start_detached(struct daemon_spec *spec)
         return fail_errno("cannot start the box");
     close(spec->starter);
     fd_close(&spec->box->lock);
-    if (daemon_await(take_fd(&line), &answer) < 0)
+    if (daemon_await(take_fd(&connection), &reply) < 0)
         return -1;
-    if (!answer.is_ready)
-        return answer.status == EXIT_ERROR ? EXIT_ERROR : fail("the box ended before it was ready");
+    if (!reply.is_ready)
+        return reply.status == EXIT_ERROR ? EXIT_ERROR : fail("the box ended before it was ready");
     puts(spec->box->name);
     if (isatty(STDOUT_FILENO))
         say("it lasts until `motte stop %s`; try `motte exec %s -- bash`", spec->box->name,

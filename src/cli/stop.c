@@ -1,59 +1,59 @@
 /* motte stop and reset */
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "client/action.h"
 #include "client/daemon.h"
 #include "lib/base/say.h"
-#include "record/action.h"
 #include "workspace/review/review.h"
 
-enum { NOTE_MS = 500 };
+enum { RECORD_MS = 500 };
 
 /* A box must stop even if its supervisor no longer listens. */
-static void note(const struct state *state, const struct long_lived_box *box, const char *verb)
+static void record_request(const struct long_lived_box *box, const char *verb)
 {
-    AUTO_RUN struct run run = RUN_CLOSED;
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
     struct action action;
 
-    if (run_open(state, json_word(box->info, "run"), &run) < 0)
+    if (client_open_info(&client, box->info, "command") < 0)
         return;
-    action_open(&action, &run, verb, "command");
+    action_open(&action, &client, verb);
 
-    AUTO_FD int line = action_send(&action, json_object());
-    if (line >= 0)
-        poll(&(struct pollfd){line, POLLIN}, 1, NOTE_MS);
+    AUTO_FD int connection = action_send(&action, json_object());
+    if (connection >= 0)
+        poll(&(struct pollfd){connection, POLLIN}, 1, RECORD_MS);
 }
 
-static int order(const struct state *state, const char *name, enum daemon_message what,
-                 struct long_lived_box *box, struct daemon_reply *answer)
+static int ask_daemon(const struct state *state, const char *name, enum daemon_message what,
+                      struct long_lived_box *box, struct daemon_reply *reply)
 {
-    /* One that is still starting takes orders too. */
+    /* One that is still starting takes requests too. */
     if (long_lived_box_open(state, name, box) < 0 && box->fd < 0)
         return -1;
-    note(state, box, what == DAEMON_STOP ? "stop" : "reset");
+    record_request(box, what == DAEMON_STOP ? "stop" : "reset");
 
-    int line = daemon_send(box, what);
-    return line < 0 ? -1 : daemon_await(line, answer);
+    int connection = daemon_send(box, what, "");
+    return connection < 0 ? -1 : daemon_await(connection, reply);
 }
 
 static int stop_one(const struct state *state, const char *name, bool applies)
 {
     AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
-    struct daemon_reply answer;
+    struct daemon_reply reply;
 
-    if (order(state, name, DAEMON_STOP, &box, &answer) < 0)
+    if (ask_daemon(state, name, DAEMON_STOP, &box, &reply) < 0)
         return -1;
-    if (answer.status == EXIT_ERROR)
+    if (reply.status == EXIT_ERROR)
         return fail("box '%s' has ended, but not in order", name);
-    if (!*answer.run)
+    if (!*reply.run)
         return 0;
-    if (run_open(state, answer.run, &run) < 0)
+    if (run_open(state, reply.run, &run) < 0)
         return -1;
     if (run_lock(&run) < 0) /* another `motte stop` has it */
         return applies ? -1 : 0;
-    if (job_settle_changes(state, &run, applies, answer.status) < 0)
+    if (job_settle_changes(state, &run, applies, reply.status) < 0)
         return -1;
-    return applies && answer.status
+    return applies && reply.status
                ? fail("box '%s' did not end in order, so nothing is applied", name)
                : 0;
 }
@@ -82,15 +82,16 @@ static int reset_main(const struct arguments *arguments)
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
     AUTO_RUN struct run old = RUN_CLOSED;
-    struct daemon_reply answer;
+    struct daemon_reply reply;
     size_t pending = 0;
 
-    if (state_open(&state) < 0 || order(&state, *arguments->words, DAEMON_RESET, &box, &answer) < 0)
+    if (state_open(&state) < 0 ||
+        ask_daemon(&state, *arguments->words, DAEMON_RESET, &box, &reply) < 0)
         return -1;
     if (run_open(&state, json_word(box.info, "run"), &old) == 0 && old.end &&
         review_pending(&old, &pending) == 0 && pending)
         say("what it had changed is kept: see `motte diff %s`, then apply or discard that", old.id);
-    return answer.is_ready ? 0 : fail("box '%s' has ended, and did not start again", box.name);
+    return reply.is_ready ? 0 : fail("box '%s' has ended, and did not start again", box.name);
 }
 
 const struct command stop_command = {

@@ -4,76 +4,148 @@
 #include "lib/mux/request.h"
 #include "lib/mux/streams.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 
-static void tell(struct client *client, enum frame_type type, int stream, size_t value)
+enum { IDLE_FRAMES_MAX = 1 << 16, EVENTS_A_TURN = 16 };
+
+void call_open(struct call *call, const struct client *client, const char *verb, struct task *task)
 {
-    transport_send(&client->transport,
+    *call = (struct call){CALL_IDLE, .task = task, .watch.fd = -1, .streams.transport = {-1, -1}};
+    action_open(&call->action, client, verb);
+}
+
+static void unwatch(struct call *call)
+{
+    if (call->task)
+        loop_unwatch(&call->watch);
+    else
+        fd_close(&call->watch.fd);
+}
+
+/* Takes `connection`, which may be the -1 of a failure. */
+static int watch(struct call *call, int connection)
+{
+    call->watch.fd = connection;
+    if (connection < 0 || !call->task || loop_watch(&call->watch, connection, call->task) == 0)
+        return connection < 0 ? -1 : 0;
+    fd_close(&call->watch.fd);
+    return fail_errno("cannot wait for the box");
+}
+
+static void disconnect(struct call *call)
+{
+    unwatch(call);
+    transport_close(&call->streams.transport);
+    call->streams.transport = (struct transport){-1, -1};
+    call->streams.is_over = true;
+    call->phase = CALL_IDLE;
+}
+
+static int connect_to_box(struct call *call)
+{
+    int connection = client_connect(call->action.client, SOCKET_CALLS);
+
+    if (connection < 0)
+        return errno == ESRCH ? fail("the box has ended") : fail_errno("cannot reach the box");
+    if (watch(call, connection) < 0)
+        return -1;
+    call->streams.transport.from = call->streams.transport.to = connection;
+    call->phase = CALL_RUNNING;
+    return 0;
+}
+
+static void queue_request(struct call_streams *streams, const struct call_spec *spec)
+{
+    bool is = streams->has_terminal = spec->has_terminal;
+
+    streams->input = is ? STREAM_KEYS : STDIN_FILENO;
+    streams->outputs = is                      ? 1U << STREAM_SCREEN
+                       : spec->outputs_are_one ? 1U << STDOUT_FILENO
+                                               : 1U << STDOUT_FILENO | 1U << STDERR_FILENO;
+    exec_request_send(
+        &streams->transport,
+        &(struct exec_spec){spec->argv, spec->env, spec->directory ?: "", .has_own_signals = true,
+                            .is_file_op = spec->is_file_op},
+        &(struct stdio_info){{is, is, is}, spec->outputs_are_one, .size = spec->size});
+}
+
+int call_begin(struct call *call, json_t *fields, const struct call_spec *spec)
+{
+    const char *name = call->action.client->box.name;
+
+    disconnect(call);
+    call->streams = (struct call_streams){{-1, -1}};
+    if (spec)
+        queue_request(&call->streams, spec);
+    if (fields && call->task) {
+        call->phase = CALL_RECORDING;
+        return watch(call, action_send(&call->action, fields));
+    }
+    if ((!fields || action_record(&call->action, fields) >= 0) && connect_to_box(call) == 0)
+        return 0;
+    return errno == ESRCH && name ? fail("box '%s' is ending, or being reset", name) : -1;
+}
+
+/* The loop must stop watching the connection before action_await closes it. */
+static int take_supervisor_reply(struct call *call)
+{
+    int connection = fcntl(call->watch.fd, F_DUPFD_CLOEXEC, 0);
+
+    unwatch(call);
+    return connection < 0 ? fail_errno("cannot wait for the record")
+                          : action_await(&call->action, connection);
+}
+
+/* Frames */
+
+static void send_value(struct call_streams *streams, enum frame_type type, int stream, size_t value)
+{
+    transport_send(&streams->transport,
                    (struct frame){(uint8_t)type, (uint8_t)stream, 0, (int32_t)value}, "");
 }
 
-void client_open(struct client *client, int line, const struct client_order *order)
+static bool is_output(const struct call_streams *streams, int stream)
 {
-    bool is = order->has_terminal;
-
-    *client = (struct client){{line, line}, is ? STREAM_KEYS : STDIN_FILENO};
-    client->outputs = is                       ? 1U << STREAM_SCREEN
-                      : order->outputs_are_one ? 1U << STDOUT_FILENO
-                                               : 1U << STDOUT_FILENO | 1U << STDERR_FILENO;
-    exec_request_send(
-        &client->transport,
-        &(struct exec_spec){order->argv, order->env, order->directory ?: "",
-                            .has_own_signals = true, .is_file_op = order->is_file_op},
-        &(struct stdio_info){{is, is, is}, order->outputs_are_one, .size = order->size});
+    return stream < STREAM_CONNECTIONS && streams->outputs & 1U << stream;
 }
 
-bool client_flush(struct client *client)
-{
-    struct pollfd waits[TRANSPORT_WAITS];
-
-    transport_waits(&client->transport, waits);
-    return buffer_length(&client->transport.out);
-}
-
-static bool is_output(const struct client *client, int stream)
-{
-    return stream < STREAM_CONNECTIONS && client->outputs & 1U << stream;
-}
-
-/* These two return true if the frame is news. */
-static bool hear_before_start(struct client *client, const struct frame *frame, struct news *news)
+/* These two return true if the frame makes an event. It stays CALL_FAILED if it is out of turn. */
+static bool on_first_frame(struct call_streams *streams, const struct frame *frame,
+                           struct call_event *event)
 {
     if (frame->type == FRAME_NO_PROGRAM)
-        news->kind = NEWS_NO_PROGRAM;
+        event->kind = CALL_NO_PROGRAM;
     if (frame->type != FRAME_STARTED)
         return true;
-    client->started = true;
+    streams->started = true;
     for (int stream = 0; stream < STREAM_CONNECTIONS; stream++)
-        if (is_output(client, stream))
-            tell(client, FRAME_CREDIT, stream, STREAM_WINDOW);
-    news->kind = NEWS_STARTED;
+        if (is_output(streams, stream))
+            send_value(streams, FRAME_CREDIT, stream, STREAM_WINDOW);
+    event->kind = CALL_STARTED;
     return true;
 }
 
-static bool hear(struct client *client, const struct frame *frame, struct news *news)
+static bool on_frame(struct call_streams *streams, const struct frame *frame,
+                     struct call_event *event)
 {
     if (frame->type == FRAME_EXITED) {
-        *news = (struct news){NEWS_EXITED, frame->value & UINT16_MAX};
-    } else if (frame->type == FRAME_DATA && is_output(client, frame->stream)) {
-        news->kind = NEWS_OUTPUT;
-        news->value = frame->stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
-        tell(client, FRAME_CREDIT, frame->stream, frame->length);
-    } else if (frame->type == FRAME_CREDIT && frame->stream == client->input) {
-        client->credit = MIN(client->credit + (uint32_t)frame->value, STREAM_WINDOW);
-    } else if (frame->type == FRAME_SHUT && frame->stream == client->input) {
-        client->input_refused = true;
+        *event = (struct call_event){CALL_EXITED, frame->value & UINT16_MAX};
+    } else if (frame->type == FRAME_DATA && is_output(streams, frame->stream)) {
+        event->kind = CALL_OUTPUT;
+        event->value = frame->stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+        send_value(streams, FRAME_CREDIT, frame->stream, frame->length);
+    } else if (frame->type == FRAME_CREDIT && frame->stream == streams->input) {
+        streams->credit = MIN(streams->credit + (uint32_t)frame->value, STREAM_WINDOW);
+    } else if (frame->type == FRAME_SHUT && frame->stream == streams->input) {
+        streams->input_refused = true;
     }
-    return news->kind != NEWS_FAILED;
+    return event->kind != CALL_FAILED;
 }
 
-static const char *next_frame(struct client *client, struct frame *frame)
+static const char *next_frame(struct transport *transport, struct frame *frame)
 {
-    struct transport *transport = &client->transport;
     const char *body;
 
     while (!(body = transport_next(transport, frame)) && !transport->ended) {
@@ -86,72 +158,127 @@ static const char *next_frame(struct client *client, struct frame *frame)
     return body;
 }
 
-/* A box that sends frames without end, and none of them news, must not hold the caller for ever. */
-bool client_next(struct client *client, struct news *news)
+/* A box that sends frames without end, none of them an event, must not hold the caller for ever. */
+static bool next_event(struct call_streams *streams, struct call_event *event)
 {
-    enum { IDLE_FRAMES_MAX = 1 << 16 };
     struct frame frame;
 
-    for (size_t idle = 0; !client->is_over; idle++) {
-        const char *body = next_frame(client, &frame);
+    for (size_t idle = 0;; idle++) {
+        const char *body = next_frame(&streams->transport, &frame);
 
-        if (!body && !client->transport.ended)
+        if (!body && !streams->transport.ended)
             return false;
-        *news = body ? (struct news){NEWS_FAILED, frame.value, body, frame.length}
-                     : (struct news){NEWS_FAILED};
+        *event = body ? (struct call_event){CALL_FAILED, frame.value, body, frame.length}
+                      : (struct call_event){CALL_CUT_OFF};
         if (!body)
             (void)fail("the call was cut off, as when the box ends");
         else if (frame.type == FRAME_FAILED)
             (void)fail("%.*s", (int)frame.length, body);
         else if (idle < IDLE_FRAMES_MAX &&
-                 !(client->started ? hear : hear_before_start)(client, &frame, news))
+                 !(streams->started ? on_frame : on_first_frame)(streams, &frame, event))
             continue;
-        else if (news->kind == NEWS_FAILED)
+        else if (event->kind == CALL_FAILED)
             (void)fail("a message out of turn came from the box");
-        client->is_over = news->kind >= NEWS_EXITED;
+        streams->is_over = event->kind >= CALL_EXITED;
         return true;
     }
-    return false;
 }
 
-size_t client_write(struct client *client, const void *bytes, size_t length)
+bool call_next(struct call *call, struct call_event *event)
 {
+    if (call->phase == CALL_RECORDING && call->watch.readable &&
+        (take_supervisor_reply(call) < 0 || connect_to_box(call) < 0)) {
+        disconnect(call);
+        *event = (struct call_event){CALL_FAILED};
+        return true;
+    }
+    if (call->phase != CALL_RUNNING || call->streams.is_over)
+        return false;
+    /* A box that never stops sending must not hold up the loop's other tasks. */
+    if (call->task && ++call->events_in_turn % EVENTS_A_TURN == 0) {
+        loop_wake(call->task);
+        return false;
+    }
+    return next_event(&call->streams, event);
+}
+
+struct pollfd call_flush(struct call *call)
+{
+    struct transport *transport = &call->streams.transport;
+    struct pollfd waits[TRANSPORT_WAITS];
+
+    if (call->phase != CALL_RUNNING || call->streams.is_over)
+        return (struct pollfd){-1};
+    transport_waits(transport, waits);
+    return (struct pollfd){call->watch.fd,
+                           buffer_length(&transport->out) ? POLLIN | POLLOUT : POLLIN};
+}
+
+size_t call_write(struct call *call, const void *bytes, size_t length)
+{
+    struct call_streams *streams = &call->streams;
     size_t taken = 0;
 
-    if (client->input_refused || client->input_ended || client->is_over)
+    if (streams->input_refused || streams->input_ended || streams->is_over)
         return length;
-    while (taken < length && client->credit) {
-        uint16_t piece = (uint16_t)MIN(MIN(length - taken, client->credit), FRAME_BODY_MAX);
+    while (taken < length && streams->credit) {
+        uint16_t piece = (uint16_t)MIN(MIN(length - taken, streams->credit), FRAME_BODY_MAX);
 
-        transport_send(&client->transport,
-                       (struct frame){FRAME_DATA, (uint8_t)client->input, piece},
+        transport_send(&streams->transport,
+                       (struct frame){FRAME_DATA, (uint8_t)streams->input, piece},
                        (const char *)bytes + taken);
-        client->credit -= piece;
+        streams->credit -= piece;
         taken += piece;
     }
     return taken;
 }
 
-void client_end_input(struct client *client)
+void call_end_input(struct call *call)
 {
-    if (!client->input_ended)
-        tell(client, FRAME_END, client->input, 0);
-    client->input_ended = true;
+    if (!call->streams.input_ended)
+        send_value(&call->streams, FRAME_END, call->streams.input, 0);
+    call->streams.input_ended = true;
 }
 
-void client_signal(struct client *client, int number)
+void call_signal(struct call *call, int number)
 {
-    transport_send_value(&client->transport, FRAME_SIGNAL, number);
+    transport_send_value(&call->streams.transport, FRAME_SIGNAL, number);
 }
 
-void client_resize(struct client *client, struct winsize size)
+void call_resize(struct call *call, struct winsize size)
 {
-    transport_send(&client->transport, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
+    transport_send(&call->streams.transport, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
 }
 
-void client_close(struct client *client)
+int call_finish(struct call *call, json_t *fields)
 {
-    fd_close(&client->transport.from);
-    transport_close(&client->transport);
-    *client = (struct client){{-1, -1}, .is_over = true};
+    disconnect(call);
+    if (!fields)
+        return 0;
+    if (call->task)
+        return watch(call, action_send(&call->action, fields));
+    return action_record(&call->action, fields) < 0 ? -1 : 0;
+}
+
+/* If the outcome cannot be recorded, the end of the run keeps the files that were added. */
+bool call_is_finished(struct call *call)
+{
+    if (call->phase == CALL_IDLE && call->watch.readable)
+        unwatch(call);
+    return call->phase == CALL_IDLE && call->watch.fd < 0;
+}
+
+void call_close(struct call *call)
+{
+    if (call->phase == CALL_CLOSED)
+        return;
+    disconnect(call);
+    action_close(&call->action);
+    *call = (struct call){CALL_CLOSED};
+}
+
+int call_exit_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status)
+                                    : WEXITSTATUS(wait_status);
 }

@@ -2,163 +2,219 @@
 
 #include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
+#include "client/daemon.h"
+#include "client/fd_broker.h"
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "record/denials.h"
-#include "record/reader.h"
+#include "lib/os/spawn.h"
+#include "state/control.h"
 #include "supervisor/recover.h"
 
-#include <signal.h>
 #include <sys/file.h>
-#include <sys/param.h>
-#include <sys/wait.h>
+#include <sys/socket.h>
 
-int visit_open(struct visit *visit, const char *name)
+/* Without the record there are only fewer notes. */
+static int open_run(struct client *client, const json_t *info, const char *via)
 {
-    if (state_open(&visit->state) < 0 || long_lived_box_open(&visit->state, name, &visit->box) < 0)
+    struct record_reader *record = &client->record;
+
+    client->via = via;
+    if (run_open(&client->state, json_word(info, "run"), &client->run) < 0)
         return -1;
-    return run_open(&visit->state, json_word(visit->box.info, "run"), &visit->run);
+    if (reader_open(client->run.fd, record) == 0 && fseeko(record->file, 0, SEEK_END) == 0)
+        record->size = ftello(record->file);
+    return 0;
 }
 
-int visit_begin(struct visit *visit, const char *verb, json_t *fields)
+int client_open(struct client *client, const char *name, const char *via)
 {
-    const struct boundary *boundary = boundary_named(json_word(visit->box.info, "boundary"));
-    struct stat record = {0};
+    if (state_open(&client->state) < 0 ||
+        long_lived_box_open(&client->state, name, &client->box) < 0)
+        return -1;
+    return open_run(client, client->box.info, via);
+}
 
-    if (boundary && boundary->caps.runs == RUNS_DISK) {
-        json_decref(fields);
-        return vm_refuse_commands();
+int client_open_for_commands(struct client *client, const char *name, const char *via)
+{
+    if (client_open(client, name, via) < 0)
+        return -1;
+
+    const struct boundary *boundary = boundary_named(json_word(client->box.info, "boundary"));
+    return boundary && boundary->caps.runs == RUNS_DISK ? vm_refuse_commands() : 0;
+}
+
+bool client_is_of_box(const struct client *client, const json_t *info)
+{
+    return json_equal(json_object_get(client->box.info, "started"),
+                      json_object_get(info, "started"));
+}
+
+int client_open_info(struct client *client, const json_t *info, const char *via)
+{
+    if (state_open(&client->state) < 0)
+        return -1;
+    if (long_lived_box_open(&client->state, json_word(info, "name"), &client->box) < 0 ||
+        !client_is_of_box(client, info))
+        long_lived_box_close(&client->box);
+    return open_run(client, info, via);
+}
+
+struct client client_brokered(int broker, const char *run_id, const char *via)
+{
+    struct client client = CLIENT_CLOSED;
+
+    client.via = via;
+    client.broker = broker;
+    snprintf(client.run.id, sizeof client.run.id, "%.*s", RUN_ID_LENGTH, run_id);
+    return client;
+}
+
+static int be_broker(void *context)
+{
+    const struct fd_broker *broker = context;
+
+    fd_broker_serve(broker, -1, -1);
+    state_close(&broker->client->state);
+    return 0;
+}
+
+/* The broker is in a process group of its own, since it is still needed after a Ctrl-C. */
+int client_confine(struct client *client, enum profile profile)
+{
+    AUTO_FD int ours = -1, theirs = -1;
+
+    if (channel_pair(&ours, &theirs) < 0)
+        return fail_errno("cannot make a channel to the broker");
+    client->broker_pid =
+        spawn(&(struct spawn){.function = be_broker,
+                              .name = "motte-broker",
+                              .context = &(struct fd_broker){theirs, client},
+                              .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
+                              .keep = FDS(theirs, client->state.fd, client->box.fd, client->run.fd),
+                              .group = GROUP_NEW},
+              NULL);
+    if (client->broker_pid < 0)
+        return -1;
+    client->broker = take_fd(&ours);
+    fd_close(&client->state.fd);
+    fd_close(&client->box.fd);
+    fd_close(&client->run.fd);
+    return confine_self(profile, NULL);
+}
+
+void client_close(struct client *client)
+{
+    if (client->broker_pid > 0) {
+        fd_close(&client->broker);
+        spawn_wait(client->broker_pid);
     }
-    fstatat(visit->run.fd, RECORD_FILE, &record, 0);
-    visit->record_size = record.st_size;
-    action_open(&visit->action, &visit->run, verb, "command");
-
-    int line = action_tell(&visit->action, fields) < 0 ? -1 : long_lived_box_connect(&visit->run);
-    if (line < 0 && errno == ESRCH)
-        return fail("box '%s' is ending, or being reset", visit->box.name);
-    return line;
+    reader_close(&client->record);
+    run_close(&client->run);
+    long_lived_box_close(&client->box);
+    state_close(&client->state);
+    *client = (struct client)CLIENT_CLOSED;
 }
 
-struct file_op_output {
-    struct client client;
-    int from, to;
-    char input[FRAME_BODY_MAX], words[ERROR_MAX / 2];
-    size_t start, end;
-};
-
-static void feed(struct file_op_output *errand, bool is_readable)
+/* A suspended supervisor accepts nothing, so even the connect must not block. */
+int client_connect(const struct client *client, enum client_socket socket)
 {
-    if (is_readable) {
-        ssize_t got = read(errand->from, errand->input, sizeof errand->input);
+    bool is_calls = socket == SOCKET_CALLS;
 
-        errand->start = 0;
-        errand->end = got > 0 ? (size_t)got : 0;
-        if (got <= 0) {
-            client_end_input(&errand->client);
-            errand->from = -1;
-        }
+    if (client->broker >= 0)
+        return fd_broker_open(client, is_calls ? FD_BROKER_CALLS : FD_BROKER_SUPERVISOR, "", NULL);
+
+    AUTO_FD int connection =
+        socket_connect_at(client->run.fd, is_calls ? RUN_CALLS : RUN_CLIENT,
+                          (is_calls ? SOCK_STREAM : SOCK_SEQPACKET) | SOCK_NONBLOCK);
+    if (connection < 0 && (errno == ENOENT || errno == ECONNREFUSED))
+        errno = ESRCH;
+    return connection < 0 || (!is_calls && fcntl(connection, F_SETFL, 0) < 0)
+               ? -1
+               : take_fd(&connection);
+}
+
+int client_open_arriving(const struct client *client, const char *name, struct arriving_public *key)
+{
+    struct message reply;
+
+    if (client->broker < 0)
+        return arriving_open(client->run.fd, name, key);
+
+    int fd = fd_broker_open(client, FD_BROKER_ARRIVING, name, &reply);
+    if (fd >= 0)
+        snprintf(key->hex, sizeof key->hex, "%.*s", (int)sizeof key->hex - 1, reply.text);
+    return fd;
+}
+
+static bool is_listening(const struct client *client, enum client_socket socket)
+{
+    AUTO_FD int connection = client_connect(client, socket);
+
+    return connection >= 0 || errno != ESRCH;
+}
+
+/* The daemon closes its socket first if it ends the run, and the supervisor if the run ends itself.
+ */
+bool client_is_running(const struct client *client)
+{
+    return is_listening(client, SOCKET_CALLS) && is_listening(client, SOCKET_SUPERVISOR);
+}
+
+/* A limit that left the status at 0 was hit earlier, and is not what ended the run. */
+struct box_end client_end_of(const struct run *run)
+{
+    const char *limit = json_word(run->end, "limit");
+    struct box_end end = {BOX_STOPPED,
+                          (int)json_integer_value(json_object_get(run->end, "status"))};
+
+    if (end.status && *limit) {
+        end.reason = end.status == EXIT_TIMEOUT ? BOX_DEADLINE : BOX_LIMIT;
+        snprintf(end.limit, sizeof end.limit, "%s", limit);
     }
-    errand->start +=
-        client_write(&errand->client, errand->input + errand->start, errand->end - errand->start);
+    return end;
 }
 
-/* Returns 1 at its end. */
-static int read_file_op(struct file_op_output *errand, const struct news *news)
+static struct box_end ask_broker_for_end(const struct client *client)
 {
-    size_t said = strlen(errand->words);
+    struct message reply;
 
-    if (news->kind == NEWS_OUTPUT && news->value == STDERR_FILENO)
-        memcpy(errand->words + said, news->bytes,
-               MIN(news->length, sizeof errand->words - 1 - said));
-    else if (news->kind == NEWS_OUTPUT && write_all(errand->to, news->bytes, news->length) < 0)
-        return fail_errno("cannot take the copy");
-    if (news->kind != NEWS_EXITED)
-        return news->kind > NEWS_EXITED ? -1 : 0;
+    if (fd_broker_ask(client, FD_BROKER_END, 0, "", &reply) < 0)
+        return (struct box_end){BOX_STOPPED};
 
-    AUTO_STRV struct strv lines = {0};
-    strv_split(&lines, errand->words, "\n");
-    for (size_t i = 0; i + !!news->value < lines.count; i++)
-        say_problem("in the box: %s",
-                    lines.items[i] + (text_after(lines.items[i], "motte: ") ? 7 : 0));
-    if (news->value)
-        return fail("in the box: %s", lines.count ? lines.items[lines.count - 1] : "it was killed");
-    return 1;
+    struct box_end end = {(enum box_end_reason)reply.extra, reply.value};
+    snprintf(end.limit, sizeof end.limit, "%.*s", (int)sizeof end.limit - 1, reply.text);
+    return end;
 }
 
-int visit_file_op(int line, char *const argv[], int from, int to)
+static struct box_end await_end(struct client *client)
 {
-    struct file_op_output errand = {.from = from, .to = to};
-    struct client *client = &errand.client;
-    int result = 0;
+    struct daemon_reply reply;
 
-    signal(SIGPIPE, SIG_IGN);
-    client_open(client, line, &(struct client_order){argv, .is_file_op = true});
-    while (result == 0) {
-        bool has_room = client->started && errand.start == errand.end;
-        struct pollfd waits[] = {{line, client_flush(client) ? POLLIN | POLLOUT : POLLIN},
-                                 {has_room ? errand.from : -1, POLLIN}};
+    if (client->broker >= 0)
+        return ask_broker_for_end(client);
+    if (client_is_running(client))
+        return (struct box_end){BOX_RUNNING};
 
-        poll(waits, COUNT(waits), -1);
-        for (struct news news; result == 0 && client_next(client, &news); client_flush(client))
-            result = read_file_op(&errand, &news);
-        feed(&errand, waits[1].revents);
+    int connection =
+        client->box.fd < 0 ? -1 : daemon_send(&client->box, DAEMON_AWAIT, client->run.id);
+    if (connection >= 0 && daemon_await(connection, &reply) == 0 && reply.is_ready)
+        return (struct box_end){BOX_RESET};
+    /* If the daemon was killed, the supervisor may still be at work, or have been killed too. */
+    if (!client->run.end) {
+        flock(client->run.fd, LOCK_EX);
+        run_recover(&client->state, &client->run);
+        flock(client->run.fd, LOCK_UN);
     }
-    client_close(client);
-    return result < 0 ? -1 : 0;
+    return client_end_of(&client->run);
 }
 
-int visit_explain_cut(struct visit *visit)
+struct box_end client_await_end(struct client *client)
 {
-    const char *name = visit->box.name;
-    AUTO_FD int line = long_lived_box_connect(&visit->run);
+    AUTO_FREE char *error = xstrdup(error_text());
+    struct box_end end = await_end(client);
 
-    (void)fail("the call was cut off: its process in box '%s' was killed", name);
-    if (line >= 0)
-        return EXIT_ERROR;
-    flock(visit->run.fd, LOCK_EX); /* until the run is complete */
-    run_recover(&visit->state, &visit->run);
-    flock(visit->run.fd, LOCK_UN);
-
-    const char *limit = json_word(visit->run.end, "limit");
-    json_int_t status = json_integer_value(json_object_get(visit->run.end, "status"));
-    if (status == EXIT_TIMEOUT)
-        (void)fail("box '%s' has reached its deadline", name);
-    else if (status && *limit)
-        (void)fail("box '%s' has ended at its %s limit", name, limit);
-    else
-        (void)fail("box '%s' was stopped or reset, or its resident was killed", name);
-    return status && *limit ? (int)status : EXIT_ERROR;
-}
-
-static void say_denied(const struct visit *visit)
-{
-    SCOPED(denials_free) struct denials denials = {0};
-    AUTO_READER struct record_reader reader = {0};
-
-    if (reader_open(visit->run.fd, &reader) < 0 ||
-        fseeko(reader.file, visit->record_size, SEEK_SET) < 0)
-        return;
-    while (reader_next(&reader) > 0)
-        if (text_is(json_word(reader.event, "type"), "limit"))
-            say("the box hit its %s limit", json_word(reader.event, "limit"));
-        else if (text_is(json_word(reader.event, "source"), "gateway"))
-            denials_add(&denials, json_word(reader.event, "type"), reader.event);
-    denials_say(&denials, visit->box.name);
-}
-
-void visit_end(struct visit *visit, int status)
-{
-    action_tell(&visit->action, json_pack("{si}", "status", status));
-    if (status)
-        say_denied(visit);
-}
-
-void visit_close(struct visit *visit)
-{
-    action_close(&visit->action);
-    run_close(&visit->run);
-    long_lived_box_close(&visit->box);
-    state_close(&visit->state);
+    (void)fail("%s", error);
+    return end;
 }

@@ -5,21 +5,26 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/channel.h"
+#include "lib/os/spawn.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 
-int daemon_send(const struct long_lived_box *box, enum daemon_message order)
+int daemon_send(const struct long_lived_box *box, enum daemon_message type, const char *text)
 {
-    AUTO_FD int line = socket_connect_at(box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
+    AUTO_FD int connection = socket_connect_at(box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
+    struct message request = {(int)type};
 
-    if (line < 0 || channel_tell(line, (int)order, 0) < 0)
+    snprintf(request.text, sizeof request.text, "%s", text);
+    if (connection < 0 || channel_send(connection, &request, NULL, 0) < 0)
         return fail("box '%s' has just ended", box->name);
-    return take_fd(&line);
+    return take_fd(&connection);
 }
 
-int daemon_await(int line, struct daemon_reply *answer)
+int daemon_await(int connection, struct daemon_reply *reply)
 {
-    AUTO_FD int taken = line;
+    AUTO_FD int taken = connection;
     AUTO_STRV struct strv held = {0};
     struct message message;
 
@@ -30,10 +35,37 @@ int daemon_await(int line, struct daemon_reply *answer)
             text_print(stderr, message.text, strlen(message.text), "\n");
     if (message.type != DAEMON_READY && message.type != DAEMON_ENDED)
         return fail("the process that holds the box has gone; `motte runs` shows what it left");
-    *answer = (struct daemon_reply){message.type == DAEMON_READY, message.value};
-    snprintf(answer->run, sizeof answer->run, "%.*s", RUN_ID_LENGTH, message.text);
-    STRV_FOREACH (words, &held)
-        if (answer->status)
-            text_print(stderr, words, strlen(words), "\n");
+    *reply = (struct daemon_reply){message.type == DAEMON_READY, message.value};
+    snprintf(reply->run, sizeof reply->run, "%.*s", RUN_ID_LENGTH, message.text);
+    STRV_FOREACH (text, &held)
+        if (reply->status)
+            text_print(stderr, text, strlen(text), "\n");
     return 0;
+}
+
+static int print_stderr(void *context)
+{
+    struct pollfd *waits = context;
+    struct message message;
+
+    while (poll(waits, 2, -1) > 0 && !waits[1].revents &&
+           channel_receive(waits[0].fd, &message, NULL) > 0 && message.type == DAEMON_STDERR)
+        text_print(stderr, message.text, strlen(message.text), "\n");
+    return 0;
+}
+
+/* A pipe ends the child, since Landlock holds back the death signal of a confined parent. */
+int daemon_follow_stderr(const struct long_lived_box *box)
+{
+    AUTO_FD int connection = daemon_send(box, DAEMON_LISTEN, "");
+    int ends[2];
+
+    if (connection < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    spawn(&(struct spawn){.function = print_stderr,
+                          .context = (struct pollfd[]){{connection, POLLIN}, {ends[0], POLLIN}},
+                          .keep = FDS(connection, ends[0], STDERR_FILENO)},
+          NULL);
+    close(ends[0]);
+    return ends[1];
 }

@@ -1,4 +1,4 @@
-/* Asking the daemon of a long-lived box to reset or stop it. */
+/* Requests to the daemon of a long-lived box, such as to reset or stop it. */
 #pragma once
 
 #include "lib/proto/daemon.h"
@@ -10,9 +10,11 @@ struct daemon_reply {
     char run[RUN_ID_LENGTH + 1];
 };
 
-/* Returns the line. */
-int daemon_send(const struct long_lived_box *box, enum daemon_message order);
+/* Returns the connection. */
+int daemon_send(const struct long_lived_box *box, enum daemon_message type, const char *text);
 
-/* Takes it, and shows the daemon's words until the answer comes: when quiet, only after an error.
- */
-int daemon_await(int line, struct daemon_reply *answer);
+/* Takes it, and prints the supervisor's stderr until the reply: when quiet, only on an error. */
+int daemon_await(int connection, struct daemon_reply *reply);
+
+/* Starts a child that prints the supervisor's stderr, until the returned descriptor is closed. */
+int daemon_follow_stderr(const struct long_lived_box *box);

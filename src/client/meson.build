@@ -1,8 +1,10 @@
 core_sources += files(
+  'action.c',
   'call.c',
+  'call_run.c',
   'client.c',
   'daemon.c',
-  'denials.c',
+  'fd_broker.c',
+  'notes.c',
   'owned_box.c',
-  'tool_call.c',
 )

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A link whose target is the public key: a confined client may be unable to read any file. */
+/* A symbolic link whose target is the public key, so that one system call writes or reads it. */
 #define KEY_LINK "arriving.key"
 
 enum { KEY_DIGITS = BASE16_ENCODE_LENGTH(CURVE25519_SIZE) };
@@ -37,21 +37,22 @@ static void apply_cipher(const uint8_t *key, uint64_t offset, uint8_t *bytes, si
     chacha_crypt(&cipher, length, bytes, bytes);
 }
 
-/* Returns 0 if files are not encrypted. */
-static int read_public_key(int run_dir, uint8_t key[CURVE25519_SIZE])
+static int read_public_key(int run_dir, struct arriving_public *key)
 {
-    char digits[KEY_DIGITS];
-    ssize_t got = readlinkat(run_dir, KEY_LINK, digits, sizeof digits);
+    *key = (struct arriving_public){""};
+    return readlinkat(run_dir, KEY_LINK, key->hex, KEY_DIGITS) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+static int decode_key(const char *hex, uint8_t key[CURVE25519_SIZE])
+{
     struct base16_decode_ctx decoder;
     size_t length = 0;
 
-    if (got < 0)
-        return errno == ENOENT ? 0 : -1;
     base16_decode_init(&decoder);
     errno = EBADMSG;
-    return base16_decode_update(&decoder, &length, key, (size_t)got, digits) &&
+    return base16_decode_update(&decoder, &length, key, strnlen(hex, KEY_DIGITS), hex) &&
                    length == CURVE25519_SIZE
-               ? 1
+               ? 0
                : -1;
 }
 
@@ -83,8 +84,9 @@ int arriving_take(int run_dir, const struct arriving_key *key, const char *name,
 {
     AUTO_FD int folder = open_beneath(run_dir, ARRIVING_FOLDER, O_PATH | O_DIRECTORY, 0);
     uint8_t public[CURVE25519_SIZE], stream_key[CHACHA_KEY_SIZE];
+    struct arriving_public stored;
 
-    if (!key->exists && read_public_key(run_dir, public) != 0) {
+    if (!key->exists && (read_public_key(run_dir, &stored) < 0 || *stored.hex)) {
         errno = ENOKEY;
         return -1;
     }
@@ -106,25 +108,31 @@ int arriving_take(int run_dir, const struct arriving_key *key, const char *name,
     return 0;
 }
 
-int arriving_create(int run_dir, const char *name, struct arriving_file *file)
+int arriving_open(int run_dir, const char *name, struct arriving_public *key)
 {
     AUTO_FREE char *path = path_join(ARRIVING_FOLDER, name);
-    uint8_t theirs[CURVE25519_SIZE], private[CURVE25519_SIZE], public[CURVE25519_SIZE];
-    int has_key = read_public_key(run_dir, theirs);
-    AUTO_FD int fd =
-        has_key < 0 ? -1 : open_beneath(run_dir, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
-    if (fd < 0)
-        return -1;
-    *file = (struct arriving_file){-1, .is_encrypted = has_key};
-    if (has_key) {
+    return read_public_key(run_dir, key) < 0
+               ? -1
+               : open_beneath(run_dir, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+}
+
+int arriving_start(int fd, const struct arriving_public *key, struct arriving_file *file)
+{
+    uint8_t theirs[CURVE25519_SIZE], private[CURVE25519_SIZE], public[CURVE25519_SIZE];
+    AUTO_FD int taken = fd;
+
+    *file = (struct arriving_file){-1, .is_encrypted = *key->hex};
+    if (file->is_encrypted) {
+        if (decode_key(key->hex, theirs) < 0)
+            return -1;
         arc4random_buf(private, sizeof private);
         curve25519_mul_g(public, private);
         agree(private, theirs, file->key);
-        if (write_all(fd, public, sizeof public) < 0)
+        if (write_all(taken, public, sizeof public) < 0)
             return -1;
     }
-    file->fd = take_fd(&fd);
+    file->fd = take_fd(&taken);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /*
- * Files on their way from a client (record/action.h) to the supervisor, as arriving/ID.NAME in the
+ * Files on their way from a client (client/action.h) to the supervisor, as arriving/ID.NAME in the
  * run's folder. The client knows no secret, so what it writes is not redacted yet. Where that must
- * not lie on the disk, it is encrypted to a key that only the supervisor's memory holds: whatever a
+ * not be stored, it is encrypted to a key that only the supervisor's memory holds: whatever a
  * killed run leaves there is noise. X25519 and ChaCha20, with a new key for each file.
  */
 #pragma once
@@ -42,5 +42,13 @@ struct arriving_file {
     uint8_t key[CHACHA_KEY_SIZE];
 };
 
-int arriving_create(int run_dir, const char *name, struct arriving_file *file);
+struct arriving_public {
+    char hex[2 * CURVE25519_SIZE + 1]; /* "" if files are not encrypted */
+};
+
+/* Creates the file and reads the run's public key. A broker does this for a confined client. */
+int arriving_open(int run_dir, const char *name, struct arriving_public *key);
+
+/* Takes that descriptor. */
+int arriving_start(int fd, const struct arriving_public *key, struct arriving_file *file);
 int arriving_write(struct arriving_file *file, const void *bytes, size_t length);

@@ -1,5 +1,4 @@
 core_sources += files(
-  'action.c',
   'arriving.c',
   'attempt.c',
   'denials.c',

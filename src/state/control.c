@@ -8,26 +8,31 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-enum { ANSWER_S = 10, DOCUMENT_MAX = 16 << 20 };
+enum { REPLY_S = 10, DOCUMENT_MAX = 16 << 20 };
 
-int control_put(int line, json_t *document)
+int control_put(int connection, json_t *document)
 {
     AUTO_FD int file = json_file(document);
 
     json_decref(document);
-    return file < 0 ? -1 : channel_send(line, &(struct message){0}, &file, 1);
+    return file < 0 ? -1 : channel_send(connection, &(struct message){0}, &file, 1);
 }
 
-json_t *control_receive(int line, time_t timeout_s)
+json_t *control_receive(int connection, time_t timeout_s)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
+    struct stat status;
 
-    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){timeout_s}, sizeof(struct timeval));
-    if (channel_receive(line, &message, fds) <= 0)
+    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){timeout_s},
+               sizeof(struct timeval));
+    if (channel_receive(connection, &message, fds) <= 0)
         return NULL;
     for (size_t i = 1; i < COUNT(fds); i++)
         fd_close(&fds[i]);
+    /* A hostile client could otherwise send a pipe, and block its reader for ever. */
+    if (fstat(fds[0], &status) < 0 || !S_ISREG(status.st_mode))
+        fd_close(&fds[0]);
     return json_from_file(fds[0], DOCUMENT_MAX);
 }
 
@@ -37,45 +42,46 @@ static int not_running(const char *run_id)
     return fail("run %s is not running", run_id);
 }
 
-static int no_answer(const char *run_id)
+static int no_reply(const char *run_id)
 {
     errno = EIO;
     return fail("run %s does not answer; if it is suspended, resume it", run_id);
 }
 
-int control_send(int run_dir, const char *socket, const char *run_id, json_t *order)
+int control_send(int connection, const char *run_id, json_t *request)
 {
-    json_auto_t *taken = order;
-    AUTO_FD int line = socket_connect_at(run_dir, socket, SOCK_SEQPACKET);
+    json_auto_t *document = request;
+    AUTO_FD int taken = connection;
 
-    if (line >= 0 && control_put(line, json_incref(taken)) == 0)
-        return take_fd(&line);
+    if (taken >= 0 && control_put(taken, json_incref(document)) == 0)
+        return take_fd(&taken);
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
         return fail_errno("cannot reach run %s", run_id);
-    return errno == EAGAIN ? no_answer(run_id) : not_running(run_id);
+    return errno == EAGAIN ? no_reply(run_id) : not_running(run_id);
 }
 
-json_t *control_await(int line, const char *run_id)
+json_t *control_await(int connection, const char *run_id)
 {
-    AUTO_FD int taken = line;
-    json_auto_t *answer = control_receive(taken, ANSWER_S);
-    AUTO_FREE char *error = json_to_bytes(json_object_get(answer, "error"));
+    AUTO_FD int taken = connection;
+    json_auto_t *reply = control_receive(taken, REPLY_S);
+    AUTO_FREE char *error = json_to_bytes(json_object_get(reply, "error"));
 
-    if (answer && !error)
-        return json_incref(answer);
+    if (reply && !error)
+        return json_incref(reply);
     errno = EIO;
     if (error)
         (void)fail("%s", error);
     else
-        (poll(&(struct pollfd){taken, POLLRDHUP}, 1, 0) > 0 ? not_running : no_answer)(run_id);
+        (poll(&(struct pollfd){taken, POLLRDHUP}, 1, 0) > 0 ? not_running : no_reply)(run_id);
     return NULL;
 }
 
-json_t *control_call(const struct state *state, const char *run_id, json_t *order)
+json_t *control_call(const struct state *state, const char *run_id, json_t *request)
 {
     AUTO_FREE char *folder = xformat("runs/%s", run_id);
     AUTO_FD int dir = open_beneath(state->fd, folder, O_PATH | O_DIRECTORY, 0);
-    int line = control_send(dir, RUN_CONTROL, run_id, order);
+    int connection =
+        control_send(socket_connect_at(dir, RUN_CONTROL, SOCK_SEQPACKET), run_id, request);
 
-    return line < 0 ? NULL : control_await(line, run_id);
+    return connection < 0 ? NULL : control_await(connection, run_id);
 }

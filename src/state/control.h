@@ -8,15 +8,16 @@
 #include "state/run.h"
 
 #define RUN_CONTROL "control" /* for the owner: the user's own commands */
-#define RUN_CLIENT "client"   /* for what drives a long-lived box, and so reads what it sends */
+#define RUN_CLIENT "client"   /* for client/, which parses the box's output */
 
-/* Takes `order`. NULL with an error; errno is ESRCH if the run is over. */
-json_t *control_call(const struct state *state, const char *run_id, json_t *order);
+/* As the owner. Takes `request`. NULL with an error; errno is ESRCH if the run is over. */
+json_t *control_call(const struct state *state, const char *run_id, json_t *request);
 
-/* The same in two steps. The first returns a line, which the second takes. */
-int control_send(int run_dir, const char *socket, const char *run_id, json_t *order);
-json_t *control_await(int line, const char *run_id);
+/* The same in two steps, on a connection, which both take and the first returns. If it is -1, errno
+ * must say why. */
+int control_send(int connection, const char *run_id, json_t *request);
+json_t *control_await(int connection, const char *run_id);
 
-/* One document, either way. The first takes it. */
-int control_put(int line, json_t *document);
-json_t *control_receive(int line, time_t timeout_s);
+/* Send and receive one document. The first takes it. */
+int control_put(int connection, json_t *document);
+json_t *control_receive(int connection, time_t timeout_s);

@@ -4,11 +4,9 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
-#include "lib/os/channel.h"
 
 #include <ctype.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 
 static bool is_name(const char *name)
 {
@@ -20,7 +18,7 @@ static bool is_name(const char *name)
     return length && length <= BOX_NAME_MAX && !name[length] && !text_is(name, "last");
 }
 
-/* Whoever makes or removes a long-lived box holds this, so that neither meets the other half done.
+/* Whoever makes or removes a box holds this lock, so that neither sees the other half done.
  */
 static int lock_all(const struct state *state)
 {
@@ -124,16 +122,4 @@ int long_lived_box_list(const struct state *state, struct strv *names)
         else
             remove_tree(boxes, name);
     return 0;
-}
-
-int long_lived_box_connect(const struct run *run)
-{
-    int line = socket_connect_at(run->fd, RUN_CALLS, SOCK_STREAM | SOCK_NONBLOCK);
-
-    if (line >= 0)
-        return line;
-    if (errno != ENOENT && errno != ECONNREFUSED)
-        return fail_errno("cannot reach the box");
-    errno = ESRCH;
-    return fail("the box has ended");
 }

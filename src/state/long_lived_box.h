@@ -1,10 +1,10 @@
 /*
- * A long-lived box is the place of a long-lived box, boxes/NAME/ in the state folder. It lasts as
- * long as its daemon (supervisor/daemon/daemon.h) does. Each life of the box, from a start or a
- * reset, is one run.
+ * The folder of a long-lived box, boxes/NAME/ in the state folder. It lasts as
+ * long as its daemon (supervisor/daemon/daemon.h) does. Each start or reset of the box begins a new
+ * run.
  *
  *   lock       held by the daemon
- *   orders     its socket
+ *   orders     the daemon's socket
  *   box.json   once the box is ready: name, run, workspace, boundary, started, pid, asks and
  *              deadline_ns, on the clock of lib/base/clock.h
  */
@@ -39,8 +39,5 @@ void long_lived_box_remove(const struct state *state, const struct long_lived_bo
 int long_lived_box_open(const struct state *state, const char *name, struct long_lived_box *box);
 void long_lived_box_close(struct long_lived_box *box);
 
-/* Adds the names, in order, and clears away those whose holders were killed. */
+/* Adds the names, in order, and clears away those whose daemons were killed. */
 int long_lived_box_list(const struct state *state, struct strv *names);
-
-/* A line for one call (client/call.h) into the box of that run. Does not block. */
-int long_lived_box_connect(const struct run *run);

@@ -43,8 +43,8 @@ static void as_mcp(struct span input, size_t step)
     while (input.length) {
         json_auto_t *message = NULL, *arguments = NULL;
 
-        cut(&input, inbox_add(&inbox, input.data, step < input.length ? step : input.length));
-        if (inbox.is_whole && inbox_take(&inbox, &message) == 0)
+        cut(&input, mcp_inbox_add(&inbox, input.data, step < input.length ? step : input.length));
+        if (inbox.is_whole && mcp_inbox_take(&inbox, &message) == 0)
             tool_check(step % 2 ? &run_code_tool : &read_file_tool,
                        json_object_get(message, "arguments"), &arguments);
     }

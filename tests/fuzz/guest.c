@@ -3,21 +3,29 @@
 #include "fuzz.h"
 #include "lib/mux/connections.h"
 #include "lib/mux/request.h"
+#include "lib/os/channel.h"
 #include "lib/proto/file_entry.h"
 
+/* The call gets its connection as a confined client does, from a broker's reply. */
 static void as_client(int taken)
 {
-    struct client client;
+    AUTO_FD int connection = taken, ours = -1, broker = -1;
+    struct call call;
     size_t ends = 0;
 
-    client_open(&client, taken, &(struct client_order){(char *[]){(char[]){"true"}, NULL}});
-    for (struct news news; client_next(&client, &news);) {
-        assert(!ends && (news.kind != NEWS_OUTPUT || client.started));
-        ends += news.kind >= NEWS_EXITED;
-        client_write(&client, "input", strlen("input"));
+    assert(channel_pair(&ours, &broker) == 0 &&
+           channel_send(broker, &(struct message){0}, &connection, 1) == 0);
+
+    struct client client = client_brokered(ours, "0123456789ab", "fuzz");
+    call_open(&call, &client, "exec", NULL);
+    assert(call_begin(&call, NULL, &(struct call_spec){(char *[]){(char[]){"true"}, NULL}}) == 0);
+    for (struct call_event event; call_next(&call, &event);) {
+        assert(!ends && (event.kind != CALL_OUTPUT || call.streams.started));
+        ends += event.kind >= CALL_EXITED;
+        call_write(&call, "input", strlen("input"));
     }
     assert(ends == 1);
-    client_close(&client);
+    call_close(&call);
 }
 
 static int receive(struct mux *mux, struct exec_request *request, const struct frame *frame,

@@ -1,5 +1,6 @@
 fuzzers = []
 foreach name, more : {
+  'browser': browser_unit_sources + browser_page_sources,
   'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
   'http': [], 'login': [], 'policy': [], 'record': [], 'settings': [],
 }

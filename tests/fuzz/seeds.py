@@ -36,7 +36,30 @@ FORM = "application/x-www-form-urlencoded"
 PART = '--b\r\nContent-Disposition: form-data; name="a.b"; filename="f"\r\n\r\nHOLD\r\n--b--\r\n'
 DENIED = {"host": "a.example.com", "port": 443, "decision": "deny", "source": "gateway"}
 
+
+def on_page(**message):
+    return json.dumps({**message, "sessionId": "A1"}, separators=(",", ":"))
+
+
 SEEDS = {
+    "browser": [
+        b"\x40GET /?token=0123456789abcdef HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
+        b"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+        b'\x01\x88\0\0\0\0{"id":1,\x89\x80\0\0\0\0\x80\x96\0\0\0\0"method":"Page.close"}',
+        "\n".join([
+            "\0" + json.dumps({"method": "Target.attachedToTarget", "params": {
+                "sessionId": "A1", "targetInfo": {"type": "page", "targetId": "B2"}}}),
+            on_page(method="Page.frameNavigated", params={"frame": {"url": "https://a/\ud800"}}),
+            on_page(method="Page.lifecycleEvent", params={"frameId": "B2", "name": "load"}),
+            on_page(id=5, result={"data": "iVBORw0KGgoAAAAA"}),
+            ">" + on_page(id=1, method="Input.dispatchKeyEvent", params={"text": "a"}),
+            ">" + on_page(id=2, method="Input.dispatchMouseEvent",
+                          params={"type": "mouseReleased", "x": 1, "y": 2}),
+            on_page(method="Page.javascriptDialogOpening", params={"type": "a", "message": "b"}),
+            on_page(method="Fetch.requestPaused", params={"request": {"method": "POST"}}),
+            '{"method":"Browser.downloadWillBegin","params":{"suggestedFilename":"../a.pdf"}}',
+        ]).encode()],
     "changes": [
         b"\0\x80" + b"a\nb\nc\nd\ne\nf\ng\nh\ni\nj\n" + b"b\na\nc\nd\ne\nf\ng\nh\ni\nx",
         b"\1" + b"100644 %s 0S\ta/b\x00100644 %s 1,120000 %s 3\tc\0" % ((b"a1" * 20,) * 3),

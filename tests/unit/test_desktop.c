@@ -72,14 +72,14 @@ TEST(a_text_is_cut_at_each_marked_key)
     struct desktop policy = {0};
     json_auto_t *arguments = json_pack("{ss}", "text", "\né\ta\r\n\rb c");
     AUTO_STRV struct strv parts = {0};
-    struct gesture typing;
+    struct screen_input typing;
 
     strv_split(&policy.keys, "Return space", " ");
-    assert_int_equal(gesture_parse(VERB_TYPE, arguments, &typing), 0);
+    assert_int_equal(input_parse(VERB_TYPE, arguments, &typing), 0);
     while (typing.length) {
-        struct gesture part = gesture_next_part(&typing, &policy);
+        struct screen_input part = input_next_part(&typing, &policy);
 
-        strv_take(&parts, gesture_text(&part));
+        strv_take(&parts, input_text(&part));
     }
 
     AUTO_FREE char *all = strv_join(&parts, "|");
@@ -129,7 +129,7 @@ TEST(marks_stay_in_the_picture_and_off_their_target)
 {
     AUTO_PICTURE struct picture picture = blank(64, 64);
 
-    picture_aim(&picture, (struct point){0, 63}, (struct area){0, 63, 1, 1});
+    picture_crosshair(&picture, (struct point){0, 63}, (struct area){0, 63, 1, 1});
     assert_int_equal(*pixel(&picture, 0, 63), 0);
     assert_int_equal(*pixel(&picture, 15, 63), 0xff);
     picture_outline(&picture, (struct area){0, 0, 4096, 4096}, COLOUR_TARGET);

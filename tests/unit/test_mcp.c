@@ -12,11 +12,11 @@ static int take_line(const char *line, json_t **message)
     struct mcp_inbox inbox = {0};
 
     while (*line)
-        line += inbox_add(&inbox, line, 1);
+        line += mcp_inbox_add(&inbox, line, 1);
     assert_false(inbox.is_whole);
-    assert_int_equal(inbox_add(&inbox, "\nnext", 5), 1);
+    assert_int_equal(mcp_inbox_add(&inbox, "\nnext", 5), 1);
     assert_true(inbox.is_whole);
-    return inbox_take(&inbox, message);
+    return mcp_inbox_take(&inbox, message);
 }
 
 TEST(messages_as_they_are_sent)
@@ -95,7 +95,7 @@ TEST(arguments_are_checked)
     const struct mcp_tool tool = {
         "t", .parameters = (const struct tool_field[]){
                  {"text", "", FIELD_TEXT, true},
-                 {"count", "", FIELD_INTEGER, .least = 1, .most = 9, .usual = 3},
+                 {"count", "", FIELD_INTEGER, .least = 1, .most = 9, .default_value = 3},
                  {"flag", "", FIELD_BOOLEAN},
                  {0}}};
     static const char *const cases[][2] = {

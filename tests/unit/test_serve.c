@@ -144,7 +144,7 @@ static int configure(const char *text, struct server_config *config)
     AUTO_FREE char *path = xformat("%s/serve.yaml", scratch.path);
 
     assert_int_equal(replace_file(scratch.fd, "serve.yaml", text, strlen(text)), 0);
-    return server_config_read(path, config) < 0 ? -1 : config_settle_keys(config);
+    return server_config_read(path, config) < 0 ? -1 : config_load_keys(config);
 }
 
 TEST(a_configuration_as_people_save_it)

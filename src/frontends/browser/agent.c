@@ -14,9 +14,10 @@
 #include <sys/socket.h>
 
 enum {
+    AGENTS_MAX = 32,
     TOKEN_BYTES = 16,
     READ_BYTES = 256 << 10,
-    GREETING_MS = 10 * 1000,
+    HANDSHAKE_MS = 10 * 1000,
     BACKLOG_MAX = 16 << 20, /* past this, either way, an agent's commands wait */
     UNREAD_MAX = 512 << 20, /* and past this, the agent is dropped */
     INVALID_REQUEST = -32600,
@@ -25,14 +26,14 @@ enum {
 };
 
 static struct agent {
-    enum { VACANT, GREETING, ATTACHING, DRIVING, LEAVING } phase;
+    enum { UNUSED_SLOT, HANDSHAKING, ATTACHING, CONNECTED, CLOSING } phase;
     int fd;
-    int64_t deadline; /* unless it is driving */
+    int64_t deadline; /* unless it is connected */
     struct buffer in, out;
     struct http http;
     struct websocket_inbox inbox;
     int attachment; /* the id of the command that makes `session` */
-    struct tag session;
+    struct devtools_id session;
     json_t *targets; /* by session, for all that it has */
 } agents[AGENTS_MAX];
 
@@ -54,10 +55,10 @@ const char *agents_open(int listener, const char *url, const json_t *version)
     return endpoint;
 }
 
-static void detach(struct tag session)
+static void detach(struct devtools_id session)
 {
-    pages_pass_last(chromium_command(NULL, "Target.detachFromTarget",
-                                     json_pack("{ss}", "sessionId", session.text)));
+    pages_defer(chromium_command(NULL, "Target.detachFromTarget",
+                                 json_pack("{ss}", "sessionId", session.text)));
 }
 
 static void drop(struct agent *agent)
@@ -70,24 +71,24 @@ static void drop(struct agent *agent)
     buffer_free(&agent->inbox.message);
     http_free(&agent->http);
     json_decref(agent->targets);
-    *agent = (struct agent){VACANT};
+    *agent = (struct agent){UNUSED_SLOT};
 }
 
-static void dismiss(struct agent *agent)
+static void begin_closing(struct agent *agent)
 {
-    agent->phase = LEAVING;
-    agent->deadline = front_deadline(GREETING_MS);
+    agent->phase = CLOSING;
+    agent->deadline = frontend_deadline(HANDSHAKE_MS);
 }
 
-/* Whoever has not shown the token makes way, so strangers cannot keep an agent out. */
+/* Whoever has not shown the token makes way, so that others cannot keep an agent out. */
 static struct agent *find_room(void)
 {
     struct agent *oldest = NULL;
 
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
-        if (agent->phase == VACANT)
+        if (agent->phase == UNUSED_SLOT)
             return agent;
-        else if ((agent->phase == GREETING || agent->phase == LEAVING) &&
+        else if ((agent->phase == HANDSHAKING || agent->phase == CLOSING) &&
                  (!oldest || agent->deadline < oldest->deadline))
             oldest = agent;
     if (oldest)
@@ -102,11 +103,11 @@ static void take_connection(void)
 
     if (!agent)
         return;
-    *agent = (struct agent){GREETING, take_fd(&fd), front_deadline(GREETING_MS)};
+    *agent = (struct agent){HANDSHAKING, take_fd(&fd), frontend_deadline(HANDSHAKE_MS)};
     http_begin(&agent->http, HTTP_REQUEST);
 }
 
-static void greet(struct agent *agent)
+static void read_handshake(struct agent *agent)
 {
     int result = http_read_head(&agent->http, &agent->in);
 
@@ -120,7 +121,7 @@ static void greet(struct agent *agent)
     if (admission == ADMIT_VERSION)
         admission_put_response(&agent->out, 200, "application/json", about);
     if (admission != ADMIT_SOCKET) {
-        dismiss(agent);
+        begin_closing(agent);
         return;
     }
     agent->phase = ATTACHING;
@@ -128,7 +129,7 @@ static void greet(struct agent *agent)
 }
 
 /* With the pending error. */
-static void turn_down(struct agent *agent, const json_t *command, int code)
+static void send_error(struct agent *agent, const json_t *command, int code)
 {
     double id = json_number_value(json_object_get(command, "id"));
     AUTO_FREE char *words = xformat("motte: %s", error_text());
@@ -150,8 +151,8 @@ static void refuse(struct agent *agent, const json_t *command)
         json_pack("{ss ss so* so}", "decision", "deny", "method", json_word(command, "method"),
                   "url", *url ? devtools_excerpt(url) : NULL, "error", json_bytes(error_text()));
 
-    turn_down(agent, command, REFUSED);
-    front_record("command", fields, NULL, 0);
+    send_error(agent, command, REFUSED);
+    frontend_record("command", fields, NULL, 0);
 }
 
 /* What goes on is written afresh from what was checked. */
@@ -160,25 +161,25 @@ static void take_command(struct agent *agent, struct span text)
     json_auto_t *given = devtools_parse(text);
 
     if (!given || devtools_check_form(given) < 0) {
-        turn_down(agent, given, INVALID_REQUEST);
+        send_error(agent, given, INVALID_REQUEST);
         return;
     }
 
-    struct tag session = json_string_length(json_object_get(given, "sessionId"))
-                             ? tag_of(given, "sessionId")
-                             : agent->session;
+    struct devtools_id session = json_string_length(json_object_get(given, "sessionId"))
+                                     ? devtools_id_of(given, "sessionId")
+                                     : agent->session;
     if (!json_object_get(agent->targets, session.text)) {
         (void)fail("Session with given id not found.");
-        turn_down(agent, given, NO_SESSION);
+        send_error(agent, given, NO_SESSION);
         return;
     }
 
     json_auto_t *command = json_pack("{sO sO sO* ss}", "id", json_object_get(given, "id"), "method",
                                      json_object_get(given, "method"), "params",
                                      json_object_get(given, "params"), "sessionId", session.text);
-    downloads_steer(command);
+    downloads_rewrite(command);
     if (devtools_check_reach(command) < 0 ||
-        pages_pass(command, text.length, tag_of(agent->targets, session.text)) < 0)
+        pages_pass(command, text.length, devtools_id_of(agent->targets, session.text)) < 0)
         refuse(agent, given);
 }
 
@@ -192,7 +193,7 @@ static void take_commands(struct agent *agent)
     }
     buffer_rest(&agent->in);
     if (result < 0)
-        dismiss(agent);
+        begin_closing(agent);
 }
 
 static void receive(struct agent *agent)
@@ -204,9 +205,9 @@ static void receive(struct agent *agent)
         return;
     }
     agent->in.end += got > 0 ? (size_t)got : 0;
-    if (agent->phase == GREETING)
-        greet(agent);
-    else if (agent->phase == DRIVING)
+    if (agent->phase == HANDSHAKING)
+        read_handshake(agent);
+    else if (agent->phase == CONNECTED)
         take_commands(agent);
 }
 
@@ -219,67 +220,75 @@ static void flush(struct agent *agent)
     buffer_take(&agent->out, sent > 0 ? (size_t)sent : 0);
     buffer_rest(&agent->out);
     if (is_broken || buffer_length(&agent->out) > UNREAD_MAX ||
-        (agent->phase == LEAVING && !buffer_length(&agent->out)) ||
-        (agent->phase != DRIVING && agent->deadline <= clock_ns()))
+        (agent->phase == CLOSING && !buffer_length(&agent->out)) ||
+        (agent->phase != CONNECTED && agent->deadline <= clock_ns()))
         drop(agent);
 }
 
-static bool is_heard(const struct agent *agent)
+static bool wants_input(const struct agent *agent)
 {
-    return agent->phase == GREETING ||
-           (agent->phase == DRIVING && buffer_length(&agent->out) < BACKLOG_MAX &&
+    return agent->phase == HANDSHAKING ||
+           (agent->phase == CONNECTED && buffer_length(&agent->out) < BACKLOG_MAX &&
             chromium_backlog() + pages_backlog() < BACKLOG_MAX);
 }
 
-int64_t agents_waits(struct pollfd waits[AGENTS_WAITS])
+int64_t agents_flush(void)
 {
     int64_t next = 0;
-    bool is_attended = false;
+    bool has_agent = false;
 
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++) {
-        if (agent->phase != VACANT)
+        if (agent->phase != UNUSED_SLOT)
             flush(agent);
-        is_attended |= agent->phase == DRIVING;
-        waits[agent - agents] = (struct pollfd){
-            agent->phase == VACANT ? -1 : agent->fd,
-            (short)((is_heard(agent) ? POLLIN : 0) | (buffer_length(&agent->out) ? POLLOUT : 0))};
-        if (agent->phase != VACANT && agent->phase != DRIVING)
+        has_agent |= agent->phase == CONNECTED;
+        if (agent->phase != UNUSED_SLOT && agent->phase != CONNECTED)
             next = sooner(next, agent->deadline);
     }
-    if (!is_attended)
+    if (!has_agent)
         pages_dismiss_dialogs();
-    waits[AGENTS_MAX] = (struct pollfd){server_socket, POLLIN};
     return next;
 }
 
-void agents_serve(const struct pollfd waits[AGENTS_WAITS])
+static int on_ready(void *agent, const struct pollfd *wait)
+{
+    if (!agent)
+        take_connection();
+    else if (wait->revents & ~POLLOUT)
+        receive(agent);
+    return 0;
+}
+
+/* The listener comes last, since a new connection may take the place of another. */
+void agents_watch(struct poller *poller)
 {
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
-        if (agent->phase != VACANT && (waits[agent - agents].revents & ~POLLOUT))
-            receive(agent);
-    if (waits[AGENTS_MAX].revents)
-        take_connection();
+        if (agent->phase != UNUSED_SLOT)
+            poller_add(poller, agent->fd,
+                       (short)((wants_input(agent) ? POLLIN : 0) |
+                               (buffer_length(&agent->out) ? POLLOUT : 0)),
+                       on_ready, agent);
+    poller_add(poller, server_socket, POLLIN, on_ready, NULL);
 }
 
 static void note_event(struct agent *agent, struct span text)
 {
     json_auto_t *event = devtools_parse(text);
     const json_t *params = json_object_get(event, "params");
-    struct tag session = tag_of(params, "sessionId");
+    struct devtools_id session = devtools_id_of(params, "sessionId");
 
     if (text_is(json_word(event, "method"), "Target.detachedFromTarget"))
         json_object_del(agent->targets, session.text);
     else if (text_is(json_word(event, "method"), "Target.attachedToTarget") && *session.text)
         json_object_set_new(
             agent->targets, session.text,
-            json_string(tag_of(json_object_get(params, "targetInfo"), "targetId").text));
-    downloads_hear(event); /* so the file is in its place when the agent learns of it */
+            json_string(devtools_id_of(json_object_get(params, "targetInfo"), "targetId").text));
+    downloads_on_event(event); /* so the file is in its place when the agent learns of it */
 }
 
-bool agents_relay(struct span text, struct tag session)
+bool agents_relay(struct span text, struct devtools_id session)
 {
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++) {
-        if (agent->phase != DRIVING || !json_object_get(agent->targets, session.text))
+        if (agent->phase != CONNECTED || !json_object_get(agent->targets, session.text))
             continue;
         if (devtools_is_event(text, "Target.") || devtools_is_event(text, "Browser.download"))
             note_event(agent, text);
@@ -291,17 +300,17 @@ bool agents_relay(struct span text, struct tag session)
     return false;
 }
 
-void agents_hear(const json_t *message)
+void agents_on_message(const json_t *message)
 {
-    struct tag session = tag_of(json_object_get(message, "result"), "sessionId");
+    struct devtools_id session = devtools_id_of(json_object_get(message, "result"), "sessionId");
 
     if (text_is(json_word(message, "method"), "Target.detachedFromTarget"))
-        downloads_claim();
+        downloads_configure();
     if (!*session.text)
         return;
     for (struct agent *agent = agents; agent < agents + AGENTS_MAX; agent++)
         if (agent->phase == ATTACHING && chromium_answers(message, agent->attachment)) {
-            agent->phase = DRIVING;
+            agent->phase = CONNECTED;
             agent->session = session;
             agent->targets = json_pack("{ss}", session.text, "");
             websocket_accept(&agent->http, &agent->out);

@@ -5,24 +5,22 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "state/long_lived_box.h"
 
 #include <sys/wait.h>
 
-enum { MESSAGE_MAX = 256 << 20, LAST_WORDS_MAX = 1024, NEWS_A_TURN = 64 };
+enum { MESSAGE_MAX = 256 << 20, LAST_ERRORS_MAX = 1024, EVENTS_A_TURN = 64 };
 
-static struct client call;
-static struct buffer in, out, last_words;
+static struct call call;
+static void (*on_message)(struct span text);
+static struct buffer in, out, last_errors;
 static bool has_more; /* in `call`, where poll cannot see it */
 
-int chromium_start(char *const argv[])
+int chromium_start(char *const argv[], void (*handler)(struct span text))
 {
-    int line = long_lived_box_connect(&front.run);
-
-    if (line < 0)
-        return -1;
-    client_open(&call, line, &(struct client_order){argv});
-    return 0;
+    on_message = handler;
+    call_open(&call, &frontend.client, "launch", NULL);
+    return call_begin(&call, json_pack("{sb}", "chromium_sandbox", frontend.options.keeps_sandbox),
+                      &(struct call_spec){argv});
 }
 
 void chromium_send(json_t *message)
@@ -61,23 +59,13 @@ size_t chromium_backlog(void)
     return buffer_length(&out);
 }
 
-struct pollfd chromium_wait(void)
+static int take_output(const struct call_event *event)
 {
-    if (call.started)
-        buffer_take(&out, client_write(&call, buffer_span(&out).data, buffer_length(&out)));
-    buffer_rest(&out);
-
-    bool is_held = client_flush(&call);
-    return (struct pollfd){call.transport.from, is_held || has_more ? POLLIN | POLLOUT : POLLIN};
-}
-
-static int take_output(const struct news *news, void (*hear)(struct span text))
-{
-    const char *at = news->bytes, *end = at + news->length;
+    const char *at = event->bytes, *end = at + event->length;
 
     for (const char *nul; (nul = memchr(at, '\0', (size_t)(end - at))); at = nul + 1) {
         buffer_add(&in, at, (size_t)(nul - at));
-        hear(buffer_span(&in));
+        on_message(buffer_span(&in));
         buffer_free(&in);
     }
     buffer_add(&in, at, (size_t)(end - at));
@@ -86,19 +74,19 @@ static int take_output(const struct news *news, void (*hear)(struct span text))
                : 0;
 }
 
-static void keep_words(const struct news *news)
+static void keep_errors(const struct call_event *event)
 {
-    buffer_add(&last_words, news->bytes, news->length);
-    if (buffer_length(&last_words) > LAST_WORDS_MAX)
-        buffer_take(&last_words, buffer_length(&last_words) - LAST_WORDS_MAX);
+    buffer_add(&last_errors, event->bytes, event->length);
+    if (buffer_length(&last_errors) > LAST_ERRORS_MAX)
+        buffer_take(&last_errors, buffer_length(&last_errors) - LAST_ERRORS_MAX);
 }
 
 static int explain_end(int status)
 {
-    AUTO_FREE char *words = xstrndup(buffer_span(&last_words).data, buffer_length(&last_words));
+    AUTO_FREE char *errors = xstrndup(buffer_span(&last_errors).data, buffer_length(&last_errors));
     AUTO_STRV struct strv lines = {0};
 
-    strv_split(&lines, words, "\n");
+    strv_split(&lines, errors, "\n");
 
     const char *last = lines.count ? lines.items[lines.count - 1] : "nothing";
     if (WIFSIGNALED(status))
@@ -110,20 +98,31 @@ static int explain_end(int status)
     return fail("Chromium ended with status %d; it last said: %s", WEXITSTATUS(status), last);
 }
 
-int chromium_read(void (*hear)(struct span text))
+static int read_events(void *context __attribute__((unused)),
+                       const struct pollfd *wait __attribute__((unused)))
 {
-    struct news news;
+    struct call_event event;
 
-    for (int i = 0; i < NEWS_A_TURN && (has_more = client_next(&call, &news)); i++)
-        if (news.kind == NEWS_EXITED)
-            return news.value ? explain_end(news.value) : 1;
-        else if (news.kind == NEWS_NO_PROGRAM)
+    for (int i = 0; i < EVENTS_A_TURN && (has_more = call_next(&call, &event)); i++)
+        if (event.kind == CALL_EXITED)
+            return event.value ? explain_end(event.value) : 1;
+        else if (event.kind == CALL_NO_PROGRAM)
             return fail("the box has no /bin/sh to start Chromium with");
-        else if (news.kind == NEWS_OUTPUT && news.value == STDERR_FILENO)
-            keep_words(&news);
-        else if (news.kind == NEWS_FAILED)
-            return call.transport.ended ? 1 : -1;
-        else if (news.kind == NEWS_OUTPUT && take_output(&news, hear) < 0)
+        else if (event.kind == CALL_OUTPUT && event.value == STDERR_FILENO)
+            keep_errors(&event);
+        else if (event.kind >= CALL_FAILED)
+            return event.kind == CALL_CUT_OFF ? 1 : -1;
+        else if (event.kind == CALL_OUTPUT && take_output(&event) < 0)
             return -1;
     return 0;
+}
+
+void chromium_watch(struct poller *poller)
+{
+    if (call.streams.started)
+        buffer_take(&out, call_write(&call, buffer_span(&out).data, buffer_length(&out)));
+    buffer_rest(&out);
+    *poller_add_group(poller, 1, read_events, NULL) = call_flush(&call);
+    if (has_more)
+        poller_timeout(poller, 0);
 }

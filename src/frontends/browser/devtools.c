@@ -19,7 +19,7 @@ static bool is_surrogate(struct span text, size_t at, const char *digits)
 }
 
 /* JavaScript's strings may hold half of a pair, which jansson refuses. */
-static void mend_surrogates(struct span text)
+static void replace_lone_surrogates(struct span text)
 {
     static const char high[] = "89abAB", low[] = "cdefCDEF";
 
@@ -36,7 +36,7 @@ json_t *devtools_parse(struct span text)
 {
     json_error_t error;
 
-    mend_surrogates(text);
+    replace_lone_surrogates(text);
 
     json_t *message =
         json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
@@ -47,18 +47,18 @@ json_t *devtools_parse(struct span text)
     return NULL;
 }
 
-static struct tag tag_from(const char *text, size_t length)
+static struct devtools_id id_from(const char *text, size_t length)
 {
-    struct tag tag = {""};
+    struct devtools_id id = {""};
 
-    if (length < sizeof tag.text && strspn(text, "0123456789ABCDEFabcdef-") == length)
-        memcpy(tag.text, text, length);
-    return tag;
+    if (length < sizeof id.text && strspn(text, "0123456789ABCDEFabcdef-") == length)
+        memcpy(id.text, text, length);
+    return id;
 }
 
-struct tag tag_of(const json_t *object, const char *key)
+struct devtools_id devtools_id_of(const json_t *object, const char *key)
 {
-    return tag_from(json_word(object, key), json_string_length(json_object_get(object, key)));
+    return id_from(json_word(object, key), json_string_length(json_object_get(object, key)));
 }
 
 bool devtools_is_event(struct span text, const char *start_of_method)
@@ -68,15 +68,15 @@ bool devtools_is_event(struct span text, const char *start_of_method)
     return text.length > strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
 }
 
-struct tag devtools_session(struct span text)
+struct devtools_id devtools_session(struct span text)
 {
-    size_t tail = MIN(text.length, sizeof SESSION_LEAD + sizeof(struct tag));
+    size_t tail = MIN(text.length, sizeof SESSION_LEAD + sizeof(struct devtools_id));
     const char *end = text.data + text.length;
     const char *id = memmem(end - tail, tail, SESSION_LEAD, strlen(SESSION_LEAD));
 
     if (!id || end - (id += strlen(SESSION_LEAD)) < 2 || memcmp(end - 2, "\"}", 2) != 0)
-        return (struct tag){""};
-    return tag_from(id, (size_t)(end - 2 - id));
+        return (struct devtools_id){""};
+    return id_from(id, (size_t)(end - 2 - id));
 }
 
 struct span devtools_drop_session(struct span text)

@@ -1,4 +1,4 @@
-/* Messages of the Chrome DevTools Protocol, and what the front makes of them. All are pure. */
+/* Messages of the Chrome DevTools Protocol, and what the frontend makes of them. All are pure. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -8,17 +8,17 @@
 json_t *devtools_parse(struct span text);
 
 /* A session's or a target's id. */
-struct tag {
+struct devtools_id {
     char text[48];
 };
-struct tag tag_of(const json_t *object, const char *key); /* "" if that is none */
+struct devtools_id devtools_id_of(const json_t *object, const char *key); /* "" if that is none */
 
 /*
- * Most of what Chromium says is passed on unparsed, since it writes the method first and the
+ * Most of what Chromium sends is passed on unparsed, since it writes the method first and the
  * session last. The second gives "" for none; the third takes the session off.
  */
 bool devtools_is_event(struct span text, const char *start_of_method);
-struct tag devtools_session(struct span text);
+struct devtools_id devtools_session(struct span text);
 struct span devtools_drop_session(struct span text);
 
 /* Fails unless it has the form of a command. */

@@ -1,14 +1,12 @@
 #include "frontends/browser/download.h"
 
-#include "client/client.h"
+#include "client/call_run.h"
 #include "frontends/browser/chromium.h"
 #include "frontends/browser/frontend.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-
-#include <sys/mman.h>
 
 #define SAVED "/tmp/downloads"
 
@@ -17,15 +15,15 @@ enum { UNDER_WAY_MAX = 1024 };
 static json_t *under_way; /* by id: `name` and `url` */
 static json_t *names;     /* for each that was given out, the next number to try with it */
 
-void downloads_claim(void)
+void downloads_configure(void)
 {
     chromium_ask(NULL, "Browser.setDownloadBehavior",
                  json_pack("{ss ss sb}", "behavior", "allowAndName", "downloadPath", SAVED,
                            "eventsEnabled", true));
 }
 
-/* A page's own command has no way to name files by their ids, so the front's setting stands. */
-void downloads_steer(json_t *command)
+/* A page's own command has no way to name files by their ids, so the frontend's setting stands. */
+void downloads_rewrite(json_t *command)
 {
     json_t *params = json_object_get(command, "params");
 
@@ -53,36 +51,36 @@ static char *choose_name(const char *suggested)
     }
 }
 
-/* What the file operation prints is dropped in a file that cannot grow past the front's limit. */
+/* The download is recorded afterwards, with the outcome of this. */
 static int move(const char *id, const char *path)
 {
-    AUTO_FREE char *from = path_join(SAVED, id), *to = path_join(front.run.workspace, path);
-    AUTO_FD int sink = memfd_create("entry", MFD_CLOEXEC);
-    int line = long_lived_box_connect(&front.run);
+    AUTO_FREE char *from = path_join(SAVED, id), *to = path_join(frontend.workspace, path);
+    struct call_spec spec = {(char *[]){(char[]){"move"}, from, to, NULL}, .is_file_op = true};
+    AUTO_CALL struct call call;
 
-    return line < 0 ? -1
-                    : visit_file_op(line, (char *[]){(char[]){"move"}, from, to, NULL}, -1, sink);
+    call_open(&call, &frontend.client, "download", NULL);
+    return call_begin(&call, NULL, &spec) < 0 ? -1 : call_run_file_op(&call, -1, -1);
 }
 
-static void conclude(const char *id, const json_t *download, bool is_whole)
+static void finish(const char *id, const json_t *download, bool is_whole)
 {
     AUTO_FREE char *name = is_whole ? choose_name(json_word(download, "name")) : NULL;
     AUTO_FREE char *path = name ? path_join("downloads", name) : NULL;
     const char *error = !path ? "it was cancelled" : move(id, path) < 0 ? error_text() : NULL;
 
-    front_record("download",
-                 json_pack("{so so* so*}", "url", devtools_excerpt(json_word(download, "url")),
-                           "path", path ? json_bytes(path) : NULL, "error",
-                           error ? json_bytes(error) : NULL),
-                 NULL, 0);
+    frontend_record("download",
+                    json_pack("{so so* so*}", "url", devtools_excerpt(json_word(download, "url")),
+                              "path", path ? json_bytes(path) : NULL, "error",
+                              error ? json_bytes(error) : NULL),
+                    NULL, 0);
 }
 
-void downloads_hear(const json_t *event)
+void downloads_on_event(const json_t *event)
 {
     const char *method = json_word(event, "method");
     const json_t *params = json_object_get(event, "params");
     const char *state = json_word(params, "state");
-    struct tag id = tag_of(params, "guid");
+    struct devtools_id id = devtools_id_of(params, "guid");
 
     under_way = under_way ?: json_object();
     if (text_is(method, "Browser.downloadWillBegin") && *id.text &&
@@ -94,6 +92,6 @@ void downloads_hear(const json_t *event)
     if (!text_is(method, "Browser.downloadProgress") || text_is(state, "inProgress") ||
         !json_object_get(under_way, id.text))
         return;
-    conclude(id.text, json_object_get(under_way, id.text), text_is(state, "completed"));
+    finish(id.text, json_object_get(under_way, id.text), text_is(state, "completed"));
     json_object_del(under_way, id.text);
 }

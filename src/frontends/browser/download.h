@@ -7,10 +7,10 @@
 #include "lib/base/json.h"
 
 /* Sets that for the default context. Chromium forgets it whenever an agent that set it leaves. */
-void downloads_claim(void);
+void downloads_configure(void);
 
 /* Changes a command that says where downloads go. */
-void downloads_steer(json_t *command);
+void downloads_rewrite(json_t *command);
 
-/* Takes any event, and bears hearing one twice. Returns when the file is in its place. */
-void downloads_hear(const json_t *event);
+/* Takes any event, and may get one twice. Returns when the file is in its place. */
+void downloads_on_event(const json_t *event);

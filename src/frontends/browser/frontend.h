@@ -1,44 +1,45 @@
 /*
- * motte-browser, the front, stands between an agent and Chromium, and trusts neither.
+ * motte-browser, the frontend, stands between an agent and Chromium, and trusts neither.
  *
- *   agent.c      admits agents, and gives each a DevTools session of its own with the browser
- *   devtools.c   reads their commands, and says which are refused and which are actions
- *   page.c       holds an action back until it is in the record, with a screenshot
- *   input_record.c      writes it there
- *   chromium.c   is the call into the box, whose stdin and stdout are Chromium's debugging pipe
- *   download.c   gives a download its name and its place
+ *   agent.c          admits agents, and gives each a DevTools session of its own with the browser
+ *   devtools.c       reads their commands, and says which are refused and which are actions
+ *   page.c           holds an action back until it is in the record, with a screenshot
+ *   input_record.c   writes it there
+ *   chromium.c       is the call into the box, whose stdin and stdout are Chromium's debugging pipe
+ *   download.c       gives a download its name and its place
  *
- * `motte browser` starts it with a channel (lib/os/channel.h) that carries these messages. When
- * that is shut, the front completes the record and ends.
+ * It is confined. `motte browser` starts it with a channel, sends FRONTEND_BEGIN on that, and is
+ * its broker (client/fd_broker.h) from then on.
  */
 #pragma once
 
-#include "state/run.h"
+#include "client/fd_broker.h"
 
-#include <stdint.h>
-
-enum front_message {
-    FRONT_BEGIN = 1, /* text: the run's id; the run's folder, and a words_file of the orders */
-    FRONT_READY,     /* text: the endpoint */
-    FRONT_FAILED,    /* text: why */
+enum frontend_message {
+    /* text: the run's id; a words_file of the options, and a pipe whose end asks it to finish */
+    FRONTEND_BEGIN = FD_BROKER_CUSTOM,
+    /* These two are requests to the broker. */
+    FRONTEND_READY,  /* argument: the endpoint */
+    FRONTEND_FAILED, /* argument: why */
 };
 
 /* The workspace follows, and then Chromium's command. */
-struct front_orders {
+struct frontend_options {
     unsigned port; /* 0 for any */
     bool keeps_sandbox;
     bool is_emulated; /* so everything takes longer */
 };
 
-/* The rest is for the front's own parts. */
-extern struct front {
-    struct front_orders orders;
-    struct run run;
-    char *failure; /* once there is one, the front ends */
-} front;
+/* The rest is for the frontend's own parts. */
+extern struct browser_frontend {
+    struct frontend_options options;
+    struct client client;
+    char *workspace;
+    char *failure; /* once there is one, the frontend ends */
+} frontend;
 
 /* When something that should take `ms` is late, on the clock of lib/base/clock.h. */
-int64_t front_deadline(int64_t ms);
+int64_t frontend_deadline(int64_t ms);
 
 /* Of two deadlines, where 0 is none. */
 static inline int64_t sooner(int64_t one, int64_t other)
@@ -47,7 +48,7 @@ static inline int64_t sooner(int64_t one, int64_t other)
 }
 
 /*
- * Records an action, or ends the front. Takes `fields`, which gain its `id`: to tell the same
+ * Records an action, or ends the frontend. Takes `fields`, which gain its `id`: to record the same
  * action again, pass them again. `png` may be NULL.
  */
-void front_record(const char *verb, json_t *fields, const void *png, size_t length);
+void frontend_record(const char *verb, json_t *fields, const void *png, size_t length);

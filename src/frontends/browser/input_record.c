@@ -11,21 +11,21 @@
 
 enum { PAUSE_MS = 500, TYPED_MAX = 1024, PIXELS_MAX = 1 << 20 };
 
-int64_t trail_tend(struct trail *trail, bool is_ending)
+int64_t input_record_flush(struct input_record *record, bool is_ending)
 {
-    struct span typed = buffer_span(&trail->typed);
+    struct span typed = buffer_span(&record->typed);
 
-    if (trail->typing && !is_ending && clock_ns() < trail->typing_until)
-        return trail->typing_until;
+    if (record->typing && !is_ending && clock_ns() < record->typing_until)
+        return record->typing_until;
     if (typed.length) {
         AUTO_FREE char *text =
-            xformat("%s%.*s", json_word(trail->typing, "text"), (int)typed.length, typed.data);
+            xformat("%s%.*s", json_word(record->typing, "text"), (int)typed.length, typed.data);
 
-        json_object_set_new(trail->typing, "text", json_bytes(text));
-        front_record("type", json_incref(trail->typing), NULL, 0);
+        json_object_set_new(record->typing, "text", json_bytes(text));
+        frontend_record("type", json_incref(record->typing), NULL, 0);
     }
-    buffer_free(&trail->typed);
-    json_decref(take(&trail->typing));
+    buffer_free(&record->typed);
+    json_decref(take(&record->typing));
     return 0;
 }
 
@@ -41,15 +41,15 @@ static double coordinate(const json_t *point, size_t axis)
     return json_number_value(json_array_get(point, axis));
 }
 
-bool trail_is_new(struct trail *trail, json_t *action)
+bool input_record_is_new(struct input_record *record, json_t *action)
 {
     json_t *point = json_object_get(action, "point");
-    double x = coordinate(point, 0), y = coordinate(point, 1), *pressed = trail->pressed;
+    double x = coordinate(point, 0), y = coordinate(point, 1), *pressed = record->pressed;
     bool is_release = text_is(json_word(action, "action"), "drag");
 
-    if (is_one_key(action) && trail->typing && buffer_length(&trail->typed) < TYPED_MAX) {
-        buffer_add_text(&trail->typed, json_word(action, "text"));
-        trail->typing_until = front_deadline(PAUSE_MS);
+    if (is_one_key(action) && record->typing && buffer_length(&record->typed) < TYPED_MAX) {
+        buffer_add_text(&record->typed, json_word(action, "text"));
+        record->typing_until = frontend_deadline(PAUSE_MS);
         return false;
     }
     if (is_release && x == pressed[0] && y == pressed[1])
@@ -85,7 +85,8 @@ static void round_off(json_t *point)
     }
 }
 
-void trail_record(struct trail *trail, json_t *action, const char *picture, const char *excuse)
+void input_record_add(struct input_record *record, json_t *action, const char *picture,
+                      const char *why_none)
 {
     AUTO_FREE char *verb = xstrdup(json_word(action, "action"));
     AUTO_BUFFER struct buffer decoded = {0};
@@ -96,9 +97,9 @@ void trail_record(struct trail *trail, json_t *action, const char *picture, cons
     round_off(json_object_get(action, "point"));
     round_off(json_object_get(action, "to"));
     if (!png.length)
-        json_object_set_new(action, "no_screenshot", json_string(excuse));
-    trail_tend(trail, true);
-    trail->typing = is_one_key(action) ? json_incref(action) : NULL;
-    trail->typing_until = front_deadline(PAUSE_MS);
-    front_record(verb, action, png.length ? png.data : NULL, png.length);
+        json_object_set_new(action, "no_screenshot", json_string(why_none));
+    input_record_flush(record, true);
+    record->typing = is_one_key(action) ? json_incref(action) : NULL;
+    record->typing_until = frontend_deadline(PAUSE_MS);
+    frontend_record(verb, action, png.length ? png.data : NULL, png.length);
 }

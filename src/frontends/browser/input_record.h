@@ -6,18 +6,19 @@
 #include <jansson.h>
 
 /* All zeroes is the start. */
-struct trail {
+struct input_record {
     double pressed[2];   /* where the mouse button last went down */
     json_t *typing;      /* the last action, if more keys may belong to it */
-    struct buffer typed; /* those, not yet told */
+    struct buffer typed; /* those, not yet recorded */
     int64_t typing_until;
 };
 
 /* False if it only goes on with the last action, which then has it. It may add to the fields. */
-bool trail_is_new(struct trail *trail, json_t *action);
+bool input_record_is_new(struct input_record *record, json_t *action);
 
-/* Takes `action`. `picture` is a PNG in base64; if it is none, `excuse` says why. */
-void trail_record(struct trail *trail, json_t *action, const char *picture, const char *excuse);
+/* Takes `action`. `picture` is a PNG in base64; if it is none, `why_none` says why. */
+void input_record_add(struct input_record *record, json_t *action, const char *picture,
+                      const char *why_none);
 
 /* Records what was typed if the typing has stopped. Returns when to call again, or 0. */
-int64_t trail_tend(struct trail *trail, bool is_ending);
+int64_t input_record_flush(struct input_record *record, bool is_ending);

@@ -7,18 +7,16 @@
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
 #include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
-enum { FAREWELL_MS = 10 * 1000 };
+enum { STOP_MS = 10 * 1000 };
 
 #define PROFILE "/tmp/profile"
-#define NOWHERE "https://localhost:1" /* Chromium refuses to dial that port */
+#define NOWHERE "https://localhost:1" /* Chromium refuses to connect to that port */
 
 /* Chromium wants its pipe on 3 and 4, and a call has only the standard streams. */
 static const char script[] = "mkdir -p " PROFILE "/Default && "
@@ -33,7 +31,7 @@ static const char preferences[] =
     "\"browser\": {\"enable_spellchecking\": false}, \"spellcheck\": {\"dictionary\": \"\"}, "
     "\"plugins\": {\"always_open_pdf_externally\": true}}";
 
-static const char options[] =
+static const char chromium_flags[] =
     "--headless --remote-debugging-pipe --user-data-dir=" PROFILE " --window-size=1280,900 "
     "--disable-gpu --no-first-run --mute-audio --password-store=basic --disable-breakpad "
     /* What automation counts on. */
@@ -50,75 +48,97 @@ static const char options[] =
     "HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,"
     "OptimizationHints,PaintHolding,PreconnectToSearch,Translate,UseDnsHttpsSvcb";
 
-static void make_command(const struct launch *launch, struct strv *argv)
+static void make_command(const struct browser_launch *launch, struct strv *argv)
 {
     const char *const start[] = {"/bin/sh", "-c", script, "sh", preferences, launch->program};
 
     for (size_t i = 0; i < COUNT(start); i++)
         strv_add(argv, start[i]);
-    strv_split(argv, options, " ");
+    strv_split(argv, chromium_flags, " ");
     if (!guest_may_nest(launch->policy))
         strv_add(argv, "--no-sandbox");
     strv_add(argv, "about:blank");
 }
 
-/* Returns 0 if the front has ended in order. */
-static int hear_front(struct browser *browser, struct message *message)
+static int on_report(void *context, const struct run *run __attribute__((unused)),
+                     const struct message *report, int *fd __attribute__((unused)))
 {
-    int status = 0;
+    struct browser *browser = context;
+    char **kept = report->type == FRONTEND_READY ? &browser->endpoint : &browser->failure;
 
-    if (channel_receive(browser->channel, message, NULL) > 0)
-        return message->type == FRONT_READY ? 1 : fail("%s", message->text);
-    waitpid(browser->front, &status, 0);
-    browser->front = 0;
+    *kept = *kept ?: xstrdup(report->text);
+    return 0;
+}
+
+static enum fd_broker_result serve(struct browser *browser, int stop, int timeout_ms)
+{
+    struct fd_broker broker = {browser->channel, browser->client, .on_custom = on_report,
+                               .context = browser};
+
+    return fd_broker_serve(&broker, stop, timeout_ms);
+}
+
+/* Serves the frontend until its next report or its end, and fails if that is a failure. */
+static int await_frontend(struct browser *browser, int stop)
+{
+    if (serve(browser, stop, -1) != FD_BROKER_CLOSED)
+        return browser->failure ? fail("%s", browser->failure) : 0;
+    fd_close(&browser->channel);
+
+    int status = spawn_wait(browser->frontend);
+    browser->frontend = 0;
     return status ? fail("the browser's front was killed, or ran out of memory") : 0;
 }
 
-int browser_start(const struct launch *launch, struct browser *browser)
+int browser_start(const struct browser_launch *launch, struct browser *browser)
 {
-    struct front_orders orders = {launch->port, guest_may_nest(launch->policy),
-                                  launch->is_emulated};
+    const struct run *run = &launch->client->run;
+    struct frontend_options options = {launch->port, guest_may_nest(launch->policy),
+                                       launch->is_emulated};
     AUTO_STRV struct strv argv = {0};
-    struct message message = {FRONT_BEGIN};
+    struct message message = {FRONTEND_BEGIN};
+    int ends[2] = {-1, -1};
 
     make_command(launch, &argv);
-    snprintf(message.text, sizeof message.text, "%s", launch->run->id);
-    if (own_program_start("motte-browser", &browser->front, &browser->channel) < 0)
+    snprintf(message.text, sizeof message.text, "%s", run->id);
+    browser->client = launch->client;
+    if (own_program_start("motte-browser", &browser->frontend, &browser->channel) < 0)
         return -1;
 
     AUTO_FD int file =
-        words_file(&orders, sizeof orders, (char *[]){launch->run->workspace, NULL}, argv.items);
-    if (file < 0 || channel_send(browser->channel, &message, (int[]){launch->run->fd, file}, 2) < 0)
+        words_file(&options, sizeof options, (char *[]){run->workspace, NULL}, argv.items);
+    AUTO_FD int stop = file < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -1 : ends[0];
+    browser->stopper = ends[1];
+    if (stop < 0 || channel_send(browser->channel, &message, (int[]){file, stop}, 2) < 0)
         return fail_errno("cannot start the browser's front");
-
-    int result = hear_front(browser, &message);
-    if (result <= 0)
-        return result ?: fail("the browser's front ended before it was ready");
-    browser->endpoint = xstrdup(message.text);
-    return 0;
+    if (await_frontend(browser, -1) < 0)
+        return -1;
+    return browser->endpoint ? 0 : fail("the browser's front ended before it was ready");
 }
 
 int browser_await(struct browser *browser)
 {
     sigset_t ending = endings_block(NULL);
     AUTO_FD int signals = signalfd(-1, &ending, SFD_CLOEXEC);
-    struct pollfd waits[] = {{signals, POLLIN}, {browser->channel, POLLIN}};
+
     if (signals < 0 || puts(browser->endpoint) < 0 || fflush(stdout) != 0)
         return fail_errno("cannot print the endpoint");
-    TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), -1));
-    return waits[0].revents || hear_front(browser, &(struct message){0}) >= 0 ? 0 : -1;
+    return await_frontend(browser, signals);
 }
 
-/* A box that holds the front up, in the middle of a file operation, must not hold the user up. */
+/* A box that holds up the frontend, in the middle of a file operation, must not hold up the user.
+ */
 void browser_close(struct browser *browser)
 {
-    if (browser->front > 0) {
-        shutdown(browser->channel, SHUT_WR);
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){browser->channel, POLLIN}, 1, FAREWELL_MS));
-        kill(browser->front, SIGKILL);
-        waitpid(browser->front, NULL, 0);
-    }
+    AUTO_FREE char *error = xstrdup(error_text());
+
+    fd_close(&browser->stopper);
+    if (browser->frontend > 0)
+        serve(browser, -1, STOP_MS);
+    spawn_kill(browser->frontend, SIGKILL);
     fd_close(&browser->channel);
     free(browser->endpoint);
-    *browser = (struct browser){.channel = -1};
+    free(browser->failure);
+    *browser = (struct browser)BROWSER_CLOSED;
+    (void)fail("%s", error);
 }

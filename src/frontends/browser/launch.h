@@ -1,12 +1,12 @@
-/* What `motte browser` does once it has a box: it starts the front (frontends/browser/frontend.h),
- * and waits. */
+/* What `motte browser` does once it has a box: it starts the frontend
+ * (frontends/browser/frontend.h), and is its broker. */
 #pragma once
 
+#include "client/client.h"
 #include "policy/policy.h"
-#include "state/run.h"
 
-struct launch {
-    const struct run *run;
+struct browser_launch {
+    struct client *client;
     const struct policy *policy;
     const char *program; /* Chromium, as the box finds it */
     unsigned port;
@@ -14,19 +14,24 @@ struct launch {
 };
 
 struct browser {
-    pid_t front;
-    int channel;
-    char *endpoint;
+    struct client *client;
+    pid_t frontend;
+    int channel, stopper; /* closing the second asks the frontend to finish */
+    char *endpoint, *failure;
 };
 
 #define AUTO_BROWSER SCOPED(browser_close)
+#define BROWSER_CLOSED               \
+    {                                \
+        .channel = -1, .stopper = -1 \
+    }
 
 /* Returns when an agent can connect. */
-int browser_start(const struct launch *launch, struct browser *browser);
+int browser_start(const struct browser_launch *launch, struct browser *browser);
 
 /* Prints the endpoint. Returns at a signal to end, or when the browser is closed; fails if it died.
  */
 int browser_await(struct browser *browser);
 
-/* Returns once the front has recorded all that it had. */
+/* Returns once the frontend has recorded all that it had. */
 void browser_close(struct browser *browser);

@@ -1,14 +1,13 @@
 core_sources += files('launch.c')
 
 browser_unit_sources = files('admission.c', 'devtools.c')
+browser_page_sources = files('input_record.c', 'page.c')
 helpers += {'motte-browser': {
-  'sources': [browser_unit_sources, files(
+  'sources': [browser_unit_sources, browser_page_sources, files(
     'agent.c',
     'chromium.c',
     'download.c',
-    'input_record.c',
     'main.c',
-    'page.c',
   )],
   'dependencies': [core_libraries, llhttp],
 }}

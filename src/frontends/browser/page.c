@@ -27,23 +27,23 @@ struct page_step {
 };
 
 struct page {
-    struct tag session, target;
+    struct devtools_id session, target;
     STAILQ_HEAD(, page_step) queue;
-    int survey;     /* the id of the command that asks where it is, until it is known */
-    int shot;       /* the id of the command for a screenshot, until it is answered */
-    int64_t due;    /* while the first step waits for that */
-    char *arrival;  /* a URL that is loading */
-    int64_t loaded; /* when it counts as that */
+    int frame_query;   /* the id of the command that asks where it is, until it is known */
+    int shot;          /* the id of the command for a screenshot, until it is answered */
+    int64_t due;       /* while the first step waits for that */
+    char *loading_url; /* a URL that is loading */
+    int64_t loaded;    /* when it counts as loaded */
     int64_t quiet_until;
     json_t *dialog; /* the message of one that is open */
-    struct trail trail;
+    struct input_record record;
     LIST_ENTRY(page) in_all;
 };
 
 static LIST_HEAD(, page) pages;
 static size_t page_count, backlog;
-static json_t *farewells; /* commands that would take pages away before they have been shown */
-static int64_t farewells_due;
+static json_t *deferred; /* commands that would take pages away before they have been shown */
+static int64_t deferred_due;
 
 size_t pages_backlog(void)
 {
@@ -51,18 +51,18 @@ size_t pages_backlog(void)
 }
 
 /* By either of its ids. */
-static struct page *find(struct tag tag)
+static struct page *find(struct devtools_id id)
 {
     struct page *page;
 
     LIST_FOREACH (page, &pages, in_all)
-        if (text_is(page->session.text, tag.text) || text_is(page->target.text, tag.text))
+        if (text_is(page->session.text, id.text) || text_is(page->target.text, id.text))
             break;
     return page;
 }
 
-/* `picture` is in base64. If it is NULL, `excuse` says why. */
-static void finish_step(struct page *page, const char *picture, const char *excuse)
+/* `picture` is in base64. If it is NULL, `why_none` says why. */
+static void finish_step(struct page *page, const char *picture, const char *why_none)
 {
     struct page_step *step = STAILQ_FIRST(&page->queue);
 
@@ -70,8 +70,8 @@ static void finish_step(struct page *page, const char *picture, const char *excu
     page->due = 0;
     backlog -= step->size;
     if (step->action)
-        trail_record(&page->trail, step->action, picture, excuse);
-    if (step->command && !front.failure)
+        input_record_add(&page->record, step->action, picture, why_none);
+    if (step->command && !frontend.failure)
         chromium_send(json_incref(step->command));
     json_decref(step->command);
     free(step);
@@ -80,14 +80,14 @@ static void finish_step(struct page *page, const char *picture, const char *excu
 static void advance(struct page *page)
 {
     for (struct page_step *step; !page->due && (step = STAILQ_FIRST(&page->queue));) {
-        if (step->action && !step->tries && !trail_is_new(&page->trail, step->action)) {
+        if (step->action && !step->tries && !input_record_is_new(&page->record, step->action)) {
             json_decref(take(&step->action));
         } else if (!step->action || page->dialog || page->shot) {
             finish_step(page, NULL, page->dialog ? "dialog" : "late");
         } else {
             page->shot = chromium_ask(page->session.text, "Page.captureScreenshot",
                                       json_pack("{sb}", "optimizeForSpeed", true));
-            page->due = front_deadline(SHOT_MS);
+            page->due = frontend_deadline(SHOT_MS);
             step->tries++;
         }
     }
@@ -109,20 +109,20 @@ static json_t *at_url(const char *verb, const char *url)
     return json_pack("{ss so}", "action", verb, "url", devtools_excerpt(url));
 }
 
-static void show_arrival(struct page *page)
+static void record_navigation(struct page *page)
 {
-    AUTO_FREE char *url = take(&page->arrival);
+    AUTO_FREE char *url = take(&page->loading_url);
 
     if (url)
         add_step(page, at_url("navigate", url), NULL, 0);
 }
 
-static void miss_arrival(struct page *page)
+static void record_missed_navigation(struct page *page)
 {
-    AUTO_FREE char *url = take(&page->arrival);
+    AUTO_FREE char *url = take(&page->loading_url);
 
     if (url)
-        trail_record(&page->trail, at_url("navigate", url), NULL, "gone");
+        input_record_add(&page->record, at_url("navigate", url), NULL, "gone");
 }
 
 /* What a page's scripts can do many times a second is not shown each time. */
@@ -134,20 +134,20 @@ static bool may_show(struct page *page)
     return true;
 }
 
-/* What Chromium says */
+/* What Chromium sends */
 
-static void hear_navigation(struct page *page, const json_t *params)
+static void on_navigation(struct page *page, const json_t *params)
 {
     const json_t *frame = json_object_get(params, "frame");
     const char *failed = json_word(frame, "unreachableUrl");
 
     if (json_object_get(frame, "parentId") ||
-        (page->survey && !strstr(json_word(frame, "url"), "://")))
+        (page->frame_query && !strstr(json_word(frame, "url"), "://")))
         return; /* the second is a new window that is still blank */
-    page->survey = 0;
-    miss_arrival(page);
-    page->arrival = xstrdup(*failed ? failed : json_word(frame, "url"));
-    page->loaded = front_deadline(LOAD_MS);
+    page->frame_query = 0;
+    record_missed_navigation(page);
+    page->loading_url = xstrdup(*failed ? failed : json_word(frame, "url"));
+    page->loaded = frontend_deadline(LOAD_MS);
     page->quiet_until = 0;
     page->shot = page->due ? page->shot : 0; /* one that is late may now never come */
 }
@@ -157,28 +157,28 @@ static bool is_of_top_frame(const struct page *page, const json_t *params)
     return text_is(json_word(params, "frameId"), page->target.text);
 }
 
-static void hear_stage(struct page *page, const json_t *params)
+static void on_lifecycle_event(struct page *page, const json_t *params)
 {
     if (is_of_top_frame(page, params) && text_is(json_word(params, "name"), "load"))
-        show_arrival(page);
+        record_navigation(page);
 }
 
-static void hear_new_url(struct page *page, const json_t *params)
+static void on_new_url(struct page *page, const json_t *params)
 {
     if (!is_of_top_frame(page, params))
         return;
 
     json_t *action = at_url("navigate", json_word(params, "url"));
     json_object_set_new(action, "same_document", json_true());
-    show_arrival(page);
+    record_navigation(page);
     if (may_show(page))
         add_step(page, action, NULL, 0);
     else
-        trail_record(&page->trail, action, NULL, "frequent");
+        input_record_add(&page->record, action, NULL, "frequent");
 }
 
 /* So whoever is asked about a request sees the page as it was then, even if no input led to it. */
-static void hear_request(struct page *page, const json_t *params)
+static void on_request(struct page *page, const json_t *params)
 {
     const json_t *request = json_object_get(params, "request");
     const char *method = json_word(request, "method");
@@ -194,11 +194,11 @@ static void hear_request(struct page *page, const json_t *params)
 
     json_t *action = at_url("submit", json_word(request, "url"));
     json_object_set_new(action, "method", devtools_excerpt(method));
-    show_arrival(page);
+    record_navigation(page);
     add_step(page, action, go_on, 0);
 }
 
-static void hear_dialog(struct page *page, const json_t *params)
+static void on_dialog(struct page *page, const json_t *params)
 {
     json_decref(take(&page->dialog));
     if (json_object_get(params, "type"))
@@ -207,7 +207,7 @@ static void hear_dialog(struct page *page, const json_t *params)
         finish_step(page, NULL, "dialog");
 }
 
-static void hear_picture(struct page *page, const char *picture)
+static void on_screenshot(struct page *page, const char *picture)
 {
     if (page->due && (*picture || STAILQ_FIRST(&page->queue)->tries == TRIES_MAX))
         finish_step(page, picture, "failed");
@@ -217,8 +217,8 @@ static void hear_picture(struct page *page, const char *picture)
 
 static void open_page(const json_t *params)
 {
-    struct tag session = tag_of(params, "sessionId");
-    struct tag target = tag_of(json_object_get(params, "targetInfo"), "targetId");
+    struct devtools_id session = devtools_id_of(params, "sessionId");
+    struct devtools_id target = devtools_id_of(json_object_get(params, "targetInfo"), "targetId");
 
     if (!*session.text || !*target.text || page_count == PAGES_MAX)
         return;
@@ -229,8 +229,8 @@ static void open_page(const json_t *params)
     LIST_INSERT_HEAD(&pages, page, in_all);
     page_count++;
     chromium_ask(session.text, "Page.enable", NULL);
-    /* A new window may have arrived before that takes effect. These two tell of the past. */
-    page->survey = chromium_ask(session.text, "Page.getFrameTree", NULL);
+    /* A new window may have arrived before that takes effect. These two report the past. */
+    page->frame_query = chromium_ask(session.text, "Page.getFrameTree", NULL);
     chromium_ask(session.text, "Page.setLifecycleEventsEnabled",
                  json_pack("{sb}", "enabled", true));
     chromium_ask(session.text, "Fetch.enable",
@@ -242,38 +242,35 @@ static void close_page(struct page *page)
 {
     while (!STAILQ_EMPTY(&page->queue))
         finish_step(page, NULL, "gone");
-    miss_arrival(page);
-    trail_tend(&page->trail, true);
+    record_missed_navigation(page);
+    input_record_flush(&page->record, true);
     LIST_REMOVE(page, in_all);
     page_count--;
     json_decref(page->dialog);
     free(page);
 }
 
-static void hear_of_page(struct page *page, const json_t *message)
+static void on_page_message(struct page *page, const json_t *message)
 {
     static const struct {
         const char *method;
-        void (*hear)(struct page *page, const json_t *params);
+        void (*on_message)(struct page *page, const json_t *params);
     } events[] = {
-        {"Page.frameNavigated", hear_navigation},
-        {"Page.lifecycleEvent", hear_stage},
-        {"Page.navigatedWithinDocument", hear_new_url},
-        {"Page.javascriptDialogOpening", hear_dialog},
-        {"Page.javascriptDialogClosed", hear_dialog},
-        {"Fetch.requestPaused", hear_request},
+        {"Page.frameNavigated", on_navigation},       {"Page.lifecycleEvent", on_lifecycle_event},
+        {"Page.navigatedWithinDocument", on_new_url}, {"Page.javascriptDialogOpening", on_dialog},
+        {"Page.javascriptDialogClosed", on_dialog},   {"Fetch.requestPaused", on_request},
     };
     const json_t *result = json_object_get(message, "result");
 
-    if (chromium_answers(message, page->survey)) {
-        hear_navigation(page, json_object_get(result, "frameTree"));
-        page->survey = 0;
+    if (chromium_answers(message, page->frame_query)) {
+        on_navigation(page, json_object_get(result, "frameTree"));
+        page->frame_query = 0;
     }
     if (chromium_answers(message, page->shot))
-        hear_picture(page, json_word(result, "data"));
+        on_screenshot(page, json_word(result, "data"));
     for (size_t i = 0; i < COUNT(events); i++)
         if (text_is(json_word(message, "method"), events[i].method))
-            events[i].hear(page, json_object_get(message, "params"));
+            events[i].on_message(page, json_object_get(message, "params"));
     advance(page);
 }
 
@@ -284,14 +281,14 @@ void pages_watch(void)
                            false, "flatten", true, "filter", "type", "page"));
 }
 
-void pages_hear(const json_t *message, struct tag session)
+void pages_on_message(const json_t *message, struct devtools_id session)
 {
     const char *method = json_word(message, "method");
     const json_t *params = json_object_get(message, "params");
-    struct page *page = find(*session.text ? session : tag_of(params, "sessionId"));
+    struct page *page = find(*session.text ? session : devtools_id_of(params, "sessionId"));
 
     if (*session.text && page)
-        hear_of_page(page, message);
+        on_page_message(page, message);
     else if (page && text_is(method, "Target.detachedFromTarget"))
         close_page(page);
     else if (!*session.text && text_is(method, "Target.attachedToTarget") &&
@@ -299,26 +296,26 @@ void pages_hear(const json_t *message, struct tag session)
         open_page(params);
 }
 
-/* What agents say */
+/* What agents send */
 
-void pages_pass_last(json_t *command)
+void pages_defer(json_t *command)
 {
-    if (!farewells) {
-        farewells = json_array();
-        farewells_due = front_deadline(SHOT_MS);
+    if (!deferred) {
+        deferred = json_array();
+        deferred_due = frontend_deadline(SHOT_MS);
     }
-    json_array_append_new(farewells, command);
+    json_array_append_new(deferred, command);
 }
 
-static void send_farewells(void)
+static void send_deferred(void)
 {
-    json_auto_t *commands = take(&farewells);
+    json_auto_t *commands = take(&deferred);
 
     for (size_t i = 0; i < json_array_size(commands); i++)
         chromium_send(json_incref(json_array_get(commands, i)));
 }
 
-int pages_pass(json_t *command, size_t size, struct tag target)
+int pages_pass(json_t *command, size_t size, struct devtools_id target)
 {
     struct page *page = find(target);
     json_auto_t *action = devtools_action(command);
@@ -331,11 +328,11 @@ int pages_pass(json_t *command, size_t size, struct tag target)
         text_is(json_word(command, "method"), "Page.handleJavaScriptDialog"))
         json_object_set(action, "message", page->dialog);
     if (page && (action || leaves))
-        show_arrival(page);
+        record_navigation(page);
     if (page)
         add_step(page, json_incref(action), json_incref(command), size);
-    else if (leaves && json_array_size(farewells) < PAGES_MAX && size < STEP_BYTES)
-        pages_pass_last(json_incref(command));
+    else if (leaves && json_array_size(deferred) < PAGES_MAX && size < STEP_BYTES)
+        pages_defer(json_incref(command));
     else
         chromium_send(json_incref(command));
     return 0;
@@ -357,7 +354,7 @@ void pages_dismiss_dialogs(void)
     }
 }
 
-int64_t pages_tend(bool is_ending)
+int64_t pages_run_due(bool is_ending)
 {
     int64_t next = 0, now = clock_ns();
     bool is_busy = false;
@@ -366,14 +363,14 @@ int64_t pages_tend(bool is_ending)
     LIST_FOREACH (page, &pages, in_all) {
         if (page->due && page->due <= now)
             finish_step(page, NULL, "late");
-        if (is_ending || farewells || page->loaded <= now)
-            show_arrival(page);
+        if (is_ending || deferred || page->loaded <= now)
+            record_navigation(page);
         advance(page);
-        next = sooner(sooner(next, page->due), page->arrival ? page->loaded : 0);
-        next = sooner(next, trail_tend(&page->trail, is_ending));
-        is_busy |= page->due || page->survey;
+        next = sooner(sooner(next, page->due), page->loading_url ? page->loaded : 0);
+        next = sooner(next, input_record_flush(&page->record, is_ending));
+        is_busy |= page->due || page->frame_query;
     }
-    if (!is_busy || farewells_due <= now)
-        send_farewells();
-    return sooner(next, farewells ? farewells_due : 0);
+    if (!is_busy || deferred_due <= now)
+        send_deferred();
+    return sooner(next, deferred ? deferred_due : 0);
 }

@@ -1,31 +1,32 @@
 /*
- * The evidence. The front has a session of its own with each page, out of any agent's reach. A page
- * has a queue of steps, each with an action to record, a command to pass on, or both in that order.
- * A step waits for its screenshot, and an agent's commands to that page wait behind it.
+ * What is recorded of each page. The frontend has a session of its own with each page, out of any
+ * agent's reach. A page has a queue of steps, each with an action to record, a command to pass on,
+ * or both in that order. A step waits for its screenshot, and an agent's commands to that page wait
+ * behind it.
  */
 #pragma once
 
 #include "frontends/browser/devtools.h"
 
-/* Has Chromium tell of every page. */
+/* Has Chromium report every page. */
 void pages_watch(void);
 
-/* Takes what Chromium says to the front itself, on `session`. */
-void pages_hear(const json_t *message, struct tag session);
+/* Takes what Chromium sends to the frontend itself, on `session`. */
+void pages_on_message(const json_t *message, struct devtools_id session);
 
 /*
  * Passes on an agent's command of `size` bytes, which is for `target` or, with "", for the browser.
  * Fails for input to anything but a page, since that could not be shown.
  */
-int pages_pass(json_t *command, size_t size, struct tag target);
+int pages_pass(json_t *command, size_t size, struct devtools_id target);
 
 /* Sends a command, which it takes, once every page has been shown as it is now. */
-void pages_pass_last(json_t *command);
+void pages_defer(json_t *command);
 
 /* For when no agent is there to answer them. */
 void pages_dismiss_dialogs(void);
 
 /* Does what is due, or with `is_ending` all that is left. Returns the next deadline, or 0. */
-int64_t pages_tend(bool is_ending);
+int64_t pages_run_due(bool is_ending);
 
 size_t pages_backlog(void);

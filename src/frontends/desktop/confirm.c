@@ -14,26 +14,26 @@ enum {
     BUTTON_HEIGHT_MAX = 100,
 };
 
-struct inquiry {
-    struct act *act;
+struct confirmation {
+    struct screen_request *request;
     const char *question;
     struct picture shown;
     struct areas moved; /* while the person was last asked */
-    bool was_unseen;    /* an earlier yes covered it */
+    bool was_unseen;    /* an earlier approval covered it */
 };
 
-void confirm_note(struct screen_session *session, const struct gesture *gesture)
+void confirm_note(struct screen_session *session, const struct screen_input *input)
 {
     struct strv *done = &session->done;
-    AUTO_FREE char *text = gesture_text(gesture);
+    AUTO_FREE char *text = input_text(input);
 
     if (done->count == DONE_MAX) {
         free(*done->items);
         memmove(done->items, done->items + 1, done->count-- * sizeof *done->items);
         session->done_before++;
     }
-    strv_take(done, gesture->verb == VERB_KEY && gesture->count > 1
-                        ? xformat("  %s, %u times", text, gesture->count)
+    strv_take(done, input->verb == VERB_KEY && input->count > 1
+                        ? xformat("  %s, %u times", text, input->count)
                         : xformat("  %s", text));
 }
 
@@ -48,13 +48,14 @@ static char *areas_text(const struct areas *areas)
     return strv_join(&places, "; ");
 }
 
-static void describe(const struct inquiry *inquiry, const struct areas *changes, struct strv *lines)
+static void describe(const struct confirmation *confirmation, const struct areas *changes,
+                     struct strv *lines)
 {
-    const struct screen_session *session = inquiry->act->session;
-    const struct gesture *gesture = inquiry->act->gesture;
+    const struct screen_session *session = confirmation->request->session;
+    const struct screen_input *input = confirmation->request->input;
     const char *since = session->has_confirmed ? "the last confirmation" : "the start";
-    AUTO_FREE char *text = gesture_text(gesture), *changed = areas_text(changes),
-                   *moved = areas_text(&inquiry->moved);
+    AUTO_FREE char *text = input_text(input), *changed = areas_text(changes),
+                   *moved = areas_text(&confirmation->moved);
 
     strv_take(lines, xformat("done since %s:%s", since, session->done.count ? "" : " nothing"));
     if (session->done_before)
@@ -71,13 +72,13 @@ static void describe(const struct inquiry *inquiry, const struct areas *changes,
     strv_take(lines, changes->count
                          ? xformat("changed since %s, outlined in blue: %s", since, changed)
                          : xformat("changed since %s: nothing", since));
-    if (inquiry->moved.count)
+    if (confirmation->moved.count)
         strv_take(lines,
                   xformat("ASKED AGAIN, because the screen changed before your yes: %s", moved));
-    strv_take(lines, gesture->point_count
+    strv_take(lines, input->point_count
                          ? xformat("the target, marked in red: %s", text)
                          : xformat("the target is whatever has the focus; the policy marks %s",
-                                   gesture_marked_key(gesture, session->policy)));
+                                   input_marked_key(input, session->policy)));
 }
 
 /* The agent chooses the point, and must not get to cover a button's label with the mark. */
@@ -94,91 +95,94 @@ static struct area kept_clear(const struct regions *regions, struct point point)
     return spot;
 }
 
-static int portray(const struct inquiry *inquiry, const struct areas *changes,
-                   struct screen_image *screenshot)
+static int draw_marks(const struct confirmation *confirmation, const struct areas *changes,
+                      struct screen_image *screenshot)
 {
-    const struct regions *regions = &inquiry->act->session->policy->regions;
-    const struct gesture *gesture = inquiry->act->gesture;
+    const struct regions *regions = &confirmation->request->session->policy->regions;
+    const struct screen_input *input = confirmation->request->input;
     AUTO_PICTURE struct picture marked = {0};
 
-    picture_copy(&marked, &inquiry->shown);
+    picture_copy(&marked, &confirmation->shown);
     for (size_t i = 0; i < changes->count; i++)
         picture_outline(&marked, changes->items[i], COLOUR_CHANGE);
     for (size_t i = 0; i < regions->count; i++)
-        if (gesture_touches(gesture, &regions->items[i]))
+        if (input_touches(input, &regions->items[i]))
             picture_outline(&marked, region_area(&regions->items[i]), COLOUR_TARGET);
-    for (size_t i = 0; i < gesture->point_count; i++)
-        picture_aim(&marked, gesture->points[i], kept_clear(regions, gesture->points[i]));
-    if (screenshot_update(screenshot, &marked) < 0)
+    for (size_t i = 0; i < input->point_count; i++)
+        picture_crosshair(&marked, input->points[i], kept_clear(regions, input->points[i]));
+    if (screenshot_update(screenshot, &marked, &confirmation->request->session->client) < 0)
         return -1;
     return screenshot->size > ACTION_FILE_BYTES_MAX
                ? fail("the screenshot is too large to show to the user")
                : 0;
 }
 
-/* Returns the line on which the answer comes. */
-static int pose(struct inquiry *inquiry)
+/* Returns the connection on which the answer comes. */
+static int ask(struct confirmation *confirmation)
 {
-    struct act *act = inquiry->act;
+    struct screen_request *request = confirmation->request;
     AUTO_SCREENSHOT struct screen_image screenshot = {0};
     AUTO_STRV struct strv lines = {0};
 
-    picture_copy(&inquiry->shown, &act->session->screen);
+    picture_copy(&confirmation->shown, &request->session->screen);
 
-    struct areas changes = picture_changes(&act->session->confirmed, &inquiry->shown);
-    describe(inquiry, &changes, &lines);
-    if (portray(inquiry, &changes, &screenshot) < 0 ||
-        act_tell(act, gesture_fields(act->gesture), &screenshot) < 0)
+    struct areas changes = picture_changes(&request->session->confirmed, &confirmation->shown);
+    describe(confirmation, &changes, &lines);
+    if (draw_marks(confirmation, &changes, &screenshot) < 0 ||
+        screen_request_record(request, input_fields(request->input), &screenshot) < 0)
         return -1;
-    return action_ask(&act->action, inquiry->question, lines.items);
+    return action_ask(&request->action, confirmation->question, lines.items);
 }
 
 /* The answer */
 
-/* Other orders are answered meanwhile: one that was left to wait would hit a screen unseen. */
-static enum screen_outcome await_answer(struct inquiry *inquiry, int line)
+/* Other requests are answered meanwhile: one that was left to wait would hit a screen unseen. */
+static enum screen_outcome await_answer(struct confirmation *confirmation, int connection)
 {
-    enum { ANSWER, CLIENT, ORDERS };
-    struct act *act = inquiry->act;
-    struct screen_session *session = act->session;
-    AUTO_FD int asked = line;
+    struct screen_request *request = confirmation->request;
+    struct screen_session *session = request->session;
+    AUTO_FD int asked = connection;
 
     for (;;) {
-        struct pollfd waits[] = {
-            {asked, POLLIN}, {act->client, POLLRDHUP}, {session->orders, POLLIN}};
+        bool is_answered = false, is_withdrawn = false, has_request = false;
+        struct poller poller;
 
-        if (screen_session_wait(session, waits, COUNT(waits), 0) < 0)
+        poller_begin(&poller);
+        poller_add(&poller, asked, POLLIN, screen_session_set_flag, &is_answered);
+        poller_add(&poller, request->client, POLLRDHUP, screen_session_set_flag, &is_withdrawn);
+        poller_add(&poller, session->listener, POLLIN, screen_session_set_flag, &has_request);
+        if (screen_session_wait(session, &poller) < 0)
             return SCREEN_FAILED;
-        if (waits[CLIENT].revents || session->program.client.is_over)
+        if (is_withdrawn || session->program.is_over)
             return fail("withdrawn: %s",
-                        waits[CLIENT].revents ? "its client has gone" : "the program has ended");
-        if (waits[ANSWER].revents) {
-            int answer = action_await(&act->action, take_fd(&asked));
+                        is_withdrawn ? "its client has gone" : "the program has ended");
+        if (is_answered) {
+            int answer = action_await(&request->action, take_fd(&asked));
 
-            inquiry->was_unseen = answer > 0;
+            confirmation->was_unseen = answer > 0;
             return answer < 0 ? SCREEN_DENIED : SCREEN_DONE;
         }
-        if (waits[ORDERS].revents)
-            act_serve(session);
+        if (has_request)
+            screen_request_serve(session);
     }
 }
 
 /* Returns 1 if the screen is what the person saw, or is so again within a blink. */
-static int is_as_shown(struct inquiry *inquiry)
+static int is_as_shown(struct confirmation *confirmation)
 {
-    struct screen_session *session = inquiry->act->session;
+    struct screen_session *session = confirmation->request->session;
     const struct regions *ignored = &session->policy->ignored;
-    int64_t until_ns = in_ms(BLINK_MS);
+    int64_t until_ns = deadline_in_ms(BLINK_MS);
 
     while (driver_look(session) == 0) {
         for (size_t i = 0; i < ignored->count; i++)
-            picture_paste(&inquiry->shown, &session->screen, region_area(&ignored->items[i]));
+            picture_paste(&confirmation->shown, &session->screen, region_area(&ignored->items[i]));
 
-        struct areas changes = picture_changes(&inquiry->shown, &session->screen);
+        struct areas changes = picture_changes(&confirmation->shown, &session->screen);
         if (!changes.count)
             return 1;
         if (clock_ns() > until_ns) {
-            inquiry->moved = changes;
+            confirmation->moved = changes;
             return 0;
         }
         if (screen_session_pause(session, BLINK_LOOK_MS) < 0)
@@ -187,16 +191,17 @@ static int is_as_shown(struct inquiry *inquiry)
     return -1;
 }
 
-static enum screen_outcome inquire(struct inquiry *inquiry)
+static enum screen_outcome ask_until_unchanged(struct confirmation *confirmation)
 {
     for (int asks = 0; asks < ASKS_MAX; asks++) {
-        int line = pose(inquiry);
-        enum screen_outcome outcome = line < 0 ? SCREEN_FAILED : await_answer(inquiry, line);
+        int connection = ask(confirmation);
+        enum screen_outcome outcome =
+            connection < 0 ? SCREEN_FAILED : await_answer(confirmation, connection);
 
         if (outcome != SCREEN_DONE)
             return outcome;
 
-        int is_same = is_as_shown(inquiry);
+        int is_same = is_as_shown(confirmation);
         if (is_same)
             return is_same < 0 ? SCREEN_FAILED : SCREEN_DONE;
     }
@@ -204,22 +209,22 @@ static enum screen_outcome inquire(struct inquiry *inquiry)
     return SCREEN_DENIED;
 }
 
-enum screen_outcome confirm(struct act *act, const char *question)
+enum screen_outcome confirm(struct screen_request *request, const char *question)
 {
-    struct screen_session *session = act->session;
-    struct inquiry inquiry = {act, question};
+    struct screen_session *session = request->session;
+    struct confirmation confirmation = {request, question};
 
     session->is_asking = true;
 
-    enum screen_outcome outcome = inquire(&inquiry);
+    enum screen_outcome outcome = ask_until_unchanged(&confirmation);
     session->is_asking = false;
-    if (outcome == SCREEN_DONE && !inquiry.was_unseen) {
-        picture_copy(&session->confirmed, &inquiry.shown);
+    if (outcome == SCREEN_DONE && !confirmation.was_unseen) {
+        picture_copy(&session->confirmed, &confirmation.shown);
         strv_free(&session->done);
         session->done_before = 0;
         session->has_confirmed = true;
     } else if (outcome == SCREEN_DENIED)
         (void)fail_context("refused: to %s needs the user's yes", question);
-    picture_free(&inquiry.shown);
+    picture_free(&confirmation.shown);
     return outcome;
 }

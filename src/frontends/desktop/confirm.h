@@ -1,13 +1,15 @@
 /*
- * Asking a person about a gesture. The marks are drawn on a copy of the screen, here on the host,
- * and the question goes to the supervisor, so none of it can reach the box or an agent's picture.
+ * Asking a person about an input action. The marks are drawn on a copy of the screen, here on the
+ * host, and the question goes to the supervisor, so none of it can reach the box or an agent's
+ * picture.
  */
 #pragma once
 
-#include "frontends/desktop/act.h"
+#include "frontends/desktop/screen_request.h"
 
-/* Records the beginning of the act, and is done once there is a yes to the screen as it is now. */
-enum screen_outcome confirm(struct act *act, const char *question);
+/* Records the beginning of the action, and is done once there is an approval for the screen as it
+ * is now. */
+enum screen_outcome confirm(struct screen_request *request, const char *question);
 
-/* Keeps a gesture that is carried out, to tell at the next confirmation. */
-void confirm_note(struct screen_session *session, const struct gesture *gesture);
+/* Keeps an input action that is carried out, to show at the next confirmation. */
+void confirm_note(struct screen_session *session, const struct screen_input *input);

@@ -21,25 +21,25 @@ static int give_up(struct screen_session *session, const char *why)
     return fail("the screen's driver %s", why);
 }
 
-static int carry_on(struct screen_session *session, int64_t until_ns)
+static int keep_waiting(struct screen_session *session, int64_t until_ns)
 {
-    return clock_ns() < until_ns ? screen_session_wait(session, NULL, 0, until_ns)
+    return clock_ns() < until_ns ? screen_session_wait_until(session, until_ns)
                                  : give_up(session, "does not answer");
 }
 
 /* Valid until the next wait. */
 static void *receive(struct screen_session *session, size_t length, int timeout_ms)
 {
-    struct bytes *answers = &session->answers;
+    struct buffer *answers = &session->answers;
 
-    for (int64_t until_ns = in_ms(timeout_ms); bytes_held(answers) < length;)
-        if (carry_on(session, until_ns) < 0)
+    for (int64_t until_ns = deadline_in_ms(timeout_ms); buffer_length(answers) < length;)
+        if (keep_waiting(session, until_ns) < 0)
             return NULL;
-    answers->start += length;
-    return answers->data + answers->start - length;
+    return buffer_take(answers, length).data;
 }
 
-static int hear(struct screen_session *session, struct screen_answer *answer, int timeout_ms)
+static int receive_answer(struct screen_session *session, struct screen_answer *answer,
+                          int timeout_ms)
 {
     const void *bytes = receive(session, sizeof *answer, timeout_ms);
 
@@ -49,22 +49,22 @@ static int hear(struct screen_session *session, struct screen_answer *answer, in
     return 0;
 }
 
-static int exchange(struct screen_session *session, struct screen_order order,
+static int exchange(struct screen_session *session, struct screen_order command,
                     struct screen_answer *answer)
 {
-    int64_t until_ns = in_ms(ANSWER_MS);
+    int64_t until_ns = deadline_in_ms(ANSWER_MS);
 
-    for (size_t sent = 0; (sent += client_write(&session->driver.client, (char *)&order + sent,
-                                                sizeof order - sent)) < sizeof order;)
-        if (carry_on(session, until_ns) < 0)
+    for (size_t sent = 0; (sent += call_write(&session->driver.call, (char *)&command + sent,
+                                              sizeof command - sent)) < sizeof command;)
+        if (keep_waiting(session, until_ns) < 0)
             return -1;
-    return hear(session, answer, ANSWER_MS);
+    return receive_answer(session, answer, ANSWER_MS);
 }
 
 int driver_start(struct screen_session *session, char *const argv[])
 {
-    if (screen_session_call(session, &session->driver, "the screen's driver", argv) < 0 ||
-        hear(session, &(struct screen_answer){0}, READY_MS) < 0)
+    if (screen_session_call(session, &session->driver, "the screen's driver", NULL, argv) < 0 ||
+        receive_answer(session, &(struct screen_answer){0}, READY_MS) < 0)
         return -1;
     return driver_look(session);
 }
@@ -96,7 +96,7 @@ int driver_look(struct screen_session *session)
 
 int driver_settle(struct screen_session *session)
 {
-    int64_t until_ns = in_ms(SETTLE_MS);
+    int64_t until_ns = deadline_in_ms(SETTLE_MS);
     int changed = screen_session_pause(session, STILL_MS / 2) < 0 || look(session) < 0 ? -1 : 1;
 
     while (changed > 0 && clock_ns() < until_ns)
@@ -106,20 +106,20 @@ int driver_settle(struct screen_session *session)
 
 /* Input */
 
-static int order(struct screen_session *session, struct screen_order order)
+static int send_command(struct screen_session *session, struct screen_order command)
 {
     struct screen_answer answer;
 
-    if (exchange(session, order, &answer) < 0)
+    if (exchange(session, command, &answer) < 0)
         return -1;
-    return answer.is_done
-               ? 0
-               : fail("this screen has no such %s", order.verb == SCREEN_BUTTON ? "button" : "key");
+    return answer.is_done ? 0
+                          : fail("this screen has no such %s",
+                                 command.verb == SCREEN_BUTTON ? "button" : "key");
 }
 
 static int set(struct screen_session *session, enum screen_verb verb, uint32_t code, bool is_down)
 {
-    return order(session, (struct screen_order){verb, .code = code, .is_down = is_down});
+    return send_command(session, (struct screen_order){verb, .code = code, .is_down = is_down});
 }
 
 static int tap(struct screen_session *session, enum screen_verb verb, uint32_t code)
@@ -129,33 +129,32 @@ static int tap(struct screen_session *session, enum screen_verb verb, uint32_t c
 
 static int move(struct screen_session *session, struct point to)
 {
-    return order(session, (struct screen_order){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
+    return send_command(session,
+                        (struct screen_order){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
 }
 
-int driver_check(struct screen_session *session, const struct gesture *gesture)
+int driver_check(struct screen_session *session, const struct screen_input *input)
 {
     const struct picture *screen = &session->screen;
-    struct gesture rest = *gesture;
+    struct screen_input rest = *input;
 
-    for (const struct point *at = gesture->points; at < gesture->points + gesture->point_count;
-         at++)
+    for (const struct point *at = input->points; at < input->points + input->point_count; at++)
         if (at->x >= screen->width || at->y >= screen->height)
             return fail("%d,%d is off the screen, which is %d by %d", at->x, at->y, screen->width,
                         screen->height);
     while (rest.length) {
         const char *character = rest.text;
 
-        gesture_next_key(&rest, &rest.key_combo);
+        input_next_key(&rest, &rest.key_combo);
         if (set(session, SCREEN_CAN_TYPE, rest.key_combo.keysym, false) < 0)
             return fail_context("cannot type '%.*s', so nothing was typed",
                                 (int)(rest.text - character), character);
     }
-    return gesture->verb == VERB_KEY ? set(session, SCREEN_CAN_TYPE, rest.key_combo.keysym, false)
-                                     : 0;
+    return input->verb == VERB_KEY ? set(session, SCREEN_CAN_TYPE, rest.key_combo.keysym, false)
+                                   : 0;
 }
 
-/* A modifier that stayed down would turn a later key into another, so failing to lift one is final.
- */
+/* A modifier that stayed down would turn a later key into another, so it must be released. */
 static int press(struct screen_session *session, struct key_combo key_combo)
 {
     unsigned held = 0;
@@ -173,29 +172,29 @@ static int press(struct screen_session *session, struct key_combo key_combo)
 }
 
 /* In steps, since programs tell a drag by the motion. */
-static int drag(struct screen_session *session, const struct gesture *gesture)
+static int drag(struct screen_session *session, const struct screen_input *input)
 {
-    struct point from = gesture->points[0], to = gesture->points[1];
+    struct point from = input->points[0], to = input->points[1];
 
-    if (set(session, SCREEN_BUTTON, gesture->button, true) < 0)
+    if (set(session, SCREEN_BUTTON, input->button, true) < 0)
         return -1;
     for (int step = 1; step <= DRAG_STEPS; step++)
         if (move(session, (struct point){from.x + (to.x - from.x) * step / DRAG_STEPS,
                                          from.y + (to.y - from.y) * step / DRAG_STEPS}) < 0 ||
             screen_session_pause(session, DRAG_STEP_MS) < 0)
             return give_up(session, "stopped in the middle of a drag");
-    return set(session, SCREEN_BUTTON, gesture->button, false);
+    return set(session, SCREEN_BUTTON, input->button, false);
 }
 
-int driver_perform(struct screen_session *session, const struct gesture *gesture)
+int driver_perform(struct screen_session *session, const struct screen_input *input)
 {
-    struct gesture rest = *gesture;
+    struct screen_input rest = *input;
     int result = rest.point_count ? move(session, *rest.points) : 0;
 
     if (rest.verb == VERB_DRAG)
-        return result ?: drag(session, gesture);
+        return result ?: drag(session, input);
     while (rest.length && result == 0) {
-        gesture_next_key(&rest, &rest.key_combo);
+        input_next_key(&rest, &rest.key_combo);
         result = press(session, rest.key_combo);
     }
     while (rest.verb != VERB_TYPE && rest.count-- && result == 0)

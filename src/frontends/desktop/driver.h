@@ -9,11 +9,11 @@
 /* Returns once the screen is ready, and has looked at it. */
 int driver_start(struct screen_session *session, char *const argv[]);
 
-/* Both renew screen session->screen; the second once that has stopped changing, or after a moment.
+/* Both renew session->screen; the second once that has stopped changing, or after a moment.
  */
 int driver_look(struct screen_session *session);
 int driver_settle(struct screen_session *session);
 
 /* Fails if a point is off the screen as last seen, or the keyboard lacks a key. */
-int driver_check(struct screen_session *session, const struct gesture *gesture);
-int driver_perform(struct screen_session *session, const struct gesture *gesture);
+int driver_check(struct screen_session *session, const struct screen_input *input);
+int driver_perform(struct screen_session *session, const struct screen_input *input);

@@ -33,20 +33,20 @@ static unsigned place_of(const char *name, const char *const *names)
     return 0;
 }
 
-static int check_text(struct gesture typing)
+static int check_text(struct screen_input typing)
 {
     if (typing.length > TYPED_BYTES_MAX)
         return fail("the text has more than %d bytes; type it in parts", TYPED_BYTES_MAX);
     for (struct key_combo key_combo; typing.length;)
-        if (!gesture_next_key(&typing, &key_combo))
+        if (!input_next_key(&typing, &key_combo))
             return fail("the text holds the control character U+%04X; press such keys with `key`",
                         key_combo.keysym);
     return 0;
 }
 
-int gesture_parse(enum verb verb, const json_t *arguments, struct gesture *gesture)
+int input_parse(enum verb verb, const json_t *arguments, struct screen_input *input)
 {
-    *gesture = (struct gesture){
+    *input = (struct screen_input){
         verb,
         {{number_in(arguments, "x"), number_in(arguments, "y")},
          {number_in(arguments, "to_x"), number_in(arguments, "to_y")}},
@@ -57,12 +57,12 @@ int gesture_parse(enum verb verb, const json_t *arguments, struct gesture *gestu
         (unsigned)number_in(arguments, "count") ?: 1,
         .text = json_word(arguments, "text"),
     };
-    gesture->length = strlen(gesture->text);
-    return verb == VERB_KEY ? key_combo_parse(json_word(arguments, "key"), &gesture->key_combo)
-                            : check_text(*gesture);
+    input->length = strlen(input->text);
+    return verb == VERB_KEY ? key_combo_parse(json_word(arguments, "key"), &input->key_combo)
+                            : check_text(*input);
 }
 
-bool gesture_next_key(struct gesture *typing, struct key_combo *key_combo)
+bool input_next_key(struct screen_input *typing, struct key_combo *key_combo)
 {
     uint32_t character = 0;
     size_t size = text_decode(typing->text, typing->length, &character) ?: 1;
@@ -75,24 +75,24 @@ bool gesture_next_key(struct gesture *typing, struct key_combo *key_combo)
 
 /* Marks */
 
-const char *gesture_marked_key(const struct gesture *gesture, const struct desktop *policy)
+const char *input_marked_key(const struct screen_input *input, const struct desktop *policy)
 {
     struct key_combo mark;
 
     STRV_FOREACH (key, &policy->keys)
-        if (gesture->verb == VERB_KEY &&
-            (key_combo_parse(key, &mark) < 0 || key_combo_covers(mark, gesture->key_combo)))
+        if (input->verb == VERB_KEY &&
+            (key_combo_parse(key, &mark) < 0 || key_combo_covers(mark, input->key_combo)))
             return key;
     return NULL;
 }
 
-struct gesture gesture_next_part(struct gesture *typing, const struct desktop *policy)
+struct screen_input input_next_part(struct screen_input *typing, const struct desktop *policy)
 {
-    struct gesture part = *typing, key = {VERB_KEY, .count = 1};
+    struct screen_input part = *typing, key = {VERB_KEY, .count = 1};
 
-    for (struct gesture ahead = *typing; ahead.length; *typing = ahead) {
-        gesture_next_key(&ahead, &key.key_combo);
-        if (!gesture_marked_key(&key, policy))
+    for (struct screen_input ahead = *typing; ahead.length; *typing = ahead) {
+        input_next_key(&ahead, &key.key_combo);
+        if (!input_marked_key(&key, policy))
             continue;
         if (typing->text != part.text)
             break;
@@ -114,62 +114,60 @@ struct area region_area(const struct region *region)
                          on_screen(region->height)};
 }
 
-bool gesture_touches(const struct gesture *gesture, const struct region *region)
+bool input_touches(const struct screen_input *input, const struct region *region)
 {
-    for (const struct point *at = gesture->points; at < gesture->points + gesture->point_count;
-         at++)
+    for (const struct point *at = input->points; at < input->points + input->point_count; at++)
         if (area_holds(region_area(region), (struct area){at->x, at->y, 1, 1}))
             return true;
     return false;
 }
 
-/* Words */
+/* Descriptions */
 
-static const char *button_name(const struct gesture *gesture)
+static const char *button_name(const struct screen_input *input)
 {
-    return gesture->verb == VERB_SCROLL ? direction_names[gesture->button - FIRST_WHEEL_BUTTON]
-                                        : button_names[gesture->button - 1];
+    return input->verb == VERB_SCROLL ? direction_names[input->button - FIRST_WHEEL_BUTTON]
+                                      : button_names[input->button - 1];
 }
 
 /* "double right click", "scroll down" */
-static char *motion_text(const struct gesture *gesture)
+static char *motion_text(const struct screen_input *input)
 {
-    if (gesture->verb == VERB_SCROLL)
-        return xformat("scroll %s", button_name(gesture));
+    if (input->verb == VERB_SCROLL)
+        return xformat("scroll %s", button_name(input));
 
-    bool is_left = gesture->button == 1;
+    bool is_left = input->button == 1;
     return xformat("%s%s%s%s",
-                   gesture->count == 1   ? ""
-                   : gesture->count == 2 ? "double "
-                                         : "triple ",
-                   is_left ? "" : button_name(gesture), is_left ? "" : " ",
-                   verb_name(gesture->verb));
+                   input->count == 1   ? ""
+                   : input->count == 2 ? "double "
+                                       : "triple ",
+                   is_left ? "" : button_name(input), is_left ? "" : " ", verb_name(input->verb));
 }
 
-char *gesture_question(const struct gesture *gesture, const struct desktop *policy)
+char *input_question(const struct screen_input *input, const struct desktop *policy)
 {
     AUTO_STRV struct strv names = {0};
 
-    if (gesture_marked_key(gesture, policy))
-        return gesture_text(gesture);
+    if (input_marked_key(input, policy))
+        return input_text(input);
     for (size_t i = 0; i < policy->regions.count; i++)
-        if (gesture_touches(gesture, &policy->regions.items[i]))
+        if (input_touches(input, &policy->regions.items[i]))
             strv_add_once(&names, policy->regions.items[i].name);
     if (!names.count)
         return NULL;
 
-    AUTO_FREE char *motion = motion_text(gesture), *list = strv_join(&names, "' and '");
+    AUTO_FREE char *motion = motion_text(input), *list = strv_join(&names, "' and '");
     return xformat("%s in '%s'", motion, list);
 }
 
-char *gesture_text(const struct gesture *gesture)
+char *input_text(const struct screen_input *input)
 {
-    const struct point *at = gesture->points;
-    AUTO_FREE char *part = gesture->verb == VERB_KEY ? key_combo_text(gesture->key_combo)
-                           : gesture->point_count    ? motion_text(gesture)
-                                                     : xstrndup(gesture->text, gesture->length);
+    const struct point *at = input->points;
+    AUTO_FREE char *part = input->verb == VERB_KEY ? key_combo_text(input->key_combo)
+                           : input->point_count    ? motion_text(input)
+                                                   : xstrndup(input->text, input->length);
 
-    switch (gesture->verb) {
+    switch (input->verb) {
     case VERB_KEY:
         return xformat("press %s", part);
     case VERB_TYPE:
@@ -177,27 +175,27 @@ char *gesture_text(const struct gesture *gesture)
     case VERB_DRAG:
         return xformat("%s from %d,%d to %d,%d", part, at[0].x, at[0].y, at[1].x, at[1].y);
     case VERB_SCROLL:
-        return xformat("%s by %u at %d,%d", part, gesture->count, at->x, at->y);
+        return xformat("%s by %u at %d,%d", part, input->count, at->x, at->y);
     default:
         return xformat("%s at %d,%d", part, at->x, at->y);
     }
 }
 
-json_t *gesture_fields(const struct gesture *gesture)
+json_t *input_fields(const struct screen_input *input)
 {
     static const char *const point_names[] = {"point", "to"};
-    AUTO_FREE char *key = gesture->verb == VERB_KEY ? key_combo_text(gesture->key_combo) : NULL;
+    AUTO_FREE char *key = input->verb == VERB_KEY ? key_combo_text(input->key_combo) : NULL;
     json_t *fields = json_pack("{ss*}", "key", key);
 
-    if (gesture->verb == VERB_TYPE)
-        json_object_set_new(fields, "text", json_stringn(gesture->text, gesture->length));
-    for (size_t i = 0; i < MIN(gesture->point_count, COUNT(point_names)); i++)
+    if (input->verb == VERB_TYPE)
+        json_object_set_new(fields, "text", json_stringn(input->text, input->length));
+    for (size_t i = 0; i < MIN(input->point_count, COUNT(point_names)); i++)
         json_object_set_new(fields, point_names[i],
-                            json_pack("[ii]", gesture->points[i].x, gesture->points[i].y));
-    if (gesture->point_count)
-        json_object_set_new(fields, gesture->verb == VERB_SCROLL ? "direction" : "button",
-                            json_string(button_name(gesture)));
-    if (gesture->count > 1)
-        json_object_set_new(fields, "times", json_integer(gesture->count));
+                            json_pack("[ii]", input->points[i].x, input->points[i].y));
+    if (input->point_count)
+        json_object_set_new(fields, input->verb == VERB_SCROLL ? "direction" : "button",
+                            json_string(button_name(input)));
+    if (input->count > 1)
+        json_object_set_new(fields, "times", json_integer(input->count));
     return fields;
 }

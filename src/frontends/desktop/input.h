@@ -13,7 +13,7 @@ enum { TYPED_BYTES_MAX = 16384, FIRST_WHEEL_BUTTON = 4 };
 /* NULL-ended. In the order of X's buttons, from 1 and from FIRST_WHEEL_BUTTON. */
 extern const char *const button_names[], *const direction_names[];
 
-struct gesture {
+struct screen_input {
     enum verb verb;
     struct point points[2];
     size_t point_count;
@@ -27,24 +27,25 @@ const char *verb_name(enum verb verb);
 
 /* From arguments that fit the verb's tool (frontends/desktop/tools.h). It keeps a pointer into
  * them. */
-int gesture_parse(enum verb verb, const json_t *arguments, struct gesture *gesture);
+int input_parse(enum verb verb, const json_t *arguments, struct screen_input *input);
 
 /* Takes the next character off a text that has one. CR LF is one newline. False for a control. */
-bool gesture_next_key(struct gesture *typing, struct key_combo *key_combo);
+bool input_next_key(struct screen_input *typing, struct key_combo *key_combo);
 
 /*
  * Takes the first part off a text: a key that the policy marks, or all that comes before one. So no
  * text that is typed holds a marked key.
  */
-struct gesture gesture_next_part(struct gesture *typing, const struct desktop *policy);
+struct screen_input input_next_part(struct screen_input *typing, const struct desktop *policy);
 
 /* The key as the policy has it, if it marks this one; or NULL. */
-const char *gesture_marked_key(const struct gesture *gesture, const struct desktop *policy);
-bool gesture_touches(const struct gesture *gesture, const struct region *region);
+const char *input_marked_key(const struct screen_input *input, const struct desktop *policy);
+bool input_touches(const struct screen_input *input, const struct region *region);
 struct area region_area(const struct region *region);
 
-/* What a person is asked to allow, or NULL if it needs nobody; and all of it. New strings. */
-char *gesture_question(const struct gesture *gesture, const struct desktop *policy);
-char *gesture_text(const struct gesture *gesture);
+/* What a person is asked to allow, or NULL if it needs nobody; and the whole action. New strings.
+ */
+char *input_question(const struct screen_input *input, const struct desktop *policy);
+char *input_text(const struct screen_input *input);
 
-json_t *gesture_fields(const struct gesture *gesture); /* for the record */
+json_t *input_fields(const struct screen_input *input); /* for the record */

@@ -1,10 +1,10 @@
 core_sources += files(
-  'act.c',
   'confirm.c',
   'driver.c',
   'input.c',
   'picture.c',
   'remote.c',
+  'screen_request.c',
   'screen_server.c',
   'screen_session.c',
   'screenshot.c',

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { DEPTH = 3, NEAR = 12, LINE = 2, WHITE = 0xffffff, SIGHT_GAP = 6, SIGHT_ARM = 14 };
+enum { DEPTH = 3, NEAR = 12, LINE = 2, WHITE = 0xffffff, CROSSHAIR_GAP = 6, CROSSHAIR_ARM = 14 };
 
 size_t picture_size(const struct picture *picture)
 {
@@ -159,13 +159,13 @@ void picture_outline(struct picture *picture, struct area area, enum rgb colour)
     frame(picture, area_grown(area, 2 * LINE), LINE, colour);
 }
 
-void picture_aim(struct picture *picture, struct point point, struct area around)
+void picture_crosshair(struct picture *picture, struct point point, struct area around)
 {
-    struct area clear = area_grown(around, SIGHT_GAP);
-    const struct area arms[] = {{clear.x - SIGHT_ARM, point.y - 1, SIGHT_ARM, 3},
-                                {clear.x + clear.width, point.y - 1, SIGHT_ARM, 3},
-                                {point.x - 1, clear.y - SIGHT_ARM, 3, SIGHT_ARM},
-                                {point.x - 1, clear.y + clear.height, 3, SIGHT_ARM}};
+    struct area clear = area_grown(around, CROSSHAIR_GAP);
+    const struct area arms[] = {{clear.x - CROSSHAIR_ARM, point.y - 1, CROSSHAIR_ARM, 3},
+                                {clear.x + clear.width, point.y - 1, CROSSHAIR_ARM, 3},
+                                {point.x - 1, clear.y - CROSSHAIR_ARM, 3, CROSSHAIR_ARM},
+                                {point.x - 1, clear.y + clear.height, 3, CROSSHAIR_ARM}};
 
     for (size_t i = 0; i < COUNT(arms); i++) {
         fill(picture, area_grown(arms[i], 1), WHITE);

@@ -43,7 +43,7 @@ struct areas picture_changes(const struct picture *before, const struct picture 
 
 /* These draw around what they point at, and leave that in view. They stay within the picture. */
 void picture_outline(struct picture *picture, struct area area, enum rgb colour);
-void picture_aim(struct picture *picture, struct point point, struct area around);
+void picture_crosshair(struct picture *picture, struct point point, struct area around);
 
 struct area area_grown(struct area area, int margin);
 bool area_holds(struct area outer, struct area inner);

@@ -1,8 +1,9 @@
 /*
- * Orders for a screen, on a socket in the run's folder, which no box can see. An order is a
+ * Requests for a screen, on a socket in the run's folder, which no box can see. A request is a
  * document (state/control.h) with `verb`, `via` and `arguments`. The answer is a message: its type
  * says how it went, its text why not, and with SCREEN_DONE it has a PNG, whose size is in `value`
- * and `extra`. To close the line withdraws an order that has not begun, or waits for a person.
+ * and `extra`. To close the connection withdraws a request that has not begun, or waits for a
+ * person.
  */
 #pragma once
 
@@ -13,15 +14,17 @@
 
 enum screen_outcome { SCREEN_DONE, SCREEN_DENIED, SCREEN_FAILED = -1 };
 
-struct shot {
+struct remote_screenshot {
     char *png;
     size_t size;
     int width, height;
 };
 
-/* Unless it is done, there is an error. It gives up once `cancelled`, which may be -1, is readable.
- */
-enum screen_outcome remote_order(const struct run *run, enum verb verb, const json_t *arguments,
-                                 const char *via, int cancelled, struct shot *shot);
+int remote_connect(const struct run *run);
 
-void shot_free(struct shot *shot);
+/* Sets an error unless it is done. It gives up once `cancelled`, which may be -1, is readable. */
+enum screen_outcome remote_request(int connection, enum verb verb, const json_t *arguments,
+                                   const char *via, int cancelled,
+                                   struct remote_screenshot *screenshot);
+
+void remote_screenshot_free(struct remote_screenshot *screenshot);

@@ -1,45 +1,46 @@
 #include "frontends/desktop/screen_server.h"
 
-#include "frontends/desktop/act.h"
 #include "frontends/desktop/driver.h"
+#include "frontends/desktop/screen_request.h"
+#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/os/channel.h"
+#include "lib/os/program.h"
+#include "lib/os/spawn.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <sys/socket.h>
 
-enum { WINDOW_MS = 20 * 1000, WINDOW_LOOK_MS = 10, CUT_OFF = -2 };
+enum { WINDOW_MS = 20 * 1000, WINDOW_LOOK_MS = 10, STOP_MS = 15 * 1000, CUT_OFF = -2 };
+
+/* The confined server */
 
 /* Returns when it has drawn something, or has had long enough to. */
 static int start_program(struct screen_session *session, char *const argv[])
 {
     AUTO_PICTURE struct picture blank = {0};
-    int64_t until_ns = in_ms(WINDOW_MS);
+    int64_t until_ns = deadline_in_ms(WINDOW_MS);
 
     picture_copy(&blank, &session->screen);
-    action_open(&session->launch, &session->run, "exec", "desktop");
-    if (action_tell(&session->launch, json_pack("{so}", "argv", json_bytes_list(argv))) < 0 ||
-        screen_session_call(session, &session->program, *argv, argv) < 0)
+    if (screen_session_call(session, &session->program, *argv,
+                            json_pack("{so}", "argv", json_bytes_list(argv)), argv) < 0)
         return -1;
     /* Less and less often, since to look takes time from a slow box. */
-    for (int looks = 1; picture_equals(&blank, &session->screen) &&
-                        !session->program.client.is_over && clock_ns() < until_ns;
+    for (int looks = 1; picture_equals(&blank, &session->screen) && !session->program.is_over &&
+                        clock_ns() < until_ns;
          looks++)
         if (screen_session_pause(session, looks * WINDOW_LOOK_MS) < 0 || driver_look(session) < 0)
             return -1;
     return 0;
 }
 
-/* It listens first, so that an order that comes early waits. */
-static int set_up(struct screen_session *session, const struct operation *operation)
+static int set_up(struct screen_session *session, const struct screen_server *server)
 {
-    if (owned_box_open_run(operation->owned, &session->run) < 0)
-        return -1;
-    if ((session->orders = socket_listen_at(session->run.fd, RUN_SCREEN, SOCK_SEQPACKET)) < 0)
-        return fail_errno("cannot make the socket for `motte screen`");
-    if (driver_start(session, operation->driver) < 0 ||
-        (operation->program && start_program(session, operation->program) < 0) ||
+    if (driver_start(session, server->driver) < 0 ||
+        (server->program && start_program(session, server->program) < 0) ||
         driver_settle(session) < 0)
         return -1;
     picture_copy(&session->confirmed, &session->screen);
@@ -48,59 +49,155 @@ static int set_up(struct screen_session *session, const struct operation *operat
 
 static void serve(struct screen_session *session)
 {
-    struct pollfd wait = {session->orders, POLLIN};
+    while (!session->program.is_over) {
+        bool has_request = false;
+        struct poller poller;
 
-    while (!session->program.client.is_over && screen_session_wait(session, &wait, 1, 0) == 0)
-        if (wait.revents)
-            act_serve(session);
+        poller_begin(&poller);
+        poller_add(&poller, session->listener, POLLIN, screen_session_set_flag, &has_request);
+        if (screen_session_wait(session, &poller) < 0)
+            return;
+        if (has_request)
+            screen_request_serve(session);
+    }
 }
 
-static int ending_of(const struct screen_session *session, bool was_ready)
+static int result_of(const struct screen_session *session, bool was_ready)
 {
-    const struct box_call *driver = &session->driver, *program = &session->program;
+    const struct screen_call *driver = &session->driver, *program = &session->program;
 
     if (session->is_stopped)
         return 0;
-    if (program->client.is_over && program->status >= 0)
+    if (program->is_over && program->status >= 0)
         return program->status;
-    if (program->client.is_over || (driver->client.is_over && driver->status < 0))
+    if (program->is_over || (driver->is_over && driver->status < 0))
         return CUT_OFF;
-    if (!driver->client.is_over)
+    if (!driver->is_over)
         return was_ready ? fail("the screen's driver has stopped working") : -1;
     if (was_ready && !driver->status) /* as when a machine is shut down */
         return 0;
     return fail(was_ready ? "the screen has gone" : "the screen did not come up");
 }
 
-static int live(struct operation *operation)
-{
-    AUTO_SCREEN_SESSION struct screen_session session = {operation->policy, RUN_CLOSED,
-                                                         .orders = -1, .stop = operation->stop};
-    bool is_ready = set_up(&session, operation) == 0;
+/* The server of one run, as its parent sees it. The server gets a copy. */
+struct screen_child {
+    struct screen_server *server;
+    struct client client;
+    int channel, listener, stop; /* the server's ends */
+    pid_t encoder;
+    int result;
+    char *error;
+};
 
-    if (is_ready && !session.program.client.is_over && operation->announce) {
-        is_ready = operation->announce(operation->owned) == 0;
-        operation->announce = NULL;
-    }
+static int be_server(void *context)
+{
+    const struct screen_child *child = context;
+    AUTO_SCREEN_SESSION struct screen_session session = {
+        child->server->policy, client_brokered(child->channel, child->client.run.id, "desktop"),
+        child->listener, child->stop};
+    struct screen_call *program = &session.program;
+    bool is_ready =
+        confine_self(PROFILE_SCREEN_SERVER, NULL) == 0 && set_up(&session, child->server) == 0 &&
+        (program->is_over || fd_broker_ask(&session.client, SCREEN_SERVER_READY, 0, "", NULL) == 0);
+
     if (is_ready)
         serve(&session);
-    if (session.orders >= 0)
-        unlinkat(session.run.fd, RUN_SCREEN, 0);
-    if (session.program.client.is_over && session.program.status >= 0 &&
-        action_tell(&session.launch, json_pack("{si}", "status", session.program.status)) < 0)
+    if (program->is_over && program->status >= 0 &&
+        call_finish(&program->call, json_pack("{si}", "status", program->status)) < 0)
         say_error();
-    return ending_of(&session, is_ready);
+
+    int result = result_of(&session, is_ready);
+    return fd_broker_ask(&session.client, SCREEN_SERVER_ENDED, result, error_text(), NULL);
 }
 
-int operate(struct operation *operation)
+/* The parent */
+
+static int on_request(void *context, const struct run *run __attribute__((unused)),
+                      const struct message *request, int *fd)
+{
+    struct screen_child *child = context;
+    int (*announce)(const struct owned_box *owned) = child->server->announce;
+
+    if (request->type == SCREEN_SERVER_ENCODER) {
+        spawn_kill(child->encoder, SIGKILL); /* it uses one at a time */
+        child->encoder = 0;
+        return own_program_start("motte-png", &child->encoder, fd);
+    }
+    if (request->type == SCREEN_SERVER_READY) {
+        child->server->announce = NULL;
+        return announce ? announce(child->server->owned) : 0;
+    }
+    child->result = request->value;
+    free(child->error);
+    child->error = xstrdup(request->text);
+    return 0;
+}
+
+/* Returns when the server has exited. Closing the pipe's other end tells it to stop. */
+static int broker_for_server(struct screen_child *child)
+{
+    AUTO_FD int channel = -1, stopper = -1;
+    int ends[2] = {-1, -1};
+    pid_t pid = -1;
+
+    if (channel_pair(&channel, &child->channel) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
+        child->stop = ends[0];
+        stopper = ends[1];
+        pid = spawn(&(struct spawn){.function = be_server,
+                                    .name = "motte-screen",
+                                    .context = child,
+                                    .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
+                                    .keep = FDS(child->channel, child->listener, child->stop)},
+                    NULL);
+    }
+    fd_close(&child->channel);
+    fd_close(&child->listener);
+    fd_close(&child->stop);
+    if (pid < 0)
+        return fail_errno("cannot start the screen server");
+
+    struct fd_broker broker = {channel, &child->client, .on_custom = on_request, .context = child};
+    for (enum fd_broker_result result;
+         (result = fd_broker_serve(&broker, stopper < 0 ? -1 : child->server->stop,
+                                   stopper < 0 ? STOP_MS : -1));) {
+        if (result == FD_BROKER_STOPPED && stopper < 0)
+            break;
+        if (result == FD_BROKER_STOPPED)
+            fd_close(&stopper);
+    }
+    spawn_kill(pid, SIGKILL);
+    spawn_kill(child->encoder, SIGKILL);
+    return 0;
+}
+
+/* It listens first, so that a request that comes early waits. */
+static int serve_run(struct screen_server *server)
+{
+    struct screen_child child = {server, CLIENT_CLOSED, -1, -1, -1, .result = -1};
+    int result = client_open_info(&child.client, server->owned->info, "desktop");
+
+    if (result == 0 &&
+        (child.listener = socket_listen_at(child.client.run.fd, RUN_SCREEN, SOCK_SEQPACKET)) < 0)
+        result = fail_errno("cannot make the socket for `motte screen`");
+    if (result == 0 && (result = broker_for_server(&child)) == 0) {
+        (void)fail("%s", child.error ?: "the screen server was killed");
+        result = child.result;
+    }
+    unlinkat(child.client.run.fd, RUN_SCREEN, 0);
+    client_close(&child.client);
+    free(child.error);
+    return result;
+}
+
+int screen_server_run(struct screen_server *server)
 {
     int status;
 
     do
-        status = live(operation);
-    while (status == CUT_OFF && owned_box_await_reset(operation->owned, operation->stop));
+        status = serve_run(server);
+    while (status == CUT_OFF && owned_box_await_reset(server->owned, server->stop));
     if (status == -1)
-        owned_box_record_failure(operation->owned, "desktop");
-    owned_box_end(operation->owned);
-    return status == CUT_OFF ? operation->owned->exit_status : status;
+        owned_box_record_failure(server->owned, "desktop");
+    owned_box_end(server->owned);
+    return status == CUT_OFF ? server->owned->exit_status : status;
 }

@@ -1,20 +1,29 @@
 /*
- * The operator is the one process that owns a desktop's screen. It starts the driver and the
- * program in each life of the box, and takes orders until one of them ends.
+ * The screen server owns a desktop's screen. For each run of the box, `motte desktop` starts one as
+ * a confined child, motte-screen, and is its broker (client/fd_broker.h). The server starts the
+ * driver and the program, and takes requests until one of them ends.
  */
 #pragma once
 
+#include "client/fd_broker.h"
 #include "client/owned_box.h"
 #include "policy/desktop.h"
 
-struct operation {
+/* Its custom requests to the broker. */
+enum {
+    SCREEN_SERVER_ENCODER = FD_BROKER_CUSTOM, /* a channel to a new motte-png */
+    SCREEN_SERVER_READY,                      /* it takes requests now */
+    SCREEN_SERVER_ENDED,                      /* value: its result; argument: the error, for -1 */
+};
+
+struct screen_server {
     struct owned_box *owned;
     const struct desktop *policy;
     char *const *driver, *const *program; /* a whole machine has no program */
     int stop;                             /* readable once the desktop is to end */
-    /* Called once, when orders can first be given; or NULL. */
+    /* Called once, when requests can first be made; or NULL. */
     int (*announce)(const struct owned_box *owned);
 };
 
 /* Returns the program's exit status, or else the box's; the box has ended by then. */
-int operate(struct operation *operation);
+int screen_server_run(struct screen_server *server);

@@ -6,137 +6,137 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/proto/screen.h"
-#include "state/long_lived_box.h"
 
 #include <sys/param.h>
-#include <sys/wait.h>
 
 enum {
+    SHOWN_LINE_MAX = 1000,
     HELD_BACK_MAX = 1 << 20,
     ANSWERS_MAX = 3 * SCREEN_SIDE_MAX * SCREEN_SIDE_MAX + (1 << 10),
-    NEWS_AT_ONCE = 64, /* so that a flood holds nothing else up */
+    EVENTS_AT_ONCE = 64, /* so that a flood holds nothing else up */
 };
 
-int64_t in_ms(int ms)
+int64_t deadline_in_ms(int ms)
 {
     return clock_ns() + (int64_t)ms * NS_PER_MS;
 }
 
-int screen_session_call(struct screen_session *session, struct box_call *call, const char *label,
-                        char *const argv[])
+int screen_session_call(struct screen_session *session, struct screen_call *call, const char *label,
+                        json_t *fields, char *const argv[])
 {
-    int line = long_lived_box_connect(&session->run);
-
-    if (line < 0)
+    call_open(&call->call, &session->client, "exec", NULL);
+    if (call_begin(&call->call, fields, &(struct call_spec){argv}) < 0)
         return -1;
-    client_open(&call->client, line, &(struct client_order){argv});
     call->label = label;
     call->status = -1;
     return 0;
 }
 
 /* Escaped and labelled, since this is the terminal on which a person is asked. */
-static void show_lines(struct box_call *call, bool all)
+static void show_lines(struct screen_call *call, bool all)
 {
-    for (size_t held; (held = bytes_held(&call->said));) {
-        const char *line = call->said.data + call->said.start;
-        const char *end = memchr(line, '\n', MIN(held, SAID_MAX));
-        size_t length = end ? (size_t)(end - line) : MIN(held, SAID_MAX);
+    for (size_t held; (held = buffer_length(&call->output));) {
+        const char *line = call->output.data + call->output.start;
+        const char *end = memchr(line, '\n', MIN(held, SHOWN_LINE_MAX));
+        size_t length = end ? (size_t)(end - line) : MIN(held, SHOWN_LINE_MAX);
 
-        if (!end && held < SAID_MAX && !all)
+        if (!end && held < SHOWN_LINE_MAX && !all)
             return;
         say_problem("%s: %.*s", call->label, (int)length, line);
-        call->said.start += length + !!end;
+        call->output.start += length + !!end;
     }
 }
 
-static void take_news(struct screen_session *session, struct box_call *call,
-                      const struct news *news)
+static void on_event(struct screen_session *session, struct screen_call *call,
+                     const struct call_event *event)
 {
-    bool is_answer = call == &session->driver && news->value == STDOUT_FILENO;
+    bool is_answer = call == &session->driver && event->value == STDOUT_FILENO;
 
-    if (news->kind == NEWS_OUTPUT && is_answer) {
-        session->is_broken |= bytes_held(&session->answers) + news->length > ANSWERS_MAX;
+    call->is_over = event->kind >= CALL_EXITED;
+    if (event->kind == CALL_OUTPUT && is_answer) {
+        session->is_broken |= buffer_length(&session->answers) + event->length > ANSWERS_MAX;
         if (!session->is_broken)
-            bytes_add(&session->answers, news->bytes, news->length);
-    } else if (news->kind == NEWS_OUTPUT && bytes_held(&call->said) < HELD_BACK_MAX) {
-        bytes_add(&call->said, news->bytes, news->length);
-    } else if (news->kind == NEWS_STARTED && call == &session->program) {
-        client_end_input(&call->client);
-    } else if (news->kind == NEWS_EXITED) {
-        call->status = WIFSIGNALED(news->value) ? EXIT_SIGNAL_BASE + WTERMSIG(news->value)
-                                                : WEXITSTATUS(news->value);
-    } else if (news->kind == NEWS_NO_PROGRAM) {
+            buffer_add(&session->answers, event->bytes, event->length);
+    } else if (event->kind == CALL_OUTPUT && buffer_length(&call->output) < HELD_BACK_MAX) {
+        buffer_add(&call->output, event->bytes, event->length);
+    } else if (event->kind == CALL_STARTED && call == &session->program) {
+        call_end_input(&call->call);
+    } else if (event->kind == CALL_EXITED) {
+        call->status = call_exit_status(event->value);
+    } else if (event->kind == CALL_NO_PROGRAM) {
         say_problem("%s: %s", call->label,
-                    news->value == ENOENT ? "command not found in the box" : strerror(news->value));
-        call->status = exit_status_of_exec(news->value);
+                    event->value == ENOENT ? "command not found in the box"
+                                           : strerror(event->value));
+        call->status = exit_status_of_exec(event->value);
     }
 }
 
-/* Returns whether there was news, and says what to wait for. */
-static bool carry(struct screen_session *session, struct box_call *call, struct pollfd *wait)
+int screen_session_set_flag(void *context, const struct pollfd *waits __attribute__((unused)))
 {
-    size_t count = 0;
+    *(bool *)context = true;
+    return 0;
+}
 
-    *wait = (struct pollfd){-1};
-    if (!call->label)
-        return false;
-    for (struct news news; count < NEWS_AT_ONCE && client_next(&call->client, &news); count++)
-        take_news(session, call, &news);
+static void serve_call(struct screen_session *session, struct screen_call *call,
+                       struct poller *poller)
+{
+    struct call_event event;
+
+    for (size_t count = 0; count < EVENTS_AT_ONCE && call_next(&call->call, &event); count++) {
+        on_event(session, call, &event);
+        poller_timeout(poller, 0);
+    }
     if (!session->is_asking)
         show_lines(call, false);
-    if (!call->client.is_over)
-        *wait = (struct pollfd){call->client.transport.from,
-                                client_flush(&call->client) ? POLLIN | POLLOUT : POLLIN};
-    return count;
+
+    struct pollfd wait = call_flush(&call->call);
+    poller_add(poller, wait.fd, wait.events, screen_session_set_flag, &call->is_ready);
 }
 
-int screen_session_wait(struct screen_session *session, struct pollfd *waits, size_t count,
-                        int64_t until_ns)
+int screen_session_wait(struct screen_session *session, struct poller *poller)
 {
-    enum { DRIVER = SCREEN_SESSION_WAITS, PROGRAM, STOP, ALL };
-    struct pollfd all[ALL] = {[STOP] = {session->stop, POLLIN}};
-    int64_t left_ms = until_ns ? MAX((until_ns - clock_ns()) / NS_PER_MS + 1, 0) : -1;
-    bool has_news = carry(session, &session->driver, &all[DRIVER]);
-
-    has_news |= carry(session, &session->program, &all[PROGRAM]);
-    for (size_t i = 0; i < SCREEN_SESSION_WAITS; i++)
-        all[i] = i < count ? waits[i] : (struct pollfd){-1};
-    if (session->driver.client.is_over || session->is_broken)
+    serve_call(session, &session->driver, poller);
+    serve_call(session, &session->program, poller);
+    if (session->driver.is_over || session->is_broken)
         return fail("the desktop has ended");
-    poll(all, ALL, has_news ? 0 : (int)left_ms);
-    for (size_t i = 0; i < count; i++)
-        waits[i].revents = all[i].revents;
-    session->is_stopped |= all[STOP].revents != 0;
+    poller_add(poller, session->stop, POLLIN, screen_session_set_flag, &session->is_stopped);
+    if (poller_run(poller) < 0)
+        return -1;
     return session->is_stopped ? fail("the desktop was stopped") : 0;
+}
+
+int screen_session_wait_until(struct screen_session *session, int64_t deadline_ns)
+{
+    struct poller poller;
+
+    poller_begin(&poller);
+    poller_deadline(&poller, deadline_ns);
+    return screen_session_wait(session, &poller);
 }
 
 int screen_session_pause(struct screen_session *session, int ms)
 {
-    for (int64_t until_ns = in_ms(ms); clock_ns() < until_ns;)
-        if (screen_session_wait(session, NULL, 0, until_ns) < 0)
+    for (int64_t until_ns = deadline_in_ms(ms); clock_ns() < until_ns;)
+        if (screen_session_wait_until(session, until_ns) < 0)
             return -1;
     return 0;
 }
 
-static void end_call(struct box_call *call)
+static void end_call(struct screen_call *call)
 {
-    if (!call->label)
-        return;
     show_lines(call, true);
-    client_close(&call->client);
-    free(call->said.data);
+    call_close(&call->call);
+    buffer_free(&call->output);
 }
 
 void screen_session_close(struct screen_session *session)
 {
     end_call(&session->program);
     end_call(&session->driver);
-    fd_close(&session->orders);
-    free(session->answers.data);
+    fd_close(&session->listener);
+    buffer_free(&session->answers);
     picture_free(&session->screen);
     picture_free(&session->confirmed);
     screenshot_free(&session->screenshot);
     strv_free(&session->done);
-    run_close(&session->run);
 }

@@ -1,11 +1,9 @@
 #include "frontends/desktop/screenshot.h"
 
+#include "frontends/desktop/screen_server.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/os/channel.h"
-#include "lib/os/program.h"
-
-#include <sys/wait.h>
 
 static int encode(int channel, const struct picture *picture, struct screen_image *screenshot)
 {
@@ -21,21 +19,17 @@ static int encode(int channel, const struct picture *picture, struct screen_imag
     return read_all(png, PNG_BYTES_MAX, &screenshot->png, &screenshot->size);
 }
 
-int screenshot_update(struct screen_image *screenshot, const struct picture *picture)
+int screenshot_update(struct screen_image *screenshot, const struct picture *picture,
+                      const struct client *client)
 {
-    AUTO_FD int channel = -1;
-    pid_t pid;
-
     if (picture_equals(&screenshot->picture, picture))
         return 0;
     screenshot_free(screenshot);
-    if (own_program_start("motte-png", &pid, &channel) < 0)
-        return -1;
 
-    int result = encode(channel, picture, screenshot);
-    fd_close(&channel);
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    if (result < 0)
+    AUTO_FD int channel = fd_broker_open(client, SCREEN_SERVER_ENCODER, "", NULL);
+    if (channel < 0)
+        return -1;
+    if (encode(channel, picture, screenshot) < 0)
         return fail("motte-png could not encode the screenshot");
     picture_copy(&screenshot->picture, picture);
     return 0;

@@ -1,6 +1,7 @@
 /* A picture with its PNG, which motte-png makes. */
 #pragma once
 
+#include "client/client.h"
 #include "frontends/desktop/picture.h"
 
 /* All zeroes is empty. */
@@ -14,6 +15,7 @@ enum { PNG_BYTES_MAX = 64 << 20 };
 
 #define AUTO_SCREENSHOT SCOPED(screenshot_free)
 
-/* Makes it one of `picture`, unless it is already. */
-int screenshot_update(struct screen_image *screenshot, const struct picture *picture);
+/* Makes it one of `picture`, unless it is already. The client's broker starts motte-png. */
+int screenshot_update(struct screen_image *screenshot, const struct picture *picture,
+                      const struct client *client);
 void screenshot_free(struct screen_image *screenshot);

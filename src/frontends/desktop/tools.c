@@ -1,47 +1,36 @@
 #include "frontends/desktop/tools.h"
 
-#include "client/denials.h"
+#include "client/notes.h"
 #include "frontends/desktop/remote.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/mcp/server.h"
 #include "lib/proto/screen.h"
-#include "record/reader.h"
-
-#include <sys/stat.h>
 
 /* By name, to follow a reset; but once this box has ended, another may have its name. */
-static int open_run(const json_t *info, struct run *run)
+static int open_client(const json_t *info, struct client *client)
 {
-    AUTO_STATE struct state state = STATE_CLOSED;
-    AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
-
-    if (state_open(&state) < 0)
-        return -1;
-    if (long_lived_box_open(&state, json_word(info, "name"), &box) < 0 ||
-        !json_equal(json_object_get(box.info, "started"), json_object_get(info, "started")))
+    if (client_open(client, json_word(info, "name"), "mcp") < 0 || !client_is_of_box(client, info))
         return fail("the desktop has ended; only the user can start another, by restarting this "
                     "MCP server");
-    return run_open(&state, json_word(box.info, "run"), run);
+    return 0;
 }
 
 static int call_verb(enum verb verb, const struct tool_call *call, struct answer *answer)
 {
-    AUTO_SORTIE struct sortie sortie = SORTIE_CLOSED;
-    SCOPED(shot_free) struct shot shot = {0};
-    struct stat record = {0};
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
+    SCOPED(remote_screenshot_free) struct remote_screenshot screenshot = {0};
+    AUTO_FD int connection =
+        open_client(call->context, &client) < 0 ? -1 : remote_connect(&client.run);
 
-    if (open_run(call->context, &sortie.run) < 0)
-        return -1;
-    fstatat(sortie.run.fd, RECORD_FILE, &record, 0);
-    sortie.record_start = record.st_size;
-    if (remote_order(&sortie.run, verb, call->arguments, "mcp", call->cancelled, &shot))
+    if (connection < 0 || confine_self(PROFILE_CLIENT, NULL) < 0 ||
+        remote_request(connection, verb, call->arguments, "mcp", call->cancelled, &screenshot))
         return -1;
     strv_take(&answer->paragraphs, xformat("%sThe screen is %d by %d pixels.", verb ? "Done. " : "",
-                                           shot.width, shot.height));
-    answer_image(answer, "image/png", shot.png, shot.size);
-    note_denials(&sortie, &answer->notes);
+                                           screenshot.width, screenshot.height));
+    answer_image(answer, "image/png", screenshot.png, screenshot.size);
+    notes_collect(&client, &answer->notes);
     return 0;
 }
 
@@ -59,7 +48,7 @@ RUNS(SCREENSHOT) RUNS(CLICK) RUNS(DRAG) RUNS(SCROLL) RUNS(TYPE) RUNS(KEY)
 #define BUTTON {"button", "The left one unless you say.", FIELD_TEXT, .choices = button_names}
 #define THEN " Returns a screenshot of its effect."
 
-enum { ACTS = TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_TELLS_SETTING };
+enum { ACTS = TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_DESCRIBES_SANDBOX };
 
 const struct mcp_tool screen_tools[VERBS] = {
     {"screenshot", "Take a screenshot", "Shows the whole screen, pixel for pixel.",
@@ -113,5 +102,5 @@ int screen_tools_serve(json_t *info, const struct desktop *policy)
 
     for (size_t i = 0; i < VERBS; i++)
         tools[i] = &screen_tools[i];
-    return rpc_serve(&(struct toolset){"motte-desktop", instructions, setting, tools, info});
+    return mcp_server_run(&(struct toolset){"motte-desktop", instructions, setting, tools, info});
 }

@@ -1,8 +1,8 @@
 /* The verbs of a screen as MCP tools. `motte screen` takes its arguments by the same tables. */
 #pragma once
 
-#include "client/owned_box.h"
 #include "frontends/desktop/input.h"
+#include "lib/mcp/tool.h"
 
 extern const struct mcp_tool screen_tools[VERBS];
 

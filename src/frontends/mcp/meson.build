@@ -1,5 +1,5 @@
 core_sources += files(
-  'file_call.c',
+  'box_call.c',
   'sandbox.c',
   'setting.c',
   'tools_changes.c',

@@ -15,13 +15,20 @@ static const struct mcp_tool *const tools[] = {
 /* From the record, which has the policy that is in force. The files may have changed since. */
 static char *read_setting(const struct owned_box *owned)
 {
-    AUTO_RUN struct run run = RUN_CLOSED;
+    AUTO_CLIENT struct client client = CLIENT_CLOSED;
     AUTO_READER struct record_reader reader = {0};
 
-    if (owned_box_open_run(owned, &run) < 0 || reader_open(run.fd, &reader) < 0 ||
-        reader_next(&reader) < 0)
+    if (client_open_info(&client, owned->info, "mcp") < 0 ||
+        reader_open(client.run.fd, &reader) < 0 || reader_next(&reader) < 0)
         return NULL;
     return setting_describe(reader.event);
+}
+
+static void follow_reset(void *owned, struct answer *answer)
+{
+    if (owned_box_refresh(owned))
+        strv_add(&answer->notes, "the user has reset the sandbox since your last call: its "
+                                 "processes, your changes to its copy and all grants are gone");
 }
 
 int sandbox_serve(struct owned_box *owned)
@@ -36,6 +43,6 @@ int sandbox_serve(struct owned_box *owned)
                 "session. Other tools that you may have do not see its files. What you do in it is "
                 "recorded. %s",
                 setting);
-    return rpc_serve(
-        &(struct toolset){"motte", instructions, setting, tools, owned, owned_box_refresh});
+    return mcp_server_run(
+        &(struct toolset){"motte", instructions, setting, tools, owned, follow_reset});
 }

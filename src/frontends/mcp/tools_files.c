@@ -1,5 +1,5 @@
 /* write_file and list_files. */
-#include "frontends/mcp/file_call.h"
+#include "frontends/mcp/box_call.h"
 #include "frontends/mcp/tools.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -10,7 +10,7 @@
 #include <nettle/base64.h>
 #include <sys/stat.h>
 
-enum { ENTRIES_MAX = 500, NAMES_BYTES_MAX = 32 << 10, DEPTH_MOST = 20 };
+enum { ENTRIES_MAX = 500, NAMES_BYTES_MAX = 32 << 10, DEPTH_MAX = 20 };
 
 static int decode(const char *text, size_t *length, char **bytes)
 {
@@ -28,18 +28,18 @@ static int write_box_file(const struct tool_call *call, struct answer *answer)
 {
     const json_t *content = json_object_get(call->arguments, "content");
     AUTO_FREE char *decoded = NULL;
-    struct box_job job = {.input = json_string_value(content),
-                          .input_length = json_string_length(content)};
+    AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .input = json_string_value(content),
+                                         .input_length = json_string_length(content)};
 
     if (text_is(json_word(call->arguments, "encoding"), "base64") &&
-        decode(job.input, &job.input_length, &decoded) < 0)
+        decode(box.input, &box.input_length, &decoded) < 0)
         return -1;
-    job.input = decoded ?: job.input;
-    if (chore_run(call, "write", NULL, &job) < 0)
+    box.input = decoded ?: box.input;
+    if (box_call_file_op(&box, "write", NULL) < 0)
         return -1;
-    answer->fields = json_pack("{sI}", "bytes", (json_int_t)job.input_length);
+    answer->fields = json_pack("{sI}", "bytes", (json_int_t)box.input_length);
     strv_take(&answer->paragraphs,
-              xformat("Wrote %zu byte%s.", job.input_length, plural(job.input_length)));
+              xformat("Wrote %zu byte%s.", box.input_length, plural(box.input_length)));
     return 0;
 }
 
@@ -59,7 +59,7 @@ const struct mcp_tool write_file_tool = {
 };
 
 struct listing {
-    struct bytes unread;
+    struct buffer unread;
     char *folder; /* the one that is listed, as the box spells it */
     json_t *entries;
     struct strv *lines;
@@ -94,12 +94,12 @@ static void add_entry(struct listing *listing, const struct entry *entry)
 static bool take_entries(void *context, const char *bytes, size_t length)
 {
     struct listing *listing = context;
-    struct bytes *unread = &listing->unread;
+    struct buffer *unread = &listing->unread;
     struct entry entry;
     ssize_t used;
 
-    bytes_add(unread, bytes, length);
-    while ((used = entry_parse(unread->data + unread->start, bytes_held(unread), &entry)) > 0) {
+    buffer_add(unread, bytes, length);
+    while ((used = entry_parse(buffer_span(unread).data, buffer_length(unread), &entry)) > 0) {
         if (listing->lines->count == ENTRIES_MAX || listing->names_bytes > NAMES_BYTES_MAX)
             return !(listing->is_cut = true);
         unread->start += (size_t)used;
@@ -113,10 +113,11 @@ static int list_box_files(const struct tool_call *call, struct answer *answer)
     AUTO_FREE char *depth = xformat("%.0f", argument_number(call, "depth"));
     json_auto_t *entries = json_array();
     struct listing listing = {.entries = entries, .lines = &answer->paragraphs};
-    struct box_job job = {.take = take_entries, .context = &listing};
-    int result = chore_run(call, "list", depth, &job);
+    AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .take = take_entries,
+                                         .context = &listing};
+    int result = box_call_file_op(&box, "list", depth);
 
-    free(listing.unread.data);
+    buffer_free(&listing.unread);
     free(listing.folder);
     if (result < 0 || listing.is_garbled)
         return result < 0 ? -1 : fail("the sandbox sent a listing that cannot be read");
@@ -147,7 +148,7 @@ const struct mcp_tool list_files_tool = {
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
     (const struct tool_field[]){{"path", PATH_FIELD_TEXT " By default the workspace.", FIELD_TEXT},
                                 {"depth", "How many levels down.", FIELD_INTEGER, .least = 1,
-                                 .most = DEPTH_MOST, .usual = 1},
+                                 .most = DEPTH_MAX, .default_value = 1},
                                 {0}},
     (const struct tool_field[]){{"entries", NULL, FIELD_LIST, true, .items = entry_fields},
                                 {"truncated", "Whether there are more.", FIELD_BOOLEAN, true},

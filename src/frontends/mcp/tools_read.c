@@ -1,5 +1,5 @@
 /* read_file. The file comes as a stream, and is dropped as soon as enough of it has. */
-#include "frontends/mcp/file_call.h"
+#include "frontends/mcp/box_call.h"
 #include "frontends/mcp/tools.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -12,7 +12,7 @@ enum {
     IMAGE_MAX = 3 << 20, /* in base64, still below what the models' APIs take */
     SNIFFED_BYTES = 8000,
     BINARY_SHOWN = 32,
-    LINES_MOST = 1000 * 1000 * 1000,
+    LINES_MAX = 1000 * 1000 * 1000,
 };
 
 static const struct {
@@ -28,17 +28,17 @@ static const struct {
 struct file_read {
     enum { UNSNIFFED, TEXT, IMAGE, BINARY } kind;
     const char *image_type;
-    struct bytes start; /* until it is sniffed; all of an image */
-    struct bytes text;  /* the lines that were asked for */
+    struct buffer start; /* until it is sniffed; all of an image */
+    struct buffer text;  /* the lines that were asked for */
     uint64_t first_line, end_line;
     uint64_t line; /* that of the next byte */
     bool in_line, has_more;
 };
 
-static void reading_free(struct file_read *reading)
+static void file_read_free(struct file_read *reading)
 {
-    free(reading->start.data);
-    free(reading->text.data);
+    buffer_free(&reading->start);
+    buffer_free(&reading->text);
 }
 
 static bool take_text(struct file_read *reading, const char *bytes, size_t length)
@@ -48,7 +48,7 @@ static bool take_text(struct file_read *reading, const char *bytes, size_t lengt
         size_t size = (size_t)((newline ? newline + 1 : end) - bytes);
 
         if (reading->line >= reading->first_line && reading->line < reading->end_line)
-            bytes_add(&reading->text, bytes, size);
+            buffer_add(&reading->text, bytes, size);
         if (reading->line >= reading->end_line || reading->text.end > TEXT_SHOWN_MAX)
             return !(reading->has_more = true);
         reading->line += newline != NULL;
@@ -58,7 +58,7 @@ static bool take_text(struct file_read *reading, const char *bytes, size_t lengt
     return true;
 }
 
-static bool has_at(const struct bytes *bytes, size_t offset, const char *mark)
+static bool has_at(const struct buffer *bytes, size_t offset, const char *mark)
 {
     return offset + strlen(mark) <= bytes->end &&
            memcmp(bytes->data + offset, mark, strlen(mark)) == 0;
@@ -66,7 +66,7 @@ static bool has_at(const struct bytes *bytes, size_t offset, const char *mark)
 
 static bool sniff(struct file_read *reading)
 {
-    const struct bytes *start = &reading->start;
+    const struct buffer *start = &reading->start;
 
     for (size_t i = 0; i < COUNT(images); i++)
         if (has_at(start, 0, images[i].start) && has_at(start, 8, images[i].at_eight))
@@ -84,7 +84,7 @@ static bool take_bytes(void *context, const char *bytes, size_t length)
 
     if (reading->kind == TEXT)
         return take_text(reading, bytes, length);
-    bytes_add(&reading->start, bytes, length);
+    buffer_add(&reading->start, bytes, length);
     if (reading->kind == IMAGE)
         return reading->start.end <= IMAGE_MAX;
     return reading->start.end < SNIFFED_BYTES || sniff(reading);
@@ -118,7 +118,7 @@ static void show(const char *bytes, size_t length, struct answer *answer)
     strv_take(&answer->paragraphs, text);
 }
 
-static void tell_text(const struct file_read *reading, struct answer *answer)
+static void answer_text(const struct file_read *reading, struct answer *answer)
 {
     const char *text = reading->text.data ?: "";
     size_t length = MIN(reading->text.end, TEXT_SHOWN_MAX);
@@ -126,7 +126,7 @@ static void tell_text(const struct file_read *reading, struct answer *answer)
     uintmax_t lines = reading->line - !reading->in_line;
 
     if (reading->has_more)
-        length = last ? (size_t)(last + 1 - text) : whole_characters(text, length);
+        length = last ? (size_t)(last + 1 - text) : clip_whole_characters(text, length);
     show(text, length, answer);
     if (reading->has_more && last)
         strv_take(&answer->notes, xformat("that was lines %ju to %ju, and more follows; go on with "
@@ -143,7 +143,7 @@ static void tell_text(const struct file_read *reading, struct answer *answer)
                         : xstrdup("the file is empty"));
 }
 
-static void tell_binary(const struct bytes *start, struct answer *answer)
+static void answer_binary(const struct buffer *start, struct answer *answer)
 {
     char hex[3 * BINARY_SHOWN + 1] = "";
 
@@ -158,12 +158,13 @@ static int read_box_file(const struct tool_call *call, struct answer *answer)
 {
     uint64_t first = (uint64_t)argument_number(call, "first_line");
     uint64_t count = (uint64_t)argument_number(call, "line_count");
-    SCOPED(reading_free)
+    SCOPED(file_read_free)
     struct file_read reading = {
         .first_line = first, .end_line = count ? first + count : UINT64_MAX, .line = 1};
-    struct box_job job = {.take = take_bytes, .context = &reading};
+    AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .take = take_bytes,
+                                         .context = &reading};
 
-    if (chore_run(call, "read", NULL, &job) < 0)
+    if (box_call_file_op(&box, "read", NULL) < 0)
         return -1;
     if (reading.kind == UNSNIFFED)
         sniff(&reading);
@@ -172,9 +173,9 @@ static int read_box_file(const struct tool_call *call, struct answer *answer)
     if (reading.kind == IMAGE)
         answer_image(answer, reading.image_type, reading.start.data, reading.start.end);
     else if (reading.kind == BINARY)
-        tell_binary(&reading.start, answer);
+        answer_binary(&reading.start, answer);
     else
-        tell_text(&reading, answer);
+        answer_text(&reading, answer);
     return 0;
 }
 
@@ -188,9 +189,9 @@ const struct mcp_tool read_file_tool = {
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
     (const struct tool_field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
                                 {"first_line", "The line to start at.", FIELD_INTEGER, .least = 1,
-                                 .most = LINES_MOST, .usual = 1},
+                                 .most = LINES_MAX, .default_value = 1},
                                 {"line_count", "How many lines; by default all that fit.",
-                                 FIELD_INTEGER, .least = 1, .most = LINES_MOST},
+                                 FIELD_INTEGER, .least = 1, .most = LINES_MAX},
                                 {0}},
     NULL,
     read_box_file,

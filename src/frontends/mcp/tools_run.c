@@ -1,5 +1,6 @@
 /* The tools that run a program: run_command, run_code and request_access. */
-#include "client/denials.h"
+#include "client/notes.h"
+#include "frontends/mcp/box_call.h"
 #include "frontends/mcp/tools.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -10,15 +11,15 @@
 
 enum {
     ARGUMENT_MAX = 32 << 10, /* well below what Linux takes in one; longer code goes by stdin */
-    TIMEOUT_USUAL_S = 50,    /* many clients give up after a minute */
-    TIMEOUT_MOST_S = 86400,
-    ASKING_USUAL_S = 20,
+    TIMEOUT_DEFAULT_S = 50,  /* many clients give up after a minute */
+    TIMEOUT_MAX_S = 86400,
+    WAIT_DEFAULT_S = 20,
 };
 
 #define TIMEOUT_FIELD                                                                       \
     {                                                                                       \
         "timeout_s", "Seconds until it is killed, with all that it started.", FIELD_NUMBER, \
-            .least = 0.1, .most = TIMEOUT_MOST_S, .usual = TIMEOUT_USUAL_S                  \
+            .least = 0.1, .most = TIMEOUT_MAX_S, .default_value = TIMEOUT_DEFAULT_S         \
     }
 #define DIRECTORY_FIELD                                                             \
     {                                                                               \
@@ -37,29 +38,26 @@ static const struct language {
     {"javascript", {"node", "nodejs"}, {"-"}},
 };
 
-static int run_in(const struct language *language, const char *code, struct sortie *sortie,
-                  struct box_job *job)
+static int run_in(const struct language *language, const char *code, struct box_call *box)
 {
     bool is_argument = language->for_argument && strlen(code) <= ARGUMENT_MAX;
 
-    job->input = code;
-    job->input_length = is_argument ? 0 : strlen(code);
+    box->input = code;
+    box->input_length = is_argument ? 0 : strlen(code);
     for (const char *const *program = language->programs; *program; program++) {
         const char *argv[] = {*program,
                               is_argument ? language->for_argument : language->for_stdin[0],
                               is_argument ? code : language->for_stdin[1], NULL};
-        int result;
 
-        job->order.argv = (char *const *)argv;
-        result = sortie_run(sortie, job);
-        job->order.argv = NULL;
-        if (result < 0 || job->ending != JOB_NO_PROGRAM)
-            return result;
+        if (box_call_run(box, argv) < 0)
+            return -1;
+        if (box->result.ending != ENDED_NO_PROGRAM)
+            break;
     }
     return 0;
 }
 
-static void tell_stream(const struct clip *clip, const char *name, struct answer *answer)
+static void answer_stream(const struct clip *clip, const char *name, struct answer *answer)
 {
     uint64_t omitted;
     AUTO_FREE char *text = clip_text(clip, &omitted), *key = xformat("%s_omitted_bytes", name);
@@ -71,39 +69,39 @@ static void tell_stream(const struct clip *clip, const char *name, struct answer
         strv_take(&answer->paragraphs, xformat("[%s]\n%s", name, text));
 }
 
-static void tell_outcome(const struct box_job *job, struct answer *answer)
+static void answer_outcome(const struct box_call *box, struct answer *answer)
 {
-    answer->is_error = job->ending == JOB_TIMED_OUT;
-    answer->fields = json_pack("{si sb}", "exit_code", job->status, "timed_out", answer->is_error);
-    strv_take(&answer->paragraphs, xformat("[exit code %d]", job->status));
-    tell_stream(&job->out, "stdout", answer);
-    tell_stream(&job->err, "stderr", answer);
+    answer->is_error = box->result.ending == ENDED_TIMEOUT;
+    answer->fields =
+        json_pack("{si sb}", "exit_code", box->result.status, "timed_out", answer->is_error);
+    strv_take(&answer->paragraphs, xformat("[exit code %d]", box->result.status));
+    answer_stream(&box->out, "stdout", answer);
+    answer_stream(&box->err, "stderr", answer);
     if (answer->is_error)
         strv_take(&answer->notes, xformat("it was killed after %g s; give a larger timeout_s, or "
                                           "start it in the background",
-                                          job->timeout_s));
+                                          box->timeout_s));
 }
 
 static int run_text(const struct tool_call *call, const struct language *language, const char *code,
                     struct answer *answer)
 {
-    AUTO_SORTIE struct sortie sortie = SORTIE_CLOSED;
     AUTO_FREE char *directory = argument_bytes(call, "directory");
-    struct box_job job = {{.directory = directory},
-                          .timeout_s = argument_number(call, "timeout_s"),
-                          .keeps_output = true};
+    AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .spec = {.directory = directory},
+                                         .timeout_s = argument_number(call, "timeout_s"),
+                                         .keeps_output = true};
 
-    if (sortie_open(call, "code", &sortie) < 0 ||
-        sortie_begin(&sortie,
-                     json_pack("{ss so*}", "language", language->name, "directory",
-                               directory ? json_bytes(directory) : NULL),
-                     "code", code, strlen(code)) < 0 ||
-        run_in(language, code, &sortie, &job) < 0 || sortie_end(&sortie, &job) < 0)
+    if (box_call_open(&box, "code",
+                      json_pack("{ss so*}", "language", language->name, "directory",
+                                directory ? json_bytes(directory) : NULL),
+                      "code", code, strlen(code)) < 0 ||
+        run_in(language, code, &box) < 0 || box_call_finish(&box) < 0)
         return -1;
-    if (job.ending == JOB_NO_PROGRAM)
-        return fail("cannot run %s in the sandbox: %s", *language->programs, strerror(job.status));
-    tell_outcome(&job, answer);
-    note_denials(&sortie, &answer->notes);
+    if (box.result.ending == ENDED_NO_PROGRAM)
+        return fail("cannot run %s in the sandbox: %s", *language->programs,
+                    strerror(box.result.status));
+    answer_outcome(&box, answer);
+    notes_collect(&box.client, &answer->notes);
     return 0;
 }
 
@@ -138,7 +136,7 @@ const struct mcp_tool run_command_tool = {
     "Files and background processes last between calls; variables and `cd` do not. Start a server "
     "as `server >log 2>&1 &`. Of long output you get the first and last 12 KiB of each stream. "
     "The result says what the policy denied meanwhile.",
-    TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_TELLS_SETTING,
+    TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_DESCRIBES_SANDBOX,
     (const struct tool_field[]){{"command", "One line, or a whole script.", FIELD_TEXT, true},
                                 DIRECTORY_FIELD,
                                 TIMEOUT_FIELD,
@@ -165,50 +163,43 @@ const struct mcp_tool run_code_tool = {
     run_code,
 };
 
-static int ask(struct sortie *sortie, const char *kind, const char *target, struct box_job *job)
+static int ask(struct box_call *box, const char *kind, const char *target)
 {
     AUTO_FREE char *flag = xformat("--%s", text_is(kind, "host") ? "allow" : kind);
-    AUTO_FREE char *reason = xstrndup(json_word(sortie->call->arguments, "reason"), ARGUMENT_MAX);
-    const char *argv[] = {ASK_NAME, flag, target, reason, NULL};
+    AUTO_FREE char *reason = xstrndup(json_word(box->tool->arguments, "reason"), ARGUMENT_MAX);
 
-    job->order.argv = (char *const *)argv;
-
-    int result = sortie_run(sortie, job);
-    job->order.argv = NULL;
-    return result;
+    return box_call_run(box, (const char *[]){ASK_NAME, flag, target, reason, NULL});
 }
 
 /* It asks from inside, as any program there can: so the model has no way in that the box lacks. */
 static int request_access(const struct tool_call *call, struct answer *answer)
 {
-    AUTO_SORTIE struct sortie sortie = SORTIE_CLOSED;
     AUTO_FREE char *target = argument_bytes(call, "target");
     const char *kind = json_word(call->arguments, "kind");
-    struct box_job job = {{.outputs_are_one = true}, .timeout_s = argument_number(call, "wait_s")};
+    AUTO_BOX_CALL struct box_call box = {BOX_CALL_FOR(call), .spec = {.outputs_are_one = true},
+                                         .timeout_s = argument_number(call, "wait_s")};
     uint64_t omitted;
 
     if (!*target || strchr(target, '\n') || strlen(target) >= PATH_MAX)
         return fail("`target` must be one host or one path");
-    if (sortie_open(call, "ask", &sortie) < 0 ||
-        sortie_begin(&sortie, json_object(), NULL, NULL, 0) < 0 ||
-        ask(&sortie, kind, target, &job) < 0)
+    if (box_call_open(&box, "ask", json_object(), NULL, NULL, 0) < 0 || ask(&box, kind, target) < 0)
         return -1;
-    if (job.ending == JOB_NO_PROGRAM)
+    if (box.result.ending == ENDED_NO_PROGRAM)
         return fail("this sandbox cannot pass a request on; tell the user what you need, and that "
                     "`motte grant %s` can give it",
-                    sortie.run.id);
+                    box.client.run.id);
 
-    bool is_pending = job.ending != JOB_EXITED;
-    const char *decision = is_pending ? "pending" : job.status ? "refused" : "granted";
-    AUTO_FREE char *said = clip_text(&job.out, &omitted);
-    said[strcspn(said, "\n")] = '\0';
+    bool is_pending = box.result.ending != ENDED_EXIT;
+    const char *decision = is_pending ? "pending" : box.result.status ? "refused" : "granted";
+    AUTO_FREE char *output = clip_text(&box.out, &omitted);
+    output[strcspn(output, "\n")] = '\0';
 
     const char *detail = is_pending ? "The user has not answered yet. Tell them what you asked for, "
                                       "and when they have approved it, try what you wanted to do."
-                                    : text_after(said, ASK_NAME ": ") ?: said;
+                                    : text_after(output, ASK_NAME ": ") ?: output;
     answer->fields = json_pack("{ss so}", "decision", decision, "detail", json_bytes(detail));
     strv_take(&answer->paragraphs, xformat("[%s] %s", decision, detail));
-    if (is_pending && !note_denials(&sortie, &answer->notes))
+    if (is_pending && !notes_collect(&box.client, &answer->notes))
         strv_add(&answer->notes, "the user finds the request with `motte requests` in a terminal");
     return 0;
 }
@@ -227,7 +218,7 @@ const struct mcp_tool request_access_tool = {
         {"target", "HOST, HOST:PORT, or the path.", FIELD_TEXT, true},
         {"reason", "Why the task needs it, in a sentence for the user.", FIELD_TEXT, true},
         {"wait_s", "Seconds to wait for the answer.", FIELD_NUMBER, .least = 1,
-         .most = TIMEOUT_MOST_S, .usual = ASKING_USUAL_S},
+         .most = TIMEOUT_MAX_S, .default_value = WAIT_DEFAULT_S},
         {0}},
     (const struct tool_field[]){
         {"decision", NULL, FIELD_TEXT, true,

@@ -34,7 +34,7 @@ static json_t *time_of(const struct sandbox *sandbox, int64_t moment)
 /* A size of 0 is one that the template does not limit. */
 static json_t *describe(const struct sandbox *sandbox)
 {
-    const struct blueprint *template = sandbox->template;
+    const struct box_template *template = sandbox->template;
 
     return json_pack("{ss ss ss ss ss ss so so sI sI sI sO* sO* sO*}", "sandboxID", sandbox->id,
                      "templateID", template->name, "alias", template->name, "clientID", "motte",
@@ -61,7 +61,7 @@ int api_describe(struct peer *peer)
 }
 
 /* The clients' default is cut to the lifetime. Any other that is too long is an error. */
-static int read_timeout(struct peer *peer, const struct blueprint *template, int64_t *seconds)
+static int read_timeout(struct peer *peer, const struct box_template *template, int64_t *seconds)
 {
     double lifetime = launch_lifetime(peer->request.tenant, template);
 
@@ -74,7 +74,7 @@ static int read_timeout(struct peer *peer, const struct blueprint *template, int
     return 0;
 }
 
-static const struct blueprint *find_template(struct peer *peer)
+static const struct box_template *find_template(struct peer *peer)
 {
     const char *name = json_word(peer->request.message, "templateID");
     AUTO_STRV struct strv names = {0};
@@ -143,25 +143,27 @@ static int charge_start(struct peer *peer)
     return 0;
 }
 
-/* What motte said may name the operator's files, so it goes to the operator. */
-static int tell_why_not(struct peer *peer)
+/* What motte printed may name the operator's files, so it goes to the operator. */
+static int fail_start(struct peer *peer)
 {
     struct sandbox *sandbox = peer->request.sandbox;
-    struct span span = buffer_span(&sandbox->said);
-    AUTO_FREE char *said = xstrndup(span.data, span.length);
+    struct span span = buffer_span(&sandbox->printed);
+    AUTO_FREE char *printed = xstrndup(span.data, span.length);
 
-    for (char *end = strchr(said, '\0'); end > said && end[-1] == '\n';)
+    for (char *end = strchr(printed, '\0'); end > printed && end[-1] == '\n';)
         *--end = '\0';
-    if (text_after(said, LAUNCH_REFUSED))
-        return fail("template %s: %s", sandbox->template->name, text_after(said, LAUNCH_REFUSED));
+    if (text_after(printed, LAUNCH_REFUSED))
+        return fail("template %s: %s", sandbox->template->name,
+                    text_after(printed, LAUNCH_REFUSED));
     if (server.is_stopping)
         return refuse(peer, UNAVAILABLE, "the server is stopping");
     metrics.boxes_failed++;
-    say_problem("sandbox %s did not start: %s", sandbox->id, text_after(said, "motte: ") ?: said);
+    say_problem("sandbox %s did not start: %s", sandbox->id,
+                text_after(printed, "motte: ") ?: printed);
     if (server.config.tenant_count > 1)
         return refuse(peer, BROKEN, "sandbox %s did not start; the server's log says why",
                       sandbox->id);
-    return refuse(peer, BROKEN, "the sandbox did not start: %s", said);
+    return refuse(peer, BROKEN, "the sandbox did not start: %s", printed);
 }
 
 static int await_start(struct peer *peer)
@@ -170,7 +172,7 @@ static int await_start(struct peer *peer)
     int64_t seconds;
 
     if (sandbox->phase == SANDBOX_GONE)
-        return tell_why_not(peer);
+        return fail_start(peer);
     if (sandbox->phase != SANDBOX_READY || read_timeout(peer, sandbox->template, &seconds) < 0)
         return 0;
     sandbox_set_timeout(sandbox, (double)seconds);
@@ -186,7 +188,7 @@ static void abandon(struct peer *peer)
 
 static int create(struct peer *peer, bool is_explicit)
 {
-    const struct blueprint *template = find_template(peer);
+    const struct box_template *template = find_template(peer);
     json_t *request = peer->request.message;
     json_auto_t *narrowing = NULL;
     int64_t seconds;
@@ -226,7 +228,7 @@ int api_create_v2(struct peer *peer)
     return create(peer, true);
 }
 
-/* To connect never shortens a life. */
+/* To connect never shortens the timeout. */
 int api_connect(struct peer *peer)
 {
     struct sandbox *sandbox = peer->request.sandbox;

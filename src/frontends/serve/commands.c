@@ -113,8 +113,8 @@ static int add_input(struct peer *peer)
         return fail("the command's stdin is closed; start it with `stdin: true`");
     if (buffer_length(&process->input) >= INPUT_BACKLOG)
         return 0;
-    if (call_keep(&process->call, "stdin", bytes.data, bytes.length) < 0)
-        return refuse_as(peer, call_fault(&process->call));
+    if (sandbox_call_keep(&process->box, "stdin", bytes.data, bytes.length) < 0)
+        return refuse_as(peer, sandbox_call_fault(&process->box));
     buffer_add(&process->input, bytes.data, bytes.length);
     loop_wake(&process->task);
     return reply_json(peer, OK, json_object());
@@ -145,7 +145,7 @@ int commands_close_input(struct peer *peer)
 
     if (!process)
         return -1;
-    if (process->call.order.has_terminal)
+    if (process->box.call.streams.has_terminal)
         return fail("a terminal has no stdin to close; send it Ctrl-D");
     process->input_ends = true;
     return reply_json(peer, OK, json_object());
@@ -164,7 +164,7 @@ int commands_signal(struct peer *peer)
         return -1;
     if (number != SIGKILL && number != SIGTERM)
         return fail("the signal is SIGNAL_SIGTERM or SIGNAL_SIGKILL");
-    client_signal(&process->call.client, (int)number);
+    call_signal(&process->box.call, (int)number);
     return reply_json(peer, OK, json_object());
 }
 
@@ -175,8 +175,8 @@ int commands_resize(struct peer *peer)
 
     if (!process || read_size(peer->request.message, &size) < 0)
         return -1;
-    if (!process->call.order.has_terminal)
+    if (!process->box.call.streams.has_terminal)
         return fail("the command has no terminal");
-    client_resize(&process->call.client, size);
+    call_resize(&process->box.call, size);
     return reply_json(peer, OK, json_object());
 }

@@ -10,7 +10,7 @@
 #include "policy/types.h"
 #include "state/state.h"
 
-enum { COUNT_MOST = 1000 * 1000 * 1000, DAY_S = 24 * 60 * 60 };
+enum { COUNT_MAX = 1000 * 1000 * 1000, DAY_S = 24 * 60 * 60 };
 
 typedef int setter(const struct yaml_node *node, void *field);
 
@@ -93,8 +93,8 @@ static int set_count(const struct yaml_node *node, void *field)
     bool is_whole = node->kind == NODE_NUMBER && !node->text[strspn(node->text, DIGITS)];
     uint64_t count = is_whole ? strtoull(node->text, NULL, 10) : 0;
 
-    if (count < 1 || count > COUNT_MOST)
-        return fail_at(node->place, "write a whole number from 1 to %d here", COUNT_MOST);
+    if (count < 1 || count > COUNT_MAX)
+        return fail_at(node->place, "write a whole number from 1 to %d here", COUNT_MAX);
     *(uint64_t *)field = count;
     return 0;
 }
@@ -143,19 +143,19 @@ static int set_policies(const struct yaml_node *node, void *field)
     return 0;
 }
 
-static struct blueprint *add_template(struct tenant *tenant, const char *name)
+static struct box_template *add_template(struct tenant *tenant, const char *name)
 {
     tenant->templates = xgrow(tenant->templates, tenant->template_count, sizeof *tenant->templates);
-    tenant->templates[tenant->template_count] = (struct blueprint){xstrdup(name)};
+    tenant->templates[tenant->template_count] = (struct box_template){xstrdup(name)};
     return &tenant->templates[tenant->template_count++];
 }
 
 static int set_templates(const struct yaml_node *node, void *tenant)
 {
     static const struct option options[] = {
-        {"policy", set_policies, offsetof(struct blueprint, policies)},
-        {"workspace", set_path, offsetof(struct blueprint, workspace)},
-        {"emulate", set_switch, offsetof(struct blueprint, emulate)},
+        {"policy", set_policies, offsetof(struct box_template, policies)},
+        {"workspace", set_path, offsetof(struct box_template, workspace)},
+        {"emulate", set_switch, offsetof(struct box_template, emulate)},
         {0},
     };
 

@@ -11,12 +11,12 @@
 
 enum { CONFIG_VERSION = 1 };
 
-struct blueprint { /* a template */
+struct box_template { /* a template */
     char *name;
     struct strv policies;
     char *workspace; /* or NULL */
     bool emulate;
-    /* What template_settle has found in its policy. */
+    /* What template_check has found in its policy. */
     bool has_client_home, has_profile;
     double wall_clock_s, cpu;
     uint64_t memory_mb, disk_mb;
@@ -26,7 +26,7 @@ struct tenant {
     char *name;
     char *key_sha256, *key_file, *key_env; /* as written: one of them */
     struct hash key;
-    struct blueprint *templates;
+    struct box_template *templates;
     size_t template_count;
     uint64_t max_boxes, starts_per_minute;
     double max_lifetime_s;
@@ -52,8 +52,8 @@ struct server_config {
     for (struct tenant * (item) = (config)->tenants; \
          (item) && (item) < (config)->tenants + (config)->tenant_count; (item)++)
 
-#define TEMPLATES_FOREACH(item, tenant)                   \
-    for (struct blueprint * (item) = (tenant)->templates; \
+#define TEMPLATES_FOREACH(item, tenant)                      \
+    for (struct box_template * (item) = (tenant)->templates; \
          (item) && (item) < (tenant)->templates + (tenant)->template_count; (item)++)
 
 int server_config_read(const char *path, struct server_config *config);
@@ -62,7 +62,7 @@ int server_config_read(const char *path, struct server_config *config);
 void config_default(struct server_config *config);
 
 /* Reads the keys, and takes them out of the environment. */
-int config_settle_keys(struct server_config *config);
+int config_load_keys(struct server_config *config);
 
 void config_free(struct server_config *config);
 

@@ -77,7 +77,7 @@ static int settle_key(struct server_config *config, struct tenant *tenant)
     return take_key(tenant, config->made_key);
 }
 
-int config_settle_keys(struct server_config *config)
+int config_load_keys(struct server_config *config)
 {
     TENANTS_FOREACH (tenant, config) {
         if (settle_key(config, tenant) < 0)

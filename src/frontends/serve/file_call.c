@@ -7,73 +7,71 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-enum { COMPLAINT_MAX = 1024 };
+enum { ERRORS_MAX = 1024 };
 
-int errand_start(struct file_call *errand, const char *verb, const char *path, const char *more)
+int file_call_start(struct file_call *file, const char *verb, const char *path, const char *more)
 {
-    struct peer *peer = errand->peer;
-    struct call *call = &errand->call;
+    struct peer *peer = file->peer;
+    struct sandbox_call *box = &file->box;
 
     if (strlen(path) >= PATH_MAX || (more && strlen(more) >= PATH_MAX))
         return fail("a path has fewer than %d bytes", PATH_MAX);
-    if (call_open(call, peer, &peer->task, verb) < 0)
+    if (sandbox_call_open(box, peer, &peer->task, verb) < 0)
         return -1;
-    call->order.is_file_op = true;
-    strv_add(&call->argv, verb);
-    strv_take(&call->argv, sandbox_path(call->sandbox, path));
-    if (more)
-        strv_add(&call->argv, more);
 
-    json_t *fields = json_pack("{so}", "path", json_bytes(call->argv.items[1]));
-    if (text_is(verb, "move"))
-        json_object_set_new(fields, "argv", json_bytes_list(call->argv.items));
-    return call_announce(call, fields) < 0 ? refuse_as(peer, call_fault(call)) : 0;
+    AUTO_FREE char *whole = sandbox_path(box->sandbox, path);
+    char *const argv[] = {(char *)verb, whole, (char *)more, NULL};
+    json_t *fields = json_pack("{so so*}", "path", json_bytes(whole), "argv",
+                               text_is(verb, "move") ? json_bytes_list(argv) : NULL);
+    if (sandbox_call_begin(box, fields, &(struct call_spec){argv, .is_file_op = true}) < 0)
+        return refuse_as(peer, sandbox_call_fault(box));
+    return 0;
 }
 
-static int take_entries(struct file_call *errand, const struct news *news)
+static int take_entries(struct file_call *file, const struct call_event *event)
 {
     struct entry entry;
 
-    buffer_add(&errand->unparsed, news->bytes, news->length);
+    buffer_add(&file->unparsed, event->bytes, event->length);
     for (;;) {
-        struct span held = buffer_span(&errand->unparsed);
+        struct span held = buffer_span(&file->unparsed);
         ssize_t used = entry_parse(held.data, held.length, &entry);
 
         if (used <= 0)
-            return used < 0 ? refuse_as(errand->peer, BROKEN) : 0;
-        buffer_take(&errand->unparsed, (size_t)used);
-        if (errand->take_entry(errand, &entry) < 0)
+            return used < 0 ? refuse_as(file->peer, BROKEN) : 0;
+        buffer_take(&file->unparsed, (size_t)used);
+        if (file->take_entry(file, &entry) < 0)
             return -1;
     }
 }
 
-static void note_exit(struct file_call *errand, int status)
+static void note_exit(struct file_call *file, int status)
 {
-    errand->status = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    file->status = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
     /* The first event says all there is to say of one that kept nothing and went well. */
-    if (errand->status || text_is(errand->call.action.verb, "write"))
-        call_conclude(
-            &errand->call,
-            json_pack("{ss*}", "error", errand->status ? strerrordesc_np(errand->status) : NULL));
+    if (file->status || text_is(file->box.call.action.verb, "write"))
+        sandbox_call_finish(
+            &file->box,
+            json_pack("{ss*}", "error", file->status ? strerrordesc_np(file->status) : NULL));
     else
-        call_hang_up(&errand->call);
+        sandbox_call_finish(&file->box, NULL);
 }
 
-static int hear(struct file_call *errand, const struct news *news)
+static int on_event(struct file_call *file, const struct call_event *event)
 {
-    if (news->kind == NEWS_FAILED)
-        return refuse_as(errand->peer, call_fault(&errand->call));
-    if (news->kind == NEWS_NO_PROGRAM)
-        return refuse(errand->peer, BROKEN, "the box cannot work on its files");
-    if (news->kind == NEWS_EXITED)
-        note_exit(errand, news->value);
-    if (news->kind != NEWS_OUTPUT)
+    if (event->kind == CALL_FAILED)
+        return refuse_as(file->peer, sandbox_call_fault(&file->box));
+    if (event->kind == CALL_NO_PROGRAM)
+        return refuse(file->peer, BROKEN, "the box cannot work on its files");
+    if (event->kind == CALL_EXITED)
+        note_exit(file, event->value);
+    if (event->kind != CALL_OUTPUT)
         return 0;
-    if (news->value == STDOUT_FILENO)
-        return errand->take_bytes ? errand->take_bytes(errand, news->bytes, news->length)
-                                  : take_entries(errand, news);
-    buffer_add(&errand->complaint, news->bytes,
-               MIN(news->length, COMPLAINT_MAX - buffer_length(&errand->complaint)));
+    if (event->value == STDOUT_FILENO)
+        return file->take_bytes ? file->take_bytes(file, event->bytes, event->length)
+                                : take_entries(file, event);
+    buffer_add(&file->errors, event->bytes,
+               MIN(event->length, ERRORS_MAX - buffer_length(&file->errors)));
     return 0;
 }
 
@@ -100,42 +98,43 @@ static enum status status_of(int reason)
     }
 }
 
-static int complain(struct file_call *errand)
+static int fail_with_errors(struct file_call *file)
 {
-    struct span said = buffer_span(&errand->complaint);
+    struct span printed = buffer_span(&file->errors);
 
-    while (said.length && said.data[said.length - 1] == '\n')
-        said.length--;
+    while (printed.length && printed.data[printed.length - 1] == '\n')
+        printed.length--;
     /* Clients ask in this way whether a path exists, and one beneath a file does not. */
-    bool is_absent = errand->status == ENOTDIR && text_is(errand->call.action.verb, "stat");
-    errand->peer->request.fault = is_absent ? NOT_FOUND : status_of(errand->status);
-    return said.length ? fail("%.*s", (int)said.length, said.data)
-                       : fail("%s", strerrordesc_np(errand->status) ?: "it failed");
+    bool is_absent = file->status == ENOTDIR && text_is(file->box.call.action.verb, "stat");
+    file->peer->request.fault = is_absent ? NOT_FOUND : status_of(file->status);
+    return printed.length ? fail("%.*s", (int)printed.length, printed.data)
+                          : fail("%s", strerrordesc_np(file->status) ?: "it failed");
 }
 
-int errand_step(struct file_call *errand)
+int file_call_step(struct file_call *file)
 {
-    struct call *call = &errand->call;
-    struct news news;
+    struct sandbox_call *box = &file->box;
+    struct call_event event;
 
-    while (call->phase != CALL_CONCLUDED && !peer_is_behind(errand->peer) && call_next(call, &news))
-        if (hear(errand, &news) < 0)
+    while (box->call.phase != CALL_IDLE && !peer_is_behind(file->peer) &&
+           sandbox_call_next(box, &event))
+        if (on_event(file, &event) < 0)
             return -1;
-    call_flush(call);
-    if (call->phase != CALL_CONCLUDED || !call_is_recorded(call))
+    call_flush(&box->call);
+    if (!call_is_finished(&box->call))
         return 0;
-    return errand->status ? complain(errand) : 1;
+    return file->status ? fail_with_errors(file) : 1;
 }
 
-void errand_close(struct file_call *errand)
+void file_call_close(struct file_call *file)
 {
-    call_close(&errand->call);
-    buffer_free(&errand->unparsed);
-    buffer_free(&errand->complaint);
-    buffer_free(&errand->answer);
+    sandbox_call_close(&file->box);
+    buffer_free(&file->unparsed);
+    buffer_free(&file->errors);
+    buffer_free(&file->answer);
 }
 
-int errand_query(struct peer *peer, char **path)
+int file_call_query(struct peer *peer, char **path)
 {
     json_auto_t *query = query_object(peer->request.query);
     const char *user = json_word(query, "username");

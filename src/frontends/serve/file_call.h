@@ -1,28 +1,28 @@
-/* Work on a box's files for one request: a call whose order is a file operation (guest/file_op.h).
+/* Work on a box's files for one request: a call that is a file operation (guest/file_op.h).
  */
 #pragma once
 
-#include "frontends/serve/call.h"
+#include "frontends/serve/sandbox_call.h"
 #include "lib/proto/file_op.h"
 
 struct file_call {
-    struct call call;
+    struct sandbox_call box;
     struct peer *peer;
     /* What is done with its output: one of these. */
-    int (*take_bytes)(struct file_call *errand, const char *bytes, size_t length);
-    int (*take_entry)(struct file_call *errand, const struct entry *entry);
-    struct buffer unparsed, complaint;
+    int (*take_bytes)(struct file_call *file, const char *bytes, size_t length);
+    int (*take_entry)(struct file_call *file, const struct entry *entry);
+    struct buffer unparsed, errors;
     struct buffer answer; /* for the taker */
     int status;           /* an errno, once it has ended */
 };
 
 /* `path` is as the client gave it. `more` is the file operation's second argument, or NULL. */
-int errand_start(struct file_call *errand, const char *verb, const char *path, const char *more);
+int file_call_start(struct file_call *file, const char *verb, const char *path, const char *more);
 
 /* 1 when it has succeeded, 0 until then. A failure has the status that its errno means. */
-int errand_step(struct file_call *errand);
+int file_call_step(struct file_call *file);
 
-void errand_close(struct file_call *errand);
+void file_call_close(struct file_call *file);
 
 /* The path and user in the query of /files. `*path` is a new string, or NULL if there is none. */
-int errand_query(struct peer *peer, char **path);
+int file_call_query(struct peer *peer, char **path);

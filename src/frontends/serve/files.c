@@ -12,21 +12,21 @@
 
 enum { LISTING_MAX = 32 << 20, DEPTH_MAX = 4096 };
 
-static void drop_errand(struct peer *peer)
+static void drop_file_call(struct peer *peer)
 {
-    errand_close(peer->request.job);
+    file_call_close(peer->request.job);
     free(peer->request.job);
 }
 
-static struct file_call *new_errand(struct peer *peer, int (*step)(struct peer *peer))
+static struct file_call *new_file_call(struct peer *peer, int (*step)(struct peer *peer))
 {
-    struct file_call *errand = xalloc(sizeof *errand);
+    struct file_call *file = xalloc(sizeof *file);
 
-    errand->peer = peer;
-    peer->request.job = errand;
+    file->peer = peer;
+    peer->request.job = file;
     peer->request.step = step;
-    peer->request.drop = drop_errand;
-    return errand;
+    peer->request.drop = drop_file_call;
+    return file;
 }
 
 static json_t *permissions_of(uint32_t mode)
@@ -65,28 +65,28 @@ static json_t *describe(const struct entry *entry)
                      "symlinkTarget", S_ISLNK(head->mode) ? json_bytes(entry->target) : NULL);
 }
 
-static int collect(struct file_call *errand, const struct entry *entry)
+static int collect(struct file_call *file, const struct entry *entry)
 {
     json_auto_t *description = describe(entry);
     AUTO_FREE char *text = allocated(json_dumps(description, JSON_COMPACT));
 
-    if (buffer_length(&errand->answer) > LISTING_MAX || buffers_held() > BUFFERED_MAX)
-        return refuse(errand->peer, TOO_LARGE, "the listing is over %s; ask for less depth",
+    if (buffer_length(&file->answer) > LISTING_MAX || buffers_held() > BUFFERED_MAX)
+        return refuse(file->peer, TOO_LARGE, "the listing is over %s; ask for less depth",
                       text_size(LISTING_MAX).text);
-    buffer_add_text(&errand->answer, buffer_length(&errand->answer) ? "," : "", text);
+    buffer_add_text(&file->answer, buffer_length(&file->answer) ? "," : "", text);
     return 0;
 }
 
 static int answer_with_entries(struct peer *peer)
 {
-    struct file_call *errand = peer->request.job;
-    int result = errand_step(errand);
+    struct file_call *file = peer->request.job;
+    int result = file_call_step(file);
 
     if (result <= 0)
         return result;
 
-    struct span entries = buffer_span(&errand->answer);
-    bool is_list = text_is(errand->call.action.verb, "list");
+    struct span entries = buffer_span(&file->answer);
+    bool is_list = text_is(file->box.call.action.verb, "list");
     AUTO_FREE char *text = xformat(is_list ? "{\"entries\":[%.*s]}" : "{\"entry\":%.*s}",
                                    (int)entries.length, entries.data);
     return entries.length
@@ -101,11 +101,11 @@ static char *path_in(const struct peer *peer, const char *member)
 
 static int ask(struct peer *peer, const char *verb, const char *member, const char *more)
 {
-    struct file_call *errand = new_errand(peer, answer_with_entries);
+    struct file_call *file = new_file_call(peer, answer_with_entries);
     AUTO_FREE char *path = path_in(peer, member);
 
-    errand->take_entry = collect;
-    return errand_start(errand, verb, path, more);
+    file->take_entry = collect;
+    return file_call_start(file, verb, path, more);
 }
 
 /* An empty path is the home, which nobody means to move or remove by leaving one out. */
@@ -148,10 +148,10 @@ int files_move(struct peer *peer)
 /* As at E2B, what is not there has been removed. */
 static int answer_removal(struct peer *peer)
 {
-    struct file_call *errand = peer->request.job;
+    struct file_call *file = peer->request.job;
     int result = answer_with_entries(peer);
 
-    return result < 0 && errand->status == ENOENT ? reply_json(peer, OK, json_object()) : result;
+    return result < 0 && file->status == ENOENT ? reply_json(peer, OK, json_object()) : result;
 }
 
 int files_remove(struct peer *peer)
@@ -164,12 +164,12 @@ int files_remove(struct peer *peer)
 
 static int stream_on(struct peer *peer)
 {
-    int result = errand_step(peer->request.job);
+    int result = file_call_step(peer->request.job);
 
     return result <= 0 ? result : reply_end(peer);
 }
 
-static int pass_change(struct file_call *errand, const struct entry *entry)
+static int pass_change(struct file_call *file, const struct entry *entry)
 {
     static const char *const types[] = {
         [CHANGE_CREATED] = "EVENT_TYPE_CREATE",   [CHANGE_WRITTEN] = "EVENT_TYPE_WRITE",
@@ -179,33 +179,33 @@ static int pass_change(struct file_call *errand, const struct entry *entry)
     uint32_t change = entry->head.change;
 
     if (change == CHANGE_WATCHING) {
-        reply_message_text(errand->peer, "{\"start\":{}}");
-        errand->peer->request.keepalive = "{\"keepalive\":{}}";
+        reply_message_text(file->peer, "{\"start\":{}}");
+        file->peer->request.keepalive = "{\"keepalive\":{}}";
     } else if (change < COUNT(types) && types[change])
-        reply_message(errand->peer, json_pack("{s{so ss}}", "filesystem", "name",
-                                              json_bytes(entry->path), "type", types[change]));
+        reply_message(file->peer, json_pack("{s{so ss}}", "filesystem", "name",
+                                            json_bytes(entry->path), "type", types[change]));
     return 0;
 }
 
 int files_watch(struct peer *peer)
 {
-    struct file_call *errand = new_errand(peer, stream_on);
+    struct file_call *file = new_file_call(peer, stream_on);
     AUTO_FREE char *path = path_in(peer, "path");
     bool is_recursive = json_is_true(json_object_get(peer->request.message, "recursive"));
 
-    errand->take_entry = pass_change;
-    return errand_start(errand, "watch", path, is_recursive ? "1" : "0");
+    file->take_entry = pass_change;
+    return file_call_start(file, "watch", path, is_recursive ? "1" : "0");
 }
 
-static int pass_bytes(struct file_call *errand, const char *bytes, size_t length)
+static int pass_bytes(struct file_call *file, const char *bytes, size_t length)
 {
-    reply_piece(errand->peer, bytes, length);
+    reply_piece(file->peer, bytes, length);
     return 0;
 }
 
 static int download_on(struct peer *peer)
 {
-    int result = errand_step(peer->request.job);
+    int result = file_call_step(peer->request.job);
 
     if (result <= 0)
         return result;
@@ -216,11 +216,11 @@ static int download_on(struct peer *peer)
 
 int files_download(struct peer *peer)
 {
-    struct file_call *errand = new_errand(peer, download_on);
+    struct file_call *file = new_file_call(peer, download_on);
     AUTO_FREE char *path = NULL;
 
-    if (errand_query(peer, &path) < 0)
+    if (file_call_query(peer, &path) < 0)
         return -1;
-    errand->take_bytes = pass_bytes;
-    return path ? errand_start(errand, "read", path, NULL) : fail("the query needs a path");
+    file->take_bytes = pass_bytes;
+    return path ? file_call_start(file, "read", path, NULL) : fail("the query needs a path");
 }

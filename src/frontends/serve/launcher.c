@@ -6,6 +6,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/text.h"
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"
 #include "policy/narrow.h"
@@ -13,31 +14,31 @@
 #include <signal.h>
 #include <string.h>
 
-enum { FD_LIFETIME, FD_VOICE, FD_WISHES, FD_COUNT };
-enum { WISHES_MAX = 1 << 20, SUPPLEMENT_FD = 3 };
+enum { FD_LIFETIME, FD_OUTPUT, FD_OPTIONS, FD_COUNT };
+enum { OPTIONS_MAX = 1 << 20, SUPPLEMENT_FD = 3 };
 
-double launch_lifetime(const struct tenant *tenant, const struct blueprint *template)
+double launch_lifetime(const struct tenant *tenant, const struct box_template *template)
 {
     return template->wall_clock_s > 0 && template->wall_clock_s < tenant->max_lifetime_s
                ? template->wall_clock_s
                : tenant->max_lifetime_s;
 }
 
-int launcher_order(const struct launch_request *launch, int *lifetime_fd, int *voice)
+int launcher_request(const struct launch_request *launch, int *lifetime_fd, int *output)
 {
-    struct message order = {.value = (int)(launch->tenant - server.config.tenants),
-                            .extra = (int)(launch->template - launch->tenant->templates)};
-    AUTO_FD int wishes = json_file(launch->wishes);
+    struct message message = {.value = (int)(launch->tenant - server.config.tenants),
+                              .extra = (int)(launch->template - launch->tenant->templates)};
+    AUTO_FD int options = json_file(launch->options);
     int in[2] = {-1, -1}, out[2] = {-1, -1};
 
-    snprintf(order.text, sizeof order.text, "%s", launch->name);
+    snprintf(message.text, sizeof message.text, "%s", launch->name);
     bool sent =
-        wishes >= 0 && pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0 &&
+        options >= 0 && pipe2(in, O_CLOEXEC) == 0 && pipe2(out, O_CLOEXEC) == 0 &&
         fcntl(out[0], F_SETFL, O_NONBLOCK) == 0 &&
-        channel_send(server.launcher, &order, (int[]){in[0], out[1], wishes}, FD_COUNT) == 0;
+        channel_send(server.launcher, &message, (int[]){in[0], out[1], options}, FD_COUNT) == 0;
     if (sent) {
         *lifetime_fd = take_fd(&in[1]);
-        *voice = take_fd(&out[0]);
+        *output = take_fd(&out[0]);
     }
     for (int i = 0; i < 2; i++) {
         fd_close(&in[i]);
@@ -53,10 +54,10 @@ static void add_flag(struct strv *argv, const char *flag, const char *value)
 
 static void list_arguments(const struct launch_request *launch, struct strv *argv)
 {
-    const struct blueprint *template = launch->template;
+    const struct box_template *template = launch->template;
     json_auto_t *narrow = json_pack("{sb}", "keep_logins", false); /* it would cross tenants */
 
-    json_object_update(narrow, json_object_get(launch->wishes, "narrow"));
+    json_object_update(narrow, json_object_get(launch->options, "narrow"));
 
     AUTO_FREE char *narrowing = allocated(json_dumps(narrow, JSON_COMPACT));
     AUTO_FREE char *lifetime = xformat("%.3f", launch_lifetime(launch->tenant, template));
@@ -97,13 +98,13 @@ static int launch_box(const struct launch_request *launch, const int fds[])
 
     if (template_load(&server.config, launch->template, &policy) < 0)
         return fail_context("template %s", launch->template->name);
-    if (policy_narrow(&policy, json_object_get(launch->wishes, "narrow")) < 0) {
-        dprintf(fds[FD_VOICE], LAUNCH_REFUSED);
+    if (policy_narrow(&policy, json_object_get(launch->options, "narrow")) < 0) {
+        dprintf(fds[FD_OUTPUT], LAUNCH_REFUSED);
         return -1;
     }
 
     AUTO_FD int supplement = policy_file(template_supplement(
-        &server.config, launch->template, json_object_get(launch->wishes, "variables")));
+        &server.config, launch->template, json_object_get(launch->options, "variables")));
     if (supplement < 0)
         return fail_errno("cannot pass the policy on");
     list_arguments(launch, &argv);
@@ -111,35 +112,35 @@ static int launch_box(const struct launch_request *launch, const int fds[])
     /* In a session of its own: Ctrl-C is for the server, which then ends its boxes in order. */
     struct spawn child = {
         argv.items,
-        .fds = FDS(fds[FD_LIFETIME], fds[FD_VOICE], fds[FD_VOICE], [SUPPLEMENT_FD] = supplement),
+        .fds = FDS(fds[FD_LIFETIME], fds[FD_OUTPUT], fds[FD_OUTPUT], [SUPPLEMENT_FD] = supplement),
         .group = GROUP_NEW_SESSION, .signals = SIGNALS_RESET, .outlives_parent = true};
     return spawn(&child, NULL) < 0 ? -1 : 0;
 }
 
-static int obey(const struct message *order, int fds[])
+static int handle_request(const struct message *message, int fds[])
 {
     const struct server_config *config = &server.config;
-    json_auto_t *wishes = json_from_file(take_fd(&fds[FD_WISHES]), WISHES_MAX);
-    size_t tenant = (size_t)order->value, template = (size_t)order->extra;
+    json_auto_t *options = json_from_file(take_fd(&fds[FD_OPTIONS]), OPTIONS_MAX);
+    size_t tenant = (size_t)message->value, template = (size_t)message->extra;
 
-    if (!wishes || tenant >= config->tenant_count ||
-        template >= config->tenants[tenant].template_count)
+    if (!options || !text_after(message->text, server.box_prefix) ||
+        tenant >= config->tenant_count || template >= config->tenants[tenant].template_count)
         return fail("the order for a box is damaged");
     return launch_box(&(struct launch_request){&config->tenants[tenant],
                                                &config->tenants[tenant].templates[template],
-                                               order->text, wishes},
+                                               message->text, options},
                       fds);
 }
 
 void launcher_main(int channel)
 {
-    struct message order;
+    struct message message;
     int fds[MESSAGE_FDS_MAX];
 
     signal(SIGCHLD, SIG_IGN);
-    while (channel_receive(channel, &order, fds) > 0) {
-        if (obey(&order, fds) < 0)
-            dprintf(fds[FD_VOICE], "%s\n", error_text());
+    while (channel_receive(channel, &message, fds) > 0) {
+        if (handle_request(&message, fds) < 0)
+            dprintf(fds[FD_OUTPUT], "%s\n", error_text());
         for (size_t i = 0; i < COUNT(fds); i++)
             fd_close(&fds[i]);
     }

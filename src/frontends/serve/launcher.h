@@ -1,6 +1,6 @@
 /*
  * The one process of the server that can start a program, and all that it starts is a box from a
- * template. Whoever took the front over could ask it for no more than a client can.
+ * template. Whoever took over the frontend could ask it for no more than a client can.
  */
 #pragma once
 
@@ -9,22 +9,22 @@
 
 struct launch_request {
     const struct tenant *tenant;
-    const struct blueprint *template;
+    const struct box_template *template;
     const char *name;
-    json_t *wishes; /* `narrow`, and perhaps `variables` */
+    json_t *options; /* `narrow`, and perhaps `variables` */
 };
 
-/* What comes on `voice` instead of box.json, before the reason, if the client is at fault. */
+/* What comes on `output` instead of box.json, before the reason, if the client is at fault. */
 #define LAUNCH_REFUSED "refused: "
 
-/* Returns when the front has gone. */
+/* Returns when the frontend has gone. */
 void launcher_main(int channel);
 
 /*
- * The box lives until `lifetime_fd` is closed. `voice` has what `motte start` prints, and ends with
- * it. errno is EAGAIN if the launcher is behind.
+ * The box lives until `lifetime_fd` is closed. `output` has what `motte start` prints, and ends
+ * with it. errno is EAGAIN if the launcher is behind.
  */
-int launcher_order(const struct launch_request *launch, int *lifetime_fd, int *voice);
+int launcher_request(const struct launch_request *launch, int *lifetime_fd, int *output);
 
 /* The longest that a box of this template may live, in seconds. */
-double launch_lifetime(const struct tenant *tenant, const struct blueprint *template);
+double launch_lifetime(const struct tenant *tenant, const struct box_template *template);

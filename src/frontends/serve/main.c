@@ -1,4 +1,5 @@
-/* usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h tells the story. */
+/* usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
+ */
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/retention.h"
 #include "frontends/serve/sandbox.h"
@@ -27,7 +28,7 @@ enum {
     GRACE_MS = 10 * 1000, /* for what is under way at a stop */
     RETRY_MS = 100,
     ACCEPTS_A_TURN = 64,
-    DESCRIPTORS_MOST = 64 << 10,
+    DESCRIPTORS_MAX = 64 << 10,
     RETENTION_BACKLOG = 1 << 20,
 };
 
@@ -52,7 +53,7 @@ static void configure_from_flags(char **words, struct server_config *config)
 {
     config_default(config);
 
-    struct blueprint *base = config->tenants->templates;
+    struct box_template *base = config->tenants->templates;
     for (char **word = words; word[0] && word[1]; word += 2)
         if (text_is(word[0], "policy"))
             strv_add(&base->policies, word[1]);
@@ -69,11 +70,11 @@ static int configure(char **words, struct server_config *config)
         configure_from_flags(words, config);
     else if (server_config_read(flag(words, "config"), config) < 0)
         return -1;
-    if (config_settle_keys(config) < 0)
+    if (config_load_keys(config) < 0)
         return -1;
     TENANTS_FOREACH (tenant, config)
         TEMPLATES_FOREACH (template, tenant)
-            if (template_settle(config, template) < 0)
+            if (template_check(config, template) < 0)
                 return fail_context("template %s of tenant %s", template->name, tenant->name);
     return 0;
 }
@@ -91,8 +92,8 @@ static int be_helper(void *context)
     return 0;
 }
 
-/* Takes `theirs`. The helper ends when that does, once it has finished its work. */
-static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs, int ours)
+/* Takes `theirs`. The helper ends when its other end is closed, once it has finished its work. */
+static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs)
 {
     pid_t pid = spawn(&(struct spawn){.function = be_helper,
                                       .name = name,
@@ -103,50 +104,59 @@ static int fork_helper(const char *name, void (*helper_main)(int fd), int theirs
                       NULL);
 
     close(theirs);
-    return pid < 0 || fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? fail_errno("cannot start %s", name)
-                                                           : 0;
+    return pid < 0 ? fail_errno("cannot start %s", name) : 0;
+}
+
+static int mark_run(void *context __attribute__((unused)), const struct run *run,
+                    const struct message *request, int *fd __attribute__((unused)))
+{
+    if (request->type != SERVER_MARK_RUN || (size_t)request->value >= server.config.tenant_count)
+        return fail("the request to the broker is damaged");
+    retention_mark(&server.config.tenants[request->value], run->fd);
+    return 0;
+}
+
+static void broker_main(int channel)
+{
+    struct fd_broker broker = {channel, NULL, &server.state, server.box_prefix, mark_run};
+
+    while (fd_broker_serve(&broker, -1, -1) == FD_BROKER_HANDLED)
+        continue;
 }
 
 static int start_helpers(void)
 {
-    int orders, ended[2];
+    int launcher, broker, ended[2];
 
-    if (channel_pair(&server.launcher, &orders) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
-        retention_prepare() < 0)
+    snprintf(server.box_prefix, sizeof server.box_prefix, "s%08x", arc4random());
+    if (channel_pair(&server.launcher, &launcher) < 0 ||
+        channel_pair(&server.broker, &broker) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
+        fcntl(server.launcher, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(ended[1], F_SETFL, O_NONBLOCK) < 0 || retention_prepare() < 0)
         return fail_errno("cannot start the server's helpers");
     server.retention = ended[1];
     fcntl(server.retention, F_SETPIPE_SZ, RETENTION_BACKLOG);
-    return fork_helper("motte-launcher", launcher_main, orders, server.launcher) < 0
-               ? -1
-               : fork_helper("motte-retention", retention_main, ended[0], server.retention);
+    if (fork_helper("motte-launcher", launcher_main, launcher) < 0 ||
+        fork_helper("motte-broker", broker_main, broker) < 0)
+        return -1;
+    return fork_helper("motte-retention", retention_main, ended[0]);
 }
 
-/* After the launcher has its own limit, which boxes inherit. A call may take five, and a box three.
+/* It runs after the launcher has its own limit, which boxes inherit. A call may need five
+ * descriptors, and a box three.
  */
-static void share_out_descriptors(void)
+static void set_descriptor_limits(void)
 {
     struct rlimit limit;
 
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS_MOST);
+    limit.rlim_cur = MIN(limit.rlim_max, DESCRIPTORS_MAX);
     setrlimit(RLIMIT_NOFILE, &limit);
     server.peers_max = limit.rlim_cur / 8;
     server.calls_max = limit.rlim_cur / 8;
 }
 
-/* It keeps the folders of runs, where boxes are dialled and their output is kept. */
-static int confine_front(void)
-{
-    AUTO_FD int runs = make_beneath(server.state.fd, "runs", 0700);
-
-    if (runs < 0)
-        return fail_errno("cannot keep the right to %s/runs", server.state.path);
-    return confine_self(
-        PROFILE_SERVE,
-        PATH_RULES({LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_CONNECT, .fd = &runs}));
-}
-
-/* The first lets what is under way finish. The second does not. */
+/* The first stop signal lets what is under way finish. The second does not. */
 static void stop(void)
 {
     if (server.is_stopping || has_lost_helper)
@@ -157,7 +167,7 @@ static void stop(void)
     loop_wake_all();
 }
 
-static void hear_signals(void)
+static void read_signals(void)
 {
     struct signalfd_siginfo signal;
 
@@ -189,7 +199,7 @@ static void take_connections(void)
 static void accept_peers(struct task *task)
 {
     if (signals.readable)
-        hear_signals();
+        read_signals();
     if (!server.is_stopping)
         take_connections();
     else if (task_is_late(task)) {
@@ -200,7 +210,7 @@ static void accept_peers(struct task *task)
 }
 
 /* For systemd's Type=notify. No box's motte is to find the variable. */
-static int dial_manager(void)
+static int connect_to_manager(void)
 {
     struct sockaddr_un address = {AF_UNIX};
     const char *path = getenv("NOTIFY_SOCKET") ?: "";
@@ -234,7 +244,7 @@ static void announce(int manager)
 
 static int open_server(char **words)
 {
-    AUTO_FD int manager = dial_manager();
+    AUTO_FD int manager = connect_to_manager();
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
@@ -243,17 +253,18 @@ static int open_server(char **words)
         return -1;
     server.is_on_loopback = listener.is_on_loopback;
 
-    sigset_t heard = endings_block(NULL);
-    sigaddset(&heard, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &heard, NULL);
+    sigset_t handled = endings_block(NULL);
+    sigaddset(&handled, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
     if (start_helpers() < 0)
         return -1;
-    share_out_descriptors();
+    set_descriptor_limits();
     if (loop_open() < 0 || loop_watch(&incoming, listener.fd, &acceptor) < 0 ||
-        loop_watch(&signals, signalfd(-1, &heard, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0)
+        loop_watch(&signals, signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC), &acceptor) < 0)
         return fail_errno("cannot wait for connections");
     loop_add(&acceptor, accept_peers);
-    if (confine_front() < 0)
+    fd_close(&server.state.fd);
+    if (confine_self(PROFILE_SERVE, NULL) < 0)
         return fail_context("cannot confine the server");
     announce(manager);
     return 0;
@@ -270,6 +281,7 @@ int main(int argc, char **argv)
     while (!server.is_stopping || sandboxes_count() || peers_count())
         loop_turn();
     close(server.launcher);
+    close(server.broker);
     close(server.retention);
     while (wait(NULL) > 0)
         ;

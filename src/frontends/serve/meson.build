@@ -6,7 +6,6 @@ serve_unit_sources = files(
 helpers += {'motte-serve': {
   'sources': [serve_unit_sources, files(
     'api.c',
-    'call.c',
     'commands.c',
     'file_call.c',
     'files.c',
@@ -20,6 +19,7 @@ helpers += {'motte-serve': {
     'retention.c',
     'routes.c',
     'sandbox.c',
+    'sandbox_call.c',
     'template.c',
     'upload.c',
   )],

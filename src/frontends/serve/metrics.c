@@ -1,8 +1,8 @@
 #include "frontends/serve/metrics.h"
 
-#include "frontends/serve/call.h"
 #include "frontends/serve/reply.h"
 #include "frontends/serve/retention.h"
+#include "frontends/serve/sandbox_call.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 
@@ -23,7 +23,7 @@ int metrics_show(struct peer *peer)
         double value;
     } rows[] = {
         {"boxes", "Boxes that are starting, running or ending.", (double)sandboxes_count()},
-        {"calls", "Commands and work on files that are under way.", (double)calls_count()},
+        {"calls", "Commands and work on files that are under way.", (double)sandbox_calls_count()},
         {"connections", "Open connections.", (double)peers_count()},
         {"buffered_bytes", "Memory held for bytes on their way.", (double)buffers_held()},
         {"runs_pending", "Ended runs that have pending changes.", (double)retention_pending()},

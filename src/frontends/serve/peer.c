@@ -132,14 +132,14 @@ static void enter(struct peer *peer, enum peer_phase phase, int64_t milliseconds
 }
 
 /* After a handler or a step. */
-static enum progress settle(struct peer *peer, int result)
+static enum progress after_step(struct peer *peer, int result)
 {
     if (result < 0)
         reply_error(peer);
     if (!peer->request.is_answered)
         return STALLED;
     end_request(peer);
-    enter(peer, PEER_LAST_WORDS, (int64_t)TICK_MS * QUIET_TICKS_MAX);
+    enter(peer, PEER_RESPONDING, (int64_t)TICK_MS * QUIET_TICKS_MAX);
     return MOVED;
 }
 
@@ -161,15 +161,15 @@ static enum progress read_head(struct peer *peer)
     int whole = http_read_head(&peer->http, &peer->in);
 
     if (whole < 0)
-        return settle(peer, fail_context("the request is malformed"));
+        return after_step(peer, fail_context("the request is malformed"));
     if (!whole && task_is_late(&peer->task))
-        return settle(peer, refuse(peer, TOO_SLOW, "the request's head took over %d s to come",
-                                   HEAD_MS / 1000));
+        return after_step(peer, refuse(peer, TOO_SLOW, "the request's head took over %d s to come",
+                                       HEAD_MS / 1000));
     if (!whole)
         return receive(peer);
     peer->is_last = http_is_old(&peer->http) || http_lists(&peer->http, "Connection", "close");
     if (routes_admit(peer) < 0)
-        return settle(peer, -1);
+        return after_step(peer, -1);
     if (http_lists(&peer->http, "Expect", "100-continue"))
         http_put_continue(&peer->out);
     enter(peer, PEER_BODY, HEAD_MS);
@@ -182,14 +182,14 @@ static enum progress read_body(struct peer *peer)
 
     if (peer->http.complete || !routes_body_limit(peer)) {
         enter(peer, PEER_WORK, TICK_MS);
-        settle(peer, routes_handle(peer));
+        after_step(peer, routes_handle(peer));
         return MOVED;
     }
     if (task_is_late(&peer->task))
-        return settle(peer, refuse(peer, TOO_SLOW, "the request's body came too slowly"));
+        return after_step(peer, refuse(peer, TOO_SLOW, "the request's body came too slowly"));
     if (peer_read_body(peer, &piece) < 0 ||
         routes_check_size(peer, buffer_length(&peer->request.body) + piece.length) < 0)
-        return settle(peer, -1);
+        return after_step(peer, -1);
     buffer_add(&peer->request.body, piece.data, piece.length);
     peer->task.deadline += (int64_t)piece.length * NS_PER_S / BODY_BYTES_A_SECOND;
     return piece.length || peer->http.complete ? MOVED : peer->watch.hung_up ? FINISHED : STALLED;
@@ -202,18 +202,18 @@ static enum progress work(struct peer *peer)
     if (task_is_late(&peer->task)) {
         task_allow(&peer->task, TICK_MS);
         if (++peer->quiet_ticks >= QUIET_TICKS_MAX)
-            return settle(peer, refuse(peer, TIMED_OUT, "nothing has moved for %d s",
-                                       QUIET_TICKS_MAX * TICK_MS / 1000));
+            return after_step(peer, refuse(peer, TIMED_OUT, "nothing has moved for %d s",
+                                           QUIET_TICKS_MAX * TICK_MS / 1000));
         if (peer->quiet_ticks == KEEPALIVE_TICKS && request->keepalive)
             reply_message_text(peer, request->keepalive);
     }
-    if (settle(peer, request->is_answered ? 0 : request->step(peer)) == MOVED)
+    if (after_step(peer, request->is_answered ? 0 : request->step(peer)) == MOVED)
         return MOVED;
     return peer->watch.hung_up ? FINISHED : STALLED;
 }
 
 /* The next request waits until this answer has gone, so that answers cannot pile up. */
-static enum progress say_last_words(struct peer *peer)
+static enum progress finish_response(struct peer *peer)
 {
     if (buffer_length(&peer->out))
         return task_is_late(&peer->task) ? FINISHED : STALLED;
@@ -238,7 +238,7 @@ static void run(struct task *task)
         [PEER_HEAD] = read_head,
         [PEER_BODY] = read_body,
         [PEER_WORK] = work,
-        [PEER_LAST_WORDS] = say_last_words,
+        [PEER_RESPONDING] = finish_response,
         [PEER_LINGER] = linger,
     };
     struct peer *peer = (struct peer *)task;

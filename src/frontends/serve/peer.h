@@ -69,7 +69,7 @@ struct peer {
         PEER_HEAD,
         PEER_BODY,
         PEER_WORK,
-        PEER_LAST_WORDS,
+        PEER_RESPONDING,
         PEER_LINGER
     } phase;
     unsigned quiet_ticks;

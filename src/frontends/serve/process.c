@@ -9,17 +9,17 @@
 
 #include <sys/wait.h>
 
-#define FOLLOWERS_FOREACH(item, followed)                                             \
-    for (struct peer * (item) = LIST_FIRST(&(followed)->call.sandbox->peers); (item); \
-         (item) = LIST_NEXT(item, in_sandbox))                                        \
+#define FOLLOWERS_FOREACH(item, followed)                                            \
+    for (struct peer * (item) = LIST_FIRST(&(followed)->box.sandbox->peers); (item); \
+         (item) = LIST_NEXT(item, in_sandbox))                                       \
         if ((item)->request.process == (followed) && (item)->request.dialect == STREAM)
 
 bool process_is_running(const struct process *process)
 {
-    return process->pid && process->call.phase == CALL_RUNNING;
+    return process->pid && process->box.call.phase == CALL_RUNNING;
 }
 
-static void tell_start(const struct process *process, struct peer *peer)
+static void send_start(const struct process *process, struct peer *peer)
 {
     reply_message(peer, json_pack("{s{s{si}}}", "event", "start", "pid", process->pid));
 }
@@ -36,17 +36,17 @@ void process_follow(struct process *process, struct peer *peer)
     peer->request.step = wait_for_events;
     peer->request.keepalive = "{\"event\":{\"keepalive\":{}}}";
     if (process->pid)
-        tell_start(process, peer);
+        send_start(process, peer);
 }
 
 static void give_up(struct process *process, enum status fault)
 {
     process->fault = fault;
     process->error = xstrdup(error_text());
-    call_conclude(&process->call, json_pack("{so}", "error", json_bytes(process->error)));
+    sandbox_call_finish(&process->box, json_pack("{so}", "error", json_bytes(process->error)));
 }
 
-/* In the words of E2B's own server, which programs look for. */
+/* With the text of E2B's own server, which programs look for. */
 static void note_exit(struct process *process, int status)
 {
     bool exited = WIFEXITED(status);
@@ -58,57 +58,57 @@ static void note_exit(struct process *process, int status)
         words[strlen("signal: ")] |= 0x20;
     process->end = json_pack("{s{s{si sb ss ss*}}}", "event", "end", "exitCode", code, "exited",
                              exited, "status", words, "error", code ? words : NULL);
-    call_conclude(&process->call,
-                  json_pack("{si}", "status", exited ? code : EXIT_SIGNAL_BASE + signal));
+    sandbox_call_finish(&process->box, json_pack("{si}", "status", call_exit_status(status)));
 }
 
-static void pass_output(struct process *process, const struct news *news)
+static void pass_output(struct process *process, const struct call_event *event)
 {
-    const char *name = news->value == STDERR_FILENO ? "stderr" : "stdout";
-    AUTO_BUFFER struct buffer event = {0};
+    const char *name = event->value == STDERR_FILENO ? "stderr" : "stdout";
+    AUTO_BUFFER struct buffer message = {0};
 
-    if (call_keep(&process->call, name, news->bytes, news->length) < 0) {
+    if (sandbox_call_keep(&process->box, name, event->bytes, event->length) < 0) {
         give_up(process, BROKEN);
         return;
     }
     FOLLOWERS_FOREACH (peer, process) {
-        if (!event.data) {
-            buffer_add_text(&event, "{\"event\":{\"data\":{\"",
-                            process->call.order.has_terminal ? "pty" : name, "\":\"");
-            buffer_add_base64(&event, news->bytes, news->length);
-            buffer_add(&event, "\"}}}", sizeof "\"}}}");
+        if (!message.data) {
+            buffer_add_text(&message, "{\"event\":{\"data\":{\"",
+                            process->box.call.streams.has_terminal ? "pty" : name, "\":\"");
+            buffer_add_base64(&message, event->bytes, event->length);
+            buffer_add(&message, "\"}}}", sizeof "\"}}}");
         }
-        reply_message_text(peer, event.data);
+        reply_message_text(peer, message.data);
     }
 }
 
-static void hear(struct process *process, const struct news *news)
+static void on_event(struct process *process, const struct call_event *event)
 {
     const json_t *config = json_object_get(process->listing, "config");
 
-    switch (news->kind) {
-    case NEWS_STARTED:
-        process->pid = news->value;
+    switch (event->kind) {
+    case CALL_STARTED:
+        process->pid = event->value;
         json_object_set_new(process->listing, "pid", json_integer(process->pid));
         metrics.commands++;
         FOLLOWERS_FOREACH (peer, process)
-            tell_start(process, peer);
+            send_start(process, peer);
         break;
-    case NEWS_OUTPUT:
-        pass_output(process, news);
+    case CALL_OUTPUT:
+        pass_output(process, event);
         break;
-    case NEWS_EXITED:
-        note_exit(process, news->value);
+    case CALL_EXITED:
+        note_exit(process, event->value);
         break;
-    case NEWS_NO_PROGRAM:
-        errno = news->value;
+    case CALL_NO_PROGRAM:
+        errno = event->value;
         (void)fail_errno("cannot run %.200s", json_word(config, "cmd"));
         give_up(process, BAD_REQUEST);
         break;
-    case NEWS_FAILED:
+    case CALL_FAILED:
+    case CALL_CUT_OFF:
         give_up(process, text_after(error_text(), EXEC_SERVER_CANNOT_ENTER)
                              ? BAD_REQUEST
-                             : call_fault(&process->call));
+                             : sandbox_call_fault(&process->box));
         break;
     }
 }
@@ -117,7 +117,7 @@ static bool is_held_up(const struct process *process)
 {
     FOLLOWERS_FOREACH (peer, process)
         if (peer_is_behind(peer))
-            return process->call.sandbox->phase == SANDBOX_READY;
+            return process->box.sandbox->phase == SANDBOX_READY;
     return false;
 }
 
@@ -127,19 +127,19 @@ static void feed(struct process *process)
     struct peer *peer;
 
     if (input.length) {
-        buffer_take(&process->input, client_write(&process->call.client, input.data, input.length));
+        buffer_take(&process->input, call_write(&process->box.call, input.data, input.length));
         buffer_rest(&process->input);
-        LIST_FOREACH (peer, &process->call.sandbox->peers, in_sandbox)
+        LIST_FOREACH (peer, &process->box.sandbox->peers, in_sandbox)
             if (peer->request.process == process && buffer_length(&process->input) < input.length)
                 loop_wake(&peer->task);
     }
-    if (process->input_ends && !buffer_length(&process->input) && !process->call.client.input_ended)
-        client_end_input(&process->call.client);
+    if (process->input_ends && !buffer_length(&process->input))
+        call_end_input(&process->box.call);
 }
 
 static void finish(struct process *process)
 {
-    struct sandbox *sandbox = process->call.sandbox;
+    struct sandbox *sandbox = process->box.sandbox;
     struct peer *peer;
 
     FOLLOWERS_FOREACH (follower, process) {
@@ -159,7 +159,7 @@ static void finish(struct process *process)
     LIST_REMOVE(process, in_sandbox);
     loop_wake(&sandbox->task);
     loop_remove(&process->task);
-    call_close(&process->call);
+    sandbox_call_close(&process->box);
     buffer_free(&process->input);
     json_decref(process->listing);
     json_decref(process->end);
@@ -170,21 +170,21 @@ static void finish(struct process *process)
 static void run(struct task *task)
 {
     struct process *process = (struct process *)task;
-    struct call *call = &process->call;
-    struct news news;
+    struct sandbox_call *box = &process->box;
+    struct call_event event;
 
     if (task_is_late(task)) {
         task_allow(task, 0);
         (void)fail("the command ran past its timeout, and was killed");
-        if (call->phase != CALL_CONCLUDED)
+        if (box->call.phase != CALL_IDLE)
             give_up(process, TIMED_OUT);
     }
-    while (call->phase != CALL_CONCLUDED && !is_held_up(process) && call_next(call, &news))
-        hear(process, &news);
+    while (box->call.phase != CALL_IDLE && !is_held_up(process) && sandbox_call_next(box, &event))
+        on_event(process, &event);
     if (process_is_running(process))
         feed(process);
-    call_flush(call);
-    if (call->phase == CALL_CONCLUDED && call_is_recorded(call))
+    call_flush(&box->call);
+    if (call_is_finished(&box->call))
         finish(process);
 }
 
@@ -197,38 +197,42 @@ static void add_variables(struct strv *env, json_t *variables)
         strv_take(env, xformat("%s=%s", name, json_string_value(value)));
 }
 
-static void write_order(struct call *call, const json_t *config)
-{
-    const struct sandbox *sandbox = call->sandbox;
-    json_auto_t *variables =
-        json_pack("{ss*}", "HOME", sandbox->template->has_client_home ? CLIENT_HOME : NULL);
-    const json_t *arguments = json_object_get(config, "args");
-
-    strv_add(&call->argv, json_word(config, "cmd"));
-    for (size_t i = 0; i < json_array_size(arguments); i++)
-        strv_add(&call->argv, json_string_value(json_array_get(arguments, i)));
-    json_object_update(variables, json_object_get(sandbox->wishes, "variables"));
-    json_object_update(variables, json_object_get(config, "envs"));
-    add_variables(&call->env, variables);
-    call->directory = sandbox_path(sandbox, json_word(config, "cwd"));
-}
-
 /* What follows a shell's -c is kept as code, and so is left out of the event. */
-static int announce(struct call *call)
+static int begin(struct sandbox_call *box, const struct strv *argv, const struct call_spec *spec)
 {
-    const struct strv *argv = &call->argv;
     json_t *words = json_bytes_list(argv->items);
     const char *last = argv->items[argv->count - 1];
     bool has_code = argv->count > 2 && text_is(argv->items[argv->count - 2], "-c");
     json_auto_t *fields =
-        json_pack("{so so}", "argv", words, "directory", json_bytes(call->directory));
+        json_pack("{so so}", "argv", words, "directory", json_bytes(spec->directory));
 
     if (has_code) {
         json_array_remove(words, argv->count - 1);
-        if (call_keep(call, "code", last, strlen(last)) < 0)
+        if (sandbox_call_keep(box, "code", last, strlen(last)) < 0)
             return -1;
     }
-    return call_announce(call, json_incref(fields));
+    return sandbox_call_begin(box, json_incref(fields), spec);
+}
+
+static int begin_command(struct sandbox_call *box, const json_t *config, bool has_terminal,
+                         struct winsize size)
+{
+    const struct sandbox *sandbox = box->sandbox;
+    json_auto_t *variables =
+        json_pack("{ss*}", "HOME", sandbox->template->has_client_home ? CLIENT_HOME : NULL);
+    const json_t *arguments = json_object_get(config, "args");
+    AUTO_FREE char *directory = sandbox_path(sandbox, json_word(config, "cwd"));
+    AUTO_STRV struct strv argv = {0}, env = {0};
+
+    strv_add(&argv, json_word(config, "cmd"));
+    for (size_t i = 0; i < json_array_size(arguments); i++)
+        strv_add(&argv, json_string_value(json_array_get(arguments, i)));
+    json_object_update(variables, json_object_get(sandbox->options, "variables"));
+    json_object_update(variables, json_object_get(config, "envs"));
+    add_variables(&env, variables);
+    return begin(box, &argv,
+                 &(struct call_spec){argv.items, env.items, directory, .has_terminal = has_terminal,
+                                     .size = size});
 }
 
 static json_t *listing_of(const json_t *request)
@@ -245,21 +249,19 @@ int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms)
 {
     json_t *request = peer->request.message;
     AUTO_FREE struct process *process = xalloc(sizeof *process);
-    struct call *call = &process->call;
+    struct sandbox_call *box = &process->box;
 
-    if (call_open(call, peer, &process->task, "exec") < 0)
+    if (sandbox_call_open(box, peer, &process->task, "exec") < 0)
         return -1;
-    call->order.has_terminal = json_is_object(json_object_get(request, "pty"));
-    call->order.size = size;
-    write_order(call, json_object_get(request, "process"));
-    if (announce(call) < 0) {
-        call_close(call);
+    if (begin_command(box, json_object_get(request, "process"),
+                      json_is_object(json_object_get(request, "pty")), size) < 0) {
+        sandbox_call_close(box);
         return refuse_as(peer, BROKEN);
     }
     process->listing = listing_of(request);
     process->input_ends =
-        !call->order.has_terminal && json_is_false(json_object_get(request, "stdin"));
-    LIST_INSERT_HEAD(&call->sandbox->processes, process, in_sandbox);
+        !box->call.streams.has_terminal && json_is_false(json_object_get(request, "stdin"));
+    LIST_INSERT_HEAD(&box->sandbox->processes, process, in_sandbox);
     loop_add(&process->task, run);
     task_allow(&process->task, timeout_ms);
     process_follow(take(&process), peer);

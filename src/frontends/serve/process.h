@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "frontends/serve/call.h"
+#include "frontends/serve/sandbox_call.h"
 
 struct process {
     struct task task;
-    struct call call;
+    struct sandbox_call box;
     int pid;         /* 0 until it has started */
     json_t *listing; /* its config and tag, as List shows them */
     struct buffer input;

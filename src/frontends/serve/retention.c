@@ -20,27 +20,27 @@
 
 enum { MARK_FORMAT = 1, ROUND_MS = 1000, RECHECKS_A_ROUND = 100, MIB = 1 << 20 };
 
-struct kept {
+struct ended_run {
     char run[RUN_ID_LENGTH + 1];
     struct timespec ended; /* or when its changes were last applied or discarded */
     uint64_t bytes;
-    TAILQ_ENTRY(kept) in_shelf;
+    TAILQ_ENTRY(ended_run) in_queue;
 };
 
-struct shelf {
-    TAILQ_HEAD(kept_runs, kept) runs;
+struct run_queue {
+    TAILQ_HEAD(ended_runs, ended_run) runs;
     uint64_t count, bytes;
 };
 
 /* One tenant's ended runs. */
 static struct tenant_usage {
-    struct shelf removable; /* oldest first */
-    struct shelf pending;   /* those with pending changes, the next to be checked first */
-} * holdings;
+    struct run_queue removable; /* oldest first */
+    struct run_queue pending;   /* those with pending changes, the next to be checked first */
+} * usages;
 
 static struct strv unfinished;
 
-/* What the front reads. */
+/* What the frontend reads. */
 static struct {
     _Atomic uint64_t removals, pending;
     _Atomic bool is_full[]; /* for each tenant */
@@ -85,14 +85,14 @@ void retention_hand_over(const char *run)
         say_problem("run %s is kept until the server starts again: %s", run, strerror(errno));
 }
 
-static struct tenant_usage *holdings_of(const struct run *run)
+static struct tenant_usage *usage_of(const struct run *run)
 {
     json_auto_t *mark = NULL;
 
     if (json_read_at(run->fd, MARK, MARK_FORMAT, &mark) == 0)
         TENANTS_FOREACH (tenant, &server.config)
             if (text_is(tenant->name, json_word(mark, "tenant")))
-                return &holdings[tenant - server.config.tenants];
+                return &usages[tenant - server.config.tenants];
     return NULL;
 }
 
@@ -101,29 +101,29 @@ static bool is_before(struct timespec one, struct timespec other)
     return one.tv_sec == other.tv_sec ? one.tv_nsec < other.tv_nsec : one.tv_sec < other.tv_sec;
 }
 
-static void shelve(struct shelf *shelf, const struct run *run, struct timespec ended)
+static void enqueue(struct run_queue *queue, const struct run *run, struct timespec ended)
 {
-    struct kept *kept = xalloc(sizeof *kept), *older = TAILQ_LAST(&shelf->runs, kept_runs);
+    struct ended_run *entry = xalloc(sizeof *entry), *older = TAILQ_LAST(&queue->runs, ended_runs);
     AUTO_FREE char *folder = xformat("runs/%s", run->id);
 
-    *kept = (struct kept){.ended = ended, .bytes = disk_usage(server.state.fd, folder)};
-    memcpy(kept->run, run->id, sizeof kept->run);
+    *entry = (struct ended_run){.ended = ended, .bytes = disk_usage(server.state.fd, folder)};
+    memcpy(entry->run, run->id, sizeof entry->run);
     while (older && is_before(ended, older->ended))
-        older = TAILQ_PREV(older, kept_runs, in_shelf);
+        older = TAILQ_PREV(older, ended_runs, in_queue);
     if (older)
-        TAILQ_INSERT_AFTER(&shelf->runs, older, kept, in_shelf);
+        TAILQ_INSERT_AFTER(&queue->runs, older, entry, in_queue);
     else
-        TAILQ_INSERT_HEAD(&shelf->runs, kept, in_shelf);
-    shelf->count++;
-    shelf->bytes += kept->bytes;
+        TAILQ_INSERT_HEAD(&queue->runs, entry, in_queue);
+    queue->count++;
+    queue->bytes += entry->bytes;
 }
 
-static void unshelve(struct shelf *shelf, struct kept *kept)
+static void dequeue(struct run_queue *queue, struct ended_run *entry)
 {
-    TAILQ_REMOVE(&shelf->runs, kept, in_shelf);
-    shelf->count--;
-    shelf->bytes -= kept->bytes;
-    free(kept);
+    TAILQ_REMOVE(&queue->runs, entry, in_queue);
+    queue->count--;
+    queue->bytes -= entry->bytes;
+    free(entry);
 }
 
 /* In doubt the answer is yes. */
@@ -138,7 +138,7 @@ static bool has_pending(const struct run *run)
 static void adopt(const char *id)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
-    struct tenant_usage *own = run_open(&server.state, id, &run) == 0 ? holdings_of(&run) : NULL;
+    struct tenant_usage *own = run_open(&server.state, id, &run) == 0 ? usage_of(&run) : NULL;
     struct stat folder;
 
     if (!own)
@@ -148,9 +148,9 @@ static void adopt(const char *id)
         return;
     }
 
-    struct shelf *shelf = run.end && has_pending(&run) ? &own->pending : &own->removable;
+    struct run_queue *queue = run.end && has_pending(&run) ? &own->pending : &own->removable;
     if (run.end && fstat(run.fd, &folder) == 0)
-        shelve(shelf, &run, folder.st_mtim);
+        enqueue(queue, &run, folder.st_mtim);
     else
         strv_add(&unfinished, id);
 }
@@ -172,60 +172,60 @@ static bool is_still_pending(const char *id)
 }
 
 /* Some at a time, in turn. One that was applied or discarded is adopted anew. */
-static void recheck(struct shelf *pending)
+static void recheck(struct run_queue *pending)
 {
     for (uint64_t left = MIN(pending->count, RECHECKS_A_ROUND); left; left--) {
-        struct kept *kept = TAILQ_FIRST(&pending->runs);
+        struct ended_run *entry = TAILQ_FIRST(&pending->runs);
 
-        if (is_still_pending(kept->run)) {
-            TAILQ_REMOVE(&pending->runs, kept, in_shelf);
-            TAILQ_INSERT_TAIL(&pending->runs, kept, in_shelf);
+        if (is_still_pending(entry->run)) {
+            TAILQ_REMOVE(&pending->runs, entry, in_queue);
+            TAILQ_INSERT_TAIL(&pending->runs, entry, in_queue);
         } else {
-            strv_add(&unfinished, kept->run);
-            unshelve(pending, kept);
+            strv_add(&unfinished, entry->run);
+            dequeue(pending, entry);
         }
     }
 }
 
 /* One that somebody is using just now, or whose changes are pending again, is adopted anew. */
-static void remove_run(const struct tenant *tenant, const struct kept *kept, const char *key)
+static void remove_run(const struct tenant *tenant, const struct ended_run *entry, const char *key)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if (run_open(&server.state, kept->run, &run) < 0)
+    if (run_open(&server.state, entry->run, &run) < 0)
         return;
     if (run_lock(&run) < 0 || has_pending(&run))
-        strv_add(&unfinished, kept->run);
+        strv_add(&unfinished, entry->run);
     else if (run_remove(&server.state, &run) < 0)
         say_error();
     else {
-        say("removed run %s (%s) of tenant %s, past its %s", kept->run, text_size(kept->bytes).text,
-            tenant->name, key);
+        say("removed run %s (%s) of tenant %s, past its %s", entry->run,
+            text_size(entry->bytes).text, tenant->name, key);
         shared->removals++;
     }
 }
 
-static void discard(const struct tenant *tenant, struct shelf *shelf, struct kept *kept,
+static void discard(const struct tenant *tenant, struct run_queue *queue, struct ended_run *entry,
                     const char *key)
 {
-    remove_run(tenant, kept, key);
-    unshelve(shelf, kept);
+    remove_run(tenant, entry, key);
+    dequeue(queue, entry);
 }
 
-static bool can_never_fit(const struct tenant *tenant, const struct kept *kept)
+static bool can_never_fit(const struct tenant *tenant, const struct ended_run *entry)
 {
-    return kept->bytes > tenant->keep_mb * MIB;
+    return entry->bytes > tenant->keep_mb * MIB;
 }
 
 /* The key by which the oldest run has to go; or NULL. */
-static const char *exceeded(const struct tenant *tenant, const struct shelf *shelf)
+static const char *exceeded(const struct tenant *tenant, const struct run_queue *queue)
 {
-    const struct kept *oldest = TAILQ_FIRST(&shelf->runs);
-    const struct kept *newest = TAILQ_LAST(&shelf->runs, kept_runs);
-    uint64_t bytes = shelf->bytes - (can_never_fit(tenant, newest) ? newest->bytes : 0);
+    const struct ended_run *oldest = TAILQ_FIRST(&queue->runs);
+    const struct ended_run *newest = TAILQ_LAST(&queue->runs, ended_runs);
+    uint64_t bytes = queue->bytes - (can_never_fit(tenant, newest) ? newest->bytes : 0);
 
     return difftime(time(NULL), oldest->ended.tv_sec) > tenant->keep_s ? "keep_for"
-           : shelf->count > tenant->keep_runs                          ? "keep_runs"
+           : queue->count > tenant->keep_runs                          ? "keep_runs"
            : bytes > tenant->keep_mb * MIB                             ? "keep_mb"
                                                                        : NULL;
 }
@@ -234,19 +234,20 @@ static const char *exceeded(const struct tenant *tenant, const struct shelf *she
  * To remove others would make no room for a run that is over keep_mb by itself. So it is not
  * counted while it is the newest, and is the first to go after that.
  */
-static void trim(const struct tenant *tenant, struct shelf *shelf)
+static void trim(const struct tenant *tenant, struct run_queue *queue)
 {
-    struct kept *kept, *next;
+    struct ended_run *entry, *next;
 
-    for (kept = TAILQ_FIRST(&shelf->runs); kept && (next = TAILQ_NEXT(kept, in_shelf)); kept = next)
-        if (can_never_fit(tenant, kept))
-            discard(tenant, shelf, kept, "keep_mb");
-    for (const char *key; (kept = TAILQ_FIRST(&shelf->runs)) && (key = exceeded(tenant, shelf));)
-        discard(tenant, shelf, kept, key);
+    for (entry = TAILQ_FIRST(&queue->runs); entry && (next = TAILQ_NEXT(entry, in_queue));
+         entry = next)
+        if (can_never_fit(tenant, entry))
+            discard(tenant, queue, entry, "keep_mb");
+    for (const char *key; (entry = TAILQ_FIRST(&queue->runs)) && (key = exceeded(tenant, queue));)
+        discard(tenant, queue, entry, key);
 }
 
 /* Since pending changes are never removed, only a refusal of new boxes can bound them. */
-static void limit_pending(const struct tenant *tenant, const struct shelf *pending)
+static void limit_pending(const struct tenant *tenant, const struct run_queue *pending)
 {
     _Atomic bool *is_full = &shared->is_full[tenant - server.config.tenants];
     const char *key = pending->count >= tenant->keep_runs      ? "keep_runs"
@@ -265,7 +266,7 @@ static void enforce_limits(void)
     uint64_t pending = 0;
 
     TENANTS_FOREACH (tenant, &server.config) {
-        struct tenant_usage *own = &holdings[tenant - server.config.tenants];
+        struct tenant_usage *own = &usages[tenant - server.config.tenants];
 
         trim(tenant, &own->removable);
         limit_pending(tenant, &own->pending);
@@ -277,7 +278,7 @@ static void enforce_limits(void)
 static void begin_round(void)
 {
     for (size_t i = 0; i < server.config.tenant_count; i++)
-        recheck(&holdings[i].pending);
+        recheck(&usages[i].pending);
     adopt_unfinished();
 }
 
@@ -286,10 +287,10 @@ void retention_main(int pipe)
     char id[RUN_ID_LENGTH + 1] = "";
     time_t last_round = 0;
 
-    holdings = xalloc(server.config.tenant_count * sizeof *holdings);
+    usages = xalloc(server.config.tenant_count * sizeof *usages);
     for (size_t i = 0; i < server.config.tenant_count; i++) {
-        TAILQ_INIT(&holdings[i].removable.runs);
-        TAILQ_INIT(&holdings[i].pending.runs);
+        TAILQ_INIT(&usages[i].removable.runs);
+        TAILQ_INIT(&usages[i].pending.runs);
     }
     if (run_list(&server.state, &unfinished) < 0)
         say_error();

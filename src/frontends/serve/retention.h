@@ -1,5 +1,5 @@
 /*
- * The process that holds each tenant's records to its retention, oldest first, so that the front
+ * The process that holds each tenant's records to its retention, oldest first, so that the frontend
  * never waits for a removal. It knows a server's runs by served.json in their folders, and so takes
  * over those of an earlier server, and touches no other. It never removes a run that has pending
  * changes: those are counted apart, and a tenant that has too many gets no new box.
@@ -17,7 +17,7 @@ uint64_t retention_pending(void);  /* ended runs that have pending changes */
 /* Fails if the tenant's runs with pending changes fill its retention. */
 int retention_check_room(const struct tenant *tenant);
 
-/* Returns when the front has gone. */
+/* Returns when the frontend has gone. */
 void retention_main(int pipe);
 
 void retention_mark(const struct tenant *tenant, int run_folder);

@@ -228,7 +228,7 @@ int routes_admit(struct peer *peer)
     return routes_check_size(peer, peer->http.framing == BODY_SIZED ? peer->http.length : 0);
 }
 
-/* jansson's own words would quote the body, which may hold a secret. */
+/* jansson's own message would quote the body, which may hold a secret. */
 static int parse_message(struct request *request)
 {
     struct span body = buffer_span(&request->body);

@@ -1,5 +1,6 @@
 #include "frontends/serve/sandbox.h"
 
+#include "client/action.h"
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/metrics.h"
 #include "frontends/serve/process.h"
@@ -8,15 +9,13 @@
 #include "frontends/serve/template.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
-#include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "record/action.h"
 
 #include <sys/param.h>
 
-enum { SAID_MAX = 64 << 10, ORDER_AGAIN_MS = 5, TELLING_MS = 2000, DOUBT_MS = 5000 };
+enum { PRINTED_MAX = 64 << 10, RETRY_LAUNCH_MS = 5, END_RECORD_MS = 2000 };
 
 struct sandboxes sandboxes = TAILQ_HEAD_INITIALIZER(sandboxes);
 static size_t count;
@@ -24,6 +23,11 @@ static size_t count;
 size_t sandboxes_count(void)
 {
     return count;
+}
+
+static bool has_run(const struct sandbox *sandbox)
+{
+    return *sandbox->client.run.id;
 }
 
 static void wake_all(struct sandbox *sandbox)
@@ -46,67 +50,54 @@ static void enter(struct sandbox *sandbox, enum sandbox_phase phase)
 }
 
 /* Takes `fields`. Returns a descriptor that is readable once it is written, and may be closed. */
-static int tell(const struct sandbox *sandbox, const char *verb, json_t *fields)
+static int send_action(const struct sandbox *sandbox, const char *verb, json_t *fields)
 {
     AUTO_ACTION struct action action;
 
-    action_open(&action, &sandbox->run, verb, "serve");
+    action_open(&action, &sandbox->client, verb);
     json_object_set_new(fields, "tenant", json_string(sandbox->tenant->name));
     return action_send(&action, fields);
 }
 
-static void let_go(struct sandbox *sandbox)
+static void release_box(struct sandbox *sandbox)
 {
-    loop_unwatch(&sandbox->telling);
+    loop_unwatch(&sandbox->end_record);
     fd_close(&sandbox->lifetime_fd);
     task_allow(&sandbox->task, 0);
 }
 
-static void pass_away(struct sandbox *sandbox)
+static void mark_gone(struct sandbox *sandbox)
 {
-    let_go(sandbox);
-    loop_unwatch(&sandbox->voice);
+    release_box(sandbox);
+    loop_unwatch(&sandbox->output);
     if (sandbox->phase == SANDBOX_READY)
-        sandbox->end =
-            json_from_file(open_beneath(sandbox->run.fd, "end.json", O_RDONLY, 0), SAID_MAX);
-    if (sandbox->run.fd >= 0)
-        retention_hand_over(sandbox->run.id);
+        sandbox->end = client_await_end(&sandbox->client); /* it has ended, so this does not wait */
+    if (has_run(sandbox))
+        retention_hand_over(sandbox->client.run.id);
     sandbox->tenant->boxes--;
     enter(sandbox, SANDBOX_GONE);
 }
 
 void sandbox_end(struct sandbox *sandbox, const char *why)
 {
-    if (sandbox->phase == SANDBOX_ORDERING)
-        pass_away(sandbox);
+    if (sandbox->phase == SANDBOX_QUEUED)
+        mark_gone(sandbox);
     if (sandbox->phase >= SANDBOX_ENDING)
         return;
     enter(sandbox, SANDBOX_ENDING);
 
-    int line = sandbox->run.fd < 0 ? -1 : tell(sandbox, why, json_object());
-    if (line >= 0 && loop_watch(&sandbox->telling, line, &sandbox->task) == 0)
-        task_allow(&sandbox->task, TELLING_MS);
+    int connection = !has_run(sandbox) ? -1 : send_action(sandbox, why, json_object());
+    if (connection >= 0 && loop_watch(&sandbox->end_record, connection, &sandbox->task) == 0)
+        task_allow(&sandbox->task, END_RECORD_MS);
     else
-        let_go(sandbox);
+        release_box(sandbox);
 }
 
 int sandbox_fail_ended(const struct sandbox *sandbox)
 {
-    const char *limit = json_word(sandbox->end, "limit");
+    const char *limit = sandbox->end.limit;
 
     return *limit ? fail(BOX_HAS_ENDED ", after it hit its %s limit", limit) : fail(BOX_HAS_ENDED);
-}
-
-void sandbox_doubt(struct sandbox *sandbox)
-{
-    sandbox->doubt_ends = loop_now() + (int64_t)DOUBT_MS * NS_PER_MS;
-    loop_wake(&sandbox->task);
-}
-
-static void end_doubt(struct sandbox *sandbox)
-{
-    sandbox->doubt_ends = 0;
-    wake_all(sandbox);
 }
 
 void sandboxes_end_all(void)
@@ -117,44 +108,43 @@ void sandboxes_end_all(void)
         sandbox_end(sandbox, "shutdown");
 }
 
-static void order(struct sandbox *sandbox)
+static void launch_box(struct sandbox *sandbox)
 {
     struct launch_request launch = {sandbox->tenant, sandbox->template, sandbox->id,
-                                    sandbox->wishes};
-    int voice;
+                                    sandbox->options};
+    int output;
 
-    if (launcher_order(&launch, &sandbox->lifetime_fd, &voice) == 0) {
+    if (launcher_request(&launch, &sandbox->lifetime_fd, &output) == 0) {
         enter(sandbox, SANDBOX_STARTING);
-        if (loop_watch(&sandbox->voice, voice, &sandbox->task) < 0)
-            pass_away(sandbox);
+        if (loop_watch(&sandbox->output, output, &sandbox->task) < 0)
+            mark_gone(sandbox);
     } else if (errno == EAGAIN || errno == ETOOMANYREFS)
-        task_allow(&sandbox->task, ORDER_AGAIN_MS);
+        task_allow(&sandbox->task, RETRY_LAUNCH_MS);
     else {
-        buffer_add_text(&sandbox->said, error_text());
-        pass_away(sandbox);
+        buffer_add_text(&sandbox->printed, error_text());
+        mark_gone(sandbox);
     }
 }
 
 static void take_description(struct sandbox *sandbox, struct span line)
 {
     json_auto_t *box = json_loadb(line.data, line.length, 0, NULL);
-    bool is_first = sandbox->run.fd < 0;
+    bool is_first = !has_run(sandbox);
 
     if (!is_first) { /* the operator has reset it */
-        retention_hand_over(sandbox->run.id);
-        sandbox->resets++;
-        end_doubt(sandbox);
+        retention_hand_over(sandbox->client.run.id);
+        wake_all(sandbox);
     }
-    run_close(&sandbox->run);
-    if (run_open(&server.state, json_word(box, "run"), &sandbox->run) < 0) {
+    sandbox->client = client_brokered(server.broker, json_word(box, "run"), "serve");
+    if (fd_broker_ask(&sandbox->client, SERVER_MARK_RUN,
+                      (int)(sandbox->tenant - server.config.tenants), "", NULL) < 0) {
         say_problem("sandbox %s: %s", sandbox->id, error_text());
         sandbox_end(sandbox, "kill");
         return;
     }
-    retention_mark(sandbox->tenant, sandbox->run.fd);
 
     /* Nobody waits for it: the supervisor takes actions in the order in which they were sent. */
-    int answer = tell(
+    int answer = send_action(
         sandbox, "create",
         json_pack("{ss sO*}", "template", sandbox->template->name, "metadata", sandbox->metadata));
     fd_close(&answer);
@@ -169,49 +159,45 @@ static void take_description(struct sandbox *sandbox, struct span line)
 /* Until box.json has come, all is kept as the reason why it might not. After, it is passed on. */
 static void read_lines(struct sandbox *sandbox)
 {
-    struct span said = buffer_span(&sandbox->said);
+    struct span printed = buffer_span(&sandbox->printed);
 
-    for (char *at = said.data, *end;
-         (end = memchr(at, '\n', (size_t)(said.data + said.length - at))); at = end + 1) {
+    for (char *at = printed.data, *end;
+         (end = memchr(at, '\n', (size_t)(printed.data + printed.length - at))); at = end + 1) {
         if (*at == '{')
             take_description(sandbox, (struct span){at, (size_t)(end - at)});
-        else if (sandbox->run.fd >= 0)
+        else if (has_run(sandbox))
             say_problem("sandbox %s: %.*s", sandbox->id, (int)(end - at), at);
-        if (sandbox->run.fd >= 0)
-            sandbox->said.start = (size_t)(end + 1 - sandbox->said.data);
+        if (has_run(sandbox))
+            sandbox->printed.start = (size_t)(end + 1 - sandbox->printed.data);
     }
-    buffer_rest(&sandbox->said);
+    buffer_rest(&sandbox->printed);
 }
 
-static void listen_to(struct sandbox *sandbox)
+static void read_output(struct sandbox *sandbox)
 {
     char bytes[4096];
-    ssize_t got = read(sandbox->voice.fd, bytes, sizeof bytes);
+    ssize_t got = read(sandbox->output.fd, bytes, sizeof bytes);
 
     if (got > 0) {
-        if (buffer_length(&sandbox->said) < SAID_MAX)
-            buffer_add(&sandbox->said, bytes, (size_t)got);
+        if (buffer_length(&sandbox->printed) < PRINTED_MAX)
+            buffer_add(&sandbox->printed, bytes, (size_t)got);
         read_lines(sandbox);
         loop_wake(&sandbox->task);
     } else if (got < 0 && errno == EAGAIN)
-        sandbox->voice.readable = false;
+        sandbox->output.readable = false;
     else
-        pass_away(sandbox);
+        mark_gone(sandbox);
 }
 
-static void keep_time(struct sandbox *sandbox)
+static void check_timeout(struct sandbox *sandbox)
 {
-    if (sandbox->doubt_ends && sandbox->doubt_ends <= loop_now())
-        end_doubt(sandbox);
-
-    int64_t next = MIN(sandbox->ends, sandbox->doubt_ends ?: INT64_MAX);
     if (sandbox->ends <= loop_now()) {
         metrics.boxes_expired++;
         sandbox_end(sandbox, "expire");
     } else if (server.is_stopping && LIST_EMPTY(&sandbox->peers))
         sandbox_end(sandbox, "shutdown");
     else
-        task_allow(&sandbox->task, (next - loop_now()) / NS_PER_MS + 1);
+        task_allow(&sandbox->task, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
 }
 
 static void sandbox_free(struct sandbox *sandbox)
@@ -219,10 +205,8 @@ static void sandbox_free(struct sandbox *sandbox)
     TAILQ_REMOVE(&sandboxes, sandbox, in_all);
     count--;
     loop_remove(&sandbox->task);
-    run_close(&sandbox->run);
-    buffer_free(&sandbox->said);
-    json_decref(sandbox->end);
-    json_decref(sandbox->wishes);
+    buffer_free(&sandbox->printed);
+    json_decref(sandbox->options);
     json_decref(sandbox->metadata);
     json_decref(sandbox->network);
     json_decref(sandbox->internet);
@@ -233,21 +217,21 @@ static void run(struct task *task)
 {
     struct sandbox *sandbox = (struct sandbox *)task;
 
-    if (sandbox->phase == SANDBOX_ORDERING)
-        order(sandbox);
-    if (sandbox->voice.fd >= 0 && sandbox->voice.readable)
-        listen_to(sandbox);
+    if (sandbox->phase == SANDBOX_QUEUED)
+        launch_box(sandbox);
+    if (sandbox->output.fd >= 0 && sandbox->output.readable)
+        read_output(sandbox);
     if (sandbox->phase == SANDBOX_READY)
-        keep_time(sandbox);
-    if (sandbox->telling.fd >= 0 && (sandbox->telling.readable || task_is_late(task)))
-        let_go(sandbox);
+        check_timeout(sandbox);
+    if (sandbox->end_record.fd >= 0 && (sandbox->end_record.readable || task_is_late(task)))
+        release_box(sandbox);
     if (sandbox->phase == SANDBOX_GONE && LIST_EMPTY(&sandbox->peers) &&
         LIST_EMPTY(&sandbox->processes))
         sandbox_free(sandbox);
 }
 
-struct sandbox *sandbox_start(struct tenant *tenant, const struct blueprint *template,
-                              json_t *wishes)
+struct sandbox *sandbox_start(struct tenant *tenant, const struct box_template *template,
+                              json_t *options)
 {
     struct sandbox *sandbox = xalloc(sizeof *sandbox);
 
@@ -255,15 +239,15 @@ struct sandbox *sandbox_start(struct tenant *tenant, const struct blueprint *tem
         .token = token_make(),
         .tenant = tenant,
         .template = template,
-        .wishes = wishes,
+        .options = options,
         .serial = ++tenant->starts,
         .began = loop_now(),
         .lifetime_fd = -1,
-        .voice.fd = -1,
-        .telling.fd = -1,
-        .run = RUN_CLOSED,
+        .output.fd = -1,
+        .end_record.fd = -1,
+        .client = CLIENT_CLOSED,
     };
-    snprintf(sandbox->id, sizeof sandbox->id, "s%.19s", token_make().text);
+    snprintf(sandbox->id, sizeof sandbox->id, "%s%.11s", server.box_prefix, token_make().text);
     clock_gettime(CLOCK_REALTIME, &sandbox->began_at);
     TAILQ_INSERT_TAIL(&sandboxes, sandbox, in_all);
     count++;
@@ -305,7 +289,7 @@ void sandbox_detach(struct peer *peer)
 
 char *sandbox_path(const struct sandbox *sandbox, const char *path)
 {
-    const struct blueprint *template = sandbox->template;
+    const struct box_template *template = sandbox->template;
 
     path = path && *path ? path : ".";
     if (!template->has_client_home || *path == '/')

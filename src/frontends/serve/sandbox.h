@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "client/client.h"
 #include "frontends/serve/config.h"
 #include "frontends/serve/peer.h"
-#include "state/run.h"
 
 #include <time.h>
 
@@ -17,7 +17,7 @@
 struct sandbox {
     struct task task;
     enum sandbox_phase {
-        SANDBOX_ORDERING,
+        SANDBOX_QUEUED,
         SANDBOX_STARTING,
         SANDBOX_READY,
         SANDBOX_ENDING,
@@ -26,21 +26,18 @@ struct sandbox {
     char id[21];
     struct token token;
     struct tenant *tenant;
-    const struct blueprint *template;
-    json_t *wishes;                        /* as in launcher.h */
+    const struct box_template *template;
+    json_t *options;                       /* as in launcher.h */
     json_t *metadata, *network, *internet; /* as the client gave them */
     uint64_t serial;
     int64_t began, ends; /* on the loop's clock */
     struct timespec began_at;
     int lifetime_fd;
-    struct watch voice;
-    struct watch telling; /* the record, of why it ends; the lifetime descriptor is held until that
-                             is written */
-    int64_t doubt_ends;   /* or 0: see sandbox_doubt */
-    json_t *end;          /* its run's end.json, if it ended by itself */
-    unsigned resets;
-    struct buffer said; /* by its motte; once it is gone, why it never started */
-    struct run run;
+    struct watch output;     /* of its `motte start` */
+    struct watch end_record; /* the box is kept until the record says why it ends */
+    struct box_end end;      /* if it ended by itself */
+    struct buffer printed;   /* on `output`; once it is gone, why it never started */
+    struct client client;    /* for its current run; the id is empty until it has one */
     size_t calls;
     LIST_HEAD(, peer) peers;
     LIST_HEAD(, process) processes;
@@ -50,9 +47,9 @@ struct sandbox {
 TAILQ_HEAD(sandboxes, sandbox);
 extern struct sandboxes sandboxes; /* oldest first */
 
-/* Takes `wishes`. */
-struct sandbox *sandbox_start(struct tenant *tenant, const struct blueprint *template,
-                              json_t *wishes);
+/* Takes `options`. */
+struct sandbox *sandbox_start(struct tenant *tenant, const struct box_template *template,
+                              json_t *options);
 
 struct sandbox *sandbox_find(const char *id); /* among those that are ready */
 
@@ -65,17 +62,11 @@ void sandbox_end(struct sandbox *sandbox, const char *why);
 /* Fails with BOX_HAS_ENDED, and with the limit that it hit if it ended by itself. */
 int sandbox_fail_ended(const struct sandbox *sandbox);
 
-/*
- * A call has been cut off, and if the box is ending, the cause is known only when it has. So
- * `doubt_ends` is set until then, or for a few seconds; all that is attached is woken after.
- */
-void sandbox_doubt(struct sandbox *sandbox);
-
 /* An attached peer is woken when the phase changes. */
 void sandbox_attach(struct sandbox *sandbox, struct peer *peer);
 void sandbox_detach(struct peer *peer);
 
-/* A path as a client means it, as a new string for an order; NULL is where commands start. */
+/* A path as a client means it, as a new string; NULL is where commands start. */
 char *sandbox_path(const struct sandbox *sandbox, const char *path);
 
 size_t sandboxes_count(void);

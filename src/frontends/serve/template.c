@@ -33,8 +33,8 @@ static const char *shared_part(const struct policy *box)
                                         : NULL;
 }
 
-static int check_among_tenants(const struct server_config *config, const struct blueprint *template,
-                               const struct policy *policy)
+static int check_among_tenants(const struct server_config *config,
+                               const struct box_template *template, const struct policy *policy)
 {
     BOXES_FOREACH (box, policy) {
         if (shared_part(box))
@@ -75,7 +75,7 @@ static void note_sources(struct server_config *config, const struct policy *poli
     config->sources = hiding.hide;
 }
 
-int template_load(struct server_config *config, const struct blueprint *template,
+int template_load(struct server_config *config, const struct box_template *template,
                   struct policy *policy)
 {
     static const struct policy_override no_inputs = {"--inputs", "filesystem.inputs", "none"};
@@ -101,7 +101,7 @@ int template_load(struct server_config *config, const struct blueprint *template
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
 }
 
-int template_settle(struct server_config *config, struct blueprint *template)
+int template_check(struct server_config *config, struct box_template *template)
 {
     AUTO_POLICY struct policy policy = {0};
     AUTO_STATE struct state state = STATE_CLOSED;
@@ -119,7 +119,7 @@ int template_settle(struct server_config *config, struct blueprint *template)
     return 0;
 }
 
-json_t *template_supplement(const struct server_config *config, const struct blueprint *template,
+json_t *template_supplement(const struct server_config *config, const struct box_template *template,
                             json_t *variables)
 {
     AUTO_POLICY struct policy hiding = {0};

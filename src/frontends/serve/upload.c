@@ -16,8 +16,8 @@
 enum { INFLATE_BYTES = 64 << 10, GZIP_ONLY = 16, FILES_MAX = 10000, STEPS_A_TURN = 32 };
 
 struct upload {
-    struct file_call errand; /* for the file that is being written */
-    char *path;              /* from the query */
+    struct file_call file; /* for the file that is being written */
+    char *path;            /* from the query */
     bool is_form, is_zipped, is_unzipped;
     struct multipart form;
     z_stream zipped;
@@ -32,7 +32,7 @@ static void drop_upload(struct peer *peer)
 {
     struct upload *upload = peer->request.job;
 
-    errand_close(&upload->errand);
+    file_call_close(&upload->file);
     multipart_close(&upload->form);
     if (upload->is_zipped)
         inflateEnd(&upload->zipped);
@@ -42,15 +42,15 @@ static void drop_upload(struct peer *peer)
     free(upload);
 }
 
-static int note_written(struct file_call *errand, const struct entry *entry)
+static int note_written(struct file_call *file, const struct entry *entry)
 {
-    struct upload *upload = (struct upload *)errand;
-    json_auto_t *file = json_pack("{so ss so}", "name", json_bytes(path_name(entry->path)), "type",
-                                  "file", "path", json_bytes(entry->path));
-    AUTO_FREE char *text = allocated(json_dumps(file, JSON_COMPACT));
+    struct upload *upload = (struct upload *)file;
+    json_auto_t *listing = json_pack("{so ss so}", "name", json_bytes(path_name(entry->path)),
+                                     "type", "file", "path", json_bytes(entry->path));
+    AUTO_FREE char *text = allocated(json_dumps(listing, JSON_COMPACT));
 
     if (upload->file_count == FILES_MAX || buffers_held() > BUFFERED_MAX)
-        return refuse(errand->peer, TOO_LARGE, "write fewer files in one request; %d at most",
+        return refuse(file->peer, TOO_LARGE, "write fewer files in one request; %d at most",
                       FILES_MAX);
     buffer_add_text(&upload->written, upload->file_count++ ? "," : "", text);
     return 0;
@@ -105,7 +105,7 @@ static int begin_file(struct upload *upload, const char *path)
     if (!path || !*path)
         return fail("a file needs a path, in the query or as its filename");
     upload->file_ends = false;
-    return errand_start(&upload->errand, "write", path, NULL) < 0 ? -1 : MOVED;
+    return file_call_start(&upload->file, "write", path, NULL) < 0 ? -1 : MOVED;
 }
 
 static int read_form(struct upload *upload, struct peer *peer)
@@ -137,7 +137,7 @@ static int read_form(struct upload *upload, struct peer *peer)
 
 static int read_plain(struct upload *upload, struct peer *peer)
 {
-    if (upload->errand.call.phase == CALL_CLOSED)
+    if (upload->file.box.call.phase == CALL_CLOSED)
         return upload->file_ends ? FINISHED : begin_file(upload, upload->path);
 
     int progress = read_more(upload, peer);
@@ -148,31 +148,31 @@ static int read_plain(struct upload *upload, struct peer *peer)
 
 static int write_piece(struct upload *upload, struct peer *peer)
 {
-    struct call *call = &upload->errand.call;
+    struct sandbox_call *box = &upload->file.box;
     struct span *piece = &upload->piece;
 
-    if (call->phase != CALL_RUNNING || !call->client.started)
+    if (box->call.phase != CALL_RUNNING || !box->call.streams.started)
         return STALLED;
 
-    size_t taken = piece->length ? client_write(&call->client, piece->data, piece->length) : 0;
-    if (taken && call_keep(call, "content", piece->data, taken) < 0)
-        return refuse_as(peer, call_fault(call));
+    size_t taken = piece->length ? call_write(&box->call, piece->data, piece->length) : 0;
+    if (taken && sandbox_call_keep(box, "content", piece->data, taken) < 0)
+        return refuse_as(peer, sandbox_call_fault(box));
     *piece = (struct span){piece->data + taken, piece->length - taken};
-    if (upload->file_ends && !call->client.input_ended)
-        client_end_input(&call->client);
-    call_flush(call);
+    if (upload->file_ends)
+        call_end_input(&box->call);
+    call_flush(&box->call);
     return taken ? MOVED : STALLED;
 }
 
 static int advance(struct upload *upload, struct peer *peer)
 {
-    if (upload->errand.call.phase != CALL_CLOSED) {
-        int result = errand_step(&upload->errand);
+    if (upload->file.box.call.phase != CALL_CLOSED) {
+        int result = file_call_step(&upload->file);
 
         if (result > 0 && !upload->file_ends)
             return refuse(peer, BROKEN, "the box did not take all of the file");
         if (result > 0)
-            errand_close(&upload->errand);
+            file_call_close(&upload->file);
         if (result)
             return result < 0 ? -1 : MOVED;
         if (upload->piece.length || upload->file_ends)
@@ -217,7 +217,7 @@ int files_upload(struct peer *peer)
     upload->is_zipped = field_is(coding, "gzip");
     if (upload->is_zipped && inflateInit2(&upload->zipped, MAX_WBITS + GZIP_ONLY) != Z_OK)
         return refuse(peer, BROKEN, "cannot unzip the body");
-    if (errand_query(peer, &upload->path) < 0)
+    if (file_call_query(peer, &upload->path) < 0)
         return -1;
     return upload->is_form ? multipart_open(&upload->form, type, &upload->body) : 0;
 }

@@ -26,7 +26,7 @@ static bool continues(char byte)
     return (byte & 0xc0) == 0x80;
 }
 
-size_t whole_characters(const char *bytes, size_t length)
+size_t clip_whole_characters(const char *bytes, size_t length)
 {
     uint32_t code;
 
@@ -42,7 +42,7 @@ char *clip_text(const struct clip *clip, uint64_t *omitted)
     bool is_cut = clip->total > sizeof kept;
     size_t oldest = is_cut ? clip->total % CLIP_HALF : 0, size;
     size_t length = is_cut ? sizeof kept : clip->total;
-    size_t head_end = is_cut ? whole_characters(clip->head, CLIP_HALF) : length;
+    size_t head_end = is_cut ? clip_whole_characters(clip->head, CLIP_HALF) : length;
     size_t tail_start = is_cut ? CLIP_HALF : length;
     FILE *out = allocated(open_memstream(&text, &size));
 

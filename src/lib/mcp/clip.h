@@ -22,4 +22,4 @@ void clip_add(struct clip *clip, const char *bytes, size_t length);
 char *clip_text(const struct clip *clip, uint64_t *omitted);
 
 /* How much of `bytes` is left without a last character that was cut short. */
-size_t whole_characters(const char *bytes, size_t length);
+size_t clip_whole_characters(const char *bytes, size_t length);

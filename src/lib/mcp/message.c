@@ -20,7 +20,7 @@ static void outline_byte(struct mcp_inbox *inbox, char byte)
     inbox->is_escaped = inbox->in_string && !inbox->is_escaped && byte == '\\';
 }
 
-size_t inbox_add(struct mcp_inbox *inbox, const char *bytes, size_t length)
+size_t mcp_inbox_add(struct mcp_inbox *inbox, const char *bytes, size_t length)
 {
     const char *end = memchr(bytes, '\n', length);
     size_t taken = end ? (size_t)(end - bytes) : length;
@@ -54,7 +54,7 @@ static int parse(struct mcp_inbox *inbox, json_t **message)
     return *message ? 0 : fail("the message is not JSON: %s", error.text);
 }
 
-int inbox_take(struct mcp_inbox *inbox, json_t **message)
+int mcp_inbox_take(struct mcp_inbox *inbox, json_t **message)
 {
     *message = NULL;
 

@@ -19,10 +19,10 @@ struct mcp_inbox {
 };
 
 /* Takes bytes as far as the end of one message, sets `is_whole` there, and returns how many. */
-size_t inbox_add(struct mcp_inbox *inbox, const char *bytes, size_t length);
+size_t mcp_inbox_add(struct mcp_inbox *inbox, const char *bytes, size_t length);
 
 /*
  * Empties the inbox. `*message` is NULL for a blank line. If this fails, it is the outline instead,
  * or NULL if not even that can be read.
  */
-int inbox_take(struct mcp_inbox *inbox, json_t **message);
+int mcp_inbox_take(struct mcp_inbox *inbox, json_t **message);

@@ -24,7 +24,7 @@ static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
 struct open_call {
     json_t *id; /* NULL once it is cancelled */
     json_t *progress_token;
-    int64_t began_ns, told_ns;
+    int64_t began_ns, notified_ns;
     struct worker worker;
 };
 
@@ -55,7 +55,7 @@ static void send_result(struct mcp_server *server, json_t *id, json_t *result)
     send_message(server, json_pack("{sO so}", "id", id, "result", result));
 }
 
-/* With the pending error's words. */
+/* With the pending error's message. */
 static void send_error(struct mcp_server *server, json_t *id, enum rpc_error code)
 {
     send_message(server, json_pack("{sO? s{si so}}", "id", id, "error", "code", code, "message",
@@ -133,7 +133,8 @@ static int start_call(struct mcp_server *server, json_t *id, const json_t *param
     return 0;
 }
 
-/* What is wrong with the arguments goes into a result, where the model sees it and can mend it. */
+/* What is wrong with the arguments goes into a result, where the model sees it and can correct it.
+ */
 static int on_call(struct mcp_server *server, json_t *id, const json_t *params)
 {
     const struct mcp_tool *const *tool = server->toolset->tools;
@@ -209,13 +210,13 @@ static void take_message(struct mcp_server *server)
     json_auto_t *message = NULL;
     bool is_past_limits = server->inbox.is_too_large || server->inbox.is_too_deep;
 
-    if (inbox_take(&server->inbox, &message) < 0)
+    if (mcp_inbox_take(&server->inbox, &message) < 0)
         send_error(server, id_in(message, "id"), is_past_limits ? BAD_REQUEST : NOT_JSON);
     else if (message)
         handle(server, message);
 }
 
-static void hear_client(struct mcp_server *server)
+static void read_client(struct mcp_server *server)
 {
     char chunk[64 << 10];
     ssize_t got = read(STDIN_FILENO, chunk, sizeof chunk);
@@ -227,7 +228,7 @@ static void hear_client(struct mcp_server *server)
         server->has_left = true;
     }
     for (size_t at = 0; got > 0 && at < (size_t)got;) {
-        at += inbox_add(&server->inbox, chunk + at, (size_t)got - at);
+        at += mcp_inbox_add(&server->inbox, chunk + at, (size_t)got - at);
         if (server->inbox.is_whole)
             take_message(server);
     }
@@ -244,13 +245,13 @@ static void finish_call(struct mcp_server *server, struct open_call *call)
 }
 
 /* Keeps a client that asked for it from giving up on a long call. */
-static void tell_progress(struct mcp_server *server, struct open_call *call)
+static void send_progress(struct mcp_server *server, struct open_call *call)
 {
     int64_t now = clock_ns();
 
-    if (!call->progress_token || (now - call->told_ns) / NS_PER_MS < PROGRESS_MS)
+    if (!call->progress_token || (now - call->notified_ns) / NS_PER_MS < PROGRESS_MS)
         return;
-    call->told_ns = now;
+    call->notified_ns = now;
     send_message(server, json_pack("{ss s{sO sI}}", "method", "notifications/progress", "params",
                                    "progressToken", call->progress_token, "progress",
                                    (json_int_t)((now - call->began_ns) / NS_PER_S)));
@@ -262,17 +263,17 @@ static int turn(struct mcp_server *server)
     size_t count = server->call_count;
 
     for (size_t i = 0; i < count; i++)
-        waits[i] = (struct pollfd){server->calls[i].worker.line, POLLIN};
+        waits[i] = (struct pollfd){server->calls[i].worker.connection, POLLIN};
     waits[count] = (struct pollfd){server->has_left ? -1 : STDIN_FILENO, POLLIN};
     if (poll(waits, count + 1, count ? GRACE_MS / 2 : -1) < 0)
         return errno == EINTR ? 0 : fail_errno("cannot wait for the client");
     for (size_t i = count; i-- > 0;) /* backwards, since the last takes a finished one's place */
-        if (waits[i].revents && worker_hear(&server->calls[i].worker))
+        if (waits[i].revents && worker_read(&server->calls[i].worker))
             finish_call(server, &server->calls[i]);
         else
-            tell_progress(server, &server->calls[i]);
+            send_progress(server, &server->calls[i]);
     if (waits[count].revents)
-        hear_client(server);
+        read_client(server);
     return 0;
 }
 
@@ -284,7 +285,7 @@ static void await_calls(struct mcp_server *server)
         continue;
 }
 
-int rpc_serve(const struct toolset *toolset)
+int mcp_server_run(const struct toolset *toolset)
 {
     struct mcp_server server = {toolset};
     int result = 0;

@@ -9,10 +9,10 @@ struct toolset {
     const char *setting; /* what a model must know, also if its client drops the instructions */
     const struct mcp_tool *const *tools; /* NULL-ended */
     void *context;
-    /* In the server's own process, before each call's is forked from it; or NULL. Must not block.
+    /* In the server's own process, before each call's worker is forked; or NULL. Must not block.
      */
     void (*prepare)(void *context, struct answer *answer);
 };
 
 /* Serves until the client has gone, and all calls with it. */
-int rpc_serve(const struct toolset *toolset);
+int mcp_server_run(const struct toolset *toolset);

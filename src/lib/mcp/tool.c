@@ -30,10 +30,10 @@ static json_t *field_schema(const struct tool_field *field)
         json_pack("{ss ss*}", "type", type_names[field->type], "description", field->description);
 
     if (field->most > 0)
-        json_object_update_new(schema,
-                               json_pack("{so so so*}", "minimum", number_of(field->least),
-                                         "maximum", number_of(field->most), "default",
-                                         field->usual > 0 ? number_of(field->usual) : NULL));
+        json_object_update_new(
+            schema, json_pack("{so so so*}", "minimum", number_of(field->least), "maximum",
+                              number_of(field->most), "default",
+                              field->default_value > 0 ? number_of(field->default_value) : NULL));
     if (field->choices)
         json_object_set_new(schema, "enum", json_bytes_list((char *const *)field->choices));
     if (field->type == FIELD_LIST)
@@ -59,7 +59,7 @@ static json_t *object_schema(const struct tool_field *fields)
 json_t *tool_describe(const struct mcp_tool *tool, const char *setting)
 {
     unsigned traits = tool->traits;
-    AUTO_FREE char *description = traits & TOOL_TELLS_SETTING
+    AUTO_FREE char *description = traits & TOOL_DESCRIBES_SANDBOX
                                       ? xformat("%s\n\n%s", tool->description, setting)
                                       : xstrdup(tool->description);
     json_t *input = object_schema(tool->parameters);
@@ -142,8 +142,8 @@ int tool_check(const struct mcp_tool *tool, const json_t *given, json_t **argume
             json_object_set(checked, field->name, value);
         } else if (field->is_required)
             return fail("%s needs the argument `%s`", tool->name, field->name);
-        else if (field->usual > 0)
-            json_object_set_new(checked, field->name, number_of(field->usual));
+        else if (field->default_value > 0)
+            json_object_set_new(checked, field->name, number_of(field->default_value));
     }
     *arguments = json_incref(checked);
     return 0;
@@ -186,7 +186,7 @@ static void add_text(json_t *content, const char *text)
                                                  json_string(text) ?: json_bytes(text)));
 }
 
-/* Some clients show a model only the content, and some only the fields, so each tells it all. */
+/* Some clients show a model only the content, and some only the fields, so each has everything. */
 json_t *answer_describe(const struct answer *answer)
 {
     json_t *content = json_array(), *fields = json_copy(answer->fields);

@@ -19,9 +19,9 @@ struct tool_field {
     const char *name, *description;
     enum field_type type;
     bool is_required;
-    double least, most, usual;  /* of a number, unless `most` is 0; `usual` is its default, or 0 */
-    const char *const *choices; /* of a text, NULL-ended; or NULL */
-    const struct tool_field *items; /* of a list of objects; NULL for one of strings */
+    double least, most, default_value; /* of a number, unless `most` is 0; a default of 0 is none */
+    const char *const *choices;        /* of a text, NULL-ended; or NULL */
+    const struct tool_field *items;    /* of a list of objects; NULL for one of strings */
 };
 
 /* All zeroes is empty. */
@@ -29,7 +29,7 @@ struct answer {
     struct strv paragraphs;
     json_t *image;
     json_t *fields;    /* those of the tool's `results` */
-    struct strv notes; /* motte's own words, beside the paragraphs and in the fields */
+    struct strv notes; /* motte's own remarks, beside the paragraphs and in the fields */
     bool is_error;
 };
 
@@ -44,7 +44,7 @@ enum {
     TOOL_DESTROYS = 2,
     TOOL_IS_IDEMPOTENT = 4,
     TOOL_REACHES_OUT = 8,
-    TOOL_TELLS_SETTING = 16, /* its description ends with the toolset's `setting` */
+    TOOL_DESCRIBES_SANDBOX = 16, /* its description ends with the toolset's `setting` */
 };
 
 struct mcp_tool {

@@ -37,14 +37,14 @@ int worker_start(const struct mcp_tool *tool, struct tool_call call, struct answ
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno("cannot start the call");
 
-    AUTO_FD int ours = pair[0], its = pair[1];
-    call.cancelled = its;
+    AUTO_FD int ours = pair[0], theirs = pair[1];
+    call.cancelled = theirs;
 
     /* The end of the server cancels the call, which the worker then ends in order. */
     pid_t pid = spawn(&(struct spawn){.function = work,
                                       .context = &(struct work){tool, &call, answer},
                                       .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
-                                      .keep = FDS(its),
+                                      .keep = FDS(theirs),
                                       .outlives_parent = true},
                       NULL);
     if (pid < 0)
@@ -53,30 +53,30 @@ int worker_start(const struct mcp_tool *tool, struct tool_call call, struct answ
     return 0;
 }
 
-bool worker_hear(struct worker *worker)
+bool worker_read(struct worker *worker)
 {
     char chunk[64 << 10];
-    ssize_t got = TEMP_FAILURE_RETRY(read(worker->line, chunk, sizeof chunk));
+    ssize_t got = TEMP_FAILURE_RETRY(read(worker->connection, chunk, sizeof chunk));
 
     if (got > 0)
-        buffer_add(&worker->heard, chunk, (size_t)got);
+        buffer_add(&worker->output, chunk, (size_t)got);
     return got <= 0;
 }
 
 void worker_cancel(const struct worker *worker)
 {
-    shutdown(worker->line, SHUT_WR);
+    shutdown(worker->connection, SHUT_WR);
 }
 
 json_t *worker_finish(struct worker *worker)
 {
-    struct span heard = buffer_span(&worker->heard);
-    json_t *result = json_loadb(heard.data, heard.length, 0, NULL);
+    struct span output = buffer_span(&worker->output);
+    json_t *result = json_loadb(output.data, output.length, 0, NULL);
 
-    buffer_free(&worker->heard);
+    buffer_free(&worker->output);
     SCOPED(answer_free) struct answer answer = {0};
 
-    fd_close(&worker->line);
+    fd_close(&worker->connection);
     kill(worker->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(worker->pid, NULL, 0));
     if (result)

@@ -1,6 +1,6 @@
 /*
- * A process for one call of a tool. So calls overlap, a tool is plain blocking code, and what a box
- * sends is never parsed by the process that keeps the session.
+ * A worker is a process for one call of a tool. So calls overlap, a tool is plain blocking code,
+ * and what a box sends is never parsed by the process that keeps the session.
  */
 #pragma once
 
@@ -9,16 +9,16 @@
 
 struct worker {
     pid_t pid;
-    int line; /* its result comes this way */
-    struct buffer heard;
+    int connection; /* carries its result */
+    struct buffer output;
 };
 
-/* `answer` is what its own starts from. */
+/* The worker's answer starts as a copy of `answer`. */
 int worker_start(const struct mcp_tool *tool, struct tool_call call, struct answer *answer,
                  struct worker *worker);
 
-/* When `line` is readable. True once all has come. */
-bool worker_hear(struct worker *worker);
+/* When `connection` is readable. True once all has come. */
+bool worker_read(struct worker *worker);
 
 void worker_cancel(const struct worker *worker);
 

@@ -5,6 +5,7 @@
 #include "lib/os/filter.h"
 
 #include <linux/capability.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 enum {
@@ -35,6 +36,7 @@ struct row {
     const enum filter *filters; /* an allowlist that lacks seccomp(2) must come last */
     enum kept kept;
     bool stays_dumpable;
+    bool clears_environment; /* which may hold the secrets of its boxes */
     struct {
         unsigned rights;
         const char *paths; /* with spaces between; one that is absent is passed over */
@@ -51,6 +53,9 @@ struct row {
      .fixed = {{READ, "/usr /lib /lib64 /etc/ld.so.cache /etc/localtime /etc/passwd /etc/hosts "  \
                       "/etc/host.conf /etc/gai.conf /etc/resolv.conf /etc/nsswitch.conf "         \
                       "/etc/ssl/openssl.cnf /dev/urandom"}}}
+#define LISTENS                                                                  \
+    .network = "accepts on its listener", .filters = FILTERS(FILTER_LISTENER), \
+    .clears_environment = true
 #define READS_ALL .fixed = {{RUN, "/"}, {LANDLOCK_WRITE, "/dev/null"}}
 
 /*
@@ -66,10 +71,17 @@ static const struct row rows[PROFILE_COUNT] = {
     [PROFILE_DATA_IP] = DATA("a server over TCP", "IP", FILTER_NO_UNIX_SOCKETS, FILTER_DATA),
     [PROFILE_DATA_UNIX] = DATA("a server on a Unix socket", "IP and Unix sockets", FILTER_DATA),
     [PROFILE_SERVE] = {"`motte serve`", "Its clients' HTTP requests, and the output of boxes.",
-        "changes the folders of runs", "IP and Unix sockets",
-        FILTERS(FILTER_BOX, FILTER_NO_NESTING, FILTER_NO_EXEC)},
+        LISTENS},
     [PROFILE_BROWSER] = {"`motte-browser`", "DevTools messages from the agent and from Chromium.",
-        "writes its run's screenshots", "IP and Unix sockets", FILTERS(FILTER_BOX, FILTER_NO_EXEC)},
+        LISTENS},
+    [PROFILE_SCREEN_SERVER] = {"`motte-screen`, of `motte desktop`",
+        "An agent's input actions, and the pixels and output of the box.", LISTENS},
+    [PROFILE_CLIENT] = {"`motte cp`, and each call of an MCP tool",
+        "The output of a command or a file operation in a box.",
+        .filters = FILTERS(FILTER_CLIENT), .clears_environment = true},
+    [PROFILE_EXEC] = {"`motte exec`, without a terminal", "The output of a command in a box.",
+        .filters = FILTERS(FILTER_STDIO_CLIENT), .clears_environment = true,
+        .fixed = {{CHANGE, "/dev/null"}}},
     [PROFILE_PNG] = {"`motte-png`", "The pixels of a screenshot.",
         .filters = FILTERS(FILTER_NO_SOCKETS, FILTER_GATEWAY)},
     [PROFILE_IMAGE_UNPACKER] = {"`motte-unpack`", "An image's archives and manifests.",
@@ -148,6 +160,13 @@ static int list_files(struct landlock *rules, const struct row *row, const struc
     return 0;
 }
 
+static void clear_environment(void)
+{
+    for (char **variable = environ; variable && *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
+    clearenv();
+}
+
 /*
  * The paths are opened first, while root can still reach them. Under no_new_privs, which Landlock
  * sets, no exec gives a capability back. The filters come last, since they may forbid all the rest.
@@ -162,6 +181,8 @@ int confine_self(enum profile profile, const struct path_rule *extra)
     if ((!row->stays_dumpable && prctl(PR_SET_DUMPABLE, 0) < 0) ||
         (row->kept != KEEPS_ALL && capabilities_keep(kept_sets[row->kept].mask) < 0))
         return fail_errno("cannot drop its privileges");
+    if (row->clears_environment)
+        clear_environment();
     if (landlock_enforce(&rules) < 0)
         return -1;
     for (const enum filter *filter = row->filters; filter && *filter != FILTER_COUNT; filter++)

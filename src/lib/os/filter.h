@@ -18,11 +18,14 @@ enum filter {
     FILTER_UNPACKER,        /* a reader's, but with the mode and times of an open file */
     FILTER_GATEWAY,         /* IP sockets, reading files and threads; no program can be started */
     FILTER_DATA,            /* the gateway's, with Unix sockets and forks */
+    FILTER_CLIENT,          /* only the descriptors that it has or is sent, and memory */
+    FILTER_LISTENER,        /* a client's, and it may accept on a listener that it has */
+    FILTER_STDIO_CLIENT,    /* a client's, with timers, and it may suspend itself */
     FILTER_NO_UNIX_SOCKETS, /* none can be made */
     FILTER_NO_SOCKETS,      /* of any family */
     FILTER_NO_SETID,        /* no set-user-ID or set-group-ID bit can be given to a file */
     FILTER_FIXED_CORES,     /* the choice of cores cannot be changed */
-    FILTER_WATCH_EXEC,      /* tells a listener of each exec */
+    FILTER_WATCH_EXEC,      /* notifies a listener of each exec */
     FILTER_WATCH_RENAMING,  /* the same, and of each rename */
     FILTER_WATCH_CONNECTING, /* of each exec and each connect */
     FILTER_WATCH_ALL,

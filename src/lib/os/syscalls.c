@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
@@ -163,6 +164,38 @@ static const struct syscall_rule querying[] = {
     {0},
 };
 
+/*
+ * A client of a box (client/fd_broker.h). It has no call that opens, makes or changes a file by its
+ * path, that makes, binds or connects a socket, or that reaches another process. So none of that
+ * depends on Landlock's version. MSG_FASTOPEN would connect a TCP socket, and F_SETOWN would signal.
+ */
+static const struct syscall_rule using_descriptors[] = {
+    {ALLOW, "read readv write writev lseek close fstat newfstatat pipe2 memfd_create poll ppoll "
+            "recvfrom recvmsg shutdown setsockopt brk mmap munmap mremap mprotect madvise futex "
+            "exit exit_group wait4 rt_sigaction rt_sigprocmask rt_sigreturn restart_syscall getpid "
+            "gettid getrandom sysinfo time gettimeofday clock_gettime clock_nanosleep sigaltstack"},
+    {ALLOW, "sendmsg", {LACKS(2, MSG_FASTOPEN)}},
+    {ALLOW, "sendto", {LACKS(3, MSG_FASTOPEN)}},
+    {ALLOW, "fcntl", {INT(1, F_DUPFD_CLOEXEC)}},
+    {ALLOW, "fcntl", {INT(1, F_GETFL)}},
+    {ALLOW, "fcntl", {INT(1, F_SETFL), LACKS(2, O_ASYNC)}},
+    {0},
+};
+
+static const struct syscall_rule accepting[] = {
+    {ALLOW, "accept4 epoll_ctl epoll_wait epoll_pwait"},
+    {0},
+};
+
+/* It opens /dev/null, which is all that Landlock leaves it. */
+static const struct syscall_rule standing_in[] = {
+    {ALLOW, "dup2 dup3 signalfd4 timer_create timer_settime"},
+    {ALLOW, "openat", {INT(2, O_RDWR | O_CLOEXEC)}},
+    {ALLOW, "kill", {INT(1, SIGTSTP)}},
+    {ALLOW, "tgkill", {INT(2, SIGCONT)}},
+    {0},
+};
+
 static const struct syscall_rule unix_sockets[] = {
     {REFUSE, "socket", {INT(0, AF_UNIX)}},
     {0},
@@ -219,6 +252,9 @@ const struct filter_table filter_tables[FILTER_COUNT] = {
     [FILTER_UNPACKER] = {ABSENT, {computing, unpacking}},
     [FILTER_GATEWAY] = {ABSENT, {relaying, keeping_logins}},
     [FILTER_DATA] = {ABSENT, {relaying, querying}},
+    [FILTER_CLIENT] = {ABSENT, {using_descriptors}},
+    [FILTER_LISTENER] = {ABSENT, {using_descriptors, accepting}},
+    [FILTER_STDIO_CLIENT] = {ABSENT, {using_descriptors, standing_in}},
     [FILTER_NO_UNIX_SOCKETS] = {ALLOW, {unix_sockets}},
     [FILTER_NO_SOCKETS] = {ALLOW, {all_sockets}},
     [FILTER_NO_SETID] = {ALLOW, {setid_bits}},

@@ -1,10 +1,10 @@
 /*
- * What `motte desktop` says to the driver of a screen, on the driver's stdin and stdout. A driver
+ * What `motte desktop` sends to the driver of a screen, on the driver's stdin and stdout. A driver
  * runs in the box, as a call, so nothing that it answers is trusted. There is one for an X display,
  * and one for `boundary: vm`, which starts QEMU when it is called as VM_DRIVER_PATH.
  *
- * A driver answers once when its screen is ready, and then once for each order. If it cannot go on,
- * it says why on stderr and exits. It ends when its stdin does, and when its screen has gone.
+ * A driver answers once when its screen is ready, and then once for each command. If it cannot go
+ * on, it says why on stderr and exits. It ends when its stdin does, and when its screen has gone.
  */
 #pragma once
 

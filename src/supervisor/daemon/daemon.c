@@ -7,6 +7,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/mux/connections.h"
+#include "lib/os/poller.h"
 #include "lib/os/stop_signals.h"
 #include "supervisor/daemon/run.h"
 
@@ -15,7 +16,7 @@
 
 enum {
     WAITERS_MAX = 2 * CONNECTIONS_MAX,
-    ORDER_MS = 1000,
+    REQUEST_MS = 1000,
     GRACE_MS = 2000,
     MACHINE_GRACE_MS = 20000
 };
@@ -24,15 +25,15 @@ struct daemon {
     struct daemon_spec spec;
     struct daemon_run current;
     struct mux mux;
-    int orders, calls, signals, input;
+    int requests, calls, signals, input;
     struct {
-        int line;
-        enum daemon_message order;
+        int connection;
+        enum daemon_message type;
     } waiters[WAITERS_MAX];
     size_t waiter_count;
     struct stamp started;
     int64_t deadline_ns, grace_ns;  /* or 0 */
-    bool has_exec_server, is_ready; /* in this life */
+    bool has_exec_server, is_ready; /* in the current run */
     bool wants_reset, wants_stop;
 };
 
@@ -41,63 +42,71 @@ static bool is_attached(const struct daemon *daemon)
     return daemon->spec.starter < 0;
 }
 
-/* Those who wait */
+/* Clients that wait for a reply */
 
 static void drop_waiter(struct daemon *daemon, size_t i)
 {
-    close(daemon->waiters[i].line);
+    close(daemon->waiters[i].connection);
     daemon->waiters[i] = daemon->waiters[--daemon->waiter_count];
 }
 
-static void add_waiter(struct daemon *daemon, int line, enum daemon_message order)
+static void add_waiter(struct daemon *daemon, int connection, enum daemon_message type)
 {
-    fcntl(line, F_SETFL, O_NONBLOCK);
-    daemon->waiters[daemon->waiter_count].line = line;
-    daemon->waiters[daemon->waiter_count++].order = order;
+    fcntl(connection, F_SETFL, O_NONBLOCK);
+    daemon->waiters[daemon->waiter_count].connection = connection;
+    daemon->waiters[daemon->waiter_count++].type = type;
 }
 
-static void pass_words(struct daemon *daemon, const struct message *message)
+static void forward_stderr(struct daemon *daemon, const struct message *message)
 {
     if (is_attached(daemon))
         text_print(stderr, message->text, strlen(message->text), "\n");
     for (size_t i = daemon->waiter_count; i-- > 0;)
-        if (channel_send(daemon->waiters[i].line, message, NULL, 0) < 0 && errno != EAGAIN)
+        if (daemon->waiters[i].type != DAEMON_AWAIT &&
+            channel_send(daemon->waiters[i].connection, message, NULL, 0) < 0 && errno != EAGAIN)
             drop_waiter(daemon, i);
 }
 
-static bool hear_words(struct daemon *daemon)
+static bool read_stderr(struct daemon *daemon)
 {
     struct message message = {DAEMON_STDERR};
-    ssize_t got = read(daemon->current.words, message.text, sizeof message.text - 1);
+    ssize_t got = read(daemon->current.errors, message.text, sizeof message.text - 1);
 
     if (got == 0)
-        fd_close(&daemon->current.words);
+        fd_close(&daemon->current.errors);
     if (got > 0)
-        pass_words(daemon, &message);
+        forward_stderr(daemon, &message);
     return got > 0;
 }
 
-static void pass_error(struct daemon *daemon)
+static void forward_error(struct daemon *daemon)
 {
     struct message message = {DAEMON_STDERR};
 
     snprintf(message.text, sizeof message.text, "motte: %.4000s\n", error_text());
-    pass_words(daemon, &message);
+    forward_stderr(daemon, &message);
 }
 
-static void answer(struct daemon *daemon, enum daemon_message type, int status)
+static void send_reply(const struct daemon *daemon, int connection, enum daemon_message type,
+                       int status)
 {
     struct message message = {(int)type, status};
 
     memcpy(message.text, daemon->current.run.id, sizeof daemon->current.run.id);
+    channel_send(connection, &message, NULL, 0);
+}
+
+static void reply_to_waiters(struct daemon *daemon, enum daemon_message type, int status)
+{
     for (size_t i = daemon->waiter_count; i-- > 0;)
-        if (type == DAEMON_ENDED || daemon->waiters[i].order == DAEMON_RESET) {
-            channel_send(daemon->waiters[i].line, &message, NULL, 0);
+        if (type == DAEMON_ENDED || daemon->waiters[i].type == DAEMON_RESET ||
+            daemon->waiters[i].type == DAEMON_AWAIT) {
+            send_reply(daemon, daemon->waiters[i].connection, type, status);
             drop_waiter(daemon, i);
         }
 }
 
-/* A life */
+/* One run */
 
 static bool may_ask(const struct policy *policy)
 {
@@ -127,21 +136,20 @@ static int become_ready(struct daemon *daemon)
         fflush(stdout);
     }
     daemon->is_ready = true;
-    while (hear_words(daemon))
+    while (read_stderr(daemon))
         continue;
-    answer(daemon, DAEMON_READY, 0);
+    reply_to_waiters(daemon, DAEMON_READY, 0);
     return 0;
 }
 
-/* The exec server ends when its link does, and a guest then writes out its cache. It gets so long.
- */
+/* The exec server ends when its transport does. A guest then gets time to write out its cache. */
 static void end_run(struct daemon *daemon)
 {
     bool is_machine = caps_of(daemon->spec.policy)->boots_guest;
 
     if (daemon->current.transport < 0)
         return;
-    /* First, so that a call that is cut off can tell why. */
+    /* This comes first, so that the client of a call that is cut off finds the run ending. */
     if (daemon->calls >= 0)
         unlinkat(daemon->current.run.fd, RUN_CALLS, 0);
     fd_close(&daemon->calls);
@@ -151,7 +159,7 @@ static void end_run(struct daemon *daemon)
     daemon->grace_ns = clock_ns() + (int64_t)(is_machine ? MACHINE_GRACE_MS : GRACE_MS) * NS_PER_MS;
 }
 
-static int hear_box(struct daemon *daemon)
+static int receive_frames(struct daemon *daemon)
 {
     struct frame frame;
 
@@ -168,85 +176,106 @@ static int hear_box(struct daemon *daemon)
     return 0;
 }
 
-static void take_call(struct daemon *daemon)
+static int accept_call(void *context, const struct pollfd *listener)
 {
-    AUTO_FD int line = accept4(daemon->calls, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct daemon *daemon = context;
+    AUTO_FD int connection = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (connection_first_free(&daemon->mux) < CONNECTIONS_MAX) {
-        connection_offer(&daemon->mux, take_fd(&line));
-        return;
+        connection_offer(&daemon->mux, take_fd(&connection));
+        return 0;
     }
 
     AUTO_FREE char *why =
         xformat("the box has %d calls running, and takes no more", CONNECTIONS_MAX);
-    connection_refuse(line, why);
+    connection_refuse(connection, why);
+    return 0;
 }
 
 static void forget_gone_waiters(struct daemon *daemon)
 {
     for (size_t i = daemon->waiter_count; i-- > 0;)
-        if (poll(&(struct pollfd){daemon->waiters[i].line, POLLRDHUP}, 1, 0) > 0)
+        if (poll(&(struct pollfd){daemon->waiters[i].connection, POLLRDHUP}, 1, 0) > 0)
             drop_waiter(daemon, i);
 }
 
-static void take_order(struct daemon *daemon)
+static int accept_request(void *context, const struct pollfd *listener)
 {
-    AUTO_FD int line = accept4(daemon->orders, NULL, NULL, SOCK_CLOEXEC);
+    struct daemon *daemon = context;
+    AUTO_FD int connection = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
     struct message message;
 
-    if (line < 0 || poll(&(struct pollfd){line, POLLIN}, 1, ORDER_MS) <= 0 ||
-        channel_receive(line, &message, NULL) <= 0)
-        return;
+    if (connection < 0 || poll(&(struct pollfd){connection, POLLIN}, 1, REQUEST_MS) <= 0 ||
+        channel_receive(connection, &message, NULL) <= 0)
+        return 0;
     forget_gone_waiters(daemon);
-    if (daemon->waiter_count < WAITERS_MAX)
-        add_waiter(daemon, take_fd(&line), (enum daemon_message)message.type);
+    if (message.type == DAEMON_AWAIT && daemon->is_ready &&
+        !text_is(message.text, daemon->current.run.id))
+        send_reply(daemon, connection, DAEMON_READY, 0);
+    else if (daemon->waiter_count < WAITERS_MAX)
+        add_waiter(daemon, take_fd(&connection), (enum daemon_message)message.type);
     daemon->wants_stop |= message.type == DAEMON_STOP;
     daemon->wants_reset |= message.type == DAEMON_RESET && daemon->is_ready;
+    return 0;
 }
 
-/* Returns 1 when the supervisor has gone. */
-static int take_turn(struct daemon *daemon)
+static int on_stderr(void *daemon, const struct pollfd *wait __attribute__((unused)))
 {
-    enum { GONE = STREAMS_WAITS, LIFETIME, WORDS, ORDERS, CALLS, SIGNALS, INPUT, ALL };
-    struct daemon_run *current = &daemon->current;
-    bool may_stop = !daemon->wants_stop;
+    read_stderr(daemon);
+    return 0;
+}
+
+/* For a signal, and for stdin, of which only the end counts. */
+static int on_stop(void *context, const struct pollfd *wait)
+{
+    struct daemon *daemon = context;
     char dropped[PIPE_BUF];
+
+    daemon->wants_stop |=
+        wait->fd == daemon->signals || read(wait->fd, dropped, sizeof dropped) <= 0;
+    return 0;
+}
+
+/* Returns 1 when the supervisor has exited, and all that it sent has been read. */
+static int on_supervisor(void *context, const struct pollfd *waits)
+{
+    struct daemon *daemon = context;
+
+    if ((waits[0].revents &&
+         daemon_run_receive(&daemon->current, daemon->spec.request.state) < 0) ||
+        receive_frames(daemon) < 0)
+        return -1;
+    return waits[1].revents && !waits[0].revents;
+}
+
+static int run_turn(struct daemon *daemon)
+{
+    struct daemon_run *current = &daemon->current;
+    struct poller poller;
 
     if (daemon->wants_stop || daemon->wants_reset)
         end_run(daemon);
-
-    int64_t left_ms = (daemon->grace_ns - clock_ns()) / NS_PER_MS;
-    if (daemon->grace_ns && left_ms <= 0 && current->lifetime_fd >= 0)
+    poller_begin(&poller);
+    if (daemon->grace_ns > clock_ns())
+        poller_deadline(&poller, daemon->grace_ns);
+    else if (daemon->grace_ns && current->lifetime_fd >= 0)
         shutdown(current->lifetime_fd, SHUT_WR);
+    mux_watch(&daemon->mux, &poller);
+    poller_add(&poller, current->errors, POLLIN, on_stderr, daemon);
+    poller_add(&poller, daemon->calls, POLLIN, accept_call, daemon);
+    poller_add(&poller, daemon->requests, POLLIN, accept_request, daemon);
+    if (!daemon->wants_stop) {
+        poller_add(&poller, daemon->signals, POLLIN, on_stop, daemon);
+        poller_add(&poller, daemon->input, POLLIN, on_stop, daemon);
+    }
 
-    struct pollfd waits[ALL] = {
-        [GONE] = {current->pidfd, POLLIN},
-        [LIFETIME] = {current->lifetime_fd, POLLIN},
-        [WORDS] = {current->words, POLLIN},
-        [ORDERS] = {daemon->orders, POLLIN},
-        [CALLS] = {daemon->calls, POLLIN},
-        [SIGNALS] = {may_stop ? daemon->signals : -1, POLLIN},
-        [INPUT] = {may_stop ? daemon->input : -1, POLLIN},
-    };
-    mux_waits(&daemon->mux, waits);
-    poll(waits, ALL, daemon->grace_ns && left_ms > 0 ? (int)left_ms : -1);
-    mux_move(&daemon->mux, waits);
-    if (waits[WORDS].revents)
-        hear_words(daemon);
-    if (waits[CALLS].revents)
-        take_call(daemon);
-    if (waits[ORDERS].revents)
-        take_order(daemon);
-    daemon->wants_stop |=
-        waits[SIGNALS].revents ||
-        (waits[INPUT].revents && read(daemon->input, dropped, sizeof dropped) <= 0);
-    if ((waits[LIFETIME].revents && daemon_run_receive(current, daemon->spec.request.state) < 0) ||
-        hear_box(daemon) < 0)
-        return -1;
-    return waits[GONE].revents && !waits[LIFETIME].revents;
+    struct pollfd *supervisor = poller_add_group(&poller, 2, on_supervisor, daemon);
+    supervisor[0] = (struct pollfd){current->lifetime_fd, POLLIN};
+    supervisor[1] = (struct pollfd){current->pidfd, POLLIN};
+    return poller_run(&poller);
 }
 
-static int live(struct daemon *daemon)
+static int serve_run(struct daemon *daemon)
 {
     struct daemon_spec *spec = &daemon->spec;
     int status = 0;
@@ -265,13 +294,13 @@ static int live(struct daemon *daemon)
         return -1;
     run_close(spec->from);
     spec->request.from = NULL;
-    while ((status = take_turn(daemon)) <= 0)
+    while ((status = run_turn(daemon)) <= 0)
         if (status < 0 && !failed) {
-            pass_error(daemon);
+            forward_error(daemon);
             failed = daemon->wants_stop = true;
         }
     end_run(daemon);
-    while (hear_words(daemon))
+    while (read_stderr(daemon))
         continue;
     status = daemon_run_reap(&daemon->current, spec->request.state);
     return failed ? EXIT_ERROR : status;
@@ -279,12 +308,13 @@ static int live(struct daemon *daemon)
 
 static int open_listeners(struct daemon *daemon)
 {
-    sigset_t ending = endings_block(NULL);
+    sigset_t stop_signals = endings_block(NULL);
 
-    daemon->signals = signalfd(-1, &ending, SFD_CLOEXEC);
-    daemon->orders = socket_listen_at(daemon->spec.box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
-    sigaddset(&ending, SIGPIPE);
-    if (daemon->signals < 0 || daemon->orders < 0 || sigprocmask(SIG_BLOCK, &ending, NULL) < 0)
+    daemon->signals = signalfd(-1, &stop_signals, SFD_CLOEXEC);
+    daemon->requests = socket_listen_at(daemon->spec.box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);
+    sigaddset(&stop_signals, SIGPIPE);
+    if (daemon->signals < 0 || daemon->requests < 0 ||
+        sigprocmask(SIG_BLOCK, &stop_signals, NULL) < 0)
         return fail_errno("cannot set up the process that holds the box");
     return 0;
 }
@@ -299,15 +329,15 @@ int daemon_main(const struct daemon_spec *spec)
     if (!is_attached(&daemon))
         add_waiter(&daemon, spec->starter, DAEMON_RESET);
 
-    int status = open_listeners(&daemon) < 0 ? -1 : live(&daemon);
+    int status = open_listeners(&daemon) < 0 ? -1 : serve_run(&daemon);
     while (daemon.wants_reset && !daemon.wants_stop && status >= 0 && status != EXIT_TIMEOUT)
-        status = live(&daemon);
+        status = serve_run(&daemon);
     if (status < 0) {
-        pass_error(&daemon);
+        forward_error(&daemon);
         status = EXIT_ERROR;
     }
     long_lived_box_remove(spec->request.state, spec->box);
-    answer(&daemon, DAEMON_ENDED, status);
+    reply_to_waiters(&daemon, DAEMON_ENDED, status);
     daemon_run_close(&daemon.current);
     return status;
 }

@@ -1,6 +1,6 @@
 /*
- * The daemon is the process behind a long-lived box's name. It starts each life of the box
- * (supervisor/daemon/run.h), takes orders, and carries calls to the exec server
+ * The daemon is the process behind a long-lived box's name. It starts each run of the box
+ * (supervisor/daemon/run.h), takes requests, and carries calls to the exec server
  * (lib/proto/exec_server.h) without looking into them. Of what the box sends it reads only the
  * heads of frames. If it is killed, the box ends.
  */
@@ -11,16 +11,17 @@
 #include "supervisor/session.h"
 
 struct daemon_spec {
-    struct session_request request; /* for every life; only the first has `from` */
+    struct session_request request; /* for every run; only the first has `from` */
     struct policy *policy;          /* the same as in it: a reset leaves less of the wall clock */
-    struct run *from;               /* closed once the first life has it */
+    struct run *from;               /* closed once the first run has it */
     struct long_lived_box *box;     /* claimed */
     /*
-     * The line on which the start is awaited. With -1 the daemon is attached: it prints box.json
-     * when the box is ready, has the words on its own stderr, and stops the box when stdin ends.
+     * The connection on which the start is awaited. With -1 the daemon is attached: it prints
+     * box.json when the box is ready, copies the supervisor's stderr to its own, and stops the box
+     * when stdin ends.
      */
     int starter;
 };
 
-/* Returns the exit status of the last life, and has vacated the long-lived box. */
+/* Returns the exit status of the last run, and has removed the box's folder. */
 int daemon_main(const struct daemon_spec *spec);

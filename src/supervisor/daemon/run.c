@@ -11,15 +11,15 @@
 
 #include <sys/wait.h>
 
-struct supervision {
+struct supervisor_start {
     struct session_request request;
     bool quiet;
 };
 
 static int be_supervisor(void *context)
 {
-    struct supervision *job = context;
-    struct session_request *request = &job->request;
+    struct supervisor_start *start = context;
+    struct session_request *request = &start->request;
     /* Without mounts, the program is at its own place. */
     AUTO_FREE char *guest = !caps_of(request->policy)->has_namespaces ? own_program("motte-guest")
                                                                       : xstrdup(GUEST_PATH);
@@ -31,7 +31,7 @@ static int be_supervisor(void *context)
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGPIPE); /* the run is to be completed even if the daemon is killed */
     sigprocmask(SIG_SETMASK, &blocked, NULL);
-    say_set_quiet(job->quiet);
+    say_set_quiet(start->quiet);
     request->argv = argv;
     if (!guest || session_run(request, &run, &outcome) < 0)
         return say_error();
@@ -40,7 +40,7 @@ static int be_supervisor(void *context)
 
 int daemon_run_start(struct daemon_run *current, struct session_request request, bool quiet)
 {
-    AUTO_FD int lifetime_fd = -1, transport = -1, words = -1;
+    AUTO_FD int lifetime_fd = -1, transport = -1, errors = -1;
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0) {
@@ -48,17 +48,17 @@ int daemon_run_start(struct daemon_run *current, struct session_request request,
         transport = ends[1];
     }
     if (transport >= 0 && pipe2(ends, O_CLOEXEC) == 0) {
-        current->words = ends[0];
-        words = ends[1];
+        current->errors = ends[0];
+        errors = ends[1];
     }
-    if (words < 0 || fcntl(current->words, F_SETFL, O_NONBLOCK) < 0 ||
+    if (errors < 0 || fcntl(current->errors, F_SETFL, O_NONBLOCK) < 0 ||
         channel_pair(&current->lifetime_fd, &lifetime_fd) < 0)
         return fail_errno("cannot start the box");
     request.lifetime_fd = lifetime_fd;
     /* The daemon's descriptors must not keep its lock, or its clients, waiting for this process. */
     current->pid = spawn(&(struct spawn){.function = be_supervisor,
-                                         .context = &(struct supervision){request, quiet},
-                                         .fds = FDS(transport, transport, words),
+                                         .context = &(struct supervisor_start){request, quiet},
+                                         .fds = FDS(transport, transport, errors),
                                          .keep = FDS(lifetime_fd, request.state->fd,
                                                      request.from ? request.from->fd : -1),
                                          .group = GROUP_NEW_SESSION,
@@ -94,7 +94,7 @@ void daemon_run_close(struct daemon_run *current)
     fd_close(&current->pidfd);
     fd_close(&current->lifetime_fd);
     fd_close(&current->transport);
-    fd_close(&current->words);
+    fd_close(&current->errors);
     run_close(&current->run);
     current->pid = 0;
 }

@@ -1,4 +1,4 @@
-/* One life of a long-lived box: an ordinary run, in a child of the daemon, of the exec server. */
+/* One run of a long-lived box: an ordinary run of the exec server, in a child of the daemon. */
 #pragma once
 
 #include "supervisor/session.h"
@@ -8,8 +8,8 @@ struct daemon_run {
     int pidfd;
     int lifetime_fd; /* as in struct session_request */
     int transport;   /* the exec server's stdin and stdout */
-    int words;       /* the supervisor's stderr */
-    struct run run;  /* once it has told which */
+    int errors;      /* the supervisor's stderr */
+    struct run run;  /* once the supervisor has sent its id */
 };
 
 #define DAEMON_RUN_CLOSED             \
@@ -24,7 +24,8 @@ int daemon_run_start(struct daemon_run *current, struct session_request request,
  * there is none. */
 int daemon_run_receive(struct daemon_run *current, const struct state *state);
 
-/* When the pidfd is: completes the run if its supervisor was killed. Returns the exit status. */
+/* When the pidfd is readable: completes the run if its supervisor was killed. Returns the exit
+ * status. */
 int daemon_run_reap(struct daemon_run *current, const struct state *state);
 
 void daemon_run_close(struct daemon_run *current);

@@ -1,10 +1,10 @@
-#include "client/denials.h"
+#include "client/notes.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "record/attempt.h"
 #include "record/denials.h"
-#include "record/reader.h"
 
 enum { ROWS_NOTED = 8 };
 
@@ -13,6 +13,26 @@ struct denial_notes {
     json_t *waiting; /* requests, by their ids */
     struct strv limits;
 };
+
+static bool next_event(struct client *client)
+{
+    return client->record.file && reader_next(&client->record) > 0;
+}
+
+void notes_print(struct client *client)
+{
+    SCOPED(denials_free) struct denials denials = {0};
+
+    while (next_event(client)) {
+        const json_t *event = client->record.event;
+
+        if (text_is(json_word(event, "type"), "limit"))
+            say("the box hit its %s limit", json_word(event, "limit"));
+        else if (text_is(json_word(event, "source"), "gateway"))
+            denials_add(&denials, json_word(event, "type"), event);
+    }
+    denials_say(&denials, client->box.name);
+}
 
 static void find_in(const json_t *event, struct denial_notes *found)
 {
@@ -26,17 +46,6 @@ static void find_in(const json_t *event, struct denial_notes *found)
         json_object_set_new(found->waiting, id, json_true());
     else if (json_object_get(event, "decision") && !text_is(type, "action"))
         denials_add(&found->denials, type, event);
-}
-
-static void search(const struct sortie *sortie, struct denial_notes *found)
-{
-    AUTO_READER struct record_reader reader = {0};
-
-    if (reader_open(sortie->run.fd, &reader) < 0 ||
-        fseeko(reader.file, reader.size = sortie->record_start, SEEK_SET) < 0)
-        return;
-    while (reader_next(&reader) > 0)
-        find_in(reader.event, found);
 }
 
 static void note_refused(const struct denials *denials, struct strv *notes)
@@ -59,14 +68,15 @@ static void note_refused(const struct denials *denials, struct strv *notes)
         strv_add(notes, "more was denied than is listed here");
 }
 
-size_t note_denials(const struct sortie *sortie, struct strv *notes)
+size_t notes_collect(struct client *client, struct strv *notes)
 {
     json_auto_t *waiting = json_object();
     struct denial_notes found = {.waiting = waiting};
     const char *id;
     const json_t *value;
 
-    search(sortie, &found);
+    while (next_event(client))
+        find_in(client->record.event, &found);
     note_refused(&found.denials, notes);
     STRV_FOREACH (limit, &found.limits)
         strv_take(notes, xformat("the sandbox hit its limit of %s", limit));

@@ -1,0 +1,50 @@
+/*
+ * A client that parses untrusted input is confined: it can open no file and make no socket. It gets
+ * its descriptors from a broker, an unconfined process that reads nothing but the requests below.
+ * The broker serves only that client's own runs, and never connects it to a run's control socket,
+ * on which it could grant itself access or approve its own requests.
+ *
+ * A request is a message (lib/os/channel.h) whose text is a run's id and then an argument. Each has
+ * one reply, whose type is 0 or an errno, and whose text is then the error. The client waits for
+ * it.
+ */
+#pragma once
+
+#include "client/client.h"
+#include "lib/os/channel.h"
+
+enum fd_broker_request {
+    FD_BROKER_CALLS = 1,  /* a connection into the box */
+    FD_BROKER_SUPERVISOR, /* one to the supervisor's socket for clients, to record or to ask */
+    FD_BROKER_ARRIVING,   /* a new file in arriving/, named by the argument; text: the run's key */
+    FD_BROKER_END,        /* a struct box_end: `extra`, `value` and `text` */
+    FD_BROKER_CUSTOM,     /* this and all later types are a frontend's own */
+};
+
+/* The confined side. `reply` may be NULL. The second returns the descriptor that came with it. */
+int fd_broker_ask(const struct client *client, int type, int value, const char *argument,
+                  struct message *reply);
+int fd_broker_open(const struct client *client, int type, const char *argument,
+                   struct message *reply);
+
+struct fd_broker {
+    int channel;
+    /* It serves either this client's run, */
+    struct client *client;
+    /* or the runs of all boxes whose names have this prefix; and then it never waits for an end. */
+    const struct state *state;
+    const char *box_prefix;
+    /* Handles a custom request about an allowed run, and may set a descriptor to send. The text of
+     * `request` is only the argument. */
+    int (*on_custom)(void *context, const struct run *run, const struct message *request, int *fd);
+    void *context;
+};
+
+enum fd_broker_result {
+    FD_BROKER_CLOSED,  /* the client has gone */
+    FD_BROKER_HANDLED, /* a custom request has been answered */
+    FD_BROKER_STOPPED, /* `stop` is readable, or the time is up */
+};
+
+/* Serves requests until one of those happens. `stop` and `timeout_ms` may be -1. */
+enum fd_broker_result fd_broker_serve(const struct fd_broker *broker, int stop, int timeout_ms);
