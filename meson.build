@@ -79,6 +79,7 @@ archives = [
 motte = executable(
   'motte', cli_sources,
   link_with: archives, include_directories: includes, dependencies: core_libraries, install: true,
+  link_args: '-Wl,--wrap=free,--wrap=realloc', # see src/lib/os/wipe_on_free.c
 )
 programs = [motte]
 foreach name, helper : helpers

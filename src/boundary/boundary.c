@@ -30,6 +30,26 @@ const struct boundary *boundary_named(const char *name)
     return NULL;
 }
 
+int boundary_make_plan(struct boundary_plan *plan)
+{
+    const struct boundary *boundary = boundary_of(plan->policy->boundary);
+    const char *name = boundary_name(plan->policy->boundary);
+
+    plan->layers = container_describe();
+    json_object_set_new(plan->layers, "boundary", json_string(name));
+    if (boundary->plan && (boundary->plan(plan) < 0 || mount_plan_settle(plan->mount_plan) < 0))
+        return fail_context("boundary %s", name);
+    return 0;
+}
+
+void boundary_plan_free(struct boundary_plan *plan)
+{
+    if (plan->data)
+        boundary_of(plan->policy->boundary)->release(take(&plan->data));
+    json_decref(take(&plan->layers));
+    free(take(&plan->home));
+}
+
 int boundary_refuse(const struct refusal *refusals, size_t count)
 {
     for (const struct refusal *refusal = refusals; refusal < refusals + count; refusal++)

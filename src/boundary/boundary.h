@@ -1,11 +1,16 @@
 /*
- * The boundaries. gVisor, QEMU and wasmer each run as the command of a container, so what a box may
+ * The boundaries. gVisor, QEMU and wasmer each run as the command of a container. So what a box may
  * see and reach, its limits and its record are the container's, and are written once. All that such
  * a boundary does is to change the plan of that container.
+ *
+ * To add one: give it a name in policy/policy.h and policy/keys.c, a folder here that defines its
+ * struct boundary, and a row in boundary.c and in inspect/traits.c. A launcher that runs inside the
+ * container goes in guest/.
  */
 #pragma once
 
 #include "boundary/container/container.h"
+#include "lib/os/seccomp_listener.h"
 #include "state/run.h"
 
 /* A box that is planned and not yet built. */
@@ -16,7 +21,7 @@ struct boundary_plan {
     const struct identity *identity;
     const struct workspace *workspace;
     const char *directory; /* where the command starts */
-    const char *home;
+    char *home;
     bool emulate;   /* --emulate was given */
     bool has_tools; /* the box has their shims, whether it is the agent's or a tool's */
     bool has_ssh_agent;
@@ -26,7 +31,17 @@ struct boundary_plan {
     struct strv *argv, *env;
     bool nests;     /* set it if the runtime needs namespaces and mounts of its own */
     json_t *layers; /* add what the record should say of this boundary */
-    struct syscall_broker *broker; /* only of the process boundary, which has no container */
+    const char
+        *folder; /* one of its own on the host, which counts toward the disk limit; or NULL */
+    void *data;  /* for the boundary's other functions */
+};
+
+/* What a system call that a boundary has served leaves for the supervisor to do. */
+struct departure {
+    int fd; /* a connection for the gateway, or -1 */
+    bool is_for_proxy;
+    union socket_address place; /* where it was meant to go */
+    bool wanted_udp;            /* instead, and most likely to look a name up */
 };
 
 /* What the rest of motte needs to know of a boundary. It asks these, and never which one it is. */
@@ -51,6 +66,13 @@ struct boundary {
     /* May be NULL. For a tool it is called in the tool runner, which has no terminal and no stderr.
      */
     int (*plan)(struct boundary_plan *plan);
+
+    /* The rest is only for a boundary that is not in a container, and is otherwise NULL. */
+    int (*start)(struct container *container, const struct container_spec *spec, void *data);
+    /* Answers a call that the box's seccomp filter has stopped, and that is no exec. */
+    struct departure (*on_syscall)(void *data, int listener, const struct syscall *call);
+    void (*stop)(const struct container *container); /* comes before container_stop */
+    void (*release)(void *data);
 };
 
 extern const struct boundary container_boundary, process_boundary, gvisor_boundary,
@@ -63,6 +85,10 @@ static inline const struct boundary_caps *caps_of(const struct policy *policy)
 {
     return &boundary_of(policy->boundary)->caps;
 }
+
+/* Lets the plan's boundary change it. All but the results must be filled in. */
+int boundary_make_plan(struct boundary_plan *plan);
+void boundary_plan_free(struct boundary_plan *plan);
 
 struct refusal {
     bool is_asked;

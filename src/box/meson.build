@@ -9,6 +9,7 @@ core_sources += files(
   'paths.c',
   'streams.c',
   'system.c',
+  'trust.c',
 )
 
 subdir('limits')

@@ -6,7 +6,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/control.h"
-#include "supervisor/approvals/approvals.h"
+#include "supervisor/grants/access.h"
 #include "supervisor/recover.h"
 
 /* Here `last` is the latest that is still running, of the same workspace as `run`. */
@@ -71,7 +71,7 @@ static int grant_main(const struct arguments *arguments)
 {
     double for_s;
 
-    if (approvals_parse_span(flag_value(arguments, "for") ?: "run", &for_s) < 0)
+    if (grant_duration_parse(flag_value(arguments, "for") ?: "run", &for_s) < 0)
         return fail_context("--for");
     return for_s > 0 ? send_each(arguments, "grant", "granted", for_s)
                      : fail("--for: a grant lasts for a time, or the run");

@@ -10,6 +10,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "supervisor/recover.h"
+#include "supervisor/secrets/credentials.h"
 #include "workspace/review/review.h"
 
 void job_close(struct job *job)

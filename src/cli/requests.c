@@ -7,7 +7,9 @@
 #include "lib/base/text.h"
 #include "record/request.h"
 #include "state/control.h"
-#include "supervisor/approvals/approvals.h"
+#include "supervisor/grants/access.h"
+
+#include <limits.h>
 
 static void print_escaped(const char *lead, const char *raw)
 {
@@ -94,7 +96,7 @@ static int approve_main(const struct arguments *arguments)
 {
     double for_s;
 
-    if (approvals_parse_span(flag_value(arguments, "for") ?: "once", &for_s) < 0)
+    if (grant_duration_parse(flag_value(arguments, "for") ?: "once", &for_s) < 0)
         return fail_context("--for");
     return request_decide(*arguments->words, true, for_s);
 }

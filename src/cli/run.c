@@ -5,6 +5,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/say.h"
 
+#include <signal.h>
+
 // clang-format off
 static const struct flag flags[] = {
     POLICY_FLAGS,

@@ -4,6 +4,7 @@
 #include "client/daemon.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
+#include "lib/os/channel.h"
 #include "lib/os/spawn.h"
 #include "policy/narrow.h"
 #include "supervisor/daemon/daemon.h"

@@ -6,6 +6,8 @@
 #include "lib/base/say.h"
 #include "workspace/review/review.h"
 
+#include <poll.h>
+
 enum { RECORD_MS = 500 };
 
 /* A box must stop even if its supervisor no longer listens. */

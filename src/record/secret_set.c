@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/spellings.h"
 #include "lib/base/text.h"
+#include "lib/os/secret_memory.h"
 
 #include <ctype.h>
 #include <sys/param.h>
@@ -57,7 +58,7 @@ static void add_spelling(struct spelling **bucket, const char *name, const char 
 {
     struct spelling *fresh = xalloc(sizeof *fresh);
 
-    *fresh = (struct spelling){xstrdup(name), xstrdup(text), strlen(text), *bucket};
+    *fresh = (struct spelling){xstrdup(name), secret_strdup(text), strlen(text), *bucket};
     *bucket = fresh;
 }
 
@@ -82,7 +83,7 @@ void secret_set_free(struct secret_set *secrets)
         for (struct spelling *first; (first = secrets->buckets[i]); free(first)) {
             secrets->buckets[i] = first->next;
             free(first->name);
-            free(first->text);
+            secret_free(first->text);
         }
     free(take(&secrets->buckets));
 }

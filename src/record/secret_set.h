@@ -4,6 +4,8 @@
  *
  * Only a whole secret matches. To treat the start of one differently from other text would let
  * whoever writes guesses and reads the record learn it byte by byte.
+ *
+ * A forked process finds none, since the values are in lib/os/secret_memory.h.
  */
 #pragma once
 

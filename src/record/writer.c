@@ -21,9 +21,8 @@ struct record {
     json_t *last; /* the event that a resumed record ended in */
     struct redactor redactor;
     struct secret_set *secrets;
-    int inbox, outbox; /* the ends of the channel for secrets from other processes, or -1 */
-    record_sink *sink;
-    void *context;
+    int inbox, outbox;       /* the ends of the channel for secrets from other processes, or -1 */
+    struct record_sink sink; /* only in a forked process */
 };
 
 static int open_record(int run_dir, int flags, struct record **record)
@@ -69,14 +68,19 @@ int record_resume(int run_dir, struct record **record)
     return 0;
 }
 
+/* The redactor's memory is copied by a fork, so it is given no secret. */
 void record_redact(struct record *record, const char *name, const char *value)
 {
-    redactor_add(&record->redactor, name, value);
+    if (!secret_set_finds(record->secrets, value, strlen(value)))
+        redactor_add(&record->redactor, name, value);
 }
 
+/* The redactor meets it only as what it has been replaced with. */
 void record_add_secret(struct record *record, const char *name, const char *value)
 {
-    redactor_add(&record->redactor, name, value);
+    AUTO_FREE char *replaced = xformat("${%s}", name);
+
+    redactor_add(&record->redactor, name, replaced);
     secret_set_add(record->secrets, name, value);
 }
 
@@ -119,14 +123,29 @@ const struct secret_set *record_secrets(const struct record *record)
     return record->secrets;
 }
 
-/* Secrets go here too, since a word may be cut before it is in an event. */
-static char *redact_word(const struct record *record, const char *word)
+/*
+ * Secrets go first: the redactor, or a cut after `room` bytes, could leave a part of one that would
+ * no longer be found. A forked process leaves a word that stays whole to its parent's record_add.
+ */
+static char *redact_word(const struct record *record, const char *word, size_t room)
 {
-    AUTO_FREE char *text = redact(&record->redactor, word);
+    AUTO_FREE char *text = redact(&record->redactor, word), *hidden = NULL;
+    const struct secret_set *secrets = record_secrets(record);
 
-    if (!secret_set_finds(record->secrets, text, strlen(text)))
-        return take(&text);
-    return secret_set_redact(record->secrets, text, strlen(text), 0).bytes;
+    if (!record->sink.add && secret_set_finds(secrets, word, strlen(word)))
+        hidden = secret_set_redact(secrets, word, strlen(word), 0).bytes;
+    else if (record->sink.add && secret_set_has_any(secrets) &&
+             (!text_is(text, word) || strlen(text) > room))
+        hidden = record->sink.hide_secrets(record->sink.context, word) ?: xstrdup("");
+    return hidden ? redact(&record->redactor, hidden) : take(&text);
+}
+
+void record_hide_secrets_in(const struct record *record, json_t *fields, const char *key)
+{
+    json_t *hidden = secret_set_redact_json(record_secrets(record), json_object_get(fields, key));
+
+    if (hidden)
+        json_object_set_new(fields, key, hidden);
 }
 
 /* A copy, or NULL if no member holds a secret. Ids and hashes could do so only by chance. */
@@ -160,7 +179,7 @@ json_t *record_argv(const struct record *record, char *const argv[])
     json_t *words = allocated(json_array());
 
     for (; argv && *argv; argv++) {
-        AUTO_FREE char *word = redact_word(record, *argv);
+        AUTO_FREE char *word = redact_word(record, *argv, SIZE_MAX);
 
         json_array_append_new(words, json_bytes(word));
     }
@@ -174,7 +193,7 @@ json_t *record_argv_cut(const struct record *record, char *const argv[])
     size_t room = BYTES_KEPT;
 
     for (; *argv && room && json_array_size(words) < WORDS_KEPT; argv++) {
-        AUTO_FREE char *whole = redact_word(record, *argv), *word = xstrndup(whole, room);
+        AUTO_FREE char *whole = redact_word(record, *argv, room), *word = xstrndup(whole, room);
 
         json_array_append_new(words, json_bytes(word));
         room -= strlen(word);
@@ -188,7 +207,7 @@ void record_redact_member(const struct record *record, json_t *fields, const cha
 {
     AUTO_FREE char *given =
         record->redactor.count ? json_to_bytes(json_object_get(fields, key)) : NULL;
-    AUTO_FREE char *kept = given ? redact_word(record, given) : NULL;
+    AUTO_FREE char *kept = given ? redact_word(record, given, SIZE_MAX) : NULL;
 
     if (kept)
         json_object_set_new(fields, key, json_bytes(kept));
@@ -238,8 +257,8 @@ int record_add(struct record *record, enum event_source source, const char *type
         [SOURCE_GATEWAY] = "gateway",
         [SOURCE_GUEST] = "guest",
     };
-    if (record->sink)
-        return record->sink(record->context, source, type, fields);
+    if (record->sink.add)
+        return record->sink.add(record->sink.context, source, type, fields);
 
     json_auto_t *taken = fields, *redacted = redact_event(record, fields);
     json_auto_t *event =
@@ -254,11 +273,10 @@ int record_add(struct record *record, enum event_source source, const char *type
     return append(record, line);
 }
 
-void record_divert(struct record *record, record_sink *sink, void *context)
+void record_divert(struct record *record, struct record_sink sink)
 {
-    record->fd = record->inbox = -1;
+    record->fd = record->inbox = record->outbox = -1;
     record->sink = sink;
-    record->context = context;
 }
 
 struct hash record_head(const struct record *record)

@@ -1,6 +1,6 @@
 /*
  * Writing the record: events.jsonl in a run's folder, one JSON object a line, each of which holds
- * the hash of the line before. docs/record.md defines the events.
+ * the hash of the line before. docs/reference/events.md defines the events.
  */
 #pragma once
 
@@ -52,9 +52,17 @@ void record_redact_member(const struct record *record, json_t *fields, const cha
  */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
 
-/* For a forked process: from now on its events go to `sink`, which takes their fields. */
-typedef int record_sink(void *context, enum event_source source, const char *type, json_t *fields);
-void record_divert(struct record *record, record_sink *sink, void *context);
+/* Takes only the secrets out of one member, at any depth. */
+void record_hide_secrets_in(const struct record *record, json_t *fields, const char *key);
+
+/* For a forked process, which cannot write the record and knows no secret. Its parent does both. */
+struct record_sink {
+    void *context;
+    int (*add)(void *context, enum event_source source, const char *type, json_t *fields);
+    char *(*hide_secrets)(void *context, const char *word); /* a new string, or NULL if it failed */
+};
+
+void record_divert(struct record *record, struct record_sink sink);
 
 /* The hash of the last line, and how many lines there are. */
 struct hash record_head(const struct record *record);

@@ -1,28 +1,24 @@
 #include "supervisor/actions.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "supervisor/session.h"
-#include "supervisor/supervise.h"
 
 #include <nettle/base16.h>
 #include <nettle/hmac.h>
 
-int actions_begin(struct session *session)
+int actions_begin(struct actions *actions, const struct run *run, struct record *record,
+                  bool only_hashes)
 {
-    struct actions *actions = &session->actions;
-
-    actions->store =
-        (struct kept_store){session->run->fd, session->record, session->policy->records_no_content};
-    actions->is_guarded =
-        actions->store.only_hashes || secret_set_has_any(record_secrets(session->record));
-    if (actions->store.only_hashes)
+    actions->store = (struct kept_store){run->fd, record, only_hashes};
+    actions->is_guarded = only_hashes || secret_set_has_any(record_secrets(record));
+    if (only_hashes)
         arc4random_buf(actions->text_key, sizeof actions->text_key);
-    return arriving_begin(session->run->fd, actions->is_guarded ? &actions->store.key : NULL);
+    return arriving_begin(run->fd, actions->is_guarded ? &actions->store.key : NULL);
 }
 
 /* Why no screenshot can be kept now, or NULL. */
-static const char *screenshot_excuse(const struct actions *actions)
+static const char *why_no_screenshot(const struct actions *actions)
 {
     return actions->store.only_hashes ? "policy"
            : actions->has_seen_secret ? "secret"
@@ -50,97 +46,93 @@ static void hash_text(const struct actions *actions, json_t *fields)
 }
 
 /* The latest screenshot goes with the text, if only the typing had kept it out. */
-static int end_typing(struct session *session)
+static int end_typing(struct actions *actions)
 {
-    struct actions *actions = &session->actions;
-    struct screenshot *latest = &session->approvals.screenshot;
-    json_auto_t *fields =
-        typing_take(&actions->typing, record_secrets(session->record), &actions->has_seen_secret);
+    const struct screenshot *latest = actions->screenshot;
+    json_auto_t *fields = typing_take(&actions->typing, record_secrets(actions->store.record),
+                                      &actions->has_seen_secret);
 
     if (!fields)
         return 0;
     if (actions->store.only_hashes)
         hash_text(actions, fields);
-    if (latest->png && !screenshot_excuse(actions))
+    if (latest->png && !why_no_screenshot(actions))
         (void)kept_add(&actions->store, "screenshot", latest->png, (size_t)latest->size, 0, fields);
-    return record_add(session->record, SOURCE_SUPERVISOR, "action", json_incref(fields));
+    return record_add(actions->store.record, SOURCE_SUPERVISOR, "action", json_incref(fields));
 }
 
 /* Files */
 
-static int take_file(struct session *session, const char *name, uint64_t omitted,
-                     const char *excuse, json_t *fields)
+static int take_file(struct actions *actions, const char *name, uint64_t omitted,
+                     const char *why_not, json_t *fields)
 {
-    struct actions *actions = &session->actions;
     AUTO_FREE char *file = xformat("%s.%s", json_word(fields, "id"), name), *bytes = NULL;
     bool is_screenshot = text_is(name, "screenshot");
     size_t length;
 
-    if (arriving_take(session->run->fd, &actions->store.key, file, &bytes, &length) < 0)
+    if (arriving_take(actions->store.run_dir, &actions->store.key, file, &bytes, &length) < 0)
         return -1;
-    if (is_screenshot && excuse) {
-        json_object_set_new(fields, "no_screenshot", json_string(excuse));
-        screenshot_hold(&session->approvals.screenshot, take(&bytes), length);
+    if (is_screenshot && why_not) {
+        json_object_set_new(fields, "no_screenshot", json_string(why_not));
+        screenshot_hold(actions->screenshot, take(&bytes), length);
         return 0;
     }
 
     int redacted = kept_add(&actions->store, name, bytes, length, omitted, fields);
     actions->has_seen_secret |= redacted > 0;
     if (is_screenshot && redacted >= 0)
-        screenshot_take(&session->approvals.screenshot, fields);
+        screenshot_take(actions->screenshot, fields);
     return redacted;
 }
 
 /* Fields */
 
-static void redact_fields(struct session *session, json_t *fields)
+static void redact_fields(struct actions *actions, json_t *fields)
 {
     static const char *const words[] = {"path", "directory", "url"};
     AUTO_STRV struct strv argv = {0};
 
     json_to_strv(json_object_get(fields, "argv"), &argv);
     if (argv.count)
-        json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));
+        json_object_set_new(fields, "argv", record_argv_cut(actions->store.record, argv.items));
     for (size_t i = 0; i < COUNT(words); i++)
-        record_redact_member(session->record, fields, words[i]);
-    if (session->actions.store.only_hashes)
+        record_redact_member(actions->store.record, fields, words[i]);
+    if (actions->store.only_hashes)
         json_object_del(fields, "message"); /* of a dialog: a part of the screen */
 }
 
-int actions_take(struct session *session, const json_t *order)
+int actions_record(struct actions *actions, const json_t *request)
 {
-    struct actions *actions = &session->actions;
-    json_auto_t *fields = json_deep_copy(json_object_get(order, "fields"));
+    json_auto_t *fields = json_deep_copy(json_object_get(request, "fields"));
     const char *name;
     json_t *omitted;
 
-    /* Once this is written, the client reads from the record what its action was denied. */
-    if (supervise_catch_up(session) < 0 ||
-        (typing_ends_at(&actions->typing, fields, record_secrets(session->record)) &&
-         end_typing(session) < 0))
+    if (!json_is_object(fields))
+        return -fail("an action needs its fields");
+    json_object_del(fields, "kept"); /* only this process vouches for files */
+    if (typing_ends_at(&actions->typing, fields, record_secrets(actions->store.record)) &&
+        end_typing(actions) < 0)
         return -1;
-    actions->has_seen_secret |= record_finds_secret(session->record, fields);
+    actions->has_seen_secret |= record_finds_secret(actions->store.record, fields);
 
     /* A screenshot that comes with a text was taken before that was typed. */
-    const char *excuse = screenshot_excuse(actions);
+    const char *why_not = why_no_screenshot(actions);
     bool has_typed_all = actions->is_guarded && typing_add(&actions->typing, fields);
-    redact_fields(session, fields);
-    json_object_foreach (json_object_get(order, "files"), name, omitted)
-        if (take_file(session, name, (uint64_t)json_integer_value(omitted), excuse, fields) < 0)
+    redact_fields(actions, fields);
+    json_object_foreach (json_object_get(request, "files"), name, omitted)
+        if (take_file(actions, name, (uint64_t)json_integer_value(omitted), why_not, fields) < 0)
             return -fail_errno("cannot keep the %s with the record", name);
-    if (record_add(session->record, SOURCE_SUPERVISOR, "action", json_incref(fields)) < 0)
+    if (record_add(actions->store.record, SOURCE_SUPERVISOR, "action", json_incref(fields)) < 0)
         return -1;
-    return has_typed_all ? end_typing(session) : 0;
+    return has_typed_all ? end_typing(actions) : 0;
 }
 
-int actions_finish(struct session *session)
+int actions_finish(struct actions *actions)
 {
-    struct actions *actions = &session->actions;
-
     if (!actions->store.record)
         return 0;
 
-    int result = end_typing(session);
+    int result = end_typing(actions);
     typing_free(&actions->typing);
     return result < 0 ? -1 : kept_take_rest(&actions->store, !actions->is_guarded);
 }

@@ -8,11 +8,10 @@
 
 #include "record/kept.h"
 #include "record/typing.h"
+#include "supervisor/approvals/screenshot.h"
 
-struct session;
-
-/* All zeroes is a run that has no clients. */
 struct actions {
+    struct screenshot *screenshot; /* the latest, for whoever is asked to approve */
     struct kept_store store;
     struct typing typing;
     bool is_guarded; /* the run has secrets, or keeps no content */
@@ -20,10 +19,12 @@ struct actions {
     uint8_t text_key[SHA256_DIGEST_SIZE]; /* for the hashes of typed text, and never stored */
 };
 
-int actions_begin(struct session *session);
+/* Only a run that has clients needs this. */
+int actions_begin(struct actions *actions, const struct run *run, struct record *record,
+                  bool only_hashes);
 
-/* Records the action of an order. Returns 1, with an error, if its files cannot be kept. */
-int actions_take(struct session *session, const json_t *order);
+/* Records the action of a request. Returns 1, with an error, if its files cannot be kept. */
+int actions_record(struct actions *actions, const json_t *request);
 
 /* Records what is left: typed text, and files that no client has told of. */
-int actions_finish(struct session *session);
+int actions_finish(struct actions *actions);

@@ -8,14 +8,14 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "supervisor/environment.h"
+#include "supervisor/plan/environment.h"
 #include "workspace/git/program.h"
 #include "workspace/mirror/lower.h"
 
 enum { FIRST_LINE_MAX = 256, LINKS_NAMED_MAX = 3 };
 
 /* The file that the command would be outside the box, or NULL. */
-static char *host_program(const struct session *session, const char *name)
+static char *host_program(const char *directory, const char *name)
 {
     AUTO_STRV struct strv folders = {0};
     struct stat status;
@@ -26,7 +26,7 @@ static char *host_program(const struct session *session, const char *name)
         strv_split(&folders, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &folders) {
         AUTO_FREE char *named = path_join(folder, name);
-        AUTO_FREE char *path = path_absolute(session->request->directory, named);
+        AUTO_FREE char *path = path_absolute(directory, named);
 
         if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111))
             return take(&path);
@@ -53,7 +53,7 @@ static char *installation(const char *folder)
     return xstrdup(folder);
 }
 
-static void want(struct strv *flags, const char *path)
+static void add_read_flag(struct strv *flags, const char *path)
 {
     const char *in_home = path_within(path, user_home());
     AUTO_FREE char *word = xstrdup(in_home ? in_home : path);
@@ -65,32 +65,32 @@ static void want(struct strv *flags, const char *path)
         strv_add_once(flags, "--read ~/.rustup");
 }
 
-static void want_folder(const struct session *session, const char *folder, struct strv *flags)
+static void add_flags_for_folder(const struct mount_plan *mounts, const char *folder,
+                                 struct strv *flags)
 {
     AUTO_FREE char *real = realpath(folder, NULL);
 
     /* The host's programs would not find their libraries in an image. */
-    if (real && !session->mount_plan.image && !mount_plan_shows(&session->mount_plan, real) &&
+    if (real && !mounts->image && !mount_plan_shows(mounts, real) &&
         !path_within(user_home(), real)) {
         AUTO_FREE char *whole = installation(folder);
-        want(flags, whole);
+        add_read_flag(flags, whole);
     }
 }
 
 /* The flags without which the box cannot run the host's `program`. */
-static void want_program(const struct session *session, const char *program, struct strv *flags)
+static void add_flags_for_program(const struct mount_plan *mounts, const char *program,
+                                  struct strv *flags)
 {
     AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
 
-    if (!real || mount_plan_shows(&session->mount_plan, program) +
-                         mount_plan_shows(&session->mount_plan, real) ==
-                     2)
+    if (!real || mount_plan_shows(mounts, program) + mount_plan_shows(mounts, real) == 2)
         return;
 
     AUTO_FREE char *folder = path_parent(program), *real_folder = path_parent(real);
-    want_folder(session, folder, flags);
-    if (!mount_plan_shows(&session->mount_plan, real))
-        want_folder(session, real_folder, flags);
+    add_flags_for_folder(mounts, folder, flags);
+    if (!mount_plan_shows(mounts, real))
+        add_flags_for_folder(mounts, real_folder, flags);
 }
 
 static char *interpreter_of(const char *script)
@@ -122,39 +122,39 @@ static void mention_descriptors(char *const argv[])
     }
 }
 
-static bool is_linked(const struct session *session, const char *name)
+static bool is_linked(const struct mount_plan *mounts, const struct tools *tools, const char *name)
 {
     AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
-    const struct mount *node = mount_plan_find(&session->mount_plan, link);
+    const struct mount *node = mount_plan_find(mounts, link);
 
-    return (node && node->kind == NODE_LINK) || tools_find(&session->policy->tools, name);
+    return (node && node->kind == NODE_LINK) || tools_find(tools, name);
 }
 
-void advise_before(const struct session *session)
+void advise_before(const struct box_plan *plan, const struct strv *sockets)
 {
-    const char *name = session->request->argv[0];
+    const char *name = plan->invocation.argv[0];
     AUTO_FREE char *program =
-        say_is_quiet() || strchr(name, '/') ? NULL : host_program(session, name);
+        say_is_quiet() || strchr(name, '/') ? NULL : host_program(plan->invocation.directory, name);
     AUTO_STRV struct strv flags = {0};
 
-    STRV_FOREACH (socket, &session->sockets)
+    STRV_FOREACH (socket, sockets)
         say("the box can reach the socket %s, which this kernel's Landlock cannot refuse; `hide` "
             "it",
             socket);
-    mention_descriptors(session->request->argv);
-    if (!is_linked(session, name))
-        want_program(session, program, &flags);
+    mention_descriptors(plan->invocation.argv);
+    if (!is_linked(&plan->mounts, &plan->policy->tools, name))
+        add_flags_for_program(&plan->mounts, program, &flags);
 
-    AUTO_FREE char *mend = strv_join(&flags, " ");
+    AUTO_FREE char *fix = strv_join(&flags, " ");
     if (flags.count)
-        say("your %s is %s, which is not in the box; to use that one, add %s", name, program, mend);
+        say("your %s is %s, which is not in the box; to use that one, add %s", name, program, fix);
 }
 
-/* The mend for a word that only a shell would take as a command, or NULL. */
-static char *mend_word(const struct session *session, char *word)
+/* The fix for a word that only a shell would take as a command, or NULL. */
+static char *fix_for_word(const char *directory, char *word)
 {
     AUTO_FREE char *quoted = text_command((char *[]){word, NULL});
-    AUTO_FREE char *here = path_absolute(session->request->directory, word);
+    AUTO_FREE char *here = path_absolute(directory, word);
     size_t name_length = strcspn(word, "=/ ");
     struct stat status;
 
@@ -174,45 +174,46 @@ static char *mend_word(const struct session *session, char *word)
     return NULL;
 }
 
-static void explain_missing(const struct session *session)
+static void explain_missing(const struct box_plan *plan)
 {
-    const char *name = session->request->argv[0];
-    AUTO_FREE char *program = host_program(session, name), *interpreter = NULL;
+    const char *name = plan->invocation.argv[0];
+    AUTO_FREE char *program = host_program(plan->invocation.directory, name), *interpreter = NULL;
     AUTO_STRV struct strv flags = {0};
 
-    if (!is_linked(session, name))
-        want_program(session, program, &flags);
+    if (!is_linked(&plan->mounts, &plan->policy->tools, name))
+        add_flags_for_program(&plan->mounts, program, &flags);
     if (!flags.count && (interpreter = interpreter_of(program)))
-        want_program(session, interpreter, &flags);
+        add_flags_for_program(&plan->mounts, interpreter, &flags);
 
-    AUTO_FREE char *mend =
-        (flags.count || interpreter ? NULL : mend_word(session, session->request->argv[0]))
-            ?: strv_join(&flags, " ");
+    AUTO_FREE char *fix = (flags.count || interpreter
+                               ? NULL
+                               : fix_for_word(plan->invocation.directory, plan->invocation.argv[0]))
+                              ?: strv_join(&flags, " ");
     say_problem("%s: %s%s not found in the box%s%s", name,
                 interpreter ? "its interpreter " : "command", interpreter ? interpreter : "",
-                flags.count ? "; add " : "", mend);
+                flags.count ? "; add " : "", fix);
 }
 
 /* A shell in the box gave 127. Which program it missed is not known, but where it might be is. */
-static void explain_path(const struct session *session)
+static void explain_path(const struct mount_plan *mounts)
 {
     AUTO_STRV struct strv folders = {0}, flags = {0};
 
     strv_split(&folders, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &folders)
         if (*folder == '/')
-            want_folder(session, folder, &flags);
+            add_flags_for_folder(mounts, folder, &flags);
 
-    AUTO_FREE char *mend = strv_join(&flags, " ");
+    AUTO_FREE char *fix = strv_join(&flags, " ");
     if (flags.count)
-        say("if a program was not found: parts of your PATH are not in the box without %s", mend);
+        say("if a program was not found: parts of your PATH are not in the box without %s", fix);
 }
 
-static void explain_repository(const struct session *session)
+static void explain_repository(const struct mount_plan *mounts, const char *workspace)
 {
-    AUTO_FREE char *top = git_top(session->request->workspace);
+    AUTO_FREE char *top = git_top(workspace);
 
-    if (!top || mount_plan_shows(&session->mount_plan, top) || path_within(user_home(), top))
+    if (!top || mount_plan_shows(mounts, top) || path_within(user_home(), top))
         return;
 
     AUTO_FREE char *quoted = text_command((char *[]){top, NULL});
@@ -220,19 +221,18 @@ static void explain_repository(const struct session *session)
 }
 
 /* A stranger may have made the link, so nothing is suggested that looks like the user's keys. */
-static bool is_worth_granting(const struct session *session, const char *target)
+static bool is_worth_granting(const struct mount_plan *mounts, const char *target)
 {
-    const struct mount *node = mount_plan_find(&session->mount_plan, target);
+    const struct mount *node = mount_plan_find(mounts, target);
     const char *in_home = path_within(target, user_home());
 
-    return !mount_plan_shows(&session->mount_plan, target) && !(node && node->kind == NODE_MASK) &&
+    return !mount_plan_shows(mounts, target) && !(node && node->kind == NODE_MASK) &&
            !is_reserved(target) && !path_within(target, "/etc") &&
            !path_within(user_home(), target) && !(in_home && *in_home == '.');
 }
 
-static void explain_links(const struct session *session)
+static void explain_links(const struct mount_plan *mounts, const struct workspace_tree *tree)
 {
-    const struct workspace_tree *tree = &session->workspace->trees[0];
     AUTO_FD int top = open(tree->path, O_PATH | O_CLOEXEC);
     AUTO_LOWER struct lower shown = LOWER_CLOSED;
     AUTO_STRV struct strv names = {0};
@@ -247,64 +247,57 @@ static void explain_links(const struct session *session)
 
         AUTO_FREE char *link = path_join(tree->path, name), *target = realpath(link, NULL);
         AUTO_STRV struct strv flags = {0};
-        if (!target || !is_worth_granting(session, target) || ++told > LINKS_NAMED_MAX)
+        if (!target || !is_worth_granting(mounts, target) || ++told > LINKS_NAMED_MAX)
             continue;
-        want(&flags, target);
+        add_read_flag(&flags, target);
         say("the link %s leads out of the box; if the command needs it and may see it, add %s",
             name, flags.items[0]);
     }
 }
 
-/* Guesses, for a command that failed by itself. */
-static void explain_failure(const struct session *session)
+static void explain_without_namespaces(const struct policy *policy, const struct events *events)
 {
-    const struct outcome *outcome = session->outcome;
-
-    if (!outcome->status || outcome->signal || outcome->limit || say_is_quiet() ||
-        !session->workspace->tree_count)
-        return;
-    explain_repository(session);
-    explain_links(session);
-}
-
-static void explain_process(const struct session *session)
-{
-    if (session->hit[LIMIT_DISK])
+    if (events->hit.of[LIMIT_DISK])
         say("behind this boundary, a folder that cannot be read counts as a full disk");
-    if (session->wanted_udp && session->outcome->status && policy_has_network(session->policy))
+    if (events->wanted_udp && events->outcome.status && policy_has_network(policy))
         say("if a name was not found: this boundary has no DNS, and a client must follow "
             "$https_proxy");
 }
 
-void advise_after(const struct session *session)
+void advise_after(const struct box_plan *plan, const struct events *events)
 {
+    const struct outcome *outcome = &events->outcome;
+
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        const struct bound *bound = &session->quota.of[limit];
+        const struct bound *bound = &plan->quota.of[limit];
         AUTO_FREE char *name = xstrdup(limit_name(limit));
 
         for (char *gap; (gap = strchr(name, '_'));)
             *gap = ' ';
-        if (session->hit[limit])
+        if (events->hit.of[limit])
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
                         bound->value, bound->asked ? "" : ", the default");
     }
-    if (session->disk_floor)
+    if (events->hit.disk_reserve)
         say_problem("the run hit its disk limit: it went on writing when the disk that holds %s "
                     "had less than %s free, or few inodes; `motte discard` and `motte gc` free "
                     "space, and MOTTE_STATE_DIR can name a larger disk",
-                    session->request->state->path, text_size(session->disk_floor).text);
-    if (session->broker)
-        explain_process(session);
-    if (session->gateway.hit_upload)
+                    plan->context->state->path, text_size(events->hit.disk_reserve).text);
+    if (!caps_of(plan->policy)->has_namespaces)
+        explain_without_namespaces(plan->policy, events);
+    if (events->hit.upload)
         say_problem("the run hit its upload limit (upload_mb: %ju)",
-                    (uintmax_t)session->policy->limits.upload_mb);
-    if (session->exec_errno == ENOENT)
-        explain_missing(session);
-    else if (session->exec_errno)
-        say_problem("%s: %s", session->request->argv[0], strerror(session->exec_errno));
-    else if (session->outcome->status == EXIT_NOT_FOUND &&
-             caps_of(session->policy)->runs != RUNS_MODULE)
-        explain_path(session);
-    if (!session->exec_errno)
-        explain_failure(session);
+                    (uintmax_t)plan->policy->limits.upload_mb);
+    if (events->exec_errno == ENOENT)
+        explain_missing(plan);
+    else if (events->exec_errno)
+        say_problem("%s: %s", plan->invocation.argv[0], strerror(events->exec_errno));
+    else if (outcome->status == EXIT_NOT_FOUND && caps_of(plan->policy)->runs != RUNS_MODULE)
+        explain_path(&plan->mounts);
+    /* These are guesses, for a command that failed by itself. */
+    if (events->exec_errno || !outcome->status || outcome->signal || outcome->limit ||
+        say_is_quiet() || !plan->workspace->tree_count)
+        return;
+    explain_repository(&plan->mounts, plan->context->workspace);
+    explain_links(&plan->mounts, plan->workspace->trees);
 }

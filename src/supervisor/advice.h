@@ -1,7 +1,9 @@
 /* What the user should know about a run: above all, which --read a missing program needs. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/events.h"
+#include "supervisor/plan/plan.h"
 
-void advise_before(const struct session *session);
-void advise_after(const struct session *session);
+/* `sockets` are as mounts_list_sockets gives them. */
+void advise_before(const struct box_plan *plan, const struct strv *sockets);
+void advise_after(const struct box_plan *plan, const struct events *events);

@@ -1,3 +1,4 @@
+/* The end of a run, whether it finished or was killed. */
 #pragma once
 
 #include "record/writer.h"
@@ -9,6 +10,3 @@
  */
 int conclude(const struct state *state, struct run *run, struct record *record, json_t *end,
              json_t **changes);
-
-/* Only the marking. `record` may be NULL. */
-int conclude_mark(struct run *run, const struct record *record, const json_t *end);

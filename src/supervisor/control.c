@@ -3,92 +3,180 @@
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "state/control.h"
-#include "supervisor/session.h"
 
-#include <sys/socket.h>
+enum { REQUEST_TIMEOUT_S = 1 };
 
-enum { ORDER_S = 1 };
+static const char *const socket_names[ROLE_COUNT] = {
+    [ROLE_OWNER] = RUN_CONTROL, [ROLE_CLIENT] = RUN_CLIENT};
 
-int control_open(const struct run *run, const char *name)
+struct control_request {
+    const struct control *control;
+    const json_t *fields;
+    json_t *reply;
+    int connection; /* a verb that replies later takes it */
+};
+
+static double duration_of(const struct control_request *request)
 {
-    int fd = socket_listen_at(run->fd, name, SOCK_SEQPACKET);
-
-    return fd < 0 ? fail_errno("cannot make the socket for `motte approve` and `motte grant`") : fd;
+    return json_number_value(json_object_get(request->fields, "for_s"));
 }
 
-void control_close(const struct run *run, const char *name, int *control)
+/* Tells the user something that they may not expect. */
+static void add_remark(struct control_request *request, const char *text)
 {
-    if (*control >= 0)
-        unlinkat(run->fd, name, 0);
-    fd_close(control);
+    json_object_set_new(request->reply, "remark", json_string(text));
 }
 
-/* Returns as approvals_decide does. */
-static int carry_out(struct session *session, const json_t *order, json_t *requests)
-{
-    const char *verb = json_word(order, "do");
-    double for_s = json_number_value(json_object_get(order, "for_s"));
-    bool yes = json_is_true(json_object_get(order, "yes"));
+/* The verbs. Each returns 0, or 1 with an error for the caller, or -1 if the run must end. */
 
-    if (text_is(verb, "grant"))
-        return grants_give(session, order, for_s, "command")
-                   ?: approvals_release_granted(session, order, for_s);
-    if (text_is(verb, "act"))
-        return actions_take(session, order);
-    if (text_is(verb, "revoke"))
-        return grants_revoke(session, order, "command");
-    if (text_is(verb, "decide"))
-        return approvals_decide(
-            session, (unsigned)json_integer_value(json_object_get(order, "number")),
-            (struct decision){yes ? REASON_NONE : REASON_REFUSED, for_s, "command"});
-    for (size_t i = 0; i < session->approvals.count; i++)
-        json_array_append_new(requests,
-                              approvals_describe(session, &session->approvals.pending[i]));
+static int list_requests(struct control_request *request)
+{
+    const struct approvals *approvals = request->control->approvals;
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < approvals->count; i++)
+        json_array_append_new(list, approvals_describe(approvals, &approvals->pending[i]));
+    return json_object_set_new(request->reply, "requests", list);
+}
+
+static int decide(struct control_request *request)
+{
+    bool is_approved = json_is_true(json_object_get(request->fields, "yes"));
+
+    return approvals_decide(
+        request->control->approvals,
+        (unsigned)json_integer_value(json_object_get(request->fields, "number")),
+        (struct decision){is_approved ? REASON_NONE : REASON_REFUSED, duration_of(request),
+                          "command"});
+}
+
+static int grant(struct control_request *request)
+{
+    struct approvals *approvals = request->control->approvals;
+    AUTO_ACCESS struct access access = access_from_json(request->fields);
+    int result = grants_give(approvals->grants, access, false, duration_of(request), "command")
+                     ?: approvals_release_granted(approvals, access, duration_of(request));
+
+    if (result == 0 && grants_would_lift(approvals->grants, access))
+        add_remark(request,
+                   "that lifts the limits on methods and paths that the policy has for it");
+    return result;
+}
+
+static int revoke_grant(struct control_request *request)
+{
+    struct grants *grants = request->control->approvals->grants;
+    AUTO_ACCESS struct access access = access_from_json(request->fields);
+    int result = grants_revoke(grants, access, "command");
+
+    if (result == 0 && grants_allow(grants, access))
+        add_remark(request, "another rule still allows it; revoke that too if you mean to");
+    return result;
+}
+
+/* Once the action is recorded, the client reads from the record what the box was denied for it. */
+static int record_action(struct control_request *request)
+{
+    return box_catch_up(request->control->box)
+               ?: actions_record(request->control->actions, request->fields);
+}
+
+static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
+{
+    const char *error = !reply.answer ? NULL
+                        : reply.is_standing
+                            ? "its like was just refused, and is not asked again for 30 s"
+                            : reason_phrase(reply.answer);
+
+    control_put(waiter->connection, json_pack("{ss* so*}", "error", error, "standing",
+                                              reply.is_standing ? json_true() : NULL));
+    close(waiter->connection);
+}
+
+static int ask(struct control_request *request)
+{
+    return approvals_ask(
+        request->control->approvals,
+        question_of_action(json_object_get(request->fields, "question")),
+        (struct waiter){reply_to_client, .connection = take_fd(&request->connection)});
+}
+
+/*
+ * A client reads what the box and the network send, so it may have been taken over. It can add to
+ * the record and can ask. It cannot see a request, decide one, or change what the box is granted.
+ */
+static const struct control_verb {
+    const char *name;
+    int (*serve)(struct control_request *request);
+    bool is_allowed[ROLE_COUNT];
+    bool outlives_caller; /* it is carried out even if the caller has given up waiting */
+} verbs[] = {
+    {"requests", list_requests, {[ROLE_OWNER] = true}},
+    {"decide", decide, {[ROLE_OWNER] = true}},
+    {"grant", grant, {[ROLE_OWNER] = true}},
+    {"revoke", revoke_grant, {[ROLE_OWNER] = true}},
+    {"act", record_action, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
+    {"ask", ask, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
+};
+
+static int serve(struct control_request *request, enum role role)
+{
+    const char *name = json_word(request->fields, "do");
+    const struct control_verb *verb = verbs;
+
+    while (verb < verbs + COUNT(verbs) && !text_is(verb->name, name))
+        verb++;
+    if (verb == verbs + COUNT(verbs))
+        return -fail("the run does not know the request '%.64s'", name);
+    if (!verb->is_allowed[role])
+        return -fail("only the owner of the run may use '%s'", name);
+    /* A caller that has given up waiting has told its user that nothing was done. */
+    if (!verb->outlives_caller && poll(&(struct pollfd){request->connection, POLLRDHUP}, 1, 0) > 0)
+        return 0;
+    return approvals_expire(request->control->approvals) ?: verb->serve(request);
+}
+
+static int on_connection(void *context, const struct pollfd *wait)
+{
+    const struct control *control = context;
+    int connection = accept4(wait->fd, NULL, NULL, SOCK_CLOEXEC);
+    json_auto_t *fields = connection < 0 ? NULL : control_receive(connection, REQUEST_TIMEOUT_S);
+    json_auto_t *reply = json_object();
+    struct control_request request = {control, fields, reply, connection};
+    int result = fields ? serve(&request,
+                                wait->fd == control->sockets[ROLE_OWNER] ? ROLE_OWNER : ROLE_CLIENT)
+                        : 0;
+    AUTO_FREE char *error = result ? xstrdup(error_text()) : NULL;
+
+    if (error)
+        json_object_set_new(reply, "error", json_bytes(error));
+    if (fields && request.connection >= 0)
+        control_put(request.connection, json_incref(reply));
+    fd_close(&request.connection);
+    return result < 0 ? fail("%s", error) : 0;
+}
+
+int control_open(struct control *control, bool has_clients)
+{
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        if ((role == ROLE_OWNER || has_clients) &&
+            (control->sockets[role] =
+                 socket_listen_at(control->run->fd, socket_names[role], SOCK_SEQPACKET)) < 0)
+            return fail_errno("cannot make the socket for `motte approve` and `motte grant`");
     return 0;
 }
 
-/* What the user may not expect of an order that was carried out; or NULL. */
-static const char *remark_on(struct session *session, const json_t *order)
+void control_watch(struct control *control, struct poller *poller)
 {
-    if (text_is(json_word(order, "do"), "grant") && grants_would_lift(session, order))
-        return "that lifts the limits on methods and paths that the policy has for it";
-    if (text_is(json_word(order, "do"), "revoke") && grants_still_allow(session, order))
-        return "another rule still allows it; revoke that too if you mean to";
-    return NULL;
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        poller_add(poller, control->sockets[role], POLLIN, on_connection, control);
 }
 
-void control_answer(int line, const char *refusal, bool is_standing)
+void control_close(struct control *control)
 {
-    control_put(line, json_pack("{ss* so*}", "error", refusal, "standing",
-                                is_standing ? json_true() : NULL));
-    close(line);
-}
-
-int control_serve(struct session *session, int listener)
-{
-    AUTO_FD int line = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    json_auto_t *order = line < 0 ? NULL : control_receive(line, ORDER_S);
-    json_auto_t *requests = json_array();
-
-    /* One that has given up waiting has told its user that nothing was done. */
-    if (!order || (!text_is(json_word(order, "do"), "act") &&
-                   poll(&(struct pollfd){line, POLLRDHUP}, 1, 0) > 0))
-        return 0;
-    if (listener != session->control && !text_is(json_word(order, "do"), "act") &&
-        !text_is(json_word(order, "do"), "ask")) {
-        control_answer(take_fd(&line), "a client of the box may not do that", false);
-        return 0;
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
+        if (control->sockets[role] >= 0)
+            unlinkat(control->run->fd, socket_names[role], 0);
+        fd_close(&control->sockets[role]);
     }
-    if (approvals_expire(session) < 0)
-        return -1;
-    if (text_is(json_word(order, "do"), "ask"))
-        return approvals_ask(session, json_deep_copy(json_object_get(order, "question")),
-                             (struct waiter){.line = take_fd(&line)});
-
-    int result = carry_out(session, order, requests);
-    AUTO_FREE char *error = result ? xstrdup(error_text()) : NULL;
-    control_put(line, json_pack("{sO ss* so*}", "requests", requests, "remark",
-                                result ? NULL : remark_on(session, order), "error",
-                                error ? json_bytes(error) : NULL));
-    return result < 0 ? fail("%s", error) : 0;
 }

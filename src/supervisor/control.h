@@ -1,13 +1,22 @@
-/* The supervisor's side of state/control.h. */
+/* The supervisor's side of state/control.h: the sockets on which other processes reach a run. */
 #pragma once
 
-#include "state/run.h"
+#include "supervisor/actions.h"
+#include "supervisor/approvals/approvals.h"
+#include "supervisor/box.h"
 
-struct session;
+/* A caller has the role of the socket that it connected to. */
+enum role { ROLE_OWNER, ROLE_CLIENT, ROLE_COUNT };
 
-int control_open(const struct run *run, const char *name);
-int control_serve(struct session *session, int listener);
-/* For a client that has asked for approval: takes its line. `refusal` is NULL for a yes. */
-void control_answer(int line, const char *refusal, bool is_standing);
+struct control {
+    const struct run *run;
+    struct box *box;
+    struct approvals *approvals;
+    struct actions *actions;
+    int sockets[ROLE_COUNT]; /* -1 where there is none */
+};
 
-void control_close(const struct run *run, const char *name, int *control);
+/* Only a long-lived box has clients. */
+int control_open(struct control *control, bool has_clients);
+void control_watch(struct control *control, struct poller *poller);
+void control_close(struct control *control);

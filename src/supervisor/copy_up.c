@@ -1,6 +1,7 @@
 /*
- * A lift is taken back in the upper layer, with the overlay gone. All that is in there is the box's
- * choice, so the walk goes by descriptor, follows no link, and replaces nothing but a whiteout.
+ * A copy-up is rolled back in the upper layer, with the overlay gone. All that is in there is the
+ * box's choice, so the walk goes by descriptor, follows no link, and replaces nothing but a
+ * whiteout.
  */
 #include "supervisor/copy_up.h"
 
@@ -23,14 +24,15 @@
 enum { NOTE_FORMAT = 1 };
 
 /* The overlay whose mirror has a folder at this path of the box, which it would refuse to move. */
-static const struct mount *find_overlay(const struct session *session, const char *path)
+static const struct mount *find_overlay(const struct mount_plan *mounts,
+                                        const struct workspace *workspace, const char *path)
 {
-    const struct mount *node = mount_plan_find(&session->mount_plan, path);
+    const struct mount *node = mount_plan_find(mounts, path);
 
     if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
         return NULL;
 
-    const struct workspace_tree *tree = &(session->outer ?: session)->workspace->trees[node->tree];
+    const struct workspace_tree *tree = &workspace->trees[node->tree];
     const char *inside = path_within(path, node->path);
     AUTO_LOWER struct lower lower = LOWER_CLOSED;
     if (lower_open(tree->lower, tree->base, &lower) < 0)
@@ -41,44 +43,44 @@ static const struct mount *find_overlay(const struct session *session, const cha
 }
 
 /* The upper layer goes by its path in the run's folder, since the state folder may be moved. */
-static int write_note(const struct session *session, const struct mount *overlay, const char *path,
-                      int *lift)
+static int write_note(const struct run_context *context, const struct mount *overlay,
+                      const char *path, int *number)
 {
-    const struct session *agent = session->outer ?: session;
-    AUTO_FREE char *run = xformat("%s/runs/%s", agent->request->state->path, session->run->id);
-    const char *upper = path_within(agent->workspace->trees[overlay->tree].upper, run);
-    AUTO_FD int notes = make_beneath(session->run->fd, NOTES, 0700);
+    AUTO_FREE char *run = xformat("%s/runs/%s", context->state->path, context->run->id);
+    const char *upper = path_within(context->boxes->workspace->trees[overlay->tree].upper, run);
+    AUTO_FD int notes = make_beneath(context->run->fd, NOTES, 0700);
 
-    if (!upper || notes < 0 || getrandom(lift, sizeof *lift, 0) < 0)
+    if (!upper || notes < 0 || getrandom(number, sizeof *number, 0) < 0)
         return -1;
 
     json_auto_t *note = json_pack("{si so so}", "version", NOTE_FORMAT, "upper", json_bytes(upper),
                                   "folder", json_bytes(path_within(path, overlay->path)));
-    return json_write_at(notes, spare_name(*lift).text, note);
+    return json_write_at(notes, spare_name(*number).text, note);
 }
 
-bool copy_up_request(const struct session *session, const struct syscall *call)
+bool copy_up_request(const struct box_plan *plan, int init, const struct syscall *call)
 {
     struct message message = {.type = GUEST_COPY_UP};
 
     STRV_FOREACH (folder, &call->folders) {
-        const struct mount *overlay = find_overlay(session, folder);
-        int lift;
+        const struct mount *overlay =
+            find_overlay(&plan->mounts, plan->context->boxes->workspace, folder);
+        int number;
 
-        if (!overlay || write_note(session, overlay, folder, &lift) < 0)
-            continue;      /* with no note there is no lift, and the rename reports EXDEV */
+        if (!overlay || write_note(plan->context, overlay, folder, &number) < 0)
+            continue;      /* with no note nothing is copied up, and the rename reports EXDEV */
         if (*message.text) /* an exchange has two, and only the last one's answer frees the call */
-            channel_send(session->container.channel, &message, NULL, 0);
+            channel_send(init, &message, NULL, 0);
         snprintf(message.text, sizeof message.text, "%s", folder);
-        message.value = lift;
+        message.value = number;
     }
     message.id = call->id;
-    return *message.text && channel_send(session->container.channel, &message, NULL, 0) == 0;
+    return *message.text && channel_send(init, &message, NULL, 0) == 0;
 }
 
-void copy_up_forget(const struct run *run, int lift)
+void copy_up_forget(const struct run *run, int number)
 {
-    AUTO_FREE char *note = path_join(NOTES, spare_name(lift).text);
+    AUTO_FREE char *note = path_join(NOTES, spare_name(number).text);
 
     unlinkat(run->fd, note, 0);
 }
@@ -154,7 +156,7 @@ static int put_back(int from, const char *spare, int to, const char *name, int d
     return renameat2(from, spare, to, name, RENAME_NOREPLACE);
 }
 
-static int take_back(const struct run *run, const json_t *note, const char *spare)
+static int roll_back(const struct run *run, const json_t *note, const char *spare)
 {
     AUTO_FREE char *upper = json_to_bytes(json_object_get(note, "upper"));
     AUTO_FREE char *folder = json_to_bytes(json_object_get(note, "folder"));
@@ -167,7 +169,7 @@ static int take_back(const struct run *run, const json_t *note, const char *spar
     AUTO_FOLDER struct spare_folder parent = folder_open(layer, above);
     AUTO_FD int left = open_beneath(parent.fd, spare, O_PATH | O_DIRECTORY, 0);
 
-    /* With no spare folder, the lift had not begun or was over. */
+    /* With no spare folder, the copy-up had not begun or was over. */
     if (left >= 0 && put_back(parent.fd, spare, parent.fd, path_name(folder), 0) < 0)
         return fail("the box ended while it renamed %s, and some of that stays in %s beside it",
                     folder, spare);
@@ -186,7 +188,7 @@ void copy_up_roll_back(const struct run *run)
         json_auto_t *note = NULL;
 
         if (text_after(name, COPY_UP_PREFIX) &&
-            (json_read_at(notes, name, NOTE_FORMAT, &note) < 0 || take_back(run, note, name) < 0))
+            (json_read_at(notes, name, NOTE_FORMAT, &note) < 0 || roll_back(run, note, name) < 0))
             say_problem("run %s: %s", run->id, error_text());
     }
     remove_tree(run->fd, NOTES);

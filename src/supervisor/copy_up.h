@@ -1,17 +1,19 @@
 /*
- * The supervisor's side of renaming a folder of an overlay (guest/copy_up.c). Each lift has a note
- * in the run's folder for as long as it lasts, by which it is taken back if the box ends half way.
+ * The supervisor's side of renaming a folder of an overlay, for which the box's init must first
+ * copy the folder up (guest/copy_up.c). While that lasts it has a note in the run's folder, by
+ * which it is rolled back if the box ends half way.
  */
 #pragma once
 
 #include "lib/os/seccomp_listener.h"
-#include "supervisor/session.h"
+#include "supervisor/plan/plan.h"
 
-/* Returns true if the guest will say when the call may go on. */
-bool copy_up_request(const struct session *session, const struct syscall *call);
+/* `init` is the channel to the box's init. Returns true if that will say when the call may go on.
+ */
+bool copy_up_request(const struct box_plan *plan, int init, const struct syscall *call);
 
-/* The guest has ended the lift with this number. */
-void copy_up_forget(const struct run *run, int lift);
+/* The init has finished the copy-up with this number. */
+void copy_up_forget(const struct run *run, int number);
 
 /*
  * Once all boxes of the run have gone, and before its changes are collected. May be repeated.

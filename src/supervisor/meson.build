@@ -1,28 +1,17 @@
 core_sources += files(
   'actions.c',
   'advice.c',
+  'box.c',
   'conclude.c',
   'control.c',
   'copy_up.c',
-  'data.c',
-  'databases.c',
-  'environment.c',
-  'file_events.c',
-  'gateway.c',
-  'gateway_config.c',
-  'git.c',
-  'image.c',
-  'launch.c',
-  'oversight.c',
-  'plan.c',
-  'publish.c',
-  'recover.c',
+  'events.c',
   'session.c',
-  'supervise.c',
-  'trust.c',
 )
 
 subdir('secrets')
+subdir('plan')
+subdir('network')
 subdir('approvals')
 subdir('grants')
 subdir('tools')

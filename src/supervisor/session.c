@@ -1,189 +1,350 @@
 #include "supervisor/session.h"
 
-#include "boundary/boundary.h"
 #include "lib/base/alloc.h"
-#include "lib/base/clock.h"
 #include "lib/base/say.h"
+#include "lib/tty/job.h"
 #include "state/space.h"
 #include "supervisor/advice.h"
+#include "supervisor/approvals/approver.h"
+#include "supervisor/approvals/ask_socket.h"
+#include "supervisor/approvals/prompt.h"
 #include "supervisor/conclude.h"
-#include "supervisor/environment.h"
-#include "supervisor/image.h"
-#include "supervisor/launch.h"
-#include "supervisor/oversight.h"
-#include "supervisor/plan.h"
-#include "supervisor/supervise.h"
+#include "supervisor/control.h"
+#include "supervisor/grants/enforcer.h"
+#include "supervisor/network/gateway_config.h"
+#include "supervisor/plan/image.h"
+#include "supervisor/plan/mounts.h"
+#include "supervisor/plan/secrets.h"
+#include "supervisor/tools/calls.h"
 
-static int create_run(struct session *session)
+/* Only this file sees the whole. Each part is given pointers to just the parts that it uses. */
+struct supervisor {
+    const struct session_request *request;
+    struct run_context context;
+    struct box box; /* the agent's */
+    struct refreshers refreshers;
+    struct calls calls;
+    struct grants grants;
+    struct approvals approvals;
+    struct approver approver;
+    struct prompt prompt;
+    struct actions actions;
+    struct control control;
+};
+
+/* What the agent's box asks of this process */
+
+static void answer_gateway(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    const struct session_request *request = session->request;
+    gateway_answer(waiter->asker, waiter->id, reply.answer);
+}
+
+static int ask(void *self, uint64_t id, json_t *question)
+{
+    struct supervisor *supervisor = self;
+
+    return approvals_ask(&supervisor->approvals, question_of_request(question),
+                         (struct waiter){answer_gateway, &supervisor->box.gateway, id});
+}
+
+static int withdraw(void *self, uint64_t id)
+{
+    struct supervisor *supervisor = self;
+
+    return approvals_withdraw(&supervisor->approvals, &supervisor->box.gateway, id);
+}
+
+static int ask_for_access(void *self, const struct ask_message *message, struct waiter waiter)
+{
+    return ask_socket_request(&((struct supervisor *)self)->approvals, message, waiter);
+}
+
+static int open_secrets(void *self, enum secrets_reader reader)
+{
+    return credentials_open(&((struct supervisor *)self)->box.plan->credentials, reader);
+}
+
+static void refresh_secret(void *self, size_t number, int gateway)
+{
+    struct supervisor *supervisor = self;
+
+    refresh_start(&supervisor->refreshers, &supervisor->box.plan->credentials, number,
+                  supervisor->context.record, gateway);
+}
+
+static void suspend(void *self)
+{
+    struct supervisor *supervisor = self;
+
+    prompt_end(&supervisor->prompt);
+    job_suspend(&supervisor->box.terminal);
+}
+
+/* 1. Plan */
+
+static int create_run(struct run_context *context, const struct session_request *request)
+{
+    struct box_plan *agent = context->boxes;
     AUTO_STRV struct strv cgroups = {0};
 
-    reserve_take(request->state->fd);
-    if (run_create(request->state, request->workspace, session->run) < 0 ||
-        record_create(session->run->fd, &session->record) < 0 ||
-        quota_plan(&session->quota, &session->policy->limits, session->run->id) < 0 ||
-        environment_redact(session) < 0)
+    reserve_take(context->state->fd);
+    if (run_create(context->state, context->workspace, context->run) < 0 ||
+        record_create(context->run->fd, &context->record) < 0 ||
+        quota_plan(&agent->quota, &context->policy->limits, context->run->id) < 0 ||
+        secrets_tell_record(context) < 0)
         return -1;
 
     json_auto_t *info =
-        json_pack("{so ss ss* ss*}", "command", record_argv(session->record, request->argv),
-                  "inputs", inputs_name(session->policy->inputs), "from",
+        json_pack("{so ss ss* ss*}", "command", record_argv(context->record, request->argv),
+                  "inputs", inputs_name(context->policy->inputs), "from",
                   request->from ? request->from->id : NULL, "box", request->name);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        if (session->quota.cgroup.dirs[i])
-            strv_add_once(&cgroups, session->quota.cgroup.dirs[i]);
+        if (agent->quota.cgroup.dirs[i])
+            strv_add_once(&cgroups, agent->quota.cgroup.dirs[i]);
     json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
-    json_object_set_new(info, "hide", json_bytes_list(session->policy->hide.items));
-    json_object_set_new(info, "placeholders", credentials_placeholders(&session->credentials));
-    if (secret_set_has_any(record_secrets(session->record)))
+    json_object_set_new(info, "hide", json_bytes_list(context->policy->hide.items));
+    json_object_set_new(info, "placeholders", credentials_placeholders(&agent->credentials));
+    if (secret_set_has_any(record_secrets(context->record)))
         json_object_set_new(info, "has_secrets", json_true());
-    return run_describe(session->run, info);
+    return run_describe(context->run, info);
 }
 
-static int record_start(const struct session *session)
+static int plan(struct run_context *context, const struct session_request *request)
 {
-    const json_t *info = session->run->info;
-    json_t *layers = json_incref(session->layers);
-
-    images_describe(session, layers);
-    json_object_set_new(layers, "limits", quota_describe(&session->quota));
-    if (session->policy->limits.upload_mb)
-        json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
-                            gateway_upload_bound(session->policy));
-    return record_add(
-        session->record, SOURCE_SUPERVISOR, "run.start",
-        json_pack("{si ss ss sO sO so so sO* ss* so* so*}", "format", RECORD_FORMAT, "motte",
-                  MOTTE_VERSION, "id", session->run->id, "command",
-                  json_object_get(info, "command"), "workspace", json_object_get(info, "workspace"),
-                  "policy", policy_describe(session->policy), "layers", layers, "from",
-                  json_object_get(info, "from"), "box", session->request->name, "sockets",
-                  session->sockets.count ? json_bytes_list(session->sockets.items) : NULL,
-                  "narrowed", session->policy->is_narrowed ? json_true() : NULL));
+    context->boxes->invocation = (struct invocation){request->argv, request->directory};
+    if (boundaries_admit(context->policy, context->state, context->emulate) < 0 ||
+        secrets_read(context) < 0 || create_run(context, request) < 0 ||
+        plan_run(context, request->from) < 0)
+        return -1;
+    return approver_check(&context->policy->approver, &context->boxes->mounts);
 }
 
-static int tell_daemon(struct session *session)
+/* 2. Start */
+
+static void connect_parts(struct supervisor *supervisor)
+{
+    const struct run_context *context = &supervisor->context;
+    struct approvals *approvals = &supervisor->approvals;
+    struct box *box = &supervisor->box;
+
+    box_open(box, context->boxes,
+             (struct box_host){supervisor, ask, withdraw, ask_for_access, open_secrets,
+                               refresh_secret, suspend});
+    supervisor->calls = (struct calls){box, approvals};
+    supervisor->grants = (struct grants){context->policy, context->record, &box_enforcer, box};
+    *approvals = (struct approvals){context->state, context->run, context->record,
+                                    &supervisor->grants, context->policy->approval_timeout_s};
+    supervisor->approver = (struct approver){approvals, &context->policy->approver};
+    supervisor->prompt = (struct prompt){approvals, &box->terminal};
+    supervisor->actions = (struct actions){&approvals->screenshot};
+    supervisor->control =
+        (struct control){context->run, box, approvals, &supervisor->actions, {-1, -1}};
+}
+
+static int record_start(const struct run_context *context, const char *name,
+                        const struct strv *sockets)
+{
+    const struct policy *policy = context->policy;
+    const json_t *info = context->run->info;
+    json_t *layers = json_incref(context->boxes->boundary.layers);
+
+    images_describe(context, layers);
+    json_object_set_new(layers, "limits", quota_describe(&context->boxes->quota));
+    if (policy->limits.upload_mb)
+        json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
+                            upload_bound_describe(policy->limits.upload_mb));
+    return record_add(context->record, SOURCE_SUPERVISOR, "run.start",
+                      json_pack("{si ss ss sO sO so so sO* ss* so* so*}", "format", RECORD_FORMAT,
+                                "motte", MOTTE_VERSION, "id", context->run->id, "command",
+                                json_object_get(info, "command"), "workspace",
+                                json_object_get(info, "workspace"), "policy",
+                                policy_describe(policy), "layers", layers, "from",
+                                json_object_get(info, "from"), "box", name, "sockets",
+                                sockets->count ? json_bytes_list(sockets->items) : NULL, "narrowed",
+                                policy->is_narrowed ? json_true() : NULL));
+}
+
+/* For a long-lived box, whose daemon waits for the run's id. */
+static int open_for_clients(struct actions *actions, const struct run_context *context, int daemon)
 {
     struct message message = {0};
 
-    if (!session->request->name)
-        return 0;
-    memcpy(message.text, session->run->id, sizeof session->run->id);
-    if (actions_begin(session) < 0 ||
-        channel_send(session->request->lifetime_fd, &message, NULL, 0) < 0)
+    memcpy(message.text, context->run->id, sizeof context->run->id);
+    if (actions_begin(actions, context->run, context->record, context->policy->records_no_content) <
+            0 ||
+        channel_send(daemon, &message, NULL, 0) < 0)
         return fail_errno("cannot open the box for calls");
     return 0;
 }
 
-static int run_box(struct session *session)
+/* The box builds itself while this process does what need not come before. */
+static int start(struct supervisor *supervisor)
 {
-    struct container *container = &session->container;
+    const struct session_request *request = supervisor->request;
+    struct run_context *context = &supervisor->context;
+    struct box *box = &supervisor->box;
+    AUTO_STRV struct strv sockets = {0};
+    int *pty = &box->container.handles[HANDLE_PTY];
 
-    if (boundaries_admit(session->policy, session->request->state, session->request->emulate) < 0 ||
-        credentials_read(&session->credentials, session->policy) < 0 ||
-        tool_plans_read_secrets(session) < 0 || create_run(session) < 0 || plan_box(session) < 0 ||
-        terminal_open(&session->terminal) < 0 || (session->hold = run_hold_box(session->run)) < 0 ||
-        launch_begin(session) < 0 || oversight_begin(session) < 0 || record_start(session) < 0)
+    if (terminal_open(&box->terminal) < 0 || (context->hold = run_hold_box(context->run)) < 0 ||
+        box_build(box) < 0 || control_open(&supervisor->control, request->name) < 0)
         return -1;
-    advise_before(session);
-    if (launch_await(session) < 0 ||
-        record_add(session->record, SOURCE_SUPERVISOR, "inputs",
-                   json_incref(session->workspace->inputs)) < 0 ||
-        (container->handles[HANDLE_PTY] >= 0 &&
-         terminal_attach(&session->terminal, take_fd(&container->handles[HANDLE_PTY])) < 0) ||
-        launch_command(session) < 0 || tell_daemon(session) < 0)
+    if (caps_of(context->policy)->has_namespaces)
+        mounts_list_sockets(&box->plan->mounts, &sockets);
+    if (record_start(context, request->name, &sockets) < 0)
         return -1;
-    return supervise(session);
+    advise_before(box->plan, &sockets);
+    if (box_await(box) < 0 ||
+        record_add(context->record, SOURCE_SUPERVISOR, "inputs",
+                   json_incref(box->plan->workspace->inputs)) < 0 ||
+        (*pty >= 0 && terminal_attach(&box->terminal, take_fd(pty)) < 0) ||
+        box_start_command(box) < 0)
+        return -1;
+    return request->name ? open_for_clients(&supervisor->actions, context, request->lifetime_fd)
+                         : 0;
 }
 
-static double seconds(struct timeval time)
+/* 3. Supervise */
+
+static int on_daemon_gone(void *context, const struct pollfd *wait __attribute__((unused)))
 {
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+    struct events *events = context;
+
+    return events->has_exited ? 0 : events_exit(events, SIGKILL, 0);
 }
 
-json_t *outcome_describe(const struct outcome *outcome, const char *error)
+static int supervise(struct supervisor *supervisor)
 {
-    return json_pack("{si so* ss* so*}", "status", outcome->status, "signal",
-                     outcome->signal ? json_integer(outcome->signal) : NULL, "limit",
-                     outcome->limit, "error", error ? json_bytes(error) : NULL);
+    bool has_approver = supervisor->context.policy->approver.command.count;
+    struct poller poller;
+
+    while (!supervisor->box.events.has_exited) {
+        /* Each of these may change what there is to wait for. */
+        if (approvals_expire(&supervisor->approvals) < 0 ||
+            grants_expire(&supervisor->grants) < 0 ||
+            (has_approver && approver_follow(&supervisor->approver) < 0))
+            return -1;
+        if (!has_approver)
+            prompt_show(&supervisor->prompt);
+
+        poller_begin(&poller);
+        box_watch(&supervisor->box, &poller);
+        prompt_watch(&supervisor->prompt, &poller);
+        approver_watch(&supervisor->approver, &poller);
+        control_watch(&supervisor->control, &poller);
+        calls_watch(&supervisor->calls, &poller);
+        if (supervisor->request->name)
+            poller_add(&poller, supervisor->request->lifetime_fd, POLLIN, on_daemon_gone,
+                       &supervisor->box.events);
+        poller_deadline(&poller, approvals_next_expiry(&supervisor->approvals));
+        poller_deadline(&poller, grants_next_expiry(&supervisor->grants));
+        if (poller_run(&poller) < 0)
+            return -1;
+    }
+    return 0;
 }
 
-static json_t *describe_end(const struct session *session, const char *error)
+/* 4. Write the result */
+
+/* Returns `result`. */
+static int keep_first_error(char **error, int result)
 {
-    json_t *end = outcome_describe(session->outcome, error);
-    uint64_t peak = session->memory_peak, largest = (uint64_t)session->used.ru_maxrss * 1024;
+    if (result < 0 && !*error)
+        *error = xstrdup(error_text());
+    return result;
+}
 
-    if (session->quota.of[LIMIT_MEMORY].by == BY_WATCHDOG && largest > peak)
-        peak = largest; /* the watchdog only takes samples */
+static json_t *describe_end(const struct box *box, const char *error)
+{
+    struct run_totals totals = gateway_counters_read(box->plan->context->counters);
+    json_t *end = outcome_describe(&box->events.outcome, error);
+    json_t *resources = events_describe_resources(&box->events);
 
-    json_t *resources = json_pack(
-        "{sf sf sI}", "wall_s", (double)(session->ended_ns - session->started_ns) / NS_PER_S,
-        "cpu_s", seconds(session->used.ru_utime) + seconds(session->used.ru_stime),
-        "memory_peak_mb", (json_int_t)((peak + MIB - 1) / MIB));
-    gateway_add_totals(&session->gateway, resources);
+    if (box->gateway.has_finished || totals.uploaded)
+        json_object_update_new(resources,
+                               json_pack("{sI sI}", "upload_bytes", (json_int_t)totals.uploaded,
+                                         "download_bytes", (json_int_t)totals.downloaded));
     json_object_set_new(end, "resources", resources);
     return end;
 }
 
-/* The watchdog keeps what lies beside the workspace, unless it was killed. */
-static int finish_with_watchdog(struct session *session)
-{
-    if (supervise_finish(session) == 0)
-        return 0;
-
-    AUTO_FREE char *error = xstrdup(error_text());
-    run_await_box(session->run);
-    beside_keep(session->beside, session->container.handles[HANDLE_SCRATCH]);
-    return fail("%s", error);
-}
-
 /* Whatever went wrong while the command ran, its changes and its record are kept. */
-static int write_result(struct session *session, bool failed)
+static void write_result(struct supervisor *supervisor, char **error)
 {
-    AUTO_FREE char *error = failed ? xstrdup(error_text()) : NULL;
+    struct run_context *context = &supervisor->context;
+    struct box *box = &supervisor->box;
+    struct outcome *outcome = &box->events.outcome;
 
-    reserve_release_if_needed(session->request->state->fd);
-    if (calls_finish(session) < 0 && !error)
-        error = xstrdup(error_text());
-    fd_close(&session->hold);
-    if ((gateway_finish(session) < 0 || approvals_finish(session) < 0) && !error)
-        error = xstrdup(error_text());
-    if (finish_with_watchdog(session) < 0 && !error)
-        error = xstrdup(error_text());
-    if (actions_finish(session) < 0 && !error)
-        error = xstrdup(error_text());
-    if (error)
-        session->outcome->status = EXIT_ERROR;
-    grants_free(&session->grants);
-    container_close(&session->container);
-    session->outcome->denials = denials_list(&session->gateway.denials);
-    denials_say(&session->gateway.denials, session->run->id);
-    advise_after(session);
-    if (conclude(session->request->state, session->run, session->record,
-                 describe_end(session, error), &session->outcome->changes) < 0 &&
-        !error)
-        return -1;
-    return error ? fail("%s", error) : 0;
+    reserve_release_if_needed(context->state->fd);
+    keep_first_error(error, calls_finish(&supervisor->calls));
+    fd_close(&context->hold);
+    keep_first_error(error, box_finish_network(box) ?: approvals_finish(&supervisor->approvals));
+    /* The watchdog keeps what lies beside the workspace, unless it was killed. */
+    if (keep_first_error(error, box_finish(box)) < 0) {
+        run_await_box(context->run);
+        beside_keep(box->plan->beside, box->container.handles[HANDLE_SCRATCH]);
+    }
+    keep_first_error(error, actions_finish(&supervisor->actions));
+    if (*error)
+        outcome->status = EXIT_ERROR;
+    grants_free(&supervisor->grants);
+    container_close(&box->container);
+    outcome->denials = denials_list(&box->events.denials);
+    denials_say(&box->events.denials, context->run->id);
+    advise_after(box->plan, &box->events);
+    keep_first_error(error, conclude(context->state, context->run, context->record,
+                                     describe_end(box, *error), &outcome->changes));
 }
 
-static int forget_run(struct session *session)
+static void remove_unstarted_run(const struct run_context *context)
 {
-    AUTO_FREE char *error = xstrdup(error_text());
+    if (context->run->fd >= 0 && workspace_abandon(context->state, context->run) == 0)
+        run_remove(context->state, context->run);
+    run_close(context->run);
+}
 
-    container_close(&session->container);
-    if (session->run->fd >= 0 && workspace_abandon(session->request->state, session->run) == 0)
-        run_remove(session->request->state, session->run);
-    run_close(session->run);
-    return fail("%s", error);
+static void run_box(struct supervisor *supervisor, struct outcome *outcome, char **error)
+{
+    struct box *box = &supervisor->box;
+
+    connect_parts(supervisor);
+    keep_first_error(error, start(supervisor) ?: supervise(supervisor));
+    prompt_end(&supervisor->prompt);
+    approver_stop(&supervisor->approver);
+    control_close(&supervisor->control);
+    box_stop(box);
+    if (box->events.outcome.started)
+        write_result(supervisor, error);
+    *outcome = box->events.outcome;
+    refresh_stop_all(&supervisor->refreshers);
+    approvals_free(&supervisor->approvals);
+    grants_free(&supervisor->grants);
+    box_close(box);
 }
 
 int session_run(const struct session_request *request, struct run *run, struct outcome *outcome)
 {
-    SCOPED(session_close) struct session session;
+    struct supervisor supervisor = {request,
+                                    {request->state, run, .policy = request->policy,
+                                     .workspace = request->workspace, .emulate = request->emulate,
+                                     .hold = -1, .counters = -1}};
+    struct run_context *context = &supervisor.context;
+    AUTO_FREE char *error = NULL;
 
-    session_open(&session, request, run, outcome);
+    sigprocmask(SIG_BLOCK, NULL, &context->caller_blocked);
+    plans_open(context);
+    if (keep_first_error(&error, plan(context, request)) == 0)
+        run_box(&supervisor, outcome, &error);
+    if (!outcome->started)
+        remove_unstarted_run(context);
+    plans_free(context);
+    record_close(&context->record);
+    fd_close(&context->hold);
+    fd_close(&context->counters);
 
-    int result = run_box(&session);
-    launch_stop(&session);
-    return outcome->started ? write_result(&session, result < 0) : forget_run(&session);
+    sigaddset(&context->caller_blocked,
+              SIGPIPE); /* a closed stderr must not cost the exit status */
+    sigaddset(&context->caller_blocked, SIGIO);
+    sigprocmask(SIG_SETMASK, &context->caller_blocked, NULL);
+    return error ? fail("%s", error) : 0;
 }

@@ -31,6 +31,13 @@ foreach name : [
   ))
 endforeach
 
+# The test has its own clock, so that it need not wait for anything to expire.
+test('approvals', executable(
+  'test_approvals', 'test_approvals.c',
+  c_args: sanitize_c, link_args: sanitize + '-Wl,--wrap=clock_ns', link_with: sanitized_core,
+  include_directories: includes, dependencies: test_libraries + cmocka, build_by_default: false,
+))
+
 # With no sanitizer, so that it also runs under qemu-user.
 test('filters', executable(
   'filters', 'test_filters.c', syscall_tables, link_with: archives,

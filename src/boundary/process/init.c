@@ -211,9 +211,9 @@ static int be_keeper(void *context)
 }
 
 /* It outlives a supervisor that is killed, to end the box. */
-int process_init_start(struct container *container, const struct container_spec *spec,
-                       struct syscall_broker *broker)
+int process_init_start(struct container *container, const struct container_spec *spec, void *data)
 {
+    struct syscall_broker *broker = data;
     struct init init = {spec, broker};
 
     if (channel_pair(&container->channel, &init.channel) < 0)

@@ -8,8 +8,7 @@
 
 #include "boundary/process/syscall_broker.h"
 
-int process_init_start(struct container *container, const struct container_spec *spec,
-                       struct syscall_broker *broker);
+int process_init_start(struct container *container, const struct container_spec *spec, void *data);
 
 /* Must come before container_stop, whose SIGKILL would set the box's processes free. */
 void process_init_stop(const struct container *container);

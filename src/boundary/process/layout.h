@@ -1,7 +1,7 @@
 /* With no mounts, what a container has at places of motte's choice lies in the run's folder. */
 #pragma once
 
-#include "boundary/boundary.h"
+#include "boundary/process/syscall_broker.h"
 
 /* Makes the syscall broker's folder, and points the directory and the variables at the real places.
  */

@@ -1,4 +1,5 @@
 /* What the process boundary can give, and its plan. syscall_broker.h tells how it works. */
+#include "boundary/process/init.h"
 #include "boundary/process/layout.h"
 #include "boundary/process/rules.h"
 #include "lib/base/alloc.h"
@@ -76,7 +77,7 @@ static void hold_limits(struct quota *quota)
 
 static int plan(struct boundary_plan *plan)
 {
-    struct syscall_broker *broker = plan->broker = xalloc(sizeof *broker);
+    struct syscall_broker *broker = plan->data = xalloc(sizeof *broker);
     /* 127.128.0.0/9, and never the first or the last of a /24. */
     uint32_t own = (uint32_t)strtoull(plan->run->id, NULL, 16);
 
@@ -86,9 +87,10 @@ static int plan(struct boundary_plan *plan)
                                       .loopback = {htonl(0x7f800040 | (own & 0x7fff3f))}};
     hold_limits(plan->quota);
     json_object_set_new(plan->layers, "namespaces", json_array());
-    return adopt_copy(plan) < 0 || layout_make(broker, plan) < 0
-               ? -1
-               : rules_from_mounts(broker, plan->mount_plan);
+    if (adopt_copy(plan) < 0 || layout_make(broker, plan) < 0)
+        return -1;
+    plan->folder = broker->folder;
+    return rules_from_mounts(broker, plan->mount_plan);
 }
 
 const struct boundary process_boundary = {
@@ -96,4 +98,8 @@ const struct boundary process_boundary = {
     .probe = probe,
     .check = check,
     .plan = plan,
+    .start = process_init_start,
+    .on_syscall = syscall_broker_serve,
+    .stop = process_init_stop,
+    .release = syscall_broker_free,
 };

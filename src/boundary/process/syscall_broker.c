@@ -150,10 +150,10 @@ static int carry_out(struct brokered_call *errand)
     return change_attribute(errand);
 }
 
-void syscall_broker_serve(const struct syscall_broker *broker, int listener,
-                          const struct syscall *call, struct departure *departure)
+struct departure syscall_broker_serve(void *broker, int listener, const struct syscall *call)
 {
-    struct brokered_call errand = {broker, listener, call, {call->thread, 1}, departure};
+    struct departure departure = {-1};
+    struct brokered_call errand = {broker, listener, call, {call->thread, 1}, &departure};
     int result = carry_out(&errand);
 
     if (result == GO_ON)
@@ -161,14 +161,13 @@ void syscall_broker_serve(const struct syscall_broker *broker, int listener,
     else
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
               &(struct seccomp_notif_resp){call->id, MAX(result, 0), MIN(result, 0)});
+    return departure;
 }
 
-void syscall_broker_free(struct syscall_broker **pointer)
+void syscall_broker_free(void *data)
 {
-    AUTO_FREE struct syscall_broker *broker = take(pointer);
+    AUTO_FREE struct syscall_broker *broker = data;
 
-    if (!broker)
-        return;
     free(broker->folder);
     free(broker->directory);
     fd_close(&broker->rules.fd);

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "boundary/boundary.h"
 #include "boundary/container/container.h"
 #include "lib/os/process_memory.h"
 #include "lib/os/seccomp_listener.h"
@@ -33,19 +34,9 @@ struct syscall_broker {
     pid_t init;
 };
 
-/* A connection for the gateway, with where it was meant to go. */
-struct departure {
-    int fd; /* or -1 if there is none */
-    bool is_for_proxy;
-    union socket_address place;
-    bool wanted_udp; /* instead, and most likely to look a name up */
-};
-
-/* Answers a call that is no exec. */
-void syscall_broker_serve(const struct syscall_broker *broker, int listener,
-                          const struct syscall *call, struct departure *departure);
-
-void syscall_broker_free(struct syscall_broker **broker);
+/* As on_syscall and release in struct boundary. */
+struct departure syscall_broker_serve(void *broker, int listener, const struct syscall *call);
+void syscall_broker_free(void *data);
 
 /* For its parts. Each gives the call's result, or minus an errno. */
 struct brokered_call {

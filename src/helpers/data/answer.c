@@ -175,7 +175,10 @@ static json_t *await_verdict(const struct data_source *source, pid_t pid, int pi
         return NULL;
     }
 
-    json_t *verdict = json_from_file(pipe, DATA_EVENT_MAX);
+    AUTO_FD int taken = pipe;
+    AUTO_FREE char *text = NULL;
+    json_t *verdict =
+        read_all(taken, DATA_EVENT_MAX, &text, NULL) < 0 ? NULL : json_loads(text, 0, NULL);
     waitpid(pid, &status, 0);
     if (!verdict && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
         source_is_late(source);

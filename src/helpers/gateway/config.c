@@ -6,6 +6,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/net/url.h"
+#include "lib/proto/gateway.h"
 
 #include <sys/mman.h>
 
@@ -23,7 +24,7 @@ static uint64_t number_member(const json_t *object, const char *key)
     return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
-static int read_secret(const json_t *item, size_t number)
+static int read_secret(const json_t *item, size_t number, const char *value)
 {
     struct brokered secret = {
         .name = text_member(item, "name"),
@@ -44,19 +45,23 @@ static int read_secret(const json_t *item, size_t number)
         return -1;
     if (secret.path) /* only what comes before the secret */
         secret.path[strcspn(secret.path, "{")] = '\0';
-    broker_set(broker_add(&secret), json_word(item, "value"));
+    broker_set(broker_add(&secret), value);
     return 0;
 }
 
-static int read_credentials(const json_t *settings)
+static int read_credentials(const json_t *settings, const char *value, const char *end)
 {
     const json_t *item;
     struct url url;
     size_t i;
 
-    json_array_foreach (json_object_get(settings, "secrets"), i, item)
-        if (read_secret(item, i) < 0)
+    json_array_foreach (json_object_get(settings, "secrets"), i, item) {
+        if (value >= end)
+            return fail("a secret has no value");
+        if (read_secret(item, i, value) < 0)
             return -1;
+        value += strlen(value) + 1;
+    }
     json_array_foreach (json_object_get(settings, "logins"), i, item)
         if (login_add(item) < 0)
             return -1;
@@ -76,17 +81,17 @@ static int read_proxy(const json_t *settings, const char *key, struct proxy *pro
     return url ? proxy_parse(url, proxy) : 0;
 }
 
-/* The file holds a struct authority, and then the JSON. */
-int config_read(int fd, int tally)
+int config_read(const int files[])
 {
-    AUTO_FREE char *data = NULL;
+    json_auto_t *settings = json_from_file(files[CONFIG_SETTINGS], CONFIG_MAX);
+    AUTO_FD int tally = files[CONFIG_COUNTERS], authority = files[CONFIG_AUTHORITY],
+                secrets = files[CONFIG_SECRETS];
+    AUTO_FREE char *values = NULL;
     size_t length;
 
-    if (read_all(fd, CONFIG_MAX, &data, &length) < 0 || length < sizeof config.authority)
+    if (read(authority, &config.authority, sizeof config.authority) != sizeof config.authority ||
+        read_all(secrets, CONFIG_MAX, &values, &length) < 0)
         return fail_errno("cannot read its settings");
-    memcpy(&config.authority, data, sizeof config.authority);
-
-    json_auto_t *settings = json_loads(data + sizeof config.authority, 0, NULL);
     if (!settings)
         return fail("its settings are not JSON");
     config.upload_bytes = number_member(settings, "upload_bytes") ?: UINT64_MAX;
@@ -105,7 +110,7 @@ int config_read(int fd, int tally)
     config.no_proxy = text_member(settings, "no_proxy") ?: xstrdup("");
     config.uid = (uid_t)number_member(settings, "uid");
     config.gid = (gid_t)number_member(settings, "gid");
-    if (read_credentials(settings) < 0 ||
+    if (read_credentials(settings, values, values + length) < 0 ||
         rules_read(json_object_get(settings, "allow"), &config.rules.allow) < 0 ||
         rules_read(json_object_get(settings, "deny"), &config.rules.deny) < 0 ||
         read_proxy(settings, "http_proxy", &config.plain_proxy) < 0)

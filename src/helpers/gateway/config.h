@@ -31,4 +31,5 @@ struct gateway_config {
 extern struct gateway_config config;
 
 /* Also gives the broker its secrets. */
-int config_read(int fd, int tally);
+/* Takes the descriptors of a GATEWAY_CONFIG. */
+int config_read(const int files[]);

@@ -137,11 +137,9 @@ static int set_up(void)
         if (message.type == GATEWAY_BEGIN)
             return confine_gateway();
 
-        AUTO_FD int fd = fds[0], tally = fds[1];
         if (message.type == GATEWAY_LOGIN)
-            login_keep((size_t)message.value, take_fd(&fd));
-        else if ((message.type == GATEWAY_CONFIG ? config_read(fd, tally)
-                                                 : listeners_add(take_fd(&fd))) < 0)
+            login_keep((size_t)message.value, fds[0]);
+        else if ((message.type == GATEWAY_CONFIG ? config_read(fds) : listeners_add(fds[0])) < 0)
             return -1;
     }
     return fail("the supervisor has gone");

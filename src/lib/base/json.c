@@ -120,7 +120,11 @@ json_t *json_from_file(int fd, size_t limit)
 {
     AUTO_FD int file = fd;
     AUTO_FREE char *text = NULL;
+    struct stat status;
 
+    /* Its sender may not be trusted, and a pipe or a socket could keep this process waiting. */
+    if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
     return read_all(file, limit, &text, NULL) < 0 ? NULL : json_loads(text, 0, NULL);
 }
 

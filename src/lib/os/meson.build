@@ -9,8 +9,10 @@ lib_sources += files(
   'process_tree.c',
   'program.c',
   'seccomp_listener.c',
+  'secret_memory.c',
   'spawn.c',
   'stop_signals.c',
+  'wipe_on_free.c',
 )
 
 # The seccomp filters are compiled during the build, so no run loads libseccomp.

@@ -9,10 +9,9 @@ enum { ASKS_MAX = 64 };
 
 enum gateway_message {
     /* from the supervisor, which shuts its side down when the box has ended */
-    GATEWAY_CONFIG =
-        1, /* descriptors: JSON, as helpers/gateway/config.c reads it, and a struct run_tally */
-    GATEWAY_LISTENER, /* descriptor: a socket in the box's network (box/listeners.h) */
-    GATEWAY_LOGIN,    /* value: the number of a kept login; descriptor: its file (state/login.h) */
+    GATEWAY_CONFIG = 1, /* descriptors: enum config_file */
+    GATEWAY_LISTENER,   /* descriptor: a socket in the box's network (box/listeners.h) */
+    GATEWAY_LOGIN, /* value: the number of a kept login; descriptor: its file (state/login.h) */
     GATEWAY_BEGIN,
     GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
     GATEWAY_VISITOR,  /* value: a published port; descriptors: enum visitor_socket */
@@ -29,6 +28,13 @@ enum gateway_message {
     GATEWAY_EVENT,    /* value: enum gateway_event; text: its fields, in JSON */
     GATEWAY_STALE,    /* value: the number of a secret to read again */
     GATEWAY_FINISHED, /* its last word */
+};
+
+enum config_file {
+    CONFIG_SETTINGS,  /* JSON, as the gateway's config.c reads it */
+    CONFIG_COUNTERS,  /* lib/proto/gateway_counters.h */
+    CONFIG_AUTHORITY, /* a struct authority, with the CA's key */
+    CONFIG_SECRETS,   /* the values, each NUL-ended, in the order of the settings' `secrets` */
 };
 
 /* A connection from the host, and unconnected sockets of the box to reach its server with. */

@@ -2,126 +2,80 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "policy/duration.h"
-#include "record/recorded.h"
-#include "record/request.h"
-#include "supervisor/control.h"
-#include "supervisor/session.h"
+
+#include <poll.h>
 
 enum {
     TIMEOUT_S = 120,
-    REFUSAL_LASTS_S = 30,
+    DENIAL_LASTS_S = 30,
     GRANT_LASTS_S = 600,
     RECORDED_MAX = 10000,
     STANDING_MAX = 4096
 };
-
-int approvals_parse_span(const char *text, double *for_s)
-{
-    if (text_is(text, "once") || text_is(text, "run")) {
-        *for_s = *text == 'o' ? FOR_ONCE : FOR_THE_RUN;
-        return 0;
-    }
-    if (duration_parse(text, for_s) < 0 || *for_s <= 0 || *for_s >= FOR_THE_RUN)
-        return fail("'%.64s' is not once, run, or a time like 90s, 10m or 2h", text);
-    return 0;
-}
 
 static int64_t in_seconds(double seconds)
 {
     return clock_ns() + (int64_t)(seconds * NS_PER_S);
 }
 
-static struct pending *find(const struct approvals *approvals, unsigned number)
+json_t *approvals_describe(const struct approvals *approvals, const struct pending *pending)
 {
-    for (size_t i = 0; i < approvals->count; i++)
-        if (approvals->pending[i].number == number)
-            return &approvals->pending[i];
-    return NULL;
-}
-
-json_t *approvals_describe(const struct session *session, const struct pending *pending)
-{
-    AUTO_FREE char *id = xformat("%s-%u", session->run->id, pending->number);
-    json_t *request = json_pack("{ss ss sI sI}", "id", id, "run", session->run->id, "count",
+    AUTO_FREE char *id = xformat("%s-%u", approvals->run->id, pending->number);
+    json_t *request = json_pack("{ss ss sI sI}", "id", id, "run", approvals->run->id, "count",
                                 (json_int_t)pending->waiter_count, "expires_s",
                                 (json_int_t)((pending->deadline_ns - clock_ns()) / NS_PER_S));
 
-    json_object_update_missing(request, pending->question);
-    screenshot_describe(&pending->screenshot, session->request->state, session->run, request);
+    json_object_update_missing(request, pending->question.fields);
+    screenshot_describe(&pending->screenshot, approvals->state, approvals->run, request);
     return request;
 }
 
-/* With no decision, it has just been asked. A body and a query may hold secrets, and are left out.
- */
-static int note(struct session *session, const struct pending *pending,
-                const struct decision *decision)
+/* A body and a query may hold secrets, and are left out. */
+static json_t *describe_for_record(const struct approvals *approvals, const struct pending *pending)
 {
     static const char *const unrecorded[] = {"run",   "expires_s",   "body",    "query",
                                              "count", "caller_argv", "details", "screenshot"};
-    struct approvals *approvals = &session->approvals;
+    json_t *fields = approvals_describe(approvals, pending);
+    AUTO_STRV struct strv argv = {0};
 
+    for (size_t i = 0; i < COUNT(unrecorded); i++)
+        json_object_del(fields, unrecorded[i]);
+    record_redact_member(approvals->record, fields, "host");
+    record_redact_member(approvals->record, fields, "path");
+    record_redact_member(approvals->record, fields, "reason");
+    json_to_strv(json_object_get(fields, "argv"), &argv);
+    if (argv.count)
+        json_object_set_new(fields, "argv", record_argv_cut(approvals->record, argv.items));
+    return fields;
+}
+
+/* With no decision, it has just been asked. An approval is recorded even past the limit. */
+static int record_request(struct approvals *approvals, const struct pending *pending,
+                          const struct decision *decision)
+{
     if (!(decision && !decision->answer) && approvals->recorded++ >= RECORDED_MAX) {
         approvals->omitted++;
         return 0;
     }
 
-    json_t *fields = approvals_describe(session, pending);
-    AUTO_STRV struct strv argv = {0};
-    for (size_t i = 0; i < COUNT(unrecorded); i++)
-        json_object_del(fields, unrecorded[i]);
-    record_redact_member(session->record, fields, "host");
-    record_redact_member(session->record, fields, "path");
-    record_redact_member(session->record, fields, "reason");
-    json_to_strv(json_object_get(fields, "argv"), &argv);
-    if (argv.count)
-        json_object_set_new(fields, "argv", record_argv_cut(session->record, argv.items));
+    json_t *fields = describe_for_record(approvals, pending);
     if (!decision)
         screenshot_vouch(&pending->screenshot, fields);
-    if (decision)
-        json_object_update_new(
-            fields, json_pack("{ss ss so*}", "decision", decision->answer ? "deny" : "allow", "by",
-                              decision->by, "for_s",
-                              decision->answer ? NULL : grants_span(decision->for_s)));
-    if (decision && decision->detail)
-        json_object_set_new(fields, "detail", json_bytes(decision->detail));
-    return record_add(session->record, SOURCE_SUPERVISOR, "request", fields);
-}
-
-static void tell(struct session *session, const struct waiter *waiter, const json_t *question,
-                 enum reason answer)
-{
-    AUTO_FREE char *action = request_action(question);
-
-    if (waiter->address_length)
-        ask_socket_reply(session, waiter, !answer, answer ? reason_phrase(answer) : action);
-    else if (waiter->line)
-        control_answer(waiter->line, answer ? reason_phrase(answer) : NULL, false);
-    else if (waiter->runner)
-        calls_answer(&session->calls, waiter, answer);
     else
-        gateway_answer(&session->gateway, waiter->ticket, answer);
+        json_object_update_new(
+            fields, json_pack("{ss ss so* so*}", "decision", decision->answer ? "deny" : "allow",
+                              "by", decision->by, "for_s",
+                              decision->answer ? NULL : grant_duration_describe(decision->for_s),
+                              "detail", decision->detail ? json_bytes(decision->detail) : NULL));
+    return record_add(approvals->record, SOURCE_SUPERVISOR, "request", fields);
 }
 
 /* Lasting decisions */
 
-/* A decision covers a method and a path, whatever the query and the body; or one exact call. */
-static char *scope_of(const json_t *question)
+static void remember(struct approvals *approvals, const char *scope, struct decision decision)
 {
-    json_auto_t *bare = json_copy((json_t *)question);
-
-    json_object_del(bare, "query");
-
-    AUTO_FREE char *action = request_action(bare);
-    return xformat("%s %s %s %s", json_word(question, "cause"), json_word(question, "tool"),
-                   json_word(question, "caller"), action);
-}
-
-static void remember(struct approvals *approvals, const json_t *question, struct decision decision)
-{
-    AUTO_FREE char *scope = scope_of(question);
-
     approvals->standing = approvals->standing ?: json_object();
     if (!decision.answer || json_object_size(approvals->standing) < STANDING_MAX)
         json_object_set_new_nocheck(
@@ -129,39 +83,31 @@ static void remember(struct approvals *approvals, const json_t *question, struct
             json_pack("[iI]", decision.answer, (json_int_t)in_seconds(decision.for_s)));
 }
 
-static bool recall(const struct approvals *approvals, const json_t *question, enum reason *answer)
+static bool recall(const struct approvals *approvals, const char *scope, enum reason *answer)
 {
-    AUTO_FREE char *scope = scope_of(question);
     const json_t *entry = json_object_get(approvals->standing, scope);
 
     *answer = (enum reason)json_integer_value(json_array_get(entry, 0));
     return entry && clock_ns() < json_integer_value(json_array_get(entry, 1));
 }
 
-/* The queue */
+/* Asking */
 
-int approvals_ask(struct session *session, json_t *question, struct waiter waiter)
+int approvals_ask(struct approvals *approvals, struct question question, struct waiter waiter)
 {
-    struct approvals *approvals = &session->approvals;
-    json_auto_t *taken = question;
-    double timeout_s = session->policy->approval_timeout_s;
+    AUTO_QUESTION struct question taken = question;
     struct pending *same = NULL;
     enum reason answer;
 
     for (size_t i = 0; i < approvals->count; i++)
-        if (json_equal(approvals->pending[i].question, taken))
+        if (json_equal(approvals->pending[i].question.fields, taken.fields))
             same = &approvals->pending[i];
 
-    bool is_decided = recall(approvals, taken, &answer);
-    if (is_decided && waiter.line) {
-        control_answer(waiter.line,
-                       answer ? "its like was just refused, and is not asked again for 30 s" : NULL,
-                       true);
-        return 0;
-    }
-    if (is_decided || (same ? same->waiter_count == ASKS_MAX : approvals->count == PENDING_MAX)) {
-        tell(session, &waiter, taken, is_decided ? answer : REASON_TOO_MANY);
-        approvals->omitted += waiter.address_length > 0; /* the gateway records its own */
+    bool is_standing = recall(approvals, taken.scope, &answer);
+    if (is_standing || (same ? same->waiter_count == ASKS_MAX : approvals->count == PENDING_MAX)) {
+        waiter.reply(&waiter, (struct reply_to_waiter){
+                                  &taken, is_standing ? answer : REASON_TOO_MANY, is_standing});
+        approvals->omitted += taken.is_from_box; /* the other askers record their own attempts */
         return 0;
     }
     if (same) {
@@ -171,213 +117,196 @@ int approvals_ask(struct session *session, json_t *question, struct waiter waite
     approvals->pending = approvals->pending ?: xalloc(PENDING_MAX * sizeof *approvals->pending);
 
     struct pending *fresh = &approvals->pending[approvals->count++];
-    *fresh = (struct pending){++approvals->last_number,
-                              json_incref(taken),
-                              in_seconds(timeout_s > 0 ? timeout_s : TIMEOUT_S),
-                              {waiter},
-                              1,
-                              screenshot_show(&approvals->screenshot, session->run)};
-    return note(session, fresh, NULL);
+    *fresh = (struct pending){
+        .number = ++approvals->last_number,
+        .question = question_copy(&taken),
+        .deadline_ns = in_seconds(approvals->timeout_s > 0 ? approvals->timeout_s : TIMEOUT_S),
+        .waiters = {waiter},
+        .waiter_count = 1,
+        .screenshot = screenshot_show(&approvals->screenshot, approvals->run),
+    };
+    return record_request(approvals, fresh, NULL);
 }
 
-static void drop(struct session *session, struct pending *pending)
-{
-    struct approvals *approvals = &session->approvals;
+/* Answering */
 
-    screenshot_withdraw(&pending->screenshot, session->run);
-    json_decref(pending->question);
+/* Replies to one waiter. The request goes with its last. */
+static void release_waiter(struct approvals *approvals, struct pending *pending, size_t number,
+                           enum reason answer)
+{
+    struct waiter *waiter = &pending->waiters[number];
+
+    waiter->reply(waiter, (struct reply_to_waiter){&pending->question, answer});
+    memmove(waiter, waiter + 1, (--pending->waiter_count - number) * sizeof *waiter);
+    if (pending->waiter_count)
+        return;
+    screenshot_withdraw(&pending->screenshot, approvals->run);
+    question_free(&pending->question);
     memmove(pending, pending + 1,
             (size_t)(approvals->pending + --approvals->count - pending) * sizeof *pending);
 }
 
-static void release(struct session *session, struct pending *pending, enum reason answer)
+/* No approval takes effect unless it is in the record. */
+static int settle(struct approvals *approvals, struct pending *pending, struct decision decision)
 {
-    for (size_t i = 0; i < pending->waiter_count; i++)
-        tell(session, &pending->waiters[i], pending->question, answer);
-    drop(session, pending);
-}
+    int result = record_request(approvals, pending, &decision);
 
-/* Only the first goes on. The rest are a new request, so that no answer can count twice. */
-static int release_one(struct session *session, struct pending *pending)
-{
-    tell(session, pending->waiters, pending->question, REASON_NONE);
-    memmove(pending->waiters, pending->waiters + 1,
-            --pending->waiter_count * sizeof *pending->waiters);
-    if (!pending->waiter_count) {
-        drop(session, pending);
-        return 0;
-    }
-    pending->number = ++session->approvals.last_number;
-    return note(session, pending, NULL);
-}
-
-/* Releases every request that a lasting decision covers. */
-static int release_like(struct session *session, const json_t *question, struct decision decision)
-{
-    struct approvals *approvals = &session->approvals;
-    AUTO_FREE char *scope = scope_of(question);
-
-    for (size_t i = approvals->count; i-- > 0;) {
-        struct pending *pending = &approvals->pending[i];
-        AUTO_FREE char *its = scope_of(pending->question);
-
-        if (!text_is(its, scope))
-            continue;
-        if (note(session, pending, &decision) < 0)
-            return -1;
-        release(session, pending, decision.answer);
-    }
-    return 0;
-}
-
-/* Grants are for the agent's box, and say nothing of a tool's. */
-static bool is_agents_unlisted(const json_t *question)
-{
-    return text_is(json_word(question, "cause"), "unlisted") && !json_object_get(question, "tool");
-}
-
-/* What to grant for a yes that lasts, if that is how it is kept; or NULL. */
-static json_t *grant_for(const json_t *question)
-{
-    unsigned port = recorded_port(question);
-
-    if (text_is(json_word(question, "cause"), "asked"))
-        return json_incref((json_t *)question);
-    if (!is_agents_unlisted(question))
-        return NULL;
-    return json_pack("{ss}", "allow", endpoint_text(json_word(question, "host"), port).text);
-}
-
-int approvals_decide(struct session *session, unsigned number, struct decision decision)
-{
-    struct pending *pending = find(&session->approvals, number);
-
-    if (!pending)
-        return -fail("no request %s-%u is waiting; see `motte requests`", session->run->id, number);
-
-    json_auto_t *question = json_incref(pending->question);
-    json_auto_t *grant = grant_for(question);
-    if (decision.answer)
-        decision.for_s = REFUSAL_LASTS_S; /* or a client that tries again would ask again at once */
-    else if (decision.for_s == FOR_ONCE && grant == question)
-        decision.for_s = GRANT_LASTS_S;
-    if (decision.for_s == FOR_ONCE)
-        return note(session, pending, &decision) < 0 ? -1 : release_one(session, pending);
-
-    /* To grant waits for the gateway, whose questions may change the queue meanwhile. */
-    int result =
-        grant && !decision.answer ? grants_give(session, grant, decision.for_s, decision.by) : 0;
-    AUTO_FREE char *error = result > 0 ? xstrdup(error_text()) : NULL;
-    AUTO_FREE char *detail = error ? xformat("it was approved, but %s", error) : NULL;
-    if (error)
-        decision = (struct decision){REASON_IMPOSSIBLE, 0, decision.by, detail};
-    else if (!grant || decision.answer)
-        remember(&session->approvals, question, decision);
-    if (result < 0 || release_like(session, question, decision) < 0)
-        return -1;
-    return error ? -fail("%s", error) : 0;
-}
-
-int approvals_release_granted(struct session *session, const json_t *grant, double for_s)
-{
-    struct approvals *approvals = &session->approvals;
-    struct endpoint granted;
-
-    if (endpoint_parse_pattern(json_word(grant, "allow"), &granted) < 0)
-        return 0;
-    for (size_t i = approvals->count; i-- > 0;) {
-        struct pending *pending = &approvals->pending[i];
-        const json_t *question = pending->question;
-
-        if (!is_agents_unlisted(question) ||
-            !rule_covers(&(struct rule){granted.host, granted.port}, json_word(question, "host"),
-                         recorded_port(question)))
-            continue;
-        if (note(session, pending, &(struct decision){REASON_NONE, for_s, "command"}) < 0)
-            return -1;
-        release(session, pending, REASON_NONE);
-    }
-    return 0;
-}
-
-static int end_unanswered(struct session *session, struct pending *pending, const char *by)
-{
-    int result = note(session, pending, &(struct decision){REASON_UNANSWERED, .by = by});
-
-    release(session, pending, REASON_UNANSWERED);
+    for (size_t left = result < 0 && !decision.answer ? 0 : pending->waiter_count; left; left--)
+        release_waiter(approvals, pending, 0, decision.answer);
     return result;
 }
 
-/* Returns 1 if it has found one, by the tool runner and unless `any_ticket` by the ticket too. */
-static int withdraw_one(struct session *session, const struct waiter *like, bool any_ticket)
+/* Only the first waiter goes on. The rest become a new request, so no answer can count twice. */
+static int approve_once(struct approvals *approvals, struct pending *pending,
+                        struct decision decision)
 {
-    struct approvals *approvals = &session->approvals;
+    bool has_others = pending->waiter_count > 1;
 
-    for (struct pending *pending = approvals->pending;
-         pending && pending < approvals->pending + approvals->count; pending++)
-        for (struct waiter *waiter = pending->waiters;
-             waiter < pending->waiters + pending->waiter_count; waiter++) {
-            if (waiter->address_length || waiter->runner != like->runner ||
-                waiter->line != like->line || (!any_ticket && waiter->ticket != like->ticket))
-                continue;
-            if (pending->waiter_count == 1)
-                return end_unanswered(session, pending, "withdrawn") ?: 1;
-            tell(session, waiter, pending->question, REASON_UNANSWERED);
-            *waiter = pending->waiters[--pending->waiter_count];
-            return 1;
-        }
+    if (record_request(approvals, pending, &decision) < 0)
+        return -1;
+    release_waiter(approvals, pending, 0, REASON_NONE);
+    if (!has_others)
+        return 0;
+    pending->number = ++approvals->last_number;
+    return record_request(approvals, pending, NULL);
+}
+
+static int settle_scope(struct approvals *approvals, const char *scope, struct decision decision)
+{
+    for (size_t i = approvals->count; i-- > 0;)
+        if (text_is(approvals->pending[i].question.scope, scope) &&
+            settle(approvals, &approvals->pending[i], decision) < 0)
+            return -1;
     return 0;
 }
 
-int approvals_withdraw(struct session *session, const struct waiter *waiter)
+static int approve_by_grant(struct approvals *approvals, const struct question *question,
+                            struct decision decision)
 {
-    return withdraw_one(session, waiter, false) < 0 ? -1 : 0;
+    int result = grants_give(approvals->grants, question->grant, question->is_from_box,
+                             decision.for_s, decision.by);
+
+    if (result <= 0)
+        return result ?: settle_scope(approvals, question->scope, decision);
+
+    AUTO_FREE char *error = xstrdup(error_text());
+    AUTO_FREE char *detail = xformat("it was approved, but %s", error);
+    return settle_scope(approvals, question->scope,
+                        (struct decision){REASON_IMPOSSIBLE, 0, decision.by, detail})
+               ?: -fail("%s", error);
 }
 
-int approvals_withdraw_all(struct session *session, pid_t runner)
+int approvals_decide(struct approvals *approvals, unsigned number, struct decision decision)
 {
-    int found;
+    struct pending *pending = NULL;
 
-    while ((found = withdraw_one(session, &(struct waiter){.runner = runner}, true)) > 0)
-        continue;
-    return found;
-}
-
-static const struct waiter *find_gone_client(const struct approvals *approvals)
-{
     for (size_t i = 0; i < approvals->count; i++)
-        for (size_t j = 0; j < approvals->pending[i].waiter_count; j++) {
-            const struct waiter *waiter = &approvals->pending[i].waiters[j];
+        if (approvals->pending[i].number == number)
+            pending = &approvals->pending[i];
+    if (!pending)
+        return -fail("no request %s-%u is waiting; see `motte requests`", approvals->run->id,
+                     number);
 
-            if (waiter->line && poll(&(struct pollfd){waiter->line, POLLRDHUP}, 1, 0) > 0)
-                return waiter;
-        }
-    return NULL;
+    if (decision.answer)
+        decision.for_s = DENIAL_LASTS_S; /* or a client that retries would ask again at once */
+    else if (decision.for_s == FOR_ONCE && pending->question.is_from_box)
+        decision.for_s = GRANT_LASTS_S;
+    if (decision.for_s == FOR_ONCE)
+        return approve_once(approvals, pending, decision);
+
+    /* A copy, since a grant waits for the gateway, whose questions may change the queue. */
+    AUTO_QUESTION struct question question = question_copy(&pending->question);
+    if (question.grant.kind && !decision.answer)
+        return approve_by_grant(approvals, &question, decision);
+    remember(approvals, question.scope, decision);
+    return settle_scope(approvals, question.scope, decision);
 }
 
-int approvals_expire(struct session *session)
+int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s)
 {
-    struct approvals *approvals = &session->approvals;
-
-    for (const struct waiter *gone; (gone = find_gone_client(approvals));)
-        if (approvals_withdraw(session, &(struct waiter){.line = gone->line}) < 0)
-            return -1;
-
-    while (approvals->count && approvals->pending->deadline_ns <= clock_ns())
-        if (end_unanswered(session, approvals->pending, "timeout") < 0)
+    for (size_t i = approvals->count; i-- > 0;)
+        if (question_is_answered_by(&approvals->pending[i].question, granted) &&
+            settle(approvals, &approvals->pending[i],
+                   (struct decision){REASON_NONE, for_s, "command"}) < 0)
             return -1;
     return 0;
 }
 
-int approvals_finish(struct session *session)
-{
-    struct approvals *approvals = &session->approvals;
+/* Ending without an answer */
 
+static int end_unanswered(struct approvals *approvals, struct pending *pending, const char *by)
+{
+    return settle(approvals, pending, (struct decision){REASON_UNANSWERED, .by = by});
+}
+
+static int withdraw_where(struct approvals *approvals,
+                          bool (*matches)(const struct waiter *waiter, const struct waiter *like),
+                          struct waiter like)
+{
+    for (size_t i = approvals->count; i-- > 0;) {
+        struct pending *pending = &approvals->pending[i];
+
+        for (size_t j = pending->waiter_count; j-- > 0;) {
+            if (!matches(&pending->waiters[j], &like))
+                continue;
+            if (pending->waiter_count > 1)
+                release_waiter(approvals, pending, j, REASON_UNANSWERED);
+            else if (end_unanswered(approvals, pending, "withdrawn") < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static bool has_asker(const struct waiter *waiter, const struct waiter *like)
+{
+    return waiter->asker == like->asker;
+}
+
+static bool has_asker_and_id(const struct waiter *waiter, const struct waiter *like)
+{
+    return waiter->asker == like->asker && waiter->id == like->id;
+}
+
+static bool has_hung_up(const struct waiter *waiter,
+                        const struct waiter *like __attribute__((unused)))
+{
+    return waiter->connection && poll(&(struct pollfd){waiter->connection, POLLRDHUP}, 1, 0) > 0;
+}
+
+int approvals_withdraw(struct approvals *approvals, const void *asker, uint64_t id)
+{
+    return withdraw_where(approvals, has_asker_and_id,
+                          (struct waiter){.asker = (void *)asker, .id = id});
+}
+
+int approvals_withdraw_all(struct approvals *approvals, const void *asker)
+{
+    return withdraw_where(approvals, has_asker, (struct waiter){.asker = (void *)asker});
+}
+
+int64_t approvals_next_expiry(const struct approvals *approvals)
+{
+    return approvals->count ? approvals->pending->deadline_ns : INT64_MAX;
+}
+
+int approvals_expire(struct approvals *approvals)
+{
+    if (approvals->count && withdraw_where(approvals, has_hung_up, (struct waiter){0}) < 0)
+        return -1;
+    while (approvals->count && approvals->pending->deadline_ns <= clock_ns())
+        if (end_unanswered(approvals, approvals->pending, "timeout") < 0)
+            return -1;
+    return 0;
+}
+
+int approvals_finish(struct approvals *approvals)
+{
     while (approvals->count)
-        if (end_unanswered(session, approvals->pending, "withdrawn") < 0)
+        if (end_unanswered(approvals, approvals->pending, "withdrawn") < 0)
             return -1;
     return approvals->omitted
-               ? record_add(session->record, SOURCE_SUPERVISOR, "request",
+               ? record_add(approvals->record, SOURCE_SUPERVISOR, "request",
                             json_pack("{sI}", "omitted", (json_int_t)approvals->omitted))
                : 0;
 }
@@ -385,8 +314,8 @@ int approvals_finish(struct session *session)
 void approvals_free(struct approvals *approvals)
 {
     while (approvals->count)
-        json_decref(approvals->pending[--approvals->count].question);
-    free(approvals->screenshot.png);
-    free(approvals->pending);
-    json_decref(approvals->standing);
+        question_free(&approvals->pending[--approvals->count].question);
+    free(take(&approvals->screenshot.png));
+    free(take(&approvals->pending));
+    json_decref(take(&approvals->standing));
 }

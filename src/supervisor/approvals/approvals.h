@@ -1,73 +1,96 @@
 /*
- * What waits for a person, and the one place where that is decided. Questions come from the
- * gateway, from calls of tools, from motte-ask and from clients that act on the box. Answers come
- * only from outside: the terminal, `motte approve`, or an approver program. No answer is a no.
+ * The requests that wait for a person, and the one place where they are decided. Questions come
+ * from gateways, from calls of tools, from motte-ask and from clients of the box. Decisions come
+ * only from outside the box: from the terminal, `motte approve` or the policy's approver. A request
+ * that nobody answers is denied.
+ *
+ * Unless it says otherwise, a function fails only if the run must end.
  */
 #pragma once
 
-#include "lib/base/json.h"
 #include "lib/net/reason.h"
 #include "lib/proto/gateway.h"
+#include "supervisor/approvals/question.h"
 #include "supervisor/approvals/screenshot.h"
+#include "supervisor/grants/grants.h"
 
+#include <sys/socket.h>
 #include <sys/un.h>
-
-#define FOR_ONCE 0.0
-#define FOR_THE_RUN 1e9 /* seconds */
 
 enum { PENDING_MAX = 16 };
 
-struct session;
+struct reply_to_waiter {
+    const struct question *question;
+    enum reason answer; /* REASON_NONE for an approval */
+    bool is_standing;   /* an earlier decision gave it, and nobody was asked */
+};
 
-/* Whom to tell: the gateway or a tool runner by a ticket, motte-ask at an address, or a client. */
+/* Whoever waits for an answer. Each gets exactly one reply. */
 struct waiter {
-    uint64_t ticket;
-    pid_t runner; /* or 0 */
-    struct sockaddr_un address;
+    void (*reply)(const struct waiter *waiter, struct reply_to_waiter reply);
+    void *asker;
+    uint64_t id;                /* the asker's own number for it */
+    int connection;             /* a client's, which withdraws by hanging up; or 0 */
+    struct sockaddr_un address; /* of motte-ask */
     socklen_t address_length;
-    int line; /* a client's, which is closed once it has been told; or 0 */
 };
 
 /* Equal questions are one request with many waiters. */
 struct pending {
     unsigned number; /* never used twice */
-    json_t *question;
+    struct question question;
     int64_t deadline_ns;
     struct waiter waiters[ASKS_MAX];
     size_t waiter_count;
     struct screenshot screenshot; /* the latest when it was asked */
 };
 
-/* All zeroes is empty. */
 struct approvals {
+    const struct state *state;
+    const struct run *run;
+    struct record *record;
+    struct grants *grants;
+    double timeout_s; /* 0 for the default */
+
     struct pending *pending; /* the oldest first */
     size_t count;
     unsigned last_number;
-    json_t *standing; /* decisions that last, by what they cover */
+    json_t *standing; /* decisions that last, by their scope */
     uint64_t recorded, omitted;
     struct screenshot screenshot; /* the latest */
 };
 
 struct decision {
-    enum reason answer; /* REASON_NONE for yes */
+    enum reason answer; /* REASON_NONE for an approval */
     double for_s;
     const char *by;
     const char *detail; /* or NULL */
 };
 
-/* These fail only if the record does. The first takes `question`. */
-int approvals_ask(struct session *session, json_t *question, struct waiter waiter);
-int approvals_withdraw(struct session *session, const struct waiter *waiter);
-int approvals_withdraw_all(struct session *session, pid_t runner);
-int approvals_release_granted(struct session *session, const json_t *grant, double for_s);
-int approvals_expire(struct session *session);
-int approvals_finish(struct session *session);
+/* Takes `question`. The reply may come before this returns. */
+int approvals_ask(struct approvals *approvals, struct question question, struct waiter waiter);
 
 /* Returns 1, with an error, if there is no such request or what it asks cannot be done. */
-int approvals_decide(struct session *session, unsigned number, struct decision decision);
+int approvals_decide(struct approvals *approvals, unsigned number, struct decision decision);
 
-/* "once", "run" or a TIME. */
-int approvals_parse_span(const char *text, double *for_s);
+/* Approves the requests that a grant by `motte grant` has made needless. */
+int approvals_release_granted(struct approvals *approvals, struct access granted, double for_s);
 
-json_t *approvals_describe(const struct session *session, const struct pending *pending);
+int approvals_withdraw(struct approvals *approvals, const void *asker, uint64_t id);
+int approvals_withdraw_all(struct approvals *approvals, const void *asker);
+
+/* Denies what has waited too long, and drops what a client no longer waits for. */
+int approvals_expire(struct approvals *approvals);
+int64_t approvals_next_expiry(const struct approvals *approvals); /* INT64_MAX for none */
+
+/* The number of the oldest request, or 0. */
+static inline unsigned approvals_oldest(const struct approvals *approvals)
+{
+    return approvals->count ? approvals->pending->number : 0;
+}
+
+json_t *approvals_describe(const struct approvals *approvals, const struct pending *pending);
+
+/* When the box has gone: denies all that still waits. */
+int approvals_finish(struct approvals *approvals);
 void approvals_free(struct approvals *approvals);

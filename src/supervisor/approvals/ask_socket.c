@@ -1,115 +1,96 @@
 #include "supervisor/approvals/ask_socket.h"
 
-#include "boundary/boundary.h"
 #include "lib/base/alloc.h"
-#include "lib/base/text.h"
-#include "lib/proto/ask.h"
+#include "lib/base/error.h"
 #include "policy/narrow.h"
 #include "record/request.h"
-#include "supervisor/session.h"
-#include "supervisor/supervise.h"
 
-enum { REASON_BYTES_MAX = 500, NOTE_WORDS_MAX = 4096 };
-
-void ask_socket_reply(const struct session *session, const struct waiter *waiter, bool granted,
-                      const char *words)
+static void send_reply(const struct waiter *waiter, bool is_granted, const char *text)
 {
-    AUTO_FREE char *text = xformat("%c%s%s", granted ? ASK_GRANTED : ASK_REFUSED,
-                                   granted ? "you may now " : "no: ", words);
+    AUTO_FREE char *whole = xformat("%c%s%s", is_granted ? ASK_GRANTED : ASK_REFUSED,
+                                    is_granted ? "you may now " : "no: ", text);
 
-    sendto(session->ask_socket, text, strlen(text), MSG_DONTWAIT,
+    sendto(*(const int *)waiter->asker, whole, strlen(whole), MSG_DONTWAIT,
            (const struct sockaddr *)&waiter->address, waiter->address_length);
 }
 
-/* In any other box the command itself could send one, and would have the record take its word. */
-static bool has_launcher(const struct session *session)
+static void send_answer(const struct waiter *waiter, struct reply_to_waiter reply)
 {
-    return caps_of(session->policy)->has_launcher;
+    AUTO_FREE char *action = request_action(reply.question->fields);
+
+    send_reply(waiter, !reply.answer, reply.answer ? reason_phrase(reply.answer) : action);
 }
 
-static int take_note(struct session *session, const char *text, size_t length)
+int ask_socket_request(struct approvals *approvals, const struct ask_message *message,
+                       struct waiter waiter)
 {
-    AUTO_SYSCALL struct syscall call = {SYSCALL_EXEC};
-    struct launcher_note note;
-    const char *word = text + sizeof note;
+    const struct grants *grants = approvals->grants;
+    struct access wanted = {access_kind_named(message->question.kind), message->question.what};
+    AUTO_FREE char *checked = grants_check(grants, wanted);
 
-    memcpy(&note, text, sizeof note);
-    if (note.kind == NOTE_NO_PROGRAM) {
-        session->exec_errno = note.value;
-        return 0;
-    }
-    if (note.kind == NOTE_LIMIT) {
-        static const enum limit limits[GUESTS_LIMITS] = {LIMIT_MEMORY, LIMIT_PROCESSES, LIMIT_DISK};
-        enum limit limit = limits[(unsigned)note.value % GUESTS_LIMITS];
-
-        return session->quota.of[limit].by ? supervise_note_limit(session, limit) : 0;
-    }
-    call.pid = note.value;
-    call.truncated = note.truncated;
-    call.path = *word ? xstrdup(word) : NULL;
-    while ((word += strlen(word) + 1) < text + length && call.argv.count < NOTE_WORDS_MAX)
-        strv_add(&call.argv, word);
-    call.truncated |= word < text + length;
-    call.unreadable = !call.path && !call.argv.count;
-    return supervise_record_exec(session, &call, SOURCE_GUEST);
-}
-
-static int take_question(struct session *session, char *rest, struct waiter waiter)
-{
-    if (session->runner) {
-        ask_socket_reply(session, &waiter, false,
-                         "a tool's box has what its policy gives, and no more");
-        return 0;
-    }
-
-    const char *kind = strsep(&rest, "\n"), *what = strsep(&rest, "\n") ?: "";
-    AUTO_FREE char *reason = xstrndup(rest ?: "", REASON_BYTES_MAX);
-    json_t *question = grants_check(session, kind, what);
-    if (!question && !text_is(kind, "read") && !text_is(kind, "write")) {
-        ask_socket_reply(session, &waiter, false, error_text());
-        return 0;
-    }
     /* To say at once that a path cannot be granted would tell the box what the host has. */
-    question = question ?: json_pack("{so}", kind, json_bytes(what));
-    json_object_update_new(question,
-                           json_pack("{ss so}", "cause", "asked", "reason", json_bytes(reason)));
-    if (grants_would_lift(session, question))
-        json_object_set_new(question, "lifts", json_true());
-    if (grants_have(&session->grants, question)) {
-        AUTO_FREE char *action = request_action(question);
+    if (!checked && wanted.kind != ACCESS_READ && wanted.kind != ACCESS_WRITE)
+        return 1;
+    wanted.target = checked ?: wanted.target;
 
-        ask_socket_reply(session, &waiter, true, action);
-        json_decref(question);
+    AUTO_QUESTION struct question question =
+        question_of_access(wanted, message->question.reason, grants_would_lift(grants, wanted));
+    if (grants_have(grants, wanted)) {
+        waiter.reply(&waiter, (struct reply_to_waiter){&question});
         return 0;
     }
-    if (text_is(kind, "allow") &&
-        policy_check_narrowed(session->policy, json_word(question, kind)) < 0) {
-        ask_socket_reply(session, &waiter, false, error_text());
-        json_decref(question);
-        return 0;
-    }
-    return approvals_ask(session, question, waiter);
+    if (wanted.kind == ACCESS_ALLOW && policy_check_narrowed(grants->policy, wanted.target) < 0)
+        return 1;
+    return approvals_ask(approvals, question_copy(&question), waiter);
 }
 
-int ask_socket_serve(struct session *session)
+static int take_report(struct events *events, const struct ask_message *message)
 {
-    static char text[ASK_NOTE_MAX + 1];
-    struct waiter waiter = {.address_length = sizeof waiter.address};
-    ssize_t got = recvfrom(session->ask_socket, text, ASK_NOTE_MAX, 0,
-                           (struct sockaddr *)&waiter.address, &waiter.address_length);
+    static const enum limit limits[GUESTS_LIMITS] = {LIMIT_MEMORY, LIMIT_PROCESSES, LIMIT_DISK};
+
+    if (message->type == ASK_IS_NO_PROGRAM) {
+        events->exec_errno = message->exec_errno;
+        return 0;
+    }
+    if (message->type == ASK_IS_LIMIT)
+        return events->quota->of[limits[message->limit]].by
+                   ? events_limit(events, limits[message->limit], false, SOURCE_GUEST)
+                   : 0;
+    return events_exec(events,
+                       &(struct syscall){.pid = message->exec.pid,
+                                         .path = message->exec.path,
+                                         .argv = message->exec.argv,
+                                         .truncated = message->exec.truncated,
+                                         .unreadable = message->exec.unreadable},
+                       SOURCE_GUEST);
+}
+
+int ask_socket_serve(int *socket, bool has_launcher, struct events *events,
+                     const struct box_host *host)
+{
+    static char bytes[ASK_NOTE_MAX];
+    struct waiter waiter = {send_answer, .address_length = sizeof waiter.address};
+    ssize_t got = recvfrom(*socket, bytes, sizeof bytes, 0, (struct sockaddr *)&waiter.address,
+                           &waiter.address_length);
 
     /* Only an abstract name is the box's own: a path would be looked up on the host. */
     if (got < 0 || waiter.address_length <= sizeof waiter.address.sun_family ||
         *waiter.address.sun_path)
         return 0;
-    text[got] = '\0';
-    if (!has_launcher(session) || (size_t)got < sizeof(struct launcher_note) || *text < NOTE_EXEC ||
-        *text > NOTE_LIMIT) {
-        text[ASK_MESSAGE_MAX - 1] = '\0';
-        return take_question(session, text, waiter);
+    waiter.asker = socket;
+
+    AUTO_ASK_MESSAGE struct ask_message message = ask_parse(bytes, (size_t)got, has_launcher);
+    if (message.type != ASK_IS_QUESTION) {
+        int result = take_report(events, &message);
+
+        send_reply(&waiter, true, "go on");
+        return result;
     }
 
-    int result = take_note(session, text, (size_t)got);
-    ask_socket_reply(session, &waiter, true, "go on");
-    return result;
+    int result = host->ask_for_access
+                     ? host->ask_for_access(host->self, &message, waiter)
+                     : -fail("a tool's box has what its policy gives, and no more");
+    if (result > 0)
+        send_reply(&waiter, false, error_text());
+    return result < 0 ? -1 : 0;
 }

@@ -1,8 +1,16 @@
-/* Where the supervisor hears the box's motte-ask. All that can be done there is to ask. */
+/*
+ * The supervisor's side of a box's ask socket (lib/proto/ask.h). All that motte-ask can do there is
+ * to ask, and all that a boundary's launcher can do is to report.
+ */
 #pragma once
 
-#include "supervisor/approvals/approvals.h"
+#include "supervisor/box_host.h"
+#include "supervisor/events.h"
 
-int ask_socket_serve(struct session *session);
-void ask_socket_reply(const struct session *session, const struct waiter *waiter, bool granted,
-                      const char *words);
+/* Takes one datagram. A reply that comes later goes to whatever `socket` is then. */
+int ask_socket_serve(int *socket, bool has_launcher, struct events *events,
+                     const struct box_host *host);
+
+/* As ask_for_access in struct box_host, for a box that has these approvals. */
+int ask_socket_request(struct approvals *approvals, const struct ask_message *message,
+                       struct waiter waiter);

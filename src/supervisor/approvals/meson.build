@@ -3,5 +3,6 @@ core_sources += files(
   'approver.c',
   'ask_socket.c',
   'prompt.c',
+  'question.c',
   'screenshot.c',
 )

@@ -1,10 +1,10 @@
 #include "supervisor/approvals/prompt.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "record/request.h"
-#include "supervisor/session.h"
 
 #include <ctype.h>
 #include <sys/param.h>
@@ -53,21 +53,21 @@ bool prompt_is_yes(const char *line, unsigned code, double *for_s)
     return has_code && (!*rest || text_is(rest, "t") || text_is(rest, "r"));
 }
 
-static void pose(struct session *session)
+static void ask_for_code(struct prompt *prompt)
 {
-    struct prompt *prompt = &session->prompt;
-    AUTO_FREE char *question = prompt_question(session->approvals.pending->question, &prompt->code);
+    AUTO_FREE char *question =
+        prompt_question(prompt->approvals->pending->question.fields, &prompt->code);
     AUTO_FREE char *text = xformat(LOUD "%s" PLAIN " ", question);
 
     memset(prompt->line, 0, sizeof prompt->line);
-    terminal_show(&session->terminal, text);
+    terminal_show(prompt->terminal, text);
 }
 
 /* What matters most comes last, so that nothing can push it off the screen. */
-static void show(struct session *session)
+static void show(struct prompt *prompt)
 {
-    json_auto_t *request = approvals_describe(session, session->approvals.pending);
-    struct winsize size = terminal_size(&session->terminal);
+    json_auto_t *request = approvals_describe(prompt->approvals, prompt->approvals->pending);
+    struct winsize size = terminal_size(prompt->terminal);
     size_t width = MAX(size.ws_col, COLUMNS_LEAST),
            room = MAX(size.ws_row, OWN_LINES + 2) - OWN_LINES, length;
     AUTO_STRV struct strv details = {0};
@@ -84,116 +84,126 @@ static void show(struct session *session)
     if (cut || details.count > room)
         fputs(PLAIN "NOT ALL OF IT FITS HERE; `motte requests` shows the rest" NEXT_LINE, out);
     fclose(out);
-    terminal_show(&session->terminal, text);
-    pose(session);
+    terminal_show(prompt->terminal, text);
+    ask_for_code(prompt);
 }
 
 /* A raw terminal does not go back to the margin after one of motte's lines. */
-static void end_line(const struct session *session)
+static void end_line(const struct prompt *prompt)
 {
-    if (session->terminal.exclusive && session->terminal.is_stream[STDERR_FILENO])
-        terminal_show(&session->terminal, "\r");
+    if (prompt->terminal->exclusive && prompt->terminal->is_stream[STDERR_FILENO])
+        terminal_show(prompt->terminal, "\r");
 }
 
-static void announce(struct session *session)
+static void announce(struct prompt *prompt)
 {
-    for (size_t i = 0; i < session->approvals.count; i++) {
-        const struct pending *pending = &session->approvals.pending[i];
-        AUTO_FREE char *action = request_action(pending->question);
+    for (size_t i = 0; i < prompt->approvals->count; i++) {
+        const struct pending *pending = &prompt->approvals->pending[i];
+        AUTO_FREE char *action = request_action(pending->question.fields);
 
-        if (pending->number <= session->prompt.announced)
+        if (pending->number <= prompt->announced)
             continue;
         say("waiting for approval to %.200s; see `motte requests`, then `motte approve %s-%u`",
-            action, session->run->id, pending->number);
-        end_line(session);
+            action, prompt->approvals->run->id, pending->number);
+        end_line(prompt);
     }
-    session->prompt.announced = session->approvals.last_number;
+    prompt->announced = prompt->approvals->last_number;
 }
 
-void prompt_end(struct session *session)
+void prompt_end(struct prompt *prompt)
 {
-    if (!session->prompt.number)
+    if (!prompt->number)
         return;
-    terminal_show(&session->terminal, HAND_BACK);
-    terminal_hand_back(&session->terminal);
-    session->prompt = (struct prompt){.announced = session->approvals.last_number};
+    terminal_show(prompt->terminal, HAND_BACK);
+    terminal_hand_back(prompt->terminal);
+    *prompt = (struct prompt){prompt->approvals, prompt->terminal,
+                              .announced = prompt->approvals->last_number};
 }
 
-void prompt_follow(struct session *session)
+void prompt_show(struct prompt *prompt)
 {
-    const struct approvals *approvals = &session->approvals;
-    struct prompt *prompt = &session->prompt;
+    const struct approvals *approvals = prompt->approvals;
 
-    if (prompt->number && !(approvals->count && approvals->pending->number == prompt->number)) {
-        terminal_show(&session->terminal, "(no longer waiting: see `motte log`)");
-        prompt_end(session);
+    if (prompt->number && prompt->number != approvals_oldest(approvals)) {
+        terminal_show(prompt->terminal, "(no longer waiting: see `motte log`)");
+        prompt_end(prompt);
     }
     if (prompt->number || !approvals->count)
         return;
     /* In less room, what is to be allowed could scroll out of sight. */
-    struct winsize size = terminal_size(&session->terminal);
+    struct winsize size = terminal_size(prompt->terminal);
     if (size.ws_row < ROWS_LEAST || size.ws_col < COLUMNS_LEAST ||
-        !terminal_borrow(&session->terminal)) {
-        announce(session);
+        !terminal_borrow(prompt->terminal)) {
+        announce(prompt);
         return;
     }
     prompt->number = approvals->pending->number;
-    show(session);
+    show(prompt);
 }
 
-static int decide(struct session *session, enum reason answer, double for_s)
+static int decide(struct prompt *prompt, enum reason answer, double for_s)
 {
-    unsigned number = session->prompt.number;
+    unsigned number = prompt->number;
 
-    prompt_end(session);
+    prompt_end(prompt);
 
-    int result = approvals_decide(session, number, (struct decision){answer, for_s, "terminal"});
+    int result =
+        approvals_decide(prompt->approvals, number, (struct decision){answer, for_s, "terminal"});
     if (result > 0) {
         say_problem("%s", error_text());
-        end_line(session);
+        end_line(prompt);
     }
     return MIN(result, 0);
 }
 
-static int take_line(struct session *session)
+static int take_line(struct prompt *prompt)
 {
-    struct prompt *prompt = &session->prompt;
     double for_s;
 
     if (prompt_is_yes(prompt->line, prompt->code, &for_s))
-        return decide(session, REASON_NONE, for_s);
+        return decide(prompt, REASON_NONE, for_s);
     if (text_is(prompt->line, "n") || text_is(prompt->line, "no") || ++prompt->misses == MISSES_MAX)
-        return decide(session, REASON_REFUSED, 0);
-    terminal_show(&session->terminal, NEXT_LINE PLAIN "A yes is the number shown." NEXT_LINE);
-    pose(session);
+        return decide(prompt, REASON_REFUSED, 0);
+    terminal_show(prompt->terminal, NEXT_LINE PLAIN "A yes is the number shown." NEXT_LINE);
+    ask_for_code(prompt);
     return 0;
 }
 
-int prompt_hear(struct session *session)
+static int on_keys(void *context, const struct pollfd *wait __attribute__((unused)))
 {
-    struct prompt *prompt = &session->prompt;
+    struct prompt *prompt = context;
     char keys[256];
-    ssize_t got = read(session->terminal.control, keys, sizeof keys);
 
+    /* Earlier in this turn, the request may have gone or the terminal been handed back. */
+    if (!prompt->number || prompt->number != approvals_oldest(prompt->approvals))
+        return 0;
+
+    ssize_t got = read(prompt->terminal->control, keys, sizeof keys);
     if (got == 0 || (got < 0 && errno != EAGAIN)) {
-        session->terminal.hung_up = true;
-        prompt_end(session);
+        prompt->terminal->hung_up = true;
+        prompt_end(prompt);
     }
     /* An escape starts a report of the terminal's, or a key that means nothing here. */
     for (ssize_t i = 0; i < got && keys[i] != '\033'; i++) {
         size_t length = strlen(prompt->line);
 
         if (keys[i] == '\r' || keys[i] == '\n')
-            return take_line(session);
+            return take_line(prompt);
         if (keys[i] == CTRL('c'))
-            return decide(session, REASON_REFUSED, 0);
+            return decide(prompt, REASON_REFUSED, 0);
         if ((keys[i] == '\177' || keys[i] == '\b') && length) {
             prompt->line[length - 1] = '\0';
-            terminal_show(&session->terminal, "\b \b");
+            terminal_show(prompt->terminal, "\b \b");
         } else if (isalnum((unsigned char)keys[i]) && length + 1 < sizeof prompt->line) {
             prompt->line[length] = (char)tolower((unsigned char)keys[i]);
-            terminal_show(&session->terminal, prompt->line + length);
+            terminal_show(prompt->terminal, prompt->line + length);
         }
     }
     return 0;
+}
+
+void prompt_watch(struct prompt *prompt, struct poller *poller)
+{
+    if (prompt->number)
+        poller_add(poller, prompt->terminal->control, POLLIN, on_keys, prompt);
 }

@@ -1,50 +1,64 @@
 /*
- * Grants to a box that is running, and taking them back. What is granted is an object with one of
- * the members `allow`, `read` and `write`.
+ * The grants that a running box has been given on top of its policy. This decides and records them,
+ * and an enforcer carries them out.
+ *
+ * Unless it says otherwise, a function returns 0, or 1 with an error if it refuses, or -1 if the
+ * run must end: the record cannot be written, or a grant cannot be taken back.
  */
 #pragma once
 
-#include "lib/base/json.h"
+#include "policy/policy.h"
+#include "record/writer.h"
+#include "supervisor/grants/access.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-
-struct session;
+enum { LIVE_GRANTS_MAX = 256 };
 
 struct grant {
-    const char *kind;
-    char *what;       /* a rule in its one spelling, or a real path */
-    int64_t until_ns; /* INT64_MAX for the whole run */
-    int mount;        /* of a path, or -1 */
+    struct access access; /* a rule in its one spelling, or a real path */
+    int64_t until_ns;     /* INT64_MAX for the whole run */
+    int mount;            /* of a path, or -1 */
 };
 
-/* All zeroes is none. */
 struct grants {
+    const struct policy *policy;
+    struct record *record;
+    const struct grant_enforcer *enforcer;
+    void *box; /* for the enforcer */
+
     struct grant *items;
     size_t count;
-    json_t *policy_rules; /* the policy's that are left, once that may differ from all */
+    json_t *policy_rules; /* the policy's allow rules that have not been revoked; made on demand */
 };
 
-/* The member `kind`, with `text` in its one spelling; or NULL, with an error, if it cannot be. */
-json_t *grants_check(const struct session *session, const char *kind, const char *text);
+struct grant_enforcer {
+    /* The real path, as a new string; or NULL, with an error that says why it cannot be granted. */
+    char *(*check_path)(void *box, const struct grants *grants, const char *path, bool writable);
+    int (*mount)(void *box, const char *path, bool writable); /* returns the mount, or -1 */
+    int (*unmount)(void *box, int mount);
+    /* Makes a destination reachable as far as the gateway. That allows nothing yet. */
+    int (*open_host)(void *box, const char *rule);
+    /* Replaces the allow rules. Once it returns, nothing passes by a rule that has gone. */
+    int (*set_rules)(void *box, const json_t *rules);
+};
 
-/* Whether it is a host that the policy allows only some requests to. */
-bool grants_would_lift(const struct session *session, const json_t *wanted);
+/* The target in its one spelling, as a new string; or NULL, with an error, if it is refused. */
+char *grants_check(const struct grants *grants, struct access wanted);
 
-/* These two return -1 if the record fails, and 1 with an error if they cannot do it. */
-int grants_give(struct session *session, const json_t *wanted, double for_s, const char *by);
-int grants_revoke(struct session *session, const json_t *wanted, const char *by);
+/* With `is_exact` it refuses a path that leads elsewhere than to itself, the one that was shown. */
+int grants_give(struct grants *grants, struct access wanted, bool is_exact, double for_s,
+                const char *by);
+int grants_revoke(struct grants *grants, struct access named, const char *by);
 
-/* Whether just that has been granted, and still is. */
-bool grants_have(const struct grants *grants, const json_t *wanted);
-
-/* Whether any rule has this host. */
-bool grants_still_allow(struct session *session, const json_t *wanted);
-
-int grants_expire(struct session *session);
+int grants_expire(struct grants *grants);
 int64_t grants_next_expiry(const struct grants *grants); /* INT64_MAX for none */
 
-/* `for_s` as the record has it: seconds, "once" or "run". */
-json_t *grants_span(double for_s);
+/* Whether exactly this has been granted, and still is. */
+bool grants_have(const struct grants *grants, struct access access);
+
+/* Whether it is a host to which the policy allows only some methods or paths. */
+bool grants_would_lift(const struct grants *grants, struct access access);
+
+/* Whether it is a host that any rule allows. */
+bool grants_allow(struct grants *grants, struct access access);
 
 void grants_free(struct grants *grants);

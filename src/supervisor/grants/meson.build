@@ -1,5 +1,6 @@
 core_sources += files(
+  'access.c',
+  'enforcer.c',
   'grants.c',
-  'network.c',
   'path.c',
 )

@@ -5,12 +5,10 @@
 #include "supervisor/grants/path.h"
 
 #include "boundary/boundary.h"
-#include "boundary/container/live_change.h"
 #include "box/paths.h"
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "lib/os/channel.h"
 #include "policy/types.h"
 #include "supervisor/secrets/source.h"
 #include "workspace/hide.h"
@@ -24,19 +22,17 @@ static bool overlap(const char *one, const char *other)
     return path_within(one, other) || path_within(other, one);
 }
 
-/* As for a policy's path, with a mount plan that has only its one mount. */
-static int plan(const struct session *session, const char *path, bool writable,
-                struct mount_plan *mount_plan)
+int path_grant_plan(const struct run_context *context, const char *path, bool writable,
+                    struct mount_plan *mount_plan)
 {
-    const struct session_request *request = session->request;
     AUTO_STRV struct strv granted = {0}, named = {0};
     SCOPED(mount_plan_free) struct mount_plan with_links = {0};
-    struct policy policy = {.inputs = session->policy->inputs, .exposed = session->policy->exposed};
+    struct policy policy = {.inputs = context->policy->inputs, .exposed = context->policy->exposed};
 
     strv_add(&named, path);
     *(writable ? &policy.write : &policy.read) = named;
     if (grants_add(&with_links, &policy,
-                   &(struct grant_bounds){request->workspace, request->state->path,
+                   &(struct grant_bounds){context->workspace, context->state->path,
                                           policy.inputs != INPUTS_NONE},
                    &granted) < 0)
         return -1;
@@ -50,43 +46,46 @@ static int plan(const struct session *session, const char *path, bool writable,
     return last->socket ? fail("%s is a socket" AT_THE_START, path) : 0;
 }
 
-static bool box_can_write(const struct session *session, const char *path)
+static bool box_can_write(const struct run_context *context, const struct grants *grants,
+                          const char *path)
 {
-    for (size_t i = 0; i < session->grants.count; i++)
-        if (text_is(session->grants.items[i].kind, "write") &&
-            path_within(path, session->grants.items[i].what))
+    for (size_t i = 0; i < grants->count; i++)
+        if (grants->items[i].access.kind == ACCESS_WRITE &&
+            path_within(path, grants->items[i].access.target))
             return true;
-    return mount_plan_writes(&session->mount_plan, path);
+    return mount_plan_writes(&context->boxes->mounts, path);
 }
 
-static int check_links(const struct session *session, const char *path)
+static int check_links(const struct run_context *context, const struct grants *grants,
+                       const char *path)
 {
     SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
 
     free(grants_follow(&unused, path, &links));
     STRV_FOREACH (link, &links)
-        if (box_can_write(session, link))
+        if (box_can_write(context, grants, link))
             return fail("the box may have made the link %s; name its target yourself", link);
     return 0;
 }
 
-static int check_place(const struct session *session, const char *path, bool writable)
+static int check_place(const struct run_context *context, const struct grants *grants,
+                       const char *path, bool writable)
 {
-    const struct mount_plan *mount_plan = &session->mount_plan;
-    const struct mount *holder = mount_plan_find(mount_plan, path);
+    const struct mount_plan *mount_plan = &context->boxes->mounts;
+    const struct mount *above = mount_plan_find(mount_plan, path);
     bool in_scratch =
-        holder && (holder->kind == NODE_SCRATCH || (holder->kind == NODE_OWN && holder->writable));
+        above && (above->kind == NODE_SCRATCH || (above->kind == NODE_OWN && above->writable));
 
-    if (holder && !in_scratch)
+    if (above && !in_scratch)
         return fail("%s lies within %s, which is settled for this box" AT_THE_START, path,
-                    holder->path);
+                    above->path);
     for (size_t i = 0; i < mount_plan->count; i++)
         if (path_within(mount_plan->nodes[i].path, path))
             return fail("the box has its own %s there; name something within %s",
                         mount_plan->nodes[i].path, path);
-    for (size_t i = 0; i < session->grants.count; i++) {
-        const char *other = session->grants.items[i].what;
+    for (size_t i = 0; i < grants->count; i++) {
+        const char *other = grants->items[i].access.target;
 
         if (*other == '/' && !text_is(other, path) && overlap(other, path))
             return fail("%s overlaps the grant of %s; revoke that first", path, other);
@@ -96,19 +95,19 @@ static int check_place(const struct session *session, const char *path, bool wri
         return fail("a running box can get a path to write only beneath the home, /tmp or "
                     "/var/tmp" AT_THE_START);
     /* The filter against set-user-ID files is loaded only for a box that could always write. */
-    if (writable && session->identity.from_root && !mount_plan_writes_host(mount_plan))
+    if (writable && context->identity.from_root && !mount_plan_writes_host(mount_plan))
         return fail("root's box can get a path to write only if it started with one");
     return 0;
 }
 
-static int check_contents(const struct session *session, const char *path, bool writable)
+static int check_contents(const struct run_context *context, const char *path, bool writable)
 {
-    const struct policy *policy = session->policy;
+    const struct policy *policy = context->policy;
     AUTO_HIDE struct hide hide = {0};
     AUTO_STRV struct strv guarded = {0};
 
     STRV_FOREACH (pattern, &policy->hide)
-        hide_add(&hide, pattern, session->request->workspace);
+        hide_add(&hide, pattern, context->workspace);
     if (hide_reaches(&hide, path))
         return fail("`hide` reaches into %s" AT_THE_START, path);
     BOXES_FOREACH (box, policy)
@@ -127,9 +126,9 @@ static int check_contents(const struct session *session, const char *path, bool 
 }
 
 /* The agent could choose what a tool runs, or the settings that it obeys. */
-static int check_tools(const struct session *session, const char *path)
+static int check_tools(const struct run_context *context, const char *path)
 {
-    TOOLS_FOREACH (tool, &session->policy->tools) {
+    TOOLS_FOREACH (tool, &context->policy->tools) {
         AUTO_STRV struct strv used = {0};
 
         strv_split(&used, getenv("PATH") ?: "", ":");
@@ -147,47 +146,23 @@ static int check_tools(const struct session *session, const char *path)
     return 0;
 }
 
-char *path_grant_check(const struct session *session, const char *path, bool writable)
+char *path_grant_check(const struct run_context *context, const struct grants *grants,
+                       const char *path, bool writable)
 {
     AUTO_FREE char *expanded = expand_home(path, user_home());
-    AUTO_FREE char *whole = expanded ? path_absolute(session->request->workspace, expanded) : NULL;
+    AUTO_FREE char *whole = expanded ? path_absolute(context->workspace, expanded) : NULL;
     SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
-    const char *obstacle = caps_of(session->policy)->no_late_paths;
+    const char *obstacle = caps_of(context->policy)->no_late_paths;
 
     if (obstacle) {
         (void)fail("%s" AT_THE_START, obstacle);
         return NULL;
     }
-    if (!whole || check_links(session, whole) < 0 ||
-        plan(session, whole, writable, &mount_plan) < 0 ||
-        check_place(session, mount_plan.nodes->path, writable) < 0 ||
-        check_contents(session, mount_plan.nodes->path, writable) < 0 ||
-        (writable && check_tools(session, mount_plan.nodes->path) < 0))
+    if (!whole || check_links(context, grants, whole) < 0 ||
+        path_grant_plan(context, whole, writable, &mount_plan) < 0 ||
+        check_place(context, grants, mount_plan.nodes->path, writable) < 0 ||
+        check_contents(context, mount_plan.nodes->path, writable) < 0 ||
+        (writable && check_tools(context, mount_plan.nodes->path) < 0))
         return NULL;
     return xstrdup(mount_plan.nodes->path);
-}
-
-/* Its mount point must not pass for something that the box made. */
-static void note_placed(const struct session *session, const char *path)
-{
-    struct message message = {.type = WATCHDOG_PLACED};
-
-    if (!session->beside)
-        return;
-    strv_add(&session->beside->placed, path);
-    snprintf(message.text, sizeof message.text, "%s", path);
-    channel_send(session->watchdog.channel, &message, NULL, 0);
-}
-
-int path_grant_mount(const struct session *session, const char *path, bool writable)
-{
-    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
-
-    if (plan(session, path, writable, &mount_plan) < 0)
-        return -1;
-    if (!text_is(mount_plan.nodes->path, path))
-        return fail("%s has become a link", path);
-    note_placed(session, path);
-    return live_mount(&session->container, &session->identity, &mount_plan,
-                      mount_plan_find(&session->mount_plan, path));
 }

@@ -1,10 +1,13 @@
-/* Which paths can be added to a box that is running. */
+/* Which paths can be added to the agent's box while it runs. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/grants/grants.h"
+#include "supervisor/plan/plan.h"
 
-/* The real path, as a new string; or NULL, with an error that says why not. */
-char *path_grant_check(const struct session *session, const char *path, bool writable);
+/* As check_path in struct grant_enforcer. */
+char *path_grant_check(const struct run_context *context, const struct grants *grants,
+                       const char *path, bool writable);
 
-/* For a real path that has passed. Returns the mount. */
-int path_grant_mount(const struct session *session, const char *path, bool writable);
+/* Resolves it as a policy's path is resolved, into a plan that has only its one mount. */
+int path_grant_plan(const struct run_context *context, const char *path, bool writable,
+                    struct mount_plan *mount_plan);

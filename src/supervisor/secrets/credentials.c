@@ -6,17 +6,13 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "lib/os/spawn.h"
-#include "lib/proto/gateway.h"
+#include "lib/os/secret_memory.h"
 #include "supervisor/secrets/source.h"
 
 #include <nettle/base64.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 #define GIT_USER "x-access-token"
 
-enum { FAULT_MAX = 200 };
 enum { DISTINCT_PASSWORD = 10 }; /* a shorter one, like "postgres", is in commands by chance */
 
 bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace)
@@ -120,80 +116,60 @@ int credentials_read(struct credentials_held *held, const struct policy *policy)
 {
     SECRETS_FOREACH (secret, &policy->secrets) {
         struct credential credential = {secret, .read_ns = clock_ns()};
+        AUTO_FREE char *value = NULL;
 
-        if (source_read(&secret->from, &credential.value) < 0) {
+        if (source_read(&secret->from, &value) < 0) {
             if (secret->optional && errno == ENODATA)
                 continue;
             return fail_context("secret '%s'", secret->name);
         }
-        credential.placeholder = secret_placeholder(secret, credential.value);
+        credential.value = secret_strdup(value);
+        credential.placeholder = secret_placeholder(secret, value);
         held->items = xgrow(held->items, held->count, sizeof credential);
         held->items[held->count++] = credential;
     }
     return 0;
 }
 
-int credentials_check_mounts(const struct credentials_held *held,
-                             const struct mount_plan *mount_plan)
+void credentials_hide_variables(const struct credentials_held *held)
 {
-    for (size_t i = 0; i < held->count; i++) {
-        const struct secret *secret = held->items[i].secret;
+    CREDENTIALS_FOREACH (each, held)
+        source_hide_variables(&each->secret->from, each->value);
+    HELD_FOREACH (each, &held->databases)
+        if (each->url)
+            source_hide_variables(&each->database->from.url, each->url);
+}
 
-        if (secret->refresh_s > 0 && source_check_reach(&secret->from, mount_plan) < 0)
-            return fail_context("secret '%s' is refreshed", secret->name);
+int credentials_tell_record(const struct credentials_held *held, struct record *record)
+{
+    CREDENTIALS_FOREACH (each, held) {
+        record_add_secret(record, each->secret->env, each->value);
+        if (each->secret->refresh_s > 0 && record_expect_secrets(record) < 0)
+            return -1;
+    }
+    HELD_FOREACH (each, &held->databases) {
+        if (each->url)
+            record_add_secret(record, each->database->from.url.variable ?: "DATABASE_URL",
+                              each->url);
+        if (each->password)
+            record_add_secret(record, "PGPASSWORD", each->password);
     }
     return 0;
 }
 
-static void end_refresher(struct credential *credential)
+int credentials_open(const struct credentials_held *held, enum secrets_reader reader)
 {
-    if (!credential->refresher)
-        return;
-    kill(credential->refresher, SIGKILL);
-    kill(-credential->refresher, SIGKILL);
-    waitpid(credential->refresher, NULL, 0);
-    credential->refresher = 0;
-}
+    if (reader == SECRETS_FOR_DATA_BROKER) {
+        json_auto_t *databases = databases_describe(&held->databases);
 
-struct refreshing {
-    const struct credentials_held *held;
-    size_t number;
-    int channel;
-};
+        return json_file(databases);
+    }
 
-static int refresh(void *context)
-{
-    const struct refreshing *job = context;
-    const struct secret *secret = job->held->items[job->number].secret;
-    struct message message = {.type = GATEWAY_SECRET, .value = (int)job->number};
-    int file = -1;
-    char *value;
-
-    /* The record first, so that no value is in use that it does not know. */
-    if (source_read(&secret->from, &value) == 0 &&
-        record_send_secret(job->held->record, secret->env, value) == 0)
-        file = memory_file(value, strlen(value));
-    else
-        snprintf(message.text, FAULT_MAX, "%s", error_text());
-    return channel_send(job->channel, &message, &file, file >= 0);
-}
-
-void credentials_refresh(struct credentials_held *held, size_t number, int channel)
-{
-    if (number >= held->count || held->items[number].secret->refresh_s <= 0)
-        return;
-    end_refresher(&held->items[number]);
-
-    /* The terminal is the box's by now, so the source can ask nobody. */
-    pid_t pid = spawn(&(struct spawn){.function = refresh,
-                                      .context = &(struct refreshing){held, number, channel},
-                                      .fds = FDS_NULL,
-                                      .keep = FDS(channel, record_secrets_channel(held->record)),
-                                      .group = GROUP_NEW_SESSION,
-                                      .signals = SIGNALS_UNBLOCKED,
-                                      .seconds = REFRESH_S_MAX},
-                      NULL);
-    held->items[number].refresher = pid > 0 ? pid : 0;
+    AUTO_FD int file = memory_file("", 0);
+    CREDENTIALS_FOREACH (each, held)
+        if (write_all(file, each->value, strlen(each->value) + 1) < 0)
+            return -1;
+    return lseek(file, 0, SEEK_SET) < 0 ? -1 : take_fd(&file);
 }
 
 json_t *credentials_placeholders(const struct credentials_held *held)
@@ -225,8 +201,7 @@ char *credentials_for_git(const struct credentials_held *held, bool has_shell)
 {
     AUTO_STRV struct strv sections = {0};
 
-    for (const struct credential *each = held->items; each && each < held->items + held->count;
-         each++) {
+    CREDENTIALS_FOREACH (each, held) {
         RULES_FOREACH (host, &each->secret->hosts)
             if (strcasecmp(each->secret->header ?: "", "Authorization") == 0)
                 strv_take(&sections,
@@ -238,8 +213,7 @@ char *credentials_for_git(const struct credentials_held *held, bool has_shell)
 void credentials_free(struct credentials_held *held)
 {
     for (size_t i = 0; i < held->count; i++) {
-        end_refresher(&held->items[i]);
-        free(held->items[i].value);
+        secret_free(held->items[i].value);
         free(held->items[i].placeholder);
     }
     free(held->items);

@@ -1,15 +1,17 @@
-/* Reading the values of a policy's secrets, outside the box, and keeping them out of it. */
+/*
+ * Reading the values of one box's secrets, outside the box, and keeping them out of it. Only the
+ * supervisor has the values: in every process that it forks they are empty
+ * (lib/os/secret_memory.h).
+ */
 #pragma once
 
-#include "box/mount_plan.h"
 #include "record/writer.h"
-#include "supervisor/databases.h"
+#include "supervisor/secrets/databases.h"
 
 struct credential {
     const struct secret *secret;
     char *value, *placeholder;
     int64_t read_ns;
-    pid_t refresher; /* or 0 */
 };
 
 /* Those that have a value. */
@@ -17,8 +19,11 @@ struct credentials_held {
     struct credential *items;
     size_t count;
     struct databases_held databases;
-    const struct record *record; /* which is told of each new value */
 };
+
+#define CREDENTIALS_FOREACH(item, list)                   \
+    for (const struct credential *(item) = (list)->items; \
+         (item) && (item) < (list)->items + (list)->count; (item)++)
 
 /* Whether a real path lies in what a box is granted, or in `workspace`, which may be NULL. */
 bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace);
@@ -37,12 +42,14 @@ int credentials_read(struct credentials_held *held, const struct policy *policy)
 int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,
                                const struct credentials_held *own, char *const argv[]);
 
-/* Fails if the box could change a program that is run again while it lives. */
-int credentials_check_mounts(const struct credentials_held *held,
-                             const struct mount_plan *mount_plan);
+/* Takes the values out of the environment that forked processes get. */
+void credentials_hide_variables(const struct credentials_held *held);
 
-/* Reads a source again in a process of its own, which answers the gateway on `channel`. */
-void credentials_refresh(struct credentials_held *held, size_t number, int channel);
+int credentials_tell_record(const struct credentials_held *held, struct record *record);
+
+/* The values as a file in memory, in the form that their reader takes; or -1 with errno. */
+enum secrets_reader { SECRETS_FOR_GATEWAY, SECRETS_FOR_DATA_BROKER };
+int credentials_open(const struct credentials_held *held, enum secrets_reader reader);
 
 /* The placeholder of each, by its name; NULL if there is none. */
 json_t *credentials_placeholders(const struct credentials_held *held);

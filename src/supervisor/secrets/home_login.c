@@ -8,6 +8,7 @@
 #include "supervisor/secrets/home_login.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/hash.h"
 #include "lib/base/path.h"
@@ -18,7 +19,6 @@
 #include "policy/login_template.h"
 #include "state/login.h"
 #include "supervisor/secrets/home_files.h"
-#include "supervisor/session.h"
 #include "workspace/home.h"
 
 #include <ctype.h>
@@ -249,10 +249,10 @@ static int fill(struct login_files *job)
     return 0;
 }
 
-static int for_each_login(const struct session *session, struct login_files job,
+static int for_each_login(const struct logins *logins, struct login_files job,
                           int (*step)(struct login_files *))
 {
-    LOGINS_FOREACH (login, &session->policy->logins) {
+    LOGINS_FOREACH (login, logins) {
         job.login = login;
         job.was_logged_in = false;
 
@@ -266,10 +266,8 @@ static int for_each_login(const struct session *session, struct login_files job,
     return 0;
 }
 
-int home_login_prepare(const struct session *session)
+int home_login_prepare(const struct state *state, const struct logins *logins, const char *path)
 {
-    const char *path = session->workspace->home;
-
     if (!path)
         return 0;
 
@@ -278,10 +276,10 @@ int home_login_prepare(const struct session *session)
         return fail_errno("cannot open the home %s", path);
 
     int is_old = home_lock_if_old(path, &lock);
-    struct login_files job = {session->request->state, .home = {fd, path}, .is_old = is_old > 0};
+    struct login_files job = {state, .home = {fd, path}, .is_old = is_old > 0};
     /* Logins may share a file, so what one removes must not undo what another has set. */
-    if (is_old < 0 || for_each_login(session, job, remove_stale) < 0 ||
-        for_each_login(session, job, fill) < 0)
+    if (is_old < 0 || for_each_login(logins, job, remove_stale) < 0 ||
+        for_each_login(logins, job, fill) < 0)
         return -1;
     return is_old ? home_mark_current(path) : 0;
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
-struct session;
+#include "policy/policy.h"
+#include "state/state.h"
 
-int home_login_prepare(const struct session *session);
+/* `path` is the folder of the kept home, or NULL if the box has none. */
+int home_login_prepare(const struct state *state, const struct logins *logins, const char *path);

@@ -2,10 +2,10 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/proto/gateway.h"
 #include "state/login.h"
-#include "supervisor/session.h"
 
 /* Two policies may have chosen the same name, and tokens must not go to the other's hosts. */
 static int check_kept(const struct state *state, const struct login *login)
@@ -20,21 +20,21 @@ static int check_kept(const struct state *state, const struct login *login)
     return 0;
 }
 
-int logins_check(const struct session *session)
+int logins_check(const struct state *state, const struct logins *logins)
 {
-    LOGINS_FOREACH (login, &session->policy->logins)
-        if (login->keep && check_kept(session->request->state, login) < 0)
+    LOGINS_FOREACH (login, logins)
+        if (login->keep && check_kept(state, login) < 0)
             return fail("the kept login '%s': %s, or run `motte logins forget %s`", login->name,
                         error_text(), login->name);
     return 0;
 }
 
-json_t *logins_describe(const struct session *session, const json_t *described)
+json_t *logins_describe(const struct logins *logins, int64_t started_ns, const json_t *described)
 {
-    int64_t started_ms = login_now_ms() - (clock_ns() - session->started_ns) / NS_PER_MS;
+    int64_t started_ms = login_now_ms() - (clock_ns() - started_ns) / NS_PER_MS;
     json_t *list = json_array();
 
-    LOGINS_FOREACH (login, &session->policy->logins) {
+    LOGINS_FOREACH (login, logins) {
         json_t *placeholders = json_object();
         json_t *item = json_pack("{ss so so sI}", "name", login->name, "token_urls",
                                  json_bytes_list(login->token_urls.items), "placeholders",
@@ -51,12 +51,10 @@ json_t *logins_describe(const struct session *session, const json_t *described)
     return list;
 }
 
-int logins_send(const struct session *session, int channel)
+int logins_send(const struct state *state, const struct logins *logins, int channel)
 {
-    const struct logins *logins = &session->policy->logins;
-
     LOGINS_FOREACH (login, logins) {
-        AUTO_FD int fd = login->keep ? login_file_open(session->request->state, login->name) : -1;
+        AUTO_FD int fd = login->keep ? login_file_open(state, login->name) : -1;
         struct message message = {GATEWAY_LOGIN, (int)(login - logins->items)};
 
         if (login->keep && (fd < 0 || channel_send(channel, &message, &fd, 1) < 0))

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "lib/base/json.h"
-
-struct session;
+#include "policy/policy.h"
+#include "state/state.h"
 
 /* Fails if a kept login of that name cannot be this policy's. */
-int logins_check(const struct session *session);
+int logins_check(const struct state *state, const struct logins *logins);
 
 /* The logins as helpers/gateway/login.c reads them. */
-json_t *logins_describe(const struct session *session, const json_t *described);
+json_t *logins_describe(const struct logins *logins, int64_t started_ns, const json_t *described);
 
-int logins_send(const struct session *session, int channel);
+int logins_send(const struct state *state, const struct logins *logins, int channel);

@@ -1,7 +1,9 @@
 core_sources += files(
   'credentials.c',
+  'databases.c',
   'home_files.c',
   'home_login.c',
   'logins.c',
+  'refresh.c',
   'source.c',
 )

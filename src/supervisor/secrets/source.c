@@ -5,6 +5,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/os/secret_memory.h"
 #include "lib/os/spawn.h"
 #include "lib/proto/gateway.h"
 
@@ -60,18 +61,52 @@ int source_check_reach(const struct secret_source *source, const struct mount_pl
     return 0;
 }
 
-pid_t source_start_apart(const struct secret_source *source, int input, int output)
+/* The kernel shows the old bytes in /proc/PID/environ, and a fork copies them. */
+void source_hide_variables(const struct secret_source *source, const char *value)
+{
+    for (char **entry = environ; *entry; entry++) {
+        char *old = *entry;
+        const char *rest = source->variable ? text_after(old, source->variable) : NULL;
+        const char *equals = strchr(old, '=');
+
+        if (equals && (equals == rest || text_is(equals + 1, value))) {
+            *entry = secret_strdup(old);
+            explicit_bzero(old, strlen(old));
+        }
+    }
+}
+
+void source_environment(struct strv *env)
+{
+    for (char **entry = environ; *entry; entry++)
+        strv_add(env, *entry);
+}
+
+pid_t source_start(const struct secret_source *source, int input, int output)
 {
     AUTO_FREE char *program = find_program(*source->command.items);
+    AUTO_STRV struct strv env = {0};
+
+    source_environment(&env);
+
     struct spawn child = {source->command.items,
+                          env.items,
                           .program = program,
                           .no_wait = true,
                           .fds = FDS(input, output, SPAWN_NULL),
                           .dir = "/",
                           .group = GROUP_NEW_SESSION,
                           .signals = SIGNALS_UNBLOCKED};
-
     return program ? spawn(&child, NULL) : -1;
+}
+
+void source_stop(pid_t leader)
+{
+    if (leader <= 0)
+        return;
+    kill(leader, SIGKILL); /* first, since it may not have its group yet */
+    kill(-leader, SIGKILL);
+    spawn_wait(leader);
 }
 
 /* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */

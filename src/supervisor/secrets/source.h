@@ -9,7 +9,17 @@ int source_read(const struct secret_source *source, char **value);
 int source_read_line(const struct secret_source *source, char **value); /* of any characters */
 
 /* Runs a command with no terminal, as the leader of a session. Returns its process, or -1. */
-pid_t source_start_apart(const struct secret_source *source, int input, int output);
+pid_t source_start(const struct secret_source *source, int input, int output);
+
+/* Kills and reaps the leader of a session, with its group. 0 or less is none. */
+void source_stop(pid_t leader);
+
+/*
+ * Moves the source's variable, and any other that has just this value, to memory that no fork gets.
+ * The second copies the whole environment, for a fork that is to run a command of the user's.
+ */
+void source_hide_variables(const struct secret_source *source, const char *value);
+void source_environment(struct strv *env);
 
 /* For one that is used while the box lives: fails if the box could change it. */
 int source_check_reach(const struct secret_source *source, const struct mount_plan *mount_plan);

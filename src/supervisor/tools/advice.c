@@ -5,7 +5,6 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "record/attempt.h"
-#include "supervisor/plan.h"
 
 enum { RULES_TOLD = 12, DENIALS_TOLD = 3 };
 
@@ -37,36 +36,35 @@ char *advise_refusal(const struct tool *tool, const char *caller, const struct c
 }
 
 /* An argument that names something in the tool's own scratch space, which has it or else not. */
-static const char *find_stray_path(const struct session *session, bool exists)
+static const char *find_stray_path(const struct box *box, bool exists)
 {
-    for (char *const *word = session->request->argv + 1; *word; word++) {
+    for (char *const *word = box->plan->invocation.argv + 1; *word; word++) {
         const char *equals = **word == '-' ? strchr(*word, '=') : NULL,
                    *path = equals ? equals + 1 : *word;
-        const struct mount *node =
-            *path == '/' ? mount_plan_find(&session->mount_plan, path) : NULL;
+        const struct mount *node = *path == '/' ? mount_plan_find(&box->plan->mounts, path) : NULL;
         const char *rest =
             node && node->kind == NODE_SCRATCH ? path_within(path, node->path) : NULL;
 
         if (!rest || !*rest || strchr(path, '\n'))
             continue;
 
-        AUTO_FREE char *staged = xformat("%td/%s", node - session->mount_plan.nodes, rest);
-        AUTO_FD int found = open_beneath(session->container.handles[HANDLE_SCRATCH], staged,
-                                         O_PATH | O_NOFOLLOW, 0);
+        AUTO_FREE char *staged = xformat("%td/%s", node - box->plan->mounts.nodes, rest);
+        AUTO_FD int found =
+            open_beneath(box->container.handles[HANDLE_SCRATCH], staged, O_PATH | O_NOFOLLOW, 0);
         struct stat status;
 
         bool holds_mount = false;
-        for (size_t i = 0; i < session->mount_plan.count; i++)
-            holds_mount |= path_within(session->mount_plan.nodes[i].path, path) != NULL;
+        for (size_t i = 0; i < box->plan->mounts.count; i++)
+            holds_mount |= path_within(box->plan->mounts.nodes[i].path, path) != NULL;
         if (!holds_mount && (fstat(found, &status) == 0) == exists)
             return path;
     }
     return NULL;
 }
 
-int check_nothing_lost(const struct session *session)
+int check_nothing_lost(const struct box *box)
 {
-    const char *made = find_stray_path(session, true);
+    const char *made = find_stray_path(box, true);
 
     return made ? fail("it made %.200s in its own box, where it is not kept; name a place in the "
                        "workspace, or use a pipe",
@@ -74,58 +72,57 @@ int check_nothing_lost(const struct session *session)
                 : 0;
 }
 
-static void add_denials(const struct session *session, struct strv *lines)
+static void add_denials(const char *name, const struct denials *denials, struct strv *lines)
 {
-    json_auto_t *denied = denials_list(&session->gateway.denials);
+    json_auto_t *denied = denials_list(denials);
 
     for (size_t i = 0; i < json_array_size(denied) && i < DENIALS_TOLD; i++) {
         AUTO_FREE char *what = attempt_text(json_array_get(denied, i)),
                        *why = attempt_outcome(json_array_get(denied, i));
 
-        strv_take(lines,
-                  xformat("%s was denied %s: %s", session->tool_plan->tool->name, what, why));
+        strv_take(lines, xformat("%s was denied %s: %s", name, what, why));
     }
 }
 
-static void explain_failure(const struct session *session, struct strv *lines)
+static void explain_failure(const struct box *box, struct strv *lines)
 {
-    const char *name = session->tool_plan->tool->name, *missing = find_stray_path(session, false);
+    const char *name = box->plan->tool->tool->name, *missing = find_stray_path(box, false);
 
-    add_denials(session, lines);
-    if (text_is(session->directory, NOWHERE_PATH))
+    add_denials(name, &box->events.denials, lines);
+    if (text_is(box->plan->boundary.directory, NOWHERE_PATH))
         strv_take(lines, xformat("%s has a box of its own, which lacks your working directory; "
                                  "call it from within %s",
-                                 name, session->request->workspace));
+                                 name, box->plan->context->workspace));
     if (missing)
         strv_take(
             lines,
             xformat(
                 "%s has a box of its own, which lacks your %.200s; use the workspace, or a pipe",
                 name, missing));
-    if (session->credentials.count < session->policy->secrets.count &&
-        session->gateway.has_finished)
+    if (box->plan->credentials.count < box->plan->policy->secrets.count &&
+        box->gateway.has_finished)
         strv_take(
             lines,
             xformat("%s lacks an optional secret, whose source had no value when motte started",
                     name));
 }
 
-char *advise_caller(const struct session *session, const char *error)
+char *advise_caller(const struct box *box, const char *error)
 {
-    const struct outcome *outcome = session->outcome;
-    const char *name = session->tool_plan->tool->name;
+    const struct outcome *outcome = &box->events.outcome;
+    const char *name = box->plan->tool->tool->name;
     AUTO_STRV struct strv lines = {0};
 
     if (error)
         strv_take(&lines, xformat("%s: %s", name, error));
-    else if (session->exec_errno)
-        strv_take(&lines, xformat("%s: %s%s", name, strerror(session->exec_errno),
-                                  session->policy->execute.count
+    else if (box->events.exec_errno)
+        strv_take(&lines, xformat("%s: %s%s", name, strerror(box->events.exec_errno),
+                                  box->plan->policy->execute.count
                                       ? "; a script needs its interpreter in `execute`"
                                       : ""));
     else if (outcome->limit)
         strv_take(&lines, xformat("%s hit a limit: %s", name, outcome->limit));
     else if (outcome->status && !outcome->signal)
-        explain_failure(session, &lines);
+        explain_failure(box, &lines);
     return strv_join(&lines, "\n");
 }

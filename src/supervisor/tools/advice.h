@@ -1,13 +1,13 @@
-/* What the caller of a tool is told, so that an agent can mend its call. Each gives new lines. */
+/* What the caller of a tool is told, so that an agent can fix its call. Each gives new lines. */
 #pragma once
 
 #include "policy/arguments.h"
-#include "supervisor/session.h"
+#include "supervisor/box.h"
 
 char *advise_refusal(const struct tool *tool, const char *caller, const struct call_ruling *ruling);
 
 /* After a call that succeeded: fails if what it was told to make has gone with its box. */
-int check_nothing_lost(const struct session *session);
+int check_nothing_lost(const struct box *box);
 
 /* After a call. `error` is motte's own, or NULL. */
-char *advise_caller(const struct session *session, const char *error);
+char *advise_caller(const struct box *box, const char *error);

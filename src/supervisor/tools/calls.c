@@ -2,158 +2,217 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/shim.h"
-#include "supervisor/session.h"
+#include "supervisor/tools/protocol.h"
 #include "supervisor/tools/runner.h"
 
-#include <sys/wait.h>
+enum { RECORDED_BYTES_MAX = 256 << 20 };
 
-enum { DOCUMENT_MAX = 32 << 20, RECORDED_BYTES_MAX = 256 << 20 };
+#define CALLS_FOREACH(call, list)                                       \
+    for (struct running_call * (call) = (list)->items;                  \
+         (list)->count && (call) < (list)->items + CALLS_MAX; (call)++) \
+        if ((call)->runner)
 
-static void turn_away(struct session *session, int line, const char *why)
+static struct record *record_of(const struct calls *calls)
+{
+    return calls->agent->events.record;
+}
+
+static void refuse(struct calls *calls, int shim, const char *why)
 {
     struct message message = {SHIM_ENDED, EXIT_CANNOT_RUN};
 
     snprintf(message.text, sizeof message.text, "no tool can be started: %s", why);
-    channel_send(line, &message, NULL, 0);
-    session->calls.omitted++;
+    channel_send(shim, &message, NULL, 0);
+    calls->omitted++;
 }
 
-static void start_call(struct session *session, int taken, const json_t *callers_call)
+/* `callers_argv` is that of the tool that calls, or NULL for the agent. */
+static void start_call(struct calls *calls, int shim, const json_t *callers_argv)
 {
-    struct calls *calls = &session->calls;
-    AUTO_FD int line = taken, near = -1, far = -1;
+    AUTO_FD int near = -1, far = -1;
     pid_t pid = -1;
 
-    if (line < 0)
-        return;
     if (calls->count == CALLS_MAX)
-        turn_away(session, line, "too many are running at once");
+        refuse(calls, shim, "too many are running at once");
     else if (calls->bytes > RECORDED_BYTES_MAX)
-        turn_away(session, line, "this run's tools have filled their share of the record");
+        refuse(calls, shim, "this run's tools have filled their share of the record");
     else if (channel_pair(&near, &far) < 0 ||
-             (pid = deputy_start(session, callers_call, line, far)) < 0)
-        turn_away(session, line, strerror(errno));
-    if (pid > 0)
-        calls->items[calls->count++] = (struct running_call){pid, take_fd(&near)};
+             (pid = runner_start(calls->agent->plan->context, &calls->agent->container,
+                                 callers_argv, shim, far)) < 0)
+        refuse(calls, shim, strerror(errno));
+    if (pid < 0)
+        return;
+
+    struct running_call *call = calls->items = calls->items ?: xalloc(CALLS_MAX * sizeof *call);
+    while (call->runner)
+        call++;
+    *call = (struct running_call){calls, pid, take_fd(&near)};
+    calls->count++;
 }
 
-static int take_event(struct session *session, struct running_call *call,
-                      const struct message *message, int file)
+/* A runner that ends of its own accord has recorded that itself. */
+static int end_call(struct running_call *call)
 {
-    session->calls.bytes += (uint64_t)message->extra;
+    struct calls *calls = call->calls;
+    json_auto_t *stamp = take(&call->stamp);
 
-    json_auto_t *fields = json_from_file(file, DOCUMENT_MAX);
-    if (!call->stamp)
-        call->stamp = json_pack("{sO* sI}", "tool", json_object_get(fields, "tool"), "call",
-                                (json_int_t)++session->calls.numbered);
-    json_object_update(fields, call->stamp);
-    if (message->value == SOURCE_GATEWAY || json_object_get(fields, "decision"))
-        denials_add(&session->gateway.denials, message->text, fields);
-    if (record_add(session->record, (enum event_source)message->value, message->text,
-                   json_incref(fields)) < 0)
-        return -1;
-    channel_tell(call->channel, RUNNER_RECORDED, 0);
-    return 0;
-}
+    fd_close(&call->channel);
 
-/* A tool runner that ends in order has recorded that itself. */
-static int end_call(struct session *session, struct running_call *place)
-{
-    struct running_call call = *place;
-    json_auto_t *stamp = call.stamp;
-    int status = 0;
-
-    *place = session->calls.items[--session->calls.count];
-    close(call.channel);
-    waitpid(call.runner, &status, 0);
-    if (approvals_withdraw_all(session, call.runner) < 0)
+    int status = spawn_wait(call->runner);
+    refresh_stop_all(&call->refreshers);
+    call->runner = 0;
+    calls->count--;
+    if (approvals_withdraw_all(calls->approvals, call) < 0)
         return -1;
     if (!status || !stamp)
         return 0;
     json_object_update_new(stamp, json_pack("{si ss}", "status", EXIT_ERROR, "error",
                                             "the process that ran it was lost"));
-    return record_add(session->record, SOURCE_SUPERVISOR, "tool", json_incref(stamp));
+    return record_add(record_of(calls), SOURCE_SUPERVISOR, "tool", json_incref(stamp));
 }
 
-static int pass_on(struct session *session, const int fds[])
-{
-    json_auto_t *callers_call = json_from_file(fds[1], DOCUMENT_MAX);
+/* What a runner sends. It has read the box's bytes. */
 
-    if (session->container.pid && json_array_size(callers_call))
-        start_call(session, fds[0], callers_call);
-    else
-        close(fds[0]);
+/* Takes `result`, which may be -1. */
+static int reply_done(const struct running_call *call, int result)
+{
+    AUTO_FD int taken = result;
+
+    channel_send(call->channel, &(struct message){.type = RUNNER_DONE}, &taken, taken >= 0);
     return 0;
 }
 
-static int hear(struct session *session, struct running_call *call)
+/* A runner's first event is the decision on its call, and fixes which tool it runs. */
+static void stamp_call(struct running_call *call, const json_t *fields)
 {
+    const struct run_context *context = call->calls->agent->plan->context;
+
+    call->stamp = json_pack("{sO* sI}", "tool", json_object_get(fields, "tool"), "call",
+                            (json_int_t)++call->calls->numbered);
+    PLANS_FOREACH (plan, context)
+        if (plan->tool && text_is(json_word(fields, "tool"), plan->tool->tool->name) &&
+            text_is(json_word(fields, "decision"), "allow"))
+            call->credentials = &plan->credentials;
+}
+
+static int take_event(struct running_call *call, const struct message *message, int file)
+{
+    struct calls *calls = call->calls;
+    json_auto_t *fields = json_from_file(file, RUNNER_DOCUMENT_MAX);
+
+    calls->bytes += (uint64_t)message->extra;
+    if (!call->stamp)
+        stamp_call(call, fields);
+    json_object_update(fields, call->stamp);
+    /* The summary of denials shows these, and the runner could not tell a secret in them. */
+    record_hide_secrets_in(record_of(calls), fields, "host");
+    record_hide_secrets_in(record_of(calls), fields, "path");
+    record_hide_secrets_in(record_of(calls), fields, "argv");
+    if (message->value == SOURCE_GATEWAY || json_object_get(fields, "decision"))
+        denials_add(&calls->agent->events.denials, message->text, fields);
+    return record_add(record_of(calls), (enum event_source)message->value, message->text,
+                      json_incref(fields))
+               ?: reply_done(call, -1);
+}
+
+static int redact(const struct running_call *call, int file)
+{
+    json_auto_t *document = json_from_file(file, RUNNER_DOCUMENT_MAX);
+
+    record_hide_secrets_in(record_of(call->calls), document, "word");
+    return reply_done(call, json_file(document));
+}
+
+static void send_answer(const struct waiter *waiter, struct reply_to_waiter reply)
+{
+    const struct running_call *call = waiter->asker;
+
+    channel_send(call->channel,
+                 &(struct message){RUNNER_ANSWER, (int)reply.answer, .id = waiter->id}, NULL, 0);
+}
+
+static int start_nested_call(struct calls *calls, int shim, int file)
+{
+    json_auto_t *callers_argv = json_from_file(file, RUNNER_DOCUMENT_MAX);
+
+    if (calls->agent->container.pid && json_array_size(callers_argv))
+        start_call(calls, shim, callers_argv);
+    return 0;
+}
+
+static int on_runner(void *context, const struct pollfd *wait __attribute__((unused)))
+{
+    struct running_call *call = context;
+    struct calls *calls = call->calls;
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(call->channel, &message, fds) <= 0)
-        return end_call(session, call);
+        return end_call(call);
 
-    struct waiter waiter = {message.id, call->runner};
+    AUTO_FD int first = fds[0];
     switch (message.type) {
     case RUNNER_EVENT:
-        return take_event(session, call, &message, fds[0]);
+        return take_event(call, &message, take_fd(&first));
+    case RUNNER_REDACT:
+        return redact(call, take_fd(&first));
+    case RUNNER_SECRETS:
+        return reply_done(
+            call, call->credentials
+                      ? credentials_open(call->credentials, (enum secrets_reader)message.value)
+                      : -1);
+    case RUNNER_REFRESH:
+        if (call->credentials)
+            refresh_start(&call->refreshers, call->credentials, (size_t)message.value,
+                          record_of(calls), first);
+        return 0;
     case RUNNER_ASK:
-        return approvals_ask(session, json_from_file(fds[0], DOCUMENT_MAX), waiter);
+        return approvals_ask(
+            calls->approvals,
+            question_of_request(json_from_file(take_fd(&first), RUNNER_DOCUMENT_MAX)),
+            (struct waiter){send_answer, call, message.id});
     case RUNNER_WITHDRAW:
-        return approvals_withdraw(session, &waiter);
+        return approvals_withdraw(calls->approvals, call, message.id);
     default:
-        return pass_on(session, fds);
+        return start_nested_call(calls, first, fds[1]);
     }
 }
 
-size_t calls_waits(const struct session *session, struct pollfd waits[CALL_WAITS])
+static int on_shim(void *calls, const struct pollfd *wait)
 {
-    const struct calls *calls = &session->calls;
+    AUTO_FD int shim = accept4(wait->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    waits[0] = (struct pollfd){calls->count < CALLS_BEFORE_WAITING ? session->tools : -1, POLLIN};
-    for (size_t i = 0; i < calls->count; i++)
-        waits[1 + i] = (struct pollfd){calls->items[i].channel, POLLIN};
-    return 1 + calls->count;
-}
-
-/* From the last, since one that ends gives its place to that. */
-int calls_serve(struct session *session, const struct pollfd waits[CALL_WAITS])
-{
-    for (size_t i = session->calls.count; i-- > 0;)
-        if (waits[1 + i].revents && hear(session, &session->calls.items[i]) < 0)
-            return -1;
-    if (waits[0].revents)
-        start_call(session, accept4(session->tools, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC),
-                   NULL);
+    if (shim >= 0)
+        start_call(calls, shim, NULL);
     return 0;
 }
 
-void calls_answer(const struct calls *calls, const struct waiter *waiter, enum reason answer)
+void calls_watch(struct calls *calls, struct poller *poller)
 {
-    for (size_t i = 0; i < calls->count; i++)
-        if (calls->items[i].runner == waiter->runner)
-            channel_send(calls->items[i].channel,
-                         &(struct message){RUNNER_ANSWER, (int)answer, .id = waiter->ticket}, NULL,
-                         0);
+    CALLS_FOREACH (call, calls)
+        poller_add(poller, call->channel, POLLIN, on_runner, call);
+    if (calls->count < CALLS_BEFORE_WAITING)
+        poller_add(poller, calls->agent->fds.tools, POLLIN, on_shim, calls);
 }
 
-int calls_finish(struct session *session)
+int calls_finish(struct calls *calls)
 {
-    struct calls *calls = &session->calls;
     int result = 0;
 
-    fd_close(&session->tools);
-    for (size_t i = 0; i < calls->count; i++)
-        channel_tell(calls->items[i].channel, RUNNER_QUIT, 0);
-    while (calls->count && result == 0)
-        result = hear(session, calls->items);
-    while (calls->count) /* each gives up when its channel closes */
-        end_call(session, calls->items);
+    CALLS_FOREACH (call, calls)
+        channel_tell(call->channel, RUNNER_QUIT, 0);
+    CALLS_FOREACH (call, calls) {
+        while (call->runner && result == 0)
+            result = on_runner(call, NULL);
+        if (call->runner) /* it gives up when its channel closes */
+            end_call(call);
+    }
+    free(take(&calls->items));
     if (result < 0 || !calls->omitted)
         return result;
     return record_add(
-        session->record, SOURCE_SUPERVISOR, "tool",
+        record_of(calls), SOURCE_SUPERVISOR, "tool",
         json_pack("{ss sI}", "decision", "deny", "omitted", (json_int_t)calls->omitted));
 }

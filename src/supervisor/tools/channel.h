@@ -1,29 +1,31 @@
-/* A tool runner's talk with the supervisor and with the shim. */
+/* A tool runner's two connections: to the supervisor, and to the shim that stands for its tool. */
 #pragma once
 
-#include "lib/net/reason.h"
-#include "lib/os/channel.h"
-#include "record/writer.h"
-#include "supervisor/tools/runner.h"
+#include "supervisor/box.h"
 
-#include <poll.h>
+struct tool_channel {
+    int supervisor, shim;
+    bool is_abandoned; /* by either of those */
+    struct box *box;   /* the tool's, once it has one */
 
-enum { TOOL_CHANNEL_WAITS = 3 };
+    /* The call */
+    const char *caller;
+    const json_t *callers_argv; /* of the tool that calls, or NULL for the agent */
+    char *name;
+    char *directory;
+    struct strv argv; /* with the tool's name first */
+};
 
-/* A record_sink. Returns once the supervisor has written the event. */
-int tool_channel_record(void *runner, enum event_source source, const char *type, json_t *fields);
+/* From now on the supervisor writes this process's events. */
+void tool_channel_divert(struct tool_channel *channel, struct record *record);
 
-/* For the tool's gateway, which gets the answer later. The first takes `question`. */
-int tool_channel_ask(struct tool_runner *runner, uint64_t ticket, json_t *question);
-int tool_channel_withdraw(const struct tool_runner *runner, uint64_t ticket);
+/* What the tool's box is to ask of this process. */
+struct box_host tool_channel_host(struct tool_channel *channel);
 
-/* Asks about the call itself, and waits. */
-enum reason tool_channel_confirm(struct tool_runner *runner, const char *cause);
+/* Asks for approval of the call itself, and waits. */
+enum reason tool_channel_confirm(struct tool_channel *channel, const char *cause);
 
 /* Waits for the shim's next message, which must be of this type. */
-int tool_channel_expect(struct tool_runner *runner, int type, struct message *message, int *fds);
+int tool_channel_expect(struct tool_channel *channel, int type, struct message *message, int *fds);
 
-/* The tool runner's part of the loop of its box. That ends if the call is abandoned. */
-size_t tool_channel_waits(const struct tool_runner *runner,
-                          struct pollfd waits[TOOL_CHANNEL_WAITS]);
-int tool_channel_serve(struct tool_runner *runner, const struct pollfd waits[TOOL_CHANNEL_WAITS]);
+void tool_channel_watch(struct tool_channel *channel, struct poller *poller);

@@ -1,0 +1,141 @@
+#include "supervisor/events.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/error.h"
+
+#include <string.h>
+#include <sys/wait.h>
+
+enum { EXECS_MAX = 100000, EXEC_BYTES_MAX = 256 << 20 };
+
+json_t *outcome_describe(const struct outcome *outcome, const char *error)
+{
+    return json_pack("{si so* ss* so*}", "status", outcome->status, "signal",
+                     outcome->signal ? json_integer(outcome->signal) : NULL, "limit",
+                     outcome->limit, "error", error ? json_bytes(error) : NULL);
+}
+
+int events_exec(struct events *events, const struct syscall *call, enum event_source source)
+{
+    if (++events->execs.count > EXECS_MAX || events->execs.bytes > EXEC_BYTES_MAX) {
+        events->execs.omitted++;
+        return 0;
+    }
+    STRV_FOREACH (word, &call->argv)
+        events->execs.bytes += strlen(word);
+
+    json_auto_t *path = record_argv(events->record, (char *[]){call->path, NULL});
+    return record_add(events->record, source, "exec",
+                      json_pack("{si sO* so so* so*}", "pid", call->pid, "path",
+                                json_array_get(path, 0), "argv",
+                                record_argv(events->record, call->argv.items), "truncated",
+                                call->truncated ? json_true() : NULL, "unreadable",
+                                call->unreadable ? json_true() : NULL));
+}
+
+/* Limits */
+
+static void blame_limit(struct events *events, const char *name, bool is_fatal)
+{
+    if (is_fatal || !events->outcome.limit)
+        events->outcome.limit = name;
+}
+
+/* Takes both objects. */
+static int record_limit(struct events *events, enum event_source source, json_t *fields,
+                        json_t *bound)
+{
+    json_object_update_new(fields, bound);
+    return record_add(events->record, source, "limit", fields);
+}
+
+int events_limit(struct events *events, enum limit limit, bool is_fatal, enum event_source source)
+{
+    blame_limit(events, limit_name(limit), is_fatal);
+    if (events->hit.of[limit])
+        return 0;
+    events->hit.of[limit] = true;
+    return record_limit(events, source, json_pack("{ss}", "limit", limit_name(limit)),
+                        bound_describe(&events->quota->of[limit]));
+}
+
+int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal)
+{
+    blame_limit(events, limit_name(LIMIT_DISK), is_fatal);
+    events->hit.disk_reserve = reserve;
+    return record_limit(events, SOURCE_SUPERVISOR,
+                        json_pack("{ss sb}", "limit", limit_name(LIMIT_DISK), "floor", true),
+                        bound_describe(&(struct bound){(double)reserve / MIB, BY_WATCHDOG}));
+}
+
+json_t *upload_bound_describe(uint64_t upload_mb)
+{
+    return json_pack("{sI ss sb}", "value", (json_int_t)upload_mb, "by", "gateway", "soft", false);
+}
+
+int events_upload_limit(struct events *events, uint64_t upload_mb)
+{
+    if (events->hit.upload)
+        return 0;
+    events->hit.upload = true;
+    blame_limit(events, "upload", false);
+    return record_limit(events, SOURCE_SUPERVISOR, json_pack("{ss}", "limit", "upload"),
+                        upload_bound_describe(upload_mb));
+}
+
+int events_network(struct events *events, enum event_source source, const char *type,
+                   json_t *fields)
+{
+    record_redact_member(events->record, fields, "host");
+    record_redact_member(events->record, fields, "path");
+    denials_add(&events->denials, type, fields);
+    return record_add(events->record, source, type, fields);
+}
+
+/* The end */
+
+int events_exit(struct events *events, int status, int left_behind)
+{
+    struct outcome *outcome = &events->outcome;
+    const struct bound *processes = &events->quota->of[LIMIT_PROCESSES];
+
+    events->has_exited = true;
+    outcome->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    outcome->status = outcome->signal ? EXIT_SIGNAL_BASE + outcome->signal : WEXITSTATUS(status);
+    if (outcome->signal == SIGXFSZ && events->quota->of[LIMIT_DISK].asked)
+        return events_limit(events, LIMIT_DISK, true, SOURCE_SUPERVISOR);
+    /* A command that gives up at a refused fork is often gone before the watchdog's next look. */
+    if (status && processes->by == BY_RLIMIT &&
+        left_behind + 1 >= processes->value + processes->spare && !events->exec_errno &&
+        processes->value > 1)
+        return events_limit(events, LIMIT_PROCESSES, false, SOURCE_SUPERVISOR);
+    return 0;
+}
+
+int events_finish(struct events *events)
+{
+    if (events->hit.of[LIMIT_WALL_CLOCK])
+        events->outcome.status = EXIT_TIMEOUT;
+    return events->execs.omitted
+               ? record_add(events->record, SOURCE_SUPERVISOR, "exec",
+                            json_pack("{sI}", "omitted", (json_int_t)events->execs.omitted))
+               : 0;
+}
+
+static double seconds(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+json_t *events_describe_resources(const struct events *events)
+{
+    const struct rusage *usage = &events->used.usage;
+    uint64_t peak = events->used.memory_peak, largest = (uint64_t)usage->ru_maxrss * 1024;
+
+    if (events->quota->of[LIMIT_MEMORY].by == BY_WATCHDOG && largest > peak)
+        peak = largest; /* the watchdog only takes samples */
+    return json_pack("{sf sf sI}", "wall_s",
+                     (double)(events->used.ended_ns - events->used.started_ns) / NS_PER_S, "cpu_s",
+                     seconds(usage->ru_utime) + seconds(usage->ru_stime), "memory_peak_mb",
+                     (json_int_t)((peak + MIB - 1) / MIB));
+}

@@ -1,0 +1,7 @@
+/* Carrying out grants in a running box: hosts by its gateway, and paths by mounts. */
+#pragma once
+
+#include "supervisor/grants/grants.h"
+
+/* For a struct box. */
+extern const struct grant_enforcer box_enforcer;

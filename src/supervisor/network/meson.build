@@ -1,0 +1,6 @@
+core_sources += files(
+  'data.c',
+  'gateway.c',
+  'gateway_config.c',
+  'publish.c',
+)

@@ -1,0 +1,92 @@
+#include "supervisor/plan/image.h"
+
+#include "boundary/boundary.h"
+#include "box/paths.h"
+#include "guest/vm/layout.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+
+#include <string.h>
+
+/* The box sees all of an image, so a link that a box could have made must not choose it. */
+static int check_links(const struct strv *links, const char *real, const char *folder)
+{
+    STRV_FOREACH (link, links)
+        if (path_within(link, folder) && !path_within(real, folder))
+            return fail("%s is a link that leads out of %s, where a box may have put it; if you "
+                        "mean %s, name that path",
+                        link, folder, real);
+    return 0;
+}
+
+static int find_source(const struct policy *policy, const struct state *state,
+                       const struct run *run, char **real)
+{
+    SCOPED(mount_plan_free) struct mount_plan unused = {0};
+    AUTO_STRV struct strv links = {0};
+
+    if (!(*real = grants_follow(&unused, policy->image, &links)))
+        return fail("%s; an image is %s", strerror(errno),
+                    caps_of(policy)->runs == RUNS_DISK
+                        ? "here a disk, raw or qcow2"
+                        : "a folder or a file, such as `docker save -o FILE` writes");
+    if (path_within(*real, state->path) || path_within(state->path, *real))
+        return fail("it overlaps motte's state folder, which no box may see");
+    STRV_FOREACH (folder, &policy->exposed)
+        if (check_links(&links, *real, folder) < 0)
+            return -1;
+    return check_links(&links, *real, run->workspace);
+}
+
+/* A vm's image is its guest's disk, and the container around it has the host's system folders. */
+static int add_disk(const struct policy *policy, const struct state *state, const struct run *run,
+                    struct mount_plan *mount_plan)
+{
+    AUTO_FREE char *real = NULL;
+
+    if (find_source(policy, state, run, &real) < 0)
+        return fail_context("image %s", policy->image);
+    boundary_add_own(mount_plan, VM_DISK_PATH, real);
+    return 0;
+}
+
+int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
+               struct mount_plan *mount_plan)
+{
+    AUTO_FREE char *real = NULL;
+    struct identity identity;
+
+    if (!policy->image)
+        return 0;
+    if (caps_of(policy)->runs == RUNS_DISK)
+        return add_disk(policy, state, run, mount_plan);
+    if (policy->execute.count)
+        return fail("`execute` names the host's programs, and an image has its own; leave one out");
+    if (identity_choose(&identity) < 0 || find_source(policy, state, run, &real) < 0 ||
+        image_open(&(struct image_request){state, real, identity.host_uid, identity.host_gid},
+                   &mount_plan->image) < 0)
+        return fail_context("image %s", policy->image);
+    return 0;
+}
+
+static json_t *describe(const struct image *image)
+{
+    json_t *facts = json_copy(image->facts);
+
+    json_object_del(facts, "version");
+    json_object_del(facts, "env");
+    return facts;
+}
+
+void images_describe(const struct run_context *context, json_t *layers)
+{
+    json_auto_t *of_tools = json_object();
+
+    PLANS_FOREACH (plan, context)
+        if (plan->mounts.image)
+            json_object_set_new(plan->tool ? of_tools : layers,
+                                plan->tool ? plan->tool->tool->name : "image",
+                                describe(plan->mounts.image));
+    if (json_object_size(of_tools))
+        json_object_set(layers, "tool_images", of_tools);
+}

@@ -1,0 +1,11 @@
+/* `filesystem.image`: a root that is not made of the host's system folders. */
+#pragma once
+
+#include "supervisor/plan/plan.h"
+
+/* Before the agent starts, for its box and for each tool's. Does nothing without an image. */
+int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
+               struct mount_plan *mount_plan);
+
+/* Adds `image` and `tool_images` to the layers that the record gives, where there are any. */
+void images_describe(const struct run_context *context, json_t *layers);

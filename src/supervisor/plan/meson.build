@@ -1,0 +1,9 @@
+core_sources += files(
+  'environment.c',
+  'git.c',
+  'image.c',
+  'mounts.c',
+  'plan.c',
+  'secrets.c',
+  'tools.c',
+)

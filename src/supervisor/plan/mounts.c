@@ -1,0 +1,285 @@
+#include "supervisor/plan/mounts.h"
+
+#include "boundary/boundary.h"
+#include "boundary/container/live_change.h"
+#include "box/execute.h"
+#include "box/paths.h"
+#include "box/system.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/os/program.h"
+#include "supervisor/plan/environment.h"
+#include "supervisor/plan/git.h"
+#include "supervisor/plan/image.h"
+#include "supervisor/plan/secrets.h"
+
+#include <sys/stat.h>
+
+enum { SOCKET_TABLE_MAX = 64 << 20 };
+
+int mounts_add_granted(struct box_plan *plan, const struct run *from)
+{
+    const struct run_context *context = plan->context;
+    const struct policy *policy = plan->policy;
+    bool has_mounts = caps_of(policy)->has_namespaces;
+    struct grant_bounds bounds = {context->workspace, context->state->path,
+                                  context->policy->inputs != INPUTS_NONE, !has_mounts};
+    AUTO_STRV struct strv granted = {0};
+    struct known_secrets secrets = secrets_list(context);
+    AUTO_FREE void *listed = secrets.items;
+    struct workspace_request wanted = {
+        .state = context->state,
+        .run = context->run,
+        .policy = policy,
+        .grants = &granted,
+        .from = from,
+        .secrets = &secrets,
+        .uid = context->identity.host_uid,
+        .gid = context->identity.host_gid,
+        .has_mounts = has_mounts,
+        .is_tools = plan->tool,
+    };
+
+    plan->mounts.writable_root = policy->rootfs == ROOTFS_SCRATCH;
+    /* Every box is granted these, so `hide` must be able to take something out of them. */
+    if (policy->hide.count)
+        strv_split(&granted, "/usr /etc", " ");
+    if (grants_add(&plan->mounts, policy, &bounds, &granted) < 0 ||
+        image_plan(policy, context->state, context->run, &plan->mounts) < 0 ||
+        workspace_prepare(&wanted, &plan->workspace) < 0)
+        return -1;
+    return git_plan_programs(context, plan->policy, &plan->mounts, plan->workspace);
+}
+
+static struct mount *add_tree(struct mount_plan *mount_plan, const struct workspace_tree *tree,
+                              bool writable)
+{
+    enum mount_kind kind = tree->upper ? NODE_OVERLAY : tree->lower ? NODE_OWN : NODE_GRANT;
+    struct mount *node = mount_plan_add(mount_plan, kind, tree->path, tree->lower);
+
+    node->asked = true;
+    node->withholds = tree->withholds;
+    node->writable = writable;
+    node->lent = kind == NODE_GRANT;
+    return node;
+}
+
+static void add_workspace(struct mount_plan *mount_plan, const struct workspace *workspace,
+                          enum inputs inputs)
+{
+    for (size_t i = 0; i < workspace->tree_count; i++)
+        add_tree(mount_plan, &workspace->trees[i], inputs != INPUTS_READ_ONLY)->tree = i;
+    STRV_FOREACH (path, &workspace->frozen)
+        mount_plan_add(mount_plan, NODE_FROZEN, path, NULL);
+    STRV_FOREACH (path, &workspace->masked)
+        mount_plan_add(mount_plan, NODE_MASK, path, NULL)->is_hidden = true;
+}
+
+/* With the agent's masks and frozen files, so never more than the agent has. */
+int mounts_share_workspace(struct box_plan *plan, const struct container *agent)
+{
+    const struct run_context *context = plan->context;
+    const struct workspace *shared = context->boxes->workspace;
+    enum inputs inputs = plan->policy->inputs;
+
+    for (size_t i = 0; inputs != INPUTS_NONE && i < shared->tree_count; i++) {
+        struct mount *node =
+            add_tree(&plan->mounts, &shared->trees[i],
+                     inputs != INPUTS_READ_ONLY && context->policy->inputs != INPUTS_READ_ONLY);
+
+        node->shared = true;
+        node->tree = i;
+        if (live_share(agent, node) < 0 ||
+            workspace_find_hidden(plan->policy, context->workspace, node->path, node->fd,
+                                  &plan->workspace->masked) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool workspace_is_shared_at(const struct workspace *agents, const char *path)
+{
+    for (size_t i = 0; i < agents->tree_count; i++)
+        if (path_within(path, agents->trees[i].path))
+            return true;
+    return false;
+}
+
+/* At the same path as outside, so that ~ in a policy and in the box is one place. */
+static char *choose_home(struct box_plan *plan)
+{
+    const struct run_context *context = plan->context;
+    char *home = grants_follow(&plan->mounts, user_home(), NULL) ?: xstrdup(user_home());
+    /* A tool must not find its settings where the agent can write. */
+    bool is_exposed = plan->tool && (workspace_is_shared_at(context->boxes->workspace, home) ||
+                                     path_within_any(home, &plan->policy->exposed));
+
+    if (!text_is(home, "/") && !is_reserved(home) && !is_exposed)
+        return home;
+    free(home);
+    return plan->tool ? xstrdup("/.motte/home") : path_join("/home", context->identity.name);
+}
+
+/* `kept` is the folder of the kept home that the policy names, or NULL. */
+static int add_home(struct mount_plan *mounts, const char *home, const char *kept,
+                    const struct policy *policy)
+{
+    for (size_t i = 0; kept && i < mounts->count; i++)
+        if (mounts->nodes[i].asked && path_within(home, mounts->nodes[i].path))
+            return fail(
+                "the box cannot have the kept home '%s' where it is given %s; leave one out",
+                policy->home, mounts->nodes[i].path);
+
+    struct mount *node = mount_plan_add(mounts, kept ? NODE_OWN : NODE_SCRATCH, home, kept);
+    node->writable = true;
+    node->asked = kept;
+    node->mode = 0700;
+    return 0;
+}
+
+/* Runtimes size their heaps and pools by what they read here. */
+static void add_cgroups(struct mount_plan *mount_plan, const struct quota *quota)
+{
+    const struct cgroup *cgroup = &quota->cgroup;
+    static const char *const v1_places[] = {
+        [CONTROLLER_MEMORY] = "/sys/fs/cgroup/memory",
+        [CONTROLLER_PIDS] = "/sys/fs/cgroup/pids",
+        [CONTROLLER_CPU] = "/sys/fs/cgroup/cpu",
+    };
+
+    if (!quota->of[LIMIT_MEMORY].asked && !quota->of[LIMIT_CPU].asked)
+        return;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (cgroup->dirs[i])
+            mount_plan_add(mount_plan, NODE_OWN,
+                           cgroup->version == 2 ? "/sys/fs/cgroup" : v1_places[i], cgroup->dirs[i]);
+}
+
+static int add_guest(struct mount_plan *mounts)
+{
+    AUTO_FREE char *guest = own_program("motte-guest");
+
+    if (!guest)
+        return -1;
+    boundary_add_own(mounts, GUEST_PATH, guest);
+    return 0;
+}
+
+/* Not at their own places: a kept home would hold on to a link from before an upgrade. */
+static void add_programs(struct mount_plan *mount_plan, const struct policy *policy)
+{
+    STRV_FOREACH (program, &policy->programs) {
+        const char *real = strchr(program, '/');
+        AUTO_FREE char *link = xformat(PROGRAMS_PATH "/%.*s", (int)(real - program), program);
+
+        mount_plan_add(mount_plan, NODE_LINK, link, real);
+    }
+}
+
+static char *etc_path(const char *file)
+{
+    return xformat("/etc/%.*s", (int)strcspn(file, "="), file);
+}
+
+static void add_etc(struct mount_plan *mount_plan, const struct policy *policy)
+{
+    STRV_FOREACH (file, &policy->etc) {
+        AUTO_FREE char *path = etc_path(file);
+
+        mount_plan_add(mount_plan, NODE_TEXT, path, strchr(file, '=') + 1);
+    }
+}
+
+static int check_etc(const struct mount_plan *mount_plan, const struct policy *policy)
+{
+    STRV_FOREACH (file, &policy->etc) {
+        AUTO_FREE char *path = etc_path(file);
+        const struct mount *node = mount_plan_find(mount_plan, path);
+
+        if (node && (node->kind != NODE_TEXT || !text_is(node->path, path)))
+            return fail("the box cannot have the policy's %s, since it has %s already; leave one "
+                        "out, or grant less",
+                        path, node->path);
+    }
+    return 0;
+}
+
+void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
+{
+    AUTO_FREE char *table = NULL;
+    AUTO_STRV struct strv lines = {0};
+
+    if (landlock_abi() >= LANDLOCK_ABI_SOCKETS ||
+        read_file(AT_FDCWD, "/proc/net/unix", SOCKET_TABLE_MAX, &table, NULL) < 0)
+        return;
+    strv_split(&lines, table, "\n");
+    STRV_FOREACH (line, &lines) {
+        const char *named = strstr(line, " /");
+        AUTO_FREE char *path = named ? realpath(named + 1, NULL) : NULL;
+        const struct mount *node = path ? mount_plan_find(mounts, path) : NULL;
+
+        if (node && node->kind != NODE_OVERLAY && !node->socket && mount_plan_shows(mounts, path))
+            strv_add_once(sockets, path);
+    }
+}
+
+const char *mounts_choose_directory(const struct box_plan *plan)
+{
+    const char *wanted = plan->invocation.directory, *workspace = plan->context->workspace;
+    bool has_workspace = plan->policy->inputs != INPUTS_NONE;
+
+    if (!plan->tool && has_workspace)
+        return path_within(wanted, workspace) ? wanted : workspace;
+    if (!plan->tool)
+        return text_is(wanted, "/") || mount_plan_shows(&plan->mounts, wanted)
+                   ? wanted
+                   : plan->boundary.home;
+
+    /* The tool's caller names it, so it counts only if both boxes have it. */
+    AUTO_FREE char *clean = path_absolute("/", wanted);
+    if (text_is(clean, wanted) && mount_plan_shows(&plan->mounts, wanted) &&
+        mount_plan_shows(&plan->context->boxes->mounts, wanted))
+        return wanted;
+    return has_workspace ? NOWHERE_PATH : plan->boundary.home;
+}
+
+static int restrict_programs(struct mount_plan *mount_plan, const struct policy *policy)
+{
+    if (!policy->execute.count)
+        return 0;
+    strv_add(&mount_plan->programs, GUEST_PATH);
+    STRV_FOREACH (program, &policy->executables)
+        strv_add(&mount_plan->programs, program);
+    return execute_plan(mount_plan);
+}
+
+int mounts_add_own(struct box_plan *plan)
+{
+    const struct run_context *context = plan->context;
+    struct mount_plan *mounts = &plan->mounts;
+    AUTO_FREE char *runtime = runtime_folder(&context->identity);
+
+    add_workspace(mounts, plan->workspace, plan->policy->inputs);
+    add_programs(mounts, plan->policy);
+    add_etc(mounts, plan->policy);
+
+    const char *home = plan->boundary.home = choose_home(plan);
+    if (add_home(mounts, home, plan->workspace->home, plan->policy) < 0 || add_guest(mounts) < 0)
+        return -1;
+    mount_plan_add(mounts, NODE_SCRATCH, runtime, NULL)->mode = 0700;
+    mount_plan_add(mounts, NODE_MASK, context->state->path, NULL);
+    add_cgroups(mounts, &plan->quota);
+    git_plan_mounts(&context->boxes->workspace->git, plan->policy, &plan->credentials, mounts);
+    return system_add(mounts, &(struct system_facts){&context->identity, home, context->run->id});
+}
+
+int mounts_finish(struct mount_plan *mounts, const struct policy *policy)
+{
+    if (grants_add_scratch(mounts, policy) < 0 || mount_plan_settle(mounts) < 0 ||
+        check_etc(mounts, policy) < 0)
+        return -1;
+    return restrict_programs(mounts, policy);
+}

@@ -1,0 +1,153 @@
+#include "supervisor/plan/plan.h"
+
+#include "boundary/container/whiteouts.h"
+#include "lib/base/alloc.h"
+#include "supervisor/network/data.h"
+#include "supervisor/network/gateway_config.h"
+#include "supervisor/plan/environment.h"
+#include "supervisor/plan/git.h"
+#include "supervisor/plan/mounts.h"
+#include "supervisor/plan/secrets.h"
+#include "supervisor/plan/tools.h"
+#include "supervisor/secrets/logins.h"
+
+void plans_open(struct run_context *context)
+{
+    const struct tools *tools = &context->policy->tools;
+
+    context->boxes = xalloc((1 + tools->count) * sizeof *context->boxes);
+    PLANS_FOREACH (plan, context) {
+        size_t number = (size_t)(plan - context->boxes);
+
+        *plan = (struct box_plan){context, policy_of_box(context->policy, number),
+                                  .trust = TRUST_CLOSED};
+        if (!number)
+            continue;
+        plan->tool = xalloc(sizeof *plan->tool);
+        plan->tool->tool = &tools->items[number - 1];
+    }
+}
+
+void plans_free(struct run_context *context)
+{
+    PLANS_FOREACH (plan, context) {
+        tool_plan_free(plan->tool);
+        credentials_free(&plan->credentials);
+        workspace_free(&plan->workspace);
+        mount_plan_free(&plan->mounts);
+        cgroup_free(&plan->quota.cgroup);
+        listeners_free(&plan->listeners);
+        trust_free(&plan->trust);
+        beside_free(&plan->beside);
+        strv_free(&plan->argv);
+        strv_free(&plan->env);
+        boundary_plan_free(&plan->boundary);
+    }
+    free(take(&context->boxes));
+}
+
+static int plan_network(struct box_plan *plan)
+{
+    const struct run_context *context = plan->context;
+    const struct policy *policy = plan->policy;
+    bool has_network = policy_has_network(policy);
+
+    /* With no network of its own, a box has its connections handed over by its boundary. */
+    if (caps_of(policy)->has_namespaces &&
+        (listeners_plan(&plan->listeners, &policy->rules.allow, has_network) < 0 ||
+         (policy->data.count && data_plan(&plan->listeners) < 0)))
+        return -1;
+    if ((!plan->tool && gateway_check(policy) < 0) ||
+        logins_check(context->state, &policy->logins) < 0)
+        return -1;
+    return has_network ? trust_plan(&plan->trust, &policy->roots, context->state, context->run,
+                                    &plan->mounts)
+                       : 0;
+}
+
+static int plan_files(struct box_plan *plan)
+{
+    if (mounts_add_own(plan) < 0 || plan_network(plan) < 0 ||
+        mounts_finish(&plan->mounts, plan->policy) < 0)
+        return -1;
+    return plan->context->policy->tools.count
+               ? tools_add_shims(plan->context, plan->tool, &plan->mounts)
+               : 0;
+}
+
+/* Last, since a boundary may change all that has been planned. */
+static int plan_boundary(struct box_plan *plan)
+{
+    const struct run_context *context = plan->context;
+    struct boundary_plan *boundary = &plan->boundary;
+
+    *boundary = (struct boundary_plan){
+        .policy = plan->policy,
+        .state = context->state,
+        .run = context->run,
+        .identity = &context->identity,
+        .workspace = plan->workspace,
+        .directory = mounts_choose_directory(plan),
+        .home = boundary->home,
+        .emulate = context->emulate,
+        .has_tools = context->policy->tools.count,
+        .has_ssh_agent = tool_gets_ssh_agent(plan->tool),
+        .mount_plan = &plan->mounts,
+        .quota = &plan->quota,
+        .argv = &plan->argv,
+        .env = &plan->env,
+    };
+    for (char *const *word = plan->invocation.argv; *word; word++)
+        strv_add(&plan->argv, *word);
+    environment_build(plan);
+    if (boundary_make_plan(boundary) < 0)
+        return -1;
+    /* Without mounts, Landlock grants files one by one, and so never one that is saved later. */
+    return caps_of(plan->policy)->has_namespaces && plan->workspace->masked.count
+               ? whiteouts_plan(&plan->mounts)
+               : 0;
+}
+
+static int begin_tool_plans(struct run_context *context)
+{
+    PLANS_FOREACH (plan, context) {
+        struct quota quota = context->boxes->quota;
+        int found = plan->tool ? tool_plan_find(plan->tool) : 0;
+
+        if (found < 0 ||
+            (found && (quota_narrow(&quota, &plan->policy->limits) < 0 ||
+                       gateway_check(plan->policy) < 0 || mounts_add_granted(plan, NULL) < 0)))
+            return fail_for_tool(plan->tool);
+    }
+    return context->policy->tools.count ? gateway_counters_open(&context->counters) : 0;
+}
+
+int plan_run(struct run_context *context, const struct run *from)
+{
+    struct box_plan *agent = context->boxes;
+
+    git_plan_helpers(context);
+    /* What can be refused cheaply comes before the workspace's copy, which may take long. */
+    if (identity_choose(&context->identity) < 0 || begin_tool_plans(context) < 0 ||
+        mounts_add_granted(agent, from) < 0 || plan_files(agent) < 0 ||
+        secrets_check_sources(context) < 0)
+        return -1;
+    secrets_bar_grants(context);
+    if (plan_boundary(agent) < 0)
+        return -1;
+    /* Without mounts the copy is in the run's folder, where a box can write nothing beside it. */
+    if (inputs_are_writable(context->policy->inputs) && caps_of(context->policy)->has_namespaces)
+        agent->beside = beside_plan(&(struct beside_request){&agent->mounts, context->state,
+                                                             context->run, agent->boundary.home});
+    return 0;
+}
+
+int plan_call(struct box_plan *plan, const struct container *agent)
+{
+    plan->quota = plan->context->boxes->quota;
+    mount_plan_add(&plan->mounts, NODE_FOLDER, NOWHERE_PATH, NULL);
+    return quota_narrow(&plan->quota, &plan->policy->limits) < 0 ||
+                   mounts_share_workspace(plan, agent) < 0 || plan_files(plan) < 0
+               ? -1
+               : plan_boundary(plan);
+}

@@ -1,0 +1,106 @@
+#include "supervisor/plan/secrets.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/path.h"
+#include "supervisor/plan/environment.h"
+#include "supervisor/secrets/source.h"
+
+static int check_unshared(const struct run_context *context, const struct credentials_held *secrets)
+{
+    PLANS_FOREACH (plan, context)
+        if (credentials_check_unshared(secrets, plan->policy, &plan->credentials,
+                                       context->boxes->invocation.argv) < 0)
+            return plan->tool ? fail_context("in the box of '%s'", plan->tool->tool->name) : -1;
+    return 0;
+}
+
+int secrets_read(struct run_context *context)
+{
+    PLANS_FOREACH (plan, context)
+        if ((!plan->tool || plan->tool->tool->found) &&
+            (credentials_read(&plan->credentials, plan->policy) < 0 ||
+             databases_read(&plan->credentials.databases, plan->policy, context->policy,
+                            context->workspace) < 0))
+            return fail_for_tool(plan->tool);
+    PLANS_FOREACH (plan, context) {
+        if (check_unshared(context, &plan->credentials) < 0)
+            return fail_for_tool(plan->tool);
+        credentials_hide_variables(&plan->credentials);
+    }
+    return 0;
+}
+
+/* What a tool's policy sets, such as core.hooksPath, is hidden only from the events of its box. */
+int secrets_tell_record(const struct run_context *context)
+{
+    PLANS_FOREACH (plan, context)
+        if (credentials_tell_record(&plan->credentials, context->record) < 0)
+            return -1;
+    PLANS_FOREACH (plan, context)
+        environment_redact(context->record, &plan->policy->env_pass,
+                           plan->tool ? NULL : &plan->policy->env_set);
+    return 0;
+}
+
+static void add_known(struct known_secrets *secrets, struct known_secret secret)
+{
+    secrets->items = xgrow(secrets->items, secrets->count, sizeof secret);
+    secrets->items[secrets->count++] = secret;
+}
+
+struct known_secrets secrets_list(const struct run_context *context)
+{
+    struct known_secrets secrets = {0};
+
+    PLANS_FOREACH (plan, context) {
+        CREDENTIALS_FOREACH (each, &plan->credentials)
+            add_known(&secrets,
+                      (struct known_secret){each->secret->name, each->value, each->placeholder});
+        HELD_FOREACH (each, &plan->credentials.databases)
+            if (each->password)
+                add_known(&secrets, (struct known_secret){each->database->name, each->password});
+    }
+    return secrets;
+}
+
+/* What a tool can write counts as the agent's too, since the agent may choose its arguments. */
+static int check_source(const struct run_context *context, const struct secret_source *source)
+{
+    AUTO_STRV struct strv paths = {0};
+
+    if (context->policy->tools.count)
+        source_paths(source, &paths);
+    STRV_FOREACH (path, &paths) {
+        AUTO_FREE char *real = realpath(path, NULL);
+
+        if (path_within_any(real ?: path, &context->policy->exposed))
+            return fail("a box could change %s; move that out of its reach", path);
+    }
+    return source_check_reach(source, &context->boxes->mounts);
+}
+
+static int check_refreshed(const struct run_context *context, const struct policy *policy)
+{
+    SECRETS_FOREACH (secret, &policy->secrets)
+        if (secret->refresh_s > 0 && check_source(context, &secret->from) < 0)
+            return fail_context("secret '%s' is refreshed", secret->name);
+    return 0;
+}
+
+int secrets_check_sources(const struct run_context *context)
+{
+    PLANS_FOREACH (plan, context) {
+        struct secret_source program = {.file = plan->tool ? plan->tool->tool->found : NULL};
+
+        if (check_source(context, &program) < 0 || check_refreshed(context, plan->policy) < 0)
+            return fail_for_tool(plan->tool);
+    }
+    return check_source(context, &context->policy->approver) < 0 ? fail_context("approvals.command")
+                                                                 : 0;
+}
+
+void secrets_bar_grants(const struct run_context *context)
+{
+    PLANS_FOREACH (plan, context)
+        databases_bar_grants(&plan->credentials.databases, context->boxes->policy);
+}

@@ -1,0 +1,20 @@
+/* The secrets of all the boxes of a run, and the checks that keep each out of every box. */
+#pragma once
+
+#include "supervisor/plan/plan.h"
+#include "workspace/workspace.h"
+
+/* Reads every secret and database. Fails if any box would be handed one of the values. */
+int secrets_read(struct run_context *context);
+
+/* Tells the record which values to leave out: the secrets, and variables that boxes are given. */
+int secrets_tell_record(const struct run_context *context);
+
+/* What to search the workspace for. The caller frees `items`. */
+struct known_secrets secrets_list(const struct run_context *context);
+
+/* Once the agent's mounts are settled: fails if a box could change what runs outside it later. */
+int secrets_check_sources(const struct run_context *context);
+
+/* Hides the files of all databases from the agent, so that no later grant can show one. */
+void secrets_bar_grants(const struct run_context *context);

@@ -1,0 +1,65 @@
+#include "supervisor/secrets/refresh.h"
+
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/os/spawn.h"
+#include "lib/proto/gateway.h"
+#include "supervisor/secrets/source.h"
+
+#include <string.h>
+
+enum { FAULT_MAX = 200 };
+
+struct refresh_job {
+    const struct secret *secret;
+    size_t number;
+    const struct record *record;
+    int gateway;
+    struct strv env;
+};
+
+static int refresh(void *context)
+{
+    const struct refresh_job *job = context;
+    struct message message = {.type = GATEWAY_SECRET, .value = (int)job->number};
+    int file = -1;
+    char *value;
+
+    environ = job->env.items;
+    /* The record first, so that no value is in use that it does not know. */
+    if (source_read(&job->secret->from, &value) == 0 &&
+        record_send_secret(job->record, job->secret->env, value) == 0)
+        file = memory_file(value, strlen(value));
+    else
+        snprintf(message.text, FAULT_MAX, "%s", error_text());
+    return channel_send(job->gateway, &message, &file, file >= 0);
+}
+
+void refresh_start(struct refreshers *refreshers, const struct credentials_held *held,
+                   size_t number, const struct record *record, int gateway)
+{
+    if (number >= held->count || held->items[number].secret->refresh_s <= 0)
+        return;
+
+    struct refresh_job job = {held->items[number].secret, number, record, gateway};
+    source_environment(&job.env);
+    source_stop(refreshers->pids[number]);
+    /* The terminal is the box's by now, so the source can ask nobody. */
+    refreshers->pids[number] =
+        spawn(&(struct spawn){.function = refresh,
+                              .context = &job,
+                              .fds = FDS_NULL,
+                              .keep = FDS(gateway, record_secrets_channel(record)),
+                              .group = GROUP_NEW_SESSION,
+                              .signals = SIGNALS_UNBLOCKED,
+                              .seconds = REFRESH_S_MAX},
+              NULL);
+    strv_free(&job.env);
+}
+
+void refresh_stop_all(struct refreshers *refreshers)
+{
+    for (size_t i = 0; i < SECRETS_MAX; i++)
+        source_stop(refreshers->pids[i]);
+    *refreshers = (struct refreshers){0};
+}
