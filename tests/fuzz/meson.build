@@ -3,6 +3,7 @@ foreach name, more : {
   'browser': browser_unit_sources + browser_page_sources,
   'api': serve_unit_sources, 'changes': [], 'data': data_unit_sources, 'dns': [], 'guest': [], 'hello': [],
   'http': [], 'login': [], 'policy': [], 'record': [], 'settings': [],
+  'websocket': browser_unit_sources,
 }
   fuzzers += executable(
     name, name + '.c', more,

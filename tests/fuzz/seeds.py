@@ -99,6 +99,10 @@ SEEDS = {
              b"\4\7" + gzip.compress(b"a line\n", mtime=0)
              + gzip.compress(b"made-up-secret", 0, mtime=0),
              b"\5\0\x01\x81maskA\x80\x81maskB"],
+    "websocket": [b"\0\7GET /?token=key HTTP/1.1\r\nHost: localhost:1\r\nConnection: Upgrade\r\n"
+                  b"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: a\r\n\r\n"
+                  b"\x81\x81maskA",
+                  b"\1\3\x01\x81maskA\x89\x81maskB\x80\xfe\0\1maskC\x88\x80mask"],
     "login": [f"\0{FORM}\nu=me&a.b=HOLD".encode(), b'\0application/json\n{"a": {"b": "HOLD"}}',
               ("\0multipart/form-data; boundary=b\n" + PART.replace('; filename="f"', "")).encode(),
               b"\1sid=1; Domain=.example.com; Path=/x; Max-Age=9; HttpOnly\n"

@@ -103,6 +103,121 @@ TEST(a_frame_out_of_turn_ends_the_stream)
     }
 }
 
+/* The parts that the strict reader finds, and how it stops. */
+static char *read_strictly(const char *type, const char *text)
+{
+    AUTO_MULTIPART struct multipart form = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    AUTO_FREE char *copy = xstrdup(text);
+    struct span body = {copy, strlen(copy)}, content;
+    int step = multipart_open_strict(&form, type, &body) ? MULTIPART_PART_END : -1;
+
+    while (step == MULTIPART_PART_END &&
+           (step = multipart_next_strict(&form, &body, &content)) >= 0 && step != MULTIPART_END) {
+        buffer_add_text(&out, "[");
+        buffer_add(&out, content.data, content.length);
+        buffer_add_text(&out, step == MULTIPART_DATA ? "..." : "]");
+    }
+    buffer_add_text(&out, step < 0 ? "refused" : "");
+    return xstrndup(buffer_span(&out).data, buffer_length(&out));
+}
+
+TEST(a_strict_form_is_as_browsers_write_it)
+{
+    static const char *const cases[][2] = {
+        {"--b\r\nA: 1\r\n\r\none\r\n--b\r\nA: 2\r\n\r\n\r\n--b--\r\n", "[one][]"},
+        {"--b\r\nA: 1\r\n\r\none\r\n-", "[one\r\n-..."},
+        {"--b\r\nA: 1\r\n", "refused"},
+        {"preamble\r\n--b\r\nA: 1\r\n\r\none\r\n--b--", "refused"},
+        {"--b\r\nA: 1\r\n\r\none\r\n--b--\r\nepilogue", "[one]refused"},
+        {"--b\r\nA: 1\r\n\r\none\r\n--b \r\nA: 2\r\n\r\ntwo\r\n--b--", "[one]refused"},
+        {"--b\r\nA: 1\r\n--b\r\nA: 2\r\n\r\ntwo\r\n--b--", "refused"},
+        {"--b\r\nA: 1\r\n\r\n--b\r\nA: 2\r\n\r\ntwo\r\n--b--", "refused"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_made(read_strictly(MULTIPART_TYPE "; boundary=b", cases[i][0]), cases[i][1]);
+    assert_made(read_strictly(MULTIPART_TYPE "; boundary=\"b\"", **cases), "refused");
+    assert_made(read_strictly(MULTIPART_TYPE "; boundary=b; boundary=c", **cases), "refused");
+}
+
+TEST(pairs_stay_encoded_until_asked)
+{
+    AUTO_QUERY_PAIRS struct query_pairs pairs = query_split("a+%41=%42=;;b&=", "&;");
+
+    assert_int_equal(pairs.count, 3);
+    assert_string_equal(pairs.items[0].value, "%42=");
+    assert_null(pairs.items[1].value);
+    assert_string_equal(pairs.items[2].value, "");
+    query_pair_decode(pairs.items);
+    assert_string_equal(pairs.items[0].name, "a A");
+    assert_string_equal(pairs.items[0].value, "B=");
+}
+
+TEST(the_type_and_parameters_of_a_field)
+{
+    assert_true(field_has_type("Application/JSON ; charset=utf-8", "application/json"));
+    assert_false(field_has_type("application/jsonl", "application/json"));
+    assert_made(field_parameter("t; flag; x=\"; a=no\"; A=yes ; a=late", "a"), "yes");
+    assert_null(field_parameter("a=1; aa=2", "a"));
+}
+
+TEST(a_response_reads_back_as_it_was_written)
+{
+    SCOPED(http_free) struct http http = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    struct span piece;
+
+    http_put_status(&out, 404, NULL);
+    http_put_framing(&out, BODY_CHUNKED, 0);
+    http_end_head(&out, true);
+    http_begin_chunk(&out, 16);
+    buffer_add_text(&out, "0123456789abcdef");
+    http_end_chunk(&out);
+    http_begin_chunk(&out, 0);
+    http_end_chunk(&out);
+
+    http_begin(&http, HTTP_RESPONSE);
+    assert_int_equal(http_read_head(&http, &out), 1);
+    assert_string_equal(http_start(&http), "Not Found");
+    assert_true(http_lists(&http, "Connection", "close"));
+    assert_int_equal(http_read_body(&http, &out, &piece), 0);
+    assert_int_equal(piece.length, 16);
+    assert_true(http.complete);
+}
+
+TEST(the_handshake_of_rfc_6455)
+{
+    SCOPED(http_free) struct http http = {0};
+    AUTO_BUFFER struct buffer in = {0}, out = {0};
+
+    buffer_add_text(&in, "GET / HTTP/1.1\r\nUpgrade: WebSocket\r\nSec-WebSocket-Version: 13\r\n"
+                         "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n");
+    http_begin(&http, HTTP_REQUEST);
+    assert_int_equal(http_read_head(&http, &in), 1);
+    assert_true(websocket_is_handshake(&http));
+    websocket_accept(&http, &out);
+    buffer_add(&out, "", 1);
+    assert_non_null(strstr(out.data, "Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n\r\n"));
+}
+
+TEST(a_server_reads_a_clients_text_of_any_length)
+{
+    static const size_t lengths[] = {0, 125, 126, 65535, 65536};
+
+    for (size_t i = 0; i < COUNT(lengths); i++) {
+        AUTO_FREE char *text = xformat("%*s", (int)lengths[i], "");
+        AUTO_BUFFER struct buffer in = {0}, out = {0};
+        struct websocket_inbox inbox = {0};
+
+        websocket_put_masked_text(&in, (struct span){text, lengths[i]});
+        assert_int_equal(websocket_read(&inbox, &in, &out), 1);
+        assert_made(xstrndup(buffer_span(&inbox.message).data, buffer_length(&inbox.message)),
+                    text);
+        buffer_free(&inbox.message);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +225,12 @@ int main(void)
         cmocka_unit_test(queries),
         cmocka_unit_test(a_message_is_put_together_however_it_is_cut),
         cmocka_unit_test(a_frame_out_of_turn_ends_the_stream),
+        cmocka_unit_test(a_strict_form_is_as_browsers_write_it),
+        cmocka_unit_test(pairs_stay_encoded_until_asked),
+        cmocka_unit_test(the_type_and_parameters_of_a_field),
+        cmocka_unit_test(a_response_reads_back_as_it_was_written),
+        cmocka_unit_test(the_handshake_of_rfc_6455),
+        cmocka_unit_test(a_server_reads_a_clients_text_of_any_length),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -142,9 +142,8 @@ static int write_head(const json_t *verdict, off_t length)
         http_put_field(&head, "Motte-Truncated", json_word(verdict, "truncated"));
     if (next)
         http_put_field(&head, "Motte-Next-Offset", next);
-    http_put_field(&head, "Connection", "close");
     http_put_framing(&head, BODY_SIZED, (uint64_t)length);
-    buffer_add_text(&head, "\r\n");
+    http_end_head(&head, true);
     return memory_file(head.data, head.end);
 }
 

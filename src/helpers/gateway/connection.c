@@ -13,6 +13,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/http/writer.h"
 
 enum {
     STEPS_IN_A_TURN = 16,
@@ -264,8 +265,10 @@ static enum progress hear_target(struct connection *connection)
 
     if (front == FRONT_PARTIAL && !client->ended)
         return moved ? MOVED : STALLED;
-    if (front == FRONT_TUNNEL)
-        buffer_add_text(&client->out, "HTTP/1.1 200 OK\r\n\r\n");
+    if (front == FRONT_TUNNEL) {
+        http_put_status(&client->out, HTTP_STATUS_OK, NULL);
+        http_end_head(&client->out, false);
+    }
     connection->is_single = front == FRONT_REQUEST;
     if (front == FRONT_TUNNEL || front == FRONT_REQUEST)
         return connection_enter(connection, confirm_tunnel, HANDSHAKE_MS);

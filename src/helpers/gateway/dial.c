@@ -6,7 +6,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
-#include "lib/http/message.h"
+#include "lib/http/writer.h"
 
 enum { TIMEOUT_MS = 30000, NEXT_ADDRESS_MS = 2000, PROXIED_LOOKUP_MS = 2000 };
 
@@ -115,7 +115,7 @@ static int ask_proxy(struct dial *dial)
     buffer_add_text(&dial->wire->out, "CONNECT ", target.text, " HTTP/1.1\r\nHost: ", target.text,
                     "\r\n");
     dial_put_login(dial, &dial->wire->out);
-    buffer_add_text(&dial->wire->out, "\r\n");
+    http_end_head(&dial->wire->out, false);
     return go_on(dial, hear_proxy, TIMEOUT_MS);
 }
 

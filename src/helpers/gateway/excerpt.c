@@ -1,9 +1,9 @@
 #include "helpers/gateway/excerpt.h"
 
-#include "helpers/gateway/parts.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
-#include "lib/net/url_path.h"
+#include "lib/http/multipart.h"
+#include "lib/http/query.h"
 
 #include <sys/param.h>
 
@@ -46,20 +46,69 @@ static bool flatten(json_t *fields, const char *name, json_t *value)
 
 static bool read_form(json_t *fields, const char *text)
 {
-    AUTO_STRV struct strv pairs = {0};
+    AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(text);
 
-    strv_split(&pairs, text, "&");
-    STRV_FOREACH (pair, &pairs) {
-        char *equals = strchr(pair, '=');
-
-        if (!equals || strstr(pair, "%00") || pairs.count > FIELDS_SHOWN_MAX)
+    if (strstr(text, "%00") || pairs.count > FIELDS_SHOWN_MAX)
+        return false;
+    QUERY_FOREACH (pair, &pairs) {
+        if (!pair->value)
             return false;
-        for (char *plus = pair; (plus = strchr(plus, '+'));)
-            *plus = ' ';
-        *equals = '\0';
+        add_field(fields, pair->name, pair->value);
+    }
+    return true;
+}
 
-        AUTO_FREE char *name = url_decode(pair), *value = url_decode(equals + 1);
-        add_field(fields, name, value);
+/* Takes `prefix`, and returns what follows up to a quote, an escape or a line's end; or NULL. */
+static char *take_word(const char **rest, const char *prefix)
+{
+    const char *word = text_after(*rest, prefix);
+
+    if (!word)
+        return NULL;
+    *rest = word + strcspn(word, "\"\\\r\n");
+    return xstrndup(word, (size_t)(*rest - word));
+}
+
+/* Names a part by its field and its file. NULL unless its head is as browsers write it. */
+static char *name_part(const char *head)
+{
+    AUTO_FREE char *name = take_word(&head, "\r\nContent-Disposition: form-data; name=\"");
+    AUTO_FREE char *file = take_word(&head, "\"; filename=\"");
+
+    if (!name || *head++ != '"')
+        return NULL;
+    /* Only a file may have a type. A field's could name a charset in which it reads otherwise. */
+    if (file)
+        free(take_word(&head, "\r\nContent-Type: "));
+    return *head ? NULL : file ? xformat("%s, the file \"%s\"", name, file) : take(&name);
+}
+
+/* A part's name also says what is left out of it, and *is_whole is then cleared. */
+static bool read_multipart(json_t *fields, const char *type, struct span body, bool *is_whole)
+{
+    AUTO_MULTIPART struct multipart form = {0};
+    struct span content;
+    int step;
+
+    if (!multipart_open_strict(&form, type, &body))
+        return false;
+    while ((step = multipart_next_strict(&form, &body, &content)) != MULTIPART_END) {
+        AUTO_FREE char *part = step < 0 ? NULL : name_part(form.head);
+
+        if (!part)
+            return false;
+
+        AUTO_FREE char *value = xstrndup(content.data, content.length);
+        bool is_cut = step == MULTIPART_DATA, is_shown = strlen(value) == content.length;
+        AUTO_FREE char *name =
+            is_cut      ? xformat("%s (CUT OFF, with all that follows)", part)
+            : !is_shown ? xformat("%s (%s, NOT SHOWN)", part, text_size(content.length).text)
+                        : take(&part);
+
+        add_field(fields, name, is_shown ? value : "");
+        *is_whole &= !is_cut && is_shown;
+        if (is_cut)
+            break;
     }
     return true;
 }
@@ -105,7 +154,8 @@ static bool show(json_t *fields, const struct http *request, struct span start, 
     const char *type;
 
     if (http_find(request, "Content-Type", &type) == 1 &&
-        parts_show(type, start, fields, &is_whole) && json_array_size(fields) <= FIELDS_SHOWN_MAX)
+        read_multipart(fields, type, start, &is_whole) &&
+        json_array_size(fields) <= FIELDS_SHOWN_MAX)
         return is_whole;
     json_array_clear(fields);
     if (!is_text && http_lists(request, "Content-Type", "application/x-git-receive-pack-request"))

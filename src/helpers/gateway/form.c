@@ -3,6 +3,8 @@
 #include "lib/base/alloc.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
+#include "lib/http/multipart.h"
+#include "lib/http/query.h"
 #include "lib/net/token.h"
 #include "lib/net/url_path.h"
 
@@ -10,7 +12,9 @@
 
 struct form_body {
     const char *content_type;
-    const char *name;
+    struct span bytes;
+    const char *text; /* the bytes up to the first NUL */
+    const char *name; /* of the field that is sought */
 };
 
 const char *form_type(const struct http *request)
@@ -31,42 +35,25 @@ static bool is_plainly_encoded(const char *body)
     return !body[strspn(body, ALPHANUMERIC "%&=+-._~*!'()[]@,/:$")];
 }
 
-static char *decode(char *text)
+static bool encoded_values(const struct form_body *form, struct strv *values)
 {
-    for (char *plus = text; (plus = strchr(plus, '+'));)
-        *plus = ' ';
-    return url_decode(text);
-}
+    AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(form->text);
 
-static bool encoded_values(const struct form_body *form, const char *body, struct strv *values)
-{
-    AUTO_STRV struct strv pairs = {0};
-
-    strv_split(&pairs, body, "&");
-    STRV_FOREACH (pair, &pairs) {
-        char *rest = pair;
-        AUTO_FREE char *name = decode(strsep(&rest, "="));
-
-        if (rest && text_is(name, form->name))
-            strv_take(values, decode(rest));
-    }
-    return is_plainly_encoded(body);
+    QUERY_FOREACH (pair, &pairs)
+        if (pair->value && text_is(pair->name, form->name))
+            strv_add(values, pair->value);
+    return is_plainly_encoded(form->text);
 }
 
 static json_t *encoded_members(const char *body)
 {
+    AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(body);
     json_auto_t *members = json_object();
-    AUTO_STRV struct strv pairs = {0};
 
-    strv_split(&pairs, body, "&");
-    STRV_FOREACH (pair, &pairs) {
-        char *rest = pair;
-        AUTO_FREE char *name = decode(strsep(&rest, "=")), *value = rest ? decode(rest) : NULL;
-
-        if (json_object_get(members, name) ||
-            json_object_set_new(members, name, json_string(value)) < 0)
+    QUERY_FOREACH (pair, &pairs)
+        if (json_object_get(members, pair->name) ||
+            json_object_set_new(members, pair->name, json_string(pair->value)) < 0)
             return NULL;
-    }
     return is_plainly_encoded(body) ? json_incref(members) : NULL;
 }
 
@@ -97,9 +84,9 @@ static json_t *json_members(const char *body)
     return json_loads(body, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
 }
 
-static bool json_values(const struct form_body *form, const char *body, struct strv *values)
+static bool json_values(const struct form_body *form, struct strv *values)
 {
-    json_auto_t *document = json_members(body);
+    json_auto_t *document = json_members(form->text);
     const json_t *value = token_member(document, form->name);
 
     if (json_is_string(value))
@@ -115,56 +102,43 @@ char *form_json_text(const char *value)
     return xstrndup(quoted + 1, strlen(quoted) - 2);
 }
 
-/* Multipart, and only as browsers write it */
+/* Multipart */
 
-const char *form_boundary(const char *content_type)
+static bool part_values(const struct form_body *form, struct strv *values)
 {
-    static const char lead[] = "multipart/form-data; boundary=";
-    const char *boundary =
-        strncasecmp(content_type, lead, strlen(lead)) == 0 ? content_type + strlen(lead) : "";
+    AUTO_FREE char *head = xformat("\r\nContent-Disposition: form-data; name=\"%s\"", form->name);
+    AUTO_MULTIPART struct multipart reader = {0};
+    struct span rest = form->bytes, content;
+    int step = -1;
 
-    return *boundary && !boundary[strspn(boundary, ALPHANUMERIC "-_")] ? boundary : NULL;
-}
-
-static bool part_values(const struct form_body *form, const char *body, struct strv *values)
-{
-    const char *boundary = form_boundary(form->content_type);
-
-    if (!boundary)
+    if (!multipart_type_is_strict(form->content_type))
         return false;
-
-    AUTO_FREE char *whole = xformat("\r\n%s", body), *end = xformat("\r\n--%s", boundary);
-    AUTO_FREE char *head =
-        xformat("%s\r\nContent-Disposition: form-data; name=\"%s\"\r\n\r\n", end, form->name);
-    for (const char *at = whole, *stop;
-         (at = strstr(at, head)) && (stop = strstr(at += strlen(head), end));) {
-        const char *after = stop + strlen(end);
-
-        if (!text_after(after, "\r\n") && !text_after(after, "--"))
-            return false;
-        strv_take(values, xstrndup(at, (size_t)(stop - at)));
-    }
-    return text_after(whole, end);
+    if (multipart_open_strict(&reader, form->content_type, &rest))
+        while ((step = multipart_next_strict(&reader, &rest, &content)) == MULTIPART_PART_END)
+            if (text_is(reader.head, head))
+                strv_take(values, xstrndup(content.data, content.length));
+    /* A more lenient server may find the field where this reader gave up, with any value. */
+    if (step != MULTIPART_END && memmem(form->bytes.data, form->bytes.length, head, strlen(head)))
+        strv_add(values, "(unreadable)");
+    return step == MULTIPART_END;
 }
 
 static const struct form_kind {
     const char *type;
     /* Adds the field's values. False if the body is not beyond doubt. */
-    bool (*values)(const struct form_body *form, const char *body, struct strv *values);
+    bool (*values)(const struct form_body *form, struct strv *values);
     char *(*spell)(const char *value);
     json_t *(*members)(const char *body);
 } kinds[] = {
     {FORM_ENCODED, encoded_values, encoded_value, encoded_members},
     {FORM_JSON, json_values, form_json_text, json_members},
-    {"multipart/form-data", part_values, xstrdup},
+    {MULTIPART_TYPE, part_values, xstrdup},
 };
 
 static const struct form_kind *kind_of(const char *content_type)
 {
-    size_t length = strcspn(content_type, "; \t");
-
     for (const struct form_kind *kind = kinds; kind < kinds + COUNT(kinds); kind++)
-        if (strlen(kind->type) == length && strncasecmp(content_type, kind->type, length) == 0)
+        if (field_has_type(content_type, kind->type))
             return kind;
     return NULL;
 }
@@ -175,7 +149,7 @@ static bool read_values(const char *content_type, struct span body, const char *
     const struct form_kind *kind = kind_of(content_type);
     AUTO_FREE char *text = xstrndup(body.data, body.length);
 
-    return kind && kind->values(&(struct form_body){content_type, name}, text, values) &&
+    return kind && kind->values(&(struct form_body){content_type, body, text, name}, values) &&
            strlen(text) == body.length;
 }
 

@@ -22,9 +22,6 @@ json_t *form_members(const char *content_type, struct span body);
 char *form_encode(const json_t *members); /* the way back, as a new URL-encoded string */
 char *form_json_text(const char *value);  /* as it stands between JSON's quotes */
 
-/* What divides a multipart form, if its type says so as browsers do; else NULL. */
-const char *form_boundary(const char *content_type);
-
 /* Whether the body gives that field any value but `expected` or none, however it is spelled. */
 bool form_has_other(const char *content_type, struct span body, const char *name,
                     const char *expected);

@@ -83,11 +83,11 @@ void notice_put(struct connection *connection, const struct http *request,
         http_put_field(out, "Motte-Denied", reason_word(reason));
     } else
         http_put_status(out, HTTP_STATUS_BAD_GATEWAY, phrase);
-    buffer_add_text(out,
-                    "Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n"
-                    "Cache-Control: no-store\r\nConnection: close\r\n");
+    http_put_field(out, "Content-Type", "text/plain; charset=utf-8");
+    http_put_field(out, "X-Content-Type-Options", "nosniff");
+    http_put_field(out, "Cache-Control", "no-store");
     http_put_framing(out, BODY_SIZED, strlen(text));
-    buffer_add_text(out, "\r\n");
+    http_end_head(out, true);
     if (!request->has_head || request->parser.method != HTTP_HEAD)
         buffer_add_text(out, text);
 }

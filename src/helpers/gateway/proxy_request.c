@@ -2,10 +2,9 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/message.h"
 
 #define SCHEME "http://"
-
-enum { HEAD_MAX = 64 << 10 };
 
 static bool read_target(const char *text, const char *ends, unsigned port, struct endpoint *target)
 {
@@ -20,7 +19,7 @@ enum proxy_request_kind front_read(struct buffer *in, struct endpoint *target)
     const char *blank = memmem(all.data, all.length, "\r\n\r\n", 4);
 
     if (!blank)
-        return all.length < HEAD_MAX ? FRONT_PARTIAL : FRONT_MALFORMED;
+        return all.length < HEAD_BYTES_MAX ? FRONT_PARTIAL : FRONT_MALFORMED;
 
     AUTO_FREE char *line =
         xstrndup(all.data, (size_t)((char *)memchr(all.data, '\r', all.length) - all.data));

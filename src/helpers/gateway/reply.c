@@ -15,19 +15,19 @@ void put_piece(struct wire *to, enum framing framing, struct span piece)
 {
     if (!piece.length)
         return;
-    if (framing == BODY_CHUNKED) {
-        buffer_add_number(&to->out, piece.length, 16);
-        buffer_add_text(&to->out, "\r\n");
-    }
+    if (framing == BODY_CHUNKED)
+        http_begin_chunk(&to->out, piece.length);
     wire_put(to, piece);
     if (framing == BODY_CHUNKED)
-        buffer_add_text(&to->out, "\r\n");
+        http_end_chunk(&to->out);
 }
 
 void put_last_piece(struct wire *to, enum framing framing)
 {
-    if (framing == BODY_CHUNKED)
-        buffer_add_text(&to->out, "0\r\n\r\n");
+    if (framing != BODY_CHUNKED)
+        return;
+    http_begin_chunk(&to->out, 0);
+    http_end_chunk(&to->out);
 }
 
 /* The head */
@@ -80,7 +80,7 @@ static void end_head(struct reply *reply, uint64_t length)
     reply->scrubbing.has_altered |= reply->scrubbed && scrub(head);
     buffer_add(out, head.data, head.length);
     http_put_framing(out, reply->framing, length);
-    buffer_add_text(out, reply->begun && reply->closes ? "Connection: close\r\n\r\n" : "\r\n");
+    http_end_head(out, reply->begun && reply->closes);
 }
 
 static void begin(struct reply *reply, enum framing framing)
@@ -139,11 +139,13 @@ int reply_put_head(struct reply *reply, struct http *response)
 void reply_put_whole(struct reply *reply, const struct http *response, const char *type,
                      struct span body)
 {
-    if (response)
+    if (response) {
         put_fields(reply, response, true);
-    else
-        buffer_add_text(&reply->head, "HTTP/1.1 200 OK\r\nContent-Type: ", type,
-                        "\r\nCache-Control: no-store\r\n");
+    } else {
+        http_put_status(&reply->head, HTTP_STATUS_OK, NULL);
+        http_put_field(&reply->head, "Content-Type", type);
+        http_put_field(&reply->head, "Cache-Control", "no-store");
+    }
     begin(reply, BODY_SIZED);
     end_head(reply, body.length);
     put_piece(reply->to, BODY_SIZED, scrub_stream(&reply->scrubbing, body, true));

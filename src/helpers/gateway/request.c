@@ -222,8 +222,6 @@ void request_rebuild(const struct connection *connection, const struct http *req
         put_codings(request, out);
     if (request_wants_websocket(request))
         buffer_add_text(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-    if (request_must_be_last(request))
-        http_put_field(out, "Connection", "close");
     http_put_framing(out, request->framing, request->length);
-    buffer_add_text(out, "\r\n");
+    http_end_head(out, request_must_be_last(request));
 }

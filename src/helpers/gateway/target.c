@@ -3,6 +3,7 @@
 #include "helpers/gateway/credential.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
+#include "lib/http/query.h"
 #include "lib/net/token.h"
 #include "lib/net/url_path.h"
 
@@ -12,10 +13,11 @@ static bool goes_in_target(const struct brokered *secret)
 }
 
 /* Some servers split a query at semicolons too, and would take the secret for another's value. */
-static void check_parameter(struct outbound to, char *pair, struct finding *finding)
+static void check_parameter(struct outbound to, const struct query_pair *pair,
+                            struct finding *finding)
 {
-    char *value = pair;
-    AUTO_FREE char *name = url_decode(strsep(&value, "="));
+    const char *value = pair->value;
+    AUTO_FREE char *name = url_decode(pair->name);
     bool is_credential = credential_parameter(name);
 
     if (!value || !*value)
@@ -62,12 +64,11 @@ static void check_path(struct outbound to, struct finding *finding)
 struct finding target_check(struct outbound to)
 {
     const char *target = http_start(to.request), *query = strchr(target, '?');
-    AUTO_STRV struct strv pairs = {0};
+    AUTO_QUERY_PAIRS struct query_pairs pairs =
+        query_split(query && broker_covers(to.target) ? query + 1 : "", "&;");
     struct finding finding = {0};
 
-    if (query && broker_covers(to.target))
-        strv_split(&pairs, query + 1, "&;");
-    STRV_FOREACH (pair, &pairs)
+    QUERY_FOREACH (pair, &pairs)
         check_parameter(to, pair, &finding);
     check_path(to, &finding);
     BROKERED_FOREACH (secret) {

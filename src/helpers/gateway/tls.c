@@ -65,7 +65,7 @@ static EVP_PKEY *import_key(const struct key_pair *pair)
         EVP_PKEY_fromdata(importer, &key, EVP_PKEY_KEYPAIR, list);
     OSSL_PARAM_free(list);
     EVP_PKEY_CTX_free(importer);
-    BN_free(private);
+    BN_clear_free(private);
     OSSL_PARAM_BLD_free(parts);
     return key;
 }
@@ -116,6 +116,7 @@ SSL *tls_towards_box(const char *host)
         SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
         key_pair_make(&pair);
         key = import_key(&pair);
+        explicit_bzero(pair.private, sizeof pair.private);
     }
 
     SSL *tls = key ? SSL_new(context) : NULL;

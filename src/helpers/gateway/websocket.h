@@ -3,11 +3,12 @@
 #pragma once
 
 #include "helpers/gateway/scrub.h"
+#include "lib/http/websocket.h"
 
 /* All zeroes is the start of a stream. */
 struct frames {
-    size_t left;          /* of the frame that has begun */
-    unsigned char opcode; /* for the next one that is written */
+    size_t left;                  /* of the frame that has begun */
+    enum websocket_opcode opcode; /* for the next one that is written */
     bool final;
     struct scrubbing scrubbing;
 };
@@ -20,5 +21,3 @@ int frames_scrub(struct frames *frames, struct buffer *in, struct buffer *out);
  * control frame counts as an empty one. -1 if it is no text, or is long; 0 until it is whole.
  */
 int frames_peek(struct span in, struct buffer *message, size_t *length);
-
-void frames_put_text(struct buffer *out, struct span message); /* as a client does */

@@ -33,14 +33,18 @@ static void decode(char **text)
     *text = url_decode(encoded);
 }
 
+void query_pair_decode(struct query_pair *pair)
+{
+    decode(&pair->name);
+    decode(&pair->value);
+}
+
 struct query_pairs query_decode(const char *text)
 {
     struct query_pairs pairs = query_split(text, "&");
 
-    QUERY_FOREACH (pair, &pairs) {
-        decode(&pair->name);
-        decode(&pair->value);
-    }
+    QUERY_FOREACH (pair, &pairs)
+        query_pair_decode(pair);
     return pairs;
 }
 

@@ -21,7 +21,10 @@ struct query_pairs {
 /* Splits at any of `separators` and drops empty pairs. Names and values stay encoded. */
 struct query_pairs query_split(const char *text, const char *separators);
 
-/* Splits at &, and decodes + and %XX. A malformed escape or %00 gives a plain %. */
+/* Decodes + and %XX, in place. The % of a malformed escape or of %00 stays as it is. */
+void query_pair_decode(struct query_pair *pair);
+
+/* Splits at &, and decodes each pair. */
 struct query_pairs query_decode(const char *text);
 
 void query_pairs_free(struct query_pairs *pairs);
