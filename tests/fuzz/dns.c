@@ -1,10 +1,10 @@
 /* A query to the box's name server. */
-#include "helpers/gateway/dns.h"
+#include "helpers/gateway/connections/dns.h"
 #include "fuzz.h"
 
 FUZZ(input)
 {
-    struct question question;
+    struct dns_question question;
     struct endpoint endpoint;
 
     if (!dns_read(input, &question))

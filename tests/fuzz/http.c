@@ -1,10 +1,10 @@
 /* HTTP messages, in pieces, and all that the gateway reads from their parts. */
 #include "fuzz.h"
-#include "helpers/gateway/compressed.h"
-#include "helpers/gateway/credential.h"
-#include "helpers/gateway/excerpt.h"
-#include "helpers/gateway/proxy_request.h"
-#include "helpers/gateway/websocket.h"
+#include "helpers/gateway/connections/proxy_request.h"
+#include "helpers/gateway/requests/body_summary.h"
+#include "helpers/gateway/requests/websocket_filter.h"
+#include "helpers/gateway/secrets/compressed.h"
+#include "helpers/gateway/secrets/credential.h"
 #include "lib/http/message.h"
 #include "lib/net/url_path.h"
 
@@ -19,7 +19,7 @@ static void check_head(const struct http *http)
     if (url_path_is_plain(path) && url_path_surely_matches("/a/**/b*", path))
         assert(url_path_may_match("/a/**/b*", path));
     FIELDS_FOREACH (field, http) {
-        AUTO_CREDENTIAL struct credential_place credential = credential_parse(field->value);
+        AUTO_CREDENTIAL struct header_credential credential = credential_parse(field->value);
         AUTO_BUFFER struct buffer out = {0};
 
         assert(*field->name && !strpbrk(field->name, ": \t\r\n") && !strpbrk(field->value, "\r\n"));
@@ -48,43 +48,44 @@ static void read_message(struct span input, enum llhttp_type type, size_t step)
     if (whole > 0 && http.complete && http.framing == BODY_SIZED)
         assert(buffer_length(&body) == http.length);
     if (whole > 0)
-        json_decref(excerpt_of(&http, buffer_span(&body)));
+        json_decref(body_summary(&http, buffer_span(&body)));
 }
 
 static void read_frames(struct span input, size_t step)
 {
     AUTO_BUFFER struct buffer in = {0}, out = {0};
-    struct frames frames = {0};
+    struct websocket_filter frames = {0};
 
-    scrub_forget_all();
-    scrub_learn(SECRET);
-    scrub_learn("/ab&c %");
+    scrub_clear();
+    scrub_add_secret(SECRET);
+    scrub_add_secret("/ab&c %");
     for (struct span piece; (piece = cut(&input, step)).length;) {
         buffer_add(&in, piece.data, piece.length);
-        if (frames_scrub(&frames, &in, &out) < 0)
+        if (websocket_filter_scrub(&frames, &in, &out) < 0)
             break;
     }
-    buffer_free(&frames.scrubbing.held);
+    buffer_free(&frames.scrubber.held);
 }
 
 /* What goes on must unpack, and to no secret. */
-static void read_packed(struct span input, size_t step)
+static void read_compressed(struct span input, size_t step)
 {
     enum { STEPS_MAX = 200 };
     AUTO_BUFFER struct buffer out = {0};
-    struct packed *packed = packed_new();
-    struct scrubbing stream = {0};
+    struct compressed_body *compressed = compressed_new();
+    struct scrubber stream = {0};
     int moved = 0, steps = 0;
 
-    scrub_forget_all();
-    scrub_learn(SECRET);
+    scrub_clear();
+    scrub_add_secret(SECRET);
     for (struct span piece; !moved && (piece = cut(&input, step)).length;)
-        for (packed_add(packed, piece);
-             (moved = packed_step(packed, &stream, &out)) > 0 && steps++ < STEPS_MAX;)
+        for (compressed_add(compressed, piece);
+             (moved = compressed_step(compressed, &stream, &out)) > 0 && steps++ < STEPS_MAX;)
             ;
-    if (!moved && packed_finish(packed, &stream, &out) == 0 && packed_undo(&out, SIZE_MAX) == 0)
+    if (!moved && compressed_finish(compressed, &stream, &out) == 0 &&
+        compressed_decode(&out, SIZE_MAX) == 0)
         assert(!memmem(buffer_span(&out).data, buffer_length(&out), SECRET, strlen(SECRET)));
-    packed_free(packed);
+    compressed_free(compressed);
     buffer_free(&stream.held);
 }
 
@@ -98,14 +99,14 @@ FUZZ(input)
     } else if (kind == 2) {
         read_frames(input, step);
     } else if (kind == 4) {
-        read_packed(input, step);
+        read_compressed(input, step);
     } else if (kind == 5) {
         size_t length;
 
-        if (frames_peek(input, &in, &length) > 0)
+        if (websocket_filter_peek(input, &in, &length) > 0)
             assert(buffer_length(&in) < length && length <= input.length);
     } else {
         buffer_add(&in, input.data, input.length);
-        front_read(&in, &(struct endpoint){0});
+        proxy_request_read(&in, &(struct endpoint){0});
     }
 }

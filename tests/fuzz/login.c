@@ -1,11 +1,11 @@
 /* A body that a password may go into; a site's cookies, one a line; or what holds a login's tokens.
  */
 #include "fuzz.h"
-#include "helpers/gateway/cookie_jar.h"
-#include "helpers/gateway/form.h"
-#include "helpers/gateway/target.h"
-#include "helpers/gateway/token_reply.h"
-#include "helpers/gateway/websocket_token.h"
+#include "helpers/gateway/secrets/cookie_jar.h"
+#include "helpers/gateway/secrets/form.h"
+#include "helpers/gateway/secrets/token_request.h"
+#include "helpers/gateway/secrets/url_secrets.h"
+#include "helpers/gateway/secrets/websocket_token.h"
 #include "lib/net/token.h"
 
 static void fill_form(struct span input)
@@ -21,22 +21,22 @@ static void fill_form(struct span input)
 
 static void keep_cookies(struct span input)
 {
-    SCOPED(jar_free) struct jar jar = {0};
+    SCOPED(cookie_jar_free) struct cookie_jar jar = {0};
     AUTO_STRV struct strv own = {0}, others = {0};
 
     while (input.length) {
         AUTO_FREE char *header = cut_line(&input);
-        const struct cookie *fresh =
-            jar_store(&jar, header, (struct cookie_place){"a.example.com", "/x/y", 1, 1000});
+        const struct cookie *fresh = cookie_jar_store(
+            &jar, header, (struct cookie_context){"a.example.com", "/x/y", 1, 1000});
 
         if (fresh)
             assert(!cookie_is_a_session(fresh) || !cookie_is_ordinary(header));
     }
-    jar_list(&jar, (struct cookie_place){"a.example.com", "/x/z", 1, 1001}, &own);
+    cookie_jar_list(&jar, (struct cookie_context){"a.example.com", "/x/z", 1, 1001}, &own);
     STRV_FOREACH (pair, &own)
         assert(!strchr(pair, ';'));
-    jar_list(&jar, (struct cookie_place){"a.example.com", "/x/z", 2, 1001}, &others);
-    jar_list(&jar, (struct cookie_place){"a.example.org", "/x/z", 1, 1001}, &others);
+    cookie_jar_list(&jar, (struct cookie_context){"a.example.com", "/x/z", 2, 1001}, &others);
+    cookie_jar_list(&jar, (struct cookie_context){"a.example.org", "/x/z", 1, 1001}, &others);
     assert(!others.count);
 }
 
@@ -59,30 +59,31 @@ static struct account *log_in(const struct endpoint *host)
 static void use_tokens(struct span input, enum llhttp_type type)
 {
     static const struct endpoint host = {"a.example.com", PORT_HTTPS};
-    SCOPED(issue_free) struct issue issue = {log_in(&host), .is_certain = true};
+    SCOPED(token_request_free)
+    struct token_request token_request = {log_in(&host), .is_token_url = true};
     SCOPED(http_free) struct http http = {0};
     struct outbound to = {&host, &http, true};
     AUTO_BUFFER struct buffer message = {0};
 
     buffer_add(&message, input.data, input.length);
-    greeting_fill(to, &message);
-    buffer_add(&issue.body, input.data, input.length);
+    websocket_token_fill(to, &message);
+    buffer_add(&token_request.body, input.data, input.length);
     http_begin(&http, type);
-    if (http_read_head(&http, &issue.body) <= 0)
+    if (http_read_head(&http, &token_request.body) <= 0)
         return;
     if (type == HTTP_RESPONSE) {
-        if (issue_take_tokens(&issue, &http) == 0 &&
-            *json_word(json_object_get(issue.login, "tokens"), "access_token"))
+        if (token_request_take_tokens(&token_request, &http) == 0 &&
+            *json_word(json_object_get(token_request.login, "tokens"), "access_token"))
             assert(token_is_placeholder(
-                "HOLD", json_word(json_object_get(issue.login, "reply"), "access_token")));
+                "HOLD", json_word(json_object_get(token_request.login, "reply"), "access_token")));
         return;
     }
 
     struct finding finding = broker_check(to);
     http.complete = true;
-    login_check(to, buffer_span(&issue.body), &finding);
-    if (!finding.reason && login_fill(to, finding.used, &issue.body))
-        free(target_fill(&http, finding.used));
+    login_check(to, buffer_span(&token_request.body), &finding);
+    if (!finding.reason && login_fill(to, finding.used, &token_request.body))
+        free(url_secrets_fill(&http, finding.used));
 }
 
 FUZZ(input)

@@ -1,8 +1,8 @@
-#include "helpers/gateway/client_hello.h"
-#include "helpers/gateway/compressed.h"
-#include "helpers/gateway/dns.h"
-#include "helpers/gateway/proxy_request.h"
-#include "helpers/gateway/websocket.h"
+#include "helpers/gateway/connections/client_hello.h"
+#include "helpers/gateway/connections/dns.h"
+#include "helpers/gateway/connections/proxy_request.h"
+#include "helpers/gateway/requests/websocket_filter.h"
+#include "helpers/gateway/secrets/compressed.h"
 #include "lib/base/alloc.h"
 #include "lib/http/message.h"
 #include "lib/os/filter.h"
@@ -64,13 +64,13 @@ TEST(a_hello_is_read_however_it_is_cut)
     for (size_t at = 5; at < hello.end; at++)
         buffer_add(&split, (char[]){TLS_HANDSHAKE, 3, 1, 0, 1, hello.data[at]}, 6);
     for (size_t length = 0; length < split.end; length++)
-        assert_int_equal(hello_read((struct span){split.data, length}, &name), 0);
-    assert_int_equal(hello_read(buffer_span(&split), &name), 1);
+        assert_int_equal(client_hello_read((struct span){split.data, length}, &name), 0);
+    assert_int_equal(client_hello_read(buffer_span(&split), &name), 1);
     assert_string_equal(name.host, "www.example.com");
-    assert_int_equal(hello_read(buffer_span(&nameless), &name), 1);
+    assert_int_equal(client_hello_read(buffer_span(&nameless), &name), 1);
     assert_string_equal(name.host, "");
     *(char *)memmem(hello.data, hello.end, ".com", 4) = '\0';
-    assert_int_equal(hello_read(buffer_span(&hello), &name), -1);
+    assert_int_equal(client_hello_read(buffer_span(&hello), &name), -1);
 }
 
 static int read_hello_with(struct span extensions)
@@ -82,7 +82,7 @@ static int read_hello_with(struct span extensions)
                (char[]){TLS_HANDSHAKE, 3, 1, 0, (char)(size + 44), 1, 0, 0, (char)(size + 40)}, 9);
     buffer_add(&hello, (char[40]){[39] = size}, 40);
     buffer_add(&hello, extensions.data, extensions.length);
-    return hello_read(buffer_span(&hello), &(struct endpoint){0});
+    return client_hello_read(buffer_span(&hello), &(struct endpoint){0});
 }
 
 TEST(a_hello_with_two_names_is_refused)
@@ -102,11 +102,11 @@ TEST(damaged_hellos_and_queries_give_only_clean_names)
         AUTO_FREE char *one = NULL, *other = NULL;
         struct buffer bad_hello = damaged(buffer_span(&hello)), bad_query = damaged(query);
         struct endpoint name = {0};
-        struct question question = {0};
+        struct dns_question question = {0};
 
         one = bad_hello.data;
         other = bad_query.data;
-        if (hello_read((struct span){one, bad_hello.end}, &name) == 1 && *name.host)
+        if (client_hello_read((struct span){one, bad_hello.end}, &name) == 1 && *name.host)
             assert_int_equal(host_parse(name.host, &(struct endpoint){0}), 0);
         if (!dns_read((struct span){other, bad_query.end}, &question))
             continue;
@@ -154,7 +154,7 @@ TEST(scrubbing_holds_under_any_split)
 
     for (int round = 0; round < ROUNDS; round++) {
         AUTO_BUFFER struct buffer text = {0}, expected = {0}, got = {0};
-        struct scrubbing stream = {0};
+        struct scrubber stream = {0};
 
         for (size_t count = 1 + roll(12); count; count--) {
             size_t part = roll(COUNT(parts));
@@ -181,7 +181,7 @@ TEST(a_secret_is_covered_with_any_mix_of_escapes)
                                             "&#x2F;a b&amp;&#034;cdef%&equals;",
                                             "/a%2520b&\"cdef%="};
 
-    scrub_learn(secret);
+    scrub_add_secret(secret);
     for (size_t i = 0; i < COUNT(spellings); i++) {
         AUTO_FREE char *text = xformat("<cdef %s>", spellings[i]);
         size_t length = strlen(spellings[i]);
@@ -190,14 +190,14 @@ TEST(a_secret_is_covered_with_any_mix_of_escapes)
         assert_true(scrub((struct span){text, strlen(text)}));
         assert_int_equal(strspn(text + strlen("<cdef "), "*"), length);
     }
-    scrub_forget_all();
-    scrub_learn(SECRET);
+    scrub_clear();
+    scrub_add_secret(SECRET);
 }
 
 static size_t held_of(const char *guess)
 {
     AUTO_FREE char *text = xformat("a line\n%s", guess);
-    struct scrubbing stream = {0};
+    struct scrubber stream = {0};
     size_t passed = scrub_stream(&stream, (struct span){text, strlen(text)}, false).length;
 
     buffer_free(&stream.held);
@@ -240,16 +240,16 @@ static void pack(struct span plain, bool is_gzip, struct buffer *out)
 static bool pass_packed(struct span served, struct buffer *got)
 {
     struct buffer in = {served.data, 0, served.length};
-    struct packed *packed = packed_new();
-    struct scrubbing stream = {0};
+    struct compressed_body *compressed = compressed_new();
+    struct scrubber stream = {0};
 
     while (buffer_length(&in)) {
-        packed_add(packed, buffer_take(&in, 1 + roll(roll(2) ? 3 : 2000)));
-        while (!packed_needs_more(packed))
-            assert_true(packed_step(packed, &stream, got) >= 0);
+        compressed_add(compressed, buffer_take(&in, 1 + roll(roll(2) ? 3 : 2000)));
+        while (!compressed_needs_more(compressed))
+            assert_true(compressed_step(compressed, &stream, got) >= 0);
     }
-    assert_int_equal(packed_finish(packed, &stream, got), 0);
-    packed_free(packed);
+    assert_int_equal(compressed_finish(compressed, &stream, got), 0);
+    compressed_free(compressed);
     buffer_free(&stream.held);
     return stream.has_altered;
 }
@@ -269,7 +269,7 @@ TEST(a_packed_body_is_the_servers_own_or_else_unpacks_to_the_scrubbed_text)
         bool has_secret = scrub(buffer_span(&text));
         assert_int_equal(pass_packed(buffer_span(&served), &got), has_secret);
         if (has_secret)
-            assert_int_equal(packed_undo(&got, SIZE_MAX), 0);
+            assert_int_equal(compressed_decode(&got, SIZE_MAX), 0);
         assert_int_equal(got.end, has_secret ? text.end : served.end);
         assert_memory_equal(got.data, has_secret ? text.data : served.data, got.end);
     }
@@ -283,11 +283,11 @@ TEST(damaged_frames_never_bring_the_secret_through)
     for (int round = 0; round < ROUNDS; round++) {
         AUTO_BUFFER struct buffer out = {0};
         struct buffer in = damaged(frames);
-        struct frames stream = {0};
+        struct websocket_filter stream = {0};
 
-        frames_scrub(&stream, &in, &out);
+        websocket_filter_scrub(&stream, &in, &out);
         assert_true(!out.end || !memmem(out.data, out.end, SECRET, strlen(SECRET)));
-        buffer_free(&stream.scrubbing.held);
+        buffer_free(&stream.scrubber.held);
         free(in.data);
     }
 }
@@ -324,7 +324,7 @@ static void assert_front(const char *said, enum proxy_request_kind expected, con
     struct endpoint found;
 
     buffer_add_text(&in, said);
-    assert_int_equal(front_read(&in, &found), expected);
+    assert_int_equal(proxy_request_read(&in, &found), expected);
     if (!target)
         return;
     assert_string_equal(endpoint_text(found.host, found.port).text, target);
@@ -333,13 +333,13 @@ static void assert_front(const char *said, enum proxy_request_kind expected, con
 
 TEST(a_request_to_the_proxy_names_its_target)
 {
-    assert_front("CONNECT A.example.com:22 HTTP/1.1\r\nHost: x\r\n\r\nSSH", FRONT_TUNNEL,
+    assert_front("CONNECT A.example.com:22 HTTP/1.1\r\nHost: x\r\n\r\nSSH", PROXY_REQUEST_CONNECT,
                  "a.example.com:22", "SSH");
-    assert_front("GET http://a.example.com/b?c HTTP/1.1\r\n\r\n", FRONT_REQUEST, "a.example.com:80",
-                 "GET /b?c HTTP/1.1\r\n\r\n");
-    assert_front("GET http://[::2]:81?c HTTP/1.1\r\n\r\n", FRONT_REQUEST, "[::2]:81",
+    assert_front("GET http://a.example.com/b?c HTTP/1.1\r\n\r\n", PROXY_REQUEST_PLAIN,
+                 "a.example.com:80", "GET /b?c HTTP/1.1\r\n\r\n");
+    assert_front("GET http://[::2]:81?c HTTP/1.1\r\n\r\n", PROXY_REQUEST_PLAIN, "[::2]:81",
                  "GET /?c HTTP/1.1\r\n\r\n");
-    assert_front("CONNECT a.example.com:22 HTTP/1.1\r\n", FRONT_PARTIAL, NULL, NULL);
+    assert_front("CONNECT a.example.com:22 HTTP/1.1\r\n", PROXY_REQUEST_PARTIAL, NULL, NULL);
     for (const char *const *bad =
              (const char *const[]){"CONNECT a.example.com HTTP/1.1", "GET /a HTTP/1.1",
                                    "GET http:// HTTP/1.1", "GET http://a@b.example.com/ HTTP/1.1",
@@ -347,7 +347,7 @@ TEST(a_request_to_the_proxy_names_its_target)
          *bad; bad++) {
         AUTO_FREE char *head = xformat("%s\r\n\r\n", *bad);
 
-        assert_front(head, FRONT_MALFORMED, NULL, NULL);
+        assert_front(head, PROXY_REQUEST_MALFORMED, NULL, NULL);
     }
 }
 
@@ -367,6 +367,6 @@ int main(void)
         cmocka_unit_test(the_gateways_filter_leaves_it_only_the_network),
     };
 
-    scrub_learn(SECRET);
+    scrub_add_secret(SECRET);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
-#include "helpers/gateway/cookie_jar.h"
-#include "helpers/gateway/form.h"
+#include "helpers/gateway/secrets/cookie_jar.h"
+#include "helpers/gateway/secrets/form.h"
 #include "unit.h"
 
 #define FORM "application/x-www-form-urlencoded"
@@ -46,11 +46,11 @@ TEST(a_value_is_put_only_where_no_reader_could_disagree)
 
 enum { NOW = 1800000000 };
 
-static char *sent_to(const struct jar *jar, struct cookie_place place)
+static char *sent_to(const struct cookie_jar *jar, struct cookie_context place)
 {
     AUTO_STRV struct strv pairs = {0};
 
-    jar_list(jar, place, &pairs);
+    cookie_jar_list(jar, place, &pairs);
     return strv_join(&pairs, " ");
 }
 
@@ -65,30 +65,52 @@ TEST(a_cookie_goes_where_a_browser_would_send_it_and_to_no_other_secrets_host)
         "foreign=6; Path=/; Domain=ample.com",
         "nameless",
     };
-    SCOPED(jar_free) struct jar jar = {0};
+    SCOPED(cookie_jar_free) struct cookie_jar jar = {0};
 
     for (size_t i = 0; i < COUNT(set); i++)
-        jar_store(&jar, set[i], (struct cookie_place){"a.example.com", "/in/page", 1, NOW});
-    assert_made(sent_to(&jar, (struct cookie_place){"a.example.com", "/in/x", 1, NOW}),
+        cookie_jar_store(&jar, set[i],
+                         (struct cookie_context){"a.example.com", "/in/page", 1, NOW});
+    assert_made(sent_to(&jar, (struct cookie_context){"a.example.com", "/in/x", 1, NOW}),
                 "own=1 wide=2 brief=3 dated=5");
-    assert_made(sent_to(&jar, (struct cookie_place){"a.example.com", "/inner", 1, NOW + 60}),
+    assert_made(sent_to(&jar, (struct cookie_context){"a.example.com", "/inner", 1, NOW + 60}),
                 "wide=2 dated=5");
-    assert_made(sent_to(&jar, (struct cookie_place){"b.example.com", "/in", 3, NOW}), "wide=2");
-    assert_made(sent_to(&jar, (struct cookie_place){"b.example.com", "/in", 2, NOW}), "");
+    assert_made(sent_to(&jar, (struct cookie_context){"b.example.com", "/in", 3, NOW}), "wide=2");
+    assert_made(sent_to(&jar, (struct cookie_context){"b.example.com", "/in", 2, NOW}), "");
 }
 
 TEST(a_full_jar_still_renews_what_it_has)
 {
-    SCOPED(jar_free) struct jar jar = {0};
-    struct cookie_place place = {"example.com", "/", 1, NOW};
+    SCOPED(cookie_jar_free) struct cookie_jar jar = {0};
+    struct cookie_context place = {"example.com", "/", 1, NOW};
     char header[32];
 
     for (int i = 0; i <= COOKIES_MAX; i++) {
         snprintf(header, sizeof header, "c%d=old", i);
-        assert_int_equal(!!jar_store(&jar, header, place), i < COOKIES_MAX);
+        assert_int_equal(!!cookie_jar_store(&jar, header, place), i < COOKIES_MAX);
     }
-    assert_null(jar_store(&jar, "c0=old", place));
-    assert_string_equal(jar_store(&jar, "c0=new", place)->value, "new");
+    assert_null(cookie_jar_store(&jar, "c0=old", place));
+    assert_string_equal(cookie_jar_store(&jar, "c0=new", place)->value, "new");
+}
+
+TEST(another_value_is_found_wherever_a_server_might_find_it)
+{
+    static const char *const bodies[] = {
+        "+" PART("p", "other") "--b--",
+        "+preamble\r\n" PART("p", "other") "--b--",
+        "+--b\r\nA: 1\r\n" PART("p", "other") "--b--",
+        "+" PART("n", "") "--b--\r\n" PART("p", "other") "--b--",
+        "-" PART("p", "") PART("n", "other") "--b--",
+        "-preamble\r\n" PART("n", "other") "--b--",
+    };
+    char after_binary[] = PART("file", "\0") PART("p", "other") "--b--";
+
+    for (size_t i = 0; i < COUNT(bodies); i++) {
+        struct span body = {(char *)bodies[i] + 1, strlen(bodies[i] + 1)};
+
+        assert_int_equal(form_has_other(PARTS, body, "p", ""), *bodies[i] == '+');
+    }
+    assert_true(
+        form_has_other(PARTS, (struct span){after_binary, sizeof after_binary - 1}, "p", ""));
 }
 
 int main(void)
@@ -97,6 +119,7 @@ int main(void)
         cmocka_unit_test(a_value_is_put_only_where_no_reader_could_disagree),
         cmocka_unit_test(a_cookie_goes_where_a_browser_would_send_it_and_to_no_other_secrets_host),
         cmocka_unit_test(a_full_jar_still_renews_what_it_has),
+        cmocka_unit_test(another_value_is_found_wherever_a_server_might_find_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -126,29 +126,33 @@ static json_t *send_rows(const struct data_source *source, const char *view,
                               "next_offset", rows.has_more ? json_integer((json_int_t)next) : NULL);
 }
 
-static json_t *consult(const struct data_source *source, const struct data_target *target, int body)
+static json_t *query_source(const struct data_source *source, const struct data_target *target,
+                            int body)
 {
     const char *view = target->segments.items[SEGMENT_VIEW];
 
     if (source->engine->open(source) < 0)
         return NULL;
-    if (target->segments.count == ASKS_ROWS)
+    if (target->segments.count == RESOURCE_ROWS)
         return send_rows(source, view, &target->parameters, body);
 
     json_t *document = view ? describe_view(source, view) : describe_views(source);
     return document ? send_document(document, body) : NULL;
 }
 
-struct consultation {
+struct query_job {
     const struct data_source *source;
     const struct data_target *target;
     int body, client, out;
 };
 
-/* The alarm ends it wherever it is: in a lookup, behind a lock, or in one long step of SQLite's. */
-static int consult_in_time(void *context)
+/*
+ * The alarm ends the process wherever it is: in a lookup, behind a lock, or in one long SQLite
+ * step.
+ */
+static int run_query_job(void *context)
 {
-    const struct consultation *job = context;
+    const struct query_job *job = context;
     long time_us = (long)(job->source->timeout_s * US_PER_S);
 
     close(DATA_CHANNEL); /* one by one, since the filter has no close_range */
@@ -158,13 +162,13 @@ static int consult_in_time(void *context)
                   NULL) < 0)
         return -1;
 
-    json_t *verdict = consult(job->source, job->target, job->body) ?: fault_describe();
+    json_t *result = query_source(job->source, job->target, job->body) ?: fault_describe();
     if (job->source->engine->close)
         job->source->engine->close();
-    return json_dumpfd(verdict, job->out, JSON_COMPACT);
+    return json_dumpfd(result, job->out, JSON_COMPACT);
 }
 
-static json_t *await_verdict(const struct data_source *source, pid_t pid, int pipe)
+static json_t *await_result(const struct data_source *source, pid_t pid, int pipe)
 {
     struct pollfd waits[] = {{pipe, POLLIN}, {DATA_CHANNEL, POLLRDHUP}};
     int status = 0;
@@ -177,18 +181,18 @@ static json_t *await_verdict(const struct data_source *source, pid_t pid, int pi
 
     AUTO_FD int taken = pipe;
     AUTO_FREE char *text = NULL;
-    json_t *verdict =
+    json_t *result =
         read_all(taken, DATA_EVENT_MAX, &text, NULL) < 0 ? NULL : json_loads(text, 0, NULL);
     waitpid(pid, &status, 0);
-    if (!verdict && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-        source_is_late(source);
-    else if (!verdict)
+    if (!result && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        source_timed_out(source);
+    else if (!result)
         (void)refuse(FAULT_FAILED, "the query's process died, most likely for want of memory");
-    return verdict;
+    return result;
 }
 
-static json_t *consult_apart(const struct sources *sources, const struct data_target *target,
-                             int body, int client)
+static json_t *query_in_child(const struct sources *sources, const struct data_target *target,
+                              int body, int client)
 {
     const struct data_source *source =
         sources_find(sources, target->segments.items[SEGMENT_SOURCE]);
@@ -204,9 +208,9 @@ static json_t *consult_apart(const struct sources *sources, const struct data_ta
 
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0
                     ? -1
-                    : spawn(&(struct spawn){.function = consult_in_time,
-                                            .context = &(struct consultation){source, target, body,
-                                                                              client, ends[1]},
+                    : spawn(&(struct spawn){.function = run_query_job,
+                                            .context = &(struct query_job){source, target, body,
+                                                                           client, ends[1]},
                                             .keeps_all = true},
                             NULL);
     if (pid < 0) {
@@ -214,13 +218,14 @@ static json_t *consult_apart(const struct sources *sources, const struct data_ta
         return NULL;
     }
     close(ends[1]);
-    return await_verdict(source, pid, ends[0]);
+    return await_result(source, pid, ends[0]);
 }
 
-json_t *answer(const struct sources *sources, const struct data_target *target, int body,
-               int client)
+json_t *answer_request(const struct sources *sources, const struct data_target *target, int body,
+                       int client)
 {
-    return (target->segments.count == ASKS_SOURCES ? send_document(describe_sources(sources), body)
-                                                   : consult_apart(sources, target, body, client))
+    return (target->segments.count == RESOURCE_SOURCES
+                ? send_document(describe_sources(sources), body)
+                : query_in_child(sources, target, body, client))
                ?: fault_describe();
 }

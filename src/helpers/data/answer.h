@@ -1,4 +1,6 @@
-/* What a request gets. Whatever needs a database is done in a process that ends with its time. */
+/*
+ * Answers a request. All work on a database is done in a further process, which has a time limit.
+ */
 #pragma once
 
 #include "helpers/data/source.h"
@@ -7,9 +9,9 @@
 enum { STATUS_OK = 200 };
 
 /*
- * Either a fault as fault_describe has it, or {status, csv, rows, truncated, next_offset}, as far
- * as they apply, with what is to be sent in the file `body`. `client` is only closed in that
- * process.
+ * Returns either a fault as fault_describe has it, or those of {status, csv, rows, truncated,
+ * next_offset} that apply, with the response's body in the file `body`. `client` is given only so
+ * that the query's process can close it.
  */
-json_t *answer(const struct sources *sources, const struct data_target *target, int body,
-               int client);
+json_t *answer_request(const struct sources *sources, const struct data_target *target, int body,
+                       int client);

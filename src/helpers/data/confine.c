@@ -1,6 +1,7 @@
 /*
- * Whoever took a visit over would have this box's databases, and the host's network if one of them
- * lies there. It could write no file, start no program and read nothing else of the user's.
+ * An attacker who took over a connection's process would have this box's databases, and the host's
+ * network if one of them lies there. It could write no file, start no program and read nothing else
+ * of the user's.
  */
 #include "helpers/data/confine.h"
 
@@ -26,14 +27,14 @@ static int limit_memory(const struct sources *sources)
     return setrlimit(RLIMIT_DATA, &memory);
 }
 
-int confine_visit(const struct sources *sources)
+int confine_data_connection(const struct sources *sources)
 {
     struct source_needs needs = {0};
 
     for (size_t i = 0; i < sources->count; i++)
         sources->items[i].engine->prepare(&sources->items[i], &needs);
 
-    /* Without a file that is passed over, the query fails. */
+    /* A file that is missing is skipped here, and the query fails later. */
     AUTO_STRV struct strv files = needs.files, sockets = needs.sockets;
     if (limit_memory(sources) < 0)
         return fail_errno("cannot limit its memory");

@@ -1,6 +1,7 @@
+/* Confines the process that serves one connection to what its databases need. */
 #pragma once
 
 #include "helpers/data/source.h"
 
-/* Binds a process for good, before it reads a byte of the box's. */
-int confine_visit(const struct sources *sources);
+/* Call this before the process reads a byte from the box. It cannot be undone. */
+int confine_data_connection(const struct sources *sources);

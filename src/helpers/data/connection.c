@@ -40,7 +40,7 @@ static bool receive(int client, struct buffer *in, int64_t deadline_ns)
     return got > 0;
 }
 
-/* Returns 0 if the client said nothing, as one does that only looks whether the port is open. */
+/* Returns 0 if the client sent nothing, as when it only checks whether the port is open. */
 static int read_request(int client, struct data_target *target)
 {
     SCOPED(http_free) struct http http = {0};
@@ -66,11 +66,11 @@ static int read_request(int client, struct data_target *target)
     return 1;
 }
 
-static json_t *describe_event(const struct data_target *target, const json_t *verdict, off_t bytes)
+static json_t *describe_event(const struct data_target *target, const json_t *result, off_t bytes)
 {
     static const char *const names[] = {[SEGMENT_SOURCE] = "database", [SEGMENT_VIEW] = "view"};
-    const json_t *error = json_object_get(json_object_get(verdict, "body"), "error");
-    bool denied = json_is_true(json_object_get(verdict, "denied"));
+    const json_t *error = json_object_get(json_object_get(result, "body"), "error");
+    bool denied = json_is_true(json_object_get(result, "denied"));
     json_t *event = json_object();
 
     for (size_t i = 0; i < COUNT(names) && i < target->segments.count; i++)
@@ -78,23 +78,23 @@ static json_t *describe_event(const struct data_target *target, const json_t *ve
     json_object_update_new(
         event,
         json_pack("{so* ss sO* sO* sO* sO* so* sO*}", "parameters",
-                  target->segments.count == ASKS_ROWS || target->parameters.count
+                  target->segments.count == RESOURCE_ROWS || target->parameters.count
                       ? json_bytes_list(target->parameters.items)
                       : NULL,
                   "decision", denied ? "deny" : "allow", "reason", json_object_get(error, "code"),
                   "error", json_object_get(error, "message"), "detail",
-                  json_object_get(verdict, "detail"), "rows", json_object_get(verdict, "rows"),
+                  json_object_get(result, "detail"), "rows", json_object_get(result, "rows"),
                   "bytes", error ? NULL : json_integer(bytes), "truncated",
-                  json_object_get(verdict, "truncated")));
+                  json_object_get(result, "truncated")));
     return event;
 }
 
 /* Takes `event`, and returns once it is in the record. */
-static int have_recorded(json_t *event, int64_t started_ns)
+static int record_event(json_t *event, int64_t started_ns)
 {
     json_auto_t *fields = event;
     int ends[2] = {-1, -1};
-    char sign;
+    char acknowledgement;
 
     json_object_set_new(fields, "duration_ms", json_integer((clock_ns() - started_ns) / NS_PER_MS));
 
@@ -104,7 +104,7 @@ static int have_recorded(json_t *event, int64_t started_ns)
                                 (int[]){file, ends[1]}, 2) == 0;
     AUTO_FD int receipt = ends[0];
     fd_close(&ends[1]);
-    return is_sent && read(receipt, &sign, 1) == 1
+    return is_sent && read(receipt, &acknowledgement, 1) == 1
                ? 0
                : refuse(FAULT_RECORD_FULL, "the run's record takes no more queries");
 }
@@ -120,11 +120,11 @@ static bool send_file(int client, int file)
     return true;
 }
 
-static int write_head(const json_t *verdict, off_t length)
+static int write_head(const json_t *result, off_t length)
 {
-    unsigned status = (unsigned)json_integer_value(json_object_get(verdict, "status"));
-    const json_t *error = json_object_get(json_object_get(verdict, "body"), "error");
-    AUTO_FREE char *next = json_dumps(json_object_get(verdict, "next_offset"), JSON_ENCODE_ANY);
+    unsigned status = (unsigned)json_integer_value(json_object_get(result, "status"));
+    const json_t *error = json_object_get(json_object_get(result, "body"), "error");
+    AUTO_FREE char *next = json_dumps(json_object_get(result, "next_offset"), JSON_ENCODE_ANY);
     AUTO_BUFFER struct buffer head = {0};
 
     /* Python's urllib shows the phrase, and not the body. */
@@ -134,12 +134,12 @@ static int write_head(const json_t *verdict, off_t length)
             *byte = '?';
     http_put_status(&head, status, phrase);
     http_put_field(&head, "Content-Type",
-                   json_is_true(json_object_get(verdict, "csv")) ? "text/csv; charset=utf-8"
-                                                                 : "application/json");
+                   json_is_true(json_object_get(result, "csv")) ? "text/csv; charset=utf-8"
+                                                                : "application/json");
     if (text_is(json_word(error, "code"), "method"))
         http_put_field(&head, "Allow", "GET");
-    if (*json_word(verdict, "truncated"))
-        http_put_field(&head, "Motte-Truncated", json_word(verdict, "truncated"));
+    if (*json_word(result, "truncated"))
+        http_put_field(&head, "Motte-Truncated", json_word(result, "truncated"));
     if (next)
         http_put_field(&head, "Motte-Next-Offset", next);
     http_put_framing(&head, BODY_SIZED, (uint64_t)length);
@@ -148,17 +148,17 @@ static int write_head(const json_t *verdict, off_t length)
 }
 
 /* To close with bytes unread would reset the connection, and might cost the client the reply. */
-static void reply(int client, const json_t *verdict, int rows)
+static void respond(int client, const json_t *result, int rows)
 {
-    const json_t *error = json_object_get(verdict, "body");
-    AUTO_FD int words = error ? json_file(error) : -1;
+    const json_t *error = json_object_get(result, "body");
+    AUTO_FD int error_file = error ? json_file(error) : -1;
     AUTO_BUFFER struct buffer rest = {0};
-    int body = error ? words : rows;
+    int body = error ? error_file : rows;
 
-    if (error && (lseek(words, 0, SEEK_END) < 0 || write_all(words, "\n", 1) < 0))
+    if (error && (lseek(error_file, 0, SEEK_END) < 0 || write_all(error_file, "\n", 1) < 0))
         return;
 
-    AUTO_FD int head = write_head(verdict, lseek(body, 0, SEEK_END));
+    AUTO_FD int head = write_head(result, lseek(body, 0, SEEK_END));
     if (!send_file(client, head) || !send_file(client, body))
         return;
     shutdown(client, SHUT_WR);
@@ -166,20 +166,21 @@ static void reply(int client, const json_t *verdict, int rows)
         buffer_take(&rest, READ_BYTES);
 }
 
-void visit(const struct sources *sources, int client)
+void data_connection_serve(const struct sources *sources, int client)
 {
     SCOPED(target_free) struct data_target target = {0};
     AUTO_FD int body = memory_file("", 0);
-    int heard = read_request(client, &target);
+    int read_result = read_request(client, &target);
     int64_t started_ns = clock_ns();
 
-    if (!heard)
+    if (!read_result)
         return;
 
-    json_auto_t *verdict = heard < 0 ? fault_describe() : answer(sources, &target, body, client);
-    if (have_recorded(describe_event(&target, verdict, lseek(body, 0, SEEK_END)), started_ns) < 0) {
-        json_decref(verdict);
-        verdict = fault_describe();
+    json_auto_t *result =
+        read_result < 0 ? fault_describe() : answer_request(sources, &target, body, client);
+    if (record_event(describe_event(&target, result, lseek(body, 0, SEEK_END)), started_ns) < 0) {
+        json_decref(result);
+        result = fault_describe();
     }
-    reply(client, verdict, body);
+    respond(client, result, body);
 }

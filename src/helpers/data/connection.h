@@ -1,8 +1,7 @@
-/* One connection from the box, in a process of its own: a request, its event, and then its reply.
- */
+/* One connection from the box, in a process of its own: a request, its event, and its response. */
 #pragma once
 
 #include "helpers/data/source.h"
 
 /* `client` does not block. */
-void visit(const struct sources *sources, int client);
+void data_connection_serve(const struct sources *sources, int client);

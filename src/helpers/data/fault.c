@@ -22,13 +22,13 @@ static const struct {
 
 static enum fault last = FAULT_FAILED;
 static json_t *hints;
-static char *confided;
+static char *private_detail;
 
 void fault_set(enum fault fault)
 {
     last = fault;
     json_decref(take(&hints));
-    free(take(&confided));
+    free(take(&private_detail));
 }
 
 static const char *nearest_of(const struct strv *known, const char *name)
@@ -37,10 +37,10 @@ static const char *nearest_of(const struct strv *known, const char *name)
     size_t best = SIZE_MAX;
 
     STRV_FOREACH (each, known) {
-        size_t slips = spelling_slips(name, each);
+        size_t distance = spelling_slips(name, each);
 
-        if (slips < best) {
-            best = slips;
+        if (distance < best) {
+            best = distance;
             nearest = each;
         }
     }
@@ -61,15 +61,15 @@ void fault_set_unknown(enum fault fault, const char *noun, const char *name,
                       json_bytes_list(known->items));
 }
 
-void fault_confide(const char *detail)
+void fault_set_detail(const char *detail)
 {
     AUTO_STRV struct strv lines = {0};
 
     strv_split(&lines, detail, "\n\t");
 
     AUTO_FREE char *line = strv_join(&lines, " ");
-    free(confided);
-    confided = xstrndup(line, DETAIL_MAX);
+    free(private_detail);
+    private_detail = xstrndup(line, DETAIL_MAX);
 }
 
 json_t *fault_describe(void)
@@ -80,5 +80,5 @@ json_t *fault_describe(void)
     json_object_update(error, hints);
     return json_pack("{si sb s{so} so*}", "status", kinds[last].status, "denied",
                      last < FAULT_REJECTED, "body", "error", error, "detail",
-                     confided ? json_bytes(confided) : NULL);
+                     private_detail ? json_bytes(private_detail) : NULL);
 }

@@ -29,8 +29,10 @@ void fault_set_unknown(enum fault fault, const char *noun, const char *name,
                        const struct strv *known);
 #define refuse_unknown(...) (fault_set_unknown(__VA_ARGS__), -1)
 
-/* After `refuse`: words of the database's that may hold what is not the box's to see. */
-void fault_confide(const char *detail);
+/*
+ * After `refuse`: a message of the database's, for the record only, since it may hold hidden data.
+ */
+void fault_set_detail(const char *detail);
 
 /* {status, denied, body, detail}. The body is for the box, and the detail for the record alone. */
 json_t *fault_describe(void);

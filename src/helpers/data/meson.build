@@ -1,7 +1,5 @@
 data_unit_sources = files(
   'fault.c',
-  'grouping.c',
-  'names.c',
   'query.c',
   'rows.c',
   'statement.c',

@@ -60,7 +60,7 @@ static void need_sockets(const PQconninfoOption *options, struct source_needs *n
 static void prepare(const struct data_source *source, struct source_needs *needs)
 {
     static const char *const files[] = {"sslrootcert", "sslcert", "sslkey", "sslcrl", "passfile"};
-    PQconninfoOption *options = PQconninfoParse(source->place, NULL);
+    PQconninfoOption *options = PQconninfoParse(source->location, NULL);
 
     for (size_t i = 0; i < COUNT(files); i++)
         if (option(options, files[i]))
@@ -71,31 +71,31 @@ static void prepare(const struct data_source *source, struct source_needs *needs
 }
 
 /*
- * The box hears what the server says of the statement and of its values. What it says while it
- * runs them may quote a row that the view leaves out.
+ * The box is told what the server says about the statement and its values. An error that arises
+ * while the statement runs is kept from it, since that may quote a row that the view leaves out.
  */
 static int explain(const PGresult *result)
 {
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE) ?: "";
     const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
-    const char *words =
+    const char *message =
         PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: PQerrorMessage(connection);
 
     if (text_is(state, "57014"))
-        return source_is_late(opened);
+        return source_timed_out(opened);
     if (context ? text_after(context, "unnamed portal parameter")
                 : PQresultErrorField(result, PG_DIAG_STATEMENT_POSITION))
-        return refuse(FAULT_REJECTED, "the database says: %s", words);
+        return refuse(FAULT_REJECTED, "the database says: %s", message);
     if (*state)
         (void)refuse(FAULT_FAILED,
                      "the database failed (SQLSTATE %s); the run's record has its words", state);
     else
         (void)refuse(FAULT_UNAVAILABLE, "the connection to the database was lost");
-    fault_confide(words);
+    fault_set_detail(message);
     return -1;
 }
 
-/* libpq's words on a URL that it cannot read would quote it. */
+/* libpq's message about a URL that it cannot read would quote the URL. */
 static int connect_to(const char *url)
 {
     PQconninfoOption *options = PQconninfoParse(url, NULL);
@@ -110,9 +110,10 @@ static int connect_to(const char *url)
         return 0;
     (void)refuse(FAULT_UNAVAILABLE, "the broker cannot connect to the database; the run's record "
                                     "says why, and only its user can mend that");
-    fault_confide(is_readable ? PQerrorMessage(connection)
-                              : "libpq cannot read the URL; check the names of its parameters, and "
-                                "write % in a password as %25");
+    fault_set_detail(is_readable
+                         ? PQerrorMessage(connection)
+                         : "libpq cannot read the URL; check the names of its parameters, and "
+                           "write % in a password as %25");
     return -1;
 }
 
@@ -120,7 +121,7 @@ static int connect_to(const char *url)
 static int open_source(const struct data_source *source)
 {
     opened = source;
-    if (connect_to(source->place) < 0)
+    if (connect_to(source->location) < 0)
         return -1;
 
     bool is_raw = text_is(PQparameterStatus(connection, "server_encoding") ?: "", "SQL_ASCII");

@@ -1,7 +1,6 @@
 #include "helpers/data/query.h"
 
-#include "helpers/data/grouping.h"
-#include "helpers/data/names.h"
+#include "helpers/data/fault.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
@@ -27,6 +26,39 @@ void query_free(struct query *query)
     free(query->group.items);
     free(query->order.items);
     strv_free(&query->names);
+}
+
+/*
+ * Names are not cut out of the text and then looked up. The longest known name that the text starts
+ * with is taken, so a column whose name has a comma, a dot or a bracket needs no quoting.
+ *
+ * Returns the index of the longest of `names` that one of `ends` or nothing follows; or -1.
+ */
+static int take_name(const char **text, const struct strv *names, const char *ends)
+{
+    const char *furthest = *text;
+    int found = -1;
+
+    for (size_t i = 0; i < names->count; i++) {
+        const char *rest = text_after(*text, names->items[i]);
+
+        if (rest && rest > furthest && strchr(ends, *rest)) {
+            furthest = rest;
+            found = (int)i;
+        }
+    }
+    *text = furthest;
+    return found;
+}
+
+/* The same, with a fault that calls what is there instead an unknown `noun`. */
+static int take_known(const char **text, const struct strv *names, const char *ends,
+                      enum fault fault, const char *noun)
+{
+    int found = take_name(text, names, ends);
+    AUTO_FREE char *typed = found < 0 ? xstrndup(*text, strcspn(*text, ends)) : NULL;
+
+    return typed ? refuse_unknown(fault, noun, typed, names) : found;
 }
 
 static int take_aggregate(const struct query *query, const char **text, struct term *term)
@@ -71,7 +103,7 @@ static int take_term(const struct query *query, const char **text, const char *e
     return 0;
 }
 
-int terms_add(struct terms *terms, struct term term)
+static int terms_add(struct terms *terms, struct term term)
 {
     if (terms->count == TERMS_MAX)
         return refuse(FAULT_QUERY, "a list can have %d columns", TERMS_MAX);
@@ -353,6 +385,53 @@ static int select_by_default(struct query *query)
                               : select_all(query);
 }
 
+static bool has_aggregate(const struct query *query)
+{
+    bool found = false;
+
+    for (size_t i = 0; i < query->select.count; i++)
+        found |= query->select.items[i].aggregate != AGGREGATE_NONE;
+    return found;
+}
+
+/* SQLite would take any row's value for a column that is not grouped. */
+static int check_term(const struct query *query, struct term term, bool is_grouped)
+{
+    if (term.aggregate && !is_grouped)
+        return refuse(FAULT_QUERY, "to order or filter by an aggregate, select one, or add group=");
+    for (size_t i = 0; i < query->group.count; i++)
+        if (query->group.items[i].column == term.column)
+            return 0;
+    if (!term.aggregate && is_grouped)
+        return refuse(FAULT_QUERY, "add '%.64s' to group, or put it in an aggregate such as max()",
+                      query->columns->names.items[term.column]);
+    return 0;
+}
+
+/*
+ * With aggregates and no `group`, groups by the other columns. Refuses a column that has no single
+ * value in a group, which the two databases would treat differently.
+ */
+static int resolve_grouping(struct query *query)
+{
+    bool is_implied = !query->group.count && has_aggregate(query);
+    bool is_grouped = is_implied || query->group.count;
+
+    for (size_t i = 0; i < query->select.count; i++)
+        if ((is_implied && !query->select.items[i].aggregate &&
+             terms_add(&query->group, query->select.items[i]) < 0) ||
+            check_term(query, query->select.items[i], is_grouped) < 0)
+            return -1;
+    for (size_t i = 0; i < query->order.count; i++)
+        if (check_term(query, query->order.items[i], is_grouped) < 0)
+            return -1;
+    for (size_t i = 0; i < query->condition_count; i++)
+        if (query->conditions[i].term.aggregate &&
+            check_term(query, query->conditions[i].term, is_grouped) < 0)
+            return -1;
+    return 0;
+}
+
 int query_parse(struct query *query, const struct strv *parameters, const struct columns *columns)
 {
     enum { SELECT, GROUP };
@@ -365,5 +444,5 @@ int query_parse(struct query *query, const struct strv *parameters, const struct
         if (read_each(query, parameters, &known_parameters[i]) < 0 ||
             (i == GROUP && !query->select.count && select_by_default(query) < 0))
             return -1;
-    return grouping_settle(query);
+    return resolve_grouping(query);
 }

@@ -41,8 +41,6 @@ struct terms {
     size_t count;
 };
 
-int terms_add(struct terms *terms, struct term term);
-
 enum comparison {
     COMPARE_EQ,
     COMPARE_NEQ,

@@ -19,7 +19,7 @@ void put_quoted(struct buffer *out, const char *bytes, size_t length)
 }
 
 /* Passes up to `most` of the bytes in `set`, and tells how many. */
-static size_t pass(const char **at, const char *end, const char *set, size_t most)
+static size_t skip_set(const char **at, const char *end, const char *set, size_t most)
 {
     size_t count = 0;
 
@@ -33,14 +33,14 @@ bool is_number(const char *bytes, size_t length)
     static const char digits[] = "0123456789";
     const char *end = bytes + length;
 
-    pass(&bytes, end, "-", 1);
-    if ((!pass(&bytes, end, "0", 1) && !pass(&bytes, end, digits, length)) ||
-        (pass(&bytes, end, ".", 1) && !pass(&bytes, end, digits, length)))
+    skip_set(&bytes, end, "-", 1);
+    if ((!skip_set(&bytes, end, "0", 1) && !skip_set(&bytes, end, digits, length)) ||
+        (skip_set(&bytes, end, ".", 1) && !skip_set(&bytes, end, digits, length)))
         return false;
-    if (!pass(&bytes, end, "eE", 1))
+    if (!skip_set(&bytes, end, "eE", 1))
         return bytes == end;
-    pass(&bytes, end, "+-", 1);
-    return pass(&bytes, end, digits, length) && bytes == end;
+    skip_set(&bytes, end, "+-", 1);
+    return skip_set(&bytes, end, digits, length) && bytes == end;
 }
 
 static bool is_utf8(const char *bytes, size_t length)

@@ -16,7 +16,7 @@ struct rows {
     const struct query *query;
     uint64_t max_rows, max_bytes;
     struct buffer out;
-    size_t cell, whole_bytes; /* the next of this row; the end of the last one */
+    size_t cell, whole_bytes; /* the index of the next cell; where the last whole row ends */
     uint64_t count;
     bool has_more;
     const char *cut_by; /* the policy's key, or NULL if nothing but the query's limit ended it */
@@ -34,5 +34,5 @@ int rows_end(struct rows *rows);
 /* In double quotes, with those inside doubled, as both CSV and SQL have it. */
 void put_quoted(struct buffer *out, const char *bytes, size_t length);
 
-/* By JSON's grammar. */
+/* Whether the bytes are a number by JSON's grammar. */
 bool is_number(const char *bytes, size_t length);

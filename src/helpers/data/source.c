@@ -43,7 +43,7 @@ const struct data_source *sources_find(const struct sources *sources, const char
     return NULL;
 }
 
-int source_is_late(const struct data_source *source)
+int source_timed_out(const struct data_source *source)
 {
     return refuse(FAULT_TIMEOUT, "the query was stopped after %g s; filter it, or ask for less",
                   source->timeout_s);

@@ -8,7 +8,7 @@
 struct data_source {
     const char *name;
     const struct engine *engine;
-    char *place; /* a real path, or a URL that may hold a password */
+    char *location; /* a real path, or a URL that may hold a password */
     struct strv views;
     uint64_t max_rows, max_result_mb;
     double timeout_s;
@@ -30,8 +30,8 @@ struct source_needs {
 struct engine {
     const char *name;
     enum sql_dialect dialect;
-    void (*prepare)(const struct data_source *source,
-                    struct source_needs *needs); /* before it is confined */
+    /* This runs before the process is confined. */
+    void (*prepare)(const struct data_source *source, struct source_needs *needs);
     int (*open)(const struct data_source *source);
     int (*describe)(const char *view, struct columns *columns); /* adds none if it is not there */
     int (*run)(const struct statement *statement, struct rows *rows);
@@ -46,5 +46,5 @@ int sources_read(struct sources *sources, int fd);
 /* Or NULL, with a fault. */
 const struct data_source *sources_find(const struct sources *sources, const char *name);
 
-/* Leaves the fault of a query that took too long. Returns -1. */
-int source_is_late(const struct data_source *source);
+/* Sets the fault of a query that took too long. Returns -1. */
+int source_timed_out(const struct data_source *source);

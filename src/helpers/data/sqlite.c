@@ -25,7 +25,7 @@ static void finalize(sqlite3_stmt **statement)
  * close it removes. A reader's lock, held until this process ends, keeps them in place and holds up
  * no writer. If they are missing, SQLite makes them, as it does for any reader.
  */
-static void keep_log(const char *path, const char *index)
+static void keep_wal_files(const char *path, const char *index)
 {
     struct flock lock = {F_RDLCK, SEEK_SET, SHARED_FIRST, SHARED_SIZE};
     AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -47,18 +47,18 @@ static void keep_log(const char *path, const char *index)
 
 static void prepare(const struct data_source *source, struct source_needs *needs)
 {
-    static const char *const endings[] = {"", "-wal", "-shm", "-journal"};
-    AUTO_FREE char *index = xformat("%s-shm", source->place);
+    static const char *const suffixes[] = {"", "-wal", "-shm", "-journal"};
+    AUTO_FREE char *index = xformat("%s-shm", source->location);
 
-    keep_log(source->place, index);
-    for (size_t i = 0; i < COUNT(endings); i++) {
-        AUTO_FREE char *path = xformat("%s%s", source->place, endings[i]);
+    keep_wal_files(source->location, index);
+    for (size_t i = 0; i < COUNT(suffixes); i++) {
+        AUTO_FREE char *path = xformat("%s%s", source->location, suffixes[i]);
 
         strv_add(&needs->files, path);
     }
 }
 
-/* What a view's own functions say may quote a row that it leaves out. */
+/* An error from a view's own functions may quote a row that the view leaves out. */
 static int explain(enum fault fault)
 {
     int code = sqlite3_errcode(database);
@@ -70,14 +70,14 @@ static int explain(enum fault fault)
         return refuse(FAULT_REJECTED, "the database says: integer overflow");
     (void)refuse(fault, "the database failed (%s); the run's record has its words",
                  sqlite3_errstr(code));
-    fault_confide(sqlite3_errmsg(database));
+    fault_set_detail(sqlite3_errmsg(database));
     return -1;
 }
 
 /* The process is ended when its time is up, so it may wait for a writer for ever. */
 static int open_source(const struct data_source *source)
 {
-    if (sqlite3_open_v2(source->place, &database, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK ||
+    if (sqlite3_open_v2(source->location, &database, SQLITE_OPEN_READONLY, NULL) != SQLITE_OK ||
         sqlite3_db_config(database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) != SQLITE_OK ||
         sqlite3_busy_timeout(database, INT32_MAX / 2) != SQLITE_OK ||
         sqlite3_exec(database, "PRAGMA temp_store = MEMORY; BEGIN; PRAGMA schema_version", NULL,

@@ -12,7 +12,7 @@ struct statement {
 
 #define AUTO_STATEMENT SCOPED(statement_free)
 
-/* One that gives at most `rows`, whatever the query's own limit. */
+/* The statement returns at most `rows` rows, whatever the query's own limit. */
 struct statement statement_build(enum sql_dialect dialect, const char *view,
                                  const struct query *query, uint64_t rows);
 void statement_free(struct statement *statement);

@@ -54,11 +54,12 @@ int target_parse(struct data_target *target, const char *text)
     if (read_segments(path, &target->segments) < 0 ||
         read_parameters(text_after(text + strlen(path), "?") ?: "", &target->parameters) < 0)
         return -1;
-    if (segments->count > ASKS_COLUMNS ||
-        (segments->count == ASKS_COLUMNS && !text_is(segments->items[SEGMENT_COLUMNS], "columns")))
+    if (segments->count > RESOURCE_COLUMNS ||
+        (segments->count == RESOURCE_COLUMNS &&
+         !text_is(segments->items[SEGMENT_COLUMNS], "columns")))
         return refuse(FAULT_MALFORMED,
                       "the paths are /, /SOURCE, /SOURCE/VIEW and /SOURCE/VIEW/columns");
-    if (target->parameters.count && segments->count != ASKS_ROWS)
+    if (target->parameters.count && segments->count != RESOURCE_ROWS)
         return refuse(FAULT_MALFORMED, "only /SOURCE/VIEW takes parameters, and none takes SQL");
     return 0;
 }

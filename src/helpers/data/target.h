@@ -6,7 +6,7 @@
 enum { TARGET_BYTES_MAX = 32 << 10 };
 
 /* The kind of answer follows from the number of segments. */
-enum resource { ASKS_SOURCES, ASKS_VIEWS, ASKS_ROWS, ASKS_COLUMNS };
+enum resource { RESOURCE_SOURCES, RESOURCE_VIEWS, RESOURCE_ROWS, RESOURCE_COLUMNS };
 enum { SEGMENT_SOURCE, SEGMENT_VIEW, SEGMENT_COLUMNS };
 
 /* With their escapes undone. */

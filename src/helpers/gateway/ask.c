@@ -1,55 +1,72 @@
 #include "helpers/gateway/ask.h"
 
+#include "helpers/gateway/config.h"
+#include "lib/base/text.h"
+#include "lib/net/address.h"
 #include "lib/proto/gateway.h"
 
 /*
- * A ticket is taken until its answer comes, even if it was withdrawn. So few answers can be on
- * their way that the supervisor never waits to send one, while this process waits to send it a
- * report.
+ * A slot stays taken until its answer arrives, even if the request was withdrawn. That bounds the
+ * answers in flight, so the supervisor never blocks on sending one while this process blocks on
+ * sending a report.
  */
 static struct {
     bool taken;
-    struct asking *asking;
-} tickets[ASKS_MAX];
+    struct pending_ask *pending_ask;
+} slots[ASKS_MAX];
 
-static void settle(struct asking *asking, enum reason answer)
+static void set_answer(struct pending_ask *pending_ask, enum reason answer)
 {
-    asking->answered = true;
-    asking->answer = answer;
-    loop_wake(asking->task);
+    pending_ask->answered = true;
+    pending_ask->answer = answer;
+    loop_wake(pending_ask->task);
 }
 
-void ask(struct asking *asking, struct task *task, json_t *question)
+void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *question)
 {
     AUTO_FD int file = json_file(question);
     struct message message = {.type = GATEWAY_ASK};
 
     json_decref(question);
-    *asking = (struct asking){task};
-    while (message.id < ASKS_MAX && tickets[message.id].taken)
+    *pending_ask = (struct pending_ask){task};
+    while (message.id < ASKS_MAX && slots[message.id].taken)
         message.id++;
     if (message.id == ASKS_MAX || file < 0 ||
         channel_send(GATEWAY_CHANNEL, &message, &file, 1) < 0) {
-        settle(asking, REASON_BUSY);
+        set_answer(pending_ask, REASON_BUSY);
         return;
     }
-    tickets[message.id].taken = true;
-    tickets[message.id].asking = asking;
+    slots[message.id].taken = true;
+    slots[message.id].pending_ask = pending_ask;
 }
 
-void ask_answer(uint64_t ticket, enum reason answer)
+void ask_answer(uint64_t id, enum reason answer)
 {
-    if (tickets[ticket].asking)
-        settle(take(&tickets[ticket].asking), answer);
-    tickets[ticket].taken = false;
+    if (slots[id].pending_ask)
+        set_answer(take(&slots[id].pending_ask), answer);
+    slots[id].taken = false;
 }
 
-void ask_withdraw(struct asking *asking)
+void ask_withdraw(struct pending_ask *pending_ask)
 {
-    for (size_t i = 0; i < ASKS_MAX && asking->task && !asking->answered; i++)
-        if (tickets[i].asking == asking) {
+    for (size_t i = 0; i < ASKS_MAX && pending_ask->task && !pending_ask->answered; i++)
+        if (slots[i].pending_ask == pending_ask) {
             channel_send(GATEWAY_CHANNEL, &(struct message){.type = GATEWAY_WITHDRAW, .id = i},
                          NULL, 0);
-            settle(take(&tickets[i].asking), REASON_UNANSWERED);
+            set_answer(take(&slots[i].pending_ask), REASON_UNANSWERED);
         }
+}
+
+/* A hurried approval must not open the host's own services, or a cloud's metadata. */
+bool ask_is_offered(const char *host, unsigned port, struct ruling decision)
+{
+    struct in6_addr address;
+
+    if (!config.asks || (decision.reason != REASON_UNLISTED && decision.reason != REASON_PORT) ||
+        config_is_proxy(host, port))
+        return false;
+    if (!address_parse(host, &address))
+        return !text_is(host, LOCALHOST);
+    return address_classify(address).reach <= REACH_PRIVATE &&
+           !address_within(address, "127.0.0.0/8") && !address_within(address, MADE_UP_RANGE);
 }

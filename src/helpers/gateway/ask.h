@@ -1,22 +1,25 @@
-/* Putting a question to the supervisor, which has it decided outside the box. */
+/* Asking the supervisor for an approval, which someone outside the box decides. */
 #pragma once
 
 #include "lib/base/json.h"
-#include "lib/net/reason.h"
+#include "lib/net/rules.h"
 #include "lib/os/loop.h"
 
 #include <stdint.h>
 
-/* All zeroes before it is put. */
-struct asking {
+/* All zeroes until the request is sent. */
+struct pending_ask {
     struct task *task; /* woken by the answer */
     bool answered;
-    enum reason answer; /* REASON_NONE for yes */
+    enum reason answer; /* REASON_NONE if it is approved */
 };
 
-/* Takes `question`: the members of a request, as docs/approvals.md has them. */
-void ask(struct asking *asking, struct task *task, json_t *question);
-void ask_answer(uint64_t ticket, enum reason answer);
+/* Takes `question`, which has the members of an approval request. */
+void ask_supervisor(struct pending_ask *pending_ask, struct task *task, json_t *question);
+void ask_answer(uint64_t id, enum reason answer);
 
-/* Answers it with no, if it still waits. */
-void ask_withdraw(struct asking *asking);
+/* Denies the request if it is still waiting. */
+void ask_withdraw(struct pending_ask *pending_ask);
+
+/* Whether a destination that the rules have refused is asked about instead. */
+bool ask_is_offered(const char *host, unsigned port, struct ruling decision);

@@ -1,6 +1,6 @@
 #include "helpers/gateway/config.h"
 
-#include "helpers/gateway/login.h"
+#include "helpers/gateway/secrets/login.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -26,7 +26,7 @@ static uint64_t number_member(const json_t *object, const char *key)
 
 static int read_secret(const json_t *item, size_t number, const char *value)
 {
-    struct brokered secret = {
+    struct brokered_secret secret = {
         .name = text_member(item, "name"),
         .header = text_member(item, "header"),
         .field = text_member(item, "field"),
@@ -84,7 +84,7 @@ static int read_proxy(const json_t *settings, const char *key, struct proxy *pro
 int config_read(const int files[])
 {
     json_auto_t *settings = json_from_file(files[CONFIG_SETTINGS], CONFIG_MAX);
-    AUTO_FD int tally = files[CONFIG_COUNTERS], authority = files[CONFIG_AUTHORITY],
+    AUTO_FD int counters = files[CONFIG_COUNTERS], authority = files[CONFIG_AUTHORITY],
                 secrets = files[CONFIG_SECRETS];
     AUTO_FREE char *values = NULL;
     size_t length;
@@ -97,12 +97,12 @@ int config_read(const int files[])
     config.upload_bytes = number_member(settings, "upload_bytes") ?: UINT64_MAX;
     config.run_upload_bytes = number_member(settings, "run_upload_bytes") ?: UINT64_MAX;
     struct run_tally *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, tally, 0);
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
     if (shared == MAP_FAILED)
         return fail_errno("cannot map the run's counters");
     config.run = &shared->totals;
     config.box = &shared->boxes[number_member(settings, "box")];
-    config.is_tools = number_member(settings, "box");
+    config.is_tool_box = number_member(settings, "box");
     config.has_ask_socket = json_is_true(json_object_get(settings, "has_desk"));
     config.asks = text_is(json_word(settings, "egress"), "ask");
     config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
@@ -117,4 +117,14 @@ int config_read(const int files[])
         return -1;
     config.named = config.rules.allow;
     return read_proxy(settings, "https_proxy", &config.other_proxy);
+}
+
+bool config_is_proxy(const char *host, unsigned port)
+{
+    const struct endpoint *proxies[] = {&config.plain_proxy.endpoint, &config.other_proxy.endpoint};
+
+    for (size_t i = 0; i < COUNT(proxies); i++)
+        if (port && proxies[i]->port == port && text_is(proxies[i]->host, host))
+            return true;
+    return false;
 }

@@ -15,21 +15,23 @@ struct gateway_config {
     struct rules sites;
     struct strv pass_cookies;
     bool asks;
-    bool is_tools, has_ask_socket; /* the box; the second, that it has motte-ask */
+    bool is_tool_box, has_ask_socket; /* the box is a tool's; it has motte-ask */
     char *after_untrusted;
     uint64_t upload_bytes, run_upload_bytes; /* UINT64_MAX for no limit */
     struct run_totals *run;
     struct box_tally *box;
     struct authority authority;
-    char *roots;                           /* PEM: more to trust upstream */
+    char *roots;                           /* PEM: more roots to trust upstream */
     struct proxy plain_proxy, other_proxy; /* for plain HTTP, and for all else */
     char *no_proxy;
-    uid_t uid; /* whom root's gateway becomes; else 0 */
+    uid_t uid; /* the user that a gateway started by root becomes; else 0 */
     gid_t gid;
 };
 
 extern struct gateway_config config;
 
-/* Also gives the broker its secrets. */
-/* Takes the descriptors of a GATEWAY_CONFIG. */
+/* Takes the descriptors of a GATEWAY_CONFIG. Also gives the broker its secrets. */
 int config_read(const int files[]);
+
+/* Whether a destination is the upstream proxy, through which the box could reach any host. */
+bool config_is_proxy(const char *host, unsigned port);

@@ -1,7 +1,7 @@
 /*
- * Whoever took the gateway over would have the run's secrets and the host's network, but no more:
- * it can read only the system's files, write none but the kept logins, start no program and open no
- * Unix socket.
+ * An attacker who took over the gateway would have the run's secrets and the host's network, but no
+ * more: it can read only the system's files, write none but the kept logins, start no program and
+ * open no Unix socket.
  */
 #include "helpers/gateway/confine.h"
 
@@ -24,7 +24,7 @@ static int drop_privilege(void)
     if (uid &&
         (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
         return fail_errno("cannot stop being root");
-    /* After the change of user, which would undo it. */
+    /* This comes after the change of user, which would undo it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno("cannot drop its privileges");
     return 0;

@@ -1,5 +1,4 @@
-/* Gives up all that the gateway does not need, before it reads a byte from the box or the network.
- */
+/* Drops all that the gateway does not need, before it reads any untrusted input. */
 #pragma once
 
 int confine_gateway(void);

@@ -2,16 +2,20 @@
  * motte-gateway is a box's only way out. The supervisor starts it at the box's first attempt, and
  * hands it the sockets that lie in the box's network. It holds the only copies, so if it dies, the
  * box has no network.
+ *
+ * connections/ accepts a connection, checks its destination, dials, and tunnels it or ends its TLS.
+ * requests/ checks each request of an inspected connection, and rewrites it and its response.
+ * secrets/ puts secrets in the place of placeholders, and keeps them out of responses.
  */
-#include "helpers/gateway/broker.h"
+#include "helpers/gateway/allow_rules.h"
 #include "helpers/gateway/config.h"
 #include "helpers/gateway/confine.h"
-#include "helpers/gateway/connection.h"
-#include "helpers/gateway/granted.h"
-#include "helpers/gateway/listeners.h"
-#include "helpers/gateway/login.h"
-#include "helpers/gateway/names.h"
+#include "helpers/gateway/connections/connection.h"
+#include "helpers/gateway/connections/listeners.h"
+#include "helpers/gateway/connections/name_map.h"
 #include "helpers/gateway/report.h"
+#include "helpers/gateway/secrets/broker.h"
+#include "helpers/gateway/secrets/login.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 
@@ -22,7 +26,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-enum { CONNECTIONS_MAX = 4096, FDS_FOR_EACH = 3, FDS_FOR_THE_REST = 512, WIND_DOWN_MS = 1000 };
+enum { CONNECTIONS_MAX = 4096, FDS_FOR_EACH = 3, FDS_FOR_THE_REST = 512, DRAIN_MS = 1000 };
 
 static struct task supervisor, catching_up;
 static struct watch channel;
@@ -37,12 +41,12 @@ static void take_secret(const struct message *message, int fd)
     broker_renew((size_t)message->value, value, message->text);
 }
 
-static void tell_address(const char *host)
+static void send_address(const char *host)
 {
     struct message message = {.type = GATEWAY_DONE};
     struct in6_addr address;
 
-    if (names_address(host, &address))
+    if (name_map_address(host, &address))
         snprintf(message.text, sizeof message.text, "%s", address_text(address).text);
     channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
 }
@@ -52,31 +56,31 @@ static void take_rules(int fd)
     enum { RULES_BYTES_MAX = 64 << 20 };
     json_t *list = json_from_file(fd, RULES_BYTES_MAX);
 
-    if (!list || granted_set(list) < 0)
+    if (!list || allow_rules_replace(list) < 0)
         _exit(EXIT_ERROR); /* the old rules may allow more */
     channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
 }
 
-static void tell_caught_up(struct task *task)
+static void send_caught_up(struct task *task)
 {
     loop_remove(task);
     report_flush();
     channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
 }
 
-/* The answer queues behind the connections that this accepts, so those are judged first. */
+/* The reply is queued behind the connections that this accepts, so those are checked first. */
 static void catch_up(void)
 {
     listeners_catch_up();
-    loop_add(&catching_up, tell_caught_up);
+    loop_add(&catching_up, send_caught_up);
 }
 
-static void obey(const struct message *message, const int fds[])
+static void handle_message(const struct message *message, const int fds[])
 {
     if (message->type == GATEWAY_SECRET)
         take_secret(message, fds[0]);
     if (message->type == GATEWAY_VISITOR)
-        connection_visit((unsigned)message->value, fds);
+        connection_accept_inbound((unsigned)message->value, fds);
     if (message->type == GATEWAY_CLIENT)
         connection_adopt(fds[0], message->text, (unsigned)message->value);
     if (message->type == GATEWAY_ANSWER)
@@ -84,30 +88,30 @@ static void obey(const struct message *message, const int fds[])
     if (message->type == GATEWAY_LISTENER)
         listeners_add(fds[0]);
     if (message->type == GATEWAY_NAME)
-        tell_address(message->text);
+        send_address(message->text);
     if (message->type == GATEWAY_RULES)
         take_rules(fds[0]);
     if (message->type == GATEWAY_CATCH_UP)
         catch_up();
 }
 
-static void hear_supervisor(struct task *unused __attribute__((unused)))
+static void read_supervisor(struct task *unused __attribute__((unused)))
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
     /* The channel blocks, so that reports wait for room. */
-    while (!connections_are_winding_down() &&
+    while (!connections_are_draining() &&
            recv(GATEWAY_CHANNEL, NULL, 0, MSG_PEEK | MSG_DONTWAIT) >= 0)
         if (channel_receive(GATEWAY_CHANNEL, &message, fds) <= 0) {
             listeners_finish();
-            connections_wind_down();
-            loop_set_shutdown_deadline(WIND_DOWN_MS);
+            connections_drain();
+            loop_set_shutdown_deadline(DRAIN_MS);
         } else
-            obey(&message, fds);
+            handle_message(&message, fds);
 }
 
-static void make_room(void)
+static void set_limits(void)
 {
     enum { HEAP_SLACK = 4 << 20 };
     struct rlimit files;
@@ -115,7 +119,7 @@ static void make_room(void)
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    connections_allow(
+    connections_set_limit(
         MIN(CONNECTIONS_MAX,
             (MAX(files.rlim_max, 2 * FDS_FOR_THE_REST) - FDS_FOR_THE_REST) / FDS_FOR_EACH));
     /* Large buffers come and go with every read, and must not cost a system call each time. */
@@ -128,11 +132,11 @@ static int set_up(void)
     struct message message;
     int fds[MESSAGE_FDS_MAX];
 
-    make_room();
+    set_limits();
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR || loop_open() < 0 ||
         resolve_open() < 0 || loop_watch(&channel, GATEWAY_CHANNEL, &supervisor) < 0)
         return fail_errno("cannot start");
-    loop_add(&supervisor, hear_supervisor);
+    loop_add(&supervisor, read_supervisor);
     while (channel_receive(GATEWAY_CHANNEL, &message, fds) > 0) {
         if (message.type == GATEWAY_BEGIN)
             return confine_gateway();
@@ -154,7 +158,7 @@ int main(void)
         channel_send(GATEWAY_CHANNEL, &message, NULL, 0);
         return EXIT_ERROR;
     }
-    while (!connections_are_winding_down() || connections_open())
+    while (!connections_are_draining() || connections_count())
         loop_turn();
     report_finish();
     _exit(0); /* sooner than OpenSSL would clear up */

@@ -1,21 +1,21 @@
 /*
- * A flood is counted. Of equal events within a second the first few are sent, and then one that
- * says how many more there were. Past a great many in all, only their number is kept; what was
- * denied has a budget of its own, so that it cannot crowd out what left the box.
+ * Floods are counted instead of recorded. Of the equal events within one second, the first few are
+ * sent, and then one that says how many more there were. After EVENTS_MAX in all, only their number
+ * is kept. Denials have a budget of their own, so they cannot crowd out the events for what left
+ * the box.
  */
 #include "helpers/gateway/report.h"
 
 #include "helpers/gateway/config.h"
-#include "helpers/gateway/taint.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/os/loop.h"
 
-enum { LIKE_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000 };
+enum { EQUAL_EVENTS_SENT = 16, WINDOW_MS = 1000, EVENTS_MAX = 250000 };
 
-/* So that an event fits a message, whatever the box has put in it. */
+/* These make an event fit in a message, whatever the box has put in it. */
 enum { PATH_SHOWN = 800, DETAIL_SHOWN = 300 };
 
 static struct event_count {
@@ -24,14 +24,12 @@ static struct event_count {
     unsigned port;
     uint64_t count;
     json_t *fields; /* once there are too many */
-} tallies[256];
+} counters[256];
 
 static struct task window;
 static uint64_t sent[2], omitted[2][GATEWAY_EVENTS]; /* by whether they were denied */
 
-static bool spent;
-
-static void tell(enum gateway_message type, int value, json_t *fields)
+static void send_fields(enum gateway_message type, int value, json_t *fields)
 {
     static struct message message;
     size_t length = json_dumpb(fields, message.text, sizeof message.text - 1, JSON_COMPACT);
@@ -49,18 +47,18 @@ static json_t *bytes_if(const char *text)
     return text ? json_bytes(text) : NULL;
 }
 
-/* Not as unlisted, or a rule would be suggested for it. */
+/* The upstream proxy is not reported as unlisted, or `motte suggest` would offer a rule for it. */
 static enum reason reason_of(const struct event *event)
 {
-    enum reason reason = event->ruling.reason;
+    enum reason reason = event->decision.reason;
     bool unlisted = reason == REASON_UNLISTED || reason == REASON_PORT;
 
-    return unlisted && caution_is_proxy(event->host, event->port) ? REASON_PROXY : reason;
+    return unlisted && config_is_proxy(event->host, event->port) ? REASON_PROXY : reason;
 }
 
 static json_t *describe(const struct event *event)
 {
-    const struct rule *rule = event->ruling.rule;
+    const struct rule *rule = event->decision.rule;
     enum reason reason = reason_of(event);
     AUTO_FREE char *path = event->path ? xstrndup(event->path, PATH_SHOWN) : NULL;
     AUTO_FREE char *detail = event->detail ? xstrndup(event->detail, DETAIL_SHOWN) : NULL;
@@ -84,29 +82,29 @@ static void send_event(enum gateway_event type, json_t *fields, uint64_t count)
     bool denied = json_object_get(fields, "reason");
 
     if (sent[denied]++ < EVENTS_MAX) {
-        tell(GATEWAY_EVENT, (int)type, fields);
+        send_fields(GATEWAY_EVENT, (int)type, fields);
         return;
     }
     omitted[denied][type] += count;
     json_decref(fields);
 }
 
-static void close_tally(struct event_count *tally)
+static void flush_counter(struct event_count *counter)
 {
-    uint64_t more = tally->count - LIKE_EVENTS_SENT;
+    uint64_t more = counter->count - EQUAL_EVENTS_SENT;
 
-    if (tally->fields) {
-        json_object_set_new(tally->fields, "count", json_integer((json_int_t)more));
-        send_event(tally->type, tally->fields, more);
+    if (counter->fields) {
+        json_object_set_new(counter->fields, "count", json_integer((json_int_t)more));
+        send_event(counter->type, counter->fields, more);
     }
-    free(tally->key);
-    *tally = (struct event_count){0};
+    free(counter->key);
+    *counter = (struct event_count){0};
 }
 
 void report_flush(void)
 {
-    for (size_t i = 0; i < COUNT(tallies); i++)
-        close_tally(&tallies[i]);
+    for (size_t i = 0; i < COUNT(counters); i++)
+        flush_counter(&counters[i]);
 }
 
 static void on_window(struct task *task)
@@ -117,12 +115,12 @@ static void on_window(struct task *task)
     report_flush();
 }
 
-static struct event_count *tally_for(const struct event *event)
+static struct event_count *counter_for(const struct event *event)
 {
     const char *texts[] = {event->host,
                            event->method,
                            event->path,
-                           reason_word(event->ruling.reason),
+                           reason_word(event->decision.reason),
                            event->address,
                            event->secret,
                            event->detail,
@@ -139,59 +137,32 @@ static struct event_count *tally_for(const struct event *event)
     for (const char *c = key; *c; c++)
         hash = hash * 31 + (unsigned char)*c;
 
-    struct event_count *tally = &tallies[hash % COUNT(tallies)];
-    if (!tally->key || tally->type != event->type || tally->port != event->port ||
-        !text_is(tally->key, key)) {
-        close_tally(tally);
-        *tally = (struct event_count){xstrdup(key), event->type, event->port};
+    struct event_count *counter = &counters[hash % COUNT(counters)];
+    if (!counter->key || counter->type != event->type || counter->port != event->port ||
+        !text_is(counter->key, key)) {
+        flush_counter(counter);
+        *counter = (struct event_count){xstrdup(key), event->type, event->port};
     }
-    return tally;
+    return counter;
 }
 
 void report(const struct event *event)
 {
-    struct event_count *tally = tally_for(event);
+    struct event_count *counter = counter_for(event);
 
     if (!window.run)
         loop_add(&window, on_window);
     if (!window.deadline)
         task_allow(&window, WINDOW_MS);
-    if (++tally->count <= LIKE_EVENTS_SENT)
+    if (++counter->count <= EQUAL_EVENTS_SENT)
         send_event(event->type, describe(event), 1);
-    else if (!tally->fields)
-        tally->fields = describe(event);
+    else if (!counter->fields)
+        counter->fields = describe(event);
 }
 
 void report_lost(enum gateway_event type, uint64_t count)
 {
     omitted[true][type] += count;
-}
-
-static uint64_t left_of(uint64_t most, uint64_t used)
-{
-    return used < most ? most - used : 0;
-}
-
-uint64_t meter_upload_left(void)
-{
-    uint64_t own = left_of(config.upload_bytes, config.box->uploaded),
-             runs = left_of(config.run_upload_bytes, config.run->uploaded);
-
-    return spent ? 0 : own < runs ? own : runs;
-}
-
-bool meter_upload(uint64_t bytes)
-{
-    if (bytes > meter_upload_left())
-        return !(spent = true);
-    config.box->uploaded += bytes;
-    config.run->uploaded += bytes;
-    return true;
-}
-
-void meter_download(uint64_t bytes)
-{
-    config.run->downloaded += bytes;
 }
 
 void report_finish(void)
@@ -200,8 +171,8 @@ void report_finish(void)
     for (int denied = 0; denied <= 1; denied++)
         for (int type = 0; type < GATEWAY_EVENTS; type++)
             if (omitted[denied][type])
-                tell(GATEWAY_EVENT, type,
-                     json_pack("{ss sI}", "decision", denied ? "deny" : "allow", "omitted",
-                               (json_int_t)omitted[denied][type]));
+                send_fields(GATEWAY_EVENT, type,
+                            json_pack("{ss sI}", "decision", denied ? "deny" : "allow", "omitted",
+                                      (json_int_t)omitted[denied][type]));
     channel_tell(GATEWAY_CHANNEL, GATEWAY_FINISHED, 0);
 }

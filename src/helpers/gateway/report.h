@@ -1,6 +1,6 @@
 /*
- * What the gateway tells the supervisor, for the record. An attempt is reported before it goes on,
- * and the report waits if the supervisor is behind.
+ * The events that the gateway sends to the supervisor for the record. An attempt is reported before
+ * it proceeds, and the report blocks if the supervisor is behind.
  */
 #pragma once
 
@@ -12,30 +12,23 @@ struct event {
     const char *host;
     unsigned port;
     const char *method, *path; /* with no query */
-    struct ruling ruling;
+    struct ruling decision;
     const char *address; /* that was dialled */
     const char *secret;  /* its name */
     const char *detail;  /* of a denial */
     const char *error;   /* it was allowed, and failed */
-    const char
-        *tokens; /* what became of those in its reply: "new", "kept", "refreshed" or "shared" */
+    const char *tokens;  /* what became of any in its response: new, kept, refreshed or shared */
     bool flagged, published, approved, untrusted;
-    bool scrubbed; /* its reply was altered */
+    bool scrubbed; /* its response was altered */
 };
 
 void report(const struct event *event);
 
-/* Attempts that came faster than the kernel could keep them. */
+/* Counts attempts that arrived faster than the kernel could queue them. */
 void report_lost(enum gateway_event type, uint64_t count);
-
-/* Bytes through the gateway. The first is false if these would pass the limit, which is then spent.
- */
-bool meter_upload(uint64_t bytes);
-uint64_t meter_upload_left(void);
-void meter_download(uint64_t bytes);
 
 /* Sends the counts of equal events now, before their second is over. */
 void report_flush(void);
 
-/* Sends what was only counted, and the last word. */
+/* Sends the totals of omitted events, and then GATEWAY_FINISHED. */
 void report_finish(void);

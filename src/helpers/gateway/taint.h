@@ -1,18 +1,14 @@
-/* When an attempt must wait for a person, and what the run has read that strangers wrote. */
+/* Tracks whether the run has read untrusted content, and which requests then need approval. */
 #pragma once
 
 #include "lib/net/rules.h"
 
-/* Whether a destination is the upstream proxy, through which the box could reach any host. */
-bool caution_is_proxy(const char *host, unsigned port);
+/* Call this before an allowed attempt proceeds. True if what comes back is untrusted. */
+bool taint_note_read(struct attempt attempt);
 
-/* Whether a destination that the rules have refused is asked about instead. */
-bool caution_may_ask(const char *host, unsigned port, struct ruling ruling);
-
-/* Before an allowed attempt goes on. True if what comes back is untrusted. */
-bool caution_note_reading(struct attempt attempt);
-
-/* For an allowed request: the cause to ask with, or NULL. It may set *reason to deny it outright.
+/*
+ * Returns the cause for which an allowed request needs approval, or NULL. It may set *reason to
+ * deny the request outright.
  */
-const char *caution_of_request(struct attempt attempt, bool writes_with_secret,
-                               enum reason *reason);
+const char *taint_check_request(struct attempt attempt, bool writes_with_secret,
+                                enum reason *reason);

@@ -1,6 +1,7 @@
 /*
- * motte-png. Its one message has the width in `value`, the height in `extra`, and a file of RGB
- * pixels. The answer has a file that holds the PNG. Pixels have no structure that could mislead it.
+ * motte-png encodes a screenshot. Its one message has the width in `value`, the height in `extra`,
+ * and a file of RGB pixels. The reply has a file that holds the PNG. Raw pixels have no structure
+ * to parse, so a box cannot craft them to mislead the encoder.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"

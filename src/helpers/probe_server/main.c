@@ -83,8 +83,8 @@ static bool serve(const char *certificate_path)
     return false;
 }
 
-/* The text of a yes, or NULL. */
-static const char *have_probe(const char *verb, const char *argument)
+/* Has the probe run one step. Returns the text of its answer if that succeeded, and else NULL. */
+static const char *run_probe_step(const char *verb, const char *argument)
 {
     static char answered[REMARK_MAX];
 
@@ -94,22 +94,22 @@ static const char *have_probe(const char *verb, const char *argument)
                : NULL;
 }
 
-static int send_by_probe(BIO *wire __attribute__((unused)), const char *bytes, int length)
+static int send_by_probe(BIO *bio __attribute__((unused)), const char *bytes, int length)
 {
     char hex[2 * PIECE_MAX + 1] = "";
 
     length = length < PIECE_MAX ? length : PIECE_MAX;
     to_hex((const uint8_t *)bytes, (size_t)length, hex);
-    return have_probe("send", hex) ? length : -1;
+    return run_probe_step("send", hex) ? length : -1;
 }
 
-static int receive_by_probe(BIO *wire __attribute__((unused)), char *bytes, int room)
+static int receive_by_probe(BIO *bio __attribute__((unused)), char *bytes, int room)
 {
     static uint8_t piece[PIECE_MAX];
     static size_t at, end;
 
     if (at == end) {
-        end = from_hex(have_probe("receive", "more") ?: "", piece);
+        end = from_hex(run_probe_step("receive", "more") ?: "", piece);
         at = 0;
     }
 
@@ -119,13 +119,13 @@ static int receive_by_probe(BIO *wire __attribute__((unused)), char *bytes, int 
     return (int)length;
 }
 
-static long only_flush(BIO *wire __attribute__((unused)), int order,
+static long only_flush(BIO *bio __attribute__((unused)), int command,
                        long value __attribute__((unused)), void *data __attribute__((unused)))
 {
-    return order == BIO_CTRL_FLUSH;
+    return command == BIO_CTRL_FLUSH;
 }
 
-/* It verifies no one, as a box that wanted the secret would not. */
+/* It verifies no certificate, since a box that wanted the secret would not either. */
 static bool fetch(const char *host, const char *port, const char *token)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());

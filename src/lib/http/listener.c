@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-enum { KIND = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
+enum { SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-/* One that a killed server left behind. */
+/* Whether the socket was left behind by a server that was killed. */
 static bool is_stale(const struct sockaddr_un *address)
 {
-    AUTO_FD int probe = socket(AF_UNIX, KIND, 0);
+    AUTO_FD int probe = socket(AF_UNIX, SOCKET_TYPE, 0);
     struct stat status;
 
     return lstat(address->sun_path, &status) == 0 && S_ISSOCK(status.st_mode) &&
@@ -31,7 +31,7 @@ static int bind_unix(const char *path, struct http_listener *listener)
     memcpy(address.sun_path, path, strlen(path));
     if (is_stale(&address))
         unlink(path);
-    listener->fd = socket(AF_UNIX, KIND, 0);
+    listener->fd = socket(AF_UNIX, SOCKET_TYPE, 0);
     listener->path = xstrdup(path);
 
     mode_t mask = umask(0117);
@@ -40,12 +40,13 @@ static int bind_unix(const char *path, struct http_listener *listener)
     return result < 0 ? fail_errno("cannot make the socket") : 0;
 }
 
-static int parse_place(const char *place, union socket_address *parsed)
+static int parse_address(const char *address_spec, union socket_address *parsed)
 {
-    const char *colon = strrchr(place, ':'), *digits = colon ? colon + 1 : place;
-    bool in_brackets = colon && *place == '[' && colon[-1] == ']';
-    AUTO_FREE char *host =
-        colon ? xstrndup(place + in_brackets, (size_t)(colon - place - 2 * in_brackets)) : NULL;
+    const char *colon = strrchr(address_spec, ':'), *digits = colon ? colon + 1 : address_spec;
+    bool in_brackets = colon && *address_spec == '[' && colon[-1] == ']';
+    AUTO_FREE char *host = colon ? xstrndup(address_spec + in_brackets,
+                                            (size_t)(colon - address_spec - 2 * in_brackets))
+                                 : NULL;
     unsigned long port = strtoul(digits, NULL, 10);
     struct in6_addr address;
 
@@ -56,14 +57,14 @@ static int parse_place(const char *place, union socket_address *parsed)
     return 0;
 }
 
-static int bind_tcp(const char *place, struct http_listener *listener)
+static int bind_tcp(const char *address_spec, struct http_listener *listener)
 {
     union socket_address address;
     socklen_t size = sizeof address;
 
-    if (parse_place(place, &address) < 0)
+    if (parse_address(address_spec, &address) < 0)
         return -1;
-    listener->fd = socket(address.any.sa_family, KIND, 0);
+    listener->fd = socket(address.any.sa_family, SOCKET_TYPE, 0);
     if (setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(listener->fd, &address.any, size) < 0 ||
         getsockname(listener->fd, &address.any, &size) < 0)
@@ -76,11 +77,12 @@ static int bind_tcp(const char *place, struct http_listener *listener)
     return 0;
 }
 
-int listener_open(const char *place, struct http_listener *listener)
+int listener_open(const char *address_spec, struct http_listener *listener)
 {
-    const char *path = text_after(place, "unix:");
+    const char *path = text_after(address_spec, "unix:");
 
-    if ((path ? bind_unix(path, listener) : bind_tcp(place, listener)) < 0)
-        return fail_context("%s", place);
-    return listen(listener->fd, SOMAXCONN) < 0 ? fail_errno("cannot listen on %s", place) : 0;
+    if ((path ? bind_unix(path, listener) : bind_tcp(address_spec, listener)) < 0)
+        return fail_context("%s", address_spec);
+    return listen(listener->fd, SOMAXCONN) < 0 ? fail_errno("cannot listen on %s", address_spec)
+                                               : 0;
 }

@@ -1,4 +1,4 @@
-/* The socket that the server listens on. */
+/* The socket that an HTTP server listens on. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,9 +8,9 @@
 struct http_listener {
     int fd;
     char *url;  /* or NULL for a Unix socket */
-    char *path; /* of that */
+    char *path; /* of the Unix socket */
     bool is_on_loopback;
 };
 
-/* `place` is PORT, ADDRESS:PORT or unix:PATH. Port 0 is any that is free. */
-int listener_open(const char *place, struct http_listener *listener);
+/* `address_spec` is PORT, ADDRESS:PORT or unix:PATH. Port 0 is any that is free. */
+int listener_open(const char *address_spec, struct http_listener *listener);

@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-static struct http *of(llhttp_t *parser)
+static struct http *message_of(llhttp_t *parser)
 {
     return (struct http *)parser;
 }
@@ -15,8 +15,8 @@ static struct http *of(llhttp_t *parser)
 /* Trailers come through these too, and are dropped. */
 static int on_text(llhttp_t *parser, const char *at, size_t length)
 {
-    if (!of(parser)->has_head)
-        buffer_add(&of(parser)->text, at, length);
+    if (!message_of(parser)->has_head)
+        buffer_add(&message_of(parser)->text, at, length);
     return 0;
 }
 
@@ -35,14 +35,14 @@ static int on_reason(llhttp_t *parser, const char *at, size_t length)
 
 static int on_name(llhttp_t *parser, const char *at, size_t length)
 {
-    end_start_line(of(parser));
+    end_start_line(message_of(parser));
     return on_text(parser, at, length);
 }
 
 /* Before version 9, llhttp takes a field with no name. */
 static int on_name_end(llhttp_t *parser)
 {
-    struct http *http = of(parser);
+    struct http *http = message_of(parser);
 
     if (http->has_head)
         return 0;
@@ -54,7 +54,7 @@ static int on_name_end(llhttp_t *parser)
 
 static int on_value_end(llhttp_t *parser)
 {
-    struct buffer *text = &of(parser)->text;
+    struct buffer *text = &message_of(parser)->text;
 
     while (isblank((unsigned char)text->data[text->end - 1]))
         text->end--;
@@ -63,15 +63,15 @@ static int on_value_end(llhttp_t *parser)
 
 static int on_head_end(llhttp_t *parser)
 {
-    end_start_line(of(parser));
-    of(parser)->has_head = true;
+    end_start_line(message_of(parser));
+    message_of(parser)->has_head = true;
     return HPE_PAUSED;
 }
 
 /* The chunks in one read are moved together, over the framing between them. */
 static int on_body(llhttp_t *parser, const char *at, size_t length)
 {
-    struct span *piece = &of(parser)->piece;
+    struct span *piece = &message_of(parser)->piece;
 
     if (piece->length)
         memmove(piece->data + piece->length, at, length);
@@ -83,7 +83,7 @@ static int on_body(llhttp_t *parser, const char *at, size_t length)
 
 static int on_end(llhttp_t *parser)
 {
-    of(parser)->complete = true;
+    message_of(parser)->complete = true;
     return HPE_PAUSED;
 }
 

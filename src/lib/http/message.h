@@ -1,6 +1,7 @@
 /*
- * Reading one HTTP/1 message, with llhttp: first its head, then its body in pieces. The gateway
- * passes on nothing as it came. It writes heads and framing afresh from what is read here.
+ * Reading one HTTP/1 message, with llhttp: first its head, then its body in pieces. It refuses all
+ * that two parsers could frame differently. The gateway forwards no head or framing as it came, but
+ * writes them anew (writer.h) from what is read here.
  */
 #pragma once
 
@@ -50,11 +51,14 @@ size_t http_find(const struct http *http, const char *name, const char **value);
 /* Whether a field with this name has `token` among its commas. */
 bool http_lists(const struct http *http, const char *name, const char *token);
 
-/* In any case, and with _ for -, as many servers have it. `names` is NULL-ended. */
+/*
+ * These compare names in any letter case and with _ for -, as many servers do. `names` ends in
+ * NULL.
+ */
 bool field_is(const char *name, const char *known);
 bool field_is_among(const char *name, const char *const names[]);
 
-/* Whether a field is about one connection and its framing, and so is not passed on. */
+/* Whether a field is hop-by-hop, and so is not passed on. */
 bool http_is_hop(const struct http *http, const char *name);
 
 /* These read a field's value of the form `type; name=value; other="value"`, in any letter case. */

@@ -9,7 +9,7 @@
 
 enum { V4_AT = 12, V4_BYTES = 4, BITS = 128, V4_BITS = 32 };
 
-static const uint32_t first_made_up = 0xc6120002; /* the one after BOX_ADDRESS */
+static const uint32_t first_synthetic = 0xc6120002; /* the one after BOX_ADDRESS */
 
 // clang-format off
 /* The first range that holds an address decides. From IANA's special-purpose registries. */
@@ -106,7 +106,7 @@ bool address_within(struct in6_addr address, const char *range)
 
 struct address_class address_classify(struct in6_addr address)
 {
-    /* NAT64 is how a network with only IPv6 reaches the rest, so it is what it leads to. */
+    /* An IPv6-only network reaches IPv4 through NAT64, so the embedded address is what counts. */
     if (address_within(address, "64:ff9b::/96"))
         address = address_from_v4(address.s6_addr + V4_AT);
     for (size_t i = 0; i < COUNT(ranges); i++)
@@ -140,10 +140,10 @@ unsigned socket_address_port(const union socket_address *place)
 
 struct in6_addr made_up_address(size_t number)
 {
-    return address_from_v4(&(uint32_t){htonl(first_made_up + (uint32_t)number)});
+    return address_from_v4(&(uint32_t){htonl(first_synthetic + (uint32_t)number)});
 }
 
 size_t made_up_number(struct in6_addr address)
 {
-    return address_is_v4(address) ? ntohl(address.s6_addr32[3]) - first_made_up : MADE_UP_MAX;
+    return address_is_v4(address) ? ntohl(address.s6_addr32[3]) - first_synthetic : MADE_UP_MAX;
 }

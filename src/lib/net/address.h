@@ -1,5 +1,5 @@
 /*
- * IP addresses, and which of them lie inside. IPv4 is always held in its mapped form, so one
+ * IP addresses, and which of them are private. IPv4 is always held in its mapped form, so one
  * address cannot be spelled in two ways. All of this is pure.
  */
 #pragma once
@@ -44,8 +44,8 @@ struct in6_addr socket_address_host(const union socket_address *place);
 unsigned socket_address_port(const union socket_address *place);
 
 /*
- * In a box each name has a made-up address, by its number. That is how the gateway knows which
- * name was dialled, whatever the protocol.
+ * In a box each name has a numbered synthetic address. That is how the gateway knows which name was
+ * dialled, whatever the protocol.
  */
 #define MADE_UP_RANGE "198.18.0.0/15"
 #define BOX_ADDRESS "198.18.0.1"

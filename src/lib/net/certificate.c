@@ -177,9 +177,9 @@ static void put_host_extensions(struct certificate *out, const char *host,
     put_extension(out, AUTHORITY_KEY_ID, put_value(out, SEQUENCE, issuer_id.der, issuer_id.length));
 }
 
-/* All that is signed. With no host, it is the authority's own. */
-static void put_claims(struct certificate *out, const struct authority *authority, const char *host,
-                       const struct key_pair *key)
+/* Writes the TBSCertificate. With no host, it is the CA's own. */
+static void put_signed_part(struct certificate *out, const struct authority *authority,
+                            const char *host, const struct key_pair *key)
 {
     uint8_t serial[SERIAL_BYTES] = {1};
 
@@ -210,7 +210,7 @@ static void put_claims(struct certificate *out, const struct authority *authorit
         }
 }
 
-static void sign(const struct key_pair *key, const struct certificate *claims,
+static void sign(const struct key_pair *key, const struct certificate *signed_part,
                  struct dsa_signature *signature)
 {
     uint8_t digest[SHA256_DIGEST_SIZE];
@@ -219,7 +219,7 @@ static void sign(const struct key_pair *key, const struct certificate *claims,
     mpz_t number;
 
     sha256_init(&hash);
-    sha256_update(&hash, claims->length, claims->der);
+    sha256_update(&hash, signed_part->length, signed_part->der);
     sha256_digest(&hash, sizeof digest, digest);
     nettle_mpz_init_set_str_256_u(number, KEY_BYTES, key->private);
     ecc_scalar_init(&scalar, nettle_get_secp_256r1());
@@ -238,7 +238,7 @@ struct certificate certificate_of_host(const struct authority *authority, const 
     dsa_signature_init(&signature);
     NESTED (out, SEQUENCE) {
         NESTED (out, SEQUENCE)
-            put_claims(out, authority, host, key);
+            put_signed_part(out, authority, host, key);
         sign(&authority->key, out, &signature);
         put_encoded(out, ECDSA_WITH_SHA256);
         NESTED (out, BIT_STRING) {

@@ -1,8 +1,7 @@
 /*
- * The certificates of a run: its authority's, which the supervisor gives the box to trust, and one
- * for each inspected host, which the gateway signs. They are made with Nettle, because the box
- * needs the first before any connection, and a TLS library takes as long to load as a box does to
- * start.
+ * The certificates of a run: its CA's, which the supervisor gives the box to trust, and one for
+ * each inspected host, which the gateway signs. They are made with Nettle, because the box needs
+ * the CA's before any connection, and a TLS library takes as long to load as a box does to start.
  */
 #pragma once
 

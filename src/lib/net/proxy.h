@@ -1,4 +1,4 @@
-/* A company's proxy, as HTTPS_PROXY, HTTP_PROXY and NO_PROXY name it. */
+/* The upstream proxy, as HTTPS_PROXY, HTTP_PROXY and NO_PROXY name it. */
 #pragma once
 
 #include "lib/net/host.h"

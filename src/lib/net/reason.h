@@ -1,7 +1,7 @@
 /* Why an attempt was denied: a word for the record, and a phrase for a person or an agent. */
 #pragma once
 
-/* Among the reasons that rules give, a later one is the nearer miss. */
+/* Among the reasons that rules give, a later one means that a rule came closer to matching. */
 enum reason {
     REASON_NONE, /* allowed */
     REASON_UNLISTED,

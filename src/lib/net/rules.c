@@ -124,8 +124,8 @@ static bool any_path(const struct rule *rule, const char *path,
     return false;
 }
 
-/* What a rule of either kind has against the method and the path of a request. */
-static enum reason judge_request(const struct rule *rule, struct attempt attempt, bool to_deny)
+/* Why an allow or deny rule does not match the method and path of a request, if it does not. */
+static enum reason match_request(const struct rule *rule, struct attempt attempt, bool to_deny)
 {
     if (rule->methods.count && !strv_has(&rule->methods, attempt.method))
         return REASON_METHOD;
@@ -138,7 +138,7 @@ static enum reason judge_request(const struct rule *rule, struct attempt attempt
                : REASON_PATH;
 }
 
-static enum reason judge_allow(const struct rule *rule, struct attempt attempt, time_t now)
+static enum reason match_allow(const struct rule *rule, struct attempt attempt, time_t now)
 {
     if (!host_covers(rule->host, attempt.host))
         return REASON_UNLISTED;
@@ -146,7 +146,7 @@ static enum reason judge_allow(const struct rule *rule, struct attempt attempt, 
         return REASON_PORT;
     if (rule->confirms_rest && attempt.only_seems_to_read)
         return REASON_METHOD;
-    return (attempt.method ? judge_request(rule, attempt, false) : REASON_NONE)
+    return (attempt.method ? match_request(rule, attempt, false) : REASON_NONE)
                ?: (has_expired(rule, now) ? REASON_EXPIRED : REASON_NONE);
 }
 
@@ -155,27 +155,27 @@ static bool deny_covers(const struct rule *rule, const char *host, unsigned port
     return (!rule->port || rule->port == port) && host_covers(rule->host, host);
 }
 
-static enum reason judge_deny(const struct rule *rule, struct attempt attempt)
+static enum reason match_deny(const struct rule *rule, struct attempt attempt)
 {
     if (!deny_covers(rule, attempt.host, attempt.port))
         return REASON_NONE;
     if (!attempt.method)
         return rule_is_narrowed(rule) ? REASON_NONE : REASON_DENY_RULE;
 
-    enum reason miss = judge_request(rule, attempt, true);
+    enum reason miss = match_request(rule, attempt, true);
     return miss == REASON_NONE ? REASON_DENY_RULE : miss == REASON_AMBIGUOUS ? miss : REASON_NONE;
 }
 
-struct ruling rules_judge(const struct rulebook *book, struct attempt attempt, time_t now)
+struct ruling rules_judge(const struct rulebook *set, struct attempt attempt, time_t now)
 {
     struct ruling nearest = {REASON_UNLISTED};
     enum reason reason;
 
-    RULES_FOREACH (rule, &book->deny)
-        if ((reason = judge_deny(rule, attempt)))
+    RULES_FOREACH (rule, &set->deny)
+        if ((reason = match_deny(rule, attempt)))
             return (struct ruling){reason, rule};
-    RULES_FOREACH (rule, &book->allow) {
-        if (!(reason = judge_allow(rule, attempt, now)))
+    RULES_FOREACH (rule, &set->allow) {
+        if (!(reason = match_allow(rule, attempt, now)))
             return (struct ruling){REASON_NONE, rule};
         if (reason > nearest.reason)
             nearest = (struct ruling){reason, reason == REASON_EXPIRED ? rule : NULL};
@@ -183,38 +183,38 @@ struct ruling rules_judge(const struct rulebook *book, struct attempt attempt, t
     return nearest;
 }
 
-const struct rule *rules_otherwise(const struct rulebook *book, struct attempt attempt,
-                                   struct ruling ruling, time_t now)
+const struct rule *rules_otherwise(const struct rulebook *set, struct attempt attempt,
+                                   struct ruling decision, time_t now)
 {
-    if (ruling.reason != REASON_METHOD && ruling.reason != REASON_PATH &&
-        ruling.reason != REASON_EXPIRED)
+    if (decision.reason != REASON_METHOD && decision.reason != REASON_PATH &&
+        decision.reason != REASON_EXPIRED)
         return NULL;
-    RULES_FOREACH (rule, &book->allow)
+    RULES_FOREACH (rule, &set->allow)
         if (rule->confirms_rest && rule_covers(rule, attempt.host, attempt.port) &&
             !has_expired(rule, now))
             return rule;
     return NULL;
 }
 
-struct route rules_route(const struct rulebook *book, const char *host, unsigned port, time_t now)
+struct route rules_route(const struct rulebook *set, const char *host, unsigned port, time_t now)
 {
     struct route route = {0};
 
-    RULES_FOREACH (rule, &book->allow)
+    RULES_FOREACH (rule, &set->allow)
         if (rule_covers(rule, host, port) && !has_expired(rule, now)) {
             route.address = rule->address ?: route.address;
             route.private |= rule->private;
             route.narrowed |= rule_is_inspected(rule);
         }
-    RULES_FOREACH (rule, &book->deny)
+    RULES_FOREACH (rule, &set->deny)
         route.narrowed |= deny_covers(rule, host, port) && rule_is_narrowed(rule);
     return route;
 }
 
-/* In doubt over a path, a rule that tightens applies, and one that loosens does not. */
+/* If a path is ambiguous, a rule that tightens applies, and one that loosens does not. */
 struct caution rules_caution(const struct rules *allow, struct attempt attempt)
 {
-    struct caution caution = {0};
+    struct caution flags = {0};
 
     RULES_FOREACH (rule, allow) {
         if (!(rule->confirm.count || rule->untrusted || rule->harmless) ||
@@ -223,13 +223,13 @@ struct caution rules_caution(const struct rules *allow, struct attempt attempt)
 
         bool may_match = !attempt.path || !rule->paths.count || !url_path_is_plain(attempt.path) ||
                          any_path(rule, attempt.path, url_path_may_match);
-        caution.untrusted |= may_match && rule->untrusted;
+        flags.untrusted |= may_match && rule->untrusted;
         if (!attempt.method)
             continue;
-        caution.confirm |= may_match && strv_has(&rule->confirm, attempt.method);
-        caution.harmless |= rule->harmless && !judge_request(rule, attempt, false);
+        flags.confirm |= may_match && strv_has(&rule->confirm, attempt.method);
+        flags.harmless |= rule->harmless && !match_request(rule, attempt, false);
     }
-    return caution;
+    return flags;
 }
 
 size_t rules_number(const struct rules *rules, const char *host)

@@ -1,4 +1,4 @@
-/* The rules of egress, and what they say of an attempt. All of this is pure. */
+/* The egress rules, and what they decide about an attempt. All of this is pure. */
 #pragma once
 
 #include "lib/base/json.h"
@@ -14,9 +14,9 @@ struct rule {
     char *address; /* to dial without resolving the name, or NULL */
     bool private;
     struct strv methods, paths; /* empty for any */
-    struct strv confirm;        /* methods that wait for a person */
+    struct strv confirm;        /* methods that need approval */
     bool confirms_rest;         /* `otherwise: confirm` */
-    bool untrusted;             /* strangers write what comes back */
+    bool untrusted;             /* what comes back is untrusted content */
     bool harmless;              /* `writes: false` */
     char *owner;
     char *expires; /* its last day in UTC, as YYYY-MM-DD; or NULL */
@@ -44,12 +44,12 @@ void rules_free(struct rules *rules);
 /* Adds the rules of a list in a resolved policy. It fails if it has had to leave one out. */
 int rules_read(const json_t *list, struct rules *rules);
 
-/* As an allow rule means its host and port. A `port` of 0 asks about any. */
+/* Matches host and port as for an allow rule. A `port` of 0 stands for any. */
 bool rule_covers(const struct rule *rule, const char *host, unsigned port);
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port);
 
 bool rule_is_narrowed(const struct rule *rule);  /* by methods or paths */
-bool rule_is_inspected(const struct rule *rule); /* for that, or to confirm */
+bool rule_is_inspected(const struct rule *rule); /* narrowed, or it has `confirm` */
 time_t rule_end(const struct rule *rule);        /* when it expires, or 0 */
 struct endpoint_text rule_text(const struct rule *rule);
 
@@ -67,25 +67,25 @@ struct ruling {
 };
 
 /* An attempt passes if any allow rule matches and no deny rule does. */
-struct ruling rules_judge(const struct rulebook *book, struct attempt attempt, time_t now);
+struct ruling rules_judge(const struct rulebook *set, struct attempt attempt, time_t now);
 
-/* For a request that `ruling` refuses: the rule by which a person is asked instead, or NULL. */
-const struct rule *rules_otherwise(const struct rulebook *book, struct attempt attempt,
-                                   struct ruling ruling, time_t now);
+/* For a request that the rules refuse: the rule that asks for approval instead, or NULL. */
+const struct rule *rules_otherwise(const struct rulebook *set, struct attempt attempt,
+                                   struct ruling decision, time_t now);
 
-/* What the allow rules that are in force, together, say of the way to a destination. */
+/* How to reach a destination, by all the allow rules in force together. */
 struct route {
     const char *address;
     bool private;
     bool narrowed; /* a rule of either kind looks at requests */
 };
-struct route rules_route(const struct rulebook *book, const char *host, unsigned port, time_t now);
+struct route rules_route(const struct rulebook *set, const char *host, unsigned port, time_t now);
 
-/* What any allow rule that matches an attempt says of it, whether or not that rule lets it pass. */
+/* The flags of all allow rules that match an attempt, whether or not they let it pass. */
 struct caution {
     bool confirm, untrusted, harmless;
 };
 struct caution rules_caution(const struct rules *allow, struct attempt attempt);
 
-/* The number of the made-up address of a name that an allow rule spells out; else rules->count. */
+/* The number of the synthetic address of a name that an allow rule lists; else rules->count. */
 size_t rules_number(const struct rules *rules, const char *host);

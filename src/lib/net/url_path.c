@@ -40,7 +40,7 @@ char *url_encode(const char *text, const char *kept)
     return result;
 }
 
-/* A new string in which only a slash parts segments. For a pattern, in the form of base/glob. */
+/* A new string in which only a slash separates segments. A pattern gets the syntax of glob.h. */
 static char *read_path(const char *text, unsigned how)
 {
     char *result = xalloc(2 * strlen(text) + 1), *end = result;

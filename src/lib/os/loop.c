@@ -10,14 +10,14 @@ TAILQ_HEAD(tasks, task);
 
 static struct tasks all = TAILQ_HEAD_INITIALIZER(all), queue = TAILQ_HEAD_INITIALIZER(queue);
 static size_t queued;
-static int poller;
-static int64_t now, next_deadline = INT64_MAX; /* no deadline is sooner, but it may have gone */
+static int epoll;
+static int64_t now, next_deadline = INT64_MAX; /* a lower bound on the tasks' deadlines */
 static int64_t shutdown_deadline = INT64_MAX;
 
 int loop_open(void)
 {
     now = clock_ns();
-    return poller = epoll_create1(EPOLL_CLOEXEC);
+    return epoll = epoll_create1(EPOLL_CLOEXEC);
 }
 
 int64_t loop_now(void)
@@ -69,14 +69,14 @@ int loop_watch(struct watch *watch, int fd, struct task *task)
     struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.ptr = watch}};
 
     *watch = (struct watch){fd, task};
-    return epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event);
+    return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event);
 }
 
-/* To close is not enough: while whoever sent the socket has a copy, its events would still come. */
+/* Closing is not enough: events keep coming while the process that sent the socket has a copy. */
 void loop_unwatch(struct watch *watch)
 {
     if (watch->fd >= 0)
-        epoll_ctl(poller, EPOLL_CTL_DEL, watch->fd, NULL);
+        epoll_ctl(epoll, EPOLL_CTL_DEL, watch->fd, NULL);
     fd_close(&watch->fd);
 }
 
@@ -98,7 +98,7 @@ void loop_set_shutdown_deadline(int64_t milliseconds)
     next_deadline = MIN(next_deadline, shutdown_deadline);
 }
 
-static void wake_the_late(void)
+static void wake_expired(void)
 {
     struct task *task;
 
@@ -116,7 +116,7 @@ void loop_turn(void)
     int timeout = queued                       ? 0
                   : next_deadline == INT64_MAX ? -1
                                                : (int)(MAX(next_deadline - now, 0) / NS_PER_MS) + 1;
-    int count = epoll_wait(poller, events, COUNT(events), timeout);
+    int count = epoll_wait(epoll, events, COUNT(events), timeout);
 
     now = clock_ns();
     for (int i = 0; i < count; i++) {
@@ -128,8 +128,8 @@ void loop_turn(void)
         loop_wake(watch->task);
     }
     if (next_deadline <= now)
-        wake_the_late();
-    /* One that wakes itself again waits for the next turn, so none can starve the others. */
+        wake_expired();
+    /* A task that wakes itself again waits for the next turn, so none can starve the others. */
     for (size_t left = queued; left && queued; left--) {
         struct task *task = TAILQ_FIRST(&queue);
 

@@ -1,7 +1,8 @@
 /*
- * The gateway's one thread. A task is run when one of its sockets changes, its deadline passes or
- * something wakes it. It does what it can without blocking, and so must bear being run for nothing.
- * Events only set flags, and tasks run afterwards, so a task may free itself.
+ * The event loop of a single-threaded server. A task is run when one of its sockets changes, its
+ * deadline passes or something wakes it. It does what it can without blocking, and must tolerate
+ * being run with nothing to do. Events only set flags, and tasks run afterwards, so a task may free
+ * itself.
  */
 #pragma once
 
@@ -21,10 +22,10 @@ struct watch {
     int fd;
     struct task *task;
     bool readable, writable;
-    bool hung_up; /* so a read that comes short has not yet seen the end */
+    bool hung_up; /* if set, a short read is followed by EOF with no new event */
 };
 
-/* What one step of a task came to. */
+/* The result of one step of a task. */
 enum progress { STALLED, MOVED, FINISHED };
 
 int loop_open(void);
@@ -42,5 +43,5 @@ void loop_wake_all(void);
 void task_allow(struct task *task, int64_t milliseconds); /* from now; 0 for no deadline */
 bool task_is_late(const struct task *task);
 
-/* After so long, every task is late. */
+/* Once that time has passed, every task is past its deadline. */
 void loop_set_shutdown_deadline(int64_t milliseconds);

@@ -1,4 +1,4 @@
-/* What the supervisor and the gateway say to each other, in base/channel messages. */
+/* The messages between the supervisor and the gateway (lib/os/channel.h). */
 #pragma once
 
 #include "lib/os/channel.h"
@@ -15,19 +15,19 @@ enum gateway_message {
     GATEWAY_BEGIN,
     GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
     GATEWAY_VISITOR,  /* value: a published port; descriptors: enum visitor_socket */
-    GATEWAY_CLIENT,   /* descriptor: a connection; text and value: where to, or "" if it will say */
-    GATEWAY_ANSWER,   /* id: a ticket; value: enum reason */
-    GATEWAY_NAME,     /* text: a host, whose made-up address is wanted */
+    GATEWAY_CLIENT,   /* descriptor: a connection; text and value: its host and port, or "" */
+    GATEWAY_ANSWER,   /* id: that of a GATEWAY_ASK; value: enum reason */
+    GATEWAY_NAME,     /* text: a host, whose synthetic address is wanted */
     GATEWAY_RULES,    /* descriptor: JSON, all the allow rules from now on */
     GATEWAY_CATCH_UP, /* all that the box has tried so far is to be reported */
     /* from the gateway */
-    GATEWAY_DONE,     /* with one of those three; text: the address */
-    GATEWAY_ASK,      /* id: a ticket; descriptor: JSON, the question */
+    GATEWAY_DONE,     /* the reply to each of the last three; text: any address */
+    GATEWAY_ASK,      /* id: below ASKS_MAX; descriptor: JSON, the approval request */
     GATEWAY_WITHDRAW, /* id */
     GATEWAY_FAILED,   /* text: why */
     GATEWAY_EVENT,    /* value: enum gateway_event; text: its fields, in JSON */
     GATEWAY_STALE,    /* value: the number of a secret to read again */
-    GATEWAY_FINISHED, /* its last word */
+    GATEWAY_FINISHED, /* its last message */
 };
 
 enum config_file {

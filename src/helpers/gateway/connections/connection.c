@@ -1,0 +1,384 @@
+#include "helpers/gateway/connections/connection.h"
+
+#include "helpers/gateway/allow_rules.h"
+#include "helpers/gateway/config.h"
+#include "helpers/gateway/connections/client_hello.h"
+#include "helpers/gateway/connections/name_map.h"
+#include "helpers/gateway/connections/proxy_request.h"
+#include "helpers/gateway/connections/tls.h"
+#include "helpers/gateway/connections/tunnel.h"
+#include "helpers/gateway/meter.h"
+#include "helpers/gateway/requests/exchange.h"
+#include "helpers/gateway/secrets/cookies.h"
+#include "helpers/gateway/taint.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/http/writer.h"
+
+enum {
+    STEPS_IN_A_TURN = 16,
+    HANDSHAKE_MS = 30000,
+    DENIED_SILENCE_MS = 5000, /* for a denied client to say what it wanted */
+    BUFFERS_MAX = 128 << 20,
+};
+
+static size_t open_count, open_limit;
+static bool draining;
+
+void connections_set_limit(size_t most)
+{
+    open_limit = most;
+}
+
+size_t connections_count(void)
+{
+    return open_count;
+}
+
+void connections_drain(void)
+{
+    draining = true;
+    loop_wake_all();
+}
+
+bool connections_are_draining(void)
+{
+    return draining;
+}
+
+enum progress connection_enter(struct connection *connection, phase *next, int64_t timeout_ms)
+{
+    connection->phase = next;
+    task_allow(&connection->task, timeout_ms);
+    return MOVED;
+}
+
+enum progress connection_abort(struct connection *connection)
+{
+    sock_reset(&connection->client);
+    sock_reset(&connection->server);
+    return FINISHED;
+}
+
+static void report_connection(struct connection *connection, struct event event)
+{
+    event.type = EVENT_CONNECT;
+    event.host = connection->target.host;
+    event.port = connection->target.port;
+    connection->reported = true;
+    report(&event);
+}
+
+void connection_deny(struct connection *connection, struct ruling decision, const char *detail)
+{
+    connection->decision = decision;
+    if (decision.reason == REASON_EXPIRED && decision.rule)
+        detail = decision.rule->expires;
+    if (!connection->failure.reason && !connection->failure.text)
+        connection->failure =
+            (struct dial_failure){decision.reason, detail ? xstrdup(detail) : NULL};
+    report_connection(connection, (struct event){.decision = decision, .detail = detail});
+}
+
+void connection_start_dial(struct connection *connection, enum dial_kind kind)
+{
+    const struct endpoint *target = &connection->target;
+
+    connection->reported = true;
+    connection->dial = (struct dial){
+        .target = target,
+        .rule = connection->decision.rule,
+        .route = rules_route(&config.rules, target->host, target->port, time(NULL)),
+        .kind = kind,
+        .sock = &connection->server,
+        .task = &connection->task,
+        .failure = &connection->failure,
+    };
+}
+
+bool connection_is_answered(struct connection *connection)
+{
+    if (connection->client.watch.hung_up || draining)
+        ask_withdraw(&connection->pending_ask);
+    return connection->pending_ask.answered;
+}
+
+/* The phases before a tunnel or an exchange */
+
+static enum progress handshake(struct connection *connection)
+{
+    struct sock *client = &connection->client;
+    int result = sock_handshake(client);
+
+    if (result > 0)
+        return exchange_start(connection);
+    if (result == 0)
+        return STALLED;
+
+    AUTO_FREE char *error =
+        xformat("the client's TLS failed (%s); on an inspected route it must speak HTTP/1.1, and "
+                "trust the roots in $SSL_CERT_FILE",
+                tls_error(client->tls));
+    if (!connection->reported)
+        report_connection(connection,
+                          (struct event){.decision = connection->decision, .error = error});
+    return FINISHED;
+}
+
+static enum progress accept_tls_as(struct connection *connection, const char *host)
+{
+    SSL *tls = tls_for_box(host);
+
+    if (!tls) {
+        report_connection(connection,
+                          (struct event){.decision = connection->decision, .error = error_text()});
+        return connection_abort(connection);
+    }
+    sock_start_tls(&connection->client, tls);
+    return connection_enter(connection, handshake, HANDSHAKE_MS);
+}
+
+static enum progress dial_tunnel(struct connection *connection)
+{
+    int result = draining && connection->secure ? -1 : dial_advance(&connection->dial);
+
+    if (result >= 0)
+        return result ? tunnel_start(connection) : STALLED;
+    /* Nothing has been sent to the client yet, so one that speaks TLS can still be told why. */
+    return connection->secure && !draining ? accept_tls_as(connection, connection->target.host)
+                                           : connection_abort(connection);
+}
+
+static enum progress start_dialling(struct connection *connection)
+{
+    connection_start_dial(connection, DIAL_RAW);
+    connection->dial.approved = connection->unlisted;
+    connection->dial.untrusted =
+        taint_note_read((struct attempt){connection->target.host, connection->target.port});
+    return connection_enter(connection, dial_tunnel, 0);
+}
+
+static enum progress await_approval(struct connection *connection)
+{
+    const struct endpoint *target = &connection->target;
+
+    if (!connection_is_answered(connection))
+        return STALLED;
+    if (connection->pending_ask.answer) {
+        connection_deny(connection, (struct ruling){connection->pending_ask.answer}, NULL);
+        return connection->secure ? accept_tls_as(connection, target->host)
+                                  : connection_abort(connection);
+    }
+
+    /* A lasting approval has become a rule, and the connection must end when that rule does. */
+    struct ruling now =
+        rules_judge(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    connection->decision.rule = now.reason ? NULL : now.rule;
+    return start_dialling(connection);
+}
+
+static enum progress start_tunnel(struct connection *connection)
+{
+    if (!connection->unlisted)
+        return start_dialling(connection);
+    ask_supervisor(&connection->pending_ask, &connection->task,
+                   json_pack("{ss ss si}", "cause", "unlisted", "host", connection->target.host,
+                             "port", connection->target.port));
+    return connection_enter(connection, await_approval, 0);
+}
+
+static enum progress check_server_name(struct connection *connection, const char *name)
+{
+    const char *host = connection->target.host;
+    /* TLS has no way to name an address. */
+    bool agrees = *name ? text_is(name, host) : host_is_address(host) || text_is(host, LOCALHOST);
+    AUTO_FREE char *detail =
+        *name ? xformat("TLS asks for %s", name) : xstrdup("TLS asks for no name");
+
+    connection->secure = true;
+    if (!agrees && !connection->decision.reason)
+        connection_deny(connection, (struct ruling){REASON_MISMATCH}, detail);
+    if (connection->decision.reason || connection->inspected)
+        return accept_tls_as(connection, *name ? name : host);
+    return start_tunnel(connection);
+}
+
+/* Plain HTTP is always parsed, since each request on a connection names its host anew. */
+static enum progress detect_protocol(struct connection *connection)
+{
+    struct sock *client = &connection->client;
+    bool moved = sock_receive(client);
+    struct span start = buffer_span(&client->in);
+    struct endpoint name;
+
+    if (!start.length)
+        return client->at_eof ? FINISHED : STALLED;
+    if (*start.data != TLS_HANDSHAKE)
+        return exchange_start(connection);
+
+    int whole = client_hello_read(start, &name);
+    if (whole > 0)
+        return check_server_name(connection, name.host);
+    if (whole < 0 || client->at_eof) {
+        connection_deny(connection, (struct ruling){REASON_MALFORMED}, "a TLS hello");
+        return connection_abort(connection);
+    }
+    if (!connection->task.deadline)
+        task_allow(&connection->task, HANDSHAKE_MS);
+    return moved ? MOVED : STALLED;
+}
+
+static enum progress check_target(struct connection *connection)
+{
+    const struct endpoint *target = &connection->target;
+    struct ruling *decision = &connection->decision;
+
+    *decision =
+        rules_judge(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    if ((connection->unlisted = ask_is_offered(target->host, target->port, *decision)))
+        *decision = (struct ruling){0};
+    if (!decision->reason && !meter_upload_left())
+        *decision = (struct ruling){REASON_UPLOAD};
+    if (decision->reason)
+        connection_deny(connection, *decision, NULL);
+    connection->scrubbed = cookies_are_kept(target);
+    connection->inspected =
+        connection->scrubbed || rules_route(&(struct rulebook){config.named, config.rules.deny},
+                                            target->host, target->port, time(NULL))
+                                    .narrowed;
+    if (port_is_web(target->port) || connection->inspected || connection->is_single)
+        return connection_enter(connection, detect_protocol,
+                                decision->reason ? DENIED_SILENCE_MS : 0);
+    return decision->reason ? connection_abort(connection) : start_tunnel(connection);
+}
+
+static enum progress confirm_tunnel(struct connection *connection)
+{
+    bool moved = sock_flush(&connection->client);
+
+    return sock_is_flushed(&connection->client) ? connection_enter(connection, check_target, 0)
+           : moved                              ? MOVED
+                                                : STALLED;
+}
+
+static enum progress read_proxy_request(struct connection *connection)
+{
+    struct sock *client = &connection->client;
+    bool moved = sock_receive(client);
+    enum proxy_request_kind kind = proxy_request_read(&client->in, &connection->target);
+
+    if (kind == PROXY_REQUEST_PARTIAL && !client->at_eof)
+        return moved ? MOVED : STALLED;
+    if (kind == PROXY_REQUEST_CONNECT) {
+        http_put_status(&client->out, HTTP_STATUS_OK, NULL);
+        http_end_head(&client->out, false);
+    }
+    connection->is_single = kind == PROXY_REQUEST_PLAIN;
+    if (kind == PROXY_REQUEST_CONNECT || kind == PROXY_REQUEST_PLAIN)
+        return connection_enter(connection, confirm_tunnel, HANDSHAKE_MS);
+    connection->target = (struct endpoint){"*"};
+    connection_deny(connection, (struct ruling){REASON_MALFORMED}, "a request to the proxy");
+    return connection_abort(connection);
+}
+
+/* Opening, running and closing */
+
+static void close_connection(struct connection *connection)
+{
+    ask_withdraw(&connection->pending_ask);
+    if (!connection->reported)
+        report_connection(connection,
+                          (struct event){.decision = connection->unlisted
+                                                         ? (struct ruling){REASON_UNLISTED}
+                                                         : connection->decision});
+    exchange_free(connection->exchange);
+    tunnel_free(connection);
+    sock_close(&connection->client);
+    sock_close(&connection->server);
+    fd_close(&connection->inbound_sockets[0]);
+    fd_close(&connection->inbound_sockets[1]);
+    loop_remove(&connection->task);
+    free(connection->failure.text);
+    free(connection);
+    open_count--;
+}
+
+static void run(struct task *task)
+{
+    struct connection *connection = (struct connection *)task;
+    const struct ruling *decision = &connection->decision;
+    enum progress progress = MOVED;
+
+    /* A revoked rule must end the connection before another byte can pass. */
+    if (decision->rule && !decision->reason && !allow_rules_have(decision->rule)) {
+        connection_deny(connection, (struct ruling){REASON_REVOKED, decision->rule}, NULL);
+        progress = connection_abort(connection);
+    }
+    for (int steps = 0; progress == MOVED && steps < STEPS_IN_A_TURN; steps++)
+        progress = connection->phase(connection);
+    sock_free_idle(&connection->client);
+    sock_free_idle(&connection->server);
+    if (progress == STALLED && task_is_late(task))
+        progress = connection_abort(connection);
+    if (progress != FINISHED && buffers_held() > BUFFERS_MAX) {
+        connection_deny(connection, (struct ruling){REASON_BUSY}, "too much is in transit");
+        progress = connection_abort(connection);
+    }
+    if (progress == FINISHED)
+        close_connection(connection);
+    else if (progress == MOVED)
+        loop_wake(task);
+}
+
+static enum progress refuse_as_busy(struct connection *connection)
+{
+    connection_deny(connection, (struct ruling){REASON_BUSY}, "too many connections");
+    return connection_abort(connection);
+}
+
+static struct connection *open_connection(int fd, struct endpoint target, phase *first)
+{
+    struct connection *connection = xalloc(sizeof *connection);
+
+    *connection =
+        (struct connection){.target = target, .server = SOCK_CLOSED, .inbound_sockets = {-1, -1}};
+    loop_add(&connection->task, run);
+    connection->phase =
+        sock_open(&connection->client, fd, &connection->task) < 0 || open_count >= open_limit
+            ? refuse_as_busy
+            : first;
+    open_count++;
+    return connection;
+}
+
+void connection_accept(int fd)
+{
+    union socket_address dialled = {0};
+
+    getsockname(fd, &dialled.any, &(socklen_t){sizeof dialled});
+    open_connection(fd,
+                    name_map_target(socket_address_host(&dialled), socket_address_port(&dialled)),
+                    check_target);
+}
+
+void connection_adopt(int fd, const char *address, unsigned port)
+{
+    struct endpoint target = {"*"};
+
+    if (*address && host_parse(address, &target) == 0)
+        target.port = port;
+    open_connection(fd, target, *address ? check_target : read_proxy_request);
+}
+
+void connection_accept_inbound(unsigned port, const int fds[])
+{
+    struct connection *connection =
+        open_connection(fds[VISITOR_ITSELF], (struct endpoint){LOCALHOST, port}, dial_tunnel);
+
+    connection_start_dial(connection, DIAL_RAW);
+    connection->inbound_sockets[0] = fds[VISITOR_V4];
+    connection->inbound_sockets[1] = fds[VISITOR_V6];
+    connection->dial.sockets = connection->inbound_sockets;
+    connection->dial.route = (struct route){0};
+}

@@ -1,0 +1,59 @@
+/*
+ * One connection from the box, as a series of phases. The address that the box dialled gives the
+ * destination. The rules for that say whether the connection is tunnelled untouched (tunnel.c) or
+ * parsed into requests (requests/exchange.c). A denied connection is parsed too, so that the client
+ * can be told why.
+ */
+#pragma once
+
+#include "helpers/gateway/ask.h"
+#include "helpers/gateway/connections/dial.h"
+#include "helpers/gateway/report.h"
+
+/* One direction of a tunnel. */
+struct flow {
+    int pipe[2]; /* only while it holds something */
+    size_t held;
+};
+
+struct connection;
+typedef enum progress phase(struct connection *connection);
+
+struct connection {
+    struct task task;
+    phase *phase;
+    struct endpoint target;
+    struct ruling decision; /* of the target */
+    struct dial_failure failure;
+    bool inspected; /* its rules look at requests */
+    bool scrubbed;  /* a secret may go there, or a session come from there */
+    bool secure;    /* the client speaks TLS */
+    bool unlisted;  /* it proceeds only if it is approved */
+    bool is_single; /* a plain request to a proxy: the next might be for another host */
+    bool reported;
+    struct pending_ask pending_ask;
+    struct sock client, server;
+    struct dial dial;
+    int inbound_sockets[2];
+    struct flow up, down;
+    struct exchange *exchange;
+};
+
+/* The last three take their descriptors. `most` bounds the connections that are open at once. */
+void connections_set_limit(size_t most);
+void connection_accept(int fd);
+void connection_adopt(int fd, const char *address, unsigned port); /* as GATEWAY_CLIENT has it */
+void connection_accept_inbound(unsigned port, const int fds[]);    /* enum visitor_socket */
+
+/* Once the box has ended, connections only deliver what it had sent. */
+void connections_drain(void);
+bool connections_are_draining(void);
+size_t connections_count(void);
+
+/* For the phases. */
+enum progress connection_enter(struct connection *connection, phase *next, int64_t timeout_ms);
+enum progress connection_abort(struct connection *connection); /* both peers read an error */
+void connection_start_dial(struct connection *connection, enum dial_kind kind);
+/* Whether its approval request is answered. If the client has left, the request is withdrawn. */
+bool connection_is_answered(struct connection *connection);
+void connection_deny(struct connection *connection, struct ruling decision, const char *detail);

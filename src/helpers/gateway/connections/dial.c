@@ -1,0 +1,247 @@
+#include "helpers/gateway/connections/dial.h"
+
+#include "helpers/gateway/config.h"
+#include "helpers/gateway/connections/tls.h"
+#include "helpers/gateway/report.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/http/writer.h"
+
+enum { TIMEOUT_MS = 30000, NEXT_ADDRESS_MS = 2000, PROXIED_LOOKUP_MS = 2000 };
+
+/* Each stage returns as dial_advance does, but sets only the pending error when it fails. */
+static int enter_stage(struct dial *dial, int (*stage)(struct dial *dial), int64_t timeout_ms)
+{
+    task_allow(dial->task, timeout_ms);
+    dial->stage = stage;
+    return stage(dial);
+}
+
+static struct event event_of(const struct dial *dial)
+{
+    return (struct event){EVENT_CONNECT,
+                          dial->target->host,
+                          dial->target->port,
+                          .decision.rule = dial->rule,
+                          .published = dial->sockets,
+                          .approved = dial->approved,
+                          .untrusted = dial->untrusted};
+}
+
+static int stay_ready(struct dial *dial __attribute__((unused)))
+{
+    return 1;
+}
+
+static int handshake(struct dial *dial)
+{
+    int result = sock_handshake(dial->sock);
+
+    if (result < 0) {
+        bool untrusted = SSL_get_verify_result(dial->sock->tls) != X509_V_OK;
+
+        return fail("%s: %s%s", untrusted ? "its certificate is refused" : "TLS failed",
+                    tls_error(dial->sock->tls),
+                    !untrusted ? ""
+                    : config.is_tool_box
+                        ? "; a private root goes in network.ca of the tool's own sandbox"
+                        : "; a private root goes in network.ca");
+    }
+    return result ? enter_stage(dial, stay_ready, 0) : 0;
+}
+
+static int start_tls(struct dial *dial)
+{
+    if (dial->kind != DIAL_HTTPS)
+        return enter_stage(dial, stay_ready, 0);
+
+    SSL *tls = tls_for_server(dial->target->host);
+    if (!tls)
+        return -1;
+    sock_start_tls(dial->sock, tls);
+    return enter_stage(dial, handshake, TIMEOUT_MS);
+}
+
+/* The proxy */
+
+void dial_put_login(const struct dial *dial, struct buffer *out)
+{
+    if (!dial->proxy->login)
+        return;
+    buffer_add_text(out, "Proxy-Authorization: Basic ");
+    buffer_add_base64(out, dial->proxy->login, strlen(dial->proxy->login));
+    buffer_add_text(out, "\r\n");
+}
+
+static int fail_by_proxy(unsigned status)
+{
+    bool wants_login =
+        status == HTTP_STATUS_UNAUTHORIZED || status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED;
+
+    return fail("the proxy answered %u; %s", status,
+                wants_login ? "check the user and password in $HTTPS_PROXY"
+                            : "if this host needs none, add it to $NO_PROXY");
+}
+
+static int read_proxy_response(struct dial *dial)
+{
+    struct sock *sock = dial->sock;
+
+    sock_flush(sock);
+    do {
+        SCOPED(http_free) struct http response = {0};
+        struct buffer unread = sock->in; /* it is read from the start until it is whole */
+
+        http_begin(&response, HTTP_RESPONSE);
+
+        int whole = http_read_head(&response, &unread);
+        if (whole < 0)
+            return fail_context("the proxy's answer is malformed");
+        if (whole && response.parser.status_code / 100 != 2)
+            return fail_by_proxy(response.parser.status_code);
+        if (whole) {
+            sock->in = unread;
+            return start_tls(dial);
+        }
+    } while (sock_receive(sock));
+    return sock->at_eof ? fail("the proxy closed the connection") : 0;
+}
+
+static int send_connect(struct dial *dial)
+{
+    struct endpoint_text target = endpoint_text(dial->target->host, dial->target->port);
+
+    buffer_add_text(&dial->sock->out, "CONNECT ", target.text, " HTTP/1.1\r\nHost: ", target.text,
+                    "\r\n");
+    dial_put_login(dial, &dial->sock->out);
+    http_end_head(&dial->sock->out, false);
+    return enter_stage(dial, read_proxy_response, TIMEOUT_MS);
+}
+
+/* Connecting */
+
+static int await_connection(struct dial *dial);
+
+static int try_next_address(struct dial *dial)
+{
+    unsigned port = dial->proxy ? dial->proxy->endpoint.port : dial->target->port;
+
+    while (dial->tried < dial->addresses.count) {
+        union socket_address place = socket_address(dial->addresses.items[dial->tried++], port);
+        AUTO_FD int fd = dial->sockets ? take_fd(&dial->sockets[dial->tried - 1])
+                                       : socket(place.any.sa_family,
+                                                SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+        if (fd >= 0 && (connect(fd, &place.any, sizeof place) == 0 || errno == EINPROGRESS) &&
+            sock_open(dial->sock, take_fd(&fd), dial->task) == 0)
+            return enter_stage(dial, await_connection,
+                               dial->tried < dial->addresses.count ? NEXT_ADDRESS_MS : TIMEOUT_MS);
+    }
+    return fail_errno("cannot connect%s", dial->proxy ? " to the proxy" : "");
+}
+
+static int await_connection(struct dial *dial)
+{
+    int error = ETIMEDOUT;
+
+    if (dial->sock->watch.writable)
+        getsockopt(dial->sock->watch.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    else if (!task_is_late(dial->task))
+        return 0;
+    if (!error)
+        return dial->proxy && dial->kind != DIAL_HTTP ? send_connect(dial) : start_tls(dial);
+    sock_close(dial->sock);
+    errno = error;
+    return try_next_address(dial);
+}
+
+static int start_connecting(struct dial *dial)
+{
+    struct address_text first = address_text(*dial->addresses.items);
+    struct event event = event_of(dial);
+
+    event.address = dial->proxy ? "proxy" : first.text;
+    report(&event);
+    return try_next_address(dial);
+}
+
+/* Finding the address */
+
+static int find_proxy(struct dial *dial)
+{
+    int found = resolve(dial->proxy->endpoint.host, &dial->addresses);
+
+    return found > 0 ? start_connecting(dial) : found;
+}
+
+/* Drops the addresses that the rule does not reach. If none is left, the connection is denied. */
+static int drop_private_addresses(struct dial *dial)
+{
+    struct addresses *addresses = &dial->addresses;
+    struct address_class class = {0};
+    size_t kept = 0;
+
+    for (size_t i = 0; i < addresses->count; i++) {
+        class = resolve_class(addresses->items[i]);
+        if (class.reach <= (dial->route.private ? REACH_PRIVATE : REACH_PUBLIC))
+            addresses->items[kept++] = addresses->items[i];
+    }
+    if ((addresses->count = kept))
+        return 0;
+    dial->failure->reason = REASON_INSIDE;
+    return fail("%s; %s", class.name,
+                class.reach == REACH_PRIVATE ? "its rule needs `private: true`"
+                                             : "`private` does not cover that");
+}
+
+/* Behind a proxy, public names often do not resolve. One that does is still checked. */
+static int find_target(struct dial *dial)
+{
+    const char *host = dial->route.address ?: dial->target->host;
+    bool is_literal = host_is_address(host) || text_is(host, LOCALHOST);
+    int found = resolve(host, &dial->addresses);
+
+    if (found > 0 && !is_literal && drop_private_addresses(dial) < 0)
+        return -1;
+    if (dial->proxy && (found || task_is_late(dial->task)))
+        return enter_stage(dial, find_proxy, TIMEOUT_MS);
+    return found > 0 ? start_connecting(dial) : found;
+}
+
+static const struct proxy *choose_proxy(const struct dial *dial)
+{
+    const struct proxy *proxy = dial->kind == DIAL_HTTP ? &config.plain_proxy : &config.other_proxy;
+    const struct endpoint *target = dial->target;
+
+    if (!*proxy->endpoint.host || host_is_loopback(target->host) || dial->route.address)
+        return NULL;
+    return proxy_is_bypassed(config.no_proxy, target->host, target->port) ? NULL : proxy;
+}
+
+static int begin(struct dial *dial)
+{
+    dial->proxy = choose_proxy(dial);
+    return enter_stage(dial, find_target, dial->proxy ? PROXIED_LOOKUP_MS : TIMEOUT_MS);
+}
+
+int dial_advance(struct dial *dial)
+{
+    int result = (dial->stage ?: begin)(dial);
+
+    if (result == 0 && task_is_late(dial->task))
+        result = fail("no answer came in time");
+    if (result >= 0)
+        return result;
+
+    struct event event = event_of(dial);
+    dial->failure->text = xstrdup(error_text());
+    if ((event.decision.reason = dial->failure->reason))
+        event.detail = dial->failure->text;
+    else
+        event.error = dial->failure->text;
+    report(&event);
+    sock_close(dial->sock);
+    task_allow(dial->task, 0);
+    return -1;
+}

@@ -1,0 +1,11 @@
+/* The two TLS sessions of an inspected connection. Each context is set up when first needed. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+/* These give NULL, with an error, if they fail. */
+SSL *tls_for_box(const char *host);    /* as that host, signed by the run's CA */
+SSL *tls_for_server(const char *host); /* which must prove that it is that host */
+
+/* Why a handshake has just failed, in OpenSSL's own words and none of the peer's. */
+const char *tls_error(const SSL *tls);

@@ -1,8 +1,0 @@
-/* The gateway's own answer to a request: what was refused and why, for an agent to read. */
-#pragma once
-
-#include "helpers/gateway/request.h"
-
-/* 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. */
-void notice_put(struct connection *connection, const struct http *request,
-                const struct judgement *judgement, const char *error);

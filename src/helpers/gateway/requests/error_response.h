@@ -1,0 +1,8 @@
+/* The gateway's own answer to a request: what was refused and why, for an agent to read. */
+#pragma once
+
+#include "helpers/gateway/requests/request.h"
+
+/* 403 for a denial, 400 for what is malformed, and with no reason 502 for `error`. */
+void error_response_put(struct connection *connection, const struct http *request,
+                        const struct request_check *check, const char *error);

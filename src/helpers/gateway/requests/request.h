@@ -1,0 +1,39 @@
+/* A request on an inspected connection: whether it may pass, and what is sent in its place. */
+#pragma once
+
+#include "helpers/gateway/connections/connection.h"
+#include "helpers/gateway/secrets/broker.h"
+
+struct request_check {
+    struct ruling decision;
+    struct finding finding;
+    const char *detail;       /* or NULL */
+    const char *cause;        /* why it needs approval, or NULL */
+    bool approved, untrusted; /* for its event, once it is sent */
+};
+
+static inline struct outbound outbound_of(const struct connection *connection,
+                                          const struct http *request)
+{
+    return (struct outbound){&connection->target, request, connection->secure};
+}
+
+/* Changes nothing, so it can be repeated after a wait. `body` is as much as has arrived. */
+struct request_check request_check(const struct connection *connection, const struct http *request,
+                                   struct span body);
+
+/* The approval request for a request whose check has a `cause`. */
+json_t *request_question(const struct connection *connection, const struct http *request,
+                         const struct request_check *check, struct span body);
+
+bool request_wants_websocket(const struct http *request);
+
+/*
+ * Whether the server's connection must close after this request. Some servers leave the body of a
+ * GET unread, and would take it for a further request that was never checked.
+ */
+bool request_must_be_last(const struct http *request);
+
+/* Writes the head for upstream, with the secrets in `used` in place of their placeholders. */
+void request_rebuild(const struct connection *connection, const struct http *request,
+                     secret_bits used, bool has_continued, struct buffer *out);
