@@ -107,6 +107,8 @@ int actions_record(struct actions *actions, const json_t *request)
     const char *name;
     json_t *omitted;
 
+    if (!actions->store.record)
+        return -fail("only a long-lived box records actions");
     if (!json_is_object(fields))
         return -fail("an action needs its fields");
     json_object_del(fields, "kept"); /* only this process vouches for files */

@@ -309,6 +309,8 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
 
     connect_parts(supervisor);
     keep_first_error(error, start(supervisor) ?: supervise(supervisor));
+    if (!box->events.outcome.started)
+        keep_first_error(error, fail("the box ended before its command could start"));
     prompt_end(&supervisor->prompt);
     approver_stop(&supervisor->approver);
     control_close(&supervisor->control);

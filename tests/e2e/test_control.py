@@ -114,3 +114,10 @@ def test_only_a_long_lived_box_has_a_socket_for_clients(user):
     connect(user, "owner").close()
     with pytest.raises(FileNotFoundError):
         connect(user, "client")
+
+
+def test_a_run_with_no_clients_refuses_an_action_and_goes_on(user):
+    motte = user.start("echo; cat")
+    answer = reply(send(user, "owner", do="act", fields={"action": "wave", "id": "1"}))
+    motte.communicate("")
+    assert "long-lived" in answer["error"] and motte.returncode == 0
