@@ -68,11 +68,26 @@ int record_resume(int run_dir, struct record **record)
     return 0;
 }
 
-/* The redactor's memory is copied by a fork, so it is given no secret. */
+char *record_hide_secrets(const struct record *record, const char *text)
+{
+    const struct secret_set *secrets = record_secrets(record);
+
+    if (record->sink.add && secret_set_has_any(secrets))
+        return record->sink.hide_secrets(record->sink.context, text) ?: xstrdup("");
+    return secret_set_redact(secrets, text, strlen(text), 0).bytes;
+}
+
+/*
+ * A value may contain a secret, such as a short database password. The redactor then sees it with
+ * that part replaced, so it must know both forms.
+ */
 void record_redact(struct record *record, const char *name, const char *value)
 {
-    if (!secret_set_finds(record->secrets, value, strlen(value)))
-        redactor_add(&record->redactor, name, value);
+    AUTO_FREE char *hidden = record_hide_secrets(record, value);
+
+    if (!text_is(hidden, value))
+        redactor_add(&record->redactor, name, hidden);
+    redactor_add(&record->redactor, name, value);
 }
 
 /* The redactor meets it only as what it has been replaced with. */
@@ -129,14 +144,13 @@ const struct secret_set *record_secrets(const struct record *record)
  */
 static char *redact_word(const struct record *record, const char *word, size_t room)
 {
-    AUTO_FREE char *text = redact(&record->redactor, word), *hidden = NULL;
+    AUTO_FREE char *text = redact(&record->redactor, word);
     const struct secret_set *secrets = record_secrets(record);
+    bool is_whole = text_is(text, word) && strlen(text) <= room;
+    bool may_hold_secret = record->sink.add ? secret_set_has_any(secrets) && !is_whole
+                                            : secret_set_finds(secrets, word, strlen(word));
+    AUTO_FREE char *hidden = may_hold_secret ? record_hide_secrets(record, word) : NULL;
 
-    if (!record->sink.add && secret_set_finds(secrets, word, strlen(word)))
-        hidden = secret_set_redact(secrets, word, strlen(word), 0).bytes;
-    else if (record->sink.add && secret_set_has_any(secrets) &&
-             (!text_is(text, word) || strlen(text) > room))
-        hidden = record->sink.hide_secrets(record->sink.context, word) ?: xstrdup("");
     return hidden ? redact(&record->redactor, hidden) : take(&text);
 }
 

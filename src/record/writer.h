@@ -19,7 +19,10 @@ int record_create(int run_dir, struct record **record);
 /* Goes on with the record of a run whose motte was killed. Refuses one whose chain is broken. */
 int record_resume(int run_dir, struct record **record);
 
-/* From now on `value`, the value of the variable `name`, is kept out of commands and arguments. */
+/*
+ * From now on `value`, the value of the variable `name`, is kept out of commands and arguments.
+ * Forks inherit it, so it must be a value that a box is given anyway.
+ */
 void record_redact(struct record *record, const char *name, const char *value);
 
 /* The same for a secret, which is also kept out of every other text of an event or a kept file. */
@@ -52,7 +55,9 @@ void record_redact_member(const struct record *record, json_t *fields, const cha
  */
 int record_add(struct record *record, enum event_source source, const char *type, json_t *fields);
 
-/* Takes only the secrets out of one member, at any depth. */
+/* A new string with only the secrets taken out. It also works in a forked process. */
+char *record_hide_secrets(const struct record *record, const char *text);
+/* The same for one member, at any depth, but not in a forked process. */
 void record_hide_secrets_in(const struct record *record, json_t *fields, const char *key);
 
 /* For a forked process, which cannot write the record and knows no secret. Its parent does both. */

@@ -140,3 +140,21 @@ def test_a_runner_that_knows_no_secret_leaves_no_part_of_one_in_the_record(user)
     assert [event["argv"][2][-7:] for event in user.events("tool") if "argv" in event] == [
         "${HOOK}", "${LONG}"]
     assert "hooks.example" not in str(user.events("tool"))
+
+
+@pytest.mark.parametrize("given", [{"pass": ["OTHER"]}, {"set": {"OTHER": "postgres-login-77c2"}}])
+def test_a_variable_that_contains_a_short_password_is_redacted_whole(user, given):
+    tools = script(user, "inbox", sandbox={"env": given})
+    flags = user.policy(tools=tools, env=given,
+                        data={"shop": {"from": "env:SHOP", "views": ["sales"]}})
+    user.sh("""/bin/echo "$OTHER"; inbox '/bin/echo "$OTHER"'""", *flags,
+            env={"SHOP": "postgresql://me:postgres@db.example/shop", "OTHER": "postgres-login-77c2"})
+    assert [event["argv"] for event in user.events("exec")].count(["/bin/echo", "${OTHER}"]) == 2
+
+
+def test_a_runner_names_no_secret_in_what_its_tool_was_denied(user, internet):
+    internet.web(API)
+    tools = script(user, "inbox", get(f"{GHS}.example.com") + "; exit 1",
+                   sandbox={**web(internet, API), **secret()})
+    told = user.sh("inbox 2>&1; true", *user.policy(tools=tools), env={"TOKEN": GHS}).stdout
+    assert "inbox was denied GET ${TOKEN}.example.com" in told

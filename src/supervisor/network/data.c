@@ -172,8 +172,12 @@ int data_finish(struct data_broker *broker)
                  ? receive(broker, true)
                  : give_up(broker, "it did not answer")) < 0)
             return -1;
-    if (broker->trouble)
-        say("%s", broker->trouble);
+    if (broker->trouble) {
+        /* A tool runner's stderr is its caller's, and it has not redacted this yet. */
+        AUTO_FREE char *shown = record_hide_secrets(broker->events->record, broker->trouble);
+
+        say("%s", shown);
+    }
     if (!broker->omitted)
         return 0;
     return record_add(

@@ -1,5 +1,8 @@
 #include "supervisor/plan/secrets.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "supervisor/plan/environment.h"
@@ -30,15 +33,32 @@ int secrets_read(struct run_context *context)
     return 0;
 }
 
+/* The box gets a placeholder in a secret's own variable, and no fork may inherit the real value. */
+static void list_passed(const struct box_plan *plan, struct strv *names)
+{
+    const struct secret_set *secrets = record_secrets(plan->context->record);
+
+    STRV_FOREACH (name, &plan->policy->env_pass) {
+        const char *value = getenv(name) ?: "";
+
+        if (!credentials_use_variable(&plan->credentials, name) ||
+            !secret_set_finds(secrets, value, strlen(value)))
+            strv_add(names, name);
+    }
+}
+
 /* What a tool's policy sets, such as core.hooksPath, is hidden only from the events of its box. */
 int secrets_tell_record(const struct run_context *context)
 {
     PLANS_FOREACH (plan, context)
         if (credentials_tell_record(&plan->credentials, context->record) < 0)
             return -1;
-    PLANS_FOREACH (plan, context)
-        environment_redact(context->record, &plan->policy->env_pass,
-                           plan->tool ? NULL : &plan->policy->env_set);
+    PLANS_FOREACH (plan, context) {
+        AUTO_STRV struct strv passed = {0};
+
+        list_passed(plan, &passed);
+        environment_redact(context->record, &passed, plan->tool ? NULL : &plan->policy->env_set);
+    }
     return 0;
 }
 

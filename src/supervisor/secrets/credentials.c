@@ -69,7 +69,7 @@ void credentials_guard_sources(struct policy *policy, const char *workspace)
             strv_add_once(&policy->files, tool->found);
 }
 
-static bool holds_placeholder(const struct credentials_held *own, const char *variable)
+bool credentials_use_variable(const struct credentials_held *own, const char *variable)
 {
     for (size_t i = 0; i < own->count; i++)
         if (text_is(own->items[i].secret->env, variable))
@@ -89,7 +89,7 @@ static int check_unshared(const char *value, const char *variable, const struct 
                                     "in there to expand, as in sh -c '... $%s'",
                                     variable, variable);
     STRV_FOREACH (name, &policy->env_pass)
-        if (!holds_placeholder(own, name) && strstr(getenv(name) ?: "", value))
+        if (!credentials_use_variable(own, name) && strstr(getenv(name) ?: "", value))
             return fail("its value is in $%s too, which the box would get; do not pass that", name);
     STRV_FOREACH (setting, &policy->env_set)
         if (strstr(setting, value))

@@ -37,6 +37,8 @@ void credentials_guard_sources(struct policy *policy, const char *workspace);
 
 int credentials_read(struct credentials_held *held, const struct policy *policy);
 
+/* Whether the box gets a placeholder in this variable. */
+bool credentials_use_variable(const struct credentials_held *own, const char *variable);
 /* Fails if the command or a variable would carry one of `held` into a box, whose secrets are `own`.
  */
 int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,

@@ -72,15 +72,16 @@ int check_nothing_lost(const struct box *box)
                 : 0;
 }
 
-static void add_denials(const char *name, const struct denials *denials, struct strv *lines)
+static void add_denials(const char *name, const struct events *events, struct strv *lines)
 {
-    json_auto_t *denied = denials_list(denials);
+    json_auto_t *denied = denials_list(&events->denials);
 
     for (size_t i = 0; i < json_array_size(denied) && i < DENIALS_TOLD; i++) {
         AUTO_FREE char *what = attempt_text(json_array_get(denied, i)),
                        *why = attempt_outcome(json_array_get(denied, i));
+        AUTO_FREE char *line = xformat("%s was denied %s: %s", name, what, why);
 
-        strv_take(lines, xformat("%s was denied %s: %s", name, what, why));
+        strv_take(lines, record_hide_secrets(events->record, line));
     }
 }
 
@@ -88,7 +89,7 @@ static void explain_failure(const struct box *box, struct strv *lines)
 {
     const char *name = box->plan->tool->tool->name, *missing = find_stray_path(box, false);
 
-    add_denials(name, &box->events.denials, lines);
+    add_denials(name, &box->events, lines);
     if (text_is(box->plan->boundary.directory, NOWHERE_PATH))
         strv_take(lines, xformat("%s has a box of its own, which lacks your working directory; "
                                  "call it from within %s",
