@@ -48,7 +48,7 @@ static int list_one(FTS *tree, FTSENT *file, void *depth)
 
 static int list(const char *path, const char *depth)
 {
-    return walk_tree(path, list_one, &(long){strtol(depth, NULL, 10)});
+    return walk_paths(path, list_one, &(long){strtol(depth, NULL, 10)});
 }
 
 /* A pipe or a device might never end. */

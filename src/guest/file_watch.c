@@ -79,7 +79,7 @@ static int on_event(struct watcher *watcher, const struct inotify_event *event)
         if (event->mask & changes[i].mask && tell(watcher, path, changes[i].change) < 0)
             return -1;
     if (watcher->is_recursive && event->mask & IN_ISDIR && event->mask & changes->mask)
-        return walk_tree(path, watch_one, watcher);
+        return walk_paths(path, watch_one, watcher);
     return 0;
 }
 
@@ -91,7 +91,7 @@ int file_watch(const char *path, const char *recursive)
     watcher = (struct watcher){path, text_is(recursive, "1"), .fd = inotify_init1(IN_CLOEXEC)};
     if (watcher.fd < 0)
         return fail_errno("cannot watch %s", path);
-    if (walk_tree(path, watch_one, &watcher) < 0 || tell(&watcher, path, CHANGE_WATCHING) < 0)
+    if (walk_paths(path, watch_one, &watcher) < 0 || tell(&watcher, path, CHANGE_WATCHING) < 0)
         return -1;
     watcher.has_begun = true;
     for (ssize_t got; (got = read(watcher.fd, events, sizeof events)) > 0;)

@@ -41,7 +41,27 @@ def on_page(**message):
     return json.dumps({**message, "sessionId": "A1"}, separators=(",", ":"))
 
 
+def sized(tag, body):
+    """A section of a WebAssembly module, or a field of a protocol buffer."""
+    return bytes([tag, len(body)]) + body
+
+
+MODULE = (b"\0asm\1\0\0\0" + sized(1, b"\1\x60\0\0")
+          + sized(2, b"\1\x16wasi_snapshot_preview1\x09path_open\0\0") + sized(3, b"\1\0")
+          + sized(6, b"\1\x7f\0\x41\0\x0b") + sized(7, b"\1\6_start\0\1")
+          + sized(9, b"\1\0\x41\0\x0b\1\1") + sized(10, b"\1\x08\0\x10\0\xfc\x0a\0\0\x0b")
+          + sized(0, b"\4name" + sized(1, b"\1\1\1f")))
+
 SEEDS = {
+    "boundaries": [
+        b"\0\0allow\na.example.com\nwhy", b"\0\1" + struct.pack("=3i", 3, 1, 0),
+        b"\0\1" + struct.pack("=3i", 1, 2, 0) + b"/bin/sh\0sh\0-c\0",
+        b"\1\1\0\0name", b"\1\1\0/a/socket", b"\1\2\0\x0c\x38\x7f\0\0\x35" + bytes(8),
+        b"\1\x0a\0\x1f\x90" + bytes(19) + b"\1" + bytes(4),
+        b"\2" + sized(10, b"\x20\2" + sized(66, b"/w")) + sized(18, b"./a") + sized(26, b"a"),
+        b"\3" + struct.pack("=3i", 1, 2, 5) + b"/a\0a\0" + struct.pack("=3i", 2, 0, 0),
+        b"\4" + MODULE,
+        b'\5{"return": {}}\r\n{"event": "MIGRATION", "data": {"status": "completed"}}\r\n'],
     "browser": [
         b"\x40GET /?token=0123456789abcdef HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
         b"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"

@@ -13,23 +13,16 @@
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
 #include "lib/proto/microvm.h"
+#include "lib/qemu/monitor.h"
 
 #include <signal.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
-enum { PART_MAX = 64 << 20, MEASURE_US = 100000, SETTLE_US = 50000, MONITOR_TIMEOUT_S = 60 };
+enum { PART_MAX = 64 << 20, MEASURE_US = 100000, SETTLE_US = 50000 };
 
-struct snapshot_qemu {
-    pid_t pid;
-    struct lines lines;
-};
-
-static void qemu_end(struct snapshot_qemu *qemu)
+static void end_qemu(struct qemu *qemu)
 {
-    if (qemu->pid > 0 && kill(qemu->pid, SIGKILL) == 0)
-        waitpid(qemu->pid, NULL, 0);
-    lines_close(&qemu->lines);
+    spawn_kill(qemu->pid, SIGKILL);
+    qemu_close(qemu);
 }
 
 static int write_initrd(int store)
@@ -86,76 +79,57 @@ static char *kernel_arguments(bool emulated)
                    (double)cycles * NS_PER_MS / (double)(end - start));
 }
 
-static int qemu_start(struct snapshot_qemu *qemu, int store, const struct machine *machine,
+static int start_qemu(struct qemu *qemu, int store, const struct machine *machine,
                       const char *arguments, int file)
 {
     AUTO_STRV struct strv argv = {0};
-    AUTO_LINES struct lines far = LINES_CLOSED;
+    struct fd_path folder = fd_path(store);
 
     strv_take(&argv, system_program(QEMU_PROGRAM) ?: xstrdup(QEMU_PROGRAM));
     machine_options(
-        machine,
-        &(struct wiring){FIRMWARE, fd_path(QEMU_STATE).text, true, "empty", ",restrict=on"}, &argv);
+        machine, &(struct wiring){FIRMWARE, fd_path(QEMU_FILE).text, true, "empty", ",restrict=on"},
+        &argv);
     strv_split(&argv, "-kernel vmlinux -initrd initrd -append", " ");
     strv_add(&argv, arguments);
     mkdirat(store, "empty", 0555);
-    if (lines_open(&qemu->lines, &far) < 0)
-        return -1;
-    qemu->pid =
-        spawn(&(struct spawn){argv.items, (char *[]){NULL}, .fds = LINES_FDS(far, SPAWN_NULL, file),
-                              .dir = fd_path(store).text},
-              NULL);
-    return qemu->pid < 0 ? fail_errno("cannot start QEMU") : 0;
-}
 
-static int send_with_file(int monitor, const char *text, int file)
-{
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof file)];
-    } control = {.header = {CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr message = {.msg_iov = &(struct iovec){(char *)text, strlen(text)},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-
-    memcpy(CMSG_DATA(&control.header), &file, sizeof file);
-    return sendmsg(monitor, &message, MSG_NOSIGNAL) < 0 ? -1 : 0;
+    struct spawn child = {argv.items, (char *[]){NULL}, .dir = folder.text};
+    if (qemu_start(qemu, child, (struct qemu_files){SPAWN_NULL, file, true}) < 0)
+        return fail_errno("cannot start QEMU");
+    return 0;
 }
 
 /* Appends to `file`, and leaves the guest stopped. */
-static int save_devices(const struct snapshot_qemu *qemu, int file)
+static int save_devices(const struct qemu *qemu, int file)
 {
     static const char commands[] =
         MONITOR_BEGIN "{\"execute\":\"getfd\",\"arguments\":{\"fdname\":\"state\"}}"
                       "{\"execute\":\"migrate\",\"arguments\":{\"uri\":\"fd:state\"}}";
 
-    if (setsockopt(qemu->lines.monitor, SOL_SOCKET, SO_RCVTIMEO,
-                   &(struct timeval){MONITOR_TIMEOUT_S}, sizeof(struct timeval)) < 0 ||
-        lseek(file, 0, SEEK_END) < 0 || send_with_file(qemu->lines.monitor, commands, file) < 0)
+    if (lseek(file, 0, SEEK_END) < 0 || qemu_send(qemu, commands, file) < 0)
         return fail_errno("cannot reach QEMU's monitor");
     for (;;) {
-        json_auto_t *said = json_loadfd(qemu->lines.monitor, JSON_DISABLE_EOF_CHECK, NULL);
-        const char *status = json_word(json_object_get(said, "data"), "status");
-        const char *error = json_word(json_object_get(said, "error"), "desc");
+        json_auto_t *message = qemu_receive(qemu);
+        const char *status = json_word(json_object_get(message, "data"), "status");
+        const char *error = json_word(json_object_get(message, "error"), "desc");
 
         if (text_is(status, "completed"))
             return 0;
-        if (!said || *error || text_is(status, "failed")) {
+        if (!message || *error || text_is(status, "failed")) {
             (void)fail("QEMU cannot save the guest%s%s", *error ? ": " : "", error);
-            return machine_explain(&qemu->lines);
+            return qemu_explain(qemu);
         }
     }
 }
 
 static int boot_and_save(int store, const struct machine *machine, const char *arguments, int file)
 {
-    SCOPED(qemu_end) struct snapshot_qemu qemu = {0, LINES_CLOSED};
+    SCOPED(end_qemu) struct qemu qemu = QEMU_CLOSED;
     struct report report;
 
     say("booting the guest");
-    if (qemu_start(&qemu, store, machine, arguments, file) < 0 ||
-        machine_await(&qemu.lines, &report, sizeof report) < 0)
+    if (start_qemu(&qemu, store, machine, arguments, file) < 0 ||
+        machine_await(&qemu, &report, sizeof report) < 0)
         return -1;
     if (*report.error)
         return fail("the guest cannot start: %.*s", (int)sizeof report.error, report.error);

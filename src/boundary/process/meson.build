@@ -4,6 +4,7 @@ core_sources += files(
   'layout.c',
   'process.c',
   'rules.c',
+  'socket_address.c',
   'sockets.c',
   'syscall_broker.c',
   'terminals.c',

@@ -5,11 +5,11 @@
  * The box's servers listen on a loopback address of the run's own, which its `localhost` stands
  * for. Every other connection is one end of a pair, whose other end goes to the gateway.
  */
+#include "boundary/process/socket_address.h"
 #include "boundary/process/syscall_broker.h"
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
-#include "lib/base/text.h"
 #include "lib/os/spawn.h"
 
 #include <arpa/inet.h>
@@ -17,18 +17,7 @@
 #include <sys/ioctl.h>
 #include <sys/un.h>
 
-enum { FIRST_OPEN_PORT = 1024, TYPE_MASK = 0xf, INFO_MAX = 4096, HANDSHAKE_MS = 50 };
-
-union address {
-    union socket_address ip;
-    struct sockaddr_un local;
-    char bytes[sizeof(struct sockaddr_un) + 1]; /* so that a path always ends */
-};
-
-struct named {
-    union address address;
-    socklen_t length;
-};
+enum { TYPE_MASK = 0xf, INFO_MAX = 4096, HANDSHAKE_MS = 50 };
 
 int judge_socket(struct brokered_call *errand)
 {
@@ -79,29 +68,15 @@ static int substitute(const struct brokered_call *errand, int made)
     return 0;
 }
 
-/* An abstract name gets the run's id in front, which makes it the box's own. */
-static int read_address(struct brokered_call *errand, struct named *named)
+static int read_address(struct brokered_call *errand, struct box_address *address)
 {
     const __u64 *arguments = errand->call->data.args;
-    char *name = named->address.local.sun_path;
-    size_t start = offsetof(struct sockaddr_un, sun_path), added = strlen(errand->broker->run_id);
+    socklen_t length = (socklen_t)arguments[2];
+    struct sockaddr_un bytes;
 
-    *named = (struct named){.length = (socklen_t)arguments[2]};
-    if (named->length <= start || named->length > sizeof(struct sockaddr_un) ||
-        !peek(&errand->memory, arguments[1], &named->address, named->length))
+    if (length > sizeof bytes || !peek(&errand->memory, arguments[1], &bytes, length))
         return -EINVAL;
-    if (named->address.local.sun_family == AF_INET || named->address.local.sun_family == AF_INET6)
-        return 0;
-    if (named->address.local.sun_family != AF_UNIX)
-        return -EAFNOSUPPORT;
-    if (*name)
-        return 0;
-    named->length += (socklen_t)added;
-    if (named->length > sizeof(struct sockaddr_un))
-        named->length = sizeof(struct sockaddr_un);
-    memmove(name + added, name, named->length - start - added);
-    memcpy(name + 1, errand->broker->run_id, added);
-    return 0;
+    return box_address_parse(&bytes, length, errand->broker->run_id, address);
 }
 
 /* TCP */
@@ -179,26 +154,13 @@ static int connect_pair(const struct syscall_broker *broker, int *far_end)
     return take_fd(&fd);
 }
 
-static bool is_here(const union socket_address *place)
-{
-    struct in6_addr host = socket_address_host(place);
-
-    return address_within(host, "127.0.0.0/8") || address_within(host, "0.0.0.0") ||
-           IN6_IS_ADDR_LOOPBACK(&host) || IN6_IS_ADDR_UNSPECIFIED(&host);
-}
-
 static int connect_tcp(const struct brokered_call *errand, union socket_address place)
 {
     struct departure *departure = errand->departure;
-    unsigned port = socket_address_port(&place);
-    struct endpoint target;
+    enum box_route route = box_address_route(&place, errand->broker->allow);
 
-    if (host_parse(address_text(socket_address_host(&place)).text, &target) < 0)
-        target = (struct endpoint){LOCALHOST}; /* no host has such an address */
-    *departure =
-        (struct departure){-1, text_is(target.host, PROXY_ADDRESS) && port == PROXY_PORT, place};
-    if (!departure->is_for_proxy && is_here(&place) &&
-        !rules_find(errand->broker->allow, target.host, port))
+    *departure = (struct departure){-1, route == ROUTE_TO_PROXY, place};
+    if (route == ROUTE_WITHIN_BOX)
         return connect_within(errand->broker, place.v4.sin_port);
     return connect_pair(errand->broker, &departure->fd);
 }
@@ -208,7 +170,7 @@ static int connect_tcp(const struct brokered_call *errand, union socket_address 
 struct binding {
     int socket, directory;
     struct landlock rules;
-    const struct named *named;
+    const struct box_address *address;
 };
 
 static int bind_confined(void *context)
@@ -217,16 +179,16 @@ static int bind_confined(void *context)
 
     umask(S_IRWXG | S_IRWXO);
     if (fchdir(job->directory) < 0 || landlock_enforce(&job->rules) < 0 ||
-        bind(job->socket, &job->named->address.ip.any, job->named->length) < 0)
+        bind(job->socket, &job->address->ip.any, job->address->length) < 0)
         return errno;
     return listen(job->socket, SOMAXCONN) < 0 ? errno : 0;
 }
 
 /* In a process that is confined as the box is, so that the name leads wherever the box's would. */
-static int bind_unix(const struct brokered_call *errand, const struct named *named)
+static int bind_unix(const struct brokered_call *errand, const struct box_address *address)
 {
     AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(errand, AT_FDCWD, "", true);
-    struct binding job = {fd, here, errand->broker->rules, named};
+    struct binding job = {fd, here, errand->broker->rules, address};
     int status = fd < 0 || here < 0
                      ? -1
                      : spawn_run(&(struct spawn){
@@ -237,9 +199,9 @@ static int bind_unix(const struct brokered_call *errand, const struct named *nam
     return status ? -1 : take_fd(&fd);
 }
 
-static int connect_unix(const struct brokered_call *errand, struct named named)
+static int connect_unix(const struct brokered_call *errand, struct box_address address)
 {
-    char *name = named.address.local.sun_path;
+    char *name = address.local.sun_path;
     AUTO_FD int fd = new_socket(AF_UNIX),
                 file = *name ? errand_open(errand, AT_FDCWD, name, true) : -1;
 
@@ -252,26 +214,24 @@ static int connect_unix(const struct brokered_call *errand, struct named named)
         if (!path_within_any(path, &errand->broker->own) &&
             !strv_has(&errand->broker->sockets, path))
             return -1;
-        snprintf(name, sizeof named.address.local.sun_path, "%s", fd_path(file).text);
-        named.length = sizeof named.address.local;
+        snprintf(name, sizeof address.local.sun_path, "%s", fd_path(file).text);
+        address.length = sizeof address.local;
     }
-    return connect(fd, &named.address.ip.any, named.length) < 0 ? -1 : take_fd(&fd);
+    return connect(fd, &address.ip.any, address.length) < 0 ? -1 : take_fd(&fd);
 }
 
 int bind_socket(struct brokered_call *errand)
 {
-    struct named named;
-    const struct sockaddr_in *place = &named.address.ip.v4;
-    int result = read_address(errand, &named);
+    struct box_address address;
+    const struct sockaddr_in *place = &address.ip.v4;
+    int result = read_address(errand, &address);
 
     if (result < 0)
         return result;
     if (place->sin_family == AF_UNIX)
-        return substitute(errand, bind_unix(errand, &named));
-    if (!is_here(&named.address.ip))
-        return -EADDRNOTAVAIL;
-    if (place->sin_port && ntohs(place->sin_port) < FIRST_OPEN_PORT)
-        return -EACCES;
+        return substitute(errand, bind_unix(errand, &address));
+    if ((result = box_address_check_bind(&address.ip)) < 0)
+        return result;
     return substitute(
         errand,
         listen_at(own_address(errand->broker, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
@@ -280,12 +240,12 @@ int bind_socket(struct brokered_call *errand)
 
 int connect_socket(struct brokered_call *errand)
 {
-    struct named named;
-    int result = read_address(errand, &named);
+    struct box_address address;
+    int result = read_address(errand, &address);
 
     if (result < 0)
         return result;
-    return substitute(errand, named.address.local.sun_family == AF_UNIX
-                                  ? connect_unix(errand, named)
-                                  : connect_tcp(errand, named.address.ip));
+    return substitute(errand, address.local.sun_family == AF_UNIX
+                                  ? connect_unix(errand, address)
+                                  : connect_tcp(errand, address.ip));
 }

@@ -149,7 +149,7 @@ static char *qemu_command(const char *qemu, const struct machine *machine, const
         "file.filename=" VM_DISK_PATH,
         board,
         machine->emulated ? "tcg,tb-size=128 -cpu Nehalem,+rdrand" : "kvm -cpu host,-vmx,-svm",
-        machine->memory_mb, machine->cores, VM_MONITOR_FD, format);
+        machine->memory_mb, machine->cores, QEMU_MONITOR, format);
 
     strv_add(&words, qemu);
     strv_split(&words, options, " ");

@@ -14,6 +14,7 @@
 #include "lib/os/spawn.h"
 
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -27,70 +28,57 @@ struct header {
     uint32_t dropped;
 };
 
-struct proto_span {
-    const char *at, *end;
-};
-
 struct proto_field {
     uint64_t id, number;
-    struct proto_span bytes;
+    struct reader bytes;
 };
 
-static bool read_number(struct proto_span *span, uint64_t *number)
+/* A field that runs past the end is cut there. */
+static bool read_field(struct reader *message, struct proto_field *field)
 {
-    *number = 0;
-    for (unsigned shift = 0; shift < 64 && span->at < span->end; shift += 7) {
-        *number |= (uint64_t)(*span->at & 0x7f) << shift;
-        if (!(*span->at++ & 0x80))
-            return true;
-    }
-    return false;
-}
+    uint64_t tag = read_varint(message);
 
-/* The one reader. A field that runs past the end is cut there. */
-static bool read_field(struct proto_span *span, struct proto_field *field)
-{
-    uint64_t tag;
-
-    if (!read_number(span, &tag) || (tag % 8 != WIRE_NUMBER && tag % 8 != WIRE_BYTES) ||
-        !read_number(span, &field->number))
-        return false;
-
-    size_t left = (size_t)(span->end - span->at);
-    size_t length = tag % 8 == WIRE_NUMBER ? 0 : field->number < left ? field->number : left;
     field->id = tag / 8;
-    field->bytes = (struct proto_span){span->at, span->at + length};
-    span->at += length;
-    return true;
+    field->number = read_varint(message);
+    field->bytes =
+        read_part(message, tag % 8 == WIRE_BYTES ? MIN(field->number, message->left) : 0);
+    return !message->spoiled && (tag % 8 == WIRE_NUMBER || tag % 8 == WIRE_BYTES);
 }
 
-static char *text_of(struct proto_span span)
+static char *text_of(struct reader bytes)
 {
-    return xstrndup(span.at, (size_t)(span.end - span.at));
+    return xstrndup(bytes.left ? (const char *)bytes.at : "", bytes.left);
 }
 
-static void tell(struct proto_span report)
+char *execs_parse(struct reader report, pid_t *pid, struct strv *argv)
 {
-    AUTO_STRV struct strv argv = {0};
-    struct proto_span context = {report.at, report.at}, path = context, directory = context;
-    pid_t pid = 0;
+    struct reader context = {0}, path = {0}, directory = {0};
 
+    *pid = 0;
     for (struct proto_field field; read_field(&report, &field);)
         if (field.id == EXEC_CONTEXT)
             context = field.bytes;
         else if (field.id == EXEC_PATH)
             path = field.bytes;
         else if (field.id == EXEC_ARGUMENT)
-            strv_take(&argv, text_of(field.bytes));
+            strv_take(argv, text_of(field.bytes));
     for (struct proto_field field; read_field(&context, &field);)
         if (field.id == CONTEXT_PID)
-            pid = (pid_t)field.number;
+            *pid = (pid_t)field.number;
         else if (field.id == CONTEXT_DIRECTORY)
             directory = field.bytes;
 
     AUTO_FREE char *given = text_of(path), *base = text_of(directory);
-    AUTO_FREE char *whole = path_join(*given == '/' ? "" : base, text_after(given, "./") ?: given);
-    launcher_report_exec(pid, whole, argv.items);
+    return path_join(*given == '/' ? "" : base, text_after(given, "./") ?: given);
+}
+
+static void forward(struct reader report)
+{
+    AUTO_STRV struct strv argv = {0};
+    pid_t pid;
+    AUTO_FREE char *path = execs_parse(report, &pid, &argv);
+
+    launcher_report_exec(pid, path, argv.items);
 }
 
 /* Returns false when the command has ended and `fd` has nothing more. */
@@ -119,7 +107,7 @@ static void follow(int listener, int running)
         for (int i = 0; dropped != header.dropped && i < DROPPED_TOLD_MAX; i++, dropped++)
             launcher_report_exec(0, NULL, NULL);
         if (header.type == REPORT_OF_EXEC && header.size <= got)
-            tell((struct proto_span){report + header.size, report + got});
+            forward((struct reader){(uint8_t *)report + header.size, (size_t)got - header.size});
     }
 }
 

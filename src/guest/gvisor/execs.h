@@ -1,6 +1,9 @@
 /* gVisor's kernel reports each exec on a socket. A child of the launcher tells the supervisor. */
 #pragma once
 
+#include "lib/base/buffer.h"
+#include "lib/base/strv.h"
+
 #include <sys/types.h>
 
 struct execs {
@@ -16,3 +19,6 @@ int execs_follow(struct execs *execs, int listener);
 
 /* Waits until all that was reported has been told. */
 void execs_finish(struct execs *execs);
+
+/* Reads the untrusted body of one report. Pure. Returns the program's path as a new string. */
+char *execs_parse(struct reader report, pid_t *pid, struct strv *argv);

@@ -1,3 +1,4 @@
+gvisor_fuzz_sources = files('execs.c')
 # Static, since the box's root may be any image.
 helpers += {'motte-gvisor': {
   'sources': files(

@@ -7,9 +7,8 @@
 #pragma once
 
 #include "guest/microvm/layout.h"
+#include "lib/base/buffer.h"
 #include "lib/qemu/machine.h"
-
-#include <stdio.h>
 
 struct settings {
     struct machine machine;
@@ -22,7 +21,7 @@ struct settings {
 };
 
 struct layout {
-    FILE *steps;
+    struct buffer steps;
     struct strv shared; /* the paths that the guest gets from the container */
 };
 
@@ -37,7 +36,10 @@ static inline size_t published_through(size_t index)
 }
 
 /* Starts QEMU, which may open no file of the box's but those `shared`. */
-int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines);
+int restore_begin(const struct settings *settings, const struct strv *shared, struct qemu *qemu);
 
 /* Starts a process that passes the guest agent's news on to the supervisor. */
 int news_begin(int agent);
+
+/* Reads one report, with its path and then its arguments. False if it is cut short or too long. */
+bool reports_receive(int agent, struct agent_report *report, struct strv *strings);

@@ -16,7 +16,9 @@
 void layout_step(struct layout *layout, enum layout_step step, const char *subject,
                  const char *detail)
 {
-    fprintf(layout->steps, "%c%s%c%s%c", step, subject, 0, detail, 0);
+    buffer_add(&layout->steps, &(char){(char)step}, 1);
+    buffer_add(&layout->steps, subject, strlen(subject) + 1);
+    buffer_add(&layout->steps, detail, strlen(detail) + 1);
 }
 
 static bool leads_to_any(const char *folder, const struct strv *paths)

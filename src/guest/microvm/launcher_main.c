@@ -65,8 +65,7 @@ static void tell(int port, const void *data, size_t size)
     (void)send(port, data, size, MSG_NOSIGNAL);
 }
 
-static int wake_guest(const struct lines *lines, const struct settings *settings, const char *steps,
-                      size_t size)
+static int wake_guest(const struct qemu *qemu, const struct settings *settings, struct span steps)
 {
     struct welcome welcome = {.memory_bytes = settings->memory_bytes,
                               .scratch_bytes = settings->disk_bytes,
@@ -74,7 +73,7 @@ static int wake_guest(const struct lines *lines, const struct settings *settings
                               .uid = getuid(),
                               .gid = getgid(),
                               .may_nest = settings->may_nest,
-                              .steps_size = size};
+                              .steps_size = steps.length};
     struct report report;
     struct timespec now;
 
@@ -82,38 +81,35 @@ static int wake_guest(const struct lines *lines, const struct settings *settings
         return fail_errno("cannot draw a seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
-    tell(lines->agent, &welcome, sizeof welcome);
-    tell(lines->agent, steps, size);
-    if (machine_await(lines, &report, 1) < 0)
+    tell(qemu->agent, &welcome, sizeof welcome);
+    tell(qemu->agent, steps.data, steps.length);
+    if (machine_await(qemu, &report, 1) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &now);
-    tell(lines->agent, &now, sizeof now);
-    if (machine_await(lines, &report, sizeof report) < 0)
+    tell(qemu->agent, &now, sizeof now);
+    if (machine_await(qemu, &report, sizeof report) < 0)
         return -1;
     return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
 }
 
 static int launch(const struct settings *settings, char **command)
 {
-    AUTO_FREE char *steps = NULL;
-    size_t size = 0;
-    struct layout layout = {allocated(open_memstream(&steps, &size))};
-    AUTO_LINES struct lines lines = LINES_CLOSED;
+    static struct layout layout;
+    AUTO_QEMU struct qemu qemu = QEMU_CLOSED;
     int planned = layout_plan(&layout, settings);
 
     add_ports(&layout, settings);
-    fclose(layout.steps);
-    if (size > STEPS_MAX)
+    if (buffer_length(&layout.steps) > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");
-    if (planned < 0 || restore_begin(settings, &layout.shared, &lines) < 0 ||
-        wake_guest(&lines, settings, steps, size) < 0 || news_begin(lines.agent) < 0)
+    if (planned < 0 || restore_begin(settings, &layout.shared, &qemu) < 0 ||
+        wake_guest(&qemu, settings, buffer_span(&layout.steps)) < 0 || news_begin(qemu.agent) < 0)
         return -1;
 
     struct exec_spec order = exec_spec_inherit(command);
     order.reports_execs = true;
 
-    int status = mux_launch(lines.mux, lines.mux, &order);
-    return status < 0 ? machine_explain(&lines) : status;
+    int status = mux_launch(qemu.mux, qemu.mux, &order);
+    return status < 0 ? qemu_explain(&qemu) : status;
 }
 
 int main(int argc, char **argv)

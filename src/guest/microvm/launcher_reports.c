@@ -14,20 +14,29 @@ static bool receive(int agent, void *data, size_t size)
     return !size || recv(agent, data, size, MSG_WAITALL) == (ssize_t)size;
 }
 
-static bool pass_one(int agent)
+bool reports_receive(int agent, struct agent_report *report, struct strv *strings)
 {
     static char text[NEWS_MAX + 1];
-    AUTO_STRV struct strv argv = {0};
+
+    if (!receive(agent, report, sizeof *report) || report->size > NEWS_MAX ||
+        !receive(agent, text, report->size))
+        return false;
+    text[report->size] = '\0';
+    strv_add(strings, text);
+    for (const char *string = text; (string += strlen(string) + 1) < text + report->size;)
+        strv_add(strings, string);
+    return true;
+}
+
+static bool pass_one(int agent)
+{
+    AUTO_STRV struct strv strings = {0};
     struct agent_report news;
 
-    if (!receive(agent, &news, sizeof news) || news.size > NEWS_MAX ||
-        !receive(agent, text, news.size))
+    if (!reports_receive(agent, &news, &strings))
         return false;
-    text[news.size] = '\0';
-    for (const char *word = text; (word += strlen(word) + 1) < text + news.size;)
-        strv_add(&argv, word);
     if (news.kind == NEWS_EXEC)
-        launcher_report_exec(news.pid, text, argv.items);
+        launcher_report_exec(news.pid, *strings.items, strings.items + 1);
     else
         launcher_report_limit(news.kind == NEWS_MEMORY_HIT ? GUESTS_MEMORY
                               : news.kind == NEWS_DISK_HIT ? GUESTS_DISK

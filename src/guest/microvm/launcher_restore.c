@@ -84,8 +84,7 @@ static int prepare_qemu(void *context)
     return limit_files(job->settings, job->shared) < 0 ? -1 : lend_memory();
 }
 
-static int start_qemu(const struct settings *settings, const struct strv *shared,
-                      struct lines lines)
+static int start_qemu(const struct settings *settings, const struct strv *shared, struct qemu *qemu)
 {
     /* Unless told not to, GnuTLS reads its settings from the box's /etc. */
     static const char *const env[] = {"QEMU_MODULE_DIR=" KIT_LIBRARIES "/qemu",
@@ -105,26 +104,26 @@ static int start_qemu(const struct settings *settings, const struct strv *shared
                           .no_wait = true,
                           .prepare = prepare_qemu,
                           .context = &(struct restoring){settings, shared},
-                          .fds = LINES_FDS(lines, memory, devices),
+
                           .dir = "/",
                           .group = GROUP_NEW_SESSION,
                           .signals = SIGNALS_UNBLOCKED,
                           .outlives_parent = true};
-    return spawn(&child, NULL) < 0 ? -1 : 0;
+    return qemu_start(qemu, child, (struct qemu_files){memory, devices, true});
 }
 
-int restore_begin(const struct settings *settings, const struct strv *shared, struct lines *lines)
+int restore_begin(const struct settings *settings, const struct strv *shared, struct qemu *qemu)
 {
     static const char restore[] =
         MONITOR_BEGIN "{\"execute\":\"migrate-incoming\",\"arguments\":{\"uri\":\"fd:%d\"}}";
-    AUTO_LINES struct lines far = LINES_CLOSED;
+    char commands[sizeof restore];
 
     /* It names libraries for the loader to add, and would have the box's code run in QEMU. */
     if (access("/etc/ld.so.preload", F_OK) == 0)
         return fail("the box has an /etc/ld.so.preload, which QEMU would obey; leave it out");
-    if (lines_open(lines, &far) < 0)
+    if (start_qemu(settings, shared, qemu) < 0)
         return -1;
-    if (dprintf(lines->monitor, restore, QEMU_STATE) < 0)
-        return fail_errno("cannot start QEMU");
-    return start_qemu(settings, shared, far);
+    snprintf(commands, sizeof commands, restore, QEMU_FILE);
+    qemu_send(qemu, commands, -1); /* if QEMU has ended, the wait that follows says why */
+    return 0;
 }

@@ -1,3 +1,4 @@
+microvm_fuzz_sources = files('launcher_reports.c')
 helpers += {'motte-microvm': {
   'sources': files(
     'launcher_layout.c',

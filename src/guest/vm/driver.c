@@ -2,7 +2,7 @@
  */
 #include "guest/vm/keyboard.h"
 #include "guest/vm/layout.h"
-#include "guest/vm/qemu.h"
+#include "guest/vm/vm.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -22,7 +22,7 @@ enum {
 };
 
 struct driver {
-    struct qemu qemu;
+    struct vm vm;
     struct screen_answer answer; /* with the size of the latest picture */
     off_t pixels_at;             /* in that */
     unsigned shifts;             /* a bit for each Shift that the caller holds down */
@@ -33,10 +33,10 @@ static int take_picture(struct driver *driver)
 {
     char head[32] = "", *rest = head;
 
-    if (qemu_tell(&driver->qemu, "screendump",
-                  json_pack("{ss}", "filename", fd_path(VM_PICTURE_FD).text)) < 0)
+    if (vm_command(&driver->vm, "screendump",
+                   json_pack("{ss}", "filename", fd_path(QEMU_FILE).text)) < 0)
         return -1;
-    if (pread(driver->qemu.picture, head, sizeof head - 1, 0) < 0 || !text_after(head, "P6\n"))
+    if (pread(driver->vm.picture, head, sizeof head - 1, 0) < 0 || !text_after(head, "P6\n"))
         return fail("QEMU gave no picture of the screen");
 
     unsigned long width = strtoul(head + 2, &rest, 10), height = strtoul(rest, &rest, 10);
@@ -55,7 +55,7 @@ static int send_pixels(const struct driver *driver)
     size_t size = (size_t)driver->answer.width * driver->answer.height * PIXEL_BYTES;
     AUTO_FREE char *pixels = xalloc(size);
 
-    if (pread(driver->qemu.picture, pixels, size, driver->pixels_at) != (ssize_t)size)
+    if (pread(driver->vm.picture, pixels, size, driver->pixels_at) != (ssize_t)size)
         return fail("QEMU gave only a part of the screen");
     return write_all(STDOUT_FILENO, pixels, size) < 0 ? fail_errno("cannot answer") : 0;
 }
@@ -63,7 +63,7 @@ static int send_pixels(const struct driver *driver)
 /* Takes `events`. */
 static int send_events(struct driver *driver, json_t *events, useconds_t pause)
 {
-    if (qemu_tell(&driver->qemu, "input-send-event", json_pack("{so}", "events", events)) < 0)
+    if (vm_command(&driver->vm, "input-send-event", json_pack("{so}", "events", events)) < 0)
         return -1;
     usleep(pause);
     return 0;
@@ -111,7 +111,7 @@ static int await_keyboard(struct driver *driver)
         clock_ns() + (driver->is_deaf ? 0 : KEYBOARD_TIMEOUT_MS) * (int64_t)NS_PER_MS;
 
     for (;; usleep(KEYBOARD_PAUSE_US)) {
-        json_auto_t *said = qemu_ask(&driver->qemu, "human-monitor-command",
+        json_auto_t *said = vm_query(&driver->vm, "human-monitor-command",
                                      json_pack("{ss}", "command-line", "i /b 0x64"));
         const char *status = strchr(json_string_value(said) ?: "", '=');
 
@@ -187,17 +187,17 @@ static int take_order(struct driver *driver)
 
 int main(void)
 {
-    struct driver driver = {{LINES_CLOSED, -1}, {true}};
-    int result = qemu_start(&driver.qemu) < 0 || take_picture(&driver) < 0 ? -1 : answer(&driver);
+    struct driver driver = {{QEMU_CLOSED, -1}, {true}};
+    int result = vm_start(&driver.vm) < 0 || take_picture(&driver) < 0 ? -1 : answer(&driver);
 
     setvbuf(stdin, NULL, _IONBF, 0); /* or poll would miss an order */
     while (result == 0) {
-        struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {driver.qemu.lines.monitor, POLLIN}};
+        struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {driver.vm.process.monitor, POLLIN}};
 
         if (poll(waits, COUNT(waits), -1) > 0)
-            result = waits[1].revents ? qemu_hear(&driver.qemu) : take_order(&driver);
+            result = waits[1].revents ? vm_receive_event(&driver.vm) : take_order(&driver);
     }
-    if (result > 0 || driver.qemu.is_off)
+    if (result > 0 || driver.vm.is_off)
         return 0;
     fprintf(stderr, "%s\n", error_text()); /* whoever shows it says whose it is */
     return EXIT_ERROR;

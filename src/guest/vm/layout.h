@@ -5,6 +5,3 @@
 #define VM_DISK_PATH "/.motte/vm/disk"       /* the golden one, read-only */
 #define VM_LAYER_PATH "/.motte/vm/layer"     /* scratch space, for what the guest writes */
 #define VM_COMMAND_PATH "/.motte/vm/command" /* QEMU and its options, a word a line */
-
-/* What QEMU finds open: its monitor, and a file in memory for pictures of the screen. */
-enum { VM_MONITOR_FD = 3, VM_PICTURE_FD };

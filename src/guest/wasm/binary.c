@@ -6,68 +6,38 @@
 
 enum { MORE = 0x80, DIGIT = 0x7f, DIGIT_BITS = 7, SIGN = 0x40 };
 
-struct wasm_span span_take(struct wasm_span *span, uint64_t size)
+struct reader read_sized(struct reader *bytes)
 {
-    span->is_broken |= size > span_size(span);
-
-    const uint8_t *start = span->at;
-    span->at += span->is_broken ? 0 : size;
-    return (struct wasm_span){start, span->at, span->is_broken};
+    return read_part(bytes, read_varint(bytes));
 }
 
-uint8_t span_byte(struct wasm_span *span)
+bool bytes_start_with(const struct reader *bytes, const char *text)
 {
-    span->is_broken |= span->at == span->end;
-    return span->is_broken ? 0 : *span->at++;
+    return bytes->left >= strlen(text) && memcmp(bytes->at, text, strlen(text)) == 0;
 }
 
-uint64_t span_number(struct wasm_span *span)
+bool bytes_are(const struct reader *bytes, const char *text)
 {
-    uint64_t number = 0;
-
-    for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
-        uint8_t byte = span_byte(span);
-
-        number |= (uint64_t)(byte & DIGIT) << shift;
-        if (!(byte & MORE))
-            return number;
-    }
-    span->is_broken = true;
-    return 0;
+    return bytes->left == strlen(text) && bytes_start_with(bytes, text);
 }
 
-struct wasm_span span_sized(struct wasm_span *span)
-{
-    return span_take(span, span_number(span));
-}
-
-bool span_starts_with(const struct wasm_span *span, const char *text)
-{
-    return span_size(span) >= strlen(text) && memcmp(span->at, text, strlen(text)) == 0;
-}
-
-bool span_is(const struct wasm_span *span, const char *text)
-{
-    return span_size(span) == strlen(text) && span_starts_with(span, text);
-}
-
-void skip_value_type(struct wasm_span *span)
+void skip_value_type(struct reader *bytes)
 {
     enum { NULLABLE_REFERENCE = 0x63, REFERENCE = 0x64 };
-    uint8_t first = span_has_more(span) ? *span->at : 0;
+    uint8_t first = reader_has_more(bytes) ? *bytes->at : 0;
 
-    span_number(span);
+    read_varint(bytes);
     if (first == NULLABLE_REFERENCE || first == REFERENCE)
-        span_number(span);
+        read_varint(bytes);
 }
 
-void skip_limits(struct wasm_span *span)
+void skip_limits(struct reader *bytes)
 {
-    bool has_maximum = span_byte(span) & 1;
+    bool has_maximum = read_byte(bytes) & 1;
 
-    span_number(span);
+    read_varint(bytes);
     if (has_maximum)
-        span_number(span);
+        read_varint(bytes);
 }
 
 /*
@@ -100,19 +70,19 @@ static const struct section_form {
 };
 // clang-format on
 
-static void skip_operand(struct wasm_span *code, char letter)
+static void skip_operand(struct reader *code, char letter)
 {
     enum { NAMES_MEMORY = 0x40, CATCH_ALL = 2 };
 
     if (letter == 't') {
         skip_value_type(code);
     } else if (letter == 'b' || letter == 'w') {
-        span_take(code, letter == 'b' ? 1 : 4);
+        read_part(code, letter == 'b' ? 1 : 4);
     } else {
-        if ((letter == 'm' && span_number(code) & NAMES_MEMORY) ||
-            (letter == 'c' && span_byte(code) < CATCH_ALL))
-            span_number(code);
-        span_number(code);
+        if ((letter == 'm' && read_varint(code) & NAMES_MEMORY) ||
+            (letter == 'c' && read_byte(code) < CATCH_ALL))
+            read_varint(code);
+        read_varint(code);
     }
 }
 
@@ -124,17 +94,17 @@ static const char *operands_of(uint8_t prefix, uint64_t opcode)
     return NULL;
 }
 
-void skip_operands(struct wasm_span *code, uint8_t opcode)
+void skip_operands(struct reader *code, uint8_t opcode)
 {
     const char *letter = operands_of(0, opcode);
 
     if (letter && *letter == '>')
-        letter = operands_of(opcode, span_number(code));
-    code->is_broken |= !letter;
+        letter = operands_of(opcode, read_varint(code));
+    code->spoiled |= !letter;
     for (; letter && *letter; letter++) {
-        uint64_t times = *letter == '*' ? (letter++, span_number(code)) : 1;
+        uint64_t times = *letter == '*' ? (letter++, read_varint(code)) : 1;
 
-        while (times-- && !code->is_broken)
+        while (times-- && !code->spoiled)
             skip_operand(code, *letter);
     }
 }
@@ -156,9 +126,10 @@ void put_signed(FILE *out, uint32_t number)
     put_digits(out, number, SIGN);
 }
 
-void put_span(FILE *out, struct wasm_span span)
+void put_bytes(FILE *out, struct reader bytes)
 {
-    fwrite(span.at, 1, span_size(&span), out);
+    if (bytes.left)
+        fwrite(bytes.at, 1, bytes.left, out);
 }
 
 void put_name(FILE *out, const char *name)

@@ -1,8 +1,8 @@
 /* WebAssembly's binary format, as far as is needed to find the numbers of functions in a module. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "lib/base/buffer.h"
+
 #include <stdio.h>
 
 #define MODULE_MAGIC "\0asm\1\0\0\0"
@@ -45,38 +45,20 @@ enum opcode {
     OP_FUNCTION = 0xd2,
 };
 
-/* Past its end a span gives zeroes and is marked, so a parser need only look once, when done. */
-struct wasm_span {
-    const uint8_t *at, *end;
-    bool is_broken;
-};
+/* Numbers are LEB128, for read_varint, which skips a signed one just as well. */
+struct reader read_sized(struct reader *bytes); /* a size, and then that many bytes */
+bool bytes_start_with(const struct reader *bytes, const char *text);
+bool bytes_are(const struct reader *bytes, const char *text);
 
-static inline bool span_has_more(const struct wasm_span *span)
-{
-    return !span->is_broken && span->at < span->end;
-}
+void skip_value_type(struct reader *bytes);
+void skip_limits(struct reader *bytes);
 
-static inline size_t span_size(const struct wasm_span *span)
-{
-    return (size_t)(span->end - span->at);
-}
-
-uint8_t span_byte(struct wasm_span *span);
-uint64_t span_number(struct wasm_span *span); /* LEB128; a signed one is passed over just as well */
-struct wasm_span span_take(struct wasm_span *span, uint64_t size);
-struct wasm_span span_sized(struct wasm_span *span); /* a size, and then that many bytes */
-bool span_starts_with(const struct wasm_span *span, const char *text);
-bool span_is(const struct wasm_span *span, const char *text);
-
-void skip_value_type(struct wasm_span *span);
-void skip_limits(struct wasm_span *span);
-
-/* Passes over all that follows `opcode` in its instruction. An unknown one breaks the span. */
-void skip_operands(struct wasm_span *code, uint8_t opcode);
+/* Passes over all that follows `opcode` in its instruction. An unknown one spoils the reader. */
+void skip_operands(struct reader *code, uint8_t opcode);
 
 void put_number(FILE *out, uint64_t number);
 void put_signed(FILE *out, uint32_t number);
-void put_span(FILE *out, struct wasm_span span);
+void put_bytes(FILE *out, struct reader bytes);
 void put_name(FILE *out, const char *name);
 
 /* Bytes that are gathered first, because their size goes before them. */

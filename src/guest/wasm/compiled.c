@@ -22,7 +22,7 @@ static void hash_text(struct sha256_ctx *context, const char *text)
 }
 
 /* Of all that the machine code depends on. */
-static int name_entry(struct wasm_span module, const struct directory *directory, struct hash *name)
+static int name_entry(struct reader module, const struct directory *directory, struct hash *name)
 {
     static const char *const makers[] = {WASMER_PATH, LAUNCHER_PATH};
     struct sha256_ctx context;
@@ -42,13 +42,13 @@ static int name_entry(struct wasm_span module, const struct directory *directory
     STRV_FOREACH (root, &directory->roots)
         hash_text(&context, root);
     hash_text(&context, "");
-    sha256_update(&context, span_size(&module), module.at);
+    sha256_update(&context, module.left, module.at);
     *name = hash_finish(&context);
     return 0;
 }
 
 struct compilation {
-    struct wasm_span module;
+    struct reader module;
     const struct directory *directory;
     int changed; /* a file in memory, for the module as the compiler is to have it */
 };
@@ -81,7 +81,7 @@ static int complain(int complaint, int status)
     return fail("%s", line);
 }
 
-static int compile(struct wasm_span module, const struct directory *directory)
+static int compile(struct reader module, const struct directory *directory)
 {
     static const char *const argv[] = {"wasmer", "compile",         "/proc/self/fd/3",
                                        "-o",     "/proc/self/fd/4", NULL};
@@ -145,7 +145,7 @@ static int keep(int code, const char *path)
     return 0;
 }
 
-int compiled_find(struct wasm_span module, const struct directory *directory, char **path)
+int compiled_find(struct reader module, const struct directory *directory, char **path)
 {
     struct hash name;
 

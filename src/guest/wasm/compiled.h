@@ -9,4 +9,4 @@
 #include "guest/wasm/directory.h"
 
 /* Finds the machine code of `module`, as directory_give changes it, or compiles it. */
-int compiled_find(struct wasm_span module, const struct directory *directory, char **path);
+int compiled_find(struct reader module, const struct directory *directory, char **path);

@@ -76,68 +76,68 @@ static void replace(struct rewrite *change, uint64_t function, struct detour det
     change->how.replaced[change->how.count++] = function;
 }
 
-static void note_function(struct rewrite *change, struct wasm_span *from, struct wasm_span *name,
+static void note_function(struct rewrite *change, struct reader *from, struct reader *name,
                           uint64_t type)
 {
-    change->is_wasix |= span_starts_with(from, "wasix_") &&
-                        (span_is(name, "getcwd") || span_is(name, "path_open2"));
+    change->is_wasix |= bytes_start_with(from, "wasix_") &&
+                        (bytes_are(name, "getcwd") || bytes_are(name, "path_open2"));
     for (size_t i = 0; i < COUNT(path_calls) && change->how.count < REPLACED_MAX - 1; i++)
-        if (span_is(from, WASI) && span_is(name, path_calls[i].name))
+        if (bytes_are(from, WASI) && bytes_are(name, path_calls[i].name))
             replace(change, change->how.imports, (struct detour){type, path_calls[i].parameters});
     change->how.imports++;
 }
 
-static void read_imports(struct rewrite *change, struct wasm_span *section)
+static void read_imports(struct rewrite *change, struct reader *section)
 {
-    for (uint64_t left = span_number(section); left && !section->is_broken; left--) {
-        struct wasm_span from = span_sized(section), name = span_sized(section);
-        uint8_t kind = span_byte(section);
+    for (uint64_t left = read_varint(section); left && !section->spoiled; left--) {
+        struct reader from = read_sized(section), name = read_sized(section);
+        uint8_t kind = read_byte(section);
 
-        section->is_broken |= kind > KIND_TAG;
+        section->spoiled |= kind > KIND_TAG;
         if (kind == KIND_FUNCTION)
-            note_function(change, &from, &name, span_number(section));
+            note_function(change, &from, &name, read_varint(section));
         if (kind == KIND_TABLE || kind == KIND_GLOBAL || kind == KIND_TAG)
             skip_value_type(section);
         if (kind == KIND_TABLE || kind == KIND_MEMORY)
             skip_limits(section);
         if (kind == KIND_GLOBAL || kind == KIND_TAG)
-            span_number(section);
+            read_varint(section);
     }
 }
 
-static void read_exports(struct rewrite *change, struct wasm_span *section)
+static void read_exports(struct rewrite *change, struct reader *section)
 {
-    for (uint64_t left = span_number(section); left && !section->is_broken; left--) {
-        struct wasm_span name = span_sized(section);
-        uint8_t kind = span_byte(section);
-        uint64_t number = span_number(section);
+    for (uint64_t left = read_varint(section); left && !section->spoiled; left--) {
+        struct reader name = read_sized(section);
+        uint8_t kind = read_byte(section);
+        uint64_t number = read_varint(section);
 
-        if (kind == KIND_FUNCTION && span_is(&name, "_start") && !change->has_start) {
+        if (kind == KIND_FUNCTION && bytes_are(&name, "_start") && !change->has_start) {
             replace(change, number, (struct detour){change->types + START_TYPE});
             change->has_start = true;
         }
     }
 }
 
-static bool survey(struct rewrite *change, struct wasm_span module)
+static bool survey(struct rewrite *change, struct reader module)
 {
-    span_take(&module, MODULE_MAGIC_SIZE);
-    while (span_has_more(&module)) {
-        uint8_t id = span_byte(&module);
-        struct wasm_span section = span_sized(&module);
+    read_part(&module, MODULE_MAGIC_SIZE);
+    while (reader_has_more(&module)) {
+        uint8_t id = read_byte(&module);
+        struct reader section = read_sized(&module);
 
         if (id == SECTION_TYPES)
-            change->types = span_number(&section);
+            change->types = read_varint(&section);
         if (id == SECTION_IMPORTS)
             read_imports(change, &section);
         if (id == SECTION_FUNCTIONS)
-            change->functions = span_number(&section);
+            change->functions = read_varint(&section);
         if (id == SECTION_EXPORTS)
             read_exports(change, &section);
-        module.is_broken |= section.is_broken;
+        module.spoiled |= section.spoiled;
     }
     change->how.first_replacement = change->how.imports + 1 + change->functions + 1;
-    return !module.is_broken;
+    return !module.spoiled;
 }
 
 /* The chooser's parameters. */
@@ -287,7 +287,7 @@ static void put_additions(const struct rewrite *change, enum section id, FILE *o
         put_function(change, i, out);
 }
 
-static bool put_section(const struct rewrite *change, struct wasm_span *module, FILE *out)
+static bool put_section(const struct rewrite *change, struct reader *module, FILE *out)
 {
     const size_t additions[UINT8_MAX + 1] = {
         [SECTION_TYPES] = NEW_TYPES,
@@ -295,39 +295,39 @@ static bool put_section(const struct rewrite *change, struct wasm_span *module, 
         [SECTION_FUNCTIONS] = 1 + change->how.count,
         [SECTION_CODE] = 1 + change->how.count,
     };
-    uint8_t id = span_byte(module);
-    struct wasm_span section = span_sized(module);
+    uint8_t id = read_byte(module);
+    struct reader section = read_sized(module);
     struct draft draft;
 
     draft_begin(&draft);
     if (additions[id])
-        put_number(draft.out, span_number(&section) + additions[id]);
+        put_number(draft.out, read_varint(&section) + additions[id]);
     renumber_section(&change->how, id, &section, draft.out);
     put_additions(change, id, draft.out);
     putc(id, out);
     draft_put(&draft, out);
-    return !section.is_broken;
+    return !section.spoiled;
 }
 
-bool directory_is_asked_for(struct wasm_span module)
+bool directory_is_asked_for(struct reader module)
 {
     struct rewrite change = {0};
 
     return survey(&change, module) && change.is_wasix;
 }
 
-int directory_give(struct wasm_span module, const struct directory *directory, FILE *out)
+int directory_give(struct reader module, const struct directory *directory, FILE *out)
 {
     struct rewrite change = {directory};
 
     if (!survey(&change, module))
         return fail("it is damaged or cut short");
     if (!directory->path || !change.has_start || change.how.count == 1) {
-        put_span(out, module);
+        put_bytes(out, module);
         return 0;
     }
-    put_span(out, span_take(&module, MODULE_MAGIC_SIZE));
-    while (span_has_more(&module))
+    put_bytes(out, read_part(&module, MODULE_MAGIC_SIZE));
+    while (reader_has_more(&module))
         if (!put_section(&change, &module, out))
             return fail("it is damaged, or has an instruction that motte does not know");
     return 0;

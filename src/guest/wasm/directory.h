@@ -10,7 +10,7 @@ struct directory {
 };
 
 /* Whether the module has the C library of WASIX, which asks the runtime. */
-bool directory_is_asked_for(struct wasm_span module);
+bool directory_is_asked_for(struct reader module);
 
 /* Writes `module` to `out`, changed so that it looks for other paths beneath the directory. */
-int directory_give(struct wasm_span module, const struct directory *directory, FILE *out);
+int directory_give(struct reader module, const struct directory *directory, FILE *out);

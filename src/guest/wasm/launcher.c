@@ -68,7 +68,7 @@ static void list_roots(const struct wasm_launch *launch, struct strv *roots)
             strv_add(roots, folder);
 }
 
-static int find_code(struct wasm_launch *launch, struct wasm_span module, char **code)
+static int find_code(struct wasm_launch *launch, struct reader module, char **code)
 {
     struct directory directory = {0};
     bool is_given = path_within_any(launch->directory, &launch->folders);
@@ -165,8 +165,7 @@ int main(int count __attribute__((unused)), char **word)
     launch.command = word + 2;
     if (read_module(launch.module, &bytes, &size) < 0)
         return give_up(&launch, errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
-    if (find_code(&launch, (struct wasm_span){(uint8_t *)bytes, (uint8_t *)bytes + size}, &code) <
-        0)
+    if (find_code(&launch, (struct reader){(uint8_t *)bytes, size}, &code) < 0)
         return give_up(&launch, EXIT_CANNOT_RUN);
     become_wasmer(&launch, code);
     return give_up(&launch, EXIT_ERROR);

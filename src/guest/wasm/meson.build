@@ -1,3 +1,4 @@
+wasm_fuzz_sources = files('binary.c', 'directory.c', 'renumber.c')
 # Static, so that it starts fast and no variable of the box can steer its loading.
 helpers += {'motte-wasm': {
   'sources': files(

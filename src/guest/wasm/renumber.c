@@ -3,15 +3,15 @@
 /* Bytes are copied late, when a number among them changes or the end has come. */
 struct module_copy {
     const struct renumbering *how;
-    struct wasm_span *in;
+    struct reader *in;
     FILE *out;
-    const uint8_t *done;
+    struct reader pending; /* from the first byte that is not yet copied */
 };
 
 static void catch_up(struct module_copy *copy)
 {
-    put_span(copy->out, (struct wasm_span){copy->done, copy->in->at});
-    copy->done = copy->in->at;
+    put_bytes(copy->out, (struct reader){copy->pending.at, copy->pending.left - copy->in->left});
+    copy->pending = *copy->in;
 }
 
 static void function(struct module_copy *copy)
@@ -21,16 +21,16 @@ static void function(struct module_copy *copy)
 
     catch_up(copy);
 
-    uint64_t old = span_number(copy->in);
+    uint64_t old = read_varint(copy->in);
     while (i < how->count && how->replaced[i] != old)
         i++;
     put_number(copy->out, i < how->count ? how->first_replacement + i : renumbered(how, old));
-    copy->done = copy->in->at;
+    copy->pending = *copy->in;
 }
 
 static uint8_t instruction(struct module_copy *copy)
 {
-    uint8_t opcode = span_byte(copy->in);
+    uint8_t opcode = read_byte(copy->in);
 
     if (opcode == OP_CALL || opcode == OP_RETURN_CALL || opcode == OP_FUNCTION)
         function(copy);
@@ -41,39 +41,39 @@ static uint8_t instruction(struct module_copy *copy)
 
 static void expression(struct module_copy *copy)
 {
-    while (!copy->in->is_broken && instruction(copy) != OP_END)
+    while (!copy->in->spoiled && instruction(copy) != OP_END)
         continue;
 }
 
 static void each(struct module_copy *copy, void (*item)(struct module_copy *))
 {
-    for (uint64_t left = span_number(copy->in); left && !copy->in->is_broken; left--)
+    for (uint64_t left = read_varint(copy->in); left && !copy->in->spoiled; left--)
         item(copy);
 }
 
 static void global(struct module_copy *copy)
 {
     skip_value_type(copy->in);
-    span_byte(copy->in);
+    read_byte(copy->in);
     expression(copy);
 }
 
 static void export(struct module_copy *copy)
 {
-    span_sized(copy->in);
-    if (span_byte(copy->in) == KIND_FUNCTION)
+    read_sized(copy->in);
+    if (read_byte(copy->in) == KIND_FUNCTION)
         function(copy);
     else
-        span_number(copy->in);
+        read_varint(copy->in);
 }
 
 static void element(struct module_copy *copy)
 {
     enum { PASSIVE = 1, NAMES_TABLE = 2, HAS_EXPRESSIONS = 4 };
-    uint64_t form = span_number(copy->in);
+    uint64_t form = read_varint(copy->in);
 
     if ((form & (PASSIVE | NAMES_TABLE)) == NAMES_TABLE)
-        span_number(copy->in);
+        read_varint(copy->in);
     if (!(form & PASSIVE))
         expression(copy);
     if (form & (PASSIVE | NAMES_TABLE))
@@ -83,21 +83,21 @@ static void element(struct module_copy *copy)
 
 static void locals(struct module_copy *copy)
 {
-    span_number(copy->in);
+    read_varint(copy->in);
     skip_value_type(copy->in);
 }
 
 static void body(struct module_copy *copy)
 {
     each(copy, locals);
-    while (span_has_more(copy->in))
+    while (reader_has_more(copy->in))
         instruction(copy);
 }
 
 static void name(struct module_copy *copy)
 {
     function(copy);
-    span_sized(copy->in);
+    read_sized(copy->in);
 }
 
 static void names(struct module_copy *copy)
@@ -113,34 +113,33 @@ static void sized(struct module_copy *outer, void (*content)(struct module_copy 
 {
     catch_up(outer);
 
-    struct wasm_span in = span_sized(outer->in);
+    struct reader in = read_sized(outer->in);
     struct draft draft;
-    struct module_copy copy = {outer->how, &in, draft_begin(&draft), in.at};
+    struct module_copy copy = {outer->how, &in, draft_begin(&draft), in};
 
     content(&copy);
     catch_up(&copy);
     draft_put(&draft, outer->out);
-    outer->done = outer->in->at;
-    outer->in->is_broken |= in.is_broken;
+    outer->pending = *outer->in;
+    outer->in->spoiled |= in.spoiled;
 }
 
 /* The names of functions are what a trap prints. */
 static void custom(struct module_copy *copy)
 {
     enum { FUNCTION_NAMES = 1 };
-    struct wasm_span title = span_sized(copy->in);
+    struct reader title = read_sized(copy->in);
 
-    while (span_is(&title, "name") && span_has_more(copy->in))
-        if (span_byte(copy->in) == FUNCTION_NAMES)
+    while (bytes_are(&title, "name") && reader_has_more(copy->in))
+        if (read_byte(copy->in) == FUNCTION_NAMES)
             sized(copy, names);
         else
-            span_sized(copy->in);
+            read_sized(copy->in);
 }
 
-void renumber_section(const struct renumbering *how, enum section id, struct wasm_span *in,
-                      FILE *out)
+void renumber_section(const struct renumbering *how, enum section id, struct reader *in, FILE *out)
 {
-    struct module_copy copy = {how, in, out, in->at};
+    struct module_copy copy = {how, in, out, *in};
 
     if (id == SECTION_CUSTOM)
         custom(&copy);
@@ -152,7 +151,7 @@ void renumber_section(const struct renumbering *how, enum section id, struct was
         function(&copy);
     if (id == SECTION_ELEMENTS)
         each(&copy, element);
-    while (id == SECTION_CODE && span_has_more(in))
+    while (id == SECTION_CODE && reader_has_more(in))
         sized(&copy, body);
-    put_span(out, (struct wasm_span){copy.done, in->end});
+    put_bytes(out, copy.pending);
 }

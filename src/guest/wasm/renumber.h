@@ -19,5 +19,4 @@ static inline uint64_t renumbered(const struct renumbering *how, uint64_t functi
 }
 
 /* Copies the rest of a section. For SECTION_CODE, that is what follows the count. */
-void renumber_section(const struct renumbering *how, enum section id, struct wasm_span *in,
-                      FILE *out);
+void renumber_section(const struct renumbering *how, enum section id, struct reader *in, FILE *out);

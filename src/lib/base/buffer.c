@@ -102,3 +102,18 @@ struct reader read_counted(struct reader *reader, size_t bytes)
 {
     return read_part(reader, read_number(reader, bytes));
 }
+
+uint64_t read_varint(struct reader *reader)
+{
+    uint64_t number = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = read_byte(reader);
+
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80))
+            return number;
+    }
+    reader->spoiled = true;
+    return 0;
+}

@@ -63,3 +63,18 @@ struct reader {
 struct reader read_part(struct reader *reader, size_t length);
 size_t read_number(struct reader *reader, size_t bytes);         /* big-endian */
 struct reader read_counted(struct reader *reader, size_t bytes); /* a length, and then so much */
+uint64_t read_varint(struct reader *reader);                     /* LEB128, of up to ten bytes */
+
+static inline uint8_t read_byte(struct reader *reader)
+{
+    reader->spoiled |= !reader->left;
+    if (reader->spoiled)
+        return 0;
+    reader->left--;
+    return *reader->at++;
+}
+
+static inline bool reader_has_more(const struct reader *reader)
+{
+    return !reader->spoiled && reader->left;
+}

@@ -35,7 +35,8 @@ static int by_name(const FTSENT **left, const FTSENT **right)
     return strcmp((*left)->fts_name, (*right)->fts_name);
 }
 
-int walk_tree(const char *path, int (*visit)(FTS *tree, FTSENT *file, void *context), void *context)
+int walk_paths(const char *path, int (*visit)(FTS *tree, FTSENT *file, void *context),
+               void *context)
 {
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
                          by_name);
@@ -92,7 +93,7 @@ int copy_stream_pack(const char *path, int out)
 {
     struct packing packing = {path, out};
 
-    if (walk_tree(path, pack_one, &packing) < 0 ||
+    if (walk_paths(path, pack_one, &packing) < 0 ||
         entry_write(out, "", "", &(struct stat){0}, 0) < 0)
         return -1;
     errno = EACCES;

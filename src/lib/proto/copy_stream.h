@@ -28,5 +28,5 @@ int copy_stream_unpack(int in, int dir, const char *name,
 int copy_bytes(int from, int to, uint64_t length);
 
 /* Visits `path`, which is followed, and all beneath it by name. A folder comes before its files. */
-int walk_tree(const char *path, int (*visit)(FTS *tree, FTSENT *file, void *context),
-              void *context);
+int walk_paths(const char *path, int (*visit)(FTS *tree, FTSENT *file, void *context),
+               void *context);

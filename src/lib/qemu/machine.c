@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { TIMEOUT_S = 120, LOG_MAX = 1024 };
+enum { TIMEOUT_S = 120 };
 
 /* No PCI, no USB, no serial port and no display. Without ACPI the guest finds no virtio device. */
 static const char board[] =
@@ -59,59 +59,20 @@ void machine_options(const struct machine *machine, const struct wiring *wiring,
     add_option(argv, "-fsdev", xformat("%s,id=" TAG_LIVE ",path=%s", share, wiring->root));
 }
 
-int lines_open(struct lines *ours, struct lines *qemus)
+int machine_await(const struct qemu *qemu, void *data, size_t size)
 {
-    int *const pairs[][2] = {{&ours->agent, &qemus->agent},
-                             {&ours->mux, &qemus->mux},
-                             {&ours->monitor, &qemus->monitor},
-                             {&ours->log, &qemus->log}};
-
-    for (size_t i = 0; i < COUNT(pairs); i++) {
-        int ends[2];
-
-        if ((pairs[i][0] == &ours->log
-                 ? pipe2(ends, O_CLOEXEC | O_NONBLOCK)
-                 : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) < 0)
-            return fail_errno("cannot make the lines to QEMU");
-        *pairs[i][0] = ends[0];
-        *pairs[i][1] = ends[1];
-    }
-    return 0;
-}
-
-void lines_close(struct lines *lines)
-{
-    fd_close(&lines->agent);
-    fd_close(&lines->mux);
-    fd_close(&lines->monitor);
-    fd_close(&lines->log);
-}
-
-int machine_explain(const struct lines *lines)
-{
-    char said[LOG_MAX] = "";
-    AUTO_FREE char *error = xstrdup(error_text());
-    ssize_t length = read(lines->log, said, sizeof said - 1);
-
-    if (length <= 0)
-        return -1;
-    return fail("%s; QEMU said: %.*s", error, (int)length - (said[length - 1] == '\n'), said);
-}
-
-int machine_await(const struct lines *lines, void *data, size_t size)
-{
-    int port = lines->agent;
+    int port = qemu->agent;
 
     for (size_t done = 0; done < size;) {
         if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){port, POLLIN}, 1, TIMEOUT_S * 1000)) <= 0) {
             (void)fail("the guest did not answer in %d s", TIMEOUT_S);
-            return machine_explain(lines);
+            return qemu_explain(qemu);
         }
 
         ssize_t got = read(port, (char *)data + done, size - done);
         if (got <= 0) {
             (void)fail("the virtual machine ended before its guest was ready");
-            return machine_explain(lines);
+            return qemu_explain(qemu);
         }
         done += (size_t)got;
     }

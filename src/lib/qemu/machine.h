@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/base/strv.h"
+#include "lib/qemu/qemu.h"
 
 struct machine {
     bool emulated;
@@ -19,39 +20,15 @@ struct wiring {
     const char *network; /* more options of the user network, each after a comma */
 };
 
-/* What QEMU finds open. */
-enum { QEMU_AGENT = 3, QEMU_MUX, QEMU_MONITOR, QEMU_STATE };
-
-/* One end of each line to QEMU. `log` is its stderr, a pipe that blocks neither side. */
-struct lines {
-    int agent, mux, monitor, log;
-};
-
-#define AUTO_LINES SCOPED(lines_close)
-#define LINES_CLOSED   \
-    {                  \
-        -1, -1, -1, -1 \
-    }
-
-int lines_open(struct lines *ours, struct lines *qemus);
-void lines_close(struct lines *lines);
-
-/* QEMU's descriptors, for spawn. `input` becomes its stdin. */
-#define LINES_FDS(qemus, input, state)                                              \
-    FDS(input, (qemus).log, (qemus).log, [QEMU_AGENT] = (qemus).agent, (qemus).mux, \
-        (qemus).monitor, state)
-
 void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv);
 
-/* The first words to QEMU's monitor: memory is in its file, and stays out of the stream. */
+/* The first commands to the monitor: memory is in its own file, and stays out of the saved state.
+ */
 #define MONITOR_BEGIN                                                             \
     "{\"execute\":\"qmp_capabilities\"}"                                          \
     "{\"execute\":\"migrate-set-capabilities\",\"arguments\":{\"capabilities\":[" \
     "{\"capability\":\"x-ignore-shared\",\"state\":true},"                        \
     "{\"capability\":\"events\",\"state\":true}]}}"
 
-/* Waits a long while for `size` bytes from the guest's guest agent. */
-int machine_await(const struct lines *lines, void *data, size_t size);
-
-/* Puts what QEMU has said after the pending error. Returns -1. */
-int machine_explain(const struct lines *lines);
+/* Waits a long while for `size` bytes from the guest agent. */
+int machine_await(const struct qemu *qemu, void *data, size_t size);

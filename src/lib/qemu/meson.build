@@ -1,3 +1,5 @@
 lib_sources += files(
   'machine.c',
+  'monitor.c',
+  'qemu.c',
 )
