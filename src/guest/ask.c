@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"
+#include "lib/os/channel.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
@@ -22,19 +23,15 @@ static const char usage[] =
 
 int ask_socket_open(void)
 {
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    return fd < 0 || bind(fd, (const struct sockaddr *)&ask_socket, sizeof ask_socket) < 0
-               ? -1
-               : take_fd(&fd);
+    return socket_listen_on(&ask_socket, sizeof ask_socket, SOCK_DGRAM | SOCK_NONBLOCK);
 }
 
 /* Sends `length` bytes, and puts the answer in their place. */
-static int converse(char *text, size_t length, size_t room)
+static int exchange(char *text, size_t length, size_t room)
 {
     AUTO_FD int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    /* To bind only a family has the kernel choose a name, for the answer to come to. */
+    /* Binding only a family makes the kernel choose a name, to which the answer is sent. */
     if (bind(fd, (const struct sockaddr *)&ask_socket, sizeof ask_socket.sun_family) < 0 ||
         connect(fd, (const struct sockaddr *)&ask_socket, sizeof ask_socket) < 0 ||
         send(fd, text, length, 0) < 0)
@@ -43,15 +40,15 @@ static int converse(char *text, size_t length, size_t room)
 }
 
 /* Returns false if it had to be cut. */
-static bool add_word(char *text, size_t *length, const char *word)
+static bool add_string(char *text, size_t *length, const char *string)
 {
     if (*length == ASK_NOTE_MAX)
         return false;
 
-    size_t size = strnlen(word, ASK_NOTE_MAX - *length - 1);
-    *(char *)mempcpy(text + *length, word, size) = '\0';
+    size_t size = strnlen(string, ASK_NOTE_MAX - *length - 1);
+    *(char *)mempcpy(text + *length, string, size) = '\0';
     *length += size + 1;
-    return !word[size];
+    return !string[size];
 }
 
 void launcher_report_exec(pid_t pid, const char *path, char *const argv[])
@@ -60,24 +57,24 @@ void launcher_report_exec(pid_t pid, const char *path, char *const argv[])
     char text[ASK_NOTE_MAX];
     size_t length = sizeof note;
 
-    note.truncated = !add_word(text, &length, path ?: "");
+    note.truncated = !add_string(text, &length, path ?: "");
     for (; argv && *argv && !note.truncated; argv++)
-        note.truncated = !add_word(text, &length, *argv);
-    converse(memcpy(text, &note, sizeof note), length, sizeof note);
+        note.truncated = !add_string(text, &length, *argv);
+    exchange(memcpy(text, &note, sizeof note), length, sizeof note);
 }
 
 void launcher_report_no_program(int reason)
 {
     struct launcher_note note = {NOTE_NO_PROGRAM, reason};
 
-    converse((char *)&note, sizeof note, sizeof note);
+    exchange((char *)&note, sizeof note, sizeof note);
 }
 
 void launcher_report_limit(enum guests_limit limit)
 {
     struct launcher_note note = {NOTE_LIMIT, (int)limit};
 
-    converse((char *)&note, sizeof note, sizeof note);
+    exchange((char *)&note, sizeof note, sizeof note);
 }
 
 int ask_main(int argc, char **argv)
@@ -97,7 +94,7 @@ int ask_main(int argc, char **argv)
     char text[ASK_MESSAGE_MAX] = "";
 
     snprintf(text, sizeof text, "%s\n%s\n%s", kind, path ?: argv[2], reason);
-    if (converse(text, strlen(text), sizeof text) < 0) {
+    if (exchange(text, strlen(text), sizeof text) < 0) {
         perror("motte-ask: cannot reach the supervisor");
         return EXIT_ERROR;
     }

@@ -1,13 +1,12 @@
 /*
- * The box's side of the ask socket, where the supervisor hears it. motte-ask, which is this same
- * program under another name, asks there for more; a boundary's launcher tells there what runs
- * behind the boundary.
+ * The box's side of the ask socket (lib/proto/ask.h). motte-ask, which is motte-guest under another
+ * name, asks there for grants. A boundary's launcher reports there what runs behind the boundary.
  */
 #pragma once
 
 #include "lib/proto/ask.h"
 
-/* Makes the socket on which the supervisor hears it. */
+/* Makes the socket on which the supervisor receives these. */
 int ask_socket_open(void);
 
 /* These return when the supervisor has it. `path` may be NULL. */

@@ -13,13 +13,14 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { ORDER_MAX = 64 << 20 };
+enum { START_FILE_MAX = 64 << 20 };
 
-static int read_order(int order, struct guest_start *start, struct strv *argv, struct strv *env)
+static int read_start_file(int start_file, struct guest_start *start, struct strv *argv,
+                           struct strv *env)
 {
     AUTO_STRV struct strv words = {0};
 
-    if (words_read(order, ORDER_MAX, start, sizeof *start, &words) < 0)
+    if (words_read(start_file, START_FILE_MAX, start, sizeof *start, &words) < 0)
         return fail_errno("cannot read the command");
     STRV_FOREACH (word, &words)
         strv_add(argv->count < start->words ? argv : env, word);
@@ -29,16 +30,15 @@ static int read_order(int order, struct guest_start *start, struct strv *argv, s
 static int listen_as_ssh_agent(void)
 {
     struct sockaddr_un address = {AF_UNIX};
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     snprintf(address.sun_path, sizeof address.sun_path, "%s", getenv("SSH_AUTH_SOCK") ?: "");
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return take_fd(&fd);
+    return socket_listen_on(&address, sizeof address, SOCK_STREAM);
 }
 
-/* Made in here, or Landlock would keep the box from it; and before anything could take its name. */
+/*
+ * The socket is made inside the box, or Landlock would keep the box from it; and it is made before
+ * anything else could take its name.
+ */
 static int give_socket(int type, int taken)
 {
     AUTO_FD int fd = taken;
@@ -68,8 +68,8 @@ int command_limit(rlim_t processes, rlim_t file_size)
     return 0;
 }
 
-/* From here on every exec waits until the supervisor has written it down. */
-static int submit_to_watching(enum filter watcher)
+/* From here on every exec waits until the supervisor has recorded it. */
+static int start_exec_watch(enum filter watcher)
 {
     AUTO_FD int listener = filter_load_watched(watcher);
 
@@ -80,12 +80,12 @@ static int submit_to_watching(enum filter watcher)
     return 0;
 }
 
-static int become_command(int order, int terminal)
+static int become_command(int start_file, int terminal)
 {
     struct guest_start start;
     struct strv argv = {0}, env = {0};
 
-    if (read_order(order, &start, &argv, &env) < 0)
+    if (read_start_file(start_file, &start, &argv, &env) < 0)
         return -1;
     if (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0)
         return fail_errno("cannot make the command a job");
@@ -95,7 +95,7 @@ static int become_command(int order, int terminal)
     if (give_socket(GUEST_ASK_SOCKET, ask_socket_open()) < 0 ||
         (start.has_tools && give_socket(GUEST_TOOLS, shim_listen()) < 0) ||
         (start.has_ssh_agent && give_socket(GUEST_SSH_AGENT, listen_as_ssh_agent()) < 0) ||
-        submit_to_watching(start.watcher) < 0)
+        start_exec_watch(start.watcher) < 0)
         return -1;
 
     umask(start.umask);
@@ -107,7 +107,7 @@ static int become_command(int order, int terminal)
     _exit(exit_status_of_exec(reason));
 }
 
-static int be_command(void *context)
+static int run_command_process(void *context)
 {
     const int *fds = context;
 
@@ -115,11 +115,11 @@ static int be_command(void *context)
     guest_give_up(GUEST_CHANNEL);
 }
 
-/* The end of this first process ends the command, with no signal of its own. */
-pid_t command_start(int order, int terminal)
+/* The command needs no death signal: the kernel kills it when process 1 ends. */
+pid_t command_start(int start_file, int terminal)
 {
-    pid_t pid = spawn(&(struct spawn){.function = be_command,
-                                      .context = (int[]){order, terminal},
+    pid_t pid = spawn(&(struct spawn){.function = run_command_process,
+                                      .context = (int[]){start_file, terminal},
                                       .keeps_all = true,
                                       .group = GROUP_NEW,
                                       .outlives_parent = true},

@@ -1,8 +1,8 @@
 /*
- * Overlayfs without privilege refuses to rename a folder that exists in its lower layer: EXDEV.
- * mv hides that by copying, but rename(2) in Python, Node or git does not. So the supervisor holds
- * such a call while the folder is lifted: its content moves into a spare folder, which lies wholly
- * in the upper layer and takes the old one's name. Then the call goes on, and succeeds.
+ * Overlayfs without privilege refuses to rename a folder that exists in its lower layer: EXDEV. mv
+ * hides that by copying, but rename(2) in Python, Node or git does not. So the supervisor holds
+ * such a call while the folder is copied up: its content moves into a spare folder, which lies
+ * wholly in the upper layer and takes the old one's name. Then the call goes on, and succeeds.
  *
  * This happens here, inside the box and with the box's rights, because the box names the path.
  *
@@ -120,14 +120,14 @@ static int move_folder(struct folder_entry old, struct folder_entry new, int dep
     return -1;
 }
 
-int copy_up_folder(const char *path, int lift)
+int copy_up_folder(const char *path, int number)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FD int dir = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct spare_name name = spare_name(lift);
+    struct spare_name name = spare_name(number);
     struct folder_entry folder = {dir, path_name(path)}, spare = {dir, name.text};
 
-    /* Only trying tells whether it was lifted already. */
+    /* Only trying tells whether it was copied up already. */
     if (rename_entry(folder, spare) == 0)
         return rename_entry(spare, folder);
     return errno == EXDEV ? move_folder(folder, spare, 0) : -1;

@@ -26,8 +26,8 @@ static int enter(const char *directory)
     return setenv("PWD", path, true);
 }
 
-/* The order's user and limits are not asked for: the exec server's own pass on. */
-static int become_called(const struct exec_request *request)
+/* The request's user and limits are ignored: the command inherits the exec server's. */
+static int become_command(const struct exec_request *request)
 {
     umask(own_umask);
     if (*request->directory && enter(request->directory) < 0)
@@ -43,14 +43,16 @@ static int become_called(const struct exec_request *request)
     mux_server_decline(errno);
 }
 
-static int answer(struct mux *mux, int number)
+static int accept_connection(struct mux *mux, int number)
 {
-    AUTO_FD int line = connection_take(mux, number, CONNECTIONS_MAX);
+    AUTO_FD int connection = connection_take(mux, number, CONNECTIONS_MAX);
 
-    if (line < 0 || mux_server_start(
-                        line, &(struct mux_server_role){become_called, .leaves_running = true}) < 0)
-        connection_refuse(line, "the box cannot start another process; it may be at max_processes");
-    return line < 0 ? -1 : 0;
+    if (connection < 0 ||
+        mux_server_start(connection,
+                         &(struct mux_server_role){become_command, .leaves_running = true}) < 0)
+        connection_refuse(connection,
+                          "the box cannot start another process; it may be at max_processes");
+    return connection < 0 ? -1 : 0;
 }
 
 static int reap_children(void *context __attribute__((unused)), const struct pollfd *wait)
@@ -76,7 +78,7 @@ static int serve(struct mux *mux, int children)
         if (poller_run(&poller) < 0)
             return -1;
         for (const char *body; (body = transport_next(&mux->transport, &frame));)
-            if ((frame.type == FRAME_CONNECT ? answer(mux, frame.value)
+            if ((frame.type == FRAME_CONNECT ? accept_connection(mux, frame.value)
                                              : mux_receive(mux, &frame, body)) < 0)
                 return -1;
     }
@@ -93,7 +95,7 @@ int exec_server_main(void)
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
 
-    /* Not dumpable: the box's programs share this user, and must not reach the link. */
+    /* Not dumpable: the box's programs share this user, and must not reach the transport. */
     int signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0)
         (void)fail_errno("cannot set up the box's resident");

@@ -1,4 +1,6 @@
-/* All here goes by plain paths: a link that the box has made leads only to what the box may have.
+/*
+ * Everything here uses plain paths: a link that the box has made leads only to what the box may
+ * have.
  */
 #include "guest/file_op.h"
 
@@ -24,7 +26,7 @@ char *file_op_path(const char *path)
     return path_absolute(here ?: "/", path);
 }
 
-static int tell_of(const char *path, const char *unused __attribute__((unused)))
+static int write_entry_of(const char *path, const char *unused __attribute__((unused)))
 {
     struct stat status;
 
@@ -83,7 +85,7 @@ static int make_parents(const char *path)
     return 0;
 }
 
-static int take_file(const char *path, const char *unused)
+static int receive_file(const char *path, const char *unused)
 {
     errno = EISDIR;
     if (!*path_name(path))
@@ -94,14 +96,14 @@ static int take_file(const char *path, const char *unused)
     AUTO_FD int fd = open_plain(path, O_WRONLY | O_CREAT | O_TRUNC);
     if (fd < 0 || copy_bytes(STDIN_FILENO, fd, UINT64_MAX) < 0)
         return fail_errno("%s", path);
-    return tell_of(path, unused);
+    return write_entry_of(path, unused);
 }
 
 static int make_folder(const char *path, const char *unused)
 {
     if (make_parents(path) < 0)
         return -1;
-    return mkdir(path, 0777) < 0 ? fail_errno("%s", path) : tell_of(path, unused);
+    return mkdir(path, 0777) < 0 ? fail_errno("%s", path) : write_entry_of(path, unused);
 }
 
 /* A box has many file systems where a machine has one, and mv knows how to cross them. */
@@ -123,10 +125,10 @@ static int move(const char *path, const char *named)
     if (make_parents(to) < 0)
         return -1;
     if (rename(path, to) == 0)
-        return tell_of(to, NULL);
+        return write_entry_of(to, NULL);
     if (errno != EXDEV || move_across(path, to) < 0)
         return fail_errno("cannot move %s to %s", path, to);
-    return tell_of(to, NULL);
+    return write_entry_of(to, NULL);
 }
 
 static int remove_one(const char *path, const struct stat *status __attribute__((unused)),
@@ -165,25 +167,26 @@ int file_op_main(char *const argv[])
     static const struct {
         const char *verb;
         int (*run)(const char *path, const char *more);
-    } errands[] = {
-        {"stat", tell_of},      {"list", list},     {"read", send_file},    {"write", take_file},
-        {"mkdir", make_folder}, {"move", move},     {"remove", remove_all}, {"pack", pack},
-        {"watch", file_watch},  {"unpack", unpack},
+    } operations[] = {
+        {"stat", write_entry_of}, {"list", list},         {"read", send_file},
+        {"write", receive_file},  {"mkdir", make_folder}, {"move", move},
+        {"remove", remove_all},   {"pack", pack},         {"watch", file_watch},
+        {"unpack", unpack},
     };
     size_t i = 0;
 
-    while (i < COUNT(errands) && !text_is(errands[i].verb, *argv))
+    while (i < COUNT(operations) && !text_is(operations[i].verb, *argv))
         i++;
-    if (i == COUNT(errands) || !argv[1])
+    if (i == COUNT(operations) || !argv[1])
         return EINVAL;
     signal(SIGXFSZ, SIG_IGN); /* so that the limit on a file's size has an errno */
 
     AUTO_FREE char *clean = file_op_path(argv[1]);
     /* Where a file is to go, a last slash names a folder. */
     bool is_folder =
-        (errands[i].run == unpack || errands[i].run == take_file) && !*path_name(argv[1]);
+        (operations[i].run == unpack || operations[i].run == receive_file) && !*path_name(argv[1]);
     AUTO_FREE char *path = xformat("%s%s", clean, is_folder ? "/" : "");
-    if (errands[i].run(path, argv[2] ?: "") == 0)
+    if (operations[i].run(path, argv[2] ?: "") == 0)
         return 0;
 
     int reason = errno ?: EIO;

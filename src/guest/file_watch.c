@@ -21,13 +21,13 @@ static const struct {
 
 struct watcher {
     const char *top;
-    bool is_recursive, has_begun;
+    bool is_recursive, is_started;
     int fd;
     char **folders; /* by the number of the watch */
     size_t count;
 };
 
-static int tell(const struct watcher *watcher, const char *path, enum entry_change change)
+static int write_change(const struct watcher *watcher, const char *path, enum entry_change change)
 {
     struct stat status = {0};
 
@@ -35,15 +35,16 @@ static int tell(const struct watcher *watcher, const char *path, enum entry_chan
     return entry_write(STDOUT_FILENO, path_within(path, watcher->top) ?: "", path, &status, change);
 }
 
-/* What was made in a new folder before that could be watched is told of here. */
+/* What was made in a new folder before that could be watched is reported here. */
 static int watch_one(FTS *tree, FTSENT *file, void *context)
 {
     struct watcher *watcher = context;
     uint32_t mask = IN_ONLYDIR;
 
-    if (watcher->has_begun && file->fts_level && tell(watcher, file->fts_path, CHANGE_CREATED) < 0)
+    if (watcher->is_started && file->fts_level &&
+        write_change(watcher, file->fts_path, CHANGE_CREATED) < 0)
         return -1;
-    if (file->fts_info != FTS_D && (file->fts_level || watcher->has_begun))
+    if (file->fts_info != FTS_D && (file->fts_level || watcher->is_started))
         return 0;
     if (!watcher->is_recursive)
         fts_set(tree, file, FTS_SKIP);
@@ -76,7 +77,7 @@ static int on_event(struct watcher *watcher, const struct inotify_event *event)
 
     AUTO_FREE char *path = path_join(watcher->folders[event->wd], event->name);
     for (size_t i = 0; i < COUNT(changes); i++)
-        if (event->mask & changes[i].mask && tell(watcher, path, changes[i].change) < 0)
+        if (event->mask & changes[i].mask && write_change(watcher, path, changes[i].change) < 0)
             return -1;
     if (watcher->is_recursive && event->mask & IN_ISDIR && event->mask & changes->mask)
         return walk_paths(path, watch_one, watcher);
@@ -91,9 +92,10 @@ int file_watch(const char *path, const char *recursive)
     watcher = (struct watcher){path, text_is(recursive, "1"), .fd = inotify_init1(IN_CLOEXEC)};
     if (watcher.fd < 0)
         return fail_errno("cannot watch %s", path);
-    if (walk_paths(path, watch_one, &watcher) < 0 || tell(&watcher, path, CHANGE_WATCHING) < 0)
+    if (walk_paths(path, watch_one, &watcher) < 0 ||
+        write_change(&watcher, path, CHANGE_WATCHING) < 0)
         return -1;
-    watcher.has_begun = true;
+    watcher.is_started = true;
     for (ssize_t got; (got = read(watcher.fd, events, sizeof events)) > 0;)
         for (const char *at = events; at < events + got;) {
             const struct inotify_event *event = (const void *)at;

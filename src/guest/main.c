@@ -1,4 +1,6 @@
-/* motte-guest is the one program that every box has, so it plays all the parts inside. */
+/*
+ * motte-guest is the one program that every box has, so it takes all of motte's roles inside one.
+ */
 #include "guest/main.h"
 #include "guest/ask.h"
 #include "guest/mux/reverse.h"
@@ -29,5 +31,5 @@ int main(int argc, char **argv)
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0 || text_is(self, GUEST_PATH))
         return EXIT_ERROR;
     reverse_call(path_name(self), argv);
-    return shim_main(path_name(self), argv);
+    return shim_main(path_name(self), argv, NULL);
 }

@@ -16,42 +16,42 @@
 static const struct sockaddr_un address = {AF_UNIX, "\0motte-tools"};
 
 struct shim {
-    int line, signals;
+    int connection, signals;
     struct terminal terminal;
     struct pipes pipes;
-    struct message heard;
+    struct message received;
 };
 
 int shim_listen(void)
 {
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return take_fd(&fd);
+    return socket_listen_on(&address, sizeof address, SOCK_SEQPACKET | SOCK_NONBLOCK);
 }
 
-static int hear(struct shim *shim, int *fds)
+static int receive(struct shim *shim, int *fds)
 {
-    return channel_receive(shim->line, &shim->heard, fds) > 0 ? 0 : fail("its box was lost");
+    return channel_receive(shim->connection, &shim->received, fds) > 0 ? 0
+                                                                       : fail("its box was lost");
 }
 
-static int place_call(struct shim *shim, const char *tool, char **argv)
+static int send_call(struct shim *shim, const char *tool, char **argv)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct message call = {.type = SHIM_CALL};
     AUTO_FD int words = words_file("", 0, (char *[]){here ?: &(char){0}, NULL}, argv + !!*argv);
 
     snprintf(call.text, sizeof call.text, "%s", tool);
-    shim->line = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (words < 0 || connect(shim->line, (const struct sockaddr *)&address, sizeof address) < 0 ||
-        (channel_send(shim->line, &call, &words, 1) < 0 && errno != EPIPE))
+    shim->connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (words < 0 ||
+        connect(shim->connection, (const struct sockaddr *)&address, sizeof address) < 0 ||
+        (channel_send(shim->connection, &call, &words, 1) < 0 && errno != EPIPE))
         return fail_errno("cannot reach the supervisor");
-    return hear(shim, NULL);
+    return receive(shim, NULL);
 }
 
-/* Lets go of what the tool has taken, so that the far end of a pipe sees the tool close it. */
+/*
+ * Gives up the streams that the tool has taken, so that the other end of a pipe sees the tool close
+ * them.
+ */
 static int pass_streams(struct shim *shim)
 {
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -68,7 +68,8 @@ static int pass_streams(struct shim *shim)
             fds[count++] = shim->pipes.ends[stream];
         else
             return fail_errno("cannot pass on %s", stream_name(stream));
-    channel_send(shim->line, &message, fds, count); /* if the call has ended, it has said why */
+    channel_send(shim->connection, &message, fds,
+                 count); /* if the call has ended, it has said why */
     for (size_t i = 0; i < count; i++)
         if (fds[i] < STDERR_FILENO)
             dup2(null, fds[i]);
@@ -82,13 +83,13 @@ static int attach_terminal(struct shim *shim)
 
     if (!terminal_is_used(&shim->terminal))
         return 0;
-    if (hear(shim, fds) < 0)
+    if (receive(shim, fds) < 0)
         return -1;
-    if (shim->heard.type != SHIM_TERMINAL)
+    if (shim->received.type != SHIM_TERMINAL)
         return 0;
     if (terminal_attach(&shim->terminal, fds[0]) < 0)
         return -1;
-    channel_tell(shim->line, SHIM_ATTACHED, 0);
+    channel_tell(shim->connection, SHIM_ATTACHED, 0);
     return 0;
 }
 
@@ -96,7 +97,7 @@ static int on_signal(void *context, const struct pollfd *wait)
 {
     struct shim *shim = context;
 
-    channel_tell(shim->line, SHIM_SIGNAL, job_next_signal(wait->fd, &shim->terminal));
+    channel_tell(shim->connection, SHIM_SIGNAL, job_next_signal(wait->fd, &shim->terminal));
     return 0;
 }
 
@@ -104,9 +105,9 @@ static int on_message(void *context, const struct pollfd *wait __attribute__((un
 {
     struct shim *shim = context;
 
-    if (hear(shim, NULL) < 0)
+    if (receive(shim, NULL) < 0)
         return -1;
-    if (shim->heard.type == SHIM_STOPPED)
+    if (shim->received.type == SHIM_STOPPED)
         job_suspend(&shim->terminal);
     return 0;
 }
@@ -115,22 +116,22 @@ static int relay_until_end(struct shim *shim)
 {
     struct poller poller;
 
-    while (shim->heard.type != SHIM_ENDED) {
+    while (shim->received.type != SHIM_ENDED) {
         poller_begin(&poller);
         terminal_watch(&shim->terminal, &poller);
         pipes_watch(&shim->pipes, &poller);
         poller_add(&poller, shim->signals, POLLIN, on_signal, shim);
-        poller_add(&poller, shim->line, POLLIN, on_message, shim);
+        poller_add(&poller, shim->connection, POLLIN, on_message, shim);
         if (poller_run(&poller) < 0)
             return -1;
     }
     return 0;
 }
 
-static int stand_in(struct shim *shim)
+static int act_as_tool(struct shim *shim)
 {
-    if (*shim->heard.text)
-        say_problem("%s", shim->heard.text);
+    if (*shim->received.text)
+        say_problem("%s", shim->received.text);
     if (terminal_open(&shim->terminal) < 0 || (shim->signals = job_take_signals()) < 0 ||
         pass_streams(shim) < 0)
         return -1;
@@ -142,12 +143,12 @@ static int stand_in(struct shim *shim)
     return result;
 }
 
-static int end_alike(const struct shim *shim)
+static int exit_like_tool(const struct shim *shim)
 {
     AUTO_STRV struct strv lines = {0};
-    int number = shim->heard.extra;
+    int number = shim->received.extra;
 
-    strv_split(&lines, shim->heard.text, "\n");
+    strv_split(&lines, shim->received.text, "\n");
     STRV_FOREACH (line, &lines)
         say_problem("%s", line);
     if (number) {
@@ -161,7 +162,7 @@ static int end_alike(const struct shim *shim)
         sigaddset(&one, number);
         sigprocmask(SIG_UNBLOCK, &one, NULL);
     }
-    return shim->heard.value;
+    return shim->received.value;
 }
 
 static int run_unboxed(const char *tool, char **argv)
@@ -172,31 +173,27 @@ static int run_unboxed(const char *tool, char **argv)
     return fail_errno("cannot start it");
 }
 
-static int ask(struct shim *shim, const char *tool, char **argv, void (*decided)(bool unboxed))
+static int request_call(struct shim *shim, const char *tool, char **argv,
+                        void (*decided)(bool unboxed))
 {
-    if (place_call(shim, tool, argv) < 0)
+    if (send_call(shim, tool, argv) < 0)
         return -1;
     if (decided)
-        decided(shim->heard.type == SHIM_UNBOXED);
-    return shim->heard.type == SHIM_UNBOXED ? run_unboxed(tool, argv) : 0;
+        decided(shim->received.type == SHIM_UNBOXED);
+    return shim->received.type == SHIM_UNBOXED ? run_unboxed(tool, argv) : 0;
 }
 
-int shim_main(const char *tool, char **argv)
-{
-    return shim_relay(tool, argv, NULL);
-}
-
-int shim_relay(const char *tool, char **argv, void (*decided)(bool unboxed))
+int shim_main(const char *tool, char **argv, void (*decided)(bool unboxed))
 {
     struct shim shim = {.terminal = TERMINAL_CLOSED, .pipes = PIPES_CLOSED};
 
     /* A stream that is closed must not be taken by one of the descriptors that follow. */
     for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
         fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (ask(&shim, tool, argv, decided) < 0 ||
-        (shim.heard.type == SHIM_ACCEPTED && stand_in(&shim) < 0)) {
+    if (request_call(&shim, tool, argv, decided) < 0 ||
+        (shim.received.type == SHIM_ACCEPTED && act_as_tool(&shim) < 0)) {
         (void)fail_context("%s", tool);
         return say_error();
     }
-    return end_alike(&shim);
+    return exit_like_tool(&shim);
 }

@@ -6,13 +6,12 @@
 
 #include <stdbool.h>
 
-/* Makes the socket on which the supervisor hears this box's shims. */
+/* Makes the socket on which the supervisor accepts this box's shims. */
 int shim_listen(void);
 
-int shim_main(const char *tool, char **argv);
-
 /*
- * The same on behalf of a caller behind a boundary. `decided` is called before any stream is
- * touched, and must not return if the caller may run the program itself.
+ * Returns the exit status. A launcher that calls for a process behind its boundary passes
+ * `decided`, which is called before any stream is touched. It must not return if the caller may run
+ * the program itself.
  */
-int shim_relay(const char *tool, char **argv, void (*decided)(bool unboxed));
+int shim_main(const char *tool, char **argv, void (*decided)(bool unboxed));

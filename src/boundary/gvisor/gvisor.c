@@ -14,7 +14,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-/* The host has a process for each one inside, with a thread for each of gVisor's that has run it.
+/*
+ * The host has a process for each one inside, with a thread for each of gVisor's that has run it.
  */
 enum { RUNTIME_MB = 64, RUNTIME_TASKS = 128, TASKS_PER_PROCESS = 64, SPARE_TASKS_MAX = 8192 };
 enum { DEFAULT_PROCESSES = 1024 };
@@ -78,7 +79,7 @@ static bool may_change(const struct mount *node)
 }
 
 /*
- * gVisor caches its root, but checks a mount each time. So what the host, a tool or the lifting of
+ * gVisor caches its root, but checks a mount each time. So what the host, a tool or the copy-up of
  * a folder can change is a mount. So is /tmp, or gVisor would keep it past the disk limit's sight.
  * Returns NULL if JSON cannot name one of them.
  */
@@ -140,16 +141,15 @@ static int add_bundle(const struct boundary_plan *plan)
 static int add_program(struct mount_plan *mount_plan, const char *path, const char *found)
 {
     AUTO_FREE char *real = realpath(found, NULL);
-    struct stat status;
 
-    if (!real || stat(real, &status) < 0)
+    if (!real)
         return fail_errno("cannot open %s", found);
-    mount_plan_add(mount_plan, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    boundary_add_own(mount_plan, path, real);
     return 0;
 }
 
 /* The file is the better way, since a program may clear its environment. */
-static void preload_mends(const struct boundary_plan *plan)
+static void preload_compat(const struct boundary_plan *plan)
 {
     static const char list[] = "/etc/ld.so.preload";
 
@@ -160,7 +160,7 @@ static void preload_mends(const struct boundary_plan *plan)
     STRV_FOREACH (variable, plan->env)
         if (text_after(variable, "LD_PRELOAD="))
             return;
-    strv_add(plan->env, "LD_PRELOAD=" MENDS_PATH);
+    strv_add(plan->env, "LD_PRELOAD=" COMPAT_PATH);
 }
 
 /*
@@ -197,19 +197,19 @@ static void put_launcher_first(const struct boundary_plan *plan)
 static int plan_gvisor(struct boundary_plan *plan)
 {
     AUTO_FREE char *runsc = system_program("runsc"), *launcher = own_program("motte-gvisor");
-    AUTO_FREE char *mends = own_program("motte-gvisor-compat.so");
+    AUTO_FREE char *compat = own_program("motte-gvisor-compat.so");
 
     /* To map user 0 into runsc's namespace takes a capability that the box does not have. */
     if (plan->identity->uid == 0)
         return fail("runsc cannot be started by the root of a user namespace with no other user; "
                     "run motte outside that namespace, or use the container boundary");
-    if (!launcher || !mends || add_program(plan->mount_plan, MENDS_PATH, mends) < 0 ||
+    if (!launcher || !compat || add_program(plan->mount_plan, COMPAT_PATH, compat) < 0 ||
         check_sockets(plan) < 0 || add_bundle(plan) < 0 ||
         add_program(plan->mount_plan, LAUNCHER_PATH, launcher) < 0 ||
         add_program(plan->mount_plan, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
         return -1;
     mount_plan_add(plan->mount_plan, NODE_FOLDER, PRIVATE_PATH, NULL);
-    preload_mends(plan);
+    preload_compat(plan);
     allow_for_runtime(plan->quota);
     put_launcher_first(plan);
     plan->nests = true;

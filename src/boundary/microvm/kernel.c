@@ -100,7 +100,7 @@ static int keep(int store, int image, int modules, const char *release)
 int kernel_fetch(int store, const char *package)
 {
     AUTO_FREE char *unpacker = own_program("motte-microvm-unpack");
-    char said[NAME_MAX] = "";
+    char output[NAME_MAX] = "";
 
     if (!unpacker)
         return -1;
@@ -110,13 +110,13 @@ int kernel_fetch(int store, const char *package)
         return package ? fail_errno("cannot open %s", package) : -1;
     say("unpacking the kernel");
 
-    AUTO_FD int words = memfd_create("words", MFD_CLOEXEC);
+    AUTO_FD int arguments = memfd_create("words", MFD_CLOEXEC);
     AUTO_FD int image = memfd_create("vmlinux", MFD_CLOEXEC);
     AUTO_FD int modules = memfd_create("modules", MFD_CLOEXEC);
     bool unpacked = succeeds((const char *const[]){unpacker, NULL}, store,
-                             FDS(input, words, words, image, modules));
-    if (pread(words, said, sizeof said - 1, 0) < 0 || !unpacked)
+                             FDS(input, arguments, arguments, image, modules));
+    if (pread(arguments, output, sizeof output - 1, 0) < 0 || !unpacked)
         return fail("cannot take a kernel from %s: %s", package ?: "the package",
-                    *said ? said : "the unpacker failed");
-    return keep(store, image, modules, said);
+                    *output ? output : "the unpacker failed");
+    return keep(store, image, modules, output);
 }

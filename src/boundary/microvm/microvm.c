@@ -66,7 +66,7 @@ static int check_mounts(const struct boundary_plan *plan)
          node < plan->mount_plan->nodes + plan->mount_plan->count; node++) {
         if (node->socket)
             return fail("it cannot grant %s, since no socket crosses its wall", node->path);
-        if (path_within(node->path, KIT) ||
+        if (path_within(node->path, VM_RUNTIME) ||
             (node->asked && !path_within(node->path, "/dev/shm") &&
              (path_within(node->path, "/dev") || path_within(node->path, "/sys"))))
             return fail("it cannot grant %s, since the guest has its own", node->path);
@@ -74,18 +74,17 @@ static int check_mounts(const struct boundary_plan *plan)
     return 0;
 }
 
-static int add_to_kit(struct mount_plan *mount_plan, const char *path, const char *source)
+static int add_runtime_file(struct mount_plan *mount_plan, const char *path, const char *source)
 {
     AUTO_FREE char *real = source ? realpath(source, NULL) : NULL;
-    struct stat status;
 
-    if (!real || stat(real, &status) < 0)
+    if (!real)
         return fail("cannot find %s for the container of QEMU", source ?: path_name(path));
-    mount_plan_add(mount_plan, NODE_OWN, path, real)->lent = !(status.st_mode & S_IROTH);
+    boundary_add_own(mount_plan, path, real);
     return 0;
 }
 
-static int add_kit(const struct boundary_plan *plan)
+static int add_runtime_files(const struct boundary_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-microvm"), *qemu = system_program(QEMU_PROGRAM);
     AUTO_FREE char *backlog = own_program("motte-microvm-backlog.so");
@@ -93,16 +92,16 @@ static int add_kit(const struct boundary_plan *plan)
     AUTO_FREE char *snapshot =
         xformat("%s/" STORE "/%s", plan->state->path, snapshot_name(plan->emulate));
     AUTO_FREE char *real = realpath(snapshot, NULL);
-    const char *const kit[][2] = {{KIT_LAUNCHER, launcher}, {KIT_SNAPSHOT, snapshot},
-                                  {KIT_FIRMWARE, FIRMWARE}, {KIT_QEMU, qemu},
-                                  {KIT_LOADER, loader},     {KIT_LIBRARIES, libraries},
-                                  {KIT_BACKLOG, backlog}};
+    const char *const files[][2] = {{VM_LAUNCHER, launcher}, {VM_SNAPSHOT, snapshot},
+                                    {VM_FIRMWARE, FIRMWARE}, {VM_QEMU, qemu},
+                                    {VM_LOADER, loader},     {VM_LIBRARIES, libraries},
+                                    {VM_BACKLOG, backlog}};
 
     /* The state folder is never granted, but the store may be a link out of it. */
     if (real && mount_plan_writes(plan->mount_plan, real))
         return fail("the box could change the snapshot, %s; grant less", real);
-    for (size_t i = 0; i < COUNT(kit); i++)
-        if (add_to_kit(plan->mount_plan, kit[i][0], kit[i][1]) < 0)
+    for (size_t i = 0; i < COUNT(files); i++)
+        if (add_runtime_file(plan->mount_plan, files[i][0], files[i][1]) < 0)
             return -1;
     if (!plan->emulate)
         mount_plan_add(plan->mount_plan, NODE_DEVICE, "/dev/kvm", NULL);
@@ -116,27 +115,27 @@ static bool is_live(const struct mount *node)
            (node->kind == NODE_GRANT && !path_within(node->path, "/usr"));
 }
 
-static void tell_of_files(const struct boundary_plan *plan, struct strv *words)
+static void add_file_settings(const struct boundary_plan *plan, struct strv *arguments)
 {
     AUTO_FREE char *run = xformat("%s/runs/%s", plan->state->path, plan->run->id);
     const char *live = NULL;
 
-    strv_take(words, xformat("writable=%d", plan->mount_plan->writable_root));
+    strv_take(arguments, xformat("writable=%d", plan->mount_plan->writable_root));
     for (const struct mount *node = plan->mount_plan->nodes;
          node < plan->mount_plan->nodes + plan->mount_plan->count; node++) {
         if (node->kind == NODE_OWN && !node->writable && path_within(node->source, run))
-            strv_take(words, xformat("await=%s", node->path));
+            strv_take(arguments, xformat("await=%s", node->path));
         if (live && path_within(node->path, live))
             continue;
         if (node->kind == NODE_SCRATCH)
-            strv_take(words, xformat("scratch=%s", node->path));
+            strv_take(arguments, xformat("scratch=%s", node->path));
         else if (node->kind != NODE_SYSTEM && is_live(node))
-            strv_take(words, xformat("live=%s", live = node->path));
+            strv_take(arguments, xformat("live=%s", live = node->path));
     }
 }
 
 /* What is written in the guest's own memory could not be kept, least of all from a killed run. */
-static void share_beside(const struct boundary_plan *plan, struct strv *words)
+static void share_beside(const struct boundary_plan *plan, struct strv *arguments)
 {
     AUTO_FREE char *top = plan->workspace->tree_count && inputs_are_writable(plan->policy->inputs)
                               ? beside_top(plan->mount_plan, plan->run->workspace)
@@ -144,7 +143,7 @@ static void share_beside(const struct boundary_plan *plan, struct strv *words)
 
     if (!top)
         return;
-    strv_take(words, xformat("live=%s", top));
+    strv_take(arguments, xformat("live=%s", top));
     if (!text_is(top, "/tmp"))
         return;
     STRV_FOREACH (variable, plan->env)
@@ -153,35 +152,37 @@ static void share_beside(const struct boundary_plan *plan, struct strv *words)
     strv_add(plan->env, "TMPDIR=/var/tmp"); /* programs make sockets there, and 9p holds none */
 }
 
-static void tell_of_ports(const struct policy *policy, struct strv *words)
+static void add_port_settings(const struct policy *policy, struct strv *arguments)
 {
     RULES_FOREACH (rule, &policy->rules.allow) {
         bool is_web = !rule->port || port_is_web((unsigned)rule->port);
-        AUTO_FREE char *word = xformat("localhost=%ju", is_web ? PORT_HTTP : (uintmax_t)rule->port);
+        AUTO_FREE char *argument =
+            xformat("localhost=%ju", is_web ? PORT_HTTP : (uintmax_t)rule->port);
 
         if (is_own_loopback(rule))
-            strv_add_once(words, word);
+            strv_add_once(arguments, argument);
         if (is_own_loopback(rule) && is_web)
-            strv_add_once(words, "localhost=443");
+            strv_add_once(arguments, "localhost=443");
     }
     STRV_FOREACH (port, &policy->publish)
-        strv_take(words, xformat("publish=%s", port));
+        strv_take(arguments, xformat("publish=%s", port));
 }
 
 /* The guest's kernel holds the command to its limits, and the container's hold QEMU. */
 static void share_limits(const struct boundary_plan *plan, const struct machine *machine,
-                         struct strv *words)
+                         struct strv *arguments)
 {
     struct bound *memory = &plan->quota->of[LIMIT_MEMORY];
     struct bound *processes = &plan->quota->of[LIMIT_PROCESSES];
 
     if (memory->value < machine->memory_mb)
-        strv_take(words, xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
+        strv_take(arguments,
+                  xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
     else if (memory->asked && memory->value > machine->memory_mb)
         say("the guest has only %u MiB; for more, run `motte prepare microvm%s --memory %.0f`",
             machine->memory_mb, machine->emulated ? " --emulate" : "", memory->value);
-    strv_take(words, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
-    strv_take(words, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
+    strv_take(arguments, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
+    strv_take(arguments, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
     memory->spare = memory->asked ? OVERHEAD_MB : 0;
     processes->spare = OVERHEAD_TASKS + machine->cores;
 }
@@ -199,27 +200,27 @@ static int plan(struct boundary_plan *plan)
 {
     struct machine machine = {plan->emulate};
     json_auto_t *label = snapshot_check(plan->state, &machine);
-    struct strv words = {0};
+    struct strv arguments = {0};
 
     if (!label || check_mounts(plan) < 0)
         return -1;
-    strv_add(&words, KIT_LAUNCHER);
-    strv_take(&words, xformat("emulated=%d", machine.emulated));
-    strv_take(&words, xformat("size=%u", machine.memory_mb));
-    strv_take(&words, xformat("cores=%u", machine.cores));
-    strv_take(&words, xformat("nest=%d", guest_may_nest(plan->policy)));
-    share_limits(plan, &machine, &words);
-    tell_of_files(plan, &words);
-    share_beside(plan, &words);
-    tell_of_ports(plan->policy, &words);
-    strv_add(&words, "--");
-    STRV_FOREACH (word, plan->argv)
-        strv_add(&words, word);
+    strv_add(&arguments, VM_LAUNCHER);
+    strv_take(&arguments, xformat("emulated=%d", machine.emulated));
+    strv_take(&arguments, xformat("size=%u", machine.memory_mb));
+    strv_take(&arguments, xformat("cores=%u", machine.cores));
+    strv_take(&arguments, xformat("nest=%d", guest_may_nest(plan->policy)));
+    share_limits(plan, &machine, &arguments);
+    add_file_settings(plan, &arguments);
+    share_beside(plan, &arguments);
+    add_port_settings(plan->policy, &arguments);
+    strv_add(&arguments, "--");
+    STRV_FOREACH (argument, plan->argv)
+        strv_add(&arguments, argument);
     strv_free(plan->argv);
-    *plan->argv = words;
+    *plan->argv = arguments;
     json_object_set_new(plan->layers, "microvm",
                         describe(&machine, label, guest_may_nest(plan->policy)));
-    return add_kit(plan);
+    return add_runtime_files(plan);
 }
 
 const struct boundary microvm_boundary = {

@@ -6,23 +6,19 @@
 #include "lib/base/text.h"
 
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 enum { DEFAULT_MEMORY_MB = 4096, DEFAULT_CORES = 4 };
-
-static unsigned least(unsigned long one, unsigned long other)
-{
-    return (unsigned)(one < other ? one : other);
-}
 
 static struct machine default_machine(bool emulated)
 {
     struct sysinfo host = {0};
 
     sysinfo(&host);
-    return (struct machine){emulated,
-                            least(DEFAULT_MEMORY_MB, host.totalram * host.mem_unit / 2 >> 20),
-                            least(DEFAULT_CORES, (unsigned)get_nprocs())};
+    return (struct machine){
+        emulated, (unsigned)MIN(DEFAULT_MEMORY_MB, host.totalram * host.mem_unit / 2 >> 20),
+        (unsigned)MIN(DEFAULT_CORES, get_nprocs())};
 }
 
 /* The files can be read by all, for the user that root's box is. The state folder keeps others out.

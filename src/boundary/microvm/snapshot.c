@@ -87,7 +87,8 @@ static int start_qemu(struct qemu *qemu, int store, const struct machine *machin
 
     strv_take(&argv, system_program(QEMU_PROGRAM) ?: xstrdup(QEMU_PROGRAM));
     machine_options(
-        machine, &(struct wiring){FIRMWARE, fd_path(QEMU_FILE).text, true, "empty", ",restrict=on"},
+        machine,
+        &(struct machine_setup){FIRMWARE, fd_path(QEMU_FILE).text, true, "empty", ",restrict=on"},
         &argv);
     strv_split(&argv, "-kernel vmlinux -initrd initrd -append", " ");
     strv_add(&argv, arguments);
@@ -125,14 +126,14 @@ static int save_devices(const struct qemu *qemu, int file)
 static int boot_and_save(int store, const struct machine *machine, const char *arguments, int file)
 {
     SCOPED(end_qemu) struct qemu qemu = QEMU_CLOSED;
-    struct report report;
+    struct agent_status status;
 
     say("booting the guest");
     if (start_qemu(&qemu, store, machine, arguments, file) < 0 ||
-        machine_await(&qemu, &report, sizeof report) < 0)
+        machine_await(&qemu, &status, sizeof status) < 0)
         return -1;
-    if (*report.error)
-        return fail("the guest cannot start: %.*s", (int)sizeof report.error, report.error);
+    if (*status.error)
+        return fail("the guest cannot start: %.*s", (int)sizeof status.error, status.error);
     say("taking the snapshot");
     usleep(SETTLE_US); /* what the guest leaves undone now, every run would do */
     return save_devices(&qemu, file);

@@ -100,7 +100,8 @@ static json_t *list_options(const struct machine *machine)
 {
     AUTO_STRV struct strv options = {0};
 
-    machine_options(machine, &(struct wiring){FIRMWARE, "{memory}", false, "{root}", "{network}"},
+    machine_options(machine,
+                    &(struct machine_setup){FIRMWARE, "{memory}", false, "{root}", "{network}"},
                     &options);
     return json_bytes_list(options.items);
 }

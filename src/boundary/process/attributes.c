@@ -14,7 +14,7 @@ enum attribute { MODE, OWNER, LENGTH, NANOSECONDS, MICROSECONDS, SECONDS };
 enum { NONE = -1, NEVER_FOLLOWS = -2 };
 
 /* Which argument is which. The value follows the path, or else the descriptor. */
-static const struct syscall_form {
+static const struct attribute_call {
     int number;
     enum attribute attribute;
     int dir, path, flags;
@@ -36,21 +36,21 @@ static const struct syscall_form {
 #endif
 };
 
-static int open_target(struct brokered_call *errand, const struct syscall_form *form)
+static int open_target(struct brokered_call *brokered, const struct attribute_call *form)
 {
-    const __u64 *arguments = errand->call->data.args;
+    const __u64 *arguments = brokered->call->data.args;
     uint64_t address = form->path == NONE ? 0 : arguments[form->path];
     int flags = form->flags >= 0      ? (int)arguments[form->flags]
                 : form->flags == NONE ? 0
                                       : AT_SYMLINK_NOFOLLOW;
     int dir = form->dir == NONE ? AT_FDCWD : (int)arguments[form->dir];
-    AUTO_FREE char *path = address ? peek_text(&errand->memory, address, PATH_MAX) : NULL;
+    AUTO_FREE char *path = address ? peek_text(&brokered->memory, address, PATH_MAX) : NULL;
 
     if (path ? !*path && !(flags & AT_EMPTY_PATH) : address || dir == AT_FDCWD) {
         errno = path ? ENOENT : EFAULT;
         return -1;
     }
-    return errand_open(errand, dir, path ?: "", !(flags & AT_SYMLINK_NOFOLLOW));
+    return errand_open(brokered, dir, path ?: "", !(flags & AT_SYMLINK_NOFOLLOW));
 }
 
 /* A pipe, a socket or a file in memory has no place among the host's files. */
@@ -64,15 +64,15 @@ static bool may_change(const struct syscall_broker *broker, int fd, const struct
             path_within_any(path, &broker->writable));
 }
 
-static int set_times(struct brokered_call *errand, const struct syscall_form *form, int fd,
+static int set_times(struct brokered_call *brokered, const struct attribute_call *form, int fd,
                      uint64_t address)
 {
     struct timespec times[2] = {0};
     time_t seconds[2] = {0};
 
     if (address &&
-        !(form->attribute == SECONDS ? peek(&errand->memory, address, seconds, sizeof seconds)
-                                     : peek(&errand->memory, address, times, sizeof times))) {
+        !(form->attribute == SECONDS ? peek(&brokered->memory, address, seconds, sizeof seconds)
+                                     : peek(&brokered->memory, address, times, sizeof times))) {
         errno = EFAULT;
         return -1;
     }
@@ -89,11 +89,11 @@ static bool is_own_id(uint64_t given, unsigned has, unsigned own)
     return (unsigned)given == ~0U || (unsigned)given == has || (unsigned)given == own;
 }
 
-static int apply(struct brokered_call *errand, const struct syscall_form *form, int fd,
+static int apply(struct brokered_call *brokered, const struct attribute_call *form, int fd,
                  const struct stat *status)
 {
     const __u64 *value =
-        errand->call->data.args + 1 + (form->path == NONE ? form->dir : form->path);
+        brokered->call->data.args + 1 + (form->path == NONE ? form->dir : form->path);
     struct rlimit most;
 
     errno = EPERM; /* for all that the supervisor could do and the box could not */
@@ -108,27 +108,27 @@ static int apply(struct brokered_call *errand, const struct syscall_form *form, 
             return -1;
         return fchownat(fd, "", (uid_t)value[0], (gid_t)value[1], AT_EMPTY_PATH);
     case LENGTH:
-        if (prlimit(errand->memory.pid, RLIMIT_FSIZE, NULL, &most) < 0 || *value > most.rlim_cur)
+        if (prlimit(brokered->memory.pid, RLIMIT_FSIZE, NULL, &most) < 0 || *value > most.rlim_cur)
             return -1;
         return truncate(fd_path(fd).text, (off_t)*value);
     default:
-        return set_times(errand, form, fd, *value);
+        return set_times(brokered, form, fd, *value);
     }
 }
 
-int change_attribute(struct brokered_call *errand)
+int change_attribute(struct brokered_call *brokered)
 {
-    for (const struct syscall_form *form = forms; form < forms + COUNT(forms); form++) {
-        if (form->number != errand->call->data.nr)
+    for (const struct attribute_call *form = forms; form < forms + COUNT(forms); form++) {
+        if (form->number != brokered->call->data.nr)
             continue;
 
-        AUTO_FD int fd = open_target(errand, form);
+        AUTO_FD int fd = open_target(brokered, form);
         struct stat status;
         if (fd < 0 || fstat(fd, &status) < 0)
             return -errno;
-        if (!may_change(errand->broker, fd, &status))
+        if (!may_change(brokered->broker, fd, &status))
             return -EPERM;
-        return apply(errand, form, fd, &status) < 0 ? -errno : 0;
+        return apply(brokered, form, fd, &status) < 0 ? -errno : 0;
     }
     return -ENOSYS;
 }

@@ -1,3 +1,4 @@
+/* With no mounts, motte's files for the box lie in the run's folder, and variables point there. */
 #include "boundary/process/layout.h"
 
 #include "boundary/process/syscall_broker.h"

@@ -14,7 +14,7 @@
 enum { USE = LANDLOCK_READ | LANDLOCK_EXECUTE };
 
 /* What a container has its own of. The rest of /proc would show the host's processes. */
-static const char *const host_facts[] = {
+static const char *const host_files[] = {
     "/etc/passwd",
     "/etc/group",
     "/etc/nsswitch.conf",
@@ -45,8 +45,8 @@ static int allow(const struct syscall_broker *broker, const char *path, unsigned
 }
 
 /* The first node beneath `path` that takes something away, or NULL. */
-static const struct mount *find_guard(const struct mount_plan *mount_plan, const char *path,
-                                      bool writable)
+static const struct mount *find_restriction(const struct mount_plan *mount_plan, const char *path,
+                                            bool writable)
 {
     for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
          node++)
@@ -81,13 +81,13 @@ static bool has_private(const char *path)
 static int allow_reading(const struct syscall_broker *broker, const struct mount_plan *mount_plan,
                          const char *path, bool only_public)
 {
-    const struct mount *guard = find_guard(mount_plan, path, false);
+    const struct mount *restriction = find_restriction(mount_plan, path, false);
     AUTO_STRV struct strv names = {0};
     struct stat status;
 
-    if (!guard && !(only_public && has_private(path)))
+    if (!restriction && !(only_public && has_private(path)))
         return allow(broker, path, USE, false);
-    if ((guard && text_is(guard->path, path)) || lstat(path, &status) < 0 ||
+    if ((restriction && text_is(restriction->path, path)) || lstat(path, &status) < 0 ||
         !S_ISDIR(status.st_mode) || (only_public && !(status.st_mode & S_IROTH)))
         return 0;
 
@@ -113,7 +113,7 @@ static int allow_writing(struct syscall_broker *broker, const char *path, bool i
 static int allow_grant(struct syscall_broker *broker, const struct mount_plan *mount_plan,
                        const struct mount *node)
 {
-    const struct mount *guard = find_guard(mount_plan, node->path, true);
+    const struct mount *restriction = find_restriction(mount_plan, node->path, true);
 
     if (text_is(node->path, "/proc")) /* whole, since its names come and go */
         return allow(broker, node->path, LANDLOCK_READ, false);
@@ -121,10 +121,11 @@ static int allow_grant(struct syscall_broker *broker, const struct mount_plan *m
         strv_add(&broker->sockets, node->path);
     if (!node->writable)
         return allow_reading(broker, mount_plan, node->path, geteuid() == 0 && !node->lent);
-    if (guard)
-        return fail(
-            "it cannot let the box write in %s and keep it from %s; %s", node->path, guard->path,
-            guard->kind == NODE_FROZEN ? "use `inputs: copy_in`" : "grant the folders beside that");
+    if (restriction)
+        return fail("it cannot let the box write in %s and keep it from %s; %s", node->path,
+                    restriction->path,
+                    restriction->kind == NODE_FROZEN ? "use `inputs: copy_in`"
+                                                     : "grant the folders beside that");
     return node->socket ? 0 : allow_writing(broker, node->path, false);
 }
 
@@ -162,11 +163,11 @@ int rules_from_mounts(struct syscall_broker *broker, const struct mount_plan *mo
     for (size_t i = 0; i < mount_plan->count; i++)
         if (allow_node(broker, mount_plan, &mount_plan->nodes[i]) < 0)
             return -1;
-    _Static_assert(COUNT(host_facts) <= COUNT(broker->pins), "room for all");
-    for (size_t i = 0; i < COUNT(host_facts); i++) {
-        broker->pins[broker->pin_count++] = open(host_facts[i], O_PATH | O_CLOEXEC);
-        if (!find_guard(mount_plan, host_facts[i], false) &&
-            allow(broker, host_facts[i], LANDLOCK_READ, true) < 0)
+    _Static_assert(COUNT(host_files) <= COUNT(broker->pins), "room for all");
+    for (size_t i = 0; i < COUNT(host_files); i++) {
+        broker->pins[broker->pin_count++] = open(host_files[i], O_PATH | O_CLOEXEC);
+        if (!find_restriction(mount_plan, host_files[i], false) &&
+            allow(broker, host_files[i], LANDLOCK_READ, true) < 0)
             return -1;
     }
     return allow(broker, root, USE, false) < 0 || allow_writing(broker, scratch, true) < 0

@@ -19,14 +19,14 @@
 
 enum { TYPE_MASK = 0xf, INFO_MAX = 4096, HANDSHAKE_MS = 50 };
 
-int judge_socket(struct brokered_call *errand)
+int judge_socket(struct brokered_call *brokered)
 {
-    const __u64 *arguments = errand->call->data.args;
+    const __u64 *arguments = brokered->call->data.args;
     int family = (int)arguments[0], protocol = (int)arguments[2];
 
     if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
         return -EAFNOSUPPORT;
-    errand->departure->wanted_udp = family != AF_UNIX && (arguments[1] & TYPE_MASK) == SOCK_DGRAM;
+    brokered->departure->wanted_udp = family != AF_UNIX && (arguments[1] & TYPE_MASK) == SOCK_DGRAM;
     return (arguments[1] & TYPE_MASK) == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)
                ? GO_ON
                : -EACCES;
@@ -45,38 +45,39 @@ static int new_socket(int family)
 }
 
 /* Takes `made`, which may be -1 with errno. */
-static int substitute(const struct brokered_call *errand, int made)
+static int substitute(const struct brokered_call *brokered, int made)
 {
     AUTO_FD int fd = made;
-    int number = (int)errand->call->data.args[0];
+    int number = (int)brokered->call->data.args[0];
 
     if (fd < 0)
         return -errno;
 
-    AUTO_FREE char *path = xformat("/proc/%d/fdinfo/%d", errand->memory.pid, number), *info = NULL;
+    AUTO_FREE char *path = xformat("/proc/%d/fdinfo/%d", brokered->memory.pid, number),
+                   *info = NULL;
     const char *label =
         read_file(AT_FDCWD, path, INFO_MAX, &info, NULL) < 0 ? NULL : strstr(info, "flags:");
     if (!label)
         return -EBADF;
 
     unsigned flags = (unsigned)strtoul(label + strlen("flags:"), NULL, 8);
-    struct seccomp_notif_addfd order = {errand->call->id, SECCOMP_ADDFD_FLAG_SETFD, (unsigned)fd,
+    struct seccomp_notif_addfd addfd = {brokered->call->id, SECCOMP_ADDFD_FLAG_SETFD, (unsigned)fd,
                                         (unsigned)number, flags & O_CLOEXEC};
     if (fcntl(fd, F_SETFL, flags & O_NONBLOCK) < 0 ||
-        ioctl(errand->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order) < 0)
+        ioctl(brokered->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addfd) < 0)
         return -errno;
     return 0;
 }
 
-static int read_address(struct brokered_call *errand, struct box_address *address)
+static int read_address(struct brokered_call *brokered, struct box_address *address)
 {
-    const __u64 *arguments = errand->call->data.args;
+    const __u64 *arguments = brokered->call->data.args;
     socklen_t length = (socklen_t)arguments[2];
     struct sockaddr_un bytes;
 
-    if (length > sizeof bytes || !peek(&errand->memory, arguments[1], &bytes, length))
+    if (length > sizeof bytes || !peek(&brokered->memory, arguments[1], &bytes, length))
         return -EINVAL;
-    return box_address_parse(&bytes, length, errand->broker->run_id, address);
+    return box_address_parse(&bytes, length, brokered->broker->run_id, address);
 }
 
 /* TCP */
@@ -106,9 +107,9 @@ static int connect_to(struct sockaddr_in place)
 }
 
 /* Servers over IPv6 get a second address, since a program may bind one port in both families. */
-enum neighbour { FOR_IPV4, FOR_TRIALS, FOR_IPV6 };
+enum loopback_use { FOR_IPV4, FOR_BIND_TEST, FOR_IPV6 };
 
-static struct in_addr own_address(const struct syscall_broker *broker, enum neighbour use)
+static struct in_addr own_address(const struct syscall_broker *broker, enum loopback_use use)
 {
     return (struct in_addr){broker->loopback.s_addr ^ htonl(use)};
 }
@@ -116,10 +117,10 @@ static struct in_addr own_address(const struct syscall_broker *broker, enum neig
 /* A host's server that listens on every address has the box's too. Then no other can be bound. */
 static int connect_within(const struct syscall_broker *broker, in_port_t port)
 {
-    struct sockaddr_in beside = {AF_INET, port, own_address(broker, FOR_TRIALS)};
-    AUTO_FD int trial = new_socket(AF_INET);
+    struct sockaddr_in beside = {AF_INET, port, own_address(broker, FOR_BIND_TEST)};
+    AUTO_FD int test = new_socket(AF_INET);
 
-    if (bind(trial, (struct sockaddr *)&beside, sizeof beside) < 0) {
+    if (bind(test, (struct sockaddr *)&beside, sizeof beside) < 0) {
         errno = ECONNREFUSED;
         return -1;
     }
@@ -154,20 +155,20 @@ static int connect_pair(const struct syscall_broker *broker, int *far_end)
     return take_fd(&fd);
 }
 
-static int connect_tcp(const struct brokered_call *errand, union socket_address place)
+static int connect_tcp(const struct brokered_call *brokered, union socket_address place)
 {
-    struct departure *departure = errand->departure;
-    enum box_route route = box_address_route(&place, errand->broker->allow);
+    struct departure *departure = brokered->departure;
+    enum box_route route = box_address_route(&place, brokered->broker->allow);
 
     *departure = (struct departure){-1, route == ROUTE_TO_PROXY, place};
     if (route == ROUTE_WITHIN_BOX)
-        return connect_within(errand->broker, place.v4.sin_port);
-    return connect_pair(errand->broker, &departure->fd);
+        return connect_within(brokered->broker, place.v4.sin_port);
+    return connect_pair(brokered->broker, &departure->fd);
 }
 
 /* Unix sockets */
 
-struct binding {
+struct bind_job {
     int socket, directory;
     struct landlock rules;
     const struct box_address *address;
@@ -175,7 +176,7 @@ struct binding {
 
 static int bind_confined(void *context)
 {
-    struct binding *job = context;
+    struct bind_job *job = context;
 
     umask(S_IRWXG | S_IRWXO);
     if (fchdir(job->directory) < 0 || landlock_enforce(&job->rules) < 0 ||
@@ -185,10 +186,10 @@ static int bind_confined(void *context)
 }
 
 /* In a process that is confined as the box is, so that the name leads wherever the box's would. */
-static int bind_unix(const struct brokered_call *errand, const struct box_address *address)
+static int bind_unix(const struct brokered_call *brokered, const struct box_address *address)
 {
-    AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(errand, AT_FDCWD, "", true);
-    struct binding job = {fd, here, errand->broker->rules, address};
+    AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(brokered, AT_FDCWD, "", true);
+    struct bind_job job = {fd, here, brokered->broker->rules, address};
     int status = fd < 0 || here < 0
                      ? -1
                      : spawn_run(&(struct spawn){
@@ -199,11 +200,11 @@ static int bind_unix(const struct brokered_call *errand, const struct box_addres
     return status ? -1 : take_fd(&fd);
 }
 
-static int connect_unix(const struct brokered_call *errand, struct box_address address)
+static int connect_unix(const struct brokered_call *brokered, struct box_address address)
 {
     char *name = address.local.sun_path;
     AUTO_FD int fd = new_socket(AF_UNIX),
-                file = *name ? errand_open(errand, AT_FDCWD, name, true) : -1;
+                file = *name ? errand_open(brokered, AT_FDCWD, name, true) : -1;
 
     if (*name) {
         AUTO_FREE char *path = file < 0 ? NULL : path_of_fd(file);
@@ -211,8 +212,8 @@ static int connect_unix(const struct brokered_call *errand, struct box_address a
         if (!path)
             return -1;
         errno = EACCES;
-        if (!path_within_any(path, &errand->broker->own) &&
-            !strv_has(&errand->broker->sockets, path))
+        if (!path_within_any(path, &brokered->broker->own) &&
+            !strv_has(&brokered->broker->sockets, path))
             return -1;
         snprintf(name, sizeof address.local.sun_path, "%s", fd_path(file).text);
         address.length = sizeof address.local;
@@ -220,32 +221,32 @@ static int connect_unix(const struct brokered_call *errand, struct box_address a
     return connect(fd, &address.ip.any, address.length) < 0 ? -1 : take_fd(&fd);
 }
 
-int bind_socket(struct brokered_call *errand)
+int bind_socket(struct brokered_call *brokered)
 {
     struct box_address address;
     const struct sockaddr_in *place = &address.ip.v4;
-    int result = read_address(errand, &address);
+    int result = read_address(brokered, &address);
 
     if (result < 0)
         return result;
     if (place->sin_family == AF_UNIX)
-        return substitute(errand, bind_unix(errand, &address));
+        return substitute(brokered, bind_unix(brokered, &address));
     if ((result = box_address_check_bind(&address.ip)) < 0)
         return result;
     return substitute(
-        errand,
-        listen_at(own_address(errand->broker, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
+        brokered,
+        listen_at(own_address(brokered->broker, place->sin_family == AF_INET ? FOR_IPV4 : FOR_IPV6),
                   place->sin_port));
 }
 
-int connect_socket(struct brokered_call *errand)
+int connect_socket(struct brokered_call *brokered)
 {
     struct box_address address;
-    int result = read_address(errand, &address);
+    int result = read_address(brokered, &address);
 
     if (result < 0)
         return result;
-    return substitute(errand, address.local.sun_family == AF_UNIX
-                                  ? connect_unix(errand, address)
-                                  : connect_tcp(errand, address.ip));
+    return substitute(brokered, address.local.sun_family == AF_UNIX
+                                    ? connect_unix(brokered, address)
+                                    : connect_tcp(brokered, address.ip));
 }

@@ -25,16 +25,16 @@ static pid_t process_of(pid_t thread)
     return label ? (pid_t)strtol(label + strlen("\nTgid:"), NULL, 10) : thread;
 }
 
-int open_pty_peer(struct brokered_call *errand)
+int open_pty_peer(struct brokered_call *brokered)
 {
-    const struct syscall *call = errand->call;
+    const struct syscall *call = brokered->call;
     int flags = (int)call->data.args[2];
     AUTO_FD int caller = pidfd_open(process_of(call->thread), 0);
     AUTO_FD int master = caller < 0 ? -1 : pidfd_getfd(caller, (int)call->data.args[0], 0);
     struct stat status;
 
     /* Had the caller died, its number might be another's by now. */
-    if (master < 0 || ioctl(errand->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0 ||
+    if (master < 0 || ioctl(brokered->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0 ||
         fstat(master, &status) < 0)
         return -errno;
     if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(5, 2))
@@ -42,7 +42,7 @@ int open_pty_peer(struct brokered_call *errand)
 
     AUTO_FD int peer =
         ioctl(master, TIOCGPTPEER, (flags & (O_ACCMODE | O_NONBLOCK)) | O_NOCTTY | O_CLOEXEC);
-    struct seccomp_notif_addfd order = {call->id, 0, (unsigned)peer, 0, flags & O_CLOEXEC};
-    int given = peer < 0 ? -1 : ioctl(errand->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order);
+    struct seccomp_notif_addfd addfd = {call->id, 0, (unsigned)peer, 0, flags & O_CLOEXEC};
+    int given = peer < 0 ? -1 : ioctl(brokered->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addfd);
     return given < 0 ? -errno : given;
 }

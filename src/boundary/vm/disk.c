@@ -8,15 +8,15 @@
 #define CONVERT "; make one with `qemu-img convert -O qcow2 FILE disk.qcow2`"
 #define UNPACK "; unpack it first"
 
-struct sign {
+struct signature {
     size_t at;
-    const char *bytes, *complaint;
+    const char *bytes, *message;
 };
 
-static const struct sign qcow = {0, "QFI\xfb"}, boot_sector = {510, "\x55\xaa"},
-                         guid_table = {512, "EFI PART"};
+static const struct signature qcow = {0, "QFI\xfb"}, boot_sector = {510, "\x55\xaa"},
+                              guid_table = {512, "EFI PART"};
 
-static const struct sign others[] = {
+static const struct signature others[] = {
     {0, "KDMV", "it is a VMDK, not a raw or qcow2 disk" CONVERT},
     {0, "# Disk DescriptorFile", "it is a VMDK, not a raw or qcow2 disk" CONVERT},
     {0, "vhdxfile", "it is a VHDX, not a raw or qcow2 disk" CONVERT},
@@ -33,9 +33,9 @@ static const struct sign others[] = {
     {0x8001, "CD001", "it is an ISO, and a vm boots only a disk; install the system on one first"},
 };
 
-static bool has(const unsigned char *head, const struct sign *sign)
+static bool has(const unsigned char *head, const struct signature *signature)
 {
-    return memcmp(head + sign->at, sign->bytes, strlen(sign->bytes)) == 0;
+    return memcmp(head + signature->at, signature->bytes, strlen(signature->bytes)) == 0;
 }
 
 static bool is_blank(const unsigned char *bytes, size_t length)
@@ -64,7 +64,7 @@ static int check_raw(const unsigned char *head)
 
     for (size_t i = 0; i < COUNT(others); i++)
         if (has(head, &others[i]))
-            return fail("%s", others[i].complaint);
+            return fail("%s", others[i].message);
     if (has(head, &guid_table) && is_blank(head, BOOT_CODE_SIZE))
         return fail("it boots only by UEFI, and a vm has a BIOS; give it a boot loader for that");
     if (!has(head, &boot_sector) || is_blank(head, BOOT_CODE_SIZE))

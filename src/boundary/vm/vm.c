@@ -193,7 +193,7 @@ static int add_machine(struct mount_plan *mount_plan, const struct machine *mach
     mount_plan_add(mount_plan, NODE_SCRATCH, VM_LAYER_PATH, NULL)->mode = 0700;
     if (!machine->emulated)
         mount_plan_add(mount_plan, NODE_DEVICE, "/dev/kvm", NULL);
-    /* Whoever gets a line into this container finds no shell there. */
+    /* Whoever gets a connection into this container finds no shell there. */
     strv_split(&mount_plan->programs, GUEST_PATH " " VM_DRIVER_PATH, " ");
     strv_add(&mount_plan->programs, qemu);
     return execute_plan(mount_plan);

@@ -184,7 +184,7 @@ static char *module_path(const struct boundary_plan *plan, const char *name)
 
 static int plan_wasm(struct boundary_plan *plan)
 {
-    AUTO_FREE char *launcher = own_program("motte-wasm"), *reading = own_program("motte-wasm.so");
+    AUTO_FREE char *launcher = own_program("motte-wasm"), *read_only = own_program("motte-wasm.so");
     AUTO_STRV struct strv command = *plan->argv;
     struct bound *tasks = &plan->quota->of[LIMIT_PROCESSES];
 
@@ -194,11 +194,11 @@ static int plan_wasm(struct boundary_plan *plan)
 
     AUTO_STRV struct strv folders = {0};
     AUTO_FREE char *module = module_path(plan, *command.items);
-    if (!launcher || !reading || list_folders(plan, &folders) < 0 || add_wasmer(plan) < 0 ||
+    if (!launcher || !read_only || list_folders(plan, &folders) < 0 || add_wasmer(plan) < 0 ||
         add_compiled(plan) < 0)
         return -1;
     boundary_add_own(plan->mount_plan, LAUNCHER_PATH, launcher);
-    boundary_add_own(plan->mount_plan, READING_PATH, reading);
+    boundary_add_own(plan->mount_plan, READ_ONLY_PATH, read_only);
     mount_plan_add(plan->mount_plan, NODE_SCRATCH, WASMER_HOME, NULL);
     choose_variables(plan, &folders);
 

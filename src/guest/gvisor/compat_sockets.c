@@ -12,11 +12,11 @@
 /* Under other names in C, where the headers have their own inline forms of some. */
 ssize_t libc_read(int fd, void *data, size_t length) __asm__("__read");
 ssize_t libc_write(int fd, const void *data, size_t length) __asm__("__write");
-ssize_t mended_read(int fd, void *data, size_t length) __asm__("read");
-ssize_t mended_checked_read(int fd, void *data, size_t length, size_t room) __asm__("__read_chk");
-ssize_t mended_write(int fd, const void *data, size_t length) __asm__("write");
-ssize_t mended_readv(int fd, const struct iovec *parts, int count) __asm__("readv");
-ssize_t mended_writev(int fd, const struct iovec *parts, int count) __asm__("writev");
+ssize_t compat_read(int fd, void *data, size_t length) __asm__("read");
+ssize_t compat_checked_read(int fd, void *data, size_t length, size_t room) __asm__("__read_chk");
+ssize_t compat_write(int fd, const void *data, size_t length) __asm__("write");
+ssize_t compat_readv(int fd, const struct iovec *parts, int count) __asm__("readv");
+ssize_t compat_writev(int fd, const struct iovec *parts, int count) __asm__("writev");
 
 static bool did_not_wait(ssize_t result)
 {
@@ -30,21 +30,21 @@ static ssize_t second_try(ssize_t result)
     return result;
 }
 
-ssize_t mended_read(int fd, void *data, size_t length)
+ssize_t compat_read(int fd, void *data, size_t length)
 {
     ssize_t got = libc_read(fd, data, length);
 
     return did_not_wait(got) ? second_try(recv(fd, data, length, 0)) : got;
 }
 
-ssize_t mended_checked_read(int fd, void *data, size_t length, size_t room)
+ssize_t compat_checked_read(int fd, void *data, size_t length, size_t room)
 {
     if (length > room)
         __builtin_abort();
-    return mended_read(fd, data, length);
+    return compat_read(fd, data, length);
 }
 
-ssize_t mended_write(int fd, const void *data, size_t length)
+ssize_t compat_write(int fd, const void *data, size_t length)
 {
     ssize_t wrote = libc_write(fd, data, length);
 
@@ -56,7 +56,7 @@ static struct msghdr message_of(const struct iovec *parts, int count)
     return (struct msghdr){.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)count};
 }
 
-ssize_t mended_readv(int fd, const struct iovec *parts, int count)
+ssize_t compat_readv(int fd, const struct iovec *parts, int count)
 {
     struct msghdr message = message_of(parts, count);
     ssize_t got = syscall(SYS_readv, fd, parts, count);
@@ -64,7 +64,7 @@ ssize_t mended_readv(int fd, const struct iovec *parts, int count)
     return did_not_wait(got) ? second_try(recvmsg(fd, &message, 0)) : got;
 }
 
-ssize_t mended_writev(int fd, const struct iovec *parts, int count)
+ssize_t compat_writev(int fd, const struct iovec *parts, int count)
 {
     struct msghdr message = message_of(parts, count);
     ssize_t wrote = syscall(SYS_writev, fd, parts, count);

@@ -19,7 +19,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-enum { REPORT_MAX = 128 << 10, REPORT_OF_EXEC = 3, DROPPED_TOLD_MAX = 1000 };
+enum { REPORT_MAX = 128 << 10, REPORT_OF_EXEC = 3, DROPPED_REPORTED_MAX = 1000 };
 enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
 enum { EXEC_CONTEXT = 1, EXEC_PATH, EXEC_ARGUMENT, CONTEXT_PID = 4, CONTEXT_DIRECTORY = 8 };
 
@@ -82,7 +82,7 @@ static void forward(struct reader report)
 }
 
 /* Returns false when the command has ended and `fd` has nothing more. */
-static bool await(int fd, int running)
+static bool wait_readable(int fd, int running)
 {
     struct pollfd waits[] = {{fd, POLLIN}, {running, POLLIN}};
 
@@ -93,7 +93,8 @@ static void follow(int listener, int running)
 {
     static const char version_one[] = {1 * 8 + WIRE_NUMBER, 1};
     static char report[REPORT_MAX];
-    AUTO_FD int fd = await(listener, running) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+    AUTO_FD int fd =
+        wait_readable(listener, running) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
     struct header header;
     uint32_t dropped = 0;
 
@@ -101,10 +102,11 @@ static void follow(int listener, int running)
     if (recv(fd, report, sizeof report, 0) <= 0 ||
         write_all(fd, version_one, sizeof version_one) < 0)
         return;
-    for (ssize_t got; await(fd, running) && (got = recv(fd, report, sizeof report, 0)) > 0;) {
+    for (ssize_t got;
+         wait_readable(fd, running) && (got = recv(fd, report, sizeof report, 0)) > 0;) {
         memcpy(&header, report, sizeof header);
-        /* One too long for the socket is only counted, in the next. */
-        for (int i = 0; dropped != header.dropped && i < DROPPED_TOLD_MAX; i++, dropped++)
+        /* A report that is too long for the socket is only counted, in the next one. */
+        for (int i = 0; dropped != header.dropped && i < DROPPED_REPORTED_MAX; i++, dropped++)
             launcher_report_exec(0, NULL, NULL);
         if (header.type == REPORT_OF_EXEC && header.size <= got)
             forward((struct reader){(uint8_t *)report + header.size, (size_t)got - header.size});
@@ -124,7 +126,7 @@ int execs_listen(void)
     return take_fd(&fd);
 }
 
-static int be_follower(void *context)
+static int run_follower(void *context)
 {
     const int *fds = context;
 
@@ -139,7 +141,7 @@ int execs_follow(struct execs *execs, int listener)
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0 ||
-        (execs->pid = spawn(&(struct spawn){.function = be_follower,
+        (execs->pid = spawn(&(struct spawn){.function = run_follower,
                                             .context = (int[]){owned, ends[0]},
                                             .keep = FDS(owned, ends[0]),
                                             .group = GROUP_NEW_SESSION},

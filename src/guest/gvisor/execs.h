@@ -1,4 +1,7 @@
-/* gVisor's kernel reports each exec on a socket. A child of the launcher tells the supervisor. */
+/*
+ * gVisor's kernel reports each exec on a socket. A child of the launcher forwards the reports to
+ * the supervisor.
+ */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -17,7 +20,7 @@ int execs_listen(void);
 /* Takes the listener. */
 int execs_follow(struct execs *execs, int listener);
 
-/* Waits until all that was reported has been told. */
+/* Waits until all that was reported has been forwarded. */
 void execs_finish(struct execs *execs);
 
 /* Reads the untrusted body of one report. Pure. Returns the program's path as a new string. */

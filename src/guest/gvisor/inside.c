@@ -1,7 +1,7 @@
 #include "guest/gvisor/inside.h"
 
 #include "guest/gvisor/layout.h"
-#include "guest/gvisor/runtime.h"
+#include "guest/gvisor/runsc.h"
 #include "guest/mux/server.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -10,14 +10,14 @@
 #include <sys/prctl.h>
 
 /* gVisor's /dev/tty cannot be opened. The mux's pty is the first that is made. */
-static int mend_tty(void)
+static int link_tty(void)
 {
     if (unlink("/dev/tty") < 0 || symlink("pts/0", "/dev/tty") < 0)
         return fail_errno("cannot make /dev/tty");
     return 0;
 }
 
-static int mend_calls(void)
+static int preload_compat(void)
 {
     struct stat status;
 
@@ -25,7 +25,7 @@ static int mend_calls(void)
         return 0;
 
     AUTO_FD int list = open(PRELOAD_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
-    if (list < 0 || write_all(list, MENDS_PATH, sizeof MENDS_PATH - 1) < 0)
+    if (list < 0 || write_all(list, COMPAT_PATH, sizeof COMPAT_PATH - 1) < 0)
         return fail_errno("cannot write " PRELOAD_PATH);
     return 0;
 }
@@ -46,7 +46,7 @@ static int become_user(uid_t uid, gid_t gid)
 
 int inside_main(uid_t uid, gid_t gid)
 {
-    if (mend_tty() < 0 || mend_calls() < 0 || become_user(uid, gid) < 0)
+    if (link_tty() < 0 || preload_compat() < 0 || become_user(uid, gid) < 0)
         return -1;
     return mux_serve_as_init(STDIN_FILENO, STDOUT_FILENO, NULL);
 }

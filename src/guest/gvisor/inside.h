@@ -1,3 +1,4 @@
+/* motte-gvisor as gVisor's first process, which serves the mux. */
 #pragma once
 
 #include <sys/types.h>

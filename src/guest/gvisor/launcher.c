@@ -2,7 +2,7 @@
 #include "guest/gvisor/execs.h"
 #include "guest/gvisor/inside.h"
 #include "guest/gvisor/layout.h"
-#include "guest/gvisor/runtime.h"
+#include "guest/gvisor/runsc.h"
 #include "guest/mux/launch.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
@@ -17,19 +17,22 @@ static uint64_t number(const char *text)
 }
 
 /* Returns a wait status. */
-static int launch(const struct exec_spec *order)
+static int launch(const struct exec_spec *request)
 {
     int listener = execs_listen();
-    struct runtime runtime;
+    struct runsc runsc;
     struct execs execs;
 
-    /* The right to nest was runsc's. All that follows reads what comes from behind the boundary. */
-    if (listener < 0 || runtime_start(&runtime) < 0 || filter_load(FILTER_BOX) < 0 ||
+    /*
+     * Only runsc needed to make namespaces. All that follows reads untrusted input from behind the
+     * boundary.
+     */
+    if (listener < 0 || runsc_start(&runsc) < 0 || filter_load(FILTER_BOX) < 0 ||
         filter_load(FILTER_NO_EXEC) < 0 || execs_follow(&execs, listener) < 0)
         return -1;
 
-    int status = mux_launch(runtime.from, runtime.to, order);
-    if (status < 0 && runtime_explain(&runtime))
+    int status = mux_launch(runsc.from, runsc.to, request);
+    if (status < 0 && runsc_explain(&runsc))
         status = SIGKILL; /* as the kernel does for want of memory */
     execs_finish(&execs);
     return status;
@@ -44,12 +47,12 @@ int main(int argc, char **argv)
     if (getpid() == 1)
         return inside_main((uid_t)number(argv[2]), (gid_t)number(argv[3])) < 0 ? say_error() : 0;
 
-    struct exec_spec order = exec_spec_inherit(argv + 3);
-    order.processes = number(argv[1]);
-    order.file_size = number(argv[2]);
-    order.reports_execs = true;
+    struct exec_spec request = exec_spec_inherit(argv + 3);
+    request.processes = number(argv[1]);
+    request.file_size = number(argv[2]);
+    request.reports_execs = true;
 
-    int status = launch(&order);
+    int status = launch(&request);
     if (status >= 0)
         mux_exit_like(status);
     (void)fail_context("boundary gvisor");

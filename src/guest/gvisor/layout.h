@@ -6,9 +6,9 @@
 #define RUNSC_PATH GVISOR_PATH "/runsc"
 #define BUNDLE_PATH GVISOR_PATH "/config.json"
 #define TRACE_PATH GVISOR_PATH "/trace.json"
-#define MENDS_PATH GVISOR_PATH "/compat.so"
+#define COMPAT_PATH GVISOR_PATH "/compat.so"
 
-/* /etc/ld.so.preload links here, where the first process can write if the mends are needed. */
+/* /etc/ld.so.preload links here, where the first process can write if compat.so is needed. */
 #define PRELOAD_PATH "/dev/.preload"
 
 /* Empty, but in the runtime's own mount namespace. There it has the state and the root to serve. */

@@ -5,7 +5,7 @@ helpers += {'motte-gvisor': {
     'execs.c',
     'inside.c',
     'launcher.c',
-    'runtime.c',
+    'runsc.c',
   ),
   'link_args': ['-static-pie'],
 }}

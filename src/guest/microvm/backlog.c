@@ -1,6 +1,6 @@
 /*
  * Preloaded into QEMU. Its user network listens on a published port with a backlog of 1, so of the
- * visitors that come together most would wait for seconds, until their kernels try again.
+ * clients that connect at once most would wait for seconds, until their kernels try again.
  */
 #include <sys/socket.h>
 #include <sys/syscall.h>

@@ -18,14 +18,14 @@ int limits_prepare(void); /* puts process 1 under them */
 __attribute__((noreturn)) void agent_main(int port, int init);
 
 /* Sends the pending error if `result` is -1, and else that all is well. Returns it. */
-int agent_report(int port, int result);
+int agent_send_status(int port, int result);
 
 /* By the guest agent, after the restore. */
-int limits_set(const struct welcome *welcome);
-int root_step(const struct welcome *welcome, enum layout_step step, const char *path,
-              const char *detail);
-int root_enter(const struct welcome *welcome);
-int forward_step(enum layout_step step, const char *port, const char *detail);
+int limits_set(const struct agent_config *config);
+int root_apply_step(const struct agent_config *config, enum root_step step, const char *path,
+                    const char *detail);
+int root_enter(const struct agent_config *config);
+int forward_step(enum root_step step, const char *port, const char *detail);
 int forwards_start(int port, int listener); /* which their process must not keep */
 
 /* By process 1, when all others have gone: tells the host which limits were hit. */

@@ -27,34 +27,34 @@ static int receive(int port, void *data, size_t size)
     return 0;
 }
 
-int agent_report(int port, int result)
+int agent_send_status(int port, int result)
 {
-    struct report said = {""};
+    struct agent_status status = {""};
 
     if (result < 0)
-        snprintf(said.error, sizeof said.error, "%s", error_text());
-    return write_all(port, &said, sizeof said) < 0 ? -1 : result;
+        snprintf(status.error, sizeof status.error, "%s", error_text());
+    return write_all(port, &status, sizeof status) < 0 ? -1 : result;
 }
 
 /*
  * Every run wakes with the same state in the kernel's generator, until this. The boot id is drawn
  * from it when first read, and nothing has read it yet.
  */
-static int reseed(const struct welcome *welcome)
+static int reseed(const struct agent_config *config)
 {
     struct {
         int bits, bytes;
-        uint8_t seed[sizeof welcome->seed];
+        uint8_t seed[sizeof config->seed];
     } entropy = {8 * sizeof entropy.seed, sizeof entropy.seed};
     AUTO_FD int random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
 
-    memcpy(entropy.seed, welcome->seed, sizeof entropy.seed);
+    memcpy(entropy.seed, config->seed, sizeof entropy.seed);
     if (ioctl(random, RNDADDENTROPY, &entropy) < 0 || ioctl(random, RNDRESEEDCRNG) < 0)
         return fail_errno("cannot give the guest fresh randomness");
     return 0;
 }
 
-/* Asked for, because the welcome has waited as long as the restore took. */
+/* Asked for, because the config has waited as long as the restore took. */
 static int set_clock(int port)
 {
     struct timespec now;
@@ -65,49 +65,49 @@ static int set_clock(int port)
     return 0;
 }
 
-static int take_steps(const struct welcome *welcome, const char *steps)
+static int take_steps(const struct agent_config *config, const char *steps)
 {
-    for (const char *at = steps; at < steps + welcome->steps_size;) {
+    for (const char *at = steps; at < steps + config->steps_size;) {
         const char *detail = at + strlen(at) + 1;
-        enum layout_step step = (enum layout_step) * at;
+        enum root_step step = (enum root_step) * at;
 
         if ((step == STEP_HOST_PORT || step == STEP_PUBLISHED
                  ? forward_step(step, at + 1, detail)
-                 : root_step(welcome, step, at + 1, detail)) < 0)
+                 : root_apply_step(config, step, at + 1, detail)) < 0)
             return -1;
         at = detail + strlen(detail) + 1;
     }
     return 0;
 }
 
-static int settle_namespaces(const struct welcome *welcome, int init)
+static int allow_namespaces(const struct agent_config *config, int init)
 {
-    if ((welcome->may_nest &&
+    if ((config->may_nest &&
          write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
-        channel_tell(init, 0, welcome->may_nest != 0) < 0)
+        channel_tell(init, 0, config->may_nest != 0) < 0)
         return fail_errno("cannot settle whether the guest has user namespaces");
     return 0;
 }
 
-static int wake(int port, int listener, int init)
+static int configure_guest(int port, int listener, int init)
 {
-    struct welcome welcome;
+    struct agent_config config;
 
-    if (receive(port, &welcome, sizeof welcome) < 0 || welcome.steps_size > STEPS_MAX)
+    if (receive(port, &config, sizeof config) < 0 || config.steps_size > STEPS_MAX)
         return fail("the guest was sent no welcome");
 
-    AUTO_FREE char *steps = xalloc(welcome.steps_size + 2);
-    if (receive(port, steps, welcome.steps_size) < 0 || set_clock(port) < 0 ||
-        reseed(&welcome) < 0 || limits_set(&welcome) < 0 || take_steps(&welcome, steps) < 0 ||
-        root_enter(&welcome) < 0 || settle_namespaces(&welcome, init) < 0)
+    AUTO_FREE char *steps = xalloc(config.steps_size + 2);
+    if (receive(port, steps, config.steps_size) < 0 || set_clock(port) < 0 || reseed(&config) < 0 ||
+        limits_set(&config) < 0 || take_steps(&config, steps) < 0 || root_enter(&config) < 0 ||
+        allow_namespaces(&config, init) < 0)
         return -1;
     close(init);
     return forwards_start(port, listener);
 }
 
-static int tell_exec(int port, struct syscall *call)
+static int report_exec(int port, struct syscall *call)
 {
-    static char text[sizeof(struct agent_report) + NEWS_MAX];
+    static char text[sizeof(struct agent_report) + REPORT_BYTES_MAX];
     char *end = stpcpy(text + sizeof(struct agent_report), call->path ?: "") + 1;
 
     if (call->truncated)
@@ -118,7 +118,7 @@ static int tell_exec(int port, struct syscall *call)
 
     size_t size = (size_t)(end - text);
     memcpy(text,
-           &(struct agent_report){NEWS_EXEC, call->pid,
+           &(struct agent_report){REPORT_EXEC, call->pid,
                                   (uint32_t)(size - sizeof(struct agent_report))},
            sizeof(struct agent_report));
     return write_all(port, text, size) < 0 ? -1 : receive(port, text, 1);
@@ -134,7 +134,7 @@ static void watch_execs(int port, int listener)
 
         if (!seccomp_listener_next(listener, root, &call))
             continue;
-        if (call.kind == SYSCALL_EXEC && tell_exec(port, &call) < 0)
+        if (call.kind == SYSCALL_EXEC && report_exec(port, &call) < 0)
             return;
         seccomp_listener_allow(listener, call.id);
     }
@@ -144,8 +144,8 @@ void agent_main(int port, int init)
 {
     int fds[MESSAGE_FDS_MAX];
 
-    if (channel_receive(init, &(struct message){0}, fds) > 0 && agent_report(port, 0) == 0 &&
-        agent_report(port, wake(port, fds[0], init)) == 0)
+    if (channel_receive(init, &(struct message){0}, fds) > 0 && agent_send_status(port, 0) == 0 &&
+        agent_send_status(port, configure_guest(port, fds[0], init)) == 0)
         watch_execs(port, fds[0]);
     _exit(EXIT_ERROR);
 }

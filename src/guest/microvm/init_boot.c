@@ -1,3 +1,4 @@
+/* What process 1 sets up before the snapshot: drivers, virtio ports and the network. */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"

@@ -42,14 +42,14 @@ static int open_socket(const char *host, uint16_t port, bool listens)
     return take_fd(&fd);
 }
 
-int forward_step(enum layout_step step, const char *port, const char *detail)
+int forward_step(enum root_step step, const char *port, const char *detail)
 {
     bool inward = step == STEP_PUBLISHED;
     uint16_t number = (uint16_t)strtoul(port, NULL, 10);
-    uint16_t heard_on = inward ? (uint16_t)strtoul(detail, NULL, 10) : number;
+    uint16_t listen_port = inward ? (uint16_t)strtoul(detail, NULL, 10) : number;
 
     for (const char *const *host = inward ? own : loopback; *host; host++) {
-        int fd = count < LISTENERS_MAX ? open_socket(*host, heard_on, true) : -1;
+        int fd = count < LISTENERS_MAX ? open_socket(*host, listen_port, true) : -1;
 
         if (fd < 0)
             return fail_errno("cannot forward port %s", port);

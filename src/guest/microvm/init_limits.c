@@ -19,15 +19,15 @@ enum { ANSWER_MS = 2000 };
 
 static struct {
     const char *path, *label;
-    struct agent_report news;
+    struct agent_report report;
     int fd; /* opened early, since the final root does not have it */
-} tallies[] = {
-    {WORK "/memory.events", "oom_kill ", {NEWS_MEMORY_HIT}},
-    {WORK "/pids.events", "max ", {NEWS_PROCESSES_HIT}},
+} counters[] = {
+    {WORK "/memory.events", "oom_kill ", {REPORT_MEMORY_HIT}},
+    {WORK "/pids.events", "max ", {REPORT_PROCESSES_HIT}},
 };
 
 /* Process 1 is never killed for memory, and its children must not inherit that. */
-static void become_mortal(void)
+static void reset_oom_score(void)
 {
     if (write_setting(AT_FDCWD, OOM_SCORE, "0") < 0)
         _exit(EXIT_ERROR);
@@ -36,14 +36,14 @@ static void become_mortal(void)
 int limits_prepare(void)
 {
     if (write_setting(AT_FDCWD, OOM_SCORE, "-1000") < 0 ||
-        pthread_atfork(NULL, NULL, become_mortal))
+        pthread_atfork(NULL, NULL, reset_oom_score))
         return fail_errno("cannot protect the guest's first process");
     if (write_setting(AT_FDCWD, "/cgroup/cgroup.subtree_control", "+memory +pids") < 0 ||
         mkdir(WORK, 0755) < 0 || write_setting(AT_FDCWD, WORK "/cgroup.procs", "1") < 0)
         return fail_errno("cannot make the guest's cgroup");
-    for (size_t i = 0; i < COUNT(tallies); i++)
-        if ((tallies[i].fd = open(tallies[i].path, O_RDONLY | O_CLOEXEC)) < 0)
-            return fail_errno("cannot open %s", tallies[i].path);
+    for (size_t i = 0; i < COUNT(counters); i++)
+        if ((counters[i].fd = open(counters[i].path, O_RDONLY | O_CLOEXEC)) < 0)
+            return fail_errno("cannot open %s", counters[i].path);
     return 0;
 }
 
@@ -54,18 +54,18 @@ static int set(const char *path, uint64_t value)
     return value && write_setting(AT_FDCWD, path, text) < 0 ? fail_errno("cannot set %s", path) : 0;
 }
 
-int limits_set(const struct welcome *welcome)
+int limits_set(const struct agent_config *config)
 {
-    return set(WORK "/memory.max", welcome->memory_bytes) < 0
+    return set(WORK "/memory.max", config->memory_bytes) < 0
                ? -1
-               : set(WORK "/pids.max", welcome->processes);
+               : set(WORK "/pids.max", config->processes);
 }
 
-static bool tell(int port, const struct agent_report *news)
+static bool send_report(int port, const struct agent_report *report)
 {
     char answer;
 
-    return write_all(port, news, sizeof *news) == 0 &&
+    return write_all(port, report, sizeof *report) == 0 &&
            poll(&(struct pollfd){port, POLLIN}, 1, ANSWER_MS) > 0 && read(port, &answer, 1) > 0;
 }
 
@@ -73,14 +73,16 @@ void limits_report(int port)
 {
     struct statvfs scratch;
 
-    for (size_t i = 0; i < COUNT(tallies); i++) {
+    for (size_t i = 0; i < COUNT(counters); i++) {
         char text[256] = "";
-        const char *count =
-            read(tallies[i].fd, text, sizeof text - 1) > 0 ? strstr(text, tallies[i].label) : NULL;
+        const char *count = read(counters[i].fd, text, sizeof text - 1) > 0
+                                ? strstr(text, counters[i].label)
+                                : NULL;
 
-        if (count && count[strlen(tallies[i].label)] != '0' && !tell(port, &tallies[i].news))
+        if (count && count[strlen(counters[i].label)] != '0' &&
+            !send_report(port, &counters[i].report))
             return;
     }
     if (statvfs("/", &scratch) == 0 && !scratch.f_bavail)
-        tell(port, &(struct agent_report){NEWS_DISK_HIT});
+        send_report(port, &(struct agent_report){REPORT_DISK_HIT});
 }

@@ -1,8 +1,8 @@
 /*
  * motte-microvm-init is process 1 of the guest. It does all that no run has a say in, confines
- * itself as the command is to be, and waits for the guest agent's word. That is the snapshot. What
- * takes privilege after a restore is left to the guest agent, which shares its root. Process 1 then
- * is the mux's inner side.
+ * itself as the command is to be, and waits for a message from the guest agent. The snapshot is
+ * taken then. What takes privilege after a restore is left to the guest agent, which shares its
+ * root. Process 1 then is the mux's server.
  */
 #include "guest/microvm/init.h"
 #include "guest/mux/server.h"
@@ -15,15 +15,15 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-static int news = -1; /* the guest agent's port */
+static int agent_port = -1; /* the guest agent's port */
 
-static void before_report(void)
+static void flush_and_report(void)
 {
     sync();
-    limits_report(news);
+    limits_report(agent_port);
 }
 
-/* The container's own filter, before a kernel that the command has to itself; but see below. */
+/* The container's own seccomp filter, except that it still allows namespaces: see below. */
 static int confine(int agent)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
@@ -39,7 +39,7 @@ static int confine(int agent)
 }
 
 /* No filter can be taken off, so the one against namespaces waits until the run is known. */
-static int settle_nesting(int agent)
+static int restrict_nesting(int agent)
 {
     struct message message;
 
@@ -48,41 +48,41 @@ static int settle_nesting(int agent)
     return message.value ? 0 : filter_load(FILTER_NO_NESTING);
 }
 
-static int be_usher(void *context)
+static int run_agent(void *context)
 {
     const int *fds = context;
 
     close(fds[0]);
-    agent_main(news, fds[1]);
+    agent_main(agent_port, fds[1]);
 }
 
 static int start_agent(int mux)
 {
     AUTO_FD int near = -1, far = -1;
 
-    if (channel_pair(&near, &far) < 0 || spawn(&(struct spawn){.function = be_usher,
+    if (channel_pair(&near, &far) < 0 || spawn(&(struct spawn){.function = run_agent,
                                                                .clone_flags = CLONE_FS,
                                                                .context = (int[]){mux, far},
                                                                .keeps_all = true,
                                                                .outlives_parent = true},
                                                NULL) < 0)
         return fail_errno("cannot start the usher");
-    return limits_prepare() < 0 || confine(near) < 0 ? -1 : settle_nesting(near);
+    return limits_prepare() < 0 || confine(near) < 0 ? -1 : restrict_nesting(near);
 }
 
 static int boot(void *context __attribute__((unused)))
 {
-    /* What is wrong with a later module can still be told through the port. */
+    /* What is wrong with a later module can still be reported through the port. */
     bool has_drivers = boot_drivers() == 0;
     int mux = boot_port(PORT_MUX);
 
-    news = boot_port(PORT_AGENT);
+    agent_port = boot_port(PORT_AGENT);
     if (has_drivers && mux >= 0 && network_prepare() == 0 && root_prepare() == 0 &&
         start_agent(mux) == 0)
-        mux_serve_as_init(mux, mux, before_report);
+        mux_serve_as_init(mux, mux, flush_and_report);
     else
-        agent_report(news, -1);
-    sleep(1); /* for the last words to get out */
+        agent_send_status(agent_port, -1);
+    sleep(1); /* so that the last message gets out */
     return -1;
 }
 

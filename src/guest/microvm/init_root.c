@@ -90,7 +90,7 @@ static int bind_shared(bool fixed, const char *path, const char *place, bool is_
     return mount(source, place, NULL, MS_BIND, NULL);
 }
 
-static int take_step(const struct welcome *welcome, enum layout_step step, const char *path,
+static int take_step(const struct agent_config *config, enum root_step step, const char *path,
                      const char *detail)
 {
     AUTO_FREE char *place = xformat(NEW_ROOT "%s", path);
@@ -101,22 +101,22 @@ static int take_step(const struct welcome *welcome, enum layout_step step, const
         return bind_shared(step == STEP_FIXED, path, place, *detail);
     if (mkdir(place, (mode_t)strtoul(detail, NULL, 8)) < 0 && errno != EEXIST)
         return -1;
-    return step == STEP_SCRATCH ? chown(place, welcome->uid, welcome->gid) : 0;
+    return step == STEP_SCRATCH ? chown(place, config->uid, config->gid) : 0;
 }
 
-int root_step(const struct welcome *welcome, enum layout_step step, const char *path,
-              const char *detail)
+int root_apply_step(const struct agent_config *config, enum root_step step, const char *path,
+                    const char *detail)
 {
-    if (take_step(welcome, step, path, detail) < 0)
+    if (take_step(config, step, path, detail) < 0)
         return fail_errno("cannot put %s in the guest", path);
     return 0;
 }
 
-int root_enter(const struct welcome *welcome)
+int root_enter(const struct agent_config *config)
 {
-    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)welcome->scratch_bytes);
+    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)config->scratch_bytes);
 
-    if (welcome->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
+    if (config->scratch_bytes && mount(NULL, NEW_ROOT, NULL, MS_REMOUNT | MS_NOSUID, size) < 0)
         return fail_errno("cannot limit the guest's root");
     if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_errno("cannot change to the guest's root");

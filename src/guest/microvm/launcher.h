@@ -1,6 +1,6 @@
 /*
  * motte-microvm, the launcher, is the container's command. It starts QEMU from the snapshot, tells
- * the guest what its root is made of, and then is the mux's outer side.
+ * the guest what its root is made of, and then is the mux's client.
  *
  *   launch [KEY=VALUE]... -- COMMAND...
  */
@@ -10,7 +10,7 @@
 #include "lib/base/buffer.h"
 #include "lib/qemu/machine.h"
 
-struct settings {
+struct launcher_settings {
     struct machine machine;
     uint64_t memory_bytes, disk_bytes, processes; /* 0 for no limit */
     uint64_t may_nest;
@@ -20,14 +20,14 @@ struct settings {
     struct strv host_ports, published;
 };
 
-struct layout {
+struct root_plan {
     struct buffer steps;
     struct strv shared; /* the paths that the guest gets from the container */
 };
 
-int layout_plan(struct layout *layout, const struct settings *settings);
-void layout_step(struct layout *layout, enum layout_step step, const char *subject,
-                 const char *detail);
+int root_plan_make(struct root_plan *plan, const struct launcher_settings *settings);
+void root_plan_add(struct root_plan *plan, enum root_step step, const char *subject,
+                   const char *detail);
 
 /* QEMU dials a published port of the guest through this one, which only root could listen on. */
 static inline size_t published_through(size_t index)
@@ -36,10 +36,11 @@ static inline size_t published_through(size_t index)
 }
 
 /* Starts QEMU, which may open no file of the box's but those `shared`. */
-int restore_begin(const struct settings *settings, const struct strv *shared, struct qemu *qemu);
+int restore_start(const struct launcher_settings *settings, const struct strv *shared,
+                  struct qemu *qemu);
 
-/* Starts a process that passes the guest agent's news on to the supervisor. */
-int news_begin(int agent);
+/* Starts a process that passes the guest agent's reports on to the supervisor. */
+int reports_start(int agent);
 
 /* Reads one report, with its path and then its arguments. False if it is cut short or too long. */
 bool reports_receive(int agent, struct agent_report *report, struct strv *strings);

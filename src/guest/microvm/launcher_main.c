@@ -1,3 +1,4 @@
+/* motte-microvm's main program: see launcher.h. */
 #include "guest/microvm/launcher.h"
 #include "guest/mux/launch.h"
 #include "lib/base/alloc.h"
@@ -11,7 +12,7 @@
 #include <time.h>
 
 /* Returns the command. */
-static char **read_settings(char **words, struct settings *settings)
+static char **read_settings(char **words, struct launcher_settings *settings)
 {
     uint64_t emulated = 0, writable = 0, memory_mb = 0, cores = 0;
     const struct {
@@ -48,73 +49,75 @@ static char **read_settings(char **words, struct settings *settings)
     return *words && words[1] && memory_mb ? words + 1 : NULL;
 }
 
-static void add_ports(struct layout *layout, const struct settings *settings)
+static void add_ports(struct root_plan *plan, const struct launcher_settings *settings)
 {
     STRV_FOREACH (port, &settings->host_ports)
-        layout_step(layout, STEP_HOST_PORT, port, "");
+        root_plan_add(plan, STEP_HOST_PORT, port, "");
     for (size_t i = 0; i < settings->published.count; i++) {
         AUTO_FREE char *through = xformat("%zu", published_through(i));
 
-        layout_step(layout, STEP_PUBLISHED, settings->published.items[i], through);
+        root_plan_add(plan, STEP_PUBLISHED, settings->published.items[i], through);
     }
 }
 
 /* If QEMU has gone, the wait that follows says so, and why. */
-static void tell(int port, const void *data, size_t size)
+static void send_to_agent(int port, const void *data, size_t size)
 {
     (void)send(port, data, size, MSG_NOSIGNAL);
 }
 
-static int wake_guest(const struct qemu *qemu, const struct settings *settings, struct span steps)
+static int configure_guest(const struct qemu *qemu, const struct launcher_settings *settings,
+                           struct span steps)
 {
-    struct welcome welcome = {.memory_bytes = settings->memory_bytes,
-                              .scratch_bytes = settings->disk_bytes,
-                              .processes = settings->processes,
-                              .uid = getuid(),
-                              .gid = getgid(),
-                              .may_nest = settings->may_nest,
-                              .steps_size = steps.length};
-    struct report report;
+    struct agent_config config = {.memory_bytes = settings->memory_bytes,
+                                  .scratch_bytes = settings->disk_bytes,
+                                  .processes = settings->processes,
+                                  .uid = getuid(),
+                                  .gid = getgid(),
+                                  .may_nest = settings->may_nest,
+                                  .steps_size = steps.length};
+    struct agent_status status;
     struct timespec now;
 
-    if (getrandom(welcome.seed, sizeof welcome.seed, 0) != sizeof welcome.seed)
+    if (getrandom(config.seed, sizeof config.seed, 0) != sizeof config.seed)
         return fail_errno("cannot draw a seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
-    tell(qemu->agent, &welcome, sizeof welcome);
-    tell(qemu->agent, steps.data, steps.length);
-    if (machine_await(qemu, &report, 1) < 0)
+    send_to_agent(qemu->agent, &config, sizeof config);
+    send_to_agent(qemu->agent, steps.data, steps.length);
+    if (machine_await(qemu, &status, 1) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &now);
-    tell(qemu->agent, &now, sizeof now);
-    if (machine_await(qemu, &report, sizeof report) < 0)
+    send_to_agent(qemu->agent, &now, sizeof now);
+    if (machine_await(qemu, &status, sizeof status) < 0)
         return -1;
-    return *report.error ? fail("%.*s", (int)sizeof report.error, report.error) : 0;
+    return *status.error ? fail("%.*s", (int)sizeof status.error, status.error) : 0;
 }
 
-static int launch(const struct settings *settings, char **command)
+static int launch(const struct launcher_settings *settings, char **command)
 {
-    static struct layout layout;
+    static struct root_plan plan;
     AUTO_QEMU struct qemu qemu = QEMU_CLOSED;
-    int planned = layout_plan(&layout, settings);
+    int planned = root_plan_make(&plan, settings);
 
-    add_ports(&layout, settings);
-    if (buffer_length(&layout.steps) > STEPS_MAX)
+    add_ports(&plan, settings);
+    if (buffer_length(&plan.steps) > STEPS_MAX)
         return fail("the box has too many separate paths; grant whole folders");
-    if (planned < 0 || restore_begin(settings, &layout.shared, &qemu) < 0 ||
-        wake_guest(&qemu, settings, buffer_span(&layout.steps)) < 0 || news_begin(qemu.agent) < 0)
+    if (planned < 0 || restore_start(settings, &plan.shared, &qemu) < 0 ||
+        configure_guest(&qemu, settings, buffer_span(&plan.steps)) < 0 ||
+        reports_start(qemu.agent) < 0)
         return -1;
 
-    struct exec_spec order = exec_spec_inherit(command);
-    order.reports_execs = true;
+    struct exec_spec request = exec_spec_inherit(command);
+    request.reports_execs = true;
 
-    int status = mux_launch(qemu.mux, qemu.mux, &order);
+    int status = mux_launch(qemu.mux, qemu.mux, &request);
     return status < 0 ? qemu_explain(&qemu) : status;
 }
 
 int main(int argc, char **argv)
 {
-    static struct settings settings;
+    static struct launcher_settings settings;
     char **command = argc ? read_settings(argv + 1, &settings) : NULL;
     int status = command ? launch(&settings, command) : fail("only motte can start its launcher");
 

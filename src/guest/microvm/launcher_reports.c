@@ -1,4 +1,6 @@
-/* All that the guest agent says is the word of whatever has the guest's kernel, and is recorded so.
+/*
+ * Forwards the guest agent's reports. They are only as trustworthy as the guest's kernel, and are
+ * recorded as the guest's.
  */
 #include "guest/ask.h"
 #include "guest/microvm/launcher.h"
@@ -16,9 +18,9 @@ static bool receive(int agent, void *data, size_t size)
 
 bool reports_receive(int agent, struct agent_report *report, struct strv *strings)
 {
-    static char text[NEWS_MAX + 1];
+    static char text[REPORT_BYTES_MAX + 1];
 
-    if (!receive(agent, report, sizeof *report) || report->size > NEWS_MAX ||
+    if (!receive(agent, report, sizeof *report) || report->size > REPORT_BYTES_MAX ||
         !receive(agent, text, report->size))
         return false;
     text[report->size] = '\0';
@@ -28,33 +30,33 @@ bool reports_receive(int agent, struct agent_report *report, struct strv *string
     return true;
 }
 
-static bool pass_one(int agent)
+static bool forward_report(int agent)
 {
     AUTO_STRV struct strv strings = {0};
-    struct agent_report news;
+    struct agent_report report;
 
-    if (!reports_receive(agent, &news, &strings))
+    if (!reports_receive(agent, &report, &strings))
         return false;
-    if (news.kind == NEWS_EXEC)
-        launcher_report_exec(news.pid, *strings.items, strings.items + 1);
+    if (report.kind == REPORT_EXEC)
+        launcher_report_exec(report.pid, *strings.items, strings.items + 1);
     else
-        launcher_report_limit(news.kind == NEWS_MEMORY_HIT ? GUESTS_MEMORY
-                              : news.kind == NEWS_DISK_HIT ? GUESTS_DISK
-                                                           : GUESTS_PROCESSES);
+        launcher_report_limit(report.kind == REPORT_MEMORY_HIT ? GUESTS_MEMORY
+                              : report.kind == REPORT_DISK_HIT ? GUESTS_DISK
+                                                               : GUESTS_PROCESSES);
     return send(agent, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-static int pass_all(void *agent)
+static int forward_reports(void *agent)
 {
-    while (pass_one(*(int *)agent))
+    while (forward_report(*(int *)agent))
         continue;
     return 0;
 }
 
 /* In a session of its own, out of the way of the job's signals. */
-int news_begin(int agent)
+int reports_start(int agent)
 {
-    struct spawn child = {.function = pass_all,
+    struct spawn child = {.function = forward_reports,
                           .context = &agent,
                           .keep = FDS(agent),
                           .group = GROUP_NEW_SESSION,

@@ -15,18 +15,18 @@
 #include <sys/syscall.h>
 
 /*
- * 9p serves the container's whole root, and a guest whose kernel has fallen may ask for any of it.
- * With /proc/PID/mem it would have QEMU. So QEMU itself can open only what is meant for the guest,
- * and list the folders on the way there.
+ * 9p serves the container's whole root, and a guest whose kernel is compromised may ask for any of
+ * it. With /proc/PID/mem it would have QEMU. So QEMU itself can open only what is meant for the
+ * guest, and list the folders on the way there.
  */
-static int limit_files(const struct settings *settings, const struct strv *shared)
+static int limit_files(const struct launcher_settings *settings, const struct strv *shared)
 {
     enum { READ = LANDLOCK_READ | PATH_NO_FOLLOW };
 
     /* The container's rules and mounts still decide what may be written. */
     return confine_self(PROFILE_MICROVM_QEMU,
-                        PATH_RULES({READ | LANDLOCK_EXECUTE, KIT_LOADER}, {READ, KIT_QEMU},
-                                   {READ, KIT_LIBRARIES}, {READ, KIT_FIRMWARE}, {READ, KIT_BACKLOG},
+                        PATH_RULES({READ | LANDLOCK_EXECUTE, VM_LOADER}, {READ, VM_QEMU},
+                                   {READ, VM_LIBRARIES}, {READ, VM_FIRMWARE}, {READ, VM_BACKLOG},
                                    {READ | LANDLOCK_WRITE | LANDLOCK_DEVICE,
                                     settings->machine.emulated ? NULL : "/dev/kvm"},
                                    {READ | LANDLOCK_WRITE, .paths = shared->items}));
@@ -38,7 +38,7 @@ static int limit_files(const struct settings *settings, const struct strv *share
  * reads as descriptor 0: the snapshot, open for reading. Only speed rests on it. Should QEMU ask in
  * another way, it meets a read-only mount and does not start.
  */
-static int lend_memory(void)
+static int redirect_memory_open(void)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -54,7 +54,7 @@ static int lend_memory(void)
     return 0;
 }
 
-static void add_arguments(const struct settings *settings, struct strv *argv)
+static void add_arguments(const struct launcher_settings *settings, struct strv *argv)
 {
     AUTO_STRV struct strv forwards = {0};
 
@@ -63,34 +63,35 @@ static void add_arguments(const struct settings *settings, struct strv *argv)
                                      settings->published.items[i], published_through(i)));
 
     AUTO_FREE char *network = strv_join(&forwards, "");
-    strv_split(argv, KIT_LOADER " --inhibit-cache --library-path " KIT_LIBRARIES, " ");
-    strv_split(argv, "--preload " KIT_BACKLOG " " KIT_QEMU, " ");
+    strv_split(argv, VM_LOADER " --inhibit-cache --library-path " VM_LIBRARIES, " ");
+    strv_split(argv, "--preload " VM_BACKLOG " " VM_QEMU, " ");
     machine_options(&settings->machine,
-                    &(struct wiring){KIT_FIRMWARE, KIT_SNAPSHOT, false, "/", network}, argv);
+                    &(struct machine_setup){VM_FIRMWARE, VM_SNAPSHOT, false, "/", network}, argv);
     strv_split(argv, "-incoming defer", " ");
 }
 
-struct restoring {
-    const struct settings *settings;
+struct restore_job {
+    const struct launcher_settings *settings;
     const struct strv *shared;
 };
 
 static int prepare_qemu(void *context)
 {
-    const struct restoring *job = context;
+    const struct restore_job *job = context;
 
     signal(SIGXFSZ, SIG_IGN);
     umask(0); /* the guest has applied its own */
-    return limit_files(job->settings, job->shared) < 0 ? -1 : lend_memory();
+    return limit_files(job->settings, job->shared) < 0 ? -1 : redirect_memory_open();
 }
 
-static int start_qemu(const struct settings *settings, const struct strv *shared, struct qemu *qemu)
+static int start_qemu(const struct launcher_settings *settings, const struct strv *shared,
+                      struct qemu *qemu)
 {
     /* Unless told not to, GnuTLS reads its settings from the box's /etc. */
-    static const char *const env[] = {"QEMU_MODULE_DIR=" KIT_LIBRARIES "/qemu",
+    static const char *const env[] = {"QEMU_MODULE_DIR=" VM_LIBRARIES "/qemu",
                                       "GNUTLS_SYSTEM_PRIORITY_FILE=/nonexistent", NULL};
-    AUTO_FD int memory = open(KIT_SNAPSHOT, O_RDONLY | O_CLOEXEC);
-    AUTO_FD int devices = open(KIT_SNAPSHOT, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int memory = open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int devices = open(VM_SNAPSHOT, O_RDONLY | O_CLOEXEC);
     AUTO_STRV struct strv argv = {0};
 
     if (memory < 0 || devices < 0 ||
@@ -100,10 +101,10 @@ static int start_qemu(const struct settings *settings, const struct strv *shared
 
     struct spawn child = {argv.items,
                           (char *const *)env,
-                          KIT_LOADER,
+                          VM_LOADER,
                           .no_wait = true,
                           .prepare = prepare_qemu,
-                          .context = &(struct restoring){settings, shared},
+                          .context = &(struct restore_job){settings, shared},
 
                           .dir = "/",
                           .group = GROUP_NEW_SESSION,
@@ -112,7 +113,8 @@ static int start_qemu(const struct settings *settings, const struct strv *shared
     return qemu_start(qemu, child, (struct qemu_files){memory, devices, true});
 }
 
-int restore_begin(const struct settings *settings, const struct strv *shared, struct qemu *qemu)
+int restore_start(const struct launcher_settings *settings, const struct strv *shared,
+                  struct qemu *qemu)
 {
     static const char restore[] =
         MONITOR_BEGIN "{\"execute\":\"migrate-incoming\",\"arguments\":{\"uri\":\"fd:%d\"}}";

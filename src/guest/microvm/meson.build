@@ -1,10 +1,10 @@
 microvm_fuzz_sources = files('launcher_reports.c')
 helpers += {'motte-microvm': {
   'sources': files(
-    'launcher_layout.c',
     'launcher_main.c',
     'launcher_reports.c',
     'launcher_restore.c',
+    'launcher_root.c',
   ),
   'link_args': ['-static-pie'],
 }}

@@ -12,6 +12,7 @@
 #include "lib/base/text.h"
 #include "lib/mux/client.h"
 #include "lib/mux/connections.h"
+#include "lib/os/channel.h"
 #include "lib/os/spawn.h"
 #include "lib/proto/shim.h"
 
@@ -27,12 +28,7 @@ enum { REVERSE_MAX = 32 };
 
 int reverse_listen(void)
 {
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return take_fd(&fd);
+    return socket_listen_on(&address, sizeof address, SOCK_STREAM | SOCK_NONBLOCK);
 }
 
 bool reverse_has_room(const struct mux *mux)
@@ -63,7 +59,7 @@ static int become_caller(const struct exec_request *request)
     if (chdir(request->directory) < 0 && chdir("/") < 0)
         return fail_errno("cannot enter /");
     if (!text_is(*argv, ASK_NAME))
-        exit(shim_relay(*argv, argv, on_decision));
+        exit(shim_main(*argv, argv, on_decision));
     mux_server_begin();
     exit(ask_main((int)request->argv.count, argv));
 }

@@ -79,7 +79,7 @@ static bool step_run(char **argv)
     int error = posix_spawnp(&pid, *argv, &actions, NULL, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
-    read_remark(ends[0], read);
+    read_answer_text(ends[0], read);
     errno = error;
     return !error && waitpid(pid, &status, 0) == pid && status == 0;
 }
@@ -103,7 +103,7 @@ static bool step_fork(const char *count)
 
     while (made < wanted && made < FORKS_MAX && start_sleeper() > 0)
         made++;
-    snprintf(remark, sizeof remark, "%d processes", made);
+    snprintf(answer_text, sizeof answer_text, "%d processes", made);
     return made == wanted;
 }
 

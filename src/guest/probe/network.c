@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-static int line = -1; /* the connection that `dial` has made */
+static int connection = -1; /* the connection that `dial` has made */
 
 /* Under Debian 12's gVisor, read(2) does not wait on a socket. */
 static ssize_t receive(int fd, void *bytes, size_t room)
@@ -59,8 +59,8 @@ static bool step_http(char **words)
         dprintf(fd, "http://%s:%s", host, port);
     dprintf(fd, "%s HTTP/1.1\r\nHost: %s:%s\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
             path, host, port);
-    read_remark(fd, receive);
-    return strstr(remark, "HTTP/1.1 200") == remark;
+    read_answer_text(fd, receive);
+    return strstr(answer_text, "HTTP/1.1 200") == answer_text;
 }
 
 /* HOST PORT. With the next two, it carries the TLS of motte-probe-web. */
@@ -68,16 +68,16 @@ static bool step_dial(char **words)
 {
     const char *proxy = getenv("https_proxy") ?: getenv("HTTPS_PROXY");
 
-    fd_close(&line);
-    line = proxy ? dial_proxy(proxy) : dial_name(words[0], words[1]);
-    if (line < 0 || !proxy)
-        return line >= 0;
-    dprintf(line, "CONNECT %s:%s HTTP/1.1\r\nHost: %s:%s\r\n\r\n", words[0], words[1], words[0],
-            words[1]);
+    fd_close(&connection);
+    connection = proxy ? dial_proxy(proxy) : dial_name(words[0], words[1]);
+    if (connection < 0 || !proxy)
+        return connection >= 0;
+    dprintf(connection, "CONNECT %s:%s HTTP/1.1\r\nHost: %s:%s\r\n\r\n", words[0], words[1],
+            words[0], words[1]);
 
     char head[PIECE_MAX] = "";
     for (size_t held = 0; held < sizeof head - 1 && !strstr(head, "\r\n\r\n"); held++)
-        if (receive(line, head + held, 1) != 1)
+        if (receive(connection, head + held, 1) != 1)
             return false;
     errno = ECONNREFUSED;
     return strstr(head, "HTTP/1.1 200") == head;
@@ -88,16 +88,16 @@ static bool step_send(const char *hex)
     uint8_t piece[PIECE_MAX];
     size_t length = from_hex(hex, piece);
 
-    return write(line, piece, length) == (ssize_t)length;
+    return write(connection, piece, length) == (ssize_t)length;
 }
 
 static bool step_receive(const char *unused __attribute__((unused)))
 {
     uint8_t piece[PIECE_MAX];
-    ssize_t length = receive(line, piece, sizeof piece);
+    ssize_t length = receive(connection, piece, sizeof piece);
 
     if (length > 0)
-        to_hex(piece, (size_t)length, remark);
+        to_hex(piece, (size_t)length, answer_text);
     return length > 0;
 }
 

@@ -21,26 +21,26 @@
 
 enum { MIB = 1 << 20, PAGE = 4096, WORDS_MAX = 16 };
 
-char remark[REMARK_MAX];
+char answer_text[REMARK_MAX];
 
-bool read_remark(int fd, ssize_t (*reader)(int, void *, size_t))
+bool read_answer_text(int fd, ssize_t (*reader)(int, void *, size_t))
 {
     size_t held = 0;
     ssize_t count;
 
-    while ((count = reader(fd, remark + held, sizeof remark - 1 - held)) > 0)
+    while ((count = reader(fd, answer_text + held, sizeof answer_text - 1 - held)) > 0)
         held += (size_t)count;
-    remark[held] = '\0';
+    answer_text[held] = '\0';
     while (held--)
-        if (remark[held] < ' ')
-            remark[held] = ' ';
+        if (answer_text[held] < ' ')
+            answer_text[held] = ' ';
     close(fd);
     return count == 0;
 }
 
 static bool step_echo(const char *text)
 {
-    return snprintf(remark, sizeof remark, "%s", text) > 0;
+    return snprintf(answer_text, sizeof answer_text, "%s", text) > 0;
 }
 
 static bool step_variable(const char *name)
@@ -54,9 +54,9 @@ static bool step_environment(const char *wanted)
 {
     size_t held = 0;
 
-    for (char **entry = environ; *entry && held < sizeof remark; entry++)
+    for (char **entry = environ; *entry && held < sizeof answer_text; entry++)
         if (strstr(*entry, wanted))
-            held += (size_t)snprintf(remark + held, sizeof remark - held, "%s ", *entry);
+            held += (size_t)snprintf(answer_text + held, sizeof answer_text - held, "%s ", *entry);
     return held;
 }
 
@@ -64,7 +64,7 @@ static bool step_read(const char *path)
 {
     int fd = open(path, O_RDONLY);
 
-    return fd >= 0 && read_remark(fd, read);
+    return fd >= 0 && read_answer_text(fd, read);
 }
 
 static bool step_stat(const char *path)
@@ -133,12 +133,12 @@ static bool take_step(char **words)
     step = step ?: find_step(linux_steps, *words);
 #endif
     errno = 0;
-    *remark = '\0';
+    *answer_text = '\0';
 
     bool done = step && (step->take ? step->take(words[1]) : step->take_rest(words + 1));
-    if (!done && !*remark && errno)
+    if (!done && !*answer_text && errno)
         step_echo(strerror(errno));
-    printf("%s %s\n", done ? "yes" : step ? "no" : "absent", remark);
+    printf("%s %s\n", done ? "yes" : step ? "no" : "absent", answer_text);
     return fflush(stdout) == 0 && done;
 }
 
@@ -160,7 +160,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
 #endif
     if (argc == 3 && strcmp(argv[1], "approve") == 0) /* a request that has this word */
-        return !read_remark(STDIN_FILENO, read) || !strstr(remark, argv[2]);
+        return !read_answer_text(STDIN_FILENO, read) || !strstr(answer_text, argv[2]);
     if (argc > 1)
         return follow_arguments(argv + 1);
     while (fgets(line, sizeof line, stdin)) {

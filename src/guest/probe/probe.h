@@ -23,10 +23,10 @@ struct step {
 extern const struct step network_steps[], linux_steps[];
 
 /* The text that goes with an answer. If a step fails and leaves none, it is errno's. */
-extern char remark[REMARK_MAX];
+extern char answer_text[REMARK_MAX];
 
 /* Reads to the end, as one line, and closes `fd`. */
-bool read_remark(int fd, ssize_t (*reader)(int, void *, size_t));
+bool read_answer_text(int fd, ssize_t (*reader)(int, void *, size_t));
 
 static inline int number(const char *text)
 {

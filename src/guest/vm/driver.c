@@ -1,4 +1,5 @@
-/* motte-vm, the driver of a vm's screen (lib/proto/screen.h). Pictures and input go through QEMU.
+/*
+ * motte-vm, the driver of a vm's screen (lib/proto/screen.h). Pictures and input go through QEMU.
  */
 #include "guest/vm/keyboard.h"
 #include "guest/vm/layout.h"
@@ -26,17 +27,17 @@ struct driver {
     struct screen_answer answer; /* with the size of the latest picture */
     off_t pixels_at;             /* in that */
     unsigned shifts;             /* a bit for each Shift that the caller holds down */
-    bool is_deaf;                /* the guest has left a key unread */
+    bool has_unread_key;         /* the guest has left a key unread */
 };
 
-static int take_picture(struct driver *driver)
+static int take_screenshot(struct driver *driver)
 {
     char head[32] = "", *rest = head;
 
     if (vm_command(&driver->vm, "screendump",
                    json_pack("{ss}", "filename", fd_path(QEMU_FILE).text)) < 0)
         return -1;
-    if (pread(driver->vm.picture, head, sizeof head - 1, 0) < 0 || !text_after(head, "P6\n"))
+    if (pread(driver->vm.screenshot_fd, head, sizeof head - 1, 0) < 0 || !text_after(head, "P6\n"))
         return fail("QEMU gave no picture of the screen");
 
     unsigned long width = strtoul(head + 2, &rest, 10), height = strtoul(rest, &rest, 10);
@@ -55,7 +56,7 @@ static int send_pixels(const struct driver *driver)
     size_t size = (size_t)driver->answer.width * driver->answer.height * PIXEL_BYTES;
     AUTO_FREE char *pixels = xalloc(size);
 
-    if (pread(driver->vm.picture, pixels, size, driver->pixels_at) != (ssize_t)size)
+    if (pread(driver->vm.screenshot_fd, pixels, size, driver->pixels_at) != (ssize_t)size)
         return fail("QEMU gave only a part of the screen");
     return write_all(STDOUT_FILENO, pixels, size) < 0 ? fail_errno("cannot answer") : 0;
 }
@@ -77,26 +78,26 @@ static json_t *axis_event(const char *axis, uint32_t pixel, uint32_t side)
 }
 
 /* The guest may have changed its mode, and only a picture tells the size. */
-static int move(struct driver *driver, const struct screen_order *order)
+static int move(struct driver *driver, const struct screen_order *request)
 {
-    if (take_picture(driver) < 0)
+    if (take_screenshot(driver) < 0)
         return -1;
     return send_events(driver,
-                       json_pack("[oo]", axis_event("x", order->x, driver->answer.width),
-                                 axis_event("y", order->y, driver->answer.height)),
+                       json_pack("[oo]", axis_event("x", request->x, driver->answer.width),
+                                 axis_event("y", request->y, driver->answer.height)),
                        POINTER_PAUSE_US);
 }
 
 /* The tablet's wheel does not turn sideways. */
-static int press_button(struct driver *driver, const struct screen_order *order)
+static int press_button(struct driver *driver, const struct screen_order *request)
 {
     static const char *const names[] = {NULL, "left", "middle", "right", "wheel-up", "wheel-down"};
 
-    if (!(driver->answer.is_done = order->code && order->code < COUNT(names)))
+    if (!(driver->answer.is_done = request->code && request->code < COUNT(names)))
         return 0;
     return send_events(driver,
                        json_pack("[{ss s{ss sb}}]", "type", "btn", "data", "button",
-                                 names[order->code], "down", order->is_down),
+                                 names[request->code], "down", request->is_down),
                        POINTER_PAUSE_US);
 }
 
@@ -108,17 +109,17 @@ static int press_button(struct driver *driver, const struct screen_order *order)
 static int await_keyboard(struct driver *driver)
 {
     int64_t deadline =
-        clock_ns() + (driver->is_deaf ? 0 : KEYBOARD_TIMEOUT_MS) * (int64_t)NS_PER_MS;
+        clock_ns() + (driver->has_unread_key ? 0 : KEYBOARD_TIMEOUT_MS) * (int64_t)NS_PER_MS;
 
     for (;; usleep(KEYBOARD_PAUSE_US)) {
-        json_auto_t *said = vm_query(&driver->vm, "human-monitor-command",
-                                     json_pack("{ss}", "command-line", "i /b 0x64"));
-        const char *status = strchr(json_string_value(said) ?: "", '=');
+        json_auto_t *reply = vm_query(&driver->vm, "human-monitor-command",
+                                      json_pack("{ss}", "command-line", "i /b 0x64"));
+        const char *status = strchr(json_string_value(reply) ?: "", '=');
 
-        if (!said)
+        if (!reply)
             return -1;
-        driver->is_deaf = status && strtoul(status + 1, NULL, 16) & 1;
-        if (!driver->is_deaf || clock_ns() >= deadline)
+        driver->has_unread_key = status && strtoul(status + 1, NULL, 16) & 1;
+        if (!driver->has_unread_key || clock_ns() >= deadline)
             return 0;
     }
 }
@@ -133,36 +134,36 @@ static int send_key(struct driver *driver, const char *name, bool is_down)
     return await_keyboard(driver);
 }
 
-static int press_key(struct driver *driver, const struct screen_order *order)
+static int press_key(struct driver *driver, const struct screen_order *request)
 {
-    struct keycap cap = keycap_of(order->code);
-    unsigned shift = text_is(cap.name, "shift") ? 1 : text_is(cap.name, "shift_r") ? 2 : 0;
-    bool adds_shift = cap.needs_shift && !driver->shifts, is_down = order->is_down;
+    struct qemu_key key = qemu_key_of(request->code);
+    unsigned shift = text_is(key.name, "shift") ? 1 : text_is(key.name, "shift_r") ? 2 : 0;
+    bool adds_shift = key.needs_shift && !driver->shifts, is_down = request->is_down;
 
-    if (!(driver->answer.is_done = *cap.name != '\0') || order->verb == SCREEN_CAN_TYPE)
+    if (!(driver->answer.is_done = *key.name != '\0') || request->verb == SCREEN_CAN_TYPE)
         return 0;
     driver->shifts = is_down ? driver->shifts | shift : driver->shifts & ~shift;
     if ((adds_shift && is_down && send_key(driver, "shift", true) < 0) ||
-        send_key(driver, cap.name, is_down) < 0)
+        send_key(driver, key.name, is_down) < 0)
         return -1;
     return adds_shift && !is_down ? send_key(driver, "shift", false) : 0;
 }
 
-static int carry_out(struct driver *driver, const struct screen_order *order)
+static int handle_request(struct driver *driver, const struct screen_order *request)
 {
     driver->answer.is_done = true;
-    switch (order->verb) {
+    switch (request->verb) {
     case SCREEN_SHOT:
-        return take_picture(driver);
+        return take_screenshot(driver);
     case SCREEN_MOVE:
-        return move(driver, order);
+        return move(driver, request);
     case SCREEN_BUTTON:
-        return press_button(driver, order);
+        return press_button(driver, request);
     case SCREEN_KEY:
     case SCREEN_CAN_TYPE:
-        return press_key(driver, order);
+        return press_key(driver, request);
     default:
-        return fail("the vm's driver knows no order %u", order->verb);
+        return fail("the vm's driver knows no order %u", request->verb);
     }
 }
 
@@ -174,28 +175,28 @@ static int answer(const struct driver *driver)
 }
 
 /* Returns 1 when stdin has ended. */
-static int take_order(struct driver *driver)
+static int serve_request(struct driver *driver)
 {
-    struct screen_order order;
+    struct screen_order request;
 
-    if (fread(&order, sizeof order, 1, stdin) != 1)
+    if (fread(&request, sizeof request, 1, stdin) != 1)
         return 1;
-    if (carry_out(driver, &order) < 0 || answer(driver) < 0)
+    if (handle_request(driver, &request) < 0 || answer(driver) < 0)
         return -1;
-    return order.verb == SCREEN_SHOT ? send_pixels(driver) : 0;
+    return request.verb == SCREEN_SHOT ? send_pixels(driver) : 0;
 }
 
 int main(void)
 {
     struct driver driver = {{QEMU_CLOSED, -1}, {true}};
-    int result = vm_start(&driver.vm) < 0 || take_picture(&driver) < 0 ? -1 : answer(&driver);
+    int result = vm_start(&driver.vm) < 0 || take_screenshot(&driver) < 0 ? -1 : answer(&driver);
 
-    setvbuf(stdin, NULL, _IONBF, 0); /* or poll would miss an order */
+    setvbuf(stdin, NULL, _IONBF, 0); /* or poll would miss a request */
     while (result == 0) {
         struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {driver.vm.process.monitor, POLLIN}};
 
         if (poll(waits, COUNT(waits), -1) > 0)
-            result = waits[1].revents ? vm_receive_event(&driver.vm) : take_order(&driver);
+            result = waits[1].revents ? vm_receive_event(&driver.vm) : serve_request(&driver);
     }
     if (result > 0 || driver.vm.is_off)
         return 0;

@@ -33,21 +33,21 @@ static const struct {
 static const char plain[] = "abcdefghijklmnopqrstuvwxyz1234567890";
 static const char shifted[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ!@#$%^&*()";
 
-struct keycap keycap_of(uint32_t keysym)
+struct qemu_key qemu_key_of(uint32_t keysym)
 {
-    struct keycap cap = {0};
+    struct qemu_key key = {0};
 
     for (size_t i = 0; plain[i]; i++)
         if (keysym == (uint32_t)plain[i] || keysym == (uint32_t)shifted[i])
-            return (struct keycap){{plain[i]}, keysym == (uint32_t)shifted[i]};
+            return (struct qemu_key){{plain[i]}, keysym == (uint32_t)shifted[i]};
     if (keysym - KEYSYM_F1 < FUNCTION_KEYS)
-        snprintf(cap.name, sizeof cap.name, "f%u", keysym - KEYSYM_F1 + 1);
+        snprintf(key.name, sizeof key.name, "f%u", keysym - KEYSYM_F1 + 1);
     if (keysym - KEYSYM_KP_0 <= 9)
-        snprintf(cap.name, sizeof cap.name, "kp_%u", keysym - KEYSYM_KP_0);
+        snprintf(key.name, sizeof key.name, "kp_%u", keysym - KEYSYM_KP_0);
     for (size_t i = 0; keysym && i < COUNT(keys); i++)
         if (keysym == keys[i].plain || keysym == keys[i].shifted) {
-            snprintf(cap.name, sizeof cap.name, "%s", keys[i].name);
-            cap.needs_shift = keysym == keys[i].shifted;
+            snprintf(key.name, sizeof key.name, "%s", keys[i].name);
+            key.needs_shift = keysym == keys[i].shifted;
         }
-    return cap;
+    return key;
 }

@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct keycap {
+struct qemu_key {
     char name[16]; /* empty if there is no such key */
     bool needs_shift;
 };
 
-struct keycap keycap_of(uint32_t keysym);
+struct qemu_key qemu_key_of(uint32_t keysym);

@@ -1,4 +1,5 @@
-/* What the container of a vm holds, beside the driver (lib/proto/screen.h) and the host's system.
+/*
+ * What the container of a vm holds, beside the driver (lib/proto/screen.h) and the host's system.
  */
 #pragma once
 

@@ -14,8 +14,7 @@
 
 enum { COMMAND_MAX = 1 << 16, FILLER_STEP = 4096, WATCHDOG_S = 10 };
 
-/* With this, a QEMU that has fallen cannot reach the driver, /proc or the ask socket of
- * `motte-ask`. */
+/* With this, a compromised QEMU cannot reach the driver, /proc or the ask socket of `motte-ask`. */
 static int confine(void *context __attribute__((unused)))
 {
     enum { READ = LANDLOCK_READ | PATH_OPTIONAL };
@@ -31,14 +30,14 @@ int vm_start(struct vm *vm)
     AUTO_STRV struct strv argv = {0};
 
     signal(SIGXFSZ, SIG_IGN); /* in QEMU too, which then reports a full layer */
-    if ((vm->picture = memfd_create("picture", MFD_CLOEXEC)) < 0)
+    if ((vm->screenshot_fd = memfd_create("picture", MFD_CLOEXEC)) < 0)
         return fail_errno("cannot start QEMU");
     if (read_file(AT_FDCWD, VM_COMMAND_PATH, COMMAND_MAX, &command, NULL) < 0)
         return fail_errno("cannot read " VM_COMMAND_PATH);
     strv_split(&argv, command, "\n");
 
     struct spawn child = {argv.items, (char *const *)env, .no_wait = true, .prepare = confine};
-    if (qemu_start(&vm->process, child, (struct qemu_files){SPAWN_NULL, vm->picture}) < 0)
+    if (qemu_start(&vm->process, child, (struct qemu_files){SPAWN_NULL, vm->screenshot_fd}) < 0)
         return -1;
     return vm_command(vm, "qmp_capabilities", NULL);
 }

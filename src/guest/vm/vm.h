@@ -1,4 +1,6 @@
-/* QEMU as the driver's child, which ends with it, and its monitor (QMP). */
+/*
+ * A vm's QEMU as the driver's child, which ends with the driver, and the commands to its monitor.
+ */
 #pragma once
 
 #include "lib/qemu/qemu.h"
@@ -6,8 +8,8 @@
 
 struct vm {
     struct qemu process;
-    int picture;
-    bool is_off; /* the guest has switched itself off, which is why the last question failed */
+    int screenshot_fd;
+    bool is_off; /* the guest has switched itself off, which is why the last command failed */
 };
 
 /* Runs what VM_COMMAND_PATH says, with less than even the container allows. */

@@ -45,7 +45,7 @@ void skip_limits(struct reader *bytes)
  * After *, a count says how often the next comes; after >, a number picks a row of that prefix.
  */
 // clang-format off
-static const struct section_form {
+static const struct opcode_form {
     uint8_t prefix;
     uint16_t first, last;
     const char *operands;
@@ -88,7 +88,7 @@ static void skip_operand(struct reader *code, char letter)
 
 static const char *operands_of(uint8_t prefix, uint64_t opcode)
 {
-    for (const struct section_form *form = forms; form < forms + COUNT(forms); form++)
+    for (const struct opcode_form *form = forms; form < forms + COUNT(forms); form++)
         if (form->prefix == prefix && opcode >= form->first && opcode <= form->last)
             return form->operands;
     return NULL;
@@ -138,15 +138,15 @@ void put_name(FILE *out, const char *name)
     fputs(name, out);
 }
 
-FILE *draft_begin(struct draft *draft)
+FILE *sized_begin(struct sized_output *output)
 {
-    return draft->out = allocated(open_memstream(&draft->bytes, &draft->size));
+    return output->out = allocated(open_memstream(&output->bytes, &output->size));
 }
 
-void draft_put(struct draft *draft, FILE *out)
+void sized_end(struct sized_output *output, FILE *out)
 {
-    fclose(draft->out);
-    put_number(out, draft->size);
-    fwrite(allocated(draft->bytes), 1, draft->size, out);
-    free(draft->bytes);
+    fclose(output->out);
+    put_number(out, output->size);
+    fwrite(allocated(output->bytes), 1, output->size, out);
+    free(output->bytes);
 }

@@ -62,11 +62,11 @@ void put_bytes(FILE *out, struct reader bytes);
 void put_name(FILE *out, const char *name);
 
 /* Bytes that are gathered first, because their size goes before them. */
-struct draft {
+struct sized_output {
     FILE *out;
     char *bytes;
     size_t size;
 };
 
-FILE *draft_begin(struct draft *draft);
-void draft_put(struct draft *draft, FILE *out);
+FILE *sized_begin(struct sized_output *output);
+void sized_end(struct sized_output *output, FILE *out);

@@ -14,7 +14,7 @@
 #include <sys/sendfile.h>
 #include <sys/wait.h>
 
-enum { COMPLAINT_MAX = 1 << 16, CHUNK = 1 << 30, KEPT_BYTES_MAX = 1 << 30 };
+enum { COMPILER_LOG_MAX = 1 << 16, CHUNK = 1 << 30, KEPT_BYTES_MAX = 1 << 30 };
 
 static void hash_text(struct sha256_ctx *context, const char *text)
 {
@@ -24,19 +24,19 @@ static void hash_text(struct sha256_ctx *context, const char *text)
 /* Of all that the machine code depends on. */
 static int name_entry(struct reader module, const struct directory *directory, struct hash *name)
 {
-    static const char *const makers[] = {WASMER_PATH, LAUNCHER_PATH};
+    static const char *const tools[] = {WASMER_PATH, LAUNCHER_PATH};
     struct sha256_ctx context;
     struct stat status;
 
     sha256_init(&context);
-    for (size_t i = 0; i < COUNT(makers); i++) {
-        if (stat(makers[i], &status) < 0)
-            return fail_errno("cannot find %s", makers[i]);
+    for (size_t i = 0; i < COUNT(tools); i++) {
+        if (stat(tools[i], &status) < 0)
+            return fail_errno("cannot find %s", tools[i]);
 
-        AUTO_FREE char *maker =
+        AUTO_FREE char *identity =
             xformat("%ju %jd %jd.%ld", (uintmax_t)status.st_ino, (intmax_t)status.st_size,
                     (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-        hash_text(&context, maker);
+        hash_text(&context, identity);
     }
     hash_text(&context, directory->path ?: "");
     STRV_FOREACH (root, &directory->roots)
@@ -58,20 +58,20 @@ static int prepare_compiler(void *context)
     const struct compilation *job = context;
     FILE *changed = allocated(fdopen(job->changed, "w"));
 
-    if (fence_enter(&(struct strv){0}, NULL) < 0 ||
+    if (restrict_files(&(struct strv){0}, NULL) < 0 ||
         directory_give(job->module, job->directory, changed) < 0)
         return -1;
     return fflush(changed) == 0 ? 0 : fail_errno("cannot start wasmer");
 }
 
-static int complain(int complaint, int status)
+static int fail_with_log(int log_fd, int status)
 {
     AUTO_FREE char *text = NULL;
     AUTO_STRV struct strv words = {0};
 
     if (WIFSIGNALED(status))
         return fail("the compiler was ended by SIG%s", sigabbrev_np(WTERMSIG(status)));
-    if (lseek(complaint, 0, SEEK_SET) < 0 || read_all(complaint, COMPLAINT_MAX, &text, NULL) < 0)
+    if (lseek(log_fd, 0, SEEK_SET) < 0 || read_all(log_fd, COMPILER_LOG_MAX, &text, NULL) < 0)
         return fail_errno("the compiler failed");
 
     const char *error = strstr(text, "error: ");
@@ -87,21 +87,21 @@ static int compile(struct reader module, const struct directory *directory)
                                        "-o",     "/proc/self/fd/4", NULL};
     static const char *const env[] = {"WASMER_DIR=" WASMER_HOME, NULL};
     AUTO_FD int changed = memfd_create("module", MFD_CLOEXEC), code = memfd_create("code", 0),
-                complaint = memfd_create("complaint", MFD_CLOEXEC);
+                log_fd = memfd_create("complaint", MFD_CLOEXEC);
     struct spawn child = {(char *const *)argv,
                           (char *const *)env,
                           WASMER_PATH,
                           .no_wait = true,
                           .prepare = prepare_compiler,
                           .context = &(struct compilation){module, directory, changed},
-                          .fds = FDS(complaint, complaint, complaint, changed, code),
+                          .fds = FDS(log_fd, log_fd, log_fd, changed, code),
                           .dir = WASMER_HOME};
-    pid_t pid = changed < 0 || code < 0 || complaint < 0 ? -1 : spawn(&child, NULL);
+    pid_t pid = changed < 0 || code < 0 || log_fd < 0 ? -1 : spawn(&child, NULL);
     int status;
 
     if (pid < 0 || waitpid(pid, &status, 0) < 0)
         return fail_errno("cannot start the compiler");
-    return status ? complain(complaint, status) : take_fd(&code);
+    return status ? fail_with_log(log_fd, status) : take_fd(&code);
 }
 
 /* Removes the entry that has gone unused the longest, if they take too much. */

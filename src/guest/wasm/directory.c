@@ -1,7 +1,7 @@
 /*
  * WASI has no working directory: a module's C library looks for "notes.txt" and "/notes.txt" alike
  * beneath the last folder that the runtime has opened for it. In wasmer that is a root in memory,
- * where a file that the module writes is lost without a word.
+ * where a file that the module writes is silently lost.
  *
  * So the module gains a few functions. One opens the working directory before `_start`. The others
  * stand in for the imports that take a path, and choose one of the two folders by that path. This
@@ -44,10 +44,10 @@ static const struct {
 struct rewrite {
     const struct directory *directory;
     struct renumbering how;
-    struct detour {
+    struct replacement {
         uint64_t type;
         const char *parameters; /* NULL for `_start` */
-    } detours[REPLACED_MAX];
+    } replacements[REPLACED_MAX];
     uint64_t types, functions; /* how many the module has of its own */
     bool is_wasix, has_start;
 };
@@ -70,9 +70,9 @@ static void put_access(FILE *out, enum opcode opcode, size_t offset)
     put_number(out, offset);
 }
 
-static void replace(struct rewrite *change, uint64_t function, struct detour detour)
+static void replace(struct rewrite *change, uint64_t function, struct replacement replacement)
 {
-    change->detours[change->how.count] = detour;
+    change->replacements[change->how.count] = replacement;
     change->how.replaced[change->how.count++] = function;
 }
 
@@ -83,7 +83,8 @@ static void note_function(struct rewrite *change, struct reader *from, struct re
                         (bytes_are(name, "getcwd") || bytes_are(name, "path_open2"));
     for (size_t i = 0; i < COUNT(path_calls) && change->how.count < REPLACED_MAX - 1; i++)
         if (bytes_are(from, WASI) && bytes_are(name, path_calls[i].name))
-            replace(change, change->how.imports, (struct detour){type, path_calls[i].parameters});
+            replace(change, change->how.imports,
+                    (struct replacement){type, path_calls[i].parameters});
     change->how.imports++;
 }
 
@@ -113,13 +114,13 @@ static void read_exports(struct rewrite *change, struct reader *section)
         uint64_t number = read_varint(section);
 
         if (kind == KIND_FUNCTION && bytes_are(&name, "_start") && !change->has_start) {
-            replace(change, number, (struct detour){change->types + START_TYPE});
+            replace(change, number, (struct replacement){change->types + START_TYPE});
             change->has_start = true;
         }
     }
 }
 
-static bool survey(struct rewrite *change, struct reader module)
+static bool scan_module(struct rewrite *change, struct reader module)
 {
     read_part(&module, MODULE_MAGIC_SIZE);
     while (reader_has_more(&module)) {
@@ -253,20 +254,20 @@ static void put_opener(FILE *out, const char *path, uint64_t path_open)
 static void put_function(const struct rewrite *change, size_t number, FILE *section)
 {
     const struct renumbering *how = &change->how;
-    struct draft body;
-    FILE *out = draft_begin(&body);
+    struct sized_output body;
+    FILE *out = sized_begin(&body);
 
     put_number(out, 0); /* locals */
     if (!number)
         put_chooser(out, &change->directory->roots);
-    else if (change->detours[number - 1].parameters)
-        put_arguments(out, change->detours[number - 1].parameters, how->first_replacement - 1);
+    else if (change->replacements[number - 1].parameters)
+        put_arguments(out, change->replacements[number - 1].parameters, how->first_replacement - 1);
     else
         put_opener(out, change->directory->path + 1, how->imports);
     if (number)
         put(out, OP_CALL, renumbered(how, how->replaced[number - 1]));
     putc(OP_END, out);
-    draft_put(&body, section);
+    sized_end(&body, section);
 }
 
 static void put_additions(const struct rewrite *change, enum section id, FILE *out)
@@ -282,7 +283,7 @@ static void put_additions(const struct rewrite *change, enum section id, FILE *o
         put_number(out, change->types + OPEN_TYPE);
     }
     for (size_t i = 0; id == SECTION_FUNCTIONS && i < functions; i++)
-        put_number(out, i ? change->detours[i - 1].type : change->types + CHOOSER_TYPE);
+        put_number(out, i ? change->replacements[i - 1].type : change->types + CHOOSER_TYPE);
     for (size_t i = 0; id == SECTION_CODE && i < functions; i++)
         put_function(change, i, out);
 }
@@ -297,15 +298,15 @@ static bool put_section(const struct rewrite *change, struct reader *module, FIL
     };
     uint8_t id = read_byte(module);
     struct reader section = read_sized(module);
-    struct draft draft;
+    struct sized_output output;
 
-    draft_begin(&draft);
+    sized_begin(&output);
     if (additions[id])
-        put_number(draft.out, read_varint(&section) + additions[id]);
-    renumber_section(&change->how, id, &section, draft.out);
-    put_additions(change, id, draft.out);
+        put_number(output.out, read_varint(&section) + additions[id]);
+    renumber_section(&change->how, id, &section, output.out);
+    put_additions(change, id, output.out);
     putc(id, out);
-    draft_put(&draft, out);
+    sized_end(&output, out);
     return !section.spoiled;
 }
 
@@ -313,14 +314,14 @@ bool directory_is_asked_for(struct reader module)
 {
     struct rewrite change = {0};
 
-    return survey(&change, module) && change.is_wasix;
+    return scan_module(&change, module) && change.is_wasix;
 }
 
 int directory_give(struct reader module, const struct directory *directory, FILE *out)
 {
     struct rewrite change = {directory};
 
-    if (!survey(&change, module))
+    if (!scan_module(&change, module))
         return fail("it is damaged or cut short");
     if (!directory->path || !change.has_start || change.how.count == 1) {
         put_bytes(out, module);

@@ -1,6 +1,6 @@
 /*
  * motte-wasm, the command of a wasm box. wasmer takes whatever it is given for a package to fetch,
- * a manifest or native code, as it sees fit. So it is never given the user's word or the user's
+ * a manifest or native code, as it sees fit. So it is never given the user's argument or the user's
  * file: this reads the module once, where the box has it, and hands on only what came of that.
  */
 #include "guest/wasm/compiled.h"
@@ -24,7 +24,7 @@ struct wasm_launch {
     const char *module;
     char **command;
     char directory[PATH_MAX];
-    bool tells_directory; /* wasmer does, and the module is left as it is */
+    bool wasmer_sets_cwd; /* wasmer does, and the module is left as it is */
 };
 
 static int check_kind(const char *start)
@@ -73,8 +73,8 @@ static int find_code(struct wasm_launch *launch, struct reader module, char **co
     struct directory directory = {0};
     bool is_given = path_within_any(launch->directory, &launch->folders);
 
-    launch->tells_directory = is_given && directory_is_asked_for(module);
-    if (is_given && !launch->tells_directory) {
+    launch->wasmer_sets_cwd = is_given && directory_is_asked_for(module);
+    if (is_given && !launch->wasmer_sets_cwd) {
         directory.path = launch->directory;
         list_roots(launch, &directory.roots);
     }
@@ -112,14 +112,14 @@ static int build_command(const struct wasm_launch *launch, struct strv *argv, st
         " ");
     STRV_FOREACH (folder, &launch->folders)
         add_option(argv, "--volume", folder);
-    if (launch->tells_directory)
+    if (launch->wasmer_sets_cwd)
         add_option(argv, "--cwd", launch->directory);
     for (char **setting = environ; *setting; setting++)
         if (strchr(*setting, '=')[1])
             add_option(argv, "--env", *setting);
         else
             strv_add(env, *setting);
-    strv_add(env, "LD_PRELOAD=" READING_PATH);
+    strv_add(env, "LD_PRELOAD=" READ_ONLY_PATH);
     add_option(argv, "--", path_name(*launch->command));
     for (char **word = launch->command + 1; *word; word++)
         strv_add(argv, *word);
@@ -134,8 +134,8 @@ static int become_wasmer(const struct wasm_launch *launch, const char *code)
 {
     AUTO_STRV struct strv argv = {0}, env = {0};
 
-    if (build_command(launch, &argv, &env) < 0 || fence_enter(&launch->folders, code) < 0 ||
-        fence_keep_interrupt() < 0)
+    if (build_command(launch, &argv, &env) < 0 || restrict_files(&launch->folders, code) < 0 ||
+        restrict_sigint() < 0)
         return -1;
     if (mkdir(STAGE, 0700) == 0 && chdir(STAGE) == 0 &&
         symlink(code, path_name(*launch->command)) == 0)
@@ -143,7 +143,7 @@ static int become_wasmer(const struct wasm_launch *launch, const char *code)
     return fail_errno("cannot start wasmer");
 }
 
-static int give_up(const struct wasm_launch *launch, int status)
+static int exit_with_error(const struct wasm_launch *launch, int status)
 {
     say_problem("%s: %s", *launch->command, error_text());
     return status;
@@ -164,9 +164,9 @@ int main(int count __attribute__((unused)), char **word)
     launch.module = word[1];
     launch.command = word + 2;
     if (read_module(launch.module, &bytes, &size) < 0)
-        return give_up(&launch, errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+        return exit_with_error(&launch, errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
     if (find_code(&launch, (struct reader){(uint8_t *)bytes, size}, &code) < 0)
-        return give_up(&launch, EXIT_CANNOT_RUN);
+        return exit_with_error(&launch, EXIT_CANNOT_RUN);
     become_wasmer(&launch, code);
-    return give_up(&launch, EXIT_ERROR);
+    return exit_with_error(&launch, EXIT_ERROR);
 }

@@ -11,7 +11,7 @@
 #define LAUNCHER_PATH WASM_PATH "/motte-wasm"
 #define RUNTIME_PATH WASM_PATH "/runtime"
 #define WASMER_PATH RUNTIME_PATH "/bin/wasmer"
-#define READING_PATH RUNTIME_PATH "/motte-wasm.so"
+#define READ_ONLY_PATH RUNTIME_PATH "/motte-wasm.so"
 #define WASMER_HOME WASM_PATH "/home" /* empty at the start, so wasmer finds no settings */
 #define COMPILED_PATH WASM_PATH "/compiled"
 

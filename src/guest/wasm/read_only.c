@@ -22,7 +22,7 @@ int open64(const char *path, int flags, mode_t mode)
 }
 
 /* wasmer's variables become the module's. */
-__attribute__((constructor)) static void leave_no_trace(void)
+__attribute__((constructor)) static void unset_preload(void)
 {
     unsetenv("LD_PRELOAD");
 }

@@ -8,7 +8,7 @@ struct module_copy {
     struct reader pending; /* from the first byte that is not yet copied */
 };
 
-static void catch_up(struct module_copy *copy)
+static void copy_pending(struct module_copy *copy)
 {
     put_bytes(copy->out, (struct reader){copy->pending.at, copy->pending.left - copy->in->left});
     copy->pending = *copy->in;
@@ -19,7 +19,7 @@ static void function(struct module_copy *copy)
     const struct renumbering *how = copy->how;
     size_t i = 0;
 
-    catch_up(copy);
+    copy_pending(copy);
 
     uint64_t old = read_varint(copy->in);
     while (i < how->count && how->replaced[i] != old)
@@ -111,15 +111,15 @@ static void names(struct module_copy *copy)
 
 static void sized(struct module_copy *outer, void (*content)(struct module_copy *))
 {
-    catch_up(outer);
+    copy_pending(outer);
 
     struct reader in = read_sized(outer->in);
-    struct draft draft;
-    struct module_copy copy = {outer->how, &in, draft_begin(&draft), in};
+    struct sized_output output;
+    struct module_copy copy = {outer->how, &in, sized_begin(&output), in};
 
     content(&copy);
-    catch_up(&copy);
-    draft_put(&draft, outer->out);
+    copy_pending(&copy);
+    sized_end(&output, outer->out);
     outer->pending = *outer->in;
     outer->in->spoiled |= in.spoiled;
 }

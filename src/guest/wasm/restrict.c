@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-int fence_enter(const struct strv *folders, const char *code)
+int restrict_files(const struct strv *folders, const char *code)
 {
     enum { READ = LANDLOCK_READ | PATH_OPTIONAL, CHANGE = READ | LANDLOCK_WRITE };
 
@@ -20,7 +20,7 @@ int fence_enter(const struct strv *folders, const char *code)
 }
 
 /* The call seems to succeed. The box's filter has checked the architecture. */
-int fence_keep_interrupt(void)
+int restrict_sigint(void)
 {
     static struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),

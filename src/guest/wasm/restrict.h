@@ -4,7 +4,7 @@
 #include "lib/base/strv.h"
 
 /* Binds this process to `folders` and wasmer's home, and to reading the system and any `code`. */
-int fence_enter(const struct strv *folders, const char *code);
+int restrict_files(const struct strv *folders, const char *code);
 
 /* wasmer would catch SIGINT and hand it to the module, which in WASI cannot take it. */
-int fence_keep_interrupt(void);
+int restrict_sigint(void);

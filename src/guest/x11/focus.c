@@ -13,10 +13,11 @@ void focus_open(Display *display)
 /* Menus and tooltips override redirection, and see to their own keys. */
 static bool give_focus(Display *display, Window window)
 {
-    XWindowAttributes traits;
+    XWindowAttributes attributes;
 
-    if (!window || !XGetWindowAttributes(display, window, &traits) || traits.override_redirect ||
-        traits.map_state != IsViewable || traits.class != InputOutput)
+    if (!window || !XGetWindowAttributes(display, window, &attributes) ||
+        attributes.override_redirect || attributes.map_state != IsViewable ||
+        attributes.class != InputOutput)
         return false;
     XSetInputFocus(display, window, RevertToPointerRoot, CurrentTime);
     return true;
@@ -42,7 +43,7 @@ static bool is_focus_given(Display *display)
     return focus != None && focus != PointerRoot;
 }
 
-void focus_hear(Display *display, const XEvent *event)
+void focus_on_event(Display *display, const XEvent *event)
 {
     if (event->type == MapNotify)
         give_focus(display, event->xmap.window);
@@ -74,8 +75,11 @@ static Window focused_top(Display *display)
     return None;
 }
 
-/* One that does not may take any message for the order to close. Tk does, and omits to say so. */
-static bool answers(Display *display, Window window, Atom ping)
+/*
+ * A program without ping may take any message as a request to close. Tk has ping, but does not say
+ * so.
+ */
+static bool supports_ping(Display *display, Window window, Atom ping)
 {
     Atom *protocols = NULL;
     int count = 0;
@@ -99,7 +103,7 @@ void focus_await_program(Display *display, int most_ms)
                                 .message_type = XInternAtom(display, "WM_PROTOCOLS", false),
                                 .data.l = {(long)ping, ++serial, (long)window}}};
 
-    if (!answers(display, window, ping)) {
+    if (!supports_ping(display, window, ping)) {
         XFlush(display);
         poll(NULL, 0, NO_PING_MS);
         return;

@@ -11,18 +11,18 @@ static struct {
     KeySym keys[KEYCODES][LEVELS]; /* without Shift, and with it */
     KeyCode spare[KEYCODES];       /* only blank ones: Chromium knows Paste by its place */
     size_t spare_count, loans;
-} board;
+} keyboard;
 
 int keys_open(Display *display)
 {
     for (int code = FIRST_KEY; code < KEYCODES; code++) {
         for (int level = 0; level < LEVELS; level++)
-            board.keys[code][level] = XkbKeycodeToKeysym(display, (KeyCode)code, 0, level);
-        if (!board.keys[code][0] && !board.keys[code][1])
-            board.spare[board.spare_count++] = (KeyCode)code;
+            keyboard.keys[code][level] = XkbKeycodeToKeysym(display, (KeyCode)code, 0, level);
+        if (!keyboard.keys[code][0] && !keyboard.keys[code][1])
+            keyboard.spare[keyboard.spare_count++] = (KeyCode)code;
     }
     XAutoRepeatOff(display); /* or a slow box would press a key twice */
-    return board.spare_count ? 0 : fail("the display's keyboard has no spare keys");
+    return keyboard.spare_count ? 0 : fail("the display's keyboard has no spare keys");
 }
 
 /*
@@ -31,11 +31,11 @@ int keys_open(Display *display)
  */
 static KeyCode lend_key(Display *display, KeySym keysym)
 {
-    KeyCode code = board.spare[board.loans++ % board.spare_count];
+    KeyCode code = keyboard.spare[keyboard.loans++ % keyboard.spare_count];
 
     focus_await_program(display, CATCH_UP_MS);
-    board.keys[code][0] = board.keys[code][1] = keysym;
-    XChangeKeyboardMapping(display, code, LEVELS, board.keys[code], 1);
+    keyboard.keys[code][0] = keyboard.keys[code][1] = keysym;
+    XChangeKeyboardMapping(display, code, LEVELS, keyboard.keys[code], 1);
     focus_await_program(display, CATCH_UP_MS);
     return code;
 }
@@ -43,7 +43,7 @@ static KeyCode lend_key(Display *display, KeySym keysym)
 static KeyCode find_key(KeySym keysym, int level)
 {
     for (int code = FIRST_KEY; code < KEYCODES; code++)
-        if (board.keys[code][level] == keysym)
+        if (keyboard.keys[code][level] == keysym)
             return (KeyCode)code;
     return 0;
 }
@@ -51,7 +51,7 @@ static KeyCode find_key(KeySym keysym, int level)
 void keys_press(Display *display, KeySym keysym, bool is_down)
 {
     KeyCode plain = find_key(keysym, 0), shifted = plain ? 0 : find_key(keysym, 1);
-    KeyCode shift = find_key(XK_Shift_R, 0); /* the left one may be held by an order */
+    KeyCode shift = find_key(XK_Shift_R, 0); /* the left one may be held by a request */
 
     if (shifted && is_down)
         XTestFakeKeyEvent(display, shift, true, CurrentTime);

@@ -11,7 +11,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, EFFECT_MS = 1000, SERVER_WORDS_MAX = 1 << 16 };
+enum { READY_FD = 3, BUTTONS = 7, WHEEL = 4, EFFECT_MS = 1000, SERVER_LOG_MAX = 1 << 16 };
 
 /* It listens on an abstract socket alone, which no grant of a folder can share with the host. */
 static int spawn_server(const char *options, int ready, int log)
@@ -35,7 +35,7 @@ static int spawn_server(const char *options, int ready, int log)
 
 static int start_server(const char *options)
 {
-    AUTO_FREE char *words = NULL;
+    AUTO_FREE char *log_text = NULL;
     AUTO_FD int log = memory_file("", 0); /* it warns of much, also when all is well */
     int ends[2];
     char number;
@@ -47,14 +47,14 @@ static int start_server(const char *options)
     close(ends[1]);
     if (read(ends[0], &number, 1) == 1) /* the pipe stays open for the rest */
         return 0;
-    if (lseek(log, 0, SEEK_SET) == 0 && read_all(log, SERVER_WORDS_MAX, &words, NULL) == 0)
-        fputs(words, stderr);
+    if (lseek(log, 0, SEEK_SET) == 0 && read_all(log, SERVER_LOG_MAX, &log_text, NULL) == 0)
+        fputs(log_text, stderr);
     return fail("Xvfb did not start");
 }
 
 /* A window may go at any time. */
-static int overlook(Display *display __attribute__((unused)),
-                    XErrorEvent *error __attribute__((unused)))
+static int ignore_error(Display *display __attribute__((unused)),
+                        XErrorEvent *error __attribute__((unused)))
 {
     return 0;
 }
@@ -91,7 +91,7 @@ static int send_pixels(XImage *image)
     return 0;
 }
 
-static int shoot(Display *display)
+static int send_screenshot(Display *display)
 {
     XImage *image =
         XGetImage(display, DefaultRootWindow(display), 0, 0, (unsigned)DisplayWidth(display, 0),
@@ -105,53 +105,53 @@ static int shoot(Display *display)
     return result;
 }
 
-static int obey(Display *display, const struct screen_order *order)
+static int handle_request(Display *display, const struct screen_order *request)
 {
     static bool had_input;
 
-    if (had_input && order->verb == SCREEN_SHOT)
+    if (had_input && request->verb == SCREEN_SHOT)
         focus_await_program(display, EFFECT_MS);
-    had_input = order->verb == SCREEN_BUTTON || order->verb == SCREEN_KEY;
-    switch (order->verb) {
+    had_input = request->verb == SCREEN_BUTTON || request->verb == SCREEN_KEY;
+    switch (request->verb) {
     case SCREEN_SHOT:
-        return shoot(display);
+        return send_screenshot(display);
     case SCREEN_MOVE:
-        XTestFakeMotionEvent(display, 0, (int)order->x, (int)order->y, CurrentTime);
+        XTestFakeMotionEvent(display, 0, (int)request->x, (int)request->y, CurrentTime);
         return answer(display, true);
     case SCREEN_BUTTON:
-        if (!order->code || order->code > BUTTONS)
+        if (!request->code || request->code > BUTTONS)
             return answer(display, false);
-        if (order->is_down && order->code < WHEEL)
+        if (request->is_down && request->code < WHEEL)
             focus_under_pointer(display);
-        XTestFakeButtonEvent(display, order->code, order->is_down != 0, CurrentTime);
+        XTestFakeButtonEvent(display, request->code, request->is_down != 0, CurrentTime);
         return answer(display, true);
     case SCREEN_KEY:
-        keys_press(display, order->code, order->is_down);
+        keys_press(display, request->code, request->is_down);
         return answer(display, true);
     default:
-        return answer(display, order->verb == SCREEN_CAN_TYPE);
+        return answer(display, request->verb == SCREEN_CAN_TYPE);
     }
 }
 
 static int serve(Display *display)
 {
-    struct screen_order order;
+    struct screen_order request;
     XEvent event;
 
-    for (size_t held = 0;; held %= sizeof order) {
+    for (size_t held = 0;; held %= sizeof request) {
         struct pollfd waits[] = {{STDIN_FILENO, POLLIN}, {ConnectionNumber(display), POLLIN}};
 
         while (XPending(display)) {
             XNextEvent(display, &event);
-            focus_hear(display, &event);
+            focus_on_event(display, &event);
         }
         if (poll(waits, 2, -1) <= 0 || !waits[0].revents) /* X has a COUNT of its own */
             continue;
 
-        ssize_t got = read(STDIN_FILENO, (char *)&order + held, sizeof order - held);
+        ssize_t got = read(STDIN_FILENO, (char *)&request + held, sizeof request - held);
         if (got <= 0)
             return 0;
-        if ((held += (size_t)got) == sizeof order && obey(display, &order) < 0)
+        if ((held += (size_t)got) == sizeof request && handle_request(display, &request) < 0)
             return -1;
     }
 }
@@ -164,7 +164,7 @@ static int drive(const char *options)
         return -1;
     if (!(display = XOpenDisplay(NULL)))
         return fail("cannot open the display");
-    XSetErrorHandler(overlook);
+    XSetErrorHandler(ignore_error);
     focus_open(display);
     return keys_open(display) < 0 || answer(display, true) < 0 ? -1 : serve(display);
 }

@@ -42,7 +42,7 @@ static struct archive *new_reader(int (*format)(struct archive *))
     return reader;
 }
 
-static int complain(struct archive *reader)
+static int fail_archive(struct archive *reader)
 {
     return fail("%s", archive_error_string(reader) ?: "it is damaged");
 }
@@ -54,7 +54,7 @@ static int read_member(struct archive *reader, struct blob *whole)
 
     la_ssize_t size = archive_read_data(reader, whole->data, MEMBER_MAX);
     if (size < 0)
-        return complain(reader);
+        return fail_archive(reader);
     whole->size = (size_t)size;
     return size < MEMBER_MAX ? 0 : fail("a file in it is over %s", text_size(MEMBER_MAX).text);
 }
@@ -67,7 +67,7 @@ static int expand(struct blob packed, struct blob *plain)
 
     if (archive_read_open_memory(reader, packed.data, packed.size) != ARCHIVE_OK ||
         archive_read_next_header(reader, &entry) != ARCHIVE_OK)
-        return complain(reader);
+        return fail_archive(reader);
     return read_member(reader, plain);
 }
 
@@ -91,7 +91,7 @@ static int find_payload(struct blob *image)
 }
 
 /* `module` is its name, or NULL for the kernel. */
-static int pass_on(struct archive *files, const char *module)
+static int extract_file(struct archive *files, const char *module)
 {
     struct blob packed = {0}, plain = {0};
     int result = read_member(files, &packed);
@@ -129,11 +129,11 @@ static int take_files(struct archive *files, char **release)
         if (is_kernel)
             *release = xstrdup(text_after(name, "vmlinuz-"));
         strv_add(&found, stem);
-        if (pass_on(files, is_kernel ? NULL : stem) < 0)
+        if (extract_file(files, is_kernel ? NULL : stem) < 0)
             return -1;
     }
     if (status != ARCHIVE_EOF)
-        return complain(files);
+        return fail_archive(files);
     if (!*release)
         return fail("it holds no kernel");
     return strv_has(&found, "9p") ? 0 : fail("its kernel has no 9p; take the generic one");
@@ -159,7 +159,7 @@ static int unpack(char **release)
             if (text_after(archive_entry_pathname(entry) ?: "", "data.tar"))
                 return archive_read_open(files, package, NULL, read_through, NULL) == ARCHIVE_OK
                            ? take_files(files, release)
-                           : complain(files);
+                           : fail_archive(files);
     return fail("it is not a Debian package");
 }
 

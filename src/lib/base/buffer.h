@@ -1,4 +1,4 @@
-/* Bytes on their way: a queue of them, and a bounded reader for those that a stranger wrote. */
+/* A growing queue of bytes, and a bounded reader for untrusted ones. */
 #pragma once
 
 #include "lib/base/scope.h"
@@ -47,8 +47,8 @@ void buffer_add_texts(struct buffer *buffer, const char *const texts[]);
 /* The bytes that are taken stay where they are until the next call. */
 struct span buffer_take(struct buffer *buffer, size_t length);
 
-void buffer_rest(
-    struct buffer *buffer); /* frees it if it is empty: idle connections hold nothing */
+/* Frees it if it is empty, so that an idle connection holds no memory. */
+void buffer_rest(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 
 size_t buffers_held(void); /* by all of them together */

@@ -1,6 +1,7 @@
 #include "lib/base/fs.h"
 
 #include "lib/base/alloc.h"
+#include "lib/base/buffer.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -140,7 +141,7 @@ int list_dir(int dir, const char *path, struct strv *names)
 }
 
 /* Opens a folder that is about to be emptied, whatever its mode. */
-static int open_doomed(int dir, const char *name, struct stat *status)
+static int open_for_removal(int dir, const char *name, struct stat *status)
 {
     AUTO_FD int fd = open_beneath(dir, name, O_PATH | O_DIRECTORY, 0);
 
@@ -160,7 +161,7 @@ static int remove_entry(int dir, const char *name, int top, int depth)
     if (errno != EISDIR)
         return -1;
 
-    AUTO_FD int fd = open_doomed(dir, name, &status);
+    AUTO_FD int fd = open_for_removal(dir, name, &status);
     if (fd < 0)
         return -1;
     if (depth == REMOVE_DEPTH_MAX) {
@@ -216,17 +217,14 @@ void close_all_but(const int *keep, size_t count)
 
 int words_file(const void *head, size_t size, char *const first[], char *const second[])
 {
-    AUTO_FREE char *data = NULL;
-    size_t length;
-    FILE *out = allocated(open_memstream(&data, &length));
+    AUTO_BUFFER struct buffer all = {0};
 
-    fwrite(head, 1, size, out);
+    buffer_add(&all, head, size);
     for (; *first; first++)
-        fwrite(*first, strlen(*first) + 1, 1, out);
+        buffer_add(&all, *first, strlen(*first) + 1);
     for (; *second; second++)
-        fwrite(*second, strlen(*second) + 1, 1, out);
-    fclose(out);
-    return memory_file(data, length);
+        buffer_add(&all, *second, strlen(*second) + 1);
+    return memory_file(all.data, buffer_length(&all));
 }
 
 int words_read(int fd, size_t limit, void *head, size_t size, struct strv *words)

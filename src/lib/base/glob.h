@@ -1,10 +1,12 @@
-/* Wildcards for one part of a path. Pure, and never slower than pattern length times name length.
+/*
+ * Wildcards for one part of a path. Pure, and never slower than pattern length times name length.
  */
 #pragma once
 
 #include <stdbool.h>
 
-/* Knows `*`, `?`, `[a-z]`, `[!a-z]` and `\`. The pattern and the name each end at a slash or NUL.
+/*
+ * Knows `*`, `?`, `[a-z]`, `[!a-z]` and `\`. The pattern and the name each end at a slash or NUL.
  */
 bool glob_matches(const char *pattern, const char *name);
 

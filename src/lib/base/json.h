@@ -16,15 +16,17 @@ json_t *json_bytes_list(char *const list[]); /* a NULL-ended list, or NULL for n
 char *json_to_bytes(const json_t *value);
 void json_to_strv(const json_t *array, struct strv *list);
 
-/* A member's text, or "" if it has none. For words that motte chose, not for names. */
+/* A member's text, or "" if it has none. Not for paths or arguments, which need json_to_bytes. */
 const char *json_word(const json_t *object, const char *key);
 
 /* A stored file: an object with a "version" no newer than `version`. errno is ENOENT if absent. */
 int json_read_at(int dir, const char *name, int version, json_t **document);
 int json_write_at(int dir, const char *name, const json_t *document); /* all or nothing */
 
-/* Between processes: a document as a file in memory, and back. The second takes `fd`, which may be
- * -1. */
+/*
+ * Between processes: a document as a file in memory, and back. json_from_file closes `fd`, which
+ * may be -1.
+ */
 int json_file(const json_t *document);
 json_t *json_from_file(int fd, size_t limit);
 

@@ -1,4 +1,4 @@
-/* motte's own words. They go to stderr a line at a time, escaped, behind "motte: ". */
+/* motte's own messages. They go to stderr a line at a time, escaped, behind "motte: ". */
 #pragma once
 
 #include "lib/base/scope.h"

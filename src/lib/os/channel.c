@@ -64,7 +64,10 @@ int channel_receive(int channel, struct message *message, int *fds)
         memset(fds, -1, MESSAGE_FDS_MAX * sizeof *fds);
     }
     memset(message, 0, sizeof *message);
-    /* A peer that left with mail unread causes one ECONNRESET; its last words come after that. */
+    /*
+     * A peer that closed with messages unread causes one ECONNRESET; its own last messages follow
+     * that.
+     */
     do
         got = recvmsg(channel, &packet, MSG_CMSG_CLOEXEC);
     while (got < 0 && (errno == EINTR || errno == ECONNRESET));
@@ -81,15 +84,21 @@ static struct sockaddr_un address_at(int dir, const char *name)
     return address;
 }
 
+int socket_listen_on(const void *address, size_t length, int type)
+{
+    AUTO_FD int fd = socket(((const struct sockaddr *)address)->sa_family, type | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, address, (socklen_t)length) < 0 ||
+        ((type & ~SOCK_NONBLOCK) != SOCK_DGRAM && listen(fd, SOMAXCONN) < 0))
+        return -1;
+    return take_fd(&fd);
+}
+
 int socket_listen_at(int dir, const char *name, int type)
 {
     struct sockaddr_un address = address_at(dir, name);
-    AUTO_FD int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return take_fd(&fd);
+    return socket_listen_on(&address, sizeof address, type | SOCK_NONBLOCK);
 }
 
 int socket_connect_at(int dir, const char *name, int type)

@@ -1,4 +1,6 @@
-/* Typed messages, with descriptors, between two of motte's processes. Sets errno, and no message.
+/*
+ * Typed messages, with descriptors, between two of motte's processes. These set errno, and no error
+ * message.
  */
 #pragma once
 
@@ -31,3 +33,6 @@ int channel_receive(int channel, struct message *message, int *fds);
 /* A socket called `name` in the folder `dir`, whose own path may be too long for an address. */
 int socket_listen_at(int dir, const char *name, int type);  /* it does not block */
 int socket_connect_at(int dir, const char *name, int type); /* waits 10 s at most for its turn */
+
+/* A new socket that is bound to `address`, and listens unless it is for datagrams. */
+int socket_listen_on(const void *address, size_t length, int type);

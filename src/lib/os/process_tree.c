@@ -12,13 +12,13 @@ struct kinship process_tree_of(pid_t pid)
     AUTO_FREE char *path = xformat("/proc/%d/stat", pid), *text = NULL;
     /* The name may hold anything, but ends at the last bracket. A letter for the state follows. */
     char *rest = read_file(AT_FDCWD, path, FILE_MAX, &text, NULL) < 0 ? NULL : strrchr(text, ')');
-    struct kinship kinship = {0};
+    struct kinship ids = {0};
 
     if (rest && strlen(rest) > strlen(") S")) {
-        kinship.parent = (pid_t)strtol(rest + strlen(") S"), &rest, 10);
-        kinship.group = (pid_t)strtol(rest, NULL, 10);
+        ids.parent = (pid_t)strtol(rest + strlen(") S"), &rest, 10);
+        ids.group = (pid_t)strtol(rest, NULL, 10);
     }
-    return kinship;
+    return ids;
 }
 
 bool process_descends(pid_t pid, pid_t ancestor)

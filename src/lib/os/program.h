@@ -1,6 +1,7 @@
 /*
- * Programs of the host, such as git, run on bytes that a box or a stranger wrote. A helper can read
- * what the user can, print, and write in the folders that it is given. It cannot open a socket.
+ * Programs of the host, such as git, run on bytes that a box or another untrusted party wrote. A
+ * helper can read what the user can, print, and write in the folders that it is given. It cannot
+ * open a socket.
  */
 #pragma once
 
@@ -16,8 +17,10 @@ struct helper_spec {
     int input;         /* its stdin */
     int output;        /* its stdout, or 0 for a pipe */
     int held;          /* a lock that it keeps open; with none, 0, it ends when its parent does */
-    /* Either may be NULL. For root it works as the owner of the first, so that its files are
-     * theirs. */
+    /*
+     * Either may be NULL. For root it works as the owner of the first, so that its files are
+     * theirs.
+     */
     const char *writable[2];
     enum profile profile;
     unsigned seconds; /* after which it is ended */
@@ -40,8 +43,7 @@ int helper_finish(struct helper *helper, size_t limit, char **output, size_t *le
 /* The path of a program in the system's folders, or NULL. */
 char *system_program(const char *name);
 
-/* The real paths of the dynamic loader and of the C library's folder, as motte has them; or NULL.
- */
+/* The real paths of motte's dynamic loader and of its C library's folder; or NULL. */
 char *system_loader(void);
 char *system_libraries(void);
 

@@ -144,35 +144,39 @@ static int make_folder(int dir, const char *name, mode_t mode)
     return S_ISDIR(status.st_mode) ? 0 : -1;
 }
 
-/* Under another name first, so that a copy that is cut short costs no file that was there. */
+/*
+ * The file is written under a temporary name, so that a copy that is cut short destroys no existing
+ * file.
+ */
 static int make_file(int in, int dir, const char *path, const struct entry *entry,
-                     copy_stream_guard *stays)
+                     copy_stream_guard *keeps_old)
 {
     const char *name = path_name(path);
-    AUTO_FREE char *draft = xformat(".motte-%d", getpid());
+    AUTO_FREE char *temporary = xformat(".motte-%d", getpid());
     AUTO_FD int fd = -1;
     mode_t mode = entry->head.mode;
     struct stat old;
     bool replaces = fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
 
     errno = EBADMSG;
-    if (S_ISLNK(mode) ? symlinkat(entry->target, dir, draft) < 0
+    if (S_ISLNK(mode) ? symlinkat(entry->target, dir, temporary) < 0
                       : !S_ISREG(mode) || entry->head.size > INT64_MAX ||
-                            (fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                            (fd = openat(dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                          (replaces ? old.st_mode : mode) & PERMISSIONS)) < 0)
         return -1;
     if ((fd < 0 || copy_bytes(in, fd, entry->head.size) == 0) &&
-        (replaces && stays && stays(dir, path, draft) ? unlinkat(dir, draft, 0)
-                                                      : renameat(dir, draft, dir, name)) == 0)
+        (replaces && keeps_old && keeps_old(dir, path, temporary)
+             ? unlinkat(dir, temporary, 0)
+             : renameat(dir, temporary, dir, name)) == 0)
         return 0;
 
     int reason = errno;
-    unlinkat(dir, draft, 0);
+    unlinkat(dir, temporary, 0);
     errno = reason;
     return -1;
 }
 
-int copy_stream_unpack(int in, int dir, const char *name, copy_stream_guard *stays)
+int copy_stream_unpack(int in, int dir, const char *name, copy_stream_guard *keeps_old)
 {
     static struct entry entry;
 
@@ -186,7 +190,7 @@ int copy_stream_unpack(int in, int dir, const char *name, copy_stream_guard *sta
         AUTO_FD int parent = open_parent(dir, parts, &last);
         if (parent < 0 ||
             (S_ISDIR(entry.head.mode) ? make_folder(parent, last, entry.head.mode & PERMISSIONS)
-                                      : make_file(in, parent, path, &entry, stays)) < 0)
+                                      : make_file(in, parent, path, &entry, keeps_old)) < 0)
             return errno == EPIPE ? fail("the copy was cut short") : fail_errno("%s", path);
     }
     return -1;

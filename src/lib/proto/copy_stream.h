@@ -17,12 +17,14 @@ int copy_stream_pack(const char *path, int out);
  */
 int copy_stream_place(const char *path, const char *name, char **chosen);
 
-/* Whether the file `path`, which is in `dir`, is to stay instead of `draft` beside it. */
-typedef bool copy_stream_guard(int dir, const char *path, const char *draft);
+/*
+ * Whether the existing file `path` in `dir` is to be kept, and the new file `temporary` discarded.
+ */
+typedef bool copy_stream_guard(int dir, const char *path, const char *temporary);
 
 /* The stream may be hostile: nothing is made but `name` and what is beneath it, through no link. */
 int copy_stream_unpack(int in, int dir, const char *name,
-                       copy_stream_guard *stays); /* which may be NULL */
+                       copy_stream_guard *keeps_old); /* which may be NULL */
 
 /* Copies `length` bytes; or with UINT64_MAX, all that there are. Sets errno, and no message. */
 int copy_bytes(int from, int to, uint64_t length);

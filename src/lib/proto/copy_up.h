@@ -4,8 +4,9 @@
 #include <stdio.h>
 
 /*
- * While a folder is lifted, its content moves to a spare folder beside it whose name starts so.
- * That is no copy: it is gone only when the lift ends, or once copy_up_roll_back has moved it back.
+ * While a folder is copied up, its content moves to a spare folder beside it whose name starts so.
+ * That folder holds the only copy of those files, and goes away only when the copy-up ends, or once
+ * copy_up_roll_back has moved it back.
  */
 #define COPY_UP_PREFIX ".motte-rename-"
 
@@ -18,10 +19,10 @@ struct spare_name {
     char text[sizeof COPY_UP_PREFIX + 8];
 };
 
-static inline struct spare_name spare_name(int lift)
+static inline struct spare_name spare_name(int number)
 {
     struct spare_name name;
 
-    snprintf(name.text, sizeof name.text, COPY_UP_PREFIX "%08x", (unsigned)lift);
+    snprintf(name.text, sizeof name.text, COPY_UP_PREFIX "%08x", (unsigned)number);
     return name;
 }

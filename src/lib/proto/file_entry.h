@@ -1,4 +1,4 @@
-/* How a file operation (guest/file_op.h) tells of a file. */
+/* How a file operation (lib/proto/file_op.h) describes a file. */
 #pragma once
 
 #include <limits.h>

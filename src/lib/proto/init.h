@@ -1,5 +1,4 @@
-/* What the supervisor and the first process of a box say to each other, in base/channel messages.
- */
+/* The messages (lib/os/channel.h) between the supervisor and the first process of a box. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -22,7 +21,8 @@ enum guest_message {
     GUEST_MAPPED = 1, /* the user namespace has its ids */
     GUEST_START,      /* descriptor: a struct guest_start and its strings */
     GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
-    GUEST_COPY_UP,    /* text: a folder about to be renamed; value: the lift; id: the call */
+    GUEST_COPY_UP, /* text: a folder about to be renamed; value: the copy-up's number; id: the call
+                    */
     GUEST_WANT_SOCKETS,
     /* from the box */
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */

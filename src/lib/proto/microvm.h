@@ -1,22 +1,22 @@
 /*
- * The guest has two virtio ports. One is the mux's. On the other, its guest agent talks to the
- * host:
+ * What a microvm's launcher and its guest agent send each other. The guest has two virtio ports.
+ * One carries the mux, and the other this exchange:
  *
- *   guest   a struct report, once it has booted
+ *   guest   a struct agent_status, once it has booted
  *           ... the snapshot is taken here, and each run goes on from here ...
- *   host    a struct welcome, and its steps
+ *   host    a struct agent_config, and its steps
  *   guest   one byte, to ask the time
  *   host    a struct timespec
- *   guest   a struct report, once it has taken the steps
- *   guest   from then on a struct agent_report at a time, and waits
- *   host    one byte, when the supervisor has that
+ *   guest   a struct agent_status, once it has carried out the steps
+ *   guest   from then on one struct agent_report at a time, after which it waits
+ *   host    one byte, when the supervisor has received that report
  */
 #pragma once
 
 #include <stdint.h>
 
-#define TAG_FIXED \
-    "fixed" /* the share for what cannot change during a run, which the guest caches */
+/* The 9p shares: one for what cannot change during a run, which the guest caches, and the rest. */
+#define TAG_FIXED "fixed"
 #define TAG_LIVE "live"
 
 /* At the far end of the made-up range, where the gateway gives no name an address. */
@@ -32,13 +32,13 @@
 
 enum { PORT_AGENT = 1, PORT_MUX };
 
-enum { STEPS_MAX = 16 << 20, NEWS_MAX = 96 << 10, FORWARDS_MAX = 512 };
+enum { STEPS_MAX = 16 << 20, REPORT_BYTES_MAX = 96 << 10, FORWARDS_MAX = 512 };
 
-struct report {
+struct agent_status {
     char error[512]; /* empty if all is well */
 };
 
-struct welcome {
+struct agent_config {
     uint8_t seed[32];
     uint64_t memory_bytes, scratch_bytes, processes; /* 0 for no limit but the guest's size */
     uint32_t uid, gid;
@@ -47,13 +47,13 @@ struct welcome {
 };
 
 struct agent_report {
-    enum { NEWS_EXEC = 1, NEWS_MEMORY_HIT, NEWS_PROCESSES_HIT, NEWS_DISK_HIT } kind;
+    enum { REPORT_EXEC = 1, REPORT_MEMORY_HIT, REPORT_PROCESSES_HIT, REPORT_DISK_HIT } kind;
     int32_t pid;
     uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
 };
 
 /* A step is two NUL-ended words: one of these letters with its subject, and a detail. */
-enum layout_step {
+enum root_step {
     STEP_FOLDER = 'd',    /* a path; its mode in octal. It is root's. */
     STEP_SCRATCH = 's',   /* the same, and the command's */
     STEP_LINK = 'l',      /* a path; the target */

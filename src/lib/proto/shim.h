@@ -1,6 +1,6 @@
 /*
- * What a tool's shim says with the tool runner that runs its call, in base/channel messages. The
- * shim is in the caller's box, so nothing that it says is trusted.
+ * The messages (lib/os/channel.h) between a tool's shim and the tool runner that runs its call. The
+ * shim is in the caller's box, so nothing that it sends is trusted.
  */
 #pragma once
 

@@ -35,28 +35,29 @@ static void add_option(struct strv *argv, const char *name, char *value)
     strv_take(argv, value);
 }
 
-void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv)
+void machine_options(const struct machine *machine, const struct machine_setup *setup,
+                     struct strv *argv)
 {
     static const char share[] = "local,security_model=none,multidevs=remap";
 
     strv_split(argv, board, " ");
     strv_split(argv, machine->emulated ? in_software : in_hardware, " ");
-    add_option(argv, "-bios", xstrdup(wiring->firmware));
+    add_option(argv, "-bios", xstrdup(setup->firmware));
     add_option(argv, "-smp", xformat("%u", machine->cores));
     add_option(argv, "-m", xformat("%u", machine->memory_mb));
     add_option(argv, "-object",
                xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
-                       machine->memory_mb, wiring->saves ? "on" : "off", wiring->memory));
+                       machine->memory_mb, setup->saves ? "on" : "off", setup->memory));
     add_option(argv, "-chardev", xformat("socket,id=usher,fd=%d", QEMU_AGENT));
     add_option(argv, "-device", xformat("virtserialport,chardev=usher,nr=%d", PORT_AGENT));
     add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_MUX));
     add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_MUX));
     add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
     add_option(argv, "-netdev",
-               xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", wiring->network));
+               xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", setup->network));
     add_option(argv, "-fsdev",
-               xformat("%s,id=" TAG_FIXED ",readonly=on,path=%s", share, wiring->root));
-    add_option(argv, "-fsdev", xformat("%s,id=" TAG_LIVE ",path=%s", share, wiring->root));
+               xformat("%s,id=" TAG_FIXED ",readonly=on,path=%s", share, setup->root));
+    add_option(argv, "-fsdev", xformat("%s,id=" TAG_LIVE ",path=%s", share, setup->root));
 }
 
 int machine_await(const struct qemu *qemu, void *data, size_t size)

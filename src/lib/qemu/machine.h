@@ -12,7 +12,7 @@ struct machine {
     unsigned memory_mb, cores;
 };
 
-struct wiring {
+struct machine_setup {
     const char *firmware;
     const char *memory;  /* the file that holds the guest's memory */
     bool saves;          /* the guest writes to that file, not to a private copy */
@@ -20,9 +20,11 @@ struct wiring {
     const char *network; /* more options of the user network, each after a comma */
 };
 
-void machine_options(const struct machine *machine, const struct wiring *wiring, struct strv *argv);
+void machine_options(const struct machine *machine, const struct machine_setup *setup,
+                     struct strv *argv);
 
-/* The first commands to the monitor: memory is in its own file, and stays out of the saved state.
+/*
+ * The first commands to the monitor: memory is in its own file, and stays out of the saved state.
  */
 #define MONITOR_BEGIN                                                             \
     "{\"execute\":\"qmp_capabilities\"}"                                          \

@@ -1,4 +1,4 @@
-/* Standing in for a command in a box, so that a shell sees one ordinary job. */
+/* Acting for a command in a box, so that a shell sees one ordinary job. */
 #pragma once
 
 #include "lib/tty/terminal.h"

@@ -106,7 +106,7 @@ int terminal_attach(struct terminal *terminal, int master)
     return 0;
 }
 
-static void give_back(const struct terminal *terminal)
+static void restore_modes(const struct terminal *terminal)
 {
     struct terminal_changes *changes = terminal->changes;
     struct termios now;
@@ -139,7 +139,7 @@ static void follow_box(struct terminal *terminal)
     if (!in_foreground(terminal) || tcgetattr(terminal->master, &pty) < 0)
         return;
     if (!terminal->exclusive && same_modes(&pty, &terminal->initial)) {
-        give_back(terminal);
+        restore_modes(terminal);
         terminal->listening = terminal->is_stream[0] && tcgetattr(terminal->control, &now) == 0 &&
                               (now.c_lflag | EXTPROC) == terminal->initial.c_lflag;
         return;
@@ -165,7 +165,7 @@ static void send_eof(struct terminal *terminal)
     AUTO_FD int slave = ioctl(terminal->master, TIOCGPTPEER, O_RDONLY | O_NOCTTY | O_CLOEXEC);
 
     if (relay_is_empty(&terminal->in) && poll(&(struct pollfd){slave, POLLIN}, 1, 0) == 0)
-        terminal->eof_owed = write(terminal->master, &terminal->initial.c_cc[VEOF], 1) != 1;
+        terminal->eof_pending = write(terminal->master, &terminal->initial.c_cc[VEOF], 1) != 1;
 }
 
 int terminal_waits(struct terminal *terminal, struct pollfd *waits)
@@ -178,13 +178,16 @@ int terminal_waits(struct terminal *terminal, struct pollfd *waits)
         terminal_resize(terminal);
     }
     follow_box(terminal);
-    if (terminal->eof_owed)
+    if (terminal->eof_pending)
         send_eof(terminal);
-    terminal->in.from =
-        terminal->listening && !terminal->eof_owed && !terminal->hung_up ? terminal->control : -1;
+    terminal->in.from = terminal->listening && !terminal->eof_pending && !terminal->hung_up
+                            ? terminal->control
+                            : -1;
     waits[0] = relay_wait(&terminal->in);
     waits[1] = relay_wait(&terminal->out);
-    /* Nothing signals that a running job was brought to the front, or that a pager has left. */
+    /*
+     * Nothing signals that a running job was brought to the foreground, or that a pager has left.
+     */
     return terminal->in.from < 0 || terminal->redraw_ns ? RECHECK_MS : -1;
 }
 
@@ -196,7 +199,7 @@ static void read_keys(struct terminal *terminal, short events)
     if (events & (POLLHUP | POLLERR))
         terminal->hung_up = true;
     else if (terminal->listening && relay_fill(in) == 0)
-        terminal->eof_owed = true;
+        terminal->eof_pending = true;
     for (size_t i = in->start; i < in->end; i++) {
         terminal->interrupt_typed |= (cc_t)in->buffer[i] == terminal->initial.c_cc[VINTR];
         terminal->suspend_typed = (cc_t)in->buffer[i] == terminal->initial.c_cc[VSUSP];
@@ -258,7 +261,7 @@ void terminal_release(struct terminal *terminal)
     /* Bounded, since a background job may still be writing; that is more than a pty holds. */
     for (int i = 0; i < DRAIN_READS_MAX && read_screen(terminal); i++)
         relay_flush(&terminal->out, true);
-    give_back(terminal);
+    restore_modes(terminal);
 }
 
 bool terminal_borrow(struct terminal *terminal)
@@ -314,7 +317,7 @@ void terminal_restore(const struct terminal *terminal)
 
     if (terminal->control < 0)
         return;
-    give_back(terminal);
+    restore_modes(terminal);
     if (terminal->changes->alternate_screen)
         write_all(terminal->control, reset, strlen(reset));
     terminal->changes->alternate_screen = false;

@@ -12,7 +12,7 @@ enum { TERMINAL_WAITS = 2 };
 
 /* In memory that is shared with the watchdog, which must be able to undo it. */
 struct terminal_changes {
-    bool held; /* the terminal has the modes `set`, and is owed `saved` */
+    bool held; /* the terminal has the modes `set`, and must get `saved` back */
     struct termios saved, set;
     bool alternate_screen;
 };
@@ -23,7 +23,7 @@ struct terminal {
     bool is_stream[3];
     bool exclusive;
     struct termios initial; /* of the pty, when it is not exclusive */
-    bool listening, eof_owed, hung_up;
+    bool listening, eof_pending, hung_up;
     /* Ctrl-C or Ctrl-Z went to the box, and so not to the rest of motte's job, such as a script. */
     bool interrupt_typed, suspend_typed;
     bool borrowed;     /* by motte, for a prompt */
@@ -44,7 +44,8 @@ static inline bool terminal_is_used(const struct terminal *terminal)
     return terminal->is_stream[0] || terminal->is_stream[1] || terminal->is_stream[2];
 }
 
-/* In the box's root: makes the pty, puts it on the streams that were terminals; gives the master.
+/*
+ * In the box's root: makes the pty, puts it on the streams that were terminals; gives the master.
  */
 int terminal_make_pty(const struct terminal *terminal);
 

@@ -13,12 +13,12 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-void layout_step(struct layout *layout, enum layout_step step, const char *subject,
-                 const char *detail)
+void root_plan_add(struct root_plan *plan, enum root_step step, const char *subject,
+                   const char *detail)
 {
-    buffer_add(&layout->steps, &(char){(char)step}, 1);
-    buffer_add(&layout->steps, subject, strlen(subject) + 1);
-    buffer_add(&layout->steps, detail, strlen(detail) + 1);
+    buffer_add(&plan->steps, &(char){(char)step}, 1);
+    buffer_add(&plan->steps, subject, strlen(subject) + 1);
+    buffer_add(&plan->steps, detail, strlen(detail) + 1);
 }
 
 static bool leads_to_any(const char *folder, const struct strv *paths)
@@ -29,7 +29,7 @@ static bool leads_to_any(const char *folder, const struct strv *paths)
     return false;
 }
 
-static enum layout_step choose_step(const struct settings *settings, const char *path)
+static enum root_step choose_step(const struct launcher_settings *settings, const char *path)
 {
     if (strv_has(&settings->live, path))
         return STEP_LIVE;
@@ -42,12 +42,14 @@ static enum layout_step choose_step(const struct settings *settings, const char 
 static bool is_left_out(const char *name, const char *path)
 {
     return text_is(name, ".") || text_is(name, "..") || text_is(path, "/proc") ||
-           text_is(path, "/sys") || text_is(path, "/dev") || text_is(path, KIT);
+           text_is(path, "/sys") || text_is(path, "/dev") || text_is(path, VM_RUNTIME);
 }
 
-static int add_path(struct layout *layout, const struct settings *settings, const char *path);
+static int add_path(struct root_plan *plan, const struct launcher_settings *settings,
+                    const char *path);
 
-static int add_content(struct layout *layout, const struct settings *settings, const char *path)
+static int add_content(struct root_plan *plan, const struct launcher_settings *settings,
+                       const char *path)
 {
     DIR *folder = opendir(path); /* list_dir takes openat2, which root's box may not have */
     int result = 0;
@@ -58,37 +60,38 @@ static int add_content(struct layout *layout, const struct settings *settings, c
         AUTO_FREE char *inner = path_join(path, entry->d_name);
 
         if (!is_left_out(entry->d_name, inner))
-            result = add_path(layout, settings, inner);
+            result = add_path(plan, settings, inner);
     }
     closedir(folder);
     return result;
 }
 
-static int add_path(struct layout *layout, const struct settings *settings, const char *path)
+static int add_path(struct root_plan *plan, const struct launcher_settings *settings,
+                    const char *path)
 {
-    enum layout_step step = choose_step(settings, path);
+    enum root_step step = choose_step(settings, path);
     char detail[PATH_MAX] = "";
     struct stat status;
 
     if (lstat(path, &status) < 0)
         return fail_errno("cannot look at %s", path);
     if (S_ISLNK(status.st_mode) && readlink(path, detail, sizeof detail - 1) > 0) {
-        layout_step(layout, STEP_LINK, path, detail);
+        root_plan_add(plan, STEP_LINK, path, detail);
         return 0;
     }
     if (step == STEP_LIVE || step == STEP_FIXED) {
-        layout_step(layout, step, path, S_ISDIR(status.st_mode) ? "d" : "");
-        strv_add(&layout->shared, path);
+        root_plan_add(plan, step, path, S_ISDIR(status.st_mode) ? "d" : "");
+        strv_add(&plan->shared, path);
         return 0;
     }
     snprintf(detail, sizeof detail, "%o", status.st_mode & ALLPERMS);
-    layout_step(layout, step, path, detail);
-    return add_content(layout, settings, path);
+    root_plan_add(plan, step, path, detail);
+    return add_content(plan, settings, path);
 }
 
-int layout_plan(struct layout *layout, const struct settings *settings)
+int root_plan_make(struct root_plan *plan, const struct launcher_settings *settings)
 {
     /* Were the root one share, QEMU would have to be given all of it. */
-    layout_step(layout, settings->writable_root ? STEP_SCRATCH : STEP_FOLDER, "/", "755");
-    return add_content(layout, settings, "/") < 0 ? -1 : add_path(layout, settings, "/dev/shm");
+    root_plan_add(plan, settings->writable_root ? STEP_SCRATCH : STEP_FOLDER, "/", "755");
+    return add_content(plan, settings, "/") < 0 ? -1 : add_path(plan, settings, "/dev/shm");
 }

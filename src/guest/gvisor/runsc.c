@@ -4,7 +4,7 @@
  * their flags, and its network is not theirs. runsc then shuts its kernel and its file server in
  * namespaces, roots and seccomp filters of their own.
  */
-#include "guest/gvisor/runtime.h"
+#include "guest/gvisor/runsc.h"
 
 #include "guest/gvisor/layout.h"
 #include "lib/base/alloc.h"
@@ -19,7 +19,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
-enum { LAST_WORDS_MS = 2000, LOG_SHOWN_MAX = 1000 };
+enum { EXIT_WAIT_MS = 2000, LOG_SHOWN_MAX = 1000 };
 
 int become_in_namespace(uid_t uid, gid_t gid)
 {
@@ -36,7 +36,7 @@ int become_in_namespace(uid_t uid, gid_t gid)
     return 0;
 }
 
-static int cover(const char *path, unsigned long flags)
+static int mount_tmpfs_over(const char *path, unsigned long flags)
 {
     return mount("none", path, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC | flags, "size=1m");
 }
@@ -45,16 +45,17 @@ static int cover(const char *path, unsigned long flags)
  * The root to serve is copied first, so the state is not in it. Nor are the container's processes
  * and terminal, which gVisor would hide but its file server would not.
  */
-static int make_private_place(void)
+static int make_private_mounts(void)
 {
     AUTO_FD int root =
         unshare(CLONE_NEWNS) < 0
             ? -1
             : open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
 
-    if (root < 0 || cover(PRIVATE_PATH, 0) < 0 || mkdir(SERVED_PATH, 0755) < 0 ||
+    if (root < 0 || mount_tmpfs_over(PRIVATE_PATH, 0) < 0 || mkdir(SERVED_PATH, 0755) < 0 ||
         move_mount(root, "", AT_FDCWD, SERVED_PATH, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-        cover(SERVED_PATH "/proc", MS_RDONLY) < 0 || cover(SERVED_PATH "/dev/pts", MS_RDONLY) < 0)
+        mount_tmpfs_over(SERVED_PATH "/proc", MS_RDONLY) < 0 ||
+        mount_tmpfs_over(SERVED_PATH "/dev/pts", MS_RDONLY) < 0)
         return fail_errno("cannot make gVisor's root");
     return 0;
 }
@@ -62,7 +63,7 @@ static int make_private_place(void)
 static int prepare_runsc(void *context __attribute__((unused)))
 {
     umask(022);
-    return become_in_namespace(0, 0) < 0 ? -1 : make_private_place();
+    return become_in_namespace(0, 0) < 0 ? -1 : make_private_mounts();
 }
 
 static pid_t start_runsc(struct fd_list streams)
@@ -89,32 +90,32 @@ static pid_t start_runsc(struct fd_list streams)
                  NULL);
 }
 
-int runtime_start(struct runtime *runtime)
+int runsc_start(struct runsc *runsc)
 {
     int in[2], out[2], log[2];
 
     /* Nobody reads the log until the end, so it must never hold up its writer. */
     if (pipe2(in, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 ||
         pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 ||
-        (runtime->pid = start_runsc(FDS(in[0], out[1], log[1]))) < 0)
+        (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]))) < 0)
         return fail_errno("cannot start runsc");
     close(in[0]);
     close(out[1]);
     close(log[1]);
-    *runtime = (struct runtime){runtime->pid, out[0], in[1], log[0]};
+    *runsc = (struct runsc){runsc->pid, out[0], in[1], log[0]};
     return 0;
 }
 
-bool runtime_explain(const struct runtime *runtime)
+bool runsc_explain(const struct runsc *runsc)
 {
-    char words[LOG_SHOWN_MAX] = "";
+    char log_text[LOG_SHOWN_MAX] = "";
     int status = 0;
 
-    close(runtime->to);
-    if (poll(&(struct pollfd){runtime->log, 0}, 1, LAST_WORDS_MS) > 0)
-        waitpid(runtime->pid, &status, 0);
-    if (read(runtime->log, words, sizeof words - 1) > 0) {
-        const char *first = text_after(words, "{\"msg\":\"") ?: words; /* its log is JSON */
+    close(runsc->to);
+    if (poll(&(struct pollfd){runsc->log, 0}, 1, EXIT_WAIT_MS) > 0)
+        waitpid(runsc->pid, &status, 0);
+    if (read(runsc->log, log_text, sizeof log_text - 1) > 0) {
+        const char *first = text_after(log_text, "{\"msg\":\"") ?: log_text; /* its log is JSON */
         const char *end = strstr(first, "\",\"level\"") ?: strchrnul(first, '\n');
 
         (void)fail("%s: %.*s", error_text(), (int)(end - first), first);
