@@ -14,12 +14,12 @@
 
 enum check_result { FINE, WEAKER, BROKEN };
 
-static const char *const verdict_names[] = {"ok", "note", "missing"};
+static const char *const status_names[] = {"ok", "note", "missing"};
 
 /* Takes `detail`. */
-static void add_row(json_t *rows, const char *id, enum check_result verdict, char *detail)
+static void add_row(json_t *rows, const char *id, enum check_result status, char *detail)
 {
-    json_array_append_new(rows, json_pack("{ss ss so}", "id", id, "status", verdict_names[verdict],
+    json_array_append_new(rows, json_pack("{ss ss so}", "id", id, "status", status_names[status],
                                           "detail", json_bytes(detail)));
     free(detail);
 }
@@ -58,18 +58,18 @@ static int try_run(const struct state *state, const char *inputs)
     AUTO_FREE char *name = xformat("doctor-%d", getpid()), *top = path_join(state->path, name);
     AUTO_FREE char *workspace = path_join(top, "work"), *program = xstrdup("true");
     AUTO_FD int made = make_beneath(state->fd, path_within(workspace, state->path), 0700);
-    AUTO_STATE struct state trial = {path_join(top, "state"), -1};
+    AUTO_STATE struct state test_state = {path_join(top, "state"), -1};
     AUTO_POLICY struct policy policy = {0};
     AUTO_RUN struct run run = RUN_CLOSED;
     struct policy_override override = {"--inputs", "filesystem.inputs", inputs};
     struct policy_request wanted = {workspace, user_home(), &(struct strv){0}, &override, 1};
-    struct session_request request = {&trial, &policy, workspace, workspace,
+    struct session_request request = {&test_state, &policy, workspace, workspace,
                                       (char *[]){program, NULL}};
     struct outcome outcome = {0};
     int result = -1;
 
-    if (made < 0 ||
-        (trial.fd = make_beneath(state->fd, path_within(trial.path, state->path), 0700)) < 0)
+    if (made < 0 || (test_state.fd = make_beneath(
+                         state->fd, path_within(test_state.path, state->path), 0700)) < 0)
         (void)fail_errno("cannot write in %s", state->path);
     else if (policy_load(&wanted, &policy) == 0 && session_run(&request, &run, &outcome) == 0)
         result = outcome.status == 0 ? 0 : fail("`true` gave status %d in a box", outcome.status);
@@ -79,8 +79,8 @@ static int try_run(const struct state *state, const char *inputs)
     return result;
 }
 
-/* A run takes over the standard streams, and the trials must not. */
-static int try_aside(const struct state *state, const char *inputs)
+/* A run takes over the standard streams, and these test runs must not. */
+static int try_run_silently(const struct state *state, const char *inputs)
 {
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int saved[STDERR_FILENO + 1];
@@ -107,12 +107,12 @@ static void check_runs(json_t *rows)
         return;
     }
     add_row(rows, "state", FINE, xstrdup(state.path));
-    if (try_aside(&state, "none") < 0) {
+    if (try_run_silently(&state, "none") < 0) {
         add_failure(rows, "container");
         return;
     }
     add_row(rows, "container", FINE, xstrdup("a box started, with every layer on"));
-    if (try_aside(&state, "copy_in") < 0)
+    if (try_run_silently(&state, "copy_in") < 0)
         add_failure(rows, "copy_in");
     else
         add_row(rows, "copy_in", FINE, xstrdup("a box started on a copy of a folder"));
@@ -134,19 +134,19 @@ static void check_boundaries(json_t *rows)
             continue;
         }
 
-        AUTO_FREE char *lack = xstrdup(error_text());
+        AUTO_FREE char *reason = xstrdup(error_text());
         if (machine_has(boundary, true) == 0)
-            add_row(rows, name, WEAKER, xformat("ready only with --emulate: %s", lack));
-        else if (text_is(lack, error_text()))
-            add_row(rows, name, WEAKER, take(&lack));
+            add_row(rows, name, WEAKER, xformat("ready only with --emulate: %s", reason));
+        else if (text_is(reason, error_text()))
+            add_row(rows, name, WEAKER, take(&reason));
         else
-            add_row(rows, name, WEAKER, xformat("%s. With --emulate, %s", lack, error_text()));
+            add_row(rows, name, WEAKER, xformat("%s. With --emulate, %s", reason, error_text()));
     }
 }
 
 static void check_limits(json_t *rows)
 {
-    static const char *const remarks[] = {
+    static const char *const caveats[] = {
         [BY_RLIMIT] = "; a brief hit may go unreported",
         [BY_AFFINITY] = "; whole cores only",
     };
@@ -161,7 +161,7 @@ static void check_limits(json_t *rows)
 
         add_row(rows, limit_key(limit), wants_cgroup ? WEAKER : FINE,
                 xformat("by %s%s%s", enforcer_name(by), enforcer_is_soft(by) ? " (soft)" : "",
-                        by < COUNT(remarks) && remarks[by] ? remarks[by] : ""));
+                        by < COUNT(caveats) && caveats[by] ? caveats[by] : ""));
     }
     if (!quota.cgroup.version)
         add_row(rows, "cgroup", WEAKER,
@@ -185,7 +185,7 @@ static int doctor_main(const struct arguments *arguments)
     json_array_foreach (rows, i, row) {
         AUTO_FREE char *detail = text_escape(json_word(row, "detail"));
 
-        broken |= text_is(json_word(row, "status"), verdict_names[BROKEN]);
+        broken |= text_is(json_word(row, "status"), status_names[BROKEN]);
         if (!as_json)
             printf("%-8s %-14s %s\n", json_word(row, "status"), json_word(row, "id"), detail);
     }

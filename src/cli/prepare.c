@@ -45,13 +45,13 @@ static int prepare_main(const struct arguments *arguments)
     return microvm_prepare(&state, &wanted);
 }
 
-static bool has_person(void)
+static bool is_interactive(void)
 {
     return !say_is_quiet() && isatty(STDIN_FILENO) && isatty(STDERR_FILENO) &&
            tcgetpgrp(STDIN_FILENO) == getpgrp();
 }
 
-static bool says_yes(void)
+static bool ask_to_prepare(void)
 {
     char line[64];
 
@@ -66,15 +66,16 @@ int offer_preparation(const struct policy *policy, const struct state *state, bo
 
     BOXES_FOREACH (box, policy)
         needed |= caps_of(box)->boots_guest;
-    if (!needed || !has_person() || host_check(emulate) < 0)
+    if (!needed || !is_interactive() || host_check(emulate) < 0)
         return 0;
 
     json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
     if (label)
         return 0;
     say("the microvm is not ready: %s", error_text());
-    return says_yes() ? microvm_prepare(state, &(struct preparation){.machine.emulated = emulate})
-                      : 0;
+    return ask_to_prepare()
+               ? microvm_prepare(state, &(struct preparation){.machine.emulated = emulate})
+               : 0;
 }
 
 const struct command prepare_command = {

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "record/verify.h"
 
-#define CAUTION "The box chose these names and paths, and may be hostile: keep only what you know."
+#define WARNING "The box chose these names and paths, and may be hostile: keep only what you know."
 
 /* A scalar or a list of them. No string of a suggestion needs an escape, so JSON is YAML here. */
 static void print_value(const json_t *value)
@@ -49,7 +49,7 @@ static void print_yaml(const struct suggestion *suggestion, const char *id)
     size_t i, j;
 
     printf("# The narrowest rules that would have allowed what run %s was denied.\n"
-           "# " CAUTION "\nversion: 1\nsandbox:\n  network:\n    allow:%s\n",
+           "# " WARNING "\nversion: 1\nsandbox:\n  network:\n    allow:%s\n",
            id, json_array_size(suggestion->groups) ? "" : " []");
     json_array_foreach (suggestion->groups, i, group) {
         fputs(i ? "\n" : "", stdout);
@@ -82,7 +82,7 @@ static void say_comments(const struct suggestion *suggestion)
     json_t *group, *item;
     size_t i, j;
 
-    say(CAUTION);
+    say(WARNING);
     json_array_foreach (suggestion->groups, i, group)
         json_array_foreach (json_object_get(group, "comments"), j, item)
             say_detail("%s: %s", json_word(group, "target"), json_string_value(item));
@@ -92,16 +92,16 @@ static void say_comments(const struct suggestion *suggestion)
         say_detail("%s", line);
 }
 
-static void present(const struct needs *needs, const char *id, bool as_json)
+static void present(const struct denied_summary *summary, const char *id, bool as_json)
 {
-    AUTO_SUGGESTION struct suggestion suggestion = suggestion_make(needs);
+    AUTO_SUGGESTION struct suggestion suggestion = suggestion_make(summary);
 
     if (as_json)
         print_json(&suggestion);
     else
         print_yaml(&suggestion, id);
     fflush(stdout);
-    if (!needs->denied)
+    if (!summary->denied)
         say("the record of run %s has no denial, so there is nothing to suggest", id);
     else if (as_json)
         say_comments(&suggestion);
@@ -112,7 +112,7 @@ static int suggest_main(const struct arguments *arguments)
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
     AUTO_READER struct record_reader reader = {0};
-    AUTO_NEEDS struct needs needs = {0};
+    AUTO_DENIED struct denied_summary summary = {0};
     int more;
 
     /* A run that cannot be recovered still has a record worth reading. */
@@ -120,10 +120,10 @@ static int suggest_main(const struct arguments *arguments)
     if (run.fd < 0 || reader_open(run.fd, &reader) < 0)
         return -1;
     while ((more = reader_next(&reader)) > 0)
-        needs_add(&needs, reader.event);
+        denied_add(&summary, reader.event);
     if (more < 0)
         return -1;
-    present(&needs, run.id, flag_value(arguments, "json"));
+    present(&summary, run.id, flag_value(arguments, "json"));
 
     AUTO_FREE char *fault = record_fault(&reader, &run);
     if (fault)

@@ -35,13 +35,13 @@ int machine_has(enum boundary_kind boundary, bool emulate)
     /* A user who has no state folder gets none from here, and so has prepared nothing. */
     if ((state_exists() && state_open(&state) < 0) || landlock_abi() < 0)
         return -1;
-    if (traits_of(boundary)->needs_namespaces && !has_namespaces())
+    if (boundary_of(boundary)->caps.has_namespaces && !has_namespaces())
         return fail("it needs user namespaces, which are not to be had here; `motte run true` "
                     "names the mend");
     return boundary_of(boundary)->probe(&state, emulate);
 }
 
-static char *lack_of(enum boundary_kind boundary, bool emulate)
+static char *why_unavailable(enum boundary_kind boundary, bool emulate)
 {
     return machine_has(boundary, emulate) < 0 ? xstrdup(error_text()) : NULL;
 }
@@ -108,15 +108,15 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
     *facts = (struct machine_facts){time(NULL),     user_home(), workspace,
                                     landlock_abi(), emulate,     .real_paths = json_object()};
     for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
-        facts->lacks[boundary] = lack_of(boundary, emulate);
-    facts->lacks_kvm = lack_of(BOUNDARY_MICROVM, false);
+        facts->unavailable[boundary] = why_unavailable(boundary, emulate);
+    facts->kvm_unavailable = why_unavailable(BOUNDARY_MICROVM, false);
     BOXES_FOREACH (box, policy) {
         survey_grants(facts, &box->read);
         survey_grants(facts, &box->write);
         has_rules |= box->rules.allow.count > 0;
     }
     if (has_rules)
-        tenancy_read_list(&facts->suffixes);
+        shared_hosts_read_list(&facts->suffixes);
     find_files(facts->home,
                ".ssh .gnupg .aws .azure .kube .docker/config.json .config/gcloud .config/gh .netrc "
                ".git-credentials .npmrc .pypirc .pgpass .cargo/credentials.toml .password-store "
@@ -134,8 +134,8 @@ int machine_survey(struct machine_facts *facts, const struct policy *policy, con
 void machine_facts_free(struct machine_facts *facts)
 {
     for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++)
-        free(facts->lacks[boundary]);
-    free(facts->lacks_kvm);
+        free(facts->unavailable[boundary]);
+    free(facts->kvm_unavailable);
     json_decref(facts->real_paths);
     strv_free(&facts->sockets);
     strv_free(&facts->credentials);

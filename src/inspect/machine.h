@@ -3,19 +3,19 @@
 
 #include "box/limits/quota.h"
 
-/* Fails, naming the mend, if a boundary cannot be had here. */
+/* Fails, naming the fix, if a boundary cannot be had here. */
 int machine_has(enum boundary_kind boundary, bool emulate);
 
-/* All that a judgement may know of the world. */
+/* All the facts about the machine that `motte explain` may use. */
 struct machine_facts {
     time_t now;
     const char *home, *workspace;
-    int landlock;                 /* its version, or -1 */
-    bool emulate;                 /* a microvm would run in software */
-    char *lacks[BOUNDARY_COUNT];  /* why a boundary cannot be had, or NULL */
-    char *lacks_kvm;              /* the same for a microvm that is not emulated */
-    bool has_git, git_is_pointer; /* the workspace */
-    bool workspace_is_named;      /* by --workspace, which is for the caller to say */
+    int landlock;                      /* its version, or -1 */
+    bool emulate;                      /* a microvm would run in software */
+    char *unavailable[BOUNDARY_COUNT]; /* why a boundary cannot be had, or NULL */
+    char *kvm_unavailable;             /* the same for a microvm that is not emulated */
+    bool has_git, git_is_pointer;      /* the workspace */
+    bool workspace_is_named;           /* by --workspace, which is for the caller to say */
     enum enforcer enforcers[LIMIT_COUNT];
     json_t *real_paths;      /* of each grant that exists, by its path in the policy */
     struct strv sockets;     /* the grants that are sockets */

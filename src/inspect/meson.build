@@ -1,6 +1,6 @@
 core_sources += files(
+  'format.c',
   'machine.c',
-  'prose.c',
   'traits.c',
 )
 

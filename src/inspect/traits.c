@@ -11,12 +11,10 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .layer = "the host's kernel: namespaces, Landlock and a seccomp allowlist",
             .unit = "a tree of processes",
             .escape = "one fault in the host's kernel",
-            .way_out = "A fault in a system call that the filter allows gives the host.",
+            .escape_route = "A fault in a system call that the filter allows gives the host.",
             .strength = HOST_KERNEL,
-            .needs_namespaces = true,
-            .has_resolver = true,
-            .meets_sockets = true,
-            .takes_sockets = true,
+            .reaches_granted_sockets = true,
+            .can_grant_sockets = true,
         },
     [BOUNDARY_PROCESS] =
         {
@@ -24,14 +22,14 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .unit = "a tree of processes",
             .escape =
                 "one fault in the host's kernel, or one call that Landlock and the filter miss",
-            .way_out = "A fault in a system call that the filter allows gives the host. With no "
-                       "namespace behind them, so does a gap in Landlock or the filter.",
+            .escape_route =
+                "A fault in a system call that the filter allows gives the host. With no "
+                "namespace behind them, so does a gap in Landlock or the filter.",
             .strength = HOST_KERNEL,
             .gaps = "Any host process can connect to a server of the box's. Root's box can read "
                     "root's files in the system folders. If motte's keeper is killed, the box's "
                     "processes live on.",
-            .shows_names = true,
-            .takes_sockets = true,
+            .can_grant_sockets = true,
         },
     [BOUNDARY_GVISOR] =
         {
@@ -40,55 +38,49 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .unit = "a tree of processes, with a kernel of its own",
             .escape = "a fault in gVisor and then one in the host's kernel, or one in the host's "
                       "TCP or UDP",
-            .way_out =
+            .escape_route =
                 "A fault in gVisor's kernel or file server leads into the container around it, "
                 "and from there a fault in the host's kernel gives the host.",
             .gaps = "TCP and UDP use the host's network stack, which gVisor does not shield.",
             .limits = "gVisor's kernel counts the command's processes.",
             .strength = OWN_KERNEL,
-            .needs_namespaces = true,
-            .has_resolver = true,
         },
     [BOUNDARY_MICROVM] =
         {
             .layer = "a virtual machine under KVM, with QEMU inside a container",
             .unit = "a machine, with a kernel of its own",
             .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
-            .way_out = "A fault in KVM gives the host. One in QEMU's virtio, 9p or network code "
-                       "leads into the "
-                       "container around it, and from there a fault in the host's kernel does.",
+            .escape_route =
+                "A fault in KVM gives the host. One in QEMU's virtio, 9p or network code "
+                "leads into the "
+                "container around it, and from there a fault in the host's kernel does.",
             .gaps = guest_gaps,
             .limits = guest_limits,
             .strength = HARDWARE,
-            .needs_namespaces = true,
-            .has_resolver = true,
         },
     [BOUNDARY_WASM] =
         {
             .layer = "wasmer's checks on a WASI module, inside a container",
             .unit = "one module",
             .escape = "a fault in wasmer, and then one in the host's kernel",
-            .way_out =
+            .escape_route =
                 "A fault in wasmer's compiler or its WASI calls leads into the container around "
                 "it, and from there a fault in the host's kernel gives the host.",
             .strength = OWN_KERNEL,
-            .needs_namespaces = true,
-            .has_resolver = true,
         },
     [BOUNDARY_VM] =
         {
             .layer = "a whole PC under KVM, with QEMU inside a container",
             .unit = "a machine, with a whole operating system",
             .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
-            .way_out = "A fault in KVM gives the host. One in QEMU's disk, display, USB or network "
-                       "devices leads into the container around it, and from there a fault in the "
-                       "host's kernel does.",
+            .escape_route =
+                "A fault in KVM gives the host. One in QEMU's disk, display, USB or network "
+                "devices leads into the container around it, and from there a fault in the "
+                "host's kernel does.",
             .gaps = "The record has no program that runs in the guest, only its screen and its "
                     "network.",
             .limits = "They cover QEMU, and nothing counts the guest's processes.",
             .strength = HARDWARE,
-            .needs_namespaces = true,
-            .has_resolver = true,
         },
 };
 
@@ -113,7 +105,7 @@ const struct traits *emulated_traits_of(enum boundary_kind boundary)
     own->layer = "QEMU's software emulation, which is no hardware boundary, inside a container";
     own->escape =
         "one fault in the host's kernel, since QEMU does not promise to hold an emulated guest";
-    own->way_out =
+    own->escape_route =
         "QEMU does not count a way out of emulation as a security fault. One leads into the "
         "container around it, and from there a fault in the host's kernel gives the host.";
     own->strength = HOST_KERNEL;

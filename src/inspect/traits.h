@@ -1,10 +1,10 @@
 /*
- * What sets each boundary apart. `motte explain` tells it, and `motte selftest` excuses a boundary
- * no more than is admitted here.
+ * What `motte explain` says about each boundary, beyond its caps (boundary/boundary.h). `motte
+ * selftest` tolerates no weakness that these and the caps do not state.
  */
 #pragma once
 
-#include "policy/policy.h"
+#include "boundary/boundary.h"
 
 enum strength {
     HOST_KERNEL, /* the workload's own system calls go to the host's kernel, or as good as */
@@ -13,18 +13,15 @@ enum strength {
 };
 
 struct traits {
-    const char *layer;   /* what enforces it */
-    const char *unit;    /* what one boundary stands around */
-    const char *escape;  /* what a way out takes */
-    const char *way_out; /* where to look for one */
-    const char *gaps;    /* what else is weak in it, or NULL */
-    const char *limits;  /* which limits it holds itself, as a sentence; or NULL */
+    const char *layer;        /* what enforces it */
+    const char *unit;         /* what one boundary encloses */
+    const char *escape;       /* what an escape takes */
+    const char *escape_route; /* where the faults for an escape would be */
+    const char *gaps;         /* what else is weak in it, or NULL */
+    const char *limits;       /* which limits it holds itself, as a sentence; or NULL */
     enum strength strength;
-    bool needs_namespaces;
-    bool shows_names;   /* it cannot hide that a host's file exists */
-    bool has_resolver;  /* names are looked up in the box; else clients use proxy variables */
-    bool meets_sockets; /* before Landlock refuses them, those beneath a grant can be reached */
-    bool takes_sockets; /* a socket of the host can be granted, and an ssh agent lent */
+    bool reaches_granted_sockets; /* those beneath a granted folder, unless Landlock refuses them */
+    bool can_grant_sockets;       /* a socket of the host can be granted, and an ssh agent lent */
 };
 
 const struct traits *traits_of(enum boundary_kind boundary);

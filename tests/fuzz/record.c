@@ -9,7 +9,7 @@ FUZZ(input)
 {
     AUTO_READER struct record_reader reader = {.head = record_origin()};
     SCOPED(denials_free) struct denials denials = {0};
-    AUTO_NEEDS struct needs needs = {0};
+    AUTO_DENIED struct denied_summary summary = {0};
     AUTO_FREE char *shown = NULL;
     size_t length;
     struct renderer renderer = {allocated(open_memstream(&shown, &length))};
@@ -19,13 +19,13 @@ FUZZ(input)
         if (reader.event) {
             render_event(&renderer, reader.event);
             denials_add(&denials, json_word(reader.event, "type"), reader.event);
-            needs_add(&needs, reader.event);
+            denied_add(&summary, reader.event);
         }
     render_finish(&renderer);
     fclose(renderer.out);
     assert(is_printable(shown, length, "\n"));
 
-    AUTO_SUGGESTION struct suggestion suggestion = suggestion_make(&needs);
+    AUTO_SUGGESTION struct suggestion suggestion = suggestion_make(&summary);
     STRV_FOREACH (remark, &suggestion.remarks)
         assert(is_printable(remark, strlen(remark), ""));
 }

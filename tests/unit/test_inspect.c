@@ -1,6 +1,6 @@
 /* The judgement of `motte explain` on machines that the end-to-end tests cannot have. */
 #include "inspect/explain/threat.h"
-#include "inspect/prose.h"
+#include "inspect/format.h"
 #include "lib/base/alloc.h"
 #include "unit.h"
 
@@ -17,18 +17,18 @@ static struct machine_facts good_machine(void)
 static char *advice(struct machine_facts machine, enum boundary_kind boundary, enum threat threat)
 {
     struct policy policy = {boundary, .limits = {1, 60, 512, 64, 512}};
-    json_auto_t *verdict = threat_judge(&machine, &policy, threat);
+    json_auto_t *result = threat_judge(&machine, &policy, threat);
     AUTO_STRV struct strv steps = {0};
     const json_t *change, *edit;
     size_t i, j;
 
-    json_array_foreach (json_object_get(verdict, "changes"), i, change) {
+    json_array_foreach (json_object_get(result, "changes"), i, change) {
         json_array_foreach (json_object_get(change, "edits"), j, edit)
             strv_add(&steps, json_word(edit, "value"));
         if (json_object_get(change, "needs"))
             strv_add(&steps, json_word(change, "needs"));
     }
-    assert_int_equal(json_is_true(json_object_get(verdict, "fits")), !steps.count);
+    assert_int_equal(json_is_true(json_object_get(result, "fits")), !steps.count);
     return strv_join(&steps, "; ");
 }
 
@@ -41,7 +41,7 @@ TEST(tenants_need_hardware_and_a_cgroup)
     machine.emulate = true;
     assert_made(advice(machine, BOUNDARY_MICROVM, THREAT_MULTI_TENANT), "leave out --emulate");
     machine = good_machine();
-    machine.lacks[BOUNDARY_MICROVM] = no_kvm;
+    machine.unavailable[BOUNDARY_MICROVM] = no_kvm;
     assert_made(advice(machine, BOUNDARY_CONTAINER, THREAT_MULTI_TENANT), "microvm; no KVM");
     machine = good_machine();
     machine.enforcers[LIMIT_MEMORY] = BY_WATCHDOG;
@@ -49,15 +49,15 @@ TEST(tenants_need_hardware_and_a_cgroup)
                 "run motte where it gets a cgroup; see `motte doctor`");
 }
 
-TEST(hostile_code_gets_the_lightest_wall_that_is_to_be_had)
+TEST(hostile_code_gets_the_lightest_available_boundary)
 {
     struct machine_facts machine = good_machine();
 
     assert_made(advice(machine, BOUNDARY_CONTAINER, THREAT_UNTRUSTED_CODE), "gvisor");
     assert_made(advice(machine, BOUNDARY_WASM, THREAT_UNTRUSTED_CODE), "");
-    machine.lacks[BOUNDARY_GVISOR] = no_runsc;
+    machine.unavailable[BOUNDARY_GVISOR] = no_runsc;
     assert_made(advice(machine, BOUNDARY_CONTAINER, THREAT_UNTRUSTED_CODE), "microvm");
-    machine.lacks[BOUNDARY_MICROVM] = no_kvm;
+    machine.unavailable[BOUNDARY_MICROVM] = no_kvm;
     assert_made(advice(machine, BOUNDARY_CONTAINER, THREAT_UNTRUSTED_CODE), "gvisor; no runsc");
 }
 
@@ -67,7 +67,7 @@ TEST(long_lists_are_counted)
     AUTO_STRV struct strv items = {0};
 
     for (size_t i = 0; i < COUNT(listed); i++) {
-        assert_made(prose_list(&items, 2), listed[i]);
+        assert_made(format_list(&items, 2), listed[i]);
         strv_take(&items, xformat("%c", (int)('a' + i)));
     }
 }
@@ -76,7 +76,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tenants_need_hardware_and_a_cgroup),
-        cmocka_unit_test(hostile_code_gets_the_lightest_wall_that_is_to_be_had),
+        cmocka_unit_test(hostile_code_gets_the_lightest_available_boundary),
         cmocka_unit_test(long_lists_are_counted),
     };
 

@@ -2,7 +2,7 @@
 
 #include "boundary/boundary.h"
 #include "boundary/microvm/nesting.h"
-#include "inspect/prose.h"
+#include "inspect/format.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
@@ -10,167 +10,171 @@ enum { NAMED_MAX = 4 };
 
 /* Each axis adds its sentences. */
 
-static void say_list(struct strv *said, const char *before, const struct strv *items,
+static void add_list(struct strv *sentences, const char *before, const struct strv *items,
                      const char *after)
 {
-    AUTO_FREE char *list = prose_list(items, NAMED_MAX);
+    AUTO_FREE char *list = format_list(items, NAMED_MAX);
 
     if (items->count)
-        strv_take(said, xformat("%s%s%s", before, list, after));
+        strv_take(sentences, xformat("%s%s%s", before, list, after));
 }
 
-static void add_paths(const struct scene *scene, const struct strv *paths, struct strv *items)
+static void add_paths(const struct box_info *info, const struct strv *paths, struct strv *items)
 {
     STRV_FOREACH (path, paths)
-        strv_take(items, scene_path(scene, path));
+        strv_take(items, box_info_path(info, path));
 }
 
-static void describe_layer(const struct scene *scene, struct strv *said)
+static void describe_layer(const struct box_info *info, struct strv *sentences)
 {
-    strv_take(said, xformat("By %s.", scene_traits(scene)->layer));
-    if (scene->machine->landlock > 0)
-        strv_take(said, xformat("The host has Landlock %d.", scene->machine->landlock));
-    strv_take(said, xformat("Memory is held by %s, processes by %s.",
-                            enforcer_name(scene_enforcer(scene, LIMIT_MEMORY)),
-                            enforcer_name(scene_enforcer(scene, LIMIT_PROCESSES))));
-    if (scene_traits(scene)->limits)
-        strv_add(said, scene_traits(scene)->limits);
+    strv_take(sentences, xformat("By %s.", box_info_traits(info)->layer));
+    if (info->machine->landlock > 0)
+        strv_take(sentences, xformat("The host has Landlock %d.", info->machine->landlock));
+    strv_take(sentences, xformat("Memory is held by %s, processes by %s.",
+                                 enforcer_name(box_info_enforcer(info, LIMIT_MEMORY)),
+                                 enforcer_name(box_info_enforcer(info, LIMIT_PROCESSES))));
+    if (box_info_traits(info)->limits)
+        strv_add(sentences, box_info_traits(info)->limits);
 }
 
 struct rule_counts {
     size_t in_force, tunnelled, narrowed, confirmed;
 };
 
-static struct rule_counts count_rules(const struct scene *scene)
+static struct rule_counts count_rules(const struct box_info *info)
 {
     struct rule_counts counts = {0};
 
-    RULES_FOREACH (rule, &scene->box->rules.allow)
-        if (scene_in_force(scene, rule)) {
+    RULES_FOREACH (rule, &info->box->rules.allow)
+        if (box_info_in_force(info, rule)) {
             counts.in_force++;
-            counts.tunnelled += scene_tunnels(scene, rule);
+            counts.tunnelled += box_info_tunnels(info, rule);
             counts.narrowed += rule_is_narrowed(rule);
             counts.confirmed += rule->confirm.count || rule->confirms_rest;
         }
     return counts;
 }
 
-static void describe_granularity(const struct scene *scene, struct strv *said)
+static void describe_granularity(const struct box_info *info, struct strv *sentences)
 {
-    struct rule_counts rules = count_rules(scene);
+    struct rule_counts rules = count_rules(info);
 
-    strv_take(said, xformat("One wall around %s; all in it have the same rights.",
-                            scene_traits(scene)->unit));
-    strv_add(said, scene->box->boundary == BOUNDARY_VM
-                       ? "No file is granted, and hosts are by name and port."
-                   : !rules.in_force ? "Files are granted by path."
-                   : rules.narrowed  ? "Files are granted by path, hosts down to method and path."
-                                     : "Files are granted by path, hosts by name and port.");
-    if (scene->tool)
-        strv_add(said, "Each call gets a new box.");
+    strv_take(sentences, xformat("One wall around %s; all in it have the same rights.",
+                                 box_info_traits(info)->unit));
+    strv_add(sentences, info->box->boundary == BOUNDARY_VM
+                            ? "No file is granted, and hosts are by name and port."
+                        : !rules.in_force ? "Files are granted by path."
+                        : rules.narrowed
+                            ? "Files are granted by path, hosts down to method and path."
+                            : "Files are granted by path, hosts by name and port.");
+    if (info->tool)
+        strv_add(sentences, "Each call gets a new box.");
 }
 
-static void describe_escape(const struct scene *scene, struct strv *said)
+static void describe_escape(const struct box_info *info, struct strv *sentences)
 {
-    strv_take(said, xformat("It takes %s.", scene_traits(scene)->escape));
-    if (guest_may_nest(scene->box))
-        strv_add(said, "In `motte browser`, Chromium's own sandbox is on, since the guest may make "
-                       "user namespaces.");
-    else if (scene->box->sites.count)
-        strv_add(said, "In `motte browser`, Chromium's own sandbox is off, since only a microvm "
-                       "permits its user namespaces.");
+    strv_take(sentences, xformat("It takes %s.", box_info_traits(info)->escape));
+    if (guest_may_nest(info->box))
+        strv_add(sentences,
+                 "In `motte browser`, Chromium's own sandbox is on, since the guest may make "
+                 "user namespaces.");
+    else if (info->box->sites.count)
+        strv_add(sentences,
+                 "In `motte browser`, Chromium's own sandbox is off, since only a microvm "
+                 "permits its user namespaces.");
 }
 
-static void describe_files(const struct scene *scene, struct strv *said)
+static void describe_files(const struct box_info *info, struct strv *sentences)
 {
-    const struct policy *box = scene->box;
+    const struct policy *box = info->box;
     AUTO_STRV struct strv reads = {0}, writes = {0};
 
-    if (scene_has_workspace(scene))
-        strv_add(scene_is_live(scene) ? &writes : &reads, "the workspace");
+    if (box_info_has_workspace(info))
+        strv_add(box_info_is_live(info) ? &writes : &reads, "the workspace");
     if (box->boundary != BOUNDARY_WASM)
         strv_add(&reads, box->image ? "its image" : "the system folders");
-    add_paths(scene, &box->read, &reads);
-    add_paths(scene, &box->write, &writes);
-    say_list(said, "Reads ", &reads, ".");
-    say_list(said, "Reads and changes on the host ", &writes, ".");
+    add_paths(info, &box->read, &reads);
+    add_paths(info, &box->write, &writes);
+    add_list(sentences, "Reads ", &reads, ".");
+    add_list(sentences, "Reads and changes on the host ", &writes, ".");
     if (!writes.count)
-        strv_add(said, "Changes nothing on the host.");
+        strv_add(sentences, "Changes nothing on the host.");
 }
 
-static void describe_data(const struct scene *scene, struct strv *said)
+static void describe_data(const struct box_info *info, struct strv *sentences)
 {
-    DATABASES_FOREACH (database, &scene->box->data) {
+    DATABASES_FOREACH (database, &info->box->data) {
         AUTO_FREE char *rest =
             xformat(" of the database '%s', %ju rows at a time, through the broker.",
                     database->name, (uintmax_t)database->max_rows);
 
-        say_list(said, "Reads ", &database->views, rest);
+        add_list(sentences, "Reads ", &database->views, rest);
     }
 }
 
-static void describe_authority(const struct scene *scene, struct strv *said)
+static void describe_authority(const struct box_info *info, struct strv *sentences)
 {
     AUTO_STRV struct strv secrets = {0}, logins = {0}, callees = {0};
 
-    describe_files(scene, said);
-    describe_data(scene, said);
-    say_list(said, "Holds your ", &scene->box->env_pass, ".");
-    SECRETS_FOREACH (secret, &scene->box->secrets)
+    describe_files(info, sentences);
+    describe_data(info, sentences);
+    add_list(sentences, "Holds your ", &info->box->env_pass, ".");
+    SECRETS_FOREACH (secret, &info->box->secrets)
         strv_take(&secrets, xformat("'%s'", secret->name));
-    say_list(said, secrets.count == 1 ? "Uses the secret " : "Uses the secrets ", &secrets,
+    add_list(sentences, secrets.count == 1 ? "Uses the secret " : "Uses the secrets ", &secrets,
              ", by placeholder.");
-    LOGINS_FOREACH (login, &scene->box->logins)
+    LOGINS_FOREACH (login, &info->box->logins)
         strv_take(&logins, xformat("'%s'%s", login->name, login->keep ? " (kept)" : ""));
-    say_list(said, logins.count == 1 ? "Uses the login " : "Uses the logins ", &logins,
+    add_list(sentences, logins.count == 1 ? "Uses the login " : "Uses the logins ", &logins,
              ", by placeholder.");
-    if (scene->tool && scene->tool->ssh_agent)
-        strv_add(said, "Signs with your ssh agent.");
-    if (scene->tool && scene->tool->allow.count)
-        strv_add(said, "Takes only listed arguments.");
-    if (scene->tool && scene->tool->confirm.count)
-        strv_add(said, "Some calls wait for a yes.");
-    say_list(said, "Starts only ", &scene->box->execute, ".");
-    scene_callees(scene, &callees);
-    say_list(said, "Calls ", &callees, ", boxed apart.");
+    if (info->tool && info->tool->ssh_agent)
+        strv_add(sentences, "Signs with your ssh agent.");
+    if (info->tool && info->tool->allow.count)
+        strv_add(sentences, "Takes only listed arguments.");
+    if (info->tool && info->tool->confirm.count)
+        strv_add(sentences, "Some calls wait for a yes.");
+    add_list(sentences, "Starts only ", &info->box->execute, ".");
+    box_info_callees(info, &callees);
+    add_list(sentences, "Calls ", &callees, ", boxed apart.");
 }
 
-static void describe_egress(const struct scene *scene, struct strv *said)
+static void describe_egress(const struct box_info *info, struct strv *sentences)
 {
-    struct rule_counts rules = count_rules(scene);
-    uint64_t upload_mb = scene->box->limits.upload_mb ?: scene->run->limits.upload_mb;
+    struct rule_counts rules = count_rules(info);
+    uint64_t upload_mb = info->box->limits.upload_mb ?: info->run->limits.upload_mb;
     AUTO_STRV struct strv hosts = {0};
 
-    if (!rules.in_force && scene->box->egress == EGRESS_DENY) {
-        strv_add(said, "None.");
+    if (!rules.in_force && info->box->egress == EGRESS_DENY) {
+        strv_add(sentences, "None.");
         return;
     }
-    RULES_FOREACH (rule, &scene->box->rules.allow)
-        if (scene_in_force(scene, rule))
+    RULES_FOREACH (rule, &info->box->rules.allow)
+        if (box_info_in_force(info, rule))
             strv_add_once(&hosts, rule_text(rule).text);
-    say_list(said, "Through the gateway, which records each attempt, to ", &hosts, ".");
+    add_list(sentences, "Through the gateway, which records each attempt, to ", &hosts, ".");
     if (rules.in_force)
-        strv_take(said,
+        strv_take(sentences,
                   xformat("Rules: %zu inspected, %zu tunnelled, %zu with `confirm`.",
                           rules.in_force - rules.tunnelled, rules.tunnelled, rules.confirmed));
-    if (!scene_traits(scene)->has_resolver)
-        strv_add(said, "A name is reached only by a client that follows the proxy variables.");
-    if (scene->box->egress == EGRESS_ASK)
-        strv_add(said, "An unlisted host waits for a yes.");
-    strv_take(said, upload_mb ? xformat("At most %ju MiB can go.", (uintmax_t)upload_mb)
-                              : xstrdup("Nothing bounds how much."));
+    if (!caps_of(info->box)->has_namespaces)
+        strv_add(sentences, "A name is reached only by a client that follows the proxy variables.");
+    if (info->box->egress == EGRESS_ASK)
+        strv_add(sentences, "An unlisted host waits for a yes.");
+    strv_take(sentences, upload_mb ? xformat("At most %ju MiB can go.", (uintmax_t)upload_mb)
+                                   : xstrdup("Nothing bounds how much."));
 }
 
-static void describe_protection(const struct scene *scene, struct strv *said)
+static void describe_protection(const struct box_info *info, struct strv *sentences)
 {
-    strv_add(said, scene->tool ? "You and the agent from the tool, and its secrets from the agent."
-                               : "You, the host and other runs from the box.");
-    strv_add(said, "Not the box from you or from root, and no one from side channels.");
+    strv_add(sentences, info->tool
+                            ? "You and the agent from the tool, and its secrets from the agent."
+                            : "You, the host and other runs from the box.");
+    strv_add(sentences, "Not the box from you or from root, and no one from side channels.");
 }
 
-static void describe_persistence(const struct scene *scene, struct strv *said)
+static void describe_persistence(const struct box_info *info, struct strv *sentences)
 {
-    const struct policy *box = scene->box;
+    const struct policy *box = info->box;
     AUTO_STRV struct strv kept = {0};
     double seconds = box->limits.wall_clock_s;
     const char *end =
@@ -180,39 +184,40 @@ static void describe_persistence(const struct scene *scene, struct strv *said)
             ? "Each call meets what the ones before have left. It ends when it is stopped"
             : "It ends with its command";
 
-    strv_take(said, seconds > 0 ? xformat("%s, or after %g s.", end, seconds)
-                                : xformat("%s, however long that takes.", end));
-    if (scene_is_live(scene) || box->write.count)
+    strv_take(sentences, seconds > 0 ? xformat("%s, or after %g s.", end, seconds)
+                                     : xformat("%s, however long that takes.", end));
+    if (box_info_is_live(info) || box->write.count)
         strv_add(&kept, "its writes to the host");
-    if (scene->run->inputs == INPUTS_COPY_IN && scene_has_workspace(scene) &&
+    if (info->run->inputs == INPUTS_COPY_IN && box_info_has_workspace(info) &&
         box->inputs != INPUTS_READ_ONLY)
         strv_add(&kept, "its pending changes");
     if (box->home)
         strv_take(&kept, xformat("the home '%s'", box->home));
     strv_add(&kept, "the record");
-    say_list(said, "What stays: ", &kept, ".");
+    add_list(sentences, "What stays: ", &kept, ".");
 }
 
-static void describe_change(const struct scene *scene, struct strv *said)
+static void describe_change(const struct box_info *info, struct strv *sentences)
 {
-    const struct strv *approver = &scene->run->approver.command;
-    bool takes_paths = !boundary_of(scene->box->boundary)->caps.no_late_paths;
+    const struct strv *approver = &info->run->approver.command;
+    bool takes_paths = !caps_of(info->box)->no_late_paths;
 
-    if (scene->tool)
-        strv_add(said, "It cannot ask for more than its policy gives.");
+    if (info->tool)
+        strv_add(sentences, "It cannot ask for more than its policy gives.");
     else
-        strv_take(said, xformat("Only from outside: `motte grant` or a yes to its request adds %s.",
-                                takes_paths ? "a host or a path" : "a host, but no path"));
+        strv_take(sentences,
+                  xformat("Only from outside: `motte grant` or a yes to its request adds %s.",
+                          takes_paths ? "a host or a path" : "a host, but no path"));
     if (approver->count)
-        strv_take(said, xformat("The program %s answers, not a person.", *approver->items));
-    strv_add(said, "The wall itself stays.");
+        strv_take(sentences, xformat("The program %s answers, not a person.", *approver->items));
+    strv_add(sentences, "The wall itself stays.");
 }
 
-json_t *axes_describe(const struct scene *scene)
+json_t *axes_describe(const struct box_info *info)
 {
     static const struct {
         const char *id, *title;
-        void (*describe)(const struct scene *scene, struct strv *said);
+        void (*describe)(const struct box_info *info, struct strv *sentences);
     } axes[] = {
         {"enforcement", "Enforcement layer", describe_layer},
         {"granularity", "Granularity", describe_granularity},
@@ -226,11 +231,11 @@ json_t *axes_describe(const struct scene *scene)
     json_t *rows = json_array();
 
     for (size_t i = 0; i < COUNT(axes); i++) {
-        AUTO_STRV struct strv said = {0};
+        AUTO_STRV struct strv sentences = {0};
 
-        axes[i].describe(scene, &said);
+        axes[i].describe(info, &sentences);
 
-        AUTO_FREE char *text = strv_join(&said, " ");
+        AUTO_FREE char *text = strv_join(&sentences, " ");
         json_array_append_new(rows, json_pack("{ss ss so}", "id", axes[i].id, "title",
                                               axes[i].title, "text", json_bytes(text)));
     }

@@ -5,7 +5,7 @@
 const struct leak_kind *leak_kind_after(const struct leak_kind *kind)
 {
     static const struct leak_kind *const tables[] = {host_leaks, network_leaks, credential_leaks,
-                                                     data_leaks, other_findings};
+                                                     data_leaks, requirements};
     bool is_next = !kind;
 
     for (size_t i = 0; i < COUNT(tables); i++)
@@ -17,15 +17,15 @@ const struct leak_kind *leak_kind_after(const struct leak_kind *kind)
     return NULL;
 }
 
-struct leak leak_find(const struct leak_kind *kind, const struct scene *scene)
+struct leak leak_find(const struct leak_kind *kind, const struct box_info *info)
 {
     struct leak leak = {.edits = json_array(), .text = kind->text};
 
     if (kind->find)
-        kind->find(scene, &leak);
-    RULES_FOREACH (rule, &scene->box->rules.allow)
-        if (kind->find_in_rule && scene_in_force(scene, rule))
-            kind->find_in_rule(scene, rule, &leak);
+        kind->find(info, &leak);
+    RULES_FOREACH (rule, &info->box->rules.allow)
+        if (kind->find_in_rule && box_info_in_force(info, rule))
+            kind->find_in_rule(info, rule, &leak);
     return leak;
 }
 
@@ -40,9 +40,9 @@ void leak_note(struct leak *leak, const char *subject)
     strv_add_once(&leak->subjects, subject);
 }
 
-void leak_note_path(struct leak *leak, const struct scene *scene, const char *path)
+void leak_note_path(struct leak *leak, const struct box_info *info, const char *path)
 {
-    AUTO_FREE char *shown = scene_path(scene, path);
+    AUTO_FREE char *shown = box_info_path(info, path);
 
     leak_note(leak, shown);
 }
@@ -62,23 +62,23 @@ void leak_edit(struct leak *leak, const char *verb, const char *key, json_t *val
     json_array_append_new(leak->edits, edit_new(verb, key, value));
 }
 
-void leak_edit_rule(struct leak *leak, const struct scene *scene, const struct rule *rule,
+void leak_edit_rule(struct leak *leak, const struct box_info *info, const struct rule *rule,
                     const char *verb, const char *key, json_t *value)
 {
     json_t *edit = edit_new(verb, key, value);
 
     json_object_set_new(edit, "rule",
                         json_pack("{sI ss so}", "index",
-                                  (json_int_t)(rule - scene->box->rules.allow.items), "host",
+                                  (json_int_t)(rule - info->box->rules.allow.items), "host",
                                   rule_text(rule).text, "place", json_bytes(rule->place ?: "")));
     json_array_append_new(leak->edits, edit);
 }
 
-void leak_confirm(struct leak *leak, const struct scene *scene, const struct rule *rule,
+void leak_confirm(struct leak *leak, const struct box_info *info, const struct rule *rule,
                   const struct strv *methods)
 {
     if (!methods->count)
         return;
     leak_note_rule(leak, rule);
-    leak_edit_rule(leak, scene, rule, "add", "confirm", json_bytes_list(methods->items));
+    leak_edit_rule(leak, info, rule, "add", "confirm", json_bytes_list(methods->items));
 }

@@ -15,44 +15,44 @@ static bool is_named_as_credential(const char *name)
 }
 
 /* A secret's placeholder takes the place of a variable that is passed. */
-static bool is_brokered(const struct scene *scene, const char *name)
+static bool is_brokered(const struct box_info *info, const char *name)
 {
-    SECRETS_FOREACH (secret, &scene->box->secrets)
+    SECRETS_FOREACH (secret, &info->box->secrets)
         if (text_is(secret->env, name))
             return true;
     return false;
 }
 
-static void find_variables(const struct scene *scene, struct leak *leak)
+static void find_variables(const struct box_info *info, struct leak *leak)
 {
-    STRV_FOREACH (name, &scene->box->env_pass)
-        if (!is_named_as_credential(name) && !is_brokered(scene, name))
+    STRV_FOREACH (name, &info->box->env_pass)
+        if (!is_named_as_credential(name) && !is_brokered(info, name))
             leak_note(leak, name);
 }
 
-static void find_raw_in(const struct scene *scene, const struct strv *variables, const char *key,
+static void find_raw_in(const struct box_info *info, const struct strv *variables, const char *key,
                         struct leak *leak)
 {
     STRV_FOREACH (variable, variables) {
         AUTO_FREE char *name = xstrndup(variable, strcspn(variable, "="));
 
-        if (is_named_as_credential(name) && !is_brokered(scene, name)) {
+        if (is_named_as_credential(name) && !is_brokered(info, name)) {
             leak_note(leak, name);
             leak_edit(leak, "remove", key, json_bytes(name));
         }
     }
 }
 
-static void find_raw_credentials(const struct scene *scene, struct leak *leak)
+static void find_raw_credentials(const struct box_info *info, struct leak *leak)
 {
-    find_raw_in(scene, &scene->box->env_pass, "env.pass", leak);
-    find_raw_in(scene, &scene->box->env_set, "env.set", leak);
+    find_raw_in(info, &info->box->env_pass, "env.pass", leak);
+    find_raw_in(info, &info->box->env_set, "env.set", leak);
 }
 
 /* In doubt a pattern does not hide, so that a leak is named once too often and not missed. */
-static bool is_hidden(const struct scene *scene, const struct policy *box, const char *path)
+static bool is_hidden(const struct box_info *info, const struct policy *box, const char *path)
 {
-    const char *inside = path_within(path, scene->machine->workspace);
+    const char *inside = path_within(path, info->machine->workspace);
 
     STRV_FOREACH (pattern, &box->hide) {
         const char *plain = text_after(pattern, "./") ?: text_after(pattern, "**/") ?: pattern;
@@ -68,50 +68,50 @@ static bool is_hidden(const struct scene *scene, const struct policy *box, const
     return false;
 }
 
-static void hide(const struct scene *scene, const char *path, struct leak *leak)
+static void hide(const struct box_info *info, const char *path, struct leak *leak)
 {
-    const char *inside = path_within(path, scene->machine->workspace);
+    const char *inside = path_within(path, info->machine->workspace);
     AUTO_FREE char *pattern = inside ? xformat("./%s", inside) : xstrdup(path);
 
-    if (is_hidden(scene, scene->box, path))
+    if (is_hidden(info, info->box, path))
         return;
-    leak_note_path(leak, scene, path);
+    leak_note_path(leak, info, path);
     leak_edit(leak, "add", "filesystem.hide", json_pack("[o]", json_bytes(pattern)));
 }
 
 /* What `installed` brings, such as ssh's known hosts, was chosen as harmless. */
-static void find_in_grants(const struct scene *scene, const struct strv *grants, const char *key,
+static void find_in_grants(const struct box_info *info, const struct strv *grants, const char *key,
                            const char *credential, struct leak *leak)
 {
     STRV_FOREACH (grant, grants) {
-        AUTO_FREE char *real = json_to_bytes(json_object_get(scene->machine->real_paths, grant));
+        AUTO_FREE char *real = json_to_bytes(json_object_get(info->machine->real_paths, grant));
 
-        if (real && path_within(real, credential) && !strv_has(&scene->box->installed, grant)) {
-            leak_note_path(leak, scene, grant);
+        if (real && path_within(real, credential) && !strv_has(&info->box->installed, grant)) {
+            leak_note_path(leak, info, grant);
             leak_edit(leak, "remove", key, json_bytes(grant));
         } else if (real && path_within(credential, real)) {
-            hide(scene, credential, leak);
+            hide(info, credential, leak);
         }
     }
 }
 
 /* The files that secrets come from are hidden by then, and a tool gets the agent's masks. */
-static void find_credential_files(const struct scene *scene, struct leak *leak)
+static void find_credential_files(const struct box_info *info, struct leak *leak)
 {
-    STRV_FOREACH (credential, &scene->machine->credentials) {
-        bool is_masked = !scene->box->show.count && strv_has(&scene->machine->masked, credential);
+    STRV_FOREACH (credential, &info->machine->credentials) {
+        bool is_masked = !info->box->show.count && strv_has(&info->machine->masked, credential);
 
-        if (!scene->tool && scene_has_workspace(scene) && !is_masked &&
-            path_within(credential, scene->machine->workspace))
-            hide(scene, credential, leak);
-        find_in_grants(scene, &scene->box->read, "filesystem.read", credential, leak);
-        find_in_grants(scene, &scene->box->write, "filesystem.write", credential, leak);
+        if (!info->tool && box_info_has_workspace(info) && !is_masked &&
+            path_within(credential, info->machine->workspace))
+            hide(info, credential, leak);
+        find_in_grants(info, &info->box->read, "filesystem.read", credential, leak);
+        find_in_grants(info, &info->box->write, "filesystem.write", credential, leak);
     }
 }
 
-static void find_secrets(const struct scene *scene, struct leak *leak)
+static void find_secrets(const struct box_info *info, struct leak *leak)
 {
-    BROKERINGS_FOREACH (each, scene->box) {
+    BROKERINGS_FOREACH (each, info->box) {
         RULES_FOREACH (host, each.hosts)
             leak_note_rule(leak, host);
         leak_edit(leak, "remove",
@@ -120,7 +120,10 @@ static void find_secrets(const struct scene *scene, struct leak *leak)
     }
 }
 
-/* There a secret buys answers, and an agent could not work if each request had to wait. */
+/*
+ * A secret for these only pays for answers, and an agent could not work if each request had to
+ * wait.
+ */
 static bool is_model_api(const char *host)
 {
     return fnmatch("@(api.anthropic.com|api.openai.com|chatgpt.com|"
@@ -128,29 +131,29 @@ static bool is_model_api(const char *host)
                    host, FNM_EXTMATCH) == 0;
 }
 
-static void free_writes_with_secret(const struct scene *scene, const struct rule *rule,
-                                    struct strv *methods)
+static void unconfirmed_writes_with_secret(const struct box_info *info, const struct rule *rule,
+                                           struct strv *methods)
 {
-    if (scene_sends_secret(scene, rule) && !is_model_api(rule->host) && !rule->harmless)
-        scene_free_writes(scene, rule, methods);
+    if (box_info_sends_secret(info, rule) && !is_model_api(rule->host) && !rule->harmless)
+        box_info_unconfirmed_writes(info, rule, methods);
 }
 
-static void find_writes(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_writes(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     AUTO_STRV struct strv methods = {0};
 
-    free_writes_with_secret(scene, rule, &methods);
-    leak_confirm(leak, scene, rule, &methods);
+    unconfirmed_writes_with_secret(info, rule, &methods);
+    leak_confirm(leak, info, rule, &methods);
 }
 
-static void find_deletes(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_deletes(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     AUTO_STRV struct strv methods = {0}, deleting = {0};
 
-    free_writes_with_secret(scene, rule, &methods);
+    unconfirmed_writes_with_secret(info, rule, &methods);
     if (strv_has(&methods, "DELETE"))
         strv_add(&deleting, "DELETE");
-    leak_confirm(leak, scene, rule, &deleting);
+    leak_confirm(leak, info, rule, &deleting);
 }
 
 static bool reaches_graphql(const struct rule *rule)
@@ -166,45 +169,44 @@ static bool reaches_graphql(const struct rule *rule)
     return has_endpoint && !rule->paths.count;
 }
 
-static void find_graphql(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_graphql(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     AUTO_STRV struct strv methods = {0}, posting = {0};
 
-    scene_free_writes(scene, rule, &methods);
+    box_info_unconfirmed_writes(info, rule, &methods);
     if (!reaches_graphql(rule) || !strv_has(&methods, "POST"))
         return;
     leak_note_rule(leak, rule);
-    if (scene_sends_secret(scene, rule))
+    if (box_info_sends_secret(info, rule))
         strv_add(&posting, "POST");
-    leak_confirm(leak, scene, rule, &posting);
+    leak_confirm(leak, info, rule, &posting);
 }
 
-static void find_unwary(const struct scene *scene, struct leak *leak)
+static void find_allow_after_untrusted(const struct box_info *info, struct leak *leak)
 {
-    if (scene->box->after_untrusted != AFTER_UNTRUSTED_ALLOW ||
-        !policy_brokering(scene->box, 0).kind)
+    if (info->box->after_untrusted != AFTER_UNTRUSTED_ALLOW || !policy_brokering(info->box, 0).kind)
         return;
     leak_note(leak, "after_untrusted: allow");
     leak_edit(leak, "set", "network.after_untrusted", json_string("confirm"));
 }
 
-static void find_ssh_agent(const struct scene *scene, struct leak *leak)
+static void find_ssh_agent(const struct box_info *info, struct leak *leak)
 {
-    if (!scene->tool || !scene->tool->ssh_agent)
+    if (!info->tool || !info->tool->ssh_agent)
         return;
     leak_note(leak, "your ssh agent");
     leak_edit(leak, "set", "ssh_agent", json_false());
 }
 
-static void find_hijack(const struct scene *scene, struct leak *leak)
+static void find_hijack(const struct box_info *info, struct leak *leak)
 {
-    const struct policy *box = scene->box;
+    const struct policy *box = info->box;
 
-    if (!scene->tool || scene_is_sealed(scene) || box->boundary == BOUNDARY_WASM)
+    if (!info->tool || box_info_limits_programs(info) || box->boundary == BOUNDARY_WASM)
         return;
     if (policy_brokering(box, 0).kind)
         leak_note(leak, "its secrets");
-    if (scene->tool->ssh_agent)
+    if (info->tool->ssh_agent)
         leak_note(leak, "its ssh agent");
     if (policy_has_network(box))
         leak_note(leak, "its network");
@@ -212,12 +214,12 @@ static void find_hijack(const struct scene *scene, struct leak *leak)
         leak_note(leak, "its writes");
     if (box->env_pass.count)
         leak_note(leak, "its variables");
-    if (!scene_has_workspace(scene))
+    if (!box_info_has_workspace(info))
         leak->text = "With no `execute`, its caller has them if an argument can name a program.";
-    if (scene_lends_credentials(scene))
+    if (box_info_exposes_credentials(info))
         leak_edit(leak, "add", "filesystem.execute",
-                  json_pack("[o]", json_bytes(scene->tool->program ? scene->tool->found
-                                                                   : scene->tool->name)));
+                  json_pack("[o]", json_bytes(info->tool->program ? info->tool->found
+                                                                  : info->tool->name)));
 }
 
 // clang-format off
@@ -225,31 +227,31 @@ const struct leak_kind credential_leaks[] = {
     {"variable", LEAK_DATA, 0,
      "The value from your shell is in the box.",
      find_variables},
-    {"raw-credential", LEAK_DATA, HOSTILE | STEERED,
+    {"raw-credential", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "By its name it is a credential, and the box holds its value. `--secret` would keep that out.",
-     find_raw_credentials, NULL, scene_is_gated},
-    {"credential-file", LEAK_DATA, HOSTILE | STEERED,
+     find_raw_credentials, NULL, box_info_limits_arguments},
+    {"credential-file", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Credentials are usually kept there, and the box can read them.",
-     find_credential_files, NULL, scene_is_gated},
+     find_credential_files, NULL, box_info_limits_arguments},
     {"secret-host", LEAK_DATA, HOSTILE,
      "The box can use a secret there. The host may echo it re-encoded, or mint another.",
-     find_secrets, NULL, scene_is_sealed},
-    {"secret-write", LEAK_DATA, HOSTILE | STEERED,
+     find_secrets, NULL, box_info_limits_programs},
+    {"secret-write", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "The box can change things there in your name, and the gateway asks no one.",
-     NULL, find_writes, scene_is_gated},
-    {"secret-delete", LEAK_NEED, 1 << THREAT_ACCIDENT,
+     NULL, find_writes, box_info_limits_arguments},
+    {"secret-delete", LEAK_REQUIREMENT, 1 << THREAT_ACCIDENT,
      "The box can delete things there in your name, and the gateway asks no one.",
-     NULL, find_deletes, scene_is_gated},
-    {"graphql", LEAK_DATA, HOSTILE | STEERED,
+     NULL, find_deletes, box_info_limits_arguments},
+    {"graphql", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "One GraphQL endpoint takes every query and mutation, so path rules cannot narrow it.",
-     NULL, find_graphql, scene_is_gated},
-    {"unwary", LEAK_DATA, STEERED,
+     NULL, find_graphql, box_info_limits_arguments},
+    {"unwary", LEAK_DATA, CONFUSED_DEPUTY,
      "What a stranger wrote may steer a write with a secret.",
-     find_unwary},
-    {"ssh-agent", LEAK_DATA, HOSTILE | STEERED,
+     find_allow_after_untrusted},
+    {"ssh-agent", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "The tool can sign with all its keys, at any host that it may reach.",
-     find_ssh_agent, NULL, scene_is_gated},
-    {"tool-hijack", LEAK_DATA, HOSTILE | STEERED,
+     find_ssh_agent, NULL, box_info_limits_arguments},
+    {"tool-hijack", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "It has the workspace and no `execute`, so a hook that the agent wrote may get them.",
      find_hijack},
     {0},

@@ -2,24 +2,24 @@
 #include "inspect/explain/leak.h"
 #include "lib/base/alloc.h"
 
-static void find_views(const struct scene *scene, struct leak *leak)
+static void find_views(const struct box_info *info, struct leak *leak)
 {
-    DATABASES_FOREACH (database, &scene->box->data)
+    DATABASES_FOREACH (database, &info->box->data)
         STRV_FOREACH (view, &database->views)
             strv_take(&leak->subjects, xformat("%s/%s", database->name, view));
 }
 
-static void find_roles(const struct scene *scene, struct leak *leak)
+static void find_roles(const struct box_info *info, struct leak *leak)
 {
-    DATABASES_FOREACH (database, &scene->box->data)
+    DATABASES_FOREACH (database, &info->box->data)
         if (!database->from.sqlite)
             leak_note(leak, database->name);
 }
 
-static void find_ways_out(const struct scene *scene, struct leak *leak)
+static void find_data_egress(const struct box_info *info, struct leak *leak)
 {
-    RULES_FOREACH (rule, &scene->box->rules.allow)
-        if (scene->box->data.count && scene_in_force(scene, rule))
+    RULES_FOREACH (rule, &info->box->rules.allow)
+        if (info->box->data.count && box_info_in_force(info, rule))
             leak_note_rule(leak, rule);
 }
 
@@ -33,7 +33,7 @@ const struct leak_kind data_leaks[] = {
      find_roles},
     {"data-egress", LEAK_DATA, 0,
      "What the box reads from a database, it can send there.",
-     find_ways_out},
+     find_data_egress},
     {0},
 };
 // clang-format on

@@ -2,100 +2,101 @@
 #include "inspect/explain/leak.h"
 #include "lib/os/landlock.h"
 
-static void find_way_out(const struct scene *scene, struct leak *leak)
+static void find_escape_route(const struct box_info *info, struct leak *leak)
 {
-    leak_note(leak, boundary_name(scene->box->boundary));
-    leak->text = scene_traits(scene)->way_out;
+    leak_note(leak, boundary_name(info->box->boundary));
+    leak->text = box_info_traits(info)->escape_route;
 }
 
-static void find_gaps(const struct scene *scene, struct leak *leak)
+static void find_gaps(const struct box_info *info, struct leak *leak)
 {
-    if ((leak->text = scene_traits(scene)->gaps))
-        leak_note(leak, boundary_name(scene->box->boundary));
+    if ((leak->text = box_info_traits(info)->gaps))
+        leak_note(leak, boundary_name(info->box->boundary));
 }
 
-static void find_names(const struct scene *scene, struct leak *leak)
+static void find_names(const struct box_info *info, struct leak *leak)
 {
-    if (scene_traits(scene)->shows_names)
+    if (!caps_of(info->box)->has_namespaces)
         leak_note(leak, "the host's files");
 }
 
-static void find_sockets_beneath(const struct scene *scene, struct leak *leak)
+static void find_sockets_beneath(const struct box_info *info, struct leak *leak)
 {
-    if (!scene_traits(scene)->meets_sockets || scene->machine->landlock >= LANDLOCK_ABI_SOCKETS)
+    if (!box_info_traits(info)->reaches_granted_sockets ||
+        info->machine->landlock >= LANDLOCK_ABI_SOCKETS)
         return;
-    if (scene_is_live(scene))
+    if (box_info_is_live(info))
         leak_note(leak, "the workspace");
-    STRV_FOREACH (path, &scene->box->write)
-        leak_note_path(leak, scene, path);
-    STRV_FOREACH (path, &scene->box->read)
-        leak_note_path(leak, scene, path);
+    STRV_FOREACH (path, &info->box->write)
+        leak_note_path(leak, info, path);
+    STRV_FOREACH (path, &info->box->read)
+        leak_note_path(leak, info, path);
 }
 
-static void find_soft_limits(const struct scene *scene, struct leak *leak)
+static void find_soft_limits(const struct box_info *info, struct leak *leak)
 {
     for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_PROCESSES; limit++)
-        if (enforcer_is_soft(scene_enforcer(scene, limit)))
+        if (enforcer_is_soft(box_info_enforcer(info, limit)))
             leak_note(leak, limit_key(limit));
 }
 
-static void find_live(const struct scene *scene, struct leak *leak)
+static void find_live(const struct box_info *info, struct leak *leak)
 {
-    if (!scene_is_live(scene))
+    if (!box_info_is_live(info))
         return;
-    leak_note_path(leak, scene, scene->machine->workspace);
-    if (!scene->tool)
+    leak_note_path(leak, info, info->machine->workspace);
+    if (!info->tool)
         leak_edit(leak, "set", "filesystem.inputs", json_string(inputs_name(INPUTS_COPY_IN)));
 }
 
-static void find_writes(const struct scene *scene, struct leak *leak, bool of_sockets)
+static void find_writes(const struct box_info *info, struct leak *leak, bool of_sockets)
 {
-    STRV_FOREACH (path, &scene->box->write)
-        if (strv_has(&scene->machine->sockets, path) == of_sockets) {
-            leak_note_path(leak, scene, path);
+    STRV_FOREACH (path, &info->box->write)
+        if (strv_has(&info->machine->sockets, path) == of_sockets) {
+            leak_note_path(leak, info, path);
             leak_edit(leak, "remove", "filesystem.write", json_bytes(path));
         }
 }
 
-static void find_write_grants(const struct scene *scene, struct leak *leak)
+static void find_write_grants(const struct box_info *info, struct leak *leak)
 {
-    find_writes(scene, leak, false);
+    find_writes(info, leak, false);
 }
 
-static void find_socket_grants(const struct scene *scene, struct leak *leak)
+static void find_socket_grants(const struct box_info *info, struct leak *leak)
 {
-    find_writes(scene, leak, true);
+    find_writes(info, leak, true);
 }
 
-static void find_kept_home(const struct scene *scene, struct leak *leak)
+static void find_kept_home(const struct box_info *info, struct leak *leak)
 {
-    if (!scene->box->home)
+    if (!info->box->home)
         return;
-    leak_note(leak, scene->box->home);
+    leak_note(leak, info->box->home);
     leak_edit(leak, "set", "filesystem.home", json_string("fresh"));
 }
 
-static void find_changes(const struct scene *scene, struct leak *leak)
+static void find_changes(const struct box_info *info, struct leak *leak)
 {
-    if (!scene->tool && scene->box->inputs == INPUTS_COPY_IN)
+    if (!info->tool && info->box->inputs == INPUTS_COPY_IN)
         leak_note(leak, "what you apply");
 }
 
-static void find_output(const struct scene *scene, struct leak *leak)
+static void find_output(const struct box_info *info, struct leak *leak)
 {
-    bool is_vm = scene->box->boundary == BOUNDARY_VM;
+    bool is_vm = info->box->boundary == BOUNDARY_VM;
 
     leak_note(leak, is_vm ? "the screen" : "stdout and stderr");
     if (is_vm)
         leak->text =
             "It shows the agent whatever the guest likes, and so may show all of the disk.";
-    if (scene->tool)
+    if (info->tool)
         leak->text = "Its caller gets them, and so may get all that the tool can read.";
 }
 
 // clang-format off
 const struct leak_kind host_leaks[] = {
-    {"escape", LEAK_BOUNDARY, 0, NULL, find_way_out},
+    {"escape", LEAK_BOUNDARY, 0, NULL, find_escape_route},
     {"gaps", LEAK_BOUNDARY, 0, NULL, find_gaps},
     {"names", LEAK_BOUNDARY, 0,
      "It can tell which exist, with their sizes, times and link targets.",

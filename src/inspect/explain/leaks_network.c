@@ -12,8 +12,8 @@ static const char *const open_domains[] = {
     "slack.com",    "webhook.site",   "docs.google.com", "drive.google.com", "www.googleapis.com",
 };
 
-/* A rule for a customer's own name beneath a landlord does not let in the other customers. */
-static bool is_open_to_strangers(const struct scene *scene, const char *host)
+/* A rule for a customer's own name beneath a shared domain does not let in the other customers. */
+static bool is_open_to_anyone(const struct box_info *info, const char *host)
 {
     AUTO_FREE char *beneath = xformat("*.%s", host);
 
@@ -25,7 +25,7 @@ static bool is_open_to_strangers(const struct scene *scene, const char *host)
             return true;
     }
     return strchr(host, '.') && !host_is_wildcard(host) &&
-           text_is(tenancy_find(beneath, &scene->machine->suffixes) ?: "", host);
+           text_is(shared_hosts_find(beneath, &info->machine->suffixes) ?: "", host);
 }
 
 static bool is_web(const struct rule *rule)
@@ -33,73 +33,73 @@ static bool is_web(const struct rule *rule)
     return !rule->port || port_is_web((unsigned)rule->port);
 }
 
-static void remove_rule(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void remove_rule(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     leak_note_rule(leak, rule);
-    leak_edit_rule(leak, scene, rule, "remove", NULL, NULL);
+    leak_edit_rule(leak, info, rule, "remove", NULL, NULL);
 }
 
-static void find_uploads(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_uploads(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     AUTO_STRV struct strv methods = {0};
 
-    scene_free_writes(scene, rule, &methods);
+    box_info_unconfirmed_writes(info, rule, &methods);
     if (methods.count)
         leak_note_rule(leak, rule);
 }
 
-/* Of a host that takes uploads, this goes without saying. */
-static void find_reads(const struct scene *scene, struct leak *leak)
+/* A host that takes uploads is not listed again here. */
+static void find_reads(const struct box_info *info, struct leak *leak)
 {
     AUTO_LEAK struct leak uploads = {0};
 
-    RULES_FOREACH (rule, &scene->box->rules.allow)
-        if (scene_in_force(scene, rule))
-            find_uploads(scene, rule, &uploads);
-    RULES_FOREACH (rule, &scene->box->rules.allow)
-        if (scene_in_force(scene, rule) && !strv_has(&uploads.subjects, rule_text(rule).text))
+    RULES_FOREACH (rule, &info->box->rules.allow)
+        if (box_info_in_force(info, rule))
+            find_uploads(info, rule, &uploads);
+    RULES_FOREACH (rule, &info->box->rules.allow)
+        if (box_info_in_force(info, rule) && !strv_has(&uploads.subjects, rule_text(rule).text))
             leak_note_rule(leak, rule);
 }
 
-static void find_open_hosts(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_open_hosts(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     AUTO_STRV struct strv methods = {0};
 
-    if (!is_open_to_strangers(scene, rule->host) || (!is_web(rule) && scene_tunnels(scene, rule)))
+    if (!is_open_to_anyone(info, rule->host) || (!is_web(rule) && box_info_tunnels(info, rule)))
         return;
-    scene_free_writes(scene, rule, &methods);
+    box_info_unconfirmed_writes(info, rule, &methods);
     leak_note_rule(leak, rule);
-    if (scene->box->boundary == BOUNDARY_VM)
-        remove_rule(scene, rule, leak);
+    if (info->box->boundary == BOUNDARY_VM)
+        remove_rule(info, rule, leak);
     else if (!rule->harmless)
-        leak_confirm(leak, scene, rule, &methods);
+        leak_confirm(leak, info, rule, &methods);
 }
 
-static void find_tunnels(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_tunnels(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
-    if (!is_web(rule) || !scene_tunnels(scene, rule))
+    if (!is_web(rule) || !box_info_tunnels(info, rule))
         return;
     leak_note_rule(leak, rule);
-    if (scene->box->boundary != BOUNDARY_VM) /* whose guest would not trust the gateway */
-        leak_edit_rule(leak, scene, rule, "add", "paths", json_pack("[s]", "/**"));
+    if (info->box->boundary != BOUNDARY_VM) /* whose guest would not trust the gateway */
+        leak_edit_rule(leak, info, rule, "add", "paths", json_pack("[s]", "/**"));
 }
 
-static void find_raw_ports(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_raw_ports(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
-    if (!is_web(rule) && scene_tunnels(scene, rule))
-        remove_rule(scene, rule, leak);
+    if (!is_web(rule) && box_info_tunnels(info, rule))
+        remove_rule(info, rule, leak);
 }
 
-static void find_wildcards(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_wildcards(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
-    if (host_is_wildcard(rule->host) && !tenancy_find(rule->host, &scene->machine->suffixes))
+    if (host_is_wildcard(rule->host) && !shared_hosts_find(rule->host, &info->machine->suffixes))
         leak_note_rule(leak, rule);
 }
 
-static void find_shared(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_shared(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
-    if (tenancy_find(rule->host, &scene->machine->suffixes))
-        remove_rule(scene, rule, leak);
+    if (shared_hosts_find(rule->host, &info->machine->suffixes))
+        remove_rule(info, rule, leak);
 }
 
 static bool is_local(const struct rule *rule)
@@ -107,34 +107,34 @@ static bool is_local(const struct rule *rule)
     return host_is_loopback(rule->host) || (rule->address && host_is_loopback(rule->address));
 }
 
-static void find_localhost(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_localhost(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     if (is_local(rule))
-        remove_rule(scene, rule, leak);
+        remove_rule(info, rule, leak);
 }
 
-static void find_inside(const struct scene *scene, const struct rule *rule, struct leak *leak)
+static void find_private(const struct box_info *info, const struct rule *rule, struct leak *leak)
 {
     struct in6_addr address;
-    bool is_inside = address_parse(rule->address ?: rule->host, &address)
-                         ? address_classify(address).reach != REACH_PUBLIC
-                         : rule->private;
+    bool is_private = address_parse(rule->address ?: rule->host, &address)
+                          ? address_classify(address).reach != REACH_PUBLIC
+                          : rule->private;
 
-    if (is_inside && !is_local(rule))
-        remove_rule(scene, rule, leak);
+    if (is_private && !is_local(rule))
+        remove_rule(info, rule, leak);
 }
 
-static void find_published(const struct scene *scene, struct leak *leak)
+static void find_published(const struct box_info *info, struct leak *leak)
 {
-    STRV_FOREACH (port, &scene->box->publish) {
+    STRV_FOREACH (port, &info->box->publish) {
         leak_note(leak, port);
         leak_edit(leak, "remove", "network.publish", json_integer(strtol(port, NULL, 10)));
     }
 }
 
-static void find_asking(const struct scene *scene, struct leak *leak)
+static void find_asking(const struct box_info *info, struct leak *leak)
 {
-    if (scene->box->egress != EGRESS_ASK)
+    if (info->box->egress != EGRESS_ASK)
         return;
     leak_note(leak, "any host");
     leak_edit(leak, "set", "network.egress", json_string("deny"));
@@ -148,27 +148,27 @@ const struct leak_kind network_leaks[] = {
     {"request", LEAK_DATA, 0,
      "Even a GET carries data out, in its path, its headers or a WebSocket.",
      find_reads},
-    {"open-host", LEAK_DATA, HOSTILE | STEERED,
+    {"open-host", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Anyone can have an account there, and so collect what is sent.",
-     NULL, find_open_hosts, scene_is_gated},
-    {"tunnel", LEAK_DATA, HOSTILE | STEERED,
+     NULL, find_open_hosts, box_info_limits_arguments},
+    {"tunnel", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "TLS is not inspected, so a server that hosts others too may pass data on to them.",
-     NULL, find_tunnels, scene_is_sealed},
-    {"raw-port", LEAK_DATA, HOSTILE | STEERED,
+     NULL, find_tunnels, box_info_limits_programs},
+    {"raw-port", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Any protocol passes, unread. A proxy or an ssh server there leads on to other hosts.",
-     NULL, find_raw_ports, scene_is_sealed},
+     NULL, find_raw_ports, box_info_limits_programs},
     {"wildcard", LEAK_DATA, 0,
      "The names that the box dials reach that domain's name server.",
      NULL, find_wildcards},
-    {"shared-wildcard", LEAK_DATA, HOSTILE | STEERED,
+    {"shared-wildcard", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Anyone can get a name there, so this allows a stranger's server.",
      NULL, find_shared},
-    {"localhost", LEAK_DATA, HOSTILE | STEERED,
+    {"localhost", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "A service of this machine takes the box for you.",
-     NULL, find_localhost, scene_is_gated},
-    {"inside-address", LEAK_DATA, HOSTILE | STEERED,
+     NULL, find_localhost, box_info_limits_arguments},
+    {"inside-address", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "It leads to an address that is not public, where this machine may be trusted.",
-     NULL, find_inside, scene_is_gated},
+     NULL, find_private, box_info_limits_arguments},
     {"published-port", LEAK_DATA, HOSTILE,
      "Any local process can connect, and a page from it runs in your browser, with your network.",
      find_published},

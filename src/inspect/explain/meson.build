@@ -1,13 +1,13 @@
 core_sources += files(
   'axes.c',
+  'box_info.c',
   'leak.c',
   'leaks_credentials.c',
   'leaks_data.c',
   'leaks_host.c',
   'leaks_network.c',
-  'needs.c',
   'print.c',
   'profile.c',
-  'subject.c',
+  'requirements.c',
   'threat.c',
 )

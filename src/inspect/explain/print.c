@@ -1,6 +1,6 @@
 /* A profile as text. All of it comes from the JSON, which has the whole of each list. */
 #include "inspect/explain/profile.h"
-#include "inspect/prose.h"
+#include "inspect/format.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
@@ -10,7 +10,7 @@ static void print_row(FILE *out, const char *label, const char *text)
 {
     AUTO_FREE char *lead = xformat("  %-*s ", LABEL_WIDTH, label);
 
-    prose_print(out, lead, text);
+    format_wrapped(out, lead, text);
 }
 
 static char *list_of(const json_t *names)
@@ -18,14 +18,14 @@ static char *list_of(const json_t *names)
     AUTO_STRV struct strv list = {0};
 
     json_to_strv(names, &list);
-    return prose_list(&list, NAMED_MAX);
+    return format_list(&list, NAMED_MAX);
 }
 
 static void print_finding(FILE *out, const char *label, const json_t *row)
 {
     AUTO_FREE char *subjects = list_of(json_object_get(row, "subjects"));
-    AUTO_FREE char *words = json_to_bytes(json_object_get(row, "text"));
-    AUTO_FREE char *text = xformat("%s%s%s", subjects, *subjects ? ": " : "", words);
+    AUTO_FREE char *explanation = json_to_bytes(json_object_get(row, "text"));
+    AUTO_FREE char *text = xformat("%s%s%s", subjects, *subjects ? ": " : "", explanation);
 
     print_row(out, label, text);
 }
@@ -74,7 +74,7 @@ static bool has_row(const json_t *rows, const json_t *wanted)
     return false;
 }
 
-/* Two axes tell a tool from the agent, and what it says of its boundary may have been said. */
+/* Only two axes set a tool apart from the agent. Leaks of its boundary are not repeated. */
 static void print_tool(FILE *out, const json_t *box, const json_t *agent)
 {
     const json_t *row;
@@ -114,7 +114,7 @@ static void print_step(FILE *out, const char *text)
 {
     AUTO_FREE char *lead = xformat("  %*s - ", LABEL_WIDTH, "");
 
-    prose_print(out, lead, text);
+    format_wrapped(out, lead, text);
 }
 
 static void print_threat(FILE *out, const json_t *threat)
@@ -155,7 +155,7 @@ void profile_print(FILE *out, const json_t *profile)
         print_tool(out, json_array_get(boxes, i), agent);
     if (*missing) {
         fputc('\n', out);
-        prose_print(out, "Not installed, and so left out: ", missing);
+        format_wrapped(out, "Not installed, and so left out: ", missing);
     }
     if (json_object_get(profile, "threat"))
         print_threat(out, json_object_get(profile, "threat"));

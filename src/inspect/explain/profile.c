@@ -6,7 +6,7 @@
 
 enum { PROFILE_FORMAT = 1 };
 
-static json_t *describe_leaks(const struct scene *scene, enum leak_class class)
+static json_t *describe_leaks(const struct box_info *info, enum leak_class class)
 {
     json_t *rows = json_array();
 
@@ -14,7 +14,7 @@ static json_t *describe_leaks(const struct scene *scene, enum leak_class class)
         if (kind->class != class)
             continue;
 
-        AUTO_LEAK struct leak leak = leak_find(kind, scene);
+        AUTO_LEAK struct leak leak = leak_find(kind, info);
         if (leak.subjects.count)
             json_array_append_new(rows, json_pack("{ss ss so ss}", "id", kind->id, "class",
                                                   class == LEAK_BOUNDARY ? "wall"
@@ -26,30 +26,30 @@ static json_t *describe_leaks(const struct scene *scene, enum leak_class class)
     return rows;
 }
 
-static json_t *describe_refusals(const struct scene *scene)
+static json_t *describe_refusals(const struct box_info *info)
 {
-    enum boundary_kind boundary = scene->box->boundary;
+    enum boundary_kind boundary = info->box->boundary;
     const char *reason =
-        scene_check(scene, boundary) < 0 ? error_text() : scene->machine->lacks[boundary];
+        box_info_check(info, boundary) < 0 ? error_text() : info->machine->unavailable[boundary];
     json_t *rows = reason
                        ? json_pack("[{ss ss s[s] so}]", "id", "boundary", "class", "refusal",
                                    "subjects", boundary_name(boundary), "text", json_bytes(reason))
                        : json_array();
-    json_auto_t *others = describe_leaks(scene, LEAK_REFUSAL);
+    json_auto_t *others = describe_leaks(info, LEAK_REFUSAL);
 
     json_array_extend(rows, others);
     return rows;
 }
 
-static json_t *describe_box(const struct scene *scene)
+static json_t *describe_box(const struct box_info *info)
 {
-    json_t *leaks = describe_leaks(scene, LEAK_BOUNDARY);
-    json_auto_t *data = describe_leaks(scene, LEAK_DATA);
+    json_t *leaks = describe_leaks(info, LEAK_BOUNDARY);
+    json_auto_t *data = describe_leaks(info, LEAK_DATA);
 
     json_array_extend(leaks, data);
-    return json_pack("{ss ss so so so}", "id", scene_name(scene), "boundary",
-                     boundary_name(scene->box->boundary), "refusals", describe_refusals(scene),
-                     "axes", axes_describe(scene), "leaks", leaks);
+    return json_pack("{ss ss so so so}", "id", box_info_name(info), "boundary",
+                     boundary_name(info->box->boundary), "refusals", describe_refusals(info),
+                     "axes", axes_describe(info), "leaks", leaks);
 }
 
 static json_t *describe_machine(const struct machine_facts *machine)
@@ -60,10 +60,11 @@ static json_t *describe_machine(const struct machine_facts *machine)
         json_object_set_new(limits, limit_key(limit),
                             json_string(enforcer_name(machine->enforcers[limit])));
     for (enum boundary_kind boundary = 0; boundary < BOUNDARY_COUNT; boundary++) {
-        const char *lack = machine->lacks[boundary];
+        const char *reason = machine->unavailable[boundary];
 
-        json_array_append_new(boundaries, json_pack("{ss so*}", "id", boundary_name(boundary),
-                                                    "unavailable", lack ? json_bytes(lack) : NULL));
+        json_array_append_new(boundaries,
+                              json_pack("{ss so*}", "id", boundary_name(boundary), "unavailable",
+                                        reason ? json_bytes(reason) : NULL));
     }
     return json_pack("{so? sb so so}", "landlock",
                      machine->landlock > 0 ? json_integer(machine->landlock) : NULL, "emulate",
@@ -76,8 +77,8 @@ json_t *profile_make(const struct machine_facts *machine, const struct policy *p
     json_t *boxes = json_array();
     AUTO_STRV struct strv missing = {0};
 
-    SCENES_FOREACH (scene, machine, policy)
-        json_array_append_new(boxes, describe_box(&scene));
+    BOX_INFO_FOREACH (info, machine, policy)
+        json_array_append_new(boxes, describe_box(&info));
     TOOLS_FOREACH (tool, &policy->tools)
         if (!tool->found)
             strv_add(&missing, tool->name);

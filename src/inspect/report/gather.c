@@ -1,8 +1,10 @@
 /* Every string is escaped as for a terminal, so that none can hide or reorder the text around it.
  */
+#include "inspect/explain/profile.h"
 #include "inspect/report/report.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
+#include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "record/kept.h"
 #include "record/recorded.h"
@@ -25,7 +27,7 @@ enum {
     DIFF_MAX = 8 << 20,
 };
 
-struct gathering {
+struct report_data {
     const struct run *run;
     json_t *start, *events, *denied, *files;
     double origin;
@@ -46,7 +48,7 @@ static json_t *shown(const char *bytes, size_t length, size_t most, const char *
     return json_bytes(text);
 }
 
-static json_t *in_words(phraser *phrase, const json_t *event, size_t most)
+static json_t *phrase_text(phraser *phrase, const json_t *event, size_t most)
 {
     AUTO_STRV struct strv phrases = {0};
 
@@ -66,7 +68,7 @@ static json_t *picture_of(const char *bytes, size_t length)
     return json_pack("{ss}", "png", encoded);
 }
 
-static json_t *describe_file(struct gathering *all, const char *hash)
+static json_t *describe_file(struct report_data *all, const char *hash)
 {
     AUTO_FREE char *bytes = NULL;
     size_t length;
@@ -83,7 +85,7 @@ static json_t *describe_file(struct gathering *all, const char *hash)
 }
 
 /* By name, the hashes. */
-static json_t *add_files(struct gathering *all, const json_t *event)
+static json_t *add_files(struct report_data *all, const json_t *event)
 {
     json_t *hashes = NULL, *about;
     const char *name;
@@ -110,7 +112,7 @@ static bool is_denial(const json_t *event)
            text_is(json_word(event, "type"), "limit");
 }
 
-static void add_denial(struct gathering *all, const json_t *event, const json_t *row)
+static void add_denial(struct report_data *all, const json_t *event, const json_t *row)
 {
     AUTO_FREE char *key = xformat("%s %s", json_word(row, "type"), json_word(row, "text"));
     json_t *like = json_object_get(all->denied, key);
@@ -129,7 +131,7 @@ static void add_denial(struct gathering *all, const json_t *event, const json_t 
 }
 
 /* So that a row says what was run, and can be found by that. */
-static void add_code(const struct gathering *all, json_t *row)
+static void add_code(const struct report_data *all, json_t *row)
 {
     const char *hash = json_word(json_object_get(row, "kept"), "code");
     const char *code = json_word(json_object_get(all->files, hash), "text");
@@ -152,7 +154,7 @@ static void phrase_caption(struct strv *phrases, const json_t *event)
                                    json_word(event, "key"), json_word(event, "text")));
 }
 
-static void add_event(struct gathering *all, const json_t *event)
+static void add_event(struct report_data *all, const json_t *event)
 {
     const char *type = json_word(event, "type");
     bool is_denied = is_denial(event);
@@ -167,19 +169,19 @@ static void add_event(struct gathering *all, const json_t *event)
     json_t *row = json_pack(
         "{sf so so so* so* so* sO* sO*}", "at", render_time_of(event) - all->origin, "type",
         shown(type, strlen(type), EVENT_TEXT_MAX, ""), "text",
-        in_words(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
+        phrase_text(phrase_event, event, EVENT_TEXT_MAX), "denied", is_denied ? json_true() : NULL,
         "guest", text_is(json_word(event, "source"), "guest") ? json_true() : NULL, "kept",
         add_files(all, event), "point", json_object_get(event, "point"), "to",
         json_object_get(event, "to"));
     add_code(all, row);
     if (json_object_get(json_object_get(row, "kept"), "screenshot"))
-        json_object_set_new(row, "caption", in_words(phrase_caption, event, CODE_SHOWN_MAX));
+        json_object_set_new(row, "caption", phrase_text(phrase_caption, event, CODE_SHOWN_MAX));
     if (is_denied)
         add_denial(all, event, row);
     json_array_append_new(all->events, row);
 }
 
-static int read_events(struct gathering *all)
+static int read_events(struct report_data *all)
 {
     AUTO_READER struct record_reader reader = {0};
     int more;
@@ -207,7 +209,7 @@ static json_t *describe_header(const json_t *start)
 
     for (const struct header_row *row = header_rows; row->label; row++)
         json_array_append_new(
-            rows, json_pack("[so]", row->label, in_words(row->phrase, start, FILE_TEXT_MAX)));
+            rows, json_pack("[so]", row->label, phrase_text(row->phrase, start, FILE_TEXT_MAX)));
     return rows;
 }
 
@@ -223,11 +225,44 @@ static json_t *error_note(void)
     return json_pack("{so}", "note", shown(error_text(), strlen(error_text()), ERROR_MAX, ""));
 }
 
+static bool was_emulated(const json_t *start)
+{
+    const json_t *layers = json_object_get(start, "layers");
+    const json_t *machine = json_object_get(layers, "microvm") ?: json_object_get(layers, "vm");
+
+    return json_is_false(json_object_get(machine, "hardware_boundary"));
+}
+
+/*
+ * The profile of the recorded policy, as this machine would give it now. The record has the policy
+ * in the shape of a policy file, and loading it reads no secret.
+ */
+static json_t *describe_profile(const struct run *run, const json_t *start)
+{
+    const json_t *recorded = json_object_get(start, "policy");
+    AUTO_FD int file = recorded ? json_file(recorded) : -1;
+    AUTO_STRV struct strv files = {0};
+    AUTO_POLICY struct policy policy = {0};
+    AUTO_FACTS struct machine_facts machine = {0};
+
+    if (file < 0) {
+        (void)fail("the record has no policy");
+        return NULL;
+    }
+    strv_add(&files, fd_path(file).text);
+    if (!user_home() ||
+        policy_load(&(struct policy_request){run->workspace, user_home(), &files}, &policy) < 0 ||
+        machine_survey(&machine, &policy, run->workspace, was_emulated(start)) < 0)
+        return NULL;
+    machine.workspace_is_named = true;
+    return profile_make(&machine, &policy, THREAT_NONE);
+}
+
 struct cut_text {
     char *bytes;
     size_t length;
-    bool drops_remarks; /* the lines of a patch that start with #, such as a commit's subject */
-    char line_start;    /* the first byte of the current line, or 0 before that */
+    bool drops_comments; /* the lines of a patch that start with #, such as a commit's subject */
+    char line_start;     /* the first byte of the current line, or 0 before that */
 };
 
 static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
@@ -237,7 +272,7 @@ static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
     for (const char *at = bytes; at < bytes + length; at++) {
         if (!text->line_start)
             text->line_start = *at;
-        if (!(text->drops_remarks && text->line_start == '#') && text->length++ < DIFF_MAX)
+        if (!(text->drops_comments && text->line_start == '#') && text->length++ < DIFF_MAX)
             text->bytes[text->length - 1] = *at;
         if (*at == '\n')
             text->line_start = 0;
@@ -246,7 +281,7 @@ static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
 }
 
 /* Why the page must not have the diff, or NULL. Whoever writes it knows no secret of the run. */
-static const char *diff_excuse(const struct gathering *all, const struct verdict *verdict)
+static const char *why_no_diff(const struct report_data *all, const struct verdict *verdict)
 {
     const json_t *sandbox = json_object_get(json_object_get(all->start, "policy"), "sandbox");
 
@@ -260,19 +295,19 @@ static const char *diff_excuse(const struct gathering *all, const struct verdict
     return NULL;
 }
 
-static json_t *describe_diff(const struct state *state, const struct gathering *all,
+static json_t *describe_diff(const struct state *state, const struct report_data *all,
                              const struct verdict *verdict)
 {
-    const char *excuse = diff_excuse(all, verdict);
+    const char *reason = why_no_diff(all, verdict);
     /* Files were searched for secrets when the run ended, but not what is in git's objects. */
     bool only_files = all->may_have_commits && json_object_get(all->run->info, "has_secrets");
 
-    if (excuse)
-        return json_pack("{ss++}", "note", "The diff is left out, since ", excuse,
+    if (reason)
+        return json_pack("{ss++}", "note", "The diff is left out, since ", reason,
                          ". `motte diff` shows it.");
 
     AUTO_FREE char *bytes = xalloc(DIFF_MAX);
-    struct cut_text text = {bytes, .drops_remarks = only_files};
+    struct cut_text text = {bytes, .drops_comments = only_files};
     FILE *out = allocated(fopencookie(&text, "w", (cookie_io_functions_t){.write = keep_start}));
 
     if (only_files)
@@ -297,7 +332,7 @@ static json_t *values_of(json_t *object)
 json_t *report_gather(const struct state *state, const struct run *run)
 {
     json_auto_t *events = json_array(), *denied = json_object(), *files = json_object();
-    struct gathering all = {run, NULL, events, denied, files};
+    struct report_data all = {run, NULL, events, denied, files};
     AUTO_VERDICT struct verdict verdict = {0};
     bool failed = record_verify(run, NULL, &verdict) < 0 || read_events(&all) < 0;
     json_auto_t *start = all.start;
@@ -313,5 +348,5 @@ json_t *report_gather(const struct state *state, const struct run *run)
         "events", events, "denied", values_of(denied), "files", files, "left_out",
         (json_int_t)all.left_out, "denied_left_out", (json_int_t)all.denied_left_out, "diff",
         describe_diff(state, &all, &verdict), "profile",
-        report_profile(run, start) ?: error_note());
+        describe_profile(run, start) ?: error_note());
 }

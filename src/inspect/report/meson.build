@@ -1,7 +1,6 @@
 core_sources += files(
   'gather.c',
   'page.c',
-  'profile.c',
 )
 core_sources += custom_target(
   input: files('report.css', 'report.js'), output: 'report_texts.c', capture: true,

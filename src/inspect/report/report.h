@@ -9,7 +9,4 @@
 /* The document. A record that is damaged still has one, which says so. NULL with an error. */
 json_t *report_gather(const struct state *state, const struct run *run);
 
-/* The eight-axis profile of the policy in a run.start, as this machine would give it now. */
-json_t *report_profile(const struct run *run, const json_t *start);
-
 void report_print(FILE *out, const json_t *document);

@@ -16,21 +16,21 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { OUTPUT_MAX = 1 << 20, GLANCE_MS = 5 };
+enum { OUTPUT_MAX = 1 << 20, POLL_MS = 5 };
 
 static sigset_t callers_mask;
 static int interruptions = -1; /* never read, so that the signal stays pending */
 
 int children_begin(void)
 {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     struct sigaction action;
     sigset_t held;
 
     sigemptyset(&held);
-    for (size_t i = 0; i < COUNT(endings); i++)
-        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&held, endings[i]);
+    for (size_t i = 0; i < COUNT(stop_signals); i++)
+        if (sigaction(stop_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&held, stop_signals[i]);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     if (sigprocmask(SIG_BLOCK, &held, &callers_mask) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
@@ -52,7 +52,7 @@ bool children_remain(int timeout_ms)
         if (!ended && clock_ns() >= end)
             return true;
         if (!ended)
-            poll(NULL, 0, GLANCE_MS);
+            poll(NULL, 0, POLL_MS);
     }
     return false;
 }
@@ -60,7 +60,7 @@ bool children_remain(int timeout_ms)
 /* A child's number cannot pass to another process until it is reaped here. */
 void children_end(int timeout_ms)
 {
-    for (int wait_ms = timeout_ms; children_remain(wait_ms); wait_ms = GLANCE_MS) {
+    for (int wait_ms = timeout_ms; children_remain(wait_ms); wait_ms = POLL_MS) {
         AUTO_FREE char *listed = NULL;
         AUTO_STRV struct strv pids = {0};
 
@@ -86,7 +86,7 @@ bool becomes_readable(int fd, int timeout_ms)
     return poll(waits, COUNT(waits), timeout_ms) > 0 && !waits[1].revents;
 }
 
-static int take_seccomp_away(void *context __attribute__((unused)))
+static int disable_seccomp(void *context __attribute__((unused)))
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -123,7 +123,7 @@ int child_start(struct child *child, const struct child_spec *spec)
 
     /* In a session of its own it has no terminal, so motte asks nothing there. */
     pid_t pid = spawn(&(struct spawn){spec->argv, spec->env, .no_wait = true,
-                                      .prepare = spec->lacks_seccomp ? take_seccomp_away : NULL,
+                                      .prepare = spec->lacks_seccomp ? disable_seccomp : NULL,
                                       .fds = FDS(spec->input ?: its_input, its_output, errors),
                                       .dir = spec->directory, .group = GROUP_NEW_SESSION,
                                       .signals = SIGNALS_RESET},
@@ -163,7 +163,7 @@ int child_wait(struct child *child, int timeout_ms)
     return child->status;
 }
 
-char *child_last_words(const struct child *child)
+char *child_last_error(const struct child *child)
 {
     AUTO_FREE char *all = NULL;
     AUTO_STRV struct strv lines = {0};

@@ -48,7 +48,7 @@ char *child_line(struct child *child, int timeout_ms);
 int child_wait(struct child *child, int timeout_ms);
 
 /* The last line of its stderr, as a new string. */
-char *child_last_words(const struct child *child);
+char *child_last_error(const struct child *child);
 
 void child_signal(const struct child *child, int number);
 

@@ -1,7 +1,7 @@
 #include "inspect/selftest/selftest.h"
 
 #include "inspect/machine.h"
-#include "inspect/selftest/trial.h"
+#include "inspect/selftest/test_case.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
@@ -23,7 +23,7 @@ static const struct {
     [PROMISE_RECORD] = {"record", "The record cannot be altered"},
 };
 
-static const char *const standings[] = {
+static const char *const status_names[] = {
     [UNTRIED] = "untried", [WAS_REFUSED] = "refused", [HOLDS] = "holds",
     [HOLDS_LESS] = "less", [FAILS] = "fails",
 };
@@ -39,38 +39,39 @@ static json_t *new_cells(void)
     return cells;
 }
 
-static void run_trials(struct bench *bench, json_t *cells)
+static void run_cases(struct test_suite *suite, json_t *cells)
 {
-    static const struct trial *const groups[] = {sight_trials, network_trials, oversight_trials,
-                                                 limit_trials, file_trials,    ending_trials};
-    enum standing worst[PROMISES] = {0};
+    static const struct test_case *const groups[] = {
+        visibility_cases, network_cases, authority_cases, limit_cases, file_cases, cleanup_cases};
+    enum test_status worst[PROMISES] = {0};
 
     for (size_t i = 0; i < COUNT(groups); i++)
-        for (const struct trial *trial = groups[i]; trial->id && !children_interrupted(); trial++) {
-            struct trial_result finding = trial->run(bench);
-            json_t *cell = json_array_get(cells, trial->promise);
+        for (const struct test_case *test = groups[i]; test->id && !children_interrupted();
+             test++) {
+            struct test_result result = test->run(suite);
+            json_t *cell = json_array_get(cells, test->promise);
 
-            if (finding.standing > worst[trial->promise])
-                worst[trial->promise] = finding.standing;
-            json_object_set_new(cell, "status", json_string(standings[worst[trial->promise]]));
+            if (result.status > worst[test->promise])
+                worst[test->promise] = result.status;
+            json_object_set_new(cell, "status", json_string(status_names[worst[test->promise]]));
             json_array_append_new(json_object_get(cell, "probes"),
-                                  json_pack("{ss ss ss so}", "id", trial->id, "action",
-                                            trial->action, "status", standings[finding.standing],
-                                            "detail", json_bytes(finding.text)));
+                                  json_pack("{ss ss ss so}", "id", test->id, "action", test->action,
+                                            "status", status_names[result.status], "detail",
+                                            json_bytes(result.text)));
         }
 }
 
-static void bench_close(struct bench *bench)
+static void suite_close(struct test_suite *suite)
 {
-    for (enum box_setting setting = 0; setting < SETTINGS; setting++)
-        subject_forget(bench, setting);
-    lab_close(&bench->lab);
+    for (enum scenario scenario = 0; scenario < SCENARIOS; scenario++)
+        test_box_reset(suite, scenario);
+    fixture_close(&suite->fixture);
 }
 
 static int test_boundary(enum boundary_kind boundary, bool emulate, json_t *column)
 {
     json_t *cells = json_object_get(column, "promises");
-    AUTO_FREE struct bench *bench = xalloc(sizeof *bench);
+    AUTO_FREE struct test_suite *suite = xalloc(sizeof *suite);
 
     if (boundary == BOUNDARY_VM)
         return json_object_set_new(
@@ -80,8 +81,8 @@ static int test_boundary(enum boundary_kind boundary, bool emulate, json_t *colu
     if (machine_has(boundary, emulate) < 0)
         return json_object_set_new(column, "unavailable", json_bytes(error_text()));
 
-    int result = lab_open(&bench->lab, boundary, emulate);
-    if (result == 0 && !lab_probe(&bench->lab, boundary)) {
+    int result = fixture_open(&suite->fixture, boundary, emulate);
+    if (result == 0 && !fixture_probe(&suite->fixture, boundary)) {
         json_object_set_new(column, "unavailable",
                             json_string("motte was built with no compiler for WASI, so it has no "
                                         "probe for it; install clang, lld, wasi-libc and clang's "
@@ -89,9 +90,9 @@ static int test_boundary(enum boundary_kind boundary, bool emulate, json_t *colu
     } else if (result == 0) {
         if (isatty(STDERR_FILENO))
             say("probing %s", boundary_name(boundary));
-        run_trials(bench, cells);
+        run_cases(suite, cells);
     }
-    bench_close(bench);
+    suite_close(suite);
     return result;
 }
 

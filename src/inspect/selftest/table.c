@@ -1,5 +1,5 @@
 /* selftest's result for a person: a table, and under it all that is not a plain "holds". */
-#include "inspect/prose.h"
+#include "inspect/format.h"
 #include "inspect/selftest/selftest.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
@@ -68,12 +68,12 @@ static void print_note(FILE *out, const json_t *note)
 
     bool is_one_failure = names.count == 1 && text_is(json_word(probe, "status"), "fails");
     AUTO_FREE char *lead = xformat("  %-*s", CELL_WIDTH, word_for(probe));
-    AUTO_FREE char *list = prose_list(&names, PROBES_NAMED);
+    AUTO_FREE char *list = format_list(&names, PROBES_NAMED);
     AUTO_FREE char *text = is_one_failure
                                ? xformat("%s, that a box cannot %s: %s", list,
                                          json_word(probe, "action"), json_word(probe, "detail"))
                                : xformat("%s: %s", list, json_word(probe, "detail"));
-    prose_print(out, lead, text);
+    format_wrapped(out, lead, text);
 }
 
 static void print_notes(FILE *out, const json_t *column)
@@ -88,7 +88,7 @@ static void print_notes(FILE *out, const json_t *column)
     if (json_object_size(notes) || json_object_get(column, "unavailable"))
         fprintf(out, "\n%s\n", json_word(column, "id"));
     if (json_object_get(column, "unavailable"))
-        prose_print(out, "  unavailable  ", json_word(column, "unavailable"));
+        format_wrapped(out, "  unavailable  ", json_word(column, "unavailable"));
     json_object_foreach (notes, key, item)
         print_note(out, item);
 }

@@ -13,7 +13,7 @@
 enum { METHOD_MAX = 32, LIST_MAX = 1024 };
 
 // clang-format off
-static const char *const mends[REASON_COUNT] = {
+static const char *const hints[REASON_COUNT] = {
     [REASON_NONE]         = UNREADABLE,
     [REASON_AMBIGUOUS]    = "Have the client send a plain path, and no header that overrides it.",
     [REASON_EXPIRED]      = "If it is still needed, move that rule's `expires`.",
@@ -73,8 +73,8 @@ static bool applies(const struct rule *rule, const char *host, unsigned port, ti
     return rule_covers(rule, host, port) && (!rule->expires || when < rule_end(rule));
 }
 
-const struct rule *mend_original(const struct rulebook *book, const char *host, unsigned port,
-                                 time_t when)
+const struct rule *hint_original_rule(const struct rulebook *book, const char *host, unsigned port,
+                                      time_t when)
 {
     RULES_FOREACH (rule, &book->allow)
         if (applies(rule, host, port, when) && can_be_written(rule))
@@ -82,7 +82,7 @@ const struct rule *mend_original(const struct rulebook *book, const char *host, 
     return NULL;
 }
 
-const struct rule *mend_way(const struct rulebook *book, const char *host, time_t when)
+const struct rule *hint_route_rule(const struct rulebook *book, const char *host, time_t when)
 {
     RULES_FOREACH (rule, &book->allow)
         if (applies(rule, host, 0, when) &&
@@ -91,7 +91,7 @@ const struct rule *mend_way(const struct rulebook *book, const char *host, time_
     return NULL;
 }
 
-static const char *mend_address(const char *text)
+static const char *hint_for_address(const char *text)
 {
     struct in6_addr address;
 
@@ -107,7 +107,7 @@ static const char *mend_address(const char *text)
     return NULL;
 }
 
-static const char *mend_host(const char *host)
+static const char *hint_for_host(const char *host)
 {
     struct endpoint parsed;
 
@@ -115,54 +115,55 @@ static const char *mend_host(const char *host)
         return "Its name holds the value of a variable. Write the rule yourself.";
     if (host_parse(host, &parsed) < 0 || !text_is(parsed.host, host))
         return UNREADABLE;
-    return mend_address(host);
+    return hint_for_address(host);
 }
 
-static const char *mend_inside(const json_t *event, const struct rulebook *book)
+static const char *hint_for_private(const json_t *event, const struct rulebook *book)
 {
     if (!strstr(json_word(event, "detail"), "needs `private: true`"))
         return "It leads to a link-local, reserved or metadata address. Find out why it does.";
-    if (!mend_original(book, json_word(event, "host"), recorded_port(event), recorded_time(event)))
+    if (!hint_original_rule(book, json_word(event, "host"), recorded_port(event),
+                            recorded_time(event)))
         return "If it should lead there, add `private: true` to its rule.";
     return NULL;
 }
 
 /* For a host or a port that no rule has yet. */
-static const char *mend_opening(const json_t *event, const struct rulebook *book)
+static const char *hint_for_new_target(const json_t *event, const struct rulebook *book)
 {
     const char *host = json_word(event, "host");
-    const struct rule *way = mend_way(book, host, recorded_time(event));
+    const struct rule *route = hint_route_rule(book, host, recorded_time(event));
 
     if (host_is_loopback(host))
         return "If a server on the host's loopback is meant, allow localhost:PORT yourself.";
-    return way && way->address ? mend_address(way->address) : NULL;
+    return route && route->address ? hint_for_address(route->address) : NULL;
 }
 
-const char *mend_destination(const json_t *event, const struct rulebook *book)
+const char *hint_for_destination(const json_t *event, const struct rulebook *book)
 {
     enum reason reason = reason_find(json_word(event, "reason"));
     const char *host = json_word(event, "host");
     bool is_lookup = text_is(json_word(event, "type"), "dns");
-    const char *mend = mends[reason] ?: mend_host(host);
+    const char *hint = hints[reason] ?: hint_for_host(host);
 
     if (is_lookup && fnmatch("*.arpa", host, 0) == 0 && fnmatch("*.home.arpa", host, 0) != 0)
         return "No rule allows a reverse lookup, and few clients need its answer.";
-    if (mend)
-        return mend;
+    if (hint)
+        return hint;
     if (is_lookup)
         return "It was only looked up, so its port is not known. --allow with the name alone "
                "opens ports 80 and 443.";
     if (!recorded_port(event))
         return UNREADABLE;
     if (reason == REASON_INSIDE)
-        return mend_inside(event, book);
+        return hint_for_private(event, book);
     if (reason == REASON_METHOD || reason == REASON_PATH)
         return *json_word(event, "method") ? NULL : UNREADABLE;
-    return mend_opening(event, book);
+    return hint_for_new_target(event, book);
 }
 
 /* A request to an unlisted host was refused before these were asked, so they are asked here. */
-const char *mend_request(const json_t *event, const struct rulebook *book)
+const char *hint_for_request(const json_t *event, const struct rulebook *book)
 {
     AUTO_FREE char *path = json_to_bytes(json_object_get(event, "path"));
     const char *method = json_word(event, "method");
@@ -171,12 +172,12 @@ const char *mend_request(const json_t *event, const struct rulebook *book)
     if (!path || !is_method(method))
         return UNREADABLE;
     if (text_is(method, "CONNECT") || text_is(method, "TRACE") || *path != '/')
-        return mends[REASON_UNSUPPORTED];
+        return hints[REASON_UNSUPPORTED];
     if (!recorded_path_is_whole(event))
         return "The record has this path cut or redacted. Write the rule yourself, with * for "
                "that part.";
     if (!url_path_is_plain(path))
-        return mends[REASON_AMBIGUOUS];
+        return hints[REASON_AMBIGUOUS];
     if (rules_judge(&(struct rulebook){.deny = book->deny}, attempt, 0).reason == REASON_DENY_RULE)
         return "A deny rule forbids it too. If that is wrong, narrow the deny rule.";
     return NULL;

@@ -1,6 +1,6 @@
 core_sources += files(
+  'denied.c',
   'hint.c',
-  'needs.c',
   'shared_hosts.c',
   'stale_rules.c',
   'suggestion.c',

@@ -11,7 +11,7 @@
 enum { LIST_BYTES_MAX = 16 << 20 };
 
 /* What the list lacks, since it is about cookies; and the best known, for when there is no list. */
-static const char *const landlords[] = {
+static const char *const shared_domains[] = {
     /* storage */
     "s3.amazonaws.com", "s3[.-]*.amazonaws.com", "storage.googleapis.com", "blob.core.windows.net",
     "web.core.windows.net", "r2.cloudflarestorage.com", "r2.dev", "digitaloceanspaces.com",
@@ -40,7 +40,7 @@ static bool read_list(const char *folder, struct strv *suffixes)
     return suffixes->count;
 }
 
-bool tenancy_read_list(struct strv *suffixes)
+bool shared_hosts_read_list(struct strv *suffixes)
 {
     const char *named = getenv("XDG_DATA_DIRS");
     AUTO_STRV struct strv folders = {0};
@@ -66,17 +66,17 @@ static bool is_suffix(const char *name, const struct strv *suffixes)
     return strv_has(suffixes, name) || (strv_has(suffixes, starred) && !strv_has(suffixes, spared));
 }
 
-const char *tenancy_find(const char *wildcard, const struct strv *suffixes)
+const char *shared_hosts_find(const char *wildcard, const struct strv *suffixes)
 {
     const char *base = text_after(wildcard, "*.");
 
     if (!base || is_public_top(base) || is_suffix(base, suffixes))
         return base;
-    for (size_t i = 0; i < COUNT(landlords); i++) {
-        if (fnmatch(landlords[i], base, 0) == 0)
+    for (size_t i = 0; i < COUNT(shared_domains); i++) {
+        if (fnmatch(shared_domains[i], base, 0) == 0)
             return base;
-        if (host_covers(wildcard, landlords[i]))
-            return landlords[i];
+        if (host_covers(wildcard, shared_domains[i]))
+            return shared_domains[i];
     }
     STRV_FOREACH (suffix, suffixes)
         if (*suffix != '!' && host_covers(wildcard, suffix))

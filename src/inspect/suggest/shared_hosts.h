@@ -4,7 +4,10 @@
 #include "lib/base/strv.h"
 
 /* Adds the entries of the Public Suffix List in $XDG_DATA_DIRS. False if it is not installed. */
-bool tenancy_read_list(struct strv *suffixes);
+bool shared_hosts_read_list(struct strv *suffixes);
 
-/* The domain under which `wildcard` covers strangers, or NULL. Pure; the list may be empty. */
-const char *tenancy_find(const char *wildcard, const struct strv *suffixes);
+/*
+ * The domain under which `wildcard` covers names that anyone can get, or NULL. Pure; the list may
+ * be empty.
+ */
+const char *shared_hosts_find(const char *wildcard, const struct strv *suffixes);

@@ -9,11 +9,11 @@
 
 #include <netdb.h>
 
-enum { DAY_S = 24 * 60 * 60, SOON_S = 30 * DAY_S, MILD_SAID = 10 };
+enum { DAY_S = 24 * 60 * 60, SOON_S = 30 * DAY_S, MINOR_SHOWN = 10 };
 
 static const struct {
-    const char *title, *mend;
-    bool is_mild;
+    const char *title, *hint;
+    bool is_minor;
 } kinds[STALE_KINDS] = {
     [STALE_EXPIRED] = {"expired", "remove each, or move its `expires`"},
     [STALE_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
@@ -43,19 +43,20 @@ static void note(struct stale_rules *stale, enum stale_kind kind, const struct r
 static void find_in_rule(struct stale_rules *stale, const struct rule *rule,
                          const struct strv *suffixes, time_t now)
 {
-    const char *landlord = tenancy_find(rule->host, suffixes);
+    const char *shared_domain = shared_hosts_find(rule->host, suffixes);
 
     if (rule->expires && rule_end(rule) <= now)
         note(stale, STALE_EXPIRED, rule, xformat("its last day was %s", rule->expires));
     else if (rule->expires && rule_end(rule) - DAY_S <= now + SOON_S)
         note(stale, STALE_EXPIRING, rule, xformat("its last day is %s", rule->expires));
-    if (landlord)
-        note(stale, STALE_SHARED, rule, xformat("anyone can get a place under %s", landlord));
+    if (shared_domain)
+        note(stale, STALE_SHARED, rule, xformat("anyone can get a place under %s", shared_domain));
     if (!has_owner(rule))
         note(stale, STALE_OWNERLESS, rule, NULL);
 }
 
-/* Whoever writes methods or paths means the rest to be denied, unless they are only to be marked.
+/*
+ * Whoever writes methods or paths means the rest to be denied, unless they are only to be marked.
  */
 static void find_shadowed(struct stale_rules *stale, const struct rules *allow, time_t now)
 {
@@ -75,7 +76,7 @@ static void find_in_hosts(struct stale_rules *stale, const struct brokering *bro
                           const struct strv *suffixes)
 {
     RULES_FOREACH (host, brokering->hosts)
-        if (tenancy_find(host->host, suffixes))
+        if (shared_hosts_find(host->host, suffixes))
             note(stale, STALE_SHARED,
                  &(struct rule){.host = host->host, .port = host->port, .place = brokering->place},
                  xformat("a stranger's host would get the %s '%s'", brokering->kind,
@@ -97,7 +98,7 @@ void stale_rules_find(struct stale_rules *stale, const struct policy *policy, ti
 
     BROKERINGS_FOREACH (each, policy)
         needs_list |= has_wildcard(each.hosts);
-    stale->lacks_list |= needs_list && !tenancy_read_list(&suffixes);
+    stale->is_list_missing |= needs_list && !shared_hosts_read_list(&suffixes);
     BROKERINGS_FOREACH (each, policy)
         find_in_hosts(stale, &each, &suffixes);
     RULES_FOREACH (rule, &policy->rules.allow)
@@ -155,10 +156,10 @@ void stale_rules_free(struct stale_rules *stale)
 static void say_kind(enum stale_kind kind, const struct strv *notes, bool all)
 {
     size_t shown =
-        !all && kinds[kind].is_mild && notes->count > MILD_SAID ? MILD_SAID : notes->count;
+        !all && kinds[kind].is_minor && notes->count > MINOR_SHOWN ? MINOR_SHOWN : notes->count;
 
     say("note: %zu %s %s; %s:", notes->count, notes->count == 1 ? "entry" : "entries",
-        kinds[kind].title, kinds[kind].mend);
+        kinds[kind].title, kinds[kind].hint);
     for (size_t i = 0; i < shown; i++)
         say_detail("%s", notes->items[i]);
     if (shown < notes->count)
@@ -174,7 +175,7 @@ size_t stale_rules_say(const struct stale_rules *stale, bool all)
             say_kind(kind, &stale->notes[kind], all);
         count += stale->notes[kind].count;
     }
-    if (stale->lacks_list)
+    if (stale->is_list_missing)
         say("the Public Suffix List is not installed, so wildcards were checked against only a "
             "few domains; install the package publicsuffix");
     return count;

@@ -19,7 +19,7 @@ enum stale_kind {
 /* All zeroes is empty. */
 struct stale_rules {
     struct strv notes[STALE_KINDS]; /* "PLACE: RULE (detail)", not yet escaped */
-    bool lacks_list;                /* there are wildcards, and no Public Suffix List */
+    bool is_list_missing;           /* there are wildcards, and no Public Suffix List */
 };
 
 #define AUTO_STALE_RULES SCOPED(stale_rules_free)
@@ -31,5 +31,5 @@ void stale_rules_find_unresolved(struct stale_rules *stale,
                                  const struct rules *rules); /* this one asks the DNS */
 void stale_rules_free(struct stale_rules *stale);
 
-/* Says the notes, and returns their number. Without `all`, a long list of mild ones is cut. */
+/* Says the notes, and returns their number. Without `all`, a long list of minor ones is cut. */
 size_t stale_rules_say(const struct stale_rules *stale, bool all);

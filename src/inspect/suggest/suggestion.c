@@ -45,15 +45,15 @@ static json_t *patterns_of(const struct strv *paths, const char *escaped)
     return list;
 }
 
-static json_t *paths_of(const struct requests *requests, json_t *comments)
+static json_t *paths_of(const struct denied_requests *requests, json_t *comments)
 {
-    if (requests->paths.count <= NEED_PATHS_MAX)
+    if (requests->paths.count <= DENIED_PATHS_MAX)
         return patterns_of(&requests->paths, NOT_IN_PATTERN "*");
 
     AUTO_FREE char *folder = encode(requests->folder, NOT_IN_PATTERN "*");
     append(comments, xformat("%s had more than %d paths, so they are folded to their common "
                              "folder. That allows more than was asked.",
-                             requests->method, NEED_PATHS_MAX));
+                             requests->method, DENIED_PATHS_MAX));
     return json_pack("[s+]", folder, "/**");
 }
 
@@ -73,63 +73,65 @@ static void add_requests(json_t *rules, json_t *base, const char *method, json_t
     json_array_append_new(rules, rule);
 }
 
-static json_t *rule_for(const struct need *need)
+static json_t *rule_for(const struct denied_target *denied)
 {
-    return json_pack("{ss si}", "host", need->target.host, "port", (int)need->target.port);
+    return json_pack("{ss si}", "host", denied->target.host, "port", (int)denied->target.port);
 }
 
 /* A new port of a host lies where its other ports do. */
-static json_t *base_rule(const struct need *need, const struct rulebook *book, json_t *comments)
+static json_t *base_rule(const struct denied_target *denied, const struct rulebook *book,
+                         json_t *comments)
 {
-    const struct rule *way = need->new_port ? mend_way(book, need->target.host, need->when) : NULL;
-    json_t *rule = rule_for(need);
+    const struct rule *route =
+        denied->new_port ? hint_route_rule(book, denied->target.host, denied->when) : NULL;
+    json_t *rule = rule_for(denied);
 
-    if (!way)
+    if (!route)
         return rule;
 
-    const char *key = way->address ? "address" : "private";
-    json_object_set_new(rule, key, way->address ? json_string(way->address) : json_true());
+    const char *key = route->address ? "address" : "private";
+    json_object_set_new(rule, key, route->address ? json_string(route->address) : json_true());
     append(comments, xformat("WARNING: `%s` is taken from the rule for %s, and may lead inside "
                              "your network.",
-                             key, rule_text(way).text));
+                             key, rule_text(route).text));
     return rule;
 }
 
-static void add_openings(const struct need *need, const struct rulebook *book, json_t *rules,
-                         json_t *comments)
+static void add_allow_rules(const struct denied_target *denied, const struct rulebook *book,
+                            json_t *rules, json_t *comments)
 {
-    json_auto_t *base = base_rule(need, book, comments);
-    struct endpoint_text whole = endpoint_text(need->target.host, need->target.port);
+    json_auto_t *base = base_rule(denied, book, comments);
+    struct endpoint_text whole = endpoint_text(denied->target.host, denied->target.port);
     struct in6_addr address;
 
-    if (address_parse(need->target.host, &address))
+    if (address_parse(denied->target.host, &address))
         append(comments, xformat("WARNING: this is a bare address (%s). Find out whose it is.",
                                  address_classify(address).name));
-    for (size_t i = 0; i < need->method_count; i++) {
-        json_auto_t *paths = paths_of(&need->requests[i], comments);
+    for (size_t i = 0; i < denied->method_count; i++) {
+        json_auto_t *paths = paths_of(&denied->requests[i], comments);
 
-        add_requests(rules, base, need->requests[i].method, paths);
+        add_requests(rules, base, denied->requests[i].method, paths);
     }
-    if (need->spoke_http && need->unlisted)
+    if (denied->used_http && denied->unlisted)
         append(comments, xformat("A client usually goes on to other paths. For the whole host, "
                                  "write instead: - \"%s\"",
                                  whole.text));
-    if (!need->spoke_http && (need->unlisted || need->new_port))
+    if (!denied->used_http && (denied->unlisted || denied->new_port))
         json_array_append_new(rules, json_object_size(base) > 2 ? json_incref(base)
                                                                 : json_string(whole.text));
 }
 
 /* Rules add up, so without the narrowing of the original this one would open the whole host. */
-static void add_private(const struct need *need, const struct rulebook *book, json_t *rules,
-                        json_t *comments)
+static void add_private(const struct denied_target *denied, const struct rulebook *book,
+                        json_t *rules, json_t *comments)
 {
     const struct rule *original =
-        mend_original(book, need->target.host, need->target.port, need->when);
+        hint_original_rule(book, denied->target.host, denied->target.port, denied->when);
 
     if (!original)
         return;
 
-    json_t *rule = rule_for(need);
+    json_t *rule = rule_for(denied);
     json_object_set_new(rule, "private", json_true());
     if (original->methods.count)
         json_object_set_new(rule, "methods", json_bytes_list(original->methods.items));
@@ -140,18 +142,18 @@ static void add_private(const struct need *need, const struct rulebook *book, js
     json_array_append_new(rules, rule);
     append(comments, xformat("WARNING: %s leads inside your network or to this machine. Keep "
                              "`private` only if you know that it should.",
-                             need->target.host));
+                             denied->target.host));
 }
 
-static json_t *group_for(const struct need *need, const struct rulebook *book)
+static json_t *group_for(const struct denied_target *denied, const struct rulebook *book)
 {
     json_t *rules = allocated(json_array()), *comments = allocated(json_array());
 
-    add_openings(need, book, rules, comments);
-    if (need->inside)
-        add_private(need, book, rules, comments);
+    add_allow_rules(denied, book, rules, comments);
+    if (denied->is_private)
+        add_private(denied, book, rules, comments);
     return json_pack("{ss so so}", "target",
-                     endpoint_text(need->target.host, need->target.port).text, "rules", rules,
+                     endpoint_text(denied->target.host, denied->target.port).text, "rules", rules,
                      "comments", comments);
 }
 
@@ -167,16 +169,16 @@ static size_t size_of(const json_t *group)
 }
 
 /* Returns how many destinations there was no room for. */
-static size_t add_groups(json_t *groups, const struct needs *needs)
+static size_t add_groups(json_t *groups, const struct denied_summary *summary)
 {
     size_t rules = 0, bytes = 0, left_out = 0;
 
-    for (const struct need *need = needs->items; need && need < needs->items + needs->count;
-         need++) {
-        json_auto_t *group = group_for(need, &needs->book);
+    for (const struct denied_target *denied = summary->items;
+         denied && denied < summary->items + summary->count; denied++) {
+        json_auto_t *group = group_for(denied, &summary->book);
         size_t count = json_array_size(json_object_get(group, "rules")), size = size_of(group);
 
-        if (!count || needs_is_flagged(needs, need->target.host))
+        if (!count || denied_is_flagged(summary, denied->target.host))
             continue;
         if (rules + count > RULES_MAX || bytes + size > BYTES_MAX) {
             left_out++;
@@ -205,7 +207,7 @@ static void add_remark(struct strv *lines, const json_t *row)
     AUTO_FREE char *more = count > 1 ? xformat(" (and %lld like it)", count - 1) : NULL;
 
     strv_take(lines, xformat("%s%s: %s", what, more ?: "", why));
-    strv_take(lines, xformat("  %s", json_word(row, "mend")));
+    strv_take(lines, xformat("  %s", json_word(row, "hint")));
 }
 
 static void add_count(struct strv *lines, uint64_t count, const char *noun, const char *rest)
@@ -214,21 +216,22 @@ static void add_count(struct strv *lines, uint64_t count, const char *noun, cons
         strv_take(lines, xformat("%ju more %s%s %s", (uintmax_t)count, noun, plural(count), rest));
 }
 
-struct suggestion suggestion_make(const struct needs *needs)
+struct suggestion suggestion_make(const struct denied_summary *summary)
 {
     struct suggestion made = {allocated(json_array())};
-    size_t crowded = add_groups(made.groups, needs);
+    size_t crowded = add_groups(made.groups, summary);
     const char *key;
     json_t *row;
 
     for (size_t kind = 0; kind < REMARK_KINDS; kind++)
-        json_object_foreach (needs->remarks[kind], key, row)
+        json_object_foreach (summary->remarks[kind], key, row)
             add_remark(&made.remarks, row);
-    if (needs->all_flagged)
+    if (summary->all_flagged)
         strv_add(&made.remarks, "So many hosts were flagged that no rule is suggested at all.");
     add_count(&made.remarks, crowded, "destination", "would not fit in one policy.");
-    add_count(&made.remarks, needs->left_out, "denial", "did not fit; see `motte log --denied`.");
-    add_count(&made.remarks, needs->omitted, "denial", "came in a flood, omitted from the record.");
+    add_count(&made.remarks, summary->left_out, "denial", "did not fit; see `motte log --denied`.");
+    add_count(&made.remarks, summary->omitted, "denial",
+              "came in a flood, omitted from the record.");
     return made;
 }
 

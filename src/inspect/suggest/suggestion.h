@@ -1,11 +1,11 @@
 /*
- * The narrowest rules that meet a run's needs. The box chose the hosts and the paths, so every
- * string here is printable ASCII, and those in rules have no quote or backslash. All of it together
- * fits in a policy file.
+ * The narrowest rules that would have allowed what a run was denied. The box chose the hosts and
+ * the paths, so every string here is printable ASCII, and those in rules have no quote or
+ * backslash. All of it together fits in a policy file.
  */
 #pragma once
 
-#include "inspect/suggest/needs.h"
+#include "inspect/suggest/denied.h"
 
 struct suggestion {
     json_t *groups;      /* {target, rules, comments} for each destination */
@@ -14,5 +14,5 @@ struct suggestion {
 
 #define AUTO_SUGGESTION SCOPED(suggestion_free)
 
-struct suggestion suggestion_make(const struct needs *needs);
+struct suggestion suggestion_make(const struct denied_summary *summary);
 void suggestion_free(struct suggestion *suggestion);

@@ -56,29 +56,30 @@ static bool is_use(const struct rule *rule, const json_t *event)
 }
 
 /* The rules that one run could still show to be used, by their numbers. */
-struct doubts {
+struct undecided_rules {
     size_t *numbers;
     size_t count;
 };
 
-static void settle(struct doubts *doubts, const struct rules *rules, struct use *uses,
-                   const json_t *event)
+static void mark_used(struct undecided_rules *undecided, const struct rules *rules,
+                      struct use *uses, const json_t *event)
 {
-    for (size_t i = doubts->count; i-- > 0;)
-        if (is_use(&rules->items[doubts->numbers[i]], event)) {
-            uses[doubts->numbers[i]].seen = true;
-            doubts->numbers[i] = doubts->numbers[--doubts->count];
+    for (size_t i = undecided->count; i-- > 0;)
+        if (is_use(&rules->items[undecided->numbers[i]], event)) {
+            uses[undecided->numbers[i]].seen = true;
+            undecided->numbers[i] = undecided->numbers[--undecided->count];
         }
 }
 
-/* Reads on only while there is doubt. False if the record may lack a use. */
-static bool read_uses(const struct run *run, struct record_reader *reader, struct doubts *doubts,
-                      const struct rules *rules, struct use *uses)
+/* Reads only while some rule is undecided. False if the record may lack a use. */
+static bool read_uses(const struct run *run, struct record_reader *reader,
+                      struct undecided_rules *undecided, const struct rules *rules,
+                      struct use *uses)
 {
     bool whole = run->end;
     int more = 0;
 
-    while (doubts->count && (more = reader_next(reader)) > 0) {
+    while (undecided->count && (more = reader_next(reader)) > 0) {
         const json_t *event = reader->event;
 
         whole &= reason_find(json_word(event, "reason")) != REASON_NO_GATEWAY;
@@ -86,10 +87,10 @@ static bool read_uses(const struct run *run, struct record_reader *reader, struc
             json_object_get(event, "published") || json_object_get(event, "tool"))
             continue;
         whole &= !json_object_get(event, "omitted");
-        settle(doubts, rules, uses, event);
+        mark_used(undecided, rules, uses, event);
     }
 
-    AUTO_FREE char *fault = doubts->count ? record_fault(reader, run) : NULL;
+    AUTO_FREE char *fault = undecided->count ? record_fault(reader, run) : NULL;
     return whole && more == 0 && !fault;
 }
 
@@ -98,7 +99,7 @@ static void count_run(const struct run *run, const struct rules *rules, struct u
     AUTO_READER struct record_reader reader = {0};
     AUTO_RULEBOOK struct rulebook had = {0};
     AUTO_FREE size_t *numbers = xalloc(rules->count * sizeof *numbers);
-    struct doubts doubts = {numbers};
+    struct undecided_rules undecided = {numbers};
 
     if (reader_open(run->fd, &reader) < 0 || reader_next(&reader) <= 0)
         return;
@@ -107,9 +108,9 @@ static void count_run(const struct run *run, const struct rules *rules, struct u
     time_t started = recorded_time(reader.event);
     for (size_t i = 0; i < rules->count; i++)
         if (!uses[i].seen && was_in_force(&rules->items[i], &had.allow, started))
-            numbers[doubts.count++] = i;
-    if (read_uses(run, &reader, &doubts, rules, uses))
-        for (size_t i = 0; i < doubts.count; i++)
+            numbers[undecided.count++] = i;
+    if (read_uses(run, &reader, &undecided, rules, uses))
+        for (size_t i = 0; i < undecided.count; i++)
             uses[numbers[i]].idle_runs++;
 }
 

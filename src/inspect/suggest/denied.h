@@ -7,33 +7,33 @@
 #include "lib/base/json.h"
 #include "lib/net/rules.h"
 
-enum { NEEDS_MAX = 100, NEED_METHODS_MAX = 16, NEED_PATHS_MAX = 16, REMARKS_MAX = 40 };
+enum { DENIED_TARGETS_MAX = 100, DENIED_METHODS_MAX = 16, DENIED_PATHS_MAX = 16, REMARKS_MAX = 40 };
 
-struct requests {
+struct denied_requests {
     char *method;
-    struct strv paths; /* as sent; one more than NEED_PATHS_MAX means too many to list */
+    struct strv paths; /* as sent; one more than DENIED_PATHS_MAX means too many to list */
     char *folder;      /* that holds them all, with no final slash */
 };
 
-struct need {
+struct denied_target {
     struct endpoint target;
     time_t when;
     bool unlisted, new_port; /* no rule had the host; or none had this port of it */
-    bool spoke_http;         /* even if no request of those is fit for a rule */
-    bool inside;             /* its rule lacks `private` */
-    struct requests requests[NEED_METHODS_MAX];
+    bool used_http;          /* even if no request of those is fit for a rule */
+    bool is_private;         /* its rule lacks `private` */
+    struct denied_requests requests[DENIED_METHODS_MAX];
     size_t method_count;
 };
 
 enum remark_kind { REMARK_FLAGGED, REMARK_OTHER, REMARK_LOOKUP, REMARK_KINDS };
 
 /* All zeroes is empty. */
-struct needs {
+struct denied_summary {
     struct rulebook book; /* that the run had */
     json_t *tools;        /* as the policy had them, or NULL */
-    struct need *items;
+    struct denied_target *items;
     size_t count;
-    /* Tables of {what, why, mend, count}, not yet escaped. */
+    /* Tables of {what, why, hint, count}, not yet escaped. */
     json_t *remarks[REMARK_KINDS];
     json_t *dialled;            /* a set of hosts */
     bool all_flagged;           /* more hosts were flagged than can be remembered */
@@ -41,10 +41,10 @@ struct needs {
     uint64_t left_out, omitted; /* attempts past these bounds, and past the record's */
 };
 
-#define AUTO_NEEDS SCOPED(needs_free)
+#define AUTO_DENIED SCOPED(denied_free)
 
 /* Takes each event of a record in turn. */
-void needs_add(struct needs *needs, const json_t *event);
-void needs_free(struct needs *needs);
+void denied_add(struct denied_summary *summary, const json_t *event);
+void denied_free(struct denied_summary *summary);
 
-bool needs_is_flagged(const struct needs *needs, const char *host);
+bool denied_is_flagged(const struct denied_summary *summary, const char *host);

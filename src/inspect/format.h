@@ -1,4 +1,4 @@
-/* Sentences for a person, in at most 100 columns. */
+/* Formatting text for a terminal, in at most 100 columns. */
 #pragma once
 
 #include "lib/base/strv.h"
@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /* Prints `lead`, and then `text`, escaped and wrapped to stay to the right of it. */
-void prose_print(FILE *out, const char *lead, const char *text);
+void format_wrapped(FILE *out, const char *lead, const char *text);
 
 /* "a, b and c", as a new string. Past `most` the rest are counted. */
-char *prose_list(const struct strv *items, size_t most);
+char *format_list(const struct strv *items, size_t most);

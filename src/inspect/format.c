@@ -1,4 +1,4 @@
-#include "inspect/prose.h"
+#include "inspect/format.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
@@ -19,7 +19,7 @@ static size_t line_length(const char *text, size_t room)
     return room;
 }
 
-void prose_print(FILE *out, const char *lead, const char *text)
+void format_wrapped(FILE *out, const char *lead, const char *text)
 {
     AUTO_FREE char *escaped = text_escape(text);
     const char *rest = escaped;
@@ -34,7 +34,7 @@ void prose_print(FILE *out, const char *lead, const char *text)
     } while (*rest);
 }
 
-char *prose_list(const struct strv *items, size_t most)
+char *format_list(const struct strv *items, size_t most)
 {
     size_t shown = items->count > most + 1 ? most : items->count - 1;
     char *head = xstrdup(items->count ? *items->items : "");

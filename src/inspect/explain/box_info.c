@@ -1,0 +1,221 @@
+#include "inspect/explain/box_info.h"
+
+#include "boundary/boundary.h"
+#include "lib/base/alloc.h"
+#include "lib/base/error.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/net/url.h"
+
+struct box_info box_info_of(const struct machine_facts *machine, const struct policy *run,
+                            size_t number)
+{
+    return (struct box_info){machine, run, policy_of_box(run, number),
+                             number ? &run->tools.items[number - 1] : NULL};
+}
+
+const char *box_info_name(const struct box_info *info)
+{
+    return info->tool ? info->tool->name : CALLER_AGENT;
+}
+
+void box_info_callees(const struct box_info *info, struct strv *names)
+{
+    TOOLS_FOREACH (tool, &info->run->tools)
+        if (tool->found && tool != info->tool && strv_has(&tool->callers, box_info_name(info)))
+            strv_add(names, tool->name);
+}
+
+/* What the process boundary would find only as it planned the box. */
+static int check_without_mounts(const struct box_info *info)
+{
+    const struct machine_facts *machine = info->machine;
+    const struct policy *box = info->box;
+    bool has_git = machine->has_git && !strv_has(&box->hide, ".git");
+
+    if (box->inputs == INPUTS_LIVE && has_git)
+        return fail(
+            "it cannot keep a live workspace's git settings from the box; use `inputs: copy_in`");
+    if (box->inputs != INPUTS_COPY_IN)
+        return 0;
+    if (has_git && machine->git_is_pointer)
+        return fail(
+            "it cannot copy a worktree or a submodule; run in the main checkout, or hide .git");
+    for (size_t i = 0; i < box->read.count + box->write.count; i++) {
+        const char *path =
+            i < box->read.count ? box->read.items[i] : box->write.items[i - box->read.count];
+
+        if (*(path_within(path, machine->workspace) ?: ""))
+            return fail("it cannot put %s into a copy of the workspace; leave that grant out",
+                        path);
+    }
+    return 0;
+}
+
+int box_info_check(const struct box_info *info, enum boundary_kind boundary)
+{
+    const struct policy *box = info->box;
+    const struct boundary *chosen = boundary_of(boundary);
+    AUTO_STRV struct strv callees = {0};
+    bool has_socket = info->tool && info->tool->ssh_agent;
+
+    if (info->tool && boundary == BOUNDARY_PROCESS)
+        return fail("it cannot be a tool's, whose box shares mounts with its caller's");
+    if (info->tool && boundary == BOUNDARY_VM)
+        return fail("it runs no command, so it cannot be a tool's");
+    if (boundary == BOUNDARY_PROCESS && check_without_mounts(info) < 0)
+        return -1;
+    STRV_FOREACH (path, &box->write)
+        has_socket |= strv_has(&info->machine->sockets, path);
+    if (has_socket && !traits_of(boundary)->can_grant_sockets)
+        return fail("no socket of the host's crosses its wall, so it can have neither `ssh_agent` "
+                    "nor a socket as a grant");
+    box_info_callees(info, &callees);
+    return chosen->check ? chosen->check(box, info->tool ? callees.count : info->run->tools.count)
+                         : 0;
+}
+
+const struct traits *box_info_traits(const struct box_info *info)
+{
+    enum boundary_kind boundary = info->box->boundary;
+
+    return info->machine->emulate ? emulated_traits_of(boundary) : traits_of(boundary);
+}
+
+bool box_info_has_workspace(const struct box_info *info)
+{
+    return info->box->inputs != INPUTS_NONE;
+}
+
+/* A tool shares the agent's workspace, and never has more of it. */
+bool box_info_is_live(const struct box_info *info)
+{
+    return info->run->inputs == INPUTS_LIVE && box_info_has_workspace(info) &&
+           info->box->inputs != INPUTS_READ_ONLY;
+}
+
+bool box_info_limits_programs(const struct box_info *info)
+{
+    return info->tool && info->box->execute.count;
+}
+
+bool box_info_limits_arguments(const struct box_info *info)
+{
+    return box_info_limits_programs(info) && info->tool->allow.count;
+}
+
+bool box_info_exposes_credentials(const struct box_info *info)
+{
+    return info->tool &&
+           (info->tool->ssh_agent || info->box->secrets.count || info->box->logins.count) &&
+           !box_info_limits_programs(info) && info->box->boundary != BOUNDARY_WASM;
+}
+
+/* A tool has no cgroup for limits of its own, and RLIMIT_NPROC needs a user namespace. */
+enum enforcer box_info_enforcer(const struct box_info *info, enum limit limit)
+{
+    const struct limits *own = &info->box->limits;
+    enum enforcer by = info->machine->enforcers[limit];
+
+    if (info->tool && limit == LIMIT_MEMORY && own->memory_mb)
+        by = BY_WATCHDOG;
+    if (info->tool && limit == LIMIT_PROCESSES && own->max_processes)
+        by = BY_RLIMIT;
+    return by == BY_RLIMIT && !caps_of(info->box)->has_namespaces ? BY_WATCHDOG : by;
+}
+
+char *box_info_path(const struct box_info *info, const char *path)
+{
+    const char *rest = path_within(path, info->machine->home);
+
+    return rest && !text_is(info->machine->home, "/") ? path_join("~", rest) : xstrdup(path);
+}
+
+static unsigned port_of(const struct rule *rule)
+{
+    return (unsigned)rule->port ?: PORT_HTTPS;
+}
+
+/* Whether `wide` covers every request that `rule` does, but for its method. */
+static bool covers(const struct rule *wide, const struct rule *rule, bool to_deny)
+{
+    bool covers_ports =
+        wide->port ? wide->port == rule->port : to_deny || port_is_web(port_of(rule));
+
+    return covers_ports && !wide->paths.count && host_covers(wide->host, rule->host);
+}
+
+static bool is_denied(const struct box_info *info, const struct rule *rule, const char *method)
+{
+    RULES_FOREACH (deny, &info->box->rules.deny)
+        if (covers(deny, rule, true) &&
+            (!deny->methods.count || (method && strv_has(&deny->methods, method))))
+            return true;
+    return false;
+}
+
+static bool is_confirmed(const struct box_info *info, const struct rule *rule, const char *method)
+{
+    RULES_FOREACH (other, &info->box->rules.allow)
+        if ((other == rule || covers(other, rule, false)) && strv_has(&other->confirm, method))
+            return true;
+    return false;
+}
+
+bool box_info_in_force(const struct box_info *info, const struct rule *rule)
+{
+    return (!rule->expires || info->machine->now < rule_end(rule)) && !is_denied(info, rule, NULL);
+}
+
+bool login_issues_at(const struct login *login, const struct rule *rule)
+{
+    struct url url;
+
+    STRV_FOREACH (text, &login->token_urls)
+        if (url_parse(text, &url) == 0 && rule_covers(rule, url.endpoint.host, url.endpoint.port))
+            return true;
+    return false;
+}
+
+/* An optional secret may have no value, and its hosts are then not inspected. */
+bool box_info_tunnels(const struct box_info *info, const struct rule *rule)
+{
+    BROKERINGS_FOREACH (each, info->box)
+        if (!each.optional && rules_find(each.hosts, rule->host, port_of(rule)))
+            return false;
+    LOGINS_FOREACH (login, &info->box->logins)
+        if (!host_is_wildcard(rule->host) && login_issues_at(login, rule))
+            return false;
+    return !rules_route(&info->box->rules, rule->host, port_of(rule), info->machine->now).narrowed;
+}
+
+bool rules_meet(const struct rule *one, const struct rule *other)
+{
+    bool ports_meet = one->port && other->port ? one->port == other->port
+                                               : port_is_web(port_of(one->port ? one : other));
+
+    return ports_meet &&
+           (host_covers(one->host, other->host) || host_covers(other->host, one->host));
+}
+
+bool box_info_sends_secret(const struct box_info *info, const struct rule *rule)
+{
+    BROKERINGS_FOREACH (each, info->box)
+        RULES_FOREACH (host, each.hosts)
+            if (rules_meet(host, rule))
+                return true;
+    return false;
+}
+
+void box_info_unconfirmed_writes(const struct box_info *info, const struct rule *rule,
+                                 struct strv *methods)
+{
+    AUTO_STRV struct strv usual = {0}, reading = {0};
+
+    strv_split(&usual, "POST PUT PATCH DELETE", " ");
+    strv_split(&reading, "GET HEAD OPTIONS", " ");
+    STRV_FOREACH (method, (rule->methods.count ? &rule->methods : &usual))
+        if (!strv_has(&reading, method) && !is_denied(info, rule, method) &&
+            !is_confirmed(info, rule, method))
+            strv_add_once(methods, method);
+}
