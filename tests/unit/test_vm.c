@@ -63,12 +63,12 @@ TEST(any_other_disk_is_refused_with_the_reason)
 TEST(each_printable_character_has_a_keystroke_of_its_own)
 {
     for (uint32_t one = ' '; one <= '~'; one++) {
-        struct keycap cap = keycap_of(one);
+        struct qemu_key cap = qemu_key_of(one);
 
         assert_string_not_equal(cap.name, "");
         for (uint32_t other = ' '; other < one; other++)
-            if (keycap_of(other).needs_shift == cap.needs_shift)
-                assert_string_not_equal(keycap_of(other).name, cap.name);
+            if (qemu_key_of(other).needs_shift == cap.needs_shift)
+                assert_string_not_equal(qemu_key_of(other).name, cap.name);
     }
 }
 
@@ -76,7 +76,7 @@ TEST(keys_have_qemus_names)
 {
     static const struct {
         uint32_t keysym;
-        struct keycap cap;
+        struct qemu_key cap;
     } keys[] = {
         {'a', {"a"}},       {'A', {"a", true}}, {')', {"0", true}}, {'?', {"slash", true}},
         {0xffbe, {"f1"}},   {0xffc9, {"f12"}},  {0xffca, {""}},     {0xffb0, {"kp_0"}},
@@ -84,7 +84,7 @@ TEST(keys_have_qemus_names)
     };
 
     for (size_t i = 0; i < COUNT(keys); i++) {
-        struct keycap cap = keycap_of(keys[i].keysym);
+        struct qemu_key cap = qemu_key_of(keys[i].keysym);
 
         assert_string_equal(cap.name, keys[i].cap.name);
         assert_int_equal(cap.needs_shift, keys[i].cap.needs_shift);

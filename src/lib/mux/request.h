@@ -14,7 +14,7 @@ struct exec_spec {
     char *const *argv, *const *env;
     const char *directory;
     mode_t umask;
-    uid_t uid; /* the command becomes this user, unless the inner side already is */
+    uid_t uid; /* the command becomes this user, unless the server already is */
     gid_t gid;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
     bool reports_execs;          /* the launcher reports each exec, and so the command's too */
