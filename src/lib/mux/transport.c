@@ -1,6 +1,5 @@
 #include "lib/mux/transport.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 
 #include <fcntl.h>
@@ -106,25 +105,4 @@ void transport_finish(struct transport *transport)
         poll(waits, TRANSPORT_WAITS, -1);
         transport_read(transport, waits);
     }
-}
-
-static void make_room(struct bytes *bytes, size_t length)
-{
-    if (bytes->room - bytes->end >= length)
-        return;
-    if (bytes->start)
-        memmove(bytes->data, bytes->data + bytes->start, bytes_held(bytes));
-    bytes->end -= bytes->start;
-    bytes->start = 0;
-    if (bytes->room - bytes->end < length)
-        bytes->data = allocated(realloc(bytes->data, bytes->room = 2 * (bytes->end + length)));
-}
-
-void bytes_add(struct bytes *bytes, const void *data, size_t length)
-{
-    if (!length)
-        return;
-    make_room(bytes, length);
-    memcpy(bytes->data + bytes->end, data, length);
-    bytes->end += length;
 }

@@ -62,15 +62,3 @@ const char *transport_next(struct transport *transport, struct frame *frame);
 
 /* Writes all that is queued, and waits until the peer has gone. */
 void transport_finish(struct transport *transport);
-
-struct bytes {
-    char *data;
-    size_t start, end, room;
-};
-
-void bytes_add(struct bytes *bytes, const void *data, size_t length);
-
-static inline size_t bytes_held(const struct bytes *bytes)
-{
-    return bytes->end - bytes->start;
-}

@@ -57,12 +57,6 @@ void pipes_hand_over(struct pipes *pipes)
         fd_close(&pipes->ends[i]);
 }
 
-void pipes_waits(const struct pipes *pipes, struct pollfd waits[PIPE_WAITS])
-{
-    for (size_t i = 0; i < PIPE_WAITS; i++)
-        waits[i] = relay_wait(&pipes->relays[i]);
-}
-
 static void feed(struct relay *relay)
 {
     if (relay_is_empty(relay) && relay_fill(relay) <= 0) {
@@ -87,13 +81,24 @@ static bool drain(struct relay *relay)
     return false;
 }
 
-void pipes_relay(struct pipes *pipes, const struct pollfd waits[PIPE_WAITS])
+static int on_ready(void *context, const struct pollfd *waits)
 {
+    struct pipes *pipes = context;
+
     if (waits[STDIN_FILENO].revents)
         feed(&pipes->relays[STDIN_FILENO]);
-    for (size_t i = STDOUT_FILENO; i < PIPE_WAITS; i++)
+    for (size_t i = STDOUT_FILENO; i < COUNT(pipes->relays); i++)
         if (waits[i].revents)
             drain(&pipes->relays[i]);
+    return 0;
+}
+
+void pipes_watch(struct pipes *pipes, struct poller *poller)
+{
+    struct pollfd *waits = poller_add_group(poller, COUNT(pipes->relays), on_ready, pipes);
+
+    for (size_t i = 0; i < COUNT(pipes->relays); i++)
+        waits[i] = relay_wait(&pipes->relays[i]);
 }
 
 void pipes_finish(struct pipes *pipes)
@@ -106,20 +111,9 @@ void pipes_finish(struct pipes *pipes)
         lseek(STDIN_FILENO, -left - (off_t)(in->end - in->start), SEEK_CUR);
     fd_close(&pipes->unread);
     fd_close(&in->to);
-    for (size_t i = STDOUT_FILENO; i < PIPE_WAITS; i++) {
+    for (size_t i = STDOUT_FILENO; i < COUNT(pipes->relays); i++) {
         while (pipes->relays[i].from >= 0 && drain(&pipes->relays[i]))
             continue;
         fd_close(&pipes->relays[i].from);
     }
-}
-
-static int on_ready(void *context, const struct pollfd *waits)
-{
-    pipes_relay(context, waits);
-    return 0;
-}
-
-void pipes_watch(struct pipes *pipes, struct poller *poller)
-{
-    pipes_waits(pipes, poller_add_group(poller, PIPE_WAITS, on_ready, pipes));
 }

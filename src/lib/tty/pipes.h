@@ -4,8 +4,6 @@
 #include "lib/os/poller.h"
 #include "lib/tty/relay.h"
 
-enum { PIPE_WAITS = 3 };
-
 struct pipes {
     int ends[3]; /* the box's, by the stream that each stands for; or -1 */
     int unread;  /* a copy of the first, to tell how much of stdin the box has left */
@@ -28,9 +26,6 @@ int pipes_add(struct pipes *pipes, int stream);
 
 /* Once the box has its ends. */
 void pipes_hand_over(struct pipes *pipes);
-
-void pipes_waits(const struct pipes *pipes, struct pollfd waits[PIPE_WAITS]);
-void pipes_relay(struct pipes *pipes, const struct pollfd waits[PIPE_WAITS]);
 
 /* Has the next turn of the poller relay them. */
 void pipes_watch(struct pipes *pipes, struct poller *poller);

@@ -21,6 +21,7 @@
 #include <sys/mman.h>
 
 enum { RECHECK_MS = 100, DRAIN_READS_MAX = 64 };
+enum { KEYS, SCREEN, DIRECTIONS };
 
 /* A description of its own, so that O_NONBLOCK does not reach the shell. */
 static int reopen(int fd)
@@ -168,9 +169,9 @@ static void send_eof(struct terminal *terminal)
         terminal->eof_pending = write(terminal->master, &terminal->initial.c_cc[VEOF], 1) != 1;
 }
 
-int terminal_waits(struct terminal *terminal, struct pollfd *waits)
+/* Returns the longest time to wait. */
+static int fill_waits(struct terminal *terminal, struct pollfd *waits)
 {
-    waits[0] = waits[1] = (struct pollfd){-1};
     if (terminal->master < 0 || terminal->borrowed)
         return -1;
     if (terminal->redraw_ns && terminal->redraw_ns <= clock_ns()) {
@@ -183,8 +184,8 @@ int terminal_waits(struct terminal *terminal, struct pollfd *waits)
     terminal->in.from = terminal->listening && !terminal->eof_pending && !terminal->hung_up
                             ? terminal->control
                             : -1;
-    waits[0] = relay_wait(&terminal->in);
-    waits[1] = relay_wait(&terminal->out);
+    waits[KEYS] = relay_wait(&terminal->in);
+    waits[SCREEN] = relay_wait(&terminal->out);
     /*
      * Nothing signals that a running job was brought to the foreground, or that a pager has left.
      */
@@ -243,14 +244,24 @@ static bool read_screen(struct terminal *terminal)
     return true;
 }
 
-void terminal_relay(struct terminal *terminal, const struct pollfd *waits)
+static int on_ready(void *context, const struct pollfd *waits)
 {
-    if (waits[0].revents && relay_is_empty(&terminal->in))
-        read_keys(terminal, waits[0].revents);
-    if (waits[1].revents && relay_is_empty(&terminal->out) && read_screen(terminal))
+    struct terminal *terminal = context;
+
+    if (waits[KEYS].revents && relay_is_empty(&terminal->in))
+        read_keys(terminal, waits[KEYS].revents);
+    if (waits[SCREEN].revents && relay_is_empty(&terminal->out) && read_screen(terminal))
         follow_box(terminal); /* echo must be off before the password prompt shows */
     relay_flush(&terminal->in, false);
     relay_flush(&terminal->out, false);
+    return 0;
+}
+
+void terminal_watch(struct terminal *terminal, struct poller *poller)
+{
+    struct pollfd *waits = poller_add_group(poller, DIRECTIONS, on_ready, terminal);
+
+    poller_timeout(poller, fill_waits(terminal, waits));
 }
 
 void terminal_release(struct terminal *terminal)
@@ -328,17 +339,4 @@ void terminal_close(struct terminal *terminal)
     fd_close(&terminal->master);
     fd_close(&terminal->control);
     fd_close(&terminal->out.to);
-}
-
-static int on_ready(void *context, const struct pollfd *waits)
-{
-    terminal_relay(context, waits);
-    return 0;
-}
-
-void terminal_watch(struct terminal *terminal, struct poller *poller)
-{
-    struct pollfd *waits = poller_add_group(poller, TERMINAL_WAITS, on_ready, terminal);
-
-    poller_timeout(poller, terminal_waits(terminal, waits));
 }

@@ -8,8 +8,6 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-enum { TERMINAL_WAITS = 2 };
-
 /* In memory that is shared with the watchdog, which must be able to undo it. */
 struct terminal_changes {
     bool held; /* the terminal has the modes `set`, and must get `saved` back */
@@ -52,10 +50,6 @@ int terminal_make_pty(const struct terminal *terminal);
 /* Takes the master, and starts to relay. */
 int terminal_attach(struct terminal *terminal, int master);
 
-/* Fills in TERMINAL_WAITS entries, and returns the longest time to wait, as poll takes it. */
-int terminal_waits(struct terminal *terminal, struct pollfd *waits);
-void terminal_relay(struct terminal *terminal, const struct pollfd *waits);
-
 /* Has the next turn of the poller relay it. */
 void terminal_watch(struct terminal *terminal, struct poller *poller);
 
@@ -70,7 +64,7 @@ void terminal_show(const struct terminal *terminal, const char *text);
 struct winsize terminal_size(const struct terminal *terminal);
 void terminal_hand_back(struct terminal *terminal);
 
-/* Shows all that the box has written, and gives the terminal back until the next terminal_waits. */
+/* Shows all that the box has written, and gives the terminal back until the next terminal_watch. */
 void terminal_release(struct terminal *terminal);
 
 /* Undoes what a program that was killed could not: modes, and the full-screen state. */
