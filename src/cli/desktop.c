@@ -132,7 +132,8 @@ static int serve_tools(void *context)
     return screen_tools_serve(server->owned->info, server->policy) < 0 ? say_error() : 0;
 }
 
-/* At once, since a client does not wait long for its first answer. Its going ends the desktop. */
+/* It starts at once, since a client does not wait long for its first answer. The server's exit ends
+ * the desktop. */
 static int start_mcp_server(struct desktop_launch *launch, const struct screen_server *server)
 {
     struct spawn child = {.function = serve_tools, .context = (void *)server};
@@ -171,7 +172,7 @@ static int run_desktop(struct desktop_launch *launch, const struct policy *polic
         status = say_error();
     if (owned_box_summarize(owned) < 0)
         status = say_error();
-    if (serves) /* the model is still to be told, and only the client ends a server */
+    if (serves) /* the model has yet to learn of the end, and only the client ends a server */
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){stop, POLLIN}, 1, -1));
     return read(launch->signals, &ending, sizeof ending) > 0
                ? EXIT_SIGNAL_BASE + (int)ending.ssi_signo

@@ -53,7 +53,7 @@ static int gather(const struct arguments *arguments, const struct mcp_tool *tool
     return count ? set_argument(given, "count", true, count) : 0;
 }
 
-/* Before the action, so that a wrong path costs nothing; what the file holds stays until then. */
+/* It is opened before the action, so that a wrong path does no harm, and truncated only after. */
 static int open_output(const char *path, enum verb verb, int *output)
 {
     if (path && !text_is(path, "-")) {

@@ -155,7 +155,8 @@ static bool is_listening(const struct client *client, enum client_socket socket)
     return connection >= 0 || errno != ESRCH;
 }
 
-/* The daemon closes its socket first if it ends the run, and the supervisor if the run ends itself.
+/*
+ * The daemon closes its socket first if it ends the run, and the supervisor if the run ends itself.
  */
 bool client_is_running(const struct client *client)
 {

@@ -34,8 +34,10 @@ struct fd_broker {
     /* or the runs of all boxes whose names have this prefix; and then it never waits for an end. */
     const struct state *state;
     const char *box_prefix;
-    /* Handles a custom request about an allowed run, and may set a descriptor to send. The text of
-     * `request` is only the argument. */
+    /*
+     * Handles a custom request about an allowed run, and may set a descriptor to send. The text of
+     * `request` is only the argument.
+     */
     int (*on_custom)(void *context, const struct run *run, const struct message *request, int *fd);
     void *context;
 };

@@ -23,7 +23,8 @@ int owned_box_start(const struct strv *flags, struct owned_box *owned);
 /* Updates `info` without blocking. Returns whether the box was reset since the last update. */
 bool owned_box_refresh(struct owned_box *owned);
 
-/* Once a run has ended: waits to see whether another begins. It gives up when `stop` is readable.
+/*
+ * Once a run has ended: waits to see whether another begins. It gives up when `stop` is readable.
  */
 bool owned_box_await_reset(struct owned_box *owned, int stop);
 

@@ -13,8 +13,10 @@
 /* As the owner. Takes `request`. NULL with an error; errno is ESRCH if the run is over. */
 json_t *control_call(const struct state *state, const char *run_id, json_t *request);
 
-/* The same in two steps, on a connection, which both take and the first returns. If it is -1, errno
- * must say why. */
+/*
+ * The same in two steps, on a connection, which both take and the first returns. If it is -1, errno
+ * must say why.
+ */
 int control_send(int connection, const char *run_id, json_t *request);
 json_t *control_await(int connection, const char *run_id);
 

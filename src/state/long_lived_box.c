@@ -18,8 +18,7 @@ static bool is_name(const char *name)
     return length && length <= BOX_NAME_MAX && !name[length] && !text_is(name, "last");
 }
 
-/* Whoever makes or removes a box holds this lock, so that neither sees the other half done.
- */
+/* Whoever makes or removes a box holds this lock, so that neither sees the other half done. */
 static int lock_all(const struct state *state)
 {
     AUTO_FD int made = make_beneath(state->fd, "boxes", 0700);

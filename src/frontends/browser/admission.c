@@ -22,8 +22,10 @@ static enum admission reject(struct buffer *out, unsigned status, const char *wh
     return ADMIT_NOBODY;
 }
 
-/* Any other name may be an attacker's, made to resolve to the loopback. The port may be any, since
- * a tunnel changes it. */
+/*
+ * Any other name may be an attacker's, made to resolve to the loopback. The port may be any, since
+ * a tunnel changes it.
+ */
 static bool is_for_loopback(const struct http *http)
 {
     const char *host;

@@ -128,7 +128,7 @@ static void read_handshake(struct agent *agent)
     agent->attachment = chromium_ask(NULL, "Target.attachToBrowserTarget", NULL);
 }
 
-/* With the pending error. */
+/* It sends the pending error. */
 static void send_error(struct agent *agent, const json_t *command, int code)
 {
     double id = json_number_value(json_object_get(command, "id"));

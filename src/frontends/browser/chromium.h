@@ -10,7 +10,8 @@ int chromium_start(char *const argv[], void (*handler)(struct span text));
 /* Queues a message, which it takes. */
 void chromium_send(json_t *message);
 
-/* A command of the frontend's own, with the id that it returns. Both may be NULL; takes `params`.
+/*
+ * A command of the frontend's own, with the id that it returns. Both may be NULL; takes `params`.
  */
 json_t *chromium_command(const char *session, const char *method, json_t *params);
 int chromium_ask(const char *session, const char *method, json_t *params);

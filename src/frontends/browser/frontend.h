@@ -41,7 +41,7 @@ extern struct browser_frontend {
 /* When something that should take `ms` is late, on the clock of lib/base/clock.h. */
 int64_t frontend_deadline(int64_t ms);
 
-/* Of two deadlines, where 0 is none. */
+/* The earlier of two deadlines, where 0 is none. */
 static inline int64_t sooner(int64_t one, int64_t other)
 {
     return one && (!other || one < other) ? one : other;

@@ -126,7 +126,8 @@ int browser_await(struct browser *browser)
     return await_frontend(browser, signals);
 }
 
-/* A box that holds up the frontend, in the middle of a file operation, must not hold up the user.
+/*
+ * A box that holds up the frontend, in the middle of a file operation, must not hold up the user.
  */
 void browser_close(struct browser *browser)
 {

@@ -1,5 +1,7 @@
-/* What `motte browser` does once it has a box: it starts the frontend
- * (frontends/browser/frontend.h), and is its broker. */
+/*
+ * What `motte browser` does once it has a box: it starts the frontend
+ * (frontends/browser/frontend.h), and is its broker.
+ */
 #pragma once
 
 #include "client/client.h"
@@ -29,7 +31,8 @@ struct browser {
 /* Returns when an agent can connect. */
 int browser_start(const struct browser_launch *launch, struct browser *browser);
 
-/* Prints the endpoint. Returns at a signal to end, or when the browser is closed; fails if it died.
+/*
+ * Prints the endpoint. Returns at a signal to end, or when the browser is closed; fails if it died.
  */
 int browser_await(struct browser *browser);
 

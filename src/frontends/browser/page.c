@@ -50,7 +50,7 @@ size_t pages_backlog(void)
     return backlog;
 }
 
-/* By either of its ids. */
+/* Finds a page by either of its ids. */
 static struct page *find(struct devtools_id id)
 {
     struct page *page;

@@ -7,8 +7,10 @@
 
 #include "frontends/desktop/screen_request.h"
 
-/* Records the beginning of the action, and is done once there is an approval for the screen as it
- * is now. */
+/*
+ * Records the beginning of the action, and is done once there is an approval for the screen as it
+ * is now.
+ */
 enum screen_outcome confirm(struct screen_request *request, const char *question);
 
 /* Keeps an input action that is carried out, to show at the next confirmation. */

@@ -1,4 +1,5 @@
-/* The host's side of lib/proto/screen.h. A driver that answers late or wrongly breaks the screen
+/*
+ * The host's side of lib/proto/screen.h. A driver that answers late or wrongly breaks the screen
  * session.
  */
 #pragma once
@@ -9,8 +10,7 @@
 /* Returns once the screen is ready, and has looked at it. */
 int driver_start(struct screen_session *session, char *const argv[]);
 
-/* Both renew session->screen; the second once that has stopped changing, or after a moment.
- */
+/* Both renew session->screen; the second once that has stopped changing, or after a moment. */
 int driver_look(struct screen_session *session);
 int driver_settle(struct screen_session *session);
 

@@ -25,8 +25,10 @@ struct screen_input {
 
 const char *verb_name(enum verb verb);
 
-/* From arguments that fit the verb's tool (frontends/desktop/tools.h). It keeps a pointer into
- * them. */
+/*
+ * From arguments that fit the verb's tool (frontends/desktop/tools.h). It keeps a pointer into
+ * them.
+ */
 int input_parse(enum verb verb, const json_t *arguments, struct screen_input *input);
 
 /* Takes the next character off a text that has one. CR LF is one newline. False for a control. */
@@ -43,7 +45,8 @@ const char *input_marked_key(const struct screen_input *input, const struct desk
 bool input_touches(const struct screen_input *input, const struct region *region);
 struct area region_area(const struct region *region);
 
-/* What a person is asked to allow, or NULL if it needs nobody; and the whole action. New strings.
+/*
+ * What a person is asked to allow, or NULL if it needs nobody; and the whole action. New strings.
  */
 char *input_question(const struct screen_input *input, const struct desktop *policy);
 char *input_text(const struct screen_input *input);

@@ -1,4 +1,5 @@
-/* One request (frontends/desktop/remote.h), from its arrival to its answer: checked, confirmed,
+/*
+ * One request (frontends/desktop/remote.h), from its arrival to its answer: checked, confirmed,
  * done, recorded.
  */
 #pragma once
@@ -16,8 +17,10 @@ struct screen_request {
     int client; /* the connection on which it came */
 };
 
-/* Takes the next request that waits. While a person is being asked, it refuses all but a
- * screenshot. */
+/*
+ * Takes the next request that waits. While a person is being asked, it refuses all but a
+ * screenshot.
+ */
 void screen_request_serve(struct screen_session *session);
 
 /* Writes an event with `fields`, which it takes, and with a screenshot unless `of` is NULL. */

@@ -28,7 +28,7 @@ static int start_program(struct screen_session *session, char *const argv[])
     if (screen_session_call(session, &session->program, *argv,
                             json_pack("{so}", "argv", json_bytes_list(argv)), argv) < 0)
         return -1;
-    /* Less and less often, since to look takes time from a slow box. */
+    /* It looks less and less often, since each look takes time from a slow box. */
     for (int looks = 1; picture_equals(&blank, &session->screen) && !session->program.is_over &&
                         clock_ns() < until_ns;
          looks++)

@@ -100,7 +100,7 @@ static bool is_utf8(const char *bytes, size_t length)
     return true;
 }
 
-/* Exactly as it is, if it can be: the model may write it back. */
+/* Shows the text unchanged if it can, since the model may write it back. */
 static void show(const char *bytes, size_t length, struct answer *answer)
 {
     char *text;

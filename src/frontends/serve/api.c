@@ -18,7 +18,8 @@
 
 #include <sys/param.h>
 
-/* A client decides by this what to use. From it on, uploads stream; later ones have file metadata.
+/*
+ * A client decides by this what to use. From it on, uploads stream; later ones have file metadata.
  */
 #define ENVD_VERSION "0.5.7"
 

@@ -64,7 +64,7 @@ static int set_word(const struct yaml_node *node, void *field)
     return 0;
 }
 
-/* Beside the file that names it. */
+/* A relative path starts from the folder of the file that names it. */
 static char *path_of(const struct yaml_node *node)
 {
     AUTO_FREE char *folder = path_parent(node->place.file);

@@ -9,7 +9,7 @@
 #include <nettle/memops.h>
 #include <sys/random.h>
 
-enum { KEY_LEAST = 16, KEY_MOST = 1024 };
+enum { KEY_MIN = 16, KEY_MAX = 1024 };
 
 struct token token_make(void)
 {
@@ -22,17 +22,17 @@ struct token token_make(void)
     return token;
 }
 
-/* As an editor may have saved it. */
+/* An editor may have added a byte order mark and white space. */
 static int take_key(struct tenant *tenant, const char *text)
 {
     const char *key = text_after(text, "\xef\xbb\xbf") ?: text;
 
     key += strspn(key, " \t\r\n");
     size_t length = strcspn(key, " \t\r\n");
-    if (length < KEY_LEAST || key[length + strspn(key + length, " \t\r\n")])
+    if (length < KEY_MIN || key[length + strspn(key + length, " \t\r\n")])
         return fail("a key is one word of at least %d characters; make one with "
                     "`echo e2b_$(openssl rand -hex 20)`",
-                    KEY_LEAST);
+                    KEY_MIN);
     tenant->key = hash_bytes(key, length);
     return 0;
 }
@@ -55,7 +55,7 @@ static int take_file(struct server_config *config, struct tenant *tenant)
 {
     AUTO_FREE char *text = NULL, *real = realpath(tenant->key_file, NULL);
 
-    if (!real || read_file(AT_FDCWD, real, KEY_MOST, &text, NULL) < 0)
+    if (!real || read_file(AT_FDCWD, real, KEY_MAX, &text, NULL) < 0)
         return fail_errno("cannot read the key in %s", tenant->key_file);
     strv_add_once(&config->private_files, real);
     return take_key(tenant, text) < 0 ? fail_context("%s", real) : 0;

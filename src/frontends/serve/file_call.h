@@ -1,5 +1,4 @@
-/* Work on a box's files for one request: a call that is a file operation (guest/file_op.h).
- */
+/* Work on a box's files for one request: a call that is a file operation (guest/file_op.h). */
 #pragma once
 
 #include "frontends/serve/sandbox_call.h"

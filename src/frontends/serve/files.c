@@ -40,7 +40,7 @@ static json_t *permissions_of(uint32_t mode)
     return json_string(text);
 }
 
-/* The names are the box's to know, but for the one that clients call its user. */
+/* Only the box knows its users' names, except for the one that clients call `user`. */
 static json_t *name_of(uint32_t id, uint32_t own)
 {
     return id == own ? json_string("user") : json_sprintf("%u", id);

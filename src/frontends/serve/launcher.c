@@ -109,7 +109,7 @@ static int launch_box(const struct launch_request *launch, const int fds[])
         return fail_errno("cannot pass the policy on");
     list_arguments(launch, &argv);
 
-    /* In a session of its own: Ctrl-C is for the server, which then ends its boxes in order. */
+    /* In a session of its own: Ctrl-C is for the server, which then ends its boxes cleanly. */
     struct spawn child = {
         argv.items,
         .fds = FDS(fds[FD_LIFETIME], fds[FD_OUTPUT], fds[FD_OUTPUT], [SUPPLEMENT_FD] = supplement),

@@ -1,4 +1,5 @@
-/* usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
+/*
+ * usage: motte-serve MOTTE [FLAG VALUE]..., from `motte serve`. server.h describes its processes.
  */
 #include "frontends/serve/launcher.h"
 #include "frontends/serve/retention.h"
@@ -142,7 +143,8 @@ static int start_helpers(void)
     return fork_helper("motte-retention", retention_main, ended[0]);
 }
 
-/* It runs after the launcher has its own limit, which boxes inherit. A call may need five
+/*
+ * It runs after the launcher has its own limit, which boxes inherit. A call may need five
  * descriptors, and a box three.
  */
 static void set_descriptor_limits(void)

@@ -259,7 +259,7 @@ static void run(struct task *task)
     loop_wake(task);
 }
 
-/* So that those who have shown no key cannot keep out one who has. */
+/* Connections that have shown no key must not keep out one that has. */
 static bool make_room(void)
 {
     struct peer *peer;

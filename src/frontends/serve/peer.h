@@ -10,7 +10,7 @@
 #include "lib/http/message.h"
 #include "lib/os/loop.h"
 
-/* Whoever has more to send than this waits for the client to read. */
+/* A request with more to send than this waits for the client to read. */
 enum { PEER_BACKLOG = 256 << 10 };
 
 enum status {

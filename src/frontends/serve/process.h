@@ -20,8 +20,10 @@ struct process {
     LIST_ENTRY(process) in_sandbox;
 };
 
-/* From the peer's message, which has been checked. It is killed after `timeout_ms`, unless that is
- * 0. */
+/*
+ * From the peer's message, which has been checked. It is killed after `timeout_ms`, unless that is
+ * 0.
+ */
 int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms);
 
 /* The peer's answer becomes a stream of its events. */

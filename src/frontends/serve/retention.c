@@ -40,7 +40,7 @@ static struct tenant_usage {
 
 static struct strv unfinished;
 
-/* What the frontend reads. */
+/* Memory that is shared with the frontend. */
 static struct {
     _Atomic uint64_t removals, pending;
     _Atomic bool is_full[]; /* for each tenant */
@@ -126,7 +126,7 @@ static void dequeue(struct run_queue *queue, struct ended_run *entry)
     free(entry);
 }
 
-/* In doubt the answer is yes. */
+/* In doubt, it counts as having some. */
 static bool has_pending(const struct run *run)
 {
     size_t count;
@@ -134,7 +134,7 @@ static bool has_pending(const struct run *run)
     return review_pending(run, &count) < 0 || count;
 }
 
-/* It goes by the time of its folder, so that an old run does not go the moment it is applied. */
+/* A run's age is that of its folder, so that an old run does not go the moment it is applied. */
 static void adopt(const char *id)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
@@ -171,7 +171,7 @@ static bool is_still_pending(const char *id)
     return run_open(&server.state, id, &run) < 0 ? errno != ENOENT : has_pending(&run);
 }
 
-/* Some at a time, in turn. One that was applied or discarded is adopted anew. */
+/* Checks some runs at a time, in turn. One that was applied or discarded is adopted anew. */
 static void recheck(struct run_queue *pending)
 {
     for (uint64_t left = MIN(pending->count, RECHECKS_A_ROUND); left; left--) {

@@ -22,6 +22,7 @@ void retention_main(int pipe);
 
 void retention_mark(const struct tenant *tenant, int run_folder);
 
-/* Once the run has ended. It does not wait: what this retention process misses, the next one finds.
+/*
+ * Once the run has ended. It does not wait: what this retention process misses, the next one finds.
  */
 void retention_hand_over(const char *run);

@@ -67,7 +67,7 @@ static const struct endpoint_route routes[] = {
     {"POST", "/files", TOKEN, REST, files_upload},
 };
 
-/* The first that the path holds. */
+/* Routes that are not offered. The first entry whose part is in the path applies. */
 static const struct {
     const char *part, *instead;
 } absent[] = {

@@ -133,7 +133,8 @@ static int start_call(struct mcp_server *server, json_t *id, const json_t *param
     return 0;
 }
 
-/* What is wrong with the arguments goes into a result, where the model sees it and can correct it.
+/*
+ * What is wrong with the arguments goes into a result, where the model sees it and can correct it.
  */
 static int on_call(struct mcp_server *server, json_t *id, const json_t *params)
 {

@@ -9,8 +9,7 @@ struct toolset {
     const char *setting; /* what a model must know, also if its client drops the instructions */
     const struct mcp_tool *const *tools; /* NULL-ended */
     void *context;
-    /* In the server's own process, before each call's worker is forked; or NULL. Must not block.
-     */
+    /* In the server's own process, before each call's worker is forked; or NULL. Must not block. */
     void (*prepare)(void *context, struct answer *answer);
 };
 

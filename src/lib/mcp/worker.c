@@ -40,7 +40,7 @@ int worker_start(const struct mcp_tool *tool, struct tool_call call, struct answ
     AUTO_FD int ours = pair[0], theirs = pair[1];
     call.cancelled = theirs;
 
-    /* The end of the server cancels the call, which the worker then ends in order. */
+    /* The end of the server cancels the call, which the worker then ends cleanly. */
     pid_t pid = spawn(&(struct spawn){.function = work,
                                       .context = &(struct work){tool, &call, answer},
                                       .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),

@@ -12,9 +12,9 @@
 
 struct daemon_spec {
     struct session_request request; /* for every run; only the first has `from` */
-    struct policy *policy;          /* the same as in it: a reset leaves less of the wall clock */
-    struct run *from;               /* closed once the first run has it */
-    struct long_lived_box *box;     /* claimed */
+    struct policy *policy;      /* the one in `request`: a reset leaves less of the wall clock */
+    struct run *from;           /* closed once the first run has it */
+    struct long_lived_box *box; /* claimed */
     /*
      * The connection on which the start is awaited. With -1 the daemon is attached: it prints
      * box.json when the box is ready, copies the supervisor's stderr to its own, and stops the box

@@ -20,12 +20,16 @@ struct daemon_run {
 /* `request` needs no command and no lifetime descriptor. */
 int daemon_run_start(struct daemon_run *current, struct session_request request, bool quiet);
 
-/* When the lifetime descriptor is readable: opens the run, or closes the lifetime descriptor if
- * there is none. */
+/*
+ * When the lifetime descriptor is readable: opens the run, or closes the lifetime descriptor if
+ * there is none.
+ */
 int daemon_run_receive(struct daemon_run *current, const struct state *state);
 
-/* When the pidfd is readable: completes the run if its supervisor was killed. Returns the exit
- * status. */
+/*
+ * When the pidfd is readable: completes the run if its supervisor was killed. Returns the exit
+ * status.
+ */
 int daemon_run_reap(struct daemon_run *current, const struct state *state);
 
 void daemon_run_close(struct daemon_run *current);
