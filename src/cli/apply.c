@@ -67,12 +67,12 @@ const struct command apply_command = {
         "  motte apply 3f2a --branch fix-login\n",
     .flags =
         (const struct flag[]){
-            {"sensitive", 0, NULL, "also take files that your machine would run or obey", NULL},
-            {"ignored", 0, NULL, "also take files that git ignores", NULL},
-            {"merge", 0, NULL, "keep both sides of a conflict, with markers or as two files", NULL},
-            {"force", 0, NULL, "overwrite what you changed meanwhile", NULL},
-            {"branch", 0, "NAME", "put all of the work on a new branch, and leave your files alone",
-             NULL},
+            {"sensitive", 0, NULL, "also take files that your machine would run or obey"},
+            {"ignored", 0, NULL, "also take files that git ignores"},
+            {"merge", 0, NULL, "keep both sides of a conflict, with markers or as two files"},
+            {"force", 0, NULL, "overwrite what you changed meanwhile"},
+            {"branch", 0, "NAME",
+             "put all of the work on a new branch, and leave your files alone"},
             {0}},
     .min_words = 1,
     .max_words = SIZE_MAX,

@@ -12,8 +12,8 @@
 enum { FLAGS_MAX = 32, FIRST_LONG_FLAG = 256, WANTS_HELP = 1 };
 
 const struct flag common_flags[] = {
-    {"quiet", 'q', NULL, "say nothing but errors", NULL},
-    {"help", 'h', NULL, "show this help", NULL},
+    {"quiet", 'q', NULL, "say nothing but errors"},
+    {"help", 'h', NULL, "show this help"},
     {0},
 };
 

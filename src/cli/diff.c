@@ -35,11 +35,11 @@ const struct command diff_command = {
                "  motte diff last\n"
                "  motte diff last --stat\n"
                "  motte diff last --raw > changes.patch\n",
-    .flags = (const struct flag[]){{"stat", 0, NULL, "print one line for each change", NULL},
-                                   {"all", 'a', NULL, "also show each file that git ignores", NULL},
-                                   {"raw", 0, NULL,
-                                    "print only the files, unescaped, for `git apply`", NULL},
-                                   {0}},
+    .flags =
+        (const struct flag[]){{"stat", 0, NULL, "print one line for each change"},
+                              {"all", 'a', NULL, "also show each file that git ignores"},
+                              {"raw", 0, NULL, "print only the files, unescaped, for `git apply`"},
+                              {0}},
     .min_words = 1,
     .max_words = 1,
     .main = diff_main,

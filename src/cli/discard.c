@@ -73,7 +73,7 @@ const struct command discard_command = {
                "  motte discard last\n"
                "  motte discard 3f2a 9c41\n"
                "  motte discard --all\n",
-    .flags = (const struct flag[]){{"all", 'a', NULL, "take every run of this folder", NULL}, {0}},
+    .flags = (const struct flag[]){{"all", 'a', NULL, "take every run of this folder"}, {0}},
     .max_words = SIZE_MAX,
     .main = discard_main,
 };

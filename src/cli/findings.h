@@ -1,6 +1,4 @@
-/*
- * What `motte init` detects about a project and its user. Only the user's settings lead to a grant.
- */
+/* What `motte init` detects of a project and its user. Only the user's settings grant anything. */
 #pragma once
 
 #include "lib/base/json.h"
@@ -18,8 +16,6 @@ struct findings {
     struct strv untrusted; /* folders whose programs are not to be run */
 };
 
-/*
- * Finds the project's languages and likely secrets, and the user's registries for those languages.
- */
+/* Finds the project's languages and likely secrets, and the user's registries for them. */
 void findings_gather(struct findings *found, const char *workspace);
 void findings_free(struct findings *found);

@@ -158,9 +158,8 @@ const struct command gc_command = {
                "  motte gc --older-than 0 --pending\n",
     .flags =
         (const struct flag[]){
-            {"older-than", 0, "TIME", "remove the runs that ended this long ago (" DEFAULT_AGE ")",
-             NULL},
-            {"pending", 0, NULL, "remove them even if they have pending changes", NULL},
+            {"older-than", 0, "TIME", "remove the runs that ended this long ago (" DEFAULT_AGE ")"},
+            {"pending", 0, NULL, "remove them even if they have pending changes"},
             {0}},
     .main = gc_main,
 };

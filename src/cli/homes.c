@@ -70,7 +70,7 @@ const struct command homes_command = {
     .details = "examples:\n"
                "  motte homes\n"
                "  motte homes reset agent\n",
-    .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array", NULL}, {0}},
+    .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
     .max_words = 2,
     .main = homes_main,
 };

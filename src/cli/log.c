@@ -149,10 +149,10 @@ const struct command log_command = {
                "  motte log 3f2a --json | jq 'select(.type == \"exec\") | .argv'\n",
     .flags =
         (const struct flag[]){
-            {"json", 0, NULL, "print the stored lines, one event each", NULL},
-            {"denied", 0, NULL, "show only denials and limits that were hit", NULL},
-            {"follow", 'f', NULL, "keep showing events until the run ends", NULL},
-            {"kept", 0, "HASH", "print the code or output that is kept under this hash", NULL},
+            {"json", 0, NULL, "print the stored lines, one event each"},
+            {"denied", 0, NULL, "show only denials and limits that were hit"},
+            {"follow", 'f', NULL, "keep showing events until the run ends"},
+            {"kept", 0, "HASH", "print the code or output that is kept under this hash"},
             {0}},
     .min_words = 1,
     .max_words = 1,

@@ -1,7 +1,6 @@
 /* motte logins */
 #include "cli/commands.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/login.h"
@@ -82,7 +81,7 @@ const struct command logins_command = {
     .details = "examples:\n"
                "  motte logins\n"
                "  motte logins forget claude\n",
-    .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array", NULL}, {0}},
+    .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
     .max_words = 2,
     .main = logins_main,
 };

@@ -16,7 +16,6 @@ cli_sources = files(
   'gc.c',
   'grant.c',
   'homes.c',
-  'index_url.c',
   'init.c',
   'job.c',
   'log.c',

@@ -3,7 +3,5 @@
 
 #include "state/run.h"
 
-/*
- * After a run with pending changes, asks a user at a terminal what to do, or prints the next steps.
- */
+/* Asks a user at a terminal what to do with pending changes, or else prints the next steps. */
 int offer_changes(const struct state *state, const struct run *run, bool may_ask);

@@ -43,7 +43,7 @@ const struct command presets_command = {
                "  motte presets\n"
                "  motte presets claude > mine.yaml\n"
                "  motte run -p claude -p python -- claude\n",
-    .flags = (const struct flag[]){{"json", 0, NULL, "list them as a JSON array", NULL}, {0}},
+    .flags = (const struct flag[]){{"json", 0, NULL, "list them as a JSON array"}, {0}},
     .max_words = 1,
     .main = presets_main,
 };

@@ -8,10 +8,7 @@ struct result_file {
     char *name; /* NULL in that second case */
 };
 
-#define RESULT_CLOSED \
-    {                 \
-        .fd = -1      \
-    }
+#define RESULT_CLOSED ((struct result_file){.fd = -1})
 
 /* Call it before the run, because the box may later be able to put links on the way to the file. */
 int result_open(const char *path, struct result_file *file);

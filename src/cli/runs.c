@@ -125,8 +125,8 @@ const struct command runs_command = {
                "examples:\n"
                "  motte runs\n"
                "  motte runs --all --json\n",
-    .flags = (const struct flag[]){{"all", 'a', NULL, "list the runs of every folder", NULL},
-                                   {"json", 0, NULL, "print a JSON array", NULL},
+    .flags = (const struct flag[]){{"all", 'a', NULL, "list the runs of every folder"},
+                                   {"json", 0, NULL, "print a JSON array"},
                                    {0}},
     .main = runs_main,
 };

@@ -38,9 +38,7 @@ static int verify_main(const struct arguments *arguments)
     if (head && !is_hash(head))
         return fail("--head takes all 64 hexadecimal digits of a head, as --result writes it");
 
-    /*
-     * Recovery refuses a damaged record, but that is exactly the kind that must still be verified.
-     */
+    /* Recovery refuses a damaged record, but such a record must still be verified. */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
     if (run.fd < 0 || record_verify(&run, head, &result) < 0)
         return -1;
@@ -66,8 +64,7 @@ const struct command verify_command = {
                "  motte run --result result.json -- make\n"
                "  motte verify last --head \"$(jq -r .head result.json)\"\n",
     .flags =
-        (const struct flag[]){{"head", 0, "HASH", "the hash that the last line must have", NULL},
-                              {0}},
+        (const struct flag[]){{"head", 0, "HASH", "the hash that the last line must have"}, {0}},
     .min_words = 1,
     .max_words = 1,
     .main = verify_main,

@@ -1,19 +1,157 @@
 #include "image/image.h"
 
-#include "image/fingerprint.h"
 #include "image/unpacker.h"
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/hash.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/base/walk.h"
+#include "lib/os/program.h"
+#include "lib/os/spawn.h"
 #include "lib/proto/image.h"
 #include "workspace/gc.h"
 
 #include <limits.h>
 #include <sys/file.h>
 #include <time.h>
+
+/* Fingerprints: a hash of the stat of an image's files shows a change without reading them. */
+
+struct fingerprint {
+    struct hash hash;
+    struct timespec newest; /* of the times of change, which no user can set */
+};
+
+struct fingerprint_walk {
+    struct sha256_ctx context;
+    struct timespec newest;
+    size_t entries;
+};
+
+static void note(struct fingerprint_walk *walk, const char *name, const struct stat *status)
+{
+    const uint64_t fields[] = {status->st_dev,
+                               status->st_ino,
+                               status->st_mode,
+                               (uint64_t)status->st_size,
+                               (uint64_t)timespec_ns(status->st_mtim),
+                               (uint64_t)timespec_ns(status->st_ctim)};
+
+    sha256_update(&walk->context, strlen(name) + 1, (const uint8_t *)name);
+    sha256_update(&walk->context, sizeof fields, (const uint8_t *)fields);
+    if (timespec_ns(status->st_ctim) > timespec_ns(walk->newest))
+        walk->newest = status->st_ctim;
+}
+
+static int add_entry(void *context, const struct walk_entry *entry)
+{
+    struct fingerprint_walk *walk = context;
+
+    if (!entry->depth)
+        return 0;
+    note(walk, entry->name, &entry->status);
+    if (++walk->entries > IMAGE_ENTRIES_MAX ||
+        (S_ISDIR(entry->status.st_mode) && entry->depth > IMAGE_DEPTH_MAX))
+        return fail("it has more than %d files, or is more than %d folders deep", IMAGE_ENTRIES_MAX,
+                    IMAGE_DEPTH_MAX);
+    return 0;
+}
+
+/* Covers a file, or a folder and all beneath it on the same mount. */
+static int fingerprint_take(int source, struct fingerprint *print)
+{
+    struct fingerprint_walk walk = {0};
+    struct stat status;
+
+    if (fstat(source, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+        return fail("it is neither a file nor a folder; save it to a file first");
+    sha256_init(&walk.context);
+    note(&walk, "", &status);
+    /* What cannot be read is skipped here, and the unpacker will report it. */
+    if (S_ISDIR(status.st_mode) &&
+        walk_at(&(struct walk){add_entry, &walk, IMAGE_DEPTH_MAX + 1, .stays_on_mount = true},
+                source, ".", "") < 0)
+        return -1;
+    *print = (struct fingerprint){hash_finish(&walk.context), walk.newest};
+    return 0;
+}
+
+/* Waits until a further change would get a later time than any that was seen. */
+static void fingerprint_wait_for_tick(const struct fingerprint *print)
+{
+    /* The kernel's tick, or that of a file system which keeps only seconds. */
+    int64_t grain = print->newest.tv_nsec ? 20LL * NS_PER_MS : 2LL * NS_PER_S;
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    int64_t left = timespec_ns(print->newest) + grain - timespec_ns(now);
+    if (left > 0 && left <= grain)
+        nanosleep(&(struct timespec){left / NS_PER_S, left % NS_PER_S}, NULL);
+}
+
+/* Running the unpacker */
+
+enum { ANSWER_MAX = 1 << 20, DIGEST_DIGITS = 64 };
+
+struct unpacker_job {
+    int source, target;
+    int lock; /* it holds this too, so that no second one starts while it is dying */
+    uid_t uid;
+    gid_t gid;
+};
+
+static bool is_digest(const char *text)
+{
+    const char *digits = text_after(text, "sha256:");
+
+    return digits && strlen(digits) == DIGEST_DIGITS &&
+           strspn(digits, "0123456789abcdef") == DIGEST_DIGITS;
+}
+
+/* The unpacker has parsed an untrusted image, so its answer is untrusted too. */
+static int read_answer(const char *text, json_t **facts)
+{
+    json_auto_t *answer = json_loads(text, 0, NULL);
+    const char *kind = json_word(answer, "kind"), *manifest = json_word(answer, "manifest");
+    AUTO_STRV struct strv given = {0}, env = {0};
+
+    if (!is_digest(json_word(answer, "digest")) || (*manifest && !is_digest(manifest)) ||
+        !(text_is(kind, "folder") || text_is(kind, "tar") || text_is(kind, "layout")))
+        return fail("the unpacker's answer makes no sense");
+    json_to_strv(json_object_get(answer, "env"), &given);
+    STRV_FOREACH (setting, &given)
+        if (*setting != '=' && strchr(setting, '='))
+            strv_add(&env, setting);
+    *facts = json_pack("{ss ss ss* so}", "kind", kind, "digest", json_word(answer, "digest"),
+                       "manifest", *manifest ? manifest : NULL, "env", json_bytes_list(env.items));
+    return 0;
+}
+
+/* `facts` gets `kind`, `digest`, `env` and perhaps `manifest`, all checked for their form. */
+static int unpacker_run(const struct unpacker_job *job, json_t **facts)
+{
+    AUTO_FREE char *program = own_program("motte-unpack"), *text = NULL;
+    AUTO_FREE char *uid = xformat("%u", job->uid), *gid = xformat("%u", job->gid);
+    struct spawn child = {
+        (char *[]){(char[]){"motte-unpack"}, uid, gid, NULL}, (char *[]){NULL}, program,
+        .fds = FDS(SPAWN_NULL, SPAWN_CAPTURED, SPAWN_NULL, job->source, job->target, job->lock),
+        .group = GROUP_NEW_SESSION};
+    int status = program ? spawn_capture(&child, ANSWER_MAX, &text, NULL) : -1;
+
+    if (status <= 0)
+        return status < 0 ? -1 : read_answer(text, facts);
+    if (*text)
+        return fail("%.1024s", text);
+    return fail("%s ended with status %d; it needs libarchive, and at most 4 GiB of memory",
+                program, status);
+}
+
+/* The store */
 
 #define STORE "images/1"
 #define FACTS "image.json"

@@ -1,6 +1,6 @@
 /*
  * The store of unpacked images. Each lies in the state folder, in images/VERSION/SOURCE-PRINT/,
- * where SOURCE is a hash of its path and PRINT is its fingerprint (fingerprint.h):
+ * where SOURCE is a hash of its path and PRINT is a hash of the stat of its files:
  *
  *   image.json   written last: version, source, kind, digest, env, and for a layout `manifest`
  *   lock         held while unpacking

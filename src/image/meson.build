@@ -1,5 +1,3 @@
 core_sources += files(
-  'fingerprint.c',
   'image.c',
-  'unpacker.c',
 )

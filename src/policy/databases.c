@@ -118,9 +118,7 @@ int finalize_databases(const struct policy *policy)
 
 // clang-format off
 const struct type databases_type = {SHAPE_TABLE, NULL, describe_databases,
-    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
-            "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
-    open_database};
+    named_entries_schema, open_database};
 const struct type database_source_type = {SHAPE_COMMAND, set_database_source, describe_database_source,
     SCHEMA({"type": ["string", "array"], "pattern": "^(env|file|sqlite):.", "minItems": 1,
             "items": {"type": ["string", "number", "boolean"]}})};

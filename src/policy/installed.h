@@ -1,6 +1,4 @@
-/*
- * Finding the programs that the user installed, and not those that a repository or a box planted.
- */
+/* Finding the programs that the user installed, never those that a repository or box planted. */
 #pragma once
 
 #include "policy/policy.h"

@@ -1,6 +1,5 @@
 #include "policy/key_combo.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/strv.h"
 #include "lib/base/text.h"

@@ -1,6 +1,5 @@
 #include "policy/login_template.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 #include "lib/net/token.h"

@@ -200,9 +200,7 @@ int finalize_logins(struct policy *policy)
 
 // clang-format off
 const struct type logins_type = {SHAPE_TABLE, NULL, describe_logins,
-    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
-            "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
-    open_login};
+    named_entries_schema, open_login};
 const struct type token_urls_type = {SHAPE_COMMAND, set_token_urls, describe_token_urls,
     SCHEMA({"type": ["string", "array"], "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$", "minItems": 1,
             "items": {"type": "string", "pattern": "^[Hh][Tt][Tt][Pp][Ss]://[^?#@/]+/[^?#]*$"}}),

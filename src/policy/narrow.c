@@ -2,7 +2,6 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/text.h"
 
 enum { ENTRIES_MAX = 256 };
 

@@ -4,7 +4,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/hash.h"
-#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "policy/preset.h"
 #include "policy/types.h"
@@ -329,10 +328,7 @@ static int finalize_secret(const struct policy *policy, struct secret *secret)
     return finalize_hosts(policy, &secret->hosts);
 }
 
-/*
- * A user's own secret overrides a preset's that uses the same variable, so a new preset breaks no
- * policy.
- */
+/* A user's secret overrides a preset's for the same variable, so new presets break no policy. */
 static bool is_overridden(const struct secrets *secrets, const struct secret *secret)
 {
     const char *variable = secret->env ?: secret->from.variable;
@@ -374,9 +370,7 @@ int finalize_secrets(struct policy *policy)
 
 // clang-format off
 const struct type secrets_type = {SHAPE_TABLE, set_from_flag, describe_secrets,
-    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
-            "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}}),
-    open_secret};
+    named_entries_schema, open_secret};
 const struct type source_type = {SHAPE_COMMAND, set_source, describe_source,
     SCHEMA({"type": ["string", "array"], "pattern": "^(env|file):.", "minItems": 1,
             "items": {"type": ["string", "number", "boolean"]}})};

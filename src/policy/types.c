@@ -499,6 +499,10 @@ const struct type paths_type = {SHAPE_LIST, set_path, describe_list,
     .release = release_list};
 const struct type file_type = {SHAPE_TEXT, set_file, describe_text,
     SCHEMA({"type": "string", "minLength": 1}), .release = release_text};
+const char named_entries_schema[] =
+    SCHEMA({"type": ["object", "null"], "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9._-]{0,63}$"},
+            "additionalProperties": {"type": ["object", "null"], "additionalProperties": false, "properties": {}}});
+
 static const char patterns_schema[] =
     SCHEMA({"type": ["array", "null"],
             "items": {"type": "string", "pattern": "^([^~!]|~/|~$)",

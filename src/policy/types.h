@@ -77,6 +77,7 @@ extern const struct type when_type, when_sandbox_type, condition_type;
 extern const struct type databases_type, database_source_type, views_type;
 
 /* Helpers for defining types. */
+extern const char named_entries_schema[]; /* of secrets, logins and databases */
 describer describe_text, describe_whole, describe_list, describe_nonempty_list;
 json_t *describe_section(const void *record, const char *section);
 void release_text(void *field), release_list(void *field);

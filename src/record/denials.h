@@ -1,6 +1,4 @@
-/*
- * A run's summary of what the gateway denied, failed to reach, scrubbed or stored, from its events.
- */
+/* A summary of what the gateway denied, failed to reach, scrubbed or stored during a run. */
 #pragma once
 
 #include "lib/base/json.h"

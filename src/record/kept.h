@@ -27,10 +27,7 @@ struct kept_store {
 int kept_add(struct kept_store *store, const char *name, const char *bytes, size_t length,
              uint64_t omitted, json_t *fields);
 
-/*
- * At the end of a run, stores each file that a client sent but never reported, with an event for
- * it.
- */
+/* When a run ends: stores, with an event each, the files that clients sent but never reported. */
 int kept_take_rest(struct kept_store *store, bool with_screenshots);
 
 /* The bytes that have this hash. Fails if they are gone or have been changed. */

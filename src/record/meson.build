@@ -3,7 +3,6 @@ core_sources += files(
   'attempt.c',
   'denials.c',
   'kept.c',
-  'phrase.c',
   'reader.c',
   'recorded.c',
   'redact.c',

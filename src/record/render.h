@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "record/phrase.h"
+#include "lib/base/json.h"
 
 #include <stdint.h>
 
@@ -22,3 +22,17 @@ void render_finish(struct renderer *renderer);
 
 /* Seconds since 1970, or 0 if the event does not say. */
 double render_time_of(const json_t *event);
+
+/* For other renderers. Phrases are raw bytes, and not yet escaped. */
+
+/* Adds what there is to say about an event, a phrase at a time. */
+typedef void phraser(struct strv *phrases, const json_t *event);
+
+/* What a run.start is shown as. It ends in one with no label. */
+extern const struct header_row {
+    const char *label;
+    phraser *phrase;
+} header_rows[];
+
+/* For any event except run.start, also one of an unknown type. */
+phraser phrase_event;

@@ -85,9 +85,7 @@ bool typing_add(struct typing *typing, json_t *action)
     if (!text)
         return false;
 
-    /*
-     * An action that is reported again repeats all of its text. One that is denied types nothing.
-     */
+    /* An action that is reported again repeats all its text. A denied one types nothing. */
     if (!typing->last || !text_is(json_word(typing->last, "id"), json_word(action, "id")))
         typing->last_start = strlen(typing->text ?: "");
 

@@ -73,11 +73,6 @@ static json_t *label_of(const struct changes *changes, const struct change *chan
     return json_bytes(label);
 }
 
-static json_t *bytes_if_any(const char *bytes)
-{
-    return bytes ? json_bytes(bytes) : NULL;
-}
-
 static json_t *file_event(const struct changes *changes, const struct change *change)
 {
     const struct node *after = &change->after;
@@ -112,5 +107,5 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
 
 int workspace_abandon(const struct state *state, const struct run *run)
 {
-    return clean_up(state, run, &(struct changeset)CHANGESET_CLOSED);
+    return clean_up(state, run, &CHANGESET_CLOSED);
 }

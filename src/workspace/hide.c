@@ -41,9 +41,7 @@ static void add_pattern(struct hide *hide, const char *base, char *const parts[]
     hide->patterns[hide->count++] = pattern;
 }
 
-/*
- * Any literal part of a pattern may be a link, so the pattern also applies at each link's target.
- */
+/* Any literal part of a pattern may be a link, so the pattern also applies at its target. */
 static void add_resolved(struct hide *hide, const char *base, char *const parts[],
                          bool folders_only)
 {

@@ -21,9 +21,7 @@ static void list_entry(struct index_writer *listing, const struct scan_entry *en
     struct node read;
     struct stat status;
 
-    /*
-     * The file changed so recently that its times might not show the box's write, so it is hashed.
-     */
+    /* The file is so new that its times might not show the box's write, so it is hashed. */
     if (item.node.kind == KIND_FILE && item.node.size <= RACY_SIZE_MAX &&
         signature_is_racy(&item.signature) &&
         node_read(entry->dir, entry->name, &read, &status) == 0) {

@@ -1,16 +1,11 @@
-/*
- * Scanning folders that a box gets in place: the workspace under `inputs: live` or `read_only`, and
- * granted folders.
- */
+/* Scanning what a box gets in place: a `live` or `read_only` workspace, and granted folders. */
 #pragma once
 
 #include "workspace/changeset/change.h"
 #include "workspace/mirror/scan.h"
 #include "workspace/plan.h"
 
-/*
- * Scans a tree by stat alone. If `listing` is not NULL, it also writes that file for live_compare.
- */
+/* Scans a tree by stat alone. Unless `listing` is NULL, it writes that file for live_compare. */
 int live_scan(const struct scan_scope *scope, int dir, const char *listing,
               struct scan_result *scanned);
 

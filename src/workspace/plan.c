@@ -13,24 +13,19 @@ enum { PLAN_FORMAT = 2, LINK_HOPS_MAX = 40 };
 
 static const char plan_file[] = "plan.json";
 
-static json_t *bytes_or_null(const char *bytes)
-{
-    return bytes ? json_bytes(bytes) : json_null();
-}
-
 int plan_write(const struct run *run, const struct plan *plan)
 {
     json_t *trees = json_array();
 
     for (size_t i = 0; i < plan->tree_count; i++)
         json_array_append_new(trees,
-                              json_pack("{so so so}", "path", json_bytes(plan->trees[i].path),
-                                        "lower", bytes_or_null(plan->trees[i].lower), "base",
-                                        bytes_or_null(plan->trees[i].base)));
+                              json_pack("{so so? so?}", "path", json_bytes(plan->trees[i].path),
+                                        "lower", bytes_if_any(plan->trees[i].lower), "base",
+                                        bytes_if_any(plan->trees[i].base)));
 
     json_auto_t *document = json_pack(
-        "{si sb sb so so so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
-        plan->is_real_copy, "trees", trees, "own_git", bytes_or_null(plan->own_git), "masked",
+        "{si sb sb so so? so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
+        plan->is_real_copy, "trees", trees, "own_git", bytes_if_any(plan->own_git), "masked",
         json_bytes_list(plan->masked.items), "guarded", json_bytes_list(plan->guarded.items),
         "reasons", json_bytes_list(plan->reasons.items), "kept_out",
         json_bytes_list(plan->kept_out.items), "placeholders",
@@ -195,9 +190,7 @@ const char *plan_reason(const struct plan *plan, size_t tree, const char *path, 
     return reason;
 }
 
-/*
- * Tracked files enter as they are, so a box that could track one would get its secrets next time.
- */
+/* Tracked files enter unmasked, so a box that could track one would get its secrets next time. */
 const char *plan_reason_to_track(const struct plan *plan, size_t tree, const char *path,
                                  bool is_link)
 {

@@ -114,9 +114,7 @@ static void find_trees(struct preparation *job)
         plan_guard(&job->plan, file, "motte policy");
 }
 
-/*
- * A granted folder is mounted over its place in the copy, so copying its content would be wasted.
- */
+/* A granted folder is mounted over its place in the copy, so its content is not copied. */
 static int take_mirror(struct preparation *job, size_t number, struct scan_result *scanned)
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
@@ -278,9 +276,7 @@ static void ignore_in_box(struct workspace_git *git, const char *path)
     git->ignores = xformat("%s\n/%s\n", earlier ?: "", strchr(pattern, '\n') ? ".git" : pattern);
 }
 
-/*
- * Only a copy can hold placeholders. In a read-only grant, a file with secrets is hidden instead.
- */
+/* Only a copy can hold placeholders. A read-only grant hides a file with secrets instead. */
 static int keep_secrets_out(struct preparation *job)
 {
     AUTO_STRV struct strv inner = {0}, writable = {0}, found = {0}, exposed = {0};

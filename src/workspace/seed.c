@@ -13,7 +13,6 @@
 #include "lib/base/text.h"
 #include "workspace/apply/rewritten.h"
 #include "workspace/apply/steps.h"
-#include "workspace/apply/times.h"
 #include "workspace/apply/write.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/changeset/git_copy.h"
@@ -33,9 +32,7 @@ static char *copy_root(const struct seed *seed, const char *side, size_t tree)
     return changeset_scratch(&seed->set, name);
 }
 
-/*
- * The ends of a shallow history are applied as a file, but git must know them to take the commits.
- */
+/* The file `shallow` is applied like any other, but git needs it first to take the commits. */
 static int copy_shallow(const struct merge *merge, size_t number, const char *target)
 {
     const struct change *change = changes_find_git(merge->changes, number, "shallow");
@@ -55,7 +52,7 @@ static int copy_git_folders(const struct seed *seed, const struct merge *merge, 
     for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
         const struct checkout *checkout = changes_checkout(merge->changes, number);
         const struct change *made = changes_find_git(&seed->files, number, "");
-        const char *folder = checkout_state_of(merge, number)->folder;
+        const char *folder = state_of(merge, number)->folder;
         AUTO_FREE char *root = copy_root(seed, is_new_side ? "new" : "old", checkout->tree);
         AUTO_FREE char *target = path_join(root, checkout->folder);
 
@@ -193,7 +190,6 @@ static int plan_seed(struct seed *seed, const struct workspace_request *request,
         merge_select(&merge, &(struct selection){.ignored = true}) < 0 ||
         merge_decide(&merge) < 0 || refuse_unmergeable(&merge) < 0)
         return -1;
-    times_choose(&merge);
     if (steps_plan(&merge, false, &seed->files) < 0 ||
         lineage_write(request->run, &seed->set, &seed->files) < 0 || write_values(seed, &merge) < 0)
         return -1;
@@ -206,7 +202,7 @@ int seed_prepare(const struct workspace_request *request, int store, struct work
     const struct run *from = request->from;
     struct seed *seed = workspace->seed = xalloc(sizeof *seed);
 
-    seed->set = (struct changeset)CHANGESET_CLOSED;
+    seed->set = CHANGESET_CLOSED;
     if (request->policy->inputs != INPUTS_COPY_IN)
         return fail("--from needs a copy to put the changes in; use --inputs copy_in");
     if (!text_is(from->workspace, request->run->workspace))

@@ -68,9 +68,7 @@ static const char *run_of_marker(const char *name)
     return dot ? dot + 1 : name;
 }
 
-/*
- * Lists the markers in a folder of a store. It removes those of run `dropped` and of deleted runs.
- */
+/* Lists the markers in a store's folder, removing those of run `dropped` and of deleted runs. */
 static int prune_markers(const struct state *state, int dir, const char *folder,
                          const char *dropped, struct strv *kept)
 {
@@ -118,9 +116,9 @@ int workspace_store_drop_stale_marks(const struct workspace_store *store)
     return prune_markers(store->state, store->fd, "open", "", &open);
 }
 
-static int64_t updated_ns(int mirrors, const char *mirror_name)
+static int64_t updated_ns(int mirrors, const char *mirror_id)
 {
-    AUTO_FREE char *index = path_join(mirror_name, "index");
+    AUTO_FREE char *index = path_join(mirror_id, "index");
     struct stat status;
 
     return fstatat(mirrors, index, &status, 0) < 0 ? 0 : timespec_ns(status.st_mtim);
@@ -135,7 +133,7 @@ static int latest_first(const void *left, const void *right, void *mirrors)
 }
 
 /* The mirror that was updated last comes first: it is the likeliest to be up to date. */
-static int list_mirrors(int mirrors, const char *prefix, struct strv *mirror_names)
+static int list_mirrors(int mirrors, const char *prefix, struct strv *ids)
 {
     AUTO_STRV struct strv names = {0};
 
@@ -143,10 +141,9 @@ static int list_mirrors(int mirrors, const char *prefix, struct strv *mirror_nam
         return -1;
     STRV_FOREACH (name, &names)
         if (text_after(name, prefix))
-            strv_add(mirror_names, name);
-    if (mirror_names->count > 1)
-        qsort_r(mirror_names->items, mirror_names->count, sizeof *mirror_names->items, latest_first,
-                &mirrors);
+            strv_add(ids, name);
+    if (ids->count > 1)
+        qsort_r(ids->items, ids->count, sizeof *ids->items, latest_first, &mirrors);
     return 0;
 }
 
@@ -158,13 +155,13 @@ static void list_surplus(const struct workspace_store *store, int mirrors, struc
     if (workspace_store_list_claimed(store, &claimed) < 0)
         return;
     for (size_t tree = 0; tree < COUNT(mirror_prefixes); tree++) {
-        AUTO_STRV struct strv mirror_names = {0};
+        AUTO_STRV struct strv ids = {0};
         size_t idle = 0;
 
-        list_mirrors(mirrors, mirror_prefixes[tree], &mirror_names);
-        STRV_FOREACH (mirror_name, &mirror_names)
-            if (!strv_has(&claimed, mirror_name) && idle++)
-                strv_add(surplus, mirror_name);
+        list_mirrors(mirrors, mirror_prefixes[tree], &ids);
+        STRV_FOREACH (mirror_id, &ids)
+            if (!strv_has(&claimed, mirror_id) && idle++)
+                strv_add(surplus, mirror_id);
     }
 }
 
@@ -177,10 +174,10 @@ static bool retire_surplus(const struct workspace_store *store, int mirrors)
     if (flock(store->fd, LOCK_EX | LOCK_NB) < 0)
         return false;
     list_surplus(store, mirrors, &surplus);
-    STRV_FOREACH (mirror_name, &surplus) {
-        AUTO_FREE char *name = xformat(RETIRED "%s-%jx", mirror_name, (uintmax_t)clock_ns());
+    STRV_FOREACH (mirror_id, &surplus) {
+        AUTO_FREE char *name = xformat(RETIRED "%s-%jx", mirror_id, (uintmax_t)clock_ns());
 
-        any |= renameat(mirrors, mirror_name, mirrors, name) == 0;
+        any |= renameat(mirrors, mirror_id, mirrors, name) == 0;
     }
     flock(store->fd, LOCK_UN);
     return any;
@@ -265,13 +262,11 @@ static bool try_delta(const struct mirror_choice *choice, const struct mirror *b
     return true;
 }
 
-/*
- * Returns 1 if the mirror in `mirror_name` serves, and 0 if it is in use and too far out of date.
- */
-static int try_mirror(const struct mirror_choice *choice, const char *mirror_name, bool is_claimed)
+/* Returns 1 if that mirror can be used, and 0 if it is in use and too far out of date. */
+static int try_mirror(const struct mirror_choice *choice, const char *mirror_id, bool is_claimed)
 {
-    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->store->path, mirror_name);
-    AUTO_FD int fd = make_beneath(choice->mirrors, mirror_name, 0700);
+    AUTO_FREE char *path = xformat("%s/mirrors/%s", choice->store->path, mirror_id);
+    AUTO_FD int fd = make_beneath(choice->mirrors, mirror_id, 0700);
     struct mirror mirror = {fd, path, choice->request->uid, choice->request->gid};
 
     if (fd < 0)
@@ -280,29 +275,26 @@ static int try_mirror(const struct mirror_choice *choice, const char *mirror_nam
         return choice->delta && try_delta(choice, &mirror);
     if (!is_claimed && mirror_update(&mirror, choice->scope, choice->scanned) < 0) {
         mirror_remove(choice->mirrors,
-                      mirror_name); /* half a copy is of no use, and may fill the disk */
+                      mirror_id); /* half a copy is of no use, and may fill the disk */
         return -1;
     }
     choice->tree->lower = path_join(path, "tree");
     return 1;
 }
 
-/*
- * Only an overlay can join two layers, and `--from` needs the tree before the overlay is mounted.
- */
+/* Only an overlay can join two layers, and `--from` needs the tree before one is mounted. */
 static bool may_use_delta(const struct workspace_request *request)
 {
     return request->policy->inputs == INPUTS_COPY_IN && request->has_mounts && !request->from;
 }
 
-static char *unused_mirror_name(size_t tree, const struct strv *mirror_names,
-                                const struct strv *claimed)
+static char *unused_mirror_name(size_t tree, const struct strv *ids, const struct strv *claimed)
 {
     for (unsigned number = 0;; number++) {
-        AUTO_FREE char *mirror_name = xformat("%s%u", mirror_prefixes[tree], number);
+        AUTO_FREE char *mirror_id = xformat("%s%u", mirror_prefixes[tree], number);
 
-        if (!strv_has(mirror_names, mirror_name) && !strv_has(claimed, mirror_name))
-            return take(&mirror_name);
+        if (!strv_has(ids, mirror_id) && !strv_has(claimed, mirror_id))
+            return take(&mirror_id);
     }
 }
 
@@ -311,23 +303,23 @@ int workspace_store_take_mirror(const struct workspace_store *store,
                                 const struct scan_scope *scope, struct scan_result *scanned,
                                 struct workspace_tree *tree)
 {
-    AUTO_STRV struct strv claimed = {0}, mirror_names = {0};
+    AUTO_STRV struct strv claimed = {0}, ids = {0};
     AUTO_FD int mirrors = make_beneath(store->fd, "mirrors", 0700);
     struct tree_file_name delta = tree_file_name("delta", number);
     struct mirror_choice choice = {
         store, request, scope, scanned, mirrors, may_use_delta(request) ? delta.text : NULL, tree};
 
-    if (mirrors < 0 || list_mirrors(mirrors, mirror_prefixes[number], &mirror_names) < 0)
+    if (mirrors < 0 || list_mirrors(mirrors, mirror_prefixes[number], &ids) < 0)
         return fail_errno("cannot list the mirrors in %s", store->path);
     if (workspace_store_list_claimed(store, &claimed) < 0)
         return -1;
-    strv_take(&mirror_names, unused_mirror_name(number, &mirror_names, &claimed));
-    for (char **mirror_name = mirror_names.items;;
-         mirror_name++) { /* the last is not claimed, so it ends there */
-        int result = try_mirror(&choice, *mirror_name, strv_has(&claimed, *mirror_name));
+    strv_take(&ids, unused_mirror_name(number, &ids, &claimed));
+    for (char **mirror_id = ids.items;;
+         mirror_id++) { /* the last is not claimed, so it ends there */
+        int result = try_mirror(&choice, *mirror_id, strv_has(&claimed, *mirror_id));
 
         if (result != 0)
-            return result < 0 ? -1 : workspace_store_claim(store, *mirror_name, request->run);
+            return result < 0 ? -1 : workspace_store_claim(store, *mirror_id, request->run);
         choice.delta = NULL; /* an older mirror is seldom nearer */
     }
 }

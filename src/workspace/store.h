@@ -28,10 +28,7 @@ struct workspace_store {
 };
 
 #define AUTO_WORKSPACE_STORE SCOPED(workspace_store_close)
-#define WORKSPACE_STORE_CLOSED \
-    {                          \
-        .fd = -1               \
-    }
+#define WORKSPACE_STORE_CLOSED ((struct workspace_store){.fd = -1})
 
 /* Opens `dir`, as state_workspace_dir gives it, makes it if need be, and waits for its lock. */
 int workspace_store_lock(const struct state *state, const char *dir, struct workspace_store *store);

@@ -115,9 +115,7 @@ int workspace_find_hidden(const struct policy *policy, const char *workspace, co
 /* Releases all that workspace_prepare took, for a run whose command never started. */
 int workspace_abandon(const struct state *state, const struct run *run);
 
-/*
- * Finishes or rolls back an interrupted apply, or waits for one in progress. It is cheap to call.
- */
+/* Finishes or rolls back an interrupted apply, or waits for one in progress. This is cheap. */
 int workspace_recover(const struct state *state, const char *workspace);
 
 /* Adds the ids of this workspace's runs that are not finalized or have pending changes. */

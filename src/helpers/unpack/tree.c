@@ -184,9 +184,7 @@ int tree_add(struct tree *tree, const struct tree_entry *entry, int *file)
     return add_entry(tree, entry, file) < 0 ? fail_context("%.200s", entry->name) : 0;
 }
 
-/*
- * Sets the size, for a file that ends in a hole, and the time, which Python's byte code depends on.
- */
+/* Sets the size, in case the file ends in a hole, and the time, which Python's cache checks. */
 int tree_close(const struct tree_entry *entry, int *file)
 {
     AUTO_FD int fd = take_fd(file);

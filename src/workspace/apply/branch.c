@@ -7,7 +7,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "workspace/apply/merge_masked.h"
+#include "workspace/apply/merge.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/git/commit.h"
 #include "workspace/git/listing.h"
@@ -104,7 +104,7 @@ static void name_submodules(const struct merge *merge, size_t number, json_t *li
 
     for (size_t inner = 1; inner <= merge->changes->checkout_count; inner++) {
         const struct checkout *other = changes_checkout(merge->changes, inner);
-        struct checkout_state *state = checkout_state_of(merge, inner);
+        struct checkout_state *state = state_of(merge, inner);
         const char *path = state->tip && other->work_tree == own->work_tree
                                ? path_within(other->work, own->work)
                                : NULL;
@@ -115,14 +115,14 @@ static void name_submodules(const struct merge *merge, size_t number, json_t *li
         AUTO_FREE char *entry =
             xformat("%o %s 0", entry_mode(listing_entry(listing, path)), state->tip);
         listing_set(listing, path, entry);
-        checkout_state_of(merge, other->main)->is_named = true;
+        state_of(merge, other->main)->is_named = true;
     }
 }
 
 static bool has_any_tip(const struct merge *merge)
 {
     for (size_t number = 1; number <= merge->changes->checkout_count; number++)
-        if (checkout_state_of(merge, number)->tip)
+        if (state_of(merge, number)->tip)
             return true;
     return false;
 }
@@ -131,13 +131,13 @@ static bool has_any_tip(const struct merge *merge)
 static int add_files(struct merge *merge, size_t number, const struct strv *paths, char **tree)
 {
     size_t repository = changes_checkout(merge->changes, number)->main;
-    const struct object_store *store = &checkout_state_of(merge, repository)->store;
+    const struct object_store *store = &state_of(merge, repository)->store;
     AUTO_FREE char *work = changeset_scratch(merge->set, "work"),
                    *scratch = changeset_scratch(merge->set, "");
     AUTO_FREE char *objects = path_join(store->folder, "objects"), *start = NULL, *named = NULL;
     AUTO_STRV struct strv settings = {0};
     json_auto_t *listing = NULL;
-    struct git adding = {checkout_state_of(merge, repository)->folder,
+    struct git adding = {state_of(merge, repository)->folder,
                          work,
                          objects,
                          {store->git.borrowed[0], store->git.borrowed[1]},
@@ -148,7 +148,7 @@ static int add_files(struct merge *merge, size_t number, const struct strv *path
 
     strv_split(&settings, "core.splitIndex=false core.sparseCheckout=false core.bare=false", " ");
     strv_take(&settings, xformat("lfs.storage=%slfs", scratch));
-    if (listing_of_commit(&store->git, checkout_state_of(merge, number)->commit[1], &listing) < 0 ||
+    if (listing_of_commit(&store->git, state_of(merge, number)->commit[1], &listing) < 0 ||
         listing_write_tree(&store->git, listing, &start) < 0)
         return -1;
     name_submodules(merge, number, listing);
@@ -175,9 +175,8 @@ static char *identity(const struct git *users, const char *variable)
 /* Leaves *tip NULL if the box did no work in this checkout. */
 static int commit_rest(struct merge *merge, size_t number, char **tip)
 {
-    const struct checkout_state *state = checkout_state_of(merge, number);
-    const struct git *users =
-        &checkout_state_of(merge, changes_checkout(merge->changes, number)->main)->git;
+    const struct checkout_state *state = state_of(merge, number);
+    const struct git *users = &state_of(merge, changes_checkout(merge->changes, number)->main)->git;
     AUTO_STRV struct strv paths = {0};
     AUTO_COMMIT struct commit commit = {0};
 
@@ -200,7 +199,7 @@ static int commit_rest(struct merge *merge, size_t number, char **tip)
 static int add_new_ref(struct branch_job *job, size_t repository, const char *kind,
                        const char *suffix, const char *id)
 {
-    const struct checkout_state *state = checkout_state_of(job->merge, repository);
+    const struct checkout_state *state = state_of(job->merge, repository);
     AUTO_FREE char *name = xformat("%s%s%s", job->name, *suffix ? "-" : "", suffix);
     AUTO_FREE char *ref = xformat("refs/%s/%s", kind, name);
 
@@ -223,7 +222,7 @@ static int branch_checkout(struct branch_job *job, size_t number)
 {
     const struct changes *changes = job->merge->changes;
     const struct checkout *checkout = changes_checkout(changes, number);
-    struct checkout_state *state = checkout_state_of(job->merge, number);
+    struct checkout_state *state = state_of(job->merge, number);
 
     if (!state->head[1])
         return fail("cannot tell which commit run %s started from", job->merge->set->id);
@@ -253,7 +252,7 @@ static bool is_in_tips(const struct branch_job *job, const struct git *store, co
 /* Its other refs come too, under a new name where the user has that one. Deletions stay pending. */
 static int branch_ref(struct branch_job *job, const struct change *change)
 {
-    const struct checkout_state *state = checkout_state_of(job->merge, change->checkout);
+    const struct checkout_state *state = state_of(job->merge, change->checkout);
     const char *name = change_git_name(change), *now = git_ref(state->refs, name);
     const char *branch = text_after(name, "refs/heads/"), *tag = text_after(name, "refs/tags/");
     AUTO_FREE char *after = content_value(&job->merge->set->content, &change->after);
@@ -307,9 +306,7 @@ static int branch_repository(struct merge *merge, const char *name, size_t repos
     return result;
 }
 
-/*
- * The index and the state of a rebase do not come over, and committed files count by their commits.
- */
+/* The index and a rebase's state are not applied, and committed files are checked as commits. */
 static void hold_sensitive_on_branch(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {

@@ -39,7 +39,7 @@ static void checkout_state_free(struct checkout_state *state)
     object_store_close(&state->store);
     json_decref(state->refs);
     json_decref(state->index);
-    json_decref(state->box_version);
+    json_decref(state->box_side);
     json_decref(state->merged);
     for (size_t i = 0; i < COUNT(state->head); i++) {
         free(state->head[i]);
@@ -147,7 +147,7 @@ static bool block_nested(const struct merge *merge, const struct change *outer)
     bool is_in_the_way = seen != KIND_NONE && seen != KIND_DIR && stays_pending(merge, outer);
     bool blocked = false, any_waits = false, any_goes = false;
 
-    for (const struct change *inner = outer + 1; changes_is_beneath(merge->changes, outer, inner);
+    for (const struct change *inner = outer + 1; changes_are_nested(merge->changes, outer, inner);
          inner++) {
         if (is_in_the_way)
             blocked |= block_if_written(merge, inner);
@@ -179,12 +179,12 @@ static bool holds_repository(const struct merge *merge, const struct change *cha
     if (!is_held(merge, change) || decision_of(merge, change) == DECISION_NEEDS_BRANCH)
         return false;
     return change_is_git_data(change) ||
-           (change->tracking && checkout_state_of(merge, change->checkout)->refs);
+           (change->tracking && state_of(merge, change->checkout)->refs);
 }
 
 static bool goes_with_repository(const struct merge *merge, const struct change *change)
 {
-    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
+    const struct checkout_state *state = state_of(merge, change->checkout);
 
     if (change_is_git_data(change))
         return true;
@@ -224,9 +224,7 @@ static void block_dependents(const struct merge *merge)
     }
 }
 
-/*
- * A file that arrives only on a branch is not held back, since that branch's commits are checked.
- */
+/* A file that arrives only on a branch is not held back: that branch's commits are checked. */
 static void hold_sensitive(const struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes) {
@@ -299,9 +297,7 @@ static bool is_selected_by_default(const struct changes *changes, const struct c
              database_file(changes, change, "")->after.kind != KIND_NONE));
 }
 
-/*
- * Naming any of git's data selects all of its repository's, and the files that git's changes touch.
- */
+/* Naming any of git's data selects all of it, and the files that git's changes touch. */
 static void select_repository(const struct merge *merge, const struct change *named)
 {
     const struct changes *changes = merge->changes;

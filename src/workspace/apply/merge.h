@@ -44,15 +44,14 @@ struct checkout_state {
     char *folder, *work; /* absolute; the second may be NULL */
     struct git git;      /* to read it */
     struct object_store store;
-    json_t *refs; /* NULL if it was not read */
-    json_t *index, *box_version,
-        *merged;               /* listings: the user's index, the box's, and the result */
-    char *head[2], *commit[2]; /* the box's HEAD before and after, and its commit */
-    bool has_moved;            /* the box moved its HEAD */
-    bool follows;              /* the user's HEAD, index and files go along with that */
-    char *tip;                 /* of the branch that `--branch` makes, or NULL */
-    bool is_named;             /* the enclosing repository refers to that commit */
-    bool has_arrived;          /* the user's HEAD has the box's commits already */
+    json_t *refs;                      /* NULL if it was not read */
+    json_t *index, *box_side, *merged; /* listings: the user's index, the box's, and the result */
+    char *head[2], *commit[2];         /* the box's HEAD before and after, and its commit */
+    bool has_moved;                    /* the box moved its HEAD */
+    bool follows;                      /* the user's HEAD, index and files go along with that */
+    char *tip;                         /* of the branch that `--branch` makes, or NULL */
+    bool is_named;                     /* the enclosing repository refers to that commit */
+    bool has_arrived;                  /* the user's HEAD has the box's commits already */
 };
 
 struct merge_options {
@@ -77,10 +76,7 @@ struct merge {
 };
 
 #define AUTO_MERGE SCOPED(merge_close)
-#define MERGE_CLOSED            \
-    {                           \
-        .roots = { -1, -1, -1 } \
-    }
+#define MERGE_CLOSED ((struct merge){.roots = {-1, -1, -1}})
 
 void merge_open(struct merge *merge, const struct changeset *set, const struct changes *changes,
                 struct merge_options options);
@@ -99,7 +95,7 @@ static inline enum merge_decision decision_of(const struct merge *merge,
     return outcome_of(merge, change)->decision;
 }
 
-static inline struct checkout_state *checkout_state_of(const struct merge *merge, size_t checkout)
+static inline struct checkout_state *state_of(const struct merge *merge, size_t checkout)
 {
     return &merge->states[checkout - 1];
 }
@@ -144,7 +140,7 @@ void merge_guard_undo(const struct merge *merge, const struct change *change);
 /* Three ways, by git. Returns one of these, or -1. `result` gains its size and hash. */
 enum { TEXT_CLEAN, TEXT_MARKED, TEXT_BINARY };
 int merge_text(const struct content *content, const struct node *base, const struct node *yours,
-               const struct node *box_version, struct node *result);
+               const struct node *box_side, struct node *result);
 
 /* merge_git.c. merge_repositories runs before the files are merged, and merge_checkouts after. */
 int merge_repositories(struct merge *merge);
@@ -155,13 +151,11 @@ int merge_stash(const struct merge *merge, const struct change *change, bool dro
 int merge_warn_of_dropped(struct merge *merge, const struct changes *steps);
 int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const char *value);
 
-/* Merges `box_version` into `yours`. Returns 1, and names a path in the error, if they conflict. */
+/* Merges `box_side` into `yours`. Returns 1, and names a path in the error, if they conflict. */
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *box_version, struct merge_options options);
+                   json_t *box_side, struct merge_options options);
 
-/*
- * Puts the blob of an entry in the store. Returns TEXT_BINARY if it is too large, or else 0 or -1.
- */
+/* Stores an entry's blob as content. Returns TEXT_BINARY if it is too large, else 0 or -1. */
 int merge_keep_blob(const struct content *content, const struct git *store, const char *entry,
                     struct node *node);
 
@@ -173,3 +167,19 @@ const char *merge_why_ids_are_fixed(const struct merge *merge, size_t repository
 
 /* Adds the tips whose commits exist outside the box: the user's, and those of remotes. */
 void merge_public_tips(const struct merge *merge, size_t repository, struct strv *tips);
+
+/* sign.c: signs the new commits that the refs among `steps` reach, and updates those steps. */
+int sign_steps(struct merge *merge, struct changes *steps);
+
+/*
+ * merge_masked.c: decides a change that involves secrets or placeholders, once its outcome has
+ * `seen`. Returns 1 if it decided, 0 if the change is an ordinary one, or -1. `fd` is open on the
+ * user's file.
+ */
+int merge_masked(struct merge *merge, const struct change *change, int fd);
+
+/* Whether a conflict is one that --force does not settle. */
+bool masked_resists_force(const struct merge_outcome *outcome);
+
+/* git overwrites an ignored file without a word when it checks out a commit that has its path. */
+void masked_guard_commits(const struct merge *merge);

@@ -9,7 +9,6 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "workspace/apply/merge.h"
-#include "workspace/apply/merge_masked.h"
 #include "workspace/apply/write.h"
 #include "workspace/changeset/database.h"
 #include "workspace/changeset/lineage.h"
@@ -34,15 +33,15 @@ static int read_indexes(const struct merge *merge, size_t number)
 {
     const struct checkout *checkout = changes_checkout(merge->changes, number);
     const struct change *index = changes_find_git(merge->changes, number, "index");
-    struct checkout_state *state = checkout_state_of(merge, number);
+    struct checkout_state *state = state_of(merge, number);
     AUTO_FREE char *folder = path_join(merge->root_paths.items[checkout->tree], checkout->folder);
 
     /* Files can be applied where git is missing, or cannot read the repository. */
     if (!state->index && listing_of_index(&(struct git){folder, folder}, &state->index) < 0)
         return 0;
-    if (state->box_version || !index || index->git != GIT_INDEX)
+    if (state->box_side || !index || index->git != GIT_INDEX)
         return 0;
-    return content_listing(&merge->set->content, &index->after, &state->box_version);
+    return content_listing(&merge->set->content, &index->after, &state->box_side);
 }
 
 int merge_read_indexes(const struct merge *merge)
@@ -61,9 +60,8 @@ int merge_read_indexes(const struct merge *merge)
 static const struct checkout_state *position_of_file(const struct merge *merge,
                                                      const struct change *change)
 {
-    const struct checkout_state *state = change->checkout && change->git == GIT_NONE
-                                             ? checkout_state_of(merge, change->checkout)
-                                             : NULL;
+    const struct checkout_state *state =
+        change->checkout && change->git == GIT_NONE ? state_of(merge, change->checkout) : NULL;
 
     return state && state->index && !change_is_folder(change) ? state : NULL;
 }
@@ -89,8 +87,8 @@ static int take_entry(const struct merge *merge, const struct change *change, co
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     struct node blob;
-    int kept = merge_keep_blob(
-        &merge->set->content, &checkout_state_of(merge, change->checkout)->store.git, entry, &blob);
+    int kept = merge_keep_blob(&merge->set->content, &state_of(merge, change->checkout)->store.git,
+                               entry, &blob);
 
     if (kept != TEXT_CLEAN)
         return kept < 0 ? -1 : 0;
@@ -107,28 +105,28 @@ static int merge_by_index(const struct merge *merge, const struct change *change
     const struct checkout_state *state = position_of_file(merge, change);
     struct merge_outcome *outcome = outcome_of(merge, change);
 
-    if (!state || !state->box_version || (change->tracking && !state->merged) ||
+    if (!state || !state->box_side || (change->tracking && !state->merged) ||
         merge->options.is_undo || change->database || outcome->seen.kind == KIND_DIR)
         return 0;
 
     const char *path = path_in_index(merge, change);
     const char *yours = listing_entry(state->index, path);
-    const char *box_version = listing_entry(state->box_version, path);
+    const char *box_side = listing_entry(state->box_side, path);
     const char *merged = change->tracking ? listing_entry(state->merged, path) : yours;
     bool stays = entry_same(merged, yours);
 
-    if (entry_same(merged, box_version))
+    if (entry_same(merged, box_side))
         return (!stays || (change->tracking >= TRACKING_EDITED && !change_is_noop(change))) &&
                entry_match_file(yours, &outcome->seen, fd) != BLOB_DIFFERS;
     if (merge->options.force)
         return 0;
-    if (stays && match_box_version(merge, change, box_version) != BLOB_DIFFERS) {
+    if (stays && match_box_version(merge, change, box_side) != BLOB_DIFFERS) {
         outcome->decision = DECISION_SKIP;
         outcome->is_overruled = !change_is_noop(change);
         return 1;
     }
     if (!stays && outcome->seen.kind == KIND_FILE && S_ISREG(entry_mode(merged)) &&
-        !entry_is_unmerged(merged) && match_box_version(merge, change, box_version) == BLOB_SAME &&
+        !entry_is_unmerged(merged) && match_box_version(merge, change, box_side) == BLOB_SAME &&
         entry_match_file(yours, &outcome->seen, fd) == BLOB_SAME)
         return take_entry(merge, change, merged);
     return 0;
@@ -165,16 +163,16 @@ void merge_guard_undo(const struct merge *merge, const struct change *change)
 enum { MERGED_MAX = 1 << 28, CONFLICTS_COUNTED_MAX = 125 };
 
 int merge_text(const struct content *content, const struct node *base, const struct node *yours,
-               const struct node *box_version, struct node *result)
+               const struct node *box_side, struct node *result)
 {
     AUTO_FREE char *old = content_path(content, base), *ours = content_path(content, yours);
-    AUTO_FREE char *theirs = content_path(content, box_version), *text = NULL;
+    AUTO_FREE char *theirs = content_path(content, box_side), *text = NULL;
     struct git_call call = {
         WORDS("merge-file", "-p", "-L", "yours", "-L", "before", "-L", "box", ours, old, theirs)};
     struct helper helper;
     size_t length;
 
-    if (base->size + yours->size + box_version->size > MERGED_MAX ||
+    if (base->size + yours->size + box_side->size > MERGED_MAX ||
         git_start(&(struct git){.is_own = true}, &call, &helper) < 0)
         return TEXT_BINARY;
     fd_close(&helper.errors);
@@ -256,11 +254,11 @@ static int merge_sections(const struct content *content, const struct change *ch
     }
 
     const char *mine = text_after(texts.items[1], *texts.items);
-    const char *box_version = text_after(texts.items[2], *texts.items);
-    if (!mine || !box_version || !has_new_sections(box_version, mine))
+    const char *box_side = text_after(texts.items[2], *texts.items);
+    if (!mine || !box_side || !has_new_sections(box_side, mine))
         return TEXT_MARKED;
 
-    AUTO_FREE char *both = xformat("%s%s", texts.items[1], box_version);
+    AUTO_FREE char *both = xformat("%s%s", texts.items[1], box_side);
     if (content_keep_bytes(content, both, strlen(both), result) < 0)
         return fail_errno("cannot write in %s", content->path);
     return TEXT_CLEAN;
@@ -382,9 +380,7 @@ static void write_under_other_name(struct merge *merge, const struct change *cha
         strv_take(&merge->warnings, xformat("your %s stays; the box's is %s", change->path, path));
 }
 
-/*
- * For --merge: keeps both sides for the user to choose from. That is impossible only for a folder.
- */
+/* For --merge: keeps both sides for the user to choose from, unless a folder is in the way. */
 static void keep_both(struct merge *merge, const struct change *change)
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
@@ -418,10 +414,7 @@ static bool is_removed(const struct merge *merge, const struct change *change)
            decision_of(merge, change) != DECISION_KEEP_FOLDER;
 }
 
-/*
- * Whether a folder has anything in it that is not to be deleted. Git's own data goes with its
- * folder.
- */
+/* Whether anything in a folder is not to be deleted. Git's own data goes with its folder. */
 static bool holds_others(const struct merge *merge, const struct change *folder)
 {
     AUTO_STRV struct strv names = {0};

@@ -29,7 +29,7 @@ static int keep_value(const struct merge *merge, const char *value, struct node 
 
 static int read_current_ref(const struct merge *merge, const struct change *change)
 {
-    const json_t *refs = checkout_state_of(merge, change->checkout)->refs;
+    const json_t *refs = state_of(merge, change->checkout)->refs;
 
     return keep_value(merge, git_ref(refs, change_git_name(change)),
                       &outcome_of(merge, change)->seen);
@@ -44,8 +44,7 @@ int merge_add_ref(struct merge *merge, size_t checkout, const char *name, const 
     step->git = text_is(name, "HEAD") ? GIT_HEAD : GIT_REF;
     step->git_offset = strlen(path) - strlen(name);
     step->checkout = checkout;
-    if (keep_value(merge, git_ref(checkout_state_of(merge, checkout)->refs, name), &step->before) <
-        0)
+    if (keep_value(merge, git_ref(state_of(merge, checkout)->refs, name), &step->before) < 0)
         return -1;
     return keep_value(merge, value, &step->after);
 }
@@ -117,7 +116,7 @@ static int merge_moved(struct merge *merge, const struct change *change,
 
 int merge_ref(struct merge *merge, const struct change *change)
 {
-    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
+    const struct checkout_state *state = state_of(merge, change->checkout);
     const char *name = change_git_name(change), *now = git_ref(state->refs, name);
     AUTO_FREE char *before = content_value(&merge->set->content, &change->before);
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after);
@@ -136,9 +135,7 @@ int merge_ref(struct merge *merge, const struct change *change)
     return 0;
 }
 
-/*
- * The diff showed only the box's own commits. Its branch may also bring back the user's old ones.
- */
+/* The diff showed only the box's commits, but its branch may bring back the user's old ones. */
 static int warn_of_dropped(struct merge *merge, const struct change *step, const char *tip)
 {
     enum { NAMED_MAX = 3 };
@@ -152,7 +149,7 @@ static int warn_of_dropped(struct merge *merge, const struct change *step, const
     strv_add(&tips, tip);
     merge_public_tips(merge, step->checkout, &public);
     git_range(&tips, &public, &range);
-    if (git_run(&checkout_state_of(merge, step->checkout)->store.git,
+    if (git_run(&state_of(merge, step->checkout)->store.git,
                 &(struct git_call){WORDS("log", "--format=%H %h %s", "--ignore-missing", "--stdin"),
                                    &range, &lines}) < 0)
         return -1;
@@ -181,11 +178,11 @@ int merge_warn_of_dropped(struct merge *merge, const struct changes *steps)
             (change && outcome_of(merge, change)->is_merged))
             continue;
 
-        const struct checkout_state *state = checkout_state_of(merge, step->checkout);
+        const struct checkout_state *state = state_of(merge, step->checkout);
         AUTO_FREE char *tip = content_value(&merge->set->content, &step->after);
-        const char *box_version = git_same(tip, state->tip) ? state->commit[1] : tip;
-        if (is_id(box_version) && ++count <= BRANCHES_MAX &&
-            warn_of_dropped(merge, step, box_version) < 0)
+        const char *box_side = git_same(tip, state->tip) ? state->commit[1] : tip;
+        if (is_id(box_side) && ++count <= BRANCHES_MAX &&
+            warn_of_dropped(merge, step, box_side) < 0)
             return -1;
     }
     return 0;
@@ -195,7 +192,7 @@ int merge_warn_of_dropped(struct merge *merge, const struct changes *steps)
 int merge_stash(const struct merge *merge, const struct change *change, bool drops)
 {
     const struct content *content = &merge->set->content;
-    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
+    const struct checkout_state *state = state_of(merge, change->checkout);
     AUTO_STRV struct strv before = {0}, after = {0}, now = {0}, result = {0};
     struct merge_outcome *outcome = outcome_of(merge, change);
 
@@ -302,14 +299,14 @@ static char *as_unmerged(const char *const entries[3])
 }
 
 int merge_listings(const struct merge *merge, const struct git *store, json_t *base, json_t *yours,
-                   json_t *box_version, struct merge_options options)
+                   json_t *box_side, struct merge_options options)
 {
     AUTO_STRV struct strv paths = {0};
 
-    listing_compare(base, box_version, &paths);
+    listing_compare(base, box_side, &paths);
     STRV_FOREACH (path, &paths) {
         const char *const entries[] = {listing_entry(base, path), listing_entry(yours, path),
-                                       listing_entry(box_version, path)};
+                                       listing_entry(box_side, path)};
         bool is_clear = entry_same(entries[1], entries[0]) || entry_same(entries[1], entries[2]);
         AUTO_FREE char *merged = NULL;
 
@@ -328,14 +325,14 @@ int merge_listings(const struct merge *merge, const struct git *store, json_t *b
 
 /* Listings of the commits that the user's HEAD has now and is to have, and of the box's last. */
 struct commit_listings {
-    json_t *yours, *result, *box_version;
+    json_t *yours, *result, *box_side;
 };
 
 static void commits_free(struct commit_listings *commits)
 {
     json_decref(commits->yours);
     json_decref(commits->result);
-    json_decref(commits->box_version);
+    json_decref(commits->box_side);
 }
 
 static int read_commits(const struct checkout_state *state, const char *new_commit,
@@ -344,11 +341,11 @@ static int read_commits(const struct checkout_state *state, const char *new_comm
     const struct git *store = &state->store.git;
 
     if (listing_of_commit(store, git_ref(state->refs, GIT_HEAD_ID), &commits->yours) < 0 ||
-        listing_of_commit(store, state->commit[1], &commits->box_version) < 0)
+        listing_of_commit(store, state->commit[1], &commits->box_side) < 0)
         return -1;
     if (!git_same(new_commit, state->commit[1]))
         return listing_of_commit(store, new_commit, &commits->result);
-    commits->result = json_incref(commits->box_version);
+    commits->result = json_incref(commits->box_side);
     return 0;
 }
 
@@ -357,21 +354,21 @@ static int read_commits(const struct checkout_state *state, const char *new_comm
  * Otherwise the user's next commit would take back someone's work.
  */
 static void follow_head(const struct checkout_state *state, const struct commit_listings *commits,
-                        json_t *base, json_t *box_version)
+                        json_t *base, json_t *box_side)
 {
     AUTO_STRV struct strv paths = {0};
 
-    listing_compare(base, box_version, &paths);
+    listing_compare(base, box_side, &paths);
     listing_compare(commits->yours, commits->result, &paths);
     STRV_FOREACH (path, &paths) {
         const char *yours = listing_entry(state->index, path);
-        const char *theirs = listing_entry(state->box_version, path);
+        const char *theirs = listing_entry(state->box_side, path);
         const char *result = listing_entry(commits->result, path);
 
         if (entry_same(yours, listing_entry(commits->yours, path)) &&
-            entry_same(theirs, listing_entry(commits->box_version, path))) {
+            entry_same(theirs, listing_entry(commits->box_side, path))) {
             listing_set(base, path, yours);
-            listing_set(box_version, path, entry_same(theirs, result) ? theirs : result);
+            listing_set(box_side, path, entry_same(theirs, result) ? theirs : result);
         }
     }
 }
@@ -380,22 +377,21 @@ static int merge_index(const struct merge *merge, const struct change *change,
                        const char *new_commit)
 {
     const struct content *content = &merge->set->content;
-    struct checkout_state *state = checkout_state_of(merge, change->checkout);
+    struct checkout_state *state = state_of(merge, change->checkout);
     struct merge_outcome *outcome = outcome_of(merge, change);
     SCOPED(commits_free) struct commit_listings commits = {0};
     json_auto_t *before = NULL;
 
     if (content_listing(content, &change->before, &before) < 0 ||
-        content_listing(content, &change->after, &state->box_version) < 0 ||
+        content_listing(content, &change->after, &state->box_side) < 0 ||
         read_commits(state, new_commit, &commits) < 0)
         return -1;
 
-    json_auto_t *base = json_copy(state->has_arrived ? commits.box_version : before);
-    json_auto_t *box_version = json_copy(state->box_version), *merged = json_copy(state->index);
-    follow_head(state, &commits, base, box_version);
+    json_auto_t *base = json_copy(state->has_arrived ? commits.box_side : before);
+    json_auto_t *box_side = json_copy(state->box_side), *merged = json_copy(state->index);
+    follow_head(state, &commits, base, box_side);
 
-    int result =
-        merge_listings(merge, &state->store.git, base, merged, box_version, merge->options);
+    int result = merge_listings(merge, &state->store.git, base, merged, box_side, merge->options);
     if (result > 0)
         merge_conflict(merge, change, "you and the box %s in the index", error_text());
     if (result != 0)
@@ -434,7 +430,7 @@ static char *value_of(const struct merge *merge, const struct change *change, in
 
 static void read_box_head(const struct merge *merge, size_t number)
 {
-    struct checkout_state *state = checkout_state_of(merge, number);
+    struct checkout_state *state = state_of(merge, number);
 
     for (int side = BEFORE; side <= AFTER; side++) {
         char *head = state->head[side] = value_of(merge, find_value(merge, number, "HEAD"), side);
@@ -452,7 +448,7 @@ static void read_box_head(const struct merge *merge, size_t number)
 static int read_checkout_state(const struct merge *merge, size_t number)
 {
     const struct checkout *checkout = changes_checkout(merge->changes, number);
-    struct checkout_state *state = checkout_state_of(merge, number);
+    struct checkout_state *state = state_of(merge, number);
     char *const *roots = merge->root_paths.items;
 
     state->folder = path_join(roots[checkout->tree], checkout->folder);
@@ -491,7 +487,7 @@ int merge_read_repository(const struct merge *merge, size_t repository)
 static char *result_of(const struct merge *merge, size_t checkout, const char *name)
 {
     const struct change *change = find_value(merge, checkout, name);
-    const char *now = git_ref(checkout_state_of(merge, checkout)->refs, name);
+    const char *now = git_ref(state_of(merge, checkout)->refs, name);
 
     if (change && decision_of(merge, change) == DECISION_WRITE)
         return content_value(&merge->set->content, &outcome_of(merge, change)->result);
@@ -509,7 +505,7 @@ static char *commit_to_be(const struct merge *merge, size_t number, const char *
 static bool has_own_merge(const struct merge *merge, size_t number)
 {
     static const char *const names[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"};
-    const struct checkout_state *state = checkout_state_of(merge, number);
+    const struct checkout_state *state = state_of(merge, number);
 
     for (size_t i = 0; i < COUNT(names); i++) {
         AUTO_FREE char *path = path_join(state->folder, names[i]);
@@ -523,7 +519,7 @@ static bool has_own_merge(const struct merge *merge, size_t number)
 
 static bool can_switch(const struct merge *merge, size_t number, const json_t *checked_out)
 {
-    const struct checkout_state *state = checkout_state_of(merge, number);
+    const struct checkout_state *state = state_of(merge, number);
     const char *head = git_ref(state->refs, "HEAD"), *wanted = state->head[AFTER];
     const char *commit = rewritten_unsigned(merge->rewritten, git_ref(state->refs, GIT_HEAD_ID));
     AUTO_FREE char *result = commit_to_be(merge, number, wanted);
@@ -551,7 +547,7 @@ static bool keeps_branch(const struct checkout_state *state)
 
 static bool can_follow(const struct merge *merge, size_t number, const json_t *checked_out)
 {
-    struct checkout_state *state = checkout_state_of(merge, number);
+    struct checkout_state *state = state_of(merge, number);
     const char *head = git_ref(state->refs, "HEAD");
     const struct git *store = &state->store.git;
 
@@ -578,7 +574,7 @@ static bool will_write(const struct merge *merge, const struct change *change)
 
 static int merge_checkout(const struct merge *merge, size_t number, const json_t *checked_out)
 {
-    struct checkout_state *state = checkout_state_of(merge, number);
+    struct checkout_state *state = state_of(merge, number);
     const struct change *head = find_value(merge, number, "HEAD");
     const struct change *index = find_value(merge, number, "index");
 
@@ -596,7 +592,7 @@ static int merge_checkout(const struct merge *merge, size_t number, const json_t
         return 0;
     if (!will_write(merge, index)) { /* it came with the branch, and now the files follow */
         state->merged = json_incref(state->index);
-        return content_listing(&merge->set->content, &index->after, &state->box_version);
+        return content_listing(&merge->set->content, &index->after, &state->box_side);
     }
     if (change_is_noop(index) && !state->has_moved) {
         outcome_of(merge, index)->decision = DECISION_SKIP;
@@ -625,7 +621,7 @@ static bool wants_values(const struct merge *merge, size_t repository)
 
 static int read_checked_out(const struct merge *merge, size_t repository, json_t **paths)
 {
-    const struct checkout_state *state = checkout_state_of(merge, repository);
+    const struct checkout_state *state = state_of(merge, repository);
 
     return git_ref(state->refs, "HEAD") ? git_checked_out(&state->git, paths) : 0;
 }
@@ -651,7 +647,7 @@ static int merge_repository(struct merge *merge, size_t repository)
 /* The files of a repository that was left out would pass for work that was never committed. */
 static void hold_files(const struct merge *merge, const struct change *left_out)
 {
-    struct checkout_state *state = checkout_state_of(merge, left_out->checkout);
+    struct checkout_state *state = state_of(merge, left_out->checkout);
 
     if (decision_of(merge, left_out) == DECISION_LEFT_OUT && !merge->options.force &&
         !state->refs) {
@@ -670,7 +666,7 @@ int merge_repositories(struct merge *merge)
         if (change->git == GIT_HEAD && change->left_out)
             hold_files(merge, change);
         if (change_is_git_value(change) && will_write(merge, change) &&
-            !checkout_state_of(merge, change->checkout)->folder)
+            !state_of(merge, change->checkout)->folder)
             outcome_of(merge, change)->decision = DECISION_SKIP;
     }
     return 0;
@@ -709,7 +705,7 @@ static bool is_in_commits(const struct merge *merge, const struct change *change
     if (change->git != GIT_NONE || !change_is_folder(change) ||
         change_is_listed(merge->changes, change))
         return false;
-    for (const struct change *inner = change + 1; changes_is_beneath(merge->changes, change, inner);
+    for (const struct change *inner = change + 1; changes_are_nested(merge->changes, change, inner);
          inner++)
         if (decision_of(merge, inner) == DECISION_NEEDS_BRANCH)
             return false;
@@ -718,7 +714,7 @@ static bool is_in_commits(const struct merge *merge, const struct change *change
 
 static void leave_checkout(struct merge *merge, size_t number)
 {
-    const struct checkout_state *state = checkout_state_of(merge, number);
+    const struct checkout_state *state = state_of(merge, number);
     const struct change *head = find_value(merge, number, "HEAD");
     const char *branch = git_ref_target(state->head[AFTER]);
     bool any_waits = false;
@@ -746,10 +742,7 @@ static void leave_checkout(struct merge *merge, size_t number)
     }
 }
 
-/*
- * A worktree whose files the box never saw has only a HEAD and an index, which cannot go on a
- * branch.
- */
+/* A worktree that the box never saw has only a HEAD and an index, which cannot go on a branch. */
 static void refuse_checkout(const struct merge *merge, size_t number)
 {
     CHANGES_FOREACH (change, merge->changes)
@@ -779,7 +772,7 @@ static const char *find_checkout_using(const struct merge *merge, const struct c
     bool is_known = false;
 
     for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
-        const struct checkout_state *state = checkout_state_of(merge, number);
+        const struct checkout_state *state = state_of(merge, number);
 
         if (main_of(merge, number) != branch->checkout || !state->work ||
             (!git_same(git_ref_target(git_ref(state->refs, "HEAD")), name) &&
@@ -791,8 +784,7 @@ static const char *find_checkout_using(const struct merge *merge, const struct c
         is_known = true;
     }
     /* For a bare repository git names the folder itself. */
-    return is_known || git_same(path, checkout_state_of(merge, branch->checkout)->folder) ? NULL
-                                                                                          : path;
+    return is_known || git_same(path, state_of(merge, branch->checkout)->folder) ? NULL : path;
 }
 
 static int guard_branches(const struct merge *merge, size_t repository)
@@ -819,7 +811,7 @@ static int guard_branches(const struct merge *merge, size_t repository)
 /* An undo removes a new git folder whole, so it must hold nothing that the user has added. */
 static void guard_removal(const struct merge *merge, const struct change *folder)
 {
-    const struct checkout_state *state = checkout_state_of(merge, folder->checkout);
+    const struct checkout_state *state = state_of(merge, folder->checkout);
     bool is_used = json_object_size(state->merged ?: state->index);
     const char *name;
     json_t *value;
@@ -839,8 +831,8 @@ static void guard_removal(const struct merge *merge, const struct change *folder
 /* An undo must know where each checkout stood. */
 static int record_head(struct merge *merge, size_t number)
 {
-    const struct checkout_state *state = checkout_state_of(merge, number);
-    const struct checkout_state *main = checkout_state_of(merge, main_of(merge, number));
+    const struct checkout_state *state = state_of(merge, number);
+    const struct checkout_state *main = state_of(merge, main_of(merge, number));
     AUTO_FREE char *result = result_of(merge, number, "HEAD");
     const char *heads[] = {git_ref(state->refs, "HEAD"), result};
 
@@ -859,7 +851,7 @@ int merge_checkouts(struct merge *merge)
     size_t count = merge->changes->checkout_count;
 
     for (size_t number = 1; number <= count; number++) {
-        struct checkout_state *state = checkout_state_of(merge, number);
+        struct checkout_state *state = state_of(merge, number);
 
         if (!state->folder || !find_value(merge, number, "HEAD"))
             continue;
@@ -876,7 +868,7 @@ int merge_checkouts(struct merge *merge)
             return -1;
     }
     for (size_t number = 1; number <= count; number++)
-        if (main_of(merge, number) == number && checkout_state_of(merge, number)->folder &&
+        if (main_of(merge, number) == number && state_of(merge, number)->folder &&
             guard_branches(merge, number) < 0)
             return -1;
     CHANGES_FOREACH (change, merge->changes)

@@ -1,14 +1,13 @@
 /*
- * The user's present values go into what the box found and into what it left. Those two are then
- * merged with the user's file like any text, so a value that was rotated meanwhile is no change.
+ * Merging changes to files whose secrets the box never had: those that were masked or left out. The
+ * user's present values go into what the box found and into what it left. Those two are then merged
+ * with the user's file like any text, so a value that was rotated meanwhile is no change.
  */
-#include "workspace/apply/merge_masked.h"
-
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "workspace/apply/merge.h"
 #include "workspace/plan.h"
 #include "workspace/review/describe.h"
 #include "workspace/secrets/mask.h"
@@ -46,7 +45,7 @@ static int combine(const struct merge *merge, const struct change *change,
     const struct content *content = &merge->set->content;
     struct merge_outcome *outcome = outcome_of(merge, change);
     AUTO_FREE char *before = unmask_text(file, file->given), *after = unmask_text(file, left);
-    struct node base = {0}, yours = {0}, box_version = {0};
+    struct node base = {0}, yours = {0}, box_side = {0};
     bool is_replaced =
         text_is(before, file->yours) || text_is(after, file->yours) || merge->options.force;
 
@@ -58,10 +57,10 @@ static int combine(const struct merge *merge, const struct change *change,
     if (is_replaced)
         return keep_text(content, after, &outcome->result) < 0 ? -1 : TEXT_CLEAN;
     if (keep_text(content, before, &base) < 0 || keep_text(content, file->yours, &yours) < 0 ||
-        keep_text(content, after, &box_version) < 0)
+        keep_text(content, after, &box_side) < 0)
         return -1;
     outcome->is_merged = true;
-    return merge_text(content, &base, &yours, &box_version, &outcome->result);
+    return merge_text(content, &base, &yours, &box_side, &outcome->result);
 }
 
 /* Takes `text`. Nothing is said of a change that is going to be held back. */

@@ -10,7 +10,6 @@ core_sources += files(
   'rewritten.c',
   'sign.c',
   'steps.c',
-  'times.c',
   'transaction.c',
   'write_files.c',
   'write_git.c',

@@ -41,8 +41,7 @@ const char *merge_why_ids_are_fixed(const struct merge *merge, size_t repository
         if (change->checkout == repository && change->git == GIT_REF && change->after.kind &&
             !change_is_noop(change) && text_after(change_git_name(change), "refs/notes/"))
             return "the box's notes name its commits by their ids";
-    if (checkout_state_of(merge, repository)->is_named ||
-        names_submodule_commits(merge, repository))
+    if (state_of(merge, repository)->is_named || names_submodule_commits(merge, repository))
         return "the repository around this one may name the box's commits by their ids";
     return NULL;
 }
@@ -64,7 +63,7 @@ void merge_public_tips(const struct merge *merge, size_t repository, struct strv
     static const char *const kinds[] = {"refs/heads/", "refs/tags/", "refs/remotes/", GIT_HEAD_ID};
 
     for (size_t i = 0; i < COUNT(kinds); i++)
-        git_ref_ids(checkout_state_of(merge, repository)->refs, kinds[i], tips);
+        git_ref_ids(state_of(merge, repository)->refs, kinds[i], tips);
     CHANGES_FOREACH (change, merge->changes) {
         char *id = box_tip(merge, repository, change, "refs/remotes/");
 
@@ -183,23 +182,21 @@ static int find_commits(struct rebase_job *job)
                                             : 0;
 }
 
-/*
- * `parent` and `tree` move on to the new commit. One that the user's work makes empty is dropped.
- */
+/* Moves `parent` and `tree` to the new commit. A commit that becomes empty is dropped. */
 static int rebase_commit(const struct rebase_job *job, const char *id, json_t *const sides[2],
                          char **parent, char **tree)
 {
     AUTO_COMMIT struct commit commit = {0}, old_parent = {0};
-    json_auto_t *box_version = NULL, *merged = json_copy(sides[1]);
+    json_auto_t *box_side = NULL, *merged = json_copy(sides[1]);
     AUTO_FREE char *new_tree = NULL;
 
     if (commit_read(job->store, id, &commit) < 0 ||
-        listing_of_commit(job->store, id, &box_version) < 0)
+        listing_of_commit(job->store, id, &box_side) < 0)
         return -1;
     if (commit.parents.count != 1)
         return refuse("the box's commits start a history of their own");
 
-    int result = merge_listings(job->merge, job->store, sides[0], merged, box_version,
+    int result = merge_listings(job->merge, job->store, sides[0], merged, box_side,
                                 (struct merge_options){0});
     if (result != 0)
         return result;
@@ -219,7 +216,7 @@ static int rebase_commit(const struct rebase_job *job, const char *id, json_t *c
 
 int merge_rebase(struct merge *merge, const struct change *change)
 {
-    const struct checkout_state *state = checkout_state_of(merge, change->checkout);
+    const struct checkout_state *state = state_of(merge, change->checkout);
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after), *tree = NULL;
     SCOPED(rebase_job_free)
     struct rebase_job job = {merge,

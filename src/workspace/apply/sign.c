@@ -1,10 +1,9 @@
-#include "workspace/apply/sign.h"
-
+/* Signing the box's commits during an apply, if the user signs theirs. No box has the key. */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "workspace/apply/merge.h"
 #include "workspace/apply/rewritten.h"
 #include "workspace/git/commit.h"
 #include "workspace/git/objects.h"
@@ -118,8 +117,7 @@ static const char *find_obstacle(const struct merge *merge, size_t repository)
 {
     struct stat status;
 
-    if (stat(checkout_state_of(merge, repository)->folder, &status) == 0 &&
-        status.st_uid != geteuid())
+    if (stat(state_of(merge, repository)->folder, &status) == 0 && status.st_uid != geteuid())
         return "the repository is someone else's";
     return merge_why_ids_are_fixed(merge, repository);
 }
@@ -134,7 +132,7 @@ static int list_commits(const struct sign_job *job, const struct strv *tips, siz
     AUTO_FREE char *own = xformat("--committer=%s", job->address);
 
     merge_public_tips(job->merge, repository, &public);
-    git_ref_ids(checkout_state_of(job->merge, repository)->refs, "", &users);
+    git_ref_ids(state_of(job->merge, repository)->refs, "", &users);
     git_range(tips, &public, &range);
     git_range(tips, &users, &wider);
     if (git_run(job->store, &(struct git_call){words, &range, commits}) < 0 ||
@@ -176,7 +174,7 @@ static int sign_commits(struct sign_job *job, struct changes *steps, const struc
 
 static int sign_repository(struct merge *merge, struct changes *steps, size_t repository)
 {
-    const struct checkout_state *state = checkout_state_of(merge, repository);
+    const struct checkout_state *state = state_of(merge, repository);
     AUTO_FREE char *objects = path_join(state->store.folder, "objects"), *address = NULL;
     const char *folder = git_ref(state->refs, "HEAD") ? state->folder : state->store.folder;
     struct sign_job job = {
@@ -204,7 +202,7 @@ int sign_steps(struct merge *merge, struct changes *steps)
 {
     for (size_t number = 1; number <= merge->changes->checkout_count; number++)
         if (changes_checkout(merge->changes, number)->main == number &&
-            checkout_state_of(merge, number)->folder && sign_repository(merge, steps, number) < 0)
+            state_of(merge, number)->folder && sign_repository(merge, steps, number) < 0)
             return -1;
     return 0;
 }

@@ -6,11 +6,8 @@
 
 #include "workspace/apply/merge.h"
 
-/*
- * Computes the steps of a decided merge. With `keeps_old`, all that they replace is stored for
- * undo.
- */
-int steps_plan(const struct merge *merge, bool keeps_old, struct changes *steps);
+/* Computes the steps of a decided merge. `keeps_old` stores all that they replace, for undo. */
+int steps_plan(struct merge *merge, bool keeps_old, struct changes *steps);
 
 void steps_reverse(struct changes *steps);
 

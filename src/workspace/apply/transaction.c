@@ -3,7 +3,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/os/spawn.h"
 #include "lib/os/stop_signals.h"
@@ -248,9 +247,7 @@ int transaction_run(const struct workspace_store *store, const struct run *run,
                     const struct changeset *set, struct transaction *transaction)
 {
     struct transaction_job job = {store, RUN_CLOSED, set, transaction, .inherited_lock = run->fd};
-    /*
-     * The child finishes even if this process dies. Its name keeps `killall motte` from hitting it.
-     */
+    /* The child finishes even if this process dies, and its name escapes `killall motte`. */
     struct spawn child = {.function = run_transaction,
                           .name = "motte-apply",
                           .context = &job,

@@ -1,7 +1,4 @@
-/*
- * Writing steps (steps.h): write_files.c writes the files, and write_git.c has git write its
- * values.
- */
+/* Carrying out steps (steps.h): write_files.c writes the files, and write_git.c git's values. */
 #pragma once
 
 #include "workspace/changeset/changeset.h"

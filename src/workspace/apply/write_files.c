@@ -6,12 +6,12 @@
  * intact, so rolling back is the same exchange again.
  */
 #include "lib/base/alloc.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/walk.h"
 #include "workspace/apply/attributes.h"
-#include "workspace/apply/times.h"
 #include "workspace/apply/write.h"
 
 #include <limits.h>
@@ -26,9 +26,9 @@ enum { FLUSH_EACH_MAX = 32 };
 struct step_target {
     const struct step_writer *writer;
     const struct change *step;
-    int dir, temporary_dir;
+    int dir, temp_dir;
     const char *name;
-    char temporary[48];
+    char temp[48];
 };
 
 bool is_being_written(int fd)
@@ -55,7 +55,7 @@ static bool swaps_folder(const struct change *step)
     return is_dir(&step->before) != is_dir(&step->after);
 }
 
-static int open_temporary_dir(const struct step_writer *writer, const struct change *step)
+static int open_temp_dir(const struct step_writer *writer, const struct change *step)
 {
     AUTO_FREE char *path = xstrdup(step->path);
     const struct change *above;
@@ -70,7 +70,7 @@ static int open_temporary_dir(const struct step_writer *writer, const struct cha
 static void target_close(struct step_target *target)
 {
     fd_close(&target->dir);
-    fd_close(&target->temporary_dir);
+    fd_close(&target->temp_dir);
 }
 
 static bool has(int dir, const char *name, const struct node *wanted, const struct signature *known)
@@ -138,22 +138,32 @@ static int set_attributes(const struct step_target *target, int dir, const char 
     return attributes_write(dir, name, fd, json_object_get(target->step->details, "new"));
 }
 
+/* A time of 0 leaves the present one. */
+static int time_set(int dir, const char *name, int64_t time_ns)
+{
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {time_ns / NS_PER_S, time_ns % NS_PER_S}};
+
+    if (time_ns <= 0 || utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
+    return errno == EPERM || errno == EOPNOTSUPP ? 0 : -1; /* as on a share with one owner */
+}
+
 static int prepare_file(const struct step_target *target)
 {
     const struct node *after = &target->step->after;
     struct node copied = *after;
     AUTO_FD int from = content_open_file(&target->writer->set->content, after);
-    AUTO_FD int to = from < 0 ? -1
-                              : open_beneath(target->temporary_dir, target->temporary,
-                                             O_RDWR | O_CREAT | O_EXCL, 0600);
+    AUTO_FD int to =
+        from < 0 ? -1
+                 : open_beneath(target->temp_dir, target->temp, O_RDWR | O_CREAT | O_EXCL, 0600);
 
     if (to < 0 || content_copy(from, to, &copied) < 0)
         return -1;
     errno = EBADMSG;
     if (!node_equal(&copied, after) ||
-        set_attributes(target, target->temporary_dir, target->temporary, to) < 0 ||
+        set_attributes(target, target->temp_dir, target->temp, to) < 0 ||
         fchmod(to, after->mode) < 0 ||
-        time_set(target->temporary_dir, target->temporary, target->step->time_ns) < 0)
+        time_set(target->temp_dir, target->temp, target->step->time_ns) < 0)
         return -1;
     return flushes_each(target->writer) ? fsync(to) : 0;
 }
@@ -168,11 +178,10 @@ static int prepare_link(const struct step_target *target)
 
     struct node read = node_of_text(KIND_LINK, 0, link_target);
     errno = EBADMSG;
-    if (!node_equal(&read, after) ||
-        symlinkat(link_target, target->temporary_dir, target->temporary) < 0 ||
-        set_attributes(target, target->temporary_dir, target->temporary, -1) < 0)
+    if (!node_equal(&read, after) || symlinkat(link_target, target->temp_dir, target->temp) < 0 ||
+        set_attributes(target, target->temp_dir, target->temp, -1) < 0)
         return -1;
-    return time_set(target->temporary_dir, target->temporary, target->step->time_ns);
+    return time_set(target->temp_dir, target->temp, target->step->time_ns);
 }
 
 static int give_to_owner(void *context __attribute__((unused)), const struct walk_entry *entry)
@@ -191,11 +200,11 @@ static int prepare_git_folder(const struct step_target *target)
     const struct checkout *checkout =
         changes_checkout(target->writer->steps, target->step->checkout);
 
-    if (git_folder_make(target->temporary_dir, target->temporary, checkout->format,
+    if (git_folder_make(target->temp_dir, target->temp, checkout->format,
                         checkout->main != target->step->checkout) < 0)
         return -1;
     return walk_at(&(struct walk){give_to_owner, NULL, TREE_DEPTH_MAX, .error = stop_walk},
-                   target->temporary_dir, target->temporary, "");
+                   target->temp_dir, target->temp, "");
 }
 
 static bool needs_temporary(const struct change *step)
@@ -205,16 +214,14 @@ static bool needs_temporary(const struct change *step)
 
 static int make_temporary(const struct step_target *target)
 {
-    if (remove_tree(target->temporary_dir, target->temporary) < 0)
+    if (remove_tree(target->temp_dir, target->temp) < 0)
         return -1;
     return target->step->after.kind == KIND_FILE   ? prepare_file(target)
            : target->step->after.kind == KIND_LINK ? prepare_link(target)
                                                    : prepare_git_folder(target);
 }
 
-/*
- * In a rollback the temporary name usually holds the old file, so it is rewritten only if needed.
- */
+/* In a rollback the temporary name usually holds the old file, so it is written only if needed. */
 static int prepare_new(struct step_target *target)
 {
     return needs_temporary(target->step) && target->writer->mode != WRITE_BACK
@@ -231,18 +238,16 @@ static int rename_if_free(int from_dir, const char *from, int to_dir, const char
 
 static int exchange(const struct step_target *target)
 {
-    AUTO_FREE char *third = xformat("%s~", target->temporary);
+    AUTO_FREE char *third = xformat("%s~", target->temp);
 
-    if (renameat2(target->temporary_dir, target->temporary, target->dir, target->name,
-                  RENAME_EXCHANGE) == 0)
+    if (renameat2(target->temp_dir, target->temp, target->dir, target->name, RENAME_EXCHANGE) == 0)
         return 0;
-    if (errno != EINVAL || linkat(target->dir, target->name, target->temporary_dir, third, 0) < 0)
-        return errno == EPERM
-                   ? renameat(target->temporary_dir, target->temporary, target->dir, target->name)
-                   : -1;
-    if (renameat(target->temporary_dir, target->temporary, target->dir, target->name) < 0)
+    if (errno != EINVAL || linkat(target->dir, target->name, target->temp_dir, third, 0) < 0)
+        return errno == EPERM ? renameat(target->temp_dir, target->temp, target->dir, target->name)
+                              : -1;
+    if (renameat(target->temp_dir, target->temp, target->dir, target->name) < 0)
         return -1;
-    return renameat(target->temporary_dir, third, target->temporary_dir, target->temporary);
+    return renameat(target->temp_dir, third, target->temp_dir, target->temp);
 }
 
 /*
@@ -252,7 +257,7 @@ static int exchange(const struct step_target *target)
 static bool old_is_intact(const struct step_target *target, const struct stat *looked)
 {
     struct stat status;
-    AUTO_FD int fd = open_regular(target->temporary_dir, target->temporary, &status);
+    AUTO_FD int fd = open_regular(target->temp_dir, target->temp, &status);
 
     return fd < 0 || (!is_being_written(fd) && fstat(fd, &status) == 0 &&
                       status.st_ino == looked->st_ino && status.st_size == looked->st_size &&
@@ -265,23 +270,20 @@ static int move_old_aside(const struct step_target *target, bool is_replaced)
 
     if (fstatat(target->dir, target->name, &looked, AT_SYMLINK_NOFOLLOW) < 0 || !has_old(target))
         return changed_meanwhile(target);
-    if (is_replaced
-            ? exchange(target) < 0
-            : remove_tree(target->temporary_dir, target->temporary) < 0 ||
-                  renameat(target->dir, target->name, target->temporary_dir, target->temporary) < 0)
+    if (is_replaced ? exchange(target) < 0
+                    : remove_tree(target->temp_dir, target->temp) < 0 ||
+                          renameat(target->dir, target->name, target->temp_dir, target->temp) < 0)
         return -1;
     if (old_is_intact(target, &looked))
         return 0;
-    if ((is_replaced ? exchange(target)
-                     : rename_if_free(target->temporary_dir, target->temporary, target->dir,
-                                      target->name)) < 0)
+    if ((is_replaced
+             ? exchange(target)
+             : rename_if_free(target->temp_dir, target->temp, target->dir, target->name)) < 0)
         return -1;
     return changed_meanwhile(target);
 }
 
-/*
- * Removes what a step deletes, or what it replaces with a file in place of a folder or the reverse.
- */
+/* Removes what a step deletes, or turns from a file into a folder or the reverse. */
 static int remove_old(struct step_target *target)
 {
     const struct change *step = target->step;
@@ -324,17 +326,16 @@ static int put_new(struct step_target *target)
     if (!needs_temporary(step))
         return make_folder(target);
     if (target->writer->mode == WRITE_INTO_COPY)
-        return renameat(target->temporary_dir, target->temporary, target->dir, target->name);
+        return renameat(target->temp_dir, target->temp, target->dir, target->name);
     if (target->writer->mode == WRITE_BACK) {
         if (!(replaces ? has_old(target) : is_free(target)))
             return 0;
-        if (!has(target->temporary_dir, target->temporary, &step->after, NULL) &&
-            make_temporary(target) < 0)
+        if (!has(target->temp_dir, target->temp, &step->after, NULL) && make_temporary(target) < 0)
             return -1;
     }
     if (replaces)
         return move_old_aside(target, true);
-    if (rename_if_free(target->temporary_dir, target->temporary, target->dir, target->name) == 0)
+    if (rename_if_free(target->temp_dir, target->temp, target->dir, target->name) == 0)
         return 0;
     return errno == EEXIST ? changed_meanwhile(target) : -1;
 }
@@ -348,12 +349,12 @@ static int flush_folder(struct step_target *target)
 
 static int remove_temporary(struct step_target *target)
 {
-    AUTO_FREE char *third = xformat("%s~", target->temporary);
+    AUTO_FREE char *third = xformat("%s~", target->temp);
 
-    if (target->temporary_dir < 0)
+    if (target->temp_dir < 0)
         return 0;
-    unlinkat(target->temporary_dir, third, 0);
-    return remove_tree(target->temporary_dir, target->temporary);
+    unlinkat(target->temp_dir, third, 0);
+    return remove_tree(target->temp_dir, target->temp);
 }
 
 static int run_step(const struct step_writer *writer, const struct change *step,
@@ -361,9 +362,9 @@ static int run_step(const struct step_writer *writer, const struct change *step,
 {
     SCOPED(target_close)
     struct step_target target = {writer, step, open_parent(writer->roots[step->tree], step->path),
-                                 open_temporary_dir(writer, step), path_name(step->path)};
+                                 open_temp_dir(writer, step), path_name(step->path)};
 
-    snprintf(target.temporary, sizeof target.temporary, ".motte-%s-%td", writer->set->id,
+    snprintf(target.temp, sizeof target.temp, ".motte-%s-%td", writer->set->id,
              step - writer->steps->items);
     if (act(&target) == 0)
         return 0;
@@ -402,7 +403,7 @@ static int flush_all(const struct step_writer *writer)
         return 0;
     CHANGES_FOREACH (step, writer->steps)
         if (!change_is_git_value(step) && !has_files[step->tree]) {
-            AUTO_FD int dir = open_temporary_dir(writer, step), folder = open_folder(dir, "");
+            AUTO_FD int dir = open_temp_dir(writer, step), folder = open_folder(dir, "");
 
             has_files[step->tree] = true;
             if (folder >= 0 && syncfs(folder) < 0)

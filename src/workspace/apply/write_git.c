@@ -125,10 +125,7 @@ static int send_objects(const struct value_target *main)
     return git_transfer(&main->store.git, &main->git, &range, false);
 }
 
-/*
- * Git cannot start a filter here. If filters are optional, it marks such files to be read again
- * later.
- */
+/* Git cannot start a filter here. With optional filters, it reads such files again later. */
 static void make_filters_optional(const struct git *git, struct strv *settings)
 {
     AUTO_STRV struct strv keys = {0};

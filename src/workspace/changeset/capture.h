@@ -39,3 +39,7 @@ void ignored_mark(const struct content *content, struct changes *changes);
 
 /* Gives a change that was added after classify its checkout, and its reason if it is sensitive. */
 void classify_file(struct capture *capture, struct change *change);
+
+/* The absolute path of a file with a repository's config, from before or after the box. */
+char *checkout_config(const struct capture *capture, size_t tree, const char *folder,
+                      bool is_after_box);

@@ -115,7 +115,7 @@ void changes_free(struct changes *changes)
     *changes = (struct changes){0};
 }
 
-bool changes_is_beneath(const struct changes *changes, const struct change *outer,
+bool changes_are_nested(const struct changes *changes, const struct change *outer,
                         const struct change *inner)
 {
     return inner < changes_end(changes) && inner->tree == outer->tree &&
@@ -184,7 +184,7 @@ static bool is_implied(const struct changes *changes, const struct change *folde
 {
     if (!change_is_folder(folder) || folder->before.kind == folder->after.kind)
         return false;
-    for (const struct change *inner = folder + 1; changes_is_beneath(changes, folder, inner);
+    for (const struct change *inner = folder + 1; changes_are_nested(changes, folder, inner);
          inner++)
         if (is_current(changes, inner) && !change_is_noop(inner) &&
             (inner->sensitive || !folder->sensitive))
@@ -258,7 +258,7 @@ static json_t *number_if_any(uint64_t number)
     return number ? json_integer((json_int_t)number) : NULL;
 }
 
-static json_t *bytes_if_any(const char *bytes)
+json_t *bytes_if_any(const char *bytes)
 {
     return bytes ? json_bytes(bytes) : NULL;
 }

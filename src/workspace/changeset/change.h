@@ -110,7 +110,7 @@ struct change *changes_find_git(const struct changes *changes, size_t checkout, 
 void changes_free(struct changes *changes);
 
 /* Whether `inner`, which may be the end of the list, lies beneath `outer`. */
-bool changes_is_beneath(const struct changes *changes, const struct change *outer,
+bool changes_are_nested(const struct changes *changes, const struct change *outer,
                         const struct change *inner);
 
 bool changes_tree_is_beside(const struct changes *changes, size_t tree);
@@ -141,17 +141,13 @@ bool change_is_in_new_worktree(const struct changes *changes, const struct chang
 /* A ref, a HEAD, an index or a stash, which only git reads and writes. */
 bool change_is_git_value(const struct change *change);
 
-/*
- * A git value, or a file that makes sense only with one. They are applied together or not at all.
- */
+/* A git value, or a file that belongs with one. These are applied together or not at all. */
 bool change_is_git_data(const struct change *change);
 
 /* The number of its repository, or 0. */
 size_t change_repository(const struct changes *changes, const struct change *change);
 
-/*
- * Whether it is shown to the user. A rename counts once, and a folder only if nothing in it does.
- */
+/* Whether the user sees it. A rename counts once, and a folder only if nothing in it does. */
 bool change_is_listed(const struct changes *changes, const struct change *change);
 
 const char *change_name(const struct change *change); /* "added", "renamed" and so on */
@@ -166,3 +162,4 @@ json_t *changes_encode(const struct changes *changes);
 bool changes_decode(const json_t *document, struct changes *changes);
 json_t *node_encode(const struct node *node); /* NULL for none */
 bool node_decode(const json_t *object, struct node *node);
+json_t *bytes_if_any(const char *bytes); /* NULL for NULL */

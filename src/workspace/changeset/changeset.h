@@ -28,10 +28,7 @@ struct changeset {
 };
 
 #define AUTO_CHANGESET SCOPED(changeset_close)
-#define CHANGESET_CLOSED                    \
-    {                                       \
-        .fd = -1, .content = CONTENT_CLOSED \
-    }
+#define CHANGESET_CLOSED ((struct changeset){.fd = -1, .content = CONTENT_CLOSED})
 
 /* Opens the folder `path` beneath `dir` with no changes, and makes it if need be. */
 int changeset_make(int dir, const char *path, const char *id, struct changeset *set);
@@ -43,23 +40,16 @@ void changeset_close(struct changeset *set);
 bool changeset_exists(const struct run *run);
 int changeset_remove(const struct run *run);
 
-/*
- * Opens a run's changeset as it was captured, migrating it if needed. It is empty if nothing
- * changed.
- */
+/* Opens a run's changeset as captured, migrating it if needed. It is empty if nothing changed. */
 int changeset_open(const struct run *run, struct changeset *set);
 
-/*
- * The same, but what the user has applied from earlier `--from` runs no longer counts as a change.
- */
+/* The same, but without what the user has already applied from earlier `--from` runs. */
 int changeset_open_for_review(const struct run *run, struct changeset *set);
 
 /* Whether any change is pending, including those to files that git ignores. */
 bool changeset_has_pending(const struct changeset *set);
 
-/*
- * Stores the states. Once no change is pending, the run is no longer listed as open in the store.
- */
+/* Stores the states. Once no change is pending, the store no longer lists the run as open. */
 int changeset_store_states(const struct state *state, const struct run *run,
                            const struct changeset *set);
 

@@ -71,9 +71,7 @@ int content_keep_file(const struct content *content, int dir, const char *name, 
     return content_keep_copy(content, fd, node);
 }
 
-/*
- * When space is short it makes a link after all, since a run must be finalized on a full disk too.
- */
+/* When space is short it links after all, since a run must be finalized on a full disk too. */
 int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,
                           struct node *node)
 {
@@ -136,7 +134,7 @@ int content_read(const struct content *content, const struct node *node, size_t 
     return 0;
 }
 
-struct node node_of_value(const char *value)
+static struct node node_of_value(const char *value)
 {
     AUTO_FREE char *line = xformat("%s\n", value ?: "");
 

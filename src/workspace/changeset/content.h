@@ -17,10 +17,7 @@ struct content {
     bool is_preview; /* their box is still running (preview.h) */
 };
 
-#define CONTENT_CLOSED \
-    {                  \
-        .fd = -1       \
-    }
+#define CONTENT_CLOSED ((struct content){.fd = -1})
 
 int content_open(int dir, struct content *content); /* content/ in `dir`; makes it if need be */
 void content_close(struct content *content);
@@ -51,7 +48,6 @@ int content_read(const struct content *content, const struct node *node, size_t 
 
 /* The value of a ref, which is NULL for an absent one, as a node; and back as a new string. */
 int content_keep_value(const struct content *content, const char *value, struct node *node);
-struct node node_of_value(const char *value);
 char *content_value(const struct content *content, const struct node *node);
 
 /* The same for a listing and for the entries of a stash. These four set an error message. */

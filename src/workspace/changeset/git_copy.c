@@ -1,6 +1,5 @@
 #include "workspace/changeset/git_copy.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/glob.h"

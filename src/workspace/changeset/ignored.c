@@ -148,15 +148,12 @@ static bool rules_are_suspect(const struct changes *changes)
     return false;
 }
 
-/*
- * A folder cannot be deleted while an ignored file in it stays, and need not be made only for
- * those.
- */
+/* A folder cannot be deleted while ignored files stay in it, and is not made for those alone. */
 static void mark_folder(const struct changes *changes, struct change *folder)
 {
     bool any = false, all = true;
 
-    for (const struct change *inner = folder + 1; changes_is_beneath(changes, folder, inner);
+    for (const struct change *inner = folder + 1; changes_are_nested(changes, folder, inner);
          inner++) {
         any |= inner->ignored && !change_is_noop(inner);
         all &= inner->ignored || change_is_noop(inner);
@@ -186,7 +183,7 @@ static void mark_self_ignoring(const struct content *content, const struct chang
 
     if (!ignores_all(content, changes_find(changes, folder->tree, path)))
         return;
-    for (struct change *inner = folder + 1; changes_is_beneath(changes, folder, inner); inner++)
+    for (struct change *inner = folder + 1; changes_are_nested(changes, folder, inner); inner++)
         if (!inner->ignored && !inner->tracking && inner->checkout == folder->checkout &&
             inner->git == GIT_NONE)
             inner->ignored = strlen(folder->path);

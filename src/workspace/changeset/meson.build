@@ -2,7 +2,6 @@ core_sources += files(
   'capture.c',
   'change.c',
   'changeset.c',
-  'checkout.c',
   'classify.c',
   'collect.c',
   'content.c',

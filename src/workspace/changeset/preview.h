@@ -16,10 +16,7 @@ struct preview {
 };
 
 #define AUTO_PREVIEW SCOPED(preview_close)
-#define PREVIEW_CLOSED                   \
-    {                                    \
-        NULL, -1, NULL, CHANGESET_CLOSED \
-    }
+#define PREVIEW_CLOSED ((struct preview){NULL, -1, NULL, CHANGESET_CLOSED})
 
 /* Returns 1 if it took a preview, and 0 if the run is finalized, even if only a moment ago. */
 int preview_take(const struct state *state, const struct run *run, struct preview *preview);

@@ -11,7 +11,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-#include "workspace/changeset/checkout.h"
+#include "workspace/changeset/capture.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/changeset/git_copy.h"
 #include "workspace/changeset/object_store.h"
@@ -349,9 +349,7 @@ static void add_row(const struct history_reader *job, const char *list, json_t *
     json_array_append_new(json_object_get(job->history, list), row);
 }
 
-/*
- * A commit may be checked out anywhere, so its paths are checked in each work tree that is known.
- */
+/* A commit may be checked out anywhere, so its paths are checked in each known work tree. */
 static const char *reason_for(const struct repository *repository, const char *path, bool is_link)
 {
     const struct capture *capture = repository->capture;

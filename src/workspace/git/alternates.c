@@ -182,9 +182,7 @@ static int fill_confined(void *context)
     return confine(fill->job) < 0 ? -1 : fill_cache(fill->job, fill->done);
 }
 
-/*
- * A repack drops the repository's copies of objects that a source has too, so it resets the cache.
- */
+/* A repack drops the repository's copies of borrowed objects, so it resets the cache. */
 static char *make_stamp(const struct alternates_job *job, int folder, const struct stat *list)
 {
     AUTO_FREE char *sources = strv_join(&job->sources, "\n");

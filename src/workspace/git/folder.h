@@ -1,6 +1,4 @@
-/*
- * Making a minimal git folder, with no objects, refs or index, and reading a repository's format.
- */
+/* Making a git folder with no objects, refs or index, and reading a repository's format. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,7 +1,4 @@
-/*
- * The `.git` file of a worktree, a submodule or `--separate-git-dir`, which points at a git folder
- * elsewhere.
- */
+/* Following the `.git` file of a worktree, a submodule or `--separate-git-dir`. */
 #pragma once
 
 #include <stdbool.h>

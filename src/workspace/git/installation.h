@@ -1,7 +1,4 @@
-/*
- * Finding the files of a git that is installed outside /usr, without granting the rest of its
- * prefix.
- */
+/* Finding the files of a git installed outside /usr, to grant those and not its whole prefix. */
 #pragma once
 
 #include "lib/base/strv.h"

@@ -99,9 +99,7 @@ static int list(const struct git *git, const char *const words[], struct strv *r
     return git_run(git, &(struct git_call){words, .output = records, .ends_in_nul = true});
 }
 
-/*
- * An intent-to-add entry looks like a staged empty file, and only diff-index can tell them apart.
- */
+/* An intent-to-add entry looks like a staged empty file. Only diff-index tells them apart. */
 static int drop_intents(const struct git *git, json_t *listing)
 {
     AUTO_STRV struct strv real = {0};

@@ -43,9 +43,7 @@ int git_line(const struct git *git, const char *const words[], char **line);
 int git_start(const struct git *git, const struct git_call *call, struct helper *helper);
 int git_finish(const struct git_call *call, struct helper *helper);
 
-/*
- * Lets git_program search PATH, except the folders in `workspace`, where a box's files are applied.
- */
+/* Lets git_program search PATH, except in `workspace`, where a box's files are applied. */
 void git_search_path(const char *workspace);
 
 /* The real path of the first git on PATH that is no script, or else of the system's; or NULL. */

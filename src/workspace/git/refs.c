@@ -1,7 +1,6 @@
 #include "workspace/git/refs.h"
 
 #include "lib/base/alloc.h"
-#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "workspace/git/objects.h"
 

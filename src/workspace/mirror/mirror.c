@@ -245,10 +245,7 @@ static bool is_unchanged(const struct mirror_pass *pass, const struct scan_entry
         return text_is(hash_bytes(entry->text, strlen(entry->text)).hex, item->node.hash.hex);
     if (!item->is_racy)
         return true;
-    /*
-     * A racy file is copied again, which settles it. In a mirror that is in use it can only be
-     * compared.
-     */
+    /* Copying a racy file again settles it, but a mirror that is in use can only be compared. */
     return !pass->may_change && node_read(entry->dir, entry->name, &node, &status) == 0 &&
            text_is(node.hash.hex, item->node.hash.hex);
 }

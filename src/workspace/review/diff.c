@@ -3,7 +3,6 @@
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
-#include "lib/base/text.h"
 #include "workspace/changeset/object_store.h"
 #include "workspace/changeset/preview.h"
 #include "workspace/git/listing.h"

@@ -84,9 +84,7 @@ static void classify_lines(struct side sides[2], size_t head, size_t tail)
     }
 }
 
-/*
- * reach[edits][removed]: how far into the old lines a path gets with so many of its edits removals.
- */
+/* reach[edits][removed]: how far into the old lines a path with that many of each gets. */
 struct diff_search {
     struct line **old, **new;
     long old_count, new_count;
@@ -98,10 +96,7 @@ static long new_position(long old, long edits, long removed)
     return old + edits - 2 * removed;
 }
 
-/*
- * Where the path stands after its last edit, which *is_removal tells of; -1 if there is no such
- * path.
- */
+/* Where the path stands after its last edit, or -1 if there is none. Sets *is_removal. */
 static long last_edit(const struct diff_search *search, long edits, long removed, bool *is_removal)
 {
     long by_removing = removed ? search->reach[edits - 1][removed - 1] : -1;
@@ -188,9 +183,7 @@ static bool is_changed(const struct side *side, size_t at)
     return at < side->count && side->lines[at].is_changed;
 }
 
-/*
- * Moves on over the lines that are alike, `most` of them at most, and returns how many they were.
- */
+/* Advances over at most `most` equal lines, and returns how many there were. */
 static size_t pass_alike(const struct side sides[2], struct line_position *at, size_t most)
 {
     size_t count = 0;

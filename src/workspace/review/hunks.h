@@ -8,9 +8,7 @@ struct text {
     size_t length;
 };
 
-/*
- * Gets each line without its newline. `sign` is ' ', '-' or '+'; or 0 for a line that is all there.
- */
+/* Gets each line without its newline. `sign` is ' ', '-' or '+', or 0 if the line has none. */
 typedef void hunk_printer(void *context, char sign, const char *line, size_t length);
 
 void hunks_print(struct text before, struct text after, hunk_printer *print, void *context);

@@ -1,7 +1,6 @@
 core_sources += files(
   'describe.c',
   'diff.c',
-  'discard.c',
   'hunks.c',
   'last_diff.c',
   'patch.c',

@@ -198,10 +198,7 @@ static struct value_span restore(struct mask_rewrite *job, const struct value_sp
     return (struct value_span){job->written - added - real->length, real->length};
 }
 
-/*
- * Without this check, a box could arrange the text around a placeholder so that the next box gets
- * the real value.
- */
+/* Otherwise a box could edit the text around a placeholder so that the next box gets the value. */
 static bool would_be_masked(enum secret_file syntax, const char *text,
                             const struct value_spans *restored)
 {

@@ -27,9 +27,7 @@ struct known_secrets {
 char *mask_text(enum secret_file syntax, const char *path, const char *text,
                 const struct known_secrets *brokered);
 
-/*
- * Whether `text` has placeholders where `yours` has secrets, so that it must not just replace it.
- */
+/* Whether `text` has placeholders where `yours` has secrets, and so must not replace it. */
 bool mask_would_lose(enum secret_file syntax, const char *yours, const char *text);
 
 /* One masked file that is being applied. The texts end in a NUL. */

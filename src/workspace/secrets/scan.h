@@ -21,29 +21,28 @@ struct secret_scan {
     size_t longest;            /* of the values to search for, or 0 */
 };
 
-int secret_scan_open(struct secret_scan *secret_scan, const struct workspace_request *request,
-                     int store);
-void secret_scan_close(struct secret_scan *secret_scan);
+int secret_scan_open(struct secret_scan *scan, const struct workspace_request *request, int store);
+void secret_scan_close(struct secret_scan *scan);
 
 /* Whether a regular file may enter. It may set entry->text, which lasts until the next call. */
-bool secret_scan_admits(struct secret_scan *secret_scan, struct scan_entry *entry);
+bool secret_scan_admits(struct secret_scan *scan, struct scan_entry *entry);
 
 /* Searches a file that enters by another way, and notes it under `path` if it holds a value. */
-void secret_scan_search(struct secret_scan *secret_scan, int fd, const char *path);
+void secret_scan_search(struct secret_scan *scan, int fd, const char *path);
 
 /* Adds the absolute paths of the files that were masked or left out so far. */
-void secret_scan_list(const struct secret_scan *secret_scan, struct strv *paths);
+void secret_scan_list(const struct secret_scan *scan, struct strv *paths);
 
-static inline size_t secret_scan_count(const struct secret_scan *secret_scan)
+static inline size_t secret_scan_count(const struct secret_scan *scan)
 {
-    return json_object_size(secret_scan->masked) + json_object_size(secret_scan->omitted);
+    return json_object_size(scan->masked) + json_object_size(scan->omitted);
 }
 
 /* Records that a masked file is left out instead. */
-void secret_scan_omit(struct secret_scan *secret_scan, const char *path);
+void secret_scan_omit(struct secret_scan *scan, const char *path);
 
 /* Fails if any file held a brokered value. Else tells the user what was kept out. */
-int secret_scan_finish(struct secret_scan *secret_scan, const char *workspace);
+int secret_scan_finish(struct secret_scan *scan, const char *workspace);
 
 /* The first few of these absolute paths, for a message. Returns a new string. */
 char *name_some_paths(const struct strv *paths, const char *workspace);

@@ -145,9 +145,7 @@ static void add_login(struct value_search *in, struct range login, bool has_sche
         add(in, password, "password", has_password);
 }
 
-/*
- * Returns where the host ends. A new driver in the scheme keeps the place, but plain HTTP does not.
- */
+/* Returns where the host ends. A change of scheme keeps the place, unless it is to plain HTTP. */
 static const char *read_url(struct value_search *in, struct range scheme, const char *end)
 {
     struct range url = {scheme.end + (length_of(scheme) ? strlen("://") : 0), NULL};
