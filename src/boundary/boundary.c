@@ -6,7 +6,7 @@
 static int probe_container(const struct state *state __attribute__((unused)),
                            bool emulate __attribute__((unused)))
 {
-    return landlock_abi() < 0 ? -1 : 0; /* only to try tells whether namespaces are to be had */
+    return landlock_abi() < 0 ? -1 : 0; /* namespaces can be tested only by making them */
 }
 
 const struct boundary container_boundary = {.caps.has_namespaces = true, .probe = probe_container};
@@ -59,15 +59,16 @@ int boundary_refuse(const struct refusal *refusals, size_t count)
     return 0;
 }
 
-void boundary_add_own(struct mount_plan *mount_plan, const char *path, const char *source)
+void boundary_add_own(struct mount_plan *mounts, const char *path, const char *source)
 {
     struct stat status;
 
-    mount_plan_add(mount_plan, NODE_OWN, path, source)->lent =
+    mount_plan_add(mounts, NODE_OWN, path, source)->lent =
         stat(source, &status) == 0 && !(status.st_mode & S_IROTH);
 }
 
-static int admit(const struct policy *box, bool has_tools, const struct state *state, bool emulate)
+static int check_box(const struct policy *box, bool has_tools, const struct state *state,
+                     bool emulate)
 {
     const struct boundary *boundary = boundary_of(box->boundary);
 
@@ -90,8 +91,8 @@ int boundaries_admit(const struct policy *policy, const struct state *state, boo
                         tool->name);
         if (tool->sandbox->boundary == BOUNDARY_VM)
             return fail("tool '%s': boundary vm runs no command; use microvm", tool->name);
-        if (tool->found && admit(tool->sandbox, calls_others, state, emulate) < 0)
+        if (tool->found && check_box(tool->sandbox, calls_others, state, emulate) < 0)
             return fail_context("tool '%s'", tool->name);
     }
-    return admit(policy, policy->tools.count, state, emulate);
+    return check_box(policy, policy->tools.count, state, emulate);
 }

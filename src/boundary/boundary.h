@@ -41,7 +41,7 @@ struct departure {
     int fd; /* a connection for the gateway, or -1 */
     bool is_for_proxy;
     union socket_address place; /* where it was meant to go */
-    bool wanted_udp;            /* instead, and most likely to look a name up */
+    bool wanted_udp;            /* it asked for a UDP socket, most likely for DNS */
 };
 
 /* What the rest of motte needs to know of a boundary. It asks these, and never which one it is. */
@@ -52,14 +52,15 @@ struct boundary_caps {
         RUNS_DISK,     /* a whole system, which has a screen and takes no command */
     } runs;
     bool has_namespaces; /* and so mounts, a /proc and a network of its own */
-    bool has_launcher;   /* which stands for the command in the container, and reports its execs */
-    bool boots_guest;    /* a kernel of motte's in QEMU, from the snapshot of `motte prepare` */
+    bool has_launcher; /* which runs in the container in place of the command, and reports its execs
+                        */
+    bool boots_guest;  /* a kernel of motte's in QEMU, from the snapshot of `motte prepare` */
     const char *no_late_paths; /* why a running box cannot be granted a path, or NULL if it can */
 };
 
 struct boundary {
     struct boundary_caps caps;
-    /* Whether it can be had here. Quick; the error names the mend. */
+    /* Whether it is available here. It must be quick, and its error names the fix. */
     int (*probe)(const struct state *state, bool emulate);
     /* Refuses, with the reason, a policy that needs what it cannot give. Pure; may be NULL. */
     int (*check)(const struct policy *policy, bool has_tools);
@@ -100,7 +101,7 @@ int boundary_refuse(const struct refusal *refusals, size_t count);
 
 /* Puts a file or folder of the boundary's own in the mount plan, where root's box can read it too.
  */
-void boundary_add_own(struct mount_plan *mount_plan, const char *path, const char *source);
+void boundary_add_own(struct mount_plan *mounts, const char *path, const char *source);
 
 /* For every box of a run: check, and unless `state` is NULL probe. */
 int boundaries_admit(const struct policy *policy, const struct state *state, bool emulate);

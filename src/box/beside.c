@@ -9,23 +9,23 @@
 #include "workspace/workspace.h"
 
 /* The path of the scratch space or kept home that holds the folder `parent`, or NULL. */
-static const char *root_above(const struct mount_plan *mount_plan, const char *parent)
+static const char *root_above(const struct mount_plan *mounts, const char *parent)
 {
-    const struct mount *node = mount_plan_find(mount_plan, parent);
+    const struct mount *mount = mount_plan_find(mounts, parent);
 
-    if (node)
-        return node->kind == NODE_SCRATCH || (node->kind == NODE_OWN && node->writable) ? node->path
-                                                                                        : NULL;
+    if (mount)
+        return mount->kind == NODE_SCRATCH || (mount->kind == NODE_OWN && mount->writable)
+                   ? mount->path
+                   : NULL;
     /* In a writable root, these two hold the system's own files. */
-    return mount_plan->writable_root && !text_is(parent, "/") && !path_within(parent, "/etc")
-               ? "/"
-               : NULL;
+    return mounts->writable_root && !text_is(parent, "/") && !path_within(parent, "/etc") ? "/"
+                                                                                          : NULL;
 }
 
-char *beside_top(const struct mount_plan *mount_plan, const char *workspace)
+char *beside_top(const struct mount_plan *mounts, const char *workspace)
 {
     AUTO_FREE char *parent = path_parent(workspace);
-    const char *root = root_above(mount_plan, parent);
+    const char *root = root_above(mounts, parent);
 
     if (!root)
         return NULL;
@@ -35,41 +35,41 @@ char *beside_top(const struct mount_plan *mount_plan, const char *workspace)
     return path_join(root, first);
 }
 
-static void list_placed(const struct mount_plan *mount_plan, struct beside *beside)
+static void list_placed(const struct mount_plan *mounts, struct beside *beside)
 {
-    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++) {
-        if (node_is_guard(node) || !path_within(node->path, beside->top))
+    for (const struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count;
+         mount++) {
+        if (mount_is_cover(mount) || !path_within(mount->path, beside->top))
             continue;
-        strv_add(&beside->placed, node->path);
-        if (node->kind == NODE_OVERLAY)
-            strv_add(&beside->barred, node->path);
+        strv_add(&beside->placed, mount->path);
+        if (mount->kind == NODE_OVERLAY)
+            strv_add(&beside->forbidden, mount->path);
     }
 }
 
 struct beside *beside_plan(const struct beside_request *request)
 {
-    const struct mount_plan *mount_plan = request->mount_plan;
-    char *top = beside_top(mount_plan, request->run->workspace);
+    const struct mount_plan *mounts = request->mounts;
+    char *top = beside_top(mounts, request->run->workspace);
 
     if (!top)
         return NULL;
 
-    const struct mount *node = mount_plan_find(mount_plan, top);
+    const struct mount *mount = mount_plan_find(mounts, top);
     struct beside *beside = xalloc(sizeof *beside);
-    bool is_kept = node && node->kind == NODE_OWN;
+    bool is_kept = mount && mount->kind == NODE_OWN;
     *beside = (struct beside){
-        .root = xstrdup(node ? node->path : "/"),
+        .root = xstrdup(mount ? mount->path : "/"),
         .top = top,
-        .source = is_kept ? xstrdup(node->source) : mount_plan_stage_name(mount_plan, node),
+        .source = is_kept ? xstrdup(mount->source) : mount_plan_tmpfs_name(mounts, mount),
         .skips_dot_names = text_is(top, request->home),
         .since_ns = is_kept ? clock_file_ns() : 0,
         .state = request->state->fd,
         .run = request->run->fd,
     };
-    strv_add(&beside->barred, request->run->workspace);
-    strv_add(&beside->barred, request->state->path);
-    list_placed(mount_plan, beside);
+    strv_add(&beside->forbidden, request->run->workspace);
+    strv_add(&beside->forbidden, request->state->path);
+    list_placed(mounts, beside);
     return beside;
 }
 
@@ -83,5 +83,5 @@ void beside_free(struct beside **pointer)
     free(beside->top);
     free(beside->source);
     strv_free(&beside->placed);
-    strv_free(&beside->barred);
+    strv_free(&beside->forbidden);
 }

@@ -1,7 +1,7 @@
 /*
  * Work that a box writes beside its workspace, as `git worktree add ../x` does. The folders above
  * the workspace are often scratch space, which goes with the box. So what it made there is copied
- * into the run's folder, as RUN_BESIDE, before the run is sealed.
+ * into the run's folder, as RUN_BESIDE, before the run is finalized.
  */
 #pragma once
 
@@ -13,23 +13,23 @@ struct beside {
     char *root;   /* in the box: the scratch folder or kept home that holds the workspace */
     char *top;    /* the folder whose content counts: that one, or one in it */
     char *source; /* of `root`: a name in the box's tmpfs, or the absolute path of a kept home */
-    bool skips_dot_names; /* of `root` itself */
-    struct strv placed;   /* paths in the box that motte makes, such as mount points */
-    struct strv barred;   /* paths of the host that no such work may take the place of */
-    int64_t since_ns;     /* older files do not count */
-    int state, run;       /* their folders; borrowed */
+    bool skips_dot_names;  /* of `root` itself */
+    struct strv placed;    /* paths in the box that motte makes, such as mount points */
+    struct strv forbidden; /* paths of the host that no such work may take the place of */
+    int64_t since_ns;      /* older files do not count */
+    int state, run;        /* their folders; borrowed */
 };
 
 struct beside_request {
-    const struct mount_plan *mount_plan; /* settled for the last time */
+    const struct mount_plan *mounts; /* settled for the last time */
     const struct state *state;
     const struct run *run;
     const char *home;
 };
 
-/* The `top` of a workspace in a settled mount plan, or NULL if a box can write nothing there to
- * lose. */
-char *beside_top(const struct mount_plan *mount_plan, const char *workspace);
+/* The `top` of a workspace in a settled mount plan, or NULL if a box can write nothing there that
+ * would be lost. */
+char *beside_top(const struct mount_plan *mounts, const char *workspace);
 
 /* NULL in that same case. */
 struct beside *beside_plan(const struct beside_request *request);
@@ -42,4 +42,4 @@ void beside_free(struct beside **beside);
 void beside_keep(const struct beside *beside, int scratch);
 
 /* Tells the user what that list holds. */
-void beside_tell_left_out(const struct run *run);
+void beside_report_left_out(const struct run *run);

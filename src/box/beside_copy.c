@@ -1,5 +1,5 @@
 /*
- * Every name, mode and shape here is the box's choice. So a confined child walks by descriptor,
+ * The box has chosen every name, mode and file type here. So a confined child walks by descriptor,
  * follows no link, opens nothing but files and folders, and stops at fixed limits. It fills a
  * draft, which gets its name only once the child has finished.
  *
@@ -21,7 +21,7 @@
 
 #include <signal.h>
 
-enum { NAMED_MAX = 100, TOLD_MAX = 10, LIST_BYTES_MAX = 4 << 20, LIST_FORMAT = 1 };
+enum { NAMED_MAX = 100, REPORTED_MAX = 10, LIST_BYTES_MAX = 4 << 20, LIST_FORMAT = 1 };
 
 static const char draft_name[] = RUN_BESIDE ".new";
 
@@ -46,7 +46,7 @@ struct item {
     int copy; /* of a folder, made only once something needs it */
 };
 
-/* What counts */
+/* Which files to keep */
 
 static bool leads_to_any(const char *path, const struct strv *paths)
 {
@@ -99,13 +99,14 @@ static bool has_changed(const struct copier *copier, const struct item *item)
     return item->has_moved || timespec_ns(item->status.st_ctim) >= copier->beside->since_ns;
 }
 
-/* A folder's change time also moves with the names in it, so only its birth tells. */
+/* A folder's change time also moves with the names in it, so only its birth time shows that it is
+ * new. */
 static bool is_new_folder(const struct copier *copier, const struct item *folder)
 {
     struct statx status;
 
     if (!has_changed(copier, folder) || leads_to_any(folder->path, &copier->beside->placed) ||
-        path_within_any(folder->path, &copier->beside->barred))
+        path_within_any(folder->path, &copier->beside->forbidden))
         return false;
     return folder->has_moved || statx(folder->fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) < 0 ||
            !(status.stx_mask & STATX_BTIME) ||
@@ -127,9 +128,9 @@ static bool has_room(const struct copier *copier, const struct item *item)
 
 static const char *why_left_out(struct copier *copier, const struct item *item)
 {
-    const struct strv *barred = &copier->beside->barred;
+    const struct strv *forbidden = &copier->beside->forbidden;
 
-    if (path_within_any(item->path, barred) || leads_to_any(item->path, barred))
+    if (path_within_any(item->path, forbidden) || leads_to_any(item->path, forbidden))
         return "it is in the place of the workspace or of motte's state folder";
     if (!S_ISREG(item->status.st_mode) && !S_ISLNK(item->status.st_mode))
         return "it is not a file, a folder or a link";
@@ -270,7 +271,7 @@ static void keep_item(struct copier *copier, struct item item)
 
 /* The child */
 
-struct drafting {
+struct copy_job {
     struct copier *copier;
     int dir, answer;
 };
@@ -283,7 +284,7 @@ static json_t *describe_left_out(const struct copier *copier)
 
 static int copy_confined(void *context)
 {
-    const struct drafting *job = context;
+    const struct copy_job *job = context;
     struct copier *copier = job->copier;
     const char *name = path_name(copier->beside->source), *root = copier->beside->root;
     struct item item = {NULL, job->dir, name, root};
@@ -309,7 +310,7 @@ static json_t *fill_draft(struct copier *copier, int dir)
     int status = answer < 0
                      ? -1
                      : spawn_run(&(struct spawn){.function = copy_confined,
-                                                 .context = &(struct drafting){copier, dir, answer},
+                                                 .context = &(struct copy_job){copier, dir, answer},
                                                  .keep = FDS(dir, copier->draft, answer)});
 
     if (status < 0)
@@ -367,7 +368,7 @@ void beside_keep(const struct beside *beside, int scratch)
     write_left_out(beside->run, list);
 }
 
-void beside_tell_left_out(const struct run *run)
+void beside_report_left_out(const struct run *run)
 {
     json_auto_t *list = NULL;
 
@@ -375,15 +376,15 @@ void beside_tell_left_out(const struct run *run)
         return;
 
     const json_t *paths = json_object_get(list, "paths");
-    json_int_t untold = json_integer_value(json_object_get(list, "count"));
-    for (size_t i = 0; i < json_array_size(paths) && i < TOLD_MAX; i++, untold--) {
+    json_int_t unreported = json_integer_value(json_object_get(list, "count"));
+    for (size_t i = 0; i < json_array_size(paths) && i < REPORTED_MAX; i++, unreported--) {
         const json_t *entry = json_array_get(paths, i);
         AUTO_FREE char *path = json_to_bytes(json_object_get(entry, "path"));
 
         say_problem("run %s: %s, beside the workspace, is not kept with the run: %s", run->id,
                     path ?: "", json_word(entry, "why"));
     }
-    if (untold > 0)
+    if (unreported > 0)
         say_problem("run %s: %jd more beside the workspace %s not kept either", run->id,
-                    (intmax_t)untold, untold == 1 ? "is" : "are");
+                    (intmax_t)unreported, unreported == 1 ? "is" : "are");
 }

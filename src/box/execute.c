@@ -6,18 +6,18 @@
 
 #include <sys/mount.h>
 
-int execute_plan(struct mount_plan *mount_plan)
+int execute_plan(struct mount_plan *mounts)
 {
     AUTO_FREE char *loader = system_loader();
 
-    if (!loader || !(mount_plan->libraries = system_libraries()))
+    if (!loader || !(mounts->libraries = system_libraries()))
         return fail("`execute` needs the system's dynamic loader, which cannot be found");
-    strv_add_once(&mount_plan->programs, loader);
+    strv_add_once(&mounts->programs, loader);
     return 0;
 }
 
 /* Mounts what is at `path` on itself, without noexec. */
-static int unlock(int root, const char *path, const struct landlock *rules)
+static int allow_execution(int root, const char *path, const struct landlock *rules)
 {
     struct mount_attr wanted = {.attr_clr = MOUNT_ATTR_NOEXEC};
     AUTO_FD int place = open_beneath(root, path + 1, O_PATH, 0);
@@ -33,16 +33,16 @@ static int unlock(int root, const char *path, const struct landlock *rules)
     return 0;
 }
 
-int execute_restrict(const struct mount_plan *mount_plan, int root, const struct landlock *rules)
+int execute_restrict(const struct mount_plan *mounts, int root, const struct landlock *rules)
 {
     struct mount_attr wanted = {.attr_set = MOUNT_ATTR_NOEXEC};
 
     if (mount_setattr(root, "", AT_EMPTY_PATH | AT_RECURSIVE, &wanted, sizeof wanted) < 0)
         return fail_errno("cannot keep the box from executing its files");
-    if (unlock(root, mount_plan->libraries, NULL) < 0)
+    if (allow_execution(root, mounts->libraries, NULL) < 0)
         return -1;
-    STRV_FOREACH (program, &mount_plan->programs)
-        if (unlock(root, program, rules) < 0)
+    STRV_FOREACH (program, &mounts->programs)
+        if (allow_execution(root, program, rules) < 0)
             return -1;
     return 0;
 }

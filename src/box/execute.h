@@ -11,7 +11,7 @@
 #include "lib/os/landlock.h"
 
 /* Adds the loader and the libraries to a mount plan whose `programs` are listed. */
-int execute_plan(struct mount_plan *mount_plan);
+int execute_plan(struct mount_plan *mounts);
 
 /* Once all else is mounted beneath `root`. */
-int execute_restrict(const struct mount_plan *mount_plan, int root, const struct landlock *rules);
+int execute_restrict(const struct mount_plan *mounts, int root, const struct landlock *rules);

@@ -36,7 +36,7 @@ static bool is_mapped(const char *map, unsigned long id)
     return false;
 }
 
-static uid_t spare_id(void)
+static uid_t unused_id(void)
 {
     static const uid_t choices[] = {UNALLOCATED_ID, NOBODY_ID};
 
@@ -57,15 +57,15 @@ static void choose_own(struct identity *identity)
 
 int identity_choose(struct identity *identity)
 {
-    uid_t spare = geteuid() == 0 ? spare_id() : 0;
+    uid_t unused = geteuid() == 0 ? unused_id() : 0;
     struct stat system;
 
-    if (spare) {
+    if (unused) {
         *identity =
-            (struct identity){true, ROOT_APPEARS_AS, spare, ROOT_APPEARS_AS, spare, "motte"};
+            (struct identity){true, ROOT_APPEARS_AS, unused, ROOT_APPEARS_AS, unused, "motte"};
         return 0;
     }
-    /* Uid 0 with nobody else mapped is harmless only if it stands for an ordinary user. */
+    /* Uid 0 with no other user mapped is harmless only if it stands for an ordinary user. */
     if (geteuid() == 0 && (stat("/proc/sys", &system) < 0 || system.st_uid == 0))
         return fail("motte runs as root in a user namespace with no other user, so the box would "
                     "own root's files; run it as an ordinary user, or outside that namespace");
@@ -109,7 +109,7 @@ static int hold_namespace(void *parent)
     return 0;
 }
 
-int identity_lend(const struct identity *identity, uid_t owner, gid_t group)
+int identity_open_idmap(const struct identity *identity, uid_t owner, gid_t group)
 {
     /* A namespace needs a process until it has been opened; sharing memory makes that cheap. */
     char stack[16384] __attribute__((aligned(16)));
@@ -130,10 +130,10 @@ int identity_lend(const struct identity *identity, uid_t owner, gid_t group)
 
 #define OR_PROCESS "; or ask for the weaker `--boundary process`, which needs none"
 
-const char *namespace_mend(int root)
+const char *identity_namespace_hint(int root)
 {
     static const struct {
-        const char *setting, *value, *mend;
+        const char *setting, *value, *hint;
     } causes[] = {
         {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
          "AppArmor restricts user namespaces here; allow them for motte alone with `sudo "
@@ -152,7 +152,7 @@ const char *namespace_mend(int root)
 
         if (read_file(root, causes[i].setting, SETTING_MAX, &value, NULL) == 0 &&
             text_is(value, causes[i].value))
-            return causes[i].mend;
+            return causes[i].hint;
     }
     return "if motte runs inside another sandbox, that one must allow user namespaces and a new "
            "/proc (Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined "

@@ -1,6 +1,6 @@
 /*
- * Who the box is. An ordinary user's box is that user. Root's box is a user that owns nothing on
- * the host, so the kernel's ordinary checks keep root's files from it.
+ * The user that a box runs as. An ordinary user's box is that user. Root's box is a user that owns
+ * nothing on the host, so the kernel's ordinary checks keep root's files from it.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ int identity_map(const struct identity *identity, pid_t pid);
 int identity_assume(const struct identity *identity);
 
 /* For root: a user namespace with which an id-mapped mount shows `owner`'s files as the box's. */
-int identity_lend(const struct identity *identity, uid_t owner, gid_t group);
+int identity_open_idmap(const struct identity *identity, uid_t owner, gid_t group);
 
 /* What to do when user namespaces are refused. `root` is the folder that holds proc/. */
-const char *namespace_mend(int root);
+const char *identity_namespace_hint(int root);

@@ -62,8 +62,9 @@ static void put_counted(FILE *out, const void *data, size_t length, size_t lengt
 char *keystore_of(const char *pem, size_t *length)
 {
     enum { VERSION = 2, COUNT_AT = 8, TRUSTED_CERTIFICATE = 2 };
-    /* The password that every JDK has, in UTF-16, and the words that the format mixes in. */
-    static const char seal[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
+    /* The password that every JDK has, in UTF-16, and the fixed text that the format hashes with
+     * it. */
+    static const char hash_prefix[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
     char *store;
     FILE *out = allocated(open_memstream(&store, length));
     uint32_t count = 0;
@@ -87,7 +88,7 @@ char *keystore_of(const char *pem, size_t *length)
     uint8_t *digest = (uint8_t *)store + *length - SHA1_DIGEST_SIZE;
     memcpy(store + COUNT_AT, &(uint32_t){htobe32(count)}, sizeof count);
     sha1_init(&hash);
-    sha1_update(&hash, sizeof seal - 1, (const uint8_t *)seal);
+    sha1_update(&hash, sizeof hash_prefix - 1, (const uint8_t *)hash_prefix);
     sha1_update(&hash, *length - SHA1_DIGEST_SIZE, (uint8_t *)store);
     sha1_digest(&hash, SHA1_DIGEST_SIZE, digest);
     return store;

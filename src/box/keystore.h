@@ -1,18 +1,19 @@
-/* Certificates as runtimes keep them: in PEM, and in Java's JKS. Pure. */
+/* Certificates in the formats that runtimes read: PEM, and Java's JKS. No function here does I/O.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Set `rest` to the text. */
+/* To begin, set `rest` to the text. */
 struct pem_walk {
     const char *rest;
     uint8_t der[16384];
     size_t length;
 };
 
-/* Steps to the next certificate, past all else. */
+/* Steps to the next certificate, and skips anything else. */
 bool pem_next(struct pem_walk *walk);
 
 /* Both give a new buffer. */

@@ -55,7 +55,7 @@ void listeners_add_place(struct listeners *listeners, struct in6_addr address, u
 
 /* On one address where that will do, so that the box can still listen on its localhost there. */
 void listeners_add_rule(struct listeners *listeners, const char *host, unsigned port,
-                        struct in6_addr made_up)
+                        struct in6_addr synthetic)
 {
     if (!port || port_is_web(port)) {
         listen_everywhere(listeners, PORT_HTTP);
@@ -66,7 +66,7 @@ void listeners_add_rule(struct listeners *listeners, const char *host, unsigned 
         listeners_add_place(listeners, address_of("127.0.0.1"), port);
         listeners_add_place(listeners, address_of("::1"), port);
     } else
-        listeners_add_place(listeners, host_is_address(host) ? address_of(host) : made_up, port);
+        listeners_add_place(listeners, host_is_address(host) ? address_of(host) : synthetic, port);
 }
 
 int listeners_plan(struct listeners *listeners, const struct rules *allow, bool web)
@@ -176,10 +176,10 @@ static int make_every_address_local(void)
 /* Sockets */
 
 /*
- * A raw socket gets only the kernel's refusals, of what was dialled beyond the box's own addresses:
- * a reset that answers a SYN, or "port unreachable". The second word of either is zero.
+ * A raw socket gets only the kernel's refusals, of connections to anything but the box's own
+ * addresses: a reset that answers a SYN, or "port unreachable". The second word of either is zero.
  */
-static int see_only_refusals(const struct listener *listener)
+static int filter_refusals(const struct listener *listener)
 {
     enum {
         FLAGS_AT = 13,
@@ -190,8 +190,8 @@ static int see_only_refusals(const struct listener *listener)
     };
     bool v4 = listener->place.any.sa_family == AF_INET, tcp = listener->protocol == IPPROTO_TCP;
     uint32_t start = v4 ? sizeof(struct ip) : 0, own = v4 ? ntohl(inet_addr(BOX_ADDRESS)) : 0;
-    uint32_t dialled_at = tcp ? (uint32_t)SKF_NET_OFF + (v4 ? SOURCE_AT : V6_SOURCE_AT)
-                              : start + (v4 ? QUOTED_AT : V6_QUOTED_AT);
+    uint32_t destination_at = tcp ? (uint32_t)SKF_NET_OFF + (v4 ? SOURCE_AT : V6_SOURCE_AT)
+                                  : start + (v4 ? QUOTED_AT : V6_QUOTED_AT);
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_B | BPF_ABS, start + (tcp ? FLAGS_AT : 0)),
         BPF_JUMP(BPF_JMP | BPF_JEQ,
@@ -201,7 +201,7 @@ static int see_only_refusals(const struct listener *listener)
                  0, 7),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, start + 4),
         BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 0, 5),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, dialled_at),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, destination_at),
         BPF_JUMP(BPF_JMP | BPF_JEQ, own, 3, 0),
         BPF_STMT(BPF_ALU | BPF_RSH, v4 ? 24 : 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ, v4 ? IN_LOOPBACKNET : 0, 1, 0),
@@ -221,7 +221,7 @@ int listener_bind(struct listener *listener)
     if (listener->fd < 0)
         return -1;
     if (listener->type == SOCK_RAW)
-        return see_only_refusals(listener);
+        return filter_refusals(listener);
     if (setsockopt(listener->fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) < 0 ||
         bind(listener->fd, &listener->place.any, sizeof listener->place) < 0)
         return -1;

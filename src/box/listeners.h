@@ -1,7 +1,8 @@
 /*
- * The sockets through which the gateway hears a box. They lie in the box's network namespace and
- * are held from outside it. Every address is local there, so whatever the box dials ends at one of
- * these listeners, or is refused by its own kernel in sight of one of these raw sockets.
+ * The sockets on which the gateway receives a box's traffic. They lie in the box's network
+ * namespace and are held from outside it. Every address is local there, so each connection from the
+ * box reaches one of these listeners, or the kernel refuses it and one of these raw sockets sees
+ * the refusal.
  */
 #pragma once
 
@@ -27,9 +28,9 @@ struct listeners {
 /* `web` is for listeners on ports 80 and 443. */
 int listeners_plan(struct listeners *listeners, const struct rules *allow, bool web);
 
-/* These add to the plan what it lacks. `made_up` is the address of a host that is a name. */
+/* These add to the plan what it lacks. `synthetic` is the address for a host that is a name. */
 void listeners_add_rule(struct listeners *listeners, const char *host, unsigned port,
-                        struct in6_addr made_up);
+                        struct in6_addr synthetic);
 void listeners_add_place(struct listeners *listeners, struct in6_addr address, unsigned port);
 
 /* In the new namespace. Sets errno, and no message. */

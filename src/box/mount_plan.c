@@ -5,25 +5,25 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-struct mount *mount_plan_add(struct mount_plan *mount_plan, enum mount_kind kind, const char *path,
+struct mount *mount_plan_add(struct mount_plan *mounts, enum mount_kind kind, const char *path,
                              const char *source)
 {
-    mount_plan->nodes = xgrow(mount_plan->nodes, mount_plan->count, sizeof *mount_plan->nodes);
-    mount_plan->nodes[mount_plan->count] = (struct mount){
+    mounts->nodes = xgrow(mounts->nodes, mounts->count, sizeof *mounts->nodes);
+    mounts->nodes[mounts->count] = (struct mount){
         .kind = kind,
         .path = xstrdup(path),
         .source = xstrdup(source ? source : path),
         .mode = 01777,
         .fd = -1,
     };
-    return &mount_plan->nodes[mount_plan->count++];
+    return &mounts->nodes[mounts->count++];
 }
 
-static void node_free(struct mount *node)
+static void mount_free(struct mount *mount)
 {
-    free(node->path);
-    free(node->source);
-    fd_close(&node->fd);
+    free(mount->path);
+    free(mount->source);
+    fd_close(&mount->fd);
 }
 
 static int in_mount_order(const void *left, const void *right)
@@ -33,126 +33,126 @@ static int in_mount_order(const void *left, const void *right)
     return path_compare(a->path, b->path) ?: (int)a->kind - (int)b->kind ?: b->writable - a->writable;
 }
 
-/* Whether what is beneath this node comes from the host, or from a copy of the host's. */
-static bool has_host_files(const struct mount *node)
+/* Whether what is beneath this mount comes from the host, or from a copy of the host's. */
+static bool has_host_files(const struct mount *mount)
 {
-    return node->kind == NODE_OVERLAY || node->kind == NODE_GRANT || node->kind == NODE_SYSTEM ||
-           node->kind == NODE_FROZEN || node->kind == NODE_PIN ||
-           (node->kind == NODE_OWN && !node->writable);
+    return mount->kind == NODE_OVERLAY || mount->kind == NODE_GRANT || mount->kind == NODE_SYSTEM ||
+           mount->kind == NODE_FROZEN || mount->kind == NODE_PIN ||
+           (mount->kind == NODE_OWN && !mount->writable);
 }
 
-/* `outer` is the innermost node that holds `node`, or NULL. */
-static bool is_needed(const struct mount *node, const struct mount *outer)
+/* `outer` is the innermost mount that holds `mount`, or NULL. */
+static bool is_needed(const struct mount *mount, const struct mount *outer)
 {
     if (outer &&
-        (text_is(outer->path, node->path) || outer->kind == NODE_MASK || outer->kind == NODE_LINK))
+        (text_is(outer->path, mount->path) || outer->kind == NODE_MASK || outer->kind == NODE_LINK))
         return false;
     /* Even with nothing to cover, a mask keeps out the grants at and beneath its path. */
-    if (node_is_guard(node))
+    if (mount_is_cover(mount))
         return true;
-    /* A home beneath a system folder is still replaced; one beneath a grant was asked for. */
-    if (node->kind == NODE_SCRATCH && outer && outer->kind == NODE_SYSTEM)
+    /* A home beneath a system folder is still replaced; one beneath a granted path is not. */
+    if (mount->kind == NODE_SCRATCH && outer && outer->kind == NODE_SYSTEM)
         return true;
-    return node->asked || !outer || !has_host_files(outer);
+    return mount->asked || !outer || !has_host_files(outer);
 }
 
 /*
- * A mount point cannot be renamed, but a folder above it can, which would carry a read-only file
- * aside and let the box put its own in that place. So the folders between become mount points too.
+ * A mount point cannot be renamed, but a folder above it can, which would move a read-only file
+ * away and let the box put its own in that place. So the folders between become mount points too.
  */
-static void pin_between(const struct mount *outer, const struct mount *node, struct strv *pins)
+static void pin_between(const struct mount *outer, const struct mount *mount, struct strv *pins)
 {
     if (!outer || (outer->kind != NODE_GRANT && !outer->shared) || !outer->writable)
         return;
-    for (const char *slash = node->path + strlen(outer->path); (slash = strchr(slash + 1, '/'));)
-        strv_take(pins, xstrndup(node->path, (size_t)(slash - node->path)));
+    for (const char *slash = mount->path + strlen(outer->path); (slash = strchr(slash + 1, '/'));)
+        strv_take(pins, xstrndup(mount->path, (size_t)(slash - mount->path)));
 }
 
-static void prune(struct mount_plan *mount_plan, struct strv *pins)
+static void prune(struct mount_plan *mounts, struct strv *pins)
 {
-    AUTO_FREE size_t *holders = xalloc(mount_plan->count * sizeof *holders);
+    AUTO_FREE size_t *parents = xalloc(mounts->count * sizeof *parents);
     size_t kept = 0, depth = 0;
 
-    qsort(mount_plan->nodes, mount_plan->count, sizeof *mount_plan->nodes, in_mount_order);
-    for (size_t i = 0; i < mount_plan->count; i++) {
-        struct mount *node = &mount_plan->nodes[i];
+    qsort(mounts->nodes, mounts->count, sizeof *mounts->nodes, in_mount_order);
+    for (size_t i = 0; i < mounts->count; i++) {
+        struct mount *mount = &mounts->nodes[i];
 
-        while (depth && !path_within(node->path, mount_plan->nodes[holders[depth - 1]].path))
+        while (depth && !path_within(mount->path, mounts->nodes[parents[depth - 1]].path))
             depth--;
 
-        const struct mount *outer = depth ? &mount_plan->nodes[holders[depth - 1]] : NULL;
-        if (!is_needed(node, outer)) {
-            node_free(node);
+        const struct mount *outer = depth ? &mounts->nodes[parents[depth - 1]] : NULL;
+        if (!is_needed(mount, outer)) {
+            mount_free(mount);
             continue;
         }
         if (pins)
-            pin_between(outer, node, pins);
-        mount_plan->nodes[kept] = *node;
-        holders[depth++] = kept++;
+            pin_between(outer, mount, pins);
+        mounts->nodes[kept] = *mount;
+        parents[depth++] = kept++;
     }
-    mount_plan->count = kept;
+    mounts->count = kept;
 }
 
-int mount_plan_settle(struct mount_plan *mount_plan)
+int mount_plan_settle(struct mount_plan *mounts)
 {
     /* Beneath the kernel's default of 100,000 mounts, with room for the host's own. */
-    enum { NODES_MAX = 50000 };
+    enum { MOUNTS_MAX = 50000 };
     AUTO_STRV struct strv pins = {0};
 
-    prune(mount_plan, &pins);
+    prune(mounts, &pins);
     STRV_FOREACH (path, &pins)
-        mount_plan_add(mount_plan, NODE_PIN, path, NULL);
+        mount_plan_add(mounts, NODE_PIN, path, NULL);
     if (pins.count)
-        prune(mount_plan, NULL);
-    if (mount_plan->count > NODES_MAX)
+        prune(mounts, NULL);
+    if (mounts->count > MOUNTS_MAX)
         return fail("the box would need %zu mounts, and the most is %d; hide whole folders, or use "
                     "`inputs: copy_in`, which needs none for hidden files",
-                    mount_plan->count, NODES_MAX);
+                    mounts->count, MOUNTS_MAX);
     return 0;
 }
 
-const struct mount *mount_plan_find(const struct mount_plan *mount_plan, const char *path)
+const struct mount *mount_plan_find(const struct mount_plan *mounts, const char *path)
 {
-    for (size_t i = mount_plan->count; i-- > 0;)
-        if (path_within(path, mount_plan->nodes[i].path))
-            return &mount_plan->nodes[i];
+    for (size_t i = mounts->count; i-- > 0;)
+        if (path_within(path, mounts->nodes[i].path))
+            return &mounts->nodes[i];
     return NULL;
 }
 
-bool mount_plan_shows(const struct mount_plan *mount_plan, const char *path)
+bool mount_plan_shows(const struct mount_plan *mounts, const char *path)
 {
-    const struct mount *node = mount_plan_find(mount_plan, path);
+    const struct mount *mount = mount_plan_find(mounts, path);
 
-    return node && has_host_files(node);
+    return mount && has_host_files(mount);
 }
 
-bool mount_plan_writes(const struct mount_plan *mount_plan, const char *path)
+bool mount_plan_writes(const struct mount_plan *mounts, const char *path)
 {
-    const struct mount *node = mount_plan_find(mount_plan, path);
+    const struct mount *mount = mount_plan_find(mounts, path);
 
-    return node && node->kind == NODE_GRANT && node->writable;
+    return mount && mount->kind == NODE_GRANT && mount->writable;
 }
 
-bool mount_plan_writes_host(const struct mount_plan *mount_plan)
+bool mount_plan_writes_host(const struct mount_plan *mounts)
 {
-    for (size_t i = 0; i < mount_plan->count; i++)
-        if (mount_plan->nodes[i].kind == NODE_GRANT && mount_plan->nodes[i].writable)
+    for (size_t i = 0; i < mounts->count; i++)
+        if (mounts->nodes[i].kind == NODE_GRANT && mounts->nodes[i].writable)
             return true;
     return false;
 }
 
-void mount_plan_free(struct mount_plan *mount_plan)
+void mount_plan_free(struct mount_plan *mounts)
 {
-    for (size_t i = 0; i < mount_plan->count; i++)
-        node_free(&mount_plan->nodes[i]);
-    free(mount_plan->nodes);
-    strv_free(&mount_plan->programs);
-    free(mount_plan->libraries);
-    image_free(&mount_plan->image);
-    *mount_plan = (struct mount_plan){0};
+    for (size_t i = 0; i < mounts->count; i++)
+        mount_free(&mounts->nodes[i]);
+    free(mounts->nodes);
+    strv_free(&mounts->programs);
+    free(mounts->libraries);
+    image_free(&mounts->image);
+    *mounts = (struct mount_plan){0};
 }
 
-char *mount_plan_stage_name(const struct mount_plan *mount_plan, const struct mount *node)
+char *mount_plan_tmpfs_name(const struct mount_plan *mounts, const struct mount *mount)
 {
-    return node ? xformat("%td", node - mount_plan->nodes) : xstrdup("root");
+    return mount ? xformat("%td", mount - mounts->nodes) : xstrdup("root");
 }

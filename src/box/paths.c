@@ -10,7 +10,7 @@
 
 enum { LINKS_MAX = 40 };
 
-static char *follow(struct mount_plan *mount_plan, const char *from, const char *path,
+static char *follow(struct mount_plan *mounts, const char *from, const char *path,
                     struct strv *links, int *budget)
 {
     AUTO_STRV struct strv parts = {0};
@@ -28,18 +28,18 @@ static char *follow(struct mount_plan *mount_plan, const char *from, const char 
             continue;
         }
         errno = ELOOP;
-        if (--*budget < 0 || !(real = follow(mount_plan, above, target, links, budget)))
+        if (--*budget < 0 || !(real = follow(mounts, above, target, links, budget)))
             return NULL;
-        mount_plan_add(mount_plan, NODE_LINK, next, target);
+        mount_plan_add(mounts, NODE_LINK, next, target);
         if (links)
             strv_add(links, next);
     }
     return take(&real);
 }
 
-char *grants_follow(struct mount_plan *mount_plan, const char *path, struct strv *links)
+char *paths_resolve(struct mount_plan *mounts, const char *path, struct strv *links)
 {
-    return follow(mount_plan, "/", path, links, &(int){LINKS_MAX});
+    return follow(mounts, "/", path, links, &(int){LINKS_MAX});
 }
 
 bool is_reserved(const char *path)
@@ -48,7 +48,7 @@ bool is_reserved(const char *path)
            (path_within(path, "/dev") && !path_within(path, "/dev/shm"));
 }
 
-/* Whoever wrote a folder chose its links: a stranger's repository, or a box that ran before. */
+/* Whoever wrote a folder chose its links: an untrusted repository, or a box that ran before. */
 static int check_links(const struct strv *links, const char *real, const char *folder)
 {
     STRV_FOREACH (link, links)
@@ -59,15 +59,15 @@ static int check_links(const struct strv *links, const char *real, const char *f
     return 0;
 }
 
-static int check_choosers(const struct policy *policy, const struct grant_bounds *bounds,
-                          const struct strv *links, const char *real)
+static int check_link_owners(const struct policy *policy, const struct path_context *context,
+                             const struct strv *links, const char *real)
 {
     if (!links->count)
         return 0;
     STRV_FOREACH (folder, &policy->exposed)
         if (check_links(links, real, folder) < 0)
             return -1;
-    return bounds->workspace_is_given ? check_links(links, real, bounds->workspace) : 0;
+    return context->workspace_is_given ? check_links(links, real, context->workspace) : 0;
 }
 
 /* Whether anybody at all may read `path`, and reach it. */
@@ -80,7 +80,7 @@ static bool is_public(const char *path, mode_t needed)
            (text_is(path, "/") || is_public(parent, S_IXOTH));
 }
 
-static int add_real(struct mount_plan *mount_plan, const char *real, bool writable,
+static int add_real(struct mount_plan *mounts, const char *real, bool writable,
                     struct strv *granted)
 {
     struct stat status;
@@ -92,20 +92,21 @@ static int add_real(struct mount_plan *mount_plan, const char *real, bool writab
     if (S_ISSOCK(status.st_mode) && !writable)
         return fail("it is a socket, and talking to it is more than reading; use `write` for it");
 
-    struct mount *node = mount_plan_add(mount_plan, NODE_GRANT, real, NULL);
-    node->asked = true;
-    node->writable = writable;
-    node->socket = S_ISSOCK(status.st_mode);
+    struct mount *mount = mount_plan_add(mounts, NODE_GRANT, real, NULL);
+    mount->asked = true;
+    mount->writable = writable;
+    mount->socket = S_ISSOCK(status.st_mode);
     /* Root may name a private folder, but naming /etc must not bring /etc/shadow with it. */
-    node->lent =
+    mount->lent =
         writable ||
         (geteuid() == 0 && !is_public(real, S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH));
     strv_add_once(granted, real);
     return 0;
 }
 
-/* The box's root is its own, so a grant of / is one of each folder in it that is not. */
-static int add_everything(struct mount_plan *mount_plan, bool writable, struct strv *granted)
+/* The box's root is its own, so granting / grants each folder in it, except those that the box has
+ * its own of. */
+static int add_everything(struct mount_plan *mounts, bool writable, struct strv *granted)
 {
     static const char *const own[] = {"dev", "proc", "run", "sys", "tmp", ".motte"};
     AUTO_STRV struct strv names = {0};
@@ -114,90 +115,90 @@ static int add_everything(struct mount_plan *mount_plan, bool writable, struct s
     if (list_dir(root, "", &names) < 0)
         return fail("%s", strerror(errno));
     STRV_FOREACH (name, &names) {
-        AUTO_FREE char *path = path_join("/", name), *real = grants_follow(mount_plan, path, NULL);
+        AUTO_FREE char *path = path_join("/", name), *real = paths_resolve(mounts, path, NULL);
         bool wanted = real && text_is(real, path);
 
         for (size_t i = 0; i < COUNT(own); i++)
             wanted = wanted && !text_is(name, own[i]);
         if (!wanted)
             continue;
-        if (add_real(mount_plan, path, writable, granted) < 0)
+        if (add_real(mounts, path, writable, granted) < 0)
             return -1;
-        mount_plan->nodes[mount_plan->count - 1].lent = writable; /* none of them was named */
+        mounts->nodes[mounts->count - 1].lent = writable; /* none of them was named */
     }
     return 0;
 }
 
-static int add_grant(struct mount_plan *mount_plan, const struct policy *policy,
-                     const struct grant_bounds *bounds, const char *path, bool writable,
-                     struct strv *granted)
+static int add_path(struct mount_plan *mounts, const struct policy *policy,
+                    const struct path_context *context, const char *path, bool writable,
+                    struct strv *granted)
 {
     AUTO_STRV struct strv links = {0};
-    AUTO_FREE char *real = grants_follow(mount_plan, path, &links);
+    AUTO_FREE char *real = paths_resolve(mounts, path, &links);
 
     if (!real)
         return fail("%s", strerror(errno));
-    if (check_choosers(policy, bounds, &links, real) < 0)
+    if (check_link_owners(policy, context, &links, real) < 0)
         return -1;
-    if (path_within(real, bounds->state))
+    if (path_within(real, context->state))
         return fail("it is part of motte's state folder, which no box may see");
-    if (text_is(real, "/proc") && !writable && bounds->lacks_proc) {
-        mount_plan_add(mount_plan, NODE_GRANT, real, NULL)->asked = true;
+    if (text_is(real, "/proc") && !writable && context->lacks_proc) {
+        mount_plan_add(mounts, NODE_GRANT, real, NULL)->asked = true;
         return 0;
     }
     if (text_is(real, "/"))
-        return add_everything(mount_plan, writable, granted);
-    if (policy->inputs == INPUTS_NONE || !text_is(real, bounds->workspace))
-        return add_real(mount_plan, real, writable, granted);
+        return add_everything(mounts, writable, granted);
+    if (policy->inputs == INPUTS_NONE || !text_is(real, context->workspace))
+        return add_real(mounts, real, writable, granted);
     if (writable && policy->inputs != INPUTS_LIVE)
         return fail("it is the workspace; to let the box change that directly, use --inputs live");
     return 0;
 }
 
-int grants_add(struct mount_plan *mount_plan, const struct policy *policy,
-               const struct grant_bounds *bounds, struct strv *granted)
+int paths_add(struct mount_plan *mounts, const struct policy *policy,
+              const struct path_context *context, struct strv *granted)
 {
-    if (policy->read.count + policy->write.count > GRANTS_MAX)
+    if (policy->read.count + policy->write.count > PATHS_MAX)
         return fail("the policy grants more than %d paths; grant the folders that hold them",
-                    GRANTS_MAX);
+                    PATHS_MAX);
     STRV_FOREACH (path, &policy->read)
-        if (add_grant(mount_plan, policy, bounds, path, false, granted) < 0)
+        if (add_path(mounts, policy, context, path, false, granted) < 0)
             return fail_context("cannot let the box read %s", path);
     STRV_FOREACH (path, &policy->write)
-        if (add_grant(mount_plan, policy, bounds, path, true, granted) < 0)
+        if (add_path(mounts, policy, context, path, true, granted) < 0)
             return fail_context("cannot let the box write %s", path);
     return 0;
 }
 
-/* A mount needs a folder to stand on, and motte makes none among the host's files. */
-static bool lacks_place(const struct mount_plan *mount_plan, const char *path)
+/* A mount needs a mount point, and motte makes none among the host's files. */
+static bool lacks_mount_point(const struct mount_plan *mounts, const char *path)
 {
     struct stat status;
 
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return false;
-    for (size_t i = 0; i < mount_plan->count; i++)
-        if (mount_plan->nodes[i].kind != NODE_SCRATCH && mount_plan->nodes[i].kind != NODE_FOLDER &&
-            !(mount_plan->nodes[i].kind == NODE_OWN && mount_plan->nodes[i].writable) &&
-            path_within(path, mount_plan->nodes[i].path))
+    for (size_t i = 0; i < mounts->count; i++)
+        if (mounts->nodes[i].kind != NODE_SCRATCH && mounts->nodes[i].kind != NODE_FOLDER &&
+            !(mounts->nodes[i].kind == NODE_OWN && mounts->nodes[i].writable) &&
+            path_within(path, mounts->nodes[i].path))
             return true;
     return false;
 }
 
-int grants_add_scratch(struct mount_plan *mount_plan, const struct policy *policy)
+int paths_add_scratch(struct mount_plan *mounts, const struct policy *policy)
 {
     STRV_FOREACH (named, &policy->writable) {
-        AUTO_FREE char *path = grants_follow(mount_plan, named, NULL) ?: xstrdup(named);
+        AUTO_FREE char *path = paths_resolve(mounts, named, NULL) ?: xstrdup(named);
 
         if (text_is(path, "/") || is_reserved(path))
             return fail("%s cannot be scratch space; for a root that can be written, use `rootfs: "
                         "scratch`",
                         named);
-        if (lacks_place(mount_plan, path))
+        if (lacks_mount_point(mounts, path))
             return fail("cannot put scratch space at %s: among the host's files that must be an "
                         "existing folder; make it first",
                         named);
-        mount_plan_add(mount_plan, NODE_SCRATCH, path, NULL)->asked = true;
+        mount_plan_add(mounts, NODE_SCRATCH, path, NULL)->asked = true;
     }
     return 0;
 }

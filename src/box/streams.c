@@ -34,7 +34,7 @@ int streams_open(struct streams *streams, bool from_root, bool relay_files)
         if (from_root && is_unnamed_pipe(given))
             fchmod(given, 0666);
     }
-    streams->guards_input = is_changeable_input(&files[STDIN_FILENO], from_root);
+    streams->protects_input = is_changeable_input(&files[STDIN_FILENO], from_root);
     return 0;
 }
 
@@ -42,13 +42,13 @@ int streams_open(struct streams *streams, bool from_root, bool relay_files)
  * A descriptor that is open for reading still lets its owner change the file's mode and times, and
  * before Landlock 3 truncate it. So the box gets the same file through a read-only mount.
  */
-int streams_guard_input(const struct streams *streams)
+int streams_protect_input(const struct streams *streams)
 {
     char path[PATH_MAX] = "";
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     struct stat given, found;
 
-    if (!streams->guards_input)
+    if (!streams->protects_input)
         return 0;
 
     AUTO_FD int tree = readlink(fd_path(STDIN_FILENO).text, path, sizeof path - 1) < 0
@@ -83,7 +83,7 @@ void streams_hand_over(struct streams *streams, int box_pidfd)
 {
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-    if (streams->guards_input) {
+    if (streams->protects_input) {
         streams->input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
         streams->boxed_input = pidfd_getfd(box_pidfd, STDIN_FILENO, 0);
     }

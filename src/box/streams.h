@@ -11,7 +11,7 @@
 
 struct streams {
     struct pipes pipes;     /* in place of files */
-    bool guards_input;      /* stdin is a file that the box's user could change */
+    bool protects_input;    /* stdin is a file that the box's user could change */
     int input, boxed_input; /* then: the caller's description of it, and the box's */
 };
 
@@ -27,9 +27,10 @@ struct streams {
 int streams_open(struct streams *streams, bool from_root, bool relay_files);
 
 /* In the box's mount namespace, while the host's files are still in it. */
-int streams_guard_input(const struct streams *streams);
+int streams_protect_input(const struct streams *streams);
 
-/* In the box: takes the shims, and lets /dev/stdin and its kin be opened as they are open. */
+/* In the box: installs the pipes, and lets /dev/stdin, /dev/stdout and /dev/stderr be reopened in
+ * the same mode. */
 int streams_enter(const struct streams *streams, const struct landlock *rules);
 
 /* In the supervisor: lets go of its own copies, so that the far end of a pipe sees it close. */

@@ -68,7 +68,7 @@ static const struct {
 };
 // clang-format on
 
-static void add_host_path(struct mount_plan *mount_plan, const char *path)
+static void add_host_path(struct mount_plan *mounts, const char *path)
 {
     char target[PATH_MAX] = "";
     struct stat status;
@@ -78,16 +78,16 @@ static void add_host_path(struct mount_plan *mount_plan, const char *path)
         AUTO_FREE char *parent = path_parent(path), *whole = path_absolute(parent, target);
 
         if (path_within(whole, "/usr")) {
-            mount_plan_add(mount_plan, NODE_LINK, path, target);
+            mount_plan_add(mounts, NODE_LINK, path, target);
             return;
         }
     }
     if (stat(path, &status) == 0)
-        mount_plan_add(mount_plan, NODE_SYSTEM, path, NULL)->writable =
-            mount_plan->writable_root && S_ISDIR(status.st_mode) && !path_within(path, "/sys");
+        mount_plan_add(mounts, NODE_SYSTEM, path, NULL)->writable =
+            mounts->writable_root && S_ISDIR(status.st_mode) && !path_within(path, "/sys");
 }
 
-static int add_etc(struct mount_plan *mount_plan)
+static int add_etc(struct mount_plan *mounts)
 {
     AUTO_STRV struct strv names = {0};
     AUTO_FD int etc = open("/etc", O_PATH | O_CLOEXEC);
@@ -98,44 +98,44 @@ static int add_etc(struct mount_plan *mount_plan)
         for (size_t i = 0; i < COUNT(etc_names); i++)
             if (*name == *etc_names[i] && fnmatch(etc_names[i], name, 0) == 0) {
                 AUTO_FREE char *path = path_join("/etc", name);
-                add_host_path(mount_plan, path);
+                add_host_path(mounts, path);
             }
     return 0;
 }
 
-static void add_text(struct mount_plan *mount_plan, const char *path, char *text)
+static void add_text(struct mount_plan *mounts, const char *path, char *text)
 {
-    mount_plan_add(mount_plan, NODE_TEXT, path, text);
+    mount_plan_add(mounts, NODE_TEXT, path, text);
     free(text);
 }
 
-static void add_accounts(struct mount_plan *mount_plan, const struct system_facts *facts)
+static void add_accounts(struct mount_plan *mounts, const struct system_facts *facts)
 {
     const struct identity *user = facts->identity;
     const char *home = strpbrk(facts->home, ":\n") ? "/" : facts->home;
 
-    add_text(mount_plan, "/etc/passwd",
+    add_text(mounts, "/etc/passwd",
              xformat("%s:x:%u:%u::%s:/bin/sh\nroot:x:0:0::/root:/bin/sh\n"
                      "nobody:x:65534:65534::/nonexistent:/bin/false\n",
                      user->name, user->uid, user->gid, home));
-    add_text(mount_plan, "/etc/group",
+    add_text(mounts, "/etc/group",
              xformat("%s:x:%u:\nroot:x:0:\nnogroup:x:65534:\n", user->name, user->gid));
-    add_text(mount_plan, "/etc/machine-id",
+    add_text(mounts, "/etc/machine-id",
              xformat("%.32s\n", hash_bytes(facts->run_id, strlen(facts->run_id)).hex));
 }
 
-int system_add(struct mount_plan *mount_plan, const struct system_facts *facts)
+int system_add(struct mount_plan *mounts, const struct system_facts *facts)
 {
     for (size_t i = 0; i < COUNT(kernel_paths); i++)
-        add_host_path(mount_plan, kernel_paths[i]);
+        add_host_path(mounts, kernel_paths[i]);
     for (size_t i = 0; i < COUNT(devices); i++)
-        mount_plan_add(mount_plan, NODE_DEVICE, devices[i], NULL);
+        mount_plan_add(mounts, NODE_DEVICE, devices[i], NULL);
     for (size_t i = 0; i < COUNT(fixed); i++)
-        mount_plan_add(mount_plan, fixed[i].kind, fixed[i].path, fixed[i].source);
-    add_accounts(mount_plan, facts);
-    if (mount_plan->image)
+        mount_plan_add(mounts, fixed[i].kind, fixed[i].path, fixed[i].source);
+    add_accounts(mounts, facts);
+    if (mounts->image)
         return 0;
     for (size_t i = 0; i < COUNT(host_paths); i++)
-        add_host_path(mount_plan, host_paths[i]);
-    return add_etc(mount_plan);
+        add_host_path(mounts, host_paths[i]);
+    return add_etc(mounts);
 }

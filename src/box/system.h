@@ -13,4 +13,4 @@ struct system_facts {
     const char *run_id;
 };
 
-int system_add(struct mount_plan *mount_plan, const struct system_facts *facts);
+int system_add(struct mount_plan *mounts, const struct system_facts *facts);

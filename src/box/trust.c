@@ -16,62 +16,61 @@
 
 enum { BUNDLE_MAX = 16 << 20 };
 
-/* By the process, since the boxes of tools are built side by side in one run's folder. */
+/* Named after the process, since the boxes of tools are built side by side in one run's folder. */
 static char *file_name(enum trust_file file)
 {
     return xformat("%s.%d", file == TRUST_BUNDLE ? "ca-bundle" : "cacerts", getpid());
 }
 
 static int cover(struct trust *trust, enum trust_file file, const char *folder,
-                 struct mount_plan *mount_plan, const char *path)
+                 struct mount_plan *mounts, const char *path)
 {
     AUTO_FREE char *name = file_name(file), *source = path_join(folder, name);
     int *fd = &trust->files[file];
 
-    /* Readable by all, since root's box is somebody else. */
+    /* Readable by all, since root's box runs as another user. */
     if (*fd < 0 && ((*fd = open_beneath(trust->run->fd, name, O_RDWR | O_CREAT, 0600)) < 0 ||
                     fchmod(*fd, 0644) < 0))
         return fail_errno("cannot make %s", source);
-    mount_plan_add(mount_plan, NODE_OWN, path, source)->asked = true;
+    mount_plan_add(mounts, NODE_OWN, path, source)->asked = true;
     return 0;
 }
 
 /* The real path in the box of a file of its system, be that the host's or an image; or NULL. */
-static char *find_system_file(const struct mount_plan *mount_plan, const char *path)
+static char *find_system_file(const struct mount_plan *mounts, const char *path)
 {
-    if (mount_plan->image)
-        return image_find_file(mount_plan->image, path);
+    if (mounts->image)
+        return image_find_file(mounts->image, path);
 
     AUTO_FREE char *real = realpath(path, NULL);
-    return real && mount_plan_shows(mount_plan, real) ? take(&real) : NULL;
+    return real && mount_plan_shows(mounts, real) ? take(&real) : NULL;
 }
 
-static int cover_bundle(struct trust *trust, const char *folder, struct mount_plan *mount_plan)
+static int cover_bundle(struct trust *trust, const char *folder, struct mount_plan *mounts)
 {
-    const char *const usual[] = {
-        mount_plan->image ? image_variable(mount_plan->image, "SSL_CERT_FILE") : NULL,
-        "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-        "/etc/ssl/cert.pem"};
+    const char *const usual[] = {mounts->image ? image_variable(mounts->image, "SSL_CERT_FILE")
+                                               : NULL,
+                                 "/etc/ssl/certs/ca-certificates.crt",
+                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"};
 
     for (size_t i = 0; i < COUNT(usual) && !trust->bundle; i++)
-        trust->bundle = usual[i] ? find_system_file(mount_plan, usual[i]) : NULL;
+        trust->bundle = usual[i] ? find_system_file(mounts, usual[i]) : NULL;
     if (trust->bundle)
-        trust->system =
-            xformat("%s%s", mount_plan->image ? mount_plan->image->root : "", trust->bundle);
+        trust->system = xformat("%s%s", mounts->image ? mounts->image->root : "", trust->bundle);
     else
         trust->bundle = xstrdup("/.motte/ca-bundle.pem");
-    return cover(trust, TRUST_BUNDLE, folder, mount_plan, trust->bundle);
+    return cover(trust, TRUST_BUNDLE, folder, mounts, trust->bundle);
 }
 
-static void list_javas(const struct mount_plan *mount_plan, struct strv *homes)
+static void list_javas(const struct mount_plan *mounts, struct strv *homes)
 {
     const char *chosen =
-        mount_plan->image ? image_variable(mount_plan->image, "JAVA_HOME") : getenv("JAVA_HOME");
+        mounts->image ? image_variable(mounts->image, "JAVA_HOME") : getenv("JAVA_HOME");
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
     AUTO_STRV struct strv names = {0};
 
-    if (mount_plan->image)
-        image_list(mount_plan->image, JAVAS, &names);
+    if (mounts->image)
+        image_list(mounts->image, JAVAS, &names);
     else
         list_dir(root, &JAVAS[1], &names);
     STRV_FOREACH (name, &names)
@@ -81,20 +80,20 @@ static void list_javas(const struct mount_plan *mount_plan, struct strv *homes)
 }
 
 /* Java has no variable for this that it does not also announce on stderr. */
-static int cover_java(struct trust *trust, const char *folder, struct mount_plan *mount_plan)
+static int cover_java(struct trust *trust, const char *folder, struct mount_plan *mounts)
 {
     AUTO_STRV struct strv homes = {0}, stores = {0};
 
-    list_javas(mount_plan, &homes);
+    list_javas(mounts, &homes);
     STRV_FOREACH (home, &homes) {
         AUTO_FREE char *named = path_join(home, "lib/security/cacerts");
-        AUTO_FREE char *store = find_system_file(mount_plan, named);
+        AUTO_FREE char *store = find_system_file(mounts, named);
 
         if (store)
             strv_add_once(&stores, store);
     }
     STRV_FOREACH (store, &stores)
-        if (cover(trust, TRUST_JAVA, folder, mount_plan, store) < 0)
+        if (cover(trust, TRUST_JAVA, folder, mounts, store) < 0)
             return -1;
     return 0;
 }
@@ -122,16 +121,16 @@ static int read_roots(struct trust *trust, const struct strv *files)
 }
 
 int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
-               const struct run *run, struct mount_plan *mount_plan)
+               const struct run *run, struct mount_plan *mounts)
 {
     AUTO_FREE char *folder = xformat("%s/runs/%s", state->path, run->id);
 
     trust->run = run;
-    if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, mount_plan) < 0 ||
-        cover_java(trust, folder, mount_plan) < 0)
+    if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, mounts) < 0 ||
+        cover_java(trust, folder, mounts) < 0)
         return -1;
-    mount_plan_add(mount_plan, NODE_TEXT, EXTRA_ROOTS_PATH, "");
-    mount_plan_add(mount_plan, NODE_TEXT, CHROMIUM_POLICY, "");
+    mount_plan_add(mounts, NODE_TEXT, EXTRA_ROOTS_PATH, "");
+    mount_plan_add(mounts, NODE_TEXT, CHROMIUM_POLICY, "");
     return 0;
 }
 
@@ -187,10 +186,10 @@ int trust_fill_java(struct trust *trust)
 }
 
 /* A grant may have displaced the file. */
-static int deliver(int stage, const char *path, const char *text)
+static int deliver(int tmpfs, const char *path, const char *text)
 {
-    AUTO_FREE char *staged = xformat("root%s", path);
-    AUTO_FD int fd = open_beneath(stage, staged, O_WRONLY, 0);
+    AUTO_FREE char *in_tmpfs = xformat("root%s", path);
+    AUTO_FD int fd = open_beneath(tmpfs, in_tmpfs, O_WRONLY, 0);
 
     return (fd < 0 ? errno != ENOENT : write_all(fd, text, strlen(text)) < 0)
                ? fail_errno("cannot write %s in the box", path)
@@ -198,7 +197,7 @@ static int deliver(int stage, const char *path, const char *text)
 }
 
 /* Chromium has roots of its own, and takes more only from a policy. */
-int trust_deliver(const struct trust *trust, int stage)
+int trust_deliver(const struct trust *trust, int tmpfs)
 {
     json_auto_t *policy = json_pack("{s[]}", "CACertificates");
 
@@ -212,9 +211,9 @@ int trust_deliver(const struct trust *trust, int stage)
     }
 
     AUTO_FREE char *text = allocated(json_dumps(policy, 0));
-    return deliver(stage, EXTRA_ROOTS_PATH, trust->extra) < 0
+    return deliver(tmpfs, EXTRA_ROOTS_PATH, trust->extra) < 0
                ? -1
-               : deliver(stage, CHROMIUM_POLICY, text);
+               : deliver(tmpfs, CHROMIUM_POLICY, text);
 }
 
 void trust_unlink(const struct trust *trust)

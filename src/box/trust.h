@@ -1,6 +1,7 @@
 /*
- * What makes the box's runtimes trust the run's authority with no set-up: the system's bundle and
- * Java's key stores are covered by copies that have it too, and variables point the rest at those.
+ * Makes the box's runtimes trust the run's certificate authority (CA) with no set-up: the system's
+ * bundle and Java's key stores are covered by copies that have it too, and variables point the rest
+ * at those.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 #include "lib/net/certificate.h"
 #include "state/run.h"
 
-#define EXTRA_ROOTS_PATH "/.motte/ca.pem" /* in the box: the authority and the policy's `ca` */
+#define EXTRA_ROOTS_PATH "/.motte/ca.pem" /* in the box: the run's CA and the policy's `ca` */
 
 enum trust_file { TRUST_BUNDLE, TRUST_JAVA, TRUST_FILES };
 
@@ -16,7 +17,7 @@ struct trust {
     const struct run *run;       /* NULL in a run with no rules, which needs none of this */
     struct authority *authority; /* in secret memory, from trust_fill until the gateway has it */
     char *roots;                 /* the policy's, in PEM */
-    char *extra;                 /* those and the authority's */
+    char *extra;                 /* those and the run's CA */
     char *bundle;                /* its path in the box */
     char *system;                /* the host's path of the file that it covers, or NULL */
     int files[TRUST_FILES];
@@ -29,17 +30,18 @@ struct trust {
 
 /* Reads `root_files`, and adds empty files in the run's folder to the mount plan. */
 int trust_plan(struct trust *trust, const struct strv *root_files, const struct state *state,
-               const struct run *run, struct mount_plan *mount_plan);
+               const struct run *run, struct mount_plan *mounts);
 
 /*
- * Makes the authority and fills the files, which can be done while the box is being built. Java's
+ * Makes the CA and fills the files, which can be done while the box is being built. Java's
  * is slow to make and seldom wanted, so the second call is left until SIGIO, which must be blocked.
  */
 int trust_fill(struct trust *trust);
 int trust_fill_java(struct trust *trust);
 
-/* Once the box is built: fills the small files in its root, which `stage` holds writable. */
-int trust_deliver(const struct trust *trust, int stage);
+/* Once the box is built: fills the small files in its root, which is writable through the box's
+ * `tmpfs`. */
+int trust_deliver(const struct trust *trust, int tmpfs);
 
 /* Once the box has them mounted, the run's folder need not keep them. */
 void trust_unlink(const struct trust *trust);

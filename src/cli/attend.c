@@ -23,7 +23,8 @@ static void restore_and_end(int number)
     _exit(EXIT_SIGNAL_BASE + number);
 }
 
-/* At a question Ctrl-C ends the line, and is a no. It must not end the job that holds the box. */
+/* At a question, Ctrl-C ends the line and denies the request. It must not end the job that holds
+ * the box. */
 static void set_asking(bool is_asking)
 {
     if (is_asking)
@@ -43,12 +44,12 @@ static void show(const json_t *request)
 {
     AUTO_STRV struct strv details = {0};
     AUTO_FREE char *action = request_action(request), *shown = text_escape(action);
-    AUTO_FREE char *picture = text_escape(json_word(request, "screenshot"));
+    AUTO_FREE char *screenshot = text_escape(json_word(request, "screenshot"));
 
     request_print(request);
     request_details(request, &details);
     if (details.count > LINES_IN_VIEW)
-        printf("%s%s%s, with the %zu lines above: %s\n", picture, *picture ? "\n" : "",
+        printf("%s%s%s, with the %zu lines above: %s\n", screenshot, *screenshot ? "\n" : "",
                json_word(request, "id"), details.count, shown);
 }
 
@@ -88,11 +89,11 @@ static int attend_to(const struct state *state, const json_t *request)
         line[got] = '\0';
         line[strcspn(line, " \r\n")] = '\0';
 
-        bool yes = prompt_is_yes(line, code, &for_s);
-        if (!yes && !strchr(line, CTRL('c')) && strcasecmp(line, "n") != 0 &&
+        bool is_approved = prompt_is_approval(line, code, &for_s);
+        if (!is_approved && !strchr(line, CTRL('c')) && strcasecmp(line, "n") != 0 &&
             strcasecmp(line, "no") != 0)
             continue;
-        if (request_decide(json_word(request, "id"), yes, for_s) < 0)
+        if (request_decide(json_word(request, "id"), is_approved, for_s) < 0)
             say_error();
         return 0;
     }

@@ -22,7 +22,7 @@ void job_close(struct job *job)
     run_close(&job->from);
 }
 
-/* A box may always last less long than its policy allows. */
+/* A box may always have a shorter lifetime than its policy allows. */
 static int settle_lifetime(struct policy *policy, enum lifetime lifetime)
 {
     if (lifetime == LIFETIME_PER_SESSION && policy->lifetime == LIFETIME_PER_TASK)
@@ -105,7 +105,7 @@ static bool has_pending(const struct run *run)
     return review_pending(run, &count) == 0 && count;
 }
 
-/* Also recovers killed runs, which must be sealed before their mirror can be refreshed. */
+/* Also recovers killed runs, which must be finalized before their mirror can be refreshed. */
 static void mention_pending(const struct job *job)
 {
     AUTO_STRV struct strv ids = {0};

@@ -70,7 +70,7 @@ static int requests_main(const struct arguments *arguments)
 }
 
 /* An id is given whole: with a prefix or `last`, one might approve what one has not read. */
-int request_decide(const char *id, bool yes, double for_s)
+int request_decide(const char *id, bool is_approved, double for_s)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     size_t length = strspn(id, "0123456789abcdef");
@@ -86,9 +86,9 @@ int request_decide(const char *id, bool yes, double for_s)
 
     json_auto_t *answer = control_call(&state, run_id,
                                        json_pack("{ss si sb sf}", "do", "decide", "number",
-                                                 (int)number, "yes", yes, "for_s", for_s));
+                                                 (int)number, "yes", is_approved, "for_s", for_s));
     if (answer)
-        say("%s request %s", yes ? "approved" : "denied", id);
+        say("%s request %s", is_approved ? "approved" : "denied", id);
     return answer ? 0 : -1;
 }
 

@@ -1,4 +1,4 @@
-/* A request for approval in words, for the terminal, `motte requests` and the log. */
+/* Describing a request for approval, for the terminal, `motte requests` and the log. */
 #pragma once
 
 #include "lib/base/json.h"

@@ -90,7 +90,7 @@ void record_redact(struct record *record, const char *name, const char *value)
     redactor_add(&record->redactor, name, value);
 }
 
-/* The redactor meets it only as what it has been replaced with. */
+/* Forks inherit the redactor, so it gets only the text that replaces the secret. */
 void record_add_secret(struct record *record, const char *name, const char *value)
 {
     AUTO_FREE char *replaced = xformat("${%s}", name);

@@ -9,7 +9,7 @@
 
 enum { RECORD_FORMAT = 1 };
 
-/* Who vouches for an event. */
+/* Which process an event comes from. */
 enum event_source { SOURCE_SUPERVISOR, SOURCE_GATEWAY, SOURCE_GUEST };
 
 struct record;

@@ -11,10 +11,10 @@ int actions_begin(struct actions *actions, const struct run *run, struct record 
                   bool only_hashes)
 {
     actions->store = (struct kept_store){run->fd, record, only_hashes};
-    actions->is_guarded = only_hashes || secret_set_has_any(record_secrets(record));
+    actions->is_redacting = only_hashes || secret_set_has_any(record_secrets(record));
     if (only_hashes)
         arc4random_buf(actions->text_key, sizeof actions->text_key);
-    return arriving_begin(run->fd, actions->is_guarded ? &actions->store.key : NULL);
+    return arriving_begin(run->fd, actions->is_redacting ? &actions->store.key : NULL);
 }
 
 /* Why no screenshot can be kept now, or NULL. */
@@ -74,14 +74,14 @@ static int take_file(struct actions *actions, const char *name, uint64_t omitted
         return -1;
     if (is_screenshot && why_not) {
         json_object_set_new(fields, "no_screenshot", json_string(why_not));
-        screenshot_hold(actions->screenshot, take(&bytes), length);
+        screenshot_set_unkept(actions->screenshot, take(&bytes), length);
         return 0;
     }
 
     int redacted = kept_add(&actions->store, name, bytes, length, omitted, fields);
     actions->has_seen_secret |= redacted > 0;
     if (is_screenshot && redacted >= 0)
-        screenshot_take(actions->screenshot, fields);
+        screenshot_set_kept(actions->screenshot, fields);
     return redacted;
 }
 
@@ -89,14 +89,14 @@ static int take_file(struct actions *actions, const char *name, uint64_t omitted
 
 static void redact_fields(struct actions *actions, json_t *fields)
 {
-    static const char *const words[] = {"path", "directory", "url"};
+    static const char *const members[] = {"path", "directory", "url"};
     AUTO_STRV struct strv argv = {0};
 
     json_to_strv(json_object_get(fields, "argv"), &argv);
     if (argv.count)
         json_object_set_new(fields, "argv", record_argv_cut(actions->store.record, argv.items));
-    for (size_t i = 0; i < COUNT(words); i++)
-        record_redact_member(actions->store.record, fields, words[i]);
+    for (size_t i = 0; i < COUNT(members); i++)
+        record_redact_member(actions->store.record, fields, members[i]);
     if (actions->store.only_hashes)
         json_object_del(fields, "message"); /* of a dialog: a part of the screen */
 }
@@ -111,7 +111,7 @@ int actions_record(struct actions *actions, const json_t *request)
         return -fail("only a long-lived box records actions");
     if (!json_is_object(fields))
         return -fail("an action needs its fields");
-    json_object_del(fields, "kept"); /* only this process vouches for files */
+    json_object_del(fields, "kept"); /* only this process says which files are kept */
     if (typing_ends_at(&actions->typing, fields, record_secrets(actions->store.record)) &&
         end_typing(actions) < 0)
         return -1;
@@ -119,7 +119,7 @@ int actions_record(struct actions *actions, const json_t *request)
 
     /* A screenshot that comes with a text was taken before that was typed. */
     const char *why_not = why_no_screenshot(actions);
-    bool has_typed_all = actions->is_guarded && typing_add(&actions->typing, fields);
+    bool has_typed_all = actions->is_redacting && typing_add(&actions->typing, fields);
     redact_fields(actions, fields);
     json_object_foreach (json_object_get(request, "files"), name, omitted)
         if (take_file(actions, name, (uint64_t)json_integer_value(omitted), why_not, fields) < 0)
@@ -136,5 +136,5 @@ int actions_finish(struct actions *actions)
 
     int result = end_typing(actions);
     typing_free(&actions->typing);
-    return result < 0 ? -1 : kept_take_rest(&actions->store, !actions->is_guarded);
+    return result < 0 ? -1 : kept_take_rest(&actions->store, !actions->is_redacting);
 }

@@ -14,7 +14,7 @@ struct actions {
     struct screenshot *screenshot; /* the latest, for whoever is asked to approve */
     struct kept_store store;
     struct typing typing;
-    bool is_guarded; /* the run has secrets, or keeps no content */
+    bool is_redacting; /* the run has secrets, or keeps no content */
     bool has_seen_secret;
     uint8_t text_key[SHA256_DIGEST_SIZE]; /* for the hashes of typed text, and never stored */
 };
@@ -26,5 +26,5 @@ int actions_begin(struct actions *actions, const struct run *run, struct record 
 /* Records the action of a request. Returns 1, with an error, if its files cannot be kept. */
 int actions_record(struct actions *actions, const json_t *request);
 
-/* Records what is left: typed text, and files that no client has told of. */
+/* Records what is left: typed text, and files that no client has reported. */
 int actions_finish(struct actions *actions);

@@ -34,7 +34,8 @@ static char *host_program(const char *directory, const char *name)
     return NULL;
 }
 
-/* The installation that a folder of programs belongs to, but never the home or a catch-all in it.
+/* The installation that a folder of programs belongs to, but never the home or a general folder
+ * such as ~/.local.
  */
 static char *installation(const char *folder)
 {
@@ -125,9 +126,9 @@ static void mention_descriptors(char *const argv[])
 static bool is_linked(const struct mount_plan *mounts, const struct tools *tools, const char *name)
 {
     AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
-    const struct mount *node = mount_plan_find(mounts, link);
+    const struct mount *mount = mount_plan_find(mounts, link);
 
-    return (node && node->kind == NODE_LINK) || tools_find(tools, name);
+    return (mount && mount->kind == NODE_LINK) || tools_find(tools, name);
 }
 
 void advise_before(const struct box_plan *plan, const struct strv *sockets)
@@ -194,7 +195,8 @@ static void explain_missing(const struct box_plan *plan)
                 flags.count ? "; add " : "", fix);
 }
 
-/* A shell in the box gave 127. Which program it missed is not known, but where it might be is. */
+/* A shell in the box gave 127. Which program it missed is unknown, so this names the folders in
+ * which it might be. */
 static void explain_path(const struct mount_plan *mounts)
 {
     AUTO_STRV struct strv folders = {0}, flags = {0};
@@ -220,13 +222,13 @@ static void explain_repository(const struct mount_plan *mounts, const char *work
     say("if git was needed: the repository lies above the workspace; add --workspace %s", quoted);
 }
 
-/* A stranger may have made the link, so nothing is suggested that looks like the user's keys. */
+/* The link may be untrusted, so nothing is suggested that looks like the user's keys. */
 static bool is_worth_granting(const struct mount_plan *mounts, const char *target)
 {
-    const struct mount *node = mount_plan_find(mounts, target);
+    const struct mount *mount = mount_plan_find(mounts, target);
     const char *in_home = path_within(target, user_home());
 
-    return !mount_plan_shows(mounts, target) && !(node && node->kind == NODE_MASK) &&
+    return !mount_plan_shows(mounts, target) && !(mount && mount->kind == NODE_MASK) &&
            !is_reserved(target) && !path_within(target, "/etc") &&
            !path_within(user_home(), target) && !(in_home && *in_home == '.');
 }
@@ -236,7 +238,7 @@ static void explain_links(const struct mount_plan *mounts, const struct workspac
     AUTO_FD int top = open(tree->path, O_PATH | O_CLOEXEC);
     AUTO_LOWER struct lower shown = LOWER_CLOSED;
     AUTO_STRV struct strv names = {0};
-    size_t told = 0;
+    size_t reported = 0;
     char first;
 
     lower_open(tree->lower ?: tree->path, tree->base, &shown);
@@ -247,7 +249,7 @@ static void explain_links(const struct mount_plan *mounts, const struct workspac
 
         AUTO_FREE char *link = path_join(tree->path, name), *target = realpath(link, NULL);
         AUTO_STRV struct strv flags = {0};
-        if (!target || !is_worth_granting(mounts, target) || ++told > LINKS_NAMED_MAX)
+        if (!target || !is_worth_granting(mounts, target) || ++reported > LINKS_NAMED_MAX)
             continue;
         add_read_flag(&flags, target);
         say("the link %s leads out of the box; if the command needs it and may see it, add %s",
@@ -269,14 +271,14 @@ void advise_after(const struct box_plan *plan, const struct events *events)
     const struct outcome *outcome = &events->outcome;
 
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        const struct bound *bound = &plan->quota.of[limit];
+        const struct bound *setting = &plan->limits.of[limit];
         AUTO_FREE char *name = xstrdup(limit_name(limit));
 
         for (char *gap; (gap = strchr(name, '_'));)
             *gap = ' ';
         if (events->hit.of[limit])
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
-                        bound->value, bound->asked ? "" : ", the default");
+                        setting->value, setting->asked ? "" : ", the default");
     }
     if (events->hit.disk_reserve)
         say_problem("the run hit its disk limit: it went on writing when the disk that holds %s "

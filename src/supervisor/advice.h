@@ -1,4 +1,4 @@
-/* What the user should know about a run: above all, which --read a missing program needs. */
+/* Hints for the user before and after a run, such as which --read a missing program needs. */
 #pragma once
 
 #include "supervisor/events.h"

@@ -15,7 +15,7 @@ void box_open(struct box *box, struct box_plan *plan, struct box_host host)
     *box = (struct box){
         .plan = plan,
         .host = host,
-        .events = {plan->context->record, &plan->quota},
+        .events = {plan->context->record, &plan->limits},
         .terminal = TERMINAL_CLOSED,
         .streams = STREAMS_CLOSED,
         .watchdog.channel = -1,
@@ -45,13 +45,13 @@ static int start_watchdog(struct box *box)
     if (plan->boundary.folder)
         strv_add(&folders, plan->boundary.folder);
     return watchdog_start(&box->watchdog,
-                          &(struct watchdog_spec){&plan->quota, &box->terminal, folders,
+                          &(struct watchdog_spec){&plan->limits, &box->terminal, folders,
                                                   plan->context->hold, plan->context->run->fd,
                                                   plan->beside});
 }
 
 /* With no PID namespace, the watchdog knows the box's processes as those beneath its init. */
-static int tell_watchdog(const struct box *box, int type, const int *fds, size_t count)
+static int send_to_watchdog(const struct box *box, int type, const int *fds, size_t count)
 {
     struct message message = {type,
                               caps_of(box->plan->policy)->has_namespaces ? 0 : box->container.pid};
@@ -61,10 +61,10 @@ static int tell_watchdog(const struct box *box, int type, const int *fds, size_t
     return 0;
 }
 
-/* It would bind the host's folders too, which the disk limit does not cover. */
-static rlim_t file_size_limit(const struct mount_plan *mounts, const struct quota *quota)
+/* The rlimit would apply to the host's folders too, which the disk limit does not cover. */
+static rlim_t file_size_limit(const struct mount_plan *mounts, const struct quota *limits)
 {
-    return mount_plan_writes_host(mounts) ? 0 : quota_bytes(quota, LIMIT_DISK);
+    return mount_plan_writes_host(mounts) ? 0 : quota_bytes(limits, LIMIT_DISK);
 }
 
 int box_build(struct box *box)
@@ -73,20 +73,20 @@ int box_build(struct box *box)
     const struct run_context *context = plan->context;
     const struct boundary *boundary = boundary_of(plan->policy->boundary);
     struct container_spec spec = {
-        &context->identity,  &plan->mounts, plan->workspace,  &plan->quota,
+        &context->identity,  &plan->mounts, plan->workspace,  &plan->limits,
         &box->terminal,      &box->streams, &plan->listeners, plan->boundary.directory,
         plan->boundary.nests};
     bool changes_user = context->identity.from_root && boundary->caps.has_namespaces;
 
-    /* The watchdog comes before all that it is to clear up. */
+    /* The watchdog starts before anything that it must clean up. */
     if (home_login_prepare(context->state, &plan->policy->logins, plan->workspace->home) < 0 ||
         (box->fds.signals = job_take_signals()) < 0 || start_watchdog(box) < 0 ||
-        quota_create(&plan->quota, box->watchdog.pid) < 0 ||
+        limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
-                     changes_user || file_size_limit(&plan->mounts, &plan->quota)) < 0 ||
+                     changes_user || file_size_limit(&plan->mounts, &plan->limits)) < 0 ||
         (boundary->start ? boundary->start(&box->container, &spec, plan->boundary.data)
                          : container_start(&box->container, &spec)) < 0 ||
-        tell_watchdog(box, WATCHDOG_BOX, &box->container.pidfd, 1) < 0 ||
+        send_to_watchdog(box, WATCHDOG_BOX, &box->container.pidfd, 1) < 0 ||
         trust_fill(&plan->trust) < 0)
         return -1;
     /* gVisor would remember that Java's store was empty before it was first opened. */
@@ -123,8 +123,8 @@ int box_start_command(struct box *box)
         .blocked = plan->context->caller_blocked,
         .umask = umask(0),
         .processes =
-            plan->quota.of[LIMIT_PROCESSES].by == BY_RLIMIT ? quota_tasks(&plan->quota) : 0,
-        .file_size = file_size_limit(&plan->mounts, &plan->quota),
+            plan->limits.of[LIMIT_PROCESSES].by == BY_RLIMIT ? quota_tasks(&plan->limits) : 0,
+        .file_size = file_size_limit(&plan->mounts, &plan->limits),
         .watcher =
             choose_watcher(mount_plan_find(&plan->mounts, plan->context->workspace), plan->policy),
         .has_tools = plan->boundary.has_tools,
@@ -132,10 +132,10 @@ int box_start_command(struct box *box)
     };
 
     umask(start.umask);
-    if (tell_watchdog(box, WATCHDOG_WATCH, &box->container.handles[HANDLE_PROC], 2) < 0)
+    if (send_to_watchdog(box, WATCHDOG_WATCH, &box->container.handles[HANDLE_PROC], 2) < 0)
         return -1;
     /* A boundary with no mounts refuses changes to the file of stdin by itself. */
-    box->streams.guards_input &= caps_of(plan->policy)->has_namespaces;
+    box->streams.protects_input &= caps_of(plan->policy)->has_namespaces;
     streams_hand_over(&box->streams, box->container.pidfd);
     box->events.used.started_ns = clock_ns();
     return container_exec(&box->container, start, plan->argv.items, plan->env.items);
@@ -292,11 +292,11 @@ void box_watch(struct box *box, struct poller *poller)
 
 int box_catch_up(struct box *box)
 {
-    struct cgroup_tally tally = cgroup_tally(&box->plan->quota.cgroup);
+    struct cgroup_counters counters = cgroup_counters(&box->plan->limits.cgroup);
 
-    if ((tally.memory_kills &&
+    if ((counters.memory_kills &&
          events_limit(&box->events, LIMIT_MEMORY, false, SOURCE_SUPERVISOR) < 0) ||
-        (tally.refused_forks &&
+        (counters.refused_forks &&
          events_limit(&box->events, LIMIT_PROCESSES, false, SOURCE_SUPERVISOR) < 0))
         return -1;
     return gateway_catch_up(&box->gateway);
@@ -343,7 +343,7 @@ void box_close(struct box *box)
     data_close(&box->data);
     denials_free(&box->events.denials);
     if (!watchdog_wait(&box->watchdog))
-        cgroup_remove(&box->plan->quota.cgroup);
+        cgroup_remove(&box->plan->limits.cgroup);
     terminal_close(&box->terminal);
     fd_close(&box->fds.syscalls);
     fd_close(&box->fds.signals);

@@ -82,8 +82,8 @@ int conclude(const struct state *state, struct run *run, struct record *record, 
     json_auto_t *fields = end;
 
     reserve_release_if_needed(state->fd);
-    screenshots_withdraw_all(run);
-    beside_tell_left_out(run);
+    screenshots_remove_files(run);
+    beside_report_left_out(run);
     copy_up_roll_back(run);
     if (workspace_finalize(state, run, changes) < 0)
         return fail_context("run %s has ended, but its changes are not collected yet (the next "
@@ -126,7 +126,7 @@ static int recover_locked(const struct state *state, struct run *run)
                        record_add(record, SOURCE_SUPERVISOR, "run.end", json_incref(end)) < 0
                    ? -1
                    : mark_ended(run, record, end);
-    /* This too is interrupted: with no head stored, nothing vouches for that last line. */
+    /* This too is interrupted: with no head stored, nothing verifies that last line. */
     if (text_is(last, "run.end"))
         return mark_ended(run, record, end);
     if (record && kept_take_rest(&(struct kept_store){run->fd, record}, true) < 0)

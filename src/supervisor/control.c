@@ -57,7 +57,7 @@ static int grant(struct control_request *request)
     int result = grants_give(approvals->grants, access, false, duration_of(request), "command")
                      ?: approvals_release_granted(approvals, access, duration_of(request));
 
-    if (result == 0 && grants_would_lift(approvals->grants, access))
+    if (result == 0 && grants_would_widen_rule(approvals->grants, access))
         add_remark(request,
                    "that lifts the limits on methods and paths that the policy has for it");
     return result;
@@ -84,12 +84,12 @@ static int record_action(struct control_request *request)
 static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
 {
     const char *error = !reply.answer ? NULL
-                        : reply.is_standing
+                        : reply.is_remembered
                             ? "its like was just refused, and is not asked again for 30 s"
                             : reason_phrase(reply.answer);
 
     control_put(waiter->connection, json_pack("{ss* so*}", "error", error, "standing",
-                                              reply.is_standing ? json_true() : NULL));
+                                              reply.is_remembered ? json_true() : NULL));
     close(waiter->connection);
 }
 

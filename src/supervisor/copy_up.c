@@ -1,7 +1,6 @@
 /*
- * A copy-up is rolled back in the upper layer, with the overlay gone. All that is in there is the
- * box's choice, so the walk goes by descriptor, follows no link, and replaces nothing but a
- * whiteout.
+ * A copy-up is rolled back in the upper layer, with the overlay gone. The box has chosen everything
+ * in there, so the walk goes by descriptor, follows no link, and replaces nothing but a whiteout.
  */
 #include "supervisor/copy_up.h"
 
@@ -19,7 +18,7 @@
 #include <sys/random.h>
 #include <sys/xattr.h>
 
-#define NOTES "lifts" /* in a run's folder; each has the name of its spare folder */
+#define NOTES "lifts" /* in a run's folder; each has the name of its temporary folder */
 
 enum { NOTE_FORMAT = 1 };
 
@@ -27,19 +26,19 @@ enum { NOTE_FORMAT = 1 };
 static const struct mount *find_overlay(const struct mount_plan *mounts,
                                         const struct workspace *workspace, const char *path)
 {
-    const struct mount *node = mount_plan_find(mounts, path);
+    const struct mount *mount = mount_plan_find(mounts, path);
 
-    if (!node || node->kind != NODE_OVERLAY || text_is(path, node->path))
+    if (!mount || mount->kind != NODE_OVERLAY || text_is(path, mount->path))
         return NULL;
 
-    const struct workspace_tree *tree = &workspace->trees[node->tree];
-    const char *inside = path_within(path, node->path);
+    const struct workspace_tree *tree = &workspace->trees[mount->tree];
+    const char *inside = path_within(path, mount->path);
     AUTO_LOWER struct lower lower = LOWER_CLOSED;
     if (lower_open(tree->lower, tree->base, &lower) < 0)
         return NULL;
 
     AUTO_FD int folder = open_beneath(lower_layer(lower, inside), inside, O_PATH | O_DIRECTORY, 0);
-    return folder < 0 ? NULL : node;
+    return folder < 0 ? NULL : mount;
 }
 
 /* The upper layer goes by its path in the run's folder, since the state folder may be moved. */
@@ -68,8 +67,9 @@ bool copy_up_request(const struct box_plan *plan, int init, const struct syscall
         int number;
 
         if (!overlay || write_note(plan->context, overlay, folder, &number) < 0)
-            continue;      /* with no note nothing is copied up, and the rename reports EXDEV */
-        if (*message.text) /* an exchange has two, and only the last one's answer frees the call */
+            continue; /* with no note nothing is copied up, and the rename reports EXDEV */
+        if (*message
+                 .text) /* an exchange has two, and only the reply to the last resumes the call */
             channel_send(init, &message, NULL, 0);
         snprintf(message.text, sizeof message.text, "%s", folder);
         message.value = number;
@@ -86,26 +86,26 @@ void copy_up_forget(const struct run *run, int number)
 }
 
 /* A folder that is open to its owner until the end of the scope, and then gets `mode`. */
-struct spare_folder {
+struct unlocked_folder {
     int fd;
     mode_t mode;
 };
 
 #define AUTO_FOLDER SCOPED(folder_close)
 
-static struct spare_folder folder_open(int dir, const char *path)
+static struct unlocked_folder folder_open(int dir, const char *path)
 {
     AUTO_FD int place = open_beneath(dir, path, O_PATH | O_DIRECTORY, 0);
     struct stat status;
 
     if (place < 0 || fstat(place, &status) < 0 ||
         chmod(fd_path(place).text, status.st_mode | S_IRWXU) < 0)
-        return (struct spare_folder){-1};
-    return (struct spare_folder){open_beneath(place, "", O_RDONLY | O_DIRECTORY, 0),
-                                 status.st_mode};
+        return (struct unlocked_folder){-1};
+    return (struct unlocked_folder){open_beneath(place, "", O_RDONLY | O_DIRECTORY, 0),
+                                    status.st_mode};
 }
 
-static void folder_close(struct spare_folder *folder)
+static void folder_close(struct unlocked_folder *folder)
 {
     int saved = errno;
 
@@ -115,20 +115,21 @@ static void folder_close(struct spare_folder *folder)
     errno = saved;
 }
 
-static int put_back(int from, const char *spare, int to, const char *name, int depth);
+static int put_back(int from, const char *temporary, int to, const char *name, int depth);
 
-static int merge(const struct spare_folder *spare, struct spare_folder *original, int depth)
+static int merge(const struct unlocked_folder *temporary, struct unlocked_folder *original,
+                 int depth)
 {
     AUTO_STRV struct strv names = {0};
     mode_t mode;
     int result = 0;
 
-    if (depth > COPY_UP_DEPTH_MAX || list_dir(spare->fd, "", &names) < 0)
+    if (depth > COPY_UP_DEPTH_MAX || list_dir(temporary->fd, "", &names) < 0)
         return -1;
-    if (fgetxattr(spare->fd, COPY_UP_MODE_XATTR, &mode, sizeof mode) == sizeof mode)
+    if (fgetxattr(temporary->fd, COPY_UP_MODE_XATTR, &mode, sizeof mode) == sizeof mode)
         original->mode = mode;
     STRV_FOREACH (name, &names)
-        if (put_back(spare->fd, name, original->fd, name, depth + 1) < 0)
+        if (put_back(temporary->fd, name, original->fd, name, depth + 1) < 0)
             result = -1;
     return result;
 }
@@ -142,37 +143,37 @@ static int remove_whiteout(int dir, const char *name)
     return S_ISCHR(status.st_mode) && status.st_rdev == 0 ? unlinkat(dir, name, 0) : 0;
 }
 
-static int put_back(int from, const char *spare, int to, const char *name, int depth)
+static int put_back(int from, const char *temporary, int to, const char *name, int depth)
 {
-    AUTO_FOLDER struct spare_folder moved = folder_open(from, spare);
-    AUTO_FOLDER struct spare_folder original = moved.fd < 0 ? moved : folder_open(to, name);
+    AUTO_FOLDER struct unlocked_folder moved = folder_open(from, temporary);
+    AUTO_FOLDER struct unlocked_folder original = moved.fd < 0 ? moved : folder_open(to, name);
 
     if (original.fd >= 0)
-        return merge(&moved, &original, depth) < 0 ? -1 : unlinkat(from, spare, AT_REMOVEDIR);
+        return merge(&moved, &original, depth) < 0 ? -1 : unlinkat(from, temporary, AT_REMOVEDIR);
     /* A folder whose original has gone is whole, so nothing of the mirror may show through it. */
     if ((moved.fd >= 0 && fsetxattr(moved.fd, OPAQUE_XATTR, "y", 1, 0) < 0) ||
         remove_whiteout(to, name) < 0)
         return -1;
-    return renameat2(from, spare, to, name, RENAME_NOREPLACE);
+    return renameat2(from, temporary, to, name, RENAME_NOREPLACE);
 }
 
-static int roll_back(const struct run *run, const json_t *note, const char *spare)
+static int roll_back(const struct run *run, const json_t *note, const char *temporary)
 {
     AUTO_FREE char *upper = json_to_bytes(json_object_get(note, "upper"));
     AUTO_FREE char *folder = json_to_bytes(json_object_get(note, "folder"));
 
     if (!upper || !folder)
-        return fail("the note on %s is damaged", spare);
+        return fail("the note on %s is damaged", temporary);
 
     AUTO_FREE char *above = path_parent(folder);
     AUTO_FD int layer = open_beneath(run->fd, upper, O_PATH | O_DIRECTORY, 0);
-    AUTO_FOLDER struct spare_folder parent = folder_open(layer, above);
-    AUTO_FD int left = open_beneath(parent.fd, spare, O_PATH | O_DIRECTORY, 0);
+    AUTO_FOLDER struct unlocked_folder parent = folder_open(layer, above);
+    AUTO_FD int left = open_beneath(parent.fd, temporary, O_PATH | O_DIRECTORY, 0);
 
-    /* With no spare folder, the copy-up had not begun or was over. */
-    if (left >= 0 && put_back(parent.fd, spare, parent.fd, path_name(folder), 0) < 0)
+    /* With no temporary folder, the copy-up had not begun or was over. */
+    if (left >= 0 && put_back(parent.fd, temporary, parent.fd, path_name(folder), 0) < 0)
         return fail("the box ended while it renamed %s, and some of that stays in %s beside it",
-                    folder, spare);
+                    folder, temporary);
     return 0;
 }
 

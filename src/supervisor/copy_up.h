@@ -1,7 +1,7 @@
 /*
  * The supervisor's side of renaming a folder of an overlay, for which the box's init must first
- * copy the folder up (guest/copy_up.c). While that lasts it has a note in the run's folder, by
- * which it is rolled back if the box ends half way.
+ * copy the folder up (guest/copy_up.c). Meanwhile the run's folder holds a note, from which the
+ * copy-up is rolled back if the box ends half way.
  */
 #pragma once
 
@@ -17,6 +17,6 @@ void copy_up_forget(const struct run *run, int number);
 
 /*
  * Once all boxes of the run have gone, and before its changes are collected. May be repeated.
- * What it cannot put back, it names and leaves to be collected where it is.
+ * It reports what it cannot put back, and leaves that to be collected where it is.
  */
 void copy_up_roll_back(const struct run *run);

@@ -43,9 +43,9 @@ static void blame_limit(struct events *events, const char *name, bool is_fatal)
 
 /* Takes both objects. */
 static int record_limit(struct events *events, enum event_source source, json_t *fields,
-                        json_t *bound)
+                        json_t *setting)
 {
-    json_object_update_new(fields, bound);
+    json_object_update_new(fields, setting);
     return record_add(events->record, source, "limit", fields);
 }
 
@@ -56,19 +56,20 @@ int events_limit(struct events *events, enum limit limit, bool is_fatal, enum ev
         return 0;
     events->hit.of[limit] = true;
     return record_limit(events, source, json_pack("{ss}", "limit", limit_name(limit)),
-                        bound_describe(&events->quota->of[limit]));
+                        limit_setting_describe(&events->limits->of[limit]));
 }
 
 int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal)
 {
     blame_limit(events, limit_name(LIMIT_DISK), is_fatal);
     events->hit.disk_reserve = reserve;
-    return record_limit(events, SOURCE_SUPERVISOR,
-                        json_pack("{ss sb}", "limit", limit_name(LIMIT_DISK), "floor", true),
-                        bound_describe(&(struct bound){(double)reserve / MIB, BY_WATCHDOG}));
+    return record_limit(
+        events, SOURCE_SUPERVISOR,
+        json_pack("{ss sb}", "limit", limit_name(LIMIT_DISK), "floor", true),
+        limit_setting_describe(&(struct bound){(double)reserve / MIB, BY_WATCHDOG}));
 }
 
-json_t *upload_bound_describe(uint64_t upload_mb)
+json_t *upload_limit_describe(uint64_t upload_mb)
 {
     return json_pack("{sI ss sb}", "value", (json_int_t)upload_mb, "by", "gateway", "soft", false);
 }
@@ -80,7 +81,7 @@ int events_upload_limit(struct events *events, uint64_t upload_mb)
     events->hit.upload = true;
     blame_limit(events, "upload", false);
     return record_limit(events, SOURCE_SUPERVISOR, json_pack("{ss}", "limit", "upload"),
-                        upload_bound_describe(upload_mb));
+                        upload_limit_describe(upload_mb));
 }
 
 int events_network(struct events *events, enum event_source source, const char *type,
@@ -97,14 +98,14 @@ int events_network(struct events *events, enum event_source source, const char *
 int events_exit(struct events *events, int status, int left_behind)
 {
     struct outcome *outcome = &events->outcome;
-    const struct bound *processes = &events->quota->of[LIMIT_PROCESSES];
+    const struct bound *processes = &events->limits->of[LIMIT_PROCESSES];
 
     events->has_exited = true;
     outcome->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     outcome->status = outcome->signal ? EXIT_SIGNAL_BASE + outcome->signal : WEXITSTATUS(status);
-    if (outcome->signal == SIGXFSZ && events->quota->of[LIMIT_DISK].asked)
+    if (outcome->signal == SIGXFSZ && events->limits->of[LIMIT_DISK].asked)
         return events_limit(events, LIMIT_DISK, true, SOURCE_SUPERVISOR);
-    /* A command that gives up at a refused fork is often gone before the watchdog's next look. */
+    /* A command that gives up at a refused fork is often gone before the watchdog's next check. */
     if (status && processes->by == BY_RLIMIT &&
         left_behind + 1 >= processes->value + processes->spare && !events->exec_errno &&
         processes->value > 1)
@@ -132,7 +133,7 @@ json_t *events_describe_resources(const struct events *events)
     const struct rusage *usage = &events->used.usage;
     uint64_t peak = events->used.memory_peak, largest = (uint64_t)usage->ru_maxrss * 1024;
 
-    if (events->quota->of[LIMIT_MEMORY].by == BY_WATCHDOG && largest > peak)
+    if (events->limits->of[LIMIT_MEMORY].by == BY_WATCHDOG && largest > peak)
         peak = largest; /* the watchdog only takes samples */
     return json_pack("{sf sf sI}", "wall_s",
                      (double)(events->used.ended_ns - events->used.started_ns) / NS_PER_S, "cpu_s",

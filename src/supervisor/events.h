@@ -23,7 +23,7 @@ json_t *outcome_describe(const struct outcome *outcome, const char *error);
 
 struct events {
     struct record *record;
-    const struct quota *quota;
+    const struct quota *limits;
     struct outcome outcome;
     bool has_exited;
     int exec_errno; /* of the command itself, or 0 */
@@ -46,7 +46,7 @@ struct events {
 
 /* All of these fail only if the record does. */
 
-/* Past its bounds it only counts them. */
+/* Past the limits on their number and size, it only counts them. */
 int events_exec(struct events *events, const struct syscall *call, enum event_source source);
 
 /* `is_fatal` says that the box was ended for it. Each limit is recorded once. */
@@ -67,5 +67,5 @@ int events_finish(struct events *events);
 /* The `resources` of run.end. */
 json_t *events_describe_resources(const struct events *events);
 
-/* {value, by, soft}, as bound_describe gives for the other limits. */
-json_t *upload_bound_describe(uint64_t upload_mb);
+/* {value, by, soft}, as limit_setting_describe gives for the other limits. */
+json_t *upload_limit_describe(uint64_t upload_mb);

@@ -1,4 +1,5 @@
-/* Runs whose motte was killed. The next command that meets one finishes its paperwork. */
+/* Runs whose motte was killed. The next command that opens one completes its changes and its
+ * record. */
 #pragma once
 
 #include "state/run.h"

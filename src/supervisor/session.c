@@ -90,8 +90,8 @@ static int create_run(struct run_context *context, const struct session_request 
     reserve_take(context->state->fd);
     if (run_create(context->state, context->workspace, context->run) < 0 ||
         record_create(context->run->fd, &context->record) < 0 ||
-        quota_plan(&agent->quota, &context->policy->limits, context->run->id) < 0 ||
-        secrets_tell_record(context) < 0)
+        quota_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
+        secrets_add_to_record(context) < 0)
         return -1;
 
     json_auto_t *info =
@@ -99,8 +99,8 @@ static int create_run(struct run_context *context, const struct session_request 
                   "inputs", inputs_name(context->policy->inputs), "from",
                   request->from ? request->from->id : NULL, "box", request->name);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        if (agent->quota.cgroup.dirs[i])
-            strv_add_once(&cgroups, agent->quota.cgroup.dirs[i]);
+        if (agent->limits.cgroup.dirs[i])
+            strv_add_once(&cgroups, agent->limits.cgroup.dirs[i]);
     json_object_set_new(info, "cgroups", json_bytes_list(cgroups.items));
     json_object_set_new(info, "hide", json_bytes_list(context->policy->hide.items));
     json_object_set_new(info, "placeholders", credentials_placeholders(&agent->credentials));
@@ -149,10 +149,10 @@ static int record_start(const struct run_context *context, const char *name,
     json_t *layers = json_incref(context->boxes->boundary.layers);
 
     images_describe(context, layers);
-    json_object_set_new(layers, "limits", quota_describe(&context->boxes->quota));
+    json_object_set_new(layers, "limits", limit_set_describe(&context->boxes->limits));
     if (policy->limits.upload_mb)
         json_object_set_new(json_object_get(layers, "limits"), "upload_mb",
-                            upload_bound_describe(policy->limits.upload_mb));
+                            upload_limit_describe(policy->limits.upload_mb));
     return record_add(context->record, SOURCE_SUPERVISOR, "run.start",
                       json_pack("{si ss ss sO sO so so sO* ss* so* so*}", "format", RECORD_FORMAT,
                                 "motte", MOTTE_VERSION, "id", context->run->id, "command",

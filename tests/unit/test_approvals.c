@@ -358,8 +358,8 @@ TEST(revoking_takes_a_grant_before_the_policys_own_rule)
 {
     struct access host = to(ACCESS_ALLOW, "get.example.com");
 
-    assert_true(grants_would_lift(&it.grants, host));
-    assert_false(grants_would_lift(&it.grants, to(ACCESS_ALLOW, "own.example.com")));
+    assert_true(grants_would_widen_rule(&it.grants, host));
+    assert_false(grants_would_widen_rule(&it.grants, to(ACCESS_ALLOW, "own.example.com")));
     assert_int_equal(give(ACCESS_ALLOW, "get.example.com:443", 60), 0);
     assert_int_equal(grants_revoke(&it.grants, host, "test"), 0);
     assert_true(gateway_has("get.example.com") && !it.grants.count);

@@ -4,8 +4,8 @@
 #include "lib/base/text.h"
 #include "unit.h"
 
-/* The settled view, as "path:letter" for each node. */
-static char *settled(struct mount_plan *mount_plan)
+/* The settled view, as "path:letter" for each mount. */
+static char *settled(struct mount_plan *mounts)
 {
     static const char letters[] = {
         [NODE_MASK] = 'm',    [NODE_OVERLAY] = 'o', [NODE_GRANT] = 'g', [NODE_FROZEN] = 'f',
@@ -13,72 +13,69 @@ static char *settled(struct mount_plan *mount_plan)
     };
     AUTO_STRV struct strv words = {0};
 
-    assert_int_equal(mount_plan_settle(mount_plan), 0);
-    for (size_t i = 0; i < mount_plan->count; i++)
-        strv_take(&words,
-                  xformat("%s:%c%s", mount_plan->nodes[i].path, letters[mount_plan->nodes[i].kind],
-                          mount_plan->nodes[i].writable ? "w" : ""));
+    assert_int_equal(mount_plan_settle(mounts), 0);
+    for (size_t i = 0; i < mounts->count; i++)
+        strv_take(&words, xformat("%s:%c%s", mounts->nodes[i].path, letters[mounts->nodes[i].kind],
+                                  mounts->nodes[i].writable ? "w" : ""));
     return strv_join(&words, " ");
 }
 
-static void ask(struct mount_plan *mount_plan, enum mount_kind kind, const char *path,
-                bool writable)
+static void ask(struct mount_plan *mounts, enum mount_kind kind, const char *path, bool writable)
 {
-    struct mount *node = mount_plan_add(mount_plan, kind, path, NULL);
+    struct mount *mount = mount_plan_add(mounts, kind, path, NULL);
 
-    node->asked = true;
-    node->writable = writable;
+    mount->asked = true;
+    mount->writable = writable;
 }
 
 TEST(a_grant_displaces_the_defaults_beneath_it)
 {
-    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
+    SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    mount_plan_add(&mount_plan, NODE_SCRATCH, "/var/tmp", NULL);
-    mount_plan_add(&mount_plan, NODE_LINK, "/var/run", "/run");
-    mount_plan_add(&mount_plan, NODE_SCRATCH, "/var-other", NULL);
-    ask(&mount_plan, NODE_SCRATCH, "/var/cache", false);
-    ask(&mount_plan, NODE_GRANT, "/var", false);
-    assert_made(settled(&mount_plan), "/var:g /var/cache:s /var-other:s");
-    assert_true(mount_plan_shows(&mount_plan, "/var/tmp/x"));
-    assert_false(mount_plan_shows(&mount_plan, "/var/cache/x"));
-    assert_false(mount_plan_writes_host(&mount_plan));
+    mount_plan_add(&mounts, NODE_SCRATCH, "/var/tmp", NULL);
+    mount_plan_add(&mounts, NODE_LINK, "/var/run", "/run");
+    mount_plan_add(&mounts, NODE_SCRATCH, "/var-other", NULL);
+    ask(&mounts, NODE_SCRATCH, "/var/cache", false);
+    ask(&mounts, NODE_GRANT, "/var", false);
+    assert_made(settled(&mounts), "/var:g /var/cache:s /var-other:s");
+    assert_true(mount_plan_shows(&mounts, "/var/tmp/x"));
+    assert_false(mount_plan_shows(&mounts, "/var/cache/x"));
+    assert_false(mount_plan_writes_host(&mounts));
 }
 
 TEST(on_one_path_writing_beats_reading_and_hiding_beats_both)
 {
-    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
+    SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mount_plan, NODE_GRANT, "/a", false);
-    ask(&mount_plan, NODE_GRANT, "/a", true);
-    ask(&mount_plan, NODE_GRANT, "/a/secret", true);
-    ask(&mount_plan, NODE_GRANT, "/a/secret/deeper", false);
-    mount_plan_add(&mount_plan, NODE_MASK, "/a/secret", NULL);
-    assert_made(settled(&mount_plan), "/a:gw /a/secret:m");
-    assert_false(mount_plan_shows(&mount_plan, "/a/secret/deeper"));
+    ask(&mounts, NODE_GRANT, "/a", false);
+    ask(&mounts, NODE_GRANT, "/a", true);
+    ask(&mounts, NODE_GRANT, "/a/secret", true);
+    ask(&mounts, NODE_GRANT, "/a/secret/deeper", false);
+    mount_plan_add(&mounts, NODE_MASK, "/a/secret", NULL);
+    assert_made(settled(&mounts), "/a:gw /a/secret:m");
+    assert_false(mount_plan_shows(&mounts, "/a/secret/deeper"));
 }
 
 TEST(the_way_to_a_guarded_path_is_pinned_where_it_could_move)
 {
-    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
+    SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mount_plan, NODE_GRANT, "/live", true);
-    mount_plan_add(&mount_plan, NODE_FROZEN, "/live/sub/.git/config", NULL);
-    mount_plan_add(&mount_plan, NODE_FROZEN, "/live/sub/.git/hooks", NULL);
-    ask(&mount_plan, NODE_GRANT, "/read", false);
-    mount_plan_add(&mount_plan, NODE_MASK, "/read/sub/key", NULL);
-    assert_made(settled(&mount_plan),
-                "/live:gw /live/sub:p /live/sub/.git:p /live/sub/.git/config:f "
-                "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
+    ask(&mounts, NODE_GRANT, "/live", true);
+    mount_plan_add(&mounts, NODE_FROZEN, "/live/sub/.git/config", NULL);
+    mount_plan_add(&mounts, NODE_FROZEN, "/live/sub/.git/hooks", NULL);
+    ask(&mounts, NODE_GRANT, "/read", false);
+    mount_plan_add(&mounts, NODE_MASK, "/read/sub/key", NULL);
+    assert_made(settled(&mounts), "/live:gw /live/sub:p /live/sub/.git:p /live/sub/.git/config:f "
+                                  "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
 }
 
 TEST(a_mask_keeps_a_grant_out_with_nothing_around_it)
 {
-    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
+    SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mount_plan, NODE_GRANT, "/key", false);
-    mount_plan_add(&mount_plan, NODE_MASK, "/key", NULL);
-    assert_made(settled(&mount_plan), "/key:m");
+    ask(&mounts, NODE_GRANT, "/key", false);
+    mount_plan_add(&mounts, NODE_MASK, "/key", NULL);
+    assert_made(settled(&mounts), "/key:m");
 }
 
 TEST(ubuntus_restriction_is_answered_with_the_apparmor_profile)
@@ -88,9 +85,9 @@ TEST(ubuntus_restriction_is_answered_with_the_apparmor_profile)
     AUTO_FD int kernel = make_beneath(root.fd, "proc/sys/kernel", 0700);
 
     assert_int_equal(replace_file(kernel, setting, "0\n", 2), 0);
-    assert_null(strstr(namespace_mend(root.fd), "apparmor_parser"));
+    assert_null(strstr(identity_namespace_hint(root.fd), "apparmor_parser"));
     assert_int_equal(replace_file(kernel, setting, "1\n", 2), 0);
-    assert_non_null(strstr(namespace_mend(root.fd), "/apparmor/motte /etc/apparmor.d/"));
+    assert_non_null(strstr(identity_namespace_hint(root.fd), "/apparmor/motte /etc/apparmor.d/"));
 }
 
 int main(void)

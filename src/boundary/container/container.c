@@ -13,40 +13,41 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-/* A refusal while the namespaces are being set up has a few usual causes, each with its mend. */
-static int with_mend(void)
+/* A refusal while the namespaces are being set up has a few usual causes, each with its own fix. */
+static int add_hint(void)
 {
     if (errno != EPERM && errno != EACCES && errno != ENOSPC)
         return -1;
 
     AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
-    return fail("%s; %s", error_text(), namespace_mend(root));
+    return fail("%s; %s", error_text(), identity_namespace_hint(root));
 }
 
 int container_start(struct container *container, const struct container_spec *spec)
 {
     AUTO_FD int far_end = -1;
 
-    if (spec->identity->from_root && mounts_open(spec->mount_plan, spec->identity) < 0)
-        return errno == EPERM ? with_mend() : -1;
+    if (spec->identity->from_root && mounts_open(spec->mounts, spec->identity) < 0)
+        return errno == EPERM ? add_hint() : -1;
     if (channel_pair(&container->channel, &far_end) < 0)
         return fail_errno("cannot make a channel to the box");
 
     /* The other namespaces are slow to make, so the child does that in its own time. */
-    pid_t pid = cgroup_fork(&spec->quota->cgroup, CLONE_NEWUSER | CLONE_NEWPID, &container->pidfd);
+    pid_t pid = cgroup_fork(&spec->limits->cgroup, CLONE_NEWUSER | CLONE_NEWPID, &container->pidfd);
     if (pid == 0) {
         fd_close(&container->channel);
         isolate(spec, far_end);
     }
     if (pid < 0) {
         (void)fail_errno("cannot make the box's namespaces");
-        return with_mend();
+        return add_hint();
     }
     container->pid = pid;
     container->nests = spec->nests;
     if (identity_map(spec->identity, pid) < 0)
-        return with_mend();
-    channel_tell(container->channel, GUEST_MAPPED, 0); /* if it has failed, it has said why */
+        return add_hint();
+    channel_tell(container->channel, GUEST_MAPPED,
+                 0); /* if it has failed, it has sent the reason */
     return 0;
 }
 
@@ -64,7 +65,7 @@ int container_await(struct container *container, struct listeners *listeners)
         return 0;
     errno = message.value;
     (void)fail("%s", message.text);
-    return errno == EPERM ? with_mend() : -1;
+    return errno == EPERM ? add_hint() : -1;
 }
 
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],
@@ -75,10 +76,11 @@ int container_exec(const struct container *container, struct guest_start start, 
     if (container->nests) /* such a runtime keeps its memory in a file, and sets the limit inside */
         start.file_size = 0;
 
-    AUTO_FD int order = words_file(&start, sizeof start, argv, env);
-    if (order < 0 ||
-        (channel_send(container->channel, &(struct message){.type = GUEST_START}, &order, 1) < 0 &&
-         errno != EPIPE && errno != ECONNRESET)) /* then the guest's own account is waiting */
+    AUTO_FD int request = words_file(&start, sizeof start, argv, env);
+    if (request < 0 ||
+        (channel_send(container->channel, &(struct message){.type = GUEST_START}, &request, 1) <
+             0 &&
+         errno != EPIPE && errno != ECONNRESET)) /* then the init's own error is waiting */
         return fail_errno("cannot send the command to the box");
     return 0;
 }

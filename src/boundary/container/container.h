@@ -12,9 +12,9 @@
 
 struct container_spec {
     const struct identity *identity;
-    struct mount_plan *mount_plan;
+    struct mount_plan *mounts;
     const struct workspace *workspace;
-    const struct quota *quota;
+    const struct quota *limits;
     const struct terminal *terminal;
     const struct streams *streams;
     struct listeners *listeners;
@@ -38,7 +38,7 @@ struct container {
         }                  \
     }
 
-/* Starts the box's first process, which builds the box while the caller goes on. */
+/* Starts the box's init, which builds the box while the caller goes on. */
 int container_start(struct container *container, const struct container_spec *spec);
 
 /* Waits until every layer is in place, and fills in the handles and listeners. Nothing has run yet.

@@ -1,7 +1,7 @@
 /*
  * The upper layer is filled before the overlay is mounted. A folder there hides a link or a file of
- * the image, and a file hides anything, so the way to each mount point is clear without a look at
- * what the image has, and none of its links is followed.
+ * the image, and a file hides anything, so each mount point can be made without looking at what the
+ * image has, and none of the image's links is followed.
  */
 #include "boundary/container/image_root.h"
 
@@ -12,73 +12,72 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-static bool is_mount(const struct mount *node)
+static bool needs_mounting(const struct mount *mount)
 {
-    return !node_is_guard(node) && node->kind != NODE_FOLDER && node->kind != NODE_LINK &&
-           node->kind != NODE_TEXT;
+    return !mount_is_cover(mount) && mount->kind != NODE_FOLDER && mount->kind != NODE_LINK &&
+           mount->kind != NODE_TEXT;
 }
 
-static bool is_file(const struct mount *node)
+static bool is_file(const struct mount *mount)
 {
     struct stat status;
 
-    return node->kind == NODE_TEXT || node->kind == NODE_DEVICE ||
-           (node->fd >= 0 && fstat(node->fd, &status) == 0 && !S_ISDIR(status.st_mode));
+    return mount->kind == NODE_TEXT || mount->kind == NODE_DEVICE ||
+           (mount->fd >= 0 && fstat(mount->fd, &status) == 0 && !S_ISDIR(status.st_mode));
 }
 
 /* Without its /lib, say, none of the image's programs would start. */
-static int check_links(int image, const struct mount *node)
+static int check_links(int image, const struct mount *mount)
 {
-    if (!text_after(node->path, "/usr/") && !text_after(node->path, "/bin/") &&
-        !text_after(node->path, "/sbin/") && !text_after(node->path, "/lib"))
+    if (!text_after(mount->path, "/usr/") && !text_after(mount->path, "/bin/") &&
+        !text_after(mount->path, "/sbin/") && !text_after(mount->path, "/lib"))
         return 0;
 
-    AUTO_FREE char *parent = path_parent(node->path + 1);
+    AUTO_FREE char *parent = path_parent(mount->path + 1);
     AUTO_FD int place = open_beneath(image, parent, O_PATH | O_DIRECTORY, 0);
     if (place < 0 && errno == ELOOP)
         return fail("cannot put %s in the box: the image has a link on the way there, which its "
                     "programs need; grant less, or put that in the image",
-                    node->path);
+                    mount->path);
     return 0;
 }
 
-/* Where the image has something in place of a link, it stays: the host's /lib is not the image's.
+/* Where the plan has a link, the image's own entry stays: the host's /lib is not the image's.
  */
-static int lay(struct mount *node, int upper)
+static int make_mount_point(struct mount *mount, int upper)
 {
-    AUTO_FREE char *parent = path_parent(node->path + 1);
+    AUTO_FREE char *parent = path_parent(mount->path + 1);
     AUTO_FD int dir = make_beneath(upper, parent, 0755);
-    const char *name = path_name(node->path);
+    const char *name = path_name(mount->path);
 
-    node->laid = node->kind == NODE_FOLDER || node->kind == NODE_TEXT;
-    if (dir < 0 || node->kind == NODE_LINK)
+    mount->is_done = mount->kind == NODE_FOLDER || mount->kind == NODE_TEXT;
+    if (dir < 0 || mount->kind == NODE_LINK)
         return dir < 0 ? -1 : 0;
-    if (!is_file(node))
+    if (!is_file(mount))
         return mkdirat(dir, name, 0755);
 
     AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
-    const char *text = node->kind == NODE_TEXT ? node->source : "";
+    const char *text = mount->kind == NODE_TEXT ? mount->source : "";
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
 
-int image_root_mount(struct mount_plan *mount_plan, int image, int stage)
+int image_root_mount(struct mount_plan *mounts, int image, int tmpfs)
 {
-    AUTO_FD int upper = open_beneath(stage, "root", O_PATH | O_DIRECTORY, 0);
-    AUTO_FD int work = make_beneath(stage, "work", 0700);
+    AUTO_FD int upper = open_beneath(tmpfs, "root", O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int work = make_beneath(tmpfs, "work", 0700);
     const char *mounted = NULL;
 
-    for (struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++) {
-        if (mounted && path_within(node->path, mounted))
+    for (struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count; mount++) {
+        if (mounted && path_within(mount->path, mounted))
             continue;
-        if (is_mount(node))
-            mounted = node->path;
-        if (node_is_guard(node))
-            node->laid = true; /* it is for the host's files, and there are none here */
-        else if (check_links(image, node) < 0)
+        if (needs_mounting(mount))
+            mounted = mount->path;
+        if (mount_is_cover(mount))
+            mount->is_done = true; /* it covers the host's files, and there are none here */
+        else if (check_links(image, mount) < 0)
             return -1;
-        else if (lay(node, upper) < 0)
-            return fail_errno("cannot make a place for %s in the image", node->path);
+        else if (make_mount_point(mount, upper) < 0)
+            return fail_errno("cannot make a place for %s in the image", mount->path);
     }
 
     int root = overlay_mount(&(struct layers){image, upper, work, -1});

@@ -1,7 +1,8 @@
 /*
  * The first process of a box, from clone to exec. It begins with every capability in a new user
- * namespace and gives all away, stage by stage. The order is the security: each stage needs a right
- * that the next one takes. If any fails, the process exits, and no command has been sent to it yet.
+ * namespace and drops them all, step by step. Security depends on the order: each step needs a
+ * right that the next one takes away. If any fails, the process exits, and no command has been sent
+ * to it yet.
  */
 #include "boundary/container/isolate.h"
 
@@ -23,7 +24,7 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     struct message message;
 
     /* The cgroups come first: the new cgroup namespace has its root wherever this process is. */
-    if (quota_enter(spec->quota) < 0 || network_begin(network, spec->listeners, channel) < 0)
+    if (limit_set_enter(spec->limits) < 0 || network_begin(network, spec->listeners, channel) < 0)
         return -1;
     if (setsid() < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0 ||
         sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
@@ -34,7 +35,7 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
 }
 
 /* The filter refuses new user namespaces too; this holds even if it has a gap. A boundary's runtime
- * takes the one that it is left. */
+ * is allowed one, and uses it up. */
 static int limit_nesting(const struct container_spec *spec)
 {
     if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", spec->nests ? "1" : "0") < 0)
@@ -54,10 +55,10 @@ static int drop_capabilities(void)
     return 0;
 }
 
-/* Landlock forbids every mount. A runtime that nests has only the mount plan, whose flags it cannot
- * undo.
+/* Landlock forbids every mount. So a runtime that makes its own mounts is confined only by the
+ * mount plan, whose flags it cannot undo.
  */
-static int bind_to_rules(const struct container_spec *spec, struct landlock *rules)
+static int enforce_landlock(const struct container_spec *spec, struct landlock *rules)
 {
     if (!spec->nests)
         return landlock_enforce(rules);
@@ -66,12 +67,12 @@ static int bind_to_rules(const struct container_spec *spec, struct landlock *rul
 
 static int load_filters(const struct container_spec *spec)
 {
-    /* What root's box writes to the host is root's, and set-user-ID would make that a way to root.
+    /* What root's box writes to the host belongs to root, so a set-user-ID file would give root.
      */
-    if (spec->identity->from_root && mount_plan_writes_host(spec->mount_plan) &&
+    if (spec->identity->from_root && mount_plan_writes_host(spec->mounts) &&
         filter_load(FILTER_NO_SETID) < 0)
         return -1;
-    if (spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
+    if (spec->limits->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0)
         return -1;
     return filter_load(spec->nests ? FILTER_NESTING : FILTER_BOX);
 }
@@ -80,28 +81,29 @@ static int build(const struct container_spec *spec, int channel)
 {
     struct landlock rules;
     struct network network;
-    struct mounts mounts = {spec->mount_plan, spec->identity,
-                            spec->workspace,  quota_scratch_bytes(spec->quota),
-                            &rules,           spec->nests};
+    struct root_builder builder = {spec->mounts,    spec->identity,
+                                   spec->workspace, quota_scratch_bytes(spec->limits),
+                                   &rules,          spec->nests};
     bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
 
     if (enter_namespaces(spec, &network, channel) < 0 || landlock_begin(&rules) < 0 ||
-        streams_guard_input(spec->streams) < 0 || mounts_build(&mounts) < 0 ||
+        streams_protect_input(spec->streams) < 0 || mounts_build(&builder) < 0 ||
         network_enter(&network) < 0 || limit_nesting(spec) < 0)
         return -1;
     if (has_terminal && (handles[HANDLE_PTY] = terminal_make_pty(spec->terminal)) < 0)
         return -1;
 
-    /* Another box may write here, and must not steer this one with a link. */
-    AUTO_FD int directory = open_beneath(mounts.root, spec->directory + 1, O_PATH | O_DIRECTORY, 0);
+    /* Another box may write here, and must not redirect this one with a link. */
+    AUTO_FD int directory =
+        open_beneath(builder.root, spec->directory + 1, O_PATH | O_DIRECTORY, 0);
     if (directory < 0 || fchdir(directory) < 0)
         return fail_errno("cannot enter %s in the box", spec->directory);
     if (streams_enter(spec->streams, &rules) < 0 || drop_capabilities() < 0 ||
-        bind_to_rules(spec, &rules) < 0 || load_filters(spec) < 0)
+        enforce_landlock(spec, &rules) < 0 || load_filters(spec) < 0)
         return -1;
-    handles[HANDLE_ROOT] = mounts.root;
-    handles[HANDLE_SCRATCH] = mounts.scratch;
+    handles[HANDLE_ROOT] = builder.root;
+    handles[HANDLE_SCRATCH] = builder.scratch;
     handles[HANDLE_PROC] = open("/proc", O_PATH | O_CLOEXEC);
     /* The death signal is set this late because a change of user clears it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||

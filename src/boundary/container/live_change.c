@@ -13,10 +13,10 @@ struct live_change {
     const struct container *container;
     struct listener *listener;
     const struct identity *identity;
-    struct mount_plan *mount_plan;
+    struct mount_plan *mounts;
     bool in_scratch;
-    int mount;
-    const struct mount *node;
+    int mount_fd;
+    const struct mount *mount;
 };
 
 static int join(const struct live_change *change, int namespaces)
@@ -24,7 +24,7 @@ static int join(const struct live_change *change, int namespaces)
     return setns(change->container->pidfd, namespaces) < 0 ? fail_errno("cannot enter the box") : 0;
 }
 
-struct making {
+struct change_job {
     int (*make)(const struct live_change *change);
     const struct live_change *change;
     int channel;
@@ -32,7 +32,7 @@ struct making {
 
 static int make_and_send(void *context)
 {
-    const struct making *job = context;
+    const struct change_job *job = context;
     int made = job->make(job->change);
 
     if (made < 0)
@@ -41,7 +41,7 @@ static int make_and_send(void *context)
 }
 
 /* `make` returns a descriptor, which comes back from here. */
-static int in_visitor(int (*make)(const struct live_change *change),
+static int run_in_box(int (*make)(const struct live_change *change),
                       const struct live_change *change)
 {
     AUTO_FD int near = -1, far = -1;
@@ -50,7 +50,7 @@ static int in_visitor(int (*make)(const struct live_change *change),
     pid_t pid = channel_pair(&near, &far) < 0
                     ? -1
                     : spawn(&(struct spawn){.function = make_and_send,
-                                            .context = &(struct making){make, change, far},
+                                            .context = &(struct change_job){make, change, far},
                                             .keeps_all = true},
                             NULL);
 
@@ -58,11 +58,11 @@ static int in_visitor(int (*make)(const struct live_change *change),
         return fail_errno("cannot start a process to change the box");
     fd_close(&far);
 
-    int heard = channel_receive(near, &message, fds);
+    int got = channel_receive(near, &message, fds);
     waitpid(pid, NULL, 0);
-    return heard > 0 && message.type == GUEST_READY
+    return got > 0 && message.type == GUEST_READY
                ? fds[0]
-               : fail("%s", heard > 0 ? message.text : "the change was cut short");
+               : fail("%s", got > 0 ? message.text : "the change was cut short");
 }
 
 static int make_listener(const struct live_change *change)
@@ -77,7 +77,7 @@ static int make_listener(const struct live_change *change)
 
 int live_open_listener(const struct container *container, struct listener *listener)
 {
-    return listener->fd = in_visitor(make_listener, &(struct live_change){container, listener});
+    return listener->fd = run_in_box(make_listener, &(struct live_change){container, listener});
 }
 
 /* The root is read-only only as it is mounted. */
@@ -111,33 +111,35 @@ static int open_place(const struct live_change *change, const char *path, bool i
 
 static int make_mount(const struct live_change *change)
 {
-    const struct mount *node = change->mount_plan->nodes;
+    const struct mount *mount = change->mounts->nodes;
     bool from_root = change->identity->from_root;
     struct stat status;
 
-    /* As at the start, root takes the mount where it can lend it, and others where they may. */
-    if ((from_root && mounts_open(change->mount_plan, change->identity) < 0) ||
+    /* As at the start, root opens the mount outside the box's user namespace, where it can id-map
+     * it. Other users can do so only inside. */
+    if ((from_root && mounts_open(change->mounts, change->identity) < 0) ||
         join(change, CLONE_NEWUSER) < 0)
         return -1;
     if (!from_root && unshare(CLONE_NEWNS) < 0)
         return fail_errno("cannot make a mount namespace");
-    if ((!from_root && mounts_open(change->mount_plan, change->identity) < 0) ||
+    if ((!from_root && mounts_open(change->mounts, change->identity) < 0) ||
         join(change, CLONE_NEWNS) < 0 || identity_assume(change->identity) < 0)
         return -1;
 
-    AUTO_FD int place =
-        fstat(node->fd, &status) < 0 ? -1 : open_place(change, node->path, S_ISDIR(status.st_mode));
+    AUTO_FD int place = fstat(mount->fd, &status) < 0
+                            ? -1
+                            : open_place(change, mount->path, S_ISDIR(status.st_mode));
     if (place < 0 ||
-        move_mount(node->fd, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-        return fail_errno("cannot put %s in the box", node->path);
-    return node->fd;
+        move_mount(mount->fd, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return fail_errno("cannot put %s in the box", mount->path);
+    return mount->fd;
 }
 
 int live_mount(const struct container *container, const struct identity *identity,
-               struct mount_plan *mount_plan, bool in_scratch)
+               struct mount_plan *mounts, bool in_scratch)
 {
-    return in_visitor(make_mount,
-                      &(struct live_change){container, NULL, identity, mount_plan, in_scratch});
+    return run_in_box(make_mount,
+                      &(struct live_change){container, NULL, identity, mounts, in_scratch});
 }
 
 /* By descriptor, since the box may have moved the folders above it. */
@@ -147,30 +149,31 @@ static int remove_mount(const struct live_change *change)
 
     if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
         return -1;
-    if (fchdir(own_fds) < 0 || umount2(path_name(fd_path(change->mount).text), MNT_DETACH) < 0)
+    if (fchdir(own_fds) < 0 || umount2(path_name(fd_path(change->mount_fd).text), MNT_DETACH) < 0)
         return fail_errno("cannot take the mount out of the box");
-    return change->mount;
+    return change->mount_fd;
 }
 
-int live_unmount(const struct container *container, int mount)
+int live_unmount(const struct container *container, int mount_fd)
 {
-    AUTO_FD int same = in_visitor(remove_mount, &(struct live_change){container, .mount = mount});
+    AUTO_FD int same =
+        run_in_box(remove_mount, &(struct live_change){container, .mount_fd = mount_fd});
 
     return same < 0 ? -1 : 0;
 }
 
 static int copy_out(const struct live_change *change)
 {
-    const struct mount *node = change->node;
+    const struct mount *mount = change->mount;
 
     if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
         return -1;
 
-    int copy = mounts_copy(change->container->handles[HANDLE_ROOT], node->path, node->writable);
-    return copy < 0 ? fail_errno("cannot take %s from the agent's box", node->path) : copy;
+    int copy = mounts_copy(change->container->handles[HANDLE_ROOT], mount->path, mount->writable);
+    return copy < 0 ? fail_errno("cannot take %s from the agent's box", mount->path) : copy;
 }
 
-int live_share(const struct container *container, struct mount *node)
+int live_share(const struct container *container, struct mount *mount)
 {
-    return node->fd = in_visitor(copy_out, &(struct live_change){container, .node = node});
+    return mount->fd = run_in_box(copy_out, &(struct live_change){container, .mount = mount});
 }

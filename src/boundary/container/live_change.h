@@ -1,6 +1,6 @@
 /*
  * Changing a box that is running. Each change is made by a short-lived process that joins some of
- * its namespaces, but not that of its processes, so the box cannot touch it.
+ * its namespaces, but not its PID namespace, so the box cannot touch it.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 int live_open_listener(const struct container *container, struct listener *listener);
 
 /*
- * Mounts the one grant in `mount_plan` at its own place, and returns the mount. `in_scratch` says
+ * Mounts the one grant in `mounts` at its own place, and returns the mount. `in_scratch` says
  * that the place is in a folder that the box can write; otherwise it is in the read-only root.
  */
 int live_mount(const struct container *container, const struct identity *identity,
-               struct mount_plan *mount_plan, bool in_scratch);
-int live_unmount(const struct container *container, int mount);
+               struct mount_plan *mounts, bool in_scratch);
+int live_unmount(const struct container *container, int mount_fd);
 
-/* Changes nothing, but fills in a `shared` node of another box with what this one has there. */
-int live_share(const struct container *container, struct mount *node);
+/* Changes nothing, but fills in a `shared` mount of another box with what this one has there. */
+int live_share(const struct container *container, struct mount *mount);

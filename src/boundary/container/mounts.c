@@ -1,9 +1,9 @@
 /*
- * One tmpfs, the stage, holds the box's root and all its scratch folders, so that one size bounds
- * them all. The root is filled node by node and then becomes /; the stage itself, and the host's
- * tree with it, is detached.
+ * One tmpfs holds the box's root and all its scratch folders, so that one size limits them all. The
+ * root is filled mount by mount and then becomes /; the tmpfs itself, and the host's tree with it,
+ * is detached.
  *
- * Some folders on the way to a mount point are a box's to write: a live workspace, a kept home.
+ * Some folders on the way to a mount point can be written by a box: a live workspace, a kept home.
  * So every place is opened beneath the root without following a link, and mounted on by descriptor.
  */
 #include "boundary/container/mounts.h"
@@ -21,24 +21,24 @@
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
-#define STAGE "/tmp" /* any folder would do; the host's is covered only in this namespace */
+#define TMPFS_PATH "/tmp" /* any folder would do; the host's is covered only in this namespace */
 
 enum {
     PLAIN = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
     READ_ONLY = PLAIN | MOUNT_ATTR_RDONLY,
-    SKELETON_BYTES = 64 << 10, /* the files that motte itself writes in the stage */
+    SKELETON_BYTES = 64 << 10, /* the files that motte itself writes in the tmpfs */
     BYTES_PER_INODE = 1024,
 };
 
 /* A detached copy of the mounts at and beneath `path`. Sets errno, and no message. */
-static int copy_mount(int dir, const char *path, uint64_t attributes, int lender)
+static int copy_mount(int dir, const char *path, uint64_t attributes, int idmap)
 {
     AUTO_FD int tree =
         open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     struct mount_attr wanted = {
-        .attr_set = attributes | (lender >= 0 ? MOUNT_ATTR_IDMAP : 0),
+        .attr_set = attributes | (idmap >= 0 ? MOUNT_ATTR_IDMAP : 0),
         .propagation = MS_PRIVATE, /* or what is mounted on it would appear on the host */
-        .userns_fd = lender >= 0 ? (unsigned)lender : 0U,
+        .userns_fd = idmap >= 0 ? (unsigned)idmap : 0U,
     };
 
     if (tree < 0 ||
@@ -47,29 +47,29 @@ static int copy_mount(int dir, const char *path, uint64_t attributes, int lender
     return take_fd(&tree);
 }
 
-static int open_source(struct mount *node, const struct identity *identity)
+static int open_source(struct mount *mount, const struct identity *identity)
 {
     /* The path was resolved when it was checked; a link in it now was put there since. */
-    AUTO_FD int source = open_resolved(AT_FDCWD, node->source, O_PATH, 0, RESOLVE_NO_SYMLINKS);
-    uint64_t attributes = node->writable ? PLAIN : READ_ONLY;
+    AUTO_FD int source = open_resolved(AT_FDCWD, mount->source, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+    uint64_t attributes = mount->writable ? PLAIN : READ_ONLY;
     struct stat status;
 
     if (source < 0 || fstat(source, &status) < 0)
-        return fail_errno("cannot open %s", node->source);
-    if (identity->from_root && node->lent) {
-        AUTO_FD int lender = identity_lend(identity, status.st_uid, status.st_gid);
+        return fail_errno("cannot open %s", mount->source);
+    if (identity->from_root && mount->lent) {
+        AUTO_FD int idmap = identity_open_idmap(identity, status.st_uid, status.st_gid);
 
-        if (lender < 0)
+        if (idmap < 0)
             return -1;
-        node->fd = copy_mount(source, "", attributes, lender);
-        if (node->fd < 0 && node->writable)
+        mount->fd = copy_mount(source, "", attributes, idmap);
+        if (mount->fd < 0 && mount->writable)
             return fail("cannot let root's box write %s: %s; that needs a file system with "
                         "id-mapped mounts, or run motte as an ordinary user",
-                        node->source, strerror(errno));
+                        mount->source, strerror(errno));
     }
-    if (node->fd < 0)
-        node->fd = copy_mount(source, "", attributes, -1);
-    return node->fd < 0 ? fail_errno("cannot mount %s", node->source) : 0;
+    if (mount->fd < 0)
+        mount->fd = copy_mount(source, "", attributes, -1);
+    return mount->fd < 0 ? fail_errno("cannot mount %s", mount->source) : 0;
 }
 
 int mounts_copy(int root, const char *path, bool writable)
@@ -79,12 +79,11 @@ int mounts_copy(int root, const char *path, bool writable)
     return place < 0 ? -1 : copy_mount(place, "", writable ? PLAIN : READ_ONLY, -1);
 }
 
-int mounts_open(struct mount_plan *mount_plan, const struct identity *identity)
+int mounts_open(struct mount_plan *mounts, const struct identity *identity)
 {
-    for (struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++)
-        if ((node->kind == NODE_GRANT || node->kind == NODE_OWN || node->kind == NODE_PROGRAM) &&
-            !node->shared && open_source(node, identity) < 0)
+    for (struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count; mount++)
+        if ((mount->kind == NODE_GRANT || mount->kind == NODE_OWN || mount->kind == NODE_PROGRAM) &&
+            !mount->shared && open_source(mount, identity) < 0)
             return -1;
     return 0;
 }
@@ -97,7 +96,8 @@ static int make_file(int dir, const char *name, mode_t mode, const char *text)
 }
 
 /* Mounts the detached `tree` on `name`, which is made if it is missing. Takes `tree`. */
-static int attach(const struct mounts *mounts, int tree, int dir, const char *name, unsigned rights)
+static int attach(const struct root_builder *builder, int tree, int dir, const char *name,
+                  unsigned rights)
 {
     AUTO_FD int owned = tree;
     struct stat status;
@@ -110,46 +110,47 @@ static int attach(const struct mounts *mounts, int tree, int dir, const char *na
 
     if (move_mount(owned, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH) < 0) /* follows no link */
         return -1;
-    return rights ? landlock_allow(mounts->rules, owned, rights) : 0;
+    return rights ? landlock_allow(builder->rules, owned, rights) : 0;
 }
 
-static int place_guard(const struct mounts *mounts, const struct mount *node)
+static int place_cover(const struct root_builder *builder, const struct mount *mount)
 {
-    AUTO_FD int place = open_beneath(mounts->root, node->path + 1, O_PATH | O_NOFOLLOW, 0);
+    AUTO_FD int place = open_beneath(builder->root, mount->path + 1, O_PATH | O_NOFOLLOW, 0);
     struct stat status;
 
-    /* What is gone, or out of reach with more rights than the command will have, needs no guard. */
+    /* What is gone, or out of reach with more rights than the command will have, needs no cover. */
     if (place < 0 || fstat(place, &status) < 0)
         return errno == ENOENT || errno == EACCES ? 0 : -1;
 
     const char *blank = S_ISDIR(status.st_mode) ? "blank-folder" : "blank-file";
-    AUTO_FD int cover = node->kind == NODE_MASK
-                            ? copy_mount(mounts->scratch, blank, READ_ONLY, -1)
-                            : copy_mount(place, "", node->kind == NODE_PIN ? PLAIN : READ_ONLY, -1);
+    AUTO_FD int cover =
+        mount->kind == NODE_MASK
+            ? copy_mount(builder->scratch, blank, READ_ONLY, -1)
+            : copy_mount(place, "", mount->kind == NODE_PIN ? PLAIN : READ_ONLY, -1);
     if (cover < 0)
         return -1;
     return move_mount(cover, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int stage_folder(const struct mounts *mounts, const struct mount *node)
+static int make_scratch_folder(const struct root_builder *builder, const struct mount *mount)
 {
-    AUTO_FREE char *name = mount_plan_stage_name(mounts->mount_plan, node);
+    AUTO_FREE char *name = mount_plan_tmpfs_name(builder->mounts, mount);
 
-    return make_beneath(mounts->scratch, name, node->mode);
+    return make_beneath(builder->scratch, name, mount->mode);
 }
 
-/* The detached mount of a node, and in *rights what Landlock allows there beyond reading. */
-static int make_mount(const struct mounts *mounts, struct mount *node, unsigned *rights)
+/* Returns the detached mount, and in *rights what Landlock allows there beyond reading. */
+static int make_mount(const struct root_builder *builder, struct mount *mount, unsigned *rights)
 {
     static const char *const pty_options[] = {"ptmxmode=0666", "mode=0620", "max=1024", NULL};
     AUTO_FD int folder = -1;
 
     *rights = LANDLOCK_WRITE;
-    switch (node->shared ? NODE_GRANT : node->kind) {
+    switch (mount->shared ? NODE_GRANT : mount->kind) {
     case NODE_OVERLAY:
-        return overlay_mount(&mounts->layers[node->tree]);
+        return overlay_mount(&builder->layers[mount->tree]);
     case NODE_SCRATCH:
-        folder = stage_folder(mounts, node);
+        folder = make_scratch_folder(builder, mount);
         return copy_mount(folder, "", PLAIN, -1);
     case NODE_PROC:
         return new_mount("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
@@ -158,135 +159,136 @@ static int make_mount(const struct mounts *mounts, struct mount *node, unsigned 
         return new_mount("devpts", pty_options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
     case NODE_DEVICE:
         *rights |= LANDLOCK_DEVICE;
-        return copy_mount(AT_FDCWD, node->source, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, -1);
+        return copy_mount(AT_FDCWD, mount->source, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, -1);
     case NODE_SYSTEM:
         *rights = 0;
-        if (!node->writable)
-            return copy_mount(AT_FDCWD, node->source, READ_ONLY, -1);
-        folder = stage_folder(mounts, node);
-        return overlay_mount_scratch(node->source, folder);
+        if (!mount->writable)
+            return copy_mount(AT_FDCWD, mount->source, READ_ONLY, -1);
+        folder = make_scratch_folder(builder, mount);
+        return overlay_mount_scratch(mount->source, folder);
     default:
-        *rights = (node->writable ? LANDLOCK_WRITE : 0) | (node->socket ? LANDLOCK_CONNECT : 0);
-        return take_fd(&node->fd);
+        *rights = (mount->writable ? LANDLOCK_WRITE : 0) | (mount->socket ? LANDLOCK_CONNECT : 0);
+        return take_fd(&mount->fd);
     }
 }
 
-static int place_node(const struct mounts *mounts, struct mount *node)
+static int place_mount(const struct root_builder *builder, struct mount *mount)
 {
     /* The kernel lets a runtime mount a /proc of its own only if nothing covers this one. */
-    if (node->kind == NODE_MASK && mounts->nests && path_within(node->path, "/proc"))
+    if (mount->kind == NODE_MASK && builder->nests && path_within(mount->path, "/proc"))
         return 0;
-    if (node_is_guard(node))
-        return place_guard(mounts, node);
+    if (mount_is_cover(mount))
+        return place_cover(builder, mount);
 
-    AUTO_FREE char *parent = path_parent(node->path + 1);
-    AUTO_FD int dir = open_beneath(mounts->root, parent, O_PATH | O_DIRECTORY, 0);
-    const char *name = path_name(node->path);
+    AUTO_FREE char *parent = path_parent(mount->path + 1);
+    AUTO_FD int dir = open_beneath(builder->root, parent, O_PATH | O_DIRECTORY, 0);
+    const char *name = path_name(mount->path);
     unsigned rights;
 
-    if (dir < 0 && (dir = make_beneath(mounts->root, parent, 0755)) < 0)
+    if (dir < 0 && (dir = make_beneath(builder->root, parent, 0755)) < 0)
         return -1;
-    if (node->kind == NODE_FOLDER)
+    if (mount->kind == NODE_FOLDER)
         return mkdirat(dir, name, 0755);
-    if (node->kind == NODE_TEXT)
-        return make_file(dir, name, 0644, node->source);
-    if (node->kind == NODE_LINK) /* a kept home has it from last time */
-        return symlinkat(node->source, dir, name) < 0 && errno != EEXIST ? -1 : 0;
+    if (mount->kind == NODE_TEXT)
+        return make_file(dir, name, 0644, mount->source);
+    if (mount->kind == NODE_LINK) /* a kept home has it from last time */
+        return symlinkat(mount->source, dir, name) < 0 && errno != EEXIST ? -1 : 0;
 
-    int tree = make_mount(mounts, node, &rights);
-    return attach(mounts, tree, dir, name, rights);
+    int tree = make_mount(builder, mount, &rights);
+    return attach(builder, tree, dir, name, rights);
 }
 
-static int explain(const struct mount *node)
+static int fail_to_mount(const struct mount *mount)
 {
-    if (node->kind == NODE_OVERLAY && !node->shared)
+    if (mount->kind == NODE_OVERLAY && !mount->shared)
         return fail("cannot mount the copy of %s: %s; the state folder must be on a file system "
                     "that overlayfs can write to, such as ext4, XFS or btrfs: set MOTTE_STATE_DIR",
-                    node->path, strerror(errno));
-    if (node->kind == NODE_SYSTEM && node->writable)
+                    mount->path, strerror(errno));
+    if (mount->kind == NODE_SYSTEM && mount->writable)
         return fail("cannot put a scratch layer over %s: %s; `rootfs: scratch` needs system "
                     "folders with no mount beneath them",
-                    node->path, strerror(errno));
+                    mount->path, strerror(errno));
     if (errno == ELOOP || errno == ENOTDIR)
         return fail("cannot put %s in the box: a link or a file is in its way; if that is in a "
                     "kept home, `motte homes reset` empties it",
-                    node->path);
-    return fail_errno("cannot put %s in the box", node->path);
+                    mount->path);
+    return fail_errno("cannot put %s in the box", mount->path);
 }
 
-static int make_stage(struct mounts *mounts, int image)
+static int make_tmpfs(struct root_builder *builder, int image)
 {
-    uint64_t bytes = mounts->scratch_bytes + SKELETON_BYTES;
+    uint64_t bytes = builder->scratch_bytes + SKELETON_BYTES;
     AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)bytes);
     AUTO_FREE char *inodes =
         xformat("nr_inodes=%ju", (uintmax_t)(bytes / BYTES_PER_INODE + SKELETON_BYTES));
-    int stage = new_mount("tmpfs", (const char *const[]){size, inodes, "mode=0755", NULL}, PLAIN);
+    int tmpfs = new_mount("tmpfs", (const char *const[]){size, inodes, "mode=0755", NULL}, PLAIN);
 
-    mounts->scratch = stage;
-    if (stage < 0 || move_mount(stage, "", AT_FDCWD, STAGE, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-        mkdirat(stage, "root", 0755) < 0 || mkdirat(stage, "blank-folder", 0555) < 0 ||
-        mknodat(stage, "blank-file", 0, 0) < 0 ||
-        (image < 0 && (mounts->root = copy_mount(stage, "root", PLAIN, -1)) < 0))
+    builder->scratch = tmpfs;
+    if (tmpfs < 0 || move_mount(tmpfs, "", AT_FDCWD, TMPFS_PATH, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        mkdirat(tmpfs, "root", 0755) < 0 || mkdirat(tmpfs, "blank-folder", 0555) < 0 ||
+        mknodat(tmpfs, "blank-file", 0, 0) < 0 ||
+        (image < 0 && (builder->root = copy_mount(tmpfs, "root", PLAIN, -1)) < 0))
         return fail_errno("cannot make the box's root");
-    if (image >= 0 && (mounts->root = image_root_mount(mounts->mount_plan, image, stage)) < 0)
+    if (image >= 0 && (builder->root = image_root_mount(builder->mounts, image, tmpfs)) < 0)
         return -1;
-    if (move_mount(mounts->root, "", stage, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-        landlock_allow(mounts->rules, mounts->root,
-                       LANDLOCK_READ | (mounts->mount_plan->programs.count ? 0 : LANDLOCK_EXECUTE) |
-                           (mounts->mount_plan->writable_root ? LANDLOCK_WRITE : 0)) < 0)
+    if (move_mount(builder->root, "", tmpfs, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        landlock_allow(builder->rules, builder->root,
+                       LANDLOCK_READ | (builder->mounts->programs.count ? 0 : LANDLOCK_EXECUTE) |
+                           (builder->mounts->writable_root ? LANDLOCK_WRITE : 0)) < 0)
         return fail_errno("cannot make the box's root");
     return 0;
 }
 
-/* With both arguments ".", the old root ends up on top of the new one, whence it is detached. */
-static int enter(const struct mounts *mounts)
+/* With both arguments ".", the old root ends up on top of the new one, and is detached from there.
+ */
+static int enter(const struct root_builder *builder)
 {
-    struct mount_attr sealed = {.attr_set = mounts->mount_plan->writable_root ? PLAIN : READ_ONLY};
+    struct mount_attr final = {.attr_set = builder->mounts->writable_root ? PLAIN : READ_ONLY};
 
-    if (mount_setattr(mounts->root, "", AT_EMPTY_PATH, &sealed, sizeof sealed) < 0 ||
-        fchdir(mounts->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+    if (mount_setattr(builder->root, "", AT_EMPTY_PATH, &final, sizeof final) < 0 ||
+        fchdir(builder->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
         umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return fail_errno("cannot change to the box's root");
     return 0;
 }
 
-int mounts_build(struct mounts *mounts)
+int mounts_build(struct root_builder *builder)
 {
-    struct mount_plan *mount_plan = mounts->mount_plan;
+    struct mount_plan *mounts = builder->mounts;
 
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno("cannot detach the box's mounts from the host's");
-    if (!mounts->identity->from_root && mounts_open(mount_plan, mounts->identity) < 0)
+    if (!builder->identity->from_root && mounts_open(mounts, builder->identity) < 0)
         return -1;
-    /* The layers lie in the state folder, which root's box cannot enter once it is itself. */
-    for (size_t i = 0; i < mounts->workspace->tree_count; i++)
-        if (overlay_open(&mounts->workspace->trees[i], &mounts->layers[i]) < 0)
+    /* The layers lie in the state folder, which root's box cannot enter once it has changed its
+     * user. */
+    for (size_t i = 0; i < builder->workspace->tree_count; i++)
+        if (overlay_open(&builder->workspace->trees[i], &builder->layers[i]) < 0)
             return -1;
 
-    AUTO_FD int image = mount_plan->image ? image_open_root(mount_plan->image) : -1;
-    if (mount_plan->image && image < 0)
-        return fail_errno("cannot open %s", mount_plan->image->root);
-    if (identity_assume(mounts->identity) < 0)
+    AUTO_FD int image = mounts->image ? image_open_root(mounts->image) : -1;
+    if (mounts->image && image < 0)
+        return fail_errno("cannot open %s", mounts->image->root);
+    if (identity_assume(builder->identity) < 0)
         return -1;
 
     umask(0);
-    if (make_stage(mounts, image) < 0)
+    if (make_tmpfs(builder, image) < 0)
         return -1;
-    for (struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++) {
-        if (!node->laid && place_node(mounts, node) < 0)
-            return explain(node);
-        if (whiteouts_mount(mount_plan, node, mounts->root, mounts->scratch) < 0)
+    for (struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count; mount++) {
+        if (!mount->is_done && place_mount(builder, mount) < 0)
+            return fail_to_mount(mount);
+        if (whiteouts_mount(mounts, mount, builder->root, builder->scratch) < 0)
             return -1;
-        if (node->kind != NODE_OVERLAY || node->shared)
+        if (mount->kind != NODE_OVERLAY || mount->shared)
             continue;
 
         /* Now, before anything else is mounted beneath it. */
-        AUTO_FD int copy = open_beneath(mounts->root, node->path + 1, O_RDONLY | O_DIRECTORY, 0);
-        if (copy < 0 || workspace_seed(mounts->workspace, node->tree, copy) < 0)
-            return copy < 0 ? explain(node) : -1;
+        AUTO_FD int copy = open_beneath(builder->root, mount->path + 1, O_RDONLY | O_DIRECTORY, 0);
+        if (copy < 0 || workspace_seed(builder->workspace, mount->tree, copy) < 0)
+            return copy < 0 ? fail_to_mount(mount) : -1;
     }
-    if (mount_plan->programs.count && execute_restrict(mount_plan, mounts->root, mounts->rules) < 0)
+    if (mounts->programs.count && execute_restrict(mounts, builder->root, builder->rules) < 0)
         return -1;
-    return enter(mounts);
+    return enter(builder);
 }

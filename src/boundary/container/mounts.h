@@ -8,16 +8,17 @@
 #include "workspace/workspace.h"
 
 /*
- * Takes a detached copy of each mount that comes from the host by the user's say. Root does this
- * before the box's namespaces exist, since only there can it lend ownership; others do it inside.
+ * Takes a detached copy of each host path in the plan, other than the system's. Root does this
+ * before the box's namespaces exist, since only there can it make id-mapped mounts; other users do
+ * it inside.
  */
-int mounts_open(struct mount_plan *mount_plan, const struct identity *identity);
+int mounts_open(struct mount_plan *mounts, const struct identity *identity);
 
 /* In a box's namespaces: a detached copy of its folder `path`. Sets errno, and no message. */
 int mounts_copy(int root, const char *path, bool writable);
 
-struct mounts {
-    struct mount_plan *mount_plan;
+struct root_builder {
+    struct mount_plan *mounts;
     const struct identity *identity;
     const struct workspace *workspace;
     uint64_t scratch_bytes;
@@ -28,5 +29,5 @@ struct mounts {
     int root, scratch;
 };
 
-/* In the new namespaces: builds the root, becomes the box's user, and leaves the host's behind. */
-int mounts_build(struct mounts *mounts);
+/* In the new namespaces: builds the root, becomes the box's user, and detaches the host's root. */
+int mounts_build(struct root_builder *builder);

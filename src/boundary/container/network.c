@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* `place` is a descriptor that the parent has set aside, to become the namespace's. */
+/* `place` is a descriptor that the parent has reserved. It becomes that of the new namespace. */
 static int make_namespace(int place, struct listeners *listeners, int channel)
 {
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
@@ -31,7 +31,7 @@ static int make_namespace(int place, struct listeners *listeners, int channel)
 }
 
 /* The scheduler tends to queue a new process behind its parent. Only speed depends on this. */
-static void send_elsewhere(pid_t pid)
+static void move_to_other_core(pid_t pid)
 {
     cpu_set_t cores;
 
@@ -46,7 +46,7 @@ struct namespace_job {
     struct listeners *listeners;
 };
 
-static int be_maker(void *context)
+static int namespace_main(void *context)
 {
     const struct namespace_job *job = context;
 
@@ -56,19 +56,19 @@ static int be_maker(void *context)
 int network_begin(struct network *network, struct listeners *listeners, int channel)
 {
     network->fd = fcntl(channel, F_DUPFD_CLOEXEC, 0);
-    network->maker =
+    network->pid =
         network->fd < 0
             ? -1
-            : spawn(&(struct spawn){.function = be_maker,
+            : spawn(&(struct spawn){.function = namespace_main,
                                     .clone_flags = CLONE_FILES,
                                     .context =
                                         &(struct namespace_job){network->fd, channel, listeners},
                                     .keeps_all = true,
                                     .outlives_parent = true},
                     NULL);
-    if (network->maker < 0)
+    if (network->pid < 0)
         return fail_errno("cannot make the box's network namespace");
-    send_elsewhere(network->maker);
+    move_to_other_core(network->pid);
     return 0;
 }
 
@@ -76,7 +76,7 @@ int network_enter(const struct network *network)
 {
     int status = 0;
 
-    if (waitpid(network->maker, &status, 0) > 0 && !status && setns(network->fd, CLONE_NEWNET) == 0)
+    if (waitpid(network->pid, &status, 0) > 0 && !status && setns(network->fd, CLONE_NEWNET) == 0)
         return 0;
     if (status)
         errno = WEXITSTATUS(status);

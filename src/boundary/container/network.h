@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 struct network {
-    pid_t maker;
+    pid_t pid;
     int fd;
 };
 

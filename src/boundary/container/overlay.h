@@ -1,4 +1,4 @@
-/* New file systems, as detached mounts. But for overlay_open, these set errno and no message. */
+/* New file systems, as detached mounts. Except for overlay_open, these set errno and no message. */
 #pragma once
 
 #include "workspace/workspace.h"

@@ -13,16 +13,16 @@
 enum { MOUNT_TABLE_MAX = 64 << 20, MOUNT_POINT_FIELD = 4 };
 
 /* The table writes a space, a tab, a newline and a backslash as three octal digits. */
-static char *unescape(const char *word)
+static char *unescape(const char *field)
 {
-    char *path = xstrdup(word), *end = path;
+    char *path = xstrdup(field), *end = path;
 
-    for (; *word; word++)
-        if (*word == '\\' && strspn(word + 1, "01234567") >= 3) {
-            *end++ = (char)((word[1] - '0') << 6 | (word[2] - '0') << 3 | (word[3] - '0'));
-            word += 3;
+    for (; *field; field++)
+        if (*field == '\\' && strspn(field + 1, "01234567") >= 3) {
+            *end++ = (char)((field[1] - '0') << 6 | (field[2] - '0') << 3 | (field[3] - '0'));
+            field += 3;
         } else
-            *end++ = *word;
+            *end++ = *field;
     *end = '\0';
     return path;
 }
@@ -36,11 +36,11 @@ static int list_mount_points(struct strv *points)
         return fail_errno("cannot read the table of mounts");
     strv_split(&lines, table, "\n");
     STRV_FOREACH (line, &lines) {
-        AUTO_STRV struct strv words = {0};
+        AUTO_STRV struct strv fields = {0};
 
-        strv_split(&words, line, " ");
-        if (words.count > MOUNT_POINT_FIELD)
-            strv_take(points, unescape(words.items[MOUNT_POINT_FIELD]));
+        strv_split(&fields, line, " ");
+        if (fields.count > MOUNT_POINT_FIELD)
+            strv_take(points, unescape(fields.items[MOUNT_POINT_FIELD]));
     }
     return 0;
 }
@@ -53,22 +53,22 @@ static const char *find_mount_beneath(const struct strv *points, const char *fol
     return NULL;
 }
 
-/* `holder` is the mount that has the mask's path. */
-static int plan_mask(struct mount *mask, const struct mount *holder, struct strv *points)
+/* `parent` is the mount that has the mask's path. */
+static int plan_mask(struct mount *mask, const struct mount *parent, struct strv *points)
 {
     AUTO_FREE char *folder = path_parent(mask->path);
     struct stat status;
     bool is_folder = lstat(mask->path, &status) < 0 || S_ISDIR(status.st_mode);
 
-    if (holder->kind == NODE_GRANT && holder->writable)
+    if (parent->kind == NODE_GRANT && parent->writable)
         return is_folder
                    ? 0
                    : fail("%s cannot be kept hidden in a folder that the box writes directly, "
                           "as it would show once it is saved; use `inputs: copy_in` or a "
                           "`read` grant, or hide the whole folder that holds it",
                           mask->path);
-    if ((holder->kind != NODE_GRANT && holder->kind != NODE_SYSTEM) || holder->writable ||
-        holder->shared)
+    if ((parent->kind != NODE_GRANT && parent->kind != NODE_SYSTEM) || parent->writable ||
+        parent->shared)
         return 0;
     if (!points->count && list_mount_points(points) < 0)
         return -1;
@@ -78,56 +78,56 @@ static int plan_mask(struct mount *mask, const struct mount *holder, struct strv
         return fail("%s cannot be kept hidden, since %s is mounted beneath its folder; grant the "
                     "paths beside it one by one, or hide the whole folder",
                     mask->path, point);
-    mask->overlaid = point ? 0 : strlen(folder);
+    mask->overlay_length = point ? 0 : strlen(folder);
     return 0;
 }
 
 static char *overlay_key(const struct mount *mask, size_t length)
 {
-    return xformat("%zu%.*s", mask->holder, (int)length, mask->path);
+    return xformat("%zu%.*s", mask->parent, (int)length, mask->path);
 }
 
 /* One overlay serves all that is hidden beneath its folder in the same mount. */
-static void share_overlays(struct mount_plan *mount_plan)
+static void share_overlays(struct mount_plan *mounts)
 {
     json_auto_t *folders = allocated(json_object());
-    struct mount *end = mount_plan->nodes + mount_plan->count;
+    struct mount *end = mounts->nodes + mounts->count;
 
-    for (const struct mount *mask = mount_plan->nodes; mask < end; mask++) {
-        AUTO_FREE char *key = overlay_key(mask, mask->overlaid);
+    for (const struct mount *mask = mounts->nodes; mask < end; mask++) {
+        AUTO_FREE char *key = overlay_key(mask, mask->overlay_length);
 
         json_object_set_new_nocheck(folders, key, json_true());
     }
-    for (struct mount *mask = mount_plan->nodes; mask < end; mask++)
-        for (size_t length = 1; length < mask->overlaid; length++) {
+    for (struct mount *mask = mounts->nodes; mask < end; mask++)
+        for (size_t length = 1; length < mask->overlay_length; length++) {
             AUTO_FREE char *key = mask->path[length] == '/' ? overlay_key(mask, length) : NULL;
 
             if (key && json_object_get(folders, key))
-                mask->overlaid = length;
+                mask->overlay_length = length;
         }
 }
 
-int whiteouts_plan(struct mount_plan *mount_plan)
+int whiteouts_plan(struct mount_plan *mounts)
 {
     AUTO_STRV struct strv points = {0};
-    AUTO_FREE size_t *above = xalloc(mount_plan->count * sizeof *above);
+    AUTO_FREE size_t *above = xalloc(mounts->count * sizeof *above);
     size_t depth = 0;
 
-    for (size_t i = 0; i < mount_plan->count; i++) {
-        struct mount *node = &mount_plan->nodes[i];
+    for (size_t i = 0; i < mounts->count; i++) {
+        struct mount *mount = &mounts->nodes[i];
 
-        while (depth && !path_within(node->path, mount_plan->nodes[above[depth - 1]].path))
+        while (depth && !path_within(mount->path, mounts->nodes[above[depth - 1]].path))
             depth--;
-        if (!node_is_guard(node))
+        if (!mount_is_cover(mount))
             above[depth++] = i;
-        if (!node->is_hidden || !depth)
+        if (!mount->is_hidden || !depth)
             continue;
-        node->holder = above[depth - 1];
-        if (plan_mask(node, &mount_plan->nodes[node->holder], &points) < 0)
+        mount->parent = above[depth - 1];
+        if (plan_mask(mount, &mounts->nodes[mount->parent], &points) < 0)
             return -1;
     }
     if (points.count)
-        share_overlays(mount_plan);
+        share_overlays(mounts);
     return 0;
 }
 
@@ -155,22 +155,22 @@ static int add_whiteout(int layer, int lower, const char *path)
                : copy_attributes(layer, lower, parent);
 }
 
-static int mount_overlay(struct mount_plan *mount_plan, struct mount *first, int root, int stage)
+static int mount_overlay(struct mount_plan *mounts, struct mount *first, int root, int tmpfs)
 {
-    AUTO_FREE char *folder = xstrndup(first->path, first->overlaid);
-    AUTO_FREE char *name = xformat("whiteouts-%td", first - mount_plan->nodes);
-    AUTO_FD int layer = make_beneath(stage, name, S_IRWXU);
+    AUTO_FREE char *folder = xstrndup(first->path, first->overlay_length);
+    AUTO_FREE char *name = xformat("whiteouts-%td", first - mounts->nodes);
+    AUTO_FD int layer = make_beneath(tmpfs, name, S_IRWXU);
     AUTO_FD int lower = open_beneath(root, folder + 1, O_PATH | O_DIRECTORY, 0);
     struct statvfs system;
 
-    if (lower < 0 && (errno == ENOENT || errno == EACCES)) /* then it needs no guard */
+    if (lower < 0 && (errno == ENOENT || errno == EACCES)) /* then it needs no cover */
         return 0;
     if (layer < 0 || lower < 0 || fstatvfs(lower, &system) < 0)
         return -1;
     for (struct mount *mask = first;
-         mask < mount_plan->nodes + mount_plan->count && path_within(mask->path, folder); mask++)
-        if (mask->overlaid && mask->holder == first->holder) {
-            mask->laid = true;
+         mask < mounts->nodes + mounts->count && path_within(mask->path, folder); mask++)
+        if (mask->overlay_length && mask->parent == first->parent) {
+            mask->is_done = true;
             if (add_whiteout(layer, lower, path_within(mask->path, folder)) < 0)
                 return -1;
         }
@@ -184,15 +184,14 @@ static int mount_overlay(struct mount_plan *mount_plan, struct mount *first, int
                                     MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-int whiteouts_mount(struct mount_plan *mount_plan, const struct mount *holder, int root, int stage)
+int whiteouts_mount(struct mount_plan *mounts, const struct mount *parent, int root, int tmpfs)
 {
-    size_t number = (size_t)(holder - mount_plan->nodes);
+    size_t number = (size_t)(parent - mounts->nodes);
 
-    for (struct mount *mask = &mount_plan->nodes[number + 1];
-         mask < mount_plan->nodes + mount_plan->count && path_within(mask->path, holder->path);
-         mask++)
-        if (mask->overlaid && mask->holder == number && !mask->laid &&
-            mount_overlay(mount_plan, mask, root, stage) < 0)
+    for (struct mount *mask = &mounts->nodes[number + 1];
+         mask < mounts->nodes + mounts->count && path_within(mask->path, parent->path); mask++)
+        if (mask->overlay_length && mask->parent == number && !mask->is_done &&
+            mount_overlay(mounts, mask, root, tmpfs) < 0)
             return fail("cannot hide %s, since no overlay can be laid over its folder: %s; grant "
                         "the paths beside it one by one",
                         mask->path, strerror(errno));

@@ -7,12 +7,12 @@
 
 #include "box/mount_plan.h"
 
-/* In a settled mount plan: chooses the masks that become whiteouts, and fails if another cannot
- * last. */
-int whiteouts_plan(struct mount_plan *mount_plan);
+/* In a settled mount plan: chooses the masks that become whiteouts, and fails if a path could not
+ * be kept hidden. */
+int whiteouts_plan(struct mount_plan *mounts);
 
 /*
- * Lays the overlays in `holder`, which must be in place beneath `root` with nothing on it yet, and
- * marks their masks as laid. `stage` takes the whiteouts.
+ * Mounts the overlays within `parent`, which must be in place beneath `root` with nothing on it
+ * yet, and sets `is_done` on their masks. The whiteouts are made in `tmpfs`.
  */
-int whiteouts_mount(struct mount_plan *mount_plan, const struct mount *holder, int root, int stage);
+int whiteouts_mount(struct mount_plan *mounts, const struct mount *parent, int root, int tmpfs);

@@ -8,7 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { ORDER_MAX = 64 << 20 };
+enum { REQUEST_MAX = 64 << 20 };
 
 struct init {
     const struct container_spec *spec;
@@ -21,7 +21,7 @@ struct init {
 /* The command */
 
 /* Only the first process can have these: a rule needs a file that exists. Not net/, the host's. */
-static void allow_own_facts(const struct landlock *rules)
+static void allow_own_proc_files(const struct landlock *rules)
 {
     static const char *const names[] = {"auxv",  "cmdline", "fd",    "limits", "maps",
                                         "smaps", "stat",    "statm", "status"};
@@ -37,24 +37,25 @@ static void allow_own_facts(const struct landlock *rules)
 static int confine(const struct init *init)
 {
     struct landlock *rules = &init->broker->rules;
-    allow_own_facts(rules);
+    allow_own_proc_files(rules);
     /* Under no_new_privs, not even root gets a capability back at an exec. */
     if (streams_enter(init->spec->streams, rules) < 0 || landlock_enforce(rules) < 0)
         return -1;
     if (capabilities_clear() < 0)
         return fail_errno("cannot drop the capabilities");
     if ((geteuid() == 0 && filter_load(FILTER_NO_SETID) < 0) ||
-        (init->spec->quota->of[LIMIT_CPU].by == BY_AFFINITY && filter_load(FILTER_FIXED_CORES) < 0))
+        (init->spec->limits->of[LIMIT_CPU].by == BY_AFFINITY &&
+         filter_load(FILTER_FIXED_CORES) < 0))
         return -1;
     return filter_load(FILTER_BOX);
 }
 
-static int become_command(const struct init *init, int order)
+static int become_command(const struct init *init, int request)
 {
     struct guest_start start;
     struct strv words = {0}, argv = {0};
 
-    if (words_read(order, ORDER_MAX, &start, sizeof start, &words) < 0 || !words.count ||
+    if (words_read(request, REQUEST_MAX, &start, sizeof start, &words) < 0 || !words.count ||
         !start.words)
         return fail_errno("cannot read the command");
     if (setpgid(0, 0) < 0 || (init->terminal >= 0 && tcsetpgrp(init->terminal, getpid()) < 0) ||
@@ -88,8 +89,9 @@ static int become_command(const struct init *init, int order)
 /* The end */
 
 /*
- * Only a child's number is sure not to be another's by now; its own children come here as it dies.
- * One that flees by forking takes its group along, and a signal to a group misses nobody.
+ * Only the pid of a direct child cannot have been reused, and its children are adopted here when it
+ * dies. A process that keeps forking stays in its group, and a signal to a group reaches every
+ * member.
  */
 static int end_all(void)
 {
@@ -115,7 +117,7 @@ static int end_all(void)
 
 __attribute__((noreturn)) static void end_box(const struct init *init, int status)
 {
-    /* From this word on, the syscall broker lets no process change its group. */
+    /* From this message on, the syscall broker lets no process change its group. */
     channel_tell(init->channel, GUEST_ENDING, 0);
     channel_send(init->channel, &(struct message){GUEST_EXITED, status, end_all()}, NULL, 0);
     _exit(0);
@@ -167,23 +169,24 @@ static int start(struct init *init)
 {
     struct message message;
     int fds[MESSAGE_FDS_MAX];
-    sigset_t heard;
+    sigset_t wanted;
 
-    sigemptyset(&heard);
-    sigaddset(&heard, SIGCHLD);
-    sigaddset(&heard, SIGTERM);
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGTERM);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        (init->signals = signalfd(-1, &heard, SFD_CLOEXEC)) < 0)
+        (init->signals = signalfd(-1, &wanted, SFD_CLOEXEC)) < 0)
         return fail_errno("cannot set up the box's keeper");
     if (report_ready(init) < 0)
         return -1;
     if (channel_receive(init->channel, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
 
-    /* The process init stays out of the cgroups, where it could be killed for the box's hunger. */
-    init->command = cgroup_fork(&init->spec->quota->cgroup, 0, NULL);
+    /* The process init stays out of the cgroups, where it could be killed for the memory that the
+     * box uses. */
+    init->command = cgroup_fork(&init->spec->limits->cgroup, 0, NULL);
     if (init->command == 0 &&
-        (quota_enter(init->spec->quota) < 0 || become_command(init, fds[0]) < 0))
+        (limit_set_enter(init->spec->limits) < 0 || become_command(init, fds[0]) < 0))
         guest_give_up(init->channel);
     if (init->command < 0)
         return fail_errno("cannot start the command");
@@ -192,7 +195,7 @@ static int start(struct init *init)
     return 0;
 }
 
-static int be_keeper(void *context)
+static int init_main(void *context)
 {
     struct init *init = context;
 
@@ -219,7 +222,7 @@ int process_init_start(struct container *container, const struct container_spec 
     if (channel_pair(&container->channel, &init.channel) < 0)
         return fail_errno("cannot start the box's keeper");
     init.supervisors_end = container->channel;
-    container->pid = broker->init = spawn(&(struct spawn){.function = be_keeper,
+    container->pid = broker->init = spawn(&(struct spawn){.function = init_main,
                                                           .name = "motte-init",
                                                           .context = &init,
                                                           .keeps_all = true,

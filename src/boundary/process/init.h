@@ -1,5 +1,5 @@
 /*
- * The process init stands where a container has its process 1, and speaks as that does
+ * The process init takes the place of a container's process 1, and sends the same messages
  * (lib/proto/init.h). It adopts the box's orphans, and ends them all when the command ends or the
  * supervisor goes. It is outside the box's Landlock domain, so the box can neither trace it nor, by
  * the syscall broker, signal it.

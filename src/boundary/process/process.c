@@ -41,7 +41,7 @@ static int check(const struct policy *policy, bool has_tools)
     return 0;
 }
 
-/* The copy is at another path, where nothing can be mounted in it and no pointer leads. */
+/* The copy is at another path. Nothing can be mounted in it, and a .git file cannot point to it. */
 static int adopt_copy(const struct boundary_plan *plan)
 {
     const struct workspace *workspace = plan->workspace;
@@ -53,26 +53,26 @@ static int adopt_copy(const struct boundary_plan *plan)
         return fail("it cannot copy a worktree or a submodule, whose .git points at %s; run in the "
                     "main checkout, or hide .git",
                     workspace->trees[1].path);
-    for (struct mount *node = plan->mount_plan->nodes;
-         node < plan->mount_plan->nodes + plan->mount_plan->count; node++)
-        if (node->kind == NODE_GRANT && path_within(node->path, tree->path))
+    for (struct mount *mount = plan->mount_plan->nodes;
+         mount < plan->mount_plan->nodes + plan->mount_plan->count; mount++)
+        if (mount->kind == NODE_GRANT && path_within(mount->path, tree->path))
             return fail("it cannot put %s into a copy of the workspace; leave that grant out",
-                        node->path);
-        else if (node->kind == NODE_OVERLAY) {
-            free(node->source);
-            node->source = xstrdup(tree->upper);
+                        mount->path);
+        else if (mount->kind == NODE_OVERLAY) {
+            free(mount->source);
+            mount->source = xstrdup(tree->upper);
         }
 
     AUTO_FD int copy = tree->upper ? open(tree->upper, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     return tree->upper ? workspace_seed(workspace, 0, copy) : 0;
 }
 
-static void hold_limits(struct quota *quota)
+static void use_watchdog_for_limits(struct quota *limits)
 {
     /* Outside a user namespace, RLIMIT_NPROC would count all that the user runs. */
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (quota->of[limit].by == BY_RLIMIT || quota->of[limit].by == BY_TMPFS)
-            quota->of[limit].by = BY_WATCHDOG;
+        if (limits->of[limit].by == BY_RLIMIT || limits->of[limit].by == BY_TMPFS)
+            limits->of[limit].by = BY_WATCHDOG;
 }
 
 static int plan(struct boundary_plan *plan)
@@ -85,7 +85,7 @@ static int plan(struct boundary_plan *plan)
                                       .allow = &plan->policy->rules.allow,
                                       .run_id = plan->run->id,
                                       .loopback = {htonl(0x7f800040 | (own & 0x7fff3f))}};
-    hold_limits(plan->quota);
+    use_watchdog_for_limits(plan->quota);
     json_object_set_new(plan->layers, "namespaces", json_array());
     if (adopt_copy(plan) < 0 || layout_make(broker, plan) < 0)
         return -1;

@@ -11,16 +11,16 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-static int argument(const struct brokered_call *errand, size_t number)
+static int argument(const struct brokered_call *brokered, size_t number)
 {
-    return (int)errand->call->data.args[number];
+    return (int)brokered->call->data.args[number];
 }
 
 /* Files */
 
-static int open_of_caller(const struct brokered_call *errand, int fd)
+static int open_of_caller(const struct brokered_call *brokered, int fd)
 {
-    pid_t pid = errand->memory.pid;
+    pid_t pid = brokered->memory.pid;
     AUTO_FREE char *link =
         fd == AT_FDCWD ? xformat("/proc/%d/cwd", pid) : xformat("/proc/%d/fd/%d", pid, fd);
     int opened = open(link, O_PATH | O_CLOEXEC);
@@ -30,8 +30,8 @@ static int open_of_caller(const struct brokered_call *errand, int fd)
     return opened;
 }
 
-/* From here, /proc/self would be the supervisor. libc names descriptors that way. */
-int errand_open(const struct brokered_call *errand, int dir, const char *path, bool follow)
+/* In this process, /proc/self would be the supervisor. libc names descriptors that way. */
+int errand_open(const struct brokered_call *brokered, int dir, const char *path, bool follow)
 {
     const char *number = text_after(path, "/proc/self/fd/") ?: text_after(path, "/dev/fd/");
     char *rest;
@@ -41,13 +41,14 @@ int errand_open(const struct brokered_call *errand, int dir, const char *path, b
         path = rest + (*rest == '/');
     }
 
-    AUTO_FD int start = *path == '/' ? -1 : open_of_caller(errand, dir);
+    AUTO_FD int start = *path == '/' ? -1 : open_of_caller(brokered, dir);
     AUTO_FD int found = !*path || (start < 0 && *path != '/')
                             ? take_fd(&start)
                             : open_resolved(start, path, O_PATH | (follow ? 0 : O_NOFOLLOW), 0,
                                             RESOLVE_NO_MAGICLINKS);
-    /* Had the caller died, its number might be another's by now. */
-    return found < 0 || ioctl(errand->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &errand->call->id) < 0
+    /* If the caller has died, its pid may have been reused. */
+    return found < 0 ||
+                   ioctl(brokered->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &brokered->call->id) < 0
                ? -1
                : take_fd(&found);
 }
@@ -79,9 +80,9 @@ static bool is_own_group(const struct syscall_broker *broker, pid_t group)
 }
 
 /* As kill(2) takes it. */
-static int judge_target(const struct brokered_call *errand, pid_t target)
+static int check_target(const struct brokered_call *brokered, pid_t target)
 {
-    const struct syscall_broker *broker = errand->broker;
+    const struct syscall_broker *broker = brokered->broker;
 
     if (target == -1 || target == INT_MIN)
         return -EPERM;
@@ -91,53 +92,53 @@ static int judge_target(const struct brokered_call *errand, pid_t target)
                : -ESRCH;
 }
 
-static int judge_first(struct brokered_call *errand)
+static int check_first_argument(struct brokered_call *brokered)
 {
-    return judge_target(errand, argument(errand, 0));
+    return check_target(brokered, argument(brokered, 0));
 }
 
-static int judge_owner(struct brokered_call *errand)
+static int check_owner(struct brokered_call *brokered)
 {
-    return judge_target(errand, argument(errand, 2));
+    return check_target(brokered, argument(brokered, 2));
 }
 
-static int judge_priority(struct brokered_call *errand)
+static int check_priority(struct brokered_call *brokered)
 {
-    int one = errand->call->data.nr == SYS_setpriority ? PRIO_PROCESS : IOPRIO_WHO_PROCESS;
+    int one = brokered->call->data.nr == SYS_setpriority ? PRIO_PROCESS : IOPRIO_WHO_PROCESS;
 
-    return argument(errand, 0) == one ? judge_target(errand, argument(errand, 1)) : -EPERM;
+    return argument(brokered, 0) == one ? check_target(brokered, argument(brokered, 1)) : -EPERM;
 }
 
 /* These wait here only so that, once the box is being ended, nothing can leave its group. */
-static int judge_regrouping(struct brokered_call *errand)
+static int check_group_change(struct brokered_call *brokered)
 {
-    return errand->call->data.nr == SYS_setpgid && argument(errand, 1) == errand->broker->init
+    return brokered->call->data.nr == SYS_setpgid && argument(brokered, 1) == brokered->broker->init
                ? -EPERM
                : GO_ON;
 }
 
-static int carry_out(struct brokered_call *errand)
+static int dispatch(struct brokered_call *brokered)
 {
     static const struct {
         int number;
-        int (*serve)(struct brokered_call *errand);
+        int (*serve)(struct brokered_call *brokered);
     } services[] = {
-        {SYS_kill, judge_first},
-        {SYS_tkill, judge_first},
-        {SYS_tgkill, judge_first},
-        {SYS_rt_sigqueueinfo, judge_first},
-        {SYS_rt_tgsigqueueinfo, judge_first},
-        {SYS_pidfd_open, judge_first},
-        {SYS_prlimit64, judge_first},
-        {SYS_sched_setaffinity, judge_first},
-        {SYS_sched_setparam, judge_first},
-        {SYS_sched_setattr, judge_first},
-        {SYS_sched_setscheduler, judge_first},
-        {SYS_fcntl, judge_owner},
-        {SYS_setpriority, judge_priority},
-        {SYS_ioprio_set, judge_priority},
-        {SYS_setsid, judge_regrouping},
-        {SYS_setpgid, judge_regrouping},
+        {SYS_kill, check_first_argument},
+        {SYS_tkill, check_first_argument},
+        {SYS_tgkill, check_first_argument},
+        {SYS_rt_sigqueueinfo, check_first_argument},
+        {SYS_rt_tgsigqueueinfo, check_first_argument},
+        {SYS_pidfd_open, check_first_argument},
+        {SYS_prlimit64, check_first_argument},
+        {SYS_sched_setaffinity, check_first_argument},
+        {SYS_sched_setparam, check_first_argument},
+        {SYS_sched_setattr, check_first_argument},
+        {SYS_sched_setscheduler, check_first_argument},
+        {SYS_fcntl, check_owner},
+        {SYS_setpriority, check_priority},
+        {SYS_ioprio_set, check_priority},
+        {SYS_setsid, check_group_change},
+        {SYS_setpgid, check_group_change},
         {SYS_socket, judge_socket},
         {SYS_bind, bind_socket},
         {SYS_connect, connect_socket},
@@ -145,16 +146,16 @@ static int carry_out(struct brokered_call *errand)
     };
 
     for (size_t i = 0; i < COUNT(services); i++)
-        if (services[i].number == errand->call->data.nr)
-            return services[i].serve(errand);
-    return change_attribute(errand);
+        if (services[i].number == brokered->call->data.nr)
+            return services[i].serve(brokered);
+    return change_attribute(brokered);
 }
 
 struct departure syscall_broker_serve(void *broker, int listener, const struct syscall *call)
 {
     struct departure departure = {-1};
-    struct brokered_call errand = {broker, listener, call, {call->thread, 1}, &departure};
-    int result = carry_out(&errand);
+    struct brokered_call brokered = {broker, listener, call, {call->thread, 1}, &departure};
+    int result = dispatch(&brokered);
 
     if (result == GO_ON)
         seccomp_listener_allow(listener, call->id);

@@ -2,9 +2,10 @@
  * The process boundary: Landlock and seccomp, with no namespace.
  *
  * Landlock confines the box's files. For what it does not govern, the box's calls wait for the
- * syscall broker, in the supervisor. A call whose arguments are all numbers is judged and let go
- * on. One that points at memory, or names a descriptor, could be changed after the judgement; so it
- * never goes on, and the syscall broker does the deed itself, on its own copy.
+ * syscall broker, in the supervisor. A call whose arguments are all numbers is checked and then
+ * allowed to continue. One that points at memory, or names a descriptor, could be changed after the
+ * check; so it never continues, and the syscall broker makes the call itself, with its own copy of
+ * the arguments.
  */
 #pragma once
 
@@ -20,13 +21,13 @@
 enum { PROXY_PORT = 3128 };
 
 struct syscall_broker {
-    char *folder;    /* in the run's: the box's home, its temporary files, motte's for it */
+    char *folder;    /* in the run's folder: the box's home, temporary files and motte's files */
     char *directory; /* where the command starts */
     struct landlock rules;
     int pins[16]; /* a file in /proc that nobody has open may get a new inode, and lose its rule */
     size_t pin_count;
     struct strv writable; /* real paths */
-    struct strv own;      /* those of them that no host's process has sockets in */
+    struct strv own;      /* those of them in which no host process has sockets */
     struct strv sockets;  /* the host's that the policy names */
     const struct rules *allow;
     const char *run_id;
@@ -38,7 +39,7 @@ struct syscall_broker {
 struct departure syscall_broker_serve(void *broker, int listener, const struct syscall *call);
 void syscall_broker_free(void *data);
 
-/* For its parts. Each gives the call's result, or minus an errno. */
+/* For the broker's other files. Each returns the call's result, or minus an errno. */
 struct brokered_call {
     const struct syscall_broker *broker;
     int listener;
@@ -49,14 +50,14 @@ struct brokered_call {
 
 enum { GO_ON = INT32_MAX };
 
-int change_attribute(struct brokered_call *errand);
-int judge_socket(struct brokered_call *errand);
-int bind_socket(struct brokered_call *errand);
-int connect_socket(struct brokered_call *errand);
-int open_pty_peer(struct brokered_call *errand);
+int change_attribute(struct brokered_call *brokered);
+int judge_socket(struct brokered_call *brokered);
+int bind_socket(struct brokered_call *brokered);
+int connect_socket(struct brokered_call *brokered);
+int open_pty_peer(struct brokered_call *brokered);
 
 /* What the caller means by a descriptor and a path, opened with O_PATH; or -1 with errno. */
-int errand_open(const struct brokered_call *errand, int dir, const char *path, bool follow);
+int errand_open(const struct brokered_call *brokered, int dir, const char *path, bool follow);
 
 /* The real path of what is open, as a new string. */
 char *path_of_fd(int fd);

@@ -12,26 +12,26 @@
 
 enum { CPU_PERIOD_US = 100000, TIMEOUT_MS = 2000 };
 
-/* All that there are, since a later run of this process may want more than this one. */
+/* It switches all of them, since a later run of this process may want more than this one. */
 static int switch_controllers(const struct cgroup *cgroup, char sign)
 {
-    AUTO_FREE char *parent = path_parent(cgroup->aside);
-    AUTO_STRV struct strv words = {0};
+    AUTO_FREE char *parent = path_parent(cgroup->leaf);
+    AUTO_STRV struct strv changes = {0};
 
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (cgroupfs_lists(parent, "cgroup.controllers", controller_names[i]))
-            strv_take(&words, xformat("%c%s", sign, controller_names[i]));
+            strv_take(&changes, xformat("%c%s", sign, controller_names[i]));
 
-    AUTO_FREE char *text = strv_join(&words, " ");
+    AUTO_FREE char *text = strv_join(&changes, " ");
     return cgroupfs_set(parent, "cgroup.subtree_control", text);
 }
 
-static int step_aside(const struct cgroup *cgroup, pid_t helper)
+static int move_to_leaf(const struct cgroup *cgroup, pid_t helper)
 {
-    if (mkdir(cgroup->aside, 0755) < 0 && errno != EEXIST)
-        return fail_errno("cannot make the cgroup %s", cgroup->aside);
-    if (cgroupfs_set_number(cgroup->aside, "cgroup.procs", 0) < 0 ||
-        cgroupfs_set_number(cgroup->aside, "cgroup.procs", (uint64_t)helper) < 0)
+    if (mkdir(cgroup->leaf, 0755) < 0 && errno != EEXIST)
+        return fail_errno("cannot make the cgroup %s", cgroup->leaf);
+    if (cgroupfs_set_number(cgroup->leaf, "cgroup.procs", 0) < 0 ||
+        cgroupfs_set_number(cgroup->leaf, "cgroup.procs", (uint64_t)helper) < 0)
         return -1;
     return switch_controllers(cgroup, '+');
 }
@@ -40,7 +40,8 @@ static int limit_memory(const char *dir, bool v2, uint64_t bytes)
 {
     if (cgroupfs_set_number(dir, v2 ? "memory.max" : "memory.limit_in_bytes", bytes) < 0)
         return -1;
-    /* Swap must not be a way round. A kernel that does not account for it has no such file. */
+    /* Swap must not get around the limit. A kernel that does not account for it has no such file.
+     */
     const char *swap = v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes";
     if (cgroupfs_set_number(dir, swap, v2 ? 0 : bytes) == 0)
         return 0;
@@ -64,7 +65,7 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid
 
     if (cgroup->borrowed)
         return 0;
-    if (cgroup->aside && step_aside(cgroup, helper) < 0)
+    if (cgroup->leaf && move_to_leaf(cgroup, helper) < 0)
         return -1;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         const char *dir = cgroup->dirs[i];
@@ -107,14 +108,14 @@ int cgroup_enter(const struct cgroup *cgroup)
     return 0;
 }
 
-struct cgroup_tally cgroup_tally(const struct cgroup *cgroup)
+struct cgroup_counters cgroup_counters(const struct cgroup *cgroup)
 {
     const char *memory = cgroup->dirs[CONTROLLER_MEMORY];
     bool v2 = cgroup->version == 2;
 
     if (cgroup->borrowed)
-        return (struct cgroup_tally){0};
-    return (struct cgroup_tally){
+        return (struct cgroup_counters){0};
+    return (struct cgroup_counters){
         cgroupfs_number(memory, v2 ? "memory.events" : "memory.oom_control", "oom_kill"),
         cgroupfs_number(cgroup->dirs[CONTROLLER_PIDS], "pids.events", "max"),
         cgroupfs_number(memory, v2 ? "memory.peak" : "memory.max_usage_in_bytes", NULL),
@@ -135,16 +136,16 @@ void cgroup_remove(const struct cgroup *cgroup)
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (cgroup->dirs[i])
             remove_folder(cgroup->dirs[i]);
-    if (!cgroup->aside || cgroup->scope)
+    if (!cgroup->leaf || cgroup->scope)
         return;
 
-    AUTO_FREE char *parent = path_parent(cgroup->aside);
+    AUTO_FREE char *parent = path_parent(cgroup->leaf);
     AUTO_STRV struct strv members = {0};
     switch_controllers(cgroup, '-');
-    cgroupfs_words(cgroup->aside, "cgroup.procs", &members);
+    cgroupfs_read_list(cgroup->leaf, "cgroup.procs", &members);
     STRV_FOREACH (pid, &members)
         cgroupfs_set(parent, "cgroup.procs", pid);
-    remove_folder(cgroup->aside);
+    remove_folder(cgroup->leaf);
 }
 
 void cgroup_free(struct cgroup *cgroup)
@@ -154,5 +155,5 @@ void cgroup_free(struct cgroup *cgroup)
             fd_close(&cgroup->join_fds[i]);
         free(take(&cgroup->dirs[i]));
     }
-    free(take(&cgroup->aside));
+    free(take(&cgroup->leaf));
 }

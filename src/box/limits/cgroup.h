@@ -10,15 +10,16 @@ enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER
 extern const char *const controller_names[CONTROLLER_COUNT];
 
 struct cgroup {
-    int version;                    /* 1 or 2; 0 if none is to be had */
+    int version;                    /* 1 or 2; 0 if none is available */
     char *dirs[CONTROLLER_COUNT];   /* NULL for a controller that is missing; in v2 all the same */
-    char *aside;                    /* v2: where motte waits, since a parent may hold no process */
+    char *leaf;                     /* v2: motte's own, since a parent may hold no process */
     bool scope;                     /* v2: the parent is systemd's, which removes it */
     bool borrowed;                  /* by a tool's box, which only enters it */
     int join_fds[CONTROLLER_COUNT]; /* v1 `tasks` files, or first the v2 folder */
 };
 
-/* Finds out what can be had, and asks systemd for a scope if that helps. Makes no cgroup itself. */
+/* Finds out which controllers are available, and asks systemd for a scope if that helps. Makes no
+ * cgroup itself. */
 void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu);
 
 struct cgroup_limits {
@@ -26,19 +27,20 @@ struct cgroup_limits {
     double cores;
 };
 
-/* `helper` is a child that must step aside with the caller. */
+/* `helper` is a child that must move to `leaf` with the caller. */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid_t helper);
 
-/* Like fork, with more of clone's flags. Under v2 the child is born inside. `pidfd` may be NULL. */
+/* Like fork, with more of clone's flags. Under v2 the child starts in the cgroup. `pidfd` may be
+ * NULL. */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd);
 
 /* For v1, by the box's first process itself. */
 int cgroup_enter(const struct cgroup *cgroup);
 
-struct cgroup_tally {
+struct cgroup_counters {
     uint64_t memory_kills, refused_forks, memory_peak;
 };
-struct cgroup_tally cgroup_tally(const struct cgroup *cgroup);
+struct cgroup_counters cgroup_counters(const struct cgroup *cgroup);
 
 /* Undoes as much of cgroup_create as happened. The box must have gone. */
 void cgroup_remove(const struct cgroup *cgroup);

@@ -1,11 +1,11 @@
 /*
  * Where the cgroups of a box can go. Under v1 that is beneath any of motte's own that it may write.
  *
- * Under v2 a cgroup that limits its children may hold no process, so motte needs one to itself, in
- * which it steps aside to a child. Nor is the right to write enough: in a unit that is not
+ * Under v2 a cgroup that limits its children may hold no process, so motte needs one to itself, and
+ * moves itself into a child of that one. Nor is the right to write enough: in a unit that is not
  * delegated, systemd switches the controllers off at its next reload, and the limits go with them.
- * Failing such a cgroup, motte asks systemd for a scope. That takes it out of its caller's unit, so
- * the scope is given the limits that were in force there.
+ * If it has no such cgroup, motte asks systemd for a scope. That takes it out of its caller's unit,
+ * so the scope is given the limits that were in force there.
  */
 #include "box/limits/cgroup.h"
 
@@ -19,7 +19,7 @@
 
 #include <fnmatch.h>
 
-#define ASIDE "motte-supervisor"
+#define LEAF "motte-supervisor"
 
 enum { MOVE_TIMEOUT_MS = 5000, US_PER_S = 1000 * 1000 };
 
@@ -37,14 +37,14 @@ static void plan_v1(struct cgroup *cgroup, const char *name, size_t wanted)
     }
 }
 
-/* `offer` is the file of `parent` that lists the controllers to be had. */
-static bool plan_beneath(struct cgroup *cgroup, const char *parent, const char *offer,
+/* `list_file` is the file of `parent` that lists the available controllers. */
+static bool plan_beneath(struct cgroup *cgroup, const char *parent, const char *list_file,
                          const char *name, size_t wanted)
 {
-    if (access(parent, W_OK) < 0 || !cgroupfs_lists(parent, offer, "memory"))
+    if (access(parent, W_OK) < 0 || !cgroupfs_lists(parent, list_file, "memory"))
         return false;
     for (size_t i = 0; i < wanted; i++)
-        if (cgroupfs_lists(parent, offer, controller_names[i]))
+        if (cgroupfs_lists(parent, list_file, controller_names[i]))
             cgroup->dirs[i] = path_join(parent, name);
     cgroup->version = 2;
     return true;
@@ -55,7 +55,7 @@ static bool has_to_itself(const char *dir)
     AUTO_STRV struct strv members = {0};
 
     if (access(dir, W_OK) == 0 && cgroupfs_lists(dir, "cgroup.controllers", "memory"))
-        cgroupfs_words(dir, "cgroup.procs", &members);
+        cgroupfs_read_list(dir, "cgroup.procs", &members);
     return members.count == 1 && systemd_leaves_alone(dir);
 }
 
@@ -68,12 +68,12 @@ static void tighten(uint64_t *limit, uint64_t other)
 /* 0 for no limit. cpu.max holds a quota, or "max", and a period. */
 static uint64_t cpu_us_per_s(const char *dir)
 {
-    AUTO_STRV struct strv words = {0};
+    AUTO_STRV struct strv fields = {0};
 
-    cgroupfs_words(dir, "cpu.max", &words);
+    cgroupfs_read_list(dir, "cpu.max", &fields);
 
-    uint64_t period = words.count == 2 ? strtoull(words.items[1], NULL, 10) : 0;
-    return period ? strtoull(words.items[0], NULL, 10) * US_PER_S / period : 0;
+    uint64_t period = fields.count == 2 ? strtoull(fields.items[1], NULL, 10) : 0;
+    return period ? strtoull(fields.items[0], NULL, 10) * US_PER_S / period : 0;
 }
 
 static struct scope_limits limits_in_force(const char *own)
@@ -113,7 +113,7 @@ static void plan_v2(struct cgroup *cgroup, const char *name, size_t wanted)
     if (!own)
         return;
     /* The controllers are on already in the scope of this process's last run, and in the root. */
-    if (fnmatch("*/motte-*.scope/" ASIDE, own, 0) == 0)
+    if (fnmatch("*/motte-*.scope/" LEAF, own, 0) == 0)
         *strrchr(own, '/') = '\0';
     if (plan_beneath(cgroup, own, "cgroup.subtree_control", name, wanted))
         return;
@@ -122,7 +122,7 @@ static void plan_v2(struct cgroup *cgroup, const char *name, size_t wanted)
 
     AUTO_FREE char *parent = cgroup->scope ? move_to_scope(own, name) : take(&own);
     if (parent && plan_beneath(cgroup, parent, "cgroup.controllers", name, wanted))
-        cgroup->aside = path_join(parent, ASIDE);
+        cgroup->leaf = path_join(parent, LEAF);
 }
 
 void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu)

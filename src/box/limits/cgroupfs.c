@@ -36,30 +36,30 @@ char *cgroupfs_own(const char *controller)
     return NULL;
 }
 
-void cgroupfs_words(const char *dir, const char *file, struct strv *words)
+void cgroupfs_read_list(const char *dir, const char *file, struct strv *items)
 {
     AUTO_FREE char *path = path_join(dir, file);
 
-    read_parts(path, " \n", words);
+    read_parts(path, " \n", items);
 }
 
-bool cgroupfs_lists(const char *dir, const char *file, const char *word)
+bool cgroupfs_lists(const char *dir, const char *file, const char *item)
 {
-    AUTO_STRV struct strv words = {0};
+    AUTO_STRV struct strv items = {0};
 
-    cgroupfs_words(dir, file, &words);
-    return strv_has(&words, word);
+    cgroupfs_read_list(dir, file, &items);
+    return strv_has(&items, item);
 }
 
 uint64_t cgroupfs_number(const char *dir, const char *file, const char *key)
 {
-    AUTO_STRV struct strv words = {0};
+    AUTO_STRV struct strv items = {0};
 
     if (dir)
-        cgroupfs_words(dir, file, &words);
-    for (size_t i = 0; i < words.count; i++)
-        if (!key || (i && text_is(words.items[i - 1], key)))
-            return strtoull(words.items[i], NULL, 10);
+        cgroupfs_read_list(dir, file, &items);
+    for (size_t i = 0; i < items.count; i++)
+        if (!key || (i && text_is(items.items[i - 1], key)))
+            return strtoull(items.items[i], NULL, 10);
     return 0;
 }
 

@@ -10,8 +10,8 @@
 /* The folder of this process's cgroup: in the v1 hierarchy of `controller`, or for NULL in v2. */
 char *cgroupfs_own(const char *controller);
 
-void cgroupfs_words(const char *dir, const char *file, struct strv *words);
-bool cgroupfs_lists(const char *dir, const char *file, const char *word);
+void cgroupfs_read_list(const char *dir, const char *file, struct strv *items);
+bool cgroupfs_lists(const char *dir, const char *file, const char *item);
 
 /* The number after `key`, or for NULL the file's first. 0 if there is none, or no `dir`. */
 uint64_t cgroupfs_number(const char *dir, const char *file, const char *key);

@@ -5,15 +5,15 @@
 #include <sys/param.h>
 
 enum {
-    SLACK_SHARE = 16,     /* under the floor, a box may still write a sixteenth of it */
-    NEAR_BYTES = 1 << 30, /* more than a fast disk takes between two slow looks */
+    SLACK_SHARE = 16,     /* under the minimum, a box may still write a sixteenth of it */
+    NEAR_BYTES = 1 << 30, /* more than a fast disk writes between two slow checks */
 };
 
-void floor_begin(struct floor_watch *watch)
+void disk_reserve_begin(struct disk_reserve_watch *watch)
 {
-    watch->roomy_ns = clock_file_ns();
+    watch->last_room_ns = clock_file_ns();
     watch->disk = space_measure(watch->fd);
-    watch->mark = watch->disk.free;
+    watch->last_free = watch->disk.free;
 }
 
 /* Whether `amount` is more than the slack, in something of which the disk is short. */
@@ -31,37 +31,38 @@ static struct space excess(struct space of, struct space over)
                           of.inodes - MIN(of.inodes, over.inodes)};
 }
 
-bool floor_look(struct floor_watch *watch)
+bool disk_reserve_is_low(struct disk_reserve_watch *watch)
 {
     int64_t now = clock_file_ns();
     struct disk disk = space_measure(watch->fd);
 
-    watch->is_closing_in =
+    watch->is_near_minimum =
         disk.free.bytes < watch->disk.free.bytes && disk.free.bytes < disk.floor.bytes + NEAR_BYTES;
     watch->disk = disk;
     if (disk.free.bytes >= disk.floor.bytes && disk.free.inodes >= disk.floor.inodes) {
-        watch->mark = disk.free;
-        watch->roomy_ns = now;
+        watch->last_free = disk.free;
+        watch->last_room_ns = now;
         watch->has_base = false;
         return false;
     }
-    watch->mark.bytes = MAX(watch->mark.bytes, disk.free.bytes);
-    watch->mark.inodes = MAX(watch->mark.inodes, disk.free.inodes);
-    return is_too_much(&disk, excess(watch->mark, disk.free));
+    watch->last_free.bytes = MAX(watch->last_free.bytes, disk.free.bytes);
+    watch->last_free.inodes = MAX(watch->last_free.inodes, disk.free.inodes);
+    return is_too_much(&disk, excess(watch->last_free, disk.free));
 }
 
 /*
  * The times of files show growth that was over before the first walk. They miss one long write,
  * which dates its file as it begins; the next walk sees that.
  */
-bool floor_blames(struct floor_watch *watch, const struct gauges *gauges)
+bool disk_reserve_is_taken_by_box(struct disk_reserve_watch *watch,
+                                  const struct usage_sources *sources)
 {
-    struct holdings held = usage_of_state_disk(gauges, watch->fd, watch->roomy_ns);
+    struct disk_usage used = usage_of_state_disk(sources, watch->fd, watch->last_room_ns);
 
     if (!watch->has_base)
-        watch->base = held.all;
+        watch->base = used.all;
     watch->has_base = true;
-    watch->mark = watch->disk.free;
-    return is_too_much(&watch->disk, held.recent) ||
-           is_too_much(&watch->disk, excess(held.all, watch->base));
+    watch->last_free = watch->disk.free;
+    return is_too_much(&watch->disk, used.recent) ||
+           is_too_much(&watch->disk, excess(used.all, watch->base));
 }

@@ -9,7 +9,7 @@ enum { DEFAULT_PROCESSES = 4096, DEFAULT_MEMORY_PERCENT = 75, PROCESSES_MAX = 4 
 
 static const struct {
     const char *name, *key;
-} limit_words[LIMIT_COUNT] = {
+} limit_names[LIMIT_COUNT] = {
     [LIMIT_CPU] = {"cpu", "cpu"},
     [LIMIT_MEMORY] = {"memory", "memory_mb"},
     [LIMIT_PROCESSES] = {"processes", "max_processes"},
@@ -19,12 +19,12 @@ static const struct {
 
 const char *limit_name(enum limit limit)
 {
-    return limit_words[limit].name;
+    return limit_names[limit].name;
 }
 
 const char *limit_key(enum limit limit)
 {
-    return limit_words[limit].key;
+    return limit_names[limit].key;
 }
 
 const char *enforcer_name(enum enforcer by)
@@ -43,7 +43,7 @@ bool enforcer_is_soft(enum enforcer by)
     return by == BY_WATCHDOG || by == BY_TMPFS;
 }
 
-static struct bound make_bound(double asked, uint64_t otherwise, enum enforcer by)
+static struct bound make_setting(double asked, uint64_t otherwise, enum enforcer by)
 {
     double value = asked > 0 ? asked : (double)otherwise;
 
@@ -56,81 +56,81 @@ static enum enforcer best(const struct cgroup *cgroup, enum controller controlle
     return !cgroup->dirs[controller] ? otherwise : cgroup->version == 2 ? BY_CGROUP2 : BY_CGROUP1;
 }
 
-/* Memory never falls to RLIMIT_AS: Node and the JVM reserve far more than they will touch. */
-int quota_plan(struct quota *quota, const struct limits *limits, const char *run_id)
+/* Memory is never limited by RLIMIT_AS: Node and the JVM reserve far more than they will touch. */
+int quota_plan(struct quota *limits, const struct limits *wanted, const char *run_id)
 {
-    const struct cgroup *cgroup = &quota->cgroup;
+    const struct cgroup *cgroup = &limits->cgroup;
     struct sysinfo host;
 
     if (sysinfo(&host) < 0)
         return fail_errno("cannot tell how much memory there is");
-    cgroup_plan(&quota->cgroup, run_id, limits->cpu > 0);
+    cgroup_plan(&limits->cgroup, run_id, wanted->cpu > 0);
 
     uint64_t memory = (uint64_t)host.totalram * host.mem_unit / MIB * DEFAULT_MEMORY_PERCENT / 100;
-    quota->of[LIMIT_CPU] = make_bound(limits->cpu, 0, best(cgroup, CONTROLLER_CPU, BY_AFFINITY));
-    quota->of[LIMIT_MEMORY] =
-        make_bound((double)limits->memory_mb, memory, best(cgroup, CONTROLLER_MEMORY, BY_WATCHDOG));
-    quota->of[LIMIT_PROCESSES] = make_bound((double)limits->max_processes, DEFAULT_PROCESSES,
-                                            best(cgroup, CONTROLLER_PIDS, BY_RLIMIT));
-    quota->of[LIMIT_DISK] = make_bound((double)limits->disk_mb, 0, BY_TMPFS);
-    quota->of[LIMIT_WALL_CLOCK] = make_bound(limits->wall_clock_s, 0, BY_WATCHDOG);
+    limits->of[LIMIT_CPU] = make_setting(wanted->cpu, 0, best(cgroup, CONTROLLER_CPU, BY_AFFINITY));
+    limits->of[LIMIT_MEMORY] = make_setting((double)wanted->memory_mb, memory,
+                                            best(cgroup, CONTROLLER_MEMORY, BY_WATCHDOG));
+    limits->of[LIMIT_PROCESSES] = make_setting((double)wanted->max_processes, DEFAULT_PROCESSES,
+                                               best(cgroup, CONTROLLER_PIDS, BY_RLIMIT));
+    limits->of[LIMIT_DISK] = make_setting((double)wanted->disk_mb, 0, BY_TMPFS);
+    limits->of[LIMIT_WALL_CLOCK] = make_setting(wanted->wall_clock_s, 0, BY_WATCHDOG);
 
-    if (quota->of[LIMIT_CPU].by == BY_AFFINITY && limits->cpu > (double)(uint64_t)limits->cpu)
+    if (limits->of[LIMIT_CPU].by == BY_AFFINITY && wanted->cpu > (double)(uint64_t)wanted->cpu)
         return fail("cannot enforce `cpu: %g`: a part of a core needs a cgroup, and none is to be "
                     "had here; ask for whole cores, or see `motte doctor`",
-                    limits->cpu);
+                    wanted->cpu);
     return 0;
 }
 
-int quota_narrow(struct quota *quota, const struct limits *limits)
+int limit_set_narrow(struct quota *limits, const struct limits *wanted)
 {
     const struct bound own[LIMIT_COUNT] = {
-        [LIMIT_CPU] = {limits->cpu, BY_AFFINITY, true},
-        [LIMIT_MEMORY] = {(double)limits->memory_mb, BY_WATCHDOG, true},
-        [LIMIT_PROCESSES] = {(double)limits->max_processes, BY_RLIMIT, true},
-        [LIMIT_DISK] = {(double)limits->disk_mb, BY_TMPFS, true},
-        [LIMIT_WALL_CLOCK] = {limits->wall_clock_s, BY_WATCHDOG, true},
+        [LIMIT_CPU] = {wanted->cpu, BY_AFFINITY, true},
+        [LIMIT_MEMORY] = {(double)wanted->memory_mb, BY_WATCHDOG, true},
+        [LIMIT_PROCESSES] = {(double)wanted->max_processes, BY_RLIMIT, true},
+        [LIMIT_DISK] = {(double)wanted->disk_mb, BY_TMPFS, true},
+        [LIMIT_WALL_CLOCK] = {wanted->wall_clock_s, BY_WATCHDOG, true},
     };
 
-    if (limits->cpu > (double)(uint64_t)limits->cpu)
-        return fail("cannot enforce `cpu: %g`: a tool can be given only whole cores", limits->cpu);
-    quota->cgroup.borrowed = true;
+    if (wanted->cpu > (double)(uint64_t)wanted->cpu)
+        return fail("cannot enforce `cpu: %g`: a tool can be given only whole cores", wanted->cpu);
+    limits->cgroup.borrowed = true;
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         if (own[limit].value > 0 &&
-            (!quota->of[limit].by || own[limit].value < quota->of[limit].value))
-            quota->of[limit] = own[limit];
+            (!limits->of[limit].by || own[limit].value < limits->of[limit].value))
+            limits->of[limit] = own[limit];
     return 0;
 }
 
-uint64_t quota_bytes(const struct quota *quota, enum limit limit)
+uint64_t quota_bytes(const struct quota *limits, enum limit limit)
 {
-    return (uint64_t)(quota->of[limit].value + quota->of[limit].spare) * MIB;
+    return (uint64_t)(limits->of[limit].value + limits->of[limit].spare) * MIB;
 }
 
-uint64_t quota_scratch_bytes(const struct quota *quota)
+uint64_t quota_scratch_bytes(const struct quota *limits)
 {
-    /* Past the memory limit, so that filling it is reported as that. */
-    return quota_bytes(quota, LIMIT_DISK) ?: 2 * quota_bytes(quota, LIMIT_MEMORY);
+    /* Larger than the memory limit, so that filling it is reported as hitting that limit. */
+    return quota_bytes(limits, LIMIT_DISK) ?: 2 * quota_bytes(limits, LIMIT_MEMORY);
 }
 
-uint64_t quota_tasks(const struct quota *quota)
+uint64_t quota_tasks(const struct quota *limits)
 {
-    const struct bound *bound = &quota->of[LIMIT_PROCESSES];
-    uint64_t tasks = (uint64_t)(bound->value + bound->spare) + 1;
+    const struct bound *setting = &limits->of[LIMIT_PROCESSES];
+    uint64_t tasks = (uint64_t)(setting->value + setting->spare) + 1;
 
     return tasks < PROCESSES_MAX ? tasks : PROCESSES_MAX;
 }
 
-int quota_create(struct quota *quota, pid_t helper)
+int limit_set_create(struct quota *limits, pid_t helper)
 {
-    struct cgroup_limits limits = {quota_bytes(quota, LIMIT_MEMORY), quota_tasks(quota),
-                                   quota->of[LIMIT_CPU].value};
+    struct cgroup_limits wanted = {quota_bytes(limits, LIMIT_MEMORY), quota_tasks(limits),
+                                   limits->of[LIMIT_CPU].value};
 
-    return cgroup_create(&quota->cgroup, &limits, helper);
+    return cgroup_create(&limits->cgroup, &wanted, helper);
 }
 
 /* Counts on from the present core, so that boxes side by side do not all take the first. */
-static int take_cores(int count)
+static int pin_to_cores(int count)
 {
     cpu_set_t allowed, taken;
     size_t first = (size_t)sched_getcpu();
@@ -144,29 +144,32 @@ static int take_cores(int count)
     return sched_setaffinity(0, sizeof taken, &taken);
 }
 
-int quota_enter(const struct quota *quota)
+int limit_set_enter(const struct quota *limits)
 {
-    if (quota->of[LIMIT_CPU].by == BY_AFFINITY && take_cores((int)quota->of[LIMIT_CPU].value) < 0)
+    if (limits->of[LIMIT_CPU].by == BY_AFFINITY &&
+        pin_to_cores((int)limits->of[LIMIT_CPU].value) < 0)
         return fail_errno("cannot bind the box to its cores");
-    return cgroup_enter(&quota->cgroup);
+    return cgroup_enter(&limits->cgroup);
 }
 
-json_t *bound_describe(const struct bound *bound)
+json_t *limit_setting_describe(const struct bound *setting)
 {
-    json_int_t whole = (json_int_t)bound->value;
+    json_int_t whole = (json_int_t)setting->value;
 
     return json_pack("{so ss sb so*}", "value",
-                     bound->value > (double)whole ? json_real(bound->value) : json_integer(whole),
-                     "by", enforcer_name(bound->by), "soft", enforcer_is_soft(bound->by), "spare",
-                     bound->spare > 0 ? json_integer((json_int_t)bound->spare) : NULL);
+                     setting->value > (double)whole ? json_real(setting->value)
+                                                    : json_integer(whole),
+                     "by", enforcer_name(setting->by), "soft", enforcer_is_soft(setting->by),
+                     "spare", setting->spare > 0 ? json_integer((json_int_t)setting->spare) : NULL);
 }
 
-json_t *quota_describe(const struct quota *quota)
+json_t *limit_set_describe(const struct quota *limits)
 {
-    json_t *limits = json_object();
+    json_t *wanted = json_object();
 
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (quota->of[limit].by != BY_NOTHING)
-            json_object_set_new(limits, limit_key(limit), bound_describe(&quota->of[limit]));
-    return limits;
+        if (limits->of[limit].by != BY_NOTHING)
+            json_object_set_new(wanted, limit_key(limit),
+                                limit_setting_describe(&limits->of[limit]));
+    return wanted;
 }

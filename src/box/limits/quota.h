@@ -23,23 +23,23 @@ struct quota {
 };
 
 /* Fails if the policy asks for a limit that nothing here can enforce. */
-int quota_plan(struct quota *quota, const struct limits *limits, const char *run_id);
+int quota_plan(struct quota *limits, const struct limits *wanted, const char *run_id);
 
 /*
  * For a tool, whose box is in the run's cgroups. It has the run's other limits for itself, and any
- * tighter ones of its own by what needs no cgroup.
+ * tighter ones of its own are enforced by means that need no cgroup.
  */
-int quota_narrow(struct quota *quota, const struct limits *limits);
+int limit_set_narrow(struct quota *limits, const struct limits *wanted);
 
 /* Makes the cgroups, if any. `helper` is as for cgroup_create. */
-int quota_create(struct quota *quota, pid_t helper);
+int limit_set_create(struct quota *limits, pid_t helper);
 
 /* By the box's first process: enters the cgroups and takes its cores. */
-int quota_enter(const struct quota *quota);
+int limit_set_enter(const struct quota *limits);
 
-uint64_t quota_bytes(const struct quota *quota, enum limit limit);
-uint64_t quota_scratch_bytes(const struct quota *quota);
-uint64_t quota_tasks(const struct quota *quota); /* with the box's first process */
+uint64_t quota_bytes(const struct quota *limits, enum limit limit);
+uint64_t quota_scratch_bytes(const struct quota *limits);
+uint64_t quota_tasks(const struct quota *limits); /* with the box's first process */
 
 const char *limit_name(enum limit limit); /* "memory" */
 const char *limit_key(enum limit limit);  /* "memory_mb" */
@@ -47,5 +47,5 @@ const char *enforcer_name(enum enforcer by);
 bool enforcer_is_soft(enum enforcer by);
 
 /* {value, by, soft} for one limit, and a map of those by key for all that are in force. */
-json_t *bound_describe(const struct bound *bound);
-json_t *quota_describe(const struct quota *quota);
+json_t *limit_setting_describe(const struct bound *setting);
+json_t *limit_set_describe(const struct quota *limits);

@@ -17,7 +17,7 @@
 enum { ANSWER_MAX = 4096 };
 
 /* `request` is busctl's arguments, with spaces between. Returns the answer, or NULL. */
-static char *ask_manager(const char *request)
+static char *call_manager(const char *request)
 {
     bool root = geteuid() == 0;
     AUTO_FREE char *runtime = root ? xstrdup("/run") : xformat("/run/user/%u", geteuid());
@@ -39,7 +39,7 @@ static char *ask_manager(const char *request)
     return spawn_capture(&child, ANSWER_MAX, &output, NULL) == 0 ? take(&output) : NULL;
 }
 
-static bool is_a(const char *pattern, const char *name)
+static bool matches(const char *pattern, const char *name)
 {
     return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
@@ -56,15 +56,15 @@ static void find_units(const char *own, struct strv *units)
     strv_split(&parts, path_within(own, top) ?: "", "/");
     STRV_FOREACH (part, &parts) {
         /* systemd puts _ before a name that the kernel might want for a file. */
-        if (is_a("+([-[:alnum:]:_.@\\\\]).@(slice|scope|service)", part))
+        if (matches("+([-[:alnum:]:_.@\\\\]).@(slice|scope|service)", part))
             strv_add(units, text_after(part, "_") ?: part);
-        if (!is_a("*.slice", part))
+        if (!matches("*.slice", part))
             return;
     }
 }
 
 /* The system's manager delegates to a user by giving the folder away. */
-static bool was_given(const char *own)
+static bool is_delegated_to_user(const char *own)
 {
     AUTO_FREE char *parent = path_parent(own);
     struct stat inner, outer;
@@ -78,7 +78,7 @@ bool systemd_leaves_alone(const char *own)
     const char *name = path_name(own);
     AUTO_STRV struct strv units = {0};
 
-    if (!is_a("*.@(scope|service)", name) || was_given(own))
+    if (!matches("*.@(scope|service)", name) || is_delegated_to_user(own))
         return true;
     find_units(own, &units);
     if (!units.count || !text_is(units.items[units.count - 1], name))
@@ -86,19 +86,19 @@ bool systemd_leaves_alone(const char *own)
 
     AUTO_FREE char *request =
         xformat("get-property " BUS_NAME " " BUS_PATH "/unit/self " BUS_NAME ".%s Delegate",
-                is_a("*.scope", name) ? "Scope" : "Service");
-    AUTO_FREE char *answer = ask_manager(request);
+                matches("*.scope", name) ? "Scope" : "Service");
+    AUTO_FREE char *answer = call_manager(request);
     return answer && text_is(answer, "b true\n");
 }
 
-static void add_ties(struct strv *properties, const char *own)
+static void add_dependencies(struct strv *properties, const char *own)
 {
     AUTO_STRV struct strv units = {0};
     const char *slice = NULL;
 
     find_units(own, &units);
     STRV_FOREACH (unit, &units)
-        if (is_a("*.slice", unit))
+        if (matches("*.slice", unit))
             slice = unit;
         else
             strv_take(properties, xformat("PartOf as 1 %s", unit));
@@ -117,13 +117,13 @@ int systemd_request_scope(const char *name, const char *own, struct scope_limits
     strv_take(&properties, xformat("MemoryMax t %ju", (uintmax_t)limits.memory_bytes));
     strv_take(&properties, xformat("TasksMax t %ju", (uintmax_t)limits.tasks));
     strv_take(&properties, xformat("CPUQuotaPerSecUSec t %ju", (uintmax_t)limits.cpu_us_per_s));
-    add_ties(&properties, own);
+    add_dependencies(&properties, own);
 
     AUTO_FREE char *list = strv_join(&properties, " ");
     AUTO_FREE char *request =
         xformat("call " BUS_NAME " " BUS_PATH " " BUS_NAME
                 ".Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail %zu %s 0",
                 name, properties.count, list);
-    AUTO_FREE char *answer = ask_manager(request);
+    AUTO_FREE char *answer = call_manager(request);
     return answer ? 0 : -1;
 }

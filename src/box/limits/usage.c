@@ -23,7 +23,7 @@ static uint64_t field(const char *text, const char *label)
     return at ? strtoull(at + strlen(label), NULL, 10) : 0;
 }
 
-static char *read_about(int proc, const char *task, const char *file)
+static char *read_proc_file(int proc, const char *task, const char *file)
 {
     AUTO_FREE char *path = xformat("%s/%s", task, file);
     char *text;
@@ -31,14 +31,14 @@ static char *read_about(int proc, const char *task, const char *file)
     return read_file(proc, path, STATUS_MAX, &text, NULL) < 0 ? xstrdup("") : text;
 }
 
-static void list_processes(const struct gauges *gauges, struct strv *pids)
+static void list_processes(const struct usage_sources *sources, struct strv *pids)
 {
     AUTO_STRV struct strv names = {0};
 
-    if (gauges->init)
-        process_descendants(gauges->init, pids);
+    if (sources->init)
+        process_descendants(sources->init, pids);
     else
-        list_dir(gauges->proc, "", &names);
+        list_dir(sources->proc, "", &names);
     STRV_FOREACH (name, &names)
         if (isdigit((unsigned char)*name))
             strv_add(pids, name);
@@ -57,39 +57,40 @@ static char *live_task(int proc, const char *pid)
     return xstrdup(pid);
 }
 
-static void add_file(struct holdings *held, const struct stat *status)
+static void add_file(struct disk_usage *used, const struct stat *status)
 {
     /* Even an empty file takes an inode. */
     uint64_t bytes = (uint64_t)(status->st_blocks ?: 1) * BLOCK /
                      (S_ISDIR(status->st_mode) ? 1 : status->st_nlink ?: 1);
 
-    held->all.bytes += bytes;
-    held->all.inodes++;
-    if (timespec_ns(status->st_ctim) < held->since_ns)
+    used->all.bytes += bytes;
+    used->all.inodes++;
+    if (timespec_ns(status->st_ctim) < used->since_ns)
         return;
-    held->recent.bytes += bytes;
-    held->recent.inodes++;
+    used->recent.bytes += bytes;
+    used->recent.inodes++;
 }
 
-static bool is_counted(const struct gauges *gauges, const struct statfs *system, bool in_memory)
+static bool is_counted(const struct usage_sources *sources, const struct statfs *system,
+                       bool in_memory)
 {
-    if (in_memory || gauges->init)
+    if (in_memory || sources->init)
         return (system->f_type == TMPFS_MAGIC) == in_memory;
     return system->f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 /* Files that have no name any more, in memory or else on disk, each counted once. */
-static void add_nameless(struct holdings *held, const struct gauges *gauges,
-                         const struct strv *pids, bool in_memory)
+static void add_deleted(struct disk_usage *used, const struct usage_sources *sources,
+                        const struct strv *pids, bool in_memory)
 {
     AUTO_STRV struct strv seen = {0};
     struct stat scratch = {0}, file;
 
-    if (!gauges->init)
-        fstat(gauges->scratch, &scratch);
+    if (!sources->init)
+        fstat(sources->scratch, &scratch);
     STRV_FOREACH (pid, pids) {
         AUTO_FREE char *path = xformat("%s/fd", pid);
-        AUTO_FD int dir = open_beneath(gauges->proc, path, O_PATH, 0);
+        AUTO_FD int dir = open_beneath(sources->proc, path, O_PATH, 0);
         AUTO_STRV struct strv fds = {0};
 
         list_dir(dir, "", &fds);
@@ -102,19 +103,19 @@ static void add_nameless(struct holdings *held, const struct gauges *gauges,
             AUTO_FD int fd = openat(dir, number, O_PATH | O_CLOEXEC);
             struct statfs system;
             if (fstatfs(fd, &system) < 0 || strv_has(&seen, id) ||
-                (file.st_dev != held->device && !is_counted(gauges, &system, in_memory)))
+                (file.st_dev != used->device && !is_counted(sources, &system, in_memory)))
                 continue;
             strv_add(&seen, id);
-            add_file(held, &file);
+            add_file(used, &file);
         }
     }
 }
 
-static uint64_t scratch_bytes(const struct gauges *gauges)
+static uint64_t scratch_bytes(const struct usage_sources *sources)
 {
     struct statfs system;
 
-    if (gauges->init || fstatfs(gauges->scratch, &system) < 0)
+    if (sources->init || fstatfs(sources->scratch, &system) < 0)
         return 0;
     return (system.f_blocks - system.f_bfree) * (uint64_t)system.f_bsize;
 }
@@ -124,17 +125,18 @@ static void add_up(int proc, const struct strv *pids, bool apportion, struct usa
 {
     usage->memory = usage->tasks = *shared = 0;
     STRV_FOREACH (pid, pids) {
-        AUTO_FREE char *task = xstrdup(pid), *status = read_about(proc, task, "status");
+        AUTO_FREE char *task = xstrdup(pid), *status = read_proc_file(proc, task, "status");
 
         usage->tasks += field(status, "\nThreads:");
         if (!strstr(status, "\nRssAnon:")) {
             free(task);
             free(status);
             task = live_task(proc, pid);
-            status = read_about(proc, task, "status");
+            status = read_proc_file(proc, task, "status");
         }
 
-        AUTO_FREE char *shares = apportion ? read_about(proc, task, "smaps_rollup") : xstrdup("");
+        AUTO_FREE char *shares =
+            apportion ? read_proc_file(proc, task, "smaps_rollup") : xstrdup("");
         bool exact = strstr(shares, "\nPss_Anon:");
         usage->memory += KIB * (exact ? field(shares, "\nPss_Anon:") + field(shares, "\nSwapPss:")
                                       : field(status, "\nRssAnon:") + field(status, "\nVmSwap:"));
@@ -142,18 +144,19 @@ static void add_up(int proc, const struct strv *pids, bool apportion, struct usa
     }
 }
 
-void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, struct usage *usage)
+void usage_of_processes(const struct usage_sources *sources, uint64_t memory_limit,
+                        struct usage *usage)
 {
     AUTO_STRV struct strv pids = {0};
-    struct holdings nameless = {0};
+    struct disk_usage deleted = {0};
     uint64_t mapped;
 
-    list_processes(gauges, &pids);
-    add_nameless(&nameless, gauges, &pids, true);
+    list_processes(sources, &pids);
+    add_deleted(&deleted, sources, &pids, true);
 
-    uint64_t in_files = scratch_bytes(gauges) + nameless.all.bytes;
+    uint64_t in_files = scratch_bytes(sources) + deleted.all.bytes;
     for (int apportion = 0; apportion <= 1; apportion++) {
-        add_up(gauges->proc, &pids, apportion, usage, &mapped);
+        add_up(sources->proc, &pids, apportion, usage, &mapped);
         /* Shared memory is mostly those same files, mapped: the larger figure stands for both. */
         usage->memory += mapped > in_files ? mapped : in_files;
         if (usage->memory <= memory_limit)
@@ -162,7 +165,7 @@ void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, stru
 }
 
 struct folder_count {
-    struct holdings *held;
+    struct disk_usage *used;
     bool has_rights; /* without a user namespace there are none over a folder that the box locked */
 };
 
@@ -170,8 +173,8 @@ static int count_entry(void *context, const struct walk_entry *entry)
 {
     struct folder_count *count = context;
 
-    add_file(count->held, &entry->status);
-    return count->held->all.bytes < UNMEASURABLE ? 0 : -1;
+    add_file(count->used, &entry->status);
+    return count->used->all.bytes < UNMEASURABLE ? 0 : -1;
 }
 
 static int count_unreadable(void *context, const struct walk_entry *entry)
@@ -181,48 +184,49 @@ static int count_unreadable(void *context, const struct walk_entry *entry)
     if (!(entry->depth == DEPTH_MAX && S_ISDIR(entry->status.st_mode)) &&
         (errno != EACCES || count->has_rights))
         return 0;
-    count->held->all = count->held->recent = (struct space){UNMEASURABLE, UNMEASURABLE};
+    count->used->all = count->used->recent = (struct space){UNMEASURABLE, UNMEASURABLE};
     return -1;
 }
 
-static void add_folders(struct holdings *held, const struct gauges *gauges)
+static void add_folders(struct disk_usage *used, const struct usage_sources *sources)
 {
-    struct folder_count count = {held, !gauges->init};
+    struct folder_count count = {used, !sources->init};
 
-    STRV_FOREACH (path, &gauges->folders)
+    STRV_FOREACH (path, &sources->folders)
         walk_at(&(struct walk){count_entry, &count, DEPTH_MAX, .error = count_unreadable}, AT_FDCWD,
                 path, "");
 }
 
-uint64_t usage_of_folders(const struct gauges *gauges)
+uint64_t usage_of_folders(const struct usage_sources *sources)
 {
-    struct holdings held = {0};
+    struct disk_usage used = {0};
 
-    add_folders(&held, gauges);
-    return held.all.bytes;
+    add_folders(&used, sources);
+    return used.all.bytes;
 }
 
-uint64_t usage_of_disk(const struct gauges *gauges)
+uint64_t usage_of_disk(const struct usage_sources *sources)
 {
     AUTO_STRV struct strv pids = {0};
-    uint64_t in_folders = usage_of_folders(gauges);
-    struct holdings nameless = {0};
+    uint64_t in_folders = usage_of_folders(sources);
+    struct disk_usage deleted = {0};
 
-    list_processes(gauges, &pids);
-    add_nameless(&nameless, gauges, &pids, false);
-    return (in_folders > gauges->folder_base ? in_folders - gauges->folder_base : 0) +
-           scratch_bytes(gauges) + nameless.all.bytes;
+    list_processes(sources, &pids);
+    add_deleted(&deleted, sources, &pids, false);
+    return (in_folders > sources->folder_base ? in_folders - sources->folder_base : 0) +
+           scratch_bytes(sources) + deleted.all.bytes;
 }
 
-struct holdings usage_of_state_disk(const struct gauges *gauges, int disk, int64_t since_ns)
+struct disk_usage usage_of_state_disk(const struct usage_sources *sources, int disk,
+                                      int64_t since_ns)
 {
     AUTO_STRV struct strv pids = {0};
     struct stat status;
-    struct holdings held = {.since_ns = since_ns,
-                            .device = fstat(disk, &status) < 0 ? 0 : status.st_dev};
+    struct disk_usage used = {.since_ns = since_ns,
+                              .device = fstat(disk, &status) < 0 ? 0 : status.st_dev};
 
-    list_processes(gauges, &pids);
-    add_folders(&held, gauges);
-    add_nameless(&held, gauges, &pids, false);
-    return held;
+    list_processes(sources, &pids);
+    add_folders(&used, sources);
+    add_deleted(&used, sources, &pids, false);
+    return used;
 }

@@ -1,4 +1,4 @@
-/* What a box uses, measured from outside, for the limits that no cgroup holds. */
+/* What a box uses, measured from outside, for the limits that no cgroup enforces. */
 #pragma once
 
 #include "lib/base/strv.h"
@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct gauges {
+struct usage_sources {
     int proc;            /* the box's /proc */
     int scratch;         /* its tmpfs */
     struct strv folders; /* what it fills on the host's disk */
@@ -20,17 +20,19 @@ struct usage {
 };
 
 /* Memory and tasks. Pages that processes share are apportioned only when `memory_limit` is near. */
-void usage_of_processes(const struct gauges *gauges, uint64_t memory_limit, struct usage *usage);
+void usage_of_processes(const struct usage_sources *sources, uint64_t memory_limit,
+                        struct usage *usage);
 
 /* Scratch space, the folders' growth, and files that are deleted but still open. */
-uint64_t usage_of_disk(const struct gauges *gauges);
-uint64_t usage_of_folders(const struct gauges *gauges);
+uint64_t usage_of_disk(const struct usage_sources *sources);
+uint64_t usage_of_folders(const struct usage_sources *sources);
 
-struct holdings {
+struct disk_usage {
     struct space all, recent; /* the second counts the files that changed from `since_ns` on */
     int64_t since_ns;
-    dev_t device; /* if not 0, nameless files on it count too, such as those of a kept home */
+    dev_t device; /* if not 0, deleted files on it count too, such as those of a kept home */
 };
 
 /* The folders, and files that are deleted but still open. `disk` is anything on that disk. */
-struct holdings usage_of_state_disk(const struct gauges *gauges, int disk, int64_t since_ns);
+struct disk_usage usage_of_state_disk(const struct usage_sources *sources, int disk,
+                                      int64_t since_ns);

@@ -15,18 +15,18 @@
 #include <time.h>
 
 enum {
-    CLOSE_WATCH_MS = 20, /* for a limit that only the watchdog can see, or a disk that is filling */
-    LOOSE_WATCH_MS = 200,
-    SLOWEST_WATCH_MS = 1000,
-    REST_PER_WORK = 20, /* measuring takes a twentieth of a core at most, up to that */
+    FAST_CHECK_MS = 20, /* for a limit that only the watchdog enforces, or a disk that is filling */
+    USUAL_CHECK_MS = 200,
+    SLOWEST_CHECK_MS = 1000,
+    REST_PER_WORK = 20, /* measuring takes at most a twentieth of a core */
     GRACE_MS = 500,
 };
 
 struct watchdog_state {
-    const struct quota *quota;
-    struct gauges gauges;
+    const struct quota *limits;
+    struct usage_sources sources;
     struct beside *beside; /* NULL once that work is kept */
-    struct floor_watch floor;
+    struct disk_reserve_watch reserve;
     int channel;
     int box, supervisor; /* pidfds */
     int64_t deadline;    /* or 0 */
@@ -34,17 +34,17 @@ struct watchdog_state {
     bool watching, has_rights, hit[LIMIT_COUNT];
 };
 
-/* Asks first: the guest then reaps the others, and their use of the processor is not lost. A
- * process init is only ever asked, since the box does not die with it. */
+/* SIGTERM comes first, so that the init reaps the other processes and their CPU time is counted.
+ * The process boundary's init never gets SIGKILL, since its box would outlive it. */
 static void end_box(const struct watchdog_state *watch)
 {
     struct pollfd gone = {watch->box, POLLIN};
 
     if (watch->box < 0 || poll(&gone, 1, 0) > 0)
         return;
-    pidfd_send_signal(watch->box, watch->watching || watch->gauges.init ? SIGTERM : SIGKILL, NULL,
+    pidfd_send_signal(watch->box, watch->watching || watch->sources.init ? SIGTERM : SIGKILL, NULL,
                       0);
-    if (!watch->gauges.init && poll(&gone, 1, GRACE_MS) <= 0)
+    if (!watch->sources.init && poll(&gone, 1, GRACE_MS) <= 0)
         pidfd_send_signal(watch->box, SIGKILL, NULL, 0);
     poll(&gone, 1, -1);
 }
@@ -65,57 +65,57 @@ static void report(struct watchdog_state *watch, enum limit limit, bool fatal)
 
 static void check_kernel(struct watchdog_state *watch)
 {
-    struct cgroup_tally tally = cgroup_tally(&watch->quota->cgroup);
+    struct cgroup_counters counters = cgroup_counters(&watch->limits->cgroup);
 
-    if (tally.memory_kills)
+    if (counters.memory_kills)
         report(watch, LIMIT_MEMORY, false);
-    if (tally.refused_forks)
+    if (counters.refused_forks)
         report(watch, LIMIT_PROCESSES, false);
-    if (tally.memory_peak)
-        watch->memory_peak = tally.memory_peak;
+    if (counters.memory_peak)
+        watch->memory_peak = counters.memory_peak;
 }
 
 static void check_processes(struct watchdog_state *watch)
 {
-    const struct quota *quota = watch->quota;
-    bool soft_memory = quota->of[LIMIT_MEMORY].by == BY_WATCHDOG;
-    uint64_t limit = soft_memory ? quota_bytes(quota, LIMIT_MEMORY) : UINT64_MAX;
+    const struct quota *limits = watch->limits;
+    bool soft_memory = limits->of[LIMIT_MEMORY].by == BY_WATCHDOG;
+    uint64_t limit = soft_memory ? quota_bytes(limits, LIMIT_MEMORY) : UINT64_MAX;
     struct usage usage;
 
-    if (!soft_memory && quota->of[LIMIT_PROCESSES].by != BY_RLIMIT &&
-        quota->of[LIMIT_PROCESSES].by != BY_WATCHDOG)
+    if (!soft_memory && limits->of[LIMIT_PROCESSES].by != BY_RLIMIT &&
+        limits->of[LIMIT_PROCESSES].by != BY_WATCHDOG)
         return;
-    usage_of_processes(&watch->gauges, limit, &usage);
+    usage_of_processes(&watch->sources, limit, &usage);
     if (soft_memory && usage.memory > watch->memory_peak)
         watch->memory_peak = usage.memory;
-    /* A fork that an rlimit refuses leaves no trace; a full house is the only sign. */
-    if (quota->of[LIMIT_PROCESSES].by == BY_RLIMIT && usage.tasks >= quota_tasks(quota))
+    /* A fork that an rlimit refuses leaves no trace; being at the limit is the only sign. */
+    if (limits->of[LIMIT_PROCESSES].by == BY_RLIMIT && usage.tasks >= quota_tasks(limits))
         report(watch, LIMIT_PROCESSES, false);
-    if (quota->of[LIMIT_PROCESSES].by == BY_WATCHDOG && usage.tasks >= quota_tasks(quota))
+    if (limits->of[LIMIT_PROCESSES].by == BY_WATCHDOG && usage.tasks >= quota_tasks(limits))
         report(watch, LIMIT_PROCESSES, watch->watching);
     if (usage.memory > limit)
         report(watch, LIMIT_MEMORY, watch->watching);
 }
 
 /* With rights over the box's own files, a folder of mode 000 hides nothing from the count. */
-static void take_rights(struct watchdog_state *watch)
+static void enter_user_namespace(struct watchdog_state *watch)
 {
     if (!watch->has_rights && geteuid() != 0)
         setns(watch->box, CLONE_NEWUSER);
     watch->has_rights = true;
 }
 
-/* The box ends before the supervisor hears of it, or it would take the reserve too. */
-static void check_floor(struct watchdog_state *watch)
+/* The box is ended before the supervisor is told, or it would use up the released reserve too. */
+static void check_disk_reserve(struct watchdog_state *watch)
 {
-    if (!watch->gauges.folders.count || !floor_look(&watch->floor))
+    if (!watch->sources.folders.count || !disk_reserve_is_low(&watch->reserve))
         return;
-    take_rights(watch);
-    if (!floor_blames(&watch->floor, &watch->gauges))
+    enter_user_namespace(watch);
+    if (!disk_reserve_is_taken_by_box(&watch->reserve, &watch->sources))
         return;
 
     struct message message = {WATCHDOG_DISK_RESERVE, LIMIT_DISK, watch->watching,
-                              watch->floor.disk.floor.bytes};
+                              watch->reserve.disk.floor.bytes};
     end_box(watch);
     watch->watching = false;
     channel_send(watch->channel, &message, NULL, 0);
@@ -124,52 +124,53 @@ static void check_floor(struct watchdog_state *watch)
 
 static void check(struct watchdog_state *watch)
 {
-    uint64_t disk = quota_bytes(watch->quota, LIMIT_DISK);
+    uint64_t disk = quota_bytes(watch->limits, LIMIT_DISK);
 
     check_kernel(watch);
     check_processes(watch);
-    if (disk && usage_of_disk(&watch->gauges) >= disk)
+    if (disk && usage_of_disk(&watch->sources) >= disk)
         report(watch, LIMIT_DISK, watch->watching);
     else
-        check_floor(watch);
+        check_disk_reserve(watch);
 }
 
-/* By processor time: a box that keeps the watchdog waiting for a core must not earn a longer rest.
+/* It goes by CPU time: a box that keeps the watchdog waiting for a core must not be checked less
+ * often for that.
  */
 static int64_t interval_ns(const struct watchdog_state *watch, clock_t last_took)
 {
-    const struct quota *quota = watch->quota;
-    int64_t ms = watch->floor.is_closing_in ? CLOSE_WATCH_MS : LOOSE_WATCH_MS;
+    const struct quota *limits = watch->limits;
+    int64_t ms = watch->reserve.is_near_minimum ? FAST_CHECK_MS : USUAL_CHECK_MS;
     int64_t resting = last_took * REST_PER_WORK / (CLOCKS_PER_SEC / 1000);
 
     for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_DISK; limit++)
-        if (quota->of[limit].asked && quota->of[limit].by != BY_CGROUP1 &&
-            quota->of[limit].by != BY_CGROUP2)
-            ms = CLOSE_WATCH_MS;
-    return NS_PER_MS * (resting > SLOWEST_WATCH_MS ? SLOWEST_WATCH_MS
+        if (limits->of[limit].asked && limits->of[limit].by != BY_CGROUP1 &&
+            limits->of[limit].by != BY_CGROUP2)
+            ms = FAST_CHECK_MS;
+    return NS_PER_MS * (resting > SLOWEST_CHECK_MS ? SLOWEST_CHECK_MS
                         : resting > ms             ? resting
                                                    : ms);
 }
 
 static void start_watching(struct watchdog_state *watch, const int *fds)
 {
-    double seconds = watch->quota->of[LIMIT_WALL_CLOCK].value;
+    double seconds = watch->limits->of[LIMIT_WALL_CLOCK].value;
 
-    watch->gauges.proc = fds[0];
-    watch->gauges.scratch = fds[1];
+    watch->sources.proc = fds[0];
+    watch->sources.scratch = fds[1];
     watch->deadline = seconds > 0 ? clock_ns() + (int64_t)(seconds * NS_PER_S) : 0;
     watch->watching = true;
-    if (watch->quota->of[LIMIT_DISK].asked)
-        take_rights(watch);
+    if (watch->limits->of[LIMIT_DISK].asked)
+        enter_user_namespace(watch);
 }
 
 static void keep_beside(struct watchdog_state *watch)
 {
-    beside_keep(watch->beside, watch->gauges.scratch);
+    beside_keep(watch->beside, watch->sources.scratch);
     watch->beside = NULL;
 }
 
-/* Returns false when the supervisor has no more to say. */
+/* Returns false when the supervisor will send nothing more. */
 static bool on_message(struct watchdog_state *watch)
 {
     struct message message;
@@ -179,7 +180,7 @@ static bool on_message(struct watchdog_state *watch)
         return false;
     if (message.type == WATCHDOG_BOX) {
         watch->box = fds[0];
-        watch->gauges.init = message.value;
+        watch->sources.init = message.value;
     }
     if (message.type == WATCHDOG_WATCH)
         start_watching(watch, fds);
@@ -197,7 +198,7 @@ static bool on_message(struct watchdog_state *watch)
     return false;
 }
 
-static void keep_watch(struct watchdog_state *watch)
+static void watch_loop(struct watchdog_state *watch)
 {
     int64_t next = clock_ns() + interval_ns(watch, 0);
 
@@ -233,44 +234,44 @@ static void drop_run_lock(int run)
 
 struct watchdog_job {
     struct watchdog_state *watch;
-    const struct watchdog_spec *duty;
+    const struct watchdog_spec *spec;
 };
 
 static int watchdog_main(void *context)
 {
     struct watchdog_state *watch = ((struct watchdog_job *)context)->watch;
-    const struct watchdog_spec *duty = ((struct watchdog_job *)context)->duty;
+    const struct watchdog_spec *spec = ((struct watchdog_job *)context)->spec;
 
-    drop_run_lock(duty->run);
-    keep_watch(watch);
-    terminal_restore(duty->terminal);
+    drop_run_lock(spec->run);
+    watch_loop(watch);
+    terminal_restore(spec->terminal);
     end_box(watch);
-    cgroup_remove(&watch->quota->cgroup);
+    cgroup_remove(&watch->limits->cgroup);
     keep_beside(watch);
     return 0;
 }
 
-int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *duty)
+int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
     struct watchdog_state watch = {
-        duty->quota, {-1, -1, duty->folders}, duty->beside, {duty->run}, .box = -1};
+        spec->limits, {-1, -1, spec->folders}, spec->beside, {spec->run}, .box = -1};
 
-    if (duty->folders.count)
-        floor_begin(&watch.floor);
-    if (duty->quota->of[LIMIT_DISK].asked)
-        watch.gauges.folder_base = usage_of_folders(&watch.gauges);
+    if (spec->folders.count)
+        disk_reserve_begin(&watch.reserve);
+    if (spec->limits->of[LIMIT_DISK].asked)
+        watch.sources.folder_base = usage_of_folders(&watch.sources);
     if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0)
         return fail_errno("cannot start the warden");
     watch.channel = far_end;
     watch.supervisor = self;
-    /* The name is out of the way of `killall motte`. Whoever reads stdout must not wait for it. */
+    /* With its own name it survives `killall motte`. Whoever reads stdout must not wait for it. */
     watchdog->pid = spawn(&(struct spawn){.function = watchdog_main,
                                           .name = "motte-watchdog",
-                                          .context = &(struct watchdog_job){&watch, duty},
-                                          .keep = FDS(far_end, self, duty->hold, duty->run,
-                                                      duty->beside ? duty->beside->state : -1,
-                                                      duty->terminal->control),
+                                          .context = &(struct watchdog_job){&watch, spec},
+                                          .keep = FDS(far_end, self, spec->hold, spec->run,
+                                                      spec->beside ? spec->beside->state : -1,
+                                                      spec->terminal->control),
                                           .group = GROUP_NEW_SESSION,
                                           .signals = SIGNALS_BLOCKED,
                                           .outlives_parent = true},

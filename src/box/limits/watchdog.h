@@ -1,7 +1,7 @@
 /*
  * The watchdog is a second process outside the box, in a session of its own. It enforces the limits
  * that the kernel does not, also while the supervisor is suspended or stuck on a full pipe. And it
- * clears up when the supervisor has gone, in the same way whether that one finished or was killed:
+ * cleans up when the supervisor has gone, in the same way whether that one finished or was killed:
  * it ends the box, keeps what that wrote beside the workspace, removes the cgroups and restores the
  * terminal.
  */
@@ -18,27 +18,27 @@ struct watchdog {
 };
 
 enum watchdog_message {
-    WATCHDOG_BOX = 1,      /* to it; descriptor: a pidfd of its first process; value: as `init` */
+    WATCHDOG_BOX =
+        1, /* to it; descriptor: a pidfd of the box's init; value: as in struct usage_sources */
     WATCHDOG_WATCH,        /* to it; descriptors: the box's /proc and its tmpfs */
     WATCHDOG_PLACED,       /* to it; text: the path of a new mount point in the box */
     WATCHDOG_FINISH,       /* to it: the box has ended */
     WATCHDOG_HIT,          /* from it; value: an enum limit; extra: it has ended the box for that */
-    WATCHDOG_DISK_RESERVE, /* from it; as a hit of the disk limit; id: the state disk's floor in
-                              bytes */
+    WATCHDOG_DISK_RESERVE, /* from it; as a hit of the disk limit; id: the minimum of free bytes */
     WATCHDOG_USED,         /* from it, last; id: the most memory that the box was seen to hold */
 };
 
 struct watchdog_spec {
-    const struct quota *quota;
+    const struct quota *limits;
     const struct terminal *terminal;
-    struct strv folders;   /* as in struct gauges */
-    int hold;              /* a descriptor to keep open until all is cleared up */
+    struct strv folders;   /* as in struct usage_sources */
+    int hold;              /* a descriptor to keep open until all is cleaned up */
     int run;               /* the run's folder */
     struct beside *beside; /* or NULL */
 };
 
-/* Must come before anything that it is to clear up exists. */
-int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *duty);
+/* Call it before creating anything that the watchdog must clean up. */
+int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec);
 
-/* Waits until it has cleared up. Returns false if it was killed, and so has not. */
+/* Waits until it has cleaned up. Returns false if it was killed, and so has not. */
 bool watchdog_wait(struct watchdog *watchdog);

@@ -1,6 +1,6 @@
 /*
  * Memory for a secret that the supervisor must keep. A forked child finds zeroes there, so a string
- * reads as empty, and no core dump holds it. Passing copies are left to lib/os/wipe_on_free.c.
+ * reads as empty, and no core dump holds it. Temporary copies are left to lib/os/wipe_on_free.c.
  */
 #pragma once
 

@@ -139,7 +139,7 @@ static int run_child(const struct start *start)
     return fail_errno("cannot start %s", subject(spec));
 }
 
-__attribute__((noreturn)) static void be_child(const struct start *start)
+__attribute__((noreturn)) static void child_main(const struct start *start)
 {
     int status = run_child(start), reason = errno;
 
@@ -167,7 +167,7 @@ __attribute__((noinline)) static pid_t create(const struct start *start)
     else
         pid = flags ? (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL) : fork();
     if (pid == 0)
-        be_child(start); // NOLINT(clang-analyzer-unix.Vfork)
+        child_main(start); // NOLINT(clang-analyzer-unix.Vfork)
     return pid;
 }
 

@@ -12,7 +12,7 @@ enum {
     DENIAL_LASTS_S = 30,
     GRANT_LASTS_S = 600,
     RECORDED_MAX = 10000,
-    STANDING_MAX = 4096
+    REMEMBERED_MAX = 4096
 };
 
 static int64_t in_seconds(double seconds)
@@ -62,7 +62,7 @@ static int record_request(struct approvals *approvals, const struct pending *pen
 
     json_t *fields = describe_for_record(approvals, pending);
     if (!decision)
-        screenshot_vouch(&pending->screenshot, fields);
+        screenshot_describe_for_record(&pending->screenshot, fields);
     else
         json_object_update_new(
             fields, json_pack("{ss ss so* so*}", "decision", decision->answer ? "deny" : "allow",
@@ -76,16 +76,16 @@ static int record_request(struct approvals *approvals, const struct pending *pen
 
 static void remember(struct approvals *approvals, const char *scope, struct decision decision)
 {
-    approvals->standing = approvals->standing ?: json_object();
-    if (!decision.answer || json_object_size(approvals->standing) < STANDING_MAX)
+    approvals->remembered = approvals->remembered ?: json_object();
+    if (!decision.answer || json_object_size(approvals->remembered) < REMEMBERED_MAX)
         json_object_set_new_nocheck(
-            approvals->standing, scope,
+            approvals->remembered, scope,
             json_pack("[iI]", decision.answer, (json_int_t)in_seconds(decision.for_s)));
 }
 
 static bool recall(const struct approvals *approvals, const char *scope, enum reason *answer)
 {
-    const json_t *entry = json_object_get(approvals->standing, scope);
+    const json_t *entry = json_object_get(approvals->remembered, scope);
 
     *answer = (enum reason)json_integer_value(json_array_get(entry, 0));
     return entry && clock_ns() < json_integer_value(json_array_get(entry, 1));
@@ -103,10 +103,11 @@ int approvals_ask(struct approvals *approvals, struct question question, struct 
         if (json_equal(approvals->pending[i].question.fields, taken.fields))
             same = &approvals->pending[i];
 
-    bool is_standing = recall(approvals, taken.scope, &answer);
-    if (is_standing || (same ? same->waiter_count == ASKS_MAX : approvals->count == PENDING_MAX)) {
+    bool is_remembered = recall(approvals, taken.scope, &answer);
+    if (is_remembered ||
+        (same ? same->waiter_count == ASKS_MAX : approvals->count == PENDING_MAX)) {
         waiter.reply(&waiter, (struct reply_to_waiter){
-                                  &taken, is_standing ? answer : REASON_TOO_MANY, is_standing});
+                                  &taken, is_remembered ? answer : REASON_TOO_MANY, is_remembered});
         approvals->omitted += taken.is_from_box; /* the other askers record their own attempts */
         return 0;
     }
@@ -140,7 +141,7 @@ static void release_waiter(struct approvals *approvals, struct pending *pending,
     memmove(waiter, waiter + 1, (--pending->waiter_count - number) * sizeof *waiter);
     if (pending->waiter_count)
         return;
-    screenshot_withdraw(&pending->screenshot, approvals->run);
+    screenshot_remove_file(&pending->screenshot, approvals->run);
     question_free(&pending->question);
     memmove(pending, pending + 1,
             (size_t)(approvals->pending + --approvals->count - pending) * sizeof *pending);
@@ -317,5 +318,5 @@ void approvals_free(struct approvals *approvals)
         question_free(&approvals->pending[--approvals->count].question);
     free(take(&approvals->screenshot.png));
     free(take(&approvals->pending));
-    json_decref(take(&approvals->standing));
+    json_decref(take(&approvals->remembered));
 }

@@ -22,7 +22,7 @@ enum { PENDING_MAX = 16 };
 struct reply_to_waiter {
     const struct question *question;
     enum reason answer; /* REASON_NONE for an approval */
-    bool is_standing;   /* an earlier decision gave it, and nobody was asked */
+    bool is_remembered; /* an earlier decision gave it, and nobody was asked */
 };
 
 /* Whoever waits for an answer. Each gets exactly one reply. */
@@ -55,7 +55,7 @@ struct approvals {
     struct pending *pending; /* the oldest first */
     size_t count;
     unsigned last_number;
-    json_t *standing; /* decisions that last, by their scope */
+    json_t *remembered; /* decisions that last, by their scope */
     uint64_t recorded, omitted;
     struct screenshot screenshot; /* the latest */
 };

@@ -70,14 +70,14 @@ static int on_exit_of_approver(void *context, const struct pollfd *wait __attrib
     for (size_t length = strlen(printed); length && strchr("\r\n", printed[length - 1]);)
         printed[--length] = '\0';
 
-    AUTO_FREE char *fault = NULL;
+    AUTO_FREE char *problem = NULL;
     if (end.si_code != CLD_EXITED || end.si_status)
-        fault = xformat("it ended with %s %d", end.si_code == CLD_EXITED ? "status" : "signal",
-                        end.si_status);
+        problem = xformat("it ended with %s %d", end.si_code == CLD_EXITED ? "status" : "signal",
+                          end.si_status);
     else if (*printed && grant_duration_parse(printed, &for_s) < 0)
-        fault = xformat("what it printed: %s", error_text());
-    return decide(approver,
-                  (struct decision){fault ? REASON_REFUSED : REASON_NONE, for_s, .detail = fault});
+        problem = xformat("what it printed: %s", error_text());
+    return decide(approver, (struct decision){problem ? REASON_REFUSED : REASON_NONE, for_s,
+                                              .detail = problem});
 }
 
 int approver_follow(struct approver *approver)

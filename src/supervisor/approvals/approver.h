@@ -16,7 +16,7 @@ struct approver {
 /* Fails if it cannot be run, or if the box could change it. */
 int approver_check(const struct secret_source *command, const struct mount_plan *mounts);
 
-/* Has it work on the oldest request, and on no other. */
+/* Runs it for the oldest request, and stops it if it has any other. */
 int approver_follow(struct approver *approver);
 void approver_watch(struct approver *approver, struct poller *poller);
 

@@ -33,8 +33,8 @@ int ask_socket_request(struct approvals *approvals, const struct ask_message *me
         return 1;
     wanted.target = checked ?: wanted.target;
 
-    AUTO_QUESTION struct question question =
-        question_of_access(wanted, message->question.reason, grants_would_lift(grants, wanted));
+    AUTO_QUESTION struct question question = question_of_access(
+        wanted, message->question.reason, grants_would_widen_rule(grants, wanted));
     if (grants_have(grants, wanted)) {
         waiter.reply(&waiter, (struct reply_to_waiter){&question});
         return 0;
@@ -53,7 +53,7 @@ static int take_report(struct events *events, const struct ask_message *message)
         return 0;
     }
     if (message->type == ASK_IS_LIMIT)
-        return events->quota->of[limits[message->limit]].by
+        return events->limits->of[limits[message->limit]].by
                    ? events_limit(events, limits[message->limit], false, SOURCE_GUEST)
                    : 0;
     return events_exec(events,

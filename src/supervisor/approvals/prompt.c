@@ -20,7 +20,7 @@
 
 enum { FOR_A_TIME_S = 600, MISSES_MAX = 5, ACTION_LINES = 4, OWN_LINES = 6 + ACTION_LINES };
 
-enum { ROWS_LEAST = 8, COLUMNS_LEAST = 40 };
+enum { ROWS_MIN = 8, COLUMNS_MIN = 40 };
 
 static void print_cut(FILE *out, const char *style, const char *raw, size_t most, bool *cut)
 {
@@ -44,7 +44,7 @@ char *prompt_question(const json_t *request, unsigned *code)
     return xformat("Allow? Type %s%ut for 10 minutes, %ur for this run, or n:", once, *code, *code);
 }
 
-bool prompt_is_yes(const char *line, unsigned code, double *for_s)
+bool prompt_is_approval(const char *line, unsigned code, double *for_s)
 {
     char *rest;
     bool has_code = strtoul(line, &rest, 10) == code;
@@ -68,7 +68,7 @@ static void show(struct prompt *prompt)
 {
     json_auto_t *request = approvals_describe(prompt->approvals, prompt->approvals->pending);
     struct winsize size = terminal_size(prompt->terminal);
-    size_t width = MAX(size.ws_col, COLUMNS_LEAST),
+    size_t width = MAX(size.ws_col, COLUMNS_MIN),
            room = MAX(size.ws_row, OWN_LINES + 2) - OWN_LINES, length;
     AUTO_STRV struct strv details = {0};
     AUTO_FREE char *action = request_action(request), *text = NULL;
@@ -132,8 +132,7 @@ void prompt_show(struct prompt *prompt)
         return;
     /* In less room, what is to be allowed could scroll out of sight. */
     struct winsize size = terminal_size(prompt->terminal);
-    if (size.ws_row < ROWS_LEAST || size.ws_col < COLUMNS_LEAST ||
-        !terminal_borrow(prompt->terminal)) {
+    if (size.ws_row < ROWS_MIN || size.ws_col < COLUMNS_MIN || !terminal_borrow(prompt->terminal)) {
         announce(prompt);
         return;
     }
@@ -160,7 +159,7 @@ static int take_line(struct prompt *prompt)
 {
     double for_s;
 
-    if (prompt_is_yes(prompt->line, prompt->code, &for_s))
+    if (prompt_is_approval(prompt->line, prompt->code, &for_s))
         return decide(prompt, REASON_NONE, for_s);
     if (text_is(prompt->line, "n") || text_is(prompt->line, "no") || ++prompt->misses == MISSES_MAX)
         return decide(prompt, REASON_REFUSED, 0);

@@ -24,4 +24,4 @@ void prompt_end(struct prompt *prompt);
 
 /* The last line of a prompt, as a new string, with the random code that an approval must repeat. */
 char *prompt_question(const json_t *request, unsigned *code);
-bool prompt_is_yes(const char *line, unsigned code, double *for_s);
+bool prompt_is_approval(const char *line, unsigned code, double *for_s);

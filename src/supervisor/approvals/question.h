@@ -23,7 +23,7 @@ struct question question_of_request(json_t *fields);
 /* From a client of the box. It can describe an action of its own, and can ask for no grant. */
 struct question question_of_action(const json_t *given);
 
-/* From motte-ask. `lifts` is as grants_would_lift says. */
+/* From motte-ask. `lifts` is as grants_would_widen_rule says. */
 struct question question_of_access(struct access wanted, const char *reason, bool lifts);
 
 /* Whether it asks only for a destination that granting `granted` allows. */

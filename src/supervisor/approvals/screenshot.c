@@ -15,18 +15,19 @@ static char *path_of(const struct screenshot *shown)
     return xformat("%sscreen-%.12s.png", shown->is_kept ? "" : WAITING_FOLDER "/", shown->hash.hex);
 }
 
-void screenshot_hold(struct screenshot *screenshot, char *png, size_t size)
+void screenshot_set_unkept(struct screenshot *screenshot, char *png, size_t size)
 {
     free(screenshot->png);
     *screenshot = (struct screenshot){.size = (json_int_t)size, .taken_ns = clock_ns()};
     screenshot->png = png;
 }
 
-void screenshot_take(struct screenshot *screenshot, const json_t *action)
+void screenshot_set_kept(struct screenshot *screenshot, const json_t *action)
 {
     const json_t *about = json_object_get(json_object_get(action, "kept"), "screenshot");
 
-    screenshot_hold(screenshot, NULL, (size_t)json_integer_value(json_object_get(about, "size")));
+    screenshot_set_unkept(screenshot, NULL,
+                          (size_t)json_integer_value(json_object_get(about, "size")));
     screenshot->is_kept = true;
     snprintf(screenshot->hash.hex, sizeof screenshot->hash.hex, "%s", json_word(about, "hash"));
 }
@@ -42,7 +43,7 @@ static bool link_kept(const struct screenshot *shown, const struct run *run)
 }
 
 /* Each request has a file of its own. */
-static bool write_held(struct screenshot *shown, const char *png, const struct run *run)
+static bool write_unkept(struct screenshot *shown, const char *png, const struct run *run)
 {
     snprintf(shown->hash.hex, sizeof shown->hash.hex, "%08x%08x", arc4random(), arc4random());
 
@@ -57,7 +58,7 @@ struct screenshot screenshot_show(const struct screenshot *screenshot, const str
     struct screenshot shown = *screenshot;
     const char *png = take(&shown.png);
 
-    if (!shown.size || !(png ? write_held(&shown, png, run) : link_kept(&shown, run)))
+    if (!shown.size || !(png ? write_unkept(&shown, png, run) : link_kept(&shown, run)))
         return (struct screenshot){0};
 
     int64_t age_ms = (clock_ns() - screenshot->taken_ns) / NS_PER_MS;
@@ -65,7 +66,7 @@ struct screenshot screenshot_show(const struct screenshot *screenshot, const str
     return shown;
 }
 
-void screenshot_withdraw(const struct screenshot *shown, const struct run *run)
+void screenshot_remove_file(const struct screenshot *shown, const struct run *run)
 {
     AUTO_FREE char *path = path_of(shown);
 
@@ -73,7 +74,7 @@ void screenshot_withdraw(const struct screenshot *shown, const struct run *run)
         unlinkat(run->fd, path, 0);
 }
 
-void screenshots_withdraw_all(const struct run *run)
+void screenshots_remove_files(const struct run *run)
 {
     remove_tree(run->fd, WAITING_FOLDER);
 }
@@ -89,7 +90,7 @@ void screenshot_describe(const struct screenshot *screenshot, const struct state
                                                   "screenshot_age_s", screenshot->age_s));
 }
 
-void screenshot_vouch(const struct screenshot *screenshot, json_t *request)
+void screenshot_describe_for_record(const struct screenshot *screenshot, json_t *request)
 {
     if (screenshot->is_kept)
         json_object_set_new(request, "kept",

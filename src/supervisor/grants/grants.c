@@ -56,12 +56,12 @@ static char *check_rule(const struct policy *policy, const char *text)
         policy_check_rule(policy, &(struct rule){endpoint.host, endpoint.port}) < 0)
         return NULL;
 
-    struct ruling ruling = rules_judge(&(struct rulebook){.deny = policy->rules.deny},
-                                       (struct attempt){endpoint.host, endpoint.port}, 0);
-    if (ruling.reason != REASON_DENY_RULE)
+    struct ruling decision = rules_judge(&(struct rulebook){.deny = policy->rules.deny},
+                                         (struct attempt){endpoint.host, endpoint.port}, 0);
+    if (decision.reason != REASON_DENY_RULE)
         return spell_rule(text);
     (void)fail("the deny rule %s forbids it, and no grant outranks that",
-               rule_text(ruling.rule).text);
+               rule_text(decision.rule).text);
     return NULL;
 }
 
@@ -103,7 +103,7 @@ static int send_rules(struct grants *grants, const struct grant *added)
     return grants->enforcer->set_rules(grants->box, rules);
 }
 
-bool grants_would_lift(const struct grants *grants, struct access access)
+bool grants_would_widen_rule(const struct grants *grants, struct access access)
 {
     struct endpoint endpoint;
 

@@ -56,7 +56,7 @@ int64_t grants_next_expiry(const struct grants *grants); /* INT64_MAX for none *
 bool grants_have(const struct grants *grants, struct access access);
 
 /* Whether it is a host to which the policy allows only some methods or paths. */
-bool grants_would_lift(const struct grants *grants, struct access access);
+bool grants_would_widen_rule(const struct grants *grants, struct access access);
 
 /* Whether it is a host that any rule allows. */
 bool grants_allow(struct grants *grants, struct access access);

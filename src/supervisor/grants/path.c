@@ -1,6 +1,7 @@
 /*
- * At the start, a grant that holds something else is threaded with masks and pins. A late one is a
- * single mount, so it must lie clear of all that the box has, and of all that it must not have.
+ * At the start of a run, a granted folder can have masks and other mounts inside it. A later grant
+ * is a single mount, so it must not overlap anything that the box has, or anything that it must not
+ * have.
  */
 #include "supervisor/grants/path.h"
 
@@ -23,7 +24,7 @@ static bool overlap(const char *one, const char *other)
 }
 
 int path_grant_plan(const struct run_context *context, const char *path, bool writable,
-                    struct mount_plan *mount_plan)
+                    struct mount_plan *mounts)
 {
     AUTO_STRV struct strv granted = {0}, named = {0};
     SCOPED(mount_plan_free) struct mount_plan with_links = {0};
@@ -31,18 +32,18 @@ int path_grant_plan(const struct run_context *context, const char *path, bool wr
 
     strv_add(&named, path);
     *(writable ? &policy.write : &policy.read) = named;
-    if (grants_add(&with_links, &policy,
-                   &(struct grant_bounds){context->workspace, context->state->path,
-                                          policy.inputs != INPUTS_NONE},
-                   &granted) < 0)
+    if (paths_add(&with_links, &policy,
+                  &(struct path_context){context->workspace, context->state->path,
+                                         policy.inputs != INPUTS_NONE},
+                  &granted) < 0)
         return -1;
     if (granted.count != 1)
         return fail("%s holds the workspace" AT_THE_START, path);
 
     const struct mount *last = &with_links.nodes[with_links.count - 1];
-    struct mount *node = mount_plan_add(mount_plan, NODE_GRANT, last->path, NULL);
-    node->writable = writable;
-    node->lent = last->lent;
+    struct mount *mount = mount_plan_add(mounts, NODE_GRANT, last->path, NULL);
+    mount->writable = writable;
+    mount->lent = last->lent;
     return last->socket ? fail("%s is a socket" AT_THE_START, path) : 0;
 }
 
@@ -62,7 +63,7 @@ static int check_links(const struct run_context *context, const struct grants *g
     SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
 
-    free(grants_follow(&unused, path, &links));
+    free(paths_resolve(&unused, path, &links));
     STRV_FOREACH (link, &links)
         if (box_can_write(context, grants, link))
             return fail("the box may have made the link %s; name its target yourself", link);
@@ -72,18 +73,18 @@ static int check_links(const struct run_context *context, const struct grants *g
 static int check_place(const struct run_context *context, const struct grants *grants,
                        const char *path, bool writable)
 {
-    const struct mount_plan *mount_plan = &context->boxes->mounts;
-    const struct mount *above = mount_plan_find(mount_plan, path);
+    const struct mount_plan *mounts = &context->boxes->mounts;
+    const struct mount *above = mount_plan_find(mounts, path);
     bool in_scratch =
         above && (above->kind == NODE_SCRATCH || (above->kind == NODE_OWN && above->writable));
 
     if (above && !in_scratch)
         return fail("%s lies within %s, which is settled for this box" AT_THE_START, path,
                     above->path);
-    for (size_t i = 0; i < mount_plan->count; i++)
-        if (path_within(mount_plan->nodes[i].path, path))
+    for (size_t i = 0; i < mounts->count; i++)
+        if (path_within(mounts->nodes[i].path, path))
             return fail("the box has its own %s there; name something within %s",
-                        mount_plan->nodes[i].path, path);
+                        mounts->nodes[i].path, path);
     for (size_t i = 0; i < grants->count; i++) {
         const char *other = grants->items[i].access.target;
 
@@ -95,7 +96,7 @@ static int check_place(const struct run_context *context, const struct grants *g
         return fail("a running box can get a path to write only beneath the home, /tmp or "
                     "/var/tmp" AT_THE_START);
     /* The filter against set-user-ID files is loaded only for a box that could always write. */
-    if (writable && context->identity.from_root && !mount_plan_writes_host(mount_plan))
+    if (writable && context->identity.from_root && !mount_plan_writes_host(mounts))
         return fail("root's box can get a path to write only if it started with one");
     return 0;
 }
@@ -104,7 +105,7 @@ static int check_contents(const struct run_context *context, const char *path, b
 {
     const struct policy *policy = context->policy;
     AUTO_HIDE struct hide hide = {0};
-    AUTO_STRV struct strv guarded = {0};
+    AUTO_STRV struct strv protected = {0};
 
     STRV_FOREACH (pattern, &policy->hide)
         hide_add(&hide, pattern, context->workspace);
@@ -113,10 +114,10 @@ static int check_contents(const struct run_context *context, const char *path, b
     BOXES_FOREACH (box, policy)
         SECRETS_FOREACH (secret, &box->secrets)
             if (writable || secret->from.file)
-                source_paths(&secret->from, &guarded);
+                source_paths(&secret->from, &protected);
     if (writable)
-        source_paths(&policy->approver, &guarded);
-    STRV_FOREACH (file, &guarded) {
+        source_paths(&policy->approver, &protected);
+    STRV_FOREACH (file, &protected) {
         AUTO_FREE char *real = realpath(file, NULL);
 
         if (path_within(file, path) || (real && path_within(real, path)))
@@ -151,7 +152,7 @@ char *path_grant_check(const struct run_context *context, const struct grants *g
 {
     AUTO_FREE char *expanded = expand_home(path, user_home());
     AUTO_FREE char *whole = expanded ? path_absolute(context->workspace, expanded) : NULL;
-    SCOPED(mount_plan_free) struct mount_plan mount_plan = {0};
+    SCOPED(mount_plan_free) struct mount_plan mounts = {0};
     const char *obstacle = caps_of(context->policy)->no_late_paths;
 
     if (obstacle) {
@@ -159,10 +160,10 @@ char *path_grant_check(const struct run_context *context, const struct grants *g
         return NULL;
     }
     if (!whole || check_links(context, grants, whole) < 0 ||
-        path_grant_plan(context, whole, writable, &mount_plan) < 0 ||
-        check_place(context, grants, mount_plan.nodes->path, writable) < 0 ||
-        check_contents(context, mount_plan.nodes->path, writable) < 0 ||
-        (writable && check_tools(context, mount_plan.nodes->path) < 0))
+        path_grant_plan(context, whole, writable, &mounts) < 0 ||
+        check_place(context, grants, mounts.nodes->path, writable) < 0 ||
+        check_contents(context, mounts.nodes->path, writable) < 0 ||
+        (writable && check_tools(context, mounts.nodes->path) < 0))
         return NULL;
-    return xstrdup(mount_plan.nodes->path);
+    return xstrdup(mounts.nodes->path);
 }

@@ -10,4 +10,4 @@ char *path_grant_check(const struct run_context *context, const struct grants *g
 
 /* Resolves it as a policy's path is resolved, into a plan that has only its one mount. */
 int path_grant_plan(const struct run_context *context, const char *path, bool writable,
-                    struct mount_plan *mount_plan);
+                    struct mount_plan *mounts);

@@ -62,8 +62,8 @@ static int give_up(struct data_broker *broker, const char *why)
     char *error = xformat("the data broker has stopped: %s", why);
 
     stop(broker);
-    free(broker->trouble);
-    broker->trouble = error;
+    free(broker->problem);
+    broker->problem = error;
     return record_add(broker->events->record, SOURCE_SUPERVISOR, "query",
                       json_pack("{ss ss so}", "decision", "deny", "reason", "no_broker", "error",
                                 json_bytes(error)));
@@ -101,7 +101,7 @@ static int record_query(struct data_broker *broker, const int fds[])
     AUTO_FD int file = fds[0], receipt = fds[1];
     struct stat status;
 
-    /* Only a file in memory has finalizes. To read any other might never end. */
+    /* Only a file in memory has seals. To read any other might never end. */
     if (fcntl(file, F_GET_SEALS) < 0 || fstat(file, &status) < 0 ||
         fcntl(receipt, F_SETFL, O_NONBLOCK) < 0)
         return give_up(broker, "it sent nonsense");
@@ -115,8 +115,8 @@ static int record_query(struct data_broker *broker, const int fds[])
     if (!json_is_object(fields) || json_object_get(fields, "tool"))
         return give_up(broker, "it sent nonsense");
     redact(broker->events->record, fields);
-    if (!broker->trouble && text_is(json_word(fields, "reason"), "unavailable"))
-        broker->trouble =
+    if (!broker->problem && text_is(json_word(fields, "reason"), "unavailable"))
+        broker->problem =
             xformat("database '%s': %s", json_word(fields, "database"),
                     json_word(fields, json_object_get(fields, "detail") ? "detail" : "error"));
     if (record_add(broker->events->record, SOURCE_GATEWAY, "query", json_incref(fields)) < 0)
@@ -172,9 +172,9 @@ int data_finish(struct data_broker *broker)
                  ? receive(broker, true)
                  : give_up(broker, "it did not answer")) < 0)
             return -1;
-    if (broker->trouble) {
+    if (broker->problem) {
         /* A tool runner's stderr is its caller's, and it has not redacted this yet. */
-        AUTO_FREE char *shown = record_hide_secrets(broker->events->record, broker->trouble);
+        AUTO_FREE char *shown = record_hide_secrets(broker->events->record, broker->problem);
 
         say("%s", shown);
     }
@@ -188,5 +188,5 @@ int data_finish(struct data_broker *broker)
 void data_close(struct data_broker *broker)
 {
     stop(broker);
-    free(take(&broker->trouble));
+    free(take(&broker->problem));
 }

@@ -18,7 +18,7 @@ struct data_broker {
     pid_t pid;
     bool has_started;
     uint64_t queries, query_bytes, omitted;
-    char *trouble; /* the first that only the user can fix, or NULL */
+    char *problem; /* the first that only the user can fix, or NULL */
 };
 
 #define DATA_BROKER_CLOSED .listener = -1, .channel = -1

@@ -43,16 +43,16 @@ int gateway_check(const struct policy *policy)
     return program ? check_proxies() : -1;
 }
 
-static json_t *describe_secrets(const struct credentials_held *held, const json_t *described)
+static json_t *describe_secrets(const struct box_credentials *credentials, const json_t *described)
 {
     json_t *list = json_array();
 
-    for (size_t i = 0; i < held->count; i++) {
-        const struct secret *secret = held->items[i].secret;
-        json_t *item =
-            json_pack("{ss ss sI sI}", "name", secret->name, "placeholder",
-                      held->items[i].placeholder, "read_ns", (json_int_t)held->items[i].read_ns,
-                      "refresh_ns", (json_int_t)(secret->refresh_s * NS_PER_S));
+    for (size_t i = 0; i < credentials->count; i++) {
+        const struct secret *secret = credentials->items[i].secret;
+        json_t *item = json_pack("{ss ss sI sI}", "name", secret->name, "placeholder",
+                                 credentials->items[i].placeholder, "read_ns",
+                                 (json_int_t)credentials->items[i].read_ns, "refresh_ns",
+                                 (json_int_t)(secret->refresh_s * NS_PER_S));
 
         json_object_update_missing(item, json_object_get(described, secret->name));
         json_array_append_new(list, item);

@@ -4,7 +4,7 @@
 #include "lib/base/strv.h"
 
 struct publisher {
-    int poller; /* readable while a visitor waits; -1 with no ports */
+    int poller; /* readable while a connection waits; -1 with no ports */
     int *listeners;
     size_t count;
 };
@@ -16,7 +16,7 @@ struct publisher {
 
 int publisher_open(struct publisher *publisher, const struct strv *ports);
 
-/* A visitor that waits, and the port that it came to; or -1. */
+/* A connection that waits, and the port that it came to; or -1. */
 int publisher_accept(const struct publisher *publisher, unsigned *port);
 
 void publisher_close(struct publisher *publisher);

@@ -31,11 +31,11 @@
     "trap 'git config --local --unset lfs.repositoryformatversion' EXIT; " \
     "git -c core.hooksPath=/dev/null lfs filter-process"
 
-/* Giving one box some of the user's programs. */
+/* The state while some of the user's programs are added to one box. */
 struct git_mounts {
     const struct run_context *context;
     struct policy *policy;
-    struct mount_plan *mount_plan;
+    struct mount_plan *mounts;
     struct workspace *workspace;
     struct hide hide;
     struct strv foreign;
@@ -137,20 +137,19 @@ static int mask_hidden(const struct git_mounts *job, const char *path)
 static int show_file(const struct git_mounts *job, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path), *real = realpath(path, NULL);
-    AUTO_FREE char *folder =
-        may_show(job, path) ? grants_follow(job->mount_plan, parent, NULL) : NULL;
+    AUTO_FREE char *folder = may_show(job, path) ? paths_resolve(job->mounts, parent, NULL) : NULL;
     AUTO_FREE char *place = folder ? path_join(folder, path_name(path)) : NULL;
     struct stat status;
 
     if (!place || !real || stat(real, &status) < 0)
         return 0;
 
-    bool is_shown = is_in_system(place) || mount_plan_shows(job->mount_plan, place);
+    bool is_shown = is_in_system(place) || mount_plan_shows(job->mounts, place);
     if (!is_shown)
-        mount_plan_add(job->mount_plan, NODE_OWN, place, real)->lent = !(status.st_mode & S_IROTH);
+        mount_plan_add(job->mounts, NODE_OWN, place, real)->lent = !(status.st_mode & S_IROTH);
     if (job->policy->execute.count && S_ISREG(status.st_mode) &&
-        (!is_shown || is_in_system(real) || mount_plan_shows(job->mount_plan, real)))
-        strv_add_once(&job->mount_plan->programs, is_shown ? real : place);
+        (!is_shown || is_in_system(real) || mount_plan_shows(job->mounts, real)))
+        strv_add_once(&job->mounts->programs, is_shown ? real : place);
     return is_shown ? 0 : mask_hidden(job, place);
 }
 
@@ -176,7 +175,7 @@ static int show_git(const struct git_mounts *job, const char *prefix)
 
     /* Started from UNBOXED_PATH, it looks for $ORIGIN/../lib. */
     if (job->context->policy->tools.count)
-        mount_plan_add(job->mount_plan, NODE_LINK, "/.motte/lib", libraries);
+        mount_plan_add(job->mounts, NODE_LINK, "/.motte/lib", libraries);
     git_list_files(&files);
     return show_program(job, "git", git_program(), &files);
 }
@@ -211,10 +210,10 @@ static bool has_own(const char *name)
 }
 
 int git_plan_programs(const struct run_context *context, struct policy *policy,
-                      struct mount_plan *mount_plan, struct workspace *workspace)
+                      struct mount_plan *mounts, struct workspace *workspace)
 {
     SCOPED(git_mounts_free)
-    struct git_mounts job = {context, policy, mount_plan, workspace};
+    struct git_mounts job = {context, policy, mounts, workspace};
     bool has_git = has_own("git");
     bool has_lfs = (workspace->git.settings.has_lfs || policy->execute.count) && has_own("git-lfs");
 
@@ -235,16 +234,16 @@ static bool executes_lfs(const struct policy *policy)
     return false;
 }
 
-static void add_rules(struct mount_plan *mount_plan, FILE *out, const char *key, const char *path,
+static void add_rules(struct mount_plan *mounts, FILE *out, const char *key, const char *path,
                       const char *text)
 {
     if (!text)
         return;
-    mount_plan_add(mount_plan, NODE_TEXT, path, text);
+    mount_plan_add(mounts, NODE_TEXT, path, text);
     config_print(out, key, path);
 }
 
-static void add_lfs_filter(struct mount_plan *mount_plan, FILE *out, const char *git_folder)
+static void add_lfs_filter(struct mount_plan *mounts, FILE *out, const char *git_folder)
 {
     AUTO_FREE char *pattern = glob_escape(git_folder);
     AUTO_FREE char *itself = xformat("includeIf.gitdir:%s.path", pattern);
@@ -252,14 +251,14 @@ static void add_lfs_filter(struct mount_plan *mount_plan, FILE *out, const char 
 
     if (strchr(git_folder, '\n')) /* which a config file cannot spell */
         return;
-    mount_plan_add(mount_plan, NODE_TEXT, CONFIG_PATH ".lfs",
+    mount_plan_add(mounts, NODE_TEXT, CONFIG_PATH ".lfs",
                    "[filter \"lfs\"]\n\tprocess = \"" LFS_WITHOUT_CHANGES "\"\n");
     config_print(out, itself, "gitconfig.lfs");
     config_print(out, beneath, "gitconfig.lfs");
 }
 
 static void add_settings(const struct workspace_git *git, const char *logins,
-                         struct mount_plan *mount_plan)
+                         struct mount_plan *mounts)
 {
     AUTO_FREE char *text = NULL;
     size_t size;
@@ -267,30 +266,30 @@ static void add_settings(const struct workspace_git *git, const char *logins,
 
     /* A copy has other inode numbers and change times; git would read every file again for that. */
     fputs("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n", out);
-    add_rules(mount_plan, out, "core.excludesFile", "/etc/gitignore", git->ignores);
-    add_rules(mount_plan, out, "core.attributesFile", "/etc/gitattributes", git->attributes);
+    add_rules(mounts, out, "core.excludesFile", "/etc/gitignore", git->ignores);
+    add_rules(mounts, out, "core.attributesFile", "/etc/gitattributes", git->attributes);
     fputs(git->settings.text ?: "", out);
     if (git->settings.has_lfs && git->folder)
-        add_lfs_filter(mount_plan, out, git->folder);
+        add_lfs_filter(mounts, out, git->folder);
     fputs(logins, out);
     fclose(out);
-    mount_plan_add(mount_plan, NODE_TEXT, CONFIG_PATH, text);
+    mount_plan_add(mounts, NODE_TEXT, CONFIG_PATH, text);
 }
 
 void git_plan_mounts(const struct workspace_git *git, const struct policy *policy,
-                     const struct credentials_held *credentials, struct mount_plan *mount_plan)
+                     const struct box_credentials *credentials, struct mount_plan *mounts)
 {
     AUTO_FREE char *logins = credentials_for_git(credentials, !policy->execute.count);
 
-    add_settings(git, logins, mount_plan);
+    add_settings(git, logins, mounts);
     if (executes_lfs(policy)) {
-        mount_plan_add(mount_plan, NODE_LINK, LFS_FILTER_PATH, GUEST_PATH);
-        mount_plan_add(mount_plan, NODE_LINK, LFS_HOOK_PATH, GUEST_PATH);
+        mount_plan_add(mounts, NODE_LINK, LFS_FILTER_PATH, GUEST_PATH);
+        mount_plan_add(mounts, NODE_LINK, LFS_HOOK_PATH, GUEST_PATH);
     }
     if (git->borrowed && policy->inputs != INPUTS_NONE)
         STRV_FOREACH (place, &git->alternates)
             if (!is_reserved(place))
-                mount_plan_add(mount_plan, NODE_OWN, place, git->borrowed);
+                mount_plan_add(mounts, NODE_OWN, place, git->borrowed);
 }
 
 static const char *variable(const struct strv *env, const char *name)

@@ -25,7 +25,7 @@ static int find_source(const struct policy *policy, const struct state *state,
     SCOPED(mount_plan_free) struct mount_plan unused = {0};
     AUTO_STRV struct strv links = {0};
 
-    if (!(*real = grants_follow(&unused, policy->image, &links)))
+    if (!(*real = paths_resolve(&unused, policy->image, &links)))
         return fail("%s; an image is %s", strerror(errno),
                     caps_of(policy)->runs == RUNS_DISK
                         ? "here a disk, raw or qcow2"
@@ -40,18 +40,18 @@ static int find_source(const struct policy *policy, const struct state *state,
 
 /* A vm's image is its guest's disk, and the container around it has the host's system folders. */
 static int add_disk(const struct policy *policy, const struct state *state, const struct run *run,
-                    struct mount_plan *mount_plan)
+                    struct mount_plan *mounts)
 {
     AUTO_FREE char *real = NULL;
 
     if (find_source(policy, state, run, &real) < 0)
         return fail_context("image %s", policy->image);
-    boundary_add_own(mount_plan, VM_DISK_PATH, real);
+    boundary_add_own(mounts, VM_DISK_PATH, real);
     return 0;
 }
 
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
-               struct mount_plan *mount_plan)
+               struct mount_plan *mounts)
 {
     AUTO_FREE char *real = NULL;
     struct identity identity;
@@ -59,12 +59,12 @@ int image_plan(const struct policy *policy, const struct state *state, const str
     if (!policy->image)
         return 0;
     if (caps_of(policy)->runs == RUNS_DISK)
-        return add_disk(policy, state, run, mount_plan);
+        return add_disk(policy, state, run, mounts);
     if (policy->execute.count)
         return fail("`execute` names the host's programs, and an image has its own; leave one out");
     if (identity_choose(&identity) < 0 || find_source(policy, state, run, &real) < 0 ||
         image_open(&(struct image_request){state, real, identity.host_uid, identity.host_gid},
-                   &mount_plan->image) < 0)
+                   &mounts->image) < 0)
         return fail_context("image %s", policy->image);
     return 0;
 }

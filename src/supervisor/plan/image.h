@@ -5,7 +5,7 @@
 
 /* Before the agent starts, for its box and for each tool's. Does nothing without an image. */
 int image_plan(const struct policy *policy, const struct state *state, const struct run *run,
-               struct mount_plan *mount_plan);
+               struct mount_plan *mounts);
 
 /* Adds `image` and `tool_images` to the layers that the record gives, where there are any. */
 void images_describe(const struct run_context *context, json_t *layers);

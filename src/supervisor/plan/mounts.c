@@ -25,8 +25,8 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
     const struct run_context *context = plan->context;
     const struct policy *policy = plan->policy;
     bool has_mounts = caps_of(policy)->has_namespaces;
-    struct grant_bounds bounds = {context->workspace, context->state->path,
-                                  context->policy->inputs != INPUTS_NONE, !has_mounts};
+    struct path_context paths = {context->workspace, context->state->path,
+                                 context->policy->inputs != INPUTS_NONE, !has_mounts};
     AUTO_STRV struct strv granted = {0};
     struct known_secrets secrets = secrets_list(context);
     AUTO_FREE void *listed = secrets.items;
@@ -47,38 +47,38 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
     /* Every box is granted these, so `hide` must be able to take something out of them. */
     if (policy->hide.count)
         strv_split(&granted, "/usr /etc", " ");
-    if (grants_add(&plan->mounts, policy, &bounds, &granted) < 0 ||
+    if (paths_add(&plan->mounts, policy, &paths, &granted) < 0 ||
         image_plan(policy, context->state, context->run, &plan->mounts) < 0 ||
         workspace_prepare(&wanted, &plan->workspace) < 0)
         return -1;
     return git_plan_programs(context, plan->policy, &plan->mounts, plan->workspace);
 }
 
-static struct mount *add_tree(struct mount_plan *mount_plan, const struct workspace_tree *tree,
+static struct mount *add_tree(struct mount_plan *mounts, const struct workspace_tree *tree,
                               bool writable)
 {
     enum mount_kind kind = tree->upper ? NODE_OVERLAY : tree->lower ? NODE_OWN : NODE_GRANT;
-    struct mount *node = mount_plan_add(mount_plan, kind, tree->path, tree->lower);
+    struct mount *mount = mount_plan_add(mounts, kind, tree->path, tree->lower);
 
-    node->asked = true;
-    node->withholds = tree->withholds;
-    node->writable = writable;
-    node->lent = kind == NODE_GRANT;
-    return node;
+    mount->asked = true;
+    mount->withholds = tree->withholds;
+    mount->writable = writable;
+    mount->lent = kind == NODE_GRANT;
+    return mount;
 }
 
-static void add_workspace(struct mount_plan *mount_plan, const struct workspace *workspace,
+static void add_workspace(struct mount_plan *mounts, const struct workspace *workspace,
                           enum inputs inputs)
 {
     for (size_t i = 0; i < workspace->tree_count; i++)
-        add_tree(mount_plan, &workspace->trees[i], inputs != INPUTS_READ_ONLY)->tree = i;
+        add_tree(mounts, &workspace->trees[i], inputs != INPUTS_READ_ONLY)->tree = i;
     STRV_FOREACH (path, &workspace->frozen)
-        mount_plan_add(mount_plan, NODE_FROZEN, path, NULL);
+        mount_plan_add(mounts, NODE_FROZEN, path, NULL);
     STRV_FOREACH (path, &workspace->masked)
-        mount_plan_add(mount_plan, NODE_MASK, path, NULL)->is_hidden = true;
+        mount_plan_add(mounts, NODE_MASK, path, NULL)->is_hidden = true;
 }
 
-/* With the agent's masks and frozen files, so never more than the agent has. */
+/* With the agent's masks and read-only files, so never more than the agent has. */
 int mounts_share_workspace(struct box_plan *plan, const struct container *agent)
 {
     const struct run_context *context = plan->context;
@@ -86,14 +86,14 @@ int mounts_share_workspace(struct box_plan *plan, const struct container *agent)
     enum inputs inputs = plan->policy->inputs;
 
     for (size_t i = 0; inputs != INPUTS_NONE && i < shared->tree_count; i++) {
-        struct mount *node =
+        struct mount *mount =
             add_tree(&plan->mounts, &shared->trees[i],
                      inputs != INPUTS_READ_ONLY && context->policy->inputs != INPUTS_READ_ONLY);
 
-        node->shared = true;
-        node->tree = i;
-        if (live_share(agent, node) < 0 ||
-            workspace_find_hidden(plan->policy, context->workspace, node->path, node->fd,
+        mount->shared = true;
+        mount->tree = i;
+        if (live_share(agent, mount) < 0 ||
+            workspace_find_hidden(plan->policy, context->workspace, mount->path, mount->fd,
                                   &plan->workspace->masked) < 0)
             return -1;
     }
@@ -112,7 +112,7 @@ bool workspace_is_shared_at(const struct workspace *agents, const char *path)
 static char *choose_home(struct box_plan *plan)
 {
     const struct run_context *context = plan->context;
-    char *home = grants_follow(&plan->mounts, user_home(), NULL) ?: xstrdup(user_home());
+    char *home = paths_resolve(&plan->mounts, user_home(), NULL) ?: xstrdup(user_home());
     /* A tool must not find its settings where the agent can write. */
     bool is_exposed = plan->tool && (workspace_is_shared_at(context->boxes->workspace, home) ||
                                      path_within_any(home, &plan->policy->exposed));
@@ -133,29 +133,29 @@ static int add_home(struct mount_plan *mounts, const char *home, const char *kep
                 "the box cannot have the kept home '%s' where it is given %s; leave one out",
                 policy->home, mounts->nodes[i].path);
 
-    struct mount *node = mount_plan_add(mounts, kept ? NODE_OWN : NODE_SCRATCH, home, kept);
-    node->writable = true;
-    node->asked = kept;
-    node->mode = 0700;
+    struct mount *mount = mount_plan_add(mounts, kept ? NODE_OWN : NODE_SCRATCH, home, kept);
+    mount->writable = true;
+    mount->asked = kept;
+    mount->mode = 0700;
     return 0;
 }
 
 /* Runtimes size their heaps and pools by what they read here. */
-static void add_cgroups(struct mount_plan *mount_plan, const struct quota *quota)
+static void add_cgroups(struct mount_plan *mounts, const struct quota *limits)
 {
-    const struct cgroup *cgroup = &quota->cgroup;
+    const struct cgroup *cgroup = &limits->cgroup;
     static const char *const v1_places[] = {
         [CONTROLLER_MEMORY] = "/sys/fs/cgroup/memory",
         [CONTROLLER_PIDS] = "/sys/fs/cgroup/pids",
         [CONTROLLER_CPU] = "/sys/fs/cgroup/cpu",
     };
 
-    if (!quota->of[LIMIT_MEMORY].asked && !quota->of[LIMIT_CPU].asked)
+    if (!limits->of[LIMIT_MEMORY].asked && !limits->of[LIMIT_CPU].asked)
         return;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (cgroup->dirs[i])
-            mount_plan_add(mount_plan, NODE_OWN,
-                           cgroup->version == 2 ? "/sys/fs/cgroup" : v1_places[i], cgroup->dirs[i]);
+            mount_plan_add(mounts, NODE_OWN, cgroup->version == 2 ? "/sys/fs/cgroup" : v1_places[i],
+                           cgroup->dirs[i]);
 }
 
 static int add_guest(struct mount_plan *mounts)
@@ -169,13 +169,13 @@ static int add_guest(struct mount_plan *mounts)
 }
 
 /* Not at their own places: a kept home would hold on to a link from before an upgrade. */
-static void add_programs(struct mount_plan *mount_plan, const struct policy *policy)
+static void add_programs(struct mount_plan *mounts, const struct policy *policy)
 {
     STRV_FOREACH (program, &policy->programs) {
         const char *real = strchr(program, '/');
         AUTO_FREE char *link = xformat(PROGRAMS_PATH "/%.*s", (int)(real - program), program);
 
-        mount_plan_add(mount_plan, NODE_LINK, link, real);
+        mount_plan_add(mounts, NODE_LINK, link, real);
     }
 }
 
@@ -184,25 +184,25 @@ static char *etc_path(const char *file)
     return xformat("/etc/%.*s", (int)strcspn(file, "="), file);
 }
 
-static void add_etc(struct mount_plan *mount_plan, const struct policy *policy)
+static void add_etc(struct mount_plan *mounts, const struct policy *policy)
 {
     STRV_FOREACH (file, &policy->etc) {
         AUTO_FREE char *path = etc_path(file);
 
-        mount_plan_add(mount_plan, NODE_TEXT, path, strchr(file, '=') + 1);
+        mount_plan_add(mounts, NODE_TEXT, path, strchr(file, '=') + 1);
     }
 }
 
-static int check_etc(const struct mount_plan *mount_plan, const struct policy *policy)
+static int check_etc(const struct mount_plan *mounts, const struct policy *policy)
 {
     STRV_FOREACH (file, &policy->etc) {
         AUTO_FREE char *path = etc_path(file);
-        const struct mount *node = mount_plan_find(mount_plan, path);
+        const struct mount *mount = mount_plan_find(mounts, path);
 
-        if (node && (node->kind != NODE_TEXT || !text_is(node->path, path)))
+        if (mount && (mount->kind != NODE_TEXT || !text_is(mount->path, path)))
             return fail("the box cannot have the policy's %s, since it has %s already; leave one "
                         "out, or grant less",
-                        path, node->path);
+                        path, mount->path);
     }
     return 0;
 }
@@ -219,9 +219,10 @@ void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
     STRV_FOREACH (line, &lines) {
         const char *named = strstr(line, " /");
         AUTO_FREE char *path = named ? realpath(named + 1, NULL) : NULL;
-        const struct mount *node = path ? mount_plan_find(mounts, path) : NULL;
+        const struct mount *mount = path ? mount_plan_find(mounts, path) : NULL;
 
-        if (node && node->kind != NODE_OVERLAY && !node->socket && mount_plan_shows(mounts, path))
+        if (mount && mount->kind != NODE_OVERLAY && !mount->socket &&
+            mount_plan_shows(mounts, path))
             strv_add_once(sockets, path);
     }
 }
@@ -246,14 +247,14 @@ const char *mounts_choose_directory(const struct box_plan *plan)
     return has_workspace ? NOWHERE_PATH : plan->boundary.home;
 }
 
-static int restrict_programs(struct mount_plan *mount_plan, const struct policy *policy)
+static int restrict_programs(struct mount_plan *mounts, const struct policy *policy)
 {
     if (!policy->execute.count)
         return 0;
-    strv_add(&mount_plan->programs, GUEST_PATH);
+    strv_add(&mounts->programs, GUEST_PATH);
     STRV_FOREACH (program, &policy->executables)
-        strv_add(&mount_plan->programs, program);
-    return execute_plan(mount_plan);
+        strv_add(&mounts->programs, program);
+    return execute_plan(mounts);
 }
 
 int mounts_add_own(struct box_plan *plan)
@@ -271,14 +272,14 @@ int mounts_add_own(struct box_plan *plan)
         return -1;
     mount_plan_add(mounts, NODE_SCRATCH, runtime, NULL)->mode = 0700;
     mount_plan_add(mounts, NODE_MASK, context->state->path, NULL);
-    add_cgroups(mounts, &plan->quota);
+    add_cgroups(mounts, &plan->limits);
     git_plan_mounts(&context->boxes->workspace->git, plan->policy, &plan->credentials, mounts);
     return system_add(mounts, &(struct system_facts){&context->identity, home, context->run->id});
 }
 
 int mounts_finish(struct mount_plan *mounts, const struct policy *policy)
 {
-    if (grants_add_scratch(mounts, policy) < 0 || mount_plan_settle(mounts) < 0 ||
+    if (paths_add_scratch(mounts, policy) < 0 || mount_plan_settle(mounts) < 0 ||
         check_etc(mounts, policy) < 0)
         return -1;
     return restrict_programs(mounts, policy);

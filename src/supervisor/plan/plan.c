@@ -35,7 +35,7 @@ void plans_free(struct run_context *context)
         credentials_free(&plan->credentials);
         workspace_free(&plan->workspace);
         mount_plan_free(&plan->mounts);
-        cgroup_free(&plan->quota.cgroup);
+        cgroup_free(&plan->limits.cgroup);
         listeners_free(&plan->listeners);
         trust_free(&plan->trust);
         beside_free(&plan->beside);
@@ -93,7 +93,7 @@ static int plan_boundary(struct box_plan *plan)
         .has_tools = context->policy->tools.count,
         .has_ssh_agent = tool_gets_ssh_agent(plan->tool),
         .mount_plan = &plan->mounts,
-        .quota = &plan->quota,
+        .quota = &plan->limits,
         .argv = &plan->argv,
         .env = &plan->env,
     };
@@ -111,11 +111,11 @@ static int plan_boundary(struct box_plan *plan)
 static int begin_tool_plans(struct run_context *context)
 {
     PLANS_FOREACH (plan, context) {
-        struct quota quota = context->boxes->quota;
+        struct quota limits = context->boxes->limits;
         int found = plan->tool ? tool_plan_find(plan->tool) : 0;
 
         if (found < 0 ||
-            (found && (quota_narrow(&quota, &plan->policy->limits) < 0 ||
+            (found && (limit_set_narrow(&limits, &plan->policy->limits) < 0 ||
                        gateway_check(plan->policy) < 0 || mounts_add_granted(plan, NULL) < 0)))
             return fail_for_tool(plan->tool);
     }
@@ -132,7 +132,7 @@ int plan_run(struct run_context *context, const struct run *from)
         mounts_add_granted(agent, from) < 0 || plan_files(agent) < 0 ||
         secrets_check_sources(context) < 0)
         return -1;
-    secrets_bar_grants(context);
+    secrets_hide_from_grants(context);
     if (plan_boundary(agent) < 0)
         return -1;
     /* Without mounts the copy is in the run's folder, where a box can write nothing beside it. */
@@ -144,9 +144,9 @@ int plan_run(struct run_context *context, const struct run *from)
 
 int plan_call(struct box_plan *plan, const struct container *agent)
 {
-    plan->quota = plan->context->boxes->quota;
+    plan->limits = plan->context->boxes->limits;
     mount_plan_add(&plan->mounts, NODE_FOLDER, NOWHERE_PATH, NULL);
-    return quota_narrow(&plan->quota, &plan->policy->limits) < 0 ||
+    return limit_set_narrow(&plan->limits, &plan->policy->limits) < 0 ||
                    mounts_share_workspace(plan, agent) < 0 || plan_files(plan) < 0
                ? -1
                : plan_boundary(plan);

@@ -25,7 +25,7 @@ struct run_context {
     bool emulate;
     struct identity identity;
     sigset_t caller_blocked; /* the signals that motte was started with blocked */
-    int hold;                /* open until the boxes are cleared up: see struct watchdog_spec */
+    int hold;                /* open until the boxes are cleaned up: see struct watchdog_spec */
     int counters;            /* those that the run's gateways share, or -1 until there is a need */
     struct box_plan *boxes;  /* the agent's, and then the tools' in the policy's order */
 };
@@ -47,13 +47,13 @@ struct box_plan {
     struct run_context *context;
     struct policy *policy;
     struct tool_plan *tool; /* NULL for the agent's box */
-    struct credentials_held credentials;
+    struct box_credentials credentials;
     struct workspace *workspace; /* for a tool, only its masks and its home */
     struct mount_plan mounts;
 
     /* For a tool, the rest is decided at each call. */
     struct invocation invocation;
-    struct quota quota;
+    struct quota limits;
     struct listeners listeners;
     struct trust trust;
     struct beside *beside;         /* or NULL */

@@ -8,7 +8,7 @@
 #include "supervisor/plan/environment.h"
 #include "supervisor/secrets/source.h"
 
-static int check_unshared(const struct run_context *context, const struct credentials_held *secrets)
+static int check_unshared(const struct run_context *context, const struct box_credentials *secrets)
 {
     PLANS_FOREACH (plan, context)
         if (credentials_check_unshared(secrets, plan->policy, &plan->credentials,
@@ -48,10 +48,10 @@ static void list_passed(const struct box_plan *plan, struct strv *names)
 }
 
 /* What a tool's policy sets, such as core.hooksPath, is hidden only from the events of its box. */
-int secrets_tell_record(const struct run_context *context)
+int secrets_add_to_record(const struct run_context *context)
 {
     PLANS_FOREACH (plan, context)
-        if (credentials_tell_record(&plan->credentials, context->record) < 0)
+        if (credentials_add_to_record(&plan->credentials, context->record) < 0)
             return -1;
     PLANS_FOREACH (plan, context) {
         AUTO_STRV struct strv passed = {0};
@@ -76,9 +76,9 @@ struct known_secrets secrets_list(const struct run_context *context)
         CREDENTIALS_FOREACH (each, &plan->credentials)
             add_known(&secrets,
                       (struct known_secret){each->secret->name, each->value, each->placeholder});
-        HELD_FOREACH (each, &plan->credentials.databases)
-            if (each->password)
-                add_known(&secrets, (struct known_secret){each->database->name, each->password});
+        FOUND_DATABASES_FOREACH(each, &plan->credentials.databases)
+        if (each->password)
+            add_known(&secrets, (struct known_secret){each->database->name, each->password});
     }
     return secrets;
 }
@@ -119,8 +119,8 @@ int secrets_check_sources(const struct run_context *context)
                                                                  : 0;
 }
 
-void secrets_bar_grants(const struct run_context *context)
+void secrets_hide_from_grants(const struct run_context *context)
 {
     PLANS_FOREACH (plan, context)
-        databases_bar_grants(&plan->credentials.databases, context->boxes->policy);
+        databases_hide_from_grants(&plan->credentials.databases, context->boxes->policy);
 }

@@ -8,7 +8,7 @@
 int secrets_read(struct run_context *context);
 
 /* Tells the record which values to leave out: the secrets, and variables that boxes are given. */
-int secrets_tell_record(const struct run_context *context);
+int secrets_add_to_record(const struct run_context *context);
 
 /* What to search the workspace for. The caller frees `items`. */
 struct known_secrets secrets_list(const struct run_context *context);
@@ -17,4 +17,4 @@ struct known_secrets secrets_list(const struct run_context *context);
 int secrets_check_sources(const struct run_context *context);
 
 /* Hides the files of all databases from the agent, so that no later grant can show one. */
-void secrets_bar_grants(const struct run_context *context);
+void secrets_hide_from_grants(const struct run_context *context);

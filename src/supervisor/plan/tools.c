@@ -60,22 +60,21 @@ bool tool_gets_ssh_agent(const struct tool_plan *plan)
 }
 
 /* Neither in the workspace nor in a kept home may the making of a mount point leave a file. */
-static bool can_cover(const struct mount_plan *mount_plan, const char *place)
+static bool can_cover(const struct mount_plan *mounts, const char *place)
 {
-    const struct mount *node = mount_plan_find(mount_plan, place);
+    const struct mount *mount = mount_plan_find(mounts, place);
 
-    return !node || node->kind == NODE_SCRATCH || node->kind == NODE_SYSTEM || !node->writable;
+    return !mount || mount->kind == NODE_SCRATCH || mount->kind == NODE_SYSTEM || !mount->writable;
 }
 
-static void add_program(struct mount_plan *mount_plan, const char *path, const char *source,
-                        bool lent)
+static void add_program(struct mount_plan *mounts, const char *path, const char *source, bool lent)
 {
-    struct mount *node = mount_plan_add(mount_plan, NODE_PROGRAM, path, source);
+    struct mount *mount = mount_plan_add(mounts, NODE_PROGRAM, path, source);
 
-    node->asked = true;
-    node->lent = lent;
-    if (mount_plan->programs.count)
-        strv_add(&mount_plan->programs, path);
+    mount->asked = true;
+    mount->lent = lent;
+    if (mounts->programs.count)
+        strv_add(&mounts->programs, path);
 }
 
 /* A tool's own box has its program, and the agent's box has those that `args.boxed` lets it run. */

@@ -40,8 +40,8 @@ void credentials_hide(const struct policy *run, const char *path, const char *wo
             policy_hide(box, file);
 }
 
-static void guard_scripts(struct policy *policy, const struct secret_source *source,
-                          const char *workspace)
+static void mark_scripts_sensitive(struct policy *policy, const struct secret_source *source,
+                                   const char *workspace)
 {
     STRV_FOREACH (word, &source->command) {
         AUTO_FREE char *script = *word == '/' ? realpath(word, NULL) : NULL;
@@ -56,20 +56,20 @@ void credentials_guard_sources(struct policy *policy, const char *workspace)
     BOXES_FOREACH (owner, policy) {
         SECRETS_FOREACH (secret, &owner->secrets) {
             credentials_hide(policy, secret->from.file, workspace);
-            guard_scripts(policy, &secret->from, workspace);
+            mark_scripts_sensitive(policy, &secret->from, workspace);
         }
         DATABASES_FOREACH (database, &owner->data) {
             credentials_hide(policy, database->from.url.file, workspace);
-            guard_scripts(policy, &database->from.url, workspace);
+            mark_scripts_sensitive(policy, &database->from.url, workspace);
         }
     }
-    guard_scripts(policy, &policy->approver, workspace);
+    mark_scripts_sensitive(policy, &policy->approver, workspace);
     TOOLS_FOREACH (tool, &policy->tools)
         if (tool->program && tool->found && path_within(tool->found, workspace))
             strv_add_once(&policy->files, tool->found);
 }
 
-bool credentials_use_variable(const struct credentials_held *own, const char *variable)
+bool credentials_use_variable(const struct box_credentials *own, const char *variable)
 {
     for (size_t i = 0; i < own->count; i++)
         if (text_is(own->items[i].secret->env, variable))
@@ -79,7 +79,7 @@ bool credentials_use_variable(const struct credentials_held *own, const char *va
 
 /* `variable` is the one that has its placeholder, or NULL. */
 static int check_unshared(const char *value, const char *variable, const struct policy *policy,
-                          const struct credentials_held *own, char *const argv[])
+                          const struct box_credentials *own, char *const argv[])
 {
     for (; *argv; argv++)
         if (strstr(*argv, value))
@@ -98,21 +98,23 @@ static int check_unshared(const char *value, const char *variable, const struct 
     return 0;
 }
 
-int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,
-                               const struct credentials_held *own, char *const argv[])
+int credentials_check_unshared(const struct box_credentials *credentials,
+                               const struct policy *policy, const struct box_credentials *own,
+                               char *const argv[])
 {
-    for (size_t i = 0; i < held->count; i++)
-        if (check_unshared(held->items[i].value, held->items[i].secret->env, policy, own, argv) < 0)
-            return fail_context("secret '%s'", held->items[i].secret->name);
-    HELD_FOREACH (each, &held->databases)
-        if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
-            (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
-             check_unshared(each->password, NULL, policy, own, argv) < 0))
-            return fail_context("the credential of database '%s'", each->database->name);
+    for (size_t i = 0; i < credentials->count; i++)
+        if (check_unshared(credentials->items[i].value, credentials->items[i].secret->env, policy,
+                           own, argv) < 0)
+            return fail_context("secret '%s'", credentials->items[i].secret->name);
+    FOUND_DATABASES_FOREACH(each, &credentials->databases)
+    if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
+        (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
+         check_unshared(each->password, NULL, policy, own, argv) < 0))
+        return fail_context("the credential of database '%s'", each->database->name);
     return 0;
 }
 
-int credentials_read(struct credentials_held *held, const struct policy *policy)
+int credentials_read(struct box_credentials *credentials, const struct policy *policy)
 {
     SECRETS_FOREACH (secret, &policy->secrets) {
         struct credential credential = {secret, .read_ns = clock_ns()};
@@ -125,29 +127,30 @@ int credentials_read(struct credentials_held *held, const struct policy *policy)
         }
         credential.value = secret_strdup(value);
         credential.placeholder = secret_placeholder(secret, value);
-        held->items = xgrow(held->items, held->count, sizeof credential);
-        held->items[held->count++] = credential;
+        credentials->items = xgrow(credentials->items, credentials->count, sizeof credential);
+        credentials->items[credentials->count++] = credential;
     }
     return 0;
 }
 
-void credentials_hide_variables(const struct credentials_held *held)
+void credentials_hide_variables(const struct box_credentials *credentials)
 {
-    CREDENTIALS_FOREACH (each, held)
+    CREDENTIALS_FOREACH (each, credentials)
         source_hide_variables(&each->secret->from, each->value);
-    HELD_FOREACH (each, &held->databases)
-        if (each->url)
-            source_hide_variables(&each->database->from.url, each->url);
+    FOUND_DATABASES_FOREACH(each, &credentials->databases)
+    if (each->url)
+        source_hide_variables(&each->database->from.url, each->url);
 }
 
-int credentials_tell_record(const struct credentials_held *held, struct record *record)
+int credentials_add_to_record(const struct box_credentials *credentials, struct record *record)
 {
-    CREDENTIALS_FOREACH (each, held) {
+    CREDENTIALS_FOREACH (each, credentials) {
         record_add_secret(record, each->secret->env, each->value);
         if (each->secret->refresh_s > 0 && record_expect_secrets(record) < 0)
             return -1;
     }
-    HELD_FOREACH (each, &held->databases) {
+    FOUND_DATABASES_FOREACH(each, &credentials->databases)
+    {
         if (each->url)
             record_add_secret(record, each->database->from.url.variable ?: "DATABASE_URL",
                               each->url);
@@ -157,32 +160,33 @@ int credentials_tell_record(const struct credentials_held *held, struct record *
     return 0;
 }
 
-int credentials_open(const struct credentials_held *held, enum secrets_reader reader)
+int credentials_open(const struct box_credentials *credentials, enum secrets_reader reader)
 {
     if (reader == SECRETS_FOR_DATA_BROKER) {
-        json_auto_t *databases = databases_describe(&held->databases);
+        json_auto_t *databases = databases_describe(&credentials->databases);
 
         return json_file(databases);
     }
 
     AUTO_FD int file = memory_file("", 0);
-    CREDENTIALS_FOREACH (each, held)
+    CREDENTIALS_FOREACH (each, credentials)
         if (write_all(file, each->value, strlen(each->value) + 1) < 0)
             return -1;
     return lseek(file, 0, SEEK_SET) < 0 ? -1 : take_fd(&file);
 }
 
-json_t *credentials_placeholders(const struct credentials_held *held)
+json_t *credentials_placeholders(const struct box_credentials *credentials)
 {
-    json_t *table = held->count ? json_object() : NULL;
+    json_t *table = credentials->count ? json_object() : NULL;
 
-    for (size_t i = 0; i < held->count; i++)
-        json_object_set_new(table, held->items[i].secret->name,
-                            json_string(held->items[i].placeholder));
+    for (size_t i = 0; i < credentials->count; i++)
+        json_object_set_new(table, credentials->items[i].secret->name,
+                            json_string(credentials->items[i].placeholder));
     return table;
 }
 
-/* A helper speaks only when the host asks. Where none can run, every request has the header. */
+/* A credential helper runs only when the host asks for a login. Where none can run, every request
+ * has the header. */
 static char *login_for_git(const char *host, const char *placeholder, bool has_shell)
 {
     if (has_shell)
@@ -197,11 +201,11 @@ static char *login_for_git(const char *host, const char *placeholder, bool has_s
                    encoded);
 }
 
-char *credentials_for_git(const struct credentials_held *held, bool has_shell)
+char *credentials_for_git(const struct box_credentials *credentials, bool has_shell)
 {
     AUTO_STRV struct strv sections = {0};
 
-    CREDENTIALS_FOREACH (each, held) {
+    CREDENTIALS_FOREACH (each, credentials) {
         RULES_FOREACH (host, &each->secret->hosts)
             if (strcasecmp(each->secret->header ?: "", "Authorization") == 0)
                 strv_take(&sections,
@@ -210,13 +214,13 @@ char *credentials_for_git(const struct credentials_held *held, bool has_shell)
     return strv_join(&sections, "");
 }
 
-void credentials_free(struct credentials_held *held)
+void credentials_free(struct box_credentials *credentials)
 {
-    for (size_t i = 0; i < held->count; i++) {
-        secret_free(held->items[i].value);
-        free(held->items[i].placeholder);
+    for (size_t i = 0; i < credentials->count; i++) {
+        secret_free(credentials->items[i].value);
+        free(credentials->items[i].placeholder);
     }
-    free(held->items);
-    databases_held_free(&held->databases);
-    *held = (struct credentials_held){0};
+    free(credentials->items);
+    found_databases_free(&credentials->databases);
+    *credentials = (struct box_credentials){0};
 }

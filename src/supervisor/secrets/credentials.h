@@ -14,11 +14,11 @@ struct credential {
     int64_t read_ns;
 };
 
-/* Those that have a value. */
-struct credentials_held {
+/* The secrets of one box that have a value, and its databases. */
+struct box_credentials {
     struct credential *items;
     size_t count;
-    struct databases_held databases;
+    struct found_databases databases;
 };
 
 #define CREDENTIALS_FOREACH(item, list)                   \
@@ -35,28 +35,30 @@ void credentials_hide(const struct policy *run, const char *path, const char *wo
  */
 void credentials_guard_sources(struct policy *policy, const char *workspace);
 
-int credentials_read(struct credentials_held *held, const struct policy *policy);
+int credentials_read(struct box_credentials *credentials, const struct policy *policy);
 
 /* Whether the box gets a placeholder in this variable. */
-bool credentials_use_variable(const struct credentials_held *own, const char *variable);
-/* Fails if the command or a variable would carry one of `held` into a box, whose secrets are `own`.
+bool credentials_use_variable(const struct box_credentials *own, const char *variable);
+/* Fails if the command or a variable would carry one of `credentials` into a box, whose secrets are
+ * `own`.
  */
-int credentials_check_unshared(const struct credentials_held *held, const struct policy *policy,
-                               const struct credentials_held *own, char *const argv[]);
+int credentials_check_unshared(const struct box_credentials *credentials,
+                               const struct policy *policy, const struct box_credentials *own,
+                               char *const argv[]);
 
 /* Takes the values out of the environment that forked processes get. */
-void credentials_hide_variables(const struct credentials_held *held);
+void credentials_hide_variables(const struct box_credentials *credentials);
 
-int credentials_tell_record(const struct credentials_held *held, struct record *record);
+int credentials_add_to_record(const struct box_credentials *credentials, struct record *record);
 
 /* The values as a file in memory, in the form that their reader takes; or -1 with errno. */
 enum secrets_reader { SECRETS_FOR_GATEWAY, SECRETS_FOR_DATA_BROKER };
-int credentials_open(const struct credentials_held *held, enum secrets_reader reader);
+int credentials_open(const struct box_credentials *credentials, enum secrets_reader reader);
 
 /* The placeholder of each, by its name; NULL if there is none. */
-json_t *credentials_placeholders(const struct credentials_held *held);
+json_t *credentials_placeholders(const struct box_credentials *credentials);
 
 /* Settings with which git offers the placeholders to the brokered hosts; a new string. */
-char *credentials_for_git(const struct credentials_held *held, bool has_shell);
+char *credentials_for_git(const struct box_credentials *credentials, bool has_shell);
 
-void credentials_free(struct credentials_held *held);
+void credentials_free(struct box_credentials *credentials);

@@ -14,12 +14,12 @@
 
 #include <sys/stat.h>
 
-static void note_key(struct database_held *held, const char *path)
+static void add_key(struct found_database *found, const char *path)
 {
     char *real = path ? realpath(path, NULL) : NULL;
 
     if (real)
-        strv_take(&held->keys, real);
+        strv_take(&found->keys, real);
 }
 
 /* SQLite */
@@ -56,31 +56,31 @@ static int keep_out(const char *file, const struct policy *run, const char *work
     return 0;
 }
 
-static int find_file(struct database_held *held, const char *path, const struct policy *run,
+static int find_file(struct found_database *found, const char *path, const struct policy *run,
                      const char *workspace)
 {
     AUTO_FREE char *whole = path_absolute(workspace, path);
     struct stat status;
 
-    if (!(held->file = realpath(whole, NULL)) || stat(held->file, &status) < 0 ||
-        access(held->file, R_OK) < 0)
+    if (!(found->file = realpath(whole, NULL)) || stat(found->file, &status) < 0 ||
+        access(found->file, R_OK) < 0)
         return fail_errno("cannot read %s", whole);
     if (!S_ISREG(status.st_mode))
         return fail("%s is not a file", whole);
-    return keep_out(held->file, run, workspace);
+    return keep_out(found->file, run, workspace);
 }
 
 /* PostgreSQL */
 
-static void note_password(struct database_held *held, const char *escaped)
+static void set_password(struct found_database *found, const char *escaped)
 {
     AUTO_FREE char *password = url_decode(escaped);
 
-    if (!held->password && strlen(password) >= SECRET_LENGTH_MIN)
-        held->password = secret_strdup(password);
+    if (!found->password && strlen(password) >= SECRET_LENGTH_MIN)
+        found->password = secret_strdup(password);
 }
 
-static int read_parameters(struct database_held *held, const char *text, const struct policy *run,
+static int read_parameters(struct found_database *found, const char *text, const struct policy *run,
                            const char *workspace)
 {
     AUTO_STRV struct strv parameters = {0};
@@ -91,17 +91,17 @@ static int read_parameters(struct database_held *held, const char *text, const s
         AUTO_FREE char *file = key ? url_decode(key) : NULL;
 
         if (text_after(parameter, "password="))
-            note_password(held, text_after(parameter, "password="));
+            set_password(found, text_after(parameter, "password="));
         if (file && *file != '/')
             return fail("its URL must name each file by its whole path");
         credentials_hide(run, file, workspace);
-        note_key(held, file);
+        add_key(found, file);
     }
     return 0;
 }
 
 /* libpq would take the rest of such a password for a host or a port, and quote it in an error. */
-static int read_url(struct database_held *held, const char *rest, const struct policy *run,
+static int read_url(struct found_database *found, const char *rest, const struct policy *run,
                     const char *workspace)
 {
     const char *at = strrchr(rest, '@');
@@ -111,33 +111,33 @@ static int read_url(struct database_held *held, const char *rest, const struct p
         return fail("its URL is ambiguous; write @, / and ? within a password or another value as "
                     "%%40, %%2F and %%3F");
     if (strchr(login, ':'))
-        note_password(held, strchr(login, ':') + 1);
-    return read_parameters(held, strchrnul(rest, '?'), run, workspace);
+        set_password(found, strchr(login, ':') + 1);
+    return read_parameters(found, strchrnul(rest, '?'), run, workspace);
 }
 
-static int read_one(struct database_held *held, const struct policy *run, const char *workspace)
+static int read_one(struct found_database *found, const struct policy *run, const char *workspace)
 {
-    const struct database_source *from = &held->database->from;
+    const struct database_source *from = &found->database->from;
     AUTO_FREE char *url = NULL;
     const char *rest;
 
     if (from->sqlite)
-        return find_file(held, from->sqlite, run, workspace);
-    note_key(held, from->url.file);
+        return find_file(found, from->sqlite, run, workspace);
+    add_key(found, from->url.file);
     if (source_read_line(&from->url, &url) < 0)
         return from->url.file && errno != ENODATA
                    ? fail_context("its file must hold a URL (for SQLite's own, write sqlite:PATH)")
                    : -1;
     if ((rest = text_after(url, SQLITE_SCHEME)))
-        return find_file(held, sqlite_path(rest), run, workspace);
+        return find_file(found, sqlite_path(rest), run, workspace);
     if (!(rest = text_after(url, "postgresql://") ?: text_after(url, "postgres://")))
         return fail("its source must give postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:PATH");
-    held->url = secret_strdup(url);
-    return read_url(held, rest, run, workspace);
+    found->url = secret_strdup(url);
+    return read_url(found, rest, run, workspace);
 }
 
-int databases_read(struct databases_held *held, const struct policy *box, const struct policy *run,
-                   const char *workspace)
+int databases_read(struct found_databases *found, const struct policy *box,
+                   const struct policy *run, const char *workspace)
 {
     if (!box->data.count)
         return 0;
@@ -145,18 +145,19 @@ int databases_read(struct databases_held *held, const struct policy *box, const 
     AUTO_FREE char *program = own_program(DATA_PROGRAM);
     if (!program)
         return -1;
-    held->items = xalloc(box->data.count * sizeof *held->items);
+    found->items = xalloc(box->data.count * sizeof *found->items);
     DATABASES_FOREACH (database, &box->data) {
-        held->items[held->count].database = database;
-        if (read_one(&held->items[held->count++], run, workspace) < 0)
+        found->items[found->count].database = database;
+        if (read_one(&found->items[found->count++], run, workspace) < 0)
             return fail_context("database '%s'", database->name);
     }
     return 0;
 }
 
-void databases_bar_grants(const struct databases_held *held, struct policy *box)
+void databases_hide_from_grants(const struct found_databases *found, struct policy *box)
 {
-    HELD_FOREACH (each, held) {
+    FOUND_DATABASES_FOREACH(each, found)
+    {
         if (each->file)
             policy_hide_all_starting(box, each->file);
         STRV_FOREACH (key, &each->keys)
@@ -164,11 +165,12 @@ void databases_bar_grants(const struct databases_held *held, struct policy *box)
     }
 }
 
-json_t *databases_describe(const struct databases_held *held)
+json_t *databases_describe(const struct found_databases *found)
 {
     json_t *table = json_object();
 
-    HELD_FOREACH (each, held) {
+    FOUND_DATABASES_FOREACH(each, found)
+    {
         const struct database *database = each->database;
 
         json_object_set_new(table, database->name,
@@ -182,14 +184,14 @@ json_t *databases_describe(const struct databases_held *held)
     return table;
 }
 
-void databases_held_free(struct databases_held *held)
+void found_databases_free(struct found_databases *found)
 {
-    for (size_t i = 0; i < held->count; i++) {
-        free(held->items[i].file);
-        secret_free(held->items[i].url);
-        secret_free(held->items[i].password);
-        strv_free(&held->items[i].keys);
+    for (size_t i = 0; i < found->count; i++) {
+        free(found->items[i].file);
+        secret_free(found->items[i].url);
+        secret_free(found->items[i].password);
+        strv_free(&found->items[i].keys);
     }
-    free(held->items);
-    *held = (struct databases_held){0};
+    free(found->items);
+    *found = (struct found_databases){0};
 }

@@ -2,8 +2,9 @@
  * A box has written the home, and may be writing it now. So nothing in it is reached through a
  * link, and nothing in it becomes a kept login, unless no motte that keeps logins has used it yet.
  *
- * Real tokens are first stored, then overwritten in their copies, and last in the file that tells
- * what they are. A motte that is killed on the way leaves the next one all that it needs.
+ * Real tokens are first stored, then overwritten in their copies, and last in the file that
+ * identifies them as tokens. A motte that is killed on the way leaves the next one all that it
+ * needs.
  */
 #include "supervisor/secrets/home_login.h"
 
@@ -50,7 +51,7 @@ static bool is_real(const json_t *value)
 }
 
 /* Leaves only the real ones in `values`. */
-static size_t note_real(json_t *values, struct strv *real)
+static size_t collect_real(json_t *values, struct strv *real)
 {
     const char *name;
     json_t *value;
@@ -65,16 +66,16 @@ static size_t note_real(json_t *values, struct strv *real)
     return json_object_size(values);
 }
 
-static bool note_tokens(json_t *found, struct strv *real)
+static bool collect_tokens(json_t *found, struct strv *real)
 {
-    if (!note_real(json_object_get(found, "tokens"), real))
+    if (!collect_real(json_object_get(found, "tokens"), real))
         return false;
-    note_real(json_object_get(found, "others"), real);
+    collect_real(json_object_get(found, "others"), real);
     return true;
 }
 
 /* A client names its backup after the file, which may hold tokens that the file no longer has. */
-static int note_backup(void *context, int fd __attribute__((unused)), const char *path)
+static int collect_from_backup(void *context, int fd __attribute__((unused)), const char *path)
 {
     struct login_files *job = context;
     const char *original;
@@ -86,7 +87,7 @@ static int note_backup(void *context, int fd __attribute__((unused)), const char
         if (text_after(path_name(path), path_name(original)) &&
             home_files_read(&job->home, path, &document) == 0) {
             login_template_read(job->login, template, document, found);
-            note_tokens(found, &job->real);
+            collect_tokens(found, &job->real);
         }
     }
     return 0;
@@ -113,12 +114,12 @@ static json_t *make_login(const struct login *login, const json_t *found)
     double end_ms = json_number_value(json_object_get(found, "expires_ms")) +
                     json_number_value(json_object_get(found, "expires_s")) * 1000;
     int64_t end = end_ms > 0 && end_ms < 1e15 ? (int64_t)end_ms : 0;
-    int64_t issued = login_now_ms(), said = login_parse_time(json_word(found, "issued"));
+    int64_t issued = login_now_ms(), stated = login_parse_time(json_word(found, "issued"));
     const char *field;
     json_t *token;
 
-    if (said > 0 && said < issued)
-        issued = said;
+    if (stated > 0 && stated < issued)
+        issued = stated;
     if (end > 1000 && end - 1000 < issued)
         issued = end - 1000;
     if (end > issued)
@@ -165,7 +166,7 @@ static int store(const struct login_files *job, const char *path, const json_t *
     return 0;
 }
 
-/* Notes the real tokens in one of the login's files, and stores those of an old home. */
+/* Collects the real tokens in one of the login's files, and stores those of an old home. */
 static int take_tokens(struct login_files *job, const char *path, json_t *template)
 {
     json_auto_t *document = NULL, *found = json_object();
@@ -175,7 +176,7 @@ static int take_tokens(struct login_files *job, const char *path, json_t *templa
         return -1;
     login_template_read(job->login, template, document, found);
     job->was_logged_in |= json_object_size(json_object_get(found, "tokens")) > 0;
-    if (!note_tokens(found, &job->real))
+    if (!collect_tokens(found, &job->real))
         return 0;
     if (job->is_old)
         return store(job, path, found);
@@ -200,7 +201,7 @@ static void edit_files(const struct login_files *job, const json_t *kept, bool f
             login_template_fill(job->login, template, kept, after);
         else
             login_template_clear(job->login, template, after);
-        /* A file that a box has spoiled costs it only its login. */
+        /* If a box has damaged a file, it only loses its login. */
         if (result < 0 || (!json_equal(before, after) && home_files_write(&job->home, path, after)))
             say("the box may not know of the login '%s': %s", job->login->name, error_text());
     }
@@ -227,7 +228,7 @@ static int remove_stale(struct login_files *job)
             return -1;
 
     size_t current = job->real.count;
-    if (((current || job->is_old) && home_files_walk(&job->home, note_backup, job) < 0) ||
+    if (((current || job->is_old) && home_files_walk(&job->home, collect_from_backup, job) < 0) ||
         (job->real.count && (home_files_walk(&job->home, overwrite_copy, job) < 0 ||
                              home_files_walk(&job->home, overwrite_original, job) < 0)) ||
         (job->was_logged_in && read_kept(job, &kept) < 0))

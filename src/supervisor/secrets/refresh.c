@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { FAULT_MAX = 200 };
+enum { ERROR_SHOWN_MAX = 200 };
 
 struct refresh_job {
     const struct secret *secret;
@@ -31,17 +31,17 @@ static int refresh(void *context)
         record_send_secret(job->record, job->secret->env, value) == 0)
         file = memory_file(value, strlen(value));
     else
-        snprintf(message.text, FAULT_MAX, "%s", error_text());
+        snprintf(message.text, ERROR_SHOWN_MAX, "%s", error_text());
     return channel_send(job->gateway, &message, &file, file >= 0);
 }
 
-void refresh_start(struct refreshers *refreshers, const struct credentials_held *held,
+void refresh_start(struct refreshers *refreshers, const struct box_credentials *credentials,
                    size_t number, const struct record *record, int gateway)
 {
-    if (number >= held->count || held->items[number].secret->refresh_s <= 0)
+    if (number >= credentials->count || credentials->items[number].secret->refresh_s <= 0)
         return;
 
-    struct refresh_job job = {held->items[number].secret, number, record, gateway};
+    struct refresh_job job = {credentials->items[number].secret, number, record, gateway};
     source_environment(&job.env);
     source_stop(refreshers->pids[number]);
     /* The terminal is the box's by now, so the source can ask nobody. */

@@ -12,6 +12,6 @@ struct refreshers {
 };
 
 /* `gateway` is the channel to answer on. Does nothing for a secret that is not refreshed. */
-void refresh_start(struct refreshers *refreshers, const struct credentials_held *held,
+void refresh_start(struct refreshers *refreshers, const struct box_credentials *credentials,
                    size_t number, const struct record *record, int gateway);
 void refresh_stop_all(struct refreshers *refreshers);

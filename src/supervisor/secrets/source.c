@@ -47,7 +47,7 @@ void source_paths(const struct secret_source *source, struct strv *paths)
             strv_add_once(paths, word);
 }
 
-int source_check_reach(const struct secret_source *source, const struct mount_plan *mount_plan)
+int source_check_reach(const struct secret_source *source, const struct mount_plan *mounts)
 {
     AUTO_STRV struct strv paths = {0};
 
@@ -55,7 +55,7 @@ int source_check_reach(const struct secret_source *source, const struct mount_pl
     STRV_FOREACH (path, &paths) {
         AUTO_FREE char *real = realpath(path, NULL);
 
-        if (mount_plan_writes(mount_plan, path) || (real && mount_plan_writes(mount_plan, real)))
+        if (mount_plan_writes(mounts, path) || (real && mount_plan_writes(mounts, real)))
             return fail("the box could change %s; move that out of its reach", path);
     }
     return 0;
@@ -109,7 +109,7 @@ void source_stop(pid_t leader)
     spawn_wait(leader);
 }
 
-/* It starts in /, so that nothing in the workspace can steer it. It may ask on the terminal. */
+/* It starts in /, so that nothing in the workspace can influence it. It may ask on the terminal. */
 static int run_command(const struct strv *command, char **output, size_t *length)
 {
     const char *name = *command->items;

@@ -22,7 +22,7 @@ void source_hide_variables(const struct secret_source *source, const char *value
 void source_environment(struct strv *env);
 
 /* For one that is used while the box lives: fails if the box could change it. */
-int source_check_reach(const struct secret_source *source, const struct mount_plan *mount_plan);
+int source_check_reach(const struct secret_source *source, const struct mount_plan *mounts);
 
 /* Adds the files that the value depends on, as far as they are named. */
 void source_paths(const struct secret_source *source, struct strv *paths);

@@ -6,29 +6,30 @@
 #include "lib/base/text.h"
 #include "record/attempt.h"
 
-enum { RULES_TOLD = 12, DENIALS_TOLD = 3 };
+enum { RULES_SHOWN = 12, DENIALS_SHOWN = 3 };
 
 static void add_rules(struct strv *lines, const char *lead, const struct argument_rules *rules)
 {
-    for (size_t i = 0; i < rules->count && i < RULES_TOLD; i++) {
+    for (size_t i = 0; i < rules->count && i < RULES_SHOWN; i++) {
         AUTO_FREE char *words = strv_join(&rules->items[i], " ");
 
         strv_take(lines, xformat("%s: %.200s", lead, words));
     }
 }
 
-char *advise_refusal(const struct tool *tool, const char *caller, const struct call_ruling *ruling)
+char *advise_refusal(const struct tool *tool, const char *caller,
+                     const struct call_ruling *decision)
 {
     AUTO_FREE char *callers = strv_join(&tool->callers, ", ");
-    AUTO_FREE char *rule = ruling->rule ? text_command(ruling->rule->items) : NULL;
+    AUTO_FREE char *rule = decision->rule ? text_command(decision->rule->items) : NULL;
     AUTO_STRV struct strv lines = {0};
 
-    if (ruling->reason == REASON_CALLER)
+    if (decision->reason == REASON_CALLER)
         return xformat("%s was not run: its callers are %s, and not %s", tool->name, callers,
                        caller);
-    strv_take(&lines, xformat("%s was not run: %s%s%s", tool->name, reason_phrase(ruling->reason),
+    strv_take(&lines, xformat("%s was not run: %s%s%s", tool->name, reason_phrase(decision->reason),
                               rule ? ": " : "", rule ?: ""));
-    if (ruling->reason == REASON_ARGUMENTS) {
+    if (decision->reason == REASON_ARGUMENTS) {
         add_rules(&lines, "a call may start with", &tool->allow);
         add_rules(&lines, "or, if approved, with", &tool->confirm);
     }
@@ -41,16 +42,16 @@ static const char *find_stray_path(const struct box *box, bool exists)
     for (char *const *word = box->plan->invocation.argv + 1; *word; word++) {
         const char *equals = **word == '-' ? strchr(*word, '=') : NULL,
                    *path = equals ? equals + 1 : *word;
-        const struct mount *node = *path == '/' ? mount_plan_find(&box->plan->mounts, path) : NULL;
+        const struct mount *mount = *path == '/' ? mount_plan_find(&box->plan->mounts, path) : NULL;
         const char *rest =
-            node && node->kind == NODE_SCRATCH ? path_within(path, node->path) : NULL;
+            mount && mount->kind == NODE_SCRATCH ? path_within(path, mount->path) : NULL;
 
         if (!rest || !*rest || strchr(path, '\n'))
             continue;
 
-        AUTO_FREE char *staged = xformat("%td/%s", node - box->plan->mounts.nodes, rest);
+        AUTO_FREE char *in_tmpfs = xformat("%td/%s", mount - box->plan->mounts.nodes, rest);
         AUTO_FD int found =
-            open_beneath(box->container.handles[HANDLE_SCRATCH], staged, O_PATH | O_NOFOLLOW, 0);
+            open_beneath(box->container.handles[HANDLE_SCRATCH], in_tmpfs, O_PATH | O_NOFOLLOW, 0);
         struct stat status;
 
         bool holds_mount = false;
@@ -76,7 +77,7 @@ static void add_denials(const char *name, const struct events *events, struct st
 {
     json_auto_t *denied = denials_list(&events->denials);
 
-    for (size_t i = 0; i < json_array_size(denied) && i < DENIALS_TOLD; i++) {
+    for (size_t i = 0; i < json_array_size(denied) && i < DENIALS_SHOWN; i++) {
         AUTO_FREE char *what = attempt_text(json_array_get(denied, i)),
                        *why = attempt_outcome(json_array_get(denied, i));
         AUTO_FREE char *line = xformat("%s was denied %s: %s", name, what, why);

@@ -4,7 +4,8 @@
 #include "policy/arguments.h"
 #include "supervisor/box.h"
 
-char *advise_refusal(const struct tool *tool, const char *caller, const struct call_ruling *ruling);
+char *advise_refusal(const struct tool *tool, const char *caller,
+                     const struct call_ruling *decision);
 
 /* After a call that succeeded: fails if what it was told to make has gone with its box. */
 int check_nothing_lost(const struct box *box);

@@ -8,7 +8,8 @@
 #include "supervisor/box.h"
 #include "supervisor/secrets/refresh.h"
 
-/* Past the first, the agent's calls wait their turn. A tool's must not, as its caller waits too. */
+/* Past the first limit, the agent's calls wait. A tool's calls must not, since that could deadlock.
+ */
 enum { CALLS_BEFORE_WAITING = 32, CALLS_MAX = 64 };
 
 struct running_call {
@@ -17,7 +18,7 @@ struct running_call {
     int channel;
     json_t *stamp; /* `tool` and `call`, once it is in the record */
     /* Of the tool that it was allowed to run, whose secrets are the only ones that it gets. */
-    const struct credentials_held *credentials;
+    const struct box_credentials *credentials;
     struct refreshers refreshers;
 };
 

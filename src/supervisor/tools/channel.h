@@ -1,4 +1,5 @@
-/* A tool runner's two connections: to the supervisor, and to the shim that stands for its tool. */
+/* A tool runner's two connections: to the supervisor, and to the shim that was run in place of its
+ * tool. */
 #pragma once
 
 #include "supervisor/box.h"

@@ -21,7 +21,7 @@ static int read_call(struct tool_channel *channel)
 
     if (tool_channel_expect(channel, SHIM_CALL, &message, fds) < 0)
         return -1;
-    /* Only a file in memory has finalizes. To read any other might never end. */
+    /* Only a file in memory has seals. To read any other might never end. */
     if (fcntl(fds[0], F_GET_SEALS) < 0 ||
         words_read(fds[0], CALL_BYTES_MAX, &message, 0, &channel->argv) < 0 || !channel->argv.count)
         return fail("cannot read the call, or it is longer than %s",
@@ -36,31 +36,31 @@ static int read_call(struct tool_channel *channel)
 
 /* The gateway cannot see whether a signed connection writes, so it is taken to. */
 static enum reason decide(struct tool_channel *channel, int counters, const struct tool *tool,
-                          const struct call_ruling *ruling, bool *asked)
+                          const struct call_ruling *decision, bool *asked)
 {
     struct run_totals totals = gateway_counters_read(counters);
-    bool is_doubtful = ruling->boxed && tool->ssh_agent && totals.has_read_untrusted;
+    bool is_doubtful = decision->boxed && tool->ssh_agent && totals.has_read_untrusted;
     enum after_untrusted after =
         is_doubtful ? tool->sandbox->after_untrusted : AFTER_UNTRUSTED_ALLOW;
 
-    if (ruling->reason || after == AFTER_UNTRUSTED_DENY)
-        return ruling->reason ?: REASON_UNTRUSTED;
-    *asked = ruling->confirm || after == AFTER_UNTRUSTED_CONFIRM;
-    return *asked ? tool_channel_confirm(channel, ruling->confirm ? "confirm" : "after_untrusted")
+    if (decision->reason || after == AFTER_UNTRUSTED_DENY)
+        return decision->reason ?: REASON_UNTRUSTED;
+    *asked = decision->confirm || after == AFTER_UNTRUSTED_CONFIRM;
+    return *asked ? tool_channel_confirm(channel, decision->confirm ? "confirm" : "after_untrusted")
                   : REASON_NONE;
 }
 
 static int record_call(const struct tool_channel *channel, struct record *record,
-                       const struct call_ruling *ruling, bool asked)
+                       const struct call_ruling *decision, bool asked)
 {
-    AUTO_FREE char *rule = ruling->rule ? text_command(ruling->rule->items) : NULL;
+    AUTO_FREE char *rule = decision->rule ? text_command(decision->rule->items) : NULL;
     json_t *fields = json_pack(
         "{ss so so ss ss* so* so* so*}", "caller", channel->caller, "argv",
         record_argv_cut(record, channel->argv.items), "directory", json_bytes(channel->directory),
-        "decision", ruling->reason ? "deny" : "allow", "reason",
-        ruling->reason ? reason_word(ruling->reason) : NULL, "rule", rule ? json_bytes(rule) : NULL,
-        "approved", asked && !ruling->reason ? json_true() : NULL, "unboxed",
-        !ruling->boxed && !ruling->reason ? json_true() : NULL);
+        "decision", decision->reason ? "deny" : "allow", "reason",
+        decision->reason ? reason_word(decision->reason) : NULL, "rule",
+        rule ? json_bytes(rule) : NULL, "approved", asked && !decision->reason ? json_true() : NULL,
+        "unboxed", !decision->boxed && !decision->reason ? json_true() : NULL);
 
     record_redact_member(record, fields, "directory");
     return record_add(record, SOURCE_SUPERVISOR, "tool", fields);
@@ -85,7 +85,7 @@ static int take_streams(struct tool_channel *channel, struct terminal *terminal)
 }
 
 /* The shim relays the pty, since only in the caller's session can it take part in its jobs. */
-static int lend_terminal(struct tool_channel *channel, int taken)
+static int send_terminal(struct tool_channel *channel, int taken)
 {
     AUTO_FD int master = taken;
     struct message message = {.type = SHIM_TERMINAL};
@@ -125,18 +125,17 @@ static int run_box(struct tool_channel *channel, const struct container *agent)
     channel_send(channel->shim, &accepted, NULL, 0);
     if (plan_call(box->plan, agent) < 0 || take_streams(channel, &box->terminal) < 0 ||
         box_build(box) < 0 || box_await(box) < 0 ||
-        lend_terminal(channel, take_fd(&box->container.handles[HANDLE_PTY])) < 0 ||
+        send_terminal(channel, take_fd(&box->container.handles[HANDLE_PTY])) < 0 ||
         box_start_command(box) < 0)
         return -1;
     return supervise(channel);
 }
 
-static void end_shim(const struct tool_channel *channel, int status, int signal,
-                     const char *remarks)
+static void end_shim(const struct tool_channel *channel, int status, int signal, const char *advice)
 {
     struct message message = {SHIM_ENDED, status, signal};
 
-    snprintf(message.text, sizeof message.text, "%s", remarks);
+    snprintf(message.text, sizeof message.text, "%s", advice);
     channel_send(channel->shim, &message, NULL, 0);
 }
 
@@ -161,9 +160,9 @@ static void run_call(struct tool_channel *channel, struct box_plan *plan,
         *outcome = (struct outcome){.status = EXIT_ERROR};
     record_add(box.events.record, SOURCE_SUPERVISOR, "tool", outcome_describe(outcome, error));
 
-    AUTO_FREE char *remarks = advise_caller(&box, error);
+    AUTO_FREE char *advice = advise_caller(&box, error);
     end_shim(channel, outcome->status, outcome->status > EXIT_SIGNAL_BASE ? outcome->signal : 0,
-             remarks);
+             advice);
     channel->box = NULL;
 }
 
@@ -184,21 +183,21 @@ static int serve_call(struct runner *runner)
     if (!tool || !tool->found)
         return fail("there is no tool '%s'", channel->name);
 
-    struct call_ruling ruling = arguments_judge(tool, channel->caller, channel->argv.items + 1);
+    struct call_ruling decision = arguments_judge(tool, channel->caller, channel->argv.items + 1);
     /* Where the tool's box cannot follow, such a call is about the agent's own files. */
     if (tool->boxed.count && text_is(channel->caller, CALLER_AGENT) &&
         tool->sandbox->inputs != INPUTS_NONE &&
         !workspace_is_shared_at(context->boxes->workspace, channel->directory))
-        ruling.boxed = false;
-    ruling.reason = decide(channel, context->counters, tool, &ruling, &asked);
-    if ((ruling.boxed || ruling.reason || asked) &&
-        record_call(channel, context->record, &ruling, asked) < 0)
+        decision.boxed = false;
+    decision.reason = decide(channel, context->counters, tool, &decision, &asked);
+    if ((decision.boxed || decision.reason || asked) &&
+        record_call(channel, context->record, &decision, asked) < 0)
         return -1;
-    if (ruling.reason) {
-        AUTO_FREE char *why = advise_refusal(tool, channel->caller, &ruling);
+    if (decision.reason) {
+        AUTO_FREE char *why = advise_refusal(tool, channel->caller, &decision);
 
         end_shim(channel, EXIT_CANNOT_RUN, 0, why);
-    } else if (ruling.boxed)
+    } else if (decision.boxed)
         run_call(channel, &context->boxes[1 + (tool - tools->items)], runner->agent);
     else
         channel_tell(channel->shim, SHIM_UNBOXED, 0);
@@ -224,7 +223,7 @@ static int runner_main(void *argument)
 pid_t runner_start(struct run_context *context, const struct container *agent,
                    const json_t *callers_argv, int shim, int channel)
 {
-    const int *cgroups = context->boxes->quota.cgroup.join_fds;
+    const int *cgroups = context->boxes->limits.cgroup.join_fds;
     const char *caller = json_string_value(json_array_get(callers_argv, 0)) ?: CALLER_AGENT;
     struct runner runner = {context, agent, {channel, shim, .caller = caller, callers_argv}};
     struct spawn child = {.function = runner_main,

@@ -1,8 +1,9 @@
 /*
  * A tool runner is a fork of the supervisor that runs one call of a tool: it reads the call from
- * the shim, judges it, and builds and runs the tool's box. The supervisor tells it who is calling,
- * as only that knows on which box's socket the shim connected. It holds no secret: the tool's
- * gateway gets those from the supervisor, in a file that the runner only hands on.
+ * the shim, checks it against the policy, and builds and runs the tool's box. The supervisor tells
+ * it who is calling, as only that knows on which box's socket the shim connected. It holds no
+ * secret: the tool's gateway gets those from the supervisor, in a file that the runner only hands
+ * on.
  */
 #pragma once
 
