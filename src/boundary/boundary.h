@@ -64,8 +64,7 @@ struct boundary {
     int (*probe)(const struct state *state, bool emulate);
     /* Refuses, with the reason, a policy that needs what it cannot give. Pure; may be NULL. */
     int (*check)(const struct policy *policy, bool has_tools);
-    /* May be NULL. For a tool it is called in the tool runner, which has no terminal and no stderr.
-     */
+    /* May be NULL. For a tool it runs in the tool runner, which has no terminal and no stderr. */
     int (*plan)(struct boundary_plan *plan);
 
     /* The rest is only for a boundary that is not in a container, and is otherwise NULL. */
@@ -99,8 +98,7 @@ struct refusal {
 /* For a boundary's check: fails at the first of these that the policy asks for. */
 int boundary_refuse(const struct refusal *refusals, size_t count);
 
-/* Puts a file or folder of the boundary's own in the mount plan, where root's box can read it too.
- */
+/* Adds a file or folder of the boundary's own to the plan, so that root's box can read it too. */
 void boundary_add_own(struct mount_plan *mounts, const char *path, const char *source);
 
 /* For every box of a run: check, and unless `state` is NULL probe. */

@@ -27,8 +27,7 @@ struct beside_request {
     const char *home;
 };
 
-/* The `top` of a workspace in a settled mount plan, or NULL if a box can write nothing there that
- * would be lost. */
+/* The `top` of a workspace in a settled plan, or NULL if a box can write nothing beside it. */
 char *beside_top(const struct mount_plan *mounts, const char *workspace);
 
 /* NULL in that same case. */

@@ -99,8 +99,7 @@ static bool has_changed(const struct copier *copier, const struct item *item)
     return item->has_moved || timespec_ns(item->status.st_ctim) >= copier->beside->since_ns;
 }
 
-/* A folder's change time also moves with the names in it, so only its birth time shows that it is
- * new. */
+/* A folder's change time also moves with the names in it, so this goes by its birth time. */
 static bool is_new_folder(const struct copier *copier, const struct item *folder)
 {
     struct statx status;

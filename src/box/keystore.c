@@ -62,8 +62,7 @@ static void put_counted(FILE *out, const void *data, size_t length, size_t lengt
 char *keystore_of(const char *pem, size_t *length)
 {
     enum { VERSION = 2, COUNT_AT = 8, TRUSTED_CERTIFICATE = 2 };
-    /* The password that every JDK has, in UTF-16, and the fixed text that the format hashes with
-     * it. */
+    /* The password of every JDK, in UTF-16, and the fixed text that the format hashes with it. */
     static const char hash_prefix[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
     char *store;
     FILE *out = allocated(open_memstream(&store, length));

@@ -1,5 +1,4 @@
-/* Certificates in the formats that runtimes read: PEM, and Java's JKS. No function here does I/O.
- */
+/* Certificates in the formats that runtimes read: PEM, and Java's JKS. It does no I/O. */
 #pragma once
 
 #include <stdbool.h>

@@ -33,13 +33,12 @@ struct mount {
     char *path;
     char *source;
     bool writable;
-    bool asked;  /* the policy names it, so it is no default that a grant may displace */
-    bool lent;   /* root's box gets it with the rights of its owner */
-    bool socket; /* a socket that the policy names */
-    bool
-        shared; /* a tool gets it from the agent's box, with all that is mounted beneath it there */
-    bool is_done;          /* image_root.c or whiteouts.c has carried it out */
-    bool is_hidden;        /* a mask on something of the user's */
+    bool asked;     /* the policy names it, so a granted folder above it does not displace it */
+    bool lent;      /* root's box gets it id-mapped, with the rights of its owner */
+    bool socket;    /* a socket that the policy names */
+    bool shared;    /* a tool gets it from the agent's box, with all the mounts beneath it */
+    bool is_done;   /* image_root.c or whiteouts.c has carried it out */
+    bool is_hidden; /* a mask on something of the user's */
     size_t overlay_length; /* if that is a whiteout: how much of `path` is its overlay's folder */
     size_t parent;         /* and the index of the mount that has that folder */
     bool withholds;        /* a copy that lacks something of the host's folder at this path */
@@ -67,8 +66,10 @@ struct mount_plan {
 struct mount *mount_plan_add(struct mount_plan *mounts, enum mount_kind kind, const char *path,
                              const char *source);
 
-/* Sorts the mounts, drops those that another hides, and pins the folders that must not be renamed.
- * The plan is then "settled". */
+/*
+ * Sorts the mounts, drops those that another hides, and pins the folders that must not be renamed.
+ * The plan is then "settled".
+ */
 int mount_plan_settle(struct mount_plan *mounts);
 
 /* In a settled mount plan, the innermost mount at or above `path`, or NULL. */

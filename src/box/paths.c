@@ -104,8 +104,7 @@ static int add_real(struct mount_plan *mounts, const char *real, bool writable,
     return 0;
 }
 
-/* The box's root is its own, so granting / grants each folder in it, except those that the box has
- * its own of. */
+/* The box has its own root, so this grants each folder in /, except those in `own`. */
 static int add_everything(struct mount_plan *mounts, bool writable, struct strv *granted)
 {
     static const char *const own[] = {"dev", "proc", "run", "sys", "tmp", ".motte"};

@@ -1,6 +1,4 @@
-/* The policy's `read`, `write` and `writable` paths: resolved once, checked, and put in the mount
- * plan.
- */
+/* The policy's `read`, `write` and `writable` paths: resolved, checked and put in a mount plan. */
 #pragma once
 
 #include "box/mount_plan.h"

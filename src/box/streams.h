@@ -29,8 +29,7 @@ int streams_open(struct streams *streams, bool from_root, bool relay_files);
 /* In the box's mount namespace, while the host's files are still in it. */
 int streams_protect_input(const struct streams *streams);
 
-/* In the box: installs the pipes, and lets /dev/stdin, /dev/stdout and /dev/stderr be reopened in
- * the same mode. */
+/* In the box: installs the pipes, and lets /dev/stdin and so on be reopened in the same mode. */
 int streams_enter(const struct streams *streams, const struct landlock *rules);
 
 /* In the supervisor: lets go of its own copies, so that the far end of a pipe sees it close. */

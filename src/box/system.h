@@ -1,5 +1,4 @@
-/* The part of the mount plan that every box has: the system's folders, /etc, /dev, /proc and /tmp.
- */
+/* The mounts that every box has: the system's folders, /etc, /dev, /proc and /tmp. */
 #pragma once
 
 #include "box/identity.h"

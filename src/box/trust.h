@@ -39,14 +39,12 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
 int trust_fill(struct trust *trust);
 int trust_fill_java(struct trust *trust);
 
-/* Once the box is built: fills the small files in its root, which is writable through the box's
- * `tmpfs`. */
+/* Once the box is built: fills the small files in its root, by way of its `tmpfs`. */
 int trust_deliver(const struct trust *trust, int tmpfs);
 
 /* Once the box has them mounted, the run's folder need not keep them. */
 void trust_unlink(const struct trust *trust);
-/* The CA with its key, as a file in memory for the gateway; or -1 with errno. It forgets the key.
- */
+/* The CA with its key, as a file in memory for the gateway, or -1 with errno. Wipes the key. */
 int trust_hand_over(struct trust *trust, const char *run_id);
 
 void trust_free(struct trust *trust);

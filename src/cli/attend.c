@@ -23,8 +23,7 @@ static void restore_and_end(int number)
     _exit(EXIT_SIGNAL_BASE + number);
 }
 
-/* At a question, Ctrl-C ends the line and denies the request. It must not end the job that holds
- * the box. */
+/* At a question, Ctrl-C denies the request. It must not end the job that holds the box. */
 static void set_asking(bool is_asking)
 {
     if (is_asking)

@@ -7,6 +7,5 @@
 char *request_action(const json_t *request); /* "POST api.example.com:443/issues?page=1" */
 const char *request_cause(const json_t *request);
 
-/* Adds what else there is to know, a line each: the body's fields, or the reason that the box gave.
- */
+/* Adds the other details, a line each: the body's fields, or the reason that the box gave. */
 void request_details(const json_t *request, struct strv *lines);

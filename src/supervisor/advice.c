@@ -34,9 +34,7 @@ static char *host_program(const char *directory, const char *name)
     return NULL;
 }
 
-/* The installation that a folder of programs belongs to, but never the home or a general folder
- * such as ~/.local.
- */
+/* The installation that has this folder of programs; never the home, ~/.local or the like. */
 static char *installation(const char *folder)
 {
     const char *in_home = path_within(folder, user_home());
@@ -195,8 +193,7 @@ static void explain_missing(const struct box_plan *plan)
                 flags.count ? "; add " : "", fix);
 }
 
-/* A shell in the box gave 127. Which program it missed is unknown, so this names the folders in
- * which it might be. */
+/* A shell in the box gave 127. The missing program is unknown, so this names likely folders. */
 static void explain_path(const struct mount_plan *mounts)
 {
     AUTO_STRV struct strv folders = {0}, flags = {0};

@@ -260,8 +260,7 @@ static int on_init(void *context, const struct pollfd *wait)
     case GUEST_SOCKETS:
         return gateway_accept_inbound(&box->gateway, fds);
     case GUEST_STOPPED:
-        /* With nobody at a terminal to say `fg`, a box must not be able to freeze its supervisor.
-         */
+        /* With no user at a terminal to type `fg`, a box must not freeze its supervisor. */
         if (box->stop_was_asked || terminal_is_used(&box->terminal))
             box->host.suspend(box->host.self);
         box->stop_was_asked = false;

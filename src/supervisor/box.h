@@ -31,8 +31,7 @@ struct box {
 /* Starts nothing, and leaves it ready for box_close. It must stay where it is. */
 void box_open(struct box *box, struct box_plan *plan, struct box_host host);
 
-/* Starts to build the planned box, on this process's standard streams. The second waits for that.
- */
+/* The first starts building the box, on this process's standard streams. The second waits. */
 int box_build(struct box *box);
 int box_await(struct box *box);
 int box_start_command(struct box *box);

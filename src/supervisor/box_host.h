@@ -12,13 +12,11 @@
 struct box_host {
     void *self;
 
-    /* For the gateway, which gets the answer later by gateway_answer. The first takes `question`.
-     */
+    /* For the gateway, which is answered later by gateway_answer. `question` is taken. */
     int (*ask)(void *self, uint64_t id, json_t *question);
     int (*withdraw)(void *self, uint64_t id);
 
-    /* For motte-ask; NULL if the box can be granted nothing. Returns 1, with an error, to refuse.
-     */
+    /* For motte-ask; NULL if nothing can be granted. Returns 1, with an error, to refuse. */
     int (*ask_for_access)(void *self, const struct ask_message *message, struct waiter waiter);
 
     /* As credentials_open and refresh_start. */

@@ -8,8 +8,7 @@
 #include "lib/os/seccomp_listener.h"
 #include "supervisor/plan/plan.h"
 
-/* `init` is the channel to the box's init. Returns true if that will say when the call may go on.
- */
+/* `init` is the channel to the box's init. Returns true if the call must wait for its reply. */
 bool copy_up_request(const struct box_plan *plan, int init, const struct syscall *call);
 
 /* The init has finished the copy-up with this number. */

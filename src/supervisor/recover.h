@@ -1,5 +1,4 @@
-/* Runs whose motte was killed. The next command that opens one completes its changes and its
- * record. */
+/* Runs whose motte was killed. The next command that opens one finalizes it. */
 #pragma once
 
 #include "state/run.h"

@@ -1,5 +1,4 @@
-/* The supervisor: one run, from its policy to its result. session.c has the steps in their order.
- */
+/* The supervisor: one run, from its policy to its result. session.c has the steps in order. */
 #pragma once
 
 #include "lib/base/error.h"

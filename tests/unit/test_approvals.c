@@ -1,5 +1,4 @@
-/* Approvals, grants and their expiry, with a real record, a mock box and a clock that tests move.
- */
+/* Approvals, grants and their expiry, with a real record, a mock box and a mock clock. */
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"

@@ -41,8 +41,7 @@ struct container {
 /* Starts the box's init, which builds the box while the caller goes on. */
 int container_start(struct container *container, const struct container_spec *spec);
 
-/* Waits until every layer is in place, and fills in the handles and listeners. Nothing has run yet.
- */
+/* Waits until the box is built, and fills in the handles and listeners. Nothing has run yet. */
 int container_await(struct container *container, struct listeners *listeners);
 
 /* Starts the command. */

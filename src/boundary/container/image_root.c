@@ -42,8 +42,7 @@ static int check_links(int image, const struct mount *mount)
     return 0;
 }
 
-/* Where the plan has a link, the image's own entry stays: the host's /lib is not the image's.
- */
+/* Where the plan has a link, the image's entry stays: the host's /lib is not the image's. */
 static int make_mount_point(struct mount *mount, int upper)
 {
     AUTO_FREE char *parent = path_parent(mount->path + 1);

@@ -34,8 +34,10 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
     return 0;
 }
 
-/* The filter refuses new user namespaces too; this holds even if it has a gap. A boundary's runtime
- * is allowed one, and uses it up. */
+/*
+ * The filter refuses new user namespaces too; this holds even if it has a gap. A boundary's runtime
+ * is allowed one, and uses it up.
+ */
 static int limit_nesting(const struct container_spec *spec)
 {
     if (write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", spec->nests ? "1" : "0") < 0)
@@ -55,7 +57,8 @@ static int drop_capabilities(void)
     return 0;
 }
 
-/* Landlock forbids every mount. So a runtime that makes its own mounts is confined only by the
+/*
+ * Landlock forbids every mount. So a runtime that makes its own mounts is confined only by the
  * mount plan, whose flags it cannot undo.
  */
 static int enforce_landlock(const struct container_spec *spec, struct landlock *rules)
@@ -67,8 +70,7 @@ static int enforce_landlock(const struct container_spec *spec, struct landlock *
 
 static int load_filters(const struct container_spec *spec)
 {
-    /* What root's box writes to the host belongs to root, so a set-user-ID file would give root.
-     */
+    /* Root owns what root's box writes to the host, so a set-user-ID file would give root. */
     if (spec->identity->from_root && mount_plan_writes_host(spec->mounts) &&
         filter_load(FILTER_NO_SETID) < 0)
         return -1;

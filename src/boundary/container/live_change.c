@@ -17,6 +17,8 @@ struct live_change {
     bool in_scratch;
     int mount_fd;
     const struct mount *mount;
+    int (*make)(const struct live_change *change); /* returns a descriptor */
+    int channel;
 };
 
 static int join(const struct live_change *change, int namespaces)
@@ -24,36 +26,29 @@ static int join(const struct live_change *change, int namespaces)
     return setns(change->container->pidfd, namespaces) < 0 ? fail_errno("cannot enter the box") : 0;
 }
 
-struct change_job {
-    int (*make)(const struct live_change *change);
-    const struct live_change *change;
-    int channel;
-};
-
 static int make_and_send(void *context)
 {
-    const struct change_job *job = context;
-    int made = job->make(job->change);
+    const struct live_change *change = context;
+    int made = change->make(change);
 
     if (made < 0)
-        guest_give_up(job->channel);
-    return channel_send(job->channel, &(struct message){.type = GUEST_READY}, &made, 1);
+        guest_give_up(change->channel);
+    return channel_send(change->channel, &(struct message){.type = GUEST_READY}, &made, 1);
 }
 
-/* `make` returns a descriptor, which comes back from here. */
-static int run_in_box(int (*make)(const struct live_change *change),
-                      const struct live_change *change)
+/* Calls `make` in a new process, and returns its descriptor. */
+static int run_in_box(int (*make)(const struct live_change *change), struct live_change change)
 {
     AUTO_FD int near = -1, far = -1;
     struct message message;
     int fds[MESSAGE_FDS_MAX];
-    pid_t pid = channel_pair(&near, &far) < 0
-                    ? -1
-                    : spawn(&(struct spawn){.function = make_and_send,
-                                            .context = &(struct change_job){make, change, far},
-                                            .keeps_all = true},
-                            NULL);
+    int paired = channel_pair(&near, &far);
 
+    change.make = make;
+    change.channel = far;
+
+    struct spawn child = {.function = make_and_send, .context = &change, .keeps_all = true};
+    pid_t pid = paired < 0 ? -1 : spawn(&child, NULL);
     if (pid < 0)
         return fail_errno("cannot start a process to change the box");
     fd_close(&far);
@@ -77,7 +72,7 @@ static int make_listener(const struct live_change *change)
 
 int live_open_listener(const struct container *container, struct listener *listener)
 {
-    return listener->fd = run_in_box(make_listener, &(struct live_change){container, listener});
+    return listener->fd = run_in_box(make_listener, (struct live_change){container, listener});
 }
 
 /* The root is read-only only as it is mounted. */
@@ -115,8 +110,10 @@ static int make_mount(const struct live_change *change)
     bool from_root = change->identity->from_root;
     struct stat status;
 
-    /* As at the start, root opens the mount outside the box's user namespace, where it can id-map
-     * it. Other users can do so only inside. */
+    /*
+     * As at the start, root opens the mount outside the box's user namespace, where it can id-map
+     * it. Other users can do so only inside.
+     */
     if ((from_root && mounts_open(change->mounts, change->identity) < 0) ||
         join(change, CLONE_NEWUSER) < 0)
         return -1;
@@ -139,7 +136,7 @@ int live_mount(const struct container *container, const struct identity *identit
                struct mount_plan *mounts, bool in_scratch)
 {
     return run_in_box(make_mount,
-                      &(struct live_change){container, NULL, identity, mounts, in_scratch});
+                      (struct live_change){container, NULL, identity, mounts, in_scratch});
 }
 
 /* By descriptor, since the box may have moved the folders above it. */
@@ -157,7 +154,7 @@ static int remove_mount(const struct live_change *change)
 int live_unmount(const struct container *container, int mount_fd)
 {
     AUTO_FD int same =
-        run_in_box(remove_mount, &(struct live_change){container, .mount_fd = mount_fd});
+        run_in_box(remove_mount, (struct live_change){container, .mount_fd = mount_fd});
 
     return same < 0 ? -1 : 0;
 }
@@ -175,5 +172,5 @@ static int copy_out(const struct live_change *change)
 
 int live_share(const struct container *container, struct mount *mount)
 {
-    return mount->fd = run_in_box(copy_out, &(struct live_change){container, .mount = mount});
+    return mount->fd = run_in_box(copy_out, (struct live_change){container, .mount = mount});
 }

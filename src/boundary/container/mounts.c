@@ -239,8 +239,7 @@ static int make_tmpfs(struct root_builder *builder, int image)
     return 0;
 }
 
-/* With both arguments ".", the old root ends up on top of the new one, and is detached from there.
- */
+/* With both arguments ".", the old root ends up on top of the new one, and is then detached. */
 static int enter(const struct root_builder *builder)
 {
     struct mount_attr final = {.attr_set = builder->mounts->writable_root ? PLAIN : READ_ONLY};
@@ -260,8 +259,7 @@ int mounts_build(struct root_builder *builder)
         return fail_errno("cannot detach the box's mounts from the host's");
     if (!builder->identity->from_root && mounts_open(mounts, builder->identity) < 0)
         return -1;
-    /* The layers lie in the state folder, which root's box cannot enter once it has changed its
-     * user. */
+    /* The layers lie in the state folder, which root's box cannot enter as its own user. */
     for (size_t i = 0; i < builder->workspace->tree_count; i++)
         if (overlay_open(&builder->workspace->trees[i], &builder->layers[i]) < 0)
             return -1;

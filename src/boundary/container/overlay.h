@@ -11,8 +11,7 @@ struct layers {
     int base; /* a second layer beneath `lower`, or -1 */
 };
 
-/* Opens the layers of a tree, if it is an overlay. They must be opened in the mounting namespace.
- */
+/* Opens the layers of a tree, if it is an overlay. Call it in the namespace that mounts them. */
 int overlay_open(const struct workspace_tree *tree, struct layers *layers);
 int overlay_mount(const struct layers *layers);
 

@@ -7,8 +7,7 @@
 
 #include "box/mount_plan.h"
 
-/* In a settled mount plan: chooses the masks that become whiteouts, and fails if a path could not
- * be kept hidden. */
+/* In a settled plan: chooses the masks that become whiteouts. Fails if a path could show again. */
 int whiteouts_plan(struct mount_plan *mounts);
 
 /*

@@ -182,8 +182,7 @@ static int start(struct init *init)
     if (channel_receive(init->channel, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
 
-    /* The process init stays out of the cgroups, where it could be killed for the memory that the
-     * box uses. */
+    /* This process stays out of the cgroups, where the memory limit could kill it. */
     init->command = cgroup_fork(&init->spec->limits->cgroup, 0, NULL);
     if (init->command == 0 &&
         (limit_set_enter(init->spec->limits) < 0 || become_command(init, fds[0]) < 0))

@@ -66,8 +66,7 @@ static bool is_own_group(const struct syscall_broker *broker, pid_t group)
 {
     AUTO_STRV struct strv pids = {0};
 
-    /* A group lies within one session, and the box shares its sessions only with its process init.
-     */
+    /* A group lies within one session, and the box shares its sessions only with its init. */
     if (group == broker->init)
         return false;
     if (process_descends(group, broker->init))

@@ -18,8 +18,7 @@ struct cgroup {
     int join_fds[CONTROLLER_COUNT]; /* v1 `tasks` files, or first the v2 folder */
 };
 
-/* Finds out which controllers are available, and asks systemd for a scope if that helps. Makes no
- * cgroup itself. */
+/* Finds the available controllers, and asks systemd for a scope if that helps. Makes no cgroup. */
 void cgroup_plan(struct cgroup *cgroup, const char *run_id, bool wants_cpu);
 
 struct cgroup_limits {
@@ -30,8 +29,7 @@ struct cgroup_limits {
 /* `helper` is a child that must move to `leaf` with the caller. */
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_limits *limits, pid_t helper);
 
-/* Like fork, with more of clone's flags. Under v2 the child starts in the cgroup. `pidfd` may be
- * NULL. */
+/* Like fork, with clone's flags. Under v2 the child starts in the cgroup. `pidfd` may be NULL. */
 pid_t cgroup_fork(const struct cgroup *cgroup, uint64_t flags, int *pidfd);
 
 /* For v1, by the box's first process itself. */

@@ -1,6 +1,5 @@
 core_sources += files(
   'cgroup.c',
-  'cgroup_plan.c',
   'cgroupfs.c',
   'disk_reserve.c',
   'quota.c',

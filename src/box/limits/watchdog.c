@@ -32,10 +32,13 @@ struct watchdog_state {
     int64_t deadline;    /* or 0 */
     uint64_t memory_peak;
     bool watching, has_rights, hit[LIMIT_COUNT];
+    const struct watchdog_spec *spec;
 };
 
-/* SIGTERM comes first, so that the init reaps the other processes and their CPU time is counted.
- * The process boundary's init never gets SIGKILL, since its box would outlive it. */
+/*
+ * SIGTERM comes first, so that the init reaps the other processes and their CPU time is counted.
+ * The process boundary's init never gets SIGKILL, since its box would outlive it.
+ */
 static void end_box(const struct watchdog_state *watch)
 {
     struct pollfd gone = {watch->box, POLLIN};
@@ -134,9 +137,7 @@ static void check(struct watchdog_state *watch)
         check_disk_reserve(watch);
 }
 
-/* It goes by CPU time: a box that keeps the watchdog waiting for a core must not be checked less
- * often for that.
- */
+/* By CPU time, so a box that keeps the watchdog waiting for a core is not checked less often. */
 static int64_t interval_ns(const struct watchdog_state *watch, clock_t last_took)
 {
     const struct quota *limits = watch->limits;
@@ -222,8 +223,7 @@ static void watch_loop(struct watchdog_state *watch)
     }
 }
 
-/* The inherited descriptor carries the run's lock, and a killed run would pass for a running one.
- */
+/* The inherited descriptor holds the run's lock, so a killed run would seem to be running. */
 static void drop_run_lock(int run)
 {
     AUTO_FD int unlocked = open_beneath(run, "", O_RDONLY | O_DIRECTORY, 0);
@@ -232,19 +232,13 @@ static void drop_run_lock(int run)
         close(run);
 }
 
-struct watchdog_job {
-    struct watchdog_state *watch;
-    const struct watchdog_spec *spec;
-};
-
 static int watchdog_main(void *context)
 {
-    struct watchdog_state *watch = ((struct watchdog_job *)context)->watch;
-    const struct watchdog_spec *spec = ((struct watchdog_job *)context)->spec;
+    struct watchdog_state *watch = context;
 
-    drop_run_lock(spec->run);
+    drop_run_lock(watch->spec->run);
     watch_loop(watch);
-    terminal_restore(spec->terminal);
+    terminal_restore(watch->spec->terminal);
     end_box(watch);
     cgroup_remove(&watch->limits->cgroup);
     keep_beside(watch);
@@ -255,7 +249,7 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
 {
     AUTO_FD int far_end = -1, self = pidfd_open(getpid(), 0);
     struct watchdog_state watch = {
-        spec->limits, {-1, -1, spec->folders}, spec->beside, {spec->run}, .box = -1};
+        spec->limits, {-1, -1, spec->folders}, spec->beside, {spec->run}, .box = -1, .spec = spec};
 
     if (spec->folders.count)
         disk_reserve_begin(&watch.reserve);
@@ -268,7 +262,7 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
     /* With its own name it survives `killall motte`. Whoever reads stdout must not wait for it. */
     watchdog->pid = spawn(&(struct spawn){.function = watchdog_main,
                                           .name = "motte-watchdog",
-                                          .context = &(struct watchdog_job){&watch, spec},
+                                          .context = &watch,
                                           .keep = FDS(far_end, self, spec->hold, spec->run,
                                                       spec->beside ? spec->beside->state : -1,
                                                       spec->terminal->control),

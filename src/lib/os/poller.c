@@ -20,8 +20,7 @@ struct pollfd *poller_add_group(struct poller *poller, size_t count, poller_hand
 {
     size_t first = poller->wait_count;
 
-    /* Each loop has a fixed maximum, so this is a fault in motte and nothing that a box can cause.
-     */
+    /* Each loop has a fixed maximum, so this is a bug in motte. A box cannot cause it. */
     if (poller->entry_count == POLLER_HANDLERS_MAX || first + MAX(count, 1) > POLLER_WAITS_MAX)
         abort();
     poller->entries[poller->entry_count++] = (struct poller_entry){handler, context, first, count};

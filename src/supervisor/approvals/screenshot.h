@@ -19,8 +19,7 @@ struct screenshot {
     double age_s; /* once it is shown */
 };
 
-/* These replace it: with the one that the record has kept for an action, or with `png`, which they
- * then own. */
+/* These replace it: with one that the record kept for an action, or with `png`, which is taken. */
 void screenshot_set_kept(struct screenshot *screenshot, const json_t *action);
 void screenshot_set_unkept(struct screenshot *screenshot, char *png, size_t size);
 

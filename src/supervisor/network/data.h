@@ -29,8 +29,7 @@ void data_stand_by(struct data_broker *broker, struct listeners *listeners);
 
 void data_watch(struct data_broker *broker, struct poller *poller);
 
-/* For a box with no network of its own: whether a connection is for the broker, and its way there.
- */
+/* For a box with no network of its own: recognising the broker's connections, and passing them. */
 bool data_is_at(const union socket_address *place);
 int data_take_connection(struct data_broker *broker, int client);
 

@@ -1,5 +1,4 @@
-/* What a gateway is given at its start, but for the secrets: its settings and the run's counters.
- */
+/* What a gateway gets at its start, besides the secrets: its settings and the run's counters. */
 #pragma once
 
 #include "lib/proto/gateway_counters.h"

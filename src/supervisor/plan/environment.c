@@ -14,8 +14,7 @@ static const char *const preferences[] = {
     "LC_COLLATE", "LC_CTYPE",  "LC_TIME",  "LC_NUMERIC", "LC_PAPER", "LC_MESSAGES", "LC_MONETARY",
 };
 
-/* Where runtimes that bring their own roots look for others. These beat a program's own settings.
- */
+/* Where runtimes with their own roots look for others. These override a program's settings. */
 static const char *const overriding_variables[] = {
     "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
     "CARGO_HTTP_CAINFO",  "AWS_CA_BUNDLE",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",

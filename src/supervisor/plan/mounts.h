@@ -1,5 +1,4 @@
-/* The files of a box: what goes into its mount plan, and where its home and working directory are.
- */
+/* The files of a box: its mount plan, its home and its working directory. */
 #pragma once
 
 #include "supervisor/plan/plan.h"

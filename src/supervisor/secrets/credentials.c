@@ -185,8 +185,9 @@ json_t *credentials_placeholders(const struct box_credentials *credentials)
     return table;
 }
 
-/* A credential helper runs only when the host asks for a login. Where none can run, every request
- * has the header. */
+/*
+ * A helper runs only when the host asks for a login. With no shell, every request has the header.
+ */
 static char *login_for_git(const char *host, const char *placeholder, bool has_shell)
 {
     if (has_shell)

@@ -31,17 +31,14 @@ bool credentials_within_reach(const struct policy *box, const char *file, const 
 /* Hides a file, which may be NULL, in the policy of each box of the run that would have it. */
 void credentials_hide(const struct policy *run, const char *path, const char *workspace);
 
-/* Hides the files that secrets come from, and makes sensitive what is run outside the agent's box.
- */
+/* Hides the files that secrets come from, and marks as sensitive what runs outside the box. */
 void credentials_guard_sources(struct policy *policy, const char *workspace);
 
 int credentials_read(struct box_credentials *credentials, const struct policy *policy);
 
 /* Whether the box gets a placeholder in this variable. */
 bool credentials_use_variable(const struct box_credentials *own, const char *variable);
-/* Fails if the command or a variable would carry one of `credentials` into a box, whose secrets are
- * `own`.
- */
+/* Fails if the command or a variable would carry a value into the box whose secrets are `own`. */
 int credentials_check_unshared(const struct box_credentials *credentials,
                                const struct policy *policy, const struct box_credentials *own,
                                char *const argv[]);

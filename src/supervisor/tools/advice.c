@@ -49,7 +49,8 @@ static const char *find_stray_path(const struct box *box, bool exists)
         if (!rest || !*rest || strchr(path, '\n'))
             continue;
 
-        AUTO_FREE char *in_tmpfs = xformat("%td/%s", mount - box->plan->mounts.nodes, rest);
+        AUTO_FREE char *folder = mount_plan_tmpfs_name(&box->plan->mounts, mount);
+        AUTO_FREE char *in_tmpfs = path_join(folder, rest);
         AUTO_FD int found =
             open_beneath(box->container.handles[HANDLE_SCRATCH], in_tmpfs, O_PATH | O_NOFOLLOW, 0);
         struct stat status;

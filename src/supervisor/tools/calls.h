@@ -8,8 +8,7 @@
 #include "supervisor/box.h"
 #include "supervisor/secrets/refresh.h"
 
-/* Past the first limit, the agent's calls wait. A tool's calls must not, since that could deadlock.
- */
+/* Past the first limit, the agent's calls wait. A tool's must not, as that could deadlock. */
 enum { CALLS_BEFORE_WAITING = 32, CALLS_MAX = 64 };
 
 struct running_call {

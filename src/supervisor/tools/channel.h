@@ -1,5 +1,4 @@
-/* A tool runner's two connections: to the supervisor, and to the shim that was run in place of its
- * tool. */
+/* A tool runner's two connections: to the supervisor, and to the shim that made the call. */
 #pragma once
 
 #include "supervisor/box.h"
