@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 SANITIZED = $(BUILD)/sanitized
 FUZZ_S ?= 3
 
-.PHONY: all demo test unit fuzz e2e soak test-kernel cross package lint format bench install clean
+.PHONY: all demo check test unit fuzz e2e soak test-kernel cross package lint format bench install clean
 .PHONY: reference
 
 all: $(BUILD)/build.ninja
@@ -19,6 +19,13 @@ demo: all
 	@examples/analysis/demo $(BUILD)/motte
 	@examples/api/demo $(BUILD)/motte
 	@examples/live-data/demo $(BUILD)/motte
+
+# The quick tier: one end-to-end file for each of the main promises.
+QUICK_TESTS = structure docs process visibility fail_closed network secrets control transaction record
+
+check: all unit
+	@scripts/install-packages check
+	AS=ordinary tests/run-e2e $(BUILD) $(QUICK_TESTS:%=test_%.py)
 
 test: unit fuzz e2e
 
@@ -35,7 +42,7 @@ fuzz: $(SANITIZED)/build.ninja
 	/usr/bin/python3 -B tests/fuzz/run.py $(SANITIZED) $(FUZZ_S) $(TARGETS)
 
 e2e: all
-	@scripts/install-packages e2e
+	@scripts/install-packages check e2e
 	@# The compiler for the wasm probe may have only just come.
 	@test -e $(BUILD)/motte-probe.wasm || meson setup --reconfigure $(BUILD) >/dev/null
 	@ninja -C $(BUILD) programs
@@ -49,7 +56,7 @@ e2e: all
 	tests/run-e2e $(BUILD) $(TESTS)
 
 soak: all
-	@scripts/install-packages e2e
+	@scripts/install-packages check e2e
 	@scripts/install-git $(BUILD)/runtimes
 	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py $(TESTS)
 

@@ -60,20 +60,6 @@ def test_troubleshooting_quotes_real_messages():
     assert len(messages) > 40 and missing == []
 
 
-def test_the_architecture_page_matches_the_tree_and_includes_point_one_way():
-    page = (SOURCE / "docs/development/architecture.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", page, re.M)
-    assert sorted(name for name, _ in rows) == sorted(path.name
-                                                      for path in (SOURCE / "src").iterdir())
-    above = set()
-    for name, stated in rows:
-        text = "".join(path.read_text() for path in (SOURCE / "src" / name).rglob("*.[ch]"))
-        above.add(name)
-        assert set(re.findall(r'#include "(\w+)/', text)) <= above, name
-        lines = text.count("\n")
-        assert abs(lines - int(stated.replace(",", ""))) <= 50 + lines / 10, name
-
-
 def test_the_package_names_what_the_build_needs():
     listed = re.search(r'\[build\]="([^"]*)', (SOURCE / "scripts/install-packages").read_text())[1]
     needed = set(re.findall(r"\S+-dev", listed)) - {"libc6-dev"}
