@@ -2,6 +2,7 @@
 import io
 import json
 import subprocess
+from pathlib import Path
 import zipfile
 
 import pytest
@@ -10,6 +11,7 @@ import yaml
 from conftest import SOURCE, need, wait_for
 from services import Nginx, Repository, as_server
 from test_approvals import waiting
+from test_secret_memory import descendants, name_of
 from test_tools import TOKEN, calls, script
 
 HUB = "github.com"
@@ -138,6 +140,18 @@ def test_a_lent_ssh_agent_only_lists_and_signs(user, repository, ssh_agent):
     assert done.stdout == "none\nsigns\nkept\nnot added\n"
     assert len(user.host("ssh-add", "-l", env=ssh_agent).stdout.splitlines()) == 1
     user.host("ssh-add", "-D", env=ssh_agent)
+
+
+def test_what_reads_a_tools_requests_to_the_ssh_agent_is_confined(user, ssh_agent):
+    hold = ("import os, socket; agent = socket.socket(socket.AF_UNIX); "
+            "agent.connect(os.environ['SSH_AUTH_SOCK']); agent.send(bytes([0, 0, 0, 1, 11])); "
+            "print(agent.recv(9), flush=True); input()")
+    user.write("hold.py", hold)
+    motte = user.start("lent 'python3 hold.py'",
+                       *user.policy(tools=script(user, "lent", ssh_agent=True)), env=ssh_agent)
+    filters = [int(Path(f"/proc/{pid}/status").read_text().split("Seccomp_filters:")[1].split()[0])
+               for pid in descendants(motte.pid) if name_of(pid) == "motte-ssh-agent"]
+    assert len(filters) == 2 and filters[1] == filters[0] + 1  # the first one only accepts
 
 
 def test_gh_reads_freely_and_changes_nothing_unasked(user, internet):

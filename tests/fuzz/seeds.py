@@ -94,10 +94,8 @@ SEEDS = {
             b'"denyOut": ["0.0.0.0/0"]}}',
             b'\3\5{"id": 1, "arguments": {"language": "python", "code": "\\"", "timeout_s": 3}}\n',
             b'\3\4{"id": "a", "arguments": {"path": "/a", "offset": 1, "limit": 2}}\n'],
-    "data": [b"\0/shop/sales?" + re.sub(r"\s+", "&", query).encode()
-             for query in re.findall(r"`((?:select|where|group|order)=[^`]*)`",
-                                     (SOURCE / "docs/integrations/databases.md").read_text())] +
-            [b"\1/shop/sales?select=name,sum(id)&where=id.in.(1,2)&group=name&order=name.desc"],
+    "data": [b"\0/shop/sales?select=region,sum(total)&format=csv&limit=5&offset=1",
+             b"\1/shop/sales?select=name,sum(id)&where=id.in.(1,2)&group=name&order=name.desc"],
     "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\1a\7example\3com\0\0\1\0\1"],
     "guest": [b"\0" + frame(8, value=2) + frame(3, value=9) + frame(1, 1, body=b"out") + frame(15),
               b"\1" + frame(12) + frame(1, 5, body=b"in") + frame(2, 5) + frame(4, 6)
@@ -119,6 +117,8 @@ SEEDS = {
              b"\4\7" + gzip.compress(b"a line\n", mtime=0)
              + gzip.compress(b"made-up-secret", 0, mtime=0),
              b"\5\0\x01\x81maskA\x80\x81maskB"],
+    "ssh_agent": [b"\0\0\0\1\x0b\0\0\0\2\x14x\0\0\0\3\x0dab",
+                  b"\0\0\0\x1d\x1b\0\0\0\x18session-bind@openssh.com"],
     "websocket": [b"\0\7GET /?token=key HTTP/1.1\r\nHost: localhost:1\r\nConnection: Upgrade\r\n"
                   b"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: a\r\n\r\n"
                   b"\x81\x81maskA",

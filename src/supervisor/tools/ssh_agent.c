@@ -3,6 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/os/confine.h"
 #include "lib/os/spawn.h"
 
 #include <endian.h>
@@ -53,15 +54,10 @@ static bool may_pass(const struct packet *request)
             memcmp(request->body + 1, bind, sizeof bind - 1) == 0);
 }
 
-static void serve(int client)
+void ssh_agent_relay(int client, int agent)
 {
     AUTO_FREE struct packet *packet = xalloc(sizeof *packet);
-    AUTO_FD int agent = socket(AF_UNIX, SOCK_STREAM, 0);
-    struct sockaddr_un address = {AF_UNIX};
 
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", ssh_agent_path());
-    if (connect(agent, (struct sockaddr *)&address, sizeof address) < 0)
-        return;
     while (receive(client, packet)) {
         if (!may_pass(packet)) {
             packet->length = htobe32(1);
@@ -73,17 +69,29 @@ static void serve(int client)
     }
 }
 
-static pid_t start_with(int fd, int (*function)(void *fd))
-{
-    return spawn(&(struct spawn){.function = function, .context = &fd, .keep = FDS(fd)}, NULL);
-}
-
+/* It is confined before it reads a byte from the box. */
 static int serve_one(void *client)
 {
-    serve(*(int *)client);
+    AUTO_FD int agent = socket(AF_UNIX, SOCK_STREAM, 0);
+    struct sockaddr_un address = {AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", ssh_agent_path());
+    if (connect(agent, (struct sockaddr *)&address, sizeof address) < 0 ||
+        confine_self(PROFILE_SSH_AGENT, NULL) < 0)
+        return -1;
+    ssh_agent_relay(*(int *)client, agent);
     return 0;
 }
 
+static pid_t start_with(int fd, int (*function)(void *fd))
+{
+    return spawn(
+        &(struct spawn){
+            .function = function, .name = "motte-ssh-agent", .context = &fd, .keep = FDS(fd)},
+        NULL);
+}
+
+/* This one only accepts, and reads nothing. */
 static int serve_all(void *listener)
 {
     for (int clients = 0;;) {
@@ -105,9 +113,8 @@ pid_t ssh_agent_lend(int listener)
     return pid < 0 ? fail_errno("cannot lend the ssh agent") : pid;
 }
 
-void ssh_agent_stop(pid_t *lender)
+void ssh_agent_stop(pid_t *relay)
 {
-    if (*lender > 0 && kill(*lender, SIGKILL) == 0)
-        waitpid(*lender, NULL, 0);
-    *lender = 0;
+    spawn_kill(*relay, SIGKILL);
+    *relay = 0;
 }

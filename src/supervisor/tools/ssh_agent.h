@@ -12,4 +12,7 @@ const char *ssh_agent_path(void);
 
 /* Takes a listening socket, and serves it in a process of its own. */
 pid_t ssh_agent_lend(int listener);
-void ssh_agent_stop(pid_t *lender);
+void ssh_agent_stop(pid_t *relay);
+
+/* Serves one connection until either side ends it. */
+void ssh_agent_relay(int client, int agent);
