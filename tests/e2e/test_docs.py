@@ -36,7 +36,7 @@ def test_the_index_links_to_every_page():
 def test_the_generated_pages_are_current(user):
     user.host("/usr/bin/python3", SOURCE / "scripts/generate-reference", MOTTE, user.work)
     pages = {page.name: page.read_text() for page in user.work.iterdir()}
-    assert sorted(pages) == ["commands.md", "policy-keys.md"]
+    assert sorted(pages) == ["commands.md", "confined-processes.md", "policy-keys.md"]
     for name, text in pages.items():
         assert (SOURCE / "docs/reference" / name).read_text() == text, "run: make reference"
 
