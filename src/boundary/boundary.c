@@ -37,7 +37,7 @@ int boundary_make_plan(struct boundary_plan *plan)
 
     plan->layers = container_describe();
     json_object_set_new(plan->layers, "boundary", json_string(name));
-    if (boundary->plan && (boundary->plan(plan) < 0 || mount_plan_settle(plan->mount_plan) < 0))
+    if (boundary->plan && (boundary->plan(plan) < 0 || mount_plan_settle(plan->mounts) < 0))
         return fail_context("boundary %s", name);
     return 0;
 }
@@ -63,7 +63,7 @@ void boundary_add_own(struct mount_plan *mounts, const char *path, const char *s
 {
     struct stat status;
 
-    mount_plan_add(mounts, NODE_OWN, path, source)->lent =
+    mount_plan_add(mounts, MOUNT_OWN, path, source)->is_idmapped =
         stat(source, &status) == 0 && !(status.st_mode & S_IROTH);
 }
 
@@ -78,7 +78,7 @@ static int check_box(const struct policy *box, bool has_tools, const struct stat
     return 0;
 }
 
-int boundaries_admit(const struct policy *policy, const struct state *state, bool emulate)
+int boundaries_check(const struct policy *policy, const struct state *state, bool emulate)
 {
     TOOLS_FOREACH (tool, &policy->tools) {
         bool calls_others = false;

@@ -26,8 +26,8 @@ struct boundary_plan {
     bool has_tools; /* the box has their shims, whether it is the agent's or a tool's */
     bool has_ssh_agent;
     /* These are the boundary's to change. The mount plan is settled, and will be again. */
-    struct mount_plan *mount_plan;
-    struct quota *quota; /* a runtime's own threads and memory count too */
+    struct mount_plan *mounts;
+    struct limit_set *limits; /* a runtime's own threads and memory count too */
     struct strv *argv, *env;
     bool nests;     /* set it if the runtime needs namespaces and mounts of its own */
     json_t *layers; /* add what the record should say of this boundary */
@@ -37,7 +37,7 @@ struct boundary_plan {
 };
 
 /* What a system call that a boundary has served leaves for the supervisor to do. */
-struct departure {
+struct syscall_outcome {
     int fd; /* a connection for the gateway, or -1 */
     bool is_for_proxy;
     union socket_address place; /* where it was meant to go */
@@ -70,7 +70,7 @@ struct boundary {
     /* The rest is only for a boundary that is not in a container, and is otherwise NULL. */
     int (*start)(struct container *container, const struct container_spec *spec, void *data);
     /* Answers a call that the box's seccomp filter has stopped, and that is no exec. */
-    struct departure (*on_syscall)(void *data, int listener, const struct syscall *call);
+    struct syscall_outcome (*on_syscall)(void *data, int listener, const struct syscall *call);
     void (*stop)(const struct container *container); /* comes before container_stop */
     void (*release)(void *data);
 };
@@ -102,4 +102,4 @@ int boundary_refuse(const struct refusal *refusals, size_t count);
 void boundary_add_own(struct mount_plan *mounts, const char *path, const char *source);
 
 /* For every box of a run: check, and unless `state` is NULL probe. */
-int boundaries_admit(const struct policy *policy, const struct state *state, bool emulate);
+int boundaries_check(const struct policy *policy, const struct state *state, bool emulate);

@@ -14,7 +14,7 @@ static const char *root_above(const struct mount_plan *mounts, const char *paren
     const struct mount *mount = mount_plan_find(mounts, parent);
 
     if (mount)
-        return mount->kind == NODE_SCRATCH || (mount->kind == NODE_OWN && mount->writable)
+        return mount->kind == MOUNT_SCRATCH || (mount->kind == MOUNT_OWN && mount->writable)
                    ? mount->path
                    : NULL;
     /* In a writable root, these two hold the system's own files. */
@@ -37,12 +37,12 @@ char *beside_top(const struct mount_plan *mounts, const char *workspace)
 
 static void list_placed(const struct mount_plan *mounts, struct beside *beside)
 {
-    for (const struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count;
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count;
          mount++) {
         if (mount_is_cover(mount) || !path_within(mount->path, beside->top))
             continue;
         strv_add(&beside->placed, mount->path);
-        if (mount->kind == NODE_OVERLAY)
+        if (mount->kind == MOUNT_OVERLAY)
             strv_add(&beside->forbidden, mount->path);
     }
 }
@@ -57,7 +57,7 @@ struct beside *beside_plan(const struct beside_request *request)
 
     const struct mount *mount = mount_plan_find(mounts, top);
     struct beside *beside = xalloc(sizeof *beside);
-    bool is_kept = mount && mount->kind == NODE_OWN;
+    bool is_kept = mount && mount->kind == MOUNT_OWN;
     *beside = (struct beside){
         .root = xstrdup(mount ? mount->path : "/"),
         .top = top,

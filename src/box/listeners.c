@@ -91,7 +91,7 @@ int listeners_plan(struct listeners *listeners, const struct rules *allow, bool 
     RULES_FOREACH (rule, allow)
         if (rule->port && !host_is_wildcard(rule->host))
             listeners_add_rule(listeners, rule->host, (unsigned)rule->port,
-                               made_up_address(rules_number(allow, rule->host)));
+                               synthetic_address(rules_number(allow, rule->host)));
     return 0;
 }
 

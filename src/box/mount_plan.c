@@ -8,15 +8,15 @@
 struct mount *mount_plan_add(struct mount_plan *mounts, enum mount_kind kind, const char *path,
                              const char *source)
 {
-    mounts->nodes = xgrow(mounts->nodes, mounts->count, sizeof *mounts->nodes);
-    mounts->nodes[mounts->count] = (struct mount){
+    mounts->items = xgrow(mounts->items, mounts->count, sizeof *mounts->items);
+    mounts->items[mounts->count] = (struct mount){
         .kind = kind,
         .path = xstrdup(path),
         .source = xstrdup(source ? source : path),
         .mode = 01777,
         .fd = -1,
     };
-    return &mounts->nodes[mounts->count++];
+    return &mounts->items[mounts->count++];
 }
 
 static void mount_free(struct mount *mount)
@@ -36,24 +36,24 @@ static int in_mount_order(const void *left, const void *right)
 /* Whether what is beneath this mount comes from the host, or from a copy of the host's. */
 static bool has_host_files(const struct mount *mount)
 {
-    return mount->kind == NODE_OVERLAY || mount->kind == NODE_GRANT || mount->kind == NODE_SYSTEM ||
-           mount->kind == NODE_FROZEN || mount->kind == NODE_PIN ||
-           (mount->kind == NODE_OWN && !mount->writable);
+    return mount->kind == MOUNT_OVERLAY || mount->kind == MOUNT_GRANT ||
+           mount->kind == MOUNT_SYSTEM || mount->kind == MOUNT_READ_ONLY ||
+           mount->kind == MOUNT_PIN || (mount->kind == MOUNT_OWN && !mount->writable);
 }
 
 /* `outer` is the innermost mount that holds `mount`, or NULL. */
 static bool is_needed(const struct mount *mount, const struct mount *outer)
 {
-    if (outer &&
-        (text_is(outer->path, mount->path) || outer->kind == NODE_MASK || outer->kind == NODE_LINK))
+    if (outer && (text_is(outer->path, mount->path) || outer->kind == MOUNT_MASK ||
+                  outer->kind == MOUNT_LINK))
         return false;
     /* Even with nothing to cover, a mask keeps out the grants at and beneath its path. */
     if (mount_is_cover(mount))
         return true;
     /* A home beneath a system folder is still replaced; one beneath a granted path is not. */
-    if (mount->kind == NODE_SCRATCH && outer && outer->kind == NODE_SYSTEM)
+    if (mount->kind == MOUNT_SCRATCH && outer && outer->kind == MOUNT_SYSTEM)
         return true;
-    return mount->asked || !outer || !has_host_files(outer);
+    return mount->is_explicit || !outer || !has_host_files(outer);
 }
 
 /*
@@ -62,7 +62,7 @@ static bool is_needed(const struct mount *mount, const struct mount *outer)
  */
 static void pin_between(const struct mount *outer, const struct mount *mount, struct strv *pins)
 {
-    if (!outer || (outer->kind != NODE_GRANT && !outer->shared) || !outer->writable)
+    if (!outer || (outer->kind != MOUNT_GRANT && !outer->shared) || !outer->writable)
         return;
     for (const char *slash = mount->path + strlen(outer->path); (slash = strchr(slash + 1, '/'));)
         strv_take(pins, xstrndup(mount->path, (size_t)(slash - mount->path)));
@@ -73,21 +73,21 @@ static void prune(struct mount_plan *mounts, struct strv *pins)
     AUTO_FREE size_t *parents = xalloc(mounts->count * sizeof *parents);
     size_t kept = 0, depth = 0;
 
-    qsort(mounts->nodes, mounts->count, sizeof *mounts->nodes, in_mount_order);
+    qsort(mounts->items, mounts->count, sizeof *mounts->items, in_mount_order);
     for (size_t i = 0; i < mounts->count; i++) {
-        struct mount *mount = &mounts->nodes[i];
+        struct mount *mount = &mounts->items[i];
 
-        while (depth && !path_within(mount->path, mounts->nodes[parents[depth - 1]].path))
+        while (depth && !path_within(mount->path, mounts->items[parents[depth - 1]].path))
             depth--;
 
-        const struct mount *outer = depth ? &mounts->nodes[parents[depth - 1]] : NULL;
+        const struct mount *outer = depth ? &mounts->items[parents[depth - 1]] : NULL;
         if (!is_needed(mount, outer)) {
             mount_free(mount);
             continue;
         }
         if (pins)
             pin_between(outer, mount, pins);
-        mounts->nodes[kept] = *mount;
+        mounts->items[kept] = *mount;
         parents[depth++] = kept++;
     }
     mounts->count = kept;
@@ -101,7 +101,7 @@ int mount_plan_settle(struct mount_plan *mounts)
 
     prune(mounts, &pins);
     STRV_FOREACH (path, &pins)
-        mount_plan_add(mounts, NODE_PIN, path, NULL);
+        mount_plan_add(mounts, MOUNT_PIN, path, NULL);
     if (pins.count)
         prune(mounts, NULL);
     if (mounts->count > MOUNTS_MAX)
@@ -114,8 +114,8 @@ int mount_plan_settle(struct mount_plan *mounts)
 const struct mount *mount_plan_find(const struct mount_plan *mounts, const char *path)
 {
     for (size_t i = mounts->count; i-- > 0;)
-        if (path_within(path, mounts->nodes[i].path))
-            return &mounts->nodes[i];
+        if (path_within(path, mounts->items[i].path))
+            return &mounts->items[i];
     return NULL;
 }
 
@@ -130,13 +130,13 @@ bool mount_plan_writes(const struct mount_plan *mounts, const char *path)
 {
     const struct mount *mount = mount_plan_find(mounts, path);
 
-    return mount && mount->kind == NODE_GRANT && mount->writable;
+    return mount && mount->kind == MOUNT_GRANT && mount->writable;
 }
 
 bool mount_plan_writes_host(const struct mount_plan *mounts)
 {
     for (size_t i = 0; i < mounts->count; i++)
-        if (mounts->nodes[i].kind == NODE_GRANT && mounts->nodes[i].writable)
+        if (mounts->items[i].kind == MOUNT_GRANT && mounts->items[i].writable)
             return true;
     return false;
 }
@@ -144,8 +144,8 @@ bool mount_plan_writes_host(const struct mount_plan *mounts)
 void mount_plan_free(struct mount_plan *mounts)
 {
     for (size_t i = 0; i < mounts->count; i++)
-        mount_free(&mounts->nodes[i]);
-    free(mounts->nodes);
+        mount_free(&mounts->items[i]);
+    free(mounts->items);
     strv_free(&mounts->programs);
     free(mounts->libraries);
     image_free(&mounts->image);
@@ -154,5 +154,5 @@ void mount_plan_free(struct mount_plan *mounts)
 
 char *mount_plan_tmpfs_name(const struct mount_plan *mounts, const struct mount *mount)
 {
-    return mount ? xformat("%td", mount - mounts->nodes) : xstrdup("root");
+    return mount ? xformat("%td", mount - mounts->items) : xstrdup("root");
 }

@@ -11,21 +11,21 @@
 
 /* Where two mounts want the same path, the kind that comes first here wins. */
 enum mount_kind {
-    NODE_MASK,    /* covers what is there with an empty folder or an unreadable file */
-    NODE_PROGRAM, /* `source`, which is a tool or its shim */
-    NODE_OVERLAY, /* tree number `tree` of the workspace, as a copy */
-    NODE_GRANT,   /* the host's own file or folder at this path, by the policy */
-    NODE_OWN,     /* `source`, which is motte's: a mirror, a kept home, motte-guest, a cgroup */
-    NODE_FROZEN,  /* what is there, made read-only */
-    NODE_SCRATCH, /* an empty folder in memory */
-    NODE_SYSTEM,  /* the host's own, which every box sees; if writable, under a scratch layer */
-    NODE_DEVICE,
-    NODE_PROC,
-    NODE_PTYS,
-    NODE_FOLDER,
-    NODE_LINK, /* to `source` */
-    NODE_TEXT, /* a file that holds `source` */
-    NODE_PIN,  /* what is there, made a mount point so that it cannot be moved */
+    MOUNT_MASK,      /* covers what is there with an empty folder or an unreadable file */
+    MOUNT_PROGRAM,   /* `source`, which is a tool or its shim */
+    MOUNT_OVERLAY,   /* tree number `tree` of the workspace, as a copy */
+    MOUNT_GRANT,     /* the host's own file or folder at this path, by the policy */
+    MOUNT_OWN,       /* `source`, which is motte's: a mirror, a kept home, motte-guest, a cgroup */
+    MOUNT_READ_ONLY, /* what is there, made read-only */
+    MOUNT_SCRATCH,   /* an empty folder in memory */
+    MOUNT_SYSTEM,    /* the host's own, which every box sees; if writable, under a scratch layer */
+    MOUNT_DEVICE,
+    MOUNT_PROC,
+    MOUNT_PTYS,
+    MOUNT_FOLDER,
+    MOUNT_LINK, /* to `source` */
+    MOUNT_TEXT, /* a file that holds `source` */
+    MOUNT_PIN,  /* what is there, made a mount point so that it cannot be moved */
 };
 
 struct mount {
@@ -33,12 +33,12 @@ struct mount {
     char *path;
     char *source;
     bool writable;
-    bool asked;     /* the policy names it, so a granted folder above it does not displace it */
-    bool lent;      /* root's box gets it id-mapped, with the rights of its owner */
-    bool socket;    /* a socket that the policy names */
-    bool shared;    /* a tool gets it from the agent's box, with all the mounts beneath it */
-    bool is_done;   /* image_root.c or whiteouts.c has carried it out */
-    bool is_hidden; /* a mask on something of the user's */
+    bool is_explicit; /* the policy names it, so a granted folder above it does not displace it */
+    bool is_idmapped; /* root's box gets it id-mapped, with the rights of its owner */
+    bool socket;      /* a socket that the policy names */
+    bool shared;      /* a tool gets it from the agent's box, with all the mounts beneath it */
+    bool is_done;     /* image_root.c or whiteouts.c has carried it out */
+    bool is_hidden;   /* a mask on something of the user's */
     size_t overlay_length; /* if that is a whiteout: how much of `path` is its overlay's folder */
     size_t parent;         /* and the index of the mount that has that folder */
     bool withholds;        /* a copy that lacks something of the host's folder at this path */
@@ -50,11 +50,11 @@ struct mount {
 /* Masks, read-only paths and pinned folders cover something that is there already. */
 static inline bool mount_is_cover(const struct mount *mount)
 {
-    return mount->kind == NODE_MASK || mount->kind == NODE_FROZEN || mount->kind == NODE_PIN;
+    return mount->kind == MOUNT_MASK || mount->kind == MOUNT_READ_ONLY || mount->kind == MOUNT_PIN;
 }
 
 struct mount_plan {
-    struct mount *nodes; /* once settled, each comes after those above it */
+    struct mount *items; /* once settled, each comes after those above it */
     size_t count;
     bool writable_root;
     struct image *image;  /* what lies under all mounts, in place of the host's system; or NULL */

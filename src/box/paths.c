@@ -30,7 +30,7 @@ static char *follow(struct mount_plan *mounts, const char *from, const char *pat
         errno = ELOOP;
         if (--*budget < 0 || !(real = follow(mounts, above, target, links, budget)))
             return NULL;
-        mount_plan_add(mounts, NODE_LINK, next, target);
+        mount_plan_add(mounts, MOUNT_LINK, next, target);
         if (links)
             strv_add(links, next);
     }
@@ -92,12 +92,12 @@ static int add_real(struct mount_plan *mounts, const char *real, bool writable,
     if (S_ISSOCK(status.st_mode) && !writable)
         return fail("it is a socket, and talking to it is more than reading; use `write` for it");
 
-    struct mount *mount = mount_plan_add(mounts, NODE_GRANT, real, NULL);
-    mount->asked = true;
+    struct mount *mount = mount_plan_add(mounts, MOUNT_GRANT, real, NULL);
+    mount->is_explicit = true;
     mount->writable = writable;
     mount->socket = S_ISSOCK(status.st_mode);
     /* Root may name a private folder, but naming /etc must not bring /etc/shadow with it. */
-    mount->lent =
+    mount->is_idmapped =
         writable ||
         (geteuid() == 0 && !is_public(real, S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH));
     strv_add_once(granted, real);
@@ -123,7 +123,7 @@ static int add_everything(struct mount_plan *mounts, bool writable, struct strv 
             continue;
         if (add_real(mounts, path, writable, granted) < 0)
             return -1;
-        mounts->nodes[mounts->count - 1].lent = writable; /* none of them was named */
+        mounts->items[mounts->count - 1].is_idmapped = writable; /* none of them was named */
     }
     return 0;
 }
@@ -142,7 +142,7 @@ static int add_path(struct mount_plan *mounts, const struct policy *policy,
     if (path_within(real, context->state))
         return fail("it is part of motte's state folder, which no box may see");
     if (text_is(real, "/proc") && !writable && context->lacks_proc) {
-        mount_plan_add(mounts, NODE_GRANT, real, NULL)->asked = true;
+        mount_plan_add(mounts, MOUNT_GRANT, real, NULL)->is_explicit = true;
         return 0;
     }
     if (text_is(real, "/"))
@@ -177,9 +177,9 @@ static bool lacks_mount_point(const struct mount_plan *mounts, const char *path)
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return false;
     for (size_t i = 0; i < mounts->count; i++)
-        if (mounts->nodes[i].kind != NODE_SCRATCH && mounts->nodes[i].kind != NODE_FOLDER &&
-            !(mounts->nodes[i].kind == NODE_OWN && mounts->nodes[i].writable) &&
-            path_within(path, mounts->nodes[i].path))
+        if (mounts->items[i].kind != MOUNT_SCRATCH && mounts->items[i].kind != MOUNT_FOLDER &&
+            !(mounts->items[i].kind == MOUNT_OWN && mounts->items[i].writable) &&
+            path_within(path, mounts->items[i].path))
             return true;
     return false;
 }
@@ -197,7 +197,7 @@ int paths_add_scratch(struct mount_plan *mounts, const struct policy *policy)
             return fail("cannot put scratch space at %s: among the host's files that must be an "
                         "existing folder; make it first",
                         named);
-        mount_plan_add(mounts, NODE_SCRATCH, path, NULL)->asked = true;
+        mount_plan_add(mounts, MOUNT_SCRATCH, path, NULL)->is_explicit = true;
     }
     return 0;
 }

@@ -44,27 +44,27 @@ static const struct {
     enum mount_kind kind;
     const char *path, *source;
 } fixed[] = {
-    {NODE_PROC, "/proc"},
-    {NODE_MASK, "/proc/cmdline"}, /* hosts are booted with secrets */
-    {NODE_MASK, "/proc/keys"},
-    {NODE_PTYS, "/dev/pts"},
-    {NODE_SCRATCH, "/dev/shm"},
-    {NODE_SCRATCH, "/tmp"},
-    {NODE_SCRATCH, "/var/tmp"},
-    {NODE_FOLDER, "/run"},
-    {NODE_LINK, GUEST_BIN "/motte-ask", GUEST_PATH},
-    {NODE_LINK, "/var/run", "/run"},
-    {NODE_LINK, "/dev/ptmx", "pts/ptmx"},
-    {NODE_LINK, "/dev/fd", "/proc/self/fd"},
-    {NODE_LINK, "/dev/stdin", "/proc/self/fd/0"},
-    {NODE_LINK, "/dev/stdout", "/proc/self/fd/1"},
-    {NODE_LINK, "/dev/stderr", "/proc/self/fd/2"},
-    {NODE_LINK, "/etc/mtab", "/proc/self/mounts"},
-    {NODE_TEXT, "/etc/hostname", BOX_HOSTNAME "\n"},
-    {NODE_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " BOX_HOSTNAME "\n::1 localhost\n"},
-    {NODE_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-    {NODE_TEXT, "/etc/resolv.conf", "nameserver " BOX_RESOLVER "\n"},
-    {NODE_TEXT, "/etc/shells", "/bin/sh\n/bin/bash\n"},
+    {MOUNT_PROC, "/proc"},
+    {MOUNT_MASK, "/proc/cmdline"}, /* hosts are booted with secrets */
+    {MOUNT_MASK, "/proc/keys"},
+    {MOUNT_PTYS, "/dev/pts"},
+    {MOUNT_SCRATCH, "/dev/shm"},
+    {MOUNT_SCRATCH, "/tmp"},
+    {MOUNT_SCRATCH, "/var/tmp"},
+    {MOUNT_FOLDER, "/run"},
+    {MOUNT_LINK, GUEST_BIN "/motte-ask", GUEST_PATH},
+    {MOUNT_LINK, "/var/run", "/run"},
+    {MOUNT_LINK, "/dev/ptmx", "pts/ptmx"},
+    {MOUNT_LINK, "/dev/fd", "/proc/self/fd"},
+    {MOUNT_LINK, "/dev/stdin", "/proc/self/fd/0"},
+    {MOUNT_LINK, "/dev/stdout", "/proc/self/fd/1"},
+    {MOUNT_LINK, "/dev/stderr", "/proc/self/fd/2"},
+    {MOUNT_LINK, "/etc/mtab", "/proc/self/mounts"},
+    {MOUNT_TEXT, "/etc/hostname", BOX_HOSTNAME "\n"},
+    {MOUNT_TEXT, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 " BOX_HOSTNAME "\n::1 localhost\n"},
+    {MOUNT_TEXT, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+    {MOUNT_TEXT, "/etc/resolv.conf", "nameserver " BOX_RESOLVER "\n"},
+    {MOUNT_TEXT, "/etc/shells", "/bin/sh\n/bin/bash\n"},
 };
 // clang-format on
 
@@ -78,12 +78,12 @@ static void add_host_path(struct mount_plan *mounts, const char *path)
         AUTO_FREE char *parent = path_parent(path), *whole = path_absolute(parent, target);
 
         if (path_within(whole, "/usr")) {
-            mount_plan_add(mounts, NODE_LINK, path, target);
+            mount_plan_add(mounts, MOUNT_LINK, path, target);
             return;
         }
     }
     if (stat(path, &status) == 0)
-        mount_plan_add(mounts, NODE_SYSTEM, path, NULL)->writable =
+        mount_plan_add(mounts, MOUNT_SYSTEM, path, NULL)->writable =
             mounts->writable_root && S_ISDIR(status.st_mode) && !path_within(path, "/sys");
 }
 
@@ -105,7 +105,7 @@ static int add_etc(struct mount_plan *mounts)
 
 static void add_text(struct mount_plan *mounts, const char *path, char *text)
 {
-    mount_plan_add(mounts, NODE_TEXT, path, text);
+    mount_plan_add(mounts, MOUNT_TEXT, path, text);
     free(text);
 }
 
@@ -129,7 +129,7 @@ int system_add(struct mount_plan *mounts, const struct system_facts *facts)
     for (size_t i = 0; i < COUNT(kernel_paths); i++)
         add_host_path(mounts, kernel_paths[i]);
     for (size_t i = 0; i < COUNT(devices); i++)
-        mount_plan_add(mounts, NODE_DEVICE, devices[i], NULL);
+        mount_plan_add(mounts, MOUNT_DEVICE, devices[i], NULL);
     for (size_t i = 0; i < COUNT(fixed); i++)
         mount_plan_add(mounts, fixed[i].kind, fixed[i].path, fixed[i].source);
     add_accounts(mounts, facts);

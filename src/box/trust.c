@@ -32,7 +32,7 @@ static int cover(struct trust *trust, enum trust_file file, const char *folder,
     if (*fd < 0 && ((*fd = open_beneath(trust->run->fd, name, O_RDWR | O_CREAT, 0600)) < 0 ||
                     fchmod(*fd, 0644) < 0))
         return fail_errno("cannot make %s", source);
-    mount_plan_add(mounts, NODE_OWN, path, source)->asked = true;
+    mount_plan_add(mounts, MOUNT_OWN, path, source)->is_explicit = true;
     return 0;
 }
 
@@ -129,8 +129,8 @@ int trust_plan(struct trust *trust, const struct strv *root_files, const struct 
     if (read_roots(trust, root_files) < 0 || cover_bundle(trust, folder, mounts) < 0 ||
         cover_java(trust, folder, mounts) < 0)
         return -1;
-    mount_plan_add(mounts, NODE_TEXT, EXTRA_ROOTS_PATH, "");
-    mount_plan_add(mounts, NODE_TEXT, CHROMIUM_POLICY, "");
+    mount_plan_add(mounts, MOUNT_TEXT, EXTRA_ROOTS_PATH, "");
+    mount_plan_add(mounts, MOUNT_TEXT, CHROMIUM_POLICY, "");
     return 0;
 }
 

@@ -86,7 +86,7 @@ static int check_files(const struct strv *files, const struct arguments *argumen
     AUTO_FREE char *names = strv_join(files, ", ");
     if (flag_value(arguments, "json"))
         json_print(stdout, resolved);
-    if (boundaries_admit(&policy, NULL, false) < 0)
+    if (boundaries_check(&policy, NULL, false) < 0)
         return -1;
     if (!flag_value(arguments, "json"))
         say("%s %s valid%s", names, files->count == 1 ? "is" : "are",

@@ -143,7 +143,7 @@ static int start_mcp_server(struct desktop_launch *launch, const struct screen_s
 
 static int watch_signals(struct desktop_launch *launch, int stop)
 {
-    sigset_t ending = endings_block(NULL);
+    sigset_t ending = stop_signals_block(NULL);
 
     signal(SIGPIPE, SIG_IGN);
     return watch(stop, launch->signals = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK));

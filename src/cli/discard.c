@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 #include "workspace/review/review.h"
 #include "workspace/workspace.h"
 

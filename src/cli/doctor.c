@@ -8,7 +8,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
-#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
 
 #include <sys/stat.h>
 
@@ -63,15 +63,15 @@ static int try_run(const struct state *state, const char *inputs)
     AUTO_RUN struct run run = RUN_CLOSED;
     struct policy_override override = {"--inputs", "filesystem.inputs", inputs};
     struct policy_request wanted = {workspace, user_home(), &(struct strv){0}, &override, 1};
-    struct session_request request = {&test_state, &policy, workspace, workspace,
-                                      (char *[]){program, NULL}};
+    struct run_request request = {&test_state, &policy, workspace, workspace,
+                                  (char *[]){program, NULL}};
     struct outcome outcome = {0};
     int result = -1;
 
     if (made < 0 || (test_state.fd = make_beneath(
                          state->fd, path_within(test_state.path, state->path), 0700)) < 0)
         (void)fail_errno("cannot write in %s", state->path);
-    else if (policy_load(&wanted, &policy) == 0 && session_run(&request, &run, &outcome) == 0)
+    else if (policy_load(&wanted, &policy) == 0 && supervisor_run(&request, &run, &outcome) == 0)
         result = outcome.status == 0 ? 0 : fail("`true` gave status %d in a box", outcome.status);
     json_decref(outcome.changes);
     json_decref(outcome.denials);
@@ -151,9 +151,9 @@ static void check_limits(json_t *rows)
         [BY_AFFINITY] = "; whole cores only",
     };
     struct limits all = {.cpu = 1, .wall_clock_s = 1, .memory_mb = 1, .disk_mb = 1};
-    struct quota quota = {0};
+    struct limit_set quota = {0};
 
-    if (quota_plan(&quota, &all, "doctor") < 0)
+    if (limit_set_plan(&quota, &all, "doctor") < 0)
         add_failure(rows, "limits");
     for (enum limit limit = 0; limit < LIMIT_COUNT && quota.of[limit].by; limit++) {
         enum enforcer by = quota.of[limit].by;

@@ -20,7 +20,7 @@ static int explain_main(const struct arguments *arguments)
         machine_survey(&machine, &policy, workspace, flag_value(arguments, "emulate")) < 0)
         return -1;
     machine.workspace_is_named = flag_value(arguments, "workspace");
-    credentials_guard_sources(&policy, workspace);
+    credentials_protect_sources(&policy, workspace);
 
     json_auto_t *profile = profile_make(&machine, &policy, threat);
     if (flag_value(arguments, "json"))

@@ -424,7 +424,7 @@ void findings_gather(struct findings *found, const char *workspace)
 
     found->workspace = workspace;
     found->tracked = json_object();
-    installed_foreign(workspace, user_home(), &found->untrusted);
+    installed_list_untrusted(workspace, user_home(), &found->untrusted);
     list_dir(top, "", &names);
     for (size_t i = 0; i < COUNT(languages); i++)
         if (is_used(&languages[i], &names))

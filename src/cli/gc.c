@@ -8,7 +8,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "policy/duration.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 #include "workspace/review/review.h"
 
 #include <sys/file.h>

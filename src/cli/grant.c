@@ -6,8 +6,8 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/control.h"
+#include "supervisor/conclude.h"
 #include "supervisor/grants/access.h"
-#include "supervisor/recover.h"
 
 /* Here `last` is the latest that is still running, of the same workspace as `run`. */
 static int find_running(const struct state *state, struct run *run)

@@ -3,7 +3,7 @@
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 #include "workspace/home.h"
 
 /* A killed run holds on to its home until it is finalized. */

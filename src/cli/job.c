@@ -9,7 +9,7 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 #include "supervisor/secrets/credentials.h"
 #include "workspace/review/review.h"
 
@@ -143,14 +143,14 @@ int job_prepare(struct job *job, enum lifetime lifetime)
         state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0 ||
         offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;
-    credentials_guard_sources(&job->policy, job->workspace);
+    credentials_protect_sources(&job->policy, job->workspace);
     mention_pending(job);
     return 0;
 }
 
-struct session_request job_request(const struct job *job)
+struct run_request job_request(const struct job *job)
 {
-    return (struct session_request){
+    return (struct run_request){
         .state = &job->state,
         .policy = &job->policy,
         .workspace = job->workspace,

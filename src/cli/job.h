@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/policy_flags.h"
-#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
 
 struct job {
     const struct arguments *arguments;
@@ -22,7 +22,7 @@ struct job {
 int job_prepare(struct job *job, enum lifetime lifetime);
 
 /* With no command. */
-struct session_request job_request(const struct job *job);
+struct run_request job_request(const struct job *job);
 
 /* Sums up the changes of an ended run, which is locked; and applies them, or offers to. */
 int job_settle_changes(const struct state *state, const struct run *run, bool applies, int status);

@@ -7,7 +7,7 @@
 #include "record/kept.h"
 #include "record/render.h"
 #include "record/verify.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 
 #include <poll.h>
 
@@ -72,7 +72,7 @@ static int follow(const struct state *state, struct run *run, struct log_printer
 static int finish(const struct run *run, const struct log_printer *printer,
                   const struct record_reader *reader, bool recovered)
 {
-    AUTO_FREE char *fault = record_fault(reader, run);
+    AUTO_FREE char *fault = record_find_damage(reader, run);
 
     if (fault) {
         say_problem("the record is damaged, and this is what could be read: %s", fault);

@@ -31,9 +31,9 @@ static int read_size(const struct arguments *arguments, const char *flag, unsign
 static int prepare_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
-    struct preparation wanted = {.machine.emulated = flag_value(arguments, "emulate"),
-                                 .package = flag_value(arguments, "kernel"),
-                                 .updates = flag_value(arguments, "update")};
+    struct microvm_preparation wanted = {.machine.emulated = flag_value(arguments, "emulate"),
+                                         .package = flag_value(arguments, "kernel"),
+                                         .updates = flag_value(arguments, "update")};
 
     if (!text_is(arguments->words[0], "microvm"))
         return fail("only microvm needs preparing, not '%s'", arguments->words[0]);
@@ -66,7 +66,7 @@ int offer_preparation(const struct policy *policy, const struct state *state, bo
 
     BOXES_FOREACH (box, policy)
         needed |= caps_of(box)->boots_guest;
-    if (!needed || !is_interactive() || host_check(emulate) < 0)
+    if (!needed || !is_interactive() || qemu_host_check(emulate) < 0)
         return 0;
 
     json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
@@ -74,7 +74,7 @@ int offer_preparation(const struct policy *policy, const struct state *state, bo
         return 0;
     say("the microvm is not ready: %s", error_text());
     return ask_to_prepare()
-               ? microvm_prepare(state, &(struct preparation){.machine.emulated = emulate})
+               ? microvm_prepare(state, &(struct microvm_preparation){.machine.emulated = emulate})
                : 0;
 }
 

@@ -1,7 +1,7 @@
 /* --result FILE: what became of a run, for a script. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
 
 struct result_file {
     int fd;     /* its folder; or the thing itself, if that is a pipe or a device */

@@ -22,10 +22,10 @@ static int run_job(struct job *job, struct run *run, struct outcome *outcome)
     if (job_prepare(job, LIFETIME_PER_TASK) < 0)
         return -1;
 
-    struct session_request request = job_request(job);
+    struct run_request request = job_request(job);
     request.argv = job->arguments->words;
 
-    int result = session_run(&request, run, outcome);
+    int result = supervisor_run(&request, run, outcome);
     run_close(&job->from);
     if (result < 0)
         return -1;

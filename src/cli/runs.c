@@ -3,7 +3,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 #include "workspace/review/review.h"
 
 #include <time.h>

@@ -125,7 +125,7 @@ static int suggest_main(const struct arguments *arguments)
         return -1;
     present(&summary, run.id, flag_value(arguments, "json"));
 
-    AUTO_FREE char *fault = record_fault(&reader, &run);
+    AUTO_FREE char *fault = record_find_damage(&reader, &run);
     if (fault)
         say_problem("the record is damaged, so trust this even less: %s", fault);
     else if (!run.end)

@@ -13,7 +13,7 @@ static bool is_hash(const char *text)
     return strlen(text) == length && strspn(text, "0123456789abcdefABCDEF") == length;
 }
 
-static void print_intact(const struct run *run, const struct verdict *result, bool has_head)
+static void print_intact(const struct run *run, const struct verification *result, bool has_head)
 {
     const char *phase = !run->end             ? "intact so far, and the run is still going"
                         : result->interrupted ? "intact, but the run was interrupted"
@@ -32,7 +32,7 @@ static int verify_main(const struct arguments *arguments)
 {
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
-    AUTO_VERDICT struct verdict result = {0};
+    AUTO_VERIFICATION struct verification result = {0};
     const char *head = flag_value(arguments, "head");
 
     if (head && !is_hash(head))

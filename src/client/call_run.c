@@ -198,13 +198,13 @@ static int explain_cut_off(struct client *client)
 int call_run_stdio(struct call *call, struct client *client, const struct exec_spec *spec,
                    double timeout_s)
 {
-    struct crossing command = {0};
+    struct mux_command command = {0};
     int connection = call->watch.fd;
 
     if (set_timeout(connection, timeout_s) < 0)
         return say_error();
 
-    int status = outer_run(connection, connection, spec, &command);
+    int status = mux_client_run(connection, connection, spec, &command);
     timed_connection = -1;
     if (command.declined) {
         say_problem("%s: %s", *spec->argv,

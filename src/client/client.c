@@ -10,7 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/os/spawn.h"
 #include "state/control.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 
 #include <sys/file.h>
 #include <sys/socket.h>

@@ -140,7 +140,8 @@ static int answer(const struct fd_broker *broker, struct message *request)
         return -1;
     if (channel_send(broker->channel, &reply, &fd, fd >= 0) == 0)
         return 0;
-    return channel_tell(broker->channel, errno, 0); /* too many descriptors may be in flight */
+    return channel_send_value(broker->channel, errno,
+                              0); /* too many descriptors may be in flight */
 }
 
 enum fd_broker_result fd_broker_serve(const struct fd_broker *broker, int stop, int timeout_ms)

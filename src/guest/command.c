@@ -20,7 +20,7 @@ static int read_start_file(int start_file, struct guest_start *start, struct str
 {
     AUTO_STRV struct strv words = {0};
 
-    if (words_read(start_file, START_FILE_MAX, start, sizeof *start, &words) < 0)
+    if (strings_read(start_file, START_FILE_MAX, start, sizeof *start, &words) < 0)
         return fail_errno("cannot read the command");
     STRV_FOREACH (word, &words)
         strv_add(argv->count < start->words ? argv : env, word);
@@ -103,7 +103,7 @@ static int become_command(int start_file, int terminal)
     execvp(argv.items[0], argv.items);
 
     int reason = errno;
-    channel_tell(GUEST_CHANNEL, GUEST_NO_PROGRAM, reason);
+    channel_send_value(GUEST_CHANNEL, GUEST_NO_PROGRAM, reason);
     _exit(exit_status_of_exec(reason));
 }
 
@@ -112,7 +112,7 @@ static int run_command_process(void *context)
     const int *fds = context;
 
     become_command(fds[0], fds[1]);
-    guest_give_up(GUEST_CHANNEL);
+    guest_exit_with_error(GUEST_CHANNEL);
 }
 
 /* The command needs no death signal: the kernel kills it when process 1 ends. */

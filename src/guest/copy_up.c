@@ -124,7 +124,7 @@ int copy_up_folder(const char *path, int number)
 {
     AUTO_FREE char *parent = path_parent(path);
     AUTO_FD int dir = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct spare_name name = spare_name(number);
+    struct copy_up_name name = copy_up_name(number);
     struct folder_entry folder = {dir, path_name(path)}, spare = {dir, name.text};
 
     /* Only trying tells whether it was copied up already. */

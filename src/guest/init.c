@@ -49,7 +49,7 @@ static void on_signal(const struct guest *guest)
             continue;
         if (!WIFSTOPPED(status))
             end_box(status);
-        channel_tell(GUEST_CHANNEL, GUEST_STOPPED, WSTOPSIG(status));
+        channel_send_value(GUEST_CHANNEL, GUEST_STOPPED, WSTOPSIG(status));
     }
 }
 
@@ -112,7 +112,7 @@ void guest_main(void)
     struct guest guest;
 
     if (start(&guest) < 0)
-        guest_give_up(GUEST_CHANNEL);
+        guest_exit_with_error(GUEST_CHANNEL);
     for (;;) {
         struct pollfd waits[] = {{guest.signals, POLLIN}, {GUEST_CHANNEL, POLLIN}};
 

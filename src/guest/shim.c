@@ -37,7 +37,7 @@ static int send_call(struct shim *shim, const char *tool, char **argv)
 {
     AUTO_FREE char *here = getcwd(NULL, 0);
     struct message call = {.type = SHIM_CALL};
-    AUTO_FD int words = words_file("", 0, (char *[]){here ?: &(char){0}, NULL}, argv + !!*argv);
+    AUTO_FD int words = strings_file("", 0, (char *[]){here ?: &(char){0}, NULL}, argv + !!*argv);
 
     snprintf(call.text, sizeof call.text, "%s", tool);
     shim->connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -89,7 +89,7 @@ static int attach_terminal(struct shim *shim)
         return 0;
     if (terminal_attach(&shim->terminal, fds[0]) < 0)
         return -1;
-    channel_tell(shim->connection, SHIM_ATTACHED, 0);
+    channel_send_value(shim->connection, SHIM_ATTACHED, 0);
     return 0;
 }
 
@@ -97,7 +97,7 @@ static int on_signal(void *context, const struct pollfd *wait)
 {
     struct shim *shim = context;
 
-    channel_tell(shim->connection, SHIM_SIGNAL, job_next_signal(wait->fd, &shim->terminal));
+    channel_send_value(shim->connection, SHIM_SIGNAL, job_next_signal(wait->fd, &shim->terminal));
     return 0;
 }
 

@@ -77,8 +77,8 @@ static int survey_limits(struct machine_facts *facts)
 {
     struct limits all = {.cpu = 1, .wall_clock_s = 1, .memory_mb = 1, .disk_mb = 1};
     AUTO_FREE char *name = xformat("explain-%d", getpid());
-    struct quota quota = {0};
-    int result = quota_plan(&quota, &all, name);
+    struct limit_set quota = {0};
+    int result = limit_set_plan(&quota, &all, name);
 
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
         facts->enforcers[limit] = quota.of[limit].by;

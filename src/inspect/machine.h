@@ -1,7 +1,7 @@
 /* What this machine offers a policy. Finding that out starts no box and reads no secret. */
 #pragma once
 
-#include "box/limits/quota.h"
+#include "box/limits/limit_set.h"
 
 /* Fails, naming the fix, if a boundary cannot be had here. */
 int machine_has(enum boundary_kind boundary, bool emulate);

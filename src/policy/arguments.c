@@ -66,12 +66,12 @@ static struct call_words skip_options(const struct tool *tool, char *const argum
     return words;
 }
 
-struct call_ruling arguments_judge(const struct tool *tool, const char *caller,
-                                   char *const arguments[])
+struct call_decision arguments_decide(const struct tool *tool, const char *caller,
+                                      char *const arguments[])
 {
     struct call_words words = skip_options(tool, arguments);
     /* Run in another tool's box, the program would have that one's rights. */
-    struct call_ruling decision = {
+    struct call_decision decision = {
         .rule = find(&tool->deny, words, false),
         .confirm = find(&tool->confirm, words, false),
         .boxed = !tool->boxed.count || !text_is(caller, CALLER_AGENT) ||
@@ -79,7 +79,7 @@ struct call_ruling arguments_judge(const struct tool *tool, const char *caller,
     };
 
     if (decision.boxed && !strv_has(&tool->callers, caller))
-        return (struct call_ruling){REASON_CALLER};
+        return (struct call_decision){REASON_CALLER};
     if (decision.rule)
         decision.reason = REASON_DENY_RULE;
     else if (tool->allow.count && !find(&tool->allow, words, true) &&

@@ -4,7 +4,7 @@
 #include "lib/net/reason.h"
 #include "policy/tools.h"
 
-struct call_ruling {
+struct call_decision {
     enum reason reason;
     const struct strv *rule; /* the one that denies it, or NULL */
     bool confirm;
@@ -12,5 +12,5 @@ struct call_ruling {
 };
 
 /* `arguments` is NULL-ended, and lacks the program's name. */
-struct call_ruling arguments_judge(const struct tool *tool, const char *caller,
-                                   char *const arguments[]);
+struct call_decision arguments_decide(const struct tool *tool, const char *caller,
+                                      char *const arguments[]);

@@ -52,12 +52,12 @@ static bool avoids_untrusted(const char *path, const struct strv *untrusted, int
     return --*links_left >= 0 && avoids_untrusted(next, untrusted, links_left);
 }
 
-bool installed_is_own(const char *path, const struct strv *untrusted)
+bool installed_is_trusted(const char *path, const struct strv *untrusted)
 {
     return *path == '/' && avoids_untrusted(path, untrusted, &(int){LINKS_MAX});
 }
 
-void installed_foreign(const char *workspace, const char *home, struct strv *untrusted)
+void installed_list_untrusted(const char *workspace, const char *home, struct strv *untrusted)
 {
     AUTO_FREE char *real_home = home ? realpath(home, NULL) : NULL, *folder = xstrdup(workspace);
 
@@ -76,7 +76,7 @@ char *installed_search_path(const struct strv *untrusted)
 
     strv_split(&folders, getenv("PATH") ?: "", ":");
     STRV_FOREACH (folder, &folders)
-        if (installed_is_own(folder, untrusted))
+        if (installed_is_trusted(folder, untrusted))
             strv_add(&own, folder);
     return strv_join(&own, ":");
 }
@@ -104,7 +104,7 @@ char *installed_find(const char *name, const struct strv *untrusted, bool shims)
         AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
 
         if (real && is_program(real) && (shims || !is_shim(folder, real)) &&
-            installed_is_own(path, untrusted))
+            installed_is_trusted(path, untrusted))
             return take(&path);
     }
     return NULL;
@@ -186,7 +186,7 @@ static char *grant_entry(struct policy *policy, const char *entry)
 {
     if (*entry != '/')
         return grant_program(policy, entry);
-    if (!installed_is_own(entry, &policy->foreign))
+    if (!installed_is_trusted(entry, &policy->foreign))
         return NULL;
     strv_add_once(&policy->read, entry);
     return realpath(entry, NULL);
@@ -201,7 +201,7 @@ static void grant_entries(struct policy *policy)
     }
     STRV_FOREACH (entry, &policy->execute) {
         AUTO_FREE char *real =
-            *entry == '/' && is_in_system(entry) && installed_is_own(entry, &policy->foreign)
+            *entry == '/' && is_in_system(entry) && installed_is_trusted(entry, &policy->foreign)
                 ? realpath(entry, NULL)
                 : grant_entry(policy, entry);
 
@@ -242,7 +242,7 @@ void finalize_installed(struct policy *policy, const struct policy_request *requ
         if (!policy->tools.count && !box->installed.count && !box->execute.count)
             continue;
         list_exposed(policy, &box->foreign);
-        installed_foreign(request->workspace, request->home, &box->foreign);
+        installed_list_untrusted(request->workspace, request->home, &box->foreign);
         grant_entries(box);
     }
     TOOLS_FOREACH (tool, &policy->tools)

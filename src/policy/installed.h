@@ -4,10 +4,10 @@
 #include "policy/policy.h"
 
 /* Adds the workspace and the repositories around it, but none that holds the user's home. */
-void installed_foreign(const char *workspace, const char *home, struct strv *untrusted);
+void installed_list_untrusted(const char *workspace, const char *home, struct strv *untrusted);
 
 /* Whether `path` exists, and no step on the way to it leads through `untrusted`. */
-bool installed_is_own(const char *path, const struct strv *untrusted);
+bool installed_is_trusted(const char *path, const struct strv *untrusted);
 
 /* PATH, less the folders that are reached through `untrusted`. */
 char *installed_search_path(const struct strv *untrusted);

@@ -315,7 +315,7 @@ static const struct key *nearest_key(const char *section, const char *name)
     size_t best = SIZE_MAX;
 
     for (const struct key *key = policy_keys; key->path; key++) {
-        size_t edits = spelling_slips(name, key_name(key));
+        size_t edits = spelling_distance(name, key_name(key));
         size_t score = 2 * edits + !key_is_in(key, section);
 
         if (edits != SIZE_MAX && score < best &&

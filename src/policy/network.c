@@ -292,8 +292,8 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
         return fail("name one port of the host's loopback, like localhost:11434");
     if (is_local && strv_has(&policy->publish, port))
         return fail("port %s is published too, so it would lead back to itself; remove one", port);
-    if (address_parse(rule->host, &address) && address_within(address, MADE_UP_RANGE))
-        return fail("a box uses " MADE_UP_RANGE " itself; give %s a name, with `address`",
+    if (address_parse(rule->host, &address) && address_within(address, SYNTHETIC_RANGE))
+        return fail("a box uses " SYNTHETIC_RANGE " itself; give %s a name, with `address`",
                     rule->host);
     STRV_FOREACH (method, &rule->confirm)
         if (rule->methods.count && !strv_has(&rule->methods, method))

@@ -432,19 +432,20 @@ struct policy *policy_of_box(const struct policy *policy, size_t number)
     return number ? policy->tools.items[number - 1].sandbox : (struct policy *)policy;
 }
 
-struct brokering policy_brokering(const struct policy *policy, size_t number)
+struct brokered_credential policy_credential(const struct policy *policy, size_t number)
 {
     if (number < policy->secrets.count) {
         const struct secret *secret = &policy->secrets.items[number];
 
-        return (struct brokering){"secret",       secret->name,     secret->place,
-                                  &secret->hosts, secret->optional, number};
+        return (struct brokered_credential){"secret",       secret->name,     secret->place,
+                                            &secret->hosts, secret->optional, number};
     }
     if (number - policy->secrets.count >= policy->logins.count)
-        return (struct brokering){0};
+        return (struct brokered_credential){0};
 
     const struct login *login = &policy->logins.items[number - policy->secrets.count];
-    return (struct brokering){"login", login->name, login->place, &login->hosts, false, number};
+    return (struct brokered_credential){"login",       login->name, login->place,
+                                        &login->hosts, false,       number};
 }
 
 void policy_free(struct policy *policy)

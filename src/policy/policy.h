@@ -72,7 +72,7 @@ struct policy {
     struct strv env_pass;    /* names */
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
     enum egress egress;
-    struct rulebook rules;
+    struct rule_set rules;
     bool records_no_content;
     bool is_narrowed;  /* its allow rules, by policy/narrow.h */
     struct strv sites; /* URLs; each has its rule among those */
@@ -100,7 +100,7 @@ struct policy *policy_of_box(const struct policy *policy, size_t number);
         for (struct policy * (box) = policy_of_box(run, at_##box); (box); (box) = NULL)
 
 /* What a secret and a login have in common. */
-struct brokering {
+struct brokered_credential {
     const char *kind; /* "secret" or "login" */
     char *name, *place;
     const struct rules *hosts;
@@ -109,11 +109,11 @@ struct brokering {
 };
 
 /* The secrets come first. Past the last login, it has no kind. */
-struct brokering policy_brokering(const struct policy *policy, size_t number);
+struct brokered_credential policy_credential(const struct policy *policy, size_t number);
 
-#define BROKERINGS_FOREACH(item, policy)                                   \
-    for (struct brokering item = policy_brokering(policy, 0); (item).kind; \
-         (item) = policy_brokering(policy, (item).number + 1))
+#define POLICY_CREDENTIALS_FOREACH(item, policy)                                      \
+    for (struct brokered_credential item = policy_credential(policy, 0); (item).kind; \
+         (item) = policy_credential(policy, (item).number + 1))
 
 /* One flag. `key` is dotted and lies beneath `sandbox`, as in "filesystem.read". */
 struct policy_override {

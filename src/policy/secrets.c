@@ -48,7 +48,7 @@ char *secret_placeholder(const struct secret *secret, const char *value)
     size_t digits = value && secret->field ? strspn(value, DIGITS) : 0;
 
     if (!digits || digits > CODE_DIGITS_MAX || value[digits])
-        return xformat(PLACEHOLDER_START "%.24s", hash.hex);
+        return xformat(PLACEHOLDER_PREFIX "%.24s", hash.hex);
     for (size_t i = 0; i < digits; i++) /* no 0, which a numeric field would drop from the front */
         hash.hex[i] = (char)('1' + hash.hex[i] % 9);
     return xstrndup(hash.hex, digits);

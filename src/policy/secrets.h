@@ -30,7 +30,7 @@ struct secrets {
 
 enum { SECRETS_MAX = 64 };
 
-#define PLACEHOLDER_START "motte-placeholder-"
+#define PLACEHOLDER_PREFIX "motte-placeholder-"
 #define SECRET_IN_PATH "{}"
 
 #define SECRETS_FOREACH(item, list)                   \

@@ -28,7 +28,7 @@ static size_t distance(const char *typed, const char *known)
     return row[length];
 }
 
-size_t spelling_slips(const char *typed, const char *known)
+size_t spelling_distance(const char *typed, const char *known)
 {
     bool is_part = strlen(typed) >= 3 && strcasestr(known, typed); /* "memory", "processes" */
     size_t edits = MIN(distance(typed, known), is_part ? 2 : SIZE_MAX);

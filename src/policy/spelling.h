@@ -4,4 +4,4 @@
 #include <stddef.h>
 
 /* The edit distance, ignoring case; or SIZE_MAX if the two do not resemble each other. */
-size_t spelling_slips(const char *typed, const char *known);
+size_t spelling_distance(const char *typed, const char *known);

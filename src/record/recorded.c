@@ -5,7 +5,7 @@
 
 enum { PATH_RECORDED = 800 };
 
-void recorded_rules(const json_t *start, struct rulebook *book)
+void recorded_rules(const json_t *start, struct rule_set *book)
 {
     const json_t *sandbox = json_object_get(json_object_get(start, "policy"), "sandbox");
     const json_t *network = json_object_get(sandbox, "network");
@@ -14,7 +14,7 @@ void recorded_rules(const json_t *start, struct rulebook *book)
     rules_read(json_object_get(network, "deny"), &book->deny);
 }
 
-void rulebook_free(struct rulebook *book)
+void rulebook_free(struct rule_set *book)
 {
     rules_free(&book->allow);
     rules_free(&book->deny);

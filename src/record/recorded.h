@@ -7,8 +7,8 @@
 #define AUTO_RULEBOOK SCOPED(rulebook_free)
 
 /* Adds the rules of the policy in a run.start. Any other event has none. */
-void recorded_rules(const json_t *start, struct rulebook *book);
-void rulebook_free(struct rulebook *book);
+void recorded_rules(const json_t *start, struct rule_set *book);
+void rulebook_free(struct rule_set *book);
 
 time_t recorded_time(const json_t *event);    /* 0 if it has none */
 unsigned recorded_port(const json_t *event);  /* the same */

@@ -500,7 +500,7 @@ void phrase_event(struct strv *phrases, const json_t *event)
 {
     static const struct {
         const char *type;
-        phraser *phrase;
+        phrase_writer *phrase;
     } known[] = {
         {"inputs", phrase_inputs},   {"exec", phrase_exec},    {"file", phrase_file},
         {"limit", phrase_limit},     {"run.end", phrase_end},  {"dns", phrase_attempt},
@@ -508,7 +508,7 @@ void phrase_event(struct strv *phrases, const json_t *event)
         {"grant", phrase_grant},     {"tool", phrase_tool},    {"query", phrase_query},
         {"action", phrase_action},
     };
-    phraser *phrase = phrase_unknown;
+    phrase_writer *phrase = phrase_unknown;
 
     for (size_t i = 0; i < COUNT(known); i++)
         if (text_is(json_word(event, "type"), known[i].type))

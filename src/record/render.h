@@ -26,13 +26,13 @@ double render_time_of(const json_t *event);
 /* For other renderers. Phrases are raw bytes, and not yet escaped. */
 
 /* Adds what there is to say about an event, a phrase at a time. */
-typedef void phraser(struct strv *phrases, const json_t *event);
+typedef void phrase_writer(struct strv *phrases, const json_t *event);
 
 /* What a run.start is shown as. It ends in one with no label. */
 extern const struct header_row {
     const char *label;
-    phraser *phrase;
+    phrase_writer *phrase;
 } header_rows[];
 
 /* For any event except run.start, also one of an unknown type. */
-phraser phrase_event;
+phrase_writer phrase_event;

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-char *record_fault(const struct record_reader *reader, const struct run *run)
+char *record_find_damage(const struct record_reader *reader, const struct run *run)
 {
     uint64_t count = reader->count;
     uint64_t expected = (uint64_t)json_integer_value(json_object_get(run->end, "events"));
@@ -52,7 +52,7 @@ static char *check_head(uint64_t head_line, uint64_t count)
     return NULL;
 }
 
-int record_verify(const struct run *run, const char *head, struct verdict *result)
+int record_verify(const struct run *run, const char *head, struct verification *result)
 {
     AUTO_READER struct record_reader reader = {0};
     AUTO_FREE char *lost = NULL;
@@ -63,7 +63,7 @@ int record_verify(const struct run *run, const char *head, struct verdict *resul
     if (reader_open(run->fd, &reader) < 0) {
         if (errno != ENOENT || !run->end)
             return -1;
-        *result = (struct verdict){.fault = xstrdup(RECORD_FILE " is missing")};
+        *result = (struct verification){.fault = xstrdup(RECORD_FILE " is missing")};
         return 0;
     }
     while ((more = reader_next(&reader)) > 0) {
@@ -75,8 +75,8 @@ int record_verify(const struct run *run, const char *head, struct verdict *resul
     if (more < 0)
         return -1;
 
-    *result = (struct verdict){
-        .fault = record_fault(&reader, run),
+    *result = (struct verification){
+        .fault = record_find_damage(&reader, run),
         .interrupted = json_is_true(json_object_get(reader.event, "interrupted")) ||
                        json_is_true(json_object_get(run->end, "interrupted")),
         .count = reader.count,
@@ -91,7 +91,7 @@ int record_verify(const struct run *run, const char *head, struct verdict *resul
     return 0;
 }
 
-void verification_free(struct verdict *result)
+void verification_free(struct verification *result)
 {
     free(take(&result->fault));
 }

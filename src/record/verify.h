@@ -10,18 +10,18 @@
 
 enum { EXIT_NOT_INTACT = 1 };
 
-struct verdict {
+struct verification {
     char *fault; /* why the record is not intact, or NULL if it is */
     bool interrupted;
     uint64_t count;
     struct hash head;
 };
 
-#define AUTO_VERDICT SCOPED(verification_free)
+#define AUTO_VERIFICATION SCOPED(verification_free)
 
 /* `head` is what the user expects, or NULL. Fails only if it cannot check the record. */
-int record_verify(const struct run *run, const char *head, struct verdict *result);
-void verification_free(struct verdict *result);
+int record_verify(const struct run *run, const char *head, struct verification *result);
+void verification_free(struct verification *result);
 
 /* The fault of a record that `reader` has read to its end, as a new string; or NULL. */
-char *record_fault(const struct record_reader *reader, const struct run *run);
+char *record_find_damage(const struct record_reader *reader, const struct run *run);

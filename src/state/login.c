@@ -93,12 +93,12 @@ int login_file_clear(int fd)
     return result;
 }
 
-bool login_file_claim(int fd)
+bool login_file_try_lock_refresh(int fd)
 {
     return lock(fd, F_OFD_SETLK, F_WRLCK, REFRESH_BYTE) == 0;
 }
 
-void login_file_release(int fd)
+void login_file_unlock_refresh(int fd)
 {
     lock(fd, F_OFD_SETLK, F_UNLCK, REFRESH_BYTE);
 }

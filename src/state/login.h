@@ -32,8 +32,8 @@ int login_file_clear(int fd);
 int login_file_write_first(int fd, const json_t *login);
 
 /* Only one gateway at a time refreshes a login. Taking the lock does not wait. */
-bool login_file_claim(int fd);
-void login_file_release(int fd);
+bool login_file_try_lock_refresh(int fd);
+void login_file_unlock_refresh(int fd);
 
 /* When its access token ends, by the reply's `expires_in`; or 0 if that is unknown. */
 int64_t login_end_ms(const json_t *login);

@@ -170,7 +170,7 @@ int run_hold_box(const struct run *run)
     return take_fd(&fd);
 }
 
-void run_await_box(const struct run *run)
+void run_wait_for_box(const struct run *run)
 {
     AUTO_FD int held __attribute__((unused)) = run_hold_box(run);
 }

@@ -67,10 +67,10 @@ int run_lock(struct run *run);
 
 /*
  * A second lock, held by the watchdog, which outlives a killed motte to end its box. run_hold_box
- * returns a descriptor that holds it, and run_await_box waits until it is released.
+ * returns a descriptor that holds it, and run_wait_for_box waits until it is released.
  */
 int run_hold_box(const struct run *run);
-void run_await_box(const struct run *run);
+void run_wait_for_box(const struct run *run);
 
 /* Writes end.json. `end` gains its version and end time. */
 int run_finish(struct run *run, json_t *end);

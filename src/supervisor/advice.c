@@ -126,7 +126,7 @@ static bool is_linked(const struct mount_plan *mounts, const struct tools *tools
     AUTO_FREE char *link = path_join(PROGRAMS_PATH, name);
     const struct mount *mount = mount_plan_find(mounts, link);
 
-    return (mount && mount->kind == NODE_LINK) || tools_find(tools, name);
+    return (mount && mount->kind == MOUNT_LINK) || tools_find(tools, name);
 }
 
 void advise_before(const struct box_plan *plan, const struct strv *sockets)
@@ -225,7 +225,7 @@ static bool is_worth_granting(const struct mount_plan *mounts, const char *targe
     const struct mount *mount = mount_plan_find(mounts, target);
     const char *in_home = path_within(target, user_home());
 
-    return !mount_plan_shows(mounts, target) && !(mount && mount->kind == NODE_MASK) &&
+    return !mount_plan_shows(mounts, target) && !(mount && mount->kind == MOUNT_MASK) &&
            !is_reserved(target) && !path_within(target, "/etc") &&
            !path_within(user_home(), target) && !(in_home && *in_home == '.');
 }
@@ -268,14 +268,14 @@ void advise_after(const struct box_plan *plan, const struct events *events)
     const struct outcome *outcome = &events->outcome;
 
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        const struct bound *setting = &plan->limits.of[limit];
+        const struct limit_setting *setting = &plan->limits.of[limit];
         AUTO_FREE char *name = xstrdup(limit_name(limit));
 
         for (char *gap; (gap = strchr(name, '_'));)
             *gap = ' ';
         if (events->hit.of[limit])
             say_problem("the run hit its %s limit (%s: %.10g%s)", name, limit_key(limit),
-                        setting->value, setting->asked ? "" : ", the default");
+                        setting->value, setting->is_explicit ? "" : ", the default");
     }
     if (events->hit.disk_reserve)
         say_problem("the run hit its disk limit: it went on writing when the disk that holds %s "

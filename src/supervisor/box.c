@@ -62,9 +62,9 @@ static int send_to_watchdog(const struct box *box, int type, const int *fds, siz
 }
 
 /* The rlimit would apply to the host's folders too, which the disk limit does not cover. */
-static rlim_t file_size_limit(const struct mount_plan *mounts, const struct quota *limits)
+static rlim_t file_size_limit(const struct mount_plan *mounts, const struct limit_set *limits)
 {
-    return mount_plan_writes_host(mounts) ? 0 : quota_bytes(limits, LIMIT_DISK);
+    return mount_plan_writes_host(mounts) ? 0 : limit_set_bytes(limits, LIMIT_DISK);
 }
 
 int box_build(struct box *box)
@@ -109,7 +109,7 @@ int box_await(struct box *box)
 
 static enum filter choose_watcher(const struct mount *workspace, const struct policy *policy)
 {
-    bool renames = workspace && workspace->kind == NODE_OVERLAY;
+    bool renames = workspace && workspace->kind == MOUNT_OVERLAY;
 
     if (policy->egress == EGRESS_ASK)
         return renames ? FILTER_WATCH_ALL : FILTER_WATCH_CONNECTING;
@@ -123,7 +123,7 @@ int box_start_command(struct box *box)
         .blocked = plan->context->caller_blocked,
         .umask = umask(0),
         .processes =
-            plan->limits.of[LIMIT_PROCESSES].by == BY_RLIMIT ? quota_tasks(&plan->limits) : 0,
+            plan->limits.of[LIMIT_PROCESSES].by == BY_RLIMIT ? limit_set_tasks(&plan->limits) : 0,
         .file_size = file_size_limit(&plan->mounts, &plan->limits),
         .watcher =
             choose_watcher(mount_plan_find(&plan->mounts, plan->context->workspace), plan->policy),
@@ -165,7 +165,7 @@ static int on_signal(void *context, const struct pollfd *wait)
 static int serve_by_boundary(struct box *box, const struct boundary *boundary,
                              const struct syscall *call)
 {
-    struct departure result =
+    struct syscall_outcome result =
         boundary->on_syscall(box->plan->boundary.data, box->fds.syscalls, call);
     AUTO_FD int connection = result.fd;
 
@@ -329,7 +329,7 @@ int box_finish(struct box *box)
 {
     int result = 0;
 
-    channel_tell(box->watchdog.channel, WATCHDOG_FINISH, 0);
+    channel_send_value(box->watchdog.channel, WATCHDOG_FINISH, 0);
     while (result == 0)
         result = on_watchdog(box, NULL);
     return result < 0 ? -1 : events_finish(&box->events);

@@ -10,7 +10,6 @@
 #include "state/space.h"
 #include "supervisor/approvals/screenshot.h"
 #include "supervisor/copy_up.h"
-#include "supervisor/recover.h"
 #include "workspace/changeset/changeset.h"
 #include "workspace/workspace.h"
 
@@ -112,7 +111,7 @@ static int recover_locked(const struct state *state, struct run *run)
     SCOPED(record_close) struct record *record = NULL;
     json_auto_t *end = json_pack("{sn sb}", "status", "interrupted", true), *changes = NULL;
 
-    run_await_box(run);
+    run_wait_for_box(run);
     remove_cgroups(run);
     reserve_release_if_needed(state->fd);
     /* The changes matter more than a record that was tampered with, which verify will show. */

@@ -10,3 +10,9 @@
  */
 int conclude(const struct state *state, struct run *run, struct record *record, json_t *end,
              json_t **changes);
+
+/*
+ * If `run` has not ended and nobody holds it, finalizes its changes and closes its record. A run
+ * that is still going is left alone, with run->end NULL.
+ */
+int run_recover(const struct state *state, struct run *run);

@@ -28,7 +28,7 @@ static const struct mount *find_overlay(const struct mount_plan *mounts,
 {
     const struct mount *mount = mount_plan_find(mounts, path);
 
-    if (!mount || mount->kind != NODE_OVERLAY || text_is(path, mount->path))
+    if (!mount || mount->kind != MOUNT_OVERLAY || text_is(path, mount->path))
         return NULL;
 
     const struct workspace_tree *tree = &workspace->trees[mount->tree];
@@ -54,7 +54,7 @@ static int write_note(const struct run_context *context, const struct mount *ove
 
     json_auto_t *note = json_pack("{si so so}", "version", NOTE_FORMAT, "upper", json_bytes(upper),
                                   "folder", json_bytes(path_within(path, overlay->path)));
-    return json_write_at(notes, spare_name(*number).text, note);
+    return json_write_at(notes, copy_up_name(*number).text, note);
 }
 
 bool copy_up_request(const struct box_plan *plan, int init, const struct syscall *call)
@@ -80,7 +80,7 @@ bool copy_up_request(const struct box_plan *plan, int init, const struct syscall
 
 void copy_up_forget(const struct run *run, int number)
 {
-    AUTO_FREE char *note = path_join(NOTES, spare_name(number).text);
+    AUTO_FREE char *note = path_join(NOTES, copy_up_name(number).text);
 
     unlinkat(run->fd, note, 0);
 }

@@ -66,7 +66,7 @@ int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal)
     return record_limit(
         events, SOURCE_SUPERVISOR,
         json_pack("{ss sb}", "limit", limit_name(LIMIT_DISK), "floor", true),
-        limit_setting_describe(&(struct bound){(double)reserve / MIB, BY_WATCHDOG}));
+        limit_setting_describe(&(struct limit_setting){(double)reserve / MIB, BY_WATCHDOG}));
 }
 
 json_t *upload_limit_describe(uint64_t upload_mb)
@@ -98,12 +98,12 @@ int events_network(struct events *events, enum event_source source, const char *
 int events_exit(struct events *events, int status, int left_behind)
 {
     struct outcome *outcome = &events->outcome;
-    const struct bound *processes = &events->limits->of[LIMIT_PROCESSES];
+    const struct limit_setting *processes = &events->limits->of[LIMIT_PROCESSES];
 
     events->has_exited = true;
     outcome->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     outcome->status = outcome->signal ? EXIT_SIGNAL_BASE + outcome->signal : WEXITSTATUS(status);
-    if (outcome->signal == SIGXFSZ && events->limits->of[LIMIT_DISK].asked)
+    if (outcome->signal == SIGXFSZ && events->limits->of[LIMIT_DISK].is_explicit)
         return events_limit(events, LIMIT_DISK, true, SOURCE_SUPERVISOR);
     /* A command that gives up at a refused fork is often gone before the watchdog's next check. */
     if (status && processes->by == BY_RLIMIT &&

@@ -1,7 +1,7 @@
 /* What happens in one box, on its way to the record, and the outcome that it adds up to. */
 #pragma once
 
-#include "box/limits/quota.h"
+#include "box/limits/limit_set.h"
 #include "lib/os/seccomp_listener.h"
 #include "record/denials.h"
 #include "record/writer.h"
@@ -23,7 +23,7 @@ json_t *outcome_describe(const struct outcome *outcome, const char *error);
 
 struct events {
     struct record *record;
-    const struct quota *limits;
+    const struct limit_set *limits;
     struct outcome outcome;
     bool has_exited;
     int exec_errno; /* of the command itself, or 0 */

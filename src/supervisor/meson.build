@@ -6,7 +6,7 @@ core_sources += files(
   'control.c',
   'copy_up.c',
   'events.c',
-  'session.c',
+  'supervisor.c',
 )
 
 subdir('secrets')

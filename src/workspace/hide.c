@@ -135,7 +135,7 @@ bool hide_matches(const struct hide *hide, const char *path, bool is_dir)
     return false;
 }
 
-bool hide_reaches(const struct hide *hide, const char *path)
+bool hide_may_match_beneath(const struct hide *hide, const char *path)
 {
     for (size_t i = 0; i < hide->count; i++)
         if (match(&hide->patterns[i], path, true) != MATCH_NEVER)

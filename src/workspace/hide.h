@@ -21,7 +21,7 @@ void hide_free(struct hide *hide);
 bool hide_matches(const struct hide *hide, const char *path, bool is_dir);
 
 /* Whether anything beneath the folder `path` could be hidden. */
-bool hide_reaches(const struct hide *hide, const char *path);
+bool hide_may_match_beneath(const struct hide *hide, const char *path);
 
 /* Records that the scan found `path` and hid it. */
 void hide_record_match(struct hide *hide, const char *path, bool is_dir);

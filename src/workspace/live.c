@@ -213,7 +213,9 @@ int live_scan_for_secrets(const struct scan_scope *scope)
 
 static int enter_if_may_match(void *hide, const struct scan_entry *entry)
 {
-    return S_ISDIR(entry->status.st_mode) && !hide_reaches(hide, entry->absolute) ? WALK_SKIP : 0;
+    return S_ISDIR(entry->status.st_mode) && !hide_may_match_beneath(hide, entry->absolute)
+               ? WALK_SKIP
+               : 0;
 }
 
 int live_find_hidden(const struct scan_scope *scope, struct strv *masked)
@@ -221,7 +223,7 @@ int live_find_hidden(const struct scan_scope *scope, struct strv *masked)
     AUTO_SCAN_RESULT struct scan_result scanned = {0};
     struct stat status;
 
-    if (!hide_reaches(scope->hide, scope->root))
+    if (!hide_may_match_beneath(scope->hide, scope->root))
         return 0;
     if (lstat(scope->root, &status) < 0)
         return fail_errno("cannot look at %s", scope->root);

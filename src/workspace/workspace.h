@@ -69,9 +69,9 @@ struct workspace_git {
 struct workspace {
     struct workspace_tree trees[WORKSPACE_TREES_MAX];
     size_t tree_count;
-    struct strv frozen; /* host paths in live trees that the box must not change or move */
-    struct strv masked; /* host paths in live trees and grants that the box must not see */
-    char *home;         /* the folder of a kept home, or NULL */
+    struct strv immutable; /* host paths in live trees that the box must not change or move */
+    struct strv masked;    /* host paths in live trees and grants that the box must not see */
+    char *home;            /* the folder of a kept home, or NULL */
     struct workspace_git git;
     json_t *inputs;    /* the fields of the `inputs` event */
     struct seed *seed; /* what workspace_seed writes, or NULL */

@@ -22,7 +22,7 @@ static void as_ask_datagram(struct span input)
     AUTO_ASK_MESSAGE struct ask_message message = ask_parse(input.data, input.length, has_launcher);
 
     assert(has_launcher || message.type == ASK_IS_QUESTION);
-    assert(message.limit < GUESTS_LIMITS && message.exec.argv.count <= ASK_ARGUMENTS_MAX);
+    assert(message.limit < GUEST_LIMIT_COUNT && message.exec.argv.count <= ASK_ARGUMENTS_MAX);
     if (message.type == ASK_IS_QUESTION)
         assert(!strchr(message.question.kind, '\n') && !strchr(message.question.what, '\n') &&
                strlen(message.question.reason) <= ASK_REASON_MAX);

@@ -72,7 +72,7 @@ static void as_call(int taken)
     AUTO_FD int fd = taken;
     AUTO_STRV struct strv words = {0};
 
-    if (words_read(fd, 1 << 20, &(char){0}, 0, &words) < 0)
+    if (strings_read(fd, 1 << 20, &(char){0}, 0, &words) < 0)
         return;
 
     AUTO_FREE char *shown = text_command(words.items);

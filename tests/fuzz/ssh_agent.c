@@ -39,7 +39,7 @@ FUZZ(input)
         struct reader request = read_counted(&all, 4);
         size_t type = read_number(&request, 1);
 
-        assert(!all.spoiled && !request.spoiled);
+        assert(!all.overrun && !request.overrun);
         assert(type == LIST || type == SIGN ||
                (type == EXTENSION && request.left >= sizeof bind - 1 &&
                 memcmp(request.at, bind, sizeof bind - 1) == 0));

@@ -14,7 +14,7 @@ static void check_frames(struct span written)
         assert(frame.is_final && !frame.is_masked && !frame.is_malformed);
         read_part(&reader, frame.length);
     }
-    assert(!reader.spoiled);
+    assert(!reader.overrun);
 }
 
 /* 1 if the request was a handshake and is accepted, 0 if more must come, and otherwise -1. */

@@ -8,15 +8,15 @@
 static char *settled(struct mount_plan *mounts)
 {
     static const char letters[] = {
-        [NODE_MASK] = 'm',    [NODE_OVERLAY] = 'o', [NODE_GRANT] = 'g', [NODE_FROZEN] = 'f',
-        [NODE_SCRATCH] = 's', [NODE_SYSTEM] = 'y',  [NODE_LINK] = 'l',  [NODE_PIN] = 'p',
+        [MOUNT_MASK] = 'm',    [MOUNT_OVERLAY] = 'o', [MOUNT_GRANT] = 'g', [MOUNT_READ_ONLY] = 'f',
+        [MOUNT_SCRATCH] = 's', [MOUNT_SYSTEM] = 'y',  [MOUNT_LINK] = 'l',  [MOUNT_PIN] = 'p',
     };
     AUTO_STRV struct strv words = {0};
 
     assert_int_equal(mount_plan_settle(mounts), 0);
     for (size_t i = 0; i < mounts->count; i++)
-        strv_take(&words, xformat("%s:%c%s", mounts->nodes[i].path, letters[mounts->nodes[i].kind],
-                                  mounts->nodes[i].writable ? "w" : ""));
+        strv_take(&words, xformat("%s:%c%s", mounts->items[i].path, letters[mounts->items[i].kind],
+                                  mounts->items[i].writable ? "w" : ""));
     return strv_join(&words, " ");
 }
 
@@ -24,7 +24,7 @@ static void ask(struct mount_plan *mounts, enum mount_kind kind, const char *pat
 {
     struct mount *mount = mount_plan_add(mounts, kind, path, NULL);
 
-    mount->asked = true;
+    mount->is_explicit = true;
     mount->writable = writable;
 }
 
@@ -32,11 +32,11 @@ TEST(a_grant_displaces_the_defaults_beneath_it)
 {
     SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    mount_plan_add(&mounts, NODE_SCRATCH, "/var/tmp", NULL);
-    mount_plan_add(&mounts, NODE_LINK, "/var/run", "/run");
-    mount_plan_add(&mounts, NODE_SCRATCH, "/var-other", NULL);
-    ask(&mounts, NODE_SCRATCH, "/var/cache", false);
-    ask(&mounts, NODE_GRANT, "/var", false);
+    mount_plan_add(&mounts, MOUNT_SCRATCH, "/var/tmp", NULL);
+    mount_plan_add(&mounts, MOUNT_LINK, "/var/run", "/run");
+    mount_plan_add(&mounts, MOUNT_SCRATCH, "/var-other", NULL);
+    ask(&mounts, MOUNT_SCRATCH, "/var/cache", false);
+    ask(&mounts, MOUNT_GRANT, "/var", false);
     assert_made(settled(&mounts), "/var:g /var/cache:s /var-other:s");
     assert_true(mount_plan_shows(&mounts, "/var/tmp/x"));
     assert_false(mount_plan_shows(&mounts, "/var/cache/x"));
@@ -47,11 +47,11 @@ TEST(on_one_path_writing_beats_reading_and_hiding_beats_both)
 {
     SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mounts, NODE_GRANT, "/a", false);
-    ask(&mounts, NODE_GRANT, "/a", true);
-    ask(&mounts, NODE_GRANT, "/a/secret", true);
-    ask(&mounts, NODE_GRANT, "/a/secret/deeper", false);
-    mount_plan_add(&mounts, NODE_MASK, "/a/secret", NULL);
+    ask(&mounts, MOUNT_GRANT, "/a", false);
+    ask(&mounts, MOUNT_GRANT, "/a", true);
+    ask(&mounts, MOUNT_GRANT, "/a/secret", true);
+    ask(&mounts, MOUNT_GRANT, "/a/secret/deeper", false);
+    mount_plan_add(&mounts, MOUNT_MASK, "/a/secret", NULL);
     assert_made(settled(&mounts), "/a:gw /a/secret:m");
     assert_false(mount_plan_shows(&mounts, "/a/secret/deeper"));
 }
@@ -60,11 +60,11 @@ TEST(the_way_to_a_guarded_path_is_pinned_where_it_could_move)
 {
     SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mounts, NODE_GRANT, "/live", true);
-    mount_plan_add(&mounts, NODE_FROZEN, "/live/sub/.git/config", NULL);
-    mount_plan_add(&mounts, NODE_FROZEN, "/live/sub/.git/hooks", NULL);
-    ask(&mounts, NODE_GRANT, "/read", false);
-    mount_plan_add(&mounts, NODE_MASK, "/read/sub/key", NULL);
+    ask(&mounts, MOUNT_GRANT, "/live", true);
+    mount_plan_add(&mounts, MOUNT_READ_ONLY, "/live/sub/.git/config", NULL);
+    mount_plan_add(&mounts, MOUNT_READ_ONLY, "/live/sub/.git/hooks", NULL);
+    ask(&mounts, MOUNT_GRANT, "/read", false);
+    mount_plan_add(&mounts, MOUNT_MASK, "/read/sub/key", NULL);
     assert_made(settled(&mounts), "/live:gw /live/sub:p /live/sub/.git:p /live/sub/.git/config:f "
                                   "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
 }
@@ -73,8 +73,8 @@ TEST(a_mask_keeps_a_grant_out_with_nothing_around_it)
 {
     SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mounts, NODE_GRANT, "/key", false);
-    mount_plan_add(&mounts, NODE_MASK, "/key", NULL);
+    ask(&mounts, MOUNT_GRANT, "/key", false);
+    mount_plan_add(&mounts, MOUNT_MASK, "/key", NULL);
     assert_made(settled(&mounts), "/key:m");
 }
 

@@ -32,7 +32,7 @@ static int play(struct buffer *script, int out)
         dup2(null, STDIN_FILENO);
         dup2(out < 0 ? null : out, STDOUT_FILENO);
         dup2(open("/dev/zero", O_WRONLY), STDERR_FILENO);
-        status = outer_run(from, null, &request, &(struct crossing){0});
+        status = mux_client_run(from, null, &request, &(struct mux_command){0});
         _exit(status < 0 ? REFUSED : 0);
     }
     buffer_free(script);

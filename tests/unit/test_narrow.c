@@ -52,11 +52,11 @@ static void load(const json_t *document, struct policy *policy)
 /* From denied, by way of asked, to allowed. */
 static int freedom(const struct policy *policy, struct attempt attempt)
 {
-    struct ruling ruling = rules_judge(&policy->rules, attempt, time(NULL));
+    struct rule_decision ruling = rules_decide(&policy->rules, attempt, time(NULL));
 
     if (ruling.reason)
         return rules_otherwise(&policy->rules, attempt, ruling, time(NULL)) != NULL;
-    return rules_caution(&policy->rules.allow, attempt).confirm ? 1 : 2;
+    return rules_flags(&policy->rules.allow, attempt).confirm ? 1 : 2;
 }
 
 TEST(a_narrowed_policy_never_allows_more)
@@ -78,8 +78,8 @@ TEST(a_narrowed_policy_never_allows_more)
         for (size_t i = 0; i < 100; i++) {
             struct attempt attempt = {ONE_OF(hosts), ONE_OF(((unsigned[]){22, 80, 443})),
                                       ONE_OF(methods), ONE_OF(paths)};
-            struct caution was = rules_caution(&before.rules.allow, attempt);
-            struct caution is = rules_caution(&after.rules.allow, attempt);
+            struct rule_flags was = rules_flags(&before.rules.allow, attempt);
+            struct rule_flags is = rules_flags(&after.rules.allow, attempt);
             int left = freedom(&after, attempt);
 
             assert_true(left <= freedom(&before, attempt));

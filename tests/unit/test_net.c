@@ -54,10 +54,10 @@ TEST(inside_addresses_are_known_in_every_form)
 
 TEST(made_up_addresses_stay_in_their_range)
 {
-    assert_int_equal(made_up_number(made_up_address(MADE_UP_MAX - 1)), MADE_UP_MAX - 1);
-    assert_true(address_within(made_up_address(MADE_UP_MAX - 1), MADE_UP_RANGE));
-    assert_true(made_up_number(parsed(BOX_ADDRESS)) >= MADE_UP_MAX);
-    assert_true(made_up_number(parsed("::198.18.0.2")) >= MADE_UP_MAX);
+    assert_int_equal(synthetic_number(synthetic_address(SYNTHETIC_MAX - 1)), SYNTHETIC_MAX - 1);
+    assert_true(address_within(synthetic_address(SYNTHETIC_MAX - 1), SYNTHETIC_RANGE));
+    assert_true(synthetic_number(parsed(BOX_ADDRESS)) >= SYNTHETIC_MAX);
+    assert_true(synthetic_number(parsed("::198.18.0.2")) >= SYNTHETIC_MAX);
 }
 
 TEST(a_host_has_one_spelling)
@@ -144,17 +144,17 @@ TEST(a_rule_expires_at_the_end_of_its_day)
     *rules_add(&allow) =
         (struct rule){xstrdup("a.example"), .private = true, .expires = xstrdup("2027-06-30")};
 
-    struct rulebook book = {allow};
+    struct rule_set book = {allow};
     struct attempt attempt = {"a.example", PORT_HTTPS};
-    assert_int_equal(rules_judge(&book, attempt, midnight - 1).reason, REASON_NONE);
-    assert_int_equal(rules_judge(&book, attempt, midnight).reason, REASON_EXPIRED);
+    assert_int_equal(rules_decide(&book, attempt, midnight - 1).reason, REASON_NONE);
+    assert_int_equal(rules_decide(&book, attempt, midnight).reason, REASON_EXPIRED);
 
     *rules_add(&allow) = (struct rule){xstrdup("*.example")};
     book.allow = allow;
-    assert_int_equal(rules_judge(&book, attempt, midnight).reason, REASON_NONE);
+    assert_int_equal(rules_decide(&book, attempt, midnight).reason, REASON_NONE);
     assert_true(rules_route(&book, "a.example", PORT_HTTPS, midnight - 1).private);
     assert_false(rules_route(&book, "a.example", PORT_HTTPS, midnight).private);
-    assert_int_equal(rules_judge(&(struct rulebook){0}, attempt, 0).reason, REASON_UNLISTED);
+    assert_int_equal(rules_decide(&(struct rule_set){0}, attempt, 0).reason, REASON_UNLISTED);
 }
 
 TEST(proxies_and_their_exceptions)

@@ -223,8 +223,8 @@ TEST(calls_are_judged_by_their_caller_and_their_arguments)
         strv_add(&argv, "git");
         strv_split(&argv, calls[i].line, " ");
 
-        struct call_ruling ruling =
-            arguments_judge(tools_find(&policy.tools, "git"), calls[i].caller, argv.items + 1);
+        struct call_decision ruling =
+            arguments_decide(tools_find(&policy.tools, "git"), calls[i].caller, argv.items + 1);
         assert_int_equal(ruling.reason, calls[i].reason);
         assert_int_equal(ruling.confirm, calls[i].confirm);
         assert_int_equal(ruling.boxed, calls[i].boxed);

@@ -46,7 +46,7 @@ static struct run ended_run(int dir)
 
 static bool is_intact(const struct run *run)
 {
-    AUTO_VERDICT struct verdict verdict = {0};
+    AUTO_VERIFICATION struct verification verdict = {0};
 
     assert_int_equal(record_verify(run, NULL, &verdict), 0);
     return !verdict.fault;

@@ -36,7 +36,7 @@ static const char wide[] =
 
 static bool passes(const struct policy *policy, struct attempt attempt)
 {
-    return rules_judge(&policy->rules, attempt, time(NULL)).reason == REASON_NONE;
+    return rules_decide(&policy->rules, attempt, time(NULL)).reason == REASON_NONE;
 }
 
 static size_t count_passes(const struct policy *before, const struct policy *after)
@@ -49,8 +49,8 @@ static size_t count_passes(const struct policy *before, const struct policy *aft
     for (size_t i = 0; i < COUNT(hosts) * 4 * 2; i++) {
         struct attempt attempt = {hosts[i / 8], (unsigned[]){80, 443, 22, 5432}[i / 2 % 4],
                                   i % 2 ? "POST" : "GET", i % 2 ? "/b" : "/a"};
-        struct caution was = rules_caution(&before->rules.allow, attempt);
-        struct caution is = rules_caution(&after->rules.allow, attempt);
+        struct rule_flags was = rules_flags(&before->rules.allow, attempt);
+        struct rule_flags is = rules_flags(&after->rules.allow, attempt);
 
         if (!passes(after, attempt))
             continue;

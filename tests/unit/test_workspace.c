@@ -77,10 +77,10 @@ TEST(a_search_goes_only_where_a_pattern_could_match)
 
     assert_int_equal(hide_add(&hide, "/no-such/*/keys/**", "/w"), 0);
     assert_int_equal(hide_add(&hide, ".env", "/home/w"), 0);
-    assert_true(hide_reaches(&hide, "/no-such/a"));
-    assert_false(hide_reaches(&hide, "/no-such/a/other"));
-    assert_true(hide_reaches(&hide, "/home"));
-    assert_false(hide_reaches(&hide, "/home/other"));
+    assert_true(hide_may_match_beneath(&hide, "/no-such/a"));
+    assert_false(hide_may_match_beneath(&hide, "/no-such/a/other"));
+    assert_true(hide_may_match_beneath(&hide, "/home"));
+    assert_false(hide_may_match_beneath(&hide, "/home/other"));
 }
 
 TEST(patterns_that_would_mislead_are_refused)

@@ -46,8 +46,8 @@ int container_start(struct container *container, const struct container_spec *sp
     container->nests = spec->nests;
     if (identity_map(spec->identity, pid) < 0)
         return add_hint();
-    channel_tell(container->channel, GUEST_MAPPED,
-                 0); /* if it has failed, it has sent the reason */
+    channel_send_value(container->channel, GUEST_MAPPED,
+                       0); /* if it has failed, it has sent the reason */
     return 0;
 }
 
@@ -76,7 +76,7 @@ int container_exec(const struct container *container, struct guest_start start, 
     if (container->nests) /* such a runtime keeps its memory in a file, and sets the limit inside */
         start.file_size = 0;
 
-    AUTO_FD int request = words_file(&start, sizeof start, argv, env);
+    AUTO_FD int request = strings_file(&start, sizeof start, argv, env);
     if (request < 0 ||
         (channel_send(container->channel, &(struct message){.type = GUEST_START}, &request, 1) <
              0 &&

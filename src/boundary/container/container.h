@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box/identity.h"
-#include "box/limits/quota.h"
+#include "box/limits/limit_set.h"
 #include "box/listeners.h"
 #include "box/mount_plan.h"
 #include "box/streams.h"
@@ -14,7 +14,7 @@ struct container_spec {
     const struct identity *identity;
     struct mount_plan *mounts;
     const struct workspace *workspace;
-    const struct quota *limits;
+    const struct limit_set *limits;
     const struct terminal *terminal;
     const struct streams *streams;
     struct listeners *listeners;

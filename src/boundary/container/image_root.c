@@ -14,15 +14,15 @@
 
 static bool needs_mounting(const struct mount *mount)
 {
-    return !mount_is_cover(mount) && mount->kind != NODE_FOLDER && mount->kind != NODE_LINK &&
-           mount->kind != NODE_TEXT;
+    return !mount_is_cover(mount) && mount->kind != MOUNT_FOLDER && mount->kind != MOUNT_LINK &&
+           mount->kind != MOUNT_TEXT;
 }
 
 static bool is_file(const struct mount *mount)
 {
     struct stat status;
 
-    return mount->kind == NODE_TEXT || mount->kind == NODE_DEVICE ||
+    return mount->kind == MOUNT_TEXT || mount->kind == MOUNT_DEVICE ||
            (mount->fd >= 0 && fstat(mount->fd, &status) == 0 && !S_ISDIR(status.st_mode));
 }
 
@@ -49,14 +49,14 @@ static int make_mount_point(struct mount *mount, int upper)
     AUTO_FD int dir = make_beneath(upper, parent, 0755);
     const char *name = path_name(mount->path);
 
-    mount->is_done = mount->kind == NODE_FOLDER || mount->kind == NODE_TEXT;
-    if (dir < 0 || mount->kind == NODE_LINK)
+    mount->is_done = mount->kind == MOUNT_FOLDER || mount->kind == MOUNT_TEXT;
+    if (dir < 0 || mount->kind == MOUNT_LINK)
         return dir < 0 ? -1 : 0;
     if (!is_file(mount))
         return mkdirat(dir, name, 0755);
 
     AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
-    const char *text = mount->kind == NODE_TEXT ? mount->source : "";
+    const char *text = mount->kind == MOUNT_TEXT ? mount->source : "";
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
 
@@ -66,7 +66,7 @@ int image_root_mount(struct mount_plan *mounts, int image, int tmpfs)
     AUTO_FD int work = make_beneath(tmpfs, "work", 0700);
     const char *mounted = NULL;
 
-    for (struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count; mount++) {
+    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
         if (mounted && path_within(mount->path, mounted))
             continue;
         if (needs_mounting(mount))

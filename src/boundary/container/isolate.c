@@ -84,7 +84,7 @@ static int build(const struct container_spec *spec, int channel)
     struct landlock rules;
     struct network network;
     struct root_builder builder = {spec->mounts,    spec->identity,
-                                   spec->workspace, quota_scratch_bytes(spec->limits),
+                                   spec->workspace, limit_set_scratch_bytes(spec->limits),
                                    &rules,          spec->nests};
     bool has_terminal = terminal_is_used(spec->terminal);
     int handles[MESSAGE_FDS_MAX];
@@ -126,5 +126,5 @@ void isolate(const struct container_spec *spec, int channel)
             execve(GUEST_PATH, (char *const *)argv, (char *const *)argv + 1);
         (void)fail_errno("cannot start motte-guest");
     }
-    guest_give_up(channel);
+    guest_exit_with_error(channel);
 }

@@ -32,7 +32,7 @@ static int make_and_send(void *context)
     int made = change->make(change);
 
     if (made < 0)
-        guest_give_up(change->channel);
+        guest_exit_with_error(change->channel);
     return channel_send(change->channel, &(struct message){.type = GUEST_READY}, &made, 1);
 }
 
@@ -106,7 +106,7 @@ static int open_place(const struct live_change *change, const char *path, bool i
 
 static int make_mount(const struct live_change *change)
 {
-    const struct mount *mount = change->mounts->nodes;
+    const struct mount *mount = change->mounts->items;
     bool from_root = change->identity->from_root;
     struct stat status;
 

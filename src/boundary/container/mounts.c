@@ -56,7 +56,7 @@ static int open_source(struct mount *mount, const struct identity *identity)
 
     if (source < 0 || fstat(source, &status) < 0)
         return fail_errno("cannot open %s", mount->source);
-    if (identity->from_root && mount->lent) {
+    if (identity->from_root && mount->is_idmapped) {
         AUTO_FD int idmap = identity_open_idmap(identity, status.st_uid, status.st_gid);
 
         if (idmap < 0)
@@ -81,8 +81,9 @@ int mounts_copy(int root, const char *path, bool writable)
 
 int mounts_open(struct mount_plan *mounts, const struct identity *identity)
 {
-    for (struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count; mount++)
-        if ((mount->kind == NODE_GRANT || mount->kind == NODE_OWN || mount->kind == NODE_PROGRAM) &&
+    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if ((mount->kind == MOUNT_GRANT || mount->kind == MOUNT_OWN ||
+             mount->kind == MOUNT_PROGRAM) &&
             !mount->shared && open_source(mount, identity) < 0)
             return -1;
     return 0;
@@ -124,9 +125,9 @@ static int place_cover(const struct root_builder *builder, const struct mount *m
 
     const char *blank = S_ISDIR(status.st_mode) ? "blank-folder" : "blank-file";
     AUTO_FD int cover =
-        mount->kind == NODE_MASK
+        mount->kind == MOUNT_MASK
             ? copy_mount(builder->scratch, blank, READ_ONLY, -1)
-            : copy_mount(place, "", mount->kind == NODE_PIN ? PLAIN : READ_ONLY, -1);
+            : copy_mount(place, "", mount->kind == MOUNT_PIN ? PLAIN : READ_ONLY, -1);
     if (cover < 0)
         return -1;
     return move_mount(cover, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
@@ -146,21 +147,21 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
     AUTO_FD int folder = -1;
 
     *rights = LANDLOCK_WRITE;
-    switch (mount->shared ? NODE_GRANT : mount->kind) {
-    case NODE_OVERLAY:
+    switch (mount->shared ? MOUNT_GRANT : mount->kind) {
+    case MOUNT_OVERLAY:
         return overlay_mount(&builder->layers[mount->tree]);
-    case NODE_SCRATCH:
+    case MOUNT_SCRATCH:
         folder = make_scratch_folder(builder, mount);
         return copy_mount(folder, "", PLAIN, -1);
-    case NODE_PROC:
+    case MOUNT_PROC:
         return new_mount("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
-    case NODE_PTYS:
+    case MOUNT_PTYS:
         *rights |= LANDLOCK_DEVICE;
         return new_mount("devpts", pty_options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
-    case NODE_DEVICE:
+    case MOUNT_DEVICE:
         *rights |= LANDLOCK_DEVICE;
         return copy_mount(AT_FDCWD, mount->source, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, -1);
-    case NODE_SYSTEM:
+    case MOUNT_SYSTEM:
         *rights = 0;
         if (!mount->writable)
             return copy_mount(AT_FDCWD, mount->source, READ_ONLY, -1);
@@ -175,7 +176,7 @@ static int make_mount(const struct root_builder *builder, struct mount *mount, u
 static int place_mount(const struct root_builder *builder, struct mount *mount)
 {
     /* The kernel lets a runtime mount a /proc of its own only if nothing covers this one. */
-    if (mount->kind == NODE_MASK && builder->nests && path_within(mount->path, "/proc"))
+    if (mount->kind == MOUNT_MASK && builder->nests && path_within(mount->path, "/proc"))
         return 0;
     if (mount_is_cover(mount))
         return place_cover(builder, mount);
@@ -187,11 +188,11 @@ static int place_mount(const struct root_builder *builder, struct mount *mount)
 
     if (dir < 0 && (dir = make_beneath(builder->root, parent, 0755)) < 0)
         return -1;
-    if (mount->kind == NODE_FOLDER)
+    if (mount->kind == MOUNT_FOLDER)
         return mkdirat(dir, name, 0755);
-    if (mount->kind == NODE_TEXT)
+    if (mount->kind == MOUNT_TEXT)
         return make_file(dir, name, 0644, mount->source);
-    if (mount->kind == NODE_LINK) /* a kept home has it from last time */
+    if (mount->kind == MOUNT_LINK) /* a kept home has it from last time */
         return symlinkat(mount->source, dir, name) < 0 && errno != EEXIST ? -1 : 0;
 
     int tree = make_mount(builder, mount, &rights);
@@ -200,11 +201,11 @@ static int place_mount(const struct root_builder *builder, struct mount *mount)
 
 static int fail_to_mount(const struct mount *mount)
 {
-    if (mount->kind == NODE_OVERLAY && !mount->shared)
+    if (mount->kind == MOUNT_OVERLAY && !mount->shared)
         return fail("cannot mount the copy of %s: %s; the state folder must be on a file system "
                     "that overlayfs can write to, such as ext4, XFS or btrfs: set MOTTE_STATE_DIR",
                     mount->path, strerror(errno));
-    if (mount->kind == NODE_SYSTEM && mount->writable)
+    if (mount->kind == MOUNT_SYSTEM && mount->writable)
         return fail("cannot put a scratch layer over %s: %s; `rootfs: scratch` needs system "
                     "folders with no mount beneath them",
                     mount->path, strerror(errno));
@@ -273,12 +274,12 @@ int mounts_build(struct root_builder *builder)
     umask(0);
     if (make_tmpfs(builder, image) < 0)
         return -1;
-    for (struct mount *mount = mounts->nodes; mount < mounts->nodes + mounts->count; mount++) {
+    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
         if (!mount->is_done && place_mount(builder, mount) < 0)
             return fail_to_mount(mount);
         if (whiteouts_mount(mounts, mount, builder->root, builder->scratch) < 0)
             return -1;
-        if (mount->kind != NODE_OVERLAY || mount->shared)
+        if (mount->kind != MOUNT_OVERLAY || mount->shared)
             continue;
 
         /* Now, before anything else is mounted beneath it. */

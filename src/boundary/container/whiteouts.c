@@ -60,14 +60,14 @@ static int plan_mask(struct mount *mask, const struct mount *parent, struct strv
     struct stat status;
     bool is_folder = lstat(mask->path, &status) < 0 || S_ISDIR(status.st_mode);
 
-    if (parent->kind == NODE_GRANT && parent->writable)
+    if (parent->kind == MOUNT_GRANT && parent->writable)
         return is_folder
                    ? 0
                    : fail("%s cannot be kept hidden in a folder that the box writes directly, "
                           "as it would show once it is saved; use `inputs: copy_in` or a "
                           "`read` grant, or hide the whole folder that holds it",
                           mask->path);
-    if ((parent->kind != NODE_GRANT && parent->kind != NODE_SYSTEM) || parent->writable ||
+    if ((parent->kind != MOUNT_GRANT && parent->kind != MOUNT_SYSTEM) || parent->writable ||
         parent->shared)
         return 0;
     if (!points->count && list_mount_points(points) < 0)
@@ -91,14 +91,14 @@ static char *overlay_key(const struct mount *mask, size_t length)
 static void share_overlays(struct mount_plan *mounts)
 {
     json_auto_t *folders = allocated(json_object());
-    struct mount *end = mounts->nodes + mounts->count;
+    struct mount *end = mounts->items + mounts->count;
 
-    for (const struct mount *mask = mounts->nodes; mask < end; mask++) {
+    for (const struct mount *mask = mounts->items; mask < end; mask++) {
         AUTO_FREE char *key = overlay_key(mask, mask->overlay_length);
 
         json_object_set_new_nocheck(folders, key, json_true());
     }
-    for (struct mount *mask = mounts->nodes; mask < end; mask++)
+    for (struct mount *mask = mounts->items; mask < end; mask++)
         for (size_t length = 1; length < mask->overlay_length; length++) {
             AUTO_FREE char *key = mask->path[length] == '/' ? overlay_key(mask, length) : NULL;
 
@@ -114,16 +114,16 @@ int whiteouts_plan(struct mount_plan *mounts)
     size_t depth = 0;
 
     for (size_t i = 0; i < mounts->count; i++) {
-        struct mount *mount = &mounts->nodes[i];
+        struct mount *mount = &mounts->items[i];
 
-        while (depth && !path_within(mount->path, mounts->nodes[above[depth - 1]].path))
+        while (depth && !path_within(mount->path, mounts->items[above[depth - 1]].path))
             depth--;
         if (!mount_is_cover(mount))
             above[depth++] = i;
         if (!mount->is_hidden || !depth)
             continue;
         mount->parent = above[depth - 1];
-        if (plan_mask(mount, &mounts->nodes[mount->parent], &points) < 0)
+        if (plan_mask(mount, &mounts->items[mount->parent], &points) < 0)
             return -1;
     }
     if (points.count)
@@ -158,7 +158,7 @@ static int add_whiteout(int layer, int lower, const char *path)
 static int mount_overlay(struct mount_plan *mounts, struct mount *first, int root, int tmpfs)
 {
     AUTO_FREE char *folder = xstrndup(first->path, first->overlay_length);
-    AUTO_FREE char *name = xformat("whiteouts-%td", first - mounts->nodes);
+    AUTO_FREE char *name = xformat("whiteouts-%td", first - mounts->items);
     AUTO_FD int layer = make_beneath(tmpfs, name, S_IRWXU);
     AUTO_FD int lower = open_beneath(root, folder + 1, O_PATH | O_DIRECTORY, 0);
     struct statvfs system;
@@ -168,7 +168,7 @@ static int mount_overlay(struct mount_plan *mounts, struct mount *first, int roo
     if (layer < 0 || lower < 0 || fstatvfs(lower, &system) < 0)
         return -1;
     for (struct mount *mask = first;
-         mask < mounts->nodes + mounts->count && path_within(mask->path, folder); mask++)
+         mask < mounts->items + mounts->count && path_within(mask->path, folder); mask++)
         if (mask->overlay_length && mask->parent == first->parent) {
             mask->is_done = true;
             if (add_whiteout(layer, lower, path_within(mask->path, folder)) < 0)
@@ -186,10 +186,10 @@ static int mount_overlay(struct mount_plan *mounts, struct mount *first, int roo
 
 int whiteouts_mount(struct mount_plan *mounts, const struct mount *parent, int root, int tmpfs)
 {
-    size_t number = (size_t)(parent - mounts->nodes);
+    size_t number = (size_t)(parent - mounts->items);
 
-    for (struct mount *mask = &mounts->nodes[number + 1];
-         mask < mounts->nodes + mounts->count && path_within(mask->path, parent->path); mask++)
+    for (struct mount *mask = &mounts->items[number + 1];
+         mask < mounts->items + mounts->count && path_within(mask->path, parent->path); mask++)
         if (mask->overlay_length && mask->parent == number && !mask->is_done &&
             mount_overlay(mounts, mask, root, tmpfs) < 0)
             return fail("cannot hide %s, since no overlay can be laid over its folder: %s; grant "

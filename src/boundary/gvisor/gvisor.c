@@ -41,41 +41,40 @@ static int check(const struct policy *policy, bool has_tools __attribute__((unus
 /* runsc can be let through to every socket in its root or to none. */
 static int check_sockets(const struct boundary_plan *plan)
 {
-    const struct mount_plan *mount_plan = plan->mount_plan;
+    const struct mount_plan *mounts = plan->mounts;
 
     if (plan->has_ssh_agent)
         return fail("no socket of the host's can be reached from gVisor; leave out `ssh_agent`, or "
                     "use the container boundary");
-    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++)
-        if (node->socket)
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (mount->socket)
             return fail("no socket of the host's can be reached from gVisor; do not grant %s, or "
                         "use the container boundary",
-                        node->path);
+                        mount->path);
     return 0;
 }
 
-static void add_mount(json_t *mounts, const char *path, bool writable)
+static void add_mount(json_t *list, const char *path, bool writable)
 {
-    json_array_append_new(mounts,
+    json_array_append_new(list,
                           json_pack("{ss ss ss s[ss]}", "destination", path, "source", path, "type",
                                     "bind", "options", "rbind", writable ? "rw" : "ro"));
 }
 
 /* The container refuses a write anyway, but gVisor would report a refused chmod as done. */
-static bool holds_writable(const struct mount_plan *mount_plan, const struct mount *top)
+static bool holds_writable(const struct mount_plan *mounts, const struct mount *top)
 {
-    for (const struct mount *node = top;
-         node < mount_plan->nodes + mount_plan->count && path_within(node->path, top->path); node++)
-        if (node->writable || node->kind == NODE_SCRATCH)
+    for (const struct mount *mount = top;
+         mount < mounts->items + mounts->count && path_within(mount->path, top->path); mount++)
+        if (mount->writable || mount->kind == MOUNT_SCRATCH)
             return true;
     return false;
 }
 
-static bool may_change(const struct mount *node)
+static bool may_change(const struct mount *mount)
 {
-    return node->kind == NODE_GRANT || node->kind == NODE_OVERLAY || node->shared ||
-           (node->kind == NODE_OWN && node->writable);
+    return mount->kind == MOUNT_GRANT || mount->kind == MOUNT_OVERLAY || mount->shared ||
+           (mount->kind == MOUNT_OWN && mount->writable);
 }
 
 /*
@@ -83,35 +82,35 @@ static bool may_change(const struct mount *node)
  * a folder can change is a mount. So is /tmp, or gVisor would keep it past the disk limit's sight.
  * Returns NULL if JSON cannot name one of them.
  */
-static json_t *list_mounts(const struct mount_plan *mount_plan, const struct quota *quota)
+static json_t *list_mounts(const struct mount_plan *mounts, const struct limit_set *limits)
 {
-    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)quota_scratch_bytes(quota));
-    json_auto_t *mounts = json_array();
+    AUTO_FREE char *size = xformat("size=%ju", (uintmax_t)limit_set_scratch_bytes(limits));
+    json_auto_t *list = json_array();
     const char *last = NULL;
 
-    add_mount(mounts, "/tmp", true);
+    add_mount(list, "/tmp", true);
     /* gVisor's own, since on a file of the host's a named semaphore wakes no other process. */
-    json_array_append_new(mounts, json_pack("{ss ss s[ss]}", "destination", "/dev/shm", "type",
-                                            "tmpfs", "options", "mode=1777", size));
-    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++) {
-        if (!may_change(node) || path_within(node->path, "/tmp") ||
-            (last && path_within(node->path, last)))
+    json_array_append_new(list, json_pack("{ss ss s[ss]}", "destination", "/dev/shm", "type",
+                                          "tmpfs", "options", "mode=1777", size));
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count;
+         mount++) {
+        if (!may_change(mount) || path_within(mount->path, "/tmp") ||
+            (last && path_within(mount->path, last)))
             continue;
 
-        json_auto_t *name = json_string(last = node->path);
+        json_auto_t *name = json_string(last = mount->path);
         if (!name)
             return NULL;
-        add_mount(mounts, node->path, holds_writable(mount_plan, node));
+        add_mount(list, mount->path, holds_writable(mounts, mount));
     }
-    return json_incref(mounts);
+    return json_incref(list);
 }
 
-static void add_json(struct mount_plan *mount_plan, const char *path, json_t *document)
+static void add_json(struct mount_plan *mounts, const char *path, json_t *document)
 {
     AUTO_FREE char *text = allocated(json_dumps(document, JSON_COMPACT));
 
-    mount_plan_add(mount_plan, NODE_TEXT, path, text);
+    mount_plan_add(mounts, MOUNT_TEXT, path, text);
     json_decref(document);
 }
 
@@ -120,17 +119,17 @@ static int add_bundle(const struct boundary_plan *plan)
 {
     AUTO_FREE char *uid = xformat("%u", plan->identity->uid);
     AUTO_FREE char *gid = xformat("%u", plan->identity->gid);
-    json_t *mounts = list_mounts(plan->mount_plan, plan->quota);
+    json_t *list = list_mounts(plan->mounts, plan->limits);
 
-    if (!mounts)
+    if (!list)
         return fail("runsc cannot be given a workspace or a grant whose path is not UTF-8; rename "
                     "it, or use the container boundary");
-    add_json(plan->mount_plan, BUNDLE_PATH,
+    add_json(plan->mounts, BUNDLE_PATH,
              json_pack("{ss ss s{ss} s{s[ssss] ss s{si si}} so s{}}", "ociVersion", "1.0.0",
                        "hostname", BOX_HOSTNAME, "root", "path", SERVED_PATH, "process", "args",
                        LAUNCHER_PATH, INSIDE_OPTION, uid, gid, "cwd", "/", "user", "uid", 0, "gid",
-                       0, "mounts", mounts, "linux"));
-    add_json(plan->mount_plan, TRACE_PATH,
+                       0, "mounts", list, "linux"));
+    add_json(plan->mounts, TRACE_PATH,
              json_pack("{s{ss s[{ss s[ss]}] s[{ss s{ss si}}]}}", "trace_session", "name", "Default",
                        "points", "name", "sentry/execve", "context_fields", "group_id", "cwd",
                        "sinks", "name", "remote", "config", "endpoint", "@" EXECS_SOCKET, "retries",
@@ -138,13 +137,13 @@ static int add_bundle(const struct boundary_plan *plan)
     return 0;
 }
 
-static int add_program(struct mount_plan *mount_plan, const char *path, const char *found)
+static int add_program(struct mount_plan *mounts, const char *path, const char *found)
 {
     AUTO_FREE char *real = realpath(found, NULL);
 
     if (!real)
         return fail_errno("cannot open %s", found);
-    boundary_add_own(mount_plan, path, real);
+    boundary_add_own(mounts, path, real);
     return 0;
 }
 
@@ -153,8 +152,8 @@ static void preload_compat(const struct boundary_plan *plan)
 {
     static const char list[] = "/etc/ld.so.preload";
 
-    if (!mount_plan_shows(plan->mount_plan, list)) {
-        mount_plan_add(plan->mount_plan, NODE_LINK, list, PRELOAD_PATH);
+    if (!mount_plan_shows(plan->mounts, list)) {
+        mount_plan_add(plan->mounts, MOUNT_LINK, list, PRELOAD_PATH);
         return;
     }
     STRV_FOREACH (variable, plan->env)
@@ -167,22 +166,22 @@ static void preload_compat(const struct boundary_plan *plan)
  * The policy's figures are for the workload. gVisor itself refuses a fork past its own count; when
  * the host refuses one of gVisor's, the box may hang. So even the default is set inside.
  */
-static void allow_for_runtime(struct quota *quota)
+static void allow_for_runtime(struct limit_set *limits)
 {
-    struct bound *memory = &quota->of[LIMIT_MEMORY], *tasks = &quota->of[LIMIT_PROCESSES];
+    struct limit_setting *memory = &limits->of[LIMIT_MEMORY], *tasks = &limits->of[LIMIT_PROCESSES];
 
-    if (memory->asked)
+    if (memory->is_explicit)
         memory->spare = RUNTIME_MB;
-    if (!tasks->asked)
+    if (!tasks->is_explicit)
         tasks->value = MIN(tasks->value, DEFAULT_PROCESSES);
     tasks->spare = MIN(RUNTIME_TASKS + TASKS_PER_PROCESS * tasks->value, SPARE_TASKS_MAX);
 }
 
 static void put_launcher_first(const struct boundary_plan *plan)
 {
-    const struct bound *tasks = &plan->quota->of[LIMIT_PROCESSES];
+    const struct limit_setting *tasks = &plan->limits->of[LIMIT_PROCESSES];
     uint64_t file_size =
-        mount_plan_writes_host(plan->mount_plan) ? 0 : quota_bytes(plan->quota, LIMIT_DISK);
+        mount_plan_writes_host(plan->mounts) ? 0 : limit_set_bytes(plan->limits, LIMIT_DISK);
     struct strv argv = {0};
 
     strv_add(&argv, LAUNCHER_PATH);
@@ -203,14 +202,14 @@ static int plan_gvisor(struct boundary_plan *plan)
     if (plan->identity->uid == 0)
         return fail("runsc cannot be started by the root of a user namespace with no other user; "
                     "run motte outside that namespace, or use the container boundary");
-    if (!launcher || !compat || add_program(plan->mount_plan, COMPAT_PATH, compat) < 0 ||
+    if (!launcher || !compat || add_program(plan->mounts, COMPAT_PATH, compat) < 0 ||
         check_sockets(plan) < 0 || add_bundle(plan) < 0 ||
-        add_program(plan->mount_plan, LAUNCHER_PATH, launcher) < 0 ||
-        add_program(plan->mount_plan, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
+        add_program(plan->mounts, LAUNCHER_PATH, launcher) < 0 ||
+        add_program(plan->mounts, RUNSC_PATH, runsc ?: "/usr/bin/runsc") < 0)
         return -1;
-    mount_plan_add(plan->mount_plan, NODE_FOLDER, PRIVATE_PATH, NULL);
+    mount_plan_add(plan->mounts, MOUNT_FOLDER, PRIVATE_PATH, NULL);
     preload_compat(plan);
-    allow_for_runtime(plan->quota);
+    allow_for_runtime(plan->limits);
     put_launcher_first(plan);
     plan->nests = true;
     json_object_update_new(plan->layers,

@@ -19,7 +19,7 @@ enum {
 
 static int probe(const struct state *state, bool emulate)
 {
-    if (host_check(emulate) < 0)
+    if (qemu_host_check(emulate) < 0)
         return -1;
 
     json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
@@ -62,25 +62,25 @@ static int check_mounts(const struct boundary_plan *plan)
 {
     if (plan->has_ssh_agent)
         return fail("it cannot lend an ssh agent, since no socket crosses its wall");
-    for (const struct mount *node = plan->mount_plan->nodes;
-         node < plan->mount_plan->nodes + plan->mount_plan->count; node++) {
-        if (node->socket)
-            return fail("it cannot grant %s, since no socket crosses its wall", node->path);
-        if (path_within(node->path, VM_RUNTIME) ||
-            (node->asked && !path_within(node->path, "/dev/shm") &&
-             (path_within(node->path, "/dev") || path_within(node->path, "/sys"))))
-            return fail("it cannot grant %s, since the guest has its own", node->path);
+    for (const struct mount *mount = plan->mounts->items;
+         mount < plan->mounts->items + plan->mounts->count; mount++) {
+        if (mount->socket)
+            return fail("it cannot grant %s, since no socket crosses its wall", mount->path);
+        if (path_within(mount->path, VM_RUNTIME) ||
+            (mount->is_explicit && !path_within(mount->path, "/dev/shm") &&
+             (path_within(mount->path, "/dev") || path_within(mount->path, "/sys"))))
+            return fail("it cannot grant %s, since the guest has its own", mount->path);
     }
     return 0;
 }
 
-static int add_runtime_file(struct mount_plan *mount_plan, const char *path, const char *source)
+static int add_runtime_file(struct mount_plan *mounts, const char *path, const char *source)
 {
     AUTO_FREE char *real = source ? realpath(source, NULL) : NULL;
 
     if (!real)
         return fail("cannot find %s for the container of QEMU", source ?: path_name(path));
-    boundary_add_own(mount_plan, path, real);
+    boundary_add_own(mounts, path, real);
     return 0;
 }
 
@@ -98,21 +98,21 @@ static int add_runtime_files(const struct boundary_plan *plan)
                                     {VM_BACKLOG, backlog}};
 
     /* The state folder is never granted, but the store may be a link out of it. */
-    if (real && mount_plan_writes(plan->mount_plan, real))
+    if (real && mount_plan_writes(plan->mounts, real))
         return fail("the box could change the snapshot, %s; grant less", real);
     for (size_t i = 0; i < COUNT(files); i++)
-        if (add_runtime_file(plan->mount_plan, files[i][0], files[i][1]) < 0)
+        if (add_runtime_file(plan->mounts, files[i][0], files[i][1]) < 0)
             return -1;
     if (!plan->emulate)
-        mount_plan_add(plan->mount_plan, NODE_DEVICE, "/dev/kvm", NULL);
+        mount_plan_add(plan->mounts, MOUNT_DEVICE, "/dev/kvm", NULL);
     return 0;
 }
 
 /* What is only read in /usr is taken to be as steady as the rest of it. */
-static bool is_live(const struct mount *node)
+static bool is_live(const struct mount *mount)
 {
-    return node->writable || node->shared || node->kind == NODE_OVERLAY ||
-           (node->kind == NODE_GRANT && !path_within(node->path, "/usr"));
+    return mount->writable || mount->shared || mount->kind == MOUNT_OVERLAY ||
+           (mount->kind == MOUNT_GRANT && !path_within(mount->path, "/usr"));
 }
 
 static void add_file_settings(const struct boundary_plan *plan, struct strv *arguments)
@@ -120,17 +120,17 @@ static void add_file_settings(const struct boundary_plan *plan, struct strv *arg
     AUTO_FREE char *run = xformat("%s/runs/%s", plan->state->path, plan->run->id);
     const char *live = NULL;
 
-    strv_take(arguments, xformat("writable=%d", plan->mount_plan->writable_root));
-    for (const struct mount *node = plan->mount_plan->nodes;
-         node < plan->mount_plan->nodes + plan->mount_plan->count; node++) {
-        if (node->kind == NODE_OWN && !node->writable && path_within(node->source, run))
-            strv_take(arguments, xformat("await=%s", node->path));
-        if (live && path_within(node->path, live))
+    strv_take(arguments, xformat("writable=%d", plan->mounts->writable_root));
+    for (const struct mount *mount = plan->mounts->items;
+         mount < plan->mounts->items + plan->mounts->count; mount++) {
+        if (mount->kind == MOUNT_OWN && !mount->writable && path_within(mount->source, run))
+            strv_take(arguments, xformat("await=%s", mount->path));
+        if (live && path_within(mount->path, live))
             continue;
-        if (node->kind == NODE_SCRATCH)
-            strv_take(arguments, xformat("scratch=%s", node->path));
-        else if (node->kind != NODE_SYSTEM && is_live(node))
-            strv_take(arguments, xformat("live=%s", live = node->path));
+        if (mount->kind == MOUNT_SCRATCH)
+            strv_take(arguments, xformat("scratch=%s", mount->path));
+        else if (mount->kind != MOUNT_SYSTEM && is_live(mount))
+            strv_take(arguments, xformat("live=%s", live = mount->path));
     }
 }
 
@@ -138,7 +138,7 @@ static void add_file_settings(const struct boundary_plan *plan, struct strv *arg
 static void share_beside(const struct boundary_plan *plan, struct strv *arguments)
 {
     AUTO_FREE char *top = plan->workspace->tree_count && inputs_are_writable(plan->policy->inputs)
-                              ? beside_top(plan->mount_plan, plan->run->workspace)
+                              ? beside_top(plan->mounts, plan->run->workspace)
                               : NULL;
 
     if (!top)
@@ -172,18 +172,18 @@ static void add_port_settings(const struct policy *policy, struct strv *argument
 static void share_limits(const struct boundary_plan *plan, const struct machine *machine,
                          struct strv *arguments)
 {
-    struct bound *memory = &plan->quota->of[LIMIT_MEMORY];
-    struct bound *processes = &plan->quota->of[LIMIT_PROCESSES];
+    struct limit_setting *memory = &plan->limits->of[LIMIT_MEMORY];
+    struct limit_setting *processes = &plan->limits->of[LIMIT_PROCESSES];
 
     if (memory->value < machine->memory_mb)
         strv_take(arguments,
-                  xformat("memory=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_MEMORY)));
-    else if (memory->asked && memory->value > machine->memory_mb)
+                  xformat("memory=%ju", (uintmax_t)limit_set_bytes(plan->limits, LIMIT_MEMORY)));
+    else if (memory->is_explicit && memory->value > machine->memory_mb)
         say("the guest has only %u MiB; for more, run `motte prepare microvm%s --memory %.0f`",
             machine->memory_mb, machine->emulated ? " --emulate" : "", memory->value);
-    strv_take(arguments, xformat("disk=%ju", (uintmax_t)quota_bytes(plan->quota, LIMIT_DISK)));
-    strv_take(arguments, xformat("processes=%ju", (uintmax_t)quota_tasks(plan->quota)));
-    memory->spare = memory->asked ? OVERHEAD_MB : 0;
+    strv_take(arguments, xformat("disk=%ju", (uintmax_t)limit_set_bytes(plan->limits, LIMIT_DISK)));
+    strv_take(arguments, xformat("processes=%ju", (uintmax_t)limit_set_tasks(plan->limits)));
+    memory->spare = memory->is_explicit ? OVERHEAD_MB : 0;
     processes->spare = OVERHEAD_TASKS + machine->cores;
 }
 

@@ -35,7 +35,7 @@ static int lock_store(const struct state *state)
     return take_fd(&store);
 }
 
-static int provide_kernel(int store, const struct preparation *wanted)
+static int provide_kernel(int store, const struct microvm_preparation *wanted)
 {
     json_auto_t *kernel = NULL;
 
@@ -51,11 +51,11 @@ static void restore_umask(const mode_t *mask)
     umask(*mask);
 }
 
-int microvm_prepare(const struct state *state, const struct preparation *wanted)
+int microvm_prepare(const struct state *state, const struct microvm_preparation *wanted)
 {
     struct machine last = default_machine(wanted->machine.emulated);
 
-    if (host_check(last.emulated) < 0)
+    if (qemu_host_check(last.emulated) < 0)
         return -1;
 
     SCOPED(restore_umask) mode_t mask __attribute__((unused)) = umask(022);

@@ -3,14 +3,14 @@
 
 #include "boundary/microvm/store.h"
 
-struct preparation {
+struct microvm_preparation {
     struct machine machine; /* a size of 0 is that of the last snapshot, or else the default */
     const char *package;    /* of the kernel, or NULL for the distribution's */
     bool updates;           /* fetch that again */
 };
 
 /* Says what it is doing, and does nothing if all is up to date. */
-int microvm_prepare(const struct state *state, const struct preparation *wanted);
+int microvm_prepare(const struct state *state, const struct microvm_preparation *wanted);
 
 /* Its parts. Whoever calls them holds the lock of `store`. */
 int kernel_fetch(int store, const char *package);

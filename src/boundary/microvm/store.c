@@ -55,7 +55,7 @@ static const char *why_no_kvm(void)
     return NULL;
 }
 
-int host_check(bool emulated)
+int qemu_host_check(bool emulated)
 {
     AUTO_FREE char *qemu = system_program(QEMU_PROGRAM);
     const char *reason = emulated ? NULL : why_no_kvm();
@@ -74,7 +74,7 @@ static char *processor(void)
     return xstrdup("");
 }
 
-int host_check(bool emulated __attribute__((unused)))
+int qemu_host_check(bool emulated __attribute__((unused)))
 {
     return fail("it needs an x86-64 processor; use gvisor");
 }

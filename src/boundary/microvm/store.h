@@ -22,7 +22,7 @@
 enum { STORE_FORMAT = 1, LABEL_SIZE = 4096 };
 
 /* Whether this host can run the machine at all. */
-int host_check(bool emulated);
+int qemu_host_check(bool emulated);
 
 const char *snapshot_name(bool emulated);
 

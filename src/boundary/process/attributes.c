@@ -44,13 +44,14 @@ static int open_target(struct brokered_call *brokered, const struct attribute_ca
                 : form->flags == NONE ? 0
                                       : AT_SYMLINK_NOFOLLOW;
     int dir = form->dir == NONE ? AT_FDCWD : (int)arguments[form->dir];
-    AUTO_FREE char *path = address ? peek_text(&brokered->memory, address, PATH_MAX) : NULL;
+    AUTO_FREE char *path =
+        address ? process_memory_read_text(&brokered->memory, address, PATH_MAX) : NULL;
 
     if (path ? !*path && !(flags & AT_EMPTY_PATH) : address || dir == AT_FDCWD) {
         errno = path ? ENOENT : EFAULT;
         return -1;
     }
-    return errand_open(brokered, dir, path ?: "", !(flags & AT_SYMLINK_NOFOLLOW));
+    return brokered_open(brokered, dir, path ?: "", !(flags & AT_SYMLINK_NOFOLLOW));
 }
 
 /* A pipe, a socket or a file in memory has no place among the host's files. */
@@ -70,9 +71,9 @@ static int set_times(struct brokered_call *brokered, const struct attribute_call
     struct timespec times[2] = {0};
     time_t seconds[2] = {0};
 
-    if (address &&
-        !(form->attribute == SECONDS ? peek(&brokered->memory, address, seconds, sizeof seconds)
-                                     : peek(&brokered->memory, address, times, sizeof times))) {
+    if (address && !(form->attribute == SECONDS
+                         ? process_memory_read(&brokered->memory, address, seconds, sizeof seconds)
+                         : process_memory_read(&brokered->memory, address, times, sizeof times))) {
         errno = EFAULT;
         return -1;
     }

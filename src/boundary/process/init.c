@@ -55,7 +55,7 @@ static int become_command(const struct init *init, int request)
     struct guest_start start;
     struct strv words = {0}, argv = {0};
 
-    if (words_read(request, REQUEST_MAX, &start, sizeof start, &words) < 0 || !words.count ||
+    if (strings_read(request, REQUEST_MAX, &start, sizeof start, &words) < 0 || !words.count ||
         !start.words)
         return fail_errno("cannot read the command");
     if (setpgid(0, 0) < 0 || (init->terminal >= 0 && tcsetpgrp(init->terminal, getpid()) < 0) ||
@@ -82,7 +82,7 @@ static int become_command(const struct init *init, int request)
     execvp(*words.items, argv.items);
 
     int reason = errno;
-    channel_tell(init->channel, GUEST_NO_PROGRAM, reason);
+    channel_send_value(init->channel, GUEST_NO_PROGRAM, reason);
     _exit(reason == ENOENT || reason == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
@@ -118,7 +118,7 @@ static int end_all(void)
 __attribute__((noreturn)) static void end_box(const struct init *init, int status)
 {
     /* From this message on, the syscall broker lets no process change its group. */
-    channel_tell(init->channel, GUEST_ENDING, 0);
+    channel_send_value(init->channel, GUEST_ENDING, 0);
     channel_send(init->channel, &(struct message){GUEST_EXITED, status, end_all()}, NULL, 0);
     _exit(0);
 }
@@ -132,7 +132,7 @@ static void on_signal(const struct init *init)
         end_box(init, SIGKILL);
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
         if (pid == init->command && WIFSTOPPED(status))
-            channel_tell(init->channel, GUEST_STOPPED, WSTOPSIG(status));
+            channel_send_value(init->channel, GUEST_STOPPED, WSTOPSIG(status));
         else if (pid == init->command)
             end_box(init, status);
 }
@@ -186,7 +186,7 @@ static int start(struct init *init)
     init->command = cgroup_fork(&init->spec->limits->cgroup, 0, NULL);
     if (init->command == 0 &&
         (limit_set_enter(init->spec->limits) < 0 || become_command(init, fds[0]) < 0))
-        guest_give_up(init->channel);
+        guest_exit_with_error(init->channel);
     if (init->command < 0)
         return fail_errno("cannot start the command");
     setpgid(init->command, init->command);
@@ -200,7 +200,7 @@ static int init_main(void *context)
 
     close(init->supervisors_end);
     if (start(init) < 0)
-        guest_give_up(init->channel);
+        guest_exit_with_error(init->channel);
     for (;;) {
         struct pollfd waits[] = {{init->signals, POLLIN}, {init->channel, POLLIN}};
 

@@ -11,12 +11,12 @@
 #include <arpa/inet.h>
 
 /* Those of motte's files that a variable can point at. */
-static bool is_movable(const struct mount *node, const char *run_folder)
+static bool is_movable(const struct mount *mount, const char *run_folder)
 {
-    return ((node->kind == NODE_TEXT || node->kind == NODE_LINK) &&
-            !path_within(node->path, GUEST_BIN) &&
-            (path_within(node->path, "/.motte") || text_after(node->path, "/etc/git"))) ||
-           (node->kind == NODE_OWN && !node->writable && path_within(node->source, run_folder));
+    return ((mount->kind == MOUNT_TEXT || mount->kind == MOUNT_LINK) &&
+            !path_within(mount->path, GUEST_BIN) &&
+            (path_within(mount->path, "/.motte") || text_after(mount->path, "/etc/git"))) ||
+           (mount->kind == MOUNT_OWN && !mount->writable && path_within(mount->source, run_folder));
 }
 
 /* git's settings name the files of the user's ignore rules and attributes. */
@@ -31,18 +31,18 @@ static char *move_rules(const char *text, const char *root_path)
     return xformat("%.*s%s%s", (int)(named + 1 - text), text, root_path, rest);
 }
 
-static int make_node(int root, const struct mount *node, const char *root_path)
+static int make_node(int root, const struct mount *mount, const char *root_path)
 {
-    AUTO_FREE char *parent = path_parent(node->path + 1);
+    AUTO_FREE char *parent = path_parent(mount->path + 1);
     AUTO_FD int dir = make_beneath(root, parent, 0700);
-    const char *name = path_name(node->path);
+    const char *name = path_name(mount->path);
 
-    if (node->kind == NODE_LINK)
-        return symlinkat(node->source, dir, name);
-    if (node->kind == NODE_OWN)
-        return linkat(AT_FDCWD, node->source, dir, name, 0);
+    if (mount->kind == MOUNT_LINK)
+        return symlinkat(mount->source, dir, name);
+    if (mount->kind == MOUNT_OWN)
+        return linkat(AT_FDCWD, mount->source, dir, name, 0);
 
-    AUTO_FREE char *text = move_rules(node->source, root_path);
+    AUTO_FREE char *text = move_rules(mount->source, root_path);
     AUTO_FD int file = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     return file < 0 ? -1 : write_all(file, text, strlen(text));
 }
@@ -51,16 +51,16 @@ static int make_node(int root, const struct mount *node, const char *root_path)
 static char *real_place(const struct syscall_broker *broker, const struct boundary_plan *plan,
                         const char *path, const char *run_folder)
 {
-    const struct mount *node = *path == '/' ? mount_plan_find(plan->mount_plan, path) : NULL;
+    const struct mount *mount = *path == '/' ? mount_plan_find(plan->mounts, path) : NULL;
 
-    if (path_within(path, "/.motte") || (node && is_movable(node, run_folder)))
+    if (path_within(path, "/.motte") || (mount && is_movable(mount, run_folder)))
         return xformat("%s/root%s", broker->folder, path);
-    if (node && (node->kind == NODE_OVERLAY || node->kind == NODE_OWN))
-        return path_join(node->source, path_within(path, node->path));
-    if (node && node->kind == NODE_SCRATCH && text_is(node->path, plan->home)) {
+    if (mount && (mount->kind == MOUNT_OVERLAY || mount->kind == MOUNT_OWN))
+        return path_join(mount->source, path_within(path, mount->path));
+    if (mount && mount->kind == MOUNT_SCRATCH && text_is(mount->path, plan->home)) {
         AUTO_FREE char *home = path_join(broker->folder, "home");
 
-        return path_join(home, path_within(path, node->path));
+        return path_join(home, path_within(path, mount->path));
     }
     return xstrdup(path);
 }
@@ -113,10 +113,10 @@ int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan)
         return fail_errno("cannot make %s", broker->folder);
 
     AUTO_FREE char *root_path = path_join(broker->folder, "root");
-    for (const struct mount *node = plan->mount_plan->nodes;
-         node < plan->mount_plan->nodes + plan->mount_plan->count; node++)
-        if (is_movable(node, run_folder) && make_node(root, node, root_path) < 0)
-            return fail_errno("cannot make the box's %s", node->path);
+    for (const struct mount *mount = plan->mounts->items;
+         mount < plan->mounts->items + plan->mounts->count; mount++)
+        if (is_movable(mount, run_folder) && make_node(root, mount, root_path) < 0)
+            return fail_errno("cannot make the box's %s", mount->path);
     broker->directory = real_place(broker, plan, plan->directory, run_folder);
     move_variables(broker, plan, run_folder);
     add_variables(broker, plan->policy->data.count, plan->env);

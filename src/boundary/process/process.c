@@ -53,12 +53,12 @@ static int adopt_copy(const struct boundary_plan *plan)
         return fail("it cannot copy a worktree or a submodule, whose .git points at %s; run in the "
                     "main checkout, or hide .git",
                     workspace->trees[1].path);
-    for (struct mount *mount = plan->mount_plan->nodes;
-         mount < plan->mount_plan->nodes + plan->mount_plan->count; mount++)
-        if (mount->kind == NODE_GRANT && path_within(mount->path, tree->path))
+    for (struct mount *mount = plan->mounts->items;
+         mount < plan->mounts->items + plan->mounts->count; mount++)
+        if (mount->kind == MOUNT_GRANT && path_within(mount->path, tree->path))
             return fail("it cannot put %s into a copy of the workspace; leave that grant out",
                         mount->path);
-        else if (mount->kind == NODE_OVERLAY) {
+        else if (mount->kind == MOUNT_OVERLAY) {
             free(mount->source);
             mount->source = xstrdup(tree->upper);
         }
@@ -67,7 +67,7 @@ static int adopt_copy(const struct boundary_plan *plan)
     return tree->upper ? workspace_seed(workspace, 0, copy) : 0;
 }
 
-static void use_watchdog_for_limits(struct quota *limits)
+static void use_watchdog_for_limits(struct limit_set *limits)
 {
     /* Outside a user namespace, RLIMIT_NPROC would count all that the user runs. */
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
@@ -85,12 +85,12 @@ static int plan(struct boundary_plan *plan)
                                       .allow = &plan->policy->rules.allow,
                                       .run_id = plan->run->id,
                                       .loopback = {htonl(0x7f800040 | (own & 0x7fff3f))}};
-    use_watchdog_for_limits(plan->quota);
+    use_watchdog_for_limits(plan->limits);
     json_object_set_new(plan->layers, "namespaces", json_array());
     if (adopt_copy(plan) < 0 || layout_make(broker, plan) < 0)
         return -1;
     plan->folder = broker->folder;
-    return rules_from_mounts(broker, plan->mount_plan);
+    return rules_from_mounts(broker, plan->mounts);
 }
 
 const struct boundary process_boundary = {

@@ -45,16 +45,15 @@ static int allow(const struct syscall_broker *broker, const char *path, unsigned
 }
 
 /* The first node beneath `path` that takes something away, or NULL. */
-static const struct mount *find_restriction(const struct mount_plan *mount_plan, const char *path,
+static const struct mount *find_restriction(const struct mount_plan *mounts, const char *path,
                                             bool writable)
 {
-    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++)
-        if (path_within(node->path, path) &&
-            (node->kind == NODE_MASK || node->withholds ||
-             (writable &&
-              (node->kind == NODE_FROZEN || (node->kind == NODE_GRANT && !node->writable)))))
-            return node;
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (path_within(mount->path, path) &&
+            (mount->kind == MOUNT_MASK || mount->withholds ||
+             (writable && (mount->kind == MOUNT_READ_ONLY ||
+                           (mount->kind == MOUNT_GRANT && !mount->writable)))))
+            return mount;
     return NULL;
 }
 
@@ -78,10 +77,10 @@ static bool has_private(const char *path)
     return false;
 }
 
-static int allow_reading(const struct syscall_broker *broker, const struct mount_plan *mount_plan,
+static int allow_reading(const struct syscall_broker *broker, const struct mount_plan *mounts,
                          const char *path, bool only_public)
 {
-    const struct mount *restriction = find_restriction(mount_plan, path, false);
+    const struct mount *restriction = find_restriction(mounts, path, false);
     AUTO_STRV struct strv names = {0};
     struct stat status;
 
@@ -96,7 +95,7 @@ static int allow_reading(const struct syscall_broker *broker, const struct mount
     STRV_FOREACH (name, &names) {
         AUTO_FREE char *inner = path_join(path, name);
 
-        if (allow_reading(broker, mount_plan, inner, only_public) < 0)
+        if (allow_reading(broker, mounts, inner, only_public) < 0)
             return -1;
     }
     return allow(broker, path, LANDLOCK_LIST, false);
@@ -110,49 +109,49 @@ static int allow_writing(struct syscall_broker *broker, const char *path, bool i
     return allow(broker, path, USE | LANDLOCK_WRITE, false);
 }
 
-static int allow_grant(struct syscall_broker *broker, const struct mount_plan *mount_plan,
-                       const struct mount *node)
+static int allow_grant(struct syscall_broker *broker, const struct mount_plan *mounts,
+                       const struct mount *mount)
 {
-    const struct mount *restriction = find_restriction(mount_plan, node->path, true);
+    const struct mount *restriction = find_restriction(mounts, mount->path, true);
 
-    if (text_is(node->path, "/proc")) /* whole, since its names come and go */
-        return allow(broker, node->path, LANDLOCK_READ, false);
-    if (node->socket)
-        strv_add(&broker->sockets, node->path);
-    if (!node->writable)
-        return allow_reading(broker, mount_plan, node->path, geteuid() == 0 && !node->lent);
+    if (text_is(mount->path, "/proc")) /* whole, since its names come and go */
+        return allow(broker, mount->path, LANDLOCK_READ, false);
+    if (mount->socket)
+        strv_add(&broker->sockets, mount->path);
+    if (!mount->writable)
+        return allow_reading(broker, mounts, mount->path, geteuid() == 0 && !mount->is_idmapped);
     if (restriction)
-        return fail("it cannot let the box write in %s and keep it from %s; %s", node->path,
+        return fail("it cannot let the box write in %s and keep it from %s; %s", mount->path,
                     restriction->path,
-                    restriction->kind == NODE_FROZEN ? "use `inputs: copy_in`"
-                                                     : "grant the folders beside that");
-    return node->socket ? 0 : allow_writing(broker, node->path, false);
+                    restriction->kind == MOUNT_READ_ONLY ? "use `inputs: copy_in`"
+                                                         : "grant the folders beside that");
+    return mount->socket ? 0 : allow_writing(broker, mount->path, false);
 }
 
-static int allow_node(struct syscall_broker *broker, const struct mount_plan *mount_plan,
-                      const struct mount *node)
+static int allow_node(struct syscall_broker *broker, const struct mount_plan *mounts,
+                      const struct mount *mount)
 {
-    AUTO_FREE char *real = node->kind == NODE_SYSTEM ? realpath(node->path, NULL) : NULL;
+    AUTO_FREE char *real = mount->kind == MOUNT_SYSTEM ? realpath(mount->path, NULL) : NULL;
 
-    switch (node->kind) {
-    case NODE_GRANT:
-        return allow_grant(broker, mount_plan, node);
-    case NODE_SYSTEM:
-        return real ? allow_reading(broker, mount_plan, real, false) : 0;
-    case NODE_DEVICE:
-        return allow(broker, node->path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
-    case NODE_PTYS:
+    switch (mount->kind) {
+    case MOUNT_GRANT:
+        return allow_grant(broker, mounts, mount);
+    case MOUNT_SYSTEM:
+        return real ? allow_reading(broker, mounts, real, false) : 0;
+    case MOUNT_DEVICE:
+        return allow(broker, mount->path, LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
+    case MOUNT_PTYS:
         return allow(broker, "/dev/ptmx", LANDLOCK_READ | LANDLOCK_WRITE | LANDLOCK_DEVICE, true);
-    case NODE_OVERLAY:
-    case NODE_OWN:
-        return node->writable ? allow_writing(broker, node->source, true)
-                              : allow(broker, node->source, USE, false);
+    case MOUNT_OVERLAY:
+    case MOUNT_OWN:
+        return mount->writable ? allow_writing(broker, mount->source, true)
+                               : allow(broker, mount->source, USE, false);
     default:
         return 0;
     }
 }
 
-int rules_from_mounts(struct syscall_broker *broker, const struct mount_plan *mount_plan)
+int rules_from_mounts(struct syscall_broker *broker, const struct mount_plan *mounts)
 {
     AUTO_FREE char *root = path_join(broker->folder, "root"),
                    *scratch = path_join(broker->folder, "tmp"),
@@ -160,13 +159,13 @@ int rules_from_mounts(struct syscall_broker *broker, const struct mount_plan *mo
 
     if (landlock_begin(&broker->rules) < 0)
         return -1;
-    for (size_t i = 0; i < mount_plan->count; i++)
-        if (allow_node(broker, mount_plan, &mount_plan->nodes[i]) < 0)
+    for (size_t i = 0; i < mounts->count; i++)
+        if (allow_node(broker, mounts, &mounts->items[i]) < 0)
             return -1;
     _Static_assert(COUNT(host_files) <= COUNT(broker->pins), "room for all");
     for (size_t i = 0; i < COUNT(host_files); i++) {
         broker->pins[broker->pin_count++] = open(host_files[i], O_PATH | O_CLOEXEC);
-        if (!find_restriction(mount_plan, host_files[i], false) &&
+        if (!find_restriction(mounts, host_files[i], false) &&
             allow(broker, host_files[i], LANDLOCK_READ, true) < 0)
             return -1;
     }

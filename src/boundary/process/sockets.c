@@ -19,16 +19,16 @@
 
 enum { TYPE_MASK = 0xf, INFO_MAX = 4096, HANDSHAKE_MS = 50 };
 
-int judge_socket(struct brokered_call *brokered)
+int check_socket(struct brokered_call *brokered)
 {
     const __u64 *arguments = brokered->call->data.args;
     int family = (int)arguments[0], protocol = (int)arguments[2];
 
     if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
         return -EAFNOSUPPORT;
-    brokered->departure->wanted_udp = family != AF_UNIX && (arguments[1] & TYPE_MASK) == SOCK_DGRAM;
+    brokered->outcome->wanted_udp = family != AF_UNIX && (arguments[1] & TYPE_MASK) == SOCK_DGRAM;
     return (arguments[1] & TYPE_MASK) == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)
-               ? GO_ON
+               ? SYSCALL_CONTINUE
                : -EACCES;
 }
 
@@ -75,7 +75,8 @@ static int read_address(struct brokered_call *brokered, struct box_address *addr
     socklen_t length = (socklen_t)arguments[2];
     struct sockaddr_un bytes;
 
-    if (length > sizeof bytes || !peek(&brokered->memory, arguments[1], &bytes, length))
+    if (length > sizeof bytes ||
+        !process_memory_read(&brokered->memory, arguments[1], &bytes, length))
         return -EINVAL;
     return box_address_parse(&bytes, length, brokered->broker->run_id, address);
 }
@@ -157,13 +158,13 @@ static int connect_pair(const struct syscall_broker *broker, int *far_end)
 
 static int connect_tcp(const struct brokered_call *brokered, union socket_address place)
 {
-    struct departure *departure = brokered->departure;
+    struct syscall_outcome *outcome = brokered->outcome;
     enum box_route route = box_address_route(&place, brokered->broker->allow);
 
-    *departure = (struct departure){-1, route == ROUTE_TO_PROXY, place};
+    *outcome = (struct syscall_outcome){-1, route == ROUTE_TO_PROXY, place};
     if (route == ROUTE_WITHIN_BOX)
         return connect_within(brokered->broker, place.v4.sin_port);
-    return connect_pair(brokered->broker, &departure->fd);
+    return connect_pair(brokered->broker, &outcome->fd);
 }
 
 /* Unix sockets */
@@ -188,7 +189,7 @@ static int bind_confined(void *context)
 /* In a process that is confined as the box is, so that the name leads wherever the box's would. */
 static int bind_unix(const struct brokered_call *brokered, const struct box_address *address)
 {
-    AUTO_FD int fd = new_socket(AF_UNIX), here = errand_open(brokered, AT_FDCWD, "", true);
+    AUTO_FD int fd = new_socket(AF_UNIX), here = brokered_open(brokered, AT_FDCWD, "", true);
     struct bind_job job = {fd, here, brokered->broker->rules, address};
     int status = fd < 0 || here < 0
                      ? -1
@@ -204,7 +205,7 @@ static int connect_unix(const struct brokered_call *brokered, struct box_address
 {
     char *name = address.local.sun_path;
     AUTO_FD int fd = new_socket(AF_UNIX),
-                file = *name ? errand_open(brokered, AT_FDCWD, name, true) : -1;
+                file = *name ? brokered_open(brokered, AT_FDCWD, name, true) : -1;
 
     if (*name) {
         AUTO_FREE char *path = file < 0 ? NULL : path_of_fd(file);

@@ -31,7 +31,7 @@ static int open_of_caller(const struct brokered_call *brokered, int fd)
 }
 
 /* In this process, /proc/self would be the supervisor. libc names descriptors that way. */
-int errand_open(const struct brokered_call *brokered, int dir, const char *path, bool follow)
+int brokered_open(const struct brokered_call *brokered, int dir, const char *path, bool follow)
 {
     const char *number = text_after(path, "/proc/self/fd/") ?: text_after(path, "/dev/fd/");
     char *rest;
@@ -73,7 +73,7 @@ static bool is_own_group(const struct syscall_broker *broker, pid_t group)
         return true;
     process_descendants(broker->init, &pids);
     STRV_FOREACH (pid, &pids)
-        if (process_tree_of((pid_t)strtol(pid, NULL, 10)).group == group)
+        if (process_ids_of((pid_t)strtol(pid, NULL, 10)).group == group)
             return true;
     return false;
 }
@@ -87,7 +87,7 @@ static int check_target(const struct brokered_call *brokered, pid_t target)
         return -EPERM;
     return !target || (target > 0 ? process_descends(target, broker->init)
                                   : is_own_group(broker, -target))
-               ? GO_ON
+               ? SYSCALL_CONTINUE
                : -ESRCH;
 }
 
@@ -113,7 +113,7 @@ static int check_group_change(struct brokered_call *brokered)
 {
     return brokered->call->data.nr == SYS_setpgid && argument(brokered, 1) == brokered->broker->init
                ? -EPERM
-               : GO_ON;
+               : SYSCALL_CONTINUE;
 }
 
 static int dispatch(struct brokered_call *brokered)
@@ -138,7 +138,7 @@ static int dispatch(struct brokered_call *brokered)
         {SYS_ioprio_set, check_priority},
         {SYS_setsid, check_group_change},
         {SYS_setpgid, check_group_change},
-        {SYS_socket, judge_socket},
+        {SYS_socket, check_socket},
         {SYS_bind, bind_socket},
         {SYS_connect, connect_socket},
         {SYS_ioctl, open_pty_peer},
@@ -150,18 +150,18 @@ static int dispatch(struct brokered_call *brokered)
     return change_attribute(brokered);
 }
 
-struct departure syscall_broker_serve(void *broker, int listener, const struct syscall *call)
+struct syscall_outcome syscall_broker_serve(void *broker, int listener, const struct syscall *call)
 {
-    struct departure departure = {-1};
-    struct brokered_call brokered = {broker, listener, call, {call->thread, 1}, &departure};
+    struct syscall_outcome outcome = {-1};
+    struct brokered_call brokered = {broker, listener, call, {call->thread, 1}, &outcome};
     int result = dispatch(&brokered);
 
-    if (result == GO_ON)
+    if (result == SYSCALL_CONTINUE)
         seccomp_listener_allow(listener, call->id);
     else
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
               &(struct seccomp_notif_resp){call->id, MAX(result, 0), MIN(result, 0)});
-    return departure;
+    return outcome;
 }
 
 void syscall_broker_free(void *data)

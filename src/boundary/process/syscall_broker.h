@@ -36,7 +36,7 @@ struct syscall_broker {
 };
 
 /* As on_syscall and release in struct boundary. */
-struct departure syscall_broker_serve(void *broker, int listener, const struct syscall *call);
+struct syscall_outcome syscall_broker_serve(void *broker, int listener, const struct syscall *call);
 void syscall_broker_free(void *data);
 
 /* For the broker's other files. Each returns the call's result, or minus an errno. */
@@ -44,20 +44,20 @@ struct brokered_call {
     const struct syscall_broker *broker;
     int listener;
     const struct syscall *call;
-    struct memory memory;
-    struct departure *departure;
+    struct process_memory memory;
+    struct syscall_outcome *outcome;
 };
 
-enum { GO_ON = INT32_MAX };
+enum { SYSCALL_CONTINUE = INT32_MAX };
 
 int change_attribute(struct brokered_call *brokered);
-int judge_socket(struct brokered_call *brokered);
+int check_socket(struct brokered_call *brokered);
 int bind_socket(struct brokered_call *brokered);
 int connect_socket(struct brokered_call *brokered);
 int open_pty_peer(struct brokered_call *brokered);
 
 /* What the caller means by a descriptor and a path, opened with O_PATH; or -1 with errno. */
-int errand_open(const struct brokered_call *brokered, int dir, const char *path, bool follow);
+int brokered_open(const struct brokered_call *brokered, int dir, const char *path, bool follow);
 
 /* The real path of what is open, as a new string. */
 char *path_of_fd(int fd);

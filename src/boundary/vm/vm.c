@@ -58,7 +58,7 @@ void vm_settle(struct policy *policy)
 
 static int probe(const struct state *state, bool emulate)
 {
-    return host_check(emulate) < 0 ? -1 : container_boundary.probe(state, emulate);
+    return qemu_host_check(emulate) < 0 ? -1 : container_boundary.probe(state, emulate);
 }
 
 static int check_reach(const struct rule *rule)
@@ -83,7 +83,7 @@ static int check_inspection(const struct rule *rule)
     return 0;
 }
 
-static int check_rules(const struct rulebook *book)
+static int check_rules(const struct rule_set *book)
 {
     RULES_FOREACH (rule, &book->allow)
         if (check_reach(rule) < 0 || check_inspection(rule) < 0)
@@ -126,16 +126,18 @@ static int check(const struct policy *policy, bool has_tools)
 }
 
 /* The layer lies in memory, as all scratch space does, and must not eat the guest's. */
-static struct machine share_limits(struct quota *quota, bool emulated)
+static struct machine share_limits(struct limit_set *limits, bool emulated)
 {
-    struct bound *memory = &quota->of[LIMIT_MEMORY];
-    double cores = quota->of[LIMIT_CPU].asked ? quota->of[LIMIT_CPU].value : DEFAULT_CORES;
+    struct limit_setting *memory = &limits->of[LIMIT_MEMORY];
+    double cores = limits->of[LIMIT_CPU].is_explicit ? limits->of[LIMIT_CPU].value : DEFAULT_CORES;
     unsigned whole = (unsigned)MIN(cores, get_nprocs());
-    double memory_mb = memory->asked ? memory->value : MIN(DEFAULT_MEMORY_MB, memory->value / 2);
+    double memory_mb =
+        memory->is_explicit ? memory->value : MIN(DEFAULT_MEMORY_MB, memory->value / 2);
 
-    if (memory->asked)
+    if (memory->is_explicit)
         memory->spare =
-            OVERHEAD_MB + quota->of[quota->of[LIMIT_DISK].asked ? LIMIT_DISK : LIMIT_MEMORY].value;
+            OVERHEAD_MB +
+            limits->of[limits->of[LIMIT_DISK].is_explicit ? LIMIT_DISK : LIMIT_MEMORY].value;
     return (struct machine){emulated, (unsigned)memory_mb,
                             whole + (whole < MIN(cores, get_nprocs()))};
 }
@@ -157,9 +159,9 @@ static char *qemu_command(const char *qemu, const struct machine *machine, const
 }
 
 /* For the record; or NULL with an error. A disk is too large to hash at each start. */
-static json_t *examine_disk(const struct mount *node)
+static json_t *examine_disk(const struct mount *mount)
 {
-    AUTO_FD int disk = open(node->source, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_FD int disk = open(mount->source, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     AUTO_FREE unsigned char *head = xalloc(DISK_HEAD_SIZE);
     const char *format = NULL;
     struct stat status;
@@ -174,12 +176,11 @@ static json_t *examine_disk(const struct mount *node)
         format = disk_format(head);
     if (!format)
         return NULL;
-    return json_pack("{so ss sI sI}", "path", json_bytes(node->source), "format", format, "bytes",
+    return json_pack("{so ss sI sI}", "path", json_bytes(mount->source), "format", format, "bytes",
                      (json_int_t)status.st_size, "modified_s", (json_int_t)status.st_mtime);
 }
 
-static int add_machine(struct mount_plan *mount_plan, const struct machine *machine,
-                       const char *format)
+static int add_machine(struct mount_plan *mounts, const struct machine *machine, const char *format)
 {
     AUTO_FREE char *driver = own_program("motte-vm"), *named = system_program(QEMU_PROGRAM);
     AUTO_FREE char *qemu = named ? realpath(named, NULL) : NULL;
@@ -188,15 +189,15 @@ static int add_machine(struct mount_plan *mount_plan, const struct machine *mach
         return driver ? fail("cannot find " QEMU_PROGRAM) : -1;
 
     AUTO_FREE char *command = qemu_command(qemu, machine, format);
-    boundary_add_own(mount_plan, VM_DRIVER_PATH, driver);
-    mount_plan_add(mount_plan, NODE_TEXT, VM_COMMAND_PATH, command);
-    mount_plan_add(mount_plan, NODE_SCRATCH, VM_LAYER_PATH, NULL)->mode = 0700;
+    boundary_add_own(mounts, VM_DRIVER_PATH, driver);
+    mount_plan_add(mounts, MOUNT_TEXT, VM_COMMAND_PATH, command);
+    mount_plan_add(mounts, MOUNT_SCRATCH, VM_LAYER_PATH, NULL)->mode = 0700;
     if (!machine->emulated)
-        mount_plan_add(mount_plan, NODE_DEVICE, "/dev/kvm", NULL);
+        mount_plan_add(mounts, MOUNT_DEVICE, "/dev/kvm", NULL);
     /* Whoever gets a connection into this container finds no shell there. */
-    strv_split(&mount_plan->programs, GUEST_PATH " " VM_DRIVER_PATH, " ");
-    strv_add(&mount_plan->programs, qemu);
-    return execute_plan(mount_plan);
+    strv_split(&mounts->programs, GUEST_PATH " " VM_DRIVER_PATH, " ");
+    strv_add(&mounts->programs, qemu);
+    return execute_plan(mounts);
 }
 
 static int plan(struct boundary_plan *plan)
@@ -207,16 +208,16 @@ static int plan(struct boundary_plan *plan)
         !text_is(argv->items[1], EXEC_SERVER_OPTION) || plan->policy->inputs != INPUTS_NONE)
         return vm_refuse_commands();
 
-    json_auto_t *disk = examine_disk(mount_plan_find(plan->mount_plan, VM_DISK_PATH));
+    json_auto_t *disk = examine_disk(mount_plan_find(plan->mounts, VM_DISK_PATH));
     if (!disk)
         return fail_context("image %s", plan->policy->image);
 
-    struct machine machine = share_limits(plan->quota, plan->emulate);
+    struct machine machine = share_limits(plan->limits, plan->emulate);
     json_object_set_new(plan->layers, "vm",
                         json_pack("{ss sb si si sO}", "accelerator", plan->emulate ? "tcg" : "kvm",
                                   "hardware_boundary", !plan->emulate, "memory_mb",
                                   machine.memory_mb, "cores", machine.cores, "disk", disk));
-    return add_machine(plan->mount_plan, &machine, json_word(disk, "format"));
+    return add_machine(plan->mounts, &machine, json_word(disk, "format"));
 }
 
 const struct boundary vm_boundary = {

@@ -45,7 +45,7 @@ static int add_wasmer(const struct boundary_plan *plan)
 
     STRV_FOREACH (path, &plan->policy->exposed)
         strv_add(&foreign, path);
-    installed_foreign(plan->run->workspace, user_home(), &foreign);
+    installed_list_untrusted(plan->run->workspace, user_home(), &foreign);
 
     AUTO_FREE char *found = installed_find("wasmer", &foreign, false);
     AUTO_FREE char *real = found ? realpath(found, NULL) : NULL;
@@ -55,14 +55,14 @@ static int add_wasmer(const struct boundary_plan *plan)
 
     AUTO_FREE char *conda = path_absolute(real, "../../conda-meta");
     AUTO_FREE char *libraries = path_absolute(real, "../../lib");
-    boundary_add_own(plan->mount_plan, WASMER_PATH, real);
+    boundary_add_own(plan->mounts, WASMER_PATH, real);
     json_object_set_new(plan->layers, "wasmer", json_bytes(real));
     if (access(conda, F_OK) < 0)
         return 0;
     STRV_FOREACH (path, &foreign)
         if (path_within(path, libraries))
             return fail("a box could change wasmer's libraries in %s; grant less", path);
-    boundary_add_own(plan->mount_plan, RUNTIME_PATH "/lib", libraries);
+    boundary_add_own(plan->mounts, RUNTIME_PATH "/lib", libraries);
     return 0;
 }
 
@@ -72,7 +72,7 @@ static int add_compiled(const struct boundary_plan *plan)
     const struct identity *identity = plan->identity;
 
     if (landlock_abi() < 3) {
-        mount_plan_add(plan->mount_plan, NODE_SCRATCH, COMPILED_PATH, NULL);
+        mount_plan_add(plan->mounts, MOUNT_SCRATCH, COMPILED_PATH, NULL);
         return 0;
     }
 
@@ -81,53 +81,52 @@ static int add_compiled(const struct boundary_plan *plan)
     if (store < 0 || (identity->from_root && fchownat(store, "", identity->host_uid,
                                                       identity->host_gid, AT_EMPTY_PATH) < 0))
         return fail_errno("cannot make %s", source);
-    mount_plan_add(plan->mount_plan, NODE_OWN, COMPILED_PATH, source)->writable = true;
+    mount_plan_add(plan->mounts, MOUNT_OWN, COMPILED_PATH, source)->writable = true;
     return 0;
 }
 
 /* wasmer gives only folders. That of a single file will do if the box has nothing else in it. */
-static char *folder_of_file(const struct mount_plan *mount_plan, const struct mount *file)
+static char *folder_of_file(const struct mount_plan *mounts, const struct mount *file)
 {
     AUTO_FREE char *folder = path_parent(file->path);
 
-    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++)
-        if (node->kind != NODE_MASK && !node->asked &&
-            (path_within(node->path, folder) || path_within(folder, node->path)))
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (mount->kind != MOUNT_MASK && !mount->is_explicit &&
+            (path_within(mount->path, folder) || path_within(folder, mount->path)))
             return NULL;
     return take(&folder);
 }
 
-static bool is_given(const struct boundary_plan *plan, const struct mount *node)
+static bool is_given(const struct boundary_plan *plan, const struct mount *mount)
 {
     struct stat status;
 
-    if (node->kind == NODE_PROGRAM || path_within(node->path, "/dev"))
+    if (mount->kind == MOUNT_PROGRAM || path_within(mount->path, "/dev"))
         return false;
-    if (node->kind == NODE_OWN) /* a mirror or a kept home, but no file of certificates */
-        return node->asked && stat(node->source, &status) == 0 && S_ISDIR(status.st_mode);
-    return node->asked || text_is(node->path, "/tmp") || text_is(node->path, plan->home);
+    if (mount->kind == MOUNT_OWN) /* a mirror or a kept home, but no file of certificates */
+        return mount->is_explicit && stat(mount->source, &status) == 0 && S_ISDIR(status.st_mode);
+    return mount->is_explicit || text_is(mount->path, "/tmp") || text_is(mount->path, plan->home);
 }
 
 /* Only the outermost, since wasmer cannot nest them; the box's mounts beneath them hold anyway. */
 static int list_folders(const struct boundary_plan *plan, struct strv *folders)
 {
-    const struct mount_plan *mount_plan = plan->mount_plan;
+    const struct mount_plan *mounts = plan->mounts;
     AUTO_STRV struct strv all = {0};
     struct stat status;
 
-    for (const struct mount *node = mount_plan->nodes; node < mount_plan->nodes + mount_plan->count;
-         node++) {
-        if (!is_given(plan, node) || path_within_any(node->path, &all))
+    for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count;
+         mount++) {
+        if (!is_given(plan, mount) || path_within_any(mount->path, &all))
             continue;
 
-        bool is_file =
-            node->kind == NODE_GRANT && stat(node->path, &status) == 0 && !S_ISDIR(status.st_mode);
-        char *folder = is_file ? folder_of_file(mount_plan, node) : xstrdup(node->path);
+        bool is_file = mount->kind == MOUNT_GRANT && stat(mount->path, &status) == 0 &&
+                       !S_ISDIR(status.st_mode);
+        char *folder = is_file ? folder_of_file(mounts, mount) : xstrdup(mount->path);
         if (!folder)
             return fail("a module is given whole folders, and that of %s holds the system's "
                         "files; grant the folder",
-                        node->path);
+                        mount->path);
         strv_take(&all, folder);
     }
     strv_sort(&all);
@@ -157,15 +156,15 @@ static void choose_variables(const struct boundary_plan *plan, struct strv *fold
     STRV_FOREACH (setting, &all) {
         AUTO_FREE char *name = xstrndup(setting, strcspn(setting, "="));
         const char *value = setting + strlen(name) + 1;
-        const struct mount *node = mount_plan_find(plan->mount_plan, value);
+        const struct mount *mount = mount_plan_find(plan->mounts, value);
 
         if (*value != '/' || text_is(name, "HOME") || text_is(name, "PWD") ||
             policy_sets(plan->policy, name))
             strv_add(plan->env, setting);
-        else if (text_is(name, "SSL_CERT_FILE") && node && node->kind == NODE_OWN) {
-            AUTO_FREE char *source = xstrdup(node->source);
+        else if (text_is(name, "SSL_CERT_FILE") && mount && mount->kind == MOUNT_OWN) {
+            AUTO_FREE char *source = xstrdup(mount->source);
 
-            mount_plan_add(plan->mount_plan, NODE_OWN, ROOTS_FOLDER "/bundle.pem", source);
+            mount_plan_add(plan->mounts, MOUNT_OWN, ROOTS_FOLDER "/bundle.pem", source);
             strv_add(plan->env, "SSL_CERT_FILE=" ROOTS_FOLDER "/bundle.pem");
             strv_add(folders, ROOTS_FOLDER);
         }
@@ -176,17 +175,16 @@ static void choose_variables(const struct boundary_plan *plan, struct strv *fold
 static char *module_path(const struct boundary_plan *plan, const char *name)
 {
     AUTO_FREE char *program = path_join("/.motte/programs", name);
-    const struct mount *node =
-        strchr(name, '/') ? NULL : mount_plan_find(plan->mount_plan, program);
+    const struct mount *mount = strchr(name, '/') ? NULL : mount_plan_find(plan->mounts, program);
 
-    return node && text_is(node->path, program) ? take(&program) : xstrdup(name);
+    return mount && text_is(mount->path, program) ? take(&program) : xstrdup(name);
 }
 
 static int plan_wasm(struct boundary_plan *plan)
 {
     AUTO_FREE char *launcher = own_program("motte-wasm"), *read_only = own_program("motte-wasm.so");
     AUTO_STRV struct strv command = *plan->argv;
-    struct bound *tasks = &plan->quota->of[LIMIT_PROCESSES];
+    struct limit_setting *tasks = &plan->limits->of[LIMIT_PROCESSES];
 
     *plan->argv = (struct strv){0};
     if (plan->has_ssh_agent)
@@ -197,9 +195,9 @@ static int plan_wasm(struct boundary_plan *plan)
     if (!launcher || !read_only || list_folders(plan, &folders) < 0 || add_wasmer(plan) < 0 ||
         add_compiled(plan) < 0)
         return -1;
-    boundary_add_own(plan->mount_plan, LAUNCHER_PATH, launcher);
-    boundary_add_own(plan->mount_plan, READ_ONLY_PATH, read_only);
-    mount_plan_add(plan->mount_plan, NODE_SCRATCH, WASMER_HOME, NULL);
+    boundary_add_own(plan->mounts, LAUNCHER_PATH, launcher);
+    boundary_add_own(plan->mounts, READ_ONLY_PATH, read_only);
+    mount_plan_add(plan->mounts, MOUNT_SCRATCH, WASMER_HOME, NULL);
     choose_variables(plan, &folders);
 
     strv_add(plan->argv, LAUNCHER_PATH);
@@ -212,7 +210,7 @@ static int plan_wasm(struct boundary_plan *plan)
     strv_add(plan->argv, module);
     STRV_FOREACH (word, &command)
         strv_add(plan->argv, word);
-    if (tasks->asked)
+    if (tasks->is_explicit)
         tasks->value += WASMER_THREADS + (double)sysconf(_SC_NPROCESSORS_ONLN);
     return 0;
 }

@@ -2,7 +2,7 @@ core_sources += files(
   'cgroup.c',
   'cgroupfs.c',
   'disk_reserve.c',
-  'quota.c',
+  'limit_set.c',
   'systemd.c',
   'usage.c',
   'watchdog.c',

@@ -23,7 +23,7 @@ enum {
 };
 
 struct watchdog_state {
-    const struct quota *limits;
+    const struct limit_set *limits;
     struct usage_sources sources;
     struct beside *beside; /* NULL once that work is kept */
     struct disk_reserve_watch reserve;
@@ -80,9 +80,9 @@ static void check_kernel(struct watchdog_state *watch)
 
 static void check_processes(struct watchdog_state *watch)
 {
-    const struct quota *limits = watch->limits;
+    const struct limit_set *limits = watch->limits;
     bool soft_memory = limits->of[LIMIT_MEMORY].by == BY_WATCHDOG;
-    uint64_t limit = soft_memory ? quota_bytes(limits, LIMIT_MEMORY) : UINT64_MAX;
+    uint64_t limit = soft_memory ? limit_set_bytes(limits, LIMIT_MEMORY) : UINT64_MAX;
     struct usage usage;
 
     if (!soft_memory && limits->of[LIMIT_PROCESSES].by != BY_RLIMIT &&
@@ -92,9 +92,9 @@ static void check_processes(struct watchdog_state *watch)
     if (soft_memory && usage.memory > watch->memory_peak)
         watch->memory_peak = usage.memory;
     /* A fork that an rlimit refuses leaves no trace; being at the limit is the only sign. */
-    if (limits->of[LIMIT_PROCESSES].by == BY_RLIMIT && usage.tasks >= quota_tasks(limits))
+    if (limits->of[LIMIT_PROCESSES].by == BY_RLIMIT && usage.tasks >= limit_set_tasks(limits))
         report(watch, LIMIT_PROCESSES, false);
-    if (limits->of[LIMIT_PROCESSES].by == BY_WATCHDOG && usage.tasks >= quota_tasks(limits))
+    if (limits->of[LIMIT_PROCESSES].by == BY_WATCHDOG && usage.tasks >= limit_set_tasks(limits))
         report(watch, LIMIT_PROCESSES, watch->watching);
     if (usage.memory > limit)
         report(watch, LIMIT_MEMORY, watch->watching);
@@ -127,7 +127,7 @@ static void check_disk_reserve(struct watchdog_state *watch)
 
 static void check(struct watchdog_state *watch)
 {
-    uint64_t disk = quota_bytes(watch->limits, LIMIT_DISK);
+    uint64_t disk = limit_set_bytes(watch->limits, LIMIT_DISK);
 
     check_kernel(watch);
     check_processes(watch);
@@ -140,12 +140,12 @@ static void check(struct watchdog_state *watch)
 /* By CPU time, so a box that keeps the watchdog waiting for a core is not checked less often. */
 static int64_t interval_ns(const struct watchdog_state *watch, clock_t last_took)
 {
-    const struct quota *limits = watch->limits;
+    const struct limit_set *limits = watch->limits;
     int64_t ms = watch->reserve.is_near_minimum ? FAST_CHECK_MS : USUAL_CHECK_MS;
     int64_t resting = last_took * REST_PER_WORK / (CLOCKS_PER_SEC / 1000);
 
     for (enum limit limit = LIMIT_MEMORY; limit <= LIMIT_DISK; limit++)
-        if (limits->of[limit].asked && limits->of[limit].by != BY_CGROUP1 &&
+        if (limits->of[limit].is_explicit && limits->of[limit].by != BY_CGROUP1 &&
             limits->of[limit].by != BY_CGROUP2)
             ms = FAST_CHECK_MS;
     return NS_PER_MS * (resting > SLOWEST_CHECK_MS ? SLOWEST_CHECK_MS
@@ -161,7 +161,7 @@ static void start_watching(struct watchdog_state *watch, const int *fds)
     watch->sources.scratch = fds[1];
     watch->deadline = seconds > 0 ? clock_ns() + (int64_t)(seconds * NS_PER_S) : 0;
     watch->watching = true;
-    if (watch->limits->of[LIMIT_DISK].asked)
+    if (watch->limits->of[LIMIT_DISK].is_explicit)
         enter_user_namespace(watch);
 }
 
@@ -253,7 +253,7 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
 
     if (spec->folders.count)
         disk_reserve_begin(&watch.reserve);
-    if (spec->limits->of[LIMIT_DISK].asked)
+    if (spec->limits->of[LIMIT_DISK].is_explicit)
         watch.sources.folder_base = usage_of_folders(&watch.sources);
     if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0)
         return fail_errno("cannot start the warden");

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "box/beside.h"
-#include "box/limits/quota.h"
+#include "box/limits/limit_set.h"
 #include "box/limits/usage.h"
 #include "lib/tty/terminal.h"
 
@@ -29,7 +29,7 @@ enum watchdog_message {
 };
 
 struct watchdog_spec {
-    const struct quota *limits;
+    const struct limit_set *limits;
     const struct terminal *terminal;
     struct strv folders;   /* as in struct usage_sources */
     int hold;              /* a descriptor to keep open until all is cleaned up */

@@ -191,7 +191,7 @@ static void take_commands(struct agent *agent)
         take_command(agent, buffer_span(&agent->inbox.message));
         buffer_free(&agent->inbox.message);
     }
-    buffer_rest(&agent->in);
+    buffer_free_if_empty(&agent->in);
     if (result < 0)
         begin_closing(agent);
 }
@@ -218,7 +218,7 @@ static void flush(struct agent *agent)
     bool is_broken = sent < 0 && errno != EAGAIN;
 
     buffer_take(&agent->out, sent > 0 ? (size_t)sent : 0);
-    buffer_rest(&agent->out);
+    buffer_free_if_empty(&agent->out);
     if (is_broken || buffer_length(&agent->out) > UNREAD_MAX ||
         (agent->phase == CLOSING && !buffer_length(&agent->out)) ||
         (agent->phase != CONNECTED && agent->deadline <= clock_ns()))

@@ -121,7 +121,7 @@ void chromium_watch(struct poller *poller)
 {
     if (call.streams.started)
         buffer_take(&out, call_write(&call, buffer_span(&out).data, buffer_length(&out)));
-    buffer_rest(&out);
+    buffer_free_if_empty(&out);
     *poller_add_group(poller, 1, read_events, NULL) = call_flush(&call);
     if (has_more)
         poller_timeout(poller, 0);

@@ -16,7 +16,7 @@
 #include "client/fd_broker.h"
 
 enum frontend_message {
-    /* text: the run's id; a words_file of the options, and a pipe whose end asks it to finish */
+    /* text: the run's id; a strings_file of the options, and a pipe whose end asks it to finish */
     FRONTEND_BEGIN = FD_BROKER_CUSTOM,
     /* These two are requests to the broker. */
     FRONTEND_READY,  /* argument: the endpoint */

@@ -106,7 +106,7 @@ int browser_start(const struct browser_launch *launch, struct browser *browser)
         return -1;
 
     AUTO_FD int file =
-        words_file(&options, sizeof options, (char *[]){run->workspace, NULL}, argv.items);
+        strings_file(&options, sizeof options, (char *[]){run->workspace, NULL}, argv.items);
     AUTO_FD int stop = file < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -1 : ends[0];
     browser->stopper = ends[1];
     if (stop < 0 || channel_send(browser->channel, &message, (int[]){file, stop}, 2) < 0)
@@ -118,7 +118,7 @@ int browser_start(const struct browser_launch *launch, struct browser *browser)
 
 int browser_await(struct browser *browser)
 {
-    sigset_t ending = endings_block(NULL);
+    sigset_t ending = stop_signals_block(NULL);
     AUTO_FD int signals = signalfd(-1, &ending, SFD_CLOEXEC);
 
     if (signals < 0 || puts(browser->endpoint) < 0 || fflush(stdout) != 0)

@@ -103,7 +103,7 @@ static int begin(void)
     int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(HELPER_CHANNEL, &message, fds) <= 0 ||
-        words_read(fds[0], OPTIONS_MAX, &frontend.options, sizeof frontend.options, &words) < 0 ||
+        strings_read(fds[0], OPTIONS_MAX, &frontend.options, sizeof frontend.options, &words) < 0 ||
         words.count < 2)
         return fail("motte-browser is for `motte browser` to start");
     close(fds[0]);

@@ -49,7 +49,7 @@ static int receive_answer(struct screen_session *session, struct screen_answer *
     return 0;
 }
 
-static int exchange(struct screen_session *session, struct screen_order command,
+static int exchange(struct screen_session *session, struct screen_command command,
                     struct screen_answer *answer)
 {
     int64_t until_ns = deadline_in_ms(ANSWER_MS);
@@ -74,7 +74,7 @@ static int look(struct screen_session *session)
 {
     struct screen_answer answer;
 
-    if (exchange(session, (struct screen_order){SCREEN_SHOT}, &answer) < 0)
+    if (exchange(session, (struct screen_command){SCREEN_SHOT}, &answer) < 0)
         return -1;
     if (!answer.is_done || !answer.width || answer.width > SCREEN_SIDE_MAX || !answer.height ||
         answer.height > SCREEN_SIDE_MAX)
@@ -106,7 +106,7 @@ int driver_settle(struct screen_session *session)
 
 /* Input */
 
-static int send_command(struct screen_session *session, struct screen_order command)
+static int send_command(struct screen_session *session, struct screen_command command)
 {
     struct screen_answer answer;
 
@@ -119,7 +119,7 @@ static int send_command(struct screen_session *session, struct screen_order comm
 
 static int set(struct screen_session *session, enum screen_verb verb, uint32_t code, bool is_down)
 {
-    return send_command(session, (struct screen_order){verb, .code = code, .is_down = is_down});
+    return send_command(session, (struct screen_command){verb, .code = code, .is_down = is_down});
 }
 
 static int tap(struct screen_session *session, enum screen_verb verb, uint32_t code)
@@ -130,7 +130,7 @@ static int tap(struct screen_session *session, enum screen_verb verb, uint32_t c
 static int move(struct screen_session *session, struct point to)
 {
     return send_command(session,
-                        (struct screen_order){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
+                        (struct screen_command){SCREEN_MOVE, (uint32_t)to.x, (uint32_t)to.y});
 }
 
 int driver_check(struct screen_session *session, const struct screen_input *input)

@@ -165,7 +165,7 @@ static void stop(void)
         sandboxes_end_all();
     server.is_stopping = true;
     loop_unwatch(&incoming);
-    task_allow(&acceptor, GRACE_MS);
+    task_set_timeout(&acceptor, GRACE_MS);
     loop_wake_all();
 }
 
@@ -184,14 +184,14 @@ static void read_signals(void)
 
 static void take_connections(void)
 {
-    task_allow(&acceptor, 0);
+    task_set_timeout(&acceptor, 0);
     for (int i = 0; i < ACCEPTS_A_TURN; i++) {
         int fd = accept4(incoming.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0)
             peer_open(fd);
         else if (errno != ECONNABORTED) {
-            task_allow(&acceptor, errno == EAGAIN ? 0 : RETRY_MS);
+            task_set_timeout(&acceptor, errno == EAGAIN ? 0 : RETRY_MS);
             return;
         }
     }
@@ -204,8 +204,8 @@ static void accept_peers(struct task *task)
         read_signals();
     if (!server.is_stopping)
         take_connections();
-    else if (task_is_late(task)) {
-        task_allow(task, 0);
+    else if (task_timed_out(task)) {
+        task_set_timeout(task, 0);
         sandboxes_end_all();
         peers_close_all();
     }
@@ -255,7 +255,7 @@ static int open_server(char **words)
         return -1;
     server.is_on_loopback = listener.is_on_loopback;
 
-    sigset_t handled = endings_block(NULL);
+    sigset_t handled = stop_signals_block(NULL);
     sigaddset(&handled, SIGCHLD);
     sigprocmask(SIG_BLOCK, &handled, NULL);
     if (start_helpers() < 0)

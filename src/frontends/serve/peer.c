@@ -128,7 +128,7 @@ int peer_read_body(struct peer *peer, struct span *piece)
 static void enter(struct peer *peer, enum peer_phase phase, int64_t milliseconds)
 {
     peer->phase = phase;
-    task_allow(&peer->task, milliseconds);
+    task_set_timeout(&peer->task, milliseconds);
 }
 
 /* After a handler or a step. */
@@ -148,7 +148,7 @@ static enum progress await_request(struct peer *peer)
     enum progress progress = buffer_length(&peer->in) ? MOVED : receive(peer);
 
     if (progress == STALLED)
-        return task_is_late(&peer->task) || server.is_stopping ? FINISHED : STALLED;
+        return task_timed_out(&peer->task) || server.is_stopping ? FINISHED : STALLED;
     http_begin(&peer->http, HTTP_REQUEST);
     TAILQ_REMOVE(&all, peer, in_all);
     TAILQ_INSERT_TAIL(&all, peer, in_all);
@@ -162,12 +162,12 @@ static enum progress read_head(struct peer *peer)
 
     if (whole < 0)
         return after_step(peer, fail_context("the request is malformed"));
-    if (!whole && task_is_late(&peer->task))
+    if (!whole && task_timed_out(&peer->task))
         return after_step(peer, refuse(peer, TOO_SLOW, "the request's head took over %d s to come",
                                        HEAD_MS / 1000));
     if (!whole)
         return receive(peer);
-    peer->is_last = http_is_old(&peer->http) || http_lists(&peer->http, "Connection", "close");
+    peer->is_last = http_is_1_0(&peer->http) || http_lists(&peer->http, "Connection", "close");
     if (routes_admit(peer) < 0)
         return after_step(peer, -1);
     if (http_lists(&peer->http, "Expect", "100-continue"))
@@ -185,7 +185,7 @@ static enum progress read_body(struct peer *peer)
         after_step(peer, routes_handle(peer));
         return MOVED;
     }
-    if (task_is_late(&peer->task))
+    if (task_timed_out(&peer->task))
         return after_step(peer, refuse(peer, TOO_SLOW, "the request's body came too slowly"));
     if (peer_read_body(peer, &piece) < 0 ||
         routes_check_size(peer, buffer_length(&peer->request.body) + piece.length) < 0)
@@ -199,8 +199,8 @@ static enum progress work(struct peer *peer)
 {
     struct request *request = &peer->request;
 
-    if (task_is_late(&peer->task)) {
-        task_allow(&peer->task, TICK_MS);
+    if (task_timed_out(&peer->task)) {
+        task_set_timeout(&peer->task, TICK_MS);
         if (++peer->quiet_ticks >= QUIET_TICKS_MAX)
             return after_step(peer, refuse(peer, TIMED_OUT, "nothing has moved for %d s",
                                            QUIET_TICKS_MAX * TICK_MS / 1000));
@@ -216,7 +216,7 @@ static enum progress work(struct peer *peer)
 static enum progress finish_response(struct peer *peer)
 {
     if (buffer_length(&peer->out))
-        return task_is_late(&peer->task) ? FINISHED : STALLED;
+        return task_timed_out(&peer->task) ? FINISHED : STALLED;
     http_free(&peer->http);
     if (peer->is_last)
         shutdown(peer->watch.fd, SHUT_WR);
@@ -228,7 +228,7 @@ static enum progress finish_response(struct peer *peer)
 static enum progress linger(struct peer *peer)
 {
     buffer_take(&peer->in, SIZE_MAX);
-    return task_is_late(&peer->task) ? FINISHED : receive(peer);
+    return task_timed_out(&peer->task) ? FINISHED : receive(peer);
 }
 
 static void run(struct task *task)
@@ -251,8 +251,8 @@ static void run(struct task *task)
             return;
         }
         if (stepped == STALLED && sent == STALLED) {
-            buffer_rest(&peer->in);
-            buffer_rest(&peer->out);
+            buffer_free_if_empty(&peer->in);
+            buffer_free_if_empty(&peer->out);
             return;
         }
     }

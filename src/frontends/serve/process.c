@@ -128,7 +128,7 @@ static void feed(struct process *process)
 
     if (input.length) {
         buffer_take(&process->input, call_write(&process->box.call, input.data, input.length));
-        buffer_rest(&process->input);
+        buffer_free_if_empty(&process->input);
         LIST_FOREACH (peer, &process->box.sandbox->peers, in_sandbox)
             if (peer->request.process == process && buffer_length(&process->input) < input.length)
                 loop_wake(&peer->task);
@@ -173,8 +173,8 @@ static void run(struct task *task)
     struct sandbox_call *box = &process->box;
     struct call_event event;
 
-    if (task_is_late(task)) {
-        task_allow(task, 0);
+    if (task_timed_out(task)) {
+        task_set_timeout(task, 0);
         (void)fail("the command ran past its timeout, and was killed");
         if (box->call.phase != CALL_IDLE)
             give_up(process, TIMED_OUT);
@@ -263,7 +263,7 @@ int process_start(struct peer *peer, struct winsize size, int64_t timeout_ms)
         !box->call.streams.has_terminal && json_is_false(json_object_get(request, "stdin"));
     LIST_INSERT_HEAD(&box->sandbox->processes, process, in_sandbox);
     loop_add(&process->task, run);
-    task_allow(&process->task, timeout_ms);
+    task_set_timeout(&process->task, timeout_ms);
     process_follow(take(&process), peer);
     return 0;
 }

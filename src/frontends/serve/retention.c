@@ -5,7 +5,7 @@
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 #include "workspace/gc.h"
 #include "workspace/review/review.h"
 

@@ -238,7 +238,7 @@ static int parse_message(struct request *request)
     if (request->dialect == STREAM &&
         (read_number(&reader, 1) ||
          read_number(&reader, ENVELOPE_BYTES - 1) != body.length - ENVELOPE_BYTES ||
-         reader.spoiled))
+         reader.overrun))
         return fail("the body is not one plain message in an envelope");
     request->message = reader.left ? json_loadb((const char *)reader.at, reader.left,
                                                 JSON_REJECT_DUPLICATES, &error)

@@ -45,7 +45,7 @@ static void wake_all(struct sandbox *sandbox)
 static void enter(struct sandbox *sandbox, enum sandbox_phase phase)
 {
     sandbox->phase = phase;
-    task_allow(&sandbox->task, 0);
+    task_set_timeout(&sandbox->task, 0);
     wake_all(sandbox);
 }
 
@@ -63,7 +63,7 @@ static void release_box(struct sandbox *sandbox)
 {
     loop_unwatch(&sandbox->end_record);
     fd_close(&sandbox->lifetime_fd);
-    task_allow(&sandbox->task, 0);
+    task_set_timeout(&sandbox->task, 0);
 }
 
 static void mark_gone(struct sandbox *sandbox)
@@ -88,7 +88,7 @@ void sandbox_end(struct sandbox *sandbox, const char *why)
 
     int connection = !has_run(sandbox) ? -1 : send_action(sandbox, why, json_object());
     if (connection >= 0 && loop_watch(&sandbox->end_record, connection, &sandbox->task) == 0)
-        task_allow(&sandbox->task, END_RECORD_MS);
+        task_set_timeout(&sandbox->task, END_RECORD_MS);
     else
         release_box(sandbox);
 }
@@ -119,7 +119,7 @@ static void launch_box(struct sandbox *sandbox)
         if (loop_watch(&sandbox->output, output, &sandbox->task) < 0)
             mark_gone(sandbox);
     } else if (errno == EAGAIN || errno == ETOOMANYREFS)
-        task_allow(&sandbox->task, RETRY_LAUNCH_MS);
+        task_set_timeout(&sandbox->task, RETRY_LAUNCH_MS);
     else {
         buffer_add_text(&sandbox->printed, error_text());
         mark_gone(sandbox);
@@ -170,7 +170,7 @@ static void read_lines(struct sandbox *sandbox)
         if (has_run(sandbox))
             sandbox->printed.start = (size_t)(end + 1 - sandbox->printed.data);
     }
-    buffer_rest(&sandbox->printed);
+    buffer_free_if_empty(&sandbox->printed);
 }
 
 static void read_output(struct sandbox *sandbox)
@@ -197,7 +197,7 @@ static void check_timeout(struct sandbox *sandbox)
     } else if (server.is_stopping && LIST_EMPTY(&sandbox->peers))
         sandbox_end(sandbox, "shutdown");
     else
-        task_allow(&sandbox->task, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
+        task_set_timeout(&sandbox->task, (sandbox->ends - loop_now()) / NS_PER_MS + 1);
 }
 
 static void sandbox_free(struct sandbox *sandbox)
@@ -223,7 +223,7 @@ static void run(struct task *task)
         read_output(sandbox);
     if (sandbox->phase == SANDBOX_READY)
         check_timeout(sandbox);
-    if (sandbox->end_record.fd >= 0 && (sandbox->end_record.readable || task_is_late(task)))
+    if (sandbox->end_record.fd >= 0 && (sandbox->end_record.readable || task_timed_out(task)))
         release_box(sandbox);
     if (sandbox->phase == SANDBOX_GONE && LIST_EMPTY(&sandbox->peers) &&
         LIST_EMPTY(&sandbox->processes))

@@ -107,7 +107,7 @@ int template_check(struct server_config *config, struct box_template *template)
     AUTO_STATE struct state state = STATE_CLOSED;
 
     if (template_load(config, template, &policy) < 0 || state_open(&state) < 0 ||
-        boundaries_admit(&policy, &state, template->emulate) < 0)
+        boundaries_check(&policy, &state, template->emulate) < 0)
         return -1;
     /* The process boundary has no mounts to make one of. */
     template->has_client_home = !policy.home && caps_of(&policy)->has_namespaces;

@@ -42,7 +42,7 @@ static bool read_field(struct reader *message, struct proto_field *field)
     field->number = read_varint(message);
     field->bytes =
         read_part(message, tag % 8 == WIRE_BYTES ? MIN(field->number, message->left) : 0);
-    return !message->spoiled && (tag % 8 == WIRE_NUMBER || tag % 8 == WIRE_BYTES);
+    return !message->overrun && (tag % 8 == WIRE_NUMBER || tag % 8 == WIRE_BYTES);
 }
 
 static char *text_of(struct reader bytes)

@@ -84,7 +84,7 @@ static int allow_namespaces(const struct agent_config *config, int init)
 {
     if ((config->may_nest &&
          write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
-        channel_tell(init, 0, config->may_nest != 0) < 0)
+        channel_send_value(init, 0, config->may_nest != 0) < 0)
         return fail_errno("cannot settle whether the guest has user namespaces");
     return 0;
 }

@@ -40,9 +40,9 @@ static bool forward_report(int agent)
     if (report.kind == REPORT_EXEC)
         launcher_report_exec(report.pid, *strings.items, strings.items + 1);
     else
-        launcher_report_limit(report.kind == REPORT_MEMORY_HIT ? GUESTS_MEMORY
-                              : report.kind == REPORT_DISK_HIT ? GUESTS_DISK
-                                                               : GUESTS_PROCESSES);
+        launcher_report_limit(report.kind == REPORT_MEMORY_HIT ? GUEST_LIMIT_MEMORY
+                              : report.kind == REPORT_DISK_HIT ? GUEST_LIMIT_DISK
+                                                               : GUEST_LIMIT_PROCESSES);
     return send(agent, "", 1, MSG_NOSIGNAL) == 1;
 }
 

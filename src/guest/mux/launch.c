@@ -17,8 +17,8 @@ static void report_command(const struct exec_spec *request, pid_t pid)
 
 int mux_launch(int from, int to, const struct exec_spec *request)
 {
-    struct crossing command = {report_command, reverse_serve};
-    int status = outer_run(from, to, request, &command);
+    struct mux_command command = {report_command, reverse_serve};
+    int status = mux_client_run(from, to, request, &command);
 
     if (status < 0 || !command.declined)
         return status;

@@ -7,9 +7,9 @@
 #include "lib/mux/request.h"
 
 /*
- * As outer_run, but it also serves reverse connections and reports the command to the supervisor.
- * It takes over stdin, stdout and the signals, so start the boundary's runtime first, in a session
- * of its own and with none of the three standard streams.
+ * As mux_client_run, but it also serves reverse connections and reports the command to the
+ * supervisor. It takes over stdin, stdout and the signals, so start the boundary's runtime first,
+ * in a session of its own and with none of the three standard streams.
  */
 int mux_launch(int from, int to, const struct exec_spec *request);
 

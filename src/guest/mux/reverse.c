@@ -19,7 +19,7 @@
 #include <signal.h>
 #include <sys/un.h>
 
-static const struct sockaddr_un address = {AF_UNIX, "\0motte-ferry"};
+static const struct sockaddr_un address = {AF_UNIX, "\0motte-mux"};
 
 /* How a call is declined when the caller may run the program itself. */
 enum { RUN_IT_YOURSELF = EXDEV };
@@ -83,7 +83,7 @@ int reverse_serve(struct mux *mux, int number)
 static int call_through(int connection, const char *name, char **argv)
 {
     AUTO_STRV struct strv arguments = {0};
-    struct crossing command = {0};
+    struct mux_command command = {0};
 
     strv_add(&arguments, name);
     for (char **argument = argv + !!*argv; *argument; argument++)
@@ -92,7 +92,7 @@ static int call_through(int connection, const char *name, char **argv)
     struct exec_spec request = exec_spec_inherit(arguments.items);
     request.env = NULL;
 
-    int status = outer_run(connection, connection, &request, &command);
+    int status = mux_client_run(connection, connection, &request, &command);
     if (!command.declined)
         return status;
 

@@ -21,7 +21,7 @@
 
 enum { MIB = 1 << 20, PAGE = 4096, WORDS_MAX = 16 };
 
-char answer_text[REMARK_MAX];
+char answer_text[PROBE_TEXT_MAX];
 
 bool read_answer_text(int fd, ssize_t (*reader)(int, void *, size_t))
 {
@@ -154,7 +154,7 @@ static int follow_arguments(char **words)
 
 int main(int argc, char **argv)
 {
-    static char line[REMARK_MAX];
+    static char line[PROBE_TEXT_MAX];
 
 #ifndef __wasi__
     signal(SIGPIPE, SIG_IGN);

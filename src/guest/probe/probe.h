@@ -10,7 +10,7 @@
 /* Set in a box whose resolver is the gateway. Without it no name is looked up. */
 #define PROBE_MAY_RESOLVE "MOTTE_PROBE_MAY_RESOLVE"
 
-enum { REMARK_MAX = 4096, PIECE_MAX = 1024 };
+enum { PROBE_TEXT_MAX = 4096, PIECE_MAX = 1024 };
 
 /* Each returns whether it succeeded. */
 struct step {
@@ -23,7 +23,7 @@ struct step {
 extern const struct step network_steps[], linux_steps[];
 
 /* The text that goes with an answer. If a step fails and leaves none, it is errno's. */
-extern char answer_text[REMARK_MAX];
+extern char answer_text[PROBE_TEXT_MAX];
 
 /* Reads to the end, as one line, and closes `fd`. */
 bool read_answer_text(int fd, ssize_t (*reader)(int, void *, size_t));

@@ -78,7 +78,7 @@ static json_t *axis_event(const char *axis, uint32_t pixel, uint32_t side)
 }
 
 /* The guest may have changed its mode, and only a picture tells the size. */
-static int move(struct driver *driver, const struct screen_order *request)
+static int move(struct driver *driver, const struct screen_command *request)
 {
     if (take_screenshot(driver) < 0)
         return -1;
@@ -89,7 +89,7 @@ static int move(struct driver *driver, const struct screen_order *request)
 }
 
 /* The tablet's wheel does not turn sideways. */
-static int press_button(struct driver *driver, const struct screen_order *request)
+static int press_button(struct driver *driver, const struct screen_command *request)
 {
     static const char *const names[] = {NULL, "left", "middle", "right", "wheel-up", "wheel-down"};
 
@@ -134,7 +134,7 @@ static int send_key(struct driver *driver, const char *name, bool is_down)
     return await_keyboard(driver);
 }
 
-static int press_key(struct driver *driver, const struct screen_order *request)
+static int press_key(struct driver *driver, const struct screen_command *request)
 {
     struct qemu_key key = qemu_key_of(request->code);
     unsigned shift = text_is(key.name, "shift") ? 1 : text_is(key.name, "shift_r") ? 2 : 0;
@@ -149,7 +149,7 @@ static int press_key(struct driver *driver, const struct screen_order *request)
     return adds_shift && !is_down ? send_key(driver, "shift", false) : 0;
 }
 
-static int handle_request(struct driver *driver, const struct screen_order *request)
+static int handle_request(struct driver *driver, const struct screen_command *request)
 {
     driver->answer.is_done = true;
     switch (request->verb) {
@@ -177,7 +177,7 @@ static int answer(const struct driver *driver)
 /* Returns 1 when stdin has ended. */
 static int serve_request(struct driver *driver)
 {
-    struct screen_order request;
+    struct screen_command request;
 
     if (fread(&request, sizeof request, 1, stdin) != 1)
         return 1;

@@ -100,11 +100,11 @@ void skip_operands(struct reader *code, uint8_t opcode)
 
     if (letter && *letter == '>')
         letter = operands_of(opcode, read_varint(code));
-    code->spoiled |= !letter;
+    code->overrun |= !letter;
     for (; letter && *letter; letter++) {
         uint64_t times = *letter == '*' ? (letter++, read_varint(code)) : 1;
 
-        while (times-- && !code->spoiled)
+        while (times-- && !code->overrun)
             skip_operand(code, *letter);
     }
 }

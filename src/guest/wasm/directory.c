@@ -90,11 +90,11 @@ static void note_function(struct rewrite *change, struct reader *from, struct re
 
 static void read_imports(struct rewrite *change, struct reader *section)
 {
-    for (uint64_t left = read_varint(section); left && !section->spoiled; left--) {
+    for (uint64_t left = read_varint(section); left && !section->overrun; left--) {
         struct reader from = read_sized(section), name = read_sized(section);
         uint8_t kind = read_byte(section);
 
-        section->spoiled |= kind > KIND_TAG;
+        section->overrun |= kind > KIND_TAG;
         if (kind == KIND_FUNCTION)
             note_function(change, &from, &name, read_varint(section));
         if (kind == KIND_TABLE || kind == KIND_GLOBAL || kind == KIND_TAG)
@@ -108,7 +108,7 @@ static void read_imports(struct rewrite *change, struct reader *section)
 
 static void read_exports(struct rewrite *change, struct reader *section)
 {
-    for (uint64_t left = read_varint(section); left && !section->spoiled; left--) {
+    for (uint64_t left = read_varint(section); left && !section->overrun; left--) {
         struct reader name = read_sized(section);
         uint8_t kind = read_byte(section);
         uint64_t number = read_varint(section);
@@ -135,10 +135,10 @@ static bool scan_module(struct rewrite *change, struct reader module)
             change->functions = read_varint(&section);
         if (id == SECTION_EXPORTS)
             read_exports(change, &section);
-        module.spoiled |= section.spoiled;
+        module.overrun |= section.overrun;
     }
     change->how.first_replacement = change->how.imports + 1 + change->functions + 1;
-    return !module.spoiled;
+    return !module.overrun;
 }
 
 /* The chooser's parameters. */
@@ -307,7 +307,7 @@ static bool put_section(const struct rewrite *change, struct reader *module, FIL
     put_additions(change, id, output.out);
     putc(id, out);
     sized_end(&output, out);
-    return !section.spoiled;
+    return !section.overrun;
 }
 
 bool directory_is_asked_for(struct reader module)

@@ -41,13 +41,13 @@ static uint8_t instruction(struct module_copy *copy)
 
 static void expression(struct module_copy *copy)
 {
-    while (!copy->in->spoiled && instruction(copy) != OP_END)
+    while (!copy->in->overrun && instruction(copy) != OP_END)
         continue;
 }
 
 static void each(struct module_copy *copy, void (*item)(struct module_copy *))
 {
-    for (uint64_t left = read_varint(copy->in); left && !copy->in->spoiled; left--)
+    for (uint64_t left = read_varint(copy->in); left && !copy->in->overrun; left--)
         item(copy);
 }
 
@@ -121,7 +121,7 @@ static void sized(struct module_copy *outer, void (*content)(struct module_copy 
     copy_pending(&copy);
     sized_end(&output, outer->out);
     outer->pending = *outer->in;
-    outer->in->spoiled |= in.spoiled;
+    outer->in->overrun |= in.overrun;
 }
 
 /* The names of functions are what a trap prints. */

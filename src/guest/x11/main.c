@@ -105,7 +105,7 @@ static int send_screenshot(Display *display)
     return result;
 }
 
-static int handle_request(Display *display, const struct screen_order *request)
+static int handle_request(Display *display, const struct screen_command *request)
 {
     static bool had_input;
 
@@ -135,7 +135,7 @@ static int handle_request(Display *display, const struct screen_order *request)
 
 static int serve(Display *display)
 {
-    struct screen_order request;
+    struct screen_command request;
     XEvent event;
 
     for (size_t held = 0;; held %= sizeof request) {

@@ -37,7 +37,7 @@ static const char *nearest_of(const struct strv *known, const char *name)
     size_t best = SIZE_MAX;
 
     STRV_FOREACH (each, known) {
-        size_t distance = spelling_slips(name, each);
+        size_t distance = spelling_distance(name, each);
 
         if (distance < best) {
             best = distance;

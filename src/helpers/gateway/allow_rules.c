@@ -25,7 +25,7 @@ static int apply(void)
         if (until > loop_now() && json_array_append(in_force, rule) == 0)
             next = MIN(next, until);
     }
-    task_allow(&timer, next == INT64_MAX ? 0 : (next - loop_now()) / NS_PER_MS + 1);
+    task_set_timeout(&timer, next == INT64_MAX ? 0 : (next - loop_now()) / NS_PER_MS + 1);
     config.rules.allow = (struct rules){0};
     loop_wake_all();
     return rules_read(in_force, &config.rules.allow);

@@ -58,7 +58,7 @@ void ask_withdraw(struct pending_ask *pending_ask)
 }
 
 /* A hurried approval must not open the host's own services, or a cloud's metadata. */
-bool ask_is_offered(const char *host, unsigned port, struct ruling decision)
+bool ask_is_offered(const char *host, unsigned port, struct rule_decision decision)
 {
     struct in6_addr address;
 
@@ -68,5 +68,5 @@ bool ask_is_offered(const char *host, unsigned port, struct ruling decision)
     if (!address_parse(host, &address))
         return !text_is(host, LOCALHOST);
     return address_classify(address).reach <= REACH_PRIVATE &&
-           !address_within(address, "127.0.0.0/8") && !address_within(address, MADE_UP_RANGE);
+           !address_within(address, "127.0.0.0/8") && !address_within(address, SYNTHETIC_RANGE);
 }

@@ -22,4 +22,4 @@ void ask_answer(uint64_t id, enum reason answer);
 void ask_withdraw(struct pending_ask *pending_ask);
 
 /* Whether a destination that the rules have refused is asked about instead. */
-bool ask_is_offered(const char *host, unsigned port, struct ruling decision);
+bool ask_is_offered(const char *host, unsigned port, struct rule_decision decision);

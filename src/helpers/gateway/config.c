@@ -96,14 +96,14 @@ int config_read(const int files[])
         return fail("its settings are not JSON");
     config.upload_bytes = number_member(settings, "upload_bytes") ?: UINT64_MAX;
     config.run_upload_bytes = number_member(settings, "run_upload_bytes") ?: UINT64_MAX;
-    struct run_tally *shared =
+    struct run_counters *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
     if (shared == MAP_FAILED)
         return fail_errno("cannot map the run's counters");
     config.run = &shared->totals;
     config.box = &shared->boxes[number_member(settings, "box")];
     config.is_tool_box = number_member(settings, "box");
-    config.has_ask_socket = json_is_true(json_object_get(settings, "has_desk"));
+    config.has_ask_socket = json_is_true(json_object_get(settings, "has_ask_socket"));
     config.asks = text_is(json_word(settings, "egress"), "ask");
     config.after_untrusted = xstrdup(json_word(settings, "after_untrusted"));
     config.roots = text_member(settings, "roots");

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 struct gateway_config {
-    struct rulebook rules;
+    struct rule_set rules;
     struct rules named; /* the allow rules as the policy has them, whatever is granted or revoked */
     struct rules sites;
     struct strv pass_cookies;
@@ -19,7 +19,7 @@ struct gateway_config {
     char *after_untrusted;
     uint64_t upload_bytes, run_upload_bytes; /* UINT64_MAX for no limit */
     struct run_totals *run;
-    struct box_tally *box;
+    struct box_counters *box;
     struct authority authority;
     char *roots;                           /* PEM: more roots to trust upstream */
     struct proxy plain_proxy, other_proxy; /* for plain HTTP, and for all else */

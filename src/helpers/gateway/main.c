@@ -58,14 +58,14 @@ static void take_rules(int fd)
 
     if (!list || allow_rules_replace(list) < 0)
         _exit(EXIT_ERROR); /* the old rules may allow more */
-    channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+    channel_send_value(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
 }
 
 static void send_caught_up(struct task *task)
 {
     loop_remove(task);
     report_flush();
-    channel_tell(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+    channel_send_value(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
 }
 
 /* The reply is queued behind the connections that this accepts, so those are checked first. */
@@ -79,7 +79,7 @@ static void handle_message(const struct message *message, const int fds[])
 {
     if (message->type == GATEWAY_SECRET)
         take_secret(message, fds[0]);
-    if (message->type == GATEWAY_VISITOR)
+    if (message->type == GATEWAY_INBOUND)
         connection_accept_inbound((unsigned)message->value, fds);
     if (message->type == GATEWAY_CLIENT)
         connection_adopt(fds[0], message->text, (unsigned)message->value);

@@ -109,9 +109,9 @@ void report_flush(void)
 
 static void on_window(struct task *task)
 {
-    if (!task_is_late(task))
+    if (!task_timed_out(task))
         return;
-    task_allow(task, 0);
+    task_set_timeout(task, 0);
     report_flush();
 }
 
@@ -153,7 +153,7 @@ void report(const struct event *event)
     if (!window.run)
         loop_add(&window, on_window);
     if (!window.deadline)
-        task_allow(&window, WINDOW_MS);
+        task_set_timeout(&window, WINDOW_MS);
     if (++counter->count <= EQUAL_EVENTS_SENT)
         send_event(event->type, describe(event), 1);
     else if (!counter->fields)
@@ -174,5 +174,5 @@ void report_finish(void)
                 send_fields(GATEWAY_EVENT, type,
                             json_pack("{ss sI}", "decision", denied ? "deny" : "allow", "omitted",
                                       (json_int_t)omitted[denied][type]));
-    channel_tell(GATEWAY_CHANNEL, GATEWAY_FINISHED, 0);
+    channel_send_value(GATEWAY_CHANNEL, GATEWAY_FINISHED, 0);
 }

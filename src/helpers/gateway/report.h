@@ -12,7 +12,7 @@ struct event {
     const char *host;
     unsigned port;
     const char *method, *path; /* with no query */
-    struct ruling decision;
+    struct rule_decision decision;
     const char *address; /* that was dialled */
     const char *secret;  /* its name */
     const char *detail;  /* of a denial */

@@ -5,7 +5,7 @@
 
 bool taint_note_read(struct attempt attempt)
 {
-    bool untrusted = rules_caution(&config.named, attempt).untrusted;
+    bool untrusted = rules_flags(&config.named, attempt).untrusted;
 
     if (untrusted)
         config.run->has_read_untrusted = true;
@@ -19,7 +19,7 @@ bool taint_note_read(struct attempt attempt)
 const char *taint_check_request(struct attempt attempt, bool writes_with_secret,
                                 enum reason *reason)
 {
-    struct caution flags = rules_caution(&config.named, attempt);
+    struct rule_flags flags = rules_flags(&config.named, attempt);
     bool is_tainted_write = config.run->has_read_untrusted && writes_with_secret && !flags.harmless;
 
     if (is_tainted_write && text_is(config.after_untrusted, "deny"))

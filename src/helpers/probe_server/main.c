@@ -86,7 +86,7 @@ static bool serve(const char *certificate_path)
 /* Has the probe run one step. Returns the text of its answer if that succeeded, and else NULL. */
 static const char *run_probe_step(const char *verb, const char *argument)
 {
-    static char answered[REMARK_MAX];
+    static char answered[PROBE_TEXT_MAX];
 
     dprintf(STDOUT_FILENO, "%s\t%s\n", verb, argument);
     return fgets(answered, sizeof answered, stdin) && strncmp(answered, "yes ", strlen("yes ")) == 0

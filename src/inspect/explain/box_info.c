@@ -180,7 +180,7 @@ bool login_issues_at(const struct login *login, const struct rule *rule)
 /* An optional secret may have no value, and its hosts are then not inspected. */
 bool box_info_tunnels(const struct box_info *info, const struct rule *rule)
 {
-    BROKERINGS_FOREACH (each, info->box)
+    POLICY_CREDENTIALS_FOREACH (each, info->box)
         if (!each.optional && rules_find(each.hosts, rule->host, port_of(rule)))
             return false;
     LOGINS_FOREACH (login, &info->box->logins)
@@ -200,7 +200,7 @@ bool rules_meet(const struct rule *one, const struct rule *other)
 
 bool box_info_sends_secret(const struct box_info *info, const struct rule *rule)
 {
-    BROKERINGS_FOREACH (each, info->box)
+    POLICY_CREDENTIALS_FOREACH (each, info->box)
         RULES_FOREACH (host, each.hosts)
             if (rules_meet(host, rule))
                 return true;

@@ -111,7 +111,7 @@ static void find_credential_files(const struct box_info *info, struct leak *leak
 
 static void find_secrets(const struct box_info *info, struct leak *leak)
 {
-    BROKERINGS_FOREACH (each, info->box) {
+    POLICY_CREDENTIALS_FOREACH (each, info->box) {
         RULES_FOREACH (host, each.hosts)
             leak_note_rule(leak, host);
         leak_edit(leak, "remove",
@@ -184,7 +184,8 @@ static void find_graphql(const struct box_info *info, const struct rule *rule, s
 
 static void find_allow_after_untrusted(const struct box_info *info, struct leak *leak)
 {
-    if (info->box->after_untrusted != AFTER_UNTRUSTED_ALLOW || !policy_brokering(info->box, 0).kind)
+    if (info->box->after_untrusted != AFTER_UNTRUSTED_ALLOW ||
+        !policy_credential(info->box, 0).kind)
         return;
     leak_note(leak, "after_untrusted: allow");
     leak_edit(leak, "set", "network.after_untrusted", json_string("confirm"));
@@ -204,7 +205,7 @@ static void find_hijack(const struct box_info *info, struct leak *leak)
 
     if (!info->tool || box_info_limits_programs(info) || box->boundary == BOUNDARY_WASM)
         return;
-    if (policy_brokering(box, 0).kind)
+    if (policy_credential(box, 0).kind)
         leak_note(leak, "its secrets");
     if (info->tool->ssh_agent)
         leak_note(leak, "its ssh agent");

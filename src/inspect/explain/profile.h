@@ -3,7 +3,7 @@
 
 #include "inspect/explain/leak.h"
 
-/* Pure. `threat` may be THREAT_NONE. docs/explain.md has the members. */
+/* Pure. `threat` may be THREAT_NONE. docs/reference/explain.md has the members. */
 json_t *profile_make(const struct machine_facts *machine, const struct policy *policy,
                      enum threat threat);
 

@@ -123,7 +123,7 @@ static bool keeps_token_url(const struct box_info *info, const char *name, const
 /* A secret or a login whose host is no longer allowed would make the policy invalid. */
 static void judge_orphans(const struct box_info *info, json_t *changes)
 {
-    BROKERINGS_FOREACH (each, info->box) {
+    POLICY_CREDENTIALS_FOREACH (each, info->box) {
         AUTO_FREE char *table = xformat("credentials.%ss", each.kind);
         AUTO_FREE char *key = xformat("%s.%s.hosts", table, each.name);
         AUTO_FREE char *text = xformat("A %s's host must be allowed.", each.kind);

@@ -48,7 +48,7 @@ static json_t *shown(const char *bytes, size_t length, size_t most, const char *
     return json_bytes(text);
 }
 
-static json_t *phrase_text(phraser *phrase, const json_t *event, size_t most)
+static json_t *phrase_text(phrase_writer *phrase, const json_t *event, size_t most)
 {
     AUTO_STRV struct strv phrases = {0};
 
@@ -281,7 +281,7 @@ static ssize_t keep_start(void *cookie, const char *bytes, size_t length)
 }
 
 /* Why the page must not have the diff, or NULL. Whoever writes it knows no secret of the run. */
-static const char *why_no_diff(const struct report_data *all, const struct verdict *verdict)
+static const char *why_no_diff(const struct report_data *all, const struct verification *verdict)
 {
     const json_t *sandbox = json_object_get(json_object_get(all->start, "policy"), "sandbox");
 
@@ -296,7 +296,7 @@ static const char *why_no_diff(const struct report_data *all, const struct verdi
 }
 
 static json_t *describe_diff(const struct state *state, const struct report_data *all,
-                             const struct verdict *verdict)
+                             const struct verification *verdict)
 {
     const char *reason = why_no_diff(all, verdict);
     /* Files were searched for secrets when the run ended, but not what is in git's objects. */
@@ -333,7 +333,7 @@ json_t *report_gather(const struct state *state, const struct run *run)
 {
     json_auto_t *events = json_array(), *denied = json_object(), *files = json_object();
     struct report_data all = {run, NULL, events, denied, files};
-    AUTO_VERDICT struct verdict verdict = {0};
+    AUTO_VERIFICATION struct verification verdict = {0};
     bool failed = record_verify(run, NULL, &verdict) < 0 || read_events(&all) < 0;
     json_auto_t *start = all.start;
 

@@ -157,8 +157,8 @@ static void add_target(struct denied_summary *summary, const json_t *event)
     }
     denied->unlisted |= reason == REASON_UNLISTED;
     denied->new_port |= reason == REASON_PORT;
-    denied->is_private |= reason == REASON_INSIDE;
-    if (reason != REASON_INSIDE && *json_word(event, "method"))
+    denied->is_private |= reason == REASON_PRIVATE_ADDRESS;
+    if (reason != REASON_PRIVATE_ADDRESS && *json_word(event, "method"))
         add_request(summary, denied, event);
 }
 

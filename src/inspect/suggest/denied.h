@@ -29,7 +29,7 @@ enum remark_kind { REMARK_FLAGGED, REMARK_OTHER, REMARK_LOOKUP, REMARK_KINDS };
 
 /* All zeroes is empty. */
 struct denied_summary {
-    struct rulebook book; /* that the run had */
+    struct rule_set book; /* that the run had */
     json_t *tools;        /* as the policy had them, or NULL */
     struct denied_target *items;
     size_t count;

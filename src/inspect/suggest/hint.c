@@ -73,7 +73,7 @@ static bool applies(const struct rule *rule, const char *host, unsigned port, ti
     return rule_covers(rule, host, port) && (!rule->expires || when < rule_end(rule));
 }
 
-const struct rule *hint_original_rule(const struct rulebook *book, const char *host, unsigned port,
+const struct rule *hint_original_rule(const struct rule_set *book, const char *host, unsigned port,
                                       time_t when)
 {
     RULES_FOREACH (rule, &book->allow)
@@ -82,7 +82,7 @@ const struct rule *hint_original_rule(const struct rulebook *book, const char *h
     return NULL;
 }
 
-const struct rule *hint_route_rule(const struct rulebook *book, const char *host, time_t when)
+const struct rule *hint_route_rule(const struct rule_set *book, const char *host, time_t when)
 {
     RULES_FOREACH (rule, &book->allow)
         if (applies(rule, host, 0, when) &&
@@ -97,7 +97,7 @@ static const char *hint_for_address(const char *text)
 
     if (!address_parse(text, &address))
         return NULL;
-    if (address_within(address, MADE_UP_RANGE))
+    if (address_within(address, SYNTHETIC_RANGE))
         return "That address is made up, and good for one run. Have the client dial the name.";
     if (address_classify(address).reach == REACH_NONE)
         return "No connection can be made to that address.";
@@ -118,7 +118,7 @@ static const char *hint_for_host(const char *host)
     return hint_for_address(host);
 }
 
-static const char *hint_for_private(const json_t *event, const struct rulebook *book)
+static const char *hint_for_private(const json_t *event, const struct rule_set *book)
 {
     if (!strstr(json_word(event, "detail"), "needs `private: true`"))
         return "It leads to a link-local, reserved or metadata address. Find out why it does.";
@@ -129,7 +129,7 @@ static const char *hint_for_private(const json_t *event, const struct rulebook *
 }
 
 /* For a host or a port that no rule has yet. */
-static const char *hint_for_new_target(const json_t *event, const struct rulebook *book)
+static const char *hint_for_new_target(const json_t *event, const struct rule_set *book)
 {
     const char *host = json_word(event, "host");
     const struct rule *route = hint_route_rule(book, host, recorded_time(event));
@@ -139,7 +139,7 @@ static const char *hint_for_new_target(const json_t *event, const struct ruleboo
     return route && route->address ? hint_for_address(route->address) : NULL;
 }
 
-const char *hint_for_destination(const json_t *event, const struct rulebook *book)
+const char *hint_for_destination(const json_t *event, const struct rule_set *book)
 {
     enum reason reason = reason_find(json_word(event, "reason"));
     const char *host = json_word(event, "host");
@@ -155,7 +155,7 @@ const char *hint_for_destination(const json_t *event, const struct rulebook *boo
                "opens ports 80 and 443.";
     if (!recorded_port(event))
         return UNREADABLE;
-    if (reason == REASON_INSIDE)
+    if (reason == REASON_PRIVATE_ADDRESS)
         return hint_for_private(event, book);
     if (reason == REASON_METHOD || reason == REASON_PATH)
         return *json_word(event, "method") ? NULL : UNREADABLE;
@@ -163,7 +163,7 @@ const char *hint_for_destination(const json_t *event, const struct rulebook *boo
 }
 
 /* A request to an unlisted host was refused before these were asked, so they are asked here. */
-const char *hint_for_request(const json_t *event, const struct rulebook *book)
+const char *hint_for_request(const json_t *event, const struct rule_set *book)
 {
     AUTO_FREE char *path = json_to_bytes(json_object_get(event, "path"));
     const char *method = json_word(event, "method");
@@ -178,7 +178,7 @@ const char *hint_for_request(const json_t *event, const struct rulebook *book)
                "that part.";
     if (!url_path_is_plain(path))
         return hints[REASON_AMBIGUOUS];
-    if (rules_judge(&(struct rulebook){.deny = book->deny}, attempt, 0).reason == REASON_DENY_RULE)
+    if (rules_decide(&(struct rule_set){.deny = book->deny}, attempt, 0).reason == REASON_DENY_RULE)
         return "A deny rule forbids it too. If that is wrong, narrow the deny rule.";
     return NULL;
 }

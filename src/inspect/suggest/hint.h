@@ -8,14 +8,14 @@
 #include "lib/net/rules.h"
 
 /* By the reason, the host and the port. A lookup alone never calls for a rule. */
-const char *hint_for_destination(const json_t *event, const struct rulebook *book);
+const char *hint_for_destination(const json_t *event, const struct rule_set *book);
 
 /* By the method and the path, of an event that has them. */
-const char *hint_for_request(const json_t *event, const struct rulebook *book);
+const char *hint_for_request(const json_t *event, const struct rule_set *book);
 
 /* The rule that let a name be resolved, if it can be written out again; else NULL. */
-const struct rule *hint_original_rule(const struct rulebook *book, const char *host, unsigned port,
+const struct rule *hint_original_rule(const struct rule_set *book, const char *host, unsigned port,
                                       time_t when);
 
 /* The rule that says how to reach a host, by `address` or `private`, on any port; or NULL. */
-const struct rule *hint_route_rule(const struct rulebook *book, const char *host, time_t when);
+const struct rule *hint_route_rule(const struct rule_set *book, const char *host, time_t when);

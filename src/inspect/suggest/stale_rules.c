@@ -72,7 +72,7 @@ static void find_shadowed(struct stale_rules *stale, const struct rules *allow, 
     }
 }
 
-static void find_in_hosts(struct stale_rules *stale, const struct brokering *brokering,
+static void find_in_hosts(struct stale_rules *stale, const struct brokered_credential *brokering,
                           const struct strv *suffixes)
 {
     RULES_FOREACH (host, brokering->hosts)
@@ -96,10 +96,10 @@ void stale_rules_find(struct stale_rules *stale, const struct policy *policy, ti
     AUTO_STRV struct strv suffixes = {0};
     bool needs_list = has_wildcard(&policy->rules.allow);
 
-    BROKERINGS_FOREACH (each, policy)
+    POLICY_CREDENTIALS_FOREACH (each, policy)
         needs_list |= has_wildcard(each.hosts);
     stale->is_list_missing |= needs_list && !shared_hosts_read_list(&suffixes);
-    BROKERINGS_FOREACH (each, policy)
+    POLICY_CREDENTIALS_FOREACH (each, policy)
         find_in_hosts(stale, &each, &suffixes);
     RULES_FOREACH (rule, &policy->rules.allow)
         find_in_rule(stale, rule, &suffixes, now);

@@ -79,7 +79,7 @@ static json_t *rule_for(const struct denied_target *denied)
 }
 
 /* A new port of a host lies where its other ports do. */
-static json_t *base_rule(const struct denied_target *denied, const struct rulebook *book,
+static json_t *base_rule(const struct denied_target *denied, const struct rule_set *book,
                          json_t *comments)
 {
     const struct rule *route =
@@ -97,7 +97,7 @@ static json_t *base_rule(const struct denied_target *denied, const struct rulebo
     return rule;
 }
 
-static void add_allow_rules(const struct denied_target *denied, const struct rulebook *book,
+static void add_allow_rules(const struct denied_target *denied, const struct rule_set *book,
                             json_t *rules, json_t *comments)
 {
     json_auto_t *base = base_rule(denied, book, comments);
@@ -122,7 +122,7 @@ static void add_allow_rules(const struct denied_target *denied, const struct rul
 }
 
 /* Rules add up, so without the narrowing of the original this one would open the whole host. */
-static void add_private(const struct denied_target *denied, const struct rulebook *book,
+static void add_private(const struct denied_target *denied, const struct rule_set *book,
                         json_t *rules, json_t *comments)
 {
     const struct rule *original =
@@ -145,7 +145,7 @@ static void add_private(const struct denied_target *denied, const struct ruleboo
                              denied->target.host));
 }
 
-static json_t *group_for(const struct denied_target *denied, const struct rulebook *book)
+static json_t *group_for(const struct denied_target *denied, const struct rule_set *book)
 {
     json_t *rules = allocated(json_array()), *comments = allocated(json_array());
 

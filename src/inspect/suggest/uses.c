@@ -50,8 +50,8 @@ static bool is_use(const struct rule *rule, const json_t *event)
     timeless.expires = NULL;
     if (!path || !recorded_path_is_whole(event))
         timeless.paths = (struct strv){0};
-    return !rules_judge(&(struct rulebook){.allow = {&timeless, 1}},
-                        (struct attempt){host, port, method, path}, 0)
+    return !rules_decide(&(struct rule_set){.allow = {&timeless, 1}},
+                         (struct attempt){host, port, method, path}, 0)
                 .reason;
 }
 
@@ -90,14 +90,14 @@ static bool read_uses(const struct run *run, struct record_reader *reader,
         mark_used(undecided, rules, uses, event);
     }
 
-    AUTO_FREE char *fault = undecided->count ? record_fault(reader, run) : NULL;
+    AUTO_FREE char *fault = undecided->count ? record_find_damage(reader, run) : NULL;
     return whole && more == 0 && !fault;
 }
 
 static void count_run(const struct run *run, const struct rules *rules, struct use *uses)
 {
     AUTO_READER struct record_reader reader = {0};
-    AUTO_RULEBOOK struct rulebook had = {0};
+    AUTO_RULEBOOK struct rule_set had = {0};
     AUTO_FREE size_t *numbers = xalloc(rules->count * sizeof *numbers);
     struct undecided_rules undecided = {numbers};
 

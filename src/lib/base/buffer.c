@@ -59,7 +59,7 @@ struct span buffer_take(struct buffer *buffer, size_t length)
     return taken;
 }
 
-void buffer_rest(struct buffer *buffer)
+void buffer_free_if_empty(struct buffer *buffer)
 {
     if (!buffer_length(buffer))
         buffer_free(buffer);
@@ -81,8 +81,8 @@ struct reader read_part(struct reader *reader, size_t length)
 {
     struct reader part = {reader->at, length};
 
-    if (reader->spoiled || length > reader->left)
-        return *reader = (struct reader){.spoiled = true};
+    if (reader->overrun || length > reader->left)
+        return *reader = (struct reader){.overrun = true};
     reader->at += length;
     reader->left -= length;
     return part;
@@ -114,6 +114,6 @@ uint64_t read_varint(struct reader *reader)
         if (!(byte & 0x80))
             return number;
     }
-    reader->spoiled = true;
+    reader->overrun = true;
     return 0;
 }

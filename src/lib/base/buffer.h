@@ -48,7 +48,7 @@ void buffer_add_texts(struct buffer *buffer, const char *const texts[]);
 struct span buffer_take(struct buffer *buffer, size_t length);
 
 /* Frees it if it is empty, so that an idle connection holds no memory. */
-void buffer_rest(struct buffer *buffer);
+void buffer_free_if_empty(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 
 size_t buffers_held(void); /* by all of them together */
@@ -57,7 +57,7 @@ size_t buffers_held(void); /* by all of them together */
 struct reader {
     const unsigned char *at;
     size_t left;
-    bool spoiled;
+    bool overrun;
 };
 
 struct reader read_part(struct reader *reader, size_t length);
@@ -67,8 +67,8 @@ uint64_t read_varint(struct reader *reader);                     /* LEB128, of u
 
 static inline uint8_t read_byte(struct reader *reader)
 {
-    reader->spoiled |= !reader->left;
-    if (reader->spoiled)
+    reader->overrun |= !reader->left;
+    if (reader->overrun)
         return 0;
     reader->left--;
     return *reader->at++;
@@ -76,5 +76,5 @@ static inline uint8_t read_byte(struct reader *reader)
 
 static inline bool reader_has_more(const struct reader *reader)
 {
-    return !reader->spoiled && reader->left;
+    return !reader->overrun && reader->left;
 }

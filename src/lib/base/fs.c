@@ -215,7 +215,7 @@ void close_all_but(const int *keep, size_t count)
     }
 }
 
-int words_file(const void *head, size_t size, char *const first[], char *const second[])
+int strings_file(const void *head, size_t size, char *const first[], char *const second[])
 {
     AUTO_BUFFER struct buffer all = {0};
 
@@ -227,7 +227,7 @@ int words_file(const void *head, size_t size, char *const first[], char *const s
     return memory_file(all.data, buffer_length(&all));
 }
 
-int words_read(int fd, size_t limit, void *head, size_t size, struct strv *words)
+int strings_read(int fd, size_t limit, void *head, size_t size, struct strv *words)
 {
     AUTO_FREE char *data = NULL;
     size_t length;

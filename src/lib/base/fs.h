@@ -35,8 +35,8 @@ int replace_file(int dir, const char *name, const void *data, size_t length);
 int memory_file(const void *data, size_t length);
 
 /* The same with `head` and then two lists of NUL-ended words, and the way back as one list. */
-int words_file(const void *head, size_t size, char *const first[], char *const second[]);
-int words_read(int fd, size_t limit, void *head, size_t size, struct strv *words);
+int strings_file(const void *head, size_t size, char *const first[], char *const second[]);
+int strings_read(int fd, size_t limit, void *head, size_t size, struct strv *words);
 
 /* Adds the names in the folder `path` beneath `dir`, but for . and .., sorted by bytes. */
 int list_dir(int dir, const char *path, struct strv *names);

@@ -160,7 +160,7 @@ static int find_framing(struct http *http)
 
     if (parser->http_major != 1 || (parser->type == HTTP_RESPONSE && parser->status_code < 100))
         return fail("it is not HTTP/1");
-    if (codings && (codings > 1 || strcasecmp(coding, "chunked") != 0 || http_is_old(http) ||
+    if (codings && (codings > 1 || strcasecmp(coding, "chunked") != 0 || http_is_1_0(http) ||
                     !(parser->flags & F_CHUNKED)))
         return fail("its Transfer-Encoding is not just `chunked`");
     /* llhttp would take that body for the start of the tunnel. */
@@ -219,7 +219,7 @@ char *http_path(const struct http *request)
     return xstrndup(http_start(request), strcspn(http_start(request), "?#"));
 }
 
-bool http_is_old(const struct http *http)
+bool http_is_1_0(const struct http *http)
 {
     return http->parser.http_minor == 0;
 }

@@ -44,7 +44,7 @@ int http_read_body(struct http *http, struct buffer *in, struct span *piece);
 const char *http_method(const struct http *http);
 char *http_start(const struct http *http);   /* the target, or the reason phrase */
 char *http_path(const struct http *request); /* the target without its query, as a new string */
-bool http_is_old(const struct http *http);   /* HTTP/1.0 */
+bool http_is_1_0(const struct http *http);   /* HTTP/1.0 */
 
 size_t http_find(const struct http *http, const char *name, const char **value); /* how many */
 

@@ -122,7 +122,7 @@ int websocket_read(struct websocket_inbox *inbox, struct buffer *in, struct buff
         struct reader reader = {(unsigned char *)buffer_span(in).data, buffer_length(in)};
         struct websocket_frame frame = websocket_read_header(&reader);
 
-        if (reader.spoiled)
+        if (reader.overrun)
             return 0;
         if (!is_expected(inbox, frame))
             return end_stream(out, CLOSE_MALFORMED);
@@ -131,7 +131,7 @@ int websocket_read(struct websocket_inbox *inbox, struct buffer *in, struct buff
 
         struct reader mask = read_part(&reader, WEBSOCKET_MASK_BYTES);
         struct reader payload = read_part(&reader, frame.length);
-        if (reader.spoiled)
+        if (reader.overrun)
             return 0;
         buffer_take(in, buffer_length(in) - reader.left);
         if (frame.opcode == WEBSOCKET_CLOSE)

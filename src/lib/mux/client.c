@@ -15,7 +15,7 @@ enum { RECHECK_MS = 100 };
 
 struct mux_client {
     const struct exec_spec *request;
-    struct crossing *command;
+    struct mux_command *command;
     struct mux mux;
     struct terminal terminal; /* with no master: the pty is on the far side */
     struct stdio_info stdio_info;
@@ -216,7 +216,7 @@ static int run_loop(struct mux_client *client)
     return 0;
 }
 
-int outer_run(int from, int to, const struct exec_spec *request, struct crossing *command)
+int mux_client_run(int from, int to, const struct exec_spec *request, struct mux_command *command)
 {
     struct mux_client client = {request, command, .terminal = TERMINAL_CLOSED, .signals = -1};
     sigset_t broken_pipe, before;

@@ -11,7 +11,7 @@
 #include "lib/mux/request.h"
 #include "lib/mux/streams.h"
 
-struct crossing {
+struct mux_command {
     /* Only a launcher has these. Without the second, a FRAME_CONNECT is an error. */
     void (*on_started)(const struct exec_spec *request, pid_t pid);
     int (*on_connect)(struct mux *mux, int number);
@@ -24,4 +24,4 @@ struct crossing {
  * Returns the command's wait status once all of its output is written; or -1, also if the transport
  * ends early. It takes over this process's stdin, stdout and signals for good.
  */
-int outer_run(int from, int to, const struct exec_spec *request, struct crossing *command);
+int mux_client_run(int from, int to, const struct exec_spec *request, struct mux_command *command);

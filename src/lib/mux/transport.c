@@ -77,8 +77,8 @@ void transport_read(struct transport *transport, const struct pollfd waits[TRANS
     } else if (got == 0 || errno != EAGAIN) {
         transport->ended = true;
     } else { /* idle, and a frontend may have thousands of those */
-        buffer_rest(in);
-        buffer_rest(&transport->out);
+        buffer_free_if_empty(in);
+        buffer_free_if_empty(&transport->out);
     }
 }
 

@@ -138,12 +138,12 @@ unsigned socket_address_port(const union socket_address *place)
     return ntohs(place->v4.sin_port); /* both families keep it in the same place */
 }
 
-struct in6_addr made_up_address(size_t number)
+struct in6_addr synthetic_address(size_t number)
 {
     return address_from_v4(&(uint32_t){htonl(first_synthetic + (uint32_t)number)});
 }
 
-size_t made_up_number(struct in6_addr address)
+size_t synthetic_number(struct in6_addr address)
 {
-    return address_is_v4(address) ? ntohl(address.s6_addr32[3]) - first_synthetic : MADE_UP_MAX;
+    return address_is_v4(address) ? ntohl(address.s6_addr32[3]) - first_synthetic : SYNTHETIC_MAX;
 }

@@ -47,9 +47,9 @@ unsigned socket_address_port(const union socket_address *place);
  * In a box each name has a numbered synthetic address. That is how the gateway knows which name was
  * dialled, whatever the protocol.
  */
-#define MADE_UP_RANGE "198.18.0.0/15"
+#define SYNTHETIC_RANGE "198.18.0.0/15"
 #define BOX_ADDRESS "198.18.0.1"
-enum { MADE_UP_MAX = 100000 };
+enum { SYNTHETIC_MAX = 100000 };
 
-struct in6_addr made_up_address(size_t number);
-size_t made_up_number(struct in6_addr address); /* MADE_UP_MAX or more if it is none */
+struct in6_addr synthetic_address(size_t number);
+size_t synthetic_number(struct in6_addr address); /* SYNTHETIC_MAX or more if it is none */

@@ -166,25 +166,25 @@ static enum reason match_deny(const struct rule *rule, struct attempt attempt)
     return miss == REASON_NONE ? REASON_DENY_RULE : miss == REASON_AMBIGUOUS ? miss : REASON_NONE;
 }
 
-struct ruling rules_judge(const struct rulebook *set, struct attempt attempt, time_t now)
+struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now)
 {
-    struct ruling nearest = {REASON_UNLISTED};
+    struct rule_decision nearest = {REASON_UNLISTED};
     enum reason reason;
 
     RULES_FOREACH (rule, &set->deny)
         if ((reason = match_deny(rule, attempt)))
-            return (struct ruling){reason, rule};
+            return (struct rule_decision){reason, rule};
     RULES_FOREACH (rule, &set->allow) {
         if (!(reason = match_allow(rule, attempt, now)))
-            return (struct ruling){REASON_NONE, rule};
+            return (struct rule_decision){REASON_NONE, rule};
         if (reason > nearest.reason)
-            nearest = (struct ruling){reason, reason == REASON_EXPIRED ? rule : NULL};
+            nearest = (struct rule_decision){reason, reason == REASON_EXPIRED ? rule : NULL};
     }
     return nearest;
 }
 
-const struct rule *rules_otherwise(const struct rulebook *set, struct attempt attempt,
-                                   struct ruling decision, time_t now)
+const struct rule *rules_otherwise(const struct rule_set *set, struct attempt attempt,
+                                   struct rule_decision decision, time_t now)
 {
     if (decision.reason != REASON_METHOD && decision.reason != REASON_PATH &&
         decision.reason != REASON_EXPIRED)
@@ -196,7 +196,7 @@ const struct rule *rules_otherwise(const struct rulebook *set, struct attempt at
     return NULL;
 }
 
-struct route rules_route(const struct rulebook *set, const char *host, unsigned port, time_t now)
+struct route rules_route(const struct rule_set *set, const char *host, unsigned port, time_t now)
 {
     struct route route = {0};
 
@@ -212,9 +212,9 @@ struct route rules_route(const struct rulebook *set, const char *host, unsigned 
 }
 
 /* If a path is ambiguous, a rule that tightens applies, and one that loosens does not. */
-struct caution rules_caution(const struct rules *allow, struct attempt attempt)
+struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt)
 {
-    struct caution flags = {0};
+    struct rule_flags flags = {0};
 
     RULES_FOREACH (rule, allow) {
         if (!(rule->confirm.count || rule->untrusted || rule->harmless) ||

@@ -32,7 +32,7 @@ struct rules {
     for (const struct rule *(item) = (list)->items; \
          (item) && (item) < (list)->items + (list)->count; (item)++)
 
-struct rulebook {
+struct rule_set {
     struct rules allow, deny;
 };
 
@@ -61,17 +61,17 @@ struct attempt {
     bool only_seems_to_read; /* a GET or the like, with a body or for a WebSocket */
 };
 
-struct ruling {
+struct rule_decision {
     enum reason reason;
     const struct rule *rule; /* that allowed, denied or has expired; else NULL */
 };
 
 /* An attempt passes if any allow rule matches and no deny rule does. */
-struct ruling rules_judge(const struct rulebook *set, struct attempt attempt, time_t now);
+struct rule_decision rules_decide(const struct rule_set *set, struct attempt attempt, time_t now);
 
 /* For a request that the rules refuse: the rule that asks for approval instead, or NULL. */
-const struct rule *rules_otherwise(const struct rulebook *set, struct attempt attempt,
-                                   struct ruling decision, time_t now);
+const struct rule *rules_otherwise(const struct rule_set *set, struct attempt attempt,
+                                   struct rule_decision decision, time_t now);
 
 /* How to reach a destination, by all the allow rules in force together. */
 struct route {
@@ -79,13 +79,13 @@ struct route {
     bool private;
     bool narrowed; /* a rule of either kind looks at requests */
 };
-struct route rules_route(const struct rulebook *set, const char *host, unsigned port, time_t now);
+struct route rules_route(const struct rule_set *set, const char *host, unsigned port, time_t now);
 
 /* The flags of all allow rules that match an attempt, whether or not they let it pass. */
-struct caution {
+struct rule_flags {
     bool confirm, untrusted, harmless;
 };
-struct caution rules_caution(const struct rules *allow, struct attempt attempt);
+struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt);
 
 /* The number of the synthetic address of a name that an allow rule lists; else rules->count. */
 size_t rules_number(const struct rules *rules, const char *host);

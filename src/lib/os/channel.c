@@ -46,7 +46,7 @@ int channel_send(int channel, const struct message *message, const int *fds, siz
     return TEMP_FAILURE_RETRY(sendmsg(channel, &packet, MSG_NOSIGNAL)) < 0 ? -1 : 0;
 }
 
-int channel_tell(int channel, int type, int value)
+int channel_send_value(int channel, int type, int value)
 {
     return channel_send(channel, &(struct message){.type = type, .value = value}, NULL, 0);
 }

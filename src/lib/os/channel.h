@@ -22,7 +22,7 @@ int channel_pair(int *one, int *other);
 int channel_send(int channel, const struct message *message, const int *fds, size_t fd_count);
 
 /* A message that is only a type and a value. */
-int channel_tell(int channel, int type, int value);
+int channel_send_value(int channel, int type, int value);
 
 /*
  * Returns 1, or 0 when the other side has gone. `fds` has MESSAGE_FDS_MAX places, which hold -1

@@ -80,14 +80,14 @@ void loop_unwatch(struct watch *watch)
     fd_close(&watch->fd);
 }
 
-void task_allow(struct task *task, int64_t milliseconds)
+void task_set_timeout(struct task *task, int64_t milliseconds)
 {
     task->deadline = milliseconds ? now + milliseconds * NS_PER_MS : 0;
     if (milliseconds)
         next_deadline = MIN(next_deadline, task->deadline);
 }
 
-bool task_is_late(const struct task *task)
+bool task_timed_out(const struct task *task)
 {
     return (task->deadline && task->deadline <= now) || shutdown_deadline <= now;
 }
@@ -104,7 +104,7 @@ static void wake_expired(void)
 
     next_deadline = shutdown_deadline;
     TAILQ_FOREACH (task, &all, in_all)
-        if (task_is_late(task))
+        if (task_timed_out(task))
             loop_wake(task);
         else if (task->deadline)
             next_deadline = MIN(next_deadline, task->deadline);

@@ -40,8 +40,8 @@ void loop_unwatch(struct watch *watch); /* and closes its descriptor */
 void loop_wake(struct task *task);
 void loop_wake_all(void);
 
-void task_allow(struct task *task, int64_t milliseconds); /* from now; 0 for no deadline */
-bool task_is_late(const struct task *task);
+void task_set_timeout(struct task *task, int64_t milliseconds); /* from now; 0 for no deadline */
+bool task_timed_out(const struct task *task);
 
 /* Once that time has passed, every task is past its deadline. */
 void loop_set_shutdown_deadline(int64_t milliseconds);

@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-bool peek(struct memory *memory, uint64_t address, void *into, size_t size)
+bool process_memory_read(struct process_memory *memory, uint64_t address, void *into, size_t size)
 {
     for (size_t i = 0; i < size; i++, address++) {
         uint64_t start = address - address % MEMORY_PAGE;
@@ -22,13 +22,13 @@ bool peek(struct memory *memory, uint64_t address, void *into, size_t size)
     return true;
 }
 
-char *peek_text(struct memory *memory, uint64_t address, size_t most)
+char *process_memory_read_text(struct process_memory *memory, uint64_t address, size_t most)
 {
     static char text[PEEK_TEXT_MAX];
     size_t length = 0;
 
     for (; length < most; length++) {
-        if (!peek(memory, address + length, &text[length], 1))
+        if (!process_memory_read(memory, address + length, &text[length], 1))
             return NULL;
         if (!text[length])
             break;

@@ -7,12 +7,12 @@
 
 enum { FILE_MAX = 64 << 20, GENERATIONS_MAX = 1 << 16 };
 
-struct kinship process_tree_of(pid_t pid)
+struct process_ids process_ids_of(pid_t pid)
 {
     AUTO_FREE char *path = xformat("/proc/%d/stat", pid), *text = NULL;
     /* The name may hold anything, but ends at the last bracket. A letter for the state follows. */
     char *rest = read_file(AT_FDCWD, path, FILE_MAX, &text, NULL) < 0 ? NULL : strrchr(text, ')');
-    struct kinship ids = {0};
+    struct process_ids ids = {0};
 
     if (rest && strlen(rest) > strlen(") S")) {
         ids.parent = (pid_t)strtol(rest + strlen(") S"), &rest, 10);
@@ -24,7 +24,7 @@ struct kinship process_tree_of(pid_t pid)
 bool process_descends(pid_t pid, pid_t ancestor)
 {
     for (int i = 0; pid > 1 && i < GENERATIONS_MAX; i++)
-        if ((pid = process_tree_of(pid).parent) == ancestor)
+        if ((pid = process_ids_of(pid).parent) == ancestor)
             return true;
     return false;
 }

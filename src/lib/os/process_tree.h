@@ -5,11 +5,11 @@
 
 #include <sys/types.h>
 
-struct kinship {
+struct process_ids {
     pid_t parent, group; /* both 0 if there is no such process or thread */
 };
 
-struct kinship process_tree_of(pid_t pid);
+struct process_ids process_ids_of(pid_t pid);
 bool process_descends(pid_t pid, pid_t ancestor);
 
 /* These add process ids, in decimal. */

@@ -32,9 +32,9 @@ static const char *beneath_root(pid_t pid, const char *path)
 }
 
 /* A path argument, made absolute in the box. As given, if its starting point cannot be read. */
-static char *peek_path(struct memory *memory, int dir, uint64_t address)
+static char *peek_path(struct process_memory *memory, int dir, uint64_t address)
 {
-    AUTO_FREE char *path = peek_text(memory, address, PATH_MAX);
+    AUTO_FREE char *path = process_memory_read_text(memory, address, PATH_MAX);
     char base[PATH_MAX] = "";
 
     if (!path || *path == '/')
@@ -85,18 +85,19 @@ static pid_t pid_in_box(pid_t pid)
     return (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
 }
 
-static void peek_argv(struct memory *memory, uint64_t array, struct syscall *call)
+static void peek_argv(struct process_memory *memory, uint64_t array, struct syscall *call)
 {
-    struct memory pointers = {.pid = memory->pid, .address = 1};
+    struct process_memory pointers = {.pid = memory->pid, .address = 1};
 
     for (size_t room = PEEK_TEXT_MAX; array; array += sizeof(void *)) {
         uintptr_t address = 1;
         char *word = NULL;
 
-        if (peek(&pointers, array, &address, sizeof address) && !address)
+        if (process_memory_read(&pointers, array, &address, sizeof address) && !address)
             return;
         call->truncated = !room || call->argv.count == WORDS_MAX;
-        call->unreadable = !call->truncated && !(word = peek_text(memory, address, room));
+        call->unreadable =
+            !call->truncated && !(word = process_memory_read_text(memory, address, room));
         if (!word)
             return;
         room -= strlen(word);
@@ -105,7 +106,7 @@ static void peek_argv(struct memory *memory, uint64_t array, struct syscall *cal
     }
 }
 
-static void read_exec(struct memory *memory, int root, const struct seccomp_data *data,
+static void read_exec(struct process_memory *memory, int root, const struct seccomp_data *data,
                       struct syscall *call)
 {
     bool at = data->nr == SYS_execveat;
@@ -113,7 +114,7 @@ static void read_exec(struct memory *memory, int root, const struct seccomp_data
 
     call->path = peek_path(memory, dir, data->args[at]);
     /* Only a path that was given whole: a folder that is held open may have no name any more. */
-    AUTO_FREE char *given = peek_text(memory, data->args[at], 1);
+    AUTO_FREE char *given = process_memory_read_text(memory, data->args[at], 1);
     if (call->path && given && *given == '/' && is_absent(root, call->path))
         return;
     call->kind = SYSCALL_EXEC;
@@ -122,7 +123,7 @@ static void read_exec(struct memory *memory, int root, const struct seccomp_data
     call->unreadable |= !call->path;
 }
 
-static void note_folder(struct memory *memory, int root, int dir, uint64_t address,
+static void note_folder(struct process_memory *memory, int root, int dir, uint64_t address,
                         struct syscall *call)
 {
     AUTO_FREE char *path = peek_path(memory, dir, address);
@@ -135,7 +136,7 @@ static void note_folder(struct memory *memory, int root, int dir, uint64_t addre
     }
 }
 
-static void read_rename(struct memory *memory, int root, const struct seccomp_data *data,
+static void read_rename(struct process_memory *memory, int root, const struct seccomp_data *data,
                         struct syscall *call)
 {
     bool at = data->nr == SYS_renameat || data->nr == SYS_renameat2;
@@ -145,13 +146,13 @@ static void read_rename(struct memory *memory, int root, const struct seccomp_da
         note_folder(memory, root, (int)data->args[2], data->args[3], call);
 }
 
-static void read_connect(struct memory *memory, const struct seccomp_data *data,
+static void read_connect(struct process_memory *memory, const struct seccomp_data *data,
                          struct syscall *call)
 {
     size_t length = (socklen_t)data->args[2];
 
-    if (peek(memory, data->args[1], &call->place,
-             length < sizeof call->place ? length : sizeof call->place) &&
+    if (process_memory_read(memory, data->args[1], &call->place,
+                            length < sizeof call->place ? length : sizeof call->place) &&
         (call->place.any.sa_family == AF_INET || call->place.any.sa_family == AF_INET6))
         call->kind = SYSCALL_CONNECT;
 }
@@ -183,7 +184,7 @@ bool seccomp_listener_next(int listener, int root, struct syscall *call)
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
         return false;
 
-    struct memory memory = {.pid = (pid_t)notice.pid, .address = 1};
+    struct process_memory memory = {.pid = (pid_t)notice.pid, .address = 1};
     call->id = notice.id;
     call->thread = memory.pid;
     call->data = notice.data;

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-sigset_t endings_block(sigset_t *before)
+sigset_t stop_signals_block(sigset_t *before)
 {
     struct sigaction hangup;
     sigset_t endings;

@@ -7,4 +7,4 @@
  * Blocks SIGINT, SIGTERM and SIGHUP, and returns them, as for a signalfd. A SIGHUP that is ignored,
  * as by nohup, is left so. `before` may be NULL.
  */
-sigset_t endings_block(sigset_t *before);
+sigset_t stop_signals_block(sigset_t *before);

@@ -44,7 +44,8 @@ struct ask_message ask_parse(const char *bytes, size_t length, bool has_launcher
     if (note.kind == NOTE_NO_PROGRAM)
         return (struct ask_message){ASK_IS_NO_PROGRAM, .exec_errno = note.value};
     if (note.kind == NOTE_LIMIT)
-        return (struct ask_message){ASK_IS_LIMIT, .limit = (unsigned)note.value % GUESTS_LIMITS};
+        return (struct ask_message){ASK_IS_LIMIT,
+                                    .limit = (unsigned)note.value % GUEST_LIMIT_COUNT};
     return parse_exec(&note, bytes + sizeof note, MIN(length, ASK_NOTE_MAX) - sizeof note);
 }
 

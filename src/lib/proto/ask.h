@@ -16,7 +16,12 @@
 enum { ASK_MESSAGE_MAX = 2 * PATH_MAX, ASK_GRANTED = 'y', ASK_REFUSED = 'n' };
 
 /* A limit that a guest's own kernel has enforced. */
-enum guests_limit { GUESTS_MEMORY, GUESTS_PROCESSES, GUESTS_DISK, GUESTS_LIMITS };
+enum guests_limit {
+    GUEST_LIMIT_MEMORY,
+    GUEST_LIMIT_PROCESSES,
+    GUEST_LIMIT_DISK,
+    GUEST_LIMIT_COUNT
+};
 
 /* The head of a note. For an exec, the path and the arguments follow, each NUL-ended. */
 struct launcher_note {

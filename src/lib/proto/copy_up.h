@@ -15,13 +15,13 @@
 
 enum { COPY_UP_DEPTH_MAX = 200 };
 
-struct spare_name {
+struct copy_up_name {
     char text[sizeof COPY_UP_PREFIX + 8];
 };
 
-static inline struct spare_name spare_name(int number)
+static inline struct copy_up_name copy_up_name(int number)
 {
-    struct spare_name name;
+    struct copy_up_name name;
 
     snprintf(name.text, sizeof name.text, COPY_UP_PREFIX "%08x", (unsigned)number);
     return name;

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#define EXEC_SERVER_OPTION "--be-resident"
+#define EXEC_SERVER_OPTION "--exec-server"
 
 /* How the error message begins if a call's directory cannot be entered. */
 #define EXEC_SERVER_CANNOT_ENTER "cannot enter "

@@ -3,7 +3,7 @@
 
 #include "lib/os/channel.h"
 
-enum { GATEWAY_CHANNEL = 3, SECRET_BYTES_LEAST = 6, SECRET_BYTES_MAX = 16384, REFRESH_S_MAX = 30 };
+enum { GATEWAY_CHANNEL = 3, SECRET_BYTES_MIN = 6, SECRET_BYTES_MAX = 16384, REFRESH_S_MAX = 30 };
 
 enum { ASKS_MAX = 64 };
 
@@ -14,7 +14,7 @@ enum gateway_message {
     GATEWAY_LOGIN, /* value: the number of a kept login; descriptor: its file (state/login.h) */
     GATEWAY_BEGIN,
     GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
-    GATEWAY_VISITOR,  /* value: a published port; descriptors: enum visitor_socket */
+    GATEWAY_INBOUND,  /* value: a published port; descriptors: enum inbound_socket */
     GATEWAY_CLIENT,   /* descriptor: a connection; text and value: its host and port, or "" */
     GATEWAY_ANSWER,   /* id: that of a GATEWAY_ASK; value: enum reason */
     GATEWAY_NAME,     /* text: a host, whose synthetic address is wanted */
@@ -38,7 +38,7 @@ enum config_file {
 };
 
 /* A connection from the host, and unconnected sockets of the box to reach its server with. */
-enum visitor_socket { VISITOR_ITSELF, VISITOR_V4, VISITOR_V6 /* if any */ };
+enum inbound_socket { INBOUND_CLIENT, INBOUND_V4, INBOUND_V6 /* if any */ };
 
 /* The only types of event that the gateway can add to the record. */
 enum gateway_event { EVENT_DNS, EVENT_CONNECT, EVENT_HTTP, GATEWAY_EVENTS };

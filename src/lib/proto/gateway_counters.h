@@ -7,16 +7,16 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-enum { TALLY_BOXES = 33, TALLY_SECRETS = 64 };
+enum { COUNTED_BOXES = 33, COUNTED_SECRETS = 64 };
 
 /* All zeroes at first. */
-struct run_tally {
+struct run_counters {
     struct run_totals {
         atomic_bool has_read_untrusted;
         _Atomic uint64_t uploaded, downloaded;
     } totals;
-    struct box_tally {
+    struct box_counters {
         _Atomic uint64_t uploaded;
-        _Atomic uint64_t requests[TALLY_SECRETS];
-    } boxes[TALLY_BOXES]; /* the agent's, and one for each tool */
+        _Atomic uint64_t requests[COUNTED_SECRETS];
+    } boxes[COUNTED_BOXES]; /* the agent's, and one for each tool */
 };

@@ -53,7 +53,7 @@ struct guest_start {
 };
 
 /* Sends the pending error to the supervisor, and exits. */
-__attribute__((noreturn)) static inline void guest_give_up(int channel)
+__attribute__((noreturn)) static inline void guest_exit_with_error(int channel)
 {
     struct message message = {.type = GUEST_FAILED, .value = errno};
 

@@ -22,7 +22,7 @@ enum screen_verb {
     SCREEN_CAN_TYPE, /* code: the same. Only the answer says whether it has such a key. */
 };
 
-struct screen_order {
+struct screen_command {
     uint32_t verb, x, y, code, is_down;
 };
 

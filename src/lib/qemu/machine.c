@@ -48,10 +48,10 @@ void machine_options(const struct machine *machine, const struct machine_setup *
     add_option(argv, "-object",
                xformat("memory-backend-file,id=ram,size=%uM,share=%s,mem-path=%s",
                        machine->memory_mb, setup->saves ? "on" : "off", setup->memory));
-    add_option(argv, "-chardev", xformat("socket,id=usher,fd=%d", QEMU_AGENT));
-    add_option(argv, "-device", xformat("virtserialport,chardev=usher,nr=%d", PORT_AGENT));
-    add_option(argv, "-chardev", xformat("socket,id=ferry,fd=%d", QEMU_MUX));
-    add_option(argv, "-device", xformat("virtserialport,chardev=ferry,nr=%d", PORT_MUX));
+    add_option(argv, "-chardev", xformat("socket,id=agent,fd=%d", QEMU_AGENT));
+    add_option(argv, "-device", xformat("virtserialport,chardev=agent,nr=%d", PORT_AGENT));
+    add_option(argv, "-chardev", xformat("socket,id=mux,fd=%d", QEMU_MUX));
+    add_option(argv, "-device", xformat("virtserialport,chardev=mux,nr=%d", PORT_MUX));
     add_option(argv, "-chardev", xformat("socket,id=monitor,fd=%d", QEMU_MONITOR));
     add_option(argv, "-netdev",
                xformat("user,id=net,ipv6=off,net=" GUEST_NETWORK "%s", setup->network));

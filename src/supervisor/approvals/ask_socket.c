@@ -46,7 +46,7 @@ int ask_socket_request(struct approvals *approvals, const struct ask_message *me
 
 static int take_report(struct events *events, const struct ask_message *message)
 {
-    static const enum limit limits[GUESTS_LIMITS] = {LIMIT_MEMORY, LIMIT_PROCESSES, LIMIT_DISK};
+    static const enum limit limits[GUEST_LIMIT_COUNT] = {LIMIT_MEMORY, LIMIT_PROCESSES, LIMIT_DISK};
 
     if (message->type == ASK_IS_NO_PROGRAM) {
         events->exec_errno = message->exec_errno;

@@ -308,7 +308,7 @@ static int serve_run(struct daemon *daemon)
 
 static int open_listeners(struct daemon *daemon)
 {
-    sigset_t stop_signals = endings_block(NULL);
+    sigset_t stop_signals = stop_signals_block(NULL);
 
     daemon->signals = signalfd(-1, &stop_signals, SFD_CLOEXEC);
     daemon->requests = socket_listen_at(daemon->spec.box->fd, BOX_DAEMON_SOCKET, SOCK_SEQPACKET);

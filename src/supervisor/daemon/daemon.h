@@ -8,10 +8,10 @@
 
 #include "lib/proto/daemon.h"
 #include "state/long_lived_box.h"
-#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
 
 struct daemon_spec {
-    struct session_request request; /* for every run; only the first has `from` */
+    struct run_request request; /* for every run; only the first has `from` */
     struct policy *policy;      /* the one in `request`: a reset leaves less of the wall clock */
     struct run *from;           /* closed once the first run has it */
     struct long_lived_box *box; /* claimed */

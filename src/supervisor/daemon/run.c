@@ -7,19 +7,19 @@
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
 #include "lib/proto/exec_server.h"
-#include "supervisor/recover.h"
+#include "supervisor/conclude.h"
 
 #include <sys/wait.h>
 
 struct supervisor_start {
-    struct session_request request;
+    struct run_request request;
     bool quiet;
 };
 
 static int be_supervisor(void *context)
 {
     struct supervisor_start *start = context;
-    struct session_request *request = &start->request;
+    struct run_request *request = &start->request;
     /* Without mounts, the program is at its own place. */
     AUTO_FREE char *guest = !caps_of(request->policy)->has_namespaces ? own_program("motte-guest")
                                                                       : xstrdup(GUEST_PATH);
@@ -33,12 +33,12 @@ static int be_supervisor(void *context)
     sigprocmask(SIG_SETMASK, &blocked, NULL);
     say_set_quiet(start->quiet);
     request->argv = argv;
-    if (!guest || session_run(request, &run, &outcome) < 0)
+    if (!guest || supervisor_run(request, &run, &outcome) < 0)
         return say_error();
     return outcome.status;
 }
 
-int daemon_run_start(struct daemon_run *current, struct session_request request, bool quiet)
+int daemon_run_start(struct daemon_run *current, struct run_request request, bool quiet)
 {
     AUTO_FD int lifetime_fd = -1, transport = -1, errors = -1;
     int ends[2];

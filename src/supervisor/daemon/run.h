@@ -1,12 +1,12 @@
 /* One run of a long-lived box: an ordinary run of the exec server, in a child of the daemon. */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
 
 struct daemon_run {
     pid_t pid; /* of its supervisor */
     int pidfd;
-    int lifetime_fd; /* as in struct session_request */
+    int lifetime_fd; /* as in struct run_request */
     int transport;   /* the exec server's stdin and stdout */
     int errors;      /* the supervisor's stderr */
     struct run run;  /* once the supervisor has sent its id */
@@ -18,7 +18,7 @@ struct daemon_run {
     }
 
 /* `request` needs no command and no lifetime descriptor. */
-int daemon_run_start(struct daemon_run *current, struct session_request request, bool quiet);
+int daemon_run_start(struct daemon_run *current, struct run_request request, bool quiet);
 
 /*
  * When the lifetime descriptor is readable: opens the run, or closes the lifetime descriptor if

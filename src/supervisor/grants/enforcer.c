@@ -21,7 +21,7 @@ static int mount_path(void *context, const char *path, bool writable)
 
     if (path_grant_plan(plan->context, path, writable, &mounts) < 0)
         return -1;
-    if (!text_is(mounts.nodes->path, path))
+    if (!text_is(mounts.items->path, path))
         return fail("%s has become a link", path);
     /* Its mount point must not pass for something that the box made. */
     if (plan->beside) {

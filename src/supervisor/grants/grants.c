@@ -56,8 +56,8 @@ static char *check_rule(const struct policy *policy, const char *text)
         policy_check_rule(policy, &(struct rule){endpoint.host, endpoint.port}) < 0)
         return NULL;
 
-    struct ruling decision = rules_judge(&(struct rulebook){.deny = policy->rules.deny},
-                                         (struct attempt){endpoint.host, endpoint.port}, 0);
+    struct rule_decision decision = rules_decide(&(struct rule_set){.deny = policy->rules.deny},
+                                                 (struct attempt){endpoint.host, endpoint.port}, 0);
     if (decision.reason != REASON_DENY_RULE)
         return spell_rule(text);
     (void)fail("the deny rule %s forbids it, and no grant outranks that",

@@ -40,10 +40,10 @@ int path_grant_plan(const struct run_context *context, const char *path, bool wr
     if (granted.count != 1)
         return fail("%s holds the workspace" AT_THE_START, path);
 
-    const struct mount *last = &with_links.nodes[with_links.count - 1];
-    struct mount *mount = mount_plan_add(mounts, NODE_GRANT, last->path, NULL);
+    const struct mount *last = &with_links.items[with_links.count - 1];
+    struct mount *mount = mount_plan_add(mounts, MOUNT_GRANT, last->path, NULL);
     mount->writable = writable;
-    mount->lent = last->lent;
+    mount->is_idmapped = last->is_idmapped;
     return last->socket ? fail("%s is a socket" AT_THE_START, path) : 0;
 }
 
@@ -76,15 +76,15 @@ static int check_place(const struct run_context *context, const struct grants *g
     const struct mount_plan *mounts = &context->boxes->mounts;
     const struct mount *above = mount_plan_find(mounts, path);
     bool in_scratch =
-        above && (above->kind == NODE_SCRATCH || (above->kind == NODE_OWN && above->writable));
+        above && (above->kind == MOUNT_SCRATCH || (above->kind == MOUNT_OWN && above->writable));
 
     if (above && !in_scratch)
         return fail("%s lies within %s, which is settled for this box" AT_THE_START, path,
                     above->path);
     for (size_t i = 0; i < mounts->count; i++)
-        if (path_within(mounts->nodes[i].path, path))
+        if (path_within(mounts->items[i].path, path))
             return fail("the box has its own %s there; name something within %s",
-                        mounts->nodes[i].path, path);
+                        mounts->items[i].path, path);
     for (size_t i = 0; i < grants->count; i++) {
         const char *other = grants->items[i].access.target;
 
@@ -109,7 +109,7 @@ static int check_contents(const struct run_context *context, const char *path, b
 
     STRV_FOREACH (pattern, &policy->hide)
         hide_add(&hide, pattern, context->workspace);
-    if (hide_reaches(&hide, path))
+    if (hide_may_match_beneath(&hide, path))
         return fail("`hide` reaches into %s" AT_THE_START, path);
     BOXES_FOREACH (box, policy)
         SECRETS_FOREACH (secret, &box->secrets)
@@ -161,9 +161,9 @@ char *path_grant_check(const struct run_context *context, const struct grants *g
     }
     if (!whole || check_links(context, grants, whole) < 0 ||
         path_grant_plan(context, whole, writable, &mounts) < 0 ||
-        check_place(context, grants, mounts.nodes->path, writable) < 0 ||
-        check_contents(context, mounts.nodes->path, writable) < 0 ||
-        (writable && check_tools(context, mounts.nodes->path) < 0))
+        check_place(context, grants, mounts.items->path, writable) < 0 ||
+        check_contents(context, mounts.items->path, writable) < 0 ||
+        (writable && check_tools(context, mounts.items->path) < 0))
         return NULL;
-    return xstrdup(mounts.nodes->path);
+    return xstrdup(mounts.items->path);
 }

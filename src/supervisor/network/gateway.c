@@ -71,7 +71,7 @@ static int send_config(const struct gateway *gateway)
             channel_send(gateway->channel, &(struct message){.type = GATEWAY_LISTENER},
                          &plan->listeners.items[i].fd, 1) < 0)
             return -1;
-    return channel_tell(gateway->channel, GATEWAY_BEGIN, 0);
+    return channel_send_value(gateway->channel, GATEWAY_BEGIN, 0);
 }
 
 /* Does nothing if it has been started before. */
@@ -192,7 +192,8 @@ static int on_inbound(void *context, const struct pollfd *wait __attribute__((un
 {
     struct gateway *gateway = context;
 
-    gateway->awaits_sockets = channel_tell(gateway->container->channel, GUEST_WANT_SOCKETS, 0) == 0;
+    gateway->awaits_sockets =
+        channel_send_value(gateway->container->channel, GUEST_WANT_SOCKETS, 0) == 0;
     return 0;
 }
 
@@ -242,12 +243,12 @@ int gateway_accept_inbound(struct gateway *gateway, const int sockets[])
         return -1;
     if (inbound >= 0 && v4 >= 0 && has_room(gateway))
         channel_send(gateway->channel,
-                     &(struct message){.type = GATEWAY_VISITOR, .value = (int)port},
-                     (int[]){inbound, v4, v6}, v6 < 0 ? VISITOR_V6 : VISITOR_V6 + 1);
+                     &(struct message){.type = GATEWAY_INBOUND, .value = (int)port},
+                     (int[]){inbound, v4, v6}, v6 < 0 ? INBOUND_V6 : INBOUND_V6 + 1);
     return 0;
 }
 
-int gateway_take_connection(struct gateway *gateway, const struct departure *connection)
+int gateway_take_connection(struct gateway *gateway, const struct syscall_outcome *connection)
 {
     struct message message = {GATEWAY_CLIENT, (int)socket_address_port(&connection->place)};
 

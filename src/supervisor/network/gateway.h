@@ -36,7 +36,7 @@ int gateway_stand_by(struct gateway *gateway);
 void gateway_watch(struct gateway *gateway, struct poller *poller);
 
 /* Gives it a connection of a box that has no network of its own. */
-int gateway_take_connection(struct gateway *gateway, const struct departure *connection);
+int gateway_take_connection(struct gateway *gateway, const struct syscall_outcome *connection);
 
 /* Takes the sockets that the box's init has made for a connection to a published port. */
 int gateway_accept_inbound(struct gateway *gateway, const int sockets[]);

@@ -7,7 +7,8 @@
 #include "lib/os/program.h"
 #include "supervisor/secrets/logins.h"
 
-_Static_assert(TALLY_BOXES == TOOLS_MAX + 1 && (int)TALLY_SECRETS == SECRETS_MAX, "room for all");
+_Static_assert(COUNTED_BOXES == TOOLS_MAX + 1 && (int)COUNTED_SECRETS == SECRETS_MAX,
+               "room for all");
 
 /* As in curl, the lower case wins. */
 static const char *const proxy_variables[][2] = {
@@ -86,7 +87,7 @@ int gateway_config_write(const struct box_plan *plan, int64_t started_ns)
         (json_int_t)plan->policy->limits.upload_mb * MIB, "run_upload_bytes",
         (json_int_t)context->policy->limits.upload_mb * MIB, "roots", plan->trust.roots, "uid",
         (json_int_t)(identity->from_root ? identity->host_uid : 0), "gid",
-        (json_int_t)identity->host_gid, "has_desk",
+        (json_int_t)identity->host_gid, "has_ask_socket",
         !plan->tool && caps_of(plan->policy)->has_namespaces);
 
     json_object_update_missing(settings, json_object_get(sandbox, "network"));
@@ -97,7 +98,7 @@ int gateway_config_write(const struct box_plan *plan, int64_t started_ns)
 int gateway_counters_open(int *counters)
 {
     if (*counters < 0 && ((*counters = memory_file("", 0)) < 0 ||
-                          ftruncate(*counters, sizeof(struct run_tally)) < 0))
+                          ftruncate(*counters, sizeof(struct run_counters)) < 0))
         return fail_errno("cannot make the run's counters");
     return 0;
 }

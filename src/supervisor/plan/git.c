@@ -60,7 +60,7 @@ static void add_helpers(struct policy *box, const char *exec_path)
         AUTO_FREE char *path = name ? path_join(exec_path, name) : NULL;
         AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
 
-        if (real && installed_is_own(path, &box->foreign))
+        if (real && installed_is_trusted(path, &box->foreign))
             strv_add_once(&box->executables, real);
     }
 }
@@ -109,7 +109,7 @@ static int begin_git_mounts(struct git_mounts *job)
 
     STRV_FOREACH (path, &job->policy->exposed)
         strv_add(&job->foreign, path);
-    installed_foreign(workspace, user_home(), &job->foreign);
+    installed_list_untrusted(workspace, user_home(), &job->foreign);
     STRV_FOREACH (pattern, &job->policy->hide)
         if (hide_add(&job->hide, pattern, workspace) < 0)
             return -1;
@@ -120,8 +120,8 @@ static bool may_show(const struct git_mounts *job, const char *path)
 {
     AUTO_FREE char *real = realpath(path, NULL);
 
-    return real && installed_is_own(path, &job->foreign) && !hide_matches(&job->hide, real, true) &&
-           !path_within(real, job->context->state->path);
+    return real && installed_is_trusted(path, &job->foreign) &&
+           !hide_matches(&job->hide, real, true) && !path_within(real, job->context->state->path);
 }
 
 static int mask_hidden(const struct git_mounts *job, const char *path)
@@ -146,7 +146,8 @@ static int show_file(const struct git_mounts *job, const char *path)
 
     bool is_shown = is_in_system(place) || mount_plan_shows(job->mounts, place);
     if (!is_shown)
-        mount_plan_add(job->mounts, NODE_OWN, place, real)->lent = !(status.st_mode & S_IROTH);
+        mount_plan_add(job->mounts, MOUNT_OWN, place, real)->is_idmapped =
+            !(status.st_mode & S_IROTH);
     if (job->policy->execute.count && S_ISREG(status.st_mode) &&
         (!is_shown || is_in_system(real) || mount_plan_shows(job->mounts, real)))
         strv_add_once(&job->mounts->programs, is_shown ? real : place);
@@ -175,7 +176,7 @@ static int show_git(const struct git_mounts *job, const char *prefix)
 
     /* Started from UNBOXED_PATH, it looks for $ORIGIN/../lib. */
     if (job->context->policy->tools.count)
-        mount_plan_add(job->mounts, NODE_LINK, "/.motte/lib", libraries);
+        mount_plan_add(job->mounts, MOUNT_LINK, "/.motte/lib", libraries);
     git_list_files(&files);
     return show_program(job, "git", git_program(), &files);
 }
@@ -239,7 +240,7 @@ static void add_rules(struct mount_plan *mounts, FILE *out, const char *key, con
 {
     if (!text)
         return;
-    mount_plan_add(mounts, NODE_TEXT, path, text);
+    mount_plan_add(mounts, MOUNT_TEXT, path, text);
     config_print(out, key, path);
 }
 
@@ -251,7 +252,7 @@ static void add_lfs_filter(struct mount_plan *mounts, FILE *out, const char *git
 
     if (strchr(git_folder, '\n')) /* which a config file cannot spell */
         return;
-    mount_plan_add(mounts, NODE_TEXT, CONFIG_PATH ".lfs",
+    mount_plan_add(mounts, MOUNT_TEXT, CONFIG_PATH ".lfs",
                    "[filter \"lfs\"]\n\tprocess = \"" LFS_WITHOUT_CHANGES "\"\n");
     config_print(out, itself, "gitconfig.lfs");
     config_print(out, beneath, "gitconfig.lfs");
@@ -273,7 +274,7 @@ static void add_settings(const struct workspace_git *git, const char *logins,
         add_lfs_filter(mounts, out, git->folder);
     fputs(logins, out);
     fclose(out);
-    mount_plan_add(mounts, NODE_TEXT, CONFIG_PATH, text);
+    mount_plan_add(mounts, MOUNT_TEXT, CONFIG_PATH, text);
 }
 
 void git_plan_mounts(const struct workspace_git *git, const struct policy *policy,
@@ -283,13 +284,13 @@ void git_plan_mounts(const struct workspace_git *git, const struct policy *polic
 
     add_settings(git, logins, mounts);
     if (executes_lfs(policy)) {
-        mount_plan_add(mounts, NODE_LINK, LFS_FILTER_PATH, GUEST_PATH);
-        mount_plan_add(mounts, NODE_LINK, LFS_HOOK_PATH, GUEST_PATH);
+        mount_plan_add(mounts, MOUNT_LINK, LFS_FILTER_PATH, GUEST_PATH);
+        mount_plan_add(mounts, MOUNT_LINK, LFS_HOOK_PATH, GUEST_PATH);
     }
     if (git->borrowed && policy->inputs != INPUTS_NONE)
         STRV_FOREACH (place, &git->alternates)
             if (!is_reserved(place))
-                mount_plan_add(mounts, NODE_OWN, place, git->borrowed);
+                mount_plan_add(mounts, MOUNT_OWN, place, git->borrowed);
 }
 
 static const char *variable(const struct strv *env, const char *name)

@@ -57,13 +57,13 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
 static struct mount *add_tree(struct mount_plan *mounts, const struct workspace_tree *tree,
                               bool writable)
 {
-    enum mount_kind kind = tree->upper ? NODE_OVERLAY : tree->lower ? NODE_OWN : NODE_GRANT;
+    enum mount_kind kind = tree->upper ? MOUNT_OVERLAY : tree->lower ? MOUNT_OWN : MOUNT_GRANT;
     struct mount *mount = mount_plan_add(mounts, kind, tree->path, tree->lower);
 
-    mount->asked = true;
+    mount->is_explicit = true;
     mount->withholds = tree->withholds;
     mount->writable = writable;
-    mount->lent = kind == NODE_GRANT;
+    mount->is_idmapped = kind == MOUNT_GRANT;
     return mount;
 }
 
@@ -72,10 +72,10 @@ static void add_workspace(struct mount_plan *mounts, const struct workspace *wor
 {
     for (size_t i = 0; i < workspace->tree_count; i++)
         add_tree(mounts, &workspace->trees[i], inputs != INPUTS_READ_ONLY)->tree = i;
-    STRV_FOREACH (path, &workspace->frozen)
-        mount_plan_add(mounts, NODE_FROZEN, path, NULL);
+    STRV_FOREACH (path, &workspace->immutable)
+        mount_plan_add(mounts, MOUNT_READ_ONLY, path, NULL);
     STRV_FOREACH (path, &workspace->masked)
-        mount_plan_add(mounts, NODE_MASK, path, NULL)->is_hidden = true;
+        mount_plan_add(mounts, MOUNT_MASK, path, NULL)->is_hidden = true;
 }
 
 /* With the agent's masks and read-only files, so never more than the agent has. */
@@ -128,20 +128,20 @@ static int add_home(struct mount_plan *mounts, const char *home, const char *kep
                     const struct policy *policy)
 {
     for (size_t i = 0; kept && i < mounts->count; i++)
-        if (mounts->nodes[i].asked && path_within(home, mounts->nodes[i].path))
+        if (mounts->items[i].is_explicit && path_within(home, mounts->items[i].path))
             return fail(
                 "the box cannot have the kept home '%s' where it is given %s; leave one out",
-                policy->home, mounts->nodes[i].path);
+                policy->home, mounts->items[i].path);
 
-    struct mount *mount = mount_plan_add(mounts, kept ? NODE_OWN : NODE_SCRATCH, home, kept);
+    struct mount *mount = mount_plan_add(mounts, kept ? MOUNT_OWN : MOUNT_SCRATCH, home, kept);
     mount->writable = true;
-    mount->asked = kept;
+    mount->is_explicit = kept;
     mount->mode = 0700;
     return 0;
 }
 
 /* Runtimes size their heaps and pools by what they read here. */
-static void add_cgroups(struct mount_plan *mounts, const struct quota *limits)
+static void add_cgroups(struct mount_plan *mounts, const struct limit_set *limits)
 {
     const struct cgroup *cgroup = &limits->cgroup;
     static const char *const v1_places[] = {
@@ -150,12 +150,12 @@ static void add_cgroups(struct mount_plan *mounts, const struct quota *limits)
         [CONTROLLER_CPU] = "/sys/fs/cgroup/cpu",
     };
 
-    if (!limits->of[LIMIT_MEMORY].asked && !limits->of[LIMIT_CPU].asked)
+    if (!limits->of[LIMIT_MEMORY].is_explicit && !limits->of[LIMIT_CPU].is_explicit)
         return;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (cgroup->dirs[i])
-            mount_plan_add(mounts, NODE_OWN, cgroup->version == 2 ? "/sys/fs/cgroup" : v1_places[i],
-                           cgroup->dirs[i]);
+            mount_plan_add(mounts, MOUNT_OWN,
+                           cgroup->version == 2 ? "/sys/fs/cgroup" : v1_places[i], cgroup->dirs[i]);
 }
 
 static int add_guest(struct mount_plan *mounts)
@@ -175,7 +175,7 @@ static void add_programs(struct mount_plan *mounts, const struct policy *policy)
         const char *real = strchr(program, '/');
         AUTO_FREE char *link = xformat(PROGRAMS_PATH "/%.*s", (int)(real - program), program);
 
-        mount_plan_add(mounts, NODE_LINK, link, real);
+        mount_plan_add(mounts, MOUNT_LINK, link, real);
     }
 }
 
@@ -189,7 +189,7 @@ static void add_etc(struct mount_plan *mounts, const struct policy *policy)
     STRV_FOREACH (file, &policy->etc) {
         AUTO_FREE char *path = etc_path(file);
 
-        mount_plan_add(mounts, NODE_TEXT, path, strchr(file, '=') + 1);
+        mount_plan_add(mounts, MOUNT_TEXT, path, strchr(file, '=') + 1);
     }
 }
 
@@ -199,7 +199,7 @@ static int check_etc(const struct mount_plan *mounts, const struct policy *polic
         AUTO_FREE char *path = etc_path(file);
         const struct mount *mount = mount_plan_find(mounts, path);
 
-        if (mount && (mount->kind != NODE_TEXT || !text_is(mount->path, path)))
+        if (mount && (mount->kind != MOUNT_TEXT || !text_is(mount->path, path)))
             return fail("the box cannot have the policy's %s, since it has %s already; leave one "
                         "out, or grant less",
                         path, mount->path);
@@ -221,7 +221,7 @@ void mounts_list_sockets(const struct mount_plan *mounts, struct strv *sockets)
         AUTO_FREE char *path = named ? realpath(named + 1, NULL) : NULL;
         const struct mount *mount = path ? mount_plan_find(mounts, path) : NULL;
 
-        if (mount && mount->kind != NODE_OVERLAY && !mount->socket &&
+        if (mount && mount->kind != MOUNT_OVERLAY && !mount->socket &&
             mount_plan_shows(mounts, path))
             strv_add_once(sockets, path);
     }
@@ -270,8 +270,8 @@ int mounts_add_own(struct box_plan *plan)
     const char *home = plan->boundary.home = choose_home(plan);
     if (add_home(mounts, home, plan->workspace->home, plan->policy) < 0 || add_guest(mounts) < 0)
         return -1;
-    mount_plan_add(mounts, NODE_SCRATCH, runtime, NULL)->mode = 0700;
-    mount_plan_add(mounts, NODE_MASK, context->state->path, NULL);
+    mount_plan_add(mounts, MOUNT_SCRATCH, runtime, NULL)->mode = 0700;
+    mount_plan_add(mounts, MOUNT_MASK, context->state->path, NULL);
     add_cgroups(mounts, &plan->limits);
     git_plan_mounts(&context->boxes->workspace->git, plan->policy, &plan->credentials, mounts);
     return system_add(mounts, &(struct system_facts){&context->identity, home, context->run->id});

@@ -92,8 +92,8 @@ static int plan_boundary(struct box_plan *plan)
         .emulate = context->emulate,
         .has_tools = context->policy->tools.count,
         .has_ssh_agent = tool_gets_ssh_agent(plan->tool),
-        .mount_plan = &plan->mounts,
-        .quota = &plan->limits,
+        .mounts = &plan->mounts,
+        .limits = &plan->limits,
         .argv = &plan->argv,
         .env = &plan->env,
     };
@@ -111,7 +111,7 @@ static int plan_boundary(struct box_plan *plan)
 static int begin_tool_plans(struct run_context *context)
 {
     PLANS_FOREACH (plan, context) {
-        struct quota limits = context->boxes->limits;
+        struct limit_set limits = context->boxes->limits;
         int found = plan->tool ? tool_plan_find(plan->tool) : 0;
 
         if (found < 0 ||
@@ -145,7 +145,7 @@ int plan_run(struct run_context *context, const struct run *from)
 int plan_call(struct box_plan *plan, const struct container *agent)
 {
     plan->limits = plan->context->boxes->limits;
-    mount_plan_add(&plan->mounts, NODE_FOLDER, NOWHERE_PATH, NULL);
+    mount_plan_add(&plan->mounts, MOUNT_FOLDER, NOWHERE_PATH, NULL);
     return limit_set_narrow(&plan->limits, &plan->policy->limits) < 0 ||
                    mounts_share_workspace(plan, agent) < 0 || plan_files(plan) < 0
                ? -1

@@ -53,7 +53,7 @@ struct box_plan {
 
     /* For a tool, the rest is decided at each call. */
     struct invocation invocation;
-    struct quota limits;
+    struct limit_set limits;
     struct listeners listeners;
     struct trust trust;
     struct beside *beside;         /* or NULL */

@@ -64,15 +64,17 @@ static bool can_cover(const struct mount_plan *mounts, const char *place)
 {
     const struct mount *mount = mount_plan_find(mounts, place);
 
-    return !mount || mount->kind == NODE_SCRATCH || mount->kind == NODE_SYSTEM || !mount->writable;
+    return !mount || mount->kind == MOUNT_SCRATCH || mount->kind == MOUNT_SYSTEM ||
+           !mount->writable;
 }
 
-static void add_program(struct mount_plan *mounts, const char *path, const char *source, bool lent)
+static void add_program(struct mount_plan *mounts, const char *path, const char *source,
+                        bool is_idmapped)
 {
-    struct mount *mount = mount_plan_add(mounts, NODE_PROGRAM, path, source);
+    struct mount *mount = mount_plan_add(mounts, MOUNT_PROGRAM, path, source);
 
-    mount->asked = true;
-    mount->lent = lent;
+    mount->is_explicit = true;
+    mount->is_idmapped = is_idmapped;
     if (mounts->programs.count)
         strv_add(&mounts->programs, path);
 }
@@ -97,7 +99,7 @@ int tools_add_shims(const struct run_context *context, const struct tool_plan *o
     const struct mount *guest = mount_plan_find(mounts, GUEST_PATH);
     AUTO_FREE char *source = xstrdup(guest->source);
     AUTO_STRV struct strv places = {0};
-    bool lent = guest->lent;
+    bool is_idmapped = guest->is_idmapped;
 
     PLANS_FOREACH (plan, context) {
         const struct tool_plan *other = plan->tool;
@@ -110,7 +112,7 @@ int tools_add_shims(const struct run_context *context, const struct tool_plan *o
                 strv_add_once(&places, place);
     }
     STRV_FOREACH (place, &places)
-        add_program(mounts, place, source, lent);
+        add_program(mounts, place, source, is_idmapped);
     add_real_programs(&context->policy->tools, own, mounts);
     return mount_plan_settle(mounts);
 }

@@ -51,7 +51,7 @@ static void mark_scripts_sensitive(struct policy *policy, const struct secret_so
     }
 }
 
-void credentials_guard_sources(struct policy *policy, const char *workspace)
+void credentials_protect_sources(struct policy *policy, const char *workspace)
 {
     BOXES_FOREACH (owner, policy) {
         SECRETS_FOREACH (secret, &owner->secrets) {

@@ -32,7 +32,7 @@ bool credentials_within_reach(const struct policy *box, const char *file, const 
 void credentials_hide(const struct policy *run, const char *path, const char *workspace);
 
 /* Hides the files that secrets come from, and marks as sensitive what runs outside the box. */
-void credentials_guard_sources(struct policy *policy, const char *workspace);
+void credentials_protect_sources(struct policy *policy, const char *workspace);
 
 int credentials_read(struct box_credentials *credentials, const struct policy *policy);
 

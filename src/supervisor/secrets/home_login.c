@@ -35,7 +35,7 @@ struct login_files {
 
 static bool is_placeholder(const json_t *value)
 {
-    return strstr(json_string_value(value) ?: "", PLACEHOLDER_START);
+    return strstr(json_string_value(value) ?: "", PLACEHOLDER_PREFIX);
 }
 
 static bool is_real(const json_t *value)
@@ -46,7 +46,7 @@ static bool is_real(const json_t *value)
     for (size_t i = 0; i < length; i++)
         if (!isprint((unsigned char)text[i]))
             return false;
-    return length >= SECRET_BYTES_LEAST && length <= SECRET_BYTES_MAX && !is_placeholder(value) &&
+    return length >= SECRET_BYTES_MIN && length <= SECRET_BYTES_MAX && !is_placeholder(value) &&
            text[strspn(text, "*")];
 }
 

@@ -178,9 +178,9 @@ int source_read(const struct secret_source *source, char **value)
             return fail(
                 "its value is not one line of ASCII, so it could not be told apart in replies; "
                 "give only the token or password, and save a file as UTF-8");
-    if (length < SECRET_BYTES_LEAST || length > SECRET_BYTES_MAX)
+    if (length < SECRET_BYTES_MIN || length > SECRET_BYTES_MAX)
         return fail("its value must have from %d to %d bytes, to be told apart in replies",
-                    SECRET_BYTES_LEAST, SECRET_BYTES_MAX);
+                    SECRET_BYTES_MIN, SECRET_BYTES_MAX);
     *value = take(&text);
     return 0;
 }

@@ -18,7 +18,7 @@ static void add_rules(struct strv *lines, const char *lead, const struct argumen
 }
 
 char *advise_refusal(const struct tool *tool, const char *caller,
-                     const struct call_ruling *decision)
+                     const struct call_decision *decision)
 {
     AUTO_FREE char *callers = strv_join(&tool->callers, ", ");
     AUTO_FREE char *rule = decision->rule ? text_command(decision->rule->items) : NULL;
@@ -44,7 +44,7 @@ static const char *find_stray_path(const struct box *box, bool exists)
                    *path = equals ? equals + 1 : *word;
         const struct mount *mount = *path == '/' ? mount_plan_find(&box->plan->mounts, path) : NULL;
         const char *rest =
-            mount && mount->kind == NODE_SCRATCH ? path_within(path, mount->path) : NULL;
+            mount && mount->kind == MOUNT_SCRATCH ? path_within(path, mount->path) : NULL;
 
         if (!rest || !*rest || strchr(path, '\n'))
             continue;
@@ -57,7 +57,7 @@ static const char *find_stray_path(const struct box *box, bool exists)
 
         bool holds_mount = false;
         for (size_t i = 0; i < box->plan->mounts.count; i++)
-            holds_mount |= path_within(box->plan->mounts.nodes[i].path, path) != NULL;
+            holds_mount |= path_within(box->plan->mounts.items[i].path, path) != NULL;
         if (!holds_mount && (fstat(found, &status) == 0) == exists)
             return path;
     }

@@ -202,7 +202,7 @@ int calls_finish(struct calls *calls)
     int result = 0;
 
     CALLS_FOREACH (call, calls)
-        channel_tell(call->channel, RUNNER_QUIT, 0);
+        channel_send_value(call->channel, RUNNER_QUIT, 0);
     CALLS_FOREACH (call, calls) {
         while (call->runner && result == 0)
             result = on_runner(call, NULL);

@@ -101,7 +101,7 @@ static int open_secrets(void *self, enum secrets_reader reader)
     struct tool_channel *channel = self;
     int file = -1;
 
-    if (channel_tell(channel->supervisor, RUNNER_SECRETS, (int)reader) == 0)
+    if (channel_send_value(channel->supervisor, RUNNER_SECRETS, (int)reader) == 0)
         await_done(channel, &file);
     errno = EIO;
     return file;
@@ -117,7 +117,7 @@ static void refresh_secret(void *self, size_t number, int gateway)
 /* Only the shim is in the caller's session, and can take part in its jobs. */
 static void suspend(void *self)
 {
-    channel_tell(((struct tool_channel *)self)->shim, SHIM_STOPPED, 0);
+    channel_send_value(((struct tool_channel *)self)->shim, SHIM_STOPPED, 0);
 }
 
 struct box_host tool_channel_host(struct tool_channel *channel)

@@ -23,7 +23,8 @@ static int read_call(struct tool_channel *channel)
         return -1;
     /* Only a file in memory has seals. To read any other might never end. */
     if (fcntl(fds[0], F_GET_SEALS) < 0 ||
-        words_read(fds[0], CALL_BYTES_MAX, &message, 0, &channel->argv) < 0 || !channel->argv.count)
+        strings_read(fds[0], CALL_BYTES_MAX, &message, 0, &channel->argv) < 0 ||
+        !channel->argv.count)
         return fail("cannot read the call, or it is longer than %s",
                     text_size(CALL_BYTES_MAX).text);
     if (strlen(*channel->argv.items) >= PATH_MAX)
@@ -36,7 +37,7 @@ static int read_call(struct tool_channel *channel)
 
 /* The gateway cannot see whether a signed connection writes, so it is taken to. */
 static enum reason decide(struct tool_channel *channel, int counters, const struct tool *tool,
-                          const struct call_ruling *decision, bool *asked)
+                          const struct call_decision *decision, bool *asked)
 {
     struct run_totals totals = gateway_counters_read(counters);
     bool is_doubtful = decision->boxed && tool->ssh_agent && totals.has_read_untrusted;
@@ -51,7 +52,7 @@ static enum reason decide(struct tool_channel *channel, int counters, const stru
 }
 
 static int record_call(const struct tool_channel *channel, struct record *record,
-                       const struct call_ruling *decision, bool asked)
+                       const struct call_decision *decision, bool asked)
 {
     AUTO_FREE char *rule = decision->rule ? text_command(decision->rule->items) : NULL;
     json_t *fields = json_pack(
@@ -183,7 +184,8 @@ static int serve_call(struct runner *runner)
     if (!tool || !tool->found)
         return fail("there is no tool '%s'", channel->name);
 
-    struct call_ruling decision = arguments_judge(tool, channel->caller, channel->argv.items + 1);
+    struct call_decision decision =
+        arguments_decide(tool, channel->caller, channel->argv.items + 1);
     /* Where the tool's box cannot follow, such a call is about the agent's own files. */
     if (tool->boxed.count && text_is(channel->caller, CALLER_AGENT) &&
         tool->sandbox->inputs != INPUTS_NONE &&
@@ -200,7 +202,7 @@ static int serve_call(struct runner *runner)
     } else if (decision.boxed)
         run_call(channel, &context->boxes[1 + (tool - tools->items)], runner->agent);
     else
-        channel_tell(channel->shim, SHIM_UNBOXED, 0);
+        channel_send_value(channel->shim, SHIM_UNBOXED, 0);
     return 0;
 }
 

@@ -256,7 +256,7 @@ int transaction_run(const struct workspace_store *store, const struct run *run,
                           .outlives_parent = true};
     SCOPED(restore_mask) sigset_t mask;
 
-    endings_block(&mask);
+    stop_signals_block(&mask);
     if (spawn_call(&child) == 0)
         return 0;
 
@@ -303,7 +303,7 @@ int transaction_recover(const struct workspace_store *store)
         return 0;
 
     SCOPED(restore_mask) sigset_t mask;
-    endings_block(&mask);
+    stop_signals_block(&mask);
     if (json_read_at(store->fd, journals[job.stage], JOURNAL_FORMAT, &document) < 0 ||
         decode(document, &transaction) < 0 ||
         job_open(&job, json_word(document, "run"), WRITE_AGAIN) < 0 ||

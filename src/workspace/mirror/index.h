@@ -60,6 +60,6 @@ int index_commit(struct index_writer *writer, struct index_header *header, int d
                  const char *name);
 void index_writer_close(struct index_writer *writer);
 
-/* Adds one line to the hash of an input set, which docs/workspace.md defines. */
+/* Adds one line to the hash of an input set, which docs/reference/workspace.md defines. */
 void index_digest_add(struct sha256_ctx *digest, const char *path, const struct node *node,
                       const char *content);

@@ -44,7 +44,7 @@ static int skip_unreadable(void *context, const struct walk_entry *entry)
 
     if (!entry->depth)
         return fail_errno("cannot read %s", entry->path);
-    if (errno != ENOENT && scope->lists_hidden && hide_reaches(scope->hide, entry->path))
+    if (errno != ENOENT && scope->lists_hidden && hide_may_match_beneath(scope->hide, entry->path))
         return note_hidden(scanner, entry->path);
     scan_count_unreadable(scanner->scanned);
     return WALK_SKIP;

@@ -1,6 +1,6 @@
 /*
  * Which files, keys and values look like secrets. All of it is pure, and all of it is a guess from
- * names and shapes; docs/workspace-secrets.md says what it misses.
+ * names and shapes; docs/security/known-gaps.md says what it misses.
  */
 #pragma once
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/scope.h"
+#include "policy/secrets.h"
 #include "workspace/secrets/recognise.h"
 
 struct value_span {
@@ -34,8 +35,6 @@ struct value_spans {
 #define SPANS_FOREACH(item, list)                    \
     for (struct value_span * (item) = (list)->items; \
          (item) && (item) < (list)->items + (list)->count; (item)++)
-
-#define PLACEHOLDER_PREFIX "motte-placeholder-"
 
 enum {
     PLACEHOLDER_DIGITS = 24,

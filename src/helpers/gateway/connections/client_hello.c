@@ -36,7 +36,7 @@ static int read_hello(struct reader hello, struct endpoint *name)
         if (type == SERVER_NAME && read_name(extension, name) < 0)
             return -1;
     }
-    return extensions.spoiled || hello.left ? -1 : 1;
+    return extensions.overrun || hello.left ? -1 : 1;
 }
 
 /* A hello may be spread over many records. */
@@ -57,7 +57,7 @@ int client_hello_read(struct span start_of_stream, struct endpoint *name)
         struct reader message = {(unsigned char *)joined.data, joined.end};
         size_t type = read_number(&message, 1);
         struct reader hello = read_counted(&message, 3);
-        if (!message.spoiled)
+        if (!message.overrun)
             return type == CLIENT_HELLO && !message.left ? read_hello(hello, name) : -1;
     }
     return start_of_stream.length < CLIENT_HELLO_MAX ? 0 : -1;

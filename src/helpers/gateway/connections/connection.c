@@ -50,7 +50,7 @@ bool connections_are_draining(void)
 enum progress connection_enter(struct connection *connection, phase *next, int64_t timeout_ms)
 {
     connection->phase = next;
-    task_allow(&connection->task, timeout_ms);
+    task_set_timeout(&connection->task, timeout_ms);
     return MOVED;
 }
 
@@ -70,7 +70,8 @@ static void report_connection(struct connection *connection, struct event event)
     report(&event);
 }
 
-void connection_deny(struct connection *connection, struct ruling decision, const char *detail)
+void connection_deny(struct connection *connection, struct rule_decision decision,
+                     const char *detail)
 {
     connection->decision = decision;
     if (decision.reason == REASON_EXPIRED && decision.rule)
@@ -166,14 +167,14 @@ static enum progress await_approval(struct connection *connection)
     if (!connection_is_answered(connection))
         return STALLED;
     if (connection->pending_ask.answer) {
-        connection_deny(connection, (struct ruling){connection->pending_ask.answer}, NULL);
+        connection_deny(connection, (struct rule_decision){connection->pending_ask.answer}, NULL);
         return connection->secure ? accept_tls_as(connection, target->host)
                                   : connection_abort(connection);
     }
 
     /* A lasting approval has become a rule, and the connection must end when that rule does. */
-    struct ruling now =
-        rules_judge(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+    struct rule_decision now =
+        rules_decide(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
     connection->decision.rule = now.reason ? NULL : now.rule;
     return start_dialling(connection);
 }
@@ -198,7 +199,7 @@ static enum progress check_server_name(struct connection *connection, const char
 
     connection->secure = true;
     if (!agrees && !connection->decision.reason)
-        connection_deny(connection, (struct ruling){REASON_MISMATCH}, detail);
+        connection_deny(connection, (struct rule_decision){REASON_MISMATCH}, detail);
     if (connection->decision.reason || connection->inspected)
         return accept_tls_as(connection, *name ? name : host);
     return start_tunnel(connection);
@@ -221,30 +222,30 @@ static enum progress detect_protocol(struct connection *connection)
     if (whole > 0)
         return check_server_name(connection, name.host);
     if (whole < 0 || client->at_eof) {
-        connection_deny(connection, (struct ruling){REASON_MALFORMED}, "a TLS hello");
+        connection_deny(connection, (struct rule_decision){REASON_MALFORMED}, "a TLS hello");
         return connection_abort(connection);
     }
     if (!connection->task.deadline)
-        task_allow(&connection->task, HANDSHAKE_MS);
+        task_set_timeout(&connection->task, HANDSHAKE_MS);
     return moved ? MOVED : STALLED;
 }
 
 static enum progress check_target(struct connection *connection)
 {
     const struct endpoint *target = &connection->target;
-    struct ruling *decision = &connection->decision;
+    struct rule_decision *decision = &connection->decision;
 
     *decision =
-        rules_judge(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
+        rules_decide(&config.rules, (struct attempt){target->host, target->port}, time(NULL));
     if ((connection->unlisted = ask_is_offered(target->host, target->port, *decision)))
-        *decision = (struct ruling){0};
+        *decision = (struct rule_decision){0};
     if (!decision->reason && !meter_upload_left())
-        *decision = (struct ruling){REASON_UPLOAD};
+        *decision = (struct rule_decision){REASON_UPLOAD};
     if (decision->reason)
         connection_deny(connection, *decision, NULL);
     connection->scrubbed = cookies_are_kept(target);
     connection->inspected =
-        connection->scrubbed || rules_route(&(struct rulebook){config.named, config.rules.deny},
+        connection->scrubbed || rules_route(&(struct rule_set){config.named, config.rules.deny},
                                             target->host, target->port, time(NULL))
                                     .narrowed;
     if (port_is_web(target->port) || connection->inspected || connection->is_single)
@@ -278,7 +279,7 @@ static enum progress read_proxy_request(struct connection *connection)
     if (kind == PROXY_REQUEST_CONNECT || kind == PROXY_REQUEST_PLAIN)
         return connection_enter(connection, confirm_tunnel, HANDSHAKE_MS);
     connection->target = (struct endpoint){"*"};
-    connection_deny(connection, (struct ruling){REASON_MALFORMED}, "a request to the proxy");
+    connection_deny(connection, (struct rule_decision){REASON_MALFORMED}, "a request to the proxy");
     return connection_abort(connection);
 }
 
@@ -290,7 +291,7 @@ static void close_connection(struct connection *connection)
     if (!connection->reported)
         report_connection(connection,
                           (struct event){.decision = connection->unlisted
-                                                         ? (struct ruling){REASON_UNLISTED}
+                                                         ? (struct rule_decision){REASON_UNLISTED}
                                                          : connection->decision});
     exchange_free(connection->exchange);
     tunnel_free(connection);
@@ -307,22 +308,22 @@ static void close_connection(struct connection *connection)
 static void run(struct task *task)
 {
     struct connection *connection = (struct connection *)task;
-    const struct ruling *decision = &connection->decision;
+    const struct rule_decision *decision = &connection->decision;
     enum progress progress = MOVED;
 
     /* A revoked rule must end the connection before another byte can pass. */
     if (decision->rule && !decision->reason && !allow_rules_have(decision->rule)) {
-        connection_deny(connection, (struct ruling){REASON_REVOKED, decision->rule}, NULL);
+        connection_deny(connection, (struct rule_decision){REASON_REVOKED, decision->rule}, NULL);
         progress = connection_abort(connection);
     }
     for (int steps = 0; progress == MOVED && steps < STEPS_IN_A_TURN; steps++)
         progress = connection->phase(connection);
     sock_free_idle(&connection->client);
     sock_free_idle(&connection->server);
-    if (progress == STALLED && task_is_late(task))
+    if (progress == STALLED && task_timed_out(task))
         progress = connection_abort(connection);
     if (progress != FINISHED && buffers_held() > BUFFERS_MAX) {
-        connection_deny(connection, (struct ruling){REASON_BUSY}, "too much is in transit");
+        connection_deny(connection, (struct rule_decision){REASON_BUSY}, "too much is in transit");
         progress = connection_abort(connection);
     }
     if (progress == FINISHED)
@@ -333,7 +334,7 @@ static void run(struct task *task)
 
 static enum progress refuse_as_busy(struct connection *connection)
 {
-    connection_deny(connection, (struct ruling){REASON_BUSY}, "too many connections");
+    connection_deny(connection, (struct rule_decision){REASON_BUSY}, "too many connections");
     return connection_abort(connection);
 }
 
@@ -374,11 +375,11 @@ void connection_adopt(int fd, const char *address, unsigned port)
 void connection_accept_inbound(unsigned port, const int fds[])
 {
     struct connection *connection =
-        open_connection(fds[VISITOR_ITSELF], (struct endpoint){LOCALHOST, port}, dial_tunnel);
+        open_connection(fds[INBOUND_CLIENT], (struct endpoint){LOCALHOST, port}, dial_tunnel);
 
     connection_start_dial(connection, DIAL_RAW);
-    connection->inbound_sockets[0] = fds[VISITOR_V4];
-    connection->inbound_sockets[1] = fds[VISITOR_V6];
+    connection->inbound_sockets[0] = fds[INBOUND_V4];
+    connection->inbound_sockets[1] = fds[INBOUND_V6];
     connection->dial.sockets = connection->inbound_sockets;
     connection->dial.route = (struct route){0};
 }

@@ -23,7 +23,7 @@ struct connection {
     struct task task;
     phase *phase;
     struct endpoint target;
-    struct ruling decision; /* of the target */
+    struct rule_decision decision; /* of the target */
     struct dial_failure failure;
     bool inspected; /* its rules look at requests */
     bool scrubbed;  /* a secret may go there, or a session come from there */
@@ -43,7 +43,7 @@ struct connection {
 void connections_set_limit(size_t most);
 void connection_accept(int fd);
 void connection_adopt(int fd, const char *address, unsigned port); /* as GATEWAY_CLIENT has it */
-void connection_accept_inbound(unsigned port, const int fds[]);    /* enum visitor_socket */
+void connection_accept_inbound(unsigned port, const int fds[]);    /* enum inbound_socket */
 
 /* Once the box has ended, connections only deliver what it had sent. */
 void connections_drain(void);
@@ -56,4 +56,5 @@ enum progress connection_abort(struct connection *connection); /* both peers rea
 void connection_start_dial(struct connection *connection, enum dial_kind kind);
 /* Whether its approval request is answered. If the client has left, the request is withdrawn. */
 bool connection_is_answered(struct connection *connection);
-void connection_deny(struct connection *connection, struct ruling decision, const char *detail);
+void connection_deny(struct connection *connection, struct rule_decision decision,
+                     const char *detail);

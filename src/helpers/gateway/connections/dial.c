@@ -13,7 +13,7 @@ enum { TIMEOUT_MS = 30000, NEXT_ADDRESS_MS = 2000, PROXIED_LOOKUP_MS = 2000 };
 /* Each stage returns as dial_advance does, but sets only the pending error when it fails. */
 static int enter_stage(struct dial *dial, int (*stage)(struct dial *dial), int64_t timeout_ms)
 {
-    task_allow(dial->task, timeout_ms);
+    task_set_timeout(dial->task, timeout_ms);
     dial->stage = stage;
     return stage(dial);
 }
@@ -147,7 +147,7 @@ static int await_connection(struct dial *dial)
 
     if (dial->sock->watch.writable)
         getsockopt(dial->sock->watch.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    else if (!task_is_late(dial->task))
+    else if (!task_timed_out(dial->task))
         return 0;
     if (!error)
         return dial->proxy && dial->kind != DIAL_HTTP ? send_connect(dial) : start_tls(dial);
@@ -189,7 +189,7 @@ static int drop_private_addresses(struct dial *dial)
     }
     if ((addresses->count = kept))
         return 0;
-    dial->failure->reason = REASON_INSIDE;
+    dial->failure->reason = REASON_PRIVATE_ADDRESS;
     return fail("%s; %s", class.name,
                 class.reach == REACH_PRIVATE ? "its rule needs `private: true`"
                                              : "`private` does not cover that");
@@ -204,7 +204,7 @@ static int find_target(struct dial *dial)
 
     if (found > 0 && !is_literal && drop_private_addresses(dial) < 0)
         return -1;
-    if (dial->proxy && (found || task_is_late(dial->task)))
+    if (dial->proxy && (found || task_timed_out(dial->task)))
         return enter_stage(dial, find_proxy, TIMEOUT_MS);
     return found > 0 ? start_connecting(dial) : found;
 }
@@ -229,7 +229,7 @@ int dial_advance(struct dial *dial)
 {
     int result = (dial->stage ?: begin)(dial);
 
-    if (result == 0 && task_is_late(dial->task))
+    if (result == 0 && task_timed_out(dial->task))
         result = fail("no answer came in time");
     if (result >= 0)
         return result;
@@ -242,6 +242,6 @@ int dial_advance(struct dial *dial)
         event.error = dial->failure->text;
     report(&event);
     sock_close(dial->sock);
-    task_allow(dial->task, 0);
+    task_set_timeout(dial->task, 0);
     return -1;
 }

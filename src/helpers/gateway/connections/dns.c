@@ -86,9 +86,9 @@ static enum rcode look_up(const struct dns_question *question, struct in6_addr *
     else if (!name_map_address(name.host, address))
         event.decision.reason = REASON_BUSY;
     else
-        event.decision = rules_judge(&config.rules, (struct attempt){name.host}, time(NULL));
+        event.decision = rules_decide(&config.rules, (struct attempt){name.host}, time(NULL));
     if (ask_is_offered(question->name, 0, event.decision)) /* approval is asked at the connection */
-        event.decision = (struct ruling){0};
+        event.decision = (struct rule_decision){0};
     if (!for_address || !is_same_lookup(question))
         report(&event);
     return !is_name                               ? NO_SUCH_NAME

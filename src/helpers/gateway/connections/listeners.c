@@ -28,7 +28,7 @@ static bool serve(struct gateway_listener *listener)
 
     int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     /* If accept fails for lack of descriptors, no new event comes for the waiting connection. */
-    task_allow(&listener->task, fd < 0 && errno != EAGAIN ? RETRY_MS : 0);
+    task_set_timeout(&listener->task, fd < 0 && errno != EAGAIN ? RETRY_MS : 0);
     if (fd >= 0)
         connection_accept(fd);
     return fd >= 0;

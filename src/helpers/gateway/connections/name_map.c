@@ -13,19 +13,20 @@ bool name_map_address(const char *host, struct in6_addr *address)
 
     numbers = numbers ?: allocated(json_object());
     if (number == rules && !json_object_get(numbers, host)) {
-        if (rules + asked.count == MADE_UP_MAX)
+        if (rules + asked.count == SYNTHETIC_MAX)
             return false;
         json_object_set_new(numbers, host, json_integer((json_int_t)asked.count));
         strv_add(&asked, host);
     }
-    *address = made_up_address(number + (size_t)json_integer_value(json_object_get(numbers, host)));
+    *address =
+        synthetic_address(number + (size_t)json_integer_value(json_object_get(numbers, host)));
     return true;
 }
 
 struct endpoint name_map_target(struct in6_addr address, unsigned port)
 {
     const struct rules *rules = &config.named;
-    size_t number = made_up_number(address);
+    size_t number = synthetic_number(address);
     const char *name = number < rules->count                 ? rules->items[number].host
                        : number < rules->count + asked.count ? asked.items[number - rules->count]
                                                              : NULL;

@@ -17,7 +17,7 @@ static struct in6_addr read_ip_header(struct reader *packet, bool v4)
     struct reader header = read_part(packet, v4 ? sizeof(struct ip) : sizeof(struct ip6_hdr));
     struct in6_addr destination = {0};
 
-    if (header.spoiled)
+    if (header.overrun)
         return destination;
     if (!v4) {
         memcpy(&destination, header.at + offsetof(struct ip6_hdr, ip6_dst), sizeof destination);
@@ -52,9 +52,9 @@ bool refusals_read(int fd, int protocol)
     struct event event = {EVENT_CONNECT, target.host, target.port, .decision.reason = REASON_UDP};
     if (tcp)
         event.decision =
-            rules_judge(&config.rules, (struct attempt){target.host, target.port}, time(NULL));
+            rules_decide(&config.rules, (struct attempt){target.host, target.port}, time(NULL));
     if (!event.decision.reason) /* port 0 */
-        event.decision = (struct ruling){REASON_MALFORMED};
+        event.decision = (struct rule_decision){REASON_MALFORMED};
     report(&event);
     return true;
 }

@@ -218,7 +218,7 @@ static void each_buffer(struct sock *sock, void (*act)(struct buffer *buffer))
 
 void sock_free_idle(struct sock *sock)
 {
-    each_buffer(sock, buffer_rest);
+    each_buffer(sock, buffer_free_if_empty);
 }
 
 void sock_close(struct sock *sock)

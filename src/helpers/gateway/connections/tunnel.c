@@ -63,7 +63,7 @@ static bool meter(struct connection *connection, const struct flow *flow, size_t
         meter_download(bytes);
     if (flow == &connection->down || meter_upload(bytes))
         return true;
-    connection_deny(connection, (struct ruling){REASON_UPLOAD}, NULL);
+    connection_deny(connection, (struct rule_decision){REASON_UPLOAD}, NULL);
     return false;
 }
 

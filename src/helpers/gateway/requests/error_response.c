@@ -22,7 +22,7 @@ static void add_allowed(struct strv *advice, const struct endpoint *target)
     }
 }
 
-static char *advise(const struct endpoint *target, struct ruling decision, const char *path)
+static char *advise(const struct endpoint *target, struct rule_decision decision, const char *path)
 {
     AUTO_STRV struct strv advice = {0};
 

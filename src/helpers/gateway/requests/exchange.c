@@ -92,7 +92,7 @@ static enum progress linger(struct connection *connection)
     if (client->write_failed || (client->is_shut_down && client->at_eof))
         return FINISHED;
     if (client->is_shut_down && !connection->task.deadline)
-        task_allow(&connection->task, LINGER_MS);
+        task_set_timeout(&connection->task, LINGER_MS);
     return moved ? MOVED : STALLED;
 }
 
@@ -319,7 +319,7 @@ static enum progress relay(struct connection *connection)
                                  (connection->secure || connections_are_draining())))
         return FINISHED;
     if (client->at_eof && (up || down || !connection->task.deadline))
-        task_allow(&connection->task, HALF_CLOSED_MS);
+        task_set_timeout(&connection->task, HALF_CLOSED_MS);
     return up || down ? MOVED : STALLED;
 }
 
@@ -504,7 +504,7 @@ static enum progress gather_tokens(struct connection *connection)
 
 static enum progress await_refresh_lock(struct connection *connection)
 {
-    return task_is_late(&connection->task) ? connection_enter(connection, forward, 0) : STALLED;
+    return task_timed_out(&connection->task) ? connection_enter(connection, forward, 0) : STALLED;
 }
 
 /* For a refresh that cannot be sent now. */
@@ -556,7 +556,7 @@ static enum progress gather_body(struct connection *connection)
         return deny_request(connection, REASON_MALFORMED, error_text());
     buffer_add(&exchange->body_start, piece.data, piece.length);
     if (!request->complete && buffer_length(&exchange->body_start) < BODY_SUMMARY_MAX &&
-        !client->at_eof && !task_is_late(&connection->task))
+        !client->at_eof && !task_timed_out(&connection->task))
         return moved ? MOVED : STALLED;
     exchange->is_gathered = true;
     return connection_enter(connection, forward, 0);
@@ -566,7 +566,7 @@ static enum progress request_body(struct connection *connection)
 {
     const struct http *request = &connection->exchange->request;
 
-    if (!request->complete && !http_is_old(request) &&
+    if (!request->complete && !http_is_1_0(request) &&
         http_lists(request, "Expect", "100-continue"))
         http_put_continue(&connection->client.out);
     return connection_enter(connection, gather_body, BODY_MS);
@@ -675,10 +675,10 @@ static enum progress forward(struct connection *connection)
         return ready ? MOVED : STALLED;
     if ((ready = broker_refresh(used)) < 0)
         return fail_request(connection, error_text());
-    if (!ready && task_is_late(&connection->task))
+    if (!ready && task_timed_out(&connection->task))
         return fail_request(connection, "the source of its secret has not answered");
     if (!ready && !connection->task.deadline)
-        task_allow(&connection->task, SECRET_MS);
+        task_set_timeout(&connection->task, SECRET_MS);
     return ready ? send_request(connection, check) : STALLED;
 }
 
@@ -702,11 +702,11 @@ static enum progress await_request(struct connection *connection)
     if (whole)
         return whole < 0 ? deny_request(connection, REASON_MALFORMED, error_text())
                          : connection_enter(connection, forward, 0);
-    if (request->head_bytes && (client->at_eof || task_is_late(&connection->task)))
+    if (request->head_bytes && (client->at_eof || task_timed_out(&connection->task)))
         return deny_request(connection, REASON_MALFORMED, "its head never ended");
     if (client->at_eof)
         return close_exchange(connection);
     if (request->head_bytes && !connection->task.deadline)
-        task_allow(&connection->task, HEAD_MS);
+        task_set_timeout(&connection->task, HEAD_MS);
     return moved ? MOVED : STALLED;
 }

@@ -70,7 +70,7 @@ static int read_host(const struct connection *connection, const struct http *req
     *named = connection->target;
     named->port = 0;
     if (count != 1)
-        return !count && http_is_old(request) ? 0 : -1;
+        return !count && http_is_1_0(request) ? 0 : -1;
     return text_is(host, named->host) ? 0 : endpoint_parse(host, named);
 }
 
@@ -121,13 +121,13 @@ static struct request_check check_contents(const struct connection *connection,
     AUTO_FREE char *path = http_path(request);
     struct attempt attempt = {target->host, target->port, http_method(request), path,
                               has_reading_method(request) && is_writing(request)};
-    struct ruling decision = rules_judge(&config.rules, attempt, time(NULL));
+    struct rule_decision decision = rules_decide(&config.rules, attempt, time(NULL));
     const struct rule *otherwise = rules_otherwise(&config.rules, attempt, decision, time(NULL));
     const char *override = find_override(connection, request);
     bool unlisted = ask_is_offered(target->host, target->port, decision);
 
     if (unlisted || otherwise)
-        decision = (struct ruling){.rule = otherwise};
+        decision = (struct rule_decision){.rule = otherwise};
     if (decision.reason)
         return (struct request_check){
             decision, .detail = decision.reason == REASON_EXPIRED ? decision.rule->expires : NULL};

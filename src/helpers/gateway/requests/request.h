@@ -5,7 +5,7 @@
 #include "helpers/gateway/secrets/broker.h"
 
 struct request_check {
-    struct ruling decision;
+    struct rule_decision decision;
     struct finding finding;
     const char *detail;       /* or NULL */
     const char *cause;        /* why it needs approval, or NULL */

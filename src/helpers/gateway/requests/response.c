@@ -91,8 +91,8 @@ static void begin(struct response_writer *writer, enum framing framing)
 {
     const struct http *request = writer->from.request;
 
-    writer->framing = framing == BODY_CHUNKED && http_is_old(request) ? BODY_UNTIL_END : framing;
-    writer->closes |= writer->framing == BODY_UNTIL_END || http_is_old(request) ||
+    writer->framing = framing == BODY_CHUNKED && http_is_1_0(request) ? BODY_UNTIL_END : framing;
+    writer->closes |= writer->framing == BODY_UNTIL_END || http_is_1_0(request) ||
                       http_lists(request, "Connection", "close");
     writer->begun = true;
 }
@@ -125,7 +125,7 @@ int response_put_head(struct response_writer *writer, struct http *response)
     if (status < HTTP_STATUS_OK) {
         if (status == HTTP_STATUS_SWITCHING_PROTOCOLS)
             buffer_add_text(&writer->head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-        if (!http_is_old(request))
+        if (!http_is_1_0(request))
             end_head(writer, 0);
         buffer_free(&writer->head);
         writer->scrubbed = was_scrubbed;

@@ -19,7 +19,7 @@ static int begin_frame(struct websocket_filter *filter, struct buffer *in, struc
 
     if (frame.is_malformed || frame.is_masked)
         return -1;
-    if (reader.spoiled || (frame.length <= KEPT_WHOLE ? reader.left < frame.length : !reader.left))
+    if (reader.overrun || (frame.length <= KEPT_WHOLE ? reader.left < frame.length : !reader.left))
         return 0;
     buffer_take(in, buffer_length(in) - reader.left);
     if (frame.opcode >= WEBSOCKET_CLOSE) {
@@ -56,14 +56,14 @@ int websocket_filter_peek(struct span in, struct buffer *message, size_t *length
         struct reader mask = read_part(&reader, WEBSOCKET_MASK_BYTES);
         bool is_control = expected == WEBSOCKET_TEXT && frame.opcode >= WEBSOCKET_CLOSE;
 
-        if (reader.spoiled)
+        if (reader.overrun)
             return 0;
         if (!frame.is_masked || (!is_control && (frame.is_malformed || frame.opcode != expected)) ||
             frame.length > PEEKED_MAX || in.length - reader.left + frame.length > PEEKED_MAX)
             return -1;
 
         struct reader payload = read_part(&reader, frame.length);
-        if (reader.spoiled)
+        if (reader.overrun)
             return 0;
         if (!is_control)
             websocket_add_masked(message, payload.at, frame.length, mask.at);

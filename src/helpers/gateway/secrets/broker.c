@@ -217,7 +217,7 @@ int broker_refresh(secret_bits used)
             return fail("the secret '%s' cannot be refreshed: %s", secret->name, secret->fault);
         if (!is_within(secret->asked_ns, REFRESH_S_MAX * 1000)) {
             secret->asked_ns = loop_now();
-            channel_tell(GATEWAY_CHANNEL, GATEWAY_STALE, (int)(secret - secrets));
+            channel_send_value(GATEWAY_CHANNEL, GATEWAY_STALE, (int)(secret - secrets));
         }
         return 0;
     }

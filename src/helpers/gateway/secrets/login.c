@@ -78,7 +78,7 @@ static void use_login(struct account *account, json_t *login)
 
         token->is_absent = !*value;
         if (*value && !(token->values.count && text_is(broker_value(token), value))) {
-            if (claims && strlen(strrchr(value, '.')) > SECRET_BYTES_LEAST)
+            if (claims && strlen(strrchr(value, '.')) > SECRET_BYTES_MIN)
                 broker_set(token, strrchr(value, '.') + 1);
             broker_set(token, value);
         }

@@ -57,7 +57,7 @@ static void unlock_refresh(struct token_request *token_request)
         return;
     token_request->holds_lock = token_request->account->is_refreshing = false;
     if (token_request->account->fd >= 0)
-        login_file_release(token_request->account->fd);
+        login_file_unlock_refresh(token_request->account->fd);
 }
 
 void token_request_free(struct token_request *token_request)
@@ -114,7 +114,7 @@ enum refresh_step token_request_try_refresh(struct token_request *token_request)
     if (token_request->holds_lock)
         return REFRESH_SEND;
     /* Once it has the lock, it must read the store again. */
-    if (!account->is_refreshing && (account->fd < 0 || login_file_claim(account->fd)))
+    if (!account->is_refreshing && (account->fd < 0 || login_file_try_lock_refresh(account->fd)))
         token_request->holds_lock = account->is_refreshing = true;
     return REFRESH_WAIT;
 }
@@ -160,7 +160,7 @@ static bool is_usable(const json_t *member)
     for (size_t i = 0; i < length; i++)
         if (!isprint((unsigned char)value[i]))
             return false;
-    return length >= SECRET_BYTES_LEAST && length <= SECRET_BYTES_MAX;
+    return length >= SECRET_BYTES_MIN && length <= SECRET_BYTES_MAX;
 }
 
 /* The box could not use such a token anyway: this host takes no credential but the policy's. */
@@ -195,7 +195,7 @@ static int swap_tokens(const struct account *account, json_t *document, json_t *
             continue;
         if (!is_usable(member))
             return fail("its %s is not text of %d to %d printable characters", token->issued_as,
-                        SECRET_BYTES_LEAST, SECRET_BYTES_MAX);
+                        SECRET_BYTES_MIN, SECRET_BYTES_MAX);
 
         AUTO_FREE char *placeholder =
             token_placeholder(token->placeholder, json_string_value(member));

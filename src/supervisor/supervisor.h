@@ -1,4 +1,4 @@
-/* The supervisor: one run, from its policy to its result. session.c has the steps in order. */
+/* The supervisor: one run, from its policy to its result. supervisor.c has the steps in order. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -6,7 +6,7 @@
 #include "state/run.h"
 #include "supervisor/events.h"
 
-struct session_request {
+struct run_request {
     const struct state *state;
     const struct policy *policy;
     const char *workspace; /* a real path */
@@ -20,4 +20,4 @@ struct session_request {
 };
 
 /* Leaves `run` open and locked if the command started, also when it returns an error. */
-int session_run(const struct session_request *request, struct run *run, struct outcome *outcome);
+int supervisor_run(const struct run_request *request, struct run *run, struct outcome *outcome);

@@ -1,4 +1,4 @@
-#include "supervisor/session.h"
+#include "supervisor/supervisor.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/say.h"
@@ -19,7 +19,7 @@
 
 /* Only this file sees the whole. Each part is given pointers to just the parts that it uses. */
 struct supervisor {
-    const struct session_request *request;
+    const struct run_request *request;
     struct run_context context;
     struct box box; /* the agent's */
     struct refreshers refreshers;
@@ -82,7 +82,7 @@ static void suspend(void *self)
 
 /* 1. Plan */
 
-static int create_run(struct run_context *context, const struct session_request *request)
+static int create_run(struct run_context *context, const struct run_request *request)
 {
     struct box_plan *agent = context->boxes;
     AUTO_STRV struct strv cgroups = {0};
@@ -90,7 +90,7 @@ static int create_run(struct run_context *context, const struct session_request 
     reserve_take(context->state->fd);
     if (run_create(context->state, context->workspace, context->run) < 0 ||
         record_create(context->run->fd, &context->record) < 0 ||
-        quota_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
+        limit_set_plan(&agent->limits, &context->policy->limits, context->run->id) < 0 ||
         secrets_add_to_record(context) < 0)
         return -1;
 
@@ -109,10 +109,10 @@ static int create_run(struct run_context *context, const struct session_request 
     return run_describe(context->run, info);
 }
 
-static int plan(struct run_context *context, const struct session_request *request)
+static int plan(struct run_context *context, const struct run_request *request)
 {
     context->boxes->invocation = (struct invocation){request->argv, request->directory};
-    if (boundaries_admit(context->policy, context->state, context->emulate) < 0 ||
+    if (boundaries_check(context->policy, context->state, context->emulate) < 0 ||
         secrets_read(context) < 0 || create_run(context, request) < 0 ||
         plan_run(context, request->from) < 0)
         return -1;
@@ -180,7 +180,7 @@ static int open_for_clients(struct actions *actions, const struct run_context *c
 /* The box builds itself while this process does what need not come before. */
 static int start(struct supervisor *supervisor)
 {
-    const struct session_request *request = supervisor->request;
+    const struct run_request *request = supervisor->request;
     struct run_context *context = &supervisor->context;
     struct box *box = &supervisor->box;
     AUTO_STRV struct strv sockets = {0};
@@ -281,7 +281,7 @@ static void write_result(struct supervisor *supervisor, char **error)
     keep_first_error(error, box_finish_network(box) ?: approvals_finish(&supervisor->approvals));
     /* The watchdog keeps what lies beside the workspace, unless it was killed. */
     if (keep_first_error(error, box_finish(box)) < 0) {
-        run_await_box(context->run);
+        run_wait_for_box(context->run);
         beside_keep(box->plan->beside, box->container.handles[HANDLE_SCRATCH]);
     }
     keep_first_error(error, actions_finish(&supervisor->actions));
@@ -324,7 +324,7 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
     box_close(box);
 }
 
-int session_run(const struct session_request *request, struct run *run, struct outcome *outcome)
+int supervisor_run(const struct run_request *request, struct run *run, struct outcome *outcome)
 {
     struct supervisor supervisor = {request,
                                     {request->state, run, .policy = request->policy,

@@ -1,4 +1,4 @@
-#include "box/limits/quota.h"
+#include "box/limits/limit_set.h"
 
 #include "lib/base/error.h"
 
@@ -43,11 +43,11 @@ bool enforcer_is_soft(enum enforcer by)
     return by == BY_WATCHDOG || by == BY_TMPFS;
 }
 
-static struct bound make_setting(double asked, uint64_t otherwise, enum enforcer by)
+static struct limit_setting make_setting(double asked, uint64_t otherwise, enum enforcer by)
 {
     double value = asked > 0 ? asked : (double)otherwise;
 
-    return (struct bound){value, value > 0 ? by : BY_NOTHING, asked > 0};
+    return (struct limit_setting){value, value > 0 ? by : BY_NOTHING, asked > 0};
 }
 
 static enum enforcer best(const struct cgroup *cgroup, enum controller controller,
@@ -57,7 +57,7 @@ static enum enforcer best(const struct cgroup *cgroup, enum controller controlle
 }
 
 /* Memory is never limited by RLIMIT_AS: Node and the JVM reserve far more than they will touch. */
-int quota_plan(struct quota *limits, const struct limits *wanted, const char *run_id)
+int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const char *run_id)
 {
     const struct cgroup *cgroup = &limits->cgroup;
     struct sysinfo host;
@@ -82,9 +82,9 @@ int quota_plan(struct quota *limits, const struct limits *wanted, const char *ru
     return 0;
 }
 
-int limit_set_narrow(struct quota *limits, const struct limits *wanted)
+int limit_set_narrow(struct limit_set *limits, const struct limits *wanted)
 {
-    const struct bound own[LIMIT_COUNT] = {
+    const struct limit_setting own[LIMIT_COUNT] = {
         [LIMIT_CPU] = {wanted->cpu, BY_AFFINITY, true},
         [LIMIT_MEMORY] = {(double)wanted->memory_mb, BY_WATCHDOG, true},
         [LIMIT_PROCESSES] = {(double)wanted->max_processes, BY_RLIMIT, true},
@@ -102,28 +102,28 @@ int limit_set_narrow(struct quota *limits, const struct limits *wanted)
     return 0;
 }
 
-uint64_t quota_bytes(const struct quota *limits, enum limit limit)
+uint64_t limit_set_bytes(const struct limit_set *limits, enum limit limit)
 {
     return (uint64_t)(limits->of[limit].value + limits->of[limit].spare) * MIB;
 }
 
-uint64_t quota_scratch_bytes(const struct quota *limits)
+uint64_t limit_set_scratch_bytes(const struct limit_set *limits)
 {
     /* Larger than the memory limit, so that filling it is reported as hitting that limit. */
-    return quota_bytes(limits, LIMIT_DISK) ?: 2 * quota_bytes(limits, LIMIT_MEMORY);
+    return limit_set_bytes(limits, LIMIT_DISK) ?: 2 * limit_set_bytes(limits, LIMIT_MEMORY);
 }
 
-uint64_t quota_tasks(const struct quota *limits)
+uint64_t limit_set_tasks(const struct limit_set *limits)
 {
-    const struct bound *setting = &limits->of[LIMIT_PROCESSES];
+    const struct limit_setting *setting = &limits->of[LIMIT_PROCESSES];
     uint64_t tasks = (uint64_t)(setting->value + setting->spare) + 1;
 
     return tasks < PROCESSES_MAX ? tasks : PROCESSES_MAX;
 }
 
-int limit_set_create(struct quota *limits, pid_t helper)
+int limit_set_create(struct limit_set *limits, pid_t helper)
 {
-    struct cgroup_limits wanted = {quota_bytes(limits, LIMIT_MEMORY), quota_tasks(limits),
+    struct cgroup_limits wanted = {limit_set_bytes(limits, LIMIT_MEMORY), limit_set_tasks(limits),
                                    limits->of[LIMIT_CPU].value};
 
     return cgroup_create(&limits->cgroup, &wanted, helper);
@@ -144,7 +144,7 @@ static int pin_to_cores(int count)
     return sched_setaffinity(0, sizeof taken, &taken);
 }
 
-int limit_set_enter(const struct quota *limits)
+int limit_set_enter(const struct limit_set *limits)
 {
     if (limits->of[LIMIT_CPU].by == BY_AFFINITY &&
         pin_to_cores((int)limits->of[LIMIT_CPU].value) < 0)
@@ -152,7 +152,7 @@ int limit_set_enter(const struct quota *limits)
     return cgroup_enter(&limits->cgroup);
 }
 
-json_t *limit_setting_describe(const struct bound *setting)
+json_t *limit_setting_describe(const struct limit_setting *setting)
 {
     json_int_t whole = (json_int_t)setting->value;
 
@@ -163,7 +163,7 @@ json_t *limit_setting_describe(const struct bound *setting)
                      "spare", setting->spare > 0 ? json_integer((json_int_t)setting->spare) : NULL);
 }
 
-json_t *limit_set_describe(const struct quota *limits)
+json_t *limit_set_describe(const struct limit_set *limits)
 {
     json_t *wanted = json_object();
 

@@ -10,36 +10,36 @@ enum enforcer { BY_NOTHING, BY_CGROUP1, BY_CGROUP2, BY_RLIMIT, BY_AFFINITY, BY_T
 
 enum { MIB = 1 << 20 };
 
-struct bound {
+struct limit_setting {
     double value; /* in the unit of its policy key; 0 for none */
     enum enforcer by;
-    bool asked;   /* by the policy, not by default */
-    double spare; /* allowed on top, for a boundary's runtime */
+    bool is_explicit; /* by the policy, not by default */
+    double spare;     /* allowed on top, for a boundary's runtime */
 };
 
-struct quota {
-    struct bound of[LIMIT_COUNT];
+struct limit_set {
+    struct limit_setting of[LIMIT_COUNT];
     struct cgroup cgroup;
 };
 
 /* Fails if the policy asks for a limit that nothing here can enforce. */
-int quota_plan(struct quota *limits, const struct limits *wanted, const char *run_id);
+int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const char *run_id);
 
 /*
  * For a tool, whose box is in the run's cgroups. It has the run's other limits for itself, and any
  * tighter ones of its own are enforced by means that need no cgroup.
  */
-int limit_set_narrow(struct quota *limits, const struct limits *wanted);
+int limit_set_narrow(struct limit_set *limits, const struct limits *wanted);
 
 /* Makes the cgroups, if any. `helper` is as for cgroup_create. */
-int limit_set_create(struct quota *limits, pid_t helper);
+int limit_set_create(struct limit_set *limits, pid_t helper);
 
 /* By the box's first process: enters the cgroups and takes its cores. */
-int limit_set_enter(const struct quota *limits);
+int limit_set_enter(const struct limit_set *limits);
 
-uint64_t quota_bytes(const struct quota *limits, enum limit limit);
-uint64_t quota_scratch_bytes(const struct quota *limits);
-uint64_t quota_tasks(const struct quota *limits); /* with the box's first process */
+uint64_t limit_set_bytes(const struct limit_set *limits, enum limit limit);
+uint64_t limit_set_scratch_bytes(const struct limit_set *limits);
+uint64_t limit_set_tasks(const struct limit_set *limits); /* with the box's first process */
 
 const char *limit_name(enum limit limit); /* "memory" */
 const char *limit_key(enum limit limit);  /* "memory_mb" */
@@ -47,5 +47,5 @@ const char *enforcer_name(enum enforcer by);
 bool enforcer_is_soft(enum enforcer by);
 
 /* {value, by, soft} for one limit, and a map of those by key for all that are in force. */
-json_t *limit_setting_describe(const struct bound *setting);
-json_t *limit_set_describe(const struct quota *limits);
+json_t *limit_setting_describe(const struct limit_setting *setting);
+json_t *limit_set_describe(const struct limit_set *limits);
