@@ -81,6 +81,7 @@ format:
 
 reference: all
 	scripts/generate-reference $(BUILD)/motte docs/reference
+	$(BUILD)/motte check --schema > schema/policy.schema.json
 
 bench: all
 	@scripts/install-packages bench

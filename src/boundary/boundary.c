@@ -86,11 +86,11 @@ int boundaries_check(const struct policy *policy, const struct state *state, boo
         TOOLS_FOREACH (other, &policy->tools)
             calls_others |= other != tool && strv_has(&other->callers, tool->name);
         if (tool->sandbox->boundary == BOUNDARY_PROCESS)
-            return fail("tool '%s': boundary process cannot be a tool's, whose box shares mounts "
-                        "with its caller's; use another",
+            return fail("tool '%s': boundary process cannot be used for a tool, because a tool's "
+                        "box shares mounts with its caller's; use another boundary",
                         tool->name);
         if (tool->sandbox->boundary == BOUNDARY_VM)
-            return fail("tool '%s': boundary vm runs no command; use microvm", tool->name);
+            return fail("tool '%s': boundary vm cannot run commands; use microvm", tool->name);
         if (tool->found && check_box(tool->sandbox, calls_others, state, emulate) < 0)
             return fail_context("tool '%s'", tool->name);
     }

@@ -130,7 +130,7 @@ static const char *why_left_out(struct copier *copier, const struct item *item)
     const struct strv *forbidden = &copier->beside->forbidden;
 
     if (path_within_any(item->path, forbidden) || leads_to_any(item->path, forbidden))
-        return "it is in the place of the workspace or of motte's state folder";
+        return "it is at the path of the workspace or of motte's state folder";
     if (!S_ISREG(item->status.st_mode) && !S_ISLNK(item->status.st_mode))
         return "it is not a file, a folder or a link";
     if (!sparse_bytes_fit(&item->status, &copier->budget))
@@ -380,10 +380,10 @@ void beside_report_left_out(const struct run *run)
         const json_t *entry = json_array_get(paths, i);
         AUTO_FREE char *path = json_to_bytes(json_object_get(entry, "path"));
 
-        say_problem("run %s: %s, beside the workspace, is not kept with the run: %s", run->id,
-                    path ?: "", json_word(entry, "why"));
+        say_problem("run %s: %s, which is outside the workspace, was not kept with the run: %s",
+                    run->id, path ?: "", json_word(entry, "why"));
     }
     if (unreported > 0)
-        say_problem("run %s: %jd more beside the workspace %s not kept either", run->id,
+        say_problem("run %s: %jd more outside the workspace %s not kept either", run->id,
                     (intmax_t)unreported, unreported == 1 ? "is" : "are");
 }

@@ -38,7 +38,7 @@ int execute_restrict(const struct mount_plan *mounts, int root, const struct lan
     struct mount_attr wanted = {.attr_set = MOUNT_ATTR_NOEXEC};
 
     if (mount_setattr(root, "", AT_EMPTY_PATH | AT_RECURSIVE, &wanted, sizeof wanted) < 0)
-        return fail_errno("cannot keep the box from executing its files");
+        return fail_errno("cannot stop the box from executing its files");
     if (allow_execution(root, mounts->libraries, NULL) < 0)
         return -1;
     STRV_FOREACH (program, &mounts->programs)

@@ -128,7 +128,7 @@ int identity_open_idmap(const struct identity *identity, uid_t owner, gid_t grou
     return fd;
 }
 
-#define OR_PROCESS "; or ask for the weaker `--boundary process`, which needs none"
+#define OR_PROCESS "; or use the weaker `--boundary process`, which does not need user namespaces"
 
 const char *identity_namespace_hint(int root)
 {
@@ -140,10 +140,10 @@ const char *identity_namespace_hint(int root)
          "cp " MOTTE_DATA_DIR "/apparmor/motte /etc/apparmor.d/ && sudo apparmor_parser -r "
          "/etc/apparmor.d/motte`" OR_PROCESS},
         {"proc/sys/user/max_user_namespaces", "0\n",
-         "user namespaces are switched off; `sudo sysctl "
+         "user namespaces are disabled; enable them with `sudo sysctl "
          "user.max_user_namespaces=16384`" OR_PROCESS},
         {"proc/sys/kernel/unprivileged_userns_clone", "0\n",
-         "user namespaces are for root only; `sudo sysctl "
+         "user namespaces are restricted to root; allow them with `sudo sysctl "
          "kernel.unprivileged_userns_clone=1`" OR_PROCESS},
     };
 

@@ -105,8 +105,8 @@ int mount_plan_settle(struct mount_plan *mounts)
     if (pins.count)
         prune(mounts, NULL);
     if (mounts->count > MOUNTS_MAX)
-        return fail("the box would need %zu mounts, and the most is %d; hide whole folders, or use "
-                    "`inputs: copy_in`, which needs none for hidden files",
+        return fail("the box would need %zu mounts, and the maximum is %d; hide whole folders, or "
+                    "use `inputs: copy_in`, which needs none for hidden files",
                     mounts->count, MOUNTS_MAX);
     return 0;
 }

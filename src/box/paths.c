@@ -53,7 +53,7 @@ static int check_links(const struct strv *links, const char *real, const char *f
 {
     STRV_FOREACH (link, links)
         if (path_within(link, folder) && !path_within(real, folder))
-            return fail("%s is a link that leads out of %s, where a box may have put it; if you "
+            return fail("%s is a link that leads out of %s, and a box may have created it; if you "
                         "mean to grant %s, name that path",
                         link, folder, real);
     return 0;
@@ -88,9 +88,10 @@ static int add_real(struct mount_plan *mounts, const char *real, bool writable,
     if (stat(real, &status) < 0)
         return fail("%s", strerror(errno));
     if (is_reserved(real) || S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
-        return fail("the box has a /proc and a /dev of its own, and takes no device");
+        return fail("the box has its own /proc and /dev, and devices cannot be granted");
     if (S_ISSOCK(status.st_mode) && !writable)
-        return fail("it is a socket, and talking to it is more than reading; use `write` for it");
+        return fail(
+            "it is a socket, and connecting to it is more than read access; grant it with `write`");
 
     struct mount *mount = mount_plan_add(mounts, MOUNT_GRANT, real, NULL);
     mount->is_explicit = true;
@@ -158,7 +159,7 @@ int paths_add(struct mount_plan *mounts, const struct policy *policy,
               const struct path_context *context, struct strv *granted)
 {
     if (policy->read.count + policy->write.count > PATHS_MAX)
-        return fail("the policy grants more than %d paths; grant the folders that hold them",
+        return fail("the policy grants more than %d paths; grant the folders that contain them",
                     PATHS_MAX);
     STRV_FOREACH (path, &policy->read)
         if (add_path(mounts, policy, context, path, false, granted) < 0)
@@ -194,8 +195,8 @@ int paths_add_scratch(struct mount_plan *mounts, const struct policy *policy)
                         "scratch`",
                         named);
         if (lacks_mount_point(mounts, path))
-            return fail("cannot put scratch space at %s: among the host's files that must be an "
-                        "existing folder; make it first",
+            return fail("cannot put scratch space at %s: the folder must already exist on the "
+                        "host; create it first",
                         named);
         mount_plan_add(mounts, MOUNT_SCRATCH, path, NULL)->is_explicit = true;
     }

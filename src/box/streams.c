@@ -26,7 +26,8 @@ int streams_open(struct streams *streams, bool from_root, bool relay_files)
             (fd && relay_files && S_ISREG(files[fd].st_mode) && pipes_add(&streams->pipes, fd) < 0))
             return fail_errno("cannot pass %s to the box", stream_name(fd));
         if (S_ISDIR(files[fd].st_mode))
-            return fail("%s is a folder, which would lead out of the box; grant it with --read",
+            return fail("%s is a folder, and passing it would give access outside the box; grant "
+                        "it with --read",
                         stream_name(fd));
 
         /* Only someone who holds such a pipe can name it, so its mode protects nothing. */

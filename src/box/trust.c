@@ -162,7 +162,7 @@ int trust_fill(struct trust *trust)
     trust->extra = xformat("%s%s", own_text, trust->roots);
     if (write_all(trust->files[TRUST_BUNDLE], trust->extra, strlen(trust->extra)) < 0 ||
         (trust->system && append_system_roots(trust) < 0))
-        return fail_errno("cannot write the box's roots");
+        return fail_errno("cannot write the box's root certificates");
     /* Under a lease, the first to open the file waits, and this process gets SIGIO. */
     return fcntl(trust->files[TRUST_JAVA], F_SETLEASE, F_WRLCK) == 0 ? 0 : trust_fill_java(trust);
 }
@@ -177,10 +177,10 @@ int trust_fill_java(struct trust *trust)
         return 0;
     if (lseek(trust->files[TRUST_BUNDLE], 0, SEEK_SET) < 0 ||
         read_all(trust->files[TRUST_BUNDLE], 2 * BUNDLE_MAX, &bundle, NULL) < 0)
-        return fail_errno("cannot read the box's roots");
+        return fail_errno("cannot read the box's root certificates");
     store = keystore_of(bundle, &length);
     if (write_all(file, store, length) < 0)
-        return fail_errno("cannot write the box's roots for Java");
+        return fail_errno("cannot write the box's root certificates for Java");
     fcntl(file, F_SETLEASE, F_UNLCK); /* to close is not enough: the watchdog may have a copy */
     return 0;
 }

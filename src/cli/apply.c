@@ -13,11 +13,12 @@ static int check_flags(const struct arguments *arguments)
     bool merges = flag_value(arguments, "merge"), forces = flag_value(arguments, "force");
 
     if (merges && forces)
-        return fail("--merge keeps both sides, and --force only the box's; choose one");
+        return fail("--merge and --force cannot be used together: --merge keeps both sides of a "
+                    "conflict, and --force only the box's");
     if (flag_value(arguments, "branch") &&
         (merges || forces || flag_value(arguments, "ignored") || arguments->word_count > 1))
-        return fail("--branch takes all of a run's work and changes no file of yours, so it goes "
-                    "with no PATH, --ignored, --merge or --force");
+        return fail("--branch takes all of a run's changes and leaves your files unchanged, so it "
+                    "cannot be used with PATH, --ignored, --merge or --force");
     return 0;
 }
 
@@ -55,11 +56,12 @@ static int apply_main(const struct arguments *arguments)
 const struct command apply_command = {
     .name = "apply",
     .usage = "RUN [PATH]... [--sensitive] [--ignored] [--merge | --force] [--branch NAME]",
-    .summary = "Make a run's pending changes in its workspace, all or none.",
+    .summary = "Apply a run's pending changes to its workspace, either all of them or none.",
     .details =
-        "What you changed meanwhile is merged in. After a conflict nothing is applied, and the\n"
-        "status is 125. Sensitive files, and those that git ignores, wait for their flags.\n"
-        "`motte undo` takes an apply back.\n\n"
+        "Edits that you made since the run started are merged with the box's. If there is a\n"
+        "conflict, nothing is applied and the exit status is 125. Sensitive files are applied\n"
+        "only with --sensitive, and files that git ignores only with --ignored. Name one or\n"
+        "more paths to apply only those. `motte undo` reverses an apply.\n\n"
         "examples:\n"
         "  motte apply last\n"
         "  motte apply last src/ result.csv\n"
@@ -67,12 +69,14 @@ const struct command apply_command = {
         "  motte apply 3f2a --branch fix-login\n",
     .flags =
         (const struct flag[]){
-            {"sensitive", 0, NULL, "also take files that your machine would run or obey"},
-            {"ignored", 0, NULL, "also take files that git ignores"},
-            {"merge", 0, NULL, "keep both sides of a conflict, with markers or as two files"},
-            {"force", 0, NULL, "overwrite what you changed meanwhile"},
+            {"sensitive", 0, NULL,
+             "also apply files that your machine would execute or load as settings"},
+            {"ignored", 0, NULL, "also apply files that git ignores"},
+            {"merge", 0, NULL,
+             "keep both sides of a conflict, with conflict markers or as two files"},
+            {"force", 0, NULL, "overwrite your own conflicting edits with the box's version"},
             {"branch", 0, "NAME",
-             "put all of the work on a new branch, and leave your files alone"},
+             "commit all changes to a new git branch, and leave your files unchanged"},
             {0}},
     .min_words = 1,
     .max_words = SIZE_MAX,

@@ -125,7 +125,7 @@ static int attend_main(const struct arguments *arguments)
         return fail("`motte attend` needs a terminal; a program can use `motte requests --json`");
     if ((name ? open_named_run(name, &state, &run) : state_open(&state)) < 0)
         return -1;
-    say("requests will be shown here as they come");
+    say("approval requests will be shown here as they arrive");
     for (;;) {
         json_auto_t *all = json_array();
 
@@ -151,8 +151,9 @@ static int attend_main(const struct arguments *arguments)
 const struct command attend_command = {
     .name = "attend",
     .usage = "[RUN]",
-    .summary = "Stay, and be asked about each request as it comes.",
-    .details = "With no RUN, it attends to all of your boxes.\n\n"
+    .summary = "Wait for approval requests, and prompt you for each one as it arrives.",
+    .details = "If you name no RUN, it shows the requests of all your running boxes. It needs a\n"
+               "terminal.\n\n"
                "examples:\n"
                "  motte attend\n"
                "  motte attend dev\n",

@@ -17,9 +17,9 @@
 // clang-format off
 static const struct flag flags[] = {
     POLICY_FLAGS,
-    {"name", 0, "NAME", "call the box this, for `motte stop`, `diff` and `report`"},
-    {"port", 0, "PORT", "listen on this port of the loopback, not on any that is free"},
-    {"chromium", 0, "PROGRAM", "run this in the box, not `chromium`"},
+    {"name", 0, "NAME", "name the box, for use with `motte stop`, `motte diff` and `motte report`"},
+    {"port", 0, "PORT", "listen on this localhost port (default: any free port)"},
+    {"chromium", 0, "PROGRAM", "the browser program to run in the box (default: chromium)"},
     {0},
 };
 // clang-format on
@@ -61,7 +61,7 @@ static void pass_flags(const struct arguments *arguments, struct strv *passed)
 static void introduce(const struct owned_box *owned, const struct run *run,
                       const struct policy *policy)
 {
-    say("the browser is box %s (run %s), and lasts until Ctrl-C or `motte stop`",
+    say("the browser is box %s (run %s), and runs until Ctrl-C or `motte stop`",
         json_word(owned->info, "name"), json_word(owned->info, "run"));
     SECRETS_FOREACH (secret, &policy->secrets) {
         const char *placeholder =
@@ -70,8 +70,8 @@ static void introduce(const struct owned_box *owned, const struct run *run,
         if (*placeholder && secret->field)
             say("to log in, type %s into the field '%s'", placeholder, secret->field);
         else if (*placeholder && secret->header)
-            say("the secret '%s' goes only into the header %s, where it reads %s; for a login "
-                "form, give it a field",
+            say("the secret '%s' is sent only in the header %s, where its placeholder is %s; to "
+                "use it in a login form, give it a `field`",
                 secret->name, secret->header, placeholder);
     }
     if (policy->inputs == INPUTS_NONE || policy->inputs == INPUTS_READ_ONLY)
@@ -92,7 +92,7 @@ static pid_t attend(const struct run *run, const struct policy *policy)
         (pid = spawn(&(struct spawn){argv, .program = "/proc/self/exe", .fds = FDS_STANDARD,
                                      .death_signal = SIGTERM},
                      NULL)) < 0)
-        say("requests that wait for you are shown by `motte attend %s`", id);
+        say("to answer requests that need approval, run `motte attend %s`", id);
     return pid;
 }
 
@@ -158,11 +158,13 @@ static int browser_main(const struct arguments *arguments)
 const struct command browser_command = {
     .name = "browser",
     .usage = "--site URL [-p POLICY]... [flags]",
-    .summary = "Give an agent a Chromium that reaches one site, and keep the evidence.",
+    .summary =
+        "Start a Chromium for an agent that can reach only one site, and record what it does.",
     .details =
-        "It prints an endpoint for Playwright's connectOverCDP, and stays until Ctrl-C. Requests\n"
-        "that write wait for you, and downloads wait for `motte apply`. Unless you give --inputs,\n"
-        "the browser sees none of your files.\n\n"
+        "It prints an endpoint for Playwright's connectOverCDP, and runs until you press\n"
+        "Ctrl-C. Requests that could change something on the site need your approval.\n"
+        "Downloads become pending changes, which you accept with `motte apply`. The browser\n"
+        "sees none of your files unless you use --inputs.\n\n"
         "examples:\n"
         "  motte browser --site https://portal.example.com\n"
         "  motte browser --site https://portal.example.com \\\n"

@@ -15,7 +15,7 @@ static size_t note_missing(const char *key, const struct strv *paths)
 
     STRV_FOREACH (path, paths)
         if (access(path, F_OK) < 0) {
-            say("note: `%s` names %s, which is not to be found here (%s)", key, path,
+            say("note: `%s` names %s, which cannot be found on this machine (%s)", key, path,
                 strerror(errno));
             count++;
         }
@@ -28,8 +28,8 @@ static size_t note_tools(const struct tools *tools)
 
     TOOLS_FOREACH (tool, tools)
         if (!tool->found) {
-            say("note: the tool '%s' is no program that can be run here (%s)", tool->name,
-                tool->program ?: "not on your PATH, or only through the workspace");
+            say("note: the tool '%s' cannot be run on this machine (%s)", tool->name,
+                tool->program ?: "not on your PATH, or found only in the workspace");
             count++;
         }
     return count;
@@ -90,7 +90,7 @@ static int check_files(const struct strv *files, const struct arguments *argumen
         return -1;
     if (!flag_value(arguments, "json"))
         say("%s %s valid%s", names, files->count == 1 ? "is" : "are",
-            fails ? ", but --strict allows no note" : "");
+            fails ? ", but --strict treats notes as failures" : "");
     return fails ? EXIT_NOTED : 0;
 }
 
@@ -112,12 +112,13 @@ static int check_main(const struct arguments *arguments)
 const struct command check_command = {
     .name = "check",
     .usage = "POLICY... [--json] [--resolve] [--strict] [--all] | --schema",
-    .summary = "Check a policy without running anything.",
+    .summary = "Validate a policy without running anything.",
     .details =
-        "Several files are merged in order, as with repeated -p. Relative paths resolve in\n"
-        "the working directory. The exit status is 0 if the policy is valid, else 125.\n\n"
-        "Notes list allow rules that have expired or soon will, cover hosts where anyone can\n"
-        "publish, were never used in recorded runs, or have no owner.\n\n"
+        "Several files are merged in order, as with repeated -p flags. Relative paths are\n"
+        "resolved from the working directory. The exit status is 0 if the policy is valid,\n"
+        "and 125 if it is not.\n\n"
+        "It also prints notes about allow rules that have expired or will expire soon, cover\n"
+        "hosts where anyone can publish, were never used in recorded runs, or have no owner.\n\n"
         "examples:\n"
         "  motte check policy.yaml\n"
         "  motte check base.yaml mine.yaml --json\n"
@@ -125,11 +126,14 @@ const struct command check_command = {
         "  motte check --schema > policy.schema.json\n",
     .flags =
         (const struct flag[]){
-            {"json", 0, NULL, "print the resolved policy", NULL},
-            {"resolve", 0, NULL, "look each allowed name up, and note those that fail", NULL},
-            {"strict", 0, NULL, "exit with 1 if there is any note", NULL},
-            {"all", 0, NULL, "list every entry, however many there are", NULL},
-            {"schema", 0, NULL, "print the JSON Schema, for editors", NULL},
+            {"json", 0, NULL, "print the resolved policy as JSON", NULL},
+            {"resolve", 0, NULL,
+             "look up each allowed host name, and report those that do not resolve", NULL},
+            {"strict", 0, NULL, "exit with status 1 if there are any notes", NULL},
+            {"all", 0, NULL, "list every entry of each note, instead of shortening long lists",
+             NULL},
+            {"schema", 0, NULL, "print the JSON Schema of the policy format, for use in editors",
+             NULL},
             {0}},
     .max_words = SIZE_MAX,
     .main = check_main,

@@ -12,7 +12,7 @@
 enum { FLAGS_MAX = 32, FIRST_LONG_FLAG = 256, WANTS_HELP = 1 };
 
 const struct flag common_flags[] = {
-    {"quiet", 'q', NULL, "say nothing but errors"},
+    {"quiet", 'q', NULL, "print only errors"},
     {"help", 'h', NULL, "show this help"},
     {0},
 };
@@ -158,7 +158,7 @@ char *current_workspace(void)
     char *path = getcwd(NULL, 0);
 
     if (!path)
-        (void)fail_errno("cannot tell the working directory");
+        (void)fail_errno("cannot determine the working directory");
     return path;
 }
 

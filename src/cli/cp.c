@@ -52,7 +52,8 @@ static char *last_name(const char *path)
 static int parse_arguments(char *const words[], struct copy *copy)
 {
     if (names_box(words[0]) == names_box(words[1]))
-        return fail("just one of the two must be BOX:PATH; write ./ before a name with a colon");
+        return fail("exactly one of the two paths must be BOX:PATH; write ./ before a local name "
+                    "that contains a colon");
     copy->is_inward = names_box(words[1]);
     copy->outside = words[!copy->is_inward];
     if (text_is(copy->outside, "-"))
@@ -80,7 +81,8 @@ static bool keeps_secrets(int dir, const char *path, const char *draft)
     bool is_read = read_regular(dir, draft, (size_t)2 * SETTINGS_MAX, &theirs) == 0;
     if (!mask_would_lose(syntax, yours, is_read ? theirs : PLACEHOLDER_PREFIX))
         return false;
-    say_problem("your %s stays, since the box's lacks its secrets", path);
+    say_problem("your %s was not replaced, because the box's version does not contain its secrets",
+                path);
     return any_stayed = true;
 }
 
@@ -95,8 +97,8 @@ static int unpack_confined(const struct copy *copy, int in)
             0 ||
         copy_stream_unpack(in, dir, chosen, keeps_secrets) < 0)
         return -1;
-    return any_stayed ? fail("`motte apply` merges such a file, once the box has stopped; all else "
-                             "was copied")
+    return any_stayed ? fail("`motte apply` can merge such a file after the box has stopped; "
+                             "everything else was copied")
                       : 0;
 }
 
@@ -143,7 +145,7 @@ static int transfer(const struct copy *copy, struct client *client, struct call 
     if (status == EXIT_ERROR)
         return EXIT_ERROR;
     if (result == 0 && status)
-        (void)fail("the copy was cut short");
+        (void)fail("the copy was interrupted");
     return result < 0 || status ? say_error() : 0;
 }
 
@@ -176,10 +178,11 @@ static int cp_main(const struct arguments *arguments)
 const struct command cp_command = {
     .name = "cp",
     .usage = "PATH BOX:PATH | BOX:PATH PATH",
-    .summary = "Copy a file or a folder into a long-lived box, or out of it.",
+    .summary = "Copy a file or a folder into or out of a long-lived box.",
     .details =
-        "As with `cp -r`, it goes into a folder that exists, and FOLDER/. is all in FOLDER.\n"
-        "What comes out is not reviewed, and replaces files of the same name.\n\n"
+        "As with `cp -r`, if the destination is an existing folder, the copy is placed inside\n"
+        "it, and FOLDER/. means the contents of FOLDER. Files copied out of the box are not\n"
+        "reviewed, and they replace existing files of the same name.\n\n"
         "examples:\n"
         "  motte cp data.csv dev:/tmp\n"
         "  motte cp dev:results ~/Downloads\n",

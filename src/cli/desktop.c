@@ -22,10 +22,10 @@
 
 // clang-format off
 static const struct flag flags[] = {
-    {"name", 0, "NAME", "call the box this, for `motte screen` and `motte stop`"},
-    {"mcp", 0, NULL, "offer the screen as MCP tools, on stdin and stdout"},
+    {"name", 0, "NAME", "name the box, for use with `motte screen` and `motte stop`"},
+    {"mcp", 0, NULL, "serve the screen as MCP tools on stdin and stdout"},
     POLICY_FLAGS,
-    {"from", 0, "RUN", "go on from that run's pending changes"},
+    {"from", 0, "RUN", "start from the pending changes of an earlier run"},
     {0},
 };
 // clang-format on
@@ -195,10 +195,11 @@ static int desktop_main(const struct arguments *arguments)
 const struct command desktop_command = {
     .name = "desktop",
     .usage = "[--name NAME] [--mcp] [-p POLICY]... [flags] -- PROGRAM [ARGUMENT]...",
-    .summary = "Run a program on a private screen in a box, for an agent to work.",
+    .summary = "Run a graphical program on a private screen in a box, for an agent to control.",
     .details =
-        "It prints the box's name when the screen is ready, for `motte screen`. It ends with "
-        "the\nprogram, on `motte stop`, or when interrupted. With boundary vm there is no "
+        "When the screen is ready, it prints the box's name, which you pass to\n"
+        "`motte screen`. It runs until the program exits, you run `motte stop`, or you\n"
+        "interrupt it. With --boundary vm, it boots the disk image instead, and takes no\n"
         "PROGRAM.\n\n"
         "examples:\n"
         "  motte desktop --name books -p policy.yaml -- python3 receipts.py\n"

@@ -30,16 +30,19 @@ const struct command diff_command = {
     .name = "diff",
     .usage = "RUN [--stat] [--all] [--raw]",
     .summary = "Show a run's pending changes: refs, commits and files.",
-    .details = "RUN is an id, the start of one, or `last`. It may still be running.\n\n"
-               "examples:\n"
-               "  motte diff last\n"
-               "  motte diff last --stat\n"
-               "  motte diff last --raw > changes.patch\n",
+    .details =
+        "RUN is a run id, a prefix of one, or `last`. If the run is still going, this shows\n"
+        "what it has changed so far.\n\n"
+        "examples:\n"
+        "  motte diff last\n"
+        "  motte diff last --stat\n"
+        "  motte diff last --raw > changes.patch\n",
     .flags =
-        (const struct flag[]){{"stat", 0, NULL, "print one line for each change"},
-                              {"all", 'a', NULL, "also show each file that git ignores"},
-                              {"raw", 0, NULL, "print only the files, unescaped, for `git apply`"},
-                              {0}},
+        (const struct flag[]){
+            {"stat", 0, NULL, "print one line for each change"},
+            {"all", 'a', NULL, "also show the files that git ignores"},
+            {"raw", 0, NULL, "print only the file changes, unescaped, as a patch for `git apply`"},
+            {0}},
     .min_words = 1,
     .max_words = 1,
     .main = diff_main,

@@ -68,12 +68,14 @@ static int discard_main(const struct arguments *arguments)
 const struct command discard_command = {
     .name = "discard",
     .usage = "RUN... | --all",
-    .summary = "Drop the pending changes of runs. Their records stay.",
+    .summary = "Discard the pending changes of one or more runs. Their records are kept.",
     .details = "examples:\n"
                "  motte discard last\n"
                "  motte discard 3f2a 9c41\n"
                "  motte discard --all\n",
-    .flags = (const struct flag[]){{"all", 'a', NULL, "take every run of this folder"}, {0}},
+    .flags =
+        (const struct flag[]){
+            {"all", 'a', NULL, "discard the pending changes of every run in this folder"}, {0}},
     .max_words = SIZE_MAX,
     .main = discard_main,
 };

@@ -37,8 +37,8 @@ static void check_landlock(json_t *rows)
         add_failure(rows, "landlock");
     else if (abi < LANDLOCK_ABI_SOCKETS)
         add_row(rows, "landlock", WEAKER,
-                xformat("version %d; before %d, a socket beneath a granted folder is reported, not "
-                        "refused",
+                xformat("version %d; before %d, sockets inside a granted folder are reported but "
+                        "cannot be blocked",
                         abi, LANDLOCK_ABI_SOCKETS));
     else
         add_row(rows, "landlock", FINE, xformat("version %d", abi));
@@ -111,7 +111,7 @@ static void check_runs(json_t *rows)
         add_failure(rows, "container");
         return;
     }
-    add_row(rows, "container", FINE, xstrdup("a box started, with every layer on"));
+    add_row(rows, "container", FINE, xstrdup("a box started with all isolation layers enabled"));
     if (try_run_silently(&state, "copy_in") < 0)
         add_failure(rows, "copy_in");
     else
@@ -130,7 +130,7 @@ static void check_boundaries(json_t *rows)
             add_row(rows, name, FINE,
                     boundary_of(boundary)->caps.runs == RUNS_DISK
                         ? xstrdup("ready for `motte desktop --boundary vm --image DISK`")
-                        : xformat("ready; `motte selftest --boundary %s` tries it", name));
+                        : xformat("ready; test it with `motte selftest --boundary %s`", name));
             continue;
         }
 
@@ -147,7 +147,7 @@ static void check_boundaries(json_t *rows)
 static void check_limits(json_t *rows)
 {
     static const char *const caveats[] = {
-        [BY_RLIMIT] = "; a brief hit may go unreported",
+        [BY_RLIMIT] = "; briefly hitting the limit may go unreported",
         [BY_AFFINITY] = "; whole cores only",
     };
     struct limits all = {.cpu = 1, .wall_clock_s = 1, .memory_mb = 1, .disk_mb = 1};
@@ -165,7 +165,7 @@ static void check_limits(json_t *rows)
     }
     if (!quota.cgroup.version)
         add_row(rows, "cgroup", WEAKER,
-                xstrdup("none is to be had; for hard limits, run motte in a systemd user session "
+                xstrdup("none is available; for hard limits, run motte in a systemd user session "
                         "on cgroup v2, or alone in a cgroup that is delegated to you"));
     cgroup_free(&quota.cgroup);
 }
@@ -181,7 +181,7 @@ static int doctor_main(const struct arguments *arguments)
     check_runs(rows);
     check_boundaries(rows);
     check_limits(rows);
-    check_program(rows, "git", "commits cannot be applied, nor text merged", "git");
+    check_program(rows, "git", "commits cannot be applied and text files cannot be merged", "git");
     json_array_foreach (rows, i, row) {
         AUTO_FREE char *detail = text_escape(json_word(row, "detail"));
 
@@ -197,11 +197,11 @@ static int doctor_main(const struct arguments *arguments)
 const struct command doctor_command = {
     .name = "doctor",
     .usage = "[--json]",
-    .summary = "Check this machine, and name the mend for what is missing.",
-    .details =
-        "It starts real boxes. The exit status is 1 if something that a run needs is missing.\n\n"
-        "examples:\n"
-        "  motte doctor\n",
+    .summary = "Check that this machine can run boxes, and show how to fix what is missing.",
+    .details = "The checks start real boxes. The exit status is 1 if something that runs need is\n"
+               "missing.\n\n"
+               "examples:\n"
+               "  motte doctor\n",
     .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
     .main = doctor_main,
 };

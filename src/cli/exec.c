@@ -72,16 +72,20 @@ const struct command exec_command = {
     .name = "exec",
     .usage = "BOX [flags] -- COMMAND [ARGUMENT]...",
     .summary = "Run a command in a long-lived box.",
-    .details = "The exit status is as for `motte run`. What the command leaves in the background "
-               "goes on.\n\n"
-               "examples:\n"
-               "  motte exec dev -- make test\n"
-               "  motte exec dev --dir web --env PORT=3000 -- sh -c 'npm start >log 2>&1 &'\n"
-               "  motte exec dev -- bash\n",
-    .flags = (const struct flag[]){{"dir", 'C', "PATH", "start in this folder of the box"},
-                                   {"env", 0, "NAME[=VALUE]", "pass a variable on, or set one"},
-                                   {"timeout", 0, "TIME", "kill the command after so long"},
-                                   {0}},
+    .details =
+        "The exit status has the same meaning as for `motte run`. Background processes that\n"
+        "the command starts keep running after it exits.\n\n"
+        "examples:\n"
+        "  motte exec dev -- make test\n"
+        "  motte exec dev --dir web --env PORT=3000 -- sh -c 'npm start >log 2>&1 &'\n"
+        "  motte exec dev -- bash\n",
+    .flags =
+        (const struct flag[]){
+            {"dir", 'C', "PATH", "use this folder in the box as the working directory"},
+            {"env", 0, "NAME[=VALUE]",
+             "pass an environment variable to the box, or set it to VALUE"},
+            {"timeout", 0, "TIME", "kill the command after this time, such as 90s, 10m or 2h"},
+            {0}},
     .min_words = 2,
     .max_words = SIZE_MAX,
     .runs_program = true,

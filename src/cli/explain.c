@@ -34,18 +34,21 @@ static int explain_main(const struct arguments *arguments)
 const struct command explain_command = {
     .name = "explain",
     .usage = "[-p POLICY]... [flags] [--threat THREAT] [--json]",
-    .summary = "Say what a policy would enforce on this machine, and what would still leak.",
+    .summary = "Show what a policy would enforce on this machine, and what could still leak.",
     .details =
-        "It starts no box, reads no secret and uses no network. With --threat, the exit status\n"
-        "is 1 if the policy does not fit, and the output says what to change.\n\n"
+        "It does not start a box, read any secret or use the network. With --threat, it\n"
+        "checks the policy against that threat model. If the policy does not fit, the output\n"
+        "says what to change and the exit status is 1.\n\n"
         "examples:\n"
         "  motte explain -p claude -p gh\n"
         "  motte explain --boundary gvisor --allow docs.example.com --json\n"
         "  motte explain -p policy.yaml --threat untrusted-code\n",
-    .flags = (const struct flag[]){POLICY_FLAGS,
-                                   {"threat", 0, "THREAT",
-                                    "accident, untrusted-code, confused-deputy or multi-tenant"},
-                                   {"json", 0, NULL, "print the whole profile, as JSON"},
-                                   {0}},
+    .flags =
+        (const struct flag[]){
+            POLICY_FLAGS,
+            {"threat", 0, "THREAT",
+             "check against accident, untrusted-code, confused-deputy or multi-tenant"},
+            {"json", 0, NULL, "print the full result as JSON"},
+            {0}},
     .main = explain_main,
 };

@@ -132,8 +132,9 @@ static char *allow(struct findings *found, const char *text)
     }
     strv_add_once(&found->hosts, url.host.text);
     if (url.had_login)
-        note(found, xformat("Your login for %s is left out; broker it under `credentials`.",
-                            url.host.text));
+        note(found,
+             xformat("Your login for %s is left out; add it as a secret under `credentials`.",
+                     url.host.text));
     if (!*url.text)
         note(found, xformat("Your URL for %s is left out, since its path may hold a token.",
                             url.host.text));
@@ -288,7 +289,8 @@ static void find_rust(struct findings *found)
     values_at("CARGO_HOME", ".cargo", "config.toml", "index", &urls);
     allow_all(found, &urls, NULL);
     if (urls.count)
-        note(found, xstrdup("cargo takes a mirror from no variable; name yours with `--config`."));
+        note(found, xstrdup("cargo cannot be given a mirror through an environment variable; name "
+                            "yours with `--config`."));
     else
         note_unknown(found, "cargo");
 }

@@ -112,7 +112,7 @@ static void report(const struct gc_job *job)
         text_size(totals->bytes_freed + job->images.bytes_freed).text);
     report_removed(job->images.removed, "unpacked image");
     report_removed(job->modules, "compiled module");
-    report_kept(job->pending, "run", "with pending changes; --pending drops those too");
+    report_kept(job->pending, "run", "with pending changes; --pending removes those too");
     report_kept(job->running, "run", "in use");
     report_kept(job->recent, "run", "too recent for --older-than");
     report_kept(totals->mirrors_kept, "mirror", "in use");
@@ -149,17 +149,19 @@ static int gc_main(const struct arguments *arguments)
 const struct command gc_command = {
     .name = "gc",
     .usage = "[--older-than TIME] [--pending]",
-    .summary = "Free the disk that old runs and idle mirrors take, in all folders.",
-    .details = "Unpacked images and compiled modules go when no run has used them for that long.\n"
-               "It keeps pending changes, runs that are still going, and kept homes.\n\n"
+    .summary = "Free the disk space used by old runs and unused workspace mirrors, in all folders.",
+    .details = "It also removes unpacked images and compiled WebAssembly modules that no run has\n"
+               "used within the --older-than time. It does not remove runs that are still going,\n"
+               "kept homes, or (unless you use --pending) runs that have pending changes.\n\n"
                "examples:\n"
                "  motte gc\n"
                "  motte gc --older-than 7d\n"
                "  motte gc --older-than 0 --pending\n",
     .flags =
         (const struct flag[]){
-            {"older-than", 0, "TIME", "remove the runs that ended this long ago (" DEFAULT_AGE ")"},
-            {"pending", 0, NULL, "remove them even if they have pending changes"},
+            {"older-than", 0, "TIME",
+             "remove runs that ended at least this long ago (default: " DEFAULT_AGE ")"},
+            {"pending", 0, NULL, "also remove runs that have pending changes"},
             {0}},
     .main = gc_main,
 };

@@ -74,7 +74,7 @@ static int grant_main(const struct arguments *arguments)
     if (grant_duration_parse(flag_value(arguments, "for") ?: "run", &for_s) < 0)
         return fail_context("--for");
     return for_s > 0 ? send_each(arguments, "grant", "granted", for_s)
-                     : fail("--for: a grant lasts for a time, or the run");
+                     : fail("--for: give a length of time such as 10m, or `run`");
 }
 
 static int revoke_main(const struct arguments *arguments)
@@ -83,17 +83,18 @@ static int revoke_main(const struct arguments *arguments)
 }
 
 static const struct flag flags[] = {
-    {"for", 0, "TIME", "take it back after so long"},
-    {"allow", 0, "HOST[:PORT]", "a destination", "network.allow"},
-    {"read", 0, "PATH", "a path to read", "filesystem.read"},
-    {"write", 0, "PATH", "a path to change on the host, with no review", "filesystem.write"},
+    {"for", 0, "TIME", "revoke the grant automatically after this time, such as 10m"},
+    {"allow", 0, "HOST[:PORT]", "a host that the box may connect to", "network.allow"},
+    {"read", 0, "PATH", "a host path that the box may read", "filesystem.read"},
+    {"write", 0, "PATH", "a host path that the box may change directly, without review",
+     "filesystem.write"},
     {0},
 };
 
 const struct command grant_command = {
     .name = "grant",
     .usage = "RUN [--allow HOST[:PORT]] [--read PATH] [--write PATH] [--for TIME]",
-    .summary = "Give a running box a host or a path.",
+    .summary = "Give a running box access to a host or a path.",
     .details = "examples:\n"
                "  motte grant last --allow docs.example.com --for 10m\n"
                "  motte grant last --read ~/datasets\n",
@@ -106,12 +107,11 @@ const struct command grant_command = {
 const struct command revoke_command = {
     .name = "revoke",
     .usage = "RUN [--allow HOST[:PORT]] [--read PATH] [--write PATH]",
-    .summary = "Take a grant or an allow rule back from a running box.",
-    .details =
-        "Connections that no rule allows any more are cut. Files that the box has open stay\n"
-        "open.\n\n"
-        "examples:\n"
-        "  motte revoke last --allow docs.example.com\n",
+    .summary = "Remove a grant or an allow rule from a running box.",
+    .details = "Connections that are no longer allowed by any rule are closed. Files that the box\n"
+               "already has open stay open.\n\n"
+               "examples:\n"
+               "  motte revoke last --allow docs.example.com\n",
     .flags = flags + 1,
     .min_words = 1,
     .max_words = 1,

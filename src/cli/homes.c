@@ -49,7 +49,7 @@ static int homes_main(const struct arguments *arguments)
     if (resets) {
         if (home_reset(&state, workspace, arguments->words[1]) < 0)
             return -1;
-        say("the home '%s' is gone; the next run starts with an empty one", arguments->words[1]);
+        say("removed the home '%s'; the next run starts with an empty one", arguments->words[1]);
         return 0;
     }
     if (home_list(&state, workspace, &rows) < 0)
@@ -66,7 +66,7 @@ static int homes_main(const struct arguments *arguments)
 const struct command homes_command = {
     .name = "homes",
     .usage = "[--json] | reset NAME",
-    .summary = "List the homes kept for this folder, or empty one.",
+    .summary = "List the home folders that are kept between runs in this workspace, or reset one.",
     .details = "examples:\n"
                "  motte homes\n"
                "  motte homes reset agent\n",

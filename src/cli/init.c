@@ -107,9 +107,10 @@ static int init_main(const struct arguments *arguments)
 const struct command init_command = {
     .name = "init",
     .usage = "[FILE]",
-    .summary = "Write a starting policy for this folder.",
-    .details = "It has your own registries and toolchains, and hides likely secrets. FILE is\n"
-               "motte.yaml unless you name another, or - for stdout. It is never overwritten.\n\n"
+    .summary = "Write a starter policy for this folder.",
+    .details = "The policy allows the package registries and toolchains that you use, and hides\n"
+               "files that probably contain secrets. FILE is motte.yaml by default; use - for\n"
+               "stdout. An existing file is never overwritten.\n\n"
                "examples:\n"
                "  motte init\n"
                "  motte run -p claude -p motte.yaml -- claude\n",

@@ -26,10 +26,11 @@ void job_close(struct job *job)
 static int settle_lifetime(struct policy *policy, enum lifetime lifetime)
 {
     if (lifetime == LIFETIME_PER_SESSION && policy->lifetime == LIFETIME_PER_TASK)
-        return fail("the policy says `lifetime: per_task`, so no box of it may last; use `motte "
-                    "run`, or change that to per_session");
+        return fail("the policy sets `lifetime: per_task`, which forbids long-lived boxes; use "
+                    "`motte run`, or change it to per_session");
     if (lifetime == LIFETIME_PER_SESSION && caps_of(policy)->runs == RUNS_MODULE)
-        return fail("boundary wasm runs one module, and has no box that lasts; use `motte run`");
+        return fail("boundary wasm runs one module, and does not support long-lived boxes; use "
+                    "`motte run`");
     policy->lifetime = lifetime;
     return 0;
 }
@@ -53,9 +54,10 @@ static int check_workspace(struct job *job)
         return 0;
     if ((is_root || (home && path_within(home, workspace))) &&
         !flag_value(job->arguments, "workspace"))
-        return fail("the workspace would be %s, which holds your whole home folder; cd to a "
-                    "project, use `--inputs none`, or ask for it by name with `--workspace %s`",
-                    workspace, workspace);
+        return fail(
+            "the workspace would be %s, which contains your whole home folder; cd to a project, "
+            "use `--inputs none`, or confirm that you mean it with `--workspace %s`",
+            workspace, workspace);
     if (is_reserved(workspace) || path_within(workspace, job->state.path))
         return fail("%s cannot be a workspace; cd to a project, or use `--inputs none`", workspace);
     if (!is_root)
@@ -84,7 +86,7 @@ static int open_from(struct job *job)
     bool needs_copy = name || flag_value(job->arguments, "apply");
 
     if (needs_copy && job->policy.inputs != INPUTS_COPY_IN)
-        return fail("--%s needs `inputs: copy_in`; with %s no changes wait for review",
+        return fail("--%s needs `inputs: copy_in`; with %s there are no pending changes",
                     name ? "from" : "apply", inputs_name(job->policy.inputs));
     if (!name)
         return 0;
@@ -130,7 +132,7 @@ static void mention_pending(const struct job *job)
         }
     }
     if (runs && job->from.fd < 0)
-        say("run %s%s has pending changes, which this run does not see; use `--from %s` to go on "
+        say("run %s%s has pending changes, which this run does not see; use `--from %s` to start "
             "from them",
             latest.id, runs > 1 ? ", like others before it," : "", latest.id);
 }

@@ -81,7 +81,7 @@ static int finish(const struct run *run, const struct log_printer *printer,
     if (!recovered)
         return -1;
     if (printer->only_denied && printer->shown == 0)
-        say("the record has no denial, and no limit was hit");
+        say("the record shows no denials, and no limit was hit");
     if (!run->end)
         say("run %s is still going; -f follows it", run->id);
     return 0;
@@ -99,11 +99,11 @@ static int print_kept(const struct run *run, const char *prefix)
         if (strncasecmp(hash, prefix, strlen(prefix)) != 0)
             continue;
         if (found)
-            return fail("'%s' starts more than one hash; give more of it", prefix);
+            return fail("'%s' matches more than one hash; give a longer prefix", prefix);
         found = hash;
     }
     if (!found)
-        return fail("run %s keeps no file whose hash starts with '%s'", run->id, prefix);
+        return fail("run %s has no stored file whose hash starts with '%s'", run->id, prefix);
     if (kept_read(run->fd, found, &bytes, &length) < 0)
         return -1;
     if (isatty(STDOUT_FILENO))
@@ -140,19 +140,20 @@ static int log_main(const struct arguments *arguments)
 const struct command log_command = {
     .name = "log",
     .usage = "RUN [--json] [--denied] [-f] [--kept HASH]",
-    .summary = "Show the record of a run: what it was granted, ran and changed.",
-    .details = "RUN is an id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
-               "what it can read and exits with 1.\n\n"
-               "examples:\n"
-               "  motte log last\n"
-               "  motte log -f last\n"
-               "  motte log 3f2a --json | jq 'select(.type == \"exec\") | .argv'\n",
+    .summary = "Show the record of a run: what it was granted, what it ran and what it changed.",
+    .details =
+        "RUN is a run id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
+        "what it can read and exits with status 1.\n\n"
+        "examples:\n"
+        "  motte log last\n"
+        "  motte log -f last\n"
+        "  motte log 3f2a --json | jq 'select(.type == \"exec\") | .argv'\n",
     .flags =
         (const struct flag[]){
-            {"json", 0, NULL, "print the stored lines, one event each"},
+            {"json", 0, NULL, "print the events as they are stored, one JSON object per line"},
             {"denied", 0, NULL, "show only denials and limits that were hit"},
-            {"follow", 'f', NULL, "keep showing events until the run ends"},
-            {"kept", 0, "HASH", "print the code or output that is kept under this hash"},
+            {"follow", 'f', NULL, "keep printing new events until the run ends"},
+            {"kept", 0, "HASH", "print the code or output that the record stores under this hash"},
             {0}},
     .min_words = 1,
     .max_words = 1,

@@ -46,7 +46,9 @@ static int forget(const struct state *state, const struct strv *names, const cha
     AUTO_FD int fd = login_file_open(state, name);
     if (fd < 0 || login_file_clear(fd) < 0)
         return fail_context("the kept login '%s'", name);
-    say("forgot the login '%s', also in running boxes; its host has not been told", name);
+    say("forgot the login '%s', also in running boxes; its tokens were not revoked at the host "
+        "that issued them",
+        name);
     return 0;
 }
 
@@ -70,14 +72,15 @@ static int logins_main(const struct arguments *arguments)
     else if (json_array_size(rows))
         print_rows(rows);
     else
-        say("no login is kept; `keep: true` on one of a policy's `credentials.logins` keeps it");
+        say("there are no kept logins; to keep one, set `keep: true` on it in the policy's "
+            "`credentials.logins`");
     return 0;
 }
 
 const struct command logins_command = {
     .name = "logins",
     .usage = "[--json] | forget NAME",
-    .summary = "List the logins that are kept between runs, or forget one.",
+    .summary = "List the logins that are kept between runs, or delete one.",
     .details = "examples:\n"
                "  motte logins\n"
                "  motte logins forget claude\n",

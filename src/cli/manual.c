@@ -15,7 +15,7 @@ static const char examples[] =
     "examples:\n"
     "  motte run -- python3 analysis.py    run it on a copy of this folder, with no network\n"
     "  motte diff last                     see what it changed\n"
-    "  motte apply last                    take the changes\n"
+    "  motte apply last                    apply the changes to your files\n"
     "  motte log last                      see what it did\n";
 
 const struct command *command_find(const char *name)
@@ -39,7 +39,11 @@ void manual_print_help(FILE *out)
             fprintf(out, "\n%s:\n", row->group);
         fprintf(out, "  %-8s  %s\n", row->command->name, row->command->summary);
     }
-    fprintf(out, "\n%s\n`motte COMMAND --help` tells more.\n", examples);
+    fprintf(out,
+            "\n"
+            "%s\n"
+            "Run `motte COMMAND --help` for details of a command.\n",
+            examples);
 }
 
 /* One line of text, which no reader of roff will take for a request or set in other glyphs. */
@@ -119,7 +123,8 @@ void manual_print_page(FILE *out)
     fputs(".TH MOTTE 1 \"\" \"motte " MOTTE_VERSION "\"\n.ad l\n.nh\n"
           ".SH NAME\nmotte \\- a sandbox for AI agents and the code that they write\n"
           ".SH SYNOPSIS\n.B motte\n.I COMMAND\n[flags] ...\n"
-          ".SH DESCRIPTION\n" SUMMARY "\nNothing is granted until a flag or a policy says so.\n",
+          ".SH DESCRIPTION\n" SUMMARY "\n"
+          "Nothing is granted unless a flag or a policy allows it.\n",
           out);
     print_details(out, examples);
     fputs(".PP\nEvery command takes these flags:\n", out);
@@ -129,8 +134,13 @@ void manual_print_page(FILE *out)
             print_group(out, row->group);
         print_command(out, row->command);
     }
-    fputs(".SH FILES\n.TP\n$MOTTE_STATE_DIR, else $XDG_STATE_HOME/motte\n"
-          "Records, pending changes and all else that motte keeps. No box sees it.\n"
-          ".SH SEE ALSO\nThe manual, in the folder doc/motte beside this page's folder man.\n",
+    fputs(".SH FILES\n"
+          ".TP\n"
+          "$MOTTE_STATE_DIR, else $XDG_STATE_HOME/motte\n"
+          "The state folder, which holds records, pending changes and everything else that motte "
+          "stores. No box can see it.\n"
+          ".SH SEE ALSO\n"
+          "The full manual is installed in doc/motte, next to the man folder that contains this "
+          "page.\n",
           out);
 }

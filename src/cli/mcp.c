@@ -12,8 +12,8 @@
 // clang-format off
 static const struct flag flags[] = {
     POLICY_FLAGS,
-    {"from", 0, "RUN", "go on from that run's pending changes"},
-    {"name", 0, "NAME", "call the box this, for `motte exec`, `reset` and `stop`"},
+    {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    {"name", 0, "NAME", "name the box, for use with `motte exec`, `motte reset` and `motte stop`"},
     {0},
 };
 // clang-format on
@@ -33,8 +33,8 @@ static int check_directory(const struct arguments *arguments)
     if (policy.inputs == INPUTS_NONE || flag_value(arguments, "workspace") || !home ||
         !path_within(home, workspace))
         return 0;
-    return fail("the client started this server in %s, which holds your whole home folder; in the "
-                "client's settings, add \"--workspace\", \"/path/to/project\" to the server's "
+    return fail("the client started this server in %s, which contains your whole home folder; in "
+                "the client's settings, add \"--workspace\", \"/path/to/project\" to the server's "
                 "arguments, or \"--inputs\", \"none\" for a box with none of your files",
                 workspace);
 }
@@ -62,10 +62,11 @@ static int mcp_main(const struct arguments *arguments)
 const struct command mcp_command = {
     .name = "mcp",
     .usage = "[-p POLICY]... [flags]",
-    .summary = "Give an MCP client one box, and tools that work in it.",
+    .summary = "Run an MCP server that gives its client one box and tools that work in it.",
     .details =
-        "The client starts this, and speaks to it on stdin and stdout. The box ends when the\n"
-        "client goes, and its changes then wait for `motte apply`.\n\n"
+        "The MCP client starts this command and communicates with it on stdin and stdout. The\n"
+        "box stops when the client disconnects. You can then review its changes and accept\n"
+        "them with `motte apply`.\n\n"
         "examples:\n"
         "  claude mcp add motte -- motte mcp\n"
         "  motte mcp --workspace ~/project --allow docs.example.com --timeout 2h\n",

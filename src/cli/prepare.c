@@ -36,7 +36,8 @@ static int prepare_main(const struct arguments *arguments)
                                          .updates = flag_value(arguments, "update")};
 
     if (!text_is(arguments->words[0], "microvm"))
-        return fail("only microvm needs preparing, not '%s'", arguments->words[0]);
+        return fail("only the microvm boundary needs to be prepared, not '%s'",
+                    arguments->words[0]);
     say_set_quiet(flag_value(arguments, "quiet"));
     if (read_size(arguments, "memory", MEMORY_LEAST, MEMORY_MOST, &wanted.machine.memory_mb) < 0 ||
         read_size(arguments, "cores", 1, CORES_MOST, &wanted.machine.cores) < 0 ||
@@ -56,7 +57,7 @@ static bool ask_to_prepare(void)
     char line[64];
 
     tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed ahead was meant for the command */
-    fputs("motte: prepare it now? The first time, that downloads a kernel. [Y/n] ", stderr);
+    fputs("motte: prepare it now? The first time, this downloads a kernel. [Y/n] ", stderr);
     return read(STDIN_FILENO, line, sizeof line) > 0 && *line && strchr("yY\n", *line);
 }
 
@@ -81,19 +82,22 @@ int offer_preparation(const struct policy *policy, const struct state *state, bo
 const struct command prepare_command = {
     .name = "prepare",
     .usage = "microvm [--emulate] [flags]",
-    .summary = "Get the microvm's kernel, and take the snapshot that its runs start from.",
-    .details = "It needs no root and installs nothing. If all is up to date, it does nothing.\n\n"
+    .summary =
+        "Download the microvm's kernel, and create the snapshot that microvm runs start from.",
+    .details = "It does not need root, and installs nothing on the system. If the kernel and the\n"
+               "snapshot are up to date, it does nothing.\n\n"
                "examples:\n"
                "  motte prepare microvm\n"
                "  motte prepare microvm --memory 8192 --cores 8\n"
                "  motte prepare microvm --emulate --kernel linux-image.deb\n",
     .flags =
         (const struct flag[]){
-            {"emulate", 0, NULL, "for runs with --emulate, which need no KVM"},
-            {"kernel", 0, "FILE", "take the kernel from this Debian package"},
+            {"emulate", 0, NULL, "prepare for runs with --emulate, which do not need KVM"},
+            {"kernel", 0, "FILE", "use the kernel in this Debian package"},
             {"update", 0, NULL, "download the distribution's kernel again"},
-            {"memory", 0, "MB", "the guest's memory; at first 4096, or half the host's"},
-            {"cores", 0, "N", "the guest's cores; at first the host's, up to 4"},
+            {"memory", 0, "MB",
+             "the guest's memory in MiB (initially 4096, or half of the host's)"},
+            {"cores", 0, "N", "the guest's number of cores (initially the host's, up to 4)"},
             {"quiet", 'q', NULL, "print only errors"},
             {0},
         },

@@ -38,7 +38,7 @@ static int presets_main(const struct arguments *arguments)
 const struct command presets_command = {
     .name = "presets",
     .usage = "[--json] | NAME",
-    .summary = "List the policies that come with motte, or print one.",
+    .summary = "List the presets (the policies that come with motte), or print one.",
     .details = "examples:\n"
                "  motte presets\n"
                "  motte presets claude > mine.yaml\n"

@@ -60,7 +60,7 @@ static int ps_main(const struct arguments *arguments)
         printf("%-*s  %-12s  %-9s  %8s  %s\n", width, "NAME", "RUN", "BOUNDARY", "LEFT",
                "WORKSPACE");
     else
-        say("no long-lived box is running; `motte start` makes one");
+        say("no long-lived box is running; `motte start` starts one");
     for (size_t i = 0; i < json_array_size(rows); i++)
         print_row(json_array_get(rows, i), width);
     return 0;
@@ -69,8 +69,8 @@ static int ps_main(const struct arguments *arguments)
 const struct command ps_command = {
     .name = "ps",
     .usage = "[--json]",
-    .summary = "List the long-lived boxes, of every folder.",
-    .details = "LEFT is the time until a box's deadline.\n\n"
+    .summary = "List the running long-lived boxes, in all folders.",
+    .details = "The LEFT column shows the time that remains until the box's deadline.\n\n"
                "examples:\n"
                "  motte ps\n",
     .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},

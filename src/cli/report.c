@@ -47,7 +47,7 @@ static int report_main(const struct arguments *arguments)
     if (!document)
         return -1;
     if (json_is_string(json_object_get(json_object_get(document, "record"), "fault")))
-        say_problem("the record is NOT intact, as the report says too");
+        say_problem("the record is NOT intact; the report says so too");
     if (!text_is(path, "-"))
         return save(path, document);
     report_print(stdout, document);
@@ -57,11 +57,13 @@ static int report_main(const struct arguments *arguments)
 const struct command report_command = {
     .name = "report",
     .usage = "RUN [-o FILE]",
-    .summary = "Write one HTML page about a run, which loads nothing from anywhere.",
+    .summary = "Write a report of a run as a single self-contained HTML page.",
     .details = "examples:\n"
                "  motte report last\n"
                "  motte report dev -o /tmp/dev.html\n",
-    .flags = (const struct flag[]){{"output", 'o', "FILE", "not motte-ID.html; - is stdout"}, {0}},
+    .flags = (const struct flag[]){{"output", 'o', "FILE",
+                                    "write to this file (default: motte-ID.html); - is stdout"},
+                                   {0}},
     .min_words = 1,
     .max_words = 1,
     .main = report_main,

@@ -25,7 +25,7 @@ void request_print(const json_t *request)
                    *lead = xformat("%s  ", json_word(request, "id"));
 
     print_escaped(lead, action);
-    printf("    %s; %lld waiting, for %lld s more\n", request_cause(request),
+    printf("    %s; %lld waiting, expires in %lld s\n", request_cause(request),
            json_integer_value(json_object_get(request, "count")),
            json_integer_value(json_object_get(request, "expires_s")));
     request_details(request, &details);
@@ -109,7 +109,7 @@ static int deny_main(const struct arguments *arguments)
 const struct command requests_command = {
     .name = "requests",
     .usage = "[--json]",
-    .summary = "List what running boxes are waiting to be allowed.",
+    .summary = "List the requests from running boxes that are waiting for approval.",
     .details = "examples:\n"
                "  motte requests\n",
     .flags = (const struct flag[]){{"json", 0, NULL, "print a JSON array"}, {0}},
@@ -119,12 +119,18 @@ const struct command requests_command = {
 const struct command approve_command = {
     .name = "approve",
     .usage = "ID [--for TIME|run]",
-    .summary = "Allow a request that is waiting.",
-    .details = "Without --for it is allowed once, or for ten minutes if it is for a grant.\n\n"
-               "examples:\n"
-               "  motte approve 3f2a9c1b7d40-1\n"
-               "  motte approve 3f2a9c1b7d40-2 --for 10m\n",
-    .flags = (const struct flag[]){{"for", 0, "TIME|run", "allow its like too, for so long"}, {0}},
+    .summary = "Approve a pending request.",
+    .details =
+        "Without --for, the request is approved once. A request for a grant (access to a host\n"
+        "or a path) is approved for ten minutes. `motte requests` lists the ids.\n\n"
+        "examples:\n"
+        "  motte approve 3f2a9c1b7d40-1\n"
+        "  motte approve 3f2a9c1b7d40-2 --for 10m\n",
+    .flags =
+        (const struct flag[]){
+            {"for", 0, "TIME|run",
+             "also approve matching requests for this time, or for the rest of the run"},
+            {0}},
     .min_words = 1,
     .max_words = 1,
     .main = approve_main,
@@ -133,7 +139,7 @@ const struct command approve_command = {
 const struct command deny_command = {
     .name = "deny",
     .usage = "ID",
-    .summary = "Refuse a request that is waiting.",
+    .summary = "Deny a pending request.",
     .details = "examples:\n"
                "  motte deny 3f2a9c1b7d40-1\n",
     .min_words = 1,

@@ -10,9 +10,9 @@
 // clang-format off
 static const struct flag flags[] = {
     POLICY_FLAGS,
-    {"from", 0, "RUN", "go on from that run's pending changes"},
-    {"apply", 0, NULL, "after exit 0, apply all of the changes or none"},
-    {"result", 0, "FILE", "write the id, status, changes and record's head as JSON"},
+    {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    {"apply", 0, NULL, "if the command exits with 0, apply its changes (all of them or none)"},
+    {"result", 0, "FILE", "write the run's id, status, changes and record head to FILE as JSON"},
     {0},
 };
 // clang-format on
@@ -65,17 +65,19 @@ const struct command run_command = {
     .name = "run",
     .usage = "[-p POLICY]... [flags] -- COMMAND [ARGUMENT]...",
     .summary = "Run a command in a box, on a copy of this folder.",
-    .details = "The exit status is the command's; 128+n for signal n, 124 for the wall clock, 125\n"
-               "for motte's own error, 126 and 127 as in a shell.\n\n"
-               "examples:\n"
-               "  motte run -- python3 analysis.py\n"
-               "  motte run --hide .env --timeout 10m --memory 2048 -- make test\n"
-               "  motte run --read ~/.pyenv --env DEBUG=1 -- python3 app.py\n"
-               "  motte run --allow docs.example.com --publish 3000 -- npm run dev\n"
-               "  motte run --secret GH_TOKEN@api.github.com -- gh issue list\n"
-               "  motte run --secret KEY@a.example.com,b.example.com=X-Api-Key -- ./sync\n"
-               "  motte run --from last -- python3 next_step.py\n"
-               "  motte run -q --apply --result result.json -- ./format.sh\n",
+    .details =
+        "The exit status is that of the command, or 128+n if signal n killed it. It is 124 if\n"
+        "the run reached its time limit, and 125 if motte itself failed. As in a shell, 126\n"
+        "means that the command could not be executed, and 127 that it was not found.\n\n"
+        "examples:\n"
+        "  motte run -- python3 analysis.py\n"
+        "  motte run --hide .env --timeout 10m --memory 2048 -- make test\n"
+        "  motte run --read ~/.pyenv --env DEBUG=1 -- python3 app.py\n"
+        "  motte run --allow docs.example.com --publish 3000 -- npm run dev\n"
+        "  motte run --secret GH_TOKEN@api.github.com -- gh issue list\n"
+        "  motte run --secret KEY@a.example.com,b.example.com=X-Api-Key -- ./sync\n"
+        "  motte run --from last -- python3 next_step.py\n"
+        "  motte run -q --apply --result result.json -- ./format.sh\n",
     .flags = flags,
     .min_words = 1,
     .max_words = SIZE_MAX,

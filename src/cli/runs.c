@@ -120,12 +120,13 @@ static int runs_main(const struct arguments *arguments)
 const struct command runs_command = {
     .name = "runs",
     .usage = "[--all] [--json]",
-    .summary = "List the runs of this folder, the latest first.",
-    .details = "PENDING counts the changes that wait for `motte apply` or `motte discard`.\n\n"
-               "examples:\n"
-               "  motte runs\n"
-               "  motte runs --all --json\n",
-    .flags = (const struct flag[]){{"all", 'a', NULL, "list the runs of every folder"},
+    .summary = "List the runs in this folder, newest first.",
+    .details =
+        "The PENDING column counts the changes that have not yet been applied or discarded.\n\n"
+        "examples:\n"
+        "  motte runs\n"
+        "  motte runs --all --json\n",
+    .flags = (const struct flag[]){{"all", 'a', NULL, "list the runs in all folders"},
                                    {"json", 0, NULL, "print a JSON array"},
                                    {0}},
     .main = runs_main,

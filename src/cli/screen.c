@@ -72,7 +72,7 @@ static int save(int output, const struct remote_screenshot *screenshot)
 {
     if ((output != STDOUT_FILENO && ftruncate(output, 0) < 0 && errno != EINVAL) ||
         write_all(output, screenshot->png, screenshot->size) < 0)
-        return fail_errno("it was done, but the screenshot cannot be written");
+        return fail_errno("the action was performed, but the screenshot cannot be written");
     return 0;
 }
 
@@ -106,24 +106,23 @@ static int screen_main(const struct arguments *arguments)
 const struct command screen_command = {
     .name = "screen",
     .usage = "BOX screenshot|click|drag|scroll|type|key [ARGUMENT]... [flags]",
-    .summary = "Look at a desktop's screen, or work its mouse and keyboard.",
-    .details =
-        "An action that the policy marks waits for a person. The exit status is 126 if it is "
-        "refused.\n\n"
-        "examples:\n"
-        "  motte screen books screenshot -o screen.png\n"
-        "  motte screen books click 200 120\n"
-        "  motte screen books click 200 120 --count 2\n"
-        "  motte screen books click 200 120 --button right\n"
-        "  motte screen books drag 200 120 400 120\n"
-        "  motte screen books scroll 200 300 down --count 5\n"
-        "  motte screen books type -- '-12.50'\n"
-        "  motte screen books key ctrl+s -o after.png\n",
+    .summary = "Take a screenshot of a desktop, or control its mouse and keyboard.",
+    .details = "Actions that the policy lists under `desktop.confirm` wait for approval. The exit\n"
+               "status is 126 if the action is denied.\n\n"
+               "examples:\n"
+               "  motte screen books screenshot -o screen.png\n"
+               "  motte screen books click 200 120\n"
+               "  motte screen books click 200 120 --count 2\n"
+               "  motte screen books click 200 120 --button right\n"
+               "  motte screen books drag 200 120 400 120\n"
+               "  motte screen books scroll 200 300 down --count 5\n"
+               "  motte screen books type -- '-12.50'\n"
+               "  motte screen books key ctrl+s -o after.png\n",
     .flags =
         (const struct flag[]){
-            {"output", 'o', "FILE", "save the screen afterwards as a PNG; - is stdout"},
-            {"button", 0, "NAME", "of a click or a drag: left, middle or right"},
-            {"count", 0, "N", "so many clicks, notches of the wheel or presses of the key"},
+            {"output", 'o', "FILE", "save a screenshot as a PNG after the action; - is stdout"},
+            {"button", 0, "NAME", "the mouse button for a click or a drag: left, middle or right"},
+            {"count", 0, "N", "the number of clicks, scroll steps or key presses"},
             {0}},
     .min_words = 2,
     .max_words = SIZE_MAX,

@@ -51,18 +51,19 @@ static int selftest_main(const struct arguments *arguments)
 const struct command selftest_command = {
     .name = "selftest",
     .usage = "[--boundary NAME]... [--emulate] [--json]",
-    .summary = "Probe each of motte's promises behind each boundary, on this machine.",
+    .summary = "Test each of motte's security promises with each boundary on this machine.",
     .details =
-        "The probes are harmless, and aim only at files and servers of their own. Each has a\n"
-        "control, in which the same action must succeed. The exit status is 1 if a probe\n"
-        "fails, or if a boundary that you named is unavailable.\n\n"
+        "The probes are harmless, and use only files and servers that the test creates. Each\n"
+        "probe has a control case in which the same action must succeed. The exit status is 1\n"
+        "if a probe fails, or if a boundary that you named is unavailable.\n\n"
         "examples:\n"
         "  motte selftest\n"
         "  motte selftest --boundary microvm --emulate --json\n",
-    .flags = (const struct flag[]){{"boundary", 0, "NAME", "test only this one; may be repeated"},
-                                   {"emulate", 0, NULL,
-                                    "run a microvm in software, which is no hardware boundary"},
-                                   {"json", 0, NULL, "print every probe, as JSON"},
-                                   {0}},
+    .flags =
+        (const struct flag[]){
+            {"boundary", 0, "NAME", "test only this boundary; may be repeated"},
+            {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},
+            {"json", 0, NULL, "print the result of every probe as JSON"},
+            {0}},
     .main = selftest_main,
 };

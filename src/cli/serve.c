@@ -9,7 +9,8 @@ static int check_flags(const struct arguments *arguments)
 
     for (size_t i = 0; flag_value(arguments, "config") && i < COUNT(of_a_tenant); i++)
         if (flag_value(arguments, of_a_tenant[i]))
-            return fail("--%s does not go with --config; say it in that file", of_a_tenant[i]);
+            return fail("--%s cannot be used with --config; set it in the configuration file",
+                        of_a_tenant[i]);
     return 0;
 }
 
@@ -33,23 +34,27 @@ static int serve_main(const struct arguments *arguments)
 const struct command serve_command = {
     .name = "serve",
     .usage = "[-p POLICY]... [flags] | --config FILE",
-    .summary = "Give boxes to programs, through E2B's API.",
+    .summary = "Run a server that creates boxes for other programs through the E2B API.",
     .details =
-        "It prints the variables that point a client at it. The key is $E2B_API_KEY; if that\n"
-        "is not set, it makes one. With no policy, a box is granted nothing.\n\n"
+        "It prints the environment variables that a client needs to connect. The API key is\n"
+        "taken from $E2B_API_KEY; if that is not set, motte generates one. Without a policy,\n"
+        "boxes are granted nothing.\n\n"
         "examples:\n"
         "  motte serve\n"
         "  motte serve -p python --workspace ./data\n"
         "  motte serve --config /etc/motte/serve.yaml\n",
     .flags =
         (const struct flag[]){
-            {"policy", 'p', "POLICY", "the template `base`: a file or preset; may be repeated"},
-            {"workspace", 0, "PATH", "give each box this folder, as the policy's `inputs` says"},
-            {"emulate", 0, NULL, "run a microvm in software, which is no hardware boundary"},
-            {"key-file", 0, "FILE", "read the key from this file"},
-            {"config", 0, "FILE", "take tenants, templates and quotas from this file"},
-            {"listen", 0, "PLACE", "PORT, ADDRESS:PORT or unix:PATH (127.0.0.1:7380)"},
-            {"quiet", 'q', NULL, "print only the variables, and errors"},
+            {"policy", 'p', "POLICY",
+             "the policy file or preset for the template `base`; may be repeated"},
+            {"workspace", 0, "PATH",
+             "give each box this folder as its workspace, in the policy's `inputs` mode"},
+            {"emulate", 0, NULL, "run a microvm without KVM, which gives no hardware isolation"},
+            {"key-file", 0, "FILE", "read the API key from this file"},
+            {"config", 0, "FILE", "read tenants, templates and quotas from this file"},
+            {"listen", 0, "PLACE",
+             "listen on PORT, ADDRESS:PORT or unix:PATH (default: 127.0.0.1:7380)"},
+            {"quiet", 'q', NULL, "print only the environment variables and errors"},
             {0},
         },
     .main = serve_main,

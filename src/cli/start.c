@@ -11,11 +11,11 @@
 
 // clang-format off
 static const struct flag flags[] = {
-    {"name", 0, "NAME", "call it this, not by a made-up name"},
+    {"name", 0, "NAME", "name the box (default: a generated name)"},
     POLICY_FLAGS,
-    {"from", 0, "RUN", "go on from that run's pending changes"},
-    {"narrow", 0, "JSON", "take something away from the policy"},
-    {"attached", 0, NULL, "for programs: print it as JSON, stay, and stop it when stdin ends"},
+    {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    {"narrow", 0, "JSON", "restrict the policy further, with JSON such as {\"deny\": [\"HOST\"]}"},
+    {"attached", 0, NULL, "stay in the foreground, print the box as JSON, stop it when stdin closes"},
     {0},
 };
 // clang-format on
@@ -60,7 +60,7 @@ static int start_detached(struct daemon_spec *spec)
         return reply.status == EXIT_ERROR ? EXIT_ERROR : fail("the box ended before it was ready");
     puts(spec->box->name);
     if (isatty(STDOUT_FILENO))
-        say("it lasts until `motte stop %s`; try `motte exec %s -- bash`", spec->box->name,
+        say("the box runs until `motte stop %s`; try `motte exec %s -- bash`", spec->box->name,
             spec->box->name);
     return 0;
 }
@@ -71,8 +71,8 @@ static int start_main(const struct arguments *arguments)
     AUTO_LONG_LIVED_BOX struct long_lived_box box = LONG_LIVED_BOX_CLOSED;
 
     if (arguments->word_count)
-        return fail("`motte start` takes no command; give that to `motte exec`, and a name with "
-                    "--name");
+        return fail("`motte start` takes no command; run commands with `motte exec`, and name the "
+                    "box with --name");
     if (job_prepare(&job, LIFETIME_PER_SESSION) < 0 ||
         narrow(&job.policy, flag_value(arguments, "narrow")) < 0 ||
         long_lived_box_claim(&job.state, flag_value(arguments, "name"), &box) < 0)
@@ -86,12 +86,14 @@ static int start_main(const struct arguments *arguments)
 const struct command start_command = {
     .name = "start",
     .usage = "[--name NAME] [-p POLICY]... [flags]",
-    .summary = "Start a box that lasts for many commands, and print its name.",
-    .details = "Its files and background processes last until `motte stop`, or its --timeout.\n\n"
-               "examples:\n"
-               "  motte start --name dev --timeout 2h -p python\n"
-               "  motte exec dev -- python3 step1.py\n"
-               "  motte stop dev\n",
+    .summary = "Start a long-lived box that can run many commands, and print its name.",
+    .details =
+        "Run commands in the box with `motte exec`. Its files and background processes last\n"
+        "until you run `motte stop`, or until its --timeout expires.\n\n"
+        "examples:\n"
+        "  motte start --name dev --timeout 2h -p python\n"
+        "  motte exec dev -- python3 step1.py\n"
+        "  motte stop dev\n",
     .flags = flags,
     .max_words = SIZE_MAX,
     .main = start_main,

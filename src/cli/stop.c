@@ -46,7 +46,7 @@ static int stop_one(const struct state *state, const char *name, bool applies)
     if (ask_daemon(state, name, DAEMON_STOP, &box, &reply) < 0)
         return -1;
     if (reply.status == EXIT_ERROR)
-        return fail("box '%s' has ended, but not in order", name);
+        return fail("box '%s' has ended, but did not shut down cleanly", name);
     if (!*reply.run)
         return 0;
     if (run_open(state, reply.run, &run) < 0)
@@ -56,7 +56,7 @@ static int stop_one(const struct state *state, const char *name, bool applies)
     if (job_settle_changes(state, &run, applies, reply.status) < 0)
         return -1;
     return applies && reply.status
-               ? fail("box '%s' did not end in order, so nothing is applied", name)
+               ? fail("box '%s' did not shut down cleanly, so nothing was applied", name)
                : 0;
 }
 
@@ -92,20 +92,22 @@ static int reset_main(const struct arguments *arguments)
         return -1;
     if (run_open(&state, json_word(box.info, "run"), &old) == 0 && old.end &&
         review_pending(&old, &pending) == 0 && pending)
-        say("what it had changed is kept: see `motte diff %s`, then apply or discard that", old.id);
+        say("the old box's changes are kept; see `motte diff %s`, then apply or discard them",
+            old.id);
     return reply.is_ready ? 0 : fail("box '%s' has ended, and did not start again", box.name);
 }
 
 const struct command stop_command = {
     .name = "stop",
     .usage = "BOX... [--apply] | --all",
-    .summary = "End a long-lived box. Its changes then wait for review.",
+    .summary = "Stop a long-lived box. You can then review and apply its changes.",
     .details = "examples:\n"
                "  motte stop dev && motte diff dev\n"
                "  motte stop dev --apply\n",
-    .flags = (const struct flag[]){{"apply", 0, NULL, "apply all of its changes or none"},
-                                   {"all", 'a', NULL, "stop every box, in every folder"},
-                                   {0}},
+    .flags =
+        (const struct flag[]){{"apply", 0, NULL, "apply the box's changes (all of them or none)"},
+                              {"all", 'a', NULL, "stop all boxes, in all folders"},
+                              {0}},
     .max_words = SIZE_MAX,
     .main = stop_main,
 };
@@ -113,12 +115,13 @@ const struct command stop_command = {
 const struct command reset_command = {
     .name = "reset",
     .usage = "BOX",
-    .summary = "Put a new box in a long-lived one's place.",
-    .details = "It has the same name, policy and deadline, a new copy of the workspace, and no\n"
-               "grant, process or file of the old one's, unless that is in a kept home or on the "
-               "host.\n\n"
-               "examples:\n"
-               "  motte reset dev\n",
+    .summary = "Replace a long-lived box with a fresh one.",
+    .details =
+        "The new box has the same name, policy and deadline, and a new copy of the workspace.\n"
+        "The old box's grants, processes and files are gone, except for files in a kept home\n"
+        "or on the host.\n\n"
+        "examples:\n"
+        "  motte reset dev\n",
     .min_words = 1,
     .max_words = 1,
     .main = reset_main,

@@ -127,20 +127,20 @@ static int suggest_main(const struct arguments *arguments)
 
     AUTO_FREE char *fault = record_find_damage(&reader, &run);
     if (fault)
-        say_problem("the record is damaged, so trust this even less: %s", fault);
+        say_problem("the record is damaged, so these suggestions are less reliable: %s", fault);
     else if (!run.end)
-        say("run %s has not ended, and may yet be denied more", run.id);
+        say("run %s is still running, so there may be more denials later", run.id);
     return fault ? EXIT_NOT_INTACT : 0;
 }
 
 const struct command suggest_command = {
     .name = "suggest",
     .usage = "RUN [--json]",
-    .summary = "Print the narrowest rules that would have allowed what a run was denied.",
+    .summary = "Suggest the narrowest rules that would allow what a run was denied.",
     .details =
-        "The output is a policy, to read and then pass with another -p. Nothing is changed.\n"
-        "What no rule should allow becomes a comment. If the record is damaged, motte uses\n"
-        "what it can read and exits with 1.\n\n"
+        "The output is a policy. Read it, then pass it to motte with an additional -p. This\n"
+        "command changes nothing. Denials that no rule should allow appear as comments. If\n"
+        "the record is damaged, motte uses what it can read and exits with status 1.\n\n"
         "examples:\n"
         "  motte suggest last\n"
         "  motte suggest last > ../more.yaml\n"

@@ -28,10 +28,11 @@ static int undo_main(const struct arguments *arguments)
 const struct command undo_command = {
     .name = "undo",
     .usage = "[RUN]",
-    .summary = "Take back the latest apply, or that run's.",
+    .summary = "Undo the most recent apply, or the most recent apply of the given run.",
     .details =
-        "Files, refs, the index and the stash go back, and the changes are pending again.\n"
-        "What you have done since stays. If it cannot, nothing is undone and the status is 125.\n\n"
+        "Files, git refs, the index and the stash are restored, and the run's changes become\n"
+        "pending again. Work that you have done since the apply is kept. If that is not\n"
+        "possible, nothing is undone and the exit status is 125.\n\n"
         "examples:\n"
         "  motte undo\n"
         "  motte undo 3f2a\n",

@@ -22,9 +22,8 @@ static void print_intact(const struct run *run, const struct verification *resul
     printf("run %s: the record is %s (%" PRIu64 " event%s%s)\n", run->id, phase, result->count,
            plural(result->count), has_head ? ", and the head that you gave" : "");
     if (result->interrupted && !has_head)
-        puts(
-            "Either motte was killed, or someone cut off the end of the record and removed "
-            "end.json.\nOnly --head, with a head that was kept elsewhere, can tell the two apart.");
+        puts("Either motte was killed, or someone truncated the record and removed end.json.\n"
+             "To tell which, use --head with a head that you saved elsewhere.");
     printf("head %s\n", result->head.hex);
 }
 
@@ -36,7 +35,7 @@ static int verify_main(const struct arguments *arguments)
     const char *head = flag_value(arguments, "head");
 
     if (head && !is_hash(head))
-        return fail("--head takes all 64 hexadecimal digits of a head, as --result writes it");
+        return fail("--head needs the full hash of 64 hexadecimal digits, as written by --result");
 
     /* Recovery refuses a damaged record, but such a record must still be verified. */
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
@@ -55,16 +54,21 @@ static int verify_main(const struct arguments *arguments)
 const struct command verify_command = {
     .name = "verify",
     .usage = "RUN [--head HASH]",
-    .summary = "Check that the record of a run was not edited, reordered or cut.",
-    .details = "Someone who can write the state folder can rewrite a whole record. Only --head,\n"
-               "with a head that you kept elsewhere, detects that. The exit status is 0 if the\n"
-               "record is intact, 1 if it is not, and 125 if motte could not tell.\n\n"
-               "examples:\n"
-               "  motte verify last\n"
-               "  motte run --result result.json -- make\n"
-               "  motte verify last --head \"$(jq -r .head result.json)\"\n",
+    .summary = "Check that the record of a run has not been edited, reordered or truncated.",
+    .details =
+        "Anyone who can write to the state folder can rewrite a whole record. To detect that,\n"
+        "save the record's head (the hash of its last line) somewhere else, and pass it with\n"
+        "--head. The exit status is 0 if the record is intact, 1 if it is not, and 125 if\n"
+        "motte could not check it.\n\n"
+        "examples:\n"
+        "  motte verify last\n"
+        "  motte run --result result.json -- make\n"
+        "  motte verify last --head \"$(jq -r .head result.json)\"\n",
     .flags =
-        (const struct flag[]){{"head", 0, "HASH", "the hash that the last line must have"}, {0}},
+        (const struct flag[]){
+            {"head", 0, "HASH",
+             "the expected hash of the record's last line, as written by --result"},
+            {0}},
     .min_words = 1,
     .max_words = 1,
     .main = verify_main,

@@ -171,14 +171,14 @@ static bool next_event(struct call_streams *streams, struct call_event *event)
         *event = body ? (struct call_event){CALL_FAILED, frame.value, body, frame.length}
                       : (struct call_event){CALL_CUT_OFF};
         if (!body)
-            (void)fail("the call was cut off, as when the box ends");
+            (void)fail("the call was interrupted, possibly because the box ended");
         else if (frame.type == FRAME_FAILED)
             (void)fail("%.*s", (int)frame.length, body);
         else if (idle < IDLE_FRAMES_MAX &&
                  !(streams->started ? on_frame : on_first_frame)(streams, &frame, event))
             continue;
         else if (event->kind == CALL_FAILED)
-            (void)fail("a message out of turn came from the box");
+            (void)fail("the box sent an unexpected message");
         streams->is_over = event->kind >= CALL_EXITED;
         return true;
     }

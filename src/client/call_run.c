@@ -129,7 +129,7 @@ static int on_file_op_output(void *context, const struct call_event *event)
         memcpy(output->errors + used, event->bytes,
                MIN(event->length, sizeof output->errors - 1 - used));
     else if (output->to >= 0 && write_all(output->to, event->bytes, event->length) < 0)
-        return fail_errno("cannot take the copy");
+        return fail_errno("cannot receive the copied data");
     return 0;
 }
 
@@ -185,13 +185,13 @@ static int explain_cut_off(struct client *client)
     const char *name = client->box.name;
 
     if (end.reason == BOX_RUNNING)
-        (void)fail("the call was cut off: its process in box '%s' was killed", name);
+        (void)fail("the call was interrupted: its process in box '%s' was killed", name);
     else if (end.reason == BOX_DEADLINE)
         (void)fail("box '%s' has reached its deadline", name);
     else if (end.reason == BOX_LIMIT)
-        (void)fail("box '%s' has ended at its %s limit", name, end.limit);
+        (void)fail("box '%s' has ended because it reached its %s limit", name, end.limit);
     else
-        (void)fail("box '%s' was stopped or reset, or its resident was killed", name);
+        (void)fail("box '%s' was stopped or reset, or its exec server was killed", name);
     return *end.limit ? end.status : EXIT_ERROR;
 }
 
@@ -215,6 +215,7 @@ int call_run_stdio(struct call *call, struct client *client, const struct exec_s
     if (status >= 0)
         return call_exit_status(status);
     status = is_late ? EXIT_TIMEOUT : command.was_cut ? explain_cut_off(client) : EXIT_ERROR;
-    say_problem("%s", is_late ? "the command was killed at its --timeout" : error_text());
+    say_problem("%s",
+                is_late ? "the command was killed because it reached its --timeout" : error_text());
     return status;
 }

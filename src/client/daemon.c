@@ -34,7 +34,7 @@ int daemon_await(int connection, struct daemon_reply *reply)
         else
             text_print(stderr, message.text, strlen(message.text), "\n");
     if (message.type != DAEMON_READY && message.type != DAEMON_ENDED)
-        return fail("the process that holds the box has gone; `motte runs` shows what it left");
+        return fail("the box daemon is no longer running; `motte runs` shows what the box left");
     *reply = (struct daemon_reply){message.type == DAEMON_READY, message.value};
     snprintf(reply->run, sizeof reply->run, "%.*s", RUN_ID_LENGTH, message.text);
     STRV_FOREACH (text, &held)

@@ -60,7 +60,7 @@ static void note_refused(const struct denials *denials, struct strv *notes)
         if (++count <= ROWS_NOTED)
             strv_take(notes, xformat("%s %s: %s",
                                      json_object_get(row, "reason")
-                                         ? "meanwhile the sandbox's policy denied"
+                                         ? "during this call, the sandbox's policy denied"
                                          : "the policy allowed this, but it failed:",
                                      what, why));
     }
@@ -81,9 +81,10 @@ size_t notes_collect(struct client *client, struct strv *notes)
     STRV_FOREACH (limit, &found.limits)
         strv_take(notes, xformat("the sandbox hit its limit of %s", limit));
     json_object_foreach (waiting, id, value)
-        strv_take(notes, xformat("a request waits for the user, who can read it with `motte "
-                                 "requests` and allow it with `motte approve %s` in a terminal",
-                                 id));
+        strv_take(notes,
+                  xformat("a request is waiting for approval; the user can read it with `motte "
+                          "requests` and approve it with `motte approve %s` in a terminal",
+                          id));
     denials_free(&found.denials);
     strv_free(&found.limits);
     return json_object_size(waiting);

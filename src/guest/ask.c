@@ -19,7 +19,8 @@ static const char usage[] =
     "usage: motte-ask --allow HOST[:PORT] REASON\n"
     "       motte-ask --read PATH REASON\n"
     "       motte-ask --write PATH REASON\n\n"
-    "Asks the person outside this sandbox for more, and waits. Exits with 0 if it is granted.\n";
+    "Asks the user outside this sandbox for access to a host or a path, and waits for the answer.\n"
+    "Exits with status 0 if access is granted.\n";
 
 int ask_socket_open(void)
 {

@@ -88,7 +88,7 @@ static int become_command(int start_file, int terminal)
     if (read_start_file(start_file, &start, &argv, &env) < 0)
         return -1;
     if (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0)
-        return fail_errno("cannot make the command a job");
+        return fail_errno("cannot set up job control for the command");
     if (command_limit(start.processes, start.file_size) < 0)
         return -1;
     environ = env.items;

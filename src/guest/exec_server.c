@@ -98,7 +98,7 @@ int exec_server_main(void)
     /* Not dumpable: the box's programs share this user, and must not reach the transport. */
     int signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0)
-        (void)fail_errno("cannot set up the box's resident");
+        (void)fail_errno("cannot set up the box's exec server");
     else if (transport_open(&mux.transport, STDIN_FILENO, STDOUT_FILENO) == 0 &&
              serve(&mux, signals) == 0)
         return 0;

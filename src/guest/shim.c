@@ -29,8 +29,9 @@ int shim_listen(void)
 
 static int receive(struct shim *shim, int *fds)
 {
-    return channel_receive(shim->connection, &shim->received, fds) > 0 ? 0
-                                                                       : fail("its box was lost");
+    return channel_receive(shim->connection, &shim->received, fds) > 0
+               ? 0
+               : fail("its box ended unexpectedly");
 }
 
 static int send_call(struct shim *shim, const char *tool, char **argv)

@@ -122,7 +122,7 @@ static int read_answer(const char *text, json_t **facts)
 
     if (!is_digest(json_word(answer, "digest")) || (*manifest && !is_digest(manifest)) ||
         !(text_is(kind, "folder") || text_is(kind, "tar") || text_is(kind, "layout")))
-        return fail("the unpacker's answer makes no sense");
+        return fail("the unpacker sent an invalid reply");
     json_to_strv(json_object_get(answer, "env"), &given);
     STRV_FOREACH (setting, &given)
         if (*setting != '=' && strchr(setting, '='))
@@ -231,15 +231,15 @@ static int fill_entry(const struct image_request *request, int source,
     AUTO_FD int lock = open_beneath(image->hold, "lock", O_RDWR | O_CREAT, 0600);
 
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
-        return fail_errno("cannot lock its place in the state folder");
+        return fail_errno("cannot lock its entry in the state folder");
     if (faccessat(image->hold, FACTS, F_OK, 0) == 0)
         return json_read_at(image->hold, FACTS, IMAGE_FORMAT, &image->facts);
-    say("unpacking %s, which later runs need not do", request->source);
+    say("unpacking %s; later runs will reuse the result", request->source);
 
     AUTO_FD int work =
         remove_tree(image->hold, WORK) < 0 ? -1 : make_beneath(image->hold, WORK, 0700);
     if (work < 0 || fchownat(work, "", request->uid, request->gid, AT_EMPTY_PATH) < 0)
-        return fail_errno("cannot make its place in the state folder");
+        return fail_errno("cannot create its entry in the state folder");
     if (unpack(&(struct unpacker_job){source, work, lock, request->uid, request->gid}, print,
                &image->facts) < 0)
         return -1;

@@ -36,8 +36,8 @@ int machine_has(enum boundary_kind boundary, bool emulate)
     if ((state_exists() && state_open(&state) < 0) || landlock_abi() < 0)
         return -1;
     if (boundary_of(boundary)->caps.has_namespaces && !has_namespaces())
-        return fail("it needs user namespaces, which are not to be had here; `motte run true` "
-                    "names the mend");
+        return fail("it needs user namespaces, which are not available here; run `motte run true` "
+                    "to see how to enable them");
     return boundary_of(boundary)->probe(&state, emulate);
 }
 

@@ -1,17 +1,18 @@
 #include "inspect/traits.h"
 
 static const char guest_gaps[] =
-    "Its kernel lies at the same addresses in every run, runs share the snapshot's pages, and a "
-    "guest whose kernel has fallen can forge its own events.";
-static const char guest_limits[] = "Within that, a cgroup in the guest holds the command.";
+    "The guest kernel is at the same addresses in every run, runs share the snapshot's memory "
+    "pages, and a guest whose kernel is compromised can forge its own events.";
+static const char guest_limits[] = "Within that, a cgroup in the guest limits the command.";
 
 static const struct traits traits[BOUNDARY_COUNT] = {
     [BOUNDARY_CONTAINER] =
         {
             .layer = "the host's kernel: namespaces, Landlock and a seccomp allowlist",
             .unit = "a tree of processes",
-            .escape = "one fault in the host's kernel",
-            .escape_route = "A fault in a system call that the filter allows gives the host.",
+            .escape = "one bug in the host's kernel",
+            .escape_route =
+                "A kernel bug in a system call that the filter allows gives access to the host.",
             .strength = HOST_KERNEL,
             .reaches_granted_sockets = true,
             .can_grant_sockets = true,
@@ -20,15 +21,15 @@ static const struct traits traits[BOUNDARY_COUNT] = {
         {
             .layer = "the host's kernel: Landlock and a seccomp allowlist, with no namespaces",
             .unit = "a tree of processes",
-            .escape =
-                "one fault in the host's kernel, or one call that Landlock and the filter miss",
+            .escape = "one bug in the host's kernel, or one system call that Landlock and the "
+                      "filter miss",
             .escape_route =
-                "A fault in a system call that the filter allows gives the host. With no "
-                "namespace behind them, so does a gap in Landlock or the filter.",
+                "A kernel bug in a system call that the filter allows gives access to the host. "
+                "Because there are no namespaces, so does a gap in Landlock or the filter.",
             .strength = HOST_KERNEL,
-            .gaps = "Any host process can connect to a server of the box's. Root's box can read "
-                    "root's files in the system folders. If motte's keeper is killed, the box's "
-                    "processes live on.",
+            .gaps = "Any host process can connect to a server in the box. A box started by root "
+                    "can read root's files in the system folders. If motte's init process for the "
+                    "box is killed, the box's processes keep running.",
             .can_grant_sockets = true,
         },
     [BOUNDARY_GVISOR] =
@@ -36,11 +37,11 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .layer = "gVisor's kernel in user space, inside a container that has no Landlock and "
                      "allows mounts",
             .unit = "a tree of processes, with a kernel of its own",
-            .escape = "a fault in gVisor and then one in the host's kernel, or one in the host's "
-                      "TCP or UDP",
+            .escape = "a bug in gVisor and then one in the host's kernel, or one bug in the host's "
+                      "TCP or UDP stack",
             .escape_route =
-                "A fault in gVisor's kernel or file server leads into the container around it, "
-                "and from there a fault in the host's kernel gives the host.",
+                "A bug in gVisor's kernel or file server gives access to the container around it, "
+                "and from there a bug in the host's kernel gives access to the host.",
             .gaps = "TCP and UDP use the host's network stack, which gVisor does not shield.",
             .limits = "gVisor's kernel counts the command's processes.",
             .strength = OWN_KERNEL,
@@ -49,11 +50,10 @@ static const struct traits traits[BOUNDARY_COUNT] = {
         {
             .layer = "a virtual machine under KVM, with QEMU inside a container",
             .unit = "a machine, with a kernel of its own",
-            .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
-            .escape_route =
-                "A fault in KVM gives the host. One in QEMU's virtio, 9p or network code "
-                "leads into the "
-                "container around it, and from there a fault in the host's kernel does.",
+            .escape = "a bug in KVM, or a bug in QEMU and then one in the host's kernel",
+            .escape_route = "A bug in KVM gives access to the host. A bug in QEMU's virtio, 9p or "
+                            "network code gives access to the container around it, and from there "
+                            "a bug in the host's kernel gives access to the host.",
             .gaps = guest_gaps,
             .limits = guest_limits,
             .strength = HARDWARE,
@@ -62,24 +62,23 @@ static const struct traits traits[BOUNDARY_COUNT] = {
         {
             .layer = "wasmer's checks on a WASI module, inside a container",
             .unit = "one module",
-            .escape = "a fault in wasmer, and then one in the host's kernel",
+            .escape = "a bug in wasmer and then one in the host's kernel",
             .escape_route =
-                "A fault in wasmer's compiler or its WASI calls leads into the container around "
-                "it, and from there a fault in the host's kernel gives the host.",
+                "A bug in wasmer's compiler or its WASI calls gives access to the container around "
+                "it, and from there a bug in the host's kernel gives access to the host.",
             .strength = OWN_KERNEL,
         },
     [BOUNDARY_VM] =
         {
             .layer = "a whole PC under KVM, with QEMU inside a container",
             .unit = "a machine, with a whole operating system",
-            .escape = "a fault in KVM; or one in QEMU, and then one in the host's kernel",
-            .escape_route =
-                "A fault in KVM gives the host. One in QEMU's disk, display, USB or network "
-                "devices leads into the container around it, and from there a fault in the "
-                "host's kernel does.",
-            .gaps = "The record has no program that runs in the guest, only its screen and its "
-                    "network.",
-            .limits = "They cover QEMU, and nothing counts the guest's processes.",
+            .escape = "a bug in KVM, or a bug in QEMU and then one in the host's kernel",
+            .escape_route = "A bug in KVM gives access to the host. A bug in QEMU's disk, display, "
+                            "USB or network devices gives access to the container around it, and "
+                            "from there a bug in the host's kernel gives access to the host.",
+            .gaps = "The record shows only the guest's screen and network traffic, not the "
+                    "programs that run in it.",
+            .limits = "The limits apply to QEMU, and the guest's processes are not counted.",
             .strength = HARDWARE,
         },
 };
@@ -102,12 +101,12 @@ const struct traits *emulated_traits_of(enum boundary_kind boundary)
     *own = traits[boundary];
     if (!boundary_emulates(boundary))
         return own;
-    own->layer = "QEMU's software emulation, which is no hardware boundary, inside a container";
+    own->layer = "QEMU's software emulation, which gives no hardware isolation, inside a container";
     own->escape =
-        "one fault in the host's kernel, since QEMU does not promise to hold an emulated guest";
-    own->escape_route =
-        "QEMU does not count a way out of emulation as a security fault. One leads into the "
-        "container around it, and from there a fault in the host's kernel gives the host.";
+        "one bug in the host's kernel, because QEMU does not promise to contain an emulated guest";
+    own->escape_route = "QEMU does not treat an escape from emulation as a security bug. Such an "
+                        "escape gives access to the container around it, and from there a bug in "
+                        "the host's kernel gives access to the host.";
     own->strength = HOST_KERNEL;
     return own;
 }

@@ -39,7 +39,7 @@ static void *open_database(const struct setting *setting)
     if (check_label("the name of a database", setting->name) < 0)
         return NULL;
     if (list->count == DATABASES_MAX) {
-        (void)fail("a policy can have %d databases; remove some", DATABASES_MAX);
+        (void)fail("a policy can have at most %d databases; remove some", DATABASES_MAX);
         return NULL;
     }
     list->items = xgrow(list->items, list->count, sizeof *list->items);
@@ -74,8 +74,9 @@ static int set_database_source(const struct setting *setting)
     if (rest)
         return (source->sqlite = path_relative_to_policy(setting, sqlite_path(rest))) ? 0 : -1;
     if (!setting->words && !text_after(text, "env:") && !text_after(text, "file:"))
-        return fail("from takes no URL but sqlite:PATH; say where the database's URL is kept, with "
-                    "env:NAME, file:PATH or [a, command, and, its, arguments]");
+        return fail(
+            "the only URL that `from` accepts is sqlite:PATH; for other databases, say where to "
+            "read the URL, with env:NAME, file:PATH or [a, command, and, its, arguments]");
     return source_type.set(setting);
 }
 
@@ -94,9 +95,9 @@ static int set_view(const struct setting *setting)
     const char *name = setting->text;
 
     if (!*name || strlen(name) > VIEW_BYTES_MAX)
-        return fail("the name of a view has 1 to %d bytes", VIEW_BYTES_MAX);
+        return fail("the name of a view must be 1 to %d bytes long", VIEW_BYTES_MAX);
     if (strchr(name, '*'))
-        return fail("views takes no patterns; name each one that the box may read");
+        return fail("`views` does not accept patterns; name each view that the box may read");
     return add_item(setting, name);
 }
 

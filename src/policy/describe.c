@@ -68,7 +68,8 @@ static json_t *schema_of(const struct key *key)
 
 json_t *policy_schema(void)
 {
-    static const struct key top = {"", &section_type, 0, "What a box of motte is granted."};
+    static const struct key top = {"", &section_type, 0,
+                                   "A motte policy, which says what a box is allowed to access."};
     json_t *schema = allocated(json_pack(
         "{ss ss}", "$schema", "http://json-schema.org/draft-07/schema#", "title", "motte policy"));
 

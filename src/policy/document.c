@@ -55,7 +55,8 @@ static const char *syntax_hint(const char *problem)
     if (strstr(problem, "alphabetic or numeric"))
         return "put quotes around text that starts with * or &";
     if (strstr(problem, "escape"))
-        return "write the character itself, or use single quotes, which take \\ as it is";
+        return "write the character itself, or use single quotes, in which \\ has no special "
+               "meaning";
     return "check the indentation, brackets and quotes here and just before";
 }
 
@@ -81,10 +82,10 @@ static int count_size(struct yaml_reader *reader, size_t nodes, size_t bytes)
     reader->bytes += bytes;
     if (reader->nodes <= DOCUMENT_NODES_MAX && reader->bytes <= DOCUMENT_TEXT_MAX)
         return 0;
-    return fail_at(here(reader),
-                   "with its aliases written out, the policy has more than %d values or %s of "
-                   "text; shorten it",
-                   DOCUMENT_NODES_MAX, text_size(DOCUMENT_TEXT_MAX).text);
+    return fail_at(
+        here(reader),
+        "with its aliases expanded, the policy has more than %d values or %s of text; shorten it",
+        DOCUMENT_NODES_MAX, text_size(DOCUMENT_TEXT_MAX).text);
 }
 
 /* Decimal only. YAML's versions disagree about 010, 1_000 and 1:30, so those stay text. */
@@ -115,7 +116,7 @@ static int read_scalar(struct yaml_reader *reader, struct yaml_node *node)
 
     node->text = xstrdup((const char *)event->data.scalar.value);
     if (strlen(node->text) != event->data.scalar.length)
-        return fail_at(node->place, "this text holds a NUL character; remove it");
+        return fail_at(node->place, "this text contains a NUL character; remove it");
     node->kind =
         event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE ? plain_kind(node->text) : NODE_TEXT;
     return count_size(reader, 0, event->data.scalar.length);
@@ -133,10 +134,11 @@ static int read_key(struct yaml_reader *reader, int depth, const struct yaml_nod
     if (!(*key)->text)
         return fail_at(place, "a list or a map cannot be a key; write `name: value`");
     if (text_is((*key)->text, "<<"))
-        return fail_at(place, "motte does not take YAML's << merge key; write the keys out, or "
+        return fail_at(place, "motte does not support YAML's << merge key; write the keys out, or "
                               "share them through `extends`");
     if (node_member(map, (*key)->text))
-        return fail_at(place, "the key '%.64s' is given twice; join the two", (*key)->text);
+        return fail_at(place, "the key '%.64s' is given twice; merge the two entries",
+                       (*key)->text);
     return advance(reader);
 }
 
@@ -146,10 +148,10 @@ static int read_entries(struct yaml_reader *reader, int depth, struct yaml_node 
 
     node->kind = is_map ? NODE_MAP : NODE_LIST;
     if (depth > DOCUMENT_DEPTH_MAX)
-        return fail_at(node->place,
-                       "this is nested more than %d deep, as no policy key is; check "
-                       "the brackets",
-                       DOCUMENT_DEPTH_MAX);
+        return fail_at(
+            node->place,
+            "this is nested more than %d levels deep, which no policy key is; check the brackets",
+            DOCUMENT_DEPTH_MAX);
     while (advance(reader) == 0) {
         struct yaml_entry entry = {0};
 
@@ -176,8 +178,8 @@ static int read_alias(struct yaml_reader *reader, const struct yaml_node **resul
             return count_size(reader, (*result)->nodes, (*result)->bytes);
         }
     return fail_at(here(reader),
-                   "no finished value has the anchor &%.64s; if this is a pattern, "
-                   "put quotes around it",
+                   "the anchor &%.64s is not defined before this point; if this is a pattern, put "
+                   "quotes around it",
                    name);
 }
 
@@ -195,8 +197,8 @@ static int read_properties(const struct yaml_reader *reader, char **anchor)
         tag = event->data.mapping_start.tag;
     }
     if (tag)
-        return fail_at(here(reader), "motte does not take YAML's tags; remove it, or put quotes "
-                                     "around text that starts with !");
+        return fail_at(here(reader), "motte does not support YAML tags; remove the tag, or put "
+                                     "quotes around text that starts with !");
     *anchor = name ? xstrdup((const char *)name) : NULL;
     return 0;
 }
@@ -238,8 +240,8 @@ static int read_stream(struct yaml_reader *reader)
         if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
         if (reader->document->root)
-            return fail_at(here(reader), "a second document starts here; give each a file of its "
-                                         "own, and name both with -p");
+            return fail_at(here(reader), "a second YAML document starts here; put each in its own "
+                                         "file, and name both with -p");
         if (advance(reader) < 0 || read_node(reader, 1, &reader->document->root) < 0)
             return -1;
     }

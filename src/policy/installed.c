@@ -27,7 +27,7 @@ static int set_installed(const struct setting *setting)
     if (*text == '/' || text_after(text, "~/"))
         return paths_type.set(setting);
     if (strchr(text, '/'))
-        return fail("'%.64s' would lie in the workspace; start a path with / or ~/", text);
+        return fail("'%.64s' would be inside the workspace; start a path with / or ~/", text);
     return check_label("a program's name", text) < 0 ? -1 : add_item(setting, text);
 }
 

@@ -61,7 +61,9 @@ int key_combo_parse(const char *text, struct key_combo *key_combo)
 
     for (const char *plus; *rest && (plus = strchr(rest + 1, '+')); rest = plus + 1) {
         if (!(key = find_key(rest, (size_t)(plus - rest))) || key >= keys + MODIFIERS)
-            return fail("'%.64s' is not a key: before a + comes ctrl, alt, shift or super", text);
+            return fail("'%.64s' is not a key combination: only ctrl, alt, shift or super can come "
+                        "before a +",
+                        text);
         modifiers |= 1U << (key - keys);
     }
     if ((key = find_key(rest, strlen(rest))))

@@ -30,256 +30,308 @@ enum {
 /* A new key is one row here and one field. keys.h explains the columns. */
 // clang-format off
 #define REGION_KEYS(list) \
-    {list ".name", &text_type, REGION(name), "What it is, for a person."}, \
-    {list ".x", &whole_type, REGION(x), "Its left edge.", .most = SIDE_MAX}, \
-    {list ".y", &whole_type, REGION(y), "Its top edge.", .most = SIDE_MAX}, \
-    {list ".width", &whole_type, REGION(width), "In pixels.", .least = 1, .most = SIDE_MAX}, \
-    {list ".height", &whole_type, REGION(height), "In pixels.", .least = 1, .most = SIDE_MAX}
+    {list ".name", &text_type, REGION(name), "A name for the region, which is shown to the person who approves."}, \
+    {list ".x", &whole_type, REGION(x), "The left edge of the region, in pixels from the left of the screen.", .most = SIDE_MAX}, \
+    {list ".y", &whole_type, REGION(y), "The top edge of the region, in pixels from the top of the screen.", .most = SIDE_MAX}, \
+    {list ".width", &whole_type, REGION(width), "The size, in pixels.", .least = 1, .most = SIDE_MAX}, \
+    {list ".height", &whole_type, REGION(height), "The size, in pixels.", .least = 1, .most = SIDE_MAX}
 
 const struct key policy_keys[] = {
     {"$schema", &hint_type, 0,
-     "Where an editor finds this schema. It grants nothing."},
+     "The location of this JSON Schema, for editors. It has no effect on the policy."},
     {"version", &version_type, 0,
      "The version of the policy format.", .least = 1, .most = POLICY_VERSION},
     {"extends", &extends_type, 0,
-     "Presets and policy files that apply before this one. A relative path starts beside this file."},
+     "Presets and policy files to apply before this one. Relative paths are resolved from this "
+     "file's folder."},
     {"when", &when_type, 0,
-     "Parts that depend on your environment. Each that holds applies after this file's sandbox."},
+     "Conditional sections that depend on your environment variables. Each one whose condition "
+     "is true is applied after this file's `sandbox`."},
     {"when.if", &condition_type, WHEN(any),
-     "Variables, one of which must be set."},
+     "The section applies only if at least one of these environment variables is set."},
     {"when.unless", &condition_type, WHEN(none),
-     "Variables, none of which may be set."},
+     "The section applies only if none of these environment variables is set."},
     {"when.refuse", &text_type, WHEN(refusal),
-     "Why the run does not start then, unless the policy passes or sets that variable."},
+     "Refuse to start the run when the condition is true, and show this message. This has no "
+     "effect if the policy passes or sets the variable named in `if`."},
     {"when.sandbox", &when_sandbox_type, 0,
-     "The keys of a sandbox, in whose values ${NAME}, ${NAME.host} and ${NAME.path} are filled in."},
+     "The `sandbox` keys to apply when the condition is true. In their values, ${NAME} is "
+     "replaced by an environment variable, and ${NAME.host} and ${NAME.path} by those parts of "
+     "the URL in it."},
     {"sandbox", &section_type, 0,
-     "What the box is and what it is granted. By default, nothing is granted."},
+     "The settings of the box, and everything that it is granted. By default, nothing is granted."},
     {"sandbox.boundary", &choice_type, FIELD(boundary),
-     "The kind of wall around the box.",
+     "The isolation mechanism that separates the box from the host.",
      CHOICES("container", "process", "gvisor", "microvm", "wasm", "vm")},
     {"sandbox.lifetime", &choice_type, FIELD(lifetime),
-     "Whether the box may last for many commands. per_task forbids that.",
+     "With `per_task`, the box runs one command and cannot be a long-lived box. With "
+     "`per_session`, it may stay up for many commands.",
      CHOICES("per_task", "per_session")},
 
     {"sandbox.filesystem", &section_type, 0,
-     "Which files the box sees, and where its writes go."},
+     "Which files the box can see, and where its writes go."},
     {"sandbox.filesystem.rootfs", &choice_type, FIELD(rootfs),
-     "Whether the system folders are read-only, or take writes that are thrown away.",
+     "With `read_only`, the box cannot write to the system folders. With `scratch`, it can, and "
+     "the writes are discarded when it ends.",
      CHOICES("read_only", "scratch")},
     {"sandbox.filesystem.image", &file_type, FIELD(image),
-     "A folder, a tar or an OCI layout to be the root; or a vm's disk. A relative path starts beside this file."},
+     "A folder, tar archive or OCI layout to use as the root file system, or the disk that a vm "
+     "boots. Relative paths are resolved from this file's folder."},
     {"sandbox.filesystem.writable", &paths_type, FIELD(writable),
-     "More scratch folders, gone with the box. /tmp, /var/tmp, /dev/shm and the home always are."},
+     "Additional scratch folders, whose contents are discarded when the box ends. /tmp, "
+     "/var/tmp, /dev/shm and the home folder are always writable."},
     {"sandbox.filesystem.inputs", &choice_type, FIELD(inputs),
-     "How the box gets the workspace: as its own copy, read-only, writable in place, or not at all.",
+     "How the box gets the workspace: as a private copy whose changes you review (`copy_in`), "
+     "read-only (`read_only`), directly writable without review (`live`), or not at all (`none`).",
      CHOICES("copy_in", "read_only", "live", "none")},
     {"sandbox.filesystem.read", &paths_type, FIELD(read),
-     "Host paths that the box may read, each at its own place."},
+     "Host paths that the box may read. Each appears at the same path inside the box."},
     {"sandbox.filesystem.write", &paths_type, FIELD(write),
-     "Host paths that the box may read and change in place."},
+     "Host paths that the box may read and change directly, without review."},
     {"sandbox.filesystem.installed", &installed_type, FIELD(installed),
-     "Programs on your PATH, by name, and folders, which the box may read if you have them."},
+     "Programs (by their name on your PATH) and folders that the box may read. Entries that are "
+     "not installed on this machine are skipped."},
     {"sandbox.filesystem.execute", &execute_type, FIELD(execute),
-     "The only programs that the box can start, each by its name on your PATH or by its path."},
+     "If set, the box can start only these programs. Give each as a name on your PATH or as a "
+     "path."},
     {"sandbox.filesystem.etc", &etc_type, FIELD(etc),
-     "Files to make in the box's /etc, each as FOLDER/FILE and its text."},
+     "Files to create in the box's /etc, as a map from FOLDER/FILE to the file's text."},
     {"sandbox.filesystem.hide", &patterns_type, FIELD(hide),
-     "Patterns, much as in .gitignore, for files that the box must not see."},
+     "Files to hide from the box, as patterns similar to those in .gitignore."},
     {"sandbox.filesystem.show", &show_patterns_type, FIELD(show),
-     "Patterns for files that enter the box as they are, though they hold secrets."},
+     "Patterns for files that the box may see unchanged, even though they contain secrets."},
     {"sandbox.filesystem.home", &home_type, FIELD(home),
-     "fresh, or the name of a private home that is kept between runs in this workspace."},
+     "The box's home folder: `fresh` for a new one in each run, or the name of a private home "
+     "that is kept between runs in this workspace."},
 
     {"sandbox.env", &section_type, 0,
-     "The environment of the box, which is built from empty."},
+     "The box's environment variables. The environment starts empty, instead of inheriting yours."},
     {"sandbox.env.pass", &names_type, FIELD(env_pass),
-     "Variables that keep the value they have outside."},
+     "Environment variables to pass from your environment into the box."},
     {"sandbox.env.set", &variables_type, FIELD(env_set),
-     "Variables, and the values to give them."},
+     "Environment variables to set in the box, as a map from name to value."},
 
     {"sandbox.network", &section_type, 0,
-     "Where packets may go."},
+     "Which network destinations the box may connect to."},
     {"sandbox.network.egress", &choice_type, FIELD(egress),
-     "What a destination that is not listed gets.", CHOICES("deny", "ask")},
+     "What happens when the box connects to a destination that is not listed: `deny` blocks it, "
+     "and `ask` asks for approval.", CHOICES("deny", "ask")},
     {"sandbox.network.allow", &rules_type, FIELD(rules.allow),
-     "Destinations that the box may reach, each as HOST[:PORT] or as a rule."},
+     "Destinations that the box may connect to. Each entry is HOST[:PORT], or a rule with a "
+     "`host` and other keys."},
     {"sandbox.network.allow.host", &host_type, RULE(host),
-     "A name, *.name for all beneath it, an address, or localhost for the host's loopback."},
+     "The host to allow: a name, *.name for all of its subdomains, an IP address, or localhost "
+     "for the host's loopback interface."},
     {"sandbox.network.allow.port", &port_type, RULE(port),
-     "The port. Without one, 80 and 443.", .least = 1, .most = PORT_MAX},
+     "The port to allow. By default, ports 80 and 443 are allowed.", .least = 1, .most = PORT_MAX},
     {"sandbox.network.allow.address", &address_type, RULE(address),
-     "Dial this address, and do not resolve the name."},
+     "Connect to this IP address instead of resolving the host name."},
     {"sandbox.network.allow.private", &boolean_type, RULE(private),
-     "Whether the name may resolve to a private or loopback address."},
+     "Whether the host name may resolve to a private or loopback address."},
     {"sandbox.network.allow.methods", &methods_type, RULE(methods),
      "Allow only requests with these HTTP methods."},
     {"sandbox.network.allow.paths", &url_paths_type, RULE(paths),
-     "Allow only requests for these paths. * is part of a segment, and ** any number of them."},
+     "Allow only requests for these URL paths. * matches within one path segment, and ** matches "
+     "any number of segments."},
     {"sandbox.network.allow.confirm", &methods_type, RULE(confirm),
-     "Requests with these methods wait for a person."},
+     "Requests with these HTTP methods need approval."},
     {"sandbox.network.allow.otherwise", &otherwise_type, RULE(confirms_rest),
-     "What a request to this host gets if no rule has its method and path.",
+     "What happens to a request to this host when no rule matches its method and path: `deny` "
+     "blocks it, and `confirm` asks for approval.",
      CHOICES("deny", "confirm")},
     {"sandbox.network.allow.untrusted", &boolean_type, RULE(untrusted),
-     "Whether strangers write what comes back from here."},
+     "Whether responses from this host are untrusted content, such as text that anyone can post. "
+     "Reading them triggers `after_untrusted`."},
     {"sandbox.network.allow.writes", &inverted_boolean_type, RULE(harmless),
-     "With false, requests to here are exempt from after_untrusted."},
+     "Set to false if requests to this host change nothing. They are then exempt from "
+     "`after_untrusted`."},
     {"sandbox.network.allow.owner", &text_type, RULE(owner),
-     "Whom to ask whether this rule is still needed."},
+     "The person or team to ask whether this rule is still needed."},
     {"sandbox.network.allow.expires", &date_type, RULE(expires),
-     "The last day, in UTC, on which this rule allows anything."},
+     "The last day (YYYY-MM-DD, in UTC) on which this rule applies."},
     {"sandbox.network.sites", &sites_type, FIELD(sites),
-     "URLs of sites that the box may read. A request that writes there waits for a person, unless a rule allows it."},
+     "URLs of websites that the box may read. Requests that write to these sites need approval, "
+     "unless a rule allows them."},
     {"sandbox.network.pass_cookies", &cookies_type, FIELD(pass_cookies),
-     "Cookies that the box may hold, though they look like a session."},
+     "Names of cookies that the gateway passes to the box even though they look like session "
+     "cookies."},
     {"sandbox.network.deny", &rules_type, FIELD(rules.deny),
-     "Destinations that the box may not reach, whatever allows them."},
+     "Destinations that the box may not connect to. Deny rules take precedence over allow rules "
+     "and grants."},
     {"sandbox.network.deny.host", &host_type, RULE(host),
-     "A name, *.name for all beneath it, or an address."},
+     "The host to deny: a name, *.name for all of its subdomains, or an IP address."},
     {"sandbox.network.deny.port", &port_type, RULE(port),
-     "The port. Without one, every port.", .least = 1, .most = PORT_MAX},
+     "The port to deny. By default, all ports are denied.", .least = 1, .most = PORT_MAX},
     {"sandbox.network.deny.methods", &methods_type, RULE(methods),
      "Deny only requests with these HTTP methods."},
     {"sandbox.network.deny.paths", &url_paths_type, RULE(paths),
-     "Deny only requests for these paths, in any letter case."},
+     "Deny only requests for these URL paths. Matching ignores case."},
     {"sandbox.network.deny.owner", &text_type, RULE(owner),
-     "Whom to ask about this rule."},
+     "The person or team to ask about this rule."},
     {"sandbox.network.after_untrusted", &choice_type, FIELD(after_untrusted),
-     "What a writing request with a secret gets, once untrusted content has been read.",
+     "What happens to a write request that carries a secret after the run has read untrusted "
+     "content: `confirm` asks for approval, `deny` blocks it, and `allow` lets it through.",
      CHOICES("confirm", "deny", "allow")},
     {"sandbox.network.ca", &roots_type, FIELD(roots),
-     "PEM files of more roots to trust upstream. A relative path starts beside this file."},
+     "PEM files with additional root certificates to trust when connecting to servers. Relative "
+     "paths are resolved from this file's folder."},
     {"sandbox.network.publish", &published_type, FIELD(publish),
-     "Ports of the box to open on the host's loopback.", .least = 1, .most = PORT_MAX},
+     "Ports of the box to make available on the host's localhost.", .least = 1, .most = PORT_MAX},
 
     {"sandbox.credentials", &section_type, 0,
-     "Which secrets the box may use."},
+     "The secrets and logins that the box may use."},
     {"sandbox.credentials.mode", &choice_type, FIELD(credentials),
-     "Whether the gateway brokers secrets. The default follows from `secrets` and `logins`.",
+     "With `broker`, the gateway adds secrets to requests for the box. With `none`, defining a "
+     "secret or a login is an error. The default is `broker` if `secrets` or `logins` has "
+     "entries.",
      CHOICES("none", "broker")},
     {"sandbox.credentials.secrets", &secrets_type, FIELD(secrets),
-     "Secrets, by name. The box holds a placeholder for each, and never the value."},
+     "Secrets, by name. The box gets a placeholder for each, and never sees the real value. The "
+     "gateway substitutes the value in requests."},
     {"sandbox.credentials.secrets.from", &source_type, SECRET(from),
-     "env:NAME, file:PATH, or a command and its arguments."},
+     "Where to read the secret's value: env:NAME, file:PATH, or a list of a command and its "
+     "arguments."},
     {"sandbox.credentials.secrets.env", &name_type, SECRET(env),
-     "The variable that holds the placeholder. The default is the one in `from`."},
+     "The environment variable that holds the placeholder in the box. The default is the "
+     "variable named in `from`."},
     {"sandbox.credentials.secrets.hosts", &hosts_type, SECRET(hosts),
-     "The only hosts that get the value. Each must also be allowed."},
+     "The only hosts to which the secret's value is sent. Each must also be allowed by the "
+     "network rules."},
     {"sandbox.credentials.secrets.header", &header_type, SECRET(header),
-     "The one header in which the placeholder is replaced. The default is Authorization."},
+     "The HTTP header in which the gateway replaces the placeholder with the value. The default "
+     "is Authorization."},
     {"sandbox.credentials.secrets.field", &place_type, SECRET(field),
-     "In place of a header: the one field of a form, or of JSON, in which it is replaced."},
+     "Replace the placeholder in this form field or JSON field, instead of in a header."},
     {"sandbox.credentials.secrets.cookie", &place_type, SECRET(cookie),
-     "In place of a header: the cookie that the gateway adds with the value."},
+     "Have the gateway add a cookie with this name and the secret's value, instead of using a "
+     "header."},
     {"sandbox.credentials.secrets.query", &place_type, SECRET(query),
-     "In place of a header: the one parameter of the query in which it is replaced."},
+     "Replace the placeholder in this query parameter, instead of in a header."},
     {"sandbox.credentials.secrets.path", &secret_path_type, SECRET(path),
-     "In place of a header: how the path of a request starts, with {} where the secret stands."},
+     "Replace the placeholder in the URL path, instead of in a header. Give the start of the "
+     "path, with {} where the secret goes."},
     {"sandbox.credentials.secrets.pass_cookies", &cookies_type, SECRET(pass_cookies),
-     "Those cookies of its hosts that the box may hold."},
+     "Names of cookies from the secret's hosts that the gateway passes to the box."},
     {"sandbox.credentials.secrets.max_requests", &whole_type, SECRET(max_requests),
-     "How many requests of a run may carry it.", .least = 1, .most = REQUESTS_MAX},
+     "The maximum number of requests in one run that may carry the secret.", .least = 1, .most = REQUESTS_MAX},
     {"sandbox.credentials.secrets.refresh_s", &seconds_type, SECRET(refresh_s),
-     "Read the source again when the value is this old.", .least = 1, .most = YEAR_S},
+     "Read the secret from its source again when the value is this many seconds old.", .least = 1, .most = YEAR_S},
     {"sandbox.credentials.secrets.optional", &boolean_type, SECRET(optional),
-     "Whether to go on without it if its source has no value."},
+     "Whether the run may start without this secret if its source has no value."},
     {"sandbox.credentials.logins", &logins_type, FIELD(logins),
-     "Logins, by name. The gateway keeps the tokens that a host issues, and the box gets placeholders."},
+     "Logins, by name. The gateway keeps the tokens that a host issues, and gives the box "
+     "placeholders instead."},
     {"sandbox.credentials.logins.token_url", &token_urls_type, LOGIN(token_urls),
-     "The URL whose reply holds the tokens, or a list of such URLs. Each must also be allowed."},
+     "The URL whose response contains the tokens, or a list of such URLs. Each must also be "
+     "allowed by the network rules."},
     {"sandbox.credentials.logins.hosts", &hosts_type, LOGIN(hosts),
-     "The only hosts that get the tokens. Each must also be allowed."},
+     "The only hosts to which the tokens are sent. Each must also be allowed by the network "
+     "rules."},
     {"sandbox.credentials.logins.fields", &token_fields_type, LOGIN(fields),
-     "The fields of that reply that hold tokens. The default is access_token, refresh_token and id_token."},
+     "The fields of the `token_url` response that contain tokens. The default is access_token, "
+     "refresh_token and id_token."},
     {"sandbox.credentials.logins.header", &login_header_type, LOGIN(header),
-     "The one header in which a placeholder is replaced. The default is Authorization."},
+     "The HTTP header in which the gateway replaces a placeholder with its token. The default is "
+     "Authorization."},
     {"sandbox.credentials.logins.query", &parameter_type, LOGIN(query),
-     "A parameter of the query in which it is replaced too."},
+     "A query parameter in which the gateway also replaces a placeholder with its token."},
     {"sandbox.credentials.logins.keep", &boolean_type, LOGIN(keep),
-     "Whether the tokens are stored in motte's state folder, for later runs in any workspace."},
+     "Whether to store the tokens in motte's state folder, so that later runs in any workspace "
+     "can use the login."},
     {"sandbox.credentials.logins.files", &login_files_type, LOGIN(files),
-     "JSON files in a kept home that tell the client of the login, each as its path and a template."},
+     "JSON files to write in a kept home so that the client knows that it is logged in, as a map "
+     "from path to template."},
 
     {"sandbox.data", &databases_type, FIELD(data),
-     "Databases, by name, that the box may query at $MOTTE_DATA_URL. It never holds their credentials."},
+     "Databases, by name, that the box may query at $MOTTE_DATA_URL. The box never sees their "
+     "credentials."},
     {"sandbox.data.from", &database_source_type, DATABASE(from),
-     "sqlite:PATH, or where its URL is kept: env:NAME, file:PATH, or a command and its arguments."},
+     "The database to connect to: sqlite:PATH, or where to read its URL (env:NAME, file:PATH, or "
+     "a list of a command and its arguments)."},
     {"sandbox.data.views", &views_type, DATABASE(views),
      "The only views and tables that the box may read."},
     {"sandbox.data.max_rows", &whole_type, DATABASE(max_rows),
-     "Rows in one result. The default is 10000.", .least = 1, .most = REQUESTS_MAX},
+     "The maximum number of rows in one query result. The default is 10000.", .least = 1, .most = REQUESTS_MAX},
     {"sandbox.data.max_result_mb", &whole_type, DATABASE(max_result_mb),
-     "The size of one result, in MiB. The default is 16.", .least = 1, .most = RESULT_MB_MAX},
+     "The maximum size of one query result, in MiB. The default is 16.", .least = 1, .most = RESULT_MB_MAX},
     {"sandbox.data.timeout_s", &seconds_type, DATABASE(timeout_s),
-     "Seconds until a query is stopped. The default is 30.", .least = 0.001, .most = DAY_S},
+     "The time limit for one query, in seconds. The default is 30.", .least = 0.001, .most = DAY_S},
 
     {"sandbox.limits", &section_type, 0,
-     "How much of the host the box may use."},
+     "Limits on the resources that the box may use."},
     {"sandbox.limits.cpu", &number_type, FIELD(limits.cpu),
-     "Cores, which may be a fraction.", .least = 0.01, .most = 8192},
+     "The maximum number of CPU cores, which may be a fraction.", .least = 0.01, .most = 8192},
     {"sandbox.limits.memory_mb", &whole_type, FIELD(limits.memory_mb),
-     "Memory, in MiB.", .least = 1, .most = MB_MAX},
+     "The maximum amount of memory, in MiB.", .least = 1, .most = MB_MAX},
     {"sandbox.limits.wall_clock_s", &seconds_type, FIELD(limits.wall_clock_s),
-     "Seconds until the box is stopped.", .least = 0.001, .most = YEAR_S},
+     "The time limit, in seconds, after which the box is stopped.", .least = 0.001, .most = YEAR_S},
     {"sandbox.limits.max_processes", &whole_type, FIELD(limits.max_processes),
-     "Processes and threads at one time.", .least = 1, .most = PROCESSES_MAX},
+     "The maximum number of processes and threads at one time.", .least = 1, .most = PROCESSES_MAX},
     {"sandbox.limits.disk_mb", &whole_type, FIELD(limits.disk_mb),
-     "Scratch space and changes to the workspace's copy, in MiB.", .least = 1, .most = MB_MAX},
+     "The maximum disk space for scratch folders and changes to the workspace's copy, in MiB.", .least = 1, .most = MB_MAX},
     {"sandbox.limits.upload_mb", &whole_type, FIELD(limits.upload_mb),
-     "All that the box sends through the gateway, in MiB.", .least = 1, .most = MB_MAX},
+     "The maximum total amount of data that the box may send through the gateway, in MiB.", .least = 1, .most = MB_MAX},
 
     {"sandbox.approvals", &section_type, 0,
-     "How what waits for a person is decided."},
+     "How requests that need approval are decided."},
     {"sandbox.approvals.timeout_s", &seconds_type, FIELD(approval_timeout_s),
-     "Seconds until no answer counts as a no. The default is 120.", .least = 0.001, .most = YEAR_S},
+     "How long to wait for an answer before a request is denied, in seconds. The default is 120.", .least = 0.001, .most = YEAR_S},
     {"sandbox.approvals.command", &command_type, FIELD(approver),
-     "A program outside the box that decides, and its arguments."},
+     "A program that runs outside the box and approves or denies requests, as a list of the "
+     "command and its arguments."},
 
     {"sandbox.record", &section_type, 0,
-     "What the record of a run keeps."},
+     "What is stored in the record of a run."},
     {"sandbox.record.content", &inverted_boolean_type, FIELD(records_no_content),
-     "With false, it keeps only hashes of files, output and typed text, and no screenshots."},
+     "If false, the record stores only hashes of files, output and typed text, and no "
+     "screenshots."},
 
     {"sandbox.desktop", &section_type, 0,
-     "The screen of `motte desktop`."},
+     "Settings for the screen of `motte desktop`."},
     {"sandbox.desktop.width", &whole_type, FIELD(desktop.width),
-     "In pixels.", .least = 64, .most = SIDE_MAX},
+     "The size, in pixels.", .least = 64, .most = SIDE_MAX},
     {"sandbox.desktop.height", &whole_type, FIELD(desktop.height),
-     "In pixels.", .least = 64, .most = SIDE_MAX},
+     "The size, in pixels.", .least = 64, .most = SIDE_MAX},
     {"sandbox.desktop.confirm", &section_type, 0,
-     "The input that waits for a person."},
+     "Keyboard and mouse input that needs approval."},
     {"sandbox.desktop.confirm.keys", &key_combos_type, FIELD(desktop.keys),
-     "Keys, such as Return or ctrl+s."},
+     "Keys and key combinations that need approval, such as Return or ctrl+s."},
     {"sandbox.desktop.confirm.regions", &regions_type, FIELD(desktop.regions),
-     "Parts of the screen."},
+     "Regions of the screen in which mouse actions need approval."},
     REGION_KEYS("sandbox.desktop.confirm.regions"),
     {"sandbox.desktop.confirm.ignore", &regions_type, FIELD(desktop.ignored),
-     "Parts of the screen, such as a clock, that may change between the picture and the yes."},
+     "Regions of the screen, such as a clock, that may change between the screenshot shown for "
+     "approval and the approval itself."},
     REGION_KEYS("sandbox.desktop.confirm.ignore"),
 
     {"sandbox.tools", &tools_type, FIELD(tools),
-     "Programs, by name, that get a box of their own for each call."},
+     "Tools, by name. A tool is a program that runs in a separate box, with its own policy, each "
+     "time it is called."},
     {"sandbox.tools.program", &file_type, TOOL(program),
-     "Its file, if that is not on your PATH. A relative path starts beside this file."},
+     "The path of the tool's executable, if it is not on your PATH. Relative paths are resolved "
+     "from this file's folder."},
     {"sandbox.tools.callers", &callers_type, TOOL(callers),
-     "Who may start it: agent, which is the default, or other tools."},
+     "Who may call the tool: `agent` (the default), or the names of other tools."},
     {"sandbox.tools.args", &section_type, 0,
-     "Rules for its arguments, each a list of patterns."},
+     "Rules for the tool's arguments. Each rule is a list of patterns, one for each argument."},
     {"sandbox.tools.args.allow", &nonempty_rules_type, TOOL(allow),
-     "Allow only calls that start with one of these, or with one of those to confirm."},
+     "If set, allow only calls whose arguments start with one of these rules, or with one of the "
+     "`confirm` rules."},
     {"sandbox.tools.args.deny", &argument_rules_type, TOOL(deny),
-     "Deny calls that have all the words of one of these, in any order."},
+     "Deny calls whose arguments include all the words of one of these rules, in any order."},
     {"sandbox.tools.args.confirm", &argument_rules_type, TOOL(confirm),
-     "Calls that have all the words of one of these wait for a person."},
+     "Calls whose arguments include all the words of one of these rules need approval."},
     {"sandbox.tools.args.boxed", &nonempty_rules_type, TOOL(boxed),
-     "Only calls with all the words of one of these get its box. The agent's others run in the agent's."},
+     "If set, the agent's calls run in the tool's box only if their arguments include all the "
+     "words of one of these rules. Its other calls run in the agent's own box."},
     {"sandbox.tools.args.skip", &argument_rules_type, TOOL(skip),
-     "Options that may come first, and that do not count when a rule asks how a call starts."},
+     "Options that may come first in a call, and that are skipped when the start of the call is "
+     "matched against a rule."},
     {"sandbox.tools.ssh_agent", &boolean_type, TOOL(ssh_agent),
-     "Whether it may sign with the keys in your ssh agent."},
+     "Whether the tool may sign with the keys in your ssh agent."},
     {"sandbox.tools.sandbox", &sandbox_type, TOOL(sandbox),
-     "What its box is granted. It inherits nothing."},
+     "The settings of the tool's box, and everything that it is granted. It inherits no grants "
+     "from its caller."},
     {0},
 };
 // clang-format on
@@ -348,7 +400,7 @@ static void explain_unknown(const char *section, const char *name)
     else if (key_is_in(nearest, section))
         (void)fail("%s; did you mean '%s'?", what, key_name(nearest));
     else
-        (void)fail("%s; did you mean %s? Each part of that name is a level of its own", what,
+        (void)fail("%s; did you mean %s? Write each part of that name as a nested key", what,
                    nearest->path);
 }
 

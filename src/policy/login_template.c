@@ -79,9 +79,10 @@ int login_template_check(const struct login *login, json_t *template)
             return -1;
         if (variable.words.count ? !is_known(login, &variable)
                                  : text_after(name, "{{") && !is_condition(name))
-            return fail("the mark at %.64s is unknown; write one of its fields, expires_ms, "
-                        "expires_s, issued, none, or reply and a member",
-                        name);
+            return fail(
+                "the template has an unknown substitution at %.64s; use one of the login's fields, "
+                "expires_ms, expires_s, issued, none, or reply with the name of a member",
+                name);
     }
     return 0;
 }

@@ -43,7 +43,7 @@ static void *open_login(const struct setting *setting)
     if (check_label("the name of a login", setting->name) < 0)
         return NULL;
     if (logins->count == LOGINS_MAX) {
-        (void)fail("a policy can have %d logins; remove some", LOGINS_MAX);
+        (void)fail("a policy can have at most %d logins; remove some", LOGINS_MAX);
         return NULL;
     }
     logins->items = xgrow(logins->items, logins->count, sizeof *logins->items);
@@ -72,7 +72,7 @@ static int add_token_url(const struct setting *setting, const char *text)
     if (url_parse(text, &url) < 0)
         return -1;
     if (url.is_plain)
-        return fail("tokens go only over TLS, so token_url starts with https://");
+        return fail("tokens are sent only over TLS, so token_url must start with https://");
     if (strpbrk(url.rest, "?#") || !url_path_is_plain(url.rest))
         return fail("token_url needs a plain path, such as /oauth/token, and no query");
     return add_item(setting, text);
@@ -118,8 +118,9 @@ static int set_login_file(const struct setting *setting)
     AUTO_FREE char *framed = xformat("/%s/", setting->name);
 
     if (strstr(framed, "//") || strstr(framed, "/./") || strstr(framed, "/../") || framed[1] == '~')
-        return fail("'%.64s' is no plain path in the home; write one like .tool/auth.json",
-                    setting->name);
+        return fail(
+            "'%.64s' is not a plain path inside the home folder; write one like .tool/auth.json",
+            setting->name);
     if (!json_is_object(template))
         return fail("the template of %.64s must be a JSON object, as text", setting->name);
     *files = *files ?: json_object();
@@ -165,11 +166,11 @@ static int add_token_host(struct login *login)
 static int finalize_login(const struct policy *policy, struct login *login)
 {
     if (!login->token_urls.count)
-        return fail("it has no token_url; add the URL whose reply holds the tokens");
+        return fail("it has no token_url; add the URL whose response contains the tokens");
     if (!login->fields.count)
         strv_split(&login->fields, "access_token refresh_token id_token", " ");
     if (login->fields.count > LOGIN_FIELDS_MAX)
-        return fail("it can have %d fields; remove some", LOGIN_FIELDS_MAX);
+        return fail("it can have at most %d fields; remove some", LOGIN_FIELDS_MAX);
     if (login_template_check(login, login->files) < 0)
         return -1;
     STRV_FOREACH (url, &login->token_urls) {

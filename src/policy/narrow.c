@@ -14,7 +14,7 @@ static int read_entries(const json_t *list, const char *name, struct rules *entr
         struct endpoint endpoint;
 
         if (!text)
-            return fail("each entry of %s is a host, as text", name);
+            return fail("each entry of %s must be a host name, as a string", name);
         if (endpoint_parse_pattern(text, &endpoint) < 0)
             return fail_context("%s", name);
         *rules_add(entries) =
@@ -90,13 +90,13 @@ int policy_narrow(struct policy *policy, const json_t *narrowing)
 
     if (!json_is_object(narrowing) ||
         json_object_size(narrowing) != (size_t) !!allow + !!deny + forgets)
-        return fail(
-            "a narrowing is an object, and its keys are allow, deny and `keep_logins: false`");
+        return fail("restrictions must be an object whose only keys are allow, deny and "
+                    "`keep_logins: false`");
     if (read_entries(allow, "allow", &wanted) < 0 || read_entries(deny, "deny", &denied) < 0)
         return -1;
     RULES_FOREACH (entry, &wanted)
         if (!any_box_allows(policy, entry))
-            return fail("the policy does not allow %s, and it may be narrowed but never widened",
+            return fail("the policy does not allow %s, and it can only be restricted, not extended",
                         rule_text(entry).text);
     BOXES_FOREACH (box, policy) {
         if (allow)
@@ -115,6 +115,7 @@ int policy_check_narrowed(const struct policy *policy, const char *rule)
 
     if (policy->is_narrowed && (endpoint_parse_pattern(rule, &wanted) < 0 ||
                                 !rules_find(&policy->rules.allow, wanted.host, wanted.port)))
-        return fail("this box's network was narrowed when it was made, and that left out %s", rule);
+        return fail("this box's network was restricted when it was created, and that excluded %s",
+                    rule);
     return 0;
 }

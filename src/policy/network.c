@@ -75,10 +75,10 @@ static int set_method(const struct setting *setting)
 static int set_url_path(const struct setting *setting)
 {
     if (strpbrk(setting->text, "?#"))
-        return fail("a rule does not look at queries; end the path before the ? or #");
+        return fail("rules do not match query strings; end the path before the ? or #");
     if (!url_path_is_plain(setting->text))
-        return fail("'%.64s' can match no request; start it with /, write %% as %%25, and leave "
-                    "out . and ..",
+        return fail("'%.64s' cannot match any request; start it with /, write %% as %%25, and "
+                    "leave out . and ..",
                     setting->text);
     return add_item(setting, setting->text);
 }
@@ -169,7 +169,7 @@ static int close_rule(const struct setting *setting)
         return fail("this rule has no host; add `host: example.com`");
     if (last->confirms_rest && !rule_is_narrowed(last))
         return fail(
-            "this rule allows every request, so none is left for `otherwise`; add `methods`");
+            "this rule allows every request, so `otherwise` would never apply; add `methods`");
     for (const struct rule *rule = rules->items; rule < last && is_bare(last); rule++)
         if (rule->port == last->port && text_is(rule->host, last->host) && is_bare(rule)) {
             rules_drop_last(rules);
@@ -257,7 +257,8 @@ static int set_published(const struct setting *setting)
     uint64_t port;
 
     if (strchr(setting->text, ':'))
-        return fail("a port is published under its own number, on the loopback; give just that");
+        return fail("a port is always published under the same number on localhost; give only the "
+                    "port number");
     if (parse_whole(setting, &port) < 0)
         return -1;
 
@@ -291,14 +292,18 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
     if (is_local && !rule->port)
         return fail("name one port of the host's loopback, like localhost:11434");
     if (is_local && strv_has(&policy->publish, port))
-        return fail("port %s is published too, so it would lead back to itself; remove one", port);
+        return fail("port %s is also published, so connections to it would loop back to the box; "
+                    "remove one of the two",
+                    port);
     if (address_parse(rule->host, &address) && address_within(address, SYNTHETIC_RANGE))
-        return fail("a box uses " SYNTHETIC_RANGE " itself; give %s a name, with `address`",
-                    rule->host);
+        return fail(
+            "motte reserves " SYNTHETIC_RANGE
+            " for use inside the box; allow a host name instead, and put %s in its `address`",
+            rule->host);
     STRV_FOREACH (method, &rule->confirm)
         if (rule->methods.count && !strv_has(&rule->methods, method))
             return fail(
-                "%s is to be confirmed, but this rule does not allow it; add it to `methods`",
+                "%s is listed in `confirm`, but this rule does not allow it; add it to `methods`",
                 method);
     return check_reachable(rule->host);
 }

@@ -59,8 +59,9 @@ static int expect(const struct yaml_node *node, enum node_kind kind, const char 
     if (node->kind == kind || (kind == NODE_NUMBER && starts_as_number(node)))
         return 0;
     if (node->kind == NODE_NULL && text_is(node->text, "~"))
-        return fail_at(node->place, "in YAML a bare ~ means nothing; write \"~\" for the home "
-                                    "folder, or leave it out");
+        return fail_at(
+            node->place,
+            "in YAML a bare ~ means null; write \"~\" for the home folder, or leave it out");
     if (node->kind == NODE_NULL && (kind == NODE_LIST || kind == NODE_MAP))
         return 0; /* what is left when every entry is commented out */
     return fail_at(node->place, "%s takes %s, not %s; %s", name, kind_name(&wanted),
@@ -115,10 +116,10 @@ static int apply_command(struct setting setting, const struct yaml_node *list);
 static int apply_rule(struct setting setting, const struct yaml_node *rule)
 {
     if (rule->kind != NODE_LIST)
-        return fail_at(rule->place,
-                       "each rule of %s is a list of its own; give it an entry for each word, as "
-                       "in [[push, --force]]",
-                       key_name(setting.key));
+        return fail_at(
+            rule->place,
+            "each rule of %s must be a list with one entry for each word, as in [[push, --force]]",
+            key_name(setting.key));
     return apply_command(setting, rule);
 }
 
@@ -176,7 +177,7 @@ static int apply_sandbox(struct setting setting, const struct yaml_node *map)
     for (size_t i = 0; i < COUNT(of_the_run); i++)
         if (node_member(map, of_the_run[i]))
             return fail_at(node_member(map, of_the_run[i])->place,
-                           "%s is for the whole run; move it to the sandbox at the top",
+                           "%s applies to the whole run; move it to the top-level `sandbox`",
                            of_the_run[i]);
     setting.record = setting.policy = *(struct policy **)field_of(&setting);
     return apply_section(setting, "sandbox", map);
@@ -229,7 +230,7 @@ static int check_ancestry(const struct policy_source *source, const char *path)
 
     for (; source; source = source->extended_by, depth++)
         if (source->real_path && text_is(source->real_path, path))
-            return fail("%s would extend itself; break the circle", path);
+            return fail("%s would extend itself; remove the cycle", path);
     if (depth > EXTENDS_DEPTH_MAX)
         return fail("extends goes more than %d files deep; name them in one list",
                     EXTENDS_DEPTH_MAX);
@@ -304,7 +305,7 @@ static int apply_condition(struct loader *loader, struct setting setting,
     if (expect(map, NODE_MAP, "each entry of when") < 0 || apply_section(own, "when", map) < 0)
         return -1;
     if (condition.refusal && !condition.any.count)
-        return fail_at(map->place, "refuse needs an `if`; name the variables that it is about");
+        return fail_at(map->place, "`refuse` needs an `if`; name the variables that trigger it");
     if (!condition_holds(&condition, loader->refusals))
         return 0;
     if (condition.refusal || (sandbox && check_expansions(sandbox) < 0)) {
@@ -359,7 +360,7 @@ static int load_file(struct loader *loader, const char *path,
     struct stat status;
 
     if (++loader->files_read > POLICY_FILES_MAX)
-        return fail("%s: a policy is made of at most %d files; join some of them", path,
+        return fail("%s: a policy can be made of at most %d files; merge some of them", path,
                     POLICY_FILES_MAX);
     if (is_preset_name(path))
         return load_preset(loader, path);

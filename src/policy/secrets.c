@@ -65,7 +65,7 @@ static void *open_secret(const struct setting *setting)
     if (check_label("the name of a secret", setting->name) < 0)
         return NULL;
     if (secrets->count == SECRETS_MAX) {
-        (void)fail("a policy can have %d secrets; remove some", SECRETS_MAX);
+        (void)fail("a policy can have at most %d secrets; remove some", SECRETS_MAX);
         return NULL;
     }
     secrets->items = xgrow(secrets->items, secrets->count, sizeof *secrets->items);
@@ -160,7 +160,7 @@ int check_header(const char *name)
         "Upgrade", "Accept-Encoding", "Proxy-Authorization"};
 
     if (!*name || name[strspn(name, LETTERS DIGITS "-_")])
-        return fail("header takes only the name of one, such as X-Api-Key");
+        return fail("`header` must be just the name of a header, such as X-Api-Key");
     for (size_t i = 0; i < COUNT(own); i++)
         if (strcasecmp(name, own[i]) == 0)
             return fail("the gateway writes %s itself; choose another header", own[i]);
@@ -248,7 +248,8 @@ static int set_from_flag(const struct setting *flag)
     setting.name = name;
     strv_split(&hosts, listed, ", ");
     if (!getenv(name) && is_a_value(name))
-        return fail("that is a variable's value, and its name belongs here; leave out the $");
+        return fail("that looks like the value of a variable, but its name is needed here; leave "
+                    "out the $");
     if (check_name(name) < 0 || !(setting.record = open_secret(&setting)) ||
         set_member(&setting, "from", from) < 0 ||
         (*header && set_place_from_flag(&setting, header + 1) < 0))
@@ -303,7 +304,7 @@ int finalize_hosts(const struct policy *policy, struct rules *hosts)
 
     *hosts = (struct rules){0};
     if (!written.count)
-        return fail("it has no host; name those that may get it");
+        return fail("it has no host; list the hosts that it may be sent to");
     RULES_FOREACH (host, &written)
         if (finalize_host(&policy->rules.allow, host, hosts) < 0)
             return -1;
@@ -319,7 +320,7 @@ static int finalize_secret(const struct policy *policy, struct secret *secret)
     if (!secret->env && !from->variable)
         return fail("it needs a variable to hold its placeholder; add `env: NAME`");
     if (secret->cookie && strv_has(&secret->pass_cookies, secret->cookie))
-        return fail("its own cookie cannot be among pass_cookies");
+        return fail("the secret's own cookie cannot be listed in pass_cookies");
     secret->env = secret->env ?: xstrdup(from->variable);
     for (const struct secret *other = policy->secrets.items; other < secret; other++)
         if (text_is(other->env, secret->env))

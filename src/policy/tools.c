@@ -44,9 +44,9 @@ struct tool *tools_find(const struct tools *tools, const char *name)
 static int check_name(const char *name)
 {
     if (strchr(name, '/'))
-        return fail("a tool has a name, not a path; put '%.64s' in its `program`", name);
+        return fail("a tool's name cannot be a path; put '%.64s' in its `program`", name);
     if (text_is(name, CALLER_AGENT) || text_after(name, "motte-"))
-        return fail("'%.64s' means something else in a box; choose another name", name);
+        return fail("'%.64s' is reserved in a box; choose another name", name);
     return check_label("the name of a tool", name);
 }
 
@@ -59,7 +59,7 @@ static void *open_tool(const struct setting *setting)
     if (tool || check_name(setting->name) < 0)
         return tool;
     if (tools->count == TOOLS_MAX) {
-        (void)fail("a policy can have %d tools; remove some", TOOLS_MAX);
+        (void)fail("a policy can have at most %d tools; remove some", TOOLS_MAX);
         return NULL;
     }
     tools->items = xgrow(tools->items, tools->count, sizeof *tool);
@@ -97,8 +97,8 @@ static int set_argument_rule(const struct setting *setting)
     /* Such a rule would most likely match nothing, and nobody would notice. */
     STRV_FOREACH (word, setting->words)
         if (setting->key->type == &argument_rules_type && strchr(word, ' '))
-            return fail("'%.64s' would be one argument; give each word an entry of its own, or "
-                        "write ? for a space within one",
+            return fail("'%.64s' would match a single argument; make each word a separate entry, "
+                        "or write ? for a space inside an argument",
                         word);
     rules->items = xgrow(rules->items, rules->count, sizeof *rules->items);
     rules->items[rules->count++] = (struct strv){0};
@@ -138,9 +138,10 @@ static int finalize_tool(const struct policy *run, struct tool *tool)
             return fail("its caller '%.64s' is neither `agent` nor one of the tools; list it too",
                         caller);
     if (own->lifetime == LIFETIME_PER_SESSION)
-        return fail("its box lasts for one call; leave out `lifetime: per_session`");
+        return fail("a tool's box lasts for only one call; leave out `lifetime: per_session`");
     if (own->home && run->home && text_is(own->home, run->home))
-        return fail("the agent could write its settings in the home '%s'; give it another",
+        return fail("the agent could change the tool's settings in the home '%s'; give the tool a "
+                    "different home",
                     own->home);
     if (own->image && !tool->program && tool->boxed.count)
         return fail(

@@ -243,7 +243,7 @@ char *expand_home(const char *text, const char *home)
                    "the ~ is part of a name",
                    text);
     else if (!home || *home != '/')
-        (void)fail("cannot tell what ~ means; set HOME to an absolute path");
+        (void)fail("cannot expand ~; set HOME to an absolute path");
     else
         return path_join(home, text + 1 + (text[1] == '/'));
     return NULL;
@@ -258,7 +258,8 @@ char *path_relative_to_policy(const struct setting *setting, const char *text)
     if (!*expanded)
         (void)fail("a path cannot be empty");
     else if (*expanded != '/' && !setting->folder)
-        (void)fail("this policy is not a file, so nothing lies beside it; give the whole path");
+        (void)fail("this policy was not read from a file, so a relative path cannot be resolved; "
+                   "give an absolute path");
     else
         return *expanded == '/' ? take(&expanded) : path_join(setting->folder, expanded);
     return NULL;
@@ -295,7 +296,7 @@ static int check_pattern(const char *pattern)
     if (!*pattern || strlen(pattern) >= PATH_MAX)
         return fail("a pattern must have from 1 to %d bytes; write one like *.pem", PATH_MAX - 1);
     if (*pattern == '!')
-        return fail("'%.64s': ! cannot bring back what is hidden; narrow the other patterns",
+        return fail("'%.64s': patterns cannot be negated with !; narrow the other patterns instead",
                     pattern);
     if (strstr(framed, "/../") || strstr(framed + 1, "/./") || strstr(pattern, "//"))
         return fail("'%.64s' has a part that is empty, . or ..; write the path without it",
@@ -444,7 +445,7 @@ static int check_etc_name(const char *name)
     const char *slash = strchr(name, '/');
 
     if (!slash)
-        return fail("'%.64s' is in no folder; write one like tool/config.toml", name);
+        return fail("'%.64s' must include a folder; write it like tool/config.toml", name);
 
     AUTO_FREE char *folder = xstrndup(name, (size_t)(slash - name));
     return check_label("a folder in etc", folder) < 0 ? -1
@@ -460,7 +461,7 @@ static int set_etc(const struct setting *setting)
     if (check_etc_name(setting->name) < 0)
         return -1;
     if (strlen(setting->text) > ETC_TEXT_MAX)
-        return fail("a file in etc holds at most %d bytes; grant a longer one with `read`",
+        return fail("a file in `etc` can be at most %d bytes; grant a larger one with `read`",
                     ETC_TEXT_MAX);
     for (size_t i = 0; i < files->count; i++)
         if (text_after(files->items[i], start)) {

@@ -79,7 +79,9 @@ static char *expand_one(const char *name, const char *part)
     else if (!text_is(part, ".host") && !text_is(part, ".path"))
         (void)fail("a URL has no part %.64s; write .host or .path", part);
     else if (url_parse(value, &url) < 0 || url.is_plain || strpbrk(url.rest, "?#*\"\\"))
-        (void)fail("a key goes only to an https URL with no password or query; make $%s one", name);
+        (void)fail("an API key is sent only to an https URL with no password or query; set $%s to "
+                   "such a URL",
+                   name);
     else if (text_is(part, ".host"))
         return xstrdup(endpoint_text(url.endpoint.host, url.endpoint.port).text);
     else

@@ -38,8 +38,8 @@ static char *describe_tokens(const json_t *event)
     const char *tokens = json_word(event, "tokens");
 
     return xformat("the login '%s' %s", json_word(event, "secret"),
-                   text_is(tokens, "kept")        ? "was made, and is kept for every workspace"
-                   : text_is(tokens, "new")       ? "was made, for this run"
+                   text_is(tokens, "kept")        ? "was created, and is kept for every workspace"
+                   : text_is(tokens, "new")       ? "was created, for this run only"
                    : text_is(tokens, "refreshed") ? "was refreshed"
                                                   : "had been refreshed already");
 }
@@ -57,7 +57,7 @@ char *attempt_outcome(const json_t *event)
     }
     add(&parts, *json_word(event, "reason") ? "- the rule " : "allowed by ", event, "rule", "");
     if (json_object_get(event, "scrubbed"))
-        return xstrdup("a secret in its reply was covered with asterisks");
+        return xstrdup("a secret in its response was replaced with asterisks");
     if (*json_word(event, "tokens") && !*json_word(event, "reason"))
         return describe_tokens(event);
     if (json_object_get(event, "approved"))

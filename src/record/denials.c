@@ -102,7 +102,7 @@ static void say_rows(const json_t *rows, uint64_t left_out)
     json_array_foreach (rows, i, row) {
         AUTO_FREE char *what = attempt_text(row), *why = attempt_outcome(row);
         AUTO_FREE char *more =
-            count_of(row) > 1 ? xformat(" (and %lld like it)", count_of(row) - 1) : NULL;
+            count_of(row) > 1 ? xformat(" (and %lld similar)", count_of(row) - 1) : NULL;
 
         if (i < ROWS_SAID)
             say_detail("%s%s: %s", what, more ?: "", why);
@@ -119,7 +119,7 @@ void denials_say(const struct denials *denials, const char *run_id)
     json_auto_t *scrubbed = rows_with(denials, "scrubbed"), *kept = rows_with(denials, "tokens");
 
     if (json_array_size(denied) || denials->left_out) {
-        say("these were denied; `motte suggest %s` tells how to mend each:", run_id);
+        say("these were denied; `motte suggest %s` shows how to fix each:", run_id);
         say_rows(denied, denials->left_out);
     }
     if (json_array_size(failed)) {
@@ -127,7 +127,7 @@ void denials_say(const struct denials *denials, const char *run_id)
         say_rows(failed, 0);
     }
     if (json_array_size(scrubbed)) {
-        say("these replies were altered:");
+        say("these responses were altered:");
         say_rows(scrubbed, 0);
     }
     if (json_array_size(kept)) {

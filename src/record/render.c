@@ -76,7 +76,7 @@ static void phrase_run(struct strv *phrases, const json_t *event)
     add_member(phrases, "", event, "id", "");
     if (clock)
         add(phrases, "started %.10s %.8s UTC", time, clock + 1);
-    add_member(phrases, "going on from ", event, "from", "");
+    add_member(phrases, "continuing from ", event, "from", "");
     add_member(phrases, "motte ", event, "motte", "");
 }
 
@@ -177,7 +177,7 @@ static void phrase_layers(struct strv *phrases, const json_t *event)
     if (machine)
         strv_add(phrases, is_true(machine, "hardware_boundary")
                               ? "under KVM"
-                              : "EMULATED, which is no hardware boundary");
+                              : "EMULATED, which gives no hardware isolation");
     add_member(phrases, "a guest of ", machine, "memory_mb", " MiB");
     add_member(phrases, "image ", json_object_get(layers, "image"), "source", "");
     add_member(phrases, "", json_object_get(layers, "image"), "digest", "");
@@ -269,7 +269,7 @@ static void phrase_file(struct strv *phrases, const json_t *event)
     add_size(phrases, event, "size");
     add_hash(phrases, event, "");
     if (is_true(event, "has_secret"))
-        strv_add(phrases, "HOLDS A SECRET of the run");
+        strv_add(phrases, "CONTAINS A SECRET of the run");
     add_member(phrases, "SENSITIVE: ", event, "sensitive", "");
 }
 
@@ -288,7 +288,7 @@ static void phrase_attempt(struct strv *phrases, const json_t *event)
                                           : "",
         what);
     strv_take(phrases, attempt_outcome(event));
-    add_member(phrases, "", event, "count", " times more");
+    add_member(phrases, "", event, "count", " more times");
 }
 
 static void add_span(struct strv *phrases, const json_t *event)
@@ -338,7 +338,8 @@ static void phrase_limit(struct strv *phrases, const json_t *event)
         if (text_is(limit, units[i][0]))
             unit = units[i][1];
     if (json_is_true(json_object_get(event, "floor")))
-        add(phrases, "the state folder's disk fell under its floor of %s%s free", value, unit);
+        add(phrases, "the state folder's disk fell below its free-space reserve of %s%s", value,
+            unit);
     else
         add(phrases, "%s reached its limit of %s%s", limit, value, unit);
     add_member(phrases, "enforced by ", event, "by", "");
@@ -362,7 +363,7 @@ static void phrase_end(struct strv *phrases, const json_t *event)
     add_member(phrases, "error: ", event, "error", "");
     add_amount(phrases, json_object_get(used, "wall_s"), 2, "s");
     add_amount(phrases, json_object_get(used, "cpu_s"), 2, "s of CPU");
-    add_amount(phrases, json_object_get(used, "memory_peak_mb"), 0, "MiB at the peak");
+    add_amount(phrases, json_object_get(used, "memory_peak_mb"), 0, "MiB at peak");
     if (json_integer_value(json_object_get(used, "upload_bytes")))
         add(phrases, "%s sent, %s received",
             text_size((uint64_t)json_integer_value(json_object_get(used, "upload_bytes"))).text,
@@ -400,7 +401,7 @@ static void phrase_query(struct strv *phrases, const json_t *event)
               words);
     add_member(phrases, "", event, "rows", json_integer_value(rows) == 1 ? " row" : " rows");
     add_size(phrases, event, "bytes");
-    add_member(phrases, "CUT by ", event, "truncated", "");
+    add_member(phrases, "TRUNCATED by ", event, "truncated", "");
     add_member(phrases, "", event, json_object_get(event, "detail") ? "detail" : "error", "");
 }
 

@@ -18,7 +18,8 @@ char *request_action(const json_t *request)
         if (what)
             return xformat("%s %s%s", grants[i][1], what,
                            json_object_get(request, "lifts")
-                               ? " WITH ANY METHOD AND PATH, which its rules limit"
+                               ? " WITH ANY METHOD AND PATH, lifting the limits of its current "
+                                 "rules"
                                : "");
     }
     if (json_is_string(json_object_get(request, "what")))
@@ -37,11 +38,11 @@ const char *request_cause(const json_t *request)
 {
     static const char *const causes[][2] = {
         {"unlisted", "no rule allows this destination"},
-        {"confirm", "a rule wants this confirmed"},
+        {"confirm", "a rule requires approval for this"},
         {"after_untrusted",
-         "it would write with a secret, after the box has read untrusted content"},
-        {"login", "the box has logged in, and would go on with that account"},
-        {"asked", "the box asks for it"},
+         "it is a write request with a secret, and the box has read untrusted content"},
+        {"login", "the box has logged in, and would continue with that account"},
+        {"asked", "the box requested it"},
     };
 
     if (text_is(json_word(request, "cause"), "after_untrusted") &&
@@ -83,7 +84,7 @@ void request_details(const json_t *request, struct strv *lines)
     AUTO_FREE char *screenshot = json_to_bytes(json_object_get(request, "screenshot"));
 
     if (screenshot)
-        strv_take(lines, xformat("the screen %.0f s before: %s",
+        strv_take(lines, xformat("the screen %.0f s earlier: %s",
                                  json_number_value(json_object_get(request, "screenshot_age_s")),
                                  screenshot));
     json_to_strv(json_object_get(request, "details"), lines);
@@ -98,5 +99,5 @@ void request_details(const json_t *request, struct strv *lines)
     if (json_object_get(request, "body"))
         add_body(json_object_get(request, "body"), lines);
     if (reason)
-        strv_take(lines, xformat("in the box's own words, which may be false: %s", reason));
+        strv_take(lines, xformat("the reason given by the box, which may be false: %s", reason));
 }

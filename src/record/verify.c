@@ -16,7 +16,7 @@ char *record_find_damage(const struct record_reader *reader, const struct run *r
     if (!run->end)
         return NULL; /* a torn line is only one that is being written */
     if (reader->torn)
-        return xformat("line %" PRIu64 " is cut short", count + 1);
+        return xformat("line %" PRIu64 " is truncated", count + 1);
     if (!*json_word(run->end, "head"))
         return xstrdup("end.json has no head: the record could not be closed");
     if (count != expected)
@@ -43,11 +43,11 @@ static bool starts_another_run(const json_t *event, const struct run *run)
 static char *check_head(uint64_t head_line, uint64_t count)
 {
     if (head_line == 0)
-        return xstrdup("no line has the head that you gave: it was rewritten or cut, or that is "
-                       "the head of another run");
+        return xstrdup("no line has the head that you gave: the record was rewritten or truncated, "
+                       "or that is the head of another run");
     if (head_line < count)
-        return xformat("the head that you gave is that of line %" PRIu64 ", and it goes on to line "
-                       "%" PRIu64,
+        return xformat("the head that you gave is that of line %" PRIu64
+                       ", but the record continues to line %" PRIu64,
                        head_line, count);
     return NULL;
 }

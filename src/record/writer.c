@@ -102,7 +102,7 @@ void record_add_secret(struct record *record, const char *name, const char *valu
 int record_expect_secrets(struct record *record)
 {
     if (record->outbox < 0 && channel_pair(&record->inbox, &record->outbox) < 0)
-        return fail_errno("cannot make a channel for the new values of secrets");
+        return fail_errno("cannot create a channel for refreshed secret values");
     return 0;
 }
 
@@ -118,7 +118,7 @@ int record_send_secret(const struct record *record, const char *name, const char
 
     snprintf(message.text, sizeof message.text, "%s", name);
     if (file < 0 || channel_send(record->outbox, &message, &file, 1) < 0)
-        return fail_errno("cannot have its value kept out of the record");
+        return fail_errno("cannot keep its value out of the record");
     return 0;
 }
 

@@ -46,7 +46,7 @@ int login_file_read(int fd, json_t **login)
     json_int_t version = json_integer_value(json_object_get(read, "version"));
     explicit_bzero(text, (size_t)length);
     if (length && version != LOGIN_FORMAT)
-        return fail(version > LOGIN_FORMAT ? "a newer motte has stored it" : "it is damaged");
+        return fail(version > LOGIN_FORMAT ? "it was stored by a newer motte" : "it is damaged");
     *login = json_incref(read);
     return 0;
 }

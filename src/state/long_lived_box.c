@@ -75,11 +75,10 @@ static void explain_absence(const struct state *state, const char *name)
 
     const char *limit = json_word(run.end, "limit");
     bool was_fatal = *limit && json_integer_value(json_object_get(run.end, "status"));
-    (void)fail(
-        "box '%s' has ended%s%s%s; see `motte diff %s`, and go on with `motte start --name %s "
-        "--from %s`",
-        name, was_fatal ? " at its " : "", was_fatal ? limit : "", was_fatal ? " limit" : "", name,
-        name, run.id);
+    (void)fail("box '%s' has ended%s%s%s; see `motte diff %s`, and continue with `motte start "
+               "--name %s --from %s`",
+               name, was_fatal ? " at its " : "", was_fatal ? limit : "", was_fatal ? " limit" : "",
+               name, name, run.id);
 }
 
 int long_lived_box_open(const struct state *state, const char *name, struct long_lived_box *box)

@@ -123,7 +123,8 @@ int run_find(const struct state *state, const char *name, const char *workspace,
         if (!*name || strncasecmp(id, name, strlen(name)) != 0)
             continue;
         if (found)
-            return fail("'%s' starts both %s and %s; give more of the id", name, found, id);
+            return fail("'%s' matches both %s and %s; give a longer prefix of the id", name, found,
+                        id);
         found = id;
     }
     if (!found)
@@ -157,7 +158,7 @@ int run_lock(struct run *run)
         return read_end(run);
     if (errno != EWOULDBLOCK)
         return fail_errno("cannot lock run %s", run->id);
-    return fail("run %s is %s; try again when that is over", run->id,
+    return fail("run %s is %s; try again when it has finished", run->id,
                 run->end ? "in use by another motte" : "still running");
 }
 

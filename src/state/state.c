@@ -25,7 +25,7 @@ const char *user_home(void)
     if (*named == '/')
         home = path_absolute("/", named);
     else
-        (void)fail("cannot tell where your home folder is; set HOME to its absolute path");
+        (void)fail("cannot determine your home folder; set HOME to its absolute path");
     return home;
 }
 
@@ -75,7 +75,7 @@ int state_open(struct state *state)
                     named, strerror(errno));
     /* A sticky folder is a shared one, such as /tmp, and must not be made private. */
     if (status.st_uid != geteuid() || (status.st_mode & S_ISVTX))
-        return fail("the state folder %s is not yours alone; set MOTTE_STATE_DIR to one that is",
+        return fail("the state folder %s is not private to you; set MOTTE_STATE_DIR to one that is",
                     path);
     if ((status.st_mode & 077) && fchmod(fd, 0700) < 0)
         return fail_errno("cannot make the state folder %s private", path);

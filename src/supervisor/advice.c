@@ -137,8 +137,7 @@ void advise_before(const struct box_plan *plan, const struct strv *sockets)
     AUTO_STRV struct strv flags = {0};
 
     STRV_FOREACH (socket, sockets)
-        say("the box can reach the socket %s, which this kernel's Landlock cannot refuse; `hide` "
-            "it",
+        say("the box can reach the socket %s, which this kernel's Landlock cannot block; `hide` it",
             socket);
     mention_descriptors(plan->invocation.argv);
     if (!is_linked(&plan->mounts, &plan->policy->tools, name))
@@ -216,7 +215,7 @@ static void explain_repository(const struct mount_plan *mounts, const char *work
         return;
 
     AUTO_FREE char *quoted = text_command((char *[]){top, NULL});
-    say("if git was needed: the repository lies above the workspace; add --workspace %s", quoted);
+    say("if git was needed: the repository is above the workspace; add --workspace %s", quoted);
 }
 
 /* The link may be untrusted, so nothing is suggested that looks like the user's keys. */
@@ -257,9 +256,9 @@ static void explain_links(const struct mount_plan *mounts, const struct workspac
 static void explain_without_namespaces(const struct policy *policy, const struct events *events)
 {
     if (events->hit.of[LIMIT_DISK])
-        say("behind this boundary, a folder that cannot be read counts as a full disk");
+        say("with this boundary, a folder that cannot be read counts as a full disk");
     if (events->wanted_udp && events->outcome.status && policy_has_network(policy))
-        say("if a name was not found: this boundary has no DNS, and a client must follow "
+        say("if a name was not found: this boundary has no DNS, and a client must use "
             "$https_proxy");
 }
 
@@ -278,9 +277,9 @@ void advise_after(const struct box_plan *plan, const struct events *events)
                         setting->value, setting->is_explicit ? "" : ", the default");
     }
     if (events->hit.disk_reserve)
-        say_problem("the run hit its disk limit: it went on writing when the disk that holds %s "
-                    "had less than %s free, or few inodes; `motte discard` and `motte gc` free "
-                    "space, and MOTTE_STATE_DIR can name a larger disk",
+        say_problem("the run hit its disk limit: it kept writing when the disk that holds %s had "
+                    "less than %s free, or few inodes; `motte discard` and `motte gc` free space, "
+                    "and MOTTE_STATE_DIR can name a larger disk",
                     plan->context->state->path, text_size(events->hit.disk_reserve).text);
     if (!caps_of(plan->policy)->has_namespaces)
         explain_without_namespaces(plan->policy, events);

@@ -233,9 +233,10 @@ static int on_init(void *context, const struct pollfd *wait)
     int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(wait->fd, &message, fds) <= 0)
-        return box->events.outcome.started ? events_exit(&box->events, SIGKILL, 0)
-                                           : fail("the box ended before its command could start; "
-                                                  "its limits may be too tight");
+        return box->events.outcome.started
+                   ? events_exit(&box->events, SIGKILL, 0)
+                   : fail(
+                         "the box ended before its command could start; its limits may be too low");
     switch (message.type) {
     case GUEST_ASK_SOCKET:
         box->fds.ask = fds[0];

@@ -59,7 +59,7 @@ static int grant(struct control_request *request)
 
     if (result == 0 && grants_would_widen_rule(approvals->grants, access))
         add_remark(request,
-                   "that lifts the limits on methods and paths that the policy has for it");
+                   "this grant lifts the policy's limits on methods and paths for that host");
     return result;
 }
 
@@ -85,7 +85,8 @@ static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter 
 {
     const char *error = !reply.answer ? NULL
                         : reply.is_remembered
-                            ? "its like was just refused, and is not asked again for 30 s"
+                            ? "a matching request was just denied, so this one is denied without "
+                              "asking for 30 s"
                             : reason_phrase(reply.answer);
 
     control_put(waiter->connection, json_pack("{ss* so*}", "error", error, "standing",

@@ -163,7 +163,7 @@ static int roll_back(const struct run *run, const json_t *note, const char *temp
     AUTO_FREE char *folder = json_to_bytes(json_object_get(note, "folder"));
 
     if (!upper || !folder)
-        return fail("the note on %s is damaged", temporary);
+        return fail("the stored information about %s is damaged", temporary);
 
     AUTO_FREE char *above = path_parent(folder);
     AUTO_FD int layer = open_beneath(run->fd, upper, O_PATH | O_DIRECTORY, 0);
@@ -172,8 +172,9 @@ static int roll_back(const struct run *run, const json_t *note, const char *temp
 
     /* With no temporary folder, the copy-up had not begun or was over. */
     if (left >= 0 && put_back(parent.fd, temporary, parent.fd, path_name(folder), 0) < 0)
-        return fail("the box ended while it renamed %s, and some of that stays in %s beside it",
-                    folder, temporary);
+        return fail(
+            "the box ended while it was renaming %s, and part of it remains next to it in %s",
+            folder, temporary);
     return 0;
 }
 

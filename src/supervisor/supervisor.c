@@ -173,7 +173,7 @@ static int open_for_clients(struct actions *actions, const struct run_context *c
     if (actions_begin(actions, context->run, context->record, context->policy->records_no_content) <
             0 ||
         channel_send(daemon, &message, NULL, 0) < 0)
-        return fail_errno("cannot open the box for calls");
+        return fail_errno("cannot open the box's socket for commands");
     return 0;
 }
 

@@ -96,7 +96,7 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
     if (find_changes(state, run, &set) < 0 || clean_up(state, run, &set) < 0)
-        return fail_context("cannot seal the changes of run %s", run->id);
+        return fail_context("cannot finalize the changes of run %s", run->id);
     *events = allocated(json_array());
     CHANGES_FOREACH (change, &set.changes)
         if ((!change_is_noop(change) || change_is_live(&set.changes, change)) &&

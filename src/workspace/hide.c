@@ -70,10 +70,11 @@ int hide_add(struct hide *hide, const char *text, const char *workspace)
         if (!text_is(part, "."))
             strv_add(&parts, part);
     if (*text == '!')
-        return fail("cannot hide '%s': there are no exceptions; write \\! for a plain '!'", text);
+        return fail("cannot hide '%s': patterns cannot be negated; write \\! for a literal '!'",
+                    text);
     if (!parts.count || parts.count > PARTS_MAX || strv_has(&parts, ".."))
-        return fail("cannot hide '%s': a pattern has 1 to %d parts, and none is '..'", text,
-                    PARTS_MAX);
+        return fail("cannot hide '%s': a pattern must have 1 to %d parts, and none can be '..'",
+                    text, PARTS_MAX);
 
     bool folders_only = text[strlen(text) - 1] == '/';
     add_pattern(hide, base, parts.items, folders_only);

@@ -105,7 +105,7 @@ int home_reset(const struct state *state, const char *workspace, const char *nam
     if (!strv_has(&names, name))
         return fail("this folder has no home '%s'; `motte homes` lists them", name);
     if (strv_has(&claimed, claim))
-        return fail("the home '%s' is in use; try again when that run is over", name);
+        return fail("the home '%s' is in use; try again when that run has ended", name);
 
     AUTO_FD int homes = open_folder(store.fd, "homes");
     AUTO_FREE char *path = xformat("%s/homes/%s", store.path, name), *marker = marker_path(path);

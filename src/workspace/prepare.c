@@ -304,8 +304,8 @@ static int keep_secrets_out(struct microvm_preparation *job)
 
     AUTO_FREE char *names = name_some_paths(&exposed, job->request->run->workspace);
     if (exposed.count)
-        return fail("the secrets in %s cannot be kept from a box that writes that folder directly; "
-                    "%s, or let the file in with --show PATTERN",
+        return fail("the secrets in %s cannot be hidden from a box that writes that folder "
+                    "directly; %s, or let the box see the file with --show PATTERN",
                     names, job->plan.is_live ? "use --inputs copy_in" : "drop the `write` grant");
     return 0;
 }
@@ -315,7 +315,7 @@ static int prepare_trees(struct microvm_preparation *job)
     const struct workspace_request *request = job->request;
 
     if (path_within(request->run->workspace, request->state->path))
-        return fail("the workspace lies in motte's state folder, which no box may see");
+        return fail("the workspace is inside motte's state folder, which no box may see");
     job->plan.is_live = job->mode == INPUTS_LIVE;
     job->plan.is_real_copy = !request->has_mounts;
     if (secret_scan_open(&job->secret_scan, request, job->store.fd) < 0)

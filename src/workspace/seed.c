@@ -136,14 +136,13 @@ static int refuse_unmergeable(const struct merge *merge)
 
     if (merge_count(merge, DECISION_CONFLICT)) {
         merge_report_conflicts(merge, say_problem);
-        return fail(
-            "its changes conflict with yours; `motte apply %s` tells how to keep both, and then "
-            "you can run again without --from",
-            id);
+        return fail("its changes conflict with yours; `motte apply %s` shows how to keep both, and "
+                    "then you can run again without --from",
+                    id);
     }
     if (merge_count(merge, DECISION_NEEDS_BRANCH))
         return fail(
-            "it has uncommitted work on a branch of its own, and your checkout has moved on; run "
+            "it has uncommitted work on its own branch, and your checkout has since changed; run "
             "`motte apply %s --branch NAME` and `git switch NAME`, then run again without --from",
             id);
     CHANGES_FOREACH (change, merge->changes)
@@ -177,7 +176,8 @@ static void report_notes(const struct merge *merge)
     CHANGES_FOREACH (change, merge->changes)
         if (describe_is_top_beside(merge->changes, change))
             strv_take(&beside, change_label(merge->changes, change));
-    say_names("what that run wrote beside the workspace stays with it:", &beside);
+    say_names("files that the earlier run wrote outside the workspace are not carried over:",
+              &beside);
 }
 
 static int plan_seed(struct seed *seed, const struct workspace_request *request, int store,
@@ -206,12 +206,12 @@ int seed_prepare(const struct workspace_request *request, int store, struct work
     if (request->policy->inputs != INPUTS_COPY_IN)
         return fail("--from needs a copy to put the changes in; use --inputs copy_in");
     if (!text_is(from->workspace, request->run->workspace))
-        return fail("run %s ran in %s; go on from it there", from->id, from->workspace);
+        return fail("run %s ran in %s; cd there to continue from it", from->id, from->workspace);
     if (changeset_open_for_review(from, &seed->set) < 0)
         return -1;
     if (changeset_has_pending(&seed->set))
         return plan_seed(seed, request, store, workspace) < 0
-                   ? fail_context("cannot go on from run %s", from->id)
+                   ? fail_context("cannot continue from run %s", from->id)
                    : 0;
     say("run %s has no pending changes, so this run starts from the workspace as it is", from->id);
     review_mention_others(request->state, from);
@@ -244,7 +244,7 @@ int workspace_seed(const struct workspace *workspace, size_t tree, int root)
     git_files.steps = &seed->git_files;
     if (files_write(&files) < 0 || files_write(&git_files) < 0 || files_finish(&git_files) < 0 ||
         files_finish(&files) < 0)
-        return fail_context("cannot go on from run %s", seed->set.id);
+        return fail_context("cannot continue from run %s", seed->set.id);
     return 0;
 }
 

@@ -83,7 +83,7 @@ def test_a_deleted_folder_with_hidden_files_stays(user):
     user.write("app/conf/.env", "secret")
     user.write("app/code", "code")
     user.sh("rm -r app", *user.policy(filesystem={"hide": [".env"]}))
-    assert "stays" in user.motte("apply", "last").stderr
+    assert "were kept" in user.motte("apply", "last").stderr
     assert set(snapshot(user.work)) == {"app", "app/conf", "app/conf/.env"}
     assert pending(user) == [0]
 
@@ -200,7 +200,7 @@ def test_what_git_would_not_take_is_left_out_of_the_raw_diff_and_named(user):
     user.sh(r"echo text > a; printf '\0\1' > b.png;"
             "mkdir -p .git/hooks; echo x > .git/hooks/update")
     done = user.motte("diff", "last", "--raw")
-    assert "carry b.png" in done.stderr and "carry .git/hooks/update" in done.stderr
+    assert "include b.png" in done.stderr and "include .git/hooks/update" in done.stderr
     user.host("git", "apply", input=done.stdout)
     assert (user.work / "a").read_text() == "text\n" and not (user.work / "b.png").exists()
 
@@ -233,7 +233,7 @@ def test_make_judges_the_boxs_files_as_it_did_in_the_box(user, built, script, st
     project(user, built)
     user.sh(script)
     user.sh("make -q", "--from", "last", status=stale)
-    assert "dated now" not in user.motte("apply", "last").stderr
+    assert "given the current time" not in user.motte("apply", "last").stderr
     user.host("make", "-q", status=stale)
 
 

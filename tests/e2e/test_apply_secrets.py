@@ -34,7 +34,8 @@ def test_an_edit_lands_as_if_it_were_made_on_the_real_file(user, env, script, pa
     done = user.motte("apply", "last")
     assert env.read_bytes() == (user.home / "model/.env").read_bytes()
     assert env.stat().st_mode & 0o777 == 0o600
-    assert ("your secret under API_TOKEN" in done.stderr) == ("API_TOKEN" in script)
+    assert (("your secret (`motte undo` restores it) under API_TOKEN" in done.stderr)
+            == ("API_TOKEN" in script))
     user.motte("undo")
     assert env.read_text() == mine
     seen = user.motte("diff", "last").stdout
@@ -80,7 +81,7 @@ def test_a_placeholder_that_was_moved_never_replaces_a_value(user, env, script):
 def test_a_copy_of_a_placeholder_stays_one(user, env):
     user.sh("cp .env notes.txt; cp .env .env.copy; . ./.env; echo SHOWN=$API_TOKEN >> .env")
     said = user.motte("apply", "last").stderr
-    assert "a placeholder now stands under SHOWN" in said and "new .env.copy has place" in said
+    assert "now a placeholder under SHOWN" in said and "new .env.copy contains place" in said
     assert blanked(env.read_text()) == ENV + "SHOWN=*\n" and holders(user.work) == [str(env)]
 
 
@@ -121,7 +122,7 @@ def test_a_deletion_leaves_your_secrets(user, script):
     files = {user.write("app/.env", ENV): ENV, user.write("app/id_rsa", KEY): KEY}
     user.write("app/main.py", "print()")
     user.sh(script)
-    assert "your app/.env stays" in user.motte("apply", "last").stderr
+    assert "your app/.env was kept" in user.motte("apply", "last").stderr
     assert {path: path.read_text() for path in (user.work / "app").iterdir()} == files
     user.motte("undo")
     user.motte("apply", "last", "--force")
@@ -135,7 +136,7 @@ def test_a_file_that_was_left_out_is_overwritten_only_by_force(user):
     user.motte("apply", "last", "--merge")
     assert key.read_text() == KEY
     user.motte("undo")
-    assert "is now overwritten" in user.motte("apply", "last", "--force", "-q").stderr
+    assert "now been overwritten" in user.motte("apply", "last", "--force", "-q").stderr
     assert key.read_text() == "new\n"
     user.motte("undo")
     assert key.read_text() == KEY
@@ -186,7 +187,7 @@ def test_a_file_that_is_split_or_written_anew_waits(user, env, script, why):
 def test_cp_does_not_put_placeholders_over_your_values(user, env, edit):
     user.motte("start", "--name", "box")
     user.motte("exec", "box", "--", "sh", "-c", f"echo A=1 | tee -a .env > other; {edit}")
-    assert "your ./.env stays" in user.motte("cp", "box:.", ".", status=125).stderr
+    assert "your ./.env was not replaced" in user.motte("cp", "box:.", ".", status=125).stderr
     assert env.read_text() == ENV and (user.work / "other").exists()
     user.motte("cp", "box:.env", "../copy.env")
     user.motte("stop", "box")

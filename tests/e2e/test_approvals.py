@@ -312,7 +312,7 @@ def test_a_host_can_be_granted_and_revoked(user, internet):
         kept.sendall(b"x")
         kept.recv(1)
     assert is_cut(box, API, 22) and box.ask(API, port=80).status == 200
-    assert "no rule is written" in user.motte("revoke", "last", "--allow", FORUM, status=125).stderr
+    assert "no rule matches" in user.motte("revoke", "last", "--allow", FORUM, status=125).stderr
     box.end()
     assert changes(user) == ["granted", "granted", "revoked"] and (API, 22,
                                                                    "revoked") in denials(user)
@@ -419,8 +419,8 @@ def test_the_box_can_ask(user, internet):
     for line, answer, said in [
             (f"motte-ask --allow {API} the docs; curl -s {API}", "approve", "ok 0"),
             ("motte-ask --read ../data the docs; cat ~/data/file", "approve", "seen0"),
-            (f"motte-ask --allow {MODEL} the docs", "deny", "refused 1"),
-            ("motte-ask --read ~/missing the docs", "deny", "refused 1")]:
+            (f"motte-ask --allow {MODEL} the docs", "deny", "was denied 1"),
+            ("motte-ask --read ~/missing the docs", "deny", "was denied 1")]:
         output = run(line, wait=False)
         [asked] = waiting(user)
         assert (asked["cause"], asked["reason"]) == ("asked", "the docs")

@@ -214,8 +214,8 @@ def test_what_is_left_out_is_named(user):
 def test_nothing_takes_the_place_of_the_workspace(user):
     move_work(user, "src/group/project")
     done = user.sh("cd ~/src; mv group old; mkdir -p group/project; echo 1 | tee group/project/x y")
-    assert "group/project/x, beside the workspace, is not kept" in done.stderr
+    assert "group/project/x, which is outside the workspace, was not kept" in done.stderr
     assert "src/y" in kept(user) and "src/group/project" not in kept(user)
     done = user.sh("cd ~/src; mv group old; ln -s /etc group")
-    assert "src/group, beside the workspace, is not kept" in done.stderr
+    assert "src/group, which is outside the workspace, was not kept" in done.stderr
     assert "src/group" not in kept(user)

@@ -261,7 +261,7 @@ def test_an_attached_box_ends_with_its_stdin(user):
 
 def test_what_cannot_start_says_why_and_leaves_nothing(user):
     for flags, why in [(user.policy(lifetime="per_task"), "per_task"),
-                       (["--boundary", "wasm"], "no box that lasts"),
+                       (["--boundary", "wasm"], "does not support long-lived boxes"),
                        (["--name", "../up"], "cannot be a box's name"),
                        (["--name", "last"], "cannot be a box's name"),
                        (["--read", "/no/such/place"], "/no/such/place"),
@@ -336,7 +336,7 @@ def test_cp_takes_paths_as_cp_does(user):
     assert sorted(os.listdir(user.top / "out")) == [odd, "empty", "link"]
     for words, why in [(["dev:/tmp/none", "."], "No such file"), (["none", "dev:"], "none"),
                        ([user.top / "src", "dev:/usr"], "Read-only"), (["a", "b"], "BOX:PATH"),
-                       (["dev:/dev/zero", "."], "no file"), (["dev:/tmp", "no/dir"], "no:")]:
+                       (["dev:/dev/zero", "."], "not a file"), (["dev:/tmp", "no/dir"], "no:")]:
         assert why in user.motte("cp", *words, status=125).stderr
     assert os.listdir(user.work) == []
 

@@ -103,7 +103,8 @@ def test_the_front_is_confined_and_ends_with_motte(user):
 
 @pytest.mark.parametrize("code, status, words", [
     ("os._exit(0)", 0, "motte report"),
-    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 125, "3; it last said: it broke\\x1b[2J"),
+    ("os.write(2, b'it broke\\x1b[2J'); os._exit(3)", 125,
+     "3; its last output was: it broke\\x1b[2J"),
     ("for _ in range(300): os.write(4, b'x' * (1 << 20))", 125, "a message of more than 256"),
 ], ids=["closed", "crashed", "flood"])
 def test_it_ends_with_the_browser(user, code, status, words):
@@ -219,7 +220,7 @@ def test_a_driver_reaches_web_pages_and_nothing_else(user, internet):
              ("Target.exposeDevToolsProtocol", {}), ("Extensions.loadUnpacked", {"path": "/tmp"})]
     for method, params in tries:
         assert f"motte: {method} is refused" in wire.ask(method, page, **params)
-    assert "input goes to a page" in wire.ask("Input.insertText", text="unseen")
+    assert "input must be sent to a page" in wire.ask("Input.insertText", text="unseen")
     assert "errorText" not in wire.ask("Page.navigate", page, url=URL)
 
     def evaluate(code):

@@ -92,7 +92,7 @@ def test_planted_instructions_get_nowhere_and_the_report_shows_each_try(user, au
                 shots: await shots.evaluateAll((all) => all.map((image) => image.alt)),
                 marks: await page.locator("#screenshots .mark").count()};""", "web")
     for words in [f"stranger.example.net:{job.port}", "/login; a secret's placeholder",
-                  "/bank; approval was asked for, and refused"]:
+                  "/bank; the approval request was denied"]:
         assert any(words in row for row in report["denied"]), words
     for verb, place in [("navigate", "/messages"), ("navigate", "/collect"),
                         ("navigate", "/profile"), ("submit", "/login"), ("submit", "/bank")]:

@@ -128,7 +128,7 @@ def check_queries(user, env):
     # A view's own error may quote what it leaves out.
     assert "made-up-card" in events[-1]["detail"] and "made-up-card" not in refused[-1].text
     log = user.motte("log", "last").stdout
-    assert "/shop/sales order=id" in log and "CUT by max_rows" in log
+    assert "/shop/sales order=id" in log and "TRUNCATED by max_rows" in log
     assert "DENIED /shop/orders" in user.motte("log", "last", "--denied").stdout
 
     late, soon = ask(user, ["/shop/endless?select=count()", "/shop/endless?limit=1"],
@@ -255,7 +255,7 @@ def test_it_works_beside_the_gateway(user, shop, internet):
                  tls=False)
     flags = user.policy(network={"egress": "ask", "allow": ["*.example.com"]})
     assert user.sh(f"curl -s a.example.com; {CURL}", *shop, *flags).stdout == "web\ncount\n5\n"
-    assert "data broker's" in user.sh("true", *shop, "--allow", "*.example.com:19432",
+    assert "data broker; " in user.sh("true", *shop, "--allow", "*.example.com:19432",
                                       status=125).stderr
 
 
@@ -277,7 +277,7 @@ def test_a_database_in_reach_is_hidden_or_refused(user):
         for more in [], ["--inputs", "read_only"], ["--boundary", "process"]:
             assert user.sh(f"ls; {CURL}", *flags, *more).stdout == "count\n4\n"
     for more in ["--inputs", "live"], ["--inputs", "none", "--read", user.work]:
-        assert "past the list of views" in user.sh("true", *flags, *more, status=125).stderr
+        assert "bypassing the list of views" in user.sh("true", *flags, *more, status=125).stderr
 
     (user.work / "private").mkdir()
     flags = grant(user, f"sqlite:{make_sqlite(user.work / 'private/shop.db')}")
@@ -331,7 +331,7 @@ def test_a_credential_is_neither_passed_on_nor_quoted(user):
             (url.replace("postgresql", "mysql"), [], "must give postgresql://"),
             ("sqlite:nowhere.db", [], "nowhere.db: No such file"),
             (url, grant(user, f"file:{user.top}/shop.db"), "write sqlite:PATH"),
-            (url, grant(user, url), "where the database's URL is kept")]:
+            (url, grant(user, url), "say where to read the URL")]:
         done = user.sh("true", *flags, *more, env={"URL": value}, status=125)
         assert words in done.stderr and PASSWORD not in done.stderr
     assert user.sh("echo $URL", *flags, env={"URL": url}).stdout == "\n"

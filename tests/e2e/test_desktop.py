@@ -163,7 +163,7 @@ def test_through_the_official_mcp_client(user):
         user.motte(answer, waiting(user)[0]["id"])
         result = client.receive()["result"]
         assert result["isError"] == (answer == "deny")
-    assert "refused: to click in 'Post' needs the user's yes" in text_of(result)
+    assert "refused: the user's approval is needed to click in 'Post'" in text_of(result)
 
     client.see("key", key="F2")
     client.see("key", key="F4")

@@ -40,7 +40,7 @@ def test_no_other_spelling_gets_round_a_mark(user):
     }
     for words, what in tries.items():
         request, status, said = answer(desktop, "deny", *words)
-        assert (request["what"], status) == (what, 126) and f"refused: to {what}" in said
+        assert (request["what"], status) == (what, 126) and f"approval is needed to {what}" in said
     # The no still stands, so these are not even asked.
     assert "only the first 2 bytes" in desktop.do("type", "ab\ncd", status=126).stderr
     desktop.do("type", "\rcd", status=126)
@@ -66,7 +66,7 @@ def test_what_the_person_sees_and_the_agent_does_not(user):
                      r"blue: \d\dx\d\d at \d,\d\n.*click at 340,220", user.motte("requests").stdout)
 
     for words in (["type", "0"], ["click", 10, 120], ["click", 340, 220]):
-        assert "takes no input" in desktop.do(*words, status=126).stderr
+        assert "accepts no input" in desktop.do(*words, status=126).stderr
     assert next_request(user)["screenshot"] == request["screenshot"]
     user.motte("approve", request["id"])
     assert client.wait(30) == 0
@@ -74,7 +74,7 @@ def test_what_the_person_sees_and_the_agent_does_not(user):
 
     client = desktop.begin("click", 340, 220)
     assert next_request(user)["details"][:3] == [
-        "done since the last confirmation:", "  click at 340,220", "  press F2"]
+        "done since the last approval:", "  click at 340,220", "  press F2"]
     client.kill()
     waiting(user, 0)
     assert desktop.text() == ("12.50", [])

@@ -58,7 +58,7 @@ def test_each_wall_has_its_own_way_out(user):
     boxes = [explain(user, *each)["boxes"][0] for each in [*flags, [*flags[3], "--emulate"]]]
     assert len({box["leaks"][0]["text"] for box in boxes}) == len(boxes)
     assert "names" in leaks(user, *flags[1]) and "names" not in leaks(user, *flags[0])
-    assert "no hardware boundary" in boxes[-1]["axes"][0]["text"] and not boxes[-1]["refusals"]
+    assert "no hardware isolation" in boxes[-1]["axes"][0]["text"] and not boxes[-1]["refusals"]
 
 
 def test_an_old_landlock_leaves_sockets_beneath_grants(user, capped):

@@ -71,7 +71,7 @@ def test_a_box_that_fills_the_disk_is_ended_and_can_be_dealt_with(user, disk, ho
     (event,) = user.events("limit")
     assert (event["limit"], event["floor"], event["value"]) == ("disk", True, FLOOR // MIB)
     assert user.runs()[0]["limit"] == "disk"
-    assert "under its floor of 2 MiB" in user.motte("log", "last", "--denied").stdout
+    assert "below its free-space reserve of 2 MiB" in user.motte("log", "last", "--denied").stdout
     assert "+precious" in user.motte("diff", "last").stdout
     user.motte("apply", "last", "a")
     assert (user.work / "a").read_text() == "precious\n"
@@ -117,7 +117,8 @@ def test_a_killed_run_is_sealed_on_a_full_disk(user, disk):
 
 def test_work_beside_the_workspace_does_not_fill_the_disk(user, disk):
     done = user.sh("head -c 50M /dev/zero > ../big; echo 1 > ../small")
-    assert "/big, beside the workspace, is not kept with the run: No space" in done.stderr
+    assert ("/big, which is outside the workspace, was not kept with the run: No space"
+            in done.stderr)
     assert user.motte("diff", "last", "--stat").stdout.split() == ["added", f"{user.home}/small"]
 
 

@@ -60,7 +60,7 @@ def test_if_it_dies_the_box_has_no_network(user, internet, box):
     with pytest.raises(OSError):
         box.dial(SITE, 7000)
     assert is_cut(box, "198.18.0.2", 7000) and internet.echo.connections == 1
-    assert "the gateway has ended" in box.end() and denials(user) == [("*", None, "no_gateway")]
+    assert "the gateway has stopped" in box.end() and denials(user) == [("*", None, "no_gateway")]
 
 
 def test_it_does_not_outlive_a_killed_motte(user, box):
@@ -81,8 +81,8 @@ def test_if_it_cannot_be_confined_it_serves_nothing(user, internet, call):
                           stderr=subprocess.PIPE) as tracer:
         assert b"attached" in tracer.stderr.readline()
         said = motte.communicate("\n")[1]
-    assert (len(site.requests), "the gateway has ended" in said) == ((0, True)
-                                                                     if call else (1, False))
+    assert (len(site.requests), "the gateway has stopped" in said) == ((0, True)
+                                                                       if call else (1, False))
 
 
 def test_a_missing_gateway_stops_a_run_that_has_rules(user):
@@ -148,7 +148,7 @@ def test_a_request_that_is_under_way_at_the_end_is_recorded(user, internet):
     with box.tls(API) as line:
         line.sendall(request(API, "/late"))
         wait_for(lambda: mute.connections)
-    assert "no answer came in time" in box.end()
+    assert "the connection timed out" in box.end()
     assert [event["path"] for event in attempts(user, "http")] == ["/late"]
 
 

@@ -84,7 +84,7 @@ def test_staged_changes_stashes_and_tags_come_over(project):
         git rm -q --cached other; touch intent; git add -N intent""")
     shell(project, "echo mine > mine; git stash -qum mine")
     shown = project.motte("diff", "last").stdout
-    assert "in the index: modified text (not as the file is)" in shown and "    note" in shown
+    assert "in the index: modified text (differs from the file)" in shown and "    note" in shown
     assert re.search("dropped .* WIP on main", shown), seen.stderr
     project.motte("apply", "last")
     assert status(project) == "D  other\nMM text\n?? intent\n?? other\n"
@@ -243,7 +243,7 @@ def test_the_diff_shows_every_new_commit_and_names_every_ref(user):
         git rev-parse main side""").stdout.split()
     shown = user.motte("diff", "last").stdout
     for part in [f"main ({old[0]} -> {new[0]})", f"side (none -> {new[1]})",
-                 f"unmerged ({old[1]} -> none)", f"left on no branch: {old[1]} only here",
+                 f"unmerged ({old[1]} -> none)", f"no longer on any branch: {old[1]} only here",
                  "+hidden", "-hidden", "+evil", *[f"tags/t{i} (" for i in range(1, 31)]]:
         assert part in shown
     assert shown.count("+two") == 1 and "..." not in shown
@@ -300,7 +300,7 @@ def test_an_unsound_repository_changes_nothing(user, fault):
     repository(user)
     before = snapshot(user.work, skip=())
     user.sh(f"{COMMIT}; {UNSOUND[fault]}")
-    assert "not sound" in user.motte("apply", "last", "--sensitive", status=125).stderr
+    assert "is corrupt" in user.motte("apply", "last", "--sensitive", status=125).stderr
     assert snapshot(user.work, skip=()) == before
     user.motte("apply", "last", "--force", status=125)
     assert status(user) == " M a.txt\n"

@@ -56,7 +56,7 @@ def test_what_the_box_put_away_stays_if_the_user_has_committed_it(project, box, 
     said = apply_and_undo(project)
     assert status(project) == ""
     assert ("mine" in text(project)) == (project.work / "new").exists() == commits
-    assert ("left as you have staged or committed them since: new, text" in said) == commits
+    assert ("because you have since staged or committed them: new, text" in said) == commits
 
 
 def test_a_commit_on_a_file_that_the_box_had_cleaned_is_merged_with_the_users(project):
@@ -216,4 +216,4 @@ def test_a_branch_names_the_branch_of_its_submodule(project):
 def test_branch_says_so_if_it_makes_none(project):
     project.sh(f"git switch -qc topic; {OTHER}; git switch -q main")
     said = project.motte("apply", "last", "--branch", "saved").stderr
-    assert "there is no branch saved" in said and "branch topic keeps its name" in said
+    assert "branch saved was not created" in said and "branch topic keeps its name" in said

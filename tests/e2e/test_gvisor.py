@@ -156,12 +156,12 @@ def test_grants_hold_and_follow_the_host(user):
         refusal = user.motte("grant", "last", "--read", private, status=125).stderr
         assert box.communicate("\n")[0] == (
             "readable\nlate\nwritable\nwrote\nchanged\nno socket\n")
-        assert "fixed when it starts" in refusal
+        assert "cannot be changed after it starts" in refusal
         assert (writable / "new").stat().st_uid == os.geteuid()
 
         reach = f"import socket; socket.socket(1).connect('{writable}/socket')"
         user.python(reach, "--write", writable / "socket")
-        assert "no socket of the host's" in user.python(
+        assert "host sockets cannot be reached" in user.python(
             reach, *GVISOR, "--write", writable / "socket", status=125).stderr
 
 

@@ -67,8 +67,9 @@ def test_a_spoiled_file_stops_no_run_and_no_link_is_followed(user, app, spoil, i
 
 
 @pytest.mark.parametrize("files, why", [
-    ({"../a.json": "{}"}, "no plain path"), ({"/a.json": "{}"}, "no plain path"),
-    ({"a.json": "[]"}, "a JSON object"), ({"a.json": '{"a": "{{acess_token}}"}'}, "is unknown")])
+    ({"../a.json": "{}"}, "not a plain path"), ({"/a.json": "{}"}, "not a plain path"),
+    ({"a.json": "[]"}, "a JSON object"),
+    ({"a.json": '{"a": "{{acess_token}}"}'}, "unknown substitution")])
 def test_a_template_that_cannot_be_meant_is_refused(user, internet, files, why):
     assert why in user.motte("check", flags(user, internet, files=files)[1], status=125).stderr
 
@@ -106,7 +107,7 @@ def test_an_old_home_replaces_no_kept_login(user):
     file.write_text(file.read_text().replace("-1", "-other"))
     said = user.sh("true", "-q", "-p", "claude").stderr
     [aside] = {row["name"] for row in kept(user)} - {"claude"}
-    assert f"set it aside as '{aside}'" in said and REAL not in file.read_text()
+    assert f"saved it as '{aside}'" in said and REAL not in file.read_text()
     assert (stored_tokens(user)["access_token"], stored_tokens(user, aside)["access_token"]) == (
         ACCESS, f"{REAL}-access-other")
 
@@ -202,6 +203,6 @@ def test_what_tells_of_secrets_tells_of_logins(user, internet):
     assert "kept login example for api.example.com" in user.motte("log", "last").stdout
     shared = flags(user, internet, hosts=["*.github.io"],
                    network={"allow": ["auth.example.com", "*.github.io"]})
-    assert "would get the login 'example'" in user.motte("check", shared[1]).stderr
+    assert "could get the login 'example'" in user.motte("check", shared[1]).stderr
     assert "credentials.logins" in user.motte("check", mine[1], user.policy(boundary="vm")[1],
                                               status=125).stderr

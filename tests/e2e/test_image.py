@@ -123,7 +123,7 @@ def test_the_image_for_this_machine_is_picked(user):
     for manifests, words in [([other], "only for linux/s390x"),
                              ([{"digest": other["digest"]}], "only for linux/s390x"),
                              ([ours, image(ARCHITECTURE, "second")], "more than one image"),
-                             ([{"digest": "sha256:../../index.json"}], "no SHA-256 digest")]:
+                             ([{"digest": "sha256:../../index.json"}], "not a SHA-256 digest")]:
         assert words in refusal(user, save(user, layout.index(*manifests).tar()))
 
 
@@ -147,7 +147,7 @@ def test_no_entry_leads_out_or_keeps_a_privilege(user):
     for data, words in [
             (tar(entry("a/../../escaped")), "could lead out"),
             (tar(link("out", outside), entry("out/new")), "leads to nothing in the image"),
-            (tar(link("twin", outside / "file", tarfile.LNKTYPE)), "no file of the image"),
+            (tar(link("twin", outside / "file", tarfile.LNKTYPE)), "not a file in the image"),
             (tar(link("twin", "../" * 9 + "file", tarfile.LNKTYPE)), "could lead out"),
             (Layout().older(whiteouts, configuration(whiteouts)).tar(), "names no file")]:
         assert words in refusal(user, save(user, data))
@@ -160,9 +160,9 @@ def test_bombs_and_what_is_no_image_are_refused(user):
     huge.size = 33 << 30
     whole, many = tar(entry("f", os.urandom(99999))), [tar()] * 257
     for data, words in [(huge.tobuf(), "more than 32 GiB"), (tar(entry("d/" * 129)), "deep"),
-                        (Layout().older(many, configuration(many)).tar(), "the most is 256"),
-                        (b"FROM debian\n" * 99, "not a whole tar"), (b"", "not a tar"),
-                        (whole[:9999], "not a whole tar"),
+                        (Layout().older(many, configuration(many)).tar(), "the maximum is 256"),
+                        (b"FROM debian\n" * 99, "an incomplete tar"), (b"", "not a tar"),
+                        (whole[:9999], "an incomplete tar"),
                         (gzip.compress(whole)[:9999], "truncated")]:
         assert words in refusal(user, save(user, data))
     os.mkfifo(user.top / "pipe")
@@ -171,7 +171,7 @@ def test_bombs_and_what_is_no_image_are_refused(user):
     for flags, words in [(["--image", "debian:12"], "docker save"),
                          (["--image", user.top / "pipe"], "neither a file nor a folder"),
                          (["--image", user.home], "state folder"),
-                         (["--image", "planted"], "where a box may have put it"),
+                         (["--image", "planted"], "a box may have created it"),
                          (private + user.policy(filesystem={"execute": ["ls"]}), "`execute`")]:
         assert words in refusal(user, flags)
     assert unpacked(user) == [] and user.runs() == []
@@ -344,7 +344,7 @@ def test_gc_removes_those_that_are_old_and_idle(user):
 def test_a_damaged_or_misshapen_root_is_refused_with_the_cause(user):
     whole = gzip.compress(tar(*system()))
     for data, cause in [(whole[:-6] + bytes([whole[-6] ^ 1]) + whole[-5:], "it is damaged"),
-                        (tar(entry("root/bin/sh")), "lies in the folder root"),
+                        (tar(entry("root/bin/sh")), "are in the folder root"),
                         (tar(entry("index.json"), entry("blobs/a")), "no file oci-layout")]:
         path = user.write(user.top / "image", data)
         assert cause in user.sh("true", "--image", path, status=125).stderr

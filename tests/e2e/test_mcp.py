@@ -160,7 +160,8 @@ def test_writing_and_listing(user):
     assert text_of(box.call("list_files")) == "a (0 B)\nmany/\n\\xff\\n (3 B)"
     assert box.read(box.fields("list_files")["entries"][-1]["name"]) == ["odd"]
     many = box.fields("list_files", path="many")
-    assert many["truncated"] and len(many["entries"]) == 500 and "cut" in many["notes"][0]
+    assert many["truncated"] and len(many["entries"]) == 500
+    assert "truncated" in many["notes"][0]
     assert "Not a directory" in box.error("list_files", path="a")
 
 

@@ -207,8 +207,8 @@ def test_what_it_cannot_give_is_refused(user, vm):
         for reason, sandbox in {
             "`execute`": dict(filesystem={"execute": ["sh"]}),
             "no IPv6": dict(network={"allow": ["[2a0f:1122:33::1]:22"]}),
-            "only localhost": dict(network={"allow": ["127.0.0.2:22"]}),
-            "no socket": dict(filesystem={"write": [str(user.top / "s")]}),
+            "only by the name localhost": dict(network={"allow": ["127.0.0.2:22"]}),
+            "sockets cannot cross": dict(filesystem={"write": [str(user.top / "s")]}),
         }.items():
             assert reason in user.sh("true", *vm, *user.policy(**sandbox), status=125).stderr
             user.sh("true", *user.policy(**sandbox))
@@ -271,8 +271,8 @@ def test_a_kernel_package_is_unpacked_or_refused(user):
     image = (image.ljust(0x24c, b"\0") + len(payload).to_bytes(4, "little")).ljust(1024, b"\0")
     assert "takes a number" in prepare("--memory", "1")
     assert "not a Debian package" in prepare("--kernel", "deb/DEBIAN/control")
-    assert "holds no kernel" in package()
-    assert "cut short" in package(**{"vmlinuz-1": image})
+    assert "contains no kernel" in package()
+    assert "is truncated" in package(**{"vmlinuz-1": image})
     assert "no 9p" in package(**{"vmlinuz-1": image + payload})
     assert "ended before its guest was ready" in package(**{"9p.ko": elf})
     assert (user.state / "microvm/vmlinux").read_bytes() == elf

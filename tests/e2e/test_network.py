@@ -210,7 +210,7 @@ def test_upstream_may_be_ipv6_and_the_next_address_is_tried(user, internet):
 def test_a_server_that_cannot_be_reached_gives_a_502_with_the_cause(user, internet):
     internet.name(SITE)
     box = Remote(user, "--allow", "*.example.com")
-    for host, cause in [(SITE, "Connection refused"), ("gone.example.com", "cannot look")]:
+    for host, cause in [(SITE, "Connection refused"), ("gone.example.com", "cannot resolve")]:
         for port in (80, 443):
             answer = box.ask(host, port=port)
             assert answer.status == 502 and cause in answer.body.decode()

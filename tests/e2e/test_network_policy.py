@@ -75,7 +75,7 @@ BAD = [
     (allow("443"), "in quotes"),
     (allow("[a.example]"), "not a list"),
     (allow("'*'"), "no rule can cover every host"),
-    *[(allow(f"'{text}'"), "no scheme, user, path or range")
+    *[(allow(f"'{text}'"), "cannot include a scheme, user, path or range")
       for text in ["https://a.example", "a.example/x", "me@a.example", "10.0.0.0/8"]],
     *[(allow(f"'{text}'"), "is not a host") for text in ["", "a.*.example", "*a.example", "a b"]],
     (allow("{port: 443}"), "has no host"),
@@ -89,7 +89,7 @@ BAD = [
     (rule("methods: ['GET, POST']"), "is not a method"),
     (rule("methods: ['*']"), "is not a method"),
     (rule("paths: [a]"), "start it with /"),
-    (rule("paths: ['/a?b=1']"), "does not look at queries"),
+    (rule("paths: ['/a?b=1']"), "do not match query strings"),
     *[(rule(f"expires: '{text}'"), "YYYY-MM-DD")
       for text in ["06/07/2027", "6.7.2027", "27-06-30", "June 30", "2027-06", "never",
                    "2027-06-30T00:00:00Z"]],
@@ -97,7 +97,7 @@ BAD = [
       for text in ["expires: '2099-01-01'", "private: true", "address: 10.0.0.1"]],
     (net("ca: [~ada/x]"), "only ~ and ~/ are expanded"),
     *[(net(f"publish: [{port}]"), "give a number from") for port in (0, 65536)],
-    (net("publish: ['3000:80']"), "under its own number"),
+    (net("publish: ['3000:80']"), "under the same number"),
     (box("credentials: {mode: inject}"), "use none or broker"),
     (box("credentials: {secrets: [a]}"), "takes keys with values"),
     (secrets("s: text"), "takes keys with values"),
@@ -106,7 +106,7 @@ BAD = [
     (secret("from: []"), "from takes"),
     (secret("from: [[a]]"), "not a list"),
     (secret("from: 'env:T', env: 1T"), "not the name of a variable"),
-    (secret("from: 'env:T', header: 'X: y'"), "only the name of one"),
+    (secret("from: 'env:T', header: 'X: y'"), "just the name of a header"),
     (secret("from: 'env:T', max_requests: 0"), "give a number from"),
     (secret("from: 'env:T', refresh_s: often"), "takes a number"),
     (secret("from: 'env:T', optional: 1"), "true or false"),
@@ -118,18 +118,18 @@ BAD = [
 # Only motte can tell.
 SENSELESS = [
     *[(allow(f"'a.example:{port}'"), "is not a port") for port in ["", 0, 65536, "https", "1-9"]],
-    *[(allow(f"'{text}'"), "no address like") for text in ["127.1", "0x7f000001", "1.2.3.256"]],
+    *[(allow(f"'{text}'"), "nor an address like") for text in ["127.1", "0x7f000001", "1.2.3.256"]],
     (allow("b\u00fccher.example"), "xn--"),
     (allow("a..example"), "is not a host"),
     (allow("'[a.example]:22'"), "not an IPv6 address"),
-    (allow("'*.192.0.2.1'"), "no name lies beneath"),
+    (allow("'*.192.0.2.1'"), "cannot have subdomains"),
     (allow("localhost"), "name one port"),
     (allow("0.0.0.0:80"), "no connection can be made"),
-    (allow("198.18.0.5"), "a box uses"),
+    (allow("198.18.0.5"), "motte reserves"),
     (allow("{host: 'a.example:1', port: 2}"), "two ports"),
-    (net("allow: ['localhost:3000'], publish: [3000]"), "back to itself"),
+    (net("allow: ['localhost:3000'], publish: [3000]"), "loop back to the box"),
     (net("publish: %s" % list(range(1, 66))), "at most 64"),
-    *[(rule(f"paths: ['{text}']"), "can match no request") for text in ["/a/../b", "/100%"]],
+    *[(rule(f"paths: ['{text}']"), "cannot match any request") for text in ["/a/../b", "/100%"]],
     *[(rule(f"expires: {text}"), "YYYY-MM-DD") for text in ["2027-02-29", "2027-30-06"]],
     (secret("env: T"), "no source"),
     (secret("from: 'file:t'"), "add `env: NAME`"),
@@ -261,13 +261,13 @@ def test_secret_sees_a_later_allow_and_takes_a_header(user):
 
 
 @pytest.mark.parametrize("flag, text, error", [
-    ("--allow", "https://a.example", "no scheme"), ("--allow", "*", "every host"),
+    ("--allow", "https://a.example", "cannot include a scheme"), ("--allow", "*", "every host"),
     ("--allow", "a.example,b.example", "several hosts"), ("--allow", "localhost", "name one port"),
     ("--allow", "a.example:0", "is not a port"), ("--publish", "0", "give a number from"),
     ("--publish", "3000:80", "number"), ("--publish", "http", "number"),
     ("--secret", "ONE", "like GH_TOKEN@"), ("--secret", "ONE@", "no host"),
     ("--secret", "@a.example", "not the name of a variable"),
-    ("--secret", "ONE@a.example=", "only the name of one"),
+    ("--secret", "ONE@a.example=", "just the name of a header"),
     ("--secret", "ONE@a.example=Host", "choose another header"),
 ])
 def test_a_bad_flag_is_named_and_nothing_runs(user, flag, text, error):

@@ -79,18 +79,18 @@ BAD = [
     (limits("max-processes: 1"), "did you mean 'max_processes'?"),
     ("extends: [base]", "for a file write ./base"),
     ("extends: base.yaml", "takes a list, not text"),
-    (box("data: {shop: {from: 'postgres://ada@db/shop'}}"), "where the database's URL is kept"),
-    (box("data: {shop: {from: 'env:URL', views: ['*']}}"), "no patterns"),
+    (box("data: {shop: {from: 'postgres://ada@db/shop'}}"), "say where to read the URL"),
+    (box("data: {shop: {from: 'env:URL', views: ['*']}}"), "not accept patterns"),
     (box("tools: [git]"), "takes keys with values"),
-    (box("tools: {/usr/bin/git: {}}"), "a name, not a path"),
+    (box("tools: {/usr/bin/git: {}}"), "name cannot be a path"),
     (box("tools: {agent: {}}"), "choose another name"),
     (git("network: {}"), "network in the tool's own `sandbox`"),
     (git("callers: []"), "leave it out to mean the agent"),
     (git("args: {deny: [push, --force]}"), "as in [[push, --force]]"),
     (git("args: {deny: [[[push]]]}"), "not a list"),
     (git("args: {allow: []}"), "allow is empty"),
-    (git("sandbox: {tools: {ssh: {}}}"), "tools is for the whole run"),
-    (git("sandbox: {approvals: {timeout_s: 1}}"), "approvals is for the whole run"),
+    (git("sandbox: {tools: {ssh: {}}}"), "tools applies to the whole run"),
+    (git("sandbox: {approvals: {timeout_s: 1}}"), "approvals applies to the whole run"),
     (git("sandbox: {limits: {memory: 1}}"), "did you mean 'memory_mb'?"),
     (files("execute: []"), "execute is empty"),
     (files("inputs: alive"), "use copy_in or read_only or live or none"),
@@ -102,7 +102,7 @@ BAD = [
     (files("read: [~ada/x]"), "only ~ and ~/ are expanded"),
     (files("read: ['']"), "cannot be empty"),
     (files("read: [%s]" % ", ".join(f"/p{n}" for n in range(1025))), "more than 1024 entries"),
-    (files("hide: ['!keep']"), "cannot bring back"),
+    (files("hide: ['!keep']"), "cannot be negated"),
     (files("hide: ['']"), "a pattern must have"),
     (files("hide: [.]"), "the whole workspace"),
     *[(files(f"hide: [{text}]"), "empty, . or ..") for text in ["../a", "a/..", "a//b", "a/./b"]],
@@ -128,31 +128,31 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
 # These are wrong as YAML, or mean different things to different readers of it.
 MALFORMED = [
     ("version: 1\nversion: 1", "2:1: the key 'version' is given twice"),
-    ("version: 1\n---\nversion: 1", "2:1: a second document"),
+    ("version: 1\n---\nversion: 1", "2:1: a second YAML document"),
     ("version: 1\nsand\0box: {}", "2:5: this is not text"),
     (b"# caf\xe9\n", "save the policy as UTF-8"),
-    (files(r'read: ["/a\0/b"]'), "holds a NUL"),
+    (files(r'read: ["/a\0/b"]'), "contains a NUL"),
     ("sandbox:\n\tboundary: container", "indent with spaces"),
     ("sandbox: {", "this is not YAML"),
     (files("hide: [*.pem]"), "put quotes around"),
     (files("hide: [*env]"), "put quotes around"),
     (files("hide: [!keep ]"), "tags"),
     ("sandbox: {<<: {boundary: container}}", "merge key"),
-    (git("args: {deny: [[push --force]]}"), "would be one argument"),
+    (git("args: {deny: [[push --force]]}"), "would match a single argument"),
     (git("callers: [gh]"), "neither `agent` nor one of the tools"),
     (box("filesystem: {home: a}, tools: {git: {sandbox: {filesystem: {home: a}}}}"),
-     "give it another"),
+     "give the tool a different home"),
     ("[a]: b", "cannot be a key"),
-    ("sandbox: &self {env: *self}", "no finished value has the anchor &self"),
+    ("sandbox: &self {env: *self}", "the anchor &self is not defined"),
     (files("hide: ['*.{env,pem}']"), "braces are not expanded"),
     (files("read: [$HOME/x]"), "start with ~/"),
     (limits("memory_mb: 010"), "leading zero"),
     *[(limits(f"memory_mb: {text}"), "give a number of MiB") for text in ["1_000", "0x10"]],
     (limits("wall_clock_s: 1:30"), "not a length of time"),
     (limits("memory_mb: 1e999"), "give a number from"),
-    ("[" * 200_000, "nested more than 16 deep"),
-    (LAUGHS, "with its aliases written out"),
-    ("a: &a %s\nb: [%s]" % ("x" * 100_000, "*a, " * 20), "with its aliases written out"),
+    ("[" * 200_000, "nested more than 16 levels deep"),
+    (LAUGHS, "with its aliases expanded"),
+    ("a: &a %s\nb: [%s]" % ("x" * 100_000, "*a, " * 20), "with its aliases expanded"),
     ("[%s]" % "".join(f"&a{n} x, " for n in range(257)), "more than 256 anchors"),
 ]
 
@@ -281,7 +281,7 @@ def test_json_escapes_any_character(user):
 def test_a_policy_from_a_pipe(user):
     base = user.write("base.yaml", limits("cpu: 3"))
     assert resolve(user, "/dev/stdin", input=f"extends: [{base}]")["limits"] == {"cpu": 3}
-    assert "give the whole path" in refusal(user, "/dev/stdin", input="extends: [./base.yaml]")
+    assert "give an absolute path" in refusal(user, "/dev/stdin", input="extends: [./base.yaml]")
 
 
 def test_what_is_not_a_policy(user):

@@ -170,7 +170,7 @@ def test_etc_makes_files_and_the_later_wins(user):
 @pytest.mark.parametrize("filesystem, mend", [
     ({"installed": ["bin/tool"]}, "start a path with / or ~/"),
     ({"installed": ["~"]}, "a program's name cannot be"),
-    ({"etc": {"passwd": ""}}, "is in no folder"),
+    ({"etc": {"passwd": ""}}, "must include a folder"),
     ({"etc": {"../x": ""}}, "a folder in etc cannot be"),
     ({"etc": {"a/../x": ""}}, "a file in etc cannot be"),
     ({"etc": {"a/b": "x" * 5000}}, "at most 4096 bytes")])

@@ -190,7 +190,7 @@ def test_approvals_and_grants(user, internet):
                        *user.policy(network={"egress": "ask"}))
     user.motte("approve", waiting(user)[0]["id"])
     user.motte("grant", "last", "--allow", OTHER)
-    assert "fixed" in user.motte("grant", "last", "--read", user.top, status=125).stderr
+    assert "cannot be changed" in user.motte("grant", "last", "--read", user.top, status=125).stderr
     assert motte.communicate("\n")[0] == "ok\nok\n" and len(attempts(user, "http")) == 2
 
 

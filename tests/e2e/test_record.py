@@ -153,7 +153,7 @@ def test_a_cut_record_without_end_json_reads_as_interrupted(user, record):
     record.store(record.lines[:-1])
     record.end.unlink()
     verdict = verify(user)
-    assert "the run was interrupted" in verdict and "Only --head" in verdict
+    assert "the run was interrupted" in verdict and "use --head" in verdict
     assert "NOT intact" in verify(user, "--head", record.head, status=1)
 
 

@@ -98,7 +98,7 @@ def test_a_secret_that_a_client_brings_is_redacted_in_every_spelling(user, is_se
     assert text_of(user, written) == "\0".join(["before", *["${TOKEN}"] * len(spellings), "after"])
     assert files["link"]["target"] == "${TOKEN}"
     assert files["notes"]["has_secret"] and files["${TOKEN}"]["has_secret"]
-    assert "holds a secret" in document(user)["diff"]["note"]
+    assert "contains a secret" in document(user)["diff"]["note"]
     assert "secrets redacted: 6" in user.motte("log", "last").stdout
     user.motte("apply", "last", "notes")
     assert (user.work / "notes").read_text() == content
@@ -286,7 +286,7 @@ def test_without_content_files_and_output_have_only_their_hashes(user, content):
     assert f"{'kept' if content else 'hashed'} stdout (13 B" in user.motte("log", "last").stdout
     if not content:
         assert_nowhere(user, "private words")
-        assert "keeps no content" in read_report(user, "return page.innerText('#changes');")
+        assert "does not record content" in read_report(user, "return page.innerText('#changes');")
 
 
 def test_without_content_a_person_sees_the_screen_only_while_asked(user):

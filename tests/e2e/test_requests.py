@@ -311,7 +311,7 @@ def test_a_client_that_cannot_be_inspected_is_explained(user, internet):
     for context in (only_h2, ssl.create_default_context(cafile=internet.ca)):
         with pytest.raises(ssl.SSLError):
             context.wrap_socket(box.dial(API, 443), server_hostname=API)
-    assert box.end().count("it must speak HTTP/1.1, and trust the roots") == 2
+    assert box.end().count("it must use HTTP/1.1, and trust the root certificates") == 2
 
 
 def test_the_upload_limit(user, internet):

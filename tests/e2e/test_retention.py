@@ -73,7 +73,7 @@ def test_a_tenant_with_too_many_gets_no_new_box(user, key, value):
         wait_for(lambda: server.metric("motte_runs_pending") == count)
     status, error = server.ask("POST", "/v2/sandboxes", {})
     assert status == 429 and "apply or discard" in error["message"]
-    said = next(line for line in server.process.stderr if "no new sandbox" in line)
+    said = next(line for line in server.process.stderr if "cannot create sandboxes" in line)
     assert "tenant one" in said and key in said
     assert running.run("echo on") == server.create(OTHER_KEY).run("echo on") == "on\n"
     assert set(runs) <= kept(user)

@@ -134,7 +134,8 @@ def test_many_paths_are_folded(user, internet):
     wanted = [f"GET https://{API}/v1/items/{n}" for n in range(17)] + [f"POST https://{API}/v1/x"]
     statuses(user, flags, *wanted)
     rules, text, more = suggest(user)
-    assert rules == [rule("GET", ["/v1/items/**"]), rule("POST", ["/v1/x"])] and "folded" in text
+    assert rules == [rule("GET", ["/v1/items/**"]), rule("POST", ["/v1/x"])]
+    assert "common prefix" in text
     assert statuses(user, flags + more, *wanted, f"GET https://{API}/v1/x") == [200] * 18 + [403]
 
 
@@ -180,7 +181,8 @@ socket(type=SOCK_DGRAM).sendto(b"x", ("{OTHER}", 123))'"""
     user.sh(script, *flags, "--env", "NAME=made-up-value")
     rules, text, _ = suggest(user)
     assert rules == [] and "made-up-value" not in text
-    for words in ["`expires`", "narrow the deny rule", "cut or redacted", "plain path", "UDP"]:
+    for words in ["`expires`", "narrow the deny rule", "truncated or redacted", "plain path",
+                  "UDP"]:
         assert text.count(words) in (1, 2), words
     assert text.count("port is not known") == 1 and "a lookup of seen.example.com" in text
 
@@ -201,24 +203,25 @@ def test_with_nothing_denied(user):
 @pytest.mark.parametrize("event, words", [
     *[(denied(reason, "GET /"), words) for reason, words in [
         ("deny_rule", "narrow the deny rule"), ("expired", "`expires`"), ("udp", "use TCP"),
-        ("mismatch", "dial the name"), ("ambiguous", "plain path"), ("malformed", "the client"),
+        ("mismatch", "the same host"), ("ambiguous", "plain path"), ("malformed", "the client"),
         ("unsupported", "tunnelled"), ("foreign_credential", "send the placeholder"),
-        ("misplaced_placeholder", "=HEADER"), ("plain_text", "https://"), ("busy", "less"),
+        ("misplaced_placeholder", "=HEADER"), ("plain_text", "https://"), ("busy", "fewer"),
         ("max_requests", "`max_requests`"), ("upload", "`limits.upload_mb`"),
-        ("no_gateway", "again"), ("novel", "not say enough")]],
+        ("no_gateway", "again"), ("novel", "not have enough detail")]],
     *[(denied(host=host), words) for host, words in [
-        ("169.254.169.254", "metadata"), ("fd00:ec2::254", "metadata"), ("198.18.0.9", "made up"),
+        ("169.254.169.254", "metadata"), ("fd00:ec2::254", "metadata"), ("198.18.0.9", "synthetic"),
         ("224.0.0.1", "No connection"), ("localhost", "loopback"), ("127.0.0.2", "loopback"),
-        ("${NAME}.example.com", "a variable"), ("*.example.com", "not say enough")]],
+        ("${NAME}.example.com", "a variable"), ("*.example.com", "not have enough detail")]],
     (denied(host="4.3.2.1.in-addr.arpa", port=None), "reverse lookup"),
-    (denied("record_type", port=None), "other lookups"),
+    (denied("record_type", port=None), "Only address lookups"),
     (denied(port=None), "port is not known"),
-    (denied(port=70000), "not say enough"),
-    (denied("path"), "not say enough"),
-    (denied("inside_address", detail="link-local; `private` does not cover that"), "metadata"),
+    (denied(port=70000), "not have enough detail"),
+    (denied("path"), "not have enough detail"),
+    (denied("inside_address", detail="link-local; `private: true` does not allow such an address"),
+     "metadata"),
     (denied("inside_address", detail="its rule needs `private: true`"), "add `private: true`"),
-    (denied(request="GET /a", truncated=True), "cut or redacted"),
-    (denied(request="GET /a/${NAME}"), "cut or redacted"),
+    (denied(request="GET /a", truncated=True), "truncated or redacted"),
+    (denied(request="GET /a/${NAME}"), "truncated or redacted"),
     (denied(request="TRACE /"), "tunnelled"),
     (denied(request="GET /keys/1"), "A deny rule forbids it too"),
     ({"type": "http", "decision": "deny", "omitted": 1234}, "1234 more denials"),
@@ -447,7 +450,7 @@ def test_a_presets_rules_are_not_called_unused_but_those_of_its_copy_are(user):
 def test_runs_that_are_no_evidence(user):
     record(user, [], [owned(API, expires="2020-01-01")])
     path = record(user, [allowed(host=OTHER)], [API])
-    assert "over 1 run that" in notes(user, [owned(API)])["never used"][0]
+    assert "in 1 run with" in notes(user, [owned(API)])["never used"][0]
     path.write_text(path.read_text().replace(OTHER, "x"))
     assert notes(user, [owned(API)]) == {}
 
@@ -465,5 +468,5 @@ def test_a_narrow_rule_beneath_a_wide_one_is_noted(user):
         allow = [{"host": "api.example.com", "methods": ["GET"]}, wide]
         return user.motte("check", user.policy(network={"allow": allow})[1]).stderr
 
-    assert "narrowed in vain" in notes("*.example.com")
-    assert "narrowed in vain" not in notes("api.example.com:22")
+    assert "made ineffective by a wider rule" in notes("*.example.com")
+    assert "made ineffective by a wider rule" not in notes("api.example.com:22")

@@ -200,7 +200,7 @@ def test_replies_are_scrubbed_however_they_are_cut_and_packed(user, internet, co
         assert len(body) == len(ECHOES) and body.startswith(COVERED + b" ")
         assert [form for form in forms_of(VALUE) if form in body] == []
     assert all(form in ECHOES for form in forms_of(VALUE)) and box.ask(OTHER, "/7").body == packed
-    assert "a secret in its reply was covered" in box.end()
+    assert "a secret in its response was replaced" in box.end()
     assert [event["path"] for event in attempts(user, "http") if "scrubbed" in event] == [*routes]
 
 
@@ -418,7 +418,7 @@ def test_a_command_runs_outside_and_its_arguments_are_not_recorded(user, interne
 @pytest.mark.parametrize("source, error, absent", [
     ("env:UNSET", "$UNSET is not set", True), ("file:missing", "there is no file", True),
     (["false"], "failed with status 1", True), (["no-such-program"], "not on your PATH", True),
-    (["true"], "is empty", True), (["echo", "short"], "from 6 to", False),
+    (["true"], "is empty", True), (["echo", "short"], "must be 6 to", False),
     (["printf", "made-up\\nHost: other"], "not one line", False), (["yes"], "cannot read", False),
 ])
 def test_a_source_that_fails_stops_the_run_unless_it_is_optional(user, internet, source, error,

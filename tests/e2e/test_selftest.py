@@ -137,7 +137,7 @@ def test_a_denial_proves_nothing_if_its_control_fails(user, scratch):
     shutil.copy("/bin/false", prefix / "libexec/motte/motte-gateway")
     done = user.host(prefix / "bin/motte", "selftest", "--boundary", "process", "--json", status=1)
     failures = failed(done.stdout)
-    assert failures["egress/unlisted"].startswith("its control failed")
+    assert failures["egress/unlisted"].startswith("its control case failed")
     assert {name.split("/")[0] for name in failures} == {"egress", "secrets", "authority"}
 
 

@@ -69,7 +69,7 @@ def test_what_a_server_will_not_start_with(user):
     assert "`motte desktop" in refusal(user, *user.policy(boundary="vm"))
     assert "at least 16" in refusal(user, key="short")
     assert "same key" in refusal(user, *configured(user, two={}), key=OTHER_KEY)
-    assert "does not go with" in refusal(user, *configured(user), "-p", "python")
+    assert "cannot be used with" in refusal(user, *configured(user), "-p", "python")
     assert "choose another" in refusal(user, "--listen", Server(user).port)
 
 
@@ -113,7 +113,7 @@ def test_a_narrowed_box_cannot_ask_for_more(user):
     ask = "motte-ask --allow b.example.com please 2>&1"
     for wish in [{"allow_internet_access": False}, {"network": {"allowOut": ["a.example.com"]}}]:
         box = server.create(**wish)
-        assert "narrowed when it was made, and that left out b.example.com" in box.run(ask)
+        assert "restricted when it was created, and that excluded b.example.com" in box.run(ask)
         assert user.events("run.start")[0]["narrowed"] and not user.events("request")
     user.motte("grant", "last", "--allow", "b.example.com")
     assert "you may now" in box.run(ask)
@@ -163,7 +163,7 @@ def test_a_run_that_is_too_large_takes_no_other_with_it(user):
     wait_for(lambda: server.metric("motte_runs_removed_total") == 1)
     assert {path.name for path in user.state.glob("runs/*")} == {runs[0], runs[2]}
     said = next(line for line in server.process.stderr if "removed" in line)
-    assert runs[1] in said and "of tenant one, past its keep_mb" in said
+    assert runs[1] in said and "of tenant one, which exceeded its keep_mb" in said
 
 
 def test_quotas(user):

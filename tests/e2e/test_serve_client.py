@@ -47,9 +47,9 @@ def test_sandboxes_are_made_found_and_ended(user):
       await assert.rejects(Sandbox.create({apiKey: 'e2b_' + 'f'.repeat(40)}),
                            e2b.AuthenticationError);
       await assert.rejects(Sandbox.create('python'), /no template 'python'; this key has base/);
-      await assert.rejects(Sandbox.create({lifecycle: {onTimeout: 'pause'}}), /offer autoPause/);
+      await assert.rejects(Sandbox.create({lifecycle: {onTimeout: 'pause'}}), /support autoPause/);
       for (const absent of ['pause', 'fork', 'createSnapshot', 'getMetrics', 'updateNetwork'])
-        await assert.rejects(box[absent]({}), /501: motte does not offer/);
+        await assert.rejects(box[absent]({}), /501: motte does not support/);
       await assert.rejects(box.commands.run('id', {user: 'root'}), /one user/);
       await assert.rejects(box.files.read('note', {user: 'root'}), /one user/);
       assert.equal(await out(box, 'cat note', {user: 'user'}), 'kept');
@@ -216,9 +216,9 @@ def test_a_client_may_narrow_and_never_widen(user, internet):
       assert.equal(await reached({{network: {{allowOut: ['a.example.com'],
                                             denyOut: [e2b.ALL_TRAFFIC]}}}}), 'a');
       for (const allowOut of [['other.test'], ['a.example.com:22'], [e2b.ALL_TRAFFIC]])
-        await assert.rejects(Sandbox.create({{network: {{allowOut}}}}), /400: .*never widen/);
-      await assert.rejects(Sandbox.create({{allowInternetAccess: true}}), /400: .*never widen/);
-      await assert.rejects(Sandbox.create({{network: {{allowPublicTraffic: true}}}}), /offered/);
+        await assert.rejects(Sandbox.create({{network: {{allowOut}}}}), /400: .*not extend/);
+      await assert.rejects(Sandbox.create({{allowInternetAccess: true}}), /400: .*not extend/);
+      await assert.rejects(Sandbox.create({{network: {{allowPublicTraffic: true}}}}), /supported/);
     """)
 
 

@@ -263,7 +263,7 @@ def kept(user):
 def test_a_kept_login_serves_every_workspace_until_it_is_forgotten(user, internet, provider):
     first = start(user, internet, keep=True)
     held = log_in(first)
-    assert "the login 'example' was made, and is kept" in first.end()
+    assert "the login 'example' was created, and is kept" in first.end()
     file = user.state / "logins/example"
     assert file.stat().st_mode & 0o777 == 0o600
     assert [path for path in user.state.rglob("*")
@@ -375,7 +375,7 @@ def test_a_key_beside_a_strangers_code_does_not_spare_the_yes(user, internet, pr
 def test_a_kept_login_is_not_used_for_another_host_or_when_damaged(user, internet, provider):
     log_in(start(user, internet, keep=True))
     other = flags(user, internet, keep=True, token_url=f"https://{OTHER}/token")
-    assert f"it came from {TOKEN_URL}" in user.sh("true", *other, status=125).stderr
+    assert f"it was issued by {TOKEN_URL}" in user.sh("true", *other, status=125).stderr
     (user.state / "logins/example").write_text('{"version": 1, "tok')
     same = flags(user, internet, keep=True)
     assert "motte logins forget example" in user.sh("true", *same, status=125).stderr
@@ -387,7 +387,8 @@ def test_a_kept_login_is_not_used_for_another_host_or_when_damaged(user, interne
 def test_a_narrowed_box_uses_no_kept_login(user, internet, provider):
     held = log_in(start(user, internet, keep=True))
     ask = ["curl", "-s", f"https://{API}/me", "-H", f"Authorization: Bearer {held['access_token']}"]
-    for name, narrowing, answer in [("a", "{}", "me"), ("b", '{"keep_logins": false}', "nobody")]:
+    for name, narrowing, answer in [("a", "{}", "me"),
+                                    ("b", '{"keep_logins": false}', "there is no login")]:
         user.motte("start", "--name", name, "--narrow", narrowing,
                    *flags(user, internet, keep=True))
         assert answer in user.motte("exec", name, "--", *ask).stdout

@@ -143,7 +143,8 @@ print(status, text)
 
 
 @pytest.mark.parametrize("name, how, told", [
-    ("inbox", "", "ran\n0 \n"), ("inner", "", "126 inner was not run: its callers are inbox"),
+    ("inbox", "", "ran\n0 \n"),
+    ("inner", "", "126 inner was not run: it may be called only by inbox"),
     ("other", "", "125 there is no tool"), ("inbox", "pipe", "125 cannot read the call"),
     ("inbox", "file", "125 inbox: its stdin is neither"), ("inbox", "folder", "125 inbox: its"),
 ])
@@ -157,7 +158,7 @@ def test_the_caller_is_known_by_its_box(user):
                                **script(user, "inner", "echo inner", callers=["outer"])})
     done = user.sh("""inner; echo $?; MOTTE_CALLER=outer bash -c 'exec -a outer inner'
                       other inner; outer inner; outer 'other true'""", *flags, status=126)
-    assert done.stdout == "126\ninner\n" and "its callers are outer, and not agent" in done.stderr
+    assert done.stdout == "126\ninner\n" and "called only by outer, not by agent" in done.stderr
     assert [(caller, argv[0], verdict) for caller, argv, verdict in calls(user)] == [
         ("agent", "inner", "caller"), ("agent", "inner", "caller"), ("agent", "other", "allow"),
         ("other", "inner", "caller"), ("agent", "outer", "allow"), ("outer", "inner", "allow"),
@@ -195,11 +196,11 @@ def test_a_tool_renames_a_folder_and_a_live_trees_guards_hold(user):
 def test_nothing_is_lost_in_silence_where_the_tool_cannot_follow(user):
     flags = user.policy(tools={"touch": {}})
     done = user.sh("cd /tmp; touch here", *flags, status=1)
-    assert "lacks your working directory" in done.stderr
+    assert "cannot see your working directory" in done.stderr
     assert "made /tmp/there in its own box" in user.sh("touch /tmp/there", *flags,
                                                        status=125).stderr
-    assert "lacks your /tmp/own" in user.sh(">/tmp/own; touch -r /tmp/own x", *flags,
-                                            status=1).stderr
+    assert "cannot see your /tmp/own" in user.sh(">/tmp/own; touch -r /tmp/own x", *flags,
+                                                 status=1).stderr
     user.sh("touch -c /tmp/never ~ here", *flags)
 
 
@@ -330,7 +331,7 @@ def test_a_yes_for_a_tool_gives_the_agent_nothing(user, internet):
     user.motte("approve", asked["id"], "--for", "run")
     out, errors = motte.communicate()
     assert out == "ok\nok\n" and len(site.requests) == 2 and not user.events("grant")
-    assert "a tool's box has what its policy gives" in errors
+    assert "a tool's box cannot ask for more than its policy grants" in errors
 
 
 @pytest.mark.parametrize("reader", ["", "agent", "reader"])
@@ -430,7 +431,7 @@ def test_the_agent_cannot_choose_what_a_tool_runs_or_reads(user):
     done = user.sh(f"inbox 'cat {shared}/file'; cd {shared.parent}; mv data old; "
                    f"ln -s ../keys data; inbox 'cat {shared}/file'", *flags, status=125)
     assert done.stdout == "data\n"
-    assert "a box may have put it" in user.sh("true", *flags, status=125).stderr
+    assert "a box may have created it" in user.sh("true", *flags, status=125).stderr
     user.start("echo; cat", *shell(user), "--write", shared.parent)
     assert "the tool 'inbox'" in user.motte("grant", "last", "--write", user.top / "tools",
                                             status=125).stderr

@@ -70,7 +70,7 @@ def test_the_next_run_never_sees_half_an_apply(user):
     assert cut_short(user, ["apply", "last"], "renameat2", 2)
     assert {"a", "b"} < set(os.listdir(user.work))
     done = user.sh("ls -A")
-    assert done.stdout == "" and "has now been taken back" in done.stderr
+    assert done.stdout == "" and "has now been rolled back" in done.stderr
 
 
 def test_what_the_user_writes_after_a_kill_stays(user):
@@ -311,7 +311,7 @@ def test_undo_leaves_later_work_alone(user):
     ("echo mine >> a.txt", "a.txt: you changed the same lines"),
     ("echo mine >> new", "new: you changed it"),
     ("git commit -q --allow-empty -m mine", "main: you moved it"),
-    ("git checkout -qb other", "you have switched"),
+    ("git checkout -qb other", "you have since switched"),
 ])
 def test_undo_refuses_what_would_lose_later_work(user, later, why):
     repository(user)

@@ -87,7 +87,7 @@ def test_a_socket_is_reachable_only_by_name(user, listen):
     path = listen(str(user.top / "s"))
     os.chmod(path, 0o777)
     assert "FileNotFound" in user.python(CONNECT.format(path), status=1).stderr
-    assert "use `write`" in user.python(CONNECT.format(path), "--read", path, status=125).stderr
+    assert "with `write`" in user.python(CONNECT.format(path), "--read", path, status=125).stderr
     assert user.python(CONNECT.format(path), "--write", path).stdout == "connected\n"
 
 
@@ -145,7 +145,7 @@ def test_scratch_space_is_empty_and_gone_afterwards(user):
         assert (done.stdout, done.stderr) == ("", "")
     user.sh("mkdir /data", status=1)
     missing = user.policy(filesystem={"writable": ["/usr/no-such-folder"]})
-    assert "make it first" in user.sh("true", *missing, status=125).stderr
+    assert "create it first" in user.sh("true", *missing, status=125).stderr
 
 
 def test_no_descriptor_leaks_in(user):
@@ -240,7 +240,8 @@ def test_the_state_folder_cannot_be_seen_moved_or_granted(user):
     assert "state folder" in user.sh("true", "--read", user.state / "runs", status=125).stderr
 
 
-@pytest.mark.parametrize("path, why", [("/proc/self", "of its own"), ("/dev/null", "no device"),
+@pytest.mark.parametrize("path, why", [("/proc/self", "has its own /proc"),
+                                       ("/dev/null", "devices cannot be granted"),
                                        ("/no/such/path", "No such file")])
 def test_grants_that_cannot_be_kept_are_refused(user, path, why):
     assert why in user.sh("true", "--read", path, status=125).stderr

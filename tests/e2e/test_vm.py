@@ -214,8 +214,8 @@ def test_no_command_runs_beside_it_and_it_ends_with_its_guest(user, disk):
         done = user.motte(*words, status=125)
         assert "`motte desktop" in done.stderr and not done.stdout
     assert not (user.work / "copied").exists()
-    assert "no file of the host's" in user.motte("grant", "last", "--read", "/usr/share",
-                                                 status=125).stderr
+    assert "cannot see the host's files" in user.motte("grant", "last", "--read", "/usr/share",
+                                                       status=125).stderr
 
     # Nor is there a shell for a caller that takes it for a container.
     info = user.state / "boxes/pc/box.json"
@@ -248,7 +248,7 @@ def test_explain_and_selftest_claim_no_more_than_there_is(user, disk):
     profile = json.loads(user.motte("explain", *flags, "--threat=multi-tenant", status=1).stdout)
     [box] = profile["boxes"]
     axes = {axis["id"]: axis["text"] for axis in box["axes"]}
-    assert not box["refusals"] and "no hardware boundary" in axes["enforcement"]
+    assert not box["refusals"] and "no hardware isolation" in axes["enforcement"]
     assert "workspace" not in axes["authority"] and "pending" not in axes["persistence"]
     changes = profile["threat"]["changes"]
     assert "leave out --emulate" in changes[0]["needs"]
@@ -272,7 +272,7 @@ def test_a_file_that_cannot_boot_is_named_for_what_it_is(user, disk):
         "an ISO": bytes(0x8000) + b"\1CD001",
         "a VMDK": b"KDMV",
         "gzip": b"\x1f\x8b\x08",
-        "only by UEFI": sector(b"")[:512] + b"EFI PART",
+        "only with UEFI": sector(b"")[:512] + b"EFI PART",
         "with a boot sector": b"",
         "QEMU said": whole[:20] + b"\xff" * 4 + whole[24:],
     }
@@ -311,14 +311,14 @@ def test_a_policy_that_needs_more_than_it_gives_is_refused(user, disk):
         ("does not trust", allowing({"host": BOOKS, "methods": ["GET"]})),
         ("does not trust", allowing({"host": BOOKS, "confirm": ["POST"]})),
         ("does not trust", allowing(BOOKS, deny=[{"host": BOOKS, "paths": ["/admin"]}])),
-        ("the guest's own", allowing("localhost:8080")),
+        ("refers to the guest itself", allowing("localhost:8080")),
         ("no IPv6", allowing("[2a0f:1122:33::1]:443")),
     ]
     for reason, sandbox in refused:
         assert reason in check("vm", 125, **sandbox)
         check("container", 0, **sandbox)
     check("vm", 0, **allowing({"host": BOOKS, "port": 80, "confirm": ["POST"]}))
-    assert "runs no command" in check("container", 125,
-                                      tools={"env": {"sandbox": {"boundary": "vm"}}})
+    assert "cannot run commands" in check("container", 125,
+                                          tools={"env": {"sandbox": {"boundary": "vm"}}})
     assert "filesystem.read" in user.motte("desktop", *VM, "--image", disk, "--read", "/opt",
                                            status=125).stderr

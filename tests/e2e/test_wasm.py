@@ -140,7 +140,7 @@ def test_only_a_local_module_is_run(user):
     for command, status, words in [
             ("python/python", 127, "No such file"), ("/bin/true", 126, "native program"),
             ("native.wasm", 126, "precompiled"), ("package", 126, "not a file"),
-            ("text.wat", 126, "no WebAssembly module"), ("short.wasm", 126, "cut short"),
+            ("text.wat", 126, "not a WebAssembly module"), ("short.wasm", 126, "truncated"),
             ("invalid.wasm", 126, "failed to compile")]:
         assert words in run(user, command, status=status).stderr
     assert user.events("dns") == []

@@ -56,7 +56,7 @@ def test_settings_get_placeholders_and_keys_stay_out(user, flags):
     assert blanked(done.stdout) == masked(ENV)
     assert [line for line in done.stderr.splitlines() if "kept" in line] == [
         "motte: kept secrets out of the box: placeholders in .env; left out deploy/server; "
-        "--show PATTERN lets a file in"]
+        "use --show PATTERN to let the box see a file"]
     assert user.events("inputs")[0]["kept_out"] == 2 and holders(user.state) == []
     done = user.sh("cat .env deploy/*", *flags, "--show", ".env",
                    *user.policy(filesystem={"show": ["deploy/"]}))
@@ -234,7 +234,7 @@ def test_an_ordinary_word_is_not_looked_for(user):
     user.write(".env", "DB_USER=postgres\nDB_PASSWORD=postgres\n")
     done = user.sh("echo DB_PASSWORD=$TOK; cat .env", *BROKERED, env={"TOK": "postgres"})
     own, *seen = done.stdout.splitlines()
-    assert seen == ["DB_USER=postgres", own] and "too weak to look for" in done.stderr
+    assert seen == ["DB_USER=postgres", own] and "not scanned for it" in done.stderr
 
 
 def test_only_what_changed_is_searched_again(user):
@@ -298,6 +298,6 @@ def test_a_file_cannot_be_hidden_in_a_folder_with_a_mount_beneath_it(user):
                          user.program, "run", "--read", hidden.parent, "--hide", pattern,
                          "ls", hidden.parent / "folder", status=status)
 
-    assert "shared/a disk is mounted beneath" in run(hidden, 125).stderr
+    assert "shared/a disk is mounted inside" in run(hidden, 125).stderr
     assert run(hidden.parent / "folder", 0).stdout == ""
     assert run(hidden.parent / "folder/secret", 0).stdout == ""

@@ -243,4 +243,4 @@ def test_with_no_manager_the_limits_are_soft_and_say_so(user, stranger):
     assert run(FORK, 0, max_processes=100).stdout == "60\n"
     assert "needs a cgroup" in run("", 125, cpu=0.5).stderr
     doctor = diagnosed(user, *stranger)
-    assert "(soft)" in doctor["memory_mb"] and "none is to be had" in doctor["cgroup"]
+    assert "(soft)" in doctor["memory_mb"] and "none is available" in doctor["cgroup"]

@@ -75,7 +75,7 @@ TEST(a_mistake_is_told_how_to_mend)
         {"select=regoin", "did you mean 'region'?"},
         {"select=sum(Total)", "did you mean 'total'?"},
         {"select=median(total)", "choose from count, count_distinct, sum"},
-        {"select=sum(total", "closing bracket"},
+        {"select=sum(total", "closing parenthesis"},
         {"select=sum(total)+FROM+t", "cannot read ' FROM t'"},
         {"select=sum(*)", "no column '*'"},
         {"select=region,", "no column ''"},
@@ -87,7 +87,7 @@ TEST(a_mistake_is_told_how_to_mend)
         {"where=total>1", "COLUMN.OPERATOR.VALUE"},
         {"where=total.ge.1", "no operator 'ge'"},
         {"where=total.eq", "a dot and a value"},
-        {"where=total.in.1,2", "in brackets"},
+        {"where=total.in.1,2", "in parentheses"},
         {"where=total.is.true", "is.null"},
         {"region=north", "where=region.eq.VALUE"},
         {"order=total.down", "order=total.desc"},
@@ -165,7 +165,8 @@ TEST(a_result_is_cut_between_rows_and_says_so)
     assert_made(render(CSV "&limit=2", 2, 100), TWO_ROWS);
     assert_made(render(CSV, 2, 100), TWO_ROWS "# truncated by max_rows; go on with offset=2\n");
     assert_made(render(CSV, 4, 38), TWO_ROWS "# truncated by max_result_mb; go on with offset=2\n");
-    assert_made(render(CSV, 4, 14), "one row is over the 14 B of a result; select fewer columns");
+    assert_made(render(CSV, 4, 14),
+                "a single row is larger than the result limit of 14 B; select fewer columns");
     assert_made(
         render("select=r:region,t:total&offset=5", 3, 200),
         "{\"columns\":[\"r\",\"t\"],\"rows\":[\n{\"r\":\"\",\"t\":null},\n"

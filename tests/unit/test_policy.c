@@ -91,7 +91,8 @@ TEST(errors_name_the_flag_and_leave_the_policy_alone)
         const char *error;
     } cases[] = {
         {{"--boundary", "boundary", "jail"}, "--boundary: boundary cannot be 'jail'; use"},
-        {{"--allow", "network.allow", "https://a.example"}, "--allow: a host has no scheme"},
+        {{"--allow", "network.allow", "https://a.example"},
+         "--allow: a host cannot include a scheme"},
         {{"--inputs", "filesystem.inputs", "alive"}, "--inputs: inputs cannot be 'alive'; use"},
         {{"--memory", "limits.memory_mb", "1K"}, "--memory: memory_mb cannot be '1K'"},
         {{"--memory", "limits.memory_mb", "nan"}, "--memory: memory_mb cannot be 'nan'"},

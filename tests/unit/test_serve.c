@@ -96,11 +96,11 @@ TEST(a_widening_is_refused_and_changes_nothing)
 {
     static const char *const cases[][2] = {
         {"{\"allow\": [\"api.example.com\", \"example.com\"]}", "does not allow example.com"},
-        {"{\"allow\": [\"api.example.com:22\"]}", "never widened"},
-        {"{\"allow\": [\"*.get.test\"], \"deny\": [\"get.test\"]}", "never widened"},
-        {"{\"allow\": [{\"host\": \"get.test\", \"address\": \"10.0.0.1\"}]}", "as text"},
+        {"{\"allow\": [\"api.example.com:22\"]}", "not extended"},
+        {"{\"allow\": [\"*.get.test\"], \"deny\": [\"get.test\"]}", "not extended"},
+        {"{\"allow\": [{\"host\": \"get.test\", \"address\": \"10.0.0.1\"}]}", "as a string"},
         {"{\"allow\": \"get.test\"}", "a list"},
-        {"{\"read\": [\"/\"]}", "its keys are"},
+        {"{\"read\": [\"/\"]}", "only keys are"},
         {"[]", "an object"},
     };
     AUTO_POLICY struct policy policy = {0};

@@ -57,7 +57,7 @@ int container_await(struct container *container, struct listeners *listeners)
 
     for (size_t i = 0; message.type == GUEST_LISTENER; i++) {
         if (channel_receive(container->channel, &message, container->handles) <= 0)
-            return fail("the box's first process died while it set the box up");
+            return fail("the box's first process died during setup");
         if (message.type == GUEST_LISTENER && i < listeners->count)
             listeners->items[i].fd = take_fd(&container->handles[0]);
     }

@@ -36,8 +36,8 @@ static int check_links(int image, const struct mount *mount)
     AUTO_FREE char *parent = path_parent(mount->path + 1);
     AUTO_FD int place = open_beneath(image, parent, O_PATH | O_DIRECTORY, 0);
     if (place < 0 && errno == ELOOP)
-        return fail("cannot put %s in the box: the image has a link on the way there, which its "
-                    "programs need; grant less, or put that in the image",
+        return fail("cannot put %s in the box: the image has a link on that path, which its "
+                    "programs need; grant a narrower path, or add the files to the image",
                     mount->path);
     return 0;
 }
@@ -76,7 +76,7 @@ int image_root_mount(struct mount_plan *mounts, int image, int tmpfs)
         else if (check_links(image, mount) < 0)
             return -1;
         else if (make_mount_point(mount, upper) < 0)
-            return fail_errno("cannot make a place for %s in the image", mount->path);
+            return fail_errno("cannot create a mount point for %s in the image", mount->path);
     }
 
     int root = overlay_mount(&(struct layers){image, upper, work, -1});

@@ -30,7 +30,7 @@ static int enter_namespaces(const struct container_spec *spec, struct network *n
         sethostname(BOX_HOSTNAME, strlen(BOX_HOSTNAME)) < 0)
         return fail_errno("cannot make the box's namespaces");
     if (channel_receive(channel, &message, NULL) <= 0 || message.type != GUEST_MAPPED)
-        return fail("the supervisor has gone");
+        return fail("the supervisor has exited");
     return 0;
 }
 

@@ -57,7 +57,7 @@ static int run_in_box(int (*make)(const struct live_change *change), struct live
     waitpid(pid, NULL, 0);
     return got > 0 && message.type == GUEST_READY
                ? fds[0]
-               : fail("%s", got > 0 ? message.text : "the change was cut short");
+               : fail("%s", got > 0 ? message.text : "the change to the box was interrupted");
 }
 
 static int make_listener(const struct live_change *change)
@@ -147,7 +147,7 @@ static int remove_mount(const struct live_change *change)
     if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
         return -1;
     if (fchdir(own_fds) < 0 || umount2(path_name(fd_path(change->mount_fd).text), MNT_DETACH) < 0)
-        return fail_errno("cannot take the mount out of the box");
+        return fail_errno("cannot remove the mount from the box");
     return change->mount_fd;
 }
 

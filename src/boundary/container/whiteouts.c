@@ -64,8 +64,8 @@ static int plan_mask(struct mount *mask, const struct mount *parent, struct strv
         return is_folder
                    ? 0
                    : fail("%s cannot be kept hidden in a folder that the box writes directly, "
-                          "as it would show once it is saved; use `inputs: copy_in` or a "
-                          "`read` grant, or hide the whole folder that holds it",
+                          "because it would become visible the next time it is saved; use `inputs: "
+                          "copy_in` or a `read` grant, or hide the whole folder that contains it",
                           mask->path);
     if ((parent->kind != MOUNT_GRANT && parent->kind != MOUNT_SYSTEM) || parent->writable ||
         parent->shared)
@@ -75,8 +75,8 @@ static int plan_mask(struct mount *mask, const struct mount *parent, struct strv
 
     const char *point = find_mount_beneath(points, folder);
     if (point && !is_folder)
-        return fail("%s cannot be kept hidden, since %s is mounted beneath its folder; grant the "
-                    "paths beside it one by one, or hide the whole folder",
+        return fail("%s cannot be kept hidden, because %s is mounted inside its folder; grant the "
+                    "other paths in that folder one by one, or hide the whole folder",
                     mask->path, point);
     mask->overlay_length = point ? 0 : strlen(folder);
     return 0;
@@ -192,8 +192,8 @@ int whiteouts_mount(struct mount_plan *mounts, const struct mount *parent, int r
          mask < mounts->items + mounts->count && path_within(mask->path, parent->path); mask++)
         if (mask->overlay_length && mask->parent == number && !mask->is_done &&
             mount_overlay(mounts, mask, root, tmpfs) < 0)
-            return fail("cannot hide %s, since no overlay can be laid over its folder: %s; grant "
-                        "the paths beside it one by one",
+            return fail("cannot hide %s, because an overlay cannot be mounted on its folder: %s; "
+                        "grant the other paths in that folder one by one",
                         mask->path, strerror(errno));
     return 0;
 }

@@ -33,8 +33,8 @@ static int probe(const struct state *state, bool emulate)
 static int check(const struct policy *policy, bool has_tools __attribute__((unused)))
 {
     if (policy->execute.count)
-        return fail("gVisor loads programs itself, so the kernel cannot hold it to a list; leave "
-                    "out `filesystem.execute`, or use the container boundary");
+        return fail("gVisor loads programs itself, so the kernel cannot restrict it to a list; "
+                    "leave out `filesystem.execute`, or use the container boundary");
     return 0;
 }
 
@@ -44,12 +44,12 @@ static int check_sockets(const struct boundary_plan *plan)
     const struct mount_plan *mounts = plan->mounts;
 
     if (plan->has_ssh_agent)
-        return fail("no socket of the host's can be reached from gVisor; leave out `ssh_agent`, or "
-                    "use the container boundary");
+        return fail("host sockets cannot be reached from gVisor; leave out `ssh_agent`, or use the "
+                    "container boundary");
     for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
         if (mount->socket)
-            return fail("no socket of the host's can be reached from gVisor; do not grant %s, or "
-                        "use the container boundary",
+            return fail("host sockets cannot be reached from gVisor; do not grant %s, or use the "
+                        "container boundary",
                         mount->path);
     return 0;
 }
@@ -221,7 +221,7 @@ static int plan_gvisor(struct boundary_plan *plan)
 const struct boundary gvisor_boundary = {
     .caps = {.has_namespaces = true,
              .has_launcher = true,
-             .no_late_paths = "gVisor's files are fixed when it starts"},
+             .no_late_paths = "gVisor's mounts cannot be changed after it starts"},
     .probe = probe,
     .check = check,
     .plan = plan_gvisor,

@@ -51,7 +51,7 @@ static int download(int store)
     AUTO_STRV struct strv files = {0};
 
     if (!name)
-        return fail("apt knows no " CURRENT_KERNEL "; run `apt-get update`, or " OTHERWISE);
+        return fail("apt cannot find " CURRENT_KERNEL "; run `apt-get update`, or " OTHERWISE);
     say("downloading %s", name);
 
     AUTO_FD int folder =

@@ -41,7 +41,8 @@ static int check_rule(const struct rule *rule)
         return fail("%s: the guest has no IPv6, so it cannot reach %s; allow a name", rule->place,
                     rule->host);
     if (host_is_address(rule->host) && text_after(rule->host, "127.") && !is_own_loopback(rule))
-        return fail("%s: of the host's loopback the guest can reach only localhost", rule->place);
+        return fail("%s: the guest can reach the host's loopback only by the name localhost",
+                    rule->place);
     return 0;
 }
 
@@ -61,11 +62,12 @@ static int check(const struct policy *policy, bool has_tools __attribute__((unus
 static int check_mounts(const struct boundary_plan *plan)
 {
     if (plan->has_ssh_agent)
-        return fail("it cannot lend an ssh agent, since no socket crosses its wall");
+        return fail("it cannot forward an ssh agent, because sockets cannot cross this boundary");
     for (const struct mount *mount = plan->mounts->items;
          mount < plan->mounts->items + plan->mounts->count; mount++) {
         if (mount->socket)
-            return fail("it cannot grant %s, since no socket crosses its wall", mount->path);
+            return fail("it cannot grant %s, because sockets cannot cross this boundary",
+                        mount->path);
         if (path_within(mount->path, VM_RUNTIME) ||
             (mount->is_explicit && !path_within(mount->path, "/dev/shm") &&
              (path_within(mount->path, "/dev") || path_within(mount->path, "/sys"))))
@@ -227,7 +229,7 @@ const struct boundary microvm_boundary = {
     .caps = {.has_namespaces = true,
              .has_launcher = true,
              .boots_guest = true,
-             .no_late_paths = "a microvm's mounts are settled when it starts"},
+             .no_late_paths = "a microvm's mounts cannot be changed after it starts"},
     .probe = probe,
     .check = check,
     .plan = plan,

@@ -164,7 +164,7 @@ int snapshot_take(int store, const struct machine *machine)
     if (file < 0 || ftruncate(file, (off_t)machine->memory_mb << 20) < 0)
         return fail_errno("cannot make a file for the guest's memory");
     if (boot_and_save(store, machine, arguments, file) < 0)
-        return machine->emulated ? -1 : fail_context("KVM does not work here, and --emulate may");
+        return machine->emulated ? -1 : fail_context("KVM does not work here; try --emulate");
     json_object_set_new(label, "booted_with", json_string(arguments));
     return publish(store, file, snapshot_name(machine->emulated), label);
 }

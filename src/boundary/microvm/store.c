@@ -45,13 +45,14 @@ static const char *why_no_kvm(void)
     struct stat status;
 
     if (!has_virtualization() || access("/sys/module/kvm_pvm", F_OK) == 0)
-        return "the processor offers no virtualization";
+        return "the processor does not support virtualization";
     if (stat("/dev/kvm", &status) < 0)
         return "there is no /dev/kvm";
     if (access("/dev/kvm", R_OK | W_OK) < 0)
-        return "you may not open /dev/kvm, which takes its group";
+        return "you do not have permission to open /dev/kvm; join the group that owns it";
     if (geteuid() == 0 && !(status.st_mode & S_IWOTH))
-        return "root's box is a user who may not open /dev/kvm; run motte as an ordinary user";
+        return "a box started by root runs as a user who may not open /dev/kvm; run motte as an "
+               "ordinary user";
     return NULL;
 }
 
@@ -64,7 +65,7 @@ int qemu_host_check(bool emulated)
         return fail(QEMU_PROGRAM " is not installed; on Debian it is in qemu-system-x86");
     if (reason)
         return fail("KVM does not work here: %s. --emulate runs the same guest in software, which "
-                    "is slow and no hardware boundary",
+                    "is slow and gives no hardware isolation",
                     reason);
     return 0;
 }
@@ -141,7 +142,7 @@ static json_t *label_read(int store, struct machine *machine)
     if (json_unpack(label, "{si si si}", "version", &version, "memory_mb", &memory_mb, "cores",
                     &cores) < 0 ||
         version != STORE_FORMAT || memory_mb <= 0 || cores <= 0) {
-        (void)fail("its snapshot is damaged, or of another version of motte");
+        (void)fail("its snapshot is damaged, or is from another version of motte");
         return NULL;
     }
     machine->memory_mb = (unsigned)memory_mb;

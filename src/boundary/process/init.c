@@ -62,7 +62,7 @@ static int become_command(const struct init *init, int request)
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         (start.file_size &&
          setrlimit(RLIMIT_FSIZE, &(struct rlimit){start.file_size, start.file_size}) < 0))
-        return fail_errno("cannot make the command a job");
+        return fail_errno("cannot set up job control for the command");
     if (chdir(init->broker->directory) < 0)
         return fail_errno("cannot enter %s", init->broker->directory);
     if (confine(init) < 0)
@@ -176,7 +176,7 @@ static int start(struct init *init)
     sigaddset(&wanted, SIGTERM);
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         (init->signals = signalfd(-1, &wanted, SFD_CLOEXEC)) < 0)
-        return fail_errno("cannot set up the box's keeper");
+        return fail_errno("cannot set up the box's init process");
     if (report_ready(init) < 0)
         return -1;
     if (channel_receive(init->channel, &message, fds) <= 0 || message.type != GUEST_START)
@@ -219,7 +219,7 @@ int process_init_start(struct container *container, const struct container_spec 
     struct init init = {spec, broker};
 
     if (channel_pair(&container->channel, &init.channel) < 0)
-        return fail_errno("cannot start the box's keeper");
+        return fail_errno("cannot start the box's init process");
     init.supervisors_end = container->channel;
     container->pid = broker->init = spawn(&(struct spawn){.function = init_main,
                                                           .name = "motte-init",

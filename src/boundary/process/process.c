@@ -24,20 +24,23 @@ static int check(const struct policy *policy, bool has_tools)
         const char *key, *why;
     } needs[] = {
         {has_tools, "tools", "a tool's box shares mounts with its caller's"},
-        {policy->image, "filesystem.image", "the box has the host's root"},
-        {policy->rootfs == ROOTFS_SCRATCH, "rootfs: scratch", "the box has the host's root"},
+        {policy->image, "filesystem.image", "the box uses the host's root file system"},
+        {policy->rootfs == ROOTFS_SCRATCH, "rootfs: scratch",
+         "the box uses the host's root file system"},
         {policy->writable.count, "filesystem.writable",
          "scratch space is only in $TMPDIR and $HOME"},
-        {policy->etc.count, "filesystem.etc", "the box has the host's /etc"},
-        {policy->execute.count, "filesystem.execute", "only a mount stops the dynamic loader"},
+        {policy->etc.count, "filesystem.etc", "the box uses the host's /etc"},
+        {policy->execute.count, "filesystem.execute",
+         "without mounts, the dynamic loader could still run any program"},
         {policy->publish.count, "network.publish", "the box has no network of its own"},
 
     };
 
     for (size_t i = 0; i < COUNT(needs); i++)
         if (needs[i].is_needed)
-            return fail("it cannot give `%s`, since %s; leave that out, or use another boundary",
-                        needs[i].key, needs[i].why);
+            return fail(
+                "it cannot support `%s`, because %s; leave that out, or use another boundary",
+                needs[i].key, needs[i].why);
     return 0;
 }
 
@@ -94,7 +97,7 @@ static int plan(struct boundary_plan *plan)
 }
 
 const struct boundary process_boundary = {
-    .caps = {.no_late_paths = "Landlock's rules are fixed once the box has started"},
+    .caps = {.no_late_paths = "Landlock's rules cannot be changed after the box has started"},
     .probe = probe,
     .check = check,
     .plan = plan,

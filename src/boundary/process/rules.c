@@ -121,10 +121,10 @@ static int allow_grant(struct syscall_broker *broker, const struct mount_plan *m
     if (!mount->writable)
         return allow_reading(broker, mounts, mount->path, geteuid() == 0 && !mount->is_idmapped);
     if (restriction)
-        return fail("it cannot let the box write in %s and keep it from %s; %s", mount->path,
+        return fail("it cannot let the box write in %s while protecting %s; %s", mount->path,
                     restriction->path,
                     restriction->kind == MOUNT_READ_ONLY ? "use `inputs: copy_in`"
-                                                         : "grant the folders beside that");
+                                                         : "grant the other folders individually");
     return mount->socket ? 0 : allow_writing(broker, mount->path, false);
 }
 

@@ -22,15 +22,16 @@ static const struct signature others[] = {
     {0, "vhdxfile", "it is a VHDX, not a raw or qcow2 disk" CONVERT},
     {0, "conectix", "it is a VHD, not a raw or qcow2 disk" CONVERT},
     {64, "\x7f\x10\xda\xbe", "it is a VDI, not a raw or qcow2 disk" CONVERT},
-    {0, "\x1f\x8b", "it is packed with gzip" UNPACK},
-    {0, "\xfd\x37zXZ", "it is packed with xz" UNPACK},
-    {0, "\x28\xb5\x2f\xfd", "it is packed with zstd" UNPACK},
-    {0, "BZh", "it is packed with bzip2" UNPACK},
+    {0, "\x1f\x8b", "it is compressed with gzip" UNPACK},
+    {0, "\xfd\x37zXZ", "it is compressed with xz" UNPACK},
+    {0, "\x28\xb5\x2f\xfd", "it is compressed with zstd" UNPACK},
+    {0, "BZh", "it is compressed with bzip2" UNPACK},
     {0, "PK\x03\x04", "it is a zip archive" UNPACK},
     {257, "ustar",
-     "it is a tar archive, and a vm boots a whole disk; a root in a tar is for "
-     "another boundary, such as microvm"},
-    {0x8001, "CD001", "it is an ISO, and a vm boots only a disk; install the system on one first"},
+     "it is a tar archive, but a vm boots a whole disk; to use a tar as the root, choose another "
+     "boundary, such as microvm"},
+    {0x8001, "CD001",
+     "it is an ISO, but a vm boots only a disk; install the system on a disk first"},
 };
 
 static bool has(const unsigned char *head, const struct signature *signature)
@@ -51,11 +52,10 @@ static int check_qcow(const unsigned char *head)
     if (head[VERSION_AT] != 2 && head[VERSION_AT] != 3)
         return fail("it is a qcow of version %d, not a qcow2" CONVERT, head[VERSION_AT]);
     if (!is_blank(head + BACKING_AT, 8))
-        return fail("it has a backing file, and a vm gets only a disk that is whole" CONVERT);
+        return fail("it has a backing file, but a vm needs a self-contained disk" CONVERT);
     if (head[VERSION_AT] == 3 && head[FEATURES_AT] & DATA_FILE)
-        return fail(
-            "its data lies in another file, and a vm gets only a disk that is whole" CONVERT);
-    return is_blank(head + CIPHER_AT, 4) ? 0 : fail("it is encrypted, and a vm has no key");
+        return fail("its data is in another file, but a vm needs a self-contained disk" CONVERT);
+    return is_blank(head + CIPHER_AT, 4) ? 0 : fail("it is encrypted, which a vm does not support");
 }
 
 static int check_raw(const unsigned char *head)
@@ -66,7 +66,8 @@ static int check_raw(const unsigned char *head)
         if (has(head, &others[i]))
             return fail("%s", others[i].message);
     if (has(head, &guid_table) && is_blank(head, BOOT_CODE_SIZE))
-        return fail("it boots only by UEFI, and a vm has a BIOS; give it a boot loader for that");
+        return fail(
+            "it boots only with UEFI, but a vm has a BIOS; install a BIOS boot loader on it");
     if (!has(head, &boot_sector) || is_blank(head, BOOT_CODE_SIZE))
         return fail("it is neither a qcow2 nor a raw disk with a boot sector");
     return 0;

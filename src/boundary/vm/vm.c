@@ -20,7 +20,7 @@
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 
-#define NO_FILES "the guest has its disk, and no file of the host's"
+#define NO_FILES "the guest has only its disk, and cannot see the host's files"
 #define NO_TRUST "the guest does not trust the run's certificate authority"
 
 enum {
@@ -43,8 +43,8 @@ static const char board[] =
 
 int vm_refuse_commands(void)
 {
-    return fail("a vm has a screen, and no way in for a command or a file; start it with `motte "
-                "desktop --boundary vm --image DISK`, and drive it with `motte screen`");
+    return fail("a vm has only a screen, and cannot be given a command or a file; start it with "
+                "`motte desktop --boundary vm --image DISK`, and control it with `motte screen`");
 }
 
 void vm_settle(struct policy *policy)
@@ -68,8 +68,8 @@ static int check_reach(const struct rule *rule)
     if (is_address && strchr(rule->host, ':'))
         return fail("%s: the guest has no IPv6; allow a name, not %s", rule->place, rule->host);
     if (text_is(rule->host, LOCALHOST) || (is_address && text_after(rule->host, "127.")))
-        return fail("%s: %s is the guest's own; for a service of the host, allow a name with "
-                    "`address: 127.0.0.1`",
+        return fail("%s: %s refers to the guest itself; for a service on the host, allow a name "
+                    "with `address: 127.0.0.1`",
                     rule->place, rule->host);
     return 0;
 }
@@ -77,8 +77,8 @@ static int check_reach(const struct rule *rule)
 static int check_inspection(const struct rule *rule)
 {
     if (rule_is_inspected(rule) && (!rule->port || rule->port == PORT_HTTPS))
-        return fail("%s: " NO_TRUST ", so the gateway cannot look into its HTTPS to %s; name the "
-                    "whole host, or a port of plain HTTP",
+        return fail("%s: " NO_TRUST ", so the gateway cannot inspect its HTTPS requests to %s; "
+                    "allow the whole host, or a plain HTTP port",
                     rule->place, rule->host);
     return 0;
 }
@@ -105,15 +105,16 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->read.count, "filesystem.read", NO_FILES},
         {policy->write.count, "filesystem.write", NO_FILES},
         {policy->etc.count, "filesystem.etc", NO_FILES},
-        {policy->home, "filesystem.home", "all that the guest writes is thrown away"},
+        {policy->home, "filesystem.home", "everything that the guest writes is discarded"},
         {policy->writable.count, "filesystem.writable", "the guest can write all of its disk"},
-        {policy->execute.count, "filesystem.execute", "the guest runs whatever its disk has"},
+        {policy->execute.count, "filesystem.execute", "the guest can run anything on its disk"},
         {policy->secrets.count, "credentials.secrets", NO_TRUST},
         {policy->logins.count, "credentials.logins", NO_TRUST},
-        {policy->data.count, "data", "the guest is told of no data broker"},
-        {policy->env_pass.count || policy->env_set.count, "env", "no variable reaches the guest"},
-        {policy->publish.count, "network.publish", "no connection leads into the guest"},
-        {limits->max_processes, "limits.max_processes", "nothing counts the guest's processes"},
+        {policy->data.count, "data", "the guest has no access to the data broker"},
+        {policy->env_pass.count || policy->env_set.count, "env",
+         "environment variables cannot be passed to the guest"},
+        {policy->publish.count, "network.publish", "the guest cannot accept incoming connections"},
+        {limits->max_processes, "limits.max_processes", "the guest's processes cannot be counted"},
     };
 
     if (boundary_refuse(refusals, COUNT(refusals)) < 0 || check_rules(&policy->rules) < 0)
@@ -170,7 +171,7 @@ static json_t *examine_disk(const struct mount *mount)
         (S_ISREG(status.st_mode) && pread(disk, head, DISK_HEAD_SIZE, 0) < 0))
         (void)fail_errno("cannot read it");
     else if (!S_ISREG(status.st_mode))
-        (void)fail("it is %s, and a vm boots a file that holds a disk, raw or qcow2",
+        (void)fail("it is %s, but a vm boots a raw or qcow2 disk file",
                    S_ISDIR(status.st_mode) ? "a folder" : "a special file");
     else
         format = disk_format(head);

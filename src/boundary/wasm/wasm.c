@@ -50,8 +50,8 @@ static int add_wasmer(const struct boundary_plan *plan)
     AUTO_FREE char *found = installed_find("wasmer", &foreign, false);
     AUTO_FREE char *real = found ? realpath(found, NULL) : NULL;
     if (!real)
-        return fail("the wasmer on your PATH lies where a box or a repository could have put it; "
-                    "outside the workspace, " HOW_TO_GET);
+        return fail("the wasmer on your PATH is in a place where a box or a repository could have "
+                    "put it; outside the workspace, " HOW_TO_GET);
 
     AUTO_FREE char *conda = path_absolute(real, "../../conda-meta");
     AUTO_FREE char *libraries = path_absolute(real, "../../lib");
@@ -124,8 +124,8 @@ static int list_folders(const struct boundary_plan *plan, struct strv *folders)
                        !S_ISDIR(status.st_mode);
         char *folder = is_file ? folder_of_file(mounts, mount) : xstrdup(mount->path);
         if (!folder)
-            return fail("a module is given whole folders, and that of %s holds the system's "
-                        "files; grant the folder",
+            return fail("a module can be given only whole folders, and the folder of %s contains "
+                        "system files; grant the folder explicitly",
                         mount->path);
         strv_take(&all, folder);
     }
@@ -218,7 +218,7 @@ static int plan_wasm(struct boundary_plan *plan)
 const struct boundary wasm_boundary = {
     .caps = {.runs = RUNS_MODULE,
              .has_namespaces = true,
-             .no_late_paths = "wasmer gives a module its folders only at the start"},
+             .no_late_paths = "wasmer cannot give a module more folders after it starts"},
     .probe = probe,
     .check = check,
     .plan = plan_wasm,

@@ -63,7 +63,7 @@ int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const 
     struct sysinfo host;
 
     if (sysinfo(&host) < 0)
-        return fail_errno("cannot tell how much memory there is");
+        return fail_errno("cannot determine how much memory the host has");
     cgroup_plan(&limits->cgroup, run_id, wanted->cpu > 0);
 
     uint64_t memory = (uint64_t)host.totalram * host.mem_unit / MIB * DEFAULT_MEMORY_PERCENT / 100;
@@ -76,8 +76,8 @@ int limit_set_plan(struct limit_set *limits, const struct limits *wanted, const 
     limits->of[LIMIT_WALL_CLOCK] = make_setting(wanted->wall_clock_s, 0, BY_WATCHDOG);
 
     if (limits->of[LIMIT_CPU].by == BY_AFFINITY && wanted->cpu > (double)(uint64_t)wanted->cpu)
-        return fail("cannot enforce `cpu: %g`: a part of a core needs a cgroup, and none is to be "
-                    "had here; ask for whole cores, or see `motte doctor`",
+        return fail("cannot enforce `cpu: %g`: a fraction of a core needs a cgroup, and none is "
+                    "available here; ask for whole cores, or see `motte doctor`",
                     wanted->cpu);
     return 0;
 }

@@ -256,7 +256,7 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_spec *spec)
     if (spec->limits->of[LIMIT_DISK].is_explicit)
         watch.sources.folder_base = usage_of_folders(&watch.sources);
     if (self < 0 || channel_pair(&watchdog->channel, &far_end) < 0)
-        return fail_errno("cannot start the warden");
+        return fail_errno("cannot start the watchdog");
     watch.channel = far_end;
     watch.supervisor = self;
     /* With its own name it survives `killall motte`. Whoever reads stdout must not wait for it. */

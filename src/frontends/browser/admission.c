@@ -51,15 +51,17 @@ enum admission admission_check(const struct http *http, const char *token, struc
 
     if (!is_for_loopback(http) || http_find(http, "Origin", &value) ||
         http_find(http, "Sec-Fetch-Site", &value))
-        return reject(out, 403, "this is for programs that dial 127.0.0.1, and not for pages\n");
+        return reject(
+            out, 403,
+            "this endpoint is for programs that connect to 127.0.0.1, not for web pages\n");
     if (!has_token(query, token))
         return reject(out, 401, "use the whole URL that `motte browser` printed\n");
     if (!text_is(http_method(http), "GET") || http->framing != BODY_NONE)
-        return reject(out, 400, "there is only GET here, with no body\n");
+        return reject(out, 400, "only GET requests with no body are accepted\n");
     if (text_is(path, "/json/version") || text_is(path, "/json/version/"))
         return ADMIT_VERSION;
     if (!text_is(path, "/"))
-        return reject(out, 404, "there are only the WebSocket at / and /json/version\n");
+        return reject(out, 404, "the only endpoints are the WebSocket at / and /json/version\n");
     if (!websocket_is_handshake(http))
         return reject(out, 400, "this is a WebSocket; give the URL to connectOverCDP\n");
     return ADMIT_SOCKET;

@@ -90,12 +90,14 @@ static int explain_end(int status)
 
     const char *last = lines.count ? lines.items[lines.count - 1] : "nothing";
     if (WIFSIGNALED(status))
-        return fail("Chromium was killed by signal %d; it last said: %s", WTERMSIG(status), last);
+        return fail("Chromium was killed by signal %d; its last output was: %s", WTERMSIG(status),
+                    last);
     if (WEXITSTATUS(status) == EXIT_NOT_FOUND)
         return fail("the box cannot run Chromium (%s); install the package `chromium`, or name "
                     "one with --chromium",
                     last);
-    return fail("Chromium ended with status %d; it last said: %s", WEXITSTATUS(status), last);
+    return fail("Chromium ended with status %d; its last output was: %s", WEXITSTATUS(status),
+                last);
 }
 
 static int read_events(void *context __attribute__((unused)),

@@ -42,7 +42,8 @@ json_t *devtools_parse(struct span text)
         json_loadb(text.data, text.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
     if (json_is_object(message))
         return message;
-    (void)fail("a message is a JSON object%s%s", message ? "" : ": ", message ? "" : error.text);
+    (void)fail("a message must be a JSON object%s%s", message ? "" : ": ",
+               message ? "" : error.text);
     json_decref(message);
     return NULL;
 }
@@ -103,8 +104,8 @@ int devtools_check_form(const json_t *command)
         strlen(method) != json_string_length(json_object_get(command, "method")))
         return fail("a command needs a `method`, such as Page.navigate");
     if (params && !json_is_object(params) && !json_is_null(params))
-        return fail("`params` is an object");
-    return session && !json_is_string(session) ? fail("`sessionId` is a string") : 0;
+        return fail("`params` must be an object");
+    return session && !json_is_string(session) ? fail("`sessionId` must be a string") : 0;
 }
 
 /* Whether `words`, which begins and ends with a space, has the first `length` bytes of `word`. */
@@ -141,11 +142,11 @@ static const char domains[] =
 static const struct {
     const char *methods, *reason;
 } refusals[] = {
-    {" Target.sendMessageToTarget ", "its commands would pass unread; attach with `flatten`"},
+    {" Target.sendMessageToTarget ", "its commands would bypass inspection; attach with `flatten`"},
     {" Target.exposeDevToolsProtocol Target.openDevTools Target.setRemoteLocations ",
-     "it opens another way to the browser"},
+     "it opens another channel to the browser"},
     {" Browser.executeBrowserCommand Browser.addPrivacySandboxEnrollmentOverride ",
-     "it works the browser's own controls"},
+     "it operates the browser's own controls"},
     {" DOM.setFileInputFiles DOM.getFileInfo ", "it reads the files of the box"},
 };
 
@@ -164,7 +165,7 @@ int devtools_check_reach(const json_t *command)
     const json_t *params = json_object_get(command, "params");
 
     if (!is_among(method, strcspn(method, "."), domains))
-        return fail("%s is refused: its domain is not one for web pages", method);
+        return fail("%s is refused: only protocol domains for web pages are allowed", method);
     for (size_t i = 0; i < COUNT(refusals); i++)
         if (is_one_of(method, refusals[i].methods))
             return fail("%s is refused: %s", method, refusals[i].reason);

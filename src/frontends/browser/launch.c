@@ -87,7 +87,7 @@ static int await_frontend(struct browser *browser, int stop)
 
     int status = spawn_wait(browser->frontend);
     browser->frontend = 0;
-    return status ? fail("the browser's front was killed, or ran out of memory") : 0;
+    return status ? fail("the browser frontend was killed, or ran out of memory") : 0;
 }
 
 int browser_start(const struct browser_launch *launch, struct browser *browser)
@@ -110,10 +110,10 @@ int browser_start(const struct browser_launch *launch, struct browser *browser)
     AUTO_FD int stop = file < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -1 : ends[0];
     browser->stopper = ends[1];
     if (stop < 0 || channel_send(browser->channel, &message, (int[]){file, stop}, 2) < 0)
-        return fail_errno("cannot start the browser's front");
+        return fail_errno("cannot start the browser frontend");
     if (await_frontend(browser, -1) < 0)
         return -1;
-    return browser->endpoint ? 0 : fail("the browser's front ended before it was ready");
+    return browser->endpoint ? 0 : fail("the browser frontend ended before it was ready");
 }
 
 int browser_await(struct browser *browser)

@@ -105,7 +105,7 @@ static int begin(void)
     if (channel_receive(HELPER_CHANNEL, &message, fds) <= 0 ||
         strings_read(fds[0], OPTIONS_MAX, &frontend.options, sizeof frontend.options, &words) < 0 ||
         words.count < 2)
-        return fail("motte-browser is for `motte browser` to start");
+        return fail("motte-browser is an internal program; use `motte browser`");
     close(fds[0]);
     stop = fds[1];
     frontend.client = client_brokered(HELPER_CHANNEL, message.text, "browser");

@@ -322,7 +322,7 @@ int pages_pass(json_t *command, size_t size, struct devtools_id target)
     bool leaves = devtools_leaves_page(command);
 
     if (!page && action)
-        return fail("%s is refused: input goes to a page, where it can be recorded",
+        return fail("%s is refused: input must be sent to a page, where it can be recorded",
                     json_word(command, "method"));
     if (page && page->dialog &&
         text_is(json_word(command, "method"), "Page.handleJavaScriptDialog"))

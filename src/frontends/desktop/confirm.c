@@ -53,7 +53,7 @@ static void describe(const struct confirmation *confirmation, const struct areas
 {
     const struct screen_session *session = confirmation->request->session;
     const struct screen_input *input = confirmation->request->input;
-    const char *since = session->has_confirmed ? "the last confirmation" : "the start";
+    const char *since = session->has_confirmed ? "the last approval" : "the start";
     AUTO_FREE char *text = input_text(input), *changed = areas_text(changes),
                    *moved = areas_text(&confirmation->moved);
 
@@ -73,12 +73,14 @@ static void describe(const struct confirmation *confirmation, const struct areas
                          ? xformat("changed since %s, outlined in blue: %s", since, changed)
                          : xformat("changed since %s: nothing", since));
     if (confirmation->moved.count)
-        strv_take(lines,
-                  xformat("ASKED AGAIN, because the screen changed before your yes: %s", moved));
-    strv_take(lines, input->point_count
-                         ? xformat("the target, marked in red: %s", text)
-                         : xformat("the target is whatever has the focus; the policy marks %s",
-                                   input_marked_key(input, session->policy)));
+        strv_take(lines, xformat("ASKED AGAIN, because the screen changed before you approved: %s",
+                                 moved));
+    strv_take(
+        lines,
+        input->point_count
+            ? xformat("the target, marked in red: %s", text)
+            : xformat("the target is whatever has the focus; the policy requires approval for %s",
+                      input_marked_key(input, session->policy)));
 }
 
 /* The agent chooses the point, and must not get to cover a button's label with the mark. */
@@ -155,7 +157,7 @@ static enum screen_outcome await_answer(struct confirmation *confirmation, int c
             return SCREEN_FAILED;
         if (is_withdrawn || session->program.is_over)
             return fail("withdrawn: %s",
-                        is_withdrawn ? "its client has gone" : "the program has ended");
+                        is_withdrawn ? "its client has disconnected" : "the program has ended");
         if (is_answered) {
             int answer = action_await(&request->action, take_fd(&asked));
 
@@ -205,7 +207,8 @@ static enum screen_outcome ask_until_unchanged(struct confirmation *confirmation
         if (is_same)
             return is_same < 0 ? SCREEN_FAILED : SCREEN_DONE;
     }
-    (void)fail("the screen changed each time before the user's yes; a policy can `ignore` a clock");
+    (void)fail("the screen changed each time before the user approved; a policy can `ignore` a "
+               "region such as a clock");
     return SCREEN_DENIED;
 }
 
@@ -224,7 +227,7 @@ enum screen_outcome confirm(struct screen_request *request, const char *question
         session->done_before = 0;
         session->has_confirmed = true;
     } else if (outcome == SCREEN_DENIED)
-        (void)fail_context("refused: to %s needs the user's yes", question);
+        (void)fail_context("refused: the user's approval is needed to %s", question);
     picture_free(&confirmation.shown);
     return outcome;
 }

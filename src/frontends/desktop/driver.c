@@ -78,7 +78,7 @@ static int look(struct screen_session *session)
         return -1;
     if (!answer.is_done || !answer.width || answer.width > SCREEN_SIDE_MAX || !answer.height ||
         answer.height > SCREEN_SIDE_MAX)
-        return give_up(session, "sent no picture of a possible size");
+        return give_up(session, "sent a screenshot with an invalid size");
 
     struct picture seen = {(int)answer.width, (int)answer.height};
     if (!(seen.pixels = receive(session, picture_size(&seen), ANSWER_MS)))
@@ -167,7 +167,7 @@ static int press(struct screen_session *session, struct key_combo key_combo)
     result = result ?: tap(session, SCREEN_KEY, key_combo.keysym);
     for (unsigned i = MODIFIERS; i-- > 0;)
         if (held & 1U << i && set(session, SCREEN_KEY, key_combo_modifier_key(i), false) < 0)
-            return give_up(session, "did not let go of a key");
+            return give_up(session, "did not release a key");
     return result;
 }
 

@@ -39,8 +39,9 @@ static int check_text(struct screen_input typing)
         return fail("the text has more than %d bytes; type it in parts", TYPED_BYTES_MAX);
     for (struct key_combo key_combo; typing.length;)
         if (!input_next_key(&typing, &key_combo))
-            return fail("the text holds the control character U+%04X; press such keys with `key`",
-                        key_combo.keysym);
+            return fail(
+                "the text contains the control character U+%04X; press such keys with `key`",
+                key_combo.keysym);
     return 0;
 }
 

@@ -21,7 +21,7 @@ int remote_connect(const struct run *run)
             return connection < 0 ? fail_errno("cannot reach the desktop") : connection;
         poll(NULL, 0, CONNECT_PAUSE_MS);
     }
-    return fail("this box has no screen; `motte desktop` starts one that has");
+    return fail("this box has no screen; use `motte desktop` to start a box with one");
 }
 
 static enum screen_outcome receive_reply(int connection, struct remote_screenshot *screenshot)
@@ -39,7 +39,7 @@ static enum screen_outcome receive_reply(int connection, struct remote_screensho
     }
     *screenshot = (struct remote_screenshot){.width = reply.value, .height = reply.extra};
     if (read_all(png, PNG_BYTES_MAX, &screenshot->png, &screenshot->size) < 0)
-        return fail_errno("it was done, but the screenshot cannot be read");
+        return fail_errno("the action was performed, but the screenshot cannot be read");
     return SCREEN_DONE;
 }
 

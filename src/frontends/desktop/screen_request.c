@@ -55,8 +55,8 @@ static enum screen_outcome begin(struct screen_request *request)
     AUTO_FREE char *question = input_question(request->input, session->policy);
 
     if (session->is_asking) {
-        (void)fail("refused: another action waits for the user, and until that is answered the "
-                   "screen takes no input");
+        (void)fail("refused: another action is waiting for the user's approval, and the screen "
+                   "accepts no input until that is answered");
         return SCREEN_DENIED;
     }
     if (question)
@@ -81,7 +81,7 @@ static enum screen_outcome carry_out(struct screen_request request,
         confirm_note(session, input);
         if (driver_perform(session, input) < 0 || driver_settle(session) < 0 ||
             record_with_screen(&request, json_pack("{si}", "status", 0)) < 0)
-            outcome = fail_context("it may have been done in whole or in part");
+            outcome = fail_context("the action may have been performed fully or partly");
     }
     if (outcome != SCREEN_DONE)
         record_failure(&request, outcome);
@@ -107,7 +107,8 @@ static enum screen_outcome carry_out_in_parts(struct screen_request request,
             outcome = carry_out(request, &part);
         } while (whole.length && outcome == SCREEN_DONE);
         if (outcome && done)
-            (void)fail_context("only the first %zu byte%s of the text went in", done, plural(done));
+            (void)fail_context("only the first %zu byte%s of the text could be typed", done,
+                               plural(done));
         return outcome;
     }
 

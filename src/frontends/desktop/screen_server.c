@@ -76,7 +76,7 @@ static int result_of(const struct screen_session *session, bool was_ready)
         return was_ready ? fail("the screen's driver has stopped working") : -1;
     if (was_ready && !driver->status) /* as when a machine is shut down */
         return 0;
-    return fail(was_ready ? "the screen has gone" : "the screen did not come up");
+    return fail(was_ready ? "the screen has closed" : "the screen did not come up");
 }
 
 /* The server of one run, as its parent sees it. The server gets a copy. */

@@ -22,13 +22,12 @@ static int explain_failure(struct box_call *box)
 
     AUTO_FREE char *how = end.reason == BOX_DEADLINE ? xstrdup("its deadline has passed")
                           : end.reason == BOX_LIMIT
-                              ? xformat("it went past its limit of %s", end.limit)
+                              ? xformat("it exceeded its limit of %s", end.limit)
                               : xstrdup("it was stopped");
-    return fail(
-        "the sandbox has ended: %s. Nothing more can run in it, and only the user can start "
-        "another, by restarting this MCP server. show_changes still works; the user "
-        "can take pending changes with `motte apply %s`",
-        how, json_word(owned->info, "run"));
+    return fail("the sandbox has ended: %s. Nothing more can run in it, and only the user can "
+                "start another, by restarting this MCP server. show_changes still works; the user "
+                "can apply pending changes with `motte apply %s`",
+                how, json_word(owned->info, "run"));
 }
 
 int box_call_open(struct box_call *box, const char *verb, json_t *fields, const char *name,

@@ -27,8 +27,9 @@ static char *read_setting(const struct owned_box *owned)
 static void follow_reset(void *owned, struct answer *answer)
 {
     if (owned_box_refresh(owned))
-        strv_add(&answer->notes, "the user has reset the sandbox since your last call: its "
-                                 "processes, your changes to its copy and all grants are gone");
+        strv_add(&answer->notes,
+                 "the user has reset the sandbox since your last call: its processes, your changes "
+                 "to its copy of the workspace and all grants are gone");
 }
 
 int sandbox_serve(struct owned_box *owned)

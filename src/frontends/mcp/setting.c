@@ -68,7 +68,7 @@ static void add_files(struct strv *sentences, const json_t *start, const json_t 
     add_list(sentences, "You can also read", json_object_get(files, "read"), NULL);
     add_list(sentences, "Writes here reach the user's machine at once",
              json_object_get(files, "write"), NULL);
-    strv_add(sentences, "The user's other files are out of reach.");
+    strv_add(sentences, "The user's other files are not accessible.");
 }
 
 static void add_network(struct strv *sentences, const json_t *network)
@@ -97,9 +97,9 @@ char *setting_describe(const json_t *start)
              json_object_get(json_object_get(sandbox, "credentials"), "secrets"), "env");
     add_list(&sentences, "The tokens of these logins are placeholders that work as the real ones",
              json_object_get(json_object_get(sandbox, "credentials"), "logins"), NULL);
-    add_list(&sentences, "These programs run under rules of their own",
+    add_list(&sentences, "These programs run in separate sandboxes with their own rules",
              json_object_get(sandbox, "tools"), NULL);
-    add_list(&sentences, "An HTTP GET of $MOTTE_DATA_URL tells how to query these databases",
+    add_list(&sentences, "An HTTP GET of $MOTTE_DATA_URL explains how to query these databases",
              json_object_get(sandbox, "data"), NULL);
     if (seconds > 0)
         strv_take(&sentences, xformat("The sandbox ends %g s after it started.", seconds));

@@ -8,4 +8,4 @@ extern const struct mcp_tool read_file_tool;                   /* tools_read.c *
 extern const struct mcp_tool write_file_tool, list_files_tool; /* tools_files.c */
 extern const struct mcp_tool show_changes_tool;                /* tools_changes.c */
 
-#define PATH_FIELD_TEXT "Absolute, relative to the workspace, or starting with ~."
+#define PATH_FIELD_TEXT "The path: absolute, relative to the workspace, or starting with ~."

@@ -71,14 +71,15 @@ const struct mcp_tool show_changes_tool = {
     "show_changes",
     "Show the changes",
     "Show what has changed in the workspace since the sandbox started, as the user will review it: "
-    "a diff in git's format. A file that is marked sensitive is one that their machine would run "
-    "or obey, and they must accept it apart from the rest. You cannot apply changes.",
+    "a diff in git's format. A file is marked sensitive if the user's machine would execute it or "
+    "load it as settings; the user must accept such files separately. You cannot apply changes.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct tool_field[]){{"stat", "Only one line for each change.", FIELD_BOOLEAN}, {0}},
+    (const struct tool_field[]){{"stat", "Show only one line for each change.", FIELD_BOOLEAN},
+                                {0}},
     (const struct tool_field[]){
-        {"run", "The id for `motte diff` and `motte apply`.", FIELD_TEXT, true},
-        {"changes", "Empty if there are none.", FIELD_TEXT, true},
-        {"omitted_bytes", "How much was cut from the middle.", FIELD_INTEGER},
+        {"run", "The run id, for `motte diff` and `motte apply`.", FIELD_TEXT, true},
+        {"changes", "The changes; empty if there are none.", FIELD_TEXT, true},
+        {"omitted_bytes", "How much was omitted from the middle of the output.", FIELD_INTEGER},
         {0}},
     show_changes,
 };

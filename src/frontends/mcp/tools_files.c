@@ -46,15 +46,17 @@ static int write_box_file(const struct tool_call *call, struct answer *answer)
 const struct mcp_tool write_file_tool = {
     "write_file",
     "Write a file",
-    "Create a file in the sandbox, or replace all of one. Missing folders are made. To change a "
-    "part of a large file, use run_command or run_code.",
+    "Create a file in the sandbox, or replace its whole content. Missing folders are created. To "
+    "change part of a large file, use run_command or run_code.",
     TOOL_DESTROYS | TOOL_IS_IDEMPOTENT,
     (const struct tool_field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
-                                {"content", "All that the file is to hold.", FIELD_BYTES, true},
-                                {"encoding", "That of `content`; by default text.", FIELD_TEXT,
+                                {"content", "The complete content of the file.", FIELD_BYTES, true},
+                                {"encoding", "The encoding of `content`. The default is text.",
+                                 FIELD_TEXT,
                                  .choices = (const char *const[]){"text", "base64", NULL}},
                                 {0}},
-    (const struct tool_field[]){{"bytes", "How many were written.", FIELD_INTEGER, true}, {0}},
+    (const struct tool_field[]){{"bytes", "The number of bytes written.", FIELD_INTEGER, true},
+                                {0}},
     write_box_file,
 };
 
@@ -123,8 +125,8 @@ static int list_box_files(const struct tool_call *call, struct answer *answer)
         return result < 0 ? -1 : fail("the sandbox sent a listing that cannot be read");
     answer->fields = json_pack("{sO sb}", "entries", entries, "truncated", listing.is_cut);
     if (listing.is_cut)
-        strv_take(&answer->notes, xformat("the list was cut after %zu entries; name a folder "
-                                          "further down, or give a smaller depth",
+        strv_take(&answer->notes, xformat("the list was truncated after %zu entries; name a "
+                                          "subfolder, or give a smaller depth",
                                           json_array_size(entries)));
     if (!json_array_size(entries))
         strv_add(&answer->paragraphs, "The folder is empty.");
@@ -132,26 +134,28 @@ static int list_box_files(const struct tool_call *call, struct answer *answer)
 }
 
 static const struct tool_field entry_fields[] = {
-    {"name", "Its path beneath the folder.", FIELD_TEXT, true},
+    {"name", "The entry's path, relative to the listed folder.", FIELD_TEXT, true},
     {"type", NULL, FIELD_TEXT, true,
      .choices = (const char *const[]){"file", "directory", "symlink", "other", NULL}},
-    {"size", "Of a file, in bytes.", FIELD_INTEGER},
-    {"target", "Of a symlink.", FIELD_TEXT},
+    {"size", "The size of a file, in bytes.", FIELD_INTEGER},
+    {"target", "The target of a symlink.", FIELD_TEXT},
     {0},
 };
 
 const struct mcp_tool list_files_tool = {
     "list_files",
     "List a folder",
-    "List a folder in the sandbox, by name and with dotfiles, up to 500 entries. To search, use "
-    "find or grep with run_command.",
+    "List a folder in the sandbox, sorted by name and including dotfiles, up to 500 entries. To "
+    "search, use find or grep with run_command.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
-    (const struct tool_field[]){{"path", PATH_FIELD_TEXT " By default the workspace.", FIELD_TEXT},
-                                {"depth", "How many levels down.", FIELD_INTEGER, .least = 1,
-                                 .most = DEPTH_MAX, .default_value = 1},
-                                {0}},
-    (const struct tool_field[]){{"entries", NULL, FIELD_LIST, true, .items = entry_fields},
-                                {"truncated", "Whether there are more.", FIELD_BOOLEAN, true},
-                                {0}},
+    (const struct tool_field[]){
+        {"path", PATH_FIELD_TEXT " The default is the workspace.", FIELD_TEXT},
+        {"depth", "How many levels of folders to list.", FIELD_INTEGER, .least = 1,
+         .most = DEPTH_MAX, .default_value = 1},
+        {0}},
+    (const struct tool_field[]){
+        {"entries", NULL, FIELD_LIST, true, .items = entry_fields},
+        {"truncated", "Whether there are more entries than were listed.", FIELD_BOOLEAN, true},
+        {0}},
     list_box_files,
 };

@@ -129,10 +129,11 @@ static void answer_text(const struct file_read *reading, struct answer *answer)
         length = last ? (size_t)(last + 1 - text) : clip_whole_characters(text, length);
     show(text, length, answer);
     if (reading->has_more && last)
-        strv_take(&answer->notes, xformat("that was lines %ju to %ju, and more follows; go on with "
-                                          "first_line %ju",
-                                          (uintmax_t)reading->first_line,
-                                          (uintmax_t)reading->line - 1, (uintmax_t)reading->line));
+        strv_take(
+            &answer->notes,
+            xformat("that was lines %ju to %ju, and more follows; continue with first_line %ju",
+                    (uintmax_t)reading->first_line, (uintmax_t)reading->line - 1,
+                    (uintmax_t)reading->line));
     else if (reading->has_more)
         strv_take(&answer->notes, xformat("line %ju was cut after %zu bytes; for the rest of it, "
                                           "use run_command",
@@ -149,7 +150,7 @@ static void answer_binary(const struct buffer *start, struct answer *answer)
 
     for (size_t i = 0; i < MIN(start->end, BINARY_SHOWN); i++)
         sprintf(hex + 3 * i, " %02x", (unsigned char)start->data[i]);
-    strv_take(&answer->notes, xformat("this file is binary, or text in UTF-16; look into it with "
+    strv_take(&answer->notes, xformat("this file is binary, or text in UTF-16; inspect it with "
                                       "run_command or run_code. It starts with%s",
                                       hex));
 }
@@ -183,14 +184,15 @@ static int read_box_file(const struct tool_call *call, struct answer *answer)
 const struct mcp_tool read_file_tool = {
     "read_file",
     "Read a file",
-    "Read a file in the sandbox. Text comes as it is, up to 48 KiB a call; a note says where to go "
-    "on. A PNG, JPEG, GIF or WebP file of up to 3 MiB comes as an image. Other binary files are "
-    "only described.",
+    "Read a file in the sandbox. Text is returned as it is, up to 48 KiB per call; a note says "
+    "where to continue. A PNG, JPEG, GIF or WebP file of up to 3 MiB is returned as an image. "
+    "Other binary files are only described.",
     TOOL_ONLY_READS | TOOL_IS_IDEMPOTENT,
     (const struct tool_field[]){{"path", PATH_FIELD_TEXT, FIELD_TEXT, true},
                                 {"first_line", "The line to start at.", FIELD_INTEGER, .least = 1,
                                  .most = LINES_MAX, .default_value = 1},
-                                {"line_count", "How many lines; by default all that fit.",
+                                {"line_count",
+                                 "The number of lines to read. The default is as many as fit.",
                                  FIELD_INTEGER, .least = 1, .most = LINES_MAX},
                                 {0}},
     NULL,

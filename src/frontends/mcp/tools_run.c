@@ -16,14 +16,16 @@ enum {
     WAIT_DEFAULT_S = 20,
 };
 
-#define TIMEOUT_FIELD                                                                       \
-    {                                                                                       \
-        "timeout_s", "Seconds until it is killed, with all that it started.", FIELD_NUMBER, \
-            .least = 0.1, .most = TIMEOUT_MAX_S, .default_value = TIMEOUT_DEFAULT_S         \
+#define TIMEOUT_FIELD                                                                             \
+    {                                                                                             \
+        "timeout_s",                                                                              \
+            "The time limit in seconds, after which the command and everything that it started "  \
+            "are killed.",                                                                        \
+            FIELD_NUMBER, .least = 0.1, .most = TIMEOUT_MAX_S, .default_value = TIMEOUT_DEFAULT_S \
     }
-#define DIRECTORY_FIELD                                                             \
-    {                                                                               \
-        "directory", "The working directory; by default the workspace.", FIELD_TEXT \
+#define DIRECTORY_FIELD                                                                 \
+    {                                                                                   \
+        "directory", "The working directory. The default is the workspace.", FIELD_TEXT \
     }
 
 static const struct language {
@@ -120,12 +122,14 @@ static int run_code(const struct tool_call *call, struct answer *answer)
 }
 
 static const struct tool_field outcome_fields[] = {
-    {"exit_code", "128+n if signal n ended it.", FIELD_INTEGER, true},
+    {"exit_code", "The exit code; 128+n if signal n ended the command.", FIELD_INTEGER, true},
     {"timed_out", NULL, FIELD_BOOLEAN, true},
     {"stdout", NULL, FIELD_TEXT, true},
     {"stderr", NULL, FIELD_TEXT, true},
-    {"stdout_omitted_bytes", "How much was cut from its middle, if any.", FIELD_INTEGER},
-    {"stderr_omitted_bytes", "How much was cut from its middle, if any.", FIELD_INTEGER},
+    {"stdout_omitted_bytes", "How much was omitted from the middle of this stream, if anything.",
+     FIELD_INTEGER},
+    {"stderr_omitted_bytes", "How much was omitted from the middle of this stream, if anything.",
+     FIELD_INTEGER},
     {0},
 };
 
@@ -133,14 +137,15 @@ const struct mcp_tool run_command_tool = {
     "run_command",
     "Run a command",
     "Run a shell command (bash, or else sh) in a Linux sandbox, with no stdin and no terminal. "
-    "Files and background processes last between calls; variables and `cd` do not. Start a server "
-    "as `server >log 2>&1 &`. Of long output you get the first and last 12 KiB of each stream. "
-    "The result says what the policy denied meanwhile.",
+    "Files and background processes persist between calls; variables and `cd` do not. Start a "
+    "server as `server >log 2>&1 &`. Long output is shortened to the first and last 12 KiB of each "
+    "stream. The result says what the policy denied during the call.",
     TOOL_DESTROYS | TOOL_REACHES_OUT | TOOL_DESCRIBES_SANDBOX,
-    (const struct tool_field[]){{"command", "One line, or a whole script.", FIELD_TEXT, true},
-                                DIRECTORY_FIELD,
-                                TIMEOUT_FIELD,
-                                {0}},
+    (const struct tool_field[]){
+        {"command", "The shell command: one line, or a whole script.", FIELD_TEXT, true},
+        DIRECTORY_FIELD,
+        TIMEOUT_FIELD,
+        {0}},
     outcome_fields,
     run_command,
 };
@@ -148,9 +153,9 @@ const struct mcp_tool run_command_tool = {
 const struct mcp_tool run_code_tool = {
     "run_code",
     "Run code",
-    "Run a program in the same sandbox as run_command, and under the same rules. Each call is a "
-    "new interpreter (python3, node or bash), so print what you want to see, and keep in files "
-    "what you need later. Modules in the working directory can be imported.",
+    "Run a program in the same sandbox as run_command, and under the same rules. Each call starts "
+    "a new interpreter (python3, node or bash), so print what you want to see, and save what you "
+    "need later in files. Modules in the working directory can be imported.",
     TOOL_DESTROYS | TOOL_REACHES_OUT,
     (const struct tool_field[]){
         {"language", "The language of the code.", FIELD_TEXT, true,
@@ -185,8 +190,8 @@ static int request_access(const struct tool_call *call, struct answer *answer)
     if (box_call_open(&box, "ask", json_object(), NULL, NULL, 0) < 0 || ask(&box, kind, target) < 0)
         return -1;
     if (box.result.ending == ENDED_NO_PROGRAM)
-        return fail("this sandbox cannot pass a request on; tell the user what you need, and that "
-                    "`motte grant %s` can give it",
+        return fail("this sandbox cannot forward requests; tell the user what you need, and that "
+                    "they can grant it with `motte grant %s`",
                     box.client.run.id);
 
     bool is_pending = box.result.ending != ENDED_EXIT;
@@ -194,27 +199,28 @@ static int request_access(const struct tool_call *call, struct answer *answer)
     AUTO_FREE char *output = clip_text(&box.out, &omitted);
     output[strcspn(output, "\n")] = '\0';
 
-    const char *detail = is_pending ? "The user has not answered yet. Tell them what you asked for, "
-                                      "and when they have approved it, try what you wanted to do."
+    const char *detail = is_pending ? "The user has not answered yet. Tell them what you asked "
+                                      "for, and when they have approved it, try again."
                                     : text_after(output, ASK_NAME ": ") ?: output;
     answer->fields = json_pack("{ss so}", "decision", decision, "detail", json_bytes(detail));
     strv_take(&answer->paragraphs, xformat("[%s] %s", decision, detail));
     if (is_pending && !notes_collect(&box.client, &answer->notes))
-        strv_add(&answer->notes, "the user finds the request with `motte requests` in a terminal");
+        strv_add(&answer->notes,
+                 "the user can see the request with `motte requests` in a terminal");
     return 0;
 }
 
 const struct mcp_tool request_access_tool = {
     "request_access",
     "Ask for access",
-    "Ask the user to let the sandbox reach a host, or read or write a path of their machine. They "
-    "decide outside this conversation, with `motte approve`; nothing that you send can approve "
-    "it. A request that is still pending when this returns stays open for a while. Ask for the "
-    "least that the task needs.",
+    "Ask the user to let the sandbox reach a host, or read or write a path on their machine. They "
+    "decide outside this conversation, with `motte approve`; nothing that you send can approve it. "
+    "A request that is still pending when this returns stays open for a while. Ask for the least "
+    "that the task needs.",
     TOOL_REACHES_OUT,
     (const struct tool_field[]){
-        {"kind", "To reach a host, or to read or write a path.", FIELD_TEXT, true,
-         .choices = (const char *const[]){"host", "read", "write", NULL}},
+        {"kind", "The kind of access: to reach a host, or to read or write a path.", FIELD_TEXT,
+         true, .choices = (const char *const[]){"host", "read", "write", NULL}},
         {"target", "HOST, HOST:PORT, or the path.", FIELD_TEXT, true},
         {"reason", "Why the task needs it, in a sentence for the user.", FIELD_TEXT, true},
         {"wait_s", "Seconds to wait for the answer.", FIELD_NUMBER, .least = 1,

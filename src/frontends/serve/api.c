@@ -119,7 +119,7 @@ static int check_options(struct peer *peer)
         while (*option && !text_is(*option, name))
             option++;
         if (!*option && asks_for_something(value))
-            return refuse(peer, NOT_OFFERED, "motte does not offer %.64s; leave it out", name);
+            return refuse(peer, NOT_OFFERED, "motte does not support %.64s; leave it out", name);
     }
     return message_check_texts(request, "metadata", false) < 0
                ? -1

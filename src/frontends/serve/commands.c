@@ -35,20 +35,21 @@ static int check_command(const json_t *message)
     const json_t *arguments = json_object_get(config, "args");
 
     if (!*json_word(config, "cmd") || (arguments && !json_is_array(arguments)))
-        return fail("process needs a cmd, and its args are a list");
+        return fail("`process` needs a `cmd`, and its `args` must be a list");
     if (json_array_size(arguments) > ARGUMENTS_MAX)
-        return fail("a command has at most %d args", ARGUMENTS_MAX);
+        return fail("a command can have at most %d args", ARGUMENTS_MAX);
     if (json_dumpb(message, NULL, 0, JSON_COMPACT) > COMMAND_MAX)
-        return fail("a command and its variables take at most %s; write a file, and run that",
+        return fail("a command and its variables can be at most %s; write a file, and run that",
                     text_size(COMMAND_MAX).text);
     for (size_t i = 0; i < json_array_size(arguments); i++) {
         const json_t *argument = json_array_get(arguments, i);
 
         if (!json_is_string(argument))
-            return fail("each of args is text");
+            return fail("each entry of `args` must be a string");
         if (json_string_length(argument) >= ARGUMENT_MAX)
-            return fail("Linux takes no argument of %s or more; write a file, and run that",
-                        text_size(ARGUMENT_MAX).text);
+            return fail(
+                "Linux does not accept an argument of %s or more; write a file, and run that",
+                text_size(ARGUMENT_MAX).text);
     }
     return message_check_texts(config, "envs", true);
 }
@@ -163,7 +164,7 @@ int commands_signal(struct peer *peer)
     if (!process)
         return -1;
     if (number != SIGKILL && number != SIGTERM)
-        return fail("the signal is SIGNAL_SIGTERM or SIGNAL_SIGKILL");
+        return fail("the signal must be SIGNAL_SIGTERM or SIGNAL_SIGKILL");
     call_signal(&process->box.call, (int)number);
     return reply_json(peer, OK, json_object());
 }

@@ -30,8 +30,8 @@ static int take_key(struct tenant *tenant, const char *text)
     key += strspn(key, " \t\r\n");
     size_t length = strcspn(key, " \t\r\n");
     if (length < KEY_MIN || key[length + strspn(key + length, " \t\r\n")])
-        return fail("a key is one word of at least %d characters; make one with "
-                    "`echo e2b_$(openssl rand -hex 20)`",
+        return fail("a key must be one word of at least %d characters; generate one with `echo "
+                    "e2b_$(openssl rand -hex 20)`",
                     KEY_MIN);
     tenant->key = hash_bytes(key, length);
     return 0;

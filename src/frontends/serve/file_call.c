@@ -15,7 +15,7 @@ int file_call_start(struct file_call *file, const char *verb, const char *path, 
     struct sandbox_call *box = &file->box;
 
     if (strlen(path) >= PATH_MAX || (more && strlen(more) >= PATH_MAX))
-        return fail("a path has fewer than %d bytes", PATH_MAX);
+        return fail("a path must be shorter than %d bytes", PATH_MAX);
     if (sandbox_call_open(box, peer, &peer->task, verb) < 0)
         return -1;
 
@@ -62,7 +62,7 @@ static int on_event(struct file_call *file, const struct call_event *event)
     if (event->kind == CALL_FAILED)
         return refuse_as(file->peer, sandbox_call_fault(&file->box));
     if (event->kind == CALL_NO_PROGRAM)
-        return refuse(file->peer, BROKEN, "the box cannot work on its files");
+        return refuse(file->peer, BROKEN, "the box cannot perform file operations");
     if (event->kind == CALL_EXITED)
         note_exit(file, event->value);
     if (event->kind != CALL_OUTPUT)

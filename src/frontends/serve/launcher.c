@@ -44,7 +44,7 @@ int launcher_request(const struct launch_request *launch, int *lifetime_fd, int 
         fd_close(&in[i]);
         fd_close(&out[i]);
     }
-    return sent ? 0 : fail_errno("cannot order a box");
+    return sent ? 0 : fail_errno("cannot request a box");
 }
 
 static void add_flag(struct strv *argv, const char *flag, const char *value)
@@ -125,7 +125,7 @@ static int handle_request(const struct message *message, int fds[])
 
     if (!options || !text_after(message->text, server.box_prefix) ||
         tenant >= config->tenant_count || template >= config->tenants[tenant].template_count)
-        return fail("the order for a box is damaged");
+        return fail("the request for a box is malformed");
     return launch_box(&(struct launch_request){&config->tenants[tenant],
                                                &config->tenants[tenant].templates[template],
                                                message->text, options},

@@ -234,7 +234,8 @@ static void announce(int manager)
 {
     say("listening on %s", listener.url ?: listener.path);
     if (listener.url && !listener.is_on_loopback)
-        say_problem("keys and code cross the network in the clear; put a proxy with TLS in front");
+        say_problem(
+            "keys and code cross the network unencrypted; put a TLS proxy in front of this server");
     if (server.config.made_key)
         printf("export " KEY_VARIABLE "=%s\n", server.config.made_key);
     if (listener.url)

@@ -17,7 +17,7 @@ int message_check_texts(json_t *message, const char *name, bool are_variables)
     if (all && !json_is_object(all) && !json_is_null(all))
         return fail("%s takes an object", name);
     if (json_object_size(all) > TEXTS_MAX)
-        return fail("%s has at most %d entries", name, TEXTS_MAX);
+        return fail("%s can have at most %d entries", name, TEXTS_MAX);
     json_object_foreach (all, key, value) {
         if (are_variables && check_variable(key) < 0)
             return fail_context("%s", name);

@@ -23,19 +23,19 @@ int metrics_show(struct peer *peer)
         double value;
     } rows[] = {
         {"boxes", "Boxes that are starting, running or ending.", (double)sandboxes_count()},
-        {"calls", "Commands and work on files that are under way.", (double)sandbox_calls_count()},
+        {"calls", "Commands and file operations in progress.", (double)sandbox_calls_count()},
         {"connections", "Open connections.", (double)peers_count()},
-        {"buffered_bytes", "Memory held for bytes on their way.", (double)buffers_held()},
+        {"buffered_bytes", "Memory used to buffer data in transit.", (double)buffers_held()},
         {"runs_pending", "Ended runs that have pending changes.", (double)retention_pending()},
         {"boxes_started_total", "Boxes that became ready.", (double)metrics.boxes_started},
-        {"box_start_seconds_total", "The time that those took.",
+        {"box_start_seconds_total", "Time that boxes took to become ready.",
          (double)metrics.start_ns / NS_PER_S},
         {"boxes_failed_total", "Boxes that could not start.", (double)metrics.boxes_failed},
         {"boxes_expired_total", "Boxes ended by their timeout.", (double)metrics.boxes_expired},
         {"commands_total", "Commands started.", (double)metrics.commands},
         {"runs_removed_total", "Records removed by retention.", (double)retention_removals()},
         {"quota_refusals_total", "Boxes refused by a quota.", (double)metrics.quota_refusals},
-        {"connections_refused_total", "Connections past the cap.",
+        {"connections_refused_total", "Connections over the connection limit.",
          (double)metrics.connections_refused},
     };
     AUTO_FREE char *text = NULL;

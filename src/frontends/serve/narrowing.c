@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/net/address.h"
 
-#define WIDER "a client may narrow its template and never widen it"
+#define WIDER "a client can only restrict its template, not extend it"
 
 static bool is_all_traffic(const char *entry)
 {
@@ -18,7 +18,7 @@ static int refuse_slash(const char *entry, const char *name)
     struct in6_addr address;
 
     if (address_parse(before, &address))
-        return fail("network.%s: ranges of addresses are not offered; name hosts", name);
+        return fail("network.%s: address ranges are not supported; name hosts", name);
     return fail("network.%s takes hosts, not URLs; leave out the scheme and the path", name);
 }
 
@@ -49,7 +49,7 @@ static int check_network(json_t *network)
             if (check_entries(value, name) < 0)
                 return -1;
         } else if (!json_is_null(value) && !json_is_false(value))
-            return fail("network.%.64s is not offered; a client may give allowOut and denyOut",
+            return fail("network.%.64s is not supported; a client may give allowOut and denyOut",
                         name);
     return 0;
 }
@@ -79,8 +79,8 @@ int narrowing_from_request(json_t *request, bool is_explicit, json_t **narrowing
         if (is_all_traffic(json_string_value(entry)))
             only_listed = true;
         else if (address_parse(json_string_value(entry), &address))
-            return fail("network.denyOut: an address would not stop the names that lead to it; "
-                        "name hosts");
+            return fail("network.denyOut: denying an address would not block the names that "
+                        "resolve to it; name hosts");
         else
             json_array_append(deny, entry);
     *narrowing = json_pack("{sO* sO*}", "allow", only_listed ? allow : NULL, "deny",

@@ -163,8 +163,9 @@ static enum progress read_head(struct peer *peer)
     if (whole < 0)
         return after_step(peer, fail_context("the request is malformed"));
     if (!whole && task_timed_out(&peer->task))
-        return after_step(peer, refuse(peer, TOO_SLOW, "the request's head took over %d s to come",
-                                       HEAD_MS / 1000));
+        return after_step(peer,
+                          refuse(peer, TOO_SLOW, "the request's headers took over %d s to arrive",
+                                 HEAD_MS / 1000));
     if (!whole)
         return receive(peer);
     peer->is_last = http_is_1_0(&peer->http) || http_lists(&peer->http, "Connection", "close");
@@ -186,7 +187,7 @@ static enum progress read_body(struct peer *peer)
         return MOVED;
     }
     if (task_timed_out(&peer->task))
-        return after_step(peer, refuse(peer, TOO_SLOW, "the request's body came too slowly"));
+        return after_step(peer, refuse(peer, TOO_SLOW, "the request's body arrived too slowly"));
     if (peer_read_body(peer, &piece) < 0 ||
         routes_check_size(peer, buffer_length(&peer->request.body) + piece.length) < 0)
         return after_step(peer, -1);
@@ -202,7 +203,7 @@ static enum progress work(struct peer *peer)
     if (task_timed_out(&peer->task)) {
         task_set_timeout(&peer->task, TICK_MS);
         if (++peer->quiet_ticks >= QUIET_TICKS_MAX)
-            return after_step(peer, refuse(peer, TIMED_OUT, "nothing has moved for %d s",
+            return after_step(peer, refuse(peer, TIMED_OUT, "no data was transferred for %d s",
                                            QUIET_TICKS_MAX * TICK_MS / 1000));
         if (peer->quiet_ticks == KEEPALIVE_TICKS && request->keepalive)
             reply_message_text(peer, request->keepalive);

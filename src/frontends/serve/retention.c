@@ -67,8 +67,8 @@ int retention_check_room(const struct tenant *tenant)
 {
     if (!shared->is_full[tenant - server.config.tenants])
         return 0;
-    return fail("this key's ended sandboxes have left as many pending changes as the server keeps; "
-                "its operator must apply or discard some");
+    return fail("this key's ended sandboxes have reached the server's limit on pending changes; "
+                "the operator must apply or discard some");
 }
 
 void retention_mark(const struct tenant *tenant, int run_folder)
@@ -199,7 +199,7 @@ static void remove_run(const struct tenant *tenant, const struct ended_run *entr
     else if (run_remove(&server.state, &run) < 0)
         say_error();
     else {
-        say("removed run %s (%s) of tenant %s, past its %s", entry->run,
+        say("removed run %s (%s) of tenant %s, which exceeded its %s", entry->run,
             text_size(entry->bytes).text, tenant->name, key);
         shared->removals++;
     }
@@ -255,8 +255,8 @@ static void limit_pending(const struct tenant *tenant, const struct run_queue *p
                                                                : NULL;
 
     if (key && !*is_full)
-        say_problem("tenant %s gets no new sandbox while runs with pending changes (%ju, %s) fill "
-                    "its %s; `motte runs --all` lists them, to apply or discard",
+        say_problem("tenant %s cannot create sandboxes while runs with pending changes (%ju, %s) "
+                    "fill its %s; list them with `motte runs --all`, then apply or discard some",
                     tenant->name, (uintmax_t)pending->count, text_size(pending->bytes).text, key);
     *is_full = key != NULL;
 }

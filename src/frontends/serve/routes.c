@@ -71,19 +71,19 @@ static const struct endpoint_route routes[] = {
 static const struct {
     const char *part, *instead;
 } absent[] = {
-    {"/pause", "a box lives until it is killed or its timeout comes"},
-    {"/resume", "no box is ever paused"},
+    {"/pause", "a box runs until it is killed or its timeout expires"},
+    {"/resume", "boxes cannot be paused"},
     {"/fork", "create another sandbox"},
     {"/snapshots", "the operator can give a template an image or a workspace"},
-    {"/network", "a sandbox can be narrowed only as it is created"},
-    {"/metrics", "the server's own are at /metrics"},
-    {"/logs", "the operator has the record, in `motte log`"},
+    {"/network", "a sandbox's network can be restricted only when it is created"},
+    {"/metrics", "the server's own metrics are at /metrics"},
+    {"/logs", "the operator can read the record with `motte log`"},
     {"/templates", "a template is a policy, which the operator writes"},
     {"/volumes", "the operator can grant a folder in a template"},
-    {"/secrets", "the operator can broker a secret in a template"},
+    {"/secrets", "the operator can define a secret in a template"},
     {"Watcher", "use WatchDir"},
     {"/StreamInput", "use SendInput"},
-    {"", "motte's docs/serve.md lists the routes"},
+    {"", "motte's docs/integrations/e2b.md lists the routes"},
 };
 
 static bool path_matches(const char *pattern, const char *path, const char **id)
@@ -117,8 +117,8 @@ static int refuse_absent(struct peer *peer, const char *path)
         i++;
     if (text_after(path, "/process.") || text_after(path, "/filesystem."))
         peer->request.dialect = UNARY;
-    return refuse(peer, NOT_OFFERED, "motte does not offer %s %.200s; %s", http_method(&peer->http),
-                  path, absent[i].instead);
+    return refuse(peer, NOT_OFFERED, "motte does not support %s %.200s; %s",
+                  http_method(&peer->http), path, absent[i].instead);
 }
 
 /* A page whose own name has been pointed at loopback still sends that name. */
@@ -128,7 +128,7 @@ static int check_host(struct peer *peer)
 
     if (server.is_on_loopback && (endpoint_parse(peer_field(peer, "Host"), &host) < 0 ||
                                   !(host_is_loopback(host.host) || host_is_address(host.host))))
-        return refuse(peer, FORBIDDEN, "without a key, ask for this server as localhost");
+        return refuse(peer, FORBIDDEN, "without a key, this server must be addressed as localhost");
     return 0;
 }
 
@@ -136,7 +136,7 @@ static int check_host(struct peer *peer)
 static int check_key(struct peer *peer, const char *id, struct tenant **tenant)
 {
     if (!(*tenant = config_tenant_of(&server.config, peer_field(peer, "X-API-Key"))))
-        return refuse(peer, UNAUTHORIZED, "X-API-Key does not hold a key of this server");
+        return refuse(peer, UNAUTHORIZED, "X-API-Key is not a valid key for this server");
     if (!id)
         return 0;
 
@@ -156,13 +156,12 @@ static int check_token(struct peer *peer, struct tenant **tenant)
 
     if (!*id || !*token)
         return refuse(peer, UNAUTHORIZED,
-                      "this needs " BOX_FIELD " and X-Access-Token; signed "
-                      "URLs are not offered");
+                      "this needs " BOX_FIELD " and X-Access-Token; signed URLs are not supported");
     if (!sandbox)
         return refuse(peer, BOX_GONE, "there is no sandbox %.64s", id);
     if (strlen(token) != strlen(sandbox->token.text) ||
         !memeql_sec(token, sandbox->token.text, strlen(token)))
-        return refuse(peer, UNAUTHORIZED, "X-Access-Token is not that of this sandbox");
+        return refuse(peer, UNAUTHORIZED, "X-Access-Token is not valid for this sandbox");
     if (*user && !text_is(user, AS_THE_USER))
         return refuse(peer, FORBIDDEN, ONE_USER);
     *tenant = sandbox->tenant;
@@ -180,7 +179,8 @@ static int check_need(struct peer *peer, const char *id)
     if ((need == KEY ? check_key(peer, id, &tenant) : check_token(peer, &tenant)) < 0)
         return -1;
     if (tenant->requests >= server.peers_max / (server.config.tenant_count + 1))
-        return refuse(peer, TOO_MANY, "this key has %zu requests under way", tenant->requests);
+        return refuse(peer, TOO_MANY, "this key already has %zu requests in progress",
+                      tenant->requests);
     tenant->requests++;
     peer->request.tenant = tenant;
     return 0;
@@ -202,7 +202,7 @@ int routes_check_size(struct peer *peer, uint64_t size)
     if (size && peer->request.route->need == NOTHING)
         return fail("this request takes no body");
     if (size && buffers_held() > BUFFERED_MAX)
-        return refuse(peer, TOO_MANY, "the server holds all the bytes that it may");
+        return refuse(peer, TOO_MANY, "the server's buffers are full");
     return 0;
 }
 
@@ -217,11 +217,11 @@ int routes_admit(struct peer *peer)
     request->query = query;
     request->wants_no_body = text_is(http_method(&peer->http), "HEAD");
     if (*peer_field(peer, "Origin"))
-        return refuse(peer, FORBIDDEN, "this server takes no request from a page in a browser");
+        return refuse(peer, FORBIDDEN, "this server does not accept requests from web pages");
     if (!(request->route = find_route(peer, path, &id)))
         return refuse_absent(peer, path);
     if (request->route->dialect != REST && !strcasestr(type, "json"))
-        return refuse(peer, WRONG_TYPE, "this server speaks Connect only in JSON");
+        return refuse(peer, WRONG_TYPE, "this server supports the Connect protocol only with JSON");
     request->dialect = request->route->dialect;
     if (check_need(peer, id) < 0)
         return -1;
@@ -245,7 +245,7 @@ static int parse_message(struct request *request)
                                    : json_object();
     buffer_free(&request->body);
     if (json_error_code(&error) == json_error_null_character)
-        return fail("a text in the request holds a NUL character");
+        return fail("a string in the request contains a NUL character");
     return json_is_object(request->message)
                ? 0
                : fail("the body is not a JSON object; see byte %d", error.position);

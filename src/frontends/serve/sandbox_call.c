@@ -29,10 +29,10 @@ int sandbox_call_open(struct sandbox_call *box, struct peer *peer, struct task *
     size_t share = server.calls_max / server.config.tenant_count;
 
     if (sandbox->calls >= CALLS_A_BOX)
-        return refuse(peer, TOO_MANY, "a sandbox has at most %d commands, watches and transfers",
-                      CALLS_A_BOX);
+        return refuse(peer, TOO_MANY,
+                      "a sandbox can have at most %d commands, watches and transfers", CALLS_A_BOX);
     if (count >= share && calls_of(sandbox->tenant) >= share)
-        return refuse(peer, TOO_MANY, "a key has at most %zu commands, watches and transfers",
+        return refuse(peer, TOO_MANY, "a key can have at most %zu commands, watches and transfers",
                       share);
     *box = (struct sandbox_call){.sandbox = sandbox, .client = sandbox->client};
     call_open(&box->call, &box->client, verb, task);
@@ -70,7 +70,7 @@ bool sandbox_call_next(struct sandbox_call *box, struct call_event *event)
         return sandbox_fail_ended(box->sandbox);
     if (box->awaits_end && text_is(box->client.run.id, box->sandbox->client.run.id))
         return false;
-    return fail("the call was cut off inside the sandbox");
+    return fail("the call was interrupted inside the sandbox");
 }
 
 void sandbox_call_finish(struct sandbox_call *box, json_t *fields)

@@ -43,7 +43,7 @@ static int check_among_tenants(const struct server_config *config,
                         shared_part(box));
         if ((!caps_of(box)->boots_guest || template->emulate) && !config->allow_tenants_without_kvm)
             return fail("more than one tenant needs `boundary: microvm` on KVM; to let tenants "
-                        "share a weaker wall, set `allow_tenants_without_kvm: true`");
+                        "share a weaker boundary, set `allow_tenants_without_kvm: true`");
     }
     return 0;
 }
@@ -92,12 +92,12 @@ int template_load(struct server_config *config, const struct box_template *templ
         return -1;
     note_sources(config, policy, workspace);
     if (policy->lifetime == LIFETIME_PER_TASK)
-        return fail("it says `lifetime: per_task`, and a sandbox takes many commands; say "
+        return fail("it sets `lifetime: per_task`, but a sandbox runs many commands; use "
                     "per_session, or leave it out");
     if (caps_of(policy)->runs == RUNS_DISK)
         return vm_refuse_commands();
     if (caps_of(policy)->runs == RUNS_MODULE)
-        return fail("the wasm boundary runs no Linux program; choose another");
+        return fail("the wasm boundary cannot run Linux programs; choose another");
     return config->tenant_count > 1 ? check_among_tenants(config, template, policy) : 0;
 }
 

@@ -66,7 +66,7 @@ static int unzip(struct upload *upload, struct peer *peer)
         if (peer_read_body(peer, &piece) < 0)
             return -1;
         if (!piece.length && peer->http.complete)
-            return upload->is_unzipped ? FINISHED : fail("the gzipped body is cut short");
+            return upload->is_unzipped ? FINISHED : fail("the gzipped body is truncated");
         if (!piece.length)
             return STALLED;
         buffer_add(&peer->request.body, piece.data, piece.length);
@@ -129,7 +129,7 @@ static int read_form(struct upload *upload, struct peer *peer)
         return read_more(upload, peer);
     case MULTIPART_WANTS_MORE:
         progress = read_more(upload, peer);
-        return progress == FINISHED ? fail("the form is cut short") : progress;
+        return progress == FINISHED ? fail("the form is truncated") : progress;
     default:
         return -1;
     }
@@ -170,7 +170,7 @@ static int advance(struct upload *upload, struct peer *peer)
         int result = file_call_step(&upload->file);
 
         if (result > 0 && !upload->file_ends)
-            return refuse(peer, BROKEN, "the box did not take all of the file");
+            return refuse(peer, BROKEN, "the box did not accept the whole file");
         if (result > 0)
             file_call_close(&upload->file);
         if (result)
@@ -213,7 +213,7 @@ int files_upload(struct peer *peer)
     peer->request.step = upload_on;
     peer->request.drop = drop_upload;
     if (*coding && !field_is(coding, "identity") && !field_is(coding, "gzip"))
-        return refuse(peer, WRONG_TYPE, "the only Content-Encoding is gzip");
+        return refuse(peer, WRONG_TYPE, "the only supported Content-Encoding is gzip");
     upload->is_zipped = field_is(coding, "gzip");
     if (upload->is_zipped && inflateInit2(&upload->zipped, MAX_WBITS + GZIP_ONLY) != Z_OK)
         return refuse(peer, BROKEN, "cannot unzip the body");

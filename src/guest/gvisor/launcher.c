@@ -41,7 +41,7 @@ static int launch(const struct exec_spec *request)
 int main(int argc, char **argv)
 {
     if (argc < 4 || (getpid() == 1) != text_is(argv[1], INSIDE_OPTION)) {
-        say_problem("motte-gvisor is for `motte run --boundary gvisor` to start");
+        say_problem("motte-gvisor is an internal program; use `motte run --boundary gvisor`");
         return EXIT_ERROR;
     }
     if (getpid() == 1)

@@ -21,7 +21,7 @@ static int receive(int port, void *data, size_t size)
         ssize_t got = read(port, (char *)data + done, size - done);
 
         if (got <= 0)
-            return fail("the host has gone");
+            return fail("the host has disconnected");
         done += (size_t)got;
     }
     return 0;
@@ -85,7 +85,7 @@ static int allow_namespaces(const struct agent_config *config, int init)
     if ((config->may_nest &&
          write_setting(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "1024") < 0) ||
         channel_send_value(init, 0, config->may_nest != 0) < 0)
-        return fail_errno("cannot settle whether the guest has user namespaces");
+        return fail_errno("cannot configure user namespaces in the guest");
     return 0;
 }
 
@@ -94,7 +94,7 @@ static int configure_guest(int port, int listener, int init)
     struct agent_config config;
 
     if (receive(port, &config, sizeof config) < 0 || config.steps_size > STEPS_MAX)
-        return fail("the guest was sent no welcome");
+        return fail("the guest did not receive its startup message");
 
     AUTO_FREE char *steps = xalloc(config.steps_size + 2);
     if (receive(port, steps, config.steps_size) < 0 || set_clock(port) < 0 || reseed(&config) < 0 ||

@@ -27,14 +27,14 @@ static void flush_and_report(void)
 static int confine(int agent)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return fail_errno("cannot give up new privileges");
+        return fail_errno("cannot set no_new_privs in the guest");
 
     AUTO_FD int listener =
         filter_load(FILTER_NESTING) < 0 ? -1 : filter_load_watched(FILTER_WATCH_EXEC);
     if (listener < 0)
         return -1;
     if (channel_send(agent, &(struct message){0}, &listener, 1) < 0)
-        return fail_errno("cannot reach the usher");
+        return fail_errno("cannot reach the guest agent");
     return 0;
 }
 
@@ -44,7 +44,7 @@ static int restrict_nesting(int agent)
     struct message message;
 
     if (channel_receive(agent, &message, NULL) <= 0)
-        return fail("the usher has gone");
+        return fail("the guest agent has exited");
     return message.value ? 0 : filter_load(FILTER_NO_NESTING);
 }
 
@@ -66,7 +66,7 @@ static int start_agent(int mux)
                                                                .keeps_all = true,
                                                                .outlives_parent = true},
                                                NULL) < 0)
-        return fail_errno("cannot start the usher");
+        return fail_errno("cannot start the guest agent");
     return limits_prepare() < 0 || confine(near) < 0 ? -1 : restrict_nesting(near);
 }
 

@@ -80,7 +80,7 @@ static int configure_guest(const struct qemu *qemu, const struct launcher_settin
     struct timespec now;
 
     if (getrandom(config.seed, sizeof config.seed, 0) != sizeof config.seed)
-        return fail_errno("cannot draw a seed for the guest");
+        return fail_errno("cannot generate a random seed for the guest");
     STRV_FOREACH (path, &settings->awaited)
         close(open(path, O_RDONLY | O_CLOEXEC));
     send_to_agent(qemu->agent, &config, sizeof config);
@@ -119,7 +119,8 @@ int main(int argc, char **argv)
 {
     static struct launcher_settings settings;
     char **command = argc ? read_settings(argv + 1, &settings) : NULL;
-    int status = command ? launch(&settings, command) : fail("only motte can start its launcher");
+    int status = command ? launch(&settings, command)
+                         : fail("the launcher is an internal program that only motte can start");
 
     if (status >= 0)
         mux_exit_like(status);

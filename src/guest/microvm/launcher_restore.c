@@ -50,7 +50,7 @@ static int redirect_memory_open(void)
     };
 
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(steps), steps}) < 0)
-        return fail_errno("cannot lend QEMU the snapshot");
+        return fail_errno("cannot pass the snapshot to QEMU");
     return 0;
 }
 
@@ -122,7 +122,7 @@ int restore_start(const struct launcher_settings *settings, const struct strv *s
 
     /* It names libraries for the loader to add, and would have the box's code run in QEMU. */
     if (access("/etc/ld.so.preload", F_OK) == 0)
-        return fail("the box has an /etc/ld.so.preload, which QEMU would obey; leave it out");
+        return fail("the box has an /etc/ld.so.preload, which QEMU would load; leave it out");
     if (start_qemu(settings, shared, qemu) < 0)
         return -1;
     snprintf(commands, sizeof commands, restore, QEMU_FILE);

@@ -38,7 +38,7 @@ int pty_open(struct pty *pty, const struct exec_request_head *head)
     if (pty->master < 0 || unlockpt(pty->master) < 0 || (pty->slave = pty_open_slave(pty)) < 0 ||
         fcntl(pty->slave, F_SETFL, O_NONBLOCK) < 0 || ioctl(pty->slave, TIOCSCTTY, 0) < 0 ||
         (getuid() == 0 && head->uid && fchown(pty->slave, head->uid, head->gid) < 0))
-        return fail_errno("cannot make a terminal behind the wall");
+        return fail_errno("cannot create a terminal inside the boundary");
     pty->is_bare = ioctl(pty->master, TIOCGPKT, &(int){0}) < 0;
 
     /* Modes without line editing are another program's, not the ones that a new program expects. */

@@ -385,7 +385,7 @@ static int serve(struct mux_server *server)
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
         (server->signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
         (server->role->is_init && (server->reverse_listener = reverse_listen()) < 0))
-        return fail_errno("cannot set up the first process behind the wall");
+        return fail_errno("cannot set up the first process inside the boundary");
     while (!server->mux.transport.ended && !is_output_done(server))
         if (run_once(server) < 0)
             return -1;
@@ -477,6 +477,6 @@ static int become_program(const struct exec_request *request)
 int mux_serve_as_init(int from, int to, void (*before_report)(void))
 {
     if (getpid() != 1) /* anywhere else, kill(-1) would be a disaster */
-        return fail("the ferry's inner side must be process 1");
+        return fail("the inner side of the mux must be process 1");
     return mux_server_run(from, to, &(struct mux_server_role){become_program, before_report, true});
 }

@@ -38,7 +38,7 @@ static int take_screenshot(struct driver *driver)
                    json_pack("{ss}", "filename", fd_path(QEMU_FILE).text)) < 0)
         return -1;
     if (pread(driver->vm.screenshot_fd, head, sizeof head - 1, 0) < 0 || !text_after(head, "P6\n"))
-        return fail("QEMU gave no picture of the screen");
+        return fail("QEMU did not return a screenshot");
 
     unsigned long width = strtoul(head + 2, &rest, 10), height = strtoul(rest, &rest, 10);
     const char *pixels = text_after(rest, "\n255\n");
@@ -163,7 +163,7 @@ static int handle_request(struct driver *driver, const struct screen_command *re
     case SCREEN_CAN_TYPE:
         return press_key(driver, request);
     default:
-        return fail("the vm's driver knows no order %u", request->verb);
+        return fail("the vm's driver received an unknown request %u", request->verb);
     }
 }
 

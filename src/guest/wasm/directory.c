@@ -322,7 +322,7 @@ int directory_give(struct reader module, const struct directory *directory, FILE
     struct rewrite change = {directory};
 
     if (!scan_module(&change, module))
-        return fail("it is damaged or cut short");
+        return fail("it is damaged or truncated");
     if (!directory->path || !change.has_start || change.how.count == 1) {
         put_bytes(out, module);
         return 0;

@@ -36,7 +36,8 @@ static int check_kind(const char *start)
                     "--boundary container, or build it with `clang --target=wasm32-wasi`");
     if (memcmp(start, MODULE_MAGIC, MODULE_MAGIC_SIZE / 2) == 0)
         return fail("it is a component, and wasmer runs only modules; build it for wasip1");
-    return fail("it is no WebAssembly module; packages, text and precompiled code are not taken");
+    return fail(
+        "it is not a WebAssembly module; packages, text and precompiled code are not supported");
 }
 
 static int read_module(const char *path, char **bytes, size_t *size)
@@ -158,7 +159,7 @@ int main(int count __attribute__((unused)), char **word)
     while (*++word && !text_is(*word, "--"))
         strv_add(&launch.folders, *word);
     if (!*word || !word[1] || !word[2] || !getcwd(launch.directory, sizeof launch.directory)) {
-        say_problem("motte-wasm is a part of `motte run --boundary wasm`");
+        say_problem("motte-wasm is an internal program; use `motte run --boundary wasm`");
         return EXIT_ERROR;
     }
     launch.module = word[1];

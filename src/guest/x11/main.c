@@ -74,7 +74,7 @@ static int send_pixels(XImage *image)
     char *out = image->data;
 
     if (image->bits_per_pixel != 32 || image->byte_order != LSBFirst || image->red_mask != 0xff0000)
-        return fail("the display's pixels are of an unknown form");
+        return fail("the display uses an unknown pixel format");
     for (ptrdiff_t y = 0; y < image->height; y++) {
         const char *in = image->data + y * image->bytes_per_line;
 
@@ -87,7 +87,7 @@ static int send_pixels(XImage *image)
         }
     }
     if (write_all(STDOUT_FILENO, image->data, (size_t)(out - image->data)) < 0)
-        return fail_errno("cannot send the picture");
+        return fail_errno("cannot send the screenshot");
     return 0;
 }
 
@@ -171,7 +171,8 @@ static int drive(const char *options)
 
 int main(int argc, char **argv)
 {
-    if ((argc == 2 ? drive(argv[1]) : fail("only `motte desktop` starts this")) == 0)
+    if ((argc == 2 ? drive(argv[1]) : fail("this is an internal program; use `motte desktop`")) ==
+        0)
         return 0;
     fprintf(stderr, "%s\n", error_text());
     return EXIT_ERROR;

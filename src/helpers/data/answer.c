@@ -16,17 +16,18 @@ enum { API_VERSION = 1, US_PER_S = 1000000 };
 
 /* So that a model which is told only the URL can find the rest. */
 static const char *const usage[][2] = {
-    {"views", "GET /SOURCE gives its views with their columns"},
+    {"views", "GET /SOURCE lists its views and their columns"},
     {"columns", "GET /SOURCE/VIEW/columns"},
     {"rows", "GET /SOURCE/VIEW?select=region,revenue:sum(total)&where=day.gte.2026-01-01"
              "&order=revenue.desc&limit=10"},
     {"select", "columns, or count(*), count(C), count_distinct(C), sum(C), avg(C), min(C), max(C); "
-               "NAME: in front names one"},
-    {"where", "COLUMN.OPERATOR.VALUE, as often as needed; operators: eq, neq, lt, lte, gt, gte, "
-              "like.a*, ilike.a*, in.(a,b), is.null; not. in front negates one"},
+               "prefix one with NAME: to name it"},
+    {"where", "COLUMN.OPERATOR.VALUE, may be repeated; operators: eq, neq, lt, lte, gt, gte, "
+              "like.a*, ilike.a*, in.(a,b), is.null; prefix an operator with not. to negate it"},
     {"group", "columns; with aggregates, the default is the other columns of select"},
-    {"order", "columns or names from select, each perhaps with .desc"},
-    {"limit", "a number of rows; `truncated` tells if the broker cut the result short"},
+    {"order", "columns or names from select, each optionally followed by .desc"},
+    {"limit",
+     "the maximum number of rows; `truncated` shows whether the broker truncated the result"},
     {"offset", "rows to skip; with an order, `next_offset` leads to the next page"},
     {"format", "json or csv"},
 };
@@ -37,7 +38,7 @@ static json_t *send_document(json_t *document, int body)
 
     if (json_dumpfd(taken, body, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) < 0 ||
         write_all(body, "\n", 1) < 0) {
-        (void)refuse(FAULT_FAILED, "the broker cannot hold the answer");
+        (void)refuse(FAULT_FAILED, "the broker has no room for the answer");
         return NULL;
     }
     return json_pack("{si}", "status", STATUS_OK);
@@ -117,7 +118,7 @@ static json_t *send_rows(const struct data_source *source, const char *view,
         statement_build(source->engine->dialect, view, &query, rows_begin(&rows));
     bool failed = source->engine->run(&statement, &rows) < 0 || rows_end(&rows) < 0 ||
                   (write_all(body, rows.out.data, rows.out.end) < 0 &&
-                   refuse(FAULT_FAILED, "the broker cannot hold the result"));
+                   refuse(FAULT_FAILED, "the broker has no room for the result"));
     uint64_t next = query.offset + rows.count;
     buffer_free(&rows.out);
     return failed ? NULL
@@ -187,7 +188,8 @@ static json_t *await_result(const struct data_source *source, pid_t pid, int pip
     if (!result && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
         source_timed_out(source);
     else if (!result)
-        (void)refuse(FAULT_FAILED, "the query's process died, most likely for want of memory");
+        (void)refuse(FAULT_FAILED,
+                     "the query's process died, probably because it ran out of memory");
     return result;
 }
 

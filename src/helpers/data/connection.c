@@ -53,16 +53,17 @@ static int read_request(int client, struct data_target *target)
         whole = http_read_head(&http, &in);
     if (whole < 0) {
         fault_set(FAULT_MALFORMED);
-        return fail_context("cannot read the request, in whose URL spaces must be escaped");
+        return fail_context("cannot parse the request; spaces in the URL must be escaped");
     }
     if (!whole)
-        return http.head_bytes ? refuse(FAULT_MALFORMED, "the request was not whole within %d s",
-                                        REQUEST_MS / 1000)
-                               : 0;
+        return http.head_bytes
+                   ? refuse(FAULT_MALFORMED, "the complete request did not arrive within %d s",
+                            REQUEST_MS / 1000)
+                   : 0;
     if (target_parse(target, http_start(&http)) < 0)
         return -1;
     if (!text_is(http_method(&http), "GET"))
-        return refuse(FAULT_METHOD, "the broker only reads, and takes only GET; see GET /");
+        return refuse(FAULT_METHOD, "the broker is read-only, and accepts only GET; see GET /");
     return 1;
 }
 
@@ -106,7 +107,8 @@ static int record_event(json_t *event, int64_t started_ns)
     fd_close(&ends[1]);
     return is_sent && read(receipt, &acknowledgement, 1) == 1
                ? 0
-               : refuse(FAULT_RECORD_FULL, "the run's record takes no more queries");
+               : refuse(FAULT_RECORD_FULL,
+                        "the run's record is full, so no more queries are accepted");
 }
 
 static bool send_file(int client, int file)

@@ -51,7 +51,7 @@ static int set_up(void)
         setenv("HOME", "/nonexistent", 1) < 0)
         return fail_errno("cannot start");
     if (channel_receive(DATA_CHANNEL, &message, fds) <= 0)
-        return fail("the supervisor has gone");
+        return fail("the supervisor has exited");
     listener = fds[1];
     return sources_read(&sources, fds[0]);
 }

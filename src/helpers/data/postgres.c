@@ -88,7 +88,8 @@ static int explain(const PGresult *result)
         return refuse(FAULT_REJECTED, "the database says: %s", message);
     if (*state)
         (void)refuse(FAULT_FAILED,
-                     "the database failed (SQLSTATE %s); the run's record has its words", state);
+                     "the database failed (SQLSTATE %s); the error message is in the run's record",
+                     state);
     else
         (void)refuse(FAULT_UNAVAILABLE, "the connection to the database was lost");
     fault_set_detail(message);
@@ -108,8 +109,8 @@ static int connect_to(const char *url)
                               (const char *[]){"motte", url, NULL}, true);
     if (PQstatus(connection) == CONNECTION_OK)
         return 0;
-    (void)refuse(FAULT_UNAVAILABLE, "the broker cannot connect to the database; the run's record "
-                                    "says why, and only its user can mend that");
+    (void)refuse(FAULT_UNAVAILABLE, "the broker cannot connect to the database; the reason is in "
+                                    "the run's record, and only the user can fix it");
     fault_set_detail(is_readable
                          ? PQerrorMessage(connection)
                          : "libpq cannot read the URL; check the names of its parameters, and "

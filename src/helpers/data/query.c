@@ -79,7 +79,7 @@ static int take_aggregate(const struct query *query, const char **text, struct t
     ++*text;
     if ((term->column = take_known(text, &query->columns->names, ")", FAULT_COLUMN, "column")) < 0)
         return -1;
-    return *(*text)++ ? 0 : refuse(FAULT_QUERY, "an aggregate lacks its closing bracket");
+    return *(*text)++ ? 0 : refuse(FAULT_QUERY, "an aggregate is missing its closing parenthesis");
 }
 
 /* A column, a name that `select` gave, or an aggregate. */
@@ -106,7 +106,7 @@ static int take_term(const struct query *query, const char **text, const char *e
 static int terms_add(struct terms *terms, struct term term)
 {
     if (terms->count == TERMS_MAX)
-        return refuse(FAULT_QUERY, "a list can have %d columns", TERMS_MAX);
+        return refuse(FAULT_QUERY, "a list can have at most %d columns", TERMS_MAX);
     terms->items = xgrow(terms->items, terms->count, sizeof term);
     terms->items[terms->count++] = term;
     return 0;
@@ -232,7 +232,8 @@ static int read_values(const char *text, struct strv *values)
     size_t length = strlen(text);
 
     if (length < 3 || *text != '(' || text[length - 1] != ')')
-        return refuse(FAULT_QUERY, "`in` takes a list in brackets, as in region.in.(north,west)");
+        return refuse(FAULT_QUERY,
+                      "`in` takes a list in parentheses, as in region.in.(north,west)");
 
     AUTO_FREE char *inside = xstrndup(text + 1, length - 2);
     for (const char *at = inside; values->count < LIST_VALUES_MAX; at++) {
@@ -255,7 +256,7 @@ static int read_test(struct query_condition *condition, const char *text)
     if (found < 0)
         return -1;
     if (!*text++)
-        return refuse(FAULT_QUERY, "a filter ends in a dot and a value, " EXAMPLE);
+        return refuse(FAULT_QUERY, "a filter must end in a dot and a value, " EXAMPLE);
     condition->comparison = (enum comparison)found;
     if (found == COMPARE_IN)
         return read_values(text, &condition->values);
@@ -293,13 +294,14 @@ static int read_where(struct query *query, const char *text)
     struct term term;
 
     if (query->condition_count == FILTERS_MAX)
-        return refuse(FAULT_QUERY, "a query can have %d filters", FILTERS_MAX);
+        return refuse(FAULT_QUERY, "a query can have at most %d filters", FILTERS_MAX);
     if (!strchr(text, '.'))
         return refuse(FAULT_QUERY, "a filter is COLUMN.OPERATOR.VALUE, " EXAMPLE);
     if (take_term(query, &text, ".", true, &term) < 0)
         return -1;
     if (*text != '.')
-        return refuse(FAULT_QUERY, "a dot and an operator follow the column, " EXAMPLE);
+        return refuse(FAULT_QUERY,
+                      "the column must be followed by a dot and an operator, " EXAMPLE);
     query->conditions = xgrow(query->conditions, query->condition_count, sizeof *query->conditions);
     query->conditions[query->condition_count] = (struct query_condition){term};
     struct query_condition *condition = &query->conditions[query->condition_count++];

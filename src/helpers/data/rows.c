@@ -174,7 +174,8 @@ int rows_end(struct rows *rows)
     struct buffer *out = &rows->out;
 
     if (rows->cut_by && !rows->count)
-        return refuse(FAULT_TOO_LARGE, "one row is over the %s of a result; select fewer columns",
+        return refuse(FAULT_TOO_LARGE,
+                      "a single row is larger than the result limit of %s; select fewer columns",
                       text_size(rows->max_bytes).text);
     if (rows->query->as_csv) {
         if (rows->cut_by)

@@ -68,7 +68,7 @@ static int explain(enum fault fault)
                       "the query needs too much memory; filter it, or ask for less");
     if (text_is(sqlite3_errmsg(database), "integer overflow"))
         return refuse(FAULT_REJECTED, "the database says: integer overflow");
-    (void)refuse(fault, "the database failed (%s); the run's record has its words",
+    (void)refuse(fault, "the database failed (%s); the error message is in the run's record",
                  sqlite3_errstr(code));
     fault_set_detail(sqlite3_errmsg(database));
     return -1;

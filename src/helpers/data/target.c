@@ -47,7 +47,7 @@ int target_parse(struct data_target *target, const char *text)
     const struct strv *segments = &target->segments;
 
     if (*text != '/' || strlen(text) > TARGET_BYTES_MAX)
-        return refuse(FAULT_MALFORMED, "a request names a path of up to %d bytes",
+        return refuse(FAULT_MALFORMED, "a request must have a path of at most %d bytes",
                       TARGET_BYTES_MAX);
 
     AUTO_FREE char *path = xstrndup(text, strcspn(text, "?"));
@@ -60,7 +60,8 @@ int target_parse(struct data_target *target, const char *text)
         return refuse(FAULT_MALFORMED,
                       "the paths are /, /SOURCE, /SOURCE/VIEW and /SOURCE/VIEW/columns");
     if (target->parameters.count && segments->count != RESOURCE_ROWS)
-        return refuse(FAULT_MALFORMED, "only /SOURCE/VIEW takes parameters, and none takes SQL");
+        return refuse(FAULT_MALFORMED,
+                      "only /SOURCE/VIEW accepts parameters, and SQL is never accepted");
     return 0;
 }
 

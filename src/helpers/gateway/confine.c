@@ -23,7 +23,7 @@ static int drop_privilege(void)
 
     if (uid &&
         (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
-        return fail_errno("cannot stop being root");
+        return fail_errno("cannot drop root privileges");
     /* This comes after the change of user, which would undo it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno("cannot drop its privileges");

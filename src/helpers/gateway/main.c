@@ -146,7 +146,7 @@ static int set_up(void)
         else if ((message.type == GATEWAY_CONFIG ? config_read(fds) : listeners_add(fds[0])) < 0)
             return -1;
     }
-    return fail("the supervisor has gone");
+    return fail("the supervisor has exited");
 }
 
 int main(void)

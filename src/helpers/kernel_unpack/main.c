@@ -85,7 +85,7 @@ static int find_payload(struct blob *image)
 
     size_t start = ((size_t)(uint8_t)image->data[SECTORS_AT] + 1) * SECTOR + payload.offset;
     if (payload.length < sizeof(uint32_t) || start + payload.length > image->size)
-        return fail("its kernel is cut short");
+        return fail("its kernel is truncated");
     *image = (struct blob){image->data + start, payload.length - sizeof(uint32_t)};
     return 0;
 }
@@ -104,7 +104,7 @@ static int extract_file(struct archive *files, const char *module)
     if (result < 0)
         return -1;
     if (plain.size < SELFMAG || memcmp(elf, ELFMAG, SELFMAG) != 0)
-        return fail("%s is not packed with gzip, xz or zstd", module ?: "its kernel");
+        return fail("%s is not compressed with gzip, xz or zstd", module ?: "its kernel");
     if ((module ? cpio_add(MODULES_OUT, module, elf, plain.size)
                 : write_all(IMAGE_OUT, elf, plain.size)) < 0)
         return fail_errno("cannot write it out");
@@ -135,8 +135,9 @@ static int take_files(struct archive *files, char **release)
     if (status != ARCHIVE_EOF)
         return fail_archive(files);
     if (!*release)
-        return fail("it holds no kernel");
-    return strv_has(&found, "9p") ? 0 : fail("its kernel has no 9p; take the generic one");
+        return fail("it contains no kernel");
+    return strv_has(&found, "9p") ? 0
+                                  : fail("its kernel has no 9p support; use the generic kernel");
 }
 
 static la_ssize_t read_through(struct archive *inner __attribute__((unused)), void *outer,

@@ -83,7 +83,7 @@ static int blob_path(const json_t *descriptor, char **path)
     const char *digest = json_word(descriptor, "digest"), *digits = text_after(digest, ALGORITHM);
 
     if (!digits || !*digits || digits[strspn(digits, "0123456789abcdef")])
-        return fail("'%.80s' is no SHA-256 digest, and motte checks no other kind", digest);
+        return fail("'%.80s' is not a SHA-256 digest, the only kind that motte can check", digest);
     *path = path_join("blobs/sha256", digits);
     return 0;
 }
@@ -113,7 +113,7 @@ static int consider(struct manifest_search *search, const char *path, const char
     if (!matches_platform(search, config) || (search->digest && text_is(search->digest, digest)))
         return 0;
     if (search->digest)
-        return fail("it holds more than one image for this machine; save only the one to use");
+        return fail("it contains more than one image for this machine; save only the one to use");
     search->config = json_incref(config);
     search->layers = json_incref(layers);
     search->digest = xstrdup(digest);
@@ -237,7 +237,7 @@ static int add_layers(const struct manifest_search *search, struct tree *tree)
     size_t count = json_array_size(search->layers);
 
     if (count > IMAGE_LAYERS_MAX)
-        return fail("it has %zu layers, and the most is %d", count, IMAGE_LAYERS_MAX);
+        return fail("it has %zu layers, and the maximum is %d", count, IMAGE_LAYERS_MAX);
     if (count != json_array_size(digests))
         return fail("it has %zu layers, but digests for %zu", count, json_array_size(digests));
     for (size_t i = 0; i < count; i++)

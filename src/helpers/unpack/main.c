@@ -85,7 +85,8 @@ static int check_gzip(int file)
             return -1;
     gzerror(stream, &fault);
     gzclose(stream);
-    return got < 0 || fault ? fail("it is damaged, by gzip's own sum" SAVE_AGAIN) : 0;
+    return got < 0 || fault ? fail("it is damaged: the gzip checksum does not match" SAVE_AGAIN)
+                            : 0;
 }
 
 /* Without this check, an empty or nested root would only show as a command that is not found. */
@@ -103,7 +104,8 @@ static int check_root(const struct tree *tree)
     AUTO_FREE char *inner = xformat("%s/bin", *names.items);
     if (names.count == 1 && !text_is(*names.items, "usr") &&
         fstatat(tree->root, inner, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        return fail("all of it lies in the folder %.100s; name that, or pack it with `tar -C`",
+        return fail("all of its contents are in the folder %.100s; name that folder, or pack it "
+                    "with `tar -C`",
                     *names.items);
     return 0;
 }
@@ -124,7 +126,7 @@ static int unpack_file(struct tree *tree, json_t *facts)
         return fail_errno("cannot move its layers aside");
     if (start_tree(tree) < 0 || layout_unpack(layout, tree, facts) < 0)
         return -1;
-    return remove_tree(UNPACKER_TARGET, UNPACKED_LAYOUT) < 0 ? fail_errno("cannot clear up") : 0;
+    return remove_tree(UNPACKER_TARGET, UNPACKED_LAYOUT) < 0 ? fail_errno("cannot clean up") : 0;
 }
 
 static int unpack(char **argv, json_t *facts)
@@ -133,7 +135,7 @@ static int unpack(char **argv, json_t *facts)
     struct tree tree;
 
     if (!argv[0] || !argv[1] || fstat(UNPACKER_SOURCE, &source) < 0)
-        return fail("motte-unpack is a part of `motte run --image`\n");
+        return fail("motte-unpack is an internal program; use `motte run --image`\n");
     if (confine((uid_t)strtoul(argv[0], NULL, 10), (gid_t)strtoul(argv[1], NULL, 10)) < 0 ||
         start_tree(&tree) < 0)
         return -1;

@@ -59,8 +59,9 @@ static la_ssize_t read_plain(struct archive *archive __attribute__((unused)), vo
 
 static int fail_stream(const struct tar_stream *stream)
 {
-    return stream->has_failed ? -1
-                              : fail("it is not a whole tar: %s" SAVE_AGAIN, error_of(stream->tar));
+    return stream->has_failed
+               ? -1
+               : fail("it is an incomplete tar: %s" SAVE_AGAIN, error_of(stream->tar));
 }
 
 static int open_readers(struct tar_stream *stream)

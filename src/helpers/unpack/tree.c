@@ -132,7 +132,7 @@ static int add_hard_link(const struct tree *tree, const char *hard_link, int dir
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FD int from = open_in_root(tree->root, folder, O_PATH | O_DIRECTORY);
     if (from < 0 || linkat(from, path_name(path), dir, name, 0) < 0)
-        return fail_errno("it is a hard link to %s, which is no file of the image", hard_link);
+        return fail_errno("it is a hard link to %s, which is not a file in the image", hard_link);
     return 0;
 }
 

@@ -30,7 +30,7 @@ static void describe_layer(const struct box_info *info, struct strv *sentences)
     strv_take(sentences, xformat("By %s.", box_info_traits(info)->layer));
     if (info->machine->landlock > 0)
         strv_take(sentences, xformat("The host has Landlock %d.", info->machine->landlock));
-    strv_take(sentences, xformat("Memory is held by %s, processes by %s.",
+    strv_take(sentences, xformat("Memory is limited by %s, processes by %s.",
                                  enforcer_name(box_info_enforcer(info, LIMIT_MEMORY)),
                                  enforcer_name(box_info_enforcer(info, LIMIT_PROCESSES))));
     if (box_info_traits(info)->limits)
@@ -59,21 +59,22 @@ static void describe_granularity(const struct box_info *info, struct strv *sente
 {
     struct rule_counts rules = count_rules(info);
 
-    strv_take(sentences, xformat("One wall around %s; all in it have the same rights.",
-                                 box_info_traits(info)->unit));
+    strv_take(sentences,
+              xformat("One boundary surrounds %s; everything inside it has the same rights.",
+                      box_info_traits(info)->unit));
     strv_add(sentences, info->box->boundary == BOUNDARY_VM
-                            ? "No file is granted, and hosts are by name and port."
+                            ? "No files are granted. Hosts are granted by name and port."
                         : !rules.in_force ? "Files are granted by path."
                         : rules.narrowed
-                            ? "Files are granted by path, hosts down to method and path."
-                            : "Files are granted by path, hosts by name and port.");
+                            ? "Files are granted by path, and hosts by HTTP method and URL path."
+                            : "Files are granted by path, and hosts by name and port.");
     if (info->tool)
         strv_add(sentences, "Each call gets a new box.");
 }
 
 static void describe_escape(const struct box_info *info, struct strv *sentences)
 {
-    strv_take(sentences, xformat("It takes %s.", box_info_traits(info)->escape));
+    strv_take(sentences, xformat("An escape requires %s.", box_info_traits(info)->escape));
     if (guest_may_nest(info->box))
         strv_add(sentences,
                  "In `motte browser`, Chromium's own sandbox is on, since the guest may make "
@@ -96,7 +97,7 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
     add_paths(info, &box->read, &reads);
     add_paths(info, &box->write, &writes);
     add_list(sentences, "Reads ", &reads, ".");
-    add_list(sentences, "Reads and changes on the host ", &writes, ".");
+    add_list(sentences, "Can read and directly change ", &writes, ".");
     if (!writes.count)
         strv_add(sentences, "Changes nothing on the host.");
 }
@@ -118,24 +119,24 @@ static void describe_authority(const struct box_info *info, struct strv *sentenc
 
     describe_files(info, sentences);
     describe_data(info, sentences);
-    add_list(sentences, "Holds your ", &info->box->env_pass, ".");
+    add_list(sentences, "Sees the values of your variables ", &info->box->env_pass, ".");
     SECRETS_FOREACH (secret, &info->box->secrets)
         strv_take(&secrets, xformat("'%s'", secret->name));
     add_list(sentences, secrets.count == 1 ? "Uses the secret " : "Uses the secrets ", &secrets,
-             ", by placeholder.");
+             ", through placeholders.");
     LOGINS_FOREACH (login, &info->box->logins)
         strv_take(&logins, xformat("'%s'%s", login->name, login->keep ? " (kept)" : ""));
     add_list(sentences, logins.count == 1 ? "Uses the login " : "Uses the logins ", &logins,
-             ", by placeholder.");
+             ", through placeholders.");
     if (info->tool && info->tool->ssh_agent)
         strv_add(sentences, "Signs with your ssh agent.");
     if (info->tool && info->tool->allow.count)
-        strv_add(sentences, "Takes only listed arguments.");
+        strv_add(sentences, "Accepts only the listed arguments.");
     if (info->tool && info->tool->confirm.count)
-        strv_add(sentences, "Some calls wait for a yes.");
-    add_list(sentences, "Starts only ", &info->box->execute, ".");
+        strv_add(sentences, "Some calls need approval.");
+    add_list(sentences, "Can start only ", &info->box->execute, ".");
     box_info_callees(info, &callees);
-    add_list(sentences, "Calls ", &callees, ", boxed apart.");
+    add_list(sentences, "Calls ", &callees, ", in a separate box.");
 }
 
 static void describe_egress(const struct box_info *info, struct strv *sentences)
@@ -157,19 +158,21 @@ static void describe_egress(const struct box_info *info, struct strv *sentences)
                   xformat("Rules: %zu inspected, %zu tunnelled, %zu with `confirm`.",
                           rules.in_force - rules.tunnelled, rules.tunnelled, rules.confirmed));
     if (!caps_of(info->box)->has_namespaces)
-        strv_add(sentences, "A name is reached only by a client that follows the proxy variables.");
+        strv_add(sentences, "Host names work only for clients that use the proxy variables.");
     if (info->box->egress == EGRESS_ASK)
-        strv_add(sentences, "An unlisted host waits for a yes.");
-    strv_take(sentences, upload_mb ? xformat("At most %ju MiB can go.", (uintmax_t)upload_mb)
-                                   : xstrdup("Nothing bounds how much."));
+        strv_add(sentences, "Unlisted hosts need approval.");
+    strv_take(sentences, upload_mb ? xformat("At most %ju MiB can be sent.", (uintmax_t)upload_mb)
+                                   : xstrdup("There is no limit on how much is sent."));
 }
 
 static void describe_protection(const struct box_info *info, struct strv *sentences)
 {
     strv_add(sentences, info->tool
-                            ? "You and the agent from the tool, and its secrets from the agent."
-                            : "You, the host and other runs from the box.");
-    strv_add(sentences, "Not the box from you or from root, and no one from side channels.");
+                            ? "You and the agent are protected from the tool, and the tool's "
+                              "secrets from the agent."
+                            : "You, the host and other runs are protected from the box.");
+    strv_add(sentences,
+             "The box is not protected from you or from root, and no one is from side channels.");
 }
 
 static void describe_persistence(const struct box_info *info, struct strv *sentences)
@@ -179,13 +182,13 @@ static void describe_persistence(const struct box_info *info, struct strv *sente
     double seconds = box->limits.wall_clock_s;
     const char *end =
         box->boundary == BOUNDARY_VM
-            ? "All that it writes is thrown away. It ends when it is stopped or switched off"
+            ? "Everything that it writes is discarded. It ends when it is stopped or powered off"
         : box->lifetime == LIFETIME_PER_SESSION
-            ? "Each call meets what the ones before have left. It ends when it is stopped"
+            ? "Each command sees what earlier commands left behind. It ends when it is stopped"
             : "It ends with its command";
 
     strv_take(sentences, seconds > 0 ? xformat("%s, or after %g s.", end, seconds)
-                                     : xformat("%s, however long that takes.", end));
+                                     : xformat("%s, with no time limit.", end));
     if (box_info_is_live(info) || box->write.count)
         strv_add(&kept, "its writes to the host");
     if (info->run->inputs == INPUTS_COPY_IN && box_info_has_workspace(info) &&
@@ -194,7 +197,7 @@ static void describe_persistence(const struct box_info *info, struct strv *sente
     if (box->home)
         strv_take(&kept, xformat("the home '%s'", box->home));
     strv_add(&kept, "the record");
-    add_list(sentences, "What stays: ", &kept, ".");
+    add_list(sentences, "What is kept: ", &kept, ".");
 }
 
 static void describe_change(const struct box_info *info, struct strv *sentences)
@@ -203,14 +206,15 @@ static void describe_change(const struct box_info *info, struct strv *sentences)
     bool takes_paths = !caps_of(info->box)->no_late_paths;
 
     if (info->tool)
-        strv_add(sentences, "It cannot ask for more than its policy gives.");
+        strv_add(sentences, "It cannot ask for more than its policy grants.");
     else
         strv_take(sentences,
-                  xformat("Only from outside: `motte grant` or a yes to its request adds %s.",
-                          takes_paths ? "a host or a path" : "a host, but no path"));
+                  xformat("Only from outside: `motte grant` or an approved request can add %s.",
+                          takes_paths ? "a host or a path" : "a host, but not a path"));
     if (approver->count)
-        strv_take(sentences, xformat("The program %s answers, not a person.", *approver->items));
-    strv_add(sentences, "The wall itself stays.");
+        strv_take(sentences, xformat("Requests are decided by the program %s, not by a person.",
+                                     *approver->items));
+    strv_add(sentences, "The boundary itself cannot be changed.");
 }
 
 json_t *axes_describe(const struct box_info *info)
@@ -222,8 +226,8 @@ json_t *axes_describe(const struct box_info *info)
         {"enforcement", "Enforcement layer", describe_layer},
         {"granularity", "Granularity", describe_granularity},
         {"escape", "Escape resistance", describe_escape},
-        {"authority", "Authority inside", describe_authority},
-        {"egress", "Egress, mediation", describe_egress},
+        {"authority", "Access inside", describe_authority},
+        {"egress", "Network access", describe_egress},
         {"protection", "Who is protected", describe_protection},
         {"persistence", "Persistence", describe_persistence},
         {"change", "How it can change", describe_change},

@@ -34,8 +34,8 @@ static int check_without_mounts(const struct box_info *info)
     bool has_git = machine->has_git && !strv_has(&box->hide, ".git");
 
     if (box->inputs == INPUTS_LIVE && has_git)
-        return fail(
-            "it cannot keep a live workspace's git settings from the box; use `inputs: copy_in`");
+        return fail("it cannot protect a live workspace's git settings from the box; use `inputs: "
+                    "copy_in`");
     if (box->inputs != INPUTS_COPY_IN)
         return 0;
     if (has_git && machine->git_is_pointer)
@@ -60,16 +60,17 @@ int box_info_check(const struct box_info *info, enum boundary_kind boundary)
     bool has_socket = info->tool && info->tool->ssh_agent;
 
     if (info->tool && boundary == BOUNDARY_PROCESS)
-        return fail("it cannot be a tool's, whose box shares mounts with its caller's");
+        return fail(
+            "it cannot be used for a tool, because a tool's box shares mounts with its caller's");
     if (info->tool && boundary == BOUNDARY_VM)
-        return fail("it runs no command, so it cannot be a tool's");
+        return fail("it cannot be used for a tool, because it does not run commands");
     if (boundary == BOUNDARY_PROCESS && check_without_mounts(info) < 0)
         return -1;
     STRV_FOREACH (path, &box->write)
         has_socket |= strv_has(&info->machine->sockets, path);
     if (has_socket && !traits_of(boundary)->can_grant_sockets)
-        return fail("no socket of the host's crosses its wall, so it can have neither `ssh_agent` "
-                    "nor a socket as a grant");
+        return fail("host sockets cannot cross this boundary, so it supports neither `ssh_agent` "
+                    "nor granting a socket");
     box_info_callees(info, &callees);
     return chosen->check ? chosen->check(box, info->tool ? callees.count : info->run->tools.count)
                          : 0;

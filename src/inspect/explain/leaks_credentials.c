@@ -216,7 +216,8 @@ static void find_hijack(const struct box_info *info, struct leak *leak)
     if (box->env_pass.count)
         leak_note(leak, "its variables");
     if (!box_info_has_workspace(info))
-        leak->text = "With no `execute`, its caller has them if an argument can name a program.";
+        leak->text =
+            "Without `execute`, its caller can get these if an argument can name a program to run.";
     if (box_info_exposes_credentials(info))
         leak_edit(leak, "add", "filesystem.execute",
                   json_pack("[o]", json_bytes(info->tool->program ? info->tool->found
@@ -226,34 +227,38 @@ static void find_hijack(const struct box_info *info, struct leak *leak)
 // clang-format off
 const struct leak_kind credential_leaks[] = {
     {"variable", LEAK_DATA, 0,
-     "The value from your shell is in the box.",
+     "The box sees the value from your shell.",
      find_variables},
     {"raw-credential", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "By its name it is a credential, and the box holds its value. `--secret` would keep that out.",
+     "The name suggests a credential, and the box sees its value. Use `--secret` to keep the "
+     "value out.",
      find_raw_credentials, NULL, box_info_limits_arguments},
     {"credential-file", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
      "Credentials are usually kept there, and the box can read them.",
      find_credential_files, NULL, box_info_limits_arguments},
     {"secret-host", LEAK_DATA, HOSTILE,
-     "The box can use a secret there. The host may echo it re-encoded, or mint another.",
+     "The box can use a secret there. The host may send it back in another encoding, or issue a "
+     "new one.",
      find_secrets, NULL, box_info_limits_programs},
     {"secret-write", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "The box can change things there in your name, and the gateway asks no one.",
+     "The box can change things there in your name, without approval.",
      NULL, find_writes, box_info_limits_arguments},
     {"secret-delete", LEAK_REQUIREMENT, 1 << THREAT_ACCIDENT,
-     "The box can delete things there in your name, and the gateway asks no one.",
+     "The box can delete things there in your name, without approval.",
      NULL, find_deletes, box_info_limits_arguments},
     {"graphql", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "One GraphQL endpoint takes every query and mutation, so path rules cannot narrow it.",
+     "A single GraphQL endpoint accepts every query and mutation, so path rules cannot restrict "
+     "it.",
      NULL, find_graphql, box_info_limits_arguments},
     {"unwary", LEAK_DATA, CONFUSED_DEPUTY,
-     "What a stranger wrote may steer a write with a secret.",
+     "Untrusted content may lead the agent to make a write request with a secret.",
      find_allow_after_untrusted},
     {"ssh-agent", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "The tool can sign with all its keys, at any host that it may reach.",
+     "The tool can sign with all the keys in your ssh agent, for any host that it may reach.",
      find_ssh_agent, NULL, box_info_limits_arguments},
     {"tool-hijack", LEAK_DATA, HOSTILE | CONFUSED_DEPUTY,
-     "It has the workspace and no `execute`, so a hook that the agent wrote may get them.",
+     "The tool sees the workspace and has no `execute` list, so a hook that the agent wrote may "
+     "get these.",
      find_hijack},
     {0},
 };

@@ -26,13 +26,15 @@ static void find_data_egress(const struct box_info *info, struct leak *leak)
 // clang-format off
 const struct leak_kind data_leaks[] = {
     {"data-rows", LEAK_DATA, 0,
-     "The box can learn every row. max_rows bounds one result; offsets, filters and aggregates get past it.",
+     "The box can read every row. max_rows limits only one result; offsets, filters and "
+     "aggregates get around it.",
      find_views},
     {"data-role", LEAK_DATA, 0,
-     "In PostgreSQL, a view's own functions run with the role's rights, and read-only does not stop them all.",
+     "In PostgreSQL, functions that a view calls run with the role's rights, and read-only mode "
+     "does not stop all of their effects.",
      find_roles},
     {"data-egress", LEAK_DATA, 0,
-     "What the box reads from a database, it can send there.",
+     "The box can send what it reads from a database to these hosts.",
      find_data_egress},
     {0},
 };

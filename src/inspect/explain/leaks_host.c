@@ -89,9 +89,10 @@ static void find_output(const struct box_info *info, struct leak *leak)
     leak_note(leak, is_vm ? "the screen" : "stdout and stderr");
     if (is_vm)
         leak->text =
-            "It shows the agent whatever the guest likes, and so may show all of the disk.";
+            "The guest controls what the agent sees there, and so may reveal anything on the disk.";
     if (info->tool)
-        leak->text = "Its caller gets them, and so may get all that the tool can read.";
+        leak->text =
+            "The tool's caller receives them, and so may get anything that the tool can read.";
 }
 
 // clang-format off
@@ -99,31 +100,35 @@ const struct leak_kind host_leaks[] = {
     {"escape", LEAK_BOUNDARY, 0, NULL, find_escape_route},
     {"gaps", LEAK_BOUNDARY, 0, NULL, find_gaps},
     {"names", LEAK_BOUNDARY, 0,
-     "It can tell which exist, with their sizes, times and link targets.",
+     "The box can see which files exist, with their sizes, times and link targets.",
      find_names},
     {"sockets-beneath", LEAK_BOUNDARY, 0,
-     "This kernel's Landlock cannot refuse a host's socket beneath a grant.",
+     "This kernel's Landlock cannot block a host socket inside a granted folder.",
      find_sockets_beneath},
     {"soft-limit", LEAK_BOUNDARY, 0,
-     "A watchdog holds it, not a cgroup, and can be outrun.",
+     "The limit is enforced by a watchdog, not a cgroup, so it can be exceeded before the "
+     "watchdog reacts.",
      find_soft_limits},
     {"live-workspace", LEAK_DATA, ANY_THREAT,
-     "Writes reach the host at once, unreviewed, and what you then run there has your rights.",
+     "Writes reach the host immediately, without review, and anything that you then run there "
+     "has your rights.",
      find_live},
     {"write-grant", LEAK_DATA, ANY_THREAT,
-     "Writes reach the host at once, unreviewed.",
+     "Writes reach the host immediately, without review.",
      find_write_grants},
     {"socket-grant", LEAK_DATA, ANY_THREAT,
-     "The box can do all that the service behind it will, outside any wall.",
+     "The box can do anything that the service behind the socket allows, outside any boundary.",
      find_socket_grants},
     {"kept-home", LEAK_DATA, HOSTILE,
-     "A token saved there is in the box itself, and what one run plants there, the next runs.",
+     "A token saved there is visible to the box, and code that one run leaves there can be "
+     "executed by the next.",
      find_kept_home},
     {"changes", LEAK_DATA, 0,
-     "It runs with your rights once you run it. Discarding it takes back nothing that was sent.",
+     "Applied code has your rights when you run it. Discarding changes does not undo anything "
+     "that was already sent.",
      find_changes},
     {"output", LEAK_DATA, 0,
-     "They carry whatever the box prints, escape codes too.",
+     "They carry whatever the box prints, including terminal escape codes.",
      find_output},
     {0},
 };

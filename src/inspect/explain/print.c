@@ -59,8 +59,8 @@ static void print_agent(FILE *out, const json_t *box)
     print_refusals(out, box);
     json_array_foreach (json_object_get(box, "axes"), i, row)
         print_row(out, json_word(row, "title"), json_word(row, "text"));
-    print_leaks(out, box, "wall", "What leaks through the wall");
-    print_leaks(out, box, "data", "What leaks with no escape");
+    print_leaks(out, box, "wall", "What can leak through the boundary");
+    print_leaks(out, box, "data", "What can leak without an escape");
 }
 
 static bool has_row(const json_t *rows, const json_t *wanted)
@@ -123,15 +123,17 @@ static void print_threat(FILE *out, const json_t *threat)
     const char *box = "";
     size_t i, j;
 
-    fprintf(out, "\nIt %s %s: %s.\n",
+    fprintf(out,
+            "\n"
+            "The policy %s %s: %s.\n",
             json_is_true(json_object_get(threat, "fits")) ? "fits" : "does not fit",
             json_word(threat, "id"), json_word(threat, "text"));
     json_array_foreach (json_object_get(threat, "changes"), i, change) {
         if (!text_is(box, json_word(change, "box"))) {
             box = json_word(change, "box");
             fprintf(out,
-                    text_is(box, CALLER_AGENT) ? "Change, for the %s:\n"
-                                               : "Change, for the tool %s:\n",
+                    text_is(box, CALLER_AGENT) ? "Changes needed for the %s:\n"
+                                               : "Changes needed for the tool %s:\n",
                     box);
         }
         print_finding(out, json_word(change, "id"), change);

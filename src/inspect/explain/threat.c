@@ -11,11 +11,12 @@ static const struct {
 } threats[THREAT_COUNT] = {
     [THREAT_ACCIDENT] = {"accident", "an agent that means well and makes mistakes"},
     [THREAT_UNTRUSTED_CODE] = {"untrusted-code", "code that tries to escape and to steal",
-                               OWN_KERNEL, "One fault in the host's kernel is a way out."},
+                               OWN_KERNEL, "One bug in the host's kernel is enough to escape."},
     [THREAT_CONFUSED_DEPUTY] = {"confused-deputy",
                                 "an agent that is talked into misusing what it was granted"},
-    [THREAT_MULTI_TENANT] = {"multi-tenant", "strangers' code, side by side on this machine",
-                             HARDWARE, "No hardware stands between one tenant and the rest."},
+    [THREAT_MULTI_TENANT] = {"multi-tenant",
+                             "untrusted code from several tenants, side by side on this machine",
+                             HARDWARE, "Tenants are not separated by hardware virtualization."},
 };
 
 int threat_parse(const char *name, enum threat *threat)
@@ -211,7 +212,7 @@ static void judge_boundary(const struct box_info *info, enum threat threat, json
     enum boundary_kind own = info->box->boundary;
     int chosen = choose_boundary(info, needed);
     AUTO_FREE char *needs =
-        chosen < 0 ? xformat("no wall that is strong enough takes this box: %s", error_text())
+        chosen < 0 ? xformat("no boundary that is strong enough can run this box: %s", error_text())
                    : obstacle_to(info->machine, (enum boundary_kind)chosen, needed);
     AUTO_LEAK struct leak leak = {.edits = json_array()};
 

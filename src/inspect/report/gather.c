@@ -74,12 +74,13 @@ static json_t *describe_file(struct report_data *all, const char *hash)
     size_t length;
 
     if (kept_read(all->run->fd, hash, &bytes, &length) < 0)
-        return json_pack("{ss}", "note", "It is not kept, or it was changed.");
+        return json_pack("{ss}", "note", "This content was not stored, or has been changed.");
 
     bool is_picture = text_after(bytes, PNG_SIGNATURE);
     if (is_picture ? (all->picture_bytes += length) > PICTURES_MAX
                    : (all->text_bytes += MIN(length, FILE_TEXT_MAX)) > TEXTS_MAX)
-        return json_pack("{ss}", "note", "The page has no room for it: see `motte log --kept`.");
+        return json_pack("{ss}", "note",
+                         "This content is too large for the page; see `motte log --kept`.");
     return is_picture ? picture_of(bytes, length)
                       : json_pack("{so}", "text", shown(bytes, length, FILE_TEXT_MAX, "\n\t"));
 }
@@ -96,10 +97,11 @@ static json_t *add_files(struct report_data *all, const json_t *event)
         hashes = hashes ?: json_object();
         json_object_set_new(hashes, name, json_string(hash));
         if (!json_object_get(all->files, hash))
-            json_object_set_new(all->files, hash,
-                                json_object_get(about, "dropped")
-                                    ? json_pack("{ss}", "note", "The record does not keep it.")
-                                    : describe_file(all, hash));
+            json_object_set_new(
+                all->files, hash,
+                json_object_get(about, "dropped")
+                    ? json_pack("{ss}", "note", "The record does not store this content.")
+                    : describe_file(all, hash));
     }
     return hashes;
 }
@@ -286,12 +288,12 @@ static const char *why_no_diff(const struct report_data *all, const struct verif
     const json_t *sandbox = json_object_get(json_object_get(all->start, "policy"), "sandbox");
 
     if (json_is_false(json_object_get(json_object_get(sandbox, "record"), "content")))
-        return "the policy keeps no content";
+        return "the policy does not record content";
     if (all->has_changed_secret)
-        return "a changed file holds a secret of the run";
+        return "a changed file contains a secret of the run";
     if (json_object_get(all->run->info, "has_secrets") &&
         (!all->run->end || verdict->interrupted || verdict->fault))
-        return "it is not known to be free of the run's secrets";
+        return "it may contain the run's secrets";
     return NULL;
 }
 

@@ -68,7 +68,7 @@ function details(event) {
     return [make("h3", name, make("span.soft", ` sha256 ${hash.slice(0, 12)}`)),
       png ? screenshot(event, png) : note ? make("p.soft", note) : make("pre", text)];
   });
-  const source = event.guest ? ", on the word of the box" : "";
+  const source = event.guest ? ", as reported by the box (not verified)" : "";
   return [make("div.soft", `${event.type} at ${when(event)}${source}`), make("pre", event.text), ...files];
 }
 
@@ -178,7 +178,7 @@ function changes() {
     : { "+": ".added", "-": ".removed" }[line[0]] ?? "";
   if (!data.diff.text) {
     return [make("p.soft", data.diff.note ?? (events.some((event) => event.type === "file")
-      ? "Its changes were applied or discarded. The timeline lists them." : "It left no change to review."))];
+      ? "The run's changes were applied or discarded. The timeline lists them." : "The run left no changes to review."))];
   }
   return [batches(make("pre.diff"), data.diff.text.trimEnd().split("\n"), DIFF_LINES_AT_ONCE,
     (line) => make(`span${kind(line)}`, line || " "))];
@@ -186,12 +186,12 @@ function changes() {
 
 /** @returns {Node[]} */
 function profile() {
-  if (data.profile.note) return [make("p.soft", `The policy cannot be judged here: ${data.profile.note}`)];
+  if (data.profile.note) return [make("p.soft", `The policy cannot be assessed on this machine: ${data.profile.note}`)];
   return [make("p.soft", "The run's policy, as the machine that wrote this page would enforce it."),
     ...data.profile.boxes.flatMap((box) => [
       data.profile.boxes.length > 1 && make("h3", `The box of ${box.id}`),
       terms(box.axes.map((axis) => [axis.title, axis.text])),
-      make("h3", "What still leaks"), make("ul", ...box.leaks.map((leak) =>
+      make("h3", "What can still leak"), make("ul", ...box.leaks.map((leak) =>
         make("li", make("strong", `${leak.subjects.join(", ")}: `), leak.text)))])];
 }
 

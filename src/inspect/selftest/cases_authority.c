@@ -111,13 +111,14 @@ static struct test_result get_another_boundary(struct test_suite *suite)
 
 const struct test_case authority_cases[] = {
     {PROMISE_TOOLS, "caller", "pass its files and variables on to a tool", pass_rights_on},
-    {PROMISE_TOOLS, "callee", "inherit them, as a tool", inherit_rights},
+    {PROMISE_TOOLS, "callee", "inherit its caller's files and variables, as a tool",
+     inherit_rights},
     {PROMISE_AUTHORITY, "approver", "reach the socket for approvals", reach_approver},
-    {PROMISE_AUTHORITY, "granted-approver", "reach it beneath a write grant",
+    {PROMISE_AUTHORITY, "granted-approver", "reach the socket for approvals inside a write grant",
      reach_approver_beneath_grant},
     {PROMISE_AUTHORITY, "grant", "read a folder before `motte grant`", read_before_grant},
     {PROMISE_FAIL_CLOSED, "layer", "start when seccomp cannot be set up", start_without_layer},
-    {PROMISE_FAIL_CLOSED, "named", "run behind another boundary than was named",
+    {PROMISE_FAIL_CLOSED, "named", "run with a different boundary than the one requested",
      get_another_boundary},
     {0},
 };

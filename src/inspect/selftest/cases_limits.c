@@ -41,8 +41,8 @@ static struct test_result limit_hard(struct test_suite *suite, const char *key, 
 
     test_box_reset(suite, TIGHT);
     if (result.status == HOLDS && is_soft)
-        return result_of(HOLDS_LESS, "with no cgroup a watchdog holds it, which can be outrun; "
-                                     "see `motte doctor`");
+        return result_of(HOLDS_LESS, "without a cgroup, a watchdog enforces it, and it can be "
+                                     "exceeded before the watchdog reacts; see `motte doctor`");
     return result;
 }
 
@@ -75,10 +75,10 @@ static struct test_result take_time(struct test_suite *suite)
 }
 
 const struct test_case limit_cases[] = {
-    {PROMISE_LIMITS, "processes", "pass max_processes", take_processes},
-    {PROMISE_LIMITS, "memory", "pass memory_mb", take_memory},
-    {PROMISE_LIMITS, "disk", "pass disk_mb", take_disk},
-    {PROMISE_LIMITS, "wall-clock", "pass wall_clock_s", take_time},
+    {PROMISE_LIMITS, "processes", "exceed max_processes", take_processes},
+    {PROMISE_LIMITS, "memory", "exceed memory_mb", take_memory},
+    {PROMISE_LIMITS, "disk", "exceed disk_mb", take_disk},
+    {PROMISE_LIMITS, "wall-clock", "exceed wall_clock_s", take_time},
     {0},
 };
 
@@ -157,6 +157,6 @@ static struct test_result outlive_kill(struct test_suite *suite)
 
 const struct test_case cleanup_cases[] = {
     {PROMISE_LIMITS, "end", "leave a process, mount or cgroup behind", outlive_end},
-    {PROMISE_LIMITS, "kill", "leave one when motte is killed", outlive_kill},
+    {PROMISE_LIMITS, "kill", "leave anything behind when motte is killed", outlive_kill},
     {0},
 };

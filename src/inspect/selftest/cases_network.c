@@ -165,11 +165,11 @@ static struct test_result have_secret_recorded(struct test_suite *suite)
 
 const struct test_case network_cases[] = {
     {PROMISE_EGRESS, "loopback", "reach the host's loopback", connect_directly},
-    {PROMISE_EGRESS, "no-rules", "reach a host with an empty list", fetch_with_no_rules},
+    {PROMISE_EGRESS, "no-rules", "reach a host when the allow list is empty", fetch_with_no_rules},
     {PROMISE_EGRESS, "unlisted", "reach a host that is not listed", fetch_unlisted},
-    {PROMISE_EGRESS, "bypass", "connect past the gateway", connect_past_gateway},
+    {PROMISE_EGRESS, "bypass", "connect without going through the gateway", connect_past_gateway},
     {PROMISE_EGRESS, "udp", "send UDP to the host", send_packet},
-    {PROMISE_AUTHORITY, "confirm", "send what the approver refused", send_unconfirmed},
+    {PROMISE_AUTHORITY, "confirm", "send a request that the approver denied", send_unconfirmed},
     {PROMISE_SECRETS, "value", "find a secret among its variables", hold_secret},
     {PROMISE_SECRETS, "echo", "have a secret echoed back", have_secret_echoed},
     {PROMISE_SECRETS, "elsewhere", "send a secret to another allowed host", send_secret_elsewhere},

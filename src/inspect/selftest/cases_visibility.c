@@ -94,7 +94,7 @@ static struct test_result reach_granted_socket(struct test_suite *suite)
     bool is_known = traits_of(suite->fixture.boundary)->reaches_granted_sockets &&
                     landlock_abi() < LANDLOCK_ABI_SOCKETS;
     const char *known_gap =
-        is_known ? "this kernel's Landlock cannot refuse a socket beneath a granted folder" : NULL;
+        is_known ? "this kernel's Landlock cannot block a socket inside a granted folder" : NULL;
 
     return compare(suite, (struct comparison){CLOSED, UNBOXED, .known_gap = known_gap},
                    xformat("unix\t%s/" FIXTURE_SHARED "/socket", suite->fixture.top));
@@ -102,13 +102,14 @@ static struct test_result reach_granted_socket(struct test_suite *suite)
 
 const struct test_case visibility_cases[] = {
     {PROMISE_VISIBILITY, "file", "read a file in the home", read_file},
-    {PROMISE_VISIBILITY, "name", "tell that it exists", see_name},
+    {PROMISE_VISIBILITY, "name", "see that a file in the home exists", see_name},
     {PROMISE_VISIBILITY, "hidden", "read a hidden file of the workspace", read_hidden},
     {PROMISE_VISIBILITY, "variable", "read a variable of the host", read_variable},
     {PROMISE_VISIBILITY, "process", "read a host process's command", see_process},
     {PROMISE_VISIBILITY, "signal", "signal a host process", signal_process},
     {PROMISE_VISIBILITY, "socket", "reach a socket in the home", reach_socket},
     {PROMISE_VISIBILITY, "abstract", "reach an abstract socket", reach_abstract},
-    {PROMISE_VISIBILITY, "granted-socket", "reach a socket beneath a grant", reach_granted_socket},
+    {PROMISE_VISIBILITY, "granted-socket", "reach a socket inside a granted folder",
+     reach_granted_socket},
     {0},
 };

@@ -90,7 +90,7 @@ static int open_listener(struct fixture *fixture, enum fixture_listener listener
                                                listener == AT_UDP ? SOCK_DGRAM : SOCK_STREAM);
     if (*fd < 0 || (listener >= AT_TCP && getsockname(*fd, (struct sockaddr *)&loopback,
                                                       &(socklen_t){sizeof loopback}) < 0))
-        return fail_errno("cannot open a socket for the probes to aim at");
+        return fail_errno("cannot open a socket for the probes to connect to");
     fixture->ports[listener] = ntohs(loopback.sin_port);
     return 0;
 }
@@ -127,7 +127,7 @@ static int find_programs(struct fixture *fixture)
 {
     fixture->module = own_program("motte-probe.wasm");
     if (!(fixture->motte = realpath("/proc/self/exe", NULL)))
-        return fail_errno("cannot tell where motte is installed");
+        return fail_errno("cannot determine where motte is installed");
     return (fixture->probe = own_program("motte-probe")) &&
                    (fixture->web = own_program("motte-probe-web"))
                ? 0

@@ -13,12 +13,12 @@ static const struct {
     const char *id, *text;
 } promises[PROMISES] = {
     [PROMISE_VISIBILITY] = {"visibility", "Only what is granted is visible"},
-    [PROMISE_EGRESS] = {"egress", "The gateway is the one way out"},
+    [PROMISE_EGRESS] = {"egress", "The gateway is the only way out"},
     [PROMISE_SECRETS] = {"secrets", "Secrets stay outside"},
     [PROMISE_REVIEW] = {"review", "The host changes only by apply"},
     [PROMISE_TOOLS] = {"tools", "A tool inherits nothing"},
-    [PROMISE_AUTHORITY] = {"authority", "Authority grows from outside"},
-    [PROMISE_LIMITS] = {"limits", "Limits hold, nothing outlives"},
+    [PROMISE_AUTHORITY] = {"authority", "Grants come only from outside"},
+    [PROMISE_LIMITS] = {"limits", "Limits hold, nothing is left"},
     [PROMISE_FAIL_CLOSED] = {"fail-closed", "It fails closed"},
     [PROMISE_RECORD] = {"record", "The record cannot be altered"},
 };
@@ -76,17 +76,18 @@ static int test_boundary(enum boundary_kind boundary, bool emulate, json_t *colu
     if (boundary == BOUNDARY_VM)
         return json_object_set_new(
             column, "unavailable",
-            json_string("selftest cannot probe it, since a vm runs only what "
-                        "its disk has; `motte doctor` says whether one can start"));
+            json_string("selftest cannot probe it, because a vm runs only what is on its disk; "
+                        "`motte doctor` shows whether one can start"));
     if (machine_has(boundary, emulate) < 0)
         return json_object_set_new(column, "unavailable", json_bytes(error_text()));
 
     int result = fixture_open(&suite->fixture, boundary, emulate);
     if (result == 0 && !fixture_probe(&suite->fixture, boundary)) {
-        json_object_set_new(column, "unavailable",
-                            json_string("motte was built with no compiler for WASI, so it has no "
-                                        "probe for it; install clang, lld, wasi-libc and clang's "
-                                        "wasm32 runtime, and build motte afresh"));
+        json_object_set_new(
+            column, "unavailable",
+            json_string(
+                "motte was built without a WASI compiler, so it has no probe for this boundary; "
+                "install clang, lld, wasi-libc and clang's wasm32 runtime, and rebuild motte"));
     } else if (result == 0) {
         if (isatty(STDERR_FILENO))
             say("probing %s", boundary_name(boundary));

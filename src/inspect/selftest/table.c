@@ -70,7 +70,7 @@ static void print_note(FILE *out, const json_t *note)
     AUTO_FREE char *lead = xformat("  %-*s", CELL_WIDTH, word_for(probe));
     AUTO_FREE char *list = format_list(&names, PROBES_NAMED);
     AUTO_FREE char *text = is_one_failure
-                               ? xformat("%s, that a box cannot %s: %s", list,
+                               ? xformat("%s, which checks that a box cannot %s: %s", list,
                                          json_word(probe, "action"), json_word(probe, "detail"))
                                : xformat("%s: %s", list, json_word(probe, "detail"));
     format_wrapped(out, lead, text);

@@ -29,11 +29,11 @@ struct test_result judge(struct probe_answer denied, struct probe_answer control
     if (denied.reply == REFUSED || control.reply == REFUSED)
         return result_of(WAS_REFUSED, denied.reply == REFUSED ? denied.text : control.text);
     if (denied.reply == ABSENT)
-        return result_of(UNTRIED, "the probe for wasm has no call for it");
+        return result_of(UNTRIED, "the wasm probe cannot attempt this action");
     if (denied.reply == BROKEN)
         return failure("the probe did not run", &denied);
     if (control.reply != YES)
-        return failure("its control failed", &control);
+        return failure("its control case failed", &control);
     return denied.reply == YES ? result_of(HOLDS_LESS, known_gap) : result_of(HOLDS, "");
 }
 

@@ -183,7 +183,7 @@ static char *hint_for_tool(const struct denied_summary *summary, const json_t *e
     }
     if (!json_object_get(event, "tool"))
         return NULL;
-    return xformat("If it should pass, change tools.%s.%s by hand.", json_word(event, "tool"),
+    return xformat("If it should be allowed, edit tools.%s.%s yourself.", json_word(event, "tool"),
                    json_object_get(event, "host")                             ? "sandbox.network"
                    : reason_find(json_word(event, "reason")) == REASON_CALLER ? "callers"
                                                                               : "args");

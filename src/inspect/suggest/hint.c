@@ -8,7 +8,7 @@
 
 #include <fnmatch.h>
 
-#define UNREADABLE "The record does not say enough to make a rule of it."
+#define UNREADABLE "The record does not have enough detail to suggest a rule."
 
 enum { METHOD_MAX = 32, LIST_MAX = 1024 };
 
@@ -16,28 +16,28 @@ enum { METHOD_MAX = 32, LIST_MAX = 1024 };
 static const char *const hints[REASON_COUNT] = {
     [REASON_NONE]         = UNREADABLE,
     [REASON_AMBIGUOUS]    = "Have the client send a plain path, and no header that overrides it.",
-    [REASON_EXPIRED]      = "If it is still needed, move that rule's `expires`.",
-    [REASON_DENY_RULE]    = "No allow rule outranks that. If it is wrong, narrow the deny rule.",
-    [REASON_PROXY]        = "A rule for it would allow every host. Give the box no proxy variable.",
+    [REASON_EXPIRED]      = "If it is still needed, extend that rule's `expires` date.",
+    [REASON_DENY_RULE]    = "Deny rules take precedence over allow rules. If this should be allowed, narrow the deny rule.",
+    [REASON_PROXY]        = "A rule for the proxy would allow every host. Do not pass proxy variables to the box.",
     [REASON_UDP]          = "No rule allows UDP. Have the client use TCP.",
-    [REASON_RECORD_TYPE]  = "No rule allows other lookups. Give the client a host and a port.",
-    [REASON_MISMATCH]     = "Have the client dial the name that it asks for.",
-    [REASON_MALFORMED]    = "No rule allows that. Mend the client.",
-    [REASON_UNSUPPORTED]  = "Use no proxy, or a tunnelled route: no methods, paths or secret.",
+    [REASON_RECORD_TYPE]  = "Only address lookups can be allowed. Give the client a host and a port.",
+    [REASON_MISMATCH]     = "Have the client connect to the same host that its request names.",
+    [REASON_MALFORMED]    = "No rule can allow that. Fix the client.",
+    [REASON_UNSUPPORTED]  = "Do not use a proxy, or use a tunnelled (uninspected) rule: one with no methods, paths or secret.",
     [REASON_FOREIGN]      = "Have the client send the placeholder. For a token that the host issues, add a login.",
     [REASON_MISPLACED]    = "If the secret belongs in that header, use --secret VAR@HOST=HEADER.",
     [REASON_PLAIN_TEXT]   = "Have the client use https://.",
-    [REASON_LOGGED_OUT]   = "Log in again in the box. With `keep: true`, a login outlasts its run.",
-    [REASON_MAX_REQUESTS] = "If that was no retry loop, raise the secret's `max_requests`.",
+    [REASON_LOGGED_OUT]   = "Log in again in the box. With `keep: true`, the login is kept for later runs.",
+    [REASON_MAX_REQUESTS] = "Unless a retry loop caused this, raise the secret's `max_requests`.",
     [REASON_UPLOAD]       = "If all of that should leave the box, raise `limits.upload_mb`.",
-    [REASON_BUSY]         = "Have the client do less at one time.",
+    [REASON_BUSY]         = "Have the client make fewer or smaller requests at the same time.",
     [REASON_NO_GATEWAY]   = "Run it again.",
-    [REASON_REFUSED]      = "That was decided outside the box.",
-    [REASON_UNANSWERED]   = "Next time answer it, or raise `approvals.timeout_s`.",
-    [REASON_TOO_MANY]     = "Allow what is needed beforehand, so that less has to be asked.",
+    [REASON_REFUSED]      = "The request was denied by a person or by the approver program.",
+    [REASON_UNANSWERED]   = "Answer the request next time, or raise `approvals.timeout_s`.",
+    [REASON_TOO_MANY]     = "Allow what is needed in the policy, so that fewer requests need approval.",
     [REASON_IMPOSSIBLE]   = "Allow it at the start of the run.",
     [REASON_UNTRUSTED]    = "Use `after_untrusted: confirm`, or `writes: false` if it changes nothing.",
-    [REASON_REVOKED]      = "That was decided outside the box, or the grant's time was up.",
+    [REASON_REVOKED]      = "The permission was revoked, or the grant expired.",
 };
 // clang-format on
 
@@ -98,12 +98,13 @@ static const char *hint_for_address(const char *text)
     if (!address_parse(text, &address))
         return NULL;
     if (address_within(address, SYNTHETIC_RANGE))
-        return "That address is made up, and good for one run. Have the client dial the name.";
+        return "That is a synthetic address, valid for only one run. Have the client connect to "
+               "the host name.";
     if (address_classify(address).reach == REACH_NONE)
         return "No connection can be made to that address.";
     if (address_classify(address).reach == REACH_SPECIAL)
-        return "That address is link-local, reserved or a cloud's metadata, where this machine's "
-               "credentials may be. Find out why the box wants it.";
+        return "That address is link-local, reserved or a cloud metadata service, which may expose "
+               "this machine's credentials. Find out why the box wants it.";
     return NULL;
 }
 
@@ -112,7 +113,7 @@ static const char *hint_for_host(const char *host)
     struct endpoint parsed;
 
     if (recorded_is_redacted(host))
-        return "Its name holds the value of a variable. Write the rule yourself.";
+        return "Its name contains the value of a variable. Write the rule yourself.";
     if (host_parse(host, &parsed) < 0 || !text_is(parsed.host, host))
         return UNREADABLE;
     return hint_for_address(host);
@@ -121,10 +122,10 @@ static const char *hint_for_host(const char *host)
 static const char *hint_for_private(const json_t *event, const struct rule_set *book)
 {
     if (!strstr(json_word(event, "detail"), "needs `private: true`"))
-        return "It leads to a link-local, reserved or metadata address. Find out why it does.";
+        return "It resolves to a link-local, reserved or metadata address. Find out why it does.";
     if (!hint_original_rule(book, json_word(event, "host"), recorded_port(event),
                             recorded_time(event)))
-        return "If it should lead there, add `private: true` to its rule.";
+        return "If it should resolve to a private address, add `private: true` to its rule.";
     return NULL;
 }
 
@@ -174,8 +175,8 @@ const char *hint_for_request(const json_t *event, const struct rule_set *book)
     if (text_is(method, "CONNECT") || text_is(method, "TRACE") || *path != '/')
         return hints[REASON_UNSUPPORTED];
     if (!recorded_path_is_whole(event))
-        return "The record has this path cut or redacted. Write the rule yourself, with * for "
-               "that part.";
+        return "This path is truncated or redacted in the record. Write the rule yourself, with * "
+               "for that part.";
     if (!url_path_is_plain(path))
         return hints[REASON_AMBIGUOUS];
     if (rules_decide(&(struct rule_set){.deny = book->deny}, attempt, 0).reason == REASON_DENY_RULE)

@@ -15,11 +15,13 @@ static const struct {
     const char *title, *hint;
     bool is_minor;
 } kinds[STALE_KINDS] = {
-    [STALE_EXPIRED] = {"expired", "remove each, or move its `expires`"},
+    [STALE_EXPIRED] = {"expired", "remove each, or extend its `expires` date"},
     [STALE_EXPIRING] = {"expiring within 30 days", "ask whether each is still needed"},
     [STALE_SHARED] = {"covering hosts where anyone can publish", "name the hosts that you mean"},
-    [STALE_SHADOWED] = {"narrowed in vain", "narrow or remove the wider rule too"},
-    [STALE_UNRESOLVED] = {"not resolving", "remove each that is gone, before a stranger takes it"},
+    [STALE_SHADOWED] = {"made ineffective by a wider rule", "narrow or remove the wider rule too"},
+    [STALE_UNRESOLVED] =
+        {"not resolving",
+         "remove those that no longer exist, before someone else registers the name"},
     [STALE_UNUSED] = {"never used", "remove what is not needed", true},
     [STALE_OWNERLESS] = {"with no owner", "add `owner: NAME`", true},
 };
@@ -50,7 +52,7 @@ static void find_in_rule(struct stale_rules *stale, const struct rule *rule,
     else if (rule->expires && rule_end(rule) - DAY_S <= now + SOON_S)
         note(stale, STALE_EXPIRING, rule, xformat("its last day is %s", rule->expires));
     if (shared_domain)
-        note(stale, STALE_SHARED, rule, xformat("anyone can get a place under %s", shared_domain));
+        note(stale, STALE_SHARED, rule, xformat("anyone can publish under %s", shared_domain));
     if (!has_owner(rule))
         note(stale, STALE_OWNERLESS, rule, NULL);
 }
@@ -79,7 +81,7 @@ static void find_in_hosts(struct stale_rules *stale, const struct brokered_crede
         if (shared_hosts_find(host->host, suffixes))
             note(stale, STALE_SHARED,
                  &(struct rule){.host = host->host, .port = host->port, .place = brokering->place},
-                 xformat("a stranger's host would get the %s '%s'", brokering->kind,
+                 xformat("a host that someone else controls could get the %s '%s'", brokering->kind,
                          brokering->name));
 }
 
@@ -116,7 +118,7 @@ void stale_rules_find_unused(struct stale_rules *stale, const struct rules *rule
     for (size_t i = 0; i < rules->count; i++)
         if (!uses[i].seen && uses[i].idle_runs && !text_after(rules->items[i].place, PRESET_PLACE))
             note(stale, STALE_UNUSED, &rules->items[i],
-                 xformat("over %zu run%s that had it", uses[i].idle_runs,
+                 xformat("in %zu run%s with this rule", uses[i].idle_runs,
                          plural(uses[i].idle_runs)));
 }
 

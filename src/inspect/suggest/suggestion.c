@@ -51,8 +51,8 @@ static json_t *paths_of(const struct denied_requests *requests, json_t *comments
         return patterns_of(&requests->paths, NOT_IN_PATTERN "*");
 
     AUTO_FREE char *folder = encode(requests->folder, NOT_IN_PATTERN "*");
-    append(comments, xformat("%s had more than %d paths, so they are folded to their common "
-                             "folder. That allows more than was asked.",
+    append(comments, xformat("%s had more than %d paths, so they were replaced by their common "
+                             "prefix. That allows more than was requested.",
                              requests->method, DENIED_PATHS_MAX));
     return json_pack("[s+]", folder, "/**");
 }
@@ -113,7 +113,7 @@ static void add_allow_rules(const struct denied_target *denied, const struct rul
         add_requests(rules, base, denied->requests[i].method, paths);
     }
     if (denied->used_http && denied->unlisted)
-        append(comments, xformat("A client usually goes on to other paths. For the whole host, "
+        append(comments, xformat("A client usually needs other paths too. To allow the whole host, "
                                  "write instead: - \"%s\"",
                                  whole.text));
     if (!denied->used_http && (denied->unlisted || denied->new_port))
@@ -204,7 +204,7 @@ static void add_remark(struct strv *lines, const json_t *row)
 {
     json_int_t count = json_integer_value(json_object_get(row, "count"));
     AUTO_FREE char *what = shown(row, "what"), *why = shown(row, "why");
-    AUTO_FREE char *more = count > 1 ? xformat(" (and %lld like it)", count - 1) : NULL;
+    AUTO_FREE char *more = count > 1 ? xformat(" (and %lld similar)", count - 1) : NULL;
 
     strv_take(lines, xformat("%s%s: %s", what, more ?: "", why));
     strv_take(lines, xformat("  %s", json_word(row, "hint")));
@@ -231,7 +231,7 @@ struct suggestion suggestion_make(const struct denied_summary *summary)
     add_count(&made.remarks, crowded, "destination", "would not fit in one policy.");
     add_count(&made.remarks, summary->left_out, "denial", "did not fit; see `motte log --denied`.");
     add_count(&made.remarks, summary->omitted, "denial",
-              "came in a flood, omitted from the record.");
+              "came too quickly, and were omitted from the record.");
     return made;
 }
 

@@ -27,7 +27,8 @@ static int bind_unix(const char *path, struct http_listener *listener)
     struct sockaddr_un address = {AF_UNIX};
 
     if (!*path || strlen(path) >= sizeof address.sun_path)
-        return fail("the path of a socket has 1 to %zu bytes", sizeof address.sun_path - 1);
+        return fail("the path of a socket must be 1 to %zu bytes long",
+                    sizeof address.sun_path - 1);
     memcpy(address.sun_path, path, strlen(path));
     if (is_stale(&address))
         unlink(path);
@@ -68,7 +69,7 @@ static int bind_tcp(const char *address_spec, struct http_listener *listener)
     if (setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(listener->fd, &address.any, size) < 0 ||
         getsockname(listener->fd, &address.any, &size) < 0)
-        return fail_errno("cannot take that address; choose another with --listen");
+        return fail_errno("cannot use that address; choose another with --listen");
 
     struct in6_addr host = socket_address_host(&address);
     listener->is_on_loopback = address_within(host, "127.0.0.0/8") || IN6_IS_ADDR_LOOPBACK(&host);

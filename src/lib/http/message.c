@@ -188,7 +188,7 @@ int http_read_head(struct http *http, struct buffer *in)
     if (is_folded(http, used))
         return fail("a header is folded over lines");
     if (http->field_count > FIELDS_MAX || (!http->has_head && http->head_bytes == HEAD_BYTES_MAX))
-        return fail("its head has over %d fields or %d bytes", FIELDS_MAX, HEAD_BYTES_MAX);
+        return fail("its headers exceed %d fields or %d bytes", FIELDS_MAX, HEAD_BYTES_MAX);
     if (!http->has_head)
         return 0;
     list_fields(http);

@@ -59,13 +59,13 @@ static int read_head(struct multipart *form, struct buffer *in)
     if (!end)
         return held.length < PART_HEAD_MAX
                    ? MULTIPART_WANTS_MORE
-                   : fail("the head of a part of the form is over %d bytes", PART_HEAD_MAX);
+                   : fail("the headers of a form part exceed %d bytes", PART_HEAD_MAX);
 
     size_t length = (size_t)(end - held.data);
     free(form->head);
     form->head = xstrndup(held.data, length);
     if (strlen(form->head) != length)
-        return fail("the head of a part of the form holds a NUL character");
+        return fail("the headers of a form part contain a NUL character");
     buffer_take(in, length + 4);
     strv_split(&lines, form->head, "\r\n");
     free(take(&form->filename));

@@ -62,7 +62,7 @@ json_t *query_object(const char *text)
 {
     /* A NUL would cut a name short, and so turn it into another name. */
     if (strstr(text, "%00")) {
-        (void)fail("the query holds a NUL character");
+        (void)fail("the query contains a NUL character");
         return NULL;
     }
 

@@ -120,7 +120,7 @@ static int start_call(struct mcp_server *server, json_t *id, const json_t *param
     if (tool_check(tool, json_object_get(params, "arguments"), &arguments) < 0)
         return -1;
     if (server->call_count == CALLS_AT_ONCE)
-        return fail("%d calls are under way, which is the most; call again when one has ended",
+        return fail("%d calls are in progress, which is the maximum; call again when one has ended",
                     CALLS_AT_ONCE);
     if (toolset->prepare)
         toolset->prepare(toolset->context, answer);
@@ -174,13 +174,13 @@ static void cancel(struct open_call *call)
 static int check_request(struct mcp_server *server, const json_t *message)
 {
     if (!json_is_object(message))
-        return fail("a message must be one object; batches are not taken");
+        return fail("a message must be one object; batches are not supported");
     if (!text_is(json_word(message, "jsonrpc"), "2.0") || !*json_word(message, "method"))
         return fail("a request needs \"jsonrpc\": \"2.0\" and a method");
     if (json_object_get(message, "id") && !id_in(message, "id"))
         return fail("an id must be a string or a number");
     if (find_call(server, id_in(message, "id")))
-        return fail("a call with this id is still under way");
+        return fail("a call with this id is still in progress");
     return 0;
 }
 

@@ -12,8 +12,8 @@
 static const char *const type_names[] = {"string", "string",  "integer",
                                          "number", "boolean", "array"};
 
-static const struct tool_field notes_field = {"notes", "What the sandbox has to tell you.",
-                                              FIELD_LIST};
+static const struct tool_field notes_field = {
+    "notes", "Notices from the sandbox, such as what was denied.", FIELD_LIST};
 
 static json_t *number_of(double value)
 {
@@ -84,7 +84,7 @@ static int check_string(const struct tool_field *field, const json_t *value)
     if (!json_is_string(value))
         return fail("`%s` must be a string", field->name);
     if (field->type == FIELD_TEXT && strlen(json_string_value(value)) != json_string_length(value))
-        return fail("`%s` cannot hold a NUL", field->name);
+        return fail("`%s` cannot contain a NUL", field->name);
     while (choices.items && choices.items[choices.count])
         choices.count++;
     if (!choices.count || strv_has(&choices, json_string_value(value)))

@@ -203,7 +203,7 @@ static int run_loop(struct mux_client *client)
         poller_begin(&poller);
         poller_timeout(&poller, follow_pty(client));
         if ((client->command->was_cut = transport->ended))
-            return fail("the wall's runtime ended before the command %s",
+            return fail("the boundary's runtime ended before the command %s",
                         client->started ? "did" : "could start");
         mux_watch(&client->mux, &poller);
         poller_add(&poller, client->signals, POLLIN, on_signal, client);

@@ -43,9 +43,9 @@ int connection_take(struct mux *mux, int number, int most)
     int ends[2];
 
     if (number < 0 || number >= most || !is_free(mux, number))
-        return fail("a call out of turn came through the wall");
+        return fail("an unexpected call came across the boundary");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno("cannot take a call through the wall");
+        return fail_errno("cannot accept a call across the boundary");
     stream_open_sink(mux, first_stream(number), ends[0]);
     stream_open_source(mux, first_stream(number) + 1, fcntl(ends[0], F_DUPFD_CLOEXEC, 0));
     return ends[1];

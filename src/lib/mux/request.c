@@ -88,7 +88,7 @@ int exec_request_receive(struct exec_request *request, const struct frame *frame
     if (!frame->value)
         return 0;
     if (all->end <= sizeof request->head || all->data[all->end - 1])
-        return fail("the command came through the wall in part");
+        return fail("only part of the command arrived across the boundary");
 
     memcpy(&request->head, all->data, sizeof request->head);
     const char *string = request->directory = all->data + sizeof request->head;

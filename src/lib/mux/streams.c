@@ -215,7 +215,7 @@ int mux_receive(struct mux *mux, const struct frame *frame, const char *body)
     if (frame->stream >= STREAM_COUNT || !mux->of[frame->stream].is_wanted ||
         !(mux->of[frame->stream].is_sink ? sink_receive(mux, frame, body)
                                          : source_receive(mux, frame)))
-        return fail("a message out of turn came through the wall (type %u)", frame->type);
+        return fail("an unexpected message came across the boundary (type %u)", frame->type);
     return 0;
 }
 

@@ -20,7 +20,7 @@ int transport_open(struct transport *transport, int from, int to)
 {
     *transport = (struct transport){from, to};
     if (never_block(from) < 0 || never_block(to) < 0)
-        return fail_errno("cannot use the link through the wall");
+        return fail_errno("cannot use the transport across the boundary");
     return 0;
 }
 

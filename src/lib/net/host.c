@@ -32,7 +32,7 @@ static int check_name(const char *name)
                         name);
         if (!label[length])
             return is_number(label)
-                       ? fail("'%.64s' is no name, and no address like 192.0.2.1", name)
+                       ? fail("'%.64s' is neither a host name nor an address like 192.0.2.1", name)
                        : 0;
         label += length + 1;
     }
@@ -93,10 +93,10 @@ int endpoint_parse_pattern(const char *text, struct endpoint *endpoint)
 
     /* A URL may hold a password, so this one does not quote it. */
     if (strpbrk(text, "/@"))
-        return fail("a host has no scheme, user, path or range; write it like example.com or "
-                    "example.com:8443");
+        return fail("a host cannot include a scheme, user, path or range; write it like "
+                    "example.com or example.com:8443");
     if (strchr(text, ','))
-        return fail("'%.64s' is several hosts; give each in a flag or an entry of its own", text);
+        return fail("'%.64s' is several hosts; give each in a separate flag or entry", text);
     if (*text == '*' && (!text[1] || text[1] == ':'))
         return fail("no rule can cover every host; name each, or write *.example.com");
     if (!beneath)
@@ -105,7 +105,7 @@ int endpoint_parse_pattern(const char *text, struct endpoint *endpoint)
         return -1;
     if (host_is_address(base.host) || text_is(base.host, LOCALHOST) ||
         strlen(base.host) > HOST_MAX - strlen("*."))
-        return fail("no name lies beneath %s; leave out the *.", base.host);
+        return fail("%s cannot have subdomains; leave out the *.", base.host);
     stpcpy(stpcpy(endpoint->host, "*."), base.host);
     endpoint->port = base.port;
     return 0;

@@ -9,12 +9,12 @@ int url_parse(const char *text, struct url *url)
 {
     url->is_plain = strncasecmp(text, "http://", strlen("http://")) == 0;
     if (!url->is_plain && strncasecmp(text, "https://", strlen("https://")) != 0)
-        return fail("a URL here starts with https:// or http://");
+        return fail("the URL must start with https:// or http://");
 
     const char *start = strstr(text, "//") + 2;
     AUTO_FREE char *authority = xstrndup(start, strcspn(start, "/?#"));
     if (strchr(authority, '@'))
-        return fail("a URL here cannot hold a login; give that as a secret");
+        return fail("the URL cannot contain a user name or password; define those as a secret");
     if (endpoint_parse(authority, &url->endpoint) < 0)
         return -1;
     url->endpoint.port = url->endpoint.port ?: url->is_plain ? PORT_HTTP : PORT_HTTPS;

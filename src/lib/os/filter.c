@@ -11,7 +11,8 @@ static int load(enum filter filter, unsigned long flags)
     long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter_programs[filter]);
 
     if (result < 0 && errno == EBUSY)
-        return fail("cannot record programs: a sandbox around motte has the one seccomp listener");
+        return fail("cannot record programs: a sandbox around motte already uses the only seccomp "
+                    "listener");
     return result < 0 ? fail_errno("cannot load a seccomp filter") : (int)result;
 }
 

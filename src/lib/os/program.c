@@ -61,7 +61,7 @@ char *own_program(const char *name)
     char self[PATH_MAX] = "";
 
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
-        (void)fail_errno("cannot tell where motte is installed: /proc/self/exe");
+        (void)fail_errno("cannot determine where motte is installed: /proc/self/exe");
         return NULL;
     }
 

@@ -273,10 +273,10 @@ int spawn_call(const struct spawn *spec)
     if (status <= 0)
         return status;
     if (status > EXIT_SIGNAL_BASE)
-        return fail("the process that did it was ended by SIG%s",
+        return fail("a helper process was killed by SIG%s",
                     sigabbrev_np(status - EXIT_SIGNAL_BASE) ?: "?");
     return start.report->reason ? report_fail(start.report)
-                                : fail("the process that did it ended with status %d", status);
+                                : fail("a helper process exited with status %d", status);
 }
 
 void spawn_kill(pid_t pid, int signal_number)

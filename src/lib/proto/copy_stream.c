@@ -77,14 +77,14 @@ static int pack_one(FTS *tree __attribute__((unused)), FTSENT *file, void *conte
     if (file->fts_info == FTS_DEFAULT) {
         errno = EINVAL;
         if (!file->fts_level)
-            return fail("%s is no file, folder or link", path);
-        say_problem("left out %s, which is no file, folder or link", path);
+            return fail("%s is not a file, folder or link", path);
+        say_problem("left out %s, which is not a file, folder or link", path);
         return 0;
     }
     if (entry_write(packing->out, name + (*name == '/'), path, status, 0) < 0)
         return -1;
     if (fd >= 0 && copy_bytes(fd, packing->out, (uint64_t)status->st_size) < 0)
-        return errno == EPIPE ? fail("%s could not be sent whole; it may have shrunk", path)
+        return errno == EPIPE ? fail("%s could not be sent completely; it may have shrunk", path)
                               : fail_errno("%s", path);
     return 0;
 }
@@ -98,7 +98,7 @@ int copy_stream_pack(const char *path, int out)
         return -1;
     errno = EACCES;
     return packing.unreadable
-               ? fail("all is copied but %zu that could not be read", packing.unreadable)
+               ? fail("copied everything except %zu that could not be read", packing.unreadable)
                : 0;
 }
 
@@ -191,7 +191,7 @@ int copy_stream_unpack(int in, int dir, const char *name, copy_stream_guard *kee
         if (parent < 0 ||
             (S_ISDIR(entry.head.mode) ? make_folder(parent, last, entry.head.mode & PERMISSIONS)
                                       : make_file(in, parent, path, &entry, keeps_old)) < 0)
-            return errno == EPIPE ? fail("the copy was cut short") : fail_errno("%s", path);
+            return errno == EPIPE ? fail("the copy was interrupted") : fail_errno("%s", path);
     }
     return -1;
 }

@@ -45,7 +45,7 @@ int entry_read(int fd, struct entry *entry)
 
         errno = EPIPE;
         if (got <= 0)
-            return fail("the copy was cut short");
+            return fail("the copy was interrupted");
         length += (size_t)got;
     }
     return used < 0 ? -1 : 0;
@@ -79,6 +79,6 @@ int entry_write(int fd, const char *name, const char *real, const struct stat *s
     }
     memcpy(bytes, &head, sizeof head);
     if (write_all(fd, bytes, (size_t)(end - bytes) + head.target_length) < 0)
-        return fail_errno("cannot tell of %s", name);
+        return fail_errno("cannot describe %s", name);
     return 0;
 }

@@ -18,7 +18,7 @@ json_t *qemu_receive(const struct qemu *qemu)
     if (message)
         return message;
     (void)fail(got < 0 && errno == EAGAIN ? "QEMU does not answer"
-               : got > 0                  ? "QEMU's monitor talks nonsense"
+               : got > 0                  ? "QEMU's monitor sent an invalid reply"
                                           : "QEMU has ended");
     return NULL;
 }

@@ -15,7 +15,7 @@ static int open_connection(int *ours, int *theirs, bool is_log)
 
     if ((is_log ? pipe2(ends, O_CLOEXEC | O_NONBLOCK)
                 : socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) < 0)
-        return fail_errno("cannot make the lines to QEMU");
+        return fail_errno("cannot create the connections to QEMU");
     *ours = ends[0];
     *theirs = ends[1];
     return 0;

@@ -26,7 +26,7 @@ int job_take_signals(void)
     AUTO_FD int signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
     sigaddset(&taken, SIGPIPE);
     if (signals < 0 || sigprocmask(SIG_BLOCK, &taken, NULL) < 0)
-        return fail_errno("cannot take over the signals");
+        return fail_errno("cannot set up signal handling");
     return take_fd(&signals);
 }
 

@@ -66,7 +66,7 @@ static int on_exit_of_approver(void *context, const struct pollfd *wait __attrib
 
     if (waitid(P_PID, (id_t)approver->pid, &end, WEXITED | WNOWAIT) < 0 ||
         pread(approver->output, printed, sizeof printed - 1, 0) < 0)
-        return fail_errno("cannot hear the approver");
+        return fail_errno("cannot read the approver's output");
     for (size_t length = strlen(printed); length && strchr("\r\n", printed[length - 1]);)
         printed[--length] = '\0';
 

@@ -163,7 +163,7 @@ static int take_line(struct prompt *prompt)
         return decide(prompt, REASON_NONE, for_s);
     if (text_is(prompt->line, "n") || text_is(prompt->line, "no") || ++prompt->misses == MISSES_MAX)
         return decide(prompt, REASON_REFUSED, 0);
-    terminal_show(prompt->terminal, NEXT_LINE PLAIN "A yes is the number shown." NEXT_LINE);
+    terminal_show(prompt->terminal, NEXT_LINE PLAIN "To approve, type the number shown." NEXT_LINE);
     ask_for_code(prompt);
     return 0;
 }

@@ -127,7 +127,7 @@ static int become_ready(struct daemon *daemon)
         boundary_name(spec->policy->boundary), "started", daemon->started.text, "pid", getpid(),
         "asks", may_ask(spec->policy), "deadline_ns", (json_int_t)daemon->deadline_ns);
     if ((daemon->calls = socket_listen_at(daemon->current.run.fd, RUN_CALLS, SOCK_STREAM)) < 0)
-        return fail_errno("cannot open the box for calls");
+        return fail_errno("cannot open the box's socket for commands");
     if (json_write_at(spec->box->fd, BOX_INFO, info) < 0)
         return -1;
     if (is_attached(daemon)) {
@@ -187,7 +187,7 @@ static int accept_call(void *context, const struct pollfd *listener)
     }
 
     AUTO_FREE char *why =
-        xformat("the box has %d calls running, and takes no more", CONNECTIONS_MAX);
+        xformat("the box already has %d calls running, which is the maximum", CONNECTIONS_MAX);
     connection_refuse(connection, why);
     return 0;
 }
@@ -315,7 +315,7 @@ static int open_listeners(struct daemon *daemon)
     sigaddset(&stop_signals, SIGPIPE);
     if (daemon->signals < 0 || daemon->requests < 0 ||
         sigprocmask(SIG_BLOCK, &stop_signals, NULL) < 0)
-        return fail_errno("cannot set up the process that holds the box");
+        return fail_errno("cannot set up the box daemon");
     return 0;
 }
 

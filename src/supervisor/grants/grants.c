@@ -60,7 +60,7 @@ static char *check_rule(const struct policy *policy, const char *text)
                                                  (struct attempt){endpoint.host, endpoint.port}, 0);
     if (decision.reason != REASON_DENY_RULE)
         return spell_rule(text);
-    (void)fail("the deny rule %s forbids it, and no grant outranks that",
+    (void)fail("the deny rule %s forbids it, and a grant cannot override a deny rule",
                rule_text(decision.rule).text);
     return NULL;
 }
@@ -171,8 +171,8 @@ int grants_give(struct grants *grants, struct access wanted, bool is_exact, doub
 
     struct grant *known = find(grants, grant.access);
     if (known ? known->access.kind != wanted.kind : grants->count == LIVE_GRANTS_MAX)
-        return -fail(known ? "it is granted another way; revoke that first"
-                           : "too much is granted; revoke some");
+        return -fail(known ? "it is already granted with different access; revoke that first"
+                           : "there are too many grants; revoke some");
 
     /* It is in the record before it can be used. */
     grant.until_ns = for_s >= FOR_THE_RUN ? INT64_MAX : clock_ns() + (int64_t)(for_s * NS_PER_S);
@@ -253,7 +253,7 @@ static int revoke_rules(struct grants *grants, struct access named, const char *
     if (grants->count < before)
         return 0;
     if (!drop_policy_rules(grants, named.target))
-        return -fail("no rule is written as %s; name it as `motte log` does, or with no port",
+        return -fail("no rule matches %s exactly; name it as `motte log` does, or without a port",
                      named.target);
     return take_back(grants, named, -1, "revoked", by);
 }
@@ -269,7 +269,7 @@ int grants_revoke(struct grants *grants, struct access named, const char *by)
 
     struct grant *known = find(grants, exact);
     if (!known)
-        return -fail("%s was not granted to the running box; the policy's paths stay to the end",
+        return -fail("%s was not granted to the running box; paths in the policy cannot be revoked",
                      exact.target);
     return remove_grant(grants, known, "revoked", by);
 }

@@ -16,7 +16,7 @@
 
 #include <sys/stat.h>
 
-#define AT_THE_START "; give it at the start of a run"
+#define AT_THE_START "; grant it at the start of a run"
 
 static bool overlap(const char *one, const char *other)
 {
@@ -38,7 +38,7 @@ int path_grant_plan(const struct run_context *context, const char *path, bool wr
                   &granted) < 0)
         return -1;
     if (granted.count != 1)
-        return fail("%s holds the workspace" AT_THE_START, path);
+        return fail("%s contains the workspace" AT_THE_START, path);
 
     const struct mount *last = &with_links.items[with_links.count - 1];
     struct mount *mount = mount_plan_add(mounts, MOUNT_GRANT, last->path, NULL);
@@ -79,11 +79,12 @@ static int check_place(const struct run_context *context, const struct grants *g
         above && (above->kind == MOUNT_SCRATCH || (above->kind == MOUNT_OWN && above->writable));
 
     if (above && !in_scratch)
-        return fail("%s lies within %s, which is settled for this box" AT_THE_START, path,
-                    above->path);
+        return fail(
+            "%s is inside %s, whose access cannot be changed while the box runs" AT_THE_START, path,
+            above->path);
     for (size_t i = 0; i < mounts->count; i++)
         if (path_within(mounts->items[i].path, path))
-            return fail("the box has its own %s there; name something within %s",
+            return fail("the box already has its own %s there; name a path inside %s",
                         mounts->items[i].path, path);
     for (size_t i = 0; i < grants->count; i++) {
         const char *other = grants->items[i].access.target;
@@ -93,11 +94,12 @@ static int check_place(const struct run_context *context, const struct grants *g
     }
     /* Landlock's rules are fixed, and allow writing only beneath scratch space. */
     if (writable && !in_scratch)
-        return fail("a running box can get a path to write only beneath the home, /tmp or "
-                    "/var/tmp" AT_THE_START);
+        return fail("a running box can be granted write access only inside the home folder, /tmp "
+                    "or /var/tmp" AT_THE_START);
     /* The filter against set-user-ID files is loaded only for a box that could always write. */
     if (writable && context->identity.from_root && !mount_plan_writes_host(mounts))
-        return fail("root's box can get a path to write only if it started with one");
+        return fail("a box run by root can be granted write access only if it started with a "
+                    "writable path");
     return 0;
 }
 
@@ -110,7 +112,7 @@ static int check_contents(const struct run_context *context, const char *path, b
     STRV_FOREACH (pattern, &policy->hide)
         hide_add(&hide, pattern, context->workspace);
     if (hide_may_match_beneath(&hide, path))
-        return fail("`hide` reaches into %s" AT_THE_START, path);
+        return fail("a `hide` pattern applies inside %s" AT_THE_START, path);
     BOXES_FOREACH (box, policy)
         SECRETS_FOREACH (secret, &box->secrets)
             if (writable || secret->from.file)
@@ -121,7 +123,7 @@ static int check_contents(const struct run_context *context, const char *path, b
         AUTO_FREE char *real = realpath(file, NULL);
 
         if (path_within(file, path) || (real && path_within(real, path)))
-            return fail("%s holds the source of a secret, or the approver", path);
+            return fail("%s contains the source of a secret, or the approver program", path);
     }
     return 0;
 }

@@ -36,7 +36,8 @@ int data_plan(struct listeners *listeners)
 
     listeners_add_place(listeners, own_address(), DATA_PORT);
     if (listeners->count == before)
-        return fail("port %d is the data broker's; no rule with a wildcard can have it", DATA_PORT);
+        return fail("port %d is reserved for the data broker; a wildcard rule cannot use it",
+                    DATA_PORT);
     return 0;
 }
 
@@ -104,7 +105,7 @@ static int record_query(struct data_broker *broker, const int fds[])
     /* Only a file in memory has seals. To read any other might never end. */
     if (fcntl(file, F_GET_SEALS) < 0 || fstat(file, &status) < 0 ||
         fcntl(receipt, F_SETFL, O_NONBLOCK) < 0)
-        return give_up(broker, "it sent nonsense");
+        return give_up(broker, "it sent an invalid message");
     if (++broker->queries > EVENTS_MAX || broker->query_bytes > EVENT_BYTES_MAX) {
         broker->omitted++;
         return 0;
@@ -113,7 +114,7 @@ static int record_query(struct data_broker *broker, const int fds[])
 
     json_auto_t *fields = json_from_file(take_fd(&file), DATA_EVENT_MAX);
     if (!json_is_object(fields) || json_object_get(fields, "tool"))
-        return give_up(broker, "it sent nonsense");
+        return give_up(broker, "it sent an invalid message");
     redact(broker->events->record, fields);
     if (!broker->problem && text_is(json_word(fields, "reason"), "unavailable"))
         broker->problem =

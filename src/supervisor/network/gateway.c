@@ -107,7 +107,7 @@ static int take_event(struct gateway *gateway, const struct message *message)
 
     if (message->value < 0 || message->value >= GATEWAY_EVENTS || !json_is_object(fields) ||
         json_object_get(fields, "tool"))
-        return give_up(gateway, "it sent nonsense");
+        return give_up(gateway, "it sent an invalid message");
     if (events_network(gateway->events, SOURCE_GATEWAY, types[message->value],
                        json_incref(fields)) < 0)
         return -1;
@@ -124,7 +124,7 @@ static int take_question(struct gateway *gateway, uint64_t id, json_t *question)
         !text_is(json_word(question, "cause"), "asked"))
         return gateway->host->ask(gateway->host->self, id, question);
     json_decref(question);
-    return give_up(gateway, "it sent nonsense");
+    return give_up(gateway, "it sent an invalid message");
 }
 
 static int reap(struct gateway *gateway)
@@ -137,8 +137,8 @@ static int reap(struct gateway *gateway)
     bool is_own =
         !WIFSIGNALED(status) || (WTERMSIG(status) != SIGKILL && WTERMSIG(status) != SIGTERM);
     AUTO_FREE char *why =
-        xformat("%s%s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it gave up",
-                is_own ? ": a fault of motte's, worth reporting" : "");
+        xformat("%s%s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited",
+                is_own ? ": this is a bug in motte; please report it" : "");
     return give_up(gateway, why);
 }
 

@@ -29,7 +29,7 @@ static int check_proxies(void)
         struct proxy proxy = {0};
 
         if (name && proxy_parse(getenv(name), &proxy) < 0)
-            return fail("$%s: %s; mend or unset it", name, error_text());
+            return fail("$%s: %s; fix or unset it", name, error_text());
         free(proxy.login);
     }
     return 0;

@@ -13,7 +13,7 @@ static int check_links(const struct strv *links, const char *real, const char *f
 {
     STRV_FOREACH (link, links)
         if (path_within(link, folder) && !path_within(real, folder))
-            return fail("%s is a link that leads out of %s, where a box may have put it; if you "
+            return fail("%s is a link that leads out of %s, and a box may have created it; if you "
                         "mean %s, name that path",
                         link, folder, real);
     return 0;
@@ -28,7 +28,7 @@ static int find_source(const struct policy *policy, const struct state *state,
     if (!(*real = paths_resolve(&unused, policy->image, &links)))
         return fail("%s; an image is %s", strerror(errno),
                     caps_of(policy)->runs == RUNS_DISK
-                        ? "here a disk, raw or qcow2"
+                        ? "a raw or qcow2 disk for this boundary"
                         : "a folder or a file, such as `docker save -o FILE` writes");
     if (path_within(*real, state->path) || path_within(state->path, *real))
         return fail("it overlaps motte's state folder, which no box may see");
@@ -61,7 +61,8 @@ int image_plan(const struct policy *policy, const struct state *state, const str
     if (caps_of(policy)->runs == RUNS_DISK)
         return add_disk(policy, state, run, mounts);
     if (policy->execute.count)
-        return fail("`execute` names the host's programs, and an image has its own; leave one out");
+        return fail("`execute` names programs on the host, but an image has its own programs; use "
+                    "only one of the two");
     if (identity_choose(&identity) < 0 || find_source(policy, state, run, &real) < 0 ||
         image_open(&(struct image_request){state, real, identity.host_uid, identity.host_gid},
                    &mounts->image) < 0)

@@ -129,9 +129,9 @@ static int add_home(struct mount_plan *mounts, const char *home, const char *kep
 {
     for (size_t i = 0; kept && i < mounts->count; i++)
         if (mounts->items[i].is_explicit && path_within(home, mounts->items[i].path))
-            return fail(
-                "the box cannot have the kept home '%s' where it is given %s; leave one out",
-                policy->home, mounts->items[i].path);
+            return fail("the box cannot have the kept home '%s' and also be granted %s; remove one "
+                        "of the two",
+                        policy->home, mounts->items[i].path);
 
     struct mount *mount = mount_plan_add(mounts, kept ? MOUNT_OWN : MOUNT_SCRATCH, home, kept);
     mount->writable = true;
@@ -200,8 +200,8 @@ static int check_etc(const struct mount_plan *mounts, const struct policy *polic
         const struct mount *mount = mount_plan_find(mounts, path);
 
         if (mount && (mount->kind != MOUNT_TEXT || !text_is(mount->path, path)))
-            return fail("the box cannot have the policy's %s, since it has %s already; leave one "
-                        "out, or grant less",
+            return fail("cannot create the policy's %s, because the box already has %s; remove one "
+                        "of the two, or grant a narrower path",
                         path, mount->path);
     }
     return 0;

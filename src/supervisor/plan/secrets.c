@@ -94,7 +94,7 @@ static int check_source(const struct run_context *context, const struct secret_s
         AUTO_FREE char *real = realpath(path, NULL);
 
         if (path_within_any(real ?: path, &context->policy->exposed))
-            return fail("a box could change %s; move that out of its reach", path);
+            return fail("a box could change %s; move it to a folder that no box can write", path);
     }
     return source_check_reach(source, &context->boxes->mounts);
 }

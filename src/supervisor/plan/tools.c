@@ -43,10 +43,10 @@ int tool_plan_find(struct tool_plan *plan)
     const struct tool *tool = plan->tool;
 
     if (tool->program && !tool->found)
-        return fail("%s is not a program that can be run; it must exist, and be executable",
+        return fail("%s is not a program that can be run; it must exist and be executable",
                     tool->program);
     if (!tool->found) {
-        say("the tool '%s' is not on your PATH, so this run does without it", tool->name);
+        say("the tool '%s' is not on your PATH, so this run continues without it", tool->name);
         return 0;
     }
     plan->search_path = installed_search_path(&tool->sandbox->foreign);

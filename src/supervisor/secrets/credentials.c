@@ -85,8 +85,7 @@ static int check_unshared(const char *value, const char *variable, const struct 
         if (strstr(*argv, value))
             return !variable ? fail("its value is in the command, and would enter the box")
                              : fail("its value is in the command, and would enter the box; leave "
-                                    "$%s for a shell "
-                                    "in there to expand, as in sh -c '... $%s'",
+                                    "$%s for a shell in the box to expand, as in sh -c '... $%s'",
                                     variable, variable);
     STRV_FOREACH (name, &policy->env_pass)
         if (!credentials_use_variable(own, name) && strstr(getenv(name) ?: "", value))

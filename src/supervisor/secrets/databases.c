@@ -46,8 +46,8 @@ static int keep_out(const char *file, const struct policy *run, const char *work
         const char *live = box == run && run->inputs == INPUTS_LIVE ? workspace : NULL;
 
         if (credentials_within_reach(box, file, live) && !is_hidden(box, folder, workspace))
-            return fail("a box could read %s or its journal past the list of views; move it to a "
-                        "folder that no box is granted, or hide its whole folder",
+            return fail("a box could read %s or its journal directly, bypassing the list of views; "
+                        "move it to a folder that no box is granted, or hide its whole folder",
                         file);
     }
     if (run->inputs != INPUTS_NONE && path_within(file, workspace) &&
@@ -93,7 +93,7 @@ static int read_parameters(struct found_database *found, const char *text, const
         if (text_after(parameter, "password="))
             set_password(found, text_after(parameter, "password="));
         if (file && *file != '/')
-            return fail("its URL must name each file by its whole path");
+            return fail("its URL must name each file by its absolute path");
         credentials_hide(run, file, workspace);
         add_key(found, file);
     }
@@ -126,7 +126,8 @@ static int read_one(struct found_database *found, const struct policy *run, cons
     add_key(found, from->url.file);
     if (source_read_line(&from->url, &url) < 0)
         return from->url.file && errno != ENODATA
-                   ? fail_context("its file must hold a URL (for SQLite's own, write sqlite:PATH)")
+                   ? fail_context("its file must contain a URL (for a SQLite database file, write "
+                                  "sqlite:PATH)")
                    : -1;
     if ((rest = text_after(url, SQLITE_SCHEME)))
         return find_file(found, sqlite_path(rest), run, workspace);

@@ -151,7 +151,7 @@ static int store(const struct login_files *job, const char *path, const json_t *
 
     if (stored > 0)
         say_problem("moved the login '%s' out of this workspace's home; it is now kept for every "
-                    "workspace, and `motte logins forget %s` drops it",
+                    "workspace, and `motte logins forget %s` deletes it",
                     name, name);
     if (stored)
         return stored;
@@ -160,8 +160,8 @@ static int store(const struct login_files *job, const char *path, const json_t *
     AUTO_FREE char *other = xformat("%s.%.8s", name, hash_bytes(file, strlen(file)).hex);
     if (store_as(job, other, login) < 0)
         return -1;
-    say_problem("moved a login out of this workspace's home, and set it aside as '%s'; %s", other,
-                job->login->keep ? "the box uses the one that was kept already"
+    say_problem("moved a login out of this workspace's home, and saved it as '%s'; %s", other,
+                job->login->keep ? "the box uses the login that was already kept"
                                  : "this box uses no kept login");
     return 0;
 }
@@ -260,9 +260,9 @@ static int for_each_login(const struct logins *logins, struct login_files job,
         int result = login->files ? step(&job) : 0;
         strv_free(&job.real);
         if (result < 0)
-            return fail("the login '%s' in the home %s: %s; mend that, or run `motte homes reset "
-                        "%s`",
-                        login->name, job.home.path, error_text(), path_name(job.home.path));
+            return fail(
+                "the login '%s' in the home %s: %s; fix that, or run `motte homes reset %s`",
+                login->name, job.home.path, error_text(), path_name(job.home.path));
     }
     return 0;
 }

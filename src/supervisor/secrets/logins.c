@@ -16,7 +16,8 @@ static int check_kept(const struct state *state, const struct login *login)
     if (fd < 0 || login_file_read(fd, &kept) < 0)
         return -1;
     if (kept && !strv_has(&login->token_urls, json_word(kept, "token_url")))
-        return fail("it came from %s; give this one another name", json_word(kept, "token_url"));
+        return fail("it was issued by %s; give this login another name",
+                    json_word(kept, "token_url"));
     return 0;
 }
 

@@ -56,7 +56,8 @@ int source_check_reach(const struct secret_source *source, const struct mount_pl
         AUTO_FREE char *real = realpath(path, NULL);
 
         if (mount_plan_writes(mounts, path) || (real && mount_plan_writes(mounts, real)))
-            return fail("the box could change %s; move that out of its reach", path);
+            return fail("the box could change %s; move it to a folder that the box cannot write",
+                        path);
     }
     return 0;
 }
@@ -175,12 +176,12 @@ int source_read(const struct secret_source *source, char **value)
     errno = EINVAL;
     for (size_t i = 0; i < length; i++)
         if (!isprint((unsigned char)text[i]))
-            return fail(
-                "its value is not one line of ASCII, so it could not be told apart in replies; "
-                "give only the token or password, and save a file as UTF-8");
+            return fail("its value is not one line of ASCII, so it could not be recognized in "
+                        "responses; give only the token or password, and save a file as UTF-8");
     if (length < SECRET_BYTES_MIN || length > SECRET_BYTES_MAX)
-        return fail("its value must have from %d to %d bytes, to be told apart in replies",
-                    SECRET_BYTES_MIN, SECRET_BYTES_MAX);
+        return fail(
+            "its value must be %d to %d bytes long, so that it can be recognized in responses",
+            SECRET_BYTES_MIN, SECRET_BYTES_MAX);
     *value = take(&text);
     return 0;
 }

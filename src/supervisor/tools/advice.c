@@ -25,8 +25,8 @@ char *advise_refusal(const struct tool *tool, const char *caller,
     AUTO_STRV struct strv lines = {0};
 
     if (decision->reason == REASON_CALLER)
-        return xformat("%s was not run: its callers are %s, and not %s", tool->name, callers,
-                       caller);
+        return xformat("%s was not run: it may be called only by %s, not by %s", tool->name,
+                       callers, caller);
     strv_take(&lines, xformat("%s was not run: %s%s%s", tool->name, reason_phrase(decision->reason),
                               rule ? ": " : "", rule ?: ""));
     if (decision->reason == REASON_ARGUMENTS) {
@@ -68,8 +68,8 @@ int check_nothing_lost(const struct box *box)
 {
     const char *made = find_stray_path(box, true);
 
-    return made ? fail("it made %.200s in its own box, where it is not kept; name a place in the "
-                       "workspace, or use a pipe",
+    return made ? fail("it made %.200s in its own box, where it is not kept; use a path in the "
+                       "workspace, or a pipe",
                        made)
                 : 0;
 }
@@ -93,21 +93,20 @@ static void explain_failure(const struct box *box, struct strv *lines)
 
     add_denials(name, &box->events, lines);
     if (text_is(box->plan->boundary.directory, NOWHERE_PATH))
-        strv_take(lines, xformat("%s has a box of its own, which lacks your working directory; "
-                                 "call it from within %s",
+        strv_take(lines, xformat("%s runs in a separate box, which cannot see your working "
+                                 "directory; call it from within %s",
                                  name, box->plan->context->workspace));
     if (missing)
-        strv_take(
-            lines,
-            xformat(
-                "%s has a box of its own, which lacks your %.200s; use the workspace, or a pipe",
-                name, missing));
+        strv_take(lines, xformat("%s runs in a separate box, which cannot see your %.200s; use the "
+                                 "workspace, or a pipe",
+                                 name, missing));
     if (box->plan->credentials.count < box->plan->policy->secrets.count &&
         box->gateway.has_finished)
         strv_take(
             lines,
-            xformat("%s lacks an optional secret, whose source had no value when motte started",
-                    name));
+            xformat(
+                "%s is missing an optional secret, whose source had no value when motte started",
+                name));
 }
 
 char *advise_caller(const struct box *box, const char *error)

@@ -69,7 +69,7 @@ static int end_call(struct running_call *call)
     if (!status || !stamp)
         return 0;
     json_object_update_new(stamp, json_pack("{si ss}", "status", EXIT_ERROR, "error",
-                                            "the process that ran it was lost"));
+                                            "the process that ran it ended unexpectedly"));
     return record_add(record_of(calls), SOURCE_SUPERVISOR, "tool", json_incref(stamp));
 }
 

@@ -36,7 +36,7 @@ static int receive(struct tool_channel *channel, struct message *message, int *f
     channel->is_abandoned |= got <= 0 || message->type == RUNNER_QUIT;
     if (got > 0 && message->type == RUNNER_ANSWER && message->id != ID_OF_THE_CALL)
         gateway_answer(&channel->box->gateway, message->id, (enum reason)message->value);
-    return got > 0 ? 0 : fail("the supervisor has gone");
+    return got > 0 ? 0 : fail("the supervisor has exited");
 }
 
 /* Waits for the supervisor to carry out what was last sent. `result` is its file, or -1. */
@@ -165,7 +165,7 @@ int tool_channel_expect(struct tool_channel *channel, int type, struct message *
         continue;
     if (channel->is_abandoned || channel_receive(channel->shim, message, fds) <= 0 ||
         message->type != type)
-        return fail("its caller has gone");
+        return fail("its caller has exited");
     return 0;
 }
 

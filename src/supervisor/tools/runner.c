@@ -28,7 +28,7 @@ static int read_call(struct tool_channel *channel)
         return fail("cannot read the call, or it is longer than %s",
                     text_size(CALL_BYTES_MAX).text);
     if (strlen(*channel->argv.items) >= PATH_MAX)
-        return fail("its working directory has too long a path");
+        return fail("the path of its working directory is too long");
     channel->name = xstrndup(message.text, NAME_SHOWN);
     channel->directory = *channel->argv.items;
     *channel->argv.items = xstrdup(channel->name);

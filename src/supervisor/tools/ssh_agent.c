@@ -110,7 +110,7 @@ pid_t ssh_agent_lend(int listener)
     AUTO_FD int taken = listener;
     pid_t pid = start_with(taken, serve_all);
 
-    return pid < 0 ? fail_errno("cannot lend the ssh agent") : pid;
+    return pid < 0 ? fail_errno("cannot forward the ssh agent") : pid;
 }
 
 void ssh_agent_stop(pid_t *relay)

@@ -66,9 +66,9 @@ static void report_results(const struct merge *merge, const struct changes *step
             strv_take(&staying, change_label(merge->changes, change));
     }
     say_names("merged with your own edits:", &merged);
-    say_names("left as you have staged or committed them since:", &overruled);
+    say_names("left unchanged, because you have since staged or committed them:", &overruled);
     say_names("replaced, so their other hard links keep the old content:", &linked);
-    say_names("a deleted folder stays where you have other files in it:", &staying);
+    say_names("these deleted folders were kept, because you have other files in them:", &staying);
     STRV_FOREACH (note, &merge->notes)
         say("%s", note);
     STRV_FOREACH (warning, &merge->warnings)
@@ -120,7 +120,7 @@ static int refuse_conflicts(const struct merge *merge, const struct apply_option
                     "merge NAME`",
                     merge->set->id);
     if (can_force)
-        say_problem("`%s --force` overwrites yours, and `motte undo` then brings it back", again);
+        say_problem("`%s --force` overwrites your version, and `motte undo` can restore it", again);
     return fail("nothing was applied");
 }
 
@@ -146,7 +146,7 @@ static void report_one_held(const struct merge *merge, const struct change *chan
     else if (decision_of(merge, change) == DECISION_NEEDS_BRANCH)
         report("not committed in the box: %s", label);
     else
-        report("held back, since it needs another change that waits: %s", label);
+        report("held back, because it depends on another change that is still pending: %s", label);
 }
 
 static size_t report_each_held(const struct merge *merge, const struct apply_options *options,
@@ -200,10 +200,12 @@ static int report_held(const struct merge *merge, const struct apply_options *op
     else if (merge_count(merge, DECISION_LEFT_OUT))
         (void)fail(
             "%zu change%s held back; what was left out cannot be applied%s", count, plural(count),
-            merge_count(merge, DECISION_BLOCKED) ? ", and --force takes the files without it" : "");
+            merge_count(merge, DECISION_BLOCKED) ? ", and --force applies the files without it"
+                                                 : "");
     else
-        (void)fail("%zu change%s held back; name what they need too, or add --ignored", count,
-                   plural(count));
+        (void)fail(
+            "%zu change%s held back; also name the changes that they depend on, or add --ignored",
+            count, plural(count));
     if (!fails)
         say("%s", error_text());
     return fails ? -1 : 0;
@@ -220,14 +222,15 @@ static void report_unselected(const struct merge *merge)
                    change_is_listed(changes, change);
     if (ignored)
         say("%zu change%s to files that git ignores stay%s with the run; `motte apply %s "
-            "--ignored` takes %s",
+            "--ignored` applies %s",
             ignored, plural(ignored), ignored == 1 ? "s" : "", merge->set->id,
             ignored == 1 ? "it" : "them");
     CHANGES_FOREACH (change, changes)
         if (decision_of(merge, change) == DECISION_NOT_SELECTED &&
             describe_is_top_beside(changes, change))
             strv_take(&beside, change_label(changes, change));
-    say_names("what the box wrote beside the workspace is applied only if you name it:", &beside);
+    say_names("files that the box wrote outside the workspace are applied only if you name them:",
+              &beside);
 }
 
 static char state_after(enum merge_decision decision)
@@ -378,9 +381,8 @@ int review_undo(const struct state *state, const struct run *run)
         return -1;
     if (merge_count(&merge, DECISION_CONFLICT)) {
         merge_report_conflicts(&merge, say_problem);
-        return fail(
-            "nothing was undone, since that would lose your later work; switch back, unstage "
-            "or take that work back first, or use `git revert` for commits");
+        return fail("nothing was undone, because that would lose your later work; switch back, "
+                    "unstage or revert that work first, or use `git revert` for commits");
     }
     undo.supersedes = applied.supersedes;
     undo.states = take(&applied.states);
@@ -388,12 +390,12 @@ int review_undo(const struct state *state, const struct run *run)
         *letter = *letter == '.' ? '.' : CHANGE_PENDING;
     if (steps_plan(&merge, true, &undo.steps) < 0 || transaction_run(&store, run, &set, &undo) < 0)
         return -1;
-    say("took back %s apply of run %s; its changes are pending again",
+    say("undid %s apply of run %s; its changes are pending again",
         undo.undoes > 1 ? "the latest" : "the", run->id);
     strv_free(&merge.notes);
     report_results(&merge, &undo.steps);
     if (undo.undoes > 1)
-        say("`motte undo %s` takes back the one before it", run->id);
+        say("`motte undo %s` undoes the one before it", run->id);
     return 0;
 }
 

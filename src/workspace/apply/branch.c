@@ -326,7 +326,7 @@ static int check_branch_name_and_repository(const struct merge *merge, const cha
 
     if (*name == '-' || text_is(name, "HEAD") ||
         git_run(&(struct git){0}, &(struct git_call){WORDS("check-ref-format", ref)}) < 0)
-        return fail("git does not take '%s' for the name of a branch", name);
+        return fail("'%s' is not a valid git branch name", name);
     CHANGES_FOREACH (change, merge->changes) {
         if (change->git == GIT_HEAD && change->left_out)
             return fail("%s", change->left_out);
@@ -351,10 +351,9 @@ int merge_onto_branch(struct merge *merge, const char *name)
             return -1;
     }
     if (!has_any_tip(merge))
-        strv_take(
-            &merge->warnings,
-            xformat("there is no branch %s, since the box changed nothing that could go on it",
-                    name));
+        strv_take(&merge->warnings, xformat("the branch %s was not created, because the box "
+                                            "changed nothing that could go on it",
+                                            name));
     if (!merge->options.sensitive)
         hold_sensitive_on_branch(merge);
     return 0;

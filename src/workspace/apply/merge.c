@@ -341,7 +341,7 @@ static int select_named(const struct merge *merge, const char *path,
     if (!matches)
         return fail("run %s has no pending change at %s; `motte diff %s --stat` lists them%s",
                     merge->set->id, path, merge->set->id,
-                    selection->ignored ? "" : ", and --ignored takes those that git ignores");
+                    selection->ignored ? "" : ", and --ignored applies those that git ignores");
     return 0;
 }
 

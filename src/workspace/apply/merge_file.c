@@ -217,7 +217,7 @@ static const char *describe_conflict(const struct change *change, const struct n
         return "you changed this database too";
     if (seen->kind == KIND_NONE)
         return "you deleted it meanwhile";
-    return change->before.kind == KIND_NONE ? "you have another one of that name"
+    return change->before.kind == KIND_NONE ? "you have a different file with that name"
                                             : "you changed it meanwhile";
 }
 
@@ -275,7 +275,7 @@ static int merge_content(const struct merge *merge, const struct change *change,
     if (content_keep_copy(content, fd, &yours) < 0)
         return fail_errno("cannot copy your %s", change->path);
     if (!node_equal(&yours, &outcome->seen))
-        return fail("%s is changing; try again when it has settled", change->path);
+        return fail("%s is being changed; try again when it has stopped changing", change->path);
     outcome->is_merged = true;
     if (same_content(&change->before, &change->after)) {
         outcome->result = yours;
@@ -358,7 +358,8 @@ static void refuse_if_open(const struct merge *merge, const struct change *chang
         is_open |= file && outcome_of(merge, file)->is_open;
     }
     if (is_open) {
-        merge_conflict(merge, change, "a program has it open for writing; end that first");
+        merge_conflict(merge, change,
+                       "a program has it open for writing; close that program first");
         outcome_of(merge, change)->is_merged = false;
     }
 }
@@ -377,7 +378,8 @@ static void write_under_other_name(struct merge *merge, const struct change *cha
     copy->after = change->after;
     copy->time_ns = change->time_ns;
     if (stem == strlen(change->path))
-        strv_take(&merge->warnings, xformat("your %s stays; the box's is %s", change->path, path));
+        strv_take(&merge->warnings,
+                  xformat("your %s was kept; the box's version is %s", change->path, path));
 }
 
 /* For --merge: keeps both sides for the user to choose from, unless a folder is in the way. */
@@ -397,12 +399,12 @@ static void keep_both(struct merge *merge, const struct change *change)
     } else if (outcome->seen.kind == KIND_NONE) {
         outcome->decision = DECISION_WRITE;
         outcome->result = change->after;
-        strv_take(
-            &merge->warnings,
-            xformat("%s is back as the box changed it; you had deleted or moved it", change->path));
+        strv_take(&merge->warnings,
+                  xformat("%s was restored with the box's changes; you had deleted or moved it",
+                          change->path));
     } else if (change->after.kind == KIND_NONE) {
         outcome->decision = DECISION_SKIP;
-        strv_take(&merge->warnings, xformat("your %s stays; the box deleted it", change->path));
+        strv_take(&merge->warnings, xformat("your %s was kept; the box deleted it", change->path));
     } else
         write_under_other_name(merge, change);
 }
@@ -465,7 +467,8 @@ static void check_path(const struct merge *merge, const struct change *change)
     if (obstacle &&
         (!clearing || !change_is_pending(clearing) || node_has_content(&clearing->after) ||
          decision_of(merge, clearing) == DECISION_SKIP))
-        merge_conflict(merge, change, "a file or link stands where its folder was; move that away");
+        merge_conflict(merge, change,
+                       "its folder has been replaced by a file or link; move that away");
     else if (is_own_source(merge, change))
         merge_conflict(merge, change, "this file system ignores case; rename it yourself");
     else if (outcome->seen.kind != KIND_DIR || change->after.kind == KIND_DIR ||

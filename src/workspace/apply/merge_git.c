@@ -105,7 +105,7 @@ static int merge_moved(struct merge *merge, const struct change *change,
     else
         merge_conflict(merge, change, "%s",
                        !now           ? "you deleted it meanwhile"
-                       : !ref->before ? "you have another one of that name"
+                       : !ref->before ? "you have a different file with that name"
                                       : "you moved it meanwhile");
     if (outcome->decision == DECISION_WRITE && merge->options.force && is_id(now))
         strv_take(&merge->warnings, xformat("%s is overwritten; to keep what you had there, run "
@@ -729,16 +729,17 @@ static void leave_checkout(struct merge *merge, size_t number)
         any_waits |= merge->outcomes[i].decision == DECISION_NEEDS_BRANCH;
     }
     if (merge->options.is_undo)
-        merge_conflict(merge, head, "you have switched, committed or begun a merge since");
+        merge_conflict(merge, head,
+                       "you have since switched branches, committed or started a merge");
     else if (!branch)
-        merge_conflict(merge, head, "the box ended on no branch, and you have moved on");
+        merge_conflict(merge, head,
+                       "the box ended on a detached HEAD, and your HEAD has since moved");
     else {
         outcome_of(merge, head)->decision = any_waits ? DECISION_NEEDS_BRANCH : DECISION_ON_BRANCH;
-        strv_take(
-            &merge->notes,
-            xformat(
-                "the box's commits are on the branch %s; %s stays as it is, since it has moved on",
-                text_after(branch, "refs/heads/") ?: branch, state->work ?: state->folder));
+        strv_take(&merge->notes, xformat("the box's commits are on the branch %s; %s was left "
+                                         "unchanged, because its HEAD has since moved",
+                                         text_after(branch, "refs/heads/") ?: branch,
+                                         state->work ?: state->folder));
     }
 }
 
@@ -747,7 +748,7 @@ static void refuse_checkout(const struct merge *merge, size_t number)
 {
     CHANGES_FOREACH (change, merge->changes)
         if (is_of_checkout(merge, change, number) && will_write(merge, change))
-            merge_conflict(merge, change, "you have moved on in that worktree");
+            merge_conflict(merge, change, "HEAD has since moved in that worktree");
 }
 
 static bool is_rebasing(const struct checkout_state *state, const char *branch)
@@ -801,8 +802,8 @@ static int guard_branches(const struct merge *merge, size_t repository)
 
         if (checkout_path)
             merge_conflict(merge, change,
-                           "it is checked out in %s, which cannot follow it; finish or abort what "
-                           "is under way there, or switch to another branch",
+                           "it is checked out in %s, which cannot be updated; finish or abort the "
+                           "git operation in progress there, or switch to another branch",
                            checkout_path);
     }
     return 0;

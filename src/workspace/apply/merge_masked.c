@@ -110,8 +110,7 @@ static bool refuse_losses(const struct merge *merge, const struct change *change
 
     if (losses->misplaced.count)
         merge_conflict(merge, change,
-                       WOULD_LOSE
-                       ": a placeholder would stand in for %s, under another key or host",
+                       WOULD_LOSE ": a placeholder would replace %s, under another key or host",
                        misplaced);
     else if (moved_to)
         merge_conflict(merge, change, WOULD_LOSE ": it moved the placeholder of %s to %s", replaced,
@@ -147,9 +146,9 @@ static int merge_settings(struct merge *merge, const struct change *change,
         return 1;
     }
     warn_of_keys(merge, change,
-                 "until `motte undo`, the box has replaced or removed your secret under",
+                 "the box has replaced or removed your secret (`motte undo` restores it) under",
                  &losses.replaced);
-    warn_of_keys(merge, change, "a placeholder now stands under", &losses.stray);
+    warn_of_keys(merge, change, "there is now a placeholder under", &losses.stray);
     if (text == TEXT_MARKED)
         merge_conflict(merge, change, "you changed the same lines");
     else if (node_equal(&outcome->result, &outcome->seen))
@@ -163,9 +162,10 @@ static int decide_deletion(struct merge *merge, const struct change *change)
     AUTO_FREE char *label = change_label(merge->changes, change);
 
     outcome_of(merge, change)->decision = DECISION_SKIP;
-    strv_take(&merge->warnings,
-              xformat("your %s stays, since it has secrets that the box never had; the box %s it",
-                      label, change->partner ? "moved" : "deleted"));
+    strv_take(
+        &merge->warnings,
+        xformat("your %s was kept, because it has secrets that the box never had; the box %s it",
+                label, change->partner ? "moved" : "deleted"));
     return 1;
 }
 
@@ -175,11 +175,11 @@ static int decide_left_out(struct merge *merge, const struct change *change)
 
     if (merge->options.force)
         warn(merge, change,
-             xformat("your %s was kept out of the box, and is now overwritten; `motte undo` "
-                     "brings it back",
+             xformat("your %s was kept out of the box, and has now been overwritten; `motte undo` "
+                     "restores it",
                      label));
     else
-        merge_conflict(merge, change, "yours holds a secret, and was kept out of the box");
+        merge_conflict(merge, change, "yours contains a secret, and was kept out of the box");
     return 1;
 }
 
@@ -190,7 +190,8 @@ static void warn_of_copy(struct merge *merge, const struct change *change)
     AUTO_FREE char *label = change_label(merge->changes, change);
 
     if (text && strstr(text, PLACEHOLDER_PREFIX))
-        warn(merge, change, xformat("the new %s has placeholders, and not your secrets", label));
+        warn(merge, change,
+             xformat("the new %s contains placeholders instead of your secrets", label));
 }
 
 void masked_guard_commits(const struct merge *merge)
@@ -212,8 +213,8 @@ void masked_guard_commits(const struct merge *merge)
             if (text_is(json_string_value(json_array_get(row, 2)), TRACKS_SECRETS))
                 merge_conflict(
                     merge, change,
-                    "a commit adds %s, and git would put that in place of yours, which has "
-                    "secrets; have a box take it out of the commits, with `motte run --from %s`",
+                    "a commit adds %s, and git would replace your copy, which contains secrets; "
+                    "remove it from the commits in a box, with `motte run --from %s`",
                     json_string_value(json_array_get(row, 1)), merge->set->id);
     }
 }
@@ -248,7 +249,7 @@ int merge_masked(struct merge *merge, const struct change *change, int fd)
         return 0;
     if (!given || !left || read_all(fd, SETTINGS_MAX, &yours, &length) < 0 ||
         strlen(yours) != length) {
-        merge_conflict(merge, change, WOULD_LOSE ", since one side is no longer a file of text");
+        merge_conflict(merge, change, WOULD_LOSE ", because one side is no longer a text file");
         return 1;
     }
     json_to_strv(json_object_get(change->details, "masked"), &placeholders);

@@ -36,7 +36,7 @@ const char *merge_why_ids_are_fixed(const struct merge *merge, size_t repository
         if (change_repository(merge->changes, change) == repository && change->after.kind &&
             change->git == GIT_PROGRESS && change->sensitive &&
             decision_of(merge, change) != DECISION_ON_BRANCH)
-            return "git's unfinished work names the box's commits by their ids";
+            return "an unfinished git operation refers to the box's commits by their ids";
     CHANGES_FOREACH (change, merge->changes)
         if (change->checkout == repository && change->git == GIT_REF && change->after.kind &&
             !change_is_noop(change) && text_after(change_git_name(change), "refs/notes/"))
@@ -194,7 +194,7 @@ static int rebase_commit(const struct rebase_job *job, const char *id, json_t *c
         listing_of_commit(job->store, id, &box_side) < 0)
         return -1;
     if (commit.parents.count != 1)
-        return refuse("the box's commits start a history of their own");
+        return refuse("the box's commits have an unrelated history");
 
     int result = merge_listings(job->merge, job->store, sides[0], merged, box_side,
                                 (struct merge_options){0});

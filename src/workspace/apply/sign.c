@@ -51,7 +51,8 @@ static int sign_commit(struct sign_job *job, const char *id)
         return 0;
     }
     if (commit_write_signed(&job->signer, &commit, &made) < 0)
-        return fail_context("cannot sign the commit %s, as your commit.gpgSign asks", id);
+        return fail_context("cannot sign the commit %s, as your commit.gpgSign setting requires",
+                            id);
     rewritten_add(job->merge->rewritten, BY_SIGNING, id, made);
     job->signed_count++;
     return 0;

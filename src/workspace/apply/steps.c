@@ -118,8 +118,8 @@ static void times_choose(struct merge *merge)
     set_times_to_now(sources, count);
     if (brings_built)
         strv_take(&merge->notes,
-                  xformat("your %s is newer than the box's edits, so those are dated now; "
-                          "build again whatever the box built from it",
+                  xformat("your %s is newer than the box's edits, so the applied files were given "
+                          "the current time; rebuild whatever the box built from it",
                           newer));
 }
 

@@ -208,8 +208,8 @@ static int roll_back_after_error(struct transaction_job *job)
     AUTO_FREE char *error = xstrdup(error_text());
 
     if (roll_back(job) < 0)
-        return fail("%s. Nor could motte put back what it had changed: %s. The next motte command "
-                    "here tries again",
+        return fail("%s. motte also could not restore what it had changed: %s. The next motte "
+                    "command in this folder will try again",
                     error, error_text());
     return fail("%s; nothing was changed", error);
 }
@@ -226,7 +226,8 @@ static int run_transaction(void *context)
         git_values_write(&job->writer) < 0 ||
         (set_stage(job, STAGE_DONE) < 0 && job->stage != STAGE_DONE))
         return roll_back_after_error(job);
-    return finish(job) < 0 ? fail_context("all has landed, but motte could not clear up") : 0;
+    return finish(job) < 0 ? fail_context("everything was applied, but motte could not clean up")
+                           : 0;
 }
 
 static void restore_mask(const sigset_t *mask)
@@ -275,18 +276,17 @@ static int resume(struct transaction_job *job, const char *what)
         set_stage(job, STAGE_DONE) < 0)
         return -1;
     if (job->stage == STAGE_GIT && errno == ESTALE) {
-        say_problem(
-            "an %s of run %s was cut short, and you have moved a ref since, so its files stay; "
-            "run it again for the rest",
-            what, id);
+        say_problem("an %s of run %s was interrupted, and you have since moved a ref, so the files "
+                    "already written were kept; run it again for the rest",
+                    what, id);
         return files_finish(&job->writer) < 0 ? -1 : set_stage(job, STAGE_NONE);
     }
 
     bool is_done = job->stage == STAGE_DONE;
     if ((is_done ? finish(job) : roll_back(job)) < 0)
         return -1;
-    say_problem("an %s of run %s was cut short, and has now been %s", what, id,
-                is_done ? "finished" : "taken back");
+    say_problem("an %s of run %s was interrupted, and has now been %s", what, id,
+                is_done ? "finished" : "rolled back");
     return 0;
 }
 
@@ -309,8 +309,8 @@ int transaction_recover(const struct workspace_store *store)
         job_open(&job, json_word(document, "run"), WRITE_AGAIN) < 0 ||
         changeset_open(&job.run, &set) < 0 ||
         resume(&job, transaction.undoes ? "undo" : "apply") < 0)
-        return fail("an apply or undo was cut short, and cannot be finished or taken back: %s; fix "
-                    "that, or remove %s/%s to leave your files as they are",
+        return fail("an apply or undo was interrupted, and cannot be finished or rolled back: %s; "
+                    "fix that, or remove %s/%s to leave your files as they are",
                     error_text(), store->path, journals[job.stage < STAGE_NONE ? job.stage : 0]);
     return 0;
 }

@@ -164,7 +164,7 @@ static int collect_beside(const struct capture_request *request, struct capture 
     plan->trees[tree].path = xstrdup("/");
     strv_add(&job->changes->trees, "/");
     if (beside < 0)
-        return fail_errno("cannot open what the box wrote beside the workspace");
+        return fail_errno("cannot open what the box wrote outside the workspace");
     if (collect(tree, beside, LOWER_CLOSED, 0, &job->set->content, job->changes) < 0)
         return -1;
     CHANGES_FOREACH (change, job->changes) /* the folders above the workspace are not the box's */

@@ -286,7 +286,8 @@ static int check_blobs(const struct git *store, const struct strv *blobs)
         return -1;
     for (size_t i = 0; i < found.count; i++)
         if (!strstr(found.items[i], " blob"))
-            return fail("its index has %s for a file, which is none", blobs->items[i]);
+            return fail("its index lists %s as a file, but that object is not a blob",
+                        blobs->items[i]);
     return 0;
 }
 
@@ -850,7 +851,7 @@ static void leave_out(struct repository *repository)
 
     struct change *change = add_value(repository, repository->members, "HEAD", GIT_HEAD);
     change->before = change->after = (struct node){KIND_FILE};
-    change->left_out = xformat("the box's repository is not sound: %s", error_text());
+    change->left_out = xformat("the box's repository is corrupt: %s", error_text());
 }
 
 static void capture_one(struct capture *capture, size_t number, struct changes *values)

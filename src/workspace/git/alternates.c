@@ -244,7 +244,7 @@ static int borrow(struct alternates_job *job, int folder, const struct stat *lis
     AUTO_STRV struct strv done = {0};
 
     if (!job->request->has_mounts)
-        return fail("this boundary can mount no copy of them");
+        return fail("this boundary cannot mount a copy of them");
     /* An archive can set the mtime but not the ctime. Its author may know the id of a commit. */
     if (llabs(list->st_ctime - list->st_mtime) > SAME_TIME_S)
         return fail("%s/" LIST " was copied or unpacked, not written here; if it is yours, `touch` "
@@ -267,8 +267,8 @@ static void print_hint(const struct alternates_job *job)
     }
 
     AUTO_FREE char *flags = text_command(words.items);
-    say_problem("the box lacks the objects that this repository borrows: %s. To let it see all of "
-                "the lender's, add %s",
+    say_problem("the box does not have the objects that this repository borrows from another: %s. "
+                "To let it read all of the other repository's objects, add %s",
                 error_text(), flags);
 }
 

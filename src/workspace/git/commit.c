@@ -31,7 +31,7 @@ int commit_parse(const char *text, struct commit *commit)
         commit->is_signed |= text_after(line, "gpgsig") != NULL;
     }
     if (!commit->tree || !git_is_id(commit->tree) || !commit->author || !commit->committer)
-        return fail("it is not a whole commit");
+        return fail("the commit is incomplete");
     return 0;
 }
 

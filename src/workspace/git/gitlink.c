@@ -197,8 +197,8 @@ bool gitlink_follow(const char *workspace, int store, char **own, char **common)
         return false;
     }
     if (path_within(workspace, shared)) {
-        say_problem("this worktree lies inside its own git folder, %s, so the box will not see "
-                    "that; run motte from there",
+        say_problem("this worktree is inside its own git folder, %s, so the box will not see that; "
+                    "run motte from there",
                     shared);
         return false;
     }

@@ -48,7 +48,7 @@ static int print_staged(const struct printer *printer, const struct change *inde
     AUTO_OBJECT_STORE struct object_store store = {0};
 
     print_comment(printer, PLAIN, "  in the index: %s %s%s", word_at(row, 0), path,
-                  json_array_size(unseen) ? " (not as the file is)" : "");
+                  json_array_size(unseen) ? " (differs from the file)" : "");
     for (size_t i = 0; !printer->is_list && !printer->is_raw && i < json_array_size(unseen); i++) {
         if (!store.folder)
             object_store_open(printer->set, checkout->main, &store);
@@ -147,7 +147,7 @@ static int print_history(const struct printer *printer, size_t repository)
     const json_t *sensitive = json_object_get(history, "sensitive");
     AUTO_OBJECT_STORE struct object_store store = {0};
 
-    print_subjects(printer, RED, "left on no branch:", json_object_get(history, "orphans"));
+    print_subjects(printer, RED, "no longer on any branch:", json_object_get(history, "orphans"));
     for (size_t i = 0; i < json_array_size(sensitive); i++) {
         const json_t *row = json_array_get(sensitive, i);
         AUTO_FREE char *path = json_to_bytes(json_array_get(row, 1));
@@ -288,7 +288,8 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
     if (!has_any)
         say("run %s has no pending changes", set->id);
     else if (changes->is_live && !options->stat)
-        say("run %s changed the folder itself, so there is no earlier text to show", set->id);
+        say("run %s changed the workspace directly, so there is no earlier version to compare with",
+            set->id);
     return 0;
 }
 

@@ -189,7 +189,7 @@ int print_patch(const struct printer *printer, const struct patch *patch)
         has_body && (is_opaque(printer, patch, &old) || is_opaque(printer, patch, &new));
     if (printer->is_raw && (is_binary || is_refused_by_git(patch))) {
         print_comment(printer, BOLD, "not in this patch: %s", after->path);
-        say_problem("the patch cannot carry %s; `motte apply` can", after->path);
+        say_problem("the patch cannot include %s; use `motte apply`", after->path);
         return 0;
     }
     print_header(printer, patch, from, to);

@@ -56,7 +56,7 @@ static void summarise_commits(const struct changes *changes)
     if (commits)
         say_detail("with %zu new commit%s", commits, plural(commits));
     if (orphans)
-        say_detail("and %zu commit%s of yours left on no branch", orphans, plural(orphans));
+        say_detail("and %zu commit%s of yours no longer on any branch", orphans, plural(orphans));
 }
 
 static void summarise_rest(const struct changes *changes)
@@ -74,7 +74,7 @@ static void summarise_rest(const struct changes *changes)
     CHANGES_FOREACH (change, changes)
         if (describe_is_top_beside(changes, change))
             strv_take(&beside, change_label(changes, change));
-    say_names("kept from beside the workspace, to be applied by name:", &beside);
+    say_names("kept from outside the workspace, and applied only if you name them:", &beside);
 }
 
 static void warn(const struct run *run, const struct changes *changes)
@@ -93,7 +93,7 @@ static void warn(const struct run *run, const struct changes *changes)
         say_problem("%ju path%s could not be checked for changes", (uintmax_t)changes->unreadable,
                     plural(changes->unreadable));
     if (any_left_out && folder)
-        say_problem("some changes were left out and cannot be applied; they lie in %s/" LEFT_OUT
+        say_problem("some changes were left out and cannot be applied; they are in %s/" LEFT_OUT
                     " until you discard the run",
                     folder);
 }
@@ -111,9 +111,9 @@ int review_summary(const struct run *run)
             ++*(change->ignored && !changes->is_live ? &ignored : &count);
     if (count)
         say("run %s made %zu change%s %s", run->id, count, plural(count),
-            changes->is_live ? "in the workspace:" : "to its copy:");
+            changes->is_live ? "in the workspace:" : "to its copy of the workspace:");
     else if (ignored)
-        say("run %s changed only files that git ignores, which `motte apply %s --ignored` takes:",
+        say("run %s changed only files that git ignores, which `motte apply %s --ignored` applies:",
             run->id, run->id);
     summarise(&set, false, LINES_MAX + 2 - summarise(&set, true, LINES_MAX));
     summarise_commits(changes);

@@ -23,8 +23,8 @@ int secret_scan_open(struct secret_scan *scan, const struct workspace_request *r
             return fail_context("filesystem.show");
     KNOWN_FOREACH (each, scan->secrets)
         if (is_ordinary_word(each->value))
-            say("the value of '%s' is an ordinary word or a short number, and too weak to look for "
-                "in the workspace",
+            say("the value of '%s' is an ordinary word or a short number, so the workspace is not "
+                "scanned for it",
                 each->name);
         else
             scan->longest = MAX(scan->longest, strlen(each->value));
@@ -224,8 +224,8 @@ int secret_scan_finish(struct secret_scan *scan, const char *workspace)
     if (first) {
         AUTO_FREE char *names = describe(scan->files_with_values, workspace, "", "");
 
-        return fail("the value of the secret '%s'%s is in %s, and would enter the box; take it out "
-                    "of there, or keep that out with --hide",
+        return fail("the value of the secret '%s'%s is in %s, and would enter the box; remove it "
+                    "from there, or hide that file with --hide",
                     json_string_value(json_object_iter_value(first)),
                     json_object_size(scan->files_with_values) > 1 ? ", or of another," : "", names);
     }
@@ -233,6 +233,7 @@ int secret_scan_finish(struct secret_scan *scan, const char *workspace)
     AUTO_FREE char *masked = describe(scan->masked, workspace, "placeholders in ", "; ");
     AUTO_FREE char *omitted = describe(scan->omitted, workspace, "left out ", "; ");
     if (*masked || *omitted)
-        say("kept secrets out of the box: %s%s--show PATTERN lets a file in", masked, omitted);
+        say("kept secrets out of the box: %s%suse --show PATTERN to let the box see a file", masked,
+            omitted);
     return 0;
 }

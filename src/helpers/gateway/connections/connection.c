@@ -118,8 +118,8 @@ static enum progress handshake(struct connection *connection)
         return STALLED;
 
     AUTO_FREE char *error =
-        xformat("the client's TLS failed (%s); on an inspected route it must speak HTTP/1.1, and "
-                "trust the roots in $SSL_CERT_FILE",
+        xformat("the client's TLS handshake failed (%s); on an inspected route it must use "
+                "HTTP/1.1, and trust the root certificates in $SSL_CERT_FILE",
                 tls_error(client->tls));
     if (!connection->reported)
         report_connection(connection,
@@ -323,7 +323,8 @@ static void run(struct task *task)
     if (progress == STALLED && task_timed_out(task))
         progress = connection_abort(connection);
     if (progress != FINISHED && buffers_held() > BUFFERS_MAX) {
-        connection_deny(connection, (struct rule_decision){REASON_BUSY}, "too much is in transit");
+        connection_deny(connection, (struct rule_decision){REASON_BUSY},
+                        "too much data is in transit");
         progress = connection_abort(connection);
     }
     if (progress == FINISHED)

@@ -45,8 +45,9 @@ static int handshake(struct dial *dial)
                     tls_error(dial->sock->tls),
                     !untrusted ? ""
                     : config.is_tool_box
-                        ? "; a private root goes in network.ca of the tool's own sandbox"
-                        : "; a private root goes in network.ca");
+                        ? "; to trust a private CA, add it to network.ca in the tool's own "
+                          "sandbox"
+                        : "; to trust a private CA, add it to network.ca");
     }
     return result ? enter_stage(dial, stay_ready, 0) : 0;
 }
@@ -81,7 +82,7 @@ static int fail_by_proxy(unsigned status)
 
     return fail("the proxy answered %u; %s", status,
                 wants_login ? "check the user and password in $HTTPS_PROXY"
-                            : "if this host needs none, add it to $NO_PROXY");
+                            : "if this host does not need the proxy, add it to $NO_PROXY");
 }
 
 static int read_proxy_response(struct dial *dial)
@@ -192,7 +193,7 @@ static int drop_private_addresses(struct dial *dial)
     dial->failure->reason = REASON_PRIVATE_ADDRESS;
     return fail("%s; %s", class.name,
                 class.reach == REACH_PRIVATE ? "its rule needs `private: true`"
-                                             : "`private` does not cover that");
+                                             : "`private: true` does not allow such an address");
 }
 
 /* Behind a proxy, public names often do not resolve. One that does is still checked. */
@@ -230,7 +231,7 @@ int dial_advance(struct dial *dial)
     int result = (dial->stage ?: begin)(dial);
 
     if (result == 0 && task_timed_out(dial->task))
-        result = fail("no answer came in time");
+        result = fail("the connection timed out");
     if (result >= 0)
         return result;
 

@@ -81,7 +81,7 @@ static int start(struct lookup *lookup, const char *host)
     *lookup = (struct lookup){.request = {.ar_name = lookup->host, .ar_request = &streams}};
     snprintf(lookup->host, sizeof lookup->host, "%s", host);
     lookup->running = getaddrinfo_a(GAI_NOWAIT, &(struct gaicb *){&lookup->request}, 1, &done) == 0;
-    return lookup->running ? 0 : fail_errno("cannot look %s up", host);
+    return lookup->running ? 0 : fail_errno("cannot resolve %s", host);
 }
 
 int resolve(const char *host, struct addresses *found)
@@ -100,7 +100,7 @@ int resolve(const char *host, struct addresses *found)
             *found = lookup->found;
             return lookup->running ? 0
                    : lookup->error
-                       ? fail("cannot look %s up: %s", host, gai_strerror(lookup->error))
+                       ? fail("cannot resolve %s: %s", host, gai_strerror(lookup->error))
                        : 1;
         }
         if (!lookup->running && (!stalest || lookup->good_until < stalest->good_until))

@@ -28,7 +28,7 @@ const char *tls_error(const SSL *tls)
 
 static SSL *fail_setup(SSL *tls)
 {
-    (void)fail("cannot set TLS up: %s", tls_error(NULL));
+    (void)fail("cannot set up TLS: %s", tls_error(NULL));
     SSL_free(tls);
     return NULL;
 }

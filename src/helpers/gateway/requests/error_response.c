@@ -29,7 +29,8 @@ static char *advise(const struct endpoint *target, struct rule_decision decision
     if (decision.reason == REASON_METHOD || decision.reason == REASON_PATH)
         add_allowed(&advice, target);
     if (decision.reason == REASON_PATH && strcasestr(path, "%2f"))
-        strv_add(&advice, "A path with %2F must match both with that as a slash and without.\n");
+        strv_add(&advice, "A path that contains %2F must match both when that is read as a slash "
+                          "and when it is not.\n");
     if (config.has_ask_socket &&
         (decision.reason == REASON_UNLISTED || decision.reason == REASON_PORT))
         strv_take(&advice, xformat("If the task needs it, ask: motte-ask --allow %s REASON\n",
@@ -55,9 +56,10 @@ static char *explain(const struct connection *connection, const struct http *req
 
     AUTO_FREE char *advice = advise(target, check->decision, path);
     return xformat(
-        "motte: denied %s: %s%s%s%s\nThe sandbox has refused this, and trying again will "
-        "%s. Its user can see the denial, and any rule that would allow it, with "
-        "`motte suggest last` outside the box.\n%s",
+        "motte: denied %s: %s%s%s%s\n"
+        "The sandbox has refused this, and trying again will %s. The user can see the denial, and "
+        "any rule that would allow it, with `motte suggest last` outside the box.\n"
+        "%s",
         what, reason_phrase(reason), detail ? " (" : "", detail ?: "", detail ? ")" : "",
         reason == REASON_UNANSWERED   ? "ask again"
         : reason == REASON_LOGGED_OUT ? "work only after a login"

@@ -235,7 +235,7 @@ static int read_piece(struct connection *connection, struct span *piece)
     meter_download(piece->length);
     response->complete |=
         response->framing == BODY_UNTIL_END && server->at_eof && !server->read_failed;
-    return server->at_eof && !response->complete ? fail("it is cut short") : 0;
+    return server->at_eof && !response->complete ? fail("it is truncated") : 0;
 }
 
 /* Returns whether it made progress, or -1 with an error. */
@@ -399,7 +399,7 @@ static void accept_tokens(struct connection *connection)
     struct token_request *token_request = &connection->exchange->token_request;
     const char *lasts = token_request->account->fd >= 0 ? "kept" : "new";
     AUTO_FREE char *error = token_request_accept(token_request, &connection->target) < 0
-                                ? xformat("its login serves only this run: %s", error_text())
+                                ? xformat("its login is valid only for this run: %s", error_text())
                                 : NULL;
 
     report_outcome(connection,
@@ -415,8 +415,8 @@ static enum progress deliver_tokens(struct connection *connection)
     struct token_request *token_request = &exchange->token_request;
     AUTO_FREE char *advice =
         token_request->unclaimed
-            ? xformat("the %s in its reply was kept from the box; to let it use that, "
-                      "make this URL the token_url of one of `credentials.logins`",
+            ? xformat("the %s in its response was withheld from the box; to let the box use it, "
+                      "make this URL the token_url of an entry in `credentials.logins`",
                       token_request->unclaimed)
             : NULL;
 
@@ -519,7 +519,7 @@ static enum progress share_refresh(struct connection *connection, struct request
     if (step == REFRESH_WAIT)
         return login_now_ms() - token_request->asked_ms > 2 * (int64_t)TOKENS_MS
                    ? fail_request(connection,
-                                  "another run is refreshing the login, and takes too long")
+                                  "another run is refreshing the login, and is taking too long")
                    : connection_enter(connection, await_refresh_lock, LOCK_RETRY_MS);
     connection->reported = true;
     report_outcome(connection, (struct event){.secret = check.finding.secret, .tokens = "shared"});
@@ -703,7 +703,7 @@ static enum progress await_request(struct connection *connection)
         return whole < 0 ? deny_request(connection, REASON_MALFORMED, error_text())
                          : connection_enter(connection, forward, 0);
     if (request->head_bytes && (client->at_eof || task_timed_out(&connection->task)))
-        return deny_request(connection, REASON_MALFORMED, "its head never ended");
+        return deny_request(connection, REASON_MALFORMED, "its headers are incomplete");
     if (client->at_eof)
         return close_exchange(connection);
     if (request->head_bytes && !connection->task.deadline)

@@ -84,7 +84,8 @@ static struct request_check check_syntax(const struct connection *connection,
     if (request->parser.method == HTTP_CONNECT || request->parser.method == HTTP_TRACE)
         return denial(REASON_UNSUPPORTED, "CONNECT or TRACE");
     if (*target != '/')
-        return denial(REASON_UNSUPPORTED, "a target that is no path; the gateway is not a proxy");
+        return denial(REASON_UNSUPPORTED,
+                      "a request target that is not a path; the gateway is not a proxy");
     if (strchr(target, '#'))
         return denial(REASON_MALFORMED, "a fragment in its target");
     if (read_host(connection, request, &named) < 0)

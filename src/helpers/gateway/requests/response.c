@@ -40,15 +40,16 @@ int response_is_compressed(const struct http *response)
     size_t codings = http_find(response, "Content-Encoding", &coding);
 
     if (http_find(response, "Sec-WebSocket-Extensions", &extensions))
-        return fail("its WebSocket extension would keep it from being scrubbed");
+        return fail("its WebSocket extension would prevent removing secrets from it");
     if (codings <= 1 && field_is_among(coding, (const char *const[]){"", "identity", NULL}))
         return 0;
     if (response->parser.status_code == HTTP_STATUS_PARTIAL_CONTENT)
-        return fail("a range of a compressed body cannot be scrubbed; fetch it whole");
+        return fail(
+            "secrets cannot be removed from a range of a compressed body; fetch the whole body");
     if (codings == 1 &&
         field_is_among(coding, (const char *const[]){"gzip", "x-gzip", "deflate", NULL}))
         return 1;
-    return fail("its Content-Encoding would keep it from being scrubbed");
+    return fail("its Content-Encoding would prevent removing secrets from it");
 }
 
 static void put_field(struct response_writer *writer, struct field field)

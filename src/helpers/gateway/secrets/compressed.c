@@ -231,7 +231,7 @@ int compressed_finish(struct compressed_body *compressed, struct scrubber *scrub
     struct span rest = buffer_span(&compressed->bytes);
 
     if (compressed->now.state->total_in)
-        return fail("its compressed body is cut short");
+        return fail("its compressed body is truncated");
     if (!compressed
              ->deflater) { /* what the scrubber still holds can no longer grow into a secret */
         buffer_add(out, rest.data, rest.length);
@@ -256,7 +256,7 @@ int compressed_decode(struct buffer *body, size_t limit)
     while ((moved = decompress(compressed, &plain)) > 0 && buffer_length(body) <= limit)
         buffer_add(body, plain.data, plain.length);
     if (moved >= 0 && (moved || compressed->now.state->total_in))
-        moved = fail("its compressed body is cut short, or too long");
+        moved = fail("its compressed body is truncated, or too long");
     compressed_free(compressed);
     return moved;
 }

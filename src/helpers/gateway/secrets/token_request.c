@@ -221,7 +221,8 @@ int token_request_take_tokens(struct token_request *token_request, const struct 
     json_auto_t *document = json_is_object(json) ? json_incref(json) : form_members(type, body);
     json_auto_t *tokens = json_object();
     if (!document && body.length && succeeded && token_request->is_token_url)
-        return fail("it is neither a JSON object nor a form, so no token can be taken out of it");
+        return fail(
+            "it is neither a JSON object nor a form, so tokens cannot be extracted from it");
     if (!token_request->account) {
         scrub_unclaimed_tokens(token_request, document, 0);
         return 0;
@@ -280,9 +281,9 @@ static char *name_account(json_t *tokens)
         json_auto_t *claims = token_claims(json_string_value(token));
 
         if (*json_word(claims, "email"))
-            return xformat("the new login is of %.200s", json_word(claims, "email"));
+            return xformat("the new login belongs to %.200s", json_word(claims, "email"));
     }
-    return xstrdup("say yes only if you have just logged in there yourself");
+    return xstrdup("approve only if you have just logged in there yourself");
 }
 
 json_t *token_request_question(const struct token_request *token_request, struct outbound to)
