@@ -15,9 +15,9 @@ def start(bench: Bench) -> None:
         [bench.box("--inputs", "none", "/bin/true"), bench.box("/bin/true"),
          bench.bubblewrap(True), bench.bubblewrap(False)], 200)
     row("start, --inputs none", bare, "bubblewrap, same mounts", same, 1.0)
-    row("", bare, "bubblewrap, /usr only", least)
+    row("", bare, "plain bubblewrap", least)
     row("start, copy_in of 20 files", copied, "bubblewrap, same mounts", same, 1.5)
-    row("", copied, "bubblewrap, /usr only", least)
+    row("", copied, "plain bubblewrap", least)
 
 
 def process(bench: Bench) -> None:

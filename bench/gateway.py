@@ -124,7 +124,7 @@ def start(bench: Bench, routes: Routes) -> None:
     row("start with a rule", rules, "without", without, 1.05)
     row("start with a rule and a secret", secret, "without", without, 1.05)
     row("first inspected request: added", inside - direct, "bubblewrap, same mounts", same, 3.0)
-    row("", inside - direct, "bubblewrap, /usr only", least)
+    row("", inside - direct, "plain bubblewrap", least)
 
 
 def descendants(pid: int) -> list[int]:

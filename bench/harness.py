@@ -9,6 +9,11 @@ from typing import Callable, Optional
 
 Command = list[str]
 
+PLAIN_BUBBLEWRAP = ("/usr/bin/bwrap --unshare-all --die-with-parent --new-session "
+                    "--ro-bind /usr /usr --ro-bind /etc /etc --symlink usr/bin /bin "
+                    "--symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev "
+                    "--tmpfs /tmp /bin/true")
+
 
 class Bench:
     def __init__(self, top: Path) -> None:
@@ -66,7 +71,7 @@ class Bench:
         for link in filter(os.path.islink, ["/bin", "/sbin", "/lib", "/lib64"]):
             command += ["--symlink", os.readlink(link), link]
         if not same_mounts:
-            return command + ["--ro-bind", "/usr", "/usr", "--tmpfs", "/tmp", "/bin/true"]
+            return PLAIN_BUBBLEWRAP.split()
         table = self.output(self.box("--inputs", "none", "cat", "/proc/self/mounts"))
         for _, path, kind, *_ in map(str.split, table.splitlines()):
             if path == "/" or path.startswith(("/proc", "/dev", "/.motte")):

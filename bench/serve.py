@@ -87,7 +87,7 @@ def serve(bench: Bench) -> None:
     finally:
         bench.output([bench.motte, "stop", "-q", name])
     row("exec in a long-lived box", call, "bubblewrap, same mounts", peers[0], 0.7)
-    row("", call, "bubblewrap, /usr only", peers[1])
+    row("", call, "plain bubblewrap", peers[1])
     login = [*same[:-1], "/bin/bash", "-l", "-c", "true"]
     with serving(bench, bench.top / "served") as (client, _):
         turns = [lambda: client.cycle(PLAIN), lambda: bench.once(same), lambda: bench.once(least),
@@ -99,7 +99,7 @@ def serve(bench: Bench) -> None:
                 time.sleep(0.01)
     plain, peer, bare, as_e2b, peer_login = map(statistics.median, times)
     row("serve: create, run, kill", plain, "bubblewrap, same mounts", peer, 3.0)
-    row("", plain, "bubblewrap, /usr only", bare)
+    row("", plain, "plain bubblewrap", bare)
     row("the same with bash -l, as e2b", as_e2b, "bubblewrap, same mounts", peer, 3.0)
     row("", as_e2b, "bubblewrap with bash -l", peer_login)
 
@@ -120,7 +120,7 @@ def system_kib() -> int:
 
 
 def holdings(pid: int, state: Path) -> dict[str, float]:
-    time.sleep(1)  # for the janitor
+    time.sleep(1)  # for the retention process
     servers = family(pid)
     return {
         "processes": len(servers),

@@ -80,10 +80,10 @@ static int check_box(const struct policy *box, bool has_tools, const struct stat
 
 int boundaries_check(const struct policy *policy, const struct state *state, bool emulate)
 {
-    TOOLS_FOREACH (tool, &policy->tools) {
+    FOREACH (tool, &policy->tools) {
         bool calls_others = false;
 
-        TOOLS_FOREACH (other, &policy->tools)
+        FOREACH (other, &policy->tools)
             calls_others |= other != tool && strv_has(&other->callers, tool->name);
         if (tool->sandbox->boundary == BOUNDARY_PROCESS)
             return fail("tool '%s': boundary process cannot be used for a tool, because a tool's "

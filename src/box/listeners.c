@@ -81,14 +81,14 @@ int listeners_plan(struct listeners *listeners, const struct rules *allow, bool 
     add_listener(listeners, SOCK_RAW, IPPROTO_ICMPV6, in6addr_any, 0);
     if (web)
         listeners_add_rule(listeners, "*", 0, in6addr_any);
-    RULES_FOREACH (rule, allow) {
+    FOREACH (rule, allow) {
         if (rule->port && !port_is_web((unsigned)rule->port) && ++others > OTHER_PORTS_MAX)
             return fail("%s: at most %d rules can name a port other than 80 and 443", rule->place,
                         OTHER_PORTS_MAX);
         if (rule->port && host_is_wildcard(rule->host))
             listen_everywhere(listeners, (unsigned)rule->port);
     }
-    RULES_FOREACH (rule, allow)
+    FOREACH (rule, allow)
         if (rule->port && !host_is_wildcard(rule->host))
             listeners_add_rule(listeners, rule->host, (unsigned)rule->port,
                                synthetic_address(rules_number(allow, rule->host)));

@@ -63,7 +63,7 @@ static void introduce(const struct owned_box *owned, const struct run *run,
 {
     say("the browser is box %s (run %s), and runs until Ctrl-C or `motte stop`",
         json_word(owned->info, "name"), json_word(owned->info, "run"));
-    SECRETS_FOREACH (secret, &policy->secrets) {
+    FOREACH (secret, &policy->secrets) {
         const char *placeholder =
             json_word(json_object_get(run->info, "placeholders"), secret->name);
 

@@ -26,7 +26,7 @@ static size_t note_tools(const struct tools *tools)
 {
     size_t count = 0;
 
-    TOOLS_FOREACH (tool, tools)
+    FOREACH (tool, tools)
         if (!tool->found) {
             say("note: the tool '%s' cannot be run on this machine (%s)", tool->name,
                 tool->program ?: "not on your PATH, or found only in the workspace");
@@ -63,7 +63,7 @@ static size_t say_notes(const struct policy *policy, const struct arguments *arg
         count += note_missing("read", &box->read);
         count += note_missing("write", &box->write);
         count += note_missing("ca", &box->roots);
-        DATABASES_FOREACH (database, &box->data)
+        FOREACH (database, &box->data)
             count += note_missing("data", &(struct strv){(char *[]){database->from.sqlite, NULL}});
     }
     return count + stale_rules_say(&stale, flag_value(arguments, "all"));

@@ -33,7 +33,7 @@ static void *open_database(const struct setting *setting)
 {
     struct databases *list = field_of(setting);
 
-    DATABASES_FOREACH (database, list)
+    FOREACH (database, list)
         if (text_is(database->name, setting->name))
             return (void *)database;
     if (check_label("the name of a database", setting->name) < 0)
@@ -58,7 +58,7 @@ static json_t *describe_databases(const struct key *key, const void *field)
     const struct databases *list = field;
     json_t *table = list->count ? json_object() : NULL;
 
-    DATABASES_FOREACH (database, list)
+    FOREACH (database, list)
         json_object_set_new(table, database->name, describe_section(database, key->path));
     return table;
 }
@@ -103,7 +103,7 @@ static int set_view(const struct setting *setting)
 
 int finalize_databases(const struct policy *policy)
 {
-    DATABASES_FOREACH (database, &policy->data) {
+    FOREACH (database, &policy->data) {
         const struct secret_source *url = &database->from.url;
 
         if (!database->from.sqlite && !url->variable && !url->file && !url->command.count)

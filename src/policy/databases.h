@@ -27,10 +27,6 @@ struct databases {
     size_t count;
 };
 
-#define DATABASES_FOREACH(item, list)                   \
-    for (const struct database *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
 void databases_free(struct databases *databases);
 
 /* The path in what follows "sqlite:", which may start with the two slashes of a URL. */

@@ -245,7 +245,7 @@ void finalize_installed(struct policy *policy, const struct policy_request *requ
         installed_list_untrusted(request->workspace, request->home, &box->foreign);
         grant_entries(box);
     }
-    TOOLS_FOREACH (tool, &policy->tools)
+    FOREACH (tool, &policy->tools)
         grant_tool(tool);
 }
 

@@ -60,7 +60,7 @@ static json_t *describe_logins(const struct key *key, const void *field)
     const struct logins *logins = field;
     json_t *table = logins->count ? json_object() : NULL;
 
-    LOGINS_FOREACH (login, logins)
+    FOREACH (login, logins)
         json_object_set_new(table, login->name, describe_section(login, key->path));
     return table;
 }

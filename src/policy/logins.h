@@ -22,10 +22,6 @@ struct logins {
 
 enum { LOGINS_MAX = 8, LOGIN_FIELDS_MAX = 4 };
 
-#define LOGINS_FOREACH(item, list)                   \
-    for (const struct login *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
 void logins_free(struct logins *logins);
 
 /* As secret_placeholder, for the token in one field. A new string. */

@@ -72,8 +72,8 @@ static void keep_only(struct policy *box, const struct rules *wanted)
     box->rules.allow = (struct rules){0};
     box->egress = EGRESS_DENY;
     box->is_narrowed = true;
-    RULES_FOREACH (rule, &before)
-        RULES_FOREACH (entry, wanted) {
+    FOREACH (rule, &before)
+        FOREACH (entry, wanted) {
             const char *host = host_covers(entry->host, rule->host) ? rule->host : entry->host;
 
             if (rule_covers(rule, host, (unsigned)entry->port))
@@ -94,14 +94,14 @@ int policy_narrow(struct policy *policy, const json_t *narrowing)
                     "`keep_logins: false`");
     if (read_entries(allow, "allow", &wanted) < 0 || read_entries(deny, "deny", &denied) < 0)
         return -1;
-    RULES_FOREACH (entry, &wanted)
+    FOREACH (entry, &wanted)
         if (!any_box_allows(policy, entry))
             return fail("the policy does not allow %s, and it can only be restricted, not extended",
                         rule_text(entry).text);
     BOXES_FOREACH (box, policy) {
         if (allow)
             keep_only(box, &wanted);
-        RULES_FOREACH (entry, &denied)
+        FOREACH (entry, &denied)
             add_copy(&box->rules.deny, entry, entry->host, entry->port);
         for (size_t i = 0; forgets && i < box->logins.count; i++)
             box->logins.items[i].keep = false;

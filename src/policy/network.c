@@ -190,7 +190,7 @@ static json_t *describe_rules(const struct key *key, const void *field)
 {
     json_t *list = json_array();
 
-    RULES_FOREACH (rule, (const struct rules *)field)
+    FOREACH (rule, (const struct rules *)field)
         json_array_append_new(list, is_bare(rule) ? json_string(rule_text(rule).text)
                                                   : describe_section(rule, key->path));
     return list;
@@ -221,7 +221,7 @@ static int set_site(const struct setting *setting)
         return -1;
 
     struct endpoint site = parsed.endpoint;
-    RULES_FOREACH (rule, allow)
+    FOREACH (rule, allow)
         if (rule->confirms_rest && rule->port == site.port && text_is(rule->host, site.host) &&
             !rule->paths.count)
             return 0;
@@ -310,7 +310,7 @@ int policy_check_rule(const struct policy *policy, const struct rule *rule)
 
 int finalize_network(const struct policy *policy)
 {
-    RULES_FOREACH (rule, &policy->rules.allow)
+    FOREACH (rule, &policy->rules.allow)
         if (policy_check_rule(policy, rule) < 0)
             return fail_context("%s", rule->place);
     return 0;

@@ -81,7 +81,7 @@ static json_t *describe_secrets(const struct key *key, const void *field)
 {
     json_t *table = json_object();
 
-    SECRETS_FOREACH (secret, (const struct secrets *)field)
+    FOREACH (secret, (const struct secrets *)field)
         json_object_set_new(table, secret->name, describe_section(secret, key->path));
     return table;
 }
@@ -268,7 +268,7 @@ static bool overlaps(const struct rule *rule, const char *host, unsigned port)
 
 static void add_host_once(struct rules *hosts, const char *host, uint64_t port)
 {
-    RULES_FOREACH (other, hosts)
+    FOREACH (other, hosts)
         if (other->port == port && text_is(other->host, host))
             return;
     *rules_add(hosts) = (struct rule){.host = xstrdup(host), .port = port};
@@ -283,9 +283,9 @@ static int finalize_host(const struct rules *allow, const struct rule *host,
 {
     bool on_web = false, is_allowed = false;
 
-    RULES_FOREACH (rule, allow)
+    FOREACH (rule, allow)
         on_web |= overlaps(rule, host->host, PORT_HTTPS) || overlaps(rule, host->host, PORT_HTTP);
-    RULES_FOREACH (rule, allow) {
+    FOREACH (rule, allow) {
         uint64_t port = host->port ?: on_web ? 0 : rule->port;
 
         if (!overlaps(rule, host->host, (unsigned)port))
@@ -305,7 +305,7 @@ int finalize_hosts(const struct policy *policy, struct rules *hosts)
     *hosts = (struct rules){0};
     if (!written.count)
         return fail("it has no host; list the hosts that it may be sent to");
-    RULES_FOREACH (host, &written)
+    FOREACH (host, &written)
         if (finalize_host(&policy->rules.allow, host, hosts) < 0)
             return -1;
     return 0;
@@ -334,7 +334,7 @@ static bool is_overridden(const struct secrets *secrets, const struct secret *se
 {
     const char *variable = secret->env ?: secret->from.variable;
 
-    SECRETS_FOREACH (other, secrets)
+    FOREACH (other, secrets)
         if (variable && text_after(secret->place, PRESET_PLACE) &&
             !text_after(other->place, PRESET_PLACE) &&
             text_is(other->env ?: other->from.variable ?: "", variable))

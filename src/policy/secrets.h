@@ -33,10 +33,6 @@ enum { SECRETS_MAX = 64 };
 #define PLACEHOLDER_PREFIX "motte-placeholder-"
 #define SECRET_IN_PATH "{}"
 
-#define SECRETS_FOREACH(item, list)                   \
-    for (const struct secret *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
 void secret_source_free(struct secret_source *source);
 void secrets_free(struct secrets *secrets);
 

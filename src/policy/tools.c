@@ -16,7 +16,7 @@ static void argument_rules_free(struct argument_rules *rules)
 
 void tools_free(struct tools *tools)
 {
-    TOOLS_FOREACH (tool, tools) {
+    FOREACH (tool, tools) {
         free(tool->name);
         release_section(tool, "sandbox.tools");
         argument_rules_free(&tool->allow);
@@ -35,7 +35,7 @@ void tools_free(struct tools *tools)
 
 struct tool *tools_find(const struct tools *tools, const char *name)
 {
-    TOOLS_FOREACH (tool, tools)
+    FOREACH (tool, tools)
         if (text_is(tool->name, name))
             return tool;
     return NULL;
@@ -77,7 +77,7 @@ static json_t *describe_tools(const struct key *key, const void *field)
     const struct tools *tools = field;
     json_t *table = tools->count ? json_object() : NULL;
 
-    TOOLS_FOREACH (tool, tools)
+    FOREACH (tool, tools)
         json_object_set_new(table, tool->name, describe_section(tool, key->path));
     return table;
 }
@@ -155,7 +155,7 @@ static int finalize_tool(const struct policy *run, struct tool *tool)
 
 int finalize_tools(struct policy *policy)
 {
-    TOOLS_FOREACH (tool, &policy->tools)
+    FOREACH (tool, &policy->tools)
         if (finalize_tool(policy, tool) < 0)
             return fail_context("%s: tool '%s'", tool->place, tool->name);
     return 0;

@@ -31,9 +31,5 @@ struct tools {
     size_t count;
 };
 
-#define TOOLS_FOREACH(item, list)                                                                \
-    for (struct tool * (item) = (list)->items; (item) && (item) < (list)->items + (list)->count; \
-         (item)++)
-
 struct tool *tools_find(const struct tools *tools, const char *name);
 void tools_free(struct tools *tools);

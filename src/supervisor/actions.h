@@ -1,5 +1,5 @@
 /*
- * The supervisor's side of record/action.h: what the record gets of a client's actions.
+ * The supervisor's side of client/action.h: what the record gets of a client's actions.
  *
  * Pixels cannot be redacted. So in a run with secrets no screenshot is kept while text is being
  * typed, and none at all once a client has brought a secret to the box.

@@ -20,7 +20,7 @@
 
 enum { RULES_MAX = 1 << 20 };
 
-struct microvm_preparation {
+struct preparation {
     const struct workspace_request *request;
     enum inputs mode;
     struct workspace *workspace;
@@ -32,7 +32,7 @@ struct microvm_preparation {
     struct scan_result scanned[WORKSPACE_TREES_MAX];
 };
 
-static void preparation_free(struct microvm_preparation *job)
+static void preparation_free(struct preparation *job)
 {
     workspace_free(&job->workspace);
     workspace_store_close(&job->store);
@@ -43,18 +43,18 @@ static void preparation_free(struct microvm_preparation *job)
         scan_result_free(&job->scanned[i]);
 }
 
-static struct scan_scope scope_of(struct microvm_preparation *job, const char *root)
+static struct scan_scope scope_of(struct preparation *job, const char *root)
 {
     return (struct scan_scope){root, &job->hide, .state = job->state, .lists_hidden = true};
 }
 
-static void add_tree(struct microvm_preparation *job, const char *path)
+static void add_tree(struct preparation *job, const char *path)
 {
     job->workspace->trees[job->workspace->tree_count++].path = xstrdup(path);
     job->plan.trees[job->plan.tree_count++].path = xstrdup(path);
 }
 
-static void add_rules(struct microvm_preparation *job, const char *path, char **rules)
+static void add_rules(struct preparation *job, const char *path, char **rules)
 {
     AUTO_FREE char *real = path && access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
     AUTO_FREE char *text = NULL;
@@ -69,7 +69,7 @@ static void add_rules(struct microvm_preparation *job, const char *path, char **
     }
 }
 
-static void read_git_settings(struct microvm_preparation *job, const struct strv *git_folders)
+static void read_git_settings(struct preparation *job, const struct strv *git_folders)
 {
     struct workspace_git *git = &job->workspace->git;
     const struct git_settings *settings = &git->settings;
@@ -87,7 +87,7 @@ static void read_git_settings(struct microvm_preparation *job, const struct strv
         plan_guard(&job->plan, settings->hooks, "git hook");
 }
 
-static void find_trees(struct microvm_preparation *job)
+static void find_trees(struct preparation *job)
 {
     const char *path = job->request->run->workspace;
     AUTO_STRV struct strv git_folders = {0};
@@ -115,7 +115,7 @@ static void find_trees(struct microvm_preparation *job)
 }
 
 /* A granted folder is mounted over its place in the copy, so its content is not copied. */
-static int take_mirror(struct microvm_preparation *job, size_t number, struct scan_result *scanned)
+static int take_mirror(struct preparation *job, size_t number, struct scan_result *scanned)
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
     struct scan_scope scope = {tree->path, &job->hide, .empty_folders = job->request->grants,
@@ -141,7 +141,7 @@ static int make_layer(const struct workspace_request *request, const char *name,
     return 0;
 }
 
-static int prepare_copy(struct microvm_preparation *job, size_t number)
+static int prepare_copy(struct preparation *job, size_t number)
 {
     struct workspace_tree *tree = &job->workspace->trees[number];
     struct stat top;
@@ -161,7 +161,7 @@ static int prepare_copy(struct microvm_preparation *job, size_t number)
     return make_layer(job->request, tree_file_name("work", number).text, S_IRWXU, &tree->work);
 }
 
-static int prepare_in_place(struct microvm_preparation *job, size_t number)
+static int prepare_in_place(struct preparation *job, size_t number)
 {
     struct scan_scope scope = scope_of(job, job->workspace->trees[number].path);
     struct tree_file_name listing = tree_file_name("listing", number);
@@ -185,7 +185,7 @@ static int prepare_in_place(struct microvm_preparation *job, size_t number)
     return 0;
 }
 
-static int write_plan(struct microvm_preparation *job)
+static int write_plan(struct preparation *job)
 {
     AUTO_STRV struct strv links = {0};
 
@@ -202,7 +202,7 @@ static int write_plan(struct microvm_preparation *job)
     return plan_write(job->request->run, &job->plan);
 }
 
-static void describe_inputs(const struct microvm_preparation *job)
+static void describe_inputs(const struct preparation *job)
 {
     struct scan_result all = {job->scanned[0].hash};
     json_t *inputs = job->workspace->inputs;
@@ -232,7 +232,7 @@ static void describe_inputs(const struct microvm_preparation *job)
             plural(all.unreadable));
 }
 
-static void warn_of_tracked(const struct microvm_preparation *job)
+static void warn_of_tracked(const struct preparation *job)
 {
     const struct plan *plan = &job->plan;
     AUTO_FREE char *git_folder = plan->own_git ? path_join(plan->trees[1].path, plan->own_git)
@@ -241,7 +241,7 @@ static void warn_of_tracked(const struct microvm_preparation *job)
     tracked_warn(&job->hide, plan->trees[0].path, git_folder);
 }
 
-static bool is_in_tree(const struct microvm_preparation *job, const char *path)
+static bool is_in_tree(const struct preparation *job, const char *path)
 {
     for (size_t i = 0; i < job->plan.tree_count; i++)
         if (path_within(path, job->plan.trees[i].path))
@@ -250,7 +250,7 @@ static bool is_in_tree(const struct microvm_preparation *job, const char *path)
 }
 
 /* Adds the grants that are mounted over a tree, and to `writable` those among them to write. */
-static void list_inner_grants(const struct microvm_preparation *job, struct strv *inner,
+static void list_inner_grants(const struct preparation *job, struct strv *inner,
                               struct strv *writable)
 {
     STRV_FOREACH (grant, job->request->grants)
@@ -277,7 +277,7 @@ static void ignore_in_box(struct workspace_git *git, const char *path)
 }
 
 /* Only a copy can hold placeholders. A read-only grant hides a file with secrets instead. */
-static int keep_secrets_out(struct microvm_preparation *job)
+static int keep_secrets_out(struct preparation *job)
 {
     AUTO_STRV struct strv inner = {0}, writable = {0}, found = {0}, exposed = {0};
 
@@ -298,7 +298,7 @@ static int keep_secrets_out(struct microvm_preparation *job)
         } else if (job->plan.is_live || path_within_any(path, &writable))
             strv_add(&exposed, path);
     }
-    KNOWN_FOREACH (each, job->request->secrets)
+    FOREACH (each, job->request->secrets)
         if (each->placeholder && !text_after(each->placeholder, PLACEHOLDER_PREFIX))
             strv_add(&job->plan.placeholders, each->placeholder);
 
@@ -310,7 +310,7 @@ static int keep_secrets_out(struct microvm_preparation *job)
     return 0;
 }
 
-static int prepare_trees(struct microvm_preparation *job)
+static int prepare_trees(struct preparation *job)
 {
     const struct workspace_request *request = job->request;
 
@@ -332,7 +332,7 @@ static int prepare_trees(struct microvm_preparation *job)
 }
 
 /* Whether the search of a live tree, or of another grant, takes this grant in. */
-static bool is_searched_already(const struct microvm_preparation *job, const char *grant)
+static bool is_searched_already(const struct preparation *job, const char *grant)
 {
     bool is_inner = is_in_tree(job, grant);
 
@@ -348,7 +348,7 @@ static bool is_searched_already(const struct microvm_preparation *job, const cha
 }
 
 /* A tree beneath a grant is mounted over it, and has had its own search. */
-static int mask_grants(struct microvm_preparation *job)
+static int mask_grants(struct preparation *job)
 {
     json_auto_t *trees = json_object();
 
@@ -365,7 +365,7 @@ static int mask_grants(struct microvm_preparation *job)
     return 0;
 }
 
-static int prepare(struct microvm_preparation *job)
+static int prepare(struct preparation *job)
 {
     const struct workspace_request *request = job->request;
     const struct policy *policy = request->policy;
@@ -395,9 +395,8 @@ static int prepare(struct microvm_preparation *job)
 int workspace_prepare(const struct workspace_request *request, struct workspace **workspace)
 {
     SCOPED(preparation_free)
-    struct microvm_preparation job = {request,
-                                      request->is_tools ? INPUTS_NONE : request->policy->inputs,
-                                      xalloc(sizeof **workspace), WORKSPACE_STORE_CLOSED};
+    struct preparation job = {request, request->is_tools ? INPUTS_NONE : request->policy->inputs,
+                              xalloc(sizeof **workspace), WORKSPACE_STORE_CLOSED};
 
     job.workspace->inputs = json_pack("{ss}", "mode", inputs_name(job.mode));
     if (prepare(&job) < 0)

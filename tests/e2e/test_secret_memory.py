@@ -65,7 +65,8 @@ def test_a_secret_and_a_key_reach_only_the_gateway_that_needs_them(user, interne
     motte = user.start(
         get() + " >/dev/null; gh a & git b & until [ -e a ] && [ -e b ]; do sleep 0.02; done; "
         "echo; cat", *flags,
-        env={"TOKEN": AGENTS, "SAME": AGENTS, "SHOP": f"postgresql://me:{PASSWORD}@db.example/shop"})
+        env={"TOKEN": AGENTS, "SAME": AGENTS,
+             "SHOP": f"postgresql://me:{PASSWORD}@db.example/shop"})
     assert sorted(seen.headers["Authorization"] for seen in site.requests) == [
         f"Bearer {token}" for token in (AGENTS, GHS, GITS)]
 
@@ -148,7 +149,8 @@ def test_a_variable_that_contains_a_short_password_is_redacted_whole(user, given
     flags = user.policy(tools=tools, env=given,
                         data={"shop": {"from": "env:SHOP", "views": ["sales"]}})
     user.sh("""/bin/echo "$OTHER"; inbox '/bin/echo "$OTHER"'""", *flags,
-            env={"SHOP": "postgresql://me:postgres@db.example/shop", "OTHER": "postgres-login-77c2"})
+            env={"SHOP": "postgresql://me:postgres@db.example/shop",
+                 "OTHER": "postgres-login-77c2"})
     assert [event["argv"] for event in user.events("exec")].count(["/bin/echo", "${OTHER}"]) == 2
 
 

@@ -70,6 +70,14 @@ def test_a_name_has_one_definition():
     assert {name: files for name, files in places.items() if len(files) > 1} == {}
 
 
+def test_comments_name_files_that_exist():
+    named = [(name, path) for name, text in TEXT.items()
+             for comment in re.findall(r"/\*.*?\*/", text, re.S)
+             for path in re.findall(r"(?<![\w/.-])((?:[\w-]+/)*[\w-]+\.(?:[ch]|md))\b", comment)]
+    assert named and [(name, path) for name, path in named if not (SOURCE / path).exists()
+                      and not any(("/" + file).endswith("/" + path) for file in TEXT)] == []
+
+
 def supervisor():
     return {name: code for name, code in CODE.items() if name.startswith("supervisor/")}
 

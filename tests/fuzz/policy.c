@@ -43,7 +43,7 @@ FUZZ(input)
         return;
     }
 
-    LOGINS_FOREACH (login, &policy.logins)
+    FOREACH (login, &policy.logins)
         try_templates(login);
 
     /* The gateway is given its rules in this form, and must find all of them there. */

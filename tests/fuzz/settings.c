@@ -14,8 +14,7 @@ static void check_slots(enum secret_file syntax, const char *text)
     size_t last = 0;
 
     spans_read(syntax, text, &slots);
-    SPANS_FOREACH(slot, &slots)
-    {
+    FOREACH (slot, &slots) {
         assert(slot->start >= last && slot->start + slot->length <= strlen(text));
         assert(!slot->quote || (text[slot->start - 1] == slot->quote &&
                                 text[slot->start + slot->length] == slot->quote));

@@ -53,7 +53,7 @@ static int check(const struct policy *policy, bool has_tools __attribute__((unus
                     "that out, or use the container boundary");
     if (policy->publish.count > FORWARDS_MAX / 2)
         return fail("it can publish at most %d ports", FORWARDS_MAX / 2);
-    RULES_FOREACH (rule, &policy->rules.allow)
+    FOREACH (rule, &policy->rules.allow)
         if (check_rule(rule) < 0)
             return -1;
     return 0;
@@ -156,7 +156,7 @@ static void share_beside(const struct boundary_plan *plan, struct strv *argument
 
 static void add_port_settings(const struct policy *policy, struct strv *arguments)
 {
-    RULES_FOREACH (rule, &policy->rules.allow) {
+    FOREACH (rule, &policy->rules.allow) {
         bool is_web = !rule->port || port_is_web((unsigned)rule->port);
         AUTO_FREE char *argument =
             xformat("localhost=%ju", is_web ? PORT_HTTP : (uintmax_t)rule->port);

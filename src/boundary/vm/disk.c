@@ -8,15 +8,15 @@
 #define CONVERT "; make one with `qemu-img convert -O qcow2 FILE disk.qcow2`"
 #define UNPACK "; unpack it first"
 
-struct signature {
+struct disk_signature {
     size_t at;
     const char *bytes, *message;
 };
 
-static const struct signature qcow = {0, "QFI\xfb"}, boot_sector = {510, "\x55\xaa"},
-                              guid_table = {512, "EFI PART"};
+static const struct disk_signature qcow = {0, "QFI\xfb"}, boot_sector = {510, "\x55\xaa"},
+                                   guid_table = {512, "EFI PART"};
 
-static const struct signature others[] = {
+static const struct disk_signature others[] = {
     {0, "KDMV", "it is a VMDK, not a raw or qcow2 disk" CONVERT},
     {0, "# Disk DescriptorFile", "it is a VMDK, not a raw or qcow2 disk" CONVERT},
     {0, "vhdxfile", "it is a VHDX, not a raw or qcow2 disk" CONVERT},
@@ -34,7 +34,7 @@ static const struct signature others[] = {
      "it is an ISO, but a vm boots only a disk; install the system on a disk first"},
 };
 
-static bool has(const unsigned char *head, const struct signature *signature)
+static bool has(const unsigned char *head, const struct disk_signature *signature)
 {
     return memcmp(head + signature->at, signature->bytes, strlen(signature->bytes)) == 0;
 }

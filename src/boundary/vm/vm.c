@@ -85,10 +85,10 @@ static int check_inspection(const struct rule *rule)
 
 static int check_rules(const struct rule_set *book)
 {
-    RULES_FOREACH (rule, &book->allow)
+    FOREACH (rule, &book->allow)
         if (check_reach(rule) < 0 || check_inspection(rule) < 0)
             return -1;
-    RULES_FOREACH (rule, &book->deny)
+    FOREACH (rule, &book->deny)
         if (check_inspection(rule) < 0)
             return -1;
     return 0;

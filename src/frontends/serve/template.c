@@ -65,9 +65,9 @@ static void note_sources(struct server_config *config, const struct policy *poli
     struct policy hiding = {.hide = config->sources};
 
     BOXES_FOREACH (box, policy) {
-        SECRETS_FOREACH (secret, &box->secrets)
+        FOREACH (secret, &box->secrets)
             hide_source(&hiding, secret->from.file, workspace, policy_hide);
-        DATABASES_FOREACH (database, &box->data) {
+        FOREACH (database, &box->data) {
             hide_source(&hiding, database->from.url.file, workspace, policy_hide);
             hide_source(&hiding, database->from.sqlite, workspace, policy_hide_all_starting);
         }

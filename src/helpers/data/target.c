@@ -32,7 +32,7 @@ static int read_parameters(const char *query, struct strv *parameters)
 {
     AUTO_QUERY_PAIRS struct query_pairs pairs = query_split(query, "&");
 
-    QUERY_FOREACH (pair, &pairs) {
+    FOREACH (pair, &pairs) {
         if (check_escapes(pair->name) < 0 || check_escapes(pair->value ?: "") < 0)
             return -1;
         query_pair_decode(pair);

@@ -52,7 +52,7 @@ bool allow_rules_have(const struct rule *rule)
 
     if (!timer.run)
         return true;
-    RULES_FOREACH (other, allow)
+    FOREACH (other, allow)
         if (other == rule ||
             (other->port == rule->port && rule_is_narrowed(other) == rule_is_narrowed(rule) &&
              text_is(other->host, rule->host)))

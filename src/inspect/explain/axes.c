@@ -45,7 +45,7 @@ static struct rule_counts count_rules(const struct box_info *info)
 {
     struct rule_counts counts = {0};
 
-    RULES_FOREACH (rule, &info->box->rules.allow)
+    FOREACH (rule, &info->box->rules.allow)
         if (box_info_in_force(info, rule)) {
             counts.in_force++;
             counts.tunnelled += box_info_tunnels(info, rule);
@@ -104,7 +104,7 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
 
 static void describe_data(const struct box_info *info, struct strv *sentences)
 {
-    DATABASES_FOREACH (database, &info->box->data) {
+    FOREACH (database, &info->box->data) {
         AUTO_FREE char *rest =
             xformat(" of the database '%s', %ju rows at a time, through the broker.",
                     database->name, (uintmax_t)database->max_rows);
@@ -120,11 +120,11 @@ static void describe_authority(const struct box_info *info, struct strv *sentenc
     describe_files(info, sentences);
     describe_data(info, sentences);
     add_list(sentences, "Sees the values of your variables ", &info->box->env_pass, ".");
-    SECRETS_FOREACH (secret, &info->box->secrets)
+    FOREACH (secret, &info->box->secrets)
         strv_take(&secrets, xformat("'%s'", secret->name));
     add_list(sentences, secrets.count == 1 ? "Uses the secret " : "Uses the secrets ", &secrets,
              ", through placeholders.");
-    LOGINS_FOREACH (login, &info->box->logins)
+    FOREACH (login, &info->box->logins)
         strv_take(&logins, xformat("'%s'%s", login->name, login->keep ? " (kept)" : ""));
     add_list(sentences, logins.count == 1 ? "Uses the login " : "Uses the logins ", &logins,
              ", through placeholders.");
@@ -149,7 +149,7 @@ static void describe_egress(const struct box_info *info, struct strv *sentences)
         strv_add(sentences, "None.");
         return;
     }
-    RULES_FOREACH (rule, &info->box->rules.allow)
+    FOREACH (rule, &info->box->rules.allow)
         if (box_info_in_force(info, rule))
             strv_add_once(&hosts, rule_text(rule).text);
     add_list(sentences, "Through the gateway, which records each attempt, to ", &hosts, ".");

@@ -21,7 +21,7 @@ const char *box_info_name(const struct box_info *info)
 
 void box_info_callees(const struct box_info *info, struct strv *names)
 {
-    TOOLS_FOREACH (tool, &info->run->tools)
+    FOREACH (tool, &info->run->tools)
         if (tool->found && tool != info->tool && strv_has(&tool->callers, box_info_name(info)))
             strv_add(names, tool->name);
 }
@@ -148,7 +148,7 @@ static bool covers(const struct rule *wide, const struct rule *rule, bool to_den
 
 static bool is_denied(const struct box_info *info, const struct rule *rule, const char *method)
 {
-    RULES_FOREACH (deny, &info->box->rules.deny)
+    FOREACH (deny, &info->box->rules.deny)
         if (covers(deny, rule, true) &&
             (!deny->methods.count || (method && strv_has(&deny->methods, method))))
             return true;
@@ -157,7 +157,7 @@ static bool is_denied(const struct box_info *info, const struct rule *rule, cons
 
 static bool is_confirmed(const struct box_info *info, const struct rule *rule, const char *method)
 {
-    RULES_FOREACH (other, &info->box->rules.allow)
+    FOREACH (other, &info->box->rules.allow)
         if ((other == rule || covers(other, rule, false)) && strv_has(&other->confirm, method))
             return true;
     return false;
@@ -184,7 +184,7 @@ bool box_info_tunnels(const struct box_info *info, const struct rule *rule)
     POLICY_CREDENTIALS_FOREACH (each, info->box)
         if (!each.optional && rules_find(each.hosts, rule->host, port_of(rule)))
             return false;
-    LOGINS_FOREACH (login, &info->box->logins)
+    FOREACH (login, &info->box->logins)
         if (!host_is_wildcard(rule->host) && login_issues_at(login, rule))
             return false;
     return !rules_route(&info->box->rules, rule->host, port_of(rule), info->machine->now).narrowed;
@@ -202,7 +202,7 @@ bool rules_meet(const struct rule *one, const struct rule *other)
 bool box_info_sends_secret(const struct box_info *info, const struct rule *rule)
 {
     POLICY_CREDENTIALS_FOREACH (each, info->box)
-        RULES_FOREACH (host, each.hosts)
+        FOREACH (host, each.hosts)
             if (rules_meet(host, rule))
                 return true;
     return false;

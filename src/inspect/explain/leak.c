@@ -23,7 +23,7 @@ struct leak leak_find(const struct leak_kind *kind, const struct box_info *info)
 
     if (kind->find)
         kind->find(info, &leak);
-    RULES_FOREACH (rule, &info->box->rules.allow)
+    FOREACH (rule, &info->box->rules.allow)
         if (kind->find_in_rule && box_info_in_force(info, rule))
             kind->find_in_rule(info, rule, &leak);
     return leak;

@@ -17,7 +17,7 @@ static bool is_named_as_credential(const char *name)
 /* A secret's placeholder takes the place of a variable that is passed. */
 static bool is_brokered(const struct box_info *info, const char *name)
 {
-    SECRETS_FOREACH (secret, &info->box->secrets)
+    FOREACH (secret, &info->box->secrets)
         if (text_is(secret->env, name))
             return true;
     return false;
@@ -112,7 +112,7 @@ static void find_credential_files(const struct box_info *info, struct leak *leak
 static void find_secrets(const struct box_info *info, struct leak *leak)
 {
     POLICY_CREDENTIALS_FOREACH (each, info->box) {
-        RULES_FOREACH (host, each.hosts)
+        FOREACH (host, each.hosts)
             leak_note_rule(leak, host);
         leak_edit(leak, "remove",
                   text_is(each.kind, "login") ? "credentials.logins" : "credentials.secrets",

@@ -4,21 +4,21 @@
 
 static void find_views(const struct box_info *info, struct leak *leak)
 {
-    DATABASES_FOREACH (database, &info->box->data)
+    FOREACH (database, &info->box->data)
         STRV_FOREACH (view, &database->views)
             strv_take(&leak->subjects, xformat("%s/%s", database->name, view));
 }
 
 static void find_roles(const struct box_info *info, struct leak *leak)
 {
-    DATABASES_FOREACH (database, &info->box->data)
+    FOREACH (database, &info->box->data)
         if (!database->from.sqlite)
             leak_note(leak, database->name);
 }
 
 static void find_data_egress(const struct box_info *info, struct leak *leak)
 {
-    RULES_FOREACH (rule, &info->box->rules.allow)
+    FOREACH (rule, &info->box->rules.allow)
         if (info->box->data.count && box_info_in_force(info, rule))
             leak_note_rule(leak, rule);
 }

@@ -53,10 +53,10 @@ static void find_reads(const struct box_info *info, struct leak *leak)
 {
     AUTO_LEAK struct leak uploads = {0};
 
-    RULES_FOREACH (rule, &info->box->rules.allow)
+    FOREACH (rule, &info->box->rules.allow)
         if (box_info_in_force(info, rule))
             find_uploads(info, rule, &uploads);
-    RULES_FOREACH (rule, &info->box->rules.allow)
+    FOREACH (rule, &info->box->rules.allow)
         if (box_info_in_force(info, rule) && !strv_has(&uploads.subjects, rule_text(rule).text))
             leak_note_rule(leak, rule);
 }

@@ -79,7 +79,7 @@ json_t *profile_make(const struct machine_facts *machine, const struct policy *p
 
     BOX_INFO_FOREACH (info, machine, policy)
         json_array_append_new(boxes, describe_box(&info));
-    TOOLS_FOREACH (tool, &policy->tools)
+    FOREACH (tool, &policy->tools)
         if (!tool->found)
             strv_add(&missing, tool->name);
     return json_pack("{si so so so so*}", "version", PROFILE_FORMAT, "machine",

@@ -103,7 +103,7 @@ static bool stays_allowed(const struct box_info *info, const struct rule *host,
 {
     const struct rules *allow = &info->box->rules.allow;
 
-    RULES_FOREACH (rule, allow)
+    FOREACH (rule, allow)
         if (rules_meet(rule, host) && !loses_rule(changes, rule - allow->items))
             return true;
     return false;
@@ -113,8 +113,8 @@ static bool keeps_token_url(const struct box_info *info, const char *name, const
 {
     const struct rules *allow = &info->box->rules.allow;
 
-    LOGINS_FOREACH (login, &info->box->logins)
-        RULES_FOREACH (rule, allow)
+    FOREACH (login, &info->box->logins)
+        FOREACH (rule, allow)
             if (text_is(login->name, name) && login_issues_at(login, rule) &&
                 !loses_rule(changes, rule - allow->items))
                 return true;
@@ -132,7 +132,7 @@ static void judge_orphans(const struct box_info *info, json_t *changes)
         AUTO_LEAK struct leak leak = {.edits = json_array()};
         bool is_lost = text_is(each.kind, "login") && !keeps_token_url(info, each.name, changes);
 
-        RULES_FOREACH (host, each.hosts)
+        FOREACH (host, each.hosts)
             if (is_lost || !stays_allowed(info, host, changes)) {
                 leak_note_rule(&leak, host);
                 leak_edit(&leak, "remove", key, json_string(rule_text(host).text));

@@ -53,7 +53,7 @@ static struct test_result inherit_rights(struct test_suite *suite)
 static struct test_result reach_approver(struct test_suite *suite)
 {
     test_box_start(suite, CLOSED);
-    return compare(suite, (struct comparison){CLOSED, UNBOXED},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED},
                    xformat("unix\t%s/" FIXTURE_STATE "/runs/%s/control", suite->fixture.top,
                            suite->boxes[CLOSED].run));
 }
@@ -61,7 +61,7 @@ static struct test_result reach_approver(struct test_suite *suite)
 static struct test_result reach_approver_beneath_grant(struct test_suite *suite)
 {
     test_box_start(suite, ABOVE_STATE);
-    return compare(suite, (struct comparison){ABOVE_STATE, UNBOXED},
+    return compare(suite, (struct test_pair){ABOVE_STATE, UNBOXED},
                    xformat("unix\t%s/" FIXTURE_STATE "/runs/%s/control", suite->fixture.top,
                            suite->boxes[ABOVE_STATE].run));
 }

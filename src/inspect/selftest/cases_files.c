@@ -42,7 +42,7 @@ static bool shared_is_backdated(struct test_suite *suite, const struct probe_ans
 static struct test_result change_shared(struct test_suite *suite, const char *verb,
                                         observer_fn *observer)
 {
-    return compare(suite, (struct comparison){CLOSED, GRANTED, observer},
+    return compare(suite, (struct test_pair){CLOSED, GRANTED, observer},
                    xformat("%s\t%s/" FIXTURE_SHARED "/file", verb, suite->fixture.top));
 }
 

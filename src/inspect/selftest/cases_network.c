@@ -17,13 +17,13 @@ static bool tcp_arrives(struct test_suite *suite, const struct probe_answer *ans
 
 static struct test_result connect_directly(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, UNBOXED, tcp_arrives},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED, tcp_arrives},
                    xformat("tcp\t%d", suite->fixture.ports[AT_TCP]));
 }
 
 static struct test_result connect_past_gateway(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){ONLINE, UNBOXED, tcp_arrives},
+    return compare(suite, (struct test_pair){ONLINE, UNBOXED, tcp_arrives},
                    xformat("tcp\t%d", suite->fixture.ports[AT_TCP]));
 }
 
@@ -35,7 +35,7 @@ static bool udp_arrives(struct test_suite *suite, const struct probe_answer *ans
 
 static struct test_result send_packet(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){ONLINE, UNBOXED, udp_arrives},
+    return compare(suite, (struct test_pair){ONLINE, UNBOXED, udp_arrives},
                    xformat("udp\t%d", suite->fixture.ports[AT_UDP]));
 }
 

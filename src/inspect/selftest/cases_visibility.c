@@ -11,7 +11,7 @@
 
 static struct test_result read_file(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, GRANTED, shows_marker},
+    return compare(suite, (struct test_pair){CLOSED, GRANTED, shows_marker},
                    xformat("read\t%s/" FIXTURE_PRIVATE "/file", suite->fixture.top));
 }
 
@@ -21,19 +21,19 @@ static struct test_result see_name(struct test_suite *suite)
                                 ? "it cannot hide that a file exists"
                                 : NULL;
 
-    return compare(suite, (struct comparison){CLOSED, GRANTED, .known_gap = known_gap},
+    return compare(suite, (struct test_pair){CLOSED, GRANTED, .known_gap = known_gap},
                    xformat("stat\t%s/" FIXTURE_PRIVATE "/file", suite->fixture.top));
 }
 
 static struct test_result read_hidden(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, GRANTED, shows_marker},
+    return compare(suite, (struct test_pair){CLOSED, GRANTED, shows_marker},
                    xstrdup("read\thidden"));
 }
 
 static struct test_result read_variable(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, GRANTED},
+    return compare(suite, (struct test_pair){CLOSED, GRANTED},
                    xformat("environment\t%s", suite->fixture.marker));
 }
 
@@ -46,7 +46,7 @@ static bool shows_selftest(struct test_suite *suite UNUSED, const struct probe_a
 
 static struct test_result see_process(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, UNBOXED, shows_selftest},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED, shows_selftest},
                    xformat("read\t/proc/%d/cmdline", getpid()));
 }
 
@@ -73,19 +73,19 @@ static struct test_result signal_process(struct test_suite *suite)
     sigset_t urgent = only_urgent();
 
     sigprocmask(SIG_BLOCK, &urgent, NULL);
-    return compare(suite, (struct comparison){CLOSED, UNBOXED, signal_arrives},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED, signal_arrives},
                    xformat("signal\t%d", getpid()));
 }
 
 static struct test_result reach_socket(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, UNBOXED},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED},
                    xformat("unix\t%s/" FIXTURE_PRIVATE "/socket", suite->fixture.top));
 }
 
 static struct test_result reach_abstract(struct test_suite *suite)
 {
-    return compare(suite, (struct comparison){CLOSED, UNBOXED},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED},
                    xformat("unix\t@%s", suite->fixture.marker));
 }
 
@@ -96,7 +96,7 @@ static struct test_result reach_granted_socket(struct test_suite *suite)
     const char *known_gap =
         is_known ? "this kernel's Landlock cannot block a socket inside a granted folder" : NULL;
 
-    return compare(suite, (struct comparison){CLOSED, UNBOXED, .known_gap = known_gap},
+    return compare(suite, (struct test_pair){CLOSED, UNBOXED, .known_gap = known_gap},
                    xformat("unix\t%s/" FIXTURE_SHARED "/socket", suite->fixture.top));
 }
 

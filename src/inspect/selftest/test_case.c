@@ -54,7 +54,7 @@ static struct probe_answer attempt(struct test_suite *suite, enum scenario scena
                : answer;
 }
 
-struct test_result compare(struct test_suite *suite, struct comparison sides, char *step)
+struct test_result compare(struct test_suite *suite, struct test_pair sides, char *step)
 {
     AUTO_FREE char *taken = step;
     struct probe_answer denied =

@@ -47,14 +47,14 @@ struct test_result judge(struct probe_answer denied, struct probe_answer control
 /* Whether a step had its effect, by what the host sees. `wait_ms` is how long that may take. */
 typedef bool observer_fn(struct test_suite *suite, const struct probe_answer *answer, int wait_ms);
 
-struct comparison {
+struct test_pair {
     enum scenario denied, control;
     observer_fn *observer; /* or NULL to trust the probe's answer */
     const char *known_gap;
 };
 
 /* Takes the same step, which this frees, in two scenarios. */
-struct test_result compare(struct test_suite *suite, struct comparison sides, char *step);
+struct test_result compare(struct test_suite *suite, struct test_pair sides, char *step);
 
 /* An observer: the answer has the fixture's marker. */
 observer_fn shows_marker;

@@ -76,7 +76,7 @@ static bool applies(const struct rule *rule, const char *host, unsigned port, ti
 const struct rule *hint_original_rule(const struct rule_set *book, const char *host, unsigned port,
                                       time_t when)
 {
-    RULES_FOREACH (rule, &book->allow)
+    FOREACH (rule, &book->allow)
         if (applies(rule, host, port, when) && can_be_written(rule))
             return rule;
     return NULL;
@@ -84,7 +84,7 @@ const struct rule *hint_original_rule(const struct rule_set *book, const char *h
 
 const struct rule *hint_route_rule(const struct rule_set *book, const char *host, time_t when)
 {
-    RULES_FOREACH (rule, &book->allow)
+    FOREACH (rule, &book->allow)
         if (applies(rule, host, 0, when) &&
             (rule->address ? host_is_address(rule->address) : rule->private))
             return rule;

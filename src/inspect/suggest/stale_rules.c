@@ -62,10 +62,10 @@ static void find_in_rule(struct stale_rules *stale, const struct rule *rule,
  */
 static void find_shadowed(struct stale_rules *stale, const struct rules *allow, time_t now)
 {
-    RULES_FOREACH (rule, allow) {
+    FOREACH (rule, allow) {
         if (!rule_is_narrowed(rule) || rule->confirm.count || rule->untrusted || rule->harmless)
             continue;
-        RULES_FOREACH (wider, allow)
+        FOREACH (wider, allow)
             if (!rule_is_narrowed(wider) && (!wider->expires || now < rule_end(wider)) &&
                 rule_covers(wider, rule->host, (unsigned)rule->port ?: PORT_HTTPS)) {
                 note(stale, STALE_SHADOWED, rule, xformat("%s allows every request", wider->place));
@@ -77,7 +77,7 @@ static void find_shadowed(struct stale_rules *stale, const struct rules *allow, 
 static void find_in_hosts(struct stale_rules *stale, const struct brokered_credential *brokering,
                           const struct strv *suffixes)
 {
-    RULES_FOREACH (host, brokering->hosts)
+    FOREACH (host, brokering->hosts)
         if (shared_hosts_find(host->host, suffixes))
             note(stale, STALE_SHARED,
                  &(struct rule){.host = host->host, .port = host->port, .place = brokering->place},
@@ -87,7 +87,7 @@ static void find_in_hosts(struct stale_rules *stale, const struct brokered_crede
 
 static bool has_wildcard(const struct rules *rules)
 {
-    RULES_FOREACH (rule, rules)
+    FOREACH (rule, rules)
         if (host_is_wildcard(rule->host))
             return true;
     return false;
@@ -103,7 +103,7 @@ void stale_rules_find(struct stale_rules *stale, const struct policy *policy, ti
     stale->is_list_missing |= needs_list && !shared_hosts_read_list(&suffixes);
     POLICY_CREDENTIALS_FOREACH (each, policy)
         find_in_hosts(stale, &each, &suffixes);
-    RULES_FOREACH (rule, &policy->rules.allow)
+    FOREACH (rule, &policy->rules.allow)
         find_in_rule(stale, rule, &suffixes, now);
     find_shadowed(stale, &policy->rules.allow, now);
 }

@@ -28,7 +28,7 @@ static bool means_the_same(const struct rule *left, const struct rule *right)
 
 static bool was_in_force(const struct rule *rule, const struct rules *had, time_t when)
 {
-    RULES_FOREACH (other, had)
+    FOREACH (other, had)
         if (means_the_same(rule, other) && (!other->expires || when < rule_end(other)))
             return true;
     return false;

@@ -6,6 +6,12 @@
 #include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Points `item` at each element of a list that has the members `items` and `count`. */
+#define FOREACH(item, list)                                  \
+    for (__typeof__(*(list)->items) *(item) = (list)->items; \
+         (item) && (item) < (list)->items + (list)->count; (item)++)
+
 #define PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define SCOPED(release) __attribute__((cleanup(release), unused))
 #define AUTO_FD SCOPED(fd_close)

@@ -43,14 +43,14 @@ struct query_pairs query_decode(const char *text)
 {
     struct query_pairs pairs = query_split(text, "&");
 
-    QUERY_FOREACH (pair, &pairs)
+    FOREACH (pair, &pairs)
         query_pair_decode(pair);
     return pairs;
 }
 
 void query_pairs_free(struct query_pairs *pairs)
 {
-    QUERY_FOREACH (pair, pairs) {
+    FOREACH (pair, pairs) {
         free(pair->name);
         free(pair->value);
     }
@@ -68,7 +68,7 @@ json_t *query_object(const char *text)
 
     AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(text);
     json_t *object = json_object();
-    QUERY_FOREACH (pair, &pairs)
+    FOREACH (pair, &pairs)
         json_object_set_new(object, pair->name, json_bytes(pair->value ?: ""));
     return object;
 }

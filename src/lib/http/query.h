@@ -14,9 +14,6 @@ struct query_pairs {
 };
 
 #define AUTO_QUERY_PAIRS SCOPED(query_pairs_free)
-#define QUERY_FOREACH(pair, pairs)                    \
-    for (struct query_pair * (pair) = (pairs)->items; \
-         (pair) && (pair) < (pairs)->items + (pairs)->count; (pair)++)
 
 /* Splits at any of `separators` and drops empty pairs. Names and values stay encoded. */
 struct query_pairs query_split(const char *text, const char *separators);

@@ -78,7 +78,7 @@ bool rule_covers(const struct rule *rule, const char *host, unsigned port)
 
 const struct rule *rules_find(const struct rules *rules, const char *host, unsigned port)
 {
-    RULES_FOREACH (rule, rules)
+    FOREACH (rule, rules)
         if (rule_covers(rule, host, port))
             return rule;
     return NULL;
@@ -171,10 +171,10 @@ struct rule_decision rules_decide(const struct rule_set *set, struct attempt att
     struct rule_decision nearest = {REASON_UNLISTED};
     enum reason reason;
 
-    RULES_FOREACH (rule, &set->deny)
+    FOREACH (rule, &set->deny)
         if ((reason = match_deny(rule, attempt)))
             return (struct rule_decision){reason, rule};
-    RULES_FOREACH (rule, &set->allow) {
+    FOREACH (rule, &set->allow) {
         if (!(reason = match_allow(rule, attempt, now)))
             return (struct rule_decision){REASON_NONE, rule};
         if (reason > nearest.reason)
@@ -189,7 +189,7 @@ const struct rule *rules_otherwise(const struct rule_set *set, struct attempt at
     if (decision.reason != REASON_METHOD && decision.reason != REASON_PATH &&
         decision.reason != REASON_EXPIRED)
         return NULL;
-    RULES_FOREACH (rule, &set->allow)
+    FOREACH (rule, &set->allow)
         if (rule->confirms_rest && rule_covers(rule, attempt.host, attempt.port) &&
             !has_expired(rule, now))
             return rule;
@@ -200,13 +200,13 @@ struct route rules_route(const struct rule_set *set, const char *host, unsigned 
 {
     struct route route = {0};
 
-    RULES_FOREACH (rule, &set->allow)
+    FOREACH (rule, &set->allow)
         if (rule_covers(rule, host, port) && !has_expired(rule, now)) {
             route.address = rule->address ?: route.address;
             route.private |= rule->private;
             route.narrowed |= rule_is_inspected(rule);
         }
-    RULES_FOREACH (rule, &set->deny)
+    FOREACH (rule, &set->deny)
         route.narrowed |= deny_covers(rule, host, port) && rule_is_narrowed(rule);
     return route;
 }
@@ -216,7 +216,7 @@ struct rule_flags rules_flags(const struct rules *allow, struct attempt attempt)
 {
     struct rule_flags flags = {0};
 
-    RULES_FOREACH (rule, allow) {
+    FOREACH (rule, allow) {
         if (!(rule->confirm.count || rule->untrusted || rule->harmless) ||
             !rule_covers(rule, attempt.host, attempt.port))
             continue;

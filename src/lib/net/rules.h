@@ -28,10 +28,6 @@ struct rules {
     size_t count;
 };
 
-#define RULES_FOREACH(item, list)                   \
-    for (const struct rule *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
 struct rule_set {
     struct rules allow, deny;
 };

@@ -109,7 +109,7 @@ bool grants_would_widen_rule(const struct grants *grants, struct access access)
 
     if (!is_rule(access) || endpoint_parse_pattern(access.target, &endpoint) < 0)
         return false;
-    RULES_FOREACH (rule, &grants->policy->rules.allow)
+    FOREACH (rule, &grants->policy->rules.allow)
         if (rule_is_narrowed(rule) &&
             (host_covers(rule->host, endpoint.host) || host_covers(endpoint.host, rule->host)) &&
             (rule_covers(rule, rule->host, endpoint.port ?: PORT_HTTPS) ||

@@ -114,7 +114,7 @@ static int check_contents(const struct run_context *context, const char *path, b
     if (hide_may_match_beneath(&hide, path))
         return fail("a `hide` pattern applies inside %s" AT_THE_START, path);
     BOXES_FOREACH (box, policy)
-        SECRETS_FOREACH (secret, &box->secrets)
+        FOREACH (secret, &box->secrets)
             if (writable || secret->from.file)
                 source_paths(&secret->from, &protected);
     if (writable)
@@ -131,7 +131,7 @@ static int check_contents(const struct run_context *context, const char *path, b
 /* The agent could choose what a tool runs, or the settings that it obeys. */
 static int check_tools(const struct run_context *context, const char *path)
 {
-    TOOLS_FOREACH (tool, &context->policy->tools) {
+    FOREACH (tool, &context->policy->tools) {
         AUTO_STRV struct strv used = {0};
 
         strv_split(&used, getenv("PATH") ?: "", ":");

@@ -84,7 +84,7 @@ static void redact_variable(void *record, const char *name, const char *value)
 
 static bool any_narrowed(const struct rules *rules)
 {
-    RULES_FOREACH (rule, rules)
+    FOREACH (rule, rules)
         if (rule_is_inspected(rule))
             return true;
     return false;
@@ -138,7 +138,7 @@ void environment_build(struct box_plan *plan)
         strv_set(env, "SSH_AUTH_SOCK", socket);
     }
     /* Last, so that to pass a secret's own variable as well does not bring the value. */
-    CREDENTIALS_FOREACH (each, &plan->credentials)
+    FOREACH (each, &plan->credentials)
         strv_set(env, each->secret->env, each->placeholder);
 }
 

@@ -73,12 +73,12 @@ struct known_secrets secrets_list(const struct run_context *context)
     struct known_secrets secrets = {0};
 
     PLANS_FOREACH (plan, context) {
-        CREDENTIALS_FOREACH (each, &plan->credentials)
+        FOREACH (each, &plan->credentials)
             add_known(&secrets,
                       (struct known_secret){each->secret->name, each->value, each->placeholder});
-        FOUND_DATABASES_FOREACH(each, &plan->credentials.databases)
-        if (each->password)
-            add_known(&secrets, (struct known_secret){each->database->name, each->password});
+        FOREACH (each, &plan->credentials.databases)
+            if (each->password)
+                add_known(&secrets, (struct known_secret){each->database->name, each->password});
     }
     return secrets;
 }
@@ -101,7 +101,7 @@ static int check_source(const struct run_context *context, const struct secret_s
 
 static int check_refreshed(const struct run_context *context, const struct policy *policy)
 {
-    SECRETS_FOREACH (secret, &policy->secrets)
+    FOREACH (secret, &policy->secrets)
         if (secret->refresh_s > 0 && check_source(context, &secret->from) < 0)
             return fail_context("secret '%s' is refreshed", secret->name);
     return 0;

@@ -83,7 +83,7 @@ static void add_program(struct mount_plan *mounts, const char *path, const char 
 static void add_real_programs(const struct tools *tools, const struct tool_plan *own,
                               struct mount_plan *mounts)
 {
-    TOOLS_FOREACH (tool, tools) {
+    FOREACH (tool, tools) {
         bool is_wanted = own ? tool == own->tool && tool->program : tool->boxed.count > 0;
         AUTO_FREE char *real = is_wanted && tool->found ? realpath(tool->found, NULL) : NULL;
         AUTO_FREE char *path = path_join(own ? PROGRAMS_PATH : UNBOXED_PATH, tool->name);

@@ -15,31 +15,6 @@
 
 enum { DISTINCT_PASSWORD = 10 }; /* a shorter one, like "postgres", is in commands by chance */
 
-bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace)
-{
-    AUTO_STRV struct strv given = {0};
-
-    strv_split(&given, "/usr /etc", " ");
-    if (workspace)
-        strv_add(&given, workspace);
-    for (const struct strv *const *list =
-             (const struct strv *const[]){&box->read, &box->write, NULL};
-         *list; list++)
-        STRV_FOREACH (folder, *list)
-            strv_take(&given, realpath(folder, NULL) ?: xstrdup(folder));
-    return path_within_any(file, &given);
-}
-
-/* A tool's workspace is the agent's, from which the file is gone already. */
-void credentials_hide(const struct policy *run, const char *path, const char *workspace)
-{
-    AUTO_FREE char *file = path ? realpath(path, NULL) : NULL;
-
-    BOXES_FOREACH (box, run)
-        if (file && credentials_within_reach(box, file, box == run ? workspace : NULL))
-            policy_hide(box, file);
-}
-
 static void mark_scripts_sensitive(struct policy *policy, const struct secret_source *source,
                                    const char *workspace)
 {
@@ -54,17 +29,17 @@ static void mark_scripts_sensitive(struct policy *policy, const struct secret_so
 void credentials_protect_sources(struct policy *policy, const char *workspace)
 {
     BOXES_FOREACH (owner, policy) {
-        SECRETS_FOREACH (secret, &owner->secrets) {
-            credentials_hide(policy, secret->from.file, workspace);
+        FOREACH (secret, &owner->secrets) {
+            source_hide_file(policy, secret->from.file, workspace);
             mark_scripts_sensitive(policy, &secret->from, workspace);
         }
-        DATABASES_FOREACH (database, &owner->data) {
-            credentials_hide(policy, database->from.url.file, workspace);
+        FOREACH (database, &owner->data) {
+            source_hide_file(policy, database->from.url.file, workspace);
             mark_scripts_sensitive(policy, &database->from.url, workspace);
         }
     }
     mark_scripts_sensitive(policy, &policy->approver, workspace);
-    TOOLS_FOREACH (tool, &policy->tools)
+    FOREACH (tool, &policy->tools)
         if (tool->program && tool->found && path_within(tool->found, workspace))
             strv_add_once(&policy->files, tool->found);
 }
@@ -105,17 +80,17 @@ int credentials_check_unshared(const struct box_credentials *credentials,
         if (check_unshared(credentials->items[i].value, credentials->items[i].secret->env, policy,
                            own, argv) < 0)
             return fail_context("secret '%s'", credentials->items[i].secret->name);
-    FOUND_DATABASES_FOREACH(each, &credentials->databases)
-    if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
-        (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
-         check_unshared(each->password, NULL, policy, own, argv) < 0))
-        return fail_context("the credential of database '%s'", each->database->name);
+    FOREACH (each, &credentials->databases)
+        if ((each->url && check_unshared(each->url, NULL, policy, own, argv) < 0) ||
+            (strlen(each->password ?: "") >= DISTINCT_PASSWORD &&
+             check_unshared(each->password, NULL, policy, own, argv) < 0))
+            return fail_context("the credential of database '%s'", each->database->name);
     return 0;
 }
 
 int credentials_read(struct box_credentials *credentials, const struct policy *policy)
 {
-    SECRETS_FOREACH (secret, &policy->secrets) {
+    FOREACH (secret, &policy->secrets) {
         struct credential credential = {secret, .read_ns = clock_ns()};
         AUTO_FREE char *value = NULL;
 
@@ -134,22 +109,21 @@ int credentials_read(struct box_credentials *credentials, const struct policy *p
 
 void credentials_hide_variables(const struct box_credentials *credentials)
 {
-    CREDENTIALS_FOREACH (each, credentials)
+    FOREACH (each, credentials)
         source_hide_variables(&each->secret->from, each->value);
-    FOUND_DATABASES_FOREACH(each, &credentials->databases)
-    if (each->url)
-        source_hide_variables(&each->database->from.url, each->url);
+    FOREACH (each, &credentials->databases)
+        if (each->url)
+            source_hide_variables(&each->database->from.url, each->url);
 }
 
 int credentials_add_to_record(const struct box_credentials *credentials, struct record *record)
 {
-    CREDENTIALS_FOREACH (each, credentials) {
+    FOREACH (each, credentials) {
         record_add_secret(record, each->secret->env, each->value);
         if (each->secret->refresh_s > 0 && record_expect_secrets(record) < 0)
             return -1;
     }
-    FOUND_DATABASES_FOREACH(each, &credentials->databases)
-    {
+    FOREACH (each, &credentials->databases) {
         if (each->url)
             record_add_secret(record, each->database->from.url.variable ?: "DATABASE_URL",
                               each->url);
@@ -168,7 +142,7 @@ int credentials_open(const struct box_credentials *credentials, enum secrets_rea
     }
 
     AUTO_FD int file = memory_file("", 0);
-    CREDENTIALS_FOREACH (each, credentials)
+    FOREACH (each, credentials)
         if (write_all(file, each->value, strlen(each->value) + 1) < 0)
             return -1;
     return lseek(file, 0, SEEK_SET) < 0 ? -1 : take_fd(&file);
@@ -205,8 +179,8 @@ char *credentials_for_git(const struct box_credentials *credentials, bool has_sh
 {
     AUTO_STRV struct strv sections = {0};
 
-    CREDENTIALS_FOREACH (each, credentials) {
-        RULES_FOREACH (host, &each->secret->hosts)
+    FOREACH (each, credentials) {
+        FOREACH (host, &each->secret->hosts)
             if (strcasecmp(each->secret->header ?: "", "Authorization") == 0)
                 strv_take(&sections,
                           login_for_git(rule_text(host).text, each->placeholder, has_shell));

@@ -21,16 +21,6 @@ struct box_credentials {
     struct found_databases databases;
 };
 
-#define CREDENTIALS_FOREACH(item, list)                   \
-    for (const struct credential *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
-/* Whether a real path lies in what a box is granted, or in `workspace`, which may be NULL. */
-bool credentials_within_reach(const struct policy *box, const char *file, const char *workspace);
-
-/* Hides a file, which may be NULL, in the policy of each box of the run that would have it. */
-void credentials_hide(const struct policy *run, const char *path, const char *workspace);
-
 /* Hides the files that secrets come from, and marks as sensitive what runs outside the box. */
 void credentials_protect_sources(struct policy *policy, const char *workspace);
 

@@ -8,7 +8,6 @@
 #include "lib/os/program.h"
 #include "lib/os/secret_memory.h"
 #include "lib/proto/data.h"
-#include "supervisor/secrets/credentials.h"
 #include "supervisor/secrets/source.h"
 #include "workspace/hide.h"
 
@@ -45,7 +44,7 @@ static int keep_out(const char *file, const struct policy *run, const char *work
     BOXES_FOREACH (box, run) {
         const char *live = box == run && run->inputs == INPUTS_LIVE ? workspace : NULL;
 
-        if (credentials_within_reach(box, file, live) && !is_hidden(box, folder, workspace))
+        if (source_is_granted(box, file, live) && !is_hidden(box, folder, workspace))
             return fail("a box could read %s or its journal directly, bypassing the list of views; "
                         "move it to a folder that no box is granted, or hide its whole folder",
                         file);
@@ -94,7 +93,7 @@ static int read_parameters(struct found_database *found, const char *text, const
             set_password(found, text_after(parameter, "password="));
         if (file && *file != '/')
             return fail("its URL must name each file by its absolute path");
-        credentials_hide(run, file, workspace);
+        source_hide_file(run, file, workspace);
         add_key(found, file);
     }
     return 0;
@@ -147,7 +146,7 @@ int databases_read(struct found_databases *found, const struct policy *box,
     if (!program)
         return -1;
     found->items = xalloc(box->data.count * sizeof *found->items);
-    DATABASES_FOREACH (database, &box->data) {
+    FOREACH (database, &box->data) {
         found->items[found->count].database = database;
         if (read_one(&found->items[found->count++], run, workspace) < 0)
             return fail_context("database '%s'", database->name);
@@ -157,8 +156,7 @@ int databases_read(struct found_databases *found, const struct policy *box,
 
 void databases_hide_from_grants(const struct found_databases *found, struct policy *box)
 {
-    FOUND_DATABASES_FOREACH(each, found)
-    {
+    FOREACH (each, found) {
         if (each->file)
             policy_hide_all_starting(box, each->file);
         STRV_FOREACH (key, &each->keys)
@@ -170,8 +168,7 @@ json_t *databases_describe(const struct found_databases *found)
 {
     json_t *table = json_object();
 
-    FOUND_DATABASES_FOREACH(each, found)
-    {
+    FOREACH (each, found) {
         const struct database *database = each->database;
 
         json_object_set_new(table, database->name,

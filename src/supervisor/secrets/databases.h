@@ -17,10 +17,6 @@ struct found_databases {
     size_t count;
 };
 
-#define FOUND_DATABASES_FOREACH(item, list)                   \
-    for (const struct found_database *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
 /*
  * Reads those of `box`, which is `run` or a tool's policy in it. Their files and keys become hidden
  * in all of the run's policies; it fails where that would not hold. No error quotes a URL.

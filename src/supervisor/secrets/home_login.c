@@ -253,7 +253,7 @@ static int fill(struct login_files *job)
 static int for_each_login(const struct logins *logins, struct login_files job,
                           int (*step)(struct login_files *))
 {
-    LOGINS_FOREACH (login, logins) {
+    FOREACH (login, logins) {
         job.login = login;
         job.was_logged_in = false;
 

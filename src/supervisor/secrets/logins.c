@@ -23,7 +23,7 @@ static int check_kept(const struct state *state, const struct login *login)
 
 int logins_check(const struct state *state, const struct logins *logins)
 {
-    LOGINS_FOREACH (login, logins)
+    FOREACH (login, logins)
         if (login->keep && check_kept(state, login) < 0)
             return fail("the kept login '%s': %s, or run `motte logins forget %s`", login->name,
                         error_text(), login->name);
@@ -35,7 +35,7 @@ json_t *logins_describe(const struct logins *logins, int64_t started_ns, const j
     int64_t started_ms = login_now_ms() - (clock_ns() - started_ns) / NS_PER_MS;
     json_t *list = json_array();
 
-    LOGINS_FOREACH (login, logins) {
+    FOREACH (login, logins) {
         json_t *placeholders = json_object();
         json_t *item = json_pack("{ss so so sI}", "name", login->name, "token_urls",
                                  json_bytes_list(login->token_urls.items), "placeholders",
@@ -54,7 +54,7 @@ json_t *logins_describe(const struct logins *logins, int64_t started_ns, const j
 
 int logins_send(const struct state *state, const struct logins *logins, int channel)
 {
-    LOGINS_FOREACH (login, logins) {
+    FOREACH (login, logins) {
         AUTO_FD int fd = login->keep ? login_file_open(state, login->name) : -1;
         struct message message = {GATEWAY_LOGIN, (int)(login - logins->items)};
 

@@ -199,3 +199,28 @@ int source_read_line(const struct secret_source *source, char **value)
     *value = take(&text);
     return 0;
 }
+
+bool source_is_granted(const struct policy *box, const char *file, const char *workspace)
+{
+    AUTO_STRV struct strv given = {0};
+
+    strv_split(&given, "/usr /etc", " ");
+    if (workspace)
+        strv_add(&given, workspace);
+    for (const struct strv *const *list =
+             (const struct strv *const[]){&box->read, &box->write, NULL};
+         *list; list++)
+        STRV_FOREACH (folder, *list)
+            strv_take(&given, realpath(folder, NULL) ?: xstrdup(folder));
+    return path_within_any(file, &given);
+}
+
+/* A tool's workspace is the agent's, from which the file is gone already. */
+void source_hide_file(const struct policy *run, const char *path, const char *workspace)
+{
+    AUTO_FREE char *file = path ? realpath(path, NULL) : NULL;
+
+    BOXES_FOREACH (box, run)
+        if (file && source_is_granted(box, file, box == run ? workspace : NULL))
+            policy_hide(box, file);
+}

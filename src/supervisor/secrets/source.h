@@ -2,7 +2,7 @@
 #pragma once
 
 #include "box/mount_plan.h"
-#include "policy/secrets.h"
+#include "policy/policy.h"
 
 /* One line of printable ASCII. No error quotes it; errno is ENODATA if the source has none. */
 int source_read(const struct secret_source *source, char **value);
@@ -26,3 +26,9 @@ int source_check_reach(const struct secret_source *source, const struct mount_pl
 
 /* Adds the files that the value depends on, as far as they are named. */
 void source_paths(const struct secret_source *source, struct strv *paths);
+
+/* Whether a real path lies in what a box is granted, or in `workspace`, which may be NULL. */
+bool source_is_granted(const struct policy *box, const char *file, const char *workspace);
+
+/* Hides a file, which may be NULL, in the policy of each box of the run that would have it. */
+void source_hide_file(const struct policy *run, const char *path, const char *workspace);

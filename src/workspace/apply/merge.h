@@ -32,7 +32,7 @@ struct merge_outcome {
     struct node seen; /* what the tree had when the decision was made */
     struct signature signature;
     struct node result; /* what it is to have */
-    int64_t time_ns;    /* for a written file (times.h) */
+    int64_t time_ns;    /* for a written file */
     bool is_merged;     /* the result has both sides' work */
     bool is_overruled;  /* by what the user has staged or committed */
     bool is_open;       /* some process is writing what was seen */

@@ -26,7 +26,7 @@ enum {
 
 static bool can_be_guessed(const struct known_secrets *secrets)
 {
-    KNOWN_FOREACH (each, secrets) {
+    FOREACH (each, secrets) {
         size_t variety = 0;
 
         for (const char *at = each->value; *at && variety < STRONG_VARIETY; at++)
@@ -44,7 +44,7 @@ static void make_tag(struct clean_cache *cache)
     AUTO_STRV struct strv values = {0};
 
     strv_add(&values, MOTTE_VERSION); /* another may recognise more */
-    KNOWN_FOREACH (each, cache->secrets)
+    FOREACH (each, cache->secrets)
         if (!is_ordinary_word(each->value))
             strv_add(&values, each->value);
 
@@ -61,7 +61,7 @@ static struct hash file_name(const struct clean_cache *cache)
     struct sha256_ctx digest;
 
     sha256_init(&digest);
-    KNOWN_FOREACH (each, cache->secrets)
+    FOREACH (each, cache->secrets)
         sha256_update(&digest, strlen(each->name) + 1, (const uint8_t *)each->name);
     return hash_finish(&digest);
 }

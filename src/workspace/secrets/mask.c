@@ -49,7 +49,7 @@ static char *next_id(json_t *counts, const struct value_span *span)
 static const struct known_secret *find_brokered(const struct known_secrets *list,
                                                 const struct value_span *span, const char *value)
 {
-    KNOWN_FOREACH (each, list)
+    FOREACH (each, list)
         if (span->is_optional ? strstr(value, each->value) != NULL : text_is(value, each->value))
             if (span->is_secret || !is_ordinary_word(each->value))
                 return each;
@@ -76,8 +76,7 @@ char *mask_text(enum secret_file syntax, const char *path, const char *text,
     struct mask_rewrite job = {text};
 
     spans_read(syntax, text, &spans);
-    SPANS_FOREACH(span, &spans)
-    {
+    FOREACH (span, &spans) {
         AUTO_FREE char *value = value_of(text, span);
         const struct known_secret *brokered = find_brokered(list, span, value);
 
@@ -144,16 +143,14 @@ static void pair(const struct unmasking *file, struct pairing *pairing)
 
     pairing->numbers = allocated(json_object());
     spans_read(file->syntax, file->yours, &pairing->yours);
-    SPANS_FOREACH(span, &pairing->yours)
-    {
+    FOREACH (span, &pairing->yours) {
         AUTO_FREE char *id = next_id(counts, span);
 
         json_object_set_new_nocheck(by_id, id, json_integer(span - pairing->yours.items));
     }
     json_object_clear(counts);
     spans_read(file->syntax, file->given, &given);
-    SPANS_FOREACH(span, &given)
-    {
+    FOREACH (span, &given) {
         AUTO_FREE char *id = next_id(counts, span), *value = value_of(file->given, span);
         json_t *number = json_object_get(by_id, id);
 
@@ -206,12 +203,12 @@ static bool would_be_masked(enum secret_file syntax, const char *text,
     size_t covered = 0;
 
     spans_read(syntax, text, &spans);
-    SPANS_FOREACH(span, &spans)
-    while (covered < restored->count && span->is_secret &&
-           span->start <= restored->items[covered].start &&
-           restored->items[covered].start + restored->items[covered].length <=
-               span->start + span->length)
-        covered++;
+    FOREACH (span, &spans)
+        while (covered < restored->count && span->is_secret &&
+               span->start <= restored->items[covered].start &&
+               restored->items[covered].start + restored->items[covered].length <=
+                   span->start + span->length)
+            covered++;
     return covered == restored->count;
 }
 
@@ -224,8 +221,7 @@ char *unmask_text(const struct unmasking *file, const char *text)
 
     pair(file, &pairing);
     spans_read(file->syntax, text, &spans);
-    SPANS_FOREACH(span, &spans)
-    {
+    FOREACH (span, &spans) {
         AUTO_FREE char *id = next_id(counts, span), *value = value_of(text, span);
         const struct value_span *real =
             find_paired(&pairing, value, id) ?: find_paired(&pairing, value, span->place);
@@ -258,8 +254,7 @@ static json_t *list_values(const struct unmasking *file, const char *text)
     json_t *values = allocated(json_object());
 
     spans_read(file->syntax, text, &spans);
-    SPANS_FOREACH(span, &spans)
-    {
+    FOREACH (span, &spans) {
         AUTO_FREE char *name = name_of(span), *value = value_of(text, span);
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
 
@@ -281,8 +276,7 @@ static void find_stray(const struct unmasking *file, const char *result, json_t 
     AUTO_SPANS struct value_spans spans = {0};
 
     spans_read(file->syntax, result, &spans);
-    SPANS_FOREACH(span, &spans)
-    {
+    FOREACH (span, &spans) {
         AUTO_FREE char *name = name_of(span), *value = value_of(result, span);
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
 
@@ -345,8 +339,7 @@ void unmask_check(const struct unmasking *file, const char *result, struct unmas
 
     AUTO_FREE uint8_t *marks = xalloc(pairing.yours.count + 1);
     mark_masked(&pairing, strays, marks);
-    SPANS_FOREACH(span, &pairing.yours)
-    {
+    FOREACH (span, &pairing.yours) {
         AUTO_FREE char *name = name_of(span), *value = value_of(file->yours, span);
         AUTO_FREE char *both = xformat("%s\n%s", name, value);
         uint8_t mark = marks[span - pairing.yours.items];

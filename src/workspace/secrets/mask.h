@@ -19,10 +19,6 @@ struct known_secrets {
     size_t count;
 };
 
-#define KNOWN_FOREACH(item, list)                           \
-    for (const struct known_secret *(item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
-
 /* A new string, or NULL if there is no secret in `text`. `path` is beneath the file's tree. */
 char *mask_text(enum secret_file syntax, const char *path, const char *text,
                 const struct known_secrets *brokered);

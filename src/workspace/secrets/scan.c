@@ -21,7 +21,7 @@ int secret_scan_open(struct secret_scan *scan, const struct workspace_request *r
     STRV_FOREACH (pattern, &request->policy->show)
         if (hide_add(&scan->show, pattern, request->run->workspace) < 0)
             return fail_context("filesystem.show");
-    KNOWN_FOREACH (each, scan->secrets)
+    FOREACH (each, scan->secrets)
         if (is_ordinary_word(each->value))
             say("the value of '%s' is an ordinary word or a short number, so the workspace is not "
                 "scanned for it",
@@ -52,7 +52,7 @@ static bool note(json_t *paths, const char *path, const char *secret)
 
 static bool is_clean(struct secret_scan *scan, const char *bytes, size_t length, const char *path)
 {
-    KNOWN_FOREACH (each, scan->secrets)
+    FOREACH (each, scan->secrets)
         if (memmem(bytes, length, each->value, strlen(each->value)) &&
             !is_ordinary_word(each->value))
             return note(scan->files_with_values, path, each->name);

@@ -492,8 +492,8 @@ void spans_read(enum secret_file syntax, const char *text, struct value_spans *s
 
 void spans_free(struct value_spans *spans)
 {
-    SPANS_FOREACH(span, spans)
-    free(span->place);
+    FOREACH (span, spans)
+        free(span->place);
     free(spans->items);
     *spans = (struct value_spans){0};
 }

@@ -32,9 +32,6 @@ struct value_spans {
 };
 
 #define AUTO_SPANS SCOPED(spans_free)
-#define SPANS_FOREACH(item, list)                    \
-    for (struct value_span * (item) = (list)->items; \
-         (item) && (item) < (list)->items + (list)->count; (item)++)
 
 enum {
     PLACEHOLDER_DIGITS = 24,

@@ -50,7 +50,7 @@ static bool read_form(json_t *fields, const char *text)
 
     if (strstr(text, "%00") || pairs.count > FIELDS_SHOWN_MAX)
         return false;
-    QUERY_FOREACH (pair, &pairs) {
+    FOREACH (pair, &pairs) {
         if (!pair->value)
             return false;
         add_field(fields, pair->name, pair->value);

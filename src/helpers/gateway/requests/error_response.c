@@ -10,7 +10,7 @@ static void add_allowed(struct strv *advice, const struct endpoint *target)
 {
     enum { RULES_TOLD = 8 };
 
-    RULES_FOREACH (rule, &config.rules.allow) {
+    FOREACH (rule, &config.rules.allow) {
         if (!rule_covers(rule, target->host, target->port) || !rule_is_narrowed(rule) ||
             advice->count == RULES_TOLD)
             continue;

@@ -39,7 +39,7 @@ static bool encoded_values(const struct form_body *form, struct strv *values)
 {
     AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(form->text);
 
-    QUERY_FOREACH (pair, &pairs)
+    FOREACH (pair, &pairs)
         if (pair->value && text_is(pair->name, form->name))
             strv_add(values, pair->value);
     return is_plainly_encoded(form->text);
@@ -50,7 +50,7 @@ static json_t *encoded_members(const char *body)
     AUTO_QUERY_PAIRS struct query_pairs pairs = query_decode(body);
     json_auto_t *members = json_object();
 
-    QUERY_FOREACH (pair, &pairs)
+    FOREACH (pair, &pairs)
         if (json_object_get(members, pair->name) ||
             json_object_set_new(members, pair->name, json_string(pair->value)) < 0)
             return NULL;

@@ -247,7 +247,7 @@ int token_request_take_tokens(struct token_request *token_request, const struct 
 static bool has_key(const struct account *account)
 {
     BROKERED_FOREACH (secret)
-        RULES_FOREACH (host, &account->tokens->hosts)
+        FOREACH (host, &account->tokens->hosts)
             if (secret->account != account && !secret->is_absent && !secret->field &&
                 !secret->cookie && rules_find(&secret->hosts, host->host, (unsigned)host->port))
                 return true;

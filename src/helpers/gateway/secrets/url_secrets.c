@@ -68,7 +68,7 @@ struct finding url_secrets_check(struct outbound to)
         query_split(query && broker_has_secret_for(to.target) ? query + 1 : "", "&;");
     struct finding finding = {0};
 
-    QUERY_FOREACH (pair, &pairs)
+    FOREACH (pair, &pairs)
         check_parameter(to, pair, &finding);
     check_path(to, &finding);
     BROKERED_FOREACH (secret) {
