@@ -11,13 +11,11 @@ static int probe_container(const struct state *state __attribute__((unused)),
 
 const struct boundary container_boundary = {.caps.has_namespaces = true, .probe = probe_container};
 
+#define BOUNDARY_ADDRESS(name, NAME) &name##_boundary,
+
 const struct boundary *boundary_of(enum boundary_kind boundary)
 {
-    static const struct boundary *const boundaries[] = {
-        [BOUNDARY_CONTAINER] = &container_boundary, [BOUNDARY_PROCESS] = &process_boundary,
-        [BOUNDARY_GVISOR] = &gvisor_boundary,       [BOUNDARY_MICROVM] = &microvm_boundary,
-        [BOUNDARY_WASM] = &wasm_boundary,           [BOUNDARY_VM] = &vm_boundary,
-    };
+    static const struct boundary *const boundaries[] = {BOUNDARIES(BOUNDARY_ADDRESS)};
 
     return boundaries[boundary];
 }

@@ -3,9 +3,10 @@
  * see and reach, its limits and its record are the container's, and are written once. All that such
  * a boundary does is to change the plan of that container.
  *
- * To add one: give it a name in policy/policy.h and policy/keys.c, a folder here that defines its
- * struct boundary, and a row in boundary.c and in inspect/traits.c. A launcher that runs inside the
- * container goes in guest/.
+ * To add one: add a row to BOUNDARIES in policy/policy.h, and one to inspect/traits.c. Define its
+ * struct boundary in a new folder here, and name that folder in meson.build. Its `check` must
+ * refuse each key that it cannot honour, such as `filesystem.execute` if it starts a program of its
+ * own. A launcher that runs inside the container goes in guest/. Then run `make reference`.
  */
 #pragma once
 
@@ -44,7 +45,7 @@ struct syscall_outcome {
     bool wanted_udp;            /* it asked for a UDP socket, most likely for DNS */
 };
 
-/* What the rest of motte needs to know of a boundary. It asks these, and never which one it is. */
+/* What a boundary can do. Outside policy/, boundary/ and inspect/, no code asks which one it is. */
 struct boundary_caps {
     enum {
         RUNS_PROGRAMS, /* any for Linux */
@@ -75,8 +76,8 @@ struct boundary {
     void (*release)(void *data);
 };
 
-extern const struct boundary container_boundary, process_boundary, gvisor_boundary,
-    microvm_boundary, wasm_boundary, vm_boundary;
+#define BOUNDARY_DECLARE(name, NAME) extern const struct boundary name##_boundary;
+BOUNDARIES(BOUNDARY_DECLARE)
 
 const struct boundary *boundary_of(enum boundary_kind boundary);
 const struct boundary *boundary_named(const char *name); /* or NULL */

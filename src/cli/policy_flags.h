@@ -19,7 +19,7 @@
     {"publish", 0, "PORT", "make this port of the box available on the host's localhost", "network.publish"}, \
     {"timeout", 0, "TIME", "stop the run after this time, such as 90, 90s, 10m or 2h", "limits.wall_clock_s"}, \
     {"memory", 0, "MB", "limit the box's memory, in MiB", "limits.memory_mb"}, \
-    {"boundary", 0, "NAME", "isolate with container (default), process, gvisor, microvm, wasm or vm", "boundary"}, \
+    {"boundary", 0, "NAME", "isolate with one of (default first):" BOUNDARY_LIST, "boundary"}, \
     {"emulate", 0, NULL, "run a microvm or vm without KVM, which gives no hardware isolation"}, \
     {"image", 0, "PATH", "use this folder, tar or OCI layout as the root; for a vm, boot this disk", "filesystem.image"}, \
     {"workspace", 0, "PATH", "use this folder as the workspace (default: the working directory)"}

@@ -19,9 +19,7 @@ static int choose_boundaries(const struct arguments *arguments, bool wanted[BOUN
         while (boundary < BOUNDARY_COUNT && !text_is(boundary_name(boundary), given->value))
             boundary++;
         if (boundary == BOUNDARY_COUNT)
-            return fail("--boundary cannot be '%.64s'; choose container, process, gvisor, microvm "
-                        "or wasm",
-                        given->value);
+            return fail("--boundary cannot be '%.64s'; choose one of:" BOUNDARY_LIST, given->value);
         wanted[boundary] = true;
     }
     return 0;

@@ -2,8 +2,8 @@
 
 #include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
+#include "client/connector.h"
 #include "client/daemon.h"
-#include "client/fd_broker.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -61,43 +61,43 @@ int client_open_info(struct client *client, const json_t *info, const char *via)
     return open_run(client, info, via);
 }
 
-struct client client_brokered(int broker, const char *run_id, const char *via)
+struct client client_via_connector(int connector, const char *run_id, const char *via)
 {
     struct client client = CLIENT_CLOSED;
 
     client.via = via;
-    client.broker = broker;
+    client.connector = connector;
     snprintf(client.run.id, sizeof client.run.id, "%.*s", RUN_ID_LENGTH, run_id);
     return client;
 }
 
-static int be_broker(void *context)
+static int be_connector(void *context)
 {
-    const struct fd_broker *broker = context;
+    const struct connector *connector = context;
 
-    fd_broker_serve(broker, -1, -1);
-    state_close(&broker->client->state);
+    connector_serve(connector, -1, -1);
+    state_close(&connector->client->state);
     return 0;
 }
 
-/* The broker is in a process group of its own, since it is still needed after a Ctrl-C. */
+/* The connector is in a process group of its own, since it is still needed after a Ctrl-C. */
 int client_confine(struct client *client, enum profile profile)
 {
     AUTO_FD int ours = -1, theirs = -1;
 
     if (channel_pair(&ours, &theirs) < 0)
-        return fail_errno("cannot make a channel to the broker");
-    client->broker_pid =
-        spawn(&(struct spawn){.function = be_broker,
-                              .name = "motte-broker",
-                              .context = &(struct fd_broker){theirs, client},
+        return fail_errno("cannot make a channel to the connector");
+    client->connector_pid =
+        spawn(&(struct spawn){.function = be_connector,
+                              .name = "motte-connector",
+                              .context = &(struct connector){theirs, client},
                               .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
                               .keep = FDS(theirs, client->state.fd, client->box.fd, client->run.fd),
                               .group = GROUP_NEW},
               NULL);
-    if (client->broker_pid < 0)
+    if (client->connector_pid < 0)
         return -1;
-    client->broker = take_fd(&ours);
+    client->connector = take_fd(&ours);
     fd_close(&client->state.fd);
     fd_close(&client->box.fd);
     fd_close(&client->run.fd);
@@ -106,9 +106,9 @@ int client_confine(struct client *client, enum profile profile)
 
 void client_close(struct client *client)
 {
-    if (client->broker_pid > 0) {
-        fd_close(&client->broker);
-        spawn_wait(client->broker_pid);
+    if (client->connector_pid > 0) {
+        fd_close(&client->connector);
+        spawn_wait(client->connector_pid);
     }
     reader_close(&client->record);
     run_close(&client->run);
@@ -122,8 +122,8 @@ int client_connect(const struct client *client, enum client_socket socket)
 {
     bool is_calls = socket == SOCKET_CALLS;
 
-    if (client->broker >= 0)
-        return fd_broker_open(client, is_calls ? FD_BROKER_CALLS : FD_BROKER_SUPERVISOR, "", NULL);
+    if (client->connector >= 0)
+        return connector_open(client, is_calls ? CONNECTOR_CALLS : CONNECTOR_SUPERVISOR, "", NULL);
 
     AUTO_FD int connection =
         socket_connect_at(client->run.fd, is_calls ? RUN_CALLS : RUN_CLIENT,
@@ -139,10 +139,10 @@ int client_open_arriving(const struct client *client, const char *name, struct a
 {
     struct message reply;
 
-    if (client->broker < 0)
+    if (client->connector < 0)
         return arriving_open(client->run.fd, name, key);
 
-    int fd = fd_broker_open(client, FD_BROKER_ARRIVING, name, &reply);
+    int fd = connector_open(client, CONNECTOR_ARRIVING, name, &reply);
     if (fd >= 0)
         snprintf(key->hex, sizeof key->hex, "%.*s", (int)sizeof key->hex - 1, reply.text);
     return fd;
@@ -177,11 +177,11 @@ struct box_end client_end_of(const struct run *run)
     return end;
 }
 
-static struct box_end ask_broker_for_end(const struct client *client)
+static struct box_end ask_connector_for_end(const struct client *client)
 {
     struct message reply;
 
-    if (fd_broker_ask(client, FD_BROKER_END, 0, "", &reply) < 0)
+    if (connector_ask(client, CONNECTOR_END, 0, "", &reply) < 0)
         return (struct box_end){BOX_STOPPED};
 
     struct box_end end = {(enum box_end_reason)reply.extra, reply.value};
@@ -193,8 +193,8 @@ static struct box_end await_end(struct client *client)
 {
     struct daemon_reply reply;
 
-    if (client->broker >= 0)
-        return ask_broker_for_end(client);
+    if (client->connector >= 0)
+        return ask_connector_for_end(client);
     if (client_is_running(client))
         return (struct box_end){BOX_RUNNING};
 

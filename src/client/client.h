@@ -7,10 +7,10 @@
  *   action.h      records what a client does
  *   notes.h       reports what the policy denied meanwhile
  *   daemon.h      resets or stops a box
- *   fd_broker.h   gives a confined client its descriptors
+ *   connector.h   gives a confined client its descriptors
  *
  * A client is for one run of a box. It either holds the run's folder, or is confined and asks a
- * broker. Its callers see no difference.
+ * connector. Its callers see no difference.
  */
 #pragma once
 
@@ -23,16 +23,16 @@ struct client {
     const char *via; /* its name in the record: "command", "mcp", "serve" */
     struct state state;
     struct long_lived_box box;   /* closed if the box had already ended */
-    struct run run;              /* with a broker, only the id is set */
+    struct run run;              /* with a connector, only the id is set */
     struct record_reader record; /* at the end that the record had when the client was opened */
-    int broker;                  /* the channel to it, or -1 */
-    pid_t broker_pid;            /* if client_confine started it */
+    int connector;               /* the channel to it, or -1 */
+    pid_t connector_pid;         /* if client_confine started it */
 };
 
 #define AUTO_CLIENT SCOPED(client_close)
-#define CLIENT_CLOSED                                                       \
-    {                                                                       \
-        NULL, STATE_CLOSED, LONG_LIVED_BOX_CLOSED, RUN_CLOSED, .broker = -1 \
+#define CLIENT_CLOSED                                                          \
+    {                                                                          \
+        NULL, STATE_CLOSED, LONG_LIVED_BOX_CLOSED, RUN_CLOSED, .connector = -1 \
     }
 
 /* Opens the current run of the box `name`. The second fails if that box cannot run commands. */
@@ -46,17 +46,17 @@ int client_open_info(struct client *client, const json_t *info, const char *via)
 bool client_is_of_box(const struct client *client, const json_t *info);
 
 /* A client for a confined process. It owns nothing, so it may be copied and need not be closed. */
-struct client client_brokered(int broker, const char *run_id, const char *via);
+struct client client_via_connector(int connector, const char *run_id, const char *via);
 
 /*
- * Moves the client's folders into a new broker process, and then confines this process for good.
+ * Moves the client's folders into a new connector process, and then confines this process for good.
  * Children that it already has may then get no signal from it, not even when it dies.
  */
 int client_confine(struct client *client, enum profile profile);
 
 void client_close(struct client *client);
 
-/* These two are for call.c, action.c and the broker. Neither blocks on the run. */
+/* These two are for call.c, action.c and the connector. Neither blocks on the run. */
 
 enum client_socket { SOCKET_CALLS, SOCKET_SUPERVISOR };
 

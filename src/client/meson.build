@@ -4,7 +4,7 @@ core_sources += files(
   'call_run.c',
   'client.c',
   'daemon.c',
-  'fd_broker.c',
+  'connector.c',
   'notes.c',
   'owned_box.c',
 )

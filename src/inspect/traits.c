@@ -5,7 +5,7 @@ static const char guest_gaps[] =
     "pages, and a guest whose kernel is compromised can forge its own events.";
 static const char guest_limits[] = "Within that, a cgroup in the guest limits the command.";
 
-static const struct traits traits[BOUNDARY_COUNT] = {
+static const struct traits traits[] = {
     [BOUNDARY_CONTAINER] =
         {
             .layer = "the host's kernel: namespaces, Landlock and a seccomp allowlist",
@@ -82,6 +82,8 @@ static const struct traits traits[BOUNDARY_COUNT] = {
             .strength = HARDWARE,
         },
 };
+
+_Static_assert(COUNT(traits) == BOUNDARY_COUNT, "each boundary needs a row");
 
 const struct traits *traits_of(enum boundary_kind boundary)
 {

@@ -62,7 +62,7 @@ const struct key policy_keys[] = {
      "The settings of the box, and everything that it is granted. By default, nothing is granted."},
     {"sandbox.boundary", &choice_type, FIELD(boundary),
      "The isolation mechanism that separates the box from the host.",
-     CHOICES("container", "process", "gvisor", "microvm", "wasm", "vm")},
+     .choices = (const char *const[]){BOUNDARIES(BOUNDARY_NAME) NULL}},
     {"sandbox.lifetime", &choice_type, FIELD(lifetime),
      "With `per_task`, the box runs one command and cannot be a long-lived box. With "
      "`per_session`, it may stay up for many commands.",

@@ -5,7 +5,7 @@
  * To add a key, add one row to keys.c and one field to struct policy, or to the secret, login,
  * database or tool that it belongs to. Its row names one of the types in types.h. A key of a
  * network rule takes more, because rules are also copied (narrow.c) and sent to the gateway
- * (lib/net/rules.h).
+ * (lib/net/rules.h). A flag for the key is a row in cli/policy_flags.h. Last, run `make reference`.
  */
 #pragma once
 

@@ -13,15 +13,23 @@
 
 #include <stdint.h>
 
-enum boundary_kind {
-    BOUNDARY_CONTAINER,
-    BOUNDARY_PROCESS,
-    BOUNDARY_GVISOR,
-    BOUNDARY_MICROVM,
-    BOUNDARY_WASM,
-    BOUNDARY_VM,
-    BOUNDARY_COUNT
-};
+/* The boundaries, by their names in a policy. The first is the default. See boundary/boundary.h. */
+// clang-format off
+#define BOUNDARIES(X) \
+    X(container, CONTAINER) \
+    X(process, PROCESS) \
+    X(gvisor, GVISOR) \
+    X(microvm, MICROVM) \
+    X(wasm, WASM) \
+    X(vm, VM)
+// clang-format on
+
+#define BOUNDARY_KIND(name, NAME) BOUNDARY_##NAME,
+#define BOUNDARY_NAME(name, NAME) #name,
+#define BOUNDARY_WORD(name, NAME) " " #name
+#define BOUNDARY_LIST BOUNDARIES(BOUNDARY_WORD) /* for a message, with a space before each */
+
+enum boundary_kind { BOUNDARIES(BOUNDARY_KIND) BOUNDARY_COUNT };
 enum lifetime { LIFETIME_PER_TASK, LIFETIME_PER_SESSION };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
 enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };

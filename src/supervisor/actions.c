@@ -108,9 +108,9 @@ int actions_record(struct actions *actions, const json_t *request)
     json_t *omitted;
 
     if (!actions->store.record)
-        return -fail("only a long-lived box records actions");
+        return fail_softly("only a long-lived box records actions");
     if (!json_is_object(fields))
-        return -fail("an action needs its fields");
+        return fail_softly("an action needs its fields");
     json_object_del(fields, "kept"); /* only this process says which files are kept */
     if (typing_ends_at(&actions->typing, fields, record_secrets(actions->store.record)) &&
         end_typing(actions) < 0)
@@ -123,7 +123,7 @@ int actions_record(struct actions *actions, const json_t *request)
     redact_fields(actions, fields);
     json_object_foreach (json_object_get(request, "files"), name, omitted)
         if (take_file(actions, name, (uint64_t)json_integer_value(omitted), why_not, fields) < 0)
-            return -fail_errno("cannot keep the %s with the record", name);
+            return fail_softly_errno("cannot keep the %s with the record", name);
     if (record_add(actions->store.record, SOURCE_SUPERVISOR, "action", json_incref(fields)) < 0)
         return -1;
     return has_typed_all ? end_typing(actions) : 0;

@@ -128,9 +128,9 @@ static int serve(struct control_request *request, enum role role)
     while (verb < verbs + COUNT(verbs) && !text_is(verb->name, name))
         verb++;
     if (verb == verbs + COUNT(verbs))
-        return -fail("the run does not know the request '%.64s'", name);
+        return fail_softly("the run does not know the request '%.64s'", name);
     if (!verb->is_allowed[role])
-        return -fail("only the owner of the run may use '%s'", name);
+        return fail_softly("only the owner of the run may use '%s'", name);
     /* A caller that has given up waiting has told its user that nothing was done. */
     if (!verb->outlives_caller && poll(&(struct pollfd){request->connection, POLLRDHUP}, 1, 0) > 0)
         return 0;

@@ -5,7 +5,7 @@ from pathlib import Path
 from conftest import wait_for
 from desktops import Desktop
 from mcp_clients import ByHand
-from serving import Server
+from serving import KEY, Server
 from test_boxes import call
 from test_limits import children
 
@@ -15,10 +15,10 @@ def filters(pid):
     return int(status.split("Seccomp_filters:")[1].split()[0])
 
 
-def test_exec_is_confined_and_its_broker_is_not(user):
+def test_exec_is_confined_and_its_connector_is_not(user):
     user.box()
     pid = call(user, "echo; exec cat").pid
-    assert filters(pid) > filters(children(pid)["motte-broker"])
+    assert filters(pid) > filters(children(pid)["motte-connector"])
 
 
 def test_the_worker_of_an_mcp_call_is_confined(user):
@@ -32,6 +32,15 @@ def test_the_worker_of_an_mcp_call_is_confined(user):
 def test_the_screen_server_is_confined(user):
     pid = Desktop(user).process.pid
     assert filters(children(pid)["motte-screen"]) > filters(pid)
+
+
+def test_no_process_of_serve_keeps_the_key_in_its_environment(user):
+    server = Server(user, env={"PLAIN": "a-plain-value"})
+    helpers = children(server.process.pid)
+    shown = {name: Path(f"/proc/{pid}/environ").read_text() for name, pid in helpers.items()}
+    assert sorted(shown) == ["motte-connector", "motte-launcher", "motte-retention"]
+    assert "a-plain-value" in shown["motte-launcher"] and KEY not in str(shown)
+    wait_for(lambda: "a-plain" not in Path(f"/proc/{helpers['motte-connector']}/environ").read_text())
 
 
 def test_serve_tells_at_once_of_a_call_that_was_cut_off_inside(user):

@@ -99,20 +99,21 @@ def test_the_supervisors_environment_no_longer_shows_a_secret(user):
     assert "a-plain-value" in shown and AGENTS not in shown
 
 
-def test_the_users_own_commands_still_get_the_variable(user, internet):
+def test_a_secrets_command_gets_the_variable_and_the_approver_does_not(user, internet):
     site = internet.web(API)
     seen = user.top / "seen"
     flags = user.policy(
-        **web(internet, API), approvals={"command": ["sh", "-c", f'echo "$TOKEN" >{seen}']},
+        **web(internet, API),
+        approvals={"command": ["sh", "-c", f'echo "$PLAIN $TOKEN" >{seen}']},
         credentials={"secrets": {
             "first": {"from": "env:TOKEN", "hosts": [API], "header": "X-First"},
             "made": {"from": ["sh", "-c", 'echo "$TOKEN-$$"'], "env": "MADE",
                      "hosts": [API], "refresh_s": 1}}})
     request = get().replace("$TOKEN", "$MADE")
     user.sh(f"motte-ask --allow other.example.com why; {request}; sleep 1.05; {request}", *flags,
-            env={"TOKEN": AGENTS})
+            env={"TOKEN": AGENTS, "PLAIN": "plain"})
     sent = [request.headers["Authorization"] for request in site.requests]
-    assert seen.read_text() == AGENTS + "\n"
+    assert seen.read_text() == "plain \n"
     assert len(set(sent)) == 2 and all(each.startswith(f"Bearer {AGENTS}-") for each in sent)
 
 

@@ -1,5 +1,5 @@
-/* A confined client of a box: what the kernel refuses it, and what its broker does. */
-#include "client/fd_broker.h"
+/* A confined client of a box: what the kernel refuses it, and what its connector does. */
+#include "client/connector.h"
 #include "lib/base/alloc.h"
 #include "lib/os/filter.h"
 #include "lib/os/spawn.h"
@@ -137,26 +137,26 @@ TEST(a_frontend_accepts_on_its_listener_and_has_no_environment)
     }
 }
 
-/* The broker */
+/* The connector */
 
-static int be_broker(void *broker)
+static int be_connector(void *connector)
 {
-    return (int)fd_broker_serve(broker, -1, -1);
+    return (int)connector_serve(connector, -1, -1);
 }
 
-static void check_broker(struct fd_broker broker, struct fake_run own, struct fake_run other)
+static void check_connector(struct connector connector, struct fake_run own, struct fake_run other)
 {
     static const char *const bad_names[] = {"", "../control", OWN_RUN "./../../x", "x.stdout"};
     AUTO_FD int channel = -1;
     struct arriving_public key;
 
-    assert_int_equal(channel_pair(&channel, &broker.channel), 0);
+    assert_int_equal(channel_pair(&channel, &connector.channel), 0);
 
-    pid_t pid =
-        spawn(&(struct spawn){.function = be_broker, .context = &broker, .keeps_all = true}, NULL);
-    struct client client = client_brokered(channel, OWN_RUN, "test");
-    struct client stray = client_brokered(channel, OTHER_RUN, "test");
-    close(broker.channel);
+    pid_t pid = spawn(
+        &(struct spawn){.function = be_connector, .context = &connector, .keeps_all = true}, NULL);
+    struct client client = client_via_connector(channel, OWN_RUN, "test");
+    struct client stray = client_via_connector(channel, OTHER_RUN, "test");
+    close(connector.channel);
 
     assert_true(client_is_running(&client));
     assert_true(was_connected_to(own.calls) && was_connected_to(own.client));
@@ -164,27 +164,27 @@ static void check_broker(struct fd_broker broker, struct fake_run own, struct fa
     assert_int_equal(unlinkat(own.fd, "arriving/" OWN_RUN ".stdout", 0), 0);
     for (size_t i = 0; i < COUNT(bad_names); i++)
         assert_true(client_open_arriving(&client, bad_names[i], &key) < 0 && errno == EACCES);
-    for (int type = -1; type <= FD_BROKER_CUSTOM; type++) {
-        assert_true(fd_broker_ask(&stray, type, 0, OWN_RUN ".stdout", NULL) < 0 && errno == EACCES);
-        fd_broker_ask(&client, type, 0, RUN_CONTROL, NULL);
+    for (int type = -1; type <= CONNECTOR_CUSTOM; type++) {
+        assert_true(connector_ask(&stray, type, 0, OWN_RUN ".stdout", NULL) < 0 && errno == EACCES);
+        connector_ask(&client, type, 0, RUN_CONTROL, NULL);
     }
     assert_false(was_connected_to(own.control) || was_connected_to(other.control) ||
                  was_connected_to(other.client) || was_connected_to(other.calls));
     spawn_kill(pid, SIGKILL);
 }
 
-TEST(a_broker_serves_only_its_own_runs_and_never_their_control_sockets)
+TEST(a_connector_serves_only_its_own_runs_and_never_their_control_sockets)
 {
     AUTO_SCRATCH struct scratch scratch = scratch_make();
     struct fake_run own = fake_run_make(scratch.fd, OWN_RUN, "served-1");
     struct fake_run other = fake_run_make(scratch.fd, OTHER_RUN, "dev");
-    struct client only = client_brokered(-1, OWN_RUN, "test");
+    struct client only = client_via_connector(-1, OWN_RUN, "test");
 
     only.run.fd = own.fd;
-    check_broker((struct fd_broker){.client = &only}, own, other);
-    check_broker((struct fd_broker){.state = &(struct state){scratch.path, scratch.fd},
-                                    .box_prefix = "served-"},
-                 own, other);
+    check_connector((struct connector){.client = &only}, own, other);
+    check_connector((struct connector){.state = &(struct state){scratch.path, scratch.fd},
+                                       .box_prefix = "served-"},
+                    own, other);
 }
 
 TEST(a_pipe_is_not_read_as_a_request)
@@ -206,7 +206,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_client_can_use_no_socket_and_no_file_of_a_run),
         cmocka_unit_test(a_frontend_accepts_on_its_listener_and_has_no_environment),
-        cmocka_unit_test(a_broker_serves_only_its_own_runs_and_never_their_control_sockets),
+        cmocka_unit_test(a_connector_serves_only_its_own_runs_and_never_their_control_sockets),
         cmocka_unit_test(a_pipe_is_not_read_as_a_request),
     };
 

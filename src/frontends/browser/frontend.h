@@ -9,16 +9,16 @@
  *   download.c       gives a download its name and its place
  *
  * It is confined. `motte browser` starts it with a channel, sends FRONTEND_BEGIN on that, and is
- * its broker (client/fd_broker.h) from then on.
+ * its connector (client/connector.h) from then on.
  */
 #pragma once
 
-#include "client/fd_broker.h"
+#include "client/connector.h"
 
 enum frontend_message {
     /* text: the run's id; a strings_file of the options, and a pipe whose end asks it to finish */
-    FRONTEND_BEGIN = FD_BROKER_CUSTOM,
-    /* These two are requests to the broker. */
+    FRONTEND_BEGIN = CONNECTOR_CUSTOM,
+    /* These two are requests to the connector. */
     FRONTEND_READY,  /* argument: the endpoint */
     FRONTEND_FAILED, /* argument: why */
 };

@@ -70,18 +70,18 @@ static int on_report(void *context, const struct run *run __attribute__((unused)
     return 0;
 }
 
-static enum fd_broker_result serve(struct browser *browser, int stop, int timeout_ms)
+static enum connector_result serve(struct browser *browser, int stop, int timeout_ms)
 {
-    struct fd_broker broker = {browser->channel, browser->client, .on_custom = on_report,
-                               .context = browser};
+    struct connector connector = {browser->channel, browser->client, .on_custom = on_report,
+                                  .context = browser};
 
-    return fd_broker_serve(&broker, stop, timeout_ms);
+    return connector_serve(&connector, stop, timeout_ms);
 }
 
 /* Serves the frontend until its next report or its end, and fails if that is a failure. */
 static int await_frontend(struct browser *browser, int stop)
 {
-    if (serve(browser, stop, -1) != FD_BROKER_CLOSED)
+    if (serve(browser, stop, -1) != CONNECTOR_CLOSED)
         return browser->failure ? fail("%s", browser->failure) : 0;
     fd_close(&browser->channel);
 

@@ -1,6 +1,6 @@
 /*
  * What `motte browser` does once it has a box: it starts the frontend
- * (frontends/browser/frontend.h), and is its broker.
+ * (frontends/browser/frontend.h), and is its connector.
  */
 #pragma once
 

@@ -90,7 +90,7 @@ static void on_message(struct span text)
     agents_on_message(message);
     if (chromium_answers(message, version_id)) {
         version_id = 0;
-        fd_broker_ask(&frontend.client, FRONTEND_READY, 0,
+        connector_ask(&frontend.client, FRONTEND_READY, 0,
                       agents_open(listener.fd, listener.url, json_object_get(message, "result")),
                       NULL);
     }
@@ -108,7 +108,7 @@ static int begin(void)
         return fail("motte-browser is an internal program; use `motte browser`");
     close(fds[0]);
     stop = fds[1];
-    frontend.client = client_brokered(HELPER_CHANNEL, message.text, "browser");
+    frontend.client = client_via_connector(HELPER_CHANNEL, message.text, "browser");
     frontend.workspace = xstrdup(words.items[0]);
     if (open_listener() < 0 || confine() < 0 || chromium_start(words.items + 1, on_message) < 0)
         return -1;
@@ -160,6 +160,6 @@ int main(void)
         keep_failure();
     agents_flush();
     if (frontend.failure)
-        fd_broker_ask(&frontend.client, FRONTEND_FAILED, 0, frontend.failure, NULL);
+        connector_ask(&frontend.client, FRONTEND_FAILED, 0, frontend.failure, NULL);
     return frontend.failure ? EXIT_ERROR : 0;
 }

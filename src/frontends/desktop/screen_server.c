@@ -93,12 +93,13 @@ static int be_server(void *context)
 {
     const struct screen_child *child = context;
     AUTO_SCREEN_SESSION struct screen_session session = {
-        child->server->policy, client_brokered(child->channel, child->client.run.id, "desktop"),
-        child->listener, child->stop};
+        child->server->policy,
+        client_via_connector(child->channel, child->client.run.id, "desktop"), child->listener,
+        child->stop};
     struct screen_call *program = &session.program;
     bool is_ready =
         confine_self(PROFILE_SCREEN_SERVER, NULL) == 0 && set_up(&session, child->server) == 0 &&
-        (program->is_over || fd_broker_ask(&session.client, SCREEN_SERVER_READY, 0, "", NULL) == 0);
+        (program->is_over || connector_ask(&session.client, SCREEN_SERVER_READY, 0, "", NULL) == 0);
 
     if (is_ready)
         serve(&session);
@@ -107,7 +108,7 @@ static int be_server(void *context)
         say_error();
 
     int result = result_of(&session, is_ready);
-    return fd_broker_ask(&session.client, SCREEN_SERVER_ENDED, result, error_text(), NULL);
+    return connector_ask(&session.client, SCREEN_SERVER_ENDED, result, error_text(), NULL);
 }
 
 /* The parent */
@@ -134,7 +135,7 @@ static int on_request(void *context, const struct run *run __attribute__((unused
 }
 
 /* Returns when the server has exited. Closing the pipe's other end tells it to stop. */
-static int broker_for_server(struct screen_child *child)
+static int serve_as_connector(struct screen_child *child)
 {
     AUTO_FD int channel = -1, stopper = -1;
     int ends[2] = {-1, -1};
@@ -156,13 +157,14 @@ static int broker_for_server(struct screen_child *child)
     if (pid < 0)
         return fail_errno("cannot start the screen server");
 
-    struct fd_broker broker = {channel, &child->client, .on_custom = on_request, .context = child};
-    for (enum fd_broker_result result;
-         (result = fd_broker_serve(&broker, stopper < 0 ? -1 : child->server->stop,
+    struct connector connector = {channel, &child->client, .on_custom = on_request,
+                                  .context = child};
+    for (enum connector_result result;
+         (result = connector_serve(&connector, stopper < 0 ? -1 : child->server->stop,
                                    stopper < 0 ? STOP_MS : -1));) {
-        if (result == FD_BROKER_STOPPED && stopper < 0)
+        if (result == CONNECTOR_STOPPED && stopper < 0)
             break;
-        if (result == FD_BROKER_STOPPED)
+        if (result == CONNECTOR_STOPPED)
             fd_close(&stopper);
     }
     spawn_kill(pid, SIGKILL);
@@ -179,7 +181,7 @@ static int serve_run(struct screen_server *server)
     if (result == 0 &&
         (child.listener = socket_listen_at(child.client.run.fd, RUN_SCREEN, SOCK_SEQPACKET)) < 0)
         result = fail_errno("cannot make the socket for `motte screen`");
-    if (result == 0 && (result = broker_for_server(&child)) == 0) {
+    if (result == 0 && (result = serve_as_connector(&child)) == 0) {
         (void)fail("%s", child.error ?: "the screen server was killed");
         result = child.result;
     }

@@ -1,17 +1,17 @@
 /*
  * The screen server owns a desktop's screen. For each run of the box, `motte desktop` starts one as
- * a confined child, motte-screen, and is its broker (client/fd_broker.h). The server starts the
+ * a confined child, motte-screen, and is its connector (client/connector.h). The server starts the
  * driver and the program, and takes requests until one of them ends.
  */
 #pragma once
 
-#include "client/fd_broker.h"
+#include "client/connector.h"
 #include "client/owned_box.h"
 #include "policy/desktop.h"
 
-/* Its custom requests to the broker. */
+/* Its custom requests to the connector. */
 enum {
-    SCREEN_SERVER_ENCODER = FD_BROKER_CUSTOM, /* a channel to a new motte-png */
+    SCREEN_SERVER_ENCODER = CONNECTOR_CUSTOM, /* a channel to a new motte-png */
     SCREEN_SERVER_READY,                      /* it takes requests now */
     SCREEN_SERVER_ENDED,                      /* value: its result; argument: the error, for -1 */
 };

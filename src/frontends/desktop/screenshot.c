@@ -26,7 +26,7 @@ int screenshot_update(struct screen_image *screenshot, const struct picture *pic
         return 0;
     screenshot_free(screenshot);
 
-    AUTO_FD int channel = fd_broker_open(client, SCREEN_SERVER_ENCODER, "", NULL);
+    AUTO_FD int channel = connector_open(client, SCREEN_SERVER_ENCODER, "", NULL);
     if (channel < 0)
         return -1;
     if (encode(channel, picture, screenshot) < 0)

@@ -58,7 +58,10 @@ static int take_file(struct server_config *config, struct tenant *tenant)
     if (!real || read_file(AT_FDCWD, real, KEY_MAX, &text, NULL) < 0)
         return fail_errno("cannot read the key in %s", tenant->key_file);
     strv_add_once(&config->private_files, real);
-    return take_key(tenant, text) < 0 ? fail_context("%s", real) : 0;
+
+    int result = take_key(tenant, text);
+    explicit_bzero(text, strlen(text));
+    return result < 0 ? fail_context("%s", real) : 0;
 }
 
 static int settle_key(struct server_config *config, struct tenant *tenant)
@@ -77,6 +80,16 @@ static int settle_key(struct server_config *config, struct tenant *tenant)
     return take_key(tenant, config->made_key);
 }
 
+/* unsetenv alone would leave the bytes in memory, and in /proc/PID/environ. */
+static void forget_variable(const char *name)
+{
+    char *value = getenv(name);
+
+    unsetenv(name);
+    if (value)
+        explicit_bzero(value, strlen(value));
+}
+
 int config_load_keys(struct server_config *config)
 {
     TENANTS_FOREACH (tenant, config) {
@@ -89,7 +102,7 @@ int config_load_keys(struct server_config *config)
     }
     TENANTS_FOREACH (tenant, config)
         if (!tenant->key_sha256 && !tenant->key_file)
-            unsetenv(tenant->key_env ?: KEY_VARIABLE);
+            forget_variable(tenant->key_env ?: KEY_VARIABLE);
     return 0;
 }
 

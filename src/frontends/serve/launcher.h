@@ -1,6 +1,6 @@
 /*
- * The one process of the server that can start a program, and all that it starts is a box from a
- * template. Whoever took over the frontend could ask it for no more than a client can.
+ * The launcher is the process of the server that starts boxes, and only from templates. Whoever
+ * took over the frontend could start any tenant's, past its quotas, but could not widen one.
  */
 #pragma once
 

@@ -112,33 +112,34 @@ static int mark_run(void *context __attribute__((unused)), const struct run *run
                     const struct message *request, int *fd __attribute__((unused)))
 {
     if (request->type != SERVER_MARK_RUN || (size_t)request->value >= server.config.tenant_count)
-        return fail("the request to the broker is damaged");
+        return fail("the request to the connector is damaged");
     retention_mark(&server.config.tenants[request->value], run->fd);
     return 0;
 }
 
-static void broker_main(int channel)
+static void connector_main(int channel)
 {
-    struct fd_broker broker = {channel, NULL, &server.state, server.box_prefix, mark_run};
+    struct connector connector = {channel, NULL, &server.state, server.box_prefix, mark_run};
 
-    while (fd_broker_serve(&broker, -1, -1) == FD_BROKER_HANDLED)
+    environment_wipe();
+    while (connector_serve(&connector, -1, -1) == CONNECTOR_HANDLED)
         continue;
 }
 
 static int start_helpers(void)
 {
-    int launcher, broker, ended[2];
+    int launcher, connector, ended[2];
 
     snprintf(server.box_prefix, sizeof server.box_prefix, "s%08x", arc4random());
     if (channel_pair(&server.launcher, &launcher) < 0 ||
-        channel_pair(&server.broker, &broker) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
+        channel_pair(&server.connector, &connector) < 0 || pipe2(ended, O_CLOEXEC) < 0 ||
         fcntl(server.launcher, F_SETFL, O_NONBLOCK) < 0 ||
         fcntl(ended[1], F_SETFL, O_NONBLOCK) < 0 || retention_prepare() < 0)
         return fail_errno("cannot start the server's helpers");
     server.retention = ended[1];
     fcntl(server.retention, F_SETPIPE_SZ, RETENTION_BACKLOG);
     if (fork_helper("motte-launcher", launcher_main, launcher) < 0 ||
-        fork_helper("motte-broker", broker_main, broker) < 0)
+        fork_helper("motte-connector", connector_main, connector) < 0)
         return -1;
     return fork_helper("motte-retention", retention_main, ended[0]);
 }
@@ -284,7 +285,7 @@ int main(int argc, char **argv)
     while (!server.is_stopping || sandboxes_count() || peers_count())
         loop_turn();
     close(server.launcher);
-    close(server.broker);
+    close(server.connector);
     close(server.retention);
     while (wait(NULL) > 0)
         ;

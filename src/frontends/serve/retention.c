@@ -39,6 +39,7 @@ static struct tenant_usage {
 } * usages;
 
 static struct strv unfinished;
+static json_t *queued; /* the ids in all queues, since the frontend may hand one over twice */
 
 /* Memory that is shared with the frontend. */
 static struct {
@@ -75,7 +76,8 @@ void retention_mark(const struct tenant *tenant, int run_folder)
 {
     json_auto_t *mark = json_pack("{si ss}", "version", MARK_FORMAT, "tenant", tenant->name);
 
-    if (json_write_at(run_folder, MARK, mark) < 0)
+    /* Only once, so that a frontend that was taken over cannot give a run to another tenant. */
+    if (faccessat(run_folder, MARK, F_OK, 0) < 0 && json_write_at(run_folder, MARK, mark) < 0)
         say_error();
 }
 
@@ -115,6 +117,7 @@ static void enqueue(struct run_queue *queue, const struct run *run, struct times
     else
         TAILQ_INSERT_HEAD(&queue->runs, entry, in_queue);
     queue->count++;
+    json_object_set_new(queued, run->id, json_true());
     queue->bytes += entry->bytes;
 }
 
@@ -122,6 +125,7 @@ static void dequeue(struct run_queue *queue, struct ended_run *entry)
 {
     TAILQ_REMOVE(&queue->runs, entry, in_queue);
     queue->count--;
+    json_object_del(queued, entry->run);
     queue->bytes -= entry->bytes;
     free(entry);
 }
@@ -141,7 +145,7 @@ static void adopt(const char *id)
     struct tenant_usage *own = run_open(&server.state, id, &run) == 0 ? usage_of(&run) : NULL;
     struct stat folder;
 
-    if (!own)
+    if (!own || json_object_get(queued, run.id))
         return;
     if (run_recover(&server.state, &run) < 0) {
         say_problem("run %s: %s", id, error_text());
@@ -287,6 +291,7 @@ void retention_main(int pipe)
     char id[RUN_ID_LENGTH + 1] = "";
     time_t last_round = 0;
 
+    queued = json_object();
     usages = xalloc(server.config.tenant_count * sizeof *usages);
     for (size_t i = 0; i < server.config.tenant_count; i++) {
         TAILQ_INIT(&usages[i].removable.runs);

@@ -135,8 +135,8 @@ static void take_description(struct sandbox *sandbox, struct span line)
         retention_hand_over(sandbox->client.run.id);
         wake_all(sandbox);
     }
-    sandbox->client = client_brokered(server.broker, json_word(box, "run"), "serve");
-    if (fd_broker_ask(&sandbox->client, SERVER_MARK_RUN,
+    sandbox->client = client_via_connector(server.connector, json_word(box, "run"), "serve");
+    if (connector_ask(&sandbox->client, SERVER_MARK_RUN,
                       (int)(sandbox->tenant - server.config.tenants), "", NULL) < 0) {
         say_problem("sandbox %s: %s", sandbox->id, error_text());
         sandbox_end(sandbox, "kill");

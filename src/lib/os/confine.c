@@ -163,7 +163,7 @@ static int list_files(struct landlock *rules, const struct row *row, const struc
     return 0;
 }
 
-static void clear_environment(void)
+void environment_wipe(void)
 {
     for (char **variable = environ; variable && *variable; variable++)
         explicit_bzero(*variable, strlen(*variable));
@@ -185,7 +185,7 @@ int confine_self(enum profile profile, const struct path_rule *extra)
         (row->kept != KEEPS_ALL && capabilities_keep(kept_sets[row->kept].mask) < 0))
         return fail_errno("cannot drop its privileges");
     if (row->clears_environment)
-        clear_environment();
+        environment_wipe();
     if (landlock_enforce(&rules) < 0)
         return -1;
     for (const enum filter *filter = row->filters; filter && *filter != FILTER_COUNT; filter++)

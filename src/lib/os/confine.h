@@ -54,5 +54,8 @@ struct path_rule {
  */
 int confine_self(enum profile profile, const struct path_rule *extra);
 
+/* Empties the environment, whose variables may hold secrets. Some profiles do this too. */
+void environment_wipe(void);
+
 /* The profiles as a table in Markdown. */
 void confine_print_table(FILE *out);

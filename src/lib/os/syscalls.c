@@ -165,7 +165,7 @@ static const struct syscall_rule querying[] = {
 };
 
 /*
- * A client of a box (client/fd_broker.h). It has no call that opens, makes or changes a file by its
+ * A client of a box (client/connector.h). It has no call that opens, makes or changes a file by its
  * path, that makes, binds or connects a socket, or that reaches another process. So none of that
  * depends on Landlock's version. MSG_FASTOPEN would connect a TCP socket, and F_SETOWN would signal.
  */

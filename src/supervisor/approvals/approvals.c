@@ -194,7 +194,7 @@ static int approve_by_grant(struct approvals *approvals, const struct question *
     AUTO_FREE char *detail = xformat("it was approved, but %s", error);
     return settle_scope(approvals, question->scope,
                         (struct decision){REASON_IMPOSSIBLE, 0, decision.by, detail})
-               ?: -fail("%s", error);
+               ?: fail_softly("%s", error);
 }
 
 int approvals_decide(struct approvals *approvals, unsigned number, struct decision decision)
@@ -205,8 +205,8 @@ int approvals_decide(struct approvals *approvals, unsigned number, struct decisi
         if (approvals->pending[i].number == number)
             pending = &approvals->pending[i];
     if (!pending)
-        return -fail("no request %s-%u is waiting; see `motte requests`", approvals->run->id,
-                     number);
+        return fail_softly("no request %s-%u is waiting; see `motte requests`", approvals->run->id,
+                           number);
 
     if (decision.answer)
         decision.for_s = DENIAL_LASTS_S; /* or a client that retries would ask again at once */

@@ -89,7 +89,7 @@ int ask_socket_serve(int *socket, bool has_launcher, struct events *events,
 
     int result = host->ask_for_access
                      ? host->ask_for_access(host->self, &message, waiter)
-                     : -fail("a tool's box cannot ask for more than its policy grants");
+                     : fail_softly("a tool's box cannot ask for more than its policy grants");
     if (result > 0)
         send_reply(&waiter, false, error_text());
     return result < 0 ? -1 : 0;

@@ -167,12 +167,12 @@ int grants_give(struct grants *grants, struct access wanted, bool is_exact, doub
     if (!grant.access.target)
         return 1;
     if (is_exact && !text_is(grant.access.target, wanted.target))
-        return -fail("it now leads to %s, which is not what was shown", grant.access.target);
+        return fail_softly("it now leads to %s, which is not what was shown", grant.access.target);
 
     struct grant *known = find(grants, grant.access);
     if (known ? known->access.kind != wanted.kind : grants->count == LIVE_GRANTS_MAX)
-        return -fail(known ? "it is already granted with different access; revoke that first"
-                           : "there are too many grants; revoke some");
+        return fail_softly(known ? "it is already granted with different access; revoke that first"
+                                 : "there are too many grants; revoke some");
 
     /* It is in the record before it can be used. */
     grant.until_ns = for_s >= FOR_THE_RUN ? INT64_MAX : clock_ns() + (int64_t)(for_s * NS_PER_S);
@@ -253,8 +253,9 @@ static int revoke_rules(struct grants *grants, struct access named, const char *
     if (grants->count < before)
         return 0;
     if (!drop_policy_rules(grants, named.target))
-        return -fail("no rule matches %s exactly; name it as `motte log` does, or without a port",
-                     named.target);
+        return fail_softly(
+            "no rule matches %s exactly; name it as `motte log` does, or without a port",
+            named.target);
     return take_back(grants, named, -1, "revoked", by);
 }
 
@@ -269,8 +270,9 @@ int grants_revoke(struct grants *grants, struct access named, const char *by)
 
     struct grant *known = find(grants, exact);
     if (!known)
-        return -fail("%s was not granted to the running box; paths in the policy cannot be revoked",
-                     exact.target);
+        return fail_softly(
+            "%s was not granted to the running box; paths in the policy cannot be revoked",
+            exact.target);
     return remove_grant(grants, known, "revoked", by);
 }
 

@@ -319,7 +319,7 @@ int gateway_open_host(struct gateway *gateway, const char *rule)
     if (request(gateway, &message, -1) < 0)
         return -1;
     if (gateway->channel < 0)
-        return -fail("the gateway has ended, so this box has no network");
+        return fail_softly("the gateway has ended, so this box has no network");
 
     size_t first = listeners->count;
     listeners_add_rule(listeners, endpoint.host, endpoint.port, gateway->address);

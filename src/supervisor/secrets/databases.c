@@ -8,6 +8,7 @@
 #include "lib/os/program.h"
 #include "lib/os/secret_memory.h"
 #include "lib/proto/data.h"
+#include "record/secret_set.h"
 #include "supervisor/secrets/source.h"
 #include "workspace/hide.h"
 

@@ -83,16 +83,24 @@ void source_environment(struct strv *env)
         strv_add(env, *entry);
 }
 
+/* In a fork they are empty strings, which no program expects. */
+static int drop_hidden_variables(void *context __attribute__((unused)))
+{
+    char **kept = environ;
+
+    for (char **entry = environ; *entry; entry++)
+        if (**entry)
+            *kept++ = *entry;
+    *kept = NULL;
+    return 0;
+}
+
 pid_t source_start(const struct secret_source *source, int input, int output)
 {
     AUTO_FREE char *program = find_program(*source->command.items);
-    AUTO_STRV struct strv env = {0};
-
-    source_environment(&env);
-
     struct spawn child = {source->command.items,
-                          env.items,
                           .program = program,
+                          .prepare = drop_hidden_variables,
                           .no_wait = true,
                           .fds = FDS(input, output, SPAWN_NULL),
                           .dir = "/",

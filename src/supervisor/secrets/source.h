@@ -8,7 +8,8 @@
 int source_read(const struct secret_source *source, char **value);
 int source_read_line(const struct secret_source *source, char **value); /* of any characters */
 
-/* Runs a command with no terminal, as the leader of a session. Returns its process, or -1. */
+/* Runs the approver as the leader of a session, with no terminal and no secret. Returns it, or -1.
+ */
 pid_t source_start(const struct secret_source *source, int input, int output);
 
 /* Kills and reaps the leader of a session, with its group. 0 or less is none. */
@@ -16,7 +17,7 @@ void source_stop(pid_t leader);
 
 /*
  * Moves the source's variable, and any other that has just this value, to memory that no fork gets.
- * The second copies the whole environment, for a fork that is to run a command of the user's.
+ * The second copies the whole environment, for a fork that reads a secret again.
  */
 void source_hide_variables(const struct secret_source *source, const char *value);
 void source_environment(struct strv *env);

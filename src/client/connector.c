@@ -1,4 +1,4 @@
-#include "client/fd_broker.h"
+#include "client/connector.h"
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
@@ -14,8 +14,8 @@ static int exchange(const struct client *client, struct message *message, const 
                     int *fds)
 {
     snprintf(message->text, sizeof message->text, "%s%.4000s", client->run.id, argument);
-    if (channel_send(client->broker, message, NULL, 0) < 0 ||
-        channel_receive(client->broker, message, fds) <= 0) {
+    if (channel_send(client->connector, message, NULL, 0) < 0 ||
+        channel_receive(client->connector, message, fds) <= 0) {
         errno = EPIPE;
         return fail("the process that connects this one to the box has gone");
     }
@@ -23,7 +23,7 @@ static int exchange(const struct client *client, struct message *message, const 
     return message->type ? fail("%s", message->text) : 0;
 }
 
-int fd_broker_ask(const struct client *client, int type, int value, const char *argument,
+int connector_ask(const struct client *client, int type, int value, const char *argument,
                   struct message *reply)
 {
     struct message message = {type, value};
@@ -34,7 +34,7 @@ int fd_broker_ask(const struct client *client, int type, int value, const char *
     return result;
 }
 
-int fd_broker_open(const struct client *client, int type, const char *argument,
+int connector_open(const struct client *client, int type, const char *argument,
                    struct message *reply)
 {
     struct message message = {type};
@@ -48,7 +48,8 @@ int fd_broker_open(const struct client *client, int type, const char *argument,
     return *fds < 0 ? fail_errno("cannot receive a descriptor") : *fds;
 }
 
-/* The broker's side. The client may have been taken over, so nothing that it sends is trusted. */
+/* The connector's side. The client may have been taken over, so nothing that it sends is trusted.
+ */
 
 static int refuse(const char *what)
 {
@@ -57,17 +58,17 @@ static int refuse(const char *what)
 }
 
 /* Returns the client for the run that a request names, which may be `opened`; or NULL. */
-static struct client *find_client(const struct fd_broker *broker, const char *text,
+static struct client *find_client(const struct connector *connector, const char *text,
                                   struct client *opened)
 {
     char id[RUN_ID_LENGTH + 1];
 
     snprintf(id, sizeof id, "%.*s", RUN_ID_LENGTH, text);
-    if (broker->client && text_is(id, broker->client->run.id))
-        return broker->client;
-    if (!broker->client && run_open(broker->state, id, &opened->run) < 0)
+    if (connector->client && text_is(id, connector->client->run.id))
+        return connector->client;
+    if (!connector->client && run_open(connector->state, id, &opened->run) < 0)
         return NULL;
-    if (!broker->client && text_after(json_word(opened->run.info, "box"), broker->box_prefix))
+    if (!connector->client && text_after(json_word(opened->run.info, "box"), connector->box_prefix))
         return opened;
     refuse("use another run");
     return NULL;
@@ -96,67 +97,68 @@ static int open_arriving(const struct client *client, const char *name, struct m
     return 0;
 }
 
-static int carry_out(const struct fd_broker *broker, struct message *request, struct message *reply,
-                     int *fd)
+static int carry_out(const struct connector *connector, struct message *request,
+                     struct message *reply, int *fd)
 {
     AUTO_CLIENT struct client opened = CLIENT_CLOSED;
-    struct client *client = find_client(broker, request->text, &opened);
+    struct client *client = find_client(connector, request->text, &opened);
     struct box_end end;
 
     if (!client)
         return -1;
     memmove(request->text, request->text + RUN_ID_LENGTH, sizeof request->text - RUN_ID_LENGTH);
     switch (request->type) {
-    case FD_BROKER_CALLS:
-    case FD_BROKER_SUPERVISOR:
+    case CONNECTOR_CALLS:
+    case CONNECTOR_SUPERVISOR:
         *fd = client_connect(client,
-                             request->type == FD_BROKER_CALLS ? SOCKET_CALLS : SOCKET_SUPERVISOR);
+                             request->type == CONNECTOR_CALLS ? SOCKET_CALLS : SOCKET_SUPERVISOR);
         return *fd < 0 ? fail_errno("cannot connect") : 0;
-    case FD_BROKER_ARRIVING:
+    case CONNECTOR_ARRIVING:
         return open_arriving(client, request->text, reply, fd);
-    case FD_BROKER_END:
-        end = broker->client ? client_await_end(client) : client_end_of(&client->run);
+    case CONNECTOR_END:
+        end = connector->client ? client_await_end(client) : client_end_of(&client->run);
         *reply = (struct message){0, end.status, (int)end.reason};
         memcpy(reply->text, end.limit, sizeof end.limit);
         return 0;
     default:
-        return request->type >= FD_BROKER_CUSTOM && broker->on_custom
-                   ? broker->on_custom(broker->context, &client->run, request, fd)
+        return request->type >= CONNECTOR_CUSTOM && connector->on_custom
+                   ? connector->on_custom(connector->context, &client->run, request, fd)
                    : refuse("ask for that");
     }
 }
 
-/* A client waits for each reply, so one that lets them pile up must not block the broker. */
-static int answer(const struct fd_broker *broker, struct message *request)
+/* A client waits for each reply, so one that lets them pile up must not block the connector. */
+static int answer(const struct connector *connector, struct message *request)
 {
     struct message reply = {0};
     AUTO_FD int fd = -1;
 
-    if (carry_out(broker, request, &reply, &fd) < 0) {
+    if (carry_out(connector, request, &reply, &fd) < 0) {
         reply.type = errno ?: EIO;
         snprintf(reply.text, sizeof reply.text, "%s", error_text());
     }
-    if (poll(&(struct pollfd){broker->channel, POLLOUT}, 1, 0) == 0)
+    if (poll(&(struct pollfd){connector->channel, POLLOUT}, 1, 0) == 0)
         return -1;
-    if (channel_send(broker->channel, &reply, &fd, fd >= 0) == 0)
+    if (channel_send(connector->channel, &reply, &fd, fd >= 0) == 0)
         return 0;
-    return channel_send_value(broker->channel, errno,
+    return channel_send_value(connector->channel, errno,
                               0); /* too many descriptors may be in flight */
 }
 
-enum fd_broker_result fd_broker_serve(const struct fd_broker *broker, int stop, int timeout_ms)
+enum connector_result connector_serve(const struct connector *connector, int stop, int timeout_ms)
 {
     int64_t deadline = clock_ns() + (int64_t)timeout_ms * NS_PER_MS;
-    struct pollfd waits[] = {{broker->channel, POLLIN}, {stop, POLLIN}};
+    struct pollfd waits[] = {{connector->channel, POLLIN}, {stop, POLLIN}};
 
-    for (struct message request = {0}; request.type < FD_BROKER_CUSTOM || !broker->on_custom;) {
+    for (struct message request = {0}; request.type < CONNECTOR_CUSTOM || !connector->on_custom;) {
         int left_ms = timeout_ms < 0 ? -1 : (int)((deadline - clock_ns()) / NS_PER_MS);
 
         if ((timeout_ms >= 0 && left_ms < 0) ||
             TEMP_FAILURE_RETRY(poll(waits, COUNT(waits), left_ms)) <= 0 || waits[1].revents)
-            return FD_BROKER_STOPPED;
-        if (channel_receive(broker->channel, &request, NULL) <= 0 || answer(broker, &request) < 0)
-            return FD_BROKER_CLOSED;
+            return CONNECTOR_STOPPED;
+        if (channel_receive(connector->channel, &request, NULL) <= 0 ||
+            answer(connector, &request) < 0)
+            return CONNECTOR_CLOSED;
     }
-    return FD_BROKER_HANDLED;
+    return CONNECTOR_HANDLED;
 }
