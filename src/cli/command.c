@@ -177,6 +177,17 @@ int open_named_run(const char *name, struct state *state, struct run *run)
     return run_recover(state, run);
 }
 
+void mention_earlier_run(const char *name, const struct state *state, const struct run *run)
+{
+    AUTO_FREE char *earlier =
+        text_is(name, json_word(run->info, "box")) ? run_other_of_box(state, run) : NULL;
+
+    if (earlier)
+        say("this is only the latest run of the box %s; its previous run is %s, and `motte runs` "
+            "lists them all",
+            name, earlier);
+}
+
 bool is_idle_last(const char *name, const struct run *run)
 {
     size_t count;

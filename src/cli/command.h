@@ -52,3 +52,6 @@ int open_named_run(const char *name, struct state *state, struct run *run);
 
 /* Whether the user said `last`, and that run has nothing pending: they may mean an earlier one. */
 bool is_idle_last(const char *name, const struct run *run);
+
+/* If `name` is a long-lived box that was reset or started before, says which run is left out. */
+void mention_earlier_run(const char *name, const struct state *state, const struct run *run);

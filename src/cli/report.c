@@ -39,6 +39,7 @@ static int report_main(const struct arguments *arguments)
     /* A run that cannot be recovered still has a record worth reading. */
     if (open_named_run(*arguments->words, &state, &run) < 0 && run.fd < 0)
         return -1;
+    mention_earlier_run(*arguments->words, &state, &run);
     say_set_quiet(true); /* the diff's remarks are for `motte diff` */
 
     json_auto_t *document = report_gather(&state, &run);

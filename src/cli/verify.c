@@ -41,6 +41,7 @@ static int verify_main(const struct arguments *arguments)
     bool recovered = open_named_run(arguments->words[0], &state, &run) == 0;
     if (run.fd < 0 || record_verify(&run, head, &result) < 0)
         return -1;
+    mention_earlier_run(arguments->words[0], &state, &run);
     if (result.fault) {
         printf("run %s: the record is NOT intact: %s\n", run.id, result.fault);
         return EXIT_NOT_INTACT;

@@ -298,7 +298,11 @@ static void add_span(struct strv *phrases, const json_t *event)
     else
         add_member(phrases, text_is(json_word(event, "for_s"), "run") ? "for the " : "", event,
                    "for_s", "");
-    add_member(phrases, text_is(json_word(event, "by"), "withdrawn") ? "" : "by ", event, "by", "");
+    if (text_is(json_word(event, "by"), "command"))
+        add(phrases, "by a motte command");
+    else
+        add_member(phrases, text_is(json_word(event, "by"), "withdrawn") ? "" : "by ", event, "by",
+                   "");
     add_member(phrases, "", event, "detail", "");
 }
 

@@ -84,9 +84,10 @@ int run_list(const struct state *state, struct strv *ids)
     return 0;
 }
 
-/* The latest of the box `name` if that is given, and else of `workspace`; or NULL. */
+/* The latest of the box `name` if that is given, and else of `workspace`; or NULL. It skips `but`.
+ */
 static const char *latest_of(const struct state *state, const struct strv *ids,
-                             const char *workspace, const char *name)
+                             const char *workspace, const char *name, const char *but)
 {
     AUTO_FREE char *latest = xstrdup("");
     const char *found = NULL;
@@ -94,7 +95,7 @@ static const char *latest_of(const struct state *state, const struct strv *ids,
     STRV_FOREACH (id, ids) {
         AUTO_RUN struct run other = RUN_CLOSED;
 
-        if (run_open(state, id, &other) < 0 ||
+        if (text_is(id, but) || run_open(state, id, &other) < 0 ||
             !text_is(name ? json_word(other.info, "box") : other.workspace, name ?: workspace) ||
             strcmp(json_word(other.info, "started"), latest) < 0)
             continue;
@@ -114,7 +115,7 @@ int run_find(const struct state *state, const char *name, const char *workspace,
         return -1;
     bool is_last = text_is(name, "last");
     if (*name && !strv_has(&ids, name) &&
-        (found = latest_of(state, &ids, workspace, is_last ? NULL : name)))
+        (found = latest_of(state, &ids, workspace, is_last ? NULL : name, "")))
         return run_open(state, found, run);
     if (is_last)
         return fail("nothing has run in %s yet; `motte runs --all` lists the runs of other folders",
@@ -130,6 +131,16 @@ int run_find(const struct state *state, const char *name, const char *workspace,
     if (!found)
         return fail("there is no run '%s'; `motte runs` lists them", name);
     return run_open(state, found, run);
+}
+
+char *run_other_of_box(const struct state *state, const struct run *run)
+{
+    AUTO_STRV struct strv ids = {0};
+    const char *other = run_list(state, &ids) < 0
+                            ? NULL
+                            : latest_of(state, &ids, NULL, json_word(run->info, "box"), run->id);
+
+    return other ? xstrdup(other) : NULL;
 }
 
 char *run_workspace_around(const struct state *state, const char *folder)

@@ -56,6 +56,9 @@ int run_open(const struct state *state, const char *id, struct run *run);
  */
 int run_find(const struct state *state, const char *name, const char *workspace, struct run *run);
 
+/* The id of the latest other run of the same long-lived box, as a new string; or NULL. */
+char *run_other_of_box(const struct state *state, const struct run *run);
+
 /* The nearest folder at or above `folder` that runs have had as their workspace; else `folder`. */
 char *run_workspace_around(const struct state *state, const char *folder);
 

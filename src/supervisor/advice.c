@@ -129,6 +129,23 @@ static bool is_linked(const struct mount_plan *mounts, const struct tools *tools
     return (mount && mount->kind == MOUNT_LINK) || tools_find(tools, name);
 }
 
+/* In the workspace a tool's program gets no shim, so its path leads to the program itself. */
+static void mention_tool_path(const struct box_plan *plan)
+{
+    const char *word = plan->invocation.argv[0];
+    AUTO_FREE char *path = path_absolute(plan->invocation.directory, word);
+
+    FOREACH (tool, &plan->policy->tools) {
+        AUTO_FREE char *program = tool->program ? path_absolute("/", tool->program) : NULL;
+
+        if (program && strchr(word, '/') && text_is(path, program) &&
+            path_within(path, plan->context->workspace))
+            say("%s runs in this box, without the tool's rules or secrets; to start the tool, "
+                "write %s",
+                word, tool->name);
+    }
+}
+
 void advise_before(const struct box_plan *plan, const struct strv *sockets)
 {
     const char *name = plan->invocation.argv[0];
@@ -140,6 +157,7 @@ void advise_before(const struct box_plan *plan, const struct strv *sockets)
         say("the box can reach the socket %s, which this kernel's Landlock cannot block; `hide` it",
             socket);
     mention_descriptors(plan->invocation.argv);
+    mention_tool_path(plan);
     if (!is_linked(&plan->mounts, &plan->policy->tools, name))
         add_flags_for_program(&plan->mounts, program, &flags);
 

@@ -202,6 +202,16 @@ def test_a_box_ends_at_its_deadline_which_a_reset_does_not_move(user):
     assert "ended at its wall_clock limit" in user.exec("true", name="brief", status=125).stderr
 
 
+def test_report_and_verify_name_the_run_before_a_reset(user):
+    user.box()
+    first = user.runs()[0]["id"]
+    assert "previous run" not in user.motte("verify", "dev").stderr
+    user.motte("reset", "dev")
+    for command in (["verify"], ["report", "-o", user.top / "report.html"]):
+        assert f"its previous run is {first}" in user.motte(*command, "dev").stderr
+        assert "previous run" not in user.motte(*command, first).stderr
+
+
 def test_a_reset_leaves_no_process_and_no_grant(user):
     mark = unique_seconds()
     data = user.write(user.top / "data/file", "granted")

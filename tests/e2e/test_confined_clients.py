@@ -40,7 +40,8 @@ def test_no_process_of_serve_keeps_the_key_in_its_environment(user):
     shown = {name: Path(f"/proc/{pid}/environ").read_text() for name, pid in helpers.items()}
     assert sorted(shown) == ["motte-connector", "motte-launcher", "motte-retention"]
     assert "a-plain-value" in shown["motte-launcher"] and KEY not in str(shown)
-    wait_for(lambda: "a-plain" not in Path(f"/proc/{helpers['motte-connector']}/environ").read_text())
+    connector = Path(f"/proc/{helpers['motte-connector']}/environ")
+    wait_for(lambda: "a-plain-value" not in connector.read_text())
 
 
 def test_serve_tells_at_once_of_a_call_that_was_cut_off_inside(user):

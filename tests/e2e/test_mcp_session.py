@@ -141,3 +141,10 @@ def test_an_agent_connects_by_the_lines_in_the_manual(user, agent):
     user.host(*line.split(), env=env)
     assert "Connected" in user.host(agent, "mcp", "list", env=env, stderr=subprocess.STDOUT).stdout
     assert wait_for(lambda: has_ended(user))
+
+
+def test_a_call_that_the_end_of_stdin_cancels_is_reported(user):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+            "params": {"name": "run_command", "arguments": {"command": "sleep 600"}}}
+    assert "were cancelled" in user.motte("mcp", input=json.dumps(call) + "\n").stderr
+    assert "were cancelled" not in user.motte("mcp", input="").stderr

@@ -146,7 +146,8 @@ def test_what_is_unavailable_has_its_mend(user, scratch):
     done = user.motte("selftest", "--boundary=wasm", "--boundary=microvm", "--emulate", status=1)
     assert done.stdout.count("unavailable  unavailable\n") == len(PROBES)
     assert "motte prepare microvm --emulate" in done.stdout and "install wasmer" in done.stdout
-    assert "choose one of: container" in user.motte("selftest", "--boundary", "jail", status=125).stderr
+    assert "choose one of: container" in user.motte("selftest", "--boundary", "jail",
+                                                    status=125).stderr
     assert "TMPDIR" in user.motte("selftest", env={"TMPDIR": "/nowhere"}, status=125).stderr
 
     doctor = {row["id"]: row for row in json.loads(user.motte("doctor", "--json").stdout)}

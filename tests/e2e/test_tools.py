@@ -98,6 +98,22 @@ def test_what_a_tool_was_denied_is_not_suggested_for_the_agent(user, internet):
     assert "tools.inbox.sandbox.network" in done.stdout + done.stderr
 
 
+def test_suggest_keeps_each_reason_for_a_refused_call(user):
+    tool = script(user, "deploy", args={"allow": [["status"]], "deny": [["destroy"]]})
+    user.sh("deploy destroy; deploy other; true", *user.policy(tools=tool))
+    shown = user.motte("suggest", "last").stdout
+    assert "deploy destroy" in shown and "deploy other" in shown
+
+
+def test_running_a_tools_file_in_the_workspace_says_that_it_is_no_call(user):
+    program = user.write("scripts/deploy", "#!/bin/sh\necho ran", 0o755)
+    flags = user.policy(tools={"deploy": {"program": f"{program.parent}/./deploy"}})
+    assert "write deploy" in user.motte("run", *flags, "./scripts/deploy").stderr
+    assert calls(user) == []
+    assert "write deploy" not in user.motte("run", *flags, "deploy").stderr
+    assert calls(user) == [("agent", ["deploy"], "allow")]
+
+
 def test_by_name_by_path_and_by_link_but_a_copy_gains_nothing(user):
     private = user.write(user.home / "private", "seen\n")
     user.write("copy", Path(need("cat")).read_bytes(), 0o755)

@@ -127,7 +127,9 @@ static void judge_orphans(const struct box_info *info, json_t *changes)
     POLICY_CREDENTIALS_FOREACH (each, info->box) {
         AUTO_FREE char *table = xformat("credentials.%ss", each.kind);
         AUTO_FREE char *key = xformat("%s.%s.hosts", table, each.name);
-        AUTO_FREE char *text = xformat("A %s's host must be allowed.", each.kind);
+        AUTO_FREE char *text = xformat(
+            "The other changes remove the rule for this host, and a %s's host must be allowed.",
+            each.kind);
         json_auto_t *removal = edit_new("remove", table, json_string(each.name));
         AUTO_LEAK struct leak leak = {.edits = json_array()};
         bool is_lost = text_is(each.kind, "login") && !keeps_token_url(info, each.name, changes);

@@ -57,10 +57,12 @@ static void remark_flagged(struct denied_summary *summary, const json_t *event)
                 "Nothing is suggested for this host. Find out why the box sent it a credential.");
 }
 
+/* Calls of one tool are told apart by why they were refused. */
 static void remark_other(struct denied_summary *summary, const json_t *event, const char *hint)
 {
     struct endpoint_text place = endpoint_text(json_word(event, "host"), recorded_port(event));
-    AUTO_FREE char *key = xformat("%s %s", place.text, hint);
+    AUTO_FREE char *key = xformat("%s %s %s", place.text, hint,
+                                  json_object_get(event, "argv") ? json_word(event, "reason") : "");
 
     if (!text_is(json_word(event, "type"), "dns"))
         remark(summary, REMARK_OTHER, key, event, hint);

@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/mcp/message.h"
 #include "lib/mcp/worker.h"
@@ -297,6 +298,8 @@ int mcp_server_run(const struct toolset *toolset)
     while (!server.has_left && result == 0)
         result = turn(&server);
     await_calls(&server);
+    if (server.call_count)
+        say("the client closed stdin, so the calls that were still running were cancelled");
     for (size_t i = 0; i < server.call_count; i++)
         cancel(&server.calls[i]);
     await_calls(&server);

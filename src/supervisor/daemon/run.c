@@ -57,6 +57,7 @@ int daemon_run_start(struct daemon_run *current, struct run_request request, boo
     request.lifetime_fd = lifetime_fd;
     /* The daemon's descriptors must not keep its lock, or its clients, waiting for this process. */
     current->pid = spawn(&(struct spawn){.function = be_supervisor,
+                                         .name = "motte",
                                          .context = &(struct supervisor_start){request, quiet},
                                          .fds = FDS(transport, transport, errors),
                                          .keep = FDS(lifetime_fd, request.state->fd,
