@@ -1,7 +1,6 @@
 /* motte attend */
 #include "cli/commands.h"
 #include "cli/requests.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"

@@ -1,6 +1,5 @@
 /* motte browser */
 #include "boundary/boundary.h"
-#include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "client/owned_box.h"
 #include "frontends/browser/launch.h"

@@ -1,6 +1,5 @@
 /* motte desktop */
 #include "boundary/boundary.h"
-#include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "frontends/desktop/screen_server.h"
 #include "frontends/desktop/tools.h"
@@ -132,8 +131,10 @@ static int serve_tools(void *context)
     return screen_tools_serve(server->owned->info, server->policy) < 0 ? say_error() : 0;
 }
 
-/* It starts at once, since a client does not wait long for its first answer. The server's exit ends
- * the desktop. */
+/*
+ * It starts at once, since a client does not wait long for its first answer. The server's exit ends
+ * the desktop.
+ */
 static int start_mcp_server(struct desktop_launch *launch, const struct screen_server *server)
 {
     struct spawn child = {.function = serve_tools, .context = (void *)server};

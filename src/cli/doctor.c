@@ -5,7 +5,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
-#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
 #include "supervisor/supervisor.h"

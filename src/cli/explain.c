@@ -1,5 +1,4 @@
 /* motte explain */
-#include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "inspect/explain/profile.h"
 #include "inspect/explain/threat.h"

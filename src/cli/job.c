@@ -5,7 +5,6 @@
 #include "box/paths.h"
 #include "cli/offer.h"
 #include "cli/prepare.h"
-#include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"

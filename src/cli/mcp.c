@@ -1,7 +1,6 @@
 /* motte mcp */
 #include "boundary/boundary.h"
 #include "boundary/vm/vm.h"
-#include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "frontends/mcp/sandbox.h"
 #include "lib/base/alloc.h"

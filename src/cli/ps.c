@@ -2,7 +2,6 @@
 #include "cli/commands.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"
-#include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/long_lived_box.h"

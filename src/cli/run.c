@@ -1,5 +1,4 @@
 /* motte run */
-#include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/result.h"
 #include "lib/base/alloc.h"

@@ -3,7 +3,6 @@
 #include "client/client.h"
 #include "frontends/desktop/remote.h"
 #include "frontends/desktop/tools.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/say.h"

@@ -1,8 +1,6 @@
 /* motte start */
-#include "cli/commands.h"
 #include "cli/job.h"
 #include "client/daemon.h"
-#include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/os/channel.h"
 #include "lib/os/spawn.h"

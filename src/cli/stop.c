@@ -1,5 +1,4 @@
 /* motte stop and reset */
-#include "cli/commands.h"
 #include "cli/job.h"
 #include "client/action.h"
 #include "client/daemon.h"

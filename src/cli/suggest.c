@@ -1,7 +1,6 @@
 /* motte suggest */
 #include "cli/commands.h"
 #include "inspect/suggest/suggestion.h"
-#include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "record/verify.h"

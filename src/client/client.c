@@ -6,8 +6,6 @@
 #include "client/daemon.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
-#include "lib/base/text.h"
 #include "lib/os/spawn.h"
 #include "state/control.h"
 #include "supervisor/conclude.h"

@@ -48,7 +48,8 @@ int connector_open(const struct client *client, int type, const char *argument,
     return *fds < 0 ? fail_errno("cannot receive a descriptor") : *fds;
 }
 
-/* The connector's side. The client may have been taken over, so nothing that it sends is trusted.
+/*
+ * The connector's side. The client may have been taken over, so nothing that it sends is trusted.
  */
 
 static int refuse(const char *what)

@@ -14,7 +14,6 @@
  */
 #include "guest/copy_up.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 

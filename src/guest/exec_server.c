@@ -3,7 +3,6 @@
 #include "guest/file_op.h"
 #include "guest/main.h"
 #include "guest/mux/server.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/mux/connections.h"

@@ -1,9 +1,7 @@
 
 #include "guest/main.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/path.h"
 #include "lib/base/say.h"
 
 #include <limits.h>

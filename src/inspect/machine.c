@@ -2,7 +2,6 @@
 
 #include "boundary/boundary.h"
 #include "inspect/suggest/shared_hosts.h"
-#include "inspect/traits.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"

@@ -21,19 +21,13 @@ int control_put(int connection, json_t *document)
 json_t *control_receive(int connection, time_t timeout_s)
 {
     struct message message;
-    int fds[MESSAGE_FDS_MAX];
-    struct stat status;
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
 
     setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){timeout_s},
                sizeof(struct timeval));
     if (channel_receive(connection, &message, fds) <= 0)
         return NULL;
-    for (size_t i = 1; i < COUNT(fds); i++)
-        fd_close(&fds[i]);
-    /* A hostile client could otherwise send a pipe, and block its reader for ever. */
-    if (fstat(fds[0], &status) < 0 || !S_ISREG(status.st_mode))
-        fd_close(&fds[0]);
-    return json_from_file(fds[0], DOCUMENT_MAX);
+    return json_from_file(take_fd(&fds[0]), DOCUMENT_MAX);
 }
 
 static int not_running(const char *run_id)

@@ -84,7 +84,8 @@ int run_list(const struct state *state, struct strv *ids)
     return 0;
 }
 
-/* The latest of the box `name` if that is given, and else of `workspace`; or NULL. It skips `but`.
+/*
+ * The latest of the box `name` if that is given, and else of `workspace`; or NULL. It skips `but`.
  */
 static const char *latest_of(const struct state *state, const struct strv *ids,
                              const char *workspace, const char *name, const char *but)

@@ -1,7 +1,6 @@
 #include "supervisor/supervisor.h"
 
 #include "lib/base/alloc.h"
-#include "lib/base/say.h"
 #include "lib/tty/job.h"
 #include "state/space.h"
 #include "supervisor/advice.h"

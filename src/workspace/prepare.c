@@ -1,7 +1,6 @@
 /* Deciding what a box is shown of the workspace, and making that ready. */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
 #include "lib/base/glob.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"

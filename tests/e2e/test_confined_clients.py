@@ -48,5 +48,5 @@ def test_serve_tells_at_once_of_a_call_that_was_cut_off_inside(user):
     box = Server(user).create()
     began = time.monotonic()
     *_, last = box.start("kill -9 $PPID; sleep 60")
-    assert last["error"]["message"] == "the call was cut off inside the sandbox"
+    assert last["error"]["message"] == "the call was interrupted inside the sandbox"
     assert time.monotonic() - began < 4 and box.run("echo alive") == "alive\n"

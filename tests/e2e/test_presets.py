@@ -164,7 +164,7 @@ def test_etc_makes_files_and_the_later_wins(user):
     read = "cat /etc/codex/config.toml; ! echo 2>/dev/null >> /etc/codex/config.toml"
     assert "sandbox_mode" in user.sh(read, "-p", "codex").stdout
     assert user.sh(read, "-p", "codex", *mine).stdout == "a = 1\n"
-    assert "has /etc already" in user.sh(read, *mine, "--read", "/etc", status=125).stderr
+    assert "already has /etc" in user.sh(read, *mine, "--read", "/etc", status=125).stderr
 
 
 @pytest.mark.parametrize("filesystem, mend", [

@@ -2,10 +2,8 @@
 
 #include "boundary/container/isolate.h"
 #include "boundary/container/mounts.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/path.h"
 #include "lib/os/channel.h"
 
 #include <linux/sched.h>

@@ -6,7 +6,6 @@
 #include "boundary/container/image_root.h"
 
 #include "boundary/container/overlay.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"

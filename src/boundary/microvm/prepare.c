@@ -21,7 +21,8 @@ static struct machine default_machine(bool emulated)
         (unsigned)MIN(DEFAULT_CORES, get_nprocs())};
 }
 
-/* The files can be read by all, for the user that root's box is. The state folder keeps others out.
+/*
+ * The files can be read by all, for the user that root's box is. The state folder keeps others out.
  */
 static int lock_store(const struct state *state)
 {

@@ -4,8 +4,6 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/hash.h"
-#include "lib/base/path.h"
-#include "lib/base/text.h"
 #include "lib/os/program.h"
 
 enum { INIT_MAX = 64 << 20 };

@@ -3,6 +3,7 @@
 
 #include "boundary/process/syscall_broker.h"
 
-/* Makes the syscall broker's folder, and points the directory and the variables at the real places.
+/*
+ * Makes the syscall broker's folder, and points the directory and the variables at the real places.
  */
 int layout_make(struct syscall_broker *broker, const struct boundary_plan *plan);

@@ -57,7 +57,8 @@ static const struct mount *find_restriction(const struct mount_plan *mounts, con
     return NULL;
 }
 
-/* Root's box is root to the kernel's ordinary checks, so it is kept from what only root may read.
+/*
+ * Root's box is root to the kernel's ordinary checks, so it is kept from what only root may read.
  */
 static bool has_private(const char *path)
 {

@@ -3,7 +3,6 @@
 #include "client/call_run.h"
 #include "frontends/browser/chromium.h"
 #include "frontends/browser/frontend.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"

@@ -9,7 +9,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/text.h"
 #include "lib/http/listener.h"
 #include "lib/os/channel.h"
 #include "lib/os/confine.h"

@@ -1,6 +1,5 @@
 #include "frontends/desktop/screen_session.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"

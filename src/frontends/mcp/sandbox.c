@@ -3,7 +3,6 @@
 #include "frontends/mcp/setting.h"
 #include "frontends/mcp/tools.h"
 #include "lib/base/alloc.h"
-#include "lib/base/error.h"
 #include "lib/mcp/server.h"
 #include "record/reader.h"
 

@@ -1,9 +1,7 @@
 /* show_changes. It runs `motte diff`, so the model sees just what the user will. */
 #include "client/owned_box.h"
 #include "frontends/mcp/tools.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/text.h"
 #include "lib/mcp/clip.h"
 
 #include <fcntl.h>

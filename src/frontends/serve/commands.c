@@ -3,7 +3,6 @@
 #include "frontends/serve/message.h"
 #include "frontends/serve/process.h"
 #include "frontends/serve/reply.h"
-#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 
 #include <nettle/base64.h>

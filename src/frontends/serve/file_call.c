@@ -1,6 +1,5 @@
 #include "frontends/serve/file_call.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/http/query.h"
 

@@ -30,7 +30,8 @@ struct server {
     struct identity identity;           /* of a box */
     const char *motte;                  /* the program */
     int launcher, connector, retention; /* the frontend's channels to them */
-    /* Random. The launcher starts boxes only with such names, and the connector serves only those.
+    /*
+     * Random. The launcher starts boxes only with such names, and the connector serves only those.
      */
     char box_prefix[10];
     size_t peers_max, calls_max;

@@ -2,7 +2,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/text.h"
 
 #include "guest/microvm/init.h"
 

@@ -6,7 +6,6 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
-#include "lib/base/text.h"
 
 #include <sys/mount.h>
 

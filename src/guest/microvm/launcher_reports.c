@@ -5,7 +5,6 @@
 #include "guest/ask.h"
 #include "guest/microvm/launcher.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
 #include "lib/os/spawn.h"
 
 #include <string.h>

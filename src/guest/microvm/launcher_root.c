@@ -4,7 +4,6 @@
  * hold is shared whole, as fixed or as live.
  */
 #include "guest/microvm/launcher.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"

@@ -4,7 +4,6 @@
 #include "guest/mux/launch.h"
 #include "guest/mux/server.h"
 #include "guest/shim.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"

@@ -2,7 +2,6 @@
  * motte-vm, the driver of a vm's screen (lib/proto/screen.h). Pictures and input go through QEMU.
  */
 #include "guest/vm/keyboard.h"
-#include "guest/vm/layout.h"
 #include "guest/vm/vm.h"
 #include "lib/base/alloc.h"
 #include "lib/base/clock.h"

@@ -6,7 +6,6 @@
 #include "guest/wasm/compiled.h"
 #include "guest/wasm/layout.h"
 #include "guest/wasm/restrict.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"

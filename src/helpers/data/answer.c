@@ -1,7 +1,6 @@
 #include "helpers/data/answer.h"
 
 #include "helpers/data/fault.h"
-#include "lib/base/alloc.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
 #include "lib/os/spawn.h"

@@ -2,7 +2,6 @@
 
 #include "helpers/data/answer.h"
 #include "helpers/data/fault.h"
-#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"

@@ -10,7 +10,6 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/os/confine.h"
-#include "lib/os/filter.h"
 #include "lib/proto/microvm.h"
 
 #include <archive.h>

@@ -4,7 +4,6 @@
 #include "boundary/microvm/nesting.h"
 #include "inspect/format.h"
 #include "lib/base/alloc.h"
-#include "lib/base/text.h"
 
 enum { NAMED_MAX = 4 };
 

@@ -1,7 +1,5 @@
 #include "inspect/explain/leak.h"
 
-#include "lib/base/alloc.h"
-
 const struct leak_kind *leak_kind_after(const struct leak_kind *kind)
 {
     static const struct leak_kind *const tables[] = {host_leaks, network_leaks, credential_leaks,

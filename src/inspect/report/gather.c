@@ -1,4 +1,5 @@
-/* Every string is escaped as for a terminal, so that none can hide or reorder the text around it.
+/*
+ * Every string is escaped as for a terminal, so that none can hide or reorder the text around it.
  */
 #include "inspect/explain/profile.h"
 #include "inspect/report/report.h"

@@ -1,5 +1,4 @@
 #include "inspect/report/report.h"
-#include "lib/base/alloc.h"
 #include "lib/base/hash.h"
 
 #include <nettle/base64.h>

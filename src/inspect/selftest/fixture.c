@@ -5,7 +5,6 @@
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
-#include "lib/base/text.h"
 #include "lib/os/channel.h"
 #include "lib/os/program.h"
 

@@ -1,6 +1,5 @@
 /* The policies under which the probes run. */
 #include "inspect/selftest/test_box.h"
-#include "lib/base/alloc.h"
 #include "lib/base/path.h"
 
 static json_t *folder(const struct fixture *fixture, const char *name)

@@ -1,6 +1,5 @@
 #include "inspect/suggest/hint.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/net/address.h"
 #include "lib/net/url_path.h"

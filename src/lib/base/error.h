@@ -27,8 +27,10 @@ const char *error_text(void);
 #define fail_errno(...) (error_set(ERROR_ERRNO, __VA_ARGS__), -1)     /* "message: strerror" */
 #define fail_context(...) (error_set(ERROR_CONTEXT, __VA_ARGS__), -1) /* "message: earlier one" */
 
-/* For a function that keeps -1 for what must end the run: only this request fails, and it
- * returns 1. */
+/*
+ * For a function that keeps -1 for what must end the run: only this request fails, and it returns
+ * 1.
+ */
 #define fail_softly(...) (error_set(ERROR_PLAIN, __VA_ARGS__), 1)
 #define fail_softly_errno(...) (error_set(ERROR_ERRNO, __VA_ARGS__), 1)
 

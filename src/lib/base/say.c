@@ -1,6 +1,5 @@
 #include "lib/base/say.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/text.h"
 

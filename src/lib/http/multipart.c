@@ -28,7 +28,8 @@ void multipart_close(struct multipart *form)
     free(take(&form->filename));
 }
 
-/* Browsers escape these three characters in a file name, and no other: not even the percent sign.
+/*
+ * Browsers escape these three characters in a file name, and no other: not even the percent sign.
  */
 static void unescape(char *name)
 {

@@ -1,4 +1,5 @@
-/* WebSockets (RFC 6455) with no extensions: the handshake, frames, and a server's message reader.
+/*
+ * WebSockets (RFC 6455) with no extensions: the handshake, frames, and a server's message reader.
  */
 #pragma once
 

@@ -2,7 +2,6 @@
 #include "lib/mux/client.h"
 
 #include "lib/base/error.h"
-#include "lib/proto/ask.h"
 #include "lib/tty/job.h"
 
 #include <fcntl.h>

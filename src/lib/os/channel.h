@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "lib/base/scope.h"
+
 #include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -29,6 +31,15 @@ int channel_send_value(int channel, int type, int value);
  * where none came; if it is NULL, whatever came is closed.
  */
 int channel_receive(int channel, struct message *message, int *fds);
+
+/* For those `fds`: closes all that were not taken, so that a sender cannot use up descriptors. */
+#define AUTO_MESSAGE_FDS SCOPED(message_fds_close)
+
+static inline void message_fds_close(int (*fds)[MESSAGE_FDS_MAX])
+{
+    for (size_t i = 0; i < MESSAGE_FDS_MAX; i++)
+        fd_close(&(*fds)[i]);
+}
 
 /* A socket called `name` in the folder `dir`, whose own path may be too long for an address. */
 int socket_listen_at(int dir, const char *name, int type);  /* it does not block */

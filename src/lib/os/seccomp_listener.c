@@ -19,7 +19,8 @@
 
 enum { WORDS_MAX = 4096, STATUS_MAX = 1 << 16 };
 
-/* The kernel names a folder from the top of its mount namespace; gVisor's file server is beneath.
+/*
+ * The kernel names a folder from the top of its mount namespace; gVisor's file server is beneath.
  */
 static const char *beneath_root(pid_t pid, const char *path)
 {

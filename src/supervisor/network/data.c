@@ -97,9 +97,9 @@ static void redact(const struct record *record, json_t *fields)
 }
 
 /* A query that gets no receipt gets no rows. */
-static int record_query(struct data_broker *broker, const int fds[])
+static int record_query(struct data_broker *broker, int fds[])
 {
-    AUTO_FD int file = fds[0], receipt = fds[1];
+    int file = fds[0], receipt = fds[1];
     struct stat status;
 
     /* Only a file in memory has seals. To read any other might never end. */
@@ -112,7 +112,7 @@ static int record_query(struct data_broker *broker, const int fds[])
     }
     broker->query_bytes += (uint64_t)status.st_size;
 
-    json_auto_t *fields = json_from_file(take_fd(&file), DATA_EVENT_MAX);
+    json_auto_t *fields = json_from_file(take_fd(&fds[0]), DATA_EVENT_MAX);
     if (!json_is_object(fields) || json_object_get(fields, "tool"))
         return give_up(broker, "it sent an invalid message");
     redact(broker->events->record, fields);
@@ -129,7 +129,7 @@ static int record_query(struct data_broker *broker, const int fds[])
 static int receive(struct data_broker *broker, bool may_end)
 {
     struct message message;
-    int fds[MESSAGE_FDS_MAX];
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(broker->channel, &message, fds) > 0)
         return message.type == DATA_EVENT ? record_query(broker, fds)

@@ -146,13 +146,13 @@ static int receive(struct gateway *gateway)
 {
     const struct box_host *host = gateway->host;
     struct message message;
-    int fds[MESSAGE_FDS_MAX];
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(gateway->channel, &message, fds) <= 0)
         return reap(gateway);
     switch (message.type) {
     case GATEWAY_ASK:
-        return take_question(gateway, message.id, json_from_file(fds[0], QUESTION_MAX));
+        return take_question(gateway, message.id, json_from_file(take_fd(&fds[0]), QUESTION_MAX));
     case GATEWAY_WITHDRAW:
         return host->withdraw(host->self, message.id);
     case GATEWAY_DONE:

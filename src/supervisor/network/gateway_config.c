@@ -1,6 +1,5 @@
 #include "supervisor/network/gateway_config.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
 #include "lib/net/proxy.h"

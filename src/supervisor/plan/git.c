@@ -9,7 +9,6 @@
 #include "lib/base/text.h"
 #include "lib/proto/init.h"
 #include "lib/proto/lfs.h"
-#include "lib/proto/shim.h"
 #include "policy/installed.h"
 #include "workspace/git/config.h"
 #include "workspace/git/installation.h"

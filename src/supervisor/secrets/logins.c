@@ -1,9 +1,7 @@
 #include "supervisor/secrets/logins.h"
 
-#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
-#include "lib/base/text.h"
 #include "lib/proto/gateway.h"
 #include "state/login.h"
 

@@ -8,7 +8,8 @@
 int source_read(const struct secret_source *source, char **value);
 int source_read_line(const struct secret_source *source, char **value); /* of any characters */
 
-/* Runs the approver as the leader of a session, with no terminal and no secret. Returns it, or -1.
+/*
+ * Runs the approver as the leader of a session, with no terminal and no secret. Returns it, or -1.
  */
 pid_t source_start(const struct secret_source *source, int input, int output);
 

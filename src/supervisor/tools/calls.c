@@ -147,17 +147,15 @@ static int on_runner(void *context, const struct pollfd *wait __attribute__((unu
     struct running_call *call = context;
     struct calls *calls = call->calls;
     struct message message;
-    int fds[MESSAGE_FDS_MAX];
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
 
     if (channel_receive(call->channel, &message, fds) <= 0)
         return end_call(call);
-
-    AUTO_FD int first = fds[0];
     switch (message.type) {
     case RUNNER_EVENT:
-        return take_event(call, &message, take_fd(&first));
+        return take_event(call, &message, take_fd(&fds[0]));
     case RUNNER_REDACT:
-        return redact(call, take_fd(&first));
+        return redact(call, take_fd(&fds[0]));
     case RUNNER_SECRETS:
         return reply_done(
             call, call->credentials
@@ -166,17 +164,17 @@ static int on_runner(void *context, const struct pollfd *wait __attribute__((unu
     case RUNNER_REFRESH:
         if (call->credentials)
             refresh_start(&call->refreshers, call->credentials, (size_t)message.value,
-                          record_of(calls), first);
+                          record_of(calls), fds[0]);
         return 0;
     case RUNNER_ASK:
         return approvals_ask(
             calls->approvals,
-            question_of_request(json_from_file(take_fd(&first), RUNNER_DOCUMENT_MAX)),
+            question_of_request(json_from_file(take_fd(&fds[0]), RUNNER_DOCUMENT_MAX)),
             (struct waiter){send_answer, call, message.id});
     case RUNNER_WITHDRAW:
         return approvals_withdraw(calls->approvals, call, message.id);
     default:
-        return start_nested_call(calls, first, fds[1]);
+        return start_nested_call(calls, fds[0], take_fd(&fds[1]));
     }
 }
 

@@ -2,7 +2,6 @@
 
 #include "lib/base/alloc.h"
 #include "lib/base/hash.h"
-#include "lib/base/json.h"
 #include "lib/base/text.h"
 
 #include <ctype.h>

@@ -2,7 +2,6 @@
 
 #include "helpers/gateway/config.h"
 #include "lib/base/alloc.h"
-#include "lib/base/text.h"
 #include "lib/http/writer.h"
 
 /* Lists what the rules for this destination do allow. */

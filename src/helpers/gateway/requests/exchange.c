@@ -20,7 +20,6 @@
 #include "helpers/gateway/taint.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/text.h"
 #include "lib/http/writer.h"
 #include "state/login.h"
 

@@ -9,7 +9,6 @@
 #include "helpers/gateway/secrets/url_secrets.h"
 #include "helpers/gateway/secrets/websocket_token.h"
 #include "helpers/gateway/taint.h"
-#include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "lib/http/writer.h"
 

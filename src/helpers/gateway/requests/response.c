@@ -2,7 +2,6 @@
 
 #include "helpers/gateway/secrets/cookies.h"
 #include "helpers/gateway/secrets/url_secrets.h"
-#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/http/writer.h"
 

@@ -2,7 +2,6 @@
 
 #include "helpers/gateway/secrets/form.h"
 #include "lib/base/alloc.h"
-#include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/net/token.h"
 
