@@ -27,12 +27,6 @@ static int gather_variables(const struct arguments *arguments, struct strv *env)
     return 0;
 }
 
-/* With one, it passes Ctrl-C and Ctrl-Z on to the rest of its job, which Landlock would forbid. */
-static bool has_terminal(void)
-{
-    return isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
-}
-
 static int exec_main(const struct arguments *arguments)
 {
     AUTO_CLIENT struct client client = CLIENT_CLOSED;
@@ -56,8 +50,7 @@ static int exec_main(const struct arguments *arguments)
     if (call_begin(&call,
                    json_pack("{so so*}", "argv", json_bytes_list(argv), "directory",
                              directory ? json_bytes(directory) : NULL),
-                   NULL) < 0 ||
-        (!has_terminal() && client_confine(&client, PROFILE_EXEC) < 0))
+                   NULL) < 0)
         return -1;
 
     int status = call_run_stdio(&call, &client,

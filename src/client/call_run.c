@@ -195,10 +195,18 @@ static int explain_cut_off(struct client *client)
     return *end.limit ? end.status : EXIT_ERROR;
 }
 
+/* With a terminal it passes Ctrl-C and Ctrl-Z on to the rest of its job, which Landlock forbids. */
+static int confine_unless_on_terminal(void *client)
+{
+    bool has_terminal = isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
+
+    return has_terminal ? 0 : client_confine(client, PROFILE_EXEC);
+}
+
 int call_run_stdio(struct call *call, struct client *client, const struct exec_spec *spec,
                    double timeout_s)
 {
-    struct mux_command command = {0};
+    struct mux_command command = {confine_unless_on_terminal, client};
     int connection = call->watch.fd;
 
     if (set_timeout(connection, timeout_s) < 0)

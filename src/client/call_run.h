@@ -28,7 +28,8 @@ int call_run_file_op(struct call *call, int from, int to);
 
 /*
  * Gives the command this process's streams, terminal and signals for good, and returns its exit
- * status as a shell reports it, having printed any error. `timeout_s` may be 0.
+ * status as a shell reports it, having printed any error. `timeout_s` may be 0. Without a
+ * terminal, this process is confined from then on.
  */
 int call_run_stdio(struct call *call, struct client *client, const struct exec_spec *spec,
                    double timeout_s);

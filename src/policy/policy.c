@@ -116,10 +116,10 @@ static int apply_command(struct setting setting, const struct yaml_node *list);
 static int apply_rule(struct setting setting, const struct yaml_node *rule)
 {
     if (rule->kind != NODE_LIST)
-        return fail_at(
-            rule->place,
-            "each rule of %s must be a list with one entry for each word, as in [[push, --force]]",
-            key_name(setting.key));
+        return fail_at(rule->place,
+                       "each rule of %s must be a list; write one entry for each word, as in "
+                       "[[push, --force]]",
+                       key_name(setting.key));
     return apply_command(setting, rule);
 }
 

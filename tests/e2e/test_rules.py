@@ -425,7 +425,7 @@ def test_use_is_judged_by_the_whole_rule(user, internet):
     allow[3]["methods"] = ["PUT"]  # no run had this one
     unused = notes(user, allow)["never used"]
     assert [line.split(":")[1] for line in unused] == ["6", "8", "9"]
-    assert all("over 2 runs" in line for line in unused)
+    assert all("in 2 runs" in line for line in unused)
 
 
 @pytest.mark.parametrize("event, is_unused", [

@@ -17,7 +17,7 @@ static void report_command(const struct exec_spec *request, pid_t pid)
 
 int mux_launch(int from, int to, const struct exec_spec *request)
 {
-    struct mux_command command = {report_command, reverse_serve};
+    struct mux_command command = {.on_started = report_command, .on_connect = reverse_serve};
     int status = mux_client_run(from, to, request, &command);
 
     if (status < 0 || !command.declined)

@@ -198,6 +198,10 @@ static int run_loop(struct mux_client *client)
     struct poller poller;
     struct frame frame;
 
+    transport_waits(transport, poller.waits); /* which sends the request */
+    if (client->command->before_reading &&
+        client->command->before_reading(client->command->context) < 0)
+        return -1;
     while (!client->ended) {
         poller_begin(&poller);
         poller_timeout(&poller, follow_pty(client));

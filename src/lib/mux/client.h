@@ -12,6 +12,9 @@
 #include "lib/mux/streams.h"
 
 struct mux_command {
+    /* May be NULL. It runs while the command starts, and before a byte of the server's is read. */
+    int (*before_reading)(void *context);
+    void *context;
     /* Only a launcher has these. Without the second, a FRAME_CONNECT is an error. */
     void (*on_started)(const struct exec_spec *request, pid_t pid);
     int (*on_connect)(struct mux *mux, int number);
