@@ -139,7 +139,7 @@ char *run_other_of_box(const struct state *state, const struct run *run)
     AUTO_STRV struct strv ids = {0};
     const char *other = run_list(state, &ids) < 0
                             ? NULL
-                            : latest_of(state, &ids, NULL, json_word(run->info, "box"), run->id);
+                            : latest_of(state, &ids, run->workspace, json_word(run->info, "box"), run->id);
 
     return other ? xstrdup(other) : NULL;
 }

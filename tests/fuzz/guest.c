@@ -16,7 +16,7 @@ static void as_client(int taken)
     assert(channel_pair(&ours, &broker) == 0 &&
            channel_send(broker, &(struct message){0}, &connection, 1) == 0);
 
-    struct client client = client_brokered(ours, "0123456789ab", "fuzz");
+    struct client client = client_via_connector(ours, "0123456789ab", "fuzz");
     call_open(&call, &client, "exec", NULL);
     assert(call_begin(&call, NULL, &(struct call_spec){(char *[]){(char[]){"true"}, NULL}}) == 0);
     for (struct call_event event; call_next(&call, &event);) {

@@ -25,6 +25,7 @@ int box_address_parse(const void *bytes, size_t length, const char *run_id,
         return 0;
     address->length = (socklen_t)MIN(length + added, sizeof address->local);
     memmove(name + added, name, address->length - start - added);
+    /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): an abstract name ends by its length */
     memcpy(name + 1, run_id, added);
     return 0;
 }
