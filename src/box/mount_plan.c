@@ -37,8 +37,8 @@ static int in_mount_order(const void *left, const void *right)
 static bool has_host_files(const struct mount *mount)
 {
     return mount->kind == MOUNT_OVERLAY || mount->kind == MOUNT_GRANT ||
-           mount->kind == MOUNT_SYSTEM || mount->kind == MOUNT_READ_ONLY ||
-           mount->kind == MOUNT_PIN || (mount->kind == MOUNT_OWN && !mount->writable);
+           mount->kind == MOUNT_SYSTEM || mount->kind == MOUNT_PIN ||
+           (mount->kind == MOUNT_OWN && !mount->writable);
 }
 
 /* `outer` is the innermost mount that holds `mount`, or NULL. */
@@ -57,8 +57,8 @@ static bool is_needed(const struct mount *mount, const struct mount *outer)
 }
 
 /*
- * A mount point cannot be renamed, but a folder above it can, which would move a read-only file
- * away and let the box put its own in that place. So the folders between become mount points too.
+ * A mount point cannot be renamed, but a folder above it can, which would move what is hidden
+ * to where a later box sees it. So the folders between become mount points too.
  */
 static void pin_between(const struct mount *outer, const struct mount *mount, struct strv *pins)
 {

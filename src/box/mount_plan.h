@@ -11,14 +11,13 @@
 
 /* Where two mounts want the same path, the kind that comes first here wins. */
 enum mount_kind {
-    MOUNT_MASK,      /* covers what is there with an empty folder or an unreadable file */
-    MOUNT_PROGRAM,   /* `source`, which is a tool or its shim */
-    MOUNT_OVERLAY,   /* tree number `tree` of the workspace, as a copy */
-    MOUNT_GRANT,     /* the host's own file or folder at this path, by the policy */
-    MOUNT_OWN,       /* `source`, which is motte's: a mirror, a kept home, motte-guest, a cgroup */
-    MOUNT_READ_ONLY, /* what is there, made read-only */
-    MOUNT_SCRATCH,   /* an empty folder in memory */
-    MOUNT_SYSTEM,    /* the host's own, which every box sees; if writable, under a scratch layer */
+    MOUNT_MASK,    /* covers what is there with an empty folder or an unreadable file */
+    MOUNT_PROGRAM, /* `source`, which is a tool or its shim */
+    MOUNT_OVERLAY, /* tree number `tree` of the workspace, as a copy */
+    MOUNT_GRANT,   /* the host's own file or folder at this path, by the policy */
+    MOUNT_OWN,     /* `source`, which is motte's: a mirror, a kept home, motte-guest, a cgroup */
+    MOUNT_SCRATCH, /* an empty folder in memory */
+    MOUNT_SYSTEM,  /* the host's own, which every box sees; if writable, under a scratch layer */
     MOUNT_DEVICE,
     MOUNT_PROC,
     MOUNT_PTYS,
@@ -47,10 +46,10 @@ struct mount {
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
 };
 
-/* Masks, read-only paths and pinned folders cover something that is there already. */
+/* Masks and pinned folders cover something that is there already. */
 static inline bool mount_is_cover(const struct mount *mount)
 {
-    return mount->kind == MOUNT_MASK || mount->kind == MOUNT_READ_ONLY || mount->kind == MOUNT_PIN;
+    return mount->kind == MOUNT_MASK || mount->kind == MOUNT_PIN;
 }
 
 struct mount_plan {

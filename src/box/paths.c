@@ -150,8 +150,9 @@ static int add_path(struct mount_plan *mounts, const struct policy *policy,
         return add_everything(mounts, writable, granted);
     if (policy->inputs == INPUTS_NONE || !text_is(real, context->workspace))
         return add_real(mounts, real, writable, granted);
-    if (writable && policy->inputs != INPUTS_LIVE)
-        return fail("it is the workspace; to let the box change that directly, use --inputs live");
+    if (writable && policy->inputs != INPUTS_DIRECT)
+        return fail(
+            "it is the workspace; to let the box change that directly, use --inputs direct");
     return 0;
 }
 

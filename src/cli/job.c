@@ -61,10 +61,10 @@ static int check_workspace(struct job *job)
         return fail("%s cannot be a workspace; cd to a project, or use `--inputs none`", workspace);
     if (!is_root)
         return 0;
-    if (job->policy.inputs == INPUTS_COPY_IN)
-        return fail("/ cannot be copied into a box; add `--inputs read_only`");
+    if (inputs_is_copy(job->policy.inputs))
+        return fail("/ cannot be copied into a box; use `--inputs read_only` or `--inputs direct`");
     /* The box has a root of its own, so this is a grant of each folder in the host's. */
-    strv_add(job->policy.inputs == INPUTS_LIVE ? &job->policy.write : &job->policy.read, "/");
+    strv_add(job->policy.inputs == INPUTS_DIRECT ? &job->policy.write : &job->policy.read, "/");
     job->policy.inputs = INPUTS_NONE;
     return 0;
 }
@@ -85,7 +85,7 @@ static int open_from(struct job *job)
     bool needs_copy = name || flag_value(job->arguments, "apply");
 
     if (needs_copy && job->policy.inputs != INPUTS_COPY_IN)
-        return fail("--%s needs `inputs: copy_in`; with %s there are no pending changes",
+        return fail("--%s needs `inputs: copy_in`, where all changes stay pending; this run has %s",
                     name ? "from" : "apply", inputs_name(job->policy.inputs));
     if (!name)
         return 0;

@@ -7,7 +7,7 @@
 // clang-format off
 #define POLICY_FLAGS \
     {"policy", 'p', "POLICY", "use this policy file or preset; may be repeated"}, \
-    {"inputs", 0, "MODE", "how the box gets the workspace: copy_in (default), read_only, live, none", "filesystem.inputs"}, \
+    {"inputs", 0, "MODE", "how the box gets the workspace: copy_in (default), read_only, live, direct, none", "filesystem.inputs"}, \
     {"read", 0, "PATH", "let the box read this host path", "filesystem.read"}, \
     {"write", 0, "PATH", "let the box change this host path directly, without review", "filesystem.write"}, \
     {"hide", 0, "PATTERN", "hide matching files from the box", "filesystem.hide"}, \

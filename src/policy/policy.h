@@ -32,12 +32,19 @@
 enum boundary_kind { BOUNDARIES(BOUNDARY_KIND) BOUNDARY_COUNT };
 enum lifetime { LIFETIME_PER_TASK, LIFETIME_PER_SESSION };
 enum rootfs { ROOTFS_READ_ONLY, ROOTFS_SCRATCH };
-enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_NONE };
+enum inputs { INPUTS_COPY_IN, INPUTS_READ_ONLY, INPUTS_LIVE, INPUTS_DIRECT, INPUTS_NONE };
 
-static inline bool inputs_are_writable(enum inputs inputs)
+/* Whether the box gets an overlay on a mirror of the workspace. */
+static inline bool inputs_is_copy(enum inputs inputs)
 {
     return inputs == INPUTS_COPY_IN || inputs == INPUTS_LIVE;
 }
+
+static inline bool inputs_are_writable(enum inputs inputs)
+{
+    return inputs_is_copy(inputs) || inputs == INPUTS_DIRECT;
+}
+
 enum egress { EGRESS_DENY, EGRESS_ASK };
 enum after_untrusted {
     AFTER_UNTRUSTED_CONFIRM,

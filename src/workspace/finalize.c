@@ -99,7 +99,7 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
         return fail_context("cannot finalize the changes of run %s", run->id);
     *events = allocated(json_array());
     CHANGES_FOREACH (change, &set.changes)
-        if ((!change_is_noop(change) || change_is_live(&set.changes, change)) &&
+        if ((!change_is_noop(change) || change_is_direct(&set.changes, change)) &&
             (!change->partner || change->after.kind != KIND_NONE))
             json_array_append_new(*events, file_event(&set.changes, change));
     return 0;

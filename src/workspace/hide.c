@@ -12,6 +12,8 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 
+#include <unistd.h>
+
 enum { PARTS_MAX = 60 };
 
 struct pattern {
@@ -152,6 +154,45 @@ void hide_record_match(struct hide *hide, const char *path, bool is_dir)
     }
     if (hide->found.count < HIDE_FOUND_MAX)
         strv_add_once(&hide->found, path);
+}
+
+int hide_refuse_direct(const char *pattern)
+{
+    return fail(
+        "cannot hide '%s', because `inputs: direct` gives the box the workspace itself; use "
+        "`inputs: live` or `copy_in`, or %s",
+        pattern,
+        *pattern == '/' ? "move what it names out of the workspace (motte also hides the files "
+                          "that secrets come from)"
+                        : "remove it from `hide`");
+}
+
+/*
+ * A pattern that starts with a slash is read both from the host's root and from the workspace. The
+ * second reading, which hide_add adds last, is taken as meant only if the first leads nowhere.
+ */
+static int check_direct(const char *text, const char *workspace, const char *tree)
+{
+    AUTO_HIDE struct hide hide = {0};
+    AUTO_FREE char *top = xstrndup(text, 1 + strcspn(text + 1, "/"));
+
+    if (hide_add(&hide, text, workspace) < 0)
+        return -1;
+
+    size_t meant = hide.count - (*text == '/' && access(top, F_OK) == 0);
+    return hide_may_match_beneath(&(struct hide){hide.patterns, meant}, tree)
+               ? hide_refuse_direct(text)
+               : 0;
+}
+
+int hide_check_direct(const struct policy *run, const char *workspace, const char *tree)
+{
+    BOXES_FOREACH (box, run)
+        STRV_FOREACH (text, &box->hide)
+            if (run->inputs == INPUTS_DIRECT && box->inputs != INPUTS_NONE &&
+                check_direct(text, workspace, tree) < 0)
+                return -1;
+    return 0;
 }
 
 void hide_warn_of_unmatched(const struct hide *hide)

@@ -1,7 +1,7 @@
 /* The patterns of `filesystem.hide`. All paths here are absolute, with no link in them. */
 #pragma once
 
-#include "lib/base/strv.h"
+#include "policy/policy.h"
 
 enum { HIDE_FOUND_MAX = 16 };
 
@@ -25,6 +25,13 @@ bool hide_may_match_beneath(const struct hide *hide, const char *path);
 
 /* Records that the scan found `path` and hid it. */
 void hide_record_match(struct hide *hide, const char *path, bool is_dir);
+
+/*
+ * Nothing can be hidden in a folder that a box writes directly. With `inputs: direct`, this fails
+ * if a pattern of the agent or of a tool is meant for `tree`, whether or not it matches yet.
+ */
+int hide_check_direct(const struct policy *run, const char *workspace, const char *tree);
+int hide_refuse_direct(const char *pattern);
 
 /* Warns of patterns that matched nothing, because a typo in one would expose a secret. */
 void hide_warn_of_unmatched(const struct hide *hide);

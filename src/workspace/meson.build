@@ -1,9 +1,9 @@
 core_sources += files(
+  'direct.c',
   'finalize.c',
   'gc.c',
   'hide.c',
   'home.c',
-  'live.c',
   'plan.c',
   'prepare.c',
   'seed.c',

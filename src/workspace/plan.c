@@ -24,11 +24,10 @@ int plan_write(const struct run *run, const struct plan *plan)
                                         bytes_if_any(plan->trees[i].base)));
 
     json_auto_t *document = json_pack(
-        "{si sb sb so so? so so so so so}", "version", PLAN_FORMAT, "live", plan->is_live, "whole",
-        plan->is_real_copy, "trees", trees, "own_git", bytes_if_any(plan->own_git), "masked",
-        json_bytes_list(plan->masked.items), "guarded", json_bytes_list(plan->guarded.items),
-        "reasons", json_bytes_list(plan->reasons.items), "kept_out",
-        json_bytes_list(plan->kept_out.items), "placeholders",
+        "{si sb sb so so? so so so so}", "version", PLAN_FORMAT, "live", plan->is_direct, "whole",
+        plan->is_real_copy, "trees", trees, "own_git", bytes_if_any(plan->own_git), "guarded",
+        json_bytes_list(plan->guarded.items), "reasons", json_bytes_list(plan->reasons.items),
+        "kept_out", json_bytes_list(plan->kept_out.items), "placeholders",
         json_bytes_list(plan->placeholders.items));
     return json_write_at(run->fd, plan_file, document);
 }
@@ -42,11 +41,10 @@ int plan_read(const struct run *run, struct plan *plan)
         return -1;
 
     const json_t *trees = json_object_get(document, "trees");
-    plan->is_live = json_is_true(json_object_get(document, "live"));
+    plan->is_direct = json_is_true(json_object_get(document, "live"));
     plan->written_ns = fstatat(run->fd, plan_file, &status, 0) < 0 ? 1 : file_time_of(&status);
     plan->is_real_copy = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
-    json_to_strv(json_object_get(document, "masked"), &plan->masked);
     json_to_strv(json_object_get(document, "kept_out"), &plan->kept_out);
     json_to_strv(json_object_get(document, "placeholders"), &plan->placeholders);
     json_to_strv(json_object_get(document, "guarded"), &plan->guarded);
@@ -57,7 +55,7 @@ int plan_read(const struct run *run, struct plan *plan)
         plan->trees[i].path = json_to_bytes(json_object_get(json_array_get(trees, i), "path"));
         plan->trees[i].lower = json_to_bytes(json_object_get(json_array_get(trees, i), "lower"));
         plan->trees[i].base = json_to_bytes(json_object_get(json_array_get(trees, i), "base"));
-        is_valid &= plan->trees[i].path && (plan->is_live || plan->trees[i].lower) &&
+        is_valid &= plan->trees[i].path && (plan->is_direct || plan->trees[i].lower) &&
                     (i == 0 || plan->own_git);
         plan->tree_count++;
     }
@@ -83,7 +81,6 @@ void plan_free(struct plan *plan)
         free(plan->trees[i].base);
     }
     free(plan->own_git);
-    strv_free(&plan->masked);
     strv_free(&plan->kept_out);
     strv_free(&plan->placeholders);
     strv_free(&plan->guarded);

@@ -7,17 +7,16 @@
 #include "workspace/changeset/change.h"
 
 struct plan {
-    bool is_live;
+    bool is_direct;
     bool is_real_copy;  /* an upper folder is a real copy, and no overlay's */
     int64_t written_ns; /* of this plan, by its file system's clock; set by plan_read */
     size_t tree_count;
     struct {
         char *path;
-        char *lower; /* NULL for a live tree, and for what lies beside the workspace */
+        char *lower; /* NULL for a direct tree, and for what lies beside the workspace */
         char *base;  /* the mirror beneath `lower`, if that is a delta; or NULL */
     } trees[CHANGE_TREES_MAX];
     char *own_git;        /* this workspace's own git folder, beneath the second tree; or NULL */
-    struct strv masked;   /* in live trees */
     struct strv kept_out; /* the files that were masked or left out for their secrets */
     struct strv placeholders; /* the run's placeholders that are only digits */
     /* Absolute paths that are sensitive here though no rule names them, each with its reason. */

@@ -6,14 +6,15 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "workspace/apply/transaction.h"
+#include "workspace/direct.h"
 #include "workspace/git/alternates.h"
 #include "workspace/git/gitlink.h"
 #include "workspace/git/program.h"
 #include "workspace/git/settings.h"
 #include "workspace/git/tracked.h"
 #include "workspace/home.h"
-#include "workspace/live.h"
 #include "workspace/mirror/copy.h"
+#include "workspace/plan.h"
 #include "workspace/secrets/scan.h"
 #include "workspace/seed.h"
 
@@ -170,18 +171,15 @@ static int prepare_in_place(struct preparation *job, size_t number)
     size_t kept_out = secret_scan_count(&job->secret_scan);
 
     scope.secret_scan = &job->secret_scan;
-    if (live_scan(&scope, job->request->run->fd, job->plan.is_live ? listing.text : NULL, scanned) <
-        0)
+    if (direct_scan(&scope, job->request->run->fd, job->plan.is_direct ? listing.text : NULL,
+                    scanned) < 0)
         return -1;
-    if (!job->plan.is_live) /* in a copy, not even the names of hidden files show */
-        return scanned->hidden || secret_scan_count(&job->secret_scan) > kept_out
-                   ? take_mirror(job, number, &copied)
-                   : 0;
-    STRV_FOREACH (path, &scanned->masked) {
-        strv_add(&job->workspace->masked, path);
-        strv_add(&job->plan.masked, path);
-    }
-    return 0;
+    if (job->plan.is_direct)
+        return scanned->hidden ? hide_refuse_direct(scanned->masked.items[0]) : 0;
+    /* In a copy, not even the names of hidden files show. */
+    return scanned->hidden || secret_scan_count(&job->secret_scan) > kept_out
+               ? take_mirror(job, number, &copied)
+               : 0;
 }
 
 static int write_plan(struct preparation *job)
@@ -192,12 +190,6 @@ static int write_plan(struct preparation *job)
         STRV_FOREACH (link, &job->scanned[i].links)
             strv_add(&links, link);
     plan_guard_links(&job->plan, &links);
-    for (size_t i = 0; job->plan.is_live && i < job->plan.tree_count; i++) {
-        struct scan_scope scope = scope_of(job, job->plan.trees[i].path);
-
-        if (live_find_sensitive(&scope, &job->plan, i, &job->workspace->immutable) < 0)
-            return -1;
-    }
     return plan_write(job->request->run, &job->plan);
 }
 
@@ -219,14 +211,14 @@ static void describe_inputs(const struct preparation *job)
     }
     json_object_update_new(inputs,
                            json_pack("{ss ss sI sI sI ss*}", "hash", all.hash.hex, "basis",
-                                     job->mode == INPUTS_COPY_IN ? "content" : "stat", "files",
+                                     inputs_is_copy(job->mode) ? "content" : "stat", "files",
                                      (json_int_t)all.files, "bytes", (json_int_t)all.bytes,
                                      "hidden", (json_int_t)all.hidden, "from",
                                      job->request->from ? job->request->from->id : NULL));
     if (secret_scan_count(&job->secret_scan))
         json_object_set_new(inputs, "kept_out",
                             json_integer((json_int_t)secret_scan_count(&job->secret_scan)));
-    if (all.unreadable && job->mode == INPUTS_COPY_IN)
+    if (all.unreadable && inputs_is_copy(job->mode))
         say("the box's copy lacks %ju path%s that could not be read", (uintmax_t)all.unreadable,
             plural(all.unreadable));
 }
@@ -282,20 +274,20 @@ static int keep_secrets_out(struct preparation *job)
 
     list_inner_grants(job, &inner, &writable);
     STRV_FOREACH (grant, &inner)
-        if (job->mode == INPUTS_COPY_IN &&
-            live_scan_for_secrets(&(struct scan_scope){grant, &job->hide, .state = job->state,
-                                                       .secret_scan = &job->secret_scan}) < 0)
+        if (inputs_is_copy(job->mode) &&
+            direct_scan_for_secrets(&(struct scan_scope){grant, &job->hide, .state = job->state,
+                                                         .secret_scan = &job->secret_scan}) < 0)
             return -1;
     secret_scan_list(&job->secret_scan, &found);
     STRV_FOREACH (path, &found) {
         strv_add(&job->plan.kept_out, path);
         ignore_in_box(&job->workspace->git, path);
-        if (path_within_any(path, &inner) && !path_within_any(path, &writable)) {
+        if (job->plan.is_direct || path_within_any(path, &writable))
+            strv_add(&exposed, path);
+        else if (path_within_any(path, &inner)) {
             secret_scan_omit(&job->secret_scan, path);
             strv_add(&job->workspace->masked, path);
-            strv_add(&job->plan.masked, path);
-        } else if (job->plan.is_live || path_within_any(path, &writable))
-            strv_add(&exposed, path);
+        }
     }
     FOREACH (each, job->request->secrets)
         if (each->placeholder && !text_after(each->placeholder, PLACEHOLDER_PREFIX))
@@ -303,9 +295,10 @@ static int keep_secrets_out(struct preparation *job)
 
     AUTO_FREE char *names = name_some_paths(&exposed, job->request->run->workspace);
     if (exposed.count)
-        return fail("the secrets in %s cannot be hidden from a box that writes that folder "
-                    "directly; %s, or let the box see the file with --show PATTERN",
-                    names, job->plan.is_live ? "use --inputs copy_in" : "drop the `write` grant");
+        return fail(
+            "the secrets in %s cannot be hidden from a box that writes that folder "
+            "directly; %s, or let the box see the file with --show PATTERN",
+            names, job->plan.is_direct ? "use --inputs live or copy_in" : "drop the `write` grant");
     return 0;
 }
 
@@ -315,13 +308,17 @@ static int prepare_trees(struct preparation *job)
 
     if (path_within(request->run->workspace, request->state->path))
         return fail("the workspace is inside motte's state folder, which no box may see");
-    job->plan.is_live = job->mode == INPUTS_LIVE;
+    job->plan.is_direct = job->mode == INPUTS_DIRECT;
     job->plan.is_real_copy = !request->has_mounts;
     if (secret_scan_open(&job->secret_scan, request, job->store.fd) < 0)
         return -1;
     find_trees(job);
     for (size_t i = 0; i < job->plan.tree_count; i++)
-        if ((job->mode == INPUTS_COPY_IN ? prepare_copy : prepare_in_place)(job, i) < 0)
+        if (hide_check_direct(request->policy, request->run->workspace, job->plan.trees[i].path) <
+            0)
+            return -1;
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        if ((inputs_is_copy(job->mode) ? prepare_copy : prepare_in_place)(job, i) < 0)
             return -1;
     if (keep_secrets_out(job) < 0)
         return -1;
@@ -330,12 +327,12 @@ static int prepare_trees(struct preparation *job)
     return job->mode == INPUTS_READ_ONLY ? 0 : write_plan(job);
 }
 
-/* Whether the search of a live tree, or of another grant, takes this grant in. */
+/* Whether the scan of a direct tree, or the search of another grant, takes this grant in. */
 static bool is_searched_already(const struct preparation *job, const char *grant)
 {
     bool is_inner = is_in_tree(job, grant);
 
-    if (is_inner && job->plan.is_live)
+    if (is_inner && job->plan.is_direct)
         return true;
     STRV_FOREACH (other, job->request->grants) {
         const char *rest = path_within(grant, other);
@@ -358,7 +355,7 @@ static int mask_grants(struct preparation *job)
 
         scope.skipped = trees;
         if (!is_searched_already(job, grant) &&
-            live_find_hidden(&scope, &job->workspace->masked) < 0)
+            direct_find_hidden(&scope, &job->workspace->masked) < 0)
             return -1;
     }
     return 0;
@@ -412,7 +409,7 @@ int workspace_find_hidden(const struct policy *policy, const char *workspace, co
     STRV_FOREACH (pattern, &policy->hide)
         if (hide_add(&hide, pattern, workspace) < 0)
             return -1;
-    return live_find_hidden(
+    return direct_find_hidden(
         &(struct scan_scope){path, &hide, .opened = &root, .lists_hidden = true}, masked);
 }
 
@@ -439,7 +436,6 @@ void workspace_free(struct workspace **pointer)
         free(workspace->trees[i].upper);
         free(workspace->trees[i].work);
     }
-    strv_free(&workspace->immutable);
     strv_free(&workspace->masked);
     free(workspace->home);
     free_git(&workspace->git);

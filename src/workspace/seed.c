@@ -203,7 +203,7 @@ int seed_prepare(const struct workspace_request *request, int store, struct work
     struct seed *seed = workspace->seed = xalloc(sizeof *seed);
 
     seed->set = CHANGESET_CLOSED;
-    if (request->policy->inputs != INPUTS_COPY_IN)
+    if (!inputs_is_copy(request->policy->inputs))
         return fail("--from needs a copy to put the changes in; use --inputs copy_in");
     if (!text_is(from->workspace, request->run->workspace))
         return fail("run %s ran in %s; cd there to continue from it", from->id, from->workspace);

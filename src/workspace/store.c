@@ -285,7 +285,7 @@ static int try_mirror(const struct mirror_choice *choice, const char *mirror_id,
 /* Only an overlay can join two layers, and `--from` needs the tree before one is mounted. */
 static bool may_use_delta(const struct workspace_request *request)
 {
-    return request->policy->inputs == INPUTS_COPY_IN && request->has_mounts && !request->from;
+    return inputs_is_copy(request->policy->inputs) && request->has_mounts && !request->from;
 }
 
 static char *unused_mirror_name(size_t tree, const struct strv *ids, const struct strv *claimed)

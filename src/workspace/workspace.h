@@ -21,9 +21,9 @@
  * secrets. It writes the result in one transaction, whose journal lets `motte undo` reverse it.
  * This is the only code here that writes to the user's files.
  *
- * git/ runs the user's git, confined, for all of these steps. With `inputs: live` the box gets the
- * folder itself, and live.c can only report what changed. home.c manages kept homes, and gc.c frees
- * unused mirrors.
+ * git/ runs the user's git, confined, for all of these steps. With `inputs: direct` the box gets
+ * the folder itself, and direct.c can only report what changed. home.c manages kept homes, and gc.c
+ * frees unused mirrors.
  */
 #pragma once
 
@@ -47,7 +47,7 @@ enum { WORKSPACE_TREES_MAX = 2 };
  * A folder of the host that appears in the box at `path`. It is
  *   an overlay          if `upper` is set: `lower` is the mirror, `upper` takes the changes
  *   a read-only mirror  if only `lower` is set
- *   the folder itself   otherwise, writable under `inputs: live`
+ *   the folder itself   otherwise, writable under `inputs: direct`
  * Beneath an overlay, `lower` may be a delta (workspace/mirror/mirror.h), and then `base` is the
  * mirror. All are absolute, with no link in them.
  */
@@ -69,9 +69,8 @@ struct workspace_git {
 struct workspace {
     struct workspace_tree trees[WORKSPACE_TREES_MAX];
     size_t tree_count;
-    struct strv immutable; /* host paths in live trees that the box must not change or move */
-    struct strv masked;    /* host paths in live trees and grants that the box must not see */
-    char *home;            /* the folder of a kept home, or NULL */
+    struct strv masked; /* host paths in grants that the box must not see */
+    char *home;         /* the folder of a kept home, or NULL */
     struct workspace_git git;
     json_t *inputs;    /* the fields of the `inputs` event */
     struct seed *seed; /* what workspace_seed writes, or NULL */
@@ -102,7 +101,7 @@ void workspace_free(struct workspace **workspace);
 int workspace_seed(const struct workspace *workspace, size_t tree, int root);
 
 /*
- * Turns what the box wrote into pending changes (for `live`, into a report), and releases the
+ * Turns what the box wrote into pending changes (for `direct`, into a report), and releases the
  * mirror. It needs only the run's folder, so it also works for a killed run, and may be repeated.
  * `*changes` is an array with the fields of one `file` event for each change.
  */

@@ -38,7 +38,7 @@ def let_clock_tick():
     time.sleep(0.03)
 
 
-@pytest.mark.parametrize("inputs", ["copy_in", "live"])
+@pytest.mark.parametrize("inputs", ["copy_in", "direct"])
 def test_files_folders_and_links_keep_their_modes_and_times(user, inputs):
     user.sh("cd ..; mkdir -p out/empty; echo 1 > out/run; chmod 750 out/run; chmod 1710 out/empty;"
             "chmod u+s out/run; ln -s /etc out/link; touch -h -d @1000000000 out/* out",

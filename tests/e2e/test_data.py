@@ -274,14 +274,14 @@ def test_a_database_in_reach_is_hidden_or_refused(user):
     with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as writer:
         writer.execute("DELETE FROM orders WHERE id = 1")
         assert user.sh("ls").stdout.split() == ["shop.db", "shop.db-shm", "shop.db-wal"]
-        for more in [], ["--inputs", "read_only"], ["--boundary", "process"]:
+        for more in [], ["--inputs", "read_only"], ["--inputs=live"], ["--boundary", "process"]:
             assert user.sh(f"ls; {CURL}", *flags, *more).stdout == "count\n4\n"
-    for more in ["--inputs", "live"], ["--inputs", "none", "--read", user.work]:
+    for more in ["--inputs", "direct"], ["--inputs", "none", "--read", user.work]:
         assert "bypassing the list of views" in user.sh("true", *flags, *more, status=125).stderr
 
     (user.work / "private").mkdir()
     flags = grant(user, f"sqlite:{make_sqlite(user.work / 'private/shop.db')}")
-    done = user.sh(f"ls private; {CURL}", *flags, "--inputs", "live", "--hide", "private")
+    done = user.sh(f"ls private; {CURL}", *flags, "--write", "private", "--hide", "private")
     assert done.stdout == "count\n5\n"
 
 

@@ -70,7 +70,7 @@ while True:
 
 
 def test_the_other_modes(user):
-    process = user.start("echo x > new; echo; read go", "--inputs", "live")
+    process = user.start("echo x > new; echo; read go", "--inputs", "direct")
     assert "added" in user.motte("diff", "last", "--stat").stdout
     finish(process)
     user.start("echo; read go", "--inputs", "read_only")

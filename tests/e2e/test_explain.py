@@ -119,6 +119,8 @@ CASES = [
      with_secret(HOST)),
     ("live-workspace", "~/work", {"filesystem": {"inputs": "live"}},
      {"filesystem": {"inputs": "read_only"}}),
+    ("direct-workspace", "~/work", {"filesystem": {"inputs": "direct"}},
+     {"filesystem": {"inputs": "live"}}),
     ("write-grant", "~/data", {"filesystem": {"write": ["~/data"]}},
      {"filesystem": {"read": ["~/data"]}}),
     ("socket-grant", "~/socket", {"filesystem": {"write": ["~/socket"]}},
@@ -204,7 +206,7 @@ def follow(policy, changes):
 def careless_policies(user):
     two_hosts = {**SECRET, "hosts": [HOST, "localhost:8443"]}
     everything = {
-        "filesystem": {"inputs": "live", "read": ["~/settings", "~/.config/gh", "~/gone"],
+        "filesystem": {"inputs": "direct", "read": ["~/settings", "~/.config/gh", "~/gone"],
                        "write": ["~/data", "~/socket"], "home": "mine"},
         "env": {"pass": ["GH_TOKEN"], "set": {"DB_PASSWORD": "made up"}},
         **allowing(HOST, "localhost:8443", "*.github.io", "github.com", "db.example.com:5432",
@@ -253,6 +255,7 @@ def test_each_threat_asks_for_more(user):
     assert unfit() == unfit(*bounded) == unfit("-p", "claude", "-p", "gh") == THREATS[1::2]
     assert unfit(*bounded, "--boundary", "gvisor") == ["multi-tenant"]
     assert unfit(*bounded, *microvm.make_ready(user)) == THREATS[1::2]
+    assert unfit("--inputs", "direct") == THREATS
     assert unfit("--inputs", "live") == unfit("--secret", f"API_TOKEN@{HOST}") == THREATS
     assert "choose accident" in user.motte("explain", "--threat", "x", status=125).stderr
 
@@ -282,8 +285,14 @@ def test_it_reads_no_secret_and_uses_no_network(user):
     assert "made-up-value" not in done.stdout and not (user.top / "ran").exists()
 
 
-@pytest.mark.parametrize("flags", [["--inputs", "live"], ["--read", "README"]])
-def test_what_only_a_mount_could_give_is_foreseen(user, flags):
+def test_hiding_in_a_direct_workspace_is_foreseen(user):
+    for inputs in "direct", "live":
+        told = user.motte("explain", "--inputs", inputs, "--hide", "*.pem").stdout
+        assert ("WOULD NOT START" in told) == (inputs == "direct")
+
+
+def test_what_only_a_mount_could_give_is_foreseen(user):
+    flags = ["--read", "README"]
     user.write("README")
     user.host("git", "init", "-q")
     for boundary, status in [("process", 125), ("container", 0)]:

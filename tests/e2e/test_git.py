@@ -21,12 +21,12 @@ def worktree(user):
     return main
 
 
-@pytest.mark.parametrize("inputs", ["copy_in", "live", "read_only"])
+@pytest.mark.parametrize("inputs", ["copy_in", "live", "direct", "read_only"])
 def test_git_status_is_clean_and_changes_nothing(user, inputs):
     repository(user, {"a.txt": "one\n", ".envrc": "", ".gitignore": ".env\n"})
-    user.write(".env/file" if inputs == "live" else ".env", "secret")
+    user.write(".env", "secret")
     done = user.sh("git status --porcelain", "--inputs", inputs,
-                   *user.policy(filesystem={"hide": [".env"]}))
+                   *["--hide=.env"] * (inputs != "direct"))
     assert done.stdout == "" and pending(user) == [0]
 
 

@@ -45,7 +45,7 @@ def anyone(ada, request):
     return ada
 
 
-@pytest.mark.parametrize("flags", ["", "--read {}", "--inputs live", "-p git", "-p git --read {}",
+@pytest.mark.parametrize("flags", ["", "--read {}", "--inputs direct", "-p git", "-p git --read {}",
                                    "--boundary process", "--boundary gvisor", "microvm"])
 def test_a_git_with_its_own_prefix_works_on_what_it_made(ada, flags):
     if "gvisor" in flags:

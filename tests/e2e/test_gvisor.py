@@ -270,7 +270,7 @@ def test_a_list_of_programs_is_refused(user):
 def test_a_missing_runsc_is_named_and_nothing_runs(user):
     hide = 'for p in /usr/local/bin/runsc /usr/bin/runsc; do mount -B /dev/null $p; done 2>&-; "$@"'
     done = user.host("unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh", MOTTE, "run",
-                     *GVISOR, "--inputs", "live", "touch", "ran", status=125)
+                     *GVISOR, "--inputs", "direct", "touch", "ran", status=125)
     assert "apt install runsc" in done.stderr and not os.listdir(user.work)
 
 

@@ -52,7 +52,7 @@ def test_folders_can_swap_names(user):
     assert set(snapshot(user.work)) == {"a", "b", "a/two", "b/one"}
 
 
-@pytest.mark.parametrize("inputs", ["copy_in", "live"])
+@pytest.mark.parametrize("inputs", ["copy_in", "direct"])
 def test_saving_by_write_then_rename(user, inputs):
     user.write("notes", "old")
     user.sh("printf new > notes.tmp; mv notes.tmp notes", "--inputs", inputs)

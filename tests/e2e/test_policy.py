@@ -93,7 +93,7 @@ BAD = [
     (git("sandbox: {approvals: {timeout_s: 1}}"), "approvals applies to the whole run"),
     (git("sandbox: {limits: {memory: 1}}"), "did you mean 'memory_mb'?"),
     (files("execute: []"), "execute is empty"),
-    (files("inputs: alive"), "use copy_in or read_only or live or none"),
+    (files("inputs: alive"), "use copy_in or read_only or live or direct or none"),
     (files("inputs: null"), "not nothing"),
     (files("read: /opt"), "takes a list, not text"),
     (files("read: [[a]]"), "not a list"),

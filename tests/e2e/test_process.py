@@ -114,7 +114,7 @@ def test_the_result_file(user):
 
 def test_the_box_cannot_redirect_the_result(user):
     victim = user.write(user.home / "victim", "kept")
-    user.sh(f"ln -s {victim} result", "--inputs", "live", "--result", "result")
+    user.sh(f"ln -s {victim} result", "--inputs", "direct", "--result", "result")
     assert victim.read_text() == "kept"
     assert json.loads((user.work / "result").read_text())["status"] == 0
 

@@ -220,7 +220,7 @@ def test_a_change_that_keeps_sizes_and_times_is_still_found(user):
 
 
 @pytest.mark.parametrize("inputs, seen",
-                         [("read_only", "text"), ("live", "textmore"), ("none", "")])
+                         [("read_only", "text"), ("direct", "textmore"), ("none", "")])
 def test_other_inputs(user, inputs, seen):
     user.write("file", "text")
     done = user.sh("printf more >>file 2>&-; cat file; true", *PROCESS, "--inputs", inputs)
@@ -232,11 +232,10 @@ def test_other_inputs(user, inputs, seen):
     ({"tools": {"true": {}}}, "tools"), ({"filesystem": {"rootfs": "scratch"}}, "rootfs"),
     ({"filesystem": {"etc": {"a/b": "c"}}}, "filesystem.etc"),
     ({"network": {"publish": [3000]}}, "publish"), ({"filesystem": {"read": ["sub"]}}, "sub"),
-    ({"filesystem": {"inputs": "live"}}, ".envrc"),
+    ({"filesystem": {"inputs": "direct", "read": ["sub"]}}, "sub"),
 ])
 def test_what_it_cannot_give_is_refused(user, sandbox, named):
     user.write("sub/file")
-    user.write(".envrc")
     done = user.sh("echo ran", *user.policy(**sandbox), *PROCESS, status=125)
     assert not done.stdout and "boundary process: it cannot" in done.stderr and named in done.stderr
 

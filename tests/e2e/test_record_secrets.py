@@ -145,8 +145,8 @@ def test_the_report_has_no_commits_of_a_run_with_secrets(user, is_secret):
     assert "+harmless" in diff and ("Zq81xk" in diff) != is_secret
 
 
-def test_no_file_of_a_live_workspace_has_a_hash_if_there_are_secrets(user):
-    user.sh("printf %s%s Zq8 1xk >key", "--inputs", "live", *with_secret(user, "Zq81xk"))
+def test_no_file_of_a_direct_workspace_has_a_hash_if_there_are_secrets(user):
+    user.sh("printf %s%s Zq8 1xk >key", "--inputs", "direct", *with_secret(user, "Zq81xk"))
     assert [event["path"] for event in user.events("file")] == ["key"]
     assert_nowhere(user, "Zq81xk", sha256("Zq81xk"))
 

@@ -393,13 +393,13 @@ def test_a_file_as_people_save_it(user, internet, saved):
     assert site.requests[0].headers["Authorization"] == f"Bearer {VALUE}"
 
 
-@pytest.mark.parametrize("inputs", ["copy_in", "read_only", "live"])
+@pytest.mark.parametrize("inputs", ["copy_in", "read_only", "live", "direct"])
 @pytest.mark.parametrize("place", ["work/to[k]en", "granted/token"])
 def test_a_secrets_file_is_hidden_from_the_box(user, internet, inputs, place):
     path = user.write(user.home / place, VALUE)
     flags = ["--inputs", inputs, "--read", user.write(user.home / "granted/other").parent]
     brokered = brokering(user, internet, *flags, **{"from": f"file:{path}"})
-    is_refused = inputs == "live" and place.startswith("work")
+    is_refused = inputs == "direct" and place.startswith("work")
     assert user.sh(f"cat '{path}'", *brokered, status=125 if is_refused else 1).stdout == ""
     assert VALUE[:13].encode() not in stored(user)
     assert user.sh(f"cat '{path}'", *flags).stdout == VALUE
@@ -461,5 +461,5 @@ def test_the_box_cannot_rewrite_what_is_run_for_a_secret(user, internet):
 
     assert "could change" in run(user.top / "bin/mint", "--write", user.top / "bin",
                                  status=125).stderr
-    assert "Read-only" in run("mint", "--inputs", "live", status=2).stderr
+    assert "could change" in run("mint", "--inputs", "direct", status=125).stderr
     assert "sensitive" in run("mint", status=0).stderr.lower()

@@ -64,6 +64,11 @@ def test_what_a_server_will_not_start_with(user):
                    {"network": {"publish": [3000]}}]:
         assert "shared with other tenants" in refusal(user, *configured(
             user, templates(user, **shared), {}, allow_tenants_without_kvm=True))
+    for inputs in "live", "direct":
+        tenant = templates(user, filesystem={"inputs": inputs})
+        tenant["templates"]["base"]["workspace"] = str(user.work)
+        assert f"`inputs: {inputs}` could be shared" in refusal(
+            user, *configured(user, tenant, {}, allow_tenants_without_kvm=True))
         Server(user, *configured(user, templates(user, **shared)))
     assert "per_task" in refusal(user, *user.policy(lifetime="per_task"))
     assert "`motte desktop" in refusal(user, *user.policy(boundary="vm"))

@@ -182,31 +182,35 @@ def test_the_caller_is_known_by_its_box(user):
     assert "DENIED inner; called by other" in user.motte("log", "last", "--denied").stdout
 
 
-@pytest.mark.parametrize("agent", ["copy_in", "live", "read_only"])
+@pytest.mark.parametrize("agent", ["copy_in", "direct", "read_only"])
 @pytest.mark.parametrize("inputs", ["copy_in", "read_only", "none"])
 def test_the_workspace_is_the_agents_present_view_and_never_more(user, agent, inputs):
-    inner = "/file" if agent == "live" else ""  # there only a folder can be hidden
     for name in ("sub/old", "sub/.env", "sub/notes.md"):
-        user.write(name + inner * (name != "sub/old"), f"{name}\n")
-    flags = shell(user, {"filesystem": {"inputs": inputs, "hide": ["*.md"]}},
-                  {"filesystem": {"inputs": agent, "hide": [".env"]}})
-    done = user.sh(f"cd sub; echo new >new; inbox 'cat old new .env{inner} notes.md{inner}; "
-                   f"echo made >made'; cat made notes.md{inner}; true", *flags)
+        user.write(name, f"{name}\n")
+    hides = agent != "direct"
+    flags = shell(user, {"filesystem": {"inputs": inputs, "hide": ["*.md"] * hides}},
+                  {"filesystem": {"inputs": agent, "hide": [".env"] * hides}})
+    done = user.sh(f"cd sub; echo new >new; inbox 'cat old new {'.env notes.md' * hides}; "
+                   "echo made >made'; cat made notes.md; true", *flags)
     writes = agent != "read_only" and inputs == "copy_in"
     assert done.stdout.split() == (
         ["sub/old"] * (inputs != "none") + ["new"] * (inputs != "none" and agent != "read_only")
         + ["made"] * writes + ["sub/notes.md"])
-    assert (user.work / "sub/made").exists() == (writes and agent == "live")
+    assert (user.work / "sub/made").exists() == (writes and agent == "direct")
     assert ("sub/made" in [event["path"] for event in user.events("file")]) == writes
 
 
-def test_a_tool_renames_a_folder_and_a_live_trees_guards_hold(user):
+def test_a_tool_renames_a_folder(user):
     user.write("folder/file")
-    user.write(".envrc", "kept")
     rename = """inbox 'python3 -c "import os; os.rename(\\"folder\\", \\"moved\\")"'; ls"""
     assert user.sh(rename, *shell(user)).stdout == "moved\n"
-    user.sh("inbox 'echo x >.envrc'", *shell(user), "--inputs", "live", status=2)
-    assert (user.work / ".envrc").read_text() == "kept"
+
+
+def test_a_tool_cannot_hide_anything_in_a_direct_workspace(user):
+    for inputs, status in ("read_only", 125), ("none", 0):
+        flags = shell(user, {"filesystem": {"inputs": inputs, "hide": ["*.md"]}})
+        done = user.sh("inbox true", *flags, "--inputs", "direct", status=status)
+        assert ("cannot hide '*.md'" in done.stderr) == bool(status)
 
 
 def test_nothing_is_lost_in_silence_where_the_tool_cannot_follow(user):

@@ -37,7 +37,7 @@ def test_host_files_are_absent_until_granted(user, place):
 def test_a_link_in_the_workspace_leads_nowhere(user):
     key = user.write(user.home / "key", SECRET)
     (user.work / "link").symlink_to(key)
-    for mode in ("copy_in", "read_only", "live"):
+    for mode in ("copy_in", "read_only", "live", "direct"):
         user.sh("cat link", "--inputs", mode, status=1)
     assert user.sh("cat link", "--read", key).stdout == SECRET
 
@@ -210,12 +210,15 @@ def test_the_first_process_cannot_be_touched(user):
 def test_home_and_root_are_taken_only_by_name(user):
     user.write(user.home / "file", "seen")
     for folder in (user.home, user.top, "/"):
-        for mode in ("copy_in", "read_only", "live"):
+        for mode in ("copy_in", "read_only", "live", "direct"):
             done = user.sh("true", "--inputs", mode, cwd=folder, status=125)
             assert f"--workspace {folder}" in done.stderr
         user.sh("! test -e file", "--inputs", "none", cwd=folder)
     assert user.sh("cat file", "--workspace", user.home, cwd=user.home).stdout == "seen"
     assert user.sh("ls -d etc/pam.d", "--workspace", "/", "--inputs", "read_only", cwd="/").stdout
+    whole = "ls -d etc/pam.d", "--workspace", "/", "--inputs"
+    assert "/ cannot be copied" in user.sh(*whole, "live", cwd="/", status=125).stderr
+    assert user.sh(*whole, "direct", cwd="/").stdout
 
 
 @pytest.mark.parametrize("chooser", ["workspace", "write grant"])
@@ -265,10 +268,10 @@ def test_roots_box_cannot_set_the_kernel_or_leave_a_setuid_file(user):
     user.sh("test -w /proc/sys/vm/swappiness", status=1)
     create = "import os; os.open('{0:o}', os.O_CREAT, {0})"
     for mode in (0o4755, 0o2755):
-        user.sh(f"touch f && chmod {mode:o} f", "--inputs", "live", status=1)
-        user.python(create.format(mode), "--inputs", "live", status=1)
-    user.sh("chmod 755 f", "--inputs", "live")
-    user.python(create.format(0o755), "--inputs", "live")
+        user.sh(f"touch f && chmod {mode:o} f", "--inputs", "direct", status=1)
+        user.python(create.format(mode), "--inputs", "direct", status=1)
+    user.sh("chmod 755 f", "--inputs", "direct")
+    user.python(create.format(0o755), "--inputs", "direct")
     assert {(path.stat().st_mode & 0o7777, path.stat().st_uid)
             for path in user.work.iterdir()} == {(0o755, 0)}
 
@@ -276,7 +279,7 @@ def test_roots_box_cannot_set_the_kernel_or_leave_a_setuid_file(user):
 @pytest.mark.root
 def test_root_writes_as_the_owner_of_the_folder(user):
     os.chown(user.work, 4242, 4243)
-    user.sh("touch new", "--inputs", "live")
+    user.sh("touch new", "--inputs", "direct")
     assert ((user.work / "new").stat().st_uid, (user.work / "new").stat().st_gid) == (4242, 4243)
 
 

@@ -301,6 +301,7 @@ def test_a_policy_that_needs_more_than_it_gives_is_refused(user, disk):
         *((f"filesystem.{key}", {"filesystem": {key: value}}) for key, value in {
             "inputs": "live", "read": ["/opt"], "write": ["/opt"], "writable": ["/opt"],
             "home": "kept", "execute": ["sh"], "installed": ["sh"]}.items()),
+        ("filesystem.inputs", {"filesystem": {"inputs": "direct"}}),
         ("`tools`", {"tools": {"env": {}}}),
         ("`env`", {"env": {"set": {"A": "1"}}}),
         ("`data`", {"data": {"books": {"from": "env:URL", "views": ["sales"]}}}),

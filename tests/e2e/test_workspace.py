@@ -62,7 +62,7 @@ def test_the_host_changes_only_by_apply(user):
 
 
 def test_edits_on_the_host_do_not_show_in_a_running_box(user):
-    for inputs, seen in ("copy_in", "old\ndata\n"), ("live", "new\ndata\nlate\n"):
+    for inputs, seen in ("copy_in", "old\ndata\n"), ("direct", "new\ndata\nlate\n"):
         user.write("data", "old\n")
         (user.work / "late").unlink(missing_ok=True)
         box = user.start(f"{PAUSE}; cat data; ls", "--inputs", inputs)
@@ -267,7 +267,7 @@ def test_from_merges_with_the_users_edits_or_refuses(user):
     user.write("data", "top\n\n0\nmine\n")
     done = user.sh("echo ran", "--from", first, status=125)
     assert "conflict: data: you changed the same lines" in done.stderr and done.stdout == ""
-    assert "copy_in" in user.sh("true", "--from", first, "--inputs", "live", status=125).stderr
+    assert "copy_in" in user.sh("true", "--from", first, "--inputs", "direct", status=125).stderr
     user.write("data", "mine\n\n0\n")
     assert user.sh("cat data", "--from", first).stdout == "mine\n\n0\n1\n"
     user.motte("apply", "last")

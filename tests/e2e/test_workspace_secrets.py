@@ -198,7 +198,7 @@ def test_a_brokered_value_becomes_its_working_placeholder(user):
                     + git(user, "remote", "get-url", "origin") + "\n").replace(PASSWORD, own)
 
 
-@pytest.mark.parametrize("inputs", ["copy_in", "read_only", "live"])
+@pytest.mark.parametrize("inputs", ["copy_in", "read_only", "live", "direct"])
 @pytest.mark.parametrize("offset", [0, (128 << 10) - 9, 1 << 30])
 def test_a_copy_of_a_brokered_value_stops_the_run(user, inputs, offset):
     if offset > 1 << 20 and inputs == "copy_in":
@@ -213,7 +213,8 @@ def test_a_copy_of_a_brokered_value_stops_the_run(user, inputs, offset):
         done = user.sh("echo ran", *BROKERED, "--inputs", inputs, *more, status=125, **flags)
         assert "'TOK' is in notes/a.txt" in done.stderr and done.stdout == ""
     assert holders(user.state) == []
-    user.sh("true", *BROKERED, "--inputs", inputs, "--hide", "notes", **flags)
+    user.sh("true", *BROKERED, "--inputs", inputs, "--hide", "notes", **flags,
+            status=125 if inputs == "direct" else 0)
 
 
 def test_a_tools_secret_and_an_earlier_runs_changes_are_searched_too(user):
@@ -259,13 +260,14 @@ def test_only_what_changed_is_searched_again(user):
 
 def test_a_folder_that_the_box_writes_directly_cannot_keep_a_file_out(user):
     user.write("out/.env", ENV)
-    for flags, advice in (["--inputs", "live"], "copy_in"), (["--write", "out"], "`write` grant"):
+    for flags, advice in (["--inputs", "direct"], "copy_in"), (["--write", "out"], "`write` grant"):
         error = user.sh("true", *flags, status=125).stderr
         assert "secrets in out/.env" in error and advice in error and "--show" in error
         error = user.sh("true", *flags, "--hide", ".env", status=125).stderr
-        assert "out/.env cannot be kept hidden" in error and "copy_in" in error
+        assert "out/.env cannot be kept hidden" in error or "cannot hide '.env'" in error
+        assert "copy_in" in error
         assert user.sh("cat out/.env", *flags, "--show", ".env").stdout == ENV
-    assert user.sh("ls -A out", "--inputs", "live", "--hide", "out").stdout == ""
+    assert user.sh("ls -A", "--write", "out", "--hide", "out").stdout == ""
     done = user.sh("ls -A out", "--read", "out")
     assert done.stdout == "" and "left out out/.env" in done.stderr
 

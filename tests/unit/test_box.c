@@ -8,8 +8,8 @@
 static char *settled(struct mount_plan *mounts)
 {
     static const char letters[] = {
-        [MOUNT_MASK] = 'm',    [MOUNT_OVERLAY] = 'o', [MOUNT_GRANT] = 'g', [MOUNT_READ_ONLY] = 'f',
-        [MOUNT_SCRATCH] = 's', [MOUNT_SYSTEM] = 'y',  [MOUNT_LINK] = 'l',  [MOUNT_PIN] = 'p',
+        [MOUNT_MASK] = 'm',   [MOUNT_OVERLAY] = 'o', [MOUNT_GRANT] = 'g', [MOUNT_SCRATCH] = 's',
+        [MOUNT_SYSTEM] = 'y', [MOUNT_LINK] = 'l',    [MOUNT_PIN] = 'p',
     };
     AUTO_STRV struct strv words = {0};
 
@@ -56,17 +56,17 @@ TEST(on_one_path_writing_beats_reading_and_hiding_beats_both)
     assert_false(mount_plan_shows(&mounts, "/a/secret/deeper"));
 }
 
-TEST(the_way_to_a_guarded_path_is_pinned_where_it_could_move)
+TEST(the_way_to_a_hidden_path_is_pinned_where_it_could_move)
 {
     SCOPED(mount_plan_free) struct mount_plan mounts = {0};
 
-    ask(&mounts, MOUNT_GRANT, "/live", true);
-    mount_plan_add(&mounts, MOUNT_READ_ONLY, "/live/sub/.git/config", NULL);
-    mount_plan_add(&mounts, MOUNT_READ_ONLY, "/live/sub/.git/hooks", NULL);
+    ask(&mounts, MOUNT_GRANT, "/out", true);
+    mount_plan_add(&mounts, MOUNT_MASK, "/out/sub/deep/keys", NULL);
+    mount_plan_add(&mounts, MOUNT_MASK, "/out/sub/deep/more", NULL);
     ask(&mounts, MOUNT_GRANT, "/read", false);
     mount_plan_add(&mounts, MOUNT_MASK, "/read/sub/key", NULL);
-    assert_made(settled(&mounts), "/live:gw /live/sub:p /live/sub/.git:p /live/sub/.git/config:f "
-                                  "/live/sub/.git/hooks:f /read:g /read/sub/key:m");
+    assert_made(settled(&mounts), "/out:gw /out/sub:p /out/sub/deep:p /out/sub/deep/keys:m "
+                                  "/out/sub/deep/more:m /read:g /read/sub/key:m");
 }
 
 TEST(a_mask_keeps_a_grant_out_with_nothing_around_it)
@@ -95,7 +95,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_grant_displaces_the_defaults_beneath_it),
         cmocka_unit_test(on_one_path_writing_beats_reading_and_hiding_beats_both),
-        cmocka_unit_test(the_way_to_a_guarded_path_is_pinned_where_it_could_move),
+        cmocka_unit_test(the_way_to_a_hidden_path_is_pinned_where_it_could_move),
         cmocka_unit_test(a_mask_keeps_a_grant_out_with_nothing_around_it),
         cmocka_unit_test(ubuntus_restriction_is_answered_with_the_apparmor_profile),
     };

@@ -124,7 +124,7 @@ TEST(the_setting_tells_the_policy)
 {
     json_auto_t *start =
         json_pack("{ss s{s{s{ss s[s]} s{ss s[{ss si s[s]}]} s{s{s{ss}} s{s{}}}}}}", "workspace",
-                  "/w\n", "policy", "sandbox", "filesystem", "inputs", "live", "write", "/out",
+                  "/w\n", "policy", "sandbox", "filesystem", "inputs", "direct", "write", "/out",
                   "network", "egress", "ask", "allow", "host", "a.example", "port", 8080, "methods",
                   "GET", "credentials", "secrets", "k", "env", "TOKEN", "logins", "portal");
     AUTO_FREE char *text = setting_describe(start);

@@ -45,6 +45,7 @@ TEST(choices_are_in_the_order_of_their_enums)
 
     assert_string_equal(inputs_name(INPUTS_READ_ONLY), "read_only");
     assert_string_equal(inputs_name(INPUTS_LIVE), "live");
+    assert_string_equal(inputs_name(INPUTS_DIRECT), "direct");
     assert_string_equal(inputs_name(INPUTS_NONE), "none");
     assert_int_equal(load("sandbox: {filesystem: {rootfs: scratch}}", NULL, &policy), 0);
     assert_int_equal(policy.rootfs, ROOTFS_SCRATCH);

@@ -3,8 +3,9 @@
  * root is filled mount by mount and then becomes /; the tmpfs itself, and the host's tree with it,
  * is detached.
  *
- * Some folders on the way to a mount point can be written by a box: a live workspace, a kept home.
- * So every place is opened beneath the root without following a link, and mounted on by descriptor.
+ * Some folders on the way to a mount point can be written by a box: a direct workspace, a kept
+ * home. So every place is opened beneath the root without following a link, and mounted on by
+ * descriptor.
  */
 #include "boundary/container/mounts.h"
 
@@ -124,10 +125,9 @@ static int place_cover(const struct root_builder *builder, const struct mount *m
         return errno == ENOENT || errno == EACCES ? 0 : -1;
 
     const char *blank = S_ISDIR(status.st_mode) ? "blank-folder" : "blank-file";
-    AUTO_FD int cover =
-        mount->kind == MOUNT_MASK
-            ? copy_mount(builder->scratch, blank, READ_ONLY, -1)
-            : copy_mount(place, "", mount->kind == MOUNT_PIN ? PLAIN : READ_ONLY, -1);
+    AUTO_FD int cover = mount->kind == MOUNT_MASK
+                            ? copy_mount(builder->scratch, blank, READ_ONLY, -1)
+                            : copy_mount(place, "", PLAIN, -1);
     if (cover < 0)
         return -1;
     return move_mount(cover, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);

@@ -51,8 +51,7 @@ static const struct mount *find_restriction(const struct mount_plan *mounts, con
     for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
         if (path_within(mount->path, path) &&
             (mount->kind == MOUNT_MASK || mount->withholds ||
-             (writable && (mount->kind == MOUNT_READ_ONLY ||
-                           (mount->kind == MOUNT_GRANT && !mount->writable)))))
+             (writable && mount->kind == MOUNT_GRANT && !mount->writable)))
             return mount;
     return NULL;
 }
@@ -122,10 +121,9 @@ static int allow_grant(struct syscall_broker *broker, const struct mount_plan *m
     if (!mount->writable)
         return allow_reading(broker, mounts, mount->path, geteuid() == 0 && !mount->is_idmapped);
     if (restriction)
-        return fail("it cannot let the box write in %s while protecting %s; %s", mount->path,
-                    restriction->path,
-                    restriction->kind == MOUNT_READ_ONLY ? "use `inputs: copy_in`"
-                                                         : "grant the other folders individually");
+        return fail("it cannot let the box write in %s while protecting %s; grant the other "
+                    "folders individually",
+                    mount->path, restriction->path);
     return mount->socket ? 0 : allow_writing(broker, mount->path, false);
 }
 

@@ -99,7 +99,7 @@ static int check(const struct policy *policy, bool has_tools)
     const struct limits *limits = &policy->limits;
     const struct refusal refusals[] = {
         {has_tools, "tools", "the guest cannot start a program outside itself"},
-        {policy->inputs == INPUTS_READ_ONLY || policy->inputs == INPUTS_LIVE, "filesystem.inputs",
+        {policy->inputs != INPUTS_COPY_IN && policy->inputs != INPUTS_NONE, "filesystem.inputs",
          NO_FILES},
         {policy->installed.count, "filesystem.installed", NO_FILES},
         {policy->read.count, "filesystem.read", NO_FILES},

@@ -9,7 +9,9 @@ static const char *const modes[][2] = {
     {"copy_in", "You have a private copy of it: your changes do not reach the user's files until "
                 "they run `motte apply`, once the sandbox has ended."},
     {"read_only", "It is read-only."},
-    {"live", "Your changes to it take effect at once, on the user's own files."},
+    {"live", "You have a copy of it that is kept in sync with the user's files. Your changes to "
+             "sensitive files wait until the user applies them."},
+    {"direct", "Your changes to it take effect at once, on the user's own files."},
 };
 
 static char *name_of_rule(const json_t *rule)

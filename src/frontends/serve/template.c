@@ -26,11 +26,12 @@ static bool can_have_profile(const struct policy *policy)
 /* What one box could leave for another tenant's to find, or hold against it. */
 static const char *shared_part(const struct policy *box)
 {
-    return box->write.count             ? "filesystem.write"
-           : box->home                  ? "filesystem.home"
-           : box->publish.count         ? "network.publish"
-           : box->inputs == INPUTS_LIVE ? "`inputs: live`"
-                                        : NULL;
+    return box->write.count               ? "filesystem.write"
+           : box->home                    ? "filesystem.home"
+           : box->publish.count           ? "network.publish"
+           : box->inputs == INPUTS_LIVE   ? "`inputs: live`"
+           : box->inputs == INPUTS_DIRECT ? "`inputs: direct`"
+                                          : NULL;
 }
 
 static int check_among_tenants(const struct server_config *config,

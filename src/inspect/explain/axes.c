@@ -88,16 +88,21 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
 {
     const struct policy *box = info->box;
     AUTO_STRV struct strv reads = {0}, writes = {0};
+    bool is_live = box_info_writes_workspace(info, INPUTS_LIVE);
 
     if (box_info_has_workspace(info))
-        strv_add(box_info_is_live(info) ? &writes : &reads, "the workspace");
+        strv_add(box_info_writes_workspace(info, INPUTS_DIRECT) ? &writes : &reads,
+                 "the workspace");
     if (box->boundary != BOUNDARY_WASM)
         strv_add(&reads, box->image ? "its image" : "the system folders");
     add_paths(info, &box->read, &reads);
     add_paths(info, &box->write, &writes);
     add_list(sentences, "Reads ", &reads, ".");
     add_list(sentences, "Can read and directly change ", &writes, ".");
-    if (!writes.count)
+    if (is_live)
+        strv_add(sentences,
+                 "Its changes to the workspace are copied to the host, except the sensitive ones.");
+    else if (!writes.count)
         strv_add(sentences, "Changes nothing on the host.");
 }
 
@@ -185,13 +190,13 @@ static void describe_persistence(const struct box_info *info, struct strv *sente
         : box->lifetime == LIFETIME_PER_SESSION
             ? "Each command sees what earlier commands left behind. It ends when it is stopped"
             : "It ends with its command";
+    bool is_live = box_info_writes_workspace(info, INPUTS_LIVE);
 
     strv_take(sentences, seconds > 0 ? xformat("%s, or after %g s.", end, seconds)
                                      : xformat("%s, with no time limit.", end));
-    if (box_info_is_live(info) || box->write.count)
+    if (box_info_writes_workspace(info, INPUTS_DIRECT) || is_live || box->write.count)
         strv_add(&kept, "its writes to the host");
-    if (info->run->inputs == INPUTS_COPY_IN && box_info_has_workspace(info) &&
-        box->inputs != INPUTS_READ_ONLY)
+    if (box_info_writes_workspace(info, INPUTS_COPY_IN) || is_live)
         strv_add(&kept, "its pending changes");
     if (box->home)
         strv_take(&kept, xformat("the home '%s'", box->home));

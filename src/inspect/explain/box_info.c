@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/net/url.h"
+#include "workspace/hide.h"
 
 struct box_info box_info_of(const struct machine_facts *machine, const struct policy *run,
                             size_t number)
@@ -33,10 +34,7 @@ static int check_without_mounts(const struct box_info *info)
     const struct policy *box = info->box;
     bool has_git = machine->has_git && !strv_has(&box->hide, ".git");
 
-    if (box->inputs == INPUTS_LIVE && has_git)
-        return fail("it cannot protect a live workspace's git settings from the box; use `inputs: "
-                    "copy_in`");
-    if (box->inputs != INPUTS_COPY_IN)
+    if (!inputs_is_copy(box->inputs))
         return 0;
     if (has_git && machine->git_is_pointer)
         return fail(
@@ -64,6 +62,9 @@ int box_info_check(const struct box_info *info, enum boundary_kind boundary)
             "it cannot be used for a tool, because a tool's box shares mounts with its caller's");
     if (info->tool && boundary == BOUNDARY_VM)
         return fail("it cannot be used for a tool, because it does not run commands");
+    if (!info->tool &&
+        hide_check_direct(box, info->machine->workspace, info->machine->workspace) < 0)
+        return -1;
     if (boundary == BOUNDARY_PROCESS && check_without_mounts(info) < 0)
         return -1;
     STRV_FOREACH (path, &box->write)
@@ -89,10 +90,9 @@ bool box_info_has_workspace(const struct box_info *info)
 }
 
 /* A tool shares the agent's workspace, and never has more of it. */
-bool box_info_is_live(const struct box_info *info)
+bool box_info_writes_workspace(const struct box_info *info, enum inputs mode)
 {
-    return info->run->inputs == INPUTS_LIVE && box_info_has_workspace(info) &&
-           info->box->inputs != INPUTS_READ_ONLY;
+    return info->run->inputs == mode && inputs_are_writable(info->box->inputs);
 }
 
 bool box_info_limits_programs(const struct box_info *info)

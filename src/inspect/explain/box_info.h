@@ -30,7 +30,9 @@ int box_info_check(const struct box_info *info, enum boundary_kind boundary);
 
 const struct traits *box_info_traits(const struct box_info *info);
 bool box_info_has_workspace(const struct box_info *info);
-bool box_info_is_live(const struct box_info *info);
+
+/* Whether it can write to the workspace, and the run has that in this mode. */
+bool box_info_writes_workspace(const struct box_info *info, enum inputs mode);
 
 /* A tool that can start only the programs that the policy lists. */
 bool box_info_limits_programs(const struct box_info *info);

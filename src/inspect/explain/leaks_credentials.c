@@ -76,6 +76,8 @@ static void hide(const struct box_info *info, const char *path, struct leak *lea
     if (is_hidden(info, info->box, path))
         return;
     leak_note_path(leak, info, path);
+    if (inside && !info->tool && info->run->inputs == INPUTS_DIRECT)
+        leak_edit(leak, "set", "filesystem.inputs", json_string(inputs_name(INPUTS_COPY_IN)));
     leak_edit(leak, "add", "filesystem.hide", json_pack("[o]", json_bytes(pattern)));
 }
 

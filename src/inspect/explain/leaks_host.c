@@ -25,7 +25,7 @@ static void find_sockets_beneath(const struct box_info *info, struct leak *leak)
     if (!box_info_traits(info)->reaches_granted_sockets ||
         info->machine->landlock >= LANDLOCK_ABI_SOCKETS)
         return;
-    if (box_info_is_live(info))
+    if (box_info_writes_workspace(info, INPUTS_DIRECT))
         leak_note(leak, "the workspace");
     STRV_FOREACH (path, &info->box->write)
         leak_note_path(leak, info, path);
@@ -40,13 +40,23 @@ static void find_soft_limits(const struct box_info *info, struct leak *leak)
             leak_note(leak, limit_key(limit));
 }
 
-static void find_live(const struct box_info *info, struct leak *leak)
+static void find_unreviewed(const struct box_info *info, struct leak *leak, enum inputs mode)
 {
-    if (!box_info_is_live(info))
+    if (!box_info_writes_workspace(info, mode))
         return;
     leak_note_path(leak, info, info->machine->workspace);
     if (!info->tool)
         leak_edit(leak, "set", "filesystem.inputs", json_string(inputs_name(INPUTS_COPY_IN)));
+}
+
+static void find_live(const struct box_info *info, struct leak *leak)
+{
+    find_unreviewed(info, leak, INPUTS_LIVE);
+}
+
+static void find_direct(const struct box_info *info, struct leak *leak)
+{
+    find_unreviewed(info, leak, INPUTS_DIRECT);
 }
 
 static void find_writes(const struct box_info *info, struct leak *leak, bool of_sockets)
@@ -78,7 +88,7 @@ static void find_kept_home(const struct box_info *info, struct leak *leak)
 
 static void find_changes(const struct box_info *info, struct leak *leak)
 {
-    if (!info->tool && info->box->inputs == INPUTS_COPY_IN)
+    if (!info->tool && inputs_is_copy(info->box->inputs))
         leak_note(leak, "what you apply");
 }
 
@@ -110,9 +120,13 @@ const struct leak_kind host_leaks[] = {
      "watchdog reacts.",
      find_soft_limits},
     {"live-workspace", LEAK_DATA, ANY_THREAT,
-     "Writes reach the host immediately, without review, and anything that you then run there "
-     "has your rights.",
+     "Edits and commits reach the host within a second, without review, and anything that you then "
+     "run there has your rights. Only sensitive changes wait for `motte apply --sensitive`.",
      find_live},
+    {"direct-workspace", LEAK_DATA, ANY_THREAT,
+     "Writes reach the host immediately and cannot be undone, even those to git's hooks and other "
+     "files that your own programs then run with your rights.",
+     find_direct},
     {"write-grant", LEAK_DATA, ANY_THREAT,
      "Writes reach the host immediately, without review.",
      find_write_grants},

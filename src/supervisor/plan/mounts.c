@@ -72,13 +72,11 @@ static void add_workspace(struct mount_plan *mounts, const struct workspace *wor
 {
     for (size_t i = 0; i < workspace->tree_count; i++)
         add_tree(mounts, &workspace->trees[i], inputs != INPUTS_READ_ONLY)->tree = i;
-    STRV_FOREACH (path, &workspace->immutable)
-        mount_plan_add(mounts, MOUNT_READ_ONLY, path, NULL);
     STRV_FOREACH (path, &workspace->masked)
         mount_plan_add(mounts, MOUNT_MASK, path, NULL)->is_hidden = true;
 }
 
-/* With the agent's masks and read-only files, so never more than the agent has. */
+/* With the agent's masks and read-only grants, so never more than the agent has. */
 int mounts_share_workspace(struct box_plan *plan, const struct container *agent)
 {
     const struct run_context *context = plan->context;

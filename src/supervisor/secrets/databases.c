@@ -42,14 +42,15 @@ static int keep_out(const char *file, const struct policy *run, const char *work
 {
     AUTO_FREE char *folder = path_parent(file);
 
-    BOXES_FOREACH (box, run) {
-        const char *live = box == run && run->inputs == INPUTS_LIVE ? workspace : NULL;
-
-        if (source_is_granted(box, file, live) && !is_hidden(box, folder, workspace))
+    if (run->inputs == INPUTS_DIRECT && path_within(file, workspace))
+        return fail("with `inputs: direct` the box could read %s, bypassing the list of views; "
+                    "move it out of the workspace, or use `inputs: live` or `copy_in`",
+                    file);
+    BOXES_FOREACH (box, run)
+        if (source_is_granted(box, file, NULL) && !is_hidden(box, folder, workspace))
             return fail("a box could read %s or its journal directly, bypassing the list of views; "
                         "move it to a folder that no box is granted, or hide its whole folder",
                         file);
-    }
     if (run->inputs != INPUTS_NONE && path_within(file, workspace) &&
         !is_hidden(run, folder, workspace))
         policy_hide_all_starting(policy_of_box(run, 0), file);

@@ -8,8 +8,8 @@
 #include "lib/os/spawn.h"
 #include "workspace/changeset/collect.h"
 #include "workspace/changeset/lineage.h"
+#include "workspace/direct.h"
 #include "workspace/git/program.h"
-#include "workspace/live.h"
 
 #include <string.h>
 
@@ -94,7 +94,7 @@ static int may_have_changes(const struct capture_request *request)
     const struct plan *plan = request->plan;
     AUTO_STRV struct strv names = {0};
 
-    for (size_t tree = 0; !plan->is_live && !request->load && tree < plan->tree_count; tree++) {
+    for (size_t tree = 0; !plan->is_direct && !request->load && tree < plan->tree_count; tree++) {
         struct tree_file_name upper = tree_file_name("upper", tree);
 
         /* The box may have locked its top folder, whose mode is not a change that motte keeps. */
@@ -102,7 +102,7 @@ static int may_have_changes(const struct capture_request *request)
             list_dir(request->run->fd, upper.text, &names) < 0)
             return fail_errno("cannot open what the box wrote");
     }
-    return names.count || plan->is_live || plan->is_real_copy || request->load ||
+    return names.count || plan->is_direct || plan->is_real_copy || request->load ||
            has_beside(request);
 }
 
@@ -117,7 +117,7 @@ static int confine(const struct capture_request *request)
     if (has_beside(request))
         strv_take(&writable, path_join(run.text, RUN_BESIDE));
     for (size_t tree = 0; tree < plan->tree_count; tree++)
-        if (!plan->is_live && !request->is_running && !request->load) {
+        if (!plan->is_direct && !request->is_running && !request->load) {
             strv_take(&writable, path_join(run.text, tree_file_name("upper", tree).text));
             strv_add(&writable, plan->trees[tree].lower);
             if (plan->trees[tree].base)
@@ -126,18 +126,15 @@ static int confine(const struct capture_request *request)
     return confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, .paths = writable.items}));
 }
 
-/* Only what was masked is skipped: a new file is reported even if `hide` would match it. */
-static int collect_live(const struct capture_request *request, size_t tree, struct changes *changes)
+static int collect_direct(const struct capture_request *request, size_t tree,
+                          struct changes *changes)
 {
-    json_auto_t *masked = json_object();
-    struct scan_scope scope = {request->plan->trees[tree].path, .skipped = masked};
+    struct scan_scope scope = {request->plan->trees[tree].path};
 
-    STRV_FOREACH (path, &request->plan->masked)
-        json_object_set_new_nocheck(masked, path, json_true());
     if (stat(request->state->path, &scope.state) < 0)
         return fail_errno("cannot look at %s", request->state->path);
-    if (live_compare(&scope, request->run->fd, tree_file_name("listing", tree).text, tree,
-                     changes) < 0)
+    if (direct_compare(&scope, request->run->fd, tree_file_name("listing", tree).text, tree,
+                       changes) < 0)
         return -1;
     CHANGES_FOREACH (change, changes)
         change->state = CHANGE_DROPPED;
@@ -178,15 +175,15 @@ static int collect_trees(const struct capture_request *request, struct capture *
 {
     const struct plan *plan = job->plan;
 
-    job->changes->is_live = plan->is_live;
+    job->changes->is_direct = plan->is_direct;
     for (size_t tree = 0; tree < plan->tree_count; tree++) {
         const char *lower = plan->trees[tree].lower ?: plan->trees[tree].path;
 
         strv_add(&job->changes->trees, plan->trees[tree].path);
-        if (lower_open(lower, plan->trees[tree].base, &job->lowers[tree]) < 0 && !plan->is_live)
+        if (lower_open(lower, plan->trees[tree].base, &job->lowers[tree]) < 0 && !plan->is_direct)
             return fail_errno("cannot open %s", lower);
-        if (!request->load && (plan->is_live ? collect_live(request, tree, job->changes)
-                                             : collect_overlay(request, job, tree)) < 0)
+        if (!request->load && (plan->is_direct ? collect_direct(request, tree, job->changes)
+                                               : collect_overlay(request, job, tree)) < 0)
             return -1;
     }
     if (request->load)
@@ -217,7 +214,7 @@ static void mark_masked_files(const struct plan *plan, struct changes *changes)
 static bool holds_anything(const struct changes *changes)
 {
     CHANGES_FOREACH (change, changes)
-        if (!change_is_noop(change) || change_is_live(changes, change))
+        if (!change_is_noop(change) || change_is_direct(changes, change))
             return true;
     return changes->unreadable;
 }

@@ -10,7 +10,7 @@
 #include "workspace/plan.h"
 
 struct capture_request {
-    const struct state *state; /* only for a live plan */
+    const struct state *state; /* only for a direct plan */
     const struct run *run;
     struct plan *plan;
     const char *folder; /* beneath the run's: where the changeset goes, if there are changes */

@@ -72,7 +72,7 @@ void changes_prune(struct changes *changes)
     size_t kept = 0;
 
     CHANGES_FOREACH (change, changes)
-        if (change->state == CHANGE_DROPPED && !change_is_live(changes, change))
+        if (change->state == CHANGE_DROPPED && !change_is_direct(changes, change))
             change_free(change);
         else
             changes->items[kept++] = *change;
@@ -132,9 +132,9 @@ bool change_is_noop(const struct change *change)
     return !change->left_out && node_equal(&change->before, &change->after);
 }
 
-bool change_is_live(const struct changes *changes, const struct change *change)
+bool change_is_direct(const struct changes *changes, const struct change *change)
 {
-    return changes->is_live && !changes_tree_is_beside(changes, change->tree);
+    return changes->is_direct && !changes_tree_is_beside(changes, change->tree);
 }
 
 static const struct checkout *new_worktree_of(const struct changes *changes,
@@ -176,7 +176,7 @@ size_t change_repository(const struct changes *changes, const struct change *cha
 
 static bool is_current(const struct changes *changes, const struct change *change)
 {
-    return change_is_pending(change) || change_is_live(changes, change);
+    return change_is_pending(change) || change_is_direct(changes, change);
 }
 
 /* A new or removed folder is not listed if the changes inside it imply it. */
@@ -201,8 +201,8 @@ bool change_is_listed(const struct changes *changes, const struct change *change
     if (change->tracking > TRACKING_STAGED && change_is_in_new_worktree(changes, change))
         return change->tracking == TRACKING_EDITED;
     if (change_is_noop(change) || (change->git == GIT_SUPPORT && !change->sensitive))
-        return change_is_live(changes, change);
-    if (change->git == GIT_INDEX && !changes->is_live) /* one that only follows HEAD is implied */
+        return change_is_direct(changes, change);
+    if (change->git == GIT_INDEX && !changes->is_direct) /* one that only follows HEAD is implied */
         return change->sensitive || json_array_size(json_object_get(change->details, "staged"));
     if (change->partner)
         return change->after.kind != KIND_NONE || !is_current(changes, change->partner);
@@ -304,7 +304,7 @@ json_t *changes_encode(const struct changes *changes)
     for (size_t i = 0; i < changes->checkout_count; i++)
         json_array_append_new(checkouts, encode_checkout(&changes->checkouts[i]));
     return json_pack("{so sb sI so so}", "trees", json_bytes_list(changes->trees.items), "live",
-                     changes->is_live, "unreadable", (json_int_t)changes->unreadable, "checkouts",
+                     changes->is_direct, "unreadable", (json_int_t)changes->unreadable, "checkouts",
                      checkouts, "changes", items);
 }
 
@@ -396,7 +396,7 @@ bool changes_decode(const json_t *document, struct changes *changes)
     const json_t *checkouts = json_object_get(document, "checkouts");
 
     json_to_strv(json_object_get(document, "trees"), &changes->trees);
-    changes->is_live = flag(document, "live");
+    changes->is_direct = flag(document, "live");
     changes->unreadable = number(document, "unreadable");
     for (size_t i = 0; i < json_array_size(checkouts); i++)
         if (!decode_checkout(json_array_get(checkouts, i), changes))

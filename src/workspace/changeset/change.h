@@ -75,8 +75,8 @@ struct changes {
     struct strv trees;
     struct checkout *checkouts;
     size_t checkout_count;
-    bool is_live;        /* they were made in the folder itself, so none is pending */
-    uint64_t unreadable; /* paths of a live tree that could not be checked */
+    bool is_direct;      /* they were made in the folder itself, so none is pending */
+    uint64_t unreadable; /* paths of a direct tree that could not be checked */
 };
 
 #define AUTO_CHANGES SCOPED(changes_free)
@@ -127,7 +127,7 @@ static inline const char *change_git_name(const struct change *change)
 
 bool change_is_noop(const struct change *change);
 bool change_is_folder(const struct change *change); /* and never a file or link */
-bool change_is_live(const struct changes *changes, const struct change *change);
+bool change_is_direct(const struct changes *changes, const struct change *change);
 
 /* Whether it is to a file that the box got with placeholders for its secrets, or not at all. */
 bool change_is_masked(const struct change *change);

@@ -231,10 +231,11 @@ static struct folder examine_folder(struct capture *capture, size_t tree, const 
     if (!is_named && !body)
         return (struct folder){FOLDER_PLAIN};
     if (is_old && !(head & AFTER))
-        return (struct folder){!capture->changes->is_live && checkout_is_unseen(capture, tree, path)
+        return (struct folder){!capture->changes->is_direct &&
+                                       checkout_is_unseen(capture, tree, path)
                                    ? FOLDER_PRUNED
                                    : FOLDER_REMOVED_GIT};
-    if (capture->changes->is_live)
+    if (capture->changes->is_direct)
         return (struct folder){
             is_old || (is_named && capture->lowers[tree].top >= 0) ? FOLDER_GIT : FOLDER_NEW_GIT};
 
@@ -293,7 +294,7 @@ static size_t checkout_around(struct capture *capture, size_t tree, const char *
     AUTO_FREE char *key = xformat("work %zu %s", tree, path);
     size_t git_tree, number = 0;
 
-    if (capture->changes->is_live || cached(capture, key))
+    if (capture->changes->is_direct || cached(capture, key))
         return (size_t)json_integer_value(cached(capture, key));
 
     /* The outer one comes first in any case: a submodule's branch needs a commit there. */
@@ -411,8 +412,8 @@ static void classify_lfs_object(struct change *change)
         change->left_out = xstrdup("it is not the object that its name says");
 }
 
-/* In a live tree nothing can be checked by git before it is in place. */
-static const char *live_data_reason(const struct capture *capture, const struct change *change)
+/* In a direct tree nothing can be checked by git before it is in place. */
+static const char *direct_data_reason(const struct capture *capture, const struct change *change)
 {
     AUTO_FREE char *folder = xstrndup(change->path, change->git_offset - !!change->git_offset);
 
@@ -429,15 +430,15 @@ static const char *classify_in_git_folder(const struct capture *capture, struct 
 {
     const char *name = change_git_name(change);
     const char *reason = git_reason(name, change_is_folder(change));
-    bool is_live = capture->changes->is_live;
+    bool is_direct = capture->changes->is_direct;
 
     change->git = git_part_of(name, change_is_folder(change));
-    if (involves_link(change) && (is_live || change->git >= GIT_SUPPORT)) {
+    if (involves_link(change) && (is_direct || change->git >= GIT_SUPPORT)) {
         change->git = GIT_CONTROL;
         return "a link in a git folder";
     }
-    if (is_live)
-        return reason ?: live_data_reason(capture, change);
+    if (is_direct)
+        return reason ?: direct_data_reason(capture, change);
     if (change->after.kind == KIND_LINK && change_is_git_value(change))
         change->left_out = change->left_out ?: xstrdup("it is a link");
     if (change->before.kind == KIND_NONE && change->after.kind == KIND_DIR &&

@@ -58,7 +58,7 @@ static bool is_covered(const struct ignore_check *job, const struct change *chan
         return job->checkout == 0 && change->tree == 0;
     if (checkout)
         return change->checkout == job->checkout && change->git == GIT_NONE && !change->tracking;
-    return job->checkout == 0 && change->tree == 0 && !(change->git && job->changes->is_live);
+    return job->checkout == 0 && change->tree == 0 && !(change->git && job->changes->is_direct);
 }
 
 /* "./" keeps a name that starts with a colon from being read as a pathspec. */
@@ -138,11 +138,11 @@ static void check_work_tree(struct changes *changes, size_t number)
             mark(&job, ignored, change);
 }
 
-/* In a live tree the box could have written the very rules that would hide its work. */
+/* In a direct tree the box could have written the very rules that would hide its work. */
 static bool rules_are_suspect(const struct changes *changes)
 {
     CHANGES_FOREACH (change, changes)
-        if (changes->is_live &&
+        if (changes->is_direct &&
             (change->git == GIT_CONTROL || text_is(path_name(change->path), ".gitignore")))
             return true;
     return false;
@@ -195,11 +195,11 @@ void ignored_mark(const struct content *content, struct changes *changes)
          number++)
         check_work_tree(changes, number);
     CHANGES_FOREACH (change, changes)
-        if (!changes->is_live && change->checkout && change->git == GIT_NONE && !change->ignored &&
-            !change->before.kind && change->after.kind == KIND_DIR)
+        if (!changes->is_direct && change->checkout && change->git == GIT_NONE &&
+            !change->ignored && !change->before.kind && change->after.kind == KIND_DIR)
             mark_self_ignoring(content, changes, change);
     for (struct change *change = changes_end(changes); change-- > changes->items;) {
-        if (change->git == GIT_OTHER && !changes->is_live)
+        if (change->git == GIT_OTHER && !changes->is_direct)
             change->ignored = change->git_offset + strcspn(change_git_name(change), "/");
         else if (change->database)
             change->ignored = database_file(changes, change, "")->ignored;

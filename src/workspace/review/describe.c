@@ -12,7 +12,7 @@ bool change_has_own_line(const struct changes *changes, const struct change *cha
 {
     if (change->left_out || (change->sensitive && change->git != GIT_OTHER))
         return true;
-    if (change_is_live(changes, change) && change->git)
+    if (change_is_direct(changes, change) && change->git)
         return change->sensitive;
     return !change->ignored;
 }
@@ -59,15 +59,16 @@ static char *detail(const struct changeset *set, const struct change *change, in
                        before->kind == KIND_DIR ? "folder" : kind_name(before->kind));
     if (stays && before->mode != after->mode)
         return xformat(" (%03o -> %03o)", before->mode, after->mode);
-    return change_is_live(&set->changes, change) ? xstrdup("")
-                                                 : detail_of_git(set, change, id_length);
+    return change_is_direct(&set->changes, change) ? xstrdup("")
+                                                   : detail_of_git(set, change, id_length);
 }
 
 char *describe_change(const struct changeset *set, const struct change *change, int id_length)
 {
     enum kind kind = change->after.kind != KIND_NONE ? change->after.kind : change->before.kind;
     bool is_rename = change->partner && change->after.kind != KIND_NONE;
-    bool is_list = (change->git == GIT_INDEX || change->git == GIT_STASH) && !set->changes.is_live;
+    bool is_list =
+        (change->git == GIT_INDEX || change->git == GIT_STASH) && !set->changes.is_direct;
     AUTO_FREE char *label = change_label(&set->changes, change),
                    *more = detail(set, change, id_length);
     AUTO_FREE char *from = is_rename ? change_label(&set->changes, change->partner) : NULL;
@@ -148,8 +149,8 @@ static void add_to_tally(const struct changes *changes, const struct change *cha
         ++*(change->before.kind == KIND_NONE ? &tally->added : &tally->modified);
 }
 
-/* In a live tree, refs are seen only as files. */
-static void describe_live_data(const struct changes *changes, struct strv *lines)
+/* In a direct tree, refs are seen only as files. */
+static void describe_direct_data(const struct changes *changes, struct strv *lines)
 {
     AUTO_STRV struct strv refs = {0};
     size_t count = 0;
@@ -182,7 +183,7 @@ void describe_rest(const struct changes *changes, struct strv *lines)
             change_is_listed(changes, change))
             add_to_tally(changes, change, &tally, lines);
     finish_tally(&tally, lines);
-    describe_live_data(changes, lines);
+    describe_direct_data(changes, lines);
 }
 
 bool describe_is_top_beside(const struct changes *changes, const struct change *change)

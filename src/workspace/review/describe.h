@@ -11,7 +11,7 @@ bool change_has_own_line(const struct changes *changes, const struct change *cha
 /* Such as "renamed   old -> new". */
 char *describe_change(const struct changeset *set, const struct change *change, int id_length);
 
-/* Adds a line for each folder of ignored files, and in a live tree one for git's own data. */
+/* Adds a line for each folder of ignored files, and in a direct tree one for git's own data. */
 void describe_rest(const struct changes *changes, struct strv *lines);
 
 /* Whether it is pending, and is a file or folder beside the workspace that is in no new folder. */

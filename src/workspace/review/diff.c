@@ -221,7 +221,7 @@ static int print_file(const struct printer *printer, const struct change *change
 
 static bool is_of_repository(const struct changes *changes, const struct change *change)
 {
-    return !change_is_live(changes, change) &&
+    return !change_is_direct(changes, change) &&
            (change_is_git_value(change) || change->git == GIT_FOLDER);
 }
 
@@ -235,7 +235,7 @@ static int print_change(const struct printer *printer, const struct change *chan
         print_described(printer, change, "");
         return print_git_value(printer, change);
     }
-    if (printer->is_list || change->left_out || change_is_live(changes, change))
+    if (printer->is_list || change->left_out || change_is_direct(changes, change))
         print_described(printer, change, "");
     else if (change->tracking == TRACKING_SHOWN &&
              has_commits[change_repository(changes, change)] &&
@@ -265,7 +265,7 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
     const struct changes *changes = &set->changes;
     bool is_seen = options->is_paged || isatty(fileno(out)), has_any = false;
     struct printer printer = {out, options->raw, is_seen && !getenv("NO_COLOR"),
-                              options->stat || (changes->is_live && !changeset_has_pending(set)),
+                              options->stat || (changes->is_direct && !changeset_has_pending(set)),
                               set};
     AUTO_FREE bool *has_commits = xalloc((changes->checkout_count + 1) * sizeof *has_commits);
     AUTO_STRV struct strv rest = {0};
@@ -287,7 +287,7 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
         has_any = has_any || change_is_listed(changes, change);
     if (!has_any)
         say("run %s has no pending changes", set->id);
-    else if (changes->is_live && !options->stat)
+    else if (changes->is_direct && !options->stat)
         say("run %s changed the workspace directly, so there is no earlier version to compare with",
             set->id);
     return 0;

@@ -19,12 +19,12 @@ static char *shorten(const char *line)
     return xformat("%.*s...%s", (int)half, line, line + length - half);
 }
 
-/* Returns how many lines it took. In a live tree a sensitive file is already in place. */
+/* Returns how many lines it took. In a direct tree a sensitive file is already in place. */
 static size_t summarise(const struct changeset *set, bool sensitive, size_t room)
 {
     const struct changes *changes = &set->changes;
     void (*report)(const char *, ...) PRINTF(1, 2) =
-        sensitive && changes->is_live ? say_problem : say_detail;
+        sensitive && changes->is_direct ? say_problem : say_detail;
     size_t count = 0;
 
     CHANGES_FOREACH (change, changes) {
@@ -83,7 +83,7 @@ static void warn(const struct run *run, const struct changes *changes)
     bool any_in_place = false, any_left_out = false;
 
     CHANGES_FOREACH (change, changes) {
-        any_in_place |= change->sensitive && change_is_live(changes, change);
+        any_in_place |= change->sensitive && change_is_direct(changes, change);
         any_left_out |= change->left_out && change_is_pending(change);
     }
     if (any_in_place)
@@ -108,10 +108,10 @@ int review_summary(const struct run *run)
         return -1;
     CHANGES_FOREACH (change, changes)
         if (change_is_listed(changes, change))
-            ++*(change->ignored && !changes->is_live ? &ignored : &count);
+            ++*(change->ignored && !changes->is_direct ? &ignored : &count);
     if (count)
         say("run %s made %zu change%s %s", run->id, count, plural(count),
-            changes->is_live ? "in the workspace:" : "to its copy of the workspace:");
+            changes->is_direct ? "in the workspace:" : "to its copy of the workspace:");
     else if (ignored)
         say("run %s changed only files that git ignores, which `motte apply %s --ignored` applies:",
             run->id, run->id);

@@ -1,4 +1,4 @@
-#include "workspace/live.h"
+#include "workspace/direct.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -9,7 +9,7 @@
 
 enum { RACY_SIZE_MAX = 16 << 20 };
 
-struct live_scan_job {
+struct direct_scan_job {
     struct scan_result *scanned;
     struct sha256_ctx digest;
     struct index_writer listing;
@@ -33,7 +33,7 @@ static void list_entry(struct index_writer *listing, const struct scan_entry *en
 
 static int scan_one(void *context, const struct scan_entry *entry)
 {
-    struct live_scan_job *job = context;
+    struct direct_scan_job *job = context;
     struct node node = node_of(&entry->status);
     char size_and_time[48] = "";
 
@@ -53,10 +53,10 @@ static int scan_one(void *context, const struct scan_entry *entry)
     return 0;
 }
 
-int live_scan(const struct scan_scope *scope, int dir, const char *listing,
-              struct scan_result *scanned)
+int direct_scan(const struct scan_scope *scope, int dir, const char *listing,
+                struct scan_result *scanned)
 {
-    struct live_scan_job job = {scanned};
+    struct direct_scan_job job = {scanned};
     int result = listing ? index_create(dir, &job.listing) : 0;
 
     sha256_init(&job.digest);
@@ -69,7 +69,7 @@ int live_scan(const struct scan_scope *scope, int dir, const char *listing,
     return result;
 }
 
-struct live_comparison {
+struct direct_comparison {
     size_t tree;
     struct changes *changes;
     struct index_reader listing;
@@ -77,7 +77,7 @@ struct live_comparison {
 };
 
 /* Adds a deletion for each listed path before `path`, or for all that remain if it is NULL. */
-static int add_deleted(struct live_comparison *job, const char *path)
+static int add_deleted(struct direct_comparison *job, const char *path)
 {
     struct index_reader *listing = &job->listing;
 
@@ -89,7 +89,7 @@ static int add_deleted(struct live_comparison *job, const char *path)
     return 0;
 }
 
-static void compare_entry(struct live_comparison *job, const struct scan_entry *entry,
+static void compare_entry(struct direct_comparison *job, const struct scan_entry *entry,
                           const struct index_item *old)
 {
     struct signature now = signature_of(&entry->status), then = old->signature;
@@ -117,7 +117,7 @@ static void compare_entry(struct live_comparison *job, const struct scan_entry *
 
 static int compare_next(void *context, const struct scan_entry *entry)
 {
-    struct live_comparison *job = context;
+    struct direct_comparison *job = context;
 
     if (entry->depth == 0)
         return 0;
@@ -129,10 +129,10 @@ static int compare_next(void *context, const struct scan_entry *entry)
     return is_listed ? index_next(&job->listing) : 0;
 }
 
-int live_compare(const struct scan_scope *scope, int dir, const char *listing, size_t tree,
-                 struct changes *changes)
+int direct_compare(const struct scan_scope *scope, int dir, const char *listing, size_t tree,
+                   struct changes *changes)
 {
-    struct live_comparison job = {tree, changes, .budget = SPARSE_BYTES_MAX};
+    struct direct_comparison job = {tree, changes, .budget = SPARSE_BYTES_MAX};
     AUTO_SCAN_RESULT struct scan_result scanned = {0};
     int result = index_open(dir, listing, &job.listing);
 
@@ -147,59 +147,13 @@ int live_compare(const struct scan_scope *scope, int dir, const char *listing, s
     return result;
 }
 
-struct sensitive_search {
-    const struct plan *plan;
-    size_t tree;
-    struct strv *paths;
-    /* For the folder at each depth: how long the path of its innermost git folder is, or -1. */
-    int git_length[TREE_DEPTH_MAX + 1];
-};
-
-static bool git_obeys(const struct sensitive_search *job, const struct scan_entry *entry,
-                      size_t git_length)
-{
-    AUTO_FREE char *folder = xstrndup(entry->path, git_length);
-    const char *inner = path_within(entry->path, folder);
-    enum git_part part = git_part_of(inner, S_ISDIR(entry->status.st_mode));
-
-    return git_reason(inner, S_ISDIR(entry->status.st_mode)) || S_ISLNK(entry->status.st_mode) ||
-           ((part == GIT_HEAD || part == GIT_INDEX) &&
-            plan_is_foreign(job->plan, job->tree, folder));
-}
-
-static int add_if_sensitive(void *context, const struct scan_entry *entry)
-{
-    struct sensitive_search *job = context;
-    mode_t mode = entry->status.st_mode;
-    int git_length = entry->is_git_folder ? (int)strlen(entry->path)
-                     : entry->depth       ? job->git_length[entry->depth - 1]
-                                          : -1;
-
-    job->git_length[entry->depth] = git_length;
-    if (!plan_reason(job->plan, job->tree, entry->path, S_ISLNK(mode)) &&
-        !(is_dot_git(entry->name) && !S_ISDIR(mode)) &&
-        !(git_length >= 0 && git_obeys(job, entry, (size_t)git_length)))
-        return 0;
-    strv_add(job->paths, entry->absolute);
-    return WALK_SKIP;
-}
-
-int live_find_sensitive(const struct scan_scope *scope, const struct plan *plan, size_t tree,
-                        struct strv *paths)
-{
-    struct sensitive_search job = {plan, tree, paths};
-    AUTO_SCAN_RESULT struct scan_result scanned = {0};
-
-    return scan_tree(scope, &(struct scan_visitor){add_if_sensitive, NULL, &job}, &scanned);
-}
-
 static int enter_all(void *context __attribute__((unused)),
                      const struct scan_entry *entry __attribute__((unused)))
 {
     return 0;
 }
 
-int live_scan_for_secrets(const struct scan_scope *scope)
+int direct_scan_for_secrets(const struct scan_scope *scope)
 {
     AUTO_SCAN_RESULT struct scan_result scanned = {0};
     struct stat status;
@@ -218,7 +172,7 @@ static int enter_if_may_match(void *hide, const struct scan_entry *entry)
                : 0;
 }
 
-int live_find_hidden(const struct scan_scope *scope, struct strv *masked)
+int direct_find_hidden(const struct scan_scope *scope, struct strv *masked)
 {
     AUTO_SCAN_RESULT struct scan_result scanned = {0};
     struct stat status;
