@@ -1,20 +1,22 @@
 /* Completions, for the few lines that each shell has in packaging/completions. */
 #include "cli/manual.h"
+#include "cli/running.h"
 #include "lib/base/alloc.h"
 #include "lib/base/text.h"
 #include "policy/keys.h"
 #include "policy/preset.h"
 #include "state/long_lived_box.h"
 
-static void add_runs(struct strv *choices, bool only_boxes)
+/* `list` gives the runs to offer besides the long-lived boxes, and may be NULL. */
+static void add_runs(struct strv *choices, int (*list)(const struct state *state, struct strv *ids))
 {
     AUTO_STATE struct state state = STATE_CLOSED;
 
-    if (!only_boxes)
+    if (list)
         strv_add(choices, "last");
     if (state_exists() && state_open(&state) == 0 && long_lived_box_list(&state, choices) == 0 &&
-        !only_boxes)
-        run_list(&state, choices);
+        list)
+        list(&state, choices);
 }
 
 static void add_presets(struct strv *choices)
@@ -28,7 +30,7 @@ static void add_values(struct strv *choices, const struct flag *flag)
     AUTO_FREE char *path = xformat("sandbox.%s", flag->key ?: "");
 
     if (text_is(flag->value, "RUN"))
-        add_runs(choices, false);
+        add_runs(choices, run_list);
     if (text_is(flag->value, "POLICY"))
         add_presets(choices);
     for (const struct key *key = policy_keys; key->path; key++)
@@ -72,7 +74,7 @@ static void add_for_command(struct strv *choices, const struct command *command,
         add_flags(choices, common_flags);
     } else if (text_after(first, "BOX...") ||
                (!plain && (text_after(first, "BOX") || text_after(first, "RUN")))) {
-        add_runs(choices, *first == 'B');
+        add_runs(choices, *first == 'B' ? NULL : command->needs_running ? list_running : run_list);
     } else if (!plain && text_is(command->name, "presets")) {
         add_presets(choices);
     }

@@ -1,5 +1,6 @@
 /* motte cp */
 #include "cli/commands.h"
+#include "cli/running.h"
 #include "client/call_run.h"
 #include "client/notes.h"
 #include "lib/base/alloc.h"
@@ -52,7 +53,7 @@ static char *last_name(const char *path)
 static int parse_arguments(char *const words[], struct copy *copy)
 {
     if (names_box(words[0]) == names_box(words[1]))
-        return fail("exactly one of the two paths must be BOX:PATH; write ./ before a local name "
+        return fail("exactly one of the two paths must be RUN:PATH; write ./ before a local name "
                     "that contains a colon");
     copy->is_inward = names_box(words[1]);
     copy->outside = words[!copy->is_inward];
@@ -155,8 +156,7 @@ static int cp_main(const struct arguments *arguments)
     AUTO_CLIENT struct client client = CLIENT_CLOSED;
     AUTO_CALL struct call call = {0};
 
-    if (parse_arguments(arguments->words, &copy) < 0 ||
-        client_open_for_commands(&client, copy.box, "command") < 0)
+    if (parse_arguments(arguments->words, &copy) < 0 || open_for_commands(copy.box, &client) < 0)
         return -1;
 
     char *argv[] = {(char *)(copy.is_inward ? "unpack" : "pack"), copy.inside, copy.name, NULL};
@@ -177,15 +177,16 @@ static int cp_main(const struct arguments *arguments)
 
 const struct command cp_command = {
     .name = "cp",
-    .usage = "PATH BOX:PATH | BOX:PATH PATH",
-    .summary = "Copy a file or a folder into or out of a long-lived box.",
+    .usage = "PATH RUN:PATH | RUN:PATH PATH",
+    .summary = "Copy a file or a folder into or out of a running box.",
     .details =
+        "RUN is the name of a long-lived box, or any run that is going.\n\n"
         "As with `cp -r`, if the destination is an existing folder, the copy is placed inside\n"
         "it, and FOLDER/. means the contents of FOLDER. Files copied out of the box are not\n"
         "reviewed, and they replace existing files of the same name.\n\n"
         "examples:\n"
         "  motte cp data.csv dev:/tmp\n"
-        "  motte cp dev:results ~/Downloads\n",
+        "  motte cp last:results ~/Downloads\n",
     .min_words = 2,
     .max_words = 2,
     .main = cp_main,

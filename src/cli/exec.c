@@ -1,5 +1,6 @@
 /* motte exec */
 #include "cli/commands.h"
+#include "cli/running.h"
 #include "client/call_run.h"
 #include "client/daemon.h"
 #include "client/notes.h"
@@ -39,8 +40,7 @@ static int exec_main(const struct arguments *arguments)
 
     if (timeout && duration_parse(timeout, &seconds) < 0)
         return fail_context("--timeout");
-    if (gather_variables(arguments, &env) < 0 ||
-        client_open_for_commands(&client, *arguments->words, "command") < 0)
+    if (gather_variables(arguments, &env) < 0 || open_for_commands(*arguments->words, &client) < 0)
         return -1;
     /* A command that waits for an approval would otherwise just seem to hang. */
     AUTO_FD int follower = json_is_true(json_object_get(client.box.info, "asks")) && !say_is_quiet()
@@ -63,15 +63,18 @@ static int exec_main(const struct arguments *arguments)
 
 const struct command exec_command = {
     .name = "exec",
-    .usage = "BOX [flags] -- COMMAND [ARGUMENT]...",
-    .summary = "Run a command in a long-lived box.",
+    .usage = "RUN [flags] -- COMMAND [ARGUMENT]...",
+    .summary = "Run a command in a running box.",
     .details =
-        "The exit status has the same meaning as for `motte run`. Background processes that\n"
-        "the command starts keep running after it exits.\n\n"
+        "RUN is the name of a long-lived box, or any run that is going. The command is as "
+        "confined\n"
+        "as the run's own, and ends when the run does. The exit status has the same meaning as "
+        "for\n"
+        "`motte run`. Background processes that the command starts keep running after it exits.\n\n"
         "examples:\n"
         "  motte exec dev -- make test\n"
         "  motte exec dev --dir web --env PORT=3000 -- sh -c 'npm start >log 2>&1 &'\n"
-        "  motte exec dev -- bash\n",
+        "  motte exec last -- bash\n",
     .flags =
         (const struct flag[]){
             {"dir", 'C', "PATH", "use this folder in the box as the working directory"},
@@ -83,5 +86,6 @@ const struct command exec_command = {
     .max_words = SIZE_MAX,
     .runs_program = true,
     .names_box = true,
+    .needs_running = true,
     .main = exec_main,
 };

@@ -1,36 +1,13 @@
 /* motte grant and revoke */
 #include "cli/commands.h"
+#include "cli/running.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "state/control.h"
-#include "supervisor/conclude.h"
 #include "supervisor/grants/access.h"
-
-/* Here `last` is the latest that is still running, of the same workspace as `run`. */
-static int find_running(const struct state *state, struct run *run)
-{
-    AUTO_STRV struct strv ids = {0};
-
-    if (run_list(state, &ids) < 0)
-        return -1;
-    STRV_FOREACH (id, &ids) {
-        AUTO_RUN struct run other = RUN_CLOSED;
-
-        if (run_open(state, id, &other) < 0 || !text_is(other.workspace, run->workspace) ||
-            run_recover(state, &other) < 0 || other.end ||
-            (!run->end &&
-             strcmp(json_word(other.info, "started"), json_word(run->info, "started")) < 0))
-            continue;
-
-        struct run worse = *run;
-        *run = other;
-        other = worse;
-    }
-    return 0;
-}
 
 static int send_each(const struct arguments *arguments, const char *verb, const char *done,
                      double for_s)
@@ -41,8 +18,7 @@ static int send_each(const struct arguments *arguments, const char *verb, const 
     const char *lasts = flag_value(arguments, "for");
     size_t sent = 0;
 
-    if (!here || open_named_run(*arguments->words, &state, &run) < 0 ||
-        (run.end && text_is(*arguments->words, "last") && find_running(&state, &run) < 0))
+    if (!here || open_running_run(*arguments->words, &state, &run) < 0)
         return -1;
     for (const struct given_flag *given = arguments->flags;
          given < arguments->flags + arguments->flag_count; given++) {
@@ -101,6 +77,7 @@ const struct command grant_command = {
     .flags = flags,
     .min_words = 1,
     .max_words = 1,
+    .needs_running = true,
     .main = grant_main,
 };
 
@@ -115,5 +92,6 @@ const struct command revoke_command = {
     .flags = flags + 1,
     .min_words = 1,
     .max_words = 1,
+    .needs_running = true,
     .main = revoke_main,
 };

@@ -32,6 +32,7 @@ cli_sources = files(
   'requests.c',
   'result.c',
   'run.c',
+  'running.c',
   'runs.c',
   'screen.c',
   'selftest.c',

@@ -1,5 +1,5 @@
 /*
- * Actions: what a client does to a long-lived box from outside, such as to run code. The client
+ * Actions: what a client does to a running box from outside, such as to run code. The client
  * sends it to the supervisor, which writes an `action` event and keeps the files that go with it
  * (record/kept.h). An action may be recorded more than once, as when it begins and when it ends;
  * its events share an `id`. Files that a client added and never recorded are kept when the run

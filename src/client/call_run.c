@@ -184,7 +184,12 @@ static int explain_cut_off(struct client *client)
     struct box_end end = client_await_end(client);
     const char *name = client->box.name;
 
-    if (end.reason == BOX_RUNNING)
+    if (!name)
+        (void)fail(end.reason == BOX_RUNNING
+                       ? "the command was cut off: a process that served it in run %s was killed"
+                       : "the command was cut off, because run %s has ended",
+                   client->run.id);
+    else if (end.reason == BOX_RUNNING)
         (void)fail("the call was interrupted: its process in box '%s' was killed", name);
     else if (end.reason == BOX_DEADLINE)
         (void)fail("box '%s' has reached its deadline", name);

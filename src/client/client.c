@@ -4,6 +4,7 @@
 #include "boundary/vm/vm.h"
 #include "client/connector.h"
 #include "client/daemon.h"
+#include "client/suspension.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/os/spawn.h"
@@ -14,12 +15,12 @@
 #include <sys/socket.h>
 
 /* Without the record there are only fewer notes. */
-static int open_run(struct client *client, const json_t *info, const char *via)
+static int open_run(struct client *client, const char *run_id, const char *via)
 {
     struct record_reader *record = &client->record;
 
     client->via = via;
-    if (run_open(&client->state, json_word(info, "run"), &client->run) < 0)
+    if (run_open(&client->state, run_id, &client->run) < 0)
         return -1;
     if (reader_open(client->run.fd, record) == 0 && fseeko(record->file, 0, SEEK_END) == 0)
         record->size = ftello(record->file);
@@ -31,7 +32,7 @@ int client_open(struct client *client, const char *name, const char *via)
     if (state_open(&client->state) < 0 ||
         long_lived_box_open(&client->state, name, &client->box) < 0)
         return -1;
-    return open_run(client, client->box.info, via);
+    return open_run(client, json_word(client->box.info, "run"), via);
 }
 
 int client_open_for_commands(struct client *client, const char *name, const char *via)
@@ -41,6 +42,22 @@ int client_open_for_commands(struct client *client, const char *name, const char
 
     const struct boundary *boundary = boundary_named(json_word(client->box.info, "boundary"));
     return boundary && boundary->caps.runs == RUNS_DISK ? vm_refuse_commands() : 0;
+}
+
+int client_open_run(struct client *client, const char *run_id, const char *via)
+{
+    if (state_open(&client->state) < 0 || open_run(client, run_id, via) < 0)
+        return -1;
+
+    pid_t supervisor = control_find_supervisor(&client->state, run_id);
+    if (suspension_refuse(supervisor, run_id) < 0)
+        return -1;
+
+    json_auto_t *reply = control_call(&client->state, run_id, json_pack("{ss}", "do", "open"));
+    if (!reply)
+        return -1;
+    client->follower = suspension_follow(supervisor, run_id);
+    return 0;
 }
 
 bool client_is_of_box(const struct client *client, const json_t *info)
@@ -56,7 +73,7 @@ int client_open_info(struct client *client, const json_t *info, const char *via)
     if (long_lived_box_open(&client->state, json_word(info, "name"), &client->box) < 0 ||
         !client_is_of_box(client, info))
         long_lived_box_close(&client->box);
-    return open_run(client, info, via);
+    return open_run(client, json_word(info, "run"), via);
 }
 
 struct client client_via_connector(int connector, const char *run_id, const char *via)
@@ -108,6 +125,7 @@ void client_close(struct client *client)
         fd_close(&client->connector);
         spawn_wait(client->connector_pid);
     }
+    fd_close(&client->follower);
     reader_close(&client->record);
     run_close(&client->run);
     long_lived_box_close(&client->box);
@@ -195,6 +213,9 @@ static struct box_end await_end(struct client *client)
         return ask_connector_for_end(client);
     if (client_is_running(client))
         return (struct box_end){BOX_RUNNING};
+    /* `motte run` may keep its lock while it asks the user what to apply. */
+    if (!json_object_get(client->run.info, "box"))
+        return (struct box_end){BOX_STOPPED};
 
     int connection =
         client->box.fd < 0 ? -1 : daemon_send(&client->box, DAEMON_AWAIT, client->run.id);

@@ -1,5 +1,5 @@
 /*
- * The one client of long-lived boxes, for the command line and for all frontends.
+ * The one client of running boxes, for the command line and for all frontends.
  *
  *   client.h      opens a box, connects to its sockets, and learns why it ended
  *   owned_box.h   starts a box that lasts as long as this process
@@ -22,22 +22,29 @@
 struct client {
     const char *via; /* its name in the record: "command", "mcp", "serve" */
     struct state state;
-    struct long_lived_box box;   /* closed if the box had already ended */
+    struct long_lived_box box;   /* closed if the run has none, or the box had already ended */
     struct run run;              /* with a connector, only the id is set */
     struct record_reader record; /* at the end that the record had when the client was opened */
     int connector;               /* the channel to it, or -1 */
     pid_t connector_pid;         /* if client_confine started it */
+    int follower;                /* ends the child that tells of a suspension; or -1 */
 };
 
 #define AUTO_CLIENT SCOPED(client_close)
-#define CLIENT_CLOSED                                                          \
-    {                                                                          \
-        NULL, STATE_CLOSED, LONG_LIVED_BOX_CLOSED, RUN_CLOSED, .connector = -1 \
+#define CLIENT_CLOSED                                                                          \
+    {                                                                                          \
+        NULL, STATE_CLOSED, LONG_LIVED_BOX_CLOSED, RUN_CLOSED, .connector = -1, .follower = -1 \
     }
 
 /* Opens the current run of the box `name`. The second fails if that box cannot run commands. */
 int client_open(struct client *client, const char *name, const char *via);
 int client_open_for_commands(struct client *client, const char *name, const char *via);
+
+/*
+ * Opens a run that is no long-lived box, and has it start its exec server. It fails at once if the
+ * run is suspended. Should that happen later, it is said on stderr.
+ */
+int client_open_run(struct client *client, const char *run_id, const char *via);
 
 /* Opens the run that `info`, a box.json, names. It may have ended. */
 int client_open_info(struct client *client, const json_t *info, const char *via);
@@ -80,8 +87,8 @@ bool client_is_running(const struct client *client);
 
 /*
  * Tells why a call failed or was cut off. If the run is still running, it says so at once.
- * Otherwise it waits until the run is complete, or until a reset has made the next run ready. It
- * keeps the pending error.
+ * Otherwise it waits until the run of a long-lived box is complete, or until a reset has made the
+ * next run ready. It keeps the pending error.
  */
 struct box_end client_await_end(struct client *client);
 

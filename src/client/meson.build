@@ -7,4 +7,5 @@ core_sources += files(
   'connector.c',
   'notes.c',
   'owned_box.c',
+  'suspension.c',
 )

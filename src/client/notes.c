@@ -31,7 +31,7 @@ void notes_print(struct client *client)
         else if (text_is(json_word(event, "source"), "gateway"))
             denials_add(&denials, json_word(event, "type"), event);
     }
-    denials_say(&denials, client->box.name);
+    denials_say(&denials, client->box.name ?: client->run.id);
 }
 
 static void find_in(const json_t *event, struct denial_notes *found)

@@ -1,6 +1,7 @@
 #include "guest/command.h"
 
 #include "guest/ask.h"
+#include "guest/exec_server.h"
 #include "guest/shim.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -80,7 +81,7 @@ static int start_exec_watch(enum filter watcher)
     return 0;
 }
 
-static int become_command(int start_file, int terminal)
+static int become_command(int start_file, int terminal, int launcher)
 {
     struct guest_start start;
     struct strv argv = {0}, env = {0};
@@ -97,6 +98,9 @@ static int become_command(int start_file, int terminal)
         (start.has_ssh_agent && give_socket(GUEST_SSH_AGENT, listen_as_ssh_agent()) < 0) ||
         start_exec_watch(start.watcher) < 0)
         return -1;
+    if (launcher >= 0 &&
+        (dup2(launcher, LAUNCHER_CHANNEL) < 0 || fcntl(LAUNCHER_CHANNEL, F_SETFD, 0) < 0))
+        return fail_errno("cannot give the launcher its channel");
 
     umask(start.umask);
     sigprocmask(SIG_SETMASK, &start.blocked, NULL);
@@ -111,19 +115,38 @@ static int run_command_process(void *context)
 {
     const int *fds = context;
 
-    become_command(fds[0], fds[1]);
+    become_command(fds[0], fds[1], fds[2]);
     guest_exit_with_error(GUEST_CHANNEL);
 }
 
 /* The command needs no death signal: the kernel kills it when process 1 ends. */
-pid_t command_start(int start_file, int terminal)
+pid_t command_start(int start_file, int terminal, int launcher)
 {
     pid_t pid = spawn(&(struct spawn){.function = run_command_process,
-                                      .context = (int[]){start_file, terminal},
+                                      .context = (int[]){start_file, terminal, launcher},
                                       .keeps_all = true,
                                       .group = GROUP_NEW,
                                       .outlives_parent = true},
                       NULL);
 
     return pid < 0 ? fail_errno("cannot start the command") : pid;
+}
+
+/* The command's filter cannot be shared, so this loads the same one with a listener of its own. */
+static int enter_as_command(void *start_file)
+{
+    struct guest_start start;
+    struct strv argv = {0}, env = {0};
+
+    if (read_start_file(*(int *)start_file, &start, &argv, &env) < 0 ||
+        command_limit(start.processes, start.file_size) < 0)
+        return -1;
+    environ = env.items;
+    umask(start.umask);
+    return start_exec_watch(start.watcher);
+}
+
+void command_start_exec_server(int start_file, int transport)
+{
+    exec_server_start(transport, enter_as_command, &start_file);
 }

@@ -1,18 +1,21 @@
-#include "lib/proto/exec_server.h"
+#include "guest/exec_server.h"
 
 #include "guest/file_op.h"
-#include "guest/main.h"
 #include "guest/mux/server.h"
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "lib/mux/connections.h"
 #include "lib/os/poller.h"
+#include "lib/os/spawn.h"
+#include "lib/proto/exec_server.h"
 
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+
+#define NO_ROOM "the box cannot start another process; it may be at max_processes"
 
 static mode_t own_umask;
 
@@ -49,8 +52,7 @@ static int accept_connection(struct mux *mux, int number)
     if (connection < 0 ||
         mux_server_start(connection,
                          &(struct mux_server_role){become_command, .leaves_running = true}) < 0)
-        connection_refuse(connection,
-                          "the box cannot start another process; it may be at max_processes");
+        connection_refuse(connection, NO_ROOM);
     return connection < 0 ? -1 : 0;
 }
 
@@ -102,4 +104,45 @@ int exec_server_main(void)
              serve(&mux, signals) == 0)
         return 0;
     return say_error();
+}
+
+struct server_start {
+    int transport;
+    int (*enter)(void *context);
+    void *context;
+};
+
+static int prepare_server(void *context)
+{
+    const struct server_start *start = context;
+
+    if (start->enter(start->context) == 0)
+        return 0;
+    connection_refuse(start->transport, error_text());
+    return -1;
+}
+
+static int run_server(void *context __attribute__((unused)))
+{
+    return exec_server_main();
+}
+
+/*
+ * The box's programs are already running. An exec would make the child dumpable for a moment, in
+ * which they could trace it, so there is none. Its own session keeps it from the command's
+ * terminal.
+ */
+void exec_server_start(int transport, int (*enter_box)(void *context), void *context)
+{
+    AUTO_FD int taken = transport;
+
+    if (spawn(&(struct spawn){.function = run_server,
+                              .name = "exec-server",
+                              .prepare = prepare_server,
+                              .context = &(struct server_start){taken, enter_box, context},
+                              .fds = FDS(taken, taken, SPAWN_NULL),
+                              .group = GROUP_NEW_SESSION,
+                              .outlives_parent = true},
+              NULL) < 0)
+        connection_refuse(taken, NO_ROOM);
 }

@@ -22,6 +22,7 @@ struct guest {
     pid_t command;
     int terminal; /* or -1 */
     int signals;
+    int launcher; /* the channel to it, or -1 */
 };
 
 /* Reaps the rest itself, so that their use of the processor is added to the run's. */
@@ -66,14 +67,19 @@ static void send_sockets(void)
 
 static void on_message(const struct guest *guest)
 {
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
     struct message message;
 
-    if (channel_receive(GUEST_CHANNEL, &message, NULL) <= 0)
+    if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0)
         _exit(EXIT_ERROR); /* the kernel kills all that is left */
     if (message.type == GUEST_SIGNAL)
         guest_pass_signal(guest->command, guest->terminal, message.value, message.extra);
     if (message.type == GUEST_WANT_SOCKETS)
         send_sockets();
+    if (message.type == GUEST_EXEC_SERVER && guest->launcher >= 0)
+        channel_send(guest->launcher, &message, fds, 1);
+    else if (message.type == GUEST_EXEC_SERVER)
+        command_start_exec_server(fds[1], take_fd(&fds[0]));
     if (message.type == GUEST_COPY_UP) {
         struct message answer = {.type = GUEST_COPIED_UP, .value = message.value, .id = message.id};
 
@@ -100,7 +106,11 @@ static int start(struct guest *guest)
     guest->terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
     if (channel_receive(GUEST_CHANNEL, &message, fds) <= 0 || message.type != GUEST_START)
         return fail("the supervisor sent no command");
-    guest->command = command_start(fds[0], guest->terminal);
+
+    AUTO_FD int launchers_end = -1;
+    if (message.value && channel_pair(&guest->launcher, &launchers_end) < 0)
+        return fail_errno("cannot make a channel to the launcher");
+    guest->command = command_start(fds[0], guest->terminal, launchers_end);
     close(fds[0]);
     /* A pipe's other end must see it close when the command closes it. */
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
@@ -109,7 +119,7 @@ static int start(struct guest *guest)
 
 void guest_main(void)
 {
-    struct guest guest;
+    struct guest guest = {.launcher = -1};
 
     if (start(&guest) < 0)
         guest_exit_with_error(GUEST_CHANNEL);

@@ -3,6 +3,7 @@
  */
 #include "guest/main.h"
 #include "guest/ask.h"
+#include "guest/exec_server.h"
 #include "guest/mux/reverse.h"
 #include "guest/shim.h"
 #include "lib/base/path.h"

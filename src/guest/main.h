@@ -4,9 +4,6 @@
 /* Only for process 1 of a container. */
 __attribute__((noreturn)) void guest_main(void);
 
-/* Sends FRAME_STARTED, and serves until the transport ends. See lib/proto/exec_server.h. */
-int exec_server_main(void);
-
 /* See lib/proto/lfs.h. */
 int lfs_filter_main(void);
 int lfs_hook_main(int argc, char **argv);

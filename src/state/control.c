@@ -70,12 +70,28 @@ json_t *control_await(int connection, const char *run_id)
     return NULL;
 }
 
-json_t *control_call(const struct state *state, const char *run_id, json_t *request)
+static int connect_as_owner(const struct state *state, const char *run_id, int flags)
 {
     AUTO_FREE char *folder = xformat("runs/%s", run_id);
     AUTO_FD int dir = open_beneath(state->fd, folder, O_PATH | O_DIRECTORY, 0);
-    int connection =
-        control_send(socket_connect_at(dir, RUN_CONTROL, SOCK_SEQPACKET), run_id, request);
+
+    return socket_connect_at(dir, RUN_CONTROL, SOCK_SEQPACKET | flags);
+}
+
+pid_t control_find_supervisor(const struct state *state, const char *run_id)
+{
+    AUTO_FD int connection = connect_as_owner(state, run_id, SOCK_NONBLOCK);
+    struct ucred peer = {0};
+
+    if (connection < 0)
+        return errno == EAGAIN ? 0 : -1;
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid;
+}
+
+json_t *control_call(const struct state *state, const char *run_id, json_t *request)
+{
+    int connection = control_send(connect_as_owner(state, run_id, 0), run_id, request);
 
     return connection < 0 ? NULL : control_await(connection, run_id);
 }

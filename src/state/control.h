@@ -9,6 +9,13 @@
 
 #define RUN_CONTROL "control" /* for the owner: the user's own commands */
 #define RUN_CLIENT "client"   /* for client/, which parses the box's output */
+#define RUN_CALLS "calls"     /* for client/ too: it leads into the box, and carries no requests */
+
+/*
+ * The process id of the run's supervisor, without waiting for it. It is 0 if that cannot be told,
+ * and -1 if the run is not running.
+ */
+pid_t control_find_supervisor(const struct state *state, const char *run_id);
 
 /* As the owner. Takes `request`. NULL with an error; errno is ESRCH if the run is over. */
 json_t *control_call(const struct state *state, const char *run_id, json_t *request);

@@ -68,7 +68,11 @@ static void explain_absence(const struct state *state, const char *name)
 {
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if (run_find(state, name, "", &run) < 0 || !text_is(json_word(run.info, "box"), name)) {
+    if (run_find(state, name, "", &run) == 0 && !run.end && !json_object_get(run.info, "box")) {
+        (void)fail("run %s is not a long-lived box; it ends when its command does", run.id);
+        return;
+    }
+    if (!run.info || !text_is(json_word(run.info, "box"), name)) {
         (void)fail("no box '%.80s' is running; `motte ps` lists those that are", name);
         return;
     }

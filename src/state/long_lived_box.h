@@ -14,7 +14,6 @@
 
 #define BOX_INFO "box.json"
 #define BOX_DAEMON_SOCKET "orders"
-#define RUN_CALLS "calls" /* in the folder of such a run: the socket that leads into the box */
 
 enum { BOX_FORMAT = 1, BOX_NAME_MAX = 64 };
 

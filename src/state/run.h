@@ -27,6 +27,9 @@ enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
 /* Only if some of it could not be kept: the `count`, and the first `paths`, each {path, why}. */
 #define RUN_BESIDE_LEFT_OUT "beside-left-out.json"
 
+/* Only while it has published ports: the `ports`, each {host, box}. */
+#define RUN_PORTS "ports.json"
+
 struct run {
     char id[RUN_ID_LENGTH + 1];
     int fd;

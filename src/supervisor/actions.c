@@ -10,6 +10,8 @@
 int actions_begin(struct actions *actions, const struct run *run, struct record *record,
                   bool only_hashes)
 {
+    if (actions->store.record) /* an earlier try has failed, perhaps for want of space */
+        arriving_end(run->fd);
     actions->store = (struct kept_store){run->fd, record, only_hashes};
     actions->is_redacting = only_hashes || secret_set_has_any(record_secrets(record));
     if (only_hashes)
@@ -108,7 +110,7 @@ int actions_record(struct actions *actions, const json_t *request)
     json_t *omitted;
 
     if (!actions->store.record)
-        return fail_softly("only a long-lived box records actions");
+        return fail_softly("the run is not open to clients");
     if (!json_is_object(fields))
         return fail_softly("an action needs its fields");
     json_object_del(fields, "kept"); /* only this process says which files are kept */

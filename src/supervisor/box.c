@@ -22,8 +22,10 @@ void box_open(struct box *box, struct box_plan *plan, struct box_host host)
         .container = CONTAINER_CLOSED,
         .gateway = {plan, &box->events, &box->host, &box->container, GATEWAY_CLOSED},
         .data = {&box->events, &box->host, DATA_BROKER_CLOSED},
-        .fds = {-1, -1, -1, -1},
+        .fds = {-1, -1, -1},
     };
+    for (size_t i = 0; i < COUNT(box->syscalls); i++)
+        box->syscalls[i] = -1;
 }
 
 /* Starting */
@@ -116,9 +118,8 @@ static enum filter choose_watcher(const struct mount *workspace, const struct po
     return renames ? FILTER_WATCH_RENAMING : FILTER_WATCH_EXEC;
 }
 
-int box_start_command(struct box *box)
+static struct guest_start describe_start(const struct box_plan *plan)
 {
-    const struct box_plan *plan = box->plan;
     struct guest_start start = {
         .blocked = plan->context->caller_blocked,
         .umask = umask(0),
@@ -129,19 +130,63 @@ int box_start_command(struct box *box)
             choose_watcher(mount_plan_find(&plan->mounts, plan->context->workspace), plan->policy),
         .has_tools = plan->boundary.has_tools,
         .has_ssh_agent = plan->boundary.has_ssh_agent,
+        .is_launcher = caps_of(plan->policy)->has_launcher,
     };
 
     umask(start.umask);
+    return start;
+}
+
+int box_start_command(struct box *box)
+{
+    const struct box_plan *plan = box->plan;
+
     if (send_to_watchdog(box, WATCHDOG_WATCH, &box->container.handles[HANDLE_PROC], 2) < 0)
         return -1;
     /* A boundary with no mounts refuses changes to the file of stdin by itself. */
     box->streams.protects_input &= caps_of(plan->policy)->has_namespaces;
     streams_hand_over(&box->streams, box->container.pidfd);
     box->events.used.started_ns = clock_ns();
-    return container_exec(&box->container, start, plan->argv.items, plan->env.items);
+    return container_exec(&box->container, describe_start(plan), plan->argv.items, plan->env.items);
 }
 
 /* Running */
+
+int box_start_exec_server(struct box *box, int transport)
+{
+    const struct box_plan *plan = box->plan;
+
+    return container_start_exec_server(&box->container, describe_start(plan), plan->argv.items,
+                                       plan->env.items, transport);
+}
+
+/* The place of the seccomp listener `fd`, or with -1 a free one; or NULL. */
+static int *find_listener(struct box *box, int fd)
+{
+    for (size_t i = 0; i < COUNT(box->syscalls); i++)
+        if (box->syscalls[i] == fd)
+            return &box->syscalls[i];
+    return NULL;
+}
+
+/* Without its listener, a filter fails every call that it would have stopped. */
+static void add_listener(struct box *box, int listener)
+{
+    int *place = find_listener(box, -1);
+
+    if (place)
+        seccomp_listener_begin(*place = listener);
+    else
+        close(listener);
+}
+
+/* Each listener has ids of its own, which begin at a random number, and ignores those of others. */
+static void allow_call(const struct box *box, uint64_t id)
+{
+    for (size_t i = 0; i < COUNT(box->syscalls); i++)
+        if (box->syscalls[i] >= 0)
+            seccomp_listener_allow(box->syscalls[i], id);
+}
 
 void box_signal(struct box *box, int number)
 {
@@ -166,7 +211,7 @@ static int serve_by_boundary(struct box *box, const struct boundary *boundary,
                              const struct syscall *call)
 {
     struct syscall_outcome result =
-        boundary->on_syscall(box->plan->boundary.data, box->fds.syscalls, call);
+        boundary->on_syscall(box->plan->boundary.data, *box->syscalls, call);
     AUTO_FD int connection = result.fd;
 
     box->events.wanted_udp |= result.wanted_udp;
@@ -184,7 +229,7 @@ static int on_syscall(void *context, const struct pollfd *wait)
     AUTO_SYSCALL struct syscall call = {0};
 
     if (wait->revents == POLLHUP)
-        fd_close(&box->fds.syscalls);
+        fd_close(find_listener(box, wait->fd));
     if (!(wait->revents & POLLIN) ||
         !seccomp_listener_next(wait->fd, box->container.handles[HANDLE_ROOT], &call))
         return 0;
@@ -248,7 +293,7 @@ static int on_init(void *context, const struct pollfd *wait)
         return (box->ssh_agent = ssh_agent_lend(fds[0])) < 0 ? -1 : 0;
     case GUEST_WATCHING:
         box->events.outcome.started = true;
-        seccomp_listener_begin(box->fds.syscalls = fds[0]);
+        add_listener(box, fds[0]);
         return 0;
     case GUEST_NO_PROGRAM:
         box->events.exec_errno = message.value;
@@ -256,7 +301,7 @@ static int on_init(void *context, const struct pollfd *wait)
     case GUEST_COPIED_UP:
         copy_up_forget(box->plan->context->run, message.value);
         if (message.id)
-            seccomp_listener_allow(box->fds.syscalls, message.id);
+            allow_call(box, message.id);
         return 0;
     case GUEST_SOCKETS:
         return gateway_accept_inbound(&box->gateway, fds);
@@ -267,7 +312,7 @@ static int on_init(void *context, const struct pollfd *wait)
         box->stop_was_asked = false;
         return 0;
     case GUEST_ENDING:
-        fd_close(&box->fds.syscalls);
+        fd_close(box->syscalls);
         return 0;
     case GUEST_EXITED:
         return events_exit(&box->events, message.value, message.extra);
@@ -285,7 +330,8 @@ void box_watch(struct box *box, struct poller *poller)
     data_watch(&box->data, poller);
     gateway_watch(&box->gateway, poller);
     poller_add(poller, box->fds.ask, POLLIN, on_ask_socket, box);
-    poller_add(poller, box->fds.syscalls, POLLIN, on_syscall, box);
+    for (size_t i = 0; i < COUNT(box->syscalls); i++)
+        poller_add(poller, box->syscalls[i], POLLIN, on_syscall, box);
     poller_add(poller, box->watchdog.channel, POLLIN, on_watchdog, box);
     poller_add(poller, box->container.channel, POLLIN, on_init, box);
 }
@@ -345,6 +391,7 @@ void box_close(struct box *box)
     if (!watchdog_wait(&box->watchdog))
         cgroup_remove(&box->plan->limits.cgroup);
     terminal_close(&box->terminal);
-    fd_close(&box->fds.syscalls);
+    for (size_t i = 0; i < COUNT(box->syscalls); i++)
+        fd_close(&box->syscalls[i]);
     fd_close(&box->fds.signals);
 }

@@ -8,6 +8,10 @@
 #include "supervisor/network/data.h"
 #include "supervisor/network/gateway.h"
 
+/* The command has the first. That of an exec server lasts as long as any process that it started.
+ */
+enum { SECCOMP_LISTENERS_MAX = 16 };
+
 struct box {
     struct box_plan *plan;
     struct box_host host;
@@ -19,11 +23,11 @@ struct box {
     struct gateway gateway;
     struct data_broker data;
     struct {
-        int signals;  /* this process's own */
-        int syscalls; /* the seccomp listener */
-        int ask;      /* where motte-ask and a boundary's launcher send */
-        int tools;    /* where shims connect */
+        int signals; /* this process's own */
+        int ask;     /* where motte-ask and a boundary's launcher send */
+        int tools;   /* where shims connect */
     } fds;
+    int syscalls[SECCOMP_LISTENERS_MAX]; /* the seccomp listeners, or -1 */
     pid_t ssh_agent;
     bool stop_was_asked;
 };
@@ -38,6 +42,9 @@ int box_start_command(struct box *box);
 
 /* For each turn of the loop, until events.has_exited. After an error the box must be stopped. */
 void box_watch(struct box *box, struct poller *poller);
+
+/* Has the box start an exec server beside its command. */
+int box_start_exec_server(struct box *box, int transport);
 
 /* Passes a signal on to the command, if it is one that is passed on. */
 void box_signal(struct box *box, int number);

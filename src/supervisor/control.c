@@ -10,7 +10,7 @@ static const char *const socket_names[ROLE_COUNT] = {
     [ROLE_OWNER] = RUN_CONTROL, [ROLE_CLIENT] = RUN_CLIENT};
 
 struct control_request {
-    const struct control *control;
+    struct control *control;
     const json_t *fields;
     json_t *reply;
     int connection; /* a verb that replies later takes it */
@@ -81,6 +81,22 @@ static int record_action(struct control_request *request)
                ?: actions_record(request->control->actions, request->fields);
 }
 
+/* Makes the run ready for `motte exec` and `motte cp`. */
+static int open_for_calls(struct control_request *request)
+{
+    struct control *control = request->control;
+    const struct policy *policy = control->box->plan->policy;
+
+    if (json_object_get(control->run->info, "box"))
+        return 0;
+    if (caps_of(policy)->no_late_commands)
+        return fail_softly("the %s boundary cannot start a command in run %s: %s",
+                           boundary_name(policy->boundary), control->run->id,
+                           caps_of(policy)->no_late_commands);
+    return control_open_for_clients(control) < 0 ||
+           late_server_open(&control->late_server, control->box) < 0;
+}
+
 static void reply_to_client(const struct waiter *waiter, struct reply_to_waiter reply)
 {
     const char *error = !reply.answer ? NULL
@@ -116,6 +132,7 @@ static const struct control_verb {
     {"decide", decide, {[ROLE_OWNER] = true}},
     {"grant", grant, {[ROLE_OWNER] = true}},
     {"revoke", revoke_grant, {[ROLE_OWNER] = true}},
+    {"open", open_for_calls, {[ROLE_OWNER] = true}},
     {"act", record_action, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}, .outlives_caller = true},
     {"ask", ask, {[ROLE_OWNER] = true, [ROLE_CLIENT] = true}},
 };
@@ -139,7 +156,7 @@ static int serve(struct control_request *request, enum role role)
 
 static int on_connection(void *context, const struct pollfd *wait)
 {
-    const struct control *control = context;
+    struct control *control = context;
     int connection = accept4(wait->fd, NULL, NULL, SOCK_CLOEXEC);
     json_auto_t *fields = connection < 0 ? NULL : control_receive(connection, REQUEST_TIMEOUT_S);
     json_auto_t *reply = json_object();
@@ -157,13 +174,28 @@ static int on_connection(void *context, const struct pollfd *wait)
     return result < 0 ? fail("%s", error) : 0;
 }
 
-int control_open(struct control *control, bool has_clients)
+static int listen_for(struct control *control, enum role role)
 {
-    for (enum role role = 0; role < ROLE_COUNT; role++)
-        if ((role == ROLE_OWNER || has_clients) &&
-            (control->sockets[role] =
-                 socket_listen_at(control->run->fd, socket_names[role], SOCK_SEQPACKET)) < 0)
-            return fail_errno("cannot make the socket for `motte approve` and `motte grant`");
+    return control->sockets[role] =
+               socket_listen_at(control->run->fd, socket_names[role], SOCK_SEQPACKET);
+}
+
+int control_open(struct control *control)
+{
+    if (listen_for(control, ROLE_OWNER) < 0)
+        return fail_errno("cannot make the socket for `motte approve` and `motte grant`");
+    return 0;
+}
+
+int control_open_for_clients(struct control *control)
+{
+    const struct run_context *context = control->box->plan->context;
+
+    if (control->sockets[ROLE_CLIENT] < 0 &&
+        (actions_begin(control->actions, control->run, context->record,
+                       context->policy->records_no_content) < 0 ||
+         listen_for(control, ROLE_CLIENT) < 0))
+        return fail_errno("cannot open the box's socket for commands");
     return 0;
 }
 
@@ -180,4 +212,6 @@ void control_close(struct control *control)
             unlinkat(control->run->fd, socket_names[role], 0);
         fd_close(&control->sockets[role]);
     }
+    /* This comes last, so that the client of a call that is cut off finds the run ending. */
+    late_server_close(&control->late_server, control->run);
 }

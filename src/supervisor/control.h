@@ -3,7 +3,7 @@
 
 #include "supervisor/actions.h"
 #include "supervisor/approvals/approvals.h"
-#include "supervisor/box.h"
+#include "supervisor/daemon/late_server.h"
 
 /* A caller has the role of the socket that it connected to. */
 enum role { ROLE_OWNER, ROLE_CLIENT, ROLE_COUNT };
@@ -14,9 +14,13 @@ struct control {
     struct approvals *approvals;
     struct actions *actions;
     int sockets[ROLE_COUNT]; /* -1 where there is none */
+    struct late_server late_server;
 };
 
-/* Only a long-lived box has clients. */
-int control_open(struct control *control, bool has_clients);
+int control_open(struct control *control);
+
+/* A long-lived box has clients from its start, and any other run once its owner asks. */
+int control_open_for_clients(struct control *control);
+
 void control_watch(struct control *control, struct poller *poller);
 void control_close(struct control *control);

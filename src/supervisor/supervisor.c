@@ -136,8 +136,8 @@ static void connect_parts(struct supervisor *supervisor)
     supervisor->approver = (struct approver){approvals, &context->policy->approver};
     supervisor->prompt = (struct prompt){approvals, &box->terminal};
     supervisor->actions = (struct actions){&approvals->screenshot};
-    supervisor->control =
-        (struct control){context->run, box, approvals, &supervisor->actions, {-1, -1}};
+    supervisor->control = (struct control){context->run,         box,      approvals,
+                                           &supervisor->actions, {-1, -1}, LATE_SERVER_CLOSED};
 }
 
 static int record_start(const struct run_context *context, const char *name,
@@ -164,15 +164,15 @@ static int record_start(const struct run_context *context, const char *name,
 }
 
 /* For a long-lived box, whose daemon waits for the run's id. */
-static int open_for_clients(struct actions *actions, const struct run_context *context, int daemon)
+static int open_for_clients(struct control *control, int daemon)
 {
     struct message message = {0};
 
-    memcpy(message.text, context->run->id, sizeof context->run->id);
-    if (actions_begin(actions, context->run, context->record, context->policy->records_no_content) <
-            0 ||
-        channel_send(daemon, &message, NULL, 0) < 0)
-        return fail_errno("cannot open the box's socket for commands");
+    memcpy(message.text, control->run->id, sizeof control->run->id);
+    if (control_open_for_clients(control) < 0)
+        return -1;
+    if (channel_send(daemon, &message, NULL, 0) < 0)
+        return fail_errno("cannot reach the box daemon");
     return 0;
 }
 
@@ -186,7 +186,7 @@ static int start(struct supervisor *supervisor)
     int *pty = &box->container.handles[HANDLE_PTY];
 
     if (terminal_open(&box->terminal) < 0 || (context->hold = run_hold_box(context->run)) < 0 ||
-        box_build(box) < 0 || control_open(&supervisor->control, request->name) < 0)
+        box_build(box) < 0 || control_open(&supervisor->control) < 0)
         return -1;
     if (caps_of(context->policy)->has_namespaces)
         mounts_list_sockets(&box->plan->mounts, &sockets);
@@ -199,8 +199,7 @@ static int start(struct supervisor *supervisor)
         (*pty >= 0 && terminal_attach(&box->terminal, take_fd(pty)) < 0) ||
         box_start_command(box) < 0)
         return -1;
-    return request->name ? open_for_clients(&supervisor->actions, context, request->lifetime_fd)
-                         : 0;
+    return request->name ? open_for_clients(&supervisor->control, request->lifetime_fd) : 0;
 }
 
 /* 3. Supervise */

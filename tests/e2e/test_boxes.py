@@ -47,6 +47,17 @@ def running(word):
     return found
 
 
+def assert_servers_are_closed(user, name):
+    """A call can open its own stdin and memory, but not those of its server, the exec server or
+    the first process. A microvm does not even list them."""
+    tries = user.exec("""server=$(cut -d' ' -f4 /proc/$PPID/stat)
+        for file in $$/fd/0 self/mem $PPID/fd/3 $PPID/mem $server/fd/0 $server/fd/1 $server/mem \\
+                1/fd/0 1/fd/1 1/fd/3 1/mem; do
+            (: < /proc/$file) && echo $file
+        done; true""", name=name)
+    assert [line.split("/", 1)[1] for line in tries.stdout.split()] == ["fd/0", "mem"], tries.stdout
+
+
 def unique_seconds():
     return f"600.{int.from_bytes(os.urandom(4), 'big')}"
 
@@ -66,6 +77,8 @@ def test_a_box_from_start_to_stop(user, boundary):
     done = user.exec("cat given.txt made.txt -; echo bad >&2; exit 7", input="in\n", status=7)
     assert (done.stdout, done.stderr) == ("given\none\nin\n", "bad\n")
     user.exec(f"cat {user.home}/private.txt", status=1)
+    if boundary != "process":
+        assert_servers_are_closed(user, "dev")
 
     # Calls overlap.
     first = call(user, "echo waiting; until [ -e go ]; do sleep 0.05; done; echo went")
@@ -345,7 +358,7 @@ def test_cp_takes_paths_as_cp_does(user):
     user.motte("cp", "dev:/tmp/new/src/.", user.top / "out")
     assert sorted(os.listdir(user.top / "out")) == [odd, "empty", "link"]
     for words, why in [(["dev:/tmp/none", "."], "No such file"), (["none", "dev:"], "none"),
-                       ([user.top / "src", "dev:/usr"], "Read-only"), (["a", "b"], "BOX:PATH"),
+                       ([user.top / "src", "dev:/usr"], "Read-only"), (["a", "b"], "RUN:PATH"),
                        (["dev:/dev/zero", "."], "not a file"), (["dev:/tmp", "no/dir"], "no:")]:
         assert why in user.motte("cp", *words, status=125).stderr
     assert os.listdir(user.work) == []

@@ -61,7 +61,7 @@ def test_what_is_offered(user):
     user.box(name="dev")
     for words, offered in [(["app"], ["apply", "approve"]), (["run", "--bo"], ["--boundary"]),
                            (["run", "--inputs", "l"], ["live"]), (["run", "-p", "cl"], ["claude"]),
-                           (["exec", ""], ["dev"]), (["exec", "dev", ""], []),
+                           (["stop", ""], ["dev"]), (["exec", "dev", ""], []),
                            (["log", "--json", "l"], ["last"]), (["run", "ls", "--"], []),
                            (["run", "--read", ""], [])]:
         assert user.motte("--complete", *words).stdout.split() == offered

@@ -66,20 +66,38 @@ int container_await(struct container *container, struct listeners *listeners)
     return errno == EPERM ? add_hint() : -1;
 }
 
-int container_exec(const struct container *container, struct guest_start start, char *const argv[],
-                   char *const env[])
+static int write_start_file(const struct container *container, struct guest_start start,
+                            char *const argv[], char *const env[])
 {
     while (argv[start.words])
         start.words++;
     if (container->nests) /* such a runtime keeps its memory in a file, and sets the limit inside */
         start.file_size = 0;
+    return strings_file(&start, sizeof start, argv, env);
+}
 
-    AUTO_FD int request = strings_file(&start, sizeof start, argv, env);
+int container_exec(const struct container *container, struct guest_start start, char *const argv[],
+                   char *const env[])
+{
+    AUTO_FD int request = write_start_file(container, start, argv, env);
+
     if (request < 0 ||
-        (channel_send(container->channel, &(struct message){.type = GUEST_START}, &request, 1) <
-             0 &&
+        (channel_send(container->channel, &(struct message){GUEST_START, start.is_launcher},
+                      &request, 1) < 0 &&
          errno != EPIPE && errno != ECONNRESET)) /* then the init's own error is waiting */
         return fail_errno("cannot send the command to the box");
+    return 0;
+}
+
+int container_start_exec_server(const struct container *container, struct guest_start start,
+                                char *const argv[], char *const env[], int transport)
+{
+    AUTO_FD int request = write_start_file(container, start, argv, env);
+
+    if (request < 0 ||
+        channel_send(container->channel, &(struct message){.type = GUEST_EXEC_SERVER},
+                     (int[]){transport, request}, 2) < 0)
+        return fail_errno("cannot start an exec server in the box");
     return 0;
 }
 

@@ -48,6 +48,10 @@ int container_await(struct container *container, struct listeners *listeners);
 int container_exec(const struct container *container, struct guest_start start, char *const argv[],
                    char *const env[]);
 
+/* Later, with the same arguments: has an exec server started beside that command. */
+int container_start_exec_server(const struct container *container, struct guest_start start,
+                                char *const argv[], char *const env[], int transport);
+
 /* Kills what is left, and waits until all of it has gone. `used` may be NULL. */
 void container_stop(struct container *container, struct rusage *used);
 void container_close(struct container *container);

@@ -97,7 +97,9 @@ static int plan(struct boundary_plan *plan)
 }
 
 const struct boundary process_boundary = {
-    .caps = {.no_late_paths = "Landlock's rules cannot be changed after the box has started"},
+    .caps = {.no_late_commands = "a later command cannot join the Landlock rules of the first; "
+                                 "use `motte start`, or another boundary",
+             .no_late_paths = "Landlock's rules cannot be changed after the box has started"},
     .probe = probe,
     .check = check,
     .plan = plan,

@@ -218,6 +218,7 @@ static int plan_wasm(struct boundary_plan *plan)
 const struct boundary wasm_boundary = {
     .caps = {.runs = RUNS_MODULE,
              .has_namespaces = true,
+             .no_late_commands = "it runs only one module",
              .no_late_paths = "wasmer cannot give a module more folders after it starts"},
     .probe = probe,
     .check = check,

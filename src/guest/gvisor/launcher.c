@@ -31,7 +31,7 @@ static int launch(const struct exec_spec *request)
         filter_load(FILTER_NO_EXEC) < 0 || execs_follow(&execs, listener) < 0)
         return -1;
 
-    int status = mux_launch(runsc.from, runsc.to, request);
+    int status = mux_launch(runsc.from, runsc.to, request, NULL);
     if (status < 0 && runsc_explain(&runsc))
         status = SIGKILL; /* as the kernel does for want of memory */
     execs_finish(&execs);

@@ -17,6 +17,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 enum { EXIT_WAIT_MS = 2000, LOG_SHOWN_MAX = 1000 };
@@ -94,8 +95,12 @@ int runsc_start(struct runsc *runsc)
 {
     int in[2], out[2], log[2];
 
-    /* Nobody reads the log until the end, so it must never hold up its writer. */
-    if (pipe2(in, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 ||
+    /*
+     * The transport is made of sockets, since gVisor lets any process open another's pipes through
+     * /proc. Nobody reads the log until the end, so it must never hold up its writer.
+     */
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) < 0 ||
         pipe2(log, O_CLOEXEC | O_NONBLOCK) < 0 ||
         (runsc->pid = start_runsc(FDS(in[0], out[1], log[1]))) < 0)
         return fail_errno("cannot start runsc");

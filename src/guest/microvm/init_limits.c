@@ -29,8 +29,11 @@ static struct {
 /* Process 1 is never killed for memory, and its children must not inherit that. */
 static void reset_oom_score(void)
 {
-    if (write_setting(AT_FDCWD, OOM_SCORE, "0") < 0)
+    static bool is_reset; /* an exec server forks again, and can no longer open the file */
+
+    if (!is_reset && write_setting(AT_FDCWD, OOM_SCORE, "0") < 0)
         _exit(EXIT_ERROR);
+    is_reset = true;
 }
 
 int limits_prepare(void)

@@ -111,7 +111,7 @@ static int launch(const struct launcher_settings *settings, char **command)
     struct exec_spec request = exec_spec_inherit(command);
     request.reports_execs = true;
 
-    int status = mux_launch(qemu.mux, qemu.mux, &request);
+    int status = mux_launch(qemu.mux, qemu.mux, &request, NULL);
     return status < 0 ? qemu_explain(&qemu) : status;
 }
 

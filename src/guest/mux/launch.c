@@ -4,6 +4,8 @@
 #include "guest/mux/reverse.h"
 #include "lib/base/error.h"
 #include "lib/mux/client.h"
+#include "lib/mux/connections.h"
+#include "lib/proto/init.h"
 
 #include <sys/prctl.h>
 
@@ -15,9 +17,29 @@ static void report_command(const struct exec_spec *request, pid_t pid)
         launcher_report_exec(pid, NULL, request->argv);
 }
 
-int mux_launch(int from, int to, const struct exec_spec *request)
+static int on_init(struct mux *mux, void *context)
 {
-    struct mux_command command = {.on_started = report_command, .on_connect = reverse_serve};
+    const struct port_forwarder *forwarder = context;
+    int number = connection_first_free(mux, REVERSE_MAX);
+    AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
+    struct message message;
+
+    if (channel_receive(LAUNCHER_CHANNEL, &message, fds) <= 0)
+        return fail("the box's first process has gone");
+    if (message.type == GUEST_EXEC_SERVER && number < CONNECTIONS_MAX)
+        connection_offer(mux, number, take_fd(&fds[0]));
+    if (message.type == GUEST_PUBLISH && forwarder)
+        forwarder->forward(forwarder->context, (unsigned)message.value);
+    return 0;
+}
+
+int mux_launch(int from, int to, const struct exec_spec *request, struct port_forwarder *forwarder)
+{
+    struct mux_command command = {.context = forwarder,
+                                  .on_started = report_command,
+                                  .on_connect = reverse_serve,
+                                  .on_readable = on_init,
+                                  .watched = LAUNCHER_CHANNEL};
     int status = mux_client_run(from, to, request, &command);
 
     if (status < 0 || !command.declined)

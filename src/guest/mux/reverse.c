@@ -23,8 +23,6 @@ static const struct sockaddr_un address = {AF_UNIX, "\0motte-mux"};
 /* How a call is declined when the caller may run the program itself. */
 enum { RUN_IT_YOURSELF = EXDEV };
 
-enum { REVERSE_MAX = 32 };
-
 int reverse_listen(void)
 {
     return socket_listen_on(&address, sizeof address, SOCK_STREAM | SOCK_NONBLOCK);
@@ -32,12 +30,13 @@ int reverse_listen(void)
 
 bool reverse_has_room(const struct mux *mux)
 {
-    return connection_first_free(mux) < REVERSE_MAX;
+    return connection_first_free(mux, 0) < REVERSE_MAX;
 }
 
 void reverse_accept(struct mux *mux, int listener)
 {
-    connection_offer(mux, accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    connection_offer(mux, connection_first_free(mux, 0),
+                     accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 static void on_decision(bool unboxed)

@@ -8,6 +8,9 @@
 
 #include "lib/mux/streams.h"
 
+/* They have the numbers below this. The launcher offers its own connections from here on. */
+enum { REVERSE_MAX = 32 };
+
 /* Behind the boundary, for the first process. */
 int reverse_listen(void);
 bool reverse_has_room(const struct mux *mux);

@@ -1,12 +1,16 @@
 #include "guest/mux/server.h"
 
 #include "guest/command.h"
+#include "guest/exec_server.h"
 #include "guest/mux/keys.h"
 #include "guest/mux/reverse.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/mux/connections.h"
 #include "lib/os/spawn.h"
+#include "lib/proto/exec_server.h"
 #include "lib/tty/job.h"
 
 #include <dirent.h>
@@ -17,6 +21,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 enum { START_PIPE = 3 }; /* in the child: closed on success, or carries a start_failure */
@@ -111,6 +116,14 @@ static int become_command(void *context)
     return -1;
 }
 
+/* gVisor lets any process open another's pipes through /proc, so an exec server gets sockets. */
+static int make_ends(const struct strv *argv, int ends[2])
+{
+    return argv->count == 2 && text_is(argv->items[1], EXEC_SERVER_OPTION)
+               ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
+               : pipe2(ends, O_CLOEXEC);
+}
+
 /* Returns the command's end. */
 static int make_stream(struct mux_server *server, int stream, int previous)
 {
@@ -121,7 +134,7 @@ static int make_stream(struct mux_server *server, int stream, int previous)
         return pty_open_slave(&server->pty);
     if (stream == STDERR_FILENO && head->stdio_info.outputs_are_one)
         return fcntl(previous, F_DUPFD_CLOEXEC, 0);
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (make_ends(&server->request.argv, ends) < 0)
         return -1;
     server->pipes[stream] = ends[!stream];
     /* Only its owner can open a pipe again, as /dev/stdout. */
@@ -280,6 +293,24 @@ static void pass_signal(struct mux_server *server, int number)
         kill(server->command, number);
 }
 
+static int enter_as_command(void *context)
+{
+    const struct exec_request *request = context;
+
+    umask(request->head.umask);
+    return apply_request(request);
+}
+
+static int start_exec_server(struct mux_server *server, int number)
+{
+    int transport = connection_take(&server->mux, number, CONNECTIONS_MAX);
+
+    if (transport < 0)
+        return -1;
+    exec_server_start(transport, enter_as_command, &server->request);
+    return 0;
+}
+
 static int on_frame(struct mux_server *server, const struct frame *frame, const char *body)
 {
     struct winsize size;
@@ -289,6 +320,8 @@ static int on_frame(struct mux_server *server, const struct frame *frame, const 
 
         return whole <= 0 ? whole : start_command(server);
     }
+    if (frame->type == FRAME_CONNECT && server->role->is_init && server->started)
+        return start_exec_server(server, frame->value);
     if (frame->type == FRAME_SIGNAL)
         pass_signal(server, frame->value);
     else if (frame->type == FRAME_SIZE && frame->length == sizeof size)

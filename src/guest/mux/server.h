@@ -10,8 +10,8 @@ struct mux_server_role {
      */
     int (*become)(const struct exec_request *request);
     void (*before_report)(void); /* may be NULL */
-    bool is_init;                /* it accepts reverse connections, and kills all other processes */
-    bool leaves_running;         /* the command's background processes outlive it */
+    bool is_init;        /* it serves connections both ways, and kills all other processes */
+    bool leaves_running; /* the command's background processes outlive it */
 };
 
 /* Takes this process's signals for good, and makes it the leader of a session. */
@@ -25,9 +25,10 @@ void mux_server_begin(void);
 __attribute__((noreturn)) void mux_server_decline(int reason); /* an errno */
 
 /*
- * The server as process 1 in its final root, with /proc, /dev/null and /dev/ptmx in place. When the
- * command has ended it kills all other processes, calls `before_report` (which may be NULL) to
- * write out what is cached, and reports the exit. Returns 0 when the client has gone; or -1 on an
- * error, which it has sent to the client if it could.
+ * The server as process 1 in its final root, with /proc, /dev/null and /dev/ptmx in place. It
+ * starts an exec server on each connection that its client offers. When the command has ended it
+ * kills all other processes, calls `before_report` (which may be NULL) to write out what is cached,
+ * and reports the exit. Returns 0 when the client has gone; or -1 on an error, which it has sent to
+ * the client if it could.
  */
 int mux_serve_as_init(int from, int to, void (*before_report)(void));

@@ -192,6 +192,13 @@ static int on_frame(struct mux_client *client, const struct frame *frame, const 
     return 0;
 }
 
+static int on_watched(void *context, const struct pollfd *wait __attribute__((unused)))
+{
+    struct mux_client *client = context;
+
+    return client->command->on_readable(&client->mux, client->command->context);
+}
+
 static int run_loop(struct mux_client *client)
 {
     struct transport *transport = &client->mux.transport;
@@ -210,6 +217,8 @@ static int run_loop(struct mux_client *client)
                         client->started ? "did" : "could start");
         mux_watch(&client->mux, &poller);
         poller_add(&poller, client->signals, POLLIN, on_signal, client);
+        if (client->started && client->command->on_readable)
+            poller_add(&poller, client->command->watched, POLLIN, on_watched, client);
         if (poller_run(&poller) < 0)
             return -1;
         for (const char *body; !client->ended && (body = transport_next(transport, &frame));)

@@ -18,6 +18,9 @@ struct mux_command {
     /* Only a launcher has these. Without the second, a FRAME_CONNECT is an error. */
     void (*on_started)(const struct exec_spec *request, pid_t pid);
     int (*on_connect)(struct mux *mux, int number);
+    /* May be NULL. Once the command has started, it runs whenever `watched` is readable. */
+    int (*on_readable)(struct mux *mux, void *context);
+    int watched;
     /* These are results. */
     int declined; /* an errno if nothing ran, and then this process is unchanged */
     bool was_cut; /* the transport ended before the server reported the command's end */

@@ -17,19 +17,19 @@ static bool is_free(const struct mux *mux, int number)
            stream_is_free(&mux->of[first_stream(number) + 1]);
 }
 
-int connection_first_free(const struct mux *mux)
+int connection_first_free(const struct mux *mux, int least)
 {
-    int number = 0;
+    int number = least;
 
     while (number < CONNECTIONS_MAX && !is_free(mux, number))
         number++;
     return number;
 }
 
-void connection_offer(struct mux *mux, int socket)
+void connection_offer(struct mux *mux, int number, int socket)
 {
     AUTO_FD int fd = socket;
-    int number = connection_first_free(mux), copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
     if (copy < 0)
         return;

@@ -6,11 +6,11 @@
 
 #include "lib/mux/streams.h"
 
-/* CONNECTIONS_MAX if all are in use. */
-int connection_first_free(const struct mux *mux);
+/* Of those from `least` on. CONNECTIONS_MAX if all are in use. */
+int connection_first_free(const struct mux *mux, int least);
 
-/* Takes a socket that does not block, or -1. A connection must be free. */
-void connection_offer(struct mux *mux, int socket);
+/* Takes a socket that does not block, or -1. The connection `number` must be free. */
+void connection_offer(struct mux *mux, int number, int socket);
 
 /* Returns a socket that is joined to the one offered. Fails unless `number` is below `most`. */
 int connection_take(struct mux *mux, int number, int most);

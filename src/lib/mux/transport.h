@@ -23,7 +23,7 @@ enum frame_type {
     FRAME_NO_PROGRAM, /* value: errno */
     FRAME_FAILED,     /* the error message */
     FRAME_RAW,        /* value: whether the pty wants each key as it is typed */
-    FRAME_CONNECT,    /* value: the number of the new connection */
+    FRAME_CONNECT,    /* value: the number of the new connection; a launcher sends it too */
     FRAME_CONSUMED,   /* value: how much of stdin the command has read, modulo 2^32 */
     FRAME_STOPPED,
     FRAME_EXITED, /* value: the wait status */

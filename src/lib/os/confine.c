@@ -76,6 +76,8 @@ static const struct row rows[PROFILE_COUNT] = {
         LISTENS},
     [PROFILE_SCREEN_SERVER] = {"`motte-screen`, of `motte desktop`",
         "An agent's input actions, and the pixels and output of the box.", LISTENS},
+    [PROFILE_RELAY] = {"`motte-relay`, of a run that you exec into",
+        "The headers of the frames that it forwards.", LISTENS},
     [PROFILE_CLIENT] = {"`motte cp`, and each call of an MCP tool",
         "The output of a command or a file operation in a box.",
         .filters = FILTERS(FILTER_CLIENT), .clears_environment = true},

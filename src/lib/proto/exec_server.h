@@ -1,8 +1,11 @@
 /*
- * The exec server is the command of a long-lived box, behind any boundary. Its stdin and stdout are
- * a transport to the box daemon. Each connection on that is a mux of its own, whose server is a
- * child of the exec server. So a call has all the confinement of the box, and no process enters
- * from outside. The exec server sends FRAME_STARTED when it is ready.
+ * The exec server runs the calls of clients in a box, behind any boundary. It is the command of a
+ * long-lived box. In any other run, the process that started the command starts it on first use.
+ *
+ * Its stdin and stdout are a transport to a relay (supervisor/daemon/relay.h). Each connection on
+ * that is a mux of its own, whose server is a child of the exec server. So a call has all the
+ * confinement of the box, and no process enters from outside. The exec server sends FRAME_STARTED
+ * when it is ready. If it cannot start, FRAME_FAILED comes instead.
  */
 #pragma once
 

@@ -14,16 +14,19 @@
 
 #define GUEST_BIN "/.motte/bin"
 
-enum { GUEST_CHANNEL = 3 };
+/* Over the second, the first process passes on what is for a boundary's launcher. */
+enum { GUEST_CHANNEL = 3, LAUNCHER_CHANNEL };
 
 enum guest_message {
     /* from the supervisor */
     GUEST_MAPPED = 1, /* the user namespace has its ids */
-    GUEST_START,      /* descriptor: a struct guest_start and its strings */
+    GUEST_START,      /* descriptor: a struct guest_start and its strings; value: is_launcher */
     GUEST_SIGNAL,     /* value: the signal; extra: for the whole foreground job */
     GUEST_COPY_UP, /* text: a folder about to be renamed; value: the copy-up's number; id: the call
                     */
     GUEST_WANT_SOCKETS,
+    GUEST_EXEC_SERVER, /* descriptors: its transport, and a file as for GUEST_START */
+    GUEST_PUBLISH,     /* value: a port that the launcher is to forward; it replies when it does */
     /* from the box */
     GUEST_FAILED,     /* text: why the box cannot be built; value: errno */
     GUEST_LISTENER,   /* descriptor: the next of box/listeners.h */
@@ -31,7 +34,7 @@ enum guest_message {
     GUEST_ASK_SOCKET, /* descriptor: the socket that motte-ask sends to */
     GUEST_TOOLS,      /* descriptor: the one that the shims of tools connect to */
     GUEST_SSH_AGENT,  /* descriptor: the one at $SSH_AUTH_SOCK */
-    GUEST_WATCHING,   /* descriptor: the seccomp listener */
+    GUEST_WATCHING,   /* descriptor: the seccomp listener, of the command or an exec server */
     GUEST_NO_PROGRAM, /* value: errno of the command's exec */
     GUEST_COPIED_UP,  /* value, id: those of the GUEST_COPY_UP */
     GUEST_SOCKETS,    /* descriptors: new ones for TCP, over IPv4 and if there is any IPv6 */
@@ -49,7 +52,7 @@ struct guest_start {
     mode_t umask;
     rlim_t processes, file_size; /* 0 leaves the limit as it is */
     enum filter watcher;
-    bool has_tools, has_ssh_agent;
+    bool has_tools, has_ssh_agent, is_launcher;
 };
 
 /* Sends the pending error to the supervisor, and exits. */

@@ -6,9 +6,10 @@
 #include "lib/base/fs.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "lib/mux/connections.h"
 #include "lib/os/poller.h"
 #include "lib/os/stop_signals.h"
+#include "state/control.h"
+#include "supervisor/daemon/relay.h"
 #include "supervisor/daemon/run.h"
 
 #include <sys/param.h>
@@ -24,7 +25,7 @@ enum {
 struct daemon {
     struct daemon_spec spec;
     struct daemon_run current;
-    struct mux mux;
+    struct call_relay relay;
     int requests, calls, signals, input;
     struct {
         int connection;
@@ -32,8 +33,8 @@ struct daemon {
     } waiters[WAITERS_MAX];
     size_t waiter_count;
     struct stamp started;
-    int64_t deadline_ns, grace_ns;  /* or 0 */
-    bool has_exec_server, is_ready; /* in the current run */
+    int64_t deadline_ns, grace_ns; /* or 0 */
+    bool is_ready;                 /* in the current run */
     bool wants_reset, wants_stop;
 };
 
@@ -153,42 +154,21 @@ static void end_run(struct daemon *daemon)
     if (daemon->calls >= 0)
         unlinkat(daemon->current.run.fd, RUN_CALLS, 0);
     fd_close(&daemon->calls);
-    mux_close(&daemon->mux);
-    daemon->mux = (struct mux){{-1, -1}};
+    mux_close(&daemon->relay.mux);
+    daemon->relay.mux = (struct mux){{-1, -1}};
     fd_close(&daemon->current.transport);
     daemon->grace_ns = clock_ns() + (int64_t)(is_machine ? MACHINE_GRACE_MS : GRACE_MS) * NS_PER_MS;
 }
 
 static int receive_frames(struct daemon *daemon)
 {
-    struct frame frame;
-
-    for (const char *body; (body = transport_next(&daemon->mux.transport, &frame));)
-        if (frame.type == FRAME_STARTED)
-            daemon->has_exec_server = true;
-        else if (mux_receive(&daemon->mux, &frame, body) < 0)
-            return -1;
-    if (daemon->mux.transport.ended)
+    if (call_relay_receive(&daemon->relay) < 0)
+        return -1;
+    if (daemon->relay.mux.transport.ended)
         end_run(daemon);
-    if (daemon->has_exec_server && daemon->current.run.fd >= 0 && daemon->current.transport >= 0 &&
+    if (daemon->relay.has_server && daemon->current.run.fd >= 0 && daemon->current.transport >= 0 &&
         !daemon->is_ready)
         return become_ready(daemon);
-    return 0;
-}
-
-static int accept_call(void *context, const struct pollfd *listener)
-{
-    struct daemon *daemon = context;
-    AUTO_FD int connection = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-    if (connection_first_free(&daemon->mux) < CONNECTIONS_MAX) {
-        connection_offer(&daemon->mux, take_fd(&connection));
-        return 0;
-    }
-
-    AUTO_FREE char *why =
-        xformat("the box already has %d calls running, which is the maximum", CONNECTIONS_MAX);
-    connection_refuse(connection, why);
     return 0;
 }
 
@@ -260,9 +240,8 @@ static int run_turn(struct daemon *daemon)
         poller_deadline(&poller, daemon->grace_ns);
     else if (daemon->grace_ns && current->lifetime_fd >= 0)
         shutdown(current->lifetime_fd, SHUT_WR);
-    mux_watch(&daemon->mux, &poller);
+    call_relay_watch(&daemon->relay, daemon->calls, &poller);
     poller_add(&poller, current->errors, POLLIN, on_stderr, daemon);
-    poller_add(&poller, daemon->calls, POLLIN, accept_call, daemon);
     poller_add(&poller, daemon->requests, POLLIN, accept_request, daemon);
     if (!daemon->wants_stop) {
         poller_add(&poller, daemon->signals, POLLIN, on_stop, daemon);
@@ -281,7 +260,7 @@ static int serve_run(struct daemon *daemon)
     int status = 0;
     bool failed = false;
 
-    daemon->has_exec_server = daemon->is_ready = daemon->wants_reset = false;
+    daemon->relay.has_server = daemon->is_ready = daemon->wants_reset = false;
     daemon->grace_ns = 0;
     if (daemon->deadline_ns)
         spec->policy->limits.wall_clock_s =
@@ -289,7 +268,7 @@ static int serve_run(struct daemon *daemon)
     daemon_run_close(&daemon->current);
     if (daemon_run_start(&daemon->current, spec->request, is_attached(daemon) && say_is_quiet()) <
             0 ||
-        transport_open(&daemon->mux.transport, daemon->current.transport,
+        transport_open(&daemon->relay.mux.transport, daemon->current.transport,
                        daemon->current.transport) < 0)
         return -1;
     run_close(spec->from);

@@ -1,8 +1,7 @@
 /*
  * The daemon is the process behind a long-lived box's name. It starts each run of the box
- * (supervisor/daemon/run.h), takes requests, and carries calls to the exec server
- * (lib/proto/exec_server.h) without looking into them. Of what the box sends it reads only the
- * heads of frames. If it is killed, the box ends.
+ * (supervisor/daemon/run.h), takes requests, and relays calls to the exec server
+ * (supervisor/daemon/relay.h). If it is killed, the box ends.
  */
 #pragma once
 

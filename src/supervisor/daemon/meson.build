@@ -1,4 +1,6 @@
 core_sources += files(
   'daemon.c',
+  'late_server.c',
+  'relay.c',
   'run.c',
 )

@@ -1,0 +1,18 @@
+/*
+ * Carries the calls of clients to an exec server (lib/proto/exec_server.h), without looking into
+ * them. Of what the box sends it reads only the heads of frames.
+ */
+#pragma once
+
+#include "lib/mux/streams.h"
+
+struct call_relay {
+    struct mux mux;
+    bool has_server; /* it has said that it is ready */
+};
+
+/* For each turn of a loop. `listener` is the run's RUN_CALLS, or -1. */
+void call_relay_watch(struct call_relay *relay, int listener, struct poller *poller);
+
+/* After that turn. It fails if the exec server could not start, or has broken the protocol. */
+int call_relay_receive(struct call_relay *relay);
