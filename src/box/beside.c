@@ -42,6 +42,8 @@ static void list_placed(const struct mount_plan *mounts, struct beside *beside)
         if (mount_is_cover(mount) || !path_within(mount->path, beside->top))
             continue;
         strv_add(&beside->placed, mount->path);
+        if (mount->is_copy)
+            strv_add(&beside->copies, mount->path);
         if (mount->kind == MOUNT_OVERLAY)
             strv_add(&beside->forbidden, mount->path);
     }
@@ -83,5 +85,6 @@ void beside_free(struct beside **pointer)
     free(beside->top);
     free(beside->source);
     strv_free(&beside->placed);
+    strv_free(&beside->copies);
     strv_free(&beside->forbidden);
 }

@@ -15,6 +15,7 @@ struct beside {
     char *source; /* of `root`: a name in the box's tmpfs, or the absolute path of a kept home */
     bool skips_dot_names;  /* of `root` itself */
     struct strv placed;    /* paths in the box that motte makes, such as mount points */
+    struct strv copies;    /* those of them that stand for a granted file */
     struct strv forbidden; /* paths of the host that no such work may take the place of */
     int64_t since_ns;      /* older files do not count */
     int state, run;        /* their folders; borrowed */

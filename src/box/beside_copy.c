@@ -63,10 +63,11 @@ static bool is_in_scope(const struct beside *beside, const char *path)
     return rest && !(beside->skips_dot_names && *rest == '.');
 }
 
-/* A link of motte's, or the empty file on which it mounted another. */
+/* A link of motte's, the empty file on which it mounted another, or a granted file's copy. */
 static bool is_placed_file(const struct beside *beside, const char *path, const struct stat *status)
 {
-    return (S_ISLNK(status->st_mode) || !status->st_size) && strv_has(&beside->placed, path);
+    return strv_has(
+        S_ISLNK(status->st_mode) || !status->st_size ? &beside->placed : &beside->copies, path);
 }
 
 /* The usual case. It opens only names that motte chose, so it needs no confinement. */

@@ -2,6 +2,7 @@ core_sources += files(
   'beside.c',
   'beside_copy.c',
   'execute.c',
+  'home_stubs.c',
   'identity.c',
   'keystore.c',
   'listeners.c',

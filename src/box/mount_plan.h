@@ -36,12 +36,14 @@ struct mount {
     bool is_idmapped; /* root's box gets it id-mapped, with the rights of its owner */
     bool socket;      /* a socket that the policy names */
     bool shared;      /* a tool gets it from the agent's box, with all the mounts beneath it */
+    bool is_copy;     /* a file of the box's own that stands for a granted one, or the link to it */
+    bool is_watched;  /* scratch space that holds such a copy, so the supervisor must see into it */
     bool is_done;     /* image_root.c or whiteouts.c has carried it out */
     bool is_hidden;   /* a mask on something of the user's */
     size_t overlay_length; /* if that is a whiteout: how much of `path` is its overlay's folder */
     size_t parent;         /* and the index of the mount that has that folder */
     bool withholds;        /* a copy that lacks something of the host's folder at this path */
-    mode_t mode;           /* of a scratch folder */
+    mode_t mode;           /* of a scratch folder or a copy */
     size_t tree;
     int fd; /* a detached mount of it, between mounts_open and mounts_build */
 };

@@ -82,6 +82,9 @@ int box_build(struct box *box)
 
     /* The watchdog starts before anything that it must clean up. */
     if (home_login_prepare(context->state, &plan->policy->logins, plan->workspace->home) < 0 ||
+        home_stubs_place(&plan->stubs,
+                         boundary->caps.has_namespaces ? &plan->mounts : &(struct mount_plan){0}) <
+            0 ||
         (box->fds.signals = job_take_signals()) < 0 || start_watchdog(box) < 0 ||
         limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
@@ -102,7 +105,8 @@ int box_await(struct box *box)
     if (container_await(&box->container, &plan->listeners) < 0)
         return -1;
     trust_unlink(&plan->trust);
-    if (trust_deliver(&plan->trust, box->container.handles[HANDLE_SCRATCH]) < 0)
+    if (trust_deliver(&plan->trust, box->container.handles[HANDLE_SCRATCH]) < 0 ||
+        file_copies_begin(&plan->copies, box->container.handles[HANDLE_ROOT]) < 0)
         return -1;
     if (plan->policy->data.count)
         data_stand_by(&box->data, &plan->listeners);
@@ -329,6 +333,7 @@ void box_watch(struct box *box, struct poller *poller)
     /* These come first, since later handlers may start them or read what they have sent. */
     data_watch(&box->data, poller);
     gateway_watch(&box->gateway, poller);
+    file_copies_watch(&box->plan->copies, poller);
     poller_add(poller, box->fds.ask, POLLIN, on_ask_socket, box);
     for (size_t i = 0; i < COUNT(box->syscalls); i++)
         poller_add(poller, box->syscalls[i], POLLIN, on_syscall, box);
@@ -364,6 +369,8 @@ void box_stop(struct box *box)
     terminal_release(&box->terminal);
     terminal_restore(&box->terminal);
     streams_finish(&box->streams);
+    if (box->events.outcome.started)
+        file_copies_finish(&box->plan->copies);
     box->events.outcome.interrupt_typed = box->terminal.interrupt_typed;
 }
 
@@ -390,6 +397,7 @@ void box_close(struct box *box)
     denials_free(&box->events.denials);
     if (!watchdog_wait(&box->watchdog))
         cgroup_remove(&box->plan->limits.cgroup);
+    home_stubs_close(&box->plan->stubs);
     terminal_close(&box->terminal);
     for (size_t i = 0; i < COUNT(box->syscalls); i++)
         fd_close(&box->syscalls[i]);

@@ -15,16 +15,39 @@ static char *claim_name(const char *name)
 }
 
 /* The marker lies in the workspace store, where no box can remove it. */
-static char *marker_path(const char *path)
+static char *marker_path(const char *path, const char *ending)
 {
     AUTO_FREE char *homes = path_parent(path), *store = path_parent(homes);
 
-    return xformat("%s/home-%s.current", store, path_name(path));
+    return xformat("%s/home-%s.%s", store, path_name(path), ending);
+}
+
+char *home_stubs_path(const char *path)
+{
+    return marker_path(path, "stubs");
+}
+
+int home_make_folder(int home, const char *path)
+{
+    AUTO_FD int dir = open_beneath(home, path, O_PATH | O_DIRECTORY, 0);
+    struct stat owner;
+
+    if (dir >= 0 || errno != ENOENT || !*path)
+        return take_fd(&dir);
+
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FD int above = home_make_folder(home, parent);
+    if (above < 0 || (dir = make_beneath(above, path_name(path), S_IRWXU)) < 0 ||
+        fstat(home, &owner) < 0 ||
+        (owner.st_uid != geteuid() &&
+         fchownat(dir, "", owner.st_uid, owner.st_gid, AT_EMPTY_PATH) < 0))
+        return -1;
+    return take_fd(&dir);
 }
 
 int home_mark_current(const char *path)
 {
-    AUTO_FREE char *marker = marker_path(path);
+    AUTO_FREE char *marker = marker_path(path, "current");
     AUTO_FD int fd = open(marker, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
     return fd < 0 ? fail_errno("cannot make %s", marker) : 0;
@@ -32,7 +55,7 @@ int home_mark_current(const char *path)
 
 int home_lock_if_old(const char *path, int *lock)
 {
-    AUTO_FREE char *marker = marker_path(path), *homes = path_parent(path);
+    AUTO_FREE char *marker = marker_path(path, "current"), *homes = path_parent(path);
 
     if (access(marker, F_OK) == 0)
         return 0;
@@ -108,8 +131,11 @@ int home_reset(const struct state *state, const char *workspace, const char *nam
         return fail("the home '%s' is in use; try again when that run has ended", name);
 
     AUTO_FD int homes = open_folder(store.fd, "homes");
-    AUTO_FREE char *path = xformat("%s/homes/%s", store.path, name), *marker = marker_path(path);
-    if (homes < 0 || remove_tree(homes, name) < 0 || (unlink(marker) < 0 && errno != ENOENT))
+    AUTO_FREE char *path = xformat("%s/homes/%s", store.path, name),
+                   *marker = marker_path(path, "current");
+    AUTO_FREE char *stubs = home_stubs_path(path);
+    if (homes < 0 || remove_tree(homes, name) < 0 || (unlink(marker) < 0 && errno != ENOENT) ||
+        (unlink(stubs) < 0 && errno != ENOENT))
         return fail_errno("cannot remove the home '%s'", name);
     return 0;
 }

@@ -17,6 +17,12 @@ int home_take(const struct workspace_store *store, const struct workspace_reques
 int home_lock_if_old(const char *path, int *lock);
 int home_mark_current(const char *path);
 
+/* The file that lists what motte has put in the home at `path`. See box/home_stubs.h. */
+char *home_stubs_path(const char *path);
+
+/* As make_beneath. What root makes belongs to the owner of `home`, who is the box's user. */
+int home_make_folder(int home, const char *path);
+
 /* A new array with a row for each home of `workspace`: id, path, bytes and in_use. */
 int home_list(const struct state *state, const char *workspace, json_t **rows);
 

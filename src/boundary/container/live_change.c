@@ -87,8 +87,8 @@ static int writable_copy(int root)
 }
 
 /*
- * No link is followed. A file that is made here stays after a revocation, and is unreadable so as
- * not to pass for an empty one.
+ * No link is followed, though a file may be mounted on one. A file that is made here stays after a
+ * revocation, and is unreadable so as not to pass for an empty one.
  */
 static int open_place(const struct live_change *change, const char *path, bool is_folder)
 {
@@ -101,7 +101,7 @@ static int open_place(const struct live_change *change, const char *path, bool i
     if (dir < 0 ||
         ((is_folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, 0, 0)) < 0 && errno != EEXIST))
         return -1;
-    return open_beneath(handles[HANDLE_ROOT], path + 1, O_PATH, 0);
+    return open_beneath(handles[HANDLE_ROOT], path + 1, O_PATH | (is_folder ? 0 : O_NOFOLLOW), 0);
 }
 
 static int make_mount(const struct live_change *change)

@@ -85,7 +85,7 @@ int mounts_open(struct mount_plan *mounts, const struct identity *identity)
     for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
         if ((mount->kind == MOUNT_GRANT || mount->kind == MOUNT_OWN ||
              mount->kind == MOUNT_PROGRAM) &&
-            !mount->shared && open_source(mount, identity) < 0)
+            !mount->shared && !mount->is_copy && open_source(mount, identity) < 0)
             return -1;
     return 0;
 }
@@ -192,8 +192,10 @@ static int place_mount(const struct root_builder *builder, struct mount *mount)
         return mkdirat(dir, name, 0755);
     if (mount->kind == MOUNT_TEXT)
         return make_file(dir, name, 0644, mount->source);
-    if (mount->kind == MOUNT_LINK) /* a kept home has it from last time */
+    if (mount->kind == MOUNT_LINK) /* a kept home may have it from another run */
         return symlinkat(mount->source, dir, name) < 0 && errno != EEXIST ? -1 : 0;
+    if (mount->is_copy)
+        return make_file(dir, name, mount->mode, "");
 
     int tree = make_mount(builder, mount, &rights);
     return attach(builder, tree, dir, name, rights);

@@ -74,7 +74,7 @@ static bool holds_writable(const struct mount_plan *mounts, const struct mount *
 static bool may_change(const struct mount *mount)
 {
     return mount->kind == MOUNT_GRANT || mount->kind == MOUNT_OVERLAY || mount->shared ||
-           (mount->kind == MOUNT_OWN && mount->writable);
+           mount->is_watched || (mount->kind == MOUNT_OWN && mount->writable);
 }
 
 /*

@@ -113,7 +113,7 @@ static int add_runtime_files(const struct boundary_plan *plan)
 /* What is only read in /usr is taken to be as steady as the rest of it. */
 static bool is_live(const struct mount *mount)
 {
-    return mount->writable || mount->shared || mount->kind == MOUNT_OVERLAY ||
+    return mount->writable || mount->shared || mount->is_watched || mount->kind == MOUNT_OVERLAY ||
            (mount->kind == MOUNT_GRANT && !path_within(mount->path, "/usr"));
 }
 
@@ -129,7 +129,7 @@ static void add_file_settings(const struct boundary_plan *plan, struct strv *arg
             strv_take(arguments, xformat("await=%s", mount->path));
         if (live && path_within(mount->path, live))
             continue;
-        if (mount->kind == MOUNT_SCRATCH)
+        if (mount->kind == MOUNT_SCRATCH && !mount->is_watched)
             strv_take(arguments, xformat("scratch=%s", mount->path));
         else if (mount->kind != MOUNT_SYSTEM && is_live(mount))
             strv_take(arguments, xformat("live=%s", live = mount->path));
@@ -143,10 +143,13 @@ static void share_beside(const struct boundary_plan *plan, struct strv *argument
                               ? beside_top(plan->mounts, plan->run->workspace)
                               : NULL;
 
-    if (!top)
-        return;
-    strv_take(arguments, xformat("live=%s", top));
-    if (!text_is(top, "/tmp"))
+    if (top)
+        strv_take(arguments, xformat("live=%s", top));
+}
+
+static void move_temporary_files(const struct boundary_plan *plan, const struct strv *arguments)
+{
+    if (!strv_has(arguments, "live=/tmp"))
         return;
     STRV_FOREACH (variable, plan->env)
         if (text_after(variable, "TMPDIR="))
@@ -214,6 +217,7 @@ static int plan(struct boundary_plan *plan)
     share_limits(plan, &machine, &arguments);
     add_file_settings(plan, &arguments);
     share_beside(plan, &arguments);
+    move_temporary_files(plan, &arguments);
     add_port_settings(plan->policy, &arguments);
     strv_add(&arguments, "--");
     STRV_FOREACH (argument, plan->argv)

@@ -23,6 +23,8 @@ static int mount_path(void *context, const char *path, bool writable)
         return -1;
     if (!text_is(mounts.items->path, path))
         return fail("%s has become a link", path);
+    if (home_stubs_add(&plan->stubs, mounts.items) < 0)
+        return -1;
     /* Its mount point must not pass for something that the box made. */
     if (plan->beside) {
         strv_add(&plan->beside->placed, path);

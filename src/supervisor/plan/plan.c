@@ -38,6 +38,8 @@ void plans_free(struct run_context *context)
         cgroup_free(&plan->limits.cgroup);
         listeners_free(&plan->listeners);
         trust_free(&plan->trust);
+        home_stubs_close(&plan->stubs);
+        file_copies_free(&plan->copies);
         beside_free(&plan->beside);
         strv_free(&plan->argv);
         strv_free(&plan->env);
@@ -68,11 +70,25 @@ static int plan_network(struct box_plan *plan)
 static int plan_files(struct box_plan *plan)
 {
     if (mounts_add_own(plan) < 0 || plan_network(plan) < 0 ||
-        mounts_finish(&plan->mounts, plan->policy) < 0)
+        mounts_finish(&plan->mounts, plan->policy) < 0 ||
+        home_stubs_open(&plan->stubs, plan->workspace->home, plan->boundary.home) < 0)
         return -1;
     return plan->context->policy->tools.count
                ? tools_add_shims(plan->context, plan->tool, &plan->mounts)
                : 0;
+}
+
+static int plan_copies(struct box_plan *plan)
+{
+    const struct run_context *context = plan->context;
+    const struct boundary_caps *caps = caps_of(plan->policy);
+
+    if (!caps->has_namespaces || caps->runs != RUNS_PROGRAMS)
+        return 0;
+    return file_copies_plan(
+        &plan->copies, &plan->mounts,
+        &(struct file_copies_request){plan->policy, context->state, context->run, &plan->stubs,
+                                      context->identity.host_uid, context->identity.host_gid});
 }
 
 /* Last, since a boundary may change all that has been planned. */
@@ -133,7 +149,7 @@ int plan_run(struct run_context *context, const struct run *from)
         secrets_check_sources(context) < 0)
         return -1;
     secrets_hide_from_grants(context);
-    if (plan_boundary(agent) < 0)
+    if (plan_copies(agent) < 0 || plan_boundary(agent) < 0)
         return -1;
     /* Without mounts the copy is in the run's folder, where a box can write nothing beside it. */
     if (inputs_are_writable(context->policy->inputs) && caps_of(context->policy)->has_namespaces)

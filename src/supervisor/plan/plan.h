@@ -10,6 +10,7 @@
 #include "box/beside.h"
 #include "box/trust.h"
 #include "lib/base/error.h"
+#include "supervisor/grants/file_copies.h"
 #include "supervisor/secrets/credentials.h"
 
 /* Where a tool starts that lacks its caller's directory. Nothing can be written there, or lost. */
@@ -56,6 +57,8 @@ struct box_plan {
     struct limit_set limits;
     struct listeners listeners;
     struct trust trust;
+    struct home_stubs stubs;
+    struct file_copies copies;     /* none for a tool, whose grants are mounted anew at each call */
     struct beside *beside;         /* or NULL */
     struct strv argv, env;         /* of the command, or of a boundary's runtime */
     struct boundary_plan boundary; /* with the box's home and working directory */

@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/proto/gateway.h"
+#include "workspace/home.h"
 
 enum { DOCUMENT_MAX = 16 << 20, BLOCK_BYTES = 1 << 20, ENDING_BYTES = 20 };
 
@@ -30,14 +31,13 @@ int home_files_read(const struct home_files *home, const char *path, json_t **do
 static int give_to_owner(const struct home_files *home, const char *path)
 {
     AUTO_FD int fd = open_beneath(home->fd, path, O_PATH, 0);
-    AUTO_FREE char *parent = strchr(path, '/') ? path_parent(path) : NULL;
     struct stat owner;
 
     if (fd < 0 || fstat(home->fd, &owner) < 0 ||
         (owner.st_uid != geteuid() &&
          fchownat(fd, "", owner.st_uid, owner.st_gid, AT_EMPTY_PATH) < 0))
         return -1;
-    return parent ? give_to_owner(home, parent) : 0;
+    return 0;
 }
 
 int home_files_write(const struct home_files *home, const char *path, const json_t *document)
@@ -45,7 +45,7 @@ int home_files_write(const struct home_files *home, const char *path, const json
     AUTO_FREE char *folder = xstrndup(path, (size_t)((strrchr(path, '/') ?: path) - path));
     AUTO_FREE char *text = allocated(json_dumps(document, JSON_INDENT(2)));
     mode_t mask = umask(S_IRWXG | S_IRWXO);
-    AUTO_FD int dir = make_beneath(home->fd, folder, S_IRWXU);
+    AUTO_FD int dir = home_make_folder(home->fd, folder);
     int result = dir;
 
     if (dir >= 0 && !json_object_size(document))
@@ -57,8 +57,7 @@ int home_files_write(const struct home_files *home, const char *path, const json
     return result < 0 ? fail_errno("cannot write ~/%s", path) : 0;
 }
 
-/* Opens a file again, whatever mode the box has left it with. */
-static int reopen(int fd, int flags)
+int reopen_despite_mode(int fd, int flags)
 {
     int opened = open(fd_path(fd).text, flags | O_CLOEXEC);
     struct stat status;
@@ -87,7 +86,7 @@ static int visit_one(const struct home_files *home, const char *path, struct str
     if (!S_ISREG(status.st_mode))
         return 0;
 
-    AUTO_FD int fd = reopen(place, O_RDONLY);
+    AUTO_FD int fd = reopen_despite_mode(place, O_RDONLY);
     return fd < 0 ? -1 : visit(context, fd, path);
 }
 
@@ -147,7 +146,7 @@ int home_file_overwrite(int fd, const struct strv *values)
         if (!overwrite_in(block, (size_t)length, values))
             continue;
 
-        AUTO_FD int out = reopen(fd, O_WRONLY);
+        AUTO_FD int out = reopen_despite_mode(fd, O_WRONLY);
         if (out < 0 || pwrite(out, block, (size_t)length, at) != length)
             return -1;
     }

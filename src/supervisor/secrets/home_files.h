@@ -14,6 +14,9 @@ int home_files_read(const struct home_files *home, const char *path, json_t **do
 /* Replaces the file, for the home's owner alone. An empty object removes it. */
 int home_files_write(const struct home_files *home, const char *path, const json_t *document);
 
+/* Opens the file of a descriptor again, whatever mode a box has left it with. Sets errno. */
+int reopen_despite_mode(int fd, int flags);
+
 /* Visits each regular file, which is open for reading. A visitor fails as a system call does. */
 typedef int home_visitor(void *context, int fd, const char *path);
 int home_files_walk(const struct home_files *home, home_visitor *visit, void *context);
