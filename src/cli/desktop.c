@@ -25,6 +25,7 @@ static const struct flag flags[] = {
     {"mcp", 0, NULL, "serve the screen as MCP tools on stdin and stdout"},
     POLICY_FLAGS,
     {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    CONTINUE_FLAGS,
     {0},
 };
 // clang-format on

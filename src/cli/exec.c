@@ -43,7 +43,8 @@ static int exec_main(const struct arguments *arguments)
     if (gather_variables(arguments, &env) < 0 || open_for_commands(*arguments->words, &client) < 0)
         return -1;
     /* A command that waits for an approval would otherwise just seem to hang. */
-    AUTO_FD int follower = json_is_true(json_object_get(client.box.info, "asks")) && !say_is_quiet()
+    AUTO_FD int follower = json_is_true(json_object_get(client.box.info, "asks")) &&
+                                   !say_is_quiet() && !notes_can_show_notices()
                                ? daemon_follow_stderr(&client.box)
                                : -1;
     call_open(&call, &client, "exec", NULL);

@@ -5,11 +5,14 @@
 #include "box/paths.h"
 #include "cli/offer.h"
 #include "cli/prepare.h"
+#include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "record/reader.h"
 #include "supervisor/conclude.h"
 #include "supervisor/secrets/credentials.h"
+#include "workspace/home.h"
 #include "workspace/review/review.h"
 
 void job_close(struct job *job)
@@ -79,14 +82,25 @@ static void inherit_hide(struct job *job)
         strv_add_once(&job->policy.hide, pattern);
 }
 
-static int open_from(struct job *job)
+static int check_flags(const struct job *job)
 {
-    const char *name = flag_value(job->arguments, "from");
-    bool needs_copy = name || flag_value(job->arguments, "apply");
+    const struct arguments *arguments = job->arguments;
+    bool has_from = flag_value(arguments, "from"), continues = flag_value(arguments, "continue");
+    const char *needs_copy = has_from                         ? "from"
+                             : continues                      ? "continue"
+                             : flag_value(arguments, "apply") ? "apply"
+                                                              : NULL;
 
+    if (has_from + continues + !!flag_value(arguments, "no-continue") > 1)
+        return fail("give only one of --from, --continue and --no-continue");
     if (needs_copy && job->policy.inputs != INPUTS_COPY_IN)
         return fail("--%s needs `inputs: copy_in`, where all changes stay pending; this run has %s",
-                    name ? "from" : "apply", inputs_name(job->policy.inputs));
+                    needs_copy, inputs_name(job->policy.inputs));
+    return 0;
+}
+
+static int open_from(struct job *job, const char *name)
+{
     if (!name)
         return 0;
     if (run_find(&job->state, name, job->workspace, &job->from) < 0 ||
@@ -106,34 +120,91 @@ static bool has_pending(const struct run *run)
     return review_pending(run, &count) == 0 && count;
 }
 
-/* Also recovers killed runs, which must be finalized before their mirror can be refreshed. */
-static void mention_pending(const struct job *job)
+/* Whether the run's home was this job's kept home; or, if the job has none, was fresh too. */
+static bool had_same_home(const struct job *job, const struct run *run)
 {
+    AUTO_READER struct record_reader reader = {0};
+
+    if (reader_open(run->fd, &reader) < 0 || reader_next(&reader) <= 0)
+        return false;
+
+    const json_t *sandbox = json_object_get(json_object_get(reader.event, "policy"), "sandbox");
+    const char *home = json_word(json_object_get(sandbox, "filesystem"), "home");
+    return text_is(*home ? home : "fresh", job->policy.home ?: "fresh");
+}
+
+struct pending_runs {
+    size_t count;
+    struct run_choice {
+        char id[sizeof((struct run *)0)->id];
+        struct stamp started;
+    } latest, latest_with_home;
+};
+
+static void keep_later(struct run_choice *choice, const struct run *run)
+{
+    const char *started = json_word(run->info, "started");
+
+    if (strcmp(started, choice->started.text) <= 0)
+        return;
+    memcpy(choice->id, run->id, sizeof choice->id);
+    snprintf(choice->started.text, sizeof choice->started.text, "%s", started);
+}
+
+/* Also recovers killed runs, which must be finalized before their mirror can be refreshed. */
+static struct pending_runs find_pending(const struct job *job)
+{
+    bool home_matters = job->policy.home || flag_value(job->arguments, "continue");
+    struct pending_runs found = {0};
     AUTO_STRV struct strv ids = {0};
-    AUTO_RUN struct run latest = RUN_CLOSED;
-    size_t runs = 0;
 
     if (job->policy.inputs == INPUTS_NONE ||
         workspace_open_runs(&job->state, job->workspace, &ids) < 0)
-        return;
+        return found;
     STRV_FOREACH (id, &ids) {
         AUTO_RUN struct run run = RUN_CLOSED;
 
         if (run_open(&job->state, id, &run) < 0 || run_recover(&job->state, &run) < 0 || !run.end ||
             !has_pending(&run))
             continue;
-        runs++;
-        if (strcmp(json_word(run.info, "started"), json_word(latest.info, "started")) > 0) {
-            struct run older = latest;
-
-            latest = run;
-            run = older;
-        }
+        found.count++;
+        keep_later(&found.latest, &run);
+        if (home_matters && had_same_home(job, &run))
+            keep_later(&found.latest_with_home, &run);
     }
-    if (runs && job->from.fd < 0)
+    return found;
+}
+
+/* An agent that remembers its work and does not find it in the files is likely to do it again. */
+static int consider_pending(struct job *job)
+{
+    struct pending_runs found = find_pending(job);
+    const char *id = found.latest_with_home.id;
+    bool continues = flag_value(job->arguments, "continue");
+
+    if (!found.count || job->from.fd >= 0 || flag_value(job->arguments, "no-continue"))
+        return 0;
+    if (*id && continues) {
+        say_progress("starting from the pending changes of run %s", id);
+        return open_from(job, id);
+    }
+    if (*id && job->policy.inputs == INPUTS_COPY_IN &&
+        home_exists(&job->state, job->workspace, job->policy.home)) {
+        int answer = offer_continuing(id, job->policy.home, flag_value(job->arguments, "apply"));
+
+        return answer > 0 ? open_from(job, id) : answer;
+    }
+
+    const char *others = found.count > 1 ? ", like others before it," : "";
+    if (job->policy.inputs == INPUTS_COPY_IN)
         say("run %s%s has pending changes, which this run does not see; use `--from %s` to start "
             "from them",
-            latest.id, runs > 1 ? ", like others before it," : "", latest.id);
+            found.latest.id, others, found.latest.id);
+    else
+        say("run %s%s has pending changes, which this run does not see; apply them to start from "
+            "them",
+            found.latest.id, others);
+    return 0;
 }
 
 int job_prepare(struct job *job, enum lifetime lifetime)
@@ -141,12 +212,12 @@ int job_prepare(struct job *job, enum lifetime lifetime)
     if (!(job->directory = current_workspace()) ||
         policy_from_flags(job->arguments, lifetime, &job->workspace, &job->policy) < 0 ||
         check_vm(job) < 0 || settle_lifetime(&job->policy, lifetime) < 0 ||
-        state_open(&job->state) < 0 || check_workspace(job) < 0 || open_from(job) < 0 ||
+        state_open(&job->state) < 0 || check_workspace(job) < 0 || check_flags(job) < 0 ||
+        open_from(job, flag_value(job->arguments, "from")) < 0 ||
         offer_preparation(&job->policy, &job->state, flag_value(job->arguments, "emulate")) < 0)
         return -1;
     credentials_protect_sources(&job->policy, job->workspace);
-    mention_pending(job);
-    return 0;
+    return consider_pending(job);
 }
 
 struct run_request job_request(const struct job *job)

@@ -14,7 +14,7 @@
 enum { FOLLOW_PAUSE_MS = 100 };
 
 struct log_printer {
-    bool as_json, only_denied;
+    bool as_json, only_denied, only_notices;
     struct renderer renderer;
     uint64_t shown;
 };
@@ -25,10 +25,17 @@ static bool is_denial(const json_t *event)
            text_is(json_word(event, "type"), "limit");
 }
 
+static bool is_wanted(const struct log_printer *printer, const json_t *event)
+{
+    return (!printer->only_denied && !printer->only_notices) ||
+           (printer->only_denied && is_denial(event)) ||
+           (printer->only_notices && text_is(json_word(event, "type"), "notice"));
+}
+
 static void show(struct log_printer *printer, const struct record_reader *reader)
 {
     render_set_origin(&printer->renderer, reader->event);
-    if (!reader->event || (printer->only_denied && !is_denial(reader->event)))
+    if (!reader->event || !is_wanted(printer, reader->event))
         return;
     printer->shown++;
     if (printer->as_json) {
@@ -121,6 +128,7 @@ static int log_main(const struct arguments *arguments)
     struct log_printer printer = {
         .as_json = flag_value(arguments, "json"),
         .only_denied = flag_value(arguments, "denied"),
+        .only_notices = flag_value(arguments, "notices"),
         .renderer = {.out = stdout},
     };
 
@@ -139,7 +147,7 @@ static int log_main(const struct arguments *arguments)
 
 const struct command log_command = {
     .name = "log",
-    .usage = "RUN [--json] [--denied] [-f] [--kept HASH]",
+    .usage = "RUN [--json] [--denied] [--notices] [-f] [--kept HASH]",
     .summary = "Show the record of a run: what it was granted, what it ran and what it changed.",
     .details =
         "RUN is a run id, a prefix of one, or `last`. If the record is damaged, motte shows\n"
@@ -152,6 +160,7 @@ const struct command log_command = {
         (const struct flag[]){
             {"json", 0, NULL, "print the events as they are stored, one JSON object per line"},
             {"denied", 0, NULL, "show only denials and limits that were hit"},
+            {"notices", 0, NULL, "show only the notices that motte gave while the box was running"},
             {"follow", 'f', NULL, "keep printing new events until the run ends"},
             {"kept", 0, "HASH", "print the code or output that the record stores under this hash"},
             {0}},

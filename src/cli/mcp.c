@@ -12,6 +12,7 @@
 static const struct flag flags[] = {
     POLICY_FLAGS,
     {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    CONTINUE_FLAGS,
     {"name", 0, "NAME", "name the box, for use with `motte exec`, `motte reset` and `motte stop`"},
     {0},
 };

@@ -19,27 +19,54 @@ static bool is_interactive(void)
            isatty(STDERR_FILENO) && tcgetpgrp(STDIN_FILENO) == getpgrp();
 }
 
-/* The first letter of a whole word that is on offer, 'k' for none, or 0 for anything else. */
-static char ask(void)
+/*
+ * The first letter of the choice that was typed, or of the first one for an empty line; 0 for
+ * anything else, and EOF at the end of the input.
+ */
+static int ask(const char *question, const char *const choices[])
 {
-    static const char *const choices[] = {"keep", "apply", "show", "discard"};
     char line[64];
 
     /* Keys that were meant for the box, or a terminal's replies to it, must not answer. */
     tcflush(STDIN_FILENO, TCIFLUSH);
-    fputs("motte: [a]pply, [s]how, [d]iscard, or [K]eep for later? ", stderr);
+    fprintf(stderr, "motte: %s ", question);
 
     ssize_t got = read(STDIN_FILENO, line, sizeof line - 1);
     if (got <= 0) {
         fputc('\n', stderr);
-        return 'k';
+        return EOF;
     }
     line[got] = '\0';
     line[strcspn(line, " \r\n")] = '\0';
-    for (size_t i = 0; i < COUNT(choices); i++)
-        if (strncasecmp(line, choices[i], strlen(line)) == 0)
-            return *choices[i];
+    for (; *choices; choices++)
+        if (strncasecmp(line, *choices, strlen(line)) == 0)
+            return **choices;
     return 0;
+}
+
+int offer_continuing(const char *id, const char *home, bool applies)
+{
+    int choice = 0;
+
+    if (!is_interactive()) {
+        say("the kept home '%s' remembers run %s, but this run does not see that run's pending "
+            "changes; "
+            "with no terminal motte cannot ask, so add --continue to start from them, or "
+            "--no-continue",
+            home, id);
+        return 0;
+    }
+    say_progress("the kept home '%s' remembers run %s, whose changes are still pending (see `motte "
+                 "diff %s`)",
+                 home, id, id);
+    while (!choice)
+        choice = applies ? ask("start from those changes, which --apply will then apply too? [y/N]",
+                               (const char *const[]){"no", "yes", NULL})
+                         : ask("start from those changes? [Y/n]",
+                               (const char *const[]){"yes", "no", NULL});
+    return choice == EOF ? fail("there was no answer, so nothing ran; --continue and --no-continue "
+                                "answer in advance")
+                         : choice == 'y';
 }
 
 static int set_pager_options(void *context __attribute__((unused)))
@@ -95,8 +122,9 @@ static int show(const struct run *run)
 
 int offer_changes(const struct state *state, const struct run *run, bool may_ask)
 {
-    for (char choice = 0; may_ask && is_interactive() && choice != 'k';) {
-        choice = ask();
+    for (int choice = 0; may_ask && is_interactive() && choice != 'k' && choice != EOF;) {
+        choice = ask("[a]pply, [s]how, [d]iscard, or [K]eep for later?",
+                     (const char *const[]){"keep", "apply", "show", "discard", NULL});
         if (choice == 'a')
             return review_apply(state, run, &(struct apply_options){0});
         if (choice == 'd')

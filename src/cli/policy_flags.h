@@ -23,6 +23,11 @@
     {"emulate", 0, NULL, "run a microvm or vm without KVM, which gives no hardware isolation"}, \
     {"image", 0, "PATH", "use this folder, tar or OCI layout as the root; for a vm, boot this disk", "filesystem.image"}, \
     {"workspace", 0, "PATH", "use this folder as the workspace (default: the working directory)"}
+
+/* For the commands that take --from. They answer the question that cli/job.c would ask. */
+#define CONTINUE_FLAGS \
+    {"continue", 0, NULL, "start from the latest pending changes made with the same home, if any"}, \
+    {"no-continue", 0, NULL, "start from your files, even if the kept home's last run is pending"}
 // clang-format on
 
 /* Also gives the workspace's real path, as a new string. `lifetime` is the default. */

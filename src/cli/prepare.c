@@ -73,7 +73,7 @@ int offer_preparation(const struct policy *policy, const struct state *state, bo
     json_auto_t *label = snapshot_check(state, &(struct machine){emulate});
     if (label)
         return 0;
-    say("the microvm is not ready: %s", error_text());
+    say_progress("the microvm is not ready: %s", error_text());
     return ask_to_prepare()
                ? microvm_prepare(state, &(struct microvm_preparation){.machine.emulated = emulate})
                : 0;

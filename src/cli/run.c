@@ -10,6 +10,7 @@
 static const struct flag flags[] = {
     POLICY_FLAGS,
     {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    CONTINUE_FLAGS,
     {"apply", 0, NULL, "if the command exits with 0, apply its changes (all of them or none)"},
     {"result", 0, "FILE", "write the run's id, status, changes and record head to FILE as JSON"},
     {0},

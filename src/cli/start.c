@@ -12,6 +12,7 @@ static const struct flag flags[] = {
     {"name", 0, "NAME", "name the box (default: a generated name)"},
     POLICY_FLAGS,
     {"from", 0, "RUN", "start from the pending changes of an earlier run"},
+    CONTINUE_FLAGS,
     {"narrow", 0, "JSON", "restrict the policy further, with JSON such as {\"deny\": [\"HOST\"]}"},
     {"attached", 0, NULL, "stay in the foreground, print the box as JSON, stop it when stdin closes"},
     {0},

@@ -1,5 +1,6 @@
 #include "client/call_run.h"
 
+#include "client/notes.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -208,10 +209,16 @@ static int confine_unless_on_terminal(void *client)
     return has_terminal ? 0 : client_confine(client, PROFILE_EXEC);
 }
 
+static char *next_notice(void *client)
+{
+    return notes_next_notice(client);
+}
+
 int call_run_stdio(struct call *call, struct client *client, const struct exec_spec *spec,
                    double timeout_s)
 {
-    struct mux_command command = {confine_unless_on_terminal, client};
+    struct mux_command command = {confine_unless_on_terminal,
+                                  notes_can_show_notices() ? next_notice : NULL, client};
     int connection = call->watch.fd;
 
     if (set_timeout(connection, timeout_s) < 0)
@@ -219,6 +226,7 @@ int call_run_stdio(struct call *call, struct client *client, const struct exec_s
 
     int status = mux_client_run(connection, connection, spec, &command);
     timed_connection = -1;
+    notes_repeat_notices(client);
     if (command.declined) {
         say_problem("%s: %s", *spec->argv,
                     command.declined == ENOENT ? "command not found in the box"

@@ -126,6 +126,7 @@ void client_close(struct client *client)
         spawn_wait(client->connector_pid);
     }
     fd_close(&client->follower);
+    strv_free(&client->notices);
     reader_close(&client->record);
     run_close(&client->run);
     long_lived_box_close(&client->box);

@@ -25,6 +25,8 @@ struct client {
     struct long_lived_box box;   /* closed if the run has none, or the box had already ended */
     struct run run;              /* with a connector, only the id is set */
     struct record_reader record; /* at the end that the record had when the client was opened */
+    struct strv notices;         /* that notes_next_notice has given */
+    off_t noticed;               /* how much of the record that has read, or 0 */
     int connector;               /* the channel to it, or -1 */
     pid_t connector_pid;         /* if client_confine started it */
     int follower;                /* ends the child that tells of a suspension; or -1 */

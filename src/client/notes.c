@@ -3,8 +3,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/tty/status_line.h"
 #include "record/attempt.h"
 #include "record/denials.h"
+#include "record/request.h"
 
 enum { ROWS_NOTED = 8 };
 
@@ -32,6 +34,53 @@ void notes_print(struct client *client)
             denials_add(&denials, json_word(event, "type"), event);
     }
     denials_say(&denials, client->box.name ?: client->run.id);
+}
+
+bool notes_can_show_notices(void)
+{
+    return !say_is_quiet() && status_line_is_possible();
+}
+
+static char *notice_of(struct client *client, const json_t *event)
+{
+    const char *type = json_word(event, "type"), *id = json_word(event, "id");
+
+    if (text_is(type, "request") && *id && !json_object_get(event, "decision")) {
+        AUTO_FREE char *action = request_action(event);
+
+        return xformat(
+            "waiting for approval to %.200s; see `motte requests`, then `motte approve %s`", action,
+            id);
+    }
+
+    char *text = text_is(type, "notice") ? json_to_bytes(json_object_get(event, "text")) : NULL;
+    if (text)
+        strv_add_once(&client->notices, text);
+    return text;
+}
+
+char *notes_next_notice(struct client *client)
+{
+    AUTO_READER struct record_reader reader = {0};
+    char *text = NULL;
+
+    if (reader_open(client->run.fd, &reader) < 0 ||
+        fseeko(reader.file, reader.size = client->noticed ?: client->record.size, SEEK_SET) < 0)
+        return NULL;
+    while (!text && reader_next(&reader) > 0)
+        text = notice_of(client, reader.event);
+    client->noticed = reader.size;
+    return text;
+}
+
+void notes_repeat_notices(struct client *client)
+{
+    for (char *text; notes_can_show_notices() && (text = notes_next_notice(client));)
+        free(text);
+    if (client->notices.count)
+        say("notices from during the command:");
+    STRV_FOREACH (text, &client->notices)
+        say_detail("%s", text);
 }
 
 static void find_in(const json_t *event, struct denial_notes *found)

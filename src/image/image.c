@@ -234,7 +234,7 @@ static int fill_entry(const struct image_request *request, int source,
         return fail_errno("cannot lock its entry in the state folder");
     if (faccessat(image->hold, FACTS, F_OK, 0) == 0)
         return json_read_at(image->hold, FACTS, IMAGE_FORMAT, &image->facts);
-    say("unpacking %s; later runs will reuse the result", request->source);
+    say_progress("unpacking %s; later runs will reuse the result", request->source);
 
     AUTO_FD int work =
         remove_tree(image->hold, WORK) < 0 ? -1 : make_beneath(image->hold, WORK, 0700);

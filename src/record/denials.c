@@ -3,7 +3,10 @@
 #include "lib/base/alloc.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "lib/net/host.h"
+#include "lib/net/reason.h"
 #include "record/attempt.h"
+#include "record/recorded.h"
 
 enum { ROWS_MAX = 1000, ROWS_SAID = 8 };
 
@@ -69,6 +72,22 @@ void denials_add(struct denials *denials, const char *type, const json_t *fields
         json_object_update_missing(row, (json_t *)fields);
         json_object_set_new(denials->rows, key, row);
     }
+}
+
+char *denials_notice(const json_t *fields)
+{
+    const char *host = json_word(fields, "host");
+    bool has_no_gateway = reason_find(json_word(fields, "reason")) == REASON_NO_GATEWAY;
+
+    if (!*host || json_object_get(fields, "published") ||
+        !(has_no_gateway || *json_word(fields, "error") || json_object_get(fields, "flagged")))
+        return NULL;
+
+    AUTO_FREE char *why = attempt_outcome(fields);
+    return xformat("%s: %s",
+                   has_no_gateway ? "the box has no network"
+                                  : endpoint_text(host, recorded_port(fields)).text,
+                   why);
 }
 
 void denials_free(struct denials *denials)

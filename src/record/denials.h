@@ -12,6 +12,14 @@ struct denials {
 };
 
 void denials_add(struct denials *denials, const char *type, const json_t *fields);
+
+/*
+ * For an event that the person should hear of at once, a new line of text; or else NULL. That is a
+ * failure, and not an ordinary denial. It names no path, which the box could fill with its own
+ * words.
+ */
+char *denials_notice(const json_t *fields);
+
 void denials_free(struct denials *denials);
 
 /* A new array of those that were denied, the flagged ones first. */

@@ -485,6 +485,11 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_no_screenshot_reason(phrases, event);
 }
 
+static void phrase_notice(struct strv *phrases, const json_t *event)
+{
+    add_member(phrases, "", event, "text", "");
+}
+
 static void phrase_unknown(struct strv *phrases, const json_t *event)
 {
     json_auto_t *fields = json_deep_copy(event);
@@ -507,11 +512,11 @@ void phrase_event(struct strv *phrases, const json_t *event)
         const char *type;
         phrase_writer *phrase;
     } known[] = {
-        {"inputs", phrase_inputs},   {"exec", phrase_exec},    {"file", phrase_file},
-        {"limit", phrase_limit},     {"run.end", phrase_end},  {"dns", phrase_attempt},
-        {"connect", phrase_attempt}, {"http", phrase_attempt}, {"request", phrase_request},
-        {"grant", phrase_grant},     {"tool", phrase_tool},    {"query", phrase_query},
-        {"action", phrase_action},
+        {"inputs", phrase_inputs},   {"exec", phrase_exec},     {"file", phrase_file},
+        {"limit", phrase_limit},     {"run.end", phrase_end},   {"dns", phrase_attempt},
+        {"connect", phrase_attempt}, {"http", phrase_attempt},  {"request", phrase_request},
+        {"grant", phrase_grant},     {"tool", phrase_tool},     {"query", phrase_query},
+        {"action", phrase_action},   {"notice", phrase_notice},
     };
     phrase_writer *phrase = phrase_unknown;
 

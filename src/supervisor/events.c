@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "supervisor/notices.h"
 
 #include <string.h>
 #include <sys/wait.h>
@@ -55,6 +56,9 @@ int events_limit(struct events *events, enum limit limit, bool is_fatal, enum ev
     if (events->hit.of[limit])
         return 0;
     events->hit.of[limit] = true;
+    if (!is_fatal && !events->has_exited)
+        notice_early("the box has hit its limit (%s: %.10g)", limit_key(limit),
+                     events->limits->of[limit].value);
     return record_limit(events, source, json_pack("{ss}", "limit", limit_name(limit)),
                         limit_setting_describe(&events->limits->of[limit]));
 }
@@ -80,8 +84,18 @@ int events_upload_limit(struct events *events, uint64_t upload_mb)
         return 0;
     events->hit.upload = true;
     blame_limit(events, "upload", false);
+    notice_early("the box has hit its limit (upload_mb: %ju)", (uintmax_t)upload_mb);
     return record_limit(events, SOURCE_SUPERVISOR, json_pack("{ss}", "limit", "upload"),
                         upload_limit_describe(upload_mb));
+}
+
+void events_note_attempt(struct events *events, const char *type, const json_t *fields)
+{
+    AUTO_FREE char *text = denials_notice(fields);
+
+    denials_add(&events->denials, type, fields);
+    if (text)
+        notice_early("%s", text);
 }
 
 int events_network(struct events *events, enum event_source source, const char *type,
@@ -89,7 +103,7 @@ int events_network(struct events *events, enum event_source source, const char *
 {
     record_redact_member(events->record, fields, "host");
     record_redact_member(events->record, fields, "path");
-    denials_add(&events->denials, type, fields);
+    events_note_attempt(events, type, fields);
     return record_add(events->record, source, type, fields);
 }
 

@@ -54,6 +54,10 @@ int events_limit(struct events *events, enum limit limit, bool is_fatal, enum ev
 int events_disk_reserve(struct events *events, uint64_t reserve, bool is_fatal);
 int events_upload_limit(struct events *events, uint64_t upload_mb);
 
+/* Keeps what an event says of a denial or a failure for the summary, and gives notice of a failure.
+ */
+void events_note_attempt(struct events *events, const char *type, const json_t *fields);
+
 /* A `dns`, `connect` or `http` event. Takes `fields`. */
 int events_network(struct events *events, enum event_source source, const char *type,
                    json_t *fields);

@@ -6,6 +6,7 @@ core_sources += files(
   'control.c',
   'copy_up.c',
   'events.c',
+  'notices.c',
   'supervisor.c',
 )
 

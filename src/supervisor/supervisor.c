@@ -11,6 +11,7 @@
 #include "supervisor/control.h"
 #include "supervisor/grants/enforcer.h"
 #include "supervisor/network/gateway_config.h"
+#include "supervisor/notices.h"
 #include "supervisor/plan/image.h"
 #include "supervisor/plan/mounts.h"
 #include "supervisor/plan/secrets.h"
@@ -199,6 +200,7 @@ static int start(struct supervisor *supervisor)
         (*pty >= 0 && terminal_attach(&box->terminal, take_fd(pty)) < 0) ||
         box_start_command(box) < 0)
         return -1;
+    notices_begin(context->record, &box->terminal, request->name);
     return request->name ? open_for_clients(&supervisor->control, request->lifetime_fd) : 0;
 }
 
@@ -224,6 +226,7 @@ static int supervise(struct supervisor *supervisor)
             return -1;
         if (!has_approver)
             prompt_show(&supervisor->prompt);
+        notices_follow_screen();
 
         poller_begin(&poller);
         box_watch(&supervisor->box, &poller);
@@ -283,6 +286,7 @@ static void write_result(struct supervisor *supervisor, char **error)
         beside_keep(box->plan->beside, box->container.handles[HANDLE_SCRATCH]);
     }
     keep_first_error(error, actions_finish(&supervisor->actions));
+    keep_first_error(error, notices_end());
     if (*error)
         outcome->status = EXIT_ERROR;
     grants_free(&supervisor->grants);
@@ -315,6 +319,8 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
     box_stop(box);
     if (box->events.outcome.started)
         write_result(supervisor, error);
+    else
+        (void)notices_end();
     *outcome = box->events.outcome;
     refresh_stop_all(&supervisor->refreshers);
     approvals_free(&supervisor->approvals);

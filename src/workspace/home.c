@@ -84,6 +84,14 @@ int home_take(const struct workspace_store *store, const struct workspace_reques
     return workspace_store_claim(store, claim, request->run);
 }
 
+bool home_exists(const struct state *state, const char *workspace, const char *name)
+{
+    AUTO_FREE char *dir = state_workspace_dir(workspace), *path = xformat("%s/homes/%s", dir, name);
+    AUTO_FREE char *roots = xformat("%s+root", path);
+
+    return faccessat(state->fd, path, F_OK, 0) == 0 || faccessat(state->fd, roots, F_OK, 0) == 0;
+}
+
 static int open_homes(const struct state *state, const char *workspace,
                       struct workspace_store *store, struct strv *names, struct strv *claimed)
 {

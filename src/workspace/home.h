@@ -23,6 +23,9 @@ char *home_stubs_path(const char *path);
 /* As make_beneath. What root makes belongs to the owner of `home`, who is the box's user. */
 int home_make_folder(int home, const char *path);
 
+/* Whether a run has used the home since it was last reset. */
+bool home_exists(const struct state *state, const char *workspace, const char *name);
+
 /* A new array with a row for each home of `workspace`: id, path, bytes and in_use. */
 int home_list(const struct state *state, const char *workspace, json_t **rows);
 

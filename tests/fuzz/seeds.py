@@ -117,6 +117,8 @@ SEEDS = {
              b"\4\7" + gzip.compress(b"a line\n", mtime=0)
              + gzip.compress(b"made-up-secret", 0, mtime=0),
              b"\5\0\x01\x81maskA\x80\x81maskB"],
+    "screen": [b"\x18\x50\0a notice \xc3\xa9\x1b[2J\n\x10\x1b[?1049h\x1b[2;9r\x1b7\1\x09\x14"
+               b"\x0f\x1b8\x1b]0;t\a\x1b[!p\x1bc.\2\x08\x1b[?1049l"],
     "ssh_agent": [b"\0\0\0\1\x0b\0\0\0\2\x14x\0\0\0\3\x0dab",
                   b"\0\0\0\x1d\x1b\0\0\0\x18session-bind@openssh.com"],
     "websocket": [b"\0\7GET /?token=key HTTP/1.1\r\nHost: localhost:1\r\nConnection: Upgrade\r\n"

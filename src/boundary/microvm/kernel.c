@@ -52,7 +52,7 @@ static int download(int store)
 
     if (!name)
         return fail("apt cannot find " CURRENT_KERNEL "; run `apt-get update`, or " OTHERWISE);
-    say("downloading %s", name);
+    say_progress("downloading %s", name);
 
     AUTO_FD int folder =
         remove_tree(store, DOWNLOADS) < 0 ? -1 : make_beneath(store, DOWNLOADS, 0700);
@@ -108,7 +108,7 @@ int kernel_fetch(int store, const char *package)
     AUTO_FD int input = package ? open(package, O_RDONLY | O_CLOEXEC) : download(store);
     if (input < 0)
         return package ? fail_errno("cannot open %s", package) : -1;
-    say("unpacking the kernel");
+    say_progress("unpacking the kernel");
 
     AUTO_FD int arguments = memfd_create("words", MFD_CLOEXEC);
     AUTO_FD int image = memfd_create("vmlinux", MFD_CLOEXEC);

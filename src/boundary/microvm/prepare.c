@@ -30,7 +30,7 @@ static int lock_store(const struct state *state)
 
     AUTO_FD int store = openat(state->fd, STORE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (store >= 0 && flock(store, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        say("waiting for another `motte prepare`");
+        say_progress("waiting for another `motte prepare`");
     if (store < 0 || flock(store, LOCK_EX) < 0)
         return fail_errno("cannot lock %s/" STORE, state->path);
     return take_fd(&store);
@@ -70,7 +70,7 @@ int microvm_prepare(const struct state *state, const struct microvm_preparation 
     if ((!label || machine.memory_mb != last.memory_mb || machine.cores != last.cores) &&
         snapshot_take(store, &machine) < 0)
         return -1;
-    say("the microvm is ready: %u MiB, %u core%s, %s", machine.memory_mb, machine.cores,
-        plural(machine.cores), machine.emulated ? "emulated" : "on KVM");
+    say_progress("the microvm is ready: %u MiB, %u core%s, %s", machine.memory_mb, machine.cores,
+                 plural(machine.cores), machine.emulated ? "emulated" : "on KVM");
     return 0;
 }

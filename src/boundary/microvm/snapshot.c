@@ -128,13 +128,13 @@ static int boot_and_save(int store, const struct machine *machine, const char *a
     SCOPED(end_qemu) struct qemu qemu = QEMU_CLOSED;
     struct agent_status status;
 
-    say("booting the guest");
+    say_progress("booting the guest");
     if (start_qemu(&qemu, store, machine, arguments, file) < 0 ||
         machine_await(&qemu, &status, sizeof status) < 0)
         return -1;
     if (*status.error)
         return fail("the guest cannot start: %.*s", (int)sizeof status.error, status.error);
-    say("taking the snapshot");
+    say_progress("taking the snapshot");
     usleep(SETTLE_US); /* what the guest leaves undone now, every run would do */
     return save_devices(&qemu, file);
 }

@@ -1,6 +1,7 @@
 /* Everything that arrives on the transport is untrusted: the box may control the server. */
 #include "lib/mux/client.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 #include "lib/tty/job.h"
 
@@ -10,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-enum { RECHECK_MS = 100 };
+enum { RECHECK_MS = 100, NOTICES_MS = 250 };
 
 struct mux_client {
     const struct exec_spec *request;
@@ -21,6 +22,8 @@ struct mux_client {
     struct termios saved; /* while it is raw */
     bool wants_raw, is_raw, started, ended;
     int signals, last_signal, status;
+    uint32_t keys_noted;
+    int64_t notices_ns; /* when to look for more */
 };
 
 static int inspect_stdio(struct mux_client *client)
@@ -62,6 +65,8 @@ static int open_streams(struct mux_client *client)
     if (terminal_is_used(&client->terminal)) {
         stream_open_source(mux, STREAM_KEYS, fcntl(client->terminal.control, F_DUPFD_CLOEXEC, 0));
         stream_open_sink(mux, STREAM_SCREEN, fcntl(client->terminal.out.to, F_DUPFD_CLOEXEC, 0));
+        if (client->command->next_notice)
+            mux->of[STREAM_SCREEN].through = &client->terminal.status_line;
     }
     return 0;
 }
@@ -80,6 +85,13 @@ static void set_raw(struct mux_client *client, bool raw)
     client->is_raw = raw;
 }
 
+static bool is_in_foreground(const struct mux_client *client)
+{
+    pid_t job = tcgetpgrp(client->terminal.control);
+
+    return job <= 0 || job == getpgrp();
+}
+
 /* Returns the longest time to wait: nothing signals that a job was brought to the foreground. */
 static int follow_pty(struct mux_client *client)
 {
@@ -88,8 +100,7 @@ static int follow_pty(struct mux_client *client)
     if (!keys->is_open)
         return -1;
 
-    pid_t job = tcgetpgrp(client->terminal.control);
-    bool in_foreground = job <= 0 || job == getpgrp();
+    bool in_foreground = is_in_foreground(client);
     if (in_foreground)
         set_raw(client, client->wants_raw);
     keys->paused = !in_foreground || !(client->is_raw || client->terminal.is_stream[STDIN_FILENO]);
@@ -97,9 +108,45 @@ static int follow_pty(struct mux_client *client)
     return in_foreground ? -1 : RECHECK_MS;
 }
 
+static bool send_size(struct mux_client *client)
+{
+    struct winsize size;
+
+    if (status_line_size_left(&client->terminal.status_line, client->terminal.control, &size) < 0)
+        return false;
+    transport_send(&client->mux.transport, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
+    return true;
+}
+
+static void show_notices(struct mux_client *client, struct poller *poller)
+{
+    struct status_line *line = client->mux.of[STREAM_SCREEN].through;
+    uint32_t keys = client->mux.of[STREAM_KEYS].moved;
+
+    if (!line || !is_in_foreground(client))
+        return;
+
+    int64_t now = clock_ns();
+    unsigned rows = line->rows;
+    if (client->notices_ns <= now) {
+        for (char *text; (text = client->command->next_notice(client->command->context));
+             free(text))
+            status_line_add(line, text);
+        client->notices_ns = now + (int64_t)NOTICES_MS * NS_PER_MS;
+    }
+    if (keys != client->keys_noted)
+        status_line_note_key(line, now);
+    client->keys_noted = keys;
+    poller_deadline(poller, client->notices_ns);
+    poller_deadline(poller, status_line_update(line, now));
+    if (line->rows != rows)
+        send_size(client);
+}
+
 static void restore_terminal(struct mux_client *client)
 {
     stream_flush(&client->mux, STREAM_SCREEN, -1);
+    status_line_hide(&client->terminal.status_line);
     set_raw(client, false);
 }
 
@@ -130,14 +177,10 @@ static int on_signal(void *context, const struct pollfd *wait)
 {
     struct mux_client *client = context;
     int number = job_next_signal(wait->fd, &client->terminal);
-    struct winsize size;
 
     /* Not only for SIGWINCH: none comes to a job that is stopped. */
-    if (ioctl(client->terminal.control, TIOCGWINSZ, &size) == 0) {
-        transport_send(&client->mux.transport, (struct frame){FRAME_SIZE, 0, sizeof size}, &size);
-        if (number == SIGWINCH)
-            return 0;
-    }
+    if (send_size(client) && number == SIGWINCH)
+        return 0;
     transport_send_value(&client->mux.transport, FRAME_SIGNAL, client->last_signal = number);
     return 0;
 }
@@ -212,6 +255,7 @@ static int run_loop(struct mux_client *client)
     while (!client->ended) {
         poller_begin(&poller);
         poller_timeout(&poller, follow_pty(client));
+        show_notices(client, &poller);
         if ((client->command->was_cut = transport->ended))
             return fail("the boundary's runtime ended before the command %s",
                         client->started ? "did" : "could start");

@@ -14,6 +14,8 @@
 struct mux_command {
     /* May be NULL. It runs while the command starts, and before a byte of the server's is read. */
     int (*before_reading)(void *context);
+    /* May be NULL. Gives a new string for the status line, or NULL if there is none yet. */
+    char *(*next_notice)(void *context);
     void *context;
     /* Only a launcher has these. Without the second, a FRAME_CONNECT is an error. */
     void (*on_started)(const struct exec_spec *request, pid_t pid);

@@ -1,6 +1,7 @@
 #include "lib/mux/streams.h"
 
 #include "lib/base/error.h"
+#include "lib/tty/status_line.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -100,9 +101,12 @@ static void write_some(struct mux *mux, int number)
 
     /* Poll promises room for PIPE_BUF bytes, and no more. */
     while (buffer_length(held) && wrote >= 0 && (!stream->may_block || is_ready(stream->fd, 0))) {
-        wrote = write(stream->fd, held->data + held->start,
-                      stream->may_block && buffer_length(held) > PIPE_BUF ? PIPE_BUF
-                                                                          : buffer_length(held));
+        const char *bytes = held->data + held->start;
+        size_t length =
+            stream->may_block && buffer_length(held) > PIPE_BUF ? PIPE_BUF : buffer_length(held);
+
+        wrote = stream->through ? status_line_write(stream->through, bytes, length)
+                                : write(stream->fd, bytes, length);
         held->start += wrote > 0 ? (size_t)wrote : 0;
         stream->moved += wrote > 0 ? (uint32_t)wrote : 0;
     }

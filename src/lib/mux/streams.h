@@ -27,7 +27,8 @@ struct stream {
     size_t credit;  /* given and not yet used */
     uint32_t moved; /* through `fd`, modulo 2^32 */
     struct buffer held;
-    int error; /* why a sink could not write, or 0 */
+    int error;                   /* why a sink could not write, or 0 */
+    struct status_line *through; /* of the terminal that a sink writes to; or NULL */
     /* for a keyboard */
     bool paused;
     char eof;  /* if not 0, what an empty read stands for */

@@ -1,6 +1,6 @@
 #include "lib/tty/relay.h"
 
-#include "lib/base/scope.h"
+#include "lib/tty/status_line.h"
 
 struct pollfd relay_wait(const struct relay *relay)
 {
@@ -20,7 +20,10 @@ ssize_t relay_fill(struct relay *relay)
 int relay_flush(struct relay *relay, bool all)
 {
     while (!relay_is_empty(relay)) {
-        ssize_t wrote = write(relay->to, relay->buffer + relay->start, relay->end - relay->start);
+        const char *bytes = relay->buffer + relay->start;
+        size_t length = relay->end - relay->start;
+        ssize_t wrote = relay->through ? status_line_write(relay->through, bytes, length)
+                                       : write(relay->to, bytes, length);
 
         if (wrote < 0 && errno != EAGAIN) {
             relay->start = relay->end;

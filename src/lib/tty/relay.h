@@ -9,6 +9,7 @@
 struct relay {
     int from, to; /* not owned; `from` is -1 when there is nothing more to read */
     size_t start, end;
+    struct status_line *through; /* of the terminal that `to` is; or NULL */
     char buffer[16384];
 };
 

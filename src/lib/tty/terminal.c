@@ -51,6 +51,8 @@ int terminal_open(struct terminal *terminal)
                                    : is[2] ? 2
                                            : 0)) < 0)
         return fail_errno("cannot open the terminal");
+    terminal->has_status_line = status_line_is_possible();
+    terminal->status_line.fd = terminal->out.to;
     return 0;
 }
 
@@ -85,7 +87,8 @@ void terminal_resize(const struct terminal *terminal)
 {
     struct winsize size;
 
-    if (terminal->master >= 0 && ioctl(terminal->control, TIOCGWINSZ, &size) == 0)
+    if (terminal->master >= 0 &&
+        status_line_size_left(&terminal->status_line, terminal->control, &size) == 0)
         ioctl(terminal->master, TIOCSWINSZ, &size);
 }
 
@@ -94,6 +97,7 @@ int terminal_attach(struct terminal *terminal, int master)
     struct termios modes;
 
     terminal->master = terminal->in.to = terminal->out.from = master;
+    terminal->out.through = &terminal->status_line;
     /* Modes without line editing are another program's, not the ones that a new program expects. */
     if ((tcgetattr(terminal->control, &modes) < 0 || !(modes.c_lflag & ICANON)) &&
         tcgetattr(master, &modes) < 0)
@@ -201,19 +205,11 @@ static void read_keys(struct terminal *terminal, short events)
         terminal->hung_up = true;
     else if (terminal->listening && relay_fill(in) == 0)
         terminal->eof_pending = true;
+    status_line_note_key(&terminal->status_line, clock_ns());
     for (size_t i = in->start; i < in->end; i++) {
         terminal->interrupt_typed |= (cc_t)in->buffer[i] == terminal->initial.c_cc[VINTR];
         terminal->suspend_typed = (cc_t)in->buffer[i] == terminal->initial.c_cc[VSUSP];
     }
-}
-
-static void note_screen(struct terminal_changes *changes, const char *bytes, const char *end)
-{
-    static const char switch_screen[] = "\033[?1049";
-
-    while ((bytes = memmem(bytes, (size_t)(end - bytes), switch_screen, strlen(switch_screen))) &&
-           (bytes += strlen(switch_screen)) < end)
-        changes->alternate_screen = *bytes == 'h';
 }
 
 /* A terminal that is not raw adds a carriage return of its own. */
@@ -238,10 +234,18 @@ static bool read_screen(struct terminal *terminal)
     if (got <= 0)
         return false;
     out->start = 1; /* packet mode: a byte of status, then any data */
-    note_screen(terminal->changes, out->buffer + out->start, out->buffer + out->end);
     if (tcgetattr(out->to, &modes) == 0 && (modes.c_oflag & OPOST) && (modes.c_oflag & ONLCR))
         drop_returns(out);
     return true;
+}
+
+/* Tells the watchdog and the box what they must know of the screen. `rows` were taken before. */
+static void note_screen(struct terminal *terminal, unsigned rows)
+{
+    terminal->changes->alternate_screen = terminal->status_line.screen.is_alternate;
+    terminal->changes->status_line = terminal->status_line.rows;
+    if (terminal->status_line.rows != rows)
+        terminal_resize(terminal);
 }
 
 static int on_ready(void *context, const struct pollfd *waits)
@@ -260,18 +264,28 @@ static int on_ready(void *context, const struct pollfd *waits)
 void terminal_watch(struct terminal *terminal, struct poller *poller)
 {
     struct pollfd *waits = poller_add_group(poller, DIRECTIONS, on_ready, terminal);
+    unsigned rows = terminal->status_line.rows;
 
     poller_timeout(poller, fill_waits(terminal, waits));
+    if (terminal->master < 0 || terminal->borrowed)
+        return;
+    if (in_foreground(terminal))
+        poller_deadline(poller, status_line_update(&terminal->status_line, clock_ns()));
+    note_screen(terminal, rows);
 }
 
 void terminal_release(struct terminal *terminal)
 {
+    unsigned rows = terminal->status_line.rows;
+
     if (terminal->master < 0)
         return;
     relay_flush(&terminal->out, true);
     /* Bounded, since a background job may still be writing; that is more than a pty holds. */
     for (int i = 0; i < DRAIN_READS_MAX && read_screen(terminal); i++)
         relay_flush(&terminal->out, true);
+    status_line_hide(&terminal->status_line);
+    note_screen(terminal, rows);
     restore_modes(terminal);
 }
 
@@ -331,11 +345,14 @@ void terminal_restore(const struct terminal *terminal)
     restore_modes(terminal);
     if (terminal->changes->alternate_screen)
         write_all(terminal->control, reset, strlen(reset));
-    terminal->changes->alternate_screen = false;
+    if (terminal->changes->status_line)
+        write_all(terminal->control, STATUS_LINE_RESET, strlen(STATUS_LINE_RESET));
+    terminal->changes->alternate_screen = terminal->changes->status_line = false;
 }
 
 void terminal_close(struct terminal *terminal)
 {
+    status_line_free(&terminal->status_line);
     fd_close(&terminal->master);
     fd_close(&terminal->control);
     fd_close(&terminal->out.to);

@@ -3,6 +3,7 @@
 
 #include "lib/os/poller.h"
 #include "lib/tty/relay.h"
+#include "lib/tty/status_line.h"
 
 #include <stdint.h>
 #include <sys/ioctl.h>
@@ -12,7 +13,7 @@
 struct terminal_changes {
     bool held; /* the terminal has the modes `set`, and must get `saved` back */
     struct termios saved, set;
-    bool alternate_screen;
+    bool alternate_screen, status_line;
 };
 
 struct terminal {
@@ -27,6 +28,8 @@ struct terminal {
     bool borrowed;     /* by motte, for a prompt */
     int64_t redraw_ns; /* when to give the pty its true size again, or 0 */
     struct relay in, out;
+    bool has_status_line; /* or else it only follows the screen */
+    struct status_line status_line;
     struct terminal_changes *changes;
 };
 

@@ -111,7 +111,7 @@ static int take_event(struct running_call *call, const struct message *message, 
     record_hide_secrets_in(record_of(calls), fields, "path");
     record_hide_secrets_in(record_of(calls), fields, "argv");
     if (message->value == SOURCE_GATEWAY || json_object_get(fields, "decision"))
-        denials_add(&calls->agent->events.denials, message->text, fields);
+        events_note_attempt(&calls->agent->events, message->text, fields);
     return record_add(record_of(calls), (enum event_source)message->value, message->text,
                       json_incref(fields))
                ?: reply_done(call, -1);

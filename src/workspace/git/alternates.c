@@ -140,8 +140,8 @@ static int pack_objects(const struct alternates_job *job, const struct strv *rea
         return -1;
     if (!borrowed.count)
         return 0;
-    say("copying for the box the %zu object%s that this repository borrows from %s", borrowed.count,
-        plural(borrowed.count), *job->unseen.items);
+    say_progress("copying for the box the %zu object%s that this repository borrows from %s",
+                 borrowed.count, plural(borrowed.count), *job->unseen.items);
     git.writable[0] = job->cache;
     return git_run(&git, &(struct git_call){
                              WORDS("pack-objects", "-q", "--window=0", "--delta-base-offset", base),

@@ -175,7 +175,8 @@ static void show_progress(struct mirror_pass *pass)
 {
     if (clock_ns() < pass->next_progress)
         return;
-    say("copying the workspace: %ju files and %s so far; later runs copy only what has changed",
+    say_progress(
+        "copying the workspace: %ju files and %s so far; later runs copy only what has changed",
         (uintmax_t)pass->scanned->files, text_size(pass->scanned->bytes).text);
     pass->next_progress = clock_ns() + (int64_t)PROGRESS_SECONDS * NS_PER_S;
 }
