@@ -23,20 +23,31 @@ static struct in6_addr address_of(const char *text)
     return address;
 }
 
+static bool covers(const struct listener *listener, struct in6_addr address, unsigned port)
+{
+    struct in6_addr has = socket_address_host(&listener->place);
+    bool has_all = !has.s6_addr32[3] && (!has.s6_addr32[0] || address_is_v4(has));
+
+    return listener->type == SOCK_STREAM && socket_address_port(&listener->place) == port &&
+           (has_all || IN6_ARE_ADDR_EQUAL(&has, &address));
+}
+
+bool listeners_hold_port(const struct listeners *listeners, unsigned port)
+{
+    FOREACH (listener, listeners)
+        if (covers(listener, address_of("127.0.0.1"), port))
+            return true;
+    return false;
+}
+
 static void add_listener(struct listeners *listeners, int type, int protocol,
                          struct in6_addr address, unsigned port)
 {
     struct listener listener = {type, protocol, socket_address(address, port), -1};
 
-    for (const struct listener *other = listeners->items;
-         type == SOCK_STREAM && other < listeners->items + listeners->count; other++) {
-        struct in6_addr has = socket_address_host(&other->place);
-        bool has_all = !has.s6_addr32[3] && (!has.s6_addr32[0] || address_is_v4(has));
-
-        if (other->type == type && socket_address_port(&other->place) == port &&
-            (has_all || IN6_ARE_ADDR_EQUAL(&has, &address)))
+    FOREACH (other, listeners)
+        if (type == SOCK_STREAM && covers(other, address, port))
             return;
-    }
     if (!address_is_v4(address) && !listeners->has_v6)
         return;
     listeners->items = xgrow(listeners->items, listeners->count, sizeof listener);

@@ -33,6 +33,9 @@ void listeners_add_rule(struct listeners *listeners, const char *host, unsigned 
                         struct in6_addr synthetic);
 void listeners_add_place(struct listeners *listeners, struct in6_addr address, unsigned port);
 
+/* Whether one of them takes the connections to that port of the box's loopback. */
+bool listeners_hold_port(const struct listeners *listeners, unsigned port);
+
 /* In the new namespace. Sets errno, and no message. */
 int listeners_open(struct listeners *listeners);
 int listener_bind(struct listener *listener);

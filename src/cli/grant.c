@@ -9,6 +9,17 @@
 #include "state/control.h"
 #include "supervisor/grants/access.h"
 
+/* The host's port is on stdout too, for a script. */
+static void tell_port(const json_t *answer, const char *lasts)
+{
+    json_int_t host = json_integer_value(json_object_get(answer, "host"));
+
+    say("port %lld of the box is at localhost:%lld%s%s",
+        json_integer_value(json_object_get(answer, "box")), host, lasts ? " for " : "",
+        lasts ?: "");
+    printf("%lld\n", host);
+}
+
 static int send_each(const struct arguments *arguments, const char *verb, const char *done,
                      double for_s)
 {
@@ -27,20 +38,24 @@ static int send_each(const struct arguments *arguments, const char *verb, const 
         if (!given->flag->key)
             continue;
 
-        AUTO_FREE char *what = text_is(kind, "allow") || *given->value == '~'
-                                   ? xstrdup(given->value)
-                                   : path_absolute(here, given->value);
+        AUTO_FREE char *what =
+            text_is(kind, "allow") || text_is(kind, "publish") || *given->value == '~'
+                ? xstrdup(given->value)
+                : path_absolute(here, given->value);
         json_auto_t *answer = control_call(
             &state, run.id,
             json_pack("{ss so sf}", "do", verb, kind, json_bytes(what), "for_s", for_s));
         if (!answer)
             return fail_context("--%s", kind);
-        say("%s %s%s%s", done, what, lasts ? " for " : "", lasts ?: "");
+        if (json_object_get(answer, "host"))
+            tell_port(answer, lasts);
+        else
+            say("%s %s%s%s", done, what, lasts ? " for " : "", lasts ?: "");
         if (*json_word(answer, "remark"))
             say_problem("%s", json_word(answer, "remark"));
         sent++;
     }
-    return sent ? 0 : fail("say what to %s, with --allow, --read or --write", verb);
+    return sent ? 0 : fail("say what to %s, with --allow, --read, --write or --publish", verb);
 }
 
 static int grant_main(const struct arguments *arguments)
@@ -64,16 +79,20 @@ static const struct flag flags[] = {
     {"read", 0, "PATH", "a host path that the box may read", "filesystem.read"},
     {"write", 0, "PATH", "a host path that the box may change directly, without review",
      "filesystem.write"},
+    {"publish", 0, "[HOST:]PORT", "a port of the box that is open on localhost, as port HOST",
+     "network.publish"},
     {0},
 };
 
 const struct command grant_command = {
     .name = "grant",
-    .usage = "RUN [--allow HOST[:PORT]] [--read PATH] [--write PATH] [--for TIME]",
-    .summary = "Give a running box access to a host or a path.",
-    .details = "examples:\n"
+    .usage = "RUN [flags]",
+    .summary = "Give a running box access to a host or a path, or publish one of its ports.",
+    .details = "--publish prints the port on the host. With 0:PORT, motte picks a free one.\n\n"
+               "examples:\n"
                "  motte grant last --allow docs.example.com --for 10m\n"
-               "  motte grant last --read ~/datasets\n",
+               "  motte grant last --read ~/datasets\n"
+               "  motte grant last --publish 0:3000\n",
     .flags = flags,
     .min_words = 1,
     .max_words = 1,
@@ -83,8 +102,8 @@ const struct command grant_command = {
 
 const struct command revoke_command = {
     .name = "revoke",
-    .usage = "RUN [--allow HOST[:PORT]] [--read PATH] [--write PATH]",
-    .summary = "Remove a grant or an allow rule from a running box.",
+    .usage = "RUN [flags]",
+    .summary = "Remove a grant, an allow rule or a published port from a running box.",
     .details = "Connections that are no longer allowed by any rule are closed. Files that the box\n"
                "already has open stay open.\n\n"
                "examples:\n"

@@ -22,7 +22,11 @@ struct guest {
     pid_t command;
     int terminal; /* or -1 */
     int signals;
-    int launcher; /* the channel to it, or -1 */
+    bool has_launcher;
+    int launcher;      /* the channel to it, or -1 */
+    int ports_awaited; /* from the launcher. Until it forwards them, connections to ports must wait.
+                        */
+    bool owes_sockets;
 };
 
 /* Reaps the rest itself, so that their use of the processor is added to the run's. */
@@ -65,7 +69,14 @@ static void send_sockets(void)
                           : 2);
 }
 
-static void on_message(const struct guest *guest)
+static void on_launcher(struct guest *guest)
+{
+    if (channel_receive(guest->launcher, &(struct message){0}, NULL) <= 0)
+        fd_close(&guest->launcher);
+    guest->ports_awaited -= guest->ports_awaited > 0;
+}
+
+static void on_message(struct guest *guest)
 {
     AUTO_MESSAGE_FDS int fds[MESSAGE_FDS_MAX];
     struct message message;
@@ -74,9 +85,10 @@ static void on_message(const struct guest *guest)
         _exit(EXIT_ERROR); /* the kernel kills all that is left */
     if (message.type == GUEST_SIGNAL)
         guest_pass_signal(guest->command, guest->terminal, message.value, message.extra);
-    if (message.type == GUEST_WANT_SOCKETS)
-        send_sockets();
-    if (message.type == GUEST_EXEC_SERVER && guest->launcher >= 0)
+    guest->owes_sockets |= message.type == GUEST_WANT_SOCKETS;
+    if (message.type == GUEST_PUBLISH)
+        guest->ports_awaited += channel_send(guest->launcher, &message, NULL, 0) == 0;
+    if (message.type == GUEST_EXEC_SERVER && guest->has_launcher)
         channel_send(guest->launcher, &message, fds, 1);
     else if (message.type == GUEST_EXEC_SERVER)
         command_start_exec_server(fds[1], take_fd(&fds[0]));
@@ -108,7 +120,8 @@ static int start(struct guest *guest)
         return fail("the supervisor sent no command");
 
     AUTO_FD int launchers_end = -1;
-    if (message.value && channel_pair(&guest->launcher, &launchers_end) < 0)
+    guest->has_launcher = message.value;
+    if (guest->has_launcher && channel_pair(&guest->launcher, &launchers_end) < 0)
         return fail_errno("cannot make a channel to the launcher");
     guest->command = command_start(fds[0], guest->terminal, launchers_end);
     close(fds[0]);
@@ -124,12 +137,19 @@ void guest_main(void)
     if (start(&guest) < 0)
         guest_exit_with_error(GUEST_CHANNEL);
     for (;;) {
-        struct pollfd waits[] = {{guest.signals, POLLIN}, {GUEST_CHANNEL, POLLIN}};
+        struct pollfd waits[] = {
+            {guest.signals, POLLIN}, {GUEST_CHANNEL, POLLIN}, {guest.launcher, POLLIN}};
 
         poll(waits, COUNT(waits), -1);
         if (waits[0].revents)
             on_signal(&guest);
         if (waits[1].revents)
             on_message(&guest);
+        if (waits[2].revents)
+            on_launcher(&guest);
+        if (guest.owes_sockets && !guest.ports_awaited) {
+            guest.owes_sockets = false;
+            send_sockets();
+        }
     }
 }

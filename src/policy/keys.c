@@ -177,7 +177,8 @@ const struct key policy_keys[] = {
      "PEM files with additional root certificates to trust when connecting to servers. Relative "
      "paths are resolved from this file's folder."},
     {"sandbox.network.publish", &published_type, FIELD(publish),
-     "Ports of the box to make available on the host's localhost.", .least = 1, .most = PORT_MAX},
+     "Ports of the box to make available on the host's localhost. Each is a number, or "
+     "`\"HOST:BOX\"` to use another number on the host, or `\"0:BOX\"` to use any free one."},
 
     {"sandbox.credentials", &section_type, 0,
      "The secrets and logins that the box may use."},

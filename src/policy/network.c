@@ -9,8 +9,6 @@
 
 #include <ctype.h>
 
-enum { PUBLISHED_MAX = 64 };
-
 /* The parts of a rule */
 
 /* From `host: name:port` and from `port:`, in either order. */
@@ -252,21 +250,34 @@ static int set_roots(const struct setting *setting)
     return path ? add_item(setting, path) : -1;
 }
 
+struct port_map policy_port(const char *published)
+{
+    struct port_map map = {0};
+
+    (void)port_map_parse(published, &map);
+    return map;
+}
+
 static int set_published(const struct setting *setting)
 {
-    uint64_t port;
+    struct port_map map;
 
-    if (strchr(setting->text, ':'))
-        return fail("a port is always published under the same number on localhost; give only the "
-                    "port number");
-    if (parse_whole(setting, &port) < 0)
+    if (port_map_parse(setting->text, &map) < 0)
         return -1;
-
-    AUTO_FREE char *text = xformat("%ju", (uintmax_t)port);
-    strv_add_once(field_of(setting), text);
+    STRV_FOREACH (other, &setting->policy->publish)
+        if (map.host && policy_port(other).host == map.host && policy_port(other).box != map.box)
+            return fail("port %u of the host already leads to port %u of the box", map.host,
+                        policy_port(other).box);
+    strv_add_once(field_of(setting), port_map_text(map).text);
     if (setting->policy->publish.count > PUBLISHED_MAX)
         return fail("at most %d ports can be published", PUBLISHED_MAX);
     return 0;
+}
+
+json_t *policy_describe_port(const char *published)
+{
+    return strchr(published, ':') ? json_string(published)
+                                  : json_integer(policy_port(published).box);
 }
 
 static json_t *describe_published(const struct key *key UNUSED, const void *field)
@@ -274,7 +285,7 @@ static json_t *describe_published(const struct key *key UNUSED, const void *fiel
     json_t *list = json_array();
 
     STRV_FOREACH (port, (const struct strv *)field)
-        json_array_append_new(list, json_integer(strtol(port, NULL, 10)));
+        json_array_append_new(list, policy_describe_port(port));
     return list;
 }
 
@@ -285,16 +296,18 @@ bool policy_has_network(const struct policy *policy)
 
 int policy_check_rule(const struct policy *policy, const struct rule *rule)
 {
-    AUTO_FREE char *port = xformat("%ju", (uintmax_t)rule->port);
     bool is_local = text_is(rule->host, LOCALHOST);
     struct in6_addr address;
 
     if (is_local && !rule->port)
         return fail("name one port of the host's loopback, like localhost:11434");
-    if (is_local && strv_has(&policy->publish, port))
-        return fail("port %s is also published, so connections to it would loop back to the box; "
-                    "remove one of the two",
-                    port);
+    STRV_FOREACH (port, &policy->publish)
+        if (is_local &&
+            (policy_port(port).host == rule->port || policy_port(port).box == rule->port))
+            return fail(
+                "port %ju is also published, so connections to it would loop back to the box; "
+                "remove one of the two",
+                (uintmax_t)rule->port);
     if (address_parse(rule->host, &address) && address_within(address, SYNTHETIC_RANGE))
         return fail(
             "motte reserves " SYNTHETIC_RANGE
@@ -346,7 +359,8 @@ const struct type roots_type = {SHAPE_LIST, set_roots, describe_list,
     SCHEMA({"type": ["array", "null"], "items": {"type": "string", "pattern": "^([^~]|~/)"}}),
     .release = release_list};
 const struct type published_type = {SHAPE_NUMBERS, set_published, describe_published,
-    SCHEMA({"type": ["array", "null"], "items": {"type": "integer", "minimum": 1, "maximum": 65535}}),
+    SCHEMA({"type": ["array", "null"], "items": {"type": ["integer", "string"], "minimum": 1, "maximum": 65535,
+                                                 "pattern": "^[0-9]+:[1-9][0-9]*$"}}),
     .release = release_list};
 const struct type otherwise_type = {SHAPE_TEXT, set_otherwise, describe_otherwise,
     SCHEMA({"type": "string"})};

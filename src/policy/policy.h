@@ -94,7 +94,7 @@ struct policy {
     struct strv pass_cookies;
     enum after_untrusted after_untrusted;
     struct strv roots;   /* files of certificates to trust upstream */
-    struct strv publish; /* ports, in decimal */
+    struct strv publish; /* each as port_map_text spells it */
     enum credentials credentials;
     struct secrets secrets;
     struct logins logins;
@@ -169,3 +169,9 @@ void policy_hide_all_starting(struct policy *policy, const char *path); /* and l
 
 const char *boundary_name(enum boundary_kind boundary);
 const char *inputs_name(enum inputs inputs);
+
+enum { PUBLISHED_MAX = 64 };
+
+/* An item of `publish`: as numbers, and as a policy file has it. */
+struct port_map policy_port(const char *published);
+json_t *policy_describe_port(const char *published);

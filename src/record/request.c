@@ -8,7 +8,7 @@
 char *request_action(const json_t *request)
 {
     static const char *const grants[][2] = {
-        {"allow", "reach"}, {"read", "read"}, {"write", "change"}};
+        {"allow", "reach"}, {"read", "read"}, {"write", "change"}, {"publish", "publish port"}};
     const char *method = json_word(request, "method");
     unsigned port = recorded_port(request);
 

@@ -50,10 +50,27 @@ static int decide(struct control_request *request)
                           "command"});
 }
 
+static int grant_port(struct control_request *request, const char *text)
+{
+    struct port_map map;
+
+    if (port_map_parse(text, &map) < 0)
+        return 1;
+
+    int result =
+        grants_publish(request->control->approvals->grants, &map, duration_of(request), "command");
+    json_object_update_new(request->reply, json_pack("{si si}", "host", map.host, "box", map.box));
+    return result;
+}
+
 static int grant(struct control_request *request)
 {
     struct approvals *approvals = request->control->approvals;
     AUTO_ACCESS struct access access = access_from_json(request->fields);
+
+    if (access.kind == ACCESS_PUBLISH)
+        return grant_port(request, access.target);
+
     int result = grants_give(approvals->grants, access, false, duration_of(request), "command")
                      ?: approvals_release_granted(approvals, access, duration_of(request));
 

@@ -65,6 +65,7 @@ GOOD = [
     rule("address: '::1', private: false, expires: '2020-02-29'"),
     net("deny: [localhost, 224.0.0.1, {host: a.example, port: 22, paths: [/a]}]"),
     secret("from: [helper], env: T"), secret("from: 'env: T'"),
+    net("publish: [3000, '8080:3000', '0:3000', '0:80', '81:81']"),
     box("credentials: {mode: broker}"), limits("upload_mb: 1"),
 ]
 
@@ -96,8 +97,8 @@ BAD = [
     *[(net("deny: [{host: a.example, %s}]" % text), "unknown key")
       for text in ["expires: '2099-01-01'", "private: true", "address: 10.0.0.1"]],
     (net("ca: [~ada/x]"), "only ~ and ~/ are expanded"),
-    *[(net(f"publish: [{port}]"), "give a number from") for port in (0, 65536)],
-    (net("publish: ['3000:80']"), "under the same number"),
+    *[(net(f"publish: [{port}]"), "is not a port") for port in (0, 65536, "'80:0'", "'80:'")],
+    (net("publish: ['127.0.0.1:3000:80']"), "leave out the address"),
     (box("credentials: {mode: inject}"), "use none or broker"),
     (box("credentials: {secrets: [a]}"), "takes keys with values"),
     (secrets("s: text"), "takes keys with values"),
@@ -127,7 +128,10 @@ SENSELESS = [
     (allow("0.0.0.0:80"), "no connection can be made"),
     (allow("198.18.0.5"), "motte reserves"),
     (allow("{host: 'a.example:1', port: 2}"), "two ports"),
-    (net("allow: ['localhost:3000'], publish: [3000]"), "loop back to the box"),
+    *[(net(f"allow: ['localhost:3000'], publish: [{port}]"), "loop back to the box")
+      for port in (3000, "'3000:80'", "'0:3000'")],
+    (net("publish: [3000, '3000:80']"), "already leads to port 3000"),
+    (net("publish: ['65536:80']"), "is not a port"),
     (net("publish: %s" % list(range(1, 66))), "at most 64"),
     *[(rule(f"paths: ['{text}']"), "cannot match any request") for text in ["/a/../b", "/100%"]],
     *[(rule(f"expires: {text}"), "YYYY-MM-DD") for text in ["2027-02-29", "2027-30-06"]],
@@ -263,8 +267,8 @@ def test_secret_sees_a_later_allow_and_takes_a_header(user):
 @pytest.mark.parametrize("flag, text, error", [
     ("--allow", "https://a.example", "cannot include a scheme"), ("--allow", "*", "every host"),
     ("--allow", "a.example,b.example", "several hosts"), ("--allow", "localhost", "name one port"),
-    ("--allow", "a.example:0", "is not a port"), ("--publish", "0", "give a number from"),
-    ("--publish", "3000:80", "number"), ("--publish", "http", "number"),
+    ("--allow", "a.example:0", "is not a port"), ("--publish", "0", "is not a port"),
+    ("--publish", "3000:0", "number"), ("--publish", "http", "number"),
     ("--secret", "ONE", "like GH_TOKEN@"), ("--secret", "ONE@", "no host"),
     ("--secret", "@a.example", "not the name of a variable"),
     ("--secret", "ONE@a.example=", "just the name of a header"),

@@ -45,6 +45,8 @@ FUZZ(input)
 
     FOREACH (login, &policy.logins)
         try_templates(login);
+    STRV_FOREACH (port, &policy.publish)
+        assert(policy_port(port).box && text_is(port_map_text(policy_port(port)).text, port));
 
     /* The gateway is given its rules in this form, and must find all of them there. */
     json_auto_t *described = policy_describe(&policy);

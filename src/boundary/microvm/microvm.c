@@ -169,8 +169,11 @@ static void add_port_settings(const struct policy *policy, struct strv *argument
         if (is_own_loopback(rule) && is_web)
             strv_add_once(arguments, "localhost=443");
     }
-    STRV_FOREACH (port, &policy->publish)
-        strv_take(arguments, xformat("publish=%s", port));
+    STRV_FOREACH (port, &policy->publish) {
+        AUTO_FREE char *argument = xformat("publish=%u", policy_port(port).box);
+
+        strv_add_once(arguments, argument);
+    }
 }
 
 /* The guest's kernel holds the command to its limits, and the container's hold QEMU. */

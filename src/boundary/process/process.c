@@ -8,6 +8,8 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 
+#define NO_NETWORK "the box has no network of its own"
+
 static int probe(const struct state *state __attribute__((unused)),
                  bool emulate __attribute__((unused)))
 {
@@ -32,7 +34,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->etc.count, "filesystem.etc", "the box uses the host's /etc"},
         {policy->execute.count, "filesystem.execute",
          "without mounts, the dynamic loader could still run any program"},
-        {policy->publish.count, "network.publish", "the box has no network of its own"},
+        {policy->publish.count, "network.publish", NO_NETWORK},
 
     };
 
@@ -97,7 +99,8 @@ static int plan(struct boundary_plan *plan)
 }
 
 const struct boundary process_boundary = {
-    .caps = {.no_late_commands = "a later command cannot join the Landlock rules of the first; "
+    .caps = {.no_ports = NO_NETWORK,
+             .no_late_commands = "a later command cannot join the Landlock rules of the first; "
                                  "use `motte start`, or another boundary",
              .no_late_paths = "Landlock's rules cannot be changed after the box has started"},
     .probe = probe,

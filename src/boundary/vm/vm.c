@@ -20,6 +20,7 @@
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 
+#define NO_INBOUND "the guest cannot accept incoming connections"
 #define NO_FILES "the guest has only its disk, and cannot see the host's files"
 #define NO_TRUST "the guest does not trust the run's certificate authority"
 
@@ -113,7 +114,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->data.count, "data", "the guest has no access to the data broker"},
         {policy->env_pass.count || policy->env_set.count, "env",
          "environment variables cannot be passed to the guest"},
-        {policy->publish.count, "network.publish", "the guest cannot accept incoming connections"},
+        {policy->publish.count, "network.publish", NO_INBOUND},
         {limits->max_processes, "limits.max_processes", "the guest's processes cannot be counted"},
     };
 
@@ -222,7 +223,10 @@ static int plan(struct boundary_plan *plan)
 }
 
 const struct boundary vm_boundary = {
-    .caps = {.runs = RUNS_DISK, .has_namespaces = true, .no_late_paths = NO_FILES},
+    .caps = {.runs = RUNS_DISK,
+             .has_namespaces = true,
+             .no_ports = NO_INBOUND,
+             .no_late_paths = NO_FILES},
     .probe = probe,
     .check = check,
     .plan = plan,

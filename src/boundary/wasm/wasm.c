@@ -15,6 +15,8 @@
 
 enum { WASMER_THREADS = 6 }; /* and one for each core */
 
+#define NO_LISTENING "a WASI module cannot listen"
+
 static int probe(const struct state *state, bool emulate)
 {
     AUTO_FREE char *wasmer = installed_find("wasmer", &(struct strv){0}, false);
@@ -31,7 +33,7 @@ static int check(const struct policy *policy, bool has_tools)
         {policy->installed.count, "filesystem.installed", "a module cannot start a program"},
         {policy->image, "filesystem.image", "a module has no system folders"},
         {policy->etc.count, "filesystem.etc", "a module has no system folders"},
-        {policy->publish.count, "network.publish", "a WASI module cannot listen"},
+        {policy->publish.count, "network.publish", NO_LISTENING},
         {policy->data.count, "data", "a WASI module cannot connect to the data broker"},
     };
 
@@ -218,6 +220,7 @@ static int plan_wasm(struct boundary_plan *plan)
 const struct boundary wasm_boundary = {
     .caps = {.runs = RUNS_MODULE,
              .has_namespaces = true,
+             .no_ports = NO_LISTENING,
              .no_late_commands = "it runs only one module",
              .no_late_paths = "wasmer cannot give a module more folders after it starts"},
     .probe = probe,

@@ -26,7 +26,8 @@ int root_apply_step(const struct agent_config *config, enum root_step step, cons
                     const char *detail);
 int root_enter(const struct agent_config *config);
 int forward_step(enum root_step step, const char *port, const char *detail);
-int forwards_start(int port, int listener); /* which their process must not keep */
+/* Serves the steps since its last call, in a process that does not keep these two descriptors. */
+int forwards_start(int port, int listener);
 
 /* By process 1, when all others have gone: tells the host which limits were hit. */
 void limits_report(int port);

@@ -10,6 +10,7 @@
 #include "lib/os/seccomp_listener.h"
 
 #include <linux/random.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -105,7 +106,25 @@ static int configure_guest(int port, int listener, int init)
     return forwards_start(port, listener);
 }
 
-static int report_exec(int port, struct syscall *call)
+/* Reads one message. Returns 1 if it was the answer to a report. */
+static int hear_host(int port, int listener)
+{
+    struct agent_port late;
+    char kind;
+
+    if (receive(port, &kind, 1) < 0)
+        return -1;
+    if (kind != AGENT_PUBLISH)
+        return 1;
+    if (receive(port, &late, sizeof late) < 0)
+        return -1;
+    /* After a failure, connections to that port are closed, as if nothing listened there. */
+    if (forward_step(STEP_PUBLISHED, late.port, late.through) == 0)
+        forwards_start(port, listener);
+    return write_all(port, &(struct agent_report){REPORT_PUBLISHED}, sizeof(struct agent_report));
+}
+
+static int report_exec(int port, int listener, struct syscall *call)
 {
     static char text[sizeof(struct agent_report) + REPORT_BYTES_MAX];
     char *end = stpcpy(text + sizeof(struct agent_report), call->path ?: "") + 1;
@@ -121,7 +140,11 @@ static int report_exec(int port, struct syscall *call)
            &(struct agent_report){REPORT_EXEC, call->pid,
                                   (uint32_t)(size - sizeof(struct agent_report))},
            sizeof(struct agent_report));
-    return write_all(port, text, size) < 0 ? -1 : receive(port, text, 1);
+
+    int heard = write_all(port, text, size);
+    while (heard == 0)
+        heard = hear_host(port, listener);
+    return heard;
 }
 
 /* Without its listener no program starts, so none starts that the host has not been told of. */
@@ -131,10 +154,13 @@ static void watch_execs(int port, int listener)
 
     for (;;) {
         AUTO_SYSCALL struct syscall call = {0};
+        struct pollfd waits[] = {{port, POLLIN}, {listener, POLLIN}};
 
-        if (!seccomp_listener_next(listener, root, &call))
+        if (poll(waits, COUNT(waits), -1) > 0 && waits[0].revents && hear_host(port, listener) < 0)
+            return;
+        if (!waits[1].revents || !seccomp_listener_next(listener, root, &call))
             continue;
-        if (call.kind == SYSCALL_EXEC && report_exec(port, &call) < 0)
+        if (call.kind == SYSCALL_EXEC && report_exec(port, listener, &call) < 0)
             return;
         seccomp_listener_allow(listener, call.id);
     }

@@ -112,6 +112,10 @@ static int serve(void *context)
 
 int forwards_start(int port, int listener)
 {
-    return count && start(serve, (int[]){port, listener}) < 0 ? fail_errno("cannot forward ports")
-                                                              : 0;
+    int result =
+        count && start(serve, (int[]){port, listener}) < 0 ? fail_errno("cannot forward ports") : 0;
+
+    while (count)
+        close(listeners[--count].fd);
+    return result;
 }

@@ -35,6 +35,15 @@ static inline size_t published_through(size_t index)
     return index + 1;
 }
 
+/* The ports of a running guest. */
+struct late_ports {
+    const struct qemu *qemu;
+    struct strv *published;
+};
+
+/* For a struct port_forwarder, with those as its context. */
+void ports_forward(void *context, unsigned port);
+
 /* Starts QEMU, which may open no file of the box's but those `shared`. */
 int restore_start(const struct launcher_settings *settings, const struct strv *shared,
                   struct qemu *qemu);

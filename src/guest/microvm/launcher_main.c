@@ -94,7 +94,7 @@ static int configure_guest(const struct qemu *qemu, const struct launcher_settin
     return *status.error ? fail("%.*s", (int)sizeof status.error, status.error) : 0;
 }
 
-static int launch(const struct launcher_settings *settings, char **command)
+static int launch(struct launcher_settings *settings, char **command)
 {
     static struct root_plan plan;
     AUTO_QEMU struct qemu qemu = QEMU_CLOSED;
@@ -111,7 +111,9 @@ static int launch(const struct launcher_settings *settings, char **command)
     struct exec_spec request = exec_spec_inherit(command);
     request.reports_execs = true;
 
-    int status = mux_launch(qemu.mux, qemu.mux, &request, NULL);
+    struct port_forwarder forwarder = {ports_forward,
+                                       &(struct late_ports){&qemu, &settings->published}};
+    int status = mux_launch(qemu.mux, qemu.mux, &request, &forwarder);
     return status < 0 ? qemu_explain(&qemu) : status;
 }
 

@@ -6,6 +6,7 @@
 #include "guest/microvm/launcher.h"
 #include "lib/base/error.h"
 #include "lib/os/spawn.h"
+#include "lib/proto/init.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -36,6 +37,8 @@ static bool forward_report(int agent)
 
     if (!reports_receive(agent, &report, &strings))
         return false;
+    if (report.kind == REPORT_PUBLISHED)
+        return channel_send_value(LAUNCHER_CHANNEL, GUEST_PUBLISH, 0) == 0;
     if (report.kind == REPORT_EXEC)
         launcher_report_exec(report.pid, *strings.items, strings.items + 1);
     else
@@ -57,7 +60,7 @@ int reports_start(int agent)
 {
     struct spawn child = {.function = forward_reports,
                           .context = &agent,
-                          .keep = FDS(agent),
+                          .keep = FDS(agent, LAUNCHER_CHANNEL),
                           .group = GROUP_NEW_SESSION,
                           .outlives_parent = true};
 

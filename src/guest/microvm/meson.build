@@ -2,6 +2,7 @@ microvm_fuzz_sources = files('launcher_reports.c')
 helpers += {'motte-microvm': {
   'sources': files(
     'launcher_main.c',
+    'launcher_ports.c',
     'launcher_reports.c',
     'launcher_restore.c',
     'launcher_root.c',

@@ -80,7 +80,12 @@ static void handle_message(const struct message *message, const int fds[])
     if (message->type == GATEWAY_SECRET)
         take_secret(message, fds[0]);
     if (message->type == GATEWAY_INBOUND)
-        connection_accept_inbound((unsigned)message->value, fds);
+        connection_accept_inbound(
+            (struct port_map){(unsigned)message->extra, (unsigned)message->value}, fds);
+    if (message->type == GATEWAY_UNPUBLISH) {
+        connections_revoke_inbound((unsigned)message->value);
+        channel_send_value(GATEWAY_CHANNEL, GATEWAY_DONE, 0);
+    }
     if (message->type == GATEWAY_CLIENT)
         connection_adopt(fds[0], message->text, (unsigned)message->value);
     if (message->type == GATEWAY_ANSWER)

@@ -128,7 +128,7 @@ static void find_published(const struct box_info *info, struct leak *leak)
 {
     STRV_FOREACH (port, &info->box->publish) {
         leak_note(leak, port);
-        leak_edit(leak, "remove", "network.publish", json_integer(strtol(port, NULL, 10)));
+        leak_edit(leak, "remove", "network.publish", policy_describe_port(port));
     }
 }
 

@@ -151,3 +151,30 @@ bool port_is_web(unsigned port)
 {
     return port == PORT_HTTP || port == PORT_HTTPS;
 }
+
+int port_map_parse(const char *text, struct port_map *map)
+{
+    const char *colon = strrchr(text, ':');
+    AUTO_FREE char *host = xstrndup(text, colon ? (size_t)(colon - text) : strlen(text));
+    struct port_map parsed = {0};
+
+    if (colon && (strpbrk(host, ":.") || text_is(host, LOCALHOST)))
+        return fail("a port is always published on the host's loopback; leave out the address, "
+                    "and write PORT, HOST_PORT:BOX_PORT or 0:BOX_PORT");
+    if (parse_port(colon ? colon + 1 : text, &parsed.box) < 0 ||
+        (!text_is(host, "0") && parse_port(host, &parsed.host) < 0))
+        return -1;
+    *map = parsed;
+    return 0;
+}
+
+struct port_map_text port_map_text(struct port_map map)
+{
+    struct port_map_text result;
+
+    if (map.host == map.box)
+        snprintf(result.text, sizeof result.text, "%u", (uint16_t)map.box);
+    else
+        snprintf(result.text, sizeof result.text, "%u:%u", (uint16_t)map.host, (uint16_t)map.box);
+    return result;
+}

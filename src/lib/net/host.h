@@ -39,3 +39,16 @@ bool host_is_wildcard(const char *pattern);
 bool host_covers(const char *pattern, const char *host);
 
 bool port_is_web(unsigned port);
+
+/* A published port: the one on the host's loopback, and the one in the box that it leads to. */
+struct port_map {
+    unsigned host; /* 0 for any that is free */
+    unsigned box;
+};
+
+/* PORT, HOST:BOX or 0:BOX. The text of a map is the shortest of those. */
+int port_map_parse(const char *text, struct port_map *map);
+struct port_map_text {
+    char text[sizeof "65535:65535"];
+};
+struct port_map_text port_map_text(struct port_map map);

@@ -13,15 +13,17 @@ enum gateway_message {
     GATEWAY_LISTENER,   /* descriptor: a socket in the box's network (box/listeners.h) */
     GATEWAY_LOGIN, /* value: the number of a kept login; descriptor: its file (state/login.h) */
     GATEWAY_BEGIN,
-    GATEWAY_SECRET,   /* value: its number; descriptor: its new value, or else text: why */
-    GATEWAY_INBOUND,  /* value: a published port; descriptors: enum inbound_socket */
-    GATEWAY_CLIENT,   /* descriptor: a connection; text and value: its host and port, or "" */
-    GATEWAY_ANSWER,   /* id: that of a GATEWAY_ASK; value: enum reason */
-    GATEWAY_NAME,     /* text: a host, whose synthetic address is wanted */
-    GATEWAY_RULES,    /* descriptor: JSON, all the allow rules from now on */
-    GATEWAY_CATCH_UP, /* all that the box has tried so far is to be reported */
+    GATEWAY_SECRET,    /* value: its number; descriptor: its new value, or else text: why */
+    GATEWAY_INBOUND,   /* value, extra: the box's port and the host's; descriptors: enum
+                          inbound_socket */
+    GATEWAY_CLIENT,    /* descriptor: a connection; text and value: its host and port, or "" */
+    GATEWAY_ANSWER,    /* id: that of a GATEWAY_ASK; value: enum reason */
+    GATEWAY_NAME,      /* text: a host, whose synthetic address is wanted */
+    GATEWAY_RULES,     /* descriptor: JSON, all the allow rules from now on */
+    GATEWAY_UNPUBLISH, /* value: a port of the host, whose inbound connections must end */
+    GATEWAY_CATCH_UP,  /* all that the box has tried so far is to be reported */
     /* from the gateway */
-    GATEWAY_DONE,     /* the reply to each of the last three; text: any address */
+    GATEWAY_DONE,     /* the reply to each of the last four; text: any address */
     GATEWAY_ASK,      /* id: below ASKS_MAX; descriptor: JSON, the approval request */
     GATEWAY_WITHDRAW, /* id */
     GATEWAY_FAILED,   /* text: why */

@@ -10,6 +10,9 @@
  *   guest   a struct agent_status, once it has carried out the steps
  *   guest   from then on one struct agent_report at a time, after which it waits
  *   host    one byte, when the supervisor has received that report
+ *
+ * While the reports go on, the host may send AGENT_PUBLISH and a struct agent_port at any time. The
+ * guest replies with a REPORT_PUBLISHED, and does not wait after that one.
  */
 #pragma once
 
@@ -47,9 +50,22 @@ struct agent_config {
 };
 
 struct agent_report {
-    enum { REPORT_EXEC = 1, REPORT_MEMORY_HIT, REPORT_PROCESSES_HIT, REPORT_DISK_HIT } kind;
+    enum {
+        REPORT_EXEC = 1,
+        REPORT_MEMORY_HIT,
+        REPORT_PROCESSES_HIT,
+        REPORT_DISK_HIT,
+        REPORT_PUBLISHED
+    } kind;
     int32_t pid;
     uint32_t size; /* of the path and the arguments that follow, each NUL-ended */
+};
+
+enum { AGENT_PUBLISH = 'p' };
+
+/* As for STEP_PUBLISHED. */
+struct agent_port {
+    char port[sizeof "65535"], through[sizeof "65535"];
 };
 
 /* A step is two NUL-ended words: one of these letters with its subject, and a detail. */

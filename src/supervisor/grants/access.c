@@ -6,8 +6,11 @@
 #include "policy/duration.h"
 #include "policy/types.h"
 
-static const char *const names[] = {
-    [ACCESS_NONE] = "", [ACCESS_ALLOW] = "allow", [ACCESS_READ] = "read", [ACCESS_WRITE] = "write"};
+static const char *const names[] = {[ACCESS_NONE] = "",
+                                    [ACCESS_ALLOW] = "allow",
+                                    [ACCESS_READ] = "read",
+                                    [ACCESS_WRITE] = "write",
+                                    [ACCESS_PUBLISH] = "publish"};
 
 const char *access_name(enum access_kind kind)
 {

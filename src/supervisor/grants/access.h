@@ -5,11 +5,11 @@
 
 #include <stdbool.h>
 
-enum access_kind { ACCESS_NONE, ACCESS_ALLOW, ACCESS_READ, ACCESS_WRITE };
+enum access_kind { ACCESS_NONE, ACCESS_ALLOW, ACCESS_READ, ACCESS_WRITE, ACCESS_PUBLISH };
 
 struct access {
     enum access_kind kind;
-    char *target; /* a host with perhaps a port, or a path */
+    char *target; /* a host with perhaps a port, a path, or a published port */
 };
 
 #define AUTO_ACCESS SCOPED(access_free)

@@ -50,5 +50,20 @@ static int set_rules(void *box, const json_t *rules)
     return gateway_set_rules(&((struct box *)box)->gateway, rules);
 }
 
+static int publish(void *box, struct port_map *map)
+{
+    return gateway_publish(&((struct box *)box)->gateway, map);
+}
+
+static bool find_port(void *box, struct port_map *named)
+{
+    return gateway_find_port(&((struct box *)box)->gateway, named);
+}
+
+static int unpublish(void *box, struct port_map map)
+{
+    return gateway_unpublish(&((struct box *)box)->gateway, map);
+}
+
 const struct grant_enforcer box_enforcer = {check_path, mount_path, unmount_path, open_host,
-                                            set_rules};
+                                            set_rules,  publish,    find_port,    unpublish};

@@ -1,4 +1,4 @@
-/* Carrying out grants in a running box: hosts by its gateway, and paths by mounts. */
+/* Carrying out grants in a running box: hosts and ports by its gateway, and paths by mounts. */
 #pragma once
 
 #include "supervisor/grants/grants.h"

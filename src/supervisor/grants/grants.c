@@ -13,11 +13,17 @@ static bool is_rule(struct access access)
     return access.kind == ACCESS_ALLOW;
 }
 
+static bool is_path(struct access access)
+{
+    return access.kind == ACCESS_READ || access.kind == ACCESS_WRITE;
+}
+
 /* A path is one grant, whether for reading or for writing. */
 static struct grant *find(const struct grants *grants, struct access access)
 {
     for (size_t i = 0; i < grants->count; i++)
-        if (is_rule(grants->items[i].access) == is_rule(access) &&
+        if ((is_path(access) ? is_path(grants->items[i].access)
+                             : grants->items[i].access.kind == access.kind) &&
             text_is(grants->items[i].access.target, access.target))
             return &grants->items[i];
     return NULL;
@@ -135,10 +141,10 @@ char *grants_check(const struct grants *grants, struct access wanted)
 {
     if (is_rule(wanted))
         return check_rule(grants->policy, wanted.target);
-    if (wanted.kind)
+    if (is_path(wanted))
         return grants->enforcer->check_path(grants->box, grants, wanted.target,
                                             wanted.kind == ACCESS_WRITE);
-    (void)fail("only --allow, --read and --write can be granted");
+    (void)fail("only --allow, --read and --write can be asked for");
     return NULL;
 }
 
@@ -159,6 +165,17 @@ static int enforce(struct grants *grants, struct grant *grant)
     return grant->mount < 0;
 }
 
+static int64_t end_of(double for_s)
+{
+    return for_s >= FOR_THE_RUN ? INT64_MAX : clock_ns() + (int64_t)(for_s * NS_PER_S);
+}
+
+static void add_grant(struct grants *grants, struct grant grant)
+{
+    grants->items = xgrow(grants->items, grants->count, sizeof grant);
+    grants->items[grants->count++] = grant;
+}
+
 int grants_give(struct grants *grants, struct access wanted, bool is_exact, double for_s,
                 const char *by)
 {
@@ -175,7 +192,7 @@ int grants_give(struct grants *grants, struct access wanted, bool is_exact, doub
                                  : "there are too many grants; revoke some");
 
     /* It is in the record before it can be used. */
-    grant.until_ns = for_s >= FOR_THE_RUN ? INT64_MAX : clock_ns() + (int64_t)(for_s * NS_PER_S);
+    grant.until_ns = end_of(for_s);
     if (record_grant(grants, grant.access, "granted", by, grant_duration_describe(for_s)) < 0)
         return -1;
     if (known) {
@@ -186,10 +203,29 @@ int grants_give(struct grants *grants, struct access wanted, bool is_exact, doub
     int result = enforce(grants, &grant);
     if (result)
         return result < 0 || record_grant(grants, grant.access, "failed", NULL, NULL) < 0 ? -1 : 1;
-    grants->items = xgrow(grants->items, grants->count, sizeof grant);
-    grants->items[grants->count++] = grant;
+    add_grant(grants, grant);
     grant = (struct grant){.mount = -1};
     return 0;
+}
+
+int grants_publish(struct grants *grants, struct port_map *map, double for_s, const char *by)
+{
+    struct port_map_text spelled = port_map_text(*map);
+    struct access access = {ACCESS_PUBLISH, spelled.text};
+    struct grant *known = find(grants, access);
+
+    if (known) {
+        known->until_ns = end_of(for_s);
+    } else {
+        if (grants->count == LIVE_GRANTS_MAX)
+            return fail_softly("there are too many grants; revoke some");
+        if (grants->enforcer->publish(grants->box, map))
+            return 1;
+        spelled = port_map_text(*map);
+        add_grant(grants,
+                  (struct grant){{ACCESS_PUBLISH, xstrdup(spelled.text)}, end_of(for_s), -1});
+    }
+    return record_grant(grants, access, "granted", by, grant_duration_describe(for_s));
 }
 
 /* Taking back */
@@ -199,7 +235,9 @@ static int take_back(struct grants *grants, struct access access, int mount, con
                      const char *by)
 {
     if ((is_rule(access) ? send_rules(grants, NULL)
-                         : grants->enforcer->unmount(grants->box, mount)) < 0)
+         : is_path(access)
+             ? grants->enforcer->unmount(grants->box, mount)
+             : grants->enforcer->unpublish(grants->box, policy_port(access.target))) < 0)
         return fail_context("cannot revoke %s, so the box was stopped", access.target);
     return record_grant(grants, access, change, by, NULL);
 }
@@ -259,8 +297,32 @@ static int revoke_rules(struct grants *grants, struct access named, const char *
     return take_back(grants, named, -1, "revoked", by);
 }
 
+/* It takes back every port that is meant, whether a grant or the policy has published it. */
+static int revoke_ports(struct grants *grants, const char *text, const char *by)
+{
+    struct port_map named;
+    bool any = false;
+
+    if (port_map_parse(text, &named) < 0)
+        return 1;
+    for (struct port_map map = named; grants->enforcer->find_port(grants->box, &map); map = named) {
+        struct port_map_text spelled = port_map_text(map);
+        struct access access = {ACCESS_PUBLISH, spelled.text};
+        struct grant *known = find(grants, access);
+
+        if ((known ? remove_grant(grants, known, "revoked", by)
+                   : take_back(grants, access, -1, "revoked", by)) < 0)
+            return -1;
+        any = true;
+    }
+    return any ? 0 : fail_softly("%s is not published; `motte ps` lists the ports that are", text);
+}
+
 int grants_revoke(struct grants *grants, struct access named, const char *by)
 {
+    if (named.kind == ACCESS_PUBLISH)
+        return revoke_ports(grants, named.target, by);
+
     AUTO_ACCESS struct access exact = {
         named.kind, is_rule(named) ? spell_rule(named.target)
                                    : realpath(named.target, NULL) ?: xstrdup(named.target)};

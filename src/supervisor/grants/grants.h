@@ -14,7 +14,7 @@
 enum { LIVE_GRANTS_MAX = 256 };
 
 struct grant {
-    struct access access; /* a rule in its one spelling, or a real path */
+    struct access access; /* a rule or a port in its one spelling, or a real path */
     int64_t until_ns;     /* INT64_MAX for the whole run */
     int mount;            /* of a path, or -1 */
 };
@@ -39,6 +39,13 @@ struct grant_enforcer {
     int (*open_host)(void *box, const char *rule);
     /* Replaces the allow rules. Once it returns, nothing passes by a rule that has gone. */
     int (*set_rules)(void *box, const json_t *rules);
+    /* Sets the host's port if it was 0. No connection is taken before the supervisor's next turn.
+     */
+    int (*publish)(void *box, struct port_map *map);
+    /* Sets `named` to a published port that it means. One number means that port on either side. */
+    bool (*find_port)(void *box, struct port_map *named);
+    /* Once it returns, nothing passes through that port. */
+    int (*unpublish)(void *box, struct port_map map);
 };
 
 /* The target in its one spelling, as a new string; or NULL, with an error, if it is refused. */
@@ -47,6 +54,10 @@ char *grants_check(const struct grants *grants, struct access wanted);
 /* With `is_exact` it refuses a path that leads elsewhere than to itself, the one that was shown. */
 int grants_give(struct grants *grants, struct access wanted, bool is_exact, double for_s,
                 const char *by);
+
+/* Only the owner can give a port, so grants_check refuses one. Sets the host's port if it was 0. */
+int grants_publish(struct grants *grants, struct port_map *map, double for_s, const char *by);
+
 int grants_revoke(struct grants *grants, struct access named, const char *by);
 
 int grants_expire(struct grants *grants);

@@ -2,6 +2,7 @@
 
 #include "boundary/container/live_change.h"
 #include "lib/base/alloc.h"
+#include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
@@ -17,6 +18,33 @@ _Static_assert((int)GATEWAY_CHANNEL == HELPER_CHANNEL, "where it is put");
 
 /* Starting and stopping */
 
+static int add_port(struct gateway *gateway, struct port_map *map)
+{
+    if (listeners_hold_port(&gateway->plan->listeners, map->box))
+        return fail("cannot publish port %u of the box, because motte listens on it there for the "
+                    "box's own connections; use another port in the box",
+                    map->box);
+    return publisher_add(&gateway->publisher, map);
+}
+
+/* The record has the policy, so it lacks only a port that was picked. */
+static int publish_at_start(struct gateway *gateway, const char *published)
+{
+    struct port_map map = policy_port(published);
+    bool is_picked = !map.host;
+
+    if (is_picked && gateway->plan->tool)
+        return fail("a tool cannot publish %s, since nobody would learn the port", published);
+    if (add_port(gateway, &map) < 0)
+        return -1;
+    if (!is_picked)
+        return 0;
+    say("port %u of the box is at localhost:%u", map.box, map.host);
+    return record_add(gateway->events->record, SOURCE_SUPERVISOR, "grant",
+                      json_pack("{ss ss ss ss}", "change", "granted", "publish",
+                                port_map_text(map).text, "by", "policy", "for_s", "run"));
+}
+
 int gateway_stand_by(struct gateway *gateway)
 {
     const struct listeners *listeners = &gateway->plan->listeners;
@@ -27,7 +55,16 @@ int gateway_stand_by(struct gateway *gateway)
             epoll_ctl(gateway->first_use, EPOLL_CTL_ADD, listeners->items[i].fd,
                       &(struct epoll_event){EPOLLIN}) < 0)
             return fail_errno("cannot watch the box's network");
-    return publisher_open(&gateway->publisher, &gateway->plan->policy->publish);
+    if (!gateway->plan->tool)
+        gateway->publisher.run_dir = gateway->plan->context->run->fd;
+    /* Those with a number come first, so that none of them is picked for another. */
+    STRV_FOREACH (published, &gateway->plan->policy->publish)
+        if (policy_port(published).host && publish_at_start(gateway, published) < 0)
+            return -1;
+    STRV_FOREACH (published, &gateway->plan->policy->publish)
+        if (!policy_port(published).host && publish_at_start(gateway, published) < 0)
+            return -1;
+    return 0;
 }
 
 void gateway_close(struct gateway *gateway)
@@ -235,15 +272,15 @@ void gateway_answer(const struct gateway *gateway, uint64_t id, enum reason answ
 int gateway_accept_inbound(struct gateway *gateway, const int sockets[])
 {
     AUTO_FD int v4 = sockets[0], v6 = sockets[1];
-    unsigned port = 0;
-    AUTO_FD int inbound = publisher_accept(&gateway->publisher, &port);
+    struct port_map map = {0};
+    AUTO_FD int inbound = publisher_accept(&gateway->publisher, &map);
 
     gateway->awaits_sockets = false;
     if (start(gateway) < 0)
         return -1;
     if (inbound >= 0 && v4 >= 0 && has_room(gateway))
         channel_send(gateway->channel,
-                     &(struct message){.type = GATEWAY_INBOUND, .value = (int)port},
+                     &(struct message){GATEWAY_INBOUND, (int)map.box, (int)map.host},
                      (int[]){inbound, v4, v6}, v6 < 0 ? INBOUND_V6 : INBOUND_V6 + 1);
     return 0;
 }
@@ -305,6 +342,50 @@ int gateway_expect(struct gateway *gateway, const union socket_address *place)
     return open_new_listeners(gateway, first);
 }
 
+static struct published_port *find_either_side(const struct gateway *gateway, unsigned port)
+{
+    return publisher_find(&gateway->publisher, (struct port_map){port, 0})
+               ?: publisher_find(&gateway->publisher, (struct port_map){0, port});
+}
+
+int gateway_publish(struct gateway *gateway, struct port_map *map)
+{
+    const struct policy *policy = gateway->plan->policy;
+
+    if (caps_of(policy)->no_ports)
+        return fail_softly("the %s boundary cannot publish a port, because %s",
+                           boundary_name(policy->boundary), caps_of(policy)->no_ports);
+    if (gateway->first_use < 0 && gateway->channel < 0)
+        return fail_softly("the gateway has ended, so this box has no network");
+    if (add_port(gateway, map) < 0)
+        return 1;
+    if (caps_of(policy)->boots_guest)
+        channel_send_value(gateway->container->channel, GUEST_PUBLISH, (int)map->box);
+    return 0;
+}
+
+bool gateway_find_port(const struct gateway *gateway, struct port_map *named)
+{
+    const struct published_port *port = named->host == named->box
+                                            ? find_either_side(gateway, named->box)
+                                            : publisher_find(&gateway->publisher, *named);
+
+    if (port)
+        *named = port->map;
+    return port;
+}
+
+int gateway_unpublish(struct gateway *gateway, struct port_map map)
+{
+    struct published_port *port = publisher_find(&gateway->publisher, map);
+
+    if (port)
+        publisher_remove(&gateway->publisher, port);
+    return gateway->channel < 0
+               ? 0
+               : request(gateway, &(struct message){GATEWAY_UNPUBLISH, (int)map.host}, -1);
+}
+
 int gateway_open_host(struct gateway *gateway, const char *rule)
 {
     struct listeners *listeners = &gateway->plan->listeners;
@@ -315,6 +396,10 @@ int gateway_open_host(struct gateway *gateway, const char *rule)
         return 0;
     if (endpoint_parse_pattern(rule, &endpoint) < 0)
         return 1;
+    if (text_is(endpoint.host, LOCALHOST) && find_either_side(gateway, endpoint.port))
+        return fail_softly("port %u is also published, so connections to it would loop back to the "
+                           "box; revoke that first",
+                           endpoint.port);
     snprintf(message.text, sizeof message.text, "%s", endpoint.host);
     if (request(gateway, &message, -1) < 0)
         return -1;

@@ -44,7 +44,10 @@ int gateway_accept_inbound(struct gateway *gateway, const int sockets[]);
 /* Under `egress: ask`, opens a listener where the box is about to connect. It allows nothing. */
 int gateway_expect(struct gateway *gateway, const union socket_address *place);
 
-/* As open_host and set_rules in struct grant_enforcer. */
+/* As the members of struct grant_enforcer. */
+int gateway_publish(struct gateway *gateway, struct port_map *map);
+bool gateway_find_port(const struct gateway *gateway, struct port_map *named);
+int gateway_unpublish(struct gateway *gateway, struct port_map map);
 int gateway_open_host(struct gateway *gateway, const char *rule);
 int gateway_set_rules(struct gateway *gateway, const json_t *rules);
 

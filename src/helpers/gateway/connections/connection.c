@@ -61,6 +61,8 @@ enum progress connection_abort(struct connection *connection)
     return FINISHED;
 }
 
+static LIST_HEAD(, connection) inbound_connections;
+
 static void report_connection(struct connection *connection, struct event event)
 {
     event.type = EVENT_CONNECT;
@@ -299,6 +301,8 @@ static void close_connection(struct connection *connection)
     sock_close(&connection->server);
     fd_close(&connection->inbound_sockets[0]);
     fd_close(&connection->inbound_sockets[1]);
+    if (connection->inbound.host_port)
+        LIST_REMOVE(connection, inbound.in_all);
     loop_remove(&connection->task);
     free(connection->failure.text);
     free(connection);
@@ -311,8 +315,10 @@ static void run(struct task *task)
     const struct rule_decision *decision = &connection->decision;
     enum progress progress = MOVED;
 
-    /* A revoked rule must end the connection before another byte can pass. */
-    if (decision->rule && !decision->reason && !allow_rules_have(decision->rule)) {
+    /* A revoked rule or port must end the connection before another byte can pass. */
+    if (connection->inbound.is_revoked) {
+        progress = connection_abort(connection);
+    } else if (decision->rule && !decision->reason && !allow_rules_have(decision->rule)) {
         connection_deny(connection, (struct rule_decision){REASON_REVOKED, decision->rule}, NULL);
         progress = connection_abort(connection);
     }
@@ -373,14 +379,26 @@ void connection_adopt(int fd, const char *address, unsigned port)
     open_connection(fd, target, *address ? check_target : read_proxy_request);
 }
 
-void connection_accept_inbound(unsigned port, const int fds[])
+void connection_accept_inbound(struct port_map map, const int fds[])
 {
     struct connection *connection =
-        open_connection(fds[INBOUND_CLIENT], (struct endpoint){LOCALHOST, port}, dial_tunnel);
+        open_connection(fds[INBOUND_CLIENT], (struct endpoint){LOCALHOST, map.box}, dial_tunnel);
 
+    connection->inbound.host_port = map.host;
+    LIST_INSERT_HEAD(&inbound_connections, connection, inbound.in_all);
     connection_start_dial(connection, DIAL_RAW);
     connection->inbound_sockets[0] = fds[INBOUND_V4];
     connection->inbound_sockets[1] = fds[INBOUND_V6];
     connection->dial.sockets = connection->inbound_sockets;
     connection->dial.route = (struct route){0};
+}
+
+void connections_revoke_inbound(unsigned host_port)
+{
+    for (struct connection *connection = LIST_FIRST(&inbound_connections); connection;
+         connection = LIST_NEXT(connection, inbound.in_all))
+        if (connection->inbound.host_port == host_port) {
+            connection->inbound.is_revoked = true;
+            loop_wake(&connection->task);
+        }
 }

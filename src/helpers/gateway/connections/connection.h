@@ -35,6 +35,11 @@ struct connection {
     struct sock client, server;
     struct dial dial;
     int inbound_sockets[2];
+    struct {
+        unsigned host_port; /* or 0 if the box made the connection */
+        bool is_revoked;
+        LIST_ENTRY(connection) in_all;
+    } inbound;
     struct flow up, down;
     struct exchange *exchange;
 };
@@ -42,8 +47,11 @@ struct connection {
 /* The last three take their descriptors. `most` bounds the connections that are open at once. */
 void connections_set_limit(size_t most);
 void connection_accept(int fd);
-void connection_adopt(int fd, const char *address, unsigned port); /* as GATEWAY_CLIENT has it */
-void connection_accept_inbound(unsigned port, const int fds[]);    /* enum inbound_socket */
+void connection_adopt(int fd, const char *address, unsigned port);    /* as GATEWAY_CLIENT has it */
+void connection_accept_inbound(struct port_map map, const int fds[]); /* enum inbound_socket */
+
+/* No more bytes pass on those that came to this port of the host. */
+void connections_revoke_inbound(unsigned host_port);
 
 /* Once the box has ended, connections only deliver what it had sent. */
 void connections_drain(void);
