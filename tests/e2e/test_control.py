@@ -120,4 +120,4 @@ def test_a_run_with_no_clients_refuses_an_action_and_goes_on(user):
     motte = user.start("echo; cat")
     answer = reply(send(user, "owner", do="act", fields={"action": "wave", "id": "1"}))
     motte.communicate("")
-    assert "long-lived" in answer["error"] and motte.returncode == 0
+    assert "not open to clients" in answer["error"] and motte.returncode == 0
