@@ -90,6 +90,33 @@ def test_a_flood_of_failures_is_only_counted(user, internet):
     assert done.stderr.count("motte: ") == 1 and "allowed, but failed" in done.stderr
 
 
+def test_a_limit_and_a_request_are_shown_under_exec(user, internet, terminal):  # noqa: F811
+    internet.web(HOST, tls=False, port=80)
+    user.box(*user.policy(network={"egress": "ask"}, limits={"upload_mb": 1}))
+    terminal.type(f"motte exec dev -- sh -c 'head -c 3M /dev/zero | curl -sT- {HOST}; read _'")
+    request = wait_for(lambda: re.search(r"waiting for approval to .*`motte approve +(\S+)`",
+                                         " ".join(rows(terminal)[38:])))[1]
+    user.motte("approve", request)
+    wait_for(lambda: "upload_mb: 1" in user.motte("log", "last", "--notices").stdout)
+    terminal.press("Enter")
+    terminal.expect(r"^motte: notices from during the command:\n(  .*\n)*  .*\(upload_mb: 1\)")
+
+
+def test_the_line_is_printed_if_there_can_be_no_status_line(user, inspected,
+                                                            terminal):  # noqa: F811
+    for setting, flag, tail in ("TERM=dumb", "", ""), ("", "", "| cat"), ("", "-q", ""):
+        terminal.type(f"clear; {setting} motte run {flag} {inspected} sh -c "
+                      f"'{FETCH} >/dev/null; echo fetched; read _' {tail}")
+        terminal.expect("^fetched")
+        wait_for(lambda: user.events("notice"))
+        if not flag:
+            terminal.expect("^" + UNKNOWN_ROOT)
+        assert rows(terminal)[39] == ""
+        terminal.press("Enter")
+        terminal.assert_restored()
+    assert "certificate" not in terminal.screen()
+
+
 def test_a_warning_that_is_wiped_at_once_comes_back_until_a_key(user, terminal):  # noqa: F811
     user.write("text", "".join(f"line {number}\n" for number in range(1, 200)))
     warning = r"motte: nothing was hidden by 'a\x1b[2J'; if something should be, check the pattern"
@@ -106,8 +133,8 @@ def test_a_warning_that_is_wiped_at_once_comes_back_until_a_key(user, terminal):
 
 
 @pytest.mark.parametrize("before", ["", r"\033[r", r"\033c", r"\033]0;", r"\0337", r"\033[?1049h"])
-def test_lines_scroll_above_a_notice_whatever_the_box_writes(user, inspected, terminal,  # noqa: F811
-                                                             before):
+def test_lines_scroll_above_it_whatever_the_box_writes(user, inspected, terminal,  # noqa: F811
+                                                       before):
     # An unfinished sequence and a saved cursor leave no moment that suits a notice.
     is_first = before in (r"\033]0;", r"\0337")
     user.write("script", f"seq 100; {f'printf {before!r};' * is_first} {FETCH} >/dev/null; read _;"
@@ -141,6 +168,21 @@ def test_the_rows_come_back_after_a_stop_a_resize_and_a_kill(user, inspected,
     os.kill(int(pid), signal.SIGKILL)
     wait_for(lambda: not re.search(UNKNOWN_ROOT, terminal.screen()))
     is_whole(20)
+
+
+def test_it_waits_for_the_foreground_and_gives_way_to_a_prompt(user, inspected,
+                                                               terminal):  # noqa: F811
+    terminal.type(f"motte run {inspected} sh -c '{FETCH} >/dev/null; read _;"
+                  " motte-ask --allow other.example.com why; read _' &")
+    wait_for(lambda: user.runs() and user.events("notice"))
+    assert terminal.ask("echo idle") and "certificate" not in terminal.screen()
+    terminal.type("fg")
+    terminal.expect(UNKNOWN_ROOT)
+    terminal.press("Enter")
+    terminal.expect("Allow\\? Type")
+    assert "certificate" not in terminal.screen()
+    terminal.type("n")
+    wait_for(lambda: re.fullmatch(UNKNOWN_ROOT, " ".join(rows(terminal)[38:])))
 
 
 # The next morning

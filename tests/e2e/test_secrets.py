@@ -126,6 +126,7 @@ def test_a_placeholder_for_another_host_is_denied_and_flagged(user, internet):
     assert box.ask("unlisted.example.net", headers=box.bearer).denied == "unlisted"
     assert site.connections == 0 and box.ask(API, headers=box.bearer).status == 200
     assert ["FLAGGED" in line for line in box.end().splitlines()[1:]] == [True, True, False]
+    assert {"FLAGGED" in event["text"] for event in user.events("notice")} == {True}
     assert [event.get("flagged", False) for event in attempts(user, "http")] == [
         False, True, True, True, True, False]
 
