@@ -9,7 +9,7 @@ from conftest import wait_for
 
 HOST = "api.example.com"
 SOCKETS = {"owner": "control", "client": "client"}
-ALLOWED = {"owner": {"requests", "decide", "grant", "revoke", "act", "ask"},
+ALLOWED = {"owner": {"requests", "decide", "grant", "revoke", "open", "act", "ask"},
            "client": {"act", "ask"}}
 
 
@@ -70,6 +70,12 @@ def test_a_role_has_just_its_verbs(user, role, verb):
         answer = reply(send(user, role, do=verb, **fields))
         assert has_happened(answer) == (verb in ALLOWED[role]) == ("error" not in answer), answer
     assert verb in ALLOWED[role] or "only the owner" in answer["error"]
+
+
+def test_only_the_owner_starts_an_exec_server(user):
+    user.start("echo; read line")
+    assert "error" not in reply(send(user, "owner", do="open"))
+    assert "only the owner" in reply(send(user, "client", do="open"))["error"]
 
 
 @pytest.mark.parametrize("role", SOCKETS)
