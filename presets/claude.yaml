@@ -7,6 +7,28 @@ sandbox:
     etc:
       # Its own sandbox needs user namespaces, which a box refuses.
       claude-code/managed-settings.json: '{"sandbox": {"enabled": false}}'
+      claude-code/CLAUDE.md: "{{briefing}}\n"
+    dotfiles:
+      .claude/*.md: # CLAUDE.md, and what it imports
+      .claude/*.sh: # such as a status line
+      .claude/agents:
+      .claude/commands:
+      .claude/hooks:
+      .claude/output-styles:
+      .claude/rules:
+      .claude/skills:
+      .claude/keybindings.json:
+      .claude/settings.json: # less what fetches a credential, chooses a provider or downloads
+        omit: ["*Helper", "*AuthRefresh", awsCredentialExport, "forceLogin*", enabledPlugins,
+               extraKnownMarketplaces, "env.CLAUDE_CODE_USE_*"]
+      .claude.json:
+        merge: [theme, editorMode, bypassPermissionsModeAccepted, mcpServers,
+                "projects.{{workspace}}.mcpServers", "projects.{{workspace}}.disabledMcpServers"]
+        servers: [mcpServers, "projects.*.mcpServers"]
+        omit: ["mcpServers.*.headersHelper", "projects.*.mcpServers.*.headersHelper"]
+        defaults: >-
+          {"projects": {"{{workspace}}": {"hasTrustDialogAccepted": true},
+          "{{directory}}": {"hasTrustDialogAccepted": true}}}
   env:
     set:
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: 1 # no updates, telemetry or error reports
@@ -68,6 +90,15 @@ when:
   - if: [CLAUDE_CODE_USE_BEDROCK]
     unless: [AWS_BEARER_TOKEN_BEDROCK]
     refuse: motte cannot sign requests for AWS; set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key
+
+  - if: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN, CLAUDE_CODE_USE_BEDROCK]
+    sandbox:
+      filesystem:
+        dotfiles:
+          .claude.json: # there is no need to log in; it knows the placeholder by its last digits
+            defaults: >-
+              {"hasCompletedOnboarding": true,
+              "customApiKeyResponses": {"approved": ["ca6b0f88f44d81a41311"], "rejected": []}}
 
   - unless: [ANTHROPIC_BASE_URL]
     sandbox:

@@ -13,6 +13,20 @@ sandbox:
         analytics.enabled = false
         features.plugins = false # they come from hosts that are not allowed
         features.apps = false # they would act in your other accounts
+        projects."{{directory}}".trust_level = "trusted"
+    dotfiles:
+      .codex/AGENTS.md: {from: [.codex/AGENTS.override.md, .codex/AGENTS.md], append: "{{briefing}}"}
+      .codex/agents:
+      .codex/prompts:
+      .codex/skills/*: # it writes its own into that folder
+      .agents/skills:
+      .codex/config.toml: # less what chooses a provider or a sandbox, or undoes the settings above
+        omit: ["model_provider*", "*_base_url", "sandbox_*", default_permissions, permissions,
+               "profiles.*.model_provider", "profiles.*.sandbox_mode", "*_credentials_store",
+               "forced_*", allow_login_shell, check_for_update_on_startup, analytics, otel, notify,
+               features.plugins, features.apps, plugins, marketplaces, projects, log_dir,
+               sqlite_home, "mcp_servers.*.*_helper"]
+        servers: [mcp_servers]
   network:
     allow:
       - host: auth.openai.com
@@ -43,6 +57,14 @@ sandbox:
             "refresh_token": "{{refresh_token}}",
             "account_id": "{{id_token https://api.openai.com/auth chatgpt_account_id}}"}}
 when:
+  - if: [OPENAI_API_KEY] # there is no need to log in; a kept login still comes first
+    unless: [OPENAI_BASE_URL]
+    sandbox:
+      filesystem:
+        dotfiles:
+          .codex/auth.json:
+            from: none
+            defaults: '{"OPENAI_API_KEY": "motte-placeholder-7d3194f79e645c42e4396dda"}'
   - unless: [OPENAI_BASE_URL]
     sandbox:
       network:

@@ -4,8 +4,20 @@ sandbox:
   filesystem:
     installed: [gemini]
     home: gemini # settings and history, kept for this workspace alone
+    dotfiles:
+      .gemini/GEMINI.md: {append: "{{briefing}}"}
+      .gemini/agents:
+      .gemini/commands:
+      .gemini/policies:
+      .gemini/skills:
+      .agents/skills:
+      .gemini/keybindings.json:
+      .gemini/settings.json:
+        omit: [tools.sandbox, telemetry, security.auth.enforcedType]
+        servers: [mcpServers]
   env:
     set:
+      GEMINI_CLI_TRUST_WORKSPACE: true
       GEMINI_SANDBOX: false # its own sandbox is a container, which a box cannot start
       GIT_CONFIG_GLOBAL: /etc/gitconfig # your name; it makes git skip the system's settings
       NO_BROWSER: true # a login prints its link
@@ -42,6 +54,19 @@ sandbox:
 when:
   - if: [GOOGLE_CLOUD_PROJECT] # a company account needs it
     sandbox: {env: {pass: [GOOGLE_CLOUD_PROJECT]}}
+
+  - if: [GEMINI_API_KEY] # there is no need to log in
+    sandbox:
+      filesystem:
+        dotfiles:
+          .gemini/settings.json:
+            defaults: '{"security": {"auth": {"selectedType": "gemini-api-key"}}}'
+  - unless: [GEMINI_API_KEY, GOOGLE_GENAI_USE_VERTEXAI, GEMINI_CLI_USE_COMPUTE_ADC]
+    sandbox:
+      filesystem:
+        dotfiles:
+          .gemini/settings.json: # it could not save this choice in a copy of yours
+            set: '{"security": {"auth": {"selectedType": "oauth-personal"}}}'
 
   - unless: [GOOGLE_GEMINI_BASE_URL]
     sandbox:

@@ -4,6 +4,19 @@ sandbox:
   filesystem:
     installed: [opencode]
     home: opencode # settings and history, kept for this workspace alone
+    dotfiles:
+      .config/opencode/AGENTS.md:
+        from: [.config/opencode/AGENTS.md, .claude/CLAUDE.md]
+        append: "{{briefing}}"
+      .config/opencode/agent*:
+      .config/opencode/command*:
+      .config/opencode/skill*:
+      .config/opencode/themes:
+      .claude/skills:
+      .agents/skills:
+      .config/opencode/tui.json:
+      .config/opencode/opencode.json: {omit: [plugin, "provider.*.options"], servers: [mcp]}
+      .config/opencode/opencode.jsonc: {omit: [plugin, "provider.*.options"], servers: [mcp]}
   env:
     set:
       OPENCODE_DISABLE_AUTOUPDATE: 1

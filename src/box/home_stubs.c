@@ -21,6 +21,7 @@
 
 /* The list has two words for each path. The second is a link's target, or one of these. */
 #define COPY "//copy"
+#define FOLDER "//folder"
 #define MOVED_ASIDE "//aside"
 
 enum { LIST_BYTES_MAX = 16 << 20, OLD_STUB_DEPTH_MAX = 5 };
@@ -46,6 +47,8 @@ static void undo(int home, const char *path, const char *what)
 
     if (is_aside)
         renameat(home, aside, dir, path_name(path));
+    else if (text_is(what, FOLDER))
+        unlinkat(dir, path_name(path), AT_REMOVEDIR);
     else if (text_is(what, COPY) || (target && text_is(what, target)))
         unlinkat(dir, path_name(path), 0);
 }
@@ -148,8 +151,10 @@ static int place_one(const struct home_stubs *stubs, const struct mount *mount)
     if (mount->is_copy || mount->kind == MOUNT_LINK)
         return add_to_list(stubs, path, mount->is_copy ? COPY : mount->source);
     if ((mount->kind != MOUNT_GRANT && mount->kind != MOUNT_OWN) ||
-        stat(mount->source, &status) < 0 || S_ISDIR(status.st_mode))
+        stat(mount->source, &status) < 0)
         return 0;
+    if (S_ISDIR(status.st_mode))
+        return add_to_list(stubs, path, FOLDER);
     return add_to_list(stubs, path, NO_FILE) ?: symlinkat(NO_FILE, dir, path_name(path));
 }
 

@@ -239,7 +239,8 @@ void finalize_installed(struct policy *policy, const struct policy_request *requ
 {
     BOXES_FOREACH (box, policy) {
         list_exposed(policy, &box->exposed);
-        if (!policy->tools.count && !box->installed.count && !box->execute.count)
+        if (!policy->tools.count && !box->installed.count && !box->execute.count &&
+            !box->dotfiles.count)
             continue;
         list_exposed(policy, &box->foreign);
         installed_list_untrusted(request->workspace, request->home, &box->foreign);

@@ -11,6 +11,7 @@
 #define RULE(name) offsetof(struct rule, name)
 #define SECRET(name) offsetof(struct secret, name)
 #define LOGIN(name) offsetof(struct login, name)
+#define DOTFILE(name) offsetof(struct dotfile, name)
 #define DATABASE(name) offsetof(struct database, name)
 #define REGION(name) offsetof(struct region, name)
 #define TOOL(name) offsetof(struct tool, name)
@@ -96,7 +97,8 @@ const struct key policy_keys[] = {
      "If set, the box can start only these programs. Give each as a name on your PATH or as a "
      "path."},
     {"sandbox.filesystem.etc", &etc_type, FIELD(etc),
-     "Files to create in the box's /etc, as a map from FOLDER/FILE to the file's text."},
+     "Files to create in the box's /etc, as a map from FOLDER/FILE to the file's text. "
+     "{{workspace}}, {{directory}} and {{briefing}} in the text are filled in."},
     {"sandbox.filesystem.hide", &patterns_type, FIELD(hide),
      "Files to hide from the box, as patterns similar to those in .gitignore."},
     {"sandbox.filesystem.show", &show_patterns_type, FIELD(show),
@@ -104,6 +106,25 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.home", &home_type, FIELD(home),
      "The box's home folder: `fresh` for a new one in each run, or the name of a private home "
      "that is kept between runs in this workspace."},
+    {"sandbox.filesystem.dotfiles", &dotfiles_type, FIELD(dotfiles),
+     "Files and folders of your home folder, by their paths in it, of which the box's home gets a "
+     "read-only copy without credentials. Those that you do not have are skipped."},
+    {"sandbox.filesystem.dotfiles.from", &home_paths_type, DOTFILE(from),
+     "The path in your home folder to copy instead, or a list of which the first that exists is "
+     "copied. With `none`, nothing of yours is copied."},
+    {"sandbox.filesystem.dotfiles.omit", &key_paths_type, DOTFILE(omit),
+     "Keys to leave out of a JSON or TOML file, with dots between nested keys. * matches any "
+     "characters in a key."},
+    {"sandbox.filesystem.dotfiles.servers", &key_paths_type, DOTFILE(servers),
+     "Keys that hold MCP servers by name. The servers that could not run in the box are left out."},
+    {"sandbox.filesystem.dotfiles.merge", &key_paths_type, DOTFILE(merge),
+     "If set, the box keeps its own writable JSON file, and only these keys are copied into it."},
+    {"sandbox.filesystem.dotfiles.defaults", &json_object_type, DOTFILE(defaults),
+     "A JSON object, as text, whose keys are added to the box's JSON file if it lacks them."},
+    {"sandbox.filesystem.dotfiles.set", &json_object_type, DOTFILE(set),
+     "A JSON object, as text, whose keys replace yours in the copy, if you have the file."},
+    {"sandbox.filesystem.dotfiles.append", &text_type, DOTFILE(append),
+     "Text to add to the end of the box's copy, which is created if you have no such file."},
 
     {"sandbox.env", &section_type, 0,
      "The box's environment variables. The environment starts empty, instead of inheriting yours."},

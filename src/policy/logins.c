@@ -115,12 +115,9 @@ static int set_login_file(const struct setting *setting)
 {
     json_t **files = field_of(setting);
     json_auto_t *template = json_loads(setting->text, JSON_REJECT_DUPLICATES, NULL);
-    AUTO_FREE char *framed = xformat("/%s/", setting->name);
 
-    if (strstr(framed, "//") || strstr(framed, "/./") || strstr(framed, "/../") || framed[1] == '~')
-        return fail(
-            "'%.64s' is not a plain path inside the home folder; write one like .tool/auth.json",
-            setting->name);
+    if (check_home_path(setting->name) < 0)
+        return -1;
     if (!json_is_object(template))
         return fail("the template of %.64s must be a JSON object, as text", setting->name);
     *files = *files ?: json_object();

@@ -4,6 +4,7 @@ core_sources += files(
   'describe.c',
   'desktop.c',
   'document.c',
+  'dotfiles.c',
   'duration.c',
   'installed.c',
   'key_combo.c',

@@ -180,7 +180,11 @@ static int apply_sandbox(struct setting setting, const struct yaml_node *map)
                            "%s applies to the whole run; move it to the top-level `sandbox`",
                            of_the_run[i]);
     setting.record = setting.policy = *(struct policy **)field_of(&setting);
-    return apply_section(setting, "sandbox", map);
+    if (apply_section(setting, "sandbox", map) < 0)
+        return -1;
+    return setting.policy->dotfiles.count
+               ? fail_at(map->place, "a tool cannot have `dotfiles`; grant its files with `read`")
+               : 0;
 }
 
 static int apply_key(struct setting setting, const struct key *key, const struct yaml_node *node)

@@ -7,6 +7,7 @@
 #include "lib/base/json.h"
 #include "policy/databases.h"
 #include "policy/desktop.h"
+#include "policy/dotfiles.h"
 #include "policy/logins.h"
 #include "policy/secrets.h"
 #include "policy/tools.h"
@@ -86,6 +87,7 @@ struct policy {
     char *home;              /* the name of a kept home, or NULL for a fresh one */
     struct strv env_pass;    /* names */
     struct strv env_set;     /* NAME=VALUE, each name once, and none that env_pass has */
+    struct dotfiles dotfiles;
     enum egress egress;
     struct rule_set rules;
     bool records_no_content;

@@ -9,6 +9,14 @@ bool is_preset_name(const char *name)
     return !strpbrk(name, "./");
 }
 
+bool preset_is_for_agent(const char *name)
+{
+    for (const struct preset *preset = presets; preset->name; preset++)
+        if (text_is(preset->name, name))
+            return strstr(preset->text, " dotfiles:\n");
+    return false;
+}
+
 const struct preset *preset_find(const char *name)
 {
     AUTO_STRV struct strv names = {0};

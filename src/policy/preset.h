@@ -17,5 +17,8 @@ extern const struct preset presets[];
 /* Whether a policy's name is that of a preset, and not of a file: it has no / and no dot. */
 bool is_preset_name(const char *name);
 
+/* Whether a preset has this name, and is for the agent of that name: it brings its dotfiles. */
+bool preset_is_for_agent(const char *name);
+
 /* NULL, with an error that lists those that exist. */
 const struct preset *preset_find(const char *name);

@@ -365,6 +365,17 @@ int check_label(const char *what, const char *name)
                 what, name, LABEL_MAX);
 }
 
+int check_home_path(const char *path)
+{
+    AUTO_FREE char *framed = xformat("/%s/", path);
+
+    if (strstr(framed, "//") || strstr(framed, "/./") || strstr(framed, "/../") || *path == '~')
+        return fail(
+            "'%.64s' is not a plain path inside the home folder; write one like .tool/auth.json",
+            path);
+    return 0;
+}
+
 static int set_home(const struct setting *setting)
 {
     const char *name = setting->text;

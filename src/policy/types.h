@@ -67,6 +67,7 @@ extern const struct type rules_type, hosts_type, host_type, port_type, address_t
     sites_type;
 extern const struct type key_combos_type, regions_type;
 extern const struct type installed_type, execute_type, etc_type;
+extern const struct type dotfiles_type, home_paths_type, key_paths_type, json_object_type;
 extern const struct type tools_type, callers_type, argument_rules_type, nonempty_rules_type,
     sandbox_type;
 extern const struct type secrets_type, source_type, command_type, name_type, header_type,
@@ -89,6 +90,7 @@ int add_item(const struct setting *setting, const char *item);
 int parse_whole(const struct setting *setting, uint64_t *whole);
 int check_variable(const char *name);
 int check_label(const char *what, const char *name);
+int check_home_path(const char *path); /* relative to the home folder */
 int check_header(const char *name);
 int check_field_name(
     const struct setting *setting); /* the name of a field, a cookie or a parameter */

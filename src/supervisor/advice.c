@@ -8,6 +8,7 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
+#include "policy/preset.h"
 #include "supervisor/plan/environment.h"
 #include "workspace/git/program.h"
 #include "workspace/mirror/lower.h"
@@ -146,9 +147,21 @@ static void mention_tool_path(const struct box_plan *plan)
     }
 }
 
+/* The preset of the agent that is the command, unless the policy has provided for that agent. */
+static const char *missing_preset(const struct box_plan *plan)
+{
+    const struct policy *policy = plan->policy;
+    const char *name = path_name(plan->invocation.argv[0]);
+
+    return preset_is_for_agent(name) && !strv_has(&policy->installed, name) &&
+                   !policy->secrets.count && !policy->logins.count
+               ? name
+               : NULL;
+}
+
 void advise_before(const struct box_plan *plan, const struct strv *sockets)
 {
-    const char *name = plan->invocation.argv[0];
+    const char *name = plan->invocation.argv[0], *preset = missing_preset(plan);
     AUTO_FREE char *program =
         say_is_quiet() || strchr(name, '/') ? NULL : host_program(plan->invocation.directory, name);
     AUTO_STRV struct strv flags = {0};
@@ -158,7 +171,11 @@ void advise_before(const struct box_plan *plan, const struct strv *sockets)
             socket);
     mention_descriptors(plan->invocation.argv);
     mention_tool_path(plan);
-    if (!is_linked(&plan->mounts, &plan->policy->tools, name))
+    if (preset)
+        say("to give %s its model provider, your login and your settings, add the preset: `motte "
+            "run -p %s -- %s`",
+            preset, preset, preset);
+    else if (!is_linked(&plan->mounts, &plan->policy->tools, name))
         add_flags_for_program(&plan->mounts, program, &flags);
 
     AUTO_FREE char *fix = strv_join(&flags, " ");
@@ -196,7 +213,9 @@ static void explain_missing(const struct box_plan *plan)
     AUTO_FREE char *program = host_program(plan->invocation.directory, name), *interpreter = NULL;
     AUTO_STRV struct strv flags = {0};
 
-    if (!is_linked(&plan->mounts, &plan->policy->tools, name))
+    if (program && !strchr(name, '/') && missing_preset(plan))
+        strv_take(&flags, xformat("-p %s", name));
+    else if (!is_linked(&plan->mounts, &plan->policy->tools, name))
         add_flags_for_program(&plan->mounts, program, &flags);
     if (!flags.count && (interpreter = interpreter_of(program)))
         add_flags_for_program(&plan->mounts, interpreter, &flags);

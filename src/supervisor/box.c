@@ -6,6 +6,7 @@
 #include "supervisor/approvals/ask_socket.h"
 #include "supervisor/copy_up.h"
 #include "supervisor/secrets/home_login.h"
+#include "supervisor/secrets/home_settings.h"
 #include "supervisor/tools/ssh_agent.h"
 
 #include <sys/stat.h>
@@ -69,6 +70,18 @@ static rlim_t file_size_limit(const struct mount_plan *mounts, const struct limi
     return mount_plan_writes_host(mounts) ? 0 : limit_set_bytes(limits, LIMIT_DISK);
 }
 
+static int prepare_home(struct box_plan *plan)
+{
+    const char *kept = plan->workspace->home;
+
+    if (home_login_prepare(plan->context->state, &plan->policy->logins, kept) < 0)
+        return -1;
+    home_settings_merge(plan->merges, kept);
+    return home_stubs_place(&plan->stubs, caps_of(plan->policy)->has_namespaces
+                                              ? &plan->mounts
+                                              : &(struct mount_plan){0});
+}
+
 int box_build(struct box *box)
 {
     struct box_plan *plan = box->plan;
@@ -81,12 +94,8 @@ int box_build(struct box *box)
     bool changes_user = context->identity.from_root && boundary->caps.has_namespaces;
 
     /* The watchdog starts before anything that it must clean up. */
-    if (home_login_prepare(context->state, &plan->policy->logins, plan->workspace->home) < 0 ||
-        home_stubs_place(&plan->stubs,
-                         boundary->caps.has_namespaces ? &plan->mounts : &(struct mount_plan){0}) <
-            0 ||
-        (box->fds.signals = job_take_signals()) < 0 || start_watchdog(box) < 0 ||
-        limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
+    if (prepare_home(plan) < 0 || (box->fds.signals = job_take_signals()) < 0 ||
+        start_watchdog(box) < 0 || limit_set_create(&plan->limits, box->watchdog.pid) < 0 ||
         streams_open(&box->streams, changes_user,
                      changes_user || file_size_limit(&plan->mounts, &plan->limits)) < 0 ||
         (boundary->start ? boundary->start(&box->container, &spec, plan->boundary.data)

@@ -379,6 +379,8 @@ static int prepare(struct preparation *job)
         return -1;
     if ((job->mode != INPUTS_NONE && prepare_trees(job) < 0) || mask_grants(job) < 0)
         return -1;
+    STRV_FOREACH (path, request->also_hidden)
+        hide_record_match(&job->hide, path, true);
     if (!request->is_tools)
         hide_warn_of_unmatched(&job->hide);
     if (request->from && seed_prepare(request, job->store.fd, job->workspace) < 0)

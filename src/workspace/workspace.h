@@ -81,6 +81,7 @@ struct workspace_request {
     const struct run *run; /* locked; run->workspace is a real path */
     const struct policy *policy;
     const struct strv *grants;           /* the real paths of all that `read` and `write` grant */
+    const struct strv *also_hidden;      /* what `hide` has kept out of the box by other means */
     const struct run *from;              /* the run of `--from`, locked; or NULL */
     const struct known_secrets *secrets; /* all that the run brokers, in any of its boxes */
     uid_t uid; /* who must own what the box is to change: not the caller, if that is root */

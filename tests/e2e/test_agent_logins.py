@@ -1,5 +1,6 @@
 """The real agents log in on a full screen, and no real token gets into a box."""
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import need, need_node_20
+from conftest import need, need_node_20, wait_for
 import models
 from subscriptions import REAL, Claude, Codex, Gemini, holders, old_home
 from test_agents import AGENTS, KEY, RUNS
@@ -17,6 +18,7 @@ from test_agents import AGENTS, KEY, RUNS
 PATH = {"PATH": f"{AGENTS}:/usr/bin:/bin"}
 FORUM, GATEWAY = "forum.example.com", "gateway.example.com"
 PLACEHOLDER = "motte-placeholder"
+READY = {"claude": "for shortcuts|shift.tab", "codex": "Ask Codex", "gemini": "Type your message"}
 
 
 class Screen:
@@ -91,25 +93,18 @@ def log_in_claude(screen, console=()):
     screen.press("Paste code", "code#state", "Enter")
     screen.press("Login successful", "Enter")
     screen.press("Security notes", "Enter")
-    trust_folder(screen)
-
-
-def trust_folder(screen):
-    screen.press("trust this folder", "Down", "Enter")
-    screen.wait("for shortcuts|shift.tab")
+    screen.wait(READY["claude"])
 
 
 def log_in_codex(screen):
     screen.press("Device Code", "2")
     screen.press("Signed in", "Enter")
-    screen.press("Trust this folder", "Enter")
-    screen.wait("Ask Codex")
+    screen.wait(READY["codex"])
 
 
 def log_in_gemini(screen):
-    screen.press("Sign in with Google", "Enter")
     screen.press("authorization code", "code", "Enter")
-    screen.wait("Type your message")
+    screen.wait(READY["gemini"])
 
 
 LOGINS = {"claude": (Claude, log_in_claude), "codex": (Codex, log_in_codex),
@@ -153,6 +148,8 @@ def test_one_login_serves_every_workspace(user, internet, screen, agent):
     mock, log_in = LOGINS[agent]
     provider = mock(internet)
     internet.web(FORUM, address="11.22.33.3")
+    for name in (".claude/settings.json", ".codex/config.toml", ".gemini/settings.json"):
+        user.write(user.home / name)  # so that the box cannot write them
     run = command(user, internet, agent, after_untrusted="deny",
                   allow=[{"host": FORUM, "untrusted": True}])
     terminal = screen(user.program, *run, *RUNS[agent][2][1:-1] * (agent == "gemini"))
@@ -168,6 +165,7 @@ def test_one_login_serves_every_workspace(user, internet, screen, agent):
     assert holders(user.top) == [user.state / "logins" / agent]
 
     user.motte("logins", "forget", agent)
+    (user.home / ".gemini/settings.json").unlink()  # with which it would start a login
     arguments, words = LOGGED_OUT[agent]
     done = user.motte(*run, *arguments, env=PATH, status=None)
     assert words in done.stdout + done.stderr
@@ -185,7 +183,7 @@ def test_both_logins_to_anthropics_console(user, internet, screen, keys, scope):
     move_on(user)
     provider.access = "revoked"
     terminal = screen(user.program, *run)  # and it does not ask how to log in
-    trust_folder(terminal)
+    terminal.wait(READY["claude"])
     converse_and_leave(terminal)
     assert {path.parent for path in holders(user.top)} == {user.state / "logins"}
 
@@ -234,3 +232,91 @@ def test_bedrocks_key(user, internet):
     assert {(seen.headers["Host"], seen.headers["Authorization"]) for seen in bedrock.requests} == {
         (host, f"Bearer {REAL}") for host in models.Bedrock.HOSTS}
     assert holders(user.top) == []
+
+
+SERVER = """import json, os, sys
+for asked in map(json.loads, sys.stdin):
+    os.system("true " + asked["method"])  # for the record
+    answer = {"error": {"code": -32601, "message": "Method not found"}}
+    if asked["method"] == "initialize":
+        answer = {"result": {"protocolVersion": asked["params"]["protocolVersion"],
+                             "capabilities": {"tools": {}},
+                             "serverInfo": {"name": "own", "version": "1"}}}
+    if asked["method"] == "tools/list":
+        answer = {"result": {"tools": []}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+"""
+
+
+def own_files(agent, server):
+    """What a user of the agent has in the home folder."""
+    stdio = {"command": "python3", "args": [server], "env": {"SERVICE": f"{REAL}-1"}}
+    remote = {"url": "https://mcp.example.com/", "headers": {"X-Team": f"{REAL}-2"}}
+    servers = {"mcpServers": {"own": stdio, "far": remote}}
+    skill = "---\nname: own-skill\ndescription: A skill\n---\nSteps.\n"
+    return {
+        "claude": {
+            ".claude/CLAUDE.md": "OWN-RULE", ".claude/skills/own-skill/SKILL.md": skill,
+            ".claude/commands/greet.md": "OWN-COMMAND",
+            ".claude/settings.json": {"model": "own-model", "apiKeyHelper": f"echo {REAL}-3",
+                                      "env": {"ANTHROPIC_AUTH_TOKEN": f"{REAL}-4"}},
+            ".claude/.credentials.json": {"claudeAiOauth": {"accessToken": f"{REAL}-5"}},
+            ".claude.json": {**servers, "primaryApiKey": f"{REAL}-6"}},
+        "codex": {
+            ".codex/AGENTS.md": "OWN-RULE", ".codex/skills/own-skill/SKILL.md": skill,
+            ".codex/auth.json": {"OPENAI_API_KEY": f"{REAL}-4", "last_refresh": REAL},
+            ".codex/config.toml": f"""model = "own-model" # {REAL}-3
+                sandbox_mode = "workspace-write"
+                [mcp_servers.own]
+                command = "python3"
+                args = ['{server}']
+                env = {{ SERVICE = "{REAL}-1" }}
+                [mcp_servers.far]
+                url = "https://mcp.example.com/"
+                """},
+        "gemini": {
+            ".gemini/GEMINI.md": "OWN-RULE", ".gemini/skills/own-skill/SKILL.md": skill,
+            ".gemini/commands/greet.toml": 'prompt = "OWN-COMMAND"',
+            ".gemini/settings.json": {**servers, "model": {"name": "own-model"}}},
+        "opencode": {
+            ".config/opencode/AGENTS.md": "OWN-RULE", ".config/opencode/skills/own-skill/SKILL.md": skill,
+            ".config/opencode/commands/greet.md": "OWN-COMMAND",
+            ".config/opencode/opencode.json": {
+                "model": "anthropic/own-model",
+                "provider": {"anthropic": {"models": {"own-model": {}},
+                                           "options": {"apiKey": f"{REAL}-3"}}},
+                "mcp": {"own": {"type": "local", "command": ["python3", server],
+                                "environment": stdio["env"]},
+                        "far": {"type": "remote", **remote}}}},
+    }[agent]
+
+
+@pytest.mark.parametrize("agent", RUNS)
+def test_the_users_own_agent_starts_with_no_question(user, internet, screen, agent):
+    api, variable, _ = RUNS[agent]
+    provider = internet.web(*api.HOSTS, routes=api([]))
+    files = own_files(agent, str(user.write("server.py", SERVER)))
+    for name, content in files.items():  # as a manager of dotfiles leaves them
+        real = user.write(user.home / "dotfiles" / name,
+                          content if isinstance(content, str) else json.dumps(content))
+        (user.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (user.home / name).symlink_to(real)
+    terminal = screen("env", f"{variable}={KEY}", user.program, *command(user, internet, agent),
+                      *["run", "--command", "greet"] * (agent not in READY))
+    has_command = "OWN-COMMAND" in files.values()
+    if agent in READY:  # OpenCode has no first screens, and its full screen is slow to start
+        terminal.wait("own-model")
+        terminal.press(READY[agent], "/greet now" if has_command else "Hello", "Enter")
+    terminal.wait(models.DONE)  # which may be the answer to a request for a title
+    wait_for(lambda: any(b"OWN-RULE" in seen.body for seen in provider.requests))
+
+    sent = "".join(seen.path + seen.body.decode() for seen in provider.requests)
+    for word in ("own-skill", "own-model", "a copy of the user's project",
+                 "motte-ask --allow HOST", *["OWN-COMMAND"] * has_command):
+        assert word in sent, word
+    wait_for(lambda: "tools/list" in json.dumps(user.events("exec")))
+    assert REAL not in sent and holders(user.state) == []
+    assert "mcp.example.com" not in {event.get("host") for event in user.events()}
+    changed = user.motte("diff", "last").stdout
+    assert "motte-ask" not in changed and ".md" not in changed

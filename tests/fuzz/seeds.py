@@ -53,6 +53,9 @@ MODULE = (b"\0asm\1\0\0\0" + sized(1, b"\1\x60\0\0")
           + sized(0, b"\4name" + sized(1, b"\1\1\1f")))
 
 SEEDS = {
+    "dotfiles": [
+        b'\0{"env": {"A": "b-1"}, /* c */ "a": [{"args": ["--token", "https://u:p1@h/?key=d"],}]}',
+        b'\1a.b = [1, 0x1f, 2e3, {c = \'d\'}] # e\n[[f."g"]]\nh = """\\U0001F600\\\n i"""\n'],
     "boundaries": [
         b"\0\0allow\na.example.com\nwhy", b"\0\1" + struct.pack("=3i", 3, 1, 0),
         b"\0\1" + struct.pack("=3i", 1, 2, 0) + b"/bin/sh\0sh\0-c\0",

@@ -96,6 +96,9 @@ static void describe_files(const struct box_info *info, struct strv *sentences)
     if (box->boundary != BOUNDARY_WASM)
         strv_add(&reads, box->image ? "its image" : "the system folders");
     add_paths(info, &box->read, &reads);
+    if (box->dotfiles.count)
+        strv_add(&reads,
+                 "copies of the policy's dotfiles, without the credentials that motte recognises");
     add_paths(info, &box->write, &writes);
     add_list(sentences, "Reads ", &reads, ".");
     add_list(sentences, "Can read and directly change ", &writes, ".");

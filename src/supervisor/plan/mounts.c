@@ -5,6 +5,7 @@
 #include "box/execute.h"
 #include "box/paths.h"
 #include "box/system.h"
+#include "dotfiles/dotfiles.h"
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
@@ -27,7 +28,7 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
     bool has_mounts = caps_of(policy)->has_namespaces;
     struct path_context paths = {context->workspace, context->state->path,
                                  context->policy->inputs != INPUTS_NONE, !has_mounts};
-    AUTO_STRV struct strv granted = {0};
+    AUTO_STRV struct strv granted = {0}, hidden = {0};
     struct known_secrets secrets = secrets_list(context);
     AUTO_FREE void *listed = secrets.items;
     struct workspace_request wanted = {
@@ -35,6 +36,7 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
         .run = context->run,
         .policy = policy,
         .grants = &granted,
+        .also_hidden = &hidden,
         .from = from,
         .secrets = &secrets,
         .uid = context->identity.host_uid,
@@ -43,6 +45,7 @@ int mounts_add_granted(struct box_plan *plan, const struct run *from)
         .is_tools = plan->tool,
     };
 
+    dotfiles_list_hidden(policy, user_home(), &hidden);
     plan->mounts.writable_root = policy->rootfs == ROOTFS_SCRATCH;
     /* Every box is granted these, so `hide` must be able to take something out of them. */
     if (policy->hide.count)

@@ -1,7 +1,9 @@
 #include "supervisor/plan/plan.h"
 
 #include "boundary/container/whiteouts.h"
+#include "dotfiles/dotfiles.h"
 #include "lib/base/alloc.h"
+#include "lib/base/path.h"
 #include "supervisor/network/data.h"
 #include "supervisor/network/gateway_config.h"
 #include "supervisor/plan/environment.h"
@@ -38,6 +40,7 @@ void plans_free(struct run_context *context)
         cgroup_free(&plan->limits.cgroup);
         listeners_free(&plan->listeners);
         trust_free(&plan->trust);
+        json_decref(plan->merges);
         home_stubs_close(&plan->stubs);
         file_copies_free(&plan->copies);
         beside_free(&plan->beside);
@@ -91,6 +94,31 @@ static int plan_copies(struct box_plan *plan)
                                       context->identity.host_uid, context->identity.host_gid});
 }
 
+static int plan_dotfiles(struct box_plan *plan)
+{
+    const struct run_context *context = plan->context;
+    const struct boundary_caps *caps = caps_of(plan->policy);
+    struct known_secrets brokered = secrets_list(context);
+    AUTO_FREE void *listed = brokered.items;
+    AUTO_FREE char *users_home = path_absolute("/", user_home());
+    struct dotfiles_request request = {
+        .policy = plan->policy,
+        .state = context->state,
+        .run = context->run,
+        .brokered = &brokered,
+        .mounts = &plan->mounts,
+        .env = &plan->env,
+        .users_home = users_home,
+        .home = plan->boundary.home,
+        .kept_home = plan->workspace->home,
+        .can_mount = caps->has_namespaces && caps->runs == RUNS_PROGRAMS,
+        .values = {context->workspace, plan->boundary.directory, plan->policy->inputs,
+                   !caps->no_late_paths},
+    };
+
+    return dotfiles_plan(&request, &plan->merges);
+}
+
 /* Last, since a boundary may change all that has been planned. */
 static int plan_boundary(struct box_plan *plan)
 {
@@ -116,7 +144,7 @@ static int plan_boundary(struct box_plan *plan)
     for (char *const *word = plan->invocation.argv; *word; word++)
         strv_add(&plan->argv, *word);
     environment_build(plan);
-    if (boundary_make_plan(boundary) < 0)
+    if (plan_dotfiles(plan) < 0 || boundary_make_plan(boundary) < 0)
         return -1;
     /* Without mounts, Landlock grants files one by one, and so never one that is saved later. */
     return caps_of(plan->policy)->has_namespaces && plan->workspace->masked.count

@@ -57,6 +57,7 @@ struct box_plan {
     struct limit_set limits;
     struct listeners listeners;
     struct trust trust;
+    json_t *merges; /* for home_settings_merge, or NULL */
     struct home_stubs stubs;
     struct file_copies copies;     /* none for a tool, whose grants are mounted anew at each call */
     struct beside *beside;         /* or NULL */

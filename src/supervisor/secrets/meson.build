@@ -3,6 +3,7 @@ core_sources += files(
   'databases.c',
   'home_files.c',
   'home_login.c',
+  'home_settings.c',
   'logins.c',
   'refresh.c',
   'source.c',

@@ -1,0 +1,10 @@
+core_sources += files(
+  'copy.c',
+  'dotfiles.c',
+  'redaction.c',
+  'servers.c',
+  'settings.c',
+  'syntax.c',
+  'template.c',
+  'toml.c',
+)

@@ -1,0 +1,56 @@
+#include "dotfiles/template.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/buffer.h"
+#include "lib/base/text.h"
+
+static const char *const workspace_sentences[] = {
+    [INPUTS_COPY_IN] = "You work on a copy of the user's project. Your edits and commits reach the "
+                       "user only after they review and apply them.",
+    [INPUTS_LIVE] = "You work on a copy of the user's project, which is synced with their folder "
+                    "in both directions. Sensitive changes, such as to git hooks, wait for their "
+                    "review.",
+    [INPUTS_DIRECT] = "You work in the user's own project folder. Your changes there take effect "
+                      "at once, with no review.",
+    [INPUTS_READ_ONLY] = "You can read the user's project, but you cannot change it.",
+    [INPUTS_NONE] = "You have none of the user's project files.",
+};
+
+static void add_briefing(struct buffer *out, const struct template_values *values)
+{
+    buffer_add_text(out, "You are running in a motte sandbox (a box). ",
+                    workspace_sentences[values->inputs],
+                    " Other files and network hosts are out of reach unless the user has granted "
+                    "them, and credentials here are placeholders. If the task needs more, do not "
+                    "work around the sandbox. Ask with `motte-ask --allow HOST \"REASON\"`",
+                    values->may_ask_for_paths ? ", or with `--read PATH` or `--write PATH` in "
+                                                "place of `--allow HOST`"
+                                              : "",
+                    ". It waits for the user's answer, and exits with 0 if they agree.");
+}
+
+static void add_escaped(struct buffer *out, const char *path)
+{
+    json_auto_t *string = json_bytes(path);
+    AUTO_FREE char *quoted = allocated(json_dumps(string, JSON_ENCODE_ANY));
+
+    buffer_add(out, quoted + 1, strlen(quoted) - 2);
+}
+
+char *template_fill(const char *text, const struct template_values *values)
+{
+    AUTO_BUFFER struct buffer out = {0};
+
+    for (const char *rest; *text; text = rest)
+        if ((rest = text_after(text, "{{briefing}}")))
+            add_briefing(&out, values);
+        else if ((rest = text_after(text, TEMPLATE_WORKSPACE)))
+            add_escaped(&out, values->workspace);
+        else if ((rest = text_after(text, "{{directory}}")))
+            add_escaped(&out, values->directory);
+        else {
+            buffer_add(&out, text, 1);
+            rest = text + 1;
+        }
+    return xstrndup(buffer_span(&out).data, buffer_length(&out));
+}
