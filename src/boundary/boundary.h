@@ -58,6 +58,7 @@ struct boundary_caps {
     bool boots_guest;  /* a kernel of motte's in QEMU, from the snapshot of `motte prepare` */
     const char *no_ports;         /* why it cannot publish any, or NULL if it can */
     const char *no_late_commands; /* why none can start beside a run's own, or NULL if one can */
+    bool keeps_files_open;        /* for writing, on the host, after the box has closed them */
     const char *no_late_paths; /* why a running box cannot be granted a path, or NULL if it can */
 };
 

@@ -4,7 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 #include <stdint.h>
 
@@ -30,7 +30,7 @@ static int apply_main(const struct arguments *arguments)
     AUTO_FREE char *here = current_workspace();
 
     if (check_flags(arguments) < 0 || !here ||
-        open_named_run(arguments->words[0], &state, &run) < 0 || run_lock(&run) < 0)
+        open_named_changes(arguments->words[0], &state, &run) < 0)
         return -1;
     /* From outside the run's workspace, a relative path can only be meant as the diff shows it. */
     for (size_t i = 1; i < arguments->word_count; i++)
@@ -47,7 +47,7 @@ static int apply_main(const struct arguments *arguments)
         .keeps_both = flag_value(arguments, "merge"),
         .is_last = text_is(arguments->words[0], "last"),
     };
-    int status = review_apply(&state, &run, &options) < 0 ? say_error() : 0;
+    int status = pending_apply(&state, &run, &options) < 0 ? say_error() : 0;
     if (is_idle)
         review_mention_others(&state, &run);
     return status;
@@ -62,6 +62,8 @@ const struct command apply_command = {
         "conflict, nothing is applied and the exit status is 125. Sensitive files are applied\n"
         "only with --sensitive, and files that git ignores only with --ignored. Name one or\n"
         "more paths to apply only those. `motte undo` reverses an apply.\n\n"
+        "If the run is still going, this applies the moment that `motte diff` showed, or else\n"
+        "the present one. RUN@NAME applies a checkpoint.\n\n"
         "examples:\n"
         "  motte apply last\n"
         "  motte apply last src/ result.csv\n"

@@ -5,7 +5,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "supervisor/conclude.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 #include <getopt.h>
 
@@ -177,6 +177,16 @@ int open_named_run(const char *name, struct state *state, struct run *run)
     return run_recover(state, run);
 }
 
+int open_named_changes(const char *name, struct state *state, struct run *run)
+{
+    const char *at = strchrnul(name, '@');
+    AUTO_FREE char *own = xstrndup(name, (size_t)(at - name));
+
+    if (open_named_run(own, state, run) < 0)
+        return -1;
+    return *at ? pending_open_checkpoint(state, run, at + 1) : 0;
+}
+
 void mention_earlier_run(const char *name, const struct state *state, const struct run *run)
 {
     AUTO_FREE char *earlier =
@@ -192,5 +202,5 @@ bool is_idle_last(const char *name, const struct run *run)
 {
     size_t count;
 
-    return text_is(name, "last") && review_pending(run, &count) == 0 && !count;
+    return text_is(name, "last") && run->end && review_pending(run, &count) == 0 && !count;
 }

@@ -51,6 +51,9 @@ char *current_workspace(void);
 /* Opens the state folder and the run that the user calls `name`, recovered if it was killed. */
 int open_named_run(const char *name, struct state *state, struct run *run);
 
+/* The same, where `name` may also be RUN@CHECKPOINT. */
+int open_named_changes(const char *name, struct state *state, struct run *run);
+
 /* Whether the user said `last`, and that run has nothing pending: they may mean an earlier one. */
 bool is_idle_last(const char *name, const struct run *run);
 

@@ -19,6 +19,10 @@
     X(runs, "review changes") \
     X(undo, "review changes") \
     X(discard, "review changes") \
+    X(sync, "work alongside a box") \
+    X(checkpoint, "work alongside a box") \
+    X(checkpoints, "work alongside a box") \
+    X(rewind, "work alongside a box") \
     X(start, "long-lived boxes") \
     X(exec, "long-lived boxes") \
     X(cp, "long-lived boxes") \

@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 static int diff_main(const struct arguments *arguments)
 {
@@ -15,11 +15,11 @@ static int diff_main(const struct arguments *arguments)
         .is_last = text_is(arguments->words[0], "last"),
     };
 
-    if (open_named_run(arguments->words[0], &state, &run) < 0)
+    if (open_named_changes(arguments->words[0], &state, &run) < 0)
         return -1;
     if (!run.end)
         say("run %s is still running; this is what it has changed so far", run.id);
-    if (review_diff(&state, &run, &options, stdout) < 0)
+    if (pending_diff(&state, &run, &options, stdout) < 0)
         return -1;
     if (run.end && is_idle_last(arguments->words[0], &run))
         review_mention_others(&state, &run);
@@ -32,10 +32,11 @@ const struct command diff_command = {
     .summary = "Show a run's pending changes: refs, commits and files.",
     .details =
         "RUN is a run id, a prefix of one, or `last`. If the run is still going, this shows\n"
-        "what it has changed so far.\n\n"
+        "what it has changed so far. RUN@NAME shows a checkpoint.\n\n"
         "examples:\n"
         "  motte diff last\n"
         "  motte diff last --stat\n"
+        "  motte diff last@before-refactor\n"
         "  motte diff last --raw > changes.patch\n",
     .flags =
         (const struct flag[]){

@@ -3,7 +3,7 @@
 #include "lib/base/error.h"
 #include "lib/base/say.h"
 #include "supervisor/conclude.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 #include "workspace/workspace.h"
 
 #include <stdint.h>
@@ -18,7 +18,7 @@ static int discard_named(const char *name)
         return -1;
 
     bool is_idle = is_idle_last(name, &run);
-    if (review_discard(&state, &run) < 0)
+    if (pending_discard(&state, &run) < 0)
         return -1;
     if (run_recover(&state, &run) < 0)
         return -1;

@@ -6,6 +6,7 @@
 #include "cli/offer.h"
 #include "cli/prepare.h"
 #include "lib/base/clock.h"
+#include "lib/base/alloc.h"
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
@@ -13,7 +14,7 @@
 #include "supervisor/conclude.h"
 #include "supervisor/secrets/credentials.h"
 #include "workspace/home.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 void job_close(struct job *job)
 {
@@ -103,8 +104,13 @@ static int open_from(struct job *job, const char *name)
 {
     if (!name)
         return 0;
-    if (run_find(&job->state, name, job->workspace, &job->from) < 0 ||
-        run_recover(&job->state, &job->from) < 0 || run_lock(&job->from) < 0)
+
+    const char *at = strchrnul(name, '@');
+    AUTO_FREE char *own = xstrndup(name, (size_t)(at - name));
+    if (run_find(&job->state, own, job->workspace, &job->from) < 0 ||
+        run_recover(&job->state, &job->from) < 0 ||
+        pending_open_checkpoint(&job->state, &job->from, *at ? at + 1 : NULL) < 0 ||
+        run_lock(&job->from) < 0)
         return fail_context("--from");
     if (!text_is(job->from.workspace, job->workspace))
         return fail("--from: run %s belongs to %s; cd there first", job->from.id,
@@ -234,7 +240,7 @@ struct run_request job_request(const struct job *job)
 
 int job_settle_changes(const struct state *state, const struct run *run, bool applies, int status)
 {
-    if (review_summary(run) < 0)
+    if (pending_summary(state, run) < 0)
         return -1;
     if (applies && status == 0)
         return review_apply(state, run, &(struct apply_options){.is_automatic = true});

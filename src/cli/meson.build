@@ -3,6 +3,7 @@ cli_sources = files(
   'attend.c',
   'browser.c',
   'check.c',
+  'checkpoints.c',
   'command.c',
   'complete.c',
   'cp.c',
@@ -40,6 +41,7 @@ cli_sources = files(
   'start.c',
   'stop.c',
   'suggest.c',
+  'sync.c',
   'undo.c',
   'verify.c',
 )

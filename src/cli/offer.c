@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/os/program.h"
 #include "lib/os/spawn.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -128,7 +128,7 @@ int offer_changes(const struct state *state, const struct run *run, bool may_ask
         if (choice == 'a')
             return review_apply(state, run, &(struct apply_options){0});
         if (choice == 'd')
-            return review_discard(state, run);
+            return pending_discard(state, run);
         if (choice == 's' && show(run) < 0)
             return -1;
     }

@@ -4,7 +4,7 @@
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "supervisor/conclude.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 #include <time.h>
 
@@ -19,7 +19,7 @@ static int add_row(const struct state *state, const char *id, const char *worksp
         return 0;
     if (run_recover(state, &run) < 0)
         say_error();
-    if (run.end && review_pending(&run, &pending) < 0)
+    if (pending_count(state, &run, &pending) < 0)
         say_error();
 
     const char *phase = json_is_true(json_object_get(run.end, "interrupted")) ? "interrupted"

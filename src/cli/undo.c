@@ -1,6 +1,6 @@
 /* motte undo */
 #include "cli/commands.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 static int find_latest(struct state *state, struct run *run)
 {
@@ -10,7 +10,7 @@ static int find_latest(struct state *state, struct run *run)
         return -1;
 
     AUTO_FREE char *workspace = run_workspace_around(state, here);
-    return review_find_applied(state, workspace, run);
+    return pending_find_applied(state, workspace, run);
 }
 
 static int undo_main(const struct arguments *arguments)
@@ -18,11 +18,10 @@ static int undo_main(const struct arguments *arguments)
     AUTO_STATE struct state state = STATE_CLOSED;
     AUTO_RUN struct run run = RUN_CLOSED;
 
-    if ((arguments->word_count ? open_named_run(arguments->words[0], &state, &run)
-                               : find_latest(&state, &run)) < 0 ||
-        run_lock(&run) < 0)
+    if ((arguments->word_count ? open_named_changes(arguments->words[0], &state, &run)
+                               : find_latest(&state, &run)) < 0)
         return -1;
-    return review_undo(&state, &run);
+    return pending_undo(&state, &run);
 }
 
 const struct command undo_command = {
@@ -32,7 +31,8 @@ const struct command undo_command = {
     .details =
         "Files, git refs, the index and the stash are restored, and the run's changes become\n"
         "pending again. Work that you have done since the apply is kept. If that is not\n"
-        "possible, nothing is undone and the exit status is 125.\n\n"
+        "possible, nothing is undone and the exit status is 125. For a run with\n"
+        "`inputs: live`, it takes back all that the run has changed.\n\n"
         "examples:\n"
         "  motte undo\n"
         "  motte undo 3f2a\n",

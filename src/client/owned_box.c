@@ -4,7 +4,7 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/os/spawn.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -118,7 +118,7 @@ int owned_box_summarize(struct owned_box *owned)
     owned_box_end(owned);
     if (state_open(&state) < 0 || run_open(&state, json_word(owned->info, "run"), &run) < 0)
         return -1;
-    return review_summary(&run);
+    return pending_summary(&state, &run);
 }
 
 void owned_box_close(struct owned_box *owned)

@@ -1,5 +1,5 @@
 core_sources += files(
-  'format.c',
+  'checkpoints.c', 'format.c',
   'machine.c',
   'traits.c',
 )

@@ -16,6 +16,17 @@ static bool is_id(const char *text)
     return strlen(text) == RUN_ID_LENGTH && strspn(text, "0123456789abcdef") == RUN_ID_LENGTH;
 }
 
+char *run_folder(const char *id)
+{
+    AUTO_FREE char *own = xstrndup(id, strcspn(id, "@"));
+    const char *name = text_after(id + strlen(own), "@");
+
+    if (!is_id(own) || strlen(id) >= RUN_ID_SIZE || (name && (!*name || strpbrk(name, "./"))))
+        return NULL;
+    return name ? xformat("runs/%s/" RUN_CHECKPOINTS "/" RUN_DERIVED "/%s", own, name)
+                : xformat("runs/%s", id);
+}
+
 int run_create(const struct state *state, const char *workspace, struct run *run)
 {
     char seed[16];
@@ -42,7 +53,7 @@ int run_describe(struct run *run, json_t *info)
     return json_write_at(run->fd, "run.json", info);
 }
 
-static int read_end(struct run *run)
+int run_read_end(struct run *run)
 {
     if (run->end || json_read_at(run->fd, "end.json", RUN_FORMAT, &run->end) == 0 ||
         errno == ENOENT)
@@ -53,19 +64,19 @@ static int read_end(struct run *run)
 int run_open(const struct state *state, const char *id, struct run *run)
 {
     AUTO_RUN struct run opened = RUN_CLOSED;
-    AUTO_FREE char *path = xformat("runs/%s", id);
+    AUTO_FREE char *path = run_folder(id);
 
     errno = ENOENT;
-    if (!is_id(id) || (opened.fd = open_beneath(state->fd, path, O_RDONLY | O_DIRECTORY, 0)) < 0)
+    if (!path || (opened.fd = open_beneath(state->fd, path, O_RDONLY | O_DIRECTORY, 0)) < 0)
         return fail_errno("cannot open run %s", id);
-    memcpy(opened.id, id, sizeof opened.id);
+    snprintf(opened.id, sizeof opened.id, "%s", id);
     if (json_read_at(opened.fd, "run.json", RUN_FORMAT, &opened.info) < 0)
         return fail_context("run %s", id);
     opened.workspace = json_to_bytes(json_object_get(opened.info, "workspace"));
     errno = EBADMSG;
     if (!opened.workspace)
         return fail("run %s: run.json is damaged: it names no workspace", id);
-    if (read_end(&opened) < 0)
+    if (run_read_end(&opened) < 0)
         return -1;
     *run = opened;
     opened = (struct run)RUN_CLOSED;
@@ -137,9 +148,9 @@ int run_find(const struct state *state, const char *name, const char *workspace,
 char *run_other_of_box(const struct state *state, const struct run *run)
 {
     AUTO_STRV struct strv ids = {0};
-    const char *other = run_list(state, &ids) < 0
-                            ? NULL
-                            : latest_of(state, &ids, run->workspace, json_word(run->info, "box"), run->id);
+    const char *other = run_list(state, &ids) < 0 ? NULL
+                                                  : latest_of(state, &ids, run->workspace,
+                                                              json_word(run->info, "box"), run->id);
 
     return other ? xstrdup(other) : NULL;
 }
@@ -167,7 +178,7 @@ char *run_workspace_around(const struct state *state, const char *folder)
 int run_lock(struct run *run)
 {
     if (flock(run->fd, LOCK_EX | LOCK_NB) == 0)
-        return read_end(run);
+        return run_read_end(run);
     if (errno != EWOULDBLOCK)
         return fail_errno("cannot lock run %s", run->id);
     return fail("run %s is %s; try again when it has finished", run->id,

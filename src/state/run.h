@@ -16,10 +16,19 @@
 #include "lib/base/json.h"
 #include "state/state.h"
 
-enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
+enum { RUN_ID_LENGTH = 12, RUN_ID_SIZE = 48, RUN_FORMAT = 1 };
+
+/* In a run's folder, once its box has changed a file: workspace/checkpoint/history.h. */
+#define RUN_CHECKPOINTS "checkpoints"
+
+/* In that folder: the derived runs, whose ids are RUN@NAME (workspace/checkpoint/derived.h). */
+#define RUN_DERIVED "derived"
 
 /* In a run's folder, until it is finalized: the scratch space of a box without mounts. */
 #define RUN_SCRATCH "box"
+
+/* A note for each folder that a box is renaming (supervisor/copy_up.h). */
+#define RUN_COPY_UPS "lifts"
 
 /* Only if the box wrote beside its workspace (box/beside.h): that work, by its absolute path. */
 #define RUN_BESIDE "beside"
@@ -31,7 +40,7 @@ enum { RUN_ID_LENGTH = 12, RUN_FORMAT = 1 };
 #define RUN_PORTS "ports.json"
 
 struct run {
-    char id[RUN_ID_LENGTH + 1];
+    char id[RUN_ID_SIZE];
     int fd;
     char *workspace;
     json_t *info; /* run.json */
@@ -43,6 +52,15 @@ struct run {
     {              \
         .fd = -1   \
     }
+
+/* What follows the @ in the id of a derived run, or NULL. */
+static inline const char *run_derived_name(const struct run *run)
+{
+    return run->id[RUN_ID_LENGTH] == '@' ? run->id + RUN_ID_LENGTH + 1 : NULL;
+}
+
+/* The path of a run's folder beneath the state folder, as a new string. NULL if `id` is no id. */
+char *run_folder(const char *id);
 
 /* Makes a run, locked. It cannot be opened until run_describe has written run.json. */
 int run_create(const struct state *state, const char *workspace, struct run *run);
@@ -67,6 +85,9 @@ char *run_workspace_around(const struct state *state, const char *folder);
 
 /* Adds the ids of all runs, in no useful order. */
 int run_list(const struct state *state, struct strv *ids);
+
+/* Reads end.json, if the run has ended since it was opened. */
+int run_read_end(struct run *run);
 
 /* Takes the lock until run_close, and reads end.json again. errno is EWOULDBLOCK if it is held. */
 int run_lock(struct run *run);

@@ -35,11 +35,18 @@ static void check_file(const struct record *record, const struct content *conten
         json_object_del(event, "hash");
 }
 
+static void open_content(const struct run *run, const char *name, struct content *content)
+{
+    AUTO_FD int folder = open_beneath(run->fd, name, O_PATH | O_DIRECTORY, 0);
+
+    if (folder >= 0)
+        content_open(folder, content);
+}
+
 /* The `file` events, less what would give one of the run's secrets away. */
 static int record_files(const struct run *run, struct record *record, const json_t *changes)
 {
-    AUTO_FD int folder = -1;
-    SCOPED(content_close) struct content content = CONTENT_CLOSED;
+    SCOPED(content_close) struct content pending = CONTENT_CLOSED, applied = CONTENT_CLOSED;
     bool has_secrets = secret_set_has_any(record_secrets(record));
     size_t count = json_array_size(changes);
 
@@ -47,14 +54,15 @@ static int record_files(const struct run *run, struct record *record, const json
     if (count && !has_secrets && json_object_get(run->info, "has_secrets"))
         return record_add(record, SOURCE_SUPERVISOR, "file",
                           json_pack("{sI}", "omitted", (json_int_t)count));
-    if (count && has_secrets &&
-        (folder = open_beneath(run->fd, CHANGESET_DIR, O_PATH | O_DIRECTORY, 0)) >= 0)
-        content_open(folder, &content);
+    if (count && has_secrets) {
+        open_content(run, CHANGESET_DIR, &pending);
+        open_content(run, RUN_CHECKPOINTS, &applied);
+    }
     for (size_t i = 0; i < count; i++) {
         json_t *event = json_copy(json_array_get(changes, i));
 
         if (has_secrets)
-            check_file(record, &content, event);
+            check_file(record, json_object_get(event, "applied") ? &applied : &pending, event);
         if (record_add(record, SOURCE_SUPERVISOR, "file", event) < 0)
             return -1;
     }

@@ -18,8 +18,6 @@
 #include <sys/random.h>
 #include <sys/xattr.h>
 
-#define NOTES "lifts" /* in a run's folder; each has the name of its temporary folder */
-
 enum { NOTE_FORMAT = 1 };
 
 /* The overlay whose mirror has a folder at this path of the box, which it would refuse to move. */
@@ -47,7 +45,7 @@ static int write_note(const struct run_context *context, const struct mount *ove
 {
     AUTO_FREE char *run = xformat("%s/runs/%s", context->state->path, context->run->id);
     const char *upper = path_within(context->boxes->workspace->trees[overlay->tree].upper, run);
-    AUTO_FD int notes = make_beneath(context->run->fd, NOTES, 0700);
+    AUTO_FD int notes = make_beneath(context->run->fd, RUN_COPY_UPS, 0700);
 
     if (!upper || notes < 0 || getrandom(number, sizeof *number, 0) < 0)
         return -1;
@@ -80,7 +78,7 @@ bool copy_up_request(const struct box_plan *plan, int init, const struct syscall
 
 void copy_up_forget(const struct run *run, int number)
 {
-    AUTO_FREE char *note = path_join(NOTES, copy_up_name(number).text);
+    AUTO_FREE char *note = path_join(RUN_COPY_UPS, copy_up_name(number).text);
 
     unlinkat(run->fd, note, 0);
 }
@@ -180,7 +178,7 @@ static int roll_back(const struct run *run, const json_t *note, const char *temp
 
 void copy_up_roll_back(const struct run *run)
 {
-    AUTO_FD int notes = open_beneath(run->fd, NOTES, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD int notes = open_beneath(run->fd, RUN_COPY_UPS, O_PATH | O_DIRECTORY, 0);
     AUTO_STRV struct strv names = {0};
 
     if (notes < 0)
@@ -193,5 +191,5 @@ void copy_up_roll_back(const struct run *run)
             (json_read_at(notes, name, NOTE_FORMAT, &note) < 0 || roll_back(run, note, name) < 0))
             say_problem("run %s: %s", run->id, error_text());
     }
-    remove_tree(run->fd, NOTES);
+    remove_tree(run->fd, RUN_COPY_UPS);
 }

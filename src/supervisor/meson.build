@@ -8,6 +8,7 @@ core_sources += files(
   'events.c',
   'notices.c',
   'supervisor.c',
+  'workspace_server.c',
 )
 
 subdir('secrets')

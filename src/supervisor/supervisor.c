@@ -16,6 +16,7 @@
 #include "supervisor/plan/mounts.h"
 #include "supervisor/plan/secrets.h"
 #include "supervisor/tools/calls.h"
+#include "supervisor/workspace_server.h"
 
 /* Only this file sees the whole. Each part is given pointers to just the parts that it uses. */
 struct supervisor {
@@ -30,6 +31,7 @@ struct supervisor {
     struct prompt prompt;
     struct actions actions;
     struct control control;
+    struct workspace_child workspace;
 };
 
 /* What the agent's box asks of this process */
@@ -77,6 +79,7 @@ static void suspend(void *self)
     struct supervisor *supervisor = self;
 
     prompt_end(&supervisor->prompt);
+    workspace_child_start(&supervisor->workspace);
     job_suspend(&supervisor->box.terminal);
 }
 
@@ -130,6 +133,7 @@ static void connect_parts(struct supervisor *supervisor)
     box_open(box, context->boxes,
              (struct box_host){supervisor, ask, withdraw, ask_for_access, open_secrets,
                                refresh_secret, suspend});
+    supervisor->workspace = (struct workspace_child){box, WORKSPACE_CHILD_CLOSED};
     supervisor->calls = (struct calls){box, approvals};
     supervisor->grants = (struct grants){context->policy, context->record, &box_enforcer, box};
     *approvals = (struct approvals){context->state, context->run, context->record,
@@ -187,7 +191,8 @@ static int start(struct supervisor *supervisor)
     int *pty = &box->container.handles[HANDLE_PTY];
 
     if (terminal_open(&box->terminal) < 0 || (context->hold = run_hold_box(context->run)) < 0 ||
-        box_build(box) < 0 || control_open(&supervisor->control) < 0)
+        box_build(box) < 0 || control_open(&supervisor->control) < 0 ||
+        workspace_child_open(&supervisor->workspace) < 0)
         return -1;
     if (caps_of(context->policy)->has_namespaces)
         mounts_list_sockets(&box->plan->mounts, &sockets);
@@ -233,6 +238,7 @@ static int supervise(struct supervisor *supervisor)
         prompt_watch(&supervisor->prompt, &poller);
         approver_watch(&supervisor->approver, &poller);
         control_watch(&supervisor->control, &poller);
+        workspace_child_watch(&supervisor->workspace, &poller);
         calls_watch(&supervisor->calls, &poller);
         if (supervisor->request->name)
             poller_add(&poller, supervisor->request->lifetime_fd, POLLIN, on_daemon_gone,
@@ -278,6 +284,7 @@ static void write_result(struct supervisor *supervisor, char **error)
 
     reserve_release_if_needed(context->state->fd);
     keep_first_error(error, calls_finish(&supervisor->calls));
+    keep_first_error(error, workspace_child_finish(&supervisor->workspace));
     fd_close(&context->hold);
     keep_first_error(error, box_finish_network(box) ?: approvals_finish(&supervisor->approvals));
     /* The watchdog keeps what lies beside the workspace, unless it was killed. */
@@ -322,6 +329,7 @@ static void run_box(struct supervisor *supervisor, struct outcome *outcome, char
     else
         (void)notices_end();
     *outcome = box->events.outcome;
+    fd_close(&supervisor->workspace.listener);
     refresh_stop_all(&supervisor->refreshers);
     approvals_free(&supervisor->approvals);
     grants_free(&supervisor->grants);

@@ -6,18 +6,39 @@
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/say.h"
 #include "workspace/changeset/capture.h"
-#include "workspace/changeset/preview.h"
+#include "workspace/checkpoint/derived.h"
+#include "workspace/checkpoint/finish.h"
 #include "workspace/store.h"
 
-static int find_changes(const struct state *state, const struct run *run, struct changeset *set)
+/* The changes matter more than the checkpoints. Without the base, they only include what has
+ * crossed. */
+static void open_history(const struct state *state, const struct run *run, struct history *history)
 {
+    if (faccessat(run->fd, RUN_CHECKPOINTS, F_OK, 0) == 0 &&
+        (history_open(state, run, history) < 0 || history_load(history) < 0)) {
+        say_error();
+        history_close(history);
+    }
+}
+
+static int find_changes(const struct state *state, const struct run *run,
+                        const struct history *history, struct changeset *set)
+{
+    const struct changes *base = &history->now.of[SNAPSHOT_BOX_BASE];
     AUTO_PLAN struct plan plan = {0};
+    struct capture_request request = {state,
+                                      run,
+                                      &plan,
+                                      CHANGESET_DIR,
+                                      .from = base->count ? base : NULL,
+                                      .shared = base->count ? &history->content : NULL};
 
     if (!changeset_exists(run)) {
-        if (plan_read(run, &plan) < 0)
+        if (plan_read(run->fd, &plan) < 0)
             return errno == ENOENT ? 0 : -1;
-        if (capture(&(struct capture_request){state, run, &plan, CHANGESET_DIR}) < 0)
+        if (capture(&request) < 0)
             return -1;
     }
     return changeset_open(run, set);
@@ -49,7 +70,6 @@ static int clean_up(const struct state *state, const struct run *run, const stru
 
     if (plan_remove(run) < 0)
         return -1;
-    previews_remove_stale(run->fd);
     for (size_t tree = 0; tree < set->changes.trees.count; tree++)
         if (keep_left_out(run, &set->changes, tree) < 0)
             return -1;
@@ -91,18 +111,60 @@ static json_t *file_event(const struct changes *changes, const struct change *ch
                      change_is_git_data(change) && !change->sensitive ? json_true() : NULL);
 }
 
-int workspace_finalize(const struct state *state, const struct run *run, json_t **events)
+static void add_events(const struct changes *changes, bool is_applied, json_t *events)
 {
+    CHANGES_FOREACH (change, changes)
+        if ((!change_is_noop(change) || change_is_direct(changes, change)) &&
+            (!change->partner || change->after.kind != KIND_NONE)) {
+            json_t *event = file_event(changes, change);
+
+            if (is_applied)
+                json_object_set_new(event, "applied", json_true());
+            json_array_append_new(events, event);
+        }
+}
+
+/* Adds the events of what was applied while the box ran. */
+static int finish_history(struct history *history, json_t *events)
+{
+    AUTO_RUN struct run applied = RUN_CLOSED;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
-    if (find_changes(state, run, &set) < 0 || clean_up(state, run, &set) < 0)
+    if (history_version(history) <= 1) /* it has only the start */
+        return remove_tree(history->run->fd, RUN_CHECKPOINTS) < 0 ? fail_errno("cannot clean up")
+                                                                  : 0;
+    if (json_object_get(history->index, "applied_ns") &&
+        (derived_open_applied(history, &applied) < 0 || changeset_open(&applied, &set) < 0))
+        return -1;
+    add_events(&set.changes, true, events);
+    return history_finish(history);
+}
+
+int workspace_finalize(const struct state *state, const struct run *run, json_t **events)
+{
+    AUTO_HISTORY struct history history = HISTORY_CLOSED;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
+    json_auto_t *found = allocated(json_array());
+
+    open_history(state, run, &history);
+    if (find_changes(state, run, &history, &set) < 0)
         return fail_context("cannot finalize the changes of run %s", run->id);
-    *events = allocated(json_array());
-    CHANGES_FOREACH (change, &set.changes)
-        if ((!change_is_noop(change) || change_is_direct(&set.changes, change)) &&
-            (!change->partner || change->after.kind != KIND_NONE))
-            json_array_append_new(*events, file_event(&set.changes, change));
+    if (history.fd >= 0 && finish_history(&history, found) < 0)
+        say_problem("cannot keep the checkpoints of run %s: %s", run->id, error_text());
+    if (clean_up(state, run, &set) < 0)
+        return fail_context("cannot finalize the changes of run %s", run->id);
+    add_events(&set.changes, false, found);
+    *events = json_incref(found);
     return 0;
+}
+
+bool workspace_is_touched(const struct run *run)
+{
+    AUTO_STRV struct strv names = {0};
+
+    for (size_t tree = 0; tree < WORKSPACE_TREES_MAX; tree++)
+        list_dir(run->fd, tree_file_name("upper", tree).text, &names);
+    return names.count;
 }
 
 int workspace_abandon(const struct state *state, const struct run *run)

@@ -4,6 +4,7 @@ core_sources += files(
   'gc.c',
   'hide.c',
   'home.c',
+  'pending.c',
   'plan.c',
   'prepare.c',
   'seed.c',
@@ -16,3 +17,5 @@ subdir('secrets')
 subdir('changeset')
 subdir('review')
 subdir('apply')
+subdir('checkpoint')
+subdir('sync')

@@ -13,7 +13,7 @@ enum { PLAN_FORMAT = 2, LINK_HOPS_MAX = 40 };
 
 static const char plan_file[] = "plan.json";
 
-int plan_write(const struct run *run, const struct plan *plan)
+int plan_write(int dir, const struct plan *plan)
 {
     json_t *trees = json_array();
 
@@ -29,20 +29,26 @@ int plan_write(const struct run *run, const struct plan *plan)
         json_bytes_list(plan->guarded.items), "reasons", json_bytes_list(plan->reasons.items),
         "kept_out", json_bytes_list(plan->kept_out.items), "placeholders",
         json_bytes_list(plan->placeholders.items));
-    return json_write_at(run->fd, plan_file, document);
+    json_object_update_new(document, json_pack("{sb sb sI}", "synced", plan->is_live, "partial",
+                                               plan->is_partial, "written_ns",
+                                               (json_int_t)plan->written_ns));
+    return json_write_at(dir, plan_file, document);
 }
 
-int plan_read(const struct run *run, struct plan *plan)
+int plan_read(int dir, struct plan *plan)
 {
     json_auto_t *document = NULL;
     struct stat status;
 
-    if (json_read_at(run->fd, plan_file, PLAN_FORMAT, &document) < 0)
+    if (json_read_at(dir, plan_file, PLAN_FORMAT, &document) < 0)
         return -1;
 
     const json_t *trees = json_object_get(document, "trees");
     plan->is_direct = json_is_true(json_object_get(document, "live"));
-    plan->written_ns = fstatat(run->fd, plan_file, &status, 0) < 0 ? 1 : file_time_of(&status);
+    plan->is_live = json_is_true(json_object_get(document, "synced"));
+    plan->is_partial = json_is_true(json_object_get(document, "partial"));
+    plan->written_ns = json_integer_value(json_object_get(document, "written_ns"))
+                           ?: fstatat(dir, plan_file, &status, 0) < 0 ? 1 : file_time_of(&status);
     plan->is_real_copy = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "kept_out"), &plan->kept_out);
@@ -63,9 +69,9 @@ int plan_read(const struct run *run, struct plan *plan)
     return is_valid ? 0 : fail("%s is damaged", plan_file);
 }
 
-bool plan_exists(const struct run *run)
+bool plan_exists(int dir)
 {
-    return faccessat(run->fd, plan_file, F_OK, 0) == 0;
+    return faccessat(dir, plan_file, F_OK, 0) == 0;
 }
 
 int plan_remove(const struct run *run)
@@ -144,6 +150,17 @@ void plan_guard(struct plan *plan, const char *path, const char *reason)
         hops++;
     }
     add_guard(plan, reached, reason);
+}
+
+void plan_guard_git(struct plan *plan, const struct git_settings *settings)
+{
+    /* Later boxes get these files, so a box must not turn one into a link to a secret unnoticed. */
+    if (settings->ignores)
+        plan_guard(plan, settings->ignores, "git config");
+    if (settings->attributes)
+        plan_guard(plan, settings->attributes, "git config");
+    if (settings->hooks)
+        plan_guard(plan, settings->hooks, "git hook");
 }
 
 static bool is_sensitive_link(const struct plan *plan, const char *link)

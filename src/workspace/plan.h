@@ -7,9 +7,10 @@
 #include "workspace/changeset/change.h"
 
 struct plan {
-    bool is_direct;
+    bool is_direct, is_live;
+    bool is_partial;    /* its lower layers hold only what history_finish kept of them */
     bool is_real_copy;  /* an upper folder is a real copy, and no overlay's */
-    int64_t written_ns; /* of this plan, by its file system's clock; set by plan_read */
+    int64_t written_ns; /* when it was first written, by its file system's clock */
     size_t tree_count;
     struct {
         char *path;
@@ -25,9 +26,9 @@ struct plan {
 
 #define AUTO_PLAN SCOPED(plan_free)
 
-int plan_write(const struct run *run, const struct plan *plan);
-int plan_read(const struct run *run, struct plan *plan); /* errno is ENOENT if there is none */
-bool plan_exists(const struct run *run);
+int plan_write(int dir, const struct plan *plan);
+int plan_read(int dir, struct plan *plan); /* errno is ENOENT if there is none */
+bool plan_exists(int dir);
 int plan_remove(const struct run *run);
 void plan_free(struct plan *plan);
 
@@ -44,6 +45,9 @@ struct tree_file_name tree_file_name(const char *part, size_t tree);
 
 /* Marks the absolute `path` as sensitive: its final target, and each link on the way there. */
 void plan_guard(struct plan *plan, const char *path, const char *reason);
+
+/* The same for the files and the hooks that git's settings name. */
+void plan_guard_git(struct plan *plan, const struct git_settings *settings);
 
 /* Marks the target of each sensitive link as sensitive. `links` are absolute paths in the trees. */
 void plan_guard_links(struct plan *plan, const struct strv *links);

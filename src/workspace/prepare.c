@@ -78,13 +78,7 @@ static void read_git_settings(struct preparation *job, const struct strv *git_fo
     add_rules(job, settings->ignores, &git->ignores);
     add_rules(job, settings->system_attributes, &git->attributes);
     add_rules(job, settings->attributes, &git->attributes);
-    /* Later boxes get these files, so a box must not turn one into a link to a secret unnoticed. */
-    if (settings->ignores)
-        plan_guard(&job->plan, settings->ignores, "git config");
-    if (settings->attributes)
-        plan_guard(&job->plan, settings->attributes, "git config");
-    if (settings->hooks)
-        plan_guard(&job->plan, settings->hooks, "git hook");
+    plan_guard_git(&job->plan, settings);
 }
 
 static void find_trees(struct preparation *job)
@@ -190,7 +184,7 @@ static int write_plan(struct preparation *job)
         STRV_FOREACH (link, &job->scanned[i].links)
             strv_add(&links, link);
     plan_guard_links(&job->plan, &links);
-    return plan_write(job->request->run, &job->plan);
+    return plan_write(job->request->run->fd, &job->plan);
 }
 
 static void describe_inputs(const struct preparation *job)
@@ -274,6 +268,8 @@ static int keep_secrets_out(struct preparation *job)
 
     list_inner_grants(job, &inner, &writable);
     STRV_FOREACH (grant, &inner)
+        strv_add(&job->workspace->grants, grant);
+    STRV_FOREACH (grant, &inner)
         if (inputs_is_copy(job->mode) &&
             direct_scan_for_secrets(&(struct scan_scope){grant, &job->hide, .state = job->state,
                                                          .secret_scan = &job->secret_scan}) < 0)
@@ -309,6 +305,7 @@ static int prepare_trees(struct preparation *job)
     if (path_within(request->run->workspace, request->state->path))
         return fail("the workspace is inside motte's state folder, which no box may see");
     job->plan.is_direct = job->mode == INPUTS_DIRECT;
+    job->plan.is_live = job->mode == INPUTS_LIVE;
     job->plan.is_real_copy = !request->has_mounts;
     if (secret_scan_open(&job->secret_scan, request, job->store.fd) < 0)
         return -1;
@@ -439,6 +436,7 @@ void workspace_free(struct workspace **pointer)
         free(workspace->trees[i].work);
     }
     strv_free(&workspace->masked);
+    strv_free(&workspace->grants);
     free(workspace->home);
     free_git(&workspace->git);
     json_decref(workspace->inputs);

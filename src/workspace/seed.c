@@ -1,134 +1,22 @@
-/*
- * The earlier run's changes are merged with the mirror, as an apply would merge them with the
- * user's folder. Git cannot run while a box is being built, so it writes its part into a copy of
- * the git folder beforehand. The files that it changed there are then seeded like any others.
- */
+/* The earlier run's changes are merged with the mirror, as an apply would with the user's folder. */
 #include "workspace/seed.h"
 
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
-#include "lib/base/fs.h"
-#include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "lib/base/text.h"
 #include "workspace/apply/rewritten.h"
 #include "workspace/apply/steps.h"
 #include "workspace/apply/write.h"
-#include "workspace/changeset/collect.h"
-#include "workspace/changeset/git_copy.h"
 #include "workspace/changeset/lineage.h"
 #include "workspace/review/describe.h"
 #include "workspace/review/review.h"
+#include "workspace/apply/write_copy.h"
 
 struct seed {
     struct changeset set; /* of the earlier run */
     struct changes files, git_files;
 };
-
-static char *copy_root(const struct seed *seed, const char *side, size_t tree)
-{
-    AUTO_FREE char *name = xformat("%s-%zu", side, tree);
-
-    return changeset_scratch(&seed->set, name);
-}
-
-/* The file `shallow` is applied like any other, but git needs it first to take the commits. */
-static int copy_shallow(const struct merge *merge, size_t number, const char *target)
-{
-    const struct change *change = changes_find_git(merge->changes, number, "shallow");
-    AUTO_FREE char *path = path_join(target, "shallow");
-
-    if (!change || decision_of(merge, change) != DECISION_WRITE)
-        return 0;
-
-    const struct node *node = &outcome_of(merge, change)->result;
-    AUTO_FREE char *source = content_path(&merge->set->content, node);
-    unlink(path);
-    return node->kind && link(source, path) < 0 ? fail_errno("cannot copy %s", change->path) : 0;
-}
-
-static int copy_git_folders(const struct seed *seed, const struct merge *merge, bool is_new_side)
-{
-    for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
-        const struct checkout *checkout = changes_checkout(merge->changes, number);
-        const struct change *made = changes_find_git(&seed->files, number, "");
-        const char *folder = state_of(merge, number)->folder;
-        AUTO_FREE char *root = copy_root(seed, is_new_side ? "new" : "old", checkout->tree);
-        AUTO_FREE char *target = path_join(root, checkout->folder);
-
-        if (!folder || (made && made->git == GIT_FOLDER ? !is_new_side : access(folder, F_OK) < 0))
-            continue;
-        if (git_copy_make(&(struct git_copy){&seed->set, number,
-                                             merge->root_paths.items[checkout->tree],
-                                             COPY_UNCHANGED, target}) < 0 ||
-            copy_shallow(merge, number, target) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-/* Git reads again each file that is as new as its index, so the index must keep its old time. */
-static void adjust_git_file(const struct seed *seed, const struct merge *merge,
-                            struct change *change)
-{
-    const char *name = path_name(change->path);
-    struct stat status;
-    bool is_mirrored =
-        fstatat(merge->roots[change->tree], change->path, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    const struct change *file = changes_find(&seed->files, change->tree, change->path);
-
-    if (text_is(name, "index") && is_mirrored)
-        change->time_ns = file_time_of(&status);
-    if (change->after.kind == KIND_DIR && !change->before.kind &&
-        (is_mirrored || (file && !change_is_git_value(file))))
-        change->state = CHANGE_DROPPED;
-    for (size_t number = 1; number <= merge->changes->checkout_count; number++) {
-        const struct checkout *checkout = changes_checkout(merge->changes, number);
-        const char *inner = path_within(change->path, checkout->folder);
-
-        if (checkout->tree == change->tree && inner &&
-            (text_is(inner, "config") || text_is(inner, "shallow")))
-            change->state = CHANGE_DROPPED;
-    }
-}
-
-static int collect_git_files(struct seed *seed, const struct merge *merge, size_t tree_count)
-{
-    struct content copying = seed->set.content;
-
-    copying.copies = true; /* and so the box's user can read them */
-    changes_copy_layout(&seed->git_files, &seed->files);
-    for (size_t tree = 0; tree < tree_count; tree++) {
-        AUTO_FREE char *old = copy_root(seed, "old", tree), *new = copy_root(seed, "new", tree);
-        AUTO_FD int upper = open_folder(-1, new), lower = open_folder(-1, old);
-
-        if (upper >= 0 &&
-            collect(tree, upper, (struct lower){lower, -1}, 1, &copying, &seed->git_files) < 0)
-            return -1;
-    }
-    CHANGES_FOREACH (change, &seed->git_files)
-        adjust_git_file(seed, merge, change);
-    changes_prune(&seed->git_files);
-    return 0;
-}
-
-static int write_values(struct seed *seed, const struct merge *merge)
-{
-    AUTO_STRV struct strv roots = {0};
-
-    for (size_t tree = 0; tree < merge->root_paths.count; tree++)
-        strv_take(&roots, copy_root(seed, "new", tree));
-    if (changeset_clear_scratch(&seed->set) < 0 || copy_git_folders(seed, merge, false) < 0 ||
-        copy_git_folders(seed, merge, true) < 0 ||
-        git_values_write(&(struct step_writer){&seed->set, &seed->files, WRITE_INTO_COPY,
-                                               .root_paths = roots.items,
-                                               .reason = "motte --from"}) < 0 ||
-        collect_git_files(seed, merge, roots.count) < 0)
-        return -1;
-    CHANGES_FOREACH (step, &seed->files) /* the rest of a new git folder is among those files */
-        step->git = step->git == GIT_FOLDER ? GIT_NONE : step->git;
-    return changeset_clear_scratch(&seed->set);
-}
 
 static int refuse_unmergeable(const struct merge *merge)
 {
@@ -191,7 +79,7 @@ static int plan_seed(struct seed *seed, const struct workspace_request *request,
         merge_decide(&merge) < 0 || refuse_unmergeable(&merge) < 0)
         return -1;
     if (steps_plan(&merge, false, &seed->files) < 0 ||
-        lineage_write(request->run, &seed->set, &seed->files) < 0 || write_values(seed, &merge) < 0)
+        lineage_write(request->run, &seed->set, &seed->files) < 0 || git_values_as_files(&merge, &seed->files, "motte --from", &seed->git_files) < 0)
         return -1;
     report_notes(&merge);
     return 0;

@@ -58,7 +58,7 @@ int workspace_store_claim(const struct workspace_store *store, const char *what,
 
 int workspace_store_mark_open(const struct workspace_store *store, const struct run *run)
 {
-    return add_marker(store, "open", run->id, run);
+    return run_derived_name(run) ? 0 : add_marker(store, "open", run->id, run);
 }
 
 static const char *run_of_marker(const char *name)

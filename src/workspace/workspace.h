@@ -21,6 +21,9 @@
  * secrets. It writes the result in one transaction, whose journal lets `motte undo` reverse it.
  * This is the only code here that writes to the user's files.
  *
+ * While the box runs, sync/ follows its files, and checkpoint/ keeps their earlier states. Steps 3
+ * to 5 then work on those, in either direction: pending.c has what the user's commands call.
+ *
  * git/ runs the user's git, confined, for all of these steps. With `inputs: direct` the box gets
  * the folder itself, and direct.c can only report what changed. home.c manages kept homes, and gc.c
  * frees unused mirrors.
@@ -72,8 +75,9 @@ struct workspace {
     struct strv masked; /* host paths in grants that the box must not see */
     char *home;         /* the folder of a kept home, or NULL */
     struct workspace_git git;
-    json_t *inputs;    /* the fields of the `inputs` event */
-    struct seed *seed; /* what workspace_seed writes, or NULL */
+    struct strv grants; /* the granted paths that lie in the trees */
+    json_t *inputs;     /* the fields of the `inputs` event */
+    struct seed *seed;  /* what workspace_seed writes, or NULL */
 };
 
 struct workspace_request {
@@ -111,6 +115,9 @@ int workspace_finalize(const struct state *state, const struct run *run, json_t 
 /* Adds what a tool's `hide` matches in the tree that it is to get at `path`, mounted at `root`. */
 int workspace_find_hidden(const struct policy *policy, const char *workspace, const char *path,
                           int root, struct strv *masked);
+
+/* Whether a running box may have written in its copy. This is cheap. */
+bool workspace_is_touched(const struct run *run);
 
 /* Releases all that workspace_prepare took, for a run whose command never started. */
 int workspace_abandon(const struct state *state, const struct run *run);

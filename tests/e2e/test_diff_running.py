@@ -27,7 +27,6 @@ def test_it_shows_what_the_end_will(user, boundary):
     for part in "+two", "-text of gone", "rename to new", "# sensitive":
         assert part in during.stdout
     listed = user.motte("diff", "last", "--stat").stdout
-    assert "still running" in user.motte("apply", "last", status=125).stderr
     finish(process)
     assert user.motte("diff", "last").stdout == during.stdout
     assert user.motte("diff", "last", "--stat").stdout == listed
@@ -40,7 +39,7 @@ def test_it_leaves_the_box_and_the_seal_alone(user):
                          " echo late > a")
     during = user.motte("diff", "last").stdout
     assert "+early" in during and "locked" in during
-    assert not list(user.state.glob("runs/*/glimpses")) + list(user.state.glob("runs/*/changeset"))
+    assert not list(user.state.glob("runs/*/changeset"))
     finish(process)
     after = user.motte("diff", "last").stdout
     assert "+late" in after and "+s" in after and "early" not in after

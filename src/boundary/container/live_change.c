@@ -174,3 +174,21 @@ int live_share(const struct container *container, struct mount *mount)
 {
     return mount->fd = run_in_box(copy_out, (struct live_change){container, .mount = mount});
 }
+
+static int clone_alone(const struct live_change *change)
+{
+    const char *path = change->mount->path;
+
+    if (join(change, CLONE_NEWUSER | CLONE_NEWNS) < 0)
+        return -1;
+
+    AUTO_FD int place =
+        open_beneath(change->container->handles[HANDLE_ROOT], path + 1, O_PATH | O_DIRECTORY, 0);
+    int copy = open_tree(place, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    return copy < 0 ? fail_errno("cannot open %s in the box", path) : copy;
+}
+
+int live_open_mount(const struct container *container, const struct mount *mount)
+{
+    return run_in_box(clone_alone, (struct live_change){container, .mount = mount});
+}

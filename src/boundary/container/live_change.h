@@ -19,3 +19,6 @@ int live_unmount(const struct container *container, int mount_fd);
 
 /* Changes nothing, but fills in a `shared` mount of another box with what this one has there. */
 int live_share(const struct container *container, struct mount *mount);
+
+/* Changes nothing, but returns a copy of one mount, without those that lie beneath it. */
+int live_open_mount(const struct container *container, const struct mount *mount);

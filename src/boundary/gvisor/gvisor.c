@@ -221,6 +221,7 @@ static int plan_gvisor(struct boundary_plan *plan)
 const struct boundary gvisor_boundary = {
     .caps = {.has_namespaces = true,
              .has_launcher = true,
+             .keeps_files_open = true,
              .no_late_paths = "gVisor's mounts cannot be changed after it starts"},
     .probe = probe,
     .check = check,

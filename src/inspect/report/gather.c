@@ -12,7 +12,7 @@
 #include "record/render.h"
 #include "record/request.h"
 #include "record/verify.h"
-#include "workspace/review/review.h"
+#include "workspace/pending.h"
 
 #include <nettle/base64.h>
 #include <sys/param.h>
@@ -316,7 +316,11 @@ static json_t *describe_diff(const struct state *state, const struct report_data
     if (only_files)
         fputs("The run had secrets, so git's own data is left out. `motte diff` shows it.\n", out);
 
-    int result = review_diff(state, all->run, &(struct diff_options){.raw = only_files}, out);
+    AUTO_RUN struct run run = RUN_CLOSED;
+    int result =
+        run_open(state, all->run->id, &run)
+            ?: pending_diff(state, &run,
+                            &(struct diff_options){.raw = only_files, .is_unread = true}, out);
     fclose(out);
     return result < 0 ? error_note()
                       : json_pack("{so}", "text", shown(bytes, text.length, DIFF_MAX, "\n\t"));

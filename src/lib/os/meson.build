@@ -2,6 +2,7 @@ lib_sources += files(
   'channel.c',
   'confine.c',
   'filter.c',
+  'freeze.c',
   'landlock.c',
   'loop.c',
   'poller.c',

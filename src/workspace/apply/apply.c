@@ -233,14 +233,6 @@ static void report_unselected(const struct merge *merge)
               &beside);
 }
 
-static char state_after(enum merge_decision decision)
-{
-    if (decision == DECISION_ON_BRANCH)
-        return CHANGE_ON_BRANCH;
-    return decision == DECISION_NOT_SELECTED || decision > DECISION_ON_BRANCH ? '.'
-                                                                              : CHANGE_APPLIED;
-}
-
 /* Sets each change's new state, and returns how many listed changes stop being pending. */
 static size_t choose_states(const struct merge *merge, const struct run *run,
                             struct transaction *transaction)
@@ -256,8 +248,9 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
     transaction->supersedes =
         *json_word(run->info, "from") && !json_is_true(json_object_get(run->end, "interrupted"));
     CHANGES_FOREACH (change, changes) {
+        enum change_state after = merge_state_after(merge, change);
         char state = transaction->states[change - changes->items] =
-            state_after(decision_of(merge, change));
+            after == change->state ? '.' : (char)after;
 
         if (!change_is_listed(changes, change))
             continue;
@@ -269,20 +262,21 @@ static size_t choose_states(const struct merge *merge, const struct run *run,
 }
 
 static int apply_merge(struct merge *merge, const struct workspace_store *store,
-                       const struct run *run)
+                       const struct run *run, const char *undoes)
 {
     AUTO_TRANSACTION struct transaction transaction = {0};
     size_t count = choose_states(merge, run, &transaction);
 
     if (steps_plan(merge, true, &transaction.steps) < 0 ||
-        merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
-        sign_steps(merge, &transaction.steps) < 0 ||
+        (!undoes && (merge_warn_of_dropped(merge, &transaction.steps) < 0 ||
+                     sign_steps(merge, &transaction.steps) < 0)) ||
         rewritten_write(store->fd, merge->rewritten) < 0)
         return fail("%s; nothing was changed", error_text());
     if ((count || transaction.supersedes || steps_change_anything(&transaction.steps)) &&
         transaction_run(store, run, merge->set, &transaction) < 0)
         return -1;
-    say("applied %zu change%s of run %s", count, plural(count), run->id);
+    say("%s %zu change%s of run %s", undoes ? "undid" : "applied", count, plural(count),
+        undoes ?: run->id);
     report_results(merge, &transaction.steps);
     return 0;
 }
@@ -308,6 +302,13 @@ static bool holds_anything_back(const struct merge *merge, const struct apply_op
     return false;
 }
 
+static int refuse_undo(const struct merge *merge)
+{
+    merge_report_conflicts(merge, say_problem);
+    return fail("nothing was undone, because that would lose your later work; switch back, "
+                "unstage or revert that work first, or use `git revert` for commits");
+}
+
 int review_apply(const struct state *state, const struct run *run,
                  const struct apply_options *options)
 {
@@ -322,7 +323,9 @@ int review_apply(const struct state *state, const struct run *run,
         (options->branch ? changeset_open : changeset_open_for_review)(run, &set) < 0)
         return -1;
     if (!changeset_has_pending(&set) && !options->paths.count) {
-        if (!options->is_automatic)
+        if (options->undoes)
+            say("run %s has left nothing to undo", options->undoes);
+        else if (!options->is_automatic)
             say("run %s has no pending changes", run->id);
         return 0;
     }
@@ -331,17 +334,66 @@ int review_apply(const struct state *state, const struct run *run,
     if ((options->is_last && last_diff_check(store.fd, &set) < 0) ||
         rewritten_read(store.fd, &merge.rewritten) < 0 || decide(&merge, options) < 0)
         return -1;
+    if (options->undoes &&
+        (merge_count(&merge, DECISION_CONFLICT) || merge_count(&merge, DECISION_ON_BRANCH) ||
+         holds_anything_back(&merge, options)))
+        return refuse_undo(&merge);
     if (merge_count(&merge, DECISION_CONFLICT))
         return refuse_conflicts(&merge, options);
     if ((options->is_automatic || options->branch) && holds_anything_back(&merge, options)) {
         (void)report_held(&merge, options);
         return fail_context("nothing was applied");
     }
-    if (apply_merge(&merge, &store, run) < 0)
+    if (apply_merge(&merge, &store, run, options->undoes) < 0)
         return -1;
     last_diff_forget(state, store.fd, run);
     report_unselected(&merge);
     return report_held(&merge, options);
+}
+
+/* A live run. Its commits are not signed: nobody has reviewed them, or is there to unlock a key. */
+
+static void list_waiting(const struct merge *merge, struct strv *waiting)
+{
+    CHANGES_FOREACH (change, merge->changes) {
+        const struct merge_outcome *outcome = outcome_of(merge, change);
+        AUTO_FREE char *label = change_label(merge->changes, change);
+        const char *id = merge->set->id;
+
+        if (outcome->decision == DECISION_SENSITIVE && merge_is_reported(merge, change))
+            strv_take(waiting,
+                      xformat("%s is sensitive (%s), and waits for `motte apply %.*s --sensitive`",
+                              label, change->sensitive, RUN_ID_LENGTH, id));
+        else if (outcome->decision == DECISION_BLOCKED && outcome->why)
+            strv_take(waiting, xformat("%s waits: %s; `motte apply %.*s` shows how to resolve that",
+                                       label, outcome->why, RUN_ID_LENGTH, id));
+        else if (outcome->decision == DECISION_LEFT_OUT)
+            strv_take(waiting, xformat("%s waits: %s", label, change->left_out));
+    }
+}
+
+int review_apply_live(const struct state *state, const struct run *run, struct changeset *set,
+                      struct strv *waiting)
+{
+    AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
+    AUTO_MERGE struct merge merge = MERGE_CLOSED;
+    AUTO_TRANSACTION struct transaction transaction = {0};
+
+    merge_open(&merge, set, &set->changes, (struct merge_options){.is_live = true});
+    if (transaction_lock(state, run->workspace, &store) < 0 ||
+        rewritten_read(store.fd, &merge.rewritten) < 0 ||
+        decide(&merge, &(struct apply_options){.ignored = true}) < 0 ||
+        steps_plan(&merge, true, &transaction.steps) < 0)
+        return -1;
+    choose_states(&merge, run, &transaction);
+    if (steps_change_anything(&transaction.steps) &&
+        (rewritten_write(store.fd, merge.rewritten) < 0 ||
+         transaction_run(&store, run, set, &transaction) < 0))
+        return -1;
+    list_waiting(&merge, waiting);
+    CHANGES_FOREACH (change, &set->changes)
+        change->state = merge_state_after(&merge, change);
+    return 0;
 }
 
 /*
@@ -379,11 +431,8 @@ int review_undo(const struct state *state, const struct run *run)
     select_all(&merge);
     if (open_trees(&merge) < 0 || merge_decide(&merge) < 0)
         return -1;
-    if (merge_count(&merge, DECISION_CONFLICT)) {
-        merge_report_conflicts(&merge, say_problem);
-        return fail("nothing was undone, because that would lose your later work; switch back, "
-                    "unstage or revert that work first, or use `git revert` for commits");
-    }
+    if (merge_count(&merge, DECISION_CONFLICT))
+        return refuse_undo(&merge);
     undo.supersedes = applied.supersedes;
     undo.states = take(&applied.states);
     for (char *letter = undo.states; *letter; letter++)
@@ -397,28 +446,6 @@ int review_undo(const struct state *state, const struct run *run)
     if (undo.undoes > 1)
         say("`motte undo %s` undoes the one before it", run->id);
     return 0;
-}
-
-int review_find_applied(const struct state *state, const char *workspace, struct run *run)
-{
-    AUTO_STRV struct strv ids = {0};
-    const char *found = NULL;
-    int64_t latest = 0;
-
-    if (workspace_recover(state, workspace) < 0 || run_list(state, &ids) < 0)
-        return -1;
-    STRV_FOREACH (id, &ids) {
-        AUTO_RUN struct run other = RUN_CLOSED;
-        int64_t time = run_open(state, id, &other) == 0 && text_is(other.workspace, workspace)
-                           ? applied_time(&other)
-                           : 0;
-
-        if (time > latest) {
-            latest = time;
-            found = id;
-        }
-    }
-    return found ? run_open(state, found, run) : fail("there is no apply to undo in %s", workspace);
 }
 
 /* `motte discard`. It must work on a full disk, and on changes that cannot be read. */

@@ -79,7 +79,7 @@ static int take_lfs_objects(struct merge *merge, size_t repository)
     AUTO_FD int stored = open_folder(merge->set->fd, "scratch/lfs/objects");
     AUTO_CHANGES struct changes found = {0};
 
-    if (stored >= 0 && collect(0, stored, LOWER_CLOSED, 0, &merge->set->content, &found) < 0)
+    if (stored >= 0 && collect(0, stored, LOWER_CLOSED, 0, &merge->set->content, NULL, &found) < 0)
         return -1;
     CHANGES_FOREACH (object, &found) {
         AUTO_FREE char *name = path_join("lfs/objects", object->path);

@@ -5,6 +5,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "workspace/changeset/database.h"
+#include "workspace/git/refs.h"
 
 #include <stdarg.h>
 
@@ -86,6 +87,15 @@ bool merge_is_reported(const struct merge *merge, const struct change *change)
     return decision == DECISION_CONFLICT || decision == DECISION_KEEP_FOLDER ||
            (decision == DECISION_SENSITIVE && change_is_noop(change)) ||
            change_is_listed(merge->changes, change);
+}
+
+enum change_state merge_state_after(const struct merge *merge, const struct change *change)
+{
+    enum merge_decision decision = decision_of(merge, change);
+
+    if (decision == DECISION_NOT_SELECTED || decision > DECISION_ON_BRANCH)
+        return change->state;
+    return decision == DECISION_ON_BRANCH ? CHANGE_ON_BRANCH : CHANGE_APPLIED;
 }
 
 size_t merge_count(const struct merge *merge, enum merge_decision decision)
@@ -190,6 +200,9 @@ static bool goes_with_repository(const struct merge *merge, const struct change 
         return true;
     if (change->git != GIT_NONE) /* a config or a hook needs only that its folder is there */
         return changes_checkout(merge->changes, change->checkout)->is_new;
+    /* While commits wait, a live run's files go on crossing, unless they are another branch's. */
+    if (merge->options.is_live && state->follows && git_same(state->head[0], state->head[1]))
+        return false;
     return !change->ignored && state->refs && state->has_moved;
 }
 
@@ -235,12 +248,20 @@ static void hold_sensitive(const struct merge *merge)
     }
 }
 
+static void hold_conflicts(const struct merge *merge)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        if (decision_of(merge, change) == DECISION_CONFLICT)
+            outcome_of(merge, change)->decision = DECISION_BLOCKED;
+}
+
 int merge_decide(struct merge *merge)
 {
     CHANGES_FOREACH (change, merge->changes)
         if (change->left_out && decision_of(merge, change) == DECISION_WRITE)
             outcome_of(merge, change)->decision = DECISION_LEFT_OUT;
-    if (merge_repositories(merge) < 0 || merge_read_indexes(merge) < 0)
+    /* The indexes matter to files alone only for an undo, which a live run does in another way. */
+    if (merge_repositories(merge) < 0 || (!merge->options.is_live && merge_read_indexes(merge) < 0))
         return -1;
     CHANGES_FOREACH (change, merge->changes)
         if (!change_is_git_value(change) && decision_of(merge, change) == DECISION_WRITE &&
@@ -253,6 +274,8 @@ int merge_decide(struct merge *merge)
         return -1;
     if (!merge->options.sensitive)
         hold_sensitive(merge);
+    if (merge->options.is_live)
+        hold_conflicts(merge);
     block_dependents(merge);
     return 0;
 }

@@ -28,7 +28,7 @@ enum merge_decision {
 
 struct merge_outcome {
     enum merge_decision decision;
-    char *why;        /* for a conflict */
+    char *why;        /* for a conflict, also if that only holds the change back */
     struct node seen; /* what the tree had when the decision was made */
     struct signature signature;
     struct node result; /* what it is to have */
@@ -59,6 +59,10 @@ struct merge_options {
     bool force;      /* overwrite whatever the user changed too */
     bool keeps_both; /* turn conflicts into markers, or into a second file */
     bool is_undo;    /* then no ref moves that the user has moved since */
+    /* The changes are the user's and the trees are a running box's, so the two swap their roles. */
+    bool is_sync;
+    bool is_live; /* nobody is there to ask, so a conflict holds back only what depends on it */
+    bool ignores_writers; /* the trees seem to have every file open for writing */
 };
 
 struct merge {
@@ -114,6 +118,9 @@ int merge_decide(struct merge *merge);
 
 /* The same for `apply --branch`, in branch.c. */
 int merge_onto_branch(struct merge *merge, const char *name);
+
+/* The state that a change gets once the merge is carried out. */
+enum change_state merge_state_after(const struct merge *merge, const struct change *change);
 
 size_t merge_count(const struct merge *merge,
                    enum merge_decision decision); /* counts only reported changes */

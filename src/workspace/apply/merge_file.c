@@ -205,7 +205,7 @@ static int read_current(const struct merge *merge, const struct change *change, 
         *fd = target ? memory_file(target, strlen(target)) : -1;
     } else if (outcome->seen.kind == KIND_FILE) {
         *fd = open_regular(dir, name, &status);
-        outcome->is_open = is_being_written(*fd);
+        outcome->is_open = !merge->options.ignores_writers && is_being_written(*fd);
         outcome->has_other_names = status.st_nlink > 1;
     }
     return node_has_content(&outcome->seen) && *fd < 0 ? -1 : 0;
@@ -314,7 +314,8 @@ static int decide_difference(struct merge *merge, const struct change *change, b
 {
     struct merge_outcome *outcome = outcome_of(merge, change);
     const struct node *seen = &outcome->seen;
-    int decided = merge_masked(merge, change, fd) ?: merge_by_index(merge, change, fd);
+    int decided = (merge->options.is_sync ? 0 : merge_masked(merge, change, fd))
+                      ?: merge_by_index(merge, change, fd);
 
     if (decided)
         return decided < 0 ? -1 : 0;

@@ -457,6 +457,8 @@ static int read_checkout_state(const struct merge *merge, size_t number)
         return -1;
     state->git =
         (struct git){state->folder, state->folder, .borrowed = {state->store.git.borrowed[1]}};
+    if (merge->options.is_sync) /* that leads to the box's objects */
+        state->git.borrowed[1] = state->store.base;
     read_box_head(merge, number);
 
     AUTO_FD int folder = open_folder(merge->roots[checkout->tree], checkout->folder);
@@ -505,12 +507,14 @@ static char *commit_to_be(const struct merge *merge, size_t number, const char *
 static bool has_own_merge(const struct merge *merge, size_t number)
 {
     static const char *const names[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"};
+    const struct checkout *checkout = changes_checkout(merge->changes, number);
     const struct checkout_state *state = state_of(merge, number);
 
     for (size_t i = 0; i < COUNT(names); i++) {
-        AUTO_FREE char *path = path_join(state->folder, names[i]);
+        AUTO_FREE char *path = path_join(checkout->folder, names[i]);
+        AUTO_FD int file = open_beneath(merge->roots[checkout->tree], path, O_PATH, 0);
 
-        if ((git_ref(state->refs, names[i]) || access(path, F_OK) == 0) &&
+        if ((git_ref(state->refs, names[i]) || file >= 0) &&
             !changes_find_git(merge->changes, number, names[i]))
             return true;
     }
@@ -743,6 +747,17 @@ static void leave_checkout(struct merge *merge, size_t number)
     }
 }
 
+/* The two sides of a sync must end on the same branch, or each would seem to have switched. */
+static void refuse_to_diverge(const struct merge *merge, size_t number)
+{
+    CHANGES_FOREACH (change, merge->changes)
+        if (is_of_checkout(merge, change, number) && !change_is_noop(change))
+            outcome_of(merge, change)->decision = DECISION_BLOCKED;
+    merge_conflict(merge, find_value(merge, number, "HEAD"),
+                   "one side switched branches or began a merge, while the other changed that "
+                   "checkout too");
+}
+
 /* A worktree that the box never saw has only a HEAD and an index, which cannot go on a branch. */
 static void refuse_checkout(const struct merge *merge, size_t number)
 {
@@ -861,7 +876,9 @@ int merge_checkouts(struct merge *merge)
             !git_same(git_ref(state->refs, "HEAD"), state->head[AFTER]) &&
             !git_same(state->commit[BEFORE], state->commit[AFTER]) && has_conflicts(merge, number))
             state->follows = false; /* as `git switch` would refuse */
-        if (!state->follows && state->work)
+        if (!state->follows && state->work && (merge->options.is_live || merge->options.is_sync))
+            refuse_to_diverge(merge, number);
+        else if (!state->follows && state->work)
             leave_checkout(merge, number);
         else if (!state->follows)
             refuse_checkout(merge, number);

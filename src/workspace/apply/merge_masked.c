@@ -115,6 +115,8 @@ static bool refuse_losses(const struct merge *merge, const struct change *change
     else if (moved_to)
         merge_conflict(merge, change, WOULD_LOSE ": it moved the placeholder of %s to %s", replaced,
                        moved_to);
+    else if (losses->replaced.count && merge->options.is_live)
+        merge_conflict(merge, change, "the box removed or replaced your secret under %s", replaced);
     else if (losses->replaced.count > 1 && !losses->kept && !merge->options.force)
         merge_conflict(merge, change, "the box removed or replaced all of your secrets there: %s",
                        replaced);

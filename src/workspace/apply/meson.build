@@ -11,6 +11,7 @@ core_sources += files(
   'sign.c',
   'steps.c',
   'transaction.c',
+  'write_copy.c',
   'write_files.c',
   'write_git.c',
 )

@@ -2,6 +2,7 @@
  * The user and the box both committed on one branch. If the box's commits are a plain line that
  * exists nowhere else, they are made again on top of the user's, as `git pull --rebase` would. Each
  * gets its own tree merged with the user's, so the last one has just what merging the files gives.
+ * A sync does the same, so the user's commits keep their ids in either direction.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
@@ -127,6 +128,16 @@ static int peel_refs(const struct rebase_job *job, struct strv *peeled)
     return 0;
 }
 
+static int move_ref(const struct rebase_job *job, const struct change *change, const char *id)
+{
+    struct merge_outcome *outcome = outcome_of(job->merge, change);
+
+    if (content_keep_value(&job->merge->set->content, id, &outcome->result) < 0)
+        return fail_errno("cannot write in %s", job->merge->set->path);
+    outcome->is_merged = true;
+    return 0;
+}
+
 /* Tags and other branches on those very commits go along. */
 static int move_refs(const struct rebase_job *job)
 {
@@ -135,15 +146,13 @@ static int move_refs(const struct rebase_job *job)
     CHANGES_FOREACH (change, job->merge->changes) {
         AUTO_FREE char *id = box_tip(job->merge, job->repository, change, "refs/"), *tag = NULL;
         const char *old = id ? job->peeled.items[next++] : "", *new = git_ref(job->made, old);
-        struct merge_outcome *outcome = outcome_of(job->merge, change);
 
         if (!new)
             continue;
         if (!text_is(id, old) && tag_write_moved(job->store, id, new, &tag) < 0)
             return -1;
-        if (content_keep_value(&job->merge->set->content, tag ?: new, &outcome->result) < 0)
-            return fail_errno("cannot write in %s", job->merge->set->path);
-        outcome->is_merged = true;
+        if (move_ref(job, change, tag ?: new) < 0)
+            return -1;
     }
     return 0;
 }
@@ -153,7 +162,8 @@ static int find_commits(struct rebase_job *job)
 {
     AUTO_STRV struct strv none = {0}, public = {0}, own = {0};
     AUTO_FREE char *common = NULL;
-    const char *fixed = merge_why_ids_are_fixed(job->merge, job->repository);
+    bool is_sync = job->merge->options.is_sync;
+    const char *fixed = is_sync ? NULL : merge_why_ids_are_fixed(job->merge, job->repository);
 
     if (fixed)
         return refuse(fixed);
@@ -164,7 +174,10 @@ static int find_commits(struct rebase_job *job)
         free(job->base);
         job->base = take(&common);
     }
-    merge_public_tips(job->merge, job->repository, &public);
+    if (is_sync)
+        git_ref_ids(state_of(job->merge, job->repository)->refs, "refs/remotes/", &public);
+    else
+        merge_public_tips(job->merge, job->repository, &public);
     if (list_commits(job, "--topo-order", &none, &job->commits) < 0 ||
         peel_refs(job, &job->peeled) < 0)
         return -1;
@@ -218,12 +231,14 @@ int merge_rebase(struct merge *merge, const struct change *change)
 {
     const struct checkout_state *state = state_of(merge, change->checkout);
     AUTO_FREE char *after = content_value(&merge->set->content, &change->after), *tree = NULL;
+    const char *now = git_ref(state->refs, change_git_name(change));
+    bool is_sync = merge->options.is_sync;
     SCOPED(rebase_job_free)
     struct rebase_job job = {merge,
                              change->checkout,
                              &state->store.git,
-                             git_ref(state->refs, change_git_name(change)),
-                             after,
+                             is_sync ? after : now,
+                             is_sync ? now : after,
                              content_value(&merge->set->content, &change->before)};
     AUTO_FREE char *parent = xstrdup(job.onto), *top = xformat("%s^{tree}", job.onto);
     json_auto_t *base = NULL, *yours = NULL;
@@ -244,5 +259,5 @@ int merge_rebase(struct merge *merge, const struct change *change)
             rewritten_add(merge->rewritten, BY_REBASING, id, parent);
         listing_set(job.made, id, parent);
     }
-    return move_refs(&job);
+    return is_sync ? move_ref(&job, change, parent) : move_refs(&job);
 }

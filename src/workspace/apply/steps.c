@@ -112,11 +112,11 @@ static void times_choose(struct merge *merge)
         return;
     qsort(sources, count, sizeof *sources, by_time);
 
-    AUTO_FREE char *newer = find_newer(merge, *sources[0]);
-    if (!newer)
-        return;
-    set_times_to_now(sources, count);
-    if (brings_built)
+    bool is_exchange = merge->options.is_live || merge->options.is_sync; /* no time to search */
+    AUTO_FREE char *newer = is_exchange ? NULL : find_newer(merge, *sources[0]);
+    if (newer || is_exchange)
+        set_times_to_now(sources, count);
+    if (newer && brings_built)
         strv_take(&merge->notes,
                   xformat("your %s is newer than the box's edits, so the applied files were given "
                           "the current time; rebuild whatever the box built from it",
@@ -242,6 +242,18 @@ int steps_plan(struct merge *merge, bool keeps_old, struct changes *steps)
             add_parent(&job, steps->items[i].tree, steps->items[i].path);
     changes_sort(steps);
     return 0;
+}
+
+void steps_set_times_to_now(const struct changes *steps)
+{
+    AUTO_FREE int64_t **times = xalloc(steps->count * sizeof *times);
+
+    for (size_t i = 0; i < steps->count; i++)
+        times[i] = &steps->items[i].time_ns;
+    if (!steps->count)
+        return;
+    qsort(times, steps->count, sizeof *times, by_time);
+    set_times_to_now(times, steps->count);
 }
 
 void steps_reverse(struct changes *steps)

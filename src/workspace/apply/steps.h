@@ -9,6 +9,9 @@
 /* Computes the steps of a decided merge. `keeps_old` stores all that they replace, for undo. */
 int steps_plan(struct merge *merge, bool keeps_old, struct changes *steps);
 
+/* Dates their files to the present, in the order of their old times. */
+void steps_set_times_to_now(const struct changes *steps);
+
 void steps_reverse(struct changes *steps);
 
 bool steps_change_anything(const struct changes *steps);

@@ -18,6 +18,8 @@ struct step_writer {
     char *const *root_paths;     /* the same trees, for git */
     const char *reason;          /* for the reflog */
     int lock;                    /* for git to hold, or 0 */
+    bool is_sync;         /* the box has the objects of the store's base, and not the user's */
+    bool ignores_writers; /* as in struct merge_options */
 };
 
 /* What they replace is set aside until files_finish, which also gives folders their modes. */

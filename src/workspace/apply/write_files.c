@@ -259,9 +259,10 @@ static bool old_is_intact(const struct step_target *target, const struct stat *l
     struct stat status;
     AUTO_FD int fd = open_regular(target->temp_dir, target->temp, &status);
 
-    return fd < 0 || (!is_being_written(fd) && fstat(fd, &status) == 0 &&
-                      status.st_ino == looked->st_ino && status.st_size == looked->st_size &&
-                      memcmp(&status.st_mtim, &looked->st_mtim, sizeof status.st_mtim) == 0);
+    return fd < 0 ||
+           ((target->writer->ignores_writers || !is_being_written(fd)) && fstat(fd, &status) == 0 &&
+            status.st_ino == looked->st_ino && status.st_size == looked->st_size &&
+            memcmp(&status.st_mtim, &looked->st_mtim, sizeof status.st_mtim) == 0);
 }
 
 static int move_old_aside(const struct step_target *target, bool is_replaced)
@@ -364,7 +365,7 @@ static int run_step(const struct step_writer *writer, const struct change *step,
     struct step_target target = {writer, step, open_parent(writer->roots[step->tree], step->path),
                                  open_temp_dir(writer, step), path_name(step->path)};
 
-    snprintf(target.temp, sizeof target.temp, ".motte-%s-%td", writer->set->id,
+    snprintf(target.temp, sizeof target.temp, ".motte-%.*s-%td", RUN_ID_LENGTH, writer->set->id,
              step - writer->steps->items);
     if (act(&target) == 0)
         return 0;

@@ -45,7 +45,8 @@ static int target_open(const struct step_writer *writer, size_t number, struct v
     if (object_store_make(writer->set, checkout->main, &target->store) < 0)
         return -1;
     if (writer->mode == WRITE_INTO_COPY) { /* which has no objects but those that it is sent */
-        target->git.borrowed[0] = target->store.git.borrowed[1];
+        target->git.borrowed[0] =
+            writer->is_sync ? target->store.base : target->store.git.borrowed[1];
         target->git.is_own = true;
     }
     return 0;

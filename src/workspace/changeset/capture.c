@@ -10,8 +10,10 @@
 #include "workspace/changeset/lineage.h"
 #include "workspace/direct.h"
 #include "workspace/git/program.h"
+#include "workspace/changeset/snapshot.h"
 
 #include <string.h>
+#include <limits.h>
 
 /* Renames: a deletion and an addition with the same content */
 
@@ -85,7 +87,7 @@ static void find_renames(struct changes *changes)
 
 static bool has_beside(const struct capture_request *request)
 {
-    return !request->is_running && faccessat(request->run->fd, RUN_BESIDE, F_OK, 0) == 0;
+    return !request->is_derived && faccessat(request->run->fd, RUN_BESIDE, F_OK, 0) == 0;
 }
 
 /* Most runs leave nothing, and then need no child. */
@@ -94,16 +96,18 @@ static int may_have_changes(const struct capture_request *request)
     const struct plan *plan = request->plan;
     AUTO_STRV struct strv names = {0};
 
+    if (request->is_derived)
+        return true;
     for (size_t tree = 0; !plan->is_direct && !request->load && tree < plan->tree_count; tree++) {
         struct tree_file_name upper = tree_file_name("upper", tree);
 
         /* The box may have locked its top folder, whose mode is not a change that motte keeps. */
-        if ((!request->is_running && fchmodat(request->run->fd, upper.text, S_IRWXU, 0) < 0) ||
+        if (fchmodat(request->run->fd, upper.text, S_IRWXU, 0) < 0 ||
             list_dir(request->run->fd, upper.text, &names) < 0)
             return fail_errno("cannot open what the box wrote");
     }
     return names.count || plan->is_direct || plan->is_real_copy || request->load ||
-           has_beside(request);
+           has_beside(request) || (request->from && request->from->count);
 }
 
 /* Landlock allows a hard link only from a folder that has the same rights as its destination. */
@@ -114,10 +118,12 @@ static int confine(const struct capture_request *request)
     AUTO_STRV struct strv writable = {0};
 
     strv_take(&writable, path_join(run.text, request->folder));
+    if (request->shared)
+        strv_add(&writable, request->shared->path);
     if (has_beside(request))
         strv_take(&writable, path_join(run.text, RUN_BESIDE));
     for (size_t tree = 0; tree < plan->tree_count; tree++)
-        if (!plan->is_direct && !request->is_running && !request->load) {
+        if (!plan->is_direct && !request->is_derived && !request->load) {
             strv_take(&writable, path_join(run.text, tree_file_name("upper", tree).text));
             strv_add(&writable, plan->trees[tree].lower);
             if (plan->trees[tree].base)
@@ -149,7 +155,7 @@ static int collect_overlay(const struct capture_request *request, struct capture
         return fail_errno("cannot open what the box wrote");
     return collect(tree, upper, job->lowers[tree],
                    job->plan->is_real_copy ? job->plan->written_ns : 0, &job->set->content,
-                   job->changes);
+                   NULL, job->changes);
 }
 
 static int collect_beside(const struct capture_request *request, struct capture *job)
@@ -162,13 +168,33 @@ static int collect_beside(const struct capture_request *request, struct capture 
     strv_add(&job->changes->trees, "/");
     if (beside < 0)
         return fail_errno("cannot open what the box wrote outside the workspace");
-    if (collect(tree, beside, LOWER_CLOSED, 0, &job->set->content, job->changes) < 0)
+    if (collect(tree, beside, LOWER_CLOSED, 0, &job->set->content, NULL, job->changes) < 0)
         return -1;
     CHANGES_FOREACH (change, job->changes) /* the folders above the workspace are not the box's */
         if (change->tree == tree && path_within(plan->trees[0].path + 1, change->path))
             change->state = CHANGE_DROPPED;
     changes_prune(job->changes);
     return 0;
+}
+
+/* What both sides share stays as no-ops, so that the later stages do not look in the mirror for it. */
+static void start_from_snapshot(const struct capture_request *request, struct changes *changes)
+{
+    AUTO_CHANGES struct changes between = {0};
+    bool needs_packages = false;
+
+    snapshot_compare(request->from, request->to ?: changes, WITH_SHARED, &between);
+    CHANGES_FOREACH (change, changes)
+        change->state = CHANGE_DROPPED;
+    /* Installed packages are most of the files, and matter only to git and to each other. */
+    CHANGES_FOREACH (change, &between)
+        needs_packages |= !change_is_noop(change) && (change->tree || is_in_packages(change->path) ||
+                                                      strcasestr(change->path, ".git"));
+    CHANGES_FOREACH (change, &between)
+        if (!needs_packages && is_in_packages(change->path))
+            change->state = CHANGE_DROPPED;
+    changes_join(changes, &between);
+    changes_prune(changes);
 }
 
 static int collect_trees(const struct capture_request *request, struct capture *job)
@@ -182,12 +208,14 @@ static int collect_trees(const struct capture_request *request, struct capture *
         strv_add(&job->changes->trees, plan->trees[tree].path);
         if (lower_open(lower, plan->trees[tree].base, &job->lowers[tree]) < 0 && !plan->is_direct)
             return fail_errno("cannot open %s", lower);
-        if (!request->load && (plan->is_direct ? collect_direct(request, tree, job->changes)
+        if (!request->load && !request->to && (plan->is_direct ? collect_direct(request, tree, job->changes)
                                                : collect_overlay(request, job, tree)) < 0)
             return -1;
     }
     if (request->load)
         return request->load(request->run, job->set);
+    if (request->from)
+        start_from_snapshot(request, job->changes);
     return has_beside(request) ? collect_beside(request, job) : 0;
 }
 
@@ -219,6 +247,35 @@ static bool holds_anything(const struct changes *changes)
     return changes->unreadable;
 }
 
+/* Drops the no-ops that only start_from_snapshot added, and links the contents of all the rest. */
+static int finish_from_snapshot(const struct capture_request *request, struct changeset *set)
+{
+    CHANGES_FOREACH (change, &set->changes) {
+        if (change_is_noop(change) && !change_is_git_value(change) && !change->tracking &&
+            !change->database && changes_find(request->from, change->tree, change->path))
+            change->state = CHANGE_DROPPED;
+        if (request->purpose == FOR_SYNC && !change_is_git_value(change))
+            free(take(&change->sensitive));
+        if (!change_is_pending(change) || change->left_out)
+            continue;
+        if ((node_has_content(&change->before) && !content_has(&set->content, &change->before)) ||
+            (node_has_content(&change->after) && !content_has(&set->content, &change->after)))
+            return fail_errno("cannot find the content of %s among the checkpoints", change->path);
+        if (change->after.kind == KIND_LINK && !change->target)
+            content_read(&set->content, &change->after, PATH_MAX, &change->target, NULL);
+    }
+    return 0;
+}
+
+/* Asking git takes a while, and at once all files cross unless a branch holds them back. */
+static bool needs_ignore_rules(const struct capture_request *request, const struct changes *changes)
+{
+    CHANGES_FOREACH (change, changes)
+        if (change_is_git_value(change) && !change_is_noop(change))
+            return true;
+    return request->purpose == FOR_REVIEW;
+}
+
 static int capture_confined(void *context)
 {
     const struct capture_request *request = context;
@@ -226,24 +283,26 @@ static int capture_confined(void *context)
     json_auto_t *folders = json_object();
     struct capture job = {request->plan, &set,
                           &set.changes,  {LOWER_CLOSED, LOWER_CLOSED, LOWER_CLOSED},
-                          request->load, folders};
+                          request->load, folders, request};
 
     if (confine(request) < 0 ||
         changeset_make(request->run->fd, request->folder, request->run->id, &set) < 0)
         return -1;
-    set.content.copies = set.content.is_preview = request->is_running;
-    if (collect_trees(request, &job) < 0 || lineage_read(request->run, &set) < 0 ||
-        (!request->is_running && lineage_add_undone(&set, job.lowers[0]) < 0))
+    set.content.copies = request->is_derived;
+    set.content.shared = request->shared;
+    if (collect_trees(request, &job) < 0 || (!request->is_derived && (lineage_read(request->run, &set) < 0 || lineage_add_undone(&set, job.lowers[0]) < 0)))
         return -1;
     classify(&job);
-    if (repositories_capture(&job) < 0 || databases_mark(&job) < 0)
+    if (repositories_capture(&job) < 0 || databases_mark(&job) < 0 || (request->from && finish_from_snapshot(request, &set) < 0))
         return -1;
     changeset_drop_content(&set, NULL, 0);
     changes_prune(&set.changes);
     if (!holds_anything(&set.changes) && !set.lineage)
         return 0;
-    ignored_mark(&set.content, &set.changes);
-    mark_masked_files(request->plan, &set.changes);
+    if (needs_ignore_rules(request, &set.changes))
+        ignored_mark(&set.content, &set.changes);
+    if (request->purpose != FOR_SYNC)
+        mark_masked_files(request->plan, &set.changes);
     find_renames(&set.changes);
     return changeset_write(&set);
 }
@@ -262,5 +321,5 @@ int capture(const struct capture_request *request)
     return spawn_call(&(struct spawn){.function = capture_confined,
                                       .context = (void *)request,
                                       .fds = FDS(SPAWN_NULL, SPAWN_NULL, STDERR_FILENO),
-                                      .keep = FDS(request->run->fd)});
+                                      .keep = FDS(request->run->fd, request->shared ? request->shared->fd : -1)});
 }

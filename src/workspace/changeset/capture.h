@@ -8,13 +8,26 @@
 #include "workspace/changeset/changeset.h"
 #include "workspace/mirror/lower.h"
 #include "workspace/plan.h"
+#include "workspace/hide.h"
+
+enum capture_purpose {
+    FOR_REVIEW,
+    FOR_LIVE, /* to apply at once */
+    /* The changes are the user's. Only git's values are sensitive, if they bring what is withheld. */
+    FOR_SYNC,
+};
 
 struct capture_request {
     const struct state *state; /* only for a direct plan */
     const struct run *run;
     struct plan *plan;
     const char *folder; /* beneath the run's: where the changeset goes, if there are changes */
-    bool is_running;
+    bool is_derived;    /* the box may still be running, and its own files are not touched */
+    /* Snapshots, or NULL for the mirror and for the box's files; and the store of their contents. */
+    const struct changes *from, *to;
+    const struct content *shared;
+    enum capture_purpose purpose;
+    const struct hide *hide; /* only for a sync */
     /* Adds the raw changes, if those are not to be read from the box's files. */
     int (*load)(const struct run *run, struct changeset *set);
 };
@@ -29,6 +42,7 @@ struct capture {
     struct lower lowers[CHANGE_TREES_MAX]; /* hold whatever did not change */
     bool is_migration;                     /* then the lowers are the user's own folders */
     json_t *folders;                       /* what classify.c knows of each folder so far */
+    const struct capture_request *request;
 };
 
 /* The stages of a capture that have a file of their own, in the order in which they run. */

@@ -16,13 +16,16 @@ struct change *changes_add(struct changes *changes, size_t tree, const char *pat
     return append(changes, &(struct change){tree, xstrdup(path), .state = CHANGE_PENDING});
 }
 
-static int by_tree_and_path(const void *left_item, const void *right_item)
+int change_order(const struct change *left, const struct change *right)
 {
-    const struct change *left = left_item, *right = right_item;
-
     if (left->tree != right->tree)
         return left->tree < right->tree ? -1 : 1;
     return path_compare(left->path, right->path);
+}
+
+static int by_tree_and_path(const void *left, const void *right)
+{
+    return change_order(left, right);
 }
 
 void changes_sort(struct changes *changes)
@@ -295,12 +298,19 @@ static json_t *encode_checkout(const struct checkout *checkout)
                      checkout->is_new, "history", checkout->history);
 }
 
-json_t *changes_encode(const struct changes *changes)
+json_t *changes_encode_items(const struct changes *changes)
 {
-    json_t *items = json_array(), *checkouts = json_array();
+    json_t *items = json_array();
 
     CHANGES_FOREACH (change, changes)
         json_array_append_new(items, encode(changes, change));
+    return items;
+}
+
+json_t *changes_encode(const struct changes *changes)
+{
+    json_t *items = changes_encode_items(changes), *checkouts = json_array();
+
     for (size_t i = 0; i < changes->checkout_count; i++)
         json_array_append_new(checkouts, encode_checkout(&changes->checkouts[i]));
     return json_pack("{so sb sI so so}", "trees", json_bytes_list(changes->trees.items), "live",
@@ -344,7 +354,7 @@ static bool stays_beneath(const char *path)
     return *path != '/' && !strstr(whole, "/../");
 }
 
-static bool decode(const json_t *item, struct changes *changes)
+static bool decode(const json_t *item, size_t tree_count, struct changes *changes)
 {
     AUTO_FREE char *path = bytes(item, "path");
     struct change *change = changes_add(changes, number(item, "tree"), path ? path : "");
@@ -366,7 +376,7 @@ static bool decode(const json_t *item, struct changes *changes)
     change->details = json_incref(json_object_get(item, "details"));
     return node_decode(json_object_get(item, "before"), &change->before) &&
            node_decode(json_object_get(item, "after"), &change->after) && length &&
-           stays_beneath(change->path) && change->tree < changes->trees.count &&
+           stays_beneath(change->path) && change->tree < tree_count &&
            change->git_offset <= length && change->ignored <= length &&
            change->database <= length && change->tracking <= TRACKING_SHOWN &&
            change->checkout <= changes->checkout_count;
@@ -390,6 +400,14 @@ static bool decode_checkout(const json_t *item, struct changes *changes)
     return true;
 }
 
+bool changes_decode_items(const json_t *items, size_t tree_count, struct changes *changes)
+{
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (!decode(json_array_get(items, i), tree_count, changes))
+            return false;
+    return true;
+}
+
 bool changes_decode(const json_t *document, struct changes *changes)
 {
     const json_t *items = json_object_get(document, "changes");
@@ -401,9 +419,8 @@ bool changes_decode(const json_t *document, struct changes *changes)
     for (size_t i = 0; i < json_array_size(checkouts); i++)
         if (!decode_checkout(json_array_get(checkouts, i), changes))
             return false;
-    for (size_t i = 0; i < json_array_size(items); i++)
-        if (!decode(json_array_get(items, i), changes))
-            return false;
+    if (!changes_decode_items(items, changes->trees.count, changes))
+        return false;
     for (size_t i = 0; i < changes->count; i++) {
         const json_t *item = json_array_get(items, i);
 

@@ -52,7 +52,7 @@ struct change {
     size_t ignored;    /* the length of the topmost part of `path` that git ignores, or 0 */
     size_t database;   /* the length of the path of the database that it is a file of, or 0 */
     json_t *details;   /* what only its kind needs; each key is described where it is set */
-    struct signature signature; /* of the file in place, in a transaction; not stored */
+    struct signature signature; /* of the file in place, in a transaction or a scan; not stored */
 };
 
 /* A git folder, and the work tree that goes with it. Their numbers start at 1. */
@@ -92,6 +92,8 @@ static inline struct checkout *changes_checkout(const struct changes *changes, s
 {
     return &changes->checkouts[number - 1];
 }
+
+int change_order(const struct change *left, const struct change *right); /* as strcmp */
 
 /* These move the items in memory, so call them before any `partner` is set. */
 struct change *changes_add(struct changes *changes, size_t tree, const char *path);
@@ -160,6 +162,8 @@ void change_set_detail(struct change *change, const char *key, json_t *value); /
 /* To and from the JSON of a stored file. Decoding checks each path before it can name a file. */
 json_t *changes_encode(const struct changes *changes);
 bool changes_decode(const json_t *document, struct changes *changes);
+json_t *changes_encode_items(const struct changes *changes); /* without trees and checkouts */
+bool changes_decode_items(const json_t *items, size_t tree_count, struct changes *changes);
 json_t *node_encode(const struct node *node); /* NULL for none */
 bool node_decode(const json_t *object, struct node *node);
 json_t *bytes_if_any(const char *bytes); /* NULL for NULL */

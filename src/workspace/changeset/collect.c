@@ -5,7 +5,7 @@
  * files and folders, and stops at fixed limits. It cannot use lib/base/walk.h, because it descends
  * up to three layers in step. After it, contents are found by their hash and never by these names.
  *
- * For a preview the box is still running. Then none of its files is touched, not even their modes,
+ * For a snapshot the box is still running. Then none of its files is touched, not even their modes,
  * and a name that it removes or locks meanwhile is reported as left out.
  */
 #include "workspace/changeset/collect.h"
@@ -17,6 +17,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/proto/copy_up.h"
+#include "workspace/changeset/snapshot.h"
 
 struct collector {
     size_t tree;
@@ -24,6 +25,7 @@ struct collector {
     struct changes *changes;
     uint64_t budget;
     int64_t copied_ns;
+    const struct changes *known; /* the previous snapshot, or NULL if this is none */
 };
 
 /* One folder in both layers. A side on which it is no folder has -1. */
@@ -111,14 +113,11 @@ static int side_read(struct collect_side *side)
     }
 }
 
-/* A preview copies only what can be shown, and what git needs to read a repository. */
-static int side_keep(struct collect_side *side, const char *path, const struct content *content)
+static int side_keep(struct collect_side *side, const struct content *content)
 {
     if (side->target)
         return content_keep_bytes(content, side->target, strlen(side->target), &side->node);
-    if (side->node.kind == KIND_FILE &&
-        (!content->is_preview || side->node.size <= CONTENT_SHOWN_MAX ||
-         strstr(path, "objects/pack/") || git_part_of(side->name, false) == GIT_INDEX))
+    if (side->node.kind == KIND_FILE && side->fd >= 0)
         return (side->is_mirrored ? content_keep_mirrored : content_keep_file)(
             content, side->dir, side->name, side->fd, &side->node);
     return 0;
@@ -134,20 +133,29 @@ static struct change *add_change(struct collector *collector, const char *path,
     change->after = after->node;
     change->time_ns = node_has_content(&after->node) ? file_time_of(&after->status) : 0;
     change->target = after->target ? xstrdup(after->target) : NULL;
+    change->signature = signature_to_remember(&after->status);
     return change;
 }
 
-static int handle_unreadable(struct collector *collector, const char *path,
-                             const struct collect_side *before, const struct collect_side *after)
+static int leave_out(struct collector *collector, const char *path, struct collect_side *before,
+                     const struct collect_side *after, const char *why)
 {
-    const char *why = errno == EACCES ? "it cannot be read until the run ends"
-                                      : "it changed while it was being read";
+    if (side_keep(before, collector->content) < 0)
+        return fail_errno("cannot keep %s", path);
 
-    if (!collector->content->is_preview)
-        return fail_errno("cannot read %s", path);
-    if (before->node.kind != KIND_NONE || after->node.kind != KIND_NONE)
-        add_change(collector, path, before, after)->left_out = xstrdup(why);
+    struct change *change = add_change(collector, path, before, after);
+    change->left_out = xstrdup(why);
+    change->signature = (struct signature){0};
     return 0;
+}
+
+static int handle_unreadable(struct collector *collector, const char *path,
+                             struct collect_side *before, const struct collect_side *after)
+{
+    if (!collector->content->is_running)
+        return fail_errno("cannot read %s", path);
+    return leave_out(collector, path, before, after,
+                     errno == EACCES ? "it cannot be read until the run ends" : CHANGED_WHILE_READ);
 }
 
 static const char *why_past_limits(struct collector *collector, const char *path, int depth,
@@ -159,6 +167,9 @@ static const char *why_past_limits(struct collector *collector, const char *path
         return "its path is too long";
     if (after->node.kind == KIND_FILE && !sparse_bytes_fit(&after->status, &collector->budget))
         return "it is mostly holes or hard links";
+    if (after->node.kind == KIND_FILE && collector->content->is_running &&
+        !content_has_room(collector->content, (uint64_t)after->status.st_blocks * S_BLKSIZE))
+        return "the disk has no room for a copy of it until the run ends";
     return NULL;
 }
 
@@ -182,12 +193,31 @@ static bool is_as_copied(const struct collector *collector, const struct layer_p
            changed->tv_sec * NS_PER_S + changed->tv_nsec < collector->copied_ns;
 }
 
+/* Returns true if the previous snapshot's item still holds. Else it may spare reading the mirror. */
+static bool reuse_known(struct collector *collector, const char *path, struct collect_side *before,
+                        const struct collect_side *after)
+{
+    const struct change *known =
+        collector->known ? changes_find(collector->known, collector->tree, path) : NULL;
+    struct signature signature = signature_of(&after->status);
+
+    if (!known || before->node.kind == KIND_DIR)
+        return false;
+    if (node_has_content(&after->node) && signature_equal(&signature, &known->signature)) {
+        snapshot_add(collector->changes, known);
+        return true;
+    }
+    if (!change_is_noop(known)) /* so its content is kept already */
+        before->node = known->before;
+    return false;
+}
+
 static int collect_folder(struct collector *collector, const struct layer_pair *layers);
 
 static int collect_name(struct collector *collector, const struct layer_pair *above,
                         const char *name)
 {
-    bool may_unlock = !collector->content->is_preview;
+    bool may_unlock = !collector->content->is_running;
     SCOPED(side_close)
     struct collect_side before = {lower_layer(above->lower, name), -1, name, .is_mirrored = true,
                                   .may_unlock = may_unlock};
@@ -196,29 +226,33 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
     AUTO_FREE char *path = path_join(above->path, name);
     AUTO_FD int base = -1;
 
-    if (side_stat(&before) < 0 || side_stat(&after) < 0)
-        return handle_unreadable(collector, path, &before, &after);
+    if (side_stat(&before) < 0)
+        return fail_errno("cannot read the mirror's %s", path);
 
+    int unseen = side_stat(&after) < 0 ? errno : 0;
     bool is_old = is_as_copied(collector, above, &after);
-    if (is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
-        before.status.st_size == after.status.st_size &&
-        file_time_of(&before.status) == file_time_of(&after.status))
+    if ((is_old && after.node.kind != KIND_DIR && before.node.kind == after.node.kind &&
+         before.status.st_size == after.status.st_size &&
+         file_time_of(&before.status) == file_time_of(&after.status)) ||
+        (!unseen && reuse_known(collector, path, &before, &after)))
         return 0;
+    if ((!*before.node.hash.hex && side_read(&before) < 0) ||
+        open_base(above->lower, &before, &base) < 0)
+        return fail_errno("cannot read the mirror's %s", path);
 
     const char *limit = why_past_limits(collector, path, above->depth + 1, &after);
-    if (limit) {
-        add_change(collector, path, &before, &after)->left_out = xstrdup(limit);
-        return 0;
-    }
-    if (side_read(&before) < 0 || side_read(&after) < 0 ||
-        open_base(above->lower, &before, &base) < 0)
+    if (limit)
+        return leave_out(collector, path, &before, &after, limit);
+    errno = unseen;
+    if (unseen || side_read(&after) < 0)
         return handle_unreadable(collector, path, &before, &after);
-    if (!node_equal(&before.node, &after.node)) {
-        if (side_keep(&before, path, collector->content) < 0 ||
-            side_keep(&after, path, collector->content) < 0)
-            return fail_errno("cannot keep %s", path);
+
+    bool differs = !node_equal(&before.node, &after.node);
+    if (differs &&
+        (side_keep(&before, collector->content) < 0 || side_keep(&after, collector->content) < 0))
+        return fail_errno("cannot keep %s", path);
+    if (differs || (collector->known && after.node.kind))
         add_change(collector, path, &before, &after);
-    }
 
     struct layer_pair below = {after.node.kind == KIND_DIR ? after.fd : -1,
                                {before.node.kind == KIND_DIR ? before.fd : -1, base},
@@ -236,22 +270,22 @@ static int collect_folder(struct collector *collector, const struct layer_pair *
     struct lower lower = layers->lower;
 
     if (layers->upper >= 0 && list_dir(layers->upper, "", &names) < 0)
-        return collector->content->is_preview ? 0 : fail_errno("cannot list %s", layers->path);
+        return collector->content->is_running ? 0 : fail_errno("cannot list %s", layers->path);
     if (layers->is_opaque && ((lower.top >= 0 && list_dir(lower.top, "", &names) < 0) ||
                               (lower.base >= 0 && list_dir(lower.base, "", &names) < 0)))
         return fail_errno("cannot list %s", layers->path);
     for (size_t i = 0; i < names.count; i++)
         if ((i == 0 || !text_is(names.items[i], names.items[i - 1])) &&
-            !(collector->content->is_preview && text_after(names.items[i], COPY_UP_PREFIX)) &&
+            !(collector->content->is_running && text_after(names.items[i], COPY_UP_PREFIX)) &&
             collect_name(collector, layers, names.items[i]) < 0)
             return -1;
     return 0;
 }
 
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
-            const struct content *content, struct changes *changes)
+            const struct content *content, const struct changes *known, struct changes *changes)
 {
-    struct collector collector = {tree, content, changes, SPARSE_BYTES_MAX, copied_ns};
+    struct collector collector = {tree, content, changes, SPARSE_BYTES_MAX, copied_ns, known};
 
     return collect_folder(&collector, &(struct layer_pair){upper, lower, copied_ns > 0, "", 0});
 }
@@ -263,7 +297,7 @@ int collect_unchanged(size_t tree, struct lower lower, const char *path,
     AUTO_FD int dir = layer < 0 ? -1 : open_parent(layer, path);
     SCOPED(side_close) struct collect_side both = {dir, -1, path_name(path), .is_mirrored = true};
 
-    if (side_stat(&both) < 0 || side_read(&both) < 0 || side_keep(&both, path, content) < 0)
+    if (side_stat(&both) < 0 || side_read(&both) < 0 || side_keep(&both, content) < 0)
         return fail_errno("cannot keep %s", path);
     add_change(&(struct collector){tree, content, changes}, path, &both, &both);
     return 0;

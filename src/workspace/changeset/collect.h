@@ -9,9 +9,14 @@
  * Adds the differences in order, and stores their contents. `upper` is left as it was. If it is a
  * real copy, what it lacks was deleted, and `copied_ns` is when the copy was complete. For an
  * overlay, `copied_ns` is 0.
+ *
+ * `known` is NULL, or an earlier snapshot whose files need not be read again. With it, the result
+ * also has a no-op for each other path in `upper`.
  */
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
-            const struct content *content, struct changes *changes);
+            const struct content *content, const struct changes *known, struct changes *changes);
+
+#define CHANGED_WHILE_READ "it changed while it was being read" /* a reason to be left out */
 
 /* Adds a no-op change for a path that the box left as it was. */
 int collect_unchanged(size_t tree, struct lower lower, const char *path,

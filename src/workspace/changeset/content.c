@@ -17,9 +17,8 @@ enum { STORE_MODE = 0755, FILE_MODE = 0444 };
 
 enum { VALUE_MODE = 0644, VALUE_MAX = 1 << 16, LISTING_MAX = 1 << 30 };
 
-enum {
-    FLOORS_LEFT_FREE = 2
-}; /* an optional copy leaves this multiple of the floor (state/space.h) free */
+/* An optional copy leaves this multiple of the floor (state/space.h) free. */
+enum { FLOORS_LEFT_FREE = 2 };
 
 int content_open(int dir, struct content *content)
 {
@@ -68,22 +67,29 @@ int content_keep_file(const struct content *content, int dir, const char *name, 
     if (!content->copies && (node->mode & S_IRUSR) &&
         (linkat(dir, name, content->fd, node->hash.hex, 0) == 0 || errno == EEXIST))
         return 0;
-    return content_keep_copy(content, fd, node);
+    return content_has(content, node) ? 0 : content_keep_copy(content, fd, node);
+}
+
+bool content_has_room(const struct content *content, uint64_t bytes)
+{
+    struct disk disk = space_measure(content->fd);
+
+    return !disk.floor.bytes || (disk.free.bytes >= bytes + FLOORS_LEFT_FREE * disk.floor.bytes &&
+                                 disk.free.inodes >= FLOORS_LEFT_FREE * disk.floor.inodes);
 }
 
 /* When space is short it links after all, since a run must be finalized on a full disk too. */
 int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,
                           struct node *node)
 {
-    struct disk disk = space_measure(content->fd);
+    struct content linking = *content;
 
     if (content_has(content, node))
         return 0;
-    if (!is_object_name(name) &&
-        disk.free.bytes >= node->size + FLOORS_LEFT_FREE * disk.floor.bytes &&
-        disk.free.inodes >= FLOORS_LEFT_FREE * disk.floor.inodes)
+    if (!is_object_name(name) && content_has_room(content, node->size))
         return content_keep_copy(content, fd, node);
-    return content_keep_file(content, dir, name, fd, node);
+    linking.copies &= !content->is_running; /* a mirror does not change while it is in use */
+    return content_keep_file(&linking, dir, name, fd, node);
 }
 
 int content_keep_bytes(const struct content *content, const char *bytes, size_t length,
@@ -101,16 +107,27 @@ int content_keep_bytes(const struct content *content, const char *bytes, size_t 
 
 bool content_has(const struct content *content, const struct node *node)
 {
-    return *node->hash.hex && faccessat(content->fd, node->hash.hex, F_OK, 0) == 0;
+    const char *name = node->hash.hex;
+
+    return *name && (faccessat(content->fd, name, F_OK, 0) == 0 ||
+                     (content->shared && linkat(content->shared->fd, name, content->fd, name, 0) == 0));
+}
+
+static void link_from_shared(const struct content *content, const struct node *node)
+{
+    if (content->shared)
+        content_has(content, node);
 }
 
 int content_open_file(const struct content *content, const struct node *node)
 {
+    link_from_shared(content, node);
     return open_beneath(content->fd, node->hash.hex, O_RDONLY | O_NONBLOCK, 0);
 }
 
 char *content_path(const struct content *content, const struct node *node)
 {
+    link_from_shared(content, node);
     return node_has_content(node) ? path_join(content->path, node->hash.hex) : xstrdup("/dev/null");
 }
 

@@ -14,7 +14,8 @@ struct content {
     int fd;
     char *path;      /* for helpers, which get no descriptors */
     bool copies;     /* its sources may still be written to */
-    bool is_preview; /* their box is still running (preview.h) */
+    bool is_running; /* their box is still running */
+    const struct content *shared; /* a store from which it links what it lacks; or NULL */
 };
 
 #define CONTENT_CLOSED ((struct content){.fd = -1})
@@ -29,6 +30,9 @@ void content_close(struct content *content);
 int content_keep_file(const struct content *content, int dir, const char *name, int fd,
                       struct node *node);
 int content_keep_copy(const struct content *content, int fd, struct node *node);
+
+/* Whether the disk has room to spare for a copy that could be done without. */
+bool content_has_room(const struct content *content, uint64_t bytes);
 
 /* For a file of a mirror. Other boxes would see a link to it, and gzip refuses such a file. */
 int content_keep_mirrored(const struct content *content, int dir, const char *name, int fd,

@@ -12,10 +12,12 @@ struct git_copy_job {
     int target;
 };
 
-static bool holds_value(const char *name)
+static bool holds_value(const struct git_copy *copy, const char *name)
 {
     enum git_part part = git_part_of(name, false);
 
+    if (part == GIT_INDEX)
+        return !copy->omits_index;
     return (part >= GIT_REF && part <= GIT_STASH) || text_is(name, "shallow");
 }
 
@@ -56,7 +58,7 @@ static int copy_unchanged(void *context, const struct scan_entry *entry)
                        git_part_of(entry->path, true) == GIT_REF
                    ? 0
                    : WALK_SKIP;
-    if (!S_ISREG(entry->status.st_mode) || !holds_value(entry->path) ||
+    if (!S_ISREG(entry->status.st_mode) || !holds_value(copy, entry->path) ||
         (copy->side && changes_find_git(&copy->set->changes, copy->checkout, entry->path)))
         return 0;
 
@@ -69,16 +71,15 @@ static int copy_changed(const struct git_copy_job *job, const struct change *cha
     const struct content *content = &job->copy->set->content;
     const struct node *node = job->copy->side == COPY_AFTER ? &change->after : &change->before;
     const char *name = change_git_name(change);
+    bool is_value = holds_value(job->copy, name);
 
-    if (node->kind != KIND_FILE || !content_has(content, node))
+    if (node->kind != KIND_FILE || !(is_value || (job->copy->side == COPY_AFTER && holds_objects(name))) || !content_has(content, node))
         return 0;
-    if (holds_value(name)) {
+    if (is_value) {
         AUTO_FD int source = content_open_file(content, node);
 
         return copy_file(job->target, name, source, *node);
     }
-    if (job->copy->side != COPY_AFTER || !holds_objects(name))
-        return 0;
 
     AUTO_FD int dir = open_target_folder(job->target, name);
     if (dir < 0 || linkat(content->fd, node->hash.hex, dir, path_name(name), 0) < 0)

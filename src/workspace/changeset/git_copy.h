@@ -16,6 +16,7 @@ struct git_copy {
     enum git_copy_side side;
     const char
         *target; /* absolute, in the changeset. A worktree's belongs at MAIN/worktrees/NAME */
+    bool omits_index;
 };
 
 /* The only objects in the copy are those that the box added. */

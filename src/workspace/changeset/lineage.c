@@ -8,8 +8,6 @@
 
 enum { LINEAGE_FORMAT = 2 };
 
-static const char lineage_file[] = "lineage.json";
-
 /* A key is "work/PATH" for an ordinary file of the workspace, and "TREE/PATH" for the rest. */
 static char *key_of(const struct change *change)
 {
@@ -50,11 +48,12 @@ static int keep_content(const struct changeset *from, const struct changeset *se
 int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps)
 {
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
-    json_t *paths = json_object();
-    json_auto_t *document = json_pack("{si so}", "version", LINEAGE_FORMAT, "paths", paths);
 
-    if (changeset_make(run->fd, CHANGESET_DIR, run->id, &set) < 0)
+    if (changeset_make(run->fd, CHANGESET_DIR, run->id, &set) < 0 || lineage_read(run, &set) < 0)
         return -1;
+
+    json_t *paths = json_incref(set.lineage) ?: json_object();
+    json_auto_t *document = json_pack("{si so}", "version", LINEAGE_FORMAT, "paths", paths);
     CHANGES_FOREACH (step, steps) {
         if (change_is_noop(step))
             continue;
@@ -62,12 +61,12 @@ int lineage_write(const struct run *run, const struct changeset *from, const str
         AUTO_FREE char *key = key_of(step);
         json_t *versions =
             json_pack("[{ss so*}]", "run", from->id, "node", node_encode(&step->after));
-        json_array_extend(versions, versions_of(from, step));
+        json_array_extend(versions, versions_of(&set, step) ?: versions_of(from, step));
         json_object_set_new(paths, key, versions);
         if (keep_content(from, &set, versions) < 0)
             return -1;
     }
-    return json_write_at(run->fd, lineage_file, document);
+    return json_write_at(run->fd, LINEAGE_FILE, document);
 }
 
 /* Version 1 has only the names "KIND MODE HASH", with no run and no content. */
@@ -97,7 +96,7 @@ int lineage_read(const struct run *run, struct changeset *set)
     const char *key;
     json_t *versions;
 
-    if (json_read_at(run->fd, lineage_file, LINEAGE_FORMAT, &document) < 0 && errno != ENOENT)
+    if (json_read_at(run->fd, LINEAGE_FILE, LINEAGE_FORMAT, &document) < 0 && errno != ENOENT)
         return fail_context("run %s", run->id);
     set->lineage = json_incref(json_object_get(document, "paths"));
     json_object_foreach (set->lineage, key, versions)
@@ -128,8 +127,9 @@ int lineage_add_undone(struct changeset *set, struct lower lower)
 /* A new object with the keys of the changes that the user has applied from that run. */
 static json_t *list_applied(const struct run *run, const char *id)
 {
-    AUTO_FD int runs = openat(run->fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct run earlier = {.fd = open_folder(runs, id), .workspace = run->workspace};
+    AUTO_FD int state = openat(run->fd, run_derived_name(run) ? "../../../../.." : "../..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *path = run_folder(id);
+    struct run earlier = {.fd = path ? open_folder(state, path) : -1, .workspace = run->workspace};
     AUTO_FD int folder = earlier.fd;
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     json_t *applied = allocated(json_object());

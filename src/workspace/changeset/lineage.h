@@ -8,7 +8,9 @@
 #include "workspace/changeset/changeset.h"
 #include "workspace/mirror/lower.h"
 
-/* Stores for `run` the lineage of `from`, plus the `steps` that put from's changes into its box. */
+#define LINEAGE_FILE "lineage.json"
+
+/* Adds to a run's lineage that of `from`, and the `steps` that put from's changes into its box. */
 int lineage_write(const struct run *run, const struct changeset *from, const struct changes *steps);
 
 int lineage_read(const struct run *run, struct changeset *set);

@@ -12,7 +12,7 @@ core_sources += files(
   'migrate.c',
   'node.c',
   'object_store.c',
-  'preview.c',
   'repository.c',
   'sensitive.c',
+  'snapshot.c',
 )

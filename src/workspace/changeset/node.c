@@ -216,3 +216,12 @@ bool signature_is_racy(const struct signature *signature)
 
     return signature->changed_ns + tick_ms * NS_PER_MS >= (uint64_t)file_time_now();
 }
+
+struct signature signature_to_remember(const struct stat *status)
+{
+    struct signature signature = signature_of(status);
+
+    if (S_ISDIR(status->st_mode))
+        return (struct signature){.inode = signature.inode};
+    return signature_is_racy(&signature) ? (struct signature){0} : signature;
+}

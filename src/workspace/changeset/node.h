@@ -61,5 +61,8 @@ int64_t file_time_of(const struct stat *status);
 struct signature signature_of(const struct stat *status);
 bool signature_equal(const struct signature *left, const struct signature *right);
 
+/* What shows later that a path is unchanged: a folder's inode, and all zeroes if nothing would. */
+struct signature signature_to_remember(const struct stat *status);
+
 /* Whether the file changed so lately that another change might get the same timestamp. */
 bool signature_is_racy(const struct signature *signature);

@@ -63,6 +63,25 @@ static void repository_free(struct repository *repository)
     json_decref(repository->first_parents);
 }
 
+static bool is_sync(const struct capture *capture)
+{
+    return capture->request->purpose == FOR_SYNC;
+}
+
+/* Why a commit or an index that has this path is sensitive, or NULL. */
+static const char *reason_to_track(const struct capture *capture, size_t tree, const char *path,
+                                   bool is_link)
+{
+    AUTO_FREE char *absolute = path_join(capture->plan->trees[tree].path, path);
+
+    if (!is_sync(capture))
+        return plan_reason_to_track(capture->plan, tree, path, is_link);
+    return strv_has(&capture->plan->kept_out, absolute) ||
+                   hide_matches(capture->request->hide, absolute, false)
+               ? TRACKS_SECRETS
+               : NULL;
+}
+
 static const struct checkout *checkout_of(const struct repository *repository,
                                           const struct member *member)
 {
@@ -165,7 +184,7 @@ static struct change *add_value(struct repository *repository, const struct memb
     change->git = part;
     change->git_offset = strlen(path) - strlen(name);
     change->checkout = member->number;
-    change->sensitive = reason ? xstrdup(reason) : NULL;
+    change->sensitive = reason && !is_sync(repository->capture) ? xstrdup(reason) : NULL;
     return change;
 }
 
@@ -354,7 +373,7 @@ static void add_row(const struct history_reader *job, const char *list, json_t *
 static const char *reason_for(const struct repository *repository, const char *path, bool is_link)
 {
     const struct capture *capture = repository->capture;
-    const char *reason = sensitive_reason(path, is_link);
+    const char *reason = is_sync(capture) ? NULL : sensitive_reason(path, is_link);
 
     for (size_t i = 0; !reason && i < repository->count; i++) {
         const struct checkout *checkout =
@@ -362,7 +381,7 @@ static const char *reason_for(const struct repository *repository, const char *p
         AUTO_FREE char *whole = checkout->work ? path_join(checkout->work, path) : NULL;
 
         if (whole)
-            reason = plan_reason_to_track(capture->plan, checkout->work_tree, whole, is_link);
+            reason = reason_to_track(capture, checkout->work_tree, whole, is_link);
     }
     return reason;
 }
@@ -449,7 +468,7 @@ static int check_ref(struct history_reader *job, struct change *change, const ch
                      char **answers)
 {
     const char *name = change_git_name(change);
-    json_auto_t *unseen = json_string("it names no commit");
+    json_auto_t *unseen = is_sync(job->repository->capture) ? NULL : json_string("it names no commit");
 
     if (!strstr(answers[0], " commit") &&
         (change->git == GIT_HEAD || text_after(name, "refs/heads/")))
@@ -580,6 +599,7 @@ struct tracking_job {
     struct checkout checkout;
     json_t *commit[SIDES]; /* listings of HEAD */
     bool is_shown;         /* the new commits lead from the old HEAD to the new */
+    const struct repository *repository;
 };
 
 static enum blob_match match(const struct tracking_job *job, const char *entry,
@@ -622,6 +642,32 @@ static int add_unchanged(const struct tracking_job *job, const struct strv *path
     return 0;
 }
 
+/*
+ * In a live run, a switch to one of the user's branches need not wait for the sensitive files that
+ * the user committed there. Only the branches in the mirror count, since no box has moved those.
+ */
+static bool is_users_version(const struct tracking_job *job, const char *path, const char *entry,
+                             const struct change *change)
+{
+    const struct repository *repository = job->repository;
+    AUTO_FREE char *folder = mirrored(repository, repository->members, "");
+    AUTO_STRV struct strv tips = {0}, names = {0}, found = {0};
+    json_auto_t *refs = NULL;
+
+    if (!change->sensitive || !job->capture->plan->is_live || change->after.kind != KIND_FILE ||
+        !(entry_mode(entry) & S_IXUSR) != !(change->after.mode & S_IXUSR) ||
+        (change->after.mode & S_IWOTH) || strchr(path, '\n') ||
+        git_refs_read(&(struct git){folder, folder, .borrowed = {repository->store.git.borrowed[1]}},
+                      REFS_ALL, &refs) < 0)
+        return false;
+    git_ref_ids(refs, "refs/heads/", &tips);
+    STRV_FOREACH (tip, &tips)
+        strv_take(&names, xformat("%s:%s", tip, path));
+
+    AUTO_FREE char *blob = xformat("%s blob", entry_id(entry).hex);
+    return git_resolve(&repository->store.git, &names, &found) == 0 && strv_has(&found, blob);
+}
+
 /* In a new worktree, the detail "blob" is what an edited file is shown against. */
 static void mark_committed(const struct tracking_job *job, const char *path, struct change *change)
 {
@@ -641,7 +687,7 @@ static void mark_committed(const struct tracking_job *job, const char *path, str
                 match(job, listing_entry(job->commit[BEFORE], path), &change->before) == BLOB_SAME
             ? TRACKING_SHOWN
             : TRACKING_COMMITTED;
-    if (is_checked_out)
+    if (is_checked_out || (now == BLOB_SAME && is_users_version(job, path, entry, change)))
         free(take(&change->sensitive));
 }
 
@@ -694,7 +740,7 @@ static void describe_staged(const struct tracking_job *job, const struct strv *p
         json_array_append_new(rows, json_pack("[soso]", how, json_bytes(path),
                                               listing_entry(job->commit[AFTER], path) ?: "",
                                               list_unseen(job, path, entry)));
-        if (!index->sensitive && plan_reason_to_track(job->capture->plan, job->checkout.work_tree,
+        if (!index->sensitive && reason_to_track(job->capture, job->checkout.work_tree,
                                                       whole, entry_mode(entry) == S_IFLNK))
             index->sensitive = xformat("it stages %s", path);
     }
@@ -717,7 +763,7 @@ static int mark_files(const struct tracking_job *job, const struct strv *staged)
     AUTO_STRV struct strv committed = {0};
 
     listing_compare(job->commit[BEFORE], job->commit[AFTER], &committed);
-    if (!job->capture->is_migration &&
+    if (!job->capture->is_migration && !job->capture->plan->is_partial &&
         (add_unchanged(job, staged) < 0 || add_unchanged(job, &committed) < 0))
         return -1;
     STRV_FOREACH (path, staged)
@@ -757,7 +803,7 @@ static int tracking_mark(struct repository *repository, const struct member *mem
                                member,
                                *changes_checkout(repository->capture->changes, member->number),
                                {before, after},
-                               is_first_parent_ancestor(repository->first_parents, end, start)};
+                               is_first_parent_ancestor(repository->first_parents, end, start), repository};
     AUTO_FREE char *index = path_join(job.checkout.folder, "index");
     if (job.checkout.work && mark_files(&job, &staged) < 0)
         return -1;
@@ -807,13 +853,32 @@ static int read_all_values(struct repository *repository, const char *objects)
     return capture->set->content.copies ? 0 : object_store_keep_base(&repository->store, objects);
 }
 
+/* The mirror's git folder, or a copy if the changes start from a later snapshot. NULL on failure. */
+static char *folder_as_found(const struct repository *repository, const struct member *member)
+{
+    const struct capture *capture = repository->capture;
+    const char *lower = capture->plan->trees[checkout_of(repository, member)->tree].lower;
+
+    if (!capture->request->from || !capture->request->from->count)
+        return mirrored(repository, member, "");
+
+    AUTO_FREE char *copy = copy_path(repository, member, BEFORE);
+    if ((member == repository->members && changeset_clear_scratch(capture->set) < 0) ||
+        git_copy_make(&(struct git_copy){capture->set, member->number, lower, COPY_BEFORE, copy,
+                                         .omits_index = true}) < 0)
+        return NULL;
+    return take(&copy);
+}
+
 /* Where the box changed only files, all that matters is which commit those go with. */
 static int read_heads(struct repository *repository)
 {
     MEMBERS_FOREACH (member, repository) {
-        AUTO_FREE char *folder = mirrored(repository, member, "");
+        AUTO_FREE char *folder = folder_as_found(repository, member);
         AUTO_OBJECT_STORE struct object_store store = {0};
 
+        if (!folder)
+            return -1;
         object_store_open(repository->capture->set, repository->members->number, &store);
         if (git_refs_read(&(struct git){folder, folder, .borrowed = {store.git.borrowed[1]}},
                           REFS_HEAD_ONLY, &member->refs[BEFORE]) < 0)
@@ -840,7 +905,7 @@ static bool is_touched(const struct changes *changes, size_t number)
 {
     CHANGES_FOREACH (change, changes)
         if (change_is_git_data(change) && change->git != GIT_BOOKKEEPING &&
-            change_repository(changes, change) == number)
+            !change_is_noop(change) && change_repository(changes, change) == number)
             return true;
     return false;
 }

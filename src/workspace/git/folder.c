@@ -43,6 +43,45 @@ bool git_config_is_plain(const char *config)
     return true;
 }
 
+static bool names_remote(const struct strv *settings, const char *name)
+{
+    AUTO_FREE char *key = xformat("remote.%s.url\n", name);
+
+    STRV_FOREACH (setting, settings)
+        if (text_after(setting, key))
+            return true;
+    return text_is(name, ".");
+}
+
+/* Any other `remote` would be taken as a path or a URL. */
+static bool is_upstream(const struct strv *known, const char *setting)
+{
+    const char *end = strchr(setting, '\n');
+    const char *key = end ? memrchr(setting, '.', (size_t)(end - setting)) : NULL;
+
+    if (!key || !text_after(setting, "branch."))
+        return false;
+    return text_after(key, ".merge\nrefs/heads/") ||
+           (text_after(key, ".remote\n") && names_remote(known, end + 1));
+}
+
+bool git_configs_differ_in_upstreams(const char *before, const char *after)
+{
+    AUTO_STRV struct strv old = {0}, new = {0};
+    size_t i = 0, j = 0;
+
+    if (list_settings(before, &old) < 0 || list_settings(after, &new) < 0)
+        return false;
+    for (;; i++, j++) { /* the order of the others matters too */
+        while (i < old.count && is_upstream(&old, old.items[i]))
+            i++;
+        while (j < new.count && is_upstream(&old, new.items[j]))
+            j++;
+        if (i == old.count || j == new.count || !text_is(old.items[i], new.items[j]))
+            return i == old.count && j == new.count;
+    }
+}
+
 static int put(int dir, const char *name, const char *text)
 {
     return replace_file(dir, name, text, strlen(text));

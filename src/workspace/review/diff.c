@@ -4,7 +4,6 @@
 #include "lib/base/path.h"
 #include "lib/base/say.h"
 #include "workspace/changeset/object_store.h"
-#include "workspace/changeset/preview.h"
 #include "workspace/git/listing.h"
 #include "workspace/review/describe.h"
 #include "workspace/review/last_diff.h"
@@ -270,6 +269,8 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
     AUTO_FREE bool *has_commits = xalloc((changes->checkout_count + 1) * sizeof *has_commits);
     AUTO_STRV struct strv rest = {0};
 
+    if (options->heading && !options->raw)
+        print_comment(&printer, PLAIN, "%s:", options->heading);
     if (print_part(&printer, options, true, has_commits) < 0)
         return -1;
     for (size_t number = 1; number <= changes->checkout_count; number++) {
@@ -296,14 +297,13 @@ static int print_all(const struct changeset *set, const struct diff_options *opt
 int review_diff(const struct state *state, const struct run *run,
                 const struct diff_options *options, FILE *out)
 {
-    AUTO_PREVIEW struct preview preview = PREVIEW_CLOSED;
-    AUTO_CHANGESET struct changeset finalized = CHANGESET_CLOSED;
-    int is_running = run->end ? 0 : preview_take(state, run, &preview);
-    const struct changeset *set = is_running ? &preview.set : &finalized;
+    AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
 
-    if (is_running < 0 || (!is_running && changeset_open_for_review(run, &finalized) < 0))
+    if (changeset_open_for_review(run, &set) < 0)
         return -1;
     if (options->is_last) /* first, since a pager may be left before the end */
-        last_diff_record(state, run, set);
-    return print_all(set, options, out);
+        last_diff_record(state, run, &set);
+    if (options->name)
+        snprintf(set.id, sizeof set.id, "%s", options->name);
+    return print_all(&set, options, out);
 }

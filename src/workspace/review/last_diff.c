@@ -8,7 +8,7 @@
 /* The record is a symbolic link to "ID DIGEST", because that needs no block on a full disk. */
 static char *describe(const struct changeset *set)
 {
-    return xformat("%s %.32s", set->id, changeset_digest(set).hex);
+    return xformat("%.*s %.32s", RUN_ID_LENGTH, set->id, changeset_digest(set).hex);
 }
 
 static bool is_not_older(const struct state *state, int store, const struct run *run)
@@ -37,7 +37,7 @@ int last_diff_check(int store, const struct changeset *set)
 
     if (!recorded || text_is(recorded, now))
         return 0;
-    if (text_after(recorded, set->id))
+    if (strncmp(recorded, set->id, RUN_ID_LENGTH) == 0)
         return fail(
             "run %s has changed more since `motte diff last` showed it; read the diff again",
             set->id);

@@ -98,7 +98,7 @@ static void warn(const struct run *run, const struct changes *changes)
                     folder);
 }
 
-int review_summary(const struct run *run)
+static int print_summary(const struct run *run, bool is_applied)
 {
     AUTO_CHANGESET struct changeset set = CHANGESET_CLOSED;
     const struct changes *changes = &set.changes;
@@ -106,12 +106,14 @@ int review_summary(const struct run *run)
 
     if (changeset_open_for_review(run, &set) < 0)
         return -1;
+
+    bool is_in_place = is_applied || changes->is_direct;
     CHANGES_FOREACH (change, changes)
         if (change_is_listed(changes, change))
-            ++*(change->ignored && !changes->is_direct ? &ignored : &count);
+            ++*(change->ignored && !is_in_place ? &ignored : &count);
     if (count)
-        say("run %s made %zu change%s %s", run->id, count, plural(count),
-            changes->is_direct ? "in the workspace:" : "to its copy of the workspace:");
+        say("run %.*s made %zu change%s %s", RUN_ID_LENGTH, run->id, count, plural(count),
+            is_in_place ? "in the workspace:" : "to its copy of the workspace:");
     else if (ignored)
         say("run %s changed only files that git ignores, which `motte apply %s --ignored` applies:",
             run->id, run->id);
@@ -119,7 +121,19 @@ int review_summary(const struct run *run)
     summarise_commits(changes);
     summarise_rest(changes);
     warn(run, changes);
+    if (is_applied && count)
+        say("`motte undo %.*s` takes them back", RUN_ID_LENGTH, run->id);
     return 0;
+}
+
+int review_summary(const struct run *run)
+{
+    return print_summary(run, false);
+}
+
+int review_summary_of_live(const struct run *applied)
+{
+    return print_summary(applied, true);
 }
 
 int review_summary_of_sensitive(const struct run *run)

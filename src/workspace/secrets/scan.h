@@ -13,6 +13,7 @@ struct secret_scan {
     const struct known_secrets *secrets;
     struct hide show; /* the patterns of `filesystem.show` */
     struct clean_cache cache;
+    const struct strv *kept_out; /* files that stay masked even if git now tracks them; or NULL */
     json_t *tracked;           /* for tracked_has */
     json_t *masked, *omitted;  /* their keys are absolute paths */
     json_t *files_with_values; /* the same, for files that hold a brokered value, with its name */

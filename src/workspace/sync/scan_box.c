@@ -1,0 +1,108 @@
+/*
+ * A box is not paused for a scan. If a second pass finds each file as the first did, then all were
+ * so at the moment between the two.
+ */
+#include "lib/base/error.h"
+#include "lib/base/fs.h"
+#include "lib/base/text.h"
+#include "lib/os/confine.h"
+#include "workspace/changeset/collect.h"
+#include "workspace/sync/scan.h"
+
+enum { PASSES_MAX = 3 };
+
+static bool is_renaming(const struct run *run)
+{
+    AUTO_STRV struct strv notes = {0};
+
+    list_dir(run->fd, RUN_COPY_UPS, &notes);
+    return notes.count;
+}
+
+static int collect_trees(const struct sides *sides, const struct changes *known,
+                         struct changes *fresh)
+{
+    const struct plan *plan = &sides->plan;
+    struct content content = sides->history.content;
+
+    content.copies = content.is_running = true;
+    for (size_t tree = 0; tree < plan->tree_count; tree++) {
+        AUTO_FD int upper = open_folder(sides->history.run->fd, tree_file_name("upper", tree).text);
+        AUTO_LOWER struct lower lower = LOWER_CLOSED;
+
+        if (upper < 0 || lower_open(plan->trees[tree].lower, plan->trees[tree].base, &lower) < 0)
+            return fail_errno("cannot open what the box wrote");
+        if (collect(tree, upper, lower, plan->is_real_copy ? plan->written_ns : 0, &content, known,
+                    fresh) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static bool agree(const struct changes *first, const struct changes *second)
+{
+    AUTO_CHANGES struct changes differences = {0};
+
+    CHANGES_FOREACH (item, second)
+        if (item->left_out && text_is(item->left_out, CHANGED_WHILE_READ))
+            return false;
+    snapshot_compare(first, second, ONLY_DIFFERENCES, &differences);
+    return !differences.count;
+}
+
+static int scan_confined(struct sides *sides, struct changes *fresh, json_t *report)
+{
+    const struct run *run = sides->history.run;
+    int result = SCAN_CHANGING;
+
+    if (confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, sides->history.content.path})) <
+        0)
+        return -1;
+    for (int pass = 0; pass < PASSES_MAX && result == SCAN_CHANGING; pass++) {
+        AUTO_CHANGES struct changes previous = *fresh;
+        const struct changes *known = pass ? &previous : &sides->box.snapshot;
+        bool was_renaming = is_renaming(run);
+
+        *fresh = (struct changes){0};
+        if (collect_trees(sides, known, fresh) < 0)
+            return -1;
+        result = was_renaming || is_renaming(run) ? SCAN_RENAMING
+                 : agree(known, fresh)            ? SCAN_STEADY
+                                                  : SCAN_CHANGING;
+    }
+    return json_object_set_new(report, "result", json_integer(result));
+}
+
+/* Before Linux 6.5 a write is reported only on the overlay, and a copy-up only ever beneath it. */
+static void watch_both(struct sides *sides, size_t tree, const char *path)
+{
+    AUTO_FD int top = open_folder(sides->history.run->fd, tree_file_name("upper", tree).text);
+    const int roots[] = {top, sides->plan.is_real_copy ? -1 : sides->server->roots[tree]};
+
+    for (size_t i = 0; i < COUNT(roots); i++) {
+        AUTO_FD int folder = open_beneath(roots[i], path, O_PATH | O_DIRECTORY, 0);
+
+        if (folder >= 0)
+            watch_folder(&sides->box.watch, fd_path(folder).text);
+    }
+}
+
+int scan_box(struct sides *sides)
+{
+    AUTO_CHANGES struct changes updates = {0};
+    json_auto_t *report = NULL;
+
+    for (size_t tree = 0; tree < sides->plan.tree_count; tree++)
+        watch_both(sides, tree, "");
+    if (scan_in_child(sides, &sides->box, scan_confined, &updates, &report) < 0)
+        return -1;
+
+    json_int_t result = json_integer_value(json_object_get(report, "result"));
+    if (result == SCAN_RENAMING)
+        return SCAN_RENAMING;
+    snapshot_update(&sides->box.snapshot, &updates);
+    CHANGES_FOREACH (item, &updates)
+        if (item->after.kind == KIND_DIR && item->signature.inode)
+            watch_both(sides, item->tree, item->path);
+    return result == SCAN_STEADY ? SCAN_STEADY : SCAN_CHANGING;
+}

@@ -1,0 +1,107 @@
+#include "workspace/sync/withhold.h"
+
+#include "lib/base/alloc.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+
+#include <fcntl.h>
+
+enum { LASTING_MS = 200 }; /* longer than a program takes to save a file */
+
+void withhold(struct change *item)
+{
+    free(take(&item->target));
+    item->after = item->before;
+    item->signature = (struct signature){0};
+    item->left_out = item->left_out ?: xstrdup("it is withheld");
+}
+
+bool is_draft_of(const char *name, const char *original)
+{
+    static const char *const endings[] = {"~",     "#",    ".sw",  ".un~",  ".bak",   ".old",
+                                          ".orig", ".new", ".tmp", ".save", "___jb_", ".kate-swp"};
+    const char *rest = text_after(name, original)
+                           ?: strchr(".#", *name) ? text_after(name + 1, original)
+                                                  : NULL;
+
+    for (size_t i = 0; rest && i < COUNT(endings); i++)
+        if (text_after(rest, endings[i]))
+            return true;
+    return false;
+}
+
+/* What a rename keeps. The birth time tells a file from a later one that got the same inode. */
+static char *identity_of(const char *path, int64_t *changed_ns)
+{
+    struct statx status;
+
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME | STATX_CTIME, &status) <
+        0)
+        return NULL;
+
+    const struct statx_timestamp *born =
+        status.stx_mask & STATX_BTIME ? &status.stx_btime : &status.stx_mtime;
+    *changed_ns = status.stx_ctime.tv_sec * NS_PER_S + status.stx_ctime.tv_nsec;
+    return xformat("%u:%u %llu %lld.%u", status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
+                   born->tv_sec, born->tv_nsec);
+}
+
+/* Adds each hidden path's name to the list of its folder. */
+static void note_hidden(const struct sides *sides, const struct strv *hidden, json_t *folders)
+{
+    STRV_FOREACH (path, hidden) {
+        int64_t unused;
+        AUTO_FREE char *identity = identity_of(path, &unused), *folder = path_parent(path);
+
+        if (identity)
+            json_object_set_new(sides->withheld, identity, json_true());
+        if (!json_object_get(folders, folder))
+            json_object_set_new_nocheck(folders, folder, json_object());
+        json_object_set_new_nocheck(json_object_get(folders, folder), path_name(path), json_true());
+    }
+}
+
+static bool is_draft_of_any(const char *name, json_t *originals)
+{
+    const char *original;
+    json_t *unused;
+
+    json_object_foreach (originals, original, unused)
+        if (is_draft_of(name, original))
+            return true;
+    return false;
+}
+
+bool withhold_strays(struct sides *sides, const struct strv *hidden, struct changes *snapshot)
+{
+    json_auto_t *folders = json_object();
+    AUTO_CHANGES struct changes arriving = {0};
+    bool is_early = false;
+
+    note_hidden(sides, hidden, folders);
+    if (!json_object_size(sides->withheld))
+        return false;
+    snapshot_compare(&sides->history.now.of[SNAPSHOT_HOST_BASE], snapshot, ONLY_DIFFERENCES,
+                     &arriving);
+    CHANGES_FOREACH (change, &arriving) {
+        struct change *item = changes_find(snapshot, change->tree, change->path);
+        AUTO_FREE char *path = path_join(sides->plan.trees[change->tree].path, change->path);
+        AUTO_FREE char *folder = path_parent(path);
+        json_t *neighbours = json_object_get(folders, folder);
+        int64_t changed_ns = 0;
+
+        if (!item || item->left_out || !item->after.kind || strv_has(&sides->plan.kept_out, path))
+            continue;
+
+        AUTO_FREE char *identity = identity_of(path, &changed_ns);
+        bool is_young = neighbours && !change->before.kind && item->after.kind == KIND_FILE &&
+                        llabs(file_time_now() - changed_ns) < (int64_t)LASTING_MS * NS_PER_MS;
+        if (identity && is_draft_of_any(path_name(path), neighbours))
+            json_object_set_new(sides->withheld, identity, json_true());
+        if (!identity || is_young || json_object_get(sides->withheld, identity))
+            withhold(item);
+        is_early |= is_young;
+    }
+    return is_early;
+}

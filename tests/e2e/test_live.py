@@ -1,0 +1,199 @@
+"""`inputs: live`: a copy that is kept in step with the user's folder."""
+import contextlib
+
+import pytest
+
+from alongside import BOUNDARIES, Running, host_state, lines, subjects, texts
+from conftest import need, wait_for
+from folders import assert_sound, changes, git, repository, shell
+
+
+def live(user, *flags, **options):
+    return Running(user, "--inputs", "live", *flags, **options)
+
+
+def converge(user, box, with_git=True):
+    """Waits without a command that would itself make the two sides exchange their changes."""
+    with contextlib.suppress(AssertionError):
+        return wait_for(lambda: box.state(with_git) == host_state(user, with_git))
+    assert box.state(with_git) == host_state(user, with_git), box.motte("log", "--notices").stdout
+
+
+def settle(box):
+    box.motte("checkpoint")
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES)
+def test_edits_and_commits_cross_and_undo_takes_all_back(user, boundary):
+    repository(user, {"a": lines(), "d/e/f": "f\n", ".gitignore": "build\n"})
+    before = host_state(user)
+    box = live(user, boundary=boundary)
+    box.sh("sed -i 's/line 1$/line 1 changed/' a; mv d moved; mkdir build; echo o > build/out; "
+           "git add -A; git commit -qm box")
+    converge(user, box)
+    assert subjects(user) == ["box", "first"] and (user.work / "build/out").exists()
+    user.write("a", lines(1, 7))
+    user.write("mine/deep/file", "m\n")
+    converge(user, box)
+    box.sh("echo last > last")
+    assert "motte undo" in box.end() and (user.work / "last").exists()
+    shown = box.motte("diff").stdout
+    assert "-line 1\n+line 1 changed" in shown and "+line 7" not in shown and "mine" not in shown
+    assert {"a", "last"} <= set(changes(user)) and user.runs()[0]["pending"] == 0
+
+    user.motte("undo")
+    assert (user.work / "a").read_text() == lines(7)
+    shell(user, "git checkout -q a; rm -r mine")
+    assert host_state(user) == before
+    assert "no apply to undo" in box.motte("undo", status=125).stderr
+    assert_sound(user)
+
+
+def test_a_short_run_lands_all_at_its_end(user):
+    repository(user)
+    user.sh("echo 2 > a.txt; git commit -qam box", "--inputs", "live")
+    assert subjects(user) == ["box", "first"] and git(user, "status", "--short") == ""
+
+
+def test_both_commit_and_the_users_commit_keeps_its_id(user):
+    repository(user, {"a": "1\n", "b": "1\n"})
+    box = live(user)
+    for turn in range(3):
+        with box.held():
+            shell(user, f"echo {turn} >> a; git commit -qam host")
+            box.sh(f"echo {turn} >> b; git commit -qam box")
+            mine = git(user, "rev-parse", "HEAD")
+        converge(user, box)
+        git(user, "merge-base", "--is-ancestor", mine, "HEAD")
+    assert sorted(subjects(user)) == ["box"] * 3 + ["first"] + ["host"] * 3
+    assert git(user, "status", "--short") == ""
+
+
+def test_sensitive_changes_wait(user):
+    repository(user, {"a": "1\n", "CLAUDE.md": "mine\n"})
+    config = (user.work / ".git/config").read_text()
+    box = live(user)
+    box.sh("echo evil > CLAUDE.md; git commit -qam evil; echo evil > .git/hooks/pre-commit; "
+           "git config core.pager evil; mkdir .vscode; echo evil > .vscode/tasks.json; echo 2 > a")
+    wait_for(lambda: (user.work / "a").read_text() == "2\n")
+    settle(box)
+    assert "evil" not in shell(user, "git log; cat .git/config CLAUDE.md; ls .git/hooks/pre-commit* "
+                               "| xargs cat") and not (user.work / ".vscode").exists()
+    assert (user.work / ".git/config").read_text() == config
+    done, waiting = box.motte("diff").stdout.split("waiting for")
+    assert "+2" in done and "evil" not in done and "+evil" in waiting
+    box.motte("apply", "--sensitive")
+    assert subjects(user) == ["evil", "first"] and (user.work / ".git/hooks/pre-commit").exists()
+    box.sh("echo again > CLAUDE.md")
+    assert "CLAUDE.md" in box.end() and (user.work / "CLAUDE.md").read_text() == "evil\n"
+    box.motte("apply", "--sensitive")
+    box.motte("undo")
+    assert texts(user) == {"a": b"1\n", "CLAUDE.md": b"mine\n"} and subjects(user) == ["first"]
+
+
+def test_git_behaves_as_outside(user):
+    repository(user, {"CLAUDE.md": "one\n"})
+    shell(user, "git switch -qc other; echo two > CLAUDE.md; git commit -qam two; "
+                "git switch -qc theirs; echo theirs > CLAUDE.md; git commit -qam theirs; "
+                "git update-ref refs/remotes/origin/theirs HEAD; git switch -q main; git branch -qD theirs")
+    box = live(user)
+    box.sh("git branch -q --track t main; git switch -q other; git branch -m t renamed; git gc -q")
+    converge(user, box)
+    assert git(user, "config", "branch.renamed.merge") == "refs/heads/main"
+    assert (user.work / "CLAUDE.md").read_text() == "two\n"
+
+    box.sh("git branch --no-track fetched origin/theirs")
+    converge(user, box)
+    box.sh("git switch -q fetched; git config branch.main.remote ./elsewhere")
+    settle(box)
+    assert git(user, "branch", "--show-current") == "other" and texts(user)["CLAUDE.md"] == b"two\n"
+    assert "elsewhere" not in (user.work / ".git/config").read_text()
+
+
+def test_a_file_that_both_changed_is_merged_or_waits(user):
+    user.write("merges", lines())
+    user.write("waits", "old\n")
+    box = live(user)
+    settle(box)
+    with box.held():
+        box.sh("sed -i 's/line 1$/line 1 changed/' merges; echo box > waits; echo 1 > other")
+        user.write("merges", lines(7))
+        user.write("waits", "host\n")
+    settle(box)
+    assert texts(user) == {"merges": lines(1, 7).encode(), "waits": b"host\n", "other": b"1\n"}
+    assert (box.read("merges"), box.read("waits")) == (lines(1, 7), "box\n")
+    assert "--merge" in box.motte("apply", status=125).stderr
+    box.motte("apply", "--merge")
+    converge(user, box, False)
+    assert "host\n=======\nbox\n" in box.read("waits")
+
+
+def test_hidden_files_stay_out_however_they_are_saved(user):
+    user.write("conf/token", "madeup-1\n")
+    user.write(".env", "API_KEY=madeup-0123456789abcdef\n")
+    box = live(user, "--hide", "token")
+    box.sh("(while :; do grep -rhE 'madeup|visible' . >> /tmp/seen || :; done) >/dev/null 2>&1 &")
+    settle(box)
+    user.host(need("vim"), "-es", "-u", "NONE", "-c", "set backup", "-c", "s/1/2/", "-c", "wq", "conf/token")
+    shell(user, "sed -i s/madeup/madeup-3/ conf/token .env; cp conf/token conf/.token.swp; "
+                "cp conf/token conf/tmpXYZ; sleep .1; mv conf/tmpXYZ conf/token; sleep .1")
+    settle(box)
+    shell(user, "mv conf/token conf/renamed; echo visible > conf/plain")
+    wait_for(lambda: box.read("/tmp/seen"))
+    box.motte("sync")
+    assert box.sh("sort -u /tmp/seen; ls -A conf") == "visible\nplain\n"
+
+
+def test_the_box_cannot_destroy_what_it_cannot_see(user):
+    user.write("private/key", "madeup\n")
+    env = user.write(".env", "API_KEY=madeup-0123456789abcdef\nDEBUG=0\n")
+    box = live(user, "--hide", "private")
+    box.sh("sed -i s/DEBUG=0/DEBUG=1/ .env")
+    wait_for(lambda: env.read_text() == "API_KEY=madeup-0123456789abcdef\nDEBUG=1\n")
+    box.sh("mkdir private; echo box > private/key; sed -i s/KEY=.*/KEY=mine/ .env")
+    settle(box)
+    box.sh("rm -rf private .env")
+    box.end()
+    assert texts(user) == {"private/key": b"madeup\n",
+                           ".env": b"API_KEY=madeup-0123456789abcdef\nDEBUG=1\n"}
+
+
+def test_the_boxs_own_secrets_stay_as_it_wrote_them(user):
+    box = live(user)
+    for value in "first-0123456789abcdef", "second-0123456789abcdef":
+        box.sh(f"echo API_KEY={value} > .env")
+        converge(user, box, False)
+        box.motte("sync")
+        assert box.read(".env") == f"API_KEY={value}\n"
+
+
+def test_a_folder_that_the_box_locks_is_not_deleted(user):
+    box = live(user)
+    box.sh("mkdir d; echo 1 > d/f")
+    converge(user, box, False)
+    box.sh("chmod 0 d")
+    settle(box)
+    box.sh("chmod 755 d")
+    settle(box)
+    assert texts(user) == {"d/f": b"1\n"} and box.read("d/f") == "1\n"
+
+
+def test_a_rewind_reaches_the_folder_and_keeps_the_users_edits(user):
+    repository(user)
+    box = live(user)
+    box.sh("echo 2 > a.txt; echo b > b; git add .; git commit -qm box")
+    user.write("mine", "m\n")
+    converge(user, box)
+    box.motte("rewind", "start")
+    converge(user, box)
+    assert texts(user) == {"a.txt": b"one\n", "mine": b"m\n"} and subjects(user) == ["first"]
+
+
+def test_undo_refuses_to_lose_later_work(user):
+    repository(user)
+    user.sh("echo 2 > a.txt; git commit -qam box", "--inputs", "live")
+    shell(user, "echo 3 > a.txt; git commit -qam host")
+    assert "nothing was undone" in user.motte("undo", status=125).stderr
+    shell(user, "git reset -q --hard HEAD~")
+    user.motte("undo")
+    assert subjects(user) == ["first"]
