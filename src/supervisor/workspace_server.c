@@ -16,7 +16,7 @@
 
 enum { LOOK_EVERY_MS = 1000, LIVE_DELAY_MS = 50, RESTART_MS = 60 * 1000 };
 
-struct server_start {
+struct workspace_start {
     const struct box *box;
     struct workspace_server server;
 };
@@ -60,7 +60,7 @@ static int open_root(const struct box *box, const struct workspace_tree *tree)
 
 static int be_server(void *context)
 {
-    struct server_start *start = context;
+    struct workspace_start *start = context;
     const struct workspace *workspace = start->box->plan->workspace;
     sigset_t broken_pipe;
 
@@ -103,19 +103,19 @@ static int spawn_server(struct workspace_child *child)
     if (run_open(context->state, context->run->id, &run) < 0)
         return -1;
 
-    struct server_start start = {box,
-                                 {context->state,
-                                  &run,
-                                  context->policy,
-                                  box->plan->workspace->grants,
-                                  child->listener,
-                                  theirs,
-                                  secrets,
-                                  box->container.pid,
-                                  has_own_user ? context->identity.host_uid : geteuid(),
-                                  has_own_user ? context->identity.host_gid : getegid(),
-                                  {-1, -1},
-                                  caps_of(context->policy)->keeps_files_open}};
+    struct workspace_start start = {box,
+                                    {context->state,
+                                     &run,
+                                     context->policy,
+                                     box->plan->workspace->grants,
+                                     child->listener,
+                                     theirs,
+                                     secrets,
+                                     box->container.pid,
+                                     has_own_user ? context->identity.host_uid : geteuid(),
+                                     has_own_user ? context->identity.host_gid : getegid(),
+                                     {-1, -1},
+                                     caps_of(context->policy)->keeps_files_open}};
     child->pid =
         spawn(&(struct spawn){.function = be_server,
                               .name = "motte-workspace",

@@ -282,7 +282,7 @@ static int merge_into_box(struct sides *sides, struct changeset *set, struct syn
 /* Someone who has just saved a new file expects a sync to bring it. */
 static int scan_host_settled(struct sides *sides, bool waits)
 {
-    struct watch *watch = &sides->host.watch;
+    struct folder_watch *watch = &sides->host.watch;
 
     for (int scans = 1;; scans++) {
         watch_begin_scan(watch);

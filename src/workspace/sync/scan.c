@@ -11,7 +11,7 @@ enum { REPORT_MAX = 1 << 30, ITEM_BYTES = 4096 };
 
 struct scan_job {
     struct sides *sides;
-    const struct side *side;
+    const struct side_state *side;
     scan_function *scan;
     int output;
 };
@@ -69,7 +69,7 @@ static int scan_and_report(void *context)
     return write_all(job->output, text, strlen(text)) < 0 ? fail_errno("cannot report a scan") : 0;
 }
 
-int scan_in_child(struct sides *sides, struct side *side, scan_function *scan,
+int scan_in_child(struct sides *sides, struct side_state *side, scan_function *scan,
                   struct changes *updates, json_t **report)
 {
     AUTO_FD int output = memory_file("", 0);

@@ -7,9 +7,8 @@
 #include "workspace/sync/sides.h"
 
 enum {
-    SCAN_STEADY,   /* two passes agreed, so the files had that state at one moment */
+    SCAN_STEADY, /* two passes agreed, so the files had that state at one moment */
     SCAN_CHANGING,
-    SCAN_RENAMING, /* a folder is split in two (supervisor/copy_up.h); the snapshot is unchanged */
 };
 
 /* Returns one of those, or -1. The child is confined, since all that it reads is the box's. */
@@ -25,5 +24,5 @@ int scan_host(struct sides *sides);
 typedef int scan_function(struct sides *sides, struct changes *fresh, json_t *report);
 
 /* Gives the items that differed, and the report. */
-int scan_in_child(struct sides *sides, struct side *side, scan_function *scan,
+int scan_in_child(struct sides *sides, struct side_state *side, scan_function *scan,
                   struct changes *updates, json_t **report);

@@ -2,6 +2,7 @@
  * A box is not paused for a scan. If a second pass finds each file as the first did, then all were
  * so at the moment between the two.
  */
+#include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
 #include "lib/base/text.h"
@@ -9,14 +10,37 @@
 #include "workspace/changeset/collect.h"
 #include "workspace/sync/scan.h"
 
+#include <limits.h>
+
 enum { PASSES_MAX = 3 };
 
-static bool is_renaming(const struct run *run)
+/* Adds the folders that are being renamed, and so may be split in two (supervisor/copy_up.h). */
+static void list_renaming(const struct run *run, struct changes *folders)
 {
-    AUTO_STRV struct strv notes = {0};
+    AUTO_FD int notes = open_folder(run->fd, RUN_COPY_UPS);
+    AUTO_STRV struct strv names = {0};
 
-    list_dir(run->fd, RUN_COPY_UPS, &notes);
-    return notes.count;
+    list_dir(notes, "", &names);
+    STRV_FOREACH (name, &names) {
+        json_auto_t *note = NULL;
+        AUTO_FREE char *path = json_read_at(notes, name, INT_MAX, &note) < 0
+                                   ? NULL
+                                   : json_to_bytes(json_object_get(note, "folder"));
+
+        if (path)
+            changes_add(folders,
+                        !text_is(json_word(note, "upper"), tree_file_name("upper", 0).text), path);
+    }
+}
+
+static void leave_out_renaming(const struct changes *folders, const struct changes *snapshot)
+{
+    CHANGES_FOREACH (folder, folders) {
+        struct change *item = changes_find(snapshot, folder->tree, folder->path);
+
+        if (item && !item->left_out)
+            item->left_out = xstrdup("it is being renamed");
+    }
 }
 
 static int collect_trees(const struct sides *sides, const struct changes *known,
@@ -61,14 +85,15 @@ static int scan_confined(struct sides *sides, struct changes *fresh, json_t *rep
     for (int pass = 0; pass < PASSES_MAX && result == SCAN_CHANGING; pass++) {
         AUTO_CHANGES struct changes previous = *fresh;
         const struct changes *known = pass ? &previous : &sides->box.snapshot;
-        bool was_renaming = is_renaming(run);
+        AUTO_CHANGES struct changes renaming = {0};
 
         *fresh = (struct changes){0};
+        list_renaming(run, &renaming);
         if (collect_trees(sides, known, fresh) < 0)
             return -1;
-        result = was_renaming || is_renaming(run) ? SCAN_RENAMING
-                 : agree(known, fresh)            ? SCAN_STEADY
-                                                  : SCAN_CHANGING;
+        list_renaming(run, &renaming);
+        leave_out_renaming(&renaming, fresh);
+        result = agree(known, fresh) ? SCAN_STEADY : SCAN_CHANGING;
     }
     return json_object_set_new(report, "result", json_integer(result));
 }
@@ -98,8 +123,6 @@ int scan_box(struct sides *sides)
         return -1;
 
     json_int_t result = json_integer_value(json_object_get(report, "result"));
-    if (result == SCAN_RENAMING)
-        return SCAN_RENAMING;
     snapshot_update(&sides->box.snapshot, &updates);
     CHANGES_FOREACH (item, &updates)
         if (item->after.kind == KIND_DIR && item->signature.inode)

@@ -344,7 +344,7 @@ static int scan_with_secrets(struct sides *sides, struct changes *fresh, json_t 
     SCOPED(secret_scan_close) struct secret_scan secret_scan = {0};
     AUTO_SCAN_RESULT struct scan_result scanned = {0};
     AUTO_STRV struct strv words = {0};
-    struct watch *watch = &sides->host.watch;
+    struct folder_watch *watch = &sides->host.watch;
 
     if (lseek(sides->server->secrets, 0, SEEK_SET) < 0 ||
         strings_read(sides->server->secrets, SECRETS_FILE_MAX, (char[1]){0}, 0, &words) < 0)
@@ -377,7 +377,7 @@ static int scan_with_secrets(struct sides *sides, struct changes *fresh, json_t 
 
 int scan_host(struct sides *sides)
 {
-    struct watch *watch = &sides->host.watch;
+    struct folder_watch *watch = &sides->host.watch;
     AUTO_CHANGES struct changes updates = {0};
     json_auto_t *report = NULL;
 

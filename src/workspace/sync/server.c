@@ -17,15 +17,16 @@ enum { REQUEST_TIMEOUT_S = 1, SAID_MAX = 1 << 20, NOTICES_MAX = 3, CHECKPOINT_RE
 static const struct pace checkpoint_pace = {.quiet_ms = 1000, .longest_ms = 60 * 1000, .rest = 20};
 static const struct pace live_pace = {.quiet_ms = 25, .longest_ms = 500, .rest = 1};
 
-struct server {
+struct server_state {
     struct sides sides;
-    struct watch unsaved; /* it has no descriptor, and gets the box's events */
-    char *error;          /* of the latest exchange of a live run, or NULL */
-    struct strv noticed;  /* what the user has been told, and still holds */
+    struct folder_watch unsaved; /* it has no descriptor, and gets the box's events */
+    char *error;                 /* of the latest exchange of a live run, or NULL */
+    struct strv noticed;         /* what the user has been told, and still holds */
     bool has_ended;
 };
 
-static void send_text(const struct server *server, enum workspace_message type, const char *text)
+static void send_text(const struct server_state *server, enum workspace_message type,
+                      const char *text)
 {
     struct message message = {type};
 
@@ -33,7 +34,7 @@ static void send_text(const struct server *server, enum workspace_message type, 
     channel_send(server->sides.server->channel, &message, NULL, 0);
 }
 
-static void send_event(const struct server *server, json_t *fields)
+static void send_event(const struct server_state *server, json_t *fields)
 {
     AUTO_FREE char *text = allocated(json_dumps(fields, JSON_COMPACT));
 
@@ -42,8 +43,8 @@ static void send_event(const struct server *server, json_t *fields)
 }
 
 /* Runs `act` with the history locked and loaded. */
-static int with_history(struct server *server,
-                        int (*act)(struct server *, const json_t *, json_t *),
+static int with_history(struct server_state *server,
+                        int (*act)(struct server_state *, const json_t *, json_t *),
                         const json_t *request, json_t *reply)
 {
     struct history *history = &server->sides.history;
@@ -57,48 +58,47 @@ static int with_history(struct server *server,
 /* A live run */
 
 /* A failure may pass, as when a file is being saved. So it is told only if it lasts. */
-static void note_result(struct server *server, struct watch *watch, int result)
+static void note_result(struct server_state *server, int result)
 {
     if (result == 0)
         return;
-    watch_note_event(result > 0 ? watch : &server->unsaved);
-    if (result < 0 && !server->error)
+    watch_note_event(&server->unsaved);
+    if (!server->error)
         server->error = xformat("the box and your folder are out of step: %s", error_text());
 }
 
-static void bring_in(struct server *server)
+static void bring_in(struct server_state *server)
 {
-    struct watch *watch = &server->sides.host.watch;
+    struct folder_watch *watch = &server->sides.host.watch;
     int64_t began_ns = clock_ns();
     size_t count = 0;
 
-    note_result(server, watch,
-                sides_sync(&server->sides, (struct sync_options){.is_live = true}, &count));
+    note_result(server, sides_sync(&server->sides, (struct sync_options){.is_live = true}, &count));
     watch_end_scan(watch, began_ns);
     if (server->sides.arriving.count)
         watch_note_event(&server->unsaved);
 }
 
 /* Each file crosses whole, so a box that is never still need not be paused. */
-static void send_out(struct server *server, bool is_scanned)
+static void send_out(struct server_state *server, bool is_scanned)
 {
-    struct watch *watch = &server->sides.box.watch;
+    struct folder_watch *watch = &server->sides.box.watch;
     int64_t began_ns = is_scanned ? clock_ns() : watch_begin_scan(watch);
     int result = is_scanned ? SCAN_STEADY : scan_box(&server->sides);
 
-    if (result == SCAN_STEADY || result == SCAN_CHANGING)
+    if (result >= 0)
         result = sides_apply_live(&server->sides);
-    note_result(server, watch, result);
+    note_result(server, result);
     watch_end_scan(watch, began_ns);
 }
 
-static bool is_due(const struct watch *watch, struct pace pace)
+static bool is_due(const struct folder_watch *watch, struct pace pace)
 {
     return watch_due_ns(watch, pace) <= clock_ns();
 }
 
 /* The user's changes go first, so that the box's are merged with them there. */
-static int exchange(struct server *server, const json_t *request __attribute__((unused)),
+static int exchange(struct server_state *server, const json_t *request __attribute__((unused)),
                     json_t *reply __attribute__((unused)))
 {
     struct sides *sides = &server->sides;
@@ -111,7 +111,7 @@ static int exchange(struct server *server, const json_t *request __attribute__((
     return 0;
 }
 
-static void give_notices(struct server *server)
+static void give_notices(struct server_state *server)
 {
     const struct sides *sides = &server->sides;
     AUTO_STRV struct strv all = {0};
@@ -135,7 +135,7 @@ static void give_notices(struct server *server)
 /* Checkpoints */
 
 /* A live run first exchanges all that it can, so that only what waits is pending there. */
-static json_int_t take_checkpoint(struct server *server, const char *reason, const char *name)
+static json_int_t take_checkpoint(struct server_state *server, const char *reason, const char *name)
 {
     struct sides *sides = &server->sides;
     bool retries = server->error || sides->arriving.count;
@@ -151,11 +151,11 @@ static json_int_t take_checkpoint(struct server *server, const char *reason, con
     return sides_checkpoint(sides, reason, name);
 }
 
-static int checkpoint_when_quiet(struct server *server,
+static int checkpoint_when_quiet(struct server_state *server,
                                  const json_t *request __attribute__((unused)),
                                  json_t *reply __attribute__((unused)))
 {
-    struct watch *unsaved = &server->unsaved;
+    struct folder_watch *unsaved = &server->unsaved;
     int64_t began_ns = clock_ns();
 
     if (take_checkpoint(server, "quiet", NULL) < 0 && !server->error)
@@ -171,7 +171,7 @@ static int checkpoint_when_quiet(struct server *server,
 
 /* Requests */
 
-static int serve_checkpoint(struct server *server, const json_t *request, json_t *reply)
+static int serve_checkpoint(struct server_state *server, const json_t *request, json_t *reply)
 {
     json_int_t number = take_checkpoint(server, json_word(request, "reason"),
                                         json_string_value(json_object_get(request, "name")));
@@ -179,7 +179,7 @@ static int serve_checkpoint(struct server *server, const json_t *request, json_t
     return number < 0 ? -1 : json_object_set_new(reply, "number", json_integer(number));
 }
 
-static int serve_sync(struct server *server, const json_t *request, json_t *reply)
+static int serve_sync(struct server_state *server, const json_t *request, json_t *reply)
 {
     struct sync_options options = {json_is_true(json_object_get(request, "force"))};
     size_t count = 0;
@@ -192,7 +192,7 @@ static int serve_sync(struct server *server, const json_t *request, json_t *repl
     return result < 0 ? -1 : json_object_set_new(reply, "changes", json_integer((json_int_t)count));
 }
 
-static int serve_rewind(struct server *server, const json_t *request, json_t *reply)
+static int serve_rewind(struct server_state *server, const json_t *request, json_t *reply)
 {
     const char *name = json_word(request, "name");
     json_int_t before = 0, number = checkpoint_number(history_find(&server->sides.history, name));
@@ -206,7 +206,7 @@ static int serve_rewind(struct server *server, const json_t *request, json_t *re
     return json_object_set_new(reply, "before", json_integer(before));
 }
 
-static int serve(struct server *server, const json_t *request, json_t *reply)
+static int serve(struct server_state *server, const json_t *request, json_t *reply)
 {
     const char *verb = json_word(request, "do");
 
@@ -243,19 +243,19 @@ static int on_connection(void *server, const struct pollfd *wait)
 
 static int on_end(void *server, const struct pollfd *wait __attribute__((unused)))
 {
-    ((struct server *)server)->has_ended = true;
+    ((struct server_state *)server)->has_ended = true;
     return 1;
 }
 
-static void follow_box_events(struct server *server)
+static void follow_box_events(struct server_state *server)
 {
-    const struct watch *box = &server->sides.box.watch;
+    const struct folder_watch *box = &server->sides.box.watch;
 
     if (box->first_ns && box->last_ns > server->unsaved.last_ns)
         watch_note_event(&server->unsaved);
 }
 
-static int run_turn(struct server *server)
+static int run_turn(struct server_state *server)
 {
     struct sides *sides = &server->sides;
     struct poller poller;
@@ -285,11 +285,12 @@ static int run_turn(struct server *server)
 
 /* The user's folder is scanned again first, since it may have gained a secret or a sensitive link.
  */
-static int send_last_changes(struct server *server, const json_t *request __attribute__((unused)),
+static int send_last_changes(struct server_state *server,
+                             const json_t *request __attribute__((unused)),
                              json_t *reply __attribute__((unused)))
 {
     free(take(&server->error));
-    note_result(server, &server->sides.host.watch, scan_host(&server->sides));
+    note_result(server, scan_host(&server->sides));
     if (!server->error)
         send_out(server, false);
     if (server->error)
@@ -328,7 +329,7 @@ static int open_sides(const struct workspace_server *spec, struct sides *sides)
 
 int workspace_serve(const struct workspace_server *spec)
 {
-    static struct server server = {.unsaved.fd = -1};
+    static struct server_state server = {.unsaved.fd = -1};
     int result = open_sides(spec, &server.sides);
 
     watch_note_event(&server.unsaved);

@@ -14,15 +14,15 @@ int sides_scan_box(struct sides *sides)
     int result = scan_box(sides);
 
     for (int tries = 1; result > SCAN_STEADY && tries < SCAN_TRIES; tries++) {
-        if (tries > 1 || result == SCAN_RENAMING)
+        if (tries > 1)
             usleep(SCAN_RETRY_US);
 
         AUTO_THAW pid_t freezer = freeze_descendants(sides->server->init);
         result = scan_box(sides);
     }
     if (result > SCAN_STEADY)
-        return fail("the box's files kept changing while it was paused; a tool or a folder's "
-                    "rename may be at work, so try again");
+        return fail("the box's files kept changing while it was paused; a tool may be at work, so "
+                    "try again");
     return result;
 }
 
@@ -48,8 +48,8 @@ static int thin(struct sides *sides)
     if (sides->stored < THIN_AFTER_BYTES)
         return 0;
     sides->stored = 0;
-    return thin_by_size(&sides->history,
-                        (const struct changes *const[]){&sides->box.snapshot, &sides->host.snapshot});
+    return thin_by_size(&sides->history, (const struct changes *const[]){&sides->box.snapshot,
+                                                                         &sides->host.snapshot});
 }
 
 json_int_t sides_checkpoint(struct sides *sides, const char *reason, const char *name)

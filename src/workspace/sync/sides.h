@@ -11,9 +11,9 @@
 #include "workspace/sync/server.h"
 #include "workspace/sync/watch.h"
 
-struct side {
+struct side_state {
     struct changes snapshot; /* from the latest scan, with signatures */
-    struct watch watch;
+    struct folder_watch watch;
 };
 
 struct sides {
@@ -21,7 +21,7 @@ struct sides {
     struct plan plan;
     struct hide hide;
     struct history history;
-    struct side box, host;
+    struct side_state box, host;
     json_t *withheld;     /* its keys identify the hidden and secret files seen on the host */
     struct strv waiting;  /* in a live run: why each change that could not cross did not */
     struct strv arriving; /* the same, for the user's changes */
