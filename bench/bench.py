@@ -2,8 +2,8 @@
 
 Times motte beside its peers, turn by turn in one run, and prints the ratios of their medians.
 The parts are start, tool, tree, compile, memory, process, secrets, peers, growth, review, disk,
-gvisor, microvm, wasm, serve, load, browser and gateway. LOAD=0.1 shrinks load to a tenth.
-Root measures as an ordinary user, then all but the gateway as itself.
+alongside, gvisor, microvm, wasm, serve, load, browser and gateway. LOAD=0.1 shrinks load to a
+tenth. Root measures as an ordinary user, then all but the gateway as itself.
 """
 import os
 import shutil
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import alongside
 import box
 import browser
 import disk
@@ -28,8 +29,8 @@ from harness import Bench, heading
 SOURCE = Path(__file__).resolve().parents[1]
 ORDINARY_USER = 54321
 BOX_PARTS = {name: part
-             for module in (box, screening, peers, growth, review, disk, gvisor, microvm, wasm,
-                            serve, browser)
+             for module in (box, screening, peers, growth, review, alongside, disk, gvisor, microvm,
+                            wasm, serve, browser)
              for name, part in module.PARTS.items()}
 PARTS = [*BOX_PARTS, "gateway"]
 

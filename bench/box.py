@@ -53,11 +53,11 @@ def tree(bench: Bench) -> None:
         row(what, large - small, "git status", status, 2.0)
 
 
-def compiling(bench: Bench) -> None:
-    os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / "source"))
+def compiling(bench: Bench, inputs: str = "copy_in") -> None:
+    os.chdir(shutil.copytree(bench.top.parent / "source", bench.top / f"source-{inputs}"))
     build = ["/bin/sh", "-c", "meson setup out && ninja -C out motte motte-guest && rm -r out"]
-    inside, outside = bench.race([bench.box(*build), build], 5)
-    row("compile motte", inside, "outside", outside, 1.10)
+    inside, outside = bench.race([bench.box("--inputs", inputs, *build), build], 5)
+    row(f"compile motte, {inputs}", inside, "outside", outside, 1.10)
 
 
 def memory(bench: Bench) -> None:
