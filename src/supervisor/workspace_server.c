@@ -158,8 +158,9 @@ static int on_message(void *context, const struct pollfd *wait __attribute__((un
 
     if (channel_receive(child->channel, &message, NULL) <= 0) {
         fd_close(&child->channel);
-        spawn_wait(child->pid);
-        close(accept4(child->listener, NULL, NULL, SOCK_CLOEXEC));
+        if (spawn_wait(child->pid) ==
+            EXIT_ERROR) /* or that client would start it again and again */
+            close(accept4(child->listener, NULL, NULL, SOCK_CLOEXEC));
         look_again_in(child, LOOK_EVERY_MS);
     } else if (message.type == WORKSPACE_NOTICE)
         notice("%s", message.text);

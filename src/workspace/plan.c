@@ -29,9 +29,10 @@ int plan_write(int dir, const struct plan *plan)
         json_bytes_list(plan->guarded.items), "reasons", json_bytes_list(plan->reasons.items),
         "kept_out", json_bytes_list(plan->kept_out.items), "placeholders",
         json_bytes_list(plan->placeholders.items));
-    json_object_update_new(document, json_pack("{sb sb sI}", "synced", plan->is_live, "partial",
-                                               plan->is_partial, "written_ns",
-                                               (json_int_t)plan->written_ns));
+    json_object_update_new(document, json_pack("{so sb sb sI}", "withheld",
+                                               json_bytes_list(plan->withheld.items), "synced",
+                                               plan->is_live, "partial", plan->is_partial,
+                                               "written_ns", (json_int_t)plan->written_ns));
     return json_write_at(dir, plan_file, document);
 }
 
@@ -48,10 +49,12 @@ int plan_read(int dir, struct plan *plan)
     plan->is_live = json_is_true(json_object_get(document, "synced"));
     plan->is_partial = json_is_true(json_object_get(document, "partial"));
     plan->written_ns = json_integer_value(json_object_get(document, "written_ns"))
-                           ?: fstatat(dir, plan_file, &status, 0) < 0 ? 1 : file_time_of(&status);
+                           ?: fstatat(dir, plan_file, &status, 0) < 0 ? 1
+                                                                      : file_time_of(&status);
     plan->is_real_copy = json_is_true(json_object_get(document, "whole"));
     plan->own_git = json_to_bytes(json_object_get(document, "own_git"));
     json_to_strv(json_object_get(document, "kept_out"), &plan->kept_out);
+    json_to_strv(json_object_get(document, "withheld"), &plan->withheld);
     json_to_strv(json_object_get(document, "placeholders"), &plan->placeholders);
     json_to_strv(json_object_get(document, "guarded"), &plan->guarded);
     json_to_strv(json_object_get(document, "reasons"), &plan->reasons);
@@ -88,6 +91,7 @@ void plan_free(struct plan *plan)
     }
     free(plan->own_git);
     strv_free(&plan->kept_out);
+    strv_free(&plan->withheld);
     strv_free(&plan->placeholders);
     strv_free(&plan->guarded);
     strv_free(&plan->reasons);

@@ -19,6 +19,7 @@ struct plan {
     } trees[CHANGE_TREES_MAX];
     char *own_git;        /* this workspace's own git folder, beneath the second tree; or NULL */
     struct strv kept_out; /* the files that were masked or left out for their secrets */
+    struct strv withheld; /* the file_identity of those, and of the hidden paths */
     struct strv placeholders; /* the run's placeholders that are only digits */
     /* Absolute paths that are sensitive here though no rule names them, each with its reason. */
     struct strv guarded, reasons;

@@ -176,6 +176,17 @@ static int prepare_in_place(struct preparation *job, size_t number)
                : 0;
 }
 
+/* So that a sync keeps them out even if the user renames them. */
+static void remember_withheld(struct plan *plan, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths) {
+        char *identity = file_identity(path, &(int64_t){0});
+
+        if (identity)
+            strv_take(&plan->withheld, identity);
+    }
+}
+
 static int write_plan(struct preparation *job)
 {
     AUTO_STRV struct strv links = {0};
@@ -184,6 +195,9 @@ static int write_plan(struct preparation *job)
         STRV_FOREACH (link, &job->scanned[i].links)
             strv_add(&links, link);
     plan_guard_links(&job->plan, &links);
+    for (size_t i = 0; i < job->plan.tree_count; i++)
+        remember_withheld(&job->plan, &job->scanned[i].masked);
+    remember_withheld(&job->plan, &job->plan.kept_out);
     return plan_write(job->request->run->fd, &job->plan);
 }
 

@@ -14,8 +14,11 @@ def live(user, *flags, **options):
 
 def converge(user, box, with_git=True):
     """Waits without a command that would itself make the two sides exchange their changes."""
+    def agree():
+        with contextlib.suppress(AssertionError):  # a file went while it was being listed
+            return box.state(with_git) == host_state(user, with_git)
     with contextlib.suppress(AssertionError):
-        return wait_for(lambda: box.state(with_git) == host_state(user, with_git))
+        return wait_for(agree)
     assert box.state(with_git) == host_state(user, with_git), box.motte("log", "--notices").stdout
 
 
@@ -93,9 +96,9 @@ def test_sensitive_changes_wait(user):
 
 def test_git_behaves_as_outside(user):
     repository(user, {"CLAUDE.md": "one\n"})
-    shell(user, "git switch -qc other; echo two > CLAUDE.md; git commit -qam two; "
-                "git switch -qc theirs; echo theirs > CLAUDE.md; git commit -qam theirs; "
-                "git update-ref refs/remotes/origin/theirs HEAD; git switch -q main; git branch -qD theirs")
+    shell(user, """git switch -qc other; echo two > CLAUDE.md; git commit -qam two
+        git switch -q main; git clone -q . ../theirs; cd ../theirs; echo theirs > CLAUDE.md
+        git commit -qam theirs; git push -q origin HEAD:refs/remotes/origin/theirs""")
     box = live(user)
     box.sh("git branch -q --track t main; git switch -q other; git branch -m t renamed; git gc -q")
     converge(user, box)
@@ -104,6 +107,8 @@ def test_git_behaves_as_outside(user):
 
     box.sh("git branch --no-track fetched origin/theirs")
     converge(user, box)
+    box.end()
+    box = live(user)  # whose mirror has that branch
     box.sh("git switch -q fetched; git config branch.main.remote ./elsewhere")
     settle(box)
     assert git(user, "branch", "--show-current") == "other" and texts(user)["CLAUDE.md"] == b"two\n"

@@ -198,6 +198,26 @@ def test_secrets_and_hidden_files_stay_out(user):
     assert (user.work / ".env").read_text() == "API_KEY=madeup-key-0123456789abcdef\nDEBUG=1\nADDED=1\n"
 
 
+def test_a_hidden_folder_that_is_renamed_stays_out(user):
+    user.write("private/key", "madeup\n")
+    user.write("public/file", "visible\n")
+    box = Running(user, "--hide", "private")
+    shell(user, "mv private a; mv public b")
+    box.motte("sync")
+    assert box.sh("grep -r . .") == "./b/file:visible\n"
+
+
+def test_commits_that_an_apply_rebased_are_known_afterwards(user):
+    repository(user)
+    box = Running(user)
+    for turn in range(2):
+        box.sh(f"echo {turn} >> b; git add b; git commit -qm box")
+        shell(user, f"echo {turn} >> a.txt; git commit -qam host")
+        box.motte("apply")
+    box.motte("sync")
+    assert subjects(user) == ["box", "host"] * 2 + ["first"] and box.state() == host_state(user)
+
+
 def test_a_link_that_came_by_sync_makes_its_target_sensitive(user):
     user.write("notes.md", "1\n")
     box = Running(user)

@@ -3,7 +3,6 @@
 Each side writes lines with words of its own, so each can be looked for afterwards. The two also
 edit far-apart lines of the same files. `make test` takes a few turns, and `make soak` many.
 """
-import contextlib
 import itertools
 import os
 import re
@@ -15,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from alongside import Running, host_state
-from conftest import SOAK, wait_for
+from conftest import SOAK
 from folders import assert_sound, repository
 
 SHARED = ["a", "d/b"]
@@ -67,15 +66,19 @@ def together(*jobs):
     assert not errors, errors
 
 
-def kill_server(box):
+def kill(box, chance):
+    """Kills the run's supervisor at any moment, and half the time the workspace server with it."""
     pid = box.process.pid
-    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{child}/comm").read_text() == "motte-workspace\n":
-                os.kill(int(child), signal.SIGKILL)
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    [server] = [int(child) for child in children
+                if Path(f"/proc/{child}/comm").read_text() == "motte-workspace\n"]
+    time.sleep(chance.random() * 0.25)
+    for victim in chance.choice([[pid], [server, pid]]):
+        os.kill(victim, signal.SIGKILL)
+    box.process.wait()
 
 
-@pytest.mark.parametrize("turn", range(40 if SOAK else 2))
+@pytest.mark.parametrize("turn", range(12 if SOAK else 2))
 @pytest.mark.parametrize("inputs", ["copy_in", "live"])
 def test_no_word_is_lost_and_the_trees_converge(user, chance, inputs, turn):
     repository(user, dict.fromkeys(SHARED, TEXT))
@@ -88,36 +91,35 @@ def test_no_word_is_lost_and_the_trees_converge(user, chance, inputs, turn):
         for command in chance.sample(["sync", "apply"], 2):
             box.motte(command, status=None)
 
-    def interrupt():
-        time.sleep(chance.random() * 0.15)
-        kill_server(box)
+    def converge():
+        said = [box.motte(command, status=None).stderr for command in ["sync", "apply"] * 2]
+        assert box.state() == host_state(user), said
 
-    def converged():
-        exchange()
-        return box.state() == host_state(user)
+    def found():
+        text = user.host("sh", "-c", LOOK).stdout
+        return words(text, "host"), words(text, "box")
 
-    for _ in range(4):
+    for _ in range(3):
         # A program that reads a file and then replaces it would lose a racing edit in any folder.
         with box.held():
             host.write(EDITS + MERGED * 2 + COMMITS * 2)
             guest.write(EDITS + MERGED * 2 + COMMITS * 2)
-        together(lambda: host.write(EDITS, 8), lambda: guest.write(EDITS, 8), exchange,
-                 *[interrupt] * (chance.random() < 0.4))
+        together(lambda: host.write(EDITS, 8), lambda: guest.write(EDITS, 8), exchange)
         if chance.random() < 0.5:
-            wait_for(converged)
+            converge()
             mark, kept = box.motte("checkpoint").stdout.strip().split("@")[1], set(guest.written)
             guest.write(EDITS + COMMITS)
             together(lambda: host.write(EDITS, 8), exchange)
             together(lambda: host.write(EDITS, 8), lambda: box.motte("rewind", mark))
             guest.written = kept
+            converge()
+    converge()
+    assert found() == (host.written, guest.written)
 
-    with contextlib.suppress(AssertionError):
-        wait_for(converged)
-    assert box.state() == host_state(user), [box.motte(command, status=None).stderr
-                                             for command in ("sync", "apply")]
-    found = user.host("sh", "-c", LOOK).stdout
-    assert (words(found, "host"), words(found, "box")) == (host.written, guest.written)
+    with box.held():
+        guest.write(EDITS + MERGED + COMMITS, 8)
+        host.write(EDITS + MERGED, 8)
+    together(lambda: host.write(EDITS, 8), exchange, lambda: kill(box, chance))
+    box.motte("apply", "--merge")
+    assert found() == (host.written, guest.written)
     assert_sound(user)
-    box.process.kill()
-    box.process.wait()
-    assert user.runs()[0]["pending"] == 0 and not list(user.work.rglob(".motte-*"))

@@ -17,7 +17,7 @@ static bool holds_value(const struct git_copy *copy, const char *name)
     enum git_part part = git_part_of(name, false);
 
     if (part == GIT_INDEX)
-        return !copy->omits_index;
+        return !copy->is_refs_only;
     return (part >= GIT_REF && part <= GIT_STASH) || text_is(name, "shallow");
 }
 
@@ -73,7 +73,9 @@ static int copy_changed(const struct git_copy_job *job, const struct change *cha
     const char *name = change_git_name(change);
     bool is_value = holds_value(job->copy, name);
 
-    if (node->kind != KIND_FILE || !(is_value || (job->copy->side == COPY_AFTER && holds_objects(name))) || !content_has(content, node))
+    if (node->kind != KIND_FILE ||
+        !(is_value || (!job->copy->is_refs_only && holds_objects(name))) ||
+        !content_has(content, node))
         return 0;
     if (is_value) {
         AUTO_FD int source = content_open_file(content, node);

@@ -15,9 +15,9 @@ struct git_copy {
     const char *lower; /* the tree that holds what did not change; or NULL */
     enum git_copy_side side;
     const char
-        *target; /* absolute, in the changeset. A worktree's belongs at MAIN/worktrees/NAME */
-    bool omits_index;
+        *target;       /* absolute, in the changeset. A worktree's belongs at MAIN/worktrees/NAME */
+    bool is_refs_only; /* without the index and the objects */
 };
 
-/* The only objects in the copy are those that the box added. */
+/* The only objects in the copy are those among the changes. */
 int git_copy_make(const struct git_copy *copy);

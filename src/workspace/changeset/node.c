@@ -225,3 +225,18 @@ struct signature signature_to_remember(const struct stat *status)
         return (struct signature){.inode = signature.inode};
     return signature_is_racy(&signature) ? (struct signature){0} : signature;
 }
+
+char *file_identity(const char *path, int64_t *changed_ns)
+{
+    struct statx status;
+
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME | STATX_CTIME, &status) <
+        0)
+        return NULL;
+
+    const struct statx_timestamp *born =
+        status.stx_mask & STATX_BTIME ? &status.stx_btime : &status.stx_mtime;
+    *changed_ns = status.stx_ctime.tv_sec * NS_PER_S + status.stx_ctime.tv_nsec;
+    return xformat("%u:%u %llu %lld.%u", status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
+                   born->tv_sec, born->tv_nsec);
+}

@@ -64,5 +64,11 @@ bool signature_equal(const struct signature *left, const struct signature *right
 /* What shows later that a path is unchanged: a folder's inode, and all zeroes if nothing would. */
 struct signature signature_to_remember(const struct stat *status);
 
+/*
+ * What a rename keeps of a file or folder, as a new string; or NULL. It has the birth time, to tell
+ * the file from a later one with the same inode. It also gives the change time.
+ */
+char *file_identity(const char *path, int64_t *changed_ns);
+
 /* Whether the file changed so lately that another change might get the same timestamp. */
 bool signature_is_racy(const struct signature *signature);

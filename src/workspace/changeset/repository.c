@@ -310,6 +310,40 @@ static int check_blobs(const struct git *store, const struct strv *blobs)
     return 0;
 }
 
+/*
+ * Changes that start from a snapshot may start from commits that only the box has: an apply gave
+ * the user signed or rebased ones in their place. So those are fetched first, from that snapshot.
+ */
+static int fetch_base(const struct repository *repository)
+{
+    AUTO_FREE char *copy = copy_path(repository, repository->members, BEFORE);
+    AUTO_FREE char *mirror = mirrored(repository, repository->members, "");
+    AUTO_STRV struct strv needed = {0}, found = {0}, missing = {0}, old = {0}, range = {0};
+    struct git base_git = reader_of(repository, copy);
+    json_auto_t *refs = NULL;
+
+    STRV_FOREACH (id, &repository->known)
+        strv_add(&needed, id);
+    MEMBERS_FOREACH (member, repository) {
+        AUTO_STRV struct strv paths = {0};
+
+        listing_compare(member->index[BEFORE], member->index[AFTER], &paths);
+        STRV_FOREACH (path, &paths)
+            entry_blobs(listing_entry(member->index[BEFORE], path), &needed);
+    }
+    if (git_resolve(&repository->store.git, &needed, &found) < 0)
+        return -1;
+    for (size_t i = 0; i < found.count; i++)
+        if (!*found.items[i])
+            strv_add(&missing, needed.items[i]);
+    if (missing.count &&
+        git_refs_read(&(struct git){mirror, mirror, .borrowed = {base_git.borrowed[1]}}, REFS_ALL,
+                      &refs) == 0)
+        git_ref_ids(refs, "", &old);
+    git_range(&missing, &old, &range);
+    return git_transfer(&base_git, &repository->store.git, &range, true);
+}
+
 /* If the ends of a shallow history moved, commits that were known may have gained parents. */
 static int fetch(struct repository *repository, const struct strv *blobs)
 {
@@ -468,7 +502,8 @@ static int check_ref(struct history_reader *job, struct change *change, const ch
                      char **answers)
 {
     const char *name = change_git_name(change);
-    json_auto_t *unseen = is_sync(job->repository->capture) ? NULL : json_string("it names no commit");
+    json_auto_t *unseen =
+        is_sync(job->repository->capture) ? NULL : json_string("it names no commit");
 
     if (!strstr(answers[0], " commit") &&
         (change->git == GIT_HEAD || text_after(name, "refs/heads/")))
@@ -642,30 +677,45 @@ static int add_unchanged(const struct tracking_job *job, const struct strv *path
     return 0;
 }
 
-/*
- * In a live run, a switch to one of the user's branches need not wait for the sensitive files that
- * the user committed there. Only the branches in the mirror count, since no box has moved those.
- */
+/* Adds the tips of the branches in the mirror that the user, and not an apply, has checked out. */
+static int list_users_tips(const struct tracking_job *job, struct strv *tips)
+{
+    AUTO_FREE char *folder = mirrored(job->repository, job->member, "");
+    struct git git = {folder, folder, .borrowed = {job->repository->store.git.borrowed[1]}};
+    AUTO_STRV struct strv branches = {0}, reflog = {0};
+    json_auto_t *refs = NULL;
+
+    if (git_refs_read(&git, REFS_ALL, &refs) < 0 ||
+        git_run(&git,
+                &(struct git_call){WORDS("log", "-g", "--format=%H %gs"), .output = &reflog}) < 0)
+        return -1;
+    git_ref_ids(refs, "refs/heads/", &branches);
+    STRV_FOREACH (id, &reflog) {
+        char *reason = strchrnul(id, ' ');
+        bool is_users = !text_after(reason, " motte ");
+
+        *reason = '\0';
+        if (is_users && strv_has(&branches, id))
+            strv_add_once(tips, id);
+    }
+    return 0;
+}
+
+/* In a live run, a switch to one of the user's branches need not wait for the user's own files. */
 static bool is_users_version(const struct tracking_job *job, const char *path, const char *entry,
                              const struct change *change)
 {
-    const struct repository *repository = job->repository;
-    AUTO_FREE char *folder = mirrored(repository, repository->members, "");
     AUTO_STRV struct strv tips = {0}, names = {0}, found = {0};
-    json_auto_t *refs = NULL;
 
     if (!change->sensitive || !job->capture->plan->is_live || change->after.kind != KIND_FILE ||
         !(entry_mode(entry) & S_IXUSR) != !(change->after.mode & S_IXUSR) ||
-        (change->after.mode & S_IWOTH) || strchr(path, '\n') ||
-        git_refs_read(&(struct git){folder, folder, .borrowed = {repository->store.git.borrowed[1]}},
-                      REFS_ALL, &refs) < 0)
+        (change->after.mode & S_IWOTH) || strchr(path, '\n') || list_users_tips(job, &tips) < 0)
         return false;
-    git_ref_ids(refs, "refs/heads/", &tips);
     STRV_FOREACH (tip, &tips)
         strv_take(&names, xformat("%s:%s", tip, path));
 
     AUTO_FREE char *blob = xformat("%s blob", entry_id(entry).hex);
-    return git_resolve(&repository->store.git, &names, &found) == 0 && strv_has(&found, blob);
+    return git_resolve(&job->repository->store.git, &names, &found) == 0 && strv_has(&found, blob);
 }
 
 /* In a new worktree, the detail "blob" is what an edited file is shown against. */
@@ -740,8 +790,8 @@ static void describe_staged(const struct tracking_job *job, const struct strv *p
         json_array_append_new(rows, json_pack("[soso]", how, json_bytes(path),
                                               listing_entry(job->commit[AFTER], path) ?: "",
                                               list_unseen(job, path, entry)));
-        if (!index->sensitive && reason_to_track(job->capture, job->checkout.work_tree,
-                                                      whole, entry_mode(entry) == S_IFLNK))
+        if (!index->sensitive && reason_to_track(job->capture, job->checkout.work_tree, whole,
+                                                 entry_mode(entry) == S_IFLNK))
             index->sensitive = xformat("it stages %s", path);
     }
     change_set_detail(index, "staged", rows);
@@ -803,7 +853,8 @@ static int tracking_mark(struct repository *repository, const struct member *mem
                                member,
                                *changes_checkout(repository->capture->changes, member->number),
                                {before, after},
-                               is_first_parent_ancestor(repository->first_parents, end, start), repository};
+                               is_first_parent_ancestor(repository->first_parents, end, start),
+                               repository};
     AUTO_FREE char *index = path_join(job.checkout.folder, "index");
     if (job.checkout.work && mark_files(&job, &staged) < 0)
         return -1;
@@ -840,7 +891,8 @@ static int read_all_values(struct repository *repository, const char *objects)
         if (add_refs(repository, member) < 0 || add_index(repository, member, &blobs) < 0)
             return -1;
     }
-    if (add_stash(repository) < 0 || fetch(repository, &blobs) < 0)
+    if (add_stash(repository) < 0 || (capture->request->from && fetch_base(repository) < 0) ||
+        fetch(repository, &blobs) < 0)
         return -1;
     changes_sort(&repository->values);
     if (!changes_any_value(repository))
@@ -853,7 +905,8 @@ static int read_all_values(struct repository *repository, const char *objects)
     return capture->set->content.copies ? 0 : object_store_keep_base(&repository->store, objects);
 }
 
-/* The mirror's git folder, or a copy if the changes start from a later snapshot. NULL on failure. */
+/* The mirror's git folder, or a copy if the changes start from a later snapshot. NULL on failure.
+ */
 static char *folder_as_found(const struct repository *repository, const struct member *member)
 {
     const struct capture *capture = repository->capture;
@@ -865,7 +918,7 @@ static char *folder_as_found(const struct repository *repository, const struct m
     AUTO_FREE char *copy = copy_path(repository, member, BEFORE);
     if ((member == repository->members && changeset_clear_scratch(capture->set) < 0) ||
         git_copy_make(&(struct git_copy){capture->set, member->number, lower, COPY_BEFORE, copy,
-                                         .omits_index = true}) < 0)
+                                         .is_refs_only = true}) < 0)
         return NULL;
     return take(&copy);
 }
@@ -916,7 +969,8 @@ static void leave_out(struct repository *repository)
 
     struct change *change = add_value(repository, repository->members, "HEAD", GIT_HEAD);
     change->before = change->after = (struct node){KIND_FILE};
-    change->left_out = xformat("the box's repository is corrupt: %s", error_text());
+    change->left_out = xformat("%s repository is corrupt: %s",
+                               is_sync(repository->capture) ? "your" : "the box's", error_text());
 }
 
 static void capture_one(struct capture *capture, size_t number, struct changes *values)

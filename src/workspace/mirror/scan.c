@@ -31,8 +31,7 @@ void scan_result_free(struct scan_result *scanned)
 static int note_hidden(const struct scanner *scanner, const char *path)
 {
     scanner->scanned->hidden++;
-    if (scanner->scope->lists_hidden)
-        strv_add(&scanner->scanned->masked, path);
+    strv_add(&scanner->scanned->masked, path);
     return WALK_SKIP;
 }
 

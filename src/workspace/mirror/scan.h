@@ -20,7 +20,7 @@ struct scan_scope {
     struct stat state;                /* the state folder, which is skipped under any name */
     const int *opened; /* what to take for the root, in place of the host's; or NULL */
     struct secret_scan *secret_scan; /* checks each file for secrets; or NULL */
-    bool lists_hidden;               /* the box gets the folder itself, so `masked` is wanted */
+    bool lists_hidden; /* the box gets the folder itself, so what cannot be searched is hidden */
 };
 
 /* What a scan found. */

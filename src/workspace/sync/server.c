@@ -12,6 +12,9 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+/* Only a checkpoint lets go of the contents that have crossed since the one before. */
+enum { STORED_MAX = 512 << 20 };
+
 enum { REQUEST_TIMEOUT_S = 1, SAID_MAX = 1 << 20, NOTICES_MAX = 3, CHECKPOINT_RETRY_S = 10 };
 
 static const struct pace checkpoint_pace = {.quiet_ms = 1000, .longest_ms = 60 * 1000, .rest = 20};
@@ -119,6 +122,9 @@ static void give_notices(struct server_state *server)
 
     if (server->error)
         strv_add(&all, server->error);
+    if (sides->plan.is_live && (sides->box.watch.is_incomplete || sides->host.watch.is_incomplete))
+        strv_add(&all, "changes will cross slowly, because inotify is at its limit; raise "
+                       "fs.inotify.max_user_watches or fs.inotify.max_user_instances");
     STRV_FOREACH (line, &sides->waiting)
         strv_add(&all, line);
     STRV_FOREACH (line, &sides->arriving)
@@ -278,7 +284,8 @@ static int run_turn(struct server_state *server)
     if (sides->plan.is_live &&
         (is_due(&sides->host.watch, live_pace) || is_due(&sides->box.watch, live_pace)))
         return with_history(server, exchange, NULL, NULL);
-    return is_due(&server->unsaved, checkpoint_pace)
+    return is_due(&server->unsaved, checkpoint_pace) ||
+                   (sides->stored > STORED_MAX && !server->error)
                ? with_history(server, checkpoint_when_quiet, NULL, NULL)
                : 0;
 }
@@ -321,6 +328,8 @@ static int open_sides(const struct workspace_server *spec, struct sides *sides)
     if (!history_version(&sides->history) && add_start(&sides->history) < 0)
         return -1;
     history_unlock(&sides->history);
+    STRV_FOREACH (identity, &sides->plan.withheld)
+        json_object_set_new(sides->withheld, identity, json_true());
     watch_open(&sides->box.watch);
     if (sides->plan.is_live)
         watch_open(&sides->host.watch);

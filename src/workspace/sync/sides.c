@@ -64,7 +64,7 @@ json_int_t sides_checkpoint(struct sides *sides, const char *reason, const char 
         return -1;
     snapshot_compare(&history->now.of[SNAPSHOT_BOX], &sides->box.snapshot, ONLY_DIFFERENCES, box);
     if (last && !name && !box->count)
-        return last;
+        return thin(sides) < 0 ? -1 : last;
 
     json_auto_t *entry = json_pack("{ss sI ss ss* so}", "time", clock_stamp().text, "time_ns",
                                    (json_int_t)file_time_now(), "reason", reason, "name", name,

@@ -5,8 +5,6 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
-#include <fcntl.h>
-
 enum { LASTING_MS = 200 }; /* longer than a program takes to save a file */
 
 void withhold(struct change *item)
@@ -31,28 +29,12 @@ bool is_draft_of(const char *name, const char *original)
     return false;
 }
 
-/* What a rename keeps. The birth time tells a file from a later one that got the same inode. */
-static char *identity_of(const char *path, int64_t *changed_ns)
-{
-    struct statx status;
-
-    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME | STATX_CTIME, &status) <
-        0)
-        return NULL;
-
-    const struct statx_timestamp *born =
-        status.stx_mask & STATX_BTIME ? &status.stx_btime : &status.stx_mtime;
-    *changed_ns = status.stx_ctime.tv_sec * NS_PER_S + status.stx_ctime.tv_nsec;
-    return xformat("%u:%u %llu %lld.%u", status.stx_dev_major, status.stx_dev_minor, status.stx_ino,
-                   born->tv_sec, born->tv_nsec);
-}
-
 /* Adds each hidden path's name to the list of its folder. */
 static void note_hidden(const struct sides *sides, const struct strv *hidden, json_t *folders)
 {
     STRV_FOREACH (path, hidden) {
         int64_t unused;
-        AUTO_FREE char *identity = identity_of(path, &unused), *folder = path_parent(path);
+        AUTO_FREE char *identity = file_identity(path, &unused), *folder = path_parent(path);
 
         if (identity)
             json_object_set_new(sides->withheld, identity, json_true());
@@ -94,7 +76,7 @@ bool withhold_strays(struct sides *sides, const struct strv *hidden, struct chan
         if (!item || item->left_out || !item->after.kind || strv_has(&sides->plan.kept_out, path))
             continue;
 
-        AUTO_FREE char *identity = identity_of(path, &changed_ns);
+        AUTO_FREE char *identity = file_identity(path, &changed_ns);
         bool is_young = neighbours && !change->before.kind && item->after.kind == KIND_FILE &&
                         llabs(file_time_now() - changed_ns) < (int64_t)LASTING_MS * NS_PER_MS;
         if (identity && is_draft_of_any(path_name(path), neighbours))
