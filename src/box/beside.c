@@ -35,15 +35,20 @@ char *beside_top(const struct mount_plan *mounts, const char *workspace)
     return path_join(root, first);
 }
 
+void beside_add_placed(struct beside *beside, const char *path, bool is_copy)
+{
+    strv_add(&beside->placed, path);
+    if (is_copy)
+        strv_add(&beside->copies, path);
+}
+
 static void list_placed(const struct mount_plan *mounts, struct beside *beside)
 {
     for (const struct mount *mount = mounts->items; mount < mounts->items + mounts->count;
          mount++) {
         if (mount_is_cover(mount) || !path_within(mount->path, beside->top))
             continue;
-        strv_add(&beside->placed, mount->path);
-        if (mount->is_copy)
-            strv_add(&beside->copies, mount->path);
+        beside_add_placed(beside, mount->path, mount->is_copy);
         if (mount->kind == MOUNT_OVERLAY)
             strv_add(&beside->forbidden, mount->path);
     }

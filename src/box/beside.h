@@ -33,6 +33,7 @@ char *beside_top(const struct mount_plan *mounts, const char *workspace);
 
 /* NULL in that same case. */
 struct beside *beside_plan(const struct beside_request *request);
+void beside_add_placed(struct beside *beside, const char *path, bool is_copy);
 void beside_free(struct beside **beside);
 
 /*

@@ -95,12 +95,16 @@ static int lock_byte(const struct home_stubs *stubs, int byte, short type)
                  &(struct flock){type, SEEK_SET, byte, 1});
 }
 
-static int take_turn(struct home_stubs *stubs)
+bool home_stubs_reserve(const struct home_stubs *stubs)
+{
+    return lock_byte(stubs, BYTE_USE, F_WRLCK) == 0;
+}
+
+static int take_turn(const struct home_stubs *stubs)
 {
     if (lock_byte(stubs, BYTE_TURN, F_WRLCK) < 0)
         return -1;
-    stubs->is_alone = lock_byte(stubs, BYTE_USE, F_WRLCK) == 0;
-    return stubs->is_alone ? undo_all(stubs) : 0;
+    return home_stubs_reserve(stubs) ? undo_all(stubs) : 0;
 }
 
 int home_stubs_open(struct home_stubs *stubs, const char *folder, const char *path)
@@ -116,7 +120,7 @@ int home_stubs_open(struct home_stubs *stubs, const char *folder, const char *pa
                                  open(list, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600)};
     if (stubs->home < 0 || stubs->list < 0 || take_turn(stubs) < 0)
         return fail_errno("cannot prepare the home %s", folder);
-    if (is_first && stubs->is_alone)
+    if (is_first && home_stubs_reserve(stubs))
         walk_at(&(struct walk){remove_old_stub, stubs, OLD_STUB_DEPTH_MAX}, stubs->home, ".", "");
     if (lock_byte(stubs, BYTE_USE, F_RDLCK) < 0)
         return fail("another run is using the home '%s' with a `write` grant of a file in it; "
@@ -175,8 +179,6 @@ int home_stubs_place(struct home_stubs *stubs, const struct mount_plan *mounts)
 
         if (!outer || !text_is(outer->source, stubs->folder) || mount_is_cover(mount))
             continue;
-        if (mount->is_copy && lock_byte(stubs, BYTE_USE, F_WRLCK) < 0)
-            return fail_errno("cannot lock the home %s", stubs->folder);
         if (home_stubs_add(stubs, mount) < 0)
             return -1;
     }

@@ -14,11 +14,16 @@ struct home_stubs {
     char *folder; /* the kept home on the host, or NULL if the box has none */
     char *path;   /* of the home in the box */
     int home, list;
-    bool is_alone; /* no other box uses the home, and until home_stubs_place none can start to */
 };
 
-/* Fails if another run has the copy of a granted file in this home. `folder` may be NULL. */
+/*
+ * Fails if another run has the copy of a granted file in this home. Other runs then wait until
+ * home_stubs_place. `folder` may be NULL.
+ */
 int home_stubs_open(struct home_stubs *stubs, const char *folder, const char *path);
+
+/* Before a copy is put there: keeps other runs out. Returns false if one is using the home. */
+bool home_stubs_reserve(const struct home_stubs *stubs);
 
 /* Lists what the box's mounts will add, and moves aside what is in the way of a copy. */
 int home_stubs_place(struct home_stubs *stubs, const struct mount_plan *mounts);

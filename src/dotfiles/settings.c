@@ -9,6 +9,8 @@
 
 #define MERGED_KEY "mergedByMotte"
 
+enum { KEYSTROKE_MAX = 24 };
+
 /* Key paths */
 
 typedef void member_visitor(void *context, json_t *object, const struct strv *names);
@@ -195,7 +197,11 @@ static bool is_plain_setting(struct setting_place place, const char *value)
     bool is_name = strcasestr(place.key_path, "env") && strchr(value, '_') &&
                    !value[strspn(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")];
 
-    return is_name || redaction_is_indirect(value) || is_one_of(place.name, "key") ||
+    const char *key = strrchr(value, '+') ?: value; /* as in "key": "ctrl+enter" */
+    bool is_keystroke = text_is(place.name, "key") && strlen(value) <= KEYSTROKE_MAX &&
+                        (strlen(key) <= strlen("+f12") || is_ordinary_word(key + (key > value)));
+
+    return is_name || is_keystroke || redaction_is_indirect(value) ||
            !is_secret_value(kind_of_key(place.name), value, strlen(value));
 }
 

@@ -52,12 +52,13 @@ def test_the_users_files_come_in_read_only(user, boundary, home):
 
 
 def test_credentials_stay_out_of_settings(user):
-    plain = {"model": "own", "permissions": {"allow": ["Bash(gh auth:*)"]}, "cleanupPeriodDays": 7}
+    plain = {"model": "own", "permissions": {"allow": ["Bash(gh auth:*)"]}, "cleanupPeriodDays": 7,
+             "bindings": [{"key": "ctrl+enter"}, {"key": "f2"}], "env_key": "MY_API_KEY"}
     variables = {"EDITOR": "vim", "TIMEOUT_MS": "60000", "FROM": "${OTHER}"}
     hook = f"notify --token {SECRET}-h https://u:{SECRET}-u@example.com/ {TOKEN} done"
     have(user, {".claude/settings.json": {
         **plain, "apiKeyHelper": f"echo {SECRET}", "awsAuthRefresh": "aws sso login",
-        "deep": [{"apiKey": f"{SECRET}-k", "command": hook}], TOKEN: True,
+        "deep": [{"apiKey": f"{SECRET}-k", "command": hook}], TOKEN: True, "key": SECRET,
         "env": {**variables, "GH_TOKEN": "word", "HARMLESS_NAME": f"{SECRET}-e", "DB_PASSWORD": 7}}})
     seen, said = read_json(user, ".claude/settings.json", *CLAUDE)
     assert seen == {**plain, "env": variables, "deep": [{"command": (

@@ -184,13 +184,25 @@ def test_a_kept_home_is_left_as_it_was(user, flag, is_killed):
     assert kept(user) == {".own": "own"}
 
 
-def test_a_late_grant_leaves_nothing_either(user):
-    path = user.write(user.home / ".conf", "host's")
-    box = Shell(user, *user.policy(filesystem={"home": "kept"}))
-    user.motte("grant", "last", "--read", path)
-    assert box("cat ~/.conf") == "host's"
-    box.end()
-    assert kept(user) == {}
+@pytest.mark.parametrize("home", ["fresh", "kept"])
+def test_a_grant_to_a_running_box(user, home):
+    read, written, ended = (user.write(user.home / name, "old") for name in ("a", "b/c", "d"))
+    box = Shell(user, *user.policy(filesystem={"home": home}), "--write", user.write(user.top / "e/f"))
+    for flag, path in (("--read", read), ("--write", written), ("--write", ended)):
+        user.motte("grant", "last", flag, path)
+        assert box(f"cat {path}") == "old"
+        save(path, "new")
+        box.sees(path, "new")
+    box(f"{saving(written, 'boxs')}; {saving(ended, 'boxs')}")
+    for path in (read, ended):
+        user.motte("revoke", "last", "--write" if path == ended else "--read", path)
+        box(f"cat {path}", 1)
+    assert ended.read_text() == "boxs"
+    box(f"{saving(ended, 'late')}; cat {ended}; {saving(written, 'last')}")
+    wait_for(lambda: written.read_text() == "last")
+    box(f"rm {ended}")
+    assert "pending" not in box.end() and ended.read_text() == "boxs"
+    assert home == "fresh" or kept(user) == {}
 
 
 def test_boxes_that_share_a_kept_home(user):

@@ -104,6 +104,18 @@ static int open_place(const struct live_change *change, const char *path, bool i
     return open_beneath(handles[HANDLE_ROOT], path + 1, O_PATH | (is_folder ? 0 : O_NOFOLLOW), 0);
 }
 
+/* An empty file, for the supervisor to fill. */
+static int make_copy(const struct live_change *change, const struct mount *grant)
+{
+    AUTO_FREE char *parent = path_parent(grant->path + 1);
+    AUTO_FD int dir = make_beneath(change->container->handles[HANDLE_ROOT], parent, 0755);
+    AUTO_FD int file = open_beneath(dir, path_name(grant->path), O_RDONLY | O_CREAT | O_EXCL, 0600);
+
+    if (file < 0 || fchmod(file, grant->mode) < 0)
+        return fail_errno("cannot put %s in the box", grant->path);
+    return take_fd(&file);
+}
+
 static int make_mount(const struct live_change *change)
 {
     const struct mount *mount = change->mounts->items;
@@ -122,6 +134,8 @@ static int make_mount(const struct live_change *change)
     if ((!from_root && mounts_open(change->mounts, change->identity) < 0) ||
         join(change, CLONE_NEWNS) < 0 || identity_assume(change->identity) < 0)
         return -1;
+    if (mount->is_copy)
+        return make_copy(change, mount);
 
     AUTO_FD int place = fstat(mount->fd, &status) < 0
                             ? -1

@@ -11,7 +11,8 @@ int live_open_listener(const struct container *container, struct listener *liste
 
 /*
  * Mounts the one grant in `mounts` at its own place, and returns the mount. `in_scratch` says
- * that the place is in a folder that the box can write; otherwise it is in the read-only root.
+ * that the place is in a folder that the box can write; otherwise it is in the read-only root. For
+ * a grant with `is_copy` it returns an empty file in that place instead.
  */
 int live_mount(const struct container *container, const struct identity *identity,
                struct mount_plan *mounts, bool in_scratch);

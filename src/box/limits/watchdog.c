@@ -186,7 +186,7 @@ static bool on_message(struct watchdog_state *watch)
     if (message.type == WATCHDOG_WATCH)
         start_watching(watch, fds);
     if (message.type == WATCHDOG_PLACED && watch->beside)
-        strv_add(&watch->beside->placed, message.text);
+        beside_add_placed(watch->beside, message.text, message.value);
     if (message.type != WATCHDOG_FINISH)
         return true;
     if (watch->watching) {

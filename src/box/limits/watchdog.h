@@ -21,7 +21,7 @@ enum watchdog_message {
     WATCHDOG_BOX =
         1, /* to it; descriptor: a pidfd of the box's init; value: as in struct usage_sources */
     WATCHDOG_WATCH,        /* to it; descriptors: the box's /proc and its tmpfs */
-    WATCHDOG_PLACED,       /* to it; text: the path of a new mount point in the box */
+    WATCHDOG_PLACED,       /* to it; text: the path of a new grant in the box; value: is_copy */
     WATCHDOG_FINISH,       /* to it: the box has ended */
     WATCHDOG_HIT,          /* from it; value: an enum limit; extra: it has ended the box for that */
     WATCHDOG_DISK_RESERVE, /* from it; as a hit of the disk limit; id: the minimum of free bytes */

@@ -42,6 +42,7 @@ struct file_copy {
     bool writable, is_mounted, has_warned;
     struct file_side host, box;
     struct hash agreed; /* what both last held */
+    int handle;         /* of a grant to a running box, or 0; borrowed */
 };
 
 /* Planning */
@@ -112,9 +113,9 @@ static int add_scratch_folders(struct mount_plan *mounts)
 }
 
 /* Adds the links that the policy names in place of the file, as with many dotfiles. */
-static void add_links(struct file_copy *copy, struct mount_plan *mounts,
-                      const struct file_copies_request *request)
+static void add_links(struct file_copy *copy, const struct file_copies_request *request)
 {
+    struct mount_plan *mounts = request->mounts;
     const struct policy *policy = request->policy;
     AUTO_HIDE struct hide hide = {0};
 
@@ -138,8 +139,9 @@ static void add_links(struct file_copy *copy, struct mount_plan *mounts,
 }
 
 static int make_mounted_copy(struct file_copies *copies, struct file_copy *copy,
-                             struct mount *grant, const struct file_copies_request *request)
+                             struct mount *grant)
 {
+    const struct file_copies_request *request = &copies->request;
     AUTO_FREE char *folder = xformat(RUN_SCRATCH "/files/%zu", copies->count);
     AUTO_FD int dir = make_beneath(request->run->fd, folder, S_IRWXU);
     AUTO_FD int file = open_beneath(dir, "copy", O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
@@ -157,20 +159,21 @@ static int make_mounted_copy(struct file_copies *copies, struct file_copy *copy,
 static bool can_hold_copy(const struct mount *outer, const struct mount *grant,
                           const struct home_stubs *home)
 {
-    bool is_kept = outer && home->folder && text_is(outer->source, home->folder);
-
-    if (is_kept && !home->is_alone)
-        say("another run is using the kept home, so this box can write %s only in place",
-            grant->path);
-    return is_kept ? home->is_alone : outer && outer->kind == MOUNT_SCRATCH;
+    if (!outer || !home->folder || !text_is(outer->source, home->folder))
+        return outer && outer->kind == MOUNT_SCRATCH;
+    if (home_stubs_reserve(home))
+        return true;
+    say("another run is using the kept home, so this box can write %s only in place", grant->path);
+    return false;
 }
 
-static int add_copy(struct file_copies *copies, struct mount_plan *mounts, struct mount *grant,
-                    const struct file_copies_request *request)
+static int add_copy(struct file_copies *copies, struct mount *grant, mode_t mode, bool has_room)
 {
-    struct mount *outer = mount_above(mounts, grant->path);
+    struct mount *outer = mount_above(copies->request.mounts, grant->path);
 
-    grant->is_copy = grant->writable && can_hold_copy(outer, grant, request->home);
+    grant->mode = (mode & ACCESSPERMS) | S_IRUSR;
+    grant->is_copy =
+        grant->writable && has_room && can_hold_copy(outer, grant, copies->request.home);
     copies->items = xgrow(copies->items, copies->count, sizeof *copies->items);
 
     struct file_copy *copy = &copies->items[copies->count++];
@@ -183,33 +186,39 @@ static int add_copy(struct file_copies *copies, struct mount_plan *mounts, struc
     if (grant->is_copy) {
         outer->is_watched = true;
         copy->box.folder = xstrdup(outer->path);
-    } else if (make_mounted_copy(copies, copy, grant, request) < 0)
+    } else if (make_mounted_copy(copies, copy, grant) < 0)
         return -1;
-    add_links(copy, mounts, request);
+    add_links(copy, &copies->request);
     strv_add(&copy->host.paths, grant->path + 1);
     strv_add(&copy->box.paths, path_within(grant->source, copy->box.folder));
     return 0;
 }
 
-int file_copies_plan(struct file_copies *copies, struct mount_plan *mounts,
-                     const struct file_copies_request *request)
+int file_copies_plan(struct file_copies *copies, struct file_copies_request request)
 {
     struct stat status;
 
     *copies = (struct file_copies){
-        .run = request->run,
-        .run_folder = xformat("%s/runs/%s", request->state->path, request->run->id),
+        request, .run_folder = xformat("%s/runs/%s", request.state->path, request.run->id),
         .events = -1};
-    if (add_scratch_folders(mounts) < 0)
+    if (add_scratch_folders(request.mounts) < 0)
         return -1;
-    for (struct mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
-        if (!is_copied(mounts, mount, &status))
-            continue;
-        mount->mode = (status.st_mode & ACCESSPERMS) | S_IRUSR;
-        if (add_copy(copies, mounts, mount, request) < 0)
+    FOREACH (mount, request.mounts)
+        if (is_copied(request.mounts, mount, &status) &&
+            add_copy(copies, mount, status.st_mode, true) < 0)
             return -1;
-    }
     return 0;
+}
+
+/* If the box has a file of its own in that place, a mount covers it until the grant ends. */
+int file_copies_plan_late(struct file_copies *copies, struct mount *grant, int root)
+{
+    AUTO_FD int own = open_beneath(root, grant->path + 1, O_PATH | O_NOFOLLOW, 0);
+    struct stat status;
+
+    if (!suits_a_copy(grant, &status))
+        return 0;
+    return add_copy(copies, grant, status.st_mode, own < 0) < 0 ? -1 : 1;
 }
 
 /* Keeping the two sides equal */
@@ -297,8 +306,8 @@ static int keep_with_run(const struct file_copies *copies, const struct file_cop
 {
     AUTO_FREE char *name =
         xformat("unsaved-%td-%.200s", copy - copies->items, path_name(copy->path));
-    int result =
-        write_version(open_beneath(copies->run->fd, name, O_WRONLY | O_CREAT, 0600), version);
+    int result = write_version(
+        open_beneath(copies->request.run->fd, name, O_WRONLY | O_CREAT, 0600), version);
 
     if (result < 0)
         say_problem("the box's version of %s was not saved: %s", copy->path, strerror(errno));
@@ -322,8 +331,11 @@ static int bring_in(struct file_copy *copy, const struct file_version *host,
 static int compare(const struct file_copies *copies, struct file_copy *copy, bool is_last)
 {
     SCOPED(version_free) struct file_version host = {-1}, box = {-1};
-    bool host_moved = find_version(&copy->host, copies->events, &host);
 
+    if (copy->box.dir < 0) /* it has ended */
+        return 0;
+
+    bool host_moved = find_version(&copy->host, copies->events, &host);
     if ((!find_version(&copy->box, copies->events, &box) && !host_moved && !is_last) ||
         box.place < 0)
         return 0;
@@ -353,21 +365,56 @@ static int compare(const struct file_copies *copies, struct file_copy *copy, boo
                              copy->path, text_size(FOLLOWED_BYTES_MAX).text);
 }
 
+static int begin_copy(struct file_copies *copies, struct file_copy *copy, int root)
+{
+    if (copies->events < 0) /* without it, there is only polling */
+        copies->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    copy->host.dir = open_folder(-1, "/");
+    copy->box.dir = copy->is_mounted ? open_folder(-1, copy->box.folder)
+                                     : open_folder(root, copy->box.folder + 1);
+    if (copy->host.dir < 0 || copy->box.dir < 0)
+        return fail_errno("cannot open the box's copy of %s", copy->path);
+    return compare(copies, copy, false);
+}
+
+static void end_copy(const struct file_copies *copies, struct file_copy *copy)
+{
+    if (copy->writable)
+        compare(copies, copy, true);
+    fd_close(&copy->box.dir);
+    fd_close(&copy->host.dir);
+    copy->handle = 0;
+}
+
 int file_copies_begin(struct file_copies *copies, int root)
 {
-    if (copies->count)
-        copies->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC); /* without it, only polling */
-    for (struct file_copy *copy = copies->items; copy < copies->items + copies->count; copy++) {
-        copy->host.dir = open_folder(-1, "/");
-        copy->box.dir = copy->is_mounted ? open_folder(-1, copy->box.folder)
-                                         : open_folder(root, copy->box.folder + 1);
-        if (copy->host.dir < 0 || copy->box.dir < 0)
-            return fail_errno("cannot open the box's copy of %s", copy->path);
-        if (compare(copies, copy, false) < 0)
+    FOREACH (copy, copies)
+        if (begin_copy(copies, copy, root) < 0)
             return -1;
-    }
-    copies->due_ns = clock_ns() + (int64_t)POLL_MS * NS_PER_MS;
     return 0;
+}
+
+int file_copies_begin_late(struct file_copies *copies, int root, int handle)
+{
+    struct file_copy *copy = &copies->items[copies->count - 1];
+
+    copy->handle = handle;
+    return begin_copy(copies, copy, root);
+}
+
+bool file_copies_revoke(struct file_copies *copies, int handle)
+{
+    FOREACH (copy, copies) {
+        if (copy->handle != handle)
+            continue;
+
+        AUTO_FD int dir = open_parent(copy->box.dir, *copy->box.paths.items);
+        end_copy(copies, copy);
+        if (!copy->is_mounted)
+            unlinkat(dir, path_name(copy->path), 0);
+        return copy->is_mounted;
+    }
+    return true;
 }
 
 static int on_turn(void *context, const struct pollfd *wait)
@@ -379,7 +426,7 @@ static int on_turn(void *context, const struct pollfd *wait)
     if (!wait->revents && start < copies->due_ns)
         return 0;
     (void)!read(copies->events, events, sizeof events);
-    for (struct file_copy *copy = copies->items; copy < copies->items + copies->count; copy++)
+    FOREACH (copy, copies)
         if (compare(copies, copy, false) < 0 && !copy->has_warned) {
             say_problem("%s", error_text());
             copy->has_warned = true;
@@ -402,11 +449,8 @@ void file_copies_watch(struct file_copies *copies, struct poller *poller)
 
 void file_copies_finish(struct file_copies *copies)
 {
-    for (struct file_copy *copy = copies->items; copy < copies->items + copies->count; copy++) {
-        if (copy->writable && copy->box.dir >= 0)
-            compare(copies, copy, true);
-        fd_close(&copy->box.dir);
-    }
+    FOREACH (copy, copies)
+        end_copy(copies, copy);
 }
 
 static void side_free(struct file_side *side)
@@ -418,7 +462,7 @@ static void side_free(struct file_side *side)
 
 void file_copies_free(struct file_copies *copies)
 {
-    for (struct file_copy *copy = copies->items; copy < copies->items + copies->count; copy++) {
+    FOREACH (copy, copies) {
         free(copy->path);
         side_free(&copy->host);
         side_free(&copy->box);

@@ -89,9 +89,9 @@ static int plan_copies(struct box_plan *plan)
     if (!caps->has_namespaces || caps->runs != RUNS_PROGRAMS)
         return 0;
     return file_copies_plan(
-        &plan->copies, &plan->mounts,
-        &(struct file_copies_request){plan->policy, context->state, context->run, &plan->stubs,
-                                      context->identity.host_uid, context->identity.host_gid});
+        &plan->copies, (struct file_copies_request){
+                           plan->policy, context->state, context->run, &plan->stubs, &plan->mounts,
+                           context->identity.host_uid, context->identity.host_gid});
 }
 
 static int plan_dotfiles(struct box_plan *plan)
