@@ -15,7 +15,9 @@ sandbox:
         features.apps = false # they would act in your other accounts
         projects."{{directory}}".trust_level = "trusted"
     dotfiles:
-      .codex/AGENTS.md: {from: [.codex/AGENTS.override.md, .codex/AGENTS.md], append: "{{briefing}}"}
+      .codex/AGENTS.md:
+        from: [.codex/AGENTS.override.md, .codex/AGENTS.md]
+        append: "{{briefing}}"
       .codex/agents:
       .codex/prompts:
       .codex/skills/*: # it writes its own into that folder

@@ -4,22 +4,30 @@
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
 
-static const char *const workspace_sentences[] = {
-    [INPUTS_COPY_IN] = "You work on a copy of the user's project. Your edits and commits reach the "
-                       "user only after they review and apply them.",
-    [INPUTS_LIVE] = "You work on a copy of the user's project, which is synced with their folder "
-                    "in both directions. Sensitive changes, such as to git hooks, wait for their "
-                    "review.",
-    [INPUTS_DIRECT] = "You work in the user's own project folder. Your changes there take effect "
-                      "at once, with no review.",
-    [INPUTS_READ_ONLY] = "You can read the user's project, but you cannot change it.",
-    [INPUTS_NONE] = "You have none of the user's project files.",
-};
+static const char *describe_workspace(enum inputs inputs)
+{
+    switch (inputs) {
+    case INPUTS_COPY_IN:
+        return "You work on a copy of the user's project. Your edits and commits reach the user "
+               "only after they review and apply them.";
+    case INPUTS_LIVE:
+        return "You work on a copy of the user's project, which is synced with their folder in "
+               "both directions. Sensitive changes, such as to git hooks, wait for their review.";
+    case INPUTS_DIRECT:
+        return "You work in the user's own project folder. Your changes there take effect at once, "
+               "with no review.";
+    case INPUTS_READ_ONLY:
+        return "You can read the user's project, but you cannot change it.";
+    case INPUTS_NONE:
+        break;
+    }
+    return "You have none of the user's project files.";
+}
 
 static void add_briefing(struct buffer *out, const struct template_values *values)
 {
     buffer_add_text(out, "You are running in a motte sandbox (a box). ",
-                    workspace_sentences[values->inputs],
+                    describe_workspace(values->inputs),
                     " Other files and network hosts are out of reach unless the user has granted "
                     "them, and credentials here are placeholders. If the task needs more, do not "
                     "work around the sandbox. Ask with `motte-ask --allow HOST \"REASON\"`",

@@ -280,7 +280,8 @@ def own_files(agent, server):
             ".gemini/commands/greet.toml": 'prompt = "OWN-COMMAND"',
             ".gemini/settings.json": {**servers, "model": {"name": "own-model"}}},
         "opencode": {
-            ".config/opencode/AGENTS.md": "OWN-RULE", ".config/opencode/skills/own-skill/SKILL.md": skill,
+            ".config/opencode/AGENTS.md": "OWN-RULE",
+            ".config/opencode/skills/own-skill/SKILL.md": skill,
             ".config/opencode/commands/greet.md": "OWN-COMMAND",
             ".config/opencode/opencode.json": {
                 "model": "anthropic/own-model",
@@ -302,21 +303,22 @@ def test_the_users_own_agent_starts_with_no_question(user, internet, screen, age
                           content if isinstance(content, str) else json.dumps(content))
         (user.home / name).parent.mkdir(parents=True, exist_ok=True)
         (user.home / name).symlink_to(real)
+    # Codex drops a key while it starts. OpenCode has no first screens, and is quicker without one.
+    task = {"codex": ["Hello"], "opencode": ["run", "--command", "greet"]}.get(agent, [])
     terminal = screen("env", f"{variable}={KEY}", user.program, *command(user, internet, agent),
-                      *["run", "--command", "greet"] * (agent not in READY))
-    has_command = "OWN-COMMAND" in files.values()
-    if agent in READY:  # OpenCode has no first screens, and its full screen is slow to start
+                      *task)
+    if not task:
         terminal.wait("own-model")
-        terminal.press(READY[agent], "/greet now" if has_command else "Hello", "Enter")
+        terminal.press(READY[agent], "/greet now", "Enter")
     terminal.wait(models.DONE)  # which may be the answer to a request for a title
     wait_for(lambda: any(b"OWN-RULE" in seen.body for seen in provider.requests))
 
     sent = "".join(seen.path + seen.body.decode() for seen in provider.requests)
     for word in ("own-skill", "own-model", "a copy of the user's project",
-                 "motte-ask --allow HOST", *["OWN-COMMAND"] * has_command):
+                 "motte-ask --allow HOST", *["OWN-COMMAND"] * (agent != "codex")):
         assert word in sent, word
     wait_for(lambda: "tools/list" in json.dumps(user.events("exec")))
-    assert REAL not in sent and holders(user.state) == []
+    assert REAL not in sent and not user.host("grep", "-rlF", REAL, user.state, status=None).stdout
     assert "mcp.example.com" not in {event.get("host") for event in user.events()}
     changed = user.motte("diff", "last").stdout
     assert "motte-ask" not in changed and ".md" not in changed

@@ -59,10 +59,12 @@ def test_credentials_stay_out_of_settings(user):
     have(user, {".claude/settings.json": {
         **plain, "apiKeyHelper": f"echo {SECRET}", "awsAuthRefresh": "aws sso login",
         "deep": [{"apiKey": f"{SECRET}-k", "command": hook}], TOKEN: True, "key": SECRET,
-        "env": {**variables, "GH_TOKEN": "word", "HARMLESS_NAME": f"{SECRET}-e", "DB_PASSWORD": 7}}})
+        "env": {**variables, "GH_TOKEN": "word",
+                "HARMLESS_NAME": f"{SECRET}-e", "DB_PASSWORD": 7}}})
     seen, said = read_json(user, ".claude/settings.json", *CLAUDE)
     assert seen == {**plain, "env": variables, "deep": [{"command": (
-        "notify --token motte-left-out https://u:motte-left-out@example.com/ motte-left-out done")}]}
+        "notify --token motte-left-out https://u:motte-left-out@example.com/ "
+        "motte-left-out done")}]}
     for name in ("apiKeyHelper", "awsAuthRefresh", "deep.apiKey", "deep.command", "env.GH_TOKEN",
                  "env.HARMLESS_NAME", "env.DB_PASSWORD"):
         assert name in said
@@ -95,7 +97,8 @@ def test_credentials_stay_out_of_skills(user):
 
 def test_which_links_are_followed(user):
     have(user, {"dotfiles/claude/CLAUDE.md": "a", "shared/one/SKILL.md": "b", "private/diary": "x",
-                "stow/two/SKILL.md": "c", "work/planted/SKILL.md": "x", ".netrc": f"password {SECRET}"})
+                "stow/two/SKILL.md": "c", "work/planted/SKILL.md": "x",
+                ".netrc": f"password {SECRET}"})
     link(user, ".claude", "dotfiles/claude")
     for name, target in {"one": "shared/one", "two/SKILL.md": "stow/two/SKILL.md",
                          "one/alias": "shared/one/SKILL.md", "one/diary": "private/diary",
@@ -150,7 +153,8 @@ def test_servers_come_where_the_policy_lets_them_run(user):
     names, said = run()
     assert names == {"plain"}
     for fix in (f"--read {script}", "own-server to `filesystem.installed`", "motte init",
-                "--allow mcp.example.com\n", "--allow localhost:3845", "mcpServers.far.headers.X-Team"):
+                "--allow mcp.example.com\n", "--allow localhost:3845",
+                "mcpServers.far.headers.X-Team"):
         assert fix in said
     names, said = run("--read", script, "--allow", "mcp.example.com", "--allow", "localhost:3845",
                       installed=["npx", "own-server"])
@@ -232,7 +236,8 @@ def test_an_agents_preset_is_suggested(user):
     ({"a.json": {"defaults": "[]"}}, "JSON object"), ({"a.json": {"append": "b"}}, "appended"),
     ({"*.md": {"append": "b"}}, "with no *"), ({"a.json": {"omit": ["a..b"]}}, "empty name")])
 def test_bad_entries_are_refused(user, dotfiles, fix):
-    assert fix in user.sh("true", *user.policy(filesystem={"dotfiles": dotfiles}), status=125).stderr
+    policy = user.policy(filesystem={"dotfiles": dotfiles})
+    assert fix in user.sh("true", *policy, status=125).stderr
 
 
 def test_a_tool_has_no_dotfiles(user):

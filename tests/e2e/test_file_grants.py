@@ -19,8 +19,8 @@ class Shell:
 
     def __call__(self, line, status=0):
         print(line, file=self.process.stdin, flush=True)
-        output = ""
-        while not (end := re.fullmatch(r"(.*)ended (\d+)\n", got := self.process.stdout.readline())):
+        output, lines = "", self.process.stdout
+        while not (end := re.fullmatch(r"(.*)ended (\d+)\n", got := lines.readline())):
             assert got, self.process.stderr.read()
             output += got
         assert status is None or bool(int(end[2])) == bool(status), output
@@ -47,7 +47,8 @@ def saving(path, text):
 def kept(user):
     """All but the folders in the kept home."""
     home, = user.state.glob("workspaces/*/homes/*")
-    return {str(path.relative_to(home)): os.readlink(path) if path.is_symlink() else path.read_text()
+    return {str(path.relative_to(home)):
+            os.readlink(path) if path.is_symlink() else path.read_text()
             for path in home.rglob("*") if path.is_symlink() or not path.is_dir()}
 
 
@@ -57,7 +58,8 @@ def test_both_sides_save_by_rename(user, boundary, home):
     if boundary == "gvisor":
         need("runsc")
     flags = microvm.make_ready(user) if boundary == "microvm" else ["--boundary", boundary]
-    in_home, elsewhere = user.write(user.home / "conf.json", "old"), user.write(user.top / "a/conf", "old")
+    in_home = user.write(user.home / "conf.json", "old")
+    elsewhere = user.write(user.top / "a/conf", "old")
     read = user.write(user.home / "read.json", "old")
     for path in (in_home, elsewhere):
         user.write(path.with_name("neighbour"))
@@ -75,8 +77,9 @@ def test_both_sides_save_by_rename(user, boundary, home):
     for text in ("a longer text", "new"):
         save(read, text)
         box.sees(read, text)
-    for change in (f"echo > {read}", f"rm {read}", saving(read, "boxs") + f"; rm {read}.tmp; false"):
+    for change in (f"echo > {read}", f"rm {read}", saving(read, "boxs")):
         box(change, 1)
+    box(f"rm {read}.tmp")
     assert box(f"cat {read}") == "new"
     box(saving(in_home, "last"))
     assert "pending" not in box.end()
@@ -187,7 +190,8 @@ def test_a_kept_home_is_left_as_it_was(user, flag, is_killed):
 @pytest.mark.parametrize("home", ["fresh", "kept"])
 def test_a_grant_to_a_running_box(user, home):
     read, written, ended = (user.write(user.home / name, "old") for name in ("a", "b/c", "d"))
-    box = Shell(user, *user.policy(filesystem={"home": home}), "--write", user.write(user.top / "e/f"))
+    box = Shell(user, *user.policy(filesystem={"home": home}),
+                "--write", user.write(user.top / "e/f"))
     for flag, path in (("--read", read), ("--write", written), ("--write", ended)):
         user.motte("grant", "last", flag, path)
         assert box(f"cat {path}") == "old"
