@@ -5,11 +5,18 @@
 #include "lib/base/text.h"
 #include "policy/types.h"
 
+#include <ctype.h>
+
 #define NAME LETTERS DIGITS "_"
-#define WORD NAME "-+."
 #define VALUE_END " \t\r\n\"'`,;&<>()\\"
 
 enum { VALUE_MIN = 6, TOKEN_MIN = 12, KEY_MAX = 128 };
+
+static bool is_in_word(char character)
+{
+    return isalnum((uint8_t)character) || character == '_' || character == '-' ||
+           character == '+' || character == '.';
+}
 
 static const char *after_scheme(const char *text)
 {
@@ -35,7 +42,7 @@ static bool is_credential(enum key_kind key, const char *value, size_t length,
         return length >= VALUE_MIN;
 
     AUTO_FREE char *word = xstrndup(value, length);
-    return length >= TOKEN_MIN && !word[strspn(word, WORD "/=")] && strpbrk(word, DIGITS) &&
+    return length >= TOKEN_MIN && !word[strspn(word, NAME "-+./=")] && strpbrk(word, DIGITS) &&
            strpbrk(word, LETTERS);
 }
 
@@ -46,7 +53,7 @@ static const char *value_after(const char *word, size_t length)
 
     if (*at == '=' || *at == ':')
         return after_scheme(at + 1 + strspn(at + 1, "\"' \t"));
-    return at > word + length && *at != '-' &&
+    return at > word + length && (*word == '-' || *word == 'B') && *at != '-' &&
                    (text_after(word, "--") || text_after(word, "Bearer "))
                ? at
                : NULL;
@@ -66,6 +73,15 @@ static struct span find_password(const char *at, enum suspicion suspicion)
     return (struct span){(char *)colon + 1, strlen(password)};
 }
 
+/* Few words are keys with a value long enough to matter, and key_kind_of is slow. */
+static enum key_kind kind_before(const char *value, const char *word, size_t length,
+                                 enum suspicion suspicion)
+{
+    if (!value || (suspicion != SUSPECT_ANYTHING && strcspn(value, " \n") < TOKEN_MIN))
+        return KEY_NEUTRAL;
+    return text_after(word, "Bearer ") ? KEY_SECRET : key_kind_of(word, length);
+}
+
 /* The credential that `word` is, or that it introduces. */
 static struct span find_credential(const char *word, size_t length, enum key_kind *last,
                                    enum suspicion suspicion)
@@ -73,10 +89,8 @@ static struct span find_credential(const char *word, size_t length, enum key_kin
     enum key_kind before = *last;
     const char *value = length <= KEY_MAX ? value_after(word, length) : NULL;
 
-    *last = !value                        ? KEY_NEUTRAL
-            : text_after(word, "Bearer ") ? KEY_SECRET
-                                          : key_kind_of(word, length);
-    if (text_after(word, PLACEHOLDER_PREFIX))
+    *last = kind_before(value, word, length, suspicion);
+    if ((!value && length < TOKEN_MIN) || text_after(word, PLACEHOLDER_PREFIX))
         return (struct span){0};
     if (is_known_token(word, length) ||
         (suspicion == SUSPECT_ANYTHING && before != KEY_PUBLIC && looks_random(word, length)))
@@ -115,8 +129,16 @@ char *redaction_apply(const char *text, enum suspicion suspicion,
             known = replace_all(known, each->value, each->placeholder ?: LEFT_OUT);
 
     const char *copied = known;
-    for (const char *at = known; suspicion && *(at += strcspn(at, WORD));) {
-        size_t length = strspn(at, WORD);
+    for (const char *at = known; suspicion && *at;) {
+        size_t length = 0;
+
+        while (is_in_word(at[length]))
+            length++;
+        if (!length) {
+            at++;
+            continue;
+        }
+
         struct span found = find_credential(at, length, &last, suspicion);
 
         at += length;

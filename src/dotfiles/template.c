@@ -27,14 +27,15 @@ static const char *describe_workspace(enum inputs inputs)
 static void add_briefing(struct buffer *out, const struct template_values *values)
 {
     buffer_add_text(out, "You are running in a motte sandbox (a box). ",
-                    describe_workspace(values->inputs),
-                    " Other files and network hosts are out of reach unless the user has granted "
-                    "them, and credentials here are placeholders. If the task needs more, do not "
-                    "work around the sandbox. Ask with `motte-ask --allow HOST \"REASON\"`",
-                    values->may_ask_for_paths ? ", or with `--read PATH` or `--write PATH` in "
-                                                "place of `--allow HOST`"
-                                              : "",
-                    ". It waits for the user's answer, and exits with 0 if they agree.");
+                    describe_workspace(values->inputs));
+    buffer_add_text(out, " Other files and network hosts are out of reach unless the user has "
+                         "granted them, and credentials here are placeholders. If the task needs "
+                         "more, do not work around the sandbox. Ask with `motte-ask --allow HOST "
+                         "\"REASON\"`");
+    if (values->may_ask_for_paths)
+        buffer_add_text(out,
+                        ", or with `--read PATH` or `--write PATH` in place of `--allow HOST`");
+    buffer_add_text(out, ". It waits for the user's answer, and exits with 0 if they agree.");
 }
 
 static void add_escaped(struct buffer *out, const char *path)

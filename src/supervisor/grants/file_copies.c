@@ -24,6 +24,7 @@
 enum {
     START_BYTES_MAX = 1 << 20,     /* a larger file is mounted */
     FOLLOWED_BYTES_MAX = 32 << 20, /* one that has grown larger crosses only at the end */
+    FIRST_POLL_MS = 30,            /* inotify is slow to close, so a short run does without */
     POLL_MS = 500,                 /* for the changes that inotify misses */
     PAUSE_FACTOR = 10,             /* times as long as a comparison took, before the next */
 };
@@ -367,8 +368,7 @@ static int compare(const struct file_copies *copies, struct file_copy *copy, boo
 
 static int begin_copy(struct file_copies *copies, struct file_copy *copy, int root)
 {
-    if (copies->events < 0) /* without it, there is only polling */
-        copies->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    copies->due_ns = clock_ns() + (int64_t)FIRST_POLL_MS * NS_PER_MS;
     copy->host.dir = open_folder(-1, "/");
     copy->box.dir = copy->is_mounted ? open_folder(-1, copy->box.folder)
                                      : open_folder(root, copy->box.folder + 1);
@@ -425,6 +425,8 @@ static int on_turn(void *context, const struct pollfd *wait)
 
     if (!wait->revents && start < copies->due_ns)
         return 0;
+    if (copies->events < 0) /* without it, there is only polling */
+        copies->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     (void)!read(copies->events, events, sizeof events);
     FOREACH (copy, copies)
         if (compare(copies, copy, false) < 0 && !copy->has_warned) {
