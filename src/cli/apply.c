@@ -82,5 +82,6 @@ const struct command apply_command = {
             {0}},
     .min_words = 1,
     .max_words = SIZE_MAX,
+    .takes_checkpoint = true,
     .main = apply_main,
 };

@@ -30,9 +30,10 @@ struct command {
     const char *details;      /* for --help: more words, and examples */
     const struct flag *flags; /* ends in an entry with no name; or NULL */
     size_t min_words, max_words;
-    bool runs_program;  /* the first word ends motte's own flags */
-    bool names_box;     /* or then the second */
-    bool needs_running; /* its RUN must still be going */
+    bool runs_program;     /* the first word ends motte's own flags */
+    bool names_box;        /* or then the second */
+    bool needs_running;    /* its RUN must still be going */
+    bool takes_checkpoint; /* its RUN may be RUN@NAME */
     /* Returns the exit status, or -1 with an error for main to print. */
     int (*main)(const struct arguments *arguments);
 };

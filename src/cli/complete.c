@@ -6,6 +6,7 @@
 #include "policy/keys.h"
 #include "policy/preset.h"
 #include "state/long_lived_box.h"
+#include "workspace/pending.h"
 
 /* `list` gives the runs to offer besides the long-lived boxes, and may be NULL. */
 static void add_runs(struct strv *choices, int (*list)(const struct state *state, struct strv *ids))
@@ -19,18 +20,47 @@ static void add_runs(struct strv *choices, int (*list)(const struct state *state
         list(&state, choices);
 }
 
+/* Adds `prefix` with the name of each of a run's checkpoints that has one. */
+static void add_checkpoints(struct strv *choices, const char *prefix, const char *name,
+                            int (*open_run)(const char *name, struct state *state, struct run *run))
+{
+    AUTO_STATE struct state state = STATE_CLOSED;
+    AUTO_RUN struct run run = RUN_CLOSED;
+    json_auto_t *list = NULL;
+    const json_t *each;
+    size_t i;
+
+    if (!state_exists() || open_run(name, &state, &run) < 0 ||
+        pending_list_checkpoints(&state, &run, &list) < 0)
+        return;
+    json_array_foreach (list, i, each)
+        if (*json_word(each, "name"))
+            strv_take(choices, xformat("%s%s", prefix, json_word(each, "name")));
+}
+
+/* Where RUN@NAME is accepted too. */
+static void add_changes(struct strv *choices, const char *begun)
+{
+    AUTO_FREE char *name = xstrndup(begun, strcspn(begun, "@")), *prefix = xformat("%s@", name);
+
+    if (strchr(begun, '@'))
+        add_checkpoints(choices, prefix, name, open_named_run);
+    else
+        add_runs(choices, run_list);
+}
+
 static void add_presets(struct strv *choices)
 {
     for (const struct preset *preset = presets; preset->name; preset++)
         strv_add(choices, preset->name);
 }
 
-static void add_values(struct strv *choices, const struct flag *flag)
+static void add_values(struct strv *choices, const struct flag *flag, const char *begun)
 {
     AUTO_FREE char *path = xformat("sandbox.%s", flag->key ?: "");
 
     if (text_is(flag->value, "RUN"))
-        add_runs(choices, run_list);
+        add_changes(choices, begun);
     if (text_is(flag->value, "POLICY"))
         add_presets(choices);
     for (const struct key *key = policy_keys; key->path; key++)
@@ -59,6 +89,7 @@ static void add_for_command(struct strv *choices, const struct command *command,
 {
     const char *first = command->usage + (*command->usage == '[');
     const struct flag *awaiting = NULL;
+    const char *run = *words;
     size_t plain = 0;
 
     for (; words[1]; words++) {
@@ -68,10 +99,14 @@ static void add_for_command(struct strv *choices, const struct command *command,
         awaiting = awaiting ? NULL : awaits_value(command, *words);
     }
     if (awaiting) {
-        add_values(choices, awaiting);
+        add_values(choices, awaiting, *words);
     } else if (**words == '-') {
         add_flags(choices, command->flags);
         add_flags(choices, common_flags);
+    } else if (!plain && command->takes_checkpoint) {
+        add_changes(choices, *words);
+    } else if (plain == 1 && text_is(command->name, "rewind")) {
+        add_checkpoints(choices, "", run, open_running_run);
     } else if (text_after(first, "BOX...") ||
                (!plain && (text_after(first, "BOX") || text_after(first, "RUN")))) {
         add_runs(choices, *first == 'B' ? NULL : command->needs_running ? list_running : run_list);

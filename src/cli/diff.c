@@ -46,5 +46,6 @@ const struct command diff_command = {
             {0}},
     .min_words = 1,
     .max_words = 1,
+    .takes_checkpoint = true,
     .main = diff_main,
 };

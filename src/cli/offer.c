@@ -132,7 +132,7 @@ int offer_changes(const struct state *state, const struct run *run, bool may_ask
         if (choice == 's' && show(run) < 0)
             return -1;
     }
-    say("your files are unchanged; next, run `motte diff %s`, `motte apply %s` or `motte discard "
+    say("those changes are pending; next, run `motte diff %s`, `motte apply %s` or `motte discard "
         "%s`",
         run->id, run->id, run->id);
     return 0;

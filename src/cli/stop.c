@@ -55,7 +55,8 @@ static int stop_one(const struct state *state, const char *name, bool applies)
     if (job_settle_changes(state, &run, applies, reply.status) < 0)
         return -1;
     return applies && reply.status
-               ? fail("box '%s' did not shut down cleanly, so nothing was applied", name)
+               ? fail("box '%s' did not shut down cleanly, so its pending changes were not applied",
+                      name)
                : 0;
 }
 

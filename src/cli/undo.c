@@ -37,5 +37,6 @@ const struct command undo_command = {
         "  motte undo\n"
         "  motte undo 3f2a\n",
     .max_words = 1,
+    .takes_checkpoint = true,
     .main = undo_main,
 };

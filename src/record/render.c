@@ -271,6 +271,19 @@ static void phrase_file(struct strv *phrases, const json_t *event)
     if (is_true(event, "has_secret"))
         strv_add(phrases, "CONTAINS A SECRET of the run");
     add_member(phrases, "SENSITIVE: ", event, "sensitive", "");
+    if (is_true(event, "applied"))
+        strv_add(phrases, "applied during the run");
+}
+
+static void phrase_workspace(struct strv *phrases, const json_t *event)
+{
+    json_int_t count = json_integer_value(json_object_get(event, "changes"));
+
+    if (text_is(json_word(event, "action"), "sync"))
+        add(phrases, "synced %lld change%s from your folder into the box", count,
+            plural((size_t)count));
+    add_member(phrases, "rewound the box to checkpoint ", event, "checkpoint", "");
+    add_member(phrases, "checkpoint ", event, "before", " has the state before that");
 }
 
 static void phrase_attempt(struct strv *phrases, const json_t *event)
@@ -468,6 +481,7 @@ static void phrase_action(struct strv *phrases, const json_t *event)
     add_names(phrases, "", json_object_get(event, "argv"));
     add_names(phrases, "", json_object_get(event, "path"));
     add_names(phrases, "", json_object_get(event, "url"));
+    add_names(phrases, "the checkpoint ", json_object_get(event, "checkpoint"));
     add_member(phrases, "", event, "button", " button");
     add_member(phrases, "", event, "direction", "");
     add_member(phrases, "at ", event, "point", "");
@@ -516,7 +530,7 @@ void phrase_event(struct strv *phrases, const json_t *event)
         {"limit", phrase_limit},     {"run.end", phrase_end},   {"dns", phrase_attempt},
         {"connect", phrase_attempt}, {"http", phrase_attempt},  {"request", phrase_request},
         {"grant", phrase_grant},     {"tool", phrase_tool},     {"query", phrase_query},
-        {"action", phrase_action},   {"notice", phrase_notice},
+        {"action", phrase_action},   {"notice", phrase_notice}, {"workspace", phrase_workspace},
     };
     phrase_writer *phrase = phrase_unknown;
 
