@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 /* An MCP client may kill its server's whole process group, and the box should still end cleanly. */
-pid_t spawn_motte(char *const argv[], const int streams[3])
+static pid_t spawn_motte(char *const argv[], const int streams[3])
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL); /* for its name in `ps` */
     /* It keeps what this process was given, which a flag may name as /dev/fd/N. */

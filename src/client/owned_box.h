@@ -38,6 +38,3 @@ void owned_box_end(struct owned_box *owned);
 int owned_box_summarize(struct owned_box *owned);
 
 void owned_box_close(struct owned_box *owned); /* ends it too */
-
-/* Starts this same program with `argv`, in a session of its own. */
-pid_t spawn_motte(char *const argv[], const int streams[3]);

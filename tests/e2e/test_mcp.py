@@ -25,7 +25,7 @@ def test_a_session_with_the_official_client(user):
     tools = {tool["name"]: tool for tool in box.use("listTools")["result"]["tools"]}
     assert "docs.example.com" in tools["run_command"]["description"]
     assert {name for name, tool in tools.items() if tool["annotations"]["readOnlyHint"]} == {
-        "read_file", "list_files", "show_changes"}
+        "read_file", "list_files", "show_changes", "list_checkpoints"}
     assert box.use("ping") == {"result": {}}
 
     assert box.sh("echo two >> notes.txt; pwd; echo oops >&2; exit 3") == {

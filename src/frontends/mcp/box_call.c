@@ -9,8 +9,7 @@
 
 enum { FILE_OP_TIMEOUT_S = 50 };
 
-/* If the run has ended, the pending error is replaced with the reason. */
-static int explain_failure(struct box_call *box)
+int box_call_explain_failure(struct box_call *box)
 {
     const struct owned_box *owned = box->tool->context;
     struct box_end end = client_await_end(&box->client);
@@ -38,13 +37,13 @@ int box_call_open(struct box_call *box, const char *verb, json_t *fields, const 
     json_auto_t *taken = fields;
 
     if (client_open_info(&box->client, owned->info, "mcp") < 0)
-        return errno == ENOENT ? explain_failure(box) : -1;
-    if (client_confine(&box->client, PROFILE_CLIENT) < 0)
+        return errno == ENOENT ? box_call_explain_failure(box) : -1;
+    if (!box->stays_on_host && client_confine(&box->client, PROFILE_CLIENT) < 0)
         return -1;
     call_open(&box->call, &box->client, verb, NULL);
     if ((name && action_add(action, name, bytes, length) < 0) ||
         action_record(action, json_incref(taken)) < 0)
-        return explain_failure(box);
+        return box_call_explain_failure(box);
     return 0;
 }
 
@@ -70,7 +69,7 @@ int box_call_run(struct box_call *box, const char *const argv[])
 
     spec.argv = (char *const *)argv;
     if (call_begin(&box->call, NULL, &spec) < 0 || call_run(&box->call, &io, &box->result) < 0)
-        return explain_failure(box);
+        return box_call_explain_failure(box);
     return call_finish(&box->call, NULL);
 }
 
@@ -85,7 +84,7 @@ int box_call_finish(struct box_call *box)
                                                          : NULL;
 
     if (call_finish(&box->call, json_pack("{si ss*}", "status", status, "error", error)) < 0)
-        return explain_failure(box);
+        return box_call_explain_failure(box);
     return 0;
 }
 

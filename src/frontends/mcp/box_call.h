@@ -21,7 +21,8 @@ struct box_call {
     /* Takes its stdout in place of the clip, and returns false when it has had enough; or NULL. */
     bool (*take)(void *context, const char *bytes, size_t length);
     void *context;
-    bool keeps_output; /* with the record */
+    bool keeps_output;  /* with the record */
+    bool stays_on_host; /* it only records an action and reads nothing from the box: not confined */
 
     struct call_result result;
     struct clip out, err;
@@ -48,5 +49,8 @@ int box_call_finish(struct box_call *box);
  * enough.
  */
 int box_call_file_op(struct box_call *box, const char *verb, const char *more);
+
+/* Returns -1. If the run has ended, the pending error is replaced with the reason. */
+int box_call_explain_failure(struct box_call *box);
 
 void box_call_close(struct box_call *box);

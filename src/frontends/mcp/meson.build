@@ -3,6 +3,7 @@ core_sources += files(
   'sandbox.c',
   'setting.c',
   'tools_changes.c',
+  'tools_checkpoints.c',
   'tools_files.c',
   'tools_read.c',
   'tools_run.c',

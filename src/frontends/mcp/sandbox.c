@@ -7,8 +7,17 @@
 #include "record/reader.h"
 
 static const struct mcp_tool *const tools[] = {
-    &run_command_tool, &run_code_tool,     &read_file_tool,      &write_file_tool,
-    &list_files_tool,  &show_changes_tool, &request_access_tool, NULL,
+    &run_command_tool,
+    &run_code_tool,
+    &read_file_tool,
+    &write_file_tool,
+    &list_files_tool,
+    &show_changes_tool,
+    &take_checkpoint_tool,
+    &list_checkpoints_tool,
+    &rewind_tool,
+    &request_access_tool,
+    NULL,
 };
 
 /* From the record, which has the policy that is in force. The files may have changed since. */

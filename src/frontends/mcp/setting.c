@@ -7,7 +7,7 @@ enum { NAMED_MAX = 20 }; /* clients cut long descriptions */
 
 static const char *const modes[][2] = {
     {"copy_in", "You have a private copy of it: your changes do not reach the user's files until "
-                "they run `motte apply`, once the sandbox has ended."},
+                "they run `motte apply`, and theirs do not reach you until they run `motte sync`."},
     {"read_only", "It is read-only."},
     {"live", "You have a copy of it that is kept in sync with the user's files. Your changes to "
              "sensitive files wait until the user applies them."},
@@ -39,7 +39,8 @@ static void add_names(struct strv *sentences, const char *lead, const struct str
         strv_take(sentences, xformat("%s: %s.", lead, list));
 }
 
-/* Of a list of strings or rules, or the keys of a map; or, with `member`, that of each value. */
+/* Of a list of strings, ports or rules, or the keys of a map; or, with `member`, that of each
+ * value. */
 static void add_list(struct strv *sentences, const char *lead, json_t *list, const char *member)
 {
     AUTO_STRV struct strv names = {0};
@@ -48,7 +49,7 @@ static void add_list(struct strv *sentences, const char *lead, json_t *list, con
     size_t i;
 
     json_array_foreach (list, i, item)
-        strv_take(&names, json_to_bytes(item) ?: name_of_rule(item));
+        strv_take(&names, json_is_integer(item) ? xformat("%lld", json_integer_value(item)) : json_to_bytes(item) ?: name_of_rule(item));
     json_object_foreach (list, key, item)
         if (!member || *json_word(item, member))
             strv_add(&names, member ? json_word(item, member) : key);

@@ -78,7 +78,7 @@ static const struct row rows[PROFILE_COUNT] = {
         "An agent's input actions, and the pixels and output of the box.", LISTENS},
     [PROFILE_RELAY] = {"`motte-relay`, of a run that you exec into",
         "The headers of the frames that it forwards.", LISTENS},
-    [PROFILE_CLIENT] = {"`motte cp`, and each call of an MCP tool",
+    [PROFILE_CLIENT] = {"`motte cp`, and each MCP call into a box",
         "The output of a command or a file operation in a box.",
         .filters = FILTERS(FILTER_CLIENT), .clears_environment = true},
     [PROFILE_EXEC] = {"`motte exec`, without a terminal", "The output of a command in a box.",
