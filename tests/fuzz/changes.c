@@ -1,7 +1,10 @@
-/* What a box's changes hold: texts to compare, listings and commits; and a stored list of them. */
+/* What a box's changes hold: texts to compare, listings and commits; and stored lists of them. */
 #include "fuzz.h"
+#include "lib/base/fs.h"
 #include "lib/base/json.h"
 #include "workspace/changeset/change.h"
+#include "workspace/checkpoint/summary.h"
+#include "workspace/checkpoint/thin.h"
 #include "workspace/git/commit.h"
 #include "workspace/git/listing.h"
 #include "workspace/review/hunks.h"
@@ -115,9 +118,54 @@ static void try_stored(struct span input)
     }
 }
 
+static void write_next(int dir, const char *name, struct span *input)
+{
+    const char *end = memchr(input->data, '\n', input->length);
+    struct span line = cut(input, end ? (size_t)(end - input->data) + 1 : input->length);
+
+    assert(replace_file(dir, name, line.data, line.length) == 0);
+}
+
+static void use_history(struct history *history)
+{
+    const struct changes none = {0};
+    const json_t *checkpoint = history_find(history, "start");
+    AUTO_SNAPSHOTS struct snapshots then = {0};
+    AUTO_CHANGES struct changes changes = {0};
+
+    if (checkpoint && history_read_at(history, checkpoint, &then) < 0)
+        return;
+    snapshot_compare(&then.of[SNAPSHOT_BOX], &history->now.of[SNAPSHOT_BOX], WITH_SHARED, &changes);
+    CHANGES_FOREACH (change, &changes)
+        assert(*change->path != '/' && !strstr(change->path, "/../"));
+    if (history_append(history, &then,
+                       json_pack("{so}", "summary", summary_of_changes(&changes))) == 0 &&
+        thin_by_count(history) >= 0)
+        (void)thin_by_size(history, (const struct changes *const[]){&none, &none});
+}
+
+/* The lines are a history's index, and the files of two entries. */
+static void try_history(struct span input)
+{
+    char path[] = "/tmp/motte-fuzz-XXXXXX";
+    AUTO_FD int top = open("/tmp", O_PATH | O_CLOEXEC);
+    AUTO_FD int folder = mkdtemp(path) ? open(path, O_PATH | O_CLOEXEC) : -1;
+    AUTO_FD int dir = make_beneath(folder, RUN_CHECKPOINTS, S_IRWXU);
+    struct run run = {"fuzz", folder};
+    AUTO_HISTORY struct history history = HISTORY_CLOSED;
+
+    write_next(dir, "index.json", &input);
+    write_next(dir, "1.json", &input);
+    write_next(dir, "2.json", &input);
+    if (history_open(NULL, &run, &history) == 0 && history_load(&history) == 0)
+        use_history(&history);
+    assert(remove_tree(top, path + strlen("/tmp/")) == 0);
+}
+
 FUZZ(input)
 {
-    static void (*const parts[])(struct span) = {try_hunks, try_listing, try_commit, try_stored};
+    static void (*const parts[])(struct span) = {try_hunks, try_listing, try_commit, try_stored,
+                                                 try_history};
     size_t part = choice(&input) % COUNT(parts);
 
     parts[part](input);

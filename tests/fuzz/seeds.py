@@ -90,7 +90,14 @@ SEEDS = {
         b"\3" + json.dumps({
             "trees": ["/w", "/"], "checkouts": [{"folder": ".git", "work": "", "new": True}],
             "changes": [{"path": ".git/index", "git": "index", "git_offset": 5, "checkout": 1},
-                        {"path": "a", "partner": 0, "after": {"kind": "dir"}}]}).encode()],
+                        {"path": "a", "partner": 0, "after": {"kind": "dir"}}]}).encode(),
+        b"\4" + "\n".join(map(json.dumps, [
+            {"version": 1, "appended": 2, "files": 2, "checkpoints": 1, "shown": 1,
+             "entries": [{"number": 1, "name": "start", "file": 1}, {"file": 2}]},
+            {"version": 1, "box": [{"path": "a", "after": {"kind": "dir"}, "left_out": "x"},
+                                   {"path": "a/.git/HEAD", "before": {"kind": "dir"}}]},
+            {"version": 1, "own": [{"path": "b", "tree": 1, "after": {"kind": "dir"}}]}
+        ])).encode()],
     "api": [f"\0\7multipart/form-data; boundary=b\n{PART}".encode(),
             b"\1\0path=%2Fa+b&user=user",
             b'\2\0{"allow_internet_access": false, "network": {"allowOut": ["a.example.com"], '
