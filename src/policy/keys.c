@@ -84,7 +84,9 @@ const struct key policy_keys[] = {
     {"sandbox.filesystem.inputs", &choice_type, FIELD(inputs),
      "How the box gets the workspace: as a private copy whose changes you review (`copy_in`), "
      "read-only (`read_only`), as a copy that is kept in sync with your folder (`live`), as "
-     "the folder itself with no review or protection (`direct`), or not at all (`none`).",
+     "the folder itself with no review or protection (`direct`), or not at all (`none`). "
+     "With `live`, only sensitive changes and conflicts wait for review. Only `copy_in` and `live` "
+     "have checkpoints.",
      CHOICES("copy_in", "read_only", "live", "direct", "none")},
     {"sandbox.filesystem.read", &paths_type, FIELD(read),
      "Host paths that the box may read. Each appears at the same path inside the box."},

@@ -55,7 +55,9 @@ def test_an_example_runs(project, internet, page, block):
         pytest.skip("wasmer is not installed; see scripts/install-wasmer")
     if page.stem == "databases":
         project.write("policy.yaml", re.search(r"```yaml\n(.*?)```", page.read_text(), re.S)[1])
-    if block.startswith(("motte grant", "motte ps")):
+    if page.stem == "working-alongside" and not block.startswith("motte run"):
+        project.start("echo work > notes.txt; echo; cat")
+    elif block.startswith(("motte grant", "motte ps")):
         project.start("echo; cat")
     else:
         project.sh("true")
