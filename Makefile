@@ -58,7 +58,9 @@ e2e: all
 soak: all
 	@scripts/install-packages check e2e
 	@scripts/install-git $(BUILD)/runtimes
-	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py $(TESTS)
+	@scripts/install-agents $(BUILD)/agents
+	SOAK=1 tests/run-e2e $(BUILD) test_faults.py test_apply_property.py test_sync_property.py \
+	    test_all_day.py $(TESTS)
 
 cross:
 	@scripts/install-packages build cross
