@@ -25,7 +25,7 @@ struct collector {
     struct changes *changes;
     uint64_t budget;
     int64_t copied_ns;
-    const struct changes *known; /* the previous snapshot, or NULL if this is none */
+    const struct rescan *rescan; /* or NULL */
 };
 
 /* One folder in both layers. A side on which it is no folder has -1. */
@@ -193,14 +193,33 @@ static bool is_as_copied(const struct collector *collector, const struct layer_p
            changed->tv_sec * NS_PER_S + changed->tv_nsec < collector->copied_ns;
 }
 
-/* Returns true if the previous snapshot's item still holds. Else it may spare reading the mirror. */
+static bool is_quiet_folder(const struct collector *collector, const struct change *known,
+                            const struct collect_side *after)
+{
+    const struct rescan *rescan = collector->rescan;
+
+    if (!rescan->changed || after->node.kind != KIND_DIR || known->left_out ||
+        known->signature.inode != after->status.st_ino || !node_equal(&known->after, &after->node))
+        return false;
+
+    AUTO_FREE char *path = path_join(rescan->root, known->path);
+    return !json_object_get(rescan->changed, path);
+}
+
+/* Returns true if the previous snapshot's item still holds. Else it may spare reading the mirror.
+ */
 static bool reuse_known(struct collector *collector, const char *path, struct collect_side *before,
                         const struct collect_side *after)
 {
     const struct change *known =
-        collector->known ? changes_find(collector->known, collector->tree, path) : NULL;
+        collector->rescan ? changes_find(collector->rescan->known, collector->tree, path) : NULL;
     struct signature signature = signature_of(&after->status);
 
+    if (known && is_quiet_folder(collector, known, after)) {
+        changes_add(collector->rescan->skipped, collector->tree, path);
+        snapshot_add(collector->changes, known);
+        return true;
+    }
     if (!known || before->node.kind == KIND_DIR)
         return false;
     if (node_has_content(&after->node) && signature_equal(&signature, &known->signature)) {
@@ -251,7 +270,7 @@ static int collect_name(struct collector *collector, const struct layer_pair *ab
     if (differs &&
         (side_keep(&before, collector->content) < 0 || side_keep(&after, collector->content) < 0))
         return fail_errno("cannot keep %s", path);
-    if (differs || (collector->known && after.node.kind))
+    if (differs || (collector->rescan && after.node.kind))
         add_change(collector, path, &before, &after);
 
     struct layer_pair below = {after.node.kind == KIND_DIR ? after.fd : -1,
@@ -283,9 +302,9 @@ static int collect_folder(struct collector *collector, const struct layer_pair *
 }
 
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
-            const struct content *content, const struct changes *known, struct changes *changes)
+            const struct content *content, const struct rescan *rescan, struct changes *changes)
 {
-    struct collector collector = {tree, content, changes, SPARSE_BYTES_MAX, copied_ns, known};
+    struct collector collector = {tree, content, changes, SPARSE_BYTES_MAX, copied_ns, rescan};
 
     return collect_folder(&collector, &(struct layer_pair){upper, lower, copied_ns > 0, "", 0});
 }

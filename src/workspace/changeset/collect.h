@@ -5,16 +5,23 @@
 #include "workspace/changeset/content.h"
 #include "workspace/mirror/lower.h"
 
+/* What spares a scan of a running box from reading all again. */
+struct rescan {
+    const struct changes *known; /* an earlier snapshot, with signatures */
+    const char *root;            /* the absolute path of the tree */
+    const json_t *changed;       /* by absolute path, the known folders to enter; or NULL for all */
+    struct changes *skipped;     /* gains the others */
+};
+
 /*
  * Adds the differences in order, and stores their contents. `upper` is left as it was. If it is a
  * real copy, what it lacks was deleted, and `copied_ns` is when the copy was complete. For an
  * overlay, `copied_ns` is 0.
  *
- * `known` is NULL, or an earlier snapshot whose files need not be read again. With it, the result
- * also has a no-op for each other path in `upper`.
+ * `rescan` may be NULL. With it, the result also has a no-op for each other path in `upper`.
  */
 int collect(size_t tree, int upper, struct lower lower, int64_t copied_ns,
-            const struct content *content, const struct changes *known, struct changes *changes);
+            const struct content *content, const struct rescan *rescan, struct changes *changes);
 
 #define CHANGED_WHILE_READ "it changed while it was being read" /* a reason to be left out */
 

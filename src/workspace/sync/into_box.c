@@ -85,7 +85,7 @@ static int pause_box(struct sides *sides, bool spares_git, pid_t *freezer)
         if ((*freezer = freeze_descendants(sides->server->init)) < 0)
             return -1;
 
-        int result = scan_box(sides);
+        int result = scan_box(sides, SCAN_WHOLE);
         if (result < 0 ||
             (result == SCAN_STEADY && !(spares_git && find_git_lock(&sides->box.snapshot))))
             return result;
@@ -285,8 +285,7 @@ static int scan_host_settled(struct sides *sides, bool waits)
     struct folder_watch *watch = &sides->host.watch;
 
     for (int scans = 1;; scans++) {
-        watch_begin_scan(watch);
-        if (scan_host(sides) < 0)
+        if (scan_host(sides, waits ? SCAN_WHOLE : SCAN_CHANGED) < 0)
             return -1;
         if (!waits || !watch->first_ns || scans == HOST_SCANS_MAX)
             return 0;
@@ -326,7 +325,7 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
     if (!build_target(sides, &target))
         return 0;
     if (!options.is_live &&
-        (sides_scan_box(sides) < 0 || sides_checkpoint(sides, "before sync", NULL) < 0))
+        (sides_scan_box(sides, SCAN_WHOLE) < 0 || sides_checkpoint(sides, "before sync", NULL) < 0))
         return -1;
 
     struct capture_request request = {.plan = &sides->plan,
@@ -341,7 +340,7 @@ int sides_sync(struct sides *sides, struct sync_options options, size_t *count)
                      &(struct crossing){TO_BOX, base, &target, &set.changes, CHANGE_APPLIED}) < 0)
         return -1;
     if (!options.is_live &&
-        (sides_scan_box(sides) < 0 || sides_checkpoint(sides, "sync", NULL) < 0))
+        (sides_scan_box(sides, SCAN_WHOLE) < 0 || sides_checkpoint(sides, "sync", NULL) < 0))
         return -1;
     return derived_remove(history, "sync");
 }
@@ -361,7 +360,7 @@ int sides_rewind(struct sides *sides, const char *name, json_int_t *before)
         return history_fail_to_find(history, name);
     /* The first scan does most of the work, before the box is paused. */
     if (check_running(sides) < 0 || history_read_at(history, checkpoint, &then) < 0 ||
-        scan_box(sides) < 0 || pause_box(sides, false, &freezer) < 0 ||
+        scan_box(sides, SCAN_WHOLE) < 0 || pause_box(sides, false, &freezer) < 0 ||
         (*before = sides_checkpoint(sides, "before rewind", NULL)) < 0)
         return -1;
     snapshot_compare(&sides->box.snapshot, &then.of[SNAPSHOT_BOX], ONLY_DIFFERENCES, &steps);
@@ -383,5 +382,5 @@ int sides_rewind(struct sides *sides, const char *name, json_int_t *before)
     if (write_steps(sides, &set, &steps, WRITE_INTO_COPY) < 0 || base_rewind(history, &then) < 0)
         return -1;
     watch_note_event(&sides->host.watch);
-    return scan_box(sides) < 0 || sides_checkpoint(sides, "rewind", NULL) < 0 ? -1 : 0;
+    return scan_box(sides, SCAN_WHOLE) < 0 || sides_checkpoint(sides, "rewind", NULL) < 0 ? -1 : 0;
 }

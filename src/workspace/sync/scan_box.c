@@ -1,10 +1,12 @@
 /*
  * A box is not paused for a scan. If a second pass finds each file as the first did, then all were
- * so at the moment between the two.
+ * so at the moment between the two. A scan of only the changed folders is as good if no event has
+ * come meanwhile.
  */
 #include "lib/base/alloc.h"
 #include "lib/base/error.h"
 #include "lib/base/fs.h"
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/os/confine.h"
 #include "workspace/changeset/collect.h"
@@ -43,9 +45,9 @@ static void leave_out_renaming(const struct changes *folders, const struct chang
     }
 }
 
-static int collect_trees(const struct sides *sides, const struct changes *known,
-                         struct changes *fresh)
+static int collect_trees(struct scan_pass *pass, const struct changes *known)
 {
+    const struct sides *sides = pass->sides;
     const struct plan *plan = &sides->plan;
     struct content content = sides->history.content;
 
@@ -56,8 +58,9 @@ static int collect_trees(const struct sides *sides, const struct changes *known,
 
         if (upper < 0 || lower_open(plan->trees[tree].lower, plan->trees[tree].base, &lower) < 0)
             return fail_errno("cannot open what the box wrote");
-        if (collect(tree, upper, lower, plan->is_real_copy ? plan->written_ns : 0, &content, known,
-                    fresh) < 0)
+        if (collect(tree, upper, lower, plan->is_real_copy ? plan->written_ns : 0, &content,
+                    &(struct rescan){known, plan->trees[tree].path, pass->changed, &pass->skipped},
+                    &pass->fresh) < 0)
             return -1;
     }
     return 0;
@@ -74,58 +77,61 @@ static bool agree(const struct changes *first, const struct changes *second)
     return !differences.count;
 }
 
-static int scan_confined(struct sides *sides, struct changes *fresh, json_t *report)
+static int scan_confined(struct scan_pass *pass)
 {
-    const struct run *run = sides->history.run;
-    int result = SCAN_CHANGING;
+    const struct sides *sides = pass->sides;
+    bool is_steady = false;
 
     if (confine_self(PROFILE_CAPTURE, PATH_RULES({LANDLOCK_WRITE, sides->history.content.path})) <
         0)
         return -1;
-    for (int pass = 0; pass < PASSES_MAX && result == SCAN_CHANGING; pass++) {
-        AUTO_CHANGES struct changes previous = *fresh;
-        const struct changes *known = pass ? &previous : &sides->box.snapshot;
-        AUTO_CHANGES struct changes renaming = {0};
+    for (int count = 0; count < (pass->changed ? 1 : PASSES_MAX) && !is_steady; count++) {
+        AUTO_CHANGES struct changes previous = pass->fresh, renaming = {0};
+        const struct changes *known = count ? &previous : &sides->box.snapshot;
 
-        *fresh = (struct changes){0};
-        list_renaming(run, &renaming);
-        if (collect_trees(sides, known, fresh) < 0)
+        pass->fresh = (struct changes){0};
+        list_renaming(sides->history.run, &renaming);
+        if (collect_trees(pass, known) < 0)
             return -1;
-        list_renaming(run, &renaming);
-        leave_out_renaming(&renaming, fresh);
-        result = agree(known, fresh) ? SCAN_STEADY : SCAN_CHANGING;
+        list_renaming(sides->history.run, &renaming);
+        leave_out_renaming(&renaming, &pass->fresh);
+        is_steady = !pass->changed && agree(known, &pass->fresh);
     }
-    return json_object_set_new(report, "result", json_integer(result));
+    return json_object_set_new(pass->report, "steady", json_boolean(is_steady));
 }
 
 /* Before Linux 6.5 a write is reported only on the overlay, and a copy-up only ever beneath it. */
 static void watch_both(struct sides *sides, size_t tree, const char *path)
 {
     AUTO_FD int top = open_folder(sides->history.run->fd, tree_file_name("upper", tree).text);
+    AUTO_FREE char *name = path_join(sides->plan.trees[tree].path, path);
     const int roots[] = {top, sides->plan.is_real_copy ? -1 : sides->server->roots[tree]};
 
     for (size_t i = 0; i < COUNT(roots); i++) {
         AUTO_FD int folder = open_beneath(roots[i], path, O_PATH | O_DIRECTORY, 0);
 
         if (folder >= 0)
-            watch_folder(&sides->box.watch, fd_path(folder).text);
+            watch_folder(&sides->box.watch, fd_path(folder).text, name);
     }
 }
 
-int scan_box(struct sides *sides)
+int scan_box(struct sides *sides, enum scan_extent extent)
 {
+    struct folder_watch *watch = &sides->box.watch;
     AUTO_CHANGES struct changes updates = {0};
     json_auto_t *report = NULL;
 
     for (size_t tree = 0; tree < sides->plan.tree_count; tree++)
         watch_both(sides, tree, "");
-    if (scan_in_child(sides, &sides->box, scan_confined, &updates, &report) < 0)
+    if (scan_in_child(sides, &sides->box, extent, scan_confined, &updates, &report) < 0)
         return -1;
-
-    json_int_t result = json_integer_value(json_object_get(report, "result"));
-    snapshot_update(&sides->box.snapshot, &updates);
-    CHANGES_FOREACH (item, &updates)
+    CHANGES_FOREACH (item, &updates) {
         if (item->after.kind == KIND_DIR && item->signature.inode)
             watch_both(sides, item->tree, item->path);
-    return result == SCAN_STEADY ? SCAN_STEADY : SCAN_CHANGING;
+        watch->needs_whole |= item->left_out != NULL; /* no event says when that can be read */
+    }
+    return json_is_true(json_object_get(report, "steady")) ||
+                   (extent == SCAN_CHANGED && !watch->is_incomplete && !watch_read(watch))
+               ? SCAN_STEADY
+               : SCAN_CHANGING;
 }

@@ -29,12 +29,17 @@ struct host_scan {
     struct lower lower;
     struct content content;
     struct index_reader index;
-    json_t *expected; /* its keys are paths that some snapshot has, and the scan has yet to visit */
+    json_t *
+        expected; /* its keys are paths that were there before, and that the scan has not visited */
     /* For the folder at each depth: whether the index describes it, which a delta may have
      * replaced. */
     bool is_indexed[TREE_DEPTH_MAX + 1];
     json_t *in_delta; /* by path: whether that is a plain folder, through which the base shows */
     struct changes *fresh;
+    struct scan_pass *pass;
+    /* The next item of the side's last snapshot, and of the base, that the scan has yet to reach.
+     */
+    const struct change *next[2], *end[2];
 };
 
 static void host_scan_close(struct host_scan *job)
@@ -77,12 +82,17 @@ static int list_delta(void *context, const struct walk_entry *entry)
     return 0;
 }
 
-/* Moves the index on to `path`, or to its end for NULL. Returns 1 if it has that path. */
-static int seek_index(struct host_scan *job, const char *path)
+/* Moves on to `path`, or to the end for NULL. Returns 1 if the index has that path. */
+static int seek(struct host_scan *job, const char *path)
 {
     struct index_reader *index = &job->index;
     int order = -1;
 
+    for (size_t i = 0; i < COUNT(job->next); i++)
+        for (; job->next[i] < job->end[i] && (!path || path_compare(job->next[i]->path, path) <= 0);
+             job->next[i]++)
+            if (!path || !text_is(job->next[i]->path, path))
+                expect(job, job->next[i]->path);
     while (index_has_item(index) && (!path || (order = path_compare(index->path, path)) < 0)) {
         expect(job, index->path);
         if (index_next(index) < 0)
@@ -91,12 +101,25 @@ static int seek_index(struct host_scan *job, const char *path)
     return order == 0;
 }
 
+/* Passes over all that lies beneath a folder. */
+static int skip_folder(struct host_scan *job, const char *path)
+{
+    for (size_t i = 0; i < COUNT(job->next); i++)
+        while (job->next[i] < job->end[i] && path_within(job->next[i]->path, path))
+            job->next[i]++;
+    while (index_has_item(&job->index) && path_within(job->index.path, path))
+        if (index_next(&job->index) < 0)
+            return -1;
+    changes_add(&job->pass->skipped, job->tree, path);
+    return WALK_SKIP;
+}
+
 static bool is_as_indexed(const struct index_item *item, const struct scan_entry *entry)
 {
     struct signature now = signature_of(&entry->status);
 
     if (S_ISDIR(entry->status.st_mode))
-        return item->signature.mode == now.mode;
+        return item->signature.mode == now.mode && item->signature.inode == now.inode;
     return !item->is_racy && signature_equal(&item->signature, &now);
 }
 
@@ -180,14 +203,15 @@ static int visit(void *context, const struct scan_entry *entry)
     struct host_scan *job = context;
     bool is_folder = S_ISDIR(entry->status.st_mode);
     bool is_objects = is_folder && entry->is_in_git_folder && text_is(entry->name, "objects");
+    bool is_quiet = is_folder && !is_objects &&
+                    watch_folder(&job->sides->host.watch, entry->absolute, entry->absolute) &&
+                    job->pass->changed && !json_object_get(job->pass->changed, entry->absolute);
 
-    if (is_folder && !is_objects)
-        watch_folder(&job->sides->host.watch, entry->absolute);
     if (!entry->depth)
         return 0;
 
     const json_t *in_delta = json_object_get(job->in_delta, entry->path);
-    int is_listed = seek_index(job, entry->path);
+    int is_listed = seek(job, entry->path);
     job->is_indexed[entry->depth] = job->is_indexed[entry->depth - 1] && !json_is_false(in_delta);
     json_object_del(job->expected, entry->path);
     if (is_listed < 0)
@@ -198,10 +222,15 @@ static int visit(void *context, const struct scan_entry *entry)
     if ((!is_unchanged && visit_changed(job, entry) < 0) ||
         (is_listed && index_next(&job->index) < 0))
         return -1;
-    while (is_objects && index_has_item(&job->index) && path_within(job->index.path, entry->path))
-        if (index_next(&job->index) < 0)
-            return -1;
-    return is_objects ? WALK_SKIP : 0;
+    return is_objects || is_quiet ? skip_folder(job, entry->path) : 0;
+}
+
+static bool is_skipped(const struct host_scan *job, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+
+    return *parent &&
+           (changes_find(&job->pass->skipped, job->tree, parent) || is_skipped(job, parent));
 }
 
 static int add_missing(struct host_scan *job)
@@ -210,7 +239,7 @@ static int add_missing(struct host_scan *job)
     json_t *unused;
 
     json_object_foreach (job->expected, path, unused) {
-        if (is_beneath_objects(job, path))
+        if (is_beneath_objects(job, path) || is_skipped(job, path))
             continue;
 
         AUTO_FD int fd = open_beneath(job->root, path, O_PATH | O_NOFOLLOW, 0);
@@ -245,18 +274,22 @@ static int open_tree_scan(struct host_scan *job)
     job->is_indexed[0] = index_open(folder, "index", &job->index) == 0;
     if (base || !job->is_indexed[0])
         walk_at(&(struct walk){list_delta, job, TREE_DEPTH_MAX + 1}, job->lower.top, ".", "");
-    for (size_t i = 0; i < COUNT(earlier); i++)
-        CHANGES_FOREACH (item, earlier[i])
-            if (item->tree == job->tree)
-                expect(job, item->path);
+    for (size_t i = 0; i < COUNT(earlier); i++) {
+        job->next[i] = job->end[i] = earlier[i]->items;
+        CHANGES_FOREACH (item, earlier[i]) {
+            job->next[i] += item->tree < job->tree;
+            job->end[i] += item->tree <= job->tree;
+        }
+    }
     return 0;
 }
 
 /* A granted path is mounted over its place in the copy, and replacing that would detach the mount.
  */
-static int scan_one_tree(struct sides *sides, size_t tree, struct secret_scan *secret_scan,
-                         struct scan_result *scanned, struct changes *fresh)
+static int scan_one_tree(struct scan_pass *pass, size_t tree, struct secret_scan *secret_scan,
+                         struct scan_result *scanned)
 {
+    struct sides *sides = pass->sides;
     SCOPED(host_scan_close)
     struct host_scan job = {sides,
                             tree,
@@ -265,7 +298,8 @@ static int scan_one_tree(struct sides *sides, size_t tree, struct secret_scan *s
                             sides->history.content,
                             .expected = json_object(),
                             .in_delta = json_object(),
-                            .fresh = fresh};
+                            .fresh = &pass->fresh,
+                            .pass = pass};
     json_auto_t *granted = json_object();
     struct scan_scope scope = {sides->plan.trees[tree].path, &sides->hide, granted,
                                .secret_scan = secret_scan, .lists_hidden = true};
@@ -276,7 +310,7 @@ static int scan_one_tree(struct sides *sides, size_t tree, struct secret_scan *s
         return fail_errno("cannot look at %s", sides->history.state->path);
     if (open_tree_scan(&job) < 0 ||
         scan_tree(&scope, &(struct scan_visitor){visit, NULL, &job}, scanned) < 0 ||
-        seek_index(&job, NULL) < 0)
+        seek(&job, NULL) < 0)
         return -1;
     return add_missing(&job);
 }
@@ -335,9 +369,35 @@ static int extend_plan(struct sides *sides, int store, const struct secret_scan 
                : plan_write(sides->history.run->fd, plan);
 }
 
-/* The workspace store's lock keeps out an apply of another run, and guards the scan's cache. */
-static int scan_with_secrets(struct sides *sides, struct changes *fresh, json_t *report)
+/* Each new watch has noted a change in its folder. */
+static json_t *list_new_watches(const struct folder_watch *watch)
 {
+    json_t *found = json_object(), *name;
+    const char *key;
+
+    json_object_foreach (json_object_size(watch->changed) ? watch->folders : NULL, key, name) {
+        AUTO_FREE char *folder = json_to_bytes(name);
+
+        if (json_object_get(watch->changed, folder))
+            json_object_set(found, key, name);
+    }
+    return found;
+}
+
+static json_t *list_keys_as_bytes(json_t *object)
+{
+    json_t *keys = json_array(), *unused;
+    const char *key;
+
+    json_object_foreach (object, key, unused)
+        json_array_append_new(keys, json_bytes(key));
+    return keys;
+}
+
+/* The workspace store's lock keeps out an apply of another run, and guards the scan's cache. */
+static int scan_with_secrets(struct scan_pass *pass)
+{
+    struct sides *sides = pass->sides;
     const struct run *run = sides->history.run;
     AUTO_FREE char *dir = state_workspace_dir(run->workspace);
     AUTO_WORKSPACE_STORE struct workspace_store store = WORKSPACE_STORE_CLOSED;
@@ -359,36 +419,43 @@ static int scan_with_secrets(struct sides *sides, struct changes *fresh, json_t 
         return -1;
     secret_scan.kept_out = &sides->plan.kept_out;
     for (size_t tree = 0; tree < sides->plan.tree_count; tree++)
-        if (scan_one_tree(sides, tree, &secret_scan, &scanned, fresh) < 0)
+        if (scan_one_tree(pass, tree, &secret_scan, &scanned) < 0)
             return -1;
-    changes_sort(fresh);
-    clean_cache_save(&secret_scan.cache);
+    changes_sort(&pass->fresh);
+    if (!pass->changed) /* it keeps only the files that this scan saw */
+        clean_cache_save(&secret_scan.cache);
     if (extend_plan(sides, store.fd, &secret_scan, &scanned) < 0)
         return -1;
     STRV_FOREACH (path, &sides->plan.kept_out)
         strv_add(&scanned.masked, path);
-    if (withhold_strays(sides, &scanned.masked, fresh))
-        watch_note_event(watch);
-    return json_object_update_new(report,
-                                  json_pack("{si sb sb sO}", "highest", watch->highest,
-                                            "incomplete", watch->is_incomplete, "again",
-                                            watch->first_ns != 0, "withheld", sides->withheld));
+    withhold_strays(sides, &scanned.masked, &pass->fresh);
+    return json_object_update_new(
+        pass->report, json_pack("{so so sb sO}", "folders", list_new_watches(watch), "changed",
+                                list_keys_as_bytes(watch->changed), "incomplete",
+                                watch->is_incomplete, "withheld", sides->withheld));
 }
 
-int scan_host(struct sides *sides)
+int scan_host(struct sides *sides, enum scan_extent extent)
 {
     struct folder_watch *watch = &sides->host.watch;
     AUTO_CHANGES struct changes updates = {0};
+    AUTO_STRV struct strv changed = {0};
     json_auto_t *report = NULL;
+    size_t guarded = sides->plan.guarded.count;
 
-    if (scan_in_child(sides, &sides->host, scan_with_secrets, &updates, &report) < 0)
+    if (scan_in_child(sides, &sides->host, extent, scan_with_secrets, &updates, &report) < 0)
         return -1;
-    snapshot_update(&sides->host.snapshot, &updates);
     json_object_update(sides->withheld, json_object_get(report, "withheld"));
-    watch->highest = (int)json_integer_value(json_object_get(report, "highest"));
+    json_object_update(watch->folders, json_object_get(report, "folders"));
     watch->is_incomplete = json_is_true(json_object_get(report, "incomplete"));
-    if (json_is_true(json_object_get(report, "again")))
-        watch_note_event(watch);
+    json_to_strv(json_object_get(report, "changed"), &changed);
+    STRV_FOREACH (folder, &changed)
+        watch_note_change(watch, folder);
     plan_free(&sides->plan);
-    return plan_read(sides->history.run->fd, &sides->plan);
+    if (plan_read(sides->history.run->fd, &sides->plan) < 0)
+        return -1;
+    /* A folder that has become sensitive may hold links that this scan did not see. */
+    return extent == SCAN_CHANGED && sides->plan.guarded.count > guarded
+               ? scan_host(sides, SCAN_WHOLE)
+               : 0;
 }

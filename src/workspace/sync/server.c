@@ -9,6 +9,7 @@
 #include "workspace/git/program.h"
 #include "workspace/sync/scan.h"
 
+#include <malloc.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -55,6 +56,7 @@ static int with_history(struct server_state *server,
         history_lock(history) < 0 || history_load(history) < 0 ? -1 : act(server, request, reply);
 
     history_unlock(history);
+    malloc_trim(0); /* a large repository's listings would slow each later fork */
     return result;
 }
 
@@ -86,8 +88,10 @@ static void bring_in(struct server_state *server)
 static void send_out(struct server_state *server, bool is_scanned)
 {
     struct folder_watch *watch = &server->sides.box.watch;
-    int64_t began_ns = is_scanned ? clock_ns() : watch_begin_scan(watch);
-    int result = is_scanned ? SCAN_STEADY : scan_box(&server->sides);
+    int64_t began_ns = clock_ns();
+    int result = is_scanned
+                     ? SCAN_STEADY
+                     : scan_box(&server->sides, server->has_ended ? SCAN_WHOLE : SCAN_CHANGED);
 
     if (result >= 0)
         result = sides_apply_live(&server->sides);
@@ -147,10 +151,9 @@ static json_int_t take_checkpoint(struct server_state *server, const char *reaso
     bool retries = server->error || sides->arriving.count;
 
     free(take(&server->error));
-    if (sides->plan.is_live && (retries || sides->host.watch.first_ns))
+    if (sides->plan.is_live && (retries || watch_read(&sides->host.watch)))
         bring_in(server);
-    watch_begin_scan(&sides->box.watch);
-    if (sides_scan_box(sides) < 0)
+    if (sides_scan_box(sides, text_is(reason, "quiet") ? SCAN_CHANGED : SCAN_WHOLE) < 0)
         return -1;
     if (sides->plan.is_live)
         send_out(server, true);
@@ -297,7 +300,7 @@ static int send_last_changes(struct server_state *server,
                              json_t *reply __attribute__((unused)))
 {
     free(take(&server->error));
-    note_result(server, scan_host(&server->sides));
+    note_result(server, scan_host(&server->sides, SCAN_CHANGED));
     if (!server->error)
         send_out(server, false);
     if (server->error)
@@ -316,8 +319,9 @@ static int add_start(struct history *history)
 
 static int open_sides(const struct workspace_server *spec, struct sides *sides)
 {
-    *sides = (struct sides){spec, .history = HISTORY_CLOSED, .host.watch.fd = -1,
-                            .withheld = json_object()};
+    *sides =
+        (struct sides){spec, .history = HISTORY_CLOSED,
+                       .host.watch = {-1, .changed = json_object()}, .withheld = json_object()};
     git_search_path(spec->run->workspace);
     STRV_FOREACH (pattern, &spec->policy->hide)
         if (hide_add(&sides->hide, pattern, spec->run->workspace) < 0)

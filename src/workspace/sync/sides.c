@@ -9,16 +9,18 @@
 
 enum { SCAN_TRIES = 40, SCAN_RETRY_US = 25 * 1000, THIN_AFTER_BYTES = 64 << 20 };
 
-int sides_scan_box(struct sides *sides)
+int sides_scan_box(struct sides *sides, enum scan_extent extent)
 {
-    int result = scan_box(sides);
+    int result = extent == SCAN_CHANGED ? scan_box(sides, SCAN_CHANGED) : SCAN_CHANGING;
 
+    if (result == SCAN_CHANGING)
+        result = scan_box(sides, SCAN_WHOLE);
     for (int tries = 1; result > SCAN_STEADY && tries < SCAN_TRIES; tries++) {
         if (tries > 1)
             usleep(SCAN_RETRY_US);
 
         AUTO_THAW pid_t freezer = freeze_descendants(sides->server->init);
-        result = scan_box(sides);
+        result = scan_box(sides, SCAN_WHOLE);
     }
     if (result > SCAN_STEADY)
         return fail("the box's files kept changing while it was paused; a tool may be at work, so "

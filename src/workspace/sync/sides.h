@@ -30,7 +30,7 @@ struct sides {
 
 /* Scans the box until it has a state that the files had at one moment, pausing the box if need be.
  */
-int sides_scan_box(struct sides *sides);
+int sides_scan_box(struct sides *sides, enum scan_extent extent);
 
 /*
  * Makes the box's latest scan a checkpoint, unless it has no name and nothing has changed. Returns

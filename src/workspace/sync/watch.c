@@ -1,6 +1,9 @@
 #include "workspace/sync/watch.h"
 
+#include "lib/base/alloc.h"
 #include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 
 #include <errno.h>
 #include <sys/inotify.h>
@@ -25,7 +28,8 @@ static int64_t ms_to_ns(int ms)
 
 void watch_open(struct folder_watch *watch)
 {
-    *watch = (struct folder_watch){inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    *watch = (struct folder_watch){inotify_init1(IN_NONBLOCK | IN_CLOEXEC), json_object(),
+                                   json_object()};
     watch->is_incomplete = watch->fd < 0;
     watch_note_event(watch);
 }
@@ -36,31 +40,68 @@ void watch_note_event(struct folder_watch *watch)
     watch->first_ns = watch->first_ns ?: watch->last_ns;
 }
 
-void watch_folder(struct folder_watch *watch, const char *path)
+void watch_note_change(struct folder_watch *watch, const char *folder)
+{
+    watch_note_event(watch);
+    if (json_object_get(watch->changed, folder))
+        return;
+
+    AUTO_FREE char *parent = path_parent(folder);
+    json_object_set_new_nocheck(watch->changed, folder, json_true());
+    if (!text_is(parent, folder))
+        watch_note_change(watch, parent);
+}
+
+bool watch_folder(struct folder_watch *watch, const char *path, const char *name)
 {
     int number = inotify_add_watch(watch->fd, path, EVENTS | IN_ONLYDIR | IN_EXCL_UNLINK);
 
     watch->is_incomplete |= number < 0 && (errno == ENOSPC || errno == ENOMEM);
-    if (number <= watch->highest)
-        return;
-    watch->highest = number;
-    watch_note_event(watch);
+    if (number < 0)
+        return false;
+
+    AUTO_FREE char *key = xformat("%d", number);
+    json_auto_t *value = json_bytes(name);
+    if (json_equal(json_object_get(watch->folders, key), value))
+        return true;
+    json_object_set(watch->folders, key, value);
+    watch_note_change(watch, name);
+    return false;
 }
 
-static bool drain(const struct folder_watch *watch)
+static void take_event(struct folder_watch *watch, const struct inotify_event *event)
 {
-    char events[64 << 10];
-    bool any = false;
+    AUTO_FREE char *key = xformat("%d", event->wd);
+    AUTO_FREE char *folder = json_to_bytes(json_object_get(watch->folders, key));
 
-    for (ssize_t got = sizeof events; got > (ssize_t)sizeof events / 2; any |= got > 0)
+    watch->needs_whole |= !folder && !(event->mask & IN_IGNORED);
+    if (event->mask & IN_IGNORED)
+        json_object_del(watch->folders, key);
+    watch_note_change(watch, folder ?: "/");
+}
+
+bool watch_read(struct folder_watch *watch)
+{
+    char events[64 << 10] __attribute__((aligned(__alignof__(struct inotify_event))));
+    ssize_t got = sizeof events;
+
+    for (int last = 0; got > (ssize_t)sizeof events / 2;) {
         got = read(watch->fd, events, sizeof events);
-    return any;
+        for (ssize_t at = 0; at < got;) {
+            const struct inotify_event *event = (const void *)(events + at);
+
+            if (event->wd != last || (event->mask & IN_IGNORED))
+                take_event(watch, event);
+            last = event->wd;
+            at += (ssize_t)(sizeof *event + event->len);
+        }
+    }
+    return watch->first_ns;
 }
 
 static int on_events(void *watch, const struct pollfd *wait __attribute__((unused)))
 {
-    if (drain(watch))
-        watch_note_event(watch);
+    watch_read(watch);
     return 0;
 }
 
@@ -74,11 +115,19 @@ void watch_poll(struct folder_watch *watch, struct poller *poller)
         poller_add(poller, watch->fd, POLLIN, on_events, watch);
 }
 
-int64_t watch_begin_scan(struct folder_watch *watch)
+json_t *watch_begin_scan(struct folder_watch *watch, enum scan_extent extent)
 {
-    drain(watch);
+    watch_read(watch);
+
+    json_auto_t *changed = watch->changed;
+    bool is_whole = extent == SCAN_WHOLE || watch->is_incomplete || watch->needs_whole ||
+                    !watch->whole_ns || clock_ns() - watch->whole_ns >= ms_to_ns(IDLE_MS);
+    watch->changed = json_object();
     watch->first_ns = 0;
-    return clock_ns();
+    watch->needs_whole = false;
+    if (is_whole)
+        watch->whole_ns = clock_ns();
+    return is_whole ? NULL : json_incref(changed);
 }
 
 void watch_end_scan(struct folder_watch *watch, int64_t began_ns)

@@ -55,35 +55,41 @@ static bool is_draft_of_any(const char *name, json_t *originals)
     return false;
 }
 
-bool withhold_strays(struct sides *sides, const struct strv *hidden, struct changes *snapshot)
+static void check_item(struct sides *sides, json_t *folders, struct change *item, bool is_new)
+{
+    AUTO_FREE char *path = path_join(sides->plan.trees[item->tree].path, item->path);
+    AUTO_FREE char *folder = path_parent(path);
+    json_t *neighbours = json_object_get(folders, folder);
+    int64_t changed_ns = 0;
+
+    if (strv_has(&sides->plan.kept_out, path))
+        return;
+
+    AUTO_FREE char *identity = file_identity(path, &changed_ns);
+    bool is_young = neighbours && is_new && item->after.kind == KIND_FILE &&
+                    llabs(file_time_now() - changed_ns) < (int64_t)LASTING_MS * NS_PER_MS;
+    if (identity && is_draft_of_any(path_name(path), neighbours))
+        json_object_set_new(sides->withheld, identity, json_true());
+    if (!identity || is_young || json_object_get(sides->withheld, identity))
+        withhold(item);
+    if (is_young)
+        watch_note_change(&sides->host.watch, folder);
+}
+
+void withhold_strays(struct sides *sides, const struct strv *hidden, struct changes *snapshot)
 {
     json_auto_t *folders = json_object();
-    AUTO_CHANGES struct changes arriving = {0};
-    bool is_early = false;
 
     note_hidden(sides, hidden, folders);
-    if (!json_object_size(sides->withheld))
-        return false;
-    snapshot_compare(&sides->history.now.of[SNAPSHOT_HOST_BASE], snapshot, ONLY_DIFFERENCES,
-                     &arriving);
-    CHANGES_FOREACH (change, &arriving) {
-        struct change *item = changes_find(snapshot, change->tree, change->path);
-        AUTO_FREE char *path = path_join(sides->plan.trees[change->tree].path, change->path);
-        AUTO_FREE char *folder = path_parent(path);
-        json_t *neighbours = json_object_get(folders, folder);
-        int64_t changed_ns = 0;
+    CHANGES_FOREACH (item, snapshot) {
+        const struct change *agreed =
+            changes_find(&sides->history.now.of[SNAPSHOT_HOST_BASE], item->tree, item->path);
+        const struct node *base = agreed ? &agreed->after : &item->before;
 
-        if (!item || item->left_out || !item->after.kind || strv_has(&sides->plan.kept_out, path))
+        if (!json_object_size(sides->withheld) || item->left_out || !item->after.kind)
             continue;
-
-        AUTO_FREE char *identity = file_identity(path, &changed_ns);
-        bool is_young = neighbours && !change->before.kind && item->after.kind == KIND_FILE &&
-                        llabs(file_time_now() - changed_ns) < (int64_t)LASTING_MS * NS_PER_MS;
-        if (identity && is_draft_of_any(path_name(path), neighbours))
-            json_object_set_new(sides->withheld, identity, json_true());
-        if (!identity || is_young || json_object_get(sides->withheld, identity))
-            withhold(item);
-        is_early |= is_young;
+        /* A folder may have been replaced by a hidden one that looks the same. */
+        if (item->after.kind == KIND_DIR || !node_equal(base, &item->after))
+            check_item(sides, folders, item, !base->kind);
     }
-    return is_early;
 }

@@ -11,10 +11,10 @@
 void withhold(struct change *item);
 
 /*
- * Withholds the new items that may be one of the absolute `hidden` paths under another name. Returns
- * true if one was withheld only until it has lasted a moment.
+ * Withholds the new items that may be one of the absolute `hidden` paths under another name. If
+ * one is withheld only until it has lasted a moment, its folder is noted for another scan.
  */
-bool withhold_strays(struct sides *sides, const struct strv *hidden, struct changes *snapshot);
+void withhold_strays(struct sides *sides, const struct strv *hidden, struct changes *snapshot);
 
 /* Whether `name` is what an editor calls a backup or a draft of the file `original`. Pure. */
 bool is_draft_of(const char *name, const char *original);
